@@ -1,0 +1,92 @@
+// Package server describes the MCP servers that an agent may use.
+package server
+
+import (
+	"fmt"
+	"net/url"
+	"time"
+
+	"github.com/toolgate/toolgate/core/secret"
+)
+
+// Status says whether a server can be called.
+type Status string
+
+// The statuses of a server.
+const (
+	Connected    Status = "connected"
+	NeedsSignIn  Status = "needs_sign_in"
+	Disconnected Status = "disconnected"
+	Local        Status = "local"
+)
+
+// Auth is a way to sign in to a remote server.
+type Auth string
+
+// The ways to sign in.
+const (
+	AuthNone   Auth = "none"
+	AuthBearer Auth = "bearer"
+)
+
+// Record is a stored server: either Remote or Command is set.
+type Record struct {
+	ID
+	Status  Status    `json:"status"`
+	Created time.Time `json:"created"`
+	// Updated is when an administrator last changed the server. A running relay
+	// that sees it move starts a new session, so renewing a token leaves it alone.
+	Updated time.Time `json:"updated"`
+	Remote  *Remote   `json:"remote,omitzero"`
+	Command *Command  `json:"command,omitzero"`
+}
+
+// Remote is a server that is reached over HTTP.
+type Remote struct {
+	URL     secret.Text `json:"url"` // its path and query may be a credential
+	Auth    Auth        `json:"auth"`
+	Token   secret.Text `json:"token,omitzero"` // for AuthBearer
+	Headers []Header    `json:"headers,omitempty"`
+	// ServerStream keeps the server's own GET stream open.
+	ServerStream bool `json:"server_stream,omitzero"`
+	// AllowPrivate is an administrator's exception to the address guard: host
+	// names, addresses or CIDR ranges on a private network.
+	AllowPrivate []string `json:"allow_private,omitempty"`
+}
+
+// Command is a server that runs as a child process.
+type Command struct {
+	Program string        `json:"program"`
+	Args    []secret.Text `json:"args,omitempty"`
+	Env     []Variable    `json:"env,omitempty"`
+	// Dir is the working directory; empty means Toolgate's own.
+	Dir string `json:"dir,omitzero"`
+}
+
+// Variable is one of a local server's environment variables.
+type Variable struct {
+	Name  string      `json:"name"`
+	Value secret.Text `json:"value"`
+}
+
+// Host is the part of the URL that may be shown: host and port.
+func (r *Remote) Host() string {
+	u, err := url.Parse(r.URL.Reveal())
+	if err != nil {
+		return ""
+	}
+	return u.Host
+}
+
+// Usable returns nil if calls may go to the server, or else what to do about it.
+func (r Record) Usable() error {
+	switch {
+	case r.Status == Connected || r.Status == Local:
+		return nil
+	case r.Command != nil:
+		return fmt.Errorf("server %s is disconnected: an administrator must add it again with `toolgate add %[1]s --agent %s -- COMMAND`", r.Name, r.Agent)
+	case r.Status == NeedsSignIn:
+		return fmt.Errorf("server %s needs a new sign-in: an administrator must reconnect it with `toolgate connect %[1]s --agent %s`", r.Name, r.Agent)
+	}
+	return fmt.Errorf("server %s is disconnected: an administrator must reconnect it with `toolgate connect %[1]s --agent %s`", r.Name, r.Agent)
+}

@@ -1,0 +1,69 @@
+package ports
+
+import (
+	"context"
+
+	"github.com/toolgate/toolgate/core/jsonrpc"
+	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/server"
+)
+
+// Dial opens a connection to a server without waiting for it to speak. The
+// server's requests and notifications go to receive, which may block.
+type Dial func(ctx context.Context, s server.Record, receive func(jsonrpc.Message)) (Connection, error)
+
+// Connection carries one protocol session with a server, in whichever era its
+// messages are written. It makes no handshake of its own. Once the session is
+// over (the child died, the server forgot it), each new request fails with an
+// error that wraps mcp.ErrSessionLost, and the caller dials again.
+type Connection interface {
+	// Call sends a request without waiting for the answer, though it may block
+	// for back-pressure. It calls reply.Done exactly once, and a response bears
+	// the request's id as the request spelled it. When ctx ends first, Call
+	// cancels the request in the way of its transport and era.
+	Call(ctx context.Context, request jsonrpc.Message, reply jsonrpc.Reply)
+	// Send delivers a notification or a response. A Call made after it sent
+	// notifications/initialized reaches the server later than that.
+	Send(m jsonrpc.Message)
+	// Listen asks a legacy server for the messages that belong to no request,
+	// where those take a stream of their own. It may be called repeatedly.
+	Listen()
+	// Close ends the session within a few seconds, failing what still waits, and
+	// leaves no process or goroutine behind. It must not be called from receive
+	// or a Reply.
+	Close()
+}
+
+// Client is a client whose messages share one stream, such as an agent on stdio.
+type Client interface {
+	// Receive waits for a frame and returns it with all that arrived behind it,
+	// or io.EOF. One goroutine calls it; the slice lasts until the next call.
+	Receive() ([]Frame, error)
+	// Send writes one message or batch, and blocks while the client is not reading.
+	Send(text []byte) error
+}
+
+// Frame is one unparsed message or batch, whose text the receiver may keep.
+type Frame struct {
+	Text []byte
+	// TooLarge is set instead for a frame over jsonrpc.MaxSize.
+	TooLarge *jsonrpc.Malformed
+}
+
+// Credentials signs requests to one remote server.
+type Credentials interface {
+	// Token returns the bearer token for the next request; an empty one means none.
+	Token(ctx context.Context) (secret.Text, error)
+	// Refused reports that the server turned a token away. Nil means that Token
+	// now has a better one, and the request is sent again. An error is its answer.
+	Refused(ctx context.Context, r Refusal) error
+}
+
+// Refusal is a 401, or a 403 with a challenge.
+type Refusal struct {
+	Token      secret.Text
+	Status     int
+	Challenges []string // the WWW-Authenticate headers
+	// Earlier counts the refusals that this request has had before.
+	Earlier int
+}

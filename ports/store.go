@@ -1,0 +1,53 @@
+package ports
+
+import (
+	"context"
+	"iter"
+
+	"github.com/toolgate/toolgate/core/audit"
+)
+
+// Store keeps tables of opaque values, shared by all processes of one home.
+// Use cases reach it through the vault, which seals every value. A transaction
+// holds up the other processes, so it makes no network call.
+type Store interface {
+	// View reads a consistent state.
+	View(ctx context.Context, read func(Tx) error) error
+	// Update commits durably if write returns nil, and else changes nothing.
+	// Updates take effect one after another.
+	Update(ctx context.Context, write func(Tx) error) error
+	// Revision returns the same number as an earlier call only if nobody has
+	// changed the store in between. It is cheap enough to ask for every call.
+	Revision() (uint64, error)
+}
+
+// Tx is a transaction. The values that it returns last until it ends.
+type Tx interface {
+	// Get returns nil for a key that is not there.
+	Get(table, key string) []byte
+	// Scan yields the keys with a prefix, in order. The table must not change meanwhile.
+	Scan(table, prefix string) iter.Seq2[string, []byte]
+	Put(table, key string, value []byte) error
+	Delete(table, key string) error
+}
+
+// Locks excludes other goroutines and processes, for work that spans a network call.
+type Locks interface {
+	// Lock waits for the named lock until ctx ends. A holder that dies releases it.
+	Lock(ctx context.Context, name string) (unlock func(), err error)
+}
+
+// Keys holds the 32-byte master key.
+type Keys interface {
+	// Load returns the key. If there is none, its error wraps fs.ErrNotExist.
+	Load() ([]byte, error)
+	// Create makes a key unless there is one by now, and returns whichever holds.
+	Create() ([]byte, error)
+}
+
+// AuditLog records what happened.
+type AuditLog interface {
+	// Append returns once the records would survive the death of this process.
+	// They reach the disk shortly after.
+	Append(records ...audit.Record) error
+}
