@@ -95,6 +95,10 @@ const (
 // certainly did not run, so it may be sent again on a new one.
 var ErrSessionLost = errors.New("the session with the server has ended")
 
+// ErrUnreachable marks a failure that says nothing about the server's era, such
+// as a network fault or a refused token, so that trying the other one is useless.
+var ErrUnreachable = errors.New("the server cannot be reached")
+
 // Meta returns the _meta of a message's params or result.
 func Meta(m jsonrpc.Message) rawjson.Object { return m.Body.Get("_meta").Object() }
 
