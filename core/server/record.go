@@ -67,6 +67,8 @@ type Command struct {
 type Variable struct {
 	Name  string      `json:"name"`
 	Value secret.Text `json:"value"`
+	// Secret marks a value that was declared secret, whatever it looks like.
+	Secret bool `json:"secret,omitzero"`
 }
 
 // Host is the part of the URL that may be shown: host and port.
