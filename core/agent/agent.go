@@ -1,0 +1,57 @@
+// Package agent describes one agent's settings.
+package agent
+
+import (
+	"errors"
+	"regexp"
+	"slices"
+
+	"github.com/toolgate/toolgate/core/policy"
+)
+
+// Default names the agent that is made on first use.
+const Default = "default"
+
+// The errors that callers branch on.
+var (
+	ErrUnknown = errors.New("no such agent")
+	ErrExists  = errors.New("the agent already exists")
+)
+
+// Agent is shared between goroutines once read, so nobody may change it.
+type Agent struct {
+	Name string
+	// Workspace is the absolute path of the folder that the agent works in.
+	Workspace string
+	// Runtime names the program that runs the agent. It may be empty.
+	Runtime   string
+	Policy    policy.Policy
+	Redaction Redaction
+	// StrictPinning holds every new or changed tool until a person accepts it.
+	StrictPinning bool
+}
+
+// The detectors that [Redaction] can switch on.
+const (
+	DetectSecrets  = "secrets"
+	DetectPersonal = "personal"
+)
+
+// Redaction says what to keep from the agent besides Toolgate's own credentials.
+type Redaction struct {
+	Detect   []string
+	Patterns []Pattern
+	// RestoreTools get the real values back in place of placeholders.
+	RestoreTools []policy.Selector
+}
+
+// Pattern is a detector of the user's own.
+type Pattern struct {
+	Name   string
+	Regexp *regexp.Regexp
+}
+
+// Restores reports whether placeholders in calls of this tool are put back.
+func (r Redaction) Restores(server, tool string) bool {
+	return slices.ContainsFunc(r.RestoreTools, func(s policy.Selector) bool { return s.Matches(server, tool) })
+}

@@ -1,0 +1,150 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/toolgate/toolgate/core/rawjson"
+)
+
+// MaxNesting is how many lists of conditions may lie within one another, the
+// outermost included.
+const MaxNesting = 8
+
+// truth is ordered so that "and" is min and "or" is max.
+type truth uint8
+
+const (
+	no truth = iota
+	doubt
+	yes
+)
+
+func known(fact bool) truth {
+	if fact {
+		return yes
+	}
+	return no
+}
+
+// Condition is one of three things: a test of a field, All or Any. One that
+// fails [Condition.Check] is in doubt.
+type Condition struct {
+	// Field is a path of member names and array indexes, joined by dots.
+	Field string
+	Op    Op
+	Value rawjson.Value
+
+	All, Any Conditions
+}
+
+// Conditions hold when every one of them does.
+type Conditions []Condition
+
+// Match reports whether an object meets the conditions beyond doubt.
+func (cs Conditions) Match(object rawjson.Value) bool { return cs.all(object.Object(), 1) == yes }
+
+// Check returns an error if the condition, or one within it, cannot be judged.
+func (c Condition) Check() error { return c.check(1) }
+
+func (c *Condition) check(depth int) error {
+	if err := c.checkShape(depth); err != nil {
+		return err
+	}
+	for _, inner := range slices.Concat(c.All, c.Any) {
+		if err := inner.check(depth + 1); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *Condition) checkShape(depth int) error {
+	test := c.Field != "" || c.Op != "" || c.Value != nil
+	all, some := len(c.All) > 0, len(c.Any) > 0
+	switch {
+	case depth > MaxNesting:
+		return fmt.Errorf("conditions nest deeper than %d levels", MaxNesting)
+	case all != some && !test:
+		return nil
+	case all || some || !test:
+		return errors.New("a condition is one of three things: field, op and value; a list under all; or a list under any")
+	case c.Field == "" || c.Field[0] == '.' || strings.HasSuffix(c.Field, ".") || strings.Contains(c.Field, ".."):
+		return errors.New(`field must be a name, or names joined by dots as in "repository.owner"`)
+	}
+	return c.Op.check(c.Value)
+}
+
+func (cs Conditions) all(object rawjson.Object, depth int) truth {
+	result := yes
+	for i := 0; i < len(cs) && result != no; i++ {
+		result = min(result, cs[i].judge(object, depth))
+	}
+	return result
+}
+
+func (c *Condition) judge(object rawjson.Object, depth int) truth {
+	switch {
+	case c.checkShape(depth) != nil:
+		return doubt
+	case len(c.All) > 0:
+		return c.All.all(object, depth+1)
+	case len(c.Any) > 0:
+		result := no
+		for i := 0; i < len(c.Any) && result != yes; i++ {
+			result = max(result, c.Any[i].judge(object, depth+1))
+		}
+		return result
+	}
+	return c.Op.test(lookUp(object, c.Field), c.Value)
+}
+
+// lookUp returns nil for a field that is missing or that servers may read differently.
+func lookUp(object rawjson.Object, field string) rawjson.Value {
+	step, rest, more := strings.Cut(field, ".")
+	value := member(object, step)
+	for more {
+		step, rest, more = strings.Cut(rest, ".")
+		if value.IsArray() {
+			value = element(value.Elements(), step)
+		} else {
+			value = member(value.Object(), step)
+		}
+	}
+	return value
+}
+
+func member(object rawjson.Object, name string) rawjson.Value {
+	if object.Exact(name) != nil {
+		return nil
+	}
+	return object.Get(name)
+}
+
+func element(elements []rawjson.Value, index string) rawjson.Value {
+	at, err := strconv.Atoi(index)
+	if err != nil || at < 0 || at >= len(elements) {
+		return nil
+	}
+	return elements[at]
+}
+
+// describe sorts the parts, so that moving a condition does not rename its rule.
+func (cs Conditions) describe(conjunction string) string {
+	parts := make([]string, len(cs))
+	for i, c := range cs {
+		switch {
+		case len(c.All) > 0:
+			parts[i] = "(" + c.All.describe(" and ") + ")"
+		case len(c.Any) > 0:
+			parts[i] = "(" + c.Any.describe(" or ") + ")"
+		default:
+			parts[i] = c.Field + " " + string(c.Op)
+		}
+	}
+	slices.Sort(parts)
+	return strings.Join(parts, conjunction)
+}

@@ -1,0 +1,105 @@
+package policy
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Verdict says what becomes of a call. A smaller one is stricter.
+type Verdict uint8
+
+// The verdicts. The zero value refuses.
+const (
+	Block Verdict = iota
+	Ask
+	Allow
+)
+
+var verdictWords = []string{"block", "ask", "allow"}
+
+func (v Verdict) String() string { return wordFor(verdictWords, v) }
+
+// MarshalText writes the verdict's word.
+func (v Verdict) MarshalText() ([]byte, error) { return []byte(v.String()), nil }
+
+// UnmarshalText reads the verdict's word.
+func (v *Verdict) UnmarshalText(text []byte) (err error) {
+	*v, err = parseWord[Verdict]("verdict", verdictWords, string(text))
+	return err
+}
+
+// Effect is what a tool does to the world. The zero value is no effect, and its
+// word is empty.
+type Effect uint8
+
+// The effects.
+const (
+	Read Effect = iota + 1
+	Draft
+	Send
+	Publish
+	Purchase
+	Delete
+	Modify
+	Admin
+)
+
+var effectWords = []string{"", "read", "draft", "send", "publish", "purchase", "delete", "modify", "admin"}
+
+func (e Effect) String() string { return wordFor(effectWords, e) }
+
+// MarshalText writes the effect's word.
+func (e Effect) MarshalText() ([]byte, error) { return []byte(e.String()), nil }
+
+// UnmarshalText reads the effect's word.
+func (e *Effect) UnmarshalText(text []byte) (err error) {
+	*e, err = parseWord[Effect]("effect", effectWords, string(text))
+	return err
+}
+
+type effectSet uint16
+
+func setOf(e Effect) effectSet { return 1 << e }
+
+func (s effectSet) has(e Effect) bool { return s&setOf(e) != 0 }
+
+// Lane limits a whole session, whatever the rules say.
+type Lane uint8
+
+// The lanes.
+const (
+	Normal  Lane = iota
+	Explore      // only tools whose effect is read
+)
+
+var laneWords = []string{"normal", "explore"}
+
+func (l Lane) String() string { return wordFor(laneWords, l) }
+
+// ParseLane reads a lane's word. The empty word is the normal lane.
+func ParseLane(word string) (Lane, error) {
+	if word == "" {
+		return Normal, nil
+	}
+	lane, err := parseWord[Lane]("lane", laneWords, word)
+	if err != nil {
+		return Explore, err
+	}
+	return lane, nil
+}
+
+func wordFor[T ~uint8](words []string, value T) string {
+	if int(value) >= len(words) {
+		return "invalid"
+	}
+	return words[value]
+}
+
+func parseWord[T ~uint8](what string, words []string, word string) (T, error) {
+	at := slices.Index(words, word)
+	if at < 0 {
+		return 0, fmt.Errorf("unknown %s %q: use one of %s", what, word, strings.TrimPrefix(strings.Join(words, ", "), ", "))
+	}
+	return T(at), nil
+}

@@ -1,0 +1,20 @@
+package ports
+
+import "github.com/toolgate/toolgate/core/agent"
+
+// Agents keeps the agents' settings, shared by all processes of one home.
+type Agents interface {
+	// Get returns the current settings, and the same pointer while they are
+	// unchanged. It is cheap enough to ask for every call. Settings that cannot
+	// be read are an error, which wraps [agent.ErrUnknown] if there are none.
+	Get(name string) (*agent.Agent, error)
+	// Create makes an agent that asks before delete, purchase and admin, and its
+	// workspace; "" picks the default one. If the name is taken, also by a racing
+	// process, its error wraps [agent.ErrExists].
+	Create(name, workspace string) (*agent.Agent, error)
+	// List returns the names in order, also of agents whose settings are broken.
+	List() ([]string, error)
+	// Remove drops an agent's settings and leaves its workspace. If there is no
+	// such agent, its error wraps [agent.ErrUnknown].
+	Remove(name string) error
+}
