@@ -61,6 +61,9 @@ type Command struct {
 	Env     []Variable    `json:"env,omitempty"`
 	// Dir is the working directory; empty means Toolgate's own.
 	Dir string `json:"dir,omitzero"`
+	// Fallback holds the PATH folders of the terminal where the server was added.
+	// A client started from the desktop lacks some of them, such as nvm's.
+	Fallback []string `json:"fallback,omitempty"`
 }
 
 // Variable is one of a local server's environment variables.

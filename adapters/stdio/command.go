@@ -1,0 +1,144 @@
+package stdio
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/toolgate/toolgate/core/server"
+)
+
+// Found says where a command's program is.
+type Found struct {
+	// Path is absolute. Store it in place of a program that was given by a relative path.
+	Path string
+	// Fallback is the value for [server.Command.Fallback].
+	Fallback []string
+}
+
+// Find looks for a command's program as [Start] would, in Toolgate's environment environ.
+func Find(command *server.Command, environ []string) (Found, error) {
+	env := inherit(environ, onWindows)
+	ownPath := env.addOwn(command.Env)
+	program, err := resolve(command, env, ownPath)
+	if err != nil || ownPath {
+		return Found{Path: program}, err
+	}
+	var fallback []string
+	for _, folder := range searchable(filepath.SplitList(env.get("PATH"))) {
+		// The link may last only as long as this terminal, as fnm's do.
+		if target, err := filepath.EvalSymlinks(folder); err == nil {
+			fallback = append(fallback, folder, target)
+		}
+	}
+	return Found{Path: program, Fallback: searchable(fallback)}, nil
+}
+
+func prepare(o Options) (*exec.Cmd, error) {
+	env := inherit(o.Environ, onWindows)
+	if o.CAFile != "" {
+		if err := trust(env, o.CAFile); err != nil {
+			return nil, fmt.Errorf("cannot hand the CA file to the server: %w", err)
+		}
+	}
+	program, err := resolve(o.Command, env, env.addOwn(o.Command.Env))
+	if err != nil {
+		return nil, err
+	}
+	// Some programs, Python among them, find their own files by their first argument.
+	cmd := &exec.Cmd{Path: program, Args: []string{program}, Env: env.entries, Dir: o.Command.Dir}
+	for _, arg := range o.Command.Args {
+		cmd.Args = append(cmd.Args, arg.Reveal())
+	}
+	return cmd, nil
+}
+
+// resolve returns the program's absolute path, and adds the fallback folders to
+// the PATH in env unless that is the server's own.
+func resolve(command *server.Command, env *environment, ownPath bool) (string, error) {
+	if command.Dir != "" {
+		if info, err := os.Stat(command.Dir); err != nil || !info.IsDir() {
+			return "", fmt.Errorf("the server's working directory %s is missing: create it, or add the server again", command.Dir)
+		}
+	}
+	names := []string{command.Program}
+	if onWindows {
+		names = withExtensions(command.Program, env.get("PATHEXT"))
+	}
+	folders := searchable(filepath.SplitList(env.get("PATH")))
+	if !ownPath && len(command.Fallback) > 0 {
+		if findIn(folders, names) != "" {
+			folders = searchable(slices.Concat(folders, command.Fallback))
+		} else { // nvm's npx must run on nvm's node, not on an older one of the system's
+			folders = searchable(slices.Concat(command.Fallback, folders))
+		}
+		env.set("PATH", joinFolders(folders))
+	}
+	if filepath.Base(command.Program) != command.Program {
+		return findByPath(command, names)
+	}
+	if program := findIn(folders, names); program != "" {
+		return program, nil
+	}
+	return "", fmt.Errorf("the program %q was not found: install it, or add the server with its full path (PATH searched: %s)",
+		command.Program, cmp.Or(joinFolders(folders), "empty"))
+}
+
+func findByPath(command *server.Command, names []string) (string, error) {
+	folder := command.Dir
+	if filepath.IsAbs(command.Program) {
+		folder = ""
+	}
+	if program := findIn([]string{folder}, names); program != "" {
+		return filepath.Abs(program)
+	}
+	program := filepath.Join(folder, command.Program)
+	if _, err := os.Stat(program); err == nil {
+		return "", fmt.Errorf("%s is not executable: make it so, or name its interpreter first", program)
+	}
+	return "", fmt.Errorf("the program %s was not found: check the path, and add the server again", program)
+}
+
+func findIn(folders, names []string) string {
+	for _, folder := range folders {
+		for _, name := range names {
+			file := filepath.Join(folder, name)
+			if info, err := os.Stat(file); err == nil && !info.IsDir() && (onWindows || info.Mode()&0o111 != 0) {
+				return file
+			}
+		}
+	}
+	return ""
+}
+
+// searchable drops repeats, and relative folders: those lie in the workspace,
+// where the agent could plant a program that would then get the server's secrets.
+func searchable(folders []string) (kept []string) {
+	for _, folder := range folders {
+		if filepath.IsAbs(folder) && !slices.Contains(kept, folder) {
+			kept = append(kept, folder)
+		}
+	}
+	return kept
+}
+
+func joinFolders(folders []string) string { return strings.Join(folders, string(os.PathListSeparator)) }
+
+// withExtensions lists the file names that program stands for on Windows. A bare
+// npx is not one of them: beside npx.cmd lies a shell script of that name.
+func withExtensions(program, pathext string) (names []string) {
+	for extension := range strings.SplitSeq(strings.ToLower(cmp.Or(pathext, ".com;.exe;.bat;.cmd")), ";") {
+		switch extension = strings.TrimSpace(extension); {
+		case !slices.Contains([]string{".com", ".exe", ".bat", ".cmd"}, extension): // only a shell starts the others
+		case strings.HasSuffix(strings.ToLower(program), extension):
+			return []string{program}
+		default:
+			names = append(names, program+extension)
+		}
+	}
+	return names
+}

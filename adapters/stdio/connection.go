@@ -1,0 +1,162 @@
+package stdio
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync/atomic"
+	"time"
+
+	"github.com/toolgate/toolgate/core/jsonrpc"
+	"github.com/toolgate/toolgate/core/mcp"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/ports"
+)
+
+// flushGrace is how long Close waits for a receiver or a log that has stopped reading.
+const flushGrace = 250 * time.Millisecond
+
+var errClosed = errors.New("the connection to the server was closed")
+
+// Options says how to run a local server.
+type Options struct {
+	Command *server.Command
+	// Environ is Toolgate's own environment, of which the child gets a small part.
+	Environ []string
+	// CAFile holds PEM certificates for the child to trust beside the public ones.
+	CAFile string
+	// Stderr gets what the child prints besides messages. Nil discards it.
+	Stderr io.Writer
+	// Scrub removes the server's secrets from each such line. Nil removes none.
+	Scrub func(string) string
+}
+
+// connection is one run of a child.
+type connection struct {
+	child *child
+	mux   *mcp.Mux
+	lines lineWriter
+	log   *childLog
+
+	closing   atomic.Bool
+	logged    chan struct{} // closed once stderr is read to its end
+	delivered chan struct{} // closed once every call has its outcome
+}
+
+// Start runs a server, whose requests and notifications go to receive. When the
+// child exits, waiting calls fail with its exit status and last output, and
+// later ones with [mcp.ErrSessionLost] as well.
+func Start(o Options, receive func(jsonrpc.Message)) (ports.Connection, error) {
+	cmd, err := prepare(o)
+	if err != nil {
+		return nil, err
+	}
+	child, err := startChild(cmd)
+	if err != nil {
+		return nil, fmt.Errorf("cannot start %s: %w", o.Command.Program, err)
+	}
+	c := &connection{
+		child: child, lines: lineWriter{out: child.stdin}, log: newChildLog(o),
+		logged: make(chan struct{}), delivered: make(chan struct{}),
+	}
+	c.mux = mcp.NewMux(c.write, receive)
+	go c.readMessages()
+	go c.readStderr()
+	return c, nil
+}
+
+func (c *connection) Call(ctx context.Context, request jsonrpc.Message, reply jsonrpc.Reply) {
+	c.mux.Call(ctx, request, reply.Done)
+}
+
+func (c *connection) Send(m jsonrpc.Message) {
+	if c.lines.Send(m.Raw) != nil {
+		c.child.stop()
+	}
+}
+
+func (*connection) Listen() {}
+
+func (c *connection) Close() {
+	c.closing.Store(true)
+	c.child.stop()
+	<-c.child.gone
+	if !within(flushGrace, c.delivered) {
+		go c.mux.Close(errClosed) // a reply may block as the receiver does
+	}
+	within(flushGrace, c.log.flushed())
+}
+
+func (c *connection) write(m jsonrpc.Message) error {
+	n, err := c.lines.writeLine(m.Raw)
+	switch {
+	case err == nil:
+		return nil
+	case n < len(m.Raw): // part of a message cannot run
+		return fmt.Errorf("%w: %w", mcp.ErrSessionLost, c.end())
+	}
+	return c.end()
+}
+
+func (c *connection) readMessages() {
+	defer close(c.delivered)
+	defer c.child.stdout.Close()
+	lines := newLineReader(c.child.stdout)
+	for {
+		frames, err := lines.Receive()
+		if err != nil {
+			c.mux.Close(c.end())
+			return
+		}
+		for _, frame := range frames {
+			c.dispatch(frame)
+		}
+	}
+}
+
+func (c *connection) dispatch(frame ports.Frame) {
+	if frame.TooLarge != nil {
+		if !c.mux.Dispatch(jsonrpc.Message{}, frame.TooLarge) {
+			c.log.add([]byte("[left out: " + frame.TooLarge.Reason + "]"))
+		}
+		return
+	}
+	understood := true
+	for m, err := range jsonrpc.ParseAll(frame.Text) {
+		understood = c.mux.Dispatch(m, err) && understood
+	}
+	if !understood {
+		c.log.add(frame.Text)
+	}
+}
+
+func (c *connection) readStderr() {
+	defer close(c.logged)
+	defer c.child.stderr.Close()
+	c.log.addAll(c.child.stderr)
+}
+
+// end stops a child that can no longer be talked to, and says what became of it.
+func (c *connection) end() error {
+	c.child.stop()
+	<-c.child.exited
+	<-c.logged
+	if c.closing.Load() {
+		return errClosed
+	}
+	if tail := c.log.lastLines(); tail != "" {
+		return fmt.Errorf("the server %s; its last output was:\n%s", c.child.fate, tail)
+	}
+	return fmt.Errorf("the server %s and printed no reason", c.child.fate)
+}
+
+// within reports whether done is closed before the time is up.
+func within(limit time.Duration, done <-chan struct{}) bool {
+	select {
+	case <-done:
+		return true
+	case <-time.After(limit):
+		return false
+	}
+}

@@ -1,0 +1,158 @@
+package stdio
+
+import (
+	"bufio"
+	"cmp"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"unicode"
+)
+
+const (
+	// maxLogLine bounds a logged line. A longer one is left out whole, since a
+	// cut could leave half a secret that Scrub would not know.
+	maxLogLine = 64 << 10
+	// maxBacklog bounds what waits for a slow Stderr. Lines beyond it are counted.
+	maxBacklog = 1 << 20
+	// maxTail bounds the output that an error quotes.
+	maxTail = 2 << 10
+	// minSecretLine keeps the likes of "}" in a secret from being masked everywhere.
+	minSecretLine = 8
+
+	longLineNote = "[left out: a line over 64 KiB]"
+)
+
+var colours = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile("\x1b\\[[0-9;]*m") })
+
+// childLog passes on what a child prints, as harmless text, and never blocks.
+type childLog struct {
+	out         io.Writer
+	scrub       func(string) string
+	secretLines []string // of secrets that span lines, such as PEM keys
+
+	mu      sync.Mutex
+	tail    []byte
+	backlog []byte
+	dropped int
+	idle    chan struct{} // closed while nothing is being written
+}
+
+func newChildLog(o Options) *childLog {
+	l := &childLog{out: cmp.Or(o.Stderr, io.Discard), scrub: o.Scrub, idle: make(chan struct{})}
+	close(l.idle)
+	if l.scrub == nil {
+		l.scrub = func(line string) string { return line }
+	}
+	values := slices.Clone(o.Command.Args)
+	for _, v := range o.Command.Env {
+		values = append(values, v.Value)
+	}
+	for _, value := range values {
+		if text := value.Reveal(); strings.Contains(text, "\n") && l.scrub(text) != text {
+			for line := range strings.Lines(text) {
+				if line = strings.TrimSpace(line); len(line) >= minSecretLine {
+					l.secretLines = append(l.secretLines, line)
+				}
+			}
+		}
+	}
+	return l
+}
+
+// addAll logs a stream to its end.
+func (l *childLog) addAll(stream io.Reader) {
+	lines := bufio.NewReaderSize(stream, maxLogLine+len("\r\n"))
+	for skipping := false; ; {
+		line, more, err := lines.ReadLine()
+		if err != nil {
+			return
+		}
+		if !skipping {
+			l.add(line)
+		}
+		skipping = more
+	}
+}
+
+func (l *childLog) add(raw []byte) {
+	line := longLineNote
+	if len(raw) <= maxLogLine {
+		line = l.clean(string(raw))
+	}
+	line += "\n"
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.tail = append(l.tail, line...)
+	l.tail = l.tail[max(0, len(l.tail)-maxTail):]
+	if l.dropped > 0 || len(l.backlog)+len(line) > maxBacklog {
+		l.dropped++
+	} else {
+		l.backlog = append(l.backlog, line...)
+	}
+	select {
+	case <-l.idle:
+		l.idle = make(chan struct{})
+		go l.flush()
+	default:
+	}
+}
+
+func (l *childLog) clean(line string) string {
+	if strings.Contains(line, "\x1b") {
+		line = colours().ReplaceAllString(line, "") // first, since they may split a secret
+	}
+	line = l.scrub(line)
+	for _, part := range l.secretLines {
+		line = strings.ReplaceAll(line, part, "[secret]")
+	}
+	var out strings.Builder
+	for _, r := range line {
+		if r == '\t' || unicode.IsGraphic(r) {
+			out.WriteRune(r)
+		} else {
+			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return out.String()
+}
+
+func (l *childLog) flush() {
+	surviveBrokenPipes()
+	for text := l.takeBacklog(); text != nil; text = l.takeBacklog() {
+		_, _ = l.out.Write(text) // there is nowhere else to report it
+	}
+}
+
+// takeBacklog returns nil, and ends the flush, once nothing waits.
+func (l *childLog) takeBacklog() []byte {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	text := l.backlog
+	if l.dropped > 0 {
+		text = fmt.Appendf(text, "[left out: %d lines that came faster than the log was read]\n", l.dropped)
+	}
+	l.backlog, l.dropped = nil, 0
+	if text == nil {
+		close(l.idle)
+	}
+	return text
+}
+
+// flushed is closed once all that was added so far is written.
+func (l *childLog) flushed() <-chan struct{} {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.idle
+}
+
+func (l *childLog) lastLines() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return strings.TrimSpace(strings.ToValidUTF8(string(l.tail), ""))
+}

@@ -1,0 +1,39 @@
+package stdio
+
+import (
+	"io"
+	"sync"
+)
+
+// lineWriter writes whole lines for any number of goroutines.
+type lineWriter struct {
+	out io.Writer
+
+	mu     sync.Mutex
+	buffer []byte
+	err    error // sticks, since a later line would continue a torn one
+}
+
+// Send implements [ports.Client].
+func (w *lineWriter) Send(text []byte) error {
+	_, err := w.writeLine(text)
+	return err
+}
+
+// writeLine also returns how many bytes went out.
+func (w *lineWriter) writeLine(text []byte) (n int, err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	switch {
+	case w.err != nil:
+	case len(text) < shortLine:
+		w.buffer = append(append(w.buffer[:0], text...), '\n')
+		n, w.err = w.out.Write(w.buffer)
+	default:
+		widenPipe(w.out)
+		if n, w.err = w.out.Write(text); w.err == nil {
+			_, w.err = io.WriteString(w.out, "\n")
+		}
+	}
+	return n, w.err
+}
