@@ -2,40 +2,79 @@ package files
 
 import (
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync"
 
 	"github.com/gofrs/flock"
 )
+
+// LockPath returns the side file in dir for a name that may hold any text.
+func LockPath(dir, name string) string {
+	digest := sha256.Sum256([]byte(name))
+	return filepath.Join(dir, fmt.Sprintf("%x.lock", digest[:16]))
+}
 
 // Lock takes an exclusive lock on a side file, against other goroutines and
 // processes. The kernel queues the waiters, where polling would starve some,
 // and releases the lock of a process that dies.
 func Lock(ctx context.Context, path string) (unlock func(), err error) {
+	gaveUp := func() error { return fmt.Errorf("wait for %s: %w", path, context.Cause(ctx)) }
+	if ctx.Err() != nil {
+		return nil, gaveUp()
+	}
 	if err := os.MkdirAll(filepath.Dir(path), DirMode); err != nil {
 		return nil, err
 	}
-	lock := flock.New(path, flock.SetPermissions(FileMode))
-	unlock = func() { _ = lock.Close() } // closing releases it whatever the error
-	if held, err := lock.TryLock(); err != nil {
-		return nil, err
-	} else if held {
-		return unlock, nil
-	}
-
-	taken := make(chan error)
-	go func() {
-		select {
-		case taken <- lock.Lock():
-		case <-ctx.Done():
-			unlock()
-		}
-	}()
+	turn := turnAt(path)
 	select {
-	case err := <-taken:
-		return unlock, err
+	case turn <- struct{}{}:
 	case <-ctx.Done():
-		return nil, fmt.Errorf("wait for %s: %w", path, context.Cause(ctx))
+		return nil, gaveUp()
 	}
+	lock := flock.New(path, flock.SetPermissions(FileMode))
+	unlock = sync.OnceFunc(func() {
+		_ = lock.Close() // closing releases it whatever the error
+		<-turn
+	})
+
+	held, err := lock.TryLock()
+	if !held && err == nil {
+		taken := make(chan error)
+		go func() {
+			select {
+			case taken <- lock.Lock():
+			case <-ctx.Done():
+				unlock()
+			}
+		}()
+		select {
+		case err = <-taken:
+		case <-ctx.Done():
+			return nil, gaveUp()
+		}
+	}
+	if err != nil {
+		unlock()
+		return nil, err
+	}
+	return unlock, nil
+}
+
+// A wait in the kernel cannot be given up and occupies a thread, so only one
+// goroutine at a time gets that far for each path.
+var (
+	turnsMu sync.Mutex
+	turns   = map[string]chan struct{}{}
+)
+
+func turnAt(path string) chan struct{} {
+	turnsMu.Lock()
+	defer turnsMu.Unlock()
+	if turns[path] == nil {
+		turns[path] = make(chan struct{}, 1)
+	}
+	return turns[path]
 }

@@ -1,0 +1,58 @@
+package boltstore
+
+import (
+	"encoding/binary"
+	"errors"
+	"hash/fnv"
+	"io"
+	"os"
+)
+
+// damage says what is wrong with the file.
+type damage string
+
+func (d damage) Error() string { return string(d) }
+
+// Where bbolt keeps things in each of its first two pages.
+const (
+	metaAt      = 16
+	pageSizeAt  = metaAt + 8
+	pageCountAt = metaAt + 40
+	checksumAt  = metaAt + 56
+	headerSize  = checksumAt + 8
+)
+
+// checkFile refuses what bbolt would accept: it makes an empty file a new
+// store, maps a truncated one, and answers a bad header by silently going back
+// one commit.
+func checkFile(file *os.File) error {
+	info, err := file.Stat()
+	switch {
+	case err != nil:
+		return err
+	case !info.Mode().IsRegular():
+		return errors.New("it is not a regular file")
+	case info.Size() == 0:
+		return damage("it is empty")
+	}
+	var offset int64
+	for range 2 {
+		var header [headerSize]byte
+		if _, err := file.ReadAt(header[:], offset); errors.Is(err, io.EOF) {
+			return damage("it is cut short")
+		} else if err != nil {
+			return err
+		}
+		sum := fnv.New64a()
+		sum.Write(header[metaAt:checksumAt])
+		if sum.Sum64() != binary.NativeEndian.Uint64(header[checksumAt:]) {
+			return damage("its header is wrong")
+		}
+		pageSize := int64(binary.NativeEndian.Uint32(header[pageSizeAt:]))
+		if pages := int64(binary.NativeEndian.Uint64(header[pageCountAt:])); info.Size() < pages*pageSize {
+			return damage("it is cut short")
+		}
+		offset = pageSize
+	}
+	return nil
+}

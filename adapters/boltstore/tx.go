@@ -1,0 +1,91 @@
+package boltstore
+
+import (
+	"bytes"
+	"iter"
+
+	"go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
+)
+
+// tx is a [ports.Tx]. It hands out copies, so that only its own methods touch
+// the mapped file. The zero tx reads a store that does not exist.
+type tx struct {
+	bolt *bbolt.Tx
+	// inCaller tells a panic of the caller's code from one that damage caused.
+	inCaller bool
+}
+
+// enter marks the time until leave as bbolt's. A panic skips leave.
+func (t *tx) enter() (leave func()) {
+	was := t.inCaller
+	t.inCaller = false
+	return func() { t.inCaller = was }
+}
+
+func (t *tx) table(name string) *bbolt.Bucket {
+	if t.bolt == nil {
+		return nil
+	}
+	return t.bolt.Bucket([]byte(name))
+}
+
+// copyOut does not believe a length that the file could not hold.
+func (t *tx) copyOut(mapped []byte) []byte {
+	if int64(len(mapped)) > t.bolt.Size() {
+		panic("a length exceeds the file")
+	}
+	return bytes.Clone(mapped)
+}
+
+func (t *tx) Get(table, key string) (value []byte) {
+	leave := t.enter()
+	if bucket := t.table(table); bucket != nil {
+		value = t.copyOut(bucket.Get([]byte(key)))
+	}
+	leave()
+	return value
+}
+
+func (t *tx) Scan(table, prefix string) iter.Seq2[string, []byte] {
+	return func(yield func(string, []byte) bool) {
+		leave := t.enter()
+		if bucket := t.table(table); bucket != nil {
+			cursor, start := bucket.Cursor(), []byte(prefix)
+			for k, v := cursor.Seek(start); k != nil && bytes.HasPrefix(k, start); k, v = cursor.Next() {
+				key, value := string(t.copyOut(k)), t.copyOut(v)
+				leave()
+				if !yield(key, value) {
+					return
+				}
+				leave = t.enter()
+			}
+		}
+		leave()
+	}
+}
+
+func (t *tx) Put(table, key string, value []byte) error {
+	if t.bolt == nil {
+		return bolterrors.ErrTxNotWritable
+	}
+	leave := t.enter()
+	bucket, err := t.bolt.CreateBucketIfNotExists([]byte(table))
+	if err == nil {
+		err = bucket.Put([]byte(key), append([]byte{}, value...)) // bbolt keeps it until the commit
+	}
+	leave()
+	return err
+}
+
+func (t *tx) Delete(table, key string) (err error) {
+	if t.bolt == nil || !t.bolt.Writable() {
+		return bolterrors.ErrTxNotWritable
+	}
+	leave := t.enter()
+	if bucket := t.table(table); bucket != nil {
+		err = bucket.Delete([]byte(key))
+	}
+	leave()
+	return err
+}
