@@ -1,0 +1,55 @@
+package clientconfig
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/toolgate/toolgate/adapters/internal/files"
+	"github.com/toolgate/toolgate/core/vault"
+)
+
+// maxBackups is for each file: the first ever made, and the latest ones.
+const maxBackups = 5
+
+const backups vault.Table[[]Backup] = "client_config_backups"
+
+// Backup is what a file held before an edit, byte for byte. It may hold secrets.
+type Backup struct {
+	Time    time.Time `json:"time"`
+	Content []byte    `json:"content"`
+}
+
+// Backups returns what a file held before Toolgate first edited it and before
+// its latest edits, oldest first.
+func (e *Editor) Backups(ctx context.Context, path string) (kept []Backup, err error) {
+	if path, err = files.Resolve(path); err != nil {
+		return nil, err
+	}
+	err = e.vault.View(ctx, func(tx vault.Tx) (err error) {
+		kept, _, err = backups.Get(tx, backupKey(path))
+		return err
+	})
+	return kept, err
+}
+
+func (e *Editor) keep(ctx context.Context, path string, content []byte) error {
+	if len(content) == 0 {
+		return nil
+	}
+	return e.vault.Update(ctx, func(tx vault.Tx) error {
+		kept, _, err := backups.Get(tx, backupKey(path))
+		if err != nil {
+			return err
+		}
+		if len(kept) >= maxBackups {
+			kept = slices.Delete(kept, 1, 2)
+		}
+		return backups.Put(tx, backupKey(path), append(kept, Backup{Time: time.Now(), Content: content}))
+	})
+}
+
+// backupKey hides the path, since keys are stored in the clear.
+func backupKey(path string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(path))) }
