@@ -1,0 +1,40 @@
+version: "3"
+
+tasks:
+  build:
+    desc: Build bin/toolgate
+    env:
+      CGO_ENABLED: "0"
+    cmds:
+      - go build -trimpath -o bin/ ./apps/toolgate
+
+  test:
+    desc: Run the tests of both modules (task test -- -race -run Name)
+    cmds:
+      - go test work {{.CLI_ARGS}}
+
+  lint:
+    desc: Run the static checks of CI
+    cmds:
+      - bash .ci/lint
+
+  bench:
+    desc: Measure toolgate beside other relays (task bench -- -rounds 9 -cases pipe,proxy)
+    cmds:
+      - go run ./fixtures/bench {{.CLI_ARGS}}
+
+  fuzz:
+    desc: Run each fuzz test in turn (task fuzz TIME=5m PACKAGES=./core/jsonrpc)
+    vars:
+      TIME: '{{.TIME | default "10s"}}'
+      PACKAGES: '{{.PACKAGES | default "./..."}}'
+    cmds:
+      - |
+        for package in $(go list {{.PACKAGES}}); do
+          listing=$(go test -list '^Fuzz' "$package")
+          for name in $listing; do
+            case $name in
+              Fuzz*) go test -run '^$' -fuzz "^$name\$" -fuzztime {{.TIME}} "$package" ;;
+            esac
+          done
+        done
