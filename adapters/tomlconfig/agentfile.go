@@ -1,0 +1,88 @@
+package tomlconfig
+
+import (
+	"errors"
+	"regexp"
+	"regexp/syntax"
+	"strings"
+
+	"github.com/toolgate/toolgate/core/agent"
+)
+
+const (
+	inCapabilities section = "under [capabilities]"
+	inRedaction    section = "under [redaction]"
+	inRule         section = "in a rule"
+	inCondition    section = "in a condition"
+	inPattern      section = "in a pattern"
+)
+
+const maxPatternName = 32
+
+func agentSchema() schema {
+	return schema{
+		topLevel:       {"workspace", "runtime", "pinning", "capabilities", "redaction"},
+		inCapabilities: {"trusted_read_hint_servers", "tool_effects", "action_rules", "pinning"},
+		inRedaction:    {"detect", "patterns", "restore_tools"},
+		inRule:         {"tool", "effect", "when", "verdict"},
+		inCondition:    {"field", "op", "value", "all", "any"},
+		inPattern:      {"name", "regexp"},
+	}
+}
+
+// parse reads the text of an agent.toml.
+func (a *Agents) parse(name, text string) (*agent.Agent, error) {
+	doc := document{path: a.Path(name), schema: agentSchema()}
+	root := doc.parse(text)
+	capabilities := root.get("capabilities").table(inCapabilities)
+	workspace, err := a.workspace(name, root.get("workspace").text())
+	root.get("workspace").check(err)
+	settings := &agent.Agent{
+		Name:          name,
+		Workspace:     workspace,
+		Runtime:       word(root.get("runtime"), "claude", "codex", "gemini", "grok", "antigravity", "openai"),
+		StrictPinning: readPinning(root.get("pinning"), capabilities.get("pinning")),
+		Policy:        readPolicy(capabilities),
+		Redaction:     readRedaction(root.get("redaction").table(inRedaction)),
+	}
+	if doc.err != nil {
+		return nil, doc.err
+	}
+	return settings, nil
+}
+
+func readPinning(top, nested node) (strict bool) {
+	a, b := word(top, "warn", "strict"), word(nested, "warn", "strict")
+	if a != "" && b != "" && a != b {
+		nested.fail("pinning has another value on line %d; keep one of the two", top.place.line)
+	}
+	return a == "strict" || b == "strict"
+}
+
+func readRedaction(table node) agent.Redaction {
+	return agent.Redaction{
+		Detect:       each(table.get("detect"), func(n node) string { return word(n, agent.DetectSecrets, agent.DetectPersonal) }),
+		Patterns:     each(table.get("patterns"), readPattern),
+		RestoreTools: each(table.get("restore_tools"), readSelector),
+	}
+}
+
+func readPattern(n node) agent.Pattern {
+	n.table(inPattern)
+	name, source := n.require("name", "a pattern"), n.require("regexp", "a pattern")
+	// The name becomes part of a placeholder.
+	if text := name.text(); text == "" || len(text) > maxPatternName || strings.ContainsFunc(text, breaksPlaceholder) {
+		name.fail(`a pattern's name is 1 to %d letters, digits, "-" and "_"`, maxPatternName)
+	}
+	compiled, err := regexp.Compile(source.verbatim())
+	if invalid, ok := errors.AsType[*syntax.Error](err); ok {
+		source.fail("regexp is not valid RE2: %s", invalid.Code) // the full error quotes what it is meant to hide
+	} else if source.check(err); err == nil && compiled.MatchString("") {
+		source.fail("regexp matches empty text; make it match at least one character")
+	}
+	return agent.Pattern{Name: name.text(), Regexp: compiled}
+}
+
+func breaksPlaceholder(c rune) bool {
+	return (c < 'a' || c > 'z') && (c < 'A' || c > 'Z') && (c < '0' || c > '9') && c != '_' && c != '-'
+}

@@ -1,0 +1,107 @@
+package tomlconfig
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"math"
+	"net/url"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/toolgate/toolgate/core/config"
+)
+
+const (
+	inApprovals section = "under [approvals]"
+	inAudit     section = "under [audit]"
+	inNetwork   section = "under [network]"
+	inOAuth     section = "under [oauth]"
+	inRegistry  section = "under [registry]"
+)
+
+// maxCount bounds counts and sizes so that no product of them overflows.
+const maxCount = 1_000_000
+
+func configSchema() schema {
+	return schema{
+		topLevel:    {"approvals", "redaction", "audit", "network", "oauth", "registry"},
+		inApprovals: {"ttl", "hold", "max_pending", "notify_command"},
+		inRedaction: {"ttl"},
+		inAudit:     {"max_size_mib"},
+		inNetwork:   {"ca_file"},
+		inOAuth:     {"client_metadata_url", "callback_port"},
+		inRegistry:  {"url"},
+	}
+}
+
+// Load reads a home's config.toml. Without one, it returns the defaults.
+func Load(home string) (config.Config, error) {
+	c := config.Default()
+	doc := document{path: filepath.Join(home, "config.toml"), schema: configSchema()}
+	text, err := readText(doc.path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return c, nil
+	} else if err != nil {
+		return config.Config{}, err
+	}
+	root := doc.parse(text)
+
+	approvals := root.get("approvals").table(inApprovals)
+	c.Approvals.TTL = approvals.get("ttl").duration(c.Approvals.TTL, time.Millisecond)
+	c.Approvals.Hold = approvals.get("hold").duration(c.Approvals.Hold, 0)
+	c.Approvals.MaxPending = approvals.get("max_pending").integer(c.Approvals.MaxPending, 1, maxCount)
+	c.Approvals.NotifyCommand = readCommand(approvals.get("notify_command"))
+
+	c.Redaction.TTL = root.get("redaction").table(inRedaction).get("ttl").duration(c.Redaction.TTL, time.Millisecond)
+	c.Audit.MaxSizeMiB = root.get("audit").table(inAudit).get("max_size_mib").integer(c.Audit.MaxSizeMiB, 1, maxCount)
+	c.Network.CAFile = readPath(root.get("network").table(inNetwork).get("ca_file"), home)
+
+	oauth := root.get("oauth").table(inOAuth)
+	c.OAuth.ClientMetadataURL = readURL(oauth.get("client_metadata_url"), "https")
+	c.OAuth.CallbackPort = oauth.get("callback_port").integer(c.OAuth.CallbackPort, 0, math.MaxUint16)
+
+	c.Registry.URL = cmp.Or(readURL(root.get("registry").table(inRegistry).get("url"), "https", "http"), c.Registry.URL)
+
+	if doc.err != nil {
+		return config.Config{}, doc.err
+	}
+	return c, nil
+}
+
+func readCommand(n node) []string {
+	if _, line := n.value.(string); line {
+		n.fail(`%s runs without a shell, so list the program and its arguments, as in ["notify-send", "Toolgate"]`, n.key)
+	}
+	command := each(n, node.verbatim)
+	if len(command) == 0 {
+		return nil
+	}
+	program, err := expandTilde(strings.TrimSpace(command[0]))
+	if n.check(err); program == "" {
+		n.fail("%s must start with a program", n.key)
+	}
+	command[0] = program
+	return command
+}
+
+// readPath takes a relative path from the home, where the file itself lies.
+func readPath(n node, home string) string {
+	path, err := expandTilde(n.text())
+	if n.check(err); path == "" || filepath.IsAbs(path) {
+		return path
+	}
+	path, err = filepath.Abs(filepath.Join(home, path))
+	n.check(err)
+	return path
+}
+
+func readURL(n node, schemes ...string) string {
+	text := n.text()
+	if u, err := url.Parse(text); text != "" && (err != nil || u.Hostname() == "" || !slices.Contains(schemes, u.Scheme)) {
+		n.fail("%s must be a full address that starts with https://", n.key)
+	}
+	return text
+}
