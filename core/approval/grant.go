@@ -1,0 +1,67 @@
+package approval
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/toolgate/toolgate/core/audit"
+)
+
+// Grant answers one rule for one tool until a time, whatever the arguments.
+type Grant struct {
+	ID     string    `json:"id"` // that of the card whose approval made it
+	Agent  string    `json:"agent"`
+	Server string    `json:"server"`
+	Tool   string    `json:"tool"`
+	Rule   string    `json:"rule"`
+	By     string    `json:"by"`
+	Until  time.Time `json:"until"`
+}
+
+// Standing returns the grants that are in force.
+func (l *Ledger) Standing(now time.Time) []Grant {
+	return slices.DeleteFunc(slices.Clone(l.Grants), func(g Grant) bool { return !now.Before(g.Until) })
+}
+
+// Revoke ends a grant, along with the approvals under it that are not yet spent.
+func (l *Ledger) Revoke(id, by string, now time.Time) ([]audit.Record, error) {
+	at := slices.IndexFunc(l.Grants, func(g Grant) bool { return g.ID == id && now.Before(g.Until) })
+	if at < 0 {
+		return nil, fmt.Errorf("there is no standing approval %q: `toolgate approvals grants` shows them", id)
+	}
+	records := []audit.Record{l.Grants[at].record("revoked", by)}
+	l.Grants = slices.Delete(l.Grants, at, at+1)
+	for i := range l.Entries {
+		if card := &l.Entries[i].Card; card.Grant == id && card.State == Approved {
+			card.State, card.Expires = Expired, now
+			records = append(records, card.record(by))
+		}
+	}
+	return records, nil
+}
+
+// grant also approves the pending cards that the new grant covers.
+func (l *Ledger) grant(from *Card, d Decision, now time.Time) []audit.Record {
+	g := Grant{ID: from.ID, Agent: from.Agent, Server: from.Server, Tool: from.Tool, Rule: from.Rule, By: d.By, Until: now.Add(d.For)}
+	l.Grants, from.Grant = append(l.Grants, g), g.ID
+	records := []audit.Record{g.record("granted", d.By)}
+	for i := range l.Entries {
+		if card := &l.Entries[i].Card; g.covers(*card, now) && card.decide(d, now) == nil {
+			card.Grant = g.ID
+			records = append(records, card.record(d.By))
+		}
+	}
+	return records
+}
+
+func (g Grant) covers(c Card, now time.Time) bool {
+	return c.Note == "" && now.Before(g.Until) && g.Agent == c.Agent && g.Server == c.Server && g.Tool == c.Tool && g.Rule == c.Rule
+}
+
+func (g Grant) record(verdict, by string) audit.Record {
+	return audit.Record{
+		Event: audit.StandingApproval, Agent: g.Agent, Server: g.Server, Tool: g.Tool, Rule: g.Rule,
+		Verdict: verdict, By: by, Detail: g.ID + " until " + g.Until.UTC().Format(time.RFC3339),
+	}
+}

@@ -1,0 +1,54 @@
+package approval
+
+import (
+	"net/url"
+	"time"
+
+	"github.com/toolgate/toolgate/core/secret"
+)
+
+// NoticeType says what a notice is about.
+type NoticeType string
+
+// The types of notice.
+const (
+	CardOpened   NoticeType = "approval.requested"
+	SignInNeeded NoticeType = "connection.needs_sign_in"
+	Test         NoticeType = "webhook.test"
+)
+
+// Notice tells people that something waits for them. It leaves the machine, so
+// it has no place for arguments.
+type Notice struct {
+	Type    NoticeType `json:"-"`
+	Card    string     `json:"id,omitzero"`
+	Agent   string     `json:"agent,omitzero"`
+	Server  string     `json:"server,omitzero"`
+	Tool    string     `json:"tool,omitzero"`
+	Effect  string     `json:"effect,omitzero"`
+	Expires time.Time  `json:"expires,omitzero"`
+}
+
+// Notice announces the card. It leaves out the rule, whose conditions may give
+// an argument away.
+func (c Card) Notice() Notice {
+	return Notice{Type: CardOpened, Card: c.ID, Agent: c.Agent, Server: c.Server, Tool: c.Tool, Effect: c.Effect.String(), Expires: c.Expires}
+}
+
+// Webhook is where notices are posted. The zero value is none.
+type Webhook struct {
+	URL secret.Text `json:"url"`
+	// Secret signs the posts, and has the Standard Webhooks form whsec_BASE64.
+	Secret secret.Text `json:"secret"`
+	// AllowPrivate is an administrator's exception to the address guard.
+	AllowPrivate []string `json:"allow_private,omitempty"`
+}
+
+// Host is the part of the URL that may be shown: host and port.
+func (w Webhook) Host() string {
+	u, err := url.Parse(w.URL.Reveal())
+	if err != nil {
+		return ""
+	}
+	return u.Host
+}

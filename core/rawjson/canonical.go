@@ -1,0 +1,130 @@
+package rawjson
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"strconv"
+	"unicode/utf16"
+	"unicode/utf8"
+)
+
+// Canonical returns the one spelling of v: members sorted by name, no white
+// space, and no escapes but those that JSON requires.
+//
+// Unlike RFC 8785 it never merges what a server could tell apart. A number stays
+// as it was written, and a lone surrogate stays its own escape.
+func (v Value) Canonical() Value {
+	if len(v) == 0 {
+		return nil
+	}
+	s := newTrustingScanner(v)
+	defer s.release()
+	root := readNode(s, nil)
+	return root.appendTo(make(Value, 0, len(v)))
+}
+
+// node lets members be sorted without moving their text, which would cost the
+// size of a value once for every level above it.
+type node struct {
+	name     Value // for an object's member
+	text     Value // a whole scalar, or a pair of brackets
+	children []node
+}
+
+var braces, brackets = Value("{}"), Value("[]")
+
+func readNode(s *Scanner, name Value) node {
+	n := node{name: name}
+	switch s.decoder.PeekKind() {
+	case '{':
+		n.text = braces
+	case '[':
+		n.text = brackets
+	default:
+		n.text = respell(s.Value())
+		return n
+	}
+	s.token()
+	for s.err == nil && byte(s.decoder.PeekKind()) != n.text[1] {
+		var member Value
+		if n.text.IsObject() {
+			member = respell(s.Value())
+		}
+		n.children = append(n.children, readNode(s, member))
+	}
+	s.token()
+	if n.text.IsObject() {
+		slices.SortStableFunc(n.children, func(a, b node) int { return bytes.Compare(a.name, b.name) })
+	}
+	return n
+}
+
+func (n *node) appendTo(out Value) Value {
+	if n.name != nil {
+		out = append(append(out, n.name...), ':')
+	}
+	if len(n.children) == 0 {
+		return append(out, n.text...)
+	}
+	out = append(out, n.text[0])
+	for i := range n.children {
+		if i > 0 {
+			out = append(out, ',')
+		}
+		out = n.children[i].appendTo(out)
+	}
+	return append(out, n.text[1])
+}
+
+// respell gives a scalar's escapes their canonical form.
+func respell(scalar Value) Value {
+	at := bytes.IndexByte(scalar, '\\')
+	if at < 0 {
+		return scalar
+	}
+	out := make(Value, 0, len(scalar))
+	for ; at >= 0; at = bytes.IndexByte(scalar, '\\') {
+		out, scalar = append(out, scalar[:at]...), scalar[at:]
+		size := len(`\n`)
+		switch scalar[1] {
+		case '/':
+			out = append(out, '/')
+		case 'u':
+			var r rune
+			r, size = readEscape(scalar)
+			out = appendRune(out, r)
+		default:
+			out = append(out, scalar[:size]...)
+		}
+		scalar = scalar[size:]
+	}
+	return append(out, scalar...)
+}
+
+// readEscape reads the \u escape that text starts with, or the two of a surrogate pair.
+func readEscape(text []byte) (r rune, size int) {
+	const width = len(`\u0000`)
+	unit := func(escape []byte) rune {
+		n, _ := strconv.ParseUint(string(escape[2:width]), 16, 16) // the scanner has checked the digits
+		return rune(n)
+	}
+	r = unit(text)
+	if rest := text[width:]; utf16.IsSurrogate(r) && bytes.HasPrefix(rest, []byte(`\u`)) {
+		if pair := utf16.DecodeRune(r, unit(rest)); pair != utf8.RuneError {
+			return pair, 2 * width
+		}
+	}
+	return r, width
+}
+
+func appendRune(out Value, r rune) Value {
+	switch {
+	case utf16.IsSurrogate(r):
+		return fmt.Appendf(out, `\u%04x`, r)
+	case r < ' ' || r == '"' || r == '\\':
+		quoted := String(string(r))
+		return append(out, quoted[1:len(quoted)-1]...)
+	}
+	return utf8.AppendRune(out, r)
+}
