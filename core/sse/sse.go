@@ -66,6 +66,9 @@ func (r *Reader) Release() { r.lines.release() }
 // LastID is the id that the last complete event had or inherited, even if it had no data.
 func (r *Reader) LastID() string { return r.lastID }
 
+// Forget drops the last id, for when the server no longer knows it.
+func (r *Reader) Forget() { r.id, r.lastID = "", "" }
+
 // Retry is how long the server last asked a client to wait before reconnecting.
 func (r *Reader) Retry() (wait time.Duration, asked bool) { return r.retry, r.hasRetry }
 

@@ -1,0 +1,167 @@
+package mcphttp
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/toolgate/toolgate/core/address"
+	"github.com/toolgate/toolgate/core/jsonrpc"
+	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/ports"
+)
+
+const (
+	sessionHeader = "Mcp-Session-Id"
+	versionHeader = "Mcp-Protocol-Version"
+	jsonType      = "application/json"
+	streamType    = "text/event-stream"
+
+	// maxTokenTries is how often a request goes out before a refusal is final.
+	maxTokenTries = 4
+)
+
+// Header values that all requests share.
+var (
+	contentJSON  = []string{jsonType}
+	acceptBoth   = []string{jsonType + ", " + streamType}
+	acceptStream = []string{streamType}
+)
+
+var errForgotten = errors.New("the server no longer knows the session")
+
+// session holds what initialize settled, as header values; either may be nil.
+type session struct{ id, version []string }
+
+// exchange is an HTTP request that can be made more than once.
+type exchange struct {
+	method  string
+	url     *url.URL
+	header  http.Header
+	body    []byte
+	session *session
+	// inSession says that the request names a session, in a header or in its URL.
+	inSession bool
+}
+
+func headerValue(value string) []string {
+	if value == "" {
+		return nil
+	}
+	return []string{value}
+}
+
+func extraHeaders(headers []server.Header) http.Header {
+	extra := http.Header{"User-Agent": {"toolgate"}}
+	for _, h := range headers {
+		name := http.CanonicalHeaderKey(h.Name)
+		if strings.HasSuffix(name, "Idempotency-Key") {
+			name = strings.ToLower(name) // under its usual spelling, net/http would repeat a POST that broke off
+		}
+		extra[name] = []string{h.Value.Reveal()}
+	}
+	return extra
+}
+
+func (c *connection) header(accept []string, s *session) http.Header {
+	h := make(http.Header, 8)
+	maps.Copy(h, c.extra)
+	if accept != nil {
+		h["Accept"] = accept
+	}
+	if s != nil && s.id != nil {
+		h[sessionHeader] = s.id
+	}
+	if s != nil && s.version != nil {
+		h[versionHeader] = s.version
+	}
+	return h
+}
+
+func (c *connection) legacyPost(m jsonrpc.Message) *exchange {
+	s := c.session.Load()
+	return &exchange{
+		method: http.MethodPost, url: c.url, header: c.header(acceptBoth, s), body: m.Raw,
+		session: s, inSession: s != nil && s.id != nil,
+	}
+}
+
+func (c *connection) streamGet(s *session, lastEventID string) *exchange {
+	x := &exchange{method: http.MethodGet, url: c.url, header: c.header(acceptStream, s)}
+	if lastEventID != "" {
+		x.header.Set("Last-Event-ID", lastEventID)
+	}
+	return x
+}
+
+// do makes the exchange, with a better token for as long as there is one. It
+// returns one of: a 2xx response, the server's rejection, or an error.
+func (c *connection) do(ctx context.Context, x *exchange) (*http.Response, *rejection, error) {
+	for earlier := 0; ; earlier++ {
+		resp, token, err := c.attempt(ctx, x)
+		if err != nil || resp.StatusCode/100 == 2 {
+			return resp, nil, err
+		}
+		rejected := c.readRejection(resp)
+		if x.inSession && rejected.forgetsSession() {
+			return nil, nil, c.lose(fmt.Errorf("%w (HTTP %d from %s)", errForgotten, rejected.status, c.host))
+		}
+		if c.Credentials == nil || !rejected.refusesToken() {
+			return nil, rejected, nil
+		}
+		refusal := ports.Refusal{Token: token, Status: rejected.status, Challenges: rejected.challenges, Earlier: earlier}
+		if err := c.Credentials.Refused(ctx, refusal); err != nil {
+			return nil, nil, unreachable(err)
+		}
+		if earlier+1 == maxTokenTries {
+			return nil, nil, rejected.err()
+		}
+		x.header = maps.Clone(x.header) // the transport may still be reading the old one
+	}
+}
+
+// attempt makes the exchange once, and reports the token that it bore.
+func (c *connection) attempt(ctx context.Context, x *exchange) (resp *http.Response, token secret.Text, err error) {
+	if c.Credentials != nil {
+		if token, err = c.Credentials.Token(ctx); err != nil {
+			return nil, token, unreachable(err)
+		}
+	}
+	if token.IsZero() {
+		delete(x.header, "Authorization")
+	} else {
+		x.header["Authorization"] = []string{"Bearer " + token.Reveal()}
+	}
+	req := (&http.Request{Method: x.method, URL: x.url, Header: x.header}).WithContext(ctx)
+	if x.body != nil {
+		x.header["Content-Type"] = contentJSON
+		req.ContentLength, req.GetBody = int64(len(x.body)), x.openBody
+		req.Body, _ = x.openBody()
+	}
+	if resp, err = c.Client.Do(req); err != nil {
+		if errors.Is(err, io.EOF) {
+			err = fmt.Errorf("%s closed the connection without answering; the request may have run", c.host)
+		}
+		return nil, token, unreachable(err)
+	}
+	return resp, token, nil
+}
+
+func (x *exchange) openBody() (io.ReadCloser, error) {
+	return io.NopCloser(bytes.NewReader(x.body)), nil
+}
+
+// hasType reports whether a response has this media type, whatever its parameters.
+func hasType(resp *http.Response, mediaType string) bool {
+	found, _, _ := strings.Cut(resp.Header.Get("Content-Type"), ";")
+	return strings.EqualFold(strings.TrimSpace(found), mediaType)
+}
+
+func sameOrigin(a, b *url.URL) bool { return address.Origin(a) == address.Origin(b) }

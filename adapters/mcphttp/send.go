@@ -1,0 +1,91 @@
+package mcphttp
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/toolgate/toolgate/core/jsonrpc"
+	"github.com/toolgate/toolgate/core/mcp"
+)
+
+const (
+	// maxSends bounds the notifications and responses under way; Send blocks beyond it.
+	maxSends    = 64
+	sendTimeout = time.Minute
+)
+
+// Send implements [ports.Connection].
+func (c *connection) Send(m jsonrpc.Message) {
+	room := slot{slots: c.sendSlots}
+	if room.take(c.ctx) != nil {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed || c.url == nil {
+		room.release()
+		return
+	}
+	var earlier <-chan struct{}
+	release := func() {}
+	switch {
+	case m.Method == mcp.Initialized:
+		earlier, release = c.holdCalls()
+		c.initialized = true
+		c.startStream()
+	case m.Kind == jsonrpc.Notification: // a response does not wait: the server may need it to get on
+		earlier = c.barrier
+	}
+	c.sends.Add(1)
+	c.goroutines.Go(func() {
+		defer c.sends.Done()
+		defer room.release()
+		defer release()
+		if await(c.ctx, earlier) == nil {
+			c.deliver(m)
+		}
+	})
+}
+
+// deliver posts a notification or a response. Nobody waits for the outcome, so a failure is logged.
+func (c *connection) deliver(m jsonrpc.Message) {
+	ctx, cancel := context.WithTimeout(c.ctx, sendTimeout)
+	defer cancel()
+	resp, rejected, err := c.do(ctx, c.oneWayPost(m))
+	if rejected != nil {
+		err = rejected.err()
+	}
+	if err == nil {
+		discard(resp)
+	} else if c.ctx.Err() == nil {
+		c.Log.Warn().Err(err).Str("method", m.Method).Msg("a message did not reach the server")
+	}
+}
+
+// oneWayPost picks the era for a message that need not name one: legacy if
+// there is a session, or else that of the modern requests so far.
+func (c *connection) oneWayPost(m jsonrpc.Message) *exchange {
+	if old := c.old.open.Load(); old != nil {
+		return c.oldPost(old, m)
+	}
+	if m.Kind == jsonrpc.Notification && m.Method != mcp.Initialized {
+		if version := mcp.VersionOf(m); version != "" {
+			return c.modernPost(m, version)
+		}
+		if version := c.modernVersion.Load(); version != nil && c.session.Load() == nil {
+			return c.modernPost(m, *version)
+		}
+	}
+	return c.legacyPost(m)
+}
+
+// discard reads a short body such as "Accepted", so that its connection can be used again.
+func discard(resp *http.Response) {
+	defer resp.Body.Close()
+	if resp.ContentLength != 0 {
+		defer time.AfterFunc(drainTimeout, func() { resp.Body.Close() }).Stop()
+		_, _ = io.CopyN(io.Discard, resp.Body, largeBody) // a failure only costs the connection
+	}
+}

@@ -1,0 +1,74 @@
+package mcp
+
+import (
+	"encoding/base64"
+	"math"
+	"strconv"
+	"strings"
+
+	"github.com/toolgate/toolgate/core/jsonrpc"
+	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/server"
+)
+
+const (
+	wrapperStart, wrapperEnd = "=?base64?", "?="
+	// maxExactInteger is the largest that every JSON parser reads alike.
+	maxExactInteger = 1<<53 - 1
+)
+
+// MirroredHeader is an HTTP header that repeats part of a modern request, for
+// the sake of load balancers that do not read bodies.
+type MirroredHeader struct{ Name, Value string }
+
+// Mirror returns the headers that go with a modern request or notification
+// beside its version. Params are those of the tool or event that it names.
+func Mirror(m jsonrpc.Message, params []MirroredParam) []MirroredHeader {
+	headers := append(make([]MirroredHeader, 0, 2+len(params)), MirroredHeader{"Mcp-Method", m.Method})
+	if name, ok := MirroredName(m); ok {
+		headers = append(headers, MirroredHeader{"Mcp-Name", wrapHeaderValue(name)})
+	}
+	if len(params) == 0 {
+		return headers
+	}
+	arguments := m.Body.Get("arguments").Object()
+	for _, param := range params {
+		if text, ok := primitiveText(arguments.Get(param.Path[0]).Get(param.Path[1:]...)); ok {
+			headers = append(headers, MirroredHeader{"Mcp-Param-" + param.Header, wrapHeaderValue(text)})
+		}
+	}
+	return headers
+}
+
+// MirroredName returns what a request is about, if its method mirrors that.
+func MirroredName(m jsonrpc.Message) (string, bool) {
+	switch {
+	case m.Method == GetPrompt || SchemaListing(m.Method) != "":
+		return m.Body.Get("name").Text()
+	case m.Method == ReadResource:
+		return m.Body.Get("uri").Text()
+	case m.Method == GetTask || m.Method == UpdateTask || m.Method == CancelTask:
+		return m.Body.Get("taskId").Text()
+	}
+	return "", false
+}
+
+func primitiveText(v rawjson.Value) (string, bool) {
+	if v.IsNumber() {
+		n, err := strconv.ParseFloat(string(v), 64) // 7.0 and 1e3 are integers too
+		return strconv.FormatInt(int64(n), 10), err == nil && n == math.Trunc(n) && math.Abs(n) <= maxExactInteger
+	}
+	if v.IsTrue() || string(v) == "false" {
+		return string(v), true
+	}
+	return v.Text()
+}
+
+// wrapHeaderValue encodes text that would not come through a header as it is.
+func wrapHeaderValue(text string) string {
+	looksWrapped := strings.HasPrefix(text, wrapperStart) && strings.HasSuffix(text, wrapperEnd)
+	if server.IsHeaderValue(text) && strings.TrimSpace(text) == text && !looksWrapped {
+		return text
+	}
+	return wrapperStart + base64.StdEncoding.EncodeToString([]byte(text)) + wrapperEnd
+}
