@@ -1,0 +1,201 @@
+package redact
+
+import (
+	"bytes"
+	"sync"
+)
+
+// format is a kind of token that its issuer marks with a prefix.
+type format struct {
+	prefix   string
+	body     class
+	shortest int // of the body
+}
+
+// shortestToken is the least that any format adds up to.
+const shortestToken = 20
+
+var formats = [...]format{
+	{"ghp_", alphanumeric, 30}, {"gho_", alphanumeric, 30}, {"ghu_", alphanumeric, 30}, // GitHub
+	{"ghs_", word, 30}, {"ghr_", alphanumeric, 30}, {"github_pat_", word, 40},
+	{"glpat-", dotted, 20}, {"glrt-", dotted, 20}, {"gldt-", urlSafe, 20}, {"glptt-", urlSafe, 20}, // GitLab
+	{"sk-ant-", urlSafe, 24}, {"sk-proj-", urlSafe, 24}, {"sk-svcacct-", urlSafe, 24}, {"sk-admin-", urlSafe, 24}, // model APIs
+	{"sk-or-v1-", alphanumeric, 32}, {"sk-", alphanumeric, 32}, {"gsk_", alphanumeric, 40}, {"xai-", alphanumeric, 40},
+	{"pplx-", alphanumeric, 40}, {"hf_", alphanumeric, 30}, {"r8_", alphanumeric, 30},
+	{"sk_live_", alphanumeric, 16}, {"sk_test_", alphanumeric, 16}, {"rk_live_", alphanumeric, 16}, // Stripe
+	{"rk_test_", alphanumeric, 16}, {"whsec_", base64Text, 24},
+	{"xoxb-", urlSafe, 20}, {"xoxp-", urlSafe, 20}, {"xoxa-", urlSafe, 20}, {"xoxr-", urlSafe, 20}, // Slack
+	{"xoxs-", urlSafe, 20}, {"xoxc-", urlSafe, 20}, {"xoxe-", urlSafe, 20}, {"xapp-1-", urlSafe, 20},
+	{"AKIA", upper | digit, 16}, {"ASIA", upper | digit, 16}, // AWS
+	{"AIza", urlSafe, 35}, {"ya29.", dotted, 30}, {"GOCSPX-", urlSafe, 24}, // Google
+	{"npm_", alphanumeric, 36}, {"pypi-Ag", urlSafe, 50}, {"dckr_pat_", urlSafe, 24}, {"rubygems_", alphanumeric, 48}, // packages
+	{"shpat_", alphanumeric, 32}, {"shpss_", alphanumeric, 32}, {"dop_v1_", alphanumeric, 64}, // Shopify, DigitalOcean
+	{"ntn_", alphanumeric, 40}, {"lin_api_", alphanumeric, 32}, {"figd_", urlSafe, 36}, // Notion, Linear, Figma
+	{"ATATT3", urlSafe | slashOrEquals, 60}, {"sntrys_", base64Text | word, 50}, {"sntryu_", alphanumeric, 50}, // Atlassian, Sentry
+	{"sbp_", alphanumeric, 40}, {"sb_secret_", urlSafe, 24}, {"glsa_", word, 32}, {"PMAK-", urlSafe, 50}, // Supabase, Grafana, Postman
+	{"SG.", dotted, 60}, {"hvs.", urlSafe, 24}, {"tskey-", urlSafe, 30}, {"AGE-SECRET-KEY-1", upper | digit, 50}, // SendGrid, Vault, Tailscale, age
+	{"eyJ", dotted, 40}, // JWT
+}
+
+var formatsByInitial = sync.OnceValue(func() *[256][]format {
+	var table [256][]format
+	for _, f := range formats {
+		table[f.prefix[0]] = append(table[f.prefix[0]], f)
+	}
+	return &table
+})
+
+// findTokens looks only into runs that are long enough for a token, and finds
+// those by reading backwards from where the shortest one would end.
+func findTokens(spans []span, text []byte) []span {
+	for from := 0; from+shortestToken <= len(text); {
+		start := from + shortestToken
+		for start > from && classes[text[start-1]]&dotted != 0 {
+			start--
+		}
+		if start == from {
+			spans, start = tokensInRun(spans, text, from)
+			start++
+		}
+		from = start
+	}
+	return findAWSSecrets(spans, text)
+}
+
+// tokensInRun tries the start of each word in a run, and returns the run's end.
+func tokensInRun(spans []span, text []byte, at int) ([]span, int) {
+	byInitial := formatsByInitial()
+	if byteAt(text, at-1) == '%' { // after "%20" or "%3D"
+		if end := tokenEnd(text, at+2, byInitial[text[at+2]]); end > 0 {
+			spans, at = append(spans, span{at + 2, end, Token}), end
+		}
+	}
+	for dotted.at(text, at) {
+		if end := tokenEnd(text, at, byInitial[text[at]]); end > 0 {
+			spans, at = append(spans, span{at, end, Token}), end
+			continue
+		}
+		at = (dotted &^ alphanumeric).end(text, alphanumeric.end(text, at))
+	}
+	return spans, at
+}
+
+// tokenEnd returns 0 if no token starts here.
+func tokenEnd(text []byte, start int, candidates []format) int {
+	for i := range candidates {
+		f := &candidates[i]
+		if byteAt(text, start+1) != f.prefix[1] || !hasPrefix(text[start:], f.prefix) || f.prefix == "eyJ" && !isJWT(text, start) {
+			continue
+		}
+		body := start + len(f.prefix)
+		end := dot.start(text, f.body.end(text, body)) // a full stop belongs to the sentence
+		if isAWS := f.prefix == "AKIA" || f.prefix == "ASIA"; end-body >= f.shortest && (!isAWS || end-body == f.shortest) {
+			return end
+		}
+	}
+	return 0
+}
+
+// isJWT tells a signed token from other JSON in base64. It gives up on a start
+// in the middle of a run, where trying each word would take quadratic time.
+func isJWT(text []byte, start int) bool {
+	const longestLabel = 32
+	label := text[max(0, start-longestLabel):start]
+	if len(label) == longestLabel && urlSafe.start(label, len(label)) == 0 {
+		return false
+	}
+	return hasPrefix(text[urlSafe.end(text, start):], ".eyJ")
+}
+
+// findAWSSecrets finds secret access keys, which have no prefix, by their label.
+func findAWSSecrets(spans []span, text []byte) []span {
+	const length, longestGap = 40, 8
+	for _, label := range [...]struct{ before, from string }{{"SECRET_ACCESS_", "KEY"}, {"secretAccess", "Key"}, {"secret_access_", "key"}} {
+		for at := indexFrom(text, 0, label.from); at < len(text); at = indexFrom(text, at+1, label.from) {
+			if at < len(label.before) || text[at-1] != label.before[len(label.before)-1] || !bytes.EqualFold(text[at-len(label.before):at], []byte(label.before)) {
+				continue
+			}
+			start := at + len(label.from)
+			gap := text[start:min(len(text), start+longestGap)]
+			start += len(gap) - len(bytes.TrimLeft(gap, " \t\"':="))
+			if value := text[:min(len(text), start+length+1)]; base64Text.end(value, start) == start+length {
+				spans = append(spans, span{start, start + length, Token})
+			}
+		}
+	}
+	return spans
+}
+
+// findPrivateKeys finds PEM, OpenSSH and PGP blocks, also ones that are cut short.
+func findPrivateKeys(spans []span, text []byte) []span {
+	const dashes, begin, longestLabel = "-----", "-----BEGIN ", 40
+	for at := indexFrom(text, 0, "BEGIN "); at < len(text); at = indexFrom(text, at+1, "BEGIN ") {
+		start := at - len(dashes)
+		if start < 0 || !hasPrefix(text[start:], begin) {
+			continue
+		}
+		label, _, closed := bytes.Cut(text[at:min(len(text), at+longestLabel)], []byte(dashes))
+		if !closed || !bytes.Contains(label, []byte("PRIVATE KEY")) {
+			continue
+		}
+		body := at + len(label) + len(dashes)
+		footer := indexFrom(text, body, dashes)
+		if hasPrefix(text[footer:], "-----END ") && isKeyBody(text[body:footer]) {
+			line := text[:min(len(text), footer+len(dashes)+longestLabel)]
+			spans = append(spans, span{start, min(len(line), indexFrom(line, footer+len(dashes), dashes)+len(dashes)), PrivateKey})
+		} else if end := lastKeyLineEnd(text[:footer], body); end > body {
+			spans = append(spans, span{start, end, PrivateKey})
+		}
+	}
+	return spans
+}
+
+// keyLine is a length of base64 that source code around a header does not reach.
+const keyLine = 40
+
+// isKeyBody accepts plain base64, or long lines of it among headers, line
+// numbers or quotes.
+func isKeyBody(body []byte) bool {
+	if (base64Text|blank).end(body, 0) == len(body) {
+		return len(bytes.TrimSpace(body)) > 0
+	}
+	return lastKeyLineEnd(body, 0) > 0
+}
+
+// lastKeyLineEnd follows long lines of base64 for as long as they keep coming.
+func lastKeyLineEnd(text []byte, from int) int {
+	const longestGap = 160 // room for the headers of an encrypted key
+	last := from
+	for at := from; at < len(text) && at-last <= longestGap; at++ {
+		end := base64Text.end(text, at)
+		if end-at >= keyLine || end > at && last > from && at-last <= len("\r\n") && text[at-1] == '\n' {
+			last = end
+		}
+		at = end
+	}
+	return last
+}
+
+// findURLPasswords finds the password in scheme://user:password@host.
+func findURLPasswords(spans []span, text []byte) []span {
+	for at := indexFrom(text, 0, "@"); at < len(text); at = indexFrom(text, at+1, "@") {
+		login, ok := loginBefore(text, at)
+		if !ok {
+			continue
+		}
+		_, password, _ := bytes.Cut(text[login:at], []byte(":"))
+		if len(password) > 0 && !bytes.ContainsAny(password[:1], "${%*") { // a template or a mask
+			spans = append(spans, span{at - len(password), at, Password})
+		}
+	}
+	return spans
+}
+
+// loginBefore returns where the login starts, if the @ at an offset is a URL's.
+func loginBefore(text []byte, at int) (start int, ok bool) {
+	start = at
+	for start > 0 && text[start-1] > ' ' && bytes.IndexByte([]byte(`/@"<>`), text[start-1]) < 0 {
+		start--
+	}
+	return start, bytes.HasSuffix(text[:start], []byte("://"))
+}
