@@ -1,0 +1,57 @@
+package notify
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/toolgate/toolgate/core/approval"
+	"github.com/toolgate/toolgate/core/rawjson"
+)
+
+// maxNameInText is how much of a tool's name the sentence quotes.
+const maxNameInText = 80
+
+// body is a Standard Webhooks payload that is also a Slack message.
+type body struct {
+	Type      approval.NoticeType `json:"type"`
+	Timestamp time.Time           `json:"timestamp"`
+	Data      approval.Notice     `json:"data"`
+
+	Text   string `json:"text"`
+	Markup bool   `json:"mrkdwn"`
+}
+
+func encode(notice approval.Notice, now time.Time) []byte {
+	return rawjson.Encode(body{Type: notice.Type, Timestamp: now.UTC(), Data: notice, Text: sentence(notice)})
+}
+
+func sentence(n approval.Notice) string {
+	switch n.Type {
+	case approval.CardOpened:
+		return fmt.Sprintf("Toolgate: agent %s asks to call %s on %s (%s). See it with: toolgate approvals show %s", n.Agent, inert(n.Tool), n.Server, n.Effect, n.Card)
+	case approval.SignInNeeded:
+		return fmt.Sprintf("Toolgate: server %s of agent %s needs a new sign-in. Run: toolgate connect %[1]s --agent %[2]s", n.Server, n.Agent)
+	default:
+		return "Toolgate: this is a test. Requests for approval will be announced here."
+	}
+}
+
+// inert keeps a name that an agent or server chose from becoming a mention,
+// markup or a link. Chat programs make links even of bare host names.
+func inert(name string) string {
+	var out strings.Builder
+	for _, c := range name {
+		switch {
+		case out.Len() >= maxNameInText:
+			return out.String() + "…"
+		case 'a' <= c && c <= 'z', 'A' <= c && c <= 'Z', '0' <= c && c <= '9', c == '_', c == '-':
+			out.WriteRune(c)
+		case c == '.':
+			out.WriteString("[.]")
+		default:
+			out.WriteByte('?')
+		}
+	}
+	return out.String()
+}

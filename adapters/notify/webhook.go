@@ -1,0 +1,69 @@
+package notify
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"encoding/base64"
+	"fmt"
+	"net/http"
+	"strconv"
+	"time"
+
+	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
+
+	"github.com/toolgate/toolgate/core/address"
+	"github.com/toolgate/toolgate/core/secret"
+)
+
+// NewSecret makes a signing secret in the form that Standard Webhooks libraries take.
+func NewSecret() secret.Text {
+	key := make([]byte, 32)
+	rand.Read(key)
+	return secret.New("whsec_" + base64.StdEncoding.EncodeToString(key))
+}
+
+func (a *Announcer) post(ctx context.Context, body []byte, now time.Time) error {
+	hook, err := a.options.Webhook(ctx)
+	if err != nil || hook.URL.IsZero() {
+		return err
+	}
+	client, err := a.options.Client(hook)
+	if err != nil {
+		return err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, hook.URL.Reveal(), bytes.NewReader(body))
+	if err != nil {
+		return address.Conceal(err)
+	}
+	if err := sign(request.Header, hook.Secret, body, now); err != nil {
+		return fmt.Errorf("sign for the webhook; `toolgate approvals webhook set` makes a new secret: %w", err)
+	}
+	request.Header.Set("Content-Type", "application/json")
+
+	// A redirect may turn the post into a GET, whose success would mean nothing.
+	direct := *client
+	direct.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	response, err := direct.Do(request)
+	if err != nil {
+		return fmt.Errorf("post to the webhook: %w", address.Conceal(err))
+	}
+	defer response.Body.Close()
+	if response.StatusCode/100 != 2 {
+		return fmt.Errorf("the webhook at %s answered with status %d: check its URL, and set it again with `toolgate approvals webhook set`", hook.Host(), response.StatusCode)
+	}
+	return nil
+}
+
+func sign(header http.Header, key secret.Text, body []byte, now time.Time) error {
+	signer, err := standardwebhooks.NewWebhook(key.Reveal())
+	if err != nil {
+		return err
+	}
+	id := "msg_" + rand.Text()
+	signature, err := signer.Sign(id, now, body)
+	header.Set(standardwebhooks.HeaderWebhookID, id)
+	header.Set(standardwebhooks.HeaderWebhookTimestamp, strconv.FormatInt(now.Unix(), 10))
+	header.Set(standardwebhooks.HeaderWebhookSignature, signature)
+	return err
+}
