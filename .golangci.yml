@@ -39,7 +39,7 @@ linters:
     depguard:
       rules:
         core-and-ports:
-          files: ["**/core/**", "**/ports/**", "!$test", "!**/ports/porttest/**"]
+          files: ["${base-path}/core/**", "${base-path}/ports/**", "!$test", "!${base-path}/ports/porttest/**"]
           list-mode: strict
           allow:
             - $gostd
@@ -51,14 +51,24 @@ linters:
             - code.dny.dev/ssrf
             - golang.org/x/text
         no-io-in-core:
-          files: ["**/core/**", "**/ports/**", "!$test"]
+          files: ["${base-path}/core/**", "${base-path}/ports/**", "!$test"]
           list-mode: lax
           deny:
             - { pkg: os, desc: core reaches the world through ports }
+            - { pkg: io/ioutil, desc: core reaches the world through ports }
+            - { pkg: log, desc: only adapters and apps log }
             - { pkg: syscall, desc: core reaches the world through ports }
             - { pkg: net/http, desc: core reaches the world through ports }
+        types-below-ports:
+          files:
+            - "${base-path}/core/{address,agent,approval,audit,autopilot,config,injection,jsonrpc,mcp}/**"
+            - "${base-path}/core/{oauth,policy,rawjson,redact,registry,secret,server,sse,subscription}/**"
+            - "!$test"
+          list-mode: lax
+          deny:
+            - { pkg: github.com/toolgate/toolgate/ports, desc: ports mention these types; only use cases call ports }
         adapters:
-          files: ["**/adapters/**", "!$test"]
+          files: ["${base-path}/adapters/**", "!$test"]
           list-mode: lax
           allow:
             - github.com/toolgate/toolgate/adapters/internal
@@ -66,10 +76,11 @@ linters:
             - { pkg: github.com/toolgate/toolgate/adapters, desc: apps hand one adapter to another }
             - { pkg: github.com/toolgate/toolgate/apps, desc: nothing imports apps }
         product:
-          files: ["!$test", "!**/fixtures/**"]
+          files: ["!$test", "!${base-path}/fixtures/**"]
           list-mode: lax
           deny:
             - { pkg: github.com/toolgate/toolgate/fixtures, desc: fixtures are for tests }
+            - { pkg: github.com/toolgate/toolgate/ports/porttest, desc: contract suites are for tests }
   exclusions:
     presets: [std-error-handling]
     rules:
@@ -77,6 +88,10 @@ linters:
         path-except: (^|/)core/
       - linters: [forbidigo]
         path: _test\.go$
+      # Toolgate relays roots, sampling and logging, which the SDK marks as deprecated.
+      - linters: [staticcheck]
+        path: ^fixtures/interop/
+        text: "SA1019: .* feature is deprecated as of protocol version"
 
 formatters:
   enable: [gofumpt, goimports]
