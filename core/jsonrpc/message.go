@@ -82,6 +82,7 @@ func (m Message) WithID(id ID) Message {
 
 func (m Message) enveloped(envelope rawjson.Object) Message {
 	m.envelope, m.Raw = envelope, envelope.Value()
+	joinLines(m.Raw) // a new value may be indented, as arguments from a file are
 	return m
 }
 

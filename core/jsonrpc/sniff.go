@@ -16,7 +16,7 @@ type Sniffer struct {
 	inString, escaped bool
 	foreign           bool
 	field             []byte // the start of the top-level key or value being read
-	key               string
+	key               string // without quotes and escapes
 	id                ID
 
 	hasVersion, hasMethod, hasOutcome bool
@@ -63,7 +63,9 @@ func (s *Sniffer) outside(c byte) {
 func (s *Sniffer) inside(c byte) {
 	switch {
 	case s.depth == 1 && c == ':':
-		s.key, s.field = string(bytes.Trim(s.field, blank)), s.field[:0]
+		key, _ := rawjson.Parse(s.field)
+		s.key, _ = key.Text()
+		s.field = s.field[:0]
 	case s.depth == 1 && c == ',':
 		s.endMember()
 	case c == '}' || c == ']':
@@ -72,6 +74,7 @@ func (s *Sniffer) inside(c byte) {
 		}
 	case c == '{' || c == '[':
 		s.depth++
+	case c <= ' ' && len(s.field) == 0: // padding must not crowd out what follows it
 	default:
 		s.inString = c == '"'
 		s.keep(c)
@@ -86,13 +89,13 @@ func (s *Sniffer) keep(c byte) {
 
 func (s *Sniffer) endMember() {
 	switch s.key {
-	case `"jsonrpc"`:
+	case "jsonrpc":
 		s.hasVersion = true
-	case `"method"`:
-		s.hasMethod = true
-	case `"result"`, `"error"`:
+	case "method":
+		s.hasMethod = s.hasMethod || !bytes.HasPrefix(s.field, []byte("null")) // which some write in a response
+	case "result", "error":
 		s.hasOutcome = true
-	case `"id"`:
+	case "id":
 		if id, err := rawjson.Parse(s.field); err == nil && validID(id) && s.id == nil {
 			s.id = bytes.Clone(id)
 		}

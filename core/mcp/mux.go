@@ -4,13 +4,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"sync"
 
 	"github.com/toolgate/toolgate/core/jsonrpc"
 )
 
-// maxAbandoned bounds the cancelled ids that are remembered.
-const maxAbandoned = 4096
+const (
+	// maxAbandoned bounds the cancelled ids that are remembered.
+	maxAbandoned = 4096
+	// maxRefusals bounds the answers to malformed requests that wait for the server to read.
+	maxRefusals = 64
+)
 
 // ErrIDInUse refuses a request whose answer could be mistaken for another's.
 var ErrIDInUse = &jsonrpc.Error{Code: jsonrpc.CodeInvalidRequest, Message: "this id belongs to a request that has not been answered"}
@@ -18,36 +23,42 @@ var ErrIDInUse = &jsonrpc.Error{Code: jsonrpc.CodeInvalidRequest, Message: "this
 // Mux matches responses to requests where all messages share one stream, as on
 // stdio and HTTP+SSE. It is safe for concurrent use.
 type Mux struct {
-	write   func(jsonrpc.Message) error
-	receive func(jsonrpc.Message)
+	write    func(jsonrpc.Message) error
+	receive  func(jsonrpc.Message)
+	refusals chan struct{}
 
 	mu        sync.Mutex
 	waiting   map[string]*waiter
-	abandoned map[string]bool // cancelled, yet the server may still answer
+	abandoned map[string]string // the id's Key, by slot: cancelled, yet the server may still answer
 	closed    error
 }
 
 type waiter struct {
-	id   jsonrpc.ID
+	id   jsonrpc.ID // the caller's
+	sent jsonrpc.ID // the one that the server sees
+	slot string
 	done func(jsonrpc.Message, error)
 	stop func() bool // ends the watch for a cancellation; nil while the request is being written
 }
 
 // NewMux sends with write and hands all but responses to receive.
 func NewMux(write func(jsonrpc.Message) error, receive func(jsonrpc.Message)) *Mux {
-	return &Mux{write: write, receive: receive, waiting: map[string]*waiter{}, abandoned: map[string]bool{}}
+	return &Mux{
+		write: write, receive: receive, refusals: make(chan struct{}, maxRefusals),
+		waiting: map[string]*waiter{}, abandoned: map[string]string{},
+	}
 }
 
 // Call writes a request and calls done once with its outcome. If ctx ends
 // first, the server is told that the request is cancelled.
 func (x *Mux) Call(ctx context.Context, request jsonrpc.Message, done func(jsonrpc.Message, error)) {
-	key, w := request.ID.Key(), &waiter{id: request.ID, done: done}
-	if err := x.register(ctx, key, w); err != nil {
+	w := &waiter{id: request.ID, sent: request.ID, slot: slotOf(request.ID), done: done}
+	if err := x.register(ctx, w); err != nil {
 		done(jsonrpc.Message{}, err)
 		return
 	}
-	if err := x.write(request); err != nil {
-		if x.remove(key, w) {
+	if err := x.write(request.WithID(w.sent)); err != nil {
+		if x.remove(w) {
 			done(jsonrpc.Message{}, err)
 		}
 		return
@@ -56,8 +67,8 @@ func (x *Mux) Call(ctx context.Context, request jsonrpc.Message, done func(jsonr
 	cancellable := request.Method != Initialize && request.Method != Discover
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if x.waiting[key] == w {
-		w.stop = context.AfterFunc(ctx, func() { x.abandon(key, w, context.Cause(ctx), cancellable) })
+	if x.waiting[w.slot] == w && ctx.Done() != nil {
+		w.stop = context.AfterFunc(ctx, func() { x.abandon(w, context.Cause(ctx), cancellable) })
 	}
 }
 
@@ -77,8 +88,7 @@ func (x *Mux) Dispatch(m jsonrpc.Message, err error) bool {
 	case !ok || bad.Foreign || bad.Kind == jsonrpc.Notification:
 		return false
 	case bad.Kind == jsonrpc.Request:
-		// The server may not read until we do, so the write cannot hold up this goroutine.
-		go x.write(bad.Answer()) //nolint:errcheck // a broken stream shows on the next read
+		x.refuse(bad)
 		return false
 	}
 	return x.answer(bad.ID, jsonrpc.Message{}, fmt.Errorf("the server's answer was refused: %w", err))
@@ -99,45 +109,76 @@ func (x *Mux) Close(cause error) {
 	}
 }
 
-func (x *Mux) register(ctx context.Context, key string, w *waiter) error {
+// refuse answers a malformed request. The server may not read until we do, so
+// the write cannot hold up the caller.
+func (x *Mux) refuse(bad *jsonrpc.Malformed) {
+	select {
+	case x.refusals <- struct{}{}:
+		go func() {
+			_ = x.write(bad.Answer()) // a broken stream shows on the next read
+			<-x.refusals
+		}()
+	default:
+	}
+}
+
+// slotOf is the same for an id and whatever a server may make of it. One that
+// holds numbers as doubles answers 9007199254740993 with 9007199254740992.
+func slotOf(id jsonrpc.ID) string {
+	if len(id) > 0 && id[0] != '"' {
+		if n, err := strconv.ParseFloat(string(id), 64); err == nil {
+			return strconv.FormatFloat(n+0, 'g', -1, 64) // adding 0 turns -0 into 0
+		}
+	}
+	return id.Key()
+}
+
+func (x *Mux) register(ctx context.Context, w *waiter) error {
 	x.mu.Lock()
 	defer x.mu.Unlock()
+	holder, taken := x.abandoned[w.slot]
+	if other := x.waiting[w.slot]; other != nil {
+		holder, taken = other.id.Key(), true
+	}
 	switch {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
 	case x.closed != nil:
 		return x.closed
-	case x.waiting[key] != nil || x.abandoned[key]:
+	case taken && holder == w.id.Key():
 		return ErrIDInUse
+	case taken: // two ids that round alike could swap their answers
+		w.sent = jsonrpc.NewID()
+		w.slot = slotOf(w.sent)
 	}
-	x.waiting[key] = w
+	x.waiting[w.slot] = w
 	return nil
 }
 
-func (x *Mux) remove(key string, w *waiter) bool {
+func (x *Mux) remove(w *waiter) bool {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if x.waiting[key] != w {
+	if x.waiting[w.slot] != w {
 		return false
 	}
-	delete(x.waiting, key)
+	delete(x.waiting, w.slot)
 	return true
 }
 
-func (x *Mux) abandon(key string, w *waiter, cause error, tell bool) {
+func (x *Mux) abandon(w *waiter, cause error, tell bool) {
 	x.mu.Lock()
-	if x.waiting[key] != w {
+	if x.waiting[w.slot] != w {
 		x.mu.Unlock()
 		return
 	}
-	delete(x.waiting, key)
+	delete(x.waiting, w.slot)
 	if len(x.abandoned) >= maxAbandoned {
 		clear(x.abandoned)
 	}
-	x.abandoned[key] = true
+	x.abandoned[w.slot] = w.sent.Key()
 	x.mu.Unlock()
-	if tell {
-		_ = x.write(NewCancellation(w.id, cause)) // a server that is gone has nothing to cancel
+	if tell { // aside, so that a server that has stopped reading cannot hold up the outcome
+		go x.write(NewCancellation(w.sent, cause)) //nolint:errcheck // a server that is gone has nothing to cancel
 	}
 	w.done(jsonrpc.Message{}, cause)
 }
@@ -154,24 +195,14 @@ func (x *Mux) answer(id jsonrpc.ID, m jsonrpc.Message, err error) bool {
 }
 
 func (x *Mux) take(id jsonrpc.ID) (w *waiter, expected bool) {
-	key := id.Key()
+	slot := slotOf(id)
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if w := x.waiting[key]; w != nil {
-		delete(x.waiting, key)
-		return w, true
-	}
-	if x.abandoned[key] {
-		delete(x.abandoned, key)
-		return nil, true
-	}
-	for key, w := range x.waiting {
-		if w.id.Rounds(id) {
-			delete(x.waiting, key)
-			return w, true
-		}
-	}
-	return nil, false
+	w = x.waiting[slot]
+	_, late := x.abandoned[slot]
+	delete(x.waiting, slot)
+	delete(x.abandoned, slot)
+	return w, w != nil || late
 }
 
 // finish is for whoever took w out of the table, after which stop cannot change.

@@ -22,7 +22,10 @@ type Value []byte
 func Parse(text []byte) (Value, error) {
 	s := NewScanner(text)
 	v := s.Value()
-	return v, s.Finish()
+	if err := s.Finish(); err != nil {
+		return nil, err
+	}
+	return v, nil
 }
 
 // Split returns the first elements, at most limit, of text that opens an array.
@@ -30,11 +33,14 @@ func Parse(text []byte) (Value, error) {
 func Split(text []byte, limit int) ([]Value, error) {
 	s := newTrustingScanner(text)
 	elements := s.elements(limit)
-	if len(elements) == limit {
+	if len(elements) == limit && s.err == nil {
 		s.release()
 		return elements, nil
 	}
-	return elements, s.Finish()
+	if err := s.Finish(); err != nil {
+		return nil, err
+	}
+	return elements, nil
 }
 
 // String quotes s. Bytes that are not UTF-8 become U+FFFD.
