@@ -53,15 +53,22 @@ func newChildLog(o Options) *childLog {
 		values = append(values, v.Value)
 	}
 	for _, value := range values {
-		if text := value.Reveal(); strings.Contains(text, "\n") && l.scrub(text) != text {
-			for line := range strings.Lines(text) {
-				if line = strings.TrimSpace(line); len(line) >= minSecretLine {
-					l.secretLines = append(l.secretLines, line)
-				}
-			}
-		}
+		l.learnSecretLines(value.Reveal())
 	}
 	return l
+}
+
+// learnSecretLines notes the lines of value that scrub knows only together.
+func (l *childLog) learnSecretLines(value string) {
+	if !strings.Contains(value, "\n") {
+		return
+	}
+	scrubbed := l.scrub(value)
+	for line := range strings.Lines(value) {
+		if line = strings.TrimSpace(line); len(line) >= minSecretLine && !strings.Contains(scrubbed, line) && l.scrub(line) == line {
+			l.secretLines = append(l.secretLines, line)
+		}
+	}
 }
 
 // addAll logs a stream to its end.

@@ -45,7 +45,8 @@ type tree struct {
 
 func startTree(cmd *exec.Cmd) (*tree, error) {
 	t := &tree{mark: 1<<62 | rand.Uint64()>>2} // always 19 digits, which no other text holds by chance
-	cmd.Env = append(cmd.Env, markVariable+"="+t.markText())
+	// If we are another Toolgate's child, its mark goes on too.
+	cmd.Env = append(cmd.Env, markVariable+"="+t.markText()+os.Getenv(markVariable))
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	if err := t.start(cmd); err != nil {
 		return nil, err
