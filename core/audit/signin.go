@@ -1,7 +1,7 @@
 package audit
 
 // The events of connecting a remote server. They carry agent, server, host and
-// the kind of sign-in; the last three add a fixed word as their detail.
+// the kind of sign-in; the last two add a fixed word as their detail.
 const (
 	ConnectStarted Event = "remote_mcp_connect_started"
 	Connected      Event = "remote_mcp_connected"

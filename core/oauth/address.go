@@ -2,47 +2,41 @@ package oauth
 
 import (
 	"errors"
-	"net/netip"
 	"net/url"
 	"slices"
 	"strings"
+
+	"github.com/toolgate/toolgate/core/address"
 )
 
 const maxEndpointLength = 4096
 
 // ParseEndpoint accepts an address that is https, or http on loopback. Its
 // error completes a sentence that starts with the address's role.
-func ParseEndpoint(address string) (*url.URL, error) {
-	u, err := url.Parse(address)
-	unprintable := strings.ContainsFunc(address, func(r rune) bool { return r <= ' ' || r > '~' })
+func ParseEndpoint(text string) (*url.URL, error) {
+	u, err := url.Parse(text)
+	unprintable := strings.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r > '~' })
 	switch {
-	case err != nil || unprintable || len(address) > maxEndpointLength || u.Hostname() == "" || u.User != nil:
+	case err != nil || unprintable || len(text) > maxEndpointLength || u.Hostname() == "" || u.User != nil:
 		return nil, errors.New("is not a plain web address")
-	case u.Scheme != "https" && (u.Scheme != "http" || !isLoopback(u)):
+	case u.Scheme != "https" && (u.Scheme != "http" || !address.IsLoopback(u.Hostname())):
 		return nil, errors.New("is neither https nor on loopback")
 	}
 	return u, nil
 }
 
-func isLoopback(u *url.URL) bool {
-	ip, err := netip.ParseAddr(u.Hostname())
-	return strings.EqualFold(u.Hostname(), "localhost") || err == nil && ip.IsLoopback()
-}
-
-// Origin returns an address's scheme, host and port in their canonical
-// spelling, or "" if it has none.
-func Origin(address string) string {
-	u, err := url.Parse(address)
-	if err != nil || u.Host == "" {
+// Origin is [address.Origin] for text. It is empty if that is no web address.
+func Origin(text string) string {
+	u, err := address.Parse(text)
+	if err != nil {
 		return ""
 	}
-	usual := map[string]string{"http": ":80", "https": ":443"}[u.Scheme]
-	return u.Scheme + "://" + strings.TrimSuffix(strings.ToLower(u.Host), usual)
+	return address.Origin(u)
 }
 
 // pathOf returns an address's path without a trailing slash.
-func pathOf(address string) string {
-	u, err := url.Parse(address)
+func pathOf(text string) string {
+	u, err := url.Parse(text)
 	if err != nil {
 		return ""
 	}

@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"slices"
 
+	"github.com/toolgate/toolgate/core/address"
 	"github.com/toolgate/toolgate/core/secret"
 )
 
@@ -115,7 +116,7 @@ func (d Discovery) Registrations(t Terms, redirect string) []Registration {
 	r := Registration{Name: "Toolgate", ApplicationType: "native", GrantTypes: []string{t.GrantType}, Method: Public, Extra: d.Settings.ClientMetadata}
 	if t.GrantType == AuthorizationCode {
 		r.Redirects, r.ResponseTypes = []string{redirect}, []string{"code"}
-		if u, err := url.Parse(redirect); err == nil && !isLoopback(u) {
+		if u, err := url.Parse(redirect); err == nil && !address.IsLoopback(u.Hostname()) {
 			r.ApplicationType = "web"
 		}
 	}

@@ -27,6 +27,9 @@ type Auth string
 const (
 	AuthNone   Auth = "none"
 	AuthBearer Auth = "bearer"
+	// AuthOAuth is on a person's behalf, and AuthClientCredentials a machine's own.
+	AuthOAuth             Auth = "oauth"
+	AuthClientCredentials Auth = "client-credentials"
 )
 
 // Record is a stored server: either Remote or Command is set.
@@ -46,6 +49,7 @@ type Remote struct {
 	URL     secret.Text `json:"url"` // its path and query may be a credential
 	Auth    Auth        `json:"auth"`
 	Token   secret.Text `json:"token,omitzero"` // for AuthBearer
+	OAuth   OAuth       `json:"oauth,omitzero"`
 	Headers []Header    `json:"headers,omitempty"`
 	// ServerStream keeps the server's own GET stream open.
 	ServerStream bool `json:"server_stream,omitzero"`

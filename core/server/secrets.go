@@ -24,6 +24,9 @@ func (r Record) Secrets() []secret.Text {
 	var found credentials
 	if remote := r.Remote; remote != nil {
 		found.addWithScheme(remote.Token.Reveal())
+		for _, s := range remote.OAuth.Secrets() {
+			found.add(s.Reveal())
+		}
 		found.fromURL(remote.URL.Reveal(), 0)
 		for _, h := range remote.Headers {
 			found.fromSetting(h.Name, h.Value.Reveal(), 0)

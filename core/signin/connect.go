@@ -5,66 +5,145 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/toolgate/toolgate/core/audit"
+	"github.com/toolgate/toolgate/core/oauth"
 	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/vault"
 	"github.com/toolgate/toolgate/ports"
 )
 
-// Request says what to connect, and how. What it leaves out stays as stored.
-type Request struct {
-	ID  server.ID
-	URL secret.Text
-	// Auth is empty to find out what the server needs.
-	Auth         server.Auth
-	Token        secret.Text
-	Headers      []server.Header
-	ServerStream *bool
-	AllowPrivate []string
-}
-
-// Outcome is how far a sign-in has come.
+// Outcome is how far a sign-in has come: either Pending is set, or Record is stored.
 type Outcome struct {
-	Record server.Record
+	Pending *Pending
+	Record  server.Record
+	Remarks
 }
 
-// Connect probes a server and, if it answers, stores it.
+// Remarks are what to tell the person once the server is connected.
+type Remarks struct {
+	// Dropped names the credentials that did not follow the URL to a new origin.
+	Dropped    []string          `json:"dropped,omitempty"`
+	Departures []oauth.Departure `json:"departures,omitempty"`
+	// Unverified is set if the server answers the probe without any token too,
+	// so that passing it says nothing about this one.
+	Unverified bool `json:"unverified,omitzero"`
+}
+
+// draft is a server on its way into the store.
+type draft struct {
+	Record server.Record `json:"record"`
+	// Replaces is the Updated of the stored record that the draft was made from.
+	Replaces time.Time `json:"replaces,omitzero"`
+	Unprobed bool      `json:"unprobed,omitzero"`
+	Remarks
+}
+
+// Connect probes a server, signs in if it has to, and stores it. If a person
+// has to consent first, it stores only a pending sign-in.
 func (d *Desk) Connect(ctx context.Context, req Request) (Outcome, error) {
-	if err := req.ID.Check(); err != nil {
+	old, err := d.Stored(ctx, req.ID)
+	if err != nil {
 		return Outcome{}, err
 	}
-	old, err := d.load(ctx, req.ID)
+	remote, dropped, err := req.over(old)
+	if err != nil {
+		return Outcome{}, err
+	}
+	dr := &draft{
+		Record:   server.Record{ID: req.ID, Status: server.Connected, Created: old.Created, Remote: &remote},
+		Replaces: old.Updated, Unprobed: req.Challenged != nil, Remarks: Remarks{Dropped: dropped},
+	}
+
+	var anonymous error // how the server takes a request without a token
+	if remote.Auth != server.AuthBearer && !dr.Unprobed {
+		anonymous = d.Probe(ctx, dr.Record, trial{})
+	}
+	optional := remote.Auth == "" && anonymous == nil
+	if remote.Auth == "" {
+		remote.Auth = server.AuthNone
+		if refusalIn(anonymous) != nil || optional && remote.OAuth.Challenge != nil {
+			remote.Auth = server.AuthOAuth
+		}
+	}
+	if err := d.Audit.Append(entry(audit.ConnectStarted, dr.Record, "")); err != nil {
+		return Outcome{}, err
+	}
+
+	var outcome Outcome
+	switch remote.Auth {
+	case server.AuthNone:
+		outcome, err = d.connectOpen(ctx, dr, anonymous)
+	case server.AuthBearer:
+		outcome, err = d.connectBearer(ctx, dr)
+	default:
+		outcome, err = d.connectOAuth(ctx, dr, req, anonymous)
+		if optional && errors.Is(err, errNoOAuth) { // the kept challenge was about something else
+			remote.Auth = server.AuthNone
+			outcome, err = d.save(ctx, dr)
+		}
+	}
+	return outcome, d.noteFailure(dr.Record, err)
+}
+
+func (d *Desk) connectOpen(ctx context.Context, dr *draft, anonymous error) (Outcome, error) {
 	switch {
+	case refusalIn(anonymous) != nil:
+		return Outcome{}, fmt.Errorf("%w: leave out --auth none to sign in, or give a token with --token-stdin or a key with --header", refusalIn(anonymous))
+	case anonymous != nil:
+		return Outcome{}, fmt.Errorf("probe the server: %w", anonymous)
+	}
+	return d.save(ctx, dr)
+}
+
+func (d *Desk) connectBearer(ctx context.Context, dr *draft) (Outcome, error) {
+	switch err := d.Probe(ctx, dr.Record, trial{dr.Record.Remote.Token}); {
+	case refusalIn(err) != nil:
+		return Outcome{}, fmt.Errorf("%w: give a current token with --token-stdin, or sign in with --auth oauth", refusalIn(err))
 	case err != nil:
-		return Outcome{}, err
-	case old.Command != nil:
-		return Outcome{}, fmt.Errorf("%s is a local server: choose another name, or remove it first", req.ID.Name)
-	case old.Remote == nil && req.URL.IsZero():
-		return Outcome{}, fmt.Errorf("agent %s has no server %s yet: give its URL", req.ID.Agent, req.ID.Name)
+		return Outcome{}, fmt.Errorf("probe the server: %w", err)
 	}
-	remote := server.Remote{URL: req.URL, Auth: cmp.Or(req.Auth, server.AuthNone), Headers: req.Headers, AllowPrivate: req.AllowPrivate}
-	if req.URL.IsZero() {
-		remote = *old.Remote
-	}
-	if !req.Token.IsZero() {
-		remote.Auth, remote.Token = server.AuthBearer, req.Token
-	}
-	if req.ServerStream != nil {
-		remote.ServerStream = *req.ServerStream
-	}
-	record := server.Record{ID: req.ID, Status: server.Connected, Created: cmp.Or(old.Created, d.Now()), Updated: d.Now(), Remote: &remote}
-	if err := d.audit(audit.ConnectStarted, record); err != nil {
-		return Outcome{}, err
-	}
-	if err := d.Probe(ctx, record, trial{remote.Token}); err != nil {
-		return Outcome{}, errors.Join(err, d.audit(audit.ConnectFailed, record))
-	}
-	if err := d.Vault.Update(ctx, func(tx vault.Tx) error { return vault.Servers.Put(tx, record.Key(), record) }); err != nil {
+	dr.Unverified = d.Probe(ctx, dr.Record, trial{}) == nil
+	return d.save(ctx, dr)
+}
+
+// save stores a draft, unless the server was changed while it was being made.
+func (d *Desk) save(ctx context.Context, dr *draft) (Outcome, error) {
+	record := dr.Record
+	record.Updated = d.after(dr.Replaces)
+	record.Created = cmp.Or(record.Created, record.Updated)
+	record.Remote.OAuth.Challenge = nil
+	err := d.Vault.Update(ctx, func(tx vault.Tx) error {
+		if err := dr.checkCurrent(tx); err != nil {
+			return err
+		}
+		return tableOf(record.ID).Put(tx, record.Key(), record)
+	})
+	if err != nil {
 		return Outcome{}, err
 	}
-	return Outcome{Record: record}, d.audit(audit.Connected, record)
+	if err := d.Audit.Append(entry(audit.Connected, record, "")); err != nil {
+		return Outcome{}, fmt.Errorf("the server is stored, but: %w", err)
+	}
+	return Outcome{Record: record, Remarks: dr.Remarks}, nil
+}
+
+func (dr *draft) checkCurrent(tx vault.Tx) error {
+	stored, _, err := tableOf(dr.Record.ID).Get(tx, dr.Record.Key())
+	if err == nil && !stored.Updated.Equal(dr.Replaces) {
+		return fmt.Errorf("server %s was connected, changed or removed while this sign-in was under way; connect it again if you still mean to", dr.Record.Name)
+	}
+	return err
+}
+
+// noteFailure audits err, if there is one, and returns it.
+func (d *Desk) noteFailure(record server.Record, err error) error {
+	if err == nil {
+		return nil
+	}
+	return errors.Join(err, d.Audit.Append(entry(audit.ConnectFailed, record, "")))
 }
 
 // trial is credentials that are being tried, and so cannot be bettered.
@@ -72,6 +151,15 @@ type trial struct{ token secret.Text }
 
 func (t trial) Token(context.Context) (secret.Text, error) { return t.token, nil }
 
-func (trial) Refused(_ context.Context, r ports.Refusal) error {
-	return fmt.Errorf("the server refused the credentials with HTTP %d: connect it with --token-stdin", r.Status)
+func (t trial) Refused(_ context.Context, r ports.Refusal) error {
+	what := "wants credentials"
+	if !t.token.IsZero() {
+		what = "refused the token"
+	}
+	return &Needed{oauth.ParseChallenge(r.Challenges), fmt.Sprintf("the server %s (HTTP %d)", what, r.Status)}
+}
+
+func refusalIn(err error) *Needed {
+	needed, _ := errors.AsType[*Needed](err)
+	return needed
 }

@@ -2,36 +2,158 @@ package signin
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
 
+	"github.com/toolgate/toolgate/core/audit"
+	"github.com/toolgate/toolgate/core/oauth"
 	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/vault"
 	"github.com/toolgate/toolgate/ports"
 )
 
+// Needed is the error of a request that only a new sign-in would let through.
+// A caller that signs in on demand passes the challenge as [Request.Challenged].
+type Needed struct {
+	Challenge oauth.Challenge
+	reason    string
+}
+
+func (n *Needed) Error() string { return n.reason }
+
 // Credentials signs the requests of a connection that was dialled with this
-// record. They follow the stored record for as long as its URL is the same.
+// record. They follow the stored record for as long as its URL is the same, and
+// while the token is fresh they neither open the store nor take a lock.
 func (d *Desk) Credentials(dialled server.Record) ports.Credentials {
-	return &credentials{dialled: dialled, stored: vault.WatchServer(d.Vault, dialled.ID)}
+	stored := vault.Watch(d.Vault, func(tx vault.Tx) (server.Record, error) { return read(tx, dialled.ID) })
+	return &credentials{desk: d, dialled: dialled, stored: stored}
 }
 
 type credentials struct {
-	trial
+	desk    *Desk
 	dialled server.Record
 	stored  func(context.Context) (server.Record, error)
+	unsaved atomic.Pointer[renewal]
 }
 
 func (c *credentials) Token(ctx context.Context) (secret.Text, error) {
-	record, err := c.stored(ctx)
+	record, err := c.usable(c.stored(ctx))
 	if err != nil {
 		return secret.Text{}, err
 	}
-	if record.Remote == nil || !record.Remote.URL.Equal(c.dialled.Remote.URL) {
-		return secret.Text{}, fmt.Errorf("server %s has moved to another address: call again", record.Name)
+	grant := record.Remote.OAuth.Grant
+	if grant == nil || !grant.Due(c.desk.Now()) {
+		return tokenOf(record), nil
 	}
-	if err := record.Usable(); err != nil {
-		return secret.Text{}, err
+	if !c.desk.Now().Before(grant.Expires) {
+		return c.renew(ctx, grant)
 	}
-	return record.Remote.Token, nil
+	// The old token still works, so neither a slow peer nor an outage fails this call.
+	hurried, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	token, err := c.renew(hurried, grant)
+	if errors.Is(err, errUnrenewed) && ctx.Err() == nil && c.desk.Now().Before(grant.Expires) {
+		return grant.Access, nil
+	}
+	return token, err
+}
+
+func (c *credentials) Refused(ctx context.Context, r ports.Refusal) error {
+	record, err := c.usable(c.stored(ctx))
+	if err != nil {
+		return err
+	}
+	challenge, grant := oauth.ParseChallenge(r.Challenges), record.Remote.OAuth.Grant
+	switch {
+	case r.Earlier == 0 && !r.Token.Equal(tokenOf(record)):
+		return nil // renewed or reconnected since the request left
+	case challenge.InsufficientScope:
+		return c.lacksScope(ctx, record, challenge)
+	case r.Status != 401:
+		return fmt.Errorf("server %s forbids this request (HTTP %d)", record.Name, r.Status)
+	case !r.Token.Equal(tokenOf(record)), grant != nil && grant.Renewable() && r.Earlier > 0:
+		return &Needed{challenge, fmt.Sprintf("server %s refused a new token too; if that lasts, %s", record.Name, reconnect(record.ID))}
+	case grant != nil && grant.Renewable():
+		_, err := c.renew(ctx, grant)
+		if needed := refusalIn(err); needed != nil {
+			return &Needed{challenge, needed.reason}
+		}
+		return err
+	case !slices.EqualFunc(record.Remote.Headers, c.dialled.Remote.Headers, sameHeader):
+		// What was refused is not what is stored now.
+		return &Needed{challenge, fmt.Sprintf("server %s refused the request's credentials (HTTP 401)", record.Name)}
+	}
+	return c.giveUp(ctx, record, challenge, "the server refused the request's credentials (HTTP 401)")
+}
+
+// usable returns the stored record if requests on this connection may use it.
+func (c *credentials) usable(record server.Record, err error) (server.Record, error) {
+	switch {
+	case err != nil:
+		return record, err
+	case record.Name == "": // a standalone server that has not signed in
+		return c.dialled, nil
+	case record.Remote == nil || !record.Remote.URL.Equal(c.dialled.Remote.URL):
+		return record, fmt.Errorf("server %s has been moved to another address: call again", record.Name)
+	case record.Status == server.NeedsSignIn, record.Status == server.Disconnected && record.Agent == "":
+		needed := &Needed{reason: fmt.Sprintf("server %s needs a new sign-in: %s", record.Name, reconnect(record.ID))}
+		if kept := record.Remote.OAuth.Challenge; kept != nil {
+			needed.Challenge = *kept
+		}
+		return record, needed
+	}
+	return record, record.Usable()
+}
+
+// lacksScope fails one request and leaves the connection working. The scopes
+// are remembered for the next sign-in.
+func (c *credentials) lacksScope(ctx context.Context, record server.Record, challenge oauth.Challenge) (err error) {
+	if o := record.Remote.OAuth; o.Grant != nil {
+		if needed := oauth.StepUp(slices.Concat(o.Grant.Scopes, o.NeededScopes), challenge.Scopes); !slices.Equal(needed, o.NeededScopes) {
+			_, err = c.desk.amend(ctx, record.ID, func(stored *server.Record) bool {
+				stored.Remote.OAuth.NeededScopes = oauth.StepUp(needed, stored.Remote.OAuth.NeededScopes)
+				return stored.Updated.Equal(record.Updated)
+			})
+		}
+	}
+	missing := oauth.Scrub(strings.Join(challenge.Scopes, " "), append(record.Remote.Hidden(), record.Remote.Token)...)
+	return errors.Join(&Needed{challenge, fmt.Sprintf("server %s wants the scope %q for this request; to grant it, %s", record.Name, missing, reconnect(record.ID))}, err)
+}
+
+// giveUp turns a server to needs_sign_in, unless it has changed since it was
+// read as record. Nothing is deleted.
+func (c *credentials) giveUp(ctx context.Context, record server.Record, challenge oauth.Challenge, why string) error {
+	needed := &Needed{challenge, fmt.Sprintf("server %s needs a new sign-in, because %s: %s", record.Name, why, reconnect(record.ID))}
+	turned, err := c.desk.amend(context.WithoutCancel(ctx), record.ID, func(stored *server.Record) bool {
+		unchanged := stored.Status == server.Connected && stored.Updated.Equal(record.Updated) && tokenOf(*stored).Equal(tokenOf(record))
+		stored.Status, stored.Remote.OAuth.Challenge = server.NeedsSignIn, &challenge
+		return unchanged
+	})
+	if turned {
+		err = c.desk.Audit.Append(entry(audit.SignInNeeded, record, ""))
+		if c.desk.OnSignInNeeded != nil {
+			c.desk.OnSignInNeeded(record.ID)
+		}
+	}
+	return errors.Join(needed, err)
+}
+
+func tokenOf(record server.Record) secret.Text {
+	if grant := record.Remote.OAuth.Grant; grant != nil {
+		return grant.Access
+	}
+	return record.Remote.Token
+}
+
+func sameHeader(a, b server.Header) bool { return a.Name == b.Name && a.Value.Equal(b.Value) }
+
+func reconnect(id server.ID) string {
+	if id.Agent == "" {
+		return "sign in again"
+	}
+	return fmt.Sprintf("an administrator must reconnect it with `toolgate connect %s --agent %s`", id.Name, id.Agent)
 }

@@ -1,4 +1,17 @@
 // Package signin connects remote servers and keeps them signed in.
+//
+// [Desk.Connect] probes a server before it stores anything, so a sign-in that
+// fails or is abandoned leaves the stored server as it was. When a person has
+// to consent, Connect returns a [Pending] with an address to show; any process
+// of the home can then [Desk.Complete] or [Desk.Await] it. The package knows
+// no terminal, browser or listener.
+//
+// [Desk.Credentials] renews a token one process at a time, and stores the
+// answer before it does anything else. A process that dies between the
+// provider's rotating a refresh token and that write loses the grant.
+//
+// A server whose ID has no agent is a standalone bridge's own. It is stored
+// apart from the agents' servers and shares nothing with them.
 package signin
 
 import (
@@ -14,27 +27,73 @@ import (
 // Desk is where sign-ins are begun, completed, renewed and ended. It keeps
 // nothing in memory, so any number of them may share a home.
 type Desk struct {
-	Vault *vault.Vault
-	Locks ports.Locks
-	Audit ports.AuditLog
-	Now   func() time.Time
+	Vault    *vault.Vault
+	Locks    ports.Locks
+	Audit    ports.AuditLog
+	Now      func() time.Time
+	Provider ports.OpenProvider
 	// Probe shakes hands with a server and lists its tools. It wraps the errors
 	// of the credentials that it is given.
 	Probe func(context.Context, server.Record, ports.Credentials) error
+	// OnSignInNeeded, if set, is called by the one process that turns a server
+	// to needs_sign_in. A request is waiting for it to return.
+	OnSignInNeeded func(server.ID)
 }
 
-func (d *Desk) load(ctx context.Context, id server.ID) (record server.Record, err error) {
+const standaloneServers vault.Table[server.Record] = "standalone_servers"
+
+func tableOf(id server.ID) vault.Table[server.Record] {
+	if id.Agent == "" {
+		return standaloneServers
+	}
+	return vault.Servers
+}
+
+// read gives the zero Record for a standalone server that never signed in.
+func read(tx vault.Tx, id server.ID) (server.Record, error) {
+	if id.Agent != "" {
+		return vault.Server(tx, id)
+	}
+	record, _, err := standaloneServers.Get(tx, id.Key())
+	return record, err
+}
+
+// Stored returns a server's record, or the zero Record if there is none.
+func (d *Desk) Stored(ctx context.Context, id server.ID) (record server.Record, err error) {
 	err = d.Vault.View(ctx, func(tx vault.Tx) error {
-		record, _, err = vault.Servers.Get(tx, id.Key())
+		record, _, err = tableOf(id).Get(tx, id.Key())
 		return err
 	})
 	return record, err
 }
 
-func (d *Desk) audit(event audit.Event, r server.Record) error {
-	entry := audit.Record{Event: event, Agent: r.Agent, Server: r.Name}
-	if r.Remote != nil {
-		entry.Host, entry.Auth = r.Remote.Host(), string(r.Remote.Auth)
+// amend stores a remote server again if it is still there and edit changes it.
+func (d *Desk) amend(ctx context.Context, id server.ID, edit func(*server.Record) bool) (changed bool, err error) {
+	err = d.Vault.Update(ctx, func(tx vault.Tx) error {
+		record, _, err := tableOf(id).Get(tx, id.Key())
+		if changed = err == nil && record.Remote != nil && edit(&record); !changed {
+			return err
+		}
+		return tableOf(id).Put(tx, id.Key(), record)
+	})
+	return changed && err == nil, err
+}
+
+// after returns the time, but later than last even if the clock was set back:
+// relays and pending sign-ins tell a change by Updated.
+func (d *Desk) after(last time.Time) time.Time {
+	if now := d.Now(); now.After(last) {
+		return now
 	}
-	return d.Audit.Append(entry)
+	return last.Add(time.Nanosecond)
+}
+
+func lockName(id server.ID) string { return "grant/" + id.Key() }
+
+func entry(event audit.Event, r server.Record, detail string) audit.Record {
+	e := audit.Record{Event: event, Agent: r.Agent, Server: r.Name, Detail: detail}
+	if r.Remote != nil {
+		e.Host, e.Auth = r.Remote.Host(), string(r.Remote.Auth)
+	}
+	return e
 }

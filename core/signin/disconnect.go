@@ -2,38 +2,120 @@ package signin
 
 import (
 	"context"
+	"errors"
+	"fmt"
 
 	"github.com/toolgate/toolgate/core/audit"
+	"github.com/toolgate/toolgate/core/oauth"
 	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/vault"
+)
+
+// Revocation says what became of a grant at its provider. It is audited as it is.
+type Revocation string
+
+// The revocations. None proves that the grant has ended: a provider accepts a
+// request for a token that it does not know.
+const (
+	// LocalOnly leaves alone a grant that could be revoked, since others may share it.
+	LocalOnly   Revocation = "local_only_unknown_grant"
+	Requested   Revocation = "requested"
+	Unsupported Revocation = "unsupported"
+	Failed      Revocation = "failed"
 )
 
 // Disconnection is what a disconnect did.
 type Disconnection struct {
 	// Dropped names what was deleted, in words for a person.
 	Dropped []string
+	// Revocation is empty if none was asked for or on offer.
+	Revocation Revocation
 }
 
-// Disconnect drops a server's credentials and keeps the server.
-func (d *Desk) Disconnect(ctx context.Context, id server.ID, _ bool) (done Disconnection, err error) {
-	var record server.Record
-	err = d.Vault.Update(ctx, func(tx vault.Tx) error {
-		if record, err = vault.Server(tx, id); err != nil {
-			return err
-		}
-		if record.Remote != nil {
-			record.Remote.Token, record.Remote.Headers = secret.Text{}, nil
-			done.Dropped = []string{"the token and extra headers"}
-		} else {
-			record.Command.Env = nil
-			done.Dropped = []string{"the environment values"}
-		}
-		record.Status, record.Updated = server.Disconnected, d.Now()
-		return vault.Servers.Put(tx, id.Key(), record)
-	})
+// Disconnect drops a server's credentials and keeps the server. They are
+// dropped even if the revocation then fails; the result says so beside the error.
+func (d *Desk) Disconnect(ctx context.Context, id server.ID, revoke bool) (Disconnection, error) {
+	record, grant, dropped, err := d.drop(ctx, id)
 	if err != nil {
 		return Disconnection{}, err
 	}
-	return done, d.audit(audit.Disconnected, record)
+	done := Disconnection{Dropped: dropped}
+	err = d.Audit.Append(entry(audit.Disconnected, record, ""))
+	switch offered := grant != nil && grant.RevocationEndpoint != ""; {
+	case !offered && !revoke:
+		return done, err
+	case !offered:
+		done.Revocation = Unsupported
+	case !revoke:
+		done.Revocation = LocalOnly
+	default:
+		done.Revocation = Requested
+		if failure := d.revoke(ctx, record, grant); failure != nil {
+			done.Revocation = Failed
+			err = errors.Join(err, fmt.Errorf("ask for revocation: %w; the tokens are deleted here, so end the grant in your account with the provider", failure))
+		}
+	}
+	return done, errors.Join(err, d.Audit.Append(entry(audit.Revocation, record, string(done.Revocation))))
+}
+
+// drop waits for a renewal that is under way, so that it returns the last tokens.
+func (d *Desk) drop(ctx context.Context, id server.ID) (record server.Record, grant *oauth.Grant, dropped []string, err error) {
+	unlock, err := d.Locks.Lock(ctx, lockName(id))
+	if err != nil {
+		return record, nil, nil, err
+	}
+	defer unlock()
+	err = d.Vault.Update(ctx, func(tx vault.Tx) error {
+		switch record, err = read(tx, id); {
+		case err != nil:
+			return err
+		case record.Remote != nil:
+			grant = record.Remote.OAuth.Grant
+			dropped = stripRemote(record.Remote)
+		case record.Command != nil:
+			dropped = stripCommand(record.Command)
+		default:
+			return errors.New("that server has never signed in")
+		}
+		record.Status, record.Updated = server.Disconnected, d.after(record.Updated)
+		return errors.Join(tableOf(id).Put(tx, id.Key(), record), d.sweep(tx, id))
+	})
+	return record, grant, dropped, err
+}
+
+// stripRemote keeps an administrator's client where it is useless without consent.
+func stripRemote(r *server.Remote) []string {
+	dropped := tokensAndHeaders(r)
+	r.Token, r.Headers, r.OAuth = secret.Text{}, nil, server.OAuth{Settings: r.OAuth.Settings}
+	if c := &r.OAuth.Settings.Client; r.Auth != server.AuthOAuth && (!c.Secret.IsZero() || !c.Key.IsZero()) {
+		c.Secret, c.Key = secret.Text{}, secret.Text{}
+		dropped = append(dropped, "the client's secret or key")
+	}
+	return dropped
+}
+
+func stripCommand(c *server.Command) (dropped []string) {
+	for _, v := range c.Env {
+		dropped = append(dropped, "the variable "+v.Name)
+	}
+	c.Env = nil
+	return dropped
+}
+
+// revoke sends both tokens, since revoking one need not end the other. Many a
+// provider revokes only refresh tokens, so that answer is the one that counts.
+func (d *Desk) revoke(ctx context.Context, record server.Record, grant *oauth.Grant) error {
+	provider, err := d.Provider(record)
+	if err != nil {
+		return err
+	}
+	if grant.Refresh.IsZero() {
+		return provider.Revoke(ctx, grant.Terms, grant.Access, "access_token")
+	}
+	if err := provider.Revoke(ctx, grant.Terms, grant.Refresh, "refresh_token"); err != nil {
+		return err
+	}
+	_ = provider.Revoke(ctx, grant.Terms, grant.Access, "access_token")
+	return nil
 }

@@ -1,0 +1,151 @@
+package oauthhttp
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/toolgate/toolgate/core/address"
+	"github.com/toolgate/toolgate/core/oauth"
+	"github.com/toolgate/toolgate/core/secret"
+)
+
+const (
+	timeout   = 30 * time.Second
+	maxAnswer = 1 << 20
+	// maxSeconds keeps a stated lifetime or pause from overflowing.
+	maxSeconds = 10 * 365 * 24 * 60 * 60
+)
+
+var errUnusable = errors.New("unusable answer")
+
+// exchange stands between the library and the guarded client for one request.
+// The library's errors lose the status and quote whole answers, tokens and all,
+// so failures are judged here and only a success is passed on to it.
+type exchange struct {
+	guarded  *http.Client
+	endpoint string
+	hidden   []secret.Text
+
+	answered bool
+	failure  error
+}
+
+// These make it a caller for the library.
+func (x *exchange) HttpClient() *http.Client  { return &http.Client{Transport: x} } //nolint:revive // the library's spelling
+func (x *exchange) TokenEndpoint() string     { return x.endpoint }
+func (x *exchange) GetRevokeEndpoint() string { return x.endpoint }
+
+func (x *exchange) RoundTrip(request *http.Request) (*http.Response, error) {
+	var body []byte
+	if body, x.failure = x.send(request); x.failure != nil {
+		return nil, x.failure
+	}
+	x.answered = true
+	return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(bytes.NewReader(body))}, nil
+}
+
+func (x *exchange) send(request *http.Request) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(request.Context(), timeout)
+	defer cancel()
+	request = request.Clone(ctx)
+	request.Header.Set("Accept", "application/json")
+	if _, login, found := strings.Cut(request.Header.Get("Authorization"), " "); found {
+		x.hidden = append(x.hidden, secret.New(login))
+	}
+	response, err := x.guarded.Do(request)
+	if err != nil {
+		return nil, x.unanswered(request, err)
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(io.LimitReader(response.Body, maxAnswer+1))
+	switch {
+	case err != nil:
+		return nil, x.unanswered(request, &url.Error{Op: "read from", URL: request.URL.String(), Err: err})
+	case len(body) > maxAnswer:
+		return nil, &oauth.Failure{Status: response.StatusCode, Description: "(more than 1 MiB)"}
+	}
+	return x.judge(response, bytes.TrimPrefix(body, []byte("\uFEFF")))
+}
+
+// unanswered scrubs too, since an HTTP client quotes a malformed answer.
+func (x *exchange) unanswered(request *http.Request, err error) error {
+	switch request.Context().Err() {
+	case context.Canceled:
+		return context.Canceled
+	case context.DeadlineExceeded:
+		return fmt.Errorf("%s did not answer in time", request.URL.Host)
+	}
+	return errors.New(oauth.Scrub(address.Conceal(err).Error(), x.hidden...))
+}
+
+// judge returns the body of a success, in the form that the library reads.
+func (x *exchange) judge(response *http.Response, body []byte) ([]byte, error) {
+	var members map[string]jsontext.Value
+	isObject := json.Unmarshal(body, &members, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)) == nil
+	text := func(name string) (value string) {
+		_ = json.Unmarshal(members[name], &value) // anything but a string counts as absent
+		return value
+	}
+	// Some providers send their errors with status 200.
+	if response.StatusCode/100 == 2 && (text("error") == "" || text("access_token") != "") {
+		if !isObject {
+			return body, nil
+		}
+		return withWholeSeconds(members)
+	}
+	said := cmp.Or(text("error_description"), text("message"), text("msg"), text("detail"), text("error_code"))
+	if plain := strings.TrimSpace(string(body)); !isObject && !strings.ContainsAny(plain, "<{") {
+		said = plain
+	}
+	return nil, &oauth.Failure{
+		Status: response.StatusCode, RetryAfter: time.Duration(seconds(response.Header.Get("Retry-After"))) * time.Second,
+		Code: oauth.Scrub(text("error"), x.hidden...), Description: oauth.Scrub(said, x.hidden...),
+	}
+}
+
+// withWholeSeconds mends times that come as strings or fractions. The library
+// would refuse the answer, and a rotated refresh token with it.
+func withWholeSeconds(members map[string]jsontext.Value) ([]byte, error) {
+	for _, name := range []string{"expires_in", "interval"} {
+		if value, present := members[name]; present {
+			members[name] = jsontext.Value(strconv.Itoa(seconds(strings.Trim(string(value), `"`))))
+		}
+	}
+	return json.Marshal(members, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+}
+
+func seconds(text string) int {
+	if n, err := strconv.ParseFloat(text, 64); err == nil && n > 0 {
+		return int(min(n, maxSeconds))
+	}
+	return 0
+}
+
+// explain replaces the library's error with one that is safe to show.
+func (x *exchange) explain(err error, wanted string) error {
+	switch {
+	case err == nil:
+		return nil
+	case x.failure != nil:
+		return x.failure
+	case !x.answered:
+		return errors.New("the provider's endpoint is not a valid address")
+	}
+	return malformed(wanted)
+}
+
+func malformed(wanted string) error {
+	return &oauth.Failure{Status: http.StatusOK, Description: "(something other than " + wanted + ")"}
+}

@@ -1,0 +1,92 @@
+package signin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/toolgate/toolgate/core/oauth"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/vault"
+)
+
+var errNoOAuth = errors.New("the server offers no OAuth sign-in: give a token with --token-stdin, or a key with --header")
+
+// identify settles the client: the administrator's own, a published document,
+// or else a registration. Each sign-in registers afresh, because a provider
+// that has forgotten a client says so only to the browser.
+func (f *flow) identify(ctx context.Context, homeDocument, redirect string) (err error) {
+	settings := &f.draft.Record.Remote.OAuth.Settings
+	own := settings.Client
+	if own.ID == "" {
+		if own, err = f.lentClient(ctx); err != nil {
+			return err
+		}
+	}
+	document := cmp.Or(settings.ClientMetadataURL, homeDocument)
+	switch {
+	case own.Source != "" && own.Source != f.found.Source:
+		hidden := f.draft.Record.Remote.Hidden()
+		return fmt.Errorf("the stored client belongs to the issuer %q, but the server now names %q; if that is right, give a client of the new issuer with --client-id and its secret, or forget the old one with --reset-oauth",
+			oauth.Scrub(own.Source, hidden...), oauth.Scrub(f.found.Source, hidden...))
+	case own.ID != "":
+		own.Source = f.found.Source
+		settings.Client, f.terms.Client = own, f.found.Own(own)
+	case document != "" && f.found.Metadata.ReadsClientURLs:
+		f.terms.Client = oauth.Client{ID: document, Method: oauth.Public}
+	default:
+		f.terms.Client, err = f.register(ctx, redirect)
+	}
+	return err
+}
+
+// lentClient finds a client that an administrator gave another agent for the
+// same origin and issuer. A machine's client is never lent: it is an identity
+// of its own, and nobody is asked to consent.
+func (f *flow) lentClient(ctx context.Context) (client oauth.Client, err error) {
+	record := f.draft.Record
+	if record.Agent == "" {
+		return client, nil
+	}
+	origin := oauth.Origin(record.Remote.URL.Reveal())
+	err = f.desk.Vault.View(ctx, func(tx vault.Tx) error {
+		var newest server.Record
+		for _, key := range vault.Servers.Keys(tx, "") {
+			other, _, damaged := vault.Servers.Get(tx, key)
+			if r := other.Remote; damaged == nil && other.ID != record.ID && r != nil && r.Auth == server.AuthOAuth &&
+				r.OAuth.Settings.Client.Source == f.found.Source && oauth.Origin(r.URL.Reveal()) == origin && other.Updated.After(newest.Updated) {
+				newest, client = other, r.OAuth.Settings.Client
+			}
+		}
+		return nil
+	})
+	return client, err
+}
+
+func (f *flow) register(ctx context.Context, redirect string) (client oauth.Client, err error) {
+	instead := "create a client with the provider"
+	if redirect != "" {
+		instead += ", with the redirect URI " + redirect
+	}
+	instead += " and connect with --client-id (and --client-secret-stdin if it has a secret)"
+	endpoint := f.found.Metadata.RegistrationEndpoint
+	if endpoint == "" {
+		return client, errors.New("the provider does not let clients register themselves: " + instead)
+	}
+	for _, registration := range f.found.Registrations(f.terms, redirect) {
+		client, err = f.provider.Register(ctx, endpoint, registration)
+		if failure := oauth.AsFailure(err); failure == nil || failure.Status != 400 {
+			break
+		}
+	}
+	switch failure := oauth.AsFailure(err); {
+	case err == nil:
+		return f.found.Registered(client), nil
+	case failure == nil || failure.Passing():
+		return client, step("register with the provider", err)
+	case f.found.Guessed() && failure.Code == "":
+		return client, errNoOAuth
+	}
+	return client, fmt.Errorf("the provider refused to register Toolgate (%w): %s", err, instead)
+}

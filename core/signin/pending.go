@@ -1,0 +1,160 @@
+package signin
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/toolgate/toolgate/core/oauth"
+	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/vault"
+)
+
+const pendingLifetime = 10 * time.Minute
+
+var (
+	errUnknown = errors.New("this sign-in is unknown here or has expired: run `toolgate connect` again, in the same home")
+	errExpired = errors.New("the sign-in was not completed in time: run `toolgate connect` again")
+	errUsed    = errors.New("this sign-in's answer has been used already: `toolgate list` shows how it went")
+)
+
+// Pending is a sign-in that waits for a person.
+type Pending struct {
+	// Ticket names it to [Desk.Await]. It cannot complete the sign-in.
+	Ticket string
+	// Address is for the person to open. It holds the resource, which is often the server's URL.
+	Address string
+	// Either the browser comes back to Redirect, or UserCode is typed at the address.
+	Redirect, UserCode string
+	Expires            time.Time
+}
+
+// pendings are kept under their ticket, since keys are stored in the clear.
+const pendings vault.Table[pending] = "pending_signins"
+
+// pending outlives its use, without the secrets, to tell those who wait how it ended.
+type pending struct {
+	ID      server.ID     `json:"id"`
+	Expires time.Time     `json:"expires"`
+	SignIn  *sealedSignIn `json:"sign_in,omitzero"` // nil once used
+	Ended   bool          `json:"ended,omitzero"`
+	Failure string        `json:"failure,omitzero"`
+	Remarks Remarks       `json:"remarks,omitzero"`
+}
+
+type sealedSignIn struct {
+	Draft   draft          `json:"draft"`
+	Terms   oauth.Terms    `json:"terms"`
+	Attempt *oauth.Attempt `json:"attempt,omitzero"`
+	Device  *oauth.Device  `json:"device,omitzero"`
+}
+
+func ticketOf(state secret.Text) string {
+	sum := sha256.Sum256([]byte(state.Reveal()))
+	return hex.EncodeToString(sum[:])
+}
+
+func (d *Desk) hold(ctx context.Context, shown Pending, s *sealedSignIn) (Outcome, error) {
+	err := d.Vault.Update(ctx, func(tx vault.Tx) error {
+		if err := d.sweep(tx, server.ID{}); err != nil {
+			return err
+		}
+		return pendings.Put(tx, shown.Ticket, pending{ID: s.Draft.Record.ID, Expires: shown.Expires, SignIn: s})
+	})
+	if err != nil {
+		return Outcome{}, err
+	}
+	return Outcome{Pending: &shown}, nil
+}
+
+// sweep deletes the sign-ins that are past their time, and all of one server.
+func (d *Desk) sweep(tx vault.Tx, of server.ID) error {
+	for _, ticket := range pendings.Keys(tx, "") {
+		if p, _, damaged := pendings.Get(tx, ticket); damaged != nil || p.ID == of || d.Now().After(p.Expires.Add(completionTime)) {
+			if err := pendings.Delete(tx, ticket); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Complete finishes the sign-in that a callback address answers, whether a
+// browser brought it or a person pasted it. The parts of only that are set must
+// match the sign-in's server. A wrong address spoils nothing; the right one
+// works once.
+func (d *Desk) Complete(ctx context.Context, address secret.Text, only server.ID) (Outcome, error) {
+	callback, err := oauth.ParseCallback(address)
+	if err != nil {
+		return Outcome{}, err
+	}
+	ticket := ticketOf(callback.State)
+	s, err := d.take(ctx, ticket, func(s *sealedSignIn) error {
+		switch id := s.Draft.Record.ID; {
+		case s.Attempt == nil:
+			return errUnknown
+		case only.Agent != "" && only.Agent != id.Agent, only.Name != "" && only.Name != id.Name:
+			return fmt.Errorf("that address answers the sign-in of server %s for agent %s", id.Name, id.Agent)
+		}
+		return s.Attempt.CheckPlace(callback)
+	})
+	if err != nil {
+		return Outcome{}, err
+	}
+	outcome, err := d.answer(ctx, s, callback)
+	return outcome, d.end(ctx, ticket, s, err)
+}
+
+func (d *Desk) answer(ctx context.Context, s *sealedSignIn, callback oauth.Callback) (Outcome, error) {
+	proof, err := s.Attempt.Redeem(callback, s.Draft.Record.Remote.Hidden())
+	if err != nil {
+		return Outcome{}, step("ask for consent", err)
+	}
+	if err := d.Vault.View(ctx, s.Draft.checkCurrent); err != nil {
+		return Outcome{}, err
+	}
+	return d.redeem(ctx, &s.Draft, s.Terms, proof)
+}
+
+// take uses up a sign-in, if accept agrees.
+func (d *Desk) take(ctx context.Context, ticket string, accept func(*sealedSignIn) error) (s *sealedSignIn, err error) {
+	err = d.Vault.Update(ctx, func(tx vault.Tx) error {
+		p, found, err := pendings.Get(tx, ticket)
+		switch {
+		case err != nil:
+			return err
+		case !found:
+			return errUnknown
+		case d.Now().After(p.Expires):
+			return errExpired
+		case p.SignIn == nil:
+			return errUsed
+		}
+		if err := accept(p.SignIn); err != nil {
+			return err
+		}
+		s, p.SignIn = p.SignIn, nil
+		return pendings.Put(tx, ticket, p)
+	})
+	return s, err
+}
+
+// end leaves word of how a sign-in went, and returns its failure.
+func (d *Desk) end(ctx context.Context, ticket string, s *sealedSignIn, failure error) error {
+	err := d.Vault.Update(context.WithoutCancel(ctx), func(tx vault.Tx) error {
+		p, found, err := pendings.Get(tx, ticket)
+		if err != nil || !found || p.Ended {
+			return err
+		}
+		p.SignIn, p.Ended, p.Remarks = nil, true, s.Draft.Remarks
+		if failure != nil {
+			p.Failure = failure.Error()
+		}
+		return pendings.Put(tx, ticket, p)
+	})
+	return errors.Join(d.noteFailure(s.Draft.Record, failure), err)
+}

@@ -1,0 +1,120 @@
+package signin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/toolgate/toolgate/core/audit"
+	"github.com/toolgate/toolgate/core/oauth"
+	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/vault"
+)
+
+const (
+	// patience is how long a call whose token still works waits for another's renewal.
+	patience = 2 * time.Second
+	// alarmingRejections in one outage suggest a dead grant that the provider will not call so.
+	alarmingRejections = 3
+)
+
+// errUnrenewed marks a renewal that failed and left the grant as it was.
+var errUnrenewed = errors.New("could not renew the token")
+
+// renewal is a provider's answer that is not in the store yet.
+type renewal struct{ spent, fresh *oauth.Grant }
+
+// renew returns a newer token than that of the grant that the caller has seen.
+// ctx ends only the wait for the lock: a refresh token may be spent as soon as
+// it is sent, so from there on the answer is always awaited and stored.
+func (c *credentials) renew(ctx context.Context, seen *oauth.Grant) (secret.Text, error) {
+	d, id := c.desk, c.dialled.ID
+	if seen.Paused(d.Now()) {
+		return secret.Text{}, outage(id, seen.Outage)
+	}
+	unlock, err := d.Locks.Lock(ctx, lockName(id))
+	if err != nil {
+		return secret.Text{}, fmt.Errorf("%w of server %s: %w", errUnrenewed, id.Name, err)
+	}
+	defer unlock()
+	ctx = context.WithoutCancel(ctx)
+
+	var record server.Record
+	err = d.Vault.View(ctx, func(tx vault.Tx) error {
+		record, err = c.usable(read(tx, id))
+		return err
+	})
+	if err != nil {
+		return secret.Text{}, err
+	}
+	grant := record.Remote.OAuth.Grant
+	switch unsaved := c.unsaved.Load(); {
+	case unsaved != nil && unsaved.spent.Same(grant):
+		return c.keep(ctx, unsaved)
+	case !grant.Same(seen): // someone else was first
+		return tokenOf(record), nil
+	case grant.Outage.Failures != seen.Outage.Failures: // and failed, which answers for us too
+		return secret.Text{}, outage(id, grant.Outage)
+	}
+
+	provider, err := d.Provider(record)
+	if err != nil {
+		return secret.Text{}, err
+	}
+	sent := d.Now()
+	tokens, err := provider.Token(ctx, grant.Terms, oauth.Proof{Refresh: grant.Refresh})
+	if err != nil {
+		return secret.Text{}, c.failed(ctx, record, err)
+	}
+	return c.keep(ctx, &renewal{spent: grant, fresh: new(grant.With(tokens, sent))})
+}
+
+// keep stores a renewal. If the store fails, the next call stores it rather
+// than spending the old refresh token again.
+func (c *credentials) keep(ctx context.Context, r *renewal) (secret.Text, error) {
+	c.unsaved.Store(r)
+	replaced, err := c.replace(ctx, r.spent, r.fresh)
+	if err != nil {
+		return secret.Text{}, fmt.Errorf("store the renewed token of server %s: %w", c.dialled.Name, err)
+	}
+	c.unsaved.Store(nil)
+	if replaced {
+		return r.fresh.Access, nil
+	}
+	record, err := c.usable(c.stored(ctx)) // reconnected or removed meanwhile
+	if err != nil {
+		return secret.Text{}, err
+	}
+	return tokenOf(record), nil
+}
+
+func (c *credentials) replace(ctx context.Context, old, next *oauth.Grant) (bool, error) {
+	return c.desk.amend(ctx, c.dialled.ID, func(stored *server.Record) bool {
+		same := stored.Remote.OAuth.Grant.Same(old)
+		stored.Remote.OAuth.Grant = next
+		return same
+	})
+}
+
+func (c *credentials) failed(ctx context.Context, record server.Record, cause error) error {
+	if failure := oauth.AsFailure(cause); failure != nil && failure.EndsGrant() {
+		return c.giveUp(ctx, record, oauth.Challenge{}, failure.Error())
+	}
+	grant := record.Remote.OAuth.Grant
+	next := grant.Failed(step("ask for a token", cause), c.desk.Now())
+	_, err := c.replace(ctx, grant, &next)
+	if err == nil && next.Outage.Rejections == alarmingRejections && grant.Outage.Rejections < alarmingRejections {
+		err = c.desk.Audit.Append(entry(audit.RenewalFailing, record, ""))
+	}
+	return errors.Join(outage(record.ID, next.Outage), err)
+}
+
+func outage(id server.ID, o oauth.Outage) error {
+	next := "the sign-in is kept, and later calls try again"
+	if o.Rejections >= alarmingRejections {
+		next += "; as the provider keeps rejecting it, probably " + reconnect(id)
+	}
+	return fmt.Errorf("%w of server %s (%s): %s", errUnrenewed, id.Name, o.Cause, next)
+}
