@@ -1,0 +1,158 @@
+package browser
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"html"
+	"net"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/toolgate/toolgate/core/oauth"
+	"github.com/toolgate/toolgate/core/secret"
+)
+
+const (
+	// usualPort keeps the redirect the same from one sign-in to the next, as a
+	// client that was registered by hand needs.
+	usualPort = 18890
+	// pageTime is how long a browser gets to send its request, or take its page.
+	pageTime = 5 * time.Second
+)
+
+// Options say where to listen. The zero Options are right for `toolgate connect`.
+type Options struct {
+	// Port is used or else it is an error. Zero is the usual port, or any if that is taken.
+	Port int
+	Bind string // the address to listen on; 127.0.0.1 if empty
+	Host string // the redirect's host; 127.0.0.1 if empty
+	Path string // the redirect's path; oauth.CallbackPath if empty
+	// Next, if set, is a page to send the browser on to after a success.
+	Next string
+}
+
+// Listener waits for a browser to come back from a provider.
+type Listener struct {
+	options  Options
+	socket   net.Listener
+	origin   string
+	shortcut atomic.Pointer[shortcut]
+	// answering is held, shared, while a request is being answered.
+	answering sync.RWMutex
+}
+
+type shortcut struct{ path, address string }
+
+// Listen takes a port. The caller must then call [Listener.Serve] or [Listener.Close].
+func Listen(o Options) (*Listener, error) {
+	const loopback = "127.0.0.1"
+	o.Bind, o.Host, o.Path = cmp.Or(o.Bind, loopback), cmp.Or(o.Host, loopback), cmp.Or(o.Path, oauth.CallbackPath)
+	socket, err := net.Listen("tcp", net.JoinHostPort(o.Bind, strconv.Itoa(cmp.Or(o.Port, usualPort))))
+	if err != nil && o.Port == 0 {
+		socket, err = net.Listen("tcp", net.JoinHostPort(o.Bind, "0"))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("wait for the browser: %w; free that port or choose another", err)
+	}
+	_, port, _ := net.SplitHostPort(socket.Addr().String())
+	return &Listener{options: o, socket: socket, origin: "http://" + net.JoinHostPort(o.Host, port)}, nil
+}
+
+// Redirect is the address for the provider to send the browser to.
+func (l *Listener) Redirect() string { return l.origin + l.options.Path }
+
+// Close gives up the port.
+func (l *Listener) Close() { _ = l.socket.Close() }
+
+// Launcher returns what to [Open] for an authorization address. That repeats
+// the server's path, which may be a credential and must stay off command lines,
+// so the browser is given a one-use address here that sends it on. An address
+// that tells nothing is returned as it is, for a browser on another machine.
+func (l *Listener) Launcher(address string) string {
+	u, err := url.Parse(address)
+	if err == nil && !revealing(u.Query().Get("resource")) && !revealing(u.Query().Get("audience")) {
+		return address
+	}
+	s := shortcut{path: "/start/" + oauth.Random().Reveal(), address: address}
+	l.shortcut.Store(&s)
+	return l.origin + s.path
+}
+
+func revealing(resource string) bool {
+	u, err := url.Parse(resource)
+	return err != nil || u.RawQuery != "" || slices.ContainsFunc(strings.Split(u.Path, "/"), func(segment string) bool {
+		return !slices.Contains([]string{"", "mcp", "sse", "api", "v1", "v2"}, segment)
+	})
+}
+
+// Serve hands each callback address to complete and shows the browser how that
+// went. It returns once ctx has ended and the last page is sent.
+func (l *Listener) Serve(ctx context.Context, complete func(address secret.Text) error) {
+	server := &http.Server{
+		Handler:           http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { l.answer(w, r, complete) }),
+		ReadHeaderTimeout: pageTime,
+		MaxHeaderBytes:    2 * oauth.MaxCallbackLength,
+	}
+	server.SetKeepAlivesEnabled(false)
+	var serving sync.WaitGroup
+	serving.Go(func() { _ = server.Serve(l.socket) })
+	<-ctx.Done()
+	// Not Shutdown, which waits for the spare connections that browsers open.
+	l.Close()
+	serving.Wait()
+	l.answering.Lock()
+	defer l.answering.Unlock()
+	_ = server.Close()
+}
+
+func (l *Listener) answer(w http.ResponseWriter, r *http.Request, complete func(secret.Text) error) {
+	l.answering.RLock()
+	defer l.answering.RUnlock()
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("Referrer-Policy", "no-referrer")
+	switch s := l.shortcut.Load(); {
+	case r.Method != http.MethodGet:
+		page(w, http.StatusMethodNotAllowed, "Nothing here", "")
+	case s != nil && r.URL.Path == s.path && l.shortcut.CompareAndSwap(s, nil):
+		w.Header().Set("Location", s.address)
+		page(w, http.StatusFound, "On to the provider", "")
+	case r.URL.Path != l.options.Path:
+		page(w, http.StatusNotFound, "Nothing here", "To sign in, open the address that Toolgate printed.")
+	default:
+		l.report(w, complete(secret.New("http://"+r.Host+r.URL.RequestURI())))
+	}
+}
+
+func (l *Listener) report(w http.ResponseWriter, failure error) {
+	switch {
+	case failure != nil:
+		page(w, http.StatusBadRequest, "Not signed in", failure.Error())
+	case l.options.Next != "":
+		w.Header().Set("Location", l.options.Next)
+		page(w, http.StatusSeeOther, "Signed in", "")
+	default:
+		page(w, http.StatusOK, "Signed in", "You can close this tab.")
+	}
+}
+
+// page has sent the whole answer when it returns.
+func page(w http.ResponseWriter, status int, title, text string) {
+	body := fmt.Sprintf(`<!doctype html><html lang="en"><meta charset="utf-8"><meta name="color-scheme" content="light dark">
+<meta name="viewport" content="width=device-width"><title>Toolgate: %s</title>
+<body style="font:1.1rem/1.5 system-ui;max-width:36rem;margin:20vh auto;padding:1rem"><h1>%[1]s</h1><p>%s</p>`, title, html.EscapeString(text))
+	w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	w.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'")
+	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+	control := http.NewResponseController(w)
+	_ = control.SetWriteDeadline(time.Now().Add(pageTime))
+	w.WriteHeader(status)
+	_, _ = w.Write([]byte(body))
+	_ = control.Flush()
+}
