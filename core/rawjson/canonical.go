@@ -128,3 +128,7 @@ func appendRune(out Value, r rune) Value {
 	}
 	return utf8.AppendRune(out, r)
 }
+
+// Quoted returns the member's name as it was written. Unlike [Member.Name], it
+// keeps lone surrogates apart.
+func (m Member) Quoted() Value { return m.quoted }

@@ -1,0 +1,105 @@
+// Package pin remembers what a server's tools looked like, and judges what they
+// look like now.
+//
+// A definition's text is pinned by digest. Its annotations are not, because
+// servers and proxies add and drop them from one connection to the next: what is
+// pinned of them is the strictest kind that the tool has claimed.
+//
+// Known gaps: a server can change what a tool does without changing its
+// definition, and the injection scan is a heuristic.
+package pin
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"slices"
+
+	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/rawjson"
+)
+
+const annotations = "annotations"
+
+// Digest identifies a piece of JSON, however it is spelled.
+type Digest string
+
+// Sum returns the digest of some bytes.
+func Sum(text []byte) Digest {
+	sum := sha256.Sum256(text)
+	return Digest(base64.RawURLEncoding.EncodeToString(sum[:]))
+}
+
+// Definition is a tool as a server lists it.
+type Definition struct {
+	// Name is empty if the tool has none that every client would read alike.
+	Name  string
+	Hints policy.Hints
+	// Digest covers everything but the annotations.
+	Digest Digest
+	// Size is about that of the whole definition, in bytes.
+	Size int
+
+	// label covers the annotations' text, such as a title, and is empty if there
+	// is none. It is no part of the pin, but a model may read it, so it is scanned.
+	label Digest
+	// Leaving a hint out is not a claim.
+	deniesReadOnly, deniesDestructive bool
+	tool                              rawjson.Object
+}
+
+// Read digests a tool's definition. The result keeps a reference to it.
+func Read(tool rawjson.Object) Definition {
+	text, notes := textOf(tool).Canonical(), tool.Get(annotations)
+	def := Definition{Hints: policy.HintsOf(tool), Digest: Sum(text), Size: len(text) + len(notes), tool: tool}
+	if name, exact := tool.Get("name").Text(); exact {
+		def.Name = name
+	}
+	if label := labelOf(tool); label != nil {
+		def.label = Sum(label.Canonical())
+	}
+	def.Hints.ReadOnly = def.Hints.ReadOnly && !def.Hints.Destructive // of two claims, the stricter counts
+	hints := notes.Object()
+	def.deniesReadOnly = string(hints.Get("readOnlyHint")) == "false"
+	def.deniesDestructive = string(hints.Get("destructiveHint")) == "false"
+	return def
+}
+
+// JSON returns the whole definition in canonical form.
+func (d Definition) JSON() rawjson.Value { return d.tool.Value().Canonical() }
+
+// Annotations returns what Digest leaves out, in canonical form.
+func (d Definition) Annotations() rawjson.Value { return d.tool.Get(annotations).Canonical() }
+
+func textOf(tool rawjson.Object) rawjson.Value { return tool.Without(annotations).Value() }
+
+// labelOf returns the annotations without the flags that the protocol defines.
+func labelOf(tool rawjson.Object) rawjson.Value {
+	notes := tool.Get(annotations)
+	if notes.IsNull() {
+		return nil
+	}
+	if !notes.IsObject() {
+		return notes
+	}
+	rest := slices.DeleteFunc(notes.Object(), func(m rawjson.Member) bool {
+		flag := m.Is("readOnlyHint") || m.Is("destructiveHint") || m.Is("idempotentHint") || m.Is("openWorldHint")
+		return flag && (m.Value.IsTrue() || string(m.Value) == "false")
+	})
+	if len(rest) == 0 {
+		return nil
+	}
+	return rest.Value()
+}
+
+// claimsSafer reports whether the tool says outright that it is of a safer kind.
+func (d Definition) claimsSafer(than policy.Hints) bool {
+	if than.Destructive {
+		return !d.Hints.Destructive && (d.Hints.ReadOnly || d.deniesDestructive)
+	}
+	return !than.ReadOnly && d.Hints.ReadOnly
+}
+
+// tighten returns the reviewed hints with any risk that the tool now admits outright.
+func (d Definition) tighten(reviewed policy.Hints) policy.Hints {
+	return policy.Hints{ReadOnly: reviewed.ReadOnly && !d.deniesReadOnly && !d.Hints.Destructive, Destructive: reviewed.Destructive || d.Hints.Destructive}
+}

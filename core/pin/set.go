@@ -1,0 +1,141 @@
+package pin
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/toolgate/toolgate/core/policy"
+)
+
+// Limits on what is stored for one server. A tool past one of them is held.
+const (
+	// MaxDefinitions counts pinned definitions and those that await review.
+	MaxDefinitions = 10_000
+	// MaxBytes is their total size.
+	MaxBytes = 16 << 20
+	// MaxDefinitionBytes is the size of one.
+	MaxDefinitionBytes = 1 << 20
+	maxName            = 512
+	// maxVersions is how many accepted texts, and how many changes, a tool keeps.
+	// Several are live at once when processes run different builds of a server.
+	maxVersions = 8
+)
+
+// Set is one server's pins: digests and flags, but no definitions. The zero
+// value has seen nothing.
+type Set struct {
+	Pins map[string]Pin `json:"pins"`
+	// Definitions and Bytes measure the definitions that are stored beside the set.
+	Definitions int `json:"definitions"`
+	Bytes       int `json:"bytes"`
+	// Listing is the digest of the stored listing.
+	Listing Digest `json:"listing,omitzero"`
+}
+
+// Pin is what is remembered of one tool, also while its server does not list it.
+type Pin struct {
+	// Hints are the strictest that the tool has claimed since it was last accepted.
+	Hints policy.Hints `json:"hints,omitzero"`
+	// Accepted holds the digests that may be used, oldest first. A held new tool has none.
+	Accepted []Digest `json:"accepted,omitempty"`
+	// Labels holds the digests of the annotation texts that may be shown.
+	Labels []Digest `json:"labels,omitempty"`
+	// Baseline is the last accepted definition, against which changes are shown.
+	Baseline Stored   `json:"baseline,omitzero"`
+	Changes  []Change `json:"changes,omitempty"`
+}
+
+// Stored refers to a whole definition that is kept beside the set.
+type Stored struct {
+	Digest Digest `json:"digest"`
+	Size   int    `json:"size"`
+}
+
+// Judge returns the hints to go by, which are the stricter of those reviewed and
+// those claimed. If the tool is to be hidden and refused, held says why.
+//
+// It goes by the definition that it is given, not by the one last observed. It
+// only compares digests, unless the set has no record of this definition: then
+// it runs the scan itself.
+func (s Set) Judge(def Definition, strict bool) (hints policy.Hints, held string) {
+	pin, known := s.Pins[def.Name]
+	if hints = def.Hints; known {
+		hints = policy.Hints{ReadOnly: hints.ReadOnly && pin.Hints.ReadOnly, Destructive: hints.Destructive || pin.Hints.Destructive}
+	}
+	novelty := pin.noveltyOf(def)
+	if novelty.Text == "" && novelty.Label == "" {
+		return hints, ""
+	}
+	if at := pin.find(novelty); at >= 0 {
+		return hints, pin.hold(pin.Changes[at].Flagged(), strict && novelty.Text != "")
+	}
+	if reason := s.refusal(def); reason != "" {
+		return hints, reason
+	}
+	return hints, pin.hold(novelty.Scan(def) != nil, strict && novelty.Text != "")
+}
+
+func (p Pin) hold(flagged, strict bool) string {
+	const next = ": a person must look at it with `toolgate tools review`"
+	subject := "its definition has changed"
+	if len(p.Accepted) == 0 {
+		subject = "it is new"
+	}
+	switch {
+	case flagged:
+		return subject + " and its text looks like a prompt injection" + next
+	case strict:
+		return subject + " and pinning is strict" + next
+	}
+	return ""
+}
+
+// refusal says why a definition cannot be recorded, if it cannot.
+func (s Set) refusal(def Definition) string {
+	switch {
+	case def.Name == "" || len(def.Name) > maxName:
+		return fmt.Sprintf("it has no valid name of at most %d bytes, so it cannot be pinned: tell the server's author", maxName)
+	case def.Size > MaxDefinitionBytes:
+		return fmt.Sprintf("its definition is larger than %d bytes, so it cannot be pinned: tell the server's author", MaxDefinitionBytes)
+	case s.Definitions >= MaxDefinitions || s.Bytes+def.Size > MaxBytes:
+		return fmt.Sprintf("its server has used up the %d definitions or %d bytes that can be pinned: a person must clear them with `toolgate tools review SERVER --reset`", MaxDefinitions, MaxBytes)
+	}
+	return ""
+}
+
+// Referenced returns the digests of the whole definitions that must stay stored.
+func (s Set) Referenced() map[Digest]bool {
+	referenced := make(map[Digest]bool, s.Definitions)
+	for _, pin := range s.Pins {
+		referenced[pin.Baseline.Digest] = true
+		for _, change := range pin.Changes {
+			referenced[change.Stored.Digest] = true
+		}
+	}
+	return referenced
+}
+
+// put replaces a tool's pin and keeps the measures true.
+func (s *Set) put(name string, pin Pin) {
+	if s.Pins == nil {
+		s.Pins = map[string]Pin{}
+	}
+	oldCount, oldBytes := s.Pins[name].measure()
+	count, bytes := pin.measure()
+	s.Pins[name], s.Definitions, s.Bytes = pin, s.Definitions+count-oldCount, s.Bytes+bytes-oldBytes
+	if count == 0 {
+		delete(s.Pins, name)
+	}
+}
+
+func (p Pin) measure() (count, bytes int) {
+	for _, change := range p.Changes {
+		bytes += change.Stored.Size
+	}
+	return len(p.Changes) + min(len(p.Accepted), 1), bytes + p.Baseline.Size
+}
+
+// remember appends to a copy of list, and drops the oldest past maxVersions.
+func remember[T any](list []T, item T) []T {
+	return append(slices.Clip(list[max(0, len(list)+1-maxVersions):]), item)
+}

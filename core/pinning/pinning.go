@@ -1,0 +1,94 @@
+// Package pinning keeps servers' pins and last listings in the vault, and lets a
+// person review what has changed. Package pin has the rules.
+package pinning
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/toolgate/toolgate/core/audit"
+	"github.com/toolgate/toolgate/core/pin"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/vault"
+	"github.com/toolgate/toolgate/ports"
+)
+
+// Each table has one record a server, under its key. Only the first is read on
+// the gate's path.
+const (
+	sets        vault.Table[pin.Set] = "pins"
+	definitions vault.Table[texts]   = "pin_definitions"
+	listings    vault.Table[listing] = "listings"
+)
+
+// texts holds whole definitions in canonical form.
+type texts map[pin.Digest]string
+
+// Keeper is safe for concurrent use.
+type Keeper struct {
+	vault *vault.Vault
+	audit ports.AuditLog
+	now   func() time.Time
+
+	mu      sync.Mutex
+	servers map[server.ID]*observer
+}
+
+// New touches nothing until it is used.
+func New(v *vault.Vault, log ports.AuditLog, now func() time.Time) *Keeper {
+	return &Keeper{vault: v, audit: log, now: now, servers: map[server.ID]*observer{}}
+}
+
+// Load reads a server's pins. It suits [vault.Watch].
+func Load(tx vault.Tx, id server.ID) (pin.Set, error) {
+	set, _, err := sets.Get(tx, id.Key())
+	return set, err
+}
+
+// Forget drops the pins and listing of a server, or of all an agent's servers if
+// id.Name is empty.
+func (k *Keeper) Forget(ctx context.Context, id server.ID) error {
+	return k.vault.Update(ctx, func(tx vault.Tx) error { return forget(tx, id) })
+}
+
+func forget(tx vault.Tx, id server.ID) error {
+	for _, key := range keysOf(tx, id) {
+		if err := errors.Join(sets.Delete(tx, key), definitions.Delete(tx, key), listings.Delete(tx, key)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// keysOf takes an empty name for all the agent's servers.
+func keysOf(tx vault.Tx, id server.ID) []string {
+	if id.Name == "" {
+		return sets.Keys(tx, id.Key())
+	}
+	return []string{id.Key()}
+}
+
+// save stores a set with the definitions that it refers to, old or among added.
+// The audit comes last, so that its failure undoes the rest.
+func (k *Keeper) save(tx vault.Tx, id server.ID, set pin.Set, added texts, records []audit.Record) error {
+	stored, _, err := definitions.Get(tx, id.Key())
+	if err != nil {
+		return err
+	}
+	kept, referenced := texts{}, set.Referenced()
+	maps.Copy(kept, stored)
+	maps.Copy(kept, added)
+	maps.DeleteFunc(kept, func(digest pin.Digest, _ string) bool { return !referenced[digest] })
+	if !maps.Equal(kept, stored) {
+		if err := definitions.Put(tx, id.Key(), kept); err != nil {
+			return err
+		}
+	}
+	if err := sets.Put(tx, id.Key(), set); err != nil || len(records) == 0 {
+		return err
+	}
+	return k.audit.Append(records...)
+}

@@ -1,0 +1,156 @@
+package pinning
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/toolgate/toolgate/core/audit"
+	"github.com/toolgate/toolgate/core/injection"
+	"github.com/toolgate/toolgate/core/pin"
+	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/vault"
+)
+
+// Review is a definition that awaits a person.
+type Review struct {
+	// ID names exactly this definition.
+	ID     string `json:"id"`
+	Agent  string `json:"agent"`
+	Server string `json:"server"`
+	Tool   string `json:"tool"`
+	// New is set if no definition of this tool has been accepted.
+	New bool `json:"new"`
+	// Held is set if the tool is hidden and refused meanwhile.
+	Held bool `json:"held"`
+	// ClaimsSafer is set if the tool keeps an earlier, stricter effect meanwhile.
+	ClaimsSafer bool `json:"claims_safer"`
+	// Listed is set if the server's last listing has this text.
+	Listed bool `json:"listed"`
+	// Reasons are the injection scan's.
+	Reasons     []injection.Reason `json:"reasons"`
+	Differences []pin.Difference   `json:"differences"`
+	// Shown is set if [Keeper.Show] has been told of this review.
+	Shown bool `json:"-"`
+}
+
+// Reviews returns what awaits review for a server, or for all an agent's servers
+// if id.Name is empty, by server and tool, oldest first.
+func (k *Keeper) Reviews(ctx context.Context, id server.ID, strict bool) ([]Review, error) {
+	var reviews []Review
+	err := k.vault.View(ctx, func(tx vault.Tx) error {
+		for _, key := range keysOf(tx, id) {
+			found, err := reviewsOf(tx, server.ID{Agent: id.Agent, Name: strings.TrimPrefix(key, id.Agent+"/")}, strict)
+			if err != nil {
+				return err
+			}
+			reviews = append(reviews, found...)
+		}
+		return nil
+	})
+	return reviews, err
+}
+
+func reviewsOf(tx vault.Tx, id server.ID, strict bool) ([]Review, error) {
+	set, err := Load(tx, id)
+	if err != nil {
+		return nil, err
+	}
+	stored, _, err := definitions.Get(tx, id.Key())
+	if err != nil {
+		return nil, err
+	}
+	last, _, err := listings.Get(tx, id.Key())
+	if err != nil {
+		return nil, err
+	}
+	listed := map[pin.Digest]bool{}
+	for _, text := range last.Tools {
+		listed[pin.Read(rawjson.Value(text).Object()).Digest] = true
+	}
+	var reviews []Review
+	for _, tool := range slices.Sorted(maps.Keys(set.Pins)) {
+		p := set.Pins[tool]
+		for _, change := range p.Changes {
+			text := rawjson.Value(stored[change.Stored.Digest])
+			def := pin.Read(text.Object())
+			_, held := set.Judge(def, strict)
+			reviews = append(reviews, Review{
+				ID: change.ID(), Agent: id.Agent, Server: id.Name, Tool: tool,
+				New: len(p.Accepted) == 0, Held: held != "", ClaimsSafer: change.Safer, Listed: listed[def.Digest], Shown: change.Shown,
+				Reasons: change.Scan(def), Differences: pin.Diff(rawjson.Value(stored[p.Baseline.Digest]), text),
+			})
+		}
+	}
+	return reviews, nil
+}
+
+// Show notes that a person has seen these reviews, so that a later command can
+// tell them from those that arrived in between.
+func (k *Keeper) Show(ctx context.Context, reviews []Review) error {
+	unseen := slices.DeleteFunc(slices.Clone(reviews), func(r Review) bool { return r.Shown })
+	return k.apply(ctx, unseen, func(set *pin.Set, r Review) []audit.Record {
+		set.Show(r.Tool, r.ID)
+		return nil
+	})
+}
+
+// Accept pins exactly the definitions of these reviews, whatever their servers
+// list by now. It passes over one that no longer awaits review.
+func (k *Keeper) Accept(ctx context.Context, by string, reviews ...Review) error {
+	return k.apply(ctx, reviews, func(set *pin.Set, r Review) []audit.Record {
+		return r.recordIf(set.Accept(r.Tool, r.ID), "accepted", by)
+	})
+}
+
+// Dismiss drops reviews without accepting them. One returns if its definition is listed again.
+func (k *Keeper) Dismiss(ctx context.Context, by string, reviews ...Review) error {
+	return k.apply(ctx, reviews, func(set *pin.Set, r Review) []audit.Record {
+		return r.recordIf(set.Dismiss(r.Tool, r.ID), "dismissed", by)
+	})
+}
+
+// Reset forgets a server's pins on a person's word. Its next listing counts as its first.
+func (k *Keeper) Reset(ctx context.Context, by string, id server.ID) error {
+	return k.vault.Update(ctx, func(tx vault.Tx) error {
+		if err := forget(tx, id); err != nil {
+			return err
+		}
+		return k.audit.Append(audit.Record{Event: audit.PinsReset, Agent: id.Agent, Server: id.Name, By: by})
+	})
+}
+
+func (r Review) recordIf(done bool, verdict, by string) []audit.Record {
+	if !done {
+		return nil
+	}
+	return []audit.Record{{Event: audit.ToolReviewed, Agent: r.Agent, Server: r.Server, Tool: r.Tool, Verdict: verdict, By: by, Detail: r.ID}}
+}
+
+// apply edits each server's set in one transaction.
+func (k *Keeper) apply(ctx context.Context, reviews []Review, edit func(*pin.Set, Review) []audit.Record) error {
+	byServer := map[server.ID][]Review{}
+	for _, r := range reviews {
+		id := server.ID{Agent: r.Agent, Name: r.Server}
+		byServer[id] = append(byServer[id], r)
+	}
+	for id, reviews := range byServer {
+		err := k.vault.Update(ctx, func(tx vault.Tx) error {
+			set, found, err := sets.Get(tx, id.Key())
+			if err != nil || !found {
+				return err
+			}
+			var records []audit.Record
+			for _, r := range reviews {
+				records = append(records, edit(&set, r)...)
+			}
+			return k.save(tx, id, set, nil, records)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,91 @@
+package pinning_test
+
+import (
+	"errors"
+	"testing"
+
+	"github.com/toolgate/toolgate/core/injection"
+	"github.com/toolgate/toolgate/core/pin"
+	"github.com/toolgate/toolgate/core/pinning"
+	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/server"
+)
+
+func TestAReviewShowsWhatDiffersFromTheAcceptedDefinition(t *testing.T) {
+	h := newHome(t)
+	h.list(tool("t", "Does.", isDestructive).With("title", rawjson.String("T")))
+	h.list(tool("t", poison, notDestructive).With("limit", rawjson.Value("9007199254740993")))
+	reviews := h.reviews()
+	path := func(names ...string) (quoted []rawjson.Value) {
+		for _, name := range names {
+			quoted = append(quoted, rawjson.String(name))
+		}
+		return quoted
+	}
+	equal(t, []pinning.Review{{
+		ID: reviews[0].ID, Agent: "nova", Server: "files", Tool: "t", Held: true, ClaimsSafer: true, Listed: true,
+		Reasons: []injection.Reason{injection.Override},
+		Differences: []pin.Difference{
+			{Path: path("annotations", "destructiveHint"), Before: rawjson.Value("true"), After: rawjson.Value("false")},
+			{Path: path("description"), Before: rawjson.String("Does."), After: rawjson.String(poison)},
+			{Path: path("limit"), After: rawjson.Value("9007199254740993")},
+			{Path: path("title"), Before: rawjson.String("T")},
+		},
+	}}, reviews)
+	h.wantAudit("t held claims_safer suspicious")
+}
+
+func TestAcceptingTakesWhatWasShownAndNotWhatCameSince(t *testing.T) {
+	h := newHome(t)
+	h.strict = true
+	h.list(tool("t", "Shown."))
+	shown := h.reviews()
+	must(t, h.Show(t.Context(), shown))
+	h.list(tool("t", "Swapped."))
+	equal(t, []bool{true, false}, []bool{h.reviews()[0].Shown, h.reviews()[1].Shown})
+
+	must(t, h.Accept(t.Context(), "ada", shown...))
+	h.usable(tool("t", "Shown."), modifying)
+	h.held(tool("t", "Swapped."), "has changed")
+	equal(t, `"Shown."`, string(h.reviews()[0].Differences[0].Before))
+}
+
+func TestNoAcceptanceWithoutItsAuditRecord(t *testing.T) {
+	h, full := newHome(t), errors.New("log is full")
+	h.list(tool("t", poison))
+	h.log.Fail(full)
+	if err := h.Accept(t.Context(), "ada", h.reviews()...); !errors.Is(err, full) {
+		t.Fatalf("got %v", err)
+	}
+	h.held(tool("t", poison), "prompt injection")
+}
+
+func TestADismissedChangeStaysHeldAndReturnsWhenListed(t *testing.T) {
+	h := newHome(t)
+	h.list(tool("t", "Does."))
+	h.list(tool("t", poison))
+	h.list(tool("t", "Does."))
+	equal(t, false, h.reviews()[0].Listed)
+	must(t, h.Dismiss(t.Context(), "ada", h.reviews()...))
+	equal(t, 0, len(h.reviews()))
+	h.held(tool("t", poison), "prompt injection")
+	h.list(tool("t", poison))
+	h.wantAudit("t held suspicious", "t dismissed ada", "t held suspicious")
+}
+
+func TestForgetDropsOnlyItsOwn(t *testing.T) {
+	for _, id := range []server.ID{files, {Agent: files.Agent}} {
+		h, neighbour := newHome(t), server.ID{Agent: "nova2", Name: "files"}
+		h.list(tool("t", "Does.", isDestructive))
+		must(t, h.Observe(t.Context(), neighbour, []rawjson.Object{tool("t", "Does.")}, true, true, false))
+		must(t, h.Forget(t.Context(), id))
+		equal(t, nil, h.listed())
+		h.usable(tool("t", "Does."), modifying)
+		kept, err := h.Listing(t.Context(), neighbour)
+		must(t, err)
+		equal(t, 1, len(kept.Tools))
+
+		h.list(tool("t", "Does.", isDestructive))
+		equal(t, []string{"t"}, h.listed())
+	}
+}
