@@ -115,7 +115,7 @@ func (l *Ledger) Take(q Question, newID string, limits Limits, now time.Time) St
 }
 
 func (l *Ledger) latest(fingerprint string) *Entry {
-	for i := len(l.Entries) - 1; i >= 0; i-- {
+	for i := range slices.Backward(l.Entries) {
 		if l.Entries[i].Fingerprint == fingerprint {
 			return &l.Entries[i]
 		}

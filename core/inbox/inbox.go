@@ -21,7 +21,7 @@ import (
 
 const (
 	ledgers   vault.Table[approval.Ledger] = "approvals"
-	ledgerKey                              = "ledger"
+	ledgerKey string                       = "ledger"
 	// arguments holds each card's under its id, as text so that no byte changes.
 	arguments vault.Table[string] = "approval_arguments"
 

@@ -10,7 +10,7 @@ import (
 
 const (
 	webhooks   vault.Table[approval.Webhook] = "approval_webhook"
-	webhookKey                               = "webhook"
+	webhookKey string                        = "webhook"
 )
 
 // Webhook returns where notices are posted, which may be nowhere.
