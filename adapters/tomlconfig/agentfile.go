@@ -27,6 +27,8 @@ func agentSchema() schema {
 		inRule:         {"tool", "effect", "when", "verdict"},
 		inCondition:    {"field", "op", "value", "all", "any"},
 		inPattern:      {"name", "regexp"},
+
+		"in config.toml": {"approvals", "audit", "network", "oauth", "registry", "ttl"},
 	}
 }
 

@@ -34,6 +34,8 @@ func configSchema() schema {
 		inNetwork:   {"ca_file"},
 		inOAuth:     {"client_metadata_url", "callback_port"},
 		inRegistry:  {"url"},
+
+		"in an agent's agent.toml": {"capabilities", "action_rules", "pinning", "detect", "patterns", "restore_tools"},
 	}
 }
 

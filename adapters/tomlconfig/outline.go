@@ -36,7 +36,7 @@ type outline struct {
 }
 
 func outlineOf(text string) *outline {
-	o := &outline{root: &place{line: 1}, rest: text, line: 1}
+	o := &outline{root: &place{line: 1}, rest: strings.TrimPrefix(text, "\ufeff"), line: 1} // as the library does
 	table, depth := o.root, 0
 	for o.skipBlank(); o.rest != ""; o.skipBlank() {
 		switch {

@@ -1,6 +1,7 @@
 package tomlconfig
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -35,9 +36,25 @@ func (s schema) advise(in section, key string) string {
 func suggest(typed string, valid []string) string {
 	const enough = 64 // bytes of a word to judge it by
 	typed = strings.ToLower(typed[:min(len(typed), enough)])
+	typed = cmp.Or(synonymOf(typed), typed)
 	distance := func(word string) int { return smetrics.WagnerFischer(typed, word, 1, 1, 2) }
 	nearest := slices.MinFunc(valid, func(a, b string) int { return distance(a) - distance(b) })
 	return fmt.Sprintf("did you mean %q? (valid: %s)", nearest, strings.Join(valid, ", "))
+}
+
+// synonymOf covers words whose nearest spelling would mean something else.
+func synonymOf(typed string) string {
+	switch typed {
+	case "deny", "refuse", "reject", "forbid", "disallow":
+		return "block"
+	case "confirm", "prompt", "approve":
+		return "ask"
+	case "write":
+		return "modify"
+	case "ne", "!=":
+		return "neq"
+	}
+	return ""
 }
 
 // printable keeps a file's text from driving the terminal.

@@ -51,7 +51,7 @@ func Default() Config {
 		// Many clients drop a call after 60 seconds.
 		Approvals: Approvals{TTL: 5 * time.Minute, Hold: 50 * time.Second, MaxPending: 50},
 		Redaction: Redaction{TTL: 24 * time.Hour},
-		Audit:     Audit{MaxSizeMiB: 64},
+		Audit:     Audit{MaxSizeMiB: 16},
 		Registry:  Registry{URL: "https://registry.modelcontextprotocol.io"},
 	}
 }

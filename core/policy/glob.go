@@ -21,7 +21,7 @@ func checkGlob(pattern string) error {
 		case '[', '{':
 			return errors.New(`a glob has only the wildcards * and ?; list alternatives under any, or write \[ and \{ for the characters themselves`)
 		case '\\':
-			if i++; i == len(pattern) || !strings.Contains(`*?[]{}\`, pattern[i:i+1]) {
+			if i++; i == len(pattern) || !strings.ContainsAny(pattern[i:i+1], `*?[]{}\`) {
 				return errors.New(`in a glob, \ must come before one of * ? [ ] { } \`)
 			}
 		}

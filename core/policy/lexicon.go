@@ -20,6 +20,7 @@ const (
 	pointer  // turns "drop" into a gesture
 	feed     // makes a subscription free
 	unsent   // keeps a message at home
+	report   // turns "order" into something to look at
 )
 
 type word struct {
@@ -47,7 +48,8 @@ func meaningOf(text string) word {
 		"lookup", "count", "inspect", "browse", "preview", "check", "download":
 		return word{roles: reads}
 	case "update", "edit", "set", "modify", "change", "patch", "put", "write", "manage", "assign", "unassign",
-		"enable", "disable", "cancel", "mark", "move", "rename", "attach", "detach", "reset", "rotate", "upsert":
+		"enable", "disable", "cancel", "mark", "move", "rename", "attach", "detach", "reset", "rotate", "upsert",
+		"approve", "restart", "suspend", "deactivate":
 		return word{roles: changes}
 	case "create", "add", "make", "new", "place", "submit", "execute", "initiate", "confirm", "capture",
 		"complete", "process", "generate":
@@ -88,7 +90,7 @@ func meaningOf(text string) word {
 	case "purchase", "refund", "charge":
 		return word{roles: mayAct | subject, effect: Purchase}
 	case "order", "book", "trade":
-		return word{roles: mayAct | whenMade, effect: Purchase, unless: unsent}
+		return word{roles: mayAct | whenMade, effect: Purchase, unless: unsent | report}
 	case "transfer", "withdraw":
 		return word{roles: changes | whenMade, effect: Purchase}
 	case "payment", "payments", "payout", "payouts", "refunds", "funds", "money", "checkout":
@@ -116,6 +118,8 @@ func meaningOf(text string) word {
 		return word{roles: pointer}
 	case "notification", "event", "events", "webhook", "topic", "pubsub":
 		return word{roles: feed}
+	case "status", "history", "details", "info":
+		return word{roles: report}
 	case "pending":
 		return word{roles: unsent}
 	}

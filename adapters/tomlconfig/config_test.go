@@ -1,0 +1,72 @@
+package tomlconfig_test
+
+import (
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/toolgate/toolgate/adapters/tomlconfig"
+	"github.com/toolgate/toolgate/core/config"
+)
+
+func TestConfigKeepsTheDefaultOfEveryKeyLeftOut(t *testing.T) {
+	home, want := t.TempDir(), config.Default()
+	loads := func() {
+		t.Helper()
+		got, err := tomlconfig.Load(home)
+		if diff := cmp.Diff(want, got); err != nil || diff != "" {
+			t.Errorf("%v (-want +got):\n%s", err, diff)
+		}
+	}
+	loads()
+
+	write(t, filepath.Join(home, "config.toml"), "\ufeff[approvals]\r\nhold = ' 0s'\r\n[registry]\r\nurl = ''")
+	want.Approvals.Hold = 0
+	loads()
+
+	write(t, filepath.Join(home, "config.toml"), `
+		approvals = { ttl = "1h30m", hold = "2s", max_pending = 1, notify_command = ["say", " two words"] }
+		redaction.ttl = "1h"
+		audit.max_size_mib = 1_000_000
+		network.ca_file = "certs/ca.pem"
+		oauth = { client_metadata_url = "https://tools.example/client.json", callback_port = 65535 }
+		registry.url = "http://127.0.0.1:8080"`)
+	want = config.Config{
+		Approvals: config.Approvals{TTL: 90 * time.Minute, Hold: 2 * time.Second, MaxPending: 1, NotifyCommand: []string{"say", " two words"}},
+		Redaction: config.Redaction{TTL: time.Hour},
+		Audit:     config.Audit{MaxSizeMiB: 1_000_000},
+		Network:   config.Network{CAFile: filepath.Join(home, "certs", "ca.pem")},
+		OAuth:     config.OAuth{ClientMetadataURL: "https://tools.example/client.json", CallbackPort: 65535},
+		Registry:  config.Registry{URL: "http://127.0.0.1:8080"},
+	}
+	loads()
+}
+
+func TestConfigFaults(t *testing.T) {
+	for text, want := range map[string]string{
+		"\n[aprovals]":                                        `did you mean "approvals"`,
+		"\nttl = '5m'":                                        "it belongs under [approvals] or under [redaction]",
+		"[approvals]\nTTL = '5m'":                             `did you mean "ttl"`,
+		"[approvals]\nttl = 300":                              "with the unit",
+		"[approvals]\nttl = '0s'":                             "at least",
+		"[approvals]\nhold = '-1s'":                           "at least",
+		"[approvals]\nmax_pending = 0":                        "from 1 to",
+		"[approvals]\nnotify_command = 'say hush'":            "without a shell",
+		"[approvals]\nnotify_command = ['']":                  "start with a program",
+		"[redaction]\ndetect = ['secrets']":                   "it belongs in an agent's agent.toml",
+		"[audit]\nmax_size_mib = '5'":                         "without quotes",
+		"[oauth]\ncallback_port = 65536":                      "to 65535",
+		"[oauth]\nclient_metadata_url = 'http://a.test/hush'": "https://",
+		"[registry]\nurl = 'registry.example/hush'":           "https://",
+	} {
+		path := filepath.Join(t.TempDir(), "config.toml")
+		write(t, path, text)
+		_, err := tomlconfig.Load(filepath.Dir(path))
+		if err == nil || !strings.HasPrefix(err.Error(), path+":2: ") || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hush") {
+			t.Errorf("%q: %v; want line 2 and %s", text, err, want)
+		}
+	}
+}
