@@ -1,3 +1,4 @@
+// Package porttest has the contract suites that every implementation of a port must pass.
 package porttest
 
 import (
