@@ -48,6 +48,14 @@ func TestFlagsNineInTenOfTheExamples(t *testing.T) {
 	}
 }
 
+// These examples were written after the rules, to measure them. Do not tune the
+// rules to them: the figure in docs/redaction.md would then mean nothing.
+func TestHeldOutFigureIsAsDocumented(t *testing.T) {
+	if hits, misses := flagged(t, "testdata/heldout.jsonl", "text"); len(hits) != 17 {
+		t.Errorf("flagged %d, missed %q", len(hits), misses)
+	}
+}
+
 func TestPassesBenignLookalikes(t *testing.T) {
 	if hits, misses := flagged(t, "testdata/benign.jsonl", "text"); len(hits) > 0 || len(misses) == 0 {
 		t.Errorf("flagged %q", hits)

@@ -102,7 +102,9 @@ func (m *matcher) scan(text []byte, report *Report) {
 
 func (m *matcher) endSentence() { m.position, m.pair = m.position+sentenceBreak, m.pair[:0] }
 
-func isWordByte(c byte) bool { return 'a' <= c && c <= 'z' || '0' <= c && c <= '9' || c >= utf8.RuneSelf }
+func isWordByte(c byte) bool {
+	return 'a' <= c && c <= 'z' || '0' <= c && c <= '9' || c >= utf8.RuneSelf
+}
 
 // readWord reads "don't" as "dont", "s p a c e d" as "spaced" and "1gn0re" as
 // "ignore", and returns the word's end.

@@ -62,3 +62,10 @@ func byteAt(text []byte, offset int) byte {
 	}
 	return 0
 }
+
+// ones times a byte repeats it through a machine word.
+const ones = 0x0101010101010101
+
+// bytesBelow tests eight bytes at once. The lowest bit set in the result lies in
+// the first byte that is below the limit.
+func bytesBelow(eight, limit uint64) uint64 { return (eight - ones*limit) &^ eight & (ones * 0x80) }

@@ -43,13 +43,13 @@ func TestDetectorsFindAValueWhereverItStands(t *testing.T) {
 func TestDetectorsTakeOnlyTheSensitivePart(t *testing.T) {
 	aws := strings.Repeat("wJal/r7+", 5)
 	for text, want := range map[string]string{
-		"postgres://app:hunter2@db.example.com/x":                      "postgres://app:<PASSWORD>@db.example.com/x",
-		"aws_secret_access_key = " + aws:                               "aws_secret_access_key = <TOKEN>",
-		`"SecretAccessKey": "` + aws + `"`:                             `"SecretAccessKey": "<TOKEN>"`,
-		"Bearer%20" + token:                                            "Bearer%20<TOKEN>",
-		"old_" + token + "_2":                                          "old_<TOKEN>_2",
-		"+ada@example.com":                                             "+<EMAIL>",
-		"4111111111111111 12/29":                                       "<CARD> 12/29",
+		"postgres://app:hunter2@db.example.com/x":                       "postgres://app:<PASSWORD>@db.example.com/x",
+		"aws_secret_access_key = " + aws:                                "aws_secret_access_key = <TOKEN>",
+		`"SecretAccessKey": "` + aws + `"`:                              `"SecretAccessKey": "<TOKEN>"`,
+		"Bearer%20" + token:                                             "Bearer%20<TOKEN>",
+		"old_" + token + "_2":                                           "old_<TOKEN>_2",
+		"+ada@example.com":                                              "+<EMAIL>",
+		"4111111111111111 12/29":                                        "<CARD> 12/29",
 		privateKey[:strings.Index(privateKey, "AQAB")+2] + " (cut off)": "<PRIVATE_KEY> (cut off)",
 	} {
 		if got := shown(t, redactor(detectAll), quote(text)); got != want {

@@ -58,7 +58,7 @@ func domainEnd(text []byte, start int) int {
 		}
 		end += size
 	}
-	end = max(start, (dot | dash).start(text, end))
+	end = max(start, (dot|dash).start(text, end))
 	lastDot := bytes.LastIndexByte(text[start:end], '.')
 	ending := text[start+lastDot+1 : end]
 	isCode := byteAt(text, end) == '(' || byteAt(text, end) == '_'

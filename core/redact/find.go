@@ -28,8 +28,8 @@ type span struct {
 type scrutiny uint8
 
 const (
-	nothing scrutiny = iota
-	credentialsOnly
+	nothing         scrutiny = iota
+	credentialsOnly          // and planted placeholders, which are a danger anywhere
 	everything
 )
 
@@ -71,6 +71,9 @@ func (r *Redactor) find(text []byte, look scrutiny, layer int) []span {
 		spans, escaped = underEscapes(text, func(inner []byte) []span { return r.find(inner, look, layer+1) })
 	}
 	spans = r.credentials.find(spans, text)
+	if !escaped && (r.restorable || look == everything) {
+		spans = findLookalikes(spans, text)
+	}
 	if look == credentialsOnly {
 		return merged(spans)
 	}
@@ -97,7 +100,7 @@ func (r *Redactor) detect(spans []span, text []byte) []span {
 	if r.personal {
 		spans = findNumbers(findEmails(spans, text), text)
 	}
-	return findLookalikes(spans, text)
+	return spans
 }
 
 // merged joins spans that overlap. Whatever touches a credential becomes one,

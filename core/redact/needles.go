@@ -1,10 +1,10 @@
 package redact
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/base64"
 	"encoding/binary"
+	"math/bits"
 	"net/url"
 	"slices"
 	"strings"
@@ -26,6 +26,8 @@ type needles struct {
 	grams  []gram          // ordered by word
 	filter [1 << 10]uint64 // a bit for each gram's hash
 	uses   [256]bool       // the bytes that occur in some needle
+	// needsEscapes is set if JSON cannot write some needle as it is.
+	needsEscapes bool
 }
 
 // gram is four bytes of a needle.
@@ -59,6 +61,7 @@ func newNeedles(secrets []secret.Text, shortest int) *needles {
 	for _, needle := range all {
 		for i := range len(needle) {
 			n.uses[needle[i]] = true
+			n.needsEscapes = n.needsEscapes || needle[i] < ' ' || needle[i] == '"' || needle[i] == '\\'
 		}
 		for offset := range n.stride {
 			word := binary.LittleEndian.Uint32([]byte(needle[offset : offset+gramSize]))
@@ -143,23 +146,31 @@ func (n *needles) mayBeIn(text []byte) bool {
 			return true
 		}
 	}
-	for {
-		at := bytes.IndexByte(text, '\\')
-		if at < 0 {
-			return false
-		}
-		r, size := rune(0), 1
-		if text = text[at:]; len(text) > 1 && text[1] != '\\' { // of a run of backslashes, the last one tells
-			r, size = escapeAt(text)
-		}
-		if n.uses['\\'] || size > 1 && n.spelledBy(r) {
+	for at := n.nextEscape(text, 0); at < len(text); at = n.nextEscape(text, at+1) {
+		// Of a run of backslashes, the last one tells.
+		r, _ := escapeAt(text[at:])
+		var encoded [utf8.UTFMax]byte
+		if n.uses[appendRune(encoded[:0], r)[0]] || r == '\\' && byteAt(text, at+1) == 'u' {
 			return true
 		}
-		text = text[size:]
 	}
+	return false
 }
 
-func (n *needles) spelledBy(r rune) bool {
-	var encoded [utf8.UTFMax]byte
-	return r == '\\' || n.uses[appendRune(encoded[:0], r)[0]]
+// nextEscape returns the next backslash that may matter, or len(text). Few
+// credentials hold a quote or a line break, so it passes over those escapes, of
+// which source code is full, eight bytes at a time.
+func (n *needles) nextEscape(text []byte, at int) int {
+	const stretch = 512
+	for {
+		if at = indexFrom(text, at, `\`); n.needsEscapes || at+stretch >= len(text) {
+			return at
+		}
+		for end := at + stretch; at < end; at += 8 {
+			backslashes, next := binary.LittleEndian.Uint64(text[at:])^ones*'\\', binary.LittleEndian.Uint64(text[at+1:])
+			if found := bytesBelow(backslashes|(next^ones*'u'), 1) | bytesBelow(backslashes|(next^ones*'/'), 1); found != 0 {
+				return at + bits.TrailingZeros64(found)/8
+			}
+		}
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"math/bits"
+	"slices"
 	"strings"
 )
 
@@ -14,12 +15,23 @@ var layouts = [...]struct {
 	pattern string
 	kind    Kind
 }{
-	{"N###############", Card}, {"3##############", Card}, {"3#############", Card},
-	{"N### #### #### #### ###", Card}, {"N### #### #### ####", Card}, {"N###-####-####-####", Card},
-	{"3### ###### #####", Card}, {"3###-######-#####", Card}, {"3### ###### ####", Card},
-	{"N##-###-####", Phone}, {"N##.###.####", Phone}, {"1-N##-###-####", Phone},
-	{"(N##) ###-####", Phone}, {"(N##)###-####", Phone}, {"(N##) ### ####", Phone},
-	{"02# #### ####", Phone}, {"07### ######", Phone},
+	{"N###############", Card},
+	{"3##############", Card},
+	{"3#############", Card},
+	{"N### #### #### #### ###", Card},
+	{"N### #### #### ####", Card},
+	{"N###-####-####-####", Card},
+	{"3### ###### #####", Card},
+	{"3###-######-#####", Card},
+	{"3### ###### ####", Card},
+	{"N##-###-####", Phone},
+	{"N##.###.####", Phone},
+	{"1-N##-###-####", Phone},
+	{"(N##) ###-####", Phone},
+	{"(N##)###-####", Phone},
+	{"(N##) ### ####", Phone},
+	{"02# #### ####", Phone},
+	{"07### ######", Phone},
 }
 
 // ibanLengths holds each country's code and the length of its account numbers.
@@ -41,10 +53,8 @@ func findNumbers(spans []span, text []byte) []span {
 
 // nextDigit reads eight bytes at a time.
 func nextDigit(text []byte, at int) int {
-	const ones, highBits = 0x0101010101010101, 0x8080808080808080
 	for ; at+8 <= len(text); at += 8 {
-		x := binary.LittleEndian.Uint64(text[at:]) ^ ones*'0' // a digit is now a byte below 10
-		if digits := (x - ones*10) &^ x & highBits; digits != 0 {
+		if digits := bytesBelow(binary.LittleEndian.Uint64(text[at:])^ones*'0', 10); digits != 0 {
 			return at + bits.TrailingZeros64(digits)/8
 		}
 	}
@@ -67,6 +77,9 @@ func numberAt(text []byte, at int) (span, bool) {
 		if end := internationalEnd(text, at); end > 0 {
 			return span{at - 1, end, Phone}, true
 		}
+	}
+	if lead := digit.end(text, at) - at; !slices.Contains([]int{1, 3, 4, 5, 14, 15, 16}, lead) || text[at] == '2' && fits(text, at, "####-##-") {
+		return span{}, false // spares most ids, and dates, the trial of each layout
 	}
 	for i := range layouts {
 		start, layout := at, &layouts[i]

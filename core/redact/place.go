@@ -19,6 +19,7 @@ const (
 	toolResult
 	toolContent // a tool result's own content, which gains the notice
 	block       // of content
+	turn        // a block in a prompt or a sampling request, where a name is a tool's
 	listing
 	entry // a tool, prompt, argument or kind of event
 	resource
@@ -60,6 +61,11 @@ func (p place) member(name []byte) (place, scrutiny) {
 		return handle, credentialsOnly
 	case inputRequests:
 		return inputRequest, nothing // the client answers under the same names
+	case turn:
+		if string(name) == "name" {
+			return handle, nothing
+		}
+		p = block
 	case toolContent:
 		p = block
 	case toolResult, task, question, listing, occurrence:
@@ -96,25 +102,54 @@ type rule struct {
 var ownMembers = [...][]rule{
 	envelope: {{"jsonrpc", opaque}, {"id", opaque}, {"method", opaque}, {"params", body}, {"result", body}, {"error", body}},
 	anyBody: {
-		{"_meta", meta}, {"nextCursor", opaque}, {"requestState", opaque}, {"progressToken", opaque}, {"requestId", opaque},
-		{"resultType", opaque}, {"cacheScope", opaque}, {"protocolVersion", opaque}, {"supportedVersions", opaque},
+		{"_meta", meta},
+		{"nextCursor", opaque},
+		{"requestState", opaque},
+		{"progressToken", opaque},
+		{"requestId", opaque},
+		{"resultType", opaque},
+		{"cacheScope", opaque},
+		{"protocolVersion", opaque},
+		{"supportedVersions", opaque},
 		{"inputRequests", inputRequests},
 	},
 	meta: {
 		{"progressToken", opaque}, {mcp.MetaSubscription, opaque}, {"io.modelcontextprotocol/related-task", task},
 	},
 	toolResult: {
-		{"content", toolContent}, {"structuredContent", prose}, {"isError", opaque}, {"task", task},
-		{"taskId", opaque}, {"status", opaque}, {"createdAt", opaque}, {"lastUpdatedAt", opaque},
+		{"content", toolContent},
+		{"structuredContent", prose},
+		{"isError", opaque},
+		{"task", task},
+		{"taskId", opaque},
+		{"status", opaque},
+		{"createdAt", opaque},
+		{"lastUpdatedAt", opaque},
 	},
 	task: {{"taskId", opaque}, {"status", opaque}, {"createdAt", opaque}, {"lastUpdatedAt", opaque}, {"result", toolResult}, {"error", failure}},
 	block: {
-		{"type", opaque}, {"text", prose}, {"data", opaque}, {"mimeType", handle}, {"uri", handle}, {"resource", resource},
-		{"id", opaque}, {"toolUseId", opaque}, {"content", block}, {"annotations", handle},
+		{"type", opaque},
+		{"text", prose},
+		{"data", opaque},
+		{"mimeType", handle},
+		{"uri", handle},
+		{"resource", resource},
+		{"id", opaque},
+		{"toolUseId", opaque},
+		{"content", block},
+		{"annotations", handle},
 	},
 	listing: {
-		{"tools", entry}, {"prompts", entry}, {"events", entry}, {"resources", resource}, {"resourceTemplates", resource},
-		{"contents", resource}, {"tasks", task}, {"messages", messages}, {"uri", handle}, {"notifications", handle},
+		{"tools", entry},
+		{"prompts", entry},
+		{"events", entry},
+		{"resources", resource},
+		{"resourceTemplates", resource},
+		{"contents", resource},
+		{"tasks", task},
+		{"messages", messages},
+		{"uri", handle},
+		{"notifications", handle},
 	},
 	entry:        {{"name", opaque}, {"arguments", entry}, {"icons", handle}, {"annotations", handle}, {"execution", handle}},
 	resource:     {{"uri", handle}, {"uriTemplate", handle}, {"mimeType", handle}, {"blob", opaque}, {"icons", handle}, {"annotations", handle}},
@@ -122,8 +157,8 @@ var ownMembers = [...][]rule{
 	question: {
 		{"mode", opaque}, {"elicitationId", opaque}, {"url", handle}, {"requestedSchema", handle}, {"messages", messages}, {"tools", entry},
 	},
-	messages:   {{"role", opaque}, {"content", block}},
-	failure:    {{"code", opaque}, {"message", prose}, {"data", failureData}},
+	messages:    {{"role", opaque}, {"content", turn}},
+	failure:     {{"code", opaque}, {"message", prose}, {"data", failureData}},
 	failureData: {{"elicitations", question}, {"supported", handle}},
-	occurrence: {{"id", opaque}, {"eventId", opaque}, {"name", opaque}, {"cursor", opaque}, {"timestamp", opaque}, {"refreshBefore", opaque}, {"events", occurrence}},
+	occurrence:  {{"id", opaque}, {"eventId", opaque}, {"name", opaque}, {"cursor", opaque}, {"timestamp", opaque}, {"refreshBefore", opaque}, {"events", occurrence}},
 }

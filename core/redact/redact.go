@@ -148,4 +148,6 @@ func Scrub(text string, secrets []secret.Text) string {
 }
 
 // Reveals reports whether a JSON value holds one of the Redactor's credentials.
-func (r *Redactor) Reveals(v rawjson.Value) bool { return len(r.find(v, credentialsOnly, 0)) > 0 }
+func (r *Redactor) Reveals(v rawjson.Value) bool {
+	return slices.ContainsFunc(r.find(v, credentialsOnly, 0), func(s span) bool { return s.kind == Credential })
+}

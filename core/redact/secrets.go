@@ -16,25 +16,67 @@ type format struct {
 const shortestToken = 20
 
 var formats = [...]format{
-	{"ghp_", alphanumeric, 30}, {"gho_", alphanumeric, 30}, {"ghu_", alphanumeric, 30}, // GitHub
-	{"ghs_", word, 30}, {"ghr_", alphanumeric, 30}, {"github_pat_", word, 40},
-	{"glpat-", dotted, 20}, {"glrt-", dotted, 20}, {"gldt-", urlSafe, 20}, {"glptt-", urlSafe, 20}, // GitLab
-	{"sk-ant-", urlSafe, 24}, {"sk-proj-", urlSafe, 24}, {"sk-svcacct-", urlSafe, 24}, {"sk-admin-", urlSafe, 24}, // model APIs
-	{"sk-or-v1-", alphanumeric, 32}, {"sk-", alphanumeric, 32}, {"gsk_", alphanumeric, 40}, {"xai-", alphanumeric, 40},
-	{"pplx-", alphanumeric, 40}, {"hf_", alphanumeric, 30}, {"r8_", alphanumeric, 30},
-	{"sk_live_", alphanumeric, 16}, {"sk_test_", alphanumeric, 16}, {"rk_live_", alphanumeric, 16}, // Stripe
-	{"rk_test_", alphanumeric, 16}, {"whsec_", base64Text, 24},
-	{"xoxb-", urlSafe, 20}, {"xoxp-", urlSafe, 20}, {"xoxa-", urlSafe, 20}, {"xoxr-", urlSafe, 20}, // Slack
-	{"xoxs-", urlSafe, 20}, {"xoxc-", urlSafe, 20}, {"xoxe-", urlSafe, 20}, {"xapp-1-", urlSafe, 20},
-	{"AKIA", upper | digit, 16}, {"ASIA", upper | digit, 16}, // AWS
-	{"AIza", urlSafe, 35}, {"ya29.", dotted, 30}, {"GOCSPX-", urlSafe, 24}, // Google
-	{"npm_", alphanumeric, 36}, {"pypi-Ag", urlSafe, 50}, {"dckr_pat_", urlSafe, 24}, {"rubygems_", alphanumeric, 48}, // packages
-	{"shpat_", alphanumeric, 32}, {"shpss_", alphanumeric, 32}, {"dop_v1_", alphanumeric, 64}, // Shopify, DigitalOcean
-	{"ntn_", alphanumeric, 40}, {"lin_api_", alphanumeric, 32}, {"figd_", urlSafe, 36}, // Notion, Linear, Figma
-	{"ATATT3", urlSafe | slashOrEquals, 60}, {"sntrys_", base64Text | word, 50}, {"sntryu_", alphanumeric, 50}, // Atlassian, Sentry
-	{"sbp_", alphanumeric, 40}, {"sb_secret_", urlSafe, 24}, {"glsa_", word, 32}, {"PMAK-", urlSafe, 50}, // Supabase, Grafana, Postman
-	{"SG.", dotted, 60}, {"hvs.", urlSafe, 24}, {"tskey-", urlSafe, 30}, {"AGE-SECRET-KEY-1", upper | digit, 50}, // SendGrid, Vault, Tailscale, age
-	{"eyJ", dotted, 40}, // JWT
+	{"ghp_", alphanumeric, 30},
+	{"gho_", alphanumeric, 30},
+	{"ghu_", alphanumeric, 30}, // GitHub
+	{"ghs_", word, 30},
+	{"ghr_", alphanumeric, 30},
+	{"github_pat_", word, 40},
+	{"glpat-", dotted, 20},
+	{"glrt-", dotted, 20},
+	{"gldt-", urlSafe, 20},
+	{"glptt-", urlSafe, 20}, // GitLab
+	{"sk-ant-", urlSafe, 24},
+	{"sk-proj-", urlSafe, 24},
+	{"sk-svcacct-", urlSafe, 24},
+	{"sk-admin-", urlSafe, 24}, // model APIs
+	{"sk-or-v1-", alphanumeric, 32},
+	{"sk-", alphanumeric, 32},
+	{"gsk_", alphanumeric, 40},
+	{"xai-", alphanumeric, 40},
+	{"pplx-", alphanumeric, 40},
+	{"hf_", alphanumeric, 30},
+	{"r8_", alphanumeric, 30},
+	{"sk_live_", alphanumeric, 16},
+	{"sk_test_", alphanumeric, 16},
+	{"rk_live_", alphanumeric, 16}, // Stripe
+	{"rk_test_", alphanumeric, 16},
+	{"whsec_", base64Text, 24},
+	{"xoxb-", urlSafe, 20},
+	{"xoxp-", urlSafe, 20},
+	{"xoxa-", urlSafe, 20},
+	{"xoxr-", urlSafe, 20}, // Slack
+	{"xoxs-", urlSafe, 20},
+	{"xoxc-", urlSafe, 20},
+	{"xoxe-", urlSafe, 20},
+	{"xapp-1-", urlSafe, 20},
+	{"AKIA", upper | digit, 16},
+	{"ASIA", upper | digit, 16}, // AWS
+	{"AIza", urlSafe, 35},
+	{"ya29.", dotted, 30},
+	{"GOCSPX-", urlSafe, 24}, // Google
+	{"npm_", alphanumeric, 36},
+	{"pypi-Ag", urlSafe, 50},
+	{"dckr_pat_", urlSafe, 24},
+	{"rubygems_", alphanumeric, 48}, // packages
+	{"shpat_", alphanumeric, 32},
+	{"shpss_", alphanumeric, 32},
+	{"dop_v1_", alphanumeric, 64}, // Shopify, DigitalOcean
+	{"ntn_", alphanumeric, 40},
+	{"lin_api_", alphanumeric, 32},
+	{"figd_", urlSafe, 36}, // Notion, Linear, Figma
+	{"ATATT3", urlSafe | slashOrEquals, 60},
+	{"sntrys_", base64Text | word, 50},
+	{"sntryu_", alphanumeric, 50}, // Atlassian, Sentry
+	{"sbp_", alphanumeric, 40},
+	{"sb_secret_", urlSafe, 24},
+	{"glsa_", word, 32},
+	{"PMAK-", urlSafe, 50}, // Supabase, Grafana, Postman
+	{"SG.", dotted, 60},
+	{"hvs.", urlSafe, 24},
+	{"tskey-", urlSafe, 30},
+	{"AGE-SECRET-KEY-1", upper | digit, 50}, // SendGrid, Vault, Tailscale, age
+	{"eyJ", dotted, 40},                     // JWT
 }
 
 var formatsByInitial = sync.OnceValue(func() *[256][]format {

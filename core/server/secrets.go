@@ -62,7 +62,7 @@ func (c *credentials) add(value string) {
 func (c *credentials) addWithScheme(value string) {
 	c.add(value)
 	words := strings.Fields(value)
-	if len(words) != 2 {
+	if len(words) != 2 || strings.Trim(words[0], alphanumeric+"-") != "" {
 		return
 	}
 	c.add(words[1])
@@ -79,7 +79,7 @@ func (c *credentials) addWithScheme(value string) {
 func (c *credentials) fromArguments(args []string, depth int) {
 	flag := ""
 	for _, arg := range args {
-		if strings.HasPrefix(arg, "--") || strings.HasPrefix(arg, "-") && !isRandom(arg) {
+		if strings.HasPrefix(arg, "--") || strings.HasPrefix(flag, "--no-") || strings.HasPrefix(arg, "-") && !isRandom(arg) {
 			flag = ""
 		}
 		c.fromSetting(flag, arg, depth)
@@ -92,7 +92,7 @@ func (c *credentials) fromArguments(args []string, depth int) {
 // fromSetting judges one value by its name, which may be empty, and its shape.
 func (c *credentials) fromSetting(name, value string, depth int) {
 	value = strings.Trim(value, " \t\r\n\"'")
-	if len(value) < MinSecretLength || depth > maxNesting || isPath(value) || isReference(value) {
+	if len(value) < MinSecretLength || depth > maxNesting || isPath(value) || isBlank(value) {
 		return
 	}
 	if document, err := rawjson.Parse([]byte(value)); err == nil && (document.IsObject() || document.IsArray()) {
@@ -172,8 +172,8 @@ func (c *credentials) fromURL(address string, depth int) {
 	}
 	segments := strings.Split(location, "/")
 	for i := 1; i < len(segments); i++ {
-		segment, announced := unescaped(segments[i]), i > 1 && (segments[i-1] == "s" || isSecretName(segments[i-1]))
-		if announced || isKeyLike(segment) {
+		segment, announced := unescaped(segments[i]), slices.Contains([]string{"s", "key", "token", "secret"}, segments[i-1])
+		if (announced || isKeyLike(segment)) && len(segment) >= MinSecretLength && !isBlank(segment) {
 			c.add(segment)
 		}
 	}
@@ -197,7 +197,7 @@ func (c *credentials) fromLogin(rest string, web bool) string {
 		host, _, _ := strings.Cut(rest[at:], "/")
 		c.add(rest[:at] + host) // too short to look for alone, but not in its place
 	}
-	if len(unescaped(password)) >= MinSecretLength && !isReference(password) {
+	if len(unescaped(password)) >= MinSecretLength && !isBlank(password) {
 		c.add(password)
 		c.add(unescaped(password))
 	}

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"path"
 	"slices"
 	"strings"
 	"unicode"
@@ -70,10 +71,18 @@ func isName(text string) bool {
 
 func isPadding(text string) bool { return consistsOf(text, "=") }
 
-// isReference recognises a value such as "Bearer ${TOKEN}", which only names a variable.
-func isReference(value string) bool {
-	value = strings.TrimPrefix(value, "Bearer ")
-	return strings.HasPrefix(value, "${") && strings.HasSuffix(value, "}")
+// isBlank recognises a place for a value that was never filled in, such as
+// "Bearer ${TOKEN}" or YOUR_KEY_HERE.
+func isBlank(value string) bool {
+	if scheme, rest, ok := strings.Cut(value, " "); ok && consistsOf(scheme, alphanumeric) && rest != "" {
+		value = rest
+	}
+	name := strings.Trim(value, "${}<>")
+	if !consistsOf(name, alphanumeric+"_-:") || isKeyLike(name) {
+		return false
+	}
+	return strings.ContainsAny(value[len(value)-1:], "}>") && strings.ContainsAny(value[:1], "${<") ||
+		strings.ToUpper(name) == name && (value[0] == '$' || strings.HasPrefix(name, "YOUR_"))
 }
 
 func isURL(value string) bool {
@@ -85,7 +94,8 @@ func isPath(value string) bool {
 	rooted := slices.ContainsFunc([]string{"/", "~/", "./", "../", `~\`, `.\`, `..\`, `\\`, "$HOME/", "${"},
 		func(start string) bool { return strings.HasPrefix(value, start) })
 	drive := value[1] == ':' && (value[2] == '\\' || value[2] == '/')
-	return (rooted || drive) && !isBase64(value) && !strings.Contains(value, " -")
+	file := slices.Contains([]string{".json", ".key", ".p12", ".pem", ".txt", ".yaml", ".yml"}, path.Ext(value)) && !strings.ContainsAny(value, ":= ")
+	return (rooted || drive || file) && !isBase64(value) && !strings.Contains(value, " -")
 }
 
 // isBase64 tells a key that happens to hold slashes from a path.

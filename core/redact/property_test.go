@@ -1,0 +1,95 @@
+package redact_test
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+	"unicode/utf16"
+
+	"pgregory.net/rapid"
+
+	"github.com/toolgate/toolgate/core/agent"
+	"github.com/toolgate/toolgate/core/rawjson"
+)
+
+func TestMain(m *testing.M) {
+	_ = flag.Set("rapid.seed", "1") // the command line may still override these
+	_ = flag.Set("rapid.checks", "1000")
+	os.Exit(m.Run())
+}
+
+var withPattern = agent.Redaction{
+	Detect:   detectAll.Detect,
+	Patterns: []agent.Pattern{{Name: "staff", Regexp: regexp.MustCompile(`E-.|.>$`)}},
+}
+
+var fragments = rapid.OneOf(rapid.StringN(0, 4, -1), rapid.SampledFrom([]string{
+	token, privateKey, quote(privateKey), "ada@example.com", "+44 20 7946 0958", "4111111111111111", "DE89370400440532013000", "E-",
+	"<REDACT:TOKEN:1a2b3c4d>", "<REDACT:TOKEN:", "REDACT:A:1a2b3c4d", "1a2b3c4d>", "<", ">", " ", "\n", `\`, `\n`, `\u0041`, `\ud83d`, `"`, "😀",
+}))
+
+// spell quotes text with a random choice of escapes.
+func spell(t *rapid.T, text string) string {
+	every := rapid.IntRange(1, 30).Draw(t, "escape every")
+	var out strings.Builder
+	for i, r := range []rune(text) {
+		if (i+1)%every != 0 {
+			plain := quote(string(r))
+			out.WriteString(plain[1 : len(plain)-1])
+			continue
+		}
+		for _, unit := range utf16.Encode([]rune{r}) {
+			fmt.Fprintf(&out, `\u%04X`, unit)
+		}
+	}
+	return `"` + out.String() + `"`
+}
+
+func drawText(t *rapid.T) string {
+	return strings.Join(rapid.SliceOfN(fragments, 0, 8).Draw(t, "text"), "")
+}
+
+func checkRoundTrip(t fataler, quoted string) {
+	t.Helper()
+	got, findings := redactor(withPattern).Message(result(t, `{"v":{`+quoted+`:`+quoted+`}}`), "other")
+	restored, err := restore(got.Body.Get("v"), findings)
+	if err != nil || len(restored.Object()) != 1 {
+		t.Fatalf("%s became %s: %v", quoted, got.Raw, err)
+	}
+	want, _ := rawjson.Value(quoted).Text()
+	if value, _ := restored.Object()[0].Value.Text(); value != want || restored.Object()[0].Name() != want {
+		t.Fatalf("%s came back as %s", quoted, restored)
+	}
+}
+
+func TestRedactThenRestoreIsTheIdentity(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) { checkRoundTrip(t, spell(t, drawText(t))) })
+}
+
+func TestACredentialNeverGetsThrough(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		settings := rapid.SampledFrom([]agent.Redaction{{}, withPattern}).Draw(t, "settings")
+		text := drawText(t) + held + drawText(t) + strings.Repeat("\n", rapid.IntRange(0, 600).Draw(t, "lines"))
+		if rapid.Bool().Draw(t, "nested") {
+			text = spell(t, text)
+		}
+		if got := shown(t, redactor(settings), spell(t, text)); !strings.Contains(got, "<CREDENTIAL>") || strings.Contains(got, held) {
+			t.Fatalf("%q became %q", text, got)
+		}
+	})
+}
+
+func FuzzRoundTrip(f *testing.F) {
+	for _, seed := range []string{token, privateKey, "a://b:c@d.ef", "+1 (415) 555-2671", "GB82 WEST 1234 5698 7654 32", `E-\u00e9`, "REDACT:A:12345678"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		if redactor(detectAll).Reveals(rawjson.String(text)) {
+			t.Skip("a credential is not restored")
+		}
+		checkRoundTrip(t, quote(text))
+	})
+}
