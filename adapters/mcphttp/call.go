@@ -121,7 +121,9 @@ func (k *call) initialize() error {
 	x.session = &session{id: headerValue(resp.Header.Get(sessionHeader))}
 	k.session.Store(x.session)
 	return k.read(k.request, resp, x.session, func(response jsonrpc.Message) {
-		if version, _ := response.Body.Get("protocolVersion").Text(); server.IsHeaderValue(version) {
+		if response.Failed {
+			k.session.CompareAndSwap(x.session, nil)
+		} else if version, _ := response.Body.Get("protocolVersion").Text(); server.IsHeaderValue(version) {
 			k.session.Store(&session{id: x.session.id, version: headerValue(version)})
 		}
 		k.answer(response)
@@ -143,6 +145,7 @@ func (k *call) initializeRejected(rejected *rejection) error {
 
 // post sends a request and hands its response to answer, or returns why there is none.
 func (k *call) post(request jsonrpc.Message, x *exchange, answer answerFunc) error {
+	x.caller = k.caller
 	resp, rejected, err := k.do(k.ctx, x)
 	switch {
 	case err != nil:

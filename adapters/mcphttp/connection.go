@@ -204,7 +204,7 @@ func (c *connection) close() {
 		}
 	})
 	c.stop(errClosed)
-	if s := c.session.Load(); alive && s != nil && s.id != nil {
+	if s := c.session.Load(); alive && s.named() {
 		c.endSession(s)
 	}
 	briefly(c.goroutines.Wait) // only a Reply that blocks can hold this up

@@ -40,6 +40,8 @@ var errForgotten = errors.New("the server no longer knows the session")
 // session holds what initialize settled, as header values; either may be nil.
 type session struct{ id, version []string }
 
+func (s *session) named() bool { return s != nil && s.id != nil }
+
 // exchange is an HTTP request that can be made more than once.
 type exchange struct {
 	method  string
@@ -49,6 +51,9 @@ type exchange struct {
 	session *session
 	// inSession says that the request names a session, in a header or in its URL.
 	inSession bool
+	// caller, if set, keeps the request from going out once it has ended, when
+	// its cancellation could overtake it.
+	caller context.Context
 }
 
 func headerValue(value string) []string {
@@ -76,7 +81,7 @@ func (c *connection) header(accept []string, s *session) http.Header {
 	if accept != nil {
 		h["Accept"] = accept
 	}
-	if s != nil && s.id != nil {
+	if s.named() {
 		h[sessionHeader] = s.id
 	}
 	if s != nil && s.version != nil {
@@ -89,12 +94,12 @@ func (c *connection) legacyPost(m jsonrpc.Message) *exchange {
 	s := c.session.Load()
 	return &exchange{
 		method: http.MethodPost, url: c.url, header: c.header(acceptBoth, s), body: m.Raw,
-		session: s, inSession: s != nil && s.id != nil,
+		session: s, inSession: s.named(),
 	}
 }
 
 func (c *connection) streamGet(s *session, lastEventID string) *exchange {
-	x := &exchange{method: http.MethodGet, url: c.url, header: c.header(acceptStream, s)}
+	x := &exchange{method: http.MethodGet, url: c.url, header: c.header(acceptStream, s), inSession: s.named()}
 	if lastEventID != "" {
 		x.header.Set("Last-Event-ID", lastEventID)
 	}
@@ -110,6 +115,9 @@ func (c *connection) do(ctx context.Context, x *exchange) (*http.Response, *reje
 			return resp, nil, err
 		}
 		rejected := c.readRejection(resp)
+		if x.method == http.MethodGet && rejected.offersNoStream() {
+			return nil, rejected, nil // many servers say 404 for a GET that they have no route for
+		}
 		if x.inSession && rejected.forgetsSession() {
 			return nil, nil, c.lose(fmt.Errorf("%w (HTTP %d from %s)", errForgotten, rejected.status, c.host))
 		}
@@ -133,6 +141,9 @@ func (c *connection) attempt(ctx context.Context, x *exchange) (resp *http.Respo
 		if token, err = c.Credentials.Token(ctx); err != nil {
 			return nil, token, unreachable(err)
 		}
+	}
+	if x.caller != nil && x.caller.Err() != nil {
+		return nil, token, context.Cause(x.caller)
 	}
 	if token.IsZero() {
 		delete(x.header, "Authorization")

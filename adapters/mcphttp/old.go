@@ -128,7 +128,7 @@ func (c *connection) readOld(stream *events, mux *mcp.Mux) {
 		}
 		for m, err := range jsonrpc.ParseAll(data) {
 			if bad, ok := errors.AsType[*jsonrpc.Malformed](err); ok && bad.Kind == jsonrpc.Response {
-				bad.Reason = unacceptable(bad).Error()
+				bad.Reason, bad.Foreign = unacceptable(bad).Error(), false // this stream has no log lines on it
 			}
 			if !mux.Dispatch(m, err) {
 				c.Log.Debug().Str("host", c.host).Msg("the server sent something that answers no request")
@@ -183,7 +183,9 @@ func (k *call) callOld(old *oldStream) error {
 
 func (k *call) postOld(old *oldStream) error {
 	k.sent.Store(k.request.Method != mcp.Initialize)
-	resp, rejected, err := k.do(k.ctx, k.oldPost(old, k.request))
+	x := k.oldPost(old, k.request)
+	x.caller = k.caller
+	resp, rejected, err := k.do(k.ctx, x)
 	switch {
 	case err != nil:
 		return err

@@ -102,9 +102,6 @@ func (s *answerStream) resume(in *session) (io.ReadCloser, error) {
 		if err := sleep(s.ctx, s.events.wait(s.fruitless)); err != nil {
 			return nil, err
 		}
-		if err := context.Cause(s.caller); err != nil {
-			return nil, err
-		}
 		s.fruitless++
 		s.resumptions++
 		resp, _, err := s.attempt(s.ctx, s.streamGet(in, s.events.LastID()))

@@ -1,0 +1,158 @@
+package safehttp
+
+import (
+	"context"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/netip"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/toolgate/toolgate/core/address"
+)
+
+// The test certificate covers example.com and the names under it. Like the
+// addresses, they are only data: every dial ends at the test's own server.
+const (
+	secretURL   = "https://example.com/CANARY?key=CANARY"
+	publicAddr  = "93.184.216.34"
+	deadAddr    = "2606:4700::1"
+	privateAddr = "10.1.2.3"
+)
+
+type world struct {
+	t       *testing.T
+	web     *httptest.Server
+	options Options
+
+	mu      sync.Mutex
+	names   map[string]string // to addresses, apart by spaces
+	dialled []string
+}
+
+func newWorld(t *testing.T, handler http.HandlerFunc) *world {
+	t.Setenv("SSL_CERT_FILE", "")
+	t.Setenv("NODE_EXTRA_CA_CERTS", "")
+	w := &world{t: t, web: httptest.NewUnstartedServer(handler), names: map[string]string{"example.com": publicAddr, "other.example.com": publicAddr}}
+	w.web.EnableHTTP2, w.web.Config.ErrorLog = true, log.New(io.Discard, "", 0)
+	w.web.StartTLS()
+	t.Cleanup(w.web.Close)
+	w.options = Options{
+		CAFile: save(t, w.pem()), Resolve: w.resolve, Dial: w.dial,
+		Proxy: func(*http.Request) (*url.URL, error) { return nil, nil },
+	}
+	return w
+}
+
+func (w *world) pem() string {
+	return string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: w.web.Certificate().Raw}))
+}
+
+func save(t *testing.T, text string) string {
+	path := filepath.Join(t.TempDir(), "ca.pem")
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func (w *world) point(host, addrs string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.names[host] = addrs
+}
+
+func (w *world) resolve(_ context.Context, host string) (addrs []netip.Addr, err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for addr := range strings.FieldsSeq(w.names[host]) {
+		addrs = append(addrs, netip.MustParseAddr(addr))
+	}
+	if addrs == nil {
+		return nil, errors.New("no such host")
+	}
+	return addrs, nil
+}
+
+func (w *world) dial(ctx context.Context, network, addr string) (net.Conn, error) {
+	w.mu.Lock()
+	w.dialled = append(w.dialled, addr)
+	w.mu.Unlock()
+	if strings.Contains(addr, deadAddr) {
+		<-ctx.Done()
+		return nil, ctx.Err()
+	}
+	return new(net.Dialer).DialContext(ctx, network, w.web.Listener.Addr().String())
+}
+
+func (w *world) wantDials(want ...string) {
+	w.t.Helper()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if slices.Sort(w.dialled); !slices.Equal(w.dialled, want) {
+		w.t.Errorf("dialled %v, want %v", w.dialled, want)
+	}
+}
+
+func clientOf(t *testing.T, f *Factory, serverURL string, allow ...string) *http.Client {
+	t.Helper()
+	scope, err := address.NewScope(serverURL, allow)
+	if err != nil {
+		t.Fatal(err)
+	}
+	client := f.Client(scope)
+	t.Cleanup(client.CloseIdleConnections)
+	return client
+}
+
+func (w *world) client(allow ...string) *http.Client {
+	return clientOf(w.t, New(w.options), secretURL, allow...)
+}
+
+// expect makes a request with credentials, and looks for want in "body: ..." or "error: ...".
+func expect(t *testing.T, client *http.Client, method, target, want string) {
+	t.Helper()
+	var body io.Reader
+	if method == http.MethodPost {
+		body = strings.NewReader("call")
+	}
+	req, err := http.NewRequestWithContext(t.Context(), method, target, body)
+	if err != nil {
+		t.Fatal(err)
+	}
+	req.Header.Set("Authorization", "token")
+	req.Header.Set("X-Key", "key")
+	var got string
+	if resp, err := client.Do(req); err != nil {
+		got = fmt.Sprint("error: ", address.Conceal(err))
+	} else {
+		defer resp.Body.Close()
+		text, _ := io.ReadAll(resp.Body)
+		got = "body: " + string(text)
+	}
+	if !strings.Contains(got, want) || strings.Contains(got, "CANARY") {
+		t.Errorf("%s %s: got %q, want %q", method, target, got, want)
+	}
+}
+
+// echo redirects as the query says, or else tells what it received.
+func echo(w http.ResponseWriter, r *http.Request) {
+	if to := r.URL.Query().Get("to"); to != "" {
+		w.Header().Set("Location", to)
+		w.WriteHeader(http.StatusTemporaryRedirect)
+		return
+	}
+	body, _ := io.ReadAll(r.Body)
+	fmt.Fprintf(w, "%s [%s|%s|%s|%s]", r.Proto, body, r.Header.Get("Authorization"), r.Header.Get("X-Key"), r.Referer())
+}
