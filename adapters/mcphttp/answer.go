@@ -51,7 +51,8 @@ func (k *call) sift(id jsonrpc.ID, text []byte) (response jsonrpc.Message, probl
 	for m, err := range jsonrpc.ParseAll(bytes.TrimRight(text, "\r\n")) {
 		switch {
 		case err != nil:
-			if bad := k.refuse(err); bad != nil && (bad.Kind == jsonrpc.Response || sameID(id, bad.ID)) {
+			k.refuse(err)
+			if bad, ok := errors.AsType[*jsonrpc.Malformed](err); ok && (bad.Kind == jsonrpc.Response || bad.Kind != jsonrpc.Request && sameID(id, bad.ID)) {
 				problem = unacceptable(bad)
 			}
 		case m.Kind != jsonrpc.Response && k.reply.Related != nil && !k.finished.Load():
@@ -68,15 +69,12 @@ func (k *call) sift(id jsonrpc.ID, text []byte) (response jsonrpc.Message, probl
 }
 
 // refuse deals with text that is no message. A request is answered, so that the
-// server does not wait; for anything else it returns what could be made out.
-func (c *connection) refuse(err error) *jsonrpc.Malformed {
-	bad, _ := errors.AsType[*jsonrpc.Malformed](err)
-	if bad != nil && bad.Kind == jsonrpc.Request && !bad.Foreign {
+// server does not wait.
+func (c *connection) refuse(err error) {
+	if bad, ok := errors.AsType[*jsonrpc.Malformed](err); ok && bad.Kind == jsonrpc.Request && !bad.Foreign {
 		c.Send(bad.Answer())
-		return nil
 	}
-	c.Log.Debug().Str("host", c.host).Msg("the server sent text that is no JSON-RPC message")
-	return bad
+	c.Log.Debug().Str("host", c.host).Msg("the server sent text that is no acceptable message")
 }
 
 // unacceptable does not give the parser's reason, which may quote the text.

@@ -58,7 +58,7 @@ func (c *connection) openOld(ctx context.Context) (*oldStream, error) {
 	}
 	streamCtx, drop := context.WithCancel(c.ctx)
 	defer context.AfterFunc(ctx, drop)()
-	resp, err := c.getOld(streamCtx)
+	resp, err := c.getOld(streamCtx) //nolint:bodyclose // hangUp closes it
 	if err != nil {
 		drop()
 		return nil, err

@@ -1,7 +1,6 @@
 package mcphttp
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -66,7 +65,7 @@ func (s *answerStream) scan() (settled bool, err error) {
 			return false, err
 		}
 		if tooLarge != nil {
-			if bad := s.refuse(tooLarge); bad != nil && bad.Kind != jsonrpc.Notification {
+			if s.refuse(tooLarge); tooLarge.Kind != jsonrpc.Request && tooLarge.Kind != jsonrpc.Notification {
 				return true, fmt.Errorf("%s: %w", s.host, errTooLarge)
 			}
 			continue

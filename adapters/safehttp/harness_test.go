@@ -116,8 +116,8 @@ func clientOf(t *testing.T, f *Factory, serverURL string, allow ...string) *http
 	return client
 }
 
-func (w *world) client(allow ...string) *http.Client {
-	return clientOf(w.t, New(w.options), secretURL, allow...)
+func (w *world) client() *http.Client {
+	return clientOf(w.t, New(w.options), secretURL)
 }
 
 // expect makes a request with credentials, and looks for want in "body: ..." or "error: ...".

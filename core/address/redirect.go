@@ -40,7 +40,7 @@ func (s Scope) CheckRedirect(r Redirect) error {
 		return fmt.Errorf("%s redirects to a URL that is refused: %w", from, err)
 	}
 	switch {
-	case r.Method == "GET" || r.Method == "HEAD":
+	case r.Method == "GET" || r.Method == "HEAD": //nolint:usestdlibvars // core does not import net/http
 		return nil
 	case Origin(r.To) != from:
 		return fmt.Errorf("%s redirects to another origin, where a %s does not follow: if you trust it, use %s", from, r.Method, advise(r.From, r.To))

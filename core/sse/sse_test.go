@@ -149,7 +149,7 @@ func FuzzReaderAgreesWithTheStandard(f *testing.F) {
 
 func BenchmarkReader(b *testing.B) {
 	for name, text := range map[string]string{
-		"one 10 MiB line":     "data: " + strings.Repeat("x", 10<<20) + "\n\n",
+		"one 10 MiB line":    "data: " + strings.Repeat("x", 10<<20) + "\n\n",
 		"10 MiB of CR lines": strings.Repeat("data: xxx\r", 1<<20) + "\r",
 	} {
 		b.Run(name, func(b *testing.B) {
