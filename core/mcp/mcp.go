@@ -130,3 +130,15 @@ func NewCancellation(id jsonrpc.ID, cause error) jsonrpc.Message {
 	}
 	return jsonrpc.NewNotification(Cancelled, params)
 }
+
+// NewToolCall makes a tools/call of Toolgate's own that asks for progress.
+func NewToolCall(tool string, arguments rawjson.Value) jsonrpc.Message {
+	if arguments == nil {
+		arguments = rawjson.Object{}.Value()
+	}
+	id := jsonrpc.NewID()
+	return jsonrpc.NewRequest(id, CallTool, rawjson.Object{}.
+		With("name", rawjson.String(tool)).
+		With("arguments", arguments).
+		With("_meta", rawjson.Object{}.With("progressToken", rawjson.Value(id)).Value()))
+}

@@ -40,7 +40,7 @@ func (s *session) listen(c *call, done Done) {
 
 	<-ctx.Done()
 	l.unsubscribe(l.listeners.remove(one))
-	done(onSubscription(one.id, mcp.EmptyAnswer(c.request)), context.Cause(c.ctx))
+	done(mcp.EndOfListen(one.id), context.Cause(c.ctx))
 }
 
 // grant narrows a filter to what the server offers, and subscribes to its resources.

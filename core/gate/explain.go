@@ -1,0 +1,69 @@
+package gate
+
+import (
+	"github.com/toolgate/toolgate/core/agent"
+	"github.com/toolgate/toolgate/core/pin"
+	"github.com/toolgate/toolgate/core/pinning"
+	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/server"
+)
+
+// Explanation is what the gate would make of a tool, and why.
+type Explanation struct {
+	Server  string          `json:"server"`
+	Tool    string          `json:"tool"`
+	Effect  policy.Effect   `json:"effect"`
+	Effects []policy.Effect `json:"effects"`
+	Verdict policy.Verdict  `json:"verdict"`
+	Rule    string          `json:"rule"`
+	// Conditional is set if some arguments would get another verdict.
+	Conditional bool `json:"conditional"`
+	// Listed is false for a tool that the server's listing lacks.
+	Listed bool `json:"listed"`
+}
+
+// Explainer applies an agent's present settings to a stored listing.
+type Explainer struct {
+	Agent   *agent.Agent
+	Lane    policy.Lane
+	Server  string
+	Listing pinning.Listing
+}
+
+// Tools explains every listed tool.
+func (e Explainer) Tools() []Explanation {
+	explanations := make([]Explanation, len(e.Listing.Tools))
+	for i, tool := range e.Listing.Tools {
+		definition := pin.Read(tool)
+		explanations[i] = e.explain(definition.Name, definition, nil)
+	}
+	return explanations
+}
+
+// Call explains one call. Without arguments it gives the verdict for a listing.
+func (e Explainer) Call(name string, arguments rawjson.Value) Explanation {
+	for _, tool := range e.Listing.Tools {
+		if tool.Get("name").Is(name) {
+			return e.explain(name, pin.Read(tool), arguments)
+		}
+	}
+	return e.explain(name, pin.Definition{}, arguments)
+}
+
+func (e Explainer) explain(name string, definition pin.Definition, arguments rawjson.Value) Explanation {
+	v := view{Terms: Terms{Server: &server.Record{ID: server.ID{Name: e.Server}}, Agent: e.Agent, Pins: &e.Listing.Pins}}
+	tool, held := v.appraise(name, &listed{definition: definition, hints: definition.Hints})
+	rules := &e.Agent.Policy
+	decision := rules.Preview(e.Lane, tool)
+	switch {
+	case held != "":
+		decision = policy.Decision{Effect: decision.Effect, Rule: heldRule + ": " + held}
+	case arguments != nil:
+		decision = rules.Decide(e.Lane, tool, arguments)
+	}
+	return Explanation{
+		Server: e.Server, Tool: name, Effect: decision.Effect, Effects: rules.Effects(tool),
+		Verdict: decision.Verdict, Rule: decision.Rule, Conditional: decision.Conditional, Listed: definition.Name != "",
+	}
+}

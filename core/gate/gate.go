@@ -1,0 +1,228 @@
+// Package gate decides what passes between an agent and one server.
+//
+// Every path to a server goes through a [Gate], which judges the very bytes
+// that it forwards, by the rules as they stand at that call. A call is in the
+// audit log before the server can see it. If the policy, the store or the log
+// cannot be read or written, calls are refused.
+package gate
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/toolgate/toolgate/core/audit"
+	"github.com/toolgate/toolgate/core/inbox"
+	"github.com/toolgate/toolgate/core/jsonrpc"
+	"github.com/toolgate/toolgate/core/mcp"
+	"github.com/toolgate/toolgate/core/pinning"
+	"github.com/toolgate/toolgate/core/placeholder"
+	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/upstream"
+	"github.com/toolgate/toolgate/ports"
+)
+
+// Config is what a gate works with.
+type Config struct {
+	// Terms is asked before every call, so it must be cheap. See [Stored].
+	Terms func(context.Context) (Terms, error)
+	Lane  policy.Lane
+	Dial  ports.Dial
+	// StartTimeout bounds the handshake with the server. Zero means two minutes.
+	StartTimeout time.Duration
+
+	Audit        ports.AuditLog
+	Pins         *pinning.Keeper
+	Placeholders *placeholder.Ledger
+	Inbox        *inbox.Inbox
+	// Hold is how long a call waits for approval before the model is told to repeat it.
+	Hold time.Duration
+	// AskClient also puts approvals to the client's user. It is only for a
+	// client that a person configured and sits at.
+	AskClient bool
+	Now       func() time.Time
+}
+
+// Request is a client's request.
+type Request struct {
+	// Context cancels the request, and with it any chance that it runs later.
+	Context context.Context
+	Message jsonrpc.Message
+	// Done gets the one answer. It may block.
+	Done func(jsonrpc.Message)
+}
+
+// Gate stands between one client and one server. It is safe for concurrent use.
+type Gate struct {
+	config Config
+	client upstream.Client
+	link   *upstream.Link
+
+	views     views
+	catalogue catalogue
+	walk      walk
+	dialogs   dialogs
+	rounds    rounds
+
+	life        context.Context
+	end         context.CancelFunc
+	patience    context.Context // of calls that wait for a person
+	endPatience context.CancelCauseFunc
+	starting    sync.Mutex // keeps work from growing once life has ended
+	work        sync.WaitGroup
+}
+
+// New starts nothing: the server is dialled for the first request. The caller must Close the gate.
+func New(config Config, client upstream.Client) *Gate {
+	g := &Gate{config: config, client: client}
+	g.life, g.end = context.WithCancel(context.Background())
+	g.patience, g.endPatience = context.WithCancelCause(g.life)
+	g.link = upstream.New(upstream.Config{
+		Dial:         g.dial,
+		Client:       redacted{g},
+		ToolsChanged: g.catalogue.forget,
+		StartTimeout: config.StartTimeout,
+	})
+	return g
+}
+
+// call is a request on its way through the gate.
+type call struct {
+	Request
+	tool     string
+	listed   *listed         // what the server says of the tool, once that is known
+	approved bool            // a person has agreed to it
+	asked    bool            // the client's user has just had the question
+	forward  jsonrpc.Message // what the server is to get, once the call has passed
+}
+
+// Admit judges requests that arrived together and forwards those that pass, in
+// order. It blocks only for back-pressure.
+func (g *Gate) Admit(requests ...Request) {
+	calls := make([]*call, len(requests))
+	for i, r := range requests {
+		calls[i] = &call{Request: r}
+	}
+	g.admit(calls...)
+}
+
+// Call admits one request and waits for its answer.
+func (g *Gate) Call(ctx context.Context, request jsonrpc.Message) jsonrpc.Message {
+	answer := make(chan jsonrpc.Message, 1)
+	g.Admit(Request{Context: ctx, Message: request, Done: func(m jsonrpc.Message) { answer <- m }})
+	return <-answer
+}
+
+// Notify passes on a client's notification, if it is one that may pass.
+func (g *Gate) Notify(m jsonrpc.Message) {
+	v, err := g.view()
+	if err != nil {
+		return
+	}
+	if rule := v.againstNotification(m.Method); rule != "" {
+		_ = g.config.Audit.Append(v.refusedMethod(m.Method, rule)) // it is dropped either way
+		return
+	}
+	g.link.Notify(m)
+}
+
+// StopWaiting tells calls that wait for a person, now or later, that their
+// approval is pending. It is for when the client is leaving.
+func (g *Gate) StopWaiting() { g.endPatience(errStillPending) }
+
+// Close ends the session with the server and fails what still waits.
+func (g *Gate) Close() {
+	g.starting.Lock()
+	g.end()
+	g.starting.Unlock()
+	g.link.Close()
+	g.work.Wait()
+}
+
+// docket collects the rulings on a group of calls, so that they share one write to the audit log.
+type docket struct {
+	records []audit.Record
+	passed  []*call
+	refused []refused
+}
+
+type refused struct {
+	call *call
+	err  error
+}
+
+func (g *Gate) admit(calls ...*call) {
+	v, err := g.view()
+	if err != nil {
+		for _, c := range calls {
+			g.turnAway(c, err)
+		}
+		return
+	}
+	d := docket{passed: calls[:0], records: make([]audit.Record, 0, len(calls))}
+	for _, c := range calls {
+		g.judge(v, c, &d)
+	}
+	var unrecorded error
+	if len(d.records) > 0 {
+		unrecorded = g.config.Audit.Append(d.records...)
+	}
+	for _, r := range d.refused {
+		g.fail(r.call, r.err)
+	}
+	for _, c := range d.passed {
+		if unrecorded != nil && c.Message.Method == mcp.CallTool {
+			g.fail(c, refusal("the audit log cannot be written: "+unrecorded.Error()))
+		} else {
+			g.forward(v, c)
+		}
+	}
+}
+
+func (g *Gate) forward(v *view, c *call) {
+	if c.Context.Err() != nil {
+		g.fail(c, context.Cause(c.Context))
+		return
+	}
+	generation := g.catalogue.generation.Load()
+	g.link.Call(c.Context, c.forward, func(answer jsonrpc.Message, err error) {
+		switch {
+		case err != nil:
+			answer = jsonrpc.NewFailure(c.Message.ID, err)
+		case answer.Failed || v.Agent == nil:
+		case c.Message.Method == mcp.ListTools:
+			answer = g.screen(c.Message, answer, generation)
+		case c.approved && mcp.NeedsInput(answer):
+			g.rounds.expect(c, answer.Body.Get("requestState"), round{approved: true}, g.config.Now())
+		}
+		g.answer(c, answer)
+	})
+}
+
+// turnAway answers while the terms forbid every call or cannot be read. A ping
+// still succeeds, so that the client stays for when they are mended.
+func (g *Gate) turnAway(c *call, cause error) {
+	if c.Message.Method == mcp.Ping {
+		c.Done(mcp.EmptyAnswer(c.Message))
+		return
+	}
+	if v := g.views.last.Load(); v != nil && v.Agent != nil && c.Message.Method == mcp.CallTool {
+		c.tool, _ = c.Message.Body.Get("name").Text()
+		_ = g.config.Audit.Append(v.record(audit.ToolRefused, c, policy.Decision{Rule: "the server or its settings are unavailable"})) // it is refused either way
+	}
+	g.fail(c, refusal(cause.Error()))
+}
+
+func (g *Gate) fail(c *call, err error) { g.answer(c, jsonrpc.NewFailure(c.Message.ID, err)) }
+
+// background runs work unless the gate is closed, which it then reports.
+func (g *Gate) background(work func()) error {
+	g.starting.Lock()
+	defer g.starting.Unlock()
+	if g.life.Err() != nil {
+		return errors.New("the gate is closed")
+	}
+	g.work.Go(work)
+	return nil
+}

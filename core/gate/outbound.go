@@ -1,0 +1,63 @@
+package gate
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/toolgate/toolgate/core/jsonrpc"
+	"github.com/toolgate/toolgate/core/placeholder"
+	"github.com/toolgate/toolgate/core/server"
+)
+
+// answer is the one way by which a server's text, or an error that may quote it, answers a client.
+func (g *Gate) answer(c *call, answer jsonrpc.Message) {
+	clean, err := g.redact(answer, c.Message.Method, c.tool)
+	if err != nil {
+		clean = jsonrpc.NewFailure(c.Message.ID, refusal("the request ran, but its answer is withheld: "+err.Error()))
+	}
+	c.Done(clean)
+}
+
+// redacted is the client, as the server's own messages reach it.
+type redacted struct{ gate *Gate }
+
+func (r redacted) Notify(m jsonrpc.Message) {
+	if clean, err := r.gate.redact(m, m.Method, ""); err == nil {
+		r.gate.client.Notify(clean)
+	}
+}
+
+func (r redacted) Ask(ctx context.Context, request jsonrpc.Message, done func(jsonrpc.Message, error)) {
+	clean, err := r.gate.redact(request, request.Method, "")
+	if err != nil {
+		go done(jsonrpc.Message{}, refusal("the request could not be passed on")) // the server may not read until we do
+		return
+	}
+	r.gate.client.Ask(ctx, clean, done)
+}
+
+func (g *Gate) redact(m jsonrpc.Message, method, tool string) (jsonrpc.Message, error) {
+	v := g.views.last.Load()
+	if v == nil { // no server has been dialled, so the text is ours
+		return m, nil
+	}
+	v = g.current(v)
+	clean, findings := v.redactor.Message(m, method)
+	if len(findings) == 0 || v.Agent == nil {
+		return clean, nil
+	}
+	origin := placeholder.Origin{Agent: v.Agent.Name, Server: v.Server.Name, Tool: tool}
+	if err := g.config.Placeholders.Remember(g.life, origin, findings); err != nil {
+		return jsonrpc.Message{}, fmt.Errorf("its placeholders could not be stored: %w", err)
+	}
+	return clean, nil
+}
+
+// current reads the terms again if the request may have renewed the server's token.
+func (g *Gate) current(v *view) *view {
+	if remote := v.Server.Remote; remote == nil || remote.Auth == server.AuthNone || remote.Auth == server.AuthBearer {
+		return v
+	}
+	_, _ = g.view() // the last terms that could be read will have to do
+	return g.views.last.Load()
+}

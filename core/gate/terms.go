@@ -1,0 +1,136 @@
+package gate
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/toolgate/toolgate/core/agent"
+	"github.com/toolgate/toolgate/core/jsonrpc"
+	"github.com/toolgate/toolgate/core/pin"
+	"github.com/toolgate/toolgate/core/pinning"
+	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/redact"
+	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/vault"
+	"github.com/toolgate/toolgate/ports"
+)
+
+// maxCredentials bounds the credentials that are kept out of answers, which
+// include earlier ones: an answer may be to a request that carried the old token.
+const maxCredentials = 64
+
+// Terms are what holds for the next call. A gate takes equal pointers to mean
+// that nothing has changed.
+type Terms struct {
+	Server *server.Record
+	// Agent is nil for a transparent relay, which judges and audits nothing and
+	// only keeps the server's credentials out of its answers.
+	Agent *agent.Agent
+	// Pins is nil if tools are not pinned.
+	Pins *pin.Set
+}
+
+// Stored gives the terms of an agent's server from the home, at the cost of two
+// stats while nothing changes. If the server is not a stored one, given describes it.
+func Stored(v *vault.Vault, agents ports.Agents, id server.ID, given *server.Record) func(context.Context) (Terms, error) {
+	stored := vault.Watch(v, func(tx vault.Tx) (Terms, error) {
+		pins, err := pinning.Load(tx, id)
+		if err != nil || given != nil {
+			return Terms{Server: given, Pins: &pins}, err
+		}
+		record, err := vault.Server(tx, id)
+		if !slices.Contains(vault.Servers.Keys(tx, id.Key()), id.Key()) {
+			err = gone{err}
+		}
+		return Terms{Server: &record, Pins: &pins}, err
+	})
+	return func(ctx context.Context) (Terms, error) {
+		terms, err := stored(ctx)
+		if err == nil {
+			terms.Agent, err = agents.Get(id.Agent)
+		}
+		return terms, err
+	}
+}
+
+// gone marks a server that has been removed, as opposed to a store that failed.
+type gone struct{ error }
+
+// view is the terms with what follows from them.
+type view struct {
+	Terms
+	lane        policy.Lane
+	credentials []secret.Text
+	redactor    *redact.Redactor
+}
+
+type views struct {
+	mu   sync.Mutex // keeps an older reading from replacing a newer one
+	last atomic.Pointer[view]
+}
+
+// view returns the present terms, or why no call may go through now.
+func (g *Gate) view() (*view, error) {
+	g.views.mu.Lock()
+	v, ended, err := g.refresh()
+	g.views.mu.Unlock()
+	if ended {
+		g.link.Reset()
+	}
+	return v, err
+}
+
+// refresh also reports whether the session that the earlier terms led to must end.
+func (g *Gate) refresh() (v *view, ended bool, err error) {
+	last := g.views.last.Load()
+	terms, err := g.config.Terms(g.life)
+	if err != nil {
+		_, removed := errors.AsType[gone](err)
+		return nil, removed, err
+	}
+	if v = last; v == nil || v.Terms != terms {
+		if v, err = g.newView(terms, last); err != nil {
+			return nil, false, err
+		}
+		g.views.last.Store(v)
+	}
+	err = terms.Server.Usable()
+	return v, err != nil || last != nil && !last.Server.Updated.Equal(terms.Server.Updated), err
+}
+
+func (g *Gate) newView(terms Terms, last *view) (v *view, err error) {
+	v = &view{Terms: terms, lane: g.config.Lane, credentials: terms.Server.Secrets()}
+	if last != nil {
+		for _, earlier := range last.credentials {
+			if len(v.credentials) < maxCredentials && !slices.ContainsFunc(v.credentials, earlier.Equal) {
+				v.credentials = append(v.credentials, earlier)
+			}
+		}
+		if last.Agent == terms.Agent && slices.EqualFunc(last.credentials, v.credentials, secret.Text.Equal) {
+			v.redactor = last.redactor
+			return v, nil
+		}
+	}
+	options := redact.Options{Credentials: v.credentials}
+	if terms.Agent != nil && redact.Restorable(terms.Agent.Redaction) {
+		options.Settings = terms.Agent.Redaction
+		options.Key, err = g.config.Placeholders.Key(g.life, terms.Agent.Name)
+	}
+	v.redactor = redact.New(options)
+	return v, err
+}
+
+func (g *Gate) dial(ctx context.Context, receive func(jsonrpc.Message)) (ports.Connection, error) {
+	record := g.views.last.Load().Server
+	if err := record.Usable(); err != nil {
+		return nil, err
+	}
+	return g.config.Dial(ctx, *record, receive)
+}
+
+// restricted reports whether any rule or a lane applies.
+func (v *view) restricted() bool { return v.Agent.Policy.Restricts(v.lane) }

@@ -1,0 +1,148 @@
+// Package relay serves one client from one server, through the gate.
+//
+// Each request gets exactly one answer, unless the client cancels it. Input
+// that is no acceptable message fails that one request. A client that sends
+// faster than it reads is made to wait.
+package relay
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/toolgate/toolgate/core/gate"
+	"github.com/toolgate/toolgate/core/jsonrpc"
+	"github.com/toolgate/toolgate/core/mcp"
+	"github.com/toolgate/toolgate/ports"
+)
+
+const (
+	// grace is how long requests may still take once the client has closed its output.
+	grace = 5 * time.Second
+	// lastWords is how long an interrupted relay waits for a client that is not reading.
+	lastWords = time.Second
+)
+
+var (
+	errClientLeft = errors.New("the client has closed the connection")
+	errStopped    = errors.New("the relay stopped before the server answered; the request may have run")
+)
+
+type relay struct {
+	client  ports.Client
+	gate    *gate.Gate
+	asked   *mcp.Mux // requests to the client
+	pending *pending
+	fail    context.CancelCauseFunc
+
+	group []gate.Request // read, and about to be admitted together
+}
+
+// Serve relays until the client closes its output or ctx ends, and returns once
+// the server's session has ended. If ctx ends, a Receive may be left waiting.
+func Serve(ctx context.Context, client ports.Client, config gate.Config) error {
+	serving, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	r := &relay{client: client, pending: newPending(), fail: fail}
+	r.asked = mcp.NewMux(func(m jsonrpc.Message) error { return r.send(m.Raw) }, nil)
+	r.gate = gate.New(config, r)
+	defer r.gate.Close()
+
+	finished := make(chan struct{})
+	go func() {
+		defer close(finished)
+		if err := r.read(serving); !errors.Is(err, io.EOF) {
+			fail(err)
+		}
+		r.finish(serving)
+	}()
+	select {
+	case <-finished:
+	case <-serving.Done():
+		r.interrupt()
+	}
+	if ctx.Err() != nil {
+		return nil //nolint:nilerr // being told to stop is no failure
+	}
+	return context.Cause(serving)
+}
+
+func (r *relay) read(ctx context.Context) error {
+	for ctx.Err() == nil {
+		frames, err := r.client.Receive()
+		for _, frame := range frames {
+			r.receiveFrame(ctx, frame)
+		}
+		r.admit()
+		if err != nil {
+			return err
+		}
+	}
+	return context.Cause(ctx)
+}
+
+// finish lets the pending requests be answered, and fails those that take too long.
+func (r *relay) finish(ctx context.Context) {
+	r.asked.Close(errClientLeft)
+	r.gate.StopWaiting()
+	for _, listen := range r.pending.all(mcp.Listen) {
+		r.end(listen, mcp.EndOfListen(listen.id))
+	}
+	patience, cancel := context.WithTimeout(ctx, grace)
+	defer cancel()
+	r.pending.awaitNone(patience)
+	r.failAll()
+	r.pending.awaitNone(ctx) // answers that a slow client is still reading
+}
+
+func (r *relay) interrupt() {
+	told := make(chan struct{})
+	go func() {
+		defer close(told)
+		r.failAll()
+	}()
+	select {
+	case <-told:
+	case <-time.After(lastWords):
+	}
+}
+
+func (r *relay) failAll() {
+	for _, request := range r.pending.all("") {
+		r.end(request, jsonrpc.NewFailure(request.id, errStopped))
+	}
+}
+
+// end answers a request in the server's place, and cancels it there.
+func (r *relay) end(request *request, answer jsonrpc.Message) {
+	if r.pending.claim(request) {
+		request.cancel(errStopped)
+		r.deliver(request, answer.Raw)
+	}
+}
+
+func (r *relay) send(text []byte) error {
+	err := r.client.Send(text)
+	if err != nil {
+		r.fail(fmt.Errorf("write to the client: %w", err))
+	}
+	return err
+}
+
+// Notify passes a notification to the client.
+func (r *relay) Notify(m jsonrpc.Message) { _ = r.send(m.Raw) }
+
+// Ask passes a request to the client, under another id if its own is in use.
+func (r *relay) Ask(ctx context.Context, request jsonrpc.Message, done func(jsonrpc.Message, error)) {
+	r.asked.Call(ctx, request, func(answer jsonrpc.Message, err error) {
+		if !errors.Is(err, mcp.ErrIDInUse) {
+			done(answer, err)
+			return
+		}
+		r.asked.Call(ctx, request.WithID(jsonrpc.NewID()), func(answer jsonrpc.Message, err error) {
+			done(answer.WithID(request.ID), err)
+		})
+	})
+}
