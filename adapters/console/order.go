@@ -1,0 +1,112 @@
+package console
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+)
+
+// order rewrites a command line into the only form that urfave/cli reads: the
+// app's flags, the command's names, its flags, then its positional arguments.
+func order(app *cli.App, args []string) ([]string, error) {
+	var global, names, flags, positional []string
+	command := &cli.Command{Subcommands: app.Commands}
+	if len(args) > 0 && args[0] == "help" {
+		args = append(slices.Clone(args[1:]), "--help")
+	}
+	for len(args) > 0 {
+		arg := args[0]
+		if arg == "--" {
+			positional = append(positional, args...)
+			break
+		}
+		if arg == "-" || !strings.HasPrefix(arg, "-") {
+			if sub := command.Command(arg); sub != nil && positional == nil {
+				command, names = sub, append(names, arg)
+			} else {
+				positional = append(positional, arg)
+			}
+			args = args[1:]
+			continue
+		}
+
+		flag, isGlobal, err := lookUp(app, command, arg)
+		if err != nil {
+			return nil, fmt.Errorf("%w; see `%s --help`", err, strings.Join(append([]string{app.Name}, names...), " "))
+		}
+		words := 1
+		if takesValue(flag) && !strings.Contains(arg, "=") {
+			words = 2
+		}
+		switch {
+		case len(args) < words:
+			return nil, fmt.Errorf("the flag %s needs a value", arg)
+		case flag == cli.HelpFlag:
+			return slices.Concat(names, leadingNames(command, args[1:]), []string{"--help"}), nil
+		case isGlobal:
+			global = append(global, args[:words]...)
+		default:
+			flags = append(flags, args[:words]...)
+		}
+		args = args[words:]
+	}
+	if positional != nil {
+		flags = append(flags, "--")
+	}
+	return slices.Concat(global, names, flags, positional), nil
+}
+
+// leadingNames returns those of args that go on naming subcommands.
+func leadingNames(command *cli.Command, args []string) []string {
+	for i, arg := range args {
+		if command = command.Command(arg); command == nil {
+			return args[:i]
+		}
+	}
+	return args
+}
+
+func lookUp(app *cli.App, command *cli.Command, arg string) (flag cli.Flag, global bool, err error) {
+	typed, _, _ := strings.Cut(arg, "=")
+	name := strings.TrimLeft(typed, "-")
+	if flag := named(slices.Concat(app.Flags, []cli.Flag{cli.HelpFlag}), name); flag != nil {
+		return flag, true, nil
+	}
+	if flag := within(command, name); flag != nil {
+		return flag, false, nil
+	}
+	if command.Name == "" && slices.Contains(cli.VersionFlag.Names(), name) {
+		return cli.VersionFlag, true, nil
+	}
+	if strings.Contains(command.ArgsUsage, "-- ") {
+		return nil, false, fmt.Errorf("unknown flag %s: if it is the server's, put -- before the server's command", typed)
+	}
+	return nil, false, fmt.Errorf("unknown flag %s", typed)
+}
+
+// within also searches the subcommands, since a flag may come before its command's name.
+func within(command *cli.Command, name string) cli.Flag {
+	found := named(command.Flags, name)
+	for _, sub := range command.Subcommands {
+		if found == nil {
+			found = within(sub, name)
+		}
+	}
+	return found
+}
+
+func named(flags []cli.Flag, name string) cli.Flag {
+	for _, flag := range flags {
+		if slices.Contains(flag.Names(), name) {
+			return flag
+		}
+	}
+	return nil
+}
+
+func takesValue(flag cli.Flag) bool {
+	valued, ok := flag.(cli.DocGenerationFlag)
+	return ok && valued.TakesValue()
+}

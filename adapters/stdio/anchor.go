@@ -1,0 +1,41 @@
+package stdio
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/server"
+)
+
+// Anchor makes a command that works in this terminal work from wherever a
+// client starts it, or says that its program cannot be found.
+func Anchor(command server.Command, environ []string) (server.Command, error) {
+	var err error
+	if command.Dir != "" || slices.ContainsFunc(command.Args, isHere) {
+		if command.Dir, err = filepath.Abs(command.Dir); err != nil {
+			return command, err
+		}
+	}
+	found, err := Find(&command, environ)
+	if err != nil {
+		return command, err
+	}
+	if filepath.Base(command.Program) != command.Program {
+		command.Program = found.Path
+	}
+	command.Fallback = found.Fallback
+	return command, nil
+}
+
+// isHere reports whether an argument, or a flag's value, is a relative path to something that exists.
+func isHere(arg secret.Text) bool {
+	path := arg.Reveal()
+	if strings.HasPrefix(path, "-") {
+		_, path, _ = strings.Cut(path, "=")
+	}
+	_, err := os.Stat(path)
+	return !filepath.IsAbs(path) && (err == nil || strings.HasPrefix(path, "./"))
+}

@@ -1,0 +1,95 @@
+package gateway
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/toolgate/toolgate/adapters/console"
+	"github.com/toolgate/toolgate/adapters/stdio"
+	"github.com/toolgate/toolgate/apps/internal/home"
+	"github.com/toolgate/toolgate/core/install"
+	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/server"
+)
+
+func addCommand() *cli.Command {
+	return &cli.Command{
+		Name:        "add",
+		Usage:       "add a local server, or replace one",
+		ArgsUsage:   "SERVER [--env NAME[=VALUE]]... -- COMMAND [ARG...]",
+		Description: "Example: toolgate add files -- npx -y @modelcontextprotocol/server-filesystem ~/notes",
+		Flags: []cli.Flag{
+			&cli.StringSliceFlag{Name: "env", Aliases: []string{"e"}, KeepSpace: true, Usage: "set `NAME=VALUE`; NAME alone takes the value from this environment, or asks for it"},
+			&cli.StringFlag{Name: "dir", Usage: "run the server in `DIR`", DefaultText: "here if the command names a relative path, else where the client runs"},
+			&cli.BoolFlag{Name: "no-probe", Usage: "save it without starting it once"},
+		},
+		Action: home.Action(addServer),
+	}
+}
+
+func addServer(c *cli.Context, h *home.Home) error {
+	args, words, err := console.CommandLine(c, 1)
+	if err != nil || len(words) == 0 {
+		return console.Usage(c)
+	}
+	id, err := h.Server(args[0])
+	if err != nil {
+		return err
+	}
+	command := server.NewCommand(words)
+	command.Dir = c.String("dir")
+	for _, text := range c.StringSlice("env") {
+		variable, err := server.ParseVariable(text, func(name string) (secret.Text, error) { return variableValue(c, name) })
+		if err != nil {
+			return fmt.Errorf("--env: %w", err)
+		}
+		command.Env = append(command.Env, variable)
+	}
+	if command, err = stdio.Anchor(command, os.Environ()); err != nil {
+		return err
+	}
+
+	entry, err := h.Installer.Add(c.Context, id, command, func(record server.Record) error {
+		if c.Bool("no-probe") {
+			return nil
+		}
+		if err := survey(c, h, id, &record); err != nil {
+			return fmt.Errorf("%w\nNothing was saved. Mend the command, or save it as it is with --no-probe", err)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	console.Print(c, fmt.Sprintf("Added %s for agent %s. `toolgate tools %[1]s` shows what it may do.", id.Name, id.Agent))
+	if command.Dir != "" {
+		console.Print(c, "It runs in "+command.Dir+".")
+	}
+	printEntry(c, entry)
+	return nil
+}
+
+func variableValue(c *cli.Context, name string) (secret.Text, error) {
+	if value, set := os.LookupEnv(name); set {
+		return secret.New(value), nil
+	}
+	if !console.Interactive() { // the name is not repeated: it may be a value that lacks its name
+		return secret.Text{}, errors.New("a variable that was given without =VALUE is not set in this environment")
+	}
+	return console.ReadSecret(c, name)
+}
+
+// printEntry says how to point a client at an entry.
+func printEntry(c *cli.Context, entry install.Entry) {
+	start := console.Quote(append([]string{entry.Command}, entry.Args...)...)
+	console.Print(c, fmt.Sprintf(`
+Its entry is in %s. Point a client at it:
+  Claude Code:  claude --mcp-config %s
+  Codex:        codex mcp add %s -- %s`, entry.File, console.Quote(entry.File), entry.ID.Name, start))
+	if os.Getenv("TOOLGATE_KEY_FILE") != "" {
+		console.Print(c, "The client must pass on TOOLGATE_KEY_FILE, which the entry does not hold.")
+	}
+}

@@ -1,0 +1,88 @@
+package gateway
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/toolgate/toolgate/adapters/console"
+	"github.com/toolgate/toolgate/apps/internal/home"
+)
+
+func agentCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "agent",
+		Usage: "add, list and remove agents, each with its own servers and rules",
+		Subcommands: []*cli.Command{
+			{
+				Name: "add", Usage: "make an agent", ArgsUsage: "NAME", Action: home.Action(addAgent),
+				Flags: []cli.Flag{&cli.StringFlag{Name: "dir", Usage: "the `WORKSPACE` that gets its .mcp.json", DefaultText: "a folder in the home"}},
+			},
+			{Name: "list", Usage: "list the agents", Flags: []cli.Flag{console.JSONFlag()}, Action: home.Action(listAgents)},
+			{Name: "remove", Usage: "remove an agent with its servers, keeping its workspace", ArgsUsage: "NAME", Action: home.Action(removeAgent)},
+		},
+	}
+}
+
+func addAgent(c *cli.Context, h *home.Home) error {
+	args, err := console.Args(c, 1, 1)
+	if err != nil {
+		return err
+	}
+	made, err := h.Agents.Create(args[0], c.String("dir"))
+	if err != nil {
+		return err
+	}
+	console.Print(c, fmt.Sprintf("Added agent %s.\n  Rules:     %s\n  Workspace: %s", made.Name, h.Agents.Path(made.Name), made.Workspace))
+	return nil
+}
+
+type agentRow struct {
+	Agent     string `json:"agent"`
+	Workspace string `json:"workspace"`
+	Runtime   string `json:"runtime"`
+	Rules     string `json:"rules"`
+	Problem   string `json:"problem,omitzero"`
+}
+
+func listAgents(c *cli.Context, h *home.Home) error {
+	if _, err := console.Args(c, 0, 0); err != nil {
+		return err
+	}
+	names, err := h.Agents.List()
+	if err != nil {
+		return err
+	}
+	rows := make([]agentRow, len(names))
+	for i, name := range names {
+		rows[i] = agentRow{Agent: name, Rules: h.Agents.Path(name)}
+		if found, err := h.Agents.Get(name); err != nil {
+			rows[i].Problem = err.Error()
+			console.Tell(c, err.Error())
+		} else {
+			rows[i].Workspace, rows[i].Runtime = found.Workspace, found.Runtime
+		}
+	}
+	return console.Table[agentRow]{
+		Headings: []string{"AGENT", "WORKSPACE", "RULES", "RUNTIME"},
+		Cells:    func(r agentRow) []string { return []string{r.Agent, r.Workspace, r.Rules, r.Runtime} },
+		Empty:    "No agents yet. The first `toolgate add` or `toolgate connect` makes the default one.",
+	}.Print(c, rows)
+}
+
+func removeAgent(c *cli.Context, h *home.Home) error {
+	args, err := console.Args(c, 1, 1)
+	if err != nil {
+		return err
+	}
+	servers, err := h.Installer.RemoveAgent(c.Context, args[0])
+	if err != nil {
+		return err
+	}
+	if len(servers) > 0 {
+		console.Print(c, "Removed its servers: "+strings.Join(servers, ", ")+".")
+	}
+	console.Print(c, "Removed agent "+args[0]+". Its workspace is still there.")
+	return nil
+}

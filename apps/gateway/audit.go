@@ -1,0 +1,125 @@
+package gateway
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/toolgate/toolgate/adapters/console"
+	"github.com/toolgate/toolgate/apps/internal/home"
+	"github.com/toolgate/toolgate/core/audit"
+	"github.com/toolgate/toolgate/core/plaintext"
+	"github.com/toolgate/toolgate/core/rawjson"
+)
+
+func auditCommand() *cli.Command {
+	return &cli.Command{
+		Name:        "audit",
+		Usage:       "show the audit log, of every agent or of the one named",
+		Description: "Example: toolgate audit --verdict block --since 24h",
+		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "server", Usage: "only this server's records"},
+			&cli.StringFlag{Name: "tool", Usage: "only this tool's records"},
+			&cli.StringFlag{Name: "event", Usage: "only this event, such as third_party_tool_refused"},
+			&cli.StringFlag{Name: "verdict", Usage: "only this verdict, such as allow, ask or block"},
+			&cli.StringFlag{Name: "since", Usage: "only from `WHEN`: a span such as 90m, a date, or an RFC 3339 time"},
+			&cli.IntFlag{Name: "last", Aliases: []string{"n"}, Usage: "only the last `N`", DefaultText: "all"},
+			&cli.BoolFlag{Name: "follow", Aliases: []string{"f"}, Usage: "keep printing new records; with --json, one object a line"},
+			console.JSONFlag(),
+		},
+		Subcommands: []*cli.Command{{
+			Name: "verify", Usage: "check that no record was edited, removed or reordered",
+			Flags: []cli.Flag{console.JSONFlag()}, Action: home.Action(verifyAudit),
+		}},
+		Action: home.Action(showAudit),
+	}
+}
+
+func showAudit(c *cli.Context, h *home.Home) error {
+	if _, err := console.Args(c, 0, 0); err != nil {
+		return err
+	}
+	since, err := parseSince(c.String("since"))
+	if err != nil {
+		return err
+	}
+	filter := audit.Filter{
+		Agent: h.NamedAgent, Server: c.String("server"), Tool: c.String("tool"),
+		Event: audit.Event(c.String("event")), Verdict: c.String("verdict"), Since: since,
+	}
+	read, asArray := h.Audit.Records, c.Bool("json")
+	if c.Bool("follow") {
+		read, asArray = h.Audit.Follow, false
+	}
+
+	before := "[" // an array is written as it is read, since the log may be larger than memory
+	for record, err := range read(c.Context, filter, c.Int("last")) {
+		switch {
+		case err != nil && c.Context.Err() == nil:
+			return err
+		case err != nil:
+		case asArray:
+			console.Print(c, before+string(rawjson.Encode(record)))
+			before = ","
+		case c.Bool("json"):
+			console.Print(c, string(rawjson.Encode(record)))
+		default:
+			console.Print(c, describeRecord(record))
+		}
+	}
+	if asArray {
+		console.Print(c, strings.TrimPrefix(before, ",")+"]")
+	}
+	return nil
+}
+
+func parseSince(text string) (time.Time, error) {
+	if text == "" {
+		return time.Time{}, nil
+	}
+	if span, err := time.ParseDuration(text); err == nil {
+		return time.Now().Add(-span), nil
+	}
+	for _, layout := range []string{time.RFC3339, time.DateTime, time.DateOnly} {
+		if moment, err := time.ParseInLocation(layout, text, time.Local); err == nil {
+			return moment, nil
+		}
+	}
+	return time.Time{}, errors.New("--since takes a span such as 90m or 48h, a date such as 2026-12-31, or an RFC 3339 time")
+}
+
+func describeRecord(r audit.Record) string {
+	line := r.Time.Local().Format(time.DateTime) + " " + string(r.Event)
+	for _, field := range [][2]string{
+		{"agent", r.Agent}, {"server", r.Server}, {"tool", r.Tool}, {"method", r.Method}, {"effect", r.Effect},
+		{"verdict", r.Verdict}, {"rule", r.Rule}, {"host", r.Host}, {"auth", r.Auth}, {"by", r.By}, {"detail", r.Detail},
+	} {
+		if field[1] != "" {
+			line += " " + field[0] + "=" + console.Quote(field[1])
+		}
+	}
+	return plaintext.Line(line)
+}
+
+func verifyAudit(c *cli.Context, h *home.Home) error {
+	if _, err := console.Args(c, 0, 0); err != nil {
+		return err
+	}
+	report, err := h.Audit.Verify(c.Context)
+	if err != nil {
+		return err
+	}
+	if c.Bool("json") {
+		return errors.Join(console.PrintJSON(c, report), report.Err())
+	}
+	for _, finding := range report.Findings {
+		console.Print(c, finding.String())
+	}
+	if report.Err() == nil {
+		console.Print(c, fmt.Sprintf("The chain is intact: %d records.", report.Records))
+	}
+	return report.Err()
+}

@@ -1,0 +1,150 @@
+package gateway
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/toolgate/toolgate/adapters/console"
+	"github.com/toolgate/toolgate/apps/internal/home"
+	"github.com/toolgate/toolgate/core/gate"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/upstream"
+)
+
+func toolsCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "tools",
+		Usage:     "list tools with their effects and verdicts",
+		ArgsUsage: "[SERVER]",
+		Description: "A server that is named is asked for its tools. Without one, the agent's servers are shown\n" +
+			"from their last listings, and only a server that has none is started.",
+		Flags:       []cli.Flag{console.JSONFlag(), &cli.BoolFlag{Name: "stored", Usage: "use the last listing of a named server too"}},
+		Subcommands: []*cli.Command{reviewCommand()},
+		Action:      home.Action(listTools),
+	}
+}
+
+func listTools(c *cli.Context, h *home.Home) error {
+	args, err := console.Args(c, 0, 1)
+	if err != nil {
+		return err
+	}
+	names := args
+	if args[0] == "" {
+		records, err := h.Installer.Servers(c.Context, h.Agent())
+		if err != nil {
+			return err
+		}
+		names = nil
+		for _, record := range records {
+			names = append(names, record.Name)
+		}
+	}
+
+	var rows []gate.Explanation
+	var failures error
+	for _, name := range names {
+		explainer, err := explainerFor(c, h, name, args[0] != "" && !c.Bool("stored"))
+		rows, failures = append(rows, explainer.Tools()...), errors.Join(failures, err)
+	}
+	if failures != nil && rows == nil {
+		return failures
+	}
+	return errors.Join(failures, console.Table[gate.Explanation]{
+		Headings: []string{"SERVER", "TOOL", "EFFECT", "VERDICT", "RULE"},
+		Cells:    func(e gate.Explanation) []string { return []string{e.Server, e.Tool, effects(e), verdict(e), e.Rule} },
+		Empty:    "No tools. `toolgate list` shows the servers.",
+	}.Print(c, rows))
+}
+
+func explainCommand() *cli.Command {
+	return &cli.Command{
+		Name:        "explain",
+		Usage:       "show what the gate would do with a call, and which rule decides",
+		ArgsUsage:   "SERVER TOOL [JSON]",
+		Description: `Example: toolgate explain github create_issue '{"owner":"acme"}'`,
+		Flags:       []cli.Flag{console.JSONFlag()},
+		Action:      home.Action(explainCall),
+	}
+}
+
+func explainCall(c *cli.Context, h *home.Home) error {
+	args, err := console.Args(c, 2, 3)
+	if err != nil {
+		return err
+	}
+	arguments, err := readArguments(c, args[2])
+	if err != nil {
+		return err
+	}
+	explainer, err := explainerFor(c, h, args[0], false)
+	if err != nil {
+		return err
+	}
+	e := explainer.Call(args[1], arguments)
+	if c.Bool("json") {
+		return console.PrintJSON(c, e)
+	}
+	console.Print(c, fmt.Sprintf("Effect:   %s\nVerdict:  %s\nRule:     %s\nRules in: %s", effects(e), verdict(e), e.Rule, h.Agents.Path(h.Agent())))
+	if !e.Listed {
+		console.Tell(c, fmt.Sprintf("The server's last listing has no such tool; `toolgate tools %s` lists it again.", e.Server))
+	}
+	return nil
+}
+
+// explainerFor asks the server if there is no stored listing, or a fresh one is wanted.
+func explainerFor(c *cli.Context, h *home.Home, name string, fresh bool) (e gate.Explainer, err error) {
+	id, err := h.Server(name)
+	if err != nil {
+		return e, err
+	}
+	if e.Agent, err = h.Installer.Agent(id.Agent); err != nil {
+		return e, err
+	}
+	if e.Lane, err = home.Lane(); err != nil {
+		return e, err
+	}
+	e.Server = name
+	if e.Listing, err = h.Pins.Listing(c.Context, id); err != nil || !fresh && !e.Listing.Time.IsZero() {
+		return e, err
+	}
+	switch err := survey(c, h, id, nil); {
+	case err == nil:
+	case e.Listing.Time.IsZero():
+		return e, fmt.Errorf("%s: %w", name, err)
+	default:
+		return e, fmt.Errorf("%s: %w\nWhat is shown is its listing of %s", name, err, e.Listing.Time.Local().Format(time.DateTime))
+	}
+	e.Listing, err = h.Pins.Listing(c.Context, id)
+	return e, err
+}
+
+// survey lists a server once, which stores its listing.
+func survey(c *cli.Context, h *home.Home, id server.ID, given *server.Record) error {
+	config, err := h.Gate(id, given)
+	if err != nil {
+		return err
+	}
+	g := gate.New(config, upstream.Nobody{})
+	defer g.Close()
+	return g.Survey(c.Context)
+}
+
+func effects(e gate.Explanation) string {
+	words := make([]string, len(e.Effects))
+	for i, effect := range e.Effects {
+		words[i] = effect.String()
+	}
+	return strings.Join(words, ", ")
+}
+
+func verdict(e gate.Explanation) string {
+	if e.Conditional {
+		return e.Verdict.String() + " (depends on arguments)"
+	}
+	return e.Verdict.String()
+}

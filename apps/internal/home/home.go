@@ -1,0 +1,137 @@
+// Package home wires the use cases to the adapters, for the home that the
+// command line names. Nothing here touches the disk before it is needed, but
+// for config.toml.
+package home
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/rs/zerolog"
+	"github.com/urfave/cli/v2"
+
+	"github.com/toolgate/toolgate/adapters/auditlog"
+	"github.com/toolgate/toolgate/adapters/boltstore"
+	"github.com/toolgate/toolgate/adapters/clientconfig"
+	"github.com/toolgate/toolgate/adapters/console"
+	"github.com/toolgate/toolgate/adapters/keyfile"
+	"github.com/toolgate/toolgate/adapters/notify"
+	"github.com/toolgate/toolgate/adapters/safehttp"
+	"github.com/toolgate/toolgate/adapters/tomlconfig"
+	"github.com/toolgate/toolgate/core/agent"
+	"github.com/toolgate/toolgate/core/config"
+	"github.com/toolgate/toolgate/core/inbox"
+	"github.com/toolgate/toolgate/core/install"
+	"github.com/toolgate/toolgate/core/pinning"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/signin"
+	"github.com/toolgate/toolgate/core/vault"
+)
+
+// The environment variables that Toolgate reads.
+const (
+	homeVariable    = "TOOLGATE_HOME"
+	agentVariable   = "TOOLGATE_AGENT_ID"
+	laneVariable    = "TOOLGATE_LANE"
+	keyFileVariable = "TOOLGATE_KEY_FILE"
+)
+
+// Flags are the flags that apply throughout.
+func Flags() []cli.Flag {
+	return []cli.Flag{
+		&cli.StringFlag{Name: "home", Usage: "keep everything in `DIR`", EnvVars: []string{homeVariable}, DefaultText: "~/.toolgate"},
+		&cli.StringFlag{Name: "agent", Usage: "act for the agent `NAME`", EnvVars: []string{agentVariable}, DefaultText: agent.Default},
+	}
+}
+
+// Home is everything that a command works with.
+type Home struct {
+	Dir    string
+	Config config.Config
+	Log    zerolog.Logger
+	// NamedAgent is empty unless the flag or the environment names one.
+	NamedAgent string
+
+	Store     *boltstore.Store
+	Vault     *vault.Vault
+	Agents    *tomlconfig.Agents
+	Audit     *auditlog.Log
+	HTTP      *safehttp.Factory
+	Announcer *notify.Announcer
+	Inbox     *inbox.Inbox
+	Pins      *pinning.Keeper
+	SignIn    *signin.Desk
+	Installer *install.Installer
+}
+
+// Action opens the home for the length of a command.
+func Action(run func(*cli.Context, *Home) error) cli.ActionFunc {
+	return func(c *cli.Context) error {
+		h, err := open(c)
+		if err != nil {
+			return err
+		}
+		err = run(c, h)
+		h.Announcer.Close()
+		return errors.Join(err, h.Audit.Close())
+	}
+}
+
+func open(c *cli.Context) (h *Home, err error) {
+	h = &Home{NamedAgent: c.String("agent"), Log: console.Logger(c)}
+	if err := server.CheckName("agent", h.Agent()); err != nil {
+		return nil, err
+	}
+	if h.Dir, err = absolute(cmp.Or(c.String("home"), "~/.toolgate")); err != nil {
+		return nil, fmt.Errorf("find the home (--home names one): %w", err)
+	}
+	if h.Config, err = tomlconfig.Load(h.Dir); err != nil {
+		return nil, err
+	}
+	keyPath, err := absolute(cmp.Or(os.Getenv(keyFileVariable), filepath.Join(h.Dir, "keyfile")))
+	if err != nil {
+		return nil, err
+	}
+
+	h.Store = boltstore.New(filepath.Join(h.Dir, "toolgate.db"))
+	h.Vault = vault.New(h.Store, keyfile.New(keyPath))
+	h.Agents = tomlconfig.NewAgents(h.Dir)
+	h.Audit = auditlog.New(
+		filepath.Join(h.Dir, "security_audit.jsonl"),
+		func() ([]byte, error) { return h.Vault.Derive(context.Background(), "audit") },
+		auditlog.Options{RotateAt: int64(h.Config.Audit.MaxSizeMiB) << 20},
+	)
+	h.HTTP = safehttp.New(safehttp.Options{CAFile: h.Config.Network.CAFile})
+	h.Pins = pinning.New(h.Vault, h.Audit, time.Now)
+	h.wireApprovals()
+	h.wireSignIn()
+	h.Installer = &install.Installer{
+		Vault: h.Vault, Agents: h.Agents, Clients: clientconfig.New(h.Dir, h.Vault), Audit: h.Audit, Pins: h.Pins, Inbox: h.Inbox,
+		Binary: func() (string, error) { return clientconfig.Binary(h.Dir) }, Home: h.Dir, Now: time.Now,
+	}
+	return h, nil
+}
+
+// Agent is the name of the agent that the command acts for.
+func (h *Home) Agent() string { return cmp.Or(h.NamedAgent, agent.Default) }
+
+// Server names one of that agent's servers.
+func (h *Home) Server(name string) (server.ID, error) {
+	id := server.ID{Agent: h.Agent(), Name: name}
+	return id, id.Check()
+}
+
+// absolute also expands "~", which no shell has done for a value in a client's config.
+func absolute(path string) (string, error) {
+	if rest, tilde := strings.CutPrefix(path, "~"); tilde && (rest == "" || os.IsPathSeparator(rest[0])) {
+		user, err := os.UserHomeDir()
+		return filepath.Join(user, rest), err
+	}
+	return filepath.Abs(path)
+}

@@ -1,0 +1,102 @@
+package home
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"os"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/toolgate/toolgate/adapters/mcphttp"
+	"github.com/toolgate/toolgate/adapters/stdio"
+	"github.com/toolgate/toolgate/core/address"
+	"github.com/toolgate/toolgate/core/gate"
+	"github.com/toolgate/toolgate/core/jsonrpc"
+	"github.com/toolgate/toolgate/core/placeholder"
+	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/redact"
+	"github.com/toolgate/toolgate/core/relay"
+	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/ports"
+)
+
+// Lane is the lane that the environment sets.
+func Lane() (policy.Lane, error) {
+	lane, err := policy.ParseLane(os.Getenv(laneVariable))
+	if err != nil {
+		return lane, fmt.Errorf("%s: %w", laneVariable, err)
+	}
+	return lane, nil
+}
+
+// Gate configures the gate to one of the agent's servers: the stored one, or given if that is not nil.
+func (h *Home) Gate(id server.ID, given *server.Record) (gate.Config, error) {
+	lane, err := Lane()
+	return gate.Config{
+		Terms: gate.Stored(h.Vault, h.Agents, id, given), Lane: lane, Dial: h.dial,
+		Audit: h.Audit, Pins: h.Pins, Placeholders: placeholder.NewLedger(h.Vault, time.Now),
+		Inbox: h.Inbox, Hold: h.Config.Approvals.Hold, Now: time.Now,
+	}, err
+}
+
+// Relay serves the client on stdin and stdout from the server that --server
+// names: the stored one, or command if that is not nil.
+func (h *Home) Relay(c *cli.Context, command *server.Command) error {
+	if fixed := os.Getenv(agentVariable); fixed != "" && fixed != h.Agent() {
+		return fmt.Errorf("--agent %s differs from %s=%s: this entry is another agent's", h.Agent(), agentVariable, fixed)
+	}
+	if !c.IsSet("server") {
+		return fmt.Errorf("name the server with --server; see `%s --help`", c.Command.HelpName)
+	}
+	id, err := h.Server(c.String("server"))
+	if err != nil {
+		return err
+	}
+	var given *server.Record
+	if command != nil {
+		given = &server.Record{ID: id, Status: server.Local, Command: command}
+	}
+	config, err := h.Gate(id, given)
+	if err != nil {
+		return err
+	}
+	if _, err := h.Installer.Agent(id.Agent); err != nil {
+		return err
+	}
+	if _, err := config.Terms(c.Context); err != nil { // here a person sees why, in the client's log
+		return err
+	}
+	config.AskClient = true
+	return relay.Serve(c.Context, stdio.NewClient(os.Stdin, os.Stdout), config)
+}
+
+// Client returns the guarded HTTP client for an address that an administrator gave.
+func (h *Home) Client(url secret.Text, allowPrivate []string) (*http.Client, error) {
+	scope, err := address.NewScope(url.Reveal(), allowPrivate)
+	if err != nil {
+		return nil, err
+	}
+	return h.HTTP.Client(scope), nil
+}
+
+func (h *Home) dial(_ context.Context, record server.Record, receive func(jsonrpc.Message)) (ports.Connection, error) {
+	if record.Remote != nil {
+		return h.dialRemote(record, h.SignIn.Credentials(record), receive)
+	}
+	secrets := record.Secrets()
+	return stdio.Start(stdio.Options{
+		Command: record.Command, Environ: os.Environ(), CAFile: h.Config.Network.CAFile,
+		Stderr: os.Stderr, Scrub: func(line string) string { return redact.Scrub(line, secrets) },
+	}, receive)
+}
+
+func (h *Home) dialRemote(record server.Record, credentials ports.Credentials, receive func(jsonrpc.Message)) (ports.Connection, error) {
+	client, err := h.Client(record.Remote.URL, record.Remote.AllowPrivate)
+	if err != nil {
+		return nil, err
+	}
+	return mcphttp.Dial(mcphttp.Options{Client: client, Remote: record.Remote, Credentials: credentials, Log: h.Log}, receive), nil
+}

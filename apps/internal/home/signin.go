@@ -1,0 +1,23 @@
+package home
+
+import (
+	"context"
+	"time"
+
+	"github.com/toolgate/toolgate/core/jsonrpc"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/signin"
+	"github.com/toolgate/toolgate/core/upstream"
+	"github.com/toolgate/toolgate/ports"
+)
+
+func (h *Home) wireSignIn() {
+	h.SignIn = &signin.Desk{Vault: h.Vault, Locks: h.Store, Audit: h.Audit, Now: time.Now, Probe: h.probe}
+}
+
+// probe's error may quote the server, which may echo a credential.
+func (h *Home) probe(ctx context.Context, record server.Record, credentials ports.Credentials) error {
+	return upstream.Probe(ctx, func(_ context.Context, receive func(jsonrpc.Message)) (ports.Connection, error) {
+		return h.dialRemote(record, credentials, receive)
+	})
+}

@@ -1,0 +1,31 @@
+package server
+
+import (
+	"errors"
+	"strings"
+
+	"github.com/toolgate/toolgate/core/secret"
+)
+
+// NewCommand takes a program and its arguments.
+func NewCommand(words []string) Command {
+	command := Command{Program: words[0]}
+	for _, arg := range words[1:] {
+		command.Args = append(command.Args, secret.New(arg))
+	}
+	return command
+}
+
+// ParseVariable reads "NAME=value". A bare NAME takes its value from lookup,
+// which keeps a secret off the command line.
+func ParseVariable(text string, lookup func(name string) (secret.Text, error)) (Variable, error) {
+	name, value, assigned := strings.Cut(text, "=")
+	if name == "" || strings.ContainsFunc(name, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return Variable{}, errors.New("write a variable as NAME=value or as NAME, with no space in the name")
+	}
+	if assigned {
+		return Variable{Name: name, Value: secret.New(value)}, nil
+	}
+	found, err := lookup(name)
+	return Variable{Name: name, Value: found}, err
+}
