@@ -1,12 +1,19 @@
 // Package gateway holds the administration commands.
 package gateway
 
-import "github.com/urfave/cli/v2"
+import (
+	"slices"
+
+	"github.com/urfave/cli/v2"
+)
 
 // Commands returns them in the order of the help.
 func Commands() []*cli.Command {
-	return []*cli.Command{
-		addCommand(), connectCommand(), disconnectCommand(), removeCommand(), listCommand(),
-		toolsCommand(), callCommand(), explainCommand(), approvalsCommand(), auditCommand(), agentCommand(),
-	}
+	return slices.Concat(
+		searchCommands(), installCommands(), importCommands(),
+		[]*cli.Command{
+			addCommand(), connectCommand(), disconnectCommand(), removeCommand(), listCommand(),
+			toolsCommand(), callCommand(), explainCommand(), approvalsCommand(), auditCommand(), agentCommand(),
+		},
+	)
 }
