@@ -1,0 +1,141 @@
+package oauthhttp_test
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/toolgate/toolgate/adapters/oauthhttp"
+	"github.com/toolgate/toolgate/core/oauth"
+	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/ports"
+)
+
+func open(client *http.Client) ports.Provider {
+	record := server.Record{Remote: &server.Remote{URL: secret.New("https://mcp.test/s/MARKERPATH/mcp")}}
+	p, _ := oauthhttp.New(func(*server.Remote) (*http.Client, error) { return client, nil })(record)
+	return p
+}
+
+// answering starts a server with one answer, in which {request} stands for what it was sent.
+func answering(t *testing.T, status int, body string) (ports.Provider, *httptest.Server) {
+	s := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		sent, _ := io.ReadAll(r.Body)
+		w.WriteHeader(status)
+		_, _ = io.WriteString(w, strings.ReplaceAll(body, "{request}", r.Header.Get("Authorization")+" "+string(sent)))
+	}))
+	t.Cleanup(s.Close)
+	return open(s.Client()), s
+}
+
+func TestTokenAnswersAsProvidersSendThem(t *testing.T) {
+	padded := func(size int) string {
+		const start = `{"access_token":"a"}`
+		return start + strings.Repeat(" ", size-len(start))
+	}
+	for body, want := range map[string]time.Duration{
+		`{"access_token":"a","expires_in":3599}`:                 3599 * time.Second,
+		`{"access_token":"a","expires_in":"3599"}`:               3599 * time.Second,
+		`{"access_token":"a","expires_in":3599.5}`:               3599 * time.Second,
+		`{"access_token":"a","expires_in":1e30}`:                 10 * 365 * 24 * time.Hour,
+		`{"access_token":"a","expires_in":-1,"scope":["a","b"]}`: 0,
+		"\uFEFF" + `{"access_token":"a","expires_in":null}`:      0,
+		padded(1 << 20): 0,
+	} {
+		p, s := answering(t, 200, body)
+		got, err := p.Token(t.Context(), oauth.Terms{TokenEndpoint: s.URL}, oauth.Proof{})
+		if diff := cmp.Diff(oauth.Tokens{Access: secret.New("a"), Lifetime: want}, got); err != nil || diff != "" {
+			t.Errorf("%.60q: %v\n%s", body, err, diff)
+		}
+	}
+	for _, body := range []string{padded(1<<20 + 1), `{}`, `null`, `{"access_token":"a\r\nX: y"}`, `{"access_token":"MARKER","token_type":1}`, `access_token=MARKER`} {
+		p, s := answering(t, 200, body)
+		_, err := p.Token(t.Context(), oauth.Terms{TokenEndpoint: s.URL}, oauth.Proof{})
+		if oauth.AsFailure(err) == nil || strings.Contains(err.Error(), "MARKER") {
+			t.Errorf("%.60q: %v", body, err)
+		}
+	}
+}
+
+func TestFailuresKeepTheStatusAndWhatWasSaid(t *testing.T) {
+	for body, want := range map[string]oauth.Failure{
+		`{"error":"invalid_grant","error_description":"spent"}`: {Status: 400, Code: "invalid_grant", Description: "spent"},
+		`{"ok":false,"error":"invalid_refresh_token"}`:          {Status: 200, Code: "invalid_refresh_token"},
+		`{"error_code":"refresh_token_not_found"}`:              {Status: 400, Description: "refresh_token_not_found"},
+		`{"error":{"code":7},"message":"no"}`:                   {Status: 422, Description: "no"},
+		"Forbidden\n":                                           {Status: 403, Description: "Forbidden"},
+		"<html>down</html>":                                     {Status: 503},
+	} {
+		p, s := answering(t, want.Status, body)
+		_, err := p.Token(t.Context(), oauth.Terms{TokenEndpoint: s.URL}, oauth.Proof{})
+		if diff := cmp.Diff(&want, oauth.AsFailure(err)); diff != "" {
+			t.Errorf("%s:\n%s", body, diff)
+		}
+	}
+}
+
+func TestAnEchoOfTheRequestShowsNoSecret(t *testing.T) {
+	marker := func(name string) secret.Text { return secret.New("MARKER+" + name + "/=") }
+	for _, method := range []oauth.Method{oauth.SecretBasic, oauth.SecretPost} {
+		p, s := answering(t, 400, `{"error":"invalid_request","error_description":"{request}"}`)
+		terms := oauth.Terms{
+			TokenEndpoint: s.URL, RevocationEndpoint: s.URL, Resource: secret.New("https://mcp.test/s/MARKERPATH/mcp"),
+			Client: oauth.Client{ID: "abcde", Secret: marker("client"), Method: method},
+		}
+		_, token := p.Token(t.Context(), terms, oauth.Proof{Code: marker("code"), Verifier: marker("v"), Refresh: marker("r"), DeviceCode: marker("d")})
+		_, invite := p.Invite(t.Context(), s.URL, terms)
+		for _, err := range []error{token, invite, p.Revoke(t.Context(), terms, marker("token"), "access_token")} {
+			const markerInBase64 = "TUFSS0VS"
+			if text := fmt.Sprint(err); !strings.Contains(text, "[secret]") || strings.Contains(text, "MARKER") || strings.Contains(text, markerInBase64) {
+				t.Errorf("%s: %s", method, text)
+			}
+		}
+	}
+}
+
+func TestC4AnUnreachableAddressIsNamedByItsHost(t *testing.T) {
+	p, s := answering(t, 200, "")
+	s.Close()
+	_, err := p.Resource(t.Context(), s.URL+"/.well-known/x/KEY")
+	if text := fmt.Sprint(err); oauth.AsFailure(err) != nil || strings.Contains(text, "KEY") || !strings.Contains(text, "127.0.0.1") {
+		t.Error(text)
+	}
+}
+
+func TestAPageThatAnswersEveryAddressIsNoMetadata(t *testing.T) {
+	for _, body := range []string{"<html>app</html>", `{"status":"ok"}`} {
+		p, s := answering(t, 200, body)
+		_, resource := p.Resource(t.Context(), s.URL)
+		_, metadata := p.Metadata(t.Context(), s.URL)
+		_, client := p.Register(t.Context(), s.URL, oauth.Registration{})
+		if oauth.AsFailure(resource) == nil || oauth.AsFailure(metadata) == nil || oauth.AsFailure(client) == nil {
+			t.Errorf("%s: %v", body, errors.Join(resource, metadata, client))
+		}
+	}
+}
+
+type silence struct{}
+
+func (silence) RoundTrip(r *http.Request) (*http.Response, error) {
+	<-r.Context().Done()
+	return nil, r.Context().Err()
+}
+
+func TestASilentProviderIsGivenThirtySeconds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		start := time.Now()
+		_, err := open(&http.Client{Transport: silence{}}).Token(t.Context(), oauth.Terms{TokenEndpoint: "https://as.test/token"}, oauth.Proof{})
+		if took := time.Since(start); took != 30*time.Second || fmt.Sprint(err) != "as.test did not answer in time" {
+			t.Errorf("after %v: %v", took, err)
+		}
+	})
+}
