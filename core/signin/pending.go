@@ -34,7 +34,7 @@ type Pending struct {
 }
 
 // pendings are kept under their ticket, since keys are stored in the clear.
-const pendings vault.Table[pending] = "pending_signins"
+const pendings vault.Table[pending] = "pending_sign_ins"
 
 // pending outlives its use, without the secrets, to tell those who wait how it ended.
 type pending struct {
