@@ -28,7 +28,7 @@ func TestE4WindowsFindsAProgramByPATHEXT(t *testing.T) {
 }
 
 func TestE4BatchArgumentsStayText(t *testing.T) {
-	for name, want := range map[string]bool{`C:\n\npx.cmd`: true, `a.BAT. `: true, `C:\a.cmd\node.exe`: false} {
+	for name, want := range map[string]bool{`C:\n\npx.cmd`: true, `a.BAT .`: true, `C:\a.cmd\node.exe`: false} {
 		if isBatchFile(name) != want {
 			t.Errorf("%q: want %v", name, want)
 		}

@@ -166,7 +166,7 @@ func seed(f *testing.F) {
 func FuzzAnAcceptedMessageReadsTheSameToEncodingJSON(f *testing.F) {
 	seed(f)
 	f.Fuzz(func(t *testing.T, text []byte, _ uint8) {
-		m, err := jsonrpc.Parse(text)
+		m, err := jsonrpc.Parse(bytes.Clone(text))
 		if bad, ok := errors.AsType[*jsonrpc.Malformed](err); ok {
 			if _, err := jsonrpc.Parse(bad.Answer().Raw); err != nil {
 				t.Fatalf("the refusal is malformed too: %v", err)
@@ -203,7 +203,7 @@ func FuzzTheSnifferAgreesWithParseHoweverItIsFed(f *testing.F) {
 			sniffer.Feed(part)
 		}
 		got := sniffer.TooLarge()
-		if m, err := jsonrpc.Parse(text); err == nil && (got.Kind != m.Kind || !bytes.Equal(got.ID, m.ID) || got.Foreign) {
+		if m, err := jsonrpc.Parse(bytes.Clone(text)); err == nil && (got.Kind != m.Kind || !bytes.Equal(got.ID, m.ID) || got.Foreign) {
 			t.Fatalf("sniffed kind %d, id %s; parsed kind %d, id %s", got.Kind, got.ID, m.Kind, m.ID)
 		}
 	})
