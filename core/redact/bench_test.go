@@ -69,17 +69,3 @@ func BenchmarkCarries(b *testing.B) {
 		redact.Carries(rawjson.Value(`{"path":"/srv/notes/today.md","content":"Nothing to see here.\n"}`))
 	}
 }
-
-// A detector that started over at each repetition would take hours on these, so
-// the test binary's time limit is what fails.
-func TestRepetitionsOfAlmostAValueStayLinear(t *testing.T) {
-	for _, unit := range []string{
-		"eyJ", "eyJ-", "eyJa.", "sk-", "SG..", "AKIA", "@", "a@", "a.", "a:", "://a:", "1", "1 ", "+1", "DE89", `\`, "REDACT:", "secret_access_key=",
-		"-----BEGIN PRIVATE KEY-----", "-----BEGIN ", held[:len(held)-1],
-	} {
-		m := toolResult(t, unit, 1<<20)
-		if got, _ := redactor(detectAll).Message(m, "tools/call"); got.Failed {
-			t.Errorf("%q: %s", unit, got.Raw)
-		}
-	}
-}

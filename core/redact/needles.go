@@ -148,9 +148,11 @@ func (n *needles) mayBeIn(text []byte) bool {
 	}
 	for at := n.nextEscape(text, 0); at < len(text); at = n.nextEscape(text, at+1) {
 		// Of a run of backslashes, the last one tells.
-		r, _ := escapeAt(text[at:])
+		r, size := escapeAt(text[at:])
 		var encoded [utf8.UTFMax]byte
-		if n.uses[appendRune(encoded[:0], r)[0]] || r == '\\' && byteAt(text, at+1) == 'u' {
+		first := appendRune(encoded[:0], r)[0]
+		spellsInnerEscape := size > 2 && (first == '\\' || classes[first]&alphanumeric != 0)
+		if n.uses[first] || spellsInnerEscape {
 			return true
 		}
 	}

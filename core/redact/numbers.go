@@ -114,9 +114,9 @@ func fits(text []byte, start int, pattern string) bool {
 // isCard checks the issuer's prefix and the Luhn sum.
 func isCard(number []byte) bool {
 	sum, count := 0, 0
-	for i := len(number) - 1; i >= 0; i-- {
+	for i, c := range slices.Backward(number) {
 		if digit.at(number, i) {
-			d := int(number[i]-'0') << (count % 2)
+			d := int(c-'0') << (count % 2)
 			sum, count = sum+d/10+d%10, count+1
 		}
 	}

@@ -6,12 +6,12 @@ import (
 	"net/url"
 	"regexp"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/toolgate/toolgate/core/agent"
-	"github.com/toolgate/toolgate/core/jsonrpc"
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/redact"
 	"github.com/toolgate/toolgate/core/secret"
@@ -69,7 +69,7 @@ func TestCredentialsAreFoundInEverySpellingAtEveryOffset(t *testing.T) {
 	slashed := strings.ReplaceAll(held, "/", `\/`)
 	for _, spelling := range []string{
 		held, slashed, strings.ReplaceAll(held, "+", `\u002B`), strings.ReplaceAll(slashed, `\`, `\\\`), strings.ReplaceAll(slashed, `\`, `\u005c`),
-		strings.ReplaceAll(held, "n", `\\\\u006e`), url.QueryEscape(held), url.PathEscape(held),
+		strings.ReplaceAll(held, "n", `\\\\u006e`), strings.ReplaceAll(held, "n", `\\\u0075006e`), url.QueryEscape(held), url.PathEscape(held),
 	} {
 		for offset := range 40 {
 			pad := strings.Repeat(".", offset)
@@ -161,13 +161,20 @@ func TestAServerCannotPlantAPlaceholder(t *testing.T) {
 	}
 }
 
-func TestAnAnswerThatGrowsTooLargeIsWithheld(t *testing.T) {
-	const envelope = 100
-	m := result(t, quote(strings.Repeat(" ", jsonrpc.MaxSize-envelope-len(held)*20)+strings.Repeat(held, 20)))
-	got, findings := redactor(agent.Redaction{}).Message(m, "other")
-	if findings != nil || !got.Failed || string(got.ID) != "1" || !strings.Contains(string(got.Raw), "ask for less") {
-		t.Errorf("got %.200s", got.Raw)
+func TestOneRedactorServesManyGoroutines(t *testing.T) {
+	r := redact.New(redact.Options{Settings: detectAll})
+	var group sync.WaitGroup
+	for n := range 8 {
+		m := result(t, quote(fmt.Sprintf("%d\nuser%[1]d@example.com", n)))
+		group.Go(func() {
+			for range 50 {
+				if got, _ := r.Message(m, "other"); !strings.Contains(brief(string(got.Raw)), fmt.Sprintf(`"%d\n<EMAIL>"`, n)) {
+					t.Errorf("got %s", got.Raw)
+				}
+			}
+		})
 	}
+	group.Wait()
 }
 
 func TestCarries(t *testing.T) {

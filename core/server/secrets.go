@@ -173,7 +173,7 @@ func (c *credentials) fromURL(address string, depth int) {
 	segments := strings.Split(location, "/")
 	for i := 1; i < len(segments); i++ {
 		segment, announced := unescaped(segments[i]), slices.Contains([]string{"s", "key", "token", "secret"}, segments[i-1])
-		if (announced || isKeyLike(segment)) && len(segment) >= MinSecretLength && !isBlank(segment) {
+		if (announced || isKeyLike(segment) || hasRandomWord(segment)) && len(segment) >= MinSecretLength && !isBlank(segment) {
 			c.add(segment)
 		}
 	}

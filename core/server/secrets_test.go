@@ -68,6 +68,7 @@ func TestSecretsNamesEachCredential(t *testing.T) {
 		"cookie":             {withHeader("Cookie", "a=1; sid="+randomKey), []string{"a=1; sid=" + randomKey, randomKey}},
 		"C4 path":            {withURL("https://h.example/api/mcp/s/" + chosenKey + "/mcp"), []string{chosenKey}},
 		"C4 random path":     {withURL("https://h.example/" + someUUID + "/" + randomKey), []string{someUUID, randomKey}},
+		"C4 random word":     {withURL("https://h.example/canary-path-5fa39ce1/mcp"), []string{"canary-path-5fa39ce1"}},
 		"C4 query":           {withURL("https://h.example/mcp?apiKey=" + chosenKey + "&p=" + randomKey + "%3D"), []string{chosenKey, randomKey + "="}},
 		"any name":           {withVariable("THING", randomKey), []string{randomKey}},
 		"key with slashes":   {withVariable("AWS_SECRET_ACCESS_KEY", "/"+randomKey+"/x9"), []string{"/" + randomKey + "/x9"}},

@@ -129,6 +129,14 @@ func isKeyLike(text string) bool {
 	return noise(text) >= max(7, len(text)/5)
 }
 
+// hasRandomWord accepts the likes of "team-5f3a9c1e". It is too eager for
+// settings, but a URL's path has little other reason to look like that.
+func hasRandomWord(segment string) bool {
+	words := strings.FieldsFunc(segment, func(r rune) bool { return !strings.ContainsRune(alphanumeric, r) })
+	isVersionOrFile := strings.Contains(segment, ".")
+	return !isVersionOrFile && slices.ContainsFunc(words, func(word string) bool { return len(word) >= 8 && noise(word) >= 3 })
+}
+
 // noise counts the places where text changes in a way that words seldom do:
 // between a letter and a digit, or to a capital that starts no word.
 func noise(text string) int {
