@@ -94,8 +94,17 @@ func parseSince(text string) (time.Time, error) {
 func describeRecord(r audit.Record) string {
 	line := r.Time.Local().Format(time.DateTime) + " " + string(r.Event)
 	for _, field := range [][2]string{
-		{"agent", r.Agent}, {"server", r.Server}, {"tool", r.Tool}, {"method", r.Method}, {"effect", r.Effect},
-		{"verdict", r.Verdict}, {"rule", r.Rule}, {"host", r.Host}, {"auth", r.Auth}, {"by", r.By}, {"detail", r.Detail},
+		{"agent", r.Agent},
+		{"server", r.Server},
+		{"tool", r.Tool},
+		{"method", r.Method},
+		{"effect", r.Effect},
+		{"verdict", r.Verdict},
+		{"rule", r.Rule},
+		{"host", r.Host},
+		{"auth", r.Auth},
+		{"by", r.By},
+		{"detail", r.Detail},
 	} {
 		if field[1] != "" {
 			line += " " + field[0] + "=" + console.Quote(field[1])

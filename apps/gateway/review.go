@@ -1,7 +1,174 @@
 package gateway
 
-import "github.com/urfave/cli/v2"
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/toolgate/toolgate/adapters/console"
+	"github.com/toolgate/toolgate/apps/internal/home"
+	"github.com/toolgate/toolgate/core/pinning"
+	"github.com/toolgate/toolgate/core/server"
+)
 
 func reviewCommand() *cli.Command {
-	return &cli.Command{Name: "review", Usage: "review tools whose definitions are new or changed"}
+	return &cli.Command{
+		Name:        "review",
+		Usage:       "review tools whose definitions are new or changed",
+		ArgsUsage:   "[SERVER]",
+		Description: "It covers every agent, unless one is named. In a terminal it asks about each change.",
+		Flags: []cli.Flag{
+			&cli.StringSliceFlag{Name: "accept", Usage: "accept the change of `TOOL`, or the change with this id"},
+			&cli.BoolFlag{Name: "accept-all", Usage: "accept every change"},
+			&cli.StringSliceFlag{Name: "dismiss", Usage: "drop the change of `TOOL`, or the change with this id, unaccepted"},
+			&cli.BoolFlag{Name: "reset", Usage: "forget SERVER's pins, so that its next listing counts as its first"},
+			console.JSONFlag(),
+		},
+		Action: home.Action(reviewTools),
+	}
+}
+
+func reviewTools(c *cli.Context, h *home.Home) error {
+	args, err := console.Args(c, 0, 1)
+	if err != nil {
+		return err
+	}
+	modes := slices.DeleteFunc([]string{"accept", "accept-all", "dismiss", "reset", "json"}, func(flag string) bool { return !c.IsSet(flag) })
+	if len(modes) > 1 {
+		return fmt.Errorf("--%s and --%s do not go together: give one at a time", modes[0], modes[1])
+	}
+	if c.Bool("reset") {
+		return resetPins(c, h, args[0])
+	}
+	reviews, err := findReviews(c.Context, h, args[0])
+	switch {
+	case err != nil:
+		return err
+	case c.IsSet("accept") || c.Bool("accept-all"):
+		return acceptReviews(c, h, reviews)
+	case c.IsSet("dismiss"):
+		return dismissReviews(c, h, reviews)
+	case c.Bool("json"):
+		return errors.Join(printExactJSON(c, reviews), h.Pins.Show(c.Context, reviews))
+	case len(reviews) == 0:
+		console.Tell(c, "Nothing awaits review.")
+		return nil
+	}
+	if keys, ctx := openKeyboard(c.Context); keys != nil {
+		defer keys.restore()
+		if err := askAboutReviews(ctx, keys, h.Pins, reviews); ctx.Err() == nil {
+			return err
+		}
+		return nil
+	}
+	for _, r := range reviews {
+		console.Print(c, describeReview(r))
+	}
+	console.Tell(c, "Accept with `toolgate tools review --accept TOOL`, or --accept-all.")
+	return h.Pins.Show(c.Context, reviews)
+}
+
+func findReviews(ctx context.Context, h *home.Home, name string) (reviews []pinning.Review, err error) {
+	if name != "" {
+		if err := server.CheckName("server", name); err != nil {
+			return nil, err
+		}
+	}
+	agents := []string{h.NamedAgent}
+	if h.NamedAgent == "" {
+		if agents, err = h.Agents.List(); err != nil {
+			return nil, err
+		}
+	}
+	for _, agent := range agents {
+		settings, err := h.Installer.Agent(agent)
+		if err != nil {
+			return nil, err
+		}
+		found, err := h.Pins.Reviews(ctx, server.ID{Agent: agent, Name: name}, settings.StrictPinning)
+		if err != nil {
+			return nil, err
+		}
+		reviews = append(reviews, found...)
+	}
+	return reviews, nil
+}
+
+func askAboutReviews(ctx context.Context, keys *keyboard, pins *pinning.Keeper, reviews []pinning.Review) error {
+	for i, r := range reviews {
+		answer, err := keys.ask(ctx, "\n"+describeReview(r), fmt.Sprintf("Accept %s (%d of %d)? [y/N] ", shortID(r), i+1, len(reviews)))
+		if err != nil {
+			return err
+		}
+		outcome := "Left as it is.\n"
+		if strings.EqualFold(answer, "y") || strings.EqualFold(answer, "yes") {
+			outcome, err = "Accepted.\n", pins.Accept(ctx, person(), r)
+		} else {
+			err = pins.Show(ctx, reviews[i:i+1])
+		}
+		if err != nil {
+			return err
+		}
+		keys.say(outcome)
+	}
+	return nil
+}
+
+func acceptReviews(c *cli.Context, h *home.Home, all []pinning.Review) (err error) {
+	accepted, unseen := pinning.Seen(all)
+	if !c.Bool("accept-all") {
+		if accepted, unseen, err = pinning.Choose(all, c.StringSlice("accept")); err != nil {
+			return err
+		}
+	}
+	if err := h.Pins.Accept(c.Context, person(), accepted...); err != nil {
+		return err
+	}
+	for _, r := range accepted {
+		console.Print(c, "Accepted: "+headline(r)+"\n"+describeChange(r))
+	}
+	for _, r := range unseen {
+		console.Print(c, "NOT accepted: "+describeReview(r))
+	}
+	if len(all) == 0 {
+		console.Tell(c, "Nothing awaits review.")
+	}
+	if len(unseen) == 0 {
+		return nil
+	}
+	return errors.Join(errors.New("what is marked NOT accepted arrived after you last looked: read it, then run the command again to accept it too"), h.Pins.Show(c.Context, unseen))
+}
+
+func dismissReviews(c *cli.Context, h *home.Home, all []pinning.Review) error {
+	seen, unseen, err := pinning.Choose(all, c.StringSlice("dismiss"))
+	if err != nil {
+		return err
+	}
+	chosen := slices.Concat(seen, unseen)
+	if err := h.Pins.Dismiss(c.Context, person(), chosen...); err != nil {
+		return err
+	}
+	for _, r := range chosen {
+		console.Print(c, "Dismissed: "+headline(r))
+	}
+	return nil
+}
+
+func resetPins(c *cli.Context, h *home.Home, name string) error {
+	if name == "" {
+		return errors.New("name the server whose pins to forget: `toolgate tools review SERVER --reset`")
+	}
+	id, err := h.Server(name)
+	if err != nil {
+		return err
+	}
+	if err := h.Pins.Reset(c.Context, person(), id); err != nil {
+		return err
+	}
+	console.Print(c, fmt.Sprintf("Forgot the pins of server %s of agent %s. Its next listing counts as its first.", id.Name, id.Agent))
+	return nil
 }

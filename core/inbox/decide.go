@@ -26,10 +26,11 @@ func (in *Inbox) Decide(ctx context.Context, id string, decision approval.Decisi
 	return card, nil
 }
 
-// Revoke ends a standing grant. The next call that it covered asks again.
-func (in *Inbox) Revoke(ctx context.Context, id, by string) error {
+// Revoke ends one of an agent's standing grants, so that the calls it covered
+// ask again. No agent means any.
+func (in *Inbox) Revoke(ctx context.Context, agent, id, by string) error {
 	return in.edit(ctx, func(_ vault.Tx, ledger *approval.Ledger, now time.Time) ([]audit.Record, error) {
-		return ledger.Revoke(id, by, now)
+		return ledger.Revoke(agent, id, by, now)
 	})
 }
 

@@ -113,11 +113,12 @@ func TestRevokingAGrantTakesBackWhatItHasNotSpent(t *testing.T) {
 		must(t, err)
 		equal(t, []approval.Grant{{ID: id, Agent: "nova", Server: "files", Tool: "write_file", Rule: "ask effect modify", By: "ada", Until: time.Now().Add(time.Hour)}}, grants)
 
-		must(t, h.person.Revoke(t.Context(), id, "bob"))
+		wantError(t, h.person.Revoke(t.Context(), "other", id, "bob"), "no standing approval")
+		must(t, h.person.Revoke(t.Context(), "nova", id, "bob"))
 		h.wantStates(approval.Used, approval.Expired)
 		h.wantAudit("approved ada", "granted ada", "approved ada", "revoked bob", "expired bob")
 		h.abandon(call(`{"n":3}`))
-		wantError(t, h.person.Revoke(t.Context(), id, "bob"), "no standing approval")
+		wantError(t, h.person.Revoke(t.Context(), "", id, "bob"), "no standing approval")
 	})
 }
 

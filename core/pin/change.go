@@ -1,8 +1,6 @@
 package pin
 
 import (
-	"crypto/sha256"
-	"fmt"
 	"slices"
 
 	"github.com/toolgate/toolgate/core/injection"
@@ -34,13 +32,6 @@ type Change struct {
 
 // Flagged reports whether the change looks like a prompt injection.
 func (c Change) Flagged() bool { return c.TextFlagged || c.Label != "" }
-
-// ID names the change to people. It is long enough that a server cannot make
-// two definitions share one.
-func (c Change) ID() string {
-	sum := sha256.Sum256([]byte(c.Stored.Digest))
-	return fmt.Sprintf("%x", sum[:16])
-}
 
 func (p Pin) noveltyOf(def Definition) (n Novelty) {
 	if !slices.Contains(p.Accepted, def.Digest) {
@@ -161,23 +152,23 @@ func (p *Pin) accept(c Change) {
 }
 
 // Accept makes a change part of its tool's pin, and reports whether there was one.
-func (s *Set) Accept(tool, id string) bool {
-	return s.edit(tool, id, func(p *Pin, at int) { p.accept(p.Changes[at]) })
+func (s *Set) Accept(tool string, stored Digest) bool {
+	return s.edit(tool, stored, func(p *Pin, at int) { p.accept(p.Changes[at]) })
 }
 
 // Dismiss drops a change without accepting it, and reports whether there was one.
-func (s *Set) Dismiss(tool, id string) bool {
-	return s.edit(tool, id, func(p *Pin, at int) { p.Changes = slices.Delete(p.Changes, at, at+1) })
+func (s *Set) Dismiss(tool string, stored Digest) bool {
+	return s.edit(tool, stored, func(p *Pin, at int) { p.Changes = slices.Delete(p.Changes, at, at+1) })
 }
 
 // Show notes that a person has seen a change.
-func (s *Set) Show(tool, id string) {
-	s.edit(tool, id, func(p *Pin, at int) { p.Changes[at].Shown = true })
+func (s *Set) Show(tool string, stored Digest) {
+	s.edit(tool, stored, func(p *Pin, at int) { p.Changes[at].Shown = true })
 }
 
-func (s *Set) edit(tool, id string, change func(p *Pin, at int)) bool {
+func (s *Set) edit(tool string, stored Digest, change func(p *Pin, at int)) bool {
 	pin := s.Pins[tool]
-	at := slices.IndexFunc(pin.Changes, func(c Change) bool { return c.ID() == id })
+	at := slices.IndexFunc(pin.Changes, func(c Change) bool { return c.Stored.Digest == stored })
 	if at < 0 {
 		return false
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/toolgate/toolgate/core/pin"
 	"github.com/toolgate/toolgate/core/pinning"
@@ -132,7 +133,7 @@ func must(t *testing.T, err error) {
 
 func equal[T any](t *testing.T, want, got T) {
 	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
+	if diff := cmp.Diff(want, got, cmpopts.IgnoreUnexported(pinning.Review{})); diff != "" {
 		t.Fatalf("-want +got:\n%s", diff)
 	}
 }

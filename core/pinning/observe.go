@@ -88,7 +88,7 @@ func observe(set *pin.Set, id server.ID, defs []pin.Definition, strict bool) (ad
 		if !made {
 			continue
 		}
-		record := audit.Record{Event: audit.ToolChanged, Agent: id.Agent, Server: id.Name, Tool: def.Name, Verdict: "usable", Detail: change.ID()}
+		record := audit.Record{Event: audit.ToolChanged, Agent: id.Agent, Server: id.Name, Tool: def.Name, Verdict: "usable", Detail: changeID(id, change)}
 		if _, held := set.Judge(def, strict); held != "" {
 			record.Verdict = "held"
 		}

@@ -2,6 +2,9 @@ package pinning
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -34,6 +37,15 @@ type Review struct {
 	Differences []pin.Difference   `json:"differences"`
 	// Shown is set if [Keeper.Show] has been told of this review.
 	Shown bool `json:"-"`
+
+	stored pin.Digest
+}
+
+// changeID differs between agents that run the same server, and is long enough
+// that a server cannot make two definitions share one.
+func changeID(id server.ID, change pin.Change) string {
+	sum := sha256.Sum256([]byte(id.Key() + " " + string(change.Stored.Digest)))
+	return hex.EncodeToString(sum[:16])
 }
 
 // Reviews returns what awaits review for a server, or for all an agent's servers
@@ -78,7 +90,7 @@ func reviewsOf(tx vault.Tx, id server.ID, strict bool) ([]Review, error) {
 			def := pin.Read(text.Object())
 			_, held := set.Judge(def, strict)
 			reviews = append(reviews, Review{
-				ID: change.ID(), Agent: id.Agent, Server: id.Name, Tool: tool,
+				ID: changeID(id, change), Agent: id.Agent, Server: id.Name, Tool: tool, stored: change.Stored.Digest,
 				New: len(p.Accepted) == 0, Held: held != "", ClaimsSafer: change.Safer, Listed: listed[def.Digest], Shown: change.Shown,
 				Reasons: change.Scan(def), Differences: pin.Diff(rawjson.Value(stored[p.Baseline.Digest]), text),
 			})
@@ -92,7 +104,7 @@ func reviewsOf(tx vault.Tx, id server.ID, strict bool) ([]Review, error) {
 func (k *Keeper) Show(ctx context.Context, reviews []Review) error {
 	unseen := slices.DeleteFunc(slices.Clone(reviews), func(r Review) bool { return r.Shown })
 	return k.apply(ctx, unseen, func(set *pin.Set, r Review) []audit.Record {
-		set.Show(r.Tool, r.ID)
+		set.Show(r.Tool, r.stored)
 		return nil
 	})
 }
@@ -101,20 +113,23 @@ func (k *Keeper) Show(ctx context.Context, reviews []Review) error {
 // list by now. It passes over one that no longer awaits review.
 func (k *Keeper) Accept(ctx context.Context, by string, reviews ...Review) error {
 	return k.apply(ctx, reviews, func(set *pin.Set, r Review) []audit.Record {
-		return r.recordIf(set.Accept(r.Tool, r.ID), "accepted", by)
+		return r.recordIf(set.Accept(r.Tool, r.stored), "accepted", by)
 	})
 }
 
 // Dismiss drops reviews without accepting them. One returns if its definition is listed again.
 func (k *Keeper) Dismiss(ctx context.Context, by string, reviews ...Review) error {
 	return k.apply(ctx, reviews, func(set *pin.Set, r Review) []audit.Record {
-		return r.recordIf(set.Dismiss(r.Tool, r.ID), "dismissed", by)
+		return r.recordIf(set.Dismiss(r.Tool, r.stored), "dismissed", by)
 	})
 }
 
 // Reset forgets a server's pins on a person's word. Its next listing counts as its first.
 func (k *Keeper) Reset(ctx context.Context, by string, id server.ID) error {
 	return k.vault.Update(ctx, func(tx vault.Tx) error {
+		if _, found, err := sets.Get(tx, id.Key()); err == nil && !found {
+			return fmt.Errorf("agent %s has no pins for a server %s: check both names with `toolgate list`", id.Agent, id.Name)
+		}
 		if err := forget(tx, id); err != nil {
 			return err
 		}

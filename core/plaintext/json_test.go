@@ -1,4 +1,4 @@
-package visible_test
+package plaintext_test
 
 import (
 	"strings"
@@ -6,28 +6,12 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/toolgate/toolgate/core/plaintext"
 	"github.com/toolgate/toolgate/core/rawjson"
-	"github.com/toolgate/toolgate/core/visible"
 )
 
-func TestTextShowsWhatWouldBeHidden(t *testing.T) {
-	for text, want := range map[string]string{
-		"plain, é, 日本 and 😀":    "plain, é, 日本 and 😀",
-		"\x1b[2J\r\n\x7f\u009b": `\u001b[2J\u000d\u000a\u007f\u009b`,
-		"\u202egpj.exe\u2066":   `\u202egpj.exe\u2066`,
-		"a\u200b\u00ad\ufeffb":  `a\u200b\u00ad\ufeffb`,
-		"\u00a0\u2028\u3164":    `\u00a0\u2028\u3164`,
-		"\u2800\ufe0f\u034f":    `\u2800\ufe0f\u034f`,
-		"\U000e0041\U000e0100":  `\udb40\udc41\udb40\udd00`,
-	} {
-		if diff := cmp.Diff(want, visible.Text(text)); diff != "" {
-			t.Error(diff)
-		}
-	}
-}
-
 func TestJSONIsIndentedAndOtherwiseAsWritten(t *testing.T) {
-	got := visible.JSON(rawjson.Value("{\"z\":9007199254740993,\r\n\"a\" : [ {}, [ ], \"\\\\\", \"\\\"{ ,\\ud800\u202e\" ]}"))
+	got := plaintext.JSON(rawjson.Value("{\"z\":9007199254740993,\r\n\"a\" : [ {}, [ ], \"\\\\\", \"\\\"{ ,\\ud800\u202e\" ]}"))
 	const want = `{
   "z": 9007199254740993,
   "a": [
@@ -44,7 +28,7 @@ func TestJSONIsIndentedAndOtherwiseAsWritten(t *testing.T) {
 
 func TestDeepNestingDoesNotMultiplyTheSize(t *testing.T) {
 	text := strings.Repeat("[", rawjson.MaxDepth) + strings.Repeat("]", rawjson.MaxDepth)
-	if got := len(visible.JSON(rawjson.Value(text))); got > len(text)+500 {
+	if got := len(plaintext.JSON(rawjson.Value(text))); got > len(text)+500 {
 		t.Errorf("%d bytes became %d", len(text), got)
 	}
 }
@@ -56,7 +40,7 @@ func FuzzJSONKeepsTheValue(f *testing.F) {
 		if err != nil {
 			return
 		}
-		shown, err := rawjson.Parse([]byte(visible.JSON(value)))
+		shown, err := rawjson.Parse([]byte(plaintext.JSON(value)))
 		if err != nil || string(shown.Canonical()) != string(value.Canonical()) {
 			t.Errorf("%s is shown as %s: %v", value, shown, err)
 		}

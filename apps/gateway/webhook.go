@@ -1,0 +1,82 @@
+package gateway
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/toolgate/toolgate/adapters/console"
+	"github.com/toolgate/toolgate/adapters/notify"
+	"github.com/toolgate/toolgate/apps/internal/home"
+	"github.com/toolgate/toolgate/core/approval"
+	"github.com/toolgate/toolgate/core/inbox"
+)
+
+func webhookCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "webhook",
+		Usage: "announce waiting calls and needed sign-ins, in Slack or elsewhere",
+		Subcommands: []*cli.Command{
+			{
+				Name: "set", Usage: "read the webhook's URL from stdin, and print a new signing secret", Action: home.Action(setWebhook),
+				Flags: []cli.Flag{&cli.StringSliceFlag{Name: "allow-private", Usage: "allow a `HOST`, address or range on a private network"}},
+			},
+			{Name: "test", Usage: "send a test notice to the webhook and to notify_command", Action: home.Action(testWebhook)},
+			{Name: "remove", Usage: "forget the webhook", Action: home.Action(removeWebhook)},
+		},
+	}
+}
+
+func setWebhook(c *cli.Context, h *home.Home) error {
+	const how = "the URL is often a credential, so it is read from stdin: run `toolgate approvals webhook set` and paste it, or pipe it in"
+	if c.Args().Present() {
+		return errors.New(how)
+	}
+	url, err := console.ReadSecret(c, "Webhook URL")
+	if err != nil {
+		return err
+	}
+	if url.IsZero() {
+		return errors.New("no URL was given; " + how)
+	}
+	hook := approval.Webhook{URL: url, Secret: notify.NewSecret(), AllowPrivate: c.StringSlice("allow-private")}
+	if _, err := h.Client(hook.URL, hook.AllowPrivate); err != nil {
+		return err
+	}
+	if err := h.Inbox.SetWebhook(c.Context, hook, person()); err != nil {
+		return err
+	}
+	console.Tell(c, fmt.Sprintf("Notices now go to %s; `toolgate approvals webhook test` sends one.\nThey are signed with this secret, which is not shown again:", hook.Host()))
+	console.Print(c, hook.Secret.Reveal())
+	return nil
+}
+
+func testWebhook(c *cli.Context, h *home.Home) error {
+	if _, err := console.Args(c, 0, 0); err != nil {
+		return err
+	}
+	hook, err := inbox.Webhook(c.Context, h.Vault)
+	if err != nil {
+		return err
+	}
+	if hook.URL.IsZero() && len(h.Config.Approvals.NotifyCommand) == 0 {
+		return errors.New("there is nowhere to announce: run `toolgate approvals webhook set`, or set notify_command under [approvals] in config.toml")
+	}
+	if err := h.Announcer.Send(c.Context, approval.Notice{Type: approval.Test}); err != nil {
+		return err
+	}
+	console.Print(c, "The test notice was delivered.")
+	return nil
+}
+
+func removeWebhook(c *cli.Context, h *home.Home) error {
+	if _, err := console.Args(c, 0, 0); err != nil {
+		return err
+	}
+	if err := h.Inbox.SetWebhook(c.Context, approval.Webhook{}, person()); err != nil {
+		return err
+	}
+	console.Print(c, "No webhook is set now.")
+	return nil
+}
