@@ -46,9 +46,9 @@ func order(app *cli.App, args []string) ([]string, error) {
 		case flag == cli.HelpFlag:
 			return slices.Concat(names, leadingNames(command, args[1:]), []string{"--help"}), nil
 		case isGlobal:
-			global = append(global, args[:words]...)
+			global = append(global, spelled(flag, args[:words]))
 		default:
-			flags = append(flags, args[:words]...)
+			flags = append(flags, spelled(flag, args[:words]))
 		}
 		args = args[words:]
 	}
@@ -56,6 +56,14 @@ func order(app *cli.App, args []string) ([]string, error) {
 		flags = append(flags, "--")
 	}
 	return slices.Concat(global, names, flags, positional), nil
+}
+
+// spelled writes a flag as one word under its first name: the library refuses a mix of its names.
+func spelled(flag cli.Flag, words []string) string {
+	if _, value, assigned := strings.Cut(strings.Join(words, "="), "="); assigned {
+		return "--" + flag.Names()[0] + "=" + value
+	}
+	return "--" + flag.Names()[0]
 }
 
 // leadingNames returns those of args that go on naming subcommands.
