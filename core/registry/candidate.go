@@ -1,0 +1,142 @@
+// Package registry describes servers that could be installed, and reads them
+// from the MCP Registry's entries and from server.json files.
+//
+// Every source of servers is parsed into a [Candidate]. A candidate is put
+// together faithfully and is not thereby safe: a publisher chooses its
+// arguments and variables, so the resolved command must still be scanned.
+// A user's value is placed once and is never searched for placeholders.
+package registry
+
+import "slices"
+
+// Candidate is one way to run or to reach a server. Unless it has an Obstacle,
+// exactly one of Command and Remote is set. Its literals print as "[secret]"
+// and survive the vault; [Candidate.Display] is the form to show.
+type Candidate struct {
+	// Name is the proposed local name; see [ProposeName] and [UniqueName].
+	Name    string   `json:"name"`
+	Origin  Origin   `json:"origin,omitzero"`
+	Command *Command `json:"command,omitzero"`
+	Remote  *Remote  `json:"remote,omitzero"`
+	Inputs  []Input  `json:"inputs,omitempty"`
+	// Notes tell the user what was changed, guessed or left out.
+	Notes    []string `json:"notes,omitempty"`
+	Obstacle Obstacle `json:"obstacle,omitzero"`
+}
+
+// Installable reports whether nothing stands in the way.
+func (c Candidate) Installable() bool { return c.Obstacle.Reason == "" }
+
+// Ask adds an input and returns the part that stands for it. Two uses of one
+// name share a value, which is required or secret if either says so.
+func (c *Candidate) Ask(input Input) Part {
+	if at := slices.IndexFunc(c.Inputs, func(known Input) bool { return known.Name == input.Name }); at < 0 {
+		c.Inputs = append(c.Inputs, input)
+	} else {
+		c.Inputs[at].Required = c.Inputs[at].Required || input.Required
+		c.Inputs[at].Secret = c.Inputs[at].Secret || input.Secret
+	}
+	return Part{Input: input.Name}
+}
+
+// Kind is a kind of package. The set is open.
+type Kind string
+
+// The kinds that can be run.
+const (
+	NPM  Kind = "npm"
+	PyPI Kind = "pypi"
+	OCI  Kind = "oci"
+)
+
+// Origin says where a candidate came from, as far as that is known.
+type Origin struct {
+	// Server and ServerVersion name the registry's entry.
+	Server        string `json:"server,omitzero"`
+	ServerVersion string `json:"server_version,omitzero"`
+	// Kind and Identifier name the package, without its version, tag or digest.
+	Kind       Kind   `json:"kind,omitzero"`
+	Identifier string `json:"identifier,omitzero"`
+	// Version is what the command is pinned to. If it is not, Unpinned says why.
+	Version  string `json:"version,omitzero"`
+	Unpinned string `json:"unpinned,omitzero"`
+}
+
+// Command is a local server whose inputs are yet to be filled in.
+type Command struct {
+	Program string     `json:"program"`
+	Args    []Argument `json:"args,omitempty"`
+	Env     []Setting  `json:"env,omitempty"`
+	Dir     Template   `json:"dir,omitempty"`
+}
+
+// Argument is a few words that stand or fall together, such as a flag and its
+// value. They are left out if an optional input in them has no value.
+type Argument struct {
+	Words []Template `json:"words"`
+	// Switch names a boolean input that must be true for the words to appear.
+	Switch string `json:"switch,omitzero"`
+	// Passes names a variable of Env that must be set for them to appear: the
+	// words hand it to a container.
+	Passes string `json:"passes,omitzero"`
+}
+
+// Words returns an argument of literal words.
+func Words(words ...string) Argument {
+	var argument Argument
+	for _, word := range words {
+		argument.Words = append(argument.Words, Literal(word))
+	}
+	return argument
+}
+
+// Setting is an environment variable or a header. It is left out if an
+// optional input in its value has none.
+type Setting struct {
+	Name  string   `json:"name"`
+	Value Template `json:"value"`
+}
+
+// Remote is a hosted server whose inputs are yet to be filled in.
+type Remote struct {
+	URL Template `json:"url"`
+	// Headers never include Authorization.
+	Headers []Setting `json:"headers,omitempty"`
+	// Bearer is the credential for the Authorization header: a token, or a
+	// scheme, a space and a token.
+	Bearer       Template `json:"bearer,omitempty"`
+	ServerStream bool     `json:"server_stream,omitzero"`
+	// SSEOnly marks an endpoint that speaks the old HTTP+SSE transport.
+	SSEOnly bool `json:"sse_only,omitzero"`
+}
+
+// Reason names what keeps a candidate from being installed. Other sources of
+// candidates may add their own.
+type Reason string
+
+// The reasons that an entry can have.
+const (
+	NothingToRun         Reason = "nothing_to_run"
+	UnsupportedPackage   Reason = "unsupported_package"
+	NotStdio             Reason = "not_stdio"
+	UnsupportedTransport Reason = "unsupported_transport"
+	UnsendableHeader     Reason = "unsendable_header"
+	InvalidPackage       Reason = "invalid_package"
+	InvalidURL           Reason = "invalid_url"
+	Deprecated           Reason = "deprecated"
+	Deleted              Reason = "deleted"
+)
+
+// Obstacle is a reason, with a sentence for the user. The zero Obstacle is none.
+type Obstacle struct {
+	Reason Reason `json:"reason"`
+	Detail string `json:"detail"`
+}
+
+// String gives both, or nothing if there is no obstacle.
+func (o Obstacle) String() string {
+	if o.Reason == "" {
+		return ""
+	}
+	return string(o.Reason) + ": " + o.Detail
+}

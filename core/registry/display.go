@@ -1,0 +1,115 @@
+package registry
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/server"
+)
+
+const mask = "[secret]"
+
+// Display is a candidate as it may be shown. An input without a value reads
+// "{name}", and a credential "[secret]". Variables and headers go by name only.
+type Display struct {
+	Command string         `json:"command"`
+	Args    []string       `json:"args"`
+	Env     []string       `json:"env,omitempty"`
+	URL     string         `json:"url"`
+	Headers []string       `json:"headers,omitempty"`
+	Inputs  []DisplayInput `json:"inputs"`
+}
+
+// DisplayInput is an input whose default is masked only if it is a credential.
+type DisplayInput struct {
+	Input
+	Default string `json:"default,omitzero"`
+}
+
+// Display shows what Resolve would give for values, which may be nil or
+// incomplete: a required input stays as a placeholder, and an optional one
+// without a value takes its argument, variable or header with it.
+func (c Candidate) Display(values Values) Display {
+	var d Display
+	f := filling{}
+	for _, input := range c.Inputs {
+		value := cmp.Or(values[input.Name].Reveal(), input.Default.Reveal())
+		switch {
+		case value != "" && input.Secret:
+			f[input.Name] = filled{input, mask}
+		case value != "":
+			f[input.Name] = filled{input, value}
+		case input.Required:
+			f[input.Name] = filled{input, "{" + input.Name + "}"}
+		}
+		d.Inputs = append(d.Inputs, displayInput(input))
+	}
+	if c.Command != nil {
+		d.showCommand(*c.Command, f)
+	}
+	if c.Remote != nil {
+		d.showRemote(c.Remote, f)
+	}
+	return d
+}
+
+func displayInput(input Input) DisplayInput {
+	shown := input.Default.Reveal()
+	if shown != "" && input.Secret {
+		shown = mask
+	}
+	asVariable := server.Command{Env: []server.Variable{{Name: input.Name, Value: input.Default}}}
+	return DisplayInput{Input: input, Default: maskAll(shown, server.Record{Command: &asVariable}.Secrets())}
+}
+
+func (d *Display) showCommand(c Command, f filling) {
+	c.Args = slices.Clone(c.Args)
+	for i, argument := range c.Args {
+		c.Args[i].Words = nil
+		for _, word := range argument.Words {
+			c.Args[i].Words = append(c.Args[i].Words, word.masked())
+		}
+	}
+	command := f.command(&c)
+	undeclared := server.Record{Command: command}.Secrets()
+	d.Command = command.Program
+	for _, arg := range command.Args {
+		d.Args = append(d.Args, maskAll(arg.Reveal(), undeclared))
+	}
+	for _, variable := range command.Env {
+		d.Env = append(d.Env, variable.Name)
+	}
+}
+
+func (d *Display) showRemote(r *Remote, f filling) {
+	for _, part := range r.URL.masked() {
+		d.URL += part.Text.Reveal() + f[part.Input].value
+	}
+	d.URL = maskAll(d.URL, server.Record{Remote: &server.Remote{URL: secret.New(d.URL)}}.Secrets())
+	for _, header := range append([]Setting{{"Authorization", r.Bearer}}, r.Headers...) {
+		if value, _ := f.text(header.Value); value != "" {
+			d.Headers = append(d.Headers, header.Name)
+		}
+	}
+}
+
+func (t Template) masked() Template {
+	t = slices.Clone(t)
+	for i, part := range t {
+		if part.Secret {
+			t[i].Text = secret.New(mask)
+		}
+	}
+	return t
+}
+
+func maskAll(text string, secrets []secret.Text) string {
+	for _, s := range secrets {
+		if !strings.Contains(s.Reveal(), "{") { // a placeholder with a long name is none
+			text = strings.ReplaceAll(text, s.Reveal(), mask)
+		}
+	}
+	return text
+}

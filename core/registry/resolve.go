@@ -1,0 +1,168 @@
+package registry
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/server"
+)
+
+// Values are what the user gave, by the name of the input. Empty means not given.
+type Values map[string]secret.Text
+
+// Resolve fills in the inputs. Of the record, only Command or Remote is set. A
+// remote without a token has no Auth yet: connecting finds that out. No error
+// quotes a value.
+func (c Candidate) Resolve(values Values) (server.Record, error) {
+	if !c.Installable() {
+		return server.Record{}, fmt.Errorf("%s cannot be installed: %s", c.Name, c.Obstacle.Detail)
+	}
+	f, err := c.accept(values)
+	switch {
+	case err != nil:
+		return server.Record{}, err
+	case c.Command != nil:
+		return server.Record{Command: f.command(c.Command)}, nil
+	case c.Remote != nil:
+		remote, err := f.remote(c.Remote)
+		return server.Record{Remote: remote}, err
+	}
+	return server.Record{}, fmt.Errorf("%s has neither a command nor a URL", c.Name)
+}
+
+// filling holds the inputs that have a value.
+type filling map[string]filled
+
+type filled struct {
+	Input
+	value string
+}
+
+func (c Candidate) accept(values Values) (filling, error) {
+	var names, missing []string
+	f, unknown := filling{}, maps.Clone(values)
+	for _, input := range c.Inputs {
+		names = append(names, input.Name)
+		delete(unknown, input.Name)
+		if err := input.Check(values[input.Name]); err != nil {
+			return nil, err
+		}
+		if value := cmp.Or(values[input.Name].Reveal(), input.Default.Reveal()); len(input.split(value)) > 0 {
+			f[input.Name] = filled{input, value}
+		} else if input.Required {
+			missing = append(missing, input.Name)
+		}
+	}
+	switch {
+	case len(unknown) > 0: // not quoted: a key may have been typed in place of a name
+		return nil, fmt.Errorf("a value names no input of %s, which takes %s", c.Name, cmp.Or(strings.Join(names, ", "), "none"))
+	case len(missing) > 0:
+		return nil, fmt.Errorf("%s needs a value for %s", c.Name, strings.Join(missing, ", "))
+	}
+	return f, nil
+}
+
+// text reports false if an input in t has no value.
+func (f filling) text(t Template) (string, bool) {
+	var text strings.Builder
+	for _, part := range t {
+		input, found := f[part.Input]
+		if part.Input != "" && !found {
+			return "", false
+		}
+		text.WriteString(part.Text.Reveal() + input.value)
+	}
+	return text.String(), true
+}
+
+func (f filling) command(c *Command) *server.Command {
+	command, set := &server.Command{Program: c.Program}, map[string]bool{}
+	command.Dir, _ = f.text(c.Dir)
+	for _, variable := range c.Env {
+		if value, ok := f.text(variable.Value); ok {
+			hidden := slices.ContainsFunc(variable.Value, func(p Part) bool { return p.Secret || f[p.Input].Secret })
+			command.Env = append(command.Env, server.Variable{Name: variable.Name, Value: secret.New(value), Secret: hidden})
+			set[variable.Name] = true
+		}
+	}
+	for _, argument := range c.Args {
+		on, _ := strconv.ParseBool(f[argument.Switch].value)
+		if (on || argument.Switch == "") && (set[argument.Passes] || argument.Passes == "") {
+			command.Args = append(command.Args, f.repeat(argument)...)
+		}
+	}
+	return command
+}
+
+// repeat gives an argument's words once for each value of its repeated input.
+func (f filling) repeat(argument Argument) (words []secret.Text) {
+	parts := slices.Concat(argument.Words...)
+	at := slices.IndexFunc(parts, func(p Part) bool { return f[p.Input].Repeated })
+	if at < 0 {
+		return f.words(argument)
+	}
+	input, one := f[parts[at].Input], filling{}
+	for _, part := range parts {
+		if value, found := f[part.Input]; found {
+			one[part.Input] = value
+		}
+	}
+	for _, value := range input.split(input.value) {
+		one[input.Name] = filled{input.Input, value}
+		words = append(words, one.words(argument)...)
+	}
+	return words
+}
+
+func (f filling) words(argument Argument) (words []secret.Text) {
+	for _, word := range argument.Words {
+		text, ok := f.text(word)
+		if !ok {
+			return nil
+		}
+		words = append(words, secret.New(text))
+	}
+	return words
+}
+
+func (f filling) remote(r *Remote) (*server.Remote, error) {
+	url, err := f.url(r.URL)
+	if err != nil {
+		return nil, err
+	}
+	remote := &server.Remote{URL: secret.New(url), ServerStream: r.ServerStream}
+	for _, header := range r.Headers {
+		if value, _ := f.text(header.Value); strings.TrimSpace(value) != "" {
+			remote.Headers = append(remote.Headers, server.Header{Name: header.Name, Value: secret.New(strings.TrimSpace(value))})
+		}
+	}
+	if err := server.CheckHeaders(remote.Headers); err != nil {
+		return nil, err
+	}
+	token, _ := f.text(r.Bearer)
+	if token = withoutBearer(token); token != "" {
+		remote.Auth, remote.Token = server.AuthBearer, secret.New(token)
+	}
+	if !server.IsHeaderValue(token) {
+		return nil, errors.New("the token must be printable ASCII on one line; look for curly quotes or invisible characters")
+	}
+	return remote, nil
+}
+
+// withoutBearer also serves those who paste "Bearer x" into "Bearer {token}".
+func withoutBearer(token string) string {
+	for {
+		token = strings.TrimSpace(token)
+		scheme, rest, _ := strings.Cut(token, " ")
+		if !strings.EqualFold(scheme, "bearer") {
+			return token
+		}
+		token = rest
+	}
+}
