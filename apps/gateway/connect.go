@@ -1,12 +1,17 @@
 package gateway
 
 import (
+	"errors"
 	"fmt"
+	"strings"
+	"time"
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/toolgate/toolgate/adapters/browser"
 	"github.com/toolgate/toolgate/adapters/console"
 	"github.com/toolgate/toolgate/apps/internal/home"
+	"github.com/toolgate/toolgate/core/install"
 	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/signin"
@@ -17,12 +22,16 @@ func connectCommand() *cli.Command {
 		Name:      "connect",
 		Usage:     "connect a remote server, or reconnect one",
 		ArgsUsage: "SERVER [URL]",
-		Flags: []cli.Flag{
-			&cli.StringFlag{Name: "auth", Usage: "sign in with `KIND`: none or bearer"},
-			&cli.BoolFlag{Name: "token-stdin", Usage: "read a bearer token from stdin"},
-			&cli.BoolFlag{Name: "server-stream", Usage: "keep the server's own event stream open"},
-		},
-		Action: home.Action(connect),
+		Description: "It finds out whether the server needs a sign-in. What you leave out stays as it was stored.\n" +
+			"A URL that holds a key can be given as - and is then read from stdin.\n" +
+			"Example: toolgate connect linear https://mcp.linear.app/mcp",
+		Flags: connectFlags(),
+		Action: home.Action(func(c *cli.Context, h *home.Home) error {
+			if c.Bool("complete") {
+				return completeSignIn(c, h)
+			}
+			return connect(c, h)
+		}),
 	}
 }
 
@@ -31,45 +40,101 @@ func connect(c *cli.Context, h *home.Home) error {
 	if err != nil {
 		return err
 	}
-	request := signin.Request{ID: server.ID{Agent: h.Agent(), Name: args[0]}, URL: secret.New(args[1]), Auth: server.Auth(c.String("auth"))}
-	entry, err := h.Installer.PlanEntry(c.Context, request.ID, false)
+	entry, err := h.Installer.PlanEntry(c.Context, server.ID{Agent: h.Agent(), Name: args[0]}, false)
 	if err != nil {
 		return err
 	}
-	if c.IsSet("server-stream") {
-		request.ServerStream = new(c.Bool("server-stream"))
+	request, err := connectRequest(c, entry.ID, args[1])
+	if err != nil {
+		return err
 	}
-	if c.Bool("token-stdin") {
-		if request.Token, err = console.ReadSecret(c, "Token"); err != nil {
+	how := home.Consent{Listener: browser.Options{Port: c.Int("callback-port")}, NoBrowser: c.Bool("no-browser"), NoWait: c.Bool("no-wait")}
+	if how.NoBrowser || console.Interactive() {
+		how.Pasted = c.App.Reader
+	}
+	outcome, err := h.Connect(c.Context, c, request, how)
+	if missing, prompt := missingSecret(&request, err); missing != nil && console.Interactive() {
+		if *missing, err = console.ReadSecret(c, prompt); err == nil {
+			outcome, err = h.Connect(c.Context, c, request, how)
+		}
+	}
+	switch {
+	case err != nil && c.Context.Err() != nil:
+		return errors.New("interrupted; a sign-in whose address was printed can still be finished with `toolgate connect --complete`")
+	case err != nil, outcome.Pending != nil:
+		return err
+	}
+	return finishConnecting(c, h, entry, outcome)
+}
+
+// missingSecret returns the part of a request that err asks for, if any.
+func missingSecret(request *signin.Request, err error) (missing *secret.Text, prompt string) {
+	switch {
+	case errors.Is(err, signin.ErrNoToken):
+		return &request.Token, "Token"
+	case errors.Is(err, signin.ErrNoClientSecret):
+		return &request.OAuth.Client.Secret, "Client secret"
+	}
+	return nil, ""
+}
+
+// completeSignIn is `connect [SERVER] --complete [ADDRESS]`.
+func completeSignIn(c *cli.Context, h *home.Home) error {
+	args, err := console.Args(c, 0, 2)
+	if err != nil {
+		return err
+	}
+	name, address := args[0], secret.New(args[1])
+	if address.IsZero() && server.CheckName("server", name) != nil {
+		name, address = "", secret.New(name)
+	}
+	if address.IsZero() || address.Reveal() == "-" {
+		if address, err = console.ReadSecret(c, "Address from the browser (not shown)"); err != nil {
 			return err
 		}
 	}
-	if _, err := h.SignIn.Connect(c.Context, request); err != nil {
+	var entry install.Entry
+	outcome, err := h.SignIn.Complete(c.Context, address, func(id server.ID) (err error) {
+		switch {
+		case name != "" && name != id.Name, h.NamedAgent != "" && h.NamedAgent != id.Agent:
+			return fmt.Errorf("that address answers the sign-in of server %s for agent %q", id.Name, id.Agent)
+		case id.Agent != "":
+			entry, err = h.Installer.PlanEntry(c.Context, id, false)
+		}
 		return err
-	}
-	if err := h.Installer.WriteEntry(c.Context, entry); err != nil {
+	})
+	switch {
+	case err != nil:
 		return err
+	case outcome.Record.Agent == "": // a standalone bridge's, which has no entry
+		console.Print(c, "Signed in to "+outcome.Record.Remote.Host()+".")
+		return nil
 	}
-	console.Print(c, fmt.Sprintf("Connected %s for agent %s.", args[0], h.Agent()))
-	printEntry(c, entry)
-	return nil
+	return finishConnecting(c, h, entry, outcome)
 }
 
-func disconnectCommand() *cli.Command {
-	return &cli.Command{
-		Name:      "disconnect",
-		Usage:     "drop a server's credentials and keep the server",
-		ArgsUsage: "SERVER",
-		Action: home.Action(func(c *cli.Context, h *home.Home) error {
-			args, err := console.Args(c, 1, 1)
-			if err != nil {
-				return err
-			}
-			if _, err := h.SignIn.Disconnect(c.Context, server.ID{Agent: h.Agent(), Name: args[0]}, false); err != nil {
-				return err
-			}
-			console.Print(c, fmt.Sprintf("Disconnected %s.", args[0]))
-			return nil
-		}),
+func finishConnecting(c *cli.Context, h *home.Home, entry install.Entry, outcome signin.Outcome) error {
+	if err := h.Installer.WriteEntry(c.Context, entry); err != nil {
+		return fmt.Errorf("server %s is connected, but has no entry yet: %w", entry.ID.Name, err)
 	}
+	remote := outcome.Record.Remote
+	console.Print(c, fmt.Sprintf("Connected %s for agent %s (%s, sign-in: %s).", entry.ID.Name, entry.ID.Agent, remote.Host(), remote.Auth))
+	if len(outcome.Dropped) > 0 {
+		console.Print(c, "The server has moved to another origin, so these were dropped: "+strings.Join(outcome.Dropped, ", ")+".")
+	}
+	if outcome.Unverified {
+		console.Print(c, "The token is unverified: this server lists its tools without one, so only a call will tell.")
+	}
+	if grant := remote.OAuth.Grant; grant != nil && !grant.Renewable() {
+		until := "until the server refuses its token"
+		if !grant.Expires.IsZero() {
+			until = "until " + grant.Expires.Local().Format(time.DateTime+" MST")
+		}
+		console.Print(c, "The provider gave no refresh token, so this sign-in lasts "+until+". Some give one with --scope offline_access or --provider google.")
+	}
+	for _, departure := range outcome.Departures {
+		console.Print(c, fmt.Sprintf("Audited as a departure from the standard: %s.", departure))
+	}
+	printEntry(c, entry)
+	return nil
 }

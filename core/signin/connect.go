@@ -12,7 +12,6 @@ import (
 	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/vault"
-	"github.com/toolgate/toolgate/ports"
 )
 
 // Outcome is how far a sign-in has come: either Pending is set, or Record is stored.
@@ -59,7 +58,7 @@ func (d *Desk) Connect(ctx context.Context, req Request) (Outcome, error) {
 
 	var anonymous error // how the server takes a request without a token
 	if remote.Auth != server.AuthBearer && !dr.Unprobed {
-		anonymous = d.Probe(ctx, dr.Record, trial{})
+		anonymous = d.probe(ctx, dr.Record, secret.Text{})
 	}
 	optional := remote.Auth == "" && anonymous == nil
 	if remote.Auth == "" {
@@ -99,13 +98,13 @@ func (d *Desk) connectOpen(ctx context.Context, dr *draft, anonymous error) (Out
 }
 
 func (d *Desk) connectBearer(ctx context.Context, dr *draft) (Outcome, error) {
-	switch err := d.Probe(ctx, dr.Record, trial{dr.Record.Remote.Token}); {
+	switch err := d.probe(ctx, dr.Record, dr.Record.Remote.Token); {
 	case refusalIn(err) != nil:
 		return Outcome{}, fmt.Errorf("%w: give a current token with --token-stdin, or sign in with --auth oauth", refusalIn(err))
 	case err != nil:
 		return Outcome{}, fmt.Errorf("probe the server: %w", err)
 	}
-	dr.Unverified = d.Probe(ctx, dr.Record, trial{}) == nil
+	dr.Unverified = d.probe(ctx, dr.Record, secret.Text{}) == nil
 	return d.save(ctx, dr)
 }
 
@@ -144,22 +143,4 @@ func (d *Desk) noteFailure(record server.Record, err error) error {
 		return nil
 	}
 	return errors.Join(err, d.Audit.Append(entry(audit.ConnectFailed, record, "")))
-}
-
-// trial is credentials that are being tried, and so cannot be bettered.
-type trial struct{ token secret.Text }
-
-func (t trial) Token(context.Context) (secret.Text, error) { return t.token, nil }
-
-func (t trial) Refused(_ context.Context, r ports.Refusal) error {
-	what := "wants credentials"
-	if !t.token.IsZero() {
-		what = "refused the token"
-	}
-	return &Needed{oauth.ParseChallenge(r.Challenges), fmt.Sprintf("the server %s (HTTP %d)", what, r.Status)}
-}
-
-func refusalIn(err error) *Needed {
-	needed, _ := errors.AsType[*Needed](err)
-	return needed
 }

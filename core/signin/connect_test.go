@@ -1,6 +1,7 @@
 package signin_test
 
 import (
+	"context"
 	"errors"
 	"net/http/httptest"
 	"strings"
@@ -176,4 +177,17 @@ func TestNothingIsConnectedWithoutAnAuditLog(t *testing.T) {
 	w.log.Fail(errors.New("disk full"))
 	w.fails(errOf(w.connect(signin.Request{})), "disk full")
 	equal(w, "stored", w.stored().Name, "")
+}
+
+func TestAServerThatEchoesItsCredentialsIsNotQuotedWithThem(t *testing.T) {
+	w := newWorld(t, fakeauth.Options{})
+	w.desk.Probe = func(context.Context, server.Record, ports.Credentials) error {
+		return errors.New("bad call to /s/path-key/mcp with t0ken and hdr-key" + strings.Repeat("!", 5000))
+	}
+	_, err := w.connect(signin.Request{
+		URL: secret.New("http://127.0.0.1:1/s/path-key/mcp"), Token: token,
+		Headers: []server.Header{{Name: "X-Team", Value: secret.New("hdr-key")}},
+	})
+	w.fails(err, "bad call to [secret] with [secret] and [secret]!")
+	equal(w, "the quote is short", len(err.Error()) < 1100, true)
 }

@@ -166,7 +166,7 @@ func (d *Desk) redeem(ctx context.Context, dr *draft, terms oauth.Terms, proof o
 		return Outcome{}, errors.New("ask for a token: the provider gave no ID token, which --use-id-token needs")
 	}
 	if !dr.Unprobed {
-		if err := d.Probe(ctx, dr.Record, trial{grant.Access}); err != nil {
+		if err := d.probe(ctx, dr.Record, grant.Access); err != nil {
 			return Outcome{}, uselessToken(err, dr.Record.Remote.Hidden())
 		}
 	}

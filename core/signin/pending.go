@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/toolgate/toolgate/core/oauth"
@@ -84,29 +83,59 @@ func (d *Desk) sweep(tx vault.Tx, of server.ID) error {
 }
 
 // Complete finishes the sign-in that a callback address answers, whether a
-// browser brought it or a person pasted it. The parts of only that are set must
-// match the sign-in's server. A wrong address spoils nothing; the right one
-// works once.
-func (d *Desk) Complete(ctx context.Context, address secret.Text, only server.ID) (Outcome, error) {
+// browser brought it or a person pasted it. If accept is set, it is told whose
+// sign-in that is and may refuse. Until it has agreed nothing is spoilt, and
+// from then on the address is used up.
+func (d *Desk) Complete(ctx context.Context, address secret.Text, accept func(server.ID) error) (Outcome, error) {
 	callback, err := oauth.ParseCallback(address)
 	if err != nil {
 		return Outcome{}, err
 	}
+	var p pending
 	ticket := ticketOf(callback.State)
-	s, err := d.take(ctx, ticket, func(s *sealedSignIn) error {
-		switch id := s.Draft.Record.ID; {
-		case s.Attempt == nil:
-			return errUnknown
-		case only.Agent != "" && only.Agent != id.Agent, only.Name != "" && only.Name != id.Name:
-			return fmt.Errorf("that address answers the sign-in of server %s for agent %s", id.Name, id.Agent)
-		}
-		return s.Attempt.CheckPlace(callback)
+	err = d.Vault.View(ctx, func(tx vault.Tx) error {
+		p, err = d.unanswered(tx, ticket)
+		return err
 	})
+	if err == nil {
+		err = p.SignIn.Attempt.CheckPlace(callback)
+	}
+	if err == nil && accept != nil {
+		err = accept(p.ID)
+	}
+	if err == nil {
+		err = d.Vault.Update(ctx, func(tx vault.Tx) error { return d.useUp(tx, ticket) })
+	}
 	if err != nil {
 		return Outcome{}, err
 	}
-	outcome, err := d.answer(ctx, s, callback)
-	return outcome, d.end(ctx, ticket, s, err)
+	outcome, err := d.answer(ctx, p.SignIn, callback)
+	return outcome, d.end(ctx, ticket, p.SignIn, err)
+}
+
+// unanswered returns a sign-in that still waits for its browser.
+func (d *Desk) unanswered(tx vault.Tx, ticket string) (pending, error) {
+	p, found, err := pendings.Get(tx, ticket)
+	switch {
+	case err != nil:
+		return p, err
+	case !found, p.SignIn != nil && p.SignIn.Attempt == nil:
+		return p, errUnknown
+	case d.Now().After(p.Expires):
+		return p, errExpired
+	case p.SignIn == nil:
+		return p, errUsed
+	}
+	return p, nil
+}
+
+func (d *Desk) useUp(tx vault.Tx, ticket string) error {
+	p, err := d.unanswered(tx, ticket)
+	if err != nil {
+		return err
+	}
+	p.SignIn = nil
+	return pendings.Put(tx, ticket, p)
 }
 
 func (d *Desk) answer(ctx context.Context, s *sealedSignIn, callback oauth.Callback) (Outcome, error) {
@@ -118,29 +147,6 @@ func (d *Desk) answer(ctx context.Context, s *sealedSignIn, callback oauth.Callb
 		return Outcome{}, err
 	}
 	return d.redeem(ctx, &s.Draft, s.Terms, proof)
-}
-
-// take uses up a sign-in, if accept agrees.
-func (d *Desk) take(ctx context.Context, ticket string, accept func(*sealedSignIn) error) (s *sealedSignIn, err error) {
-	err = d.Vault.Update(ctx, func(tx vault.Tx) error {
-		p, found, err := pendings.Get(tx, ticket)
-		switch {
-		case err != nil:
-			return err
-		case !found:
-			return errUnknown
-		case d.Now().After(p.Expires):
-			return errExpired
-		case p.SignIn == nil:
-			return errUsed
-		}
-		if err := accept(p.SignIn); err != nil {
-			return err
-		}
-		s, p.SignIn = p.SignIn, nil
-		return pendings.Put(tx, ticket, p)
-	})
-	return s, err
 }
 
 // end leaves word of how a sign-in went, and returns its failure.

@@ -52,9 +52,9 @@ func TestAWrongAddressIsRefusedAndSpoilsNothing(t *testing.T) {
 	w.fails(errOf(w.paste(pending.Address)), "must start with")
 	w.fails(errOf(w.paste(strings.Replace(callback, "state=", "state=x", 1))), "unknown")
 	w.fails(errOf(w.paste(callback+"&code=x")), "more than one code")
-	w.fails(errOf(w.desk.Complete(t.Context(), secret.New(callback), server.ID{Name: "wiki"})), "server docs for agent nova")
-	w.fails(errOf(w.desk.Complete(t.Context(), secret.New(callback), server.ID{Agent: "other"})), "server docs for agent nova")
-	w.ok(errOf(w.desk.Complete(t.Context(), secret.New(callback), docs)))
+	refuse := func(id server.ID) error { return errors.New("not " + id.Key()) }
+	w.fails(errOf(w.desk.Complete(t.Context(), secret.New(callback), refuse)), "not nova/docs")
+	w.ok(errOf(w.paste(callback)))
 }
 
 func TestASignInLastsTenMinutes(t *testing.T) {

@@ -2,7 +2,6 @@ package signin_test
 
 import (
 	"context"
-	"errors"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -75,16 +74,9 @@ func guarded(r *server.Remote) (*http.Client, error) {
 	return clients.Client(scope), err
 }
 
-type deaf struct{}
-
-func (deaf) Notify(jsonrpc.Message) {}
-func (deaf) Ask(_ context.Context, _ jsonrpc.Message, done upstream.Done) {
-	done(jsonrpc.Message{}, errors.ErrUnsupported)
-}
-
 func send(ctx context.Context, r server.Record, c ports.Credentials, method string, params rawjson.Object) error {
 	link := upstream.New(upstream.Config{
-		Client: deaf{}, ToolsChanged: func() {},
+		Client: upstream.Nobody{}, ToolsChanged: func() {},
 		Dial: func(_ context.Context, receive func(jsonrpc.Message)) (ports.Connection, error) {
 			client, err := guarded(r.Remote)
 			return mcphttp.Dial(mcphttp.Options{Client: client, Remote: r.Remote, Credentials: c}, receive), err
@@ -141,7 +133,7 @@ func (w *world) consent(req signin.Request) (*signin.Pending, string) {
 }
 
 func (w *world) paste(callback string) (signin.Outcome, error) {
-	return w.desk.Complete(w.Context(), secret.New(callback), server.ID{})
+	return w.desk.Complete(w.Context(), secret.New(callback), nil)
 }
 
 // connect goes all the way, consenting if it is asked to.

@@ -2,8 +2,10 @@ package home
 
 import (
 	"context"
+	"net/http"
 	"time"
 
+	"github.com/toolgate/toolgate/adapters/oauthhttp"
 	"github.com/toolgate/toolgate/core/jsonrpc"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/signin"
@@ -12,10 +14,17 @@ import (
 )
 
 func (h *Home) wireSignIn() {
-	h.SignIn = &signin.Desk{Vault: h.Vault, Locks: h.Store, Audit: h.Audit, Now: time.Now, Probe: h.probe}
+	h.SignIn = &signin.Desk{
+		Vault: h.Vault, Locks: h.Store, Audit: h.Audit, Now: time.Now, Probe: h.probe,
+		Provider: oauthhttp.New(func(r *server.Remote) (*http.Client, error) { return h.Client(r.URL, r.AllowPrivate) }),
+		OnSignInNeeded: func(id server.ID) {
+			if id.Agent != "" { // a standalone bridge signs in again by itself
+				h.Announcer.SignInNeeded(id)
+			}
+		},
+	}
 }
 
-// probe's error may quote the server, which may echo a credential.
 func (h *Home) probe(ctx context.Context, record server.Record, credentials ports.Credentials) error {
 	return upstream.Probe(ctx, func(_ context.Context, receive func(jsonrpc.Message)) (ports.Connection, error) {
 		return h.dialRemote(record, credentials, receive)

@@ -1,0 +1,129 @@
+package home
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"strings"
+	"sync"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/toolgate/toolgate/adapters/browser"
+	"github.com/toolgate/toolgate/adapters/console"
+	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/signin"
+)
+
+// Consent says how a command gets a person's consent.
+type Consent struct {
+	Listener  browser.Options
+	NoBrowser bool
+	// NoWait returns as soon as the address is printed, with the sign-in pending.
+	NoWait bool
+	// Pasted, if set, is read for callback addresses, one a line. Nothing waits for it.
+	Pasted io.Reader
+}
+
+// Connect connects a server from the command line. If that takes a person, it
+// prints the address on stderr, opens it, and waits until ctx ends.
+func (h *Home) Connect(ctx context.Context, c *cli.Context, request signin.Request, how Consent) (signin.Outcome, error) {
+	var listener *browser.Listener
+	request.ClientMetadataURL = h.Config.OAuth.ClientMetadataURL
+	request.Redirect = func() (redirect string, err error) {
+		how.Listener.Port = cmp.Or(how.Listener.Port, h.Config.OAuth.CallbackPort)
+		if listener, err = browser.Listen(how.Listener); err != nil {
+			return "", err
+		}
+		return listener.Redirect(), nil
+	}
+	outcome, err := h.SignIn.Connect(ctx, request)
+	if listener != nil {
+		defer listener.Close()
+	}
+	pending := outcome.Pending
+	switch {
+	case pending == nil:
+		return outcome, err
+	case listener == nil:
+		console.Tell(c, "To sign in, open this address on any device. The code is "+pending.UserCode+".\n"+pending.Address)
+		return h.SignIn.Await(ctx, pending.Ticket)
+	}
+	console.Tell(c, "To sign in, open this address:\n"+pending.Address+"\n")
+	console.Tell(c, "A browser on another machine ends at a page that does not load. Copy that page's address and")
+	if how.Pasted != nil && !how.NoWait {
+		console.Tell(c, "paste it here, or give it to `toolgate connect --complete`, within ten minutes.")
+	} else {
+		console.Tell(c, "give it to `toolgate connect --complete` within ten minutes.")
+	}
+	if how.NoWait {
+		return outcome, nil
+	}
+	if !how.NoBrowser {
+		if err := browser.Open(listener.Launcher(pending.Address)); err != nil {
+			h.Log.Debug().Err(err).Msg("no browser was opened") // usual on a server, and the address is printed
+		}
+	}
+	return h.awaitBrowser(ctx, c, request.ID, pending.Ticket, listener, how.Pasted)
+}
+
+func (h *Home) awaitBrowser(ctx context.Context, c *cli.Context, id server.ID, ticket string, listener *browser.Listener, pasted io.Reader) (signin.Outcome, error) {
+	// taken says that the address was used up, so that Await reports how it went.
+	complete := func(address secret.Text) (taken bool, err error) {
+		_, err = h.SignIn.Complete(ctx, address, func(answered server.ID) error {
+			if taken = answered == id; !taken {
+				return errors.New("that address answers the sign-in of another server: give it to `toolgate connect --complete`")
+			}
+			return nil
+		})
+		return taken, err
+	}
+	waiting, stop := context.WithCancel(ctx)
+	var takers sync.WaitGroup
+	defer takers.Wait()
+	defer stop()
+	takers.Go(func() {
+		listener.Serve(waiting, func(address secret.Text) error {
+			_, err := complete(address)
+			return err
+		})
+	})
+	if pasted != nil {
+		takers.Go(func() {
+			forEachLine(waiting, pasted, func(line string) {
+				if taken, err := complete(secret.New(line)); !taken {
+					console.Tell(c, err.Error())
+				}
+			})
+		})
+	}
+	return h.SignIn.Await(ctx, ticket)
+}
+
+// forEachLine skips blank lines and returns when ctx ends, though a read cannot
+// be interrupted: that is left to the end of the process.
+func forEachLine(ctx context.Context, r io.Reader, use func(string)) {
+	lines := make(chan string)
+	go func() {
+		for scanner := bufio.NewScanner(r); scanner.Scan(); {
+			select {
+			case lines <- strings.TrimSpace(scanner.Text()):
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+	for {
+		select {
+		case line := <-lines:
+			if line != "" {
+				use(line)
+			}
+		case <-ctx.Done():
+			return
+		}
+	}
+}

@@ -1,0 +1,57 @@
+package signin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/toolgate/toolgate/core/oauth"
+	"github.com/toolgate/toolgate/core/redact"
+	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/ports"
+)
+
+const probeTimeout = time.Minute
+
+// probe tries a token, or none. Its error is a [*Needed] if the server refuses
+// that; any other may quote the server, and so is scrubbed and cut short.
+func (d *Desk) probe(ctx context.Context, record server.Record, token secret.Text) error {
+	bounded, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	err := d.Probe(bounded, record, trial{token})
+	switch {
+	case err == nil:
+		return nil
+	case refusalIn(err) != nil:
+		return refusalIn(err)
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case bounded.Err() != nil:
+		return fmt.Errorf("%s did not list its tools within a minute", record.Remote.Host())
+	}
+	hidden := append(record.Remote.Hidden(), token)
+	for _, header := range record.Remote.Headers {
+		hidden = append(hidden, header.Value)
+	}
+	return fmt.Errorf("%.1000s", redact.Scrub(err.Error(), append(hidden, record.Secrets()...)))
+}
+
+// trial is credentials that are being tried, and so cannot be bettered.
+type trial struct{ token secret.Text }
+
+func (t trial) Token(context.Context) (secret.Text, error) { return t.token, nil }
+
+func (t trial) Refused(_ context.Context, r ports.Refusal) error {
+	what := "wants credentials"
+	if !t.token.IsZero() {
+		what = "refused the token"
+	}
+	return &Needed{oauth.ParseChallenge(r.Challenges), fmt.Sprintf("the server %s (HTTP %d)", what, r.Status)}
+}
+
+func refusalIn(err error) *Needed {
+	needed, _ := errors.AsType[*Needed](err)
+	return needed
+}
