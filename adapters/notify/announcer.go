@@ -24,8 +24,6 @@ const (
 	flushTimeout = 2 * time.Second
 	// maxAtOnce keeps a burst of cards from becoming a burst of processes.
 	maxAtOnce = 4
-	// signInQuiet is how long a process keeps quiet about a sign-in that it has announced.
-	signInQuiet = 10 * time.Minute
 )
 
 // Options say where notices go.
@@ -47,15 +45,14 @@ type Announcer struct {
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 
-	mu      sync.Mutex
-	closed  bool
-	signIns map[server.ID]time.Time
+	mu     sync.Mutex
+	closed bool
 }
 
 // New starts nothing.
 func New(options Options) *Announcer {
 	ctx, cancel := context.WithCancel(context.Background())
-	return &Announcer{options: options, turns: make(chan struct{}, maxAtOnce), ctx: ctx, cancel: cancel, signIns: map[server.ID]time.Time{}}
+	return &Announcer{options: options, turns: make(chan struct{}, maxAtOnce), ctx: ctx, cancel: cancel}
 }
 
 // Announce implements [ports.Notifier].
@@ -74,15 +71,7 @@ func (a *Announcer) Announce(notice approval.Notice) {
 
 // SignInNeeded announces that a connection needs a person to sign in again.
 func (a *Announcer) SignInNeeded(id server.ID) {
-	a.mu.Lock()
-	recent := time.Since(a.signIns[id]) < signInQuiet
-	if !recent {
-		a.signIns[id] = time.Now()
-	}
-	a.mu.Unlock()
-	if !recent {
-		a.Announce(approval.Notice{Type: approval.SignInNeeded, Agent: id.Agent, Server: id.Name})
-	}
+	a.Announce(approval.Notice{Type: approval.SignInNeeded, Agent: id.Agent, Server: id.Name})
 }
 
 // Send delivers a notice to the webhook and the command, and waits for both.

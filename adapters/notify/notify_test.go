@@ -95,15 +95,11 @@ func TestAToolsNameStaysTextInChat(t *testing.T) {
 	}
 }
 
-func TestANeededSignInIsAnnouncedOnce(t *testing.T) {
-	posts := make(chan post, 3)
-	r := newRig(t, collect(posts))
-	for range 3 {
-		r.SignInNeeded(server.ID{Agent: "nova", Name: "linear"})
-	}
-	got := <-posts
-	if r.Close(); len(posts) > 0 || !bytes.Contains(got.body, []byte("toolgate connect linear --agent nova")) {
-		t.Errorf("got %s and %d more", got.body, len(posts))
+func TestANeededSignInIsAnnouncedWithItsCommand(t *testing.T) {
+	posts := make(chan post, 1)
+	newRig(t, collect(posts)).SignInNeeded(server.ID{Agent: "nova", Name: "linear"})
+	if got := (<-posts).body; !got.Get("type").Is("connection.needs_sign_in") || !bytes.Contains(got, []byte("toolgate connect linear --agent nova")) {
+		t.Errorf("got %s", got)
 	}
 }
 

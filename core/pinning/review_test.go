@@ -2,6 +2,7 @@ package pinning_test
 
 import (
 	"errors"
+	"strings"
 	"testing"
 
 	"github.com/toolgate/toolgate/core/injection"
@@ -88,4 +89,21 @@ func TestForgetDropsOnlyItsOwn(t *testing.T) {
 		h.list(tool("t", "Does.", isDestructive))
 		equal(t, []string{"t"}, h.listed())
 	}
+}
+
+func TestANameThatFitsSeveralChangesIsRefusedButAnIDIsNot(t *testing.T) {
+	h := newHome(t)
+	for _, description := range []string{"A.", "B.", "C."} {
+		h.list(tool("t", description))
+	}
+	reviews := h.reviews()
+	if _, _, err := pinning.Choose(reviews, []string{"files.t"}); err == nil || !strings.Contains(err.Error(), reviews[1].ID) {
+		t.Fatalf("got %v", err)
+	}
+	if _, _, err := pinning.Choose(reviews, []string{reviews[1].ID[:pinning.ShortID-1]}); err == nil {
+		t.Fatal("too short an id was taken")
+	}
+	seen, _, err := pinning.Choose(reviews, []string{reviews[1].ID[:pinning.ShortID]})
+	must(t, err)
+	equal(t, reviews[1:], seen)
 }
