@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"hash"
 	"strconv"
-	"time"
 	"unicode"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -73,10 +72,10 @@ func (k link) digits() digest {
 	return k.mac
 }
 
-func (c *chain) appendLine(b []byte, prev link, now time.Time, r *audit.Record) ([]byte, link) {
+func (c *chain) appendLine(b []byte, prev link, stamp []byte, r *audit.Record) ([]byte, link) {
 	start := len(b)
 	b = strconv.AppendUint(append(b, seqOpen...), prev.seq+1, 10)
-	b = append(now.UTC().AppendFormat(append(b, `,"time":"`...), time.RFC3339Nano), '"')
+	b = append(append(append(b, `,"time":"`...), stamp...), '"')
 	b = appendMember(b, `,"event":"`, string(r.Event))
 	b = appendMember(b, `,"agent":"`, r.Agent)
 	b = appendMember(b, `,"server":"`, r.Server)
@@ -150,10 +149,11 @@ func whole(line []byte) bool {
 // of a block that was never written.
 func holed(line []byte) bool { return bytes.IndexByte(line, 0) >= 0 }
 
-// torn reports whether a crash could have left this line.
+// torn reports whether a line is the beginning of a record.
 func torn(line []byte) bool {
 	n := min(len(line), len(seqOpen))
-	return holed(line) || n > 0 && string(line[:n]) == seqOpen[:n] && !bytes.HasSuffix(line, []byte(lineClose))
+	finished := bytes.Contains(line, []byte(macOpen)) && bytes.HasSuffix(line, []byte("}"))
+	return n > 0 && string(line[:n]) == seqOpen[:n] && !finished
 }
 
 // is reports whether an authentic line records an event. Quotes in values are

@@ -63,7 +63,7 @@ type Log struct {
 // key, so it must not run inside a transaction that key would wait for.
 func New(path string, key func() ([]byte, error), options Options) *Log {
 	return &Log{
-		path: path, key: key, rotateAt: cmp.Or(options.RotateAt, defaultRotateAt),
+		path: path, key: key, rotateAt: cmp.Or(max(options.RotateAt, 0), defaultRotateAt),
 		lockWait: lockWait, fsync: (*os.File).Sync,
 	}
 }
@@ -150,9 +150,9 @@ func (l *Log) drop() {
 
 // write appends text and then the records' lines, all or nothing.
 func (l *Log) write(text []byte, records ...audit.Record) error {
-	tail, now := l.tail, time.Now()
+	tail, stamp := l.tail, time.Now().UTC().AppendFormat(make([]byte, 0, len(time.RFC3339Nano)), time.RFC3339Nano)
 	for i := range records {
-		text, tail = l.chain.appendLine(text, tail, now, &records[i])
+		text, tail = l.chain.appendLine(text, tail, stamp, &records[i])
 	}
 	if cap(text) <= maxLine {
 		l.buffer = text

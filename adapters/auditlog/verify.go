@@ -43,7 +43,11 @@ func (l *Log) Verify(ctx context.Context) (report audit.Report, err error) {
 		return report, err
 	}
 	v.line++
-	v.reach(v.marked.seq + 1)
+	end := v.marked.seq
+	if !v.run.torn && !v.run.holed {
+		end = max(end, v.last.seq+v.run.lines)
+	}
+	v.reach(end + 1)
 	v.excuse(v.marked.seq)
 	if !markerIntact {
 		v.file, v.line = l.markerPath(), 1
@@ -90,7 +94,7 @@ func (v *verifier) visit(line []byte) {
 	v.report.Records++
 	recovered := is(line, audit.LogRecovered)
 	// A process that dies tears only the last line, so the next writer saw it.
-	v.run.torn = v.run.torn && (v.run.holed || recovered)
+	v.run.torn = v.run.torn && recovered
 	v.reach(self.seq)
 	if self.seq <= v.last.seq {
 		v.misplaced(self.seq)
@@ -116,7 +120,7 @@ func (v *verifier) reach(seq uint64) {
 	next := v.last.seq + 1
 	if v.run.lines > 0 {
 		index := len(v.report.Findings) - 1
-		if v.run.torn {
+		if v.run.torn || v.run.holed {
 			v.excusable = append(v.excusable, index)
 		}
 		if next += v.run.lines; v.run.holed || next > seq { // a hole may span any number

@@ -1,7 +1,6 @@
 package boltstore
 
 import (
-	"encoding/binary"
 	"errors"
 	"hash/fnv"
 	"io"
@@ -17,7 +16,10 @@ func (d damage) Error() string { return string(d) }
 const (
 	metaAt      = 16
 	pageSizeAt  = metaAt + 8
+	rootAt      = metaAt + 16
+	freeListAt  = metaAt + 32
 	pageCountAt = metaAt + 40
+	commitAt    = metaAt + 48
 	checksumAt  = metaAt + 56
 	headerSize  = checksumAt + 8
 )
@@ -25,7 +27,7 @@ const (
 // checkFile refuses what bbolt would accept: it makes an empty file a new
 // store, maps a truncated one, and answers a bad header by silently going back
 // one commit.
-func checkFile(file *os.File) error {
+func checkFile(file *os.File, mode access) error {
 	info, err := file.Stat()
 	switch {
 	case err != nil:
@@ -35,7 +37,10 @@ func checkFile(file *os.File) error {
 	case info.Size() == 0:
 		return damage("it is empty")
 	}
-	var offset int64
+	var (
+		offset int64
+		latest [headerSize]byte
+	)
 	for range 2 {
 		var header [headerSize]byte
 		if _, err := file.ReadAt(header[:], offset); errors.Is(err, io.EOF) {
@@ -45,14 +50,18 @@ func checkFile(file *os.File) error {
 		}
 		sum := fnv.New64a()
 		sum.Write(header[metaAt:checksumAt])
-		if sum.Sum64() != binary.NativeEndian.Uint64(header[checksumAt:]) {
+		if sum.Sum64() != u64(header[checksumAt:]) {
 			return damage("its header is wrong")
 		}
-		pageSize := int64(binary.NativeEndian.Uint32(header[pageSizeAt:]))
-		if pages := int64(binary.NativeEndian.Uint64(header[pageCountAt:])); info.Size() < pages*pageSize {
+		pageSize := int64(u32(header[pageSizeAt:]))
+		if info.Size() < int64(u64(header[pageCountAt:]))*pageSize {
 			return damage("it is cut short")
+		}
+		if u64(header[commitAt:]) >= u64(latest[commitAt:]) {
+			latest = header
 		}
 		offset = pageSize
 	}
-	return nil
+	p := pages{file: file, size: uint64(offset), claimed: make([]bool, u64(latest[pageCountAt:])), thorough: mode == writing}
+	return p.check(u64(latest[rootAt:]), u64(latest[freeListAt:]))
 }

@@ -5,8 +5,9 @@
 // that side file. The first write puts the store in place whole. A file that is
 // damaged or of a newer format is an error and is never changed or replaced.
 //
-// bbolt has no checksums on its data pages. The vault notices a changed value;
-// a changed key or table name reads as a missing record.
+// bbolt has no checksums on its data pages. Their structure is checked here and
+// the vault notices a changed value, but a changed key, table name or count of
+// records reads as a missing record.
 package boltstore
 
 import (

@@ -42,7 +42,7 @@ func (s *Store) transact(path string, mode access, work func(ports.Tx) error) (e
 			return
 		}
 		if recover() != nil {
-			err = s.failed(damage("a page is not what it should be"))
+			err = s.failed(errBadPage)
 			if file != nil { // a panic in Open leaves it open and locked
 				files.Unlock(file)
 				_ = file.Close()
@@ -96,7 +96,7 @@ func openChecked(path string, flag int, perm fs.FileMode, mode access) (*os.File
 	if err != nil {
 		return nil, err
 	}
-	if err := checkFile(file); err != nil {
+	if err := checkFile(file, mode); err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
 	return file, nil

@@ -10,7 +10,11 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-const serversKey = "mcpServers"
+const (
+	serversKey = "mcpServers"
+	// maxBrackets bounds the parser's recursion, which has no limit of its own.
+	maxBrackets = 20_000
+)
 
 // document is a parsed file. Edits splice its text at the parser's offsets.
 type document struct {
@@ -22,6 +26,9 @@ type document struct {
 func parse(text []byte) (*document, error) {
 	if len(bytes.TrimSpace(text)) == 0 {
 		text = []byte("{}\n")
+	}
+	if bytes.Count(text, []byte("{"))+bytes.Count(text, []byte("[")) > maxBrackets {
+		return nil, fmt.Errorf("it has more than %d opening brackets; check that it is the right file", maxBrackets)
 	}
 	// The parser wants a line comment ended, even at the end of the file.
 	root, err := hujson.Parse(append(slices.Clip(text), '\n'))
@@ -36,13 +43,6 @@ func parse(text []byte) (*document, error) {
 	}
 	if d.servers != nil {
 		return d, d.checkObject(d.servers, serversKey)
-	}
-	// A plugin's file lists servers at the top; a client would stop reading
-	// them there once the file had the usual member.
-	for _, m := range members(d.root) {
-		if member(&m.Value, "command") != nil || member(&m.Value, "url") != nil {
-			d.servers = d.root
-		}
 	}
 	return d, nil
 }

@@ -35,7 +35,7 @@ func Lock(ctx context.Context, path string) (unlock func(), err error) {
 		return nil, gaveUp()
 	}
 	lock := flock.New(path, flock.SetPermissions(FileMode))
-	unlock = sync.OnceFunc(func() {
+	release := sync.OnceFunc(func() {
 		_ = lock.Close() // closing releases it whatever the error
 		<-turn
 	})
@@ -47,7 +47,7 @@ func Lock(ctx context.Context, path string) (unlock func(), err error) {
 			select {
 			case taken <- lock.Lock():
 			case <-ctx.Done():
-				unlock()
+				release()
 			}
 		}()
 		select {
@@ -57,10 +57,10 @@ func Lock(ctx context.Context, path string) (unlock func(), err error) {
 		}
 	}
 	if err != nil {
-		unlock()
+		release()
 		return nil, err
 	}
-	return unlock, nil
+	return release, nil
 }
 
 // A wait in the kernel cannot be given up and occupies a thread, so only one

@@ -1,0 +1,207 @@
+// Package porttest has a contract suite for each port, which its fakes and its
+// adapters all pass.
+package porttest
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"strconv"
+	"sync"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/toolgate/toolgate/ports"
+)
+
+// Store tests the promises of [ports.Store]; open returns an empty one.
+func Store(t *testing.T, open func(*testing.T) ports.Store) {
+	for name, promise := range map[string]func(*testing.T, ports.Store){
+		"a new store has empty tables":            storeStartsEmpty,
+		"values come back as they were put":       storeKeepsValues,
+		"a scan is ordered and keeps to a prefix": storeScans,
+		"a failed update changes nothing":         storeRollsBack,
+		"a caller's panic is its own":             storePassesPanics,
+		"a view cannot write":                     storeViewsOnly,
+		"updates take effect one after another":   storeSerializes,
+		"every change gives another revision":     storeRevises,
+		"an ended context starts no transaction":  storeHeedsContext,
+	} {
+		t.Run(name, func(t *testing.T) { promise(t, open(t)) })
+	}
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func put(t *testing.T, s ports.Store, keys ...string) {
+	t.Helper()
+	must(t, s.Update(t.Context(), func(tx ports.Tx) (err error) {
+		for _, key := range keys {
+			err = errors.Join(err, tx.Put("t", key, []byte("of "+key)))
+		}
+		return err
+	}))
+}
+
+func wantKeys(t *testing.T, s ports.Store, prefix string, want ...string) {
+	t.Helper()
+	var got []string
+	must(t, s.View(t.Context(), func(tx ports.Tx) error {
+		for key, value := range tx.Scan("t", prefix) {
+			if got = append(got, key); string(value) != "of "+key {
+				t.Errorf("%s holds %q", key, value)
+			}
+		}
+		return nil
+	}))
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("keys under %q (-want +got):\n%s", prefix, diff)
+	}
+}
+
+func storeStartsEmpty(t *testing.T, s ports.Store) {
+	wantKeys(t, s, "")
+	must(t, s.Update(t.Context(), func(tx ports.Tx) error {
+		if value := tx.Get("t", "a"); value != nil {
+			t.Errorf("got %q", value)
+		}
+		return tx.Delete("t", "a")
+	}))
+}
+
+func storeKeepsValues(t *testing.T, s ports.Store) {
+	values := map[string][]byte{"empty": {}, "binary": {0, 255, '\n'}, "large": bytes.Repeat([]byte("x"), 1<<20)}
+	check := func(tx ports.Tx) error {
+		for key, want := range values {
+			if got := tx.Get("t", key); got == nil || !bytes.Equal(got, want) || tx.Get("other", key) != nil {
+				t.Errorf("%s did not come back from its own table alone", key)
+			}
+		}
+		return nil
+	}
+	must(t, s.Update(t.Context(), func(tx ports.Tx) error {
+		for key, value := range values {
+			reused := bytes.Clone(value)
+			must(t, tx.Put("t", key, reused))
+			clear(reused)
+		}
+		return check(tx)
+	}))
+	must(t, s.View(t.Context(), check))
+}
+
+func storeScans(t *testing.T, s ports.Store) {
+	put(t, s, "b/2", "a/1", "b/10", "b", "b0", "b/gone")
+	must(t, s.Update(t.Context(), func(tx ports.Tx) error {
+		for range tx.Scan("t", "") {
+			break
+		}
+		return tx.Delete("t", "b/gone")
+	}))
+	wantKeys(t, s, "b/", "b/10", "b/2")
+	wantKeys(t, s, "", "a/1", "b", "b/10", "b/2", "b0")
+	wantKeys(t, s, "c")
+}
+
+func storeRollsBack(t *testing.T, s ports.Store) {
+	refusal := errors.New("no")
+	fail := func() {
+		err := s.Update(t.Context(), func(tx ports.Tx) error {
+			return errors.Join(tx.Put("t", "new", nil), tx.Delete("t", "old"), refusal)
+		})
+		if !errors.Is(err, refusal) {
+			t.Errorf("got %v, want the caller's error", err)
+		}
+	}
+	fail()
+	put(t, s, "old")
+	fail()
+	wantKeys(t, s, "", "old")
+}
+
+func storePassesPanics(t *testing.T, s ports.Store) {
+	put(t, s, "old")
+	defer func() {
+		if got := recover(); got != "mine" {
+			t.Errorf("recovered %v", got)
+		}
+		wantKeys(t, s, "", "old")
+	}()
+	must(t, s.Update(t.Context(), func(tx ports.Tx) error {
+		must(t, tx.Put("t", "new", nil))
+		for range tx.Scan("t", "") {
+			panic("mine")
+		}
+		return nil
+	}))
+}
+
+func storeViewsOnly(t *testing.T, s ports.Store) {
+	for range 2 {
+		must(t, s.View(t.Context(), func(tx ports.Tx) error {
+			if tx.Put("t", "new", nil) == nil || tx.Delete("t", "old") == nil {
+				t.Error("a view wrote")
+			}
+			return nil
+		}))
+		put(t, s, "old")
+	}
+	wantKeys(t, s, "", "old")
+}
+
+// Increment adds one to a counter in a store and returns the sum.
+func Increment(ctx context.Context, s ports.Store) (n int, err error) {
+	err = s.Update(ctx, func(tx ports.Tx) error {
+		n, _ = strconv.Atoi(string(tx.Get("counter", "n")))
+		n++
+		return tx.Put("counter", "n", []byte(strconv.Itoa(n)))
+	})
+	return n, err
+}
+
+func storeSerializes(t *testing.T, s ports.Store) {
+	const writers = 20
+	var group sync.WaitGroup
+	for range writers {
+		group.Go(func() {
+			if _, err := Increment(t.Context(), s); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	group.Wait()
+	if n, err := Increment(t.Context(), s); n != writers+1 {
+		t.Errorf("counted %d, %v", n, err)
+	}
+}
+
+func storeRevises(t *testing.T, s ports.Store) {
+	seen := map[uint64]bool{}
+	for range 20 {
+		revision, err := s.Revision()
+		must(t, err)
+		if seen[revision] {
+			t.Fatalf("revision %d came again after a change", revision)
+		}
+		seen[revision] = true
+		_, err = Increment(t.Context(), s)
+		must(t, err)
+	}
+}
+
+func storeHeedsContext(t *testing.T, s ports.Store) {
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	work := func(ports.Tx) error { return errors.New("it ran") }
+	for _, err := range []error{s.View(ctx, work), s.Update(ctx, work)} {
+		if !errors.Is(err, context.Canceled) {
+			t.Errorf("got %v", err)
+		}
+	}
+}
