@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-	"testing/synctest"
+	"time"
 
 	"github.com/toolgate/toolgate/core/audit"
 )
@@ -39,31 +39,29 @@ func TestRecordsComeOldestFirstAcrossFiles(t *testing.T) {
 }
 
 func TestFollowMissesAndRepeatsNothing(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		l := open(t, newPath(t), 700)
-		add(t, l, 1, 3)
-		ctx, cancel := context.WithCancel(t.Context())
-		defer cancel()
-		next, stop := iter.Pull2(l.Follow(ctx, audit.Filter{Event: audit.ToolCalled}, 1))
-		defer stop()
-		want := func(from, to int) {
-			for n := from; n <= to; n++ {
-				if record, err, _ := next(); err != nil || record.Tool != strconv.Itoa(n) {
-					t.Fatalf("got %v, %v; want %d", record, err, n)
-				}
+	l := open(t, newPath(t), 700)
+	add(t, l, 1, 3)
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	next, stop := iter.Pull2(l.Follow(ctx, audit.Filter{Event: audit.ToolCalled}, 1))
+	defer stop()
+	want := func(from, to int) {
+		for n := from; n <= to; n++ {
+			if record, err, _ := next(); err != nil || record.Tool != strconv.Itoa(n) {
+				t.Fatalf("got %v, %v; want %d", record, err, n)
 			}
 		}
-		want(3, 3)
-		for _, span := range [][2]int{{4, 4}, {5, 6}, {7, 30}} { // no rotation, one, many
-			add(t, l, span[0], span[1])
-			want(span[0], span[1])
-		}
-		must(t, os.Remove(l.path))
-		add(t, l, 31, 32)
-		want(31, 32)
-		cancel()
-		if record, err, more := next(); more {
-			t.Errorf("got %v, %v after the end", record, err)
-		}
-	})
+	}
+	want(3, 3)
+	for _, span := range [][2]int{{4, 4}, {5, 6}, {7, 30}} { // no rotation, one, many
+		add(t, l, span[0], span[1])
+		want(span[0], span[1])
+	}
+	must(t, os.Remove(l.path))
+	add(t, l, 31, 32)
+	want(31, 32)
+	cancel()
+	if record, err, more := next(); more {
+		t.Errorf("got %v, %v after the end", record, err)
+	}
 }

@@ -80,7 +80,7 @@ func storeKeepsValues(t *testing.T, s ports.Store) {
 	check := func(tx ports.Tx) error {
 		for key, want := range values {
 			if got := tx.Get("t", key); got == nil || !bytes.Equal(got, want) || tx.Get("other", key) != nil {
-				t.Errorf("%s did not come back from its own table alone", key)
+				return errors.New(key + " did not come back from its own table alone")
 			}
 		}
 		return nil

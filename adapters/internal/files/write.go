@@ -37,7 +37,7 @@ func Resolve(path string) (string, error) {
 	if !errors.Is(err, fs.ErrNotExist) || filepath.Dir(path) == path {
 		return "", err
 	}
-	parent, name := filepath.Split(strings.TrimRight(path, "/"+string(filepath.Separator)))
+	parent, name := filepath.Split(strings.TrimRight(path, string(filepath.Separator)))
 	dir, err := Resolve(cmp.Or(parent, "."))
 	if err != nil {
 		return "", err
