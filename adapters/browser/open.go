@@ -29,7 +29,7 @@ func Open(address string) error {
 			return nil
 		}
 	}
-	return fmt.Errorf("open a browser: %w", err)
+	return fmt.Errorf("%w; $BROWSER can name one", err)
 }
 
 // commands reads $BROWSER by convention: a list like PATH, of commands in which

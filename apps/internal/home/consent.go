@@ -64,7 +64,7 @@ func (h *Home) Connect(ctx context.Context, c *cli.Context, request signin.Reque
 	}
 	if !how.NoBrowser {
 		if err := browser.Open(listener.Launcher(pending.Address)); err != nil {
-			h.Log.Debug().Err(err).Msg("no browser was opened") // usual on a server, and the address is printed
+			console.Tell(c, "No browser was opened for you ("+err.Error()+").")
 		}
 	}
 	return h.awaitBrowser(ctx, c, request.ID, pending.Ticket, listener, how.Pasted)
