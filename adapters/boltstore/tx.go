@@ -30,9 +30,10 @@ func (t *tx) table(name string) *bbolt.Bucket {
 	return t.bolt.Bucket([]byte(name))
 }
 
-// copyOut does not believe a length that the file could not hold.
+// copyOut does not believe a length that the file could not hold. A write has
+// had every length checked, and may read back a value that is not in the file yet.
 func (t *tx) copyOut(mapped []byte) []byte {
-	if int64(len(mapped)) > t.bolt.Size() {
+	if !t.bolt.Writable() && int64(len(mapped)) > t.bolt.Size() {
 		panic("a length exceeds the file")
 	}
 	return bytes.Clone(mapped)
