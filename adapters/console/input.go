@@ -54,7 +54,7 @@ func ReadSecret(c *cli.Context, prompt string) (secret.Text, error) {
 	select {
 	case err := <-read:
 		return secret.New(strings.TrimSpace(string(typed))), err
-	case <-c.Context.Done():
+	case <-c.Done():
 		_ = term.Restore(stdin, state) // else the shell is left without echo
 		return secret.Text{}, ErrReported
 	}

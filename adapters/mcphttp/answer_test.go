@@ -37,7 +37,7 @@ func TestC2EveryCallEndsOnceAndAtOnce(t *testing.T) {
 		{name: "null id on 400", status: 400, contentType: jsonType, body: failure("null", -32000, "no"), want: refusal},
 		{name: "error on 429", status: 429, contentType: jsonType, body: refusal, want: refusal},
 		{name: "own error on 500", status: 500, contentType: jsonType, body: refusal, want: refusal},
-		{name: "null id on 500", status: 500, contentType: jsonType, body: failure("null", -32603, canary), wantErr: "HTTP 500", unreachable: true},
+		{name: "null id on 500", status: 500, contentType: jsonType, body: failure("null", -32603, canary), wantErr: "HTTP 500"},
 		{name: "text on 400", status: 400, body: canary, wantErr: "localhost:9 answered HTTP 400"},
 		{name: "text on 429", status: 429, body: canary, wantErr: "HTTP 429", unreachable: true},
 		{name: "text on 503", status: 503, body: canary, wantErr: "HTTP 503", unreachable: true},
@@ -87,7 +87,7 @@ func TestC4ACallThatMayHaveRunIsNotRepeatedAndItsErrorHidesTheURL(t *testing.T) 
 }
 
 func TestC3OnlyAVerdictOnTheEraIsAnAnswerToDiscover(t *testing.T) {
-	for status, verdict := range map[int]bool{200: true, 400: true, 404: true, 401: false, 403: false, 429: false, 500: false} {
+	for status, verdict := range map[int]bool{200: true, 400: true, 404: true, 401: false, 403: false, 429: false, 500: true, 503: false} {
 		bubble(t, strconv.Itoa(status), func(t *testing.T) {
 			r := newRig(t, withSession(func(v visit) { v.respond(status, jsonType, failure("1", -32000, "Session not found")) }))
 			got := r.call(discover)

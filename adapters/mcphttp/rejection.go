@@ -102,7 +102,7 @@ func (r *rejection) silentOnEra() bool {
 	case http.StatusUnauthorized, http.StatusForbidden, http.StatusProxyAuthRequired, http.StatusRequestTimeout, http.StatusTooManyRequests:
 		return true
 	}
-	return r.status >= http.StatusInternalServerError
+	return r.status > http.StatusNotImplemented // some legacy servers crash on a method that they do not know
 }
 
 // settle hands the body to answer if it is the request's response, and returns

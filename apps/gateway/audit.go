@@ -58,7 +58,7 @@ func showAudit(c *cli.Context, h *home.Home) error {
 	before := "[" // an array is written as it is read, since the log may be larger than memory
 	for record, err := range read(c.Context, filter, c.Int("last")) {
 		switch {
-		case err != nil && c.Context.Err() == nil:
+		case err != nil && c.Err() == nil:
 			return err
 		case err != nil:
 		case asArray:
@@ -92,7 +92,7 @@ func parseSince(text string) (time.Time, error) {
 }
 
 func describeRecord(r audit.Record) string {
-	line := r.Time.Local().Format(time.DateTime) + " " + string(r.Event)
+	words := []string{r.Time.Local().Format(time.DateTime), string(r.Event)}
 	for _, field := range [][2]string{
 		{"agent", r.Agent},
 		{"server", r.Server},
@@ -107,10 +107,10 @@ func describeRecord(r audit.Record) string {
 		{"detail", r.Detail},
 	} {
 		if field[1] != "" {
-			line += " " + field[0] + "=" + console.Quote(field[1])
+			words = append(words, field[0]+"="+console.Quote(field[1]))
 		}
 	}
-	return plaintext.Line(line)
+	return plaintext.Line(strings.Join(words, " "))
 }
 
 func verifyAudit(c *cli.Context, h *home.Home) error {

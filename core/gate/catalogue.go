@@ -23,6 +23,8 @@ const (
 	listingTimeout = 3 * time.Minute
 	// maxListings ends the chase after a server that changes while it is being listed.
 	maxListings = 3
+	// maxWaiting bounds the calls that wait for a listing, cancelled ones included.
+	maxWaiting = 1024
 	// maxListingBytes bounds all pages of a listing together.
 	maxListingBytes = jsonrpc.MaxSize
 )
@@ -72,6 +74,11 @@ func (k *catalogue) keep(tools map[string]*listed, generation uint64) {
 func (g *Gate) awaitListing(c *call) {
 	k := &g.catalogue
 	k.mu.Lock()
+	if len(k.waiting) >= maxWaiting {
+		k.mu.Unlock()
+		g.fail(c, errors.New("too many calls are waiting for the server to list its tools"))
+		return
+	}
 	k.waiting = append(k.waiting, c)
 	underWay := k.listing
 	k.listing = true

@@ -181,10 +181,6 @@ func (g *Gate) admit(calls ...*call) {
 }
 
 func (g *Gate) forward(v *view, c *call) {
-	if c.Context.Err() != nil {
-		g.fail(c, context.Cause(c.Context))
-		return
-	}
 	generation := g.catalogue.generation.Load()
 	g.link.Call(c.Context, c.forward, func(answer jsonrpc.Message, err error) {
 		switch {

@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"context"
 	"errors"
 	"strings"
 
@@ -25,6 +26,8 @@ const (
 func (g *Gate) judge(v *view, c *call, d *docket) {
 	c.forward = c.Message
 	switch {
+	case c.Context.Err() != nil: // while it waited
+		d.refused = append(d.refused, refused{c, context.Cause(c.Context)})
 	case v.Agent == nil:
 		d.passed = append(d.passed, c)
 	case c.Message.Method == mcp.CallTool:

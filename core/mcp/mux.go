@@ -17,9 +17,6 @@ const (
 	maxRefusals = 64
 )
 
-// ErrIDInUse refuses a request whose answer could be mistaken for another's.
-var ErrIDInUse = &jsonrpc.Error{Code: jsonrpc.CodeInvalidRequest, Message: "this id belongs to a request that has not been answered"}
-
 // Mux matches responses to requests where all messages share one stream, as on
 // stdio and HTTP+SSE. It is safe for concurrent use.
 type Mux struct {
@@ -29,7 +26,7 @@ type Mux struct {
 
 	mu        sync.Mutex
 	waiting   map[string]*waiter
-	abandoned map[string]string // the id's Key, by slot: cancelled, yet the server may still answer
+	abandoned map[string]bool // cancelled, yet the server may still answer
 	closed    error
 }
 
@@ -45,7 +42,7 @@ type waiter struct {
 func NewMux(write func(jsonrpc.Message) error, receive func(jsonrpc.Message)) *Mux {
 	return &Mux{
 		write: write, receive: receive, refusals: make(chan struct{}, maxRefusals),
-		waiting: map[string]*waiter{}, abandoned: map[string]string{},
+		waiting: map[string]*waiter{}, abandoned: map[string]bool{},
 	}
 }
 
@@ -136,18 +133,12 @@ func slotOf(id jsonrpc.ID) string {
 func (x *Mux) register(ctx context.Context, w *waiter) error {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	holder, taken := x.abandoned[w.slot]
-	if other := x.waiting[w.slot]; other != nil {
-		holder, taken = other.id.Key(), true
-	}
 	switch {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
 	case x.closed != nil:
 		return x.closed
-	case taken && holder == w.id.Key():
-		return ErrIDInUse
-	case taken: // two ids that round alike could swap their answers
+	case x.waiting[w.slot] != nil || x.abandoned[w.slot]: // it could get another request's answer
 		w.sent = jsonrpc.NewID()
 		w.slot = slotOf(w.sent)
 	}
@@ -175,7 +166,7 @@ func (x *Mux) abandon(w *waiter, cause error, tell bool) {
 	if len(x.abandoned) >= maxAbandoned {
 		clear(x.abandoned)
 	}
-	x.abandoned[w.slot] = w.sent.Key()
+	x.abandoned[w.slot] = true
 	x.mu.Unlock()
 	if tell { // aside, so that a server that has stopped reading cannot hold up the outcome
 		go x.write(NewCancellation(w.sent, cause)) //nolint:errcheck // a server that is gone has nothing to cancel
@@ -199,7 +190,7 @@ func (x *Mux) take(id jsonrpc.ID) (w *waiter, expected bool) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	w = x.waiting[slot]
-	_, late := x.abandoned[slot]
+	late := x.abandoned[slot]
 	delete(x.waiting, slot)
 	delete(x.abandoned, slot)
 	return w, w != nil || late

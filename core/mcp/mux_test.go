@@ -75,13 +75,9 @@ func TestMuxCancelsEvenIfTheServerIsNotReading(t *testing.T) {
 		r := newMuxRig(1)
 		ctx, cancel := context.WithCancelCause(t.Context())
 		outcome, cause := r.call(ctx, "1", mcp.CallTool), &mcp.Cancellation{Reason: rawjson.String("bored")}
-		whileWaiting := <-r.call(t.Context(), "1", mcp.Ping)
 		cancel(cause)
 		if got := <-outcome; !errors.Is(got.err, cause) {
 			t.Errorf("got %v", got.err)
-		}
-		if afterwards := <-r.call(t.Context(), "1", mcp.Ping); !errors.Is(whileWaiting.err, mcp.ErrIDInUse) || !errors.Is(afterwards.err, mcp.ErrIDInUse) {
-			t.Errorf("reusing the id gave %v, then %v", whileWaiting.err, afterwards.err)
 		}
 		<-r.written
 		if got := string((<-r.written).Body.Value()); got != `{"requestId":1,"reason":"bored"}` {

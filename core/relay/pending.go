@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate/core/jsonrpc"
-	"github.com/toolgate/toolgate/core/mcp"
 )
 
 const (
@@ -19,6 +18,8 @@ const (
 	// answer that the server is waiting for, may be next in line.
 	stallPatience = 10 * time.Second
 )
+
+var errIDInUse = &jsonrpc.Error{Code: jsonrpc.CodeInvalidRequest, Message: "this id belongs to a request that has not been answered"}
 
 var errFull = fmt.Errorf("%d requests or %d MiB of them are still unanswered; try again later", maxPending, maxPendingBytes>>20)
 
@@ -52,7 +53,7 @@ func (p *pending) add(r *request) error {
 	defer p.mu.Unlock()
 	switch {
 	case p.unclaimed[r.key] != nil:
-		return mcp.ErrIDInUse
+		return errIDInUse
 	case p.count >= maxPending || p.bytes+r.size > maxPendingBytes:
 		return errFull
 	}

@@ -64,7 +64,7 @@ func Serve(ctx context.Context, client ports.Client, config gate.Config) error {
 		r.interrupt()
 	}
 	if ctx.Err() != nil {
-		return nil //nolint:nilerr // being told to stop is no failure
+		return nil // being told to stop is no failure
 	}
 	return context.Cause(serving)
 }
@@ -134,15 +134,7 @@ func (r *relay) send(text []byte) error {
 // Notify passes a notification to the client.
 func (r *relay) Notify(m jsonrpc.Message) { _ = r.send(m.Raw) }
 
-// Ask passes a request to the client, under another id if its own is in use.
+// Ask passes a request to the client.
 func (r *relay) Ask(ctx context.Context, request jsonrpc.Message, done func(jsonrpc.Message, error)) {
-	r.asked.Call(ctx, request, func(answer jsonrpc.Message, err error) {
-		if !errors.Is(err, mcp.ErrIDInUse) {
-			done(answer, err)
-			return
-		}
-		r.asked.Call(ctx, request.WithID(jsonrpc.NewID()), func(answer jsonrpc.Message, err error) {
-			done(answer.WithID(request.ID), err)
-		})
-	})
+	r.asked.Call(ctx, request, done)
 }

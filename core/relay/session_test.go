@@ -1,0 +1,152 @@
+package relay_test
+
+import (
+	"testing"
+)
+
+func TestC1ALostSessionIsSetUpAgainUnseen(t *testing.T) {
+	run(t, nil, func(r *rig) {
+		r.openLegacy(`{"roots":{}}`)
+		r.play(`
+			C> {"id":1,"method":"resources/subscribe","params":{"uri":"a:b"}}
+			S< {"id":1}
+			S> {"id":1,"result":{}}
+			C< {"id":1}
+			lose
+			C> {"id":2,"method":"prompts/list"}
+			C> {"id":3,"method":"resources/list"}
+			S< {"id":"$hello","method":"initialize","params":{"capabilities":{"roots":{}}}}
+			S> {"id":"$hello","result":` + welcome + `}
+			S< {"method":"notifications/initialized"}
+			S< {"id":"$again","method":"resources/subscribe","params":{"uri":"a:b"}}
+			S> {"id":"$again","result":{}}
+			S< {"id":2}
+			S< {"id":3}
+			# The tools may be others now.
+			C> {"id":4,"method":"tools/call","params":{"name":"put"}}
+			S< {"method":"tools/list"}`)
+	})
+}
+
+func TestC1ACallThatMayHaveRunIsNotSentAgain(t *testing.T) {
+	run(t, nil, func(r *rig) {
+		r.openLegacy(`{}`)
+		r.play(`
+			C> {"id":1,"method":"tools/call","params":{"name":"put"}}
+			S< {"id":1}
+			crash
+			C< {"id":1,"error":{"message":"~exited with code 3"}}`)
+		if len(r.connections) != 1 {
+			t.Error("the server was started again with nothing to do")
+		}
+	})
+}
+
+func TestC3AModernClientFindsALegacyServer(t *testing.T) {
+	for name, rebuff := range map[string]string{
+		"unknown method":   `S> {"id":1,"error":{"code":-32601,"message":"no"}}`,
+		"no session":       `S> {"id":1,"error":{"code":-32000,"message":"no"}}`,
+		"empty result":     `S> {"id":1,"result":{}}`,
+		"only old version": `S> {"id":1,"error":{"code":-32022,"message":"no","data":{"supported":["2025-11-25"]}}}`,
+		"silence":          `wait 3s`,
+		"exit":             `crash`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			run(t, nil, func(r *rig) {
+				r.play(`
+					C> {"id":1,"method":"server/discover","params":{` + asking + `}}
+					S< {"id":1,"method":"server/discover"}
+					` + rebuff + `
+					S< {"id":"$hello","method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{"elicitation":{}}}}
+					S> {"id":"$hello","result":` + welcome + `}
+					S< {"method":"notifications/initialized"}
+					C< {"id":1,"result":{"resultType":"complete","supportedVersions":["2026-07-28"],"instructions":"Be kind.","ttlMs":0,"_meta":{"mcp/serverInfo":{"name":"depot"}}}}
+					# A client that gave up on that gets the same session.
+					C> {"id":2,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{}}}
+					C< {"id":2,"result":{"protocolVersion":"2025-06-18","serverInfo":{"name":"depot"}}}
+					C> {"method":"notifications/initialized"}`)
+			})
+		})
+	}
+}
+
+func TestC3AServerThatChangesItsEraIsFoundAgain(t *testing.T) {
+	run(t, nil, func(r *rig) {
+		r.openLegacy(`{}`)
+		r.play(`
+			C> {"id":1,"method":"prompts/list"}
+			S< {"id":1}
+			S> {"id":1,"error":{"code":-32022,"message":"no"}}
+			S< {"id":"$hello","method":"initialize"}
+			S> {"id":"$hello","error":{"code":-32022,"message":"no"}}
+			S< {"id":"$discover","method":"server/discover"}
+			S> {"id":"$discover","result":{"supportedVersions":["2026-07-28"],"capabilities":{}}}
+			S< {"id":1,"params":{"_meta":{"mcp/protocolVersion":"2026-07-28"}}}`)
+	})
+}
+
+func TestARefusedHandshakeIsTheClientsAnswer(t *testing.T) {
+	run(t, nil, func(r *rig) {
+		r.play(`
+			C> {"id":1,"method":"initialize","params":{}}
+			S< {"id":1}
+			S> {"id":1,"error":{"code":-32602,"message":"who are you","data":{"a":1}}}
+			S< {"method":"server/discover"}
+			wait 3s
+			C< {"id":1,"error":{"code":-32602,"message":"who are you","data":{"a":1}}}`)
+	})
+}
+
+func TestE3ASlowServerIsStoodInForAndAnnounced(t *testing.T) {
+	run(t, nil, func(r *rig) {
+		r.play(`
+			C> {"id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18"}}
+			S< {"id":1}
+			wait 8s
+			C< {"id":1,"result":{"protocolVersion":"2025-06-18","capabilities":{"tools":{"listChanged":true}}}}
+			C> {"method":"notifications/initialized"}
+			C> {"id":2,"method":"tools/list"}
+			C> {"id":3,"method":"tools/call","params":{"name":"shred"}}
+			wait 16999ms`)
+		r.play(`
+			wait 1ms
+			C< {"id":2,"result":{"tools":[]}}
+			S> {"id":1,"result":` + welcome + `}
+			C< {"method":"notifications/tools/list_changed"}
+			S< {"method":"notifications/initialized"}
+			# The call is judged by the real list, not the empty one.
+			S< {"id":"$list","method":"tools/list"}
+			S> {"id":"$list","result":{"tools":` + tools + `}}
+			S< {"id":3}
+			C> {"id":4,"method":"prompts/list"}
+			C< {"id":4,"result":{"prompts":[]}}`)
+		r.wantAudit("third_party_tool_call shred delete allow")
+	})
+}
+
+func TestE3AModernClientHearsOfASlowServerWhenItListens(t *testing.T) {
+	run(t, nil, func(r *rig) {
+		r.play(`
+			C> {"id":1,"method":"server/discover","params":{` + modern + `}}
+			S< {"id":1}
+			wait 8s
+			S< {"id":"$hello","method":"initialize"}
+			C< {"id":1,"result":{"supportedVersions":["2026-07-28"]}}
+			C> {"id":2,"method":"subscriptions/listen","params":{"notifications":{"toolsListChanged":true},` + modern + `}}
+			wait 7s
+			S> {"id":"$hello","result":{"protocolVersion":"2025-11-25","capabilities":{"tools":{}}}}
+			S< {"method":"notifications/initialized"}
+			C< {"method":"notifications/subscriptions/acknowledged"}
+			C< {"method":"notifications/tools/list_changed","params":{"_meta":{"mcp/subscriptionId":2}}}`)
+	})
+}
+
+func TestAServerThatNeverStartsFailsWhatWaits(t *testing.T) {
+	run(t, nil, func(r *rig) {
+		r.play(`
+			C> {"id":1,"method":"resources/read","params":{"uri":"a:b"}}
+			S< {"method":"initialize"}
+			wait 2m
+			C< {"id":1,"error":{"message":"~did not answer the handshake within 2m"}}`)
+	})
+}
