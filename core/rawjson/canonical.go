@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"sync"
 	"unicode/utf16"
 	"unicode/utf8"
 )
@@ -20,21 +21,33 @@ func (v Value) Canonical() Value {
 	}
 	s := newTrustingScanner(v)
 	defer s.release()
-	root := readNode(s, nil)
-	return root.appendTo(make(Value, 0, len(v)))
+	t := trees.Get().(*tree) //nolint:errcheck,forcetypeassert // the pool holds nothing else
+	defer t.release()
+	return t.write(make(Value, 0, len(v)), t.read(s, nil))
 }
 
-// node lets members be sorted without moving their text, which would cost the
+// tree lets members be sorted without moving their text, which would cost the
 // size of a value once for every level above it.
+type tree struct {
+	open   []node // the children so far of the values being read
+	closed []node // the children of finished values, each one's together
+}
+
 type node struct {
 	name     Value // for an object's member
 	text     Value // a whole scalar, or a pair of brackets
-	children []node
+	from, to int   // its children in closed
 }
 
-var braces, brackets = Value("{}"), Value("[]")
+// maxPooledNodes keeps one huge value from leaving its memory behind.
+const maxPooledNodes = 1024
 
-func readNode(s *Scanner, name Value) node {
+var (
+	trees            = sync.Pool{New: func() any { return new(tree) }}
+	braces, brackets = Value("{}"), Value("[]")
+)
+
+func (t *tree) read(s *Scanner, name Value) node {
 	n := node{name: name}
 	switch s.decoder.PeekKind() {
 	case '{':
@@ -46,35 +59,49 @@ func readNode(s *Scanner, name Value) node {
 		return n
 	}
 	s.token()
+	first := len(t.open)
 	for s.err == nil && byte(s.decoder.PeekKind()) != n.text[1] {
 		var member Value
 		if n.text.IsObject() {
 			member = respell(s.Value())
 		}
-		n.children = append(n.children, readNode(s, member))
+		child := t.read(s, member)
+		t.open = append(t.open, child)
 	}
 	s.token()
+	children := t.open[first:]
 	if n.text.IsObject() {
-		slices.SortStableFunc(n.children, func(a, b node) int { return bytes.Compare(a.name, b.name) })
+		slices.SortFunc(children, func(a, b node) int { return bytes.Compare(a.name, b.name) })
 	}
+	n.from, n.to = len(t.closed), len(t.closed)+len(children)
+	t.open, t.closed = t.open[:first], append(t.closed, children...)
+	clear(children)
 	return n
 }
 
-func (n *node) appendTo(out Value) Value {
+func (t *tree) write(out Value, n node) Value {
 	if n.name != nil {
 		out = append(append(out, n.name...), ':')
 	}
-	if len(n.children) == 0 {
+	if n.from == n.to {
 		return append(out, n.text...)
 	}
 	out = append(out, n.text[0])
-	for i := range n.children {
+	for i, child := range t.closed[n.from:n.to] {
 		if i > 0 {
 			out = append(out, ',')
 		}
-		out = n.children[i].appendTo(out)
+		out = t.write(out, child)
 	}
 	return append(out, n.text[1])
+}
+
+func (t *tree) release() {
+	if len(t.closed) <= maxPooledNodes {
+		clear(t.closed)
+		t.closed = t.closed[:0]
+		trees.Put(t)
+	}
 }
 
 // respell gives a scalar's escapes their canonical form.
