@@ -111,8 +111,22 @@ func (s *Set) Observe(def Definition, strict bool) (change Change, made bool) {
 		pin.accept(change)
 		return Change{}, false
 	}
-	pin.Changes = remember(pin.Changes, change)
+	pin.add(change)
 	return change, true
+}
+
+// add drops the oldest change past maxVersions, but spares the last that a person
+// was shown: a server must not be able to erase the sign that they have looked.
+func (p *Pin) add(c Change) {
+	p.Changes = append(slices.Clip(p.Changes), c)
+	if len(p.Changes) <= maxVersions {
+		return
+	}
+	oldest := 0
+	if p.Changes[0].Shown && !slices.ContainsFunc(p.Changes[1:], func(c Change) bool { return c.Shown }) {
+		oldest = 1
+	}
+	p.Changes = slices.Delete(p.Changes, oldest, oldest+1)
 }
 
 // admits reports whether a change is a tool's first definition, to be trusted on sight.
@@ -151,14 +165,21 @@ func (p *Pin) accept(c Change) {
 	p.Changes = rest
 }
 
-// Accept makes a change part of its tool's pin, and reports whether there was one.
-func (s *Set) Accept(tool string, stored Digest) bool {
-	return s.edit(tool, stored, func(p *Pin, at int) { p.accept(p.Changes[at]) })
+// Awaits reports whether a tool has a change with this stored definition.
+func (s Set) Awaits(tool string, stored Digest) bool { return s.Pins[tool].index(stored) >= 0 }
+
+func (p Pin) index(stored Digest) int {
+	return slices.IndexFunc(p.Changes, func(c Change) bool { return c.Stored.Digest == stored })
 }
 
-// Dismiss drops a change without accepting it, and reports whether there was one.
-func (s *Set) Dismiss(tool string, stored Digest) bool {
-	return s.edit(tool, stored, func(p *Pin, at int) { p.Changes = slices.Delete(p.Changes, at, at+1) })
+// Accept makes a change part of its tool's pin.
+func (s *Set) Accept(tool string, stored Digest) {
+	s.edit(tool, stored, func(p *Pin, at int) { p.accept(p.Changes[at]) })
+}
+
+// Dismiss drops a change without accepting it.
+func (s *Set) Dismiss(tool string, stored Digest) {
+	s.edit(tool, stored, func(p *Pin, at int) { p.Changes = slices.Delete(p.Changes, at, at+1) })
 }
 
 // Show notes that a person has seen a change.
@@ -166,14 +187,13 @@ func (s *Set) Show(tool string, stored Digest) {
 	s.edit(tool, stored, func(p *Pin, at int) { p.Changes[at].Shown = true })
 }
 
-func (s *Set) edit(tool string, stored Digest, change func(p *Pin, at int)) bool {
+func (s *Set) edit(tool string, stored Digest, change func(p *Pin, at int)) {
 	pin := s.Pins[tool]
-	at := slices.IndexFunc(pin.Changes, func(c Change) bool { return c.Stored.Digest == stored })
+	at := pin.index(stored)
 	if at < 0 {
-		return false
+		return
 	}
 	pin.Changes = slices.Clone(pin.Changes)
 	change(&pin, at)
 	s.put(tool, pin)
-	return true
 }

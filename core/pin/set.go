@@ -136,6 +136,6 @@ func (p Pin) measure() (count, bytes int) {
 }
 
 // remember appends to a copy of list, and drops the oldest past maxVersions.
-func remember[T any](list []T, item T) []T {
+func remember(list []Digest, item Digest) []Digest {
 	return append(slices.Clip(list[max(0, len(list)+1-maxVersions):]), item)
 }

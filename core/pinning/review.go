@@ -103,25 +103,23 @@ func reviewsOf(tx vault.Tx, id server.ID, strict bool) ([]Review, error) {
 // tell them from those that arrived in between.
 func (k *Keeper) Show(ctx context.Context, reviews []Review) error {
 	unseen := slices.DeleteFunc(slices.Clone(reviews), func(r Review) bool { return r.Shown })
-	return k.apply(ctx, unseen, func(set *pin.Set, r Review) []audit.Record {
-		set.Show(r.Tool, r.stored)
-		return nil
+	return k.apply(ctx, unseen, func(set *pin.Set, reviews []Review) ([]audit.Record, error) {
+		for _, r := range reviews {
+			set.Show(r.Tool, r.stored)
+		}
+		return nil, nil
 	})
 }
 
 // Accept pins exactly the definitions of these reviews, whatever their servers
-// list by now. It passes over one that no longer awaits review.
+// list by now. It fails if one no longer awaits review.
 func (k *Keeper) Accept(ctx context.Context, by string, reviews ...Review) error {
-	return k.apply(ctx, reviews, func(set *pin.Set, r Review) []audit.Record {
-		return r.recordIf(set.Accept(r.Tool, r.stored), "accepted", by)
-	})
+	return k.apply(ctx, reviews, settle((*pin.Set).Accept, "accepted", by))
 }
 
 // Dismiss drops reviews without accepting them. One returns if its definition is listed again.
 func (k *Keeper) Dismiss(ctx context.Context, by string, reviews ...Review) error {
-	return k.apply(ctx, reviews, func(set *pin.Set, r Review) []audit.Record {
-		return r.recordIf(set.Dismiss(r.Tool, r.stored), "dismissed", by)
-	})
+	return k.apply(ctx, reviews, settle((*pin.Set).Dismiss, "dismissed", by))
 }
 
 // Reset forgets a server's pins on a person's word. Its next listing counts as its first.
@@ -137,15 +135,28 @@ func (k *Keeper) Reset(ctx context.Context, by string, id server.ID) error {
 	})
 }
 
-func (r Review) recordIf(done bool, verdict, by string) []audit.Record {
-	if !done {
-		return nil
+// edit changes a server's set for some of its reviews.
+type edit func(*pin.Set, []Review) ([]audit.Record, error)
+
+// settle checks all reviews before it settles any, since accepting one can
+// settle another along with it.
+func settle(how func(*pin.Set, string, pin.Digest), verdict, by string) edit {
+	return func(set *pin.Set, reviews []Review) (records []audit.Record, err error) {
+		for _, r := range reviews {
+			if !set.Awaits(r.Tool, r.stored) {
+				return nil, fmt.Errorf("change %s no longer awaits review: `toolgate tools review` shows what does", r.ID)
+			}
+		}
+		for _, r := range reviews {
+			how(set, r.Tool, r.stored)
+			records = append(records, audit.Record{Event: audit.ToolReviewed, Agent: r.Agent, Server: r.Server, Tool: r.Tool, Verdict: verdict, By: by, Detail: r.ID})
+		}
+		return records, nil
 	}
-	return []audit.Record{{Event: audit.ToolReviewed, Agent: r.Agent, Server: r.Server, Tool: r.Tool, Verdict: verdict, By: by, Detail: r.ID}}
 }
 
 // apply edits each server's set in one transaction.
-func (k *Keeper) apply(ctx context.Context, reviews []Review, edit func(*pin.Set, Review) []audit.Record) error {
+func (k *Keeper) apply(ctx context.Context, reviews []Review, change edit) error {
 	byServer := map[server.ID][]Review{}
 	for _, r := range reviews {
 		id := server.ID{Agent: r.Agent, Name: r.Server}
@@ -153,13 +164,13 @@ func (k *Keeper) apply(ctx context.Context, reviews []Review, edit func(*pin.Set
 	}
 	for id, reviews := range byServer {
 		err := k.vault.Update(ctx, func(tx vault.Tx) error {
-			set, found, err := sets.Get(tx, id.Key())
-			if err != nil || !found {
+			set, err := Load(tx, id)
+			if err != nil {
 				return err
 			}
-			var records []audit.Record
-			for _, r := range reviews {
-				records = append(records, edit(&set, r)...)
+			records, err := change(&set, reviews)
+			if err != nil {
+				return err
 			}
 			return k.save(tx, id, set, nil, records)
 		})

@@ -2,6 +2,7 @@ package pinning_test
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -106,4 +107,22 @@ func TestANameThatFitsSeveralChangesIsRefusedButAnIDIsNot(t *testing.T) {
 	seen, _, err := pinning.Choose(reviews, []string{reviews[1].ID[:pinning.ShortID]})
 	must(t, err)
 	equal(t, reviews[1:], seen)
+}
+
+func TestAFloodOfChangesDoesNotPassForSeen(t *testing.T) {
+	h := newHome(t)
+	h.list(tool("t", "First."))
+	h.list(tool("t", "Shown."))
+	must(t, h.Show(t.Context(), h.reviews()))
+	for n := range 20 {
+		h.list(tool("t", fmt.Sprint(poison, n)))
+	}
+	seen, unseen := pinning.Seen(h.reviews())
+	equal(t, []int{1, 7}, []int{len(seen), len(unseen)})
+	equal(t, `"Shown."`, string(seen[0].Differences[0].After))
+
+	h.list(tool("t", "One more."))
+	if err := h.Accept(t.Context(), "ada", unseen[0]); err == nil || !strings.Contains(err.Error(), "no longer awaits") {
+		t.Fatalf("accepting a dropped change gave %v", err)
+	}
 }
