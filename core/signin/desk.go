@@ -16,6 +16,7 @@ package signin
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/toolgate/toolgate/core/audit"
@@ -24,20 +25,31 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// Desk is where sign-ins are begun, completed, renewed and ended. It keeps
-// nothing in memory, so any number of them may share a home.
+// Desk is where sign-ins are begun, completed, renewed and ended. Any number
+// of them may share a home.
 type Desk struct {
 	Vault    *vault.Vault
 	Locks    ports.Locks
 	Audit    ports.AuditLog
 	Now      func() time.Time
 	Provider ports.OpenProvider
-	// Probe shakes hands with a server and lists its tools. It wraps the errors
-	// of the credentials that it is given.
+	// Probe shakes hands with a server and lists its tools.
 	Probe func(context.Context, server.Record, ports.Credentials) error
 	// OnSignInNeeded, if set, is called by the one process that turns a server
 	// to needs_sign_in. A request is waiting for it to return.
 	OnSignInNeeded func(server.ID)
+
+	// renewing is held, shared, while a refresh token is out.
+	renewing sync.RWMutex
+	closed   bool
+}
+
+// Close waits until the renewals under way are stored, and lets no other begin.
+// A process must call it before it exits, or it may lose a rotated token.
+func (d *Desk) Close() {
+	d.renewing.Lock()
+	defer d.renewing.Unlock()
+	d.closed = true
 }
 
 const standaloneServers vault.Table[server.Record] = "standalone_servers"

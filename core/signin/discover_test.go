@@ -12,6 +12,7 @@ import (
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/signin"
 	"github.com/toolgate/toolgate/fixtures/fakeauth"
+	"github.com/toolgate/toolgate/fixtures/fakemcp"
 )
 
 type (
@@ -146,6 +147,14 @@ func TestTheResourceGoesIntoEveryRequestOfAGrant(t *testing.T) {
 	equal(w, "requests", len(requests), 3)
 	for _, r := range requests {
 		equal(w, "resource", r.Form.Get("resource"), w.URL())
+	}
+}
+
+func TestTheChallengeIsFoundWhereInitializeMeetsNone(t *testing.T) {
+	for _, era := range []fakemcp.Era{fakemcp.Legacy, fakemcp.Modern} {
+		w := worldOfEra(t, quirks{OpenInitialize: true, ChallengeScope: "read"}, era)
+		w.connected(signin.Request{})
+		equal(w, "scope", w.asked("/authorize", "scope"), "read")
 	}
 }
 

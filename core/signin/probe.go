@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/toolgate/toolgate/core/oauth"
@@ -20,12 +21,13 @@ const probeTimeout = time.Minute
 func (d *Desk) probe(ctx context.Context, record server.Record, token secret.Text) error {
 	bounded, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	err := d.Probe(bounded, record, trial{token})
+	tried := &trial{token: token}
+	err := d.Probe(bounded, record, tried)
 	switch {
 	case err == nil:
 		return nil
-	case refusalIn(err) != nil:
-		return refusalIn(err)
+	case tried.refusal.Load() != nil: // a handshake tries two eras, and may report the other one's failure
+		return tried.refusal.Load()
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case bounded.Err() != nil:
@@ -39,16 +41,21 @@ func (d *Desk) probe(ctx context.Context, record server.Record, token secret.Tex
 }
 
 // trial is credentials that are being tried, and so cannot be bettered.
-type trial struct{ token secret.Text }
+type trial struct {
+	token   secret.Text
+	refusal atomic.Pointer[Needed]
+}
 
-func (t trial) Token(context.Context) (secret.Text, error) { return t.token, nil }
+func (t *trial) Token(context.Context) (secret.Text, error) { return t.token, nil }
 
-func (t trial) Refused(_ context.Context, r ports.Refusal) error {
+func (t *trial) Refused(_ context.Context, r ports.Refusal) error {
 	what := "wants credentials"
 	if !t.token.IsZero() {
 		what = "refused the token"
 	}
-	return &Needed{oauth.ParseChallenge(r.Challenges), fmt.Sprintf("the server %s (HTTP %d)", what, r.Status)}
+	refusal := &Needed{oauth.ParseChallenge(r.Challenges), fmt.Sprintf("the server %s (HTTP %d)", what, r.Status)}
+	t.refusal.Store(refusal)
+	return refusal
 }
 
 func refusalIn(err error) *Needed {

@@ -39,6 +39,11 @@ func (c *credentials) renew(ctx context.Context, seen *oauth.Grant) (secret.Text
 		return secret.Text{}, fmt.Errorf("%w of server %s: %w", errUnrenewed, id.Name, err)
 	}
 	defer unlock()
+	d.renewing.RLock()
+	defer d.renewing.RUnlock()
+	if d.closed {
+		return secret.Text{}, fmt.Errorf("%w of server %s: Toolgate is stopping", errUnrenewed, id.Name)
+	}
 	ctx = context.WithoutCancel(ctx)
 
 	var record server.Record

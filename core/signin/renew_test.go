@@ -145,6 +145,20 @@ func TestB2ARenewalOutlivesItsCaller(t *testing.T) {
 	equal(w, "renewals", w.Refreshes(), 1)
 }
 
+func TestB2ClosingWaitsForATokenThatIsOnItsWayAndSpendsNoOther(t *testing.T) {
+	w := newWorld(t, quirks{})
+	b, rotated := w.connected(signin.Request{}), make(chan struct{})
+	w.Change(func(o *quirks) { o.OnToken = func() { close(rotated); time.Sleep(100 * time.Millisecond) } })
+	w.pass(time.Hour)
+	go func() { _, _ = b.Token(t.Context()) }()
+	<-rotated
+	w.desk.Close()
+	equal(w, "the old tokens are stored", w.stored().Remote.OAuth.Grant.Same(b.dialled.Remote.OAuth.Grant), false)
+	w.pass(time.Hour)
+	w.fails(b.call(t.Context(), "echo"), "stopping")
+	equal(w, "renewals", w.Refreshes(), 1)
+}
+
 func TestB2ARotatedTokenSurvivesAStoreThatFails(t *testing.T) {
 	w := newWorld(t, quirks{})
 	b := w.connected(signin.Request{})

@@ -47,9 +47,10 @@ type world struct {
 	announced atomic.Int32
 }
 
-func newWorld(t *testing.T, o fakeauth.Options) *world {
-	t.Helper()
-	w := &world{T: t, Provider: fakeauth.Start(o, fakemcp.New(fakemcp.Options{})), store: memory.NewStore(), log: &memory.AuditLog{}}
+func newWorld(t *testing.T, o fakeauth.Options) *world { return worldOfEra(t, o, "") }
+
+func worldOfEra(t *testing.T, o fakeauth.Options, era fakemcp.Era) *world {
+	w := &world{T: t, Provider: fakeauth.Start(o, fakemcp.New(fakemcp.Options{Era: era})), store: memory.NewStore(), log: &memory.AuditLog{}}
 	t.Cleanup(w.Close)
 	w.desk = newDesk(vault.New(w.store, &memory.Keys{}), w.store, w.log)
 	start := time.Now()
