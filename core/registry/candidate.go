@@ -102,8 +102,7 @@ type Remote struct {
 	URL Template `json:"url"`
 	// Headers never include Authorization.
 	Headers []Setting `json:"headers,omitempty"`
-	// Bearer is the credential for the Authorization header: a token, or a
-	// scheme, a space and a token.
+	// Bearer is the token, with or without "Bearer " before it. No other scheme can be sent.
 	Bearer       Template `json:"bearer,omitempty"`
 	ServerStream bool     `json:"server_stream,omitzero"`
 	// SSEOnly marks an endpoint that speaks the old HTTP+SSE transport.
@@ -122,6 +121,9 @@ const (
 	UnsupportedTransport Reason = "unsupported_transport"
 	UnsendableHeader     Reason = "unsendable_header"
 	InvalidPackage       Reason = "invalid_package"
+	OtherSource          Reason = "other_source"
+	InvalidVariable      Reason = "invalid_variable"
+	TooLarge             Reason = "too_large"
 	InvalidURL           Reason = "invalid_url"
 	Deprecated           Reason = "deprecated"
 	Deleted              Reason = "deleted"

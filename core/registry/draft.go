@@ -1,0 +1,166 @@
+package registry
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/server"
+)
+
+// maxItems bounds each list in an entry, and a candidate's inputs. The longest
+// published list has about 70 items.
+const maxItems = 500
+
+var tooLarge = Obstacle{TooLarge, "the entry lists more than " + strconv.Itoa(maxItems) + " packages, arguments, variables or headers"}
+
+// draft is a candidate that is being put together from an entry.
+type draft struct{ Candidate }
+
+func (d *draft) note(format string, args ...any) {
+	if note := fmt.Sprintf(format, args...); !slices.Contains(d.Notes, note) {
+		d.Notes = append(d.Notes, note)
+	}
+}
+
+// refuse keeps the first obstacle.
+func (d *draft) refuse(reason Reason, format string, args ...any) {
+	d.Obstacle = cmp.Or(d.Obstacle, Obstacle{reason, fmt.Sprintf(format, args...)})
+}
+
+// ask numbers an input whose name is taken by another meaning: a variable's
+// name holds only within its own argument.
+func (d *draft) ask(input Input) Part {
+	if len(d.Inputs) >= maxItems {
+		d.Obstacle = tooLarge
+		return Part{}
+	}
+	name, taken := input.Name, 1
+	for _, known := range d.Inputs {
+		if known.Name != input.Name {
+			continue
+		}
+		if known.Default.Equal(input.Default) && known.Example == input.Example && (known.Description == input.Description || input.Description == "") {
+			break
+		}
+		taken++
+		input.Name = name + "_" + strconv.Itoa(taken)
+	}
+	return d.Ask(input)
+}
+
+func inputOf(name string, f fields) Input {
+	input := Input{
+		Name: name, Description: f.word("description"), Example: f.word("placeholder"),
+		Required: f.is("isrequired"), Secret: f.is("issecret"), Repeated: f.is("isrepeated"),
+	}
+	if format := Format(f.word("format")); format == Number || format == Boolean || format == FilePath {
+		input.Format = format
+	}
+	for _, choice := range f["choices"].Elements() {
+		input.Choices = append(input.Choices, scalar(choice))
+	}
+	if input.Format != Number && input.Format != Boolean && len(input.Choices) == 0 && server.NamesSecret(name) {
+		input.Secret = true
+	}
+	switch preset := f.text("default"); {
+	case slices.Contains(input.Choices, "stdio") && strings.Contains(strings.ToLower(name), "transport"):
+		input.Default = secret.New("stdio") // with any other the server would never answer
+	case isSample(preset) || strings.Contains(preset, "${"):
+		input.Example = preset
+	default:
+		input.Default = secret.New(preset)
+	}
+	return input
+}
+
+// isSample recognises a value that only shows where the user's own belongs.
+func isSample(value string) bool {
+	if strings.HasPrefix(value, "<") && strings.Index(value, ">") == len(value)-1 {
+		return true
+	}
+	lower := strings.ToLower(value)
+	return slices.ContainsFunc([]string{"your_", "your-", "/your/", "yourname", "/path/to/"},
+		func(mark string) bool { return strings.Contains(lower, mark) })
+}
+
+// value returns the template of an argument, a variable or a header. A fixed
+// value stays fixed; without one the user is asked, under the given name.
+func (d *draft) value(name string, f fields, unknown func(name string) bool) Template {
+	fixed := f.text("value")
+	if fixed != "" && (!isSample(fixed) || strings.Contains(fixed, "{")) {
+		return d.template(fixed, f, unknown)
+	}
+	input := inputOf(name, f)
+	input.Example = cmp.Or(input.Example, fixed)
+	return Template{d.ask(input)}
+}
+
+// template finds the placeholders in text. One that the owner does not declare
+// is asked for if unknown says so, or if it is written "${name}", and else is text.
+func (d *draft) template(text string, owner fields, unknown func(name string) bool) (t Template) {
+	declared := map[string]fields{}
+	for _, member := range owner["variables"].Object() {
+		declared[member.Name()] = fieldsOf(member.Value)
+	}
+	inherited := inputOf("", owner)
+	var literal strings.Builder
+	for piece := range strings.SplitAfterSeq(text, "}") {
+		open := strings.LastIndexByte(piece, '{')
+		name := strings.TrimSuffix(piece[open+1:], "}")
+		before, shell := strings.CutSuffix(piece[:max(open, 0)], "$")
+		variable, known := declared[name]
+		placeholder := open >= 0 && name != "" && strings.HasSuffix(piece, "}")
+		if !placeholder || !known && (!consistsOf(name, alphanumeric+"_-.") || !shell && !unknown(name)) {
+			literal.WriteString(piece)
+			continue
+		}
+		if literal.WriteString(before); literal.Len() > 0 {
+			t = append(t, Literal(literal.String())...)
+			literal.Reset()
+		}
+		input := inputOf(name, variable)
+		if !known && len(piece) == len(text) && before == "" { // the owner describes this very value
+			input.Default, input.Choices, input.Description = inherited.Default, inherited.Choices, inherited.Description
+		}
+		input.Required = inherited.Required || (input.Required || !known) && !owner.isNot("isrequired")
+		input.Secret = input.Secret || inherited.Secret
+		t = append(t, d.ask(input))
+	}
+	if literal.Len() > 0 {
+		t = append(t, Literal(literal.String())...)
+	}
+	return t
+}
+
+func always(string) bool { return true }
+
+// finish drops the inputs of whatever was left out.
+func (d *draft) finish() Candidate {
+	used := map[string]bool{}
+	use := func(templates ...Template) {
+		for _, part := range slices.Concat(templates...) {
+			used[part.Input] = true
+		}
+	}
+	var settings []Setting
+	if c := d.Command; c != nil {
+		settings = c.Env
+		for _, argument := range c.Args {
+			use(argument.Words...)
+			used[argument.Switch] = true
+		}
+	}
+	if r := d.Remote; r != nil {
+		settings = r.Headers
+		use(r.URL, r.Bearer)
+	}
+	for _, setting := range settings {
+		use(setting.Value)
+	}
+	d.Inputs = slices.DeleteFunc(d.Inputs, func(input Input) bool { return !used[input.Name] })
+	return d.Candidate
+}
