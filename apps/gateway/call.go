@@ -56,10 +56,11 @@ func callTool(c *cli.Context, h *home.Home) error {
 	if err := answer.Err(); err != nil {
 		return fmt.Errorf("%w (error %d)", err, answer.Code())
 	}
-	if err := printResult(c, answer.Body); err != nil || !answer.Body.Get("isError").IsTrue() {
-		return err
+	printResult(c, answer.Body)
+	if answer.Body.Get("isError").IsTrue() {
+		return errors.New("the result is marked as an error")
 	}
-	return errors.New("the result is marked as an error")
+	return nil
 }
 
 // readArguments returns nil if none were given.
@@ -78,11 +79,11 @@ func readArguments(c *cli.Context, text string) (arguments rawjson.Value, err er
 	if err != nil {
 		return nil, fmt.Errorf(`the arguments must be one JSON object, as in '{"name":"value"}': %w`, err)
 	}
-	return rawjson.Value(strings.NewReplacer("\r", " ", "\n", " ").Replace(string(arguments))), nil // a message is one line
+	return arguments, nil
 }
 
 // printResult shows a result that is only text as that text, and any other as JSON.
-func printResult(c *cli.Context, result rawjson.Object) error {
+func printResult(c *cli.Context, result rawjson.Object) {
 	var texts []string
 	blocks := result.Get("content").Elements()
 	for _, block := range blocks {
@@ -91,10 +92,9 @@ func printResult(c *cli.Context, result rawjson.Object) error {
 		}
 	}
 	if c.Bool("json") || len(texts) == 0 || len(texts) < len(blocks) {
-		return console.PrintJSON(c, result.Value())
+		texts = []string{plaintext.JSON(result.Value())}
 	}
 	console.Print(c, strings.Join(texts, "\n"))
-	return nil
 }
 
 // progressPrinter shows each progress message once, such as that a call waits for approval.

@@ -152,16 +152,14 @@ func (g *Gate) list(ctx context.Context, like jsonrpc.Message) (*listing, error)
 		meta = meta.With(key, mcp.Meta(like).Get(key))
 	}
 	found := newListing()
-	var all []rawjson.Object
+	var all []entry
 	err := mcp.WalkPages(func(params rawjson.Object) (rawjson.Object, error) {
 		answer, err := g.link.Fetch(ctx, mcp.WithMeta(jsonrpc.NewRequest(jsonrpc.NewID(), mcp.ListTools, params), meta))
 		if err != nil {
 			return nil, err
 		}
 		page, err := found.add(answer, g.config.Now())
-		for _, tool := range page {
-			all = append(all, tool.members)
-		}
+		all = append(all, page...)
 		return answer.Body, err
 	})
 	if err == nil {
@@ -170,12 +168,16 @@ func (g *Gate) list(ctx context.Context, like jsonrpc.Message) (*listing, error)
 	return found, err
 }
 
-func (g *Gate) observe(page []rawjson.Object, first, last bool) error {
+func (g *Gate) observe(page []entry, first, last bool) error {
 	v := g.views.last.Load()
 	if v.Pins == nil {
 		return nil
 	}
-	return g.config.Pins.Observe(g.life, v.Server.ID, page, first, last, v.Agent.StrictPinning)
+	definitions := make([]pin.Definition, len(page))
+	for i, tool := range page {
+		definitions[i] = tool.definition
+	}
+	return g.config.Pins.Observe(g.life, v.Server.ID, definitions, first, last, v.Agent.StrictPinning)
 }
 
 // Survey lists the server's tools now, which pins them and stores the listing.

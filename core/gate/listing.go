@@ -23,9 +23,8 @@ func newListing() *listing { return &listing{tools: map[string]*listed{}} }
 
 // entry is a tool on a page.
 type entry struct {
-	raw     rawjson.Value
-	members rawjson.Object
-	name    string
+	raw        rawjson.Value
+	definition pin.Definition
 }
 
 // add reads a page and returns the tools that are new on it. A tool whose name
@@ -54,7 +53,7 @@ func (l *listing) add(answer jsonrpc.Message, now time.Time) (page []entry, err 
 		if earlier := l.tools[name]; earlier != nil {
 			tool.definition, tool.hints = earlier.definition, stricter(earlier.hints, tool.hints)
 		} else if !doubtful {
-			page = append(page, entry{raw: raw, members: members, name: name})
+			page = append(page, entry{raw: raw, definition: definition})
 		}
 		l.tools[name] = &tool
 	}
@@ -101,7 +100,7 @@ func (g *Gate) take(request, answer jsonrpc.Message, generation uint64) (s step,
 	}
 	s.tools = map[string]*listed{}
 	for _, tool := range s.page {
-		s.tools[tool.name] = w.listing.tools[tool.name]
+		s.tools[tool.definition.Name] = w.listing.tools[tool.definition.Name]
 	}
 	w.next, s.repeats = key(next), w.cursors[key(next)]
 	w.cursors[w.next] = true
@@ -121,11 +120,7 @@ func (g *Gate) screen(request, answer jsonrpc.Message, generation uint64) jsonrp
 	if err != nil {
 		return jsonrpc.NewFailure(request.ID, err)
 	}
-	definitions := make([]rawjson.Object, len(s.page))
-	for i, tool := range s.page {
-		definitions[i] = tool.members
-	}
-	if err := g.observe(definitions, s.first, s.last); err != nil {
+	if err := g.observe(s.page, s.first, s.last); err != nil {
 		return jsonrpc.NewFailure(request.ID, refusal(err.Error()))
 	}
 	v, err := g.view()
@@ -135,7 +130,7 @@ func (g *Gate) screen(request, answer jsonrpc.Message, generation uint64) jsonrp
 
 	var shown []rawjson.Value
 	for _, entry := range s.page {
-		tool, held := v.appraise(entry.name, s.tools[entry.name])
+		tool, held := v.appraise(entry.definition.Name, s.tools[entry.definition.Name])
 		if held == "" && v.Agent.Policy.Preview(v.lane, tool).Verdict != policy.Block {
 			shown = append(shown, entry.raw)
 		}

@@ -58,7 +58,11 @@ func tool(name, description string, annotations ...string) rawjson.Object {
 
 func (h *home) list(tools ...rawjson.Object) {
 	h.t.Helper()
-	must(h.t, h.Observe(h.t.Context(), files, tools, true, true, h.strict))
+	defs := make([]pin.Definition, len(tools))
+	for i, tool := range tools {
+		defs[i] = pin.Read(tool)
+	}
+	must(h.t, h.Observe(h.t.Context(), files, defs, true, true, h.strict))
 }
 
 func (h *home) judge(tool rawjson.Object) (hints policy.Hints, held string) {

@@ -9,7 +9,6 @@ import (
 
 	"github.com/toolgate/toolgate/core/audit"
 	"github.com/toolgate/toolgate/core/pin"
-	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/vault"
 )
@@ -31,11 +30,7 @@ var errUnchanged = errors.New("nothing to save")
 // Observe takes note of one page of a live listing; first and last say where the
 // page stands in it. It pins new tools, audits each change once and keeps the
 // listing for display. When nothing has changed, it neither writes nor scans.
-func (k *Keeper) Observe(ctx context.Context, id server.ID, page []rawjson.Object, first, last, strict bool) error {
-	defs := make([]pin.Definition, len(page))
-	for i, tool := range page {
-		defs[i] = pin.Read(tool)
-	}
+func (k *Keeper) Observe(ctx context.Context, id server.ID, defs []pin.Definition, first, last, strict bool) error {
 	o := k.observer(id)
 	o.mu.Lock()
 	defer o.mu.Unlock()

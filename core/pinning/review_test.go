@@ -79,7 +79,7 @@ func TestForgetDropsOnlyItsOwn(t *testing.T) {
 	for _, id := range []server.ID{files, {Agent: files.Agent}} {
 		h, neighbour := newHome(t), server.ID{Agent: "nova2", Name: "files"}
 		h.list(tool("t", "Does.", isDestructive))
-		must(t, h.Observe(t.Context(), neighbour, []rawjson.Object{tool("t", "Does.")}, true, true, false))
+		must(t, h.Observe(t.Context(), neighbour, []pin.Definition{pin.Read(tool("t", "Does."))}, true, true, false))
 		must(t, h.Forget(t.Context(), id))
 		equal(t, nil, h.listed())
 		h.usable(tool("t", "Does."), modifying)

@@ -12,7 +12,7 @@ func TestOthersTextStaysText(t *testing.T) {
 		"\x1b[2J\u009b\a":     `\u001b[2J\u009b\u0007`,
 		"over\rwrite\nnext":   `over\u000dwrite\u000anext`,
 		"txt.\u202eexe":       `txt.\u202eexe`,
-		"a\u200b\u3164\ufe0f": `a\u200b\u3164\ufe0f`,
+		"a\u200b\u3164\u2800\ufe0f": `a\u200b\u3164\u2800\ufe0f`,
 		"\U000e0041":          `\udb40\udc41`,
 		"\x9b":                "\ufffd",
 	} {
