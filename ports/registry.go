@@ -16,3 +16,27 @@ type Registry interface {
 	// [registry.ErrNotFound].
 	Get(ctx context.Context, name, version string) (registry.Entry, error)
 }
+
+// RegistryCache keeps public data from one registry, for all processes of a
+// home. Whatever it cannot read counts as absent.
+type RegistryCache interface {
+	// Answer returns what was last remembered for a word, however old.
+	Answer(word string) (registry.Answer, bool)
+	Remember(word string, answer registry.Answer) error
+	// Find returns the index's best matches, at most limit, none of them deleted.
+	// It does not wait for an Update.
+	Find(terms registry.Terms, limit int) ([]registry.Listing, IndexState)
+	// Update runs pass as the index's only writer, and waits for its turn until ctx ends.
+	Update(ctx context.Context, pass func(IndexState, AddToIndex) error) error
+}
+
+// IndexState describes the local index.
+type IndexState struct {
+	registry.Checkpoint
+	Servers int
+}
+
+// AddToIndex stores listings and the checkpoint that follows them, both or
+// neither, and returns the new state. A listing replaces any other of its name,
+// and if that deletes one, the cache forgets its answers.
+type AddToIndex func([]registry.Listing, registry.Checkpoint) (IndexState, error)

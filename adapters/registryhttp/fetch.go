@@ -73,7 +73,7 @@ func (r *Registry) once(ctx context.Context, target string) (response *http.Resp
 	case err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded):
 		return nil, nil, fmt.Errorf("the registry at %s did not answer in time", r.base.Host)
 	case err != nil:
-		return nil, nil, fmt.Errorf("cannot reach the registry: %w", address.Conceal(err))
+		return nil, nil, fmt.Errorf("the registry cannot be reached: %w", address.Conceal(err))
 	case len(body) > maxAnswer:
 		return nil, nil, errTooLarge
 	}

@@ -1,5 +1,179 @@
 package gateway
 
-import "github.com/urfave/cli/v2"
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
 
-func searchCommands() []*cli.Command { return nil }
+	"github.com/urfave/cli/v2"
+
+	"github.com/toolgate/toolgate/adapters/console"
+	"github.com/toolgate/toolgate/apps/internal/home"
+	"github.com/toolgate/toolgate/core/plaintext"
+	"github.com/toolgate/toolgate/core/registry"
+	"github.com/toolgate/toolgate/core/search"
+	"github.com/toolgate/toolgate/ports"
+)
+
+const (
+	maxResults = 1000
+	// A search works on the index for this long, so that no process outlives it.
+	// A person already has the results by then, sees the bar and can stop it.
+	syncInScript, syncAtTerminal = 2 * time.Second, 5 * time.Second
+)
+
+func searchCommands() []*cli.Command {
+	return []*cli.Command{{
+		Name:      "search",
+		Usage:     "find servers in the MCP Registry by name, title and description",
+		ArgsUsage: "WORD...",
+		Flags: []cli.Flag{
+			console.JSONFlag(),
+			&cli.IntFlag{Name: "limit", Value: 20, Usage: "show at most `N` servers"},
+			&cli.BoolFlag{Name: "sync", Usage: "first bring the local index up to date, however long that takes"},
+		},
+		Action: home.Action(searchRegistry),
+	}}
+}
+
+func searchRegistry(c *cli.Context, h *home.Home) error {
+	words, _ := console.Args(c, 0, c.NArg())
+	query, limit := strings.TrimSpace(strings.Join(words, " ")), c.Int("limit")
+	switch {
+	case query == "" && !c.Bool("sync"):
+		return console.Usage(c)
+	case limit < 1 || limit > maxResults:
+		return fmt.Errorf("--limit is a number from 1 to %d", maxResults)
+	}
+	finder, err := h.Finder()
+	if err != nil {
+		return err
+	}
+	if c.Bool("sync") {
+		var index ports.IndexState
+		if err := syncIndex(c.Context, c, finder, &index); err != nil {
+			return fmt.Errorf("%w; `toolgate search --sync` goes on from where this stopped", err)
+		}
+		if query == "" {
+			console.Tell(c, describeIndex(index))
+			return printListings(c, nil)
+		}
+	}
+
+	result, err := finder.Search(c.Context, query, limit)
+	if err == nil && result.SyncDue && len(result.Listings) == 0 {
+		// There is nothing to keep waiting, and a description may yet match.
+		topUpIndex(c, finder, &result.Index)
+		result, err = finder.Search(c.Context, query, limit)
+		result.SyncDue = false
+	}
+	if err == nil {
+		err = printListings(c, result.Listings)
+	}
+	if err != nil {
+		return err
+	}
+	if result.SyncDue {
+		topUpIndex(c, finder, &result.Index)
+	}
+	explainResult(c, result)
+	return nil
+}
+
+func syncIndex(ctx context.Context, c *cli.Context, finder *search.Finder, index *ports.IndexState) error {
+	bar := console.NewProgress(c)
+	defer bar.Clear()
+	bar.Step("Indexing the registry (Ctrl-C stops)")
+	return finder.Sync(ctx, func(state ports.IndexState) {
+		*index = state
+		bar.Step(fmt.Sprintf("Indexing the registry: %d servers (Ctrl-C stops)", state.Servers))
+	})
+}
+
+// topUpIndex never fails the search that it follows.
+func topUpIndex(c *cli.Context, finder *search.Finder, index *ports.IndexState) {
+	budget := syncInScript
+	if console.NewProgress(c).Visible() {
+		budget = syncAtTerminal
+	}
+	ctx, cancel := context.WithTimeout(c.Context, budget)
+	defer cancel()
+	before := index.Synced
+	if err := syncIndex(ctx, c, finder, index); err != nil && ctx.Err() == nil {
+		console.Tell(c, plaintext.Line(fmt.Sprintf("The local index was not brought up to date: %v.", err)))
+	}
+	if c.Context.Err() == nil && before.IsZero() && !index.Synced.IsZero() {
+		console.Tell(c, "The local index is now complete: searches cover titles and descriptions, and work offline.")
+	}
+}
+
+func printListings(c *cli.Context, listings []registry.Listing) error {
+	if c.Bool("json") {
+		return console.PrintJSON(c, listings)
+	}
+	for _, l := range listings {
+		ways := make([]string, len(l.Packages))
+		for i, kind := range l.Packages {
+			ways[i] = string(kind)
+		}
+		if l.Hosted {
+			ways = append(ways, "hosted")
+		}
+		console.Print(c, plaintext.Line(l.Name+"  "+l.Version))
+		for _, fact := range [][2]string{
+			{"", l.Title},
+			{"", l.Description},
+			{"publisher:  ", l.Publisher},
+			{"repository: ", l.Repository},
+			{"comes as:   ", strings.Join(ways, ", ")},
+			{"needs:      ", strings.Join(l.Inputs, ", ")},
+			{"obstacle:   ", l.Reason},
+		} {
+			if fact[1] != "" {
+				console.Print(c, "  "+fact[0]+plaintext.Line(strings.Join(strings.Fields(fact[1]), " ")))
+			}
+		}
+		console.Print(c, "")
+	}
+	return nil
+}
+
+func explainResult(c *cli.Context, result search.Result) {
+	switch {
+	case len(result.Listings) == 0:
+		console.Tell(c, "No server matches. Try fewer or shorter words.")
+	case result.More:
+		console.Tell(c, fmt.Sprintf("These are the best %d matches; --limit shows more.", len(result.Listings)))
+	}
+	// A registry refuses a very short word, which a complete index makes up for.
+	if result.Failure != nil && (result.Index.Synced.IsZero() || !errors.Is(result.Failure, registry.ErrRefused)) {
+		console.Tell(c, plaintext.Line(fmt.Sprintf("Showing what is known locally, because %v.", result.Failure)))
+	}
+	console.Tell(c, describeIndex(result.Index))
+}
+
+func describeIndex(index ports.IndexState) string {
+	if index.Synced.IsZero() {
+		return fmt.Sprintf("The local index is incomplete (%s so far), so only names were searched in full. Each search adds to it; `toolgate search --sync` finishes it.",
+			counted(index.Servers, "server"))
+	}
+	age, old := time.Since(index.Synced), "less than a minute"
+	switch {
+	case age >= 48*time.Hour:
+		old = counted(int(age.Hours()/24), "day")
+	case age >= time.Hour:
+		old = counted(int(age.Hours()), "hour")
+	case age >= time.Minute:
+		old = counted(int(age.Minutes()), "minute")
+	}
+	return fmt.Sprintf("The local index has %s and is %s old.", counted(index.Servers, "server"), old)
+}
+
+func counted(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
+}

@@ -1,0 +1,159 @@
+package registry
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"golang.org/x/text/unicode/norm"
+)
+
+// A Key is the searchable text of a listing, prepared once so that ranking is a
+// few byte searches. It holds no tab or line feed:
+//
+//	STANDING| name | publisher | title | description | hosting prefix |
+type Key []byte
+
+// Key prepares the listing for [Terms.Score].
+func (l Listing) Key() Key {
+	standing := "0"
+	if l.Installable {
+		standing = "1"
+	}
+	namespace, name, _ := strings.Cut(l.Name, "/")
+	// More than half of all names begin with io.github, which says nothing about them.
+	owner := strings.TrimPrefix(namespace, "io.github.")
+	key := Key(standing + "|")
+	for _, text := range []string{name, owner, l.Title, l.Description, strings.TrimSuffix(namespace, owner)} {
+		key = append(key, " "+strings.Join(fold(text), " ")+" |"...)
+	}
+	return key
+}
+
+// fold splits text into words in lower case and without accents.
+func fold(text string) []string {
+	plain := strings.Map(func(r rune) rune {
+		if unicode.Is(unicode.Mn, r) {
+			return -1
+		}
+		return unicode.ToLower(r)
+	}, norm.NFKD.String(text))
+	return strings.FieldsFunc(plain, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsNumber(r) })
+}
+
+// Terms are the words of a search, all of which a listing must have.
+type Terms struct {
+	terms []term
+	// names are what a server's name is if it is named just that.
+	names [][]byte
+	full  []string
+}
+
+type term struct {
+	// stem lacks a plural's s, and start has a space before it.
+	stem, start []byte
+	// wholes are the word between spaces, in the singular and the plural.
+	wholes [2][]byte
+	// unspaced marks a script whose words need not begin after a space.
+	unspaced bool
+}
+
+// IsFiller reports whether a word of a search says nothing about a server.
+func IsFiller(word string) bool {
+	return slices.Contains([]string{"a", "an", "and", "for", "in", "mcp", "of", "server", "servers", "the", "to", "with"}, strings.ToLower(word))
+}
+
+// ParseTerms leaves out filler, unless there is nothing else.
+func ParseTerms(query string) Terms {
+	t := Terms{full: fold(query)}
+	words := slices.DeleteFunc(slices.Clone(t.full), IsFiller)
+	if len(words) == 0 {
+		words = t.full
+	}
+	for _, word := range words {
+		stem := word
+		if len(word) > 4 && !strings.HasSuffix(word, "ss") && !strings.HasSuffix(word, "is") && !strings.HasSuffix(word, "us") {
+			stem = strings.TrimSuffix(word, "s")
+		}
+		t.terms = append(t.terms, term{
+			stem: []byte(stem), start: []byte(" " + stem), wholes: [2][]byte{[]byte(" " + stem + " "), []byte(" " + stem + "s ")},
+			unspaced: word[0] >= utf8.RuneSelf,
+		})
+	}
+	name := strings.Join(words, " ")
+	for _, form := range []string{name, name + " mcp", name + " mcp server", name + " server", "mcp " + name, "mcp server " + name, "server " + name} {
+		t.names = append(t.names, []byte(" "+form+" "))
+	}
+	return t
+}
+
+// Empty reports whether the search has no letter or digit.
+func (t Terms) Empty() bool { return len(t.terms) == 0 }
+
+// weights are for a whole word, its beginning and any other part of it, in the
+// order of a key's fields. Inside a word only names match, as at the registry.
+var weights = [...][3]int{{100, 70, 50}, {80, 50, 20}, {45, 30, 0}, {15, 10, 0}, {1, 1, 1}}
+
+// Score is zero unless key has every term, and else higher for a better match:
+// a name counts more than a title and that more than a description.
+func (t Terms) Score(key Key) int {
+	if t.Empty() {
+		return 0
+	}
+	for _, term := range t.terms {
+		if !bytes.Contains(key, term.stem) {
+			return 0
+		}
+	}
+	standing, rest, _ := bytes.Cut(key, []byte("|"))
+	var texts [len(weights)][]byte
+	for i := range texts {
+		texts[i], rest, _ = bytes.Cut(rest, []byte("|"))
+	}
+	score := 0
+	for _, term := range t.terms {
+		points := 0
+		for i, text := range texts {
+			points += term.points(text, weights[i])
+		}
+		if points == 0 {
+			return 0
+		}
+		score += points
+	}
+	score += t.nameBonus(texts[0], texts[1], texts[4])
+	if string(standing) == "1" {
+		score *= 2
+	}
+	const perPoint = 16 // among equals, the name with fewer words wins
+	return score*perPoint - min(bytes.Count(texts[0], []byte(" ")), perPoint-1)
+}
+
+func (t term) points(text []byte, weight [3]int) int {
+	switch {
+	case !bytes.Contains(text, t.stem):
+		return 0
+	case bytes.Contains(text, t.wholes[0]), bytes.Contains(text, t.wholes[1]):
+		return weight[0]
+	case t.unspaced, bytes.Contains(text, t.start):
+		return weight[1]
+	}
+	return weight[2]
+}
+
+func (t Terms) nameBonus(name, owner, prefix []byte) int {
+	if len(t.full) > 1 && bytes.HasSuffix(name[:max(len(name)-1, 0)], []byte(t.full[len(t.full)-1])) &&
+		slices.Equal(strings.Fields(string(prefix)+string(owner)+string(name)), t.full) {
+		return 10_000 // the search is the server's full name
+	}
+	// In "com.stripe/mcp" the publisher is the name.
+	if bare := string(name); (bare == " mcp " || bare == " mcp server " || bare == " server ") && bytes.HasSuffix(owner, t.names[0]) {
+		return 200
+	}
+	if slices.ContainsFunc(t.names, func(form []byte) bool { return bytes.Equal(form, name) }) {
+		return 100
+	}
+	return 0
+}

@@ -1,0 +1,161 @@
+// Package search finds servers in the registry and in a local index of it.
+//
+// The registry matches names only and is sometimes down, so each search joins
+// its answer with the index's, and makes do with either. The index grows only
+// while a caller runs [Finder.Sync]. A server that vanishes from the registry
+// without being marked deleted stays in it.
+package search
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/toolgate/toolgate/core/registry"
+	"github.com/toolgate/toolgate/ports"
+)
+
+const (
+	// fresh is how long an answer is reused, and how long the index goes without a sync.
+	fresh = 10 * time.Minute
+	// patience is what a stalled registry can cost one search.
+	patience = 3 * time.Second
+	maxQuery = 200
+	// The registry refuses a word below minWord bytes.
+	minWord, maxWords = 3, 3
+	// Names come in alphabetical order, so ranking needs more than it shows.
+	minAsked, maxPages = 500, 100
+)
+
+// Finder searches one registry.
+type Finder struct {
+	Registry ports.Registry
+	Cache    ports.RegistryCache
+	Now      func() time.Time
+}
+
+// Result is what a search found, and how far to trust it.
+type Result struct {
+	// Listings has each name once, the best match first.
+	Listings []registry.Listing
+	// More is set if the limit cut matches off.
+	More  bool
+	Index ports.IndexState
+	// Failure says why the registry's own answer is missing or incomplete.
+	Failure error
+	// SyncDue is set if the index is behind and the registry seems to work.
+	SyncDue bool
+}
+
+// Search returns at most limit matches. It fails only if the registry does and
+// nothing local can answer in its place.
+func (f *Finder) Search(ctx context.Context, query string, limit int) (Result, error) {
+	if len(query) > maxQuery {
+		return Result{}, fmt.Errorf("a search is at most %d bytes long", maxQuery)
+	}
+	terms := registry.ParseTerms(query)
+	if terms.Empty() {
+		return Result{}, errors.New("give a word to search for")
+	}
+
+	words := nameWords(query)
+	answers, failures := make([][]registry.Listing, len(words)), make([]error, len(words))
+	asking, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	var group sync.WaitGroup
+	for i, word := range words {
+		group.Go(func() { answers[i], failures[i] = f.answer(asking, word, max(limit+1, minAsked)) })
+	}
+	indexed, state := f.Cache.Find(terms, limit+1)
+	group.Wait()
+	if ctx.Err() != nil {
+		return Result{}, context.Cause(ctx)
+	}
+
+	found := rank(terms, slices.Concat(indexed, slices.Concat(answers...)))
+	result := Result{Listings: found[:min(limit, len(found))], More: len(found) > limit, Index: state, Failure: cmp.Or(failures...)}
+	works := result.Failure == nil || errors.Is(result.Failure, registry.ErrRefused)
+	result.SyncDue = works && (state.Cursor != "" || !f.isFresh(state.Synced))
+	if !works && len(found) == 0 && state.Synced.IsZero() {
+		return Result{}, fmt.Errorf("%w; there is no complete local index to search instead", result.Failure)
+	}
+	return result, nil
+}
+
+// isFresh distrusts a time in the future, which a clock that was set back leaves behind.
+func (f *Finder) isFresh(at time.Time) bool {
+	age := f.Now().Sub(at)
+	return 0 <= age && age < fresh
+}
+
+// nameWords picks what to ask the registry, which takes a search as one piece of a name.
+func nameWords(query string) []string {
+	words := strings.Fields(strings.ToLower(query))
+	slices.SortFunc(words, func(a, b string) int { return cmp.Or(len(b)-len(a), cmp.Compare(a, b)) })
+	words = slices.Compact(words)
+	telling := slices.DeleteFunc(slices.Clone(words), func(word string) bool { return len(word) < minWord || registry.IsFiller(word) })
+	if len(telling) == 0 {
+		return words[:1]
+	}
+	return telling[:min(len(telling), maxWords)]
+}
+
+// answer returns what it has got so far, and an older answer, along with an error.
+func (f *Finder) answer(ctx context.Context, word string, wanted int) ([]registry.Listing, error) {
+	cached, found := f.Cache.Answer(word)
+	if found && f.isFresh(cached.At) && (!cached.Cut || len(cached.Listings) >= wanted) {
+		return cached.Listings, nil
+	}
+	answer, query := registry.Answer{At: f.Now(), Cut: true}, registry.Query{Search: word, IncludeDeleted: true}
+	var entries []registry.Entry
+	var err error
+	for pages := 0; answer.Cut && len(entries) < wanted && pages < maxPages; pages++ {
+		var page registry.Page
+		if page, err = f.Registry.List(ctx, query); err != nil {
+			break
+		}
+		entries = append(entries, page.Entries...)
+		answer.Cut, query.Cursor = page.Next != "" && page.Next != query.Cursor, page.Next
+	}
+	answer.Listings = latest(entries)
+	if err != nil {
+		return append(cached.Listings, answer.Listings...), err
+	}
+	_ = f.Cache.Remember(word, answer) // a home that cannot be written can still search
+	return answer.Listings, nil
+}
+
+// latest keeps one version of each name, for a registry that sends them all.
+func latest(entries []registry.Entry) (listings []registry.Listing) {
+	best := map[string]registry.Entry{}
+	for _, entry := range entries {
+		known, seen := best[entry.Name]
+		if !seen || known.Superseded && !entry.Superseded || known.Superseded == entry.Superseded && !entry.Updated.Before(known.Updated) {
+			best[entry.Name] = entry
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(best)) {
+		listings = append(listings, best[name].Listing())
+	}
+	return listings
+}
+
+// rank keeps the newest word on each name, and of equals the later one.
+func rank(terms registry.Terms, listings []registry.Listing) []registry.Listing {
+	newest, scores := map[string]registry.Listing{}, map[string]int{}
+	for _, listing := range listings {
+		if !listing.Updated.Before(newest[listing.Name].Updated) {
+			newest[listing.Name], scores[listing.Name] = listing, terms.Score(listing.Key())
+		}
+	}
+	maps.DeleteFunc(newest, func(name string, _ registry.Listing) bool { return scores[name] == 0 })
+	return slices.SortedFunc(maps.Values(newest), func(a, b registry.Listing) int {
+		return cmp.Or(scores[b.Name]-scores[a.Name], cmp.Compare(a.Name, b.Name))
+	})
+}
