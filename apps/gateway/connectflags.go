@@ -82,7 +82,7 @@ func connectRequest(c *cli.Context, id server.ID, url string) (request signin.Re
 	request.OAuth.Client.Secret = secrets.fromFlags("client secret", "client-secret")
 	request.OAuth.Client.Key = secrets.fromFlags("client key", "client-key")
 	lines := c.StringSlice("header")
-	for line := range strings.Lines(secrets.fromFlags("header", "header").Reveal()) {
+	for line := range strings.FieldsFuncSeq(secrets.fromFlags("header", "header").Reveal(), func(r rune) bool { return r == '\r' || r == '\n' }) {
 		if line = strings.TrimSpace(line); line != "" && !strings.HasPrefix(line, "#") {
 			lines = append(lines, line)
 		}

@@ -42,6 +42,8 @@ func discover(ctx context.Context, provider ports.Provider, remote *server.Remot
 		trouble = cmp.Or(trouble, err)
 	}
 	switch {
+	case oauth.AsFailure(trouble) != nil:
+		return oauth.Discovery{}, fmt.Errorf("read the OAuth metadata: %w; try again later or, if the server has no OAuth, give a token with --token-stdin", trouble)
 	case trouble != nil:
 		return oauth.Discovery{}, fmt.Errorf("read the OAuth metadata: %w", trouble)
 	case published || settings.Issuer != "":

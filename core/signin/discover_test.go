@@ -1,6 +1,8 @@
 package signin_test
 
 import (
+	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
@@ -114,6 +116,22 @@ func TestA1AnIssuerElsewhereIsAcceptedOnlyWhenPinned(t *testing.T) {
 	w.fails(errOf(w.connect(with(settings{Issuer: other.Issuer() + "/x"}))), "--issuer expects")
 	w.connected(with(settings{Issuer: other.Issuer()}))
 	equal(w, "departures", w.details(audit.Departure), []string{"issuer_pinned"})
+}
+
+func TestMetadataThatIsDownIsNotTakenForAbsent(t *testing.T) {
+	w := newWorld(t, quirks{})
+	down := httptest.NewServer(http.HandlerFunc(func(answer http.ResponseWriter, r *http.Request) {
+		switch {
+		case r.URL.Path == "/mcp":
+			answer.WriteHeader(http.StatusUnauthorized)
+		case r.Method == http.MethodGet:
+			answer.WriteHeader(http.StatusServiceUnavailable)
+		default:
+			t.Errorf("the endpoint %s was guessed", r.URL.Path)
+		}
+	}))
+	defer down.Close()
+	w.fails(errOf(w.connect(signin.Request{URL: secret.New(down.URL + "/mcp")})), "503", "try again later", "--token-stdin")
 }
 
 func TestA4TheAuth0PresetAsksForTheServerAsAudience(t *testing.T) {
