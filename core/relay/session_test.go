@@ -1,7 +1,10 @@
 package relay_test
 
 import (
+	"fmt"
 	"testing"
+
+	"github.com/toolgate/toolgate/core/mcp"
 )
 
 func TestC1ALostSessionIsSetUpAgainUnseen(t *testing.T) {
@@ -94,6 +97,19 @@ func TestARefusedHandshakeIsTheClientsAnswer(t *testing.T) {
 			S< {"method":"server/discover"}
 			wait 3s
 			C< {"id":1,"error":{"code":-32602,"message":"who are you","data":{"a":1}}}`)
+	})
+}
+
+func TestASignInThatOnlyTheOtherEraAsksForIsTheClientsAnswer(t *testing.T) {
+	run(t, nil, func(r *rig) {
+		r.play(`
+			C> {"id":1,"method":"initialize","params":{}}
+			S< {"id":1}
+			S> {"id":1,"error":{"code":-32020,"message":"no version header"}}
+			S< {"method":"server/discover"}
+			wait 5s`)
+		r.connection().mux.Close(fmt.Errorf("sign in again: %w", mcp.ErrUnreachable))
+		r.play(`C< {"id":1,"error":{"message":"~sign in again"}}`)
 	})
 }
 

@@ -3,6 +3,7 @@ package upstream
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/toolgate/toolgate/core/jsonrpc"
@@ -42,12 +43,22 @@ func (h handshake) initializeOrDiscover(ctx context.Context, s *session) (greeti
 	if !mayBeOtherEra(ctx, err) {
 		return g, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, probePatience)
-	defer cancel()
-	if g, discoverErr := h.discover(ctx, s); discoverErr == nil {
-		return g, nil
+	if understood(err) { // so this is probably a legacy server, which may ignore server/discover
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, probePatience)
+		defer cancel()
+	}
+	if g, discoverErr := h.discover(ctx, s); discoverErr == nil || errors.Is(discoverErr, mcp.ErrUnreachable) && ctx.Err() == nil {
+		return g, discoverErr
 	}
 	return g, err
+}
+
+// understood reports whether initialize was refused in a way that no modern server would.
+func understood(err error) bool {
+	refusal, answered := errors.AsType[*jsonrpc.Error](err)
+	modern := []int64{jsonrpc.CodeUnknownMethod, mcp.CodeHeaderMismatch, mcp.CodeUnsupportedVersion}
+	return answered && !slices.Contains(modern, refusal.Code)
 }
 
 func (h handshake) discoverOrInitialize(ctx context.Context, s *session) (greeting, error) {

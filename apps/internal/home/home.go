@@ -78,6 +78,7 @@ func Action(run func(*cli.Context, *Home) error) cli.ActionFunc {
 			return err
 		}
 		err = run(c, h)
+		h.SignIn.Close()
 		h.Announcer.Close()
 		return errors.Join(err, h.Audit.Close())
 	}
