@@ -1,0 +1,108 @@
+package manifest
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/registry"
+)
+
+const urlKeys = "httpUrl serverUrl url"
+
+// reading is one entry on its way to a server.
+type reading struct {
+	file
+	Server
+	entry rawjson.Value
+	// own are the variables that mcp-remote would find in the entry's env.
+	own rawjson.Object
+}
+
+func (f file) readEntry(name string, entry rawjson.Value) Server {
+	r := &reading{file: f, entry: entry}
+	r.Name, r.Project = registry.KeepName(name), f.project
+	if entry.Get("disabled").IsTrue() || text(entry.Get("enabled")) == "false" ||
+		slices.Contains(f.disabled, name) || f.allowed != nil && !slices.Contains(f.allowed, name) {
+		r.refuse(Disabled, "it is switched off in the file")
+	}
+	if len(entry) > maxEntrySize {
+		r.refuse(InvalidEntry, fmt.Sprintf("its entry is larger than %d KiB", maxEntrySize>>10))
+	} else if _, err := rawjson.Parse(entry); err != nil {
+		r.refuse(InvalidEntry, "its entry has the same key twice, or text that is not UTF-8")
+	} else {
+		r.read()
+	}
+	return r.Server
+}
+
+func (r *reading) read() {
+	r.checkSettings()
+	var url string
+	for key := range strings.FieldsSeq(urlKeys) {
+		url = cmp.Or(url, strings.TrimSpace(text(r.entry.Get(key))))
+	}
+	kind := first(r.entry.Get("type"), r.entry.Get("transportType"), r.entry.Get("transport"))
+	words := r.words()
+	switch {
+	case kind.Is("ws") || kind.Is("websocket") || kind.Is("sdk") || strings.HasPrefix(url, "ws") || r.entry.Get("tcp") != nil:
+		r.refuse(registry.UnsupportedTransport, "Toolgate speaks stdio, Streamable HTTP and SSE, and this server none of them")
+	case url != "" && (len(words) == 0 || remoteTypes(kind)):
+		r.readRemote(url, kind.Is("sse"))
+	case len(words) == 0 && hasAny(r.entry, urlKeys):
+		r.refuse(registry.InvalidURL, "its URL is empty: fill it in, or use `toolgate connect NAME URL`")
+	case len(words) == 0:
+		r.refuse(registry.NothingToRun, "its entry has neither a command nor a URL")
+	case isGate(words):
+		r.Gate = words[1:]
+		r.refuse(AlreadyGated, "it already starts Toolgate")
+	default:
+		if args, found := mcpRemoteArguments(words); found {
+			r.readMCPRemote(args)
+		} else {
+			r.readCommand(words)
+		}
+	}
+}
+
+func remoteTypes(kind rawjson.Value) bool {
+	name := strings.ToLower(text(kind))
+	return name == "sse" || name == "remote" || strings.HasSuffix(name, "http")
+}
+
+// isGate goes by the arguments too, since the binary may have any name.
+func isGate(words []string) bool {
+	relays := slices.Contains(words, "bridge") || slices.Contains(words, "proxy")
+	return relays && (programName(words[0]) == "toolgate" ||
+		slices.Contains(words, "--agent") && slices.Contains(words, "--server") && slices.Contains(words, "--home"))
+}
+
+// checkSettings names what only the client can do for a server.
+func (r *reading) checkSettings() {
+	for _, setting := range [...]struct{ key, why string }{
+		{"envFile", "Toolgate reads no file of variables; put them in env"},
+		{"headersHelper", "Toolgate runs no command for headers; give them with `toolgate connect --header`"},
+		{"http_headers_helper", "Toolgate runs no command for headers; give them with `toolgate connect --header`"},
+		{"targetServiceAccount", "Toolgate does not sign in with Google's credentials"},
+	} {
+		if text(r.entry.Get(setting.key)) != "" {
+			r.refuse(UnsupportedSetting, setting.key+" cannot carry over: "+setting.why)
+		}
+	}
+	if r.entry.Get("authProviderType").Is("google_credentials") {
+		r.refuse(UnsupportedSetting, "authProviderType cannot carry over: Toolgate does not sign in with Google's credentials")
+	}
+	if r.entry.Get("sandboxEnabled").IsTrue() {
+		r.lose("sandboxEnabled", "the sandbox is the client's")
+	}
+	if r.entry.Get("experimental_environment").Is("remote") {
+		r.lose("experimental_environment", "Toolgate runs a server on this machine")
+	}
+	for key := range strings.FieldsSeq("enabled_tools disabled_tools includeTools excludeTools disabledTools") {
+		if !r.InUse && len(r.entry.Get(key).Elements()) > 0 {
+			r.note("%s is the client's own and does not carry over: block tools with action_rules in agent.toml", key)
+		}
+	}
+}
