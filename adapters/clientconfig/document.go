@@ -7,14 +7,11 @@ import (
 
 	"github.com/tailscale/hujson"
 
+	"github.com/toolgate/toolgate/core/configtext"
 	"github.com/toolgate/toolgate/ports"
 )
 
-const (
-	serversKey = "mcpServers"
-	// maxBrackets bounds the parser's recursion, which has no limit of its own.
-	maxBrackets = 20_000
-)
+const serversKey = "mcpServers"
 
 // document is a parsed file. Edits splice its text at the parser's offsets.
 type document struct {
@@ -24,20 +21,12 @@ type document struct {
 }
 
 func parse(text []byte) (*document, error) {
-	if len(bytes.TrimSpace(text)) == 0 {
-		text = []byte("{}\n")
-	}
-	if bytes.Count(text, []byte("{"))+bytes.Count(text, []byte("[")) > maxBrackets {
-		return nil, fmt.Errorf("it has more than %d opening brackets; check that it is the right file", maxBrackets)
-	}
-	// The parser wants a line comment ended, even at the end of the file.
-	root, err := hujson.Parse(append(slices.Clip(text), '\n'))
+	text = orEmptyObject(text)
+	root, err := configtext.JSONTree(text)
 	if err != nil {
-		var line, column int // the rest of its message may quote a secret
-		_, _ = fmt.Sscanf(err.Error(), "hujson: line %d, column %d", &line, &column)
-		return nil, flaw(min(line, 1+bytes.Count(text, []byte("\n"))), fmt.Sprintf("it is not valid JSON (column %d)", column))
+		return nil, leftAlone(err)
 	}
-	d := &document{text: text, root: &root, servers: member(&root, serversKey)}
+	d := &document{text: text, root: root, servers: member(root, serversKey)}
 	if err := d.checkObject(d.root, "the file"); err != nil {
 		return nil, err
 	}
@@ -47,8 +36,10 @@ func parse(text []byte) (*document, error) {
 	return d, nil
 }
 
-func flaw(line int, what string) error {
-	return fmt.Errorf("line %d: %s, so it was left as it is; mend it or move it away, then try again", line, what)
+func flaw(line int, what string) error { return leftAlone(fmt.Errorf("line %d: %s", line, what)) }
+
+func leftAlone(cause error) error {
+	return fmt.Errorf("%w, so it was left as it is; mend it or move it away, then try again", cause)
 }
 
 func (d *document) line(offset int) int { return 1 + bytes.Count(d.text[:offset], []byte("\n")) }

@@ -1,9 +1,10 @@
-// Package clientconfig edits Toolgate's entries in a client's .mcp.json.
+// Package clientconfig edits Toolgate's entries in a workspace's .mcp.json and,
+// through a [File], takes over those in a client's own config.
 //
 // An edit changes the bytes of one entry and no others, and replaces the file
 // atomically at mode 0600, as UTF-8 without a byte order mark. A file that does
-// not parse and an entry that is not ours are left alone. What a file held
-// before is kept in the vault, because other entries may hold secrets; for the
+// not parse is left alone, as is a workspace's entry that is not ours. What a
+// file held before is kept in the vault, because other entries may hold secrets; for the
 // same reason no error quotes it.
 //
 // The lock is the home's. A program that does not take it, such as the client,
@@ -44,14 +45,7 @@ type change func(*document) ([]byte, error)
 
 // Check implements [ports.ClientConfig].
 func (e *Editor) Check(_ context.Context, path, name string, entry ports.Entry) error {
-	target, err := files.Resolve(path)
-	if err != nil {
-		return failed(path, err)
-	}
-	_, after, err := plan(target, e.put(name, entry))
-	if err == nil && after != nil {
-		err = checkWritable(filepath.Dir(target))
-	}
+	_, err := checkPlan(path, maxFileSize, func(before []byte) ([]byte, error) { return plan(before, e.put(name, entry)) })
 	return failed(path, err)
 }
 
@@ -88,6 +82,21 @@ func failed(path string, err error) error {
 }
 
 func (e *Editor) edit(ctx context.Context, path string, change change) error {
+	return e.rewrite(ctx, path, maxFileSize, func(path string, before []byte) ([]byte, error) {
+		after, err := plan(before, change)
+		if err != nil || after == nil {
+			return nil, err
+		}
+		if err := e.keep(ctx, path, before); err != nil {
+			return nil, fmt.Errorf("keep a backup: %w", err)
+		}
+		return after, nil
+	})
+}
+
+// rewrite replaces a file with what next makes of it, unless that is nil. Next
+// is given the path free of links, and is called again if the file moves on.
+func (e *Editor) rewrite(ctx context.Context, path string, limit int64, next func(path string, before []byte) ([]byte, error)) error {
 	path, err := files.Resolve(path)
 	if err != nil {
 		return err
@@ -100,15 +109,16 @@ func (e *Editor) edit(ctx context.Context, path string, change change) error {
 	}
 	defer unlock()
 	for {
-		before, after, err := plan(path, change)
+		before, err := read(path, limit)
+		if err != nil {
+			return err
+		}
+		after, err := next(path, before)
 		if err != nil || after == nil {
 			return err
 		}
-		if err := e.keep(ctx, path, before); err != nil {
-			return fmt.Errorf("keep a backup: %w", err)
-		}
 		// That may have waited for the store, while the client saved the file.
-		if now, err := read(path); err != nil {
+		if now, err := read(path, limit); err != nil {
 			return err
 		} else if bytes.Equal(now, before) {
 			return files.Replace(path, after)
@@ -119,33 +129,33 @@ func (e *Editor) edit(ctx context.Context, path string, change change) error {
 	}
 }
 
-// plan returns a file's content and what to replace it with, or nil to leave it.
-func plan(path string, change change) (before, after []byte, err error) {
-	if before, err = read(path); err != nil {
-		return nil, nil, err
-	}
+// plan returns what to replace a file's content with, or nil to leave it.
+func plan(before []byte, change change) ([]byte, error) {
 	text, err := files.Text(before)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	d, err := parse(text)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	if after, err = change(d); err != nil || bytes.Equal(after, d.text) {
-		return nil, nil, err
+	after, err := change(d)
+	if err != nil || bytes.Equal(after, d.text) {
+		return nil, err
 	}
 	if len(after) > maxFileSize && len(after) > len(before) {
-		return nil, nil, errTooLarge
+		return nil, tooLarge(maxFileSize)
 	}
 	_, err = parse(after) // never write what could not be edited again
-	return before, after, err
+	return after, err
 }
 
-var errTooLarge = fmt.Errorf("it is or would be larger than %d MiB; check that it is the right file", maxFileSize>>20)
+func tooLarge(limit int64) error {
+	return fmt.Errorf("it is or would be larger than %d MiB; check that it is the right file", limit>>20)
+}
 
-// read returns nothing for a missing file.
-func read(path string) ([]byte, error) {
+// read returns nil for a missing file.
+func read(path string, limit int64) ([]byte, error) {
 	switch info, err := os.Stat(path); {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, nil
@@ -153,10 +163,25 @@ func read(path string) ([]byte, error) {
 		return nil, err
 	case !info.Mode().IsRegular():
 		return nil, errors.New("it is not a regular file; move it away")
-	case info.Size() > maxFileSize:
-		return nil, errTooLarge
+	case info.Size() > limit:
+		return nil, tooLarge(limit)
 	}
 	return os.ReadFile(path)
+}
+
+// checkPlan returns the error that writing what next makes of a file would give.
+func checkPlan(path string, limit int64, next func(before []byte) ([]byte, error)) (changes bool, err error) {
+	if path, err = files.Resolve(path); err != nil {
+		return false, err
+	}
+	before, err := read(path, limit)
+	if err != nil {
+		return false, err
+	}
+	if after, err := next(before); err != nil || after == nil {
+		return false, err
+	}
+	return true, checkWritable(filepath.Dir(path))
 }
 
 // checkWritable tries the nearest folder that exists, and leaves nothing behind.

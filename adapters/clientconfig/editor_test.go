@@ -84,7 +84,7 @@ func TestF6WhatCannotBeEditedIsLeftAlone(t *testing.T) {
 		"the file has the same name twice":     `{"mcpServers": {}, "mcpServers": {}}`,
 		"mcpServers has the same name twice":   `{"mcpServers": {"s": {}, "\u0073": {}}}`,
 		"larger than 1 MiB":                    "{}" + strings.Repeat(" ", maxFileSize-1),
-		"opening brackets":                     strings.Repeat("[", maxBrackets+1),
+		"levels deep":                          strings.Repeat("[", maxFileSize),
 		"line 1 was not written by Toolgate":   `{"mcpServers": {"s": {"command": "npx", "args": ["hunter2"]}}}`,
 		"line 2 was not written by Toolgate":   "{\"mcpServers\":\n{\"s\": null}}",
 		`belongs to the Toolgate home "/else"`: ours(entry("a", "/else")),

@@ -1,0 +1,48 @@
+package ports
+
+import (
+	"context"
+	"time"
+
+	"github.com/toolgate/toolgate/core/secret"
+)
+
+// ClientFile is the config in which one client keeps its servers. It uses the
+// store, so it must not be called in a transaction.
+type ClientFile interface {
+	// Read returns its text as UTF-8, which is empty if there is no file. It
+	// fails for a file that could not be written.
+	Read(ctx context.Context) ([]byte, error)
+	// Reads reports whether the client looks for a server at a path of keys.
+	Reads(path []string) bool
+	// Changes reports whether Write would change the file, or why it would fail.
+	Changes(ctx context.Context, entries []GatedEntry) (bool, error)
+	// Write makes all the entries start Toolgate, or none, and keeps a sealed backup.
+	Write(ctx context.Context, entries []GatedEntry) error
+	// Undo takes back every Write, or with dryRun only says what that would do.
+	Undo(ctx context.Context, dryRun bool) (Undone, error)
+}
+
+// GatedEntry is an entry to put in a client's config.
+type GatedEntry struct {
+	Entry
+	Name string
+	// Path leads to the entry that it replaces, and Was is that entry as JSON
+	// when it was read. Both are empty for a new one.
+	Path []string
+	Was  secret.Text
+	// Secrets are taken out of the comments that belong to it.
+	Secrets []secret.Text
+	// Timeout is how long the client must at least wait for a tool.
+	Timeout time.Duration
+}
+
+// Undone says what an undo did.
+type Undone struct {
+	// Exact is set if the file is again what it was, byte for byte.
+	Exact bool `json:"exact"`
+	// These name entries. Kept are those that the user has since replaced or removed.
+	Restored []string `json:"restored"`
+	Removed  []string `json:"removed"`
+	Kept     []string `json:"kept"`
+}
