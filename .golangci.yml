@@ -50,6 +50,7 @@ linters:
             - github.com/BurntSushi/toml
             - code.dny.dev/ssrf
             - golang.org/x/text
+            - golang.org/x/crypto/argon2
         no-io-in-core:
           files: ["${base-path}/core/**", "${base-path}/ports/**", "!$test"]
           list-mode: lax
@@ -72,6 +73,8 @@ linters:
           list-mode: lax
           allow:
             - github.com/toolgate/toolgate/adapters/internal
+            # For its own sub-packages. The layout test keeps the other adapters away from it.
+            - github.com/toolgate/toolgate/adapters/web
           deny:
             - { pkg: github.com/toolgate/toolgate/adapters, desc: apps hand one adapter to another }
             - { pkg: github.com/toolgate/toolgate/apps, desc: nothing imports apps }

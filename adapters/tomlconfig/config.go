@@ -27,7 +27,9 @@ const maxCount = 1_000_000
 
 func configSchema() schema {
 	return schema{
-		topLevel:    {"approvals", "redaction", "audit", "network", "oauth", "registry"},
+		topLevel:    {"gateway", "approvals", "redaction", "audit", "network", "oauth", "registry"},
+		inGateway:   {"listen", "public_url", "allowed_origins", "trusted_proxies", "serve_client_metadata", "sso"},
+		inSSO:       {"issuer", "client_id", "scopes", "name_claim", "role_claim", "admins", "managers", "members", "allow_private"},
 		inApprovals: {"ttl", "hold", "max_pending", "notify_command"},
 		inRedaction: {"ttl"},
 		inAudit:     {"max_size_mib"},
@@ -50,6 +52,8 @@ func Load(home string) (config.Config, error) {
 		return config.Config{}, err
 	}
 	root := doc.parse(text)
+
+	readGateway(root.get("gateway").table(inGateway), &c.Gateway)
 
 	approvals := root.get("approvals").table(inApprovals)
 	c.Approvals.TTL = approvals.get("ttl").duration(c.Approvals.TTL, time.Millisecond)

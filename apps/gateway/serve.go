@@ -1,5 +1,77 @@
 package gateway
 
-import "github.com/urfave/cli/v2"
+import (
+	"cmp"
+	"fmt"
+	"net"
+	"net/netip"
 
-func serveCommands() []*cli.Command { return nil }
+	"github.com/rs/zerolog"
+	"github.com/urfave/cli/v2"
+
+	"github.com/toolgate/toolgate/adapters/console"
+	"github.com/toolgate/toolgate/adapters/web"
+	"github.com/toolgate/toolgate/apps/internal/home"
+)
+
+func serveCommands() []*cli.Command {
+	return []*cli.Command{
+		{
+			Name:        "serve",
+			Usage:       "run the gateway: the dashboard and the API",
+			Description: "Until there is an administrator, it prints a one-time link that makes the first.",
+			Flags: []cli.Flag{
+				&cli.StringFlag{Name: "listen", Usage: "listen on `ADDRESS:PORT`; port 0 takes a free one", DefaultText: "[gateway] listen, or 127.0.0.1:18889"},
+				&cli.BoolFlag{Name: "verbose", Usage: "log every request, not only changes and failures"},
+			},
+			Action: home.Action(serve),
+		},
+		userCommand(), tokenCommand(),
+	}
+}
+
+func serve(c *cli.Context, h *home.Home) error {
+	if _, err := console.Args(c, 0, 0); err != nil {
+		return err
+	}
+	if !console.Interactive() {
+		h.Log = zerolog.New(c.App.ErrWriter).Level(zerolog.InfoLevel).With().Timestamp().Logger()
+	}
+	if c.Bool("verbose") {
+		h.Log = h.Log.Level(zerolog.DebugLevel)
+	}
+	settings := &h.Config.Gateway
+	settings.Listen = cmp.Or(c.String("listen"), settings.Listen)
+	server, err := h.Gateway()
+	if err != nil {
+		return err
+	}
+	listener, err := net.Listen("tcp", settings.Listen)
+	if err != nil {
+		return fmt.Errorf("%w; if another gateway has that address, stop it or choose another with --listen", err)
+	}
+	defer listener.Close()
+	defer h.SignIn.Close()
+	code, err := h.Accounts().OfferSetup(c.Context)
+	if err != nil {
+		return err
+	}
+
+	local := localURL(listener)
+	h.Log.Info().Str("address", listener.Addr().String()).Msg("listening")
+	console.Tell(c, "The gateway is at "+local)
+	if !code.IsZero() {
+		console.Tell(c, "To become its first administrator, open this link. It works once, for a day:")
+		console.Tell(c, cmp.Or(settings.PublicURL, local)+web.SetupPath+"?code="+code.Reveal())
+	}
+	return server.Serve(c.Context, listener)
+}
+
+// localURL is how a browser on this machine reaches a listener.
+func localURL(listener net.Listener) string {
+	bound, _ := netip.ParseAddrPort(listener.Addr().String()) // that of TCP always parses
+	if bound.Addr().IsUnspecified() {
+		return fmt.Sprint("http://127.0.0.1:", bound.Port())
+	}
+	return "http://" + bound.String()
+}

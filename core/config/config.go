@@ -5,6 +5,7 @@ import "time"
 
 // Config is the content of config.toml. Start from [Default].
 type Config struct {
+	Gateway   Gateway
 	Approvals Approvals
 	Redaction Redaction
 	Audit     Audit
@@ -48,6 +49,10 @@ type Registry struct{ URL string }
 // Default returns the settings of a home without a config.toml.
 func Default() Config {
 	return Config{
+		Gateway: Gateway{
+			Listen: "127.0.0.1:18889",
+			SSO:    SSO{Scopes: []string{"openid", "profile", "email"}, NameClaim: "email", RoleClaim: "groups"},
+		},
 		// Many clients drop a call after 60 seconds.
 		Approvals: Approvals{TTL: 5 * time.Minute, Hold: 50 * time.Second, MaxPending: 50},
 		Redaction: Redaction{TTL: 24 * time.Hour},

@@ -1,0 +1,93 @@
+package web
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"runtime/debug"
+	"time"
+
+	"github.com/labstack/echo/v4"
+	"github.com/rs/zerolog"
+
+	"github.com/toolgate/toolgate/core/accounts"
+	"github.com/toolgate/toolgate/core/admin"
+)
+
+var errInternal = echo.NewHTTPError(http.StatusInternalServerError, "the gateway failed; its log says why")
+
+// Status returns the HTTP status for an error of [Call], [SignIn] or [SetUp].
+func Status(err error) int {
+	if refusal, ok := errors.AsType[*echo.HTTPError](err); ok {
+		return refusal.Code
+	}
+	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return http.StatusRequestEntityTooLarge
+	}
+	switch {
+	case errors.Is(err, accounts.ErrNobody), errors.Is(err, accounts.ErrWrongPassword):
+		return http.StatusUnauthorized
+	case errors.Is(err, admin.ErrForbidden), errors.Is(err, accounts.ErrSetupCode), errors.Is(err, accounts.ErrNoRole):
+		return http.StatusForbidden
+	case errors.Is(err, accounts.ErrThrottled):
+		return http.StatusTooManyRequests
+	}
+	return http.StatusUnprocessableEntity
+}
+
+// fail answers with an error that no handler dealt with. A stranger is told
+// only what is meant for strangers.
+func (s *Server) fail(err error, c echo.Context) {
+	status, message := Status(err), err.Error()
+	if status == http.StatusUnprocessableEntity && Caller(c).Name == "" {
+		s.options.Log.Error().Err(err).Str("route", c.Path()).Msg("request failed")
+		err, status = errInternal, errInternal.Code
+	}
+	if refusal, ok := errors.AsType[*echo.HTTPError](err); ok {
+		message = fmt.Sprint(refusal.Message)
+	}
+	if c.Response().Committed {
+		return
+	}
+	switch status {
+	case http.StatusUnauthorized:
+		c.Response().Header().Set("WWW-Authenticate", `Bearer realm="toolgate"`)
+	case http.StatusRequestEntityTooLarge:
+		message = fmt.Sprintf("a request has at most %d MiB, or %d KiB without a sign-in", MaxBody>>20, maxAnonymousBody>>10)
+	}
+	switch {
+	case c.Request().URL.Path == rpcPath:
+		err = c.JSONBlob(status, refusalOf(status, message))
+	case Origin(c) == "": // a page's style would be refused too
+		err = c.String(status, message+"\n")
+	default:
+		err = s.ErrorPage(c, status, message)
+	}
+	if err != nil {
+		s.options.Log.Warn().Err(err).Str("route", c.Path()).Msg("could not send a failure")
+	}
+}
+
+// observe logs and counts every request, and keeps a panic to that request.
+func (s *Server) observe(next echo.HandlerFunc) echo.HandlerFunc {
+	return func(c echo.Context) error {
+		began, v := time.Now(), &visit{server: s, peer: s.peer(c.Request())}
+		c.Set(visitKey, v)
+		defer func() {
+			if cause := recover(); cause != nil {
+				s.options.Log.Error().Str("panic", fmt.Sprint(cause)).Bytes("stack", debug.Stack()).Msg("request failed")
+				c.Error(errInternal)
+			}
+			status, level := c.Response().Status, zerolog.DebugLevel
+			if status >= http.StatusBadRequest && status != http.StatusTooManyRequests || changing(c.Request()) && status < http.StatusBadRequest {
+				level = zerolog.InfoLevel
+			}
+			s.options.Log.WithLevel(level).Str("method", c.Request().Method).Str("route", c.Path()).Int("status", status).
+				Str("peer", v.peer).Str("user", v.caller.Name).Dur("ms", time.Since(began)).Msg("request")
+		}()
+		if err := next(c); err != nil {
+			c.Error(err)
+		}
+		return nil
+	}
+}

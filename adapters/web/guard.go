@@ -1,0 +1,156 @@
+package web
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/toolgate/toolgate/core/address"
+)
+
+// MaxBody is the size of the largest request, in bytes.
+const MaxBody = 4 << 20
+
+// maxAnonymousBody is enough for a name and a password.
+const maxAnonymousBody = 16 << 10
+
+// protect sets what holds for every answer. A handler may replace Cache-Control.
+func protect(next echo.HandlerFunc) echo.HandlerFunc {
+	return func(c echo.Context) error {
+		h := c.Response().Header()
+		h.Set("Content-Security-Policy", "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "+
+			"connect-src 'self'; manifest-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'")
+		h.Set("X-Content-Type-Options", "nosniff")
+		h.Set("X-Frame-Options", "DENY")
+		h.Set("Referrer-Policy", "same-origin") // with no-referrer, a form's Origin would be "null"
+		h.Set("Cross-Origin-Opener-Policy", "same-origin")
+		h.Set("Cross-Origin-Resource-Policy", "same-origin")
+		h.Set("Cache-Control", "no-store")
+		h.Set("X-Accel-Buffering", "no")
+		c.Response().Writer = patientWriter{c.Response().Writer}
+		return next(c)
+	}
+}
+
+// patientWriter gives each write its own deadline.
+type patientWriter struct{ http.ResponseWriter }
+
+func (w patientWriter) Write(p []byte) (int, error) {
+	_ = http.NewResponseController(w.ResponseWriter).SetWriteDeadline(time.Now().Add(writeTimeout)) // a recorder has none
+	return w.ResponseWriter.Write(p)
+}
+
+func (w patientWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+
+// admit checks where a request comes from, finds out whose it is, and limits it.
+func (s *Server) admit(next echo.HandlerFunc) echo.HandlerFunc {
+	return func(c echo.Context) (err error) {
+		r, v := c.Request(), visitOf(c)
+		if v.origin, err = s.origin(r); err != nil {
+			return err
+		}
+		if v.secure() {
+			c.Response().Header().Set("Strict-Transport-Security", "max-age=31536000")
+		}
+		if err := v.identify(c); err != nil {
+			return err
+		}
+		who, limit := "peer "+v.peer, int64(maxAnonymousBody)
+		switch {
+		case v.caller.Name != "":
+			who, limit = "user "+v.caller.Name, MaxBody
+		case v.caller.Agent != "":
+			who = "agent " + v.caller.Agent
+		}
+		if !s.limiter.allow(who, time.Now()) {
+			c.Response().Header().Set("Retry-After", "1")
+			return echo.NewHTTPError(http.StatusTooManyRequests, "too many requests: wait a second")
+		}
+		r.Body = http.MaxBytesReader(c.Response().Writer, r.Body, limit)
+		return next(c)
+	}
+}
+
+func changing(r *http.Request) bool { return r.Method != http.MethodGet && r.Method != http.MethodHead }
+
+// origin returns the origin that the browser shows, if it is one of the gateway's.
+func (s *Server) origin(r *http.Request) (string, error) {
+	own, known := s.addressed(r)
+	if !known {
+		return "", echo.NewHTTPError(http.StatusForbidden, "this host name is not the gateway's: set public_url or allowed_origins under [gateway] in config.toml")
+	}
+	switch from, site := r.Header.Get("Origin"), r.Header.Get("Sec-Fetch-Site"); {
+	case from == own:
+	case slices.Contains(s.options.Settings.Origins(), from):
+		return from, nil // a proxy may have put its own Host in place of the browser's
+	case from != "", changing(r) && (site == "cross-site" || site == "same-site"):
+		return "", echo.NewHTTPError(http.StatusForbidden, "another site may not ask this; if it is the gateway's own address, set public_url under [gateway] in config.toml")
+	}
+	return own, nil
+}
+
+// addressed returns the origin that a request was sent to, and whether the
+// gateway answers to it. Rebinding takes a name in somebody else's DNS, so an
+// address or a loopback name is always known.
+func (s *Server) addressed(r *http.Request) (origin string, known bool) {
+	host, scheme := r.Host, ""
+	if s.trusts(remoteAddress(r)) {
+		host, scheme = cmp.Or(lastValue(r, "X-Forwarded-Host"), host), lastValue(r, "X-Forwarded-Proto")
+	}
+	// A listed origin says by itself whether its host is reached by https.
+	for _, candidate := range []string{cmp.Or(scheme, "https"), "https", "http"} {
+		if origin, err := address.ParseOrigin(candidate + "://" + host); err == nil && slices.Contains(s.options.Settings.Origins(), origin) {
+			return origin, true
+		}
+	}
+	u, err := address.Parse(fmt.Sprintf("%s://%s", cmp.Or(scheme, "http"), host))
+	if err != nil {
+		return "", false
+	}
+	_, notLiteral := netip.ParseAddr(u.Hostname())
+	return address.Origin(u), notLiteral == nil || address.IsLoopback(u.Hostname()) || strings.EqualFold(u.Host, s.options.Settings.Listen)
+}
+
+// peer returns the nearest address that is not a trusted proxy's. One of IPv6
+// counts by its network, in which a host may pick any number.
+func (s *Server) peer(r *http.Request) string {
+	peer := remoteAddress(r)
+	for _, hop := range slices.Backward(values(r, "X-Forwarded-For")) {
+		earlier, err := netip.ParseAddr(hop)
+		if !s.trusts(peer) || err != nil {
+			break
+		}
+		peer = earlier.Unmap()
+	}
+	if peer.Is6() && !peer.IsLoopback() {
+		return netip.PrefixFrom(peer, 64).Masked().String()
+	}
+	return peer.String()
+}
+
+func (s *Server) trusts(peer netip.Addr) bool {
+	return slices.ContainsFunc(s.options.Settings.TrustedProxies, func(p netip.Prefix) bool { return p.Contains(peer) })
+}
+
+func remoteAddress(r *http.Request) netip.Addr {
+	remote, _ := netip.ParseAddrPort(r.RemoteAddr) // the zero address is in no range
+	return remote.Addr().Unmap()
+}
+
+func values(r *http.Request, header string) []string {
+	return strings.FieldsFunc(strings.Join(r.Header.Values(header), ","), func(c rune) bool { return c == ',' || c == ' ' })
+}
+
+// lastValue is the one that the nearest proxy added.
+func lastValue(r *http.Request, header string) string {
+	if all := values(r, header); len(all) > 0 {
+		return all[len(all)-1]
+	}
+	return ""
+}

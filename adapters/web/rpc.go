@@ -1,0 +1,117 @@
+package web
+
+import (
+	"errors"
+	"io"
+	"mime"
+	"net/http"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/toolgate/toolgate/core/accounts"
+	"github.com/toolgate/toolgate/core/admin"
+	"github.com/toolgate/toolgate/core/field"
+	"github.com/toolgate/toolgate/core/jsonrpc"
+	"github.com/toolgate/toolgate/core/rawjson"
+)
+
+const rpcPath = "/rpc"
+
+// The API's own error codes.
+const (
+	codeFailed    = -32000
+	codeNobody    = -32001
+	codeForbidden = -32003
+)
+
+func (s *Server) rpc() echo.HandlerFunc {
+	methods := map[string]admin.Entry{}
+	for _, m := range admin.Methods() {
+		methods[m.Name()] = m
+	}
+	return func(c echo.Context) error {
+		body, err := readRPC(c)
+		if err != nil {
+			return err
+		}
+		var answers []rawjson.Value
+		batch := jsonrpc.IsBatch(body)
+		if _, err := jsonrpc.SplitBatch(body); batch && err != nil {
+			batch = false // the array as a whole is refused
+		}
+		for m, err := range jsonrpc.ParseAll(body) {
+			if malformed, ok := errors.AsType[*jsonrpc.Malformed](err); ok {
+				answers = append(answers, malformed.Answer().Raw)
+			} else if answer := s.answer(c, methods[m.Method], m); m.Kind != jsonrpc.Notification {
+				answers = append(answers, answer.Raw)
+			}
+		}
+		switch {
+		case len(answers) == 0:
+			return c.NoContent(http.StatusNoContent)
+		case batch:
+			return c.JSONBlob(http.StatusOK, rawjson.Array(answers...))
+		}
+		return c.JSONBlob(http.StatusOK, answers[0])
+	}
+}
+
+func readRPC(c echo.Context) ([]byte, error) {
+	if err := admin.SignedIn.Check(Caller(c)); err != nil {
+		return nil, err
+	}
+	// A token is proof enough, and curl labels everything as a form.
+	kind, _, _ := mime.ParseMediaType(c.Request().Header.Get("Content-Type"))
+	if kind != echo.MIMEApplicationJSON && visitOf(c).token.IsZero() {
+		return nil, echo.NewHTTPError(http.StatusUnsupportedMediaType, "send Content-Type: application/json")
+	}
+	if err := checkCSRF(c); err != nil {
+		return nil, err
+	}
+	return io.ReadAll(c.Request().Body)
+}
+
+// answer looks the caller up for each message: an earlier one of the batch may have changed their role.
+func (s *Server) answer(c echo.Context, method admin.Entry, m jsonrpc.Message) jsonrpc.Message {
+	switch {
+	case m.Kind == jsonrpc.Response:
+		return jsonrpc.NewFailure(m.ID, &jsonrpc.Error{Code: jsonrpc.CodeInvalidRequest, Message: "a request names a method"})
+	case method == nil:
+		return jsonrpc.NewFailure(m.ID, &jsonrpc.Error{Code: jsonrpc.CodeUnknownMethod, Message: "there is no such method: docs/api.md lists them"})
+	}
+	ctx := c.Request().Context()
+	var result rawjson.Value
+	caller, err := visitOf(c).current(ctx)
+	if err == nil {
+		result, err = method.CallJSON(ctx, s.options.Office, caller, m.Raw.Get("params"))
+	}
+	if err != nil {
+		return jsonrpc.NewFailure(m.ID, rpcError(err))
+	}
+	return jsonrpc.NewResult(m.ID, result.Object())
+}
+
+func rpcError(err error) *jsonrpc.Error {
+	failure := &jsonrpc.Error{Code: codeFailed, Message: err.Error()}
+	switch name := field.Of(err); {
+	case errors.Is(err, accounts.ErrNobody):
+		failure.Code = codeNobody
+	case errors.Is(err, admin.ErrForbidden):
+		failure.Code = codeForbidden
+	case name != "":
+		failure.Code, failure.Data = jsonrpc.CodeInvalidParams, rawjson.Object{}.With("field", rawjson.String(name)).Value()
+	}
+	return failure
+}
+
+// refusalOf is the body for a request that was refused before it was read.
+func refusalOf(status int, message string) rawjson.Value {
+	failure := &jsonrpc.Error{Code: codeFailed, Message: message}
+	switch status {
+	case http.StatusUnauthorized:
+		failure.Code = codeNobody
+	case http.StatusForbidden:
+		failure.Code = codeForbidden
+	}
+	return jsonrpc.NewFailure(nil, failure).Raw
+}

@@ -1,0 +1,95 @@
+package web
+
+import (
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/toolgate/toolgate/core/accounts"
+	"github.com/toolgate/toolgate/core/secret"
+)
+
+const sessionCookie = "toolgate_session"
+
+// cookieName keeps two gateways on one host apart and, under https, keeps a
+// sibling domain from planting a cookie.
+func (v *visit) cookieName(name string) string {
+	if u, err := url.Parse(v.origin); err == nil && u.Port() != "" {
+		name += "_" + u.Port()
+	}
+	if v.secure() {
+		return "__Host-" + name
+	}
+	return name
+}
+
+// setCookie deletes the cookie if lifetime is negative. It is Lax, since a link
+// in a notification must find its reader signed in.
+func setCookie(c echo.Context, name, value string, lifetime time.Duration) {
+	v := visitOf(c)
+	c.SetCookie(&http.Cookie{
+		Name: v.cookieName(name), Value: value, Path: "/", MaxAge: int(lifetime.Seconds()),
+		HttpOnly: true, Secure: v.secure(), SameSite: http.SameSiteLaxMode,
+	})
+}
+
+func startSession(c echo.Context, session secret.Text, err error) error {
+	if err == nil {
+		setCookie(c, sessionCookie, session.Reveal(), accounts.SessionLifetime)
+	}
+	return err
+}
+
+// SignIn checks a password and sets the session's cookie. The page then redirects.
+func SignIn(c echo.Context, name string, password secret.Text) error {
+	v := visitOf(c)
+	session, err := v.server.options.Accounts.SignIn(c.Request().Context(), name, password, v.peer)
+	return startSession(c, session, err)
+}
+
+// SignOut ends the request's session.
+func SignOut(c echo.Context) error {
+	v := visitOf(c)
+	setCookie(c, sessionCookie, "", -time.Second)
+	return v.server.options.Accounts.SignOut(c.Request().Context(), v.caller)
+}
+
+// Welcome is what the sign-in page may tell anybody.
+type Welcome struct {
+	// SSO is set if [SSOPath] leads somewhere.
+	SSO bool
+	// NeedsSetup is set until the link that `toolgate serve` printed has been used.
+	NeedsSetup bool
+}
+
+// WelcomeOf returns the gateway's [Welcome].
+func WelcomeOf(c echo.Context) (Welcome, error) {
+	options := visitOf(c).server.options
+	has, err := options.Accounts.HasAdmin(c.Request().Context())
+	return Welcome{SSO: options.Settings.SSO.Issuer != "", NeedsSetup: !has}, err
+}
+
+// CheckSetup returns nil if [SetUp] would take the code.
+func CheckSetup(c echo.Context, code secret.Text) error {
+	return visitOf(c).server.options.Accounts.CheckSetup(c.Request().Context(), code)
+}
+
+// SetUp makes the first administrator and signs them in.
+func SetUp(c echo.Context, code secret.Text, name string, password secret.Text) error {
+	v := visitOf(c)
+	session, err := v.server.options.Accounts.SetUp(c.Request().Context(), code, name, password, v.peer)
+	return startSession(c, session, err)
+}
+
+// LocalPath returns next if it is a path on the gateway, and else "/".
+func LocalPath(next string) string {
+	// A browser reads a backslash as a slash, and drops tabs and line breaks.
+	odd := func(c rune) bool { return c == '\\' || c <= ' ' || c > '~' }
+	if !strings.HasPrefix(next, "/") || strings.HasPrefix(next, "//") || strings.ContainsFunc(next, odd) {
+		return "/"
+	}
+	return next
+}

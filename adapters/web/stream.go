@@ -1,0 +1,58 @@
+package web
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/labstack/echo/v4"
+)
+
+const (
+	lookInterval = 250 * time.Millisecond
+	// keepAlive is well within the minute after which proxies close a silent stream.
+	keepAlive = 15 * time.Second
+)
+
+// Stream answers with server-sent events: one at once, and another whenever
+// look gives other text. It ends with look's first error, when the browser
+// leaves, or when the gateway drains.
+func Stream(c echo.Context, look func() (string, error)) error {
+	ctx, cancel := context.WithCancel(c.Request().Context())
+	defer cancel()
+	defer context.AfterFunc(visitOf(c).server.draining, cancel)()
+
+	w := c.Response()
+	var last string
+	var wrote time.Time
+	for {
+		text, err := look()
+		if err != nil {
+			return err
+		}
+		var out string
+		switch {
+		case !w.Committed || text != last:
+			w.Header().Set("Content-Type", "text/event-stream")
+			out = "data: " + strings.NewReplacer("\r\n", "\ndata: ", "\r", "\ndata: ", "\n", "\ndata: ").Replace(text)
+		case time.Since(wrote) >= keepAlive:
+			out = ": keep-alive"
+		}
+		if out != "" {
+			if _, err := fmt.Fprint(w, out, "\n\n"); err != nil {
+				return err
+			}
+			if err := http.NewResponseController(w.Writer).Flush(); err != nil {
+				return err
+			}
+			last, wrote = text, time.Now()
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(lookInterval):
+		}
+	}
+}

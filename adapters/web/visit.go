@@ -1,0 +1,134 @@
+package web
+
+import (
+	"context"
+	"crypto/sha256"
+	"crypto/subtle"
+	"encoding/base64"
+	"errors"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/toolgate/toolgate/core/accounts"
+	"github.com/toolgate/toolgate/core/admin"
+	"github.com/toolgate/toolgate/core/secret"
+)
+
+// Where a request by cookie carries the value of [CSRF].
+const (
+	CSRFField  = "csrf"
+	CSRFHeader = "X-CSRF-Token"
+)
+
+const visitKey = "toolgate.visit"
+
+// visit is what is known about one request.
+type visit struct {
+	server       *Server
+	peer, origin string
+	// A request has at most one of the two credentials.
+	token, session secret.Text
+	caller         accounts.Caller
+}
+
+func visitOf(c echo.Context) *visit {
+	v, _ := c.Get(visitKey).(*visit)
+	return v
+}
+
+func (v *visit) secure() bool { return strings.HasPrefix(v.origin, "https:") }
+
+// identify leaves the caller zero if the request has no good credential.
+func (v *visit) identify(c echo.Context) (err error) {
+	scheme, token, _ := strings.Cut(c.Request().Header.Get("Authorization"), " ")
+	if strings.EqualFold(scheme, "Bearer") { // a proxy in front may use Basic for itself
+		v.token = secret.New(strings.TrimSpace(token))
+	} else if cookie, err := c.Cookie(v.cookieName(sessionCookie)); err == nil {
+		v.session = secret.New(cookie.Value)
+	}
+	if v.caller, err = v.current(c.Request().Context()); errors.Is(err, accounts.ErrNobody) {
+		return nil
+	}
+	return err
+}
+
+// current returns the caller as they stand now.
+func (v *visit) current(ctx context.Context) (accounts.Caller, error) {
+	switch book := v.server.options.Accounts; {
+	case !v.token.IsZero():
+		return book.ByToken(ctx, v.token)
+	case !v.session.IsZero():
+		return book.BySession(ctx, v.session)
+	}
+	return accounts.Caller{}, accounts.ErrNobody
+}
+
+// Caller returns whose request it is, or the zero Caller.
+func Caller(c echo.Context) accounts.Caller { return visitOf(c).caller }
+
+// Origin returns the origin that the browser shows.
+func Origin(c echo.Context) string { return visitOf(c).origin }
+
+// Call calls a method as the request's caller. It looks them up again, so that a
+// stream which calls it ends with their session or role.
+func Call[P, R any](c echo.Context, method *admin.Method[P, R], params P) (result R, err error) {
+	v, ctx := visitOf(c), c.Request().Context()
+	caller, err := v.current(ctx)
+	if err == nil {
+		err = checkCSRF(c)
+	}
+	if err != nil {
+		return result, err
+	}
+	return method.Call(ctx, v.server.options.Office, caller, params)
+}
+
+// CSRF returns the value that proves a request to come from one of this session's pages.
+func CSRF(c echo.Context) string {
+	session := visitOf(c).session
+	if session.IsZero() {
+		return ""
+	}
+	sum := sha256.Sum256([]byte("csrf " + session.Reveal()))
+	return base64.RawURLEncoding.EncodeToString(sum[:])
+}
+
+func checkCSRF(c echo.Context) error {
+	r := c.Request()
+	if !changing(r) || visitOf(c).session.IsZero() {
+		return nil
+	}
+	given := r.Header.Get(CSRFHeader)
+	if given == "" {
+		if _, err := c.FormParams(); err != nil {
+			return err
+		}
+		given = r.PostFormValue(CSRFField)
+	}
+	if subtle.ConstantTimeCompare([]byte(given), []byte(CSRF(c))) != 1 {
+		return echo.NewHTTPError(http.StatusForbidden, "this request lacks its session's CSRF token: reload the page and try again")
+	}
+	return nil
+}
+
+func require(who admin.Audience) echo.MiddlewareFunc {
+	return func(next echo.HandlerFunc) echo.HandlerFunc {
+		return func(c echo.Context) error {
+			r, v := c.Request(), visitOf(c)
+			err := who.Check(v.caller)
+			if errors.Is(err, accounts.ErrNobody) && v.token.IsZero() && !changing(r) {
+				return c.Redirect(http.StatusSeeOther, SignInPath+"?"+url.Values{"next": {r.URL.RequestURI()}}.Encode())
+			}
+			if err == nil {
+				err = checkCSRF(c)
+			}
+			if err != nil {
+				return err
+			}
+			return next(c)
+		}
+	}
+}

@@ -1,0 +1,165 @@
+// Package web is the gateway's HTTP server: the API, sessions, the places that
+// providers send a browser back to, health and metrics.
+//
+// # Pages
+//
+// It holds no HTML. A sub-package mounts its pages on a [Server] before it serves:
+//
+//	s.Page(http.MethodGet, "/users", admin.Admins, func(c echo.Context) error {
+//		users, err := web.Call(c, admin.UserList, admin.None{})
+//		...
+//	})
+//
+// A page reads and changes things only through [Call], which is the API's own
+// way in. [Server.Page] sends nobody to [SignInPath], with the way back in
+// "next", and demands [CSRF] of every request but GET and HEAD: in the form field
+// [CSRFField] or the header [CSRFHeader]. [Server.Public] is for assets and for
+// the pages at [SignInPath] and [SetupPath], which call [SignIn] and [SetUp].
+// An error that a handler returns goes to [Server.ErrorPage], and the end of a
+// sign-in to a remote server to [Server.CallbackPage].
+//
+// The content security policy admits only the gateway's own files: no inline
+// script or style, and no form that leads elsewhere.
+//
+// # Guarantees
+//
+// A peer's address never gives it a role. A request for an unknown host, and a
+// change that another site asks for, are refused before any handler runs. Logs
+// name routes, never a path or a query.
+//
+// Known gap: browsers share cookies among the ports of one host, so another
+// server on the same host name sees the session of a user who visits it.
+package web
+
+import (
+	"context"
+	"errors"
+	stdlog "log"
+	"net"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/labstack/echo/v4"
+	"github.com/rs/zerolog"
+
+	"github.com/toolgate/toolgate/core/accounts"
+	"github.com/toolgate/toolgate/core/admin"
+	"github.com/toolgate/toolgate/core/config"
+)
+
+// The paths that pages and this package agree on.
+const (
+	SignInPath = "/signin"
+	// SetupPath takes the first administrator's code in the parameter "code".
+	SetupPath = "/setup"
+	// SSOPath starts single sign-on, from a link. It takes "next".
+	SSOPath = "/sso/start"
+)
+
+const (
+	headerTimeout = 10 * time.Second
+	bodyTimeout   = 30 * time.Second
+	// writeTimeout is for each write, so that a stream may last while a reader that has stalled may not.
+	writeTimeout = 30 * time.Second
+	idleTimeout  = 2 * time.Minute
+	drainTimeout = 25 * time.Second
+	maxHeaders   = 64 << 10
+)
+
+// Options are what a server is made of.
+type Options struct {
+	Settings config.Gateway
+	Accounts *accounts.Book
+	Office   *admin.Office
+	// Ready returns why the gateway could not do its work now.
+	Ready func(context.Context) error
+	Log   zerolog.Logger
+}
+
+// Server is the gateway's [http.Handler].
+type Server struct {
+	// ErrorPage shows a failure to a person. The default is plain text.
+	ErrorPage func(c echo.Context, status int, message string) error
+
+	options  Options
+	echo     *echo.Echo
+	routes   []Route
+	limiter  limiter
+	draining context.Context
+	drain    context.CancelFunc
+}
+
+// Route is a mounted page. A public one has no Audience.
+type Route struct {
+	Method, Path string
+	Audience     admin.Audience
+}
+
+// New returns a server without pages.
+func New(options Options) *Server {
+	s := &Server{options: options, echo: echo.New(), ErrorPage: echo.Context.String}
+	s.draining, s.drain = context.WithCancel(context.Background())
+	s.echo.HTTPErrorHandler = s.fail
+	s.echo.Use(s.observe, protect)
+
+	// A load balancer asks by whatever name it likes, and learns nothing.
+	probes := []string{http.MethodGet, http.MethodHead}
+	s.echo.Match(probes, "/healthz", func(c echo.Context) error { return c.String(http.StatusOK, "ok\n") })
+	s.echo.Match(probes, "/readyz", s.ready)
+
+	s.echo.POST(rpcPath, s.rpc(), s.admit)
+	s.echo.RouteNotFound("/*", func(echo.Context) error { return echo.ErrNotFound }, s.admit)
+	return s
+}
+
+// Page mounts a handler for an audience.
+func (s *Server) Page(method, path string, who admin.Audience, handler echo.HandlerFunc) {
+	s.routes = append(s.routes, Route{method, path, who})
+	s.echo.Add(method, path, handler, s.admit, require(who))
+}
+
+// Public mounts a handler that needs no sign-in. [Call] works there only for GET and HEAD.
+func (s *Server) Public(method, path string, handler echo.HandlerFunc) {
+	s.routes = append(s.routes, Route{Method: method, Path: path})
+	s.echo.Add(method, path, handler, s.admit)
+}
+
+// Routes lists what Page and Public have mounted.
+func (s *Server) Routes() []Route { return slices.Clone(s.routes) }
+
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.echo.ServeHTTP(w, r) }
+
+// Serve answers until ctx ends, and then lets the requests under way finish.
+func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
+	server := &http.Server{
+		Handler: s, ErrorLog: stdlog.New(s.options.Log, "", 0),
+		ReadHeaderTimeout: headerTimeout, ReadTimeout: bodyTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaders,
+	}
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+	}
+	s.options.Log.Info().Msg("draining")
+	s.drain()
+	patience, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
+	defer cancel()
+	if server.Shutdown(patience) != nil {
+		return errors.Join(errors.New("some requests did not finish in time and were cut off"), server.Close())
+	}
+	return nil
+}
+
+func (s *Server) ready(c echo.Context) error {
+	if s.draining.Err() != nil {
+		return c.String(http.StatusServiceUnavailable, "draining\n")
+	}
+	if err := s.options.Ready(c.Request().Context()); err != nil {
+		s.options.Log.Error().Err(err).Msg("not ready")
+		return c.String(http.StatusServiceUnavailable, "not ready: the log says why\n")
+	}
+	return c.String(http.StatusOK, "ok\n")
+}

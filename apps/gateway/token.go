@@ -1,0 +1,85 @@
+package gateway
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/toolgate/toolgate/adapters/console"
+	"github.com/toolgate/toolgate/apps/internal/home"
+	"github.com/toolgate/toolgate/core/accounts"
+	"github.com/toolgate/toolgate/core/admin"
+)
+
+func tokenCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "token",
+		Usage: "make and revoke the gateway's API tokens",
+		Subcommands: []*cli.Command{
+			{
+				Name: "create", Usage: "make a token and print it, once", ArgsUsage: "--agent NAME | --user NAME", Action: home.Action(createToken),
+				Flags: []cli.Flag{
+					&cli.StringFlag{Name: "user", Usage: "the user whose role it has; an agent's token has none"},
+					&cli.StringFlag{Name: "label", Usage: "`TEXT` that says what it is for"},
+					&cli.StringFlag{Name: "expires", Usage: "end it after a `SPAN` such as 720h", DefaultText: "never"},
+				},
+			},
+			{Name: "list", Usage: "list the tokens", Flags: []cli.Flag{console.JSONFlag()}, Action: home.Action(listTokens)},
+			{Name: "revoke", Usage: "end a token", ArgsUsage: "ID", Action: home.Action(revokeToken)},
+		},
+	}
+}
+
+// administer calls one of the gateway's methods. Whoever can read the home is an administrator.
+func administer[P, R any](c *cli.Context, h *home.Home, method *admin.Method[P, R], params P) (R, error) {
+	return method.Call(c.Context, h.Office(h.Accounts()), accounts.Local(person()), params)
+}
+
+func createToken(c *cli.Context, h *home.Home) error {
+	if _, err := console.Args(c, 0, 0); err != nil {
+		return err
+	}
+	wanted := admin.NewToken{User: c.String("user"), Agent: h.NamedAgent, Label: c.String("label"), Expires: c.String("expires")}
+	if (wanted.User == "") == (wanted.Agent == "") {
+		return errors.New("a token is for either a user or an agent: give --user, or else --agent or TOOLGATE_AGENT_ID")
+	}
+	created, err := administer(c, h, admin.TokenCreate, wanted)
+	if err != nil {
+		return err
+	}
+	console.Print(c, created.Secret)
+	console.Tell(c, "It cannot be shown again. `toolgate token revoke "+created.ID+"` ends it.")
+	return nil
+}
+
+func listTokens(c *cli.Context, h *home.Home) error {
+	if _, err := console.Args(c, 0, 0); err != nil {
+		return err
+	}
+	tokens, err := h.Accounts().Tokens(c.Context)
+	if err != nil {
+		return err
+	}
+	tokens = slices.DeleteFunc(tokens, func(t accounts.Token) bool { return h.NamedAgent != "" && t.Agent != h.NamedAgent })
+	return console.Table[accounts.Token]{
+		Headings: []string{"ID", "USER", "AGENT", "CREATED", "EXPIRES", "LABEL"},
+		Cells: func(t accounts.Token) []string {
+			expires := "never"
+			if !t.Expires.IsZero() {
+				expires = t.Expires.Local().Format(time.DateTime)
+			}
+			return []string{t.ID, t.User, t.Agent, t.Created.Local().Format(time.DateTime), expires, t.Label}
+		},
+		Empty: "No tokens. `toolgate token create --user NAME` makes one.",
+	}.Print(c, tokens)
+}
+
+func revokeToken(c *cli.Context, h *home.Home) error {
+	args, err := console.Args(c, 1, 1)
+	if err != nil {
+		return err
+	}
+	return confirm(c, h.Accounts().RevokeToken(c.Context, person(), args[0]), "Revoked "+args[0]+".")
+}

@@ -1,0 +1,41 @@
+package home
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/toolgate/toolgate/adapters/web"
+	"github.com/toolgate/toolgate/core/accounts"
+	"github.com/toolgate/toolgate/core/address"
+	"github.com/toolgate/toolgate/core/admin"
+	"github.com/toolgate/toolgate/core/vault"
+)
+
+const originsVariable = "TOOLGATE_ALLOWED_ORIGINS"
+
+// Accounts returns the home's users and tokens.
+func (h *Home) Accounts() *accounts.Book { return accounts.New(h.Vault, h.Audit, time.Now) }
+
+// Office returns what carries out the gateway's methods.
+func (h *Home) Office(book *accounts.Book) *admin.Office {
+	return admin.New(admin.Parts{Config: h.Config, Accounts: book, Installer: h.Installer, Audit: h.Audit, Now: time.Now})
+}
+
+// Gateway returns the HTTP server, without its pages.
+func (h *Home) Gateway() (*web.Server, error) {
+	for _, text := range strings.Fields(strings.ReplaceAll(os.Getenv(originsVariable), ",", " ")) {
+		origin, err := address.ParseOrigin(text)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", originsVariable, err)
+		}
+		h.Config.Gateway.AllowedOrigins = append(h.Config.Gateway.AllowedOrigins, origin)
+	}
+	book := h.Accounts()
+	return web.New(web.Options{
+		Settings: h.Config.Gateway, Accounts: book, Office: h.Office(book), Log: h.Log,
+		Ready: func(ctx context.Context) error { return h.Vault.View(ctx, func(vault.Tx) error { return nil }) },
+	}), nil
+}

@@ -1,0 +1,52 @@
+package accounts
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/toolgate/toolgate/core/audit"
+	"github.com/toolgate/toolgate/core/field"
+	"github.com/toolgate/toolgate/core/vault"
+)
+
+// SetApprovers names who, besides the administrators, may decide an agent's calls.
+func (b *Book) SetApprovers(ctx context.Context, by, agent string, names []string) error {
+	names = slices.Clone(names)
+	for i := range names {
+		names[i] = canonical(names[i])
+	}
+	record := audit.Record{Event: audit.ApproversChanged, By: by, Agent: agent, Detail: strings.Join(names, " ")}
+	return b.change(ctx, record, func(tx vault.Tx) error {
+		for _, name := range names {
+			if _, err := find(tx, name); err != nil {
+				return field.Blame("users", err)
+			}
+		}
+		return appoint(tx, agent, names)
+	})
+}
+
+// ForgetAgent ends an agent's tokens and approvers, so that a later namesake inherits neither.
+func (b *Book) ForgetAgent(ctx context.Context, agent string) error {
+	return b.vault.Update(ctx, func(tx vault.Tx) error {
+		return errors.Join(appoint(tx, agent, nil), deleteWhere(tx, tokens, func(t Token) bool { return t.User == "" && t.Agent == agent }))
+	})
+}
+
+func appoint(tx vault.Tx, agent string, names []string) error {
+	all, err := users.List(tx, "")
+	for _, a := range all {
+		switch at, is := slices.BinarySearch(a.Approves, agent); {
+		case is == slices.Contains(names, a.Name):
+			continue
+		case is:
+			a.Approves = slices.Delete(a.Approves, at, at+1)
+		default:
+			a.Approves = slices.Insert(a.Approves, at, agent)
+		}
+		err = errors.Join(err, users.Put(tx, a.Name, a))
+	}
+	return err
+}

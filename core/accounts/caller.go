@@ -1,0 +1,81 @@
+package accounts
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/vault"
+)
+
+// Caller is who holds a credential: a user, or else an agent, which has no
+// role. The zero Caller is nobody.
+type Caller struct {
+	User
+	Agent string
+	// Local is set for the command line, and never for a request.
+	Local bool
+
+	credential string // its digest
+	expires    time.Time
+}
+
+// Local is whoever runs a command in the home, which makes them an administrator.
+func Local(name string) Caller { return Caller{User: User{Name: name, Role: Admin}, Local: true} }
+
+// MayApprove reports whether the caller may decide an agent's tool calls.
+func (c Caller) MayApprove(agent string) bool {
+	return c.Role == Admin || c.Role >= Member && slices.Contains(c.Approves, agent)
+}
+
+// ByToken returns the holder of an API token, or [ErrNobody].
+func (b *Book) ByToken(ctx context.Context, token secret.Text) (Caller, error) {
+	return b.identify(ctx, tokens, token)
+}
+
+// BySession returns the user of a session, or [ErrNobody].
+func (b *Book) BySession(ctx context.Context, session secret.Text) (Caller, error) {
+	return b.identify(ctx, sessions, session)
+}
+
+// identify opens the store only for a credential that it has not seen since the last change.
+func (b *Book) identify(ctx context.Context, table vault.Table[Token], credential secret.Text) (Caller, error) {
+	known, err := b.known(ctx)
+	if err != nil {
+		return Caller{}, err
+	}
+	key := digest(credential)
+	remembered, _ := known.Load(string(table) + key)
+	caller, found := remembered.(Caller)
+	if !found {
+		err := b.vault.View(ctx, func(tx vault.Tx) (err error) {
+			caller, err = holder(tx, table, key)
+			return err
+		})
+		if err != nil {
+			return Caller{}, err
+		}
+		known.Store(string(table)+key, caller)
+	}
+	if lapsed(caller.expires, b.now()) {
+		return Caller{}, ErrNobody
+	}
+	return caller, nil
+}
+
+func holder(tx vault.Tx, table vault.Table[Token], key string) (Caller, error) {
+	token, found, err := table.Get(tx, key)
+	caller := Caller{Agent: token.Agent, credential: key, expires: token.Expires}
+	if found && err == nil && token.Agent == "" {
+		var stored account
+		stored, found, err = users.Get(tx, token.User)
+		caller.User = stored.User
+	}
+	if err == nil && !found {
+		err = ErrNobody
+	}
+	return caller, err
+}
+
+func lapsed(expires, now time.Time) bool { return !expires.IsZero() && !now.Before(expires) }

@@ -1,0 +1,149 @@
+package accounts
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/toolgate/toolgate/core/audit"
+	"github.com/toolgate/toolgate/core/config"
+	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/vault"
+)
+
+// ErrNoRole refuses somebody whom the provider knows, but the mapping does not.
+var ErrNoRole = errors.New("your account at the provider gives you no role here: ask an administrator")
+
+// subject is who a user is to a provider. A name is only a label: people can
+// often choose theirs, so it never leads to an account.
+type subject struct {
+	Issuer string `json:"issuer"`
+	ID     string `json:"id"`
+}
+
+const (
+	ssoSecrets   vault.Table[secret.Text] = "sso"
+	ssoSecretKey string                   = "client_secret"
+)
+
+// SetSSOSecret seals the gateway's client secret. An empty one makes it a public client.
+func (b *Book) SetSSOSecret(ctx context.Context, value secret.Text) error {
+	return b.vault.Update(ctx, func(tx vault.Tx) error { return ssoSecrets.Put(tx, ssoSecretKey, value) })
+}
+
+// SSOSecret returns what [Book.SetSSOSecret] was given.
+func (b *Book) SSOSecret(ctx context.Context) (value secret.Text, err error) {
+	err = b.vault.View(ctx, func(tx vault.Tx) error {
+		value, _, err = ssoSecrets.Get(tx, ssoSecretKey)
+		return err
+	})
+	return value, err
+}
+
+// SignInSSO takes a provider's verified claims and returns a new session. It
+// makes the user on first sight and sets their role anew each time. A known
+// user who is refused loses their sessions and tokens.
+func (b *Book) SignInSSO(ctx context.Context, sso config.SSO, claims rawjson.Value, peer string) (session secret.Text, err error) {
+	id, _ := claims.Get("sub").Text()
+	if id == "" {
+		return session, errors.New("the provider did not say who signed in")
+	}
+	who, role := subject{sso.Issuer, id}, roleOf(sso, claims)
+	var refusal error
+	err = b.vault.Update(ctx, func(tx vault.Tx) error {
+		all, err := users.List(tx, "")
+		if err != nil {
+			return err
+		}
+		var a account
+		if i := slices.IndexFunc(all, func(a account) bool { return a.Subject == who }); i >= 0 {
+			a = all[i]
+		}
+		switch {
+		case role == 0:
+			refusal = ErrNoRole
+		case a.Name == "":
+			a = account{Subject: who, User: User{Name: nameOf(sso, claims), Role: role, SignIn: BySSO, Created: b.now()}}
+			err = b.enrol(tx, a, sso)
+		case a.Role != role:
+			if refusal = assign(tx, a, role); refusal == nil {
+				err = b.audit.Append(audit.Record{Event: audit.RoleChanged, Auth: string(BySSO), Detail: a.Name + " " + role.String()})
+			}
+		}
+		if refusal != nil && a.Name != "" {
+			err = lockOut(tx, a.Name)
+		}
+		switch {
+		case err != nil:
+		case refusal != nil:
+			err = b.audit.Append(audit.Record{Event: audit.UserRefused, Auth: string(BySSO), Host: peer, Detail: a.Name})
+		default:
+			session, err = b.openSession(tx, a, peer)
+		}
+		return err
+	})
+	return session, errors.Join(refusal, err)
+}
+
+func (b *Book) enrol(tx vault.Tx, a account, sso config.SSO) error {
+	if a.Name == "" {
+		return fmt.Errorf("the provider's claim %q is missing, unverified or no name: an administrator must check scopes and name_claim under [gateway.sso]", sso.NameClaim)
+	}
+	if slices.Contains(users.Keys(tx, a.Name), a.Name) {
+		return fmt.Errorf("another account is already called %s: an administrator must remove it before you can sign in this way", a.Name)
+	}
+	if err := users.Put(tx, a.Name, a); err != nil {
+		return err
+	}
+	return b.audit.Append(added("", a))
+}
+
+func nameOf(sso config.SSO, claims rawjson.Value) string {
+	if values := claim(claims, sso.NameClaim); len(values) == 1 && checkName(canonical(values[0])) == nil {
+		return canonical(values[0])
+	}
+	return ""
+}
+
+// roleOf returns the highest role that the claims give.
+func roleOf(sso config.SSO, claims rawjson.Value) Role {
+	held := append(claim(claims, sso.RoleClaim), "*")
+	matches := func(listed []string) bool {
+		return slices.ContainsFunc(listed, func(value string) bool { return slices.Contains(held, value) })
+	}
+	switch {
+	case matches(sso.Admins):
+		return Admin
+	case matches(sso.Managers):
+		return Manager
+	case matches(sso.Members):
+		return Member
+	}
+	return 0
+}
+
+// claim returns the strings of a claim: itself, its items, or its keys, as ZITADEL gives roles.
+func claim(claims rawjson.Value, name string) (values []string) {
+	if verified := claims.Get("email_verified"); name == "email" && (string(verified) == "false" || verified.Is("false")) {
+		return nil
+	}
+	value := claims.Get(name) // a name may itself hold dots, as a URL does
+	if outer, inner, nested := strings.Cut(name, "."); value == nil && nested {
+		return claim(claims.Get(outer), inner)
+	}
+	if text, ok := value.Text(); ok {
+		return []string{text}
+	}
+	for _, item := range value.Elements() {
+		if text, ok := item.Text(); ok {
+			values = append(values, text)
+		}
+	}
+	for _, member := range value.Object() {
+		values = append(values, member.Name())
+	}
+	return values
+}

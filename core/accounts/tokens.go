@@ -1,0 +1,90 @@
+package accounts
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/toolgate/toolgate/core/audit"
+	"github.com/toolgate/toolgate/core/field"
+	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/vault"
+)
+
+const (
+	tokens vault.Table[Token] = "tokens"
+
+	// tokenPrefix lets a scanner, or a person, tell what has leaked.
+	tokenPrefix  = "tgt_"
+	idLength     = 12
+	maxLabelSize = 200
+)
+
+// Token describes an API token, which is either a user's or an agent's. It holds no secret.
+type Token struct {
+	ID      string    `json:"id"`
+	User    string    `json:"user,omitzero"`
+	Agent   string    `json:"agent,omitzero"`
+	Label   string    `json:"label,omitzero"`
+	By      string    `json:"by"`
+	Created time.Time `json:"created"`
+	// Expires is zero for a token that lasts until it is revoked.
+	Expires time.Time `json:"expires,omitzero"`
+}
+
+// CreateToken fills in t's ID and time, and returns the token itself, which nothing can show again.
+func (b *Book) CreateToken(ctx context.Context, t Token) (Token, secret.Text, error) {
+	value := mint(tokenPrefix)
+	t.ID, t.User, t.Label, t.Created = digest(value)[:idLength], canonical(t.User), strings.TrimSpace(t.Label), b.now()
+	err := b.change(ctx, t.record(audit.TokenCreated, t.By), func(tx vault.Tx) error {
+		switch {
+		case (t.User == "") == (t.Agent == ""):
+			return field.Blame("user", errors.New("a token is for either a user or an agent: name one of them"))
+		case len(t.Label) > maxLabelSize:
+			return field.Blame("label", fmt.Errorf("a label has at most %d bytes", maxLabelSize))
+		case t.User != "":
+			if _, err := find(tx, t.User); err != nil {
+				return field.Blame("user", err)
+			}
+		}
+		return tokens.Put(tx, digest(value), t)
+	})
+	if err != nil {
+		return Token{}, secret.Text{}, err
+	}
+	return t, value, nil
+}
+
+// Tokens lists the tokens that have not been revoked, oldest first.
+func (b *Book) Tokens(ctx context.Context) (list []Token, err error) {
+	err = b.vault.View(ctx, func(tx vault.Tx) error {
+		list, err = tokens.List(tx, "")
+		return err
+	})
+	slices.SortStableFunc(list, func(a, b Token) int { return a.Created.Compare(b.Created) })
+	return list, err
+}
+
+// RevokeToken ends a token.
+func (b *Book) RevokeToken(ctx context.Context, by, id string) error {
+	id = canonical(id)
+	return b.vault.Update(ctx, func(tx vault.Tx) error {
+		keys := tokens.Keys(tx, id)
+		if len(id) != idLength || len(keys) == 0 { // the id is not repeated: it may be the token
+			return field.Blame("id", errors.New("no token has that id: `toolgate token list` shows the ids"))
+		}
+		t, _, _ := tokens.Get(tx, keys[0]) // a damaged one must be revocable too
+		t.ID = id
+		if err := tokens.Delete(tx, keys[0]); err != nil {
+			return err
+		}
+		return b.audit.Append(t.record(audit.TokenRevoked, by))
+	})
+}
+
+func (t Token) record(event audit.Event, by string) audit.Record {
+	return audit.Record{Event: event, By: by, Agent: t.Agent, Detail: strings.TrimSpace(t.ID + " " + t.User)}
+}

@@ -1,0 +1,176 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/toolgate/toolgate/core/accounts"
+	"github.com/toolgate/toolgate/core/audit"
+	"github.com/toolgate/toolgate/core/field"
+	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/server"
+)
+
+// ErrForbidden refuses a caller who is known, but lacks the role.
+var ErrForbidden = errors.New("you may not do this")
+
+// Audience says who may call a method or see a page. It never includes an agent.
+type Audience string
+
+// The audiences. Any other admits nobody.
+const (
+	SignedIn Audience = "people who are signed in"
+	Managers Audience = "managers and administrators"
+	// Approvers are let in if they are named for any agent. The method then keeps to those agents.
+	Approvers Audience = "administrators and named approvers"
+	Admins    Audience = "administrators"
+)
+
+// Admits reports whether the caller belongs to the audience.
+func (a Audience) Admits(c accounts.Caller) bool {
+	switch a {
+	case SignedIn:
+		return c.Role >= accounts.Member
+	case Managers:
+		return c.Role >= accounts.Manager
+	case Approvers:
+		return c.Role == accounts.Admin || c.Role >= accounts.Member && len(c.Approves) > 0
+	case Admins:
+		return c.Role == accounts.Admin
+	}
+	return false
+}
+
+// Check returns nil, [accounts.ErrNobody], or an error that wraps [ErrForbidden].
+func (a Audience) Check(c accounts.Caller) error {
+	switch {
+	case a.Admits(c):
+		return nil
+	case c.Agent != "":
+		return fmt.Errorf("%w: an agent's token has no role", ErrForbidden)
+	case c.Name == "":
+		return accounts.ErrNobody
+	}
+	return fmt.Errorf("%w: it is for %s", ErrForbidden, a)
+}
+
+// Method is an operation with its parameters and its result.
+type Method[P, R any] struct {
+	name     string
+	audience Audience
+	audited  bool
+	run      func(call, context.Context, P) (R, error)
+}
+
+// Entry is a [Method] whose types are not known.
+type Entry interface {
+	Name() string
+	Audience() Audience
+	// CallJSON is [Method.Call] with JSON in and out. Absent parameters are empty ones.
+	CallJSON(ctx context.Context, o *Office, caller accounts.Caller, params rawjson.Value) (rawjson.Value, error)
+}
+
+// table is filled by the declarations, so that no method can be left out of it.
+var table []Entry
+
+// Methods returns every method.
+func Methods() []Entry { return slices.Clone(table) }
+
+// reads declares a method that changes nothing.
+func reads[P, R any](name string, who Audience, run func(call, context.Context, P) (R, error)) *Method[P, R] {
+	m := &Method[P, R]{name: name, audience: who, run: run}
+	table = append(table, m)
+	return m
+}
+
+// changes declares a method that runs only once the audit log has its caller.
+func changes[P, R any](name string, who Audience, run func(call, context.Context, P) (R, error)) *Method[P, R] {
+	m := reads(name, who, run)
+	m.audited = true
+	return m
+}
+
+// Name is the method's name in the API.
+func (m *Method[P, R]) Name() string { return m.name }
+
+// Audience is who may call it.
+func (m *Method[P, R]) Audience() Audience { return m.audience }
+
+// Call runs the method if the caller may.
+func (m *Method[P, R]) Call(ctx context.Context, o *Office, caller accounts.Caller, params P) (result R, err error) {
+	if err := m.audience.Check(caller); err != nil {
+		return result, err
+	}
+	var id server.ID
+	if about, ok := any(params).(subject); ok {
+		if id, err = about.subject(); err != nil {
+			return result, err
+		}
+	}
+	if m.audited && !caller.Local {
+		err := o.parts.Audit.Append(audit.Record{Event: audit.MethodCalled, Method: m.name, By: caller.Name, Agent: id.Agent, Server: id.Name})
+		if err != nil {
+			return result, err
+		}
+	}
+	return m.run(call{&o.parts, caller}, ctx, params)
+}
+
+// CallJSON refuses an unknown parameter: a typo must not pass for a default.
+func (m *Method[P, R]) CallJSON(ctx context.Context, o *Office, caller accounts.Caller, text rawjson.Value) (rawjson.Value, error) {
+	if err := m.audience.Check(caller); err != nil {
+		return nil, err
+	}
+	var params P
+	if text != nil {
+		if err := json.Unmarshal(text, &params, json.RejectUnknownMembers(true)); err != nil {
+			return nil, misfit(m.name, err)
+		}
+	}
+	result, err := m.Call(ctx, o, caller, params)
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(result, json.Deterministic(true), jsontext.AllowInvalidUTF8(true), jsontext.PreserveRawStrings(true))
+}
+
+// misfit words a decoder's error without the value, which may be a secret.
+func misfit(method string, err error) error {
+	if wrong, ok := errors.AsType[*json.SemanticError](err); ok {
+		for name := range wrong.JSONPointer.Tokens() {
+			if errors.Is(err, json.ErrUnknownName) {
+				return field.Blame(name, fmt.Errorf("%s has no parameter %.60q", method, wrong.JSONPointer[1:]))
+			}
+			return field.Blame(name, fmt.Errorf("the parameter %s of %s has the wrong type or an unknown value", name, method))
+		}
+	}
+	return field.Blame("params", fmt.Errorf("%s takes its parameters as one JSON object", method))
+}
+
+// A subject is parameters that name an agent, and perhaps its server. The names
+// are checked before they reach a path, a key of the store or the audit log.
+type subject interface{ subject() (server.ID, error) }
+
+func agentNamed(name string) (server.ID, error) {
+	return server.ID{Agent: name}, field.Blame("agent_id", server.CheckName("agent", name))
+}
+
+func agentOrAll(name string) (server.ID, error) {
+	if name == "" {
+		return server.ID{}, nil
+	}
+	return agentNamed(name)
+}
+
+func serverNamed(agent, parameter, name string) (server.ID, error) {
+	id, err := agentNamed(agent)
+	if id.Name = name; err == nil {
+		err = field.Blame(parameter, server.CheckName("server", name))
+	}
+	return id, err
+}
