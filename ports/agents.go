@@ -1,6 +1,10 @@
 package ports
 
-import "github.com/toolgate/toolgate/core/agent"
+import (
+	"context"
+
+	"github.com/toolgate/toolgate/core/agent"
+)
 
 // Agents keeps the agents' settings, shared by all processes of one home.
 type Agents interface {
@@ -12,6 +16,11 @@ type Agents interface {
 	// workspace; "" picks the default one. If the name is taken, also by a racing
 	// process, its error wraps [agent.ErrExists].
 	Create(name, workspace string) (*agent.Agent, error)
+	// Amend shows decide the current settings and makes the amendment that it
+	// returns, whole or not at all, while other amendments wait. All else stays as
+	// a person wrote it. decide may use the store, so Amend must not be called in
+	// a transaction.
+	Amend(ctx context.Context, name string, decide func(*agent.Agent) (agent.Amendment, error)) error
 	// List returns the names in order, also of agents whose settings are broken.
 	List() ([]string, error)
 	// Remove drops an agent's settings and leaves its workspace. If there is no

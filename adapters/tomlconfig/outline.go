@@ -15,7 +15,25 @@ type place struct {
 	items []*place
 	bare  string // the value as written, if it has no quotes or brackets
 	set   bool   // it stood before an equals sign
+
+	// The rest is for editing, in offsets into the text.
+	form form
+	// from and to enclose the key with its value, the list's item or the header.
+	from, to int
+	// open is where an inline value starts. last is the end of the last thing in
+	// it, or in a header's section, which reaches up to until.
+	open, last, until int
 }
+
+// form is how a table or a value came to be.
+type form uint8
+
+const (
+	implied form = iota // by the header of a table within it
+	headed
+	dotted
+	inline
+)
 
 type repetition struct {
 	key         string
@@ -31,14 +49,17 @@ type outline struct {
 	repeated *repetition // the first
 	tooDeep  int         // the line, if any
 
-	rest string
-	line int
+	rest       string
+	line, size int
 }
 
+func (o *outline) offset() int { return o.size - len(o.rest) }
+
 func outlineOf(text string) *outline {
-	o := &outline{root: &place{line: 1}, rest: strings.TrimPrefix(text, "\ufeff"), line: 1} // as the library does
+	o := &outline{root: &place{line: 1, form: headed, until: len(text)}, size: len(text), rest: strings.TrimPrefix(text, "\ufeff"), line: 1} // as the library does
 	table, depth := o.root, 0
 	for o.skipBlank(); o.rest != ""; o.skipBlank() {
+		previous, from := table, o.offset()
 		switch {
 		case o.take("[["):
 			var list *place
@@ -51,15 +72,21 @@ func outlineOf(text string) *outline {
 			o.take("]")
 		default:
 			o.pair(table, depth)
+			table.last = o.offset()
+			continue
 		}
+		previous.until = from
+		table.form, table.from, table.to, table.last, table.until = headed, from, o.offset(), o.offset(), o.size
 	}
 	return o
 }
 
 func (o *outline) pair(table *place, depth int) {
+	from := o.offset()
 	p, depth := o.key(table, depth, true)
 	o.take("=")
 	o.value(p, depth)
+	p.from = from
 }
 
 // key follows a dotted key down from p. A list of tables leads into its latest.
@@ -83,31 +110,38 @@ func (o *outline) key(p *place, depth int, assigned bool) (*place, int) {
 		if seen && (next.set || sets) && o.repeated == nil {
 			o.repeated = &repetition{name, next.line, o.line}
 		}
+		if assigned && !seen {
+			next.form = dotted
+		}
 		p, next.set = next, sets
 	}
 	return p, depth
 }
 
 func (o *outline) value(p *place, depth int) {
-	switch o.skipBlank(); {
+	o.skipBlank()
+	p.form, p.from, p.open = inline, o.offset(), o.offset()
+	switch {
 	case !o.enter(depth):
 	case o.take("["):
-		o.until("]", func() {
+		o.until(p, "]", func() {
 			item := &place{line: o.line}
 			p.items = append(p.items, item)
 			o.value(item, depth+1)
 		})
 	case o.take("{"):
-		o.until("}", func() { o.pair(p, depth) })
+		o.until(p, "}", func() { o.pair(p, depth) })
 	default:
 		p.bare = o.token(",]}")
 	}
+	p.to = o.offset()
 }
 
-func (o *outline) until(end string, element func()) {
+func (o *outline) until(p *place, end string, element func()) {
 	for o.skipBlank(); o.rest != "" && !o.take(end); o.skipBlank() {
 		if !o.take(",") {
 			element()
+			p.last = o.offset()
 		}
 	}
 }

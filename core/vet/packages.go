@@ -1,0 +1,202 @@
+package vet
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/toolgate/toolgate/core/registry"
+)
+
+func npxGrammar() grammar {
+	return grammar{
+		switches: `-y --yes -q --quiet -s --silent --no-install --prefer-offline --prefer-online --offline --ignore-scripts
+			--no-fund --no-audit --no-update-notifier --bun`,
+		valued: "-p --package --loglevel",
+		refused: map[Rule]string{
+			Shell:         "-c --call --shell --shell-mode --script-shell",
+			InlineCode:    "-n --node-arg --node-options",
+			PackageSource: "--reg* --@* --userconfig --globalconfig --prefix -C --cache --proxy --https-proxy --ca --cafile --strict-ssl --no-strict-ssl",
+		},
+	}
+}
+
+func (s *scan) npx(name string, args []string) {
+	options, rest, ok := s.options(name, npxGrammar(), args)
+	if !ok {
+		return
+	}
+	// npm would read "true" after a switch as its value, and run the next word.
+	if len(rest) > 0 && among(rest[0], "true false null") {
+		s.block(Unreadable, "the scan cannot tell which package %s runs", name)
+		return
+	}
+	s.fetch(name, parseNPM, valuesOf(options, "-p --package"), rest)
+}
+
+func (s *scan) nodePackageManager(name string, args []string) {
+	g := npxGrammar()
+	g.valued += " --prefix --dir --cwd -C"
+	g.refused[PackageSource] = "--reg* --@* --userconfig --globalconfig"
+	options, rest, ok := s.options(name, g, args)
+	switch {
+	case !ok:
+	case len(rest) > 0 && (rest[0] == "dlx" || name == "npm" && among(rest[0], "exec exe x")):
+		words := slices.Concat(args[:len(args)-len(rest)], rest[1:])
+		if name == "npm" {
+			words = optionsFirst(words)
+		}
+		s.npx(name, words)
+	case len(rest) > 0 && among(rest[0], "install i add create init explore"):
+		s.block(Downloader, "%s %s downloads packages", name, rest[0])
+	case len(rest) > 1 && rest[0] == "exec" && name == "yarn":
+		s.block(Shell, "yarn exec runs a shell command")
+	case valuesOf(options, "-p --package") != nil:
+		s.block(PackageSource, "%s is given a package that it does not run", name)
+	default:
+		s.warn(UnknownLauncher, "%s runs a script of a local project, which the scan cannot see", name)
+		s.lookInside(rest)
+	}
+}
+
+// optionsFirst orders words as npm reads them: up to "--", an option is npm's
+// own even after the package.
+func optionsFirst(words []string) []string {
+	var options, operands []string
+	for i := 0; i < len(words); i++ {
+		switch word := words[i]; {
+		case word == "--":
+			return slices.Concat(options, []string{"--"}, operands, words[i+1:])
+		case among(word, npxGrammar().valued) && i+1 < len(words):
+			options = append(options, word, words[i+1])
+			i++
+		case isOption(word):
+			options = append(options, word)
+		default:
+			operands = append(operands, word)
+		}
+	}
+	return slices.Concat(options, operands)
+}
+
+func uvGrammar() grammar {
+	return grammar{
+		switches: `-q --quiet -v --verbose -n --no-cache --isolated --offline --refresh --native-tls --no-progress --no-config
+			--frozen --locked --no-sync --no-dev --no-project --all-extras --active --managed-python --compile-bytecode -U --upgrade
+			--reinstall -m --module -s --script`,
+		valued: `--from --spec -p --python --directory --project --extra --group --package --env-file --prerelease --link-mode --color
+			--refresh-package --exclude-newer --python-preference`,
+		refused: map[Rule]string{PackageSource: `-w --with* -i --index* --default-index --extra-index-url -f --find-links --config-file
+			-c --constraint* -b --build-constraint* --override* --allow-insecure-host --trusted-host --cache-dir --pip-args --path -e --editable`},
+	}
+}
+
+// uvOptions also checks --python, which takes any program's path for a version.
+func (s *scan) uvOptions(name string, args []string) (options []option, rest []string, ok bool) {
+	options, rest, ok = s.options(name, uvGrammar(), args)
+	for _, python := range valuesOf(options, "-p --python") {
+		if !consistsOf(python, digits+".<>=,~t") && !among(programName(python), "python cpython cpython@ pypy pypy@") {
+			s.block(PackageSource, "%s is given something other than Python as its interpreter", name)
+		}
+	}
+	return options, rest, ok
+}
+
+func (s *scan) uvx(name string, args []string) {
+	if options, rest, ok := s.uvOptions(name, args); ok {
+		s.fetch(name, parsePyPI, valuesOf(options, "--from --spec"), rest)
+	}
+}
+
+func (s *scan) pipx(name string, args []string) {
+	if len(args) == 0 || args[0] != "run" {
+		s.block(Downloader, "pipx is not used to run a package")
+		return
+	}
+	s.uvx(name, args[1:])
+}
+
+func (s *scan) uv(name string, args []string) {
+	_, rest, ok := s.uvOptions(name, args)
+	switch {
+	case !ok:
+	case len(rest) > 1 && rest[0] == "tool" && among(rest[1], "run uvx"):
+		s.uvx(name, rest[2:])
+	case len(rest) == 0 || rest[0] != "run":
+		s.block(Downloader, "uv is not used to run a package or a script")
+	default:
+		options, command, ok := s.uvOptions(name, rest[1:])
+		switch {
+		case !ok:
+		case len(command) > 0 && valuesOf(options, "-m --module") != nil:
+			s.module(command[0], command[1:])
+		case len(command) == 0 || strings.Contains(command[0], "://") || !s.known(command):
+			s.script(name, command)
+			s.lookInside(command)
+		}
+	}
+}
+
+// fetch judges what a launcher is to run: the package that rest starts with or,
+// if an option names the package, a program of that.
+func (s *scan) fetch(launcher string, parse func(string) (Package, bool), named, rest []string) {
+	if len(rest) == 0 {
+		s.block(Shell, "%s names nothing to run, so it would open a shell or fail", launcher)
+		return
+	}
+	found, valid := parse(append(named, rest[0])[0])
+	switch {
+	case !valid:
+		s.block(PackageSource, "%s is given a URL, a repository, a path or an alias in place of a package's name and version", launcher)
+	case len(named) > 1, len(named) == 1 && !consistsOf(rest[0], alphanumeric+"._-"):
+		s.block(PackageSource, "%s is given more than one package", launcher)
+	case len(named) == 1:
+		s.Package, s.doubt = found, true
+		s.known(rest)
+	default:
+		s.Package = found
+		if !strings.Contains(found.Name, "/") && readerOf(programName(found.Name)) != nil { // as in "npx node -e"
+			s.doubt = true
+			s.known(append([]string{found.Name}, rest[1:]...))
+		}
+	}
+}
+
+func parseNPM(spec string) (Package, bool) {
+	p := Package{Kind: registry.NPM, Name: spec, Spec: spec}
+	if at := strings.LastIndexByte(spec, '@'); at > 0 {
+		p.Name, p.Version = spec[:at], spec[at+1:]
+	}
+	name, valid := p.Name, true
+	if scoped, found := strings.CutPrefix(name, "@"); found {
+		var scope string
+		scope, name, _ = strings.Cut(scoped, "/")
+		valid = scope != "" && consistsOf(scope, alphanumeric+"._-")
+	}
+	return p, valid && isPackageName(name) && isVersion(p.Version) && !isArchive(spec)
+}
+
+func parsePyPI(spec string) (Package, bool) {
+	p := Package{Kind: registry.PyPI, Name: spec, Spec: spec}
+	if at := strings.IndexAny(spec, "@=<>~!"); at >= 0 {
+		p.Name, p.Version = spec[:at], strings.TrimPrefix(strings.TrimPrefix(spec[at:], "@"), "==")
+	}
+	name, extras, _ := strings.Cut(p.Name, "[")
+	p.Name = name
+	valid := isPackageName(name) && consistsOf(strings.TrimSuffix(extras, "]"), alphanumeric+"._-,")
+	return p, valid && isVersion(p.Version) && !isArchive(spec) && !isArchive(name)
+}
+
+func isPackageName(name string) bool {
+	return name != "" && consistsOf(name[:1], alphanumeric) && consistsOf(name, alphanumeric+"._-")
+}
+
+// isVersion also takes ranges and tags. A leading dot would make it a folder.
+func isVersion(version string) bool {
+	return consistsOf(version, alphanumeric+".+_-~^<>=!*,") && !strings.HasPrefix(version, ".")
+}
+
+func isArchive(spec string) bool {
+	return slices.ContainsFunc(strings.Fields(".tgz .tar .tar.gz .tar.bz2 .tar.xz .zip .whl"), func(ending string) bool {
+		return strings.HasSuffix(strings.ToLower(spec), ending)
+	})
+}
