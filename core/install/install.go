@@ -1,5 +1,9 @@
 // Package install keeps each agent's servers, and their entries in the
 // .mcp.json of its workspace, in step.
+//
+// An [Installer] stores what an administrator typed. A [Desk] installs what the
+// catalogue, the registry or an imported file describes: it makes a [Plan], which
+// a person can review, and installs exactly that, at once or through a request.
 package install
 
 import (
@@ -61,6 +65,16 @@ func (in *Installer) PlanEntry(ctx context.Context, id server.ID, local bool) (E
 	if err != nil {
 		return Entry{}, err
 	}
+	entry, err := in.EntryOf(id, local)
+	if err != nil {
+		return Entry{}, err
+	}
+	entry.File = configOf(owner)
+	return entry, in.Clients.Check(ctx, entry.File, id.Name, entry.Entry)
+}
+
+// EntryOf returns what a client starts for a server, without a file to put it in.
+func (in *Installer) EntryOf(id server.ID, local bool) (Entry, error) {
 	binary, err := in.Binary()
 	if err != nil {
 		return Entry{}, fmt.Errorf("find this program: %w", err)
@@ -69,9 +83,9 @@ func (in *Installer) PlanEntry(ctx context.Context, id server.ID, local bool) (E
 	if local {
 		relay = "proxy"
 	}
-	entry := Entry{File: configOf(owner), ID: id}
+	entry := Entry{ID: id}
 	entry.Command, entry.Args = binary, []string{relay, "--agent", id.Agent, "--server", id.Name, "--home", in.Home}
-	return entry, in.Clients.Check(ctx, entry.File, id.Name, entry.Entry)
+	return entry, nil
 }
 
 // WriteEntry puts a planned entry in its file.
@@ -104,19 +118,33 @@ func (in *Installer) Add(ctx context.Context, id server.ID, command server.Comma
 	if err := probe(record); err != nil {
 		return Entry{}, err
 	}
-	if err := in.Audit.Append(audit.Record{Event: audit.ServerAdded, Agent: id.Agent, Server: id.Name}); err != nil {
+	// What was granted to an installed server does not pass to another command.
+	if err := in.forgetSource(ctx, id); err != nil {
 		return Entry{}, err
 	}
-	err = in.Vault.Update(ctx, func(tx vault.Tx) error {
-		if err := succeed(tx); err != nil {
-			return err
-		}
-		return vault.Servers.Put(tx, id.Key(), record)
-	})
-	if err != nil {
+	if err := in.save(ctx, &record, nil, auditOf(audit.ServerAdded, record, ""), succeed); err != nil {
 		return Entry{}, err
 	}
 	return entry, in.WriteEntry(ctx, entry)
+}
+
+// save stores a server and its source, if it has one, provided that first agrees.
+// The audit comes last, so that its failure undoes the rest.
+func (in *Installer) save(ctx context.Context, record *server.Record, from *source, event audit.Record, first func(vault.Tx) error) error {
+	return in.Vault.Update(ctx, func(tx vault.Tx) error {
+		if err := first(tx); err != nil {
+			return err
+		}
+		if from != nil {
+			if err := sources.Put(tx, record.Key(), *from); err != nil {
+				return err
+			}
+		}
+		if err := vault.Servers.Put(tx, record.Key(), *record); err != nil {
+			return err
+		}
+		return in.Audit.Append(event)
+	})
 }
 
 // Servers returns an agent's servers, or everybody's if the name is empty.

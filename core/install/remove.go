@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/audit"
@@ -15,8 +14,9 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// Remove drops a server with its credentials, approvals, pins and entry. The
-// record goes first, so that no fault in another file can keep a server callable.
+// Remove drops a server with its credentials, approvals, pins, entry and the
+// catalogue's settings for it. The record goes first, so that no fault in
+// another file can keep a server callable.
 func (in *Installer) Remove(ctx context.Context, id server.ID) error {
 	if err := id.Check(); err != nil {
 		return err
@@ -32,7 +32,7 @@ func (in *Installer) Remove(ctx context.Context, id server.ID) error {
 		return err
 	}
 	// Also for an unknown server: that finishes a removal which was cut short.
-	err = errors.Join(in.Inbox.Forget(ctx, id), in.Pins.Forget(ctx, id), in.removeEntry(ctx, id))
+	err = errors.Join(in.Inbox.Forget(ctx, id), in.Pins.Forget(ctx, id), in.removeEntry(ctx, id), in.forgetSource(ctx, id))
 	if unknown != nil {
 		return unknown
 	}
@@ -61,8 +61,11 @@ func (in *Installer) RemoveAgent(ctx context.Context, name string) (servers []st
 	}
 	all := server.ID{Agent: name}
 	err = in.Vault.Update(ctx, func(tx vault.Tx) error {
-		for _, key := range vault.Servers.Keys(tx, all.Key()) {
-			servers = append(servers, strings.TrimPrefix(key, all.Key()))
+		servers = serverNames(tx, name)
+		for _, key := range sources.Keys(tx, all.Key()) { // the settings go whole, even if they cannot be read
+			if err := sources.Delete(tx, key); err != nil {
+				return err
+			}
 		}
 		return placeholder.Forget(tx, name)
 	})

@@ -1,0 +1,144 @@
+package gateway
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/toolgate/toolgate/adapters/console"
+	"github.com/toolgate/toolgate/apps/internal/home"
+	"github.com/toolgate/toolgate/core/gate"
+	"github.com/toolgate/toolgate/core/install"
+	"github.com/toolgate/toolgate/core/plaintext"
+)
+
+var errDeclined = errors.New("nothing was changed")
+
+// planOrder asks for an order's values, shows what would be installed, and
+// returns a plan that can be, or why there is none.
+func planOrder(c *cli.Context, h *home.Home, order install.Order) (install.Plan, error) {
+	desk := h.Installs()
+	plan, err := desk.Plan(c.Context, order) // so that nobody types a key for what is then refused
+	if err != nil {
+		return plan, err
+	}
+	if plan.Scan.Err() == nil {
+		if order.Values, err = askValues(c, order.Candidate.Inputs, order.Values); err != nil {
+			return plan, err
+		}
+		if plan, err = desk.Plan(c.Context, order); err != nil {
+			return plan, err
+		}
+	}
+	console.Print(c, describePlan(plan.Preview()))
+	return plan, planError(plan)
+}
+
+func planError(plan install.Plan) error {
+	if missing := plan.Missing(); plan.Scan.Err() == nil && plan.Candidate.Command != nil && len(missing) > 0 {
+		return errMissing(plan.ID.Name, missing)
+	}
+	return plan.Err()
+}
+
+// describePlan keeps each of a publisher's texts on a line that starts with our label.
+func describePlan(p install.Preview) string {
+	text := fmt.Sprintf("%s, for agent %s", p.Name, p.Agent)
+	line := func(label string, values ...string) {
+		for _, value := range values {
+			if value = strings.TrimSpace(value); value != "" {
+				text += fmt.Sprintf("\n  %-10s%s", label+":", plaintext.Line(value))
+			}
+		}
+	}
+	line("From", p.Origin.Server+" "+p.Origin.ServerVersion)
+	line("Command", console.Quote(p.Command...))
+	line("Variable", p.Env...)
+	line("Folder", p.Dir)
+	line("Endpoint", p.URL)
+	line("Headers", strings.Join(p.Headers, ", "))
+	line("Note", p.Notes...)
+	for _, finding := range p.Findings {
+		line("Scan", finding.String())
+	}
+	return text
+}
+
+// confirm returns errDeclined if a person says no. With nobody to ask, the command itself was the consent.
+func confirm(c *cli.Context, question string) error {
+	if !mayAsk(c) {
+		return nil
+	}
+	answer, err := askLine(c, question+" [y/N] ")
+	if err == nil && !strings.EqualFold(answer, "y") && !strings.EqualFold(answer, "yes") {
+		return errDeclined
+	}
+	return err
+}
+
+// askLine reads no further than the line's end, which leaves the rest to a hidden prompt.
+func askLine(c *cli.Context, prompt string) (string, error) {
+	fmt.Fprint(c.App.ErrWriter, plaintext.Line(prompt))
+	var line []byte
+	read := make(chan error, 1)
+	go func() { // a read of a terminal cannot be called off, so this may end with the process
+		for key := []byte{0}; ; line = append(line, key[0]) {
+			if _, err := io.ReadFull(c.App.Reader, key); err != nil || key[0] == '\n' {
+				read <- err
+				return
+			}
+		}
+	}()
+	select {
+	case err := <-read:
+		if err == nil {
+			return strings.TrimSpace(string(line)), nil
+		}
+	case <-c.Context.Done():
+	}
+	console.Tell(c, "")
+	return "", errDeclined
+}
+
+// installPlan installs, heeding --no-probe, and reports the outcome but for the entry.
+func installPlan(c *cli.Context, h *home.Home, plan install.Plan) (install.Outcome, error) {
+	options := install.Options{By: person(), NoProbe: c.Bool("no-probe")}
+	if plan.Candidate.Command != nil && !options.NoProbe {
+		console.Tell(c, "Starting it once; a first start may have to download it.")
+	}
+	outcome, err := h.Installs().Install(c.Context, plan, options)
+	if errors.Is(err, install.ErrNoStart) {
+		return outcome, fmt.Errorf("%w\nNothing was saved. --no-probe saves it without starting it", err)
+	}
+	if err != nil {
+		return outcome, err
+	}
+	return outcome, reportInstall(c, h, outcome)
+}
+
+func reportInstall(c *cli.Context, h *home.Home, outcome install.Outcome) error {
+	id := outcome.Record.ID
+	console.Print(c, fmt.Sprintf("Installed %s for agent %s.", id.Name, id.Agent))
+	if outcome.Record.Remote != nil {
+		console.Print(c, fmt.Sprintf("It is not connected yet: an administrator connects it with `toolgate connect %s --agent %s`.", id.Name, id.Agent))
+	}
+	if !outcome.Listed {
+		return nil
+	}
+	owner, err := h.Agents.Get(id.Agent)
+	if err != nil {
+		return err
+	}
+	listing, err := h.Pins.Listing(c.Context, id)
+	if err != nil {
+		return err
+	}
+	return console.Table[gate.Explanation]{
+		Headings: []string{"TOOL", "EFFECT", "VERDICT", "RULE"},
+		Cells:    func(e gate.Explanation) []string { return []string{e.Tool, effects(e), verdict(e), e.Rule} },
+		Empty:    "It lists no tools.",
+	}.Print(c, gate.Explainer{Agent: owner, Server: id.Name, Listing: listing}.Tools())
+}

@@ -1,0 +1,168 @@
+package gateway
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/toolgate/toolgate/adapters/console"
+	"github.com/toolgate/toolgate/core/plaintext"
+	"github.com/toolgate/toolgate/core/registry"
+	"github.com/toolgate/toolgate/core/secret"
+)
+
+const maxValueFile = 64 << 10
+
+// valueFlags are read by givenValues and mayAsk.
+func valueFlags() []cli.Flag {
+	return []cli.Flag{
+		&cli.StringSliceFlag{Name: "set", Aliases: []string{"env", "e"}, KeepSpace: true, Usage: "give an input as `NAME=VALUE`; NAME alone takes the value from this environment"},
+		&cli.StringSliceFlag{Name: "set-file", Usage: "read an input from a file, as `NAME=FILE`; - is stdin"},
+		&cli.BoolFlag{Name: "yes", Aliases: []string{"y"}, Usage: "ask nothing"},
+	}
+}
+
+func mayAsk(c *cli.Context) bool { return console.Interactive() && !c.Bool("yes") }
+
+// givenValues reads the values that flags give. A name that comes again adds a line.
+func givenValues(c *cli.Context) (registry.Values, error) {
+	values := registry.Values{}
+	add := func(name, value string) {
+		if earlier, again := values[name]; again {
+			value = earlier.Reveal() + "\n" + value
+		}
+		values[name] = secret.New(value)
+	}
+	for _, text := range c.StringSlice("set") {
+		name, value, assigned := strings.Cut(text, "=")
+		if !assigned {
+			found, err := variableValue(c, name)
+			if err != nil {
+				return nil, fmt.Errorf("--set: %w", err)
+			}
+			value = found.Reveal()
+		}
+		add(strings.TrimSpace(name), value)
+	}
+	for _, text := range c.StringSlice("set-file") {
+		name, file, assigned := strings.Cut(text, "=")
+		if !assigned {
+			return nil, errors.New("write --set-file NAME=FILE, or NAME=- for stdin")
+		}
+		value, err := readValueFile(c, name, file)
+		if err != nil {
+			return nil, fmt.Errorf("--set-file: %w", err)
+		}
+		add(strings.TrimSpace(name), value.Reveal())
+	}
+	return values, nil
+}
+
+func readValueFile(c *cli.Context, name, path string) (secret.Text, error) {
+	if path == "-" {
+		return console.ReadSecret(c, name)
+	}
+	file, err := os.Open(path)
+	if err != nil { // the path is not repeated: it may be the value itself
+		return secret.Text{}, fmt.Errorf("open the file: %w", errors.Unwrap(err))
+	}
+	defer file.Close()
+	text, err := console.ReadText(file, maxValueFile)
+	return secret.New(strings.TrimSpace(strings.ReplaceAll(text, "\r\n", "\n"))), err
+}
+
+// askValues completes what was given for a candidate's inputs. If it may ask, it
+// asks for the required ones, and for optional ones that are secret.
+func askValues(c *cli.Context, inputs []registry.Input, given registry.Values) (values registry.Values, err error) {
+	values = registry.Values{}
+	maps.Copy(values, given)
+	for _, input := range inputs {
+		value, found := values[input.Name]
+		if !found && mayAsk(c) && input.Default.IsZero() && (input.Required || input.Secret) {
+			if value, err = askValue(c, input); err != nil {
+				return nil, err
+			}
+		}
+		if value.IsZero() {
+			continue
+		}
+		if input.Format == registry.FilePath {
+			if value, err = absolutePaths(value); err != nil {
+				return nil, fmt.Errorf("%s: %w", input.Name, err)
+			}
+		}
+		values[input.Name] = value
+	}
+	return values, nil
+}
+
+func askValue(c *cli.Context, input registry.Input) (value secret.Text, err error) {
+	if input.Description != "" {
+		console.Tell(c, plaintext.Line(input.Description))
+	}
+	prompt := input.Name
+	switch {
+	case len(input.Choices) > 0:
+		prompt += " (" + strings.Join(input.Choices, ", ") + ")"
+	case input.Example != "":
+		prompt += " (such as " + input.Example + ")"
+	}
+	if !input.Required {
+		prompt += " (optional)"
+	}
+	for {
+		if input.Secret {
+			value, err = console.ReadSecret(c, plaintext.Line(prompt+" (not shown)"))
+		} else {
+			var line string
+			line, err = askLine(c, prompt+": ")
+			value = secret.New(line)
+		}
+		refusal := input.Check(value)
+		if err != nil || refusal == nil {
+			return value, err
+		}
+		console.Tell(c, refusal.Error())
+	}
+}
+
+// absolutePaths makes paths, one a line, mean the same wherever a client starts the server.
+func absolutePaths(value secret.Text) (secret.Text, error) {
+	paths := strings.FieldsFunc(value.Reveal(), func(r rune) bool { return r == '\n' })
+	for i, path := range paths {
+		var err error
+		if rest, tilde := strings.CutPrefix(path, "~"); tilde && (rest == "" || os.IsPathSeparator(rest[0])) {
+			path, err = os.UserHomeDir()
+			paths[i] = filepath.Join(path, rest)
+		} else if !strings.HasPrefix(path, "/") && !strings.Contains(path, "://") {
+			paths[i], err = filepath.Abs(path)
+		}
+		if err != nil {
+			return value, err
+		}
+	}
+	return secret.New(strings.Join(paths, "\n")), nil
+}
+
+// errMissing names the flags that would give inputs their values.
+func errMissing(name string, inputs []registry.Input) error {
+	text := name + " needs values that were not given:"
+	for _, input := range inputs {
+		flag := "--set " + console.Quote(input.Name+"="+cmp.Or(strings.Join(input.Choices, "|"), "VALUE"))
+		if input.Secret {
+			flag = "--set-file " + console.Quote(input.Name+"=FILE")
+		}
+		text += "\n  " + plaintext.Line(strings.TrimSpace(flag+"  "+input.Description))
+	}
+	if slices.ContainsFunc(inputs, func(input registry.Input) bool { return input.Secret }) {
+		text += "\nFILE may be - for stdin, and --set NAME alone takes a value from the environment."
+	}
+	return errors.New(text)
+}

@@ -1,0 +1,147 @@
+package install
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/toolgate/toolgate/core/audit"
+	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/vault"
+)
+
+// Options say how to install.
+type Options struct {
+	// By is the person who acts, for the audit log.
+	By string
+	// NoProbe saves a local server without starting it once.
+	NoProbe bool
+}
+
+// Outcome is an installed server.
+type Outcome struct {
+	// Entry is what a client starts. Its File is empty if the order had NoEntry.
+	Entry  Entry
+	Record server.Record
+	// Listed is set if the server was started, and its tools are pinned and stored.
+	Listed bool
+}
+
+// ErrNoStart is wrapped by the error of a server that was started and did not list its tools.
+var ErrNoStart = errors.New("the server did not start")
+
+// Install scans a plan again, starts a local server once, and stores it with its
+// values sealed, its entry and, if it is one of the catalogue's, its settings. A
+// hosted server is not contacted: it is stored disconnected. After an error
+// nothing is stored, unless the outcome has a record.
+func (d *Desk) Install(ctx context.Context, plan Plan, o Options) (Outcome, error) {
+	return d.install(ctx, plan, o, func(vault.Tx) error { return nil })
+}
+
+// install runs also in the transaction that stores the server.
+func (d *Desk) install(ctx context.Context, plan Plan, o Options, also func(vault.Tx) error) (Outcome, error) {
+	record, err := d.prepare(&plan, o.NoProbe)
+	if err != nil {
+		return Outcome{}, err
+	}
+	unlock, err := d.lockName(ctx, plan.ID)
+	if err != nil {
+		return Outcome{}, err
+	}
+	defer unlock()
+	free := func(tx vault.Tx) error {
+		if slices.ContainsFunc(serverNames(tx, plan.ID.Agent), func(name string) bool { return strings.EqualFold(name, plan.ID.Name) }) {
+			return errTaken(plan.ID)
+		}
+		return nil
+	}
+	if err := d.Vault.View(ctx, free); err != nil {
+		return Outcome{}, err
+	}
+	entry, err := d.entryFor(ctx, plan)
+	if err != nil {
+		return Outcome{}, err
+	}
+	var tools []rawjson.Object
+	listed := record.Command != nil && !o.NoProbe
+	if listed {
+		if tools, err = d.list(ctx, record); err != nil {
+			return Outcome{}, err
+		}
+	}
+	// Nothing of an earlier namesake, whose removal may have been cut short, passes to this one.
+	if err := errors.Join(d.forgetSource(ctx, plan.ID), d.Pins.Forget(ctx, plan.ID), d.Inbox.Forget(ctx, plan.ID)); err != nil {
+		return Outcome{}, err
+	}
+	record.Created = d.Now()
+	record.Updated = record.Created
+	err = d.save(ctx, &record, &source{Plan: plan, Saved: record.Updated}, auditOf(audit.ServerInstalled, record, o.By), func(tx vault.Tx) error {
+		if err := free(tx); err != nil {
+			return err
+		}
+		return also(tx)
+	})
+	if err != nil {
+		return Outcome{}, err
+	}
+
+	ctx = context.WithoutCancel(ctx) // the rest is quick, and the server is not whole without it
+	err = d.grant(ctx, plan)
+	if listed {
+		err = errors.Join(err, d.pin(ctx, plan.ID, tools))
+	}
+	if !plan.NoEntry {
+		err = errors.Join(err, d.WriteEntry(ctx, entry))
+	}
+	if err != nil {
+		err = fmt.Errorf("server %s is stored, but not all that belongs to it; remove it and install it again: %w", plan.ID.Name, err)
+	}
+	return Outcome{Entry: entry, Record: record, Listed: listed}, err
+}
+
+// prepare trusts no earlier scan, since a caller can change a plan. A server
+// that is not to be started now may have a program that is installed later.
+func (d *Desk) prepare(plan *Plan, noProbe bool) (record server.Record, err error) {
+	if plan.Scan, err = Scan(plan.Candidate, plan.Values, d.Machine); err != nil {
+		return record, err
+	}
+	if err := errors.Join(plan.ID.Check(), plan.Err()); err != nil {
+		return record, err
+	}
+	if record, err = plan.resolve(); err != nil || record.Command == nil {
+		return record, err
+	}
+	switch anchored, err := d.Anchor(*record.Command); {
+	case err == nil:
+		record.Command = &anchored
+	case !noProbe:
+		return record, fmt.Errorf("%w: %w", ErrNoStart, err)
+	}
+	return record, nil
+}
+
+func (d *Desk) lockName(ctx context.Context, id server.ID) (unlock func(), err error) {
+	return d.Locks.Lock(ctx, "install/"+strings.ToLower(id.Key()))
+}
+
+func (d *Desk) entryFor(ctx context.Context, plan Plan) (Entry, error) {
+	local := plan.Candidate.Command != nil
+	if !plan.NoEntry {
+		return d.PlanEntry(ctx, plan.ID, local)
+	}
+	if _, err := d.Agent(plan.ID.Agent); err != nil {
+		return Entry{}, err
+	}
+	return d.EntryOf(plan.ID, local)
+}
+
+func auditOf(event audit.Event, record server.Record, by string) audit.Record {
+	entry := audit.Record{Event: event, Agent: record.Agent, Server: record.Name, By: by}
+	if record.Remote != nil {
+		entry.Host = record.Remote.Host()
+	}
+	return entry
+}

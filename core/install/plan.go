@@ -1,0 +1,191 @@
+package install
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/toolgate/toolgate/core/agent"
+	"github.com/toolgate/toolgate/core/catalogue"
+	"github.com/toolgate/toolgate/core/registry"
+	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/vault"
+	"github.com/toolgate/toolgate/core/vet"
+	"github.com/toolgate/toolgate/ports"
+)
+
+// Desk installs servers that somebody else has described. Unlike
+// [Installer.Add], it scans every command, and nothing can make it skip that.
+type Desk struct {
+	*Installer
+	Machine vet.Machine
+	Dial    ports.Dial
+	Locks   ports.Locks
+	// Anchor makes a command independent of the terminal, or says that its program is missing.
+	Anchor func(server.Command) (server.Command, error)
+	// DataFile names a lasting file for a server's data, in a folder that exists once its agent does.
+	DataFile func(server.ID) string
+}
+
+// Order says what to install, and for whom.
+type Order struct {
+	Agent string
+	// Name must be free. If it is empty, the candidate's is made unique.
+	Name      string
+	Candidate registry.Candidate
+	Values    registry.Values
+	// Taken are further names to avoid, such as those of plans not yet installed.
+	Taken []string
+	// NoEntry leaves the workspace's .mcp.json alone, for a caller that writes the entry elsewhere.
+	NoEntry bool
+}
+
+// Plan is an order with its name settled and its command scanned.
+type Plan struct {
+	ID        server.ID          `json:"id"`
+	Candidate registry.Candidate `json:"candidate"`
+	Values    registry.Values    `json:"values"`
+	Scan      vet.Report         `json:"scan"`
+	NoEntry   bool               `json:"no_entry,omitzero"`
+}
+
+// Plan saves and starts nothing, so it also serves as a preview. A plan may be
+// blocked by the scan or lack values: see [Plan.Err].
+func (d *Desk) Plan(ctx context.Context, order Order) (Plan, error) {
+	name, err := d.freeName(ctx, order)
+	if err != nil {
+		return Plan{}, err
+	}
+	plan := Plan{ID: server.ID{Agent: order.Agent, Name: name}, Candidate: order.Candidate, Values: registry.Values{}, NoEntry: order.NoEntry}
+	maps.Copy(plan.Values, order.Values)
+	if plan.Scan, err = Scan(plan.Candidate, plan.Values, d.Machine); err != nil {
+		return Plan{}, err
+	}
+	entry, _ := catalogue.ForPackage(plan.Scan.Package)
+	for _, input := range plan.Candidate.Inputs {
+		if input.Name == entry.DataInput && input.Default.IsZero() && plan.Values[input.Name].IsZero() {
+			plan.Values[input.Name] = secret.New(d.DataFile(plan.ID))
+		}
+	}
+	return plan, nil
+}
+
+func (d *Desk) freeName(ctx context.Context, order Order) (string, error) {
+	id := server.ID{Agent: order.Agent, Name: cmp.Or(order.Name, registry.KeepName(order.Candidate.Name))}
+	if err := id.Check(); err != nil {
+		return "", err
+	}
+	owner, err := d.Agents.Get(id.Agent)
+	if err != nil && (id.Agent != agent.Default || !errors.Is(err, agent.ErrUnknown)) {
+		return "", err
+	}
+	taken := slices.Clone(order.Taken)
+	err = d.Vault.View(ctx, func(tx vault.Tx) error {
+		taken = append(taken, serverNames(tx, id.Agent)...)
+		return nil
+	})
+	if err != nil {
+		return "", err
+	}
+	for proposed := id.Name; ; taken = append(taken, id.Name) {
+		if id.Name = registry.UniqueName(proposed, taken); order.Name != "" && id.Name != order.Name {
+			return "", errTaken(server.ID{Agent: id.Agent, Name: order.Name})
+		}
+		if owner == nil || order.NoEntry {
+			return id.Name, nil
+		}
+		if _, err := d.PlanEntry(ctx, id, order.Candidate.Command != nil); order.Name != "" || !errors.Is(err, ports.ErrForeignEntry) {
+			return id.Name, err
+		}
+	}
+}
+
+func serverNames(tx vault.Tx, agentName string) (names []string) {
+	prefix := server.ID{Agent: agentName}.Key()
+	for _, key := range vault.Servers.Keys(tx, prefix) {
+		names = append(names, strings.TrimPrefix(key, prefix))
+	}
+	return names
+}
+
+func errTaken(id server.ID) error {
+	return fmt.Errorf("agent %s already has a server %s: choose another name, or first run `toolgate remove %[2]s --agent %[1]s`", id.Agent, id.Name)
+}
+
+// Scan judges the command that a candidate gives with these values. One that
+// is still missing reads "{name}", so the result holds only once none is.
+func Scan(c registry.Candidate, values registry.Values, machine vet.Machine) (vet.Report, error) {
+	if c.Remote != nil {
+		_, err := resolveRemote(c, values)
+		return vet.Report{}, err
+	}
+	c.Inputs = slices.Clone(c.Inputs)
+	for i, input := range c.Inputs {
+		if lacks(input, values) {
+			c.Inputs[i].Default = secret.New("{" + input.Name + "}")
+		}
+	}
+	record, err := c.Resolve(values)
+	if err != nil {
+		return vet.Report{}, err
+	}
+	report := vet.Scan(*record.Command, machine)
+	if c.Origin.Server != "" && c.Origin.Identifier != "" && report.Err() == nil && !samePackage(c.Origin, report.Package) {
+		report.Package.Genuine = false
+		report.Findings = append(report.Findings, vet.Finding{
+			Severity: vet.Block, Rule: vet.PackageSource, Reason: "the command runs another package than the one that the entry declares",
+		})
+	}
+	return report, nil
+}
+
+func samePackage(declared registry.Origin, run vet.Package) bool {
+	plain := func(name string) string {
+		if declared.Kind == registry.PyPI {
+			name, _, _ = strings.Cut(name, "[")
+			return strings.NewReplacer("_", "-", ".", "-").Replace(strings.ToLower(name))
+		}
+		return name
+	}
+	return declared.Kind == run.Kind && plain(declared.Identifier) == plain(run.Name)
+}
+
+func lacks(input registry.Input, values registry.Values) bool {
+	return input.Needed() && values[input.Name].IsZero()
+}
+
+// Missing returns the inputs that need a value and have none.
+func (p Plan) Missing() []registry.Input {
+	return slices.DeleteFunc(slices.Clone(p.Candidate.Inputs), func(input registry.Input) bool { return !lacks(input, p.Values) })
+}
+
+// Err says why the plan cannot be installed, if it cannot. A hosted server can
+// do without its values until it is connected.
+func (p Plan) Err() error {
+	if err := p.Scan.Err(); err != nil {
+		return err
+	}
+	_, err := p.resolve()
+	return err
+}
+
+func (p Plan) resolve() (server.Record, error) {
+	if p.Candidate.Remote != nil {
+		remote, err := resolveRemote(p.Candidate, p.Values)
+		return server.Record{ID: p.ID, Status: server.Disconnected, Remote: remote}, err
+	}
+	record, err := p.Candidate.Resolve(p.Values)
+	record.ID, record.Status = p.ID, server.Local
+	return record, err
+}
+
+// Amended returns the settings that an agent would have with the plan installed.
+func (p Plan) Amended(current *agent.Agent) *agent.Agent {
+	entry, _ := catalogue.ForPackage(p.Scan.Package)
+	return current.Amended(agent.Amendment{Add: entry.Clauses(p.ID.Name, current)})
+}

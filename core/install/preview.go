@@ -1,0 +1,81 @@
+package install
+
+import (
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/toolgate/toolgate/core/catalogue"
+	"github.com/toolgate/toolgate/core/redact"
+	"github.com/toolgate/toolgate/core/registry"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/vet"
+)
+
+// Preview is a plan as a person may see it. It holds no secret.
+type Preview struct {
+	server.ID
+	Origin registry.Origin `json:"origin"`
+	// Command is the program and its arguments, and Env holds NAME=value.
+	Command  []string      `json:"command,omitempty"`
+	Env      []string      `json:"env,omitempty"`
+	Dir      string        `json:"dir,omitzero"`
+	URL      string        `json:"url,omitzero"`
+	Headers  []string      `json:"headers,omitempty"`
+	Missing  []string      `json:"missing,omitempty"`
+	Findings []vet.Finding `json:"findings"`
+	Notes    []string      `json:"notes,omitempty"`
+}
+
+// Preview shows what would be installed.
+func (p Plan) Preview() Preview {
+	c, display := p.Candidate, p.Candidate.Display(p.Values)
+	v := Preview{ID: p.ID, Origin: c.Origin, URL: display.URL, Headers: display.Headers, Findings: p.Scan.Findings, Notes: slices.Clone(c.Notes)}
+	for _, input := range p.Missing() {
+		v.Missing = append(v.Missing, input.Name)
+	}
+	if c.Origin.Unpinned != "" {
+		v.Notes = append(v.Notes, "It cannot be pinned, so what runs may change at any start: "+c.Origin.Unpinned)
+	}
+	record, err := p.resolve()
+	switch {
+	case c.Command != nil:
+		v.Command, v.Env = append([]string{display.Command}, display.Args...), display.Env
+		if err == nil {
+			v.showSettings(record)
+		}
+		v.noteCatalogue(p.Scan.Package, display.Env)
+	case err == nil:
+		typed := slices.ContainsFunc(c.Remote.URL, func(part registry.Part) bool { return !p.Values[part.Input].IsZero() })
+		if u, err := url.Parse(record.Remote.URL.Reveal()); err == nil && u.Host != "" && typed { // its path may be a key
+			v.URL = u.Scheme + "://" + u.Host + "/..."
+		}
+		if notice := catalogue.Notice(record.Remote.Host()); notice != "" {
+			v.Notes = append(v.Notes, notice)
+		}
+	}
+	return v
+}
+
+func (v *Preview) showSettings(record server.Record) {
+	v.Dir, v.Env = record.Command.Dir, nil
+	secrets := record.Secrets()
+	for _, variable := range record.Command.Env {
+		value := variable.Value.Reveal()
+		if variable.Secret || server.NamesSecret(variable.Name) || strings.Contains(value, "://") && strings.ContainsAny(value, "@?") {
+			value = "[secret]"
+		}
+		v.Env = append(v.Env, variable.Name+"="+redact.Scrub(value, secrets))
+	}
+}
+
+func (v *Preview) noteCatalogue(run vet.Package, variables []string) {
+	entry, found := catalogue.ForPackage(run)
+	if !found {
+		return
+	}
+	v.Notes = append(v.Notes, "The catalogue's effects for "+entry.Title+"'s tools go into agent.toml, where it has none of its own.")
+	if entry.DataInput != "" && !slices.Contains(variables, entry.DataInput) {
+		v.Notes = append(v.Notes, "Without "+entry.DataInput+" it keeps its data in npx's cache, where another version will not find it.")
+	}
+}

@@ -1,0 +1,88 @@
+package install
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/toolgate/toolgate/core/agent"
+	"github.com/toolgate/toolgate/core/catalogue"
+	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/vault"
+)
+
+// sources has a row for each server that a [Desk] installed, under its key. It
+// is apart from the record, which calls read and a sign-in rewrites.
+const sources vault.Table[source] = "server_sources"
+
+// source is where a server came from, and all that an upgrade starts from.
+type source struct {
+	Plan Plan `json:"plan"`
+	// Saved is the Updated of the record that the plan gave.
+	Saved time.Time `json:"saved"`
+	// Effects and Restores are what was written into the agent's settings for it, by tool.
+	Effects  map[string]policy.Effect `json:"effects,omitempty"`
+	Restores []string                 `json:"restores,omitempty"`
+}
+
+func (s source) granted() agent.Clauses {
+	clauses := agent.Clauses{ToolEffects: map[policy.Selector]policy.Effect{}}
+	for tool, effect := range s.Effects {
+		clauses.ToolEffects[policy.Selector{Server: s.Plan.ID.Name, Tool: tool}] = effect
+	}
+	for _, tool := range s.Restores {
+		clauses.RestoreTools = append(clauses.RestoreTools, policy.Selector{Server: s.Plan.ID.Name, Tool: tool})
+	}
+	return clauses
+}
+
+// grant writes a catalogue server's settings. It notes them first, so that no
+// crash can leave one that a removal would not know of.
+func (in *Installer) grant(ctx context.Context, plan Plan) error {
+	entry, found := catalogue.ForPackage(plan.Scan.Package)
+	if !found {
+		return nil
+	}
+	return in.Agents.Amend(ctx, plan.ID.Agent, func(current *agent.Agent) (agent.Amendment, error) {
+		clauses := entry.Clauses(plan.ID.Name, current)
+		return agent.Amendment{Add: clauses}, in.Vault.Update(ctx, func(tx vault.Tx) error {
+			from, found, err := sources.Get(tx, plan.ID.Key())
+			if err != nil || !found || from.Plan.Scan.Package != plan.Scan.Package {
+				return errors.Join(err, errors.New("the server was removed or replaced meanwhile"))
+			}
+			from.Effects = map[string]policy.Effect{}
+			for selector, effect := range clauses.ToolEffects {
+				from.Effects[selector.Tool] = effect
+			}
+			for _, selector := range clauses.RestoreTools {
+				from.Restores = append(from.Restores, selector.Tool)
+			}
+			return sources.Put(tx, plan.ID.Key(), from)
+		})
+	})
+}
+
+// forgetSource takes back what was granted to a server, unless a person has
+// changed it since, and then forgets where the server came from.
+func (in *Installer) forgetSource(ctx context.Context, id server.ID) error {
+	var from source
+	var found bool
+	err := in.Vault.View(ctx, func(tx vault.Tx) error {
+		from, found, _ = sources.Get(tx, id.Key()) // a damaged row must be removable too
+		return nil
+	})
+	if err != nil || !found {
+		return err
+	}
+	if len(from.Effects)+len(from.Restores) > 0 {
+		err := in.Agents.Amend(ctx, id.Agent, func(*agent.Agent) (agent.Amendment, error) {
+			return agent.Amendment{Remove: from.granted()}, nil
+		})
+		if err != nil && !errors.Is(err, agent.ErrUnknown) {
+			return fmt.Errorf("take the catalogue's settings for %s back: %w", id.Name, err)
+		}
+	}
+	return in.Vault.Update(ctx, func(tx vault.Tx) error { return sources.Delete(tx, id.Key()) })
+}

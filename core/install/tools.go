@@ -1,0 +1,70 @@
+package install
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/toolgate/toolgate/core/jsonrpc"
+	"github.com/toolgate/toolgate/core/mcp"
+	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/redact"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/upstream"
+	"github.com/toolgate/toolgate/ports"
+)
+
+// firstStart allows for downloading a package or an image.
+const firstStart = 5 * time.Minute
+
+// Tools starts a plan's local server once and returns its tools. It stores nothing.
+func (d *Desk) Tools(ctx context.Context, plan Plan) ([]rawjson.Object, error) {
+	record, err := d.prepare(&plan, false)
+	if err != nil {
+		return nil, err
+	}
+	if record.Command == nil {
+		return nil, errors.New("a hosted server lists its tools once it is connected")
+	}
+	return d.list(ctx, record)
+}
+
+// list goes past the gate, which would pin what it sees.
+func (d *Desk) list(ctx context.Context, record server.Record) (tools []rawjson.Object, err error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, firstStart+time.Minute, errors.New("it did not list its tools in time"))
+	defer cancel()
+	link := upstream.New(upstream.Config{
+		Dial: func(ctx context.Context, receive func(jsonrpc.Message)) (ports.Connection, error) {
+			return d.Dial(ctx, record, receive)
+		},
+		Client: upstream.Nobody{}, ToolsChanged: func() {}, StartTimeout: firstStart,
+	})
+	defer link.Close()
+	seen, size := map[string]bool{}, 0
+	err = mcp.WalkPages(func(params rawjson.Object) (rawjson.Object, error) {
+		answer, err := link.Fetch(ctx, jsonrpc.NewRequest(jsonrpc.NewID(), mcp.ListTools, params))
+		if size += len(answer.Raw); size > jsonrpc.MaxSize {
+			return nil, fmt.Errorf("its tool list is larger than %d MiB", jsonrpc.MaxSize>>20)
+		}
+		for _, raw := range answer.Body.Get("tools").Elements() {
+			tool := raw.Object()
+			if name, _ := tool.Get("name").Text(); name != "" && !seen[name] && tool.Exact("name", "annotations") == nil {
+				seen[name], tools = true, append(tools, tool)
+			}
+		}
+		return answer.Body, err
+	})
+	if answer, ok := errors.AsType[*jsonrpc.Error](err); err == nil || ok && answer.Code == jsonrpc.CodeUnknownMethod {
+		return tools, nil
+	}
+	return nil, fmt.Errorf("%w: %s", ErrNoStart, redact.Scrub(err.Error(), record.Secrets()))
+}
+
+func (d *Desk) pin(ctx context.Context, id server.ID, tools []rawjson.Object) error {
+	owner, err := d.Agents.Get(id.Agent)
+	if err != nil {
+		return err
+	}
+	return d.Pins.Observe(ctx, id, tools, true, true, owner.StrictPinning)
+}
