@@ -8,6 +8,7 @@ import (
 
 	"github.com/toolgate/toolgate/core/jsonrpc"
 	"github.com/toolgate/toolgate/core/mcp"
+	"github.com/toolgate/toolgate/core/pin"
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/redact"
 	"github.com/toolgate/toolgate/core/server"
@@ -66,5 +67,9 @@ func (d *Desk) pin(ctx context.Context, id server.ID, tools []rawjson.Object) er
 	if err != nil {
 		return err
 	}
-	return d.Pins.Observe(ctx, id, tools, true, true, owner.StrictPinning)
+	definitions := make([]pin.Definition, len(tools))
+	for i, tool := range tools {
+		definitions[i] = pin.Read(tool)
+	}
+	return d.Pins.Observe(ctx, id, definitions, true, true, owner.StrictPinning)
 }
