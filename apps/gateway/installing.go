@@ -67,8 +67,8 @@ func describePlan(p install.Preview) string {
 	return text
 }
 
-// confirm returns errDeclined if a person says no. With nobody to ask, the command itself was the consent.
-func confirm(c *cli.Context, question string) error {
+// goAhead returns errDeclined if a person says no. With nobody to ask, the command itself was the consent.
+func goAhead(c *cli.Context, question string) error {
 	if !mayAsk(c) {
 		return nil
 	}

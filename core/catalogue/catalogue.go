@@ -60,6 +60,19 @@ func Notice(host string) string {
 		"Enable only the few actions that the agent needs, and make a separate connection for each agent."
 }
 
+// Only returns the entry with settings for just some of its tools.
+func (e Entry) Only(wanted func(tool string) bool) Entry {
+	keep := func(tools []string) []string {
+		return slices.DeleteFunc(slices.Clone(tools), func(tool string) bool { return !wanted(tool) })
+	}
+	effects := map[policy.Effect][]string{}
+	for effect, tools := range e.Effects {
+		effects[effect] = keep(tools)
+	}
+	e.Effects, e.RestoreTools = effects, keep(e.RestoreTools)
+	return e
+}
+
 // Clauses returns the entry's settings for a server of this name, without those
 // about which the agent's settings already say something.
 func (e Entry) Clauses(serverName string, current *agent.Agent) (clauses agent.Clauses) {

@@ -1,6 +1,7 @@
 package install
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -43,7 +44,7 @@ func (d *Desk) Install(ctx context.Context, plan Plan, o Options) (Outcome, erro
 
 // install runs also in the transaction that stores the server.
 func (d *Desk) install(ctx context.Context, plan Plan, o Options, also func(vault.Tx) error) (Outcome, error) {
-	record, err := d.prepare(&plan, o.NoProbe)
+	record, err := d.prepare(&plan, "", o.NoProbe)
 	if err != nil {
 		return Outcome{}, err
 	}
@@ -89,7 +90,7 @@ func (d *Desk) install(ctx context.Context, plan Plan, o Options, also func(vaul
 	}
 
 	ctx = context.WithoutCancel(ctx) // the rest is quick, and the server is not whole without it
-	err = d.grant(ctx, plan)
+	err = d.grant(ctx, plan, func(string) bool { return true })
 	if listed {
 		err = errors.Join(err, d.pin(ctx, plan.ID, tools))
 	}
@@ -103,8 +104,9 @@ func (d *Desk) install(ctx context.Context, plan Plan, o Options, also func(vaul
 }
 
 // prepare trusts no earlier scan, since a caller can change a plan. A server
-// that is not to be started now may have a program that is installed later.
-func (d *Desk) prepare(plan *Plan, noProbe bool) (record server.Record, err error) {
+// that is not to be started now may have a program that is installed later. It
+// runs in dir, if that is set.
+func (d *Desk) prepare(plan *Plan, dir string, noProbe bool) (record server.Record, err error) {
 	if plan.Scan, err = Scan(plan.Candidate, plan.Values, d.Machine); err != nil {
 		return record, err
 	}
@@ -114,6 +116,7 @@ func (d *Desk) prepare(plan *Plan, noProbe bool) (record server.Record, err erro
 	if record, err = plan.resolve(); err != nil || record.Command == nil {
 		return record, err
 	}
+	record.Command.Dir = cmp.Or(dir, record.Command.Dir)
 	switch anchored, err := d.Anchor(*record.Command); {
 	case err == nil:
 		record.Command = &anchored

@@ -3,9 +3,12 @@ package install
 import (
 	"context"
 	"slices"
+	"strings"
 
+	"github.com/toolgate/toolgate/core/oauth"
 	"github.com/toolgate/toolgate/core/registry"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/signin"
 	"github.com/toolgate/toolgate/core/vault"
 )
 
@@ -34,7 +37,7 @@ func uses(t registry.Template, input string) bool {
 }
 
 // Unfinished returns the plan of a hosted server that was installed without all
-// its values and has not been connected since. Given them, its candidate resolves.
+// its values and has not been connected since.
 func (in *Installer) Unfinished(ctx context.Context, id server.ID) (plan Plan, found bool, err error) {
 	err = in.Vault.View(ctx, func(tx vault.Tx) error {
 		record, _, err := vault.Servers.Get(tx, id.Key())
@@ -46,4 +49,67 @@ func (in *Installer) Unfinished(ctx context.Context, id server.ID) (plan Plan, f
 		return err
 	})
 	return plan, found && err == nil, err
+}
+
+// Wanted returns the missing inputs whose place a request to connect does not fill.
+func (p Plan) Wanted(request signin.Request) []registry.Input {
+	remote := p.unfilled(request).Remote
+	return slices.DeleteFunc(p.Missing(), func(input registry.Input) bool {
+		inHeader := slices.ContainsFunc(remote.Headers, func(h registry.Setting) bool { return uses(h.Value, input.Name) })
+		return !inHeader && !uses(remote.URL, input.Name) && !uses(remote.Bearer, input.Name)
+	})
+}
+
+// unfilled returns the candidate without what the request says itself. Nothing
+// that was meant for one origin follows a request to another.
+func (p Plan) unfilled(request signin.Request) registry.Candidate {
+	c, remote := p.Candidate, *p.Candidate.Remote
+	c.Remote = &remote
+	if !request.URL.IsZero() {
+		remote.URL = registry.Literal(request.URL.Reveal())
+		if !p.allowsOrigin(request.URL.Reveal()) {
+			remote.Headers, remote.Bearer = nil, nil
+		}
+	}
+	if !request.Token.IsZero() || !request.OAuth.IsZero() || request.Auth != "" && request.Auth != server.AuthBearer {
+		remote.Bearer = nil
+	}
+	remote.Headers = slices.DeleteFunc(slices.Clone(remote.Headers), func(declared registry.Setting) bool {
+		return request.ClearHeaders || slices.ContainsFunc(request.Headers, func(h server.Header) bool { return strings.EqualFold(h.Name, declared.Name) })
+	})
+	return c
+}
+
+// allowsOrigin reports whether url is at the declared origin, or that is still open.
+func (p Plan) allowsOrigin(url string) bool {
+	declared := p.Candidate.Display(p.Values).URL
+	_, rest, absolute := strings.Cut(declared, "://")
+	host, _, _ := strings.Cut(rest, "/")
+	return !absolute && strings.HasPrefix(declared, "{") || strings.Contains(host, "{") || oauth.Origin(declared) == oauth.Origin(url)
+}
+
+// Complete adds the plan's URL, headers and token to a request that lacks them.
+// If values are still missing, it names their headers instead, and "" for the
+// URL. A missing token is not among them, since the server may offer a sign-in.
+func (p Plan) Complete(request *signin.Request) (lacking []string, err error) {
+	c := p.unfilled(*request)
+	for _, input := range p.Missing() {
+		if uses(c.Remote.URL, input.Name) {
+			lacking = append(lacking, "")
+		}
+		for _, header := range c.Remote.Headers {
+			if uses(header.Value, input.Name) {
+				lacking = append(lacking, header.Name)
+			}
+		}
+	}
+	remote, err := resolveRemote(c, p.Values)
+	if err != nil || lacking != nil {
+		return lacking, err
+	}
+	request.URL, request.Headers = remote.URL, append(remote.Headers, request.Headers...)
+	if !remote.Token.IsZero() {
+		request.Token = remote.Token
+	}
+	return nil, nil
 }

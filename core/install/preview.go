@@ -14,7 +14,8 @@ import (
 
 // Preview is a plan as a person may see it. It holds no secret.
 type Preview struct {
-	server.ID
+	Agent  string          `json:"agent"`
+	Name   string          `json:"server"`
 	Origin registry.Origin `json:"origin"`
 	// Command is the program and its arguments, and Env holds NAME=value.
 	Command  []string      `json:"command,omitempty"`
@@ -30,7 +31,7 @@ type Preview struct {
 // Preview shows what would be installed.
 func (p Plan) Preview() Preview {
 	c, display := p.Candidate, p.Candidate.Display(p.Values)
-	v := Preview{ID: p.ID, Origin: c.Origin, URL: display.URL, Headers: display.Headers, Findings: p.Scan.Findings, Notes: slices.Clone(c.Notes)}
+	v := Preview{Agent: p.ID.Agent, Name: p.ID.Name, Origin: c.Origin, URL: display.URL, Headers: display.Headers, Findings: p.Scan.Findings, Notes: slices.Clone(c.Notes)}
 	for _, input := range p.Missing() {
 		v.Missing = append(v.Missing, input.Name)
 	}

@@ -67,7 +67,7 @@ func (in *Installer) RemoveAgent(ctx context.Context, name string) (servers []st
 				return err
 			}
 		}
-		return placeholder.Forget(tx, name)
+		return errors.Join(dropRequests(tx, name), placeholder.Forget(tx, name))
 	})
 	if err != nil {
 		return nil, err

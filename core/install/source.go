@@ -38,21 +38,23 @@ func (s source) granted() agent.Clauses {
 	return clauses
 }
 
-// grant writes a catalogue server's settings. It notes them first, so that no
-// crash can leave one that a removal would not know of.
-func (in *Installer) grant(ctx context.Context, plan Plan) error {
+// grant writes a catalogue server's settings for some of its tools. It notes them
+// first, so that no crash can leave one that a removal would not know of.
+func (in *Installer) grant(ctx context.Context, plan Plan, wanted func(tool string) bool) error {
 	entry, found := catalogue.ForPackage(plan.Scan.Package)
 	if !found {
 		return nil
 	}
 	return in.Agents.Amend(ctx, plan.ID.Agent, func(current *agent.Agent) (agent.Amendment, error) {
-		clauses := entry.Clauses(plan.ID.Name, current)
+		clauses := entry.Only(wanted).Clauses(plan.ID.Name, current)
 		return agent.Amendment{Add: clauses}, in.Vault.Update(ctx, func(tx vault.Tx) error {
 			from, found, err := sources.Get(tx, plan.ID.Key())
 			if err != nil || !found || from.Plan.Scan.Package != plan.Scan.Package {
 				return errors.Join(err, errors.New("the server was removed or replaced meanwhile"))
 			}
-			from.Effects = map[string]policy.Effect{}
+			if from.Effects == nil {
+				from.Effects = map[string]policy.Effect{}
+			}
 			for selector, effect := range clauses.ToolEffects {
 				from.Effects[selector.Tool] = effect
 			}
@@ -64,25 +66,28 @@ func (in *Installer) grant(ctx context.Context, plan Plan) error {
 	})
 }
 
-// forgetSource takes back what was granted to a server, unless a person has
-// changed it since, and then forgets where the server came from.
-func (in *Installer) forgetSource(ctx context.Context, id server.ID) error {
-	var from source
-	var found bool
-	err := in.Vault.View(ctx, func(tx vault.Tx) error {
-		from, found, _ = sources.Get(tx, id.Key()) // a damaged row must be removable too
+// revoke takes back what was granted to a server, unless a person has changed it since.
+func (in *Installer) revoke(ctx context.Context, from source) error {
+	if len(from.Effects)+len(from.Restores) == 0 {
 		return nil
+	}
+	err := in.Agents.Amend(ctx, from.Plan.ID.Agent, func(*agent.Agent) (agent.Amendment, error) {
+		return agent.Amendment{Remove: from.granted()}, nil
 	})
-	if err != nil || !found {
+	if err != nil && !errors.Is(err, agent.ErrUnknown) {
+		return fmt.Errorf("take the catalogue's settings for %s back: %w", from.Plan.ID.Name, err)
+	}
+	return nil
+}
+
+// forgetSource revokes first, so that a failure leaves the row for another try.
+func (in *Installer) forgetSource(ctx context.Context, id server.ID) error {
+	from, found, err := in.source(ctx, id)
+	if !found { // a damaged row is found, and must be removable too
 		return err
 	}
-	if len(from.Effects)+len(from.Restores) > 0 {
-		err := in.Agents.Amend(ctx, id.Agent, func(*agent.Agent) (agent.Amendment, error) {
-			return agent.Amendment{Remove: from.granted()}, nil
-		})
-		if err != nil && !errors.Is(err, agent.ErrUnknown) {
-			return fmt.Errorf("take the catalogue's settings for %s back: %w", id.Name, err)
-		}
+	if err := in.revoke(ctx, from); err != nil {
+		return err
 	}
 	return in.Vault.Update(ctx, func(tx vault.Tx) error { return sources.Delete(tx, id.Key()) })
 }

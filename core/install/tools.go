@@ -21,7 +21,7 @@ const firstStart = 5 * time.Minute
 
 // Tools starts a plan's local server once and returns its tools. It stores nothing.
 func (d *Desk) Tools(ctx context.Context, plan Plan) ([]rawjson.Object, error) {
-	record, err := d.prepare(&plan, false)
+	record, err := d.prepare(&plan, "", false)
 	if err != nil {
 		return nil, err
 	}

@@ -1,0 +1,156 @@
+package gateway
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/toolgate/toolgate/adapters/console"
+	"github.com/toolgate/toolgate/apps/internal/home"
+	"github.com/toolgate/toolgate/core/install"
+	"github.com/toolgate/toolgate/core/plaintext"
+)
+
+func requestsCommand() *cli.Command {
+	role := func() cli.Flag {
+		return &cli.StringFlag{Name: "role", Value: string(install.Admin), Usage: "decide as a `ROLE`: manager or admin"}
+	}
+	return &cli.Command{
+		Name:  "requests",
+		Usage: "review and decide install requests",
+		Subcommands: []*cli.Command{
+			{
+				Name: "list", Usage: "list the open requests", Action: home.Action(listRequests),
+				Flags: []cli.Flag{console.JSONFlag(), &cli.BoolFlag{Name: "all", Usage: "list closed ones too"}},
+			},
+			{
+				Name: "show", Usage: "show what a request would install", ArgsUsage: "ID",
+				Flags: []cli.Flag{console.JSONFlag()}, Action: onRequest(showRequest),
+			},
+			{
+				Name: "approve", Usage: "approve a request; an administrator's approval installs it", ArgsUsage: "ID", Action: onRequest(approveRequest),
+				Flags: []cli.Flag{
+					userFlag(), role(), &cli.BoolFlag{Name: "yes", Aliases: []string{"y"}, Usage: "ask nothing"},
+					&cli.BoolFlag{Name: "no-probe", Usage: "install it without starting it once"},
+				},
+			},
+			{
+				Name: "deny", Usage: "deny a request and drop its values", ArgsUsage: "ID", Action: onRequest(denyRequest),
+				Flags: []cli.Flag{userFlag(), role(), &cli.StringFlag{Name: "reason", Usage: "tell the requester `WHY`"}},
+			},
+		},
+	}
+}
+
+func userFlag() cli.Flag {
+	return &cli.StringFlag{Name: "user", Usage: "act on a request as the person `NAME`", DefaultText: "this account"}
+}
+
+// actor believes the flags, since whoever can read the home is an administrator anyway.
+func actor(c *cli.Context, role install.Role) install.User {
+	return install.User{Name: cmp.Or(c.String("user"), person()), Role: cmp.Or(install.Role(c.String("role")), role)}
+}
+
+func fileRequest(c *cli.Context, h *home.Home, plan install.Plan) error {
+	if err := goAhead(c, "Request it?"); err != nil {
+		return err
+	}
+	r, err := h.Installs().Request(c.Context, plan, actor(c, install.Member))
+	if err != nil {
+		return err
+	}
+	console.Print(c, fmt.Sprintf("Filed request %s. Until %s, somebody else can approve it with `toolgate requests approve %[1]s`.", r.ID, localTime(r.Expires)))
+	return nil
+}
+
+func localTime(t time.Time) string { return t.Local().Format("2006-01-02 15:04") }
+
+func listRequests(c *cli.Context, h *home.Home) error {
+	if _, err := console.Args(c, 0, 0); err != nil {
+		return err
+	}
+	all, err := h.Installs().Requests(c.Context, actor(c, install.Admin))
+	if err != nil {
+		return err
+	}
+	return console.Table[install.Request]{
+		Headings: []string{"ID", "STATE", "BY", "AGENT", "SERVER", "FROM", "WARNINGS", "EXPIRES"},
+		Cells: func(r install.Request) []string {
+			from := cmp.Or(r.Origin.Server, r.Origin.Identifier, r.URL, strings.Join(r.Command[:min(1, len(r.Command))], ""))
+			return []string{r.ID, string(r.State), r.By.Name, r.Agent, r.Name, from, fmt.Sprint(len(r.Findings)), localTime(r.Expires)}
+		},
+		Empty: "No install request is open.",
+	}.Print(c, slices.DeleteFunc(all, func(r install.Request) bool {
+		return !r.State.Open() && !c.Bool("all") || h.NamedAgent != "" && h.NamedAgent != r.Agent
+	}))
+}
+
+func onRequest(run func(*cli.Context, *home.Home, install.Request) error) cli.ActionFunc {
+	return home.Action(func(c *cli.Context, h *home.Home) error {
+		args, err := console.Args(c, 1, 1)
+		if err != nil {
+			return err
+		}
+		r, err := h.Installs().FindRequest(c.Context, install.User{Name: person(), Role: install.Admin}, strings.TrimSpace(args[0]))
+		if errors.Is(err, install.ErrNoRequest) {
+			return fmt.Errorf("%w; see `toolgate requests list --all`", err)
+		}
+		if err != nil {
+			return err
+		}
+		return run(c, h, r)
+	})
+}
+
+func showRequest(c *cli.Context, _ *home.Home, r install.Request) error {
+	if c.Bool("json") {
+		return console.PrintJSON(c, r)
+	}
+	console.Print(c, plaintext.Line(fmt.Sprintf("Request %s by %s, %s: %s", r.ID, r.By.Name, localTime(r.Created), r.State)))
+	console.Print(c, describePlan(r.Preview))
+	for _, d := range r.Decisions {
+		word := "Denied"
+		if d.Approved {
+			word = "Approved"
+		}
+		console.Print(c, plaintext.Line(strings.TrimSpace(fmt.Sprintf("%s by %s (%s), %s. %s", word, d.By.Name, d.By.Role, localTime(d.Time), d.Reason))))
+	}
+	return nil
+}
+
+func approveRequest(c *cli.Context, h *home.Home, r install.Request) error {
+	if err := showRequest(c, h, r); err != nil {
+		return err
+	}
+	if err := goAhead(c, "Approve it?"); err != nil {
+		return err
+	}
+	r, outcome, err := h.Installs().Approve(c.Context, r.ID, actor(c, install.Admin), c.Bool("no-probe"))
+	switch {
+	case errors.Is(err, install.ErrNoStart):
+		return fmt.Errorf("%w\nThe request is still open. --no-probe installs it without starting it", err)
+	case err != nil:
+		return err
+	case r.State.Open():
+		console.Print(c, "Approved. It now awaits an administrator.")
+		return nil
+	}
+	err = reportInstall(c, h, outcome)
+	if outcome.Entry.File != "" {
+		printEntry(c, outcome.Entry)
+	}
+	return err
+}
+
+func denyRequest(c *cli.Context, h *home.Home, r install.Request) error {
+	if _, err := h.Installs().Deny(c.Context, r.ID, actor(c, install.Admin), c.String("reason")); err != nil {
+		return err
+	}
+	console.Print(c, fmt.Sprintf("Denied request %s.", r.ID))
+	return nil
+}

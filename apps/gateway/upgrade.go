@@ -1,0 +1,155 @@
+package gateway
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/toolgate/toolgate/adapters/console"
+	"github.com/toolgate/toolgate/apps/internal/home"
+	"github.com/toolgate/toolgate/core/gate"
+	"github.com/toolgate/toolgate/core/install"
+	"github.com/toolgate/toolgate/core/pinning"
+	"github.com/toolgate/toolgate/core/plaintext"
+	"github.com/toolgate/toolgate/core/registry"
+)
+
+func outdatedCommand() *cli.Command {
+	return &cli.Command{
+		Name:   "outdated",
+		Usage:  "list the installed servers that have a newer version",
+		Flags:  []cli.Flag{console.JSONFlag()},
+		Action: home.Action(listOutdated),
+	}
+}
+
+func listOutdated(c *cli.Context, h *home.Home) error {
+	if _, err := console.Args(c, 0, 0); err != nil {
+		return err
+	}
+	feed, err := h.Registry()
+	if err != nil {
+		return err
+	}
+	rows, err := h.Installs().Outdated(c.Context, feed, h.NamedAgent)
+	if err != nil {
+		return err
+	}
+	err = console.Table[install.Outdated]{
+		Headings: []string{"AGENT", "SERVER", "PACKAGE", "CURRENT", "LATEST"},
+		Cells: func(o install.Outdated) []string {
+			return []string{o.Agent, o.Name, o.Package, o.Current, o.Latest + o.Problem}
+		},
+		Empty: "Every server from the registry or the catalogue is up to date.",
+	}.Print(c, rows)
+	if err == nil && slices.ContainsFunc(rows, func(o install.Outdated) bool { return o.Problem != "" }) {
+		return errors.New("for some servers no latest version was found; the listing says why")
+	}
+	return err
+}
+
+func upgradeCommand() *cli.Command {
+	return &cli.Command{
+		Name:        "upgrade",
+		Usage:       "move a server to its latest version, or to the one named",
+		ArgsUsage:   "SERVER[@VERSION]",
+		Description: "It starts the new version with your values and shows how the tools change before it saves.",
+		Flags:       append(valueFlags(), &cli.BoolFlag{Name: "dry-run", Usage: "start the new version and show the changes, but save nothing"}),
+		Action:      home.Action(upgradeServer),
+	}
+}
+
+func upgradeServer(c *cli.Context, h *home.Home) error {
+	upgrade, err := planUpgrade(c, h)
+	if errors.Is(err, install.ErrCurrent) {
+		console.Print(c, err.Error()+".")
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	if err := goAhead(c, "Start this version once, with your values?"); err != nil {
+		return err
+	}
+	name := upgrade.Plan.ID.Name
+	trial, err := h.Installs().Try(c.Context, upgrade)
+	if err != nil {
+		return fmt.Errorf("%w\nNothing was saved: %s stays at %s", err, name, upgrade.From)
+	}
+	console.Print(c, plaintext.Line(fmt.Sprintf("From %s to %s:", upgrade.From, upgrade.To))+"\n"+describeToolChanges(trial.Changes))
+	if c.Bool("dry-run") {
+		return nil
+	}
+	if err := goAhead(c, "Upgrade it?"); err != nil {
+		return err
+	}
+	if err := h.Installs().Upgrade(c.Context, trial, person()); err != nil {
+		return err
+	}
+	console.Print(c, plaintext.Line(fmt.Sprintf("Upgraded %s to %s.", name, upgrade.To)))
+	return nil
+}
+
+// planUpgrade asks only for what the new version newly needs.
+func planUpgrade(c *cli.Context, h *home.Home) (u install.Upgrade, err error) {
+	args, err := console.Args(c, 1, 1)
+	if err != nil {
+		return u, err
+	}
+	name, version := splitVersion(args[0])
+	id, err := h.Server(name)
+	if err != nil {
+		return u, err
+	}
+	given, err := givenValues(c)
+	if err != nil {
+		return u, err
+	}
+	feed, err := h.Registry()
+	if err != nil {
+		return u, err
+	}
+	desk := h.Installs()
+	if u, err = desk.PlanUpgrade(c.Context, feed, id, version); err != nil {
+		return u, err
+	}
+	open := slices.DeleteFunc(slices.Clone(u.Plan.Candidate.Inputs), func(input registry.Input) bool {
+		return given[input.Name].IsZero() && (!input.Needed() || !u.Plan.Values[input.Name].IsZero())
+	})
+	if given, err = askValues(c, open, given); err != nil {
+		return u, err
+	}
+	maps.Copy(u.Plan.Values, given)
+	if u.Plan.Scan, err = install.Scan(u.Plan.Candidate, u.Plan.Values, desk.Machine); err != nil {
+		return u, err
+	}
+	console.Print(c, describePlan(u.Plan.Preview()))
+	return u, planError(u.Plan)
+}
+
+func describeToolChanges(changes []install.ToolChange) string {
+	if len(changes) == 0 {
+		return "The tools stay as they are."
+	}
+	standing := func(e gate.Explanation) string { return effects(e) + "; " + verdict(e) }
+	var out strings.Builder
+	for _, change := range changes {
+		judged := standing(change.After)
+		switch before := standing(change.Before); {
+		case change.Kind == install.Removed:
+			judged = before
+		case change.Kind == install.Changed && before != judged:
+			judged = before + " -> " + judged
+		}
+		fmt.Fprintf(&out, "%s %s (%s)\n", change.Kind, plaintext.Line(change.Tool), judged)
+		if change.NeedsReview {
+			out.WriteString("  The upgrade does not accept this definition: see `toolgate tools review`.\n")
+		}
+		out.WriteString(describeChange(pinning.Review{Reasons: change.Reasons, Differences: change.Differences}))
+	}
+	return strings.TrimSuffix(out.String(), "\n")
+}
