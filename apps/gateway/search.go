@@ -88,7 +88,7 @@ func syncIndex(ctx context.Context, c *cli.Context, finder *search.Finder, index
 	bar.Step("Indexing the registry (Ctrl-C stops)")
 	return finder.Sync(ctx, func(state ports.IndexState) {
 		*index = state
-		bar.Step(fmt.Sprintf("Indexing the registry: %d servers (Ctrl-C stops)", state.Servers))
+		bar.Step(fmt.Sprintf("Indexing the registry: %s (Ctrl-C stops)", counted(state.Servers, "server")))
 	})
 }
 
@@ -104,7 +104,7 @@ func topUpIndex(c *cli.Context, finder *search.Finder, index *ports.IndexState) 
 	if err := syncIndex(ctx, c, finder, index); err != nil && ctx.Err() == nil {
 		console.Tell(c, plaintext.Line(fmt.Sprintf("The local index was not brought up to date: %v.", err)))
 	}
-	if c.Context.Err() == nil && before.IsZero() && !index.Synced.IsZero() {
+	if before.IsZero() && !index.Synced.IsZero() {
 		console.Tell(c, "The local index is now complete: searches cover titles and descriptions, and work offline.")
 	}
 }

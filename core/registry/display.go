@@ -61,7 +61,7 @@ func displayInput(input Input) DisplayInput {
 		shown = mask
 	}
 	asVariable := server.Command{Env: []server.Variable{{Name: input.Name, Value: input.Default}}}
-	return DisplayInput{Input: input, Default: maskAll(shown, server.Record{Command: &asVariable}.Secrets())}
+	return DisplayInput{Input: input, Default: filling{}.maskAll(shown, server.Record{Command: &asVariable}.Secrets())}
 }
 
 func (d *Display) showCommand(c Command, f filling) {
@@ -75,8 +75,13 @@ func (d *Display) showCommand(c Command, f filling) {
 	command := f.command(&c)
 	undeclared := server.Record{Command: command}.Secrets()
 	d.Command = command.Program
+	flag := ""
 	for _, arg := range command.Args {
-		d.Args = append(d.Args, maskAll(arg.Reveal(), undeclared))
+		word := f.maskAll(arg.Reveal(), undeclared)
+		if strings.HasPrefix(flag, "-") && !strings.Contains(flag, "=") && !strings.HasPrefix(word, "-") {
+			word = f.maskNamed(flag, word)
+		}
+		d.Args, flag = append(d.Args, f.maskAssigned(word)), word
 	}
 	for _, variable := range command.Env {
 		d.Env = append(d.Env, variable.Name)
@@ -87,7 +92,14 @@ func (d *Display) showRemote(r *Remote, f filling) {
 	for _, part := range r.URL.masked() {
 		d.URL += part.Text.Reveal() + f[part.Input].value
 	}
-	d.URL = maskAll(d.URL, server.Record{Remote: &server.Remote{URL: secret.New(d.URL)}}.Secrets())
+	d.URL = f.maskAll(d.URL, server.Record{Remote: &server.Remote{URL: secret.New(d.URL)}}.Secrets())
+	if location, query, found := strings.Cut(d.URL, "?"); found {
+		pairs := strings.Split(query, "&")
+		for i, pair := range pairs {
+			pairs[i] = f.maskAssigned(pair)
+		}
+		d.URL = location + "?" + strings.Join(pairs, "&")
+	}
 	for _, header := range append([]Setting{{"Authorization", r.Bearer}}, r.Headers...) {
 		if value, _ := f.text(header.Value); value != "" {
 			d.Headers = append(d.Headers, header.Name)
@@ -105,11 +117,34 @@ func (t Template) masked() Template {
 	return t
 }
 
-func maskAll(text string, secrets []secret.Text) string {
+func (f filling) maskAll(text string, secrets []secret.Text) string {
 	for _, s := range secrets {
-		if !strings.Contains(s.Reveal(), "{") { // a placeholder with a long name is none
+		if !f.hasPlaceholder(s.Reveal()) {
 			text = strings.ReplaceAll(text, s.Reveal(), mask)
 		}
 	}
 	return text
+}
+
+// maskNamed catches a credential that is too short to be known by its shape.
+func (f filling) maskNamed(name, value string) string {
+	ends := func(ending string) bool { return strings.HasSuffix(strings.ToLower(name), ending) }
+	if value == "" || f.hasPlaceholder(value) || !server.NamesSecret(name) || !slices.ContainsFunc([]string{"key", "passwd", "password", "secret", "token"}, ends) {
+		return value
+	}
+	return mask
+}
+
+func (f filling) maskAssigned(word string) string {
+	name, value, assigned := strings.Cut(word, "=")
+	if !assigned {
+		return word
+	}
+	return name + "=" + f.maskNamed(name, value)
+}
+
+func (f filling) hasPlaceholder(text string) bool {
+	_, rest, _ := strings.Cut(text, "{")
+	name, _, closed := strings.Cut(rest, "}")
+	return closed && f[name].value == "{"+name+"}"
 }

@@ -11,14 +11,17 @@ import (
 	"github.com/toolgate/toolgate/core/server"
 )
 
-// maxItems bounds each list in an entry, and a candidate's inputs. The longest
+// maxItems bounds each list in an entry, and a candidate's uses of inputs. The longest
 // published list has about 70 items.
 const maxItems = 500
 
 var tooLarge = Obstacle{TooLarge, "the entry lists more than " + strconv.Itoa(maxItems) + " packages, arguments, variables or headers"}
 
 // draft is a candidate that is being put together from an entry.
-type draft struct{ Candidate }
+type draft struct {
+	Candidate
+	asked int
+}
 
 func (d *draft) note(format string, args ...any) {
 	if note := fmt.Sprintf(format, args...); !slices.Contains(d.Notes, note) {
@@ -34,7 +37,7 @@ func (d *draft) refuse(reason Reason, format string, args ...any) {
 // ask numbers an input whose name is taken by another meaning: a variable's
 // name holds only within its own argument.
 func (d *draft) ask(input Input) Part {
-	if len(d.Inputs) >= maxItems {
+	if d.asked++; d.asked > maxItems {
 		d.Obstacle = tooLarge
 		return Part{}
 	}
@@ -102,17 +105,18 @@ func (d *draft) value(name string, f fields, unknown func(name string) bool) Tem
 // template finds the placeholders in text. One that the owner does not declare
 // is asked for if unknown says so, or if it is written "${name}", and else is text.
 func (d *draft) template(text string, owner fields, unknown func(name string) bool) (t Template) {
-	declared := map[string]fields{}
+	declared := map[string]Input{}
 	for _, member := range owner["variables"].Object() {
-		declared[member.Name()] = fieldsOf(member.Value)
+		declared[member.Name()] = inputOf(member.Name(), fieldsOf(member.Value))
 	}
 	inherited := inputOf("", owner)
+	optional := owner.isNot("isrequired")
 	var literal strings.Builder
 	for piece := range strings.SplitAfterSeq(text, "}") {
 		open := strings.LastIndexByte(piece, '{')
 		name := strings.TrimSuffix(piece[open+1:], "}")
 		before, shell := strings.CutSuffix(piece[:max(open, 0)], "$")
-		variable, known := declared[name]
+		input, known := declared[name]
 		placeholder := open >= 0 && name != "" && strings.HasSuffix(piece, "}")
 		if !placeholder || !known && (!consistsOf(name, alphanumeric+"_-.") || !shell && !unknown(name)) {
 			literal.WriteString(piece)
@@ -122,13 +126,17 @@ func (d *draft) template(text string, owner fields, unknown func(name string) bo
 			t = append(t, Literal(literal.String())...)
 			literal.Reset()
 		}
-		input := inputOf(name, variable)
+		if !known {
+			input = inputOf(name, nil)
+		}
 		if !known && len(piece) == len(text) && before == "" { // the owner describes this very value
 			input.Default, input.Choices, input.Description = inherited.Default, inherited.Choices, inherited.Description
 		}
-		input.Required = inherited.Required || (input.Required || !known) && !owner.isNot("isrequired")
+		input.Required = inherited.Required || (input.Required || !known) && !optional
 		input.Secret = input.Secret || inherited.Secret
-		t = append(t, d.ask(input))
+		if t = append(t, d.ask(input)); d.asked > maxItems {
+			return nil
+		}
 	}
 	if literal.Len() > 0 {
 		t = append(t, Literal(literal.String())...)

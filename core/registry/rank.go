@@ -137,6 +137,8 @@ func (t term) points(text []byte, weight [3]int) int {
 		return 0
 	case bytes.Contains(text, t.wholes[0]), bytes.Contains(text, t.wholes[1]):
 		return weight[0]
+	case len(t.stem) == 1: // a letter begins too many words
+		return 0
 	case t.unspaced, bytes.Contains(text, t.start):
 		return weight[1]
 	}

@@ -10,7 +10,7 @@ import (
 )
 
 func fromRemote(r fields) Candidate {
-	d := draft{Candidate{Remote: &Remote{}}}
+	d := draft{Candidate: Candidate{Remote: &Remote{}}}
 	switch transport := strings.ToLower(r.word("type", "transporttype")); {
 	case transport == "sse":
 		d.Remote.SSEOnly = true
