@@ -164,18 +164,20 @@ func (d *draft) cut(p *place) {
 	start := strings.LastIndexByte(before, '\n') + 1
 	if line, rest, _ := strings.Cut(after, "\n"); isBlank(before[start:]) && isBlank(line) {
 		before, after = before[:start], rest
-		if p.form == headed && strings.HasSuffix(before, d.newline+d.newline) {
+		if p.form == headed && (before == d.newline || strings.HasSuffix(before, d.newline+d.newline)) {
 			before = strings.TrimSuffix(before, d.newline)
 		}
 	}
 	d.text = before + after
 }
 
-// prune removes the list or table at path if not even a comment is left in it.
+// prune removes the brackets or headers along path under which not even a comment is left.
 func (d *draft) prune(path []string) {
-	switch p := d.find(path); {
-	case p == nil:
-	case p.form == inline && isBlank(d.text[p.open+1:p.to-1]), p.form == headed && len(p.keys) == 0 && isBlank(d.text[p.to:d.sectionEnd(p)]):
-		d.remove(p)
+	for ; len(path) > 0; path = path[:len(path)-1] {
+		switch p := d.find(path); {
+		case p == nil:
+		case p.form == inline && isBlank(d.text[p.open+1:p.to-1]), p.form == headed && isBlank(d.text[p.to:max(p.to, d.sectionEnd(p))]):
+			d.cut(p)
+		}
 	}
 }

@@ -5,29 +5,21 @@ import (
 	"fmt"
 	"strings"
 	"time"
+
+	"github.com/toolgate/toolgate/core/accounts"
 )
 
 // RequestLife is how long a request can be decided.
 const RequestLife = 7 * 24 * time.Hour
 
-// Role is what a user may do. Any other value may do nothing.
-type Role string
-
-// The roles.
-const (
-	Member  Role = "member"
-	Manager Role = "manager"
-	Admin   Role = "admin"
-)
-
 // User is somebody whom the caller has identified.
 type User struct {
-	Name string `json:"name"`
-	Role Role   `json:"role"`
+	Name string        `json:"name"`
+	Role accounts.Role `json:"role"`
 }
 
 func (u User) check() error {
-	if strings.TrimSpace(u.Name) == "" || u.Role != Member && u.Role != Manager && u.Role != Admin {
+	if strings.TrimSpace(u.Name) == "" || u.Role < accounts.Member || u.Role > accounts.Admin {
 		return fmt.Errorf("%w: a user needs a name, and the role member, manager or admin", ErrForbidden)
 	}
 	return nil
@@ -90,17 +82,17 @@ func (r *Request) decide(d Decision) error {
 	switch {
 	case d.By.check() != nil:
 		return d.By.check()
-	case d.By.Role == Member:
+	case d.By.Role == accounts.Member:
 		return fmt.Errorf("%w: only a manager or an administrator decides a request", ErrForbidden)
 	case d.By.is(r.By):
 		return fmt.Errorf("%w: nobody decides their own request", ErrForbidden)
 	case !r.State.Open():
 		return fmt.Errorf("request %s can no longer be decided: it is %s", r.ID, r.State)
-	case d.By.Role == Manager && r.State == AwaitsAdmin:
+	case d.By.Role == accounts.Manager && r.State == AwaitsAdmin:
 		return fmt.Errorf("%w: a manager has approved request %s, and it now awaits an administrator", ErrForbidden, r.ID)
 	case !d.Approved:
 		r.State = Denied
-	case d.By.Role == Manager:
+	case d.By.Role == accounts.Manager:
 		r.State = AwaitsAdmin
 	default:
 		r.State = Installed

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/toolgate/toolgate/core/accounts"
 	"github.com/toolgate/toolgate/core/audit"
 	"github.com/toolgate/toolgate/core/vault"
 )
@@ -123,7 +124,7 @@ func (d *Desk) Requests(ctx context.Context, viewer User) (all []Request, err er
 			return err
 		})
 	}
-	return slices.DeleteFunc(all, func(r Request) bool { return viewer.Role == Member && !viewer.is(r.By) }), err
+	return slices.DeleteFunc(all, func(r Request) bool { return viewer.Role == accounts.Member && !viewer.is(r.By) }), err
 }
 
 // FindRequest returns one of those that [Desk.Requests] would.

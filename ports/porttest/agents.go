@@ -4,6 +4,7 @@ package porttest
 import (
 	"errors"
 	"path/filepath"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -22,6 +23,7 @@ func Agents(t *testing.T, newHome func(*testing.T) (open func() ports.Agents)) {
 		"a new agent asks before delete, purchase and admin": newAgentAsks,
 		"agents are listed in order until removed":           agentsComeAndGo,
 		"one of many racing creators wins":                   oneCreatorWins,
+		"racing amendments all hold":                         amendmentsAllHold,
 		"an invalid name is refused":                         invalidAgentNames,
 	} {
 		t.Run(name, func(t *testing.T) { promise(t, newHome(t)) })
@@ -101,6 +103,35 @@ func oneCreatorWins(t *testing.T, open func() ports.Agents) {
 	}
 	if racers.Wait(); winners.Load() != 1 {
 		t.Errorf("%d winners", winners.Load())
+	}
+}
+
+func amendmentsAllHold(t *testing.T, open func() ports.Agents) {
+	trustOneMore := func(current *agent.Agent) (agent.Amendment, error) {
+		next := "server" + strconv.Itoa(len(current.Policy.TrustedReadHintServers))
+		return agent.Amendment{Add: agent.Clauses{TrustedServers: []string{next}}}, nil
+	}
+	if err := open().Amend(t.Context(), "nova", trustOneMore); !errors.Is(err, agent.ErrUnknown) {
+		t.Errorf("Amend before Create: %v", err)
+	}
+	want, err := open().Create("nova", "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	var racers sync.WaitGroup
+	for range 8 {
+		agents := open()
+		amendment, _ := trustOneMore(want)
+		want = want.Amended(amendment)
+		racers.Go(func() {
+			if err := agents.Amend(t.Context(), "nova", trustOneMore); err != nil {
+				t.Errorf("Amend: %v", err)
+			}
+		})
+	}
+	racers.Wait()
+	if got, err := open().Get("nova"); err != nil || !cmp.Equal(want, got) {
+		t.Errorf("Get = %+v, %v; want %+v", got, err, want)
 	}
 }
 
