@@ -1,7 +1,12 @@
-// Package bridge is the command that relays a client on stdio to a remote server.
+// Package bridge is the command that relays a client on stdio to a remote
+// server: a stored one, or one at a URL, with the flags of mcp-remote.
 package bridge
 
 import (
+	"fmt"
+	"slices"
+
+	"github.com/rs/zerolog"
 	"github.com/urfave/cli/v2"
 
 	"github.com/toolgate/toolgate/adapters/console"
@@ -12,14 +17,38 @@ import (
 func Command() *cli.Command {
 	return &cli.Command{
 		Name:      "bridge",
-		Usage:     "relay a client on stdio to a remote server, through the gate",
-		ArgsUsage: "--server SERVER",
-		Flags:     []cli.Flag{&cli.StringFlag{Name: "server", Usage: "the connected server's `NAME`"}},
-		Action: home.Action(func(c *cli.Context, h *home.Home) error {
-			if _, err := console.Args(c, 0, 0); err != nil {
-				return err
-			}
-			return h.Relay(c, nil)
-		}),
+		Usage:     "relay a client on stdio to a remote server",
+		ArgsUsage: "--server SERVER | URL [PORT]",
+		Description: "With --server alone it relays to a connected server, through the gate.\n" +
+			"With a URL it stands in for `npx -y mcp-remote`, and signs in when the server asks.\n" +
+			"PORT is where the browser then comes back to; 0 is any.",
+		Flags:       flags(),
+		Subcommands: []*cli.Command{listCommand(), forgetCommand()},
+		Action:      home.Action(bridge),
 	}
+}
+
+func bridge(c *cli.Context, h *home.Home) error {
+	args, err := console.Args(c, 0, 2)
+	if err != nil {
+		return err
+	}
+	if !c.Args().Present() {
+		if others := slices.DeleteFunc(c.LocalFlagNames(), func(name string) bool { return name == "server" }); len(others) > 0 {
+			return fmt.Errorf("--%s goes with a URL; `toolgate connect` sets up a stored server", others[0])
+		}
+		return h.Relay(c, nil)
+	}
+	switch {
+	case c.Bool("debug"):
+		h.Log = h.Log.Level(zerolog.DebugLevel)
+	case c.Bool("silent"):
+		h.Log = h.Log.Level(zerolog.Disabled)
+	}
+	typed, err := readTyped(c, args[0], args[1])
+	if err != nil {
+		return err
+	}
+	h.Log.Debug().Str("host", typed.URL.Host).Str("sign-in", string(typed.Server.Remote.Auth)).Msg("relaying")
+	return h.RelayTyped(c, typed)
 }

@@ -1,0 +1,175 @@
+package bridge
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/toolgate/toolgate/adapters/console"
+	"github.com/toolgate/toolgate/adapters/extrahttp"
+	"github.com/toolgate/toolgate/adapters/mcphttp"
+	"github.com/toolgate/toolgate/apps/internal/home"
+	"github.com/toolgate/toolgate/core/address"
+	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/standalone"
+)
+
+const (
+	maxFile    = 512 << 10
+	maxSeconds = 365 * 24 * 60 * 60
+)
+
+// reader reads flags and keeps the first error. None quotes a value, which may be a secret.
+type reader struct {
+	*cli.Context
+	err error
+}
+
+func (r *reader) fail(format string, args ...any) {
+	r.err = cmp.Or(r.err, fmt.Errorf(format, args...))
+}
+
+func (r *reader) text(flag string) string { return strings.TrimSpace(r.String(flag)) }
+
+func readTyped(c *cli.Context, url, port string) (typed home.Typed, err error) {
+	if typed.URL, err = address.Parse(url); err != nil {
+		return typed, err
+	}
+	r := &reader{Context: c}
+	if address.IsExposed(typed.URL) && !r.Bool("allow-http") {
+		r.fail("plain http would show all that is sent to %s to anyone on the way: use https, or on a network that you trust add --allow-http", typed.URL.Host)
+	}
+	if mode := r.text("protocol"); mode != "auto" && mode != "legacy" {
+		r.fail("unknown --protocol: choose auto or legacy")
+	}
+	remote := server.Remote{
+		URL: secret.New(strings.TrimSpace(url)), Headers: r.headers(), ServerStream: true,
+		AllowPrivate: append(r.StringSlice("allow-private"), address.Typed(typed.URL)...),
+	}
+	remote.OAuth.Settings = r.settings()
+	remote.Auth = r.auth(&remote)
+	typed.Server = standalone.Config{Remote: remote, Patience: r.period("auth-timeout"), Ignore: r.StringSlice("ignore-tool")}
+	if r.Bool("keep-alive") || r.IsSet("ping-interval") {
+		typed.Server.PingEvery = r.period("ping-interval")
+	}
+	typed.Listener, typed.NoBrowser = r.listener(&remote, port), r.Bool("no-browser")
+	typed.Transport, typed.IPv4, typed.ConnectTimeout = r.transport(), r.Bool("ipv4"), r.seconds("connect-timeout")
+	typed.Extra = extrahttp.Options{
+		NoCookies: r.Bool("disable-cookies"), HeadersTimeout: r.seconds("headers-timeout"), BodyTimeout: r.seconds("body-timeout"),
+	}
+	if timeout := r.period("header-command-timeout"); r.err == nil && r.IsSet("header-command") {
+		typed.Extra.Command, r.err = extrahttp.RunCommand(c.Context, r.String("header-command"), remote.URL, timeout)
+	}
+	return typed, r.err
+}
+
+func (r *reader) transport() mcphttp.Transport {
+	transport, known := map[string]mcphttp.Transport{
+		"http-first": mcphttp.Auto, "sse-first": mcphttp.SSEFirst, "http-only": mcphttp.StreamableOnly, "sse-only": mcphttp.SSEOnly,
+	}[r.text("transport")]
+	if !known {
+		r.fail("unknown --transport: choose http-first, sse-first, http-only or sse-only")
+	}
+	return transport
+}
+
+func (r *reader) seconds(flag string) time.Duration {
+	if seconds := r.Float64(flag); seconds >= 0 {
+		return time.Duration(min(seconds, maxSeconds) * float64(time.Second))
+	}
+	r.fail("--%s takes a number of seconds", flag)
+	return 0
+}
+
+// period is seconds where zero means nothing.
+func (r *reader) period(flag string) time.Duration {
+	period := r.seconds(flag)
+	if period == 0 {
+		r.fail("--%s takes a number of seconds above 0", flag)
+	}
+	return period
+}
+
+// headers lets a later header replace an earlier one, and --header a file's.
+func (r *reader) headers() (headers []server.Header) {
+	add := func(source string, lines []string) {
+		for i, line := range lines {
+			where := fmt.Sprintf("%s, header %d", source, i+1)
+			if name, value, found := strings.Cut(line, ":"); found {
+				line = name + ":" + r.expand(where, value)
+			}
+			var err error
+			if headers, err = server.SetTypedHeader(headers, line); err != nil {
+				r.fail("%s: %w", where, err)
+			}
+		}
+	}
+	for _, path := range r.StringSlice("header-file") {
+		add("--header-file", server.HeaderLines(r.file("header-file", path)))
+	}
+	add("--header", r.StringSlice("header"))
+	return headers
+}
+
+// expand replaces each ${VAR}. Any other $ is text, and so is a variable's value.
+func (r *reader) expand(where, text string) string {
+	var expanded strings.Builder
+	for {
+		before, rest, _ := strings.Cut(text, "${")
+		name, after, closed := strings.Cut(rest, "}")
+		if !closed {
+			return expanded.String() + text
+		}
+		value, set := os.LookupEnv(name)
+		if !set {
+			r.fail(`%s: the variable %.64q is not set; give it under "env" in the client's entry`, where, name)
+		}
+		expanded.WriteString(before + value)
+		text = after
+	}
+}
+
+func (r *reader) file(flag, path string) string {
+	file, err := os.Open(path)
+	if err != nil { // the path is not repeated: it may be the secret itself
+		r.fail("open the file of --%s: %w", flag, errors.Unwrap(err))
+		return ""
+	}
+	defer file.Close()
+	text, err := console.ReadText(file, maxFile)
+	if err != nil {
+		r.fail("read the file of --%s: %w", flag, err)
+	}
+	return strings.TrimSpace(text)
+}
+
+// auth takes a typed Authorization header as the way in, unless a flag asks for a sign-in too.
+func (r *reader) auth(remote *server.Remote) server.Auth {
+	signInFlags := []string{
+		"device-code", "client-credentials", "static-oauth-client-metadata", "static-oauth-client-info",
+		"client-metadata-url", "authorization-server", "client-id",
+	}
+	client, asked := remote.OAuth.Settings.Client, slices.IndexFunc(signInFlags, r.IsSet)
+	switch machine := r.Bool("client-credentials"); {
+	case r.Bool("no-oauth") && asked >= 0:
+		r.fail("--no-oauth does not go with --%s, which is for a sign-in", signInFlags[asked])
+	case r.IsSet("token-endpoint") && (!machine || r.IsSet("authorization-server")):
+		r.fail("--token-endpoint needs --client-credentials, and does not go with --authorization-server")
+	case machine && r.Bool("device-code"):
+		r.fail("give --client-credentials or --device-code, not both")
+	case machine && client.Secret.IsZero() && client.Key.IsZero():
+		r.fail("--client-credentials needs a client_id and client_secret in --static-oauth-client-info, or --client-id with --client-secret-file or --client-key-file")
+	case machine:
+		return server.AuthClientCredentials
+	case r.Bool("no-oauth"), asked < 0 && slices.ContainsFunc(remote.Headers, server.Header.IsAuthorization):
+		return server.AuthNone
+	}
+	return server.AuthOAuth
+}

@@ -1,0 +1,158 @@
+package home
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/toolgate/toolgate/adapters/browser"
+	"github.com/toolgate/toolgate/adapters/extrahttp"
+	"github.com/toolgate/toolgate/adapters/mcphttp"
+	"github.com/toolgate/toolgate/adapters/oauthhttp"
+	"github.com/toolgate/toolgate/adapters/safehttp"
+	"github.com/toolgate/toolgate/adapters/stdio"
+	"github.com/toolgate/toolgate/core/address"
+	"github.com/toolgate/toolgate/core/agent"
+	"github.com/toolgate/toolgate/core/gate"
+	"github.com/toolgate/toolgate/core/jsonrpc"
+	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/relay"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/signin"
+	"github.com/toolgate/toolgate/core/standalone"
+	"github.com/toolgate/toolgate/ports"
+)
+
+// Typed is a remote server as a bridge's command line gives it.
+type Typed struct {
+	// Server lacks the parts that the home supplies.
+	Server    standalone.Config
+	URL       *url.URL
+	Transport mcphttp.Transport
+	Extra     extrahttp.Options
+	Listener  browser.Options
+	NoBrowser bool
+
+	IPv4           bool
+	ConnectTimeout time.Duration // zero for the usual
+}
+
+// RelayTyped serves the client on stdin and stdout from a server that is not stored.
+func (h *Home) RelayTyped(c *cli.Context, typed Typed) error {
+	id, err := h.typedID(c)
+	if err != nil {
+		return err
+	}
+	config, err := h.Gate(id, &server.Record{ID: id})
+	if err != nil {
+		return err
+	}
+	if id.Agent == "" {
+		config.Terms = agentless(config.Lane)
+	} else if _, err := h.Installer.Agent(id.Agent); err != nil {
+		return err
+	}
+	client, err := h.typedClient(typed)
+	if err != nil {
+		return err
+	}
+	h.SignIn.Provider = oauthhttp.New(func(*server.Remote) (*http.Client, error) { return client, nil })
+
+	own := typed.Server
+	own.Desk, own.ID = h.SignIn, id
+	own.Connect = func(ctx context.Context, request signin.Request) error {
+		_, err := h.Connect(ctx, c, request, Consent{Listener: typed.Listener, NoBrowser: typed.NoBrowser})
+		if err != nil && ctx.Err() == nil { // the client may have been answered in the server's place by now
+			h.Log.Error().Msg("the sign-in failed: " + err.Error())
+		}
+		return err
+	}
+	if typed.Extra.Command != nil {
+		own.Changing = typed.Extra.Command.Headers
+	}
+	if at := slices.IndexFunc(own.Remote.Headers, server.Header.IsAuthorization); at >= 0 {
+		typed.Extra.Authorization = own.Remote.Headers[at].Value
+	}
+	remote := standalone.New(own)
+	defer remote.Close()
+
+	options := mcphttp.Options{
+		Client: extrahttp.Wrap(client, typed.URL, typed.Extra), Remote: &own.Remote, Credentials: remote, Log: h.Log, Transport: typed.Transport,
+	}
+	config.Dial = func(_ context.Context, _ server.Record, receive func(jsonrpc.Message)) (ports.Connection, error) {
+		return remote.Attend(mcphttp.Dial(options, receive)), nil
+	}
+	rules := config.Terms
+	config.Terms = func(ctx context.Context) (gate.Terms, error) {
+		terms, err := rules(ctx)
+		if err == nil {
+			terms.Server, err = remote.Record(ctx)
+		}
+		return terms, err
+	}
+	if _, err := config.Terms(c.Context); err != nil { // here a person sees why, in the client's log
+		return err
+	}
+	config.AskClient, config.StartTimeout = true, own.Patience+2*time.Minute
+	return relay.Serve(c.Context, stdio.NewClient(os.Stdin, os.Stdout), config)
+}
+
+// typedID has no agent unless rules are to apply. The default agent's apply
+// only if it is named along with a server.
+func (h *Home) typedID(c *cli.Context) (server.ID, error) {
+	switch fixed, named := os.Getenv(agentVariable), c.IsSet("server"); {
+	case fixed != "" && fixed != h.Agent():
+		return server.ID{}, fmt.Errorf("--agent %s differs from %s=%s: this entry is another agent's", h.Agent(), agentVariable, fixed)
+	case h.NamedAgent != "" && named:
+		return h.Server(c.String("server"))
+	case h.Agent() != agent.Default:
+		return server.ID{}, errors.New("agent " + h.Agent() + " is named, so add --server NAME: its rules need a name for this server")
+	case named:
+		h.Log.Warn().Msg("no rules apply, since no agent is named: add --agent")
+	}
+	id := server.ID{Name: cmp.Or(c.String("server"), "remote")}
+	return id, server.CheckName("server", id.Name)
+}
+
+// agentless gives transparent terms, or in a lane those of an agent without rules.
+func agentless(lane policy.Lane) func(context.Context) (gate.Terms, error) {
+	var terms gate.Terms
+	if lane != policy.Normal {
+		terms.Agent = &agent.Agent{}
+	}
+	return func(context.Context) (gate.Terms, error) { return terms, nil }
+}
+
+func (h *Home) typedClient(typed Typed) (*http.Client, error) {
+	options := safehttp.Options{CAFile: h.Config.Network.CAFile}
+	if typed.IPv4 {
+		options.Resolve = func(ctx context.Context, host string) ([]netip.Addr, error) {
+			return net.DefaultResolver.LookupNetIP(ctx, "ip4", host)
+		}
+	}
+	if typed.ConnectTimeout > 0 {
+		options.Dial = func(ctx context.Context, network, addr string) (net.Conn, error) {
+			return (&net.Dialer{Timeout: typed.ConnectTimeout}).DialContext(context.WithoutCancel(ctx), network, addr) // it may be longer than the usual
+		}
+	}
+	h.HTTP = safehttp.New(options)
+	return h.standaloneClient(&typed.Server.Remote)
+}
+
+// standaloneClient takes plain http as accepted, since no other way leads to such a record.
+func (h *Home) standaloneClient(remote *server.Remote) (*http.Client, error) {
+	if u, err := address.Parse(remote.URL.Reveal()); err == nil && address.IsExposed(u) {
+		return h.HTTP.PlainClient(u, remote.AllowPrivate)
+	}
+	return h.Client(remote.URL, remote.AllowPrivate)
+}

@@ -1,0 +1,93 @@
+package signin
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/toolgate/toolgate/core/oauth"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/vault"
+)
+
+// turnFailures tells the bridges that waited for another's sign-in how it ended.
+const turnFailures vault.Table[turnFailure] = "standalone_failures"
+
+type turnFailure struct {
+	At    time.Time `json:"at"`
+	Cause string    `json:"cause"`
+}
+
+// InTurn runs signIn while no other process signs in to that standalone server.
+// If one fails meanwhile, its failure is returned instead, so that a person who
+// has said no is not asked again by each copy. One that is stopped passes the turn on.
+func (d *Desk) InTurn(ctx context.Context, id server.ID, signIn func() error) error {
+	last := func() (failure turnFailure, err error) {
+		err = d.Vault.View(ctx, func(tx vault.Tx) error {
+			failure, _, err = turnFailures.Get(tx, id.Key())
+			return err
+		})
+		return failure, err
+	}
+	before, err := last()
+	if err != nil {
+		return err
+	}
+	unlock, err := d.Locks.Lock(ctx, "sign-in/"+id.Key())
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	switch since, err := last(); {
+	case err != nil:
+		return err
+	case since.At.After(before.At):
+		return errors.New(since.Cause)
+	}
+	failure := signIn()
+	if failure == nil || ctx.Err() != nil {
+		return failure
+	}
+	return errors.Join(failure, d.Vault.Update(ctx, func(tx vault.Tx) error {
+		return turnFailures.Put(tx, id.Key(), turnFailure{At: d.after(before.At), Cause: failure.Error()})
+	}))
+}
+
+// WatchStandalone returns a function that tells cheaply whether any standalone
+// bridge has signed in.
+func (d *Desk) WatchStandalone() func(context.Context) (bool, error) {
+	return vault.Watch(d.Vault, func(tx vault.Tx) (bool, error) { return len(standaloneServers.Keys(tx, "")) > 0, nil })
+}
+
+// Standalone returns the records of the standalone bridges.
+func (d *Desk) Standalone(ctx context.Context) (records []server.Record, err error) {
+	err = d.Vault.View(ctx, func(tx vault.Tx) error {
+		records, err = standaloneServers.List(tx, "")
+		return err
+	})
+	return records, err
+}
+
+// Forget is [Desk.Disconnect] for a standalone server, of which nothing is kept.
+func (d *Desk) Forget(ctx context.Context, name string, revoke bool) (Disconnection, error) {
+	id := server.ID{Name: name}
+	done, err := d.Disconnect(ctx, id, revoke)
+	if err != nil && done.Revocation != Failed {
+		return done, err
+	}
+	return done, errors.Join(err, d.Vault.Update(ctx, func(tx vault.Tx) error {
+		if record, _, err := standaloneServers.Get(tx, id.Key()); err != nil || record.Status != server.Disconnected {
+			return err // a running bridge has signed in again
+		}
+		return errors.Join(standaloneServers.Delete(tx, id.Key()), turnFailures.Delete(tx, id.Key()))
+	}))
+}
+
+// StandaloneGrant returns a standalone server's grant, or nil if it has none.
+func StandaloneGrant(tx vault.Tx, id server.ID) (*oauth.Grant, error) {
+	record, found, err := standaloneServers.Get(tx, id.Key())
+	if err != nil || !found {
+		return nil, err
+	}
+	return record.Remote.OAuth.Grant, nil
+}
