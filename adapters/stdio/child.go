@@ -6,9 +6,10 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
-	"runtime"
 	"sync"
 	"time"
+
+	"github.com/toolgate/toolgate/ports"
 )
 
 const (
@@ -30,7 +31,7 @@ type child struct {
 	gone   chan struct{} // closed when its descendants have too
 }
 
-func startChild(cmd *exec.Cmd) (*child, error) {
+func startChild(cmd *exec.Cmd, spawn func(*exec.Cmd) (ports.Process, error)) (*child, error) {
 	stdin, ourStdin, inErr := os.Pipe()
 	ourStdout, stdout, outErr := os.Pipe()
 	ourStderr, stderr, errErr := os.Pipe()
@@ -43,38 +44,28 @@ func startChild(cmd *exec.Cmd) (*child, error) {
 		stop:   sync.OnceFunc(func() { close(stopping) }),
 		exited: make(chan struct{}), gone: make(chan struct{}),
 	}
+	var process ports.Process
 	err := errors.Join(inErr, outErr, errErr)
 	if err == nil {
-		started := make(chan error, 1)
-		go c.run(cmd, started, stopping)
-		err = <-started
+		process, err = spawn(cmd)
 	}
 	if err != nil {
 		closeAll(ourStdin, ourStdout, ourStderr)
 		return nil, explainStart(err)
 	}
+	go c.await(process)
+	go c.supervise(process, stopping)
 	return c, nil
 }
 
-func (c *child) run(cmd *exec.Cmd, started chan<- error, stopping <-chan struct{}) {
-	// Linux signals the child when the thread that started it ends, so no other
-	// goroutine may get hold of this thread and end it.
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	tree, err := startTree(cmd)
-	started <- err
-	if err != nil {
-		return
-	}
-	tree.guard()
-	go c.supervise(tree, stopping)
-	c.fate = describeExit(cmd.Wait())
+func (c *child) await(process ports.Process) {
+	c.fate = process.Wait().String()
 	c.stdout.childExited()
 	c.stderr.childExited()
 	close(c.exited)
 }
 
-func (c *child) supervise(tree *tree, stopping <-chan struct{}) {
+func (c *child) supervise(process ports.Process, stopping <-chan struct{}) {
 	defer close(c.gone)
 	select {
 	case <-c.exited:
@@ -82,19 +73,8 @@ func (c *child) supervise(tree *tree, stopping <-chan struct{}) {
 	}
 	_ = c.stdin.Close() // which also frees a blocked write
 	within(eofGrace, c.exited)
-	tree.end(termGrace)
+	process.End(termGrace)
 	<-c.exited
-}
-
-func describeExit(err error) string {
-	exit, failed := errors.AsType[*exec.ExitError](err)
-	switch {
-	case err == nil:
-		return "exited with code 0"
-	case failed && exit.Exited():
-		return fmt.Sprintf("exited with code %d", exit.ExitCode())
-	}
-	return fmt.Sprintf("ended (%v)", err)
 }
 
 // explainStart is for a program that is known to exist.

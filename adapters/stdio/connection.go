@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os/exec"
 	"sync/atomic"
 	"time"
 
@@ -30,6 +31,8 @@ type Options struct {
 	Stderr io.Writer
 	// Scrub removes the server's secrets from each such line. Nil removes none.
 	Scrub func(string) string
+	// Spawn starts the program, in a sandbox for one. Nil means [Spawn].
+	Spawn func(*exec.Cmd) (ports.Process, error)
 }
 
 // connection is one run of a child.
@@ -52,7 +55,10 @@ func Start(o Options, receive func(jsonrpc.Message)) (ports.Connection, error) {
 	if err != nil {
 		return nil, err
 	}
-	child, err := startChild(cmd)
+	if o.Spawn == nil {
+		o.Spawn = Spawn
+	}
+	child, err := startChild(cmd, o.Spawn)
 	if err != nil {
 		return nil, fmt.Errorf("cannot start %s: %w", o.Command.Program, err)
 	}

@@ -21,7 +21,7 @@ const maxPatternName = 32
 
 func agentSchema() schema {
 	return schema{
-		topLevel:       {"workspace", "runtime", "pinning", "capabilities", "redaction"},
+		topLevel:       {"workspace", "runtime", "pinning", "isolation", "writable", "capabilities", "redaction"},
 		inCapabilities: {"trusted_read_hint_servers", "tool_effects", "action_rules", "pinning"},
 		inRedaction:    {"detect", "patterns", "restore_tools"},
 		inRule:         {"tool", "effect", "when", "verdict"},
@@ -44,6 +44,7 @@ func (a *Agents) parse(name, text string) (*agent.Agent, error) {
 		Workspace:     workspace,
 		Runtime:       word(root.get("runtime"), "claude", "codex", "gemini", "grok", "antigravity", "openai"),
 		StrictPinning: readPinning(root.get("pinning"), capabilities.get("pinning")),
+		Isolation:     a.readIsolation(root),
 		Policy:        readPolicy(capabilities),
 		Redaction:     readRedaction(root.get("redaction").table(inRedaction)),
 	}

@@ -4,12 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/toolgate/toolgate/adapters/console"
 	"github.com/toolgate/toolgate/adapters/stdio"
 	"github.com/toolgate/toolgate/apps/internal/home"
+	"github.com/toolgate/toolgate/core/confine"
 	"github.com/toolgate/toolgate/core/install"
 	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/core/server"
@@ -24,6 +26,9 @@ func addCommand() *cli.Command {
 		Flags: []cli.Flag{
 			&cli.StringSliceFlag{Name: "env", Aliases: []string{"e"}, KeepSpace: true, Usage: "set `NAME=VALUE`; NAME alone takes the value from this environment, or asks for it"},
 			&cli.StringFlag{Name: "dir", Usage: "run the server in `DIR`", DefaultText: "here if the command names a relative path, else where the client runs"},
+			&cli.BoolFlag{Name: "no-network", Usage: "deny it the network"},
+			&cli.StringSliceFlag{Name: "folder", KeepSpace: true, Usage: "confine it to the named folders, of which it may read and write `DIR`"},
+			&cli.StringSliceFlag{Name: "read-folder", KeepSpace: true, Usage: "confine it to the named folders, of which it may only read `DIR`"},
 			&cli.BoolFlag{Name: "no-probe", Usage: "save it without starting it once"},
 		},
 		Action: home.Action(addServer),
@@ -48,6 +53,12 @@ func addServer(c *cli.Context, h *home.Home) error {
 		}
 		command.Env = append(command.Env, variable)
 	}
+	if command.Limits, err = readLimits(c); err != nil {
+		return err
+	}
+	if _, err := confine.InContainer(&command); err != nil {
+		return err
+	}
 	if command, err = stdio.Anchor(command, os.Environ()); err != nil {
 		return err
 	}
@@ -70,6 +81,25 @@ func addServer(c *cli.Context, h *home.Home) error {
 	}
 	printEntry(c, entry)
 	return nil
+}
+
+func readLimits(c *cli.Context) (server.Limits, error) {
+	folders, err := existingPaths(c, "folder")
+	readFolders, readErr := existingPaths(c, "read-folder")
+	return server.Limits{NoNetwork: c.Bool("no-network"), Folders: folders, ReadFolders: readFolders}, errors.Join(err, readErr)
+}
+
+func existingPaths(c *cli.Context, flag string) (paths []string, err error) {
+	for _, path := range c.StringSlice(flag) {
+		if _, err = os.Stat(path); err == nil {
+			path, err = filepath.Abs(path)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("--%s takes a folder that exists: %w", flag, err)
+		}
+		paths = append(paths, path)
+	}
+	return paths, nil
 }
 
 func variableValue(c *cli.Context, name string) (secret.Text, error) {

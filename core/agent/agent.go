@@ -29,6 +29,15 @@ type Agent struct {
 	Redaction Redaction
 	// StrictPinning holds every new or changed tool until a person accepts it.
 	StrictPinning bool
+	Isolation     Isolation
+}
+
+// Isolation says how the agent's runtime is confined. Its local servers always are.
+type Isolation struct {
+	// Off runs it with all of the user's access.
+	Off bool
+	// Writable holds the absolute paths of further folders that it may write to.
+	Writable []string
 }
 
 // The detectors that [Redaction] can switch on.

@@ -68,6 +68,7 @@ type Command struct {
 	// Fallback holds the PATH folders of the terminal where the server was added.
 	// A client started from the desktop lacks some of them, such as nvm's.
 	Fallback []string `json:"fallback,omitempty"`
+	Limits   Limits   `json:"limits,omitzero"`
 }
 
 // Variable is one of a local server's environment variables.

@@ -68,6 +68,8 @@ type Home struct {
 	Pins      *pinning.Keeper
 	SignIn    *signin.Desk
 	Installer *install.Installer
+
+	keyFile string
 }
 
 // Action opens the home for the length of a command.
@@ -100,6 +102,7 @@ func open(c *cli.Context) (h *Home, err error) {
 		return nil, err
 	}
 
+	h.keyFile = keyPath
 	h.Store = boltstore.New(filepath.Join(h.Dir, "toolgate.db"))
 	h.Vault = vault.New(h.Store, keyfile.New(keyPath))
 	h.Agents = tomlconfig.NewAgents(h.Dir)

@@ -82,7 +82,7 @@ func (h *Home) Client(url secret.Text, allowPrivate []string) (*http.Client, err
 	return h.HTTP.Client(scope), nil
 }
 
-func (h *Home) dial(_ context.Context, record server.Record, receive func(jsonrpc.Message)) (ports.Connection, error) {
+func (h *Home) dial(ctx context.Context, record server.Record, receive func(jsonrpc.Message)) (ports.Connection, error) {
 	if record.Remote != nil {
 		return h.dialRemote(record, h.SignIn.Credentials(record), receive)
 	}
@@ -90,6 +90,7 @@ func (h *Home) dial(_ context.Context, record server.Record, receive func(jsonrp
 	return stdio.Start(stdio.Options{
 		Command: record.Command, Environ: os.Environ(), CAFile: h.Config.Network.CAFile,
 		Stderr: os.Stderr, Scrub: func(line string) string { return redact.Scrub(line, secrets) },
+		Spawn: h.SpawnServer(ctx, record),
 	}, receive)
 }
 

@@ -1,0 +1,106 @@
+package warden
+
+import "syscall"
+
+// stash is where a second view of all files lies, until the new /proc covers it.
+const stash = "/proc"
+
+type warden struct {
+	taken     map[string]int
+	args, env []string
+	program   int
+}
+
+func (w *warden) do(step Step) (err error) {
+	const inert = syscall.MS_NOSUID | syscall.MS_NODEV
+	switch path := step.Text; step.Op {
+	case Detach: // later mounts still come in, as automounted homes need
+		return setAttributes(path, atRecursive, mountAttr{propagation: syscall.MS_SLAVE})
+	case Take:
+		w.taken[path], err = copyTree(path)
+	case Place:
+		return attach(w.taken[path], path)
+	case Stash:
+		return syscall.Mount(path, stash, "", syscall.MS_BIND|syscall.MS_REC, "")
+	case Pin:
+		return pin(path)
+	case Freeze: // a later mount would come in writable
+		return setAttributes(path, atRecursive, mountAttr{set: attrReadOnly, propagation: syscall.MS_PRIVATE})
+	case Cover:
+		return syscall.Mount("toolgate", path, "tmpfs", inert, "mode=1777")
+	case Seal:
+		return setAttributes(path, 0, mountAttr{set: attrReadOnly})
+	case Blank:
+		return bind("/dev/null", path, attrReadOnly|attrNoDevices)
+	case Folder:
+		return unless(syscall.EEXIST, syscall.Mkdir(path, 0o755))
+	case File:
+		return syscall.Mknod(path, syscall.S_IFREG|0o600, 0)
+	case Link:
+		return syscall.Symlink(step.Target, path)
+	case Proc:
+		return syscall.Mount("proc", path, "proc", inert|syscall.MS_NOEXEC, "")
+	case Shield:
+		return unless(syscall.ENOENT, bind(path, path, attrReadOnly))
+	case NoNesting:
+		return forbidNesting(path)
+	case Terminals:
+		return unless(syscall.ENOENT, syscall.Mount("devpts", path, "devpts", syscall.MS_NOSUID|syscall.MS_NOEXEC, "newinstance,ptmxmode=0666,mode=0600"))
+	case Loopback:
+		return bringUp(path)
+	case Scope:
+		return closeAbstractSockets()
+	case Enter:
+		return syscall.Chdir(path)
+	case Arg:
+		w.args = append(w.args, step.Text)
+	case Env:
+		w.env = append(w.env, step.Text)
+	case Disarm:
+		return disarm()
+	case Run:
+		w.program, err = syscall.ForkExec(path, w.args, &syscall.ProcAttr{
+			Env: w.env, Files: []uintptr{0, 1, 2}, Sys: &syscall.SysProcAttr{Setpgid: true},
+		})
+	default:
+		return syscall.EINVAL
+	}
+	return err
+}
+
+// pin keeps a file, folder or link from being renamed or removed. Linux refuses
+// that for whatever is a mount point in any view, so the mount can be in the
+// stash, where it stands in the way of no other rename.
+func pin(path string) error {
+	tree, err := copyTree(stash + path)
+	if err != nil {
+		return err
+	}
+	return attach(tree, stash+path)
+}
+
+// forbidNesting keeps the pins in force: they hold only against processes of
+// this mount namespace. Browsers' sandboxes use the other kinds of namespace.
+func forbidNesting(limit string) error {
+	file, err := syscall.Open(limit, syscall.O_WRONLY|syscall.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer syscall.Close(file) //nolint:errcheck // the write has taken effect
+	_, err = syscall.Write(file, []byte("0"))
+	return err
+}
+
+func bind(source, target string, attributes uint64) error {
+	if err := syscall.Mount(source, target, "", syscall.MS_BIND, ""); err != nil {
+		return err
+	}
+	return setAttributes(target, 0, mountAttr{set: attributes})
+}
+
+func unless(harmless syscall.Errno, err error) error {
+	if err == harmless { //nolint:errorlint // straight from the system
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,77 @@
+package sandbox
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/toolgate/toolgate/core/confine"
+)
+
+// machineRules closes the other ways to what the rules protect: the disks
+// themselves, and folders that are mounted in two places.
+func machineRules(rules []confine.Rule) []confine.Rule {
+	added := disks()
+	mounts := readMounts()
+	for _, rule := range rules {
+		if rule.Access <= confine.Hidden || rule.Access == confine.ReadOnly && rule.Fixed {
+			for _, alias := range aliases(mounts, rule.Path) {
+				added = append(added, confine.Rule{Path: alias, Access: rule.Access})
+			}
+		}
+	}
+	return added
+}
+
+func disks() (rules []confine.Rule) {
+	for _, folder := range []string{"/dev", "/dev/mapper"} {
+		entries, _ := os.ReadDir(folder)
+		for _, entry := range entries {
+			if path := folder + "/" + entry.Name(); entry.Type() == fs.ModeDevice && unix.Access(path, unix.R_OK) == nil {
+				rules = append(rules, confine.Rule{Path: path, Access: confine.Hidden})
+			}
+		}
+	}
+	return rules
+}
+
+// mount shows the folder root of a device at point.
+type mount struct{ device, root, point string }
+
+func readMounts() (mounts []mount) {
+	text, _ := os.ReadFile("/proc/self/mountinfo")
+	unescape := strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`).Replace
+	for line := range strings.Lines(string(text)) {
+		if fields := strings.SplitN(line, " ", 6); len(fields) == 6 {
+			mounts = append(mounts, mount{fields[2], unescape(fields[3]), unescape(fields[4])})
+		}
+	}
+	return mounts
+}
+
+func aliases(mounts []mount, path string) (found []string) {
+	var own mount
+	for _, m := range mounts {
+		if len(m.point) >= len(own.point) && confine.Holds(m.point, path) {
+			own = m
+		}
+	}
+	onDevice := filepath.Join(own.root, strings.TrimPrefix(path, own.point))
+	for _, m := range mounts {
+		if m.device != own.device || !confine.Holds(m.root, onDevice) {
+			continue
+		}
+		if alias := filepath.Join(m.point, strings.TrimPrefix(onDevice, m.root)); alias != path && sameFile(alias, path) {
+			found = append(found, alias)
+		}
+	}
+	return found
+}
+
+func sameFile(a, b string) bool {
+	var first, second unix.Stat_t
+	return unix.Lstat(a, &first) == nil && unix.Lstat(b, &second) == nil && first.Dev == second.Dev && first.Ino == second.Ino
+}

@@ -1,0 +1,118 @@
+package home
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+
+	"github.com/toolgate/toolgate/adapters/sandbox"
+	"github.com/toolgate/toolgate/adapters/stdio"
+	"github.com/toolgate/toolgate/core/agent"
+	"github.com/toolgate/toolgate/core/confine"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/ports"
+)
+
+// SpawnServer returns the way to start a local server: isolated if the system
+// allows it, and otherwise as it is, unless it has limits of its own.
+func (h *Home) SpawnServer(ctx context.Context, record server.Record) sandbox.Spawn {
+	return func(cmd *exec.Cmd) (ports.Process, error) {
+		if contained, err := confine.InContainer(record.Command); err != nil {
+			return nil, err
+		} else if contained {
+			return stdio.Spawn(cmd)
+		}
+		owner, err := h.Installer.Agent(record.Agent)
+		if err != nil {
+			return nil, err
+		}
+		host, err := h.host(ctx)
+		if err != nil {
+			return nil, err
+		}
+		process, err := sandbox.Start(cmd, host.Server(record.Command, owner.Workspace), stdio.Spawn)
+		switch {
+		case !errors.Is(err, confine.ErrUnavailable):
+			return process, err
+		case !record.Command.Limits.IsZero():
+			return nil, fmt.Errorf("its limits on network and folders cannot be kept, since %w", err)
+		}
+		h.Log.Warn().Str("server", record.Name).Msgf("the server is not isolated, since %v", err)
+		return stdio.Spawn(cmd)
+	}
+}
+
+// SpawnRuntime returns the way to start an agent's runtime, or a program that
+// may have no more access than that. The agent gives run's Workspace and Listed.
+// Starting fails with [confine.ErrUnavailable] where no isolation can be had,
+// unless the agent's file waives it.
+func (h *Home) SpawnRuntime(ctx context.Context, owner *agent.Agent, run confine.Run) sandbox.Spawn {
+	if owner.Isolation.Off {
+		return stdio.Spawn
+	}
+	run.Workspace, run.Listed = owner.Workspace, owner.Isolation.Writable
+	return func(cmd *exec.Cmd) (ports.Process, error) {
+		host, err := h.host(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if host.Cache != "" {
+			_ = os.Mkdir(host.Cache, 0o700) // the private one needs a place
+		}
+		process, err := sandbox.Start(cmd, host.Runtime(run), stdio.Spawn)
+		if errors.Is(err, confine.ErrUnavailable) {
+			err = fmt.Errorf(`%w. To run without it, put isolation = "none" in %s`, err, h.Agents.Path(owner.Name))
+		}
+		return process, err
+	}
+}
+
+func (h *Home) host(ctx context.Context) (confine.Host, error) {
+	// Only what exists can be hidden, so the home and the key are made now.
+	if err := os.MkdirAll(h.Dir, 0o700); err != nil {
+		return confine.Host{}, err
+	}
+	if _, err := os.Stat(h.keyFile); errors.Is(err, fs.ErrNotExist) {
+		if _, err := h.Vault.Derive(ctx, "audit"); err != nil {
+			return confine.Host{}, err
+		}
+	}
+	host := confine.Host{Secrets: append(h.linkedFiles(), h.Dir, h.keyFile), Trusted: h.trustedFiles(), UID: os.Geteuid(), Getenv: os.Getenv}
+	host.UserHome, _ = os.UserHomeDir()
+	host.Cache, _ = os.UserCacheDir()
+	return host, nil
+}
+
+// linkedFiles names the files of the home that may be links, into a folder of dotfiles for one.
+func (h *Home) linkedFiles() []string {
+	paths := []string{filepath.Join(h.Dir, "config.toml"), filepath.Join(h.Dir, "toolgate.db"), filepath.Join(h.Dir, "security_audit.jsonl")}
+	agents := filepath.Join(h.Dir, "agents")
+	entries, _ := os.ReadDir(agents)
+	for _, entry := range entries {
+		if entry.IsDir() || entry.Type() == fs.ModeSymlink {
+			paths = append(paths, filepath.Join(agents, entry.Name()), h.Agents.Path(entry.Name()))
+		}
+	}
+	return append(paths, agents)
+}
+
+// trustedFiles names this binary in each way that may start it, and what the settings have it run or believe.
+func (h *Home) trustedFiles() []string {
+	running, _ := os.Executable()
+	paths := []string{running, filepath.Join(h.Dir, "bin")}
+	programs := []string{os.Args[0], "toolgate"}
+	if notify := h.Config.Approvals.NotifyCommand; len(notify) > 0 {
+		programs = append(programs, notify[0])
+	}
+	for _, name := range programs {
+		if found, err := exec.LookPath(name); err == nil {
+			found, _ = filepath.Abs(found)
+			paths = append(paths, found)
+		}
+	}
+	return append(paths, h.Config.Network.CAFile)
+}

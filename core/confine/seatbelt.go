@@ -1,0 +1,59 @@
+package confine
+
+import (
+	"fmt"
+	"strings"
+)
+
+// seatbeltBase keeps a program from other processes, and from the services
+// that would start something for it outside the sandbox.
+const seatbeltBase = `(version 1)
+(allow default)
+(deny signal process-info* mach-priv-task-port)
+(allow signal process-info* (target same-sandbox))
+(deny job-creation appleevent-send)
+`
+
+const seatbeltStrict = `(deny lsopen)
+(deny file-write*)
+(allow file-write-data (literal "/dev/null") (literal "/dev/zero") (literal "/dev/ptmx") (literal "/dev/dtracehelper") (subpath "/dev/fd") (regex #"^/dev/ttys[0-9]+$"))
+`
+
+const seatbeltNoNetwork = `(deny network*)
+(allow network* (local unix-socket) (remote unix-socket))
+(deny network-outbound (literal "/private/var/run/mDNSResponder"))
+`
+
+// Seatbelt returns the arguments for macOS's sandbox-exec. Paths travel as
+// parameters, so none can be read as part of the profile. macOS has no private
+// view of a folder: a [Private] one is hidden.
+func (l Layout) Seatbelt() (args []string) {
+	var text strings.Builder
+	param := func(path string) string {
+		name := fmt.Sprint("P", len(args)/2)
+		args = append(args, "-D", name+"="+path)
+		return `(param "` + name + `")`
+	}
+	text.WriteString(seatbeltBase)
+	if l.Strict {
+		text.WriteString(seatbeltStrict)
+	}
+	if l.NoNetwork {
+		text.WriteString(seatbeltNoNetwork)
+	}
+	for _, rule := range l.Ordered() { // the last line that matches decides
+		// Metadata stays readable, or no path through a hidden folder would resolve.
+		form := "(deny file-read-data file-read-xattr file-write* file-link (subpath %[1]s))\n(deny network-outbound (subpath %[1]s))\n"
+		switch rule.Access {
+		case ReadOnly:
+			form = "(allow file-read-data file-read-xattr (subpath %[1]s))\n(deny file-write* file-link (subpath %[1]s))\n(allow network-outbound (subpath %[1]s))\n"
+		case Writable:
+			form = "(allow file-read-data file-read-xattr file-write* file-link (subpath %[1]s))\n(allow network-outbound (subpath %[1]s))\n"
+		}
+		fmt.Fprintf(&text, form, param(rule.Path))
+	}
+	for _, pin := range l.Pins {
+		fmt.Fprintf(&text, "(deny file-write-unlink (literal %s))\n", param(pin))
+	}
+	return append(args, "-p", text.String())
+}

@@ -1,0 +1,31 @@
+package ports
+
+import (
+	"fmt"
+	"time"
+)
+
+// Process is a running program and everything that it starts. Its methods may
+// be called from several goroutines. Whoever starts one must call End, once.
+type Process interface {
+	// Wait returns when the program itself has ended.
+	Wait() Exit
+	// End sends SIGTERM to whatever still runs and SIGKILL after grace, and
+	// returns when nothing is left and all output is written.
+	End(grace time.Duration)
+}
+
+// Exit is how a program ended.
+type Exit struct {
+	// Code is 128 and the signal's number if a signal ended it, as in a shell.
+	Code int
+	// Signal describes that signal.
+	Signal string
+}
+
+func (e Exit) String() string {
+	if e.Signal != "" {
+		return "ended (signal: " + e.Signal + ")"
+	}
+	return fmt.Sprintf("exited with code %d", e.Code)
+}
