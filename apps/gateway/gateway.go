@@ -15,6 +15,6 @@ func Commands() []*cli.Command {
 			addCommand(), connectCommand(), disconnectCommand(), removeCommand(), listCommand(),
 			toolsCommand(), callCommand(), explainCommand(), approvalsCommand(), auditCommand(), agentCommand(),
 		},
-		serveCommands(),
+		runCommands(), serveCommands(), doctorCommands(),
 	)
 }
