@@ -82,6 +82,7 @@ func (s *Server) observe(next echo.HandlerFunc) echo.HandlerFunc {
 			if status >= http.StatusBadRequest && status != http.StatusTooManyRequests || changing(c.Request()) && status < http.StatusBadRequest {
 				level = zerolog.InfoLevel
 			}
+			s.meter.observe(c.Path(), status, time.Since(began))
 			s.options.Log.WithLevel(level).Str("method", c.Request().Method).Str("route", c.Path()).Int("status", status).
 				Str("peer", v.peer).Str("user", v.caller.Name).Dur("ms", time.Since(began)).Msg("request")
 		}()

@@ -46,6 +46,7 @@ import (
 	"github.com/toolgate/toolgate/core/accounts"
 	"github.com/toolgate/toolgate/core/admin"
 	"github.com/toolgate/toolgate/core/config"
+	"github.com/toolgate/toolgate/ports"
 )
 
 // The paths that pages and this package agree on.
@@ -72,6 +73,8 @@ type Options struct {
 	Settings config.Gateway
 	Accounts *accounts.Book
 	Office   *admin.Office
+	// SSO is nil without single sign-on.
+	SSO ports.SingleSignOn
 	// Ready returns why the gateway could not do its work now.
 	Ready func(context.Context) error
 	Log   zerolog.Logger
@@ -81,11 +84,16 @@ type Options struct {
 type Server struct {
 	// ErrorPage shows a failure to a person. The default is plain text.
 	ErrorPage func(c echo.Context, status int, message string) error
+	// CallbackPage tells a browser, which need not be signed in, how a sign-in to
+	// a remote server ended. The default is plain text.
+	CallbackPage func(c echo.Context, connection admin.Connection, failure error) error
 
 	options  Options
 	echo     *echo.Echo
 	routes   []Route
 	limiter  limiter
+	meter    meter
+	started  time.Time
 	draining context.Context
 	drain    context.CancelFunc
 }
@@ -98,7 +106,7 @@ type Route struct {
 
 // New returns a server without pages.
 func New(options Options) *Server {
-	s := &Server{options: options, echo: echo.New(), ErrorPage: echo.Context.String}
+	s := &Server{options: options, echo: echo.New(), started: time.Now(), ErrorPage: echo.Context.String, CallbackPage: plainCallbackPage}
 	s.draining, s.drain = context.WithCancel(context.Background())
 	s.echo.HTTPErrorHandler = s.fail
 	s.echo.Use(s.observe, protect)
@@ -109,6 +117,8 @@ func New(options Options) *Server {
 	s.echo.Match(probes, "/readyz", s.ready)
 
 	s.echo.POST(rpcPath, s.rpc(), s.admit)
+	s.echo.GET("/metrics", s.metrics, s.admit)
+	s.mountProviders()
 	s.echo.RouteNotFound("/*", func(echo.Context) error { return echo.ErrNotFound }, s.admit)
 	return s
 }
@@ -119,7 +129,7 @@ func (s *Server) Page(method, path string, who admin.Audience, handler echo.Hand
 	s.echo.Add(method, path, handler, s.admit, require(who))
 }
 
-// Public mounts a handler that needs no sign-in. [Call] works there only for GET and HEAD.
+// Public mounts a handler that needs no sign-in.
 func (s *Server) Public(method, path string, handler echo.HandlerFunc) {
 	s.routes = append(s.routes, Route{Method: method, Path: path})
 	s.echo.Add(method, path, handler, s.admit)

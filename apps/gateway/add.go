@@ -12,6 +12,7 @@ import (
 	"github.com/toolgate/toolgate/adapters/stdio"
 	"github.com/toolgate/toolgate/apps/internal/home"
 	"github.com/toolgate/toolgate/core/confine"
+	"github.com/toolgate/toolgate/core/gate"
 	"github.com/toolgate/toolgate/core/install"
 	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/core/server"
@@ -67,7 +68,11 @@ func addServer(c *cli.Context, h *home.Home) error {
 		if c.Bool("no-probe") {
 			return nil
 		}
-		if err := survey(c, h, id, &record); err != nil {
+		config, err := h.Gate(id, &record)
+		if err != nil {
+			return err
+		}
+		if err := gate.Survey(c.Context, config); err != nil {
 			return fmt.Errorf("%w\nNothing was saved. Mend the command, or save it as it is with --no-probe", err)
 		}
 		return nil

@@ -8,6 +8,7 @@ import (
 
 	"github.com/toolgate/toolgate/adapters/console"
 	"github.com/toolgate/toolgate/apps/internal/home"
+	"github.com/toolgate/toolgate/core/admin"
 )
 
 func agentCommand() *cli.Command {
@@ -76,12 +77,12 @@ func removeAgent(c *cli.Context, h *home.Home) error {
 	if err != nil {
 		return err
 	}
-	servers, err := h.Installer.RemoveAgent(c.Context, args[0])
+	removed, err := administer(c, h, admin.AgentRemove, admin.OfAgent{Agent: args[0]})
 	if err != nil {
 		return err
 	}
-	if len(servers) > 0 {
-		console.Print(c, "Removed its servers: "+strings.Join(servers, ", ")+".")
+	if len(removed.Servers) > 0 {
+		console.Print(c, "Removed its servers: "+strings.Join(removed.Servers, ", ")+".")
 	}
 	console.Print(c, "Removed agent "+args[0]+". Its workspace is still there.")
 	return nil

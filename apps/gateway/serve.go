@@ -41,17 +41,19 @@ func serve(c *cli.Context, h *home.Home) error {
 		h.Log = h.Log.Level(zerolog.DebugLevel)
 	}
 	settings := &h.Config.Gateway
-	settings.Listen = cmp.Or(c.String("listen"), settings.Listen)
-	server, err := h.Gateway()
-	if err != nil {
-		return err
-	}
-	listener, err := net.Listen("tcp", settings.Listen)
+	wanted := cmp.Or(c.String("listen"), settings.Listen)
+	listener, err := net.Listen("tcp", wanted)
 	if err != nil {
 		return fmt.Errorf("%w; if another gateway has that address, stop it or choose another with --listen", err)
 	}
 	defer listener.Close()
-	defer h.SignIn.Close()
+	host, _, _ := net.SplitHostPort(wanted)
+	_, port, _ := net.SplitHostPort(listener.Addr().String())
+	settings.Listen = net.JoinHostPort(host, port)
+	server, err := h.Gateway()
+	if err != nil {
+		return err
+	}
 	code, err := h.Accounts().OfferSetup(c.Context)
 	if err != nil {
 		return err

@@ -2,14 +2,13 @@ package gateway
 
 import (
 	"fmt"
-	"path/filepath"
 	"strings"
-	"time"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/toolgate/toolgate/adapters/console"
 	"github.com/toolgate/toolgate/apps/internal/home"
+	"github.com/toolgate/toolgate/core/admin"
 	"github.com/toolgate/toolgate/core/server"
 )
 
@@ -23,7 +22,7 @@ func removeCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
-			if err := h.Installer.Remove(c.Context, server.ID{Agent: h.Agent(), Name: args[0]}); err != nil {
+			if _, err := administer(c, h, admin.ServerRemove, admin.OfServer{Agent: h.Agent(), Name: args[0]}); err != nil {
 				return err
 			}
 			console.Print(c, fmt.Sprintf("Removed %s from agent %s.", args[0], h.Agent()))
@@ -41,20 +40,6 @@ func listCommand() *cli.Command {
 	}
 }
 
-// serverRow holds names, never values.
-type serverRow struct {
-	server.ID
-	Status       server.Status `json:"status"`
-	Auth         server.Auth   `json:"auth,omitzero"`
-	Host         string        `json:"host,omitzero"`
-	HeaderNames  []string      `json:"header_names,omitempty"`
-	ServerStream bool          `json:"server_stream,omitzero"`
-	Program      string        `json:"program,omitzero"`
-	EnvNames     []string      `json:"env_names,omitempty"`
-	Created      time.Time     `json:"created"`
-	Updated      time.Time     `json:"updated"`
-}
-
 func listServers(c *cli.Context, h *home.Home) error {
 	if _, err := console.Args(c, 0, 0); err != nil {
 		return err
@@ -63,33 +48,16 @@ func listServers(c *cli.Context, h *home.Home) error {
 	if err != nil {
 		return err
 	}
-	rows := make([]serverRow, len(records))
+	rows := make([]server.Summary, len(records))
 	for i, record := range records {
-		rows[i] = describeServer(record)
+		rows[i] = record.Summary()
 	}
-	return console.Table[serverRow]{
+	return console.Table[server.Summary]{
 		Headings: []string{"AGENT", "SERVER", "STATUS", "WHERE", "SIGN-IN", "HEADERS AND VARIABLES"},
-		Cells: func(r serverRow) []string {
+		Cells: func(r server.Summary) []string {
 			names := strings.Join(append(r.HeaderNames, r.EnvNames...), ", ")
 			return []string{r.Agent, r.Name, string(r.Status), r.Host + r.Program, string(r.Auth), names}
 		},
 		Empty: "No servers yet. `toolgate add` adds a local one, and `toolgate connect` a remote one.",
 	}.Print(c, rows)
-}
-
-func describeServer(record server.Record) serverRow {
-	row := serverRow{ID: record.ID, Status: record.Status, Created: record.Created, Updated: record.Updated}
-	if remote := record.Remote; remote != nil {
-		row.Auth, row.Host, row.ServerStream = remote.Auth, remote.Host(), remote.ServerStream
-		for _, header := range remote.Headers {
-			row.HeaderNames = append(row.HeaderNames, header.Name)
-		}
-	}
-	if command := record.Command; command != nil {
-		row.Program = filepath.Base(command.Program)
-		for _, variable := range command.Env {
-			row.EnvNames = append(row.EnvNames, variable.Name)
-		}
-	}
-	return row
 }

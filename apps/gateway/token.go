@@ -81,5 +81,5 @@ func revokeToken(c *cli.Context, h *home.Home) error {
 	if err != nil {
 		return err
 	}
-	return confirm(c, h.Accounts().RevokeToken(c.Context, person(), args[0]), "Revoked "+args[0]+".")
+	return conclude(c, h.Accounts().RevokeToken(c.Context, person(), args[0]), "Revoked "+args[0]+".")
 }

@@ -4,15 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/toolgate/toolgate/adapters/console"
 	"github.com/toolgate/toolgate/apps/internal/home"
 	"github.com/toolgate/toolgate/core/gate"
-	"github.com/toolgate/toolgate/core/server"
-	"github.com/toolgate/toolgate/core/upstream"
 )
 
 func toolsCommand() *cli.Command {
@@ -96,42 +93,20 @@ func explainCall(c *cli.Context, h *home.Home) error {
 	return nil
 }
 
-// explainerFor asks the server if there is no stored listing, or a fresh one is wanted.
 func explainerFor(c *cli.Context, h *home.Home, name string, fresh bool) (e gate.Explainer, err error) {
 	id, err := h.Server(name)
 	if err != nil {
 		return e, err
 	}
-	if e.Agent, err = h.Installer.Agent(id.Agent); err != nil {
-		return e, err
-	}
-	if e.Lane, err = home.Lane(); err != nil {
-		return e, err
-	}
-	e.Server = name
-	if e.Listing, err = h.Pins.Listing(c.Context, id); err != nil || !fresh && !e.Listing.Time.IsZero() {
-		return e, err
-	}
-	switch err := survey(c, h, id, nil); {
-	case err == nil:
-	case e.Listing.Time.IsZero():
-		return e, fmt.Errorf("%s: %w", name, err)
-	default:
-		return e, fmt.Errorf("%s: %w\nWhat is shown is its listing of %s", name, err, e.Listing.Time.Local().Format(time.DateTime))
-	}
-	e.Listing, err = h.Pins.Listing(c.Context, id)
-	return e, err
-}
-
-// survey lists a server once, which stores its listing.
-func survey(c *cli.Context, h *home.Home, id server.ID, given *server.Record) error {
-	config, err := h.Gate(id, given)
+	owner, err := h.Installer.Agent(id.Agent)
 	if err != nil {
-		return err
+		return e, err
 	}
-	g := gate.New(config, upstream.Nobody{})
-	defer g.Close()
-	return g.Survey(c.Context)
+	config, err := h.Gate(id, nil)
+	if err != nil {
+		return e, err
+	}
+	return gate.Explain(c.Context, config, owner, name, fresh)
 }
 
 func effects(e gate.Explanation) string {

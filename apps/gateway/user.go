@@ -108,7 +108,7 @@ func setRole(c *cli.Context, h *home.Home) error {
 	if err != nil {
 		return err
 	}
-	return confirm(c, h.Accounts().SetRole(c.Context, person(), args[0], role), fmt.Sprintf("%s is now %s.", args[0], role))
+	return conclude(c, h.Accounts().SetRole(c.Context, person(), args[0], role), fmt.Sprintf("%s is now %s.", args[0], role))
 }
 
 func setPassword(c *cli.Context, h *home.Home) error {
@@ -123,7 +123,7 @@ func setPassword(c *cli.Context, h *home.Home) error {
 	case password.IsZero():
 		return errors.New("type a password at a terminal, or give one with --password-stdin")
 	}
-	return confirm(c, h.Accounts().SetPassword(c.Context, person(), args[0], password), "Set the password of "+args[0]+" and ended their sessions.")
+	return conclude(c, h.Accounts().SetPassword(c.Context, person(), args[0], password), "Set the password of "+args[0]+" and ended their sessions.")
 }
 
 func removeUser(c *cli.Context, h *home.Home) error {
@@ -131,7 +131,7 @@ func removeUser(c *cli.Context, h *home.Home) error {
 	if err != nil {
 		return err
 	}
-	return confirm(c, h.Accounts().RemoveUser(c.Context, person(), args[0]), "Removed "+args[0]+" with their sessions and tokens.")
+	return conclude(c, h.Accounts().RemoveUser(c.Context, person(), args[0]), "Removed "+args[0]+" with their sessions and tokens.")
 }
 
 func setApprovers(c *cli.Context, h *home.Home) error {
@@ -143,7 +143,7 @@ func setApprovers(c *cli.Context, h *home.Home) error {
 		return err
 	}
 	who := strings.Join(append([]string{"administrators"}, names...), ", ")
-	return confirm(c, h.Accounts().SetApprovers(c.Context, person(), h.Agent(), names), "The calls of agent "+h.Agent()+" are decided by: "+who+".")
+	return conclude(c, h.Accounts().SetApprovers(c.Context, person(), h.Agent(), names), "The calls of agent "+h.Agent()+" are decided by: "+who+".")
 }
 
 func setSSOSecret(c *cli.Context, h *home.Home) error {
@@ -151,7 +151,7 @@ func setSSOSecret(c *cli.Context, h *home.Home) error {
 		return err
 	}
 	if c.Bool("none") {
-		return confirm(c, h.Accounts().SetSSOSecret(c.Context, secret.Text{}), "Dropped the client secret.")
+		return conclude(c, h.Accounts().SetSSOSecret(c.Context, secret.Text{}), "Dropped the client secret.")
 	}
 	value, err := console.ReadSecret(c, "Client secret")
 	switch {
@@ -160,11 +160,11 @@ func setSSOSecret(c *cli.Context, h *home.Home) error {
 	case value.IsZero():
 		return errors.New("stdin holds no secret; --none drops the stored one")
 	}
-	return confirm(c, h.Accounts().SetSSOSecret(c.Context, value), "Sealed the client secret. It holds from the next sign-in on.")
+	return conclude(c, h.Accounts().SetSSOSecret(c.Context, value), "Sealed the client secret. It holds from the next sign-in on.")
 }
 
-// confirm prints what was done, unless it failed.
-func confirm(c *cli.Context, err error, done string) error {
+// conclude prints what was done, unless it failed.
+func conclude(c *cli.Context, err error, done string) error {
 	if err == nil {
 		console.Print(c, done)
 	}

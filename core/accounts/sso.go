@@ -90,7 +90,7 @@ func (b *Book) SignInSSO(ctx context.Context, sso config.SSO, claims rawjson.Val
 
 func (b *Book) enrol(tx vault.Tx, a account, sso config.SSO) error {
 	if a.Name == "" {
-		return fmt.Errorf("the provider's claim %q is missing, unverified or no name: an administrator must check scopes and name_claim under [gateway.sso]", sso.NameClaim)
+		return fmt.Errorf("the provider's claim %q is missing or is no name: an administrator must check scopes and name_claim under [gateway.sso]", sso.NameClaim)
 	}
 	if slices.Contains(users.Keys(tx, a.Name), a.Name) {
 		return fmt.Errorf("another account is already called %s: an administrator must remove it before you can sign in this way", a.Name)
@@ -110,7 +110,11 @@ func nameOf(sso config.SSO, claims rawjson.Value) string {
 
 // roleOf returns the highest role that the claims give.
 func roleOf(sso config.SSO, claims rawjson.Value) Role {
-	held := append(claim(claims, sso.RoleClaim), "*")
+	held := []string{"*"}
+	// At many providers anybody can type any address.
+	if verified := claims.Get("email_verified"); sso.RoleClaim != "email" || verified.IsTrue() || verified.Is("true") {
+		held = append(held, claim(claims, sso.RoleClaim)...)
+	}
 	matches := func(listed []string) bool {
 		return slices.ContainsFunc(listed, func(value string) bool { return slices.Contains(held, value) })
 	}
@@ -127,9 +131,6 @@ func roleOf(sso config.SSO, claims rawjson.Value) Role {
 
 // claim returns the strings of a claim: itself, its items, or its keys, as ZITADEL gives roles.
 func claim(claims rawjson.Value, name string) (values []string) {
-	if verified := claims.Get("email_verified"); name == "email" && (string(verified) == "false" || verified.Is("false")) {
-		return nil
-	}
 	value := claims.Get(name) // a name may itself hold dots, as a URL does
 	if outer, inner, nested := strings.Cut(name, "."); value == nil && nested {
 		return claim(claims.Get(outer), inner)

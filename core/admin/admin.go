@@ -2,29 +2,44 @@
 //
 // Each operation is one [Method], declared in table.go with its name and its
 // [Audience]. A page calls it with typed parameters and the API with JSON, and
-// both go through [Method.Call]: an [Office] offers no other way in, so no page
-// can be more permissive than the API.
+// both go through [Method.Call], so no page can be more permissive than the API.
+// The one other way into an [Office] is [Office.Callback], which a one-use state guards.
 //
-// No result holds a secret, but for a new token and a sign-in's address. An
-// error that one parameter caused names it, for [field.Of].
+// No result holds a secret, but for a new token or signing key, once, and a
+// sign-in's address. An error that one parameter caused names it, for [field.Of].
 package admin
 
 import (
+	"context"
 	"time"
 
 	"github.com/toolgate/toolgate/core/accounts"
+	"github.com/toolgate/toolgate/core/approval"
 	"github.com/toolgate/toolgate/core/config"
+	"github.com/toolgate/toolgate/core/gate"
 	"github.com/toolgate/toolgate/core/install"
+	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/signin"
 	"github.com/toolgate/toolgate/ports"
 )
 
 // Parts are the use cases that the methods call.
 type Parts struct {
-	Config    config.Config
-	Accounts  *accounts.Book
-	Installer *install.Installer
-	Audit     ports.AuditLog
+	// Config's Gateway.Listen is the address that was really bound.
+	Config   config.Config
+	Accounts *accounts.Book
+	// Installer brings the store, the agents, the pins and the inbox with it.
+	Installer *install.Desk
+	SignIn    *signin.Desk
+	Audit     ports.AuditTrail
+	Tails     ports.Tails
 	Now       func() time.Time
+	// Gate configures the gate to an agent's server: the stored one, or given if that is not nil.
+	Gate func(id server.ID, given *server.Record) (gate.Config, error)
+	// Announce delivers a notice at once, and NewWebhookSecret makes a key to sign notices with.
+	Announce         func(context.Context, approval.Notice) error
+	NewWebhookSecret func() secret.Text
 }
 
 // Office carries out methods. It is safe for concurrent use.

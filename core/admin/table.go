@@ -14,3 +14,56 @@ var (
 	TokenCreate     = changes("tokens.create", Admins, call.createToken)
 	TokenRevoke     = changes("tokens.revoke", Admins, call.revokeToken)
 )
+
+// The methods for agents and their servers.
+var (
+	AgentNames       = reads("agents.names", SignedIn, call.agentNames)
+	AgentList        = reads("agents.list", Admins, call.listAgents)
+	AgentAdd         = changes("agents.add", Admins, call.addAgent)
+	AgentRemove      = changes("agents.remove", Admins, call.removeAgent)
+	ServerList       = reads("servers.list", Admins, call.listServers)
+	ServerAdd        = changes("servers.add", Admins, call.addServer)
+	ServerRemove     = changes("servers.remove", Admins, call.removeServer)
+	ServerStderr     = reads("servers.stderr", Admins, call.serverStderr)
+	RemoteConnect    = changes("mcp.remote_connect", Admins, call.connect)
+	RemoteComplete   = changes("mcp.remote_complete", Admins, call.complete)
+	RemoteProgress   = reads("mcp.remote_progress", Admins, call.progress)
+	RemoteStatus     = reads("mcp.remote_status", Admins, call.remoteStatus)
+	RemoteDisconnect = changes("mcp.remote_disconnect", Admins, call.disconnect)
+)
+
+// The methods for tools and policy.
+var (
+	ToolEffects     = reads("mcp.tool_effects", Admins, call.toolEffects)
+	ToolRefresh     = changes("tools.refresh", Admins, call.refreshTools)
+	ToolCall        = changes("tools.call", Admins, call.callTool)
+	ReviewList      = reads("tools.reviews", Admins, call.listReviews)
+	ReviewDecide    = changes("tools.review", Admins, call.decideReviews)
+	ResetPins       = changes("tools.reset_pins", Admins, call.resetPins)
+	PolicyShow      = reads("policy.show", Admins, call.showPolicy)
+	PolicySetRule   = changes("policy.set_rule", Admins, call.setRule)
+	PolicySetEffect = changes("policy.set_effect", Admins, call.setEffect)
+	PolicyTrust     = changes("policy.trust", Admins, call.trustServer)
+	PolicyExplain   = reads("policy.explain", Admins, call.explain)
+)
+
+// The methods for calls that wait for a person.
+var (
+	ApprovalList   = reads("approvals.list", Approvers, call.listCards)
+	ApprovalShow   = reads("approvals.show", Approvers, call.showCard)
+	ApprovalDecide = changes("approvals.decide", Approvers, call.decideCard)
+	GrantList      = reads("approvals.grants", Approvers, call.listGrants)
+	GrantRevoke    = changes("approvals.revoke", Approvers, call.revokeGrant)
+	SetApprovers   = changes("approvals.set_approvers", Admins, call.setApprovers)
+	WebhookShow    = reads("approvals.webhook", Admins, call.showWebhook)
+	WebhookSet     = changes("approvals.set_webhook", Admins, call.setWebhook)
+	WebhookTest    = changes("approvals.test_webhook", Admins, call.testWebhook)
+)
+
+// The methods that look at the whole.
+var (
+	OverviewShow = reads("overview.show", SignedIn, call.overview)
+	AuditList    = reads("audit.list", Admins, call.listAudit)
+	AuditCounts  = reads("audit.counts", Admins, call.countCalls)
+	AuditVerify  = reads("audit.verify", Admins, call.verifyAudit)
+)

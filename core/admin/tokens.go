@@ -48,8 +48,8 @@ func (c call) createToken(ctx context.Context, p NewToken) (CreatedToken, error)
 		wanted.Expires = c.Now().Add(lifetime)
 	}
 	if p.Agent != "" {
-		if _, err := c.Installer.Agent(p.Agent); err != nil {
-			return CreatedToken{}, field.Blame("agent_id", err)
+		if _, err := c.agent(p.Agent); err != nil {
+			return CreatedToken{}, err
 		}
 	}
 	token, value, err := c.Accounts.CreateToken(ctx, wanted)

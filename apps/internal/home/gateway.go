@@ -4,13 +4,18 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"time"
 
+	"github.com/toolgate/toolgate/adapters/notify"
+	"github.com/toolgate/toolgate/adapters/sso"
+	"github.com/toolgate/toolgate/adapters/stderrtail"
 	"github.com/toolgate/toolgate/adapters/web"
 	"github.com/toolgate/toolgate/core/accounts"
 	"github.com/toolgate/toolgate/core/address"
 	"github.com/toolgate/toolgate/core/admin"
+	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/core/vault"
 )
 
@@ -21,7 +26,14 @@ func (h *Home) Accounts() *accounts.Book { return accounts.New(h.Vault, h.Audit,
 
 // Office returns what carries out the gateway's methods.
 func (h *Home) Office(book *accounts.Book) *admin.Office {
-	return admin.New(admin.Parts{Config: h.Config, Accounts: book, Installer: h.Installer, Audit: h.Audit, Now: time.Now})
+	return admin.New(admin.Parts{
+		Config: h.Config, Accounts: book, Installer: h.Installs(), SignIn: h.SignIn, Audit: h.Audit, Tails: h.tails(), Now: time.Now,
+		Gate: h.Gate, Announce: h.Announcer.Send, NewWebhookSecret: notify.NewSecret,
+	})
+}
+
+func (h *Home) tails() stderrtail.Dir {
+	return stderrtail.Dir(filepath.Join(h.Dir, "stderr"))
 }
 
 // Gateway returns the HTTP server, without its pages.
@@ -34,8 +46,16 @@ func (h *Home) Gateway() (*web.Server, error) {
 		h.Config.Gateway.AllowedOrigins = append(h.Config.Gateway.AllowedOrigins, origin)
 	}
 	book := h.Accounts()
-	return web.New(web.Options{
+	options := web.Options{
 		Settings: h.Config.Gateway, Accounts: book, Office: h.Office(book), Log: h.Log,
 		Ready: func(ctx context.Context) error { return h.Vault.View(ctx, func(vault.Tx) error { return nil }) },
-	}), nil
+	}
+	if settings := h.Config.Gateway.SSO; settings.Issuer != "" {
+		client, err := h.Client(secret.New(settings.Issuer), settings.AllowPrivate)
+		if err != nil {
+			return nil, err
+		}
+		options.SSO = &sso.Provider{Settings: settings, Client: client, Secret: book.SSOSecret}
+	}
+	return web.New(options), nil
 }

@@ -1,0 +1,92 @@
+package web
+
+import (
+	"cmp"
+	"encoding/base64"
+	"errors"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/toolgate/toolgate/core/address"
+	"github.com/toolgate/toolgate/core/admin"
+	"github.com/toolgate/toolgate/core/oauth"
+	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/secret"
+)
+
+const (
+	ssoCallbackPath = "/sso/callback"
+	ssoCookie       = "toolgate_sso"
+	ssoLifetime     = 10 * time.Minute
+)
+
+// mountProviders mounts what OAuth and OpenID providers fetch, or send a browser to.
+func (s *Server) mountProviders() {
+	s.echo.GET(oauth.CallbackPath, s.callback, s.admit)
+	if s.options.Settings.ServeClientMetadata {
+		document := rawjson.Encode(admin.ClientMetadataOf(s.options.Settings))
+		s.echo.GET(admin.ClientMetadataPath, func(c echo.Context) error {
+			c.Response().Header().Set("Cache-Control", "public, max-age=300")
+			return c.JSONBlob(http.StatusOK, document)
+		}, s.admit)
+	}
+	if s.options.SSO != nil {
+		s.echo.GET(SSOPath, s.startSSO, s.admit)
+		s.echo.GET(ssoCallbackPath, s.finishSSO, s.admit)
+	}
+}
+
+func (s *Server) callback(c echo.Context) error {
+	r := c.Request()
+	connection, err := s.options.Office.Callback(r.Context(), secret.New(Origin(c)+r.URL.RequestURI()))
+	return s.CallbackPage(c, connection, err)
+}
+
+func plainCallbackPage(c echo.Context, connection admin.Connection, failure error) error {
+	if failure != nil {
+		return c.String(http.StatusBadRequest, failure.Error())
+	}
+	return c.String(http.StatusOK, "Connected "+connection.Name+". You can close this page.")
+}
+
+func (s *Server) startSSO(c echo.Context) error {
+	origin := Origin(c)
+	if u, _ := url.Parse(origin); !address.IsLoopback(u.Hostname()) && !slices.Contains(s.options.Settings.Origins(), origin) {
+		return echo.NewHTTPError(http.StatusForbidden, "single sign-on works only at the gateway's own address: "+
+			cmp.Or(s.options.Settings.PublicURL, "set public_url under [gateway] in config.toml"))
+	}
+	seed := oauth.Random()
+	provider, err := s.options.SSO.Start(c.Request().Context(), origin+ssoCallbackPath, seed)
+	if err != nil {
+		s.options.Log.Error().Err(err).Msg("single sign-on cannot start")
+		return echo.NewHTTPError(http.StatusBadGateway, "the single sign-on provider cannot be reached; the gateway's log says why")
+	}
+	next := base64.RawURLEncoding.EncodeToString([]byte(LocalPath(c.QueryParam("next"))))
+	setCookie(c, ssoCookie, seed.Reveal()+"."+next, ssoLifetime)
+	return c.Redirect(http.StatusSeeOther, provider)
+}
+
+func (s *Server) finishSSO(c echo.Context) error {
+	v, ctx := visitOf(c), c.Request().Context()
+	var seed, next string
+	if cookie, err := c.Cookie(v.cookieName(ssoCookie)); !errors.Is(err, http.ErrNoCookie) {
+		seed, next, _ = strings.Cut(cookie.Value, ".")
+	}
+	setCookie(c, ssoCookie, "", -time.Second)
+	var session secret.Text
+	claims, err := s.options.SSO.Finish(ctx, v.origin+ssoCallbackPath, secret.New(seed), c.QueryParams())
+	if err == nil {
+		session, err = s.options.Accounts.SignInSSO(ctx, s.options.Settings.SSO, claims, v.peer)
+	}
+	if err := startSession(c, session, err); err != nil {
+		s.options.Log.Warn().Err(err).Str("peer", v.peer).Msg("single sign-on failed")
+		return echo.NewHTTPError(http.StatusForbidden, err.Error())
+	}
+	path, _ := base64.RawURLEncoding.DecodeString(next)
+	return c.Redirect(http.StatusSeeOther, LocalPath(string(path)))
+}

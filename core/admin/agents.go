@@ -1,0 +1,134 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"path/filepath"
+	"slices"
+
+	"github.com/toolgate/toolgate/core/accounts"
+	"github.com/toolgate/toolgate/core/agent"
+	"github.com/toolgate/toolgate/core/field"
+	"github.com/toolgate/toolgate/core/server"
+)
+
+// OfAgent names an agent.
+type OfAgent struct {
+	Agent string `json:"agent_id"`
+}
+
+func (p OfAgent) subject() (server.ID, error) { return agentNamed(p.Agent) }
+
+// AnyAgent names an agent, or is empty for all.
+type AnyAgent struct {
+	Agent string `json:"agent_id"`
+}
+
+func (p AnyAgent) subject() (server.ID, error) { return agentOrAll(p.Agent) }
+
+// agent returns an agent's settings, and makes the default one on first use.
+func (c call) agent(name string) (*agent.Agent, error) {
+	found, err := c.Installer.Agent(name)
+	if errors.Is(err, agent.ErrUnknown) {
+		err = field.Blame("agent_id", err)
+	}
+	return found, err
+}
+
+// Names is all that a member learns of the agents: whom to ask an install for.
+type Names struct {
+	Agents []string `json:"agents"`
+}
+
+func (c call) agentNames(context.Context, None) (Names, error) {
+	names, err := c.Installer.Agents.List()
+	if len(names) == 0 {
+		names = []string{agent.Default}
+	}
+	return Names{names}, err
+}
+
+// Agent describes one agent.
+type Agent struct {
+	Name      string   `json:"agent"`
+	Workspace string   `json:"workspace"`
+	Runtime   string   `json:"runtime"`
+	Approvers []string `json:"approvers"`
+	// Problem says why its settings cannot be read, which stops its calls.
+	Problem string `json:"problem,omitzero"`
+}
+
+// Agents lists the agents by name.
+type Agents struct {
+	Agents []Agent `json:"agents"`
+}
+
+func (c call) listAgents(ctx context.Context, _ None) (list Agents, err error) {
+	names, err := c.Installer.Agents.List()
+	if err != nil {
+		return list, err
+	}
+	users, err := c.Accounts.Users(ctx)
+	for _, name := range names {
+		list.Agents = append(list.Agents, c.describeAgent(name, users))
+	}
+	return list, err
+}
+
+func (c call) describeAgent(name string, users []accounts.User) Agent {
+	described := Agent{Name: name}
+	for _, user := range users {
+		if slices.Contains(user.Approves, name) {
+			described.Approvers = append(described.Approvers, user.Name)
+		}
+	}
+	if found, err := c.Installer.Agents.Get(name); err != nil {
+		described.Problem = err.Error()
+	} else {
+		described.Workspace, described.Runtime = found.Workspace, found.Runtime
+	}
+	return described
+}
+
+// NewAgent gets a workspace in the home unless it names one.
+type NewAgent struct {
+	Agent     string `json:"agent_id"`
+	Workspace string `json:"workspace"`
+}
+
+func (p NewAgent) subject() (server.ID, error) { return agentNamed(p.Agent) }
+
+func (c call) addAgent(_ context.Context, p NewAgent) (Agent, error) {
+	if err := checkAbsolute("workspace", p.Workspace); err != nil {
+		return Agent{}, err
+	}
+	switch _, err := c.Installer.Agents.Create(p.Agent, p.Workspace); {
+	case errors.Is(err, agent.ErrExists):
+		return Agent{}, field.Blame("agent_id", err)
+	case err != nil:
+		return Agent{}, err
+	}
+	return c.describeAgent(p.Agent, nil), nil
+}
+
+// checkAbsolute keeps a path from depending on where the gateway was started.
+func checkAbsolute(parameter, path string) error {
+	if path != "" && !filepath.IsAbs(path) {
+		return field.Blame(parameter, errors.New("give an absolute path on the gateway's machine"))
+	}
+	return nil
+}
+
+// RemovedAgent names the servers that went with an agent.
+type RemovedAgent struct {
+	Servers []string `json:"servers"`
+}
+
+// removeAgent ends the tokens first, so that no later fault leaves them alive.
+func (c call) removeAgent(ctx context.Context, p OfAgent) (RemovedAgent, error) {
+	if err := c.Accounts.ForgetAgent(ctx, p.Agent); err != nil {
+		return RemovedAgent{}, err
+	}
+	servers, err := c.Installer.RemoveAgent(ctx, p.Agent)
+	return RemovedAgent{servers}, errors.Join(err, c.Tails.Forget(server.ID{Agent: p.Agent}))
+}

@@ -1,0 +1,151 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/toolgate/toolgate/core/audit"
+	"github.com/toolgate/toolgate/core/field"
+	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/server"
+)
+
+const (
+	defaultRecords, maxRecords = 100, 1000
+	maxOffset                  = 1_000_000
+	defaultBuckets, maxBuckets = 24, 1000
+	maxStep                    = 31 * 24 * time.Hour
+)
+
+// AuditFilter selects a page of records. What it leaves empty selects all.
+type AuditFilter struct {
+	Agent   string      `json:"agent_id"`
+	Server  string      `json:"server"`
+	Tool    string      `json:"tool"`
+	Event   audit.Event `json:"event"`
+	Verdict string      `json:"verdict"`
+	Since   time.Time   `json:"since"`
+	// Offset is how many of the newest to pass over.
+	Offset int `json:"offset"`
+	Limit  int `json:"limit"`
+}
+
+// Records is a page of the audit log, newest first. Its text may come from an agent.
+type Records struct {
+	Records []audit.Record `json:"records"`
+	// More is set if there are older ones.
+	More bool `json:"more"`
+}
+
+func within(parameter string, n, most int) error {
+	if n < 0 || n > most {
+		return field.Blame(parameter, fmt.Errorf("%s is a number from 0 to %d", parameter, most))
+	}
+	return nil
+}
+
+func (c call) listAudit(ctx context.Context, p AuditFilter) (page Records, err error) {
+	if err := cmp.Or(within("limit", p.Limit, maxRecords), within("offset", p.Offset, maxOffset)); err != nil {
+		return page, err
+	}
+	limit, total := cmp.Or(p.Limit, defaultRecords), 0
+	filter := audit.Filter{Agent: p.Agent, Server: p.Server, Tool: p.Tool, Event: p.Event, Verdict: p.Verdict, Since: p.Since}
+	for record, err := range c.Audit.Records(ctx, filter, p.Offset+limit+1) {
+		if err != nil {
+			return page, err
+		}
+		if total++; total <= limit+1 {
+			page.Records = append(page.Records, record)
+		}
+	}
+	page.Records = page.Records[:min(len(page.Records), max(0, total-p.Offset))]
+	slices.Reverse(page.Records)
+	if page.More = len(page.Records) > limit; page.More {
+		page.Records = page.Records[:limit]
+	}
+	return page, nil
+}
+
+// CountFilter asks for so many buckets up to now, each a Step such as "1h" long.
+// The default is 24 of an hour.
+type CountFilter struct {
+	Agent   string `json:"agent_id"`
+	Step    string `json:"step"`
+	Buckets int    `json:"buckets"`
+}
+
+func (p CountFilter) subject() (server.ID, error) { return agentOrAll(p.Agent) }
+
+// Bucket counts calls by their verdict, whatever a person then answered.
+type Bucket struct {
+	Start time.Time `json:"start"`
+	Allow int       `json:"allow"`
+	Ask   int       `json:"ask"`
+	Block int       `json:"block"`
+}
+
+// Counts are oldest first. The last bucket is still filling.
+type Counts struct {
+	Buckets []Bucket `json:"buckets"`
+}
+
+func (c call) countCalls(ctx context.Context, p CountFilter) (Counts, error) {
+	step, err := span("step", cmp.Or(p.Step, "1h"))
+	if err == nil && (step < time.Second || step > maxStep) {
+		err = field.Blame("step", fmt.Errorf("a step is from 1s to %.0fh", maxStep.Hours()))
+	}
+	if err := cmp.Or(err, within("buckets", p.Buckets, maxBuckets)); err != nil {
+		return Counts{}, err
+	}
+	buckets := make([]Bucket, cmp.Or(p.Buckets, defaultBuckets))
+	first := c.Now().Truncate(step).Add(-step * time.Duration(len(buckets)-1))
+	// Reading ever more of the log's end keeps the cost to the span, however long the log is.
+	for last := 1024; ; last *= 8 {
+		for i := range buckets {
+			buckets[i] = Bucket{Start: first.Add(step * time.Duration(i))}
+		}
+		read, reached := 0, false
+		for record, err := range c.Audit.Records(ctx, audit.Filter{}, last) {
+			if err != nil {
+				return Counts{}, err
+			}
+			read++
+			at := int(record.Time.Sub(first) / step)
+			if record.Time.Before(first) {
+				reached = true
+			} else if at < len(buckets) && (p.Agent == "" || p.Agent == record.Agent) {
+				buckets[at].count(record)
+			}
+		}
+		if reached || read < last {
+			return Counts{buckets}, nil
+		}
+	}
+}
+
+func (b *Bucket) count(r audit.Record) {
+	switch {
+	case r.Event != audit.ToolCalled && r.Event != audit.ToolRefused:
+	case r.Verdict == policy.Allow.String():
+		b.Allow++
+	case r.Verdict == policy.Ask.String():
+		b.Ask++
+	default:
+		b.Block++
+	}
+}
+
+// Verification is the state of the audit log's chain.
+type Verification struct {
+	// Intact is set if a crash explains every finding.
+	Intact bool `json:"intact"`
+	audit.Report
+}
+
+func (c call) verifyAudit(ctx context.Context, _ None) (Verification, error) {
+	report, err := c.Audit.Verify(ctx)
+	return Verification{report.Err() == nil, report}, err
+}

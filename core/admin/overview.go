@@ -1,0 +1,41 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/toolgate/toolgate/core/approval"
+	"github.com/toolgate/toolgate/core/server"
+)
+
+// Overview is what needs the caller now. It holds only what other methods would show them.
+type Overview struct {
+	Approvals []approval.Card `json:"approvals"`
+	// Unconnected are the servers that take no calls until somebody connects them.
+	Unconnected  []server.Summary `json:"unconnected"`
+	BrokenAgents []Agent          `json:"broken_agents"`
+	// Reviews, Agents and Servers are counts.
+	Reviews int `json:"reviews"`
+	Agents  int `json:"agents"`
+	Servers int `json:"servers"`
+}
+
+func (c call) overview(ctx context.Context, _ None) (o Overview, err error) {
+	if Approvers.Admits(c.caller) {
+		pending, err := c.listCards(ctx, CardFilter{State: approval.Pending})
+		if o.Approvals = pending.Cards; err != nil {
+			return o, err
+		}
+	}
+	if !Admins.Admits(c.caller) {
+		return o, nil
+	}
+	agents, agentsErr := c.listAgents(ctx, None{})
+	servers, serversErr := c.listServers(ctx, AnyAgent{})
+	reviews, reviewsErr := c.listReviews(ctx, AnyAgent{})
+	o.Agents, o.Servers, o.Reviews = len(agents.Agents), len(servers.Servers), len(reviews.Reviews)
+	o.BrokenAgents = slices.DeleteFunc(agents.Agents, func(a Agent) bool { return a.Problem == "" })
+	o.Unconnected = slices.DeleteFunc(servers.Servers, func(s server.Summary) bool { return s.Status == server.Connected || s.Status == server.Local })
+	return o, errors.Join(agentsErr, serversErr, reviewsErr)
+}

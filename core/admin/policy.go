@@ -1,0 +1,166 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/toolgate/toolgate/core/agent"
+	"github.com/toolgate/toolgate/core/field"
+	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/server"
+)
+
+// Rule is one of an agent's rules, for either a tool or an effect.
+type Rule struct {
+	Tool    string         `json:"tool,omitzero"`
+	Effect  policy.Effect  `json:"effect,omitzero"`
+	Verdict policy.Verdict `json:"verdict"`
+	// Conditional is set if the rule holds only for some arguments, which Text spells out.
+	Conditional bool `json:"conditional"`
+	// Text is how a verdict names the rule.
+	Text string `json:"text"`
+}
+
+// Policy is what an agent may do.
+type Policy struct {
+	Rules          []Rule                   `json:"rules"`
+	TrustedServers []string                 `json:"trusted_read_hint_servers"`
+	ToolEffects    map[string]policy.Effect `json:"tool_effects"`
+	StrictPinning  bool                     `json:"strict_pinning"`
+	Detect         []string                 `json:"detect"`
+}
+
+func (c call) showPolicy(_ context.Context, p OfAgent) (Policy, error) {
+	owner, err := c.agent(p.Agent)
+	if err != nil {
+		return Policy{}, err
+	}
+	shown := Policy{
+		TrustedServers: owner.Policy.TrustedReadHintServers, ToolEffects: map[string]policy.Effect{},
+		StrictPinning: owner.StrictPinning, Detect: owner.Redaction.Detect,
+	}
+	for _, r := range owner.Policy.Rules {
+		rule := Rule{Effect: r.Effect, Verdict: r.Verdict, Conditional: len(r.When) > 0, Text: r.String()}
+		if r.Effect == 0 {
+			rule.Tool = r.Tool.String()
+		}
+		shown.Rules = append(shown.Rules, rule)
+	}
+	for selector, effect := range owner.Policy.ToolEffects {
+		shown.ToolEffects[selector.String()] = effect
+	}
+	return shown, nil
+}
+
+// amend changes agent.toml in place, and returns the policy as it then is.
+func (c call) amend(ctx context.Context, name string, decide func(policy.Policy) agent.Amendment) (Policy, error) {
+	if _, err := c.agent(name); err != nil {
+		return Policy{}, err
+	}
+	err := c.Installer.Agents.Amend(ctx, name, func(a *agent.Agent) (agent.Amendment, error) { return decide(a.Policy), nil })
+	if err != nil {
+		return Policy{}, err
+	}
+	return c.showPolicy(ctx, OfAgent{name})
+}
+
+// Unset, as a verdict or an effect, removes the one that is set.
+const Unset = "none"
+
+// RuleChange sets the rule for a tool or an effect. Rules with conditions stay as they are.
+type RuleChange struct {
+	Agent string `json:"agent_id"`
+	// Tool is SERVER.TOOL or SERVER.*.
+	Tool   string `json:"tool"`
+	Effect string `json:"effect"`
+	// Verdict is allow, ask, block or [Unset].
+	Verdict string `json:"verdict"`
+}
+
+func (p RuleChange) subject() (server.ID, error) { return agentNamed(p.Agent) }
+
+func (p RuleChange) rule() (rule policy.Rule, err error) {
+	switch {
+	case (p.Tool == "") == (p.Effect == ""):
+		return rule, field.Blame("tool", errors.New("a rule is for either a tool or an effect: name one of them"))
+	case p.Tool != "":
+		rule.Tool, err = policy.ParseSelector(p.Tool)
+		err = field.Blame("tool", err)
+	default:
+		err = field.Blame("effect", rule.Effect.UnmarshalText([]byte(p.Effect)))
+	}
+	if err == nil && p.Verdict != Unset {
+		err = field.Blame("verdict", rule.Verdict.UnmarshalText([]byte(p.Verdict)))
+	}
+	return rule, err
+}
+
+func (c call) setRule(ctx context.Context, p RuleChange) (Policy, error) {
+	rule, err := p.rule()
+	if err != nil {
+		return Policy{}, err
+	}
+	return c.amend(ctx, p.Agent, func(current policy.Policy) (change agent.Amendment) {
+		change.Remove.Rules = slices.DeleteFunc(slices.Clone(current.Rules), func(r policy.Rule) bool {
+			return r.Tool != rule.Tool || r.Effect != rule.Effect || len(r.When) > 0 || r.Verdict == rule.Verdict && p.Verdict != Unset
+		})
+		if p.Verdict != Unset {
+			change.Add.Rules = []policy.Rule{rule}
+		}
+		return change
+	})
+}
+
+// EffectChange says what a tool does, in place of what its hints and name suggest.
+type EffectChange struct {
+	Agent string `json:"agent_id"`
+	Tool  string `json:"tool"`
+	// Effect may be [Unset].
+	Effect string `json:"effect"`
+}
+
+func (p EffectChange) subject() (server.ID, error) { return agentNamed(p.Agent) }
+
+func (c call) setEffect(ctx context.Context, p EffectChange) (Policy, error) {
+	tool, err := policy.ParseSelector(p.Tool)
+	if err != nil {
+		return Policy{}, field.Blame("tool", err)
+	}
+	var change agent.Amendment
+	if p.Effect != Unset {
+		var effect policy.Effect
+		if err := effect.UnmarshalText([]byte(p.Effect)); err != nil {
+			return Policy{}, field.Blame("effect", err)
+		}
+		change.Add.ToolEffects = map[policy.Selector]policy.Effect{tool: effect}
+	}
+	return c.amend(ctx, p.Agent, func(current policy.Policy) agent.Amendment {
+		if earlier, set := current.ToolEffects[tool]; set {
+			change.Remove.ToolEffects = map[policy.Selector]policy.Effect{tool: earlier}
+		}
+		return change
+	})
+}
+
+// Trust says whether a server is believed when it calls a tool read-only.
+type Trust struct {
+	Agent   string `json:"agent_id"`
+	Server  string `json:"server"`
+	Trusted *bool  `json:"trusted"`
+}
+
+func (p Trust) subject() (server.ID, error) { return serverNamed(p.Agent, "server", p.Server) }
+
+func (c call) trustServer(ctx context.Context, p Trust) (Policy, error) {
+	if p.Trusted == nil {
+		return Policy{}, field.Blame("trusted", errors.New("say whether to trust it: true or false"))
+	}
+	return c.amend(ctx, p.Agent, func(policy.Policy) agent.Amendment {
+		clauses := agent.Clauses{TrustedServers: []string{p.Server}}
+		if *p.Trusted {
+			return agent.Amendment{Add: clauses}
+		}
+		return agent.Amendment{Remove: clauses}
+	})
+}

@@ -1,0 +1,78 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/signin"
+)
+
+// Remote is a remote server's state, with names and never values.
+type Remote struct {
+	Agent        string        `json:"agent_id"`
+	Name         string        `json:"name"`
+	Status       server.Status `json:"status"`
+	Auth         server.Auth   `json:"auth"`
+	Host         string        `json:"host"`
+	HeaderNames  []string      `json:"header_names"`
+	ServerStream bool          `json:"server_stream"`
+	// OwnClient is set if an administrator gave an OAuth client.
+	OwnClient bool `json:"own_client"`
+	// Ends is set for a sign-in that cannot be renewed.
+	Ends    time.Time `json:"ends,omitzero"`
+	Updated time.Time `json:"updated"`
+}
+
+// Remotes lists remote servers, by agent and name.
+type Remotes struct {
+	Servers []Remote `json:"servers"`
+}
+
+func (c call) remoteStatus(ctx context.Context, p AnyAgent) (list Remotes, err error) {
+	records, err := c.Installer.Servers(ctx, p.Agent)
+	for _, record := range records {
+		if record.Remote == nil {
+			continue
+		}
+		s, signIn := record.Summary(), record.Remote.OAuth
+		remote := Remote{
+			Agent: s.Agent, Name: s.Name, Status: s.Status, Auth: s.Auth, Host: s.Host, Updated: s.Updated,
+			HeaderNames: s.HeaderNames, ServerStream: s.ServerStream, OwnClient: signIn.Settings.Client.ID != "",
+		}
+		if signIn.Grant != nil && !signIn.Grant.Renewable() {
+			remote.Ends = signIn.Grant.Expires
+		}
+		list.Servers = append(list.Servers, remote)
+	}
+	return list, err
+}
+
+// Disconnect drops a server's credentials.
+type Disconnect struct {
+	Agent string `json:"agent_id"`
+	Name  string `json:"name"`
+	// Forget also removes the server.
+	Forget bool `json:"forget"`
+	// Revoke also asks the provider to end the grant, which other agents may share.
+	Revoke bool `json:"revoke"`
+}
+
+func (p Disconnect) subject() (server.ID, error) { return serverNamed(p.Agent, "name", p.Name) }
+
+// Disconnected says what was dropped, in words for a person.
+type Disconnected struct {
+	Dropped    []string          `json:"dropped"`
+	Revocation signin.Revocation `json:"revocation,omitzero"`
+}
+
+func (c call) disconnect(ctx context.Context, p Disconnect) (Disconnected, error) {
+	named := OfServer{p.Agent, p.Name}
+	done, err := c.SignIn.Disconnect(ctx, named.id(), p.Revoke)
+	if p.Forget && (err == nil || done.Revocation == signin.Failed) {
+		_, failure := c.removeServer(ctx, named)
+		err = errors.Join(err, failure)
+	}
+	return Disconnected(done), err
+}

@@ -1,0 +1,36 @@
+package ports
+
+import (
+	"context"
+	"iter"
+	"net/url"
+
+	"github.com/toolgate/toolgate/core/audit"
+	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/server"
+)
+
+// AuditTrail is an audit log that can also be read.
+type AuditTrail interface {
+	AuditLog
+	// Records yields the matching records, oldest first: the last so many, or all if last is 0.
+	Records(ctx context.Context, filter audit.Filter, last int) iter.Seq2[audit.Record, error]
+	Verify(ctx context.Context) (audit.Report, error)
+}
+
+// Tails keeps the last of what each local server printed, without its secrets.
+type Tails interface {
+	Read(server.ID) (string, error)
+	// Forget drops a server's, or all of an agent's if the ID has no Name.
+	Forget(server.ID) error
+}
+
+// SingleSignOn is an OpenID Connect provider. A seed is random, and known only
+// to the browser that signs in: state, nonce and PKCE verifier follow from it.
+type SingleSignOn interface {
+	// Start returns the address to send the browser to.
+	Start(ctx context.Context, redirect string, seed secret.Text) (string, error)
+	// Finish takes the query that the browser came back with, and returns verified claims.
+	Finish(ctx context.Context, redirect string, seed secret.Text, answer url.Values) (rawjson.Value, error)
+}
