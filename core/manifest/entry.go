@@ -17,13 +17,13 @@ type reading struct {
 	file
 	Server
 	entry rawjson.Value
-	// own are the variables that mcp-remote would find in the entry's env.
-	own rawjson.Object
+	// block is the entry's env, where mcp-remote looks up a reference first.
+	block rawjson.Object
 }
 
 func (f file) readEntry(name string, entry rawjson.Value) Server {
 	r := &reading{file: f, entry: entry}
-	r.Name, r.Project = registry.KeepName(name), f.project
+	r.Name, r.Project, r.Own = registry.KeepName(name), f.project, f.Local != nil
 	if entry.Get("disabled").IsTrue() || text(entry.Get("enabled")) == "false" ||
 		slices.Contains(f.disabled, name) || f.allowed != nil && !slices.Contains(f.allowed, name) {
 		r.refuse(Disabled, "it is switched off in the file")

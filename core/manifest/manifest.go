@@ -77,6 +77,8 @@ type Server struct {
 	Entry secret.Text
 	// Project is the folder that an entry of ~/.claude.json is limited to.
 	Project string
+	// Own is set if it is from a config on the user's disk.
+	Own bool
 	// Gate holds the arguments of an entry that already starts Toolgate.
 	Gate []string
 	// Values are those that were found in the environment.

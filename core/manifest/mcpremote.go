@@ -62,11 +62,11 @@ func (r *reading) readMCPRemote(args []string) {
 	if rest := positional[1:]; len(rest) > 1 || len(rest) == 1 && !r.readPort(rest[0]) {
 		r.lose("an argument of mcp-remote", "it is neither the URL, a port nor a known flag's value")
 	}
-	r.own = append(rawjson.Object{}, r.env()...)
+	r.block = append(rawjson.Object{}, r.env()...)
 	for _, flag := range flags {
 		r.readFlag(flag[0], flag[1])
 	}
-	for _, m := range r.own {
+	for _, m := range r.block {
 		if name := m.Name(); isVariable(name) && !strings.Contains(strings.Join(args, " "), name) {
 			r.note("the variable %s was for mcp-remote and is left out", name)
 		}

@@ -66,7 +66,7 @@ func literal(text, about string) registry.Template {
 // reference reads the one that text starts with, and returns its size, or zero.
 func (r *reading) reference(text, about string) (registry.Template, int) {
 	const longest = 1024
-	if text[0] != '$' || r.Syntax == Verbatim && r.own == nil {
+	if text[0] != '$' || r.Syntax == Verbatim && r.block == nil {
 		return nil, 0
 	}
 	if inner, _, closed := strings.Cut(text[:min(len(text), longest)], "}"); closed && strings.HasPrefix(inner, "${") {
@@ -89,10 +89,10 @@ func (r *reading) expand(reference, about string) (registry.Template, bool) {
 	reference, fallback, optional := strings.Cut(reference, ":-")
 	input := registry.Input{Required: !optional || fallback != "", Default: secret.New(fallback), Secret: server.NamesSecret(about)}
 	input.Name = strings.TrimPrefix(strings.TrimPrefix(reference, "env:"), "process.env.")
-	if value := r.own.Get(input.Name); value != nil {
-		own := r.own
-		defer func() { r.own = own }()
-		r.own = nil // its value may name a variable of the client's, even of the same name
+	if value := r.block.Get(input.Name); value != nil {
+		block := r.block
+		defer func() { r.block = block }()
+		r.block = nil // its value may name a variable of the client's, even of the same name
 		return r.template(text(value), input.Name), true
 	}
 	if isVariable(input.Name) {

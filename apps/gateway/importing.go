@@ -1,0 +1,119 @@
+package gateway
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/toolgate/toolgate/adapters/console"
+	"github.com/toolgate/toolgate/apps/internal/home"
+	"github.com/toolgate/toolgate/core/importing"
+	"github.com/toolgate/toolgate/core/install"
+	"github.com/toolgate/toolgate/core/registry"
+	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/server"
+)
+
+// imported is a row of import's JSON.
+type imported struct {
+	importing.Preview
+	// Status is the server's, or "skipped" or "failed".
+	Status server.Status `json:"status"`
+	// Next is the command that connects it.
+	Next string `json:"next,omitzero"`
+}
+
+// importAll goes on past a server that fails, and names them all at the end.
+func importAll(c *cli.Context, h *home.Home, importer *importing.Importer, items []importing.Item) error {
+	results := c.App.Writer
+	if c.Bool("json") {
+		c.App.Writer = c.App.ErrWriter
+	}
+	var rows []imported
+	var failed []string
+	for i, item := range items {
+		if i > 0 {
+			console.Print(c, "")
+		}
+		row, err := importOne(c, h, importer, item)
+		switch {
+		case c.Err() != nil || errors.Is(err, console.ErrReported):
+			return console.ErrReported
+		case errors.Is(err, errDeclined), item.Skipped():
+			row.Status = "skipped"
+		case err != nil && item.Installable():
+			console.Tell(c, err.Error())
+			row.Reason = err.Error()
+			fallthrough
+		case err != nil:
+			row.Status, failed = "failed", append(failed, item.Name)
+		}
+		rows = append(rows, row)
+	}
+	if c.App.Writer = results; c.Bool("json") {
+		if err := console.PrintJSON(c, rows); err != nil {
+			return err
+		}
+	}
+	if failed != nil {
+		return fmt.Errorf("not imported: %s. Running the import again leaves the others as they are", strings.Join(failed, ", "))
+	}
+	return nil
+}
+
+func importOne(c *cli.Context, h *home.Home, importer *importing.Importer, item importing.Item) (row imported, err error) {
+	console.Print(c, describeItem(item))
+	if row.Preview = item.Preview(); !item.Installable() {
+		return row, item.Err()
+	}
+	if err := goAhead(c, "Import it?"); err != nil {
+		return row, err
+	}
+	if item, err = completed(c, importer, item); err != nil {
+		return row, err
+	}
+	row.Preview = item.Preview()
+	if item.Skipped() {
+		console.Print(c, item.Obstacle.Detail)
+		return row, errDeclined
+	} else if missing := item.Plan.Missing(); len(missing) > 0 {
+		return row, errMissing(item.Name, missing)
+	} else if err := item.Err(); err != nil {
+		return row, err
+	}
+	if item.Command != nil && !c.Bool("json") {
+		outcome, err := installPlan(c, h, item.Plan)
+		row.Status = outcome.Record.Status
+		return row, err
+	}
+	outcome, err := importer.Install(c.Context, item, install.Options{By: person(), NoProbe: c.Bool("no-probe")})
+	if row.Status = outcome.Record.Status; err != nil {
+		return row, err
+	}
+	said := fmt.Sprintf("Installed %s for agent %s", item.Plan.ID.Name, h.Agent())
+	if outcome.Unconnected == nil {
+		console.Print(c, said+".")
+		return row, nil
+	}
+	row.Next = item.ConnectCommand()
+	console.Print(c, fmt.Sprintf("%s, but %v.\nConnect it with `%s`.", said, outcome.Unconnected, row.Next))
+	return row, nil
+}
+
+// completed asks for what the environment has not given, and reviews the item with it.
+func completed(c *cli.Context, importer *importing.Importer, item importing.Item) (importing.Item, error) {
+	open := slices.DeleteFunc(slices.Clone(item.Inputs), func(input registry.Input) bool { return !item.Values[input.Name].IsZero() })
+	given, err := askValues(c, open, item.Given)
+	if err != nil || maps.EqualFunc(given, item.Given, secret.Text.Equal) {
+		return item, err
+	}
+	again, err := importer.Review(c.Context, []importing.Choice{{Server: item.Server, Given: given}})
+	if err != nil {
+		return item, err
+	}
+	return again[0], nil
+}

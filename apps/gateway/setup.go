@@ -1,0 +1,194 @@
+package gateway
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/toolgate/toolgate/adapters/clientconfig"
+	"github.com/toolgate/toolgate/adapters/console"
+	"github.com/toolgate/toolgate/apps/internal/home"
+	"github.com/toolgate/toolgate/core/agent"
+	"github.com/toolgate/toolgate/core/plaintext"
+	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/setup"
+)
+
+func setupCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "setup",
+		Usage:     "put a client's servers behind the gate, and give it the agent's others",
+		ArgsUsage: strings.Join(clientconfig.Names(), "|"),
+		Description: "It starts each of the client's servers once, and takes over those that work.\n" +
+			"Example: toolgate setup claude-code --file .mcp.json",
+		Flags: append(valueFlags(),
+			&cli.StringFlag{Name: "file", Usage: "edit the config at `PATH`", DefaultText: "the user's own"},
+			&cli.BoolFlag{Name: "dry-run", Usage: "show what would change"},
+			&cli.BoolFlag{Name: "undo", Usage: "put the file's entries back"},
+		),
+		Action: home.Action(func(c *cli.Context, h *home.Home) error {
+			args, err := console.Args(c, 1, 1)
+			if err != nil {
+				return err
+			}
+			client, err := clientconfig.Named(args[0])
+			if err != nil {
+				return err
+			}
+			s, path, err := h.Setup(client, c.String("file"))
+			if err != nil {
+				return err
+			}
+			console.Print(c, fmt.Sprintf("%s: %s", client.Title, plaintext.Line(path)))
+			if c.Bool("undo") {
+				return undoSetup(c, s)
+			}
+			return setUp(c, h, s, client)
+		}),
+	}
+}
+
+func setUp(c *cli.Context, h *home.Home, s *setup.Setup, client clientconfig.Client) error {
+	steps, err := trySetup(c, h, s)
+	if err != nil {
+		return err
+	}
+	switch changes, err := s.Changes(c.Context, steps); {
+	case err != nil:
+		return err
+	case !changes:
+		console.Print(c, "There is nothing to change.")
+		return nil
+	case c.Bool("dry-run"):
+		console.Print(c, "Nothing was changed.")
+		return nil
+	}
+	if err := goAhead(c, "Change the file?"); err != nil {
+		return err
+	}
+	exposed, err := s.Apply(c.Context, steps, person())
+	if err != nil {
+		return err
+	}
+	undo := []string{"toolgate", "setup", client.Name, "--undo"}
+	if c.IsSet("file") {
+		undo = append(undo, "--file", c.String("file"))
+	}
+	console.Print(c, fmt.Sprintf("Done. Restart %s. `%s` puts the file back.", client.Title, console.Quote(undo...)))
+	for _, step := range steps {
+		if step.Unconnected && step.Action != setup.Leave {
+			console.Print(c, fmt.Sprintf("%s works once you have run `%s`.", plaintext.Line(step.Key), step.ConnectCommand()))
+		}
+	}
+	for _, key := range exposed {
+		console.Print(c, fmt.Sprintf("A secret of %s is also elsewhere in the file, where it was left.", plaintext.Line(key)))
+	}
+	return nil
+}
+
+// trySetup shows what would become of each entry.
+func trySetup(c *cli.Context, h *home.Home, s *setup.Setup) ([]setup.Step, error) {
+	values, err := givenValues(c)
+	if err != nil {
+		return nil, err
+	}
+	owner, err := h.Installer.Agent(h.Agent())
+	if err != nil {
+		return nil, err
+	}
+	steps, err := s.Plan(c.Context, values)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := s.Changes(c.Context, steps); err != nil { // before anything is started
+		return nil, err
+	}
+	var tried []string
+	for _, step := range steps {
+		if step.Tried() {
+			tried = append(tried, step.Key)
+		}
+	}
+	if tried != nil {
+		console.Tell(c, "Starting or contacting these servers, to list their tools: "+plaintext.Line(strings.Join(tried, ", ")))
+	}
+	if err := s.Try(c.Context, steps); err != nil {
+		return nil, err
+	}
+	for _, step := range steps {
+		if err := printStep(c, s, step, owner); err != nil {
+			return nil, err
+		}
+	}
+	return steps, nil
+}
+
+func printStep(c *cli.Context, s *setup.Setup, step setup.Step, owner *agent.Agent) error {
+	title := step.Key
+	if step.Project != "" {
+		title += " (in " + step.Project + ")"
+	}
+	console.Print(c, "  "+plaintext.Line(title)+": "+map[setup.Action]string{
+		setup.TakeOver: "take over as " + step.Plan.ID.Name, setup.Add: "add an entry", setup.Keep: "already gated", setup.Leave: "leave alone",
+	}[step.Action])
+	detail := func(text string) { console.Print(c, "    "+plaintext.Line(text)) }
+	switch step.Action {
+	case setup.Leave:
+		for line := range strings.SplitSeq(step.Reason, "\n") {
+			detail(line)
+		}
+		if step.Installable() && len(step.Plan.Missing()) > 0 {
+			detail("give it with --set " + step.Name + "." + step.Plan.Missing()[0].Name + "=VALUE or --set-file")
+		}
+		return nil
+	case setup.TakeOver:
+		for _, note := range step.Preview().Notes {
+			detail(note)
+		}
+	}
+	if step.Unconnected {
+		detail("it will need `" + step.ConnectCommand() + "`")
+	}
+	explanations, err := s.Verdicts(c.Context, step, owner)
+	tools := map[policy.Verdict][]string{}
+	for _, e := range explanations {
+		tools[e.Verdict] = append(tools[e.Verdict], e.Tool)
+	}
+	if step.Action != setup.Keep && len(explanations) > 0 {
+		detail(fmt.Sprintf("%d of %d tools run without asking", len(tools[policy.Allow]), len(explanations)))
+		if asks := tools[policy.Ask]; asks != nil {
+			detail("will now ask: " + strings.Join(asks, ", "))
+		}
+		if blocked := tools[policy.Block]; blocked != nil {
+			detail("will be blocked: " + strings.Join(blocked, ", "))
+		}
+	}
+	return err
+}
+
+func undoSetup(c *cli.Context, s *setup.Setup) error {
+	undone, err := s.File.Undo(c.Context, c.Bool("dry-run"))
+	if err != nil {
+		return err
+	}
+	for _, list := range []struct {
+		what  string
+		names []string
+	}{{"restore", undone.Restored}, {"remove the entry", undone.Removed}, {"leave alone, since it has been changed or removed", undone.Kept}} {
+		for _, name := range list.names {
+			console.Print(c, "  "+plaintext.Line(name)+": "+list.what)
+		}
+	}
+	switch {
+	case c.Bool("dry-run"):
+		console.Print(c, "Nothing was changed.")
+		return nil
+	case undone.Exact:
+		console.Print(c, "The file is as it was, byte for byte.")
+	default:
+		console.Print(c, "The file had changed since, so only those entries were put back.")
+	}
+	console.Print(c, "Restart the client. The servers are still in Toolgate; `toolgate remove NAME` drops one.")
+	return nil
+}

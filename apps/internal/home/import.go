@@ -1,0 +1,83 @@
+package home
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"os"
+	"path/filepath"
+	"runtime"
+
+	"github.com/toolgate/toolgate/adapters/clientconfig"
+	"github.com/toolgate/toolgate/adapters/manifesthttp"
+	"github.com/toolgate/toolgate/core/importing"
+	"github.com/toolgate/toolgate/core/jsonrpc"
+	"github.com/toolgate/toolgate/core/manifest"
+	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/setup"
+	"github.com/toolgate/toolgate/core/signin"
+	"github.com/toolgate/toolgate/ports"
+)
+
+// Importer imports for the agent. It may fetch from the private addresses in allowPrivate.
+func (h *Home) Importer(allowPrivate []string) *importing.Importer {
+	fetcher := manifesthttp.Fetcher{Client: func(url secret.Text) (*http.Client, error) { return h.Client(url, allowPrivate) }}
+	return &importing.Importer{Agent: h.Agent(), Installs: h.Installs(), SignIn: h.SignIn, Fetcher: fetcher}
+}
+
+// Surroundings returns those of a file on this machine.
+func Surroundings(path string) (*manifest.Local, error) {
+	path, err := absolute(path)
+	exists := func(path string) bool {
+		_, err := os.Stat(path)
+		return err == nil
+	}
+	system := thisSystem()
+	return &manifest.Local{
+		Dir: filepath.Dir(path), Workspace: clientconfig.Workspace(system, path), Home: system.Home, Getenv: os.Getenv, Exists: exists,
+	}, err
+}
+
+func thisSystem() clientconfig.System {
+	userHome, _ := os.UserHomeDir() // without it, expanding "~" says why
+	return clientconfig.System{OS: runtime.GOOS, Home: cmp.Or(userHome, "~"), Getenv: os.Getenv}
+}
+
+// Setup returns the set-up of a client, and the path of its config: file, or else the user's own.
+func (h *Home) Setup(client clientconfig.Client, file string) (s *setup.Setup, path string, err error) {
+	if path, err = absolute(cmp.Or(file, client.Path(thisSystem()))); err != nil {
+		return nil, "", err
+	}
+	env := map[string]string{}
+	if keyFile := os.Getenv(keyFileVariable); keyFile != "" {
+		if env[keyFileVariable], err = absolute(keyFile); err != nil {
+			return nil, "", err
+		}
+	}
+	s = &setup.Setup{
+		Importer: h.Importer(nil), File: clientconfig.New(h.Dir, h.Vault).File(client, path, env),
+		Syntax: client.Syntax, ApprovalTTL: h.Config.Approvals.TTL,
+	}
+	if owner, err := h.Agents.Get(h.Agent()); err == nil {
+		s.Importer.NoEntry = path == filepath.Join(owner.Workspace, ".mcp.json")
+	}
+	installs, anchor := s.Importer.Installs, s.Importer.Installs.Anchor
+	installs.Dial = h.dialUnstored
+	installs.Anchor = func(command server.Command) (server.Command, error) {
+		anchored, err := anchor(command)
+		if command.Dir == "" { // it ran wherever the client did, and must go on doing so
+			anchored.Program, anchored.Dir = command.Program, ""
+		}
+		return anchored, err
+	}
+	s.Local, err = Surroundings(path)
+	return s, path, err
+}
+
+func (h *Home) dialUnstored(ctx context.Context, record server.Record, receive func(jsonrpc.Message)) (ports.Connection, error) {
+	if record.Remote == nil {
+		return h.dial(ctx, record, receive)
+	}
+	return h.dialRemote(record, signin.AsGiven(record.Remote), receive)
+}

@@ -1,0 +1,70 @@
+package importing
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/toolgate/toolgate/core/registry"
+	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/vet"
+)
+
+// Preview is an item as a person may see it. It holds no secret, and no value
+// from the environment: such a one reads "${NAME}".
+type Preview struct {
+	Name string `json:"name"`
+	// Way is set if there are Alternatives.
+	Way string `json:"way,omitzero"`
+	// Installable holds even while values are Missing.
+	Installable bool   `json:"installable"`
+	Reason      string `json:"reason"`
+	registry.Display
+	Dir          string          `json:"dir,omitzero"`
+	Origin       registry.Origin `json:"origin,omitzero"`
+	Missing      []string        `json:"missing"`
+	Findings     []vet.Finding   `json:"findings"`
+	Notes        []string        `json:"notes"`
+	Alternatives []Preview       `json:"alternatives,omitempty"`
+}
+
+// Preview shows what would be installed, or why it would not.
+func (i Item) Preview() Preview {
+	shown := registry.Values{}
+	if i.Command != nil { // a value in a URL may be a key
+		maps.Copy(shown, i.Given)
+	}
+	var taken []string
+	for _, name := range slices.Sorted(maps.Keys(i.Plan.Values)) {
+		if _, given := i.Given[name]; !given && !i.Values[name].IsZero() {
+			shown[name], taken = secret.New("${"+name+"}"), append(taken, name)
+		} else if i.Command == nil {
+			shown[name] = secret.New("{" + name + "}")
+		}
+	}
+	p := Preview{
+		Name: i.Plan.ID.Name, Way: i.Way, Installable: i.Installable(), Reason: i.Obstacle.String(), Origin: i.Origin,
+		Display: i.Plan.Candidate.Display(shown), Findings: i.Plan.Scan.Findings, Notes: i.Notes,
+	}
+	if i.Installable() {
+		plan := i.Plan.Preview()
+		p.Dir, p.Missing, p.Notes = plan.Dir, plan.Missing, plan.Notes
+		if taken != nil {
+			p.Notes = append(p.Notes, "it is stored with this environment's "+strings.Join(taken, ", "))
+		}
+	}
+	for _, other := range i.Others {
+		p.Alternatives = append(p.Alternatives, other.Preview())
+	}
+	return p
+}
+
+// ConnectCommand is what an administrator runs to sign in to a remote server.
+func (i Item) ConnectCommand() string {
+	command := "toolgate connect " + i.Plan.ID.Name + " --agent " + i.Plan.ID.Agent
+	if i.SignIn.CallbackPort != 0 {
+		command += " --callback-port " + strconv.Itoa(i.SignIn.CallbackPort)
+	}
+	return command
+}

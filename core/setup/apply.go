@@ -1,0 +1,84 @@
+package setup
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/toolgate/toolgate/core/install"
+	"github.com/toolgate/toolgate/ports"
+)
+
+// callTime is what an approved call has left to run in.
+const callTime = 10 * time.Minute
+
+// Changes reports whether applying steps would change the file, or why it would fail.
+func (s *Setup) Changes(ctx context.Context, steps []Step) (bool, error) {
+	entries, err := s.entries(steps)
+	if err != nil {
+		return false, err
+	}
+	return s.File.Changes(ctx, entries)
+}
+
+// Apply stores the servers that [Setup.Try] has passed, and then writes the file.
+// It returns the keys of the entries whose secrets are also elsewhere in it.
+func (s *Setup) Apply(ctx context.Context, steps []Step, by string) (exposed []string, err error) {
+	for i := range steps {
+		if step := &steps[i]; step.Action == TakeOver {
+			if err := s.store(ctx, step, by); err != nil {
+				return nil, fmt.Errorf("store %s: %w\nThe client's config is as it was", step.Key, err)
+			}
+		}
+	}
+	entries, err := s.entries(steps)
+	if err == nil {
+		err = s.File.Write(ctx, entries)
+	}
+	if err != nil {
+		return nil, err
+	}
+	text, err := s.File.Read(ctx)
+	for _, entry := range entries {
+		for _, found := range entry.Secrets {
+			if bytes.Contains(text, []byte(found.Reveal())) && !slices.Contains(exposed, entry.Name) {
+				exposed = append(exposed, entry.Name)
+			}
+		}
+	}
+	return exposed, err
+}
+
+func (s *Setup) store(ctx context.Context, step *Step, by string) (err error) {
+	var installed install.Outcome
+	if step.Stored != nil {
+		installed.Record = *step.Stored
+	} else if installed, err = s.Importer.Installs.InstallTried(ctx, step.Plan, step.Tools, by); err != nil {
+		return err
+	}
+	if installed.Record.Usable() == nil {
+		return nil
+	}
+	outcome, err := s.Importer.Finish(ctx, step.Item, installed, install.Options{By: by})
+	step.Unconnected = outcome.Unconnected != nil
+	return err
+}
+
+func (s *Setup) entries(steps []Step) (entries []ports.GatedEntry, err error) {
+	for _, step := range steps {
+		if step.Action == Leave {
+			continue
+		}
+		local := step.Command != nil || step.Stored != nil && step.Stored.Command != nil
+		entry, err := s.Importer.Installs.EntryOf(step.Plan.ID, local)
+		if err != nil {
+			return nil, err
+		}
+		entries = append(entries, ports.GatedEntry{
+			Entry: entry.Entry, Name: step.Key, Path: step.Path, Was: step.Entry, Secrets: secretsOf(step), Timeout: s.ApprovalTTL + callTime,
+		})
+	}
+	return entries, nil
+}

@@ -1,0 +1,138 @@
+// Package setup moves the servers of a client's config behind the gate.
+//
+// A server is taken over only if it works under Toolgate, or lacks no more than
+// a sign-in; any other keeps its entry. Servers are stored before the file is
+// written, so a crash loses nothing, and running again finishes the job.
+//
+// A known gap: a server that needs a variable which its entry does not name, and
+// lists its tools without it, passes the trial and then no longer inherits it.
+package setup
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/toolgate/toolgate/core/importing"
+	"github.com/toolgate/toolgate/core/manifest"
+	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/registry"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/ports"
+)
+
+// Setup takes over one client's config for the importer's agent.
+type Setup struct {
+	Importer *importing.Importer
+	File     ports.ClientFile
+	Syntax   manifest.Syntax
+	Local    *manifest.Local
+	// ApprovalTTL is the longest that a call may wait for a person.
+	ApprovalTTL time.Duration
+}
+
+// Action is what becomes of an entry.
+type Action string
+
+// The actions.
+const (
+	TakeOver Action = "take_over"
+	Add      Action = "add" // for another server of the agent's
+	Keep     Action = "keep"
+	Leave    Action = "leave_alone"
+)
+
+// Step is what becomes of one entry.
+type Step struct {
+	Action Action
+	// Key is the entry's name in the file.
+	Key string
+	importing.Item
+	// Reason says why it is left alone.
+	Reason string
+	// Unconnected is set for a remote server that cannot be called until somebody connects it.
+	Unconnected bool
+	// Tools are known once the server has been tried.
+	Tools []rawjson.Object
+}
+
+func (s *Step) leave(reason string) { s.Action, s.Reason = Leave, reason }
+
+// Plan reads the file, and starts and stores nothing. See [importing.Choose] for the values.
+func (s *Setup) Plan(ctx context.Context, values registry.Values) ([]Step, error) {
+	servers, err := s.read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	choices, err := importing.Choose(servers, nil, values)
+	if err != nil {
+		return nil, err
+	}
+	items, err := s.Importer.Review(ctx, choices)
+	if err != nil {
+		return nil, err
+	}
+	stored, err := s.Importer.Installs.Servers(ctx, s.Importer.Agent)
+	if err != nil {
+		return nil, err
+	}
+	var steps []Step
+	for _, item := range items {
+		steps = append(steps, s.stepFor(item, stored))
+	}
+	for _, record := range stored {
+		if !slices.ContainsFunc(steps, func(step Step) bool { return step.Stored != nil && step.Stored.ID == record.ID }) {
+			steps = append(steps, addition(record, steps))
+		}
+	}
+	return steps, nil
+}
+
+func (s *Setup) read(ctx context.Context) ([]manifest.Server, error) {
+	text, err := s.File.Read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	servers, err := manifest.Parse(text, manifest.Options{Syntax: s.Syntax, InUse: true, Local: s.Local})
+	if errors.Is(err, manifest.ErrNoServers) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	if servers = slices.DeleteFunc(servers, func(found manifest.Server) bool { return !s.File.Reads(found.Path) }); len(servers) == 0 {
+		return nil, errors.New("the file's servers are not where this client's config has them: name the right client, or use `toolgate import`")
+	}
+	return servers, nil
+}
+
+func (s *Setup) stepFor(item importing.Item, stored []server.Record) Step {
+	step := Step{Action: TakeOver, Key: item.Path[len(item.Path)-1], Item: item}
+	ours := slices.IndexFunc(stored, func(record server.Record) bool {
+		entry, err := s.Importer.Installs.EntryOf(record.ID, record.Command != nil)
+		return err == nil && slices.Equal(entry.Args, item.Gate)
+	})
+	switch {
+	case ours >= 0:
+		step.Action, step.Stored, step.Plan.ID = Keep, &stored[ours], stored[ours].ID
+	case item.Obstacle.Reason == manifest.AlreadyGated:
+		step.leave("it starts Toolgate, but for no server that this agent has in this home")
+	case len(item.Lost) > 0 && (item.Installable() || item.Stored != nil):
+		step.leave("it would lose " + strings.Join(item.Lost, ", "))
+	case item.Stored != nil:
+	case item.Err() != nil:
+		step.leave(item.Err().Error())
+	}
+	step.Unconnected = step.Stored != nil && step.Stored.Usable() != nil
+	return step
+}
+
+func addition(record server.Record, steps []Step) Step {
+	step := Step{Action: Add, Key: record.Name, Unconnected: record.Usable() != nil}
+	step.Stored, step.Plan.ID = &record, record.ID
+	if slices.ContainsFunc(steps, func(other Step) bool { return other.Project == "" && strings.EqualFold(other.Key, record.Name) }) {
+		step.leave("the agent's server of this name gets no entry, since the file has another")
+	}
+	return step
+}

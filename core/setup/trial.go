@@ -1,0 +1,104 @@
+package setup
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/toolgate/toolgate/core/agent"
+	"github.com/toolgate/toolgate/core/gate"
+	"github.com/toolgate/toolgate/core/importing"
+	"github.com/toolgate/toolgate/core/pinning"
+	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/server"
+)
+
+const (
+	// trialTime is longer than clients allow, and these servers have started before.
+	trialTime    = 2 * time.Minute
+	trialsAtOnce = 4
+)
+
+// Tried reports whether [Setup.Try] starts or contacts the step's server.
+func (s Step) Tried() bool { return s.Action == TakeOver && (s.Stored == nil || s.Unconnected) }
+
+// Try lists the tools of each server to be taken over, and stores nothing. One
+// that does not work under Toolgate is then left alone.
+func (s *Setup) Try(ctx context.Context, steps []Step) error {
+	var trials sync.WaitGroup
+	turns := make(chan struct{}, trialsAtOnce)
+	for i := range steps {
+		if step := &steps[i]; step.Tried() {
+			turns <- struct{}{}
+			trials.Go(func() {
+				defer func() { <-turns }()
+				if err := s.try(ctx, step); err != nil {
+					step.leave("it did not work under Toolgate: " + err.Error())
+				}
+			})
+		}
+	}
+	trials.Wait()
+	return ctx.Err()
+}
+
+func (s *Setup) try(ctx context.Context, step *Step) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, trialTime)
+	defer cancel()
+	if step.Command != nil {
+		step.Tools, err = s.Importer.Installs.Tools(ctx, step.Plan)
+		return err
+	}
+	err = s.Importer.Try(ctx, step.Item)
+	if step.Unconnected = errors.Is(err, importing.ErrSignIn); step.Unconnected {
+		return nil
+	} else if err == nil {
+		step.Tools, err = s.Importer.Installs.HostedTools(ctx, step.Plan)
+	}
+	return err
+}
+
+// Verdicts says what the gate will make of a step's tools, as far as they are known.
+func (s *Setup) Verdicts(ctx context.Context, step Step, owner *agent.Agent) ([]gate.Explanation, error) {
+	explainer := gate.Explainer{Agent: step.Plan.Amended(owner), Server: step.Plan.ID.Name, Listing: pinning.Listing{Tools: step.Tools}}
+	var err error
+	if step.Stored != nil && step.Tools == nil {
+		explainer.Listing, err = s.Importer.Installs.Pins.Listing(ctx, step.Plan.ID)
+	}
+	return explainer.Tools(), err
+}
+
+// secretsOf also returns those that are too short to look for in a tool's results.
+func secretsOf(step Step) []secret.Text {
+	const shortest = 6
+	record, err := step.Plan.Candidate.Resolve(step.Plan.Values)
+	if err != nil || step.Action != TakeOver {
+		return nil
+	}
+	found := append(record.Secrets(), step.OAuth(step.Plan.Values).Client.Secret)
+	named := func(name string, value secret.Text) {
+		if server.NamesSecret(name) {
+			found = append(found, value)
+		}
+	}
+	if record.Remote != nil {
+		found = append(found, record.Remote.Token)
+		for _, header := range record.Remote.Headers {
+			named(header.Name, header.Value)
+		}
+	} else {
+		for _, variable := range record.Command.Env {
+			named(variable.Name, variable.Value)
+		}
+		for _, argument := range step.Command.Args {
+			for _, part := range slices.Concat(argument.Words...) {
+				if part.Secret {
+					found = append(found, part.Text)
+				}
+			}
+		}
+	}
+	return slices.DeleteFunc(found, func(s secret.Text) bool { return len(s.Reveal()) < shortest })
+}
