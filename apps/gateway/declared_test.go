@@ -1,0 +1,56 @@
+package gateway
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/toolgate/toolgate/apps/internal/home"
+	"github.com/toolgate/toolgate/core/install"
+	"github.com/toolgate/toolgate/core/registry"
+	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/signin"
+)
+
+func TestConnectingCompletesWhatAnInstallLeftOpen(t *testing.T) {
+	c := registry.Candidate{Name: "hosted"}
+	input := func(name string) registry.Template {
+		return registry.Template{c.Ask(registry.Input{Name: name, Required: true})}
+	}
+	c.Remote = &registry.Remote{
+		URL:     append(registry.Literal("http://127.0.0.1:1/"), input("tenant")...),
+		Headers: []registry.Setting{{Name: "X-Team", Value: input("team")}, {Name: "X-Key", Value: input("key")}},
+		Bearer:  input("token"),
+	}
+	own, other := secret.New("http://127.0.0.1:1/acme"), secret.New("http://127.0.0.1:2/acme")
+	team := []server.Header{{Name: "x-team", Value: secret.New("blue")}}
+	app := &cli.App{Flags: append(home.Flags(), valueFlags()...), Action: home.Action(func(ctx *cli.Context, h *home.Home) error {
+		plan, err := h.Installs().Plan(t.Context(), install.Order{Agent: h.Agent(), Candidate: c, Values: registry.Values{"key": secret.New("k")}})
+		if err != nil {
+			return err
+		}
+		_, err = h.Installs().Install(t.Context(), plan, install.Options{})
+		for want, request := range map[string]signin.Request{
+			"give its whole URL after the name and --header 'X-Team: VALUE'": {},
+			"give --header 'X-Team: VALUE'":                                  {URL: own},
+			"<nil> X-Key=k x-team=blue.":                                     {URL: own, Headers: team},
+			"<nil>.":                                                         {URL: other}, // the key does not follow to another origin
+		} {
+			request.ID = plan.ID
+			got := fmt.Sprint(askDeclared(ctx, h, &request))
+			for _, header := range request.Headers {
+				got += " " + header.Name + "=" + header.Value.Reveal()
+			}
+			if !strings.Contains(got+".", want) {
+				t.Errorf("got %q, want %q", got, want)
+			}
+		}
+		return err
+	})}
+	if err := app.RunContext(t.Context(), []string{"toolgate", "--home", t.TempDir(), "--yes"}); err != nil {
+		t.Fatal(err)
+	}
+}
