@@ -71,7 +71,7 @@ func memory() Entry {
 	const file = "MEMORY_FILE_PATH" // without it, the graph is kept inside npx's cache
 	return Entry{
 		Candidate: npm("memory", "@modelcontextprotocol/server-memory", "2026.8.31",
-			registry.Input{Name: file, Description: "The file that holds the graph; by default one beside the agent's agent.toml", Format: registry.FilePath},
+			registry.Input{Name: file, Description: "The file that holds the graph; by default one in the agent's workspace", Format: registry.FilePath},
 		),
 		Title: "Memory", Description: "A knowledge graph that lasts between sessions",
 		Effects: map[policy.Effect][]string{

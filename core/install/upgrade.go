@@ -26,6 +26,8 @@ type Upgrade struct {
 	From, To string
 
 	old source
+	// replaces is the Updated of the record that it was planned from.
+	replaces time.Time
 }
 
 // PlanUpgrade finds a version of an installed server, or the latest if none is
@@ -73,7 +75,7 @@ func (d *Desk) PlanUpgrade(ctx context.Context, feed ports.Registry, id server.I
 		})
 	}
 	u := Upgrade{
-		Plan: Plan{ID: id, Candidate: next, Values: values, NoEntry: old.Plan.NoEntry}, old: old,
+		Plan: Plan{ID: id, Candidate: next, Values: values, NoEntry: old.Plan.NoEntry}, old: old, replaces: record.Updated,
 		From: versionOf(old.Plan.Candidate, old.Plan.Scan.Package.Version), To: versionOf(next, next.Origin.Version),
 	}
 	u.Plan.Scan, err = Scan(next, values, d.Machine)
@@ -103,7 +105,7 @@ func (d *Desk) Try(ctx context.Context, u Upgrade) (Trial, error) {
 	if t.record, err = d.prepare(&t.upgrade.Plan, old.Command.Dir, false); err != nil {
 		return Trial{}, err
 	}
-	t.record.Created = old.Created
+	t.record.Created, t.record.Command.Limits = old.Created, old.Command.Limits
 	if t.tools, err = d.list(ctx, t.record); err != nil {
 		return Trial{}, err
 	}
@@ -125,7 +127,7 @@ func (d *Desk) Try(ctx context.Context, u Upgrade) (Trial, error) {
 
 func (u Upgrade) current(tx vault.Tx) (server.Record, error) {
 	record, err := vault.Server(tx, u.Plan.ID)
-	if err == nil && (record.Command == nil || !record.Updated.Equal(u.old.Saved)) {
+	if err == nil && (record.Command == nil || !record.Updated.Equal(u.replaces)) {
 		err = fmt.Errorf("server %s was changed while it was being upgraded; try again", record.Name)
 	}
 	return record, err
@@ -166,8 +168,8 @@ func (d *Desk) Upgrade(ctx context.Context, t Trial, by string) error {
 		from = source{}
 	}
 	// A running relay starts the new version once it sees this time move.
-	if t.record.Updated = d.Now(); !t.record.Updated.After(t.upgrade.old.Saved) {
-		t.record.Updated = t.upgrade.old.Saved.Add(time.Nanosecond)
+	if t.record.Updated = d.Now(); !t.record.Updated.After(t.upgrade.replaces) {
+		t.record.Updated = t.upgrade.replaces.Add(time.Nanosecond)
 	}
 	from.Plan, from.Saved = plan, t.record.Updated
 	if err := d.save(ctx, &t.record, &from, auditOf(audit.ServerUpgraded, t.record, by), stands); err != nil {

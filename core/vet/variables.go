@@ -25,6 +25,8 @@ const (
 		PIP_DISABLE_PIP_VERSION_CHECK PIP_NO_CACHE_DIR`
 	movesSettings = `HOME USERPROFILE APPDATA LOCALAPPDATA XDG_CONFIG_HOME XDG_CONFIG_DIRS XDG_CACHE_HOME XDG_DATA_HOME PREFIX DESTDIR`
 	changesTrust  = `NODE_EXTRA_CA_CERTS SSL_CERT_FILE SSL_CERT_DIR NVM_* VOLTA_* ASDF_* MISE_* FNM_* NODENV_*`
+	// Isolation leaves a server the sockets that these name.
+	opensSockets  = `DOCKER_HOST CONTAINER_HOST DBUS_SESSION_BUS_ADDRESS DBUS_SYSTEM_BUS_ADDRESS`
 	choosesEngine = `DOCKER_HOST DOCKER_CONTEXT DOCKER_CONFIG CONTAINER_HOST CONTAINER_CONNECTION CONTAINERS_* CONTAINERD_*`
 )
 
@@ -42,6 +44,8 @@ func (s *scan) variable(v server.Variable) {
 		s.block(LoaderVariable, "the variable %s changes where programs and libraries are found", listedAs(name, findsCode))
 	case among(name, choosesPackages):
 		s.block(PackageSource, "the variable %s can change where packages come from", listedAs(name, choosesPackages))
+	case among(name, opensSockets):
+		s.block(Privilege, "the variable %s opens a socket through which programs can be started outside the server's isolation", name)
 	case among(name, movesSettings):
 		s.warn(PackageSource, "the variable %s changes where the launcher reads its settings", name)
 	case name == "NODE_TLS_REJECT_UNAUTHORIZED" && value != "1":

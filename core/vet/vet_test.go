@@ -57,7 +57,8 @@ var blocked = map[vet.Rule]string{
 		npx tsx -e x ; npx -y node@22 -e x ; uvx python -c x ; uv run python -c x ; npx --node-options=x a ; cmd /c node -e x
 		xargs npx a ; awk x ; find . -exec x ; git -c x ; mise exec -- node -e x ; docker run node:22 -e x ; docker run a/b python -c x`,
 	vet.Downloader: `curl x ; wget.exe x ; busybox wget x ; certutil x ; pip3 install a ; python -m pip install a ; npm install a ; uv pip install a ; nc h 1`,
-	vet.Privilege: `sudo npx a ; doas x ; su ; run0 x ; nsenter x ; wsl -u root npx a ; docker run --privileged a/b ; podman run --privileged=true a/b
+	vet.Privilege: `DOCKER_HOST=h uvx a ; DBUS_SESSION_BUS_ADDRESS=x npx a
+		sudo npx a ; doas x ; su ; run0 x ; nsenter x ; wsl -u root npx a ; docker run --privileged a/b ; podman run --privileged=true a/b
 		docker run --cap-add SYS_ADMIN a/b ; docker run --cap-add=ALL a/b ; docker run --device /dev/sda a/b ; docker exec --privileged c x
 		docker container run --security-opt seccomp=unconfined a/b`,
 	vet.LoaderVariable: `LD_PRELOAD=x npx a ; node_options=x npx a ; DYLD_INSERT_LIBRARIES=x a ; Path=x npx a ; PYTHONPATH=x uvx a ; BASH_ENV=x a
@@ -99,7 +100,7 @@ func TestItDoesNotCryWolf(t *testing.T) {
 		node /p/a.js -e x -p 80 ; node --max-old-space-size=4096 C:\p\a.js ; python3 -u -m a.server -c x ; /p/.venv/bin/python a.py -c x ; bun run a.ts
 		deno run -A npm:a@1 ; deno run --allow-net=h a.ts ; ruby a.rb -e x
 		LD_API_KEY=k NODE_ENV=production ENV=prod PASSWORD=a&b|c PYTHONUNBUFFERED=1 PYTHONWARNINGS=ignore UV_THREADPOOL_SIZE=8 DB_PATH=/ npx a
-		DOCKER_HOST=h uvx a ; docker run -i --rm -e TOKEN -e A=b&c -e PATH=/bin ghcr.io/o/a:1 -v /:/x --privileged ; docker run -e --privileged a/b
+		DOCKER_CONTEXT=c uvx a ; docker run -i --rm -e TOKEN -e A=b&c -e PATH=/bin ghcr.io/o/a:1 -v /:/x --privileged ; docker run -e --privileged a/b
 		docker run -it --init -p 80:80 --network bridge --cap-drop ALL --security-opt no-new-privileges --privileged=false h:5000/a@sha256:ab
 		docker run a/b start --stdio ; docker run --entrypoint node a/b dist/a.js ; podman run --userns=keep-id a/b ; docker run a/b npx -y a`) {
 		if report := vet.Scan(parse(line), machine); len(report.Findings) > 0 {

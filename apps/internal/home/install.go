@@ -15,9 +15,16 @@ func (h *Home) Installs() *install.Desk {
 	userHome, _ := os.UserHomeDir() // without it, the scan still knows where homes usually are
 	return &install.Desk{
 		Installer: h.Installer, Machine: vet.Machine{UserHome: userHome, ToolgateHome: h.Dir}, Dial: h.dial, Locks: h.Store,
-		Anchor: func(command server.Command) (server.Command, error) { return stdio.Anchor(command, os.Environ()) },
-		DataFile: func(id server.ID) string {
-			return filepath.Join(filepath.Dir(h.Agents.Path(id.Agent)), id.Name+".jsonl")
-		},
+		Anchor:   func(command server.Command) (server.Command, error) { return stdio.Anchor(command, os.Environ()) },
+		DataFile: h.dataFile,
 	}
+}
+
+// dataFile is in the workspace, since isolation hides the rest of the home from a server.
+func (h *Home) dataFile(id server.ID) string {
+	workspace := filepath.Join(h.Dir, "workspaces", id.Agent) // for the default agent, before its first use
+	if owner, err := h.Agents.Get(id.Agent); err == nil {
+		workspace = owner.Workspace
+	}
+	return filepath.Join(workspace, ".toolgate-"+id.Name+".jsonl")
 }
