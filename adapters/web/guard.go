@@ -61,16 +61,13 @@ func (s *Server) admit(next echo.HandlerFunc) echo.HandlerFunc {
 		if err := v.identify(c); err != nil {
 			return err
 		}
-		who, limit := "peer "+v.peer, int64(maxAnonymousBody)
-		switch {
-		case v.caller.Name != "":
-			who, limit = "user "+v.caller.Name, MaxBody
-		case v.caller.Agent != "":
-			who = "agent " + v.caller.Agent
-		}
-		if !s.limiter.allow(who, time.Now()) {
+		if !v.withinRate() {
 			c.Response().Header().Set("Retry-After", "1")
-			return echo.NewHTTPError(http.StatusTooManyRequests, "too many requests: wait a second")
+			return echo.NewHTTPError(http.StatusTooManyRequests, tooMany)
+		}
+		limit := int64(maxAnonymousBody)
+		if v.caller.Name != "" {
+			limit = MaxBody
 		}
 		r.Body = http.MaxBytesReader(c.Response().Writer, r.Body, limit)
 		return next(c)

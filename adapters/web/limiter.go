@@ -14,6 +14,17 @@ const (
 	requestBurst      = 500
 )
 
+const tooMany = "too many requests: wait a second"
+
+// withinRate counts a request against its caller, so that strangers cannot use up a user's allowance.
+func (v *visit) withinRate() bool {
+	who := "peer " + v.peer
+	if v.caller.Name != "" || v.caller.Agent != "" {
+		who = "caller " + v.caller.Name + "/" + v.caller.Agent
+	}
+	return v.server.limiter.allow(who, time.Now())
+}
+
 type limiter struct {
 	mu      sync.Mutex
 	buckets map[string]*rate.Limiter

@@ -94,6 +94,7 @@ func (s *Server) metrics(c echo.Context) error {
 	fmt.Fprintf(&w, "%[1]s{verdict=\"allow\"} %[2]d\n%[1]s{verdict=\"ask\"} %[3]d\n%[1]s{verdict=\"block\"} %[4]d\n", calls, minute.Allow, minute.Ask, minute.Block)
 
 	gauge(&w, "toolgate_approvals_pending", "Calls that wait for a person.", int64(len(overview.Approvals)))
+	gauge(&w, "toolgate_install_requests_pending", "Install requests that await a decision.", int64(len(overview.Requests)))
 	gauge(&w, "toolgate_tool_reviews_pending", "Tool definitions that await review.", int64(overview.Reviews))
 	gauge(&w, "toolgate_servers", "Servers of all agents.", int64(overview.Servers))
 	gauge(&w, "toolgate_servers_unconnected", "Servers that are disconnected or need a sign-in.", int64(len(overview.Unconnected)))

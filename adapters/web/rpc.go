@@ -42,7 +42,7 @@ func (s *Server) rpc() echo.HandlerFunc {
 		for m, err := range jsonrpc.ParseAll(body) {
 			if malformed, ok := errors.AsType[*jsonrpc.Malformed](err); ok {
 				answers = append(answers, malformed.Answer().Raw)
-			} else if answer := s.answer(c, methods[m.Method], m); m.Kind != jsonrpc.Notification {
+			} else if answer := s.answer(c, methods[m.Method], m, batch); m.Kind != jsonrpc.Notification {
 				answers = append(answers, answer.Raw)
 			}
 		}
@@ -72,8 +72,10 @@ func readRPC(c echo.Context) ([]byte, error) {
 }
 
 // answer looks the caller up for each message: an earlier one of the batch may have changed their role.
-func (s *Server) answer(c echo.Context, method admin.Entry, m jsonrpc.Message) jsonrpc.Message {
+func (s *Server) answer(c echo.Context, method admin.Entry, m jsonrpc.Message, batch bool) jsonrpc.Message {
 	switch {
+	case batch && !visitOf(c).withinRate():
+		return jsonrpc.NewFailure(m.ID, &jsonrpc.Error{Code: codeFailed, Message: tooMany})
 	case m.Kind == jsonrpc.Response:
 		return jsonrpc.NewFailure(m.ID, &jsonrpc.Error{Code: jsonrpc.CodeInvalidRequest, Message: "a request names a method"})
 	case method == nil:

@@ -38,6 +38,7 @@ import (
 	"net"
 	"net/http"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/labstack/echo/v4"
@@ -146,6 +147,13 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 		Handler: s, ErrorLog: stdlog.New(s.options.Log, "", 0),
 		ReadHeaderTimeout: headerTimeout, ReadTimeout: bodyTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaders,
 	}
+	ctx, stop := context.WithCancel(ctx)
+	var indexing sync.WaitGroup
+	defer indexing.Wait()
+	defer stop()
+	indexing.Go(func() {
+		s.options.Office.KeepIndex(ctx, func(err error) { s.options.Log.Warn().Err(err).Msg("the registry's index stays behind") })
+	})
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
 	select {

@@ -18,6 +18,7 @@ import (
 	"github.com/toolgate/toolgate/core/config"
 	"github.com/toolgate/toolgate/core/gate"
 	"github.com/toolgate/toolgate/core/install"
+	"github.com/toolgate/toolgate/core/search"
 	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/signin"
@@ -37,21 +38,29 @@ type Parts struct {
 	Now       func() time.Time
 	// Gate configures the gate to an agent's server: the stored one, or given if that is not nil.
 	Gate func(id server.ID, given *server.Record) (gate.Config, error)
+	// Finder searches the registry. Only the methods that need it ask for it.
+	Finder func() (*search.Finder, error)
+	// Fetcher gets what is imported, with an administrator's exceptions to the address guard.
+	Fetcher func(allowPrivate []string) ports.Fetcher
 	// Announce delivers a notice at once, and NewWebhookSecret makes a key to sign notices with.
 	Announce         func(context.Context, approval.Notice) error
 	NewWebhookSecret func() secret.Text
 }
 
 // Office carries out methods. It is safe for concurrent use.
-type Office struct{ parts Parts }
+type Office struct {
+	parts   Parts
+	syncDue chan struct{}
+}
 
 // New touches nothing until a method is called.
-func New(parts Parts) *Office { return &Office{parts} }
+func New(parts Parts) *Office { return &Office{parts, make(chan struct{}, 1)} }
 
 // call is one caller's use of the parts.
 type call struct {
 	*Parts
-	caller accounts.Caller
+	caller  accounts.Caller
+	syncDue chan<- struct{}
 }
 
 // None is the parameters or the result of a method that has none.

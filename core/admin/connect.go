@@ -14,6 +14,7 @@ import (
 	"github.com/toolgate/toolgate/core/field"
 	"github.com/toolgate/toolgate/core/gate"
 	"github.com/toolgate/toolgate/core/oauth"
+	"github.com/toolgate/toolgate/core/registry"
 	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/signin"
@@ -45,6 +46,8 @@ type Connect struct {
 	AllowPrivate []string               `json:"allow_private"`
 	OAuth        oauth.Settings         `json:"oauth"`
 	ResetOAuth   bool                   `json:"reset_oauth"`
+	// Env holds values for the Inputs of a [Remote].
+	Env registry.Values `json:"env"`
 }
 
 func (p Connect) subject() (server.ID, error) { return serverNamed(p.Agent, "name", p.Name) }
@@ -52,7 +55,7 @@ func (p Connect) subject() (server.ID, error) { return serverNamed(p.Agent, "nam
 func (p Connect) request() (signin.Request, error) {
 	request := signin.Request{
 		ID: server.ID{Agent: p.Agent, Name: p.Name}, URL: p.URL, Token: p.Bearer, ServerStream: p.ServerStream,
-		ClearHeaders: p.Headers != nil, AllowPrivate: p.AllowPrivate, OAuth: p.OAuth, ResetOAuth: p.ResetOAuth,
+		ClearHeaders: p.Headers != nil && len(p.Headers) == 0, AllowPrivate: p.AllowPrivate, OAuth: p.OAuth, ResetOAuth: p.ResetOAuth,
 	}
 	switch p.Auth {
 	case "", "auto":
@@ -107,6 +110,9 @@ func (c call) connect(ctx context.Context, p Connect) (Connection, error) {
 	if err != nil {
 		return Connection{}, err
 	}
+	if err := c.addDeclared(ctx, &request, p.Env); err != nil {
+		return Connection{}, err
+	}
 	redirect, paste, err := redirectFor(c.Config.Gateway, p.RedirectOrigin)
 	if err != nil {
 		return Connection{}, err
@@ -131,6 +137,26 @@ func (c call) connect(ctx context.Context, p Connect) (Connection, error) {
 		}, nil
 	}
 	return c.connected(ctx, outcome)
+}
+
+// addDeclared completes a request with what an installed server's entry declares.
+func (c call) addDeclared(ctx context.Context, request *signin.Request, values registry.Values) error {
+	plan, unfinished, err := c.Installer.Unfinished(ctx, request.ID)
+	if err == nil {
+		err = checkValues("env", plan.Candidate.Inputs, values)
+	}
+	if err != nil || !unfinished {
+		return err
+	}
+	given := registry.Values{}
+	maps.Copy(given, plan.Values)
+	maps.Copy(given, values)
+	plan.Values = given
+	lacking, err := plan.Complete(request)
+	if wanted := plan.Wanted(*request); err == nil && len(lacking) > 0 && len(wanted) > 0 {
+		err = field.Blame("env."+wanted[0].Name, fmt.Errorf("%s needs %s, which was not given when it was installed", request.ID.Name, wanted[0].Name))
+	}
+	return err
 }
 
 // connected gives a stored server its entry and its first listing. It may be repeated.

@@ -118,7 +118,7 @@ func (m *Method[P, R]) Call(ctx context.Context, o *Office, caller accounts.Call
 			return result, err
 		}
 	}
-	return m.run(call{&o.parts, caller}, ctx, params)
+	return m.run(call{&o.parts, caller, o.syncDue}, ctx, params)
 }
 
 // CallJSON refuses an unknown parameter: a typo must not pass for a default.

@@ -12,6 +12,7 @@ import (
 // Overview is what needs the caller now. It holds only what other methods would show them.
 type Overview struct {
 	Approvals []approval.Card `json:"approvals"`
+	Requests  []Request       `json:"requests"`
 	// Unconnected are the servers that take no calls until somebody connects them.
 	Unconnected  []server.Summary `json:"unconnected"`
 	BrokenAgents []Agent          `json:"broken_agents"`
@@ -22,6 +23,9 @@ type Overview struct {
 }
 
 func (c call) overview(ctx context.Context, _ None) (o Overview, err error) {
+	if o.Requests, err = c.requestsToDecide(ctx); err != nil {
+		return o, err
+	}
 	if Approvers.Admits(c.caller) {
 		pending, err := c.listCards(ctx, CardFilter{State: approval.Pending})
 		if o.Approvals = pending.Cards; err != nil {

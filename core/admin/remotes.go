@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/toolgate/toolgate/core/registry"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/signin"
 )
@@ -20,6 +21,8 @@ type Remote struct {
 	ServerStream bool          `json:"server_stream"`
 	// OwnClient is set if an administrator gave an OAuth client.
 	OwnClient bool `json:"own_client"`
+	// Inputs are what its entry declares, and connecting still needs.
+	Inputs []registry.DisplayInput `json:"inputs,omitempty"`
 	// Ends is set for a sign-in that cannot be renewed.
 	Ends    time.Time `json:"ends,omitzero"`
 	Updated time.Time `json:"updated"`
@@ -44,9 +47,22 @@ func (c call) remoteStatus(ctx context.Context, p AnyAgent) (list Remotes, err e
 		if signIn.Grant != nil && !signIn.Grant.Renewable() {
 			remote.Ends = signIn.Grant.Expires
 		}
+		if record.Status == server.Disconnected {
+			if remote.Inputs, err = c.missingInputs(ctx, record.ID); err != nil {
+				return list, err
+			}
+		}
 		list.Servers = append(list.Servers, remote)
 	}
 	return list, err
+}
+
+func (c call) missingInputs(ctx context.Context, id server.ID) ([]registry.DisplayInput, error) {
+	plan, unfinished, err := c.Installer.Unfinished(ctx, id)
+	if !unfinished {
+		return nil, err
+	}
+	return registry.Candidate{Inputs: plan.Missing()}.Display(nil).Inputs, nil
 }
 
 // Disconnect drops a server's credentials.

@@ -67,3 +67,18 @@ var (
 	AuditCounts  = reads("audit.counts", Admins, call.countCalls)
 	AuditVerify  = reads("audit.verify", Admins, call.verifyAudit)
 )
+
+// The methods for finding, installing and requesting servers.
+var (
+	Catalogue       = reads("mcp.catalogue", SignedIn, call.catalogue)
+	RegistrySearch  = reads("mcp.registry_search", SignedIn, call.search)
+	RegistryPreview = reads("mcp.registry_preview", SignedIn, call.previewInstall)
+	RegistryInstall = changes("mcp.registry_install", SignedIn, call.install)
+	ImportPreview   = reads("mcp.import.preview", SignedIn, call.previewImport)
+	ImportInstall   = changes("mcp.import.install", Admins, call.installImport)
+	InstallRequest  = changes("mcp.install_request", SignedIn, call.request)
+	RequestList     = reads("mcp.install_request.list", SignedIn, call.listRequests)
+	RequestDecide   = changes("mcp.install_request.decide", Managers, call.decideRequest)
+	ServerOutdated  = reads("servers.outdated", Admins, call.outdated)
+	ServerUpgrade   = changes("servers.upgrade", Admins, call.upgrade)
+)

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/toolgate/toolgate/adapters/notify"
@@ -17,6 +18,7 @@ import (
 	"github.com/toolgate/toolgate/core/admin"
 	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/core/vault"
+	"github.com/toolgate/toolgate/ports"
 )
 
 const originsVariable = "TOOLGATE_ALLOWED_ORIGINS"
@@ -29,6 +31,7 @@ func (h *Home) Office(book *accounts.Book) *admin.Office {
 	return admin.New(admin.Parts{
 		Config: h.Config, Accounts: book, Installer: h.Installs(), SignIn: h.SignIn, Audit: h.Audit, Tails: h.tails(), Now: time.Now,
 		Gate: h.Gate, Announce: h.Announcer.Send, NewWebhookSecret: notify.NewSecret,
+		Finder: sync.OnceValues(h.Finder), Fetcher: func(allowPrivate []string) ports.Fetcher { return h.Importer(allowPrivate).Fetcher },
 	})
 }
 

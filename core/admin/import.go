@@ -1,0 +1,216 @@
+package admin
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"hash"
+	"slices"
+	"strings"
+
+	"github.com/toolgate/toolgate/core/address"
+	"github.com/toolgate/toolgate/core/field"
+	"github.com/toolgate/toolgate/core/importing"
+	"github.com/toolgate/toolgate/core/install"
+	"github.com/toolgate/toolgate/core/manifest"
+	"github.com/toolgate/toolgate/core/registry"
+	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/ports"
+)
+
+// Source is a client's config, a server.json or a README: pasted, or at an
+// address. Whoever gives it, it is read as a stranger's, so it reaches neither
+// the gateway's files nor its environment.
+type Source struct {
+	URL  secret.Text `json:"url"`
+	Text secret.Text `json:"text"`
+	// Only picks servers, each as NAME or NAME:WAY.
+	Only []string `json:"only"`
+	// Digest, from a preview, refuses a source that has changed since.
+	Digest string `json:"digest"`
+	// AllowPrivate is an administrator's exception to the address guard.
+	AllowPrivate []string `json:"allow_private"`
+}
+
+// Import installs a source's servers for an agent.
+type Import struct {
+	Agent string `json:"agent_id"`
+	Source
+	// Env names an input as INPUT or, if several servers have it, as SERVER.INPUT.
+	Env     registry.Values `json:"env"`
+	NoProbe bool            `json:"no_probe"`
+}
+
+func (p Import) subject() (server.ID, error) { return agentNamed(p.Agent) }
+
+// hashingFetcher digests all that it fetches.
+type hashingFetcher struct {
+	ports.Fetcher
+	sum hash.Hash
+}
+
+func (f hashingFetcher) Fetch(ctx context.Context, url secret.Text, limit int) ([]byte, error) {
+	text, err := f.Fetcher.Fetch(ctx, url, limit)
+	f.sum.Write(text)
+	return text, err
+}
+
+// mayFetch keeps all but administrators to the public internet. The guard admits
+// loopback to a URL that names it, and private addresses to allow_private.
+func (c call) mayFetch(s Source) error {
+	u, err := address.Parse(s.URL.Reveal())
+	if err == nil && !Admins.Admits(c.caller) && (address.IsLoopback(u.Hostname()) || len(s.AllowPrivate) > 0) {
+		err = fmt.Errorf("%w: only an administrator can import from the gateway's own machine or network; paste the text instead", ErrForbidden)
+	}
+	return err
+}
+
+// choose reads a source, and picks its servers.
+func (c call) choose(ctx context.Context, p Import) (im *importing.Importer, choices []importing.Choice, digest string, err error) {
+	fetcher := hashingFetcher{c.Fetcher(p.AllowPrivate), sha256.New()}
+	im = &importing.Importer{Agent: p.Agent, Installs: c.Installer, SignIn: c.SignIn, Fetcher: fetcher}
+	var servers []manifest.Server
+	parameter := "url"
+	switch {
+	case p.URL.IsZero() == p.Text.IsZero():
+		err = errors.New("give either a url or a text")
+	case p.URL.IsZero():
+		text := []byte(strings.TrimPrefix(p.Text.Reveal(), "\ufeff"))
+		fetcher.sum.Write(text)
+		parameter = "text"
+		servers, err = manifest.Parse(text, manifest.Options{})
+	default:
+		if p.URL = secret.New(strings.TrimSpace(p.URL.Reveal())); !strings.Contains(p.URL.Reveal(), "://") && manifest.IsAddress(p.URL.Reveal()) {
+			p.URL = secret.New("https://" + p.URL.Reveal())
+		}
+		if err = c.mayFetch(p.Source); err == nil {
+			servers, _, err = im.Fetch(ctx, p.URL)
+		}
+	}
+	digest = hex.EncodeToString(fetcher.sum.Sum(nil))
+	if err == nil && p.Digest != "" && p.Digest != digest {
+		err = errors.New("the source has changed since its preview: preview it again")
+	}
+	if err != nil {
+		return nil, nil, "", field.Blame(parameter, err)
+	}
+	choices, err = importing.Choose(servers, p.Only, p.Env)
+	return im, choices, digest, err
+}
+
+// review compares with the stored servers only for an administrator: to anybody
+// else, "already installed" would confirm a guess at a stored secret.
+func (c call) review(ctx context.Context, im *importing.Importer, choices []importing.Choice) (items []importing.Item, err error) {
+	if Admins.Admits(c.caller) {
+		return im.Review(ctx, choices)
+	}
+	for _, choice := range choices {
+		item := c.reviewBlind(ctx, install.Order{Agent: im.Agent}, choice)
+		for _, way := range choice.Alternatives {
+			item.Others = append(item.Others, c.reviewBlind(ctx, install.Order{Agent: im.Agent}, importing.Choice{Server: way, Given: choice.Given}))
+		}
+		items = append(items, item)
+	}
+	return items, ctx.Err()
+}
+
+func (c call) reviewBlind(ctx context.Context, order install.Order, choice importing.Choice) importing.Item {
+	order.Values = registry.Values{}
+	for _, input := range choice.Inputs {
+		if value := choice.Given[input.Name]; !value.IsZero() {
+			order.Values[input.Name] = value
+		}
+	}
+	order.Candidate = choice.Settled(order.Values)
+	item := importing.Item{Choice: choice, Plan: install.Plan{ID: server.ID{Agent: order.Agent, Name: choice.Name}, Candidate: order.Candidate}}
+	if !item.Installable() {
+		return item
+	}
+	if plan, err := c.Installer.Plan(ctx, order); err != nil {
+		item.Obstacle = registry.Obstacle{Reason: importing.Refused, Detail: err.Error()}
+	} else if item.Plan = plan; plan.Scan.Err() != nil {
+		item.Obstacle = registry.Obstacle{Reason: importing.Blocked, Detail: plan.Scan.Err().Error()}
+	}
+	return item
+}
+
+// Importable is one server of a source. Pick is what [Source.Only] calls it.
+type Importable struct {
+	importing.Preview
+	Pick string `json:"pick"`
+}
+
+// ImportPreviews is what would be installed. None of the servers has been contacted.
+type ImportPreviews struct {
+	Servers []Importable `json:"servers"`
+	Digest  string       `json:"digest"`
+}
+
+func (c call) previewImport(ctx context.Context, p Import) (ImportPreviews, error) {
+	im, choices, digest, err := c.choose(ctx, p)
+	if err != nil {
+		return ImportPreviews{}, err
+	}
+	items, err := c.review(ctx, im, choices)
+	shown := ImportPreviews{Digest: digest}
+	for _, item := range items {
+		shown.Servers = append(shown.Servers, Importable{item.Preview(), strings.TrimSuffix(item.Name+":"+item.Way, ":")})
+	}
+	return shown, err
+}
+
+// Imported is what became of one server.
+type Imported struct {
+	Name      string `json:"name"`
+	Installed bool   `json:"installed"`
+	// Skipped is set for one that is there already, or switched off in its file.
+	Skipped bool `json:"skipped"`
+	// Problem says why it was left out or, if it is installed, what it still needs.
+	Problem string `json:"problem,omitzero"`
+}
+
+// Imports has every chosen server, since one that fails does not stop the others.
+type Imports struct {
+	Servers []Imported `json:"servers"`
+}
+
+func (c call) installImport(ctx context.Context, p Import) (done Imports, err error) {
+	im, choices, _, err := c.choose(ctx, p)
+	if err != nil {
+		return done, err
+	}
+	items, err := c.review(ctx, im, choices)
+	if err != nil {
+		return done, err
+	}
+	for _, item := range items {
+		outcome, err := im.Install(ctx, item, install.Options{By: c.caller.Name, NoProbe: p.NoProbe})
+		result := Imported{Name: item.Plan.ID.Name, Installed: outcome.Record.Name != "", Skipped: item.Skipped()}
+		if err = errors.Join(err, outcome.Unconnected); err != nil {
+			result.Problem = err.Error()
+		}
+		done.Servers = append(done.Servers, result)
+	}
+	return done, nil
+}
+
+func (c call) planImported(ctx context.Context, p Wish) (install.Plan, error) {
+	_, choices, _, err := c.choose(ctx, Import{Agent: p.Agent, Source: p.Source, Env: p.Env})
+	if err != nil {
+		return install.Plan{}, err
+	}
+	if len(choices) > 1 {
+		choices = slices.DeleteFunc(choices, func(choice importing.Choice) bool { return !choice.Installable() })
+	}
+	if len(choices) != 1 {
+		return install.Plan{}, field.Blame("only", errors.New("a request is for one server that can be installed: pick it from the preview"))
+	}
+	item := c.reviewBlind(ctx, install.Order{Agent: p.Agent, Name: p.ServerName}, choices[0])
+	if !item.Installable() {
+		return install.Plan{}, item.Err()
+	}
+	return item.Plan, nil
+}
