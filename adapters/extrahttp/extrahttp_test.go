@@ -1,0 +1,122 @@
+package extrahttp
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/toolgate/toolgate/core/secret"
+)
+
+func serve(t *testing.T, o Options, handle http.HandlerFunc) (*http.Client, string) {
+	t.Helper()
+	server := httptest.NewServer(handle)
+	t.Cleanup(server.Close)
+	u, _ := url.Parse(server.URL)
+	return Wrap(server.Client(), u, o), server.URL
+}
+
+// post returns the answer's body, or else the error's text.
+func post(client *http.Client, address string, header ...string) string {
+	req, _ := http.NewRequest(http.MethodPost, address, strings.NewReader("body"))
+	if header != nil {
+		req.Header.Set(header[0], header[1])
+	}
+	resp, err := client.Do(req)
+	if err != nil {
+		return err.Error()
+	}
+	defer resp.Body.Close()
+	body, err := io.ReadAll(resp.Body)
+	if err != nil {
+		return err.Error()
+	}
+	return string(body)
+}
+
+func want(t *testing.T, got, part string) {
+	t.Helper()
+	if !strings.Contains(got, part) {
+		t.Errorf("got %q, want %q in it", got, part)
+	}
+}
+
+func mirror(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Set-Cookie", "node=7; Domain=balancer.test")
+	fmt.Fprintf(w, "[%s|%s]", r.Header.Get("Authorization"), r.Header.Get("Cookie"))
+}
+
+func TestHeadersAndCookiesGoToTheServersOriginAlone(t *testing.T) {
+	client, server := serve(t, Options{Authorization: secret.New("Basic typed")}, mirror)
+	_, other := serve(t, Options{}, mirror)
+	want(t, post(client, server), "[Basic typed|]")
+	want(t, post(client, server), "[Basic typed|node=7]")
+	want(t, post(client, server, "Cookie", "mine=1"), "[Basic typed|mine=1]")
+	want(t, post(client, server, "Authorization", "Bearer signed-in"), "[Bearer signed-in|node=7]")
+	want(t, post(client, other), "[|]")
+
+	client, server = serve(t, Options{NoCookies: true}, mirror)
+	post(client, server)
+	want(t, post(client, server), "[|]")
+}
+
+func TestRequestsThatAreRefusedTogetherShareOneRunOfTheCommand(t *testing.T) {
+	const requests = 8
+	runs := filepath.Join(t.TempDir(), "runs")
+	command, err := RunCommand(t.Context(), fmt.Sprintf(`printf x >> '%s'; echo "Authorization: $(cat '%[1]s')"`, runs), secret.Text{}, time.Minute)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var arrived, all sync.WaitGroup
+	arrived.Add(requests)
+	client, server := serve(t, Options{Command: command}, func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Authorization") == "x" {
+			arrived.Done()
+			arrived.Wait()
+			w.WriteHeader(http.StatusUnauthorized)
+		}
+		body, _ := io.ReadAll(r.Body)
+		fmt.Fprintf(w, "[%s %s]", r.Header.Get("Authorization"), body)
+	})
+	for range requests {
+		all.Go(func() { want(t, post(client, server), "[xx body]") })
+	}
+	all.Wait()
+	want(t, post(client, server, "Authorization", "Bearer signed-in"), "[Bearer signed-in body]")
+	if text, _ := os.ReadFile(runs); string(text) != "xx" {
+		t.Errorf("the command ran %d times", len(text))
+	}
+}
+
+func TestACommandThatGoesWrongIsNamed(t *testing.T) {
+	for line, part := range map[string]string{"true": "holds no header", "echo {": "starts like JSON", "yes": "more than 1 MiB"} {
+		_, err := RunCommand(t.Context(), line, secret.Text{}, time.Minute)
+		want(t, fmt.Sprint(err), part)
+	}
+	_, err := RunCommand(t.Context(), "sleep 600 | cat", secret.Text{}, 50*time.Millisecond)
+	want(t, fmt.Sprint(err), "--header-command-timeout")
+}
+
+func TestSilenceIsBoundedOnlyWhereAFlagSays(t *testing.T) {
+	stall := func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.ReadAll(r.Body)
+		if r.URL.Path == "/body" {
+			_ = http.NewResponseController(w).Flush()
+		}
+		<-r.Context().Done()
+	}
+	client, server := serve(t, Options{HeadersTimeout: 20 * time.Millisecond}, stall)
+	want(t, post(client, server), "--headers-timeout")
+	client, server = serve(t, Options{BodyTimeout: 20 * time.Millisecond}, stall)
+	want(t, post(client, server+"/body"), "--body-timeout")
+	client, server = serve(t, Options{HeadersTimeout: time.Minute, BodyTimeout: time.Minute}, mirror)
+	want(t, post(client, server), "[|]")
+}
