@@ -35,8 +35,9 @@ const (
 	timeout = 20 * time.Second
 	// discoveryLifetime keeps strangers from making the gateway ask the provider at will.
 	discoveryLifetime = 5 * time.Minute
-	// clockSkew is how far ahead the provider's clock may be.
-	clockSkew = time.Minute
+	// clockSkew is how far ahead the provider's clock may be. It also counts
+	// against an ID token's lifetime, which some providers keep to a minute.
+	clockSkew = 20 * time.Second
 )
 
 // Provider is a [ports.SingleSignOn]. It asks nothing before the first sign-in.

@@ -35,6 +35,7 @@ func TestConfigKeepsTheDefaultOfEveryKeyLeftOut(t *testing.T) {
 		oauth = { client_metadata_url = "https://tools.example/client.json", callback_port = 65535 }
 		registry.url = "http://127.0.0.1:8080"`)
 	want = config.Config{
+		Gateway:   want.Gateway,
 		Approvals: config.Approvals{TTL: 90 * time.Minute, Hold: 2 * time.Second, MaxPending: 1, NotifyCommand: []string{"say", " two words"}},
 		Redaction: config.Redaction{TTL: time.Hour},
 		Audit:     config.Audit{MaxSizeMiB: 1_000_000},

@@ -35,6 +35,9 @@ func readGateway(n node, g *config.Gateway) {
 	if public, err := address.Parse(g.PublicURL); g.ServeClientMetadata && (err != nil || public.Scheme != "https") {
 		metadata.fail("serve_client_metadata needs a public_url that starts with https://, where providers can fetch the document")
 	}
+	if exposed := n.get("sso").get("client_secret"); exposed.present() {
+		exposed.fail("the client secret does not belong in this file: remove it, and seal it with `toolgate user sso-secret`")
+	}
 	if sso := n.get("sso").table(inSSO); sso.present() {
 		readSSO(sso, &g.SSO)
 	}

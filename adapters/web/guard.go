@@ -84,6 +84,7 @@ func (s *Server) origin(r *http.Request) (string, error) {
 	}
 	switch from, site := r.Header.Get("Origin"), r.Header.Get("Sec-Fetch-Site"); {
 	case from == own:
+	case !changing(r) && r.Header.Get("Sec-Fetch-Mode") == "navigate": // as when a provider's form sends the browser back
 	case slices.Contains(s.options.Settings.Origins(), from):
 		return from, nil // a proxy may have put its own Host in place of the browser's
 	case from != "", changing(r) && (site == "cross-site" || site == "same-site"):

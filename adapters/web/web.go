@@ -172,9 +172,6 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 }
 
 func (s *Server) ready(c echo.Context) error {
-	if s.draining.Err() != nil {
-		return c.String(http.StatusServiceUnavailable, "draining\n")
-	}
 	if err := s.options.Ready(c.Request().Context()); err != nil {
 		s.options.Log.Error().Err(err).Msg("not ready")
 		return c.String(http.StatusServiceUnavailable, "not ready: the log says why\n")

@@ -61,7 +61,7 @@ func serve(c *cli.Context, h *home.Home) error {
 
 	local := localURL(listener)
 	h.Log.Info().Str("address", listener.Addr().String()).Msg("listening")
-	console.Tell(c, "The gateway is at "+local)
+	console.Tell(c, "The gateway is at:\n"+local)
 	if !code.IsZero() {
 		console.Tell(c, "To become its first administrator, open this link. It works once, for a day:")
 		console.Tell(c, cmp.Or(settings.PublicURL, local)+web.SetupPath+"?code="+code.Reveal())

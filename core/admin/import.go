@@ -46,31 +46,33 @@ type Import struct {
 
 func (p Import) subject() (server.ID, error) { return agentNamed(p.Agent) }
 
-// hashingFetcher digests all that it fetches.
-type hashingFetcher struct {
+var errNearby = fmt.Errorf("%w: only an administrator can import from the gateway's own machine or network; paste the text instead", ErrForbidden)
+
+// fetcher fetches on a caller's behalf, and digests all that it gets.
+type fetcher struct {
 	ports.Fetcher
-	sum hash.Hash
+	admin bool
+	sum   hash.Hash
 }
 
-func (f hashingFetcher) Fetch(ctx context.Context, url secret.Text, limit int) ([]byte, error) {
+// Fetch judges the very URL that is fetched. The guard refuses private addresses
+// by itself, but admits loopback to a URL that names it.
+func (f fetcher) Fetch(ctx context.Context, url secret.Text, limit int) ([]byte, error) {
+	u, err := address.Parse(url.Reveal())
+	switch {
+	case err != nil:
+		return nil, err
+	case !f.admin && address.IsLoopback(u.Hostname()):
+		return nil, errNearby
+	}
 	text, err := f.Fetcher.Fetch(ctx, url, limit)
 	f.sum.Write(text)
 	return text, err
 }
 
-// mayFetch keeps all but administrators to the public internet. The guard admits
-// loopback to a URL that names it, and private addresses to allow_private.
-func (c call) mayFetch(s Source) error {
-	u, err := address.Parse(s.URL.Reveal())
-	if err == nil && !Admins.Admits(c.caller) && (address.IsLoopback(u.Hostname()) || len(s.AllowPrivate) > 0) {
-		err = fmt.Errorf("%w: only an administrator can import from the gateway's own machine or network; paste the text instead", ErrForbidden)
-	}
-	return err
-}
-
 // choose reads a source, and picks its servers.
 func (c call) choose(ctx context.Context, p Import) (im *importing.Importer, choices []importing.Choice, digest string, err error) {
-	fetcher := hashingFetcher{c.Fetcher(p.AllowPrivate), sha256.New()}
+	fetcher := fetcher{c.Fetcher(p.AllowPrivate), Admins.Admits(c.caller), sha256.New()}
 	im = &importing.Importer{Agent: p.Agent, Installs: c.Installer, SignIn: c.SignIn, Fetcher: fetcher}
 	var servers []manifest.Server
 	parameter := "url"
@@ -82,13 +84,10 @@ func (c call) choose(ctx context.Context, p Import) (im *importing.Importer, cho
 		fetcher.sum.Write(text)
 		parameter = "text"
 		servers, err = manifest.Parse(text, manifest.Options{})
+	case !fetcher.admin && len(p.AllowPrivate) > 0:
+		err = errNearby
 	default:
-		if p.URL = secret.New(strings.TrimSpace(p.URL.Reveal())); !strings.Contains(p.URL.Reveal(), "://") && manifest.IsAddress(p.URL.Reveal()) {
-			p.URL = secret.New("https://" + p.URL.Reveal())
-		}
-		if err = c.mayFetch(p.Source); err == nil {
-			servers, _, err = im.Fetch(ctx, p.URL)
-		}
+		servers, _, err = im.Fetch(ctx, p.URL)
 	}
 	digest = hex.EncodeToString(fetcher.sum.Sum(nil))
 	if err == nil && p.Digest != "" && p.Digest != digest {
