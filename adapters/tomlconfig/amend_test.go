@@ -99,11 +99,11 @@ func TestARuleIsRemovedFromAmongOthers(t *testing.T) {
 
 func TestAFileFromWindowsIsAmended(t *testing.T) {
 	const text = "# é\r\n[redaction]\r\ndetect = ['secrets']"
-	wide := "\xff\xfe"
+	wide := []byte{0xff, 0xfe}
 	for _, r := range text {
-		wide += string([]byte{byte(r), 0})
+		wide = append(wide, byte(r), 0)
 	}
-	for _, saved := range []string{text, "\ufeff" + text, wide} {
+	for _, saved := range []string{text, "\ufeff" + text, string(wide)} {
 		got := amend(t, withNova(t, saved), agent.Amendment{Add: agent.Clauses{RestoreTools: everyClause.RestoreTools}})
 		if want := text + "\r\nrestore_tools = [\"new.go\"]\r\n"; got != want {
 			t.Errorf("got %q, want %q", got, want)
@@ -113,23 +113,24 @@ func TestAFileFromWindowsIsAmended(t *testing.T) {
 
 func TestNothingIsSavedOverAnEditOrIfItWouldNotReadBack(t *testing.T) {
 	agents := withNova(t, oneRule)
-	for cause, decide := range map[string]func(*agent.Agent) (agent.Amendment, error){
-		"would then be invalid": func(*agent.Agent) (agent.Amendment, error) {
-			return agent.Amendment{Add: agent.Clauses{TrustedServers: []string{"not a name"}}}, nil
-		},
-		"cannot be changed safely": func(*agent.Agent) (agent.Amendment, error) {
-			return agent.Amendment{Add: agent.Clauses{RestoreTools: []policy.Selector{{Server: "a.b", Tool: "c"}}}}, nil
-		},
-		"edited meanwhile": func(*agent.Agent) (agent.Amendment, error) {
-			write(t, agents.Path("nova"), oneRule+"# typed just now\n")
-			return agent.Amendment{Add: everyClause}, nil
-		},
+	for cause, clauses := range map[string]agent.Clauses{
+		"would then be invalid":    {TrustedServers: []string{"not a name"}},
+		"cannot be changed safely": {RestoreTools: []policy.Selector{{Server: "a.b", Tool: "c"}}},
+		"edited meanwhile":         everyClause,
 	} {
 		write(t, agents.Path("nova"), oneRule)
-		if err := agents.Amend(t.Context(), "nova", decide); err == nil || !strings.Contains(err.Error(), cause) {
+		want := oneRule
+		err := agents.Amend(t.Context(), "nova", func(*agent.Agent) (agent.Amendment, error) {
+			if cause == "edited meanwhile" {
+				want += "# typed just now\n"
+				write(t, agents.Path("nova"), want)
+			}
+			return agent.Amendment{Add: clauses}, nil
+		})
+		if err == nil || !strings.Contains(err.Error(), cause) {
 			t.Errorf("%v, want %q", err, cause)
 		}
-		if text, _ := os.ReadFile(agents.Path("nova")); strings.TrimSuffix(string(text), "# typed just now\n") != oneRule {
+		if text, _ := os.ReadFile(agents.Path("nova")); string(text) != want {
 			t.Errorf("%s: the file is now %q", cause, text)
 		}
 	}

@@ -95,7 +95,7 @@ func chooseOffer(c *cli.Context, h *home.Home, wanted string) (none registry.Can
 	if err != nil {
 		return none, err
 	}
-	var menu string
+	var lines []string
 	var fitting []int
 	var packaged, hosted bool
 	for i, offer := range offers {
@@ -104,9 +104,9 @@ func chooseOffer(c *cli.Context, h *home.Home, wanted string) (none registry.Can
 			continue
 		}
 		fitting, packaged, hosted = append(fitting, i+1), packaged || local, hosted || !local
-		menu += fmt.Sprintf("\n  %d  %s", i+1, describeOffer(offer))
+		lines = append(lines, fmt.Sprintf("\n  %d  %s", i+1, describeOffer(offer)))
 	}
-	choice := c.Int("choice")
+	menu, choice := strings.Join(lines, ""), c.Int("choice")
 	switch {
 	case len(fitting) == 0:
 		return none, fmt.Errorf("%s cannot be installed in that way: leave out --package or --remote", name)

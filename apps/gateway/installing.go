@@ -46,11 +46,12 @@ func planError(plan install.Plan) error {
 
 // describePlan keeps each of a publisher's texts on a line that starts with our label.
 func describePlan(p install.Preview) string {
-	text := fmt.Sprintf("%s, for agent %s", p.Name, p.Agent)
+	var text strings.Builder
+	fmt.Fprintf(&text, "%s, for agent %s", p.Name, p.Agent)
 	line := func(label string, values ...string) {
 		for _, value := range values {
 			if value = strings.TrimSpace(value); value != "" {
-				text += fmt.Sprintf("\n  %-10s%s", label+":", plaintext.Line(value))
+				fmt.Fprintf(&text, "\n  %-10s%s", label+":", plaintext.Line(value))
 			}
 		}
 	}
@@ -64,7 +65,7 @@ func describePlan(p install.Preview) string {
 	for _, finding := range p.Findings {
 		line("Scan", finding.String())
 	}
-	return text
+	return text.String()
 }
 
 // goAhead returns errDeclined if a person says no. With nobody to ask, the command itself was the consent.
@@ -97,7 +98,7 @@ func askLine(c *cli.Context, prompt string) (string, error) {
 		if err == nil {
 			return strings.TrimSpace(string(line)), nil
 		}
-	case <-c.Context.Done():
+	case <-c.Done():
 	}
 	console.Tell(c, "")
 	return "", errDeclined

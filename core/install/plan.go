@@ -118,7 +118,7 @@ func errTaken(id server.ID) error {
 }
 
 // Scan judges the command that a candidate gives with these values. One that
-// is still missing reads "{name}", so the result holds only once none is.
+// is still missing gets a stand-in, so the result holds only once none is.
 func Scan(c registry.Candidate, values registry.Values, machine vet.Machine) (vet.Report, error) {
 	if c.Remote != nil {
 		_, err := resolveRemote(c, values)
@@ -127,7 +127,7 @@ func Scan(c registry.Candidate, values registry.Values, machine vet.Machine) (ve
 	c.Inputs = slices.Clone(c.Inputs)
 	for i, input := range c.Inputs {
 		if lacks(input, values) {
-			c.Inputs[i].Default = secret.New("{" + input.Name + "}")
+			c.Inputs[i].Default = secret.New("1") // which passes for a version, a name or a volume
 		}
 	}
 	record, err := c.Resolve(values)
