@@ -42,19 +42,19 @@ func (f *File) Read(context.Context) ([]byte, error) {
 	if err != nil {
 		return nil, failed(f.path, err)
 	}
-	d, err := f.draft(content)
+	d, err := f.draft(content, nil)
 	if err != nil {
 		return nil, failed(f.path, err)
 	}
-	return d.text, nil
+	return d.folds.unfold(d.text), nil
 }
 
-func (f *File) draft(content []byte) (*draft, error) {
+func (f *File) draft(content []byte, paths [][]string) (*draft, error) {
 	text, err := files.Text(content)
 	if err != nil {
 		return nil, err
 	}
-	d, err := newDraft(f.client.language, text)
+	d, err := newDraft(f.client.language, text, paths)
 	if err != nil {
 		return nil, leftAlone(err)
 	}
@@ -90,7 +90,13 @@ func (f *File) Write(ctx context.Context, entries []ports.GatedEntry) error {
 
 // gate returns the new content, or nil if there is nothing to change.
 func (f *File) gate(content []byte, entries []ports.GatedEntry) (after []byte, swaps []swap, err error) {
-	d, err := f.draft(content)
+	paths := slices.Clone(f.client.maps)
+	for _, entry := range entries {
+		if entry.Path != nil {
+			paths = append(paths, entry.Path)
+		}
+	}
+	d, err := f.draft(content, paths)
 	if err != nil {
 		return nil, nil, err
 	}

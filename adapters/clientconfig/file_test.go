@@ -252,6 +252,17 @@ func TestUndoLosesNoneOfTheUsersChangesToEntries(t *testing.T) {
 	}
 }
 
+func TestLargeValuesAroundTheEntriesStayAsTheyAre(t *testing.T) {
+	state := func(n string) string { return `[ /* hunter */ "` + strings.Repeat(n, 1000) + `" ]` }
+	around := func(entry string) string {
+		return `{"a": ` + state("a") + `, "projects": {"/q": ` + state("q") + ",\n" + `"/p": {"h": ` + state("h") + ",\n" +
+			`"mcpServers": {"s": ` + entry + "}}},\n" + `"z": ` + state("z") + `}`
+	}
+	c := configOf(t, "claude-code", around(`{"type": "stdio", "command": "x", "args": ["`+strings.Repeat("x", 1000)+`"]}`))
+	c.takeOver()
+	c.want(around(`{"type": "stdio", "command": "tg", "args": ["proxy", "s"]}`))
+}
+
 func TestAWriteThatWasRecordedButNeverMadeDoesNoHarm(t *testing.T) {
 	before := takeovers[0].before
 	c := configOf(t, "gemini", before)

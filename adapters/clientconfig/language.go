@@ -30,14 +30,17 @@ type draft struct {
 	language
 	text  []byte
 	meant rawjson.Value
+	folds folds
 }
 
-func newDraft(l language, text []byte) (*draft, error) {
+// newDraft prepares for edits at or below paths.
+func newDraft(l language, text []byte, paths [][]string) (*draft, error) {
+	text, folds := fold(text, paths)
 	meant, err := l.meaning(text)
 	if err == nil && !meant.IsObject() {
 		err = errors.New("it is not a JSON object")
 	}
-	return &draft{l, text, meant}, err
+	return &draft{l, text, meant, folds}, err
 }
 
 // put makes the entry at path say what entry does, or removes it if that is nil.
@@ -70,7 +73,7 @@ func (d *draft) verified() ([]byte, error) {
 	if err != nil || !same(withoutEmpty(says), withoutEmpty(d.meant)) {
 		return nil, errUneditable
 	}
-	return d.text, nil
+	return d.folds.unfold(d.text), nil
 }
 
 // withoutEmpty overlooks that a TOML table may vanish with its last entry.

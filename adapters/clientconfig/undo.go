@@ -103,7 +103,11 @@ func (f *File) unwind(content []byte, writes []write) ([]byte, ports.Undone, err
 			}
 			continue
 		}
-		d, err := f.draft(content)
+		var paths [][]string
+		for _, s := range w.Swaps {
+			paths = append(paths, s.Path)
+		}
+		d, err := f.draft(content, paths)
 		if err != nil {
 			return nil, undone, err
 		}

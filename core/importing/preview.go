@@ -11,8 +11,8 @@ import (
 	"github.com/toolgate/toolgate/core/vet"
 )
 
-// Preview is an item as a person may see it. It holds no secret, and no value
-// from the environment: such a one reads "${NAME}".
+// Preview is an item as a person may see it. It holds no secret. In an
+// argument or a URL, a value from the environment reads "${NAME}".
 type Preview struct {
 	Name string `json:"name"`
 	// Way is set if there are Alternatives.

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/toolgate/toolgate/core/address"
 	"github.com/toolgate/toolgate/core/install"
@@ -20,6 +18,7 @@ import (
 const (
 	Blocked          registry.Reason = "blocked"
 	AlreadyInstalled registry.Reason = "already_installed"
+	Repeated         registry.Reason = "repeated"
 	Refused          registry.Reason = "refused"
 )
 
@@ -36,7 +35,7 @@ type Item struct {
 
 // Skipped reports whether leaving the item out is what the user would expect.
 func (i Item) Skipped() bool {
-	return slices.Contains([]registry.Reason{manifest.Disabled, manifest.AlreadyGated, AlreadyInstalled}, i.Obstacle.Reason)
+	return slices.Contains([]registry.Reason{manifest.Disabled, manifest.AlreadyGated, AlreadyInstalled, Repeated}, i.Obstacle.Reason)
 }
 
 // Err says why the item cannot be installed as it is.
@@ -70,7 +69,7 @@ func (im *Importer) Review(ctx context.Context, choices []Choice) (items []Item,
 		}
 		item := ways[at]
 		if item.Others = slices.Delete(ways, at, at+1); item.Installable() {
-			r.taken = append(r.taken, item.Plan.ID.Name)
+			r.planned = append(r.planned, item)
 		}
 		items = append(items, item)
 	}
@@ -80,8 +79,9 @@ func (im *Importer) Review(ctx context.Context, choices []Choice) (items []Item,
 type review struct {
 	*Importer
 	stored []server.Record
-	// names are all those in the file, and taken those that earlier items are to get.
-	names, taken []string
+	// names are all those in the file, and planned are the earlier items that can be installed.
+	names   []string
+	planned []Item
 }
 
 func (r review) item(ctx context.Context, choice Choice) Item {
@@ -104,15 +104,19 @@ func (r review) item(ctx context.Context, choice Choice) Item {
 		return item
 	}
 	// A numbered name must not be one that another server of the file is about to ask for.
-	others := slices.DeleteFunc(slices.Clone(r.names), func(name string) bool { return !numbered(name, choice.Name) })
+	taken := slices.DeleteFunc(slices.Clone(r.names), func(name string) bool { return !numbered(name, choice.Name) })
+	for _, earlier := range r.planned {
+		if taken = append(taken, earlier.Plan.ID.Name); earlier.Name == choice.Name && incomplete == nil && r.repeats(record, earlier) {
+			item.Plan.ID = earlier.Plan.ID
+			item.Obstacle = registry.Obstacle{Reason: Repeated, Detail: "it is the same as an earlier entry of this name"}
+			return item
+		}
+	}
 	plan, err := r.Installs.Plan(ctx, install.Order{
-		Agent: r.Agent, Candidate: item.Plan.Candidate, Values: values, Taken: append(others, r.taken...), NoEntry: r.NoEntry,
+		Agent: r.Agent, Candidate: item.Plan.Candidate, Values: values, Taken: taken, NoEntry: r.NoEntry,
 	})
 	if err == nil && incomplete == nil && record.Remote != nil {
-		_, err = address.NewScope(record.Remote.URL.Reveal(), nil)
-		if u, _ := address.Parse(record.Remote.URL.Reveal()); u != nil && u.Scheme == "https" {
-			err = nil // an administrator can allow a private address when connecting
-		}
+		err = checkAddress(record.Remote)
 	}
 	if err != nil {
 		item.Obstacle = registry.Obstacle{Reason: Refused, Detail: err.Error()}
@@ -122,45 +126,8 @@ func (r review) item(ctx context.Context, choice Choice) Item {
 	return item
 }
 
-// find returns the stored server that an earlier import of this one made. The
-// name counts too, since two accounts may be at one address.
-func (r review) find(name string, wanted server.Record) *server.Record {
-	for i, stored := range r.stored {
-		if !strings.EqualFold(stored.Name, name) && (!numbered(stored.Name, name) || slices.Contains(r.names, stored.Name)) {
-			continue
-		}
-		if wanted.Remote != nil && stored.Remote != nil && sameRemote(*wanted.Remote, *stored.Remote) ||
-			wanted.Command != nil && stored.Command != nil && r.sameCommand(*wanted.Command, *stored.Command) {
-			return &r.stored[i]
-		}
-	}
-	return nil
-}
-
-// numbered reports whether name is what [registry.UniqueName] may make of base.
-func numbered(name, base string) bool {
-	second := strings.TrimSuffix(registry.UniqueName(base, []string{base}), "2")
-	number, found := strings.CutPrefix(strings.ToLower(name), strings.ToLower(second))
-	_, err := strconv.Atoi(number)
-	return found && err == nil
-}
-
-// sameRemote allows for a token that was given when the server was connected.
-func sameRemote(wanted, stored server.Remote) bool {
-	return wanted.URL.Equal(stored.URL) && (wanted.Token.IsZero() || wanted.Token.Equal(stored.Token)) &&
-		slices.EqualFunc(wanted.Headers, stored.Headers, func(a, b server.Header) bool { return a.Name == b.Name && a.Value.Equal(b.Value) })
-}
-
-func (r review) sameCommand(wanted, stored server.Command) bool {
-	if anchored, err := r.Installs.Anchor(wanted); err == nil {
-		wanted.Program = anchored.Program
-		if stored.Dir != "" { // else a file that it has since made here would tie it to this folder
-			wanted.Dir = anchored.Dir
-		}
-	}
-	lacking := func(v server.Variable) bool {
-		return !slices.ContainsFunc(stored.Env, func(other server.Variable) bool { return other.Name == v.Name && other.Value.Equal(v.Value) })
-	}
-	return wanted.Program == stored.Program && wanted.Dir == stored.Dir && slices.EqualFunc(wanted.Args, stored.Args, secret.Text.Equal) &&
-		len(wanted.Env) == len(stored.Env) && !slices.ContainsFunc(wanted.Env, lacking)
+// checkAddress refuses what no connect could reach. An administrator may then allow a private one.
+func checkAddress(remote *server.Remote) error {
+	_, err := address.NewScope(remote.URL.Reveal(), []string{"0.0.0.0/0", "::/0"})
+	return err
 }

@@ -86,6 +86,9 @@ func (r *reading) argument(before, word string) registry.Template {
 // passVariables adds those that the client would hand on from its own
 // environment, which a server under Toolgate does not inherit.
 func (r *reading) passVariables(words []string) {
+	if r.overgrown() {
+		return
+	}
 	var names []string
 	for _, passed := range r.entry.Get("env_vars").Elements() {
 		names = append(names, cmp.Or(text(passed), text(passed.Get("name"))))

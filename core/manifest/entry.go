@@ -19,6 +19,8 @@ type reading struct {
 	entry rawjson.Value
 	// block is the entry's env, where mcp-remote looks up a reference first.
 	block rawjson.Object
+	// expanded counts the bytes that were turned into templates.
+	expanded int
 }
 
 func (f file) readEntry(name string, entry rawjson.Value) Server {
@@ -29,13 +31,22 @@ func (f file) readEntry(name string, entry rawjson.Value) Server {
 		r.refuse(Disabled, "it is switched off in the file")
 	}
 	if len(entry) > maxEntrySize {
-		r.refuse(InvalidEntry, fmt.Sprintf("its entry is larger than %d KiB", maxEntrySize>>10))
+		r.refuse(registry.TooLarge, fmt.Sprintf("its entry is larger than %d KiB", maxEntrySize>>10))
 	} else if _, err := rawjson.Parse(entry); err != nil {
 		r.refuse(InvalidEntry, "its entry has the same key twice, or text that is not UTF-8")
 	} else {
 		r.read()
 	}
 	return r.Server
+}
+
+// overgrown refuses an entry whose references multiply.
+func (r *reading) overgrown() bool {
+	over := len(r.Inputs)+len(r.settings) > maxInputs || r.expanded > 2*maxEntrySize
+	if over {
+		r.refuse(registry.TooLarge, fmt.Sprintf("it has more than %d inputs, or its variables expand beyond %d KiB", maxInputs, 2*maxEntrySize>>10))
+	}
+	return over
 }
 
 func (r *reading) read() {

@@ -25,6 +25,7 @@ const (
 
 	maxServers   = 1000
 	maxEntrySize = 64 << 10
+	maxInputs    = 256
 )
 
 // The obstacles that only a client's entry can have.

@@ -56,6 +56,12 @@ var formats = []struct{ name, text, want string }{
 	{"a repeated name", `{"mcpServers": {"s": {"command": "a"}, "s": {"command": "b"}, "_note": "x", "My Server": 1}}`, "s = b\nMy-Server ! nothing_to_run"},
 	{"registry entry", `{"server": {"name": "a.b/notes", "version": "1", "remotes": [{"type": "sse", "url": "https://h.test/sse"}],}}`, "notes = https://h.test/sse"},
 	{
+		"a README with commands only",
+		"```sh\n$ claude mcp add -s user a -e KEY=$KEY \\\n  -- npx -y p # then restart\ncodex mcp add b --url https://h.test\n" +
+			"gemini mcp add -t http c https://c.test -H 'X-Key: <key>'\nclaude mcp add-json d '{\"command\": \"d\"}'\nclaude mcp add --new x y z\n```",
+		"a = npx -y p | env KEY | asks KEY*\nb = https://h.test\nc = https://c.test | headers X-Key | asks X_KEY*\nd = d",
+	},
+	{
 		"README", "# x\n```json\n" + wrap(`{"command": "npx", "args": ["-y", "p"], "env": {"KEY": "<YOUR_KEY>"}}`) + "\n```\n" +
 			"1. For Codex:\n   ~~~toml\n   [mcp_servers.other]\n   command = 'npx'\n   args = ['p@latest']\n   env = { KEY = 'xxx' }\n   ~~~\n" +
 			"```sh\nnpm i\n```\n```json\n{\"repository\": {\"url\": \"https://h.test\"}, \"private\": true}\n```\n" +
@@ -108,6 +114,7 @@ var entries = map[string]string{
 	`{"command": "npx", "args": ["-y", "mcp-remote@1", "https://h.test", "--debug", "--ignore-tool", "x", "--new"]}`: "= https://h.test | loses --ignore-tool --new",
 	`{"command": "npx", "args": ["-p", "mcp-remote", "other", "https://h.test"]}`:                                    "= npx -p mcp-remote other https://h.test",
 	`{"command": "npx", "args": ["mcp-remote", "https://h.test", "--header-file", "f"]}`:                             "! unsupported_setting",
+	`{"command": "a", "args": ["--url=https://h.test/?k=canary"]}`:                                                   "= a --url=https://h.test/?[secret]",
 	`{"command": "mcp-remote"}`: "! invalid_url",
 }
 
@@ -202,15 +209,32 @@ func TestWhatCannotBeReadSaysWhyWithoutQuoting(t *testing.T) {
 		"{\n\"mcpServers\": {\"s\": canary":                      "line 2: it is not valid JSON",
 		"[mcp_servers.s]\ncommand = canary":                      "line 2: it is not valid TOML",
 		`{"name": "p", "repository": {"url": "https://h.test"}}`: "no MCP server",
-		"":                             "no MCP server",
-		"<html>canary</html>":          "no MCP server",
-		strings.Repeat(`{"a":`, 1<<18): "levels deep",
+		"":                                   "no MCP server",
+		"```\n{\"mcpServers\": canary}\n```": "fenced block 1",
+		"<html>canary</html>":                "no MCP server",
+		strings.Repeat(`{"a":`, 1<<18):       "levels deep",
 		"mcp_servers = " + strings.Repeat("[", 1<<20): "levels deep",
 		strings.Repeat("a", manifest.MaxTextSize+1):   "larger than 2 MiB",
 		many(1001): "more than 1000 servers",
 	} {
 		if _, err := manifest.Parse([]byte(text), manifest.Options{}); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "canary") {
 			t.Errorf("%.40q: got %v, want %q", text, err, want)
+		}
+	}
+}
+
+func TestAnEntryWhoseReferencesMultiplyIsRefused(t *testing.T) {
+	inputs := func(count int) (entry string) {
+		var references []string
+		for i := range count {
+			references = append(references, fmt.Sprintf("${A%d}", i))
+		}
+		return `{"command": "a", "args": ["` + strings.Join(references, "") + `"]}`
+	}
+	bomb := `{"command": "mcp-remote", "args": ["https://h.test", "--header", "X:` + strings.Repeat("${A}", 5000) + `"], "env": {"A": "` + strings.Repeat("a", 30_000) + `"}}`
+	for entry, want := range map[string]registry.Reason{inputs(256): "", inputs(257): registry.TooLarge, bomb: registry.TooLarge} {
+		if got := parse(t, wrap(entry), manifest.Options{})[0].Obstacle.Reason; got != want {
+			t.Errorf("%.60s: got %q, want %q", entry, got, want)
 		}
 	}
 }

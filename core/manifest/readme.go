@@ -1,6 +1,8 @@
 package manifest
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,7 +16,7 @@ import (
 func fenced(markdown string) (snippets []string) {
 	var fence string
 	var snippet strings.Builder
-	for line := range strings.Lines(markdown) {
+	for line := range strings.Lines(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(markdown)) {
 		line = strings.TrimSpace(strings.TrimLeft(line, "> \t"))
 		switch opening := strings.TrimLeft(line, "-*.) "+digits); {
 		case fence == "" && (strings.HasPrefix(opening, "```") || strings.HasPrefix(opening, "~~~")):
@@ -36,21 +38,44 @@ func fenced(markdown string) (snippets []string) {
 	return snippets
 }
 
-// readSnippets takes a README as somebody else's text wherever it lies, so it
-// reaches neither the environment nor any folder.
-func readSnippets(snippets []string) (servers []Server, err error) {
-	total := 0
-	for _, snippet := range snippets {
-		found, err := readDocument(decodeSnippet([]byte(snippet)), Options{Syntax: Dollars})
-		if total += len(found); total > maxServers {
-			return nil, errTooMany
+// readSnippets falls back on commands that add a server only if there is no config.
+func readSnippets(snippets []string) ([]Server, error) {
+	var configs, commands []rawjson.Value
+	var broken error
+	for i, snippet := range snippets {
+		config := decodeSnippet([]byte(snippet))
+		if config == nil && broken == nil && (strings.Contains(snippet, `"mcpServers"`) || strings.Contains(snippet, "[mcp_servers.")) {
+			broken = fmt.Errorf("its fenced block %d is not valid JSON or TOML; copy it to a file and mend it", i+1)
 		}
-		if err != nil {
-			continue // an example of something else
+		configs, commands = append(configs, config), append(commands, addCommands(snippet)...)
+	}
+	for _, documents := range [][]rawjson.Value{configs, commands} {
+		if servers, err := merged(documents); servers != nil || err != nil {
+			return servers, err
 		}
+	}
+	return nil, broken
+}
+
+// merged takes a README as somebody else's text wherever it lies, so it reaches
+// neither the environment nor any folder. A snippet that runs the same thing as
+// an earlier one is dropped, and one that has its name is an alternative.
+func merged(documents []rawjson.Value) (servers []Server, err error) {
+	seen := map[string]bool{}
+	for _, document := range documents {
+		found, _ := readDocument(document, Options{Syntax: Dollars}) // an error is an example of something else
 		for _, s := range found {
-			s.Path = nil
-			servers = merge(servers, s)
+			line := cmp.Or(s.line(), s.Name)
+			switch at := slices.IndexFunc(servers, func(known Server) bool { return strings.EqualFold(known.Name, s.Name) }); {
+			case seen[line]:
+			case len(seen) == maxServers:
+				return nil, errTooMany
+			case at < 0:
+				servers = append(servers, s)
+			default:
+				servers[at].addAlternative(s)
+			}
+			seen[line] = true
 		}
 	}
 	return servers, nil
@@ -67,32 +92,17 @@ func decodeSnippet(snippet []byte) rawjson.Value {
 	return document
 }
 
-// merge takes a snippet with a known name, or one that runs the same thing, as
-// the same server. If it differs in how, it is an alternative.
-func merge(servers []Server, s Server) []Server {
-	line := s.line()
-	for i := range servers {
-		ways := append([]Server{servers[i]}, servers[i].Alternatives...)
-		if slices.ContainsFunc(ways, func(known Server) bool { return known.line() == line }) && line != "" {
-			return servers
+func (s *Server) addAlternative(other Server) {
+	s.Way = s.kind()
+	other.Name, other.Way = s.Name, other.kind()
+	number := 1
+	for _, known := range append([]Server{*s}, s.Alternatives...) {
+		if known.kind() == other.Way {
+			number++
 		}
 	}
-	at := slices.IndexFunc(servers, func(known Server) bool { return strings.EqualFold(known.Name, s.Name) })
-	if at < 0 {
-		return append(servers, s)
-	}
-	servers[at].addAlternative(s)
-	return servers
-}
-
-func (s *Server) addAlternative(other Server) {
-	if s.Way == "" {
-		s.Way = s.kind()
-	}
-	other.Name, other.Way = s.Name, other.kind()
-	taken := func(known Server) bool { return known.Way == other.Way }
-	for n := 2; taken(*s) || slices.ContainsFunc(s.Alternatives, taken); n++ {
-		other.Way = other.kind() + "-" + strconv.Itoa(n)
+	if number > 1 {
+		other.Way += "-" + strconv.Itoa(number)
 	}
 	s.Alternatives = append(s.Alternatives, other)
 }
@@ -113,6 +123,9 @@ func (s Server) kind() string {
 // spellings of one example: the names of inputs, "-y" and "@latest".
 func (s Server) line() string {
 	var words []string
+	if !s.Installable() {
+		return ""
+	}
 	if s.Remote != nil {
 		url, _ := s.fill(s.Remote.URL, nil)
 		words = append(words, strings.TrimRight(url, "/"), strconv.FormatBool(s.Remote.Bearer != nil), strconv.Itoa(len(s.Remote.Headers)))

@@ -31,6 +31,9 @@ func isName(name string) bool { return consistsOf(name, variableLetters+"-.") }
 // template turns a value's references and placeholders into inputs. About is
 // the variable, header or flag that the value is for, if any.
 func (r *reading) template(value, about string) (t registry.Template) {
+	if r.expanded += len(value); r.overgrown() {
+		return nil
+	}
 	if whole, found := r.wholePlaceholder(value, about); found {
 		return whole
 	}
@@ -42,7 +45,9 @@ func (r *reading) template(value, about string) (t registry.Template) {
 		}
 		if size > 0 {
 			t = append(append(t, literal(value[start:at], about)...), parts...)
-			start, at = at+size, at+size-1
+			if start, at = at+size, at+size-1; r.overgrown() {
+				return nil
+			}
 		}
 	}
 	return append(t, literal(value[start:], about)...)
@@ -58,9 +63,18 @@ func literal(text, about string) registry.Template {
 	case server.NamesSecret(about) && !strings.EqualFold(strings.TrimSpace(text), "bearer"):
 		return registry.SecretLiteral(text)
 	case password != "" && !strings.Contains(user, "/") && !isVariable(about): // a variable is never shown
-		return slices.Concat(registry.Literal(scheme+"://"+user+":"), registry.SecretLiteral(password), registry.Literal(rest[len(login):]))
+		return slices.Concat(registry.Literal(scheme+"://"+user+":"), registry.SecretLiteral(password), withoutQuery(rest[len(login):]))
+	case rest != "" && !isVariable(about):
+		return withoutQuery(text)
 	}
 	return registry.Literal(text)
+}
+
+func withoutQuery(url string) registry.Template {
+	if base, query, _ := strings.Cut(url, "?"); query != "" {
+		return append(registry.Literal(base+"?"), registry.SecretLiteral(query)...)
+	}
+	return registry.Literal(url)
 }
 
 // reference reads the one that text starts with, and returns its size, or zero.

@@ -27,7 +27,7 @@ func (s *Setup) Changes(ctx context.Context, steps []Step) (bool, error) {
 // It returns the keys of the entries whose secrets are also elsewhere in it.
 func (s *Setup) Apply(ctx context.Context, steps []Step, by string) (exposed []string, err error) {
 	for i := range steps {
-		if step := &steps[i]; step.Action == TakeOver {
+		if step := &steps[i]; step.Action == TakeOver && !step.repeats() {
 			if err := s.store(ctx, step, by); err != nil {
 				return nil, fmt.Errorf("store %s: %w\nThe client's config is as it was", step.Key, err)
 			}

@@ -60,6 +60,9 @@ type Step struct {
 
 func (s *Step) leave(reason string) { s.Action, s.Reason = Leave, reason }
 
+// repeats reports whether an earlier entry, such as another project's, is the same server.
+func (s Step) repeats() bool { return s.Obstacle.Reason == importing.Repeated }
+
 // Plan reads the file, and starts and stores nothing. See [importing.Choose] for the values.
 func (s *Setup) Plan(ctx context.Context, values registry.Values) ([]Step, error) {
 	servers, err := s.read(ctx)
@@ -118,9 +121,9 @@ func (s *Setup) stepFor(item importing.Item, stored []server.Record) Step {
 		step.Action, step.Stored, step.Plan.ID = Keep, &stored[ours], stored[ours].ID
 	case item.Obstacle.Reason == manifest.AlreadyGated:
 		step.leave("it starts Toolgate, but for no server that this agent has in this home")
-	case len(item.Lost) > 0 && (item.Installable() || item.Stored != nil):
+	case len(item.Lost) > 0 && (item.Installable() || item.Stored != nil || step.repeats()):
 		step.leave("it would lose " + strings.Join(item.Lost, ", "))
-	case item.Stored != nil:
+	case item.Stored != nil, step.repeats():
 	case item.Err() != nil:
 		step.leave(item.Err().Error())
 	}

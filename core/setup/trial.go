@@ -22,7 +22,9 @@ const (
 )
 
 // Tried reports whether [Setup.Try] starts or contacts the step's server.
-func (s Step) Tried() bool { return s.Action == TakeOver && (s.Stored == nil || s.Unconnected) }
+func (s Step) Tried() bool {
+	return s.Action == TakeOver && !s.repeats() && (s.Stored == nil || s.Unconnected)
+}
 
 // Try lists the tools of each server to be taken over, and stores nothing. One
 // that does not work under Toolgate is then left alone.
@@ -41,6 +43,12 @@ func (s *Setup) Try(ctx context.Context, steps []Step) error {
 		}
 	}
 	trials.Wait()
+	for i, step := range steps {
+		if step.Action == TakeOver && step.repeats() {
+			first := steps[slices.IndexFunc(steps, func(s Step) bool { return s.Installable() && s.Plan.ID == step.Plan.ID })]
+			steps[i].Action, steps[i].Reason = first.Action, first.Reason
+		}
+	}
 	return ctx.Err()
 }
 
