@@ -76,6 +76,9 @@ func newFile(document rawjson.Value, options Options) file {
 			Name: text(prompt.Get("id")), Description: text(prompt.Get("description")), Required: true,
 			Secret: prompt.Get("password").IsTrue(), Default: secret.New(text(prompt.Get("default"))),
 		}
+		if f.InUse { // the client holds what the user typed, which may be something else
+			input.Default = secret.Text{}
+		}
 		for _, option := range prompt.Get("options").Elements() {
 			input.Choices = append(input.Choices, cmp.Or(text(option), text(option.Get("value"))))
 		}

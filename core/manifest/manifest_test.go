@@ -150,6 +150,10 @@ func TestAConfigInUseKeepsWhatItsServerGetsToday(t *testing.T) {
 	if got := describe(s); got != "s = a <YOUR_KEY> ${A}" {
 		t.Error(got)
 	}
+	prompted := `{"inputs": [{"id": "r", "default": "eu"}], "servers": {"s": {"command": "a", "args": ["${input:r}"]}}}`
+	if got := describe(parse(t, prompted, manifest.Options{InUse: true})[0]); got != "s = a {r} | asks r" {
+		t.Errorf("a default stands in for what was typed: %s", got)
+	}
 }
 
 func TestACommandThatNamesAProjectsFileRunsThere(t *testing.T) {
