@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"time"
 
 	"github.com/toolgate/toolgate/core/address"
 	"github.com/toolgate/toolgate/core/jsonrpc"
@@ -54,6 +55,9 @@ type exchange struct {
 	// caller, if set, keeps the request from going out once it has ended, when
 	// its cancellation could overtake it.
 	caller context.Context
+	// timer, if set, allows sendTimeout, and stands still while a better token is
+	// being got: that may take a person.
+	timer *time.Timer
 }
 
 func headerValue(value string) []string {
@@ -125,7 +129,7 @@ func (c *connection) do(ctx context.Context, x *exchange) (*http.Response, *reje
 			return nil, rejected, nil
 		}
 		refusal := ports.Refusal{Token: token, Status: rejected.status, Challenges: rejected.challenges, Earlier: earlier}
-		if err := c.Credentials.Refused(ctx, refusal); err != nil {
+		if err := c.refused(ctx, x, refusal); err != nil {
 			return nil, nil, unreachable(err)
 		}
 		if earlier+1 == maxTokenTries {
@@ -133,6 +137,13 @@ func (c *connection) do(ctx context.Context, x *exchange) (*http.Response, *reje
 		}
 		x.header = maps.Clone(x.header) // the transport may still be reading the old one
 	}
+}
+
+func (c *connection) refused(ctx context.Context, x *exchange, refusal ports.Refusal) error {
+	if x.timer != nil && x.timer.Stop() {
+		defer x.timer.Reset(sendTimeout)
+	}
+	return c.Credentials.Refused(ctx, refusal)
 }
 
 // attempt makes the exchange once, and reports the token that it bore.

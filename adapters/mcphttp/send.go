@@ -51,9 +51,12 @@ func (c *connection) Send(m jsonrpc.Message) {
 
 // deliver posts a notification or a response. Nobody waits for the outcome, so a failure is logged.
 func (c *connection) deliver(m jsonrpc.Message) {
-	ctx, cancel := context.WithTimeout(c.ctx, sendTimeout)
-	defer cancel()
-	resp, rejected, err := c.do(ctx, c.oneWayPost(m))
+	ctx, cancel := context.WithCancelCause(c.ctx)
+	defer cancel(nil)
+	x := c.oneWayPost(m)
+	x.timer = time.AfterFunc(sendTimeout, func() { cancel(context.DeadlineExceeded) })
+	defer x.timer.Stop()
+	resp, rejected, err := c.do(ctx, x)
 	if rejected != nil {
 		err = rejected.err()
 	}

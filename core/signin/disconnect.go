@@ -106,7 +106,7 @@ func stripCommand(c *server.Command) (dropped []string) {
 // revoke sends both tokens, since revoking one need not end the other. Many a
 // provider revokes only refresh tokens, so that answer is the one that counts.
 func (d *Desk) revoke(ctx context.Context, record server.Record, grant *oauth.Grant) error {
-	provider, err := d.Provider(record)
+	provider, err := d.Provider(asJudged(record))
 	if err != nil {
 		return err
 	}

@@ -35,7 +35,7 @@ func (d *Desk) connectOAuth(ctx context.Context, dr *draft, req Request, anonymo
 	if refusal := refusalIn(anonymous); refusal != nil {
 		challenge, anonymous = refusal.Challenge, nil
 	}
-	provider, err := d.Provider(dr.Record)
+	provider, err := d.Provider(asJudged(dr.Record))
 	if err != nil {
 		return Outcome{}, err
 	}
@@ -138,7 +138,7 @@ func (f *flow) guarded(role, text string) (*url.URL, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the provider's %s %w", role, err)
 	}
-	remote := f.draft.Record.Remote
+	remote := asJudged(f.draft.Record).Remote
 	scope, err := address.NewScope(remote.URL.Reveal(), remote.AllowPrivate)
 	if err == nil {
 		err = scope.CheckURL(u)
@@ -151,7 +151,7 @@ func (f *flow) guarded(role, text string) (*url.URL, error) {
 
 // redeem gets a grant's first tokens, tries them on the server, and stores it.
 func (d *Desk) redeem(ctx context.Context, dr *draft, terms oauth.Terms, proof oauth.Proof) (Outcome, error) {
-	provider, err := d.Provider(dr.Record)
+	provider, err := d.Provider(asJudged(dr.Record))
 	if err != nil {
 		return Outcome{}, err
 	}

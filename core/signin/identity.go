@@ -28,8 +28,12 @@ func (f *flow) identify(ctx context.Context, homeDocument, redirect string) (err
 	switch {
 	case own.Source != "" && own.Source != f.found.Source:
 		hidden := f.draft.Record.Remote.Hidden()
-		return fmt.Errorf("the stored client belongs to the issuer %q, but the server now names %q; if that is right, give a client of the new issuer with --client-id and its secret, or forget the old one with --reset-oauth",
-			oauth.Scrub(own.Source, hidden...), oauth.Scrub(f.found.Source, hidden...))
+		forget := "--reset-oauth"
+		if record := f.draft.Record; record.Agent == "" {
+			forget = "`toolgate bridge forget " + record.Name + "`"
+		}
+		return fmt.Errorf("the stored client belongs to the issuer %q, but the server now names %q; if that is right, give a client of the new issuer with --client-id and its secret, or forget the old one with %s",
+			oauth.Scrub(own.Source, hidden...), oauth.Scrub(f.found.Source, hidden...), forget)
 	case own.ID != "":
 		own.Source = f.found.Source
 		settings.Client, f.terms.Client = own, f.found.Own(own)
@@ -69,7 +73,12 @@ func (f *flow) register(ctx context.Context, redirect string) (client oauth.Clie
 	if redirect != "" {
 		instead += ", with the redirect URI " + redirect
 	}
-	instead += " and connect with --client-id (and --client-secret-stdin if it has a secret)"
+	standalone := f.draft.Record.Agent == ""
+	if standalone {
+		instead += " and give it with --static-oauth-client-info or --client-id"
+	} else {
+		instead += " and connect with --client-id (and --client-secret-stdin if it has a secret)"
+	}
 	endpoint := f.found.Metadata.RegistrationEndpoint
 	if endpoint == "" {
 		return client, errors.New("the provider does not let clients register themselves: " + instead)
@@ -85,6 +94,8 @@ func (f *flow) register(ctx context.Context, redirect string) (client oauth.Clie
 		return f.found.Registered(client), nil
 	case failure == nil || failure.Passing():
 		return client, step("register with the provider", err)
+	case f.found.Guessed() && failure.Code == "" && standalone:
+		return client, errors.New("the server wants credentials and offers no OAuth sign-in: give a token or key with --header")
 	case f.found.Guessed() && failure.Code == "":
 		return client, errNoOAuth
 	}

@@ -64,7 +64,7 @@ func (c *credentials) renew(ctx context.Context, seen *oauth.Grant) (secret.Text
 		return secret.Text{}, outage(id, grant.Outage)
 	}
 
-	provider, err := d.Provider(record)
+	provider, err := d.Provider(asJudged(record))
 	if err != nil {
 		return secret.Text{}, err
 	}

@@ -77,7 +77,7 @@ func (req Request) over(old server.Record) (remote server.Remote, dropped []stri
 	if remote.Auth != server.AuthBearer {
 		remote.Token = secret.Text{}
 	}
-	return remote, dropped, check(&remote)
+	return remote, dropped, check(asJudged(server.Record{ID: req.ID, Remote: &remote}).Remote)
 }
 
 func (req Request) change(remote *server.Remote) {

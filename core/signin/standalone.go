@@ -5,7 +5,8 @@ import (
 	"errors"
 	"time"
 
-	"github.com/toolgate/toolgate/core/oauth"
+	"github.com/toolgate/toolgate/core/address"
+	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/vault"
 )
@@ -16,6 +17,16 @@ const turnFailures vault.Table[turnFailure] = "standalone_failures"
 type turnFailure struct {
 	At    time.Time `json:"at"`
 	Cause string    `json:"cause"`
+}
+
+// asJudged is a record as the address guard is to see it. A standalone bridge's
+// user may have accepted plain http to the server, which its provider does not inherit.
+func asJudged(record server.Record) server.Record {
+	if u, err := address.Parse(record.Remote.URL.Reveal()); err == nil && record.Agent == "" && address.IsExposed(u) {
+		remote := *record.Remote
+		remote.URL, record.Remote = secret.New(address.AsHTTPS(u).String()), &remote
+	}
+	return record
 }
 
 // InTurn runs signIn while no other process signs in to that standalone server.
@@ -53,9 +64,9 @@ func (d *Desk) InTurn(ctx context.Context, id server.ID, signIn func() error) er
 	}))
 }
 
-// WatchStandalone returns a function that tells cheaply whether any standalone
+// WatchAnyStandalone returns a function that tells cheaply whether any standalone
 // bridge has signed in.
-func (d *Desk) WatchStandalone() func(context.Context) (bool, error) {
+func (d *Desk) WatchAnyStandalone() func(context.Context) (bool, error) {
 	return vault.Watch(d.Vault, func(tx vault.Tx) (bool, error) { return len(standaloneServers.Keys(tx, "")) > 0, nil })
 }
 
@@ -83,11 +94,8 @@ func (d *Desk) Forget(ctx context.Context, name string, revoke bool) (Disconnect
 	}))
 }
 
-// StandaloneGrant returns a standalone server's grant, or nil if it has none.
-func StandaloneGrant(tx vault.Tx, id server.ID) (*oauth.Grant, error) {
-	record, found, err := standaloneServers.Get(tx, id.Key())
-	if err != nil || !found {
-		return nil, err
-	}
-	return record.Remote.OAuth.Grant, nil
+// Watch returns a function that gives a standalone server's record cheaply, or
+// the zero Record while it has none.
+func (d *Desk) Watch(id server.ID) func(context.Context) (server.Record, error) {
+	return vault.Watch(d.Vault, func(tx vault.Tx) (server.Record, error) { return read(tx, id) })
 }

@@ -68,7 +68,13 @@ func (c *connection) keepAlive(period time.Duration) {
 	}
 }
 
-// SignIns tells a handshake that its time is being spent on a person.
+// AnswersAll implements [ports.Answering].
+func (c *connection) AnswersAll() bool {
+	inner, ok := c.Connection.(ports.Answering)
+	return ok && inner.AnswersAll()
+}
+
+// SignIns implements [ports.SigningIn].
 func (c *connection) SignIns() (ended int, underWay bool) {
 	c.server.mu.Lock()
 	defer c.server.mu.Unlock()

@@ -22,6 +22,8 @@ const (
 	// client which keeps trying cannot fill the screen with tabs.
 	maxFruitless    = 3
 	fruitlessWindow = time.Minute
+	// lookInterval is how often a sign-in looks whether another has overtaken it.
+	lookInterval = 250 * time.Millisecond
 )
 
 var errUseless = errors.New("the provider signed you in, but the server refuses the token: it may be meant for something else, which --resource, --audience or --use-id-token would change")
@@ -140,9 +142,9 @@ func (s *Server) signIn(a *account, refused secret.Text, challenge oauth.Challen
 	ctx, cancel := context.WithTimeout(s.life, s.config.Patience)
 	defer cancel()
 	desk, typed := s.config.Desk, &s.config.Remote
-	var hopeless error // concerns one request, and so not those who wait for the turn
+	var hopeless bool // concerns one request, and so not those who wait for the turn
 	err := desk.InTurn(ctx, a.id, func() error {
-		stored, err := desk.Stored(ctx, a.id)
+		stored, err := a.stored(ctx)
 		if err != nil {
 			return err
 		}
@@ -157,34 +159,57 @@ func (s *Server) signIn(a *account, refused secret.Text, challenge oauth.Challen
 			if !grant.Access.Equal(refused) {
 				return nil // another process was first
 			}
-			if hopeless = s.askedAlready(a, grant, challenge); hopeless != nil {
+			if hopeless = askedAlready(grant, challenge); hopeless {
 				return nil
 			}
 		}
-		return s.config.Connect(ctx, request)
+		return s.connect(ctx, a, request, stored.Updated)
 	})
 	switch {
 	case err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded):
 		return secret.Text{}, fmt.Errorf("nobody signed in to %s within %v: call again, or give more time with --auth-timeout", typed.Host(), s.config.Patience)
 	case err != nil:
 		return secret.Text{}, fmt.Errorf("sign in to %s: %w", typed.Host(), err)
-	case hopeless != nil:
-		return secret.Text{}, hopeless
+	case hopeless:
+		return secret.Text{}, withheld{fmt.Errorf(
+			"%s wants the scope %q, which the last sign-in asked for already: check what the account may do, then run `toolgate bridge forget %s` to sign in afresh",
+			typed.Host(), oauth.Scrub(strings.Join(challenge.Scopes, " "), append(typed.Hidden(), refused)...), a.id.Name)}
 	}
-	grant, err := a.stored(s.life)
+	grant, err := a.grant(s.life)
 	if grant == nil {
 		return secret.Text{}, err
 	}
 	return grant.Access, nil
 }
 
-// askedAlready returns an error if a step-up would ask for nothing new.
-func (s *Server) askedAlready(a *account, grant *oauth.Grant, challenge oauth.Challenge) error {
-	unasked := func(scope string) bool { return !slices.Contains(grant.Scopes, scope) }
-	if !challenge.InsufficientScope || slices.ContainsFunc(oauth.StepUp(nil, challenge.Scopes), unasked) {
-		return nil
+// connect also ends when a person completes an earlier sign-in instead, such as
+// that of a copy which the client has restarted since.
+func (s *Server) connect(ctx context.Context, a *account, request signin.Request, replaces time.Time) error {
+	connected := func() bool {
+		stored, err := a.stored(ctx)
+		return err == nil && stored.Status == server.Connected && !stored.Updated.Equal(replaces)
 	}
-	scopes := oauth.Scrub(strings.Join(challenge.Scopes, " "), s.config.Remote.Hidden()...)
-	return withheld{fmt.Errorf("%s wants the scope %q, which the last sign-in asked for already: check what the account may do, then run `toolgate bridge forget %s` to sign in afresh",
-		s.config.Remote.Host(), scopes, a.id.Name)}
+	needed, stop := context.WithCancel(ctx)
+	defer stop()
+	ended := make(chan error, 1)
+	go func() { ended <- s.config.Connect(needed, request) }()
+	for looks := time.Tick(lookInterval); ; {
+		select {
+		case <-looks:
+			if connected() {
+				stop()
+			}
+		case err := <-ended:
+			if errors.Is(err, context.Canceled) && connected() {
+				return nil
+			}
+			return err
+		}
+	}
+}
+
+// askedAlready reports whether a step-up would ask for nothing new.
+func askedAlready(grant *oauth.Grant, challenge oauth.Challenge) bool {
+	unasked := func(scope string) bool { return !slices.Contains(grant.Scopes, scope) }
+	return challenge.InsufficientScope && !slices.ContainsFunc(oauth.StepUp(nil, challenge.Scopes), unasked)
 }

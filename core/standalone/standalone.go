@@ -23,7 +23,6 @@ import (
 	"github.com/toolgate/toolgate/core/oauth"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/signin"
-	"github.com/toolgate/toolgate/core/vault"
 	"github.com/toolgate/toolgate/ports"
 )
 
@@ -71,7 +70,15 @@ type Server struct {
 type account struct {
 	ports.Credentials
 	id     server.ID
-	stored func(context.Context) (*oauth.Grant, error)
+	stored func(context.Context) (server.Record, error)
+}
+
+func (a *account) grant(ctx context.Context) (*oauth.Grant, error) {
+	record, err := a.stored(ctx)
+	if record.Remote == nil {
+		return nil, err
+	}
+	return record.Remote.OAuth.Grant, nil
 }
 
 // shown is a record with what it was made from.
@@ -83,7 +90,7 @@ type shown struct {
 
 // New starts and reads nothing. The caller must Close the server.
 func New(config Config) *Server {
-	s := &Server{config: config, ignored: ignoring(config.Ignore), anyStored: config.Desk.WatchStandalone()}
+	s := &Server{config: config, ignored: ignoring(config.Ignore), anyStored: config.Desk.WatchAnyStandalone()}
 	s.life, s.end = context.WithCancel(context.Background())
 	return s
 }
@@ -102,7 +109,7 @@ func (s *Server) Record(ctx context.Context) (*server.Record, error) {
 	var now shown
 	account, err := s.accountIfAny(ctx)
 	if account != nil {
-		now.grant, err = account.stored(ctx)
+		now.grant, err = account.grant(ctx)
 	}
 	if err != nil {
 		return nil, err
@@ -155,7 +162,7 @@ func (s *Server) account(ctx context.Context) (*account, error) {
 	s.named.Store(&account{
 		Credentials: desk.Credentials(server.Record{ID: id, Status: server.Connected, Remote: &server.Remote{URL: s.config.Remote.URL}}),
 		id:          id,
-		stored:      vault.Watch(desk.Vault, func(tx vault.Tx) (*oauth.Grant, error) { return signin.StandaloneGrant(tx, id) }),
+		stored:      desk.Watch(id),
 	})
 	return s.named.Load(), nil
 }

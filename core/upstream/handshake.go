@@ -11,10 +11,6 @@ import (
 	"github.com/toolgate/toolgate/core/rawjson"
 )
 
-// probePatience is how long server/discover waits before initialize is tried
-// beside it: some legacy servers ignore what they do not know.
-const probePatience = 3 * time.Second
-
 // handshake is one attempt to open a session.
 type handshake struct {
 	hello       hello
@@ -45,7 +41,7 @@ func (h handshake) initializeOrDiscover(ctx context.Context, s *session) (greeti
 	}
 	if understood(err) { // so this is probably a legacy server, which may ignore server/discover
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, probePatience)
+		ctx, cancel = s.link.withPatience(ctx, s.probePatience(), context.DeadlineExceeded)
 		defer cancel()
 	}
 	if g, discoverErr := h.discover(ctx, s); discoverErr == nil || errors.Is(discoverErr, mcp.ErrUnreachable) && ctx.Err() == nil {
@@ -73,12 +69,12 @@ func (h handshake) discoverOrInitialize(ctx context.Context, s *session) (greeti
 		defer close(probed)
 		discovered, discoverErr = h.discover(probe, s)
 	})
-	if within(probePatience, probed) && !mayBeOtherEra(ctx, discoverErr) {
+	if s.probedInTime(probed) && !mayBeOtherEra(ctx, discoverErr) {
 		return discovered, discoverErr
 	}
 	// Once initialize is out, its verdict counts: it may have fixed the era of a server that has both.
 	g, err := h.initialize(ctx, s)
-	if err != nil && within(probePatience, probed) && discoverErr == nil {
+	if err != nil && s.probedInTime(probed) && discoverErr == nil {
 		return discovered, nil
 	}
 	return g, err

@@ -56,7 +56,8 @@ type Link struct {
 	interests interests
 	standIn   standIn
 
-	modernClient atomic.Bool // the era of the client's latest request
+	modernClient atomic.Bool                     // the era of the client's latest request
+	signing      atomic.Pointer[ports.SigningIn] // the latest connection, if it is one
 
 	mu      sync.Mutex
 	hello   hello

@@ -69,7 +69,7 @@ func (l *Link) take(o *opening, chosen func(*queued) bool) (taken []*queued) {
 
 func (l *Link) open(o *opening, h handshake) {
 	timeout := l.config.StartTimeout
-	ctx, cancel := context.WithTimeoutCause(l.life, timeout, fmt.Errorf("the server did not answer the handshake within %v", timeout))
+	ctx, cancel := l.withPatience(l.life, timeout, fmt.Errorf("the server did not answer the handshake within %v", timeout))
 	defer cancel()
 	defer time.AfterFunc(greetingPatience, func() { l.runLate(o, greetingLate) }).Stop()
 	defer time.AfterFunc(listingPatience, func() { l.runLate(o, listingLate) }).Stop()

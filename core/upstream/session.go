@@ -42,6 +42,9 @@ func (l *Link) dial(ctx context.Context, h handshake, greet func(context.Context
 		return nil, unreachable{err}
 	}
 	s.conn = conn
+	if signing, ok := conn.(ports.SigningIn); ok {
+		l.signing.Store(&signing)
+	}
 	s.life, s.end = context.WithCancelCause(l.life)
 	s.hold()
 	close(s.dialled)

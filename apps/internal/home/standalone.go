@@ -37,7 +37,7 @@ import (
 type Typed struct {
 	// Server lacks the parts that the home supplies.
 	Server    standalone.Config
-	URL       *url.URL
+	URL       *url.URL // if plain http, the user has accepted that
 	Transport mcphttp.Transport
 	Extra     extrahttp.Options
 	Listener  browser.Options
@@ -103,7 +103,7 @@ func (h *Home) RelayTyped(c *cli.Context, typed Typed) error {
 	if _, err := config.Terms(c.Context); err != nil { // here a person sees why, in the client's log
 		return err
 	}
-	config.AskClient, config.StartTimeout = true, own.Patience+2*time.Minute
+	config.AskClient = true
 	return relay.Serve(c.Context, stdio.NewClient(os.Stdin, os.Stdout), config)
 }
 
@@ -146,13 +146,9 @@ func (h *Home) typedClient(typed Typed) (*http.Client, error) {
 		}
 	}
 	h.HTTP = safehttp.New(options)
-	return h.standaloneClient(&typed.Server.Remote)
-}
-
-// standaloneClient takes plain http as accepted, since no other way leads to such a record.
-func (h *Home) standaloneClient(remote *server.Remote) (*http.Client, error) {
-	if u, err := address.Parse(remote.URL.Reveal()); err == nil && address.IsExposed(u) {
-		return h.HTTP.PlainClient(u, remote.AllowPrivate)
+	remote := &typed.Server.Remote
+	if address.IsExposed(typed.URL) {
+		return h.HTTP.PlainClient(typed.URL, remote.AllowPrivate)
 	}
 	return h.Client(remote.URL, remote.AllowPrivate)
 }
