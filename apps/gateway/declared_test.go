@@ -40,11 +40,11 @@ func TestConnectingCompletesWhatAnInstallLeftOpen(t *testing.T) {
 			"<nil>.":                                                         {URL: other}, // the key does not follow to another origin
 		} {
 			request.ID = plan.ID
-			got := fmt.Sprint(askDeclared(ctx, h, &request))
+			got := []string{fmt.Sprint(askDeclared(ctx, h, &request))}
 			for _, header := range request.Headers {
-				got += " " + header.Name + "=" + header.Value.Reveal()
+				got = append(got, header.Name+"="+header.Value.Reveal())
 			}
-			if !strings.Contains(got+".", want) {
+			if !strings.Contains(strings.Join(got, " ")+".", want) {
 				t.Errorf("got %q, want %q", got, want)
 			}
 		}

@@ -153,16 +153,16 @@ func absolutePaths(value secret.Text) (secret.Text, error) {
 
 // errMissing names the flags that would give inputs their values.
 func errMissing(name string, inputs []registry.Input) error {
-	text := name + " needs values that were not given:"
+	lines := []string{name + " needs values that were not given:"}
 	for _, input := range inputs {
 		flag := "--set " + console.Quote(input.Name+"="+cmp.Or(strings.Join(input.Choices, "|"), "VALUE"))
 		if input.Secret {
 			flag = "--set-file " + console.Quote(input.Name+"=FILE")
 		}
-		text += "\n  " + plaintext.Line(strings.TrimSpace(flag+"  "+input.Description))
+		lines = append(lines, "  "+plaintext.Line(strings.TrimSpace(flag+"  "+input.Description)))
 	}
 	if slices.ContainsFunc(inputs, func(input registry.Input) bool { return input.Secret }) {
-		text += "\nFILE may be - for stdin, and --set NAME alone takes a value from the environment."
+		lines = append(lines, "FILE may be - for stdin, and --set NAME alone takes a value from the environment.")
 	}
-	return errors.New(text)
+	return errors.New(strings.Join(lines, "\n"))
 }
