@@ -35,32 +35,57 @@ func lay(cmd *exec.Cmd, profile confine.Profile) (confine.Layout, error) {
 	}
 	layout.Rules = nil
 	for _, p := range rules {
-		p.Path = p.end
-		layout.Rules = append(layout.Rules, p.Rule)
-	}
-	for _, rule := range machineRules(layout.Rules) {
-		if layout.At(rule.Path) > rule.Access {
-			layout.Rules = append(layout.Rules, rule)
+		if !p.AtMost {
+			layout.Rules = append(layout.Rules, p.resolved())
 		}
 	}
 	if profile.Strict {
-		for _, path := range append(programFiles(w, cmd), "/etc/resolv.conf") {
-			r, err := w.walk(path)
-			if err != nil || layout.At(r.end) == confine.Secret || slices.ContainsFunc(layout.Rules, func(rule confine.Rule) bool { return rule.Path == r.end }) {
-				continue
-			}
-			if !layout.At(r.end).Visible() {
-				layout.Rules = append(layout.Rules, confine.Rule{Path: r.end, Access: confine.ReadOnly})
-			}
-			rules = append(rules, placed{confine.Rule{Access: confine.ReadOnly}, r})
+		rules = append(rules, w.reveal(&layout, append(programFiles(w, cmd), "/etc/resolv.conf"))...)
+	}
+	for _, p := range rules {
+		if p.AtMost {
+			narrow(&layout, p.resolved())
 		}
 	}
+	narrow(&layout, machineRules(layout.Rules)...)
 	if r, err := w.walk(programPath(cmd)); err == nil && layout.At(r.end) == confine.Secret {
 		return layout, fmt.Errorf("%s lies in Toolgate's home, which is hidden from it: move it to the workspace or elsewhere", cmd.Path)
 	}
 	layout.Pins, layout.Links = pinsAndLinks(layout.Profile, rules)
 	layout.Dir, err = w.workingDir(cmd.Dir, layout.Profile)
 	return layout, err
+}
+
+func (p placed) resolved() confine.Rule {
+	p.Path = p.end
+	return p.Rule
+}
+
+func (p placed) shows() bool { return p.Access.Visible() && !p.AtMost }
+
+func narrow(layout *confine.Layout, rules ...confine.Rule) {
+	for _, rule := range rules {
+		if layout.At(rule.Path) > rule.Access {
+			layout.Rules = append(layout.Rules, rule)
+		}
+	}
+}
+
+// reveal makes paths readable, unless they are secret or have a rule of their own.
+func (w walker) reveal(layout *confine.Layout, paths []string) (revealed []placed) {
+	for _, path := range paths {
+		r, err := w.walk(path)
+		access := layout.At(r.end)
+		ruled := slices.ContainsFunc(layout.Rules, func(rule confine.Rule) bool { return rule.Path == r.end })
+		if err != nil || access == confine.Secret || ruled && !access.Visible() {
+			continue
+		}
+		p := placed{confine.Rule{Access: confine.ReadOnly}, r}
+		if revealed = append(revealed, p); !access.Visible() {
+			layout.Rules = append(layout.Rules, p.resolved())
+		}
+	}
+	return revealed
 }
 
 // place follows each rule's path, and drops the rules that have nothing to act on.
@@ -77,7 +102,7 @@ func (w walker) place(rules []confine.Rule) (kept []placed, err error) {
 	}
 	for _, secret := range kept {
 		for _, p := range kept {
-			if secret.Access == confine.Secret && p.Access.Visible() && confine.Holds(secret.end, p.end) && !opens(kept, p, secret) {
+			if secret.Access == confine.Secret && p.shows() && confine.Holds(secret.end, p.end) && !opens(kept, p, secret) {
 				return nil, fmt.Errorf("%s leads into %s, which must stay hidden: name another folder", p.Path, secret.Path)
 			}
 		}
@@ -109,7 +134,7 @@ func pinsAndLinks(profile confine.Profile, rules []placed) (pins []string, links
 			}
 		}
 		for _, link := range p.links {
-			if p.Access.Visible() && !profile.Around(link.Path).Visible() && !slices.Contains(links, link) {
+			if p.shows() && !profile.Around(link.Path).Visible() && !slices.Contains(links, link) {
 				links = append(links, link)
 			}
 		}

@@ -84,7 +84,8 @@ func interpreters(program string) []string {
 
 func lookPath(name string, env []string) string {
 	if filepath.IsAbs(name) {
-		return name
+		found, _ := exec.LookPath(name)
+		return found
 	}
 	for _, entry := range env {
 		if folders, isPath := strings.CutPrefix(entry, "PATH="); isPath {

@@ -182,7 +182,7 @@ func explainRefusal(err error) error {
 		}
 	case errno == syscall.ENOSYS, errno == syscall.EINVAL:
 		return unavailable("it takes Linux 5.12 or later, with user namespaces")
-	case setting("/proc/sys/kernel/ostype") == "":
+	case errno == syscall.ENOENT && errors.Is(unix.Access("/proc/self/exe", unix.F_OK), fs.ErrNotExist):
 		return unavailable("/proc is not mounted")
 	case forbidden && setting("/proc/sys/kernel/apparmor_restrict_unprivileged_userns") == "1":
 		return unavailable("AppArmor restricts user namespaces; give the toolgate binary a profile with the rule \"userns,\"")

@@ -41,6 +41,8 @@ type Rule struct {
 	Fixed bool
 	// Exempt lets Path lie in a secret folder, though not lead there by a link.
 	Exempt bool
+	// AtMost makes the rule hold only where the others allow more.
+	AtMost bool
 }
 
 // Profile is one program's confinement. No profile lets it reach other processes.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"path"
 	"slices"
-	"strings"
 
 	"github.com/toolgate/toolgate/core/server"
 )
@@ -14,8 +13,9 @@ import (
 type Host struct {
 	// Secrets are Toolgate's home, its key file, and whatever its files link to.
 	Secrets []string
-	// Trusted are the files that Toolgate runs or believes: its binary, by every
-	// name that starts it, among them. They stay readable.
+	// Binaries are the names by which Toolgate is started. They stay runnable.
+	Binaries []string
+	// Trusted are other files that Toolgate runs or believes.
 	Trusted []string
 	// UserHome and Cache are the user's folders. They may be empty.
 	UserHome, Cache string
@@ -58,18 +58,16 @@ func (h Host) Server(command *server.Command, workspace string) Profile {
 	} else {
 		p.add(Rule{Access: Writable, Exempt: true}, workspace)
 	}
-	// Both sockets start programs outside the sandbox. A server that an
-	// administrator pointed at one is meant to have it.
-	if !sets(command, "DOCKER_HOST") && !sets(command, "CONTAINER_HOST") {
-		p.add(Rule{Access: Hidden}, h.containerSockets()...)
-	}
-	if !sets(command, sessionBus) {
-		p.add(Rule{Access: Hidden}, h.sessionSockets()...)
-		p.NoAbstractSockets = p.Strict || strings.Contains(h.Getenv(sessionBus), "abstract=")
-	}
-	if h.UID == 0 && !sets(command, systemBus) {
+
+	// These sockets start programs outside the sandbox. A server keeps only one
+	// that an administrator pointed it at.
+	p.add(Rule{Access: Hidden}, slices.Concat(h.containerSockets(), h.sessionSockets())...)
+	if h.UID == 0 {
 		p.add(Rule{Access: Hidden}, h.systemSockets()...)
 	}
+	own := func(name string) string { return valueOf(command, name) }
+	p.add(Rule{Access: Writable}, slices.Concat(enginePaths(own), busPaths(own(sessionBus)), busPaths(own(systemBus)))...)
+	p.NoAbstractSockets = (p.Strict || isAbstract(h.Getenv(sessionBus))) && !isAbstract(own(sessionBus))
 	return h.guard(p)
 }
 
@@ -93,7 +91,8 @@ func (h Host) Runtime(run Run) Profile {
 // guard adds what holds for every program.
 func (h Host) guard(p Profile) Profile {
 	p.add(Rule{Access: ReadOnly}, "/sys") // a control group's files kill and freeze its processes
-	p.add(Rule{Access: ReadOnly, Fixed: true, Exempt: true}, h.Trusted...)
+	p.add(Rule{Access: ReadOnly, Fixed: true, Exempt: true}, h.Binaries...)
+	p.add(Rule{Access: ReadOnly, Fixed: true, AtMost: true}, h.Trusted...)
 	p.add(Rule{Access: Secret, Fixed: true}, h.Secrets...)
 	return p
 }
@@ -112,8 +111,13 @@ func InContainer(command *server.Command) (bool, error) {
 	return engine, nil
 }
 
-func sets(command *server.Command, name string) bool {
-	return slices.ContainsFunc(command.Env, func(v server.Variable) bool { return v.Name == name })
+func valueOf(command *server.Command, name string) (value string) {
+	for _, v := range command.Env {
+		if v.Name == name {
+			value = v.Value.Reveal()
+		}
+	}
+	return value
 }
 
 // below gives a relative path, which no rule takes, if the folder is unknown.

@@ -21,8 +21,8 @@ func (h Host) containerSockets() []string {
 	sockets := []string{
 		"/var/run/docker.sock", "/run/docker.sock", "/run/docker", "/run/podman", "/run/containerd", "/run/k3s/containerd",
 		"/run/crio", "/run/buildkit", "/var/snap/lxd/common/lxd/unix.socket", "/var/lib/incus/unix.socket",
-		strings.TrimPrefix(h.Getenv("DOCKER_HOST"), "unix://"), strings.TrimPrefix(h.Getenv("CONTAINER_HOST"), "unix://"),
 	}
+	sockets = append(sockets, enginePaths(h.Getenv)...)
 	sockets = append(sockets, eachBelow(h.runtimeFolders(), "docker.sock", "docker", "podman", "containerd-rootless")...)
 	return append(sockets, eachBelow([]string{h.UserHome}, ".docker/run", ".docker/desktop", ".colima", ".rd/docker.sock", ".orbstack/run")...)
 }
@@ -34,6 +34,12 @@ func (h Host) sessionSockets() []string {
 func (h Host) systemSockets() []string {
 	return append(busPaths(h.Getenv(systemBus)), "/run/dbus", "/var/run/dbus", "/run/systemd/private", "/run/snapd.socket")
 }
+
+func enginePaths(getenv func(string) string) []string {
+	return []string{strings.TrimPrefix(getenv("DOCKER_HOST"), "unix://"), strings.TrimPrefix(getenv("CONTAINER_HOST"), "unix://")}
+}
+
+func isAbstract(busAddress string) bool { return strings.Contains(busAddress, "abstract=") }
 
 // busPaths reads a list of D-Bus addresses, such as "unix:path=/run/bus,guid=1;tcp:port=2".
 func busPaths(addresses string) (paths []string) {

@@ -81,7 +81,16 @@ func (h *Home) host(ctx context.Context) (confine.Host, error) {
 			return confine.Host{}, err
 		}
 	}
-	host := confine.Host{Secrets: append(h.linkedFiles(), h.Dir, h.keyFile), Trusted: h.trustedFiles(), UID: os.Geteuid(), Getenv: os.Getenv}
+	running, _ := os.Executable()
+	host := confine.Host{
+		Secrets:  append(h.linkedFiles(), h.Dir, h.keyFile),
+		Binaries: []string{running, findProgram(os.Args[0]), filepath.Join(h.Dir, "bin")},
+		Trusted:  []string{findProgram("toolgate"), h.Config.Network.CAFile},
+		UID:      os.Geteuid(), Getenv: os.Getenv,
+	}
+	if notify := h.Config.Approvals.NotifyCommand; len(notify) > 0 {
+		host.Trusted = append(host.Trusted, findProgram(notify[0]))
+	}
 	host.UserHome, _ = os.UserHomeDir()
 	host.Cache, _ = os.UserCacheDir()
 	return host, nil
@@ -100,19 +109,11 @@ func (h *Home) linkedFiles() []string {
 	return append(paths, agents)
 }
 
-// trustedFiles names this binary in each way that may start it, and what the settings have it run or believe.
-func (h *Home) trustedFiles() []string {
-	running, _ := os.Executable()
-	paths := []string{running, filepath.Join(h.Dir, "bin")}
-	programs := []string{os.Args[0], "toolgate"}
-	if notify := h.Config.Approvals.NotifyCommand; len(notify) > 0 {
-		programs = append(programs, notify[0])
+// findProgram returns "" if there is none.
+func findProgram(name string) string {
+	found, err := exec.LookPath(name)
+	if err == nil {
+		found, _ = filepath.Abs(found)
 	}
-	for _, name := range programs {
-		if found, err := exec.LookPath(name); err == nil {
-			found, _ = filepath.Abs(found)
-			paths = append(paths, found)
-		}
-	}
-	return append(paths, h.Config.Network.CAFile)
+	return found
 }

@@ -5,6 +5,8 @@ import "syscall"
 // stash is where a second view of all files lies, until the new /proc covers it.
 const stash = "/proc"
 
+const inert = syscall.MS_NOSUID | syscall.MS_NODEV
+
 type warden struct {
 	taken     map[string]int
 	args, env []string
@@ -12,7 +14,6 @@ type warden struct {
 }
 
 func (w *warden) do(step Step) (err error) {
-	const inert = syscall.MS_NOSUID | syscall.MS_NODEV
 	switch path := step.Text; step.Op {
 	case Detach: // later mounts still come in, as automounted homes need
 		return setAttributes(path, atRecursive, mountAttr{propagation: syscall.MS_SLAVE})
@@ -39,7 +40,7 @@ func (w *warden) do(step Step) (err error) {
 	case Link:
 		return syscall.Symlink(step.Target, path)
 	case Proc:
-		return syscall.Mount("proc", path, "proc", inert|syscall.MS_NOEXEC, "")
+		return mountProc(path)
 	case Shield:
 		return unless(syscall.ENOENT, bind(path, path, attrReadOnly))
 	case NoNesting:
@@ -88,6 +89,16 @@ func forbidNesting(limit string) error {
 	}
 	defer syscall.Close(file) //nolint:errcheck // the write has taken effect
 	_, err = syscall.Write(file, []byte("0"))
+	return err
+}
+
+// mountProc has to match the old one's way of keeping access times, which on WSL is not the usual.
+func mountProc(path string) (err error) {
+	for _, times := range [...]uintptr{syscall.MS_RELATIME, syscall.MS_NOATIME, syscall.MS_STRICTATIME} {
+		if err = syscall.Mount("proc", path, "proc", inert|syscall.MS_NOEXEC|times, ""); err == nil {
+			break
+		}
+	}
 	return err
 }
 

@@ -1,0 +1,145 @@
+package sandbox_test
+
+import (
+	"bufio"
+	"crypto/rand"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/toolgate/toolgate/adapters/sandbox"
+	"github.com/toolgate/toolgate/core/confine"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/ports"
+)
+
+const patience = time.Minute
+
+var plain = &server.Command{}
+
+// world is a throwaway user with a Toolgate home, and stand-ins for the machine's sockets.
+type world struct {
+	*testing.T
+	root string
+	vars map[string]string
+}
+
+func newWorld(t *testing.T) *world {
+	t.Helper()
+	needIsolation(t)
+	root, err := os.MkdirTemp("", "w") // short enough for sockets
+	must(t, err)
+	t.Cleanup(func() { _ = os.RemoveAll(root) })
+	w := &world{t, root, map[string]string{
+		"ROOT": root, "HOME": root + "/user", "TG": root + "/user/.toolgate", "WS": root + "/user/.toolgate/workspaces/nova",
+		"DOCKER_HOST": "unix://" + root + "/user/notes/docker", "DBUS_SESSION_BUS_ADDRESS": "unix:path=" + root + "/user/notes/b%75s,guid=1",
+		"PATH": "/usr/bin:/bin", "ABSTRACT": "@" + rand.Text(),
+	}}
+	for file := range strings.FieldsSeq(`$TG/toolgate.db $TG/agents/nova/agent.toml $TG/bin/toolgate $TG/notify $TG/workspaces/other/file
+		$TG/runs/1/config $TG/runs/2/config $WS/file $HOME/keys/key $HOME/tools/v1/toolgate $HOME/.local/bin/other $HOME/notify
+		$HOME/.ssh/id $HOME/.state/file $HOME/.cache/file $HOME/notes/file $HOME/manuals/file $ROOT/elsewhere`) {
+		w.write(file, "content")
+	}
+	w.link("v1", "$HOME/tools/current")
+	w.link("../../tools/current/toolgate", "$HOME/.local/bin/toolgate")
+	for _, address := range []string{"$HOME/notes/docker", "$HOME/notes/bus", "$TG/runs/1/socket", "$TG/runs/2/socket", "$ABSTRACT"} {
+		w.listen("unix", w.expand(address))
+	}
+	w.vars["PORT"] = w.listen("tcp", "127.0.0.1:0")
+	return w
+}
+
+func (w *world) getenv(name string) string { return w.vars[name] }
+func (w *world) expand(text string) string { return os.Expand(text, w.getenv) }
+
+func (w *world) paths(texts ...string) (paths []string) {
+	for _, text := range texts {
+		paths = append(paths, w.expand(text))
+	}
+	return paths
+}
+
+func (w *world) write(path, content string) {
+	must(w.T, os.MkdirAll(filepath.Dir(w.expand(path)), 0o700))
+	must(w.T, os.WriteFile(w.expand(path), []byte(content), 0o700))
+}
+
+func (w *world) link(target, path string) {
+	must(w.T, os.MkdirAll(filepath.Dir(w.expand(path)), 0o700))
+	must(w.T, os.Symlink(w.expand(target), w.expand(path)))
+}
+
+func (w *world) listen(network, address string) string {
+	listener, err := net.Listen(network, address)
+	must(w.T, err)
+	w.Cleanup(func() { _ = listener.Close() })
+	return listener.Addr().String()
+}
+
+// bystander starts a process that stands for another of Toolgate's, or for a server.
+func (w *world) bystander() {
+	cmd := deed("idle", "")
+	stdin, err := cmd.StdinPipe()
+	must(w.T, err)
+	stdout, err := cmd.StdoutPipe()
+	must(w.T, err)
+	must(w.T, cmd.Start())
+	w.Cleanup(func() { _, _ = stdin.Close(), cmd.Wait() })
+	_, err = bufio.NewReader(stdout).ReadString('\n')
+	must(w.T, err)
+	w.vars["PID"] = strconv.Itoa(cmd.Process.Pid)
+}
+
+func (w *world) host() confine.Host {
+	return confine.Host{
+		Secrets: w.paths("$TG", "$HOME/keys/key"), Binaries: w.paths("$HOME/.local/bin/toolgate", "$TG/bin"), Trusted: w.paths("$HOME/notify", "$TG/notify"),
+		UserHome: w.vars["HOME"], Cache: w.expand("$HOME/.cache"), UID: os.Geteuid(), Getenv: w.getenv,
+	}
+}
+
+func (w *world) server() confine.Profile { return w.host().Server(plain, w.vars["WS"]) }
+
+func (w *world) limited() confine.Profile {
+	limits := server.Limits{NoNetwork: true, Folders: w.paths("$HOME/notes"), ReadFolders: w.paths("$HOME/manuals")}
+	return w.host().Server(&server.Command{Limits: limits}, w.vars["WS"])
+}
+
+func (w *world) runtime(readOnly bool) confine.Profile {
+	return w.host().Runtime(confine.Run{
+		Workspace: w.vars["WS"], ReadOnly: readOnly,
+		State: w.paths("$HOME/.state"), Readable: w.paths("$TG/runs/1"), Listed: w.paths("$HOME/notes"),
+	})
+}
+
+func (w *world) equip(cmd *exec.Cmd) *exec.Cmd {
+	for name, value := range w.vars {
+		cmd.Env = append(cmd.Env, name+"="+value)
+	}
+	return cmd
+}
+
+func (w *world) shell(script string) *exec.Cmd { return w.equip(exec.Command("/bin/sh", "-c", script)) }
+
+// run returns how a confined command ended, and what it printed.
+func (w *world) run(cmd *exec.Cmd, profile confine.Profile) (ports.Exit, string) {
+	w.Helper()
+	var output strings.Builder
+	cmd.Stdout, cmd.Stderr = &output, &output
+	process, err := sandbox.Start(cmd, profile, nil)
+	must(w.T, err)
+	exit := process.Wait()
+	process.End(patience)
+	return exit, strings.TrimSpace(output.String())
+}
+
+func (w *world) wantOutput(cmd *exec.Cmd, profile confine.Profile, want string) {
+	w.Helper()
+	if exit, got := w.run(cmd, profile); exit.Code != 0 || got != w.expand(want) {
+		w.Errorf("%v %v and printed %q, want %q", cmd.Args, exit, got, w.expand(want))
+	}
+}
