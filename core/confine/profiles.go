@@ -46,7 +46,6 @@ func (h Host) Server(command *server.Command, workspace string) Profile {
 	if named := slices.Concat(limits.Folders, limits.ReadFolders); len(named) > 0 {
 		p.Strict, p.OnlySystem, p.Dir = true, true, named[0]
 		p.add(Rule{Access: Private}, append(h.temporary(), h.UserHome)...)
-		p.add(Rule{Access: Hidden}, h.runtimeFolders()...)
 		p.add(Rule{Access: ReadOnly}, below(h.Cache, "toolgate")) // the bundles of certificates
 		for i, folder := range named {
 			rule := Rule{Access: ReadOnly, Fixed: true, Exempt: Holds(workspace, folder)}
@@ -80,7 +79,7 @@ func (h Host) Runtime(run Run) Profile {
 	}
 	p.add(Rule{Access: home}, h.UserHome)
 	p.add(Rule{Access: Private}, append(h.temporary(), h.Cache, below(h.UserHome, ".npm"))...)
-	p.add(Rule{Access: Hidden}, slices.Concat(h.runtimeFolders(), h.containerSockets(), h.sessionSockets(), h.systemSockets())...)
+	p.add(Rule{Access: Hidden}, slices.Concat(h.containerSockets(), h.sessionSockets(), h.systemSockets())...)
 	p.add(Rule{Access: ReadOnly, Exempt: true}, run.Readable...)
 	p.add(Rule{Access: Writable, Exempt: true}, run.State...)
 	p.add(Rule{Access: Writable, Fixed: true}, run.Listed...)
@@ -98,7 +97,7 @@ func (h Host) guard(p Profile) Profile {
 }
 
 func (h Host) temporary() []string {
-	return []string{"/tmp", "/var/tmp", "/dev/shm", h.Getenv("TMPDIR")}
+	return append(h.runtimeFolders(), "/tmp", "/var/tmp", "/dev/shm", h.Getenv("TMPDIR"))
 }
 
 // InContainer reports whether a server is left to its container's isolation.
