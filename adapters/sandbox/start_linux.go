@@ -14,7 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/toolgate/toolgate/adapters/internal/exit"
-	"github.com/toolgate/toolgate/adapters/sandbox/internal/warden"
+	"github.com/toolgate/toolgate/adapters/internal/warden"
 	"github.com/toolgate/toolgate/core/confine"
 	"github.com/toolgate/toolgate/ports"
 )

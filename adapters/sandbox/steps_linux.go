@@ -5,7 +5,7 @@ import (
 	"os/exec"
 	"path/filepath"
 
-	"github.com/toolgate/toolgate/adapters/sandbox/internal/warden"
+	"github.com/toolgate/toolgate/adapters/internal/warden"
 	"github.com/toolgate/toolgate/core/confine"
 )
 

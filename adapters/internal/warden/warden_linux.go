@@ -61,7 +61,7 @@ func reap(program int, line *os.File) {
 	for {
 		var status syscall.WaitStatus
 		pid, err := syscall.Wait4(-1, &status, syscall.WALL, nil)
-		if err == syscall.ECHILD { //nolint:errorlint // straight from the system
+		if err == syscall.ECHILD {
 			return
 		}
 		if pid == program {

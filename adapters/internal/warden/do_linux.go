@@ -87,7 +87,7 @@ func forbidNesting(limit string) error {
 	if err != nil {
 		return err
 	}
-	defer syscall.Close(file) //nolint:errcheck // the write has taken effect
+	defer syscall.Close(file)
 	_, err = syscall.Write(file, []byte("0"))
 	return err
 }

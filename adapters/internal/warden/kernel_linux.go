@@ -51,7 +51,7 @@ func copyTree(path string) (int, error) {
 
 func attach(tree int, path string) error {
 	const fromDescriptor = 4
-	defer syscall.Close(tree) //nolint:errcheck // nothing was written
+	defer syscall.Close(tree)
 	return failure(syscall.RawSyscall6(sysMoveMount, uintptr(tree), uintptr(text("")), atWorkingDir, uintptr(text(path)), fromDescriptor, 0))
 }
 
@@ -60,7 +60,7 @@ func bringUp(name string) error {
 	if err != nil {
 		return err
 	}
-	defer syscall.Close(socket) //nolint:errcheck // nothing was written
+	defer syscall.Close(socket)
 	request := struct {
 		name  [syscall.IFNAMSIZ]byte
 		flags uint16
