@@ -1,0 +1,56 @@
+package web_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/toolgate/toolgate/adapters/web"
+	"github.com/toolgate/toolgate/core/accounts"
+	"github.com/toolgate/toolgate/core/config"
+)
+
+func TestACookieChangesNothingWithoutItsOwnCSRFToken(t *testing.T) {
+	s := newSite(t, config.Gateway{})
+	ada, eve := sending(s.signIn(local, "ada", accounts.Admin)), sending(s.signIn(local, "eve", accounts.Member))
+	right, others := s.want(200, "GET /form", "", ada).Body.String(), s.want(200, "GET /form", "", eve).Body.String()
+	const json = "Content-Type: application/json"
+
+	s.want(403, "POST /rpc", whoami, ada, json)
+	s.want(403, "POST /rpc", whoami, ada, json, "X-CSRF-Token: "+others)
+	s.want(415, "POST /rpc", whoami, ada, "Content-Type: text/plain", "X-CSRF-Token: "+right)
+	s.want(401, "POST /rpc", whoami, ada, json, "Authorization: Bearer wrong")
+	s.want(200, "POST /rpc", whoami, ada, json, "X-CSRF-Token: "+right, "Authorization: Basic cHJveHk6b3du")
+
+	s.want(403, "POST /signout?csrf="+right, "", ada)
+	s.want(200, "POST /signout", "csrf="+right, ada)
+	if to := s.want(303, "GET /form?a=1", "", ada).Header().Get("Location"); to != "/signin?next=%2Fform%3Fa%3D1" {
+		t.Errorf("sent to %s", to)
+	}
+}
+
+func TestAPageThatChecksNothingIsStillNoMorePermissiveThanTheAPI(t *testing.T) {
+	s := newSite(t, config.Gateway{})
+	s.want(401, "POST /careless", "")
+	s.want(403, "POST /careless", "", s.user("max", accounts.Manager))
+	s.want(403, "POST /careless", "", sending(s.signIn(local, "bob", accounts.Admin)))
+	s.want(200, "POST /careless", "", s.user("ada", accounts.Admin))
+}
+
+func TestWrongPasswordsAreThrottledByTheRealPeer(t *testing.T) {
+	s := newSite(t, config.Gateway{TrustedProxies: loopbackProxy})
+	for i, status := range []int{401, 401, 401, 401, 401, 429} {
+		s.want(status, "POST /signin", "name=ada&password=guess", "X-Forwarded-For: 2001:db8::"+strings.Repeat("1:", i%3)+"1")
+	}
+	s.want(401, "POST /signin", "name=ada&password=guess", "X-Forwarded-For: 2001:db8:1::1")
+}
+
+func TestTheWayBackStaysOnTheGateway(t *testing.T) {
+	for _, next := range []string{"", "https://evil.test", "//evil.test", `/\evil.test`, "/\t/evil.test", "evil.test"} {
+		if got := web.LocalPath(next); got != "/" {
+			t.Errorf("%q leads to %q", next, got)
+		}
+	}
+	if got := web.LocalPath("/approvals?id=1"); got != "/approvals?id=1" {
+		t.Errorf("a page leads to %q", got)
+	}
+}

@@ -1,0 +1,68 @@
+package accounts_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/toolgate/toolgate/core/accounts"
+	"github.com/toolgate/toolgate/core/config"
+	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/secret"
+)
+
+func (w *world) arrive(roleClaim, claims string) (secret.Text, error) {
+	return w.book.SignInSSO(w.Context(), config.SSO{
+		Issuer: "https://id.test", NameClaim: "email", RoleClaim: roleClaim,
+		Admins: []string{"ops", "ada@a.test"}, Managers: []string{"leads"}, Members: []string{"staff"},
+	}, rawjson.Value(`{"sub":"1","email":"ada@a.test",`+claims+`}`), "here")
+}
+
+func TestClaimsGiveTheHighestRoleInEveryProvidersShape(t *testing.T) {
+	for _, tt := range []struct{ claim, claims, want string }{
+		{"groups", `"groups":["staff",7,"ops"]`, "admin"},
+		{"groups", `"groups":"leads"`, "manager"},
+		{"realm_access.roles", `"realm_access":{"roles":["staff"]}`, "member"},
+		{"https://a.test/roles", `"https://a.test/roles":{"leads":{}}`, "manager"},
+		{"email", `"email_verified":true`, "admin"},
+		{"email", `"email_verified":false`, ""},
+		{"email", `"groups":["ops"]`, ""},
+		{"groups", `"groups":["OPS","*"]`, ""},
+	} {
+		t.Run(tt.claims, func(t *testing.T) {
+			w := newWorld(t)
+			if session, err := w.arrive(tt.claim, tt.claims); tt.want == "" {
+				w.is(err, accounts.ErrNoRole)
+			} else {
+				w.holds(session, "ada@a.test "+tt.want+" []")
+			}
+		})
+	}
+}
+
+func TestAProvidersNameNeverLeadsToAnotherAccount(t *testing.T) {
+	w := newWorld(t)
+	w.add("ada@a.test", accounts.Admin, none)
+	if session, err := w.arrive("groups", `"groups":"staff"`); err == nil || !strings.Contains(err.Error(), "already called") || !session.IsZero() {
+		t.Errorf("signed in: %v", err)
+	}
+}
+
+func TestTheProviderHasTheLastWordOnARole(t *testing.T) {
+	w := newWorld(t)
+	session, _ := w.arrive("groups", `"groups":"ops"`)
+	_, err := w.arrive("groups", `"groups":"staff"`)
+	w.is(err, accounts.ErrLastAdmin)
+	w.holds(session, "nobody")
+
+	w.add("root", accounts.Admin, none)
+	token := w.token(accounts.Token{User: "ada@a.test"})
+	session, _ = w.arrive("groups", `"groups":"staff"`)
+	w.holds(token, "ada@a.test member []")
+	if w.book.SetPassword(t.Context(), "root", "ada@a.test", password) == nil || w.book.SetRole(t.Context(), "root", "ada@a.test", accounts.Admin) == nil {
+		t.Error("the provider's user was given a password or a role")
+	}
+	_, err = w.arrive("groups", `"groups":[]`)
+	w.is(err, accounts.ErrNoRole)
+	w.holds(session, "nobody")
+	w.holds(token, "nobody")
+}
