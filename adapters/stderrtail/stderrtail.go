@@ -1,51 +1,95 @@
 // Package stderrtail keeps the last of what each local server printed, so that
 // the gateway can show what a proxy in another process saw.
 //
-// A server has at most two files, of about [Keep] bytes each. They are not
-// sealed, so only scrubbed text may be written. Nothing is synced or locked:
-// processes that rotate at the same moment can lose lines.
+// A server has at most two files of bounded size. Each line of them is one write,
+// in base64 and sealed with AES-256-GCM under the server's name: a server can
+// print what no scrubbing knows. Nothing is synced or locked, so a crash, or
+// processes that rotate at the same moment, can lose lines.
 package stderrtail
 
 import (
 	"bytes"
+	"crypto/aes"
+	"crypto/cipher"
+	"encoding/base64"
 	"errors"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 
 	"github.com/toolgate/toolgate/core/server"
 )
 
-// Keep is how much of a server's output is shown, in bytes.
+// Keep is the most of a server's output that is shown, in bytes.
 const Keep = 32 << 10
 
-const earlier = ".1"
+const (
+	// rotateAt leaves room for what sealing adds to lines of a usual length.
+	rotateAt = 3 * Keep
+	earlier  = ".1"
+)
 
-// Dir is the folder that holds the tails. It is made on first use.
-type Dir string
+// Tails is a [ports.Tails]. It needs neither its folder nor its key until a server prints.
+type Tails struct {
+	Dir string
+	// Key returns 32 bytes.
+	Key func() ([]byte, error)
+}
 
-func (d Dir) path(id server.ID) string { return filepath.Join(string(d), id.Agent, id.Name+".log") }
+func (t Tails) path(id server.ID) string { return filepath.Join(t.Dir, id.Agent, id.Name+".log") }
 
-// Writer takes whole lines. It touches nothing before its first write, and never
-// fails: a full disk must not cost a client its own copy of the output.
-func (d Dir) Writer(id server.ID) io.Writer { return writer(d.path(id)) }
+func (t Tails) sealer() (cipher.AEAD, error) {
+	key, err := t.Key()
+	if err != nil {
+		return nil, err
+	}
+	block, err := aes.NewCipher(key)
+	if err != nil {
+		return nil, err
+	}
+	return cipher.NewGCMWithRandomNonce(block)
+}
 
-type writer string
+// Writer takes whole lines. It never fails: a full disk must not cost a client
+// its own copy of the output.
+func (t Tails) Writer(id server.ID) io.Writer {
+	return writer{t.path(id), []byte(id.Key()), sync.OnceValues(t.sealer)}
+}
+
+type writer struct {
+	path   string
+	name   []byte
+	sealer func() (cipher.AEAD, error)
+}
 
 func (w writer) Write(lines []byte) (int, error) {
-	path := string(w)
-	if info, err := os.Stat(path); err != nil {
-		_ = os.MkdirAll(filepath.Dir(path), 0o700)
-	} else if info.Size() >= Keep && os.Rename(path, path+earlier) != nil {
-		return len(lines), nil
-	}
-	if file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600); err == nil {
-		_, _ = file.Write(last(lines))
-		_ = file.Close()
-	}
+	_ = w.append(lines)
 	return len(lines), nil
+}
+
+func (w writer) append(lines []byte) error {
+	aead, err := w.sealer()
+	if err != nil {
+		return err
+	}
+	if info, missing := os.Stat(w.path); missing != nil {
+		err = os.MkdirAll(filepath.Dir(w.path), 0o700)
+	} else if info.Size() >= rotateAt {
+		err = os.Rename(w.path, w.path+earlier)
+	}
+	if err != nil {
+		return err
+	}
+	file, err := os.OpenFile(w.path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	// The break comes first, so that a torn line spoils no other.
+	_, err = file.Write(base64.StdEncoding.AppendEncode([]byte("\n"), aead.Seal(nil, nil, last(lines), w.name)))
+	return errors.Join(err, file.Close())
 }
 
 // last returns the whole lines within the last Keep bytes, or else the end of the last line.
@@ -59,23 +103,32 @@ func last(text []byte) []byte {
 	return text[len(text)-Keep:]
 }
 
-// Read returns a server's last output, or nothing if it has been quiet.
-func (d Dir) Read(id server.ID) (string, error) {
+// Read returns a server's last output, without the lines that do not open.
+func (t Tails) Read(id server.ID) (string, error) {
+	aead, err := t.sealer()
+	if err != nil {
+		return "", err
+	}
 	var text []byte
 	for _, suffix := range []string{earlier, ""} {
-		part, err := os.ReadFile(d.path(id) + suffix)
+		content, err := os.ReadFile(t.path(id) + suffix)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return "", err
 		}
-		text = append(text, part...)
+		for line := range bytes.FieldsSeq(content) {
+			sealed, _ := base64.StdEncoding.AppendDecode(nil, line) // a damaged one does not open
+			if plain, err := aead.Open(nil, nil, sealed, []byte(id.Key())); err == nil {
+				text = append(text, plain...)
+			}
+		}
 	}
 	return strings.ToValidUTF8(string(last(text)), ""), nil
 }
 
 // Forget drops a server's output, or that of a whole agent if id.Name is empty.
-func (d Dir) Forget(id server.ID) error {
+func (t Tails) Forget(id server.ID) error {
 	if id.Name == "" {
-		return os.RemoveAll(filepath.Join(string(d), id.Agent))
+		return os.RemoveAll(filepath.Join(t.Dir, id.Agent))
 	}
-	return errors.Join(os.RemoveAll(d.path(id)), os.RemoveAll(d.path(id)+earlier))
+	return errors.Join(os.RemoveAll(t.path(id)), os.RemoveAll(t.path(id)+earlier))
 }

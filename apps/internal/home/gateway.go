@@ -35,8 +35,11 @@ func (h *Home) Office(book *accounts.Book) *admin.Office {
 	})
 }
 
-func (h *Home) tails() stderrtail.Dir {
-	return stderrtail.Dir(filepath.Join(h.Dir, "stderr"))
+func (h *Home) tails() stderrtail.Tails {
+	return stderrtail.Tails{
+		Dir: filepath.Join(h.Dir, "stderr"),
+		Key: func() ([]byte, error) { return h.Vault.Derive(context.Background(), "stderr") },
+	}
 }
 
 // Gateway returns the HTTP server, without its pages.

@@ -87,7 +87,7 @@ func (h *Home) dial(ctx context.Context, record server.Record, receive func(json
 	if record.Remote != nil {
 		return h.dialRemote(record, h.SignIn.Credentials(record), receive)
 	}
-	secrets := record.Secrets()
+	secrets := record.Unprintable()
 	return stdio.Start(stdio.Options{
 		Command: record.Command, Environ: os.Environ(), CAFile: h.Config.Network.CAFile,
 		Spawn:  h.SpawnServer(ctx, record),
