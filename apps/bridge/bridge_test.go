@@ -136,7 +136,7 @@ func TestFilesAreReadHoweverTheyWereSaved(t *testing.T) {
 	t.Setenv("KEY", `a"${b}`)
 	utf16 := func(text string) string { return "\xff\xfe" + strings.Join(strings.Split(text, ""), "\x00") + "\x00" }
 	windows := func(text string) string { return "\ufeff " + strings.ReplaceAll(text, "\n", " \r\n") }
-	for _, save := range []func(string) string{strings.Clone, utf16, windows} {
+	for _, save := range []func(string) string{strings.Clone, utf16, windows, strings.NewReplacer("\n", "\r").Replace} {
 		file := func(text string) string {
 			path := filepath.Join(t.TempDir(), "file")
 			if err := os.WriteFile(path, []byte(save(text)), 0o600); err != nil {

@@ -91,7 +91,7 @@ func (r *reader) object(flag string) rawjson.Object {
 	}
 	value, err := rawjson.Parse([]byte(text))
 	if err != nil || !value.IsObject() {
-		r.fail("--%s takes a JSON object, or @ and the path of a file with one", flag)
+		r.fail("--%s takes a JSON object without comments or trailing commas, or @ and the path of a file with one", flag)
 		return nil
 	}
 	return value.Object()

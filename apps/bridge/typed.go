@@ -144,10 +144,13 @@ func (r *reader) file(flag, path string) string {
 	}
 	defer file.Close()
 	text, err := console.ReadText(file, maxFile)
+	if text = strings.TrimSpace(text); err == nil && text == "" {
+		err = errors.New("it is empty")
+	}
 	if err != nil {
 		r.fail("read the file of --%s: %w", flag, err)
 	}
-	return strings.TrimSpace(text)
+	return text
 }
 
 // auth takes a typed Authorization header as the way in, unless a flag asks for a sign-in too.

@@ -33,7 +33,7 @@ func SetTypedHeader(headers []Header, line string) ([]Header, error) {
 
 // HeaderLines returns the lines of text that are neither blank nor a # comment.
 func HeaderLines(text string) (lines []string) {
-	for line := range strings.Lines(text) {
+	for line := range strings.FieldsFuncSeq(text, func(c rune) bool { return c == '\n' || c == '\r' }) {
 		if line = strings.TrimSpace(line); line != "" && !strings.HasPrefix(line, "#") {
 			lines = append(lines, line)
 		}
