@@ -112,7 +112,7 @@ func (w *world) attempt(name, target, allowed string) {
 		before := w.contents()
 		exit, output := w.run(w.equip(deed(name, w.expand(target))), profiles[who])
 		// A change may seem to work in a private folder, where it touches nothing real.
-		seems := exit.Code == 0 && who != 'S' && (name == "write" || name == "remove" || name == "rename-nested")
+		seems := exit.Code == 0 && who != 'S' && (name == "write" || name == "remove" || strings.HasPrefix(name, "rename"))
 		if may := strings.ContainsRune(allowed, who); may && exit.Code != 0 {
 			w.Errorf("%c may, but %v: %s", who, exit, output)
 		} else if !may && (exit.Code != refused && !seems || w.contents() != before) {
