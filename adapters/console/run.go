@@ -32,6 +32,9 @@ func Run(ctx context.Context, app *cli.App, args []string) int {
 	if err == nil {
 		return 0
 	}
+	if status, ok := errors.AsType[Status](err); ok {
+		return int(status)
+	}
 	if !errors.Is(err, ErrReported) {
 		fmt.Fprintf(app.ErrWriter, "%s: %s\n", app.Name, plaintext.Lines(err.Error()))
 	}

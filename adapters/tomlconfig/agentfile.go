@@ -21,9 +21,11 @@ const maxPatternName = 32
 
 func agentSchema() schema {
 	return schema{
-		topLevel:       {"workspace", "runtime", "pinning", "isolation", "writable", "capabilities", "redaction"},
+		topLevel:       {"workspace", "runtime", "pinning", "isolation", "writable", "capabilities", "redaction", "run", "openai"},
 		inCapabilities: {"trusted_read_hint_servers", "tool_effects", "action_rules", "pinning"},
 		inRedaction:    {"detect", "patterns", "restore_tools"},
+		inRun:          {"timeout", "model", "env", "web_fetch_hosts"},
+		inOpenAI:       {"base_url", "allow_private", "max_turns", "request_timeout"},
 		inRule:         {"tool", "effect", "when", "verdict"},
 		inCondition:    {"field", "op", "value", "all", "any"},
 		inPattern:      {"name", "regexp"},
@@ -47,6 +49,7 @@ func (a *Agents) parse(name, text string) (*agent.Agent, error) {
 		Isolation:     a.readIsolation(root),
 		Policy:        readPolicy(capabilities),
 		Redaction:     readRedaction(root.get("redaction").table(inRedaction)),
+		Run:           readRun(root.get("run").table(inRun), root.get("openai").table(inOpenAI)),
 	}
 	if doc.err != nil {
 		return nil, doc.err

@@ -1,5 +1,82 @@
 package gateway
 
-import "github.com/urfave/cli/v2"
+import (
+	"errors"
+	"os"
+	"os/signal"
+	"syscall"
 
-func runCommands() []*cli.Command { return nil }
+	"github.com/urfave/cli/v2"
+
+	"github.com/toolgate/toolgate/adapters/console"
+	"github.com/toolgate/toolgate/apps/internal/home"
+	"github.com/toolgate/toolgate/core/launch"
+	"github.com/toolgate/toolgate/core/policy"
+)
+
+func runCommands() []*cli.Command {
+	return []*cli.Command{runCommand(), runsCommand(), modelKeyCommand()}
+}
+
+func runCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "run",
+		Usage:     "start the agent's runtime with its servers behind the gate",
+		ArgsUsage: "PROMPT",
+		Description: "PROMPT is one argument, or - to read it from stdin. Put -- before one that starts with a dash.\n" +
+			"The exit status is the runtime's.\n" +
+			`Example: toolgate run --agent nova "triage the new issues"`,
+		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "runtime", Usage: "`NAME`: claude, codex, gemini, grok, antigravity or openai", DefaultText: "the agent's, or claude"},
+			&cli.StringFlag{Name: "lane", Usage: "`LANE`: normal, or explore to let it only read", DefaultText: "normal"},
+			&cli.DurationFlag{Name: "timeout", Usage: "end the run after a `SPAN` such as 20m", DefaultText: "the agent's, or 1h"},
+		},
+		Action: home.Action(runAgent),
+	}
+}
+
+func runAgent(c *cli.Context, h *home.Home) error {
+	request, err := readRunRequest(c, h)
+	if err != nil {
+		return err
+	}
+	if _, err := h.Installer.Agent(request.Agent); err != nil {
+		return err
+	}
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a reader that leaves must not end the launcher
+	stdout, stderr := console.Stream(c.App.Writer), console.Stream(c.App.ErrWriter)
+	request.Stdout, request.Stderr = stdout, stderr
+	request.Started = func(run launch.Run) {
+		for _, note := range run.Notes {
+			console.Tell(c, "Note: "+note)
+		}
+	}
+	run, err := h.Launcher().Run(c.Context, request)
+	_, _ = stdout.Close(), stderr.Close()
+	if err != nil || run.Outcome == launch.Succeeded {
+		return err
+	}
+	console.Tell(c, "toolgate: run "+run.ID+": "+run.Reason)
+	return console.Status(run.ExitStatus)
+}
+
+func readRunRequest(c *cli.Context, h *home.Home) (request launch.Request, err error) {
+	args, err := console.Args(c, 1, 1)
+	if err != nil {
+		return request, err
+	}
+	request = launch.Request{Agent: h.Agent(), Prompt: args[0], Trigger: "cli", Runtime: c.String("runtime"), Timeout: c.Duration("timeout")}
+	if c.IsSet("timeout") && request.Timeout <= 0 {
+		return request, errors.New("--timeout takes a span above zero, such as 20m")
+	}
+	asked, askedErr := policy.ParseLane(c.String("lane"))
+	fixed, err := home.Lane()
+	if err := errors.Join(askedErr, err); err != nil {
+		return request, err
+	}
+	request.Lane = max(asked, fixed) // the flag cannot lift the environment's lane
+	if request.Prompt == "-" {
+		request.Prompt, err = console.ReadText(c.App.Reader, launch.MaxPrompt)
+	}
+	return request, err
+}

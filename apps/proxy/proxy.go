@@ -16,16 +16,26 @@ func Command() *cli.Command {
 		Usage:       "relay a client on stdio to a local server, through the gate",
 		ArgsUsage:   "--server SERVER [-- COMMAND [ARG...]]",
 		Description: "Runs the stored command, or the one given, which gets no stored secret.",
-		Flags:       []cli.Flag{&cli.StringFlag{Name: "server", Usage: "the server's `NAME`, which rules match"}},
-		Action: home.Action(func(c *cli.Context, h *home.Home) error {
-			_, words, err := console.CommandLine(c, 0)
-			if err != nil {
-				return err
+		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "server", Usage: "the server's `NAME`, which rules match"},
+			&cli.BoolFlag{Name: "spawn-scoped", Usage: "only connect to the launcher of the run that this is part of"},
+		},
+		Action: func(c *cli.Context) error {
+			if c.Bool("spawn-scoped") {
+				return joinRun(c)
 			}
-			if len(words) == 0 {
-				return h.Relay(c, nil)
-			}
-			return h.Relay(c, new(server.NewCommand(words)))
-		}),
+			return home.Action(relay)(c)
+		},
 	}
+}
+
+func relay(c *cli.Context, h *home.Home) error {
+	_, words, err := console.CommandLine(c, 0)
+	if err != nil {
+		return err
+	}
+	if len(words) == 0 {
+		return h.Relay(c, nil)
+	}
+	return h.Relay(c, new(server.NewCommand(words)))
 }

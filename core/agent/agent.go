@@ -30,6 +30,7 @@ type Agent struct {
 	// StrictPinning holds every new or changed tool until a person accepts it.
 	StrictPinning bool
 	Isolation     Isolation
+	Run           Run
 }
 
 // Isolation says how the agent's runtime is confined. Its local servers always are.

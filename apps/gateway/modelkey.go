@@ -1,0 +1,45 @@
+package gateway
+
+import (
+	"github.com/urfave/cli/v2"
+
+	"github.com/toolgate/toolgate/adapters/console"
+	"github.com/toolgate/toolgate/apps/internal/home"
+	"github.com/toolgate/toolgate/core/toolloop"
+)
+
+func modelKeyCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "model-key",
+		Usage: "keep the key of the agent's endpoint, for the openai runtime",
+		Subcommands: []*cli.Command{
+			{Name: "set", Usage: "read the key from stdin and seal it", Action: home.Action(setModelKey)},
+			{Name: "remove", Usage: "forget the key", Action: home.Action(removeModelKey)},
+		},
+	}
+}
+
+func setModelKey(c *cli.Context, h *home.Home) error {
+	if _, err := console.Args(c, 0, 0); err != nil {
+		return err
+	}
+	owner, err := h.Installer.Agent(h.Agent())
+	if err != nil {
+		return err
+	}
+	key, err := console.ReadSecret(c, "Key")
+	if err == nil {
+		err = toolloop.SetKey(c.Context, h.Vault, h.Audit, owner, key, person())
+	}
+	if err == nil {
+		console.Tell(c, "The key of "+owner.Name+" is sealed.")
+	}
+	return err
+}
+
+func removeModelKey(c *cli.Context, h *home.Home) error {
+	if _, err := console.Args(c, 0, 0); err != nil {
+		return err
+	}
+	return toolloop.RemoveKey(c.Context, h.Vault, h.Audit, h.Agent(), person())
+}

@@ -1,0 +1,68 @@
+package home
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/toolgate/toolgate/adapters/openaihttp"
+	"github.com/toolgate/toolgate/adapters/runfolder"
+	"github.com/toolgate/toolgate/adapters/runtimes"
+	"github.com/toolgate/toolgate/adapters/sandbox"
+	"github.com/toolgate/toolgate/adapters/stdio"
+	"github.com/toolgate/toolgate/core/agent"
+	"github.com/toolgate/toolgate/core/confine"
+	"github.com/toolgate/toolgate/core/jsonrpc"
+	"github.com/toolgate/toolgate/core/launch"
+	"github.com/toolgate/toolgate/core/redact"
+	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/toolloop"
+	"github.com/toolgate/toolgate/ports"
+)
+
+// Launcher returns what starts runs and keeps their records.
+func (h *Home) Launcher() *launch.Launcher {
+	all := runtimes.All(h.runtimeHost())
+	all["openai"] = toolloop.Runtime{Vault: h.Vault, Connect: h.connectModel}
+	return &launch.Launcher{
+		Vault: h.Vault, Agents: h.Agents, Audit: h.Audit, Runtimes: all,
+		Folders: runfolder.Folders{Dir: filepath.Join(h.Dir, "runs"), NewClient: stdio.NewClient},
+		Gate:    h.Gate, Isolation: sandbox.Check, Workspace: h.Workspace, Confined: h.dialConfined,
+		ApprovalTTL: h.Config.Approvals.TTL, Now: time.Now,
+	}
+}
+
+// Workspace reads an agent's .mcp.json, whose variables are those that the agent has anyway.
+func (h *Home) Workspace(owner *agent.Agent) (launch.Workspace, error) {
+	host := h.runtimeHost()
+	text, err := runtimes.ReadWithin(owner.Workspace, ".mcp.json")
+	return launch.Workspace{Text: text, Dir: owner.Workspace, UserHome: host.UserHome, Environ: host.Passed(owner)}, err
+}
+
+func (h *Home) runtimeHost() runtimes.Host {
+	user, _ := os.UserHomeDir()
+	return runtimes.Host{
+		Binary: h.Installer.Binary, Environ: os.Environ(), Inherited: stdio.Inherit(os.Environ()), UserHome: user,
+		SocketVariable: runfolder.Variable, Spawn: h.SpawnRuntime,
+	}
+}
+
+func (h *Home) dialConfined(owner *agent.Agent) ports.Dial {
+	return func(ctx context.Context, record server.Record, receive func(jsonrpc.Message)) (ports.Connection, error) {
+		secrets := record.Secrets()
+		return stdio.Start(stdio.Options{
+			Command: record.Command, Environ: os.Environ(), Spawn: h.SpawnRuntime(ctx, owner, confine.Run{}),
+			Stderr: os.Stderr, Scrub: func(line string) string { return redact.Scrub(line, secrets) },
+		}, receive)
+	}
+}
+
+func (h *Home) connectModel(endpoint agent.OpenAI, key secret.Text) (ports.Chat, error) {
+	client, err := h.Client(endpoint.BaseURL, endpoint.AllowPrivate)
+	if err != nil {
+		return nil, err
+	}
+	return openaihttp.New(client, endpoint, key)
+}

@@ -1,0 +1,90 @@
+package ports
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"github.com/toolgate/toolgate/core/agent"
+	"github.com/toolgate/toolgate/core/jsonrpc"
+	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/secret"
+)
+
+// ErrNoRuntime means that a runtime is not installed or not set up.
+var ErrNoRuntime = errors.New("the runtime is not ready")
+
+// Runtime is what drives an agent's model.
+type Runtime interface {
+	Abilities() Abilities
+	// Prepare starts nothing. Its error wraps [ErrNoRuntime], or else means that
+	// the runtime could not be kept to the job's servers.
+	Prepare(ctx context.Context, job Job) (Prepared, error)
+}
+
+// Abilities are what runtimes differ in.
+type Abilities struct {
+	// ReadOnly is set if the read-only lane can be enforced.
+	ReadOnly bool
+	// Patient is set if it waits for a tool as long as [Job.ToolTimeout] says.
+	Patient bool
+}
+
+// Job is one run, as its runtime sees it.
+type Job struct {
+	Agent  *agent.Agent
+	Lane   policy.Lane
+	Prompt string
+	// Servers are all that the runtime may have. A program reaches them through
+	// Paths.Socket, and Toolgate's own loop through Open.
+	Servers []string
+	Open    func(server string) (Session, error)
+	// Entries are the names in the workspace's .mcp.json, as they are written there.
+	Entries        []string
+	ToolTimeout    time.Duration
+	Paths          RunPaths
+	Stdout, Stderr io.Writer
+}
+
+// Prepared is a job that is ready to start.
+type Prepared struct {
+	// Run returns once all that it started has ended, which it brings about when ctx ends.
+	Run func(ctx context.Context) (Exit, error)
+	// Secrets are the model's keys, to be kept out of the run's record.
+	Secrets []secret.Text
+}
+
+// Session is a way to one server, through the gate.
+type Session interface {
+	Call(ctx context.Context, request jsonrpc.Message) jsonrpc.Message
+	Close()
+}
+
+// RunPaths last as long as their run.
+type RunPaths struct {
+	// Shared is a folder that the runtime may read, and State one that it may write.
+	Shared, State string
+	// Socket lies in Shared.
+	Socket string
+}
+
+// RunFolders gives each run a place that only its runtime can reach.
+type RunFolders interface {
+	Create(ctx context.Context, id string) (RunFolder, error)
+	// Sweep removes what dead launchers have left, and returns the ids of the other runs.
+	Sweep(ctx context.Context) (live []string, err error)
+}
+
+// RunFolder is one run's place.
+type RunFolder interface {
+	Paths() RunPaths
+	// Serve takes at most limit connections at a time until ctx ends, and returns
+	// once they are closed. An error from admit is the reason that a caller is given.
+	Serve(ctx context.Context, limit int, admit func(server string) (serve func(Client), err error))
+	Remove() error
+}
+
+// Chat sends one request to an OpenAI-compatible endpoint's /chat/completions.
+type Chat func(ctx context.Context, request rawjson.Value) (rawjson.Value, error)
