@@ -55,7 +55,8 @@ func (s *Server) admit(next echo.HandlerFunc) echo.HandlerFunc {
 		if v.origin, err = s.origin(r); err != nil {
 			return err
 		}
-		if v.secure() {
+		// It binds every port of the host, so it is only for a host that is the gateway's alone.
+		if host, https := strings.CutPrefix(v.origin, "https://"); https && !strings.Contains(host, ":") && !address.IsLoopback(host) {
 			c.Response().Header().Set("Strict-Transport-Security", "max-age=31536000")
 		}
 		if err := v.identify(c); err != nil {

@@ -23,7 +23,7 @@ var loopbackProxy = []netip.Prefix{netip.MustParsePrefix("127.0.0.1/32")}
 func TestD4PublicURLAloneMakesTheGatewayWorkBehindAProxy(t *testing.T) {
 	s := newSite(t, config.Gateway{PublicURL: public})
 	answer := s.want(200, "GET http://tools.example.com/origin", "")
-	if answer.Body.String() != public || answer.Header().Get("X-Accel-Buffering") != "no" {
+	if answer.Body.String() != public || answer.Header().Get("X-Accel-Buffering") != "no" || answer.Header().Get("Strict-Transport-Security") == "" {
 		t.Errorf("origin %s, headers %v", answer.Body, answer.Header())
 	}
 	cookie := s.signIn("http://tools.example.com", "ada", accounts.Admin)

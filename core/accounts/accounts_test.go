@@ -58,9 +58,9 @@ func (w *world) token(t accounts.Token) secret.Text {
 	return value
 }
 
-func (w *world) signIn(name string) secret.Text {
+func (w *world) signInAda() secret.Text {
 	w.Helper()
-	session, err := w.book.SignIn(w.Context(), name, password, "here")
+	session, err := w.book.SignIn(w.Context(), "ada", password, "here")
 	w.is(err, nil)
 	return session
 }
@@ -85,7 +85,7 @@ func TestAChangeInAnotherProcessHoldsAtOnce(t *testing.T) {
 	w := newWorld(t)
 	w.add("root", accounts.Admin, none)
 	w.add("ada", accounts.Admin, password)
-	held := []secret.Text{w.signIn("ada"), w.token(accounts.Token{User: "ada"})}
+	held := []secret.Text{w.signInAda(), w.token(accounts.Token{User: "ada"})}
 	all := func(want string) {
 		t.Helper()
 		w.holds(held[0], want)
@@ -130,7 +130,7 @@ func TestAnAgentsTokenHasNoRoleAndEndsWithIt(t *testing.T) {
 func TestCredentialsLastExactlyTheirTime(t *testing.T) {
 	w := newWorld(t)
 	w.add("ada", accounts.Member, password)
-	session, token := w.signIn("ada"), w.token(accounts.Token{User: "ada", Expires: w.now.Add(accounts.SessionLifetime)})
+	session, token := w.signInAda(), w.token(accounts.Token{User: "ada", Expires: w.now.Add(accounts.SessionLifetime)})
 	_, err := w.book.ByToken(t.Context(), session)
 	w.is(err, accounts.ErrNobody)
 	w.now = w.now.Add(accounts.SessionLifetime - 1)
@@ -158,7 +158,7 @@ func TestRevokingTakesAWholeID(t *testing.T) {
 func TestANewPasswordEndsTheOtherSessions(t *testing.T) {
 	w := newWorld(t)
 	w.add("ada", accounts.Member, password)
-	mine, stolen := w.signIn("ada"), w.signIn("ada")
+	mine, stolen := w.signInAda(), w.signInAda()
 	caller, _ := w.book.BySession(t.Context(), mine)
 	w.is(w.book.ChangePassword(t.Context(), caller, wrong, wrong), accounts.ErrWrongPassword)
 	w.is(w.book.ChangePassword(t.Context(), caller, password, wrong), nil)
@@ -201,7 +201,7 @@ func TestGuessesInParallelAreThrottledWithoutLockingTheUserOut(t *testing.T) {
 	if diff := cmp.Diff(map[bool]int{false: 5, true: 7}, throttled); diff != "" {
 		t.Errorf("throttled (-want +got):\n%s", diff)
 	}
-	w.signIn("ada")
+	w.signInAda()
 	w.now = w.now.Add(15*time.Minute - 1)
 	_, err := w.book.SignIn(t.Context(), "ada", password, "there")
 	w.is(err, accounts.ErrThrottled)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/toolgate/toolgate/core/audit"
@@ -13,6 +14,9 @@ import (
 
 // SessionLifetime is how long a sign-in lasts. Use does not prolong it.
 const SessionLifetime = 12 * time.Hour
+
+// MaxSessions is how many sessions a user has at once. One more ends the oldest.
+const MaxSessions = 20
 
 // sessions are kept like tokens, with their digest as their ID.
 const sessions vault.Table[Token] = "sessions"
@@ -38,10 +42,18 @@ func (b *Book) SignIn(ctx context.Context, name string, password secret.Text, pe
 func (b *Book) openSession(tx vault.Tx, a account, peer string) (secret.Text, error) {
 	session, now := mint(""), b.now()
 	key := digest(session)
-	err := errors.Join(
-		deleteWhere(tx, sessions, func(s Token) bool { return lapsed(s.Expires, now) }),
-		sessions.Put(tx, key, Token{ID: key, User: a.Name, Created: now, Expires: now.Add(SessionLifetime)}),
-	)
+	var theirs []Token
+	err := deleteWhere(tx, sessions, func(s Token) bool {
+		if s.User == a.Name {
+			theirs = append(theirs, s)
+		}
+		return lapsed(s.Expires, now)
+	})
+	if len(theirs) >= MaxSessions {
+		oldest := slices.MinFunc(theirs, func(a, b Token) int { return a.Created.Compare(b.Created) })
+		err = errors.Join(err, sessions.Delete(tx, oldest.ID))
+	}
+	err = errors.Join(err, sessions.Put(tx, key, Token{ID: key, User: a.Name, Created: now, Expires: now.Add(SessionLifetime)}))
 	if err != nil {
 		return secret.Text{}, err
 	}

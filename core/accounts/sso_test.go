@@ -66,3 +66,14 @@ func TestTheProviderHasTheLastWordOnARole(t *testing.T) {
 	w.holds(session, "nobody")
 	w.holds(token, "nobody")
 }
+
+func TestOneSessionTooManyEndsTheOldest(t *testing.T) {
+	w := newWorld(t)
+	var sessions []secret.Text
+	for range accounts.MaxSessions + 1 {
+		session, _ := w.arrive("groups", `"groups":"staff"`)
+		sessions, w.now = append(sessions, session), w.now.Add(1)
+	}
+	w.holds(sessions[0], "nobody")
+	w.holds(sessions[1], "ada@a.test member []")
+}

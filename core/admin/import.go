@@ -46,7 +46,11 @@ type Import struct {
 
 func (p Import) subject() (server.ID, error) { return agentNamed(p.Agent) }
 
-var errNearby = fmt.Errorf("%w: only an administrator can import from the gateway's own machine or network; paste the text instead", ErrForbidden)
+var (
+	errNearby = fmt.Errorf("%w: below admin, an import comes from a public https address; or paste the text", ErrForbidden)
+	// errUnfetched does not tell a private name from an unknown one, which would map the gateway's network.
+	errUnfetched = errors.New("that address is not public, did not answer, or has no document of a size to import: check it, or paste the text")
+)
 
 // fetcher fetches on a caller's behalf, and digests all that it gets.
 type fetcher struct {
@@ -62,11 +66,13 @@ func (f fetcher) Fetch(ctx context.Context, url secret.Text, limit int) ([]byte,
 	switch {
 	case err != nil:
 		return nil, err
-	case !f.admin && address.IsLoopback(u.Hostname()):
+	case !f.admin && address.Scope{}.CheckURL(u) != nil:
 		return nil, errNearby
 	}
 	text, err := f.Fetcher.Fetch(ctx, url, limit)
-	f.sum.Write(text)
+	if f.sum.Write(text); err != nil && !f.admin && !errors.Is(err, ports.ErrNoDocument) {
+		err = errUnfetched
+	}
 	return text, err
 }
 

@@ -65,7 +65,7 @@ func (c call) amend(ctx context.Context, name string, decide func(policy.Policy)
 	return c.showPolicy(ctx, OfAgent{name})
 }
 
-// Unset, as a verdict or an effect, removes the one that is set.
+// Unset stands for a verdict or an effect, and removes the one that is set.
 const Unset = "none"
 
 // RuleChange sets the rule for a tool or an effect. Rules with conditions stay as they are.

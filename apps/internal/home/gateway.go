@@ -44,7 +44,7 @@ func (h *Home) tails() stderrtail.Tails {
 
 // Gateway returns the HTTP server, without its pages.
 func (h *Home) Gateway() (*web.Server, error) {
-	for _, text := range strings.Fields(strings.ReplaceAll(os.Getenv(originsVariable), ",", " ")) {
+	for text := range strings.FieldsSeq(strings.ReplaceAll(os.Getenv(originsVariable), ",", " ")) {
 		origin, err := address.ParseOrigin(text)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", originsVariable, err)
