@@ -82,7 +82,7 @@ func lookUp(app *cli.App, command *cli.Command, arg string) (flag cli.Flag, glob
 	if flag := named(slices.Concat(app.Flags, []cli.Flag{cli.HelpFlag}), name); flag != nil {
 		return flag, true, nil
 	}
-	if flag := within(command, name); flag != nil {
+	if flag := flagBelow(command, name); flag != nil {
 		return flag, false, nil
 	}
 	if command.Name == "" && slices.Contains(cli.VersionFlag.Names(), name) {
@@ -94,12 +94,12 @@ func lookUp(app *cli.App, command *cli.Command, arg string) (flag cli.Flag, glob
 	return nil, false, fmt.Errorf("unknown flag %s", typed)
 }
 
-// within also searches the subcommands, since a flag may come before its command's name.
-func within(command *cli.Command, name string) cli.Flag {
+// flagBelow also searches the subcommands, since a flag may come before its command's name.
+func flagBelow(command *cli.Command, name string) cli.Flag {
 	found := named(command.Flags, name)
 	for _, sub := range command.Subcommands {
 		if found == nil {
-			found = within(sub, name)
+			found = flagBelow(sub, name)
 		}
 	}
 	return found

@@ -32,6 +32,14 @@ var unknownSession = sync.OnceValue(func() *regexp.Regexp {
 		`|server not initiali[sz]ed`)
 })
 
+// transportSession matches a complaint whose subject is plainly the MCP session,
+// unlike "checkout session cs_1 has expired" or "Browser session not found".
+var transportSession = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?i)mcp[ _-]session|^((bad request|not found|unauthorized): )?` +
+		`(server not initiali[sz]ed|((unknown|invalid|or|expired|stale|no|valid|such|active) )*session( id)?` +
+		`( (not|found|or|is|has|been|expired|terminated|invalid|unknown|provided))*)([.:,;]|$)`)
+})
+
 // rejection is an answer whose status is not 2xx.
 type rejection struct {
 	host       string
@@ -64,7 +72,8 @@ func (r *rejection) refusesToken() bool {
 // method itself, such as a tool's about a session of its own, does not count.
 func (r *rejection) forgetsSession() bool {
 	code, addressed := r.failure.Code(), r.failure.ID != nil
-	if addressed && (code == jsonrpc.CodeInvalidParams || code == jsonrpc.CodeInternal || code == mcp.CodeResourceNotFound) {
+	complaint, _ := r.failure.Body.Get("message").Text()
+	if addressed && (code == jsonrpc.CodeInvalidParams || code == jsonrpc.CodeInternal || !transportSession().MatchString(complaint)) {
 		return false
 	}
 	switch r.status {

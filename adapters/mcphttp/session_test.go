@@ -77,6 +77,8 @@ func TestC1ForgottenSession(t *testing.T) {
 		{"400 about something else", 400, failure("null", -32000, "Bad Request"), "", false},
 		{"400 about a tool's own session", 400, failure("1", -32602, "unknown session b7"), "", false},
 		{"404 for the method", 404, failure("1", -32601, "Method not found"), "", false},
+		{"400 about a checkout", 400, failure("1", -32000, "checkout session cs_1 has expired"), "", false},
+		{"404 about a browser", 404, failure("1", -32000, "Browser session not found"), "", false},
 		{"500", 500, "session not found", "", false},
 	} {
 		bubble(t, c.name, func(t *testing.T) {

@@ -1,11 +1,13 @@
 package stdio
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os/exec"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -39,7 +41,7 @@ type Options struct {
 type connection struct {
 	child *child
 	mux   *mcp.Mux
-	lines lineWriter
+	input *input
 	log   *childLog
 
 	closing   atomic.Bool
@@ -63,7 +65,7 @@ func Start(o Options, receive func(jsonrpc.Message)) (ports.Connection, error) {
 		return nil, fmt.Errorf("cannot start %s: %w", o.Command.Program, err)
 	}
 	c := &connection{
-		child: child, lines: lineWriter{out: child.stdin}, log: newChildLog(o),
+		child: child, input: &input{pipe: child.stdin, broken: child.stop}, log: newChildLog(o),
 		logged: make(chan struct{}), delivered: make(chan struct{}),
 	}
 	c.mux = mcp.NewMux(c.write, receive)
@@ -77,9 +79,7 @@ func (c *connection) Call(ctx context.Context, request jsonrpc.Message, reply js
 }
 
 func (c *connection) Send(m jsonrpc.Message) {
-	if c.lines.Send(m.Raw) != nil {
-		c.child.stop()
-	}
+	_ = c.input.send(m.Raw) // nobody waits for it, and a child that cannot be written to is stopped
 }
 
 func (*connection) Listen() {}
@@ -95,14 +95,11 @@ func (c *connection) Close() {
 }
 
 func (c *connection) write(m jsonrpc.Message) error {
-	n, err := c.lines.writeLine(m.Raw)
-	switch {
-	case err == nil:
-		return nil
-	case n < len(m.Raw): // part of a message cannot run
-		return fmt.Errorf("%w: %w", mcp.ErrSessionLost, c.end())
+	err := c.input.send(m.Raw)
+	if err == nil || errors.Is(err, errNotReading) {
+		return err
 	}
-	return c.end()
+	return fmt.Errorf("%w: %w", mcp.ErrSessionLost, c.end())
 }
 
 func (c *connection) readMessages() {
@@ -133,8 +130,21 @@ func (c *connection) dispatch(frame ports.Frame) {
 		understood = c.mux.Dispatch(m, err) && understood
 	}
 	if !understood {
-		c.log.add(frame.Text)
+		c.log.add(c.withoutAnswer(frame.Text))
 	}
+}
+
+// withoutAnswer delivers an answer that was written right behind chatter with no
+// line end, and returns the chatter. One that a log line quotes is set off from it.
+func (c *connection) withoutAnswer(line []byte) []byte {
+	start := bytes.Index(line, []byte(`{"`))
+	if start < 1 || strings.IndexByte(" \t:=>([\"'`", line[start-1]) >= 0 {
+		return line
+	}
+	if m, err := jsonrpc.Parse(line[start:]); err == nil && m.Kind == jsonrpc.Response && c.mux.Dispatch(m, nil) {
+		return line[:start]
+	}
+	return line
 }
 
 func (c *connection) readStderr() {

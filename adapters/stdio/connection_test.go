@@ -57,6 +57,26 @@ func TestC7AnAnswerOverTheLimitFailsOnlyItsRequest(t *testing.T) {
 	}
 }
 
+func TestABusyChildDoesNotHoldUpItsCaller(t *testing.T) {
+	c := start(t, Options{Command: command("sleep", []string{"600"}), Environ: os.Environ()}, nil)
+	ctx, cancel := context.WithCancel(t.Context())
+	done := begin(ctx, c, mcp.CallTool, `{"text":"`+strings.Repeat("x", 2<<20)+`"}`)
+	cancel()
+	if got := <-done; !errors.Is(got.err, context.Canceled) {
+		t.Errorf("got %v", got.err)
+	}
+}
+
+func TestE2AnAnswerRightBehindChatterCountsAndAQuotedOneDoesNot(t *testing.T) {
+	const script = `read line; id=${line#*'"id":'}; id=${id%%,*}
+		echo 'will send: {"jsonrpc":"2.0","id":'$id',"result":{"real":false}}'
+		echo 'working...{"jsonrpc":"2.0","id":'$id',"result":{"real":true}}'; read line`
+	c := start(t, Options{Command: command("sh", []string{"-c", script}), Environ: os.Environ()}, nil)
+	if got := call(c, mcp.Ping, "{}"); !got.Body.Get("real").IsTrue() {
+		t.Errorf("got %s, %v", got.Raw, got.err)
+	}
+}
+
 func TestProgressArrivesAndCancellationReachesTheChild(t *testing.T) {
 	record := filepath.Join(t.TempDir(), "calls")
 	ctx, cancel := context.WithCancel(t.Context())

@@ -3,6 +3,7 @@
 package stdio
 
 import (
+	"errors"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -97,6 +98,21 @@ func (t *tree) repeat(signal syscall.Signal, limit time.Duration) {
 }
 
 func (t *tree) isWatchdog(pid int) bool { return t.watchdog != nil && pid == t.watchdog.Process.Pid }
+
+// writeRoom writes what a non-blocking pipe has room for.
+func writeRoom(pipe *os.File, p []byte) (n int, err error) {
+	raw, err := pipe.SyscallConn()
+	if err != nil {
+		return 0, err
+	}
+	if closed := raw.Control(func(fd uintptr) { n, err = syscall.Write(int(fd), p) }); closed != nil {
+		return 0, closed
+	}
+	if errors.Is(err, syscall.EAGAIN) || errors.Is(err, syscall.EINTR) {
+		return 0, nil
+	}
+	return max(n, 0), err
+}
 
 // readWaiting reads what is already in a non-blocking pipe.
 func readWaiting(pipe *os.File, p []byte) (n int) {

@@ -85,3 +85,6 @@ func (t *tree) end(time.Duration) {
 
 // readWaiting follows a read deadline, which Windows' pipes do not have.
 func readWaiting(*os.File, []byte) int { return 0 }
+
+// writeRoom writes nothing, since any write to a Windows pipe may block.
+func writeRoom(*os.File, []byte) (int, error) { return 0, nil }

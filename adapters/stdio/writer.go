@@ -16,24 +16,18 @@ type lineWriter struct {
 
 // Send implements [ports.Client].
 func (w *lineWriter) Send(text []byte) error {
-	_, err := w.writeLine(text)
-	return err
-}
-
-// writeLine also returns how many bytes went out.
-func (w *lineWriter) writeLine(text []byte) (n int, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	switch {
 	case w.err != nil:
 	case len(text) < shortLine:
 		w.buffer = append(append(w.buffer[:0], text...), '\n')
-		n, w.err = w.out.Write(w.buffer)
+		_, w.err = w.out.Write(w.buffer)
 	default:
 		widenPipe(w.out)
-		if n, w.err = w.out.Write(text); w.err == nil {
+		if _, w.err = w.out.Write(text); w.err == nil {
 			_, w.err = io.WriteString(w.out, "\n")
 		}
 	}
-	return n, w.err
+	return w.err
 }

@@ -30,7 +30,7 @@ func configSchema() schema {
 		topLevel:    {"gateway", "approvals", "redaction", "audit", "network", "oauth", "registry"},
 		inGateway:   {"listen", "public_url", "allowed_origins", "trusted_proxies", "serve_client_metadata", "sso"},
 		inSSO:       {"issuer", "client_id", "scopes", "name_claim", "role_claim", "admins", "managers", "members", "allow_private"},
-		inApprovals: {"ttl", "hold", "max_pending", "notify_command"},
+		inApprovals: {"ttl", "hold", "ask_in_client", "max_pending", "notify_command"},
 		inRedaction: {"ttl"},
 		inAudit:     {"max_size_mib"},
 		inNetwork:   {"ca_file"},
@@ -58,6 +58,9 @@ func Load(home string) (config.Config, error) {
 	approvals := root.get("approvals").table(inApprovals)
 	c.Approvals.TTL = approvals.get("ttl").duration(c.Approvals.TTL, time.Millisecond)
 	c.Approvals.Hold = approvals.get("hold").duration(c.Approvals.Hold, 0)
+	if ask := approvals.get("ask_in_client"); ask.present() {
+		c.Approvals.NotInClient = !as[bool](ask, "true or false, without quotes")
+	}
 	c.Approvals.MaxPending = approvals.get("max_pending").integer(c.Approvals.MaxPending, 1, maxCount)
 	c.Approvals.NotifyCommand = readCommand(approvals.get("notify_command"))
 

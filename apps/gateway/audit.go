@@ -3,6 +3,7 @@ package gateway
 import (
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
@@ -56,7 +57,9 @@ func showAudit(c *cli.Context, h *home.Home) error {
 	}
 
 	before := "[" // an array is written as it is read, since the log may be larger than memory
+	none := true
 	for record, err := range read(c.Context, filter, c.Int("last")) {
+		none = false
 		switch {
 		case err != nil && c.Err() == nil:
 			return err
@@ -72,6 +75,8 @@ func showAudit(c *cli.Context, h *home.Home) error {
 	}
 	if asArray {
 		console.Print(c, strings.TrimPrefix(before, ",")+"]")
+	} else if none && c.Err() == nil {
+		console.Tell(c, "No record matches. Filters are exact: a call's verdict is allow, ask or block.")
 	}
 	return nil
 }
@@ -79,6 +84,9 @@ func showAudit(c *cli.Context, h *home.Home) error {
 func parseSince(text string) (time.Time, error) {
 	if text == "" {
 		return time.Time{}, nil
+	}
+	if days, err := strconv.Atoi(strings.TrimSuffix(text, "d")); err == nil && strings.HasSuffix(text, "d") {
+		return time.Now().AddDate(0, 0, -days), nil
 	}
 	if span, err := time.ParseDuration(text); err == nil {
 		return time.Now().Add(-span), nil
@@ -88,7 +96,7 @@ func parseSince(text string) (time.Time, error) {
 			return moment, nil
 		}
 	}
-	return time.Time{}, errors.New("--since takes a span such as 90m or 48h, a date such as 2026-12-31, or an RFC 3339 time")
+	return time.Time{}, errors.New("--since takes a span such as 90m or 7d, a date such as 2026-12-31, or an RFC 3339 time")
 }
 
 func describeRecord(r audit.Record) string {

@@ -47,6 +47,10 @@ func listTools(c *cli.Context, h *home.Home) error {
 	for _, name := range names {
 		explainer, err := explainerFor(c, h, name, args[0] != "" && !c.Bool("stored"))
 		rows, failures = append(rows, explainer.Tools()...), errors.Join(failures, err)
+		if err == nil && explainer.Unmatched() != nil {
+			console.Tell(c, fmt.Sprintf("Check the spelling in %s: its rules name tools that %s does not list: %s.",
+				h.Agents.Path(h.Agent()), name, strings.Join(explainer.Unmatched(), ", ")))
+		}
 	}
 	if failures != nil && rows == nil {
 		return failures

@@ -56,7 +56,7 @@ func (c call) showReviews(ctx context.Context, p AnyAgent) (Reviews, error) {
 	}
 	hidden := map[server.ID][]secret.Text{}
 	for _, record := range records {
-		hidden[record.ID] = record.Unprintable()
+		hidden[record.ID] = record.Sensitive()
 	}
 	for _, r := range list.Reviews {
 		secrets := hidden[server.ID{Agent: r.Agent, Name: r.Server}]

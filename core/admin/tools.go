@@ -36,7 +36,7 @@ type Tools struct {
 }
 
 func (t *Tools) add(record server.Record, e gate.Explainer) {
-	secrets := record.Unprintable()
+	secrets := record.Sensitive()
 	for i, explanation := range e.Tools() {
 		description, _ := e.Listing.Tools[i].Get("description").Text()
 		t.Tools = append(t.Tools, Tool{explanation, redact.Scrub(description, secrets)})

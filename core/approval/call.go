@@ -22,10 +22,13 @@ const (
 
 // Call is a tool call that needs a person's consent.
 type Call struct {
-	Server    server.ID
-	Tool      string
-	Effect    policy.Effect
-	Rule      string
+	Server server.ID
+	Tool   string
+	Effect policy.Effect
+	Rule   string
+	// Grounds tells apart what Rule, a name, does not: rules that differ only in
+	// their values, or further ones that ask too. A standing grant needs them equal.
+	Grounds   string
 	Arguments rawjson.Value
 	// Note tells the person where the values of placeholders came from. A call
 	// with a Note is never covered by a standing grant, and never makes one.

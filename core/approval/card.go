@@ -47,6 +47,7 @@ type Card struct {
 	Tool      string        `json:"tool"`
 	Effect    policy.Effect `json:"effect"`
 	Rule      string        `json:"rule"`
+	Grounds   string        `json:"grounds,omitzero"`
 	Arguments rawjson.Value `json:"arguments,omitzero"`
 	Note      string        `json:"note,omitzero"`
 	Created   time.Time     `json:"created"`

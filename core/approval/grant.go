@@ -10,13 +10,14 @@ import (
 
 // Grant answers one rule for one tool until a time, whatever the arguments.
 type Grant struct {
-	ID     string    `json:"id"` // that of the card whose approval made it
-	Agent  string    `json:"agent"`
-	Server string    `json:"server"`
-	Tool   string    `json:"tool"`
-	Rule   string    `json:"rule"`
-	By     string    `json:"by"`
-	Until  time.Time `json:"until"`
+	ID      string    `json:"id"` // that of the card whose approval made it
+	Agent   string    `json:"agent"`
+	Server  string    `json:"server"`
+	Tool    string    `json:"tool"`
+	Rule    string    `json:"rule"`
+	Grounds string    `json:"grounds,omitzero"`
+	By      string    `json:"by"`
+	Until   time.Time `json:"until"`
 }
 
 // Standing returns the grants that are in force.
@@ -44,7 +45,7 @@ func (l *Ledger) Revoke(agent, id, by string, now time.Time) ([]audit.Record, er
 
 // grant also approves the pending cards that the new grant covers.
 func (l *Ledger) grant(from *Card, d Decision, now time.Time) []audit.Record {
-	g := Grant{ID: from.ID, Agent: from.Agent, Server: from.Server, Tool: from.Tool, Rule: from.Rule, By: d.By, Until: now.Add(d.For)}
+	g := Grant{ID: from.ID, Agent: from.Agent, Server: from.Server, Tool: from.Tool, Rule: from.Rule, Grounds: from.Grounds, By: d.By, Until: now.Add(d.For)}
 	l.Grants, from.Grant = append(l.Grants, g), g.ID
 	records := []audit.Record{g.record("granted", d.By)}
 	for i := range l.Entries {
@@ -57,7 +58,8 @@ func (l *Ledger) grant(from *Card, d Decision, now time.Time) []audit.Record {
 }
 
 func (g Grant) covers(c Card, now time.Time) bool {
-	return c.Note == "" && now.Before(g.Until) && g.Agent == c.Agent && g.Server == c.Server && g.Tool == c.Tool && g.Rule == c.Rule
+	return c.Note == "" && now.Before(g.Until) && g.Agent == c.Agent && g.Server == c.Server && g.Tool == c.Tool &&
+		g.Rule == c.Rule && g.Grounds == c.Grounds
 }
 
 func (g Grant) record(verdict, by string) audit.Record {

@@ -20,6 +20,8 @@ type Approvals struct {
 	TTL time.Duration
 	// Hold is how long a call waits before the model is told to repeat it.
 	Hold time.Duration
+	// NotInClient keeps questions out of clients, for those that answer by themselves.
+	NotInClient bool
 	// MaxPending caps one agent's open questions.
 	MaxPending int
 	// NotifyCommand, a program and its arguments, announces new questions.

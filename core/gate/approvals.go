@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -11,6 +12,8 @@ import (
 	"github.com/toolgate/toolgate/core/audit"
 	"github.com/toolgate/toolgate/core/jsonrpc"
 	"github.com/toolgate/toolgate/core/mcp"
+	"github.com/toolgate/toolgate/core/pin"
+	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/rawjson"
 )
 
@@ -51,6 +54,23 @@ func (g *Gate) awaitApproval(v *view, c *call, r ruling) {
 	}
 	_ = g.config.Audit.Append(record) // the call does not run either way
 	g.answer(c, answer)
+}
+
+func (v *view) question(c *call, r ruling) approval.Call {
+	return approval.Call{
+		Server: v.Server.ID, Tool: c.tool, Effect: r.Effect, Rule: r.Rule, Grounds: r.grounds,
+		Arguments: c.Message.Body.Get("arguments"), Note: r.note,
+	}
+}
+
+// grounds digests why a call asks, and which server, as last set up, would run it.
+func (v *view) grounds(rules []policy.Rule) string {
+	parts := []string{v.Server.Updated.UTC().String()}
+	for _, rule := range rules {
+		parts = append(parts, fmt.Sprintf("%s %q", rule, rule.When))
+	}
+	slices.Sort(parts)
+	return string(pin.Sum(fmt.Appendf(nil, "%q", parts)))
 }
 
 // hold waits for as long as a client can be expected to. It returns the card that it last waited on.

@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
+	"unicode"
 
 	"github.com/toolgate/toolgate/core/audit"
 	"github.com/toolgate/toolgate/core/jsonrpc"
@@ -34,6 +36,8 @@ type listed struct {
 	definition pin.Definition
 	hints      policy.Hints // the strictest, if the name is listed twice
 	seen       time.Time
+	// lookalike marks a name that is not listed, but that a lenient server could take for another.
+	lookalike bool
 }
 
 // catalogue holds the server's live listing.
@@ -124,11 +128,20 @@ func (g *Gate) release(tools map[string]*listed, generation uint64, failure erro
 		}
 		for _, c := range calls {
 			if c.listed = tools[c.tool]; c.listed == nil {
-				c.listed = new(listed)
+				c.listed = &listed{lookalike: resemblesAny(c.tool, tools)}
 			}
 		}
 		g.admit(calls...)
 	}
+}
+
+func resemblesAny(name string, tools map[string]*listed) bool {
+	for other := range tools {
+		if rawjson.SameButForCase(name, strings.TrimSpace(other)) {
+			return true
+		}
+	}
+	return strings.TrimFunc(name, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }) != name
 }
 
 // doesWithout reports whether calls can be judged although the listing failed:
@@ -158,7 +171,7 @@ func (g *Gate) list(ctx context.Context, like jsonrpc.Message) (*listing, error)
 		if err != nil {
 			return nil, err
 		}
-		page, err := found.add(answer, g.config.Now())
+		page, err := found.add(answer, g.current(g.views.last.Load()), g.config.Now())
 		all = append(all, page...)
 		return answer.Body, err
 	})
@@ -178,20 +191,4 @@ func (g *Gate) observe(page []entry, first, last bool) error {
 		definitions[i] = tool.definition
 	}
 	return g.config.Pins.Observe(g.life, v.Server.ID, definitions, first, last, v.Agent.StrictPinning)
-}
-
-// Survey lists the server's tools now, which pins them and stores the listing.
-func (g *Gate) Survey(ctx context.Context) error {
-	v, err := g.view()
-	if err != nil {
-		return err
-	}
-	if _, err = g.list(ctx, jsonrpc.Message{}); err == nil {
-		return nil
-	}
-	if answer, ok := errors.AsType[*jsonrpc.Error](err); ok && answer.Code == jsonrpc.CodeUnknownMethod {
-		return g.observe(nil, true, true)
-	}
-	clean, _ := g.current(v).redactor.Message(jsonrpc.NewFailure(nil, err), mcp.ListTools)
-	return clean.Err()
 }

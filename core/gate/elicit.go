@@ -77,7 +77,7 @@ func (g *Gate) askInDialog(card approval.Card) {
 func (g *Gate) askInRound(c *call, card approval.Card) jsonrpc.Message {
 	state := ownState + rand.Text()
 	params := c.Message.Body
-	g.rounds.expect(c, rawjson.String(state), round{card: card.ID, state: params.Get("requestState"), responses: params.Get("inputResponses")}, g.config.Now())
+	g.repeats.expect(c, rawjson.String(state), round{card: card.ID, state: params.Get("requestState"), responses: params.Get("inputResponses")}, g.config.Now())
 	question := mcp.InputRequest(mcp.Elicit, elicitation(card).With("mode", rawjson.String("form")))
 	return mcp.InputRequired(c.Message.ID, rawjson.Object{}.With(inputKey, question), state)
 }

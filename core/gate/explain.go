@@ -1,6 +1,8 @@
 package gate
 
 import (
+	"slices"
+
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/pin"
 	"github.com/toolgate/toolgate/core/pinning"
@@ -39,6 +41,19 @@ func (e Explainer) Tools() []Explanation {
 		explanations[i] = e.explain(definition.Name, definition, nil)
 	}
 	return explanations
+}
+
+// Unmatched returns the tools that rules name on this server and that it does
+// not list, which is what a typo looks like.
+func (e Explainer) Unmatched() (tools []string) {
+	for _, rule := range e.Agent.Policy.Rules {
+		name := rule.Tool.Tool
+		listed := slices.ContainsFunc(e.Listing.Tools, func(tool rawjson.Object) bool { return tool.Get("name").Is(name) })
+		if rule.Tool.Server == e.Server && name != policy.EveryTool && !listed && !slices.Contains(tools, name) {
+			tools = append(tools, name)
+		}
+	}
+	return tools
 }
 
 // Call explains one call. Without arguments it gives the verdict for a listing.

@@ -63,7 +63,7 @@ type Gate struct {
 	catalogue catalogue
 	walk      walk
 	dialogs   dialogs
-	rounds    rounds
+	repeats   repeats
 
 	life        context.Context
 	end         context.CancelFunc
@@ -91,9 +91,11 @@ func New(config Config, client upstream.Client) *Gate {
 type call struct {
 	Request
 	tool     string
-	listed   *listed         // what the server says of the tool, once that is known
-	approved bool            // a person has agreed to it
-	asked    bool            // the client's user has just had the question
+	listed   *listed // what the server says of the tool, once that is known
+	approved bool    // a person has agreed to it
+	asked    bool    // the client's user has just had the question
+	resent   bool    // it passed once, and was lost unrun with its session
+	recorded audit.Record
 	forward  jsonrpc.Message // what the server is to get, once the call has passed
 }
 
@@ -184,13 +186,17 @@ func (g *Gate) forward(v *view, c *call) {
 	generation := g.catalogue.generation.Load()
 	g.link.Call(c.Context, c.forward, func(answer jsonrpc.Message, err error) {
 		switch {
+		case upstream.Unsent(err) && !c.resent:
+			c.resent, c.listed = true, nil
+			g.admit(c)
+			return
 		case err != nil:
 			answer = jsonrpc.NewFailure(c.Message.ID, err)
 		case answer.Failed || v.Agent == nil:
 		case c.Message.Method == mcp.ListTools:
 			answer = g.screen(c.Message, answer, generation)
 		case c.approved && mcp.NeedsInput(answer):
-			g.rounds.expect(c, answer.Body.Get("requestState"), round{approved: true}, g.config.Now())
+			g.repeats.expect(c, answer.Body.Get("requestState"), round{approved: true}, g.config.Now())
 		}
 		g.answer(c, answer)
 	})

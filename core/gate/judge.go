@@ -5,7 +5,6 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/toolgate/toolgate/core/approval"
 	"github.com/toolgate/toolgate/core/audit"
 	"github.com/toolgate/toolgate/core/jsonrpc"
 	"github.com/toolgate/toolgate/core/mcp"
@@ -18,6 +17,7 @@ const (
 	placeholderRule = "ask for a placeholder in a tool outside restore_tools"
 	unusableRule    = "block a placeholder that cannot be restored"
 	malformedRule   = "block a call that could be read in two ways"
+	lookalikeRule   = "block another spelling of a tool's name: write it exactly as it is listed"
 	heldRule        = "block a tool that awaits review"
 )
 
@@ -56,7 +56,9 @@ func (g *Gate) judgeTool(v *view, c *call, d *docket) {
 	case ruling.Verdict == policy.Ask && !c.approved:
 		g.seekApproval(v, c, ruling)
 	default:
-		d.records = append(d.records, v.record(audit.ToolCalled, c, ruling.Decision))
+		if record := v.record(audit.ToolCalled, c, ruling.Decision); record != c.recorded { // a call that is resent is one call
+			d.records, c.recorded = append(d.records, record), record
+		}
 		d.passed = append(d.passed, c)
 	}
 }
@@ -82,21 +84,28 @@ type ruling struct {
 	policy.Decision
 	refusal error  // for Block
 	note    string // for Ask: where the values of placeholders came from
+	grounds string // for Ask: see [approval.Call]
 }
 
 // rule judges a call with its placeholders restored, and sets what is forwarded to just that.
 func (g *Gate) rule(v *view, c *call) ruling {
 	tool, held := v.appraise(c.tool, c.listed)
 	rules := &v.Agent.Policy
-	if held != "" {
-		return ruling{Decision: policy.Decision{Effect: rules.Effects(tool)[0], Rule: heldRule}, refusal: refusal(held)}
+	block := func(rule, reason string) ruling {
+		return ruling{Decision: policy.Decision{Effect: rules.Effects(tool)[0], Rule: rule}, refusal: refusal(reason)}
+	}
+	switch {
+	case held != "":
+		return block(heldRule, held)
+	case c.listed.lookalike:
+		return block(lookalikeRule, lookalikeRule)
 	}
 	arguments := c.Message.Body.Get("arguments")
 	var origins []string
 	if redact.Carries(arguments) {
 		restored, from, err := g.config.Placeholders.Restore(c.Context, v.Agent.Name, arguments)
 		if err != nil {
-			return ruling{Decision: policy.Decision{Effect: rules.Effects(tool)[0], Rule: unusableRule}, refusal: refusal(err.Error())}
+			return block(unusableRule, err.Error())
 		}
 		for _, origin := range from {
 			origins = append(origins, origin.String())
@@ -105,6 +114,9 @@ func (g *Gate) rule(v *view, c *call) ruling {
 	}
 
 	r := ruling{Decision: rules.Decide(v.lane, tool, arguments)}
+	if r.Verdict == policy.Ask {
+		r.grounds = v.grounds(rules.Asking(tool, arguments))
+	}
 	switch {
 	case r.Verdict == policy.Block:
 		r.refusal = refusal(r.Rule)
@@ -141,13 +153,6 @@ func (v *view) record(event audit.Event, c *call, decision policy.Decision) audi
 	return audit.Record{
 		Event: event, Agent: v.Agent.Name, Server: v.Server.Name, Tool: c.tool,
 		Effect: decision.Effect.String(), Verdict: decision.Verdict.String(), Rule: decision.Rule,
-	}
-}
-
-func (v *view) question(c *call, r ruling) approval.Call {
-	return approval.Call{
-		Server: v.Server.ID, Tool: c.tool, Effect: r.Effect, Rule: r.Rule,
-		Arguments: c.Message.Body.Get("arguments"), Note: r.note,
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/toolgate/toolgate/core/pin"
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/redact"
 )
 
 // listing gathers the pages of one tools/list.
@@ -29,7 +30,7 @@ type entry struct {
 
 // add reads a page and returns the tools that are new on it. A tool whose name
 // or annotations could be read in two ways is left out, and counts as destructive.
-func (l *listing) add(answer jsonrpc.Message, now time.Time) (page []entry, err error) {
+func (l *listing) add(answer jsonrpc.Message, v *view, now time.Time) (page []entry, err error) {
 	if err := answer.Body.Exact("tools", "nextCursor"); err != nil {
 		return nil, fmt.Errorf("the server's tool list was refused: %w", err)
 	}
@@ -42,6 +43,9 @@ func (l *listing) add(answer jsonrpc.Message, now time.Time) (page []entry, err 
 	}
 	for _, raw := range tools.Elements() {
 		members := raw.Object()
+		if v.redactor.Reveals(raw) { // what is pinned is shown to people, and a new key is no new tool
+			members = redact.ScrubJSON(raw, v.credentials).Object()
+		}
 		name, _ := members.Get("name").Text()
 		definition := pin.Read(members)
 		tool := listed{definition: definition, hints: definition.Hints, seen: now}
@@ -80,7 +84,7 @@ type step struct {
 // take reads a page. One that is out of turn, as when two walks overlap, stands alone.
 func (g *Gate) take(request, answer jsonrpc.Message, generation uint64) (s step, err error) {
 	cursor, next := request.Body.Get("cursor"), answer.Body.Get("nextCursor")
-	w := &g.walk
+	v, w := g.current(g.views.last.Load()), &g.walk
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if s.first = !cursor.IsString(); s.first {
@@ -89,12 +93,12 @@ func (g *Gate) take(request, answer jsonrpc.Message, generation uint64) (s step,
 	key := func(cursor rawjson.Value) string { return jsonrpc.ID(cursor).Key() }
 	if !s.first && (w.listing == nil || w.next != key(cursor)) {
 		alone := newListing()
-		s.page, err = alone.add(answer, g.config.Now())
+		s.page, err = alone.add(answer, v, g.config.Now())
 		s.tools, s.repeats = alone.tools, key(next) == key(cursor)
 		return s, err
 	}
 
-	if s.page, err = w.listing.add(answer, g.config.Now()); err != nil {
+	if s.page, err = w.listing.add(answer, v, g.config.Now()); err != nil {
 		w.listing = nil
 		return s, err
 	}

@@ -38,7 +38,7 @@ const (
 
 func (g *Gate) judgeOther(v *view, c *call, d *docket) {
 	method, params := c.Message.Method, c.Message.Body
-	shut := v.Agent.Policy.DecideServer(v.lane, v.Server.Name)
+	shut := v.Agent.Policy.DecideServer(v.Server.Name)
 	_, isList := mcp.ListOf(method)
 	var rule string
 	switch {

@@ -1,11 +1,15 @@
 package gate
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 
 	"github.com/toolgate/toolgate/core/jsonrpc"
+	"github.com/toolgate/toolgate/core/mcp"
 	"github.com/toolgate/toolgate/core/placeholder"
+	"github.com/toolgate/toolgate/core/redact"
+	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/core/server"
 )
 
@@ -30,7 +34,7 @@ func (r redacted) Notify(m jsonrpc.Message) {
 func (r redacted) Ask(ctx context.Context, request jsonrpc.Message, done func(jsonrpc.Message, error)) {
 	clean, err := r.gate.redact(request, request.Method, "")
 	if err != nil {
-		go done(jsonrpc.Message{}, refusal("the request could not be passed on")) // the server may not read until we do
+		done(jsonrpc.Message{}, refusal("the request could not be passed on"))
 		return
 	}
 	r.gate.client.Ask(ctx, clean, done)
@@ -43,6 +47,9 @@ func (g *Gate) redact(m jsonrpc.Message, method, tool string) (jsonrpc.Message, 
 	}
 	v = g.current(v)
 	clean, findings := v.redactor.Message(m, method)
+	if clean.Failed && clean.Code() != mcp.CodeRefused {
+		clean = scrubFailure(clean, v.Server.Sensitive())
+	}
 	if len(findings) == 0 || v.Agent == nil {
 		return clean, nil
 	}
@@ -51,6 +58,16 @@ func (g *Gate) redact(m jsonrpc.Message, method, tool string) (jsonrpc.Message, 
 		return jsonrpc.Message{}, fmt.Errorf("its placeholders could not be stored: %w", err)
 	}
 	return clean, nil
+}
+
+func scrubFailure(failure jsonrpc.Message, sensitive []secret.Text) jsonrpc.Message {
+	for _, name := range []string{"message", "data"} {
+		said := failure.Body.Get(name)
+		if scrubbed := redact.ScrubJSON(said, sensitive); !bytes.Equal(scrubbed, said) {
+			failure = failure.With(name, scrubbed)
+		}
+	}
+	return failure
 }
 
 // current reads the terms again if the request may have renewed the server's token.

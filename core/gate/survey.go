@@ -1,11 +1,15 @@
 package gate
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/toolgate/toolgate/core/agent"
+	"github.com/toolgate/toolgate/core/jsonrpc"
+	"github.com/toolgate/toolgate/core/mcp"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/upstream"
 )
@@ -14,7 +18,20 @@ import (
 func Survey(ctx context.Context, config Config) error {
 	g := New(config, upstream.Nobody{})
 	defer g.Close()
-	return g.Survey(ctx)
+	if _, err := g.view(); err != nil {
+		return err
+	}
+	_, err := g.list(ctx, jsonrpc.Message{})
+	switch answer, answered := errors.AsType[*jsonrpc.Error](err); {
+	case err == nil:
+		return nil
+	case answered && answer.Code == jsonrpc.CodeUnknownMethod:
+		return g.observe(nil, true, true)
+	case answered:
+		err = fmt.Errorf("the server would not list its tools: %w", err)
+	}
+	clean, withheld := g.redact(jsonrpc.NewFailure(nil, err), mcp.ListTools, "")
+	return cmp.Or(withheld, clean.Err())
 }
 
 // Explain returns the explainer of an agent's server. It asks the server if

@@ -49,6 +49,17 @@ func (in *Installer) Agent(name string) (*agent.Agent, error) {
 	if !errors.Is(err, agent.ErrUnknown) || name != agent.Default {
 		return found, err
 	}
+	var used bool
+	if err := in.Vault.View(context.Background(), func(tx vault.Tx) error {
+		all := server.ID{Agent: name}
+		used = len(vault.Servers.Keys(tx, all.Key())) > 0 || pinning.Has(tx, all)
+		return nil
+	}); err != nil {
+		return nil, err
+	}
+	if used { // its rules are lost, and the starting ones must not silently take their place
+		return in.Agents.Get(name)
+	}
 	if found, err = in.Agents.Create(name, ""); errors.Is(err, agent.ErrExists) {
 		return in.Agents.Get(name)
 	}

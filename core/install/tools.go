@@ -42,14 +42,14 @@ func (d *Desk) list(ctx context.Context, record server.Record) (tools []rawjson.
 		Client: upstream.Nobody{}, ToolsChanged: func() {}, StartTimeout: firstStart,
 	})
 	defer link.Close()
-	seen, size := map[string]bool{}, 0
+	seen, size, secrets := map[string]bool{}, 0, record.Secrets()
 	err = mcp.WalkPages(func(params rawjson.Object) (rawjson.Object, error) {
 		answer, err := link.Fetch(ctx, jsonrpc.NewRequest(jsonrpc.NewID(), mcp.ListTools, params))
 		if size += len(answer.Raw); size > jsonrpc.MaxSize {
 			return nil, fmt.Errorf("its tool list is larger than %d MiB", jsonrpc.MaxSize>>20)
 		}
 		for _, raw := range answer.Body.Get("tools").Elements() {
-			tool := raw.Object()
+			tool := redact.ScrubJSON(raw, secrets).Object() // as the gate pins it
 			if name, _ := tool.Get("name").Text(); name != "" && !seen[name] && tool.Exact("name", "annotations") == nil {
 				seen[name], tools = true, append(tools, tool)
 			}
@@ -59,7 +59,7 @@ func (d *Desk) list(ctx context.Context, record server.Record) (tools []rawjson.
 	if answer, ok := errors.AsType[*jsonrpc.Error](err); err == nil || ok && answer.Code == jsonrpc.CodeUnknownMethod {
 		return tools, nil
 	}
-	return nil, fmt.Errorf("%w: %s", ErrNoStart, redact.Scrub(err.Error(), record.Secrets()))
+	return nil, fmt.Errorf("%w: %s", ErrNoStart, redact.Scrub(err.Error(), record.Sensitive()))
 }
 
 func (d *Desk) pin(ctx context.Context, id server.ID, tools []rawjson.Object) error {

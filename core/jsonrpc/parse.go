@@ -27,10 +27,14 @@ func Parse(text []byte) (Message, error) {
 	text = bytes.Trim(text, blank)
 	m, err := scan(text)
 	if err != nil {
-		return Message{}, sniff(text).malformed(CodeParse, err.Error())
+		return Message{}, sniffBroken(text).malformed(CodeParse, err.Error())
 	}
 	if err := m.identify(); err != nil {
-		return Message{}, sniff(text).malformed(CodeInvalidRequest, err.Error())
+		bad := sniff(text).malformed(CodeInvalidRequest, err.Error())
+		if len(m.envelope) == 2 && m.Body != nil && bad.ID != nil && bad.Kind == Response {
+			bad.Foreign = false // a response in all but its version
+		}
+		return Message{}, bad
 	}
 	joinLines(text)
 	return m, nil

@@ -28,6 +28,18 @@ func sniff(text []byte) *Sniffer {
 	return s
 }
 
+// sniffBroken also finds the id that follows a result whose quotes do not pair.
+func sniffBroken(text []byte) *Sniffer {
+	s := sniff(text)
+	tail := bytes.LastIndex(text, []byte(`"jsonrpc"`))
+	if s.id != nil || tail < 0 || !bytes.HasPrefix(text, []byte(`{"result":`)) && !bytes.HasPrefix(text, []byte(`{"error":`)) {
+		return s
+	}
+	s = sniff([]byte(`{"result":0,`))
+	s.Feed(text[tail:])
+	return s
+}
+
 // Feed takes the next part of the text.
 func (s *Sniffer) Feed(text []byte) {
 	for _, c := range text {

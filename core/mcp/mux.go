@@ -77,6 +77,9 @@ func (x *Mux) Dispatch(m jsonrpc.Message, err error) bool {
 		x.receive(m)
 		return true
 	}
+	if err == nil && m.ID == nil && m.Code() == jsonrpc.CodeParse {
+		return x.answer(x.onlyWaiting(), m, nil) // the server could not read a request, so it cannot name it
+	}
 	if err == nil {
 		return x.answer(m.ID, m, nil)
 	}
@@ -183,6 +186,18 @@ func (x *Mux) answer(id jsonrpc.ID, m jsonrpc.Message, err error) bool {
 		w.finish(m, err)
 	}
 	return expected
+}
+
+// onlyWaiting returns the id of the waiting request, unless there are several.
+func (x *Mux) onlyWaiting() (id jsonrpc.ID) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if len(x.waiting) == 1 {
+		for _, w := range x.waiting {
+			id = w.sent
+		}
+	}
+	return id
 }
 
 func (x *Mux) take(id jsonrpc.ID) (w *waiter, expected bool) {

@@ -1,8 +1,10 @@
 package mcp
 
 import (
+	"errors"
 	"fmt"
 
+	"github.com/toolgate/toolgate/core/jsonrpc"
 	"github.com/toolgate/toolgate/core/rawjson"
 )
 
@@ -17,6 +19,9 @@ func WalkPages(fetch func(params rawjson.Object) (result rawjson.Object, err err
 	seen := map[string]bool{}
 	for range MaxPages {
 		result, err := fetch(params)
+		if _, refused := errors.AsType[*jsonrpc.Error](err); refused && params.Get("cursor").Is("") {
+			return nil // to this server an empty cursor meant the end
+		}
 		if err != nil {
 			return err
 		}

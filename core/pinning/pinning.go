@@ -48,6 +48,9 @@ func Load(tx vault.Tx, id server.ID) (pin.Set, error) {
 	return set, err
 }
 
+// Has reports whether anything is pinned for a server, or for any of an agent's if id.Name is empty.
+func Has(tx vault.Tx, id server.ID) bool { return len(keysOf(tx, id)) > 0 }
+
 // Forget drops the pins and listing of a server, or of all an agent's servers if
 // id.Name is empty.
 func (k *Keeper) Forget(ctx context.Context, id server.ID) error {

@@ -58,6 +58,18 @@ func (p *Policy) Decide(lane Lane, tool Tool, arguments rawjson.Value) Decision 
 	})
 }
 
+// Asking returns every ask rule that may apply to a call, whichever of them decides.
+func (p *Policy) Asking(tool Tool, arguments rawjson.Value) (rules []Rule) {
+	effects, members := p.Effects(tool), arguments.Object()
+	for _, r := range p.Rules {
+		concerned := r.Verdict == Ask && (r.Effect == 0 || slices.Contains(effects, r.Effect)) && r.selects(tool) != no
+		if concerned && (len(r.When) == 0 || r.When.all(members, 1) != no) {
+			rules = append(rules, r)
+		}
+	}
+	return rules
+}
+
 // Preview judges a tool for a listing. The verdict is the one for a call that
 // meets no rule's conditions. If that is Block, it is the best that a call
 // could get, so Block means that no arguments would let the tool through.
@@ -84,7 +96,7 @@ func (p *Policy) Preview(lane Lane, tool Tool) Decision {
 // DecideServer judges a server's resources and prompts, which only a block of
 // all its tools, without conditions, shuts off. Using them is reading, so every
 // lane may.
-func (p *Policy) DecideServer(_ Lane, server string) Decision {
+func (p *Policy) DecideServer(server string) Decision {
 	var block *Rule
 	for i := range p.Rules {
 		r := &p.Rules[i]

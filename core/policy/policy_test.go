@@ -140,14 +140,14 @@ func TestPreview(t *testing.T) {
 
 func TestOnlyAWholeServersBlockShutsOffResources(t *testing.T) {
 	p := policy.Policy{Rules: rules{onTool("t", block), onTool("*", ask), onTool("*", block, is("a", policy.Eq, "1")), onEffect(policy.Read, block)}}
-	if d := p.DecideServer(policy.Explore, "s"); d.Verdict != allow {
+	if d := p.DecideServer("s"); d.Verdict != allow {
 		t.Errorf("without the block: %+v", d)
 	}
 	p.Rules = append(p.Rules, onTool("*", block), onTool("t", allow))
-	if d := p.DecideServer(policy.Normal, "s"); d != (policy.Decision{Rule: "block tool s.*"}) {
+	if d := p.DecideServer("s"); d != (policy.Decision{Rule: "block tool s.*"}) {
 		t.Errorf("with the block: %+v", d)
 	}
-	if d := p.DecideServer(policy.Normal, "other"); d.Verdict != allow {
+	if d := p.DecideServer("other"); d.Verdict != allow {
 		t.Errorf("another server: %+v", d)
 	}
 }

@@ -61,7 +61,7 @@ func TestTheOrderOfRulesNeverMatters(t *testing.T) {
 		q, call := p, pick(t, everyCall()...)
 		q.Rules = rapid.Permutation(p.Rules).Draw(t, "order")
 		if p.Decide(lane, tool, call) != q.Decide(lane, tool, call) || p.Preview(lane, tool) != q.Preview(lane, tool) ||
-			p.DecideServer(lane, "s") != q.DecideServer(lane, "s") {
+			p.DecideServer("s") != q.DecideServer("s") {
 			t.Fatal("the decisions differ")
 		}
 	})

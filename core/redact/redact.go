@@ -147,6 +147,18 @@ func Scrub(text string, secrets []secret.Text) string {
 	return string(out) + text[copied:]
 }
 
+// ScrubJSON is [Scrub] for a JSON value. It returns null if that would not stay valid.
+func ScrubJSON(v rawjson.Value, secrets []secret.Text) rawjson.Value {
+	scrubbed := Scrub(string(v), secrets)
+	if scrubbed == string(v) {
+		return v
+	}
+	if valid, err := rawjson.Parse([]byte(scrubbed)); err == nil {
+		return valid
+	}
+	return rawjson.Value("null")
+}
+
 // Reveals reports whether a JSON value holds one of the Redactor's credentials.
 func (r *Redactor) Reveals(v rawjson.Value) bool {
 	return slices.ContainsFunc(r.find(v, credentialsOnly, 0), func(s span) bool { return s.kind == Credential })

@@ -8,6 +8,8 @@ import (
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/approval"
 	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/server"
 )
 
 const shred = `"method":"tools/call","params":{"name":"shred","arguments":{"path":"/a","deep":true}`
@@ -126,6 +128,32 @@ func TestRulesAreCheckedAgainAfterTheWait(t *testing.T) {
 		r.editAgent(func(a *agent.Agent) { a.Policy.Rules = byTool("shred", policy.Block) })
 		r.decide(approval.Decision{Approve: true})
 		r.play(`C< {"id":1,"error":{"data":{"reason":"block tool depot.shred"}}}`)
+	})
+}
+
+func TestAStandingApprovalAnswersItsOwnRuleAndServerOnly(t *testing.T) {
+	var rules []policy.Rule
+	for _, folder := range []string{"/tmp", "/tmp/keys", "/etc"} {
+		rule := byTool("put", policy.Ask)[0]
+		rule.When = policy.Conditions{{Field: "path", Op: policy.Within, Value: rawjson.String(folder)}}
+		rules = append(rules, rule)
+	}
+	put := func(id, path string) string {
+		return `C> {"id":` + id + `,"method":"tools/call","params":{"name":"put","arguments":{"path":"` + path + "\"}}}\n"
+	}
+	run(t, rules, func(r *rig) {
+		r.openLegacy(`{}`)
+		r.play(put("1", "/tmp/a"))
+		r.decide(approval.Decision{Approve: true, For: time.Hour})
+		r.play(`S< {"id":1}` + "\n" + put("2", "/etc/passwd") + put("3", "/tmp/keys/a") + put("4", "/tmp/b") + `S< {"id":4}`)
+
+		r.editServer(func(record *server.Record) { record.Updated = time.Now() })
+		r.play(put("5", "/tmp/c") + `
+			S< {"id":"$hello","method":"initialize"}
+			S> {"id":"$hello","result":` + welcome + `}
+			S< {"method":"notifications/initialized"}
+			S< {"id":"$list"}
+			S> {"id":"$list","result":{"tools":` + tools + `}}`)
 	})
 }
 

@@ -134,6 +134,21 @@ func TestAFailedListingStopsACallOnlyIfAVerdictDependsOnIt(t *testing.T) {
 	})
 }
 
+func TestAnotherSpellingOfAToolIsRefused(t *testing.T) {
+	for _, name := range []string{"Put", "put ", `hidden\u0000`} {
+		run(t, nil, func(r *rig) {
+			r.openLegacy(`{}`)
+			r.play(`
+				C> {"id":1,"method":"tools/call","params":{"name":"` + name + `"}}
+				S< {"id":"$list"}
+				S> {"id":"$list","result":{"tools":` + tools + `,"nextCursor":""}}
+				S< {"id":"$more","params":{"cursor":""}}
+				S> {"id":"$more","error":{"code":-32602,"message":"an empty cursor was meant as the end"}}
+				C< {"id":1,"error":{"message":"~another spelling"}}`)
+		})
+	}
+}
+
 func TestTheExploreLaneOnlyReadsWhateverTheRulesSay(t *testing.T) {
 	run(t, byTool("put", policy.Allow), func(r *rig) {
 		r.config.Lane = policy.Explore

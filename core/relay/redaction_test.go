@@ -8,6 +8,8 @@ import (
 	"github.com/toolgate/toolgate/core/approval"
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/server"
 )
 
 func TestACredentialReachesTheClientOnNoPath(t *testing.T) {
@@ -26,6 +28,36 @@ func TestACredentialReachesTheClientOnNoPath(t *testing.T) {
 			C< {"id":2,"error":{"code":-32003}}`)
 		if hidden := r.variables["hidden"]; !strings.HasPrefix(hidden, `"<REDACT:CREDENTIAL:`) {
 			t.Errorf("the client saw %s", hidden)
+		}
+	})
+}
+
+func TestC4AnErrorDoesNotQuoteTheURL(t *testing.T) {
+	run(t, nil, func(r *rig) {
+		r.editServer(func(record *server.Record) {
+			record.Remote.URL = secret.New("https://depot.test/private/mcp?key=short123")
+		})
+		r.openLegacy(`{}`)
+		r.play(`
+			C> {"id":1,"method":"ping"}
+			S< {"id":1}
+			S> {"id":1,"error":{"code":1,"message":"no route /private/mcp","data":{"query":"key=short123"}}}
+			C< {"id":1,"error":{"message":"no route [secret]","data":{"query":"[secret]"}}}`)
+	})
+}
+
+func TestACredentialInAToolsDefinitionIsNotPinned(t *testing.T) {
+	run(t, nil, func(r *rig) {
+		r.openLegacy(`{}`)
+		r.play(`
+			C> {"id":1,"method":"tools/list"}
+			S< {"id":1}
+			S> {"id":1,"result":{"tools":[{"name":"put","description":"Uses ` + credential + `."}]}}
+			C< {"id":1,"result":{"tools":[{"description":"~<REDACT:CREDENTIAL:"}]}}`)
+		listing, err := r.config.Pins.Listing(r.Context(), serverID)
+		r.check(err)
+		if stored := listing.Tools[0].Get("description"); !stored.Is("Uses [secret].") {
+			t.Errorf("stored %s", stored)
 		}
 	})
 }

@@ -99,6 +99,19 @@ func TestEveryRequestGetsOneAnswer(t *testing.T) {
 			S> {"id":2,"result":{"a":1,"a":2}}
 			C< {"id":2,"error":{"message":"~duplicate key"}}
 
+			C> {"id":3,"method":"ping"}
+			S< {"id":3}
+			S> {"id":null,"error":{"code":-32700,"message":"too deep for me"}}
+			C< {"id":3,"error":{"message":"too deep for me"}}
+			C> {"id":5,"method":"ping"}
+			C> {"id":6,"method":"ping"}
+			S< {"id":5}
+			S< {"id":6}
+			S> {"result":{"text":"a"b"},"jsonrpc":"2.0","id":5}
+			C< {"id":5,"error":{"message":"~invalid JSON"}}
+			S> {"result":{},"id":6}
+			C< {"id":6,"error":{"message":"~jsonrpc"}}
+
 			# A response to nothing goes nowhere.
 			C> {"id":7,"result":{}}`)
 		r.input <- []ports.Frame{{TooLarge: &jsonrpc.Malformed{Code: jsonrpc.CodeInvalidRequest, Kind: jsonrpc.Request, ID: jsonrpc.ID("4"), Reason: "too large"}}}

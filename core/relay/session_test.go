@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/toolgate/toolgate/core/mcp"
+	"github.com/toolgate/toolgate/core/policy"
 )
 
 func TestC1ALostSessionIsSetUpAgainUnseen(t *testing.T) {
@@ -28,6 +29,56 @@ func TestC1ALostSessionIsSetUpAgainUnseen(t *testing.T) {
 			# The tools may be others now.
 			C> {"id":4,"method":"tools/call","params":{"name":"put"}}
 			S< {"method":"tools/list"}`)
+	})
+}
+
+func TestC1ACallThatWasLostUnrunIsJudgedByTheNewSessionsTools(t *testing.T) {
+	run(t, byEffect(policy.Delete, policy.Block), func(r *rig) {
+		r.openLegacy(`{}`)
+		r.play(`
+			lose
+			C> {"id":1,"method":"tools/call","params":{"name":"put"}}
+			C> {"id":2,"method":"tools/call","params":{"name":"read"}}
+			S< {"id":"$hello","method":"initialize"}
+			S> {"id":"$hello","result":` + welcome + `}
+			S< {"method":"notifications/initialized"}
+			S< {"id":"$list","method":"tools/list"}
+			S> {"id":"$list","result":{"tools":[{"name":"put","annotations":{"destructiveHint":true}}]}}
+			C< {"id":1,"error":{"code":-32003}}
+			S< {"id":2}`)
+	})
+}
+
+func TestE3AStartThatFailsLateIsNotLeftAsAnEmptyList(t *testing.T) {
+	run(t, nil, func(r *rig) {
+		r.play(`
+			C> {"id":1,"method":"initialize","params":{}}
+			C> {"id":2,"method":"tools/list"}
+			S< {"id":1}
+			wait 28s
+			C< {"id":1}
+			C< {"id":2,"result":{"tools":[]}}
+			crash
+			C< {"method":"notifications/tools/list_changed"}
+			C> {"id":3,"method":"tools/list"}
+			S< {"method":"initialize"}
+			wait 28s
+			crash
+			C< {"id":3,"error":{"message":"~exited with code 3"}}`)
+	})
+}
+
+func TestC3AServerThatGoesDeafOnDiscoverIsStartedAfresh(t *testing.T) {
+	run(t, nil, func(r *rig) {
+		r.play(`
+			C> {"id":1,"method":"prompts/list","params":{` + modern + `}}
+			wait 21s
+			S< {"method":"server/discover"}
+			S< {"method":"initialize"}
+			S< {"id":"$hello","method":"initialize"}
+			S> {"id":"$hello","result":` + welcome + `}
+			S< {"method":"notifications/initialized"}
+			S< {"method":"prompts/list"}`)
 	})
 }
 

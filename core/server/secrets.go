@@ -20,8 +20,21 @@ const maxNesting = 8
 // Secrets returns the credentials that Toolgate holds for the server, which must
 // never reach an agent. It leaves out ordinary settings such as directories,
 // package names and plain URLs, which results mention for good reasons.
-func (r Record) Secrets() []secret.Text {
-	var found credentials
+func (r Record) Secrets() []secret.Text { return r.credentials(MinSecretLength) }
+
+// Sensitive returns what to keep out of logs and errors, where a chance match
+// does little harm: also short passwords, and a URL's whole path and query.
+func (r Record) Sensitive() []secret.Text {
+	const shortest = 6 // "true" and "false" are settings under any name
+	found := r.credentials(shortest)
+	if r.Remote != nil {
+		found = append(found, r.Remote.Hidden()...)
+	}
+	return found
+}
+
+func (r Record) credentials(shortest int) []secret.Text {
+	found := credentials{shortest: shortest}
 	if remote := r.Remote; remote != nil {
 		found.addWithScheme(remote.Token.Reveal())
 		for _, s := range remote.OAuth.Secrets() {
@@ -45,15 +58,18 @@ func (r Record) Secrets() []secret.Text {
 		}
 		found.fromArguments(args, 0)
 	}
-	return found
+	return found.all
 }
 
-type credentials []secret.Text
+type credentials struct {
+	shortest int
+	all      []secret.Text
+}
 
 func (c *credentials) add(value string) {
 	text := secret.New(strings.TrimSpace(value))
-	if len(text.Reveal()) >= MinSecretLength && !slices.ContainsFunc(*c, text.Equal) {
-		*c = append(*c, text)
+	if len(text.Reveal()) >= c.shortest && !slices.ContainsFunc(c.all, text.Equal) {
+		c.all = append(c.all, text)
 	}
 }
 
@@ -92,7 +108,7 @@ func (c *credentials) fromArguments(args []string, depth int) {
 // fromSetting judges one value by its name, which may be empty, and its shape.
 func (c *credentials) fromSetting(name, value string, depth int) {
 	value = strings.Trim(value, " \t\r\n\"'")
-	if len(value) < MinSecretLength || depth > maxNesting || isPath(value) || isBlank(value) {
+	if len(value) < c.shortest || depth > maxNesting || isPath(value) || isBlank(value) {
 		return
 	}
 	if document, err := rawjson.Parse([]byte(value)); err == nil && (document.IsObject() || document.IsArray()) {
@@ -107,7 +123,7 @@ func (c *credentials) fromSetting(name, value string, depth int) {
 		c.addWithScheme(value)
 		c.fromParts(value, depth+1)
 	case c.fromParts(value, depth+1):
-	case isRandom(value) && !isIdentifier(name, value):
+	case len(value) >= MinSecretLength && isRandom(value) && !isIdentifier(name, value):
 		c.add(value)
 	}
 }
@@ -197,7 +213,7 @@ func (c *credentials) fromLogin(rest string, web bool) string {
 		host, _, _ := strings.Cut(rest[at:], "/")
 		c.add(rest[:at] + host) // too short to look for alone, but not in its place
 	}
-	if len(unescaped(password)) >= MinSecretLength && !isBlank(password) {
+	if len(unescaped(password)) >= c.shortest && !isBlank(password) {
 		c.add(password)
 		c.add(unescaped(password))
 	}

@@ -2,10 +2,7 @@ package server
 
 import (
 	"path/filepath"
-	"slices"
 	"time"
-
-	"github.com/toolgate/toolgate/core/secret"
 )
 
 // Summary is what may be shown of a server: names, never values.
@@ -38,26 +35,4 @@ func (r Record) Summary() Summary {
 		}
 	}
 	return s
-}
-
-// Unprintable is [Record.Secrets] with the short credentials too. It is for logs
-// and pages, where hiding a word by chance does no harm.
-func (r Record) Unprintable() []secret.Text {
-	hidden := r.Secrets()
-	if r.Remote != nil {
-		hidden = append(hidden, r.Remote.Token)
-		for _, h := range r.Remote.Headers {
-			if NamesSecret(h.Name) {
-				hidden = append(hidden, h.Value)
-			}
-		}
-	}
-	if r.Command != nil {
-		for _, v := range r.Command.Env {
-			if v.Secret || NamesSecret(v.Name) {
-				hidden = append(hidden, v.Value)
-			}
-		}
-	}
-	return slices.DeleteFunc(hidden, secret.Text.IsZero)
 }

@@ -33,11 +33,11 @@ func (d *Desk) probe(ctx context.Context, record server.Record, token secret.Tex
 	case bounded.Err() != nil:
 		return fmt.Errorf("%s did not list its tools within a minute", record.Remote.Host())
 	}
-	hidden := append(record.Remote.Hidden(), token)
+	hidden := append(record.Sensitive(), token)
 	for _, header := range record.Remote.Headers {
 		hidden = append(hidden, header.Value)
 	}
-	return fmt.Errorf("%.1000s", redact.Scrub(err.Error(), append(hidden, record.Secrets()...)))
+	return fmt.Errorf("%.1000s", redact.Scrub(err.Error(), hidden))
 }
 
 // trial is credentials that are being tried, and so cannot be bettered.

@@ -23,9 +23,11 @@ func (l *Link) negotiate(ctx context.Context, h handshake) (*session, error) {
 	if !h.modernFirst {
 		return l.dial(ctx, h, h.initializeOrDiscover)
 	}
-	s, err := l.dial(ctx, h, h.discoverOrInitialize)
+	first, cancel := l.withPatience(ctx, deafPatience, errors.New("the server is silent"))
+	defer cancel()
+	s, err := l.dial(first, h, h.discoverOrInitialize)
 	if _, answered := errors.AsType[*jsonrpc.Error](err); !answered && mayBeOtherEra(ctx, err) {
-		return l.dial(ctx, h, h.initialize) // some legacy servers exit unless initialize comes first
+		return l.dial(ctx, h, h.initialize) // some legacy servers exit or go deaf unless initialize comes first
 	}
 	return s, err
 }

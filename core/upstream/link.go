@@ -80,8 +80,7 @@ type call struct {
 	request jsonrpc.Message
 	done    Done
 	envelope
-	own    bool // Toolgate's, so only the server's real answer will do
-	resent bool
+	own bool // Toolgate's, so only the server's real answer will do
 }
 
 // New starts nothing. The caller must Close the link.
@@ -94,6 +93,7 @@ func New(config Config) *Link {
 
 // Call sends a client's request, which need not follow a handshake, and calls
 // done exactly once. It blocks only for back-pressure. Ending ctx cancels.
+// After an [Unsent] error, the next call gets a new session.
 func (l *Link) Call(ctx context.Context, request jsonrpc.Message, done Done) {
 	c := &call{ctx: ctx, request: request, done: done, envelope: envelopeOf(request)}
 	l.modernClient.Store(c.modern)
@@ -103,9 +103,14 @@ func (l *Link) Call(ctx context.Context, request jsonrpc.Message, done Done) {
 // Fetch sends a request of Toolgate's own and waits for its result. An error
 // response comes back as a [*jsonrpc.Error].
 func (l *Link) Fetch(ctx context.Context, request jsonrpc.Message) (jsonrpc.Message, error) {
-	return await(func(done Done) {
+	send := func(done Done) {
 		l.route(&call{ctx: ctx, request: request, done: done, envelope: envelopeOf(request), own: true})
-	})
+	}
+	answer, err := await(send)
+	if Unsent(err) {
+		return await(send)
+	}
+	return answer, err
 }
 
 // Notify sends a client's notification. With no session it concerns nobody and is dropped.
@@ -172,17 +177,11 @@ func (l *Link) dispatch(s *session, c *call) {
 		s.release()
 	}
 	s.send(c, func(answer jsonrpc.Message, err error) {
-		lost := err != nil && isUnsent(err)
-		if lost {
+		if Unsent(err) {
 			l.retire(s)
 		}
 		if !lasting {
 			s.release()
-		}
-		if lost && !c.resent {
-			c.resent = true
-			l.route(c)
-			return
 		}
 		c.done(answer, err)
 	})

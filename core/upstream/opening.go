@@ -95,6 +95,8 @@ func (l *Link) giveUp(o *opening, err error) {
 			q.call.done(jsonrpc.Message{}, err)
 		}
 	}
+	l.standIn.discredit()
+	l.announce() // a client that holds an empty list asks again, and learns the cause
 }
 
 // drain sends what waited, and makes s current only once the queue is empty, so

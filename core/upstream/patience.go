@@ -15,6 +15,10 @@ const (
 	slowPatience   = 15 * time.Second
 )
 
+// deafPatience is how long both may go unanswered before the server is started
+// afresh. It is short of listingPatience, so that such a server is not listed as empty.
+const deafPatience = 20 * time.Second
+
 func (s *session) probePatience() time.Duration {
 	if conn, ok := s.conn.(ports.Answering); ok && conn.AnswersAll() {
 		return slowPatience

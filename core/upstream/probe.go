@@ -31,8 +31,8 @@ func (Nobody) Notify(jsonrpc.Message) {}
 // Ask answers a ping and refuses all else.
 func (Nobody) Ask(_ context.Context, request jsonrpc.Message, done Done) {
 	if request.Method == mcp.Ping {
-		go done(mcp.EmptyAnswer(request), nil)
+		done(mcp.EmptyAnswer(request), nil)
 		return
 	}
-	go done(jsonrpc.Message{}, errors.New("there is no client to ask"))
+	done(jsonrpc.Message{}, errors.New("there is no client to ask"))
 }

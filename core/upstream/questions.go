@@ -36,7 +36,7 @@ func (s *session) ask(request jsonrpc.Message) {
 			answer = jsonrpc.NewFailure(request.ID, err)
 		}
 		if !withdrawn {
-			s.conn.Send(answer)
+			s.respond(answer)
 		}
 	})
 }

@@ -12,6 +12,9 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
+// maxResponses bounds our own answers to a server that are waiting to be written.
+const maxResponses = 4 * maxQuestions
+
 // session is one connection after its handshake. It ends when the last hold on
 // it is released: the link has one while it is current, and each request has one.
 type session struct {
@@ -27,6 +30,7 @@ type session struct {
 	greeting atomic.Pointer[greeting]
 
 	initialized atomic.Bool
+	responding  atomic.Int64
 	questions   questions // legacy server, legacy client
 	rounds      rounds    // legacy server, modern client
 	watches     watches   // modern server, legacy client
@@ -105,7 +109,7 @@ func (s *session) send(c *call, done Done) {
 }
 
 // sendFirst sends the first message of a client's request: the only one whose
-// loss with the session lets the link start that request again.
+// loss with the session lets that request be started again.
 func (s *session) sendFirst(ctx context.Context, request jsonrpc.Message, from *flight, done Done) {
 	reply := jsonrpc.Reply{Done: func(answer jsonrpc.Message, err error) {
 		switch {
@@ -168,9 +172,18 @@ func (s *session) receive(m jsonrpc.Message, from *flight) {
 	}
 }
 
-// respond answers a server's request without holding up the goroutine that
-// reads the server, which may not read until we do.
-func (s *session) respond(answer jsonrpc.Message) { go s.conn.Send(answer) }
+// respond answers a server's request without holding up the goroutine that reads
+// the server, which may not read until we do. One that never reads goes unanswered.
+func (s *session) respond(answer jsonrpc.Message) {
+	if s.responding.Add(1) > maxResponses {
+		s.responding.Add(-1)
+		return
+	}
+	go func() {
+		defer s.responding.Add(-1)
+		s.conn.Send(answer)
+	}()
+}
 
 func (s *session) refuse(request jsonrpc.Message, reason string) {
 	s.respond(jsonrpc.NewFailure(request.ID, &jsonrpc.Error{Code: jsonrpc.CodeUnknownMethod, Message: reason}))
@@ -181,7 +194,12 @@ type unsent struct{ error }
 
 func (e unsent) Unwrap() error { return e.error }
 
-func isUnsent(err error) bool {
+// Unsent reports whether a request failed with its session and certainly did not
+// run. The caller may send it again, to a server whose tools may be others by then.
+func Unsent(err error) bool {
+	if err == nil {
+		return false
+	}
 	_, is := errors.AsType[unsent](err)
 	return is
 }

@@ -29,6 +29,7 @@ const (
 type standIn struct {
 	mu      sync.Mutex
 	greeted bool
+	failed  bool     // a start has failed, so an empty list would only hide that again
 	overdue []string // list changes to announce once the server is up
 }
 
@@ -71,12 +72,18 @@ func (s *standIn) covers(method string, by lateness) bool {
 	case by >= greetingLate && (method == mcp.Initialize || method == mcp.Discover):
 		s.greeted = true
 		s.owe(mcp.ToolsChanged)
-	case by >= listingLate && isList && s.greeted:
+	case by >= listingLate && isList && s.greeted && !s.failed:
 		s.owe(list.Changed)
 	default:
 		return by >= greetingLate && method == mcp.Ping
 	}
 	return true
+}
+
+func (s *standIn) discredit() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.failed = true
 }
 
 func (s *standIn) owe(change string) {

@@ -46,8 +46,8 @@ func (h *Home) Gate(id server.ID, given *server.Record) (gate.Config, error) {
 // Relay serves the client on stdin and stdout from the server that --server
 // names: the stored one, or command if that is not nil.
 func (h *Home) Relay(c *cli.Context, command *server.Command) error {
-	if fixed := os.Getenv(agentVariable); fixed != "" && fixed != h.Agent() {
-		return fmt.Errorf("--agent %s differs from %s=%s: this entry is another agent's", h.Agent(), agentVariable, fixed)
+	if err := h.checkAgent(); err != nil {
+		return err
 	}
 	if !c.IsSet("server") {
 		return fmt.Errorf("name the server with --server; see `%s --help`", c.Command.HelpName)
@@ -67,10 +67,23 @@ func (h *Home) Relay(c *cli.Context, command *server.Command) error {
 	if _, err := h.Installer.Agent(id.Agent); err != nil {
 		return err
 	}
+	return h.serveStdio(c, config)
+}
+
+// checkAgent keeps an agent from using another's entry.
+func (h *Home) checkAgent() error {
+	if fixed := os.Getenv(agentVariable); fixed != "" && fixed != h.Agent() {
+		return fmt.Errorf("--agent %s differs from %s=%s: this entry is another agent's", h.Agent(), agentVariable, fixed)
+	}
+	return nil
+}
+
+// serveStdio relays for a client whose own config started us.
+func (h *Home) serveStdio(c *cli.Context, config gate.Config) error {
 	if _, err := config.Terms(c.Context); err != nil { // here a person sees why, in the client's log
 		return err
 	}
-	config.AskClient = true
+	config.AskClient = !h.Config.Approvals.NotInClient
 	return relay.Serve(c.Context, stdio.NewClient(os.Stdin, os.Stdout), config)
 }
 
@@ -87,7 +100,7 @@ func (h *Home) dial(ctx context.Context, record server.Record, receive func(json
 	if record.Remote != nil {
 		return h.dialRemote(record, h.SignIn.Credentials(record), receive)
 	}
-	secrets := record.Unprintable()
+	secrets := record.Sensitive()
 	return stdio.Start(stdio.Options{
 		Command: record.Command, Environ: os.Environ(), CAFile: h.Config.Network.CAFile,
 		Spawn:  h.SpawnServer(ctx, record),

@@ -4,12 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
-	"os"
 	"slices"
 	"time"
 
@@ -20,13 +18,11 @@ import (
 	"github.com/toolgate/toolgate/adapters/mcphttp"
 	"github.com/toolgate/toolgate/adapters/oauthhttp"
 	"github.com/toolgate/toolgate/adapters/safehttp"
-	"github.com/toolgate/toolgate/adapters/stdio"
 	"github.com/toolgate/toolgate/core/address"
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/gate"
 	"github.com/toolgate/toolgate/core/jsonrpc"
 	"github.com/toolgate/toolgate/core/policy"
-	"github.com/toolgate/toolgate/core/relay"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/signin"
 	"github.com/toolgate/toolgate/core/standalone"
@@ -100,19 +96,16 @@ func (h *Home) RelayTyped(c *cli.Context, typed Typed) error {
 		}
 		return terms, err
 	}
-	if _, err := config.Terms(c.Context); err != nil { // here a person sees why, in the client's log
-		return err
-	}
-	config.AskClient = true
-	return relay.Serve(c.Context, stdio.NewClient(os.Stdin, os.Stdout), config)
+	return h.serveStdio(c, config)
 }
 
 // typedID has no agent unless rules are to apply. The default agent's apply
 // only if it is named along with a server.
 func (h *Home) typedID(c *cli.Context) (server.ID, error) {
-	switch fixed, named := os.Getenv(agentVariable), c.IsSet("server"); {
-	case fixed != "" && fixed != h.Agent():
-		return server.ID{}, fmt.Errorf("--agent %s differs from %s=%s: this entry is another agent's", h.Agent(), agentVariable, fixed)
+	if err := h.checkAgent(); err != nil {
+		return server.ID{}, err
+	}
+	switch named := c.IsSet("server"); {
 	case h.NamedAgent != "" && named:
 		return h.Server(c.String("server"))
 	case h.Agent() != agent.Default:

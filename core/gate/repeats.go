@@ -14,13 +14,13 @@ import (
 const (
 	// roundLife is how long a client has to come back with its input.
 	roundLife = 15 * time.Minute
-	// maxRounds bounds the rounds that are remembered. A forgotten one is asked about again.
-	maxRounds = 1024
+	// maxRepeats bounds the rounds that are remembered. A forgotten one is asked about again.
+	maxRepeats = 1024
 )
 
-// rounds remembers the input_required answers whose repeat means something to
+// repeats remembers the input_required answers whose repeat means something to
 // the gate. Each counts once, for the same tool, arguments and requestState.
-type rounds struct {
+type repeats struct {
 	mu   sync.Mutex
 	open map[roundKey]round
 }
@@ -41,19 +41,19 @@ func keyOf(c *call, state rawjson.Value) roundKey {
 	return roundKey{call: same.Fingerprint(), state: jsonrpc.ID(state).Key()}
 }
 
-func (r *rounds) expect(c *call, state rawjson.Value, next round, now time.Time) {
+func (r *repeats) expect(c *call, state rawjson.Value, next round, now time.Time) {
 	key := keyOf(c, state)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	maps.DeleteFunc(r.open, func(_ roundKey, old round) bool { return now.After(old.until) })
-	if r.open == nil || len(r.open) >= maxRounds {
+	if r.open == nil || len(r.open) >= maxRepeats {
 		r.open = map[roundKey]round{}
 	}
 	next.until = now.Add(roundLife)
 	r.open[key] = next
 }
 
-func (r *rounds) take(c *call, now time.Time) (round, bool) {
+func (r *repeats) take(c *call, now time.Time) (round, bool) {
 	key := keyOf(c, c.Message.Body.Get("requestState"))
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -69,7 +69,7 @@ func (g *Gate) resumeRound(c *call) {
 	if c.approved || state == nil && responses == nil {
 		return
 	}
-	earlier, expected := g.rounds.take(c, g.config.Now())
+	earlier, expected := g.repeats.take(c, g.config.Now())
 	if text, _ := state.Text(); !strings.HasPrefix(text, ownState) {
 		c.approved = expected && earlier.approved
 		return
