@@ -34,7 +34,9 @@ type Options struct {
 	Client func(approval.Webhook) (*http.Client, error)
 	// Command, if any, is a program and its arguments.
 	Command []string
-	Log     zerolog.Logger
+	// PublicURL, if any, is the dashboard's origin, to which notices link.
+	PublicURL string
+	Log       zerolog.Logger
 }
 
 // Announcer is a [ports.Notifier]. Its owner must call Close.
@@ -85,7 +87,7 @@ func (a *Announcer) Send(ctx context.Context, notice approval.Notice) error {
 		return errors.New("earlier notices took too long, so this one was dropped")
 	}
 	now := time.Now()
-	body := encode(notice, now)
+	body := encode(notice, a.options.PublicURL, now)
 	ran := make(chan error, 1)
 	go func() { ran <- run(ctx, a.options.Command, body) }()
 	posted := a.post(ctx, body, now)

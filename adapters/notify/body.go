@@ -18,22 +18,32 @@ type body struct {
 	Timestamp time.Time           `json:"timestamp"`
 	Data      approval.Notice     `json:"data"`
 
+	// URL is the dashboard's page for the notice.
+	URL    string `json:"url,omitzero"`
 	Text   string `json:"text"`
 	Markup bool   `json:"mrkdwn"`
 }
 
-func encode(notice approval.Notice, now time.Time) []byte {
-	return rawjson.Encode(body{Type: notice.Type, Timestamp: now.UTC(), Data: notice, Text: sentence(notice)})
+func encode(notice approval.Notice, publicURL string, now time.Time) []byte {
+	text, command, page := describe(notice)
+	b := body{Type: notice.Type, Timestamp: now.UTC(), Data: notice, Text: text + command}
+	if publicURL != "" && page != "" {
+		b.URL, b.Text = publicURL+page, text+" Open "+publicURL+page
+	}
+	return rawjson.Encode(b)
 }
 
-func sentence(n approval.Notice) string {
+// describe says what happened, and how to act on it: by command, or on a page of the dashboard.
+func describe(n approval.Notice) (text, command, page string) {
 	switch n.Type {
 	case approval.CardOpened:
-		return fmt.Sprintf("Toolgate: agent %s asks to call %s on %s (%s). See it with: toolgate approvals show %s", n.Agent, inert(n.Tool), n.Server, n.Effect, n.Card)
+		return fmt.Sprintf("Toolgate: agent %s asks to call %s on %s (%s).", n.Agent, inert(n.Tool), n.Server, n.Effect),
+			" See it with: toolgate approvals show " + n.Card, "/approvals/" + n.Card
 	case approval.SignInNeeded:
-		return fmt.Sprintf("Toolgate: server %s of agent %s needs a new sign-in. Run: toolgate connect %[1]s --agent %[2]s", n.Server, n.Agent)
+		return fmt.Sprintf("Toolgate: server %s of agent %s needs a new sign-in.", n.Server, n.Agent),
+			fmt.Sprintf(" Run: toolgate connect %s --agent %s", n.Server, n.Agent), "/servers/" + n.Agent + "/" + n.Server
 	default:
-		return "Toolgate: this is a test. Requests for approval will be announced here."
+		return "Toolgate: this is a test. Requests for approval will be announced here.", "", ""
 	}
 }
 

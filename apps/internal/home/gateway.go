@@ -13,6 +13,7 @@ import (
 	"github.com/toolgate/toolgate/adapters/sso"
 	"github.com/toolgate/toolgate/adapters/stderrtail"
 	"github.com/toolgate/toolgate/adapters/web"
+	"github.com/toolgate/toolgate/adapters/web/dashboard"
 	"github.com/toolgate/toolgate/core/accounts"
 	"github.com/toolgate/toolgate/core/address"
 	"github.com/toolgate/toolgate/core/admin"
@@ -42,7 +43,7 @@ func (h *Home) tails() stderrtail.Tails {
 	}
 }
 
-// Gateway returns the HTTP server, without its pages.
+// Gateway returns the HTTP server, with the dashboard.
 func (h *Home) Gateway() (*web.Server, error) {
 	for text := range strings.FieldsSeq(strings.ReplaceAll(os.Getenv(originsVariable), ",", " ")) {
 		origin, err := address.ParseOrigin(text)
@@ -63,5 +64,7 @@ func (h *Home) Gateway() (*web.Server, error) {
 		}
 		options.SSO = &sso.Provider{Settings: settings, Client: client, Secret: book.SSOSecret}
 	}
-	return web.New(options), nil
+	server := web.New(options)
+	dashboard.Mount(server)
+	return server, nil
 }

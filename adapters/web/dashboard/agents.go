@@ -1,0 +1,51 @@
+package dashboard
+
+import (
+	"cmp"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/toolgate/toolgate/adapters/web"
+	"github.com/toolgate/toolgate/core/accounts"
+	"github.com/toolgate/toolgate/core/admin"
+)
+
+func mountAgents(s section) {
+	page := show("agents", loadAgents)
+	s.get("/agents", page)
+	s.post("/agents", addAgent, page)
+	s.post("/agents/:agent/approvers", setApprovers, page)
+	s.post("/agents/:agent/remove", removeAgent, page)
+}
+
+type agentList struct {
+	admin.Agents
+	// Candidates are the users who decide only where they are named.
+	Candidates []string
+}
+
+func loadAgents(c echo.Context) (page agentList, err error) {
+	page.Agents, err = web.Call(c, admin.AgentList, admin.None{})
+	all, usersErr := web.Call(c, admin.UserList, admin.None{})
+	for _, user := range all.Users {
+		if user.Role != accounts.Admin {
+			page.Candidates = append(page.Candidates, user.Name)
+		}
+	}
+	return page, cmp.Or(err, usersErr)
+}
+
+func addAgent(c echo.Context) error {
+	_, err := web.Call(c, admin.AgentAdd, admin.NewAgent{Agent: typed(c, "agent_id"), Workspace: typed(c, "workspace")})
+	return then(c, err, "/agents", "done", "added")
+}
+
+func setApprovers(c echo.Context) error {
+	_, err := web.Call(c, admin.SetApprovers, admin.NamedApprovers{Agent: c.Param("agent"), Users: several(c, "users")})
+	return then(c, err, "/agents", "done", "saved")
+}
+
+func removeAgent(c echo.Context) error {
+	_, err := web.Call(c, admin.AgentRemove, admin.OfAgent{Agent: c.Param("agent")})
+	return then(c, err, "/agents", "done", "removed")
+}

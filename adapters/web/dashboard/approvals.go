@@ -1,0 +1,117 @@
+package dashboard
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/toolgate/toolgate/adapters/web"
+	"github.com/toolgate/toolgate/core/admin"
+	"github.com/toolgate/toolgate/core/approval"
+)
+
+// inboxPause keeps an open inbox from holding up the store, which every process shares.
+const inboxPause = time.Second
+
+func mountApprovals(server *web.Server) {
+	s, cardPage, historyPage := section{server, admin.Approvers}, show("approval", loadCard), show("approval-history", loadHistory)
+	s.get("/approvals", answer("approvals", admin.ApprovalList, admin.CardFilter{State: approval.Pending}))
+	s.get("/approvals/live", streamStates)
+	s.get("/approvals/history", historyPage)
+	s.post("/approvals/revoke", revokeGrant, historyPage)
+	s.get("/approvals/:id", cardPage)
+	s.post("/approvals/:id", decideCard, cardPage)
+
+	s, webhookPage := section{server, admin.Admins}, answer("webhook", admin.WebhookShow, admin.None{})
+	s.get("/approvals/webhook", webhookPage)
+	s.post("/approvals/webhook", setWebhook, webhookPage)
+	s.post("/approvals/webhook/remove", removeWebhook, webhookPage)
+	s.post("/approvals/webhook/test", testWebhook, webhookPage)
+}
+
+// A cardView is a card with the forms that answer it.
+type cardView struct {
+	approval.Card
+	Form, DenyForm, StandForm form
+}
+
+// Card readies a card for the template of that name.
+func (v *visit) Card(card approval.Card) cardView {
+	return cardView{card, v.Form("decide", card.ID), v.Form("deny", card.ID), v.Form("stand", card.ID)}
+}
+
+func loadCard(c echo.Context) (approval.Card, error) {
+	return web.Call(c, admin.ApprovalShow, admin.OfID{ID: c.Param("id")})
+}
+
+// decideCard leads to the card and not to the inbox, where the next card would lie under the finger.
+func decideCard(c echo.Context) error {
+	decision := admin.Decision{ID: c.Param("id"), Reason: typed(c, "reason"), For: c.FormValue("for")}
+	decision.Approve = new(checked(c, "approve") || decision.For != "")
+	card, err := web.Call(c, admin.ApprovalDecide, decision)
+	return then(c, err, "/approvals/"+card.ID)
+}
+
+// streamStates sends a line "ID STATE" for each card. The script fetches those that are news to it.
+func streamStates(c echo.Context) error {
+	var states strings.Builder
+	var looked time.Time
+	return web.Stream(c, func() (string, error) {
+		if time.Since(looked) < inboxPause {
+			return states.String(), nil
+		}
+		all, err := web.Call(c, admin.ApprovalList, admin.CardFilter{})
+		looked = time.Now()
+		states.Reset()
+		for _, card := range all.Cards {
+			fmt.Fprintln(&states, card.ID, card.State)
+		}
+		return states.String(), err
+	})
+}
+
+type history struct {
+	admin.Grants
+	Settled []approval.Card
+}
+
+func loadHistory(c echo.Context) (page history, err error) {
+	all, err := web.Call(c, admin.ApprovalList, admin.CardFilter{})
+	if err != nil {
+		return page, err
+	}
+	page.Settled = slices.DeleteFunc(all.Cards, func(card approval.Card) bool { return card.State == approval.Pending })
+	slices.Reverse(page.Settled)
+	page.Grants, err = web.Call(c, admin.GrantList, admin.AnyAgent{})
+	return page, err
+}
+
+func revokeGrant(c echo.Context) error {
+	_, err := web.Call(c, admin.GrantRevoke, admin.OfID{ID: c.FormValue("id")})
+	return then(c, err, "/approvals/history", "done", "revoked")
+}
+
+func setWebhook(c echo.Context) error {
+	url, err := private(c, "url")
+	if err != nil {
+		return err
+	}
+	hook, err := web.Call(c, admin.WebhookSet, admin.NewWebhook{URL: url, AllowPrivate: words(c, "allow_private")})
+	if err != nil {
+		return err
+	}
+	return render(c, "webhook", hook)
+}
+
+func removeWebhook(c echo.Context) error {
+	_, err := web.Call(c, admin.WebhookSet, admin.NewWebhook{})
+	return then(c, err, "/approvals/webhook", "done", "removed")
+}
+
+func testWebhook(c echo.Context) error {
+	_, err := web.Call(c, admin.WebhookTest, admin.None{})
+	return then(c, err, "/approvals/webhook", "done", "tested")
+}

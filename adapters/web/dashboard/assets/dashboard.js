@@ -1,0 +1,198 @@
+// @ts-check
+// The live parts of the dashboard. All markup comes from the gateway's templates.
+
+/** How long a new card takes no press, in case a finger was already on its way there. */
+const armingTime = 800;
+const typingPause = 200;
+const retryPause = 3000;
+
+/** @param {number} ms */
+const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+
+/** @param {string} id @param {string} text */
+function say(id, text) {
+  const element = document.getElementById(id);
+  if (element) element.textContent = text;
+}
+
+/**
+ * Fetches a page and returns one of its elements, if it has it.
+ * @param {string} id @param {string} url @param {RequestInit} [options]
+ */
+async function fetchPart(id, url, options) {
+  const response = await fetch(url, options);
+  if (response.url.startsWith(`${location.origin}/signin`)) location.reload(); // the session has ended
+  const part = new DOMParser().parseFromString(await response.text(), "text/html").getElementById(id);
+  if (part) showTimes(part);
+  return part;
+}
+
+/** @param {ParentNode} root */
+function showTimes(root) {
+  for (const time of root.querySelectorAll("time")) {
+    const date = new Date(time.dateTime);
+    if ("countdown" in time.dataset) {
+      const left = Math.max(0, Math.round((date.getTime() - Date.now()) / 1000));
+      time.textContent = left > 90 ? `in ${Math.round(left / 60)} min` : `in ${left} s`;
+    } else if (!time.title) {
+      time.title = time.dateTime;
+      time.textContent = date.toLocaleString(undefined, {
+        year: date.getFullYear() === new Date().getFullYear() ? undefined : "numeric",
+        month: "short", day: "numeric", hour: "numeric", minute: "2-digit",
+        second: "seconds" in time.dataset ? "2-digit" : undefined,
+      });
+    }
+  }
+}
+
+/**
+ * Shows a card's new state in its old place and size, so that no other card moves.
+ * @param {HTMLElement} card @param {HTMLElement | null} fresh
+ */
+function settle(card, fresh) {
+  const current = document.getElementById(card.id) ?? card;
+  if (!fresh) {
+    current.dataset.state = "gone";
+    current.querySelector("footer")?.toggleAttribute("inert", true);
+    return;
+  }
+  const focused = current.contains(document.activeElement);
+  if (fresh.dataset.state !== "pending") {
+    fresh.style.height = `${current.getBoundingClientRect().height}px`;
+    fresh.classList.add("settled");
+  }
+  current.replaceWith(fresh);
+  if (focused) fresh.focus({ preventScroll: true });
+}
+
+/** @param {Map<string, string>} states by card, oldest first */
+async function showCards(states) {
+  /** @param {string} id */
+  const fetchCard = (id) => fetchPart(`card-${id}`, `/approvals/${id}`);
+  const waiting = [...states.keys()].filter((id) => states.get(id) === "pending");
+  say("waiting", waiting.length ? String(waiting.length) : "");
+  document.title = document.title.replace(/^(\(\d+\) )?/, waiting.length ? `(${waiting.length}) ` : "");
+
+  for (const card of document.querySelectorAll("article")) {
+    const { card: id = "", state } = card.dataset;
+    if (state !== (states.get(id) ?? "gone")) settle(card, await fetchCard(id));
+  }
+  const inbox = document.getElementById("inbox");
+  for (const id of waiting) {
+    const card = inbox && !document.getElementById(`card-${id}`) && (await fetchCard(id));
+    if (!card) continue;
+    const buttons = card.querySelector("footer");
+    buttons?.toggleAttribute("inert", true);
+    setTimeout(() => buttons?.removeAttribute("inert"), armingTime);
+    inbox.append(card); // only ever at the end
+    say("arrivals", `New call: ${card.querySelector("h2")?.textContent}`);
+  }
+}
+
+/** @param {HTMLElement} light shows whether the page is current */
+function followCards(light) {
+  const stream = new EventSource("/approvals/live");
+  let work = Promise.resolve();
+  const lost = async () => {
+    if (stream.onerror === null) return;
+    stream.onerror = null;
+    stream.close();
+    light.textContent = "Reconnecting";
+    light.classList.add("bad");
+    await sleep(retryPause);
+    await fetchPart("main", location.href).catch(() => null); // notices an ended session
+    followCards(light);
+  };
+  stream.onerror = lost;
+  stream.onmessage = (event) => {
+    const lines = String(event.data).split("\n").map((line) => line.split(" "));
+    work = work.then(() => showCards(new Map(lines.map(([id, state]) => [id, state])))).then(() => {
+      if (stream.readyState !== EventSource.OPEN) return;
+      light.textContent = "Live";
+      light.classList.remove("bad");
+    }, lost);
+  };
+}
+
+/** @param {HTMLFormElement} form @param {HTMLElement} card @param {HTMLElement | null} button */
+async function answerCard(form, card, button) {
+  const body = new URLSearchParams([...new FormData(form, button)].map(([name, value]) => [name, String(value)]));
+  const fresh = await fetchPart(card.id, form.action, { method: "POST", body }).catch(() => null);
+  if (fresh) return settle(card, fresh);
+  location.assign(form.action); // its own page says what is wrong
+}
+
+/** @param {HTMLFormElement} form */
+function searchAsTyped(form) {
+  let latest = new AbortController();
+  form.addEventListener("input", async () => {
+    latest.abort();
+    const { signal } = (latest = new AbortController());
+    await sleep(typingPause);
+    const url = `/marketplace?${new URLSearchParams({ q: form.q.value })}`;
+    const results = await fetchPart("results", url, { signal }).catch(() => null);
+    if (!results || signal.aborted) return;
+    document.getElementById("results")?.replaceWith(results);
+    history.replaceState(null, "", url);
+    say("found", results.querySelector("h2")?.textContent ?? "");
+  });
+}
+
+/** @param {HTMLFormElement} form shows how the sign-in ended, once it is sent */
+async function awaitSignIn(form) {
+  form.querySelector(".live")?.append("Waiting for the sign-in. This page notices by itself.");
+  const request = {
+    method: "POST",
+    headers: { "Content-Type": "application/json", "X-CSRF-Token": form.csrf.value },
+    body: JSON.stringify({ jsonrpc: "2.0", id: 1, method: "mcp.remote_progress", params: { ticket: form.ticket.value, wait: true } }),
+  };
+  for (;;) {
+    const answer = await fetch("/rpc", request).then((response) => response.json()).catch(() => null);
+    if (!answer) await sleep(retryPause);
+    else if (answer.result?.status !== "pending") break;
+  }
+  if (!document.querySelector("[aria-busy]")) form.requestSubmit(); // unless a pasted address is on its way
+}
+
+/** @param {Element} text */
+function offerCopy(text) {
+  const button = Object.assign(document.createElement("button"), { type: "button", className: "small", textContent: "Copy" });
+  button.onclick = () => navigator.clipboard.writeText(text.textContent ?? "").then(() => (button.textContent = "Copied"));
+  text.after(button);
+}
+
+// A form is sent once, and shows that it is under way.
+document.addEventListener("submit", (event) => {
+  const form = event.target;
+  if (!(form instanceof HTMLFormElement) || form.method !== "post") return;
+  const card = form.closest("[data-card]");
+  if (form.ariaBusy || card) event.preventDefault();
+  if (form.ariaBusy) return;
+  form.ariaBusy = "true";
+  if (card instanceof HTMLElement) answerCard(form, card, event.submitter);
+});
+addEventListener("pageshow", () => document.querySelectorAll("form").forEach((form) => (form.ariaBusy = null)));
+
+showTimes(document);
+if (navigator.clipboard) document.querySelectorAll("[data-copy]").forEach(offerCopy);
+for (const current of document.querySelectorAll("nav > [aria-current=page]")) {
+  const bar = current.parentElement;
+  bar?.scrollTo({ left: current.getBoundingClientRect().left - bar.clientWidth / 3 });
+}
+document.querySelector("[aria-invalid]")?.closest("details")?.toggleAttribute("open", true);
+
+const light = document.getElementById("live");
+if (light) {
+  followCards(light);
+  setInterval(showTimes, 1000, document);
+}
+const search = document.forms.namedItem("search");
+if (search) searchAsTyped(search);
+const progress = document.forms.namedItem("progress");
+if (progress) awaitSignIn(progress);
+if (document.querySelector("#verification a")) {
+  const verified = await fetchPart("verification", "/audit/verify");
+  if (verified) document.getElementById("verification")?.replaceChildren(...verified.children);
+}
+
+export {};

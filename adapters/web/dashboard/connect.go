@@ -1,0 +1,96 @@
+package dashboard
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/toolgate/toolgate/adapters/web"
+	"github.com/toolgate/toolgate/core/admin"
+	"github.com/toolgate/toolgate/core/oauth"
+	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/server"
+)
+
+func mountConnect(s section) {
+	dialog, waiting := show("connect", loadConnect), show("connect-wait", readPending)
+	s.get("/servers/connect", dialog)
+	s.post("/servers/connect", connect, dialog)
+	s.post("/servers/connect/paste", completeByPaste, waiting)
+	s.post("/servers/connect/check", checkProgress, waiting)
+}
+
+// A connectForm has a Stored server if the address names one, to reconnect.
+type connectForm struct {
+	Agents agents
+	Stored admin.Remote
+}
+
+func loadConnect(c echo.Context) (page connectForm, err error) {
+	if page.Agents, err = loadAgentNames(c); err != nil {
+		return page, err
+	}
+	all, err := web.Call(c, admin.RemoteStatus, admin.AnyAgent{Agent: page.Agents.Chosen})
+	if at := slices.IndexFunc(all.Servers, func(r admin.Remote) bool { return r.Name == c.QueryParam("server") }); at >= 0 {
+		page.Stored = all.Servers[at]
+	}
+	return page, err
+}
+
+func connect(c echo.Context) error {
+	url, urlErr := private(c, "url")
+	headers, headersErr := pairs(c, "headers", ":")
+	values, valuesErr := inputs(c, "env.")
+	if err := cmp.Or(urlErr, headersErr, valuesErr); err != nil {
+		return err
+	}
+	if headers == nil && checked(c, "drop_headers") {
+		headers = map[string]secret.Text{}
+	}
+	p := admin.Connect{
+		Agent: c.FormValue("agent_id"), Name: typed(c, "name"), URL: url, Auth: server.Auth(c.FormValue("auth")), RedirectOrigin: web.Origin(c),
+		Headers: headers, ServerStream: new(checked(c, "server_stream")), AllowPrivate: words(c, "allow_private"), Env: values, ResetOAuth: checked(c, "reset_oauth"),
+	}
+	switch p.Auth { // a browser also sends the fields that the choice hides
+	case server.AuthBearer:
+		p.Bearer = secret.New(typed(c, "bearer"))
+	case server.AuthNone:
+	default:
+		p.ClientID, p.ClientSecret = typed(c, "client_id"), secret.New(typed(c, "client_secret"))
+		p.OAuth = oauth.Settings{Scopes: words(c, "scopes"), Device: checked(c, "device")}
+	}
+	connection, err := web.Call(c, admin.RemoteConnect, p)
+	return showConnection(c, connection, err)
+}
+
+func showConnection(c echo.Context, connection admin.Connection, err error) error {
+	switch {
+	case err != nil:
+		return err
+	case connection.Status == admin.Pending:
+		return render(c, "connect-wait", connection)
+	}
+	return render(c, "connect-done", connection)
+}
+
+// readPending reads what the waiting dialog's forms carry along.
+func readPending(c echo.Context) (admin.Connection, error) {
+	return admin.Connection{
+		Agent: c.FormValue("agent_id"), Name: c.FormValue("name"), Status: admin.Pending, Ticket: c.FormValue("ticket"), Paste: checked(c, "paste"),
+		AuthorizeURL: c.FormValue("authorize_url"), RedirectURI: c.FormValue("redirect_uri"), UserCode: c.FormValue("user_code"),
+	}, nil
+}
+
+func completeByPaste(c echo.Context) error {
+	connection, err := web.Call(c, admin.RemoteComplete, admin.Answer{URL: secret.New(typed(c, "url"))})
+	return showConnection(c, connection, err)
+}
+
+func checkProgress(c echo.Context) error {
+	connection, err := web.Call(c, admin.RemoteProgress, admin.Progress{Ticket: c.FormValue("ticket"), Wait: checked(c, "user_code")})
+	if err == nil && connection.Status == admin.Pending {
+		connection, err = readPending(c)
+	}
+	return showConnection(c, connection, err)
+}

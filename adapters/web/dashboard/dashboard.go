@@ -1,0 +1,72 @@
+// Package dashboard is the gateway's pages: templates, one style sheet and one script.
+//
+// A handler reads a form, calls the API's own methods through [web.Call] and
+// chooses a template. Only the live parts need the script.
+//
+// # Guarantees
+//
+// Others' text stays text, and a character that could hide or reorder it shows
+// as an escape, on every page. No page loads anything from elsewhere. A form
+// that failed comes back with what was typed, but never with a secret.
+package dashboard
+
+import (
+	"net/http"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/toolgate/toolgate/adapters/web"
+	"github.com/toolgate/toolgate/core/admin"
+)
+
+// Mount adds every page to a server. Templates are parsed when first shown.
+func Mount(s *web.Server) {
+	s.ErrorPage, s.CallbackPage = showError, showCallback
+	s.Public(http.MethodGet, "/assets/:name", serveAsset)
+	mountEntrance(s)
+	section{s, admin.SignedIn}.get("/", show("overview", loadOverview))
+	mountApprovals(s)
+	mountMarketplace(section{s, admin.SignedIn})
+	mountImport(section{s, admin.SignedIn})
+	admins := section{s, admin.Admins}
+	mountServers(admins)
+	mountConnect(admins)
+	mountTools(admins)
+	mountAgents(admins)
+	mountUsers(admins)
+	mountAudit(admins)
+}
+
+// A section mounts pages for one audience.
+type section struct {
+	server *web.Server
+	who    admin.Audience
+}
+
+func (s section) get(path string, page echo.HandlerFunc) {
+	s.server.Page(http.MethodGet, path, s.who, page)
+}
+
+// post mounts what a form does, and the page that shows the form again if that fails.
+func (s section) post(path string, action, page echo.HandlerFunc) {
+	s.server.Page(http.MethodPost, path, s.who, orAgain(action, page))
+}
+
+// A link is an entry of the navigation.
+type link struct {
+	Label, Path, Icon string
+	Who               admin.Audience
+}
+
+// An icon is the id of a symbol in icons.svg.
+var navigation = []link{
+	{"Overview", "/", "overview", admin.SignedIn},
+	{"Approvals", "/approvals", "approvals", admin.Approvers},
+	{"Marketplace", "/marketplace", "marketplace", admin.SignedIn},
+	{"Servers", "/servers", "servers", admin.Admins},
+	{"Tools", "/tools", "tools", admin.Admins},
+	{"Agents", "/agents", "agents", admin.Admins},
+	{"Users", "/users", "users", admin.Admins},
+	{"Tokens", "/tokens", "tokens", admin.Admins},
+	{"Audit", "/audit", "audit", admin.Admins},
+}

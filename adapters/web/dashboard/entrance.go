@@ -1,0 +1,68 @@
+package dashboard
+
+import (
+	"net/http"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/toolgate/toolgate/adapters/web"
+	"github.com/toolgate/toolgate/core/admin"
+	"github.com/toolgate/toolgate/core/secret"
+)
+
+func mountEntrance(s *web.Server) {
+	signInPage, setupPage := show("signin", web.WelcomeOf), show("setup", checkSetup)
+	s.Public(http.MethodGet, web.SignInPath, func(c echo.Context) error {
+		if admin.SignedIn.Admits(web.Caller(c)) {
+			return goNext(c, nil)
+		}
+		return signInPage(c)
+	})
+	s.Public(http.MethodPost, web.SignInPath, orAgain(signIn, signInPage))
+	s.Public(http.MethodGet, web.SetupPath, setupPage)
+	s.Public(http.MethodPost, web.SetupPath, orAgain(setUp, setupPage))
+
+	own, account := section{s, admin.SignedIn}, answer("account", admin.Whoami, admin.None{})
+	own.get("/account", account)
+	own.post("/account/password", changePassword, account)
+	own.post("/signout", func(c echo.Context) error { return then(c, web.SignOut(c), web.SignInPath, "done", "signed-out") }, account)
+}
+
+func goNext(c echo.Context, err error) error {
+	return then(c, err, web.LocalPath(c.FormValue("next")))
+}
+
+func signIn(c echo.Context) error {
+	return goNext(c, web.SignIn(c, typed(c, "name"), password(c, "password")))
+}
+
+func checkSetup(c echo.Context) (admin.None, error) {
+	return admin.None{}, web.CheckSetup(c, secret.New(c.QueryParam("code")))
+}
+
+// setUp finds the code in the address, to which the form posts, so the page need not hold it.
+func setUp(c echo.Context) error {
+	return then(c, web.SetUp(c, secret.New(c.QueryParam("code")), typed(c, "name"), password(c, "password")), "/")
+}
+
+func changePassword(c echo.Context) error {
+	_, err := web.Call(c, admin.ChangePassword, admin.PasswordChange{Current: password(c, "current"), Password: password(c, "password")})
+	return then(c, err, "/account", "done", "password")
+}
+
+type problem struct {
+	Status  int
+	Message string
+}
+
+func showError(c echo.Context, status int, message string) error {
+	c.Set(failureKey, nil)
+	return renderAs(c, status, "error", problem{status, message})
+}
+
+func showCallback(c echo.Context, connection admin.Connection, failure error) error {
+	if failure != nil {
+		return renderAs(c, http.StatusBadRequest, "callback-failed", failure.Error())
+	}
+	return render(c, "callback", connection)
+}

@@ -1,0 +1,96 @@
+package dashboard
+
+import (
+	"cmp"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/toolgate/toolgate/adapters/web"
+	"github.com/toolgate/toolgate/core/admin"
+	"github.com/toolgate/toolgate/core/server"
+)
+
+func mountMarketplace(s section) {
+	installPage, requestsPage := show("install", loadInstall), answer("requests", admin.RequestList, admin.None{})
+	s.get("/marketplace", show("marketplace", loadMarketplace))
+	s.get("/marketplace/install", installPage)
+	s.post("/marketplace/install", install, installPage)
+	s.get("/marketplace/requests", requestsPage)
+	section{s.server, admin.Managers}.post("/marketplace/requests", decideRequest, requestsPage)
+}
+
+type marketplace struct {
+	Query     string
+	Catalogue []admin.CatalogueEntry
+	admin.Matches
+}
+
+func loadMarketplace(c echo.Context) (page marketplace, err error) {
+	if page.Query = typed(c, "q"); page.Query == "" {
+		catalogue, err := web.Call(c, admin.Catalogue, admin.None{})
+		return marketplace{Catalogue: catalogue.Servers}, err
+	}
+	if page.Matches, err = web.Call(c, admin.RegistrySearch, admin.Search{Query: page.Query, Cursor: c.QueryParam("cursor")}); err != nil {
+		page.Problem = err.Error() // the search field stays
+	}
+	return page, nil
+}
+
+// agents is whom a form may be for, and whom it is for at first.
+type agents struct {
+	Names  []string
+	Chosen string
+}
+
+func loadAgentNames(c echo.Context) (agents, error) {
+	names, err := web.Call(c, admin.AgentNames, admin.None{})
+	if err != nil {
+		return agents{}, err
+	}
+	return agents{names.Agents, cmp.Or(c.FormValue("agent_id"), names.Agents[0])}, nil
+}
+
+type installForm struct {
+	admin.InstallPreview
+	Agents agents
+}
+
+// Way is the way that the preview is of.
+func (f installForm) Way() admin.Way { return f.Ways[f.Choice-1] }
+
+// Number counts a way as [admin.Install] does.
+func (installForm) Number(index int) int { return index + 1 }
+
+func wanted(c echo.Context, agent string) admin.Install {
+	return admin.Install{Name: c.QueryParam("name"), Version: c.QueryParam("version"), Choice: number(c, "choice"), Agent: agent}
+}
+
+func loadInstall(c echo.Context) (page installForm, err error) {
+	if page.Agents, err = loadAgentNames(c); err == nil {
+		page.InstallPreview, err = web.Call(c, admin.RegistryPreview, wanted(c, page.Agents.Chosen))
+	}
+	return page, err
+}
+
+func install(c echo.Context) (err error) {
+	order := wanted(c, c.FormValue("agent_id"))
+	order.ServerName, order.NoProbe = typed(c, "server_name"), checked(c, "no_probe")
+	if order.Env, err = inputs(c, "env."); err != nil {
+		return err
+	}
+	switch done, err := web.Call(c, admin.RegistryInstall, order); {
+	case err != nil || done.Server == nil:
+		return then(c, err, "/marketplace/requests", "done", "requested")
+	case done.Server.Status == server.Disconnected:
+		return then(c, nil, "/servers/connect", "agent_id", done.Server.Agent, "server", done.Server.Name, "done", "connect")
+	default:
+		return then(c, nil, serverPath(done.Server.Agent, done.Server.Name), "done", "installed")
+	}
+}
+
+func decideRequest(c echo.Context) error {
+	_, err := web.Call(c, admin.RequestDecide, admin.RequestDecision{
+		ID: c.FormValue("id"), Approve: new(checked(c, "approve")), Reason: typed(c, "reason"), NoProbe: checked(c, "no_probe"),
+	})
+	return then(c, err, "/marketplace/requests", "done", "decided")
+}

@@ -1,0 +1,83 @@
+package dashboard
+
+import (
+	"cmp"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/toolgate/toolgate/adapters/web"
+	"github.com/toolgate/toolgate/core/admin"
+)
+
+type overview struct {
+	admin.Overview
+	Span  string
+	Chart chart
+}
+
+// Calm reports whether nothing needs the caller.
+func (o overview) Calm() bool {
+	return len(o.Approvals)+len(o.Requests)+len(o.Unconnected)+len(o.BrokenAgents)+o.Reviews == 0
+}
+
+func loadOverview(c echo.Context) (page overview, err error) {
+	if page.Overview, err = web.Call(c, admin.OverviewShow, admin.None{}); err != nil || !admin.Admins.Admits(web.Caller(c)) {
+		return page, err
+	}
+	page.Span = cmp.Or(c.QueryParam("span"), "day")
+	spans := map[string]admin.CountFilter{"week": {Step: "6h", Buckets: 28}, "month": {Step: "24h", Buckets: 30}}
+	counts, err := web.Call(c, admin.AuditCounts, spans[page.Span])
+	page.Chart = chartOf(counts.Buckets)
+	return page, err
+}
+
+// A chart is stacked bars, in a box that is 10 units wide for each and 100 high.
+type chart struct {
+	Bars       []bar
+	Total      admin.Bucket
+	Top, Width int
+}
+
+type bar struct {
+	admin.Bucket
+	X      int
+	Pieces []piece
+}
+
+type piece struct {
+	Verdict   string
+	Y, Height float64
+}
+
+func chartOf(buckets []admin.Bucket) chart {
+	c, most := chart{Width: 10 * len(buckets)}, 0
+	for _, b := range buckets {
+		c.Total.Allow, c.Total.Ask, c.Total.Block = c.Total.Allow+b.Allow, c.Total.Ask+b.Ask, c.Total.Block+b.Block
+		most = max(most, b.Allow+b.Ask+b.Block)
+	}
+	c.Top = roundUp(most)
+	for i, b := range buckets {
+		stack, y := bar{Bucket: b, X: 10*i + 1}, 100.0
+		for j, n := range []int{b.Allow, b.Ask, b.Block} {
+			if n > 0 {
+				height := max(1, 100*float64(n)/float64(c.Top)) // one refusal among thousands still shows
+				y -= height
+				stack.Pieces = append(stack.Pieces, piece{[]string{"allow", "ask", "block"}[j], y, height})
+			}
+		}
+		c.Bars = append(c.Bars, stack)
+	}
+	return c
+}
+
+// Half labels the middle line.
+func (c chart) Half() int { return c.Top / 2 }
+
+// roundUp returns a top for the scale whose half is round too, and 0 for no calls.
+func roundUp(n int) int {
+	step := 2
+	for scale := 10; n > scale; scale *= 10 {
+		step = scale
+	}
+	return (n + step - 1) / step * step
+}

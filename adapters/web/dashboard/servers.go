@@ -1,0 +1,97 @@
+package dashboard
+
+import (
+	"net/http"
+	"net/url"
+	"slices"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/toolgate/toolgate/adapters/web"
+	"github.com/toolgate/toolgate/core/admin"
+	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/server"
+)
+
+func mountServers(s section) {
+	addPage, serverPage, updatesPage := show("server-add", loadAgentNames), show("server", loadServer), answer("updates", admin.ServerOutdated, admin.AnyAgent{})
+	s.get("/servers", answer("servers", admin.ServerList, admin.AnyAgent{}))
+	s.get("/servers/add", addPage)
+	s.post("/servers/add", addServer, addPage)
+	s.get("/servers/updates", updatesPage)
+	s.get("/servers/:agent/:name", serverPage)
+	s.post("/servers/:agent/:name/disconnect", disconnect, serverPage)
+	s.post("/servers/:agent/:name/remove", removeServer, serverPage)
+	s.post("/servers/:agent/:name/upgrade", upgrade, updatesPage)
+}
+
+func serverPath(agent, name string) string {
+	return "/servers/" + url.PathEscape(agent) + "/" + url.PathEscape(name)
+}
+
+func namedServer(c echo.Context) admin.OfServer {
+	return admin.OfServer{Agent: c.Param("agent"), Name: c.Param("name")}
+}
+
+type serverDetail struct {
+	server.Summary
+	Stderr string
+}
+
+func loadServer(c echo.Context) (serverDetail, error) {
+	named := namedServer(c)
+	all, err := web.Call(c, admin.ServerList, admin.AnyAgent{Agent: named.Agent})
+	if err != nil {
+		return serverDetail{}, err
+	}
+	at := slices.IndexFunc(all.Servers, func(s server.Summary) bool { return s.Name == named.Name })
+	if at < 0 {
+		return serverDetail{}, echo.NewHTTPError(http.StatusNotFound, "that agent has no such server; it may have been removed")
+	}
+	stderr, err := web.Call(c, admin.ServerStderr, named)
+	return serverDetail{all.Servers[at], stderr.Text}, err
+}
+
+func addServer(c echo.Context) (err error) {
+	p := admin.NewServer{
+		Agent: c.FormValue("agent_id"), Name: typed(c, "name"), Command: typed(c, "command"), Dir: typed(c, "dir"), NoProbe: checked(c, "no_probe"),
+		Limits: server.Limits{NoNetwork: checked(c, "no_network"), Folders: lines(c.FormValue("folders")), ReadFolders: lines(c.FormValue("read_folders"))},
+	}
+	args, err := private(c, "args")
+	if err != nil {
+		return err
+	}
+	for _, arg := range lines(args.Reveal()) {
+		p.Args = append(p.Args, secret.New(arg))
+	}
+	if p.Env, err = pairs(c, "env", "="); err == nil {
+		_, err = web.Call(c, admin.ServerAdd, p)
+	}
+	return then(c, err, serverPath(p.Agent, p.Name), "done", "installed")
+}
+
+func disconnect(c echo.Context) error {
+	named := namedServer(c)
+	_, err := web.Call(c, admin.RemoteDisconnect, admin.Disconnect{Agent: named.Agent, Name: named.Name, Revoke: checked(c, "revoke")})
+	return then(c, err, serverPath(named.Agent, named.Name), "done", "disconnected")
+}
+
+func removeServer(c echo.Context) error {
+	_, err := web.Call(c, admin.ServerRemove, namedServer(c))
+	return then(c, err, "/servers", "done", "removed")
+}
+
+type upgraded struct {
+	admin.Upgraded
+	Saved bool
+}
+
+func upgrade(c echo.Context) error {
+	named := namedServer(c)
+	p := admin.Upgrade{Agent: named.Agent, Name: named.Name, Version: c.FormValue("version"), DryRun: !checked(c, "save")}
+	done, err := web.Call(c, admin.ServerUpgrade, p)
+	if err != nil {
+		return err
+	}
+	return render(c, "upgrade", upgraded{done, !p.DryRun})
+}

@@ -1,0 +1,96 @@
+package dashboard
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/toolgate/toolgate/adapters/web"
+	"github.com/toolgate/toolgate/core/accounts"
+	"github.com/toolgate/toolgate/core/admin"
+	"github.com/toolgate/toolgate/core/field"
+	"github.com/toolgate/toolgate/core/secret"
+)
+
+func mountUsers(s section) {
+	usersPage, tokensPage := answer("users", admin.UserList, admin.None{}), show("tokens", loadTokens)
+	s.get("/users", usersPage)
+	s.post("/users", addUser, usersPage)
+	s.post("/users/role", setRole, usersPage)
+	s.post("/users/password", setPassword, usersPage)
+	s.post("/users/remove", removeUser, usersPage)
+	s.post("/users/sso", setSSOSecret, usersPage)
+	s.get("/tokens", tokensPage)
+	s.post("/tokens", createToken, tokensPage)
+	s.post("/tokens/revoke", revokeToken, tokensPage)
+}
+
+func readRole(c echo.Context) (accounts.Role, error) {
+	role, err := accounts.ParseRole(c.FormValue("role"))
+	return role, field.Blame("role", err)
+}
+
+func addUser(c echo.Context) error {
+	role, err := readRole(c)
+	if err == nil {
+		_, err = web.Call(c, admin.UserAdd, admin.NewUser{Name: typed(c, "name"), Role: role, Password: password(c, "password")})
+	}
+	return then(c, err, "/users", "done", "added")
+}
+
+func setRole(c echo.Context) error {
+	role, err := readRole(c)
+	if err == nil {
+		_, err = web.Call(c, admin.UserSetRole, admin.UserRole{Name: c.FormValue("name"), Role: role})
+	}
+	return then(c, err, "/users", "done", "saved")
+}
+
+func setPassword(c echo.Context) error {
+	_, err := web.Call(c, admin.UserSetPassword, admin.UserPassword{Name: c.FormValue("name"), Password: password(c, "password")})
+	return then(c, err, "/users", "done", "password")
+}
+
+func removeUser(c echo.Context) error {
+	_, err := web.Call(c, admin.UserRemove, admin.OfUser{Name: c.FormValue("name")})
+	return then(c, err, "/users", "done", "removed")
+}
+
+func setSSOSecret(c echo.Context) error {
+	_, err := web.Call(c, admin.SetSSOSecret, admin.SSOSecret{ClientSecret: secret.New(typed(c, "client_secret"))})
+	return then(c, err, "/users", "done", "saved")
+}
+
+type tokens struct {
+	admin.Tokens
+	admin.Names
+	admin.Users
+}
+
+func loadTokens(c echo.Context) (page tokens, _ error) {
+	var errs [3]error
+	page.Tokens, errs[0] = web.Call(c, admin.TokenList, admin.None{})
+	page.Names, errs[1] = web.Call(c, admin.AgentNames, admin.None{})
+	page.Users, errs[2] = web.Call(c, admin.UserList, admin.None{})
+	return page, cmp.Or(errs[:]...)
+}
+
+func createToken(c echo.Context) error {
+	p := admin.NewToken{Label: typed(c, "label"), Expires: c.FormValue("expires")}
+	if kind, name, _ := strings.Cut(c.FormValue("holder"), ":"); kind == "agent" {
+		p.Agent = name
+	} else {
+		p.User = name
+	}
+	created, err := web.Call(c, admin.TokenCreate, p)
+	if err != nil {
+		return err
+	}
+	return render(c, "token-created", created)
+}
+
+func revokeToken(c echo.Context) error {
+	_, err := web.Call(c, admin.TokenRevoke, admin.OfID{ID: c.FormValue("id")})
+	return then(c, err, "/tokens", "done", "revoked")
+}
