@@ -64,6 +64,7 @@ linters:
           files:
             - "${base-path}/core/{address,agent,approval,audit,autopilot,config,injection,jsonrpc,mcp}/**"
             - "${base-path}/core/{oauth,policy,rawjson,redact,registry,secret,server,sse,subscription}/**"
+            - "${base-path}/core/{catalogue,configtext,manifest,vet}/**"
             - "!$test"
           list-mode: lax
           deny:

@@ -14,17 +14,13 @@ type tomlLanguage struct{}
 
 func (tomlLanguage) meaning(text []byte) (rawjson.Value, error) { return configtext.TOML(text) }
 
-func (tomlLanguage) comments(text []byte) []configtext.Span { return layoutOf(text).Comments }
-
-// layoutOf is for a text whose meaning has been read, which is then not too deep.
-func layoutOf(text []byte) configtext.Layout {
-	layout, _ := configtext.Outline(string(text))
-	return layout
+func (tomlLanguage) comments(text []byte) []configtext.Span {
+	return configtext.Outline(string(text)).Comments
 }
 
 // under returns the statements at or below path.
 func under(text []byte, path ...string) []configtext.Statement {
-	return slices.DeleteFunc(layoutOf(text).Statements, func(s configtext.Statement) bool {
+	return slices.DeleteFunc(configtext.Outline(string(text)).Statements, func(s configtext.Statement) bool {
 		return len(s.Path) < len(path) || !slices.Equal(s.Path[:len(path)], path)
 	})
 }
@@ -111,7 +107,7 @@ func cut(text []byte, statements []configtext.Statement) []byte {
 // commentsIn returns those of a span that starts with a statement, one a line.
 func commentsIn(text []byte, span configtext.Span) (lines string) {
 	part := text[span.Start:span.End]
-	for _, comment := range layoutOf(part).Comments {
+	for _, comment := range configtext.Outline(string(part)).Comments {
 		lines += string(part[comment.Start:comment.End]) + newline(text)
 	}
 	return lines

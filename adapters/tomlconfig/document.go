@@ -18,6 +18,8 @@ import (
 	"github.com/BurntSushi/toml"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/toolgate/toolgate/core/configtext"
 )
 
 const maxFileSize = 1 << 20
@@ -50,7 +52,7 @@ func (d *document) parse(text string) node {
 	root := node{doc: d, place: &place{line: 1}}
 	o := outlineOf(text)
 	if o.tooDeep > 0 {
-		d.fail(o.tooDeep, fmt.Sprintf("tables and lists nest deeper than %d levels", maxDepth))
+		d.fail(o.tooDeep, fmt.Sprintf("tables and lists nest deeper than %d levels", configtext.MaxTOMLDepth))
 		return root
 	}
 	var values map[string]any

@@ -3,6 +3,8 @@ package tomlconfig
 import (
 	"slices"
 	"strings"
+
+	"github.com/toolgate/toolgate/core/configtext"
 )
 
 // draft is the text of a valid TOML file under edit. An edit touches only the
@@ -121,9 +123,8 @@ func (d *draft) sectionEnd(p *place) int {
 func (d *draft) lineStart(at int) int { return strings.LastIndexByte(d.text[:at], '\n') + 1 }
 
 func (d *draft) commaAfter(at int) (int, bool) {
-	o := outline{rest: d.text[at:], size: len(d.text)}
-	o.skipBlank()
-	return o.offset(), o.take(",")
+	at = configtext.SkipBlank(d.text, at)
+	return at, strings.HasPrefix(d.text[at:], ",")
 }
 
 func isBlank(text string) bool { return strings.TrimSpace(text) == "" }

@@ -1,4 +1,4 @@
-// Package configtext reads the two languages of clients' config files, JSON with
+// Package configtext reads the two languages of config files, JSON with
 // comments and TOML, for their meaning and for the places that an edit needs.
 //
 // Such files hold secrets, so an error gives a line and never quotes the text.
@@ -15,14 +15,14 @@ import (
 	"github.com/toolgate/toolgate/core/rawjson"
 )
 
-const maxDepth = 100
+const maxJSONDepth = 100
 
-var errTooDeep = fmt.Errorf("it is nested more than %d levels deep", maxDepth)
+func tooDeep(limit int) error { return fmt.Errorf("it is nested more than %d levels deep", limit) }
 
 // JSONTree parses JSON that may have comments and trailing commas.
 func JSONTree(text []byte) (*hujson.Value, error) {
-	if _, depth := skim(text); depth > maxDepth {
-		return nil, errTooDeep
+	if _, depth := skim(text); depth > maxJSONDepth {
+		return nil, tooDeep(maxJSONDepth)
 	}
 	// The parser wants a line comment ended, even at the end of the file.
 	root, err := hujson.Parse(append(slices.Clip(text), '\n'))

@@ -9,51 +9,85 @@ import (
 // Span is a range of bytes.
 type Span struct{ Start, End int }
 
-// Statement is a table's header, or a key with its value. A comment at the end
-// of its last line is not part of it.
+// MaxTOMLDepth is far above any real file's, and keeps the parser's work in bounds.
+const MaxTOMLDepth = 40
+
+// Statement is a table's header, a key with its value, or an item of a list. A
+// comment at the end of its last line is not part of it.
 type Statement struct {
 	Span
-	// Path leads from the root. Its first Table keys are those of the header in force.
-	Path   []string
-	Table  int
-	Header bool
-	// Members are the pairs of a value that is an inline table.
-	Members []Statement
+	Line int
+	// Path leads from the root. Its first Table keys are those of the table that it is in, or heads.
+	Path  []string
+	Table int
+	// Header is set for [name], and with List for [[name]].
+	Header, List bool
+	// Value is where the value starts. Members are its pairs, or Items its items.
+	Value          int
+	Members, Items []Statement
 }
 
 // Layout says where things stand in a TOML document.
 type Layout struct {
 	Statements []Statement
 	Comments   []Span
+	// TooDeep is the line at which the nesting passed the limit and reading stopped, or zero.
+	TooDeep int
 }
 
-// Outline leaves syntax to [TOML]: on text that is not valid it merely ends.
-func Outline(text string) (Layout, error) {
+// Outline leaves syntax to the TOML library: on text that is not valid it merely ends.
+func Outline(text string) Layout {
 	s := &scanner{text: text}
+	s.take("\ufeff") // as the library does
 	var table []string
 	for s.skipBlank(); s.more(); s.skipBlank() {
-		start := s.at
-		if !s.take("[") {
-			s.Statements = append(s.Statements, s.pair(table, 0))
-			continue
+		statement := s.begin(table)
+		if statement.Header = s.take("["); statement.Header {
+			statement.List = s.take("[")
+			table = s.key(nil)
+			s.take("]")
+			s.take("]")
+			statement.Path, statement.Table, statement.End = table, len(table), s.at
+		} else {
+			statement = s.pair(table, 0)
 		}
-		s.take("[")
-		table = s.key(nil)
-		s.take("]")
-		s.take("]")
-		s.Statements = append(s.Statements, Statement{Span: Span{start, s.at}, Path: table, Table: len(table), Header: true})
+		s.Statements = append(s.Statements, statement)
 	}
-	return s.Layout, s.err
+	return s.Layout
+}
+
+// SkipBlank returns the first offset from at on that is not space or part of a TOML comment.
+func SkipBlank(text string, at int) int {
+	s := &scanner{text: text, at: at}
+	s.skipBlank()
+	return s.at
 }
 
 type scanner struct {
 	Layout
 	text string
 	at   int
-	err  error
+	// breaks is the number of line ends before counted.
+	breaks, counted int
 }
 
-func (s *scanner) more() bool { return s.at < len(s.text) && s.err == nil }
+func (s *scanner) line() int {
+	s.breaks, s.counted = s.breaks+strings.Count(s.text[s.counted:s.at], "\n"), s.at
+	return s.breaks + 1
+}
+
+func (s *scanner) begin(table []string) Statement {
+	return Statement{Span: Span{Start: s.at}, Line: s.line(), Path: table, Table: len(table)}
+}
+
+func (s *scanner) admits(depth int) bool {
+	if depth > MaxTOMLDepth && s.TooDeep == 0 {
+		s.TooDeep = s.line()
+	}
+	return s.TooDeep == 0
+}
+
+func (s *scanner) more() bool { return s.at < len(s.text) && s.TooDeep == 0 }
 
 func (s *scanner) take(prefix string) bool {
 	found := strings.HasPrefix(s.text[s.at:], prefix)
@@ -73,17 +107,17 @@ func (s *scanner) skipBlank() {
 	}
 }
 
-func (s *scanner) pair(table []string, depth int) Statement {
-	start := s.at
-	path := s.key(table)
+// pair reads "key = value" within that many lists.
+func (s *scanner) pair(table []string, lists int) Statement {
+	pair := s.begin(table)
+	pair.Path = s.key(table)
 	s.take("=")
-	members := s.value(path, depth)
-	return Statement{Span: Span{start, s.at}, Path: path, Table: len(table), Members: members}
+	return s.value(pair, lists)
 }
 
 func (s *scanner) key(table []string) []string {
 	path := slices.Clone(table)
-	for dotted := true; dotted && s.more(); dotted = s.take(".") {
+	for dotted := true; dotted && s.more() && s.admits(len(path)+1); dotted = s.take(".") {
 		s.skip(" \t")
 		name := s.token(".=]")
 		if unquoted, err := strconv.Unquote(name); err == nil && name[0] == '"' {
@@ -91,26 +125,25 @@ func (s *scanner) key(table []string) []string {
 		} else {
 			name = strings.TrimSuffix(strings.TrimPrefix(name, "'"), "'")
 		}
-		if path = append(path, name); len(path) > maxDepth {
-			s.err = errTooDeep
-		}
+		path = append(path, name)
 		s.skip(" \t")
 	}
 	return path
 }
 
-func (s *scanner) value(path []string, depth int) (members []Statement) {
-	switch s.skip(" \t"); {
-	case depth >= maxDepth:
-		s.err = errTooDeep
+func (s *scanner) value(of Statement, lists int) Statement {
+	s.skip(" \t")
+	switch of.Value = s.at; {
+	case !s.admits(len(of.Path) + lists):
 	case s.take("["):
-		s.until("]", func() { s.value(path, depth+1) })
+		s.until("]", func() { of.Items = append(of.Items, s.value(s.begin(of.Path), lists+1)) })
 	case s.take("{"):
-		s.until("}", func() { members = append(members, s.pair(path, depth+1)) })
+		s.until("}", func() { of.Members = append(of.Members, s.pair(of.Path, lists)) })
 	default:
 		s.token(",]}")
 	}
-	return members
+	of.End = s.at
+	return of
 }
 
 func (s *scanner) until(end string, element func()) {

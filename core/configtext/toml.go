@@ -17,8 +17,8 @@ import (
 // TOML returns a document as JSON, with its keys in the order of the text. What
 // JSON lacks, such as a date, becomes a string.
 func TOML(text []byte) (rawjson.Value, error) {
-	if _, err := Outline(string(text)); err != nil {
-		return nil, err
+	if Outline(string(text)).TooDeep > 0 {
+		return nil, tooDeep(MaxTOMLDepth)
 	}
 	var document map[string]any
 	meta, err := toml.Decode(string(text), &document)
