@@ -77,7 +77,7 @@ func (s *scan) run(engine string, args []string) {
 		if strings.Contains(base, "/") {
 			command = nil
 		}
-	} else if among(command[0], "run start call watch find git script source eval env time") && strings.Contains(base, "/") {
+	} else if among(command[0], "watch find git script env time") && strings.Contains(base, "/") {
 		command = nil // more likely a subcommand of the image's own program
 	}
 	if len(command) > 0 && readerOf(programName(command[0])) != nil {

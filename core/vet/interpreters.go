@@ -77,7 +77,7 @@ func (s *scan) module(module string, args []string) {
 
 func (s *scan) bun(name string, args []string) {
 	g := grammar{
-		switches: "--bun -b --silent --smol --hot --watch --no-install", valued: "--cwd --env-file",
+		switches: "--bun -b --silent --smol --hot --watch --no-install", valued: "--cwd --env-file --shell",
 		refused: map[Rule]string{InlineCode: nodeCode, PackageSource: "-c --config --registry"},
 	}
 	_, rest, ok := s.options(name, g, args)
@@ -93,7 +93,10 @@ func (s *scan) bun(name string, args []string) {
 		s.block(InlineCode, "bun %s runs code from its arguments or its input", rest[0])
 	case len(rest) > 0 && among(rest[0], "add install i create"):
 		s.block(Downloader, "bun %s downloads packages", rest[0])
-	case len(rest) == 0 || !s.known(rest):
+	case len(rest) > 0 && s.known(rest):
+	case len(rest) > 0 && isPackageName(rest[0]) && !strings.Contains(rest[0], "."):
+		s.projectScript(name, rest)
+	default:
 		s.script(name, rest)
 	}
 }

@@ -92,11 +92,7 @@ func (s *scan) danger(file string, protected bool) string {
 			return "Toolgate's home, or a folder above it"
 		}
 	}
-	home := normal(s.machine.UserHome)
-	if s.machine.UserHome != "" && home != "/" && inside(file, home) {
-		file = "~" + file[len(home):]
-	}
-	file = inHome(file)
+	file = s.fromHome(file)
 	under := func(list string) bool {
 		return slices.ContainsFunc(strings.Fields(list), func(dir string) bool { return inside(file, dir) })
 	}
@@ -104,7 +100,7 @@ func (s *scan) danger(file string, protected bool) string {
 		return slices.ContainsFunc(strings.Fields(list), func(dir string) bool { return inside(dir, file) })
 	}
 	switch {
-	case among(file, "~ /home /users /var/home") || s.machine.UserHome != "" && inside(home, file):
+	case among(file, "~ /home /users /var/home") || s.machine.UserHome != "" && inside(normal(s.machine.UserHome), file):
 		return "a home folder, or a folder above one"
 	case under(ordinary):
 		return ""
@@ -118,8 +114,11 @@ func (s *scan) danger(file string, protected bool) string {
 
 func inside(file, dir string) bool { return file == dir || strings.HasPrefix(file, dir+"/") }
 
-// inHome writes the usual places of a home as "~".
-func inHome(file string) string {
+// fromHome writes the user's home, and the usual places of others, as "~".
+func (s *scan) fromHome(file string) string {
+	if home := normal(s.machine.UserHome); s.machine.UserHome != "" && home != "/" && inside(file, home) {
+		return "~" + file[len(home):]
+	}
 	for _, homes := range []string{"/home/", "/users/", "/var/home/"} {
 		if rest, found := strings.CutPrefix(file, homes); found {
 			_, below, _ := strings.Cut(rest, "/")

@@ -10,7 +10,7 @@ import (
 func npxGrammar() grammar {
 	return grammar{
 		switches: `-y --yes -q --quiet -s --silent --no-install --prefer-offline --prefer-online --offline --ignore-scripts
-			--no-fund --no-audit --no-update-notifier --bun`,
+			--no-fund --no-audit --no-update-notifier --bun --no --ignore-existing --legacy-peer-deps --force`,
 		valued: "-p --package --loglevel",
 		refused: map[Rule]string{
 			Shell:         "-c --call --shell --shell-mode --script-shell",
@@ -53,9 +53,13 @@ func (s *scan) nodePackageManager(name string, args []string) {
 	case valuesOf(options, "-p --package") != nil:
 		s.block(PackageSource, "%s is given a package that it does not run", name)
 	default:
-		s.warn(UnknownLauncher, "%s runs a script of a local project, which the scan cannot see", name)
-		s.lookInside(rest)
+		s.projectScript(name, rest)
 	}
+}
+
+func (s *scan) projectScript(manager string, words []string) {
+	s.warn(UnknownLauncher, "%s runs a script of a local project, which the scan cannot see", manager)
+	s.lookInside(words)
 }
 
 // optionsFirst orders words as npm reads them: up to "--", an option is npm's
@@ -82,7 +86,7 @@ func uvGrammar() grammar {
 	return grammar{
 		switches: `-q --quiet -v --verbose -n --no-cache --isolated --offline --refresh --native-tls --no-progress --no-config
 			--frozen --locked --no-sync --no-dev --no-project --all-extras --active --managed-python --compile-bytecode -U --upgrade
-			--reinstall -m --module -s --script`,
+			--reinstall --no-build --no-managed-python -m --module -s --script`,
 		valued: `--from --spec -p --python --directory --project --extra --group --package --env-file --prerelease --link-mode --color
 			--refresh-package --exclude-newer --python-preference`,
 		refused: map[Rule]string{PackageSource: `-w --with* -i --index* --default-index --extra-index-url -f --find-links --config-file
@@ -91,8 +95,8 @@ func uvGrammar() grammar {
 }
 
 // uvOptions also checks --python, which takes any program's path for a version.
-func (s *scan) uvOptions(name string, args []string) (options []option, rest []string, ok bool) {
-	options, rest, ok = s.options(name, uvGrammar(), args)
+func (s *scan) uvOptions(name string, g grammar, args []string) (options []option, rest []string, ok bool) {
+	options, rest, ok = s.options(name, g, args)
 	for _, python := range valuesOf(options, "-p --python") {
 		if !consistsOf(python, digits+".<>=,~t") && !among(programName(python), "python cpython cpython@ pypy pypy@") {
 			s.block(PackageSource, "%s is given something other than Python as its interpreter", name)
@@ -102,7 +106,7 @@ func (s *scan) uvOptions(name string, args []string) (options []option, rest []s
 }
 
 func (s *scan) uvx(name string, args []string) {
-	if options, rest, ok := s.uvOptions(name, args); ok {
+	if options, rest, ok := s.uvOptions(name, uvGrammar(), args); ok {
 		s.fetch(name, parsePyPI, valuesOf(options, "--from --spec"), rest)
 	}
 }
@@ -116,7 +120,7 @@ func (s *scan) pipx(name string, args []string) {
 }
 
 func (s *scan) uv(name string, args []string) {
-	_, rest, ok := s.uvOptions(name, args)
+	_, rest, ok := s.uvOptions(name, uvGrammar(), args)
 	switch {
 	case !ok:
 	case len(rest) > 1 && rest[0] == "tool" && among(rest[1], "run uvx"):
@@ -124,17 +128,34 @@ func (s *scan) uv(name string, args []string) {
 	case len(rest) == 0 || rest[0] != "run":
 		s.block(Downloader, "uv is not used to run a package or a script")
 	default:
-		options, command, ok := s.uvOptions(name, rest[1:])
-		switch {
-		case !ok:
-		case len(command) > 0 && valuesOf(options, "-m --module") != nil:
-			s.module(command[0], command[1:])
-		case len(command) == 0 || strings.Contains(command[0], "://") || !s.known(command):
-			s.script(name, command)
-			s.lookInside(command)
-		}
+		s.uvRun(name, rest[1:])
 	}
 }
+
+// uvRun admits --with, by which a local script names its libraries.
+func (s *scan) uvRun(name string, args []string) {
+	g := uvGrammar()
+	g.valued += " -w --with"
+	g.refused[PackageSource] = strings.Replace(g.refused[PackageSource], "-w --with*", "--with-*", 1)
+	options, command, ok := s.uvOptions(name, g, args)
+	for _, spec := range valuesOf(options, "-w --with") {
+		if _, valid := parsePyPI(spec); valid {
+			s.warn(PackageSource, "%s fetches further packages for the script", name)
+		} else {
+			s.block(PackageSource, notAPackage, name)
+		}
+	}
+	switch {
+	case !ok:
+	case len(command) > 0 && valuesOf(options, "-m --module") != nil:
+		s.module(command[0], command[1:])
+	case len(command) == 0 || strings.Contains(command[0], "://") || !s.known(command):
+		s.script(name, command)
+		s.lookInside(command)
+	}
+}
+
+const notAPackage = "%s is given a URL, a repository, a path or an alias in place of a package's name and version"
 
 // fetch judges what a launcher is to run: the package that rest starts with or,
 // if an option names the package, a program of that.
@@ -146,18 +167,30 @@ func (s *scan) fetch(launcher string, parse func(string) (Package, bool), named,
 	found, valid := parse(append(named, rest[0])[0])
 	switch {
 	case !valid:
-		s.block(PackageSource, "%s is given a URL, a repository, a path or an alias in place of a package's name and version", launcher)
+		s.block(PackageSource, notAPackage, launcher)
 	case len(named) > 1, len(named) == 1 && !consistsOf(rest[0], alphanumeric+"._-"):
 		s.block(PackageSource, "%s is given more than one package", launcher)
 	case len(named) == 1:
-		s.Package, s.doubt = found, true
-		s.known(rest)
+		if s.Package, s.doubt = found, true; !s.known(rest) {
+			s.handedOn(rest)
+		}
 	default:
 		s.Package = found
 		if !strings.Contains(found.Name, "/") && readerOf(programName(found.Name)) != nil { // as in "npx node -e"
 			s.doubt = true
 			s.known(append([]string{found.Name}, rest[1:]...))
+		} else {
+			s.handedOn(rest)
 		}
+	}
+}
+
+// handedOn judges a command that a package is given to start, as in "npx dotenv-cli -- sh -c".
+func (s *scan) handedOn(args []string) {
+	outer := s.Package
+	if at := slices.Index(args, "--"); at >= 0 && len(args) > at+2 && readerOf(programName(args[at+1])) != nil {
+		s.known(args[at+1:])
+		s.Package, s.doubt = outer, true
 	}
 }
 

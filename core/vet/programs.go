@@ -1,6 +1,7 @@
 package vet
 
 import (
+	"cmp"
 	"path"
 	"strings"
 )
@@ -8,12 +9,14 @@ import (
 const (
 	shells = `sh bash rbash dash ash hush zsh ksh mksh pdksh oksh csh tcsh fish yash nu nushell elvish xonsh osh ysh
 		powershell powershell_ise pwsh pwsh-preview git-bash wscript cscript mshta rundll regsvr wmic forfiles conhost wt
-		start call for if eval source osascript expect tclsh wish ssh script screen tmux zx shx concurrently`
+		osascript expect tclsh wish ssh script screen tmux zx shx concurrently`
+	// These mean something only to a shell. Elsewhere they are ordinary names.
+	shellWords = `start call for if eval source . builtin`
 	// These make a command or a program out of their arguments or their input.
 	commandBuilders = `xargs parallel find watch awk gawk mawk nawk sed make gdb vi vim nvim ex emacs git tar ld.so ld-linux* ld-musl*`
 	downloaders     = `curl wget aria2c axel httpie xh lftp ftp tftp sftp scp rsync nc ncat netcat socat telnet
 		certutil bitsadmin msiexec iwr irm invoke-webrequest pip easy_install apt apt-get apk dnf yum brew winget choco`
-	privilegeTools = `sudo sudoedit sudo-rs su doas pkexec run runuser runas gsudo gosu su-exec setpriv capsh sg newgrp
+	privilegeTools = `sudo sudoedit sudo-rs su doas pkexec run0 runuser runas gsudo gosu su-exec setpriv capsh sg newgrp
 		chroot nsenter unshare systemd-run machinectl launchctl schtasks psexec chmod chown setcap mount`
 )
 
@@ -27,6 +30,9 @@ func programName(word string) string {
 	}
 	if stem, version, found := strings.Cut(name, "3."); found && among(stem, "python pythonw pypy") && len(version) <= len("13td") {
 		return stem
+	}
+	if name == "run0" { // which is no version of "run"
+		return name
 	}
 	return strings.TrimRight(name, digits+".-")
 }
@@ -95,14 +101,24 @@ func (s *scan) known(words []string) bool {
 		s.block(Unreadable, "the program is not a name or a file's path")
 		return true
 	}
-	name := programName(program)
+	name := cmp.Or(programName(program), program)
 	read := readerOf(name)
+	if s.inShell && among(name, shellWords) {
+		read = refuse(Shell, "runs whatever commands it is given")
+	}
 	if read == nil {
 		return false
 	}
-	s.doubt = s.doubt || strings.ContainsAny(program, `/\`)
+	s.doubt = s.doubt || strings.ContainsAny(program, `/\`) && !s.isInstalled(program)
 	read(s, name, words[1:])
 	return true
+}
+
+// isInstalled reports whether a program is where Node's and Python's tools are
+// usually put. Desktop clients lack the terminal's PATH, so their configs name it.
+func (s *scan) isInstalled(program string) bool {
+	return among(strings.ReplaceAll(s.fromHome(path.Dir(normal(program))), " ", "_"),
+		`/usr/bin /usr/local/bin /opt/homebrew/bin /program_files/nodejs ~/.local/bin ~/.volta/bin ~/.bun/bin ~/.nvm/versions/node/*`)
 }
 
 // lookInside finds a program that an unknown one starts, as in "poetry run python -c".
@@ -111,7 +127,7 @@ func (s *scan) lookInside(args []string) {
 	for i, arg := range args {
 		announced := among(previous, "-- run exec")
 		hasOption := i+1 < len(args) && isOption(args[i+1]) && !isOption(previous)
-		if (announced || hasOption) && !among(arg, "run start call") && readerOf(programName(arg)) != nil {
+		if (announced || hasOption) && readerOf(programName(arg)) != nil {
 			s.known(args[i:])
 			return
 		}

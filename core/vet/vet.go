@@ -1,8 +1,8 @@
 // Package vet judges a command that somebody else wrote, before it is first run.
 //
 // It reads the command as its launcher would, and blocks what it cannot read.
-// What follows a package's or a script's name is the server's own business. A
-// finding never quotes an argument or a value.
+// What follows a package's or a script's name is the server's own business, but
+// for a command after "--". A finding never quotes an argument or a value.
 //
 // Known gaps: the scan sees how a server is started and not what its code does.
 // Paths are compared as text, so a symbolic link can lead elsewhere, and files
@@ -103,13 +103,14 @@ type scan struct {
 	dir       string
 	variables []server.Variable
 	depth     int
+	inShell   bool
 	// doubt is set by what is no finding, yet could change which code runs.
 	doubt bool
 }
 
 // Scan judges a command whose values are all filled in.
 func Scan(command server.Command, machine Machine) Report {
-	s := &scan{machine: machine, dir: command.Dir, doubt: command.Dir != ""}
+	s := &scan{machine: machine, dir: command.Dir}
 	for _, v := range command.Env {
 		s.variable(v)
 	}

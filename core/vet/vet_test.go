@@ -48,7 +48,7 @@ var blocked = map[vet.Rule]string{
 		wsl npx a;b ; wsl A=b npx a ; wsl --exec sh ; cmd /k npx a ; cmd /v /c npx a ; cmd /c npx a&b ; cmd /c npx␣a␣|␣b ; cmd /c npx %X%
 		cmd /c start x ; cmd /c @powershell ; cmd /c powershell,x ; cmd /c cmd/c x ; cmd /c pow^ershell ; flock /tmp/l sh
 		npx -c x ; npx -yc x ; npx --call=x ; npm exec a --call x ; pnpm -c dlx a ; npx -y ; npx -p a sh ; npx zx ; uvx --from a bash ; uv run sh
-		poetry run bash ; ssh host x ; yarn exec x
+		npx dotenv-cli -- bash -c x ; uvx --from a b -- sh -c x ; wsl eval x ; wsl . x ; cmd /c CALL x ; poetry run bash ; ssh host x ; yarn exec x
 		docker run --entrypoint sh a/b ; docker run --entrypoint=/bin/bash a/b -c x ; docker run alpine sh -c x ; docker exec -i c sh ; docker run bash`,
 	vet.InlineCode: `node -e x ; node --eval=x ; node -p x ; node -pe x ; nodejs --import x a.js ; node --require=x a.js ; node -r x a.js ; node ; node -
 		node /dev/stdin ; node --no-warnings -e x ; node --experimental_loader=x a.js ; node --inspect=0.0.0.0 a.js ; NODE.EXE -e x
@@ -67,7 +67,8 @@ var blocked = map[vet.Rule]string{
 		npx a@o/r ; npx a@. ; npx @s/a@git+ssh://h ; npx --registry h a ; npx --registry=h a ; npx --@s:registry=h @s/a ; npx --userconfig x a
 		npx -p b a@1.0.0 ; npx -p a -p b a ; npx --package=o/r a ; npm exec a --registry h ; pnpm dlx o/r ; yarn dlx o/r ; bunx o/r ; bun x o/r
 		uvx --from git+https://h/r a ; uvx --from b a==1 ; uvx --with b a ; uvx -w b a ; uvx --index-url h a ; uvx -ih a ; uvx --extra-index-url=h a
-		uvx a@https://h/a ; uvx a-1-py3-none-any.whl ; uvx --python /tmp/x a ; uv tool run --index h a ; uv run https://h/a.py ; pipx run --spec ./a a
+		uvx a@https://h/a ; uvx a-1-py3-none-any.whl ; uvx --python /tmp/x a ; uv tool run --index h a ; uv run https://h/a.py
+		uv run --with git+https://h/r a.py ; uv run --with-editable . a.py ; pipx run --spec ./a a
 		deno run -A https://h/a.ts ; deno run data:,x ; npm_config_registry=h npx a ; NPM_CONFIG_@s:registry=h npx a ; UV_INDEX_URL=h uvx a ; PIP_FIND_LINKS=h a
 		docker -H h run a/b ; docker -Hh run a/b ; docker --context=c run a/b ; DOCKER_HOST=h docker run a/b ; podman run oci-archive:/a`,
 	vet.HostNamespace: `docker run --network host a/b ; docker run --net=HOST a/b ; docker run --pid=host a/b ; docker run --ipc host a/b
@@ -98,6 +99,7 @@ func TestItDoesNotCryWolf(t *testing.T) {
 		wsl -d Ubuntu npx -y a ; wsl -e npx a p&w ; env A=b npx a ; timeout 60 uvx a ; npx tsx a.ts ; npx -y @s/sh -c x
 		uvx a==1.0 --with x ; uvx a[b,c]@1.0 ; uvx --python 3.12 a ; uvx --from a==1 a-server ; uv --directory /p run a.py ; uv run -m a ; pipx run a
 		node /p/a.js -e x -p 80 ; node --max-old-space-size=4096 C:\p\a.js ; python3 -u -m a.server -c x ; /p/.venv/bin/python a.py -c x ; bun run a.ts
+		uv run start ; npx --legacy-peer-deps a ; npx dotenv-cli -- node a.js ; docker run a/b /source
 		deno run -A npm:a@1 ; deno run --allow-net=h a.ts ; ruby a.rb -e x
 		LD_API_KEY=k NODE_ENV=production ENV=prod PASSWORD=a&b|c PYTHONUNBUFFERED=1 PYTHONWARNINGS=ignore UV_THREADPOOL_SIZE=8 DB_PATH=/ npx a
 		DOCKER_CONTEXT=c uvx a ; docker run -i --rm -e TOKEN -e A=b&c -e PATH=/bin ghcr.io/o/a:1 -v /:/x --privileged ; docker run -e --privileged a/b
@@ -111,7 +113,8 @@ func TestItDoesNotCryWolf(t *testing.T) {
 
 func TestWhatOnlyWarns(t *testing.T) {
 	for _, line := range commands(`my-server --shell bash --port 1 ; ./npx-like ; java -jar a.jar ; npm run start ; env my-server ; docker mcp gateway run
-		docker exec -i c my-server ; HOME=/h npx a ; NODE_TLS_REJECT_UNAUTHORIZED=0 npx a ; docker run -v .:/w a/b`) {
+		docker exec -i c my-server ; HOME=/h npx a ; NODE_TLS_REJECT_UNAUTHORIZED=0 npx a ; docker run -v .:/w a/b
+		bun run --cwd /plugin --shell=bun --silent start ; /opt/server/run ; ./start ; uv run --with mcp[cli] mcp run a.py`) {
 		if report := vet.Scan(parse(line), machine); len(report.Findings) != 1 || report.Err() != nil || report.Package.Genuine {
 			t.Errorf("%s: %+v, want one warning", line, report)
 		}
@@ -149,6 +152,8 @@ func TestMountsOnBothSidesOfTheLine(t *testing.T) {
 func TestThePackageIsGenuineOnlyFromItsUsualSource(t *testing.T) {
 	for line, genuine := range map[string]bool{
 		"npx -y @s/a@1 x": true, "cmd /c npx @s/a@1": true, "A=b bunx @s/a@1": true, "pnpm dlx @s/a@1": true,
+		"/opt/homebrew/bin/npx @s/a@1": true, "/srv/people/ada/.nvm/versions/node/v22/bin/npx @s/a@1": true, `C:\Program␣Files\nodejs\npx.cmd @s/a@1`: true,
+		"/usr/bin/../../tmp/npx @s/a@1": false, "usr/bin/npx @s/a@1": false, "npx @s/a@1 -- npx b": false,
 		"/tmp/npx @s/a@1": false, "npx -p @s/a@1 other": false, "NODE_EXTRA_CA_CERTS=x npx @s/a@1": false, "HOME=/x npx @s/a@1": false,
 	} {
 		want := vet.Package{Kind: registry.NPM, Name: "@s/a", Version: "1", Spec: "@s/a@1", Genuine: genuine}
@@ -157,8 +162,8 @@ func TestThePackageIsGenuineOnlyFromItsUsualSource(t *testing.T) {
 		}
 	}
 	elsewhere := parse("npx @s/a@1")
-	if elsewhere.Dir = "/project"; vet.Scan(elsewhere, machine).Package.Genuine {
-		t.Error("a folder of the command's choosing may have its own .npmrc")
+	if elsewhere.Dir = "/project"; !vet.Scan(elsewhere, machine).Package.Genuine {
+		t.Error("a project's entry runs in the project, as any other does when the client is started there")
 	}
 }
 

@@ -111,6 +111,7 @@ func (s *scan) plain(shell string, words []string, syntax string) {
 		s.block(Shell, "%s is given more than a plain command", shell)
 		return
 	}
+	s.inShell = true
 	s.launch(words)
 }
 
