@@ -21,7 +21,7 @@ import (
 
 const (
 	maxAnswer = 2 << 20
-	timeout   = 5 * time.Second
+	timeout   = 8 * time.Second
 	// After a 429 the pauses double from firstPause, and add up to maxPauses at most.
 	firstPause = 500 * time.Millisecond
 	maxPauses  = time.Minute

@@ -1,6 +1,6 @@
 // Package registryhttp reads an MCP Registry through version 0.1 of its API.
 //
-// An answer is read up to 2 MiB and for five seconds. Errors name the
+// An answer is read up to 2 MiB and for eight seconds. Errors name the
 // registry's host and no more of its URL.
 package registryhttp
 

@@ -98,7 +98,7 @@ func TestFailuresNameTheirCauseInBoundedTime(t *testing.T) {
 		deadline, took time.Duration
 		want           string
 	}{
-		{fakeregistry.Stall, time.Hour, 5 * time.Second, "did not answer in time"},
+		{fakeregistry.Stall, time.Hour, 8 * time.Second, "did not answer in time"},
 		{fakeregistry.Fail, time.Hour, 0, "503: The database is away"},
 		{fakeregistry.Throttle, time.Hour, 31500 * time.Millisecond, "limiting requests"},
 		{fakeregistry.Throttle, 3 * time.Second, 1500 * time.Millisecond, "limiting requests"},

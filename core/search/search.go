@@ -24,9 +24,9 @@ import (
 const (
 	// fresh is how long an answer is reused, and how long the index goes without a sync.
 	fresh = 10 * time.Minute
-	// patience is what a stalled registry can cost one search.
-	patience = 3 * time.Second
-	maxQuery = 200
+	// A stalled registry costs one search patience, or longPatience while no index can answer for it.
+	patience, longPatience = 3 * time.Second, 8 * time.Second
+	maxQuery               = 200
 	// The registry refuses a word below minWord bytes.
 	minWord, maxWords = 3, 3
 	// Names come in alphabetical order, so ranking needs more than it shows.
@@ -66,13 +66,18 @@ func (f *Finder) Search(ctx context.Context, query string, limit int) (Result, e
 
 	words := nameWords(query)
 	answers, failures := make([][]registry.Listing, len(words)), make([]error, len(words))
-	asking, cancel := context.WithTimeout(ctx, patience)
+	asking, cancel := context.WithTimeout(ctx, longPatience)
 	defer cancel()
+	giveUp := time.AfterFunc(patience, cancel)
+	defer giveUp.Stop()
 	var group sync.WaitGroup
 	for i, word := range words {
 		group.Go(func() { answers[i], failures[i] = f.answer(asking, word, max(limit+1, minAsked)) })
 	}
 	indexed, state := f.Cache.Find(terms, limit+1)
+	if state.Synced.IsZero() {
+		giveUp.Stop()
+	}
 	group.Wait()
 	if ctx.Err() != nil {
 		return Result{}, context.Cause(ctx)
@@ -80,6 +85,9 @@ func (f *Finder) Search(ctx context.Context, query string, limit int) (Result, e
 
 	found := rank(terms, slices.Concat(indexed, slices.Concat(answers...)))
 	result := Result{Listings: found[:min(limit, len(found))], More: len(found) > limit, Index: state, Failure: cmp.Or(failures...)}
+	if result.Failure != nil && errors.Is(asking.Err(), context.Canceled) {
+		result.Failure = errors.New("the registry did not answer in time")
+	}
 	works := result.Failure == nil || errors.Is(result.Failure, registry.ErrRefused)
 	result.SyncDue = works && (state.Cursor != "" || !f.isFresh(state.Synced))
 	if !works && len(found) == 0 && state.Synced.IsZero() {

@@ -119,6 +119,19 @@ func TestF7AStalledRegistryCostsThreeSecondsAndTheIndexAnswers(t *testing.T) {
 	})
 }
 
+func TestWithoutAnIndexASlowRegistryIsWaitedFor(t *testing.T) {
+	inWorld(t, func(w world) {
+		w.add("com.example/sky", "Forecasts")
+		w.Break(func(http.ResponseWriter, *http.Request) bool {
+			time.Sleep(8*time.Second - time.Millisecond)
+			return false
+		})
+		if result := w.finds("sky", "com.example/sky"); result.Failure != nil {
+			w.Error(result.Failure)
+		}
+	})
+}
+
 func TestF7EachServerIsListedOnceAtItsLatestVersion(t *testing.T) {
 	inWorld(t, func(w world) {
 		for _, version := range []string{"1.0.0", "9.0.0", "10.0.0"} {
