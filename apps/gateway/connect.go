@@ -48,6 +48,9 @@ func connect(c *cli.Context, h *home.Home) error {
 	if err != nil {
 		return err
 	}
+	if err := prepareConnect(c, h, &request); err != nil {
+		return err
+	}
 	how := home.Consent{Listener: browser.Options{Port: c.Int("callback-port")}, NoBrowser: c.Bool("no-browser"), NoWait: c.Bool("no-wait")}
 	if how.NoBrowser || console.Interactive() {
 		how.Pasted = c.App.Reader

@@ -7,9 +7,38 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/toolgate/toolgate/adapters/console"
 	"github.com/toolgate/toolgate/apps/internal/home"
+	"github.com/toolgate/toolgate/core/catalogue"
+	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/signin"
 )
+
+// prepareConnect adds to a request what an install or the catalogue knows of its
+// server. An aggregator's notice comes now, before the person consents to anything.
+func prepareConnect(c *cli.Context, h *home.Home, request *signin.Request) error {
+	if err := askDeclared(c, h, request); err != nil {
+		return err
+	}
+	stored, err := h.SignIn.Stored(c.Context, request.ID)
+	if err != nil {
+		return err
+	}
+	target := server.Remote{URL: request.URL}
+	switch entry, _ := catalogue.Find(request.ID.Name); {
+	case !request.URL.IsZero(), stored.Command != nil:
+	case stored.Remote != nil:
+		target = *stored.Remote
+	case entry.Remote != nil:
+		request.URL = secret.New(entry.Display(nil).URL)
+		target.URL = request.URL
+	}
+	if notice := catalogue.Notice(target.Host()); notice != "" {
+		console.Tell(c, notice)
+	}
+	return nil
+}
 
 // askDeclared completes a request to connect an installed server with the
 // headers and URL variables that its entry declares and that have no value yet.

@@ -27,7 +27,7 @@ func TestConnectingCompletesWhatAnInstallLeftOpen(t *testing.T) {
 	}
 	own, other := secret.New("http://127.0.0.1:1/acme"), secret.New("http://127.0.0.1:2/acme")
 	team := []server.Header{{Name: "x-team", Value: secret.New("blue")}}
-	app := &cli.App{Flags: append(home.Flags(), valueFlags()...), Action: home.Action(func(ctx *cli.Context, h *home.Home) error {
+	inHome(t, "", func(ctx *cli.Context, h *home.Home) error {
 		plan, err := h.Installs().Plan(t.Context(), install.Order{Agent: h.Agent(), Candidate: c, Values: registry.Values{"key": secret.New("k")}})
 		if err != nil {
 			return err
@@ -49,8 +49,5 @@ func TestConnectingCompletesWhatAnInstallLeftOpen(t *testing.T) {
 			}
 		}
 		return err
-	})}
-	if err := app.RunContext(t.Context(), []string{"toolgate", "--home", t.TempDir(), "--yes"}); err != nil {
-		t.Fatal(err)
-	}
+	})
 }

@@ -29,7 +29,7 @@ func importCommands() []*cli.Command {
 			&cli.BoolFlag{Name: "dry-run", Usage: "show what would be installed, and contact none of the servers"},
 			&cli.StringSliceFlag{Name: "only", Usage: "import just the server `NAME`, or NAME:WAY for one way to run it"},
 			&cli.BoolFlag{Name: "no-probe", Usage: "save the servers without starting or contacting them"},
-			&cli.StringSliceFlag{Name: "allow-private", Usage: "let the URL be fetched from the private `HOST|CIDR`"},
+			&cli.StringSliceFlag{Name: "allow-private", Usage: "let the URL and the servers use `HOST|CIDR` on a private network"},
 			console.JSONFlag(),
 		),
 		Action: home.Action(importServers),

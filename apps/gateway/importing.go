@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -12,7 +13,6 @@ import (
 	"github.com/toolgate/toolgate/adapters/console"
 	"github.com/toolgate/toolgate/apps/internal/home"
 	"github.com/toolgate/toolgate/core/importing"
-	"github.com/toolgate/toolgate/core/install"
 	"github.com/toolgate/toolgate/core/registry"
 	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/core/server"
@@ -25,6 +25,8 @@ type imported struct {
 	Status server.Status `json:"status"`
 	// Next is the command that connects it.
 	Next string `json:"next,omitzero"`
+
+	file string // which holds its entry
 }
 
 // importAll goes on past a server that fails, and names them all at the end.
@@ -35,6 +37,7 @@ func importAll(c *cli.Context, h *home.Home, importer *importing.Importer, items
 	}
 	var rows []imported
 	var failed []string
+	var file string
 	for i, item := range items {
 		if i > 0 {
 			console.Print(c, "")
@@ -52,7 +55,10 @@ func importAll(c *cli.Context, h *home.Home, importer *importing.Importer, items
 		case err != nil:
 			row.Status, failed = "failed", append(failed, item.Name)
 		}
-		rows = append(rows, row)
+		rows, file = append(rows, row), cmp.Or(file, row.file)
+	}
+	if file != "" {
+		console.Print(c, "\nThe entries are in "+file+". `toolgate setup CLIENT` gives them to a client.")
 	}
 	if c.App.Writer = results; c.Bool("json") {
 		if err := console.PrintJSON(c, rows); err != nil {
@@ -85,22 +91,15 @@ func importOne(c *cli.Context, h *home.Home, importer *importing.Importer, item 
 	} else if err := item.Err(); err != nil {
 		return row, err
 	}
-	if item.Command != nil && !c.Bool("json") {
-		outcome, err := installPlan(c, h, item.Plan)
-		row.Status = outcome.Record.Status
-		return row, err
+	outcome, err := importer.Install(c.Context, item, beginInstall(c, item.Plan))
+	if row.Status, row.file = outcome.Record.Status, outcome.Entry.File; err != nil {
+		return row, explainNoStart(err)
 	}
-	outcome, err := importer.Install(c.Context, item, install.Options{By: person(), NoProbe: c.Bool("no-probe")})
-	if row.Status = outcome.Record.Status; err != nil {
-		return row, err
-	}
-	said := fmt.Sprintf("Installed %s for agent %s", item.Plan.ID.Name, h.Agent())
 	if outcome.Unconnected == nil {
-		console.Print(c, said+".")
-		return row, nil
+		return row, printInstalled(c, h, outcome.Outcome)
 	}
 	row.Next = item.ConnectCommand()
-	console.Print(c, fmt.Sprintf("%s, but %v.\nConnect it with `%s`.", said, outcome.Unconnected, row.Next))
+	console.Print(c, fmt.Sprintf("Installed %s for agent %s, but %v.\nConnect it with `%s`.", item.Plan.ID.Name, h.Agent(), outcome.Unconnected, row.Next))
 	return row, nil
 }
 

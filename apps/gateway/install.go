@@ -69,11 +69,11 @@ func installServer(c *cli.Context, h *home.Home) error {
 	if err := goAhead(c, "Install it?"); err != nil {
 		return err
 	}
-	outcome, err := installPlan(c, h, plan)
-	if err == nil {
-		printEntry(c, outcome.Entry)
+	outcome, err := h.Installs().Install(c.Context, plan, beginInstall(c, plan))
+	if err != nil {
+		return explainNoStart(err)
 	}
-	return err
+	return reportInstall(c, h, outcome)
 }
 
 // splitVersion reads NAME[@VERSION].

@@ -104,28 +104,38 @@ func askLine(c *cli.Context, prompt string) (string, error) {
 	return "", errDeclined
 }
 
-// installPlan installs, heeding --no-probe, and reports the outcome but for the entry.
-func installPlan(c *cli.Context, h *home.Home, plan install.Plan) (install.Outcome, error) {
+// beginInstall heeds --no-probe, and warns of the wait that may follow.
+func beginInstall(c *cli.Context, plan install.Plan) install.Options {
 	options := install.Options{By: person(), NoProbe: c.Bool("no-probe")}
 	if plan.Candidate.Command != nil && !options.NoProbe {
 		console.Tell(c, "Starting it once; a first start may have to download it.")
 	}
-	outcome, err := h.Installs().Install(c.Context, plan, options)
-	if errors.Is(err, install.ErrNoStart) {
-		return outcome, fmt.Errorf("%w\nNothing was saved. --no-probe saves it without starting it", err)
-	}
-	if err != nil {
-		return outcome, err
-	}
-	return outcome, reportInstall(c, h, outcome)
+	return options
 }
 
+func explainNoStart(err error) error {
+	if errors.Is(err, install.ErrNoStart) {
+		return fmt.Errorf("%w\nNothing was saved. --no-probe saves it without starting it", err)
+	}
+	return err
+}
+
+// reportInstall tells of a server that was installed by its name.
 func reportInstall(c *cli.Context, h *home.Home, outcome install.Outcome) error {
 	id := outcome.Record.ID
-	console.Print(c, fmt.Sprintf("Installed %s for agent %s.", id.Name, id.Agent))
+	err := printInstalled(c, h, outcome)
 	if outcome.Record.Remote != nil {
 		console.Print(c, fmt.Sprintf("It is not connected yet: an administrator connects it with `toolgate connect %s --agent %s`.", id.Name, id.Agent))
 	}
+	if outcome.Entry.File != "" {
+		printEntry(c, outcome.Entry)
+	}
+	return err
+}
+
+func printInstalled(c *cli.Context, h *home.Home, outcome install.Outcome) error {
+	id := outcome.Record.ID
+	console.Print(c, fmt.Sprintf("Installed %s for agent %s.", id.Name, id.Agent))
 	if !outcome.Listed {
 		return nil
 	}

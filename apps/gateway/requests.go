@@ -144,11 +144,7 @@ func approveRequest(c *cli.Context, h *home.Home, r install.Request) error {
 		console.Print(c, "Approved. It now awaits an administrator.")
 		return nil
 	}
-	err = reportInstall(c, h, outcome)
-	if outcome.Entry.File != "" {
-		printEntry(c, outcome.Entry)
-	}
-	return err
+	return reportInstall(c, h, outcome)
 }
 
 func denyRequest(c *cli.Context, h *home.Home, r install.Request) error {

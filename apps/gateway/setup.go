@@ -26,6 +26,7 @@ func setupCommand() *cli.Command {
 			&cli.StringFlag{Name: "file", Usage: "edit the config at `PATH`", DefaultText: "the user's own"},
 			&cli.BoolFlag{Name: "dry-run", Usage: "show what would change"},
 			&cli.BoolFlag{Name: "undo", Usage: "put the file's entries back"},
+			&cli.StringSliceFlag{Name: "allow-private", Usage: "let the servers use `HOST|CIDR` on a private network"},
 		),
 		Action: home.Action(func(c *cli.Context, h *home.Home) error {
 			args, err := console.Args(c, 1, 1)
@@ -36,7 +37,7 @@ func setupCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
-			s, path, err := h.Setup(client, c.String("file"))
+			s, path, err := h.Setup(client, c.String("file"), c.StringSlice("allow-private"))
 			if err != nil {
 				return err
 			}

@@ -18,8 +18,6 @@ import (
 	"github.com/toolgate/toolgate/core/secret"
 )
 
-const maxValueFile = 64 << 10
-
 // valueFlags are read by givenValues and mayAsk.
 func valueFlags() []cli.Flag {
 	return []cli.Flag{
@@ -43,7 +41,7 @@ func givenValues(c *cli.Context) (registry.Values, error) {
 	for _, text := range c.StringSlice("set") {
 		name, value, assigned := strings.Cut(text, "=")
 		if !assigned {
-			found, err := variableValue(c, name)
+			found, err := variableValue(c, name[strings.LastIndexByte(name, '.')+1:]) // of SERVER.NAME, the NAME
 			if err != nil {
 				return nil, fmt.Errorf("--set: %w", err)
 			}
@@ -69,13 +67,8 @@ func readValueFile(c *cli.Context, name, path string) (secret.Text, error) {
 	if path == "-" {
 		return console.ReadSecret(c, name)
 	}
-	file, err := os.Open(path)
-	if err != nil { // the path is not repeated: it may be the value itself
-		return secret.Text{}, fmt.Errorf("open the file: %w", errors.Unwrap(err))
-	}
-	defer file.Close()
-	text, err := console.ReadText(file, maxValueFile)
-	return secret.New(strings.TrimSpace(strings.ReplaceAll(text, "\r\n", "\n"))), err
+	text, err := readSecretFile(path)
+	return secret.New(strings.ReplaceAll(text.Reveal(), "\r\n", "\n")), err
 }
 
 // askValues completes what was given for a candidate's inputs. If it may ask, it

@@ -19,7 +19,6 @@ import (
 	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/signin"
-	"github.com/toolgate/toolgate/core/vault"
 	"github.com/toolgate/toolgate/ports"
 )
 
@@ -31,6 +30,8 @@ type Importer struct {
 	Fetcher  ports.Fetcher
 	// NoEntry leaves the workspace's .mcp.json alone.
 	NoEntry bool
+	// AllowPrivate are the hosts and ranges on a private network that the remote servers may use.
+	AllowPrivate []string
 }
 
 // Fetch reads the manifest at an address. For a repository it takes the first
@@ -84,51 +85,23 @@ func (im *Importer) Install(ctx context.Context, item Item, o install.Options) (
 	if err := item.Err(); err != nil {
 		return outcome, err
 	}
-	if outcome.Outcome, err = im.Installs.Install(ctx, item.Plan, o); err != nil {
+	if outcome.Outcome, err = im.Installs.Install(ctx, item.Plan, o); err != nil || item.Remote == nil {
 		return outcome, err
 	}
-	return im.Finish(ctx, item, outcome.Outcome, o)
-}
-
-// Finish connects a stored remote server as [Importer.Install] does.
-func (im *Importer) Finish(ctx context.Context, item Item, installed install.Outcome, o install.Options) (Outcome, error) {
-	outcome := Outcome{Outcome: installed}
-	if installed.Record.Remote == nil {
-		return outcome, nil
-	}
-	if err := im.keepSignIn(ctx, item, installed.Record.ID); err != nil {
-		return outcome, err
-	}
-	u, err := address.Parse(installed.Record.Remote.URL.Reveal())
-	switch {
-	case o.NoProbe:
+	if o.NoProbe {
 		outcome.Unconnected = errors.New("it was not contacted")
-	case err == nil && address.IsLoopback(u.Hostname()) && !item.Own:
-		outcome.Unconnected = errors.New("somebody else's text names this address on your own machine, so it was not contacted")
-	default:
-		outcome.Unconnected = im.connect(ctx, item, &outcome.Record)
+	} else {
+		outcome.Unconnected = im.Connect(ctx, item, &outcome.Record)
 	}
 	return outcome, nil
 }
 
-// keepSignIn stores the entry's OAuth settings, where a later connect finds them.
-func (im *Importer) keepSignIn(ctx context.Context, item Item, id server.ID) error {
-	settings := item.OAuth(item.Plan.Values)
-	if settings.IsZero() && item.SignIn.Auth == "" {
-		return nil
+// Connect connects an item's stored remote server, or says why it has not.
+func (im *Importer) Connect(ctx context.Context, item Item, record *server.Record) error {
+	if u, err := address.Parse(record.Remote.URL.Reveal()); err == nil && address.IsLoopback(u.Hostname()) && !item.Own {
+		return errors.New("somebody else's text names this address on your own machine, so it was not contacted")
 	}
-	return im.Installs.Vault.Update(ctx, func(tx vault.Tx) error {
-		record, err := vault.Server(tx, id)
-		if err != nil || record.Remote == nil || record.Remote.Auth != "" || !record.Remote.OAuth.Settings.IsZero() {
-			return err
-		}
-		record.Remote.OAuth.Settings, record.Remote.Auth = settings, item.SignIn.Auth
-		return vault.Servers.Put(tx, id.Key(), record)
-	})
-}
-
-func (im *Importer) connect(ctx context.Context, item Item, record *server.Record) error {
-	if item.SignIn.Auth != server.AuthClientCredentials {
+	if item.Remote.SignIn.Auth != server.AuthClientCredentials {
 		if err := im.Try(ctx, item); err != nil {
 			return err
 		}
@@ -153,7 +126,7 @@ func (im *Importer) Try(ctx context.Context, item Item) error {
 	record.ID = item.Plan.ID
 	err = im.SignIn.Try(ctx, record)
 	_, refused := errors.AsType[*signin.Needed](err)
-	if record.Remote.Token.IsZero() && (refused || err == nil && !item.OAuth(item.Plan.Values).IsZero()) {
+	if record.Remote.Token.IsZero() && (refused || err == nil && !record.Remote.OAuth.Settings.IsZero()) {
 		return ErrSignIn
 	}
 	return err

@@ -63,8 +63,8 @@ func (i Item) Preview() Preview {
 // ConnectCommand is what an administrator runs to sign in to a remote server.
 func (i Item) ConnectCommand() string {
 	command := "toolgate connect " + i.Plan.ID.Name + " --agent " + i.Plan.ID.Agent
-	if i.SignIn.CallbackPort != 0 {
-		command += " --callback-port " + strconv.Itoa(i.SignIn.CallbackPort)
+	if i.Remote != nil && i.Remote.SignIn.CallbackPort != 0 {
+		command += " --callback-port " + strconv.Itoa(i.Remote.SignIn.CallbackPort)
 	}
 	return command
 }

@@ -94,6 +94,10 @@ func (r review) item(ctx context.Context, choice Choice) Item {
 	if !item.Installable() {
 		return item
 	}
+	if item.Remote != nil {
+		remote := *item.Remote
+		remote.AllowPrivate, item.Plan.Candidate.Remote = r.AllowPrivate, &remote
+	}
 	record, incomplete := item.Plan.Candidate.Resolve(values)
 	if incomplete == nil {
 		item.Stored = r.find(choice.Name, record)
@@ -128,6 +132,6 @@ func (r review) item(ctx context.Context, choice Choice) Item {
 
 // checkAddress refuses what no connect could reach. An administrator may then allow a private one.
 func checkAddress(remote *server.Remote) error {
-	_, err := address.NewScope(remote.URL.Reveal(), []string{"0.0.0.0/0", "::/0"})
+	_, err := address.NewScope(remote.URL.Reveal(), slices.Concat(remote.AllowPrivate, []string{"0.0.0.0/0", "::/0"}))
 	return err
 }

@@ -20,6 +20,8 @@ type Options struct {
 	By string
 	// NoProbe saves a local server without starting it once.
 	NoProbe bool
+	// Tools are pinned in place of that start's, for a person who has been shown them.
+	Tools []rawjson.Object
 }
 
 // Outcome is an installed server.
@@ -66,7 +68,7 @@ func (d *Desk) install(ctx context.Context, plan Plan, o Options, also func(vaul
 	if err != nil {
 		return Outcome{}, err
 	}
-	var tools []rawjson.Object
+	tools := o.Tools
 	listed := record.Command != nil && !o.NoProbe
 	if listed {
 		if tools, err = d.list(ctx, record); err != nil {
@@ -91,7 +93,7 @@ func (d *Desk) install(ctx context.Context, plan Plan, o Options, also func(vaul
 
 	ctx = context.WithoutCancel(ctx) // the rest is quick, and the server is not whole without it
 	err = d.grant(ctx, plan, func(string) bool { return true })
-	if listed {
+	if listed || tools != nil {
 		err = errors.Join(err, d.pin(ctx, plan.ID, tools))
 	}
 	if !plan.NoEntry {

@@ -1,6 +1,7 @@
 package install
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -68,11 +69,14 @@ func (p Plan) unfilled(request signin.Request) registry.Candidate {
 	if !request.URL.IsZero() {
 		remote.URL = registry.Literal(request.URL.Reveal())
 		if !p.allowsOrigin(request.URL.Reveal()) {
-			remote.Headers, remote.Bearer = nil, nil
+			remote = registry.Remote{URL: remote.URL}
 		}
 	}
 	if !request.Token.IsZero() || !request.OAuth.IsZero() || request.Auth != "" && request.Auth != server.AuthBearer {
 		remote.Bearer = nil
+	}
+	if !request.Token.IsZero() || request.ResetOAuth || request.Auth == server.AuthBearer || request.Auth == server.AuthNone {
+		remote.SignIn = registry.SignIn{}
 	}
 	remote.Headers = slices.DeleteFunc(slices.Clone(remote.Headers), func(declared registry.Setting) bool {
 		return request.ClearHeaders || slices.ContainsFunc(request.Headers, func(h server.Header) bool { return strings.EqualFold(h.Name, declared.Name) })
@@ -88,7 +92,7 @@ func (p Plan) allowsOrigin(url string) bool {
 	return !absolute && strings.HasPrefix(declared, "{") || strings.Contains(host, "{") || oauth.Origin(declared) == oauth.Origin(url)
 }
 
-// Complete adds the plan's URL, headers and token to a request that lacks them.
+// Complete adds the plan's URL, headers, token and OAuth settings to a request that lacks them.
 // If values are still missing, it names their headers instead, and "" for the
 // URL. A missing token is not among them, since the server may offer a sign-in.
 func (p Plan) Complete(request *signin.Request) (lacking []string, err error) {
@@ -110,6 +114,8 @@ func (p Plan) Complete(request *signin.Request) (lacking []string, err error) {
 	request.URL, request.Headers = remote.URL, append(remote.Headers, request.Headers...)
 	if !remote.Token.IsZero() {
 		request.Token = remote.Token
+	} else {
+		request.Auth, request.OAuth = cmp.Or(request.Auth, remote.Auth), request.OAuth.Over(remote.OAuth.Settings)
 	}
 	return nil, nil
 }

@@ -1,11 +1,13 @@
 package install
 
 import (
+	"cmp"
 	"net/url"
 	"slices"
 	"strings"
 
 	"github.com/toolgate/toolgate/core/catalogue"
+	"github.com/toolgate/toolgate/core/oauth"
 	"github.com/toolgate/toolgate/core/redact"
 	"github.com/toolgate/toolgate/core/registry"
 	"github.com/toolgate/toolgate/core/server"
@@ -47,15 +49,30 @@ func (p Plan) Preview() Preview {
 		}
 		v.noteCatalogue(p.Scan.Package, display.Env)
 	case err == nil:
-		typed := slices.ContainsFunc(c.Remote.URL, func(part registry.Part) bool { return !p.Values[part.Input].IsZero() })
-		if u, err := url.Parse(record.Remote.URL.Reveal()); err == nil && u.Host != "" && typed { // its path may be a key
-			v.URL = u.Scheme + "://" + u.Host + "/..."
-		}
-		if notice := catalogue.Notice(record.Remote.Host()); notice != "" {
-			v.Notes = append(v.Notes, notice)
-		}
+		v.showRemote(record.Remote, slices.ContainsFunc(c.Remote.URL, func(part registry.Part) bool { return !p.Values[part.Input].IsZero() }))
 	}
 	return v
+}
+
+func (v *Preview) showRemote(remote *server.Remote, typed bool) {
+	u, err := url.Parse(remote.URL.Reveal())
+	if err != nil || u.Host == "" {
+		return
+	}
+	if typed { // its path may be a key
+		v.URL = u.Scheme + "://" + u.Host + "/..."
+	}
+	if strings.HasSuffix(strings.TrimRight(u.Path, "/"), "/sse") { // only the provider knows what is at the other address
+		v.Notes = append(v.Notes, "Its address ends in /sse, which providers are retiring. It is kept; if calls are refused, "+
+			"`toolgate connect` it with /mcp in place of /sse.")
+	}
+	if settings := remote.OAuth.Settings; !settings.IsZero() {
+		at := cmp.Or(oauth.Origin(cmp.Or(settings.TokenEndpoint, settings.Issuer)), "the provider that it names")
+		v.Notes = append(v.Notes, "It comes with OAuth settings of its own, for a sign-in at "+at+".")
+	}
+	if notice := catalogue.Notice(u.Host); notice != "" {
+		v.Notes = append(v.Notes, notice)
+	}
 }
 
 func (v *Preview) showSettings(record server.Record) {

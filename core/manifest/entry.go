@@ -61,7 +61,7 @@ func (r *reading) read() {
 	case kind.Is("ws") || kind.Is("websocket") || kind.Is("sdk") || strings.HasPrefix(url, "ws") || r.entry.Get("tcp") != nil:
 		r.refuse(registry.UnsupportedTransport, "Toolgate speaks stdio, Streamable HTTP and SSE, and this server none of them")
 	case url != "" && (len(words) == 0 || remoteTypes(kind)):
-		r.readRemote(url, kind.Is("sse"))
+		r.readRemote(url)
 	case len(words) == 0 && hasAny(r.entry, urlKeys):
 		r.refuse(registry.InvalidURL, "its URL is empty: fill it in, or use `toolgate connect NAME URL`")
 	case len(words) == 0:

@@ -84,7 +84,6 @@ type Server struct {
 	Gate []string
 	// Values are those that were found in the environment.
 	Values registry.Values
-	SignIn SignIn
 	// Lost names the settings without which the server behaves differently.
 	Lost []string
 	// Way tells it from its Alternatives, which are other ways to the same server.

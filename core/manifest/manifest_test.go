@@ -169,32 +169,22 @@ func TestACommandThatNamesAProjectsFileRunsThere(t *testing.T) {
 
 func TestMCPRemoteBecomesANativeRemote(t *testing.T) {
 	s := parse(t, wrap(`{"command": "npx", "env": {"AUTH": "Bearer ${TOKEN}", "S": "s3", "NODE_EXTRA_CA_CERTS": "x"}, "args": [
-		"mcp-remote", "--transport", "sse-only", "https://h.test/sse", "9696", "--header", "Authorization:${AUTH}", "--header=X-A: b",
+		"mcp-remote", "--transport", "sse-only", "https://h.test/sse", "9696", "--header", "X-Key:${AUTH}", "--header=X-A: b",
 		"--static-oauth-client-info", "{\"client_id\": \"id\", \"client_secret\": \"${S}\"}", "--client-credentials",
 		"--static-oauth-client-metadata", "{\"scope\": \"a b\"}", "--authorize-param", "p=q", "--keep-alive"]}`), manifest.Options{Local: disk()})[0]
 	record, err := s.Resolve(s.Values)
 	if err != nil {
 		t.Fatal(err)
 	}
-	remote, settings := record.Remote, s.OAuth(s.Values)
-	got := fmt.Sprintln(remote.URL.Reveal(), remote.Token.Reveal(), remote.Headers[0].Value.Reveal(), remote.ServerStream, s.Remote.SSEOnly,
-		s.SignIn.CallbackPort, s.SignIn.Auth, settings.Client.ID, settings.Client.Secret.Reveal(), settings.Scopes, settings.Params)
-	if want := "https://h.test/sse canary-env b true true 9696 client-credentials id s3 [a b] map[p:q]\n"; got != want {
+	remote, settings := record.Remote, record.Remote.OAuth.Settings
+	got := fmt.Sprintln(remote.URL.Reveal(), remote.Headers[0].Value.Reveal(), remote.Headers[1].Value.Reveal(), remote.ServerStream,
+		s.Remote.SignIn.CallbackPort, remote.Auth, settings.Client.ID, settings.Client.Secret.Reveal(), settings.Scopes, settings.Params)
+	if want := "https://h.test/sse Bearer canary-env b true 9696 client-credentials id s3 [a b] map[p:q]\n"; got != want {
 		t.Errorf("got %swant %s", got, want)
 	}
 	for _, want := range []string{"--keep-alive", "NODE_EXTRA_CA_CERTS"} {
 		if !strings.Contains(fmt.Sprint(s.Notes), want) {
 			t.Errorf("no note names %s: %q", want, s.Notes)
-		}
-	}
-}
-
-func TestC8TheSiblingOfAnSSEAddressIsSuggestedAndNotTaken(t *testing.T) {
-	for url, want := range map[string]bool{"https://h.test/sse": true, "https://h.test/v1/sse/?k=v": true, "https://h.test/sse/mcp": false} {
-		s := parse(t, wrap(`{"url": "`+url+`"}`), manifest.Options{})[0]
-		record, err := s.Resolve(nil)
-		if err != nil || record.Remote.URL.Reveal() != url || strings.Contains(fmt.Sprint(s.Notes), "/mcp in place of /sse") != want {
-			t.Errorf("%s: %v, notes %q", url, err, s.Notes)
 		}
 	}
 }

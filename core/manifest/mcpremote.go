@@ -74,7 +74,7 @@ func (r *reading) readMCPRemote(args []string) {
 }
 
 func (r *reading) readFlag(flag, value string) {
-	settings := &r.SignIn.settings
+	settings := &r.Remote.SignIn.Settings
 	switch flag {
 	case "--header":
 		name, value, named := strings.Cut(value, ":")
@@ -82,8 +82,6 @@ func (r *reading) readFlag(flag, value string) {
 			name = ""
 		}
 		r.setHeader(name, func(name string) registry.Template { return r.template(strings.TrimSpace(value), name) })
-	case "--transport":
-		r.Remote.SSEOnly = value == "sse-only"
 	case "--static-oauth-client-info":
 		r.readClient(r.inlineJSON(flag, value))
 	case "--static-oauth-client-metadata":
@@ -106,8 +104,8 @@ func (r *reading) readFlag(flag, value string) {
 	case "--use-id-token":
 		settings.UseIDToken = true
 	case "--client-credentials":
-		r.SignIn.Auth = server.AuthClientCredentials
-	case "--no-oauth": // connecting signs in only if the server demands it
+		r.Remote.SignIn.Auth = server.AuthClientCredentials
+	case "--transport", "--no-oauth": // connecting finds both out
 	default:
 		r.dropFlag(flag)
 	}
@@ -144,7 +142,7 @@ func (r *reading) inlineJSON(flag, value string) rawjson.Value {
 }
 
 func (r *reading) readClientMetadata(metadata rawjson.Value) {
-	settings := &r.SignIn.settings
+	settings := &r.Remote.SignIn.Settings
 	settings.Scopes = scopes(metadata.Get("scope"))
 	if rest := metadata.Object().Without("scope"); len(rest) > 0 {
 		settings.ClientMetadata = secret.New(string(rest.Value()))

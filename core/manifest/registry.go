@@ -23,19 +23,11 @@ func readRegistry(document rawjson.Value) (servers []Server, err error) {
 		} else if err != nil {
 			return nil, err
 		}
-		s := published(entry.Candidates[0])
+		s := Server{Candidate: entry.Candidates[0]}
 		for _, other := range entry.Candidates[1:] {
-			s.addAlternative(published(other))
+			s.addAlternative(Server{Candidate: other})
 		}
 		servers = append(servers, s)
 	}
 	return servers, nil
-}
-
-func published(c registry.Candidate) Server {
-	s := Server{Candidate: c}
-	if s.Remote != nil {
-		s.suggestSibling()
-	}
-	return s
 }

@@ -12,9 +12,8 @@ import (
 
 const authorization = "Authorization"
 
-func (r *reading) readRemote(location string, sse bool) {
+func (r *reading) readRemote(location string) {
 	r.readURL(location)
-	r.Remote.SSEOnly = sse
 	headers := first(r.entry.Get("headers"), r.entry.Get("http_headers"), r.entry.Get("requestInit", "headers"))
 	for _, m := range headers.Object() {
 		r.setHeader(m.Name(), func(name string) registry.Template { return r.template(text(m.Value), name) })
@@ -42,22 +41,12 @@ func (r *reading) readURL(location string) {
 	if hasQuery {
 		r.readQuery(query)
 	}
-	r.suggestSibling()
 	if slices.ContainsFunc(r.Remote.URL, func(p registry.Part) bool { return p.Input != "" }) {
 		return
 	}
 	location, _ = r.fill(r.Remote.URL, nil)
 	if _, err := address.Parse(location); err != nil {
 		r.refuse(registry.InvalidURL, err.Error())
-	}
-}
-
-// suggestSibling never switches, since only the provider knows what is at the other address.
-func (s *Server) suggestSibling() {
-	location, _ := s.fill(s.Remote.URL, s.Values)
-	if path, _, _ := strings.Cut(location, "?"); strings.HasSuffix(strings.TrimRight(path, "/"), "/sse") {
-		s.note("its address ends in /sse, which providers are retiring. It is kept; if calls are refused, " +
-			"`toolgate connect` it with /mcp in place of /sse")
 	}
 }
 

@@ -7,7 +7,12 @@
 // A user's value is placed once and is never searched for placeholders.
 package registry
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/toolgate/toolgate/core/oauth"
+	"github.com/toolgate/toolgate/core/server"
+)
 
 // Candidate is one way to run or to reach a server. Unless it has an Obstacle,
 // exactly one of Command and Remote is set. Its literals print as "[secret]"
@@ -105,8 +110,23 @@ type Remote struct {
 	// Bearer is the token, with or without "Bearer " before it. No other scheme can be sent.
 	Bearer       Template `json:"bearer,omitempty"`
 	ServerStream bool     `json:"server_stream,omitzero"`
-	// SSEOnly marks an endpoint that speaks the old HTTP+SSE transport.
-	SSEOnly bool `json:"sse_only,omitzero"`
+	// SignIn is used if there is no token.
+	SignIn SignIn `json:"sign_in,omitzero"`
+	// AllowPrivate is an administrator's word, and never read from an entry.
+	AllowPrivate []string `json:"allow_private,omitempty"`
+	// SSEOnly ranks an endpoint behind the others of its registry entry.
+	SSEOnly bool `json:"-"`
+}
+
+// SignIn is what an entry says about OAuth.
+type SignIn struct {
+	// Auth is empty if connecting is to find it out.
+	Auth         server.Auth    `json:"auth,omitzero"`
+	Settings     oauth.Settings `json:"settings,omitzero"`
+	ClientID     Template       `json:"client_id,omitempty"`
+	ClientSecret Template       `json:"client_secret,omitempty"`
+	// CallbackPort is the one that the entry's client is registered with, or zero.
+	CallbackPort int `json:"callback_port,omitzero"`
 }
 
 // Reason names what keeps a candidate from being installed. Other sources of

@@ -129,3 +129,14 @@ func TestProposedNamesSayWhichServerItIs(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestASecretHeaderIsACredentialWhateverItLooksLike(t *testing.T) {
+	const value = "correct horse battery"
+	for declared, want := range map[string]int{"true": 1, "false": 0} {
+		entry := parse(t, hosted("https://h.example/mcp", `'headers':[{'name':'X-Phrase','isSecret':`+declared+`}]`))
+		record, err := entry.Candidates[0].Resolve(given("X-Phrase=" + value))
+		if got := len(record.Secrets()); err != nil || got != want {
+			t.Errorf("with isSecret %s there are %d credentials (%v), want %d", declared, got, err, want)
+		}
+	}
+}

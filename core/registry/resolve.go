@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/toolgate/toolgate/core/oauth"
 	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/core/server"
 )
@@ -16,9 +17,8 @@ import (
 // Values are what the user gave, by the name of the input. Empty means not given.
 type Values map[string]secret.Text
 
-// Resolve fills in the inputs. Of the record, only Command or Remote is set. A
-// remote without a token has no Auth yet: connecting finds that out. No error
-// quotes a value.
+// Resolve fills in the inputs. Of the record, only Command or Remote is set. No
+// error quotes a value.
 func (c Candidate) Resolve(values Values) (server.Record, error) {
 	if !c.Installable() {
 		return server.Record{}, fmt.Errorf("%s cannot be installed: %s", c.Name, c.Obstacle.Detail)
@@ -28,7 +28,9 @@ func (c Candidate) Resolve(values Values) (server.Record, error) {
 	case err != nil:
 		return server.Record{}, err
 	case c.Command != nil:
-		return server.Record{Command: f.command(c.Command)}, nil
+		command := f.command(c.Command)
+		command.Declared = f.declared()
+		return server.Record{Command: command}, nil
 	case c.Remote != nil:
 		remote, err := f.remote(c.Remote)
 		return server.Record{Remote: remote}, err
@@ -81,13 +83,28 @@ func (f filling) text(t Template) (string, bool) {
 	return text.String(), true
 }
 
+func (f filling) hides(t Template) bool {
+	return slices.ContainsFunc(t, func(p Part) bool { return p.Secret || f[p.Input].Secret })
+}
+
+// declared returns the values of the secret inputs.
+func (f filling) declared() (values []secret.Text) {
+	for _, name := range slices.Sorted(maps.Keys(f)) {
+		for _, value := range f[name].split(f[name].value) {
+			if f[name].Secret {
+				values = append(values, secret.New(value))
+			}
+		}
+	}
+	return values
+}
+
 func (f filling) command(c *Command) *server.Command {
 	command, set := &server.Command{Program: c.Program}, map[string]bool{}
 	command.Dir, _ = f.text(c.Dir)
 	for _, variable := range c.Env {
 		if value, ok := f.text(variable.Value); ok {
-			hidden := slices.ContainsFunc(variable.Value, func(p Part) bool { return p.Secret || f[p.Input].Secret })
-			command.Env = append(command.Env, server.Variable{Name: variable.Name, Value: secret.New(value), Secret: hidden})
+			command.Env = append(command.Env, server.Variable{Name: variable.Name, Value: secret.New(value), Secret: f.hides(variable.Value)})
 			set[variable.Name] = true
 		}
 	}
@@ -136,10 +153,10 @@ func (f filling) remote(r *Remote) (*server.Remote, error) {
 	if err != nil {
 		return nil, err
 	}
-	remote := &server.Remote{URL: secret.New(url), ServerStream: r.ServerStream}
+	remote := &server.Remote{URL: secret.New(url), ServerStream: r.ServerStream, AllowPrivate: r.AllowPrivate}
 	for _, header := range r.Headers {
 		if value, _ := f.text(header.Value); strings.TrimSpace(value) != "" {
-			remote.Headers = append(remote.Headers, server.Header{Name: header.Name, Value: secret.New(strings.TrimSpace(value))})
+			remote.Headers = append(remote.Headers, server.Header{Name: header.Name, Value: secret.New(strings.TrimSpace(value)), Secret: f.hides(header.Value)})
 		}
 	}
 	if err := server.CheckHeaders(remote.Headers); err != nil {
@@ -148,11 +165,22 @@ func (f filling) remote(r *Remote) (*server.Remote, error) {
 	token, _ := f.text(r.Bearer)
 	if token = withoutBearer(token); token != "" {
 		remote.Auth, remote.Token = server.AuthBearer, secret.New(token)
+	} else {
+		remote.Auth, remote.OAuth.Settings = r.SignIn.Auth, f.settings(r.SignIn)
 	}
 	if !server.IsHeaderValue(token) {
 		return nil, errors.New("the token must be printable ASCII on one line; look for curly quotes or invisible characters")
 	}
 	return remote, nil
+}
+
+func (f filling) settings(s SignIn) oauth.Settings {
+	settings := s.Settings
+	settings.Client.ID, _ = f.text(s.ClientID)
+	if key, _ := f.text(s.ClientSecret); key != "" {
+		settings.Client.Secret = secret.New(key)
+	}
+	return settings
 }
 
 // withoutBearer also serves those who paste "Bearer x" into "Bearer {token}".

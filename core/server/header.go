@@ -25,6 +25,8 @@ var reservedHeaders = [...]string{
 type Header struct {
 	Name  string      `json:"name"`
 	Value secret.Text `json:"value"`
+	// Secret marks a value that was declared secret, whatever it looks like.
+	Secret bool `json:"secret,omitzero"`
 }
 
 // ParseHeader reads "Name: value". Its errors quote neither part, since what

@@ -63,6 +63,8 @@ type Command struct {
 	Program string        `json:"program"`
 	Args    []secret.Text `json:"args,omitempty"`
 	Env     []Variable    `json:"env,omitempty"`
+	// Declared holds the parts of Args and Env that were declared secret, whatever they look like.
+	Declared []secret.Text `json:"declared,omitempty"`
 	// Dir is the working directory; empty means Toolgate's own.
 	Dir string `json:"dir,omitzero"`
 	// Fallback holds the PATH folders of the terminal where the server was added.

@@ -42,10 +42,16 @@ func (r Record) credentials(shortest int) []secret.Text {
 		}
 		found.fromURL(remote.URL.Reveal(), 0)
 		for _, h := range remote.Headers {
+			if h.Secret {
+				found.addWithScheme(h.Value.Reveal())
+			}
 			found.fromSetting(h.Name, h.Value.Reveal(), 0)
 		}
 	}
 	if command := r.Command; command != nil {
+		for _, value := range command.Declared {
+			found.addWithScheme(value.Reveal())
+		}
 		for _, v := range command.Env {
 			if v.Secret {
 				found.addWithScheme(v.Value.Reveal())

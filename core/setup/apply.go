@@ -55,15 +55,13 @@ func (s *Setup) store(ctx context.Context, step *Step, by string) (err error) {
 	var installed install.Outcome
 	if step.Stored != nil {
 		installed.Record = *step.Stored
-	} else if installed, err = s.Importer.Installs.InstallTried(ctx, step.Plan, step.Tools, by); err != nil {
+	} else if installed, err = s.Importer.Installs.Install(ctx, step.Plan, install.Options{By: by, NoProbe: true, Tools: step.Tools}); err != nil {
 		return err
 	}
-	if installed.Record.Usable() == nil {
-		return nil
+	if installed.Record.Usable() != nil {
+		step.Unconnected = s.Importer.Connect(ctx, step.Item, &installed.Record) != nil
 	}
-	outcome, err := s.Importer.Finish(ctx, step.Item, installed, install.Options{By: by})
-	step.Unconnected = outcome.Unconnected != nil
-	return err
+	return nil
 }
 
 func (s *Setup) entries(steps []Step) (entries []ports.GatedEntry, err error) {

@@ -55,15 +55,14 @@ func (s *Setup) Try(ctx context.Context, steps []Step) error {
 func (s *Setup) try(ctx context.Context, step *Step) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, trialTime)
 	defer cancel()
-	if step.Command != nil {
-		step.Tools, err = s.Importer.Installs.Tools(ctx, step.Plan)
-		return err
+	if step.Remote != nil {
+		err = s.Importer.Try(ctx, step.Item)
+		if step.Unconnected = errors.Is(err, importing.ErrSignIn); step.Unconnected {
+			return nil
+		}
 	}
-	err = s.Importer.Try(ctx, step.Item)
-	if step.Unconnected = errors.Is(err, importing.ErrSignIn); step.Unconnected {
-		return nil
-	} else if err == nil {
-		step.Tools, err = s.Importer.Installs.HostedTools(ctx, step.Plan)
+	if err == nil {
+		step.Tools, err = s.Importer.Installs.Tools(ctx, step.Plan)
 	}
 	return err
 }
@@ -85,14 +84,14 @@ func secretsOf(step Step) []secret.Text {
 	if err != nil || step.Action != TakeOver {
 		return nil
 	}
-	found := append(record.Secrets(), step.OAuth(step.Plan.Values).Client.Secret)
+	found := record.Secrets()
 	named := func(name string, value secret.Text) {
 		if server.NamesSecret(name) {
 			found = append(found, value)
 		}
 	}
 	if record.Remote != nil {
-		found = append(found, record.Remote.Token)
+		found = append(found, record.Remote.Token, record.Remote.OAuth.Settings.Client.Secret)
 		for _, header := range record.Remote.Headers {
 			named(header.Name, header.Value)
 		}

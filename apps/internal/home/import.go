@@ -20,10 +20,10 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// Importer imports for the agent. It may fetch from the private addresses in allowPrivate.
+// Importer imports for the agent. It and the servers may use the private addresses in allowPrivate.
 func (h *Home) Importer(allowPrivate []string) *importing.Importer {
 	fetcher := manifesthttp.Fetcher{Client: func(url secret.Text) (*http.Client, error) { return h.Client(url, allowPrivate) }}
-	return &importing.Importer{Agent: h.Agent(), Installs: h.Installs(), SignIn: h.SignIn, Fetcher: fetcher}
+	return &importing.Importer{Agent: h.Agent(), Installs: h.Installs(), SignIn: h.SignIn, Fetcher: fetcher, AllowPrivate: allowPrivate}
 }
 
 // Surroundings returns those of a file on this machine.
@@ -45,7 +45,7 @@ func thisSystem() clientconfig.System {
 }
 
 // Setup returns the set-up of a client, and the path of its config: file, or else the user's own.
-func (h *Home) Setup(client clientconfig.Client, file string) (s *setup.Setup, path string, err error) {
+func (h *Home) Setup(client clientconfig.Client, file string, allowPrivate []string) (s *setup.Setup, path string, err error) {
 	if path, err = absolute(cmp.Or(file, client.Path(thisSystem()))); err != nil {
 		return nil, "", err
 	}
@@ -56,7 +56,7 @@ func (h *Home) Setup(client clientconfig.Client, file string) (s *setup.Setup, p
 		}
 	}
 	s = &setup.Setup{
-		Importer: h.Importer(nil), File: clientconfig.New(h.Dir, h.Vault).File(client, path, env),
+		Importer: h.Importer(allowPrivate), File: clientconfig.New(h.Dir, h.Vault).File(client, path, env),
 		Syntax: client.Syntax, ApprovalTTL: h.Config.Approvals.TTL,
 	}
 	if owner, err := h.Agents.Get(h.Agent()); err == nil {

@@ -2,19 +2,26 @@ package home
 
 import (
 	"fmt"
+	"net/http"
 	"path/filepath"
 	"time"
 
 	"github.com/toolgate/toolgate/adapters/registrycache"
 	"github.com/toolgate/toolgate/adapters/registryhttp"
+	"github.com/toolgate/toolgate/core/address"
 	"github.com/toolgate/toolgate/core/search"
 	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/ports"
 )
 
-// Registry is the one that config.toml names.
+// Registry is the one that config.toml names. An administrator typed its host,
+// which may therefore be on a private network.
 func (h *Home) Registry() (ports.Registry, error) {
-	client, err := h.Client(secret.New(h.Config.Registry.URL), nil)
+	var client *http.Client
+	typed, err := address.Parse(h.Config.Registry.URL)
+	if err == nil {
+		client, err = h.Client(secret.New(h.Config.Registry.URL), address.Typed(typed))
+	}
 	if err != nil {
 		return nil, fmt.Errorf("url under [registry] in config.toml: %w", err)
 	}
