@@ -19,14 +19,12 @@ import (
 // firstStart allows for downloading a package or an image.
 const firstStart = 5 * time.Minute
 
-// Tools starts a plan's local server once and returns its tools. It stores nothing.
+// Tools starts or contacts a plan's server once and returns its tools. It stores
+// nothing, so for a hosted one Dial must be able to do without the store.
 func (d *Desk) Tools(ctx context.Context, plan Plan) ([]rawjson.Object, error) {
 	record, err := d.prepare(&plan, "", false)
 	if err != nil {
 		return nil, err
-	}
-	if record.Command == nil {
-		return nil, errors.New("a hosted server lists its tools once it is connected")
 	}
 	return d.list(ctx, record)
 }
