@@ -66,4 +66,7 @@ type Refusal struct {
 	Challenges []string // the WWW-Authenticate headers
 	// Earlier counts the refusals that this request has had before.
 	Earlier int
+	// Listening is set if the request only opens the server's own stream. Some
+	// servers refuse that to credentials which are good for every call.
+	Listening bool
 }

@@ -52,6 +52,10 @@ type exchange struct {
 	session *session
 	// inSession says that the request names a session, in a header or in its URL.
 	inSession bool
+	// listening says that it opens the server's own stream.
+	listening bool
+	// refusals counts how often its credentials have been turned away.
+	refusals int
 	// caller, if set, keeps the request from going out once it has ended, when
 	// its cancellation could overtake it.
 	caller context.Context
@@ -113,7 +117,7 @@ func (c *connection) streamGet(s *session, lastEventID string) *exchange {
 // do makes the exchange, with a better token for as long as there is one. It
 // returns one of: a 2xx response, the server's rejection, or an error.
 func (c *connection) do(ctx context.Context, x *exchange) (*http.Response, *rejection, error) {
-	for earlier := 0; ; earlier++ {
+	for {
 		resp, token, err := c.attempt(ctx, x)
 		if err != nil || resp.StatusCode/100 == 2 {
 			return resp, nil, err
@@ -128,11 +132,12 @@ func (c *connection) do(ctx context.Context, x *exchange) (*http.Response, *reje
 		if c.Credentials == nil || !rejected.refusesToken() {
 			return nil, rejected, nil
 		}
-		refusal := ports.Refusal{Token: token, Status: rejected.status, Challenges: rejected.challenges, Earlier: earlier}
+		refusal := ports.Refusal{Token: token, Status: rejected.status, Challenges: rejected.challenges, Earlier: x.refusals, Listening: x.listening}
+		x.refusals++
 		if err := c.refused(ctx, x, refusal); err != nil {
 			return nil, nil, unreachable(err)
 		}
-		if earlier+1 == maxTokenTries {
+		if x.refusals >= maxTokenTries {
 			return nil, nil, rejected.err()
 		}
 		x.header = maps.Clone(x.header) // the transport may still be reading the old one

@@ -46,9 +46,15 @@ func (c *connection) startStream() {
 func (c *connection) keepStream(tried func()) {
 	stream := c.newEvents(c.ctx, nil)
 	defer stream.close()
+	// Until the stream opens, all tries count as one request, which earns one renewal.
+	refusals := 0
 	for fruitless := 0; c.endedBy() == nil; fruitless++ {
-		began := time.Now()
-		heard, rejected, err := c.listenOnce(stream, tried)
+		began, x := time.Now(), c.streamGet(c.session.Load(), stream.LastID())
+		x.listening, x.refusals = true, refusals
+		heard, rejected, err := c.listenOnce(stream, x, tried)
+		if refusals = x.refusals; err == nil && rejected == nil {
+			refusals = 0
+		}
 		switch {
 		case rejected != nil && rejected.offersNoStream():
 			return
@@ -72,13 +78,13 @@ func (c *connection) keepStream(tried func()) {
 }
 
 // listenOnce reads one connection of the stream, and reports whether it brought an event.
-func (c *connection) listenOnce(stream *events, tried func()) (heard bool, _ *rejection, _ error) {
+func (c *connection) listenOnce(stream *events, x *exchange, tried func()) (heard bool, _ *rejection, _ error) {
 	ctx, cancel := context.WithCancel(c.ctx)
 	defer cancel()
 	quiet := time.AfterFunc(quietLimit, cancel)
 	defer quiet.Stop()
 	before := stream.LastID()
-	resp, rejected, err := c.do(ctx, c.streamGet(c.session.Load(), before))
+	resp, rejected, err := c.do(ctx, x)
 	tried()
 	if err != nil || rejected != nil {
 		return false, rejected, err

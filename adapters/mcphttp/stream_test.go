@@ -1,6 +1,7 @@
 package mcphttp_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/toolgate/toolgate/adapters/mcphttp"
 	"github.com/toolgate/toolgate/core/mcp"
+	"github.com/toolgate/toolgate/ports"
 )
 
 // breaking answers a call with a stream that breaks after opening, and numbers the GETs from 1.
@@ -144,5 +146,28 @@ func TestAStreamWhoseHeadersNeverComeDelaysCallsOnlyBriefly(t *testing.T) {
 		}), serverStream).handshake()
 		r.expect(toolCall, result)
 		same(t, seen(r, seconds, mcp.CallTool), 0.5)
+	})
+}
+
+// noted keeps each refusal, and has no better token.
+type noted struct {
+	tokens
+	seen chan string
+}
+
+func (n *noted) Refused(_ context.Context, r ports.Refusal) error {
+	n.seen <- fmt.Sprint(r.Listening, r.Earlier)
+	return errors.New("no")
+}
+
+func TestA4RefusalsOfTheServersStreamAreOneRequestsUntilItOpens(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		statuses, credentials := []int{401, 401, 200, 401, 405}, &noted{seen: make(chan string, 9)}
+		r := newRig(t, withSession(func(v visit) {
+			v.respond(statuses[0], "text/event-stream", "")
+			statuses = statuses[1:]
+		}), func(o *mcphttp.Options) { o.Credentials = credentials }).handshake()
+		r.Listen()
+		same(t, []string{<-credentials.seen, <-credentials.seen, <-credentials.seen}, "true 0", "true 1", "true 0")
 	})
 }

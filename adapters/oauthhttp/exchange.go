@@ -103,7 +103,7 @@ func (x *exchange) judge(response *http.Response, body []byte) ([]byte, error) {
 		if !isObject {
 			return body, nil
 		}
-		return withWholeSeconds(members)
+		return mend(members)
 	}
 	said := cmp.Or(text("error_description"), text("message"), text("msg"), text("detail"), text("error_code"))
 	if plain := strings.TrimSpace(string(body)); !isObject && !strings.ContainsAny(plain, "<{") {
@@ -115,13 +115,21 @@ func (x *exchange) judge(response *http.Response, body []byte) ([]byte, error) {
 	}
 }
 
-// withWholeSeconds mends times that come as strings or fractions. The library
-// would refuse the answer, and a rotated refresh token with it.
-func withWholeSeconds(members map[string]jsontext.Value) ([]byte, error) {
-	for _, name := range []string{"expires_in", "interval"} {
+// mend keeps a member of the wrong type from spoiling a whole answer, and a
+// rotated refresh token with it.
+func mend(members map[string]jsontext.Value) ([]byte, error) {
+	for _, name := range []string{"expires_in", "interval"} { // may be strings or fractions
 		if value, present := members[name]; present {
 			members[name] = jsontext.Value(strconv.Itoa(seconds(strings.Trim(string(value), `"`))))
 		}
+	}
+	for _, name := range []string{"scope", "state", "token_type", "id_token", "refresh_token"} {
+		if members[name].Kind() != '"' {
+			delete(members, name)
+		}
+	}
+	if scopes := ""; json.Unmarshal(members["scopes_supported"], &scopes) == nil {
+		members["scopes_supported"], _ = json.Marshal(oauth.ParseScopes(scopes)) // strings always encode
 	}
 	return json.Marshal(members, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 }

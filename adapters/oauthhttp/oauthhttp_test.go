@@ -57,12 +57,29 @@ func TestTokenAnswersAsProvidersSendThem(t *testing.T) {
 			t.Errorf("%.60q: %v\n%s", body, err, diff)
 		}
 	}
-	for _, body := range []string{padded(1<<20 + 1), `{}`, `null`, `{"access_token":"a\r\nX: y"}`, `{"access_token":"MARKER","token_type":1}`, `access_token=MARKER`} {
+	for _, body := range []string{padded(1<<20 + 1), `{}`, `null`, `{"access_token":"a\r\nX: y"}`, `{"access_token":["MARKER"]}`, `access_token=MARKER`} {
 		p, s := answering(t, 200, body)
 		_, err := p.Token(t.Context(), oauth.Terms{TokenEndpoint: s.URL}, oauth.Proof{})
 		if oauth.AsFailure(err) == nil || strings.Contains(err.Error(), "MARKER") {
 			t.Errorf("%.60q: %v", body, err)
 		}
+	}
+}
+
+func TestB2AMemberOfTheWrongTypeDoesNotCostARotatedToken(t *testing.T) {
+	p, s := answering(t, 200, `{"access_token":"a","refresh_token":"r","state":5,"token_type":1,"id_token":false,"scope":{"user":"x"}}`)
+	got, err := p.Token(t.Context(), oauth.Terms{TokenEndpoint: s.URL}, oauth.Proof{})
+	if diff := cmp.Diff(oauth.Tokens{Access: secret.New("a"), Refresh: secret.New("r")}, got); err != nil || diff != "" {
+		t.Errorf("%v\n%s", err, diff)
+	}
+}
+
+func TestScopesMayBeListedInOneString(t *testing.T) {
+	p, s := answering(t, 200, `{"resource":"r","issuer":"i","scopes_supported":"a b"}`)
+	resource, resourceErr := p.Resource(t.Context(), s.URL)
+	metadata, err := p.Metadata(t.Context(), s.URL)
+	if diff := cmp.Diff([][]string{{"a", "b"}, {"a", "b"}}, [][]string{resource.Scopes, metadata.Scopes}); diff != "" {
+		t.Errorf("%v\n%s", errors.Join(resourceErr, err), diff)
 	}
 }
 

@@ -20,7 +20,7 @@ func flags() []cli.Flag {
 
 		&cli.BoolFlag{Category: signIn, Name: "no-oauth", Usage: "never sign in"},
 		&cli.BoolFlag{Category: signIn, Name: "no-browser", Usage: "only print the address"},
-		&cli.BoolFlag{Category: signIn, Name: "device-code", Usage: "sign in with a code on another device"},
+		&cli.BoolFlag{Category: signIn, Name: "device-code", Aliases: []string{"device"}, Usage: "sign in with a code on another device"},
 		&cli.BoolFlag{Category: signIn, Name: "client-credentials", Usage: "sign in as your own client, without a person"},
 		&cli.StringFlag{Category: signIn, Name: "token-endpoint", Usage: "with client credentials, skip discovery and ask `URL`"},
 		&cli.Float64Flag{Category: signIn, Name: "auth-timeout", Value: 600, Usage: "wait `SECONDS` for a sign-in"},
@@ -43,6 +43,7 @@ func flags() []cli.Flag {
 		&cli.StringFlag{Category: client, Name: "client-secret-file", Usage: "read its secret from `FILE`"},
 		&cli.StringFlag{Category: client, Name: "client-key-file", Usage: "read its private key from the PEM `FILE`"},
 		&cli.StringFlag{Category: client, Name: "client-key-id", Usage: "name that key `KID`"},
+		&cli.StringFlag{Category: client, Name: "client-auth", Usage: "send the secret by `METHOD`: client_secret_basic or client_secret_post"},
 
 		&cli.StringFlag{Category: callback, Name: "host", Usage: "name `HOST` in the redirect", DefaultText: "localhost"},
 		&cli.StringFlag{Category: callback, Name: "bind-host", Usage: "listen on `ADDRESS`", DefaultText: "127.0.0.1"},

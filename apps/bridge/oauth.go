@@ -3,7 +3,6 @@ package bridge
 import (
 	"cmp"
 	"strings"
-	"unicode"
 
 	"github.com/toolgate/toolgate/core/oauth"
 	"github.com/toolgate/toolgate/core/rawjson"
@@ -27,7 +26,7 @@ func (r *reader) settings() oauth.Settings {
 
 	s := oauth.Settings{
 		Preset: oauth.Preset(r.text("provider")), NoOfflineAccess: r.Bool("no-offline-access"),
-		Scopes:   strings.FieldsFunc(scopes, func(c rune) bool { return c == ',' || unicode.IsSpace(c) }),
+		Scopes:   oauth.ParseScopes(scopes),
 		Resource: secret.New(resource), Audience: secret.New(r.text("audience")), Params: params,
 		Issuer: r.text("authorization-server"), TokenEndpoint: r.text("token-endpoint"),
 		AssumeS256: r.Bool("assume-s256"), UseIDToken: r.Bool("use-id-token"), Device: r.Bool("device-code"),
@@ -43,13 +42,9 @@ func (r *reader) settings() oauth.Settings {
 }
 
 func (r *reader) params() map[string]string {
-	params := map[string]string{}
-	for _, param := range r.StringSlice("authorize-param") {
-		name, value, found := strings.Cut(param, "=")
-		if name = strings.TrimSpace(name); !found || name == "" {
-			r.fail("write --authorize-param as NAME=VALUE")
-		}
-		params[name] = value
+	params, err := oauth.ParseParams(r.StringSlice("authorize-param"))
+	if err != nil {
+		r.fail("%w", err)
 	}
 	return params
 }
@@ -71,7 +66,7 @@ func (r *reader) client(metadata rawjson.Object) oauth.Client {
 		}
 	}
 	method, _ := metadata.Get("token_endpoint_auth_method").Text()
-	switch method := oauth.Method(cmp.Or(member("token_endpoint_auth_method"), method)); {
+	switch method := oauth.Method(cmp.Or(r.text("client-auth"), member("token_endpoint_auth_method"), method)); {
 	case method == oauth.Public:
 		client.Secret = secret.Text{}
 	case !client.Secret.IsZero():

@@ -34,14 +34,6 @@ func forgetCommand() *cli.Command {
 	}
 }
 
-type signInRow struct {
-	Name     string        `json:"name"`
-	Host     string        `json:"host"`
-	Status   server.Status `json:"status"`
-	Auth     server.Auth   `json:"auth"`
-	SignedIn time.Time     `json:"signed_in"`
-}
-
 func list(c *cli.Context, h *home.Home) error {
 	if _, err := console.Args(c, 0, 0); err != nil {
 		return err
@@ -50,14 +42,14 @@ func list(c *cli.Context, h *home.Home) error {
 	if err != nil {
 		return err
 	}
-	rows := make([]signInRow, len(records))
-	for i, r := range records {
-		rows[i] = signInRow{Name: r.Name, Host: r.Remote.Host(), Status: r.Status, Auth: r.Remote.Auth, SignedIn: r.Updated}
+	rows := make([]server.Summary, len(records))
+	for i, record := range records {
+		rows[i] = record.Summary()
 	}
-	return console.Table[signInRow]{
+	return console.Table[server.Summary]{
 		Headings: []string{"NAME", "HOST", "STATUS", "SIGN-IN", "SINCE"},
-		Cells: func(r signInRow) []string {
-			return []string{r.Name, r.Host, string(r.Status), string(r.Auth), r.SignedIn.Local().Format(time.DateTime)}
+		Cells: func(r server.Summary) []string {
+			return []string{r.Name, r.Host, string(r.Status), r.SignIn(), r.Updated.Local().Format(time.DateTime)}
 		},
 		Empty: "No bridge to a URL has signed in. `toolgate list` shows the agents' servers.",
 	}.Print(c, rows)
@@ -81,11 +73,7 @@ func forget(c *cli.Context, h *home.Home) error {
 		if err = errors.Join(err, failure); failure != nil && done.Revocation != signin.Failed {
 			continue
 		}
-		console.Print(c, fmt.Sprintf("Forgot %s (%s).", record.Name, record.Remote.Host())+map[signin.Revocation]string{
-			signin.LocalOnly:   " The grant was not revoked: you can end it in your account with the provider.",
-			signin.Requested:   " Revocation was requested; your account with the provider shows whether the grant has ended.",
-			signin.Unsupported: " The provider offers no revocation: end the grant in your account there.",
-		}[done.Revocation])
+		console.Print(c, strings.TrimSpace(fmt.Sprintf("Forgot %s (%s). %s", record.Name, record.Remote.Host(), done.Revocation.Explain())))
 	}
 	return err
 }

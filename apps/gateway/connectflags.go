@@ -6,7 +6,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/urfave/cli/v2"
 
@@ -81,12 +80,7 @@ func connectRequest(c *cli.Context, id server.ID, url string) (request signin.Re
 	request.Token = secrets.fromFlags("token", "token")
 	request.OAuth.Client.Secret = secrets.fromFlags("client secret", "client-secret")
 	request.OAuth.Client.Key = secrets.fromFlags("client key", "client-key")
-	lines := c.StringSlice("header")
-	for line := range strings.FieldsFuncSeq(secrets.fromFlags("header", "header").Reveal(), func(r rune) bool { return r == '\r' || r == '\n' }) {
-		if line = strings.TrimSpace(line); line != "" && !strings.HasPrefix(line, "#") {
-			lines = append(lines, line)
-		}
-	}
+	lines := append(c.StringSlice("header"), server.HeaderLines(secrets.fromFlags("header", "header").Reveal())...)
 	for i, line := range lines {
 		header, err := server.ParseHeader(line)
 		if err != nil {
@@ -98,22 +92,15 @@ func connectRequest(c *cli.Context, id server.ID, url string) (request signin.Re
 }
 
 func oauthSettings(c *cli.Context) (oauth.Settings, error) {
-	s := oauth.Settings{
+	params, err := oauth.ParseParams(c.StringSlice("authorize-param"))
+	return oauth.Settings{
 		Preset: oauth.Preset(c.String("provider")), NoOfflineAccess: c.Bool("no-offline-access"),
-		Scopes:   strings.FieldsFunc(strings.Join(c.StringSlice("scope"), " "), func(r rune) bool { return r == ',' || unicode.IsSpace(r) }),
-		Resource: secret.New(c.String("resource")), Audience: secret.New(c.String("audience")), Params: map[string]string{},
+		Scopes:   oauth.ParseScopes(c.StringSlice("scope")...),
+		Resource: secret.New(c.String("resource")), Audience: secret.New(c.String("audience")), Params: params,
 		Issuer: c.String("issuer"), AssumeS256: c.Bool("assume-s256"), UseIDToken: c.Bool("use-id-token"), Device: c.Bool("device"),
 		TokenEndpoint: c.String("token-endpoint"), ClientMetadataURL: c.String("client-metadata-url"),
 		Client: oauth.Client{ID: strings.TrimSpace(c.String("client-id")), KeyID: c.String("client-key-id"), Method: oauth.Method(c.String("client-auth"))},
-	}
-	for _, param := range c.StringSlice("authorize-param") {
-		name, value, found := strings.Cut(param, "=")
-		if !found || name == "" {
-			return s, errors.New("write --authorize-param as NAME=VALUE")
-		}
-		s.Params[name] = value
-	}
-	return s, nil
+	}, err
 }
 
 // secretReader reads secrets from files and stdin, and keeps the first error.

@@ -39,13 +39,8 @@ func disconnect(c *cli.Context, h *home.Home) error {
 		dropped = "Dropped " + strings.Join(done.Dropped, ", ") + "."
 	}
 	console.Print(c, fmt.Sprintf("Disconnected %s. %s", id.Name, dropped))
-	switch done.Revocation {
-	case signin.LocalOnly:
-		console.Print(c, "This was local only: the grant was not revoked, since others may share it. You can end it in your account with the provider, or next time with --revoke.")
-	case signin.Requested:
-		console.Print(c, "Revocation was requested. A provider's answer does not prove that the grant has ended; your account there shows it.")
-	case signin.Unsupported:
-		console.Print(c, "Revocation could not be requested: no provider offers it for these credentials. End them where they were issued.")
+	if said := done.Revocation.Explain(); said != "" {
+		console.Print(c, said)
 	}
 	return err
 }

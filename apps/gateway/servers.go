@@ -56,7 +56,7 @@ func listServers(c *cli.Context, h *home.Home) error {
 		Headings: []string{"AGENT", "SERVER", "STATUS", "WHERE", "SIGN-IN", "HEADERS AND VARIABLES"},
 		Cells: func(r server.Summary) []string {
 			names := strings.Join(append(r.HeaderNames, r.EnvNames...), ", ")
-			return []string{r.Agent, r.Name, string(r.Status), r.Host + r.Program, string(r.Auth), names}
+			return []string{r.Agent, r.Name, string(r.Status), r.Host + r.Program, r.SignIn(), names}
 		},
 		Empty: "No servers yet. `toolgate add` adds a local one, and `toolgate connect` a remote one.",
 	}.Print(c, rows)

@@ -11,4 +11,7 @@ const (
 	RenewalFailing Event = "remote_mcp_renewal_failing"
 	Departure      Event = "remote_mcp_oauth_departure"
 	Revocation     Event = "remote_mcp_token_revocation"
+
+	// LocalDisconnected is a local server's losing its environment values.
+	LocalDisconnected Event = "mcp_server_disconnected"
 )

@@ -15,6 +15,7 @@ type Challenge struct {
 	ResourceMetadata  secret.Text `json:"resource_metadata,omitzero"`
 	Scopes            []string    `json:"scopes,omitempty"`
 	InsufficientScope bool        `json:"insufficient_scope,omitzero"`
+	InvalidToken      bool        `json:"invalid_token,omitzero"`
 }
 
 // ParseChallenge reads the first Bearer challenge in WWW-Authenticate headers.
@@ -26,6 +27,7 @@ func ParseChallenge(headers []string) Challenge {
 				ResourceMetadata:  secret.New(params["resource_metadata"]),
 				Scopes:            union(strings.Fields(params["scope"])),
 				InsufficientScope: params["error"] == "insufficient_scope",
+				InvalidToken:      params["error"] == "invalid_token",
 			}
 		}
 	}

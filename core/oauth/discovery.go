@@ -54,8 +54,13 @@ func ImpliedResource(serverURL string) Resource {
 // very resource that the administrator named.
 func (r Resource) Check(serverURL string, s Settings) error {
 	id := r.ID.Reveal()
-	if covers(id, serverURL) && !strings.Contains(id, "#") || id != "" && id == s.Resource.Reveal() {
+	switch named := s.Resource.Reveal(); {
+	case covers(id, serverURL) && !strings.Contains(id, "#"):
 		return nil
+	case named != "" && named != ResourceAuto && (id == named || id == ""):
+		return nil
+	case id == "":
+		return errors.New("the server's metadata does not say which resource it is about; if you trust it, give the server's URL with --resource")
 	}
 	other := "another path on this host"
 	if origin := Origin(id); origin != Origin(serverURL) {

@@ -28,6 +28,8 @@ const (
 	maxPause     = 30 * time.Second
 	// maxRetryAfter bounds the pause that a provider may ask for.
 	maxRetryAfter = 2 * time.Minute
+
+	alarmingRejections = 3
 )
 
 // Terms are what every request of one grant has in common.
@@ -78,6 +80,9 @@ type Outage struct {
 	Cause      string    `json:"cause"`
 	RetryAt    time.Time `json:"retry_at"`
 }
+
+// Alarming reports whether the grant looks dead, though its provider will not call it so.
+func (o Outage) Alarming() bool { return o.Rejections >= alarmingRejections }
 
 // With returns the grant after an answer to a request that was sent at a time.
 // A provider that does not rotate the refresh token leaves it out.
@@ -165,4 +170,13 @@ type Device struct {
 	// Lifetime and Interval are in seconds, and zero if not stated.
 	Lifetime int `json:"lifetime"`
 	Interval int `json:"interval"`
+}
+
+// Pause is the time to leave between two polls.
+func (d *Device) Pause() time.Duration {
+	const unstated, longest = 5, 60
+	if d.Interval <= 0 {
+		return unstated * time.Second
+	}
+	return time.Duration(min(d.Interval, longest)) * time.Second
 }

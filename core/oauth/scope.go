@@ -3,6 +3,7 @@ package oauth
 import (
 	"slices"
 	"strings"
+	"unicode"
 )
 
 const (
@@ -12,6 +13,11 @@ const (
 	maxScopes      = 200
 	maxScopeLength = 256
 )
+
+// ParseScopes reads lists of scopes as people write them, with spaces or commas.
+func ParseScopes(lists ...string) []string {
+	return strings.FieldsFunc(strings.Join(lists, " "), func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+}
 
 // chooseScopes picks the scopes to ask for: the administrator's, else the
 // challenge's, else all that the server lists, and with them those that calls

@@ -54,6 +54,19 @@ type Settings struct {
 	ClientMetadata secret.Text `json:"client_metadata,omitzero"`
 }
 
+// ParseParams reads [Settings.Params] from NAME=VALUE pairs.
+func ParseParams(pairs []string) (map[string]string, error) {
+	params := map[string]string{}
+	for _, pair := range pairs {
+		name, value, found := strings.Cut(pair, "=")
+		if name = strings.TrimSpace(name); !found || name == "" {
+			return nil, errors.New("write --authorize-param as NAME=VALUE")
+		}
+		params[name] = value
+	}
+	return params, nil
+}
+
 // IsZero reports whether nothing is set.
 func (s Settings) IsZero() bool {
 	texts := string(s.Preset) + s.Resource.Reveal() + s.Audience.Reveal() + s.Issuer + s.TokenEndpoint + s.ClientMetadataURL + s.ClientMetadata.Reveal()

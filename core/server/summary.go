@@ -17,6 +17,12 @@ type Summary struct {
 	EnvNames     []string  `json:"env_names,omitempty"`
 	Created      time.Time `json:"created"`
 	Updated      time.Time `json:"updated"`
+
+	HasRefreshToken bool `json:"has_refresh_token"`
+	// Ends is set for a sign-in that cannot be renewed, if its provider said when.
+	Ends time.Time `json:"ends,omitzero"`
+	// RenewalFailing is set while the provider keeps rejecting a grant without calling it dead.
+	RenewalFailing bool `json:"renewal_failing,omitzero"`
 }
 
 // Summary leaves out all that may be secret.
@@ -24,6 +30,12 @@ func (r Record) Summary() Summary {
 	s := Summary{ID: r.ID, Status: r.Status, Created: r.Created, Updated: r.Updated}
 	if remote := r.Remote; remote != nil {
 		s.Auth, s.Host, s.ServerStream = remote.Auth, remote.Host(), remote.ServerStream
+		if grant := remote.OAuth.Grant; grant != nil {
+			s.HasRefreshToken, s.RenewalFailing = !grant.Refresh.IsZero(), grant.Outage.Alarming()
+			if !grant.Renewable() {
+				s.Ends = grant.Expires
+			}
+		}
 		for _, header := range remote.Headers {
 			s.HeaderNames = append(s.HeaderNames, header.Name)
 		}
@@ -35,4 +47,21 @@ func (r Record) Summary() Summary {
 		}
 	}
 	return s
+}
+
+// SignIn names the way to sign in and how long it lasts, for a person.
+func (s Summary) SignIn() string {
+	var lasts string
+	switch {
+	case s.Status != Connected:
+	case s.RenewalFailing:
+		lasts = " (renewals are failing)"
+	case s.HasRefreshToken:
+		lasts = " (renews itself)"
+	case !s.Ends.IsZero():
+		lasts = " (ends " + s.Ends.Local().Format("2006-01-02 15:04 MST") + ")"
+	case s.Auth == AuthOAuth:
+		lasts = " (no refresh token)"
+	}
+	return string(s.Auth) + lasts
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate/core/oauth"
+	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/vault"
 )
 
@@ -15,21 +16,16 @@ const (
 	lookInterval = 50 * time.Millisecond
 	// completionTime is how long past its expiry a sign-in that was answered may take.
 	completionTime = 3 * time.Minute
-	// deviceInterval is RFC 8628's default pause between polls, and its step for slowing down.
-	deviceInterval = 5 * time.Second
+	// slowdownStep is what RFC 8628 adds to the pause between polls on request.
+	slowdownStep = 5 * time.Second
 )
 
 // Await waits until a pending sign-in has ended, in whichever process, and says
 // how. For the device grant it is what polls the provider. If ctx ends first,
 // the sign-in stays pending.
 func (d *Desk) Await(ctx context.Context, ticket string) (Outcome, error) {
-	look := vault.Watch(d.Vault, func(tx vault.Tx) (pending, error) {
-		p, found, err := pendings.Get(tx, ticket)
-		if err == nil && !found {
-			err = errUnknown
-		}
-		return p, err
-	})
+	look := vault.Watch(d.Vault, func(tx vault.Tx) (pending, error) { return pendingOf(tx, ticket) })
+	var slowdown time.Duration
 	for {
 		p, err := look(ctx)
 		switch {
@@ -48,41 +44,53 @@ func (d *Desk) Await(ctx context.Context, ticket string) (Outcome, error) {
 		case d.Now().After(p.Expires.Add(completionTime)): // whoever took the answer has died
 			return Outcome{}, errExpired
 		case p.SignIn != nil && p.SignIn.Device != nil:
-			outcome, err := d.poll(ctx, p)
-			if err != nil && ctx.Err() != nil {
-				return Outcome{}, ctx.Err()
+			if err = sleep(ctx, p.SignIn.Device.Pause()+slowdown); err == nil {
+				err = d.poll(ctx, p.ID, ticket, &slowdown)
 			}
-			return outcome, d.end(ctx, ticket, p.SignIn, err)
+		default:
+			err = sleep(ctx, lookInterval)
 		}
-		if err := sleep(ctx, lookInterval); err != nil {
+		if err != nil {
 			return Outcome{}, err
 		}
 	}
 }
 
-// poll asks for a device's tokens until the person has decided.
-func (d *Desk) poll(ctx context.Context, p pending) (Outcome, error) {
-	s, interval := p.SignIn, deviceInterval
-	if s.Device.Interval > 0 {
-		interval = time.Duration(min(s.Device.Interval, 60)) * time.Second
+// poll asks once for a device's tokens, and ends the sign-in if the person has
+// decided. The code works once, so waiters take turns, and ctx does not cut the answer off.
+func (d *Desk) poll(ctx context.Context, id server.ID, ticket string, slowdown *time.Duration) error {
+	unlock, err := d.Locks.Lock(ctx, "device/"+id.Key())
+	if err != nil {
+		return err
 	}
-	for {
-		if err := sleep(ctx, interval); err != nil {
-			return Outcome{}, err
-		}
-		if d.Now().After(p.Expires) {
-			return Outcome{}, errExpired
-		}
-		outcome, err := d.redeem(ctx, &s.Draft, s.Terms, oauth.Proof{DeviceCode: s.Device.Code})
-		switch failure := oauth.AsFailure(err); {
-		case err == nil, s.Draft.Record.Remote.OAuth.Grant != nil:
-			return outcome, err
-		case failure == nil, failure.Passing(), failure.Code == "slow_down":
-			interval += deviceInterval
-		case failure.Code != "authorization_pending":
-			return Outcome{}, err
-		}
+	defer unlock()
+	var p pending
+	err = d.Vault.View(ctx, func(tx vault.Tx) error {
+		p, err = pendingOf(tx, ticket)
+		return err
+	})
+	if err != nil || p.SignIn == nil || d.Now().After(p.Expires) {
+		return err
 	}
+	s := p.SignIn
+	_, err = d.redeem(context.WithoutCancel(ctx), &s.Draft, s.Terms, oauth.Proof{DeviceCode: s.Device.Code})
+	switch failure := oauth.AsFailure(err); {
+	case err == nil, s.Draft.Record.Remote.OAuth.Grant != nil:
+	case failure == nil, failure.Passing(), failure.Code == "slow_down":
+		*slowdown += slowdownStep
+		return nil
+	case failure.Code == "authorization_pending":
+		return nil
+	}
+	return d.end(ctx, ticket, s, err)
+}
+
+func pendingOf(tx vault.Tx, ticket string) (pending, error) {
+	p, found, err := pendings.Get(tx, ticket)
+	if err == nil && !found {
+		err = errUnknown
+	}
+	return p, err
 }
 
 func sleep(ctx context.Context, pause time.Duration) error {

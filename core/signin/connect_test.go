@@ -149,14 +149,6 @@ func TestA5ATokenThatTheProbeCannotCheckIsUnverified(t *testing.T) {
 	equal(w, "unverified where the handshake needs it", outcome.Unverified, false)
 }
 
-func TestARefusedBearerTokenNeedsASignInAndIsKept(t *testing.T) {
-	w := newWorld(t, fakeauth.Options{OpenHandshake: true})
-	w.ok(errOf(w.connect(signin.Request{Token: token})))
-	w.fails(w.bridge().call(t.Context(), "echo"), "an administrator must reconnect")
-	equal(w, "status", w.stored().Status, server.NeedsSignIn)
-	equal(w, "token", w.stored().Remote.Token, token)
-}
-
 func TestConnectingIsAuditedWithHostAndKindOnly(t *testing.T) {
 	w := newWorld(t, fakeauth.Options{Deny: true, Endpoints: map[string]string{"revocation_endpoint": ""}})
 	w.fails(errOf(w.connect(signin.Request{})), "access_denied")

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/toolgate/toolgate/core/audit"
 	"github.com/toolgate/toolgate/core/oauth"
@@ -52,12 +53,16 @@ func (c *credentials) Token(ctx context.Context) (secret.Text, error) {
 	if !c.desk.Now().Before(grant.Expires) {
 		return c.renew(ctx, grant)
 	}
-	// The old token still works, so neither a slow peer nor an outage fails this call.
+	// The old token still works, so neither a slow provider nor an outage holds this call up.
 	hurried, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	token, err := c.renew(hurried, grant)
-	if errors.Is(err, errUnrenewed) && ctx.Err() == nil && c.desk.Now().Before(grant.Expires) {
+	switch {
+	case !errors.Is(err, errUnrenewed) || ctx.Err() != nil:
+	case c.desk.Now().Before(grant.Expires):
 		return grant.Access, nil
+	case hurried.Err() != nil: // it has ended meanwhile
+		return c.renew(ctx, grant)
 	}
 	return token, err
 }
@@ -83,11 +88,25 @@ func (c *credentials) Refused(ctx context.Context, r ports.Refusal) error {
 			return &Needed{challenge, needed.reason}
 		}
 		return err
-	case !slices.EqualFunc(record.Remote.Headers, c.dialled.Remote.Headers, sameHeader):
-		// What was refused is not what is stored now.
-		return &Needed{challenge, fmt.Sprintf("server %s refused the request's credentials (HTTP 401)", record.Name)}
+	case r.Listening, !endsSignIn(record.Remote, challenge, c.desk.Now()),
+		!slices.EqualFunc(record.Remote.Headers, c.dialled.Remote.Headers, sameHeader): // others are stored by now
+		return &Needed{challenge, fmt.Sprintf("server %s refused the request's credentials (HTTP 401); if that lasts, %s", record.Name, reconnect(record.ID))}
 	}
 	return c.giveUp(ctx, record, challenge, "the server refused the request's credentials (HTTP 401)")
+}
+
+// endsSignIn judges a 401 for credentials that cannot be renewed. A server in
+// trouble answers 401 to good ones too, so that status alone is no verdict.
+func endsSignIn(remote *server.Remote, challenge oauth.Challenge, now time.Time) bool {
+	switch grant := remote.OAuth.Grant; {
+	case challenge.InvalidToken:
+		return true
+	case grant != nil:
+		return !grant.Expires.IsZero() && !now.Before(grant.Expires)
+	case remote.Auth == server.AuthNone: // a header may be a key
+		return len(remote.Headers) == 0 || !challenge.ResourceMetadata.IsZero()
+	}
+	return false
 }
 
 // usable returns the stored record if requests on this connection may use it.
@@ -153,7 +172,7 @@ func sameHeader(a, b server.Header) bool { return a.Name == b.Name && a.Value.Eq
 
 func reconnect(id server.ID) string {
 	if id.Agent == "" {
-		return "sign in again"
+		return fmt.Sprintf("`toolgate bridge forget %s` lets the next call sign in afresh", id.Name)
 	}
 	return fmt.Sprintf("an administrator must reconnect it with `toolgate connect %s --agent %s`", id.Name, id.Agent)
 }

@@ -25,6 +25,15 @@ const (
 	Failed      Revocation = "failed"
 )
 
+// Explain says it to a person. A failure has its error instead.
+func (r Revocation) Explain() string {
+	return map[Revocation]string{
+		LocalOnly:   "This was local only: the grant was not revoked, since others may share it. You can end it in your account with the provider, or next time with --revoke.",
+		Requested:   "Revocation was requested. A provider's answer does not prove that the grant has ended; your account there shows it.",
+		Unsupported: "Revocation could not be requested, since no token was held whose provider offers it. End the credentials where they were issued.",
+	}[r]
+}
+
 // Disconnection is what a disconnect did.
 type Disconnection struct {
 	// Dropped names what was deleted, in words for a person.
@@ -41,6 +50,12 @@ func (d *Desk) Disconnect(ctx context.Context, id server.ID, revoke bool) (Disco
 		return Disconnection{}, err
 	}
 	done := Disconnection{Dropped: dropped}
+	if record.Command != nil {
+		if revoke {
+			done.Revocation = Unsupported
+		}
+		return done, d.Audit.Append(entry(audit.LocalDisconnected, record, ""))
+	}
 	err = d.Audit.Append(entry(audit.Disconnected, record, ""))
 	switch offered := grant != nil && grant.RevocationEndpoint != ""; {
 	case !offered && !revoke:

@@ -33,6 +33,8 @@ func TestDisconnectDropsALocalServersValues(t *testing.T) {
 	w.put(server.Record{ID: docs, Status: server.Local, Command: &server.Command{Program: "cat", Env: []server.Variable{{Name: "KEY", Value: token}}}})
 	equal(w, "dropped", w.disconnect(false).Dropped, []string{"the variable KEY"})
 	equal(w, "command", w.stored().Command, &server.Command{Program: "cat"})
+	equal(w, "audited as local", len(w.details("mcp_server_disconnected")), 1)
+	equal(w, "audited as remote", w.details(audit.Disconnected), nil)
 	equal(w, "status", w.stored().Status, server.Disconnected)
 }
 

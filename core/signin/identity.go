@@ -94,10 +94,10 @@ func (f *flow) register(ctx context.Context, redirect string) (client oauth.Clie
 		return f.found.Registered(client), nil
 	case failure == nil || failure.Passing():
 		return client, step("register with the provider", err)
-	case f.found.Guessed() && failure.Code == "" && standalone:
+	case !f.found.Guessed(), failure.Status == 400 && failure.Code != "": // any server may say {"error":"Not Found"}
+		return client, fmt.Errorf("the provider refused to register Toolgate (%w): %s", err, instead)
+	case standalone:
 		return client, errors.New("the server wants credentials and offers no OAuth sign-in: give a token or key with --header")
-	case f.found.Guessed() && failure.Code == "":
-		return client, errNoOAuth
 	}
-	return client, fmt.Errorf("the provider refused to register Toolgate (%w): %s", err, instead)
+	return client, errNoOAuth
 }

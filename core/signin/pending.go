@@ -115,11 +115,11 @@ func (d *Desk) Complete(ctx context.Context, address secret.Text, accept func(se
 
 // unanswered returns a sign-in that still waits for its browser.
 func (d *Desk) unanswered(tx vault.Tx, ticket string) (pending, error) {
-	p, found, err := pendings.Get(tx, ticket)
+	p, err := pendingOf(tx, ticket)
 	switch {
 	case err != nil:
 		return p, err
-	case !found, p.SignIn != nil && p.SignIn.Attempt == nil:
+	case p.SignIn != nil && p.SignIn.Attempt == nil:
 		return p, errUnknown
 	case d.Now().After(p.Expires):
 		return p, errExpired

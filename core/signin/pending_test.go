@@ -142,6 +142,34 @@ func TestTheDeviceGrantPollsUntilThePersonDecides(t *testing.T) {
 	}
 }
 
+// approvedDevice begins a sign-in by device code, to which the person has said yes.
+func (w *world) approvedDevice() (ticket string) {
+	outcome, err := w.begin(with(settings{Device: true}))
+	w.ok(err)
+	_, _ = fakeauth.Consent(outcome.Pending.Address)
+	return outcome.Pending.Ticket
+}
+
+func TestADevicesTokensOutliveTheWaiterThatAskedForThem(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, quirks{})
+	ticket := w.approvedDevice()
+	ctx, cancel := context.WithCancel(t.Context())
+	w.Change(func(o *quirks) { o.OnToken = cancel })
+	_, _ = w.desk.Await(ctx, ticket)
+	w.ok(errOf(w.desk.Await(t.Context(), ticket)))
+	w.ok(w.bridge().call(t.Context(), "echo"))
+}
+
+func TestTwoWaitersSpendADeviceCodeOnce(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, quirks{})
+	ticket, other := w.approvedDevice(), make(chan error)
+	go func() { other <- errOf(w.desk.Await(t.Context(), ticket)) }()
+	w.ok(errors.Join(errOf(w.desk.Await(t.Context(), ticket)), <-other))
+	equal(w, "polls", len(w.Requests("/token")), 1)
+}
+
 // onDemand signs in whenever a request needs it, as a standalone bridge does.
 type onDemand struct {
 	ports.Credentials

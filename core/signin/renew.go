@@ -14,10 +14,8 @@ import (
 )
 
 const (
-	// patience is how long a call whose token still works waits for another's renewal.
+	// patience is how long a call whose token still works waits for a renewal.
 	patience = 2 * time.Second
-	// alarmingRejections in one outage suggest a dead grant that the provider will not call so.
-	alarmingRejections = 3
 )
 
 // errUnrenewed marks a renewal that failed and left the grant as it was.
@@ -27,13 +25,30 @@ var errUnrenewed = errors.New("could not renew the token")
 type renewal struct{ spent, fresh *oauth.Grant }
 
 // renew returns a newer token than that of the grant that the caller has seen.
-// ctx ends only the wait for the lock: a refresh token may be spent as soon as
-// it is sent, so from there on the answer is always awaited and stored.
+// ctx ends the caller's wait, but not a renewal that has begun: a refresh token
+// may be spent as soon as it is sent, so its answer is always awaited and
+// stored, at the latest before [Desk.Close] returns.
 func (c *credentials) renew(ctx context.Context, seen *oauth.Grant) (secret.Text, error) {
-	d, id := c.desk, c.dialled.ID
-	if seen.Paused(d.Now()) {
-		return secret.Text{}, outage(id, seen.Outage)
+	if seen.Paused(c.desk.Now()) {
+		return secret.Text{}, outage(c.dialled.ID, seen.Outage)
 	}
+	var token secret.Text
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		token, err = c.renewInTurn(ctx, seen)
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return token, err
+	case <-ctx.Done():
+		return secret.Text{}, fmt.Errorf("%w of server %s: %w", errUnrenewed, c.dialled.Name, ctx.Err())
+	}
+}
+
+func (c *credentials) renewInTurn(ctx context.Context, seen *oauth.Grant) (secret.Text, error) {
+	d, id := c.desk, c.dialled.ID
 	unlock, err := d.Locks.Lock(ctx, lockName(id))
 	if err != nil {
 		return secret.Text{}, fmt.Errorf("%w of server %s: %w", errUnrenewed, id.Name, err)
@@ -110,7 +125,7 @@ func (c *credentials) failed(ctx context.Context, record server.Record, cause er
 	grant := record.Remote.OAuth.Grant
 	next := grant.Failed(step("ask for a token", cause), c.desk.Now())
 	_, err := c.replace(ctx, grant, &next)
-	if err == nil && next.Outage.Rejections == alarmingRejections && grant.Outage.Rejections < alarmingRejections {
+	if err == nil && next.Outage.Alarming() && !grant.Outage.Alarming() {
 		err = c.desk.Audit.Append(entry(audit.RenewalFailing, record, ""))
 	}
 	return errors.Join(outage(record.ID, next.Outage), err)
@@ -118,8 +133,8 @@ func (c *credentials) failed(ctx context.Context, record server.Record, cause er
 
 func outage(id server.ID, o oauth.Outage) error {
 	next := "the sign-in is kept, and later calls try again"
-	if o.Rejections >= alarmingRejections {
-		next += "; as the provider keeps rejecting it, probably " + reconnect(id)
+	if o.Alarming() {
+		next += "; as the provider keeps rejecting it, it has probably ended: " + reconnect(id)
 	}
 	return fmt.Errorf("%w of server %s (%s): %s", errUnrenewed, id.Name, o.Cause, next)
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate/core/audit"
+	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/signin"
 	"github.com/toolgate/toolgate/core/vault"
@@ -213,6 +214,7 @@ func TestB3AnOutageDeletesNothingAndIsWaitedOut(t *testing.T) {
 				t.Errorf("%d tries in five minutes, want a backoff that never gives up", n)
 			}
 			equal(w, "alerts", len(w.details(audit.RenewalFailing)), c.alerts)
+			equal(w, "listed as failing", w.stored().Summary().RenewalFailing, c.alerts > 0)
 			equal(w, "announcements", w.announced.Load(), 0)
 			w.outage(nil)
 			w.pass(30 * time.Second)
@@ -235,3 +237,40 @@ func TestACallWhoseTokenStillWorksDoesNotWaitLongForAnothersRenewal(t *testing.T
 	w.ok(errors.Join(err, <-done))
 	equal(w, "token", got, b.dialled.Remote.OAuth.Grant.Access)
 }
+
+func TestB3ASlowProviderDoesNotHoldUpACallWhoseTokenStillWorks(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, quirks{})
+	b, release := w.connected(signin.Request{}), make(chan struct{})
+	w.Change(func(o *quirks) { o.OnToken = func() { <-release } })
+	w.pass(59 * time.Minute)
+	got, err := b.Token(t.Context())
+	close(release)
+	w.ok(err)
+	equal(w, "token", got, b.dialled.Remote.OAuth.Grant.Access)
+	w.pass(time.Minute)
+	w.ok(b.call(t.Context(), "echo"))
+	equal(w, "renewals", w.Refreshes(), 1)
+}
+
+func TestACallWhoseTokenEndsWhileItWaitsGoesOnWaiting(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, quirks{})
+	b, slow := w.connected(signin.Request{}), w.bridge()
+	holding, done := make(chan struct{}), make(chan error)
+	w.Change(func(o *quirks) {
+		o.OnToken = func() {
+			close(holding)
+			time.Sleep(time.Second)
+			w.pass(time.Minute)
+			time.Sleep(2 * time.Second) // past the patience of those who wait
+		}
+	})
+	w.pass(59 * time.Minute)
+	go func() { done <- errOfToken(slow.Token(t.Context())) }()
+	<-holding
+	w.ok(errors.Join(errOfToken(b.Token(t.Context())), <-done))
+	equal(w, "renewals", w.Refreshes(), 1)
+}
+
+func errOfToken(_ secret.Text, err error) error { return err }

@@ -77,7 +77,7 @@ func (s *Server) Refused(ctx context.Context, r ports.Refusal) error {
 	if err == nil {
 		err = account.Refused(ctx, r)
 	}
-	if !needsSignIn(err) {
+	if !needsSignIn(err) || r.Listening {
 		return err
 	}
 	attempt, err := s.join(account, r, challenge)
@@ -108,7 +108,7 @@ func (s *Server) join(a *account, r ports.Refusal, challenge oauth.Challenge) (*
 		return t.current, nil
 	case s.life.Err() != nil:
 		return nil, s.life.Err()
-	case t.begun > 0 && s.waiting.Load() == 0: // else a stream that reconnects would open tabs all night
+	case t.begun > 0 && s.waiting.Load() == 0: // else a keep-alive ping would open tabs all night
 		return nil, fmt.Errorf("%s wants a sign-in, which the next request will begin", host)
 	case r.Earlier > 0 && !challenge.InsufficientScope && !t.fresh.IsZero() && r.Token.Equal(t.fresh):
 		t.fail(errUseless, now)

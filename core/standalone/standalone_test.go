@@ -290,3 +290,29 @@ func TestKeepAlivePingsFromTheHandshakeUntilTheEnd(t *testing.T) {
 		}
 	})
 }
+
+func TestTheServersOwnStreamBeginsNoSignIn(t *testing.T) {
+	w := newWorld(t, fakeauth.Options{})
+	if err := w.bridge().Refused(t.Context(), ports.Refusal{Status: http.StatusUnauthorized, Listening: true}); err == nil || w.asked.Load() > 0 {
+		t.Errorf("after %d sign-ins: %v", w.asked.Load(), err)
+	}
+}
+
+func TestB3AGrantThatKeepsBeingRejectedSaysHowToSignInAfresh(t *testing.T) {
+	w := newWorld(t, fakeauth.Options{})
+	b := w.bridge()
+	err := b.call()
+	if err != nil {
+		t.Fatal(err)
+	}
+	w.Change(func(o *fakeauth.Options) {
+		o.Outage = &fakeauth.Outage{Status: 400, Body: `{"error_code":"refresh_token_not_found"}`}
+	})
+	w.ahead.Add(int64(time.Hour))
+	for range 3 {
+		err = b.call()
+	}
+	if !strings.Contains(fmt.Sprint(err), "`toolgate bridge forget url-") {
+		t.Error(err)
+	}
+}

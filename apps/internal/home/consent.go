@@ -48,6 +48,8 @@ func (h *Home) Connect(ctx context.Context, c *cli.Context, request signin.Reque
 	switch {
 	case pending == nil:
 		return outcome, err
+	case listener == nil && how.NoWait:
+		return signin.Outcome{}, errors.New("a sign-in by device code needs this command to wait: leave out --no-wait, or else --device (--reset-oauth forgets a stored one)")
 	case listener == nil:
 		console.Tell(c, "To sign in, open this address on any device. The code is "+pending.UserCode+".\n"+pending.Address)
 		return h.SignIn.Await(ctx, pending.Ticket)
