@@ -120,16 +120,13 @@ func describeItem(item importing.Item) string {
 	p := item.Preview()
 	plan := install.Preview{
 		Agent: item.Plan.ID.Agent, Name: p.Name, Origin: p.Origin, Env: p.Env, Dir: p.Dir,
-		URL: p.URL, Headers: p.Headers, Findings: p.Findings, Notes: p.Notes,
+		URL: p.URL, Headers: p.Headers, Missing: p.Missing, Findings: p.Findings, Notes: p.Notes,
 	}
 	if p.Command != "" {
 		plan.Command = append([]string{p.Command}, p.Args...)
 	}
 	text := describePlan(plan)
 	line := func(label, value string) { text += fmt.Sprintf("\n  %-10s%s", label+":", plaintext.Line(value)) }
-	if len(p.Missing) > 0 {
-		line("Needs", strings.Join(p.Missing, ", "))
-	}
 	for _, other := range p.Alternatives {
 		if other.Installable {
 			line("Or", "--only "+item.Name+":"+other.Way+" for "+strings.TrimSpace(other.URL+strings.Join(append([]string{other.Command}, other.Args...), " ")))

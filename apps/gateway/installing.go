@@ -61,6 +61,7 @@ func describePlan(p install.Preview) string {
 	line("Folder", p.Dir)
 	line("Endpoint", p.URL)
 	line("Headers", strings.Join(p.Headers, ", "))
+	line("Needs", strings.Join(p.Missing, ", "))
 	line("Note", p.Notes...)
 	for _, finding := range p.Findings {
 		line("Scan", finding.String())

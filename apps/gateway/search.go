@@ -145,7 +145,7 @@ func explainResult(c *cli.Context, result search.Result) {
 	case len(result.Listings) == 0:
 		console.Tell(c, "No server matches. Try fewer or shorter words.")
 	case result.More:
-		console.Tell(c, fmt.Sprintf("These are the best %d matches; --limit shows more.", len(result.Listings)))
+		console.Tell(c, "More servers match; --limit shows more.")
 	}
 	// A registry refuses a very short word, which a complete index makes up for.
 	if result.Failure != nil && (result.Index.Synced.IsZero() || !errors.Is(result.Failure, registry.ErrRefused)) {

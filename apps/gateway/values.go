@@ -29,12 +29,12 @@ func valueFlags() []cli.Flag {
 
 func mayAsk(c *cli.Context) bool { return console.Interactive() && !c.Bool("yes") }
 
-// givenValues reads the values that flags give. A name that comes again adds a line.
+// givenValues reads the values that flags give.
 func givenValues(c *cli.Context) (registry.Values, error) {
 	values := registry.Values{}
 	add := func(name, value string) {
 		if earlier, again := values[name]; again {
-			value = earlier.Reveal() + "\n" + value
+			value = earlier.Reveal() + registry.Again + value
 		}
 		values[name] = secret.New(value)
 	}
@@ -86,6 +86,9 @@ func askValues(c *cli.Context, inputs []registry.Input, given registry.Values) (
 		if value.IsZero() {
 			continue
 		}
+		if err := input.Check(value); err != nil {
+			return nil, err
+		}
 		if input.Format == registry.FilePath {
 			if value, err = absolutePaths(value); err != nil {
 				return nil, fmt.Errorf("%s: %w", input.Name, err)
@@ -128,7 +131,7 @@ func askValue(c *cli.Context, input registry.Input) (value secret.Text, err erro
 
 // absolutePaths makes paths, one a line, mean the same wherever a client starts the server.
 func absolutePaths(value secret.Text) (secret.Text, error) {
-	paths := strings.FieldsFunc(value.Reveal(), func(r rune) bool { return r == '\n' })
+	paths := strings.FieldsFunc(value.Reveal(), func(r rune) bool { return strings.ContainsRune("\n"+registry.Again, r) })
 	for i, path := range paths {
 		var err error
 		if rest, tilde := strings.CutPrefix(path, "~"); tilde && (rest == "" || os.IsPathSeparator(rest[0])) {
