@@ -1,5 +1,54 @@
 package gateway
 
-import "github.com/urfave/cli/v2"
+import (
+	"fmt"
+	"strings"
 
-func doctorCommands() []*cli.Command { return nil }
+	"github.com/urfave/cli/v2"
+
+	"github.com/toolgate/toolgate/adapters/console"
+	"github.com/toolgate/toolgate/apps/internal/home"
+	"github.com/toolgate/toolgate/core/doctor"
+	"github.com/toolgate/toolgate/core/plaintext"
+)
+
+func doctorCommands() []*cli.Command {
+	return []*cli.Command{{
+		Name:        "doctor",
+		Usage:       "check the home, the agents and their servers, and say how to mend what is wrong",
+		Description: "It changes nothing and contacts no server. Only a fault makes it exit with 1; a warning does not.",
+		Flags:       []cli.Flag{console.JSONFlag()},
+		Action:      examine,
+	}}
+}
+
+func examine(c *cli.Context) error {
+	if _, err := console.Args(c, 0, 0); err != nil {
+		return err
+	}
+	report, err := home.Examine(c)
+	switch {
+	case err != nil:
+	case c.Bool("json"):
+		err = console.PrintJSON(c, report)
+	default:
+		printReport(c, report)
+	}
+	if err == nil && !report.Healthy() {
+		err = console.ErrReported
+	}
+	return err
+}
+
+func printReport(c *cli.Context, report doctor.Report) {
+	levels := map[doctor.Level]int{}
+	for _, f := range report {
+		levels[f.Level]++
+		subject := strings.TrimRight(f.Check+" "+f.Agent+"/"+f.Server, " /")
+		console.Print(c, fmt.Sprintf("%-8s %s: %s", f.Level, subject, plaintext.Line(f.Detail)))
+		if f.Mend != "" {
+			console.Print(c, fmt.Sprintf("%-8s -> %s", "", plaintext.Line(f.Mend)))
+		}
+	}
+	console.Print(c, fmt.Sprintf("\nFaults: %d. Warnings: %d.", levels[doctor.Fault], levels[doctor.Warning]))
+}

@@ -16,6 +16,7 @@ import (
 	"github.com/toolgate/toolgate/core/accounts"
 	"github.com/toolgate/toolgate/core/approval"
 	"github.com/toolgate/toolgate/core/config"
+	"github.com/toolgate/toolgate/core/doctor"
 	"github.com/toolgate/toolgate/core/gate"
 	"github.com/toolgate/toolgate/core/install"
 	"github.com/toolgate/toolgate/core/search"
@@ -38,6 +39,8 @@ type Parts struct {
 	Now       func() time.Time
 	// Gate configures the gate to an agent's server: the stored one, or given if that is not nil.
 	Gate func(id server.ID, given *server.Record) (gate.Config, error)
+	// Examine checks the home, and one agent or all.
+	Examine func(ctx context.Context, agent string) doctor.Report
 	// Finder searches the registry. Only the methods that need it ask for it.
 	Finder func() (*search.Finder, error)
 	// Fetcher gets what is imported, with an administrator's exceptions to the address guard.

@@ -63,6 +63,7 @@ var (
 // The methods that look at the whole.
 var (
 	OverviewShow = reads("overview.show", SignedIn, call.overview)
+	DoctorCheck  = reads("doctor.check", Admins, call.examine)
 	AuditList    = reads("audit.list", Admins, call.listAudit)
 	AuditCounts  = reads("audit.counts", Admins, call.countCalls)
 	AuditVerify  = reads("audit.verify", Admins, call.verifyAudit)

@@ -75,7 +75,7 @@ type Home struct {
 // Action opens the home for the length of a command.
 func Action(run func(*cli.Context, *Home) error) cli.ActionFunc {
 	return func(c *cli.Context) error {
-		h, err := open(c)
+		h, err := open(c, tomlconfig.Load)
 		if err != nil {
 			return err
 		}
@@ -86,7 +86,7 @@ func Action(run func(*cli.Context, *Home) error) cli.ActionFunc {
 	}
 }
 
-func open(c *cli.Context) (h *Home, err error) {
+func open(c *cli.Context, load func(dir string) (config.Config, error)) (h *Home, err error) {
 	h = &Home{NamedAgent: c.String("agent"), Log: console.Logger(c)}
 	if err := server.CheckName("agent", h.Agent()); err != nil {
 		return nil, err
@@ -94,7 +94,7 @@ func open(c *cli.Context) (h *Home, err error) {
 	if h.Dir, err = absolute(cmp.Or(c.String("home"), "~/.toolgate")); err != nil {
 		return nil, fmt.Errorf("find the home (--home names one): %w", err)
 	}
-	if h.Config, err = tomlconfig.Load(h.Dir); err != nil {
+	if h.Config, err = load(h.Dir); err != nil {
 		return nil, err
 	}
 	keyPath, err := absolute(cmp.Or(os.Getenv(keyFileVariable), filepath.Join(h.Dir, "keyfile")))

@@ -1,0 +1,27 @@
+// Package localdisk looks at this machine's files. It does not read Windows's access lists.
+package localdisk
+
+import (
+	"os"
+
+	"github.com/toolgate/toolgate/ports"
+)
+
+// Disk is a [ports.Disk].
+type Disk struct{}
+
+// Stat implements [ports.Disk].
+func (Disk) Stat(path string) (ports.FileState, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return ports.FileState{}, err
+	}
+	return stateOf(info), nil
+}
+
+// Same implements [ports.Disk].
+func (Disk) Same(a, b string) bool {
+	first, _ := os.Stat(a) // a missing file is the same as no other
+	second, _ := os.Stat(b)
+	return a == b || os.SameFile(first, second)
+}
