@@ -34,3 +34,13 @@ type SingleSignOn interface {
 	// Finish takes the query that the browser came back with, and returns verified claims.
 	Finish(ctx context.Context, redirect string, seed secret.Text, answer url.Values) (rawjson.Value, error)
 }
+
+// AgentFiles gives the agents' settings as the text that a person edits.
+type AgentFiles interface {
+	// Text also returns settings that are not valid.
+	Text(name string) (string, error)
+	// Check returns why a text would not be valid settings for the agent.
+	Check(name, text string) error
+	// Replace saves a checked text if accept takes the current one, while other changes wait.
+	Replace(ctx context.Context, name, text string, accept func(current string) error) error
+}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
@@ -25,7 +24,7 @@ func (a *Agents) Amend(ctx context.Context, name string, decide func(*agent.Agen
 		return a.explain(name, err)
 	}
 	path := a.Path(name)
-	unlock, err := files.Lock(ctx, files.LockPath(filepath.Join(a.home, "locks"), agentFile+" of "+strings.ToLower(name)))
+	unlock, err := a.lock(ctx, name)
 	if err != nil {
 		return err
 	}

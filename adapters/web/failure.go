@@ -58,7 +58,7 @@ func (s *Server) fail(err error, c echo.Context) {
 	switch {
 	case c.Request().URL.Path == rpcPath:
 		err = c.JSONBlob(status, refusalOf(status, message))
-	case Origin(c) == "": // a page's style would be refused too
+	case Origin(c) == "", c.Path() == metricsPath: // a page's style would be refused too, and a scraper reads none
 		err = c.String(status, message+"\n")
 	default:
 		err = s.ErrorPage(c, status, message)
@@ -79,7 +79,7 @@ func (s *Server) observe(next echo.HandlerFunc) echo.HandlerFunc {
 				c.Error(errInternal)
 			}
 			status, level := c.Response().Status, zerolog.DebugLevel
-			if status >= http.StatusBadRequest && status != http.StatusTooManyRequests || changing(c.Request()) && status < http.StatusBadRequest {
+			if changed := changing(c.Request()) && c.Path() != rpcPath; status >= http.StatusBadRequest && status != http.StatusTooManyRequests || changed && status < http.StatusBadRequest {
 				level = zerolog.InfoLevel
 			}
 			s.meter.observe(c.Path(), status, time.Since(began))

@@ -70,6 +70,10 @@ func (s *Server) admit(next echo.HandlerFunc) echo.HandlerFunc {
 		if v.caller.Name != "" {
 			limit = MaxBody
 		}
+		// A page would take a form that is cut short for an empty one. The API first asks who calls.
+		if r.ContentLength > limit && c.Path() != rpcPath {
+			return &http.MaxBytesError{Limit: limit}
+		}
 		r.Body = http.MaxBytesReader(c.Response().Writer, r.Body, limit)
 		return next(c)
 	}
@@ -122,6 +126,9 @@ func (s *Server) peer(r *http.Request) string {
 	peer := remoteAddress(r)
 	for _, hop := range slices.Backward(values(r, "X-Forwarded-For")) {
 		earlier, err := netip.ParseAddr(hop)
+		if withPort, bad := netip.ParseAddrPort(hop); bad == nil { // as Azure's proxies write it
+			earlier, err = withPort.Addr(), nil
+		}
 		if !s.trusts(peer) || err != nil {
 			break
 		}

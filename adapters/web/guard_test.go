@@ -76,11 +76,28 @@ func TestForwardedHeadersCountOnlyFromATrustedProxy(t *testing.T) {
 	}
 }
 
+func TestAProxyMayForwardAnAddressWithItsPort(t *testing.T) {
+	for hop, peer := range map[string]string{"203.0.113.9:4711": "203.0.113.9", "[2001:db8::1]:4711": "2001:db8::/64", "unknown": "127.0.0.1"} {
+		s := newSite(t, config.Gateway{TrustedProxies: loopbackProxy})
+		if s.send("GET /origin", "", "X-Forwarded-For: "+hop); !strings.Contains(s.log.String(), `"peer":"`+peer+`"`) {
+			t.Errorf("%s: %s", hop, s.log.String())
+		}
+	}
+}
+
+func TestTheAPISaysWhichMethodItTakes(t *testing.T) {
+	if allow := newSite(t, config.Gateway{}).want(405, "GET /rpc", "").Header().Get("Allow"); allow != http.MethodPost {
+		t.Errorf("it allows %q", allow)
+	}
+}
+
 func TestBodiesAreLimited(t *testing.T) {
 	s := newSite(t, config.Gateway{})
 	token := s.user("ada", accounts.Member)
 	s.want(200, "POST /rpc", whoami+strings.Repeat(" ", web.MaxBody-len(whoami)), token)
 	s.want(413, "POST /rpc", whoami+strings.Repeat(" ", web.MaxBody-len(whoami)+1), token)
+	s.want(401, "POST /signin", strings.Repeat("x", 16<<10))
+	s.want(413, "POST /signin", strings.Repeat("x", 16<<10+1))
 }
 
 func TestStrangersCannotUseUpAUsersRate(t *testing.T) {

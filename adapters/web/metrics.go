@@ -16,6 +16,8 @@ import (
 	"github.com/toolgate/toolgate/core/admin"
 )
 
+const metricsPath = "/metrics"
+
 // durationBounds are the histogram's upper bounds, in seconds.
 var durationBounds = [...]float64{0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 60}
 

@@ -7,6 +7,7 @@ import (
 	"net/http"
 
 	"github.com/labstack/echo/v4"
+	"github.com/rs/zerolog"
 
 	"github.com/toolgate/toolgate/core/accounts"
 	"github.com/toolgate/toolgate/core/admin"
@@ -88,9 +89,27 @@ func (s *Server) answer(c echo.Context, method admin.Entry, m jsonrpc.Message, b
 		result, err = method.CallJSON(ctx, s.options.Office, caller, m.Raw.Get("params"))
 	}
 	if err != nil {
-		return jsonrpc.NewFailure(m.ID, rpcError(err))
+		failure := rpcError(err)
+		s.logCall(c, zerolog.InfoLevel, method, failure.Code)
+		return jsonrpc.NewFailure(m.ID, failure)
 	}
+	level := zerolog.DebugLevel
+	if method.Changes() {
+		level = zerolog.InfoLevel
+	}
+	s.logCall(c, level, method, 0)
 	return jsonrpc.NewResult(m.ID, result.Object())
+}
+
+// logCall says what the request's own line cannot: its status is 200 whatever was asked or refused.
+func (s *Server) logCall(c echo.Context, level zerolog.Level, method admin.Entry, code int64) {
+	v := visitOf(c)
+	s.options.Log.WithLevel(level).Str("rpc", method.Name()).Int64("code", code).Str("peer", v.peer).Str("user", v.caller.Name).Msg("call")
+}
+
+func postOnly(c echo.Context) error {
+	c.Response().Header().Set("Allow", http.MethodPost)
+	return echo.NewHTTPError(http.StatusMethodNotAllowed, "the API takes JSON-RPC 2.0 by POST")
 }
 
 func rpcError(err error) *jsonrpc.Error {

@@ -118,7 +118,8 @@ func New(options Options) *Server {
 	s.echo.Match(probes, "/readyz", s.ready)
 
 	s.echo.POST(rpcPath, s.rpc(), s.admit)
-	s.echo.GET("/metrics", s.metrics, s.admit)
+	s.echo.GET(rpcPath, postOnly, s.admit)
+	s.echo.GET(metricsPath, s.metrics, s.admit)
 	s.mountProviders()
 	s.echo.RouteNotFound("/*", func(echo.Context) error { return echo.ErrNotFound }, s.admit)
 	return s
@@ -149,6 +150,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	}
 	ctx, stop := context.WithCancel(ctx)
 	var indexing sync.WaitGroup
+	defer s.options.Office.Close()
 	defer indexing.Wait()
 	defer stop()
 	indexing.Go(func() {

@@ -2,9 +2,11 @@ package gateway
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 
 	"github.com/rs/zerolog"
 	"github.com/urfave/cli/v2"
@@ -12,6 +14,7 @@ import (
 	"github.com/toolgate/toolgate/adapters/console"
 	"github.com/toolgate/toolgate/adapters/web"
 	"github.com/toolgate/toolgate/apps/internal/home"
+	"github.com/toolgate/toolgate/core/accounts"
 )
 
 func serveCommands() []*cli.Command {
@@ -34,20 +37,25 @@ func serve(c *cli.Context, h *home.Home) error {
 	if _, err := console.Args(c, 0, 0); err != nil {
 		return err
 	}
+	log := h.Log
 	if !console.Interactive() {
-		h.Log = zerolog.New(c.App.ErrWriter).Level(zerolog.InfoLevel).With().Timestamp().Logger()
+		log = zerolog.New(c.App.ErrWriter).Level(zerolog.InfoLevel).With().Timestamp().Logger()
 	}
 	if c.Bool("verbose") {
-		h.Log = h.Log.Level(zerolog.DebugLevel)
+		log = log.Level(zerolog.DebugLevel)
 	}
+	h.LogTo(log)
 	settings := &h.Config.Gateway
 	wanted := cmp.Or(c.String("listen"), settings.Listen)
+	host, _, err := net.SplitHostPort(wanted)
+	if err != nil {
+		return errors.New("--listen takes an address and a port, such as 127.0.0.1:18889")
+	}
 	listener, err := net.Listen("tcp", wanted)
 	if err != nil {
 		return fmt.Errorf("%w; if another gateway has that address, stop it or choose another with --listen", err)
 	}
 	defer listener.Close()
-	host, _, _ := net.SplitHostPort(wanted)
 	_, port, _ := net.SplitHostPort(listener.Addr().String())
 	settings.Listen = net.JoinHostPort(host, port)
 	server, err := h.Gateway()
@@ -58,6 +66,10 @@ func serve(c *cli.Context, h *home.Home) error {
 	if err != nil {
 		return err
 	}
+	users, err := h.Accounts().Users(c.Context)
+	if err != nil {
+		return err
+	}
 
 	local := localURL(listener)
 	h.Log.Info().Str("address", listener.Addr().String()).Msg("listening")
@@ -65,6 +77,8 @@ func serve(c *cli.Context, h *home.Home) error {
 	if !code.IsZero() {
 		console.Tell(c, "To become its first administrator, open this link. It works once, for a day:")
 		console.Tell(c, cmp.Or(settings.PublicURL, local)+web.SetupPath+"?code="+code.Reveal())
+	} else if !slices.ContainsFunc(users, func(u accounts.User) bool { return u.Role == accounts.Admin && u.SignIn != accounts.TokenOnly }) {
+		console.Tell(c, "No administrator can sign in to the dashboard yet: `toolgate user password NAME` gives one a password.")
 	}
 	return server.Serve(c.Context, listener)
 }

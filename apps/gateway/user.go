@@ -151,7 +151,7 @@ func setSSOSecret(c *cli.Context, h *home.Home) error {
 		return err
 	}
 	if c.Bool("none") {
-		return conclude(c, h.Accounts().SetSSOSecret(c.Context, secret.Text{}), "Dropped the client secret.")
+		return conclude(c, h.Accounts().SetSSOSecret(c.Context, person(), secret.Text{}), "Dropped the client secret.")
 	}
 	value, err := console.ReadSecret(c, "Client secret")
 	switch {
@@ -160,7 +160,7 @@ func setSSOSecret(c *cli.Context, h *home.Home) error {
 	case value.IsZero():
 		return errors.New("stdin holds no secret; --none drops the stored one")
 	}
-	return conclude(c, h.Accounts().SetSSOSecret(c.Context, value), "Sealed the client secret. It holds from the next sign-in on.")
+	return conclude(c, h.Accounts().SetSSOSecret(c.Context, person(), value), "Sealed the client secret. It holds from the next sign-in on.")
 }
 
 // conclude prints what was done, unless it failed.

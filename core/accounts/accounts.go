@@ -44,7 +44,7 @@ type Book struct {
 func New(v *vault.Vault, log ports.AuditLog, now func() time.Time) *Book {
 	return &Book{
 		vault: v, audit: log, now: now, hashing: make(chan struct{}, concurrentHashes),
-		known: vault.Watch(v, func(vault.Tx) (*sync.Map, error) { return new(sync.Map), nil }),
+		known: vault.Watch(v, credentials),
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/toolgate/toolgate/core/accounts"
 	"github.com/toolgate/toolgate/core/field"
 	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/vault"
 	"github.com/toolgate/toolgate/fixtures/memory"
 )
 
@@ -26,6 +27,8 @@ var (
 type world struct {
 	*testing.T
 	book, other *accounts.Book
+	vault       *vault.Vault
+	store       hookedStore
 	log         memory.AuditLog
 	now         time.Time
 }
@@ -33,7 +36,9 @@ type world struct {
 func newWorld(t *testing.T) *world {
 	t.Parallel()
 	w := &world{T: t, now: time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)}
-	v, now := memory.NewVault(), func() time.Time { return w.now }
+	w.store.Store = memory.NewStore()
+	v, now := vault.New(&w.store, &memory.Keys{}), func() time.Time { return w.now }
+	w.vault = v
 	w.book, w.other = accounts.New(v, &w.log, now), accounts.New(v, &w.log, now)
 	return w
 }
@@ -122,7 +127,7 @@ func TestAnAgentsTokenHasNoRoleAndEndsWithIt(t *testing.T) {
 	w.is(w.book.SetApprovers(t.Context(), "root", "nova", []string{"nova"}), nil)
 	agents, users := w.token(accounts.Token{Agent: "nova"}), w.token(accounts.Token{User: "nova"})
 	w.holds(agents, "nova none []")
-	w.is(w.other.ForgetAgent(t.Context(), "nova"), nil)
+	w.is(w.vault.Update(t.Context(), func(tx vault.Tx) error { return accounts.ForgetAgent(tx, "nova") }), nil)
 	w.holds(agents, "nobody")
 	w.holds(users, "nova member []")
 }

@@ -29,10 +29,8 @@ func (b *Book) SetApprovers(ctx context.Context, by, agent string, names []strin
 }
 
 // ForgetAgent ends an agent's tokens and approvers, so that a later namesake inherits neither.
-func (b *Book) ForgetAgent(ctx context.Context, agent string) error {
-	return b.vault.Update(ctx, func(tx vault.Tx) error {
-		return errors.Join(appoint(tx, agent, nil), deleteWhere(tx, tokens, func(t Token) bool { return t.User == "" && t.Agent == agent }))
-	})
+func ForgetAgent(tx vault.Tx, agent string) error {
+	return errors.Join(appoint(tx, agent, nil), deleteWhere(tx, tokens, func(t Token) bool { return t.User == "" && t.Agent == agent }))
 }
 
 func appoint(tx vault.Tx, agent string, names []string) error {

@@ -3,6 +3,7 @@ package accounts
 import (
 	"context"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/toolgate/toolgate/core/secret"
@@ -39,14 +40,29 @@ func (b *Book) BySession(ctx context.Context, session secret.Text) (Caller, erro
 	return b.identify(ctx, sessions, session)
 }
 
-// identify opens the store only for a credential that it has not seen since the last change.
+// credentials lists the stored ones, without their holders yet.
+func credentials(tx vault.Tx) (*sync.Map, error) {
+	known := new(sync.Map)
+	for _, table := range []vault.Table[Token]{tokens, sessions} {
+		for _, key := range table.Keys(tx, "") {
+			known.Store(string(table)+key, nil)
+		}
+	}
+	return known, nil
+}
+
+// identify opens the store only for a real credential that it has not seen since
+// the last change, so that strangers cannot keep it locked against the bridges.
 func (b *Book) identify(ctx context.Context, table vault.Table[Token], credential secret.Text) (Caller, error) {
 	known, err := b.known(ctx)
 	if err != nil {
 		return Caller{}, err
 	}
 	key := digest(credential)
-	remembered, _ := known.Load(string(table) + key)
+	remembered, stored := known.Load(string(table) + key)
+	if !stored {
+		return Caller{}, ErrNobody
+	}
 	caller, found := remembered.(Caller)
 	if !found {
 		err := b.vault.View(ctx, func(tx vault.Tx) (err error) {
@@ -70,7 +86,7 @@ func holder(tx vault.Tx, table vault.Table[Token], key string) (Caller, error) {
 	if found && err == nil && token.Agent == "" {
 		var stored account
 		stored, found, err = users.Get(tx, token.User)
-		caller.User = stored.User
+		caller.User, caller.expires = stored.User, stored.ends(token)
 	}
 	if err == nil && !found {
 		err = ErrNobody

@@ -1,6 +1,8 @@
 package accounts
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/subtle"
@@ -65,12 +67,13 @@ func (b *Book) hash(ctx context.Context, password secret.Text) (h *passwordHash,
 	return h, err
 }
 
-// verify takes as long for an unknown user as for a known one.
+// verify takes as long for an unknown user as for a known one. Peer is empty for
+// a user who is signed in, whose mistakes count against nobody else.
 func (b *Book) verify(ctx context.Context, name string, password secret.Text, peer string) (a account, err error) {
 	if checkName(name) != nil {
 		return a, ErrWrongPassword
 	}
-	forgive, err := b.attempts.admit(name, peer, b.now())
+	forgive, err := b.attempts.admit(name, cmp.Or(peer, "user "+name), b.now())
 	if err != nil {
 		return a, err
 	}
@@ -98,18 +101,23 @@ func (b *Book) verify(ctx context.Context, name string, password secret.Text, pe
 
 // SetPassword gives a local user a new password and ends their sessions.
 func (b *Book) SetPassword(ctx context.Context, by, name string, password secret.Text) error {
-	return b.setPassword(ctx, by, canonical(name), password, "")
+	return b.setPassword(ctx, by, canonical(name), password, "", nil)
 }
 
 // ChangePassword is for a user's own password. It ends their other sessions.
 func (b *Book) ChangePassword(ctx context.Context, c Caller, current, password secret.Text) error {
-	if _, err := b.verify(ctx, c.Name, current, ""); err != nil {
+	verified, err := b.verify(ctx, c.Name, current, "")
+	if err != nil {
 		return field.Blame("current", err)
 	}
-	return b.setPassword(ctx, c.Name, c.Name, password, c.credential)
+	return b.setPassword(ctx, c.Name, c.Name, password, c.credential, verified.Password)
 }
 
-func (b *Book) setPassword(ctx context.Context, by, name string, password secret.Text, keptSession string) error {
+func (h *passwordHash) is(other *passwordHash) bool { return h != nil && bytes.Equal(h.Sum, other.Sum) }
+
+// setPassword replaces only the password old, if that is given: a reset that came
+// while it was hashing must not be undone by whoever the reset was to keep out.
+func (b *Book) setPassword(ctx context.Context, by, name string, password secret.Text, keptSession string, old *passwordHash) error {
 	h, err := b.hash(ctx, password)
 	if err != nil {
 		return err
@@ -119,6 +127,8 @@ func (b *Book) setPassword(ctx context.Context, by, name string, password secret
 		switch {
 		case err != nil:
 			return field.Blame("name", err)
+		case old != nil && !a.Password.is(old):
+			return field.Blame("current", ErrWrongPassword)
 		case a.SignIn == BySSO:
 			return fmt.Errorf("%s uses single sign-on, and a password would outlast their account at the provider: add a local user instead", name)
 		}

@@ -1,7 +1,6 @@
 package accounts
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"slices"
@@ -30,7 +29,7 @@ func (b *Book) SignIn(ctx context.Context, name string, password secret.Text, pe
 	err = b.vault.Update(ctx, func(tx vault.Tx) error {
 		// The password may have been reset while it was being hashed.
 		a, _, err := users.Get(tx, verified.Name)
-		if err != nil || a.Password == nil || !bytes.Equal(a.Password.Sum, verified.Password.Sum) {
+		if err != nil || !a.Password.is(verified.Password) {
 			return errors.Join(ErrWrongPassword, err)
 		}
 		session, err = b.openSession(tx, a, peer)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/toolgate/toolgate/core/audit"
 	"github.com/toolgate/toolgate/core/config"
@@ -16,6 +17,18 @@ import (
 
 // ErrNoRole refuses somebody whom the provider knows, but the mapping does not.
 var ErrNoRole = errors.New("your account at the provider gives you no role here: ask an administrator")
+
+// SSOGrace is how long a provider's user keeps the use of their tokens after a
+// sign-in. The gateway does not hear when the provider ends an account.
+const SSOGrace = 7 * 24 * time.Hour
+
+// ends is when one of the account's credentials stops working, as things stand.
+func (a account) ends(t Token) time.Time {
+	if limit := a.Vouched.Add(SSOGrace); a.SignIn == BySSO && (t.Expires.IsZero() || limit.Before(t.Expires)) {
+		return limit
+	}
+	return t.Expires
+}
 
 // subject is who a user is to a provider. A name is only a label: people can
 // often choose theirs, so it never leads to an account.
@@ -30,8 +43,8 @@ const (
 )
 
 // SetSSOSecret seals the gateway's client secret. An empty one makes it a public client.
-func (b *Book) SetSSOSecret(ctx context.Context, value secret.Text) error {
-	return b.vault.Update(ctx, func(tx vault.Tx) error { return ssoSecrets.Put(tx, ssoSecretKey, value) })
+func (b *Book) SetSSOSecret(ctx context.Context, by string, value secret.Text) error {
+	return b.change(ctx, audit.Record{Event: audit.SSOSecretChanged, By: by}, func(tx vault.Tx) error { return ssoSecrets.Put(tx, ssoSecretKey, value) })
 }
 
 // SSOSecret returns what [Book.SetSSOSecret] was given.
@@ -81,7 +94,10 @@ func (b *Book) SignInSSO(ctx context.Context, sso config.SSO, claims rawjson.Val
 		case refusal != nil:
 			err = b.audit.Append(audit.Record{Event: audit.UserRefused, Auth: string(BySSO), Host: peer, Detail: a.Name})
 		default:
-			session, err = b.openSession(tx, a, peer)
+			a.Role, a.Vouched = role, b.now()
+			if err = users.Put(tx, a.Name, a); err == nil {
+				session, err = b.openSession(tx, a, peer)
+			}
 		}
 		return err
 	})

@@ -77,3 +77,28 @@ func TestOneSessionTooManyEndsTheOldest(t *testing.T) {
 	w.holds(sessions[0], "nobody")
 	w.holds(sessions[1], "ada@a.test member []")
 }
+
+func TestAProvidersUserKeepsTheirTokensOnlyBySigningIn(t *testing.T) {
+	w := newWorld(t)
+	_, _ = w.arrive("groups", `"groups":"staff"`)
+	w.add("ci", accounts.Member, none)
+	ends := w.now.Add(accounts.SSOGrace)
+	token, dated := w.token(accounts.Token{User: "ada@a.test"}), w.token(accounts.Token{User: "ada@a.test", Expires: ends.Add(1)})
+	if list, _ := w.book.Tokens(t.Context()); !list[0].Expires.Equal(ends) || !list[1].Expires.Equal(ends) {
+		t.Errorf("they are listed as %+v", list)
+	}
+	local := w.token(accounts.Token{User: "ci"})
+	w.now = ends.Add(-1)
+	w.holds(token, "ada@a.test member []")
+	w.now = ends
+	w.holds(token, "nobody")
+	w.holds(dated, "nobody")
+	w.holds(local, "ci member []")
+	if _, _, err := w.book.CreateToken(t.Context(), accounts.Token{User: "ada@a.test"}); err == nil {
+		t.Error("a token was made that does not work")
+	}
+	w.now = ends.Add(1)
+	_, _ = w.arrive("groups", `"groups":"leads"`)
+	w.holds(token, "ada@a.test manager []")
+	w.holds(dated, "nobody")
+}

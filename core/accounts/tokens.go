@@ -31,7 +31,8 @@ type Token struct {
 	Label   string    `json:"label,omitzero"`
 	By      string    `json:"by"`
 	Created time.Time `json:"created"`
-	// Expires is zero for a token that lasts until it is revoked.
+	// Expires is zero for a token that lasts until it is revoked. For a
+	// provider's user it is at most [SSOGrace] after their last sign-in, and moves with the next.
 	Expires time.Time `json:"expires,omitzero"`
 }
 
@@ -40,17 +41,23 @@ func (b *Book) CreateToken(ctx context.Context, t Token) (Token, secret.Text, er
 	value := mint(tokenPrefix)
 	t.ID, t.User, t.Label, t.Created = digest(value)[:idLength], canonical(t.User), strings.TrimSpace(t.Label), b.now()
 	err := b.change(ctx, t.record(audit.TokenCreated, t.By), func(tx vault.Tx) error {
+		var owner account
 		switch {
 		case (t.User == "") == (t.Agent == ""):
 			return field.Blame("user", errors.New("a token is for either a user or an agent: name one of them"))
 		case len(t.Label) > maxLabelSize:
 			return field.Blame("label", fmt.Errorf("a label has at most %d bytes", maxLabelSize))
 		case t.User != "":
-			if _, err := find(tx, t.User); err != nil {
+			var err error
+			if owner, err = find(tx, t.User); err != nil {
 				return field.Blame("user", err)
 			}
 		}
-		return tokens.Put(tx, digest(value), t)
+		stored := t
+		if t.Expires = owner.ends(t); owner.SignIn == BySSO && lapsed(t.Expires, t.Created) {
+			return field.Blame("user", fmt.Errorf("the token would not work until %s signs in through the provider again: have them do that first", t.User))
+		}
+		return tokens.Put(tx, digest(value), stored)
 	})
 	if err != nil {
 		return Token{}, secret.Text{}, err
@@ -62,6 +69,10 @@ func (b *Book) CreateToken(ctx context.Context, t Token) (Token, secret.Text, er
 func (b *Book) Tokens(ctx context.Context) (list []Token, err error) {
 	err = b.vault.View(ctx, func(tx vault.Tx) error {
 		list, err = tokens.List(tx, "")
+		for i, t := range list {
+			owner, _, _ := users.Get(tx, t.User) // an agent's token has none
+			list[i].Expires = owner.ends(t)
+		}
 		return err
 	})
 	slices.SortStableFunc(list, func(a, b Token) int { return a.Created.Compare(b.Created) })

@@ -43,6 +43,8 @@ type account struct {
 	User
 	Password *passwordHash `json:"password,omitzero"`
 	Subject  subject       `json:"subject,omitzero"`
+	// Vouched is when the provider last signed the user in.
+	Vouched time.Time `json:"vouched,omitzero"`
 }
 
 const users vault.Table[account] = "users"

@@ -5,8 +5,9 @@
 // both go through [Method.Call], so no page can be more permissive than the API.
 // The one other way into an [Office] is [Office.Callback], which a one-use state guards.
 //
-// No result holds a secret, but for a new token or signing key, once, and a
-// sign-in's address. An error that one parameter caused names it, for [field.Of].
+// No result holds a secret, but for a new token or signing key, once, a
+// sign-in's address, and whatever a person wrote in an [AgentFile].
+// An error that one parameter caused names it, for [field.Of].
 package admin
 
 import (
@@ -32,11 +33,12 @@ type Parts struct {
 	Config   config.Config
 	Accounts *accounts.Book
 	// Installer brings the store, the agents, the pins and the inbox with it.
-	Installer *install.Desk
-	SignIn    *signin.Desk
-	Audit     ports.AuditTrail
-	Tails     ports.Tails
-	Now       func() time.Time
+	Installer  *install.Desk
+	SignIn     *signin.Desk
+	Audit      ports.AuditTrail
+	AgentFiles ports.AgentFiles
+	Tails      ports.Tails
+	Now        func() time.Time
 	// Gate configures the gate to an agent's server: the stored one, or given if that is not nil.
 	Gate func(id server.ID, given *server.Record) (gate.Config, error)
 	// Examine checks the home, and one agent or all.
@@ -54,16 +56,18 @@ type Parts struct {
 type Office struct {
 	parts   Parts
 	syncDue chan struct{}
+	devices *devices
 }
 
 // New touches nothing until a method is called.
-func New(parts Parts) *Office { return &Office{parts, make(chan struct{}, 1)} }
+func New(parts Parts) *Office { return &Office{parts, make(chan struct{}, 1), newDevices()} }
 
 // call is one caller's use of the parts.
 type call struct {
 	*Parts
 	caller  accounts.Caller
 	syncDue chan<- struct{}
+	devices *devices
 }
 
 // None is the parameters or the result of a method that has none.

@@ -35,6 +35,18 @@ func (c call) agent(name string) (*agent.Agent, error) {
 	return found, err
 }
 
+// checkTarget vouches for the agent that an install is for. Why its settings
+// cannot be read is for administrators: the error quotes them.
+func (c call) checkTarget(name string) error {
+	switch _, err := c.Installer.Agents.Get(name); {
+	case err == nil, errors.Is(err, agent.ErrUnknown) && name == agent.Default:
+		return nil
+	case Admins.Admits(c.caller):
+		return field.Blame("agent_id", err)
+	}
+	return field.Blame("agent_id", errors.New("that agent does not exist, or an administrator must mend its settings"))
+}
+
 // Names is all that a member learns of the agents: whom to ask an install for.
 type Names struct {
 	Agents []string `json:"agents"`
@@ -124,11 +136,7 @@ type RemovedAgent struct {
 	Servers []string `json:"servers"`
 }
 
-// removeAgent ends the tokens first, so that no later fault leaves them alive.
 func (c call) removeAgent(ctx context.Context, p OfAgent) (RemovedAgent, error) {
-	if err := c.Accounts.ForgetAgent(ctx, p.Agent); err != nil {
-		return RemovedAgent{}, err
-	}
 	servers, err := c.Installer.RemoveAgent(ctx, p.Agent)
 	return RemovedAgent{servers}, errors.Join(err, c.Tails.Forget(server.ID{Agent: p.Agent}))
 }

@@ -21,8 +21,7 @@ import (
 )
 
 const (
-	// glance and patience are how long a look at a sign-in takes. Patience is
-	// within a drain, and ends between two polls of a device's provider.
+	// glance and patience are how long a look at a sign-in takes. Patience is within a drain.
 	glance, patience = 200 * time.Millisecond, 18 * time.Second
 	// listingTime bounds the listing that follows a first connection.
 	listingTime = 10 * time.Second
@@ -131,6 +130,9 @@ func (c call) connect(ctx context.Context, p Connect) (Connection, error) {
 	case err != nil:
 		return Connection{}, err
 	case pending != nil:
+		if pending.UserCode != "" {
+			c.devices.follow(pending.Ticket, func(ctx context.Context) { _, _ = c.await(ctx, pending.Ticket) }) // the store keeps how it ended
+		}
 		return Connection{
 			Agent: p.Agent, Name: p.Name, Status: Pending, AuthorizeURL: pending.Address, Ticket: pending.Ticket,
 			RedirectURI: pending.Redirect, Paste: paste && pending.Redirect != "", UserCode: pending.UserCode, Expires: pending.Expires,
@@ -218,7 +220,7 @@ func (o *Office) Callback(ctx context.Context, address secret.Text) (Connection,
 // Progress asks after a pending sign-in.
 type Progress struct {
 	Ticket string `json:"ticket"`
-	// Wait holds the answer for a while. A sign-in by device code moves on only meanwhile.
+	// Wait holds the answer for a while.
 	Wait bool `json:"wait"`
 }
 
@@ -229,12 +231,20 @@ func (c call) progress(ctx context.Context, p Progress) (Connection, error) {
 	}
 	waiting, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
-	outcome, err := c.SignIn.Await(waiting, p.Ticket)
+	if c.devices.await(waiting, p.Ticket) != nil {
+		return Connection{Status: Pending, Ticket: p.Ticket}, nil
+	}
+	return c.await(waiting, p.Ticket)
+}
+
+// await follows a sign-in until ctx ends, which leaves it pending.
+func (c call) await(ctx context.Context, ticket string) (Connection, error) {
+	outcome, err := c.SignIn.Await(ctx, ticket)
 	switch {
 	case err == nil:
 		return c.connected(ctx, outcome)
-	case waiting.Err() != nil:
-		return Connection{Status: Pending, Ticket: p.Ticket}, nil
+	case ctx.Err() != nil:
+		return Connection{Status: Pending, Ticket: ticket}, nil //nolint:nilerr // only the wait has ended
 	}
 	return Connection{}, err
 }

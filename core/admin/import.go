@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -103,7 +104,7 @@ func (c call) choose(ctx context.Context, p Import) (im *importing.Importer, cho
 		return nil, nil, "", field.Blame(parameter, err)
 	}
 	choices, err = importing.Choose(servers, p.Only, p.Env)
-	return im, choices, digest, err
+	return im, choices, digest, cmp.Or(err, c.checkTarget(p.Agent))
 }
 
 // review compares with the stored servers only for an administrator: to anybody

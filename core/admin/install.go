@@ -66,6 +66,9 @@ type InstallPreview struct {
 }
 
 func (c call) plan(ctx context.Context, p Install) (plan install.Plan, shown InstallPreview, err error) {
+	if err := c.checkTarget(p.Agent); err != nil {
+		return plan, shown, err
+	}
 	finder, err := c.Finder()
 	if err != nil {
 		return plan, shown, err

@@ -71,6 +71,7 @@ type Method[P, R any] struct {
 type Entry interface {
 	Name() string
 	Audience() Audience
+	Changes() bool
 	// CallJSON is [Method.Call] with JSON in and out. Absent parameters are empty ones.
 	CallJSON(ctx context.Context, o *Office, caller accounts.Caller, params rawjson.Value) (rawjson.Value, error)
 }
@@ -101,6 +102,9 @@ func (m *Method[P, R]) Name() string { return m.name }
 // Audience is who may call it.
 func (m *Method[P, R]) Audience() Audience { return m.audience }
 
+// Changes reports whether it can change something.
+func (m *Method[P, R]) Changes() bool { return m.audited }
+
 // Call runs the method if the caller may.
 func (m *Method[P, R]) Call(ctx context.Context, o *Office, caller accounts.Caller, params P) (result R, err error) {
 	if err := m.audience.Check(caller); err != nil {
@@ -118,7 +122,7 @@ func (m *Method[P, R]) Call(ctx context.Context, o *Office, caller accounts.Call
 			return result, err
 		}
 	}
-	return m.run(call{&o.parts, caller, o.syncDue}, ctx, params)
+	return m.run(call{&o.parts, caller, o.syncDue, o.devices}, ctx, params)
 }
 
 // CallJSON refuses an unknown parameter: a typo must not pass for a default.

@@ -44,7 +44,8 @@ func (c call) listReviews(ctx context.Context, p AnyAgent) (list Reviews, err er
 	return list, nil
 }
 
-// showReviews hides the credentials that a server has put in its definitions.
+// showReviews hides the credentials that a server has put in its definitions. The
+// gate has taken out only those of [server.MinSecretLength] or more.
 func (c call) showReviews(ctx context.Context, p AnyAgent) (Reviews, error) {
 	list, err := c.listReviews(ctx, p)
 	if err != nil || len(list.Reviews) == 0 {

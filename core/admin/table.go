@@ -34,17 +34,19 @@ var (
 
 // The methods for tools and policy.
 var (
-	ToolEffects     = reads("mcp.tool_effects", Admins, call.toolEffects)
-	ToolRefresh     = changes("tools.refresh", Admins, call.refreshTools)
-	ToolCall        = changes("tools.call", Admins, call.callTool)
-	ReviewList      = reads("tools.reviews", Admins, call.showReviews)
-	ReviewDecide    = changes("tools.review", Admins, call.decideReviews)
-	ResetPins       = changes("tools.reset_pins", Admins, call.resetPins)
-	PolicyShow      = reads("policy.show", Admins, call.showPolicy)
-	PolicySetRule   = changes("policy.set_rule", Admins, call.setRule)
-	PolicySetEffect = changes("policy.set_effect", Admins, call.setEffect)
-	PolicyTrust     = changes("policy.trust", Admins, call.trustServer)
-	PolicyExplain   = reads("policy.explain", Admins, call.explain)
+	ToolEffects       = reads("mcp.tool_effects", Admins, call.toolEffects)
+	ToolRefresh       = changes("tools.refresh", Admins, call.refreshTools)
+	ToolCall          = changes("tools.call", Admins, call.callTool)
+	ReviewList        = reads("tools.reviews", Admins, call.showReviews)
+	ReviewDecide      = changes("tools.review", Admins, call.decideReviews)
+	ResetPins         = changes("tools.reset_pins", Admins, call.resetPins)
+	PolicyShow        = reads("policy.show", Admins, call.showPolicy)
+	PolicySetRule     = changes("policy.set_rule", Admins, call.setRule)
+	PolicySetEffect   = changes("policy.set_effect", Admins, call.setEffect)
+	PolicyTrust       = changes("policy.trust", Admins, call.trustServer)
+	PolicyReadFile    = reads("policy.read_file", Admins, call.readAgentFile)
+	PolicyReplaceFile = changes("policy.replace_file", Admins, call.replaceAgentFile)
+	PolicyExplain     = reads("policy.explain", Admins, call.explain)
 )
 
 // The methods for calls that wait for a person.

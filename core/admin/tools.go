@@ -35,6 +35,7 @@ type Tools struct {
 	Servers []Listing `json:"servers"`
 }
 
+// add hides the credentials that are too short for the gate to have taken out.
 func (t *Tools) add(record server.Record, e gate.Explainer) {
 	secrets := record.Sensitive()
 	for i, explanation := range e.Tools() {

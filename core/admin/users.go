@@ -75,5 +75,5 @@ type SSOSecret struct {
 }
 
 func (c call) setSSOSecret(ctx context.Context, p SSOSecret) (None, error) {
-	return None{}, c.Accounts.SetSSOSecret(ctx, p.ClientSecret)
+	return None{}, c.Accounts.SetSSOSecret(ctx, c.caller.Name, p.ClientSecret)
 }

@@ -9,6 +9,7 @@ const (
 	ApproversChanged Event = "approvers_changed"
 	TokenCreated     Event = "token_created"
 	TokenRevoked     Event = "token_revoked"
+	SSOSecretChanged Event = "sso_secret_changed"
 	UserSignedIn     Event = "user_signed_in"
 	// UserRefused names only a user who exists: people type passwords in the wrong box.
 	UserRefused Event = "user_sign_in_refused"

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/toolgate/toolgate/core/accounts"
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/audit"
 	"github.com/toolgate/toolgate/core/placeholder"
@@ -67,7 +68,7 @@ func (in *Installer) RemoveAgent(ctx context.Context, name string) (servers []st
 				return err
 			}
 		}
-		return errors.Join(dropRequests(tx, name), placeholder.Forget(tx, name))
+		return errors.Join(dropRequests(tx, name), placeholder.Forget(tx, name), accounts.ForgetAgent(tx, name))
 	})
 	if err != nil {
 		return nil, err

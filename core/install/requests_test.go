@@ -141,6 +141,20 @@ func TestAMemberSeesOnlyTheirOwnAndAnAgentTakesItsRequestsAlong(t *testing.T) {
 	sees(ada, 0)
 }
 
+func TestARemovedAgentsTokensEndWithIt(t *testing.T) {
+	w := newWorld(t)
+	_, err := w.Agent(agent.Default)
+	w.must(err)
+	book := accounts.New(w.Vault, w.Audit, time.Now)
+	_, token, err := book.CreateToken(t.Context(), accounts.Token{Agent: agent.Default})
+	w.must(err)
+	_, err = w.RemoveAgent(t.Context(), agent.Default)
+	w.must(err)
+	if _, err := book.ByToken(t.Context(), token); !errors.Is(err, accounts.ErrNobody) {
+		t.Errorf("its token gives %v", err)
+	}
+}
+
 func TestRequestsAreBounded(t *testing.T) {
 	w := newWorld(t)
 	plan := w.plan(command("npx a"))

@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/rs/zerolog"
+
 	"github.com/toolgate/toolgate/adapters/notify"
 	"github.com/toolgate/toolgate/adapters/sso"
 	"github.com/toolgate/toolgate/adapters/stderrtail"
@@ -31,7 +33,7 @@ func (h *Home) Accounts() *accounts.Book { return accounts.New(h.Vault, h.Audit,
 func (h *Home) Office(book *accounts.Book) *admin.Office {
 	return admin.New(admin.Parts{
 		Config: h.Config, Accounts: book, Installer: h.Installs(), SignIn: h.SignIn, Audit: h.Audit, Tails: h.tails(), Now: time.Now,
-		Gate: h.Gate, Examine: h.examine, Announce: h.Announcer.Send, NewWebhookSecret: notify.NewSecret,
+		Gate: h.Gate, Examine: h.examine, AgentFiles: h.Agents, Announce: h.Announcer.Send, NewWebhookSecret: notify.NewSecret,
 		Finder: sync.OnceValues(h.Finder), Fetcher: func(allowPrivate []string) ports.Fetcher { return h.Importer(allowPrivate).Fetcher },
 	})
 }
@@ -41,6 +43,14 @@ func (h *Home) tails() stderrtail.Tails {
 		Dir: filepath.Join(h.Dir, "stderr"),
 		Key: func() ([]byte, error) { return h.Vault.Derive(context.Background(), "stderr") },
 	}
+}
+
+// LogTo replaces the logger, also for the announcements. Call it before any is made.
+func (h *Home) LogTo(log zerolog.Logger) {
+	h.Log = log
+	h.Announcer.Close()
+	h.wireApprovals()
+	h.Installer.Inbox = h.Inbox
 }
 
 // Gateway returns the HTTP server, with the dashboard.
@@ -53,9 +63,14 @@ func (h *Home) Gateway() (*web.Server, error) {
 		h.Config.Gateway.AllowedOrigins = append(h.Config.Gateway.AllowedOrigins, origin)
 	}
 	book := h.Accounts()
+	// Anybody may ask, so the store is opened only when it has changed.
+	opens := vault.Watch(h.Vault, func(vault.Tx) (struct{}, error) { return struct{}{}, nil })
 	options := web.Options{
 		Settings: h.Config.Gateway, Accounts: book, Office: h.Office(book), Log: h.Log,
-		Ready: func(ctx context.Context) error { return h.Vault.View(ctx, func(vault.Tx) error { return nil }) },
+		Ready: func(ctx context.Context) error {
+			_, err := opens(ctx)
+			return err
+		},
 	}
 	if settings := h.Config.Gateway.SSO; settings.Issuer != "" {
 		client, err := h.Client(secret.New(settings.Issuer), settings.AllowPrivate)
