@@ -10,6 +10,7 @@ import (
 	"github.com/toolgate/toolgate/adapters/web"
 	"github.com/toolgate/toolgate/core/admin"
 	"github.com/toolgate/toolgate/core/registry"
+	"github.com/toolgate/toolgate/core/vet"
 )
 
 func mountImport(s section) {
@@ -56,6 +57,9 @@ type importWay struct {
 	admin.Importable
 	Alternative, Picked bool
 }
+
+// Blocked reports whether a finding says why it is left out.
+func (w importWay) Blocked() bool { return vet.Report{Findings: w.Findings}.Err() != nil }
 
 func loadImport(c echo.Context) (importForm, error) {
 	source, err := readSource(c)

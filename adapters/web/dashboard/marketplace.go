@@ -7,6 +7,7 @@ import (
 
 	"github.com/toolgate/toolgate/adapters/web"
 	"github.com/toolgate/toolgate/core/admin"
+	"github.com/toolgate/toolgate/core/field"
 	"github.com/toolgate/toolgate/core/server"
 )
 
@@ -65,9 +66,16 @@ func wanted(c echo.Context, agent string) admin.Install {
 	return admin.Install{Name: c.QueryParam("name"), Version: c.QueryParam("version"), Choice: number(c, "choice"), Agent: agent}
 }
 
+// loadInstall previews for the first agent that can take it: one whose settings are broken must not hide the form.
 func loadInstall(c echo.Context) (page installForm, err error) {
-	if page.Agents, err = loadAgentNames(c); err == nil {
-		page.InstallPreview, err = web.Call(c, admin.RegistryPreview, wanted(c, page.Agents.Chosen))
+	if page.Agents, err = loadAgentNames(c); err != nil {
+		return page, err
+	}
+	for _, agent := range append([]string{page.Agents.Chosen}, page.Agents.Names...) {
+		page.Agents.Chosen = agent
+		if page.InstallPreview, err = web.Call(c, admin.RegistryPreview, wanted(c, agent)); err == nil || field.Of(err) != "" {
+			break
+		}
 	}
 	return page, err
 }

@@ -16,7 +16,7 @@ import (
 )
 
 func mountTools(s section) {
-	toolsPage, toolPage, reviewsPage := show("tools", loadTools), show("tool", loadTool), answer("reviews", admin.ReviewList, admin.AnyAgent{})
+	toolsPage, toolPage, reviewsPage := show("tools", loadToolsOrProblem), show("tool", loadTool), answer("reviews", admin.ReviewList, admin.AnyAgent{})
 	s.get("/tools", toolsPage)
 	s.post("/tools/rule", setRule, toolsPage)
 	s.post("/tools/trust", trust, toolsPage)
@@ -33,7 +33,8 @@ type tools struct {
 	Agents agents
 	admin.Tools
 	admin.Reviews
-	Policy admin.Policy
+	Policy  admin.Policy
+	Problem string
 }
 
 func loadTools(c echo.Context) (page tools, err error) {
@@ -46,6 +47,15 @@ func loadTools(c echo.Context) (page tools, err error) {
 	page.Policy, errs[1] = web.Call(c, admin.PolicyShow, agent)
 	page.Reviews, errs[2] = web.Call(c, admin.ReviewList, admin.AnyAgent(agent))
 	return page, cmp.Or(errs[:]...)
+}
+
+// loadToolsOrProblem keeps the other agents within reach while one's settings are broken.
+func loadToolsOrProblem(c echo.Context) (tools, error) {
+	page, err := loadTools(c)
+	if err != nil && slices.Contains(page.Agents.Names, page.Agents.Chosen) {
+		page.Problem, err = err.Error(), nil
+	}
+	return page, err
 }
 
 // Of returns a server's tools.

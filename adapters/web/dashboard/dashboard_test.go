@@ -1,0 +1,56 @@
+package dashboard
+
+import (
+	"io/fs"
+	"path"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/toolgate/toolgate/core/admin"
+	"github.com/toolgate/toolgate/core/rawjson"
+)
+
+func TestEveryTemplateParsesAndHasNothingInline(t *testing.T) {
+	inline := regexp.MustCompile(`<style| style=| on[a-z]+=|<script>|(src|href)="(https?:)?//`)
+	names, _ := fs.Glob(files, "templates/*.html")
+	if len(names) == 0 {
+		t.Fatal("no templates")
+	}
+	for _, name := range names {
+		if text, _ := files.ReadFile(name); inline.Match(text) {
+			t.Errorf("%s has %q, which the content security policy refuses", name, inline.Find(text))
+		}
+		if _, err := templateOf(strings.TrimSuffix(path.Base(name), ".html")); err != nil {
+			t.Error(err)
+		}
+	}
+}
+
+func TestTheChartStacksVerdictsUnderARoundTop(t *testing.T) {
+	got := chartOf([]admin.Bucket{{}, {Allow: 100, Ask: 50}, {Block: 1}})
+	want := [][]piece{nil, {{"allow", 50, 50}, {"ask", 25, 25}}, {{"block", 99, 1}}}
+	for i, bar := range got.Bars {
+		if diff := cmp.Diff(want[i], bar.Pieces); diff != "" {
+			t.Errorf("bar %d: %s", i, diff)
+		}
+	}
+	if got.Total != (admin.Bucket{Allow: 100, Ask: 50, Block: 1}) {
+		t.Errorf("totals: %+v", got.Total)
+	}
+	for most, top := range map[int]int{0: 0, 1: 2, 10: 10, 11: 20, 100: 100, 101: 200, 4321: 5000} {
+		if got := roundUp(most); got != top {
+			t.Errorf("the top for %d is %d, want %d", most, got, top)
+		}
+	}
+}
+
+func TestArgumentsShowTheirTypeAndTheirEnds(t *testing.T) {
+	got := arguments(rawjson.Value(`{"text":"a\nb","number":9007199254740993,"empty":"","padded":"rm ","two\nlines":null}`))
+	want := []argument{{"text", "a\nb", true}, {"number", "9007199254740993", false}, {"empty", `""`, false}, {"padded", `"rm "`, false}, {`two\u000alines`, "null", false}}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Error(diff)
+	}
+}
