@@ -65,7 +65,8 @@ func lines(text string) (found []string) {
 
 // pairs reads lines such as "Name: value", and is nil without any. No error quotes one.
 func pairs(c echo.Context, name, separator string) (found map[string]secret.Text, err error) {
-	for i, line := range lines(c.FormValue(name)) {
+	text, err := private(c, name)
+	for i, line := range lines(text.Reveal()) {
 		key, value, ok := strings.Cut(line, separator)
 		key = strings.TrimSpace(key)
 		if _, twice := found[key]; !ok || twice {
@@ -76,7 +77,7 @@ func pairs(c echo.Context, name, separator string) (found map[string]secret.Text
 		}
 		found[key] = secret.New(strings.TrimSpace(value))
 	}
-	return found, nil
+	return found, err
 }
 
 // inputs reads the values of a server's declared inputs, whose fields share a prefix.

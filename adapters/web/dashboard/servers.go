@@ -84,14 +84,20 @@ func removeServer(c echo.Context) error {
 type upgraded struct {
 	admin.Upgraded
 	Saved bool
+	// Env is sealed.
+	Env string
 }
 
 func upgrade(c echo.Context) error {
 	named := namedServer(c)
-	p := admin.Upgrade{Agent: named.Agent, Name: named.Name, Version: c.FormValue("version"), DryRun: !checked(c, "save")}
+	values, err := pairs(c, "env", "=")
+	if err != nil {
+		return err
+	}
+	p := admin.Upgrade{Agent: named.Agent, Name: named.Name, Version: c.FormValue("version"), Env: values, DryRun: !checked(c, "save")}
 	done, err := web.Call(c, admin.ServerUpgrade, p)
 	if err != nil {
 		return err
 	}
-	return render(c, "upgrade", upgraded{done, !p.DryRun})
+	return render(c, "upgrade", upgraded{done, !p.DryRun, web.Seal(c, password(c, "env"))})
 }

@@ -118,8 +118,8 @@ function followCards(light) {
 async function answerCard(form, card, button) {
   const body = new URLSearchParams([...new FormData(form, button)].map(([name, value]) => [name, String(value)]));
   const fresh = await fetchPart(card.id, form.action, { method: "POST", body }).catch(() => null);
-  if (fresh) return settle(card, fresh);
-  location.assign(form.action); // its own page says what is wrong
+  if (!fresh) location.assign(form.action); // its own page says what is wrong
+  else if (card.isConnected) settle(card, fresh); // or else the stream was quicker, and may know more
 }
 
 /** @param {HTMLFormElement} form */
