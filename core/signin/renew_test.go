@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate/core/audit"
-	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/signin"
 	"github.com/toolgate/toolgate/core/vault"
@@ -253,24 +252,29 @@ func TestB3ASlowProviderDoesNotHoldUpACallWhoseTokenStillWorks(t *testing.T) {
 	equal(w, "renewals", w.Refreshes(), 1)
 }
 
+// lateLocks is held by a peer for longer than a token has left.
+type lateLocks struct {
+	ports.Locks
+	w *world
+}
+
+func (l lateLocks) Lock(ctx context.Context, name string) (func(), error) {
+	if _, hurried := ctx.Deadline(); !hurried {
+		return l.Locks.Lock(ctx, name)
+	}
+	l.w.pass(time.Minute)
+	<-ctx.Done()
+	return nil, ctx.Err()
+}
+
 func TestACallWhoseTokenEndsWhileItWaitsGoesOnWaiting(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, quirks{})
-	b, slow := w.connected(signin.Request{}), w.bridge()
-	holding, done := make(chan struct{}), make(chan error)
-	w.Change(func(o *quirks) {
-		o.OnToken = func() {
-			close(holding)
-			time.Sleep(time.Second)
-			w.pass(time.Minute)
-			time.Sleep(2 * time.Second) // past the patience of those who wait
-		}
-	})
+	b := w.connected(signin.Request{})
+	w.desk.Locks = lateLocks{w.store, w}
 	w.pass(59 * time.Minute)
-	go func() { done <- errOfToken(slow.Token(t.Context())) }()
-	<-holding
-	w.ok(errors.Join(errOfToken(b.Token(t.Context())), <-done))
+	got, err := b.Token(t.Context())
+	w.ok(err)
+	equal(w, "token", got, w.stored().Remote.OAuth.Grant.Access)
 	equal(w, "renewals", w.Refreshes(), 1)
 }
-
-func errOfToken(_ secret.Text, err error) error { return err }
