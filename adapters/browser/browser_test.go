@@ -122,3 +122,12 @@ func TestOnlyWebAddressesAreOpened(t *testing.T) {
 		}
 	}
 }
+
+func TestA10AListenerSaysWhetherItGotTheUsualPort(t *testing.T) {
+	for range 2 { // the first, or another test, then holds that port
+		l, _ := serve(t, Options{}, nil)
+		if usual := strings.Contains(l.Redirect(), ":18890/"); l.Displaced == usual {
+			t.Errorf("at %s, Displaced is %t", l.Redirect(), l.Displaced)
+		}
+	}
+}

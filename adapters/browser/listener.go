@@ -40,6 +40,9 @@ type Options struct {
 
 // Listener waits for a browser to come back from a provider.
 type Listener struct {
+	// Displaced is set if the usual port was wanted and taken.
+	Displaced bool
+
 	options  Options
 	socket   net.Listener
 	origin   string
@@ -55,14 +58,15 @@ func Listen(o Options) (*Listener, error) {
 	const loopback = "127.0.0.1"
 	o.Bind, o.Host, o.Path = cmp.Or(o.Bind, loopback), cmp.Or(o.Host, loopback), cmp.Or(o.Path, oauth.CallbackPath)
 	socket, err := net.Listen("tcp", net.JoinHostPort(o.Bind, strconv.Itoa(cmp.Or(o.Port, usualPort))))
-	if err != nil && o.Port == 0 {
+	displaced := err != nil && o.Port == 0
+	if displaced {
 		socket, err = net.Listen("tcp", net.JoinHostPort(o.Bind, "0"))
 	}
 	if err != nil {
 		return nil, fmt.Errorf("wait for the browser: %w; free that port or choose another", err)
 	}
 	_, port, _ := net.SplitHostPort(socket.Addr().String())
-	return &Listener{options: o, socket: socket, origin: "http://" + net.JoinHostPort(o.Host, port)}, nil
+	return &Listener{Displaced: displaced, options: o, socket: socket, origin: "http://" + net.JoinHostPort(o.Host, port)}, nil
 }
 
 // Redirect is the address for the provider to send the browser to.

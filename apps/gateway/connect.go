@@ -63,7 +63,7 @@ func connect(c *cli.Context, h *home.Home) error {
 	}
 	switch {
 	case err != nil && c.Err() != nil:
-		return errors.New("interrupted; a sign-in whose address was printed can still be finished with `toolgate connect --complete`")
+		return errors.New("interrupted; a browser sign-in whose address was printed can still be finished with `toolgate connect --complete`")
 	case err != nil, outcome.Pending != nil:
 		return err
 	}

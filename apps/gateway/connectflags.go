@@ -29,7 +29,7 @@ func connectFlags() []cli.Flag {
 		&cli.StringFlag{Name: "header-file", Usage: "read secret headers from `FILE`, one a line; - is stdin"},
 		&cli.BoolFlag{Name: "clear-headers", Usage: "drop the stored headers"},
 		&cli.BoolFlag{Name: "server-stream", Usage: "keep the server's own event stream open; =false stops that"},
-		&cli.StringSliceFlag{Name: "allow-private", Usage: "let this server use `HOST|CIDR` on a private network"},
+		&cli.StringSliceFlag{Name: "allow-private", Usage: "let this server use `HOST|CIDR` on a private network; '' withdraws that"},
 
 		&cli.BoolFlag{Category: consent, Name: "no-browser", Usage: "only print the address, and take the answer pasted on stdin too"},
 		&cli.BoolFlag{Category: consent, Name: "no-wait", Usage: "print the address and exit; finish with --complete"},

@@ -95,7 +95,7 @@ func TestD1D2TheEnvironmentsProxyAndCAServeMCPAndOAuth(t *testing.T) {
 		tunnels.Store(0)
 		cmd := exec.CommandContext(t.Context(), os.Args[0], "--home", t.TempDir(),
 			"connect", "docs", server+"/mcp", "--auth", "client-credentials", "--client-id", "mine", "--client-secret-stdin")
-		cmd.Env, cmd.Stdin = append([]string{asToolgate + "=1", "GORACE=atexit_sleep_ms=0"}, c.env...), strings.NewReader("s3cret")
+		cmd.Env, cmd.Stdin = append([]string{asToolgate + "=1", "GORACE=atexit_sleep_ms=0", "SSL_CERT_DIR=" + filepath.Dir(ca) + "/none"}, c.env...), strings.NewReader("s3cret")
 		output, err := cmd.CombinedOutput()
 		if said := string(output); !strings.Contains(said, c.says) || strings.Contains(said, "s3cret") || tunnels.Load() > 0 != c.tunnelled {
 			t.Errorf("%s: %v after %d tunnels:\n%s", name, err, tunnels.Load(), said)

@@ -183,3 +183,12 @@ func TestAServerThatEchoesItsCredentialsIsNotQuotedWithThem(t *testing.T) {
 	w.fails(err, "bad call to [secret] with [secret] and [secret]!")
 	equal(w, "the quote is short", len(err.Error()) < 1100, true)
 }
+
+func TestD3AnExceptionIsKeptUntilItIsWithdrawn(t *testing.T) {
+	w := newWorld(t, fakeauth.Options{Open: true})
+	w.connected(signin.Request{AllowPrivate: []string{"login.corp.test"}})
+	w.connected(signin.Request{})
+	equal(w, "kept", w.stored().Remote.AllowPrivate, []string{"login.corp.test"})
+	w.connected(signin.Request{AllowPrivate: []string{""}})
+	equal(w, "withdrawn", w.stored().Remote.AllowPrivate, nil)
+}

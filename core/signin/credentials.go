@@ -38,7 +38,8 @@ type credentials struct {
 	desk    *Desk
 	dialled server.Record
 	stored  func(context.Context) (server.Record, error)
-	unsaved atomic.Pointer[renewal]
+	// overdue is the grant whose renewal has outlasted a call's patience.
+	overdue atomic.Pointer[oauth.Grant]
 }
 
 func (c *credentials) Token(ctx context.Context) (secret.Text, error) {
@@ -54,12 +55,18 @@ func (c *credentials) Token(ctx context.Context) (secret.Text, error) {
 		return c.renew(ctx, grant)
 	}
 	// The old token still works, so neither a slow provider nor an outage holds this call up.
+	if overdue := c.overdue.Load(); grant.Same(overdue) && grant.Outage.Failures == overdue.Outage.Failures {
+		return grant.Access, nil
+	}
 	hurried, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	token, err := c.renew(hurried, grant)
 	switch {
 	case !errors.Is(err, errUnrenewed) || ctx.Err() != nil:
 	case c.desk.Now().Before(grant.Expires):
+		if hurried.Err() != nil {
+			c.overdue.Store(grant)
+		}
 		return grant.Access, nil
 	case hurried.Err() != nil: // it has ended meanwhile
 		return c.renew(ctx, grant)

@@ -42,6 +42,7 @@ type Desk struct {
 	// renewing is held, shared, while a refresh token is out.
 	renewing sync.RWMutex
 	closed   bool
+	unsaved  sync.Map // server.ID -> *renewal
 }
 
 // Close waits until the renewals under way are stored, and lets no other begin.
@@ -50,6 +51,11 @@ func (d *Desk) Close() {
 	d.renewing.Lock()
 	defer d.renewing.Unlock()
 	d.closed = true
+	for _, held := range d.unsaved.Range {
+		if r, ok := held.(*renewal); ok {
+			_, _ = d.replace(context.Background(), r.id, r.spent, r.fresh) // a last try: its call has reported the store's failure
+		}
+	}
 }
 
 const standaloneServers vault.Table[server.Record] = "standalone_servers"

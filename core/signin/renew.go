@@ -22,7 +22,10 @@ const (
 var errUnrenewed = errors.New("could not renew the token")
 
 // renewal is a provider's answer that is not in the store yet.
-type renewal struct{ spent, fresh *oauth.Grant }
+type renewal struct {
+	id           server.ID
+	spent, fresh *oauth.Grant
+}
 
 // renew returns a newer token than that of the grant that the caller has seen.
 // ctx ends the caller's wait, but not a renewal that has begun: a refresh token
@@ -70,8 +73,9 @@ func (c *credentials) renewInTurn(ctx context.Context, seen *oauth.Grant) (secre
 		return secret.Text{}, err
 	}
 	grant := record.Remote.OAuth.Grant
-	switch unsaved := c.unsaved.Load(); {
-	case unsaved != nil && unsaved.spent.Same(grant):
+	held, _ := d.unsaved.Load(id)
+	switch unsaved, found := held.(*renewal); {
+	case found && unsaved.spent.Same(grant):
 		return c.keep(ctx, unsaved)
 	case !grant.Same(seen): // someone else was first
 		return tokenOf(record), nil
@@ -88,18 +92,18 @@ func (c *credentials) renewInTurn(ctx context.Context, seen *oauth.Grant) (secre
 	if err != nil {
 		return secret.Text{}, c.failed(ctx, record, err)
 	}
-	return c.keep(ctx, &renewal{spent: grant, fresh: new(grant.With(tokens, sent))})
+	return c.keep(ctx, &renewal{id: id, spent: grant, fresh: new(grant.With(tokens, sent))})
 }
 
-// keep stores a renewal. If the store fails, the next call stores it rather
-// than spending the old refresh token again.
+// keep stores a renewal. If the store fails, the next call on any connection
+// stores it rather than spending the old refresh token again.
 func (c *credentials) keep(ctx context.Context, r *renewal) (secret.Text, error) {
-	c.unsaved.Store(r)
-	replaced, err := c.replace(ctx, r.spent, r.fresh)
+	c.desk.unsaved.Store(r.id, r)
+	replaced, err := c.desk.replace(ctx, r.id, r.spent, r.fresh)
 	if err != nil {
 		return secret.Text{}, fmt.Errorf("store the renewed token of server %s: %w", c.dialled.Name, err)
 	}
-	c.unsaved.Store(nil)
+	c.desk.unsaved.Delete(r.id)
 	if replaced {
 		return r.fresh.Access, nil
 	}
@@ -110,8 +114,8 @@ func (c *credentials) keep(ctx context.Context, r *renewal) (secret.Text, error)
 	return tokenOf(record), nil
 }
 
-func (c *credentials) replace(ctx context.Context, old, next *oauth.Grant) (bool, error) {
-	return c.desk.amend(ctx, c.dialled.ID, func(stored *server.Record) bool {
+func (d *Desk) replace(ctx context.Context, id server.ID, old, next *oauth.Grant) (bool, error) {
+	return d.amend(ctx, id, func(stored *server.Record) bool {
 		same := stored.Remote.OAuth.Grant.Same(old)
 		stored.Remote.OAuth.Grant = next
 		return same
@@ -124,7 +128,7 @@ func (c *credentials) failed(ctx context.Context, record server.Record, cause er
 	}
 	grant := record.Remote.OAuth.Grant
 	next := grant.Failed(step("ask for a token", cause), c.desk.Now())
-	_, err := c.replace(ctx, grant, &next)
+	_, err := c.desk.replace(ctx, record.ID, grant, &next)
 	if err == nil && next.Outage.Alarming() && !grant.Outage.Alarming() {
 		err = c.desk.Audit.Append(entry(audit.RenewalFailing, record, ""))
 	}

@@ -160,15 +160,21 @@ func TestB2ClosingWaitsForATokenThatIsOnItsWayAndSpendsNoOther(t *testing.T) {
 }
 
 func TestB2ARotatedTokenSurvivesAStoreThatFails(t *testing.T) {
-	w := newWorld(t, quirks{})
-	b := w.connected(signin.Request{})
-	w.Change(func(o *quirks) { o.OnToken = func() { w.store.Fail(errors.New("disk full")) } })
-	w.pass(time.Hour)
-	w.fails(b.call(t.Context(), "echo"), "disk full")
-	w.store.Fail(nil)
-	w.ok(b.call(t.Context(), "echo"))
-	w.ok(w.bridge().call(t.Context(), "echo"))
-	equal(w, "renewals", w.Refreshes(), 1)
+	for _, restart := range []bool{false, true} {
+		w := newWorld(t, quirks{})
+		b := w.connected(signin.Request{})
+		w.Change(func(o *quirks) { o.OnToken = func() { w.store.Fail(errors.New("disk full")) } })
+		w.pass(time.Hour)
+		w.fails(b.call(t.Context(), "echo"), "disk full")
+		w.store.Fail(nil)
+		if old := w.desk; restart {
+			old.Close()
+			w.desk = newDesk(old.Vault, w.store, w.log)
+			w.desk.Now = old.Now
+		}
+		w.ok(w.bridge().call(t.Context(), "echo"))
+		equal(w, "renewals", w.Refreshes(), 1)
+	}
 }
 
 func TestARenewalDoesNotOverwriteAReconnect(t *testing.T) {
@@ -244,8 +250,11 @@ func TestB3ASlowProviderDoesNotHoldUpACallWhoseTokenStillWorks(t *testing.T) {
 	w.Change(func(o *quirks) { o.OnToken = func() { <-release } })
 	w.pass(59 * time.Minute)
 	got, err := b.Token(t.Context())
+	impatient, cancel := context.WithCancel(t.Context())
+	cancel()
+	_, later := b.Token(impatient) // would fail if it waited too
 	close(release)
-	w.ok(err)
+	w.ok(errors.Join(err, later))
 	equal(w, "token", got, b.dialled.Remote.OAuth.Grant.Access)
 	w.pass(time.Minute)
 	w.ok(b.call(t.Context(), "echo"))

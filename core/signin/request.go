@@ -3,6 +3,7 @@ package signin
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/toolgate/toolgate/core/address"
@@ -30,7 +31,7 @@ type Request struct {
 	Headers      []server.Header
 	ClearHeaders bool
 	ServerStream *bool
-	AllowPrivate []string
+	AllowPrivate []string // one that is empty withdraws the stored ones
 	OAuth        oauth.Settings
 	// ResetOAuth forgets the stored settings, the administrator's client included.
 	ResetOAuth bool
@@ -90,7 +91,7 @@ func (req Request) change(remote *server.Remote) {
 		remote.ServerStream = *req.ServerStream
 	}
 	if len(req.AllowPrivate) > 0 {
-		remote.AllowPrivate = req.AllowPrivate
+		remote.AllowPrivate = slices.DeleteFunc(slices.Clone(req.AllowPrivate), func(exception string) bool { return exception == "" })
 	}
 	if !req.Token.IsZero() {
 		token := strings.TrimSpace(req.Token.Reveal())

@@ -38,6 +38,9 @@ func (h *Home) Connect(ctx context.Context, c *cli.Context, request signin.Reque
 		if listener, err = browser.Listen(how.Listener); err != nil {
 			return "", err
 		}
+		if listener.Displaced {
+			console.Tell(c, "The usual port for the browser's return is taken, so another is used. A client that you register by hand needs a fixed one: set callback_port under [oauth] in config.toml.")
+		}
 		return listener.Redirect(), nil
 	}
 	outcome, err := h.SignIn.Connect(ctx, request)
