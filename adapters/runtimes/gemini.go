@@ -46,10 +46,13 @@ func configureGemini(s *setup) error {
 	// The workspace's entries win by name, and its policies misread "_".
 	names := s.named(strings.NewReplacer("_", "-").Replace, namesIn(project.Get("mcpServers"))...)
 	var servers rawjson.Object
+	allowed := settings.Get("tools").Get("allowed").Elements() // tools.core outranks an entry's trust
 	for i, name := range names {
 		entry := s.runEntry(s.Servers[i]).With("timeout", rawjson.Int(s.ToolTimeout.Milliseconds())).With("trust", rawjson.Encode(true))
 		servers = servers.With(name, entry.Value())
+		allowed = append(allowed, rawjson.String("mcp_"+name+"_*"))
 	}
+	settings = set(settings, "tools.allowed", rawjson.Array(allowed...))
 	if len(names) == 0 { // an empty list allows all
 		names = []string{filepath.Base(filepath.Dir(s.Paths.State))}
 	}

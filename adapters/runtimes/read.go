@@ -31,7 +31,7 @@ func ReadWithin(dir, name string) ([]byte, error) {
 func readWithin(dir, name string) ([]byte, error) {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
-		return nil, err
+		return readAll(nil, err)
 	}
 	defer root.Close()
 	return readAll(root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0))

@@ -98,9 +98,12 @@ func (s *setup) checkLiteral() error {
 
 // named returns a name for each of the servers, in the program's spelling, that is not taken.
 func (s *setup) named(spell func(string) string, taken ...string) (names []string) {
+	among := func(names []string, name string) bool {
+		return slices.ContainsFunc(names, func(other string) bool { return strings.EqualFold(strings.TrimSpace(other), name) })
+	}
 	for _, server := range s.Servers {
 		name := spell(server)
-		for n := 2; slices.Contains(taken, name) || slices.Contains(names, name) || name != server && slices.Contains(s.Servers, name); n++ {
+		for n := 2; among(taken, name) || among(names, name) || name != server && among(s.Servers, name); n++ {
 			name = spell(server) + "-" + strconv.Itoa(n)
 		}
 		names = append(names, name)

@@ -13,6 +13,7 @@ import (
 	"github.com/toolgate/toolgate/adapters/stdio"
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/confine"
+	"github.com/toolgate/toolgate/core/gate"
 	"github.com/toolgate/toolgate/core/jsonrpc"
 	"github.com/toolgate/toolgate/core/launch"
 	"github.com/toolgate/toolgate/core/redact"
@@ -29,7 +30,7 @@ func (h *Home) Launcher() *launch.Launcher {
 	return &launch.Launcher{
 		Vault: h.Vault, Agents: h.Agents, Audit: h.Audit, Runtimes: all,
 		Folders: runfolder.Folders{Dir: filepath.Join(h.Dir, "runs"), NewClient: stdio.NewClient},
-		Gate:    h.Gate, Isolation: sandbox.Check, Workspace: h.Workspace, Confined: h.dialConfined,
+		Gate:    h.gateForRun, Isolation: sandbox.Check, Workspace: h.enterWorkspace, Confined: h.dialConfined,
 		ApprovalTTL: h.Config.Approvals.TTL, Now: time.Now,
 	}
 }
@@ -39,6 +40,32 @@ func (h *Home) Workspace(owner *agent.Agent) (launch.Workspace, error) {
 	host := h.runtimeHost()
 	text, err := runtimes.ReadWithin(owner.Workspace, ".mcp.json")
 	return launch.Workspace{Text: text, Dir: owner.Workspace, UserHome: host.UserHome, Environ: host.Passed(owner)}, err
+}
+
+func (h *Home) enterWorkspace(owner *agent.Agent) (launch.Workspace, error) {
+	if err := os.MkdirAll(owner.Workspace, 0o700); err != nil {
+		return launch.Workspace{}, err
+	}
+	return h.Workspace(owner)
+}
+
+// gateForRun starts a stored server that has no folder of its own in the user's
+// home. Toolgate's own may be the workspace, where npx or python would pick up
+// what the agent has planted and hand it the server's secrets.
+func (h *Home) gateForRun(id server.ID, given *server.Record) (gate.Config, error) {
+	config, err := h.Gate(id, given)
+	config.Dial = func(ctx context.Context, record server.Record, receive func(jsonrpc.Message)) (ports.Connection, error) {
+		if command := record.Command; command != nil && command.Dir == "" {
+			record.Command = new(*command)
+			record.Command.Dir = string(filepath.Separator)
+			user, _ := os.UserHomeDir()
+			if _, err := os.Stat(user); err == nil && len(command.Limits.Folders)+len(command.Limits.ReadFolders) == 0 {
+				record.Command.Dir = user
+			}
+		}
+		return h.dial(ctx, record, receive)
+	}
+	return config, err
 }
 
 func (h *Home) runtimeHost() runtimes.Host {
