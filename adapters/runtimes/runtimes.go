@@ -16,6 +16,7 @@ import (
 	"os/exec"
 	"path"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -74,6 +75,9 @@ func (p program) Prepare(_ context.Context, job ports.Job) (none ports.Prepared,
 	}
 	s.env = append(p.host.Passed(job.Agent), p.host.matching(strings.Fields(p.variables))...)
 	s.setenv(p.host.SocketVariable, job.Paths.Socket)
+	if runtime.GOOS == "linux" && !job.Agent.Isolation.Off {
+		s.setenv("TMPDIR", "/tmp") // it starts empty, so a folder below it would be missing
+	}
 	if err := p.configure(s); err != nil {
 		return none, err
 	}

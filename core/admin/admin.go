@@ -20,6 +20,7 @@ import (
 	"github.com/toolgate/toolgate/core/doctor"
 	"github.com/toolgate/toolgate/core/gate"
 	"github.com/toolgate/toolgate/core/install"
+	"github.com/toolgate/toolgate/core/launch"
 	"github.com/toolgate/toolgate/core/search"
 	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/core/server"
@@ -43,6 +44,8 @@ type Parts struct {
 	Gate func(id server.ID, given *server.Record) (gate.Config, error)
 	// Examine checks the home, and one agent or all.
 	Examine func(ctx context.Context, agent string) doctor.Report
+	// Launcher has the records of runs.
+	Launcher func() *launch.Launcher
 	// Finder searches the registry. Only the methods that need it ask for it.
 	Finder func() (*search.Finder, error)
 	// Fetcher gets what is imported, with an administrator's exceptions to the address guard.

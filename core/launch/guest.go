@@ -46,7 +46,7 @@ func tightening(rules []policy.Rule, name, other string) (kept []policy.Rule) {
 		}
 		rule.Tool.Server = other
 		kept = append(kept, rule)
-		// An ask by name outranks a block by effect, so that block is restated at its rank.
+		// An ask by name can outrank a block by effect, so that block is restated at its rank.
 		for _, block := range rules {
 			if rule.Verdict == policy.Ask && block.Verdict == policy.Block && block.Tool == (policy.Selector{}) {
 				block.Tool, block.When = rule.Tool, slices.Concat(rule.When, block.When)

@@ -33,6 +33,7 @@ func Mount(s *web.Server) {
 	mountConnect(admins)
 	mountTools(admins)
 	mountAgents(admins)
+	mountRuns(admins)
 	mountUsers(admins)
 	mountAudit(admins)
 }
@@ -66,6 +67,7 @@ var navigation = []link{
 	{"Servers", "/servers", "servers", admin.Admins},
 	{"Tools", "/tools", "tools", admin.Admins},
 	{"Agents", "/agents", "agents", admin.Admins},
+	{"Runs", "/runs", "runs", admin.Admins},
 	{"Users", "/users", "users", admin.Admins},
 	{"Tokens", "/tokens", "tokens", admin.Admins},
 	{"Audit", "/audit", "audit", admin.Admins},

@@ -76,11 +76,11 @@ func count(n int, noun string) string {
 // tone returns the class that colours a state, a verdict or an effect.
 func tone(state any) string {
 	switch fmt.Sprint(state) {
-	case "allow", "connected", "approved", "used", "installed":
+	case "allow", "connected", "approved", "used", "installed", "succeeded":
 		return "good"
-	case "ask", "pending", "needs_sign_in", "awaits_manager", "awaits_admin", "warn", "deprecated":
+	case "ask", "pending", "needs_sign_in", "awaits_manager", "awaits_admin", "warn", "deprecated", "timed_out", "interrupted":
 		return "warn"
-	case "block", "denied", "delete", "purchase", "admin":
+	case "block", "denied", "delete", "purchase", "admin", "failed", "refused":
 		return "bad"
 	}
 	return "plain"

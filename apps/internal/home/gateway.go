@@ -33,7 +33,7 @@ func (h *Home) Accounts() *accounts.Book { return accounts.New(h.Vault, h.Audit,
 func (h *Home) Office(book *accounts.Book) *admin.Office {
 	return admin.New(admin.Parts{
 		Config: h.Config, Accounts: book, Installer: h.Installs(), SignIn: h.SignIn, Audit: h.Audit, Tails: h.tails(), Now: time.Now,
-		Gate: h.Gate, Examine: h.examine, AgentFiles: h.Agents, Announce: h.Announcer.Send, NewWebhookSecret: notify.NewSecret,
+		Gate: h.Gate, Launcher: sync.OnceValue(h.Launcher), Examine: h.examine, AgentFiles: h.Agents, Announce: h.Announcer.Send, NewWebhookSecret: notify.NewSecret,
 		Finder: sync.OnceValues(h.Finder), Fetcher: func(allowPrivate []string) ports.Fetcher { return h.Importer(allowPrivate).Fetcher },
 	})
 }

@@ -1,0 +1,40 @@
+package dashboard
+
+import (
+	"strconv"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/toolgate/toolgate/adapters/web"
+	"github.com/toolgate/toolgate/core/admin"
+	"github.com/toolgate/toolgate/core/launch"
+)
+
+const runsPage = 50
+
+func mountRuns(s section) {
+	s.get("/runs", show("runs", loadRuns))
+	s.get("/runs/:id", show("run", func(c echo.Context) (launch.Report, error) {
+		return web.Call(c, admin.RunShow, admin.RunID{ID: c.Param("id")})
+	}))
+}
+
+type runList struct {
+	admin.Runs
+	Newer, Older string
+}
+
+func loadRuns(c echo.Context) (page runList, err error) {
+	filter := admin.RunFilter{Agent: typed(c, "agent_id"), Offset: number(c, "offset"), Limit: runsPage}
+	from := func(offset int) string {
+		return address("/runs", "agent_id", filter.Agent, "offset", strconv.Itoa(max(0, offset)))
+	}
+	page.Runs, err = web.Call(c, admin.RunList, filter)
+	if filter.Offset > 0 {
+		page.Newer = from(filter.Offset - runsPage)
+	}
+	if page.More {
+		page.Older = from(filter.Offset + runsPage)
+	}
+	return page, err
+}

@@ -1,0 +1,106 @@
+package toolloop
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/toolgate/toolgate/core/agent"
+	"github.com/toolgate/toolgate/core/jsonrpc"
+	"github.com/toolgate/toolgate/core/mcp"
+	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/ports"
+)
+
+// parrot is a server whose tools answer with their name and arguments.
+type parrot []string
+
+func (p parrot) Call(_ context.Context, request jsonrpc.Message) jsonrpc.Message {
+	if request.Method == mcp.CallTool {
+		block := map[string]string{"type": "text", "text": textOf(request.Body.Get("name")) + " " + string(request.Body.Get("arguments"))}
+		return jsonrpc.NewResult(request.ID, rawjson.Object{}.With("content", rawjson.Array(rawjson.Encode(block))))
+	}
+	var tools []rawjson.Value
+	for _, name := range p {
+		tools = append(tools, rawjson.Encode(map[string]string{"name": name}))
+	}
+	return jsonrpc.NewResult(request.ID, rawjson.Object{}.With("tools", rawjson.Array(tools...)))
+}
+
+func (parrot) Close() {}
+
+func job(tools parrot, output *strings.Builder) ports.Job {
+	return ports.Job{
+		Agent: &agent.Agent{Run: agent.Run{OpenAI: agent.OpenAI{MaxTurns: 3}}}, Servers: []string{"down", "s"}, Stdout: output, Stderr: output,
+		Open: func(server string) (ports.Session, error) {
+			if server == "down" {
+				return nil, errors.New("it is down")
+			}
+			return tools, nil
+		},
+	}
+}
+
+func completion(message string) rawjson.Value {
+	return rawjson.Value(`{"choices":[{"message":` + message + `}]}`)
+}
+
+func TestF3EveryToolHasASafeAliasAndIsCalledByItsRealName(t *testing.T) {
+	long := strings.Repeat("x", 60)
+	tools := parrot{"plain", "a.b", "a/b", "a_b", "_lead", "größe", long + "1", long + "12", long + "13"}
+	var output strings.Builder
+	var called parrot
+	err := converse(t.Context(), job(tools, &output), func(_ context.Context, request rawjson.Value) (rawjson.Value, error) {
+		if messages := request.Get("messages").Elements(); len(messages) > 2 {
+			for _, result := range messages[3:] {
+				called = append(called, strings.TrimSuffix(textOf(result.Get("content")), ` {"n":1}`))
+			}
+			return completion(`{"content":[{"type":"text","text":"all done"}]}`), nil
+		}
+		var calls []string
+		for _, tool := range request.Get("tools").Elements() {
+			name := textOf(tool.Get("function", "name"))
+			if !regexp.MustCompile(`^[A-Za-z][\w-]{0,63}$`).MatchString(name) || !tool.Get("function", "parameters", "properties").IsObject() {
+				t.Errorf("an API would refuse %s", tool)
+			}
+			calls = append(calls, fmt.Sprintf(`{"function":{"name":%q,"arguments":{"n":1}}}`, name))
+		}
+		return completion(`{"tool_calls":[` + strings.Join(calls, ",") + `]}`), nil
+	})
+	if diff := cmp.Diff(tools, called); err != nil || diff != "" {
+		t.Errorf("%v (-want +got):\n%s", err, diff)
+	}
+	if text := output.String(); !strings.HasPrefix(text, "The tools of down are missing: it is down\n") || !strings.HasSuffix(text, "all done\n") {
+		t.Errorf("printed %q", text)
+	}
+}
+
+func TestF3AnAliasIsPlainWhereItCanBe(t *testing.T) {
+	fits := strings.Repeat("x", 61)
+	if alias("s", fits) != "s__"+fits || len(alias("s", fits+"x")) != maxAlias || alias("a_", "b") == alias("a", "_b") || alias("1", "b")[0] != 't' {
+		t.Errorf("got %q", []string{alias("s", fits), alias("s", fits+"x"), alias("a_", "b"), alias("a", "_b"), alias("1", "b")})
+	}
+}
+
+func TestHowAConversationEnds(t *testing.T) {
+	call, done := completion(`{"tool_calls":[{"id":"1","function":{"name":"s__t","arguments":""}}]}`), completion(`{"content":"done"}`)
+	for want, answers := range map[string][]rawjson.Value{
+		"<nil>":              {call, call, done},
+		"after 3 turns":      {call, call, call},
+		"cut the model's":    {rawjson.Value(`{"choices":[{"finish_reason":"length","message":{"content":"half"}}]}`)},
+		"no chat completion": {rawjson.Value(`{"choices":[]}`)},
+	} {
+		err := converse(t.Context(), job(parrot{"t"}, new(strings.Builder)), func(context.Context, rawjson.Value) (next rawjson.Value, _ error) {
+			next, answers = answers[0], answers[1:]
+			return next, nil
+		})
+		if !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+}
