@@ -73,7 +73,7 @@ func loadInstall(c echo.Context) (page installForm, err error) {
 	}
 	for _, agent := range append([]string{page.Agents.Chosen}, page.Agents.Names...) {
 		page.Agents.Chosen = agent
-		if page.InstallPreview, err = web.Call(c, admin.RegistryPreview, wanted(c, agent)); err == nil || field.Of(err) != "" {
+		if page.InstallPreview, err = web.Call(c, admin.RegistryPreview, wanted(c, agent)); err == nil || field.Of(err) == "name" {
 			break
 		}
 	}

@@ -51,7 +51,7 @@ func TestEveryPageAsEveryRoleAsAnAgentAndAsNobody(t *testing.T) {
 				continue
 			}
 			agent := map[string]string{http.MethodGet: "nova", http.MethodPost: "absent"}[route.Method] // so that nothing is removed
-			path := strings.NewReplacer(":agent", agent, ":name", "shady", ":id", s.card).Replace(route.Path) +
+			path := strings.NewReplacer(":agent", agent, ":name", "shady", "/runs/:id", "/runs/"+s.run, ":id", s.card).Replace(route.Path) +
 				"?agent_id=" + agent + "&server=shady&tool=echo&name=io.github.acme/notes"
 			for who, v := range visitors {
 				got := s.send(v, route.Method, path, "current", passphrase)
@@ -91,7 +91,7 @@ func TestMarkupStaysTextWhereverItComesFrom(t *testing.T) {
 		for _, path := range []string{
 			"/", "/approvals", "/approvals/" + s.card, "/marketplace?q=notes", "/marketplace?q=" + escaped, "/marketplace/install?name=io.github.acme/notes",
 			"/marketplace/requests", "/servers/nova/noisy", "/tools?agent_id=nova", "/tools/tool?agent_id=nova&server=shady&tool=" + escaped, "/tools/reviews",
-			"/audit?tool=" + escaped,
+			"/audit?tool=" + escaped, "/runs", "/runs/" + s.run,
 		} {
 			holds(t, s.get(path), true, asText)
 		}

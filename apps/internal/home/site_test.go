@@ -19,6 +19,7 @@ import (
 	"github.com/toolgate/toolgate/apps/internal/home"
 	"github.com/toolgate/toolgate/core/accounts"
 	"github.com/toolgate/toolgate/core/approval"
+	"github.com/toolgate/toolgate/core/launch"
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/secret"
@@ -40,9 +41,9 @@ type site struct {
 	t       *testing.T
 	home    *home.Home
 	gateway *web.Server
-	// remote is an MCP server's address, and card the waiting call's id.
-	remote, card string
-	admin        visitor
+	// remote is an MCP server's address, and the others are ids.
+	remote, card, run string
+	admin             visitor
 }
 
 // A visitor has an Authorization header or a session.
@@ -85,6 +86,8 @@ func (s *site) fill() {
 	s.admin = s.signIn("ada", accounts.Admin)
 	s.post(http.StatusSeeOther, "/agents", "agent_id", "nova")
 	s.post(http.StatusOK, "/servers/connect", "agent_id", "nova", "name", "shady", "url", s.remote, "auth", "none")
+	run, _ := s.home.Launcher().Run(s.t.Context(), launch.Request{Agent: "nova", Runtime: "openai", Prompt: markup}) // refused, for want of an endpoint
+	s.run = run.ID
 	ctx, leave := context.WithTimeout(s.t.Context(), time.Minute)
 	defer leave()
 	arguments := rawjson.Encode(map[string]any{markup: markup, "nested": []string{markup}})
