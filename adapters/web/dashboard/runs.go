@@ -1,6 +1,8 @@
 package dashboard
 
 import (
+	"errors"
+	"net/http"
 	"strconv"
 
 	"github.com/labstack/echo/v4"
@@ -14,9 +16,15 @@ const runsPage = 50
 
 func mountRuns(s section) {
 	s.get("/runs", show("runs", loadRuns))
-	s.get("/runs/:id", show("run", func(c echo.Context) (launch.Report, error) {
-		return web.Call(c, admin.RunShow, admin.RunID{ID: c.Param("id")})
-	}))
+	s.get("/runs/:id", show("run", loadRun))
+}
+
+func loadRun(c echo.Context) (launch.Report, error) {
+	report, err := web.Call(c, admin.RunShow, admin.RunID{ID: c.Param("id")})
+	if errors.Is(err, launch.ErrUnknown) {
+		err = echo.NewHTTPError(http.StatusNotFound, "there is no such run; only an agent's latest are kept")
+	}
+	return report, err
 }
 
 type runList struct {
