@@ -40,7 +40,7 @@ func lay(cmd *exec.Cmd, profile confine.Profile) (confine.Layout, error) {
 		}
 	}
 	if profile.Strict {
-		rules = append(rules, w.reveal(&layout, append(programFiles(w, cmd), "/etc/resolv.conf"))...)
+		rules = append(rules, w.reveal(&layout, append(programFiles(w, cmd, layout.Profile), "/etc/resolv.conf"))...)
 	}
 	for _, p := range rules {
 		if p.AtMost {

@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/toolgate/toolgate/core/confine"
 )
 
 const (
@@ -27,14 +29,23 @@ func programPath(cmd *exec.Cmd) string {
 
 // programFiles lists what a program needs in order to start from a folder that
 // is otherwise hidden: itself, its interpreters, and the installations of each.
-func programFiles(w walker, cmd *exec.Cmd) (paths []string) {
+// A link that the program could have planted never decides what else is shown.
+func programFiles(w walker, cmd *exec.Cmd, profile confine.Profile) (paths []string) {
+	planted := func(path string) bool {
+		r, _ := w.walk(path)
+		return slices.ContainsFunc(r.links, func(link confine.Link) bool { return profile.Around(link.Path) == confine.Writable })
+	}
 	programs := []string{programPath(cmd)}
 	for i := 0; i < len(programs) && i <= maxInterpreters; i++ {
 		r, err := w.walk(programs[i])
-		if err != nil {
+		if err != nil || !isProgram(r.end) {
 			continue
 		}
-		paths = slices.Concat(paths, installation(programs[i]), installation(r.end), programs[i:i+1])
+		folders := installation(r.end)
+		if !planted(programs[i]) {
+			folders = append(folders, installation(programs[i])...)
+		}
+		paths = slices.Concat(paths, slices.DeleteFunc(folders, planted), programs[i:i+1])
 		for _, name := range interpreters(r.end) {
 			if found := lookPath(name, cmd.Environ()); found != "" && !slices.Contains(programs, found) {
 				programs = append(programs, found)
@@ -42,6 +53,12 @@ func programFiles(w walker, cmd *exec.Cmd) (paths []string) {
 		}
 	}
 	return paths
+}
+
+// isProgram is false for a socket, whatever its mode says.
+func isProgram(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0
 }
 
 // installation names the folders that belong to a program. It never takes all

@@ -265,3 +265,39 @@ func TestAProgramInTheHiddenHomeStartsAndShowsNothingElse(t *testing.T) {
 	}
 	w.wantRefusal(exec.Command(w.expand("$TG/notify")), w.server(), "lies in Toolgate's home")
 }
+
+func TestAProgramThatItCouldHaveWrittenShowsNothingHidden(t *testing.T) {
+	const look = "\nfor f in $ROOT/elsewhere $ROOT/.private/file $ROOT/.private/socket; do test -e $f && echo $f; done; true"
+	for name, plant := range map[string]func(*world) string{
+		"a link for its library": func(w *world) string {
+			w.write("$WS/bin/server", "#!/bin/sh"+look)
+			w.link("$ROOT/.private", "$WS/lib")
+			return "$WS/bin/server"
+		},
+		"a socket for its interpreter": func(w *world) string {
+			w.write("$WS/server", "#!/usr/bin/env -S -u "+w.expand("$ROOT/.private/socket")+" sh"+look)
+			return "$WS/server"
+		},
+		"a path that only seems to lead there": func(w *world) string {
+			w.write("$WS/a/.private/shims/server", "#!/bin/sh"+look)
+			w.write("$WS/a/b/c/d/e/f/file", "")
+			w.link("a/b/c/d/e/f", "$WS/deep")
+			return "$WS/deep/../../../../../.private/shims/server"
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			w.write("$ROOT/.private/file", "content")
+			w.listen("unix", w.expand("$ROOT/.private/socket"))
+			w.vars["TMPDIR"] = w.root // so it is private wherever the tests run
+			w.wantOutput(w.equip(exec.Command(w.expand(plant(w)))), w.runtime(false), "")
+		})
+	}
+}
+
+func TestAPrivateFolderInsideAnotherExists(t *testing.T) {
+	w := newWorld(t)
+	w.write("$HOME/scratch/of/ada/file", "content")
+	w.vars["TMPDIR"] = w.expand("$HOME/scratch/of/ada")
+	w.wantOutput(w.shell(`touch $TMPDIR/new && ls $TMPDIR`), w.limited(), "new")
+}

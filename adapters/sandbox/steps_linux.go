@@ -23,7 +23,8 @@ func arrange(l confine.Layout) (s steps) {
 	var rules []confine.Rule
 	for _, rule := range l.Ordered() {
 		// A needless mount does harm: no file can be renamed across it.
-		if around := l.Around(rule.Path); rule.Path == "/" || rule.Access != around && max(rule.Access, around) > confine.Hidden {
+		around := l.Around(rule.Path)
+		if rule.Path == "/" || rule.Access == confine.Private || rule.Access != around && max(rule.Access, around) > confine.Hidden {
 			rules = append(rules, rule)
 		}
 	}
@@ -72,6 +73,7 @@ func (s *steps) mount(l confine.Layout, rules []confine.Rule) {
 		}
 		switch {
 		case rule.Path == "/":
+		case rule.Access == confine.Private && l.Around(rule.Path) == confine.Private: // it only has to exist
 		case rule.Access == confine.Writable:
 			s.add(warden.Place, rule.Path)
 		case rule.Access == confine.ReadOnly:
