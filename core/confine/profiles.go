@@ -15,7 +15,7 @@ type Host struct {
 	Secrets []string
 	// Binaries are the names by which Toolgate is started. They stay runnable.
 	Binaries []string
-	// Trusted are other files that Toolgate runs or believes.
+	// Trusted are other files that Toolgate or the user runs or believes.
 	Trusted []string
 	// UserHome and Cache are the user's folders. They may be empty.
 	UserHome, Cache string

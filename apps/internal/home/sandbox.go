@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 
 	"github.com/toolgate/toolgate/adapters/sandbox"
 	"github.com/toolgate/toolgate/adapters/stdio"
@@ -34,6 +35,8 @@ func (h *Home) SpawnServer(ctx context.Context, record server.Record) sandbox.Sp
 		if err != nil {
 			return nil, err
 		}
+		current, _ := os.Getwd() // a client starts us in its project
+		host.Trusted = append(host.Trusted, existing(confine.ProjectStartup(slices.Compact([]string{owner.Workspace, current})...))...)
 		process, err := sandbox.Start(cmd, host.Server(record.Command, owner.Workspace), stdio.Spawn)
 		switch {
 		case !errors.Is(err, confine.ErrUnavailable):
@@ -83,18 +86,36 @@ func (h *Home) host(ctx context.Context) (confine.Host, error) {
 	}
 	running, _ := os.Executable()
 	host := confine.Host{
-		Secrets:  append(h.linkedFiles(), h.Dir, h.keyFile),
+		Secrets:  h.secrets(),
 		Binaries: []string{running, findProgram(os.Args[0]), filepath.Join(h.Dir, "bin")},
 		Trusted:  []string{findProgram("toolgate"), h.Config.Network.CAFile},
 		UID:      os.Geteuid(), Getenv: os.Getenv,
 	}
 	if notify := h.Config.Approvals.NotifyCommand; len(notify) > 0 {
 		host.Trusted = append(host.Trusted, findProgram(notify[0]))
+		for _, word := range notify[1:] { // an interpreter's script
+			if info, err := os.Stat(word); err == nil && info.Mode().IsRegular() {
+				script, _ := filepath.Abs(word)
+				host.Trusted = append(host.Trusted, script)
+			}
+		}
 	}
 	host.UserHome, _ = os.UserHomeDir()
 	host.Cache, _ = os.UserCacheDir()
+	host.Trusted = append(host.Trusted, existing(confine.UserStartup(host.UserHome))...)
 	return host, nil
 }
+
+// existing also drops what is out of our own reach, which must not keep a program from starting.
+func existing(paths []string) []string {
+	return slices.DeleteFunc(paths, func(path string) bool {
+		_, err := os.Stat(path)
+		return err != nil
+	})
+}
+
+// secrets names the home, the key file, and whatever the home's files may link to.
+func (h *Home) secrets() []string { return append(h.linkedFiles(), h.Dir, h.keyFile) }
 
 // linkedFiles names the files of the home that may be links, into a folder of dotfiles for one.
 func (h *Home) linkedFiles() []string {
