@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 
 	"github.com/toolgate/toolgate/adapters/internal/warden"
 	"github.com/toolgate/toolgate/core/confine"
@@ -34,9 +35,12 @@ func arrange(l confine.Layout) (s steps) {
 			s.add(warden.Take, rule.Path)
 		}
 	}
-	if len(l.Pins) > 0 {
+	pins := slices.DeleteFunc(slices.Clone(l.Pins), func(pin string) bool { // a rule's own mount is pin enough
+		return slices.ContainsFunc(rules, func(rule confine.Rule) bool { return rule.Path == pin })
+	})
+	if len(pins) > 0 {
 		s.add(warden.Stash, "/")
-		s.add(warden.Pin, l.Pins...)
+		s.add(warden.Pin, pins...)
 	}
 	if l.At("/") == confine.ReadOnly {
 		s.add(warden.Freeze, "/")
