@@ -42,7 +42,7 @@ func start(cmd *exec.Cmd, profile confine.Profile, spawn Spawn) (_ ports.Process
 			}
 		}()
 		profile.Rules = append(slices.Clip(profile.Rules), confine.Rule{Path: scratch, Access: confine.Writable})
-		env = append(env, "TMPDIR="+scratch, "XDG_CACHE_HOME="+scratch, "npm_config_cache="+scratch+"/npm")
+		env = append(env, "TMPDIR="+scratch, "XDG_CACHE_HOME="+scratch, "npm_config_cache="+scratch+"/npm", "UV_TOOL_DIR="+scratch+"/uv-tools")
 	}
 	layout, err := lay(cmd, profile)
 	if err != nil {

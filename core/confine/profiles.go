@@ -78,7 +78,7 @@ func (h Host) Runtime(run Run) Profile {
 		home, workspace, run.Listed = Hidden, ReadOnly, nil
 	}
 	p.add(Rule{Access: home}, h.UserHome)
-	p.add(Rule{Access: Private}, append(h.temporary(), h.Cache, below(h.UserHome, ".npm"))...)
+	p.add(Rule{Access: Private}, slices.Concat(h.temporary(), h.Caches())...)
 	p.add(Rule{Access: Hidden}, slices.Concat(h.containerSockets(), h.sessionSockets(), h.systemSockets())...)
 	p.add(Rule{Access: ReadOnly, Exempt: true}, run.Readable...)
 	p.add(Rule{Access: Writable, Exempt: true}, run.State...)
@@ -94,6 +94,13 @@ func (h Host) guard(p Profile) Profile {
 	p.add(Rule{Access: ReadOnly, Fixed: true, AtMost: true}, h.Trusted...)
 	p.add(Rule{Access: Secret, Fixed: true}, h.Secrets...)
 	return p
+}
+
+// Caches are the folders that a runtime gets private, so that npx and uvx can
+// download. Only one that exists can be made private.
+func (h Host) Caches() []string {
+	npm := cmp.Or(h.Getenv("npm_config_cache"), h.Getenv("NPM_CONFIG_CACHE"), below(h.UserHome, ".npm"))
+	return slices.DeleteFunc([]string{h.Cache, npm, h.Getenv("UV_CACHE_DIR")}, func(name string) bool { return !path.IsAbs(name) })
 }
 
 func (h Host) temporary() []string {

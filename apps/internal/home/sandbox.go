@@ -63,9 +63,10 @@ func (h *Home) SpawnRuntime(ctx context.Context, owner *agent.Agent, run confine
 		if err != nil {
 			return nil, err
 		}
-		if host.Cache != "" {
-			_ = os.Mkdir(host.Cache, 0o700) // the private one needs a place
+		for _, cache := range host.Caches() {
+			_ = os.MkdirAll(cache, 0o700) // a runtime that downloads nothing does without
 		}
+		cmd.Env = append(cmd.Environ(), "UV_TOOL_DIR=/tmp/uv-tools") // uvx fails unless it can write there
 		process, err := sandbox.Start(cmd, host.Runtime(run), stdio.Spawn)
 		if errors.Is(err, confine.ErrUnavailable) {
 			err = fmt.Errorf(`%w. To run without it, put isolation = "none" in %s`, err, h.Agents.Path(owner.Name))
