@@ -12,9 +12,33 @@ import (
 
 	"github.com/toolgate/toolgate/core/accounts"
 	"github.com/toolgate/toolgate/core/admin"
+	"github.com/toolgate/toolgate/core/field"
 )
 
-var errInternal = echo.NewHTTPError(http.StatusInternalServerError, "the gateway failed; its log says why")
+// What a stranger is told in place of a provider's or the store's own words.
+var (
+	errInternal = echo.NewHTTPError(http.StatusInternalServerError, "the gateway failed; its log says why")
+	errSignIn   = errors.New("the gateway could not sign you in; its log says why")
+	errSSO      = errors.New("single sign-on did not finish: start it again in this browser, and if that fails, the gateway's log says why")
+	errCallback = errors.New("the link may be used or expired; the dialog that you came from, or else the gateway's log, says why")
+)
+
+// forStranger returns a sign-in's failure if it was written for anybody to read.
+// Any other goes to the log, and the stranger gets instead.
+func (v *visit) forStranger(err, instead error) error {
+	if err == nil || errors.Is(err, accounts.ErrThrottled) || field.Of(err) != "" {
+		return err
+	}
+	for _, refusal := range []error{accounts.ErrWrongPassword, accounts.ErrSetupCode, accounts.ErrNoRole} {
+		if errors.Is(err, refusal) { // alone, since the store's error may be joined to it
+			instead = refusal
+		}
+	}
+	if err.Error() != instead.Error() {
+		v.server.options.Log.Warn().Err(err).Str("peer", v.peer).Msg("a sign-in failed")
+	}
+	return instead
+}
 
 // Status returns the HTTP status for an error of [Call], [SignIn] or [SetUp].
 func Status(err error) int {
@@ -31,6 +55,8 @@ func Status(err error) int {
 		return http.StatusForbidden
 	case errors.Is(err, accounts.ErrThrottled):
 		return http.StatusTooManyRequests
+	case errors.Is(err, errSignIn):
+		return http.StatusInternalServerError
 	}
 	return http.StatusUnprocessableEntity
 }

@@ -42,8 +42,12 @@ func (s *Server) mountProviders() {
 }
 
 func (s *Server) callback(c echo.Context) error {
-	r := c.Request()
+	r, v := c.Request(), visitOf(c)
 	connection, err := s.options.Office.Callback(r.Context(), secret.New(Origin(c)+r.URL.RequestURI()))
+	if err != nil && !admin.Admins.Admits(v.caller) {
+		s.options.Log.Warn().Err(err).Str("peer", v.peer).Msg("a sign-in to a remote server failed")
+		err = errCallback
+	}
 	return s.CallbackPage(c, connection, err)
 }
 
@@ -83,8 +87,7 @@ func (s *Server) finishSSO(c echo.Context) error {
 	if err == nil {
 		session, err = s.options.Accounts.SignInSSO(ctx, s.options.Settings.SSO, claims, v.peer)
 	}
-	if err := startSession(c, session, err); err != nil {
-		s.options.Log.Warn().Err(err).Str("peer", v.peer).Msg("single sign-on failed")
+	if err := startSession(c, session, v.forStranger(err, errSSO)); err != nil {
 		return echo.NewHTTPError(http.StatusForbidden, err.Error())
 	}
 	path, _ := base64.RawURLEncoding.DecodeString(next)

@@ -47,7 +47,7 @@ func startSession(c echo.Context, session secret.Text, err error) error {
 func SignIn(c echo.Context, name string, password secret.Text) error {
 	v := visitOf(c)
 	session, err := v.server.options.Accounts.SignIn(c.Request().Context(), name, password, v.peer)
-	return startSession(c, session, err)
+	return startSession(c, session, v.forStranger(err, errSignIn))
 }
 
 // SignOut ends the request's session.
@@ -81,7 +81,7 @@ func CheckSetup(c echo.Context, code secret.Text) error {
 func SetUp(c echo.Context, code secret.Text, name string, password secret.Text) error {
 	v := visitOf(c)
 	session, err := v.server.options.Accounts.SetUp(c.Request().Context(), code, name, password, v.peer)
-	return startSession(c, session, err)
+	return startSession(c, session, v.forStranger(err, errSignIn))
 }
 
 // LocalPath returns next if it is a path on the gateway, and else "/".

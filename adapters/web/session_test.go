@@ -1,12 +1,17 @@
 package web_test
 
 import (
+	"errors"
+	"net/http"
 	"strings"
 	"testing"
+
+	"github.com/labstack/echo/v4"
 
 	"github.com/toolgate/toolgate/adapters/web"
 	"github.com/toolgate/toolgate/core/accounts"
 	"github.com/toolgate/toolgate/core/config"
+	"github.com/toolgate/toolgate/core/secret"
 )
 
 func TestACookieChangesNothingWithoutItsOwnCSRFToken(t *testing.T) {
@@ -52,5 +57,22 @@ func TestTheWayBackStaysOnTheGateway(t *testing.T) {
 	}
 	if got := web.LocalPath("/approvals?id=1"); got != "/approvals?id=1" {
 		t.Errorf("a page leads to %q", got)
+	}
+}
+
+func TestAStrangerReadsNothingOfTheStoresFailure(t *testing.T) {
+	s := newSite(t, config.Gateway{})
+	s.Public(http.MethodPost, "/telling", func(c echo.Context) error { // as a form shows its error
+		return c.String(http.StatusOK, errors.Join(web.SignIn(c, "ada", secret.New(password)), web.SetUp(c, secret.New("code"), "ada", secret.New(password))).Error())
+	})
+	if page := s.send("POST /telling", "").Body.String(); !strings.Contains(page, "password is wrong") || !strings.Contains(page, "link is wrong") {
+		t.Errorf("with a sound store: %s", page)
+	}
+	s.store.Fail(errors.New("/srv/toolgate.db is damaged"))
+	if page := s.send("POST /telling", "").Body.String(); strings.Contains(page, "damaged") || strings.Count(page, "its log says why") != 2 {
+		t.Errorf("with a damaged store: %s", page)
+	}
+	if !strings.Contains(s.log.String(), "damaged") {
+		t.Errorf("the log lacks the cause: %s", s.log.String())
 	}
 }
