@@ -42,7 +42,9 @@ func connect(c echo.Context) error {
 	url, urlErr := private(c, "url")
 	headers, headersErr := pairs(c, "headers", ":")
 	values, valuesErr := inputs(c, "env.")
-	if err := cmp.Or(urlErr, headersErr, valuesErr); err != nil {
+	bearer, bearerErr := private(c, "bearer")
+	clientSecret, secretErr := private(c, "client_secret")
+	if err := cmp.Or(urlErr, headersErr, valuesErr, bearerErr, secretErr); err != nil {
 		return err
 	}
 	if headers == nil && checked(c, "drop_headers") {
@@ -54,10 +56,10 @@ func connect(c echo.Context) error {
 	}
 	switch p.Auth { // a browser also sends the fields that the choice hides
 	case server.AuthBearer:
-		p.Bearer = secret.New(typed(c, "bearer"))
+		p.Bearer = bearer
 	case server.AuthNone:
 	default:
-		p.ClientID, p.ClientSecret = typed(c, "client_id"), secret.New(typed(c, "client_secret"))
+		p.ClientID, p.ClientSecret = typed(c, "client_id"), clientSecret
 		p.OAuth = oauth.Settings{Scopes: words(c, "scopes"), Device: checked(c, "device")}
 	}
 	connection, err := web.Call(c, admin.RemoteConnect, p)
@@ -83,7 +85,11 @@ func readPending(c echo.Context) (admin.Connection, error) {
 }
 
 func completeByPaste(c echo.Context) error {
-	connection, err := web.Call(c, admin.RemoteComplete, admin.Answer{URL: secret.New(typed(c, "url"))})
+	url, err := private(c, "url")
+	if err != nil {
+		return err
+	}
+	connection, err := web.Call(c, admin.RemoteComplete, admin.Answer{URL: url})
 	return showConnection(c, connection, err)
 }
 

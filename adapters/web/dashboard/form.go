@@ -95,7 +95,7 @@ type option struct{ Value, Label string }
 func (c control) Chosen(value string) bool { return slices.Contains(c.chosen, value) }
 
 // Field returns a control. Its kind is text, lines, select, radios, checks or
-// check; password or secret-lines, which are never sent back; or private or
+// check; password, which is never sent back; or private, private-masked or
 // private-lines, which come back sealed.
 func (f form) Field(kind, name, label string) control {
 	c := control{Kind: kind, ID: anchor(f.ID, name), Name: name, Label: label, Autocomplete: "off", sent: f.Sent}
@@ -103,7 +103,7 @@ func (f form) Field(kind, name, label string) control {
 		c.Error, f.visit.failure.byField = f.visit.failure.err.Error(), true
 	}
 	switch {
-	case !f.Sent, kind == "password", kind == "secret-lines":
+	case !f.Sent, kind == "password":
 	case strings.HasPrefix(kind, "private"):
 		if value, _ := private(f.visit.c, name); !value.IsZero() && c.Error == "" {
 			c.Sealed = web.Seal(f.visit.c, value)
@@ -122,9 +122,9 @@ func (f form) Input(prefix string, input registry.DisplayInput) control {
 	}
 	switch {
 	case input.Secret && input.Repeated:
-		kind = "secret-lines"
+		kind = "private-lines"
 	case input.Secret:
-		kind = "password"
+		kind = "private-masked"
 	case input.Repeated:
 		kind = "lines"
 	case len(choices) > 0:

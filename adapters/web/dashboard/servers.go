@@ -99,5 +99,6 @@ func upgrade(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	return render(c, "upgrade", upgraded{done, !p.DryRun, web.Seal(c, password(c, "env"))})
+	env, _ := private(c, "env") // pairs has read it
+	return render(c, "upgrade", upgraded{done, !p.DryRun, web.Seal(c, env)})
 }

@@ -113,6 +113,14 @@ func TestOnlyHTTPSLinksComeFromTheRegistry(t *testing.T) {
 	})
 }
 
+func TestASearchThatFailedDoesNotClaimThatNothingMatches(t *testing.T) {
+	t.Parallel()
+	withSite(t, func(s *site) {
+		holds(t, s.get("/marketplace?q=zebra"), true, "No server matches")
+		holds(t, s.get("/marketplace?q=notes&cursor=junk"), false, "No server matches")
+	})
+}
+
 func TestAToolCalledStarGetsNoSwitchOfItsOwn(t *testing.T) {
 	t.Parallel()
 	withSite(t, func(s *site) {
@@ -139,6 +147,24 @@ func TestAFailedFormKeepsWhatWasTypedButNoSecret(t *testing.T) {
 		page = s.post(refused, "/marketplace/install?name=io.github.acme/notes", "form", "install", "agent_id", "nova", "env.NOTES_KEY", "hunter2", "env.SIZE", "large")
 		holds(t, page, true, `value="large"`, `aria-invalid="true"`)
 		holds(t, page, false, "hunter2")
+	})
+}
+
+func TestASecondTryLosesNoTokenHeaderOrVariable(t *testing.T) {
+	t.Parallel()
+	withSite(t, func(s *site) {
+		page := s.post(refused, "/servers/connect", "form", "connect", "agent_id", "nova", "name", "not a name", "url", s.remote,
+			"auth", "bearer", "bearer", "hunter2", "headers", "X-Team: blue")
+		s.post(http.StatusOK, "/servers/connect", "agent_id", "nova", "name", "kept", "url", s.remote,
+			"auth", "bearer", "sealed.bearer", hidden(page, "sealed.bearer"), "sealed.headers", hidden(page, "sealed.headers"))
+		holds(t, s.get("/servers/nova/kept"), true, "bearer", "X-Team")
+
+		page = s.post(refused, "/servers/add", "form", "add", "agent_id", "nova", "name", "not a name", "command", "sh", "env", "NOTES_KEY=hunter2")
+		holds(t, page, false, "hunter2")
+		s.post(http.StatusSeeOther, "/servers/add", "agent_id", "nova", "name", "local", "command", "sh", "no_probe", "on", "sealed.env", hidden(page, "sealed.env"))
+		holds(t, s.get("/servers/nova/local"), true, "NOTES_KEY")
+
+		holds(t, s.post(refused, "/users", "form", "add", "name", "not a name", "role", "member", "password", passphrase), false, "sealed.", passphrase)
 	})
 }
 
