@@ -16,6 +16,10 @@ func mountAgents(s section) {
 	s.post("/agents", addAgent, page)
 	s.post("/agents/:agent/approvers", setApprovers, page)
 	s.post("/agents/:agent/remove", removeAgent, page)
+
+	editor := show("agent-file", loadAgentFile)
+	s.get("/agents/:agent/file", editor)
+	s.post("/agents/:agent/file", saveAgentFile, editor)
 }
 
 type agentList struct {

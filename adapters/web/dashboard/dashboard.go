@@ -6,8 +6,9 @@
 // # Guarantees
 //
 // Others' text stays text, and a character that could hide or reorder it shows
-// as an escape, on every page. No page loads anything from elsewhere. A form
-// that failed comes back with what was typed, but never with a secret.
+// as an escape, on every page; the editor of agent.toml shows it below its field.
+// No page loads anything from elsewhere. A form that failed comes back with what
+// was typed: a secret only sealed, and a password never.
 package dashboard
 
 import (
@@ -36,6 +37,7 @@ func Mount(s *web.Server) {
 	mountRuns(admins)
 	mountUsers(admins)
 	mountAudit(admins)
+	admins.get("/doctor", show("doctor", loadDiagnosis))
 }
 
 // A section mounts pages for one audience.
@@ -71,4 +73,5 @@ var navigation = []link{
 	{"Users", "/users", "users", admin.Admins},
 	{"Tokens", "/tokens", "tokens", admin.Admins},
 	{"Audit", "/audit", "audit", admin.Admins},
+	{"Doctor", "/doctor", "doctor", admin.Admins},
 }
