@@ -27,17 +27,16 @@ const maxCount = 1_000_000
 
 func configSchema() schema {
 	return schema{
-		topLevel:    {"gateway", "approvals", "redaction", "audit", "network", "oauth", "registry"},
+		topLevel:    {"gateway", "approvals", "audit", "network", "oauth", "registry"},
 		inGateway:   {"listen", "public_url", "allowed_origins", "trusted_proxies", "serve_client_metadata", "sso"},
 		inSSO:       {"issuer", "client_id", "scopes", "name_claim", "role_claim", "admins", "managers", "members", "allow_private"},
 		inApprovals: {"ttl", "hold", "ask_in_client", "max_pending", "notify_command"},
-		inRedaction: {"ttl"},
 		inAudit:     {"max_size_mib"},
 		inNetwork:   {"ca_file"},
 		inOAuth:     {"client_metadata_url", "callback_port"},
 		inRegistry:  {"url"},
 
-		"in an agent's agent.toml": {"capabilities", "action_rules", "pinning", "detect", "patterns", "restore_tools"},
+		"in an agent's agent.toml": {"capabilities", "action_rules", "pinning", "redaction", "detect", "patterns", "restore_tools"},
 	}
 }
 
@@ -64,7 +63,6 @@ func Load(home string) (config.Config, error) {
 	c.Approvals.MaxPending = approvals.get("max_pending").integer(c.Approvals.MaxPending, 1, maxCount)
 	c.Approvals.NotifyCommand = readCommand(approvals.get("notify_command"))
 
-	c.Redaction.TTL = root.get("redaction").table(inRedaction).get("ttl").duration(c.Redaction.TTL, time.Millisecond)
 	c.Audit.MaxSizeMiB = root.get("audit").table(inAudit).get("max_size_mib").integer(c.Audit.MaxSizeMiB, 1, maxCount)
 	c.Network.CAFile = readPath(root.get("network").table(inNetwork).get("ca_file"), home)
 

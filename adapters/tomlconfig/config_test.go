@@ -28,16 +28,14 @@ func TestConfigKeepsTheDefaultOfEveryKeyLeftOut(t *testing.T) {
 	loads()
 
 	write(t, filepath.Join(home, "config.toml"), `
-		approvals = { ttl = "1h30m", hold = "2s", max_pending = 1, notify_command = ["say", " two words"] }
-		redaction.ttl = "1h"
+		approvals = { ttl = "1h30m", hold = "2s", ask_in_client = false, max_pending = 1, notify_command = ["say", " two words"] }
 		audit.max_size_mib = 1_000_000
 		network.ca_file = "certs/ca.pem"
 		oauth = { client_metadata_url = "https://tools.example/client.json", callback_port = 65535 }
 		registry.url = "http://127.0.0.1:8080"`)
 	want = config.Config{
 		Gateway:   want.Gateway,
-		Approvals: config.Approvals{TTL: 90 * time.Minute, Hold: 2 * time.Second, MaxPending: 1, NotifyCommand: []string{"say", " two words"}},
-		Redaction: config.Redaction{TTL: time.Hour},
+		Approvals: config.Approvals{TTL: 90 * time.Minute, Hold: 2 * time.Second, NotInClient: true, MaxPending: 1, NotifyCommand: []string{"say", " two words"}},
 		Audit:     config.Audit{MaxSizeMiB: 1_000_000},
 		Network:   config.Network{CAFile: filepath.Join(home, "certs", "ca.pem")},
 		OAuth:     config.OAuth{ClientMetadataURL: "https://tools.example/client.json", CallbackPort: 65535},
@@ -49,7 +47,7 @@ func TestConfigKeepsTheDefaultOfEveryKeyLeftOut(t *testing.T) {
 func TestConfigFaults(t *testing.T) {
 	for text, want := range map[string]string{
 		"\n[aprovals]":                                        `did you mean "approvals"`,
-		"\nttl = '5m'":                                        "it belongs under [approvals] or under [redaction]",
+		"\nttl = '5m'":                                        "it belongs under [approvals]",
 		"[approvals]\nTTL = '5m'":                             `did you mean "ttl"`,
 		"[approvals]\nttl = 300":                              "with the unit",
 		"[approvals]\nttl = '0s'":                             "at least",

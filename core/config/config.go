@@ -7,7 +7,6 @@ import "time"
 type Config struct {
 	Gateway   Gateway
 	Approvals Approvals
-	Redaction Redaction
 	Audit     Audit
 	Network   Network
 	OAuth     OAuth
@@ -27,9 +26,6 @@ type Approvals struct {
 	// NotifyCommand, a program and its arguments, announces new questions.
 	NotifyCommand []string
 }
-
-// Redaction says how long a placeholder can be turned back into its value.
-type Redaction struct{ TTL time.Duration }
 
 // Audit says at what size the audit log is rotated.
 type Audit struct{ MaxSizeMiB int }
@@ -57,7 +53,6 @@ func Default() Config {
 		},
 		// Many clients drop a call after 60 seconds.
 		Approvals: Approvals{TTL: 5 * time.Minute, Hold: 50 * time.Second, MaxPending: 50},
-		Redaction: Redaction{TTL: 24 * time.Hour},
 		Audit:     Audit{MaxSizeMiB: 16},
 		Registry:  Registry{URL: "https://registry.modelcontextprotocol.io"},
 	}
