@@ -55,7 +55,7 @@ func TestConfigFaults(t *testing.T) {
 		"[approvals]\nmax_pending = 0":                        "from 1 to",
 		"[approvals]\nnotify_command = 'say hush'":            "without a shell",
 		"[approvals]\nnotify_command = ['']":                  "start with a program",
-		"[redaction]\ndetect = ['secrets']":                   "it belongs in an agent's agent.toml",
+		"\n[redaction]\ndetect = ['secrets']":                 "it belongs in an agent's agent.toml",
 		"[audit]\nmax_size_mib = '5'":                         "without quotes",
 		"[oauth]\ncallback_port = 65536":                      "to 65535",
 		"[oauth]\nclient_metadata_url = 'http://a.test/hush'": "https://",

@@ -1,7 +1,6 @@
 package vault
 
 import (
-	"context"
 	"fmt"
 
 	"github.com/toolgate/toolgate/core/server"
@@ -17,9 +16,4 @@ func Server(tx Tx, id server.ID) (server.Record, error) {
 		err = fmt.Errorf("agent %s has no server %s: `toolgate list` shows its servers, and `toolgate add` or `toolgate connect` makes one", id.Agent, id.Name)
 	}
 	return record, err
-}
-
-// WatchServer returns a function that gives a server's current record cheaply.
-func WatchServer(v *Vault, id server.ID) func(context.Context) (server.Record, error) {
-	return Watch(v, func(tx Tx) (server.Record, error) { return Server(tx, id) })
 }
