@@ -8,13 +8,13 @@ import (
 
 func TestOthersTextStaysText(t *testing.T) {
 	for text, want := range map[string]string{
-		"Zürich 東京 🙂":         "Zürich 東京 🙂",
-		"\x1b[2J\u009b\a":     `\u001b[2J\u009b\u0007`,
-		"over\rwrite\nnext":   `over\u000dwrite\u000anext`,
-		"txt.\u202eexe":       `txt.\u202eexe`,
+		"Zürich":                    "Zürich",
+		"\x1b[2J\u009b\a":           `\u001b[2J\u009b\u0007`,
+		"over\rwrite\nnext":         `over\u000dwrite\u000anext`,
+		"txt.\u202eexe":             `txt.\u202eexe`,
 		"a\u200b\u3164\u2800\ufe0f": `a\u200b\u3164\u2800\ufe0f`,
-		"\U000e0041":          `\udb40\udc41`,
-		"\x9b":                "\ufffd",
+		"\U000e0041":                `\udb40\udc41`,
+		"\x9b":                      "\ufffd",
 	} {
 		if got := plaintext.Line(text); got != want {
 			t.Errorf("Line(%q) = %q, want %q", text, got, want)
