@@ -11,6 +11,7 @@ import (
 	"github.com/toolgate/toolgate/core/audit"
 	"github.com/toolgate/toolgate/core/placeholder"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/toolloop"
 	"github.com/toolgate/toolgate/core/vault"
 	"github.com/toolgate/toolgate/ports"
 )
@@ -68,7 +69,7 @@ func (in *Installer) RemoveAgent(ctx context.Context, name string) (servers []st
 				return err
 			}
 		}
-		return errors.Join(dropRequests(tx, name), placeholder.Forget(tx, name), accounts.ForgetAgent(tx, name))
+		return errors.Join(dropRequests(tx, name), placeholder.Forget(tx, name), accounts.ForgetAgent(tx, name), toolloop.ForgetAgent(tx, name))
 	})
 	if err != nil {
 		return nil, err

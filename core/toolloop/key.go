@@ -46,6 +46,9 @@ func RemoveKey(ctx context.Context, v *vault.Vault, log ports.AuditLog, name, by
 	return log.Append(audit.Record{Event: audit.ModelKeyRemoved, Agent: name, By: by})
 }
 
+// ForgetAgent keeps a later agent of the same name from inheriting the key.
+func ForgetAgent(tx vault.Tx, name string) error { return modelKeys.Delete(tx, name) }
+
 // loadKey returns an empty key if none is stored, as for local inference.
 func loadKey(ctx context.Context, v *vault.Vault, owner *agent.Agent) (key secret.Text, err error) {
 	url, err := address.Parse(owner.Run.OpenAI.BaseURL.Reveal())
