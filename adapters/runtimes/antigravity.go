@@ -20,7 +20,7 @@ func antigravity(host Host) program {
 
 func configureAntigravity(s *setup) error {
 	folder := filepath.Join(".gemini", "antigravity-cli")
-	settings, err := ownSettings(s.host.UserHome, folder, "settings.json")
+	settings, err := s.ownSettings(s.host.UserHome, folder, "settings.json")
 	if err != nil {
 		return err
 	}

@@ -54,11 +54,11 @@ func configureClaude(s *setup) error {
 
 func carryClaudeSettings(s *setup) error {
 	own := s.host.own("CLAUDE_CONFIG_DIR", ".claude")
-	settings, err := ownSettings(own, "settings.json")
+	settings, err := s.ownSettings(own, "settings.json")
 	if err != nil {
 		return err
 	}
-	account, err := ownSettings(s.host.own("CLAUDE_CONFIG_DIR", ""), ".claude.json")
+	account, err := s.ownSettings(s.host.own("CLAUDE_CONFIG_DIR", ""), ".claude.json")
 	if err != nil {
 		return err
 	}
@@ -67,8 +67,6 @@ func carryClaudeSettings(s *setup) error {
 		settings = set(only(settings, "model", "env", "apiKeyHelper"), "permissions.deny", denied)
 	}
 	settings, account = settings.Without("enabledPlugins"), only(account, "oauthAccount", "primaryApiKey")
-	s.noteSecrets(settings.Get("env"))
-	s.noteSecrets(account.Value())
 	s.link(own, s.Paths.State, "CLAUDE.md", "agents", "commands", "skills")
 	return errors.Join(
 		write(s.state("settings.json"), settings.Value()), write(s.state(".claude.json"), account.Value()),

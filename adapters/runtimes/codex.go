@@ -19,11 +19,11 @@ func codex(host Host) program {
 
 func configureCodex(s *setup) error {
 	own := s.host.own("CODEX_HOME", ".codex")
-	config, err := ownSettings(own, "config.toml")
+	config, err := s.ownSettings(own, "config.toml")
 	if err != nil {
 		return err
 	}
-	system, err := ownSettings("/etc/codex/config.toml")
+	system, err := s.ownSettings("/etc/codex/config.toml")
 	if err != nil {
 		return err
 	}

@@ -19,7 +19,7 @@ func gemini(host Host) program {
 // configureGemini writes user settings: system ones are skipped unless root owns them.
 func configureGemini(s *setup) error {
 	own := filepath.Join(s.host.own("GEMINI_CLI_HOME", ""), ".gemini")
-	settings, err := ownSettings(own, "settings.json")
+	settings, err := s.ownSettings(own, "settings.json")
 	if err != nil {
 		return err
 	}

@@ -24,7 +24,7 @@ func grok(host Host) program {
 
 func configureGrok(s *setup) error {
 	own := s.host.own("GROK_HOME", ".grok")
-	config, err := ownSettings(own, "config.toml")
+	config, err := s.ownSettings(own, "config.toml")
 	if err != nil {
 		return err
 	}

@@ -9,10 +9,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 
 	"github.com/toolgate/toolgate/adapters/internal/files"
 	"github.com/toolgate/toolgate/core/configtext"
+	"github.com/toolgate/toolgate/core/confine"
 	"github.com/toolgate/toolgate/core/manifest"
 	"github.com/toolgate/toolgate/core/rawjson"
 )
@@ -37,8 +39,26 @@ func readWithin(dir, name string) ([]byte, error) {
 	return readAll(root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0))
 }
 
-// readOwn is for a file of the user's, which may well be a link.
-func readOwn(file string) ([]byte, error) { return readAll(files.OpenShared(file, os.O_RDONLY)) }
+// readOwn is for a file of the user's, which may well be a link. A local server
+// can plant one, so it must not lead to what is hidden from that server.
+func (h Host) readOwn(name string) ([]byte, error) {
+	file, err := files.OpenShared(name, os.O_RDONLY)
+	if err == nil && h.isSecret(file) {
+		return nil, errors.Join(errors.New("it leads to Toolgate's own files, so remove that link and find out what made it"), file.Close())
+	}
+	return readAll(file, err)
+}
+
+func (h Host) isSecret(file *os.File) bool {
+	opened, err := os.Readlink(fmt.Sprint("/proc/self/fd/", file.Fd())) // which no later change of a link affects
+	if err != nil {
+		opened, err = files.Resolve(file.Name())
+	}
+	return err != nil || slices.ContainsFunc(h.Secrets(), func(secret string) bool {
+		secret, err := files.Resolve(secret)
+		return err == nil && confine.Holds(filepath.ToSlash(secret), filepath.ToSlash(opened))
+	})
+}
 
 func readAll(file *os.File, err error) ([]byte, error) {
 	if errors.Is(err, fs.ErrNotExist) {
@@ -59,16 +79,18 @@ func readAll(file *os.File, err error) ([]byte, error) {
 }
 
 // ownSettings reads the user's JSON or TOML. A missing file is an empty one.
-func ownSettings(elem ...string) (rawjson.Object, error) {
+func (s *setup) ownSettings(elem ...string) (rawjson.Object, error) {
 	file := filepath.Join(elem...)
-	content, err := readOwn(file)
+	content, err := s.host.readOwn(file)
 	if err == nil {
 		content, err = files.Text(content)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("read %s: %w", file, err)
 	}
-	return parseSettings(file, content)
+	settings, err := parseSettings(file, content)
+	s.noteSecrets(settings.Value())
+	return settings, err
 }
 
 func (s *setup) workspaceSettings(name string) (rawjson.Object, error) {

@@ -16,7 +16,6 @@ import (
 	"os/exec"
 	"path"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -24,8 +23,6 @@ import (
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/confine"
 	"github.com/toolgate/toolgate/core/policy"
-	"github.com/toolgate/toolgate/core/secret"
-	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/ports"
 )
 
@@ -39,6 +36,8 @@ type Host struct {
 	// Environ is Toolgate's own environment, and Inherited the part that any child may have.
 	Environ, Inherited []string
 	UserHome           string
+	// Secrets names the files and folders that no runtime may be given a copy of.
+	Secrets func() []string
 	// SocketVariable tells an entry where its run's socket is.
 	SocketVariable string
 	// Spawn returns the way to start a program under the agent's confinement.
@@ -75,17 +74,10 @@ func (p program) Prepare(_ context.Context, job ports.Job) (none ports.Prepared,
 	}
 	s.env = append(p.host.Passed(job.Agent), p.host.matching(strings.Fields(p.variables))...)
 	s.setenv(p.host.SocketVariable, job.Paths.Socket)
-	if runtime.GOOS == "linux" && !job.Agent.Isolation.Off {
-		s.setenv("TMPDIR", "/tmp") // it starts empty, so a folder below it would be missing
-	}
 	if err := p.configure(s); err != nil {
 		return none, err
 	}
-	for _, entry := range s.env {
-		if name, value, _ := strings.Cut(entry, "="); server.NamesSecret(name) {
-			s.secrets = append(s.secrets, secret.New(value))
-		}
-	}
+	s.noteVariables(s.env)
 	return ports.Prepared{Secrets: s.secrets, Run: func(ctx context.Context) (ports.Exit, error) { return s.run(ctx, found) }}, nil
 }
 

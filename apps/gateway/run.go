@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"os/signal"
 	"syscall"
@@ -63,7 +64,7 @@ func runAgent(c *cli.Context, h *home.Home) error {
 func readRunRequest(c *cli.Context, h *home.Home) (request launch.Request, err error) {
 	args, err := console.Args(c, 1, 1)
 	if err != nil {
-		return request, err
+		return request, fmt.Errorf("%w, with the whole prompt in one pair of quotes", err)
 	}
 	request = launch.Request{Agent: h.Agent(), Prompt: args[0], Trigger: "cli", Runtime: c.String("runtime"), Timeout: c.Duration("timeout")}
 	if c.IsSet("timeout") && request.Timeout <= 0 {

@@ -72,7 +72,7 @@ func (h *Home) runtimeHost() runtimes.Host {
 	user, _ := os.UserHomeDir()
 	return runtimes.Host{
 		Binary: h.Installer.Binary, Environ: os.Environ(), Inherited: stdio.Inherit(os.Environ()), UserHome: user,
-		SocketVariable: runfolder.Variable, Spawn: h.SpawnRuntime,
+		Secrets: h.secrets, SocketVariable: runfolder.Variable, Spawn: h.SpawnRuntime,
 	}
 }
 
