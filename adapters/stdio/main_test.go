@@ -33,6 +33,13 @@ var roles = map[string]func(args []string){
 			os.Exit(sendFailed)
 		}
 	},
+	"repeat": func([]string) {
+		client, release := Standard()
+		defer release()
+		if frames, err := client.Receive(); err != nil || client.Send(frames[0].Text) != nil {
+			os.Exit(sendFailed)
+		}
+	},
 	"die": func(args []string) {
 		fmt.Fprint(os.Stderr, args[0])
 		os.Exit(4)

@@ -84,7 +84,9 @@ func (h *Home) serveStdio(c *cli.Context, config gate.Config) error {
 		return err
 	}
 	config.AskClient = !h.Config.Approvals.NotInClient
-	return relay.Serve(c.Context, stdio.NewClient(os.Stdin, os.Stdout), config)
+	client, release := stdio.Standard()
+	defer release()
+	return relay.Serve(c.Context, client, config)
 }
 
 // Client returns the guarded HTTP client for an address that an administrator gave.

@@ -1,0 +1,26 @@
+package stdio
+
+import (
+	"os"
+	"runtime"
+	"runtime/debug"
+
+	"github.com/toolgate/toolgate/ports"
+)
+
+// Standard serves the client on this process's stdin and stdout, and tunes the
+// process for doing nothing else. Call release before exiting.
+//
+// Most of a small call's time goes to waking threads. With stdin in the poller
+// and one processor, the thread that reads a message also sends it on. And
+// since a client runs one such process for each server, its heap is kept small.
+func Standard() (client ports.Client, release func()) {
+	stdin, release := pollStdin()
+	if stdin != os.Stdin && os.Getenv("GOMAXPROCS") == "" {
+		runtime.GOMAXPROCS(1)
+	}
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(60)
+	}
+	return NewClient(stdin, os.Stdout), release
+}
