@@ -13,6 +13,7 @@ package clientconfig
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -45,7 +46,7 @@ type change func(*document) ([]byte, error)
 
 // Check implements [ports.ClientConfig].
 func (e *Editor) Check(_ context.Context, path, name string, entry ports.Entry) error {
-	_, err := checkPlan(path, maxFileSize, func(before []byte) ([]byte, error) { return plan(before, e.put(name, entry)) })
+	_, err := e.checkPlan(path, maxFileSize, func(before []byte) ([]byte, error) { return plan(before, e.put(name, entry)) })
 	return failed(path, err)
 }
 
@@ -97,7 +98,7 @@ func (e *Editor) edit(ctx context.Context, path string, change change) error {
 // rewrite replaces a file with what next makes of it, unless that is nil. Next
 // is given the path free of links, and is called again if the file moves on.
 func (e *Editor) rewrite(ctx context.Context, path string, limit int64, next func(path string, before []byte) ([]byte, error)) error {
-	path, err := files.Resolve(path)
+	path, err := e.resolve(path)
 	if err != nil {
 		return err
 	}
@@ -127,6 +128,21 @@ func (e *Editor) rewrite(ctx context.Context, path string, limit int64, next fun
 			return err
 		}
 	}
+}
+
+// resolve follows links, but none that an agent could have planted in its
+// workspace to have us write one of the home's own files.
+func (e *Editor) resolve(path string) (string, error) {
+	target, targetErr := files.Resolve(path)
+	folder, folderErr := files.Resolve(filepath.Dir(path))
+	home, homeErr := files.Resolve(e.home)
+	if err := cmp.Or(targetErr, folderErr, homeErr); err != nil {
+		return "", err
+	}
+	if inHome, err := filepath.Rel(home, target); err == nil && filepath.IsLocal(inHome) && filepath.Dir(target) != folder {
+		return "", errors.New("it is a link into Toolgate's home; remove the link")
+	}
+	return target, nil
 }
 
 // plan returns what to replace a file's content with, or nil to leave it.
@@ -170,8 +186,8 @@ func read(path string, limit int64) ([]byte, error) {
 }
 
 // checkPlan returns the error that writing what next makes of a file would give.
-func checkPlan(path string, limit int64, next func(before []byte) ([]byte, error)) (changes bool, err error) {
-	if path, err = files.Resolve(path); err != nil {
+func (e *Editor) checkPlan(path string, limit int64, next func(before []byte) ([]byte, error)) (changes bool, err error) {
+	if path, err = e.resolve(path); err != nil {
 		return false, err
 	}
 	before, err := read(path, limit)

@@ -136,6 +136,16 @@ func TestLinksToTheFileAndTheHomeAreFollowed(t *testing.T) {
 	must(t, w.drop())
 }
 
+func TestALinkIntoTheHomeIsNotFollowed(t *testing.T) {
+	w := saved(t, "")
+	link, settings := filepath.Join(t.TempDir(), ".mcp.json"), filepath.Join(w.home, "config.toml")
+	must(t, os.Symlink(settings, link))
+	err := New(w.home, w.vault).Put(t.Context(), link, "s", entry("a", w.home))
+	if _, missing := os.Stat(settings); err == nil || missing == nil {
+		t.Errorf("the home's own file was written: %v", err)
+	}
+}
+
 func TestF6BackupsAreSealedAndComeBack(t *testing.T) {
 	const original = "\ufeff{\"token\": \"hunter2\"}"
 	w, store := saved(t, original), memory.NewStore()

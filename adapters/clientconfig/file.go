@@ -70,7 +70,7 @@ func (f *File) Reads(path []string) bool {
 
 // Changes implements [ports.ClientFile].
 func (f *File) Changes(_ context.Context, entries []ports.GatedEntry) (bool, error) {
-	changes, err := checkPlan(f.path, manifest.MaxSize, func(before []byte) ([]byte, error) {
+	changes, err := f.editor.checkPlan(f.path, manifest.MaxSize, func(before []byte) ([]byte, error) {
 		after, _, err := f.gate(before, entries)
 		return after, err
 	})
