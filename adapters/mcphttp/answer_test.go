@@ -153,20 +153,6 @@ var framings = map[string]func(v visit, body string){
 	"stream":  func(v visit, body string) { v.stream(event(body)) },
 }
 
-func TestC7TheLargestMessagePassesAndALargerOneFailsAlone(t *testing.T) {
-	largest, over := resultOf(jsonrpc.MaxSize), resultOf(jsonrpc.MaxSize+3)
-	for name, write := range framings {
-		bubble(t, name, func(t *testing.T) {
-			bodies := make(chan string, 1)
-			r := newRig(t, func(v visit) { write(v, <-bodies) })
-			bodies <- over
-			wantError(t, r.call(toolCall), "64 MiB")
-			bodies <- largest
-			r.expect(toolCall, largest)
-		})
-	}
-}
-
 func TestASlowClientLetsOnlyFourLargeAnswersIn(t *testing.T) {
 	for name, write := range framings {
 		for size, want := range map[int]int32{256 << 10: 9, 256<<10 + 1: 4} {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"os"
-	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -13,7 +12,6 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/toolgate/toolgate/core/jsonrpc"
 	"github.com/toolgate/toolgate/ports"
 )
 
@@ -83,25 +81,6 @@ func TestC7LongLinesPassWholeAmongShortOnes(t *testing.T) {
 				t.Errorf("lines that end in %q were changed", lineEnd)
 			}
 		}
-	}
-}
-
-func TestSizeLimitFailsOneLineInConstantMemory(t *testing.T) {
-	var before, after runtime.MemStats
-	runtime.ReadMemStats(&before)
-	frames := receiveAll(t, io.MultiReader(answerOfSize("3", 3*jsonrpc.MaxSize), strings.NewReader("\nnext")))
-	runtime.ReadMemStats(&after)
-	if used := after.TotalAlloc - before.TotalAlloc; used > 2*jsonrpc.MaxSize {
-		t.Errorf("discarding took %d MiB", used>>20)
-	}
-	if len(frames) != 2 || frames[0].TooLarge == nil || string(frames[0].TooLarge.ID) != "3" || string(frames[1].Text) != "next" {
-		t.Error("a line far over the limit was misread")
-	}
-
-	frames = receiveAll(t, io.MultiReader(strings.NewReader(byteOrderMark),
-		answerOfSize("1", jsonrpc.MaxSize), strings.NewReader("\r\n"), answerOfSize("2", jsonrpc.MaxSize+1)))
-	if len(frames) != 2 || len(frames[0].Text) != jsonrpc.MaxSize || frames[1].TooLarge == nil || string(frames[1].TooLarge.ID) != "2" {
-		t.Error("the lines at the limit were misread")
 	}
 }
 

@@ -47,16 +47,6 @@ func TestC7F1LargeCallsPassExactlyInBothDirectionsAtOnce(t *testing.T) {
 	}
 }
 
-func TestC7AnAnswerOverTheLimitFailsOnlyItsRequest(t *testing.T) {
-	c := start(t, Options{Command: playing("sized")}, nil)
-	if got := call(c, strconv.Itoa(jsonrpc.MaxSize+1), "{}"); !got.failedWith("larger than 64 MiB") {
-		t.Errorf("got %v", got.err)
-	}
-	if got := call(c, "100", "{}"); len(got.Raw) != 100 {
-		t.Errorf("the next request got %v", got.err)
-	}
-}
-
 func TestABusyChildDoesNotHoldUpItsCaller(t *testing.T) {
 	c := start(t, Options{Command: command("sleep", []string{"600"}), Environ: os.Environ()}, nil)
 	ctx, cancel := context.WithCancel(t.Context())

@@ -15,9 +15,9 @@ import (
 
 func disk() *manifest.Local {
 	env := map[string]string{"TOKEN": "canary-env", "BIN": "/opt/bin"}
-	exists := []string{"/work/artisan", "/opt/my tools/run", "/usr/bin/node"}
+	exists := []string{"/proj/artisan", "/opt/my tools/run", "/usr/bin/node"}
 	return &manifest.Local{
-		Dir: "/plugin", Workspace: "/work", Home: "/home/u",
+		Dir: "/plugin", Workspace: "/proj", Home: "/home/u",
 		Getenv: func(name string) string { return env[name] },
 		Exists: func(path string) bool { return slices.Contains(exists, filepath.ToSlash(path)) },
 	}
@@ -100,7 +100,7 @@ var entries = map[string]string{
 	`{"url": "https://h.test", "headers": {"authorization": "Basic canary"}}`:     "! unsendable_header",
 	`{"url": "https://h.test", "headers": {"Accept": "${A}"}}`:                    "= https://h.test",
 	`{"url": "https://h.test/mcp?k=canary&t=<TOKEN>"}`:                            "= https://h.test/mcp?k=[secret]&t={t} | asks t*",
-	`{"command": "${BIN}/a", "args": ["${userHome}${/}x", "${workspaceFolder}"]}`: "= /opt/bin/a /home/u/x /work",
+	`{"command": "${BIN}/a", "args": ["${userHome}${/}x", "${workspaceFolder}"]}`: "= /opt/bin/a /home/u/x /proj",
 	`{"command": "${UNSET}/a"}`:                                                   "! unknown_program",
 	`{"command": "${CLAUDE_PLUGIN_ROOT}/a"}`:                                      "= /plugin/a",
 	`{"command": "a", "args": ["${A:-b}", "--c", "${env:C:-}", "${x y}"]}`:        "= a b --c '' ${x y} | asks A? C?",
@@ -158,7 +158,7 @@ func TestAConfigInUseKeepsWhatItsServerGetsToday(t *testing.T) {
 
 func TestACommandThatNamesAProjectsFileRunsThere(t *testing.T) {
 	for entry, want := range map[string]string{
-		`{"command": "php", "args": ["artisan"]}`: "/work", `{"command": "artisan", "args": ["b"]}`: "", `{"command": "a", "cwd": "sub"}`: "/work/sub",
+		`{"command": "php", "args": ["artisan"]}`: "/proj", `{"command": "artisan", "args": ["b"]}`: "", `{"command": "a", "cwd": "sub"}`: "/proj/sub",
 	} {
 		record, err := parse(t, wrap(entry), manifest.Options{Local: disk()})[0].Resolve(nil)
 		if err != nil || filepath.ToSlash(record.Command.Dir) != want {

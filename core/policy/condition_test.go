@@ -55,7 +55,7 @@ func TestOps(t *testing.T) {
 			values{`"data/x"`, `"~/x"`, `""`, `"/srv/data/x\u0000"`, `"/srv/DATA/x"`, `"/srv/data/..\\x"`, `"C:/srv/data"`, `"/srv/data/\ud800"`, `["/srv/data"]`},
 		},
 		{policy.Within, `"/"`, values{`"/"`, `"/../x"`}, nil, values{`"x"`}},
-		{policy.Within, `"C:\\work"`, values{`"c:/work/x"`, `"C:\\work\\x"`}, values{`"C:\\work\\..\\x"`, `"D:\\work"`}, values{`"C:work"`, `"/work"`, `"C:\\WORK"`}},
+		{policy.Within, `"C:\\proj"`, values{`"c:/proj/x"`, `"C:\\proj\\x"`}, values{`"C:\\proj\\..\\x"`, `"D:\\proj"`}, values{`"C:work"`, `"/proj"`, `"C:\\PROJ"`}},
 	} {
 		for want, arguments := range map[string]values{yes: c.yes, no: c.no, doubt: c.doubt} {
 			for _, argument := range arguments {

@@ -125,7 +125,7 @@ func (c *credentials) fromSetting(name, value string, depth int) {
 	switch {
 	case isURL(value):
 		c.fromURL(value, depth+1)
-	case isSecretName(name), len(words) == 2 && isScheme(words[0]), strings.Contains(value, "PRIVATE KEY-----"):
+	case NamesSecret(name), len(words) == 2 && isScheme(words[0]), strings.Contains(value, "PRIVATE KEY-----"):
 		c.addWithScheme(value)
 		c.fromParts(value, depth+1)
 	case c.fromParts(value, depth+1):

@@ -71,7 +71,8 @@ func withSite(t *testing.T, check func(*site)) {
 
 	dir := t.TempDir()
 	must(t, os.WriteFile(filepath.Join(dir, "config.toml"), fmt.Appendf(nil, "[registry]\nurl = %q\n", registry.URL), 0o600))
-	app := cli.App{Flags: home.Flags(), Action: home.Action(func(_ *cli.Context, h *home.Home) (err error) {
+	// The library shares one help flag between all apps, which parallel tests would race for.
+	app := cli.App{HideHelp: true, Flags: home.Flags(), Action: home.Action(func(_ *cli.Context, h *home.Home) (err error) {
 		s := &site{t: t, home: h, remote: remote.URL}
 		if s.gateway, err = h.Gateway(); err == nil {
 			s.fill()
