@@ -106,7 +106,7 @@ func TestConcurrentSendsWriteWholeLines(t *testing.T) {
 	for line := range bytes.Lines(bytes.Join(out, nil)) {
 		counts[string(line)]++
 	}
-	if counts[short+"\n"] != 20 || counts[long+"\n"] != 20 || len(out) != 20+2*20 {
+	if counts[short+"\n"] != 20 || counts[long+"\n"] != 20 || len(out) > 20+2*20 {
 		t.Errorf("%d writes made %d kinds of line", len(out), len(counts))
 	}
 }

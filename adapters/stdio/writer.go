@@ -2,6 +2,7 @@ package stdio
 
 import (
 	"io"
+	"runtime"
 	"sync"
 )
 
@@ -10,24 +11,33 @@ type lineWriter struct {
 	out io.Writer
 
 	mu     sync.Mutex
-	buffer []byte
-	err    error // sticks, since a later line would continue a torn one
+	buffer []byte // short lines whose senders are about to flush
+	err    error  // sticks, since a later line would continue a torn one
 }
 
 // Send implements [ports.Client].
 func (w *lineWriter) Send(text []byte) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	switch {
-	case w.err != nil:
-	case len(text) < shortLine:
-		w.buffer = append(append(w.buffer[:0], text...), '\n')
-		_, w.err = w.out.Write(w.buffer)
-	default:
-		widenPipe(w.out)
-		if _, w.err = w.out.Write(text); w.err == nil {
-			_, w.err = io.WriteString(w.out, "\n")
-		}
+	if len(text) < shortLine {
+		w.buffer = append(append(w.buffer, text...), '\n')
+		w.mu.Unlock()
+		runtime.Gosched() // answers that are ready by now share one write
+		w.mu.Lock()
+		return w.flush()
 	}
+	if w.flush() == nil {
+		widenPipe(w.out)
+		_, w.err = w.out.Write(text)
+		w.buffer = append(w.buffer, '\n')
+	}
+	return w.flush()
+}
+
+func (w *lineWriter) flush() error {
+	if w.err == nil && len(w.buffer) > 0 {
+		_, w.err = w.out.Write(w.buffer)
+	}
+	w.buffer = w.buffer[:0]
 	return w.err
 }
