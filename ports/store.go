@@ -16,17 +16,23 @@ type Store interface {
 	// Update commits durably if write returns nil, and else changes nothing.
 	// Updates take effect one after another.
 	Update(ctx context.Context, write func(Tx) error) error
-	// Revision returns the same number as an earlier call only if nobody has
-	// changed the store in between. It is cheap enough to ask for every call.
-	Revision() (uint64, error)
+	// Revision returns the same number as an earlier call for the same tables
+	// only if nobody has changed them in between; no table means all. Changes to
+	// other tables leave it alone. It is cheap enough to ask for every call.
+	Revision(tables ...string) (uint64, error)
 }
 
-// Tx is a transaction. The values that it returns last until it ends.
+// Tx is a transaction. Tables and keys are UTF-8. The values that it returns last until it ends.
 type Tx interface {
 	// Get returns nil for a key that is not there.
 	Get(table, key string) []byte
 	// Scan yields the keys with a prefix, in order. The table must not change meanwhile.
 	Scan(table, prefix string) iter.Seq2[string, []byte]
+	// ScanBack is Scan from the last key to the first. If before is not empty, it
+	// starts at the last key that sorts before it.
+	ScanBack(table, prefix, before string) iter.Seq2[string, []byte]
+	// Tables names, in order, at least every table that holds a record.
+	Tables() []string
 	Put(table, key string, value []byte) error
 	Delete(table, key string) error
 }
@@ -35,6 +41,9 @@ type Tx interface {
 type Locks interface {
 	// Lock waits for the named lock until ctx ends. A holder that dies releases it.
 	Lock(ctx context.Context, name string) (unlock func(), err error)
+	// Lead runs work under the named lock, for which it waits like Lock. It is for
+	// long work: work's context also ends if the lock is lost.
+	Lead(ctx context.Context, name string, work func(context.Context) error) error
 }
 
 // Keys holds the 32-byte master key.

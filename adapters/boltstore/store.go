@@ -30,14 +30,14 @@ var errBusy = errors.New("another process is holding the store; resume or end an
 
 // Store is a [ports.Store] and a [ports.Locks].
 type Store struct {
-	*files.Watcher
-	path     string
-	lockWait time.Duration
+	path      string
+	lockWait  time.Duration
+	revisions revisions
 }
 
 // New does not touch the file.
 func New(path string) *Store {
-	return &Store{Watcher: files.Watch(path), path: path, lockWait: lockWait}
+	return &Store{path: path, lockWait: lockWait, revisions: revisions{file: files.Watch(path)}}
 }
 
 // View implements [ports.Store].
@@ -69,6 +69,16 @@ func (s *Store) Update(ctx context.Context, write func(ports.Tx) error) error {
 // Lock implements [ports.Locks].
 func (s *Store) Lock(ctx context.Context, name string) (unlock func(), err error) {
 	return files.Lock(ctx, files.LockPath(filepath.Join(filepath.Dir(s.path), "locks"), name))
+}
+
+// Lead implements [ports.Locks]. Only a process that dies loses a lock.
+func (s *Store) Lead(ctx context.Context, name string, work func(context.Context) error) error {
+	unlock, err := s.Lock(ctx, name)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	return work(ctx)
 }
 
 // missing is false for a link to a missing file, as on an unmounted disk.

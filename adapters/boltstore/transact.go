@@ -82,7 +82,7 @@ func (s *Store) transact(path string, mode access, work func(ports.Tx) error) (e
 	t.inCaller = true
 	err = work(&t)
 	t.inCaller = false
-	if err != nil || mode == reading {
+	if err != nil || !t.written {
 		return err
 	}
 	return s.failed(t.bolt.Commit())

@@ -14,6 +14,8 @@ type tx struct {
 	bolt *bbolt.Tx
 	// inCaller tells a panic of the caller's code from one that damage caused.
 	inCaller bool
+	written  bool
+	changed  []string // the caller's tables
 }
 
 // enter marks the time until leave as bbolt's. A panic skips leave.
@@ -49,11 +51,32 @@ func (t *tx) Get(table, key string) (value []byte) {
 }
 
 func (t *tx) Scan(table, prefix string) iter.Seq2[string, []byte] {
+	first := func(c *bbolt.Cursor) (key, value []byte) { return c.Seek([]byte(prefix)) }
+	return t.walk(table, prefix, first, (*bbolt.Cursor).Next)
+}
+
+func (t *tx) ScanBack(table, prefix, before string) iter.Seq2[string, []byte] {
+	end := prefix + "\xff" // no byte of UTF-8 is that high
+	if before != "" {
+		end = min(end, before)
+	}
+	last := func(c *bbolt.Cursor) (key, value []byte) {
+		if key, _ = c.Seek([]byte(end)); key == nil {
+			return c.Last()
+		}
+		return c.Prev()
+	}
+	return t.walk(table, prefix, last, (*bbolt.Cursor).Prev)
+}
+
+type move func(*bbolt.Cursor) (key, value []byte)
+
+func (t *tx) walk(table, prefix string, start, next move) iter.Seq2[string, []byte] {
 	return func(yield func(string, []byte) bool) {
 		leave := t.enter()
 		if bucket := t.table(table); bucket != nil {
-			cursor, start := bucket.Cursor(), []byte(prefix)
-			for k, v := cursor.Seek(start); k != nil && bytes.HasPrefix(k, start); k, v = cursor.Next() {
+			cursor := bucket.Cursor()
+			for k, v := start(cursor); k != nil && bytes.HasPrefix(k, []byte(prefix)); k, v = next(cursor) {
 				key, value := string(t.copyOut(k)), t.copyOut(v)
 				leave()
 				if !yield(key, value) {
@@ -66,6 +89,21 @@ func (t *tx) Scan(table, prefix string) iter.Seq2[string, []byte] {
 	}
 }
 
+func (t *tx) Tables() (tables []string) {
+	if t.bolt == nil {
+		return nil
+	}
+	leave := t.enter()
+	cursor := t.bolt.Cursor()
+	for name, _ := cursor.First(); name != nil; name, _ = cursor.Next() {
+		if table := string(t.copyOut(name)); !own(table) {
+			tables = append(tables, table)
+		}
+	}
+	leave()
+	return tables
+}
+
 func (t *tx) Put(table, key string, value []byte) error {
 	if t.bolt == nil {
 		return bolterrors.ErrTxNotWritable
@@ -76,17 +114,24 @@ func (t *tx) Put(table, key string, value []byte) error {
 		err = bucket.Put([]byte(key), append([]byte{}, value...)) // bbolt keeps it until the commit
 	}
 	leave()
-	return err
+	if err != nil {
+		return err
+	}
+	return t.stamp(table)
 }
 
 func (t *tx) Delete(table, key string) (err error) {
 	if t.bolt == nil || !t.bolt.Writable() {
 		return bolterrors.ErrTxNotWritable
 	}
-	leave := t.enter()
-	if bucket := t.table(table); bucket != nil {
-		err = bucket.Delete([]byte(key))
+	if t.Get(table, key) == nil {
+		return nil
 	}
+	leave := t.enter()
+	err = t.table(table).Delete([]byte(key))
 	leave()
-	return err
+	if err != nil {
+		return err
+	}
+	return t.stamp(table)
 }

@@ -2,6 +2,7 @@ package vault
 
 import (
 	"fmt"
+	"iter"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -25,8 +26,7 @@ func (t Table[T]) Get(tx Tx, key string) (value T, found bool, err error) {
 // List returns the values whose keys have a prefix, in the order of their keys.
 func (t Table[T]) List(tx Tx, prefix string) ([]T, error) {
 	var values []T
-	for key, sealed := range tx.raw.Scan(string(t), prefix) {
-		value, err := t.open(tx, key, sealed)
+	for value, err := range t.All(tx, prefix) {
 		if err != nil {
 			return nil, err
 		}
@@ -34,6 +34,31 @@ func (t Table[T]) List(tx Tx, prefix string) ([]T, error) {
 	}
 	return values, nil
 }
+
+// All yields the values whose keys have a prefix, in the order of their keys,
+// and opens no more than the caller takes. The table must not change meanwhile.
+func (t Table[T]) All(tx Tx, prefix string) iter.Seq2[T, error] {
+	return t.opened(tx, tx.raw.Scan(string(t), prefix))
+}
+
+// Backward is [Table.All] from the last key, or from the last that sorts before
+// before if that is not empty.
+func (t Table[T]) Backward(tx Tx, prefix, before string) iter.Seq2[T, error] {
+	return t.opened(tx, tx.raw.ScanBack(string(t), prefix, before))
+}
+
+func (t Table[T]) opened(tx Tx, records iter.Seq2[string, []byte]) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		for key, sealed := range records {
+			if !yield(t.open(tx, key, sealed)) {
+				return
+			}
+		}
+	}
+}
+
+// Has reports whether a key is there, without opening its value.
+func (t Table[T]) Has(tx Tx, key string) bool { return tx.raw.Get(string(t), key) != nil }
 
 // Keys returns the keys that have a prefix, in order, without opening anything.
 func (t Table[T]) Keys(tx Tx, prefix string) []string {

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"slices"
 	"strconv"
 	"sync"
 	"testing"
@@ -21,6 +22,9 @@ func Store(t *testing.T, open func(*testing.T) ports.Store) {
 		"a new store has empty tables":            storeStartsEmpty,
 		"values come back as they were put":       storeKeepsValues,
 		"a scan is ordered and keeps to a prefix": storeScans,
+		"a scan back starts before a key":         storeScansBack,
+		"tables are listed":                       storeListsTables,
+		"a revision ignores other tables":         storeRevisesByTable,
 		"a failed update changes nothing":         storeRollsBack,
 		"a caller's panic is its own":             storePassesPanics,
 		"a view cannot write":                     storeViewsOnly,
@@ -203,5 +207,64 @@ func storeHeedsContext(t *testing.T, s ports.Store) {
 		if !errors.Is(err, context.Canceled) {
 			t.Errorf("got %v", err)
 		}
+	}
+}
+
+func storeScansBack(t *testing.T, s ports.Store) {
+	put(t, s, "b/2", "a/1", "b/10", "b", "b0", "b/é")
+	for _, tt := range []struct {
+		prefix, before string
+		want           []string
+	}{
+		{"b/", "", []string{"b/é", "b/2", "b/10"}},
+		{"b/", "b/2", []string{"b/10"}},
+		{"b/", "z", []string{"b/é", "b/2", "b/10"}},
+		{"b/", "b/10", nil},
+		{"", "b/", []string{"b", "a/1"}},
+		{"b0", "", []string{"b0"}},
+		{"c", "", nil},
+	} {
+		var got []string
+		must(t, s.View(t.Context(), func(tx ports.Tx) error {
+			for key := range tx.ScanBack("t", tt.prefix, tt.before) {
+				got = append(got, key)
+			}
+			return nil
+		}))
+		if !slices.Equal(got, tt.want) {
+			t.Errorf("under %q before %q: got %q, want %q", tt.prefix, tt.before, got, tt.want)
+		}
+	}
+}
+
+func storeListsTables(t *testing.T, s ports.Store) {
+	put(t, s, "a")
+	_, err := Increment(t.Context(), s)
+	must(t, err)
+	must(t, s.View(t.Context(), func(tx ports.Tx) error {
+		if got := tx.Tables(); !slices.Equal(got, []string{"counter", "t"}) {
+			t.Errorf("got %q", got)
+		}
+		return nil
+	}))
+}
+
+func storeRevisesByTable(t *testing.T, s ports.Store) {
+	revision := func(tables ...string) uint64 {
+		t.Helper()
+		n, err := s.Revision(tables...)
+		must(t, err)
+		return n
+	}
+	put(t, s, "a")
+	quiet, busy := revision("t"), revision("t", "counter")
+	_, err := Increment(t.Context(), s)
+	must(t, err)
+	if revision("t") != quiet || revision("t", "counter") == busy {
+		t.Error("a revision did not follow its own tables alone")
+	}
+	must(t, s.Update(t.Context(), func(tx ports.Tx) error { return tx.Delete("t", "a") }))
+	if revision("t") == quiet {
+		t.Error("a deletion went unnoticed")
 	}
 }

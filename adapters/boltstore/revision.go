@@ -1,0 +1,85 @@
+package boltstore
+
+import (
+	"context"
+	"crypto/rand"
+	"slices"
+	"sync"
+
+	"github.com/toolgate/toolgate/adapters/internal/files"
+	"github.com/toolgate/toolgate/ports"
+)
+
+// stampTable holds, for each table, a random stamp that every change replaces.
+// Unlike a counter, it also tells a store that was put back from a copy.
+const stampTable = ".stamps"
+
+// revisions counts the changes that this process has noticed. It opens the
+// store once for each change of the file, however many callers ask.
+type revisions struct {
+	file *files.Watcher
+
+	mu     sync.Mutex
+	readAt uint64 // the file's revision, which is never 0
+	tables map[string]tableRevision
+	all    uint64
+}
+
+type tableRevision struct {
+	stamp   string
+	changes uint64
+}
+
+// Revision implements [ports.Store], with one stat while the file stays as it is.
+func (s *Store) Revision(tables ...string) (revision uint64, err error) {
+	r := &s.revisions
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	current, err := r.file.Revision()
+	if err == nil && current != r.readAt {
+		err = s.View(context.Background(), r.read)
+	}
+	if err != nil {
+		return 0, err
+	}
+	r.readAt = current
+	if len(tables) == 0 {
+		return r.all, nil
+	}
+	for _, table := range tables {
+		revision += r.tables[table].changes
+	}
+	return revision, nil
+}
+
+func (r *revisions) read(tx ports.Tx) error {
+	if r.tables == nil {
+		r.tables = map[string]tableRevision{}
+	}
+	stamps := map[string]string{}
+	for table := range r.tables {
+		stamps[table] = ""
+	}
+	for table, stamp := range tx.Scan(stampTable, "") {
+		stamps[table] = string(stamp)
+	}
+	for table, stamp := range stamps {
+		if known := r.tables[table]; known.stamp != stamp {
+			r.tables[table] = tableRevision{stamp, known.changes + 1}
+			r.all++
+		}
+	}
+	return nil
+}
+
+// stamp notes that a transaction has changed a table.
+func (t *tx) stamp(table string) error {
+	if t.written = true; own(table) || slices.Contains(t.changed, table) {
+		return nil
+	}
+	t.changed = append(t.changed, table)
+	return t.Put(stampTable, table, []byte(rand.Text()))
+}
+
+// own reports whether a table is the store's and no caller's.
+func own(table string) bool { return table == stampTable || table == formatTable }
