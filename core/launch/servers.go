@@ -144,6 +144,6 @@ func (r *launch) open(name string) (ports.Session, error) {
 func (r *launch) serve(ctx context.Context, folder ports.RunFolder) {
 	folder.Serve(ctx, connectionsPerServer*len(r.servers)+spareConnections, func(name string) (func(ports.Client), error) {
 		config, err := r.gateTo(name)
-		return func(client ports.Client) { _ = relay.Serve(ctx, client, config) }, err // it fails only when the runtime hangs up
+		return func(client ports.Client) { _ = relay.Serve(ctx, client, relay.Through(config)) }, err // it fails only when the runtime hangs up
 	})
 }

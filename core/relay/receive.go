@@ -53,7 +53,7 @@ func (r *relay) receive(ctx context.Context, text []byte, from *batch) {
 	case m.Method == mcp.Cancelled:
 		r.cancel(m)
 	default:
-		r.gate.Notify(m)
+		r.target.Notify(m)
 	}
 }
 
@@ -84,7 +84,7 @@ func (r *relay) receiveRequest(ctx context.Context, m jsonrpc.Message, from *bat
 // the policy and writes the audit log once for all of them.
 func (r *relay) admit() {
 	if len(r.group) > 0 {
-		r.gate.Admit(r.group...)
+		r.target.Admit(r.group...)
 		clear(r.group)
 		r.group = r.group[:0]
 	}

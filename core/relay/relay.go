@@ -15,6 +15,7 @@ import (
 	"github.com/toolgate/toolgate/core/gate"
 	"github.com/toolgate/toolgate/core/jsonrpc"
 	"github.com/toolgate/toolgate/core/mcp"
+	"github.com/toolgate/toolgate/core/upstream"
 	"github.com/toolgate/toolgate/ports"
 )
 
@@ -30,9 +31,26 @@ var (
 	errStopped    = errors.New("the relay stopped before the server answered; the request may have run")
 )
 
+// Target is what a client's messages go to: a [gate.Gate], or several behind one
+// face. Its methods are those of a gate.
+type Target interface {
+	Admit(requests ...gate.Request)
+	Notify(m jsonrpc.Message)
+	StopWaiting()
+	Close()
+}
+
+// Open makes the target for one client.
+type Open func(upstream.Client) Target
+
+// Through opens a gate to one server.
+func Through(config gate.Config) Open {
+	return func(client upstream.Client) Target { return gate.New(config, client) }
+}
+
 type relay struct {
 	client  ports.Client
-	gate    *gate.Gate
+	target  Target
 	asked   *mcp.Mux // requests to the client
 	pending *pending
 	fail    context.CancelCauseFunc
@@ -42,13 +60,13 @@ type relay struct {
 
 // Serve relays until the client closes its output or ctx ends, and returns once
 // the server's session has ended. If ctx ends, a Receive may be left waiting.
-func Serve(ctx context.Context, client ports.Client, config gate.Config) error {
+func Serve(ctx context.Context, client ports.Client, open Open) error {
 	serving, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	r := &relay{client: client, pending: newPending(), fail: fail}
 	r.asked = mcp.NewMux(func(m jsonrpc.Message) error { return r.send(m.Raw) }, nil)
-	r.gate = gate.New(config, r)
-	defer r.gate.Close()
+	r.target = open(r)
+	defer r.target.Close()
 
 	finished := make(chan struct{})
 	go func() {
@@ -86,7 +104,7 @@ func (r *relay) read(ctx context.Context) error {
 // finish lets the pending requests be answered, and fails those that take too long.
 func (r *relay) finish(ctx context.Context) {
 	r.asked.Close(errClientLeft)
-	r.gate.StopWaiting()
+	r.target.StopWaiting()
 	for _, listen := range r.pending.all(mcp.Listen) {
 		r.end(listen, mcp.EndOfListen(listen.id))
 	}

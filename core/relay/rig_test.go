@@ -93,7 +93,7 @@ func (r *rig) begin() {
 		var ctx context.Context
 		ctx, r.stop = context.WithCancel(context.Background())
 		r.served = make(chan error, 1)
-		go func() { r.served <- relay.Serve(ctx, r, r.config) }()
+		go func() { r.served <- relay.Serve(ctx, r, relay.Through(r.config)) }()
 	}
 }
 

@@ -86,7 +86,7 @@ func (h *Home) serveStdio(c *cli.Context, config gate.Config) error {
 	config.AskClient = !h.Config.Approvals.NotInClient
 	client, release := stdio.Standard()
 	defer release()
-	return relay.Serve(c.Context, client, config)
+	return relay.Serve(c.Context, client, relay.Through(config))
 }
 
 // Client returns the guarded HTTP client for an address that an administrator gave.
