@@ -21,7 +21,8 @@ const maxPatternName = 32
 
 func agentSchema() schema {
 	return schema{
-		topLevel:       {"workspace", "runtime", "pinning", "isolation", "writable", "capabilities", "redaction", "run", "openai"},
+		topLevel:       {"workspace", "runtime", "pinning", "isolation", "writable", "capabilities", "redaction", "run", "openai", "tool_search", "limits"},
+		inLimits:       limitsKeys,
 		inCapabilities: {"trusted_read_hint_servers", "tool_effects", "action_rules", "pinning"},
 		inRedaction:    {"detect", "patterns", "restore_tools"},
 		inRun:          {"timeout", "model", "env", "web_fetch_hosts"},
@@ -50,6 +51,10 @@ func (a *Agents) parse(name, text string) (*agent.Agent, error) {
 		Policy:        readPolicy(capabilities),
 		Redaction:     readRedaction(root.get("redaction").table(inRedaction)),
 		Run:           readRun(root.get("run").table(inRun), root.get("openai").table(inOpenAI)),
+		Limits:        readLimits(root.get("limits").table(inLimits)),
+	}
+	if search := root.get("tool_search"); search.present() {
+		settings.ToolSearch = as[bool](search, "true or false, without quotes")
 	}
 	if doc.err != nil {
 		return nil, doc.err

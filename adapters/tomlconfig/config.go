@@ -27,7 +27,7 @@ const maxCount = 1_000_000
 
 func configSchema() schema {
 	return schema{
-		topLevel:    {"gateway", "approvals", "audit", "network", "oauth", "registry"},
+		topLevel:    {"gateway", "approvals", "audit", "network", "oauth", "registry", "store", "endpoint", "autopilot", "mcp_events"},
 		inGateway:   {"listen", "public_url", "allowed_origins", "trusted_proxies", "serve_client_metadata", "sso"},
 		inSSO:       {"issuer", "client_id", "scopes", "name_claim", "role_claim", "admins", "managers", "members", "allow_private"},
 		inApprovals: {"ttl", "hold", "ask_in_client", "max_pending", "notify_command"},
@@ -35,6 +35,10 @@ func configSchema() schema {
 		inNetwork:   {"ca_file"},
 		inOAuth:     {"client_metadata_url", "callback_port"},
 		inRegistry:  {"url"},
+		inStore:     storeKeys,
+		inEndpoint:  endpointKeys,
+		inAutopilot: autopilotKeys,
+		inEvents:    eventsKeys,
 
 		"in an agent's agent.toml": {"capabilities", "action_rules", "pinning", "redaction", "detect", "patterns", "restore_tools"},
 	}
@@ -71,6 +75,10 @@ func Load(home string) (config.Config, error) {
 	c.OAuth.CallbackPort = oauth.get("callback_port").integer(c.OAuth.CallbackPort, 0, math.MaxUint16)
 
 	c.Registry.URL = cmp.Or(readURL(root.get("registry").table(inRegistry).get("url"), "https", "http"), c.Registry.URL)
+	readEvents(root.get("mcp_events").table(inEvents), &c.Events)
+	readAutopilot(root.get("autopilot").table(inAutopilot), &c.Autopilot)
+	readEndpoint(root.get("endpoint").table(inEndpoint), &c.Endpoint)
+	readStore(root.get("store").table(inStore), &c.Store)
 
 	if doc.err != nil {
 		return config.Config{}, doc.err

@@ -92,6 +92,7 @@ type Server struct {
 	options  Options
 	echo     *echo.Echo
 	routes   []Route
+	chores   []func(context.Context)
 	limiter  limiter
 	meter    meter
 	started  time.Time
@@ -137,6 +138,9 @@ func (s *Server) Public(method, path string, handler echo.HandlerFunc) {
 	s.echo.Add(method, path, handler, s.admit)
 }
 
+// Meanwhile has Serve run a chore once it answers requests. The chore returns when its context ends.
+func (s *Server) Meanwhile(chore func(context.Context)) { s.chores = append(s.chores, chore) }
+
 // Routes lists what Page and Public have mounted.
 func (s *Server) Routes() []Route { return slices.Clone(s.routes) }
 
@@ -149,11 +153,14 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 		ReadHeaderTimeout: headerTimeout, ReadTimeout: bodyTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaders,
 	}
 	ctx, stop := context.WithCancel(ctx)
-	var indexing sync.WaitGroup
+	var chores sync.WaitGroup
 	defer s.options.Office.Close()
-	defer indexing.Wait()
+	defer chores.Wait()
 	defer stop()
-	indexing.Go(func() {
+	for _, chore := range s.chores {
+		chores.Go(func() { chore(ctx) })
+	}
+	chores.Go(func() {
 		s.options.Office.KeepIndex(ctx, func(err error) { s.options.Log.Warn().Err(err).Msg("the registry's index stays behind") })
 	})
 	failed := make(chan error, 1)

@@ -15,6 +15,6 @@ func Commands() []*cli.Command {
 			addCommand(), connectCommand(), disconnectCommand(), removeCommand(), listCommand(),
 			toolsCommand(), callCommand(), explainCommand(), approvalsCommand(), auditCommand(), agentCommand(),
 		},
-		runCommands(), serveCommands(), doctorCommands(),
+		policyCommands(), sharingCommands(), runCommands(), eventCommands(), workCommands(), serveCommands(), backupCommands(), doctorCommands(),
 	)
 }

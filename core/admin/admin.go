@@ -53,6 +53,9 @@ type Parts struct {
 	// Announce delivers a notice at once, and NewWebhookSecret makes a key to sign notices with.
 	Announce         func(context.Context, approval.Notice) error
 	NewWebhookSecret func() secret.Text
+
+	EventParts
+	WorkParts
 }
 
 // Office carries out methods. It is safe for concurrent use.

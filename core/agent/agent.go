@@ -31,6 +31,9 @@ type Agent struct {
 	StrictPinning bool
 	Isolation     Isolation
 	Run           Run
+	// ToolSearch makes the merged view offer a search in place of every tool's definition.
+	ToolSearch bool
+	Limits     Limits
 }
 
 // Isolation says how the agent's runtime is confined. Its local servers always are.

@@ -11,6 +11,10 @@ type Config struct {
 	Network   Network
 	OAuth     OAuth
 	Registry  Registry
+	Store     Store
+	Endpoint  Endpoint
+	Autopilot Autopilot
+	Events    Events
 }
 
 // Approvals says how calls wait for a person.
@@ -53,6 +57,10 @@ func Default() Config {
 		},
 		// Many clients drop a call after 60 seconds.
 		Approvals: Approvals{TTL: 5 * time.Minute, Hold: 50 * time.Second, MaxPending: 50},
+		Events:    defaultEvents(),
+		Autopilot: defaultAutopilot(),
+		Endpoint:  defaultEndpoint(),
+		Store:     defaultStore(),
 		Audit:     Audit{MaxSizeMiB: 16},
 		Registry:  Registry{URL: "https://registry.modelcontextprotocol.io"},
 	}

@@ -35,6 +35,8 @@ func Mount(s *web.Server) {
 	mountTools(admins)
 	mountAgents(admins)
 	mountRuns(admins)
+	mountEvents(admins)
+	mountWork(admins)
 	mountUsers(admins)
 	mountAudit(admins)
 	admins.get("/doctor", show("doctor", loadDiagnosis))
@@ -69,6 +71,8 @@ var navigation = []link{
 	{"Servers", "/servers", "servers", admin.Admins},
 	{"Tools", "/tools", "tools", admin.Admins},
 	{"Agents", "/agents", "agents", admin.Admins},
+	{"Events", "/events", "events", admin.Admins},
+	{"Autopilot", "/autopilot", "autopilot", admin.Admins},
 	{"Runs", "/runs", "runs", admin.Admins},
 	{"Users", "/users", "users", admin.Admins},
 	{"Tokens", "/tokens", "tokens", admin.Admins},

@@ -2,6 +2,7 @@ package home
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -35,6 +36,7 @@ func (h *Home) Office(book *accounts.Book) *admin.Office {
 		Config: h.Config, Accounts: book, Installer: h.Installs(), SignIn: h.SignIn, Audit: h.Audit, Tails: h.tails(), Now: time.Now,
 		Gate: h.Gate, Launcher: sync.OnceValue(h.Launcher), Examine: h.examine, AgentFiles: h.Agents, Announce: h.Announcer.Send, NewWebhookSecret: notify.NewSecret,
 		Finder: sync.OnceValues(h.Finder), Fetcher: func(allowPrivate []string) ports.Fetcher { return h.Importer(allowPrivate).Fetcher },
+		EventParts: h.eventParts(), WorkParts: h.workParts(),
 	})
 }
 
@@ -81,5 +83,5 @@ func (h *Home) Gateway() (*web.Server, error) {
 	}
 	server := web.New(options)
 	dashboard.Mount(server)
-	return server, nil
+	return server, errors.Join(h.mountEndpoint(server), h.mountEvents(server), h.mountWork(server))
 }

@@ -1,0 +1,3 @@
+package dashboard
+
+func mountEvents(section) {}

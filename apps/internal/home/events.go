@@ -1,0 +1,5 @@
+package home
+
+import "github.com/toolgate/toolgate/adapters/web"
+
+func (h *Home) mountEvents(*web.Server) error { return nil }

@@ -1,0 +1,4 @@
+package admin
+
+// EventParts are the use cases behind these methods.
+type EventParts struct{}

@@ -1,0 +1,4 @@
+package admin
+
+// WorkParts are the use cases behind these methods.
+type WorkParts struct{}

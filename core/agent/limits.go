@@ -1,0 +1,4 @@
+package agent
+
+// Limits is the table [limits].
+type Limits struct{}

@@ -1,0 +1,6 @@
+package config
+
+// Autopilot is the table [autopilot].
+type Autopilot struct{}
+
+func defaultAutopilot() Autopilot { return Autopilot{} }

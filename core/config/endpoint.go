@@ -1,0 +1,6 @@
+package config
+
+// Endpoint is the table [endpoint].
+type Endpoint struct{}
+
+func defaultEndpoint() Endpoint { return Endpoint{} }

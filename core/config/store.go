@@ -1,0 +1,6 @@
+package config
+
+// Store is the table [store].
+type Store struct{}
+
+func defaultStore() Store { return Store{} }
