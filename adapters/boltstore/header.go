@@ -4,6 +4,7 @@ import (
 	"errors"
 	"hash/fnv"
 	"io"
+	"io/fs"
 	"os"
 )
 
@@ -27,11 +28,8 @@ const (
 // checkFile refuses what bbolt would accept: it makes an empty file a new
 // store, maps a truncated one, and answers a bad header by silently going back
 // one commit.
-func checkFile(file *os.File, mode access) error {
-	info, err := file.Stat()
+func checkFile(file *os.File, info fs.FileInfo, mode access) error {
 	switch {
-	case err != nil:
-		return err
 	case !info.Mode().IsRegular():
 		return errors.New("it is not a regular file")
 	case info.Size() == 0:

@@ -32,7 +32,7 @@ func (s readOnly) View(ctx context.Context, read func(ports.Tx) error) error {
 	}
 	file, err := files.OpenShared(s.path, os.O_RDONLY)
 	if err == nil {
-		err = errors.Join(checkFile(file, writing), file.Close())
+		err = errors.Join(s.check(file, writing), file.Close())
 	}
 	if err != nil {
 		return s.failed(err)

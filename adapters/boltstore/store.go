@@ -17,6 +17,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"time"
 
 	"github.com/toolgate/toolgate/adapters/internal/files"
@@ -33,6 +34,7 @@ type Store struct {
 	path      string
 	lockWait  time.Duration
 	revisions revisions
+	checked   atomic.Int32 // 0, or 1 more than the access that the pages were checked for
 }
 
 // New does not touch the file.

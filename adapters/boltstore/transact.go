@@ -55,7 +55,7 @@ func (s *Store) transact(path string, mode access, work func(ports.Tx) error) (e
 		Timeout:      s.lockWait, // for a program that ignores the side file
 		NoStatistics: true,
 		OpenFile: func(path string, flag int, perm fs.FileMode) (_ *os.File, err error) {
-			file, err = openChecked(path, flag, perm, mode)
+			file, err = s.open(path, flag, perm, mode)
 			return file, err
 		},
 	})
@@ -85,10 +85,14 @@ func (s *Store) transact(path string, mode access, work func(ports.Tx) error) (e
 	if err != nil || !t.written {
 		return err
 	}
-	return s.failed(t.bolt.Commit())
+	if err := t.bolt.Commit(); err != nil {
+		return s.failed(err)
+	}
+	s.vouch(file)
+	return nil
 }
 
-func openChecked(path string, flag int, perm fs.FileMode, mode access) (*os.File, error) {
+func (s *Store) open(path string, flag int, perm fs.FileMode, mode access) (*os.File, error) {
 	if mode == creating {
 		return os.OpenFile(path, flag, perm)
 	}
@@ -96,7 +100,7 @@ func openChecked(path string, flag int, perm fs.FileMode, mode access) (*os.File
 	if err != nil {
 		return nil, err
 	}
-	if err := checkFile(file, mode); err != nil {
+	if err := s.check(file, mode); err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
 	return file, nil
