@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -92,7 +93,7 @@ func (g *Gate) hold(c *call, question approval.Call) (card approval.Card, err er
 			g.askInDialog(card)
 		}
 		if first {
-			stopReports = g.report(ctx, c.Message, card, stop)
+			stopReports = g.report(ctx, c, card, stop)
 		}
 	})
 	return card, err
@@ -100,20 +101,21 @@ func (g *Gate) hold(c *call, question approval.Call) (card approval.Card, err er
 
 // report sends progress, if the request asked for it, and calls giveUp when the
 // hold is over. After stop has returned it sends nothing more.
-func (g *Gate) report(ctx context.Context, request jsonrpc.Message, card approval.Card, giveUp context.CancelCauseFunc) (stop func()) {
+func (g *Gate) report(ctx context.Context, c *call, card approval.Card, giveUp context.CancelCauseFunc) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	stopped := make(chan struct{})
 	go func() {
 		defer close(stopped)
 		over := time.After(g.config.Hold)
 		for count := 1; ; count++ {
-			if token := mcp.Meta(request).Get("progressToken"); token != nil {
-				g.client.Notify(waitingProgress(token, count, card))
+			if token := mcp.Meta(c.Message).Get("progressToken"); token != nil {
+				cmp.Or(c.Stream, g.client).Notify(waitingProgress(token, count, card))
 			}
 			select {
 			case <-time.After(progressInterval):
 				continue
 			case <-over:
+			case <-c.Left:
 			case <-g.patience.Done():
 			case <-ctx.Done():
 				return

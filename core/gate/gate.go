@@ -51,6 +51,12 @@ type Request struct {
 	Message jsonrpc.Message
 	// Done gets the one answer. It may block.
 	Done func(jsonrpc.Message)
+	// Stream gets the notifications and questions that are known to belong to this
+	// request, which on a server's shared stream few are. Nil means the gate's client.
+	Stream upstream.Client
+	// Left, if set, is closed once nobody is there for the answer. A call that has
+	// been sent goes on; one that waits for a person is left pending.
+	Left <-chan struct{}
 }
 
 // Gate stands between one client and one server. It is safe for concurrent use.
@@ -80,7 +86,7 @@ func New(config Config, client upstream.Client) *Gate {
 	g.patience, g.endPatience = context.WithCancelCause(g.life)
 	g.link = upstream.New(upstream.Config{
 		Dial:         g.dial,
-		Client:       redacted{g},
+		Client:       redacted{g, client},
 		ToolsChanged: g.catalogue.forget,
 		StartTimeout: config.StartTimeout,
 	})
@@ -184,7 +190,11 @@ func (g *Gate) admit(calls ...*call) {
 
 func (g *Gate) forward(v *view, c *call) {
 	generation := g.catalogue.generation.Load()
-	g.link.Call(c.Context, c.forward, func(answer jsonrpc.Message, err error) {
+	var stream upstream.Client
+	if c.Stream != nil {
+		stream = redacted{g, c.Stream}
+	}
+	g.link.Call(c.Context, c.forward, stream, func(answer jsonrpc.Message, err error) {
 		switch {
 		case upstream.Unsent(err) && !c.resent:
 			c.resent, c.listed = true, nil

@@ -11,6 +11,7 @@ import (
 	"github.com/toolgate/toolgate/core/redact"
 	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/upstream"
 )
 
 // answer is the one way by which a server's text, or an error that may quote it, answers a client.
@@ -23,11 +24,14 @@ func (g *Gate) answer(c *call, answer jsonrpc.Message) {
 }
 
 // redacted is the client, as the server's own messages reach it.
-type redacted struct{ gate *Gate }
+type redacted struct {
+	gate   *Gate
+	client upstream.Client
+}
 
 func (r redacted) Notify(m jsonrpc.Message) {
 	if clean, err := r.gate.redact(m, m.Method, ""); err == nil {
-		r.gate.client.Notify(clean)
+		r.client.Notify(clean)
 	}
 }
 
@@ -37,7 +41,7 @@ func (r redacted) Ask(ctx context.Context, request jsonrpc.Message, done func(js
 		done(jsonrpc.Message{}, refusal("the request could not be passed on"))
 		return
 	}
-	r.gate.client.Ask(ctx, clean, done)
+	r.client.Ask(ctx, clean, done)
 }
 
 func (g *Gate) redact(m jsonrpc.Message, method, tool string) (jsonrpc.Message, error) {

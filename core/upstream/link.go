@@ -78,6 +78,7 @@ const (
 type call struct {
 	ctx     context.Context
 	request jsonrpc.Message
+	stream  Client // for what belongs to this request, if it has a stream of its own
 	done    Done
 	envelope
 	own bool // Toolgate's, so only the server's real answer will do
@@ -93,9 +94,10 @@ func New(config Config) *Link {
 
 // Call sends a client's request, which need not follow a handshake, and calls
 // done exactly once. It blocks only for back-pressure. Ending ctx cancels.
-// After an [Unsent] error, the next call gets a new session.
-func (l *Link) Call(ctx context.Context, request jsonrpc.Message, done Done) {
-	c := &call{ctx: ctx, request: request, done: done, envelope: envelopeOf(request)}
+// After an [Unsent] error, the next call gets a new session. Stream, unless it is
+// nil, takes the client's place for what is known to belong to this request.
+func (l *Link) Call(ctx context.Context, request jsonrpc.Message, stream Client, done Done) {
+	c := &call{ctx: ctx, request: request, stream: stream, done: done, envelope: envelopeOf(request)}
 	l.modernClient.Store(c.modern)
 	l.route(c)
 }
@@ -203,11 +205,19 @@ func (l *Link) retire(s *session) {
 	}
 }
 
+// clientOf returns who gets what belongs to c, which is nil for what belongs to no request.
+func (l *Link) clientOf(c *call) Client {
+	if c != nil && c.stream != nil {
+		return c.stream
+	}
+	return l.config.Client
+}
+
 // tell passes a notification to the client.
-func (l *Link) tell(m jsonrpc.Message) {
-	l.config.Client.Notify(m)
+func (l *Link) tell(c *call, m jsonrpc.Message) {
+	l.clientOf(c).Notify(m)
 	if m.Method == mcp.Acknowledged {
-		l.announceTo(m)
+		l.announceTo(c, m)
 	}
 }
 

@@ -19,7 +19,7 @@ type listeners struct {
 }
 
 type listener struct {
-	id      jsonrpc.ID
+	call    *call
 	granted rawjson.Object
 	uris    []string
 	end     context.CancelFunc
@@ -33,20 +33,20 @@ func (s *session) listen(c *call, done Done) {
 	defer context.AfterFunc(l.life, end)()
 
 	s.conn.Listen()
-	one := s.grant(ctx, c.request)
+	one := s.grant(ctx, c)
 	one.end = end
 	acknowledgement := jsonrpc.NewNotification(mcp.Acknowledged, rawjson.Object{}.With("notifications", one.granted.Value()))
-	l.listeners.add(one, func() { l.tell(onSubscription(one.id, acknowledgement)) })
+	l.listeners.add(one, func() { l.tell(c, onSubscription(c.request.ID, acknowledgement)) })
 
 	<-ctx.Done()
 	l.unsubscribe(l.listeners.remove(one))
-	done(mcp.EndOfListen(one.id), context.Cause(c.ctx))
+	done(mcp.EndOfListen(c.request.ID), context.Cause(c.ctx))
 }
 
 // grant narrows a filter to what the server offers, and subscribes to its resources.
-func (s *session) grant(ctx context.Context, request jsonrpc.Message) *listener {
-	g, wanted := s.greeting.Load(), request.Body.Get("notifications").Object()
-	one := &listener{id: request.ID}
+func (s *session) grant(ctx context.Context, c *call) *listener {
+	g, wanted := s.greeting.Load(), c.request.Body.Get("notifications").Object()
+	one := &listener{call: c}
 	for _, list := range mcp.Lists {
 		if wanted.Get(list.Filter).IsTrue() && (g.offers(list.Capability, "listChanged") || s.link.standIn.hasGreeted()) {
 			one.granted = one.granted.With(list.Filter, rawjson.Value("true"))
@@ -122,17 +122,17 @@ func (ls *listeners) endAll() {
 
 // wanting returns the subscriptions that a notification belongs on. An update
 // may name a part of the resource that was subscribed to.
-func (ls *listeners) wanting(m jsonrpc.Message) (ids []jsonrpc.ID) {
+func (ls *listeners) wanting(m jsonrpc.Message) (calls []*call) {
 	updated, isUpdate := m.Body.Get("uri").Text()
 	covers := func(uri string) bool { return isUpdate && strings.HasPrefix(updated, uri) }
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	for _, one := range ls.all {
 		if one.granted.Get(mcp.FilterOf(m.Method)).IsTrue() || slices.ContainsFunc(one.uris, covers) {
-			ids = append(ids, one.id)
+			calls = append(calls, one.call)
 		}
 	}
-	return ids
+	return calls
 }
 
 func onSubscription(id jsonrpc.ID, m jsonrpc.Message) jsonrpc.Message {

@@ -21,7 +21,7 @@ type questions struct {
 
 // ask puts a server's request to the client and returns the answer to this
 // session, never to a later one that may use the same id.
-func (s *session) ask(request jsonrpc.Message) {
+func (s *session) ask(request jsonrpc.Message, c *call) {
 	ctx, cancel := context.WithCancelCause(s.life)
 	key := request.ID.Key()
 	if !s.questions.add(key, cancel) {
@@ -29,7 +29,7 @@ func (s *session) ask(request jsonrpc.Message) {
 		s.refuse(request, tooManyQuestions)
 		return
 	}
-	s.link.config.Client.Ask(ctx, request, func(answer jsonrpc.Message, err error) {
+	s.link.clientOf(c).Ask(ctx, request, func(answer jsonrpc.Message, err error) {
 		withdrawn := ctx.Err() != nil
 		s.questions.remove(key, nil)
 		if err != nil {

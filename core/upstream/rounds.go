@@ -60,7 +60,7 @@ func (r *rounds) start(c *call, done Done) {
 	ctx, cancel := context.WithCancelCause(context.Background())
 	f := &flight{first: c, cancel: cancel}
 	launch := func() {
-		r.session.sendFirst(ctx, legacyRequest(c), f, func(answer jsonrpc.Message, err error) {
+		r.session.sendFirst(ctx, c, legacyRequest(c), f, func(answer jsonrpc.Message, err error) {
 			r.mu.Lock()
 			f.landed, f.answer, f.err = true, answer, err
 			r.settleAndUnlock(f)
@@ -149,6 +149,9 @@ func (r *rounds) ask(question jsonrpc.Message, from *flight) {
 func (r *rounds) carrier(method string, from *flight) (parked *flight) {
 	if from != nil && from.takes(method) && slices.Contains(r.flights, from) {
 		return from
+	}
+	if from != nil && from.first.stream != nil { // the other flights may be other clients'
+		return nil
 	}
 	for _, f := range slices.Backward(r.flights) {
 		switch {
@@ -250,30 +253,32 @@ func (r *rounds) dropQuestions(f *flight, drop func(jsonrpc.Message) bool) {
 	r.questions -= before - len(f.questions)
 }
 
-// progressToken returns the token under which the client now expects the
-// progress that the server reports under its first one, or nil if it expects none.
-func (r *rounds) progressToken(reported rawjson.Value) rawjson.Value {
+// reportedOn returns the round that now expects the progress which the server
+// reports under the first round's token, or nil if none does.
+func (r *rounds) reportedOn(token rawjson.Value) *call {
+	return r.waiter(func(f *flight) bool {
+		first := f.first.meta.Get("progressToken")
+		return first != nil && jsonrpc.ID(first).Key() == jsonrpc.ID(token).Key() && f.waiter.meta.Get("progressToken") != nil
+	})
+}
+
+// wantingLog returns a round that asked for messages of this level, or nil.
+func (r *rounds) wantingLog(level rawjson.Value, from *flight) *call {
+	return r.waiter(func(f *flight) bool {
+		least := f.waiter.meta.Get(mcp.MetaLogLevel)
+		return (from == nil || from == f) && least != nil && severity(level) >= severity(least)
+	})
+}
+
+func (r *rounds) waiter(chosen func(*flight) bool) *call {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, f := range r.flights {
-		if first := f.first.meta.Get("progressToken"); f.waiter != nil && first != nil && jsonrpc.ID(first).Key() == jsonrpc.ID(reported).Key() {
-			return f.waiter.meta.Get("progressToken")
+		if f.waiter != nil && chosen(f) {
+			return f.waiter
 		}
 	}
 	return nil
-}
-
-// wantsLog reports whether a waiting request asked for messages of this level.
-func (r *rounds) wantsLog(level rawjson.Value, from *flight) bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return slices.ContainsFunc(r.flights, func(f *flight) bool {
-		if f.waiter == nil || from != nil && from != f {
-			return false
-		}
-		least := f.waiter.meta.Get(mcp.MetaLogLevel)
-		return least != nil && severity(level) >= severity(least)
-	})
 }
 
 // takes reports whether the client can be asked this in a round of f.

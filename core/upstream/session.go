@@ -41,7 +41,7 @@ func (l *Link) dial(ctx context.Context, h handshake, greet func(context.Context
 	s := &session{link: l, hello: h.hello, dialled: make(chan struct{})}
 	s.rounds.session = s
 	s.greeting.Store(new(greeting))
-	conn, err := l.config.Dial(ctx, func(m jsonrpc.Message) { s.receive(m, nil) })
+	conn, err := l.config.Dial(ctx, func(m jsonrpc.Message) { s.receive(m, nil, nil) })
 	if err != nil {
 		return nil, unreachable{err}
 	}
@@ -102,15 +102,15 @@ func (s *session) send(c *call, done Done) {
 	case !c.modern && g.era == modernEra:
 		s.sendToModern(c, done)
 	case c.modern:
-		s.sendFirst(c.ctx, request, nil, done)
+		s.sendFirst(c.ctx, c, request, nil, done)
 	default:
-		s.sendFirst(c.ctx, request, nil, s.link.interests.note(request, done))
+		s.sendFirst(c.ctx, c, request, nil, s.link.interests.note(request, done))
 	}
 }
 
 // sendFirst sends the first message of a client's request: the only one whose
 // loss with the session lets that request be started again.
-func (s *session) sendFirst(ctx context.Context, request jsonrpc.Message, from *flight, done Done) {
+func (s *session) sendFirst(ctx context.Context, c *call, request jsonrpc.Message, from *flight, done Done) {
 	reply := jsonrpc.Reply{Done: func(answer jsonrpc.Message, err error) {
 		switch {
 		case err != nil && errors.Is(err, mcp.ErrSessionLost):
@@ -120,8 +120,8 @@ func (s *session) sendFirst(ctx context.Context, request jsonrpc.Message, from *
 		}
 		done(answer, err)
 	}}
-	if from != nil {
-		reply.Related = func(m jsonrpc.Message) { s.receive(m, from) }
+	if from != nil || c.stream != nil {
+		reply.Related = func(m jsonrpc.Message) { s.receive(m, c, from) }
 	}
 	s.conn.Call(ctx, request, reply)
 }
@@ -146,9 +146,9 @@ func (s *session) notify(m jsonrpc.Message) {
 	}
 }
 
-// receive takes a request or notification from the server. From is the flight
-// on whose stream it came, if that is known.
-func (s *session) receive(m jsonrpc.Message, from *flight) {
+// receive takes a request or notification from the server. C and from are the
+// call and the flight on whose stream it came, if that is known.
+func (s *session) receive(m jsonrpc.Message, c *call, from *flight) {
 	<-s.dialled
 	if m.Method == mcp.ToolsChanged {
 		s.link.config.ToolsChanged()
@@ -158,17 +158,17 @@ func (s *session) receive(m jsonrpc.Message, from *flight) {
 	case modernServer && m.Kind == jsonrpc.Request:
 		s.refuse(m, "a server of this protocol version sends no requests")
 	case modernServer && modernClient:
-		s.link.tell(m)
+		s.link.tell(c, m)
 	case modernServer:
-		s.receiveFromModern(m)
+		s.receiveFromModern(m, c)
 	case modernClient:
 		s.receiveFromLegacy(m, from)
 	case m.Kind == jsonrpc.Request:
-		s.ask(m)
+		s.ask(m, c)
 	case m.Method == mcp.Cancelled:
 		s.questions.withdraw(m)
 	default:
-		s.link.tell(m)
+		s.link.tell(c, m)
 	}
 }
 

@@ -119,15 +119,15 @@ func (l *Link) announce() {
 		return
 	}
 	for _, change := range l.standIn.takeOverdue() {
-		l.tell(jsonrpc.NewNotification(change, nil))
+		l.tell(nil, jsonrpc.NewNotification(change, nil))
 	}
 }
 
-func (l *Link) announceTo(acknowledgement jsonrpc.Message) {
+func (l *Link) announceTo(c *call, acknowledgement jsonrpc.Message) {
 	granted := acknowledgement.Body.Get("notifications").Object()
 	for _, change := range l.standIn.takeOverdue() {
 		if granted.Get(mcp.FilterOf(change)).IsTrue() {
-			l.tell(mcp.WithMeta(jsonrpc.NewNotification(change, nil), mcp.Meta(acknowledgement)))
+			l.tell(c, mcp.WithMeta(jsonrpc.NewNotification(change, nil), mcp.Meta(acknowledgement)))
 		}
 	}
 }

@@ -93,19 +93,19 @@ func (s *session) receiveFromLegacy(m jsonrpc.Message, from *flight) {
 	case m.Method == mcp.Cancelled:
 		s.rounds.withdraw(jsonrpc.ID(m.Body.Get("requestId")))
 	case m.Method == mcp.Progress:
-		if token := s.rounds.progressToken(m.Body.Get("progressToken")); token != nil {
-			s.link.tell(m.With("progressToken", token))
+		if c := s.rounds.reportedOn(m.Body.Get("progressToken")); c != nil {
+			s.link.tell(c, m.With("progressToken", c.meta.Get("progressToken")))
 		}
 	case m.Method == mcp.LogMessage:
-		if s.rounds.wantsLog(m.Body.Get("level"), from) {
-			s.link.tell(m)
+		if c := s.rounds.wantingLog(m.Body.Get("level"), from); c != nil {
+			s.link.tell(c, m)
 		}
 	case m.Method == mcp.ResourceUpdated || mcp.FilterOf(m.Method) != "":
-		for _, id := range s.link.listeners.wanting(m) {
-			s.link.tell(onSubscription(id, m))
+		for _, c := range s.link.listeners.wanting(m) {
+			s.link.tell(c, onSubscription(c.request.ID, m))
 		}
 	case m.Method != mcp.TaskStatus && m.Method != "notifications/elicitation/complete":
-		s.link.tell(m)
+		s.link.tell(nil, m)
 	}
 }
 

@@ -30,7 +30,7 @@ func (s *session) sendToModern(c *call, done Done) {
 	}
 	meta := s.stamp(c.meta).With(mcp.MetaLogLevel, s.link.interests.level())
 	request := c.request.WithBody(c.request.Body.Without("task").With("_meta", meta.Value()))
-	s.sendFirst(c.ctx, request, nil, func(answer jsonrpc.Message, err error) {
+	s.sendFirst(c.ctx, c, request, nil, func(answer jsonrpc.Message, err error) {
 		if err != nil || !mcp.NeedsInput(answer) {
 			done(legacyAnswer(request, answer, err))
 			return
@@ -84,7 +84,7 @@ func (s *session) gather(c *call, requests rawjson.Object) (rawjson.Value, error
 			params = params.With("elicitationId", rawjson.String(rand.Text())) // required in the legacy era only
 		}
 		response, err := await(func(done Done) {
-			s.link.config.Client.Ask(c.ctx, jsonrpc.NewRequest(jsonrpc.NewID(), method, params), done)
+			s.link.clientOf(c).Ask(c.ctx, jsonrpc.NewRequest(jsonrpc.NewID(), method, params), done)
 		})
 		if err != nil {
 			return nil, fmt.Errorf("the client did not answer the server's %s: %w", method, err)
@@ -130,7 +130,7 @@ func withObjectSchemasOnly(listing jsonrpc.Message) jsonrpc.Message {
 }
 
 // receiveFromModern passes a modern server's notification to a legacy client.
-func (s *session) receiveFromModern(m jsonrpc.Message) {
+func (s *session) receiveFromModern(m jsonrpc.Message, c *call) {
 	meta := mcp.Meta(m)
 	switch subscription := jsonrpc.ID(meta.Get(mcp.MetaSubscription)); {
 	case m.Method == mcp.Acknowledged:
@@ -138,8 +138,8 @@ func (s *session) receiveFromModern(m jsonrpc.Message) {
 	case m.Method == mcp.Cancelled:
 		s.watches.interrupt(jsonrpc.ID(m.Body.Get("requestId")))
 	case subscription != nil:
-		s.link.tell(mcp.WithMeta(m, meta.Without(mcp.MetaSubscription)))
+		s.link.tell(c, mcp.WithMeta(m, meta.Without(mcp.MetaSubscription)))
 	default:
-		s.link.tell(m)
+		s.link.tell(c, m)
 	}
 }
