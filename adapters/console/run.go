@@ -19,16 +19,8 @@ var ErrReported = errors.New("the command failed")
 
 // Run runs a command line, whose flags may come before or after its positional
 // arguments, and returns the exit status.
-func Run(ctx context.Context, app *cli.App, args []string) int {
-	app.DisableSliceFlagSeparator, app.HideHelpCommand = true, true
-	app.ExitErrHandler = func(*cli.Context, error) {}
-	app.OnUsageError, app.Action = usageError, needSubcommand
-	prepare(app.Commands)
-
-	ordered, err := order(app, args[1:])
-	if err == nil {
-		err = app.RunContext(ctx, append(args[:1:1], ordered...))
-	}
+func Run(ctx context.Context, app *cli.App, examples Examples, args []string) int {
+	err := run(ctx, app, examples, args[1:])
 	if err == nil {
 		return 0
 	}
@@ -39,6 +31,24 @@ func Run(ctx context.Context, app *cli.App, args []string) int {
 		fmt.Fprintf(app.ErrWriter, "%s: %s\n", app.Name, plaintext.Lines(err.Error()))
 	}
 	return 1
+}
+
+func run(ctx context.Context, app *cli.App, examples Examples, args []string) error {
+	if len(args) > 0 && args[0] == completeWord {
+		complete(app, args[1:])
+		return nil
+	}
+	line, err := parse(app, args)
+	if err != nil {
+		return err
+	} else if line.wantsHelp {
+		return writeHelp(app.Writer, app, line.names, examples)
+	}
+	app.DisableSliceFlagSeparator, app.HideHelpCommand = true, true
+	app.ExitErrHandler = func(*cli.Context, error) {}
+	app.OnUsageError, app.Action = usageError, needSubcommand
+	prepare(app.Commands)
+	return app.RunContext(ctx, append([]string{app.Name}, line.ordered()...))
 }
 
 func prepare(commands []*cli.Command) {
@@ -57,9 +67,6 @@ func usageError(c *cli.Context, err error, _ bool) error {
 }
 
 func needSubcommand(c *cli.Context) error {
-	if !c.Args().Present() {
-		return cli.ShowSubcommandHelp(c)
-	}
 	var names []string
 	for _, command := range c.Command.VisibleCommands() {
 		names = append(names, command.Name)

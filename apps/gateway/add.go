@@ -20,10 +20,9 @@ import (
 
 func addCommand() *cli.Command {
 	return &cli.Command{
-		Name:        "add",
-		Usage:       "add a local server, or replace one",
-		ArgsUsage:   "SERVER [--env NAME[=VALUE]]... -- COMMAND [ARG...]",
-		Description: "Example: toolgate add files -- npx -y @modelcontextprotocol/server-filesystem ~/notes",
+		Name:      "add",
+		Usage:     "add a local server, or replace one",
+		ArgsUsage: "SERVER [--env NAME[=VALUE]]... -- COMMAND [ARG...]",
 		Flags: []cli.Flag{
 			&cli.StringSliceFlag{Name: "env", Aliases: []string{"e"}, KeepSpace: true, Usage: "set `NAME=VALUE`; NAME alone takes the value from this environment, or asks for it"},
 			&cli.StringFlag{Name: "dir", Usage: "run the server in `DIR`", DefaultText: "here if the command names a relative path, else where the client runs"},

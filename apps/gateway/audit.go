@@ -18,9 +18,8 @@ import (
 
 func auditCommand() *cli.Command {
 	return &cli.Command{
-		Name:        "audit",
-		Usage:       "show the audit log, of every agent or of the one named",
-		Description: "Example: toolgate audit --verdict block --since 24h",
+		Name:  "audit",
+		Usage: "show the audit log, of every agent or of the one named",
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "server", Usage: "only this server's records"},
 			&cli.StringFlag{Name: "tool", Usage: "only this tool's records"},

@@ -20,13 +20,12 @@ import (
 
 func callCommand() *cli.Command {
 	return &cli.Command{
-		Name:      "call",
-		Usage:     "call a tool through the gate, as the agent would",
-		ArgsUsage: "SERVER TOOL [JSON]",
-		Description: "JSON is an object of arguments, or - to read it from stdin.\n" +
-			`Example: toolgate call files read_text_file '{"path":"/srv/notes/todo.md"}'`,
-		Flags:  []cli.Flag{console.JSONFlag()},
-		Action: home.Action(callTool),
+		Name:        "call",
+		Usage:       "call a tool through the gate, as the agent would",
+		ArgsUsage:   "SERVER TOOL [JSON]",
+		Description: "JSON is an object of arguments, or - to read it from stdin.",
+		Flags:       []cli.Flag{console.JSONFlag()},
+		Action:      home.Action(callTool),
 	}
 }
 

@@ -23,8 +23,7 @@ func connectCommand() *cli.Command {
 		Usage:     "connect a remote server, or reconnect one",
 		ArgsUsage: "SERVER [URL]",
 		Description: "It finds out whether the server needs a sign-in. What you leave out stays as it was stored.\n" +
-			"A URL that holds a key can be given as - and is then read from stdin.\n" +
-			"Example: toolgate connect linear https://mcp.linear.app/mcp",
+			"A URL that holds a key can be given as - and is then read from stdin.",
 		Flags: connectFlags(),
 		Action: home.Action(func(c *cli.Context, h *home.Home) error {
 			if c.Bool("complete") {

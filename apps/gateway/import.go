@@ -20,11 +20,10 @@ import (
 
 func importCommands() []*cli.Command {
 	return []*cli.Command{{
-		Name:      "import",
-		Usage:     "install the servers of a client's config, a server.json, a README or a repository",
-		ArgsUsage: "FILE|URL|-",
-		Description: "If several servers have an input of one name, give it as SERVER.NAME.\n" +
-			"Example: toolgate import .vscode/mcp.json --only github --set GITHUB_TOKEN",
+		Name:        "import",
+		Usage:       "install the servers of a client's config, a server.json, a README or a repository",
+		ArgsUsage:   "FILE|URL|-",
+		Description: "If several servers have an input of one name, give it as SERVER.NAME.",
 		Flags: append(valueFlags(),
 			&cli.BoolFlag{Name: "dry-run", Usage: "show what would be installed, and contact none of the servers"},
 			&cli.StringSliceFlag{Name: "only", Usage: "import just the server `NAME`, or NAME:WAY for one way to run it"},

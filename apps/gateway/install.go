@@ -23,11 +23,10 @@ func installCommands() []*cli.Command {
 
 func installCommand() *cli.Command {
 	return &cli.Command{
-		Name:      "install",
-		Usage:     "install a server from the catalogue or the registry",
-		ArgsUsage: "[NAME[@VERSION]]",
-		Description: "Without a name, it lists the catalogue. `toolgate search` finds the registry's names.\n" +
-			"Example: toolgate install filesystem --set DIRECTORY=~/notes",
+		Name:        "install",
+		Usage:       "install a server from the catalogue or the registry",
+		ArgsUsage:   "[NAME[@VERSION]]",
+		Description: "Without a name, it lists the catalogue. `toolgate search` finds the registry's names.",
 		Flags: append(valueFlags(),
 			&cli.StringFlag{Name: "as", Usage: "call the server `NAME`"},
 			&cli.BoolFlag{Name: "package", Usage: "take the package, where there is also a hosted endpoint"},

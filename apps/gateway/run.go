@@ -25,8 +25,7 @@ func runCommand() *cli.Command {
 		Usage:     "start the agent's runtime with its servers behind the gate",
 		ArgsUsage: "PROMPT",
 		Description: "PROMPT is one argument, or - to read it from stdin. Put -- before one that starts with a dash.\n" +
-			"The exit status is the runtime's.\n" +
-			`Example: toolgate run --agent nova "triage the new issues"`,
+			"The exit status is the runtime's.",
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "runtime", Usage: "`NAME`: claude, codex, gemini, grok, antigravity or openai", DefaultText: "the agent's, or claude"},
 			&cli.StringFlag{Name: "lane", Usage: "`LANE`: normal, or explore to let it only read", DefaultText: "normal"},

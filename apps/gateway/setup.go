@@ -17,11 +17,10 @@ import (
 
 func setupCommand() *cli.Command {
 	return &cli.Command{
-		Name:      "setup",
-		Usage:     "put a client's servers behind the gate, and give it the agent's others",
-		ArgsUsage: strings.Join(clientconfig.Names(), "|"),
-		Description: "It starts each of the client's servers once, and takes over those that work.\n" +
-			"Example: toolgate setup claude-code --file .mcp.json",
+		Name:        "setup",
+		Usage:       "put a client's servers behind the gate, and give it the agent's others",
+		ArgsUsage:   strings.Join(clientconfig.Names(), "|"),
+		Description: "It starts each of the client's servers once, and takes over those that work.",
 		Flags: append(valueFlags(),
 			&cli.StringFlag{Name: "file", Usage: "edit the config at `PATH`", DefaultText: "the user's own"},
 			&cli.BoolFlag{Name: "dry-run", Usage: "show what would change"},

@@ -64,12 +64,11 @@ func listTools(c *cli.Context, h *home.Home) error {
 
 func explainCommand() *cli.Command {
 	return &cli.Command{
-		Name:        "explain",
-		Usage:       "show what the gate would do with a call, and which rule decides",
-		ArgsUsage:   "SERVER TOOL [JSON]",
-		Description: `Example: toolgate explain github create_issue '{"owner":"acme"}'`,
-		Flags:       []cli.Flag{console.JSONFlag()},
-		Action:      home.Action(explainCall),
+		Name:      "explain",
+		Usage:     "show what the gate would do with a call, and which rule decides",
+		ArgsUsage: "SERVER TOOL [JSON]",
+		Flags:     []cli.Flag{console.JSONFlag()},
+		Action:    home.Action(explainCall),
 	}
 }
 

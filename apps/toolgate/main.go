@@ -3,9 +3,11 @@ package main
 
 import (
 	"context"
+	_ "embed"
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"slices"
 	"syscall"
 
 	"github.com/urfave/cli/v2"
@@ -17,17 +19,29 @@ import (
 	"github.com/toolgate/toolgate/apps/proxy"
 )
 
+//go:embed examples.txt
+var examples console.Examples
+
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	context.AfterFunc(ctx, stop) // a second signal ends the program at once
+	os.Exit(console.Run(ctx, app(), examples, os.Args))
+}
+
+func app() *cli.App {
 	build, _ := debug.ReadBuildInfo()
-	os.Exit(console.Run(ctx, &cli.App{
-		Name:      "toolgate",
-		HelpName:  "toolgate",
-		Usage:     "give AI agents tools from MCP servers without giving them the keys",
-		Version:   build.Main.Version,
-		Flags:     home.Flags(),
-		Commands:  append(gateway.Commands(), bridge.Command(), proxy.Command()),
+	return &cli.App{
+		Name:     "toolgate",
+		HelpName: "toolgate",
+		Usage:    "give AI agents tools from MCP servers without giving them the keys",
+		Version:  build.Main.Version,
+		Flags:    home.Flags(),
+		Commands: slices.Concat(
+			gateway.Commands(),
+			console.Under("What a client's config starts", bridge.Command(), proxy.Command()),
+			console.Under("The shell", console.CompletionCommand()),
+		),
+		Writer:    os.Stdout,
 		ErrWriter: os.Stderr,
-	}, os.Args))
+	}
 }

@@ -8,25 +8,37 @@ import (
 	"github.com/urfave/cli/v2"
 )
 
-// order rewrites a command line into the only form that urfave/cli reads: the
-// app's flags, the command's names, its flags, then its positional arguments.
-func order(app *cli.App, args []string) ([]string, error) {
-	var global, names, flags, positional []string
+// commandLine is what was typed, sorted by kind.
+type commandLine struct {
+	global, names, flags, positional []string
+	wantsHelp                        bool
+}
+
+// ordered is the only form that urfave/cli reads: the app's flags, the command's
+// names, its flags, then its positional arguments.
+func (l commandLine) ordered() []string {
+	if l.positional == nil {
+		return slices.Concat(l.global, l.names, l.flags)
+	}
+	return slices.Concat(l.global, l.names, l.flags, []string{"--"}, l.positional)
+}
+
+func parse(app *cli.App, args []string) (line commandLine, err error) {
 	command := &cli.Command{Subcommands: app.Commands}
 	if len(args) > 0 && args[0] == "help" {
-		args = append(slices.Clone(args[1:]), "--help")
+		return commandLine{names: leadingNames(command, args[1:]), wantsHelp: true}, nil
 	}
 	for len(args) > 0 {
 		arg := args[0]
 		if arg == "--" {
-			positional = append(positional, args...)
+			line.positional = append(line.positional, args...)
 			break
 		}
 		if arg == "-" || !strings.HasPrefix(arg, "-") {
-			if sub := command.Command(arg); sub != nil && positional == nil {
-				command, names = sub, append(names, arg)
+			if sub := command.Command(arg); sub != nil && line.positional == nil {
+				command, line.names = sub, append(line.names, arg)
 			} else {
-				positional = append(positional, arg)
+				line.positional = append(line.positional, arg)
 			}
 			args = args[1:]
 			continue
@@ -34,7 +46,7 @@ func order(app *cli.App, args []string) ([]string, error) {
 
 		flag, isGlobal, err := lookUp(app, command, arg)
 		if err != nil {
-			return nil, fmt.Errorf("%w; see `%s --help`", err, strings.Join(append([]string{app.Name}, names...), " "))
+			return line, fmt.Errorf("%w; see `%s --help`", err, strings.Join(append([]string{app.Name}, line.names...), " "))
 		}
 		words := 1
 		if takesValue(flag) && !strings.Contains(arg, "=") {
@@ -42,20 +54,18 @@ func order(app *cli.App, args []string) ([]string, error) {
 		}
 		switch {
 		case len(args) < words:
-			return nil, fmt.Errorf("the flag %s needs a value", arg)
+			return line, fmt.Errorf("the flag %s needs a value", arg)
 		case flag == cli.HelpFlag:
-			return slices.Concat(names, leadingNames(command, args[1:]), []string{"--help"}), nil
+			return commandLine{names: append(line.names, leadingNames(command, args[1:])...), wantsHelp: true}, nil
 		case isGlobal:
-			global = append(global, spelled(flag, args[:words]))
+			line.global = append(line.global, spelled(flag, args[:words]))
 		default:
-			flags = append(flags, spelled(flag, args[:words]))
+			line.flags = append(line.flags, spelled(flag, args[:words]))
 		}
 		args = args[words:]
 	}
-	if positional != nil {
-		flags = append(flags, "--")
-	}
-	return slices.Concat(global, names, flags, positional), nil
+	line.wantsHelp = command.Action == nil && line.positional == nil && !slices.Contains(line.global, "--version")
+	return line, nil
 }
 
 // spelled writes a flag as one word under its first name: the library refuses a mix of its names.
