@@ -34,11 +34,12 @@ func known(fact bool) truth {
 // fails [Condition.Check] is in doubt.
 type Condition struct {
 	// Field is a path of member names and array indexes, joined by dots.
-	Field string
-	Op    Op
-	Value rawjson.Value
+	Field string        `json:"field,omitzero"`
+	Op    Op            `json:"op,omitzero"`
+	Value rawjson.Value `json:"value,omitzero"`
 
-	All, Any Conditions
+	All Conditions `json:"all,omitempty"`
+	Any Conditions `json:"any,omitempty"`
 }
 
 // Conditions hold when every one of them does.
