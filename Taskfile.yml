@@ -8,6 +8,11 @@ tasks:
     cmds:
       - go build -trimpath -o bin/ ./apps/toolgate
 
+  release:
+    desc: Build the archives, the .deb files and their checksums in dist; it publishes nothing
+    cmds:
+      - bash .ci/tool goreleaser goreleaser release --snapshot --clean {{.CLI_ARGS}}
+
   test:
     desc: Run the tests of both modules (task test -- -race -run Name)
     cmds:

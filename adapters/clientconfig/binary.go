@@ -1,6 +1,7 @@
 package clientconfig
 
 import (
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -17,8 +18,8 @@ func Binary(home string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if strings.Contains(running, string(filepath.Separator)+"go-build") {
-		return keepCopy(running, filepath.Join(home, "bin", filepath.Base(running)))
+	if builtByGoRun(running) {
+		return copyPath(home, running), keepCopy(running, copyPath(home, running))
 	}
 	if started, err := exec.LookPath(os.Args[0]); err == nil && sameFile(started, running) {
 		return filepath.Abs(started)
@@ -26,15 +27,50 @@ func Binary(home string) (string, error) {
 	return running, nil
 }
 
-func keepCopy(from, to string) (string, error) {
+// UpgradeCopy replaces the copy that [Binary] made, if there is one and this
+// program is newer. Its entries would otherwise stay at the old version for ever.
+func UpgradeCopy(home string) error {
+	running, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	if _, err := os.Stat(copyPath(home, running)); err != nil {
+		return nil //nolint:nilerr // there is no copy
+	}
+	if newer(running, copyPath(home, running)) {
+		return keepCopy(running, copyPath(home, running))
+	}
+	return nil
+}
+
+func copyPath(home, running string) string {
+	return filepath.Join(home, "bin", filepath.Base(running))
+}
+
+// builtByGoRun knows Go's temporary folder, and its cache wherever GOCACHE puts that.
+func builtByGoRun(path string) bool {
+	const digestLength = 64
+	digest, cached := strings.CutSuffix(filepath.Base(filepath.Dir(path)), "-d")
+	return cached && len(digest) == digestLength || strings.Contains(path, string(filepath.Separator)+"go-build")
+}
+
+// keepCopy gives the copy the program's own time, by which [newer] judges it.
+func keepCopy(from, to string) error {
+	info, statErr := os.Stat(from)
 	program, err := os.ReadFile(from)
-	if err == nil {
-		err = files.Replace(to, program)
+	if err := errors.Join(statErr, err); err != nil {
+		return err
 	}
-	if err == nil {
-		err = os.Chmod(to, files.DirMode)
+	if err := files.ReplaceProgram(to, program); err != nil {
+		return err
 	}
-	return to, err
+	return os.Chtimes(to, info.ModTime(), info.ModTime())
+}
+
+func newer(a, b string) bool {
+	first, err := os.Stat(a)
+	second, otherErr := os.Stat(b)
+	return err == nil && otherErr == nil && first.ModTime().After(second.ModTime())
 }
 
 func sameFile(a, b string) bool {

@@ -27,6 +27,16 @@ func Replace(path string, content []byte) error {
 	return place(path, content, os.Rename)
 }
 
+// ReplaceProgram is [Replace] for a file that must be executable at every moment.
+func ReplaceProgram(path string, content []byte) error {
+	return place(path, content, func(draft, path string) error {
+		if err := os.Chmod(draft, DirMode); err != nil {
+			return err
+		}
+		return os.Rename(draft, path)
+	})
+}
+
 // Resolve returns the absolute name, free of symbolic links, of the file that
 // a write to path would reach. Neither the file nor its folder need exist.
 func Resolve(path string) (string, error) {
