@@ -76,11 +76,11 @@ func count(n int, noun string) string {
 // tone returns the class that colours a state, a verdict or an effect.
 func tone(state any) string {
 	switch fmt.Sprint(state) {
-	case "allow", "connected", "approved", "used", "installed", "succeeded", "ok":
+	case "allow", "connected", "approved", "used", "installed", "succeeded", "ok", "active":
 		return "good"
-	case "ask", "pending", "needs_sign_in", "awaits_manager", "awaits_admin", "warn", "deprecated", "timed_out", "interrupted", "warning":
+	case "ask", "pending", "needs_sign_in", "awaits_manager", "awaits_admin", "warn", "deprecated", "timed_out", "interrupted", "warning", "paused", "dropped":
 		return "warn"
-	case "block", "denied", "delete", "purchase", "admin", "failed", "refused", "fault":
+	case "block", "denied", "delete", "purchase", "admin", "failed", "refused", "fault", "terminated":
 		return "bad"
 	}
 	return "plain"

@@ -16,6 +16,8 @@ func (v *visit) Notice() string {
 		"reset":        "The server's next listing will be taken as reviewed.",
 		"password":     "The password is changed, and other sessions have ended.",
 		"tested":       "A test notice was delivered.",
+		"subscribed":   "Subscribed.",
+		"rotated":      "The server has a new secret. The old one works for 15 more minutes.",
 		"signed-out":   "You are signed out.",
 	}[v.c.QueryParam("done")]
 }
