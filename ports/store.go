@@ -46,12 +46,12 @@ type Locks interface {
 	Lead(ctx context.Context, name string, work func(context.Context) error) error
 }
 
-// Keys holds the 32-byte master key.
+// Keys holds 32-byte master keys, of which a store names the one that seals it.
 type Keys interface {
-	// Load returns the key. If there is none, its error wraps fs.ErrNotExist.
-	Load() ([]byte, error)
-	// Create makes a key unless there is one by now, and returns whichever holds.
-	Create() ([]byte, error)
+	// Load returns the keys, the newest last. If there is none, its error wraps fs.ErrNotExist.
+	Load() ([][]byte, error)
+	// Create makes a key unless there is one by now, and returns what Load would.
+	Create() ([][]byte, error)
 }
 
 // AuditLog records what happened.

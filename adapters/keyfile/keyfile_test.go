@@ -1,7 +1,7 @@
 package keyfile_test
 
 import (
-	"encoding/hex"
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -20,8 +20,8 @@ var digits = strings.Repeat("0123abcd", 8)
 
 func TestMain(m *testing.M) {
 	child.Main(m, child.Roles{"create": func(args []string) error {
-		key, err := keyfile.New(args[0]).Create()
-		fmt.Printf("%x\n", key)
+		keys, err := keyfile.New(args[0]).Create()
+		fmt.Printf("%x\n", bytes.Join(keys, nil))
 		return err
 	}})
 }
@@ -40,17 +40,17 @@ func TestContract(t *testing.T) {
 
 func TestAKeySurvivesHowItWasSaved(t *testing.T) {
 	for _, content := range []string{
-		digits, digits + "\r\n", "\ufeff" + digits + "\n", "  " + strings.ToUpper(digits) + " \n\n",
+		digits, digits + "\r\n", "# ours\n" + digits + " # since May", "\ufeff" + digits + "\n", "  " + strings.ToUpper(digits) + " \n\n",
 		"\xff\xfe" + strings.Join(strings.Split(digits+"\r\n", ""), "\x00") + "\x00",
 	} {
-		if key, err := keyfile.New(saved(t, content)).Load(); hex.EncodeToString(key) != digits {
+		if key, err := keyfile.New(saved(t, content)).Load(); fmt.Sprintf("%x", key) != "["+digits+"]" {
 			t.Errorf("%q gave %x, %v", content, key, err)
 		}
 	}
 }
 
 func TestAMalformedKeyIsNeitherQuotedNorReplaced(t *testing.T) {
-	for _, content := range []string{"", digits[2:], digits + "ab", digits[1:] + "g", digits + "\n" + digits, digits + strings.Repeat(" ", 5000)} {
+	for _, content := range []string{"", digits[2:], digits + "ab", digits[1:] + "g", digits + "\n" + digits[2:], "# " + digits, digits + strings.Repeat(" ", 64<<10)} {
 		path := saved(t, content)
 		_, err := keyfile.New(path).Create()
 		if err == nil || errors.Is(err, fs.ErrNotExist) || strings.Contains(err.Error(), "abcd") || !strings.Contains(err.Error(), path) {

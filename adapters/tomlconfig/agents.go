@@ -1,6 +1,7 @@
 package tomlconfig
 
 import (
+	"context"
 	_ "embed" // for the starter file
 	"errors"
 	"fmt"
@@ -8,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 
 	"github.com/BurntSushi/toml"
 
@@ -28,73 +28,67 @@ var starter string
 // starterWorkspace is the line of the starter that a chosen workspace replaces.
 const starterWorkspace = `# workspace = "~/projects/example"`
 
-// Agents implements ports.Agents with one agents/NAME/agent.toml for each.
+// Agents implements ports.Agents with one agent.toml for each, kept either in
+// the home or in the store. Workspaces are always this machine's.
 type Agents struct {
-	home string
-
-	mu      sync.Mutex
-	watched map[string]*watchedAgent
+	home  string
+	shelf shelf
 }
 
-// NewAgents touches no file; the home need not exist.
-func NewAgents(home string) *Agents {
-	return &Agents{home: home, watched: map[string]*watchedAgent{}}
+// A shelf is where the agents' texts are kept. It is given checked names only,
+// and its errors wrap fs.ErrNotExist or fs.ErrExist where they apply.
+type shelf interface {
+	// where names a text's place for a person.
+	where(agent.Document) string
+	read(agent.Document) (string, error)
+	// write saves a text unless accept, which gets what read would return, objects.
+	write(doc agent.Document, text string, accept func(current string, err error) error) error
+	create(doc agent.Document, text string) error
+	remove(agent.Document) error
+	agents() ([]string, error)
+	skills(name string) ([]string, error)
+	// settings parses a text once for each change.
+	settings(name string) (*agent.Agent, error)
+	lock(ctx context.Context, name string) (unlock func(), err error)
 }
 
-// Path returns where an agent's settings are kept, for a person to edit.
-func (a *Agents) Path(name string) string { return filepath.Join(a.home, agentsDir, name, agentFile) }
+type parser func(name, text string) (*agent.Agent, error)
 
-// Get costs one stat while the file is unchanged. After an edit that leaves
-// fewer rules it waits half a second, in case the file is only half saved.
+func policyOf(name string) agent.Document { return agent.Document{Agent: name} }
+
+// Path says where an agent's settings are kept. It is for messages: in the store they have no file.
+func (a *Agents) Path(name string) string { return a.shelf.where(policyOf(name)) }
+
+// Get costs one stat while the file is unchanged, and no I/O in the store. After an edit
+// that leaves a file with fewer rules it waits half a second, in case it is only half saved.
 func (a *Agents) Get(name string) (*agent.Agent, error) {
-	w, err := a.watch(name)
-	if err != nil {
-		return nil, a.explain(name, err)
-	}
-	settings, err := w.current()
-	if err != nil {
-		return nil, a.explain(name, err)
-	}
-	return settings, nil
-}
-
-func (a *Agents) watch(name string) (*watchedAgent, error) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if w, ok := a.watched[name]; ok {
-		return w, nil
-	}
 	if err := server.CheckName("agent", name); err != nil {
 		return nil, err
 	}
-	path := a.Path(name)
-	if _, err := os.Stat(path); err != nil { // made-up names must not fill the map
-		return nil, err
-	}
-	a.watched[name] = &watchedAgent{
-		path:    path,
-		watcher: files.Watch(path),
-		parse:   func(text string) (*agent.Agent, error) { return a.parse(name, text) },
-	}
-	return a.watched[name], nil
+	settings, err := a.shelf.settings(name)
+	return settings, a.explain(name, err)
 }
 
 func (a *Agents) explain(name string, err error) error {
-	if errors.Is(err, fs.ErrNotExist) {
+	if absent(err) {
 		return fmt.Errorf("%w: %s is missing; make it with `toolgate agent add %s`", agent.ErrUnknown, a.Path(name), name)
 	}
 	return err
 }
 
+// absent tells a missing text from a store that is missing its key or its socket.
+func absent(err error) bool {
+	return err != nil && errors.Is(err, fs.ErrNotExist) && !errors.As(err, new(storeError))
+}
+
 // Create takes a relative workspace from the current folder.
 func (a *Agents) Create(name, workspace string) (*agent.Agent, error) {
-	if err := server.CheckName("agent", name); err != nil {
-		return nil, err
-	}
-	path := a.Path(name)
-	exists := fmt.Errorf("%w: edit %s, or choose another name", agent.ErrExists, path)
-	if _, err := os.Lstat(path); err == nil {
+	exists := fmt.Errorf("%w: its rules are in %s, which `toolgate policy` shows and changes; or choose another name", agent.ErrExists, a.Path(name))
+	switch _, err := a.Text(name); {
+	case err == nil:
 		return nil, exists
+	case !errors.Is(err, agent.ErrUnknown):
+		return nil, err
 	}
 	text, err := a.starterFor(name, workspace)
 	if err != nil {
@@ -108,7 +102,7 @@ func (a *Agents) Create(name, workspace string) (*agent.Agent, error) {
 	if err := os.MkdirAll(settings.Workspace, files.DirMode); err != nil {
 		return nil, fmt.Errorf("make the workspace: %w", err)
 	}
-	if err := files.Create(path, []byte(text)); errors.Is(err, fs.ErrExist) {
+	if err := a.shelf.create(policyOf(name), text); errors.Is(err, fs.ErrExist) {
 		return nil, exists
 	} else if err != nil {
 		return nil, err
@@ -135,37 +129,17 @@ func (a *Agents) starterFor(name, workspace string) (string, error) {
 	return strings.Replace(starter, starterWorkspace, strings.TrimSpace(string(line)), 1), err
 }
 
-// List returns the names of the folders that hold an agent.toml.
-func (a *Agents) List() ([]string, error) {
-	entries, err := os.ReadDir(filepath.Join(a.home, agentsDir))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
-	var names []string
-	for _, entry := range entries {
-		if entry.Type().IsRegular() || server.CheckName("agent", entry.Name()) != nil {
-			continue
-		}
-		if _, err := os.Lstat(a.Path(entry.Name())); !errors.Is(err, fs.ErrNotExist) {
-			names = append(names, entry.Name())
-		}
-	}
-	return names, nil
-}
+// List returns the names of those that have an agent.toml.
+func (a *Agents) List() ([]string, error) { return a.shelf.agents() }
 
-// Remove deletes the agent.toml, and its folder if nothing else is in it.
+// Remove deletes the agent.toml, and leaves the agent's skills.
 func (a *Agents) Remove(name string) error {
 	if err := server.CheckName("agent", name); err != nil {
 		return err
 	}
-	if err := os.Remove(a.Path(name)); errors.Is(err, fs.ErrNotExist) {
+	err := a.shelf.remove(policyOf(name))
+	if absent(err) {
 		return fmt.Errorf("%w: %s; see `toolgate agent list`", agent.ErrUnknown, name)
-	} else if err != nil {
-		return err
 	}
-	dir := filepath.Dir(a.Path(name))
-	if os.Remove(dir) == nil {
-		dir = filepath.Dir(dir)
-	}
-	return files.SyncDir(dir)
+	return err
 }

@@ -11,7 +11,6 @@ import (
 
 	"github.com/BurntSushi/toml"
 
-	"github.com/toolgate/toolgate/adapters/internal/files"
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/rawjson"
@@ -20,18 +19,14 @@ import (
 // Amend keeps the file's comments, order and line endings, and saves it as
 // UTF-8. It saves nothing unless the new text reads as exactly the amended settings.
 func (a *Agents) Amend(ctx context.Context, name string, decide func(*agent.Agent) (agent.Amendment, error)) error {
-	if _, err := a.watch(name); err != nil {
-		return a.explain(name, err)
-	}
-	path := a.Path(name)
 	unlock, err := a.lock(ctx, name)
 	if err != nil {
 		return err
 	}
 	defer unlock()
-	text, err := readText(path)
+	text, err := a.Text(name)
 	if err != nil {
-		return a.explain(name, err)
+		return err
 	}
 	before, err := a.parse(name, text)
 	if err != nil {
@@ -52,12 +47,9 @@ func (a *Agents) Amend(ctx context.Context, name string, decide func(*agent.Agen
 	case err != nil:
 		return fmt.Errorf("the change was not saved, since the file would then be invalid: %w", err)
 	case len(d.text) > maxFileSize || !reflect.DeepEqual(after, wanted):
-		return fmt.Errorf("%s cannot be changed safely in this way: edit it by hand", path)
+		return fmt.Errorf("%s cannot be changed safely in this way: edit it by hand, or with `toolgate policy`", a.Path(name))
 	}
-	if again, err := readText(path); err != nil || again != text { // a person's editor takes no lock
-		return cmp.Or(err, fmt.Errorf("%s was edited meanwhile; try again", path))
-	}
-	return files.Replace(path, []byte(d.text))
+	return a.swap(name, text, d.text)
 }
 
 // amend goes from before to kept by removing, and from there to wanted by adding.

@@ -19,10 +19,11 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/configtext"
 )
 
-const maxFileSize = 1 << 20
+const maxFileSize = agent.MaxDocumentSize
 
 // readText returns a file's content as UTF-8 without a byte order mark.
 func readText(path string) (string, error) {
@@ -73,6 +74,15 @@ func (d *document) parse(text string) node {
 
 func (d *document) fail(line int, problem string) {
 	if d.err == nil {
-		d.err = fmt.Errorf("%s:%d: %s", d.path, line, problem)
+		d.err = &Invalid{d.path, line, problem}
 	}
 }
+
+// Invalid is a fault at one line of a file.
+type Invalid struct {
+	File    string
+	Line    int
+	Problem string
+}
+
+func (e *Invalid) Error() string { return fmt.Sprintf("%s:%d: %s", e.File, e.Line, e.Problem) }

@@ -3,18 +3,16 @@ package tomlconfig
 import (
 	"context"
 	"fmt"
-	"path/filepath"
-	"strings"
 
-	"github.com/toolgate/toolgate/adapters/internal/files"
+	"github.com/toolgate/toolgate/core/server"
 )
 
 // Text implements ports.AgentFiles.
 func (a *Agents) Text(name string) (string, error) {
-	if _, err := a.watch(name); err != nil {
-		return "", a.explain(name, err)
+	if err := server.CheckName("agent", name); err != nil {
+		return "", err
 	}
-	text, err := readText(a.Path(name))
+	text, err := a.shelf.read(policyOf(name))
 	return text, a.explain(name, err)
 }
 
@@ -41,9 +39,23 @@ func (a *Agents) Replace(ctx context.Context, name, text string, accept func(cur
 	if err != nil {
 		return err
 	}
-	return files.Replace(a.Path(name), []byte(text))
+	return a.swap(name, current, text)
 }
 
+// lock is for agents that exist, since a lock may leave a file behind.
 func (a *Agents) lock(ctx context.Context, name string) (unlock func(), err error) {
-	return files.Lock(ctx, files.LockPath(filepath.Join(a.home, "locks"), agentFile+" of "+strings.ToLower(name)))
+	if _, err := a.Text(name); err != nil {
+		return nil, err
+	}
+	return a.shelf.lock(ctx, name)
+}
+
+// swap looks once more before it saves: a person's editor, a removal and a restore take no lock.
+func (a *Agents) swap(name, from, to string) error {
+	return a.shelf.write(policyOf(name), to, func(current string, err error) error {
+		if err == nil && current != from {
+			err = fmt.Errorf("%s was edited meanwhile; try again", a.Path(name))
+		}
+		return a.explain(name, err)
+	})
 }

@@ -4,38 +4,31 @@
 // encryption of a JSON document. Its table and key are authenticated with it,
 // so a value that is moved to another record does not open. Only table names
 // and keys are in the clear.
+//
+// Every transaction first reads which key seals the store, so no process can
+// write with a key that has been rotated out.
 package vault
 
 import (
 	"bytes"
 	"context"
-	"crypto/aes"
-	"crypto/cipher"
-	"crypto/hkdf"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
-	"sync"
+	"sync/atomic"
 
 	"github.com/toolgate/toolgate/ports"
 )
 
-const (
-	sealFormat = 1
-
-	// The store remembers a fingerprint of its key here, which is what tells a
-	// lost or wrong key from a first use.
-	metaTable, fingerprintKey = "vault", "fingerprint"
-)
+// The store's header names its key, which is what tells a lost or wrong key from a first use.
+const metaTable, headerKey = "vault", "header"
 
 // Vault is a store together with its key. It is safe for concurrent use.
 type Vault struct {
 	store ports.Store
 	keys  ports.Keys
-
-	mu     sync.Mutex
-	master *masterKey
+	// master is for the header that a transaction saw last.
+	master atomic.Pointer[masterKey]
 }
 
 // New touches neither the store nor the key until they are needed.
@@ -50,11 +43,10 @@ type Tx struct {
 // View reads a consistent state.
 func (v *Vault) View(ctx context.Context, read func(Tx) error) error {
 	return v.store.View(ctx, func(raw ports.Tx) error {
-		fingerprint := raw.Get(metaTable, fingerprintKey)
-		if fingerprint == nil {
-			return read(Tx{raw: raw})
+		master, err := v.unlock(raw)
+		if err == nil {
+			err = master.usable()
 		}
-		master, err := v.unlock(fingerprint)
 		if err != nil {
 			return err
 		}
@@ -65,10 +57,12 @@ func (v *Vault) View(ctx context.Context, read func(Tx) error) error {
 // Update commits if write returns nil. The first one makes the key.
 func (v *Vault) Update(ctx context.Context, write func(Tx) error) error {
 	return v.store.Update(ctx, func(raw ports.Tx) error {
-		fingerprint := raw.Get(metaTable, fingerprintKey)
-		master, err := v.unlock(fingerprint)
-		if err == nil && fingerprint == nil {
-			err = raw.Put(metaTable, fingerprintKey, master.fingerprint)
+		master, err := v.unlock(raw)
+		if err == nil && master == nil {
+			master, err = v.begin(raw, v.keys.Create)
+		}
+		if err == nil {
+			err = master.usable()
 		}
 		if err != nil {
 			return err
@@ -78,87 +72,54 @@ func (v *Vault) Update(ctx context.Context, write func(Tx) error) error {
 }
 
 // Derive returns a 32-byte key for a purpose other than sealing, such as
-// chaining the audit log. It makes the master key on first use.
+// chaining the audit log. It outlasts rotations, and travels with a backup.
+// It makes the master key on first use.
 func (v *Vault) Derive(ctx context.Context, purpose string) ([]byte, error) {
-	v.mu.Lock()
-	master := v.master
-	v.mu.Unlock()
-	remember := func(tx Tx) error {
-		master = tx.master
-		return nil
-	}
 	var err error
-	if master == nil {
-		err = v.View(ctx, remember)
+	if v.master.Load() == nil {
+		err = v.View(ctx, func(Tx) error { return nil })
 	}
-	if master == nil && err == nil {
-		err = v.Update(ctx, remember)
+	if v.master.Load() == nil && err == nil {
+		err = v.Update(ctx, func(Tx) error { return nil })
 	}
 	if err != nil {
 		return nil, err
 	}
-	return derive(master.secret, "purpose "+purpose), nil
+	return derive(v.master.Load().Root, "purpose "+purpose), nil
 }
 
-// unlock returns the key with this fingerprint. Nil means a new store, which
-// takes any key.
-func (v *Vault) unlock(fingerprint []byte) (*masterKey, error) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if v.master != nil && bytes.Equal(v.master.fingerprint, fingerprint) {
-		return v.master, nil
+// unlock returns the key that the store's header names, or nil for a new store.
+func (v *Vault) unlock(raw ports.Tx) (*masterKey, error) {
+	header := raw.Get(metaTable, headerKey)
+	if header == nil {
+		return nil, nil
 	}
-	secret, err := v.keys.Load()
+	if known := v.master.Load(); known != nil && bytes.Equal(known.header, header) {
+		return known, nil
+	}
+	secrets, err := v.keys.Load()
 	if errors.Is(err, fs.ErrNotExist) {
-		if fingerprint != nil {
-			return nil, fmt.Errorf("the key that sealed the store is missing; restore it from a backup: %w", err)
-		}
-		secret, err = v.keys.Create()
+		return nil, fmt.Errorf("the key that sealed the store is missing; restore it from a backup: %w", err)
+	} else if err != nil {
+		return nil, err
 	}
+	master, err := openHeader(header, secrets)
+	if err == nil {
+		v.master.Store(master)
+	}
+	return master, err
+}
+
+// begin gives a new store the newest key.
+func (v *Vault) begin(raw ports.Tx, load func() ([][]byte, error)) (*masterKey, error) {
+	secrets, err := load()
 	if err != nil {
 		return nil, err
 	}
-	master, err := newMasterKey(secret)
-	if err != nil {
-		return nil, err
+	secret := secrets[len(secrets)-1]
+	master, err := install(raw, secret, heritage{Root: derive(secret, "root")})
+	if err == nil {
+		v.master.Store(master)
 	}
-	if fingerprint != nil && !bytes.Equal(master.fingerprint, fingerprint) {
-		return nil, errors.New("the key file is not the one that sealed the store; restore the right one, or check TOOLGATE_KEY_FILE")
-	}
-	v.master = master
-	return master, nil
+	return master, err
 }
-
-type masterKey struct {
-	secret, fingerprint []byte
-	aead                cipher.AEAD
-}
-
-func newMasterKey(secret []byte) (*masterKey, error) {
-	block, err := aes.NewCipher(derive(secret, "sealing"))
-	if err != nil {
-		return nil, err
-	}
-	aead, err := cipher.NewGCMWithRandomNonce(block)
-	return &masterKey{secret: secret, fingerprint: derive(secret, "fingerprint"), aead: aead}, err
-}
-
-func derive(secret []byte, label string) []byte {
-	key, _ := hkdf.Expand(sha256.New, secret, "toolgate "+label, sha256.Size) // fails only for lengths far above this
-	return key
-}
-
-func (k *masterKey) seal(table, key string, plain []byte) []byte {
-	return k.aead.Seal([]byte{sealFormat}, nil, plain, binding(table, key))
-}
-
-func (k *masterKey) open(table, key string, sealed []byte) ([]byte, error) {
-	if k != nil && len(sealed) > 0 && sealed[0] == sealFormat {
-		if plain, err := k.aead.Open(nil, nil, sealed[1:], binding(table, key)); err == nil {
-			return plain, nil
-		}
-	}
-	return nil, fmt.Errorf("the stored record %s in %s is damaged or was altered", key, table)
-}
-
-func binding(table, key string) []byte { return []byte(table + "\x00" + key) }

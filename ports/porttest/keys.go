@@ -21,7 +21,7 @@ func Keys(t *testing.T, open func(*testing.T) ports.Keys) {
 		}
 	})
 	t.Run("racing creators agree on a key of their own", func(t *testing.T) {
-		keys, made := open(t), make([][]byte, 8)
+		keys, made := open(t), make([][][]byte, 8)
 		var group sync.WaitGroup
 		for i := range made {
 			group.Go(func() { made[i], _ = keys.Create() })
@@ -32,7 +32,7 @@ func Keys(t *testing.T, open func(*testing.T) ports.Keys) {
 		other, err := open(t).Create()
 		must(t, err)
 		for _, key := range made {
-			if len(key) != 32 || !bytes.Equal(key, loaded) || bytes.Equal(key, other) {
+			if len(key) != 1 || len(key[0]) != 32 || !bytes.Equal(key[0], loaded[0]) || bytes.Equal(key[0], other[0]) {
 				t.Errorf("made %x, loaded %x, elsewhere %x", key, loaded, other)
 			}
 		}

@@ -1,0 +1,29 @@
+package agent
+
+import (
+	"path"
+
+	"github.com/toolgate/toolgate/core/server"
+)
+
+// MaxDocumentSize bounds a document's text, in bytes.
+const MaxDocumentSize = 1 << 20
+
+// Document names one of an agent's texts: a skill or, without one, its agent.toml.
+type Document struct{ Agent, Skill string }
+
+// Check refuses names that could lead out of the agent's folder.
+func (d Document) Check() error {
+	if err := server.CheckName("agent", d.Agent); err != nil || d.Skill == "" {
+		return err
+	}
+	return server.CheckName("skill", d.Skill)
+}
+
+// Path is the document's place below the folder of all agents, with slashes.
+func (d Document) Path() string {
+	if d.Skill == "" {
+		return path.Join(d.Agent, "agent.toml")
+	}
+	return path.Join(d.Agent, "skills", d.Skill+".md")
+}

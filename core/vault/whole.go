@@ -1,0 +1,90 @@
+package vault
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"slices"
+
+	"github.com/toolgate/toolgate/ports"
+)
+
+// ErrRestoring refuses every use of a store that is only part of a restored home so far.
+var ErrRestoring = errors.New("a backup is being restored; if `toolgate restore` was interrupted, run it again")
+
+// Record is an opened record of any table, for work on the whole store.
+type Record struct {
+	Table, Key string
+	Plain      []byte
+}
+
+// Tables names at least every table that holds a record.
+func (tx Tx) Tables() []string {
+	return slices.DeleteFunc(tx.raw.Tables(), func(table string) bool { return table == metaTable })
+}
+
+// Records yields a table's records in order, and an error in place of each damaged one.
+func (tx Tx) Records(table string) iter.Seq2[Record, error] {
+	return func(yield func(Record, error) bool) {
+		for key, sealed := range tx.raw.Scan(table, "") {
+			plain, err := tx.master.open(table, key, sealed)
+			if !yield(Record{table, key, plain}, err) {
+				return
+			}
+		}
+	}
+}
+
+// Put seals and stores a record.
+func (tx Tx) Put(r Record) error {
+	return tx.raw.Put(r.Table, r.Key, tx.master.seal(r.Table, r.Key, r.Plain))
+}
+
+// Clear empties tables.
+func (tx Tx) Clear(tables ...string) error {
+	return rewrite(tx.raw, tables, func(table, key string, _ []byte) error { return tx.raw.Delete(table, key) })
+}
+
+// Secrets returns the key that seals the store, and the root of [Vault.Derive].
+// Both are nil if the store has never been written.
+func (tx Tx) Secrets() (key, root []byte) {
+	if tx.master == nil {
+		return nil, nil
+	}
+	return tx.master.secret, tx.master.Root
+}
+
+// Overwrite is an [Vault.Update] for a restore, which also takes on another root
+// and leaves the store refusing with [ErrRestoring] until [Vault.Reopen]. It
+// tells write whether it found it so. The store keeps its key; none is made.
+func (v *Vault) Overwrite(ctx context.Context, root []byte, write func(tx Tx, resumed bool) error) error {
+	var next *masterKey
+	err := v.store.Update(ctx, func(raw ports.Tx) error {
+		master, err := v.unlock(raw)
+		if err == nil && master == nil {
+			master, err = v.begin(raw, v.keys.Load)
+		}
+		if err == nil {
+			err = write(Tx{raw, master}, master.Restoring)
+		}
+		if err == nil {
+			next, err = install(raw, master.secret, heritage{Root: root, Former: master.Former, Restoring: true})
+		}
+		return err
+	})
+	if err == nil {
+		v.master.Store(next)
+	}
+	return err
+}
+
+// Reopen ends a restore.
+func (v *Vault) Reopen(ctx context.Context) error {
+	return v.store.Update(ctx, func(raw ports.Tx) error {
+		master, err := v.unlock(raw)
+		if err == nil && master != nil {
+			_, err = install(raw, master.secret, heritage{Root: master.Root, Former: master.Former})
+		}
+		return err
+	})
+}
