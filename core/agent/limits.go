@@ -1,4 +1,5 @@
 package agent
 
-// Limits is the table [limits].
-type Limits struct{}
+// Limits is the most calls that an agent may make in any second, minute and
+// hour, to all its servers together. Zero means no limit.
+type Limits struct{ PerSecond, PerMinute, PerHour int }

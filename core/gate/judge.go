@@ -24,12 +24,19 @@ const (
 // judge enters a ruling on c, unless c has to wait for a listing or a person.
 // Then it comes back through admit, and is judged afresh.
 func (g *Gate) judge(v *view, c *call, d *docket) {
+	arrives := c.forward.Method == ""
 	c.forward = c.Message
+	if arrives && v.Agent != nil && c.Message.Method != mcp.Listen { // which lasts, and ends with its session
+		g.follow(c)
+	}
 	switch {
 	case c.Context.Err() != nil: // while it waited
 		d.refused = append(d.refused, refused{c, context.Cause(c.Context)})
 	case v.Agent == nil:
 		d.passed = append(d.passed, c)
+	case v.Paused:
+		g.refusePaused(v, c, d)
+	case arrives && !g.withinLimits(v, c, d):
 	case c.Message.Method == mcp.CallTool:
 		g.judgeTool(v, c, d)
 	default:

@@ -9,9 +9,11 @@ import (
 
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/jsonrpc"
+	"github.com/toolgate/toolgate/core/pause"
 	"github.com/toolgate/toolgate/core/pin"
 	"github.com/toolgate/toolgate/core/pinning"
 	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/rate"
 	"github.com/toolgate/toolgate/core/redact"
 	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/core/server"
@@ -32,6 +34,10 @@ type Terms struct {
 	Agent *agent.Agent
 	// Pins is nil if tools are not pinned.
 	Pins *pin.Set
+	// Paused refuses every request, and stops those under way.
+	Paused bool
+	// Meter counts the agent's calls at all its gates. If it is nil, this gate counts alone.
+	Meter *rate.Meter
 }
 
 // Stored gives the terms of an agent's server from the home, at the cost of two
@@ -39,14 +45,16 @@ type Terms struct {
 func Stored(v *vault.Vault, agents ports.Agents, id server.ID, given *server.Record) func(context.Context) (Terms, error) {
 	stored := vault.Watch(v, func(tx vault.Tx) (Terms, error) {
 		pins, err := pinning.Load(tx, id)
+		terms := Terms{Server: given, Pins: &pins, Paused: pause.Agents.Has(tx, id.Agent)}
 		if err != nil || given != nil {
-			return Terms{Server: given, Pins: &pins}, err
+			return terms, err
 		}
 		record, err := vault.Server(tx, id)
-		if !slices.Contains(vault.Servers.Keys(tx, id.Key()), id.Key()) {
+		if !vault.Servers.Has(tx, id.Key()) {
 			err = gone{err}
 		}
-		return Terms{Server: &record, Pins: &pins}, err
+		terms.Server = &record
+		return terms, err
 	})
 	return func(ctx context.Context) (Terms, error) {
 		terms, err := stored(ctx)
@@ -68,9 +76,13 @@ type view struct {
 	redactor    *redact.Redactor
 }
 
+// views is how the terms stand, and what is kept to hold calls to them.
 type views struct {
 	mu   sync.Mutex // keeps an older reading from replacing a newer one
 	last atomic.Pointer[view]
+
+	flights flights
+	meter   rate.Meter
 }
 
 // view returns the present terms, or why no call may go through now.
@@ -99,7 +111,8 @@ func (g *Gate) refresh() (v *view, ended bool, err error) {
 		g.views.last.Store(v)
 	}
 	err = terms.Server.Usable()
-	return v, err != nil || last != nil && !last.Server.Updated.Equal(terms.Server.Updated), err
+	changed := last != nil && (!last.Server.Updated.Equal(terms.Server.Updated) || terms.Paused && !last.Paused)
+	return v, err != nil || changed, err
 }
 
 func (g *Gate) newView(terms Terms, last *view) (v *view, err error) {

@@ -21,6 +21,7 @@ import (
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/audit"
 	"github.com/toolgate/toolgate/core/gate"
+	"github.com/toolgate/toolgate/core/pause"
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/vault"
@@ -97,9 +98,13 @@ type launch struct {
 
 // Run returns once the runtime, its servers and its folder are gone. How the
 // runtime fared is in the record. An error is a [*Refusal], or a fault of Toolgate's.
+// The refusal of a paused agent wraps [pause.ErrPaused].
 func (l *Launcher) Run(ctx context.Context, request Request) (Run, error) {
 	r, err := l.accept(request)
 	if err != nil {
+		return Run{}, err
+	}
+	if err := r.checkPause(ctx); err != nil {
 		return Run{}, err
 	}
 	if err := l.settle(ctx); err != nil {
@@ -121,7 +126,12 @@ func (l *Launcher) Run(ctx context.Context, request Request) (Run, error) {
 	if request.Started != nil {
 		request.Started(r.record)
 	}
-	r.execute(ctx, folder, prepared)
+	look := r.standing(r.record.key())
+	r.execute(ctx, folder, prepared, look)
+	if now, _ := look(context.WithoutCancel(ctx)); now.removed { // a namesake must not find its record
+		r.record.Ended = r.Now()
+		return r.record, r.Audit.Append(r.record.audited(audit.RunEnded))
+	}
 	err = r.finish(ctx, audit.RunEnded, prepared.Secrets)
 	return r.record, err
 }
@@ -180,17 +190,22 @@ func (r *launch) refuse(ctx context.Context, refusal *Refusal) (Run, error) {
 	return r.record, errors.Join(refusal, err)
 }
 
-func (r *launch) execute(ctx context.Context, folder ports.RunFolder, prepared ports.Prepared) {
+func (r *launch) execute(ctx context.Context, folder ports.RunFolder, prepared ports.Prepared, look func(context.Context) (standing, error)) {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
 	ctx, cancel := context.WithTimeoutCause(ctx, r.request.Timeout, errTimedOut)
 	var relays sync.WaitGroup
 	defer relays.Wait()
 	defer cancel()
 	relays.Go(func() { r.serve(ctx, folder) })
+	relays.Go(func() { r.watch(ctx, look, stop) })
 
 	exit, err := prepared.Run(ctx)
 	run := &r.record
-	switch {
-	case errors.Is(context.Cause(ctx), errTimedOut):
+	switch cause := context.Cause(ctx); {
+	case errors.Is(cause, pause.ErrPaused), errors.Is(cause, errRemoved):
+		run.Outcome, run.ExitStatus, run.Reason = Stopped, statusStopped, "the run was stopped, because "+cause.Error()
+	case errors.Is(cause, errTimedOut):
 		run.Outcome, run.ExitStatus = TimedOut, statusTimedOut
 		run.Reason = fmt.Sprintf("the run was ended after %s; timeout under [run] in agent.toml allows more", r.request.Timeout)
 	case ctx.Err() != nil:

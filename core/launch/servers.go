@@ -124,13 +124,26 @@ func (r *launch) gateTo(name string) (config gate.Config, err error) {
 		id.Name += guestSuffix
 		guest := &server.Record{ID: id, Status: server.Local, Command: command}
 		config, err = r.Gate(id, guest)
-		config.Terms, config.Dial = guestTerms(r.Agents, name, guest), r.Confined(r.owner)
+		config.Terms, config.Dial = asGuest(config.Terms, guestTerms(r.Agents, name, guest)), r.Confined(r.owner)
 	}
 	config.Lane, config.AskClient = r.request.Lane, false
 	if r.runtime.Abilities().Patient {
 		config.Hold = r.ApprovalTTL + holdMargin
 	}
 	return config, err
+}
+
+// asGuest adds to a guest's terms what holds for its agent as a whole.
+func asGuest(stored, guest func(context.Context) (gate.Terms, error)) func(context.Context) (gate.Terms, error) {
+	return func(ctx context.Context) (gate.Terms, error) {
+		whole, err := stored(ctx)
+		if err != nil {
+			return gate.Terms{}, err
+		}
+		terms, err := guest(ctx)
+		terms.Paused, terms.Meter = whole.Paused, whole.Meter
+		return terms, err
+	}
 }
 
 func (r *launch) open(name string) (ports.Session, error) {

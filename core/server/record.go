@@ -35,6 +35,8 @@ const (
 // Record is a stored server: either Remote or Command is set.
 type Record struct {
 	ID
+	// Owner is set if the server is borrowed from that agent. All below but Created is then the owner's.
+	Owner   string    `json:"owner,omitzero"`
 	Status  Status    `json:"status"`
 	Created time.Time `json:"created"`
 	// Updated is when an administrator last changed the server. A running relay
@@ -96,9 +98,9 @@ func (r Record) Usable() error {
 	case r.Status == Connected || r.Status == Local:
 		return nil
 	case r.Command != nil:
-		return fmt.Errorf("server %s is disconnected: an administrator must add it again with `toolgate add %[1]s --agent %s -- COMMAND`", r.Name, r.Agent)
+		return fmt.Errorf("server %s is disconnected: an administrator must add it again with `toolgate add %[1]s --agent %s -- COMMAND`", r.Name, r.Holder().Agent)
 	case r.Status == NeedsSignIn:
-		return fmt.Errorf("server %s needs a new sign-in: an administrator must reconnect it with `toolgate connect %[1]s --agent %s`", r.Name, r.Agent)
+		return fmt.Errorf("server %s needs a new sign-in: an administrator must reconnect it with `toolgate connect %[1]s --agent %s`", r.Name, r.Holder().Agent)
 	}
-	return fmt.Errorf("server %s is disconnected: an administrator must reconnect it with `toolgate connect %[1]s --agent %s`", r.Name, r.Agent)
+	return fmt.Errorf("server %s is disconnected: an administrator must reconnect it with `toolgate connect %[1]s --agent %s`", r.Name, r.Holder().Agent)
 }

@@ -8,6 +8,10 @@ import (
 // Summary is what may be shown of a server: names, never values.
 type Summary struct {
 	ID
+	// Owner is set for a borrowed server, and SharedWith for one that others borrow.
+	Owner      string   `json:"owner,omitzero"`
+	SharedWith []string `json:"shared_with,omitempty"`
+
 	Status       Status    `json:"status"`
 	Auth         Auth      `json:"auth,omitzero"`
 	Host         string    `json:"host,omitzero"`
@@ -27,7 +31,7 @@ type Summary struct {
 
 // Summary leaves out all that may be secret.
 func (r Record) Summary() Summary {
-	s := Summary{ID: r.ID, Status: r.Status, Created: r.Created, Updated: r.Updated}
+	s := Summary{ID: r.ID, Owner: r.Owner, Status: r.Status, Created: r.Created, Updated: r.Updated}
 	if remote := r.Remote; remote != nil {
 		s.Auth, s.Host, s.ServerStream = remote.Auth, remote.Host(), remote.ServerStream
 		if grant := remote.OAuth.Grant; grant != nil {
@@ -47,6 +51,22 @@ func (r Record) Summary() Summary {
 		}
 	}
 	return s
+}
+
+// Summaries is [Record.Summary] of each, with the borrowers that are among them.
+func Summaries(records []Record) []Summary {
+	borrowers := map[ID][]string{}
+	for _, r := range records {
+		if r.Owner != "" {
+			borrowers[r.Holder()] = append(borrowers[r.Holder()], r.Agent)
+		}
+	}
+	summaries := make([]Summary, len(records))
+	for i, r := range records {
+		summaries[i] = r.Summary()
+		summaries[i].SharedWith = borrowers[r.ID]
+	}
+	return summaries
 }
 
 // SignIn names the way to sign in and how long it lasts, for a person.

@@ -44,7 +44,7 @@ type draft struct {
 // has to consent first, it stores only a pending sign-in.
 func (d *Desk) Connect(ctx context.Context, req Request) (Outcome, error) {
 	old, err := d.Stored(ctx, req.ID)
-	if err != nil {
+	if err := cmp.Or(err, old.CheckOwn()); err != nil {
 		return Outcome{}, err
 	}
 	remote, dropped, err := req.over(old)
@@ -134,7 +134,7 @@ func (dr *draft) checkCurrent(tx vault.Tx) error {
 	if err == nil && !stored.Updated.Equal(dr.Replaces) {
 		return fmt.Errorf("server %s was connected, changed or removed while this sign-in was under way; connect it again if you still mean to", dr.Record.Name)
 	}
-	return err
+	return cmp.Or(err, stored.CheckOwn())
 }
 
 // noteFailure audits err, if there is one, and returns it.

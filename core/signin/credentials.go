@@ -52,7 +52,7 @@ func (c *credentials) Token(ctx context.Context) (secret.Text, error) {
 		return tokenOf(record), nil
 	}
 	if !c.desk.Now().Before(grant.Expires) {
-		return c.renew(ctx, grant)
+		return c.renew(ctx, record)
 	}
 	// The old token still works, so neither a slow provider nor an outage holds this call up.
 	if overdue := c.overdue.Load(); grant.Same(overdue) && grant.Outage.Failures == overdue.Outage.Failures {
@@ -60,7 +60,7 @@ func (c *credentials) Token(ctx context.Context) (secret.Text, error) {
 	}
 	hurried, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	token, err := c.renew(hurried, grant)
+	token, err := c.renew(hurried, record)
 	switch {
 	case !errors.Is(err, errUnrenewed) || ctx.Err() != nil:
 	case c.desk.Now().Before(grant.Expires):
@@ -69,7 +69,7 @@ func (c *credentials) Token(ctx context.Context) (secret.Text, error) {
 		}
 		return grant.Access, nil
 	case hurried.Err() != nil: // it has ended meanwhile
-		return c.renew(ctx, grant)
+		return c.renew(ctx, record)
 	}
 	return token, err
 }
@@ -88,16 +88,16 @@ func (c *credentials) Refused(ctx context.Context, r ports.Refusal) error {
 	case r.Status != 401:
 		return fmt.Errorf("server %s forbids this request (HTTP %d)", record.Name, r.Status)
 	case !r.Token.Equal(tokenOf(record)), grant != nil && grant.Renewable() && r.Earlier > 0:
-		return &Needed{challenge, fmt.Sprintf("server %s refused a new token too; if that lasts, %s", record.Name, reconnect(record.ID))}
+		return &Needed{challenge, fmt.Sprintf("server %s refused a new token too; if that lasts, %s", record.Name, reconnect(record.Holder()))}
 	case grant != nil && grant.Renewable():
-		_, err := c.renew(ctx, grant)
+		_, err := c.renew(ctx, record)
 		if needed := refusalIn(err); needed != nil {
 			return &Needed{challenge, needed.reason}
 		}
 		return err
 	case r.Listening, !endsSignIn(record.Remote, challenge, c.desk.Now()),
 		!slices.EqualFunc(record.Remote.Headers, c.dialled.Remote.Headers, sameHeader): // others are stored by now
-		return &Needed{challenge, fmt.Sprintf("server %s refused the request's credentials (HTTP 401); if that lasts, %s", record.Name, reconnect(record.ID))}
+		return &Needed{challenge, fmt.Sprintf("server %s refused the request's credentials (HTTP 401); if that lasts, %s", record.Name, reconnect(record.Holder()))}
 	}
 	return c.giveUp(ctx, record, challenge, "the server refused the request's credentials (HTTP 401)")
 }
@@ -126,7 +126,7 @@ func (c *credentials) usable(record server.Record, err error) (server.Record, er
 	case record.Remote == nil || !record.Remote.URL.Equal(c.dialled.Remote.URL):
 		return record, fmt.Errorf("server %s has been moved to another address: call again", record.Name)
 	case record.Status == server.NeedsSignIn, record.Status == server.Disconnected && record.Agent == "":
-		needed := &Needed{reason: fmt.Sprintf("server %s needs a new sign-in: %s", record.Name, reconnect(record.ID))}
+		needed := &Needed{reason: fmt.Sprintf("server %s needs a new sign-in: %s", record.Name, reconnect(record.Holder()))}
 		if kept := record.Remote.OAuth.Challenge; kept != nil {
 			needed.Challenge = *kept
 		}
@@ -140,26 +140,27 @@ func (c *credentials) usable(record server.Record, err error) (server.Record, er
 func (c *credentials) lacksScope(ctx context.Context, record server.Record, challenge oauth.Challenge) (err error) {
 	if o := record.Remote.OAuth; o.Grant != nil {
 		if needed := oauth.StepUp(slices.Concat(o.Grant.Scopes, o.NeededScopes), challenge.Scopes); !slices.Equal(needed, o.NeededScopes) {
-			_, err = c.desk.amend(ctx, record.ID, func(stored *server.Record) bool {
+			_, err = c.desk.amend(ctx, record.Holder(), func(stored *server.Record) bool {
 				stored.Remote.OAuth.NeededScopes = oauth.StepUp(needed, stored.Remote.OAuth.NeededScopes)
 				return stored.Updated.Equal(record.Updated)
 			})
 		}
 	}
 	missing := oauth.Scrub(strings.Join(challenge.Scopes, " "), append(record.Remote.Hidden(), record.Remote.Token)...)
-	return errors.Join(&Needed{challenge, fmt.Sprintf("server %s wants the scope %q for this request; to grant it, %s", record.Name, missing, reconnect(record.ID))}, err)
+	return errors.Join(&Needed{challenge, fmt.Sprintf("server %s wants the scope %q for this request; to grant it, %s", record.Name, missing, reconnect(record.Holder()))}, err)
 }
 
 // giveUp turns a server to needs_sign_in, unless it has changed since it was
 // read as record. Nothing is deleted.
 func (c *credentials) giveUp(ctx context.Context, record server.Record, challenge oauth.Challenge, why string) error {
-	needed := &Needed{challenge, fmt.Sprintf("server %s needs a new sign-in, because %s: %s", record.Name, why, reconnect(record.ID))}
-	turned, err := c.desk.amend(context.WithoutCancel(ctx), record.ID, func(stored *server.Record) bool {
+	needed := &Needed{challenge, fmt.Sprintf("server %s needs a new sign-in, because %s: %s", record.Name, why, reconnect(record.Holder()))}
+	turned, err := c.desk.amend(context.WithoutCancel(ctx), record.Holder(), func(stored *server.Record) bool {
 		unchanged := stored.Status == server.Connected && stored.Updated.Equal(record.Updated) && tokenOf(*stored).Equal(tokenOf(record))
 		stored.Status, stored.Remote.OAuth.Challenge = server.NeedsSignIn, &challenge
 		return unchanged
 	})
 	if turned {
+		record.ID = record.Holder()
 		err = c.desk.Audit.Append(entry(audit.SignInNeeded, record, ""))
 		if c.desk.OnSignInNeeded != nil {
 			c.desk.OnSignInNeeded(record.ID)

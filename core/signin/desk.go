@@ -10,6 +10,9 @@
 // answer before it does anything else. A process that dies between the
 // provider's rotating a refresh token and that write loses the grant.
 //
+// Agents that borrow a server use and renew its owner's grant, under the
+// owner's lock. Only the owner can connect or disconnect it.
+//
 // A server whose ID has no agent is a standalone bridge's own. It is stored
 // apart from the agents' servers and shares nothing with them.
 package signin
@@ -42,7 +45,7 @@ type Desk struct {
 	// renewing is held, shared, while a refresh token is out.
 	renewing sync.RWMutex
 	closed   bool
-	unsaved  sync.Map // server.ID -> *renewal
+	unsaved  sync.Map // the spent grant's tokens -> *renewal
 }
 
 // Close waits until the renewals under way are stored, and lets no other begin.
@@ -58,9 +61,9 @@ func (d *Desk) Close() {
 	}
 }
 
-const standaloneServers vault.Table[server.Record] = "standalone_servers"
+const standaloneServers vault.ServerTable = "standalone_servers"
 
-func tableOf(id server.ID) vault.Table[server.Record] {
+func tableOf(id server.ID) vault.ServerTable {
 	if id.Agent == "" {
 		return standaloneServers
 	}
@@ -86,13 +89,17 @@ func (d *Desk) Stored(ctx context.Context, id server.ID) (record server.Record, 
 }
 
 // amend stores a remote server again if it is still there and edit changes it.
+// For a borrowed one, that is the owner's.
 func (d *Desk) amend(ctx context.Context, id server.ID, edit func(*server.Record) bool) (changed bool, err error) {
 	err = d.Vault.Update(ctx, func(tx vault.Tx) error {
 		record, _, err := tableOf(id).Get(tx, id.Key())
+		if err == nil && record.Owner != "" {
+			record, err = vault.Server(tx, record.Holder())
+		}
 		if changed = err == nil && record.Remote != nil && edit(&record); !changed {
 			return err
 		}
-		return tableOf(id).Put(tx, id.Key(), record)
+		return tableOf(id).Put(tx, record.Key(), record)
 	})
 	return changed && err == nil, err
 }
@@ -106,7 +113,11 @@ func (d *Desk) after(last time.Time) time.Time {
 	return last.Add(time.Nanosecond)
 }
 
-func lockName(id server.ID) string { return "grant/" + id.Key() }
+// LockGrant keeps every process from renewing the grant that a record holds,
+// once a renewal under way is stored. It is for whoever moves the grant.
+func LockGrant(ctx context.Context, locks ports.Locks, holder server.ID) (unlock func(), err error) {
+	return locks.Lock(ctx, "grant/"+holder.Key())
+}
 
 func entry(event audit.Event, r server.Record, detail string) audit.Record {
 	e := audit.Record{Event: event, Agent: r.Agent, Server: r.Name, Detail: detail}

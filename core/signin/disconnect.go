@@ -76,7 +76,7 @@ func (d *Desk) Disconnect(ctx context.Context, id server.ID, revoke bool) (Disco
 
 // drop waits for a renewal that is under way, so that it returns the last tokens.
 func (d *Desk) drop(ctx context.Context, id server.ID) (record server.Record, grant *oauth.Grant, dropped []string, err error) {
-	unlock, err := d.Locks.Lock(ctx, lockName(id))
+	unlock, err := LockGrant(ctx, d.Locks, id)
 	if err != nil {
 		return record, nil, nil, err
 	}
@@ -85,6 +85,8 @@ func (d *Desk) drop(ctx context.Context, id server.ID) (record server.Record, gr
 		switch record, err = read(tx, id); {
 		case err != nil:
 			return err
+		case record.Owner != "":
+			return record.CheckOwn()
 		case record.Remote != nil:
 			grant = record.Remote.OAuth.Grant
 			dropped = stripRemote(record.Remote)

@@ -58,7 +58,7 @@ func (f *flow) lentClient(ctx context.Context) (client oauth.Client, err error) 
 		var newest server.Record
 		for _, key := range vault.Servers.Keys(tx, "") {
 			other, _, damaged := vault.Servers.Get(tx, key)
-			if r := other.Remote; damaged == nil && other.ID != record.ID && r != nil && r.Auth == server.AuthOAuth &&
+			if r := other.Remote; damaged == nil && other.Owner == "" && other.ID != record.ID && r != nil && r.Auth == server.AuthOAuth &&
 				r.OAuth.Settings.Client.Source == f.found.Source && oauth.Origin(r.URL.Reveal()) == origin && other.Updated.After(newest.Updated) {
 				newest, client = other, r.OAuth.Settings.Client
 			}

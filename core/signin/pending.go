@@ -72,8 +72,17 @@ func (d *Desk) hold(ctx context.Context, shown Pending, s *sealedSignIn) (Outcom
 
 // sweep deletes the sign-ins that are past their time, and all of one server.
 func (d *Desk) sweep(tx vault.Tx, of server.ID) error {
+	return dropPending(tx, func(p pending) bool { return p.ID == of || d.Now().After(p.Expires.Add(completionTime)) })
+}
+
+// Forget ends the pending sign-ins of a server, or of a whole agent if id.Name is empty.
+func Forget(tx vault.Tx, id server.ID) error {
+	return dropPending(tx, func(p pending) bool { return p.ID.Agent == id.Agent && (id.Name == "" || p.ID.Name == id.Name) })
+}
+
+func dropPending(tx vault.Tx, doomed func(pending) bool) error {
 	for _, ticket := range pendings.Keys(tx, "") {
-		if p, _, damaged := pendings.Get(tx, ticket); damaged != nil || p.ID == of || d.Now().After(p.Expires.Add(completionTime)) {
+		if p, _, damaged := pendings.Get(tx, ticket); damaged != nil || doomed(p) {
 			if err := pendings.Delete(tx, ticket); err != nil {
 				return err
 			}

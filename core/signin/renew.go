@@ -27,19 +27,31 @@ type renewal struct {
 	spent, fresh *oauth.Grant
 }
 
-// renew returns a newer token than that of the grant that the caller has seen.
+// tokensOf tells a grant from others, whichever agent holds it by now.
+func tokensOf(g *oauth.Grant) (tokens [2]string) {
+	if g != nil {
+		tokens = [2]string{g.Access.Reveal(), g.Refresh.Reveal()}
+	}
+	return tokens
+}
+
+// renew returns a newer token than that of the record that the caller has seen.
 // ctx ends the caller's wait, but not a renewal that has begun: a refresh token
 // may be spent as soon as it is sent, so its answer is always awaited and
 // stored, at the latest before [Desk.Close] returns.
-func (c *credentials) renew(ctx context.Context, seen *oauth.Grant) (secret.Text, error) {
+func (c *credentials) renew(ctx context.Context, record server.Record) (secret.Text, error) {
+	seen := record.Remote.OAuth.Grant
 	if seen.Paused(c.desk.Now()) {
-		return secret.Text{}, outage(c.dialled.ID, seen.Outage)
+		return secret.Text{}, outage(record.Holder(), seen.Outage)
 	}
 	var token secret.Text
 	done := make(chan error, 1)
 	go func() {
 		var err error
-		token, err = c.renewInTurn(ctx, seen)
+		token, err = c.renewInTurn(ctx, record.Holder(), seen)
+		for moved, ok := errors.AsType[handedOver](err); ok; moved, ok = errors.AsType[handedOver](err) {
+			token, err = c.renewInTurn(ctx, moved.to, seen)
+		}
 		done <- err
 	}()
 	select {
@@ -50,9 +62,16 @@ func (c *credentials) renew(ctx context.Context, seen *oauth.Grant) (secret.Text
 	}
 }
 
-func (c *credentials) renewInTurn(ctx context.Context, seen *oauth.Grant) (secret.Text, error) {
-	d, id := c.desk, c.dialled.ID
-	unlock, err := d.Locks.Lock(ctx, lockName(id))
+// handedOver says that a grant has moved to another record, and so under another lock.
+type handedOver struct{ to server.ID }
+
+func (handedOver) Error() string { return "the server was handed over" }
+
+// renewInTurn writes to the record that holds the grant, id, so that the answer
+// is kept even if a borrower who asked has lost the server meanwhile.
+func (c *credentials) renewInTurn(ctx context.Context, id server.ID, seen *oauth.Grant) (secret.Text, error) {
+	d := c.desk
+	unlock, err := LockGrant(ctx, d.Locks, id)
 	if err != nil {
 		return secret.Text{}, fmt.Errorf("%w of server %s: %w", errUnrenewed, id.Name, err)
 	}
@@ -66,17 +85,20 @@ func (c *credentials) renewInTurn(ctx context.Context, seen *oauth.Grant) (secre
 
 	var record server.Record
 	err = d.Vault.View(ctx, func(tx vault.Tx) error {
-		record, err = c.usable(read(tx, id))
+		record, err = c.usable(read(tx, c.dialled.ID))
 		return err
 	})
 	if err != nil {
 		return secret.Text{}, err
 	}
+	if record.Holder() != id {
+		return secret.Text{}, handedOver{record.Holder()}
+	}
 	grant := record.Remote.OAuth.Grant
-	held, _ := d.unsaved.Load(id)
+	held, _ := d.unsaved.Load(tokensOf(grant))
 	switch unsaved, found := held.(*renewal); {
 	case found && unsaved.spent.Same(grant):
-		return c.keep(ctx, unsaved)
+		return c.keep(ctx, &renewal{id: id, spent: grant, fresh: unsaved.fresh})
 	case !grant.Same(seen): // someone else was first
 		return tokenOf(record), nil
 	case grant.Outage.Failures != seen.Outage.Failures: // and failed, which answers for us too
@@ -98,12 +120,12 @@ func (c *credentials) renewInTurn(ctx context.Context, seen *oauth.Grant) (secre
 // keep stores a renewal. If the store fails, the next call on any connection
 // stores it rather than spending the old refresh token again.
 func (c *credentials) keep(ctx context.Context, r *renewal) (secret.Text, error) {
-	c.desk.unsaved.Store(r.id, r)
+	c.desk.unsaved.Store(tokensOf(r.spent), r)
 	replaced, err := c.desk.replace(ctx, r.id, r.spent, r.fresh)
 	if err != nil {
 		return secret.Text{}, fmt.Errorf("store the renewed token of server %s: %w", c.dialled.Name, err)
 	}
-	c.desk.unsaved.Delete(r.id)
+	c.desk.unsaved.Delete(tokensOf(r.spent))
 	if replaced {
 		return r.fresh.Access, nil
 	}
@@ -126,6 +148,7 @@ func (c *credentials) failed(ctx context.Context, record server.Record, cause er
 	if failure := oauth.AsFailure(cause); failure != nil && failure.EndsGrant() {
 		return c.giveUp(ctx, record, oauth.Challenge{}, failure.Error())
 	}
+	record.ID = record.Holder()
 	grant := record.Remote.OAuth.Grant
 	next := grant.Failed(step("ask for a token", cause), c.desk.Now())
 	_, err := c.desk.replace(ctx, record.ID, grant, &next)

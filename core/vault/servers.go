@@ -2,12 +2,116 @@ package vault
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/toolgate/toolgate/core/server"
 )
 
 // Servers holds every agent's servers, each under its [server.ID.Key].
-const Servers Table[server.Record] = "servers"
+const Servers ServerTable = "servers"
+
+// ServerTable is a table of servers, of which some are borrowed. A borrower's row
+// names the owner and holds nothing else, so there is no copy to go stale or to
+// point elsewhere: whoever reads it gets the owner's server as it is now.
+type ServerTable string
+
+func (t ServerTable) rows() Table[server.Record] { return Table[server.Record](t) }
+
+// Has reports whether an agent has a server, even a damaged one.
+func (t ServerTable) Has(tx Tx, key string) bool { return t.rows().Has(tx, key) }
+
+// Keys returns the keys that have a prefix, in order.
+func (t ServerTable) Keys(tx Tx, prefix string) []string { return t.rows().Keys(tx, prefix) }
+
+// Get returns a server, and whether there is one.
+func (t ServerTable) Get(tx Tx, key string) (server.Record, bool, error) {
+	row, found, err := t.rows().Get(tx, key)
+	if err == nil {
+		row, err = t.resolve(tx, row)
+	}
+	return row, found, err
+}
+
+// List returns the servers whose keys have a prefix, in the order of their keys.
+func (t ServerTable) List(tx Tx, prefix string) ([]server.Record, error) {
+	rows, err := t.rows().List(tx, prefix)
+	for i := 0; i < len(rows) && err == nil; i++ {
+		rows[i], err = t.resolve(tx, rows[i])
+	}
+	if err != nil {
+		return nil, err
+	}
+	return rows, nil
+}
+
+func (t ServerTable) resolve(tx Tx, row server.Record) (server.Record, error) {
+	if row.Owner == "" {
+		return row, nil
+	}
+	lent, found, err := t.rows().Get(tx, row.Holder().Key())
+	if err == nil && (!found || lent.Owner != "") {
+		err = fmt.Errorf("agent %s no longer has the server %s that it shared with %s", row.Owner, row.Name, row.Agent)
+	}
+	lent.ID, lent.Owner, lent.Created = row.ID, row.Owner, row.Created
+	return lent, err
+}
+
+// Put stores an agent's own server. It never replaces a borrowed one.
+func (t ServerTable) Put(tx Tx, key string, record server.Record) error {
+	stored, _, _ := t.rows().Get(tx, key) // a damaged one may be replaced
+	if err := stored.CheckOwn(); err != nil {
+		return err
+	}
+	if err := record.CheckOwn(); err != nil {
+		return err
+	}
+	return t.rows().Put(tx, key, record)
+}
+
+// Delete removes a server, even a damaged one, unless others borrow it.
+func (t ServerTable) Delete(tx Tx, key string) error {
+	agent, name, _ := strings.Cut(key, "/")
+	id := server.ID{Agent: agent, Name: name}
+	if borrowers := t.Borrowers(tx, id); len(borrowers) > 0 {
+		return server.StillShared(id, borrowers)
+	}
+	return t.rows().Delete(tx, key)
+}
+
+// Borrowers names, in order, the agents that a server is shared with.
+func (t ServerTable) Borrowers(tx Tx, id server.ID) (agents []string) {
+	for _, key := range t.Keys(tx, "") {
+		if _, name, _ := strings.Cut(key, "/"); name != id.Name {
+			continue
+		}
+		if row, _, damaged := t.rows().Get(tx, key); damaged == nil && row.Owner == id.Agent {
+			agents = append(agents, row.Agent)
+		}
+	}
+	return agents
+}
+
+// Lend makes a borrower's row. The record has its ID, its Owner and when it was Created.
+func (t ServerTable) Lend(tx Tx, loan server.Record) error {
+	return t.rows().Put(tx, loan.Key(), server.Record{ID: loan.ID, Owner: loan.Owner, Created: loan.Created})
+}
+
+// HandOver makes a borrower the owner, and the owner one of its borrowers.
+// Updated stays as it is, so no session ends for it.
+func (t ServerTable) HandOver(tx Tx, heir server.Record) error {
+	from := heir.Holder()
+	for _, agent := range append(t.Borrowers(tx, from), from.Agent) {
+		row, _, err := t.rows().Get(tx, server.ID{Agent: agent, Name: from.Name}.Key())
+		if row.Owner = heir.Agent; err == nil {
+			err = t.Lend(tx, row)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	heir.Owner = ""
+	return t.rows().Put(tx, heir.Key(), heir)
+}
 
 // Server returns a stored server, or an error that says how to get one.
 func Server(tx Tx, id server.ID) (server.Record, error) {
