@@ -1,9 +1,12 @@
 package tomlconfig
 
-import "github.com/toolgate/toolgate/core/config"
+import (
+	"github.com/toolgate/toolgate/core/config"
+	"github.com/toolgate/toolgate/core/secret"
+)
 
 const inStore section = "under [store]"
 
-var storeKeys = []string{"none"}
+var storeKeys = []string{"url"}
 
-func readStore(node, *config.Store) {}
+func readStore(n node, store *config.Store) { store.URL = secret.New(n.get("url").text()) }

@@ -17,11 +17,11 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/toolgate/toolgate/adapters/auditlog"
-	"github.com/toolgate/toolgate/adapters/boltstore"
 	"github.com/toolgate/toolgate/adapters/clientconfig"
 	"github.com/toolgate/toolgate/adapters/console"
 	"github.com/toolgate/toolgate/adapters/keyfile"
 	"github.com/toolgate/toolgate/adapters/notify"
+	"github.com/toolgate/toolgate/adapters/pgstore"
 	"github.com/toolgate/toolgate/adapters/safehttp"
 	"github.com/toolgate/toolgate/adapters/tomlconfig"
 	"github.com/toolgate/toolgate/core/agent"
@@ -40,6 +40,7 @@ const (
 	agentVariable   = "TOOLGATE_AGENT_ID"
 	laneVariable    = "TOOLGATE_LANE"
 	keyFileVariable = "TOOLGATE_KEY_FILE"
+	storeVariable   = "TOOLGATE_STORE_URL"
 )
 
 // Flags are the flags that apply throughout.
@@ -58,7 +59,7 @@ type Home struct {
 	// NamedAgent is empty unless the flag or the environment names one.
 	NamedAgent string
 
-	Store     *boltstore.Store
+	Store     Store
 	Vault     *vault.Vault
 	Agents    *tomlconfig.Agents
 	Audit     *auditlog.Log
@@ -70,6 +71,9 @@ type Home struct {
 	Installer *install.Installer
 
 	keyFile string
+	// database is the store if that is PostgreSQL, and else nil.
+	database  *pgstore.Store
+	restoring bool
 }
 
 // Action opens the home for the length of a command.
@@ -82,7 +86,11 @@ func Action(run func(*cli.Context, *Home) error) cli.ActionFunc {
 		err = run(c, h)
 		h.SignIn.Close()
 		h.Announcer.Close()
-		return errors.Join(err, h.Audit.Close())
+		err = errors.Join(err, h.Audit.Close())
+		if h.database != nil {
+			h.database.Close()
+		}
+		return err
 	}
 }
 
@@ -103,7 +111,9 @@ func open(c *cli.Context, load func(dir string) (config.Config, error)) (h *Home
 	}
 
 	h.keyFile = keyPath
-	h.Store = boltstore.New(filepath.Join(h.Dir, "toolgate.db"))
+	if err := h.wireStore(); err != nil {
+		return nil, err
+	}
 	h.Vault = vault.New(h.Store, keyfile.New(keyPath))
 	h.Agents = tomlconfig.NewAgents(h.Dir)
 	h.Audit = auditlog.New(

@@ -1,0 +1,65 @@
+package pgstore
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"syscall"
+
+	"github.com/jackc/pgx/v5/pgconn"
+)
+
+var (
+	errSilent   = unreachable("it does not answer")
+	errBusy     = errors.New("the store's database is too busy: another process is holding it, perhaps for a restore or a key rotation; try again")
+	errDeposed  = errors.New("this process has lost the leader's lock in the store's database")
+	errReadOnly = errors.New("this transaction is for reading only")
+	errClosed   = errors.New("the store is closed")
+)
+
+func unreachable(why string) error {
+	return fmt.Errorf("the store's database cannot be reached (%s); try again when PostgreSQL is back", why)
+}
+
+// explain words a driver's error anew, since those name the user, the host and
+// the database, and ours may be shown to an agent.
+func explain(err error) error {
+	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok {
+		return explainRefusal(refusal)
+	}
+	errno, isErrno := errors.AsType[syscall.Errno](err)
+	switch {
+	case errors.As(err, new(*tls.CertificateVerificationError)):
+		return errors.New("the certificate of the store's database is not trusted for that host: check sslrootcert in the store's URL")
+	case errors.As(err, new(*net.DNSError)):
+		return unreachable("its host was not found")
+	case pgconn.Timeout(err) || errors.Is(err, context.DeadlineExceeded):
+		return errSilent
+	case isErrno:
+		return unreachable(errno.Error())
+	case strings.Contains(err.Error(), "server refused TLS"):
+		return errors.New("the store's database offers no TLS: turn it on there, or check sslmode in the store's URL")
+	}
+	return unreachable("the connection was lost")
+}
+
+func explainRefusal(refusal *pgconn.PgError) error {
+	switch code := refusal.Code; {
+	case code == deposedCode:
+		return errDeposed
+	case code == "55P03":
+		return errBusy
+	case strings.HasPrefix(code, "28"):
+		return errors.New("the store's database refused the user or the password: check the store's URL, and pg_hba.conf")
+	case code == "3D000":
+		return errors.New("the store's database does not exist: make it with createdb, or check the store's URL")
+	case code == "42501":
+		return errors.New("the user in the store's URL lacks a privilege: make it the owner of the database")
+	case strings.HasPrefix(code, "57P"), code == "25P03":
+		return unreachable(refusal.Message)
+	}
+	return fmt.Errorf("the store's database failed: %s (SQLSTATE %s)", refusal.Message, refusal.Code)
+}

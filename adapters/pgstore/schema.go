@@ -1,0 +1,93 @@
+package pgstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+)
+
+const (
+	format        = 1
+	oldestVersion = 14 // the first that can end an idle session
+	deposedCode   = "TG001"
+)
+
+// Names and keys are bytes, so that they sort alike under any locale and encoding.
+func schema() []statement {
+	return []statement{
+		sql(`do $$ begin if to_regnamespace('toolgate') is null then create schema toolgate; end if; end $$`),
+		sql(`create table toolgate.format (version bigint not null)`),
+		sql(`insert into toolgate.format values ($1)`, bigint(format)),
+		sql(`create table toolgate.records (tab bytea, key bytea, value bytea not null, primary key (tab, key))`),
+		sql(`alter table toolgate.records alter value set storage external`), // what is sealed does not compress
+		sql(`create table toolgate.audit (place bigint generated always as identity primary key, line bytea not null)`),
+		sql(`create table toolgate.audit_head (one boolean primary key default true check (one), marker bytea not null)`),
+		sql(`create function toolgate.deposed() returns void language plpgsql
+			as $$ begin raise 'a former leader tried to write' using errcode = '` + deposedCode + `'; end $$`),
+	}
+}
+
+// takeTurn waits for the lock under which updates run. Its key has two parts, so
+// it cannot be that of a named lock.
+func takeTurn() statement {
+	return sql(`select pg_advisory_xact_lock(x'746f6f6c'::int, x'67617465'::int)`)
+}
+
+// enter makes the schema if need be, and refuses a database that is not fit for use.
+func (c *conn) enter(ctx context.Context, options Options) error {
+	major, _, _ := strings.Cut(c.ParameterStatus("server_version"), ".")
+	if version, err := strconv.Atoi(major); err == nil && version < oldestVersion {
+		return fmt.Errorf("the store's database is PostgreSQL %d, and Toolgate needs %d or newer", version, oldestVersion)
+	}
+	// Unlike to_regclass, this sees what was committed while it waited for the lock.
+	made := sql(`select exists (select from pg_tables where schemaname = 'toolgate' and tablename = 'format')`)
+	found, err := c.run(ctx, connectWait, made)
+	if err != nil {
+		return err
+	}
+	vacant := true
+	switch {
+	case found[0].yes():
+	case options.ReadOnly:
+		c.bare = true
+	default:
+		err = c.create(ctx, made)
+	}
+	if err == nil && !c.bare {
+		vacant, err = c.inspect(ctx)
+	}
+	if err == nil && vacant && options.Vacant != nil {
+		err = options.Vacant()
+	}
+	return err
+}
+
+func (c *conn) create(ctx context.Context, made statement) error {
+	found, err := c.run(ctx, answerWait, sql(`begin`), limitSilence(maxSilence), takeTurn(), made)
+	if err != nil {
+		return err
+	}
+	var steps []statement
+	if !found[3].yes() {
+		steps = schema()
+	}
+	_, err = c.run(ctx, answerWait, append(steps, sql(`commit`))...)
+	return err
+}
+
+// inspect reads the format apart, since a newer one may lack any other table.
+func (c *conn) inspect(ctx context.Context) (vacant bool, err error) {
+	found, err := c.run(ctx, connectWait, sql(`select version from toolgate.format`))
+	switch {
+	case err != nil:
+		return false, err
+	case len(found[0]) != 1:
+		return false, errors.New("the store's database has lost the number of its format and was left as it is: restore it from a backup")
+	case asBigint(found[0][0][0]) > format:
+		return false, fmt.Errorf("the store's database has format %d, from a newer Toolgate, and was left as it is: upgrade this one", asBigint(found[0][0][0]))
+	}
+	found, err = c.run(ctx, connectWait, sql(`select not exists (select from toolgate.records)`))
+	return err == nil && found[0].yes(), err
+}

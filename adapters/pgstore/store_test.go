@@ -1,0 +1,33 @@
+package pgstore_test
+
+import (
+	"testing"
+
+	"github.com/toolgate/toolgate/adapters/pgstore"
+	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/fixtures/postgres"
+	"github.com/toolgate/toolgate/ports"
+	"github.com/toolgate/toolgate/ports/porttest"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func open(t *testing.T, url string) *pgstore.Store {
+	t.Helper()
+	s, err := pgstore.New(secret.New(url), pgstore.Options{})
+	must(t, err)
+	t.Cleanup(s.Close)
+	return s
+}
+
+func TestContracts(t *testing.T) {
+	t.Parallel()
+	server := postgres.Start(t)
+	porttest.Store(t, func(t *testing.T) ports.Store { return open(t, server.Database(t)) })
+	porttest.Locks(t, func(t *testing.T) ports.Locks { return open(t, server.Database(t)) })
+}

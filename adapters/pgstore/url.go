@@ -1,0 +1,82 @@
+package pgstore
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/toolgate/toolgate/core/secret"
+)
+
+func parse(address string) (*pgconn.Config, error) {
+	scheme, rest, _ := strings.Cut(address, "://")
+	if scheme != "postgres" && scheme != "postgresql" {
+		return nil, errors.New("the store's URL must have the form postgres://USER:PASSWORD@HOST:PORT/DATABASE")
+	}
+	// Otherwise a piece of the password would be looked up as a host, or sent as a database's name.
+	if at := strings.LastIndex(rest, "@"); at >= 0 && strings.ContainsAny(rest[:at], "@/?") {
+		return nil, errors.New("the store's URL is ambiguous: within a name or a password, write @ as %40, / as %2F and ? as %3F")
+	}
+	config, err := pgconn.ParseConfig(address)
+	if err != nil { // its text may quote the password
+		return nil, errors.New("the store's URL cannot be used: check its port, its options and the files that they name, and write % in a password as %25")
+	}
+	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, connectWait)
+	config.RuntimeParams["application_name"] = cmp.Or(config.RuntimeParams["application_name"], "toolgate")
+	return config, nil
+}
+
+// settings returns what a connection asks for, whatever the database's defaults are.
+func settings(given map[string]string, readOnly bool) map[string]string {
+	all := maps.Clone(given)
+	maps.Copy(all, map[string]string{
+		"default_transaction_isolation": "read committed",
+		"default_transaction_read_only": fmt.Sprint(readOnly),
+		"lock_timeout":                  fmt.Sprint(lockWait.Milliseconds()),
+		// For a machine that vanishes in the middle of a message, when no session is idle.
+		"tcp_user_timeout":        fmt.Sprint(2 * maxSilence.Milliseconds()),
+		"tcp_keepalives_idle":     fmt.Sprint(maxSilence.Seconds()),
+		"tcp_keepalives_interval": "1",
+		// A plan made while a table is small must still serve when it is large.
+		"enable_seqscan": "off", "enable_bitmapscan": "off", "jit": "off",
+	})
+	return all
+}
+
+// SecretVariables names the environment variables that may open the database.
+func SecretVariables() []string { return []string{"PGPASSWORD", "PGSSLPASSWORD"} }
+
+// SecretFiles names the files that may open the database: those with passwords
+// and keys, and a local socket, which may admit a user without either.
+func SecretFiles(address secret.Text) []string {
+	_, query, _ := strings.Cut(address.Reveal(), "?")
+	options, _ := url.ParseQuery(strings.ReplaceAll(query, "+", "%2B")) // a plus is no space here
+	paths := []string{
+		options.Get("passfile"), options.Get("servicefile"), options.Get("sslkey"),
+		os.Getenv("PGPASSFILE"), os.Getenv("PGSERVICEFILE"), os.Getenv("PGSSLKEY"),
+	}
+	if home, err := os.UserHomeDir(); err == nil {
+		paths = append(paths, filepath.Join(home, ".pgpass"), filepath.Join(home, ".pg_service.conf"), filepath.Join(home, ".postgresql", "postgresql.key"))
+	}
+	if config, err := parse(address.Reveal()); err == nil {
+		for _, host := range append(config.Fallbacks, &pgconn.FallbackConfig{Host: config.Host, Port: config.Port}) {
+			if network, socket := pgconn.NetworkAddress(host.Host, host.Port); network == "unix" {
+				paths = append(paths, filepath.Dir(socket)) // a restart makes the socket anew
+			}
+		}
+	}
+	var named []string
+	for _, path := range paths {
+		if whole, err := filepath.Abs(path); path != "" && err == nil {
+			named = append(named, whole)
+		}
+	}
+	return named
+}

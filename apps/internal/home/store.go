@@ -1,0 +1,57 @@
+package home
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/toolgate/toolgate/adapters/boltstore"
+	"github.com/toolgate/toolgate/adapters/pgstore"
+	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/ports"
+)
+
+// Store is bbolt's file in the home, or PostgreSQL.
+type Store interface {
+	ports.Store
+	ports.Locks
+}
+
+// Replicated reports whether the store is PostgreSQL, which other machines may share.
+func (h *Home) Replicated() bool { return h.database != nil }
+
+// Restoring lets an empty database be used though the home has a store of its
+// own. Call it before the first use of the store.
+func (h *Home) Restoring() { h.restoring = true }
+
+func (h *Home) storeFile() string { return filepath.Join(h.Dir, "toolgate.db") }
+
+func (h *Home) wireStore() (err error) {
+	if url := strings.TrimSpace(os.Getenv(storeVariable)); url != "" {
+		h.Config.Store.URL = secret.New(url)
+	}
+	if h.Config.Store.URL.IsZero() {
+		h.Store = boltstore.New(h.storeFile())
+		return nil
+	}
+	if h.database, err = pgstore.New(h.Config.Store.URL, pgstore.Options{Vacant: h.leftBehind}); err != nil {
+		return fmt.Errorf("%w; it comes from %s, or else from url under [store] in config.toml", err, storeVariable)
+	}
+	h.Store = h.database
+	for _, name := range append(pgstore.SecretVariables(), storeVariable) {
+		if err := os.Unsetenv(name); err != nil { // so that no child inherits it, however it is started
+			return err
+		}
+	}
+	return nil
+}
+
+// leftBehind objects to starting afresh in a database while the home holds a store.
+func (h *Home) leftBehind() error {
+	if _, err := os.Lstat(h.storeFile()); err == nil && !h.restoring {
+		return fmt.Errorf("the store's database is empty, but this home has a store in %s. To move it, run `toolgate backup FILE` without the store's URL "+
+			"and `toolgate restore FILE` with it. To start afresh, move that file away", h.storeFile())
+	}
+	return nil
+}
