@@ -29,6 +29,7 @@ import (
 	"github.com/toolgate/toolgate/core/inbox"
 	"github.com/toolgate/toolgate/core/install"
 	"github.com/toolgate/toolgate/core/pinning"
+	"github.com/toolgate/toolgate/core/rate"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/signin"
 	"github.com/toolgate/toolgate/core/vault"
@@ -74,6 +75,7 @@ type Home struct {
 	// database is the store if that is PostgreSQL, and else nil.
 	database  *pgstore.Store
 	restoring bool
+	meters    rate.Meters
 }
 
 // Action opens the home for the length of a command.
@@ -82,6 +84,9 @@ func Action(run func(*cli.Context, *Home) error) cli.ActionFunc {
 		h, err := open(c, tomlconfig.Load)
 		if err != nil {
 			return err
+		}
+		if err := clientconfig.UpgradeCopy(h.Dir); err != nil {
+			h.Log.Warn().Err(err).Msg("the entries that `go run` wrote still start the earlier version")
 		}
 		err = run(c, h)
 		h.SignIn.Close()
@@ -115,7 +120,7 @@ func open(c *cli.Context, load func(dir string) (config.Config, error)) (h *Home
 		return nil, err
 	}
 	h.Vault = vault.New(h.Store, keyfile.New(keyPath))
-	h.Agents = tomlconfig.NewAgents(h.Dir)
+	h.wireAgents(h.Replicated())
 	h.Audit = auditlog.New(
 		filepath.Join(h.Dir, "security_audit.jsonl"),
 		func() ([]byte, error) { return h.Vault.Derive(context.Background(), "audit") },

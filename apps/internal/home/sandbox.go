@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/toolgate/toolgate/adapters/pgstore"
 	"github.com/toolgate/toolgate/adapters/sandbox"
 	"github.com/toolgate/toolgate/adapters/stdio"
 	"github.com/toolgate/toolgate/core/agent"
@@ -115,8 +116,15 @@ func existing(paths []string) []string {
 	})
 }
 
-// secrets names the home, the key file, and whatever the home's files may link to.
-func (h *Home) secrets() []string { return append(h.linkedFiles(), h.Dir, h.keyFile) }
+// secrets names the home, the key file, whatever the home's files may link to,
+// and what opens the database.
+func (h *Home) secrets() []string {
+	paths := append(h.linkedFiles(), h.Dir, h.keyFile)
+	if h.Replicated() {
+		paths = append(paths, existing(pgstore.SecretFiles(h.Config.Store.URL))...)
+	}
+	return paths
+}
 
 // linkedFiles names the files of the home that may be links, into a folder of dotfiles for one.
 func (h *Home) linkedFiles() []string {
@@ -125,7 +133,7 @@ func (h *Home) linkedFiles() []string {
 	entries, _ := os.ReadDir(agents)
 	for _, entry := range entries {
 		if entry.IsDir() || entry.Type() == fs.ModeSymlink {
-			paths = append(paths, filepath.Join(agents, entry.Name()), h.Agents.Path(entry.Name()))
+			paths = append(paths, filepath.Join(agents, entry.Name()), filepath.Join(agents, entry.Name(), "agent.toml"))
 		}
 	}
 	return append(paths, agents)
