@@ -1,4 +1,207 @@
 package admin
 
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/toolgate/toolgate/core/events"
+	"github.com/toolgate/toolgate/core/gate"
+	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/subscription"
+	"github.com/toolgate/toolgate/core/vault"
+)
+
 // EventParts are the use cases behind these methods.
-type EventParts struct{}
+type EventParts struct{ Events *events.Desk }
+
+// The methods for MCP Events.
+var (
+	EventsDiscover    = reads("mcp.events_discover", Admins, call.discoverEvents)
+	EventsSubscribe   = changes("mcp.events_subscribe", Admins, call.subscribe)
+	EventsList        = reads("mcp.events_list", Admins, call.listSubscriptions)
+	EventsRotate      = changes("mcp.events_rotate", Admins, call.rotateSubscription)
+	EventsUnsubscribe = changes("mcp.events_unsubscribe", Admins, call.unsubscribe)
+	EventsLog         = reads("mcp.events_log", Admins, call.eventLog)
+)
+
+// EventSource names a server whose events are asked about.
+type EventSource struct {
+	Agent  string `json:"agent_id"`
+	Server string `json:"server"`
+}
+
+func (p EventSource) subject() (server.ID, error) { return serverNamed(p.Agent, "server", p.Server) }
+
+func (c call) discoverEvents(ctx context.Context, p EventSource) (subscription.Offer, error) {
+	return c.Events.Discover(ctx, server.ID{Agent: p.Agent, Name: p.Server})
+}
+
+// Subscribe asks for some of a server's events.
+type Subscribe struct {
+	Agent  string   `json:"agent_id"`
+	Server string   `json:"server"`
+	Names  []string `json:"event_types"`
+	// Mode is explore, which is the default, or normal.
+	Mode string `json:"mode"`
+	// Delivery is webhook, poll, push or auto. The default is webhook with a public address, and else auto.
+	Delivery string `json:"delivery"`
+	// Arguments holds one object for each event name that takes any.
+	Arguments map[string]rawjson.Value `json:"arguments"`
+	// ServerKey is the server's Ed25519 public key, with which v1a signatures count too.
+	ServerKey string `json:"server_key"`
+}
+
+func (p Subscribe) subject() (server.ID, error) { return serverNamed(p.Agent, "server", p.Server) }
+
+// SubscriptionState is a subscription after a change.
+type SubscriptionState struct {
+	subscription.Report
+	// GatewayRunning is false if nothing arrives until `toolgate serve` starts.
+	GatewayRunning bool `json:"gateway_running"`
+}
+
+// Subscribed is a new subscription, with what the work that it starts could use.
+type Subscribed struct {
+	SubscriptionState
+	// ReadOnlyTools are those that the explore lane has, of all the agent's servers, as server.tool.
+	ReadOnlyTools []string `json:"read_only_tools"`
+	// Trusted says that this server's read-only hints are believed.
+	Trusted bool `json:"trusted"`
+	// IfTrusted are the tools that trusting this server would add.
+	IfTrusted []string `json:"tools_if_trusted"`
+}
+
+func (c call) subscribe(ctx context.Context, p Subscribe) (s Subscribed, err error) {
+	id := server.ID{Agent: p.Agent, Name: p.Server}
+	actor, err := c.actor(ctx)
+	if err != nil {
+		return s, err
+	}
+	s.GatewayRunning = actor.Served
+	s.Report, err = c.Events.Subscribe(ctx, events.Request{
+		Source: id, Names: p.Names, Mode: p.Mode, Delivery: p.Delivery, Arguments: p.Arguments, ServerKey: p.ServerKey, Actor: actor,
+	})
+	if err == nil {
+		c.exploreLane(ctx, id, &s)
+	}
+	return s, err
+}
+
+// exploreLane asks only the subscribed server for its tools, and goes by the
+// others' stored listings. It is advice, so what cannot be read is left out.
+func (c call) exploreLane(ctx context.Context, id server.ID, s *Subscribed) {
+	own, _ := c.explainer(ctx, id, false)
+	if own.Agent == nil {
+		return
+	}
+	usable := func(e gate.Explainer) (tools []string) {
+		e.Lane = policy.Explore
+		for _, t := range e.Tools() {
+			if t.Verdict != policy.Block {
+				tools = append(tools, t.Server+"."+t.Tool)
+			}
+		}
+		return tools
+	}
+	records, _ := c.Installer.Servers(ctx, id.Agent)
+	for _, record := range records {
+		if listing, err := c.Installer.Pins.Listing(ctx, record.ID); err == nil && record.Usable() == nil {
+			s.ReadOnlyTools = append(s.ReadOnlyTools, usable(gate.Explainer{Agent: own.Agent, Server: record.Name, Listing: listing})...)
+		}
+	}
+	trusting := *own.Agent
+	s.Trusted = slices.Contains(trusting.Policy.TrustedReadHintServers, id.Name)
+	trusting.Policy.TrustedReadHintServers = append(slices.Clone(trusting.Policy.TrustedReadHintServers), id.Name)
+	own.Agent = &trusting
+	s.IfTrusted = slices.DeleteFunc(usable(own), func(tool string) bool { return slices.Contains(s.ReadOnlyTools, tool) })
+}
+
+// actor knows without asking that a gateway runs if the call came through one.
+func (c call) actor(ctx context.Context) (actor events.Actor, err error) {
+	actor = events.Actor{By: c.caller.Name, Served: true}
+	if c.caller.Local {
+		actor.Served, err = c.Events.Served(ctx)
+	}
+	return actor, err
+}
+
+// SubscriptionFilter selects one agent's subscriptions, or everyone's.
+type SubscriptionFilter struct {
+	Agent string `json:"agent_id"`
+}
+
+func (p SubscriptionFilter) subject() (server.ID, error) { return agentOrAll(p.Agent) }
+
+// Subscriptions are oldest first.
+type Subscriptions struct {
+	Subscriptions  []subscription.Report `json:"subscriptions"`
+	GatewayRunning bool                  `json:"gateway_running"`
+}
+
+func (c call) listSubscriptions(ctx context.Context, p SubscriptionFilter) (Subscriptions, error) {
+	actor, err := c.actor(ctx)
+	if err != nil {
+		return Subscriptions{}, err
+	}
+	reports, err := c.Events.List(ctx, p.Agent)
+	return Subscriptions{reports, actor.Served}, err
+}
+
+// SubscriptionID names a subscription.
+type SubscriptionID struct {
+	ID string `json:"id"`
+}
+
+func (c call) rotateSubscription(ctx context.Context, p SubscriptionID) (SubscriptionState, error) {
+	actor, err := c.actor(ctx)
+	if err != nil {
+		return SubscriptionState{}, err
+	}
+	report, err := c.Events.Rotate(ctx, p.ID, actor)
+	return SubscriptionState{report, actor.Served}, err
+}
+
+// Unsubscribed is a subscription that has ended here.
+type Unsubscribed struct {
+	// ServerTold is false if the server could not be told, and may try to deliver until its lease runs out.
+	ServerTold bool `json:"server_told"`
+}
+
+func (c call) unsubscribe(ctx context.Context, p SubscriptionID) (Unsubscribed, error) {
+	told, err := c.Events.Unsubscribe(ctx, p.ID, c.caller.Name)
+	return Unsubscribed{told}, err
+}
+
+// EventFilter selects a page of stored events. A parameter that is left out selects all.
+type EventFilter struct {
+	Agent        string `json:"agent_id"`
+	Server       string `json:"server"`
+	Subscription string `json:"subscription"`
+	// Before is the id of the last event on the page before.
+	Before string `json:"before"`
+	Limit  int    `json:"limit"`
+}
+
+func (p EventFilter) subject() (server.ID, error) { return agentOrAll(p.Agent) }
+
+// Events are newest first.
+type Events struct {
+	Events []subscription.Event `json:"events"`
+	// More is set if there are older ones.
+	More bool `json:"more"`
+}
+
+func (c call) eventLog(ctx context.Context, p EventFilter) (page Events, err error) {
+	if err := within("limit", p.Limit, maxRecords); err != nil {
+		return page, err
+	}
+	filter := events.Filter{Agent: p.Agent, Server: p.Server, Subscription: p.Subscription, Before: p.Before, Limit: cmp.Or(p.Limit, defaultRecords)}
+	err = c.Events.Vault.View(ctx, func(tx vault.Tx) (err error) {
+		page.Events, page.More, err = events.Log(tx, filter)
+		return err
+	})
+	return page, err
+}

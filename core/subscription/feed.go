@@ -1,0 +1,278 @@
+package subscription
+
+import (
+	"slices"
+	"time"
+
+	"github.com/toolgate/toolgate/core/rawjson"
+)
+
+const (
+	// MaxBackoff is the longest wait after a failure, and MaxPollWait that after a poll.
+	MaxBackoff  = 15 * time.Minute
+	MaxPollWait = time.Hour
+	// TTL is how long a server is asked to keep a webhook subscription.
+	TTL = 24 * time.Hour
+	// Sweep is the longest that a feed goes without being looked at.
+	Sweep = 10 * time.Minute
+
+	// leastWait keeps a server that grants next to no time from making us spin.
+	leastWait = 250 * time.Millisecond
+	// maxSnags is how often in a row a cursor may be to blame before it is given up.
+	maxSnags = 3
+	// maxControls bounds the ids of gap and terminated messages that are remembered.
+	maxControls = 32
+)
+
+// Feed is one event name of a subscription. It changes only through its methods,
+// and once it is terminated only [Feed.Relisted] brings it back.
+type Feed struct {
+	Standing
+	// Cursor is the server's own JSON value. Nil means "from now".
+	Cursor rawjson.Value `json:"cursor,omitzero"`
+	// Waited is the time by which Toolgate itself has let the cursor age.
+	Waited Span `json:"waited,omitzero"`
+	// Earlier is the position before a gap, until it has been polled.
+	Earlier  *Position `json:"earlier,omitzero"`
+	Pollable bool      `json:"pollable,omitzero"`
+	// Snags counts the failures in a row that the cursor may be to blame for.
+	Snags int `json:"snags,omitzero"`
+	// Revivable marks an end after which the server may take the name again. Endings counts recent ones.
+	Revivable bool      `json:"revivable,omitzero"`
+	Endings   int       `json:"endings,omitzero"`
+	Ended     time.Time `json:"ended,omitzero"`
+
+	// What the server was last told and answered, for a webhook.
+	Callback  string   `json:"callback,omitzero"`
+	Rotations int      `json:"rotations,omitzero"`
+	RemoteIDs []string `json:"remote_ids,omitempty"`
+	Lapsed    int      `json:"lapsed,omitzero"` // leases in a row that were over when they came
+	Controls  []string `json:"controls,omitempty"`
+}
+
+// Span is a [time.Duration] that JSON can hold.
+type Span int64
+
+// Position is a cursor with the waiting that it has been through.
+type Position struct {
+	Cursor rawjson.Value `json:"cursor"`
+	Waited Span          `json:"waited"`
+}
+
+// MaxAge is how far back a server is to replay: the setting, and all waiting that was our own choice.
+func (p Position) MaxAge(setting time.Duration) time.Duration {
+	return setting + time.Duration(p.Waited)
+}
+
+// NewFeed is pending, and due at once.
+func NewFeed(name string, arguments rawjson.Value, pollable bool) Feed {
+	return Feed{Standing: Standing{Name: name, Arguments: arguments, Status: Pending}, Pollable: pollable}
+}
+
+// Position is where the next request starts. A cursor that the server cannot get past is left out.
+func (f Feed) Position() Position {
+	if f.Stuck() {
+		return Position{Waited: f.Waited}
+	}
+	return Position{f.Cursor, f.Waited}
+}
+
+// Stuck reports whether the next request starts from now, which is a gap if it succeeds.
+func (f Feed) Stuck() bool { return f.Snags >= maxSnags }
+
+// Advance moves the cursor, unless the server gave none.
+func (f *Feed) Advance(cursor rawjson.Value) {
+	if !cursor.IsNull() && f.Status != Terminated {
+		f.Cursor = cursor
+	}
+}
+
+// Count notes events that were stored.
+func (f *Feed) Count(now time.Time, events int) {
+	if events > 0 {
+		f.Received, f.LastEvent = f.Received+events, now
+	}
+}
+
+// Gap notes that the server has skipped events. It comes before the cursor moves past them.
+func (f *Feed) Gap(now time.Time) {
+	f.Gaps, f.LastGap = f.Gaps+1, now
+	if f.Pollable && f.Earlier == nil && f.Cursor != nil && !f.Stuck() {
+		f.Earlier = &Position{f.Cursor, f.Waited}
+	}
+}
+
+// Mended notes that the position before a gap has been polled.
+func (f *Feed) Mended() { f.Earlier = nil }
+
+// Opened notes that the server has accepted a request. A stream has yet to prove that it lasts.
+func (f *Feed) Opened(now time.Time) {
+	if f.Status != Terminated {
+		f.Status, f.Problem, f.Snags, f.Heard, f.Due = Active, "", 0, now, time.Time{}
+	}
+}
+
+// CaughtUp notes that the server has nothing more to replay.
+func (f *Feed) CaughtUp(now time.Time) {
+	if f.Status != Terminated {
+		f.Opened(now)
+		f.Failures, f.Waited = 0, 0
+	}
+}
+
+// Troubled notes an error that a stream outlives.
+func (f *Feed) Troubled(problem string) {
+	if f.Status != Terminated {
+		f.Problem = problem
+	}
+}
+
+// Polled schedules the next pass, after one that began then. More says that it left events at the server.
+func (f *Feed) Polled(began, now time.Time, wish, floor time.Duration, more bool) {
+	waited := f.Waited
+	if f.CaughtUp(now); more && f.Status != Terminated {
+		f.Waited, wish = waited, 0
+	}
+	f.wait(began, now, min(max(wish, floor), MaxPollWait))
+}
+
+// Lease is a server's acceptance of a webhook subscription.
+type Lease struct {
+	// Callback and Rotations are as they were sent.
+	Callback  string
+	Rotations int
+	RemoteID  string
+	// RefreshBefore is zero for a subscription that does not lapse.
+	RefreshBefore  time.Time
+	DeliveryStatus *DeliveryStatus
+}
+
+// Renewed schedules the next renewal for when half of the lease has run.
+func (f *Feed) Renewed(now time.Time, lease Lease) {
+	if f.Status == Terminated {
+		return
+	}
+	f.CaughtUp(now)
+	f.Callback, f.Rotations, f.RefreshBefore, f.DeliveryStatus = lease.Callback, lease.Rotations, lease.RefreshBefore, lease.DeliveryStatus
+	if !slices.Contains(f.RemoteIDs, lease.RemoteID) { // deliveries under the one before may be on their way
+		f.RemoteIDs = append([]string{lease.RemoteID}, f.RemoteIDs[:min(len(f.RemoteIDs), 1)]...)
+	}
+	wait, lapsed := TTL/2, 0
+	switch left := lease.RefreshBefore.Sub(now); {
+	case lease.RefreshBefore.IsZero():
+	case left > 0:
+		wait = min(max(left/2, leastWait), wait)
+	default: // one of the two clocks is wrong
+		lapsed = f.Lapsed + 1
+		wait = min(doubled(time.Second, lapsed), time.Minute)
+	}
+	if f.trouble(now) != "" { // renewing also makes a server take up deliveries that it has suspended
+		wait = min(wait, Sweep)
+	}
+	f.Lapsed = lapsed
+	f.wait(now, now, wait)
+}
+
+// Failure is an attempt that came to nothing.
+type Failure struct {
+	// Began is when it was due, or when its stream last spoke.
+	Began   time.Time
+	Problem string
+	// Snag says that the cursor may be to blame: it was refused, or what follows it cannot be read.
+	Snag bool
+	// Backoff is the wait after a first failure. Jitter, from 0 to 1, takes up to half off every wait.
+	Backoff time.Duration
+	Jitter  float64
+}
+
+// Failed backs off, though not past a lease that can still be renewed.
+func (f *Feed) Failed(now time.Time, failure Failure) {
+	if f.Status == Terminated {
+		return
+	}
+	f.Failures, f.Problem = f.Failures+1, failure.Problem
+	if failure.Snag && f.Cursor != nil && !f.Stuck() {
+		f.Snags++
+	} else {
+		f.Snags = 0 // if starting from now fails too, the cursor was not to blame
+	}
+	wait := doubled(failure.Backoff, f.Failures)
+	wait -= time.Duration(failure.Jitter * float64(wait/2))
+	if f.Callback != "" {
+		wait = min(wait, Sweep)
+	}
+	if left := f.RefreshBefore.Sub(now); left > 0 {
+		wait = min(wait, left/2)
+	}
+	f.wait(failure.Began, now, max(wait, leastWait))
+}
+
+// Terminate ends the feed. If it is revivable, the server's list is due to be read again.
+func (f *Feed) Terminate(now time.Time, problem string, revivable bool) {
+	if f.Status == Terminated {
+		return
+	}
+	if now.Sub(f.Ended) > 2*MaxBackoff {
+		f.Endings = 0
+	}
+	f.Status, f.Problem, f.Revivable, f.Due, f.RefreshBefore = Terminated, problem, revivable, time.Time{}, time.Time{}
+	f.AwaitListing(now)
+}
+
+// AwaitListing puts off the next look at the list, for longer each time, if the feed is revivable.
+func (f *Feed) AwaitListing(now time.Time) {
+	if f.Revivable {
+		f.Endings, f.Ended = f.Endings+1, now
+		f.wait(now, now, doubled(time.Second, f.Endings))
+	}
+}
+
+// Relisted takes in the server's present list. A revivable feed that the list does not rule out starts again.
+func (f *Feed) Relisted(offer Offer) {
+	f.Unlisted = offer.Lacks(f.Name)
+	if _, listed := offer.Find(f.Name); listed {
+		f.Pollable = offer.Offers(f.Name, Poll)
+	}
+	if f.Revivable && !f.Unlisted {
+		f.Status, f.Revivable, f.Due = Pending, false, time.Time{}
+	}
+}
+
+// Resume is for when a gateway takes the feed up, or its server comes back. Only
+// a sound poll keeps its time. The wait for a renewal excuses no downtime.
+func (f *Feed) Resume(by Delivery) {
+	if f.Status == Terminated || by == Poll && f.Failures == 0 {
+		return
+	}
+	f.Due = time.Time{}
+	if f.Failures == 0 {
+		f.Waited = 0
+	}
+}
+
+// Rekey makes a renewal due, for a secret that the server has yet to be told.
+func (f *Feed) Rekey() {
+	if f.Status != Terminated {
+		f.Due, f.Problem = time.Time{}, ""
+	}
+}
+
+// FirstControl reports whether a gap or terminated message has a new id, and remembers it.
+func (f *Feed) FirstControl(id string) bool {
+	if slices.Contains(f.Controls, id) {
+		return false
+	}
+	f.Controls = append([]string{id}, f.Controls[:min(len(f.Controls), maxControls-1)]...)
+	return true
+}
+
+func (f *Feed) wait(began, now time.Time, wait time.Duration) {
+	if f.Status != Terminated || f.Revivable {
+		f.Due, f.Waited = now.Add(wait), f.Waited+Span(max(now.Sub(began), 0)+wait)
+	}
+}
+
+// doubled is the wait after so many failures in a row.
+func doubled(first time.Duration, failures int) time.Duration {
+	return min(first<<min(failures-1, 20), MaxBackoff)
+}
