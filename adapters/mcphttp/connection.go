@@ -72,7 +72,7 @@ type connection struct {
 	session       atomic.Pointer[session] // nil until initialize is answered
 	modernVersion atomic.Pointer[string]  // of the latest modern request
 	old           oldTransport
-	schemas       schemas
+	schemas       mcp.Schemas
 
 	sendSlots, largeSlots chan struct{}
 	jobs                  chan *call

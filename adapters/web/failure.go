@@ -77,7 +77,7 @@ func (s *Server) fail(err error, c echo.Context) {
 	}
 	switch status {
 	case http.StatusUnauthorized:
-		c.Response().Header().Set("WWW-Authenticate", `Bearer realm="toolgate"`)
+		c.Response().Header().Set("WWW-Authenticate", challenge(c))
 	case http.StatusRequestEntityTooLarge:
 		message = fmt.Sprintf("a request has at most %d MiB, or %d KiB without a sign-in", MaxBody>>20, maxAnonymousBody>>10)
 	}
@@ -105,12 +105,15 @@ func (s *Server) observe(next echo.HandlerFunc) echo.HandlerFunc {
 				c.Error(errInternal)
 			}
 			status, level := c.Response().Status, zerolog.DebugLevel
-			if changed := changing(c.Request()) && c.Path() != rpcPath; status >= http.StatusBadRequest && status != http.StatusTooManyRequests || changed && status < http.StatusBadRequest {
+			if changed := changing(c.Request()) && c.Path() != rpcPath && !isMCP(c); status >= http.StatusBadRequest && status != http.StatusTooManyRequests || changed && status < http.StatusBadRequest {
 				level = zerolog.InfoLevel
 			}
 			s.meter.observe(c.Path(), status, time.Since(began))
+			if level == zerolog.DebugLevel && isMCP(c) { // the audit log has the calls
+				return
+			}
 			s.options.Log.WithLevel(level).Str("method", c.Request().Method).Str("route", c.Path()).Int("status", status).
-				Str("peer", v.peer).Str("user", v.caller.Name).Dur("ms", time.Since(began)).Msg("request")
+				Str("peer", v.peer).Str("user", v.caller.Name).Str("agent", v.caller.Agent).Dur("ms", time.Since(began)).Msg("request")
 		}()
 		if err := next(c); err != nil {
 			c.Error(err)

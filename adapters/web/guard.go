@@ -24,6 +24,11 @@ const maxAnonymousBody = 16 << 10
 func protect(next echo.HandlerFunc) echo.HandlerFunc {
 	return func(c echo.Context) error {
 		h := c.Response().Header()
+		c.Response().Writer = patientWriter{c.Response().Writer}
+		if isMCP(c) { // no browser shows what takes a token in a header
+			h["Cache-Control"] = noStore
+			return next(c)
+		}
 		h.Set("Content-Security-Policy", "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "+
 			"connect-src 'self'; manifest-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'")
 		h.Set("X-Content-Type-Options", "nosniff")
@@ -33,7 +38,6 @@ func protect(next echo.HandlerFunc) echo.HandlerFunc {
 		h.Set("Cross-Origin-Resource-Policy", "same-origin")
 		h.Set("Cache-Control", "no-store")
 		h.Set("X-Accel-Buffering", "no")
-		c.Response().Writer = patientWriter{c.Response().Writer}
 		return next(c)
 	}
 }
@@ -80,6 +84,19 @@ func (s *Server) admit(next echo.HandlerFunc) echo.HandlerFunc {
 }
 
 func changing(r *http.Request) bool { return r.Method != http.MethodGet && r.Method != http.MethodHead }
+
+// checkOrigin is origin at no cost for the usual agent, which is no browser and names the same host each time.
+func (s *Server) checkOrigin(r *http.Request) error {
+	usual := r.Header["Origin"] == nil && r.Header["Sec-Fetch-Site"] == nil && r.Header["X-Forwarded-Host"] == nil
+	if known := s.host.Load(); usual && known != nil && *known == r.Host {
+		return nil
+	}
+	_, err := s.origin(r)
+	if usual && err == nil {
+		s.host.Store(new(r.Host))
+	}
+	return err
+}
 
 // origin returns the origin that the browser shows, if it is one of the gateway's.
 func (s *Server) origin(r *http.Request) (string, error) {

@@ -26,26 +26,33 @@ var durationBounds = [...]float64{0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 60}
 // Labels are route patterns and status codes, so no request can add a series.
 type meter struct {
 	mu     sync.Mutex
-	series map[string]*histogram
+	series map[series]*histogram
+}
+
+type series struct {
+	route  string
+	status int
 }
 
 type histogram struct {
+	labels  string
 	buckets [len(durationBounds)]int
 	count   int
 	sum     float64
 }
 
 func (m *meter) observe(route string, status int, took time.Duration) {
-	labels := fmt.Sprintf(`route=%q,code="%d"`, route, status)
+	key := series{route, status}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.series == nil {
-		m.series = map[string]*histogram{}
+		m.series = map[series]*histogram{}
 	}
-	if m.series[labels] == nil {
-		m.series[labels] = &histogram{}
+	h := m.series[key]
+	if h == nil {
+		h = &histogram{labels: fmt.Sprintf(`route=%q,code="%d"`, route, status)}
+		m.series[key] = h
 	}
-	h := m.series[labels]
 	h.count, h.sum = h.count+1, h.sum+took.Seconds()
 	for i, bound := range durationBounds {
 		if took.Seconds() <= bound {
@@ -59,8 +66,8 @@ func (m *meter) write(w io.Writer) {
 	describe(w, name, "histogram", "Requests by route and status.")
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for _, labels := range slices.Sorted(maps.Keys(m.series)) {
-		h := m.series[labels]
+	for _, h := range slices.SortedFunc(maps.Values(m.series), func(a, b *histogram) int { return strings.Compare(a.labels, b.labels) }) {
+		labels := h.labels
 		for i, bound := range durationBounds {
 			fmt.Fprintf(w, "%s_bucket{%s,le=\"%g\"} %d\n", name, labels, bound, h.buckets[i])
 		}
@@ -102,6 +109,13 @@ func (s *Server) metrics(c echo.Context) error {
 	gauge(&w, "toolgate_servers_unconnected", "Servers that are disconnected or need a sign-in.", int64(len(overview.Unconnected)))
 	gauge(&w, "toolgate_agents", "Agents.", int64(overview.Agents))
 	gauge(&w, "toolgate_agents_broken", "Agents whose settings cannot be read.", int64(len(overview.BrokenAgents)))
+
+	if s.hub != nil {
+		load := s.hub.Load()
+		gauge(&w, "toolgate_mcp_agents", "Agents with a session at this gateway's /mcp.", load.Agents)
+		gauge(&w, "toolgate_mcp_sessions", "Sessions that are open there.", load.Sessions)
+		gauge(&w, "toolgate_mcp_requests_unanswered", "Requests there that await their answer, subscriptions included.", load.Requests)
+	}
 
 	var memory runtime.MemStats
 	runtime.ReadMemStats(&memory)

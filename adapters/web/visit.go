@@ -43,16 +43,22 @@ func (v *visit) secure() bool { return strings.HasPrefix(v.origin, "https:") }
 
 // identify leaves the caller zero if the request has no good credential.
 func (v *visit) identify(c echo.Context) (err error) {
-	scheme, token, _ := strings.Cut(c.Request().Header.Get("Authorization"), " ")
-	if strings.EqualFold(scheme, "Bearer") { // a proxy in front may use Basic for itself
-		v.token = secret.New(strings.TrimSpace(token))
-	} else if cookie, err := c.Cookie(v.cookieName(sessionCookie)); err == nil {
+	v.token = bearer(c.Request())
+	if cookie, err := c.Cookie(v.cookieName(sessionCookie)); err == nil && v.token.IsZero() {
 		v.session = secret.New(cookie.Value)
 	}
 	if v.caller, err = v.current(c.Request().Context()); errors.Is(err, accounts.ErrNobody) {
 		return nil
 	}
 	return err
+}
+
+func bearer(r *http.Request) secret.Text {
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") { // a proxy in front may use Basic for itself
+		return secret.Text{}
+	}
+	return secret.New(strings.TrimSpace(token))
 }
 
 // current returns the caller as they stand now.

@@ -1,4 +1,4 @@
-// Package web is the gateway's HTTP server: the API, sessions, the places that
+// Package web is the gateway's HTTP server: the API, MCP, sessions, the places that
 // providers send a browser back to, health and metrics.
 //
 // # Pages
@@ -39,6 +39,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/labstack/echo/v4"
@@ -47,6 +48,7 @@ import (
 	"github.com/toolgate/toolgate/core/accounts"
 	"github.com/toolgate/toolgate/core/admin"
 	"github.com/toolgate/toolgate/core/config"
+	"github.com/toolgate/toolgate/core/endpoint"
 	"github.com/toolgate/toolgate/ports"
 )
 
@@ -91,6 +93,8 @@ type Server struct {
 
 	options  Options
 	echo     *echo.Echo
+	hub      *endpoint.Hub
+	host     atomic.Pointer[string] // the last that was found to be the gateway's
 	routes   []Route
 	chores   []func(context.Context)
 	limiter  limiter

@@ -16,12 +16,13 @@ import (
 func tokenCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "token",
-		Usage: "make and revoke the gateway's API tokens",
+		Usage: "make and revoke the tokens of agents and of the API",
 		Subcommands: []*cli.Command{
 			{
 				Name: "create", Usage: "make a token and print it, once", ArgsUsage: "--agent NAME | --user NAME", Action: home.Action(createToken),
 				Flags: []cli.Flag{
 					&cli.StringFlag{Name: "user", Usage: "the user whose role it has; an agent's token has none"},
+					&cli.StringFlag{Name: "lane", Usage: "`LANE` explore lets an agent call only tools that read", DefaultText: "normal"},
 					&cli.StringFlag{Name: "label", Usage: "`TEXT` that says what it is for"},
 					&cli.StringFlag{Name: "expires", Usage: "end it after a `SPAN` such as 720h", DefaultText: "never"},
 				},
@@ -41,7 +42,7 @@ func createToken(c *cli.Context, h *home.Home) error {
 	if _, err := console.Args(c, 0, 0); err != nil {
 		return err
 	}
-	wanted := admin.NewToken{User: c.String("user"), Agent: h.NamedAgent, Label: c.String("label"), Expires: c.String("expires")}
+	wanted := admin.NewToken{User: c.String("user"), Agent: h.NamedAgent, Lane: c.String("lane"), Label: c.String("label"), Expires: c.String("expires")}
 	if (wanted.User == "") == (wanted.Agent == "") {
 		return errors.New("a token is for either a user or an agent: give --user, or else --agent or TOOLGATE_AGENT_ID")
 	}
@@ -64,13 +65,17 @@ func listTokens(c *cli.Context, h *home.Home) error {
 	}
 	tokens = slices.DeleteFunc(tokens, func(t accounts.Token) bool { return h.NamedAgent != "" && t.Agent != h.NamedAgent })
 	return console.Table[accounts.Token]{
-		Headings: []string{"ID", "USER", "AGENT", "CREATED", "EXPIRES", "LABEL"},
+		Headings: []string{"ID", "USER", "AGENT", "LANE", "CREATED", "EXPIRES", "LABEL"},
 		Cells: func(t accounts.Token) []string {
 			expires := "never"
 			if !t.Expires.IsZero() {
 				expires = t.Expires.Local().Format(time.DateTime)
 			}
-			return []string{t.ID, t.User, t.Agent, t.Created.Local().Format(time.DateTime), expires, t.Label}
+			var lane string
+			if t.Agent != "" {
+				lane = t.Lane.String()
+			}
+			return []string{t.ID, t.User, t.Agent, lane, t.Created.Local().Format(time.DateTime), expires, t.Label}
 		},
 		Empty: "No tokens. `toolgate token create --user NAME` makes one.",
 	}.Print(c, tokens)

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/core/vault"
 )
@@ -15,6 +16,8 @@ import (
 type Caller struct {
 	User
 	Agent string
+	// Lane is the one that an agent's token fixes.
+	Lane policy.Lane
 	// Local is set for the command line, and never for a request.
 	Local bool
 
@@ -38,6 +41,27 @@ func (b *Book) ByToken(ctx context.Context, token secret.Text) (Caller, error) {
 // BySession returns the user of a session, or [ErrNobody].
 func (b *Book) BySession(ctx context.Context, session secret.Text) (Caller, error) {
 	return b.identify(ctx, sessions, session)
+}
+
+// Roll is the tokens as they stood at one moment.
+type Roll struct {
+	known *sync.Map
+	at    time.Time
+}
+
+// Roll opens the store only if it has changed. While it cannot be read, a roll knows only of expiry.
+func (b *Book) Roll(ctx context.Context) Roll {
+	known, _ := b.known(ctx) // every new request reports that
+	return Roll{known, b.now()}
+}
+
+// Lacks reports whether the token that an agent was identified by has been revoked or has expired.
+func (r Roll) Lacks(c Caller) bool {
+	stored := true
+	if r.known != nil {
+		_, stored = r.known.Load(string(tokens) + c.credential)
+	}
+	return !stored || lapsed(c.expires, r.at)
 }
 
 // credentials lists the stored ones, without their holders yet.
@@ -82,7 +106,7 @@ func (b *Book) identify(ctx context.Context, table vault.Table[Token], credentia
 
 func holder(tx vault.Tx, table vault.Table[Token], key string) (Caller, error) {
 	token, found, err := table.Get(tx, key)
-	caller := Caller{Agent: token.Agent, credential: key, expires: token.Expires}
+	caller := Caller{Agent: token.Agent, Lane: token.Lane, credential: key, expires: token.Expires}
 	if found && err == nil && token.Agent == "" {
 		var stored account
 		stored, found, err = users.Get(tx, token.User)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/toolgate/toolgate/core/audit"
 	"github.com/toolgate/toolgate/core/field"
+	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/core/vault"
 )
@@ -25,12 +26,13 @@ const (
 
 // Token describes an API token, which is either a user's or an agent's. It holds no secret.
 type Token struct {
-	ID      string    `json:"id"`
-	User    string    `json:"user,omitzero"`
-	Agent   string    `json:"agent,omitzero"`
-	Label   string    `json:"label,omitzero"`
-	By      string    `json:"by"`
-	Created time.Time `json:"created"`
+	ID      string      `json:"id"`
+	User    string      `json:"user,omitzero"`
+	Agent   string      `json:"agent,omitzero"`
+	Lane    policy.Lane `json:"lane,omitzero"`
+	Label   string      `json:"label,omitzero"`
+	By      string      `json:"by"`
+	Created time.Time   `json:"created"`
 	// Expires is zero for a token that lasts until it is revoked. For a
 	// provider's user it is at most [SSOGrace] after their last sign-in, and moves with the next.
 	Expires time.Time `json:"expires,omitzero"`
@@ -45,6 +47,8 @@ func (b *Book) CreateToken(ctx context.Context, t Token) (Token, secret.Text, er
 		switch {
 		case (t.User == "") == (t.Agent == ""):
 			return field.Blame("user", errors.New("a token is for either a user or an agent: name one of them"))
+		case t.User != "" && t.Lane != policy.Normal:
+			return field.Blame("lane", errors.New("only an agent's token has a lane"))
 		case len(t.Label) > maxLabelSize:
 			return field.Blame("label", fmt.Errorf("a label has at most %d bytes", maxLabelSize))
 		case t.User != "":
@@ -97,5 +101,9 @@ func (b *Book) RevokeToken(ctx context.Context, by, id string) error {
 }
 
 func (t Token) record(event audit.Event, by string) audit.Record {
-	return audit.Record{Event: event, By: by, Agent: t.Agent, Detail: strings.TrimSpace(t.ID + " " + t.User)}
+	detail := strings.TrimSpace(t.ID + " " + t.User)
+	if t.Lane != policy.Normal {
+		detail += " in the lane " + t.Lane.String()
+	}
+	return audit.Record{Event: event, By: by, Agent: t.Agent, Detail: detail}
 }

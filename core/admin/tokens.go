@@ -8,6 +8,7 @@ import (
 
 	"github.com/toolgate/toolgate/core/accounts"
 	"github.com/toolgate/toolgate/core/field"
+	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/server"
 )
 
@@ -25,6 +26,8 @@ func (c call) listTokens(ctx context.Context, _ None) (Tokens, error) {
 type NewToken struct {
 	User  string `json:"user"`
 	Agent string `json:"agent_id"`
+	// Lane is "explore" for an agent that may only read through this token.
+	Lane  string `json:"lane"`
 	Label string `json:"label"`
 	// Expires is a span such as "720h". Without one the token lasts until it is revoked.
 	Expires string `json:"expires"`
@@ -43,6 +46,9 @@ func (c call) createToken(ctx context.Context, p NewToken) (CreatedToken, error)
 	lifetime, err := span("expires", p.Expires)
 	if err != nil {
 		return CreatedToken{}, err
+	}
+	if wanted.Lane, err = policy.ParseLane(p.Lane); err != nil {
+		return CreatedToken{}, field.Blame("lane", err)
 	}
 	if lifetime > 0 {
 		wanted.Expires = c.Now().Add(lifetime)

@@ -25,6 +25,11 @@ func IsLegacyVersion(version string) bool {
 	return slices.Contains([]string{"2024-11-05", "2025-03-26", "2025-06-18", LegacyVersion}, version)
 }
 
+// IsModernVersion reports whether version is the first revision without initialize, or a later one.
+func IsModernVersion(version string) bool {
+	return version == ModernVersion || version > ModernVersion && len(version) == len(ModernVersion) && version[0] <= '9'
+}
+
 // Requests from a client.
 const (
 	Initialize            = "initialize"

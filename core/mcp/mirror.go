@@ -40,6 +40,46 @@ func Mirror(m jsonrpc.Message, params []MirroredParam) []MirroredHeader {
 	return headers
 }
 
+// CheckMirror returns a [HeaderMismatch] unless a request's headers say what its body says.
+func CheckMirror(m jsonrpc.Message, params []MirroredParam, header func(name string) []string) error {
+	if !mirrors(header("Mcp-Method"), m.Method) {
+		return HeaderMismatch("Mcp-Method")
+	}
+	if name, ok := MirroredName(m); ok && !mirrors(header("Mcp-Name"), name) {
+		return HeaderMismatch("Mcp-Name")
+	}
+	for _, param := range params {
+		name, argument := "Mcp-Param-"+param.Header, m.Body.Get("arguments").Get(param.Path...)
+		sent := header(name)
+		if len(sent) == 1 && argument.IsNumber() { // 42.0 stands for 42
+			text, _ := primitiveText(rawjson.Value(sent[0]))
+			sent = []string{text}
+		}
+		if text, due := primitiveText(argument); due && !mirrors(sent, text) || !due && len(sent) > 0 {
+			return HeaderMismatch(name)
+		}
+	}
+	return nil
+}
+
+// HeaderMismatch is the error for a header that is missing or differs from the body.
+func HeaderMismatch(name string) error {
+	return &jsonrpc.Error{Code: CodeHeaderMismatch, Message: "the header " + name + " must be sent once, and say what the body says"}
+}
+
+func mirrors(sent []string, text string) bool {
+	if len(sent) != 1 {
+		return false
+	}
+	rest, opens := strings.CutPrefix(sent[0], wrapperStart)
+	encoded, closes := strings.CutSuffix(rest, wrapperEnd)
+	if !opens || !closes {
+		return sent[0] == text
+	}
+	decoded, err := base64.StdEncoding.DecodeString(encoded)
+	return err == nil && string(decoded) == text
+}
+
 // MirroredName returns what a request is about, if its method mirrors that.
 func MirroredName(m jsonrpc.Message) (string, bool) {
 	switch {

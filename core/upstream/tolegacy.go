@@ -12,7 +12,7 @@ import (
 func (s *session) sendToLegacy(c *call, done Done) {
 	switch request, version := c.request, c.meta.Get(mcp.MetaVersion); {
 	case version != nil && !version.Is(mcp.ModernVersion):
-		done(jsonrpc.Message{}, unsupported(version))
+		done(jsonrpc.Message{}, mcp.Unsupported(version))
 	case request.Method == mcp.Discover:
 		done(s.greeting.Load().answerDiscover(request), nil)
 	case request.Method == mcp.Listen:
@@ -31,11 +31,6 @@ func (s *session) sendToLegacy(c *call, done Done) {
 	default:
 		s.rounds.start(c, done)
 	}
-}
-
-func unsupported(version rawjson.Value) error {
-	data := rawjson.Object{}.With("supported", rawjson.Array(rawjson.String(mcp.ModernVersion))).With("requested", version)
-	return &jsonrpc.Error{Code: mcp.CodeUnsupportedVersion, Message: "unsupported protocol version", Data: data.Value()}
 }
 
 // legacyRequest gives the request an id of its own, since the client may use

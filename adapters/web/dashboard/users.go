@@ -77,7 +77,7 @@ func loadTokens(c echo.Context) (page tokens, _ error) {
 }
 
 func createToken(c echo.Context) error {
-	p := admin.NewToken{Label: typed(c, "label"), Expires: c.FormValue("expires")}
+	p := admin.NewToken{Lane: c.FormValue("lane"), Label: typed(c, "label"), Expires: c.FormValue("expires")}
 	if kind, name, _ := strings.Cut(c.FormValue("holder"), ":"); kind == "agent" {
 		p.Agent = name
 	} else {

@@ -1,5 +1,35 @@
 package home
 
-import "github.com/toolgate/toolgate/adapters/web"
+import (
+	"context"
+	"time"
 
-func (h *Home) mountEndpoint(*web.Server) error { return nil }
+	"github.com/toolgate/toolgate/adapters/web"
+	"github.com/toolgate/toolgate/core/endpoint"
+	"github.com/toolgate/toolgate/core/relay"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/vault"
+)
+
+func (h *Home) mountEndpoint(s *web.Server) error {
+	// An agent may name any server that it likes, so the store is opened only when it has changed.
+	stored := vault.Watch(h.Vault, func(tx vault.Tx) (map[string]bool, error) {
+		keys := map[string]bool{}
+		for _, key := range vault.Servers.Keys(tx, "") {
+			keys[key] = true
+		}
+		return keys, nil
+	})
+	s.MCP(endpoint.Config{Endpoint: h.Config.Endpoint, Now: time.Now, Open: func(ctx context.Context, r endpoint.Route) (relay.Open, error) {
+		id := server.ID{Agent: r.Caller.Agent, Name: r.Server}
+		if keys, err := stored(ctx); err != nil {
+			return nil, err
+		} else if !keys[id.Key()] {
+			return nil, endpoint.ErrNoServer
+		}
+		config, err := h.Gate(id, nil)
+		config.Lane = r.Caller.Lane
+		return relay.Through(config), err
+	}})
+	return nil
+}

@@ -1,0 +1,205 @@
+package web
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/toolgate/toolgate/core/accounts"
+	"github.com/toolgate/toolgate/core/endpoint"
+	"github.com/toolgate/toolgate/core/jsonrpc"
+	"github.com/toolgate/toolgate/core/mcp"
+)
+
+const (
+	mcpPath       = "/mcp"
+	sessionHeader = "Mcp-Session-Id"
+)
+
+var (
+	errNoToken   = echo.NewHTTPError(http.StatusUnauthorized, "send an agent's token that is still valid as Authorization: Bearer; `toolgate token create --agent NAME` makes one")
+	errUserToken = echo.NewHTTPError(http.StatusForbidden, "this token is a user's, and MCP needs an agent's: `toolgate token create --agent NAME` makes one")
+	errMethod    = echo.NewHTTPError(http.StatusMethodNotAllowed, "MCP is spoken by POST; GET and DELETE are for a session that initialize has opened")
+	errNoStream  = echo.NewHTTPError(http.StatusNotAcceptable, "GET is answered with a stream: send Accept: text/event-stream")
+	errTooLarge  = echo.NewHTTPError(http.StatusRequestEntityTooLarge, fmt.Sprintf("a message has at most %d MiB", jsonrpc.MaxSize>>20))
+	errCutShort  = echo.NewHTTPError(http.StatusBadRequest, "the request's body broke off or came too slowly")
+)
+
+// MCP serves the agents of the server's accounts at /mcp and /mcp/SERVER.
+func (s *Server) MCP(config endpoint.Config) {
+	s.hub = endpoint.New(config, s.options.Accounts)
+	s.Meanwhile(s.hub.Run)
+	for _, path := range []string{mcpPath, mcpPath + "/", mcpPath + "/:server", mcpPath + "/:server/"} {
+		s.echo.Any(path, s.mcp)
+	}
+}
+
+func isMCP(c echo.Context) bool {
+	return c.Path() == mcpPath || strings.HasPrefix(c.Path(), mcpPath+"/")
+}
+
+func (s *Server) mcp(c echo.Context) error {
+	r := c.Request()
+	route, err := s.admitAgent(c)
+	if err != nil {
+		return refuseMCP(c, nil, err)
+	}
+	plain, streams := accepts(r)
+	x := s.hub.Begin(route, streams)
+	defer x.Close()
+	switch {
+	case r.Method == http.MethodPost:
+		var body []byte
+		if body, err = readMessage(r, x); err == nil {
+			err = x.Post(r.Context(), bytes.TrimPrefix(body, []byte("\ufeff")), r.Header)
+		}
+	case route.Session == "" || r.Method != http.MethodGet && r.Method != http.MethodDelete:
+		c.Response().Header().Set("Allow", http.MethodPost)
+		err = errMethod
+	case r.Method == http.MethodDelete:
+		if err = s.hub.Delete(route); err == nil {
+			return c.NoContent(http.StatusNoContent)
+		}
+	case !streams:
+		err = errNoStream
+	default:
+		err = x.Listen(r.Context(), r.Header)
+	}
+	if err != nil {
+		return refuseMCP(c, x.ID, err)
+	}
+	respond(c, x, plain, streams)
+	return nil
+}
+
+// admitAgent is admit for a request that only an agent's token will do for. The agent's own limits replace the API's.
+func (s *Server) admitAgent(c echo.Context) (route endpoint.Route, err error) {
+	r, v := c.Request(), visitOf(c)
+	if err := s.checkOrigin(r); err != nil {
+		return route, err
+	}
+	if v.token = bearer(r); !v.token.IsZero() {
+		v.caller, err = s.options.Accounts.ByToken(r.Context(), v.token)
+	}
+	switch {
+	case v.caller.Agent != "":
+		return endpoint.Route{Caller: v.caller, Token: v.token, Server: c.Param("server"), Session: r.Header.Get(sessionHeader)}, nil
+	case !v.withinRate():
+		return route, echo.NewHTTPError(http.StatusTooManyRequests, tooMany)
+	case v.caller.Name != "":
+		return route, errUserToken
+	case err != nil && !errors.Is(err, accounts.ErrNobody):
+		return route, err
+	}
+	return route, errNoToken
+}
+
+// accepts reports whether a client takes plain JSON, and whether it takes a stream.
+func accepts(r *http.Request) (plain, streams bool) {
+	accept := strings.ToLower(strings.Join(r.Header["Accept"], ","))
+	if accept == "" || strings.Contains(accept, "*/*") {
+		return true, true
+	}
+	streams = strings.Contains(accept, streamType)
+	return !streams || strings.Contains(accept, echo.MIMEApplicationJSON), streams
+}
+
+func readMessage(r *http.Request, x *endpoint.Exchange) ([]byte, error) {
+	if r.ContentLength > jsonrpc.MaxSize {
+		return nil, errTooLarge
+	}
+	if r.ContentLength < 0 {
+		return readUnsized(r.Body, x)
+	}
+	if r.ContentLength > endpoint.SmallBody {
+		if err := x.Charge(r.ContentLength); err != nil {
+			return nil, err
+		}
+	}
+	body := make([]byte, r.ContentLength)
+	if _, err := io.ReadFull(r.Body, body); err != nil {
+		return nil, errCutShort
+	}
+	return body, nil
+}
+
+func readUnsized(source io.Reader, x *endpoint.Exchange) ([]byte, error) {
+	var body bytes.Buffer
+	for {
+		_, err := io.CopyN(&body, source, endpoint.SmallBody)
+		switch {
+		case body.Len() > jsonrpc.MaxSize:
+			return nil, errTooLarge
+		case errors.Is(err, io.EOF):
+			return body.Bytes(), nil
+		case err != nil:
+			return nil, errCutShort
+		}
+		if err := x.Charge(endpoint.SmallBody); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// refuseMCP answers a request that went no further.
+func refuseMCP(c echo.Context, id jsonrpc.ID, err error) error {
+	status, header := http.StatusInternalServerError, c.Response().Header()
+	plain, isHTTP := errors.AsType[*echo.HTTPError](err)
+	fault, isFault := errors.AsType[*jsonrpc.Error](err)
+	switch _, failed := errors.AsType[endpoint.Failed](err); {
+	case c.Request().Context().Err() != nil:
+		status = statusClientLeft
+	case isHTTP:
+		status, err = plain.Code, invalidRequest(fmt.Sprint(plain.Message))
+	case failed && id != nil:
+		status = http.StatusOK
+	case failed, errors.Is(err, endpoint.ErrStopping):
+		status = http.StatusServiceUnavailable
+	case errors.Is(err, endpoint.ErrNoServer), errors.Is(err, endpoint.ErrNoSession):
+		status, err = http.StatusNotFound, invalidRequest(err.Error())
+	case errors.Is(err, endpoint.ErrBusy):
+		status = http.StatusTooManyRequests
+	case isFault:
+		status = max(http.StatusBadRequest, modernStatus(fault.Code))
+	default:
+		visitOf(c).server.options.Log.Error().Err(err).Str("route", c.Path()).Msg("request failed")
+		err = errors.New(fmt.Sprint(errInternal.Message))
+	}
+	switch status {
+	case http.StatusUnauthorized:
+		header.Set("WWW-Authenticate", challenge(c))
+	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
+		header.Set("Retry-After", "1")
+	}
+	return c.JSONBlob(status, jsonrpc.NewFailure(id, err).Raw)
+}
+
+// statusClientLeft is only ever seen in logs and metrics.
+const statusClientLeft = 499
+
+func invalidRequest(reason string) error {
+	return &jsonrpc.Error{Code: jsonrpc.CodeInvalidRequest, Message: reason}
+}
+
+func challenge(c echo.Context) string {
+	if visitOf(c).token.IsZero() {
+		return `Bearer realm="toolgate"`
+	}
+	return `Bearer realm="toolgate", error="invalid_token"`
+}
+
+// modernStatus is the HTTP status that the modern era gives an error code.
+func modernStatus(code int64) int {
+	switch code {
+	case mcp.CodeHeaderMismatch, mcp.CodeMissingCapability, mcp.CodeUnsupportedVersion:
+		return http.StatusBadRequest
+	case jsonrpc.CodeUnknownMethod:
+		return http.StatusNotFound
+	}
+	return http.StatusOK
+}
