@@ -77,6 +77,15 @@ var laneWords = []string{"normal", "explore"}
 
 func (l Lane) String() string { return wordFor(laneWords, l) }
 
+// MarshalText writes the lane's word.
+func (l Lane) MarshalText() ([]byte, error) { return []byte(l.String()), nil }
+
+// UnmarshalText reads a word as [ParseLane] does.
+func (l *Lane) UnmarshalText(text []byte) (err error) {
+	*l, err = ParseLane(string(text))
+	return err
+}
+
 // ParseLane reads a lane's word. The empty word is the normal lane.
 func ParseLane(word string) (Lane, error) {
 	if word == "" {
