@@ -67,6 +67,7 @@ func (r Roll) Lacks(c Caller) bool {
 // credentials lists the stored ones, without their holders yet.
 func credentials(tx vault.Tx) (*sync.Map, error) {
 	known := new(sync.Map)
+	users.Has(tx, "") // the holders are kept in known too, so it must be read again when they change
 	for _, table := range []vault.Table[Token]{tokens, sessions} {
 		for _, key := range table.Keys(tx, "") {
 			known.Store(string(table)+key, nil)
