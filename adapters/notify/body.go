@@ -42,6 +42,12 @@ func describe(n approval.Notice) (text, command, page string) {
 	case approval.SignInNeeded:
 		return fmt.Sprintf("Toolgate: server %s of agent %s needs a new sign-in.", n.Server, n.Agent),
 			fmt.Sprintf(" Run: toolgate connect %s --agent %s", n.Server, n.Agent), "/servers/" + n.Agent + "/" + n.Server
+	case approval.RuleFired:
+		return fmt.Sprintf("Toolgate: rule %s matched the event %s from server %s of agent %s.", n.Rule, inert(n.Event), n.Server, n.Agent),
+			" See it with: toolgate autopilot log " + n.Rule, "/autopilot/work?rule=" + n.Rule
+	case approval.ResponsibilityPaused:
+		return fmt.Sprintf("Toolgate: responsibility %s of agent %s is paused, because its runs keep failing.", n.Responsibility, n.Agent),
+			" See why with: toolgate responsibility log " + n.Responsibility, "/autopilot/work?responsibility=" + n.Responsibility
 	default:
 		return "Toolgate: this is a test. Requests for approval will be announced here.", "", ""
 	}

@@ -1,5 +1,262 @@
 package gateway
 
-import "github.com/urfave/cli/v2"
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
 
-func workCommands() []*cli.Command { return nil }
+	"github.com/urfave/cli/v2"
+
+	"github.com/toolgate/toolgate/adapters/console"
+	"github.com/toolgate/toolgate/apps/internal/home"
+	"github.com/toolgate/toolgate/core/admin"
+	"github.com/toolgate/toolgate/core/autopilot"
+	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/work"
+)
+
+const whileServing = "Work starts only while `toolgate serve` runs."
+
+func workCommands() []*cli.Command {
+	return []*cli.Command{autopilotCommand(), responsibilityCommand()}
+}
+
+func autopilotCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "autopilot",
+		Usage: "start work, or tell people, when an event arrives",
+		Subcommands: []*cli.Command{
+			{
+				Name: "add", Usage: "add a rule for the events of --agent", ArgsUsage: "NAME --prompt TEXT | --skill NAME | --notify",
+				Flags: ruleFlags(), Action: home.Action(addRule),
+			},
+			{Name: "list", Usage: "list the rules and how they stand", Flags: []cli.Flag{console.JSONFlag()}, Action: home.Action(listRules)},
+			{
+				Name: "try", Usage: "show what a rule would make of the stored events, and start nothing", ArgsUsage: "NAME | the flags of add",
+				Flags: append(ruleFlags(), limitFlag("events"), console.JSONFlag()), Action: home.Action(tryRule),
+			},
+			pauseCommand("disable", "pause", "ignore events, and keep the waiting work waiting", admin.AutopilotPause, false),
+			pauseCommand("enable", "resume", "end a rule's pause", admin.AutopilotPause, true),
+			removeWorkCommand("rule", admin.AutopilotRemove),
+			workLogCommand("list the work that waits, runs or has ended, newest first", func(name string) admin.WorkFilter {
+				return admin.WorkFilter{Source: autopilot.Source{Rule: name}}
+			}),
+		},
+	}
+}
+
+func whenFlag() cli.Flag {
+	return &cli.StringSliceFlag{Name: "when", Usage: "only events that meet a `CONDITION`, written as in agent.toml; repeat it for more"}
+}
+
+func limitFlag(what string) cli.Flag {
+	return &cli.IntFlag{Name: "limit", Usage: "the newest `N` " + what, DefaultText: "100"}
+}
+
+func ruleFlags() []cli.Flag {
+	return []cli.Flag{
+		whenFlag(),
+		&cli.BoolFlag{Name: "all-agents", Usage: "see every agent's events"},
+		&cli.StringFlag{Name: "prompt", Usage: "delegate: give the agent this `TEXT`, or stdin for -"},
+		&cli.StringFlag{Name: "skill", Usage: "run_skill: give it the text of agents/AGENT/skills/`NAME`.md"},
+		&cli.BoolFlag{Name: "notify", Usage: "notify: tell people, where approvals are announced"},
+		&cli.StringFlag{Name: "to", Usage: "the `AGENT` that runs", DefaultText: "the event's"},
+		&cli.BoolFlag{Name: "read-only", Usage: "use the explore lane even for a normal-mode subscription"},
+		&cli.IntFlag{Name: "budget", Usage: "fire at most `N` times a day", Value: autopilot.DefaultRuleBudget},
+	}
+}
+
+// conditionsOf joins every --when into one list.
+func conditionsOf(c *cli.Context) rawjson.Value {
+	parts := slices.Clone(c.StringSlice("when"))
+	if len(parts) == 0 {
+		return nil
+	}
+	for i, part := range parts {
+		if list, ok := strings.CutPrefix(strings.TrimSpace(part), "["); ok && len(parts) > 1 {
+			parts[i] = strings.TrimRight(strings.TrimSuffix(list, "]"), ", \r\n")
+		} else if ok {
+			return rawjson.String(part)
+		}
+	}
+	return rawjson.String("[" + strings.Join(parts, ", ") + "]")
+}
+
+func textOrStdin(c *cli.Context, text string) (string, error) {
+	if text != "-" {
+		return text, nil
+	}
+	return console.ReadText(c.App.Reader, autopilot.MaxText)
+}
+
+func readRule(c *cli.Context, h *home.Home, name string) (rule admin.NewAutopilotRule, err error) {
+	rule = admin.NewAutopilotRule{
+		Name: name, Agent: h.Agent(), AllAgents: c.Bool("all-agents"), When: conditionsOf(c),
+		To: c.String("to"), Skill: c.String("skill"), ReadOnly: c.Bool("read-only"), Budget: new(c.Int("budget")),
+	}
+	if rule.AllAgents {
+		rule.Agent = h.NamedAgent
+	}
+	for action, chosen := range map[autopilot.Action]bool{autopilot.Delegate: c.IsSet("prompt"), autopilot.RunSkill: c.IsSet("skill"), autopilot.Notify: c.Bool("notify")} {
+		if chosen && rule.Action != "" {
+			return rule, errors.New("a rule has one action: give only one of --prompt, --skill and --notify")
+		} else if chosen {
+			rule.Action = action
+		}
+	}
+	rule.Prompt, err = textOrStdin(c, c.String("prompt"))
+	return rule, err
+}
+
+func addRule(c *cli.Context, h *home.Home) error {
+	args, err := console.Args(c, 1, 1)
+	if err != nil {
+		return err
+	}
+	wanted, err := readRule(c, h, args[0])
+	if err != nil {
+		return err
+	} else if wanted.Action == "" {
+		return errors.New("say what the rule does: give --prompt TEXT, --skill NAME or --notify")
+	}
+	rule, err := administer(c, h, admin.AutopilotAdd, wanted)
+	if err != nil {
+		return err
+	}
+	console.Print(c, fmt.Sprintf("Added rule %s. It sees the events of %s.", rule.Name, cmp.Or(rule.EventsOf, "every agent")))
+	if rule.Action == autopilot.Notify {
+		if err := h.CanNotify(c.Context); err != nil {
+			console.Tell(c, "Note: "+err.Error())
+		}
+	}
+	console.Tell(c, whileServing+" `toolgate autopilot try "+rule.Name+"` tries it on the stored events.")
+	return nil
+}
+
+func listRules(c *cli.Context, h *home.Home) error {
+	if _, err := console.Args(c, 0, 0); err != nil {
+		return err
+	}
+	list, err := administer(c, h, admin.AutopilotList, admin.WorkOwner{Agent: h.NamedAgent})
+	if err != nil {
+		return err
+	}
+	return console.Table[work.Rule]{
+		Headings: []string{"NAME", "EVENTS OF", "ACTION", "TODAY", "WAITING", "STATUS"},
+		Cells: func(r work.Rule) []string {
+			action := strings.TrimSpace(string(r.Action) + " " + r.Skill)
+			if r.To != "" {
+				action += " to " + r.To
+			}
+			return append([]string{r.Name, cmp.Or(r.EventsOf, "every agent"), action}, standingCells(r.Standing, r.Budget)...)
+		},
+		Empty: "No rules. `toolgate autopilot add NAME --prompt TEXT` makes one.",
+	}.Print(c, list.Rules)
+}
+
+func standingCells(s work.Standing, budget int) []string {
+	status := string(s.Status)
+	if !s.HeldUntil.IsZero() {
+		status += " until " + s.HeldUntil.Local().Format(time.DateTime)
+	}
+	if s.Overflowed > 0 {
+		status += fmt.Sprintf("; %d dropped by a full queue", s.Overflowed)
+	}
+	return []string{fmt.Sprintf("%d/%d", s.UsedToday, budget), strconv.Itoa(s.Waiting), strings.Join(append([]string{status}, s.Notes...), "; ")}
+}
+
+func tryRule(c *cli.Context, h *home.Home) error {
+	args, err := console.Args(c, 0, 1)
+	if err != nil {
+		return err
+	}
+	trial := admin.Trial{Name: args[0], Limit: c.Int("limit")}
+	if drafted := slices.ContainsFunc(ruleFlags(), func(f cli.Flag) bool { return c.IsSet(f.Names()[0]) }); drafted {
+		draft, err := readRule(c, h, args[0])
+		if err != nil {
+			return err
+		}
+		draft.Action = cmp.Or(draft.Action, autopilot.Notify) // conditions may be tried alone
+		trial.Name, trial.Draft = "", &draft
+	} else if trial.Name == "" {
+		return console.Usage(c)
+	}
+	tried, err := administer(c, h, admin.AutopilotTry, trial)
+	if err != nil {
+		return err
+	}
+	return console.Table[work.Attempt]{
+		Headings: []string{"TIME", "AGENT", "SERVER", "EVENT", "ID", "RESULT"},
+		Cells: func(a work.Attempt) []string {
+			return []string{a.Time.Local().Format(time.DateTime), a.EventAgent, a.Server, a.Name, a.EventID, a.Result()}
+		},
+		Empty: "No stored event is one that the rule sees. `toolgate events subscribe` brings some.",
+	}.Print(c, tried.Events)
+}
+
+func pauseCommand(name, alias, usage string, method *admin.Method[admin.WorkPause, admin.None], resume bool) *cli.Command {
+	return &cli.Command{Name: name, Aliases: []string{alias}, Usage: usage, ArgsUsage: "NAME", Action: home.Action(func(c *cli.Context, h *home.Home) error {
+		args, err := console.Args(c, 1, 1)
+		if err != nil {
+			return err
+		}
+		_, err = administer(c, h, method, admin.WorkPause{Name: args[0], Resume: resume})
+		return conclude(c, err, args[0]+" is "+name+"d.")
+	})}
+}
+
+func removeWorkCommand(kind string, method *admin.Method[admin.WorkName, admin.None]) *cli.Command {
+	return &cli.Command{Name: "remove", Usage: "remove a " + kind + ", and drop its waiting work", ArgsUsage: "NAME", Action: home.Action(func(c *cli.Context, h *home.Home) error {
+		args, err := console.Args(c, 1, 1)
+		if err != nil {
+			return err
+		}
+		_, err = administer(c, h, method, admin.WorkName{Name: args[0]})
+		return conclude(c, err, "Removed "+kind+" "+args[0]+".")
+	})}
+}
+
+func workLogCommand(usage string, of func(name string) admin.WorkFilter) *cli.Command {
+	return &cli.Command{
+		Name: "log", Usage: usage, ArgsUsage: "[NAME]",
+		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "state", Usage: "only work in a `STATE`: waiting, running, succeeded, failed, interrupted or dropped"},
+			&cli.Int64Flag{Name: "before", Usage: "only work older than `ID`", DefaultText: "none"},
+			limitFlag("pieces of work"), console.JSONFlag(),
+		},
+		Action: home.Action(func(c *cli.Context, h *home.Home) error {
+			args, err := console.Args(c, 0, 1)
+			if err != nil {
+				return err
+			}
+			filter := of(args[0])
+			filter.Agent, filter.State, filter.Before, filter.Limit = h.NamedAgent, autopilot.State(c.String("state")), c.Int64("before"), c.Int("limit")
+			page, err := administer(c, h, admin.AutopilotLog, filter)
+			if err != nil {
+				return err
+			}
+			if page.More {
+				defer console.Tell(c, fmt.Sprintf("There is older work: add --before %d.", page.Items[len(page.Items)-1].ID))
+			}
+			return console.Table[autopilot.Item]{
+				Headings: []string{"ID", "QUEUED", "FOR", "EVENT", "AGENT", "LANE", "RUN", "STATE"},
+				Cells:    workCells, Empty: "No such work is on record.",
+			}.Print(c, page.Items)
+		}),
+	}
+}
+
+func workCells(i autopilot.Item) []string {
+	cause, state := "schedule", i.Outcome()
+	if i.Server != "" {
+		cause = fmt.Sprintf("%s %s %.40s", i.Server, i.EventName, i.EventID)
+	}
+	if i.State != autopilot.Dropped && i.Reason != "" {
+		state += ": " + i.Reason
+	}
+	return []string{strconv.FormatInt(i.ID, 10), i.Queued.Local().Format(time.DateTime), i.Key(), cause, i.Agent, i.Lane, i.Run, state}
+}

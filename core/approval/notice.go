@@ -15,10 +15,13 @@ const (
 	CardOpened   NoticeType = "approval.requested"
 	SignInNeeded NoticeType = "connection.needs_sign_in"
 	Test         NoticeType = "webhook.test"
+
+	RuleFired            NoticeType = "autopilot.rule_fired"
+	ResponsibilityPaused NoticeType = "autopilot.responsibility_paused"
 )
 
 // Notice tells people that something waits for them. It leaves the machine, so
-// it has no place for arguments.
+// it has no place for arguments, or for an event's data or id.
 type Notice struct {
 	Type    NoticeType `json:"-"`
 	Card    string     `json:"id,omitzero"`
@@ -27,6 +30,11 @@ type Notice struct {
 	Tool    string     `json:"tool,omitzero"`
 	Effect  string     `json:"effect,omitzero"`
 	Expires time.Time  `json:"expires,omitzero"`
+
+	Rule           string `json:"rule,omitzero"`
+	Responsibility string `json:"responsibility,omitzero"`
+	// Event is a name that an administrator subscribed to.
+	Event string `json:"event,omitzero"`
 }
 
 // Notice announces the card. It leaves out the rule, whose conditions may give

@@ -10,7 +10,9 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/toolgate/toolgate/core/autopilot"
 	"github.com/toolgate/toolgate/core/plaintext"
+	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/rawjson"
 )
 
@@ -21,6 +23,7 @@ func functions() template.FuncMap {
 		"join": strings.Join, "list": func(items ...string) []string { return items },
 		"words": plainWords, "sentence": sentence, "count": count, "tone": tone, "command": commandLine,
 		"json": plaintext.JSON, "arguments": arguments, "effects": effects, "canRule": canRule,
+		"conditions": func(when policy.Conditions) string { return string(rawjson.Encode(when)) }, "workOf": workOf, "task": autopilot.Task,
 		"iso": func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
 
 		"option": withOption, "options": withOptions, "initials": withInitial,
@@ -78,9 +81,10 @@ func tone(state any) string {
 	switch fmt.Sprint(state) {
 	case "allow", "connected", "approved", "used", "installed", "succeeded", "ok", "active":
 		return "good"
-	case "ask", "pending", "needs_sign_in", "awaits_manager", "awaits_admin", "warn", "deprecated", "timed_out", "interrupted", "warning", "paused", "dropped":
+	case "ask", "pending", "needs_sign_in", "awaits_manager", "awaits_admin", "warn", "deprecated", "timed_out", "interrupted", "warning",
+		"budget_spent", "cooling_down", "paused", "dropped":
 		return "warn"
-	case "block", "denied", "delete", "purchase", "admin", "failed", "refused", "fault", "terminated":
+	case "block", "denied", "delete", "purchase", "admin", "failed", "refused", "fault", "paused_by_failures", "terminated":
 		return "bad"
 	}
 	return "plain"

@@ -18,6 +18,9 @@ func (v *visit) Notice() string {
 		"tested":       "A test notice was delivered.",
 		"subscribed":   "Subscribed.",
 		"rotated":      "The server has a new secret. The old one works for 15 more minutes.",
+		"paused":       "Paused. Its calls and runs are stopped.",
+		"resumed":      "Resumed.",
+		"shared":       "Shared. The agents get its tools when they next start.",
 		"signed-out":   "You are signed out.",
 	}[v.c.QueryParam("done")]
 }

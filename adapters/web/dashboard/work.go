@@ -1,3 +1,137 @@
 package dashboard
 
-func mountWork(section) {}
+import (
+	"cmp"
+	"errors"
+	"strconv"
+	"strings"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/toolgate/toolgate/adapters/web"
+	"github.com/toolgate/toolgate/core/admin"
+	"github.com/toolgate/toolgate/core/autopilot"
+	"github.com/toolgate/toolgate/core/field"
+	"github.com/toolgate/toolgate/core/rawjson"
+)
+
+const (
+	rulesPath            = "/autopilot"
+	responsibilitiesPath = "/autopilot/responsibilities"
+	workPage             = 50
+	// everyAgent is a choice that cannot be an agent's name.
+	everyAgent = "*"
+)
+
+func mountWork(s section) {
+	rules, ruleForm := answer("autopilot", admin.AutopilotList, admin.WorkOwner{}), show("autopilot-rule", loadRuleForm)
+	s.get(rulesPath, rules)
+	s.get(rulesPath+"/add", ruleForm)
+	s.post(rulesPath+"/add", addOrTryRule, ruleForm)
+	s.get(rulesPath+"/try", show("autopilot-try", func(c echo.Context) (admin.Tried, error) {
+		return web.Call(c, admin.AutopilotTry, admin.Trial{Name: c.FormValue("name")})
+	}))
+	mountControls(s, rulesPath, admin.AutopilotPause, admin.AutopilotRemove, rules)
+
+	duties, dutyForm := answer("responsibilities", admin.ResponsibilityList, admin.WorkOwner{}), answer("responsibility-add", admin.AgentNames, admin.None{})
+	s.get(responsibilitiesPath, duties)
+	s.get(responsibilitiesPath+"/add", dutyForm)
+	s.post(responsibilitiesPath+"/add", addResponsibility, dutyForm)
+	mountControls(s, responsibilitiesPath, admin.ResponsibilityPause, admin.ResponsibilityRemove, duties)
+
+	s.get(rulesPath+"/work", show("autopilot-work", loadWork))
+}
+
+func mountControls(s section, path string, pause *admin.Method[admin.WorkPause, admin.None], remove *admin.Method[admin.WorkName, admin.None], page echo.HandlerFunc) {
+	s.post(path+"/pause", func(c echo.Context) error {
+		_, err := web.Call(c, pause, admin.WorkPause{Name: c.FormValue("name"), Resume: checked(c, "resume")})
+		return then(c, err, path, "done", "saved")
+	}, page)
+	s.post(path+"/remove", func(c echo.Context) error {
+		_, err := web.Call(c, remove, admin.WorkName{Name: c.FormValue("name")})
+		return then(c, err, path, "done", "removed")
+	}, page)
+}
+
+type ruleForm struct {
+	admin.Names
+	Tried *admin.Tried
+}
+
+func loadRuleForm(c echo.Context) (page ruleForm, err error) {
+	page.Names, err = web.Call(c, admin.AgentNames, admin.None{})
+	return page, err
+}
+
+// readBudget is nil for an empty field.
+func readBudget(c echo.Context) (*int, error) {
+	if typed(c, "budget") == "" {
+		return nil, nil
+	}
+	budget, err := strconv.Atoi(typed(c, "budget"))
+	if err != nil {
+		return nil, field.Blame("budget", errors.New("write a whole number, such as 100"))
+	}
+	return &budget, nil
+}
+
+func addOrTryRule(c echo.Context) (err error) {
+	rule := admin.NewAutopilotRule{
+		Name: typed(c, "name"), Agent: c.FormValue("agent_id"), When: rawjson.String(typed(c, "when")), Action: autopilot.Action(c.FormValue("action")),
+		To: c.FormValue("to"), Prompt: typed(c, "prompt"), Skill: typed(c, "skill"), ReadOnly: checked(c, "read_only"),
+	}
+	if rule.Agent == everyAgent {
+		rule.Agent, rule.AllAgents = "", true
+	}
+	if rule.Budget, err = readBudget(c); err != nil {
+		return err
+	}
+	if !checked(c, "try") {
+		_, err = web.Call(c, admin.AutopilotAdd, rule)
+		return then(c, err, rulesPath, "done", "added")
+	}
+	tried, untried := web.Call(c, admin.AutopilotTry, admin.Trial{Draft: &rule})
+	page, err := loadRuleForm(c)
+	if err := cmp.Or(untried, err); err != nil {
+		return err
+	}
+	page.Tried = &tried
+	return render(c, "autopilot-rule", page)
+}
+
+func addResponsibility(c echo.Context) error {
+	budget, err := readBudget(c)
+	if err == nil {
+		_, err = web.Call(c, admin.ResponsibilityAdd, admin.NewResponsibility{
+			Name: typed(c, "name"), Agent: c.FormValue("agent_id"), Objective: typed(c, "objective"),
+			OnEvents: new(checked(c, "on_events")), When: rawjson.String(typed(c, "when")),
+			Every: typed(c, "every"), At: typed(c, "at"), Cron: typed(c, "cron"), Zone: typed(c, "zone"), ReadOnly: checked(c, "read_only"),
+			MinInterval: typed(c, "min_interval"), Budget: budget, Until: typed(c, "until"),
+		})
+	}
+	return then(c, err, responsibilitiesPath, "done", "added")
+}
+
+type workList struct {
+	admin.WorkPage
+	Of    autopilot.Source
+	Older string
+}
+
+func loadWork(c echo.Context) (page workList, err error) {
+	page.Of = autopilot.Source{Rule: typed(c, "rule"), Responsibility: typed(c, "responsibility")}
+	filter := admin.WorkFilter{Source: page.Of, State: autopilot.State(c.FormValue("state")), Before: int64(number(c, "before")), Limit: workPage}
+	if page.WorkPage, err = web.Call(c, admin.AutopilotLog, filter); page.More {
+		last := strconv.FormatInt(page.Items[len(page.Items)-1].ID, 10)
+		page.Older = address(rulesPath+"/work", "rule", page.Of.Rule, "responsibility", page.Of.Responsibility, "state", string(filter.State), "before", last)
+	}
+	return page, err
+}
+
+// workOf returns the page of whatever a run's trigger names, or nothing.
+func workOf(trigger string) string {
+	if kind, name, _ := strings.Cut(trigger, ":"); kind == "rule" || kind == "responsibility" {
+		return address(rulesPath+"/work", kind, name)
+	}
+	return ""
+}

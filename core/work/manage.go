@@ -1,0 +1,184 @@
+package work
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/toolgate/toolgate/core/audit"
+	"github.com/toolgate/toolgate/core/autopilot"
+	"github.com/toolgate/toolgate/core/field"
+	"github.com/toolgate/toolgate/core/vault"
+)
+
+// MaxSources bounds the rules and responsibilities of a home, together.
+const MaxSources = 200
+
+// AddRule holds from the next event on.
+func (d *Desk) AddRule(ctx context.Context, by string, rule autopilot.Rule) error {
+	if _, err := d.vet(rule); err != nil {
+		return err
+	}
+	return d.add(ctx, by, autopilot.Tally{Source: rule.Source()}, func(tx vault.Tx, key string) error { return rules.Put(tx, key, rule) })
+}
+
+// AddResponsibility returns the first turn of its schedule, if it has one.
+func (d *Desk) AddResponsibility(ctx context.Context, by string, duty autopilot.Responsibility) (due time.Time, err error) {
+	if err = duty.Check(); err == nil {
+		due, err = d.nextTurn(duty, duty.Created)
+	}
+	if err != nil {
+		return due, err
+	}
+	tally := autopilot.Tally{Source: duty.Source(), Due: due}
+	return due, d.add(ctx, by, tally, func(tx vault.Tx, key string) error { return responsibilities.Put(tx, key, duty) })
+}
+
+func (d *Desk) add(ctx context.Context, by string, tally autopilot.Tally, store func(tx vault.Tx, key string) error) error {
+	source := tally.Source
+	return d.change(ctx, audit.AutopilotAdded, by, source, func(tx vault.Tx) error {
+		switch {
+		case tallies.Has(tx, source.Key()):
+			return field.Blame("name", fmt.Errorf("there is a %s %s already: remove it, or choose another name", source.Kind(), source.Title()))
+		case len(tallies.Keys(tx, "")) >= MaxSources:
+			return fmt.Errorf("a home has at most %d rules and responsibilities: remove one", MaxSources)
+		}
+		return errors.Join(store(tx, source.Key()), tallies.Put(tx, source.Key(), tally))
+	})
+}
+
+// Pause keeps a source from starting work, and its waiting work waits on.
+// A paused rule sees no events; a paused responsibility collects them.
+func (d *Desk) Pause(ctx context.Context, by string, source autopilot.Source, paused bool) error {
+	event := audit.AutopilotResumed
+	if paused {
+		event = audit.AutopilotPaused
+	}
+	return d.change(ctx, event, by, source, func(tx vault.Tx) error {
+		return cmp.Or(exists(tx, source), retally(tx, source, func(tally *autopilot.Tally) error {
+			tally.Resume()
+			tally.Paused = paused
+			return nil
+		}))
+	})
+}
+
+// Remove drops a source's waiting work with it. A run under way goes on.
+func (d *Desk) Remove(ctx context.Context, by string, source autopilot.Source) error {
+	return d.change(ctx, audit.AutopilotRemoved, by, source, func(tx vault.Tx) error {
+		return cmp.Or(exists(tx, source), remove(tx, source, autopilot.Removed, d.Now()))
+	})
+}
+
+func exists(tx vault.Tx, source autopilot.Source) error {
+	if tallies.Has(tx, source.Key()) {
+		return nil
+	}
+	command := "responsibility"
+	if source.Rule != "" {
+		command = "autopilot"
+	}
+	return field.Blame("name", fmt.Errorf("there is no %s %s: `toolgate %s list` shows them", source.Kind(), source.Title(), command))
+}
+
+func (d *Desk) change(ctx context.Context, event audit.Event, by string, source autopilot.Source, write func(vault.Tx) error) error {
+	if err := source.Check(); err != nil {
+		return err
+	}
+	if err := d.Vault.Update(ctx, write); err != nil {
+		return err
+	}
+	return d.Audit.Append(audit.Record{Event: event, By: by, Detail: source.Key()})
+}
+
+// Standing is how a rule or responsibility fares.
+type Standing struct {
+	Status autopilot.Status `json:"status"`
+	// HeldUntil is when a status passes by itself.
+	HeldUntil time.Time `json:"held_until,omitzero"`
+	// Notes say why an agent's work waits.
+	Notes      []string  `json:"notes,omitempty"`
+	Waiting    int       `json:"waiting"`
+	Running    int       `json:"running"`
+	UsedToday  int       `json:"used_today"`
+	Overflowed int       `json:"overflowed"`
+	Failures   int       `json:"failures,omitzero"`
+	LastStart  time.Time `json:"last_start,omitzero"`
+	NextCheck  time.Time `json:"next_check,omitzero"`
+}
+
+// Rule is a rule with its standing.
+type Rule struct {
+	autopilot.Rule
+	Standing
+}
+
+// Responsibility is a responsibility with its standing.
+type Responsibility struct {
+	autopilot.Responsibility
+	Standing
+}
+
+// List returns, by name, what sees an agent's events or runs it; for "", everything.
+func (d *Desk) List(ctx context.Context, agent string) (allRules []Rule, duties []Responsibility, err error) {
+	var plans []plan
+	var paused []string
+	err = d.Vault.View(ctx, func(tx vault.Tx) (err error) {
+		paused = pausedAgents(tx)
+		plans, err = readPlans(tx)
+		return err
+	})
+	for _, p := range plans {
+		switch {
+		case p.Source.Rule != "" && (agent == "" || p.rule.EventsOf == "" || agent == p.rule.EventsOf || agent == p.rule.To):
+			allRules = append(allRules, Rule{p.rule, d.standing(&p, paused)})
+		case p.Source.Rule == "" && (agent == "" || agent == p.duty.Agent):
+			duties = append(duties, Responsibility{p.duty, d.standing(&p, paused)})
+		}
+	}
+	return allRules, duties, err
+}
+
+func (d *Desk) standing(p *plan, paused []string) Standing {
+	now := d.Now()
+	s := Standing{Waiting: p.Queued(), Running: p.running, UsedToday: p.UsedToday(now), Overflowed: p.Overflowed, Failures: p.Failures, LastStart: p.LastStart}
+	s.Status, s.HeldUntil = d.status(p, now)
+	if pace := d.pace(p); !pace.Ended(now) && !pace.Ended(p.Due) {
+		s.NextCheck = p.Due
+	}
+	for _, agent := range slices.Sorted(maps.Keys(p.Waiting)) {
+		if err := d.ready(p, agent, paused); err != nil {
+			s.Notes = append(s.Notes, err.Error())
+		}
+	}
+	return s
+}
+
+// Log returns at most limit of the items that keep accepts, newest first, from
+// below the id before if that is not zero.
+func (d *Desk) Log(ctx context.Context, before int64, limit int, keep func(autopilot.Item) bool) (page []autopilot.Item, more bool, err error) {
+	from := ""
+	if before > 0 {
+		from = ordinal(before)
+	}
+	err = d.Vault.View(ctx, func(tx vault.Tx) error {
+		page, more = nil, false
+		for item, err := range items.Backward(tx, "", from) {
+			if err != nil {
+				return err
+			} else if !keep(item) {
+				continue
+			}
+			if more = len(page) == limit; more {
+				break
+			}
+			page = append(page, item)
+		}
+		return nil
+	})
+	return page, more, err
+}

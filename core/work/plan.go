@@ -1,0 +1,140 @@
+package work
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/toolgate/toolgate/core/autopilot"
+	"github.com/toolgate/toolgate/core/field"
+	"github.com/toolgate/toolgate/core/pause"
+	"github.com/toolgate/toolgate/core/vault"
+)
+
+// A plan is a rule or else a responsibility, with how it stands.
+type plan struct {
+	autopilot.Tally
+	rule    autopilot.Rule
+	duty    autopilot.Responsibility
+	running int
+}
+
+func readPlan(tx vault.Tx, key string) (p plan, found bool, err error) {
+	if p.Tally, found, err = tallies.Get(tx, key); err != nil || !found {
+		return p, false, err
+	}
+	if p.Source.Rule != "" {
+		p.rule, found, err = rules.Get(tx, key)
+	} else {
+		p.duty, found, err = responsibilities.Get(tx, key)
+	}
+	p.running = len(running.Keys(tx, key+"/"))
+	return p, found, err
+}
+
+// readPlans makes four scans however many there are, since each may be a round trip.
+func readPlans(tx vault.Tx) ([]plan, error) {
+	var errs [3]error
+	var all []autopilot.Tally
+	var allRules []autopilot.Rule
+	var duties []autopilot.Responsibility
+	all, errs[0] = tallies.List(tx, "")
+	allRules, errs[1] = rules.List(tx, "")
+	duties, errs[2] = responsibilities.List(tx, "")
+	if err := cmp.Or(errs[:]...); err != nil {
+		return nil, err
+	}
+	plans, byKey := make([]plan, len(all)), map[string]*plan{}
+	for i, tally := range all {
+		plans[i].Tally, byKey[tally.Source.Key()] = tally, &plans[i]
+	}
+	of := func(key string) *plan { return cmp.Or(byKey[key], &plan{}) } // a removed source may still run
+	for _, rule := range allRules {
+		of(rule.Source().Key()).rule = rule
+	}
+	for _, duty := range duties {
+		of(duty.Source().Key()).duty = duty
+	}
+	for _, key := range running.Keys(tx, "") {
+		source, _, _ := strings.Cut(key, "/")
+		of(source).running++
+	}
+	return plans, nil
+}
+
+func (p *plan) notifies() bool { return p.rule.Action == autopilot.Notify }
+
+func pausedAgents(tx vault.Tx) []string { return pause.Agents.Keys(tx, "") }
+
+// ready returns why an agent cannot run now. A notice goes whatever its agent's
+// state. It may use the store, so it is not for a transaction.
+func (d *Desk) ready(p *plan, agent string, paused []string) error {
+	if p.notifies() {
+		return nil
+	}
+	if slices.Contains(paused, agent) {
+		return pause.Error(agent)
+	}
+	_, err := d.Agents.Get(agent)
+	return err
+}
+
+func (d *Desk) pace(p *plan) autopilot.Pace {
+	if p.Source.Rule != "" {
+		return p.rule.Pace(d.Settings.FiringsPerMinute)
+	}
+	return p.duty.Pace()
+}
+
+func (d *Desk) status(p *plan, now time.Time) (autopilot.Status, time.Time) {
+	return p.Status(d.pace(p), p.running, now)
+}
+
+// nextTurn skips the turns that were missed, and is zero without a schedule.
+func (d *Desk) nextTurn(duty autopilot.Responsibility, now time.Time) (time.Time, error) {
+	if every := time.Duration(duty.Every); every > 0 {
+		return now.Add(every - now.Sub(duty.Created)%every), nil
+	}
+	zone, err := d.Location(duty.Zone)
+	if err != nil || duty.Cron == "" {
+		return time.Time{}, err
+	}
+	next, err := d.Cron(duty.Cron, now.In(zone))
+	return next, field.Blame("cron", err)
+}
+
+// Location finds a zone that means the same to every gateway.
+func (d *Desk) Location(name string) (*time.Location, error) {
+	zone, err := d.Zone(name)
+	if err != nil || name == "Local" {
+		return nil, field.Blame("zone", fmt.Errorf("there is no time zone %.60q: name one such as Europe/Berlin or UTC", name))
+	}
+	return zone, nil
+}
+
+// needsTending reports whether a responsibility's schedule or end has come.
+func (p *plan) needsTending(now time.Time) bool {
+	if p.duty.Pace().Ended(now) {
+		return p.Queued() > 0
+	}
+	return !p.Due.IsZero() && !now.Before(p.Due)
+}
+
+// tend queues one check however many turns were missed, and none beside another or in a pause.
+func (d *Desk) tend(tx vault.Tx, key string, now time.Time) error {
+	p, found, err := readPlan(tx, key)
+	if err != nil || !found || !p.needsTending(now) {
+		return err
+	}
+	status, _ := d.status(&p, now)
+	if status == autopilot.Ended {
+		return drop(tx, key+"/", autopilot.PastEnd, now)
+	}
+	if p.Due, err = d.nextTurn(p.duty, now); err == nil && !p.CheckWaits && status != autopilot.Paused && status != autopilot.Failing {
+		err = d.enqueue(tx, &p.Tally, ticket{Item: p.duty.ScheduledWork()}, now)
+	}
+	return errors.Join(err, tallies.Put(tx, key, p.Tally))
+}

@@ -1,0 +1,84 @@
+package work
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/toolgate/toolgate/core/autopilot"
+	"github.com/toolgate/toolgate/core/field"
+	"github.com/toolgate/toolgate/core/subscription"
+	"github.com/toolgate/toolgate/core/vault"
+)
+
+// Attempt is what a rule would make of one event.
+type Attempt struct {
+	EventID    string    `json:"event_id"`
+	EventAgent string    `json:"event_agent"`
+	Server     string    `json:"server"`
+	Name       string    `json:"name"`
+	Time       time.Time `json:"time"`
+	// Truncated means that the conditions saw less than they did on arrival.
+	Truncated bool `json:"truncated,omitzero"`
+	Matches   bool `json:"matches"`
+	// These are set if a run would start. The agent's redaction is not applied to Prompt.
+	Agent  string `json:"agent,omitzero"`
+	Lane   string `json:"lane,omitzero"`
+	Prompt string `json:"prompt,omitzero"`
+}
+
+// Result words it for a person.
+func (a Attempt) Result() string {
+	result := "no match"
+	if a.Agent != "" {
+		result = "would run " + a.Agent + " in the " + a.Lane + " lane"
+	} else if a.Matches {
+		result = "matches"
+	}
+	if a.Truncated {
+		result += " (tried on cut data)"
+	}
+	return result
+}
+
+// Rule returns a stored rule.
+func (d *Desk) Rule(ctx context.Context, name string) (rule autopilot.Rule, err error) {
+	source := autopilot.Source{Rule: name}
+	if err := source.Check(); err != nil {
+		return rule, err
+	}
+	err = d.Vault.View(ctx, func(tx vault.Tx) (err error) {
+		rule, _, err = rules.Get(tx, source.Key())
+		return cmp.Or(err, exists(tx, source))
+	})
+	return rule, err
+}
+
+// Try starts nothing and stores nothing.
+func (d *Desk) Try(rule autopilot.Rule, events []subscription.Event) ([]Attempt, error) {
+	task, err := d.vet(rule)
+	if err != nil {
+		return nil, err
+	}
+	attempts := make([]Attempt, len(events))
+	for i, stored := range events {
+		e := autopilot.See(stored, stored.Data)
+		a := Attempt{EventID: e.EventID, EventAgent: e.Agent, Server: e.Server, Name: e.Name, Time: e.Time, Truncated: e.Truncated, Matches: rule.Matches(e)}
+		if item := rule.Work(e); a.Matches && rule.Action != autopilot.Notify {
+			a.Agent, a.Lane, a.Prompt = item.Agent, item.Lane, autopilot.Prompt(task, stored)
+		}
+		attempts[i] = a
+	}
+	return attempts, nil
+}
+
+// vet returns a valid rule's task: its prompt, or its skill as that is now.
+func (d *Desk) vet(rule autopilot.Rule) (task string, err error) {
+	if err := rule.Check(); err != nil || rule.Action != autopilot.RunSkill {
+		return rule.Prompt, err
+	}
+	if task, err = d.Skill(cmp.Or(rule.To, rule.EventsOf), rule.Skill); err == nil {
+		err = autopilot.CheckText("skill "+rule.Skill, task)
+	}
+	return task, field.Blame("skill", err)
+}
