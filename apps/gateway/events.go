@@ -1,5 +1,223 @@
 package gateway
 
-import "github.com/urfave/cli/v2"
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
 
-func eventCommands() []*cli.Command { return nil }
+	"github.com/urfave/cli/v2"
+
+	"github.com/toolgate/toolgate/adapters/console"
+	"github.com/toolgate/toolgate/apps/internal/home"
+	"github.com/toolgate/toolgate/core/admin"
+	"github.com/toolgate/toolgate/core/plaintext"
+	"github.com/toolgate/toolgate/core/subscription"
+)
+
+const (
+	eventsShown = 50
+	eventsAPage = 1000
+	noGateway   = "No gateway is running: nothing arrives until `toolgate serve` starts."
+)
+
+func eventCommands() []*cli.Command {
+	return []*cli.Command{{
+		Name:        "events",
+		Usage:       "subscribe to servers' events, and read them",
+		Description: "`toolgate serve` receives the events, and `toolgate autopilot` starts work on them.\nlist and log cover every agent, unless one is named.",
+		Subcommands: []*cli.Command{
+			{Name: "discover", Usage: "list a server's event types", ArgsUsage: "SERVER", Flags: []cli.Flag{console.JSONFlag()}, Action: home.Action(discoverEvents)},
+			subscribeCommand(),
+			{Name: "list", Usage: "list the subscriptions with their health", Flags: []cli.Flag{console.JSONFlag()}, Action: home.Action(listSubscriptions)},
+			{
+				Name: "log", Usage: "list the stored events, newest first", Action: home.Action(listEvents),
+				Flags: []cli.Flag{
+					&cli.StringFlag{Name: "server", Usage: "only those of `SERVER`"},
+					&cli.StringFlag{Name: "subscription", Usage: "only those of the subscription `ID`"},
+					&cli.IntFlag{Name: "limit", Usage: "at most `N`", DefaultText: fmt.Sprint(eventsShown, "; with --json, all")},
+					console.JSONFlag(),
+				},
+			},
+			{Name: "rotate", Usage: "give a webhook subscription a new secret", ArgsUsage: "ID", Action: home.Action(rotateSubscription)},
+			{Name: "unsubscribe", Usage: "end a subscription; its stored events stay", ArgsUsage: "ID", Action: home.Action(unsubscribe)},
+		},
+	}}
+}
+
+func discoverEvents(c *cli.Context, h *home.Home) error {
+	args, err := console.Args(c, 1, 1)
+	if err != nil {
+		return err
+	}
+	offer, err := administer(c, h, admin.EventsDiscover, admin.EventSource{Agent: h.Agent(), Server: args[0]})
+	switch {
+	case err != nil:
+		return err
+	case offer.Partial:
+		console.Tell(c, "The server has more event types than were read. You can subscribe to those by name too.")
+	case len(offer.Types) == 0:
+		console.Tell(c, "The server lists no event types. If you know a name, you can still subscribe to it.")
+	}
+	if c.Bool("json") {
+		return printExactJSON(c, offer.Types)
+	}
+	for _, t := range offer.Types {
+		lines := []string{t.Name + "  " + fmt.Sprint(t.Delivery)}
+		if t.Description != "" {
+			lines = append(lines, t.Description)
+		}
+		for _, parameter := range t.Parameters() {
+			lines = append(lines, "argument "+parameter.String())
+		}
+		for i, line := range lines {
+			lines[i] = plaintext.Line(line)
+		}
+		console.Print(c, strings.Join(lines, "\n    "))
+	}
+	return nil
+}
+
+func listSubscriptions(c *cli.Context, h *home.Home) error {
+	if _, err := console.Args(c, 0, 0); err != nil {
+		return err
+	}
+	list, err := administer(c, h, admin.EventsList, admin.SubscriptionFilter{Agent: h.NamedAgent})
+	if err != nil {
+		return err
+	}
+	if c.Bool("json") {
+		return printExactJSON(c, list.Subscriptions)
+	}
+	err = console.Table[subscription.Report]{
+		Headings: []string{"ID", "AGENT", "SERVER", "EVENTS", "DELIVERY", "MODE", "STATUS", "HEALTH", "RECEIVED"},
+		Cells: func(r subscription.Report) []string {
+			received := strconv.Itoa(r.Received)
+			if !r.LastEvent.IsZero() {
+				received += ", last " + span(time.Since(r.LastEvent)) + " ago"
+			}
+			return []string{r.ID, r.Agent, r.Server, strings.Join(r.Names, ", "), string(r.Delivery), string(r.Mode), string(r.Status), string(r.Health), received}
+		},
+		Empty: "No subscriptions. `toolgate events discover SERVER` shows what a server offers.",
+	}.Print(c, list.Subscriptions)
+	for _, r := range list.Subscriptions {
+		tellProblem(c, r)
+	}
+	if len(list.Subscriptions) > 0 && !list.GatewayRunning {
+		console.Tell(c, noGateway)
+	}
+	return err
+}
+
+func tellProblem(c *cli.Context, r subscription.Report) {
+	if r.Problem != "" {
+		console.Tell(c, r.ID+": "+plaintext.Line(r.Problem))
+	}
+}
+
+func listEvents(c *cli.Context, h *home.Home) error {
+	if _, err := console.Args(c, 0, 0); err != nil {
+		return err
+	}
+	limit := eventsShown
+	if c.IsSet("limit") {
+		limit = c.Int("limit")
+	} else if c.Bool("json") {
+		limit = math.MaxInt
+	}
+	if limit < 1 {
+		return errors.New("--limit takes a number from 1 up")
+	}
+	filter := admin.EventFilter{Agent: h.NamedAgent, Server: c.String("server"), Subscription: c.String("subscription")}
+	var events []subscription.Event
+	more := true
+	for more && len(events) < limit {
+		filter.Limit = min(limit-len(events), eventsAPage)
+		page, err := administer(c, h, admin.EventsLog, filter)
+		if err != nil {
+			return err
+		}
+		if events, more = append(events, page.Events...), page.More; more {
+			filter.Before = events[len(events)-1].ID
+		}
+	}
+	if more {
+		defer console.Tell(c, "There are older events: --limit N shows more.")
+	}
+	if c.Bool("json") {
+		return printExactJSON(c, events)
+	}
+	return console.Table[subscription.Event]{
+		Headings: []string{"TIME", "AGENT", "SERVER", "NAME", "EVENT ID", "SCAN", "DATA"},
+		Cells: func(e subscription.Event) []string {
+			scan := "clean"
+			if e.Suspicious {
+				scan = "SUSPICIOUS"
+			}
+			return []string{e.Time.Local().Format(time.DateTime), e.Agent, e.Server, e.Name, opening(e.EventID, 40), scan, opening(string(e.Data), 60)}
+		},
+		Empty: "No events are stored. `toolgate events list` shows the subscriptions.",
+	}.Print(c, events)
+}
+
+// opening keeps a cell within so many bytes.
+func opening(text string, bytes int) string {
+	if len(text) > bytes {
+		return subscription.Cut(text, bytes) + "…"
+	}
+	return text
+}
+
+func rotateSubscription(c *cli.Context, h *home.Home) error {
+	id, err := namedSubscription(c, h)
+	if err != nil {
+		return err
+	}
+	state, err := administer(c, h, admin.EventsRotate, id)
+	if err != nil {
+		return err
+	}
+	console.Print(c, fmt.Sprintf("Rotated the secret of %s. The old one is accepted for 15 more minutes.", state.ID))
+	tellProblem(c, state.Report)
+	if !state.GatewayRunning {
+		console.Tell(c, "No gateway is running: the server is told when `toolgate serve` starts.")
+	}
+	return nil
+}
+
+func unsubscribe(c *cli.Context, h *home.Home) error {
+	id, err := namedSubscription(c, h)
+	if err != nil {
+		return err
+	}
+	ended, err := administer(c, h, admin.EventsUnsubscribe, id)
+	if err != nil {
+		return err
+	}
+	console.Print(c, "Unsubscribed "+id.ID+".")
+	if !ended.ServerTold {
+		console.Tell(c, "The server could not be told. Whatever it still sends is refused.")
+	}
+	return nil
+}
+
+// namedSubscription refuses another agent's, if an agent is named.
+func namedSubscription(c *cli.Context, h *home.Home) (named admin.SubscriptionID, err error) {
+	args, err := console.Args(c, 1, 1)
+	if err != nil {
+		return named, err
+	}
+	named.ID = strings.TrimSpace(args[0])
+	list, err := administer(c, h, admin.EventsList, admin.SubscriptionFilter{})
+	at := slices.IndexFunc(list.Subscriptions, func(r subscription.Report) bool { return r.ID == named.ID })
+	if at >= 0 {
+		if owner := list.Subscriptions[at].Agent; owner != cmp.Or(h.NamedAgent, owner) {
+			err = fmt.Errorf("subscription %s belongs to agent %s, not %s: name that agent with --agent", named.ID, owner, h.NamedAgent)
+		}
+	}
+	return named, err
+}

@@ -1,3 +1,109 @@
 package dashboard
 
-func mountEvents(section) {}
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/toolgate/toolgate/adapters/web"
+	"github.com/toolgate/toolgate/core/admin"
+	"github.com/toolgate/toolgate/core/field"
+	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/subscription"
+)
+
+const eventsPerPage = 50
+
+func mountEvents(s section) {
+	eventsPage, discoverPage := show("events", loadEvents), show("events-discover", loadOffer)
+	s.get("/events", eventsPage)
+	s.get("/events/discover", discoverPage)
+	s.post("/events/discover", subscribe, discoverPage)
+	s.post("/events/trust", trustSource, eventsPage)
+	s.post("/events/rotate", rotateSubscription, eventsPage)
+	s.post("/events/unsubscribe", unsubscribe, eventsPage)
+}
+
+type eventBoard struct {
+	admin.Subscriptions
+	admin.Servers
+	admin.Events
+	Older string
+}
+
+func loadEvents(c echo.Context) (page eventBoard, err error) {
+	var errs [3]error
+	filter := admin.EventFilter{Subscription: typed(c, "subscription"), Before: typed(c, "before"), Limit: eventsPerPage}
+	page.Subscriptions, errs[0] = web.Call(c, admin.EventsList, admin.SubscriptionFilter{})
+	page.Servers, errs[1] = web.Call(c, admin.ServerList, admin.AnyAgent{})
+	page.Events, errs[2] = web.Call(c, admin.EventsLog, filter)
+	if shown := page.Events.Events; page.More {
+		page.Older = address("/events", "subscription", filter.Subscription, "before", shown[len(shown)-1].ID) + "#stored"
+	}
+	return page, cmp.Or(errs[:]...)
+}
+
+// eventSource reads the field that names an agent and its server at once.
+func eventSource(c echo.Context) admin.EventSource {
+	agent, server, _ := strings.Cut(typed(c, "source"), "/")
+	return admin.EventSource{Agent: agent, Server: server}
+}
+
+type eventOffer struct {
+	admin.EventSource
+	subscription.Offer
+	Problem string
+}
+
+// loadOffer shows a refusal on the page, since most servers have no events.
+func loadOffer(c echo.Context) (page eventOffer, err error) {
+	page.EventSource = eventSource(c)
+	if page.Offer, err = web.Call(c, admin.EventsDiscover, page.EventSource); err != nil {
+		page.Problem = err.Error()
+	}
+	return page, nil
+}
+
+func subscribe(c echo.Context) error {
+	source := eventSource(c)
+	wish := admin.Subscribe{
+		Agent: source.Agent, Server: source.Server, Names: slices.Concat(several(c, "event_types"), words(c, "unlisted")),
+		Mode: typed(c, "mode"), Delivery: typed(c, "delivery"), ServerKey: typed(c, "server_key"), Arguments: map[string]rawjson.Value{},
+	}
+	for _, name := range wish.Names {
+		if text := typed(c, "arguments."+name); text != "" {
+			arguments, err := rawjson.Parse([]byte(text))
+			if err != nil || !arguments.IsObject() {
+				return field.Blame("arguments."+name, errors.New(`the arguments must be one JSON object, such as {"name":"value"}`))
+			}
+			wish.Arguments[name] = arguments
+		}
+	}
+	made, err := web.Call(c, admin.EventsSubscribe, wish)
+	if err != nil {
+		return err
+	}
+	return render(c, "events-subscribed", made)
+}
+
+func trustSource(c echo.Context) error {
+	source := eventSource(c)
+	_, err := web.Call(c, admin.PolicyTrust, admin.Trust{Agent: source.Agent, Server: source.Server, Trusted: new(true)})
+	return then(c, err, "/events", "done", "saved")
+}
+
+func rotateSubscription(c echo.Context) error {
+	_, err := web.Call(c, admin.EventsRotate, admin.SubscriptionID{ID: c.FormValue("id")})
+	return then(c, err, "/events", "done", "rotated")
+}
+
+func unsubscribe(c echo.Context) error {
+	ended, err := web.Call(c, admin.EventsUnsubscribe, admin.SubscriptionID{ID: c.FormValue("id")})
+	if !ended.ServerTold {
+		return then(c, err, "/events", "done", "untold")
+	}
+	return then(c, err, "/events", "done", "removed")
+}
