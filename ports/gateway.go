@@ -19,6 +19,16 @@ type AuditTrail interface {
 	Verify(ctx context.Context) (audit.Report, error)
 }
 
+// AuditArchive is an audit log that can be moved whole, without its key. Its
+// pieces are the marker of its end, which may be empty, and then its lines.
+type AuditArchive interface {
+	// Export yields the pieces. Each lasts until the next.
+	Export(ctx context.Context) iter.Seq2[[]byte, error]
+	// Adopt replaces the log. Those who are writing to it ask for their key again
+	// and go on from its end. If it is interrupted, it can be repeated.
+	Adopt(ctx context.Context, pieces iter.Seq2[[]byte, error]) error
+}
+
 // Tails keeps the last of what each local server printed, without its secrets.
 type Tails interface {
 	Read(server.ID) (string, error)

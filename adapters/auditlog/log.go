@@ -20,6 +20,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/toolgate/toolgate/adapters/internal/chain"
 	"github.com/toolgate/toolgate/adapters/internal/files"
 	"github.com/toolgate/toolgate/core/audit"
 )
@@ -47,16 +48,17 @@ type Log struct {
 
 	syncing sync.Mutex // taken before mu
 
-	mu      sync.Mutex
-	chain   *chain // nil until the key is needed
-	file    *handle
-	size    int64 // of the file when tail was its end
-	tail    link
-	buffer  []byte
-	timer   *time.Timer // set while records await a sync
-	syncErr error       // the last sync's failure, until an Append has returned it
-	suspect bool        // no sync has worked since that failure
-	closed  bool
+	mu       sync.Mutex
+	chain    *chain.Chain // nil until the key is needed
+	file     *handle
+	size     int64 // of the file when tail was its end
+	tail     chain.Link
+	adoption string // the one that chain and tail belong to
+	buffer   []byte
+	timer    *time.Timer // set while records await a sync
+	syncErr  error       // the last sync's failure, until an Append has returned it
+	suspect  bool        // no sync has worked since that failure
+	closed   bool
 }
 
 // New touches neither the file nor the key until they are needed. Append calls
@@ -124,7 +126,9 @@ func (l *Log) ready() (err error) {
 	case l.syncErr != nil:
 		err, l.syncErr = l.syncErr, nil
 	case l.chain == nil:
-		l.chain, err = newChain(l.key)
+		if l.adoption, err = l.readAdoption(); err == nil {
+			l.chain, err = chain.New(l.key)
+		}
 	}
 	return err
 }
@@ -150,11 +154,8 @@ func (l *Log) drop() {
 
 // write appends text and then the records' lines, all or nothing.
 func (l *Log) write(text []byte, records ...audit.Record) error {
-	tail, stamp := l.tail, time.Now().UTC().AppendFormat(make([]byte, 0, len(time.RFC3339Nano)), time.RFC3339Nano)
-	for i := range records {
-		text, tail = l.chain.appendLine(text, tail, stamp, &records[i])
-	}
-	if cap(text) <= maxLine {
+	text, tail := l.chain.Append(text, l.tail, records...)
+	if cap(text) <= chain.MaxLine {
 		l.buffer = text
 	}
 	if _, err := l.file.Write(text); err != nil {

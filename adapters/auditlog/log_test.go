@@ -17,6 +17,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/toolgate/toolgate/adapters/internal/chain"
 	"github.com/toolgate/toolgate/adapters/internal/files"
 	"github.com/toolgate/toolgate/core/audit"
 	"github.com/toolgate/toolgate/ports"
@@ -102,7 +103,7 @@ func TestAnUnusedLogTouchesNothing(t *testing.T) {
 }
 
 func TestAnAgentsTextStaysBoundedText(t *testing.T) {
-	limit := strings.Repeat("x", maxField)
+	limit := strings.Repeat("x", chain.MaxField)
 	for tool, want := range map[string]string{
 		limit:                         limit,
 		limit + "y":                   limit + "…",
@@ -125,7 +126,7 @@ func TestAnAgentsTextStaysBoundedText(t *testing.T) {
 }
 
 func TestTheLongestRecordIsReadBothWays(t *testing.T) {
-	path, x := newPath(t), strings.Repeat("\x01", 2*maxField)
+	path, x := newPath(t), strings.Repeat("\x01", 2*chain.MaxField)
 	for range 5 {
 		must(t, open(t, path, 0).Append(audit.Record{Event: audit.Event(x), Agent: x, Server: x, Tool: x, Method: x, Effect: x, Verdict: x, Rule: x, Host: x, Auth: x, By: x, Detail: x}))
 	}

@@ -8,8 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/go-json-experiment/json"
-
+	"github.com/toolgate/toolgate/adapters/internal/chain"
 	"github.com/toolgate/toolgate/core/audit"
 )
 
@@ -56,11 +55,6 @@ type reader struct {
 	seen    snapshot // kept open, so that no new file can take its identity
 }
 
-func (r *reader) match(line []byte) (record audit.Record, matches bool) {
-	matches = whole(line) && json.Unmarshal(line, &record) == nil && r.filter.Match(record)
-	return record, matches
-}
-
 // begin counts back to the first record wanted, so nothing is held in memory.
 func (r *reader) begin(ctx context.Context, last int) (err error) {
 	if r.seen, err = r.log.snapshot(); err != nil {
@@ -69,7 +63,7 @@ func (r *reader) begin(ctx context.Context, last int) (err error) {
 	first, from := 0, int64(0)
 	for i := len(r.seen.segments) - 1; i >= 0 && last > 0 && err == nil; i-- {
 		err = r.seen.segments[i].backward(func(line []byte, offset int64) bool {
-			if _, matches := r.match(line); matches {
+			if _, matches := chain.Match(line, r.filter); matches {
 				first, from, last = i, offset, last-1
 			}
 			return last > 0 && ctx.Err() == nil
@@ -115,7 +109,7 @@ func (r *reader) more(ctx context.Context) error {
 func (r *reader) emit(ctx context.Context, segments []segment, from int64) error {
 	for _, s := range segments {
 		err := s.forward(from, func(line []byte) bool {
-			if record, matches := r.match(line); matches {
+			if record, matches := chain.Match(line, r.filter); matches {
 				r.stopped = !r.yield(record, nil)
 			}
 			return !r.stopped && ctx.Err() == nil

@@ -3,12 +3,18 @@ package auditlog
 import (
 	"strconv"
 
+	"github.com/toolgate/toolgate/adapters/internal/chain"
 	"github.com/toolgate/toolgate/adapters/internal/files"
 	"github.com/toolgate/toolgate/core/audit"
 )
 
 // catchUp makes the locked file, now of this size, fit to append to.
 func (l *Log) catchUp(size int64) error {
+	if l.size == unknownSize {
+		if err := l.followAdoption(); err != nil {
+			return err
+		}
+	}
 	if size != l.size {
 		if err := l.resume(size); err != nil {
 			l.size = unknownSize
@@ -31,14 +37,14 @@ func (l *Log) resume(size int64) error {
 	if err != nil {
 		return err
 	}
-	marked, markerIntact := l.chain.checkMarker(text)
+	marked, markerIntact := l.chain.CheckMarker(text)
 	end, err := l.findEnd(size, marked)
 	if err != nil {
 		return err
 	}
 	// Going on from the furthest record known keeps a cut visible for good.
-	for _, known := range []link{end.last, marked} {
-		if known.seq >= l.tail.seq {
+	for _, known := range []chain.Link{end.last, marked} {
+		if known.Seq >= l.tail.Seq {
 			l.tail = known
 		}
 	}
@@ -52,9 +58,9 @@ func (l *Log) resume(size int64) error {
 		newline = []byte("\n")
 	}
 	if end.crashed {
-		notes = append(notes, audit.Record{Event: audit.LogRecovered, Detail: strconv.FormatUint(marked.seq, 10)})
+		notes = append(notes, audit.Record{Event: audit.LogRecovered, Detail: strconv.FormatUint(marked.Seq, 10)})
 	}
-	if !markerIntact && (size > 0 || l.tail.seq > 0) {
+	if !markerIntact && (size > 0 || l.tail.Seq > 0) {
 		notes = append(notes, audit.Record{Event: audit.LogMarkerLost})
 	}
 	if newline != nil || notes != nil {
@@ -65,19 +71,19 @@ func (l *Log) resume(size int64) error {
 	if markerIntact {
 		return nil
 	}
-	return files.Replace(l.markerPath(), l.chain.marker(link{}))
+	return files.Replace(l.markerPath(), l.chain.Marker(chain.Link{}))
 }
 
 // ending is how the log ends.
 type ending struct {
-	last         link // the last authentic record
+	last         chain.Link // the last authentic record
 	crashed      bool
 	unterminated bool
 }
 
 // findEnd reads back to the last authentic record. On a process's first look it
 // goes on to the marked one, since a power cut may have left holes in between.
-func (l *Log) findEnd(size int64, marked link) (end ending, err error) {
+func (l *Log) findEnd(size int64, marked chain.Link) (end ending, err error) {
 	var lastByte [1]byte
 	if size > 0 {
 		if _, err := l.file.ReadAt(lastByte[:], size-1); err != nil {
@@ -86,17 +92,17 @@ func (l *Log) findEnd(size int64, marked link) (end ending, err error) {
 		end.unterminated = lastByte[0] != '\n'
 	}
 	visit := func(line []byte, _ int64) bool {
-		self, _, authentic := l.chain.check(line)
+		self, authentic := l.chain.Authentic(line)
 		if !authentic {
-			end.crashed = end.crashed || holed(line) || end.last.seq == 0 && torn(line)
+			end.crashed = end.crashed || chain.Holed(line) || end.last.Seq == 0 && chain.Torn(line)
 			return true
 		}
-		if end.last.seq == 0 {
+		if end.last.Seq == 0 {
 			end.last = self
 		}
-		return l.tail.seq == 0 && self.seq > marked.seq && !is(line, audit.LogRecovered)
+		return l.tail.Seq == 0 && self.Seq > marked.Seq && !chain.Is(line, audit.LogRecovered)
 	}
-	if err := (segment{file: l.file, size: size}).backward(visit); err != nil || end.last.seq > 0 {
+	if err := (segment{file: l.file, size: size}).backward(visit); err != nil || end.last.Seq > 0 {
 		return end, err
 	}
 	older, err := rotated(l.path)

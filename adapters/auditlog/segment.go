@@ -15,6 +15,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/toolgate/toolgate/adapters/internal/chain"
 	"github.com/toolgate/toolgate/adapters/internal/files"
 )
 
@@ -69,7 +70,7 @@ func (s segment) forward(from int64, visit func(line []byte) bool) error {
 		return err
 	}
 	defer done()
-	reader := bufio.NewReaderSize(io.NewSectionReader(s.file, from, s.size-from), maxLine)
+	reader := bufio.NewReaderSize(io.NewSectionReader(s.file, from, s.size-from), chain.MaxLine)
 	for {
 		line, err := reader.ReadSlice('\n')
 		if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, bufio.ErrBufferFull) {
@@ -89,7 +90,7 @@ func (s segment) backward(visit func(line []byte, offset int64) bool) error {
 	}
 	defer done()
 	// A writer mostly needs just one line, so the first read is small.
-	for end, span := s.size, int64(1<<10); end > 0; span = maxLine {
+	for end, span := s.size, int64(1<<10); end > 0; span = chain.MaxLine {
 		start := max(0, end-span)
 		block := make([]byte, end-start)
 		if _, err := s.file.ReadAt(block, start); err != nil {
@@ -97,7 +98,7 @@ func (s segment) backward(visit func(line []byte, offset int64) bool) error {
 		}
 		for len(block) > 0 {
 			at := bytes.LastIndexByte(block[:len(block)-1], '\n') + 1
-			if at == 0 && start > 0 && len(block) < maxLine {
+			if at == 0 && start > 0 && len(block) < chain.MaxLine {
 				break // the line may begin before this block
 			}
 			if end = start + int64(at); !visit(trimEnd(block[at:]), end) {

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/toolgate/toolgate/adapters/internal/chain"
 )
 
 // written returns the path of a closed log of the records 1 to n.
@@ -127,7 +129,7 @@ func crashed(t *testing.T) (string, []string) {
 }
 
 func TestACrashIsNotTampering(t *testing.T) {
-	zeros := strings.Repeat("\x00", 3*maxLine)
+	zeros := strings.Repeat("\x00", 3*chain.MaxLine)
 	for name, c := range map[string]struct {
 		change func(l []string) []string
 		want   []string
@@ -144,7 +146,7 @@ func TestACrashIsNotTampering(t *testing.T) {
 			wantLasting(t, path, c.want...)
 		})
 	}
-	for _, kept := range []int{1, 7, 8, 60, -macSize, -3, -2} {
+	for _, kept := range []int{1, 7, 8, 60, -len(`,"mac":""}`)-32, -3, -2} {
 		t.Run(fmt.Sprint("torn at ", kept), func(t *testing.T) {
 			path, whole := crashed(t)
 			rewrite(t, path, append(whole[:5], whole[5][:(len(whole[5])+kept)%len(whole[5])])...)

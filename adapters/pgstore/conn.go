@@ -26,6 +26,18 @@ func bytea[T string | []byte](value T) []byte { return append([]byte{}, value...
 
 func bigint(n int64) []byte { return binary.BigEndian.AppendUint64(nil, uint64(n)) }
 
+// byteas is an array of one dimension.
+func byteas(values [][]byte) (array []byte) {
+	const byteaType = 17
+	for _, word := range []int{1, 0, byteaType, len(values), 1} {
+		array = binary.BigEndian.AppendUint32(array, uint32(word))
+	}
+	for _, value := range values {
+		array = append(binary.BigEndian.AppendUint32(array, uint32(len(value))), value...)
+	}
+	return array
+}
+
 func asBigint(value []byte) int64 { return int64(binary.BigEndian.Uint64(value)) }
 
 func (r rows) yes() bool { return r[0][0][0] != 0 }
@@ -35,12 +47,15 @@ func (r rows) yes() bool { return r[0][0][0] != 0 }
 type conn struct {
 	*pgconn.PgConn
 	prepared map[string]string // names, by their SQL
-	bare     bool              // the schema is not there, and may not be made
+	bare     bool              // the schema is not there and may not be made, so every result is empty
 }
 
 // run makes one round trip, however many statements there are and whether or not
 // they were prepared before. Any failure closes the connection.
 func (c *conn) run(ctx context.Context, wait time.Duration, statements ...statement) ([]rows, error) {
+	if c.bare {
+		return make([]rows, len(statements)), nil
+	}
 	limited, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
 	results, err := c.exchange(limited, statements)

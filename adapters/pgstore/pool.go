@@ -37,7 +37,7 @@ type pool struct {
 }
 
 // use lends work a connection on which the first statements have run. They are
-// tried again if an idle connection turns out to be dead, so they must change nothing.
+// tried again if an idle connection turns out to be dead, so they must be safe to repeat.
 func (p *pool) use(ctx context.Context, kind turns, first []statement, work func(*conn, []rows) error) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)

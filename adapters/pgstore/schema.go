@@ -23,7 +23,7 @@ func schema() []statement {
 		sql(`create table toolgate.records (tab bytea, key bytea, value bytea not null, primary key (tab, key))`),
 		sql(`alter table toolgate.records alter value set storage external`), // what is sealed does not compress
 		sql(`create table toolgate.audit (place bigint generated always as identity primary key, line bytea not null)`),
-		sql(`create table toolgate.audit_head (one boolean primary key default true check (one), marker bytea not null)`),
+		sql(`create table toolgate.audit_head (one boolean primary key default true check (one), marker bytea not null, exact boolean not null)`),
 		sql(`create function toolgate.deposed() returns void language plpgsql
 			as $$ begin raise 'a former leader tried to write' using errcode = '` + deposedCode + `'; end $$`),
 	}

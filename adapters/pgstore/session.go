@@ -125,7 +125,7 @@ func (s *session) keep(ctx context.Context, c *conn, again bool) error {
 		pause, hurry := context.WithTimeout(ctx, beatInterval)
 		err := s.beat(ctx, c, held, hurry)
 		for err == nil && pause.Err() == nil {
-			if failure := c.WaitForNotification(pause); c.IsClosed() {
+			if failure := c.WaitForNotification(pause); failure != nil && c.IsClosed() {
 				err = explain(failure)
 			}
 		}

@@ -68,6 +68,9 @@ func (s *Store) View(ctx context.Context, read func(ports.Tx) error) error {
 // Update implements [ports.Store]. Under a context from [Store.Lead], it commits
 // only while that lock is held.
 func (s *Store) Update(ctx context.Context, write func(ports.Tx) error) error {
+	if s.pool.options.ReadOnly {
+		return errReadOnly
+	}
 	begin := []statement{sql(`begin isolation level read committed`), limitSilence(maxSilence), takeTurn()}
 	return s.pool.use(ctx, s.writers, begin, func(c *conn, _ []rows) error {
 		t := &tx{conn: c, author: s.session.author(), written: map[string]bool{}}

@@ -104,9 +104,6 @@ func (t *tx) commit() error {
 }
 
 func (t *tx) read(query statement) rows {
-	if t.conn.bare {
-		return nil
-	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	found := t.send(query)

@@ -16,7 +16,6 @@ import (
 	"github.com/rs/zerolog"
 	"github.com/urfave/cli/v2"
 
-	"github.com/toolgate/toolgate/adapters/auditlog"
 	"github.com/toolgate/toolgate/adapters/clientconfig"
 	"github.com/toolgate/toolgate/adapters/console"
 	"github.com/toolgate/toolgate/adapters/keyfile"
@@ -63,7 +62,7 @@ type Home struct {
 	Store     Store
 	Vault     *vault.Vault
 	Agents    *tomlconfig.Agents
-	Audit     *auditlog.Log
+	Audit     AuditLog
 	HTTP      *safehttp.Factory
 	Announcer *notify.Announcer
 	Inbox     *inbox.Inbox
@@ -121,11 +120,7 @@ func open(c *cli.Context, load func(dir string) (config.Config, error)) (h *Home
 	}
 	h.Vault = vault.New(h.Store, keyfile.New(keyPath))
 	h.wireAgents(h.Replicated())
-	h.Audit = auditlog.New(
-		filepath.Join(h.Dir, "security_audit.jsonl"),
-		func() ([]byte, error) { return h.Vault.Derive(context.Background(), "audit") },
-		auditlog.Options{RotateAt: int64(h.Config.Audit.MaxSizeMiB) << 20},
-	)
+	h.Audit = h.auditLog(h.database, func() ([]byte, error) { return h.Vault.Derive(context.Background(), "audit") })
 	h.HTTP = safehttp.New(safehttp.Options{CAFile: h.Config.Network.CAFile})
 	h.Pins = pinning.New(h.Vault, h.Audit, time.Now)
 	h.wireApprovals()

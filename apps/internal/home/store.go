@@ -1,13 +1,17 @@
 package home
 
 import (
+	"context"
 	"fmt"
+	"iter"
 	"os"
 	"path/filepath"
 	"strings"
 
+	"github.com/toolgate/toolgate/adapters/auditlog"
 	"github.com/toolgate/toolgate/adapters/boltstore"
 	"github.com/toolgate/toolgate/adapters/pgstore"
+	"github.com/toolgate/toolgate/core/audit"
 	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/ports"
 )
@@ -18,6 +22,14 @@ type Store interface {
 	ports.Locks
 }
 
+// AuditLog is a file in the home, or a table beside the store.
+type AuditLog interface {
+	ports.AuditTrail
+	ports.AuditArchive
+	Follow(ctx context.Context, filter audit.Filter, last int) iter.Seq2[audit.Record, error]
+	Close() error
+}
+
 // Replicated reports whether the store is PostgreSQL, which other machines may share.
 func (h *Home) Replicated() bool { return h.database != nil }
 
@@ -26,6 +38,15 @@ func (h *Home) Replicated() bool { return h.database != nil }
 func (h *Home) Restoring() { h.restoring = true }
 
 func (h *Home) storeFile() string { return filepath.Join(h.Dir, "toolgate.db") }
+
+func (h *Home) auditFile() string { return filepath.Join(h.Dir, "security_audit.jsonl") }
+
+func (h *Home) auditLog(database *pgstore.Store, key func() ([]byte, error)) AuditLog {
+	if database != nil {
+		return database.AuditLog(key)
+	}
+	return auditlog.New(h.auditFile(), key, auditlog.Options{RotateAt: int64(h.Config.Audit.MaxSizeMiB) << 20})
+}
 
 func (h *Home) wireStore() (err error) {
 	if url := strings.TrimSpace(os.Getenv(storeVariable)); url != "" {

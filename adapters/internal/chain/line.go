@@ -1,4 +1,6 @@
-package auditlog
+// Package chain is the audit log's format, wherever the log is kept: its lines,
+// the marker of its end, and their verification.
+package chain
 
 import (
 	"bytes"
@@ -8,9 +10,12 @@ import (
 	"fmt"
 	"hash"
 	"strconv"
+	"time"
 	"unicode"
 	"unicode/utf16"
 	"unicode/utf8"
+
+	"github.com/go-json-experiment/json"
 
 	"github.com/toolgate/toolgate/core/audit"
 )
@@ -30,34 +35,38 @@ const (
 	digestSize  = sha256.Size // half the bytes, two digits each
 	macSize     = len(macOpen) + digestSize + len(lineClose)
 	trailerSize = len(prevOpen) + digestSize + len(`"`) + macSize
+)
 
-	maxField = 256      // bytes of a member's text
-	maxLine  = 32 << 10 // above any line that is written
+// The limits, in bytes.
+const (
+	MaxField = 256      // of a member's text
+	MaxLine  = 32 << 10 // above any line that is written
 )
 
 type digest [digestSize]byte
 
-// link identifies a record. The zero link comes before the first.
-type link struct {
-	seq uint64
+// Link identifies a record. The zero link comes before the first.
+type Link struct {
+	Seq uint64
 	mac digest
 }
 
-// chain signs and checks lines. It is not safe for concurrent use.
-type chain struct {
+// Chain signs and checks lines. It is not safe for concurrent use.
+type Chain struct {
 	hmac hash.Hash
 	sum  [sha256.Size]byte
 }
 
-func newChain(key func() ([]byte, error)) (*chain, error) {
+// New asks for the key.
+func New(key func() ([]byte, error)) (*Chain, error) {
 	secret, err := key()
 	if err != nil {
 		return nil, err
 	}
-	return &chain{hmac: hmac.New(sha256.New, secret)}, nil
+	return &Chain{hmac: hmac.New(sha256.New, secret)}, nil
 }
 
-func (c *chain) sign(text []byte) (mac digest) {
+func (c *Chain) sign(text []byte) (mac digest) {
 	c.hmac.Reset()
 	c.hmac.Write(text)
 	hex.Encode(mac[:], c.hmac.Sum(c.sum[:0])[:digestSize/2])
@@ -65,16 +74,25 @@ func (c *chain) sign(text []byte) (mac digest) {
 }
 
 // digits is how a link's hash is written; the zero link's is all zeros.
-func (k link) digits() digest {
-	if k.seq == 0 {
+func (k Link) digits() digest {
+	if k.Seq == 0 {
 		return digest(bytes.Repeat([]byte{'0'}, digestSize))
 	}
 	return k.mac
 }
 
-func (c *chain) appendLine(b []byte, prev link, stamp []byte, r *audit.Record) ([]byte, link) {
+// Append adds the records' lines, each with its newline, and returns the new end.
+func (c *Chain) Append(text []byte, tail Link, records ...audit.Record) ([]byte, Link) {
+	stamp := time.Now().UTC().AppendFormat(make([]byte, 0, len(time.RFC3339Nano)), time.RFC3339Nano)
+	for i := range records {
+		text, tail = c.appendLine(text, tail, stamp, &records[i])
+	}
+	return text, tail
+}
+
+func (c *Chain) appendLine(b []byte, prev Link, stamp []byte, r *audit.Record) ([]byte, Link) {
 	start := len(b)
-	b = strconv.AppendUint(append(b, seqOpen...), prev.seq+1, 10)
+	b = strconv.AppendUint(append(b, seqOpen...), prev.Seq+1, 10)
 	b = append(append(append(b, `,"time":"`...), stamp...), '"')
 	b = appendMember(b, `,"event":"`, string(r.Event))
 	b = appendMember(b, `,"agent":"`, r.Agent)
@@ -91,7 +109,7 @@ func (c *chain) appendLine(b []byte, prev link, stamp []byte, r *audit.Record) (
 	digits := prev.digits()
 	b = append(append(append(b, prevOpen...), digits[:]...), '"')
 	mac := c.sign(b[start:])
-	return append(append(append(b, macOpen...), mac[:]...), lineClose+"\n"...), link{prev.seq + 1, mac}
+	return append(append(append(b, macOpen...), mac[:]...), lineClose+"\n"...), Link{prev.Seq + 1, mac}
 }
 
 // appendMember cuts a long value short, and escapes whatever a terminal or an
@@ -102,14 +120,14 @@ func appendMember(b []byte, open, value string) []byte {
 	}
 	b = append(b, open...)
 	plain := 0
-	for plain < min(len(value), maxField) && ' ' <= value[plain] && value[plain] <= '~' && value[plain] != '"' && value[plain] != '\\' {
+	for plain < min(len(value), MaxField) && ' ' <= value[plain] && value[plain] <= '~' && value[plain] != '"' && value[plain] != '\\' {
 		plain++
 	}
 	b = append(b, value[:plain]...)
 	for i := plain; i < len(value); {
 		r, size := utf8.DecodeRuneInString(value[i:])
 		switch i += size; {
-		case i > maxField:
+		case i > MaxField:
 			return append(b, `…"`...)
 		case r == '"' || r == '\\':
 			b = append(b, '\\', byte(r))
@@ -125,18 +143,40 @@ func appendMember(b []byte, open, value string) []byte {
 }
 
 // check returns an authentic line's link and the hash of the line before it.
-func (c *chain) check(line []byte) (self link, prev digest, authentic bool) {
+func (c *Chain) check(line []byte) (self Link, prev digest, authentic bool) {
 	if !whole(line) {
-		return link{}, prev, false
+		return Link{}, prev, false
 	}
 	signed := line[:len(line)-macSize]
 	self.mac = c.sign(signed)
 	if !hmac.Equal(self.mac[:], line[len(signed)+len(macOpen):][:digestSize]) {
-		return link{}, prev, false
+		return Link{}, prev, false
 	}
 	number, _, _ := bytes.Cut(line[len(seqOpen):], []byte(","))
-	self.seq, _ = strconv.ParseUint(string(number), 10, 64) // we signed it
+	self.Seq, _ = strconv.ParseUint(string(number), 10, 64) // we signed it
 	return self, digest(line[len(line)-trailerSize+len(prevOpen):]), true
+}
+
+// Authentic returns a line's link, if it was written with this key.
+func (c *Chain) Authentic(line []byte) (self Link, authentic bool) {
+	self, _, authentic = c.check(line)
+	return self, authentic
+}
+
+// Match returns a line's record if the filter selects it. It needs no key.
+func Match(line []byte, filter audit.Filter) (record audit.Record, matches bool) {
+	matches = whole(line) && json.Unmarshal(line, &record) == nil && filter.Match(record)
+	return record, matches
+}
+
+// Needles returns texts that are all in every line that the filter selects.
+func Needles(f audit.Filter) (needles [][]byte) {
+	for name, value := range map[string]string{"agent": f.Agent, "server": f.Server, "tool": f.Tool, "event": string(f.Event), "verdict": f.Verdict} {
+		if value != "" && len(value) <= MaxField {
+			needles = append(needles, appendMember(nil, `,"`+name+`":"`, value))
+		}
+	}
+	return needles
 }
 
 // whole reports whether a line has the beginning and the end of a record.
@@ -145,19 +185,19 @@ func whole(line []byte) bool {
 		bytes.HasPrefix(line[len(line)-macSize:], []byte(macOpen)) && bytes.HasSuffix(line, []byte(lineClose))
 }
 
-// holed reports whether a line has the zeros that a power cut leaves in place
+// Holed reports whether a line has the zeros that a power cut leaves in place
 // of a block that was never written.
-func holed(line []byte) bool { return bytes.IndexByte(line, 0) >= 0 }
+func Holed(line []byte) bool { return bytes.IndexByte(line, 0) >= 0 }
 
-// torn reports whether a line is the beginning of a record.
-func torn(line []byte) bool {
+// Torn reports whether a line is the beginning of a record.
+func Torn(line []byte) bool {
 	n := min(len(line), len(seqOpen))
 	finished := bytes.Contains(line, []byte(macOpen)) && bytes.HasSuffix(line, []byte("}"))
 	return n > 0 && string(line[:n]) == seqOpen[:n] && !finished
 }
 
-// is reports whether an authentic line records an event. Quotes in values are
+// Is reports whether an authentic line records an event. Quotes in values are
 // escaped, so no value can pass for the member.
-func is(line []byte, event audit.Event) bool {
+func Is(line []byte, event audit.Event) bool {
 	return bytes.Contains(line, []byte(`,"event":"`+event+`"`))
 }
