@@ -30,9 +30,10 @@ import (
 
 // Desk keeps the subscriptions and their events. It is safe for concurrent use.
 type Desk struct {
-	Vault *vault.Vault
-	Locks ports.Locks
-	Audit ports.AuditLog
+	Vault  *vault.Vault
+	Locks  ports.Locks
+	Audit  ports.AuditLog
+	Agents ports.Agents
 	// Gate gives the way to a server: its Terms and its Dial.
 	Gate func(server.ID) (gate.Config, error)
 	// Settings have the PublicBaseURL that holds, whichever table named it.

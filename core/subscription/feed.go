@@ -18,8 +18,8 @@ const (
 
 	// leastWait keeps a server that grants next to no time from making us spin.
 	leastWait = 250 * time.Millisecond
-	// maxSnags is how often in a row a cursor may be to blame before it is given up.
-	maxSnags = 3
+	// patientSnags is how often a cursor is tried in vain before anything is skipped.
+	patientSnags = 2
 	// maxControls bounds the ids of gap and terminated messages that are remembered.
 	maxControls = 32
 )
@@ -35,8 +35,9 @@ type Feed struct {
 	// Earlier is the position before a gap, until it has been polled.
 	Earlier  *Position `json:"earlier,omitzero"`
 	Pollable bool      `json:"pollable,omitzero"`
-	// Snags counts the failures in a row that the cursor may be to blame for.
-	Snags int `json:"snags,omitzero"`
+	// Snags counts the failures in a row that the cursor may be to blame for. Snagged is when the first came.
+	Snags   int       `json:"snags,omitzero"`
+	Snagged time.Time `json:"snagged,omitzero"`
 	// Revivable marks an end after which the server may take the name again. Endings counts recent ones.
 	Revivable bool      `json:"revivable,omitzero"`
 	Endings   int       `json:"endings,omitzero"`
@@ -57,11 +58,17 @@ type Span int64
 type Position struct {
 	Cursor rawjson.Value `json:"cursor"`
 	Waited Span          `json:"waited"`
+	// Since, unless it is zero, asks the server to skip all that is older.
+	Since time.Time `json:"since,omitzero"`
 }
 
-// MaxAge is how far back a server is to replay: the setting, and all waiting that was our own choice.
-func (p Position) MaxAge(setting time.Duration) time.Duration {
-	return setting + time.Duration(p.Waited)
+// MaxAge is how far back a server is to replay: the setting, and all waiting that
+// was our own choice, which includes the time since the attempt began.
+func (p Position) MaxAge(setting time.Duration, began, now time.Time) time.Duration {
+	if !p.Since.IsZero() {
+		return max(now.Sub(p.Since), time.Millisecond)
+	}
+	return setting + time.Duration(p.Waited) + max(now.Sub(began), 0).Truncate(leastWait)
 }
 
 // NewFeed is pending, and due at once.
@@ -69,41 +76,61 @@ func NewFeed(name string, arguments rawjson.Value, pollable bool) Feed {
 	return Feed{Standing: Standing{Name: name, Arguments: arguments, Status: Pending}, Pollable: pollable}
 }
 
-// Position is where the next request starts. A cursor that the server cannot get past is left out.
+// Position is where the next request starts. To get past a snag, it first skips
+// what had happened when the snag came, and then gives the cursor up.
 func (f Feed) Position() Position {
-	if f.Stuck() {
-		return Position{Waited: f.Waited}
+	switch {
+	case f.Snags > patientSnags:
+		return Position{}
+	case f.Snags == patientSnags:
+		return Position{Cursor: f.Cursor, Since: f.Snagged}
 	}
-	return Position{f.Cursor, f.Waited}
+	return Position{Cursor: f.Cursor, Waited: f.Waited}
 }
 
-// Stuck reports whether the next request starts from now, which is a gap if it succeeds.
-func (f Feed) Stuck() bool { return f.Snags >= maxSnags }
+// Skipping reports whether the next request leaves a gap if it succeeds.
+func (f Feed) Skipping() bool { return f.Snags >= patientSnags }
+
+// Wait is how long there is nothing to do, in a subscription that has had so many rotations.
+func (f Feed) Wait(now time.Time, rotations int) time.Duration {
+	switch {
+	case f.Status == Terminated && !f.Revivable:
+		return Sweep
+	case f.Rotations != rotations && f.Problem == "" && f.Status != Terminated:
+		return 0
+	}
+	return min(max(f.Due.Sub(now), 0), Sweep)
+}
 
 // Advance moves the cursor, unless the server gave none.
 func (f *Feed) Advance(cursor rawjson.Value) {
-	if !cursor.IsNull() && f.Status != Terminated {
+	if !cursor.IsNull() {
 		f.Cursor = cursor
 	}
 }
 
-// Count notes events that were stored.
+// Count notes events that were stored. A server that brings new ones is not backed off from for long.
 func (f *Feed) Count(now time.Time, events int) {
 	if events > 0 {
-		f.Received, f.LastEvent = f.Received+events, now
+		f.Received, f.LastEvent, f.Failures = f.Received+events, now, min(f.Failures, 1)
 	}
 }
 
 // Gap notes that the server has skipped events. It comes before the cursor moves past them.
 func (f *Feed) Gap(now time.Time) {
 	f.Gaps, f.LastGap = f.Gaps+1, now
-	if f.Pollable && f.Earlier == nil && f.Cursor != nil && !f.Stuck() {
-		f.Earlier = &Position{f.Cursor, f.Waited}
+	if f.Pollable && f.Earlier == nil && f.Cursor != nil {
+		f.Earlier = &Position{Cursor: f.Cursor, Waited: f.Waited}
 	}
 }
 
-// Mended notes that the position before a gap has been polled.
-func (f *Feed) Mended() { f.Earlier = nil }
+// Mended notes that the position before a gap has been polled, when there had
+// been so many gaps. It stays for any that came during the poll.
+func (f *Feed) Mended(gaps int) {
+	if f.Gaps == gaps {
+		f.Earlier = nil
+	}
+}
 
 // Opened notes that the server has accepted a request. A stream has yet to prove that it lasts.
 func (f *Feed) Opened(now time.Time) {
@@ -191,8 +218,10 @@ func (f *Feed) Failed(now time.Time, failure Failure) {
 		return
 	}
 	f.Failures, f.Problem = f.Failures+1, failure.Problem
-	if failure.Snag && f.Cursor != nil && !f.Stuck() {
-		f.Snags++
+	if failure.Snag && f.Position().Cursor != nil {
+		if f.Snags++; f.Snags == 1 {
+			f.Snagged = now
+		}
 	} else {
 		f.Snags = 0 // if starting from now fails too, the cursor was not to blame
 	}
@@ -231,7 +260,7 @@ func (f *Feed) AwaitListing(now time.Time) {
 func (f *Feed) Relisted(offer Offer) {
 	f.Unlisted = offer.Lacks(f.Name)
 	if _, listed := offer.Find(f.Name); listed {
-		f.Pollable = offer.Offers(f.Name, Poll)
+		f.Pollable = offer.admits(Poll, []string{f.Name}) == nil && f.Pollable || offer.Offers(f.Name, Poll)
 	}
 	if f.Revivable && !f.Unlisted {
 		f.Status, f.Revivable, f.Due = Pending, false, time.Time{}

@@ -17,7 +17,7 @@ func (h *Home) Events() *events.Desk {
 	settings := h.Config.Events
 	settings.PublicBaseURL = cmp.Or(settings.PublicBaseURL, h.Config.Gateway.PublicURL)
 	return &events.Desk{
-		Vault: h.Vault, Locks: h.Store, Audit: h.Audit, Settings: settings, Now: time.Now,
+		Vault: h.Vault, Locks: h.Store, Audit: h.Audit, Agents: h.Agents, Settings: settings, Now: time.Now,
 		Gate: func(id server.ID) (gate.Config, error) { return h.Gate(id, nil) },
 	}
 }

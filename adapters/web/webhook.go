@@ -1,0 +1,66 @@
+package web
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"strings"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/toolgate/toolgate/core/events"
+	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/subscription"
+)
+
+// ReceiveEvents mounts the callback for servers' webhooks. A signature is all that
+// admits one: its host, its origin and a stranger's allowance do not matter.
+func (s *Server) ReceiveEvents(gateway *events.Gateway) {
+	s.echo.POST(subscription.CallbackPath+":id", func(c echo.Context) error {
+		r := c.Request()
+		body, err := io.ReadAll(io.LimitReader(r.Body, events.MaxDelivery+1))
+		if err != nil {
+			return c.String(http.StatusBadRequest, "the body was cut short\n")
+		}
+		challenge, err := gateway.Receive(r.Context(), events.Post{
+			Subscription: c.Param("id"), RemoteID: r.Header.Get("X-MCP-Subscription-Id"),
+			Signed: subscription.Signed{
+				ID: r.Header.Get("Webhook-Id"), Timestamp: r.Header.Get("Webhook-Timestamp"),
+				Signatures: strings.Join(r.Header.Values("Webhook-Signature"), " "), Body: body,
+			},
+		})
+		status, text := deliveryStatus(err), "the gateway cannot store events now; its log says why"
+		switch status {
+		case http.StatusOK:
+			return c.JSONBlob(status, rawjson.Object{}.With("challenge", challenge).Value())
+		case http.StatusServiceUnavailable:
+			s.options.Log.Error().Err(err).Msg("could not store an event")
+		case http.StatusTooManyRequests:
+			c.Response().Header().Set("Retry-After", "60")
+			fallthrough
+		default:
+			text = err.Error()
+		}
+		return c.String(status, text+"\n")
+	})
+}
+
+func deliveryStatus(err error) int {
+	switch {
+	case err == nil:
+		return http.StatusOK
+	case errors.Is(err, events.ErrMalformed):
+		return http.StatusBadRequest
+	case errors.Is(err, subscription.ErrForged), errors.Is(err, subscription.ErrStale), errors.Is(err, events.ErrForeign):
+		return http.StatusUnauthorized
+	case errors.Is(err, events.ErrUnknown):
+		return http.StatusNotFound
+	case errors.Is(err, events.ErrEnded), errors.Is(err, events.ErrUnasked):
+		return http.StatusGone
+	case errors.Is(err, events.ErrTooLarge):
+		return http.StatusRequestEntityTooLarge
+	case errors.Is(err, events.ErrTooMany):
+		return http.StatusTooManyRequests
+	}
+	return http.StatusServiceUnavailable
+}

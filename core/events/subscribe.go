@@ -1,0 +1,188 @@
+package events
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/toolgate/toolgate/core/audit"
+	"github.com/toolgate/toolgate/core/field"
+	"github.com/toolgate/toolgate/core/jsonrpc"
+	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/subscription"
+	"github.com/toolgate/toolgate/core/vault"
+)
+
+// The sizes of the longest event name, and of one name's arguments, in bytes.
+const (
+	MaxName      = 200
+	MaxArguments = 4 << 10
+)
+
+// Discover asks a server what events it has now.
+func (d *Desk) Discover(ctx context.Context, id server.ID) (subscription.Offer, error) {
+	s, err := d.source(id)
+	if err != nil {
+		return subscription.Offer{}, err
+	}
+	p := s.connect(nil)
+	defer p.link.Close()
+	offer, err := p.list(ctx)
+	if err != nil {
+		err = errors.New(s.explain(ctx, subscription.Subscription{}, err))
+	}
+	return offer, err
+}
+
+// Subscribe makes a subscription that the server has accepted for every name, or
+// none. Only a webhook while no gateway runs stays pending, since nobody could answer its challenge.
+func (d *Desk) Subscribe(ctx context.Context, r Request) (subscription.Report, error) {
+	made, err := d.plan(ctx, r)
+	if err == nil {
+		err = d.Vault.Update(ctx, func(tx vault.Tx) error {
+			if err := d.hasRoom(tx, made.Subscription); err != nil {
+				return err
+			}
+			return made.save(tx)
+		})
+	}
+	if err != nil {
+		return subscription.Report{}, err
+	}
+	id := made.ID
+	if made.Delivery == subscription.Webhook && r.Served {
+		made, err = d.awaitServer(ctx, id)
+	}
+	if err == nil {
+		err = d.auditBy(r.By, recordOn(made.Subscription, audit.SubscriptionCreated, string(made.Delivery), string(made.Mode), strings.Join(made.Names, " ")))
+	}
+	if err != nil {
+		_, undone := d.end(context.WithoutCancel(ctx), id, nil)
+		if errors.Is(undone, ErrUnknown) {
+			undone = nil
+		}
+		return subscription.Report{}, errors.Join(fmt.Errorf("nothing was subscribed: %w", err), undone)
+	}
+	return made.Report(d.Now(), made.feeds, nil), nil
+}
+
+// plan does all that can be done without leaving a trace, here or at the server.
+func (d *Desk) plan(ctx context.Context, r Request) (record, error) {
+	sub, err := r.check()
+	if err != nil {
+		return record{}, err
+	}
+	s, err := d.source(r.Source)
+	if err != nil {
+		return record{}, err
+	}
+	p := s.connect(nil)
+	defer p.link.Close()
+	offer, err := p.list(ctx)
+	if _, refused := errors.AsType[*jsonrpc.Error](err); err != nil && !refused { // one that will not list may still deliver
+		return record{}, errors.New(s.explain(ctx, sub, err))
+	}
+	sub.Created = d.Now()
+	if sub.Delivery, err = offer.Choose(subscription.Delivery(r.Delivery), sub.Names, d.Settings.PublicBaseURL); err != nil {
+		if slices.ContainsFunc(sub.Names, offer.Lacks) {
+			return record{}, field.Blame("event_types", err)
+		}
+		return record{}, field.Blame("delivery", err)
+	}
+	if sub.Delivery == subscription.Webhook {
+		sub.Secret = subscription.NewSecret()
+	} else if sub.ServerKey != nil {
+		return record{}, field.Blame("server_key", fmt.Errorf("a server's key checks webhooks, and these events would come by %s", sub.Delivery))
+	}
+	made := record{Subscription: sub}
+	for _, name := range sub.Names {
+		arguments := rawjson.Object{}.Value()
+		if given := r.Arguments[name]; given != nil {
+			arguments = given.Canonical()
+		}
+		f := subscription.NewFeed(name, arguments, sub.Delivery == subscription.Poll || offer.Offers(name, subscription.Poll))
+		if err := d.start(ctx, p, sub, &f); err != nil {
+			return record{}, fmt.Errorf("nothing was subscribed: %s: %s", name, s.explain(ctx, sub, err))
+		}
+		made.feeds = append(made.feeds, f)
+	}
+	return made, nil
+}
+
+// start gets the cursor for "now", which also shows at once whether the server takes the name and its arguments.
+func (d *Desk) start(ctx context.Context, p *peer, sub subscription.Subscription, f *subscription.Feed) (err error) {
+	var answer rawjson.Object
+	began := d.Now()
+	switch params := d.params(*f, subscription.Position{}, began); sub.Delivery {
+	case subscription.Poll:
+		answer, err = p.poll(ctx, params)
+		f.Polled(began, d.Now(), span(answer.Get("nextPollMs"), subscription.MaxPollWait), d.Settings.PollFloor, false)
+	case subscription.Push:
+		answer, err = p.tryStream(ctx, params)
+		f.Opened(d.Now())
+	default:
+		f.Callback = sub.Callback(d.Settings.PublicBaseURL)
+	}
+	f.Advance(cursorIn(answer))
+	return err
+}
+
+// hasRoom also makes sure that the server has not been removed meanwhile.
+func (d *Desk) hasRoom(tx vault.Tx, sub subscription.Subscription) error {
+	if _, err := vault.Server(tx, sub.Source()); err != nil || sub.Delivery != subscription.Poll {
+		return err
+	}
+	all, err := subscriptions.List(tx, "")
+	polled := slices.DeleteFunc(all, func(s subscription.Subscription) bool { return s.Delivery != subscription.Poll })
+	if most := d.Settings.MaxPollSubscriptions; len(polled) >= most {
+		return fmt.Errorf("there are %d poll subscriptions already: end one, choose another delivery, or raise max_poll_subscriptions under [mcp_events]", len(polled))
+	}
+	return err
+}
+
+// check returns the subscription as far as the request settles it.
+func (r Request) check() (sub subscription.Subscription, err error) {
+	sub = subscription.Subscription{ID: (idPrefix + strings.ToLower(rand.Text()))[:idLength], Agent: r.Source.Agent, Server: r.Source.Name}
+	if len(r.Names) == 0 || len(r.Names) > MaxTypes {
+		return sub, field.Blame("event_types", fmt.Errorf("name 1 to %d events; `toolgate events discover` lists them", MaxTypes))
+	}
+	for _, name := range r.Names {
+		if err := checkName(name); err != nil {
+			return sub, field.Blame("event_types", err)
+		}
+		if !slices.Contains(sub.Names, name) {
+			sub.Names = append(sub.Names, name)
+		}
+	}
+	for name, arguments := range r.Arguments {
+		switch parsed, bad := rawjson.Parse(arguments); {
+		case !slices.Contains(sub.Names, name):
+			err = fmt.Errorf(`the arguments are one object for each event name, as in {%q:{"key":"value"}}, and %.60q is not among the names`, sub.Names[0], name)
+		case bad != nil || !parsed.IsObject():
+			err = fmt.Errorf("the arguments of %s must be one JSON object", name)
+		case len(parsed.Canonical()) > MaxArguments:
+			err = fmt.Errorf("the arguments of %s may have %d KiB at most", name, MaxArguments>>10)
+		}
+	}
+	if err != nil {
+		return sub, field.Blame("arguments", err)
+	}
+	if sub.Mode, err = subscription.ParseMode(r.Mode); err != nil || r.ServerKey == "" {
+		return sub, field.Blame("mode", err)
+	}
+	sub.ServerKey, err = subscription.ParseServerKey(r.ServerKey)
+	return sub, field.Blame("server_key", err)
+}
+
+func checkName(name string) error {
+	if name == "" || len(name) > MaxName || !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl) {
+		return fmt.Errorf("an event's name has 1 to %d bytes of text, on one line", MaxName)
+	}
+	return nil
+}
