@@ -112,6 +112,9 @@ func (c *call) answer(m jsonrpc.Message) {
 	if c.method == mcp.Listen {
 		m = c.onSubscription(m).WithID(c.id)
 	}
+	if c.exchange.Modern && gate.RefusedAsUnknown(m) { // for which this era prescribes the code
+		m = m.With("code", rawjson.Int(jsonrpc.CodeUnknownMethod))
+	}
 	if c.observe != nil {
 		c.observe(m)
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/toolgate/toolgate/core/pinning"
 	"github.com/toolgate/toolgate/core/placeholder"
 	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/task"
 	"github.com/toolgate/toolgate/core/upstream"
 	"github.com/toolgate/toolgate/ports"
 )
@@ -36,6 +37,8 @@ type Config struct {
 	Pins         *pinning.Keeper
 	Placeholders *placeholder.Ledger
 	Inbox        *inbox.Inbox
+	// Tasks keeps an agent to the tasks that it started. Nil leaves that to the server.
+	Tasks *task.Ledger
 	// Hold is how long a call waits for approval before the model is told to repeat it.
 	Hold time.Duration
 	// AskClient also puts approvals to the client's user. It is only for a
@@ -189,6 +192,13 @@ func (g *Gate) admit(calls ...*call) {
 }
 
 func (g *Gate) forward(v *view, c *call) {
+	confined := g.config.Tasks != nil && v.Agent != nil
+	if confined {
+		if err := g.confineTasks(v, c); err != nil {
+			g.fail(c, err)
+			return
+		}
+	}
 	generation := g.catalogue.generation.Load()
 	var stream upstream.Client
 	if c.Stream != nil {
@@ -207,6 +217,8 @@ func (g *Gate) forward(v *view, c *call) {
 			answer = g.screen(c.Message, answer, generation)
 		case c.approved && mcp.NeedsInput(answer):
 			g.repeats.expect(c, answer.Body.Get("requestState"), round{approved: true}, g.config.Now())
+		case confined:
+			answer = g.noteTasks(v, c, answer)
 		}
 		g.answer(c, answer)
 	})

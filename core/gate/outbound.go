@@ -23,6 +23,11 @@ func (g *Gate) answer(c *call, answer jsonrpc.Message) {
 	c.Done(clean)
 }
 
+// RefusedAsUnknown reports whether an answer refuses a method only because the gate does not know it.
+func RefusedAsUnknown(answer jsonrpc.Message) bool {
+	return answer.Code() == mcp.CodeRefused && answer.Body.Get("data").Get("reason").Is(unknownRule)
+}
+
 // redacted is the client, as the server's own messages reach it.
 type redacted struct {
 	gate   *Gate
