@@ -18,7 +18,8 @@ func Next(line string, after time.Time) (time.Time, error) {
 	if len(strings.Fields(line)) != 5 || strings.ContainsAny(line, "=@") {
 		return time.Time{}, errors.New(`a cron line has five fields (minute, hour, day, month, weekday), as in "0 9 * * 1-5"`)
 	}
-	schedule, err := cron.ParseStandard("CRON_TZ=" + after.Location().String() + " " + line)
+	parser := cron.MustNewParser(cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.DowOrDom) // either day field, as in crontab(5)
+	schedule, err := parser.Parse("CRON_TZ=" + after.Location().String() + " " + line)
 	if err != nil {
 		return time.Time{}, fmt.Errorf("the cron line cannot be read: %w", err)
 	}

@@ -1,6 +1,7 @@
 package autopilot
 
 import (
+	"errors"
 	"time"
 
 	"github.com/toolgate/toolgate/core/field"
@@ -28,7 +29,12 @@ func (s Source) Title() string { return s.Rule + s.Responsibility }
 func (s Source) Key() string { return s.Kind() + ":" + s.Title() }
 
 // Check returns an error unless the name is well formed.
-func (s Source) Check() error { return field.Blame("name", server.CheckName(s.Kind(), s.Title())) }
+func (s Source) Check() error {
+	if s.Title() == "" {
+		return field.Blame("name", errors.New("the name is empty"))
+	}
+	return field.Blame("name", server.CheckName(s.Kind(), s.Title()))
+}
 
 // State is how a piece of work stands.
 type State string

@@ -132,13 +132,16 @@ func end(tx vault.Tx, item autopilot.Item, state autopilot.State, reason string,
 	return errors.Join(items.Delete(tx, ordinal(oldest)), endings.Delete(tx, ordinal(n-Kept)))
 }
 
-// drop ends the waiting work under a prefix.
-func drop(tx vault.Tx, prefix, reason string, now time.Time) error {
-	for _, key := range waiting.Keys(tx, prefix) {
+// drop ends a source's waiting work: that which concerns an agent, or for "" all.
+func drop(tx vault.Tx, source autopilot.Source, agent, reason string, now time.Time) error {
+	for _, key := range waiting.Keys(tx, source.Key()+"/") {
 		t, _, damaged := waiting.Get(tx, key)
+		if agent != "" && agent != t.Item.Agent && agent != t.Item.EventAgent {
+			continue
+		}
 		err := waiting.Delete(tx, key)
 		if err == nil && damaged == nil {
-			err = errors.Join(end(tx, t.Item, autopilot.Dropped, reason, now), retally(tx, t.Item.Source, func(tally *autopilot.Tally) error {
+			err = errors.Join(end(tx, t.Item, autopilot.Dropped, reason, now), retally(tx, source, func(tally *autopilot.Tally) error {
 				tally.Count(t.Item.Agent, -1)
 				return nil
 			}))
@@ -153,11 +156,11 @@ func drop(tx vault.Tx, prefix, reason string, now time.Time) error {
 // remove needs none of the source's records to be readable.
 func remove(tx vault.Tx, source autopilot.Source, reason string, now time.Time) error {
 	key := source.Key()
-	return errors.Join(rules.Delete(tx, key), responsibilities.Delete(tx, key), tallies.Delete(tx, key), drop(tx, key+"/", reason, now))
+	return errors.Join(rules.Delete(tx, key), responsibilities.Delete(tx, key), tallies.Delete(tx, key), drop(tx, source, "", reason, now))
 }
 
 // Forget removes the rules and responsibilities that name an agent, and drops the
-// work that waits for it. A server takes nothing with it: its events have happened.
+// waiting work for it or from its events. A server takes nothing with it: its events have happened.
 func Forget(tx vault.Tx, id server.ID) error {
 	if id.Name != "" {
 		return nil
@@ -167,7 +170,7 @@ func Forget(tx vault.Tx, id server.ID) error {
 		if p.rule.EventsOf == id.Agent || p.rule.To == id.Agent || p.duty.Agent == id.Agent {
 			err = errors.Join(err, remove(tx, p.Source, autopilot.AgentRemoved, time.Time{}))
 		} else {
-			err = errors.Join(err, drop(tx, queueOf(p.Source, id.Agent), autopilot.AgentRemoved, time.Time{}))
+			err = errors.Join(err, drop(tx, p.Source, id.Agent, autopilot.AgentRemoved, time.Time{}))
 		}
 	}
 	return err
