@@ -73,6 +73,15 @@ func (k *catalogue) keep(tools map[string]*listed, generation uint64) {
 	}
 }
 
+// offer is keep, unless calls are waiting, which later ones would then overtake.
+func (k *catalogue) offer(tools map[string]*listed, generation uint64) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if !k.listing {
+		k.keep(tools, generation)
+	}
+}
+
 // awaitListing holds a call until the gate has listed the server by itself. That
 // happens again for each tool that is missing, which may be a new and destructive one.
 func (g *Gate) awaitListing(c *call) {
@@ -158,27 +167,37 @@ func (g *Gate) failUnjudged(v *view, calls []*call, failure error) {
 	}
 }
 
-// list reads all pages, in the era and with the capabilities of a client's request.
+// list reads all tools, and has them pinned.
 func (g *Gate) list(ctx context.Context, like jsonrpc.Message) (*listing, error) {
+	found := newListing()
+	err := g.fetchPages(ctx, mcp.ListTools, like, func(answer jsonrpc.Message) error {
+		_, err := found.add(answer, g.current(g.views.last.Load()), g.config.Now())
+		return err
+	})
+	if err == nil {
+		err = g.observe(found.entries, true, true)
+	}
+	return found, err
+}
+
+// fetchPages reads all pages, in the era and with the capabilities of a client's request.
+func (g *Gate) fetchPages(ctx context.Context, method string, like jsonrpc.Message, read func(jsonrpc.Message) error) error {
+	return mcp.WalkPages(func(params rawjson.Object) (rawjson.Object, error) {
+		answer, err := g.link.Fetch(ctx, RequestLike(like, method, params))
+		if err != nil {
+			return nil, err
+		}
+		return answer.Body, read(answer)
+	})
+}
+
+// RequestLike makes a request of Toolgate's own, in the era and with the capabilities of a client's.
+func RequestLike(like jsonrpc.Message, method string, params rawjson.Object) jsonrpc.Message {
 	var meta rawjson.Object
 	for _, key := range []string{mcp.MetaVersion, mcp.MetaCapabilities, mcp.MetaClient} {
 		meta = meta.With(key, mcp.Meta(like).Get(key))
 	}
-	found := newListing()
-	var all []entry
-	err := mcp.WalkPages(func(params rawjson.Object) (rawjson.Object, error) {
-		answer, err := g.link.Fetch(ctx, mcp.WithMeta(jsonrpc.NewRequest(jsonrpc.NewID(), mcp.ListTools, params), meta))
-		if err != nil {
-			return nil, err
-		}
-		page, err := found.add(answer, g.current(g.views.last.Load()), g.config.Now())
-		all = append(all, page...)
-		return answer.Body, err
-	})
-	if err == nil {
-		err = g.observe(all, true, true)
-	}
-	return found, err
+	return mcp.WithMeta(jsonrpc.NewRequest(jsonrpc.NewID(), method, params), meta)
 }
 
 func (g *Gate) observe(page []entry, first, last bool) error {

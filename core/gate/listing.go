@@ -16,8 +16,9 @@ import (
 
 // listing gathers the pages of one tools/list.
 type listing struct {
-	tools map[string]*listed
-	bytes int
+	tools   map[string]*listed
+	entries []entry
+	bytes   int
 }
 
 func newListing() *listing { return &listing{tools: map[string]*listed{}} }
@@ -61,6 +62,7 @@ func (l *listing) add(answer jsonrpc.Message, v *view, now time.Time) (page []en
 		}
 		l.tools[name] = &tool
 	}
+	l.entries = append(l.entries, page...)
 	return page, nil
 }
 
@@ -132,13 +134,7 @@ func (g *Gate) screen(request, answer jsonrpc.Message, generation uint64) jsonrp
 		return jsonrpc.NewFailure(request.ID, refusal(err.Error()))
 	}
 
-	var shown []rawjson.Value
-	for _, entry := range s.page {
-		tool, held := v.appraise(entry.definition.Name, s.tools[entry.definition.Name])
-		if held == "" && v.Agent.Policy.Preview(v.lane, tool).Verdict != policy.Block {
-			shown = append(shown, entry.raw)
-		}
-	}
+	shown := v.callable(s.page, s.tools)
 	if len(shown) < len(answer.Body.Get("tools").Elements()) {
 		answer = answer.With("tools", rawjson.Array(shown...))
 	}
@@ -149,4 +145,15 @@ func (g *Gate) screen(request, answer jsonrpc.Message, generation uint64) jsonrp
 		answer = answer.WithBody(mcp.Uncached(answer.Body))
 	}
 	return answer
+}
+
+// callable leaves out the tools that are blocked or held.
+func (v *view) callable(entries []entry, tools map[string]*listed) (shown []rawjson.Value) {
+	for _, entry := range entries {
+		tool, held := v.appraise(entry.definition.Name, tools[entry.definition.Name])
+		if held == "" && v.Agent.Policy.Preview(v.lane, tool).Verdict != policy.Block {
+			shown = append(shown, entry.raw)
+		}
+	}
+	return shown
 }

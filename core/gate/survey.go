@@ -1,7 +1,6 @@
 package gate
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,8 +29,7 @@ func Survey(ctx context.Context, config Config) error {
 	case answered:
 		err = fmt.Errorf("the server would not list its tools: %w", err)
 	}
-	clean, withheld := g.redact(jsonrpc.NewFailure(nil, err), mcp.ListTools, "")
-	return cmp.Or(withheld, clean.Err())
+	return g.redactError(err, mcp.ListTools)
 }
 
 // Explain returns the explainer of an agent's server. It asks the server if
