@@ -1,5 +1,5 @@
-// Package bridge is the command that relays a client on stdio to a remote
-// server: a stored one, or one at a URL, with the flags of mcp-remote.
+// Package bridge is the command that relays a client on stdio to all of an
+// agent's servers, to a stored remote one, or to one at a URL, with the flags of mcp-remote.
 package bridge
 
 import (
@@ -17,9 +17,10 @@ import (
 func Command() *cli.Command {
 	return &cli.Command{
 		Name:      "bridge",
-		Usage:     "relay a client on stdio to a remote server",
-		ArgsUsage: "--server SERVER | URL [PORT]",
-		Description: "With --server alone it relays to a connected server, through the gate.\n" +
+		Usage:     "relay a client on stdio to a remote server, or to all of an agent's servers",
+		ArgsUsage: "[--server SERVER | URL [PORT]]",
+		Description: "With neither, it merges all of the agent's servers, local and remote, into one.\n" +
+			"With --server alone it relays to a connected server, through the gate.\n" +
 			"With a URL it stands in for `npx -y mcp-remote`, and signs in when the server asks.\n" +
 			"PORT is where the browser then comes back to; 0 is any.",
 		Flags:       flags(),
@@ -36,6 +37,9 @@ func bridge(c *cli.Context, h *home.Home) error {
 	if !c.Args().Present() {
 		if others := slices.DeleteFunc(c.LocalFlagNames(), func(name string) bool { return name == "server" }); len(others) > 0 {
 			return fmt.Errorf("--%s goes with a URL; `toolgate connect` sets up a stored server", others[0])
+		}
+		if !c.IsSet("server") {
+			return h.RelayMerged(c)
 		}
 		return h.Relay(c, nil)
 	}

@@ -70,6 +70,22 @@ func (h *Home) Relay(c *cli.Context, command *server.Command) error {
 	return h.serveStdio(c, config)
 }
 
+// RelayMerged serves the client on stdin and stdout from all of the agent's servers.
+func (h *Home) RelayMerged(c *cli.Context) error {
+	if err := h.checkAgent(); err != nil {
+		return err
+	}
+	if _, err := Lane(); err != nil {
+		return err
+	}
+	if _, err := h.Installer.Agent(h.Agent()); err != nil {
+		return err
+	}
+	client, release := stdio.Standard()
+	defer release()
+	return relay.Serve(c.Context, client, h.mergedAlone())
+}
+
 // checkAgent keeps an agent from using another's entry.
 func (h *Home) checkAgent() error {
 	if fixed := os.Getenv(agentVariable); fixed != "" && fixed != h.Agent() {

@@ -1,0 +1,90 @@
+package merge
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/toolgate/toolgate/core/plaintext"
+	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/vault"
+)
+
+// maxInstructions bounds one server's instructions, in bytes.
+const maxInstructions = 8 << 10
+
+// said is a server's instructions, as its gate let them pass. They are stored
+// because a client takes them only in its handshake, before any server is started.
+type said struct {
+	Text    string    `json:"text"`
+	Updated time.Time `json:"updated"` // of the server, when it said so
+}
+
+const sayings vault.Table[said] = "instructions"
+
+// Forget drops the instructions of a server, or of all an agent's servers if id.Name is empty.
+func Forget(tx vault.Tx, id server.ID) error {
+	for _, key := range sayings.Keys(tx, id.Key()) {
+		if id.Name != "" && key != id.Key() {
+			continue
+		}
+		if err := sayings.Delete(tx, key); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// id is for a caller that holds the view's mutex.
+func (m *member) id() server.ID { return server.ID{Agent: m.view.roster.Agent.Name, Name: m.name} }
+
+func (v *View) remember(id server.ID, entry Server, text string) {
+	if v.config.Vault == nil {
+		return
+	}
+	if len(text) > maxInstructions {
+		text = strings.ToValidUTF8(text[:maxInstructions], "") + " [cut short]"
+	}
+	known := func(tx vault.Tx) bool {
+		stored, _, _ := sayings.Get(tx, id.Key())
+		return stored.Text == text && (text == "" || stored.Updated.Equal(entry.Updated))
+	}
+	var same bool
+	if err := v.config.Vault.View(v.life, func(tx vault.Tx) error { same = known(tx); return nil }); err != nil || same {
+		return
+	}
+	_ = v.config.Vault.Update(v.life, func(tx vault.Tx) error { // the next handshake tries again
+		if !vault.Servers.Has(tx, id.Key()) {
+			return nil
+		}
+		return sayings.Put(tx, id.Key(), said{Text: text, Updated: entry.Updated})
+	})
+}
+
+// instructions quotes each server's line by line, so that none can pass for another's or for ours.
+func (v *View) instructions(ctx context.Context, members []*member) rawjson.Value {
+	var text strings.Builder
+	text.WriteString("Toolgate merges several servers. Their tools and prompts are named SERVER__NAME, and their resources " + scheme + "SERVER/URI.")
+	if v.agent().ToolSearch {
+		text.WriteString(" Find tools with " + searchTool + " and run them with " + callTool + ".")
+	}
+	if members = v.visible(members); v.config.Vault == nil || len(members) == 0 {
+		return rawjson.String(text.String())
+	}
+	_ = v.config.Vault.View(ctx, func(tx vault.Tx) error { // a handshake is of use without them
+		for _, m := range members {
+			v.mu.Lock()
+			id, entry := m.id(), m.entry
+			v.mu.Unlock()
+			stored, _, _ := sayings.Get(tx, id.Key())
+			if stored.Text != "" && stored.Updated.Equal(entry.Updated) && (entry.Status == server.Connected || entry.Status == server.Local) {
+				quoted := strings.ReplaceAll(plaintext.Lines(strings.TrimSpace(stored.Text)), "\n", "\n> ")
+				fmt.Fprintf(&text, "\n\nServer %s says, of its own tools (%s...) only:\n> %s", m.name, m.prefix, quoted)
+			}
+		}
+		return nil
+	})
+	return rawjson.String(text.String())
+}

@@ -1,0 +1,131 @@
+package merge
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/toolgate/toolgate/core/agent"
+	"github.com/toolgate/toolgate/core/pinning"
+	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/vault"
+	"github.com/toolgate/toolgate/ports"
+)
+
+// Roster is an agent's servers as they stand.
+type Roster struct {
+	// Agent is the same pointer while its settings are unchanged.
+	Agent   *agent.Agent
+	Servers []Server
+	// Revision moves when the servers, or their pins, may have changed.
+	Revision uint64
+}
+
+// Server is an entry of a [Roster].
+type Server struct {
+	Name string
+	// Updated moves when what the server has said no longer holds.
+	Updated time.Time
+	Status  server.Status
+}
+
+// Stored gives an agent's roster from the home, at the cost of two stats while nothing changes.
+func Stored(v *vault.Vault, agents ports.Agents, name string) func(context.Context) (Roster, error) {
+	var revision uint64
+	stored := vault.Watch(v, func(tx vault.Tx) (Roster, error) {
+		all := server.ID{Agent: name}
+		pinning.Has(tx, all) // so that a review counts as a change
+		revision++
+		roster := Roster{Revision: revision}
+		for _, key := range vault.Servers.Keys(tx, all.Key()) {
+			id := server.ID{Agent: name, Name: key[len(all.Key()):]}
+			record, _ := vault.Server(tx, id) // if it cannot be read, its gate says so, and the others go on
+			roster.Servers = append(roster.Servers, Server{Name: id.Name, Updated: record.Updated, Status: record.Status})
+		}
+		return roster, nil
+	})
+	return func(ctx context.Context) (Roster, error) {
+		roster, err := stored(ctx)
+		if err == nil {
+			roster.Agent, err = agents.Get(name)
+		}
+		return roster, err
+	}
+}
+
+// current returns the members, in line with the roster.
+func (v *View) current() ([]*member, error) {
+	v.reading.Lock()
+	defer v.reading.Unlock()
+	roster, err := v.config.Roster(v.life)
+	if err != nil {
+		return nil, err
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.life.Err() != nil {
+		return nil, errClosed
+	}
+	if roster.Agent != v.roster.Agent || roster.Revision != v.roster.Revision {
+		v.adopt(roster)
+	}
+	return v.members, nil
+}
+
+// adopt is for a caller that holds v.mu.
+func (v *View) adopt(roster Roster) {
+	upheaval := v.roster.Agent != nil && v.roster.Agent.ToolSearch != roster.Agent.ToolSearch
+	var members []*member
+	for _, s := range roster.Servers {
+		m, shut := find(v.members, s.Name), isShut(&roster.Agent.Policy, s.Name)
+		switch {
+		case m == nil:
+			m, upheaval = &member{view: v, name: s.Name, prefix: prefixOf(s.Name)}, upheaval || !shut
+		case !m.entry.Updated.Equal(s.Updated) || m.entry.Status != s.Status || m.shut != shut:
+			m.startOver()
+			upheaval = true
+		}
+		m.entry, m.shut = s, shut
+		members = append(members, m)
+	}
+	for _, m := range v.members {
+		if !slices.Contains(members, m) {
+			m.dismiss()
+			upheaval = true
+		}
+	}
+	v.roster, v.members = roster, members
+	v.changes.unreviewed, v.changes.upheaval = true, v.changes.upheaval || upheaval
+}
+
+// isShut reports whether the rules leave nothing of a server, which is then not started for a listing.
+func isShut(p *policy.Policy, name string) bool {
+	mayLift := func(r policy.Rule) bool {
+		return r.Verdict != policy.Block && r.Tool != (policy.Selector{}) && r.Tool.Matches(name, r.Tool.Tool) &&
+			(r.Tool.Tool != policy.EveryTool || len(r.When) > 0)
+	}
+	return p.DecideServer(name).Verdict == policy.Block && !slices.ContainsFunc(p.Rules, mayLift)
+}
+
+// visible leaves out the members that are shut.
+func (v *View) visible(members []*member) []*member {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(members), func(m *member) bool { return m.shut })
+}
+
+func (v *View) agent() *agent.Agent {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.roster.Agent
+}
+
+func find(members []*member, name string) *member {
+	for _, m := range members {
+		if m.name == name {
+			return m
+		}
+	}
+	return nil
+}

@@ -1,0 +1,101 @@
+package merge
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/toolgate/toolgate/core/gate"
+	"github.com/toolgate/toolgate/core/jsonrpc"
+	"github.com/toolgate/toolgate/core/mcp"
+	"github.com/toolgate/toolgate/core/rawjson"
+)
+
+// routeByName passes on a request that has the alias of a tool or prompt at a path.
+// Only an alias with a digest needs the server's list.
+func (v *View) routeByName(members []*member, r gate.Request, k kind, path ...string) error {
+	wanted, _ := at(r.Message, path...).Text()
+	m, name := ownerOf(members, wanted)
+	unknown := func() error {
+		return invalid(fmt.Sprintf("%.100q is not among the agent's %s; their names have the form SERVER__NAME", wanted, k.list().Member))
+	}
+	forward := func(name string) error {
+		r.Message = put(r.Message, name, path...)
+		return m.forward(r)
+	}
+	switch {
+	case m == nil || len(wanted) > maxName:
+		return unknown()
+	case alias(m.prefix, name) == wanted:
+		return forward(name)
+	case !strings.Contains(name, digestMark):
+		return unknown()
+	}
+	if name, known := m.realName(k, wanted); known {
+		return forward(name)
+	}
+	return v.aside(r, func() error {
+		if err := m.awaitTake(r, k); err != nil {
+			return err
+		}
+		if name, known := m.realName(k, wanted); known {
+			return forward(name)
+		}
+		return unknown()
+	})
+}
+
+// routeByMark passes on a request that has a marked URI or id at a path.
+func routeByMark(members []*member, r gate.Request, opening string, path ...string) error {
+	m, original := unmark(members, opening, at(r.Message, path...))
+	if m == nil {
+		return invalid(fmt.Sprintf("%s names none of the agent's servers; it has the form %sSERVER/...", strings.Join(path, "."), opening))
+	}
+	r.Message = put(r.Message, original, path...)
+	return m.forward(r)
+}
+
+// read also takes a server's own URI, as a model finds it in text, if only one server offers it.
+func (v *View) read(members []*member, r gate.Request) error {
+	if m, _ := unmark(members, scheme, r.Message.Body.Get("uri")); m != nil {
+		return routeByMark(members, r, scheme, "uri")
+	}
+	uri, _ := r.Message.Body.Get("uri").Text()
+	return v.aside(r, func() error {
+		owners, err := v.offering(r, uri)
+		switch {
+		case err != nil:
+			return err
+		case len(owners) == 1:
+			return owners[0].forward(r)
+		case len(owners) > 1:
+			return invalid(fmt.Sprintf("several servers offer this URI; put %s%s/ or %[1]s%[3]s/ before it", scheme, owners[0].name, owners[1].name))
+		}
+		notFound := &jsonrpc.Error{Code: mcp.CodeResourceNotFound, Message: "no server lists this URI; put " + scheme + "SERVER/ before it to ask one"}
+		if mcp.VersionOf(r.Message) != "" {
+			notFound.Code = jsonrpc.CodeInvalidParams
+		}
+		return notFound
+	})
+}
+
+// offering returns the members that list a URI, or a template that opens as it does.
+func (v *View) offering(r gate.Request, uri string) (owners []*member, err error) {
+	for _, k := range []kind{resources, templates} {
+		stocks, err := v.gather(r, k, recent)
+		if err != nil {
+			return nil, err
+		}
+		for _, s := range stocks {
+			fits := func(item rawjson.Value) bool {
+				_, own := unmark([]*member{s.member}, scheme, item.Get(k.key()))
+				opening, _, varies := strings.Cut(own, "{")
+				return own == uri || k == templates && varies && opening != "" && strings.HasPrefix(uri, opening)
+			}
+			if !slices.Contains(owners, s.member) && slices.ContainsFunc(s.items, fits) {
+				owners = append(owners, s.member)
+			}
+		}
+	}
+	return owners, nil
+}
