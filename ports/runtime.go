@@ -38,9 +38,10 @@ type Job struct {
 	Lane   policy.Lane
 	Prompt string
 	// Servers are all that the runtime may have. A program reaches them through
-	// Paths.Socket, and Toolgate's own loop through Open.
+	// Paths.Socket, and Toolgate's own loop through Open, which merges them and
+	// tells missing of each that a listing lacks.
 	Servers []string
-	Open    func(server string) (Session, error)
+	Open    func(missing func(server string, cause error)) Session
 	// Entries are the names in the workspace's .mcp.json, as they are written there.
 	Entries        []string
 	ToolTimeout    time.Duration
@@ -56,7 +57,7 @@ type Prepared struct {
 	Secrets []secret.Text
 }
 
-// Session is a way to one server, through the gate.
+// Session is a way to servers, through their gates.
 type Session interface {
 	Call(ctx context.Context, request jsonrpc.Message) jsonrpc.Message
 	Close()

@@ -30,7 +30,7 @@ func read(t *testing.T, args ...string) (typed home.Typed, complaint string) {
 		return err
 	}
 	var stderr strings.Builder
-	console.Run(t.Context(), &cli.App{Commands: []*cli.Command{command}, ErrWriter: &stderr}, append([]string{"toolgate", "bridge"}, args...))
+	console.Run(t.Context(), &cli.App{Commands: []*cli.Command{command}, ErrWriter: &stderr}, "", append([]string{"toolgate", "bridge"}, args...))
 	return typed, stderr.String()
 }
 

@@ -3,11 +3,14 @@ package launch
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/toolgate/toolgate/core/audit"
 	"github.com/toolgate/toolgate/core/gate"
+	"github.com/toolgate/toolgate/core/merge"
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/relay"
 	"github.com/toolgate/toolgate/core/server"
@@ -21,6 +24,8 @@ const (
 	maxGuests = 64
 	// A runtime may reconnect, or give each sub-agent connections of its own.
 	connectionsPerServer, spareConnections = 4, 8
+	// listingPatience is long because Toolgate's own loop lists its tools only once.
+	listingPatience = 5 * time.Minute
 	// holdMargin lets a card lapse before the wait for it does.
 	holdMargin = 10 * time.Second
 )
@@ -146,12 +151,15 @@ func asGuest(stored, guest func(context.Context) (gate.Terms, error)) func(conte
 	}
 }
 
-func (r *launch) open(name string) (ports.Session, error) {
-	config, err := r.gateTo(name)
-	if err != nil {
-		return nil, err
+func (r *launch) open(missing func(string, error)) ports.Session {
+	roster := merge.Roster{Agent: r.owner}
+	for _, name := range slices.Sorted(maps.Keys(r.servers)) {
+		roster.Servers = append(roster.Servers, merge.Server{Name: name})
 	}
-	return gate.New(config, upstream.Nobody{}), nil
+	return merge.New(merge.Config{
+		Roster: func(context.Context) (merge.Roster, error) { return roster, nil },
+		Gate:   r.gateTo, Missing: missing, Patience: listingPatience, Now: r.Now,
+	}, upstream.Nobody{})
 }
 
 func (r *launch) serve(ctx context.Context, folder ports.RunFolder) {

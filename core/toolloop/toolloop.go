@@ -54,8 +54,11 @@ func (r Runtime) Prepare(ctx context.Context, job ports.Job) (none ports.Prepare
 }
 
 func converse(ctx context.Context, job ports.Job, chat ports.Chat) error {
-	box := openToolbox(ctx, job)
-	defer box.close()
+	box, err := openToolbox(ctx, job)
+	defer box.session.Close()
+	if err != nil {
+		return err
+	}
 	messages := []rawjson.Value{message("system", instructions).Value(), message("user", job.Prompt).Value()}
 	turns := cmp.Or(job.Agent.Run.OpenAI.MaxTurns, agent.DefaultMaxTurns)
 	for turn := 1; ; turn++ {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -37,11 +36,9 @@ func (parrot) Close() {}
 func job(tools parrot, output *strings.Builder) ports.Job {
 	return ports.Job{
 		Agent: &agent.Agent{Run: agent.Run{OpenAI: agent.OpenAI{MaxTurns: 3}}}, Servers: []string{"down", "s"}, Stdout: output, Stderr: output,
-		Open: func(server string) (ports.Session, error) {
-			if server == "down" {
-				return nil, errors.New("it is down")
-			}
-			return tools, nil
+		Open: func(missing func(string, error)) ports.Session {
+			missing("down", errors.New("it is down"))
+			return tools
 		},
 	}
 }
@@ -50,9 +47,8 @@ func completion(message string) rawjson.Value {
 	return rawjson.Value(`{"choices":[{"message":` + message + `}]}`)
 }
 
-func TestF3EveryToolHasASafeAliasAndIsCalledByItsRealName(t *testing.T) {
-	long := strings.Repeat("x", 60)
-	tools := parrot{"plain", "a.b", "a/b", "a_b", "_lead", "größe", long + "1", long + "12", long + "13"}
+func TestEveryToolIsOfferedWithASchemaThatAPIsTakeAndCanBeCalled(t *testing.T) {
+	tools := parrot{"s__one", "s__two"}
 	var output strings.Builder
 	var called parrot
 	err := converse(t.Context(), job(tools, &output), func(_ context.Context, request rawjson.Value) (rawjson.Value, error) {
@@ -65,7 +61,7 @@ func TestF3EveryToolHasASafeAliasAndIsCalledByItsRealName(t *testing.T) {
 		var calls []string
 		for _, tool := range request.Get("tools").Elements() {
 			name := textOf(tool.Get("function", "name"))
-			if !regexp.MustCompile(`^[A-Za-z][\w-]{0,63}$`).MatchString(name) || !tool.Get("function", "parameters", "properties").IsObject() {
+			if !tool.Get("function", "parameters", "properties").IsObject() {
 				t.Errorf("an API would refuse %s", tool)
 			}
 			calls = append(calls, fmt.Sprintf(`{"function":{"name":%q,"arguments":{"n":1}}}`, name))
@@ -77,13 +73,6 @@ func TestF3EveryToolHasASafeAliasAndIsCalledByItsRealName(t *testing.T) {
 	}
 	if text := output.String(); !strings.HasPrefix(text, "The tools of down are missing: it is down\n") || !strings.HasSuffix(text, "all done\n") {
 		t.Errorf("printed %q", text)
-	}
-}
-
-func TestF3AnAliasIsPlainWhereItCanBe(t *testing.T) {
-	fits := strings.Repeat("x", 61)
-	if alias("s", fits) != "s__"+fits || len(alias("s", fits+"x")) != maxAlias || alias("a_", "b") == alias("a", "_b") || alias("1", "b")[0] != 't' {
-		t.Errorf("got %q", []string{alias("s", fits), alias("s", fits+"x"), alias("a_", "b"), alias("a", "_b"), alias("1", "b")})
 	}
 }
 

@@ -37,7 +37,7 @@ func Lane() (policy.Lane, error) {
 func (h *Home) Gate(id server.ID, given *server.Record) (gate.Config, error) {
 	lane, err := Lane()
 	return gate.Config{
-		Terms: gate.Stored(h.Vault, h.Agents, id, given), Lane: lane, Dial: h.dial,
+		Terms: h.terms(id, given), Lane: lane, Dial: h.dial,
 		Audit: h.Audit, Pins: h.Pins, Placeholders: placeholder.NewLedger(h.Vault, time.Now),
 		Inbox: h.Inbox, Hold: h.Config.Approvals.Hold, Now: time.Now,
 	}, err
