@@ -27,3 +27,15 @@ type Agents interface {
 	// such agent, its error wraps [agent.ErrUnknown].
 	Remove(name string) error
 }
+
+// AgentFolder is the agents' texts as files, for a backup.
+type AgentFolder interface {
+	// Documents lists every policy and skill.
+	Documents() ([]agent.Document, error)
+	Read(agent.Document) (string, error)
+	// Contained returns an error if a link would lead Restore or Remove out of the home.
+	Contained() error
+	// Restore writes a text durably. It replaces a link to another text, and does not follow it.
+	Restore(doc agent.Document, text string) error
+	Remove(agent.Document) error
+}

@@ -19,6 +19,7 @@ import (
 
 const (
 	agentsDir = "agents"
+	skillsDir = "skills"
 	agentFile = "agent.toml"
 )
 
@@ -40,11 +41,11 @@ type Agents struct {
 type shelf interface {
 	// where names a text's place for a person.
 	where(agent.Document) string
-	read(agent.Document) (string, error)
-	// write saves a text unless accept, which gets what read would return, objects.
+	Read(agent.Document) (string, error)
+	// write saves a text unless accept, which gets what Read would return, objects.
 	write(doc agent.Document, text string, accept func(current string, err error) error) error
 	create(doc agent.Document, text string) error
-	remove(agent.Document) error
+	Remove(agent.Document) error
 	agents() ([]string, error)
 	skills(name string) ([]string, error)
 	// settings parses a text once for each change.
@@ -137,7 +138,7 @@ func (a *Agents) Remove(name string) error {
 	if err := server.CheckName("agent", name); err != nil {
 		return err
 	}
-	err := a.shelf.remove(policyOf(name))
+	err := a.shelf.Remove(policyOf(name))
 	if absent(err) {
 		return fmt.Errorf("%w: %s; see `toolgate agent list`", agent.ErrUnknown, name)
 	}

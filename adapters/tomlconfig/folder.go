@@ -31,10 +31,11 @@ type folder struct {
 	watched map[string]*watchedAgent
 }
 
-func (f *folder) read(doc agent.Document) (string, error) { return readText(f.where(doc)) }
+// Read implements ports.AgentFolder.
+func (f Folder) Read(doc agent.Document) (string, error) { return readText(f.where(doc)) }
 
 func (f *folder) write(doc agent.Document, text string, accept func(string, error) error) error {
-	if err := accept(f.read(doc)); err != nil {
+	if err := accept(f.Read(doc)); err != nil {
 		return err
 	}
 	return files.Replace(f.where(doc), []byte(text))
@@ -103,7 +104,7 @@ func (f Folder) agents() ([]string, error) {
 }
 
 func (f Folder) skills(name string) (names []string, err error) {
-	entries, err := readDir(filepath.Join(f.Home, agentsDir, name, "skills"))
+	entries, err := readDir(filepath.Join(f.Home, agentsDir, name, skillsDir))
 	for _, entry := range entries {
 		if skill, ok := strings.CutSuffix(entry.Name(), ".md"); ok && !entry.IsDir() && server.CheckName("skill", skill) == nil {
 			names = append(names, skill)
@@ -113,8 +114,8 @@ func (f Folder) skills(name string) (names []string, err error) {
 	return names, err
 }
 
-// remove also takes the folders that it leaves empty.
-func (f Folder) remove(doc agent.Document) error {
+// Remove also takes the folders that it leaves empty.
+func (f Folder) Remove(doc agent.Document) error {
 	if err := os.Remove(f.where(doc)); err != nil {
 		return err
 	}

@@ -12,7 +12,7 @@ func (a *Agents) Text(name string) (string, error) {
 	if err := server.CheckName("agent", name); err != nil {
 		return "", err
 	}
-	text, err := a.shelf.read(policyOf(name))
+	text, err := a.shelf.Read(policyOf(name))
 	return text, a.explain(name, err)
 }
 

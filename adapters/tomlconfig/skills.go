@@ -20,7 +20,7 @@ func (a *Agents) Skill(name, skill string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	text, err := a.shelf.read(doc)
+	text, err := a.shelf.Read(doc)
 	return text, a.explainSkill(doc, err)
 }
 
@@ -50,7 +50,7 @@ func (a *Agents) RemoveSkill(name, skill string) error {
 	if err != nil {
 		return err
 	}
-	return a.explainSkill(doc, a.shelf.remove(doc))
+	return a.explainSkill(doc, a.shelf.Remove(doc))
 }
 
 func (a *Agents) explainSkill(doc agent.Document, err error) error {

@@ -72,7 +72,7 @@ func textIn(tx vault.Tx, doc agent.Document) (string, error) {
 	return text, err
 }
 
-func (s *stored) read(doc agent.Document) (text string, err error) {
+func (s *stored) Read(doc agent.Document) (text string, err error) {
 	err = transact(s.vault.View, func(tx vault.Tx) error {
 		text, err = textIn(tx, doc)
 		return err
@@ -98,7 +98,7 @@ func (s *stored) create(doc agent.Document, text string) error {
 	})
 }
 
-func (s *stored) remove(doc agent.Document) error {
+func (s *stored) Remove(doc agent.Document) error {
 	return transact(s.vault.Update, func(tx vault.Tx) error {
 		found, err := library.Delete(tx, doc)
 		if !found {
@@ -164,7 +164,7 @@ func (s *stored) settings(name string) (*agent.Agent, error) {
 	if r.fresh.Swap(true) { // before the read, so that a change during it is not forgotten
 		return r.settings, r.invalid
 	}
-	text, err := s.read(policyOf(name))
+	text, err := s.Read(policyOf(name))
 	if err != nil {
 		r.fresh.Store(false)
 		s.mu.Lock()

@@ -1,5 +1,109 @@
 package gateway
 
-import "github.com/urfave/cli/v2"
+import (
+	"errors"
+	"fmt"
+	"io"
+	"time"
 
-func backupCommands() []*cli.Command { return nil }
+	"github.com/urfave/cli/v2"
+
+	"github.com/toolgate/toolgate/adapters/backupfile"
+	"github.com/toolgate/toolgate/adapters/console"
+	"github.com/toolgate/toolgate/apps/internal/home"
+	"github.com/toolgate/toolgate/core/backup"
+)
+
+func backupCommands() []*cli.Command {
+	return []*cli.Command{
+		{Name: "backup", Usage: "write the store, the policies and the audit log into one sealed file", ArgsUsage: "FILE", Action: home.Action(backUp)},
+		{
+			Name: "restore", Usage: "restore a backup, into either kind of store", ArgsUsage: "FILE", Action: home.Action(restoreBackup),
+			Flags: []cli.Flag{
+				&cli.BoolFlag{Name: "replace", Usage: "replace a home that has data, which is saved first"},
+				&cli.BoolFlag{Name: "exact", Usage: "also bring back what this home has since revoked, spent or done"},
+				&cli.StringFlag{Name: "key", Usage: "a `FILE` with the backup's key, if the home has another"},
+				&cli.BoolFlag{Name: "dry-run", Usage: "check the whole backup and change nothing"},
+			},
+		},
+		keyCommand(),
+	}
+}
+
+func backupPath(c *cli.Context) (string, error) {
+	args, err := console.Args(c, 1, 1)
+	if err != nil {
+		return "", err
+	}
+	if args[0] == "-" || args[0] == "" {
+		return "", errors.New("name a file: a backup does not go through stdin or stdout")
+	}
+	return args[0], nil
+}
+
+func contents(s backup.Summary) string {
+	return fmt.Sprintf("agents %d, skills %d, stored records %d, audit records %d", s.Agents, s.Skills, s.Records, s.AuditLines)
+}
+
+func backUp(c *cli.Context, h *home.Home) error {
+	path, err := backupPath(c)
+	if err != nil {
+		return err
+	}
+	var made backup.Summary
+	err = backupfile.Write(path, func(to io.Writer) (err error) {
+		made, err = h.Backups().Write(c.Context, to, person())
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("no backup was made: %w", err)
+	}
+	console.Print(c, fmt.Sprintf("Wrote %s: %s.", path, contents(made)))
+	console.Print(c, fmt.Sprintf("It is sealed, and a restore needs the key too (id %s). Keep a copy of %s, apart from the backup.", made.KeyID, h.KeyFile()))
+	if len(made.Damaged) > 0 {
+		return fmt.Errorf("the backup lacks what could not be read, so keep the earlier ones: %w", errors.Join(made.Damaged...))
+	}
+	return nil
+}
+
+func restoreBackup(c *cli.Context, h *home.Home) error {
+	path, err := backupPath(c)
+	if err != nil {
+		return err
+	}
+	file, err := backupfile.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	b, err := h.OpenBackup(c.Context, file, c.String("key"))
+	if err != nil {
+		return fmt.Errorf("%s cannot be restored: %w", path, err)
+	}
+	about := fmt.Sprintf("the backup of %s: %s.", b.Made.Local().Format(time.DateTime), contents(b.Summary))
+	if c.Bool("dry-run") {
+		console.Print(c, "The file is whole, and holds "+about)
+		tellAll(c, b.Cautions())
+		return nil
+	}
+
+	h.Restoring()
+	done, err := h.Backups().Restore(c.Context, b, backup.Options{By: person(), Replace: c.Bool("replace"), Exact: c.Bool("exact")})
+	if err == nil {
+		console.Print(c, "Restored "+about)
+	}
+	if done.SetAside != "" {
+		console.Print(c, "The damaged store is now "+done.SetAside+".")
+	}
+	if done.Kept != "" {
+		console.Print(c, "What the home held is saved: `"+console.Quote("toolgate", "restore", "--replace", "--exact", done.Kept)+"` brings it back.")
+	}
+	tellAll(c, done.Notes)
+	return err
+}
+
+func tellAll(c *cli.Context, notes []string) {
+	for _, note := range notes {
+		console.Tell(c, "- "+note)
+	}
+}

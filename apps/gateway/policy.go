@@ -1,5 +1,100 @@
 package gateway
 
-import "github.com/urfave/cli/v2"
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
 
-func policyCommands() []*cli.Command { return nil }
+	"github.com/urfave/cli/v2"
+	"golang.org/x/term"
+
+	"github.com/toolgate/toolgate/adapters/console"
+	"github.com/toolgate/toolgate/adapters/tomlconfig"
+	"github.com/toolgate/toolgate/apps/internal/home"
+	"github.com/toolgate/toolgate/core/admin"
+	"github.com/toolgate/toolgate/core/agent"
+)
+
+func policyCommands() []*cli.Command {
+	return []*cli.Command{{
+		Name:  "policy",
+		Usage: "show and replace an agent's agent.toml, wherever it is kept",
+		Subcommands: []*cli.Command{
+			{Name: "show", Usage: "print the text", Action: home.Action(showPolicy)},
+			{Name: "apply", Usage: "check a file, or stdin for -, and make it the agent's policy", ArgsUsage: "FILE", Action: home.Action(applyPolicy)},
+		},
+	}, skillCommand()}
+}
+
+func showPolicy(c *cli.Context, h *home.Home) error {
+	if _, err := console.Args(c, 0, 0); err != nil {
+		return err
+	}
+	file, err := administer(c, h, admin.PolicyReadFile, admin.OfAgent{Agent: h.Agent()})
+	if err != nil {
+		return err
+	}
+	if file.Problem != "" {
+		defer console.Tell(c, "The agent's calls are refused until this is corrected: "+file.Problem)
+	}
+	return printDocument(c, file.Text)
+}
+
+func applyPolicy(c *cli.Context, h *home.Home) error {
+	args, err := console.Args(c, 1, 1)
+	if err != nil {
+		return err
+	}
+	text, source, err := readDocument(c, args[0])
+	if err != nil {
+		return err
+	}
+	current, err := administer(c, h, admin.PolicyReadFile, admin.OfAgent{Agent: h.Agent()})
+	if err != nil {
+		return err
+	}
+	_, err = administer(c, h, admin.PolicyReplaceFile, admin.FileChange{Agent: h.Agent(), Text: &text, Base: current.Digest})
+	if invalid, ok := errors.AsType[*tomlconfig.Invalid](err); ok {
+		invalid.File = source
+		return fmt.Errorf("nothing was saved: %w", invalid)
+	} else if err != nil {
+		return err
+	}
+	if applied, err := h.Agents.Get(h.Agent()); err == nil && len(applied.Policy.Rules) == 0 {
+		console.Tell(c, "It has no action_rules, so every call is allowed.")
+	}
+	console.Print(c, "Saved as "+h.Agents.Path(h.Agent())+". It holds from the next call.")
+	return nil
+}
+
+// readDocument refuses an empty text, which is what a command that failed leaves in a pipe.
+func readDocument(c *cli.Context, path string) (text, source string, err error) {
+	from, source := c.App.Reader, "stdin"
+	if path != "-" {
+		file, err := os.Open(path)
+		if err != nil {
+			return "", "", err
+		}
+		defer file.Close()
+		from, source = file, path
+	}
+	if text, err = console.ReadText(from, agent.MaxDocumentSize); err != nil {
+		return "", "", fmt.Errorf("nothing was saved: %s: %w", source, err)
+	}
+	if strings.TrimSpace(text) == "" {
+		return "", "", fmt.Errorf("nothing was saved: %s is empty", source)
+	}
+	return text, source, nil
+}
+
+// printDocument gives a file or a pipe the very bytes, so that they can be applied again.
+func printDocument(c *cli.Context, text string) error {
+	if term.IsTerminal(int(os.Stdout.Fd())) {
+		console.Print(c, strings.TrimSuffix(strings.ReplaceAll(text, "\r\n", "\n"), "\n"))
+		return nil
+	}
+	_, err := io.WriteString(c.App.Writer, text)
+	return err
+}

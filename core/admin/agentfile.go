@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/toolgate/toolgate/core/agent"
+	"github.com/toolgate/toolgate/core/audit"
 	"github.com/toolgate/toolgate/core/field"
 	"github.com/toolgate/toolgate/core/server"
 )
@@ -60,7 +61,10 @@ func (c call) replaceAgentFile(ctx context.Context, p FileChange) (AgentFile, er
 		if digestOf(current) != p.Base {
 			return field.Blame("base", errors.New("base is not the digest of the file as it is now: read it again with policy.read_file, and repeat the edit"))
 		}
-		return nil
+		if current == text {
+			return nil
+		}
+		return c.Audit.Append(audit.Record{Event: audit.PolicyReplaced, Agent: p.Agent, By: c.caller.Name, Detail: "sha256:" + digestOf(text)})
 	})
 	return AgentFile{Text: text, Digest: digestOf(text)}, err
 }

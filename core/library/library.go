@@ -7,7 +7,11 @@ package library
 import (
 	"crypto/rand"
 	"fmt"
+	"iter"
+	"slices"
 	"strings"
+
+	"github.com/go-json-experiment/json"
 
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/vault"
@@ -22,8 +26,10 @@ const (
 	journalLength = 1000
 )
 
-// Tables names the library's tables.
-func Tables() []string { return []string{string(policies), string(skills), string(journal)} }
+func tables() []string { return []string{string(policies), string(skills), string(journal)} }
+
+// Owns reports whether a table is the library's.
+func Owns(table string) bool { return slices.Contains(tables(), table) }
 
 func place(doc agent.Document) (vault.Table[string], string) {
 	if doc.Skill == "" {
@@ -70,15 +76,32 @@ func Skills(tx vault.Tx, name string) []string {
 	return names
 }
 
-// DocumentAt returns the document that a record holds, if it holds one.
-func DocumentAt(table, key string) (doc agent.Document, ok bool) {
-	doc.Agent, doc.Skill, _ = strings.Cut(key, "/")
-	return doc, table == string(policies) || table == string(skills)
+// Text is a document with its content.
+type Text struct {
+	agent.Document
+	Text string
+}
+
+// All yields every text, and an error in place of each damaged one.
+func All(tx vault.Tx) iter.Seq2[Text, error] {
+	return func(yield func(Text, error) bool) {
+		for _, table := range []vault.Table[string]{policies, skills} {
+			for record, err := range tx.Records(string(table)) {
+				var t Text
+				if t.Agent, t.Skill, _ = strings.Cut(record.Key, "/"); err == nil {
+					err = json.Unmarshal(record.Plain, &t.Text)
+				}
+				if !yield(t, err) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // Reset empties the library, and makes every process doubt all that it remembers.
 func Reset(tx vault.Tx) error {
-	if err := tx.Clear(Tables()...); err != nil {
+	if err := tx.Clear(tables()...); err != nil {
 		return err
 	}
 	return note(tx, "")

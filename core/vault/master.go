@@ -33,10 +33,17 @@ func FindKey(secrets [][]byte, id string) []byte {
 	return nil
 }
 
-// heritage is what a store keeps from key to key. Its header is the key's id and this, sealed.
-type heritage struct {
+// Origin is what a store is given at its first write, and passes on through its backups.
+type Origin struct {
+	// ID tells the store from one that was begun afresh with the same key.
+	ID string `json:"id"`
 	// Root is the source of [Vault.Derive]. It comes from the store's first key.
 	Root []byte `json:"root"`
+}
+
+// heritage is what a store keeps from key to key. Its header is the key's id and this, sealed.
+type heritage struct {
+	Origin
 	// Former holds the ids of the keys that were rotated out.
 	Former []string `json:"former,omitempty"`
 	// Restoring closes the store between [Vault.Overwrite] and [Vault.Reopen].

@@ -12,6 +12,7 @@ package vault
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -117,7 +118,7 @@ func (v *Vault) begin(raw ports.Tx, load func() ([][]byte, error)) (*masterKey, 
 		return nil, err
 	}
 	secret := secrets[len(secrets)-1]
-	master, err := install(raw, secret, heritage{Root: derive(secret, "root")})
+	master, err := install(raw, secret, heritage{Origin: Origin{ID: rand.Text(), Root: derive(secret, "root")}})
 	if err == nil {
 		v.master.Store(master)
 	}

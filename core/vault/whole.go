@@ -45,19 +45,19 @@ func (tx Tx) Clear(tables ...string) error {
 	return rewrite(tx.raw, tables, func(table, key string, _ []byte) error { return tx.raw.Delete(table, key) })
 }
 
-// Secrets returns the key that seals the store, and the root of [Vault.Derive].
-// Both are nil if the store has never been written.
-func (tx Tx) Secrets() (key, root []byte) {
+// Secrets returns the key that seals the store, and the store's origin.
+// Both are zero if the store has never been written.
+func (tx Tx) Secrets() (key []byte, origin Origin) {
 	if tx.master == nil {
-		return nil, nil
+		return nil, Origin{}
 	}
-	return tx.master.secret, tx.master.Root
+	return tx.master.secret, tx.master.Origin
 }
 
-// Overwrite is an [Vault.Update] for a restore, which also takes on another root
+// Overwrite is an [Vault.Update] for a restore, which also takes on another origin
 // and leaves the store refusing with [ErrRestoring] until [Vault.Reopen]. It
 // tells write whether it found it so. The store keeps its key; none is made.
-func (v *Vault) Overwrite(ctx context.Context, root []byte, write func(tx Tx, resumed bool) error) error {
+func (v *Vault) Overwrite(ctx context.Context, origin Origin, write func(tx Tx, resumed bool) error) error {
 	var next *masterKey
 	err := v.store.Update(ctx, func(raw ports.Tx) error {
 		master, err := v.unlock(raw)
@@ -68,7 +68,7 @@ func (v *Vault) Overwrite(ctx context.Context, root []byte, write func(tx Tx, re
 			err = write(Tx{raw, master}, master.Restoring)
 		}
 		if err == nil {
-			next, err = install(raw, master.secret, heritage{Root: root, Former: master.Former, Restoring: true})
+			next, err = install(raw, master.secret, heritage{Origin: origin, Former: master.Former, Restoring: true})
 		}
 		return err
 	})
@@ -83,7 +83,7 @@ func (v *Vault) Reopen(ctx context.Context) error {
 	return v.store.Update(ctx, func(raw ports.Tx) error {
 		master, err := v.unlock(raw)
 		if err == nil && master != nil {
-			_, err = install(raw, master.secret, heritage{Root: master.Root, Former: master.Former})
+			_, err = install(raw, master.secret, heritage{Origin: master.Origin, Former: master.Former})
 		}
 		return err
 	})

@@ -1,0 +1,91 @@
+package gateway
+
+import (
+	"github.com/urfave/cli/v2"
+
+	"github.com/toolgate/toolgate/adapters/console"
+	"github.com/toolgate/toolgate/apps/internal/home"
+	"github.com/toolgate/toolgate/core/audit"
+)
+
+func skillCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "skill",
+		Usage: "keep the prompts that autopilot rules run by name",
+		Subcommands: []*cli.Command{
+			{Name: "list", Usage: "list the agent's skills", Flags: []cli.Flag{console.JSONFlag()}, Action: home.Action(listSkills)},
+			{Name: "show", Usage: "print a skill", ArgsUsage: "NAME", Action: home.Action(showSkill)},
+			{Name: "apply", Usage: "save a file, or stdin for -, as a skill", ArgsUsage: "NAME FILE", Action: home.Action(applySkill)},
+			{Name: "remove", Usage: "remove a skill", ArgsUsage: "NAME", Action: home.Action(removeSkill)},
+		},
+	}
+}
+
+type skillRow struct {
+	Agent string `json:"agent"`
+	Skill string `json:"skill"`
+}
+
+func listSkills(c *cli.Context, h *home.Home) error {
+	if _, err := console.Args(c, 0, 0); err != nil {
+		return err
+	}
+	names, err := h.Agents.Skills(h.Agent())
+	if err != nil {
+		return err
+	}
+	rows := make([]skillRow, len(names))
+	for i, name := range names {
+		rows[i] = skillRow{h.Agent(), name}
+	}
+	return console.Table[skillRow]{
+		Headings: []string{"AGENT", "SKILL"},
+		Cells:    func(r skillRow) []string { return []string{r.Agent, r.Skill} },
+		Empty:    "Agent " + h.Agent() + " has no skills. `toolgate skill apply NAME FILE` adds one.",
+	}.Print(c, rows)
+}
+
+func showSkill(c *cli.Context, h *home.Home) error {
+	args, err := console.Args(c, 1, 1)
+	if err != nil {
+		return err
+	}
+	text, err := h.Agents.Skill(h.Agent(), args[0])
+	if err != nil {
+		return err
+	}
+	return printDocument(c, text)
+}
+
+func applySkill(c *cli.Context, h *home.Home) error {
+	args, err := console.Args(c, 2, 2)
+	if err != nil {
+		return err
+	}
+	text, _, err := readDocument(c, args[1])
+	if err != nil {
+		return err
+	}
+	if _, err := h.Installer.Agent(h.Agent()); err != nil {
+		return err
+	}
+	if err := h.Agents.SaveSkill(h.Agent(), args[0], text); err != nil {
+		return err
+	}
+	return conclude(c, auditSkill(h, audit.SkillSaved, args[0]), "Saved skill "+args[0]+" of agent "+h.Agent()+".")
+}
+
+func removeSkill(c *cli.Context, h *home.Home) error {
+	args, err := console.Args(c, 1, 1)
+	if err != nil {
+		return err
+	}
+	if err := h.Agents.RemoveSkill(h.Agent(), args[0]); err != nil {
+		return err
+	}
+	return conclude(c, auditSkill(h, audit.SkillRemoved, args[0]), "Removed skill "+args[0]+" of agent "+h.Agent()+".")
+}
+
+func auditSkill(h *home.Home, event audit.Event, skill string) error {
+	return h.Audit.Append(audit.Record{Event: event, Agent: h.Agent(), By: person(), Detail: skill})
+}

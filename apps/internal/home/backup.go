@@ -1,0 +1,74 @@
+package home
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path/filepath"
+	"time"
+
+	"github.com/toolgate/toolgate/adapters/backupfile"
+	"github.com/toolgate/toolgate/adapters/boltstore"
+	"github.com/toolgate/toolgate/adapters/keyfile"
+	"github.com/toolgate/toolgate/adapters/tomlconfig"
+	"github.com/toolgate/toolgate/core/backup"
+)
+
+// KeyFile is the path of the home's keys.
+func (h *Home) KeyFile() string { return h.keyFile }
+
+// Backups returns what backs the home up and restores it.
+func (h *Home) Backups() *backup.Keeper {
+	k := &backup.Keeper{
+		Vault: h.Vault, Locks: h.Store, Audit: h.Audit, Now: time.Now,
+		Keep: func(write func(io.Writer) error) (string, error) {
+			return backupfile.Keep(filepath.Join(h.Dir, "backups"), write)
+		},
+	}
+	if file, local := h.Store.(*boltstore.Store); local {
+		k.Folder, k.SetAside = tomlconfig.Folder{Home: h.Dir}, file.SetAside
+	}
+	return k
+}
+
+// OpenBackup checks a backup with the home's keys, and with those in another file if one is named.
+func (h *Home) OpenBackup(ctx context.Context, file io.ReaderAt, otherKeyFile string) (*backup.Backup, error) {
+	keys, err := keyfile.New(h.keyFile).Load()
+	missing := errors.Is(err, fs.ErrNotExist)
+	if err != nil && !missing {
+		return nil, err
+	}
+	if otherKeyFile != "" && !missing {
+		others, err := keyfile.New(otherKeyFile).Load()
+		if err != nil {
+			return nil, err
+		}
+		keys = append(keys, others...)
+	}
+	b, err := backup.Open(ctx, file, keys)
+	switch {
+	case !errors.As(err, new(backup.KeyError)):
+		return b, err
+	case missing:
+		return nil, fmt.Errorf("%w, and the key file %s is missing: copy the key file of the backup's home there, or set %s", err, h.keyFile, keyFileVariable)
+	case otherKeyFile != "":
+		return nil, fmt.Errorf("%w, which is in neither %s nor %s", err, h.keyFile, otherKeyFile)
+	}
+	return nil, fmt.Errorf("%w, which is not in the key file %s: name a file that has it with --key", err, h.keyFile)
+}
+
+// Rotator returns what moves the home to a new key.
+func (h *Home) Rotator() backup.Rotator {
+	r := backup.Rotator{Vault: h.Vault, Locks: h.Store, Audit: h.Audit, Shared: true, AddKey: func() error {
+		if err := keyfile.New(h.keyFile).Add(); err != nil {
+			return fmt.Errorf("no key was added: %w. Where the file comes from, put the line that `toolgate key new --print` gives at its end; then run `toolgate key rotate`", err)
+		}
+		return nil
+	}}
+	if file, local := h.Store.(*boltstore.Store); local {
+		r.Shared, r.Scrub = false, file.Compact
+	}
+	return r
+}

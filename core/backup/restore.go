@@ -1,0 +1,185 @@
+package backup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/toolgate/toolgate/core/audit"
+	"github.com/toolgate/toolgate/core/library"
+	"github.com/toolgate/toolgate/core/vault"
+)
+
+// ErrHasData refuses to restore over something without being told to.
+var ErrHasData = errors.New("the home already has data: --replace replaces it, and first saves it as a backup of its own")
+
+// Options say how to restore.
+type Options struct {
+	By string
+	// Replace allows a home that has data.
+	Replace bool
+	// Exact also brings back what the home knows to be revoked, spent or done.
+	Exact bool
+}
+
+// Outcome is what a restore did beyond the obvious. It is also returned with an error.
+type Outcome struct {
+	// Kept names the backup of what was replaced, and SetAside a damaged store.
+	Kept, SetAside string
+	// Notes say what did not come back, and what did that may be out of date.
+	Notes []string
+}
+
+// Restore makes the home what the backup holds. If it is interrupted, the home
+// is either as it was or refuses all use until a restore has run to its end.
+func (k *Keeper) Restore(ctx context.Context, b *Backup, options Options) (Outcome, error) {
+	unlock, err := k.Locks.Lock(ctx, "restore")
+	if err != nil {
+		return Outcome{}, err
+	}
+	defer unlock()
+	r := restore{Keeper: k, Options: options, backup: b}
+	if err := r.prepare(ctx); err != nil {
+		return r.outcome, err
+	}
+	if err := k.Vault.Overwrite(ctx, b.origin, func(tx vault.Tx, resumed bool) error { return r.store(ctx, tx, resumed) }); err != nil {
+		return r.outcome, err
+	}
+	// Stopping now would only leave the home closed.
+	if err := r.finish(context.WithoutCancel(ctx)); err != nil {
+		return r.outcome, fmt.Errorf("the restore is unfinished, and the home refuses calls until it has been run again: %w", err)
+	}
+	r.outcome.Notes = r.past.notes(b)
+	return r.outcome, nil
+}
+
+// restore is one under way.
+type restore struct {
+	*Keeper
+	Options
+	backup  *Backup
+	past    hindsight
+	outcome Outcome
+}
+
+func (r *restore) prepare(ctx context.Context) (err error) {
+	if r.Folder != nil {
+		if err := r.Folder.Contained(); err != nil {
+			return err
+		}
+	}
+	if r.SetAside != nil && r.Replace {
+		r.outcome.SetAside, err = r.SetAside(ctx)
+	}
+	return err
+}
+
+// store saves and replaces within one transaction, so that no write falls between the two.
+func (r *restore) store(ctx context.Context, tx vault.Tx, resumed bool) error {
+	if !resumed { // else the home is half of a backup, and what it was before has been saved
+		if err := r.keep(ctx, tx); err != nil {
+			return err
+		}
+	}
+	if err := r.past.learn(ctx, r.Audit, tx, r.backup, r.Exact); err != nil {
+		return err
+	}
+	if err := tx.Clear(slices.DeleteFunc(tx.Tables(), r.past.stays)...); err != nil {
+		return err
+	}
+	last := recordEntry
+	if r.Folder == nil {
+		last = documentEntry
+		if err := library.Reset(tx); err != nil {
+			return err
+		}
+	}
+	for e, err := range r.backup.archive.entries(ctx, recordEntry, last) {
+		switch {
+		case err != nil:
+		case e.kind == documentEntry:
+			err = library.Load(tx, e.document(), string(e.content))
+		default:
+			err = r.past.put(tx, vault.Record{Table: e.group, Key: e.name, Plain: e.content})
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *restore) keep(ctx context.Context, tx vault.Tx) error {
+	switch beside, err := r.hasDataBesideStore(ctx); {
+	case err != nil || !beside && !holdsRecords(tx):
+		return err
+	case !r.Replace:
+		return ErrHasData
+	}
+	w := writer{Keeper: r.Keeper}
+	name, err := r.Keep(func(to io.Writer) error {
+		if err := w.state(ctx, to, tx); err != nil {
+			return err
+		}
+		return w.finish(ctx)
+	})
+	if err != nil {
+		return fmt.Errorf("nothing was restored, since the present data could not be saved first: %w", err)
+	}
+	r.outcome.Kept = name
+	return nil
+}
+
+func (r *restore) finish(ctx context.Context) error {
+	if r.Folder != nil {
+		if err := r.folder(ctx); err != nil {
+			return err
+		}
+	}
+	if !r.past.continues {
+		if err := r.Audit.Adopt(ctx, r.auditLines(ctx)); err != nil {
+			return err
+		}
+	}
+	record := audit.Record{Event: audit.BackupRestored, By: r.By, Detail: r.backup.Made.UTC().Format(time.RFC3339)}
+	if err := r.Audit.Append(record); err != nil {
+		return err
+	}
+	return r.Vault.Reopen(ctx)
+}
+
+// folder removes first: on a disk that ignores letter case, two names may be one file.
+func (r *restore) folder(ctx context.Context) error {
+	present, err := r.Folder.Documents()
+	for _, doc := range present {
+		if err == nil && !r.backup.documents[doc] {
+			err = r.Folder.Remove(doc)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	for e, err := range r.backup.archive.entries(ctx, documentEntry, documentEntry) {
+		if err == nil {
+			err = r.Folder.Restore(e.document(), string(e.content))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *restore) auditLines(ctx context.Context) iter.Seq2[[]byte, error] {
+	return func(yield func([]byte, error) bool) {
+		for e, err := range r.backup.archive.entries(ctx, markerEntry, auditEntry) {
+			if !yield(e.content, err) {
+				return
+			}
+		}
+	}
+}
