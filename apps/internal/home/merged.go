@@ -18,7 +18,7 @@ var pools sync.Map
 
 // PooledGate is [Home.Gate] for the endpoint: a local server stops when idle, and counts against the cap.
 func (h *Home) PooledGate(id server.ID, lane policy.Lane) (gate.Config, error) {
-	pool, _ := pools.LoadOrStore(h, h.newPool(idle.Share(h.Config.Endpoint.MaxLocalServers)))
+	pool, _ := pools.LoadOrStore(h, h.sharedPool())
 	config, err := h.Gate(id, nil)
 	config.Lane, config.Dial = lane, pool.(*idle.Pool).Dial(config.Dial) //nolint:errcheck // nothing else is stored
 	return config, err
@@ -49,6 +49,8 @@ func (h *Home) merged(agent string, gateTo func(server.ID) (gate.Config, error))
 	}
 	return func(client upstream.Client) relay.Target { return merge.New(config, client) }
 }
+
+func (h *Home) sharedPool() *idle.Pool { return h.newPool(idle.Share(h.Config.Endpoint.MaxLocalServers)) }
 
 func (h *Home) newPool(perAgent int) *idle.Pool {
 	settings := h.Config.Endpoint
