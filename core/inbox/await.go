@@ -3,6 +3,7 @@ package inbox
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -54,7 +55,7 @@ func (in *Inbox) Await(ctx context.Context, call approval.Call, waiting func(app
 // step opens the store for writing only when there is something to write, and
 // then looks again, since another process may have come first.
 func (in *Inbox) step(ctx context.Context, q approval.Question) (approval.Step, error) {
-	seen, err := in.ledger(ctx)
+	seen, err := in.ledger(ctx, q.Card.Agent)
 	if err != nil {
 		return approval.Step{}, err
 	}
@@ -62,24 +63,26 @@ func (in *Inbox) step(ctx context.Context, q approval.Question) (approval.Step, 
 	if !step.Writes() {
 		return step, ctx.Err()
 	}
-	err = in.edit(ctx, func(tx vault.Tx, ledger *approval.Ledger, now time.Time) ([]audit.Record, error) {
-		if err := ctx.Err(); err != nil { // it may have ended while the store was busy
-			return nil, err
-		}
-		switch step = ledger.Take(q, newID(ledger), in.limits, now); {
-		case !step.Writes():
-			return nil, errUnchanged
-		case step.Action == approval.Open:
-			return nil, arguments.Put(tx, step.Card.ID, string(q.Card.Arguments))
-		}
-		return nil, nil
+	err = in.vault.Update(ctx, func(tx vault.Tx) error {
+		return in.edit(tx, q.Card.Agent, func(ledger *approval.Ledger, now time.Time) ([]audit.Record, error) {
+			if err := ctx.Err(); err != nil { // it may have ended while the store was busy
+				return nil, err
+			}
+			switch step = ledger.Take(q, newID(tx), in.limits, now); {
+			case !step.Writes():
+				return nil, errUnchanged
+			case step.Action == approval.Open:
+				return nil, errors.Join(owners.Put(tx, step.Card.ID, q.Card.Agent), arguments.Put(tx, step.Card.ID, string(q.Card.Arguments)))
+			}
+			return nil, nil
+		})
 	})
-	return step, err
+	return step, changed(err)
 }
 
-func newID(ledger *approval.Ledger) string {
+func newID(tx vault.Tx) string {
 	for {
-		if id := strings.ToLower(rand.Text()[:idLength]); ledger.Find(id) == nil {
+		if id := strings.ToLower(rand.Text()[:idLength]); !owners.Has(tx, id) {
 			return id
 		}
 	}
@@ -87,8 +90,16 @@ func newID(ledger *approval.Ledger) string {
 
 // Settled returns nil once the card is no longer pending, whoever or whatever settled it.
 func (in *Inbox) Settled(ctx context.Context, id string) error {
+	var agent string
+	err := in.vault.View(ctx, func(tx vault.Tx) (err error) {
+		agent, _, err = owners.Get(tx, id)
+		return err
+	})
+	if err != nil || agent == "" {
+		return err
+	}
 	for {
-		ledger, err := in.ledger(ctx)
+		ledger, err := in.ledger(ctx, agent)
 		if err != nil {
 			return err
 		}

@@ -249,6 +249,6 @@ func TestNothingTellingIsStoredInTheClear(t *testing.T) {
 			}
 			return nil
 		}))
-		equal(t, []string{"ledger", id}, keys)
+		equal(t, []string{"nova/", id}, keys)
 	})
 }

@@ -2,6 +2,7 @@ package inbox
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/toolgate/toolgate/core/approval"
@@ -13,12 +14,18 @@ import (
 // Decide answers a pending card. For any other, its error wraps [approval.ErrSettled].
 func (in *Inbox) Decide(ctx context.Context, id string, decision approval.Decision) (approval.Card, error) {
 	var card approval.Card
-	err := in.edit(ctx, func(tx vault.Tx, ledger *approval.Ledger, now time.Time) ([]audit.Record, error) {
-		records, err := ledger.Decide(id, decision, now)
-		if err == nil {
-			card, err = withArguments(tx, ledger.Find(id).Card)
+	err := in.vault.Update(ctx, func(tx vault.Tx) error {
+		agent, err := ownerOf(tx, id)
+		if err != nil {
+			return err
 		}
-		return records, err
+		return in.edit(tx, agent, func(ledger *approval.Ledger, now time.Time) ([]audit.Record, error) {
+			records, err := ledger.Decide(id, decision, now)
+			if err == nil {
+				card, err = withArguments(tx, ledger.Find(id).Card)
+			}
+			return records, err
+		})
 	})
 	if err != nil {
 		return approval.Card{}, err
@@ -29,18 +36,22 @@ func (in *Inbox) Decide(ctx context.Context, id string, decision approval.Decisi
 // Revoke ends one of an agent's standing grants, so that the calls it covered
 // ask again. No agent means any.
 func (in *Inbox) Revoke(ctx context.Context, agent, id, by string) error {
-	return in.edit(ctx, func(_ vault.Tx, ledger *approval.Ledger, now time.Time) ([]audit.Record, error) {
-		return ledger.Revoke(agent, id, by, now)
+	return in.vault.Update(ctx, func(tx vault.Tx) error {
+		among, err := load(tx, agent)
+		if err != nil {
+			return err
+		}
+		owner := agent
+		if at := slices.IndexFunc(among.Grants, func(g approval.Grant) bool { return g.ID == id }); at >= 0 {
+			owner = among.Grants[at].Agent
+		}
+		return in.edit(tx, owner, func(ledger *approval.Ledger, now time.Time) ([]audit.Record, error) {
+			return ledger.Revoke(agent, id, by, now)
+		})
 	})
 }
 
-// Forget drops the cards and grants of a server, or of a whole agent if id.Name
-// is empty, so that a later namesake inherits nothing. Their waiters are refused.
+// Forget is the function of that name in a transaction of its own.
 func (in *Inbox) Forget(ctx context.Context, id server.ID) error {
-	return in.edit(ctx, func(_ vault.Tx, ledger *approval.Ledger, _ time.Time) ([]audit.Record, error) {
-		if !ledger.Forget(id.Agent, id.Name) {
-			return nil, errUnchanged
-		}
-		return nil, nil
-	})
+	return in.vault.Update(ctx, func(tx vault.Tx) error { return Forget(tx, id) })
 }

@@ -11,13 +11,17 @@ import (
 
 // List returns an agent's retained cards, oldest first. No agent means all.
 func (in *Inbox) List(ctx context.Context, agent string) ([]approval.Card, error) {
-	return in.cards(ctx, func(c approval.Card) bool { return agent == "" || c.Agent == agent })
+	return in.cards(ctx, agent, func(approval.Card) bool { return true })
 }
 
 // Card returns one card.
 func (in *Inbox) Card(ctx context.Context, id string) (card approval.Card, err error) {
 	err = in.vault.View(ctx, func(tx vault.Tx) error {
-		ledger, err := load(tx)
+		agent, err := ownerOf(tx, id)
+		if err != nil {
+			return err
+		}
+		ledger, err := load(tx, agent)
 		if err == nil {
 			card, err = ledger.Card(id, in.now())
 		}
@@ -31,11 +35,11 @@ func (in *Inbox) Card(ctx context.Context, id string) (card approval.Card, err e
 
 // Grants returns an agent's standing grants. No agent means all.
 func (in *Inbox) Grants(ctx context.Context, agent string) ([]approval.Grant, error) {
-	ledger, err := in.ledger(ctx)
+	ledger, err := in.ledger(ctx, agent)
 	if err != nil {
 		return nil, err
 	}
-	return slices.DeleteFunc(ledger.Standing(in.now()), func(g approval.Grant) bool { return agent != "" && g.Agent != agent }), nil
+	return ledger.Standing(in.now()), nil
 }
 
 // Follow yields each of an agent's pending cards once, oldest first, and then
@@ -56,18 +60,18 @@ func (in *Inbox) Follow(ctx context.Context, agent string) iter.Seq2[approval.Ca
 // next waits for a pending card that is not among the ids seen, and adds it.
 func (in *Inbox) next(ctx context.Context, agent string, seen *[]string) (approval.Card, error) {
 	for {
-		ledger, err := in.ledger(ctx)
+		ledger, err := in.ledger(ctx, agent)
 		if err != nil {
 			return approval.Card{}, err
 		}
 		*seen = slices.DeleteFunc(*seen, func(id string) bool { return ledger.Find(id) == nil })
 		for i := range ledger.Entries {
 			card := ledger.Entries[i].Card.At(in.now())
-			if card.State != approval.Pending || agent != "" && card.Agent != agent || slices.Contains(*seen, card.ID) {
+			if card.State != approval.Pending || slices.Contains(*seen, card.ID) {
 				continue
 			}
 			*seen = append(*seen, card.ID)
-			whole, err := in.cards(ctx, func(c approval.Card) bool { return c.ID == card.ID && c.State == approval.Pending })
+			whole, err := in.cards(ctx, card.Agent, func(c approval.Card) bool { return c.ID == card.ID && c.State == approval.Pending })
 			if err != nil {
 				return approval.Card{}, err
 			}
@@ -81,9 +85,9 @@ func (in *Inbox) next(ctx context.Context, agent string, seen *[]string) (approv
 	}
 }
 
-func (in *Inbox) cards(ctx context.Context, wanted func(approval.Card) bool) (cards []approval.Card, err error) {
+func (in *Inbox) cards(ctx context.Context, agent string, wanted func(approval.Card) bool) (cards []approval.Card, err error) {
 	err = in.vault.View(ctx, func(tx vault.Tx) error {
-		ledger, err := load(tx)
+		ledger, err := load(tx, agent)
 		if err != nil {
 			return err
 		}
