@@ -2,6 +2,7 @@ package web
 
 import (
 	"net/http"
+	"slices"
 	"strconv"
 	"time"
 
@@ -35,7 +36,6 @@ func respond(c echo.Context, x *endpoint.Exchange, plain, streams bool) {
 	} else if !streams {
 		silence.Stop()
 	}
-	var messages []jsonrpc.Message
 	for {
 		select {
 		case <-x.Ready():
@@ -43,27 +43,23 @@ func respond(c echo.Context, x *endpoint.Exchange, plain, streams bool) {
 		case <-r.Context().Done():
 			return
 		}
-		news, last := x.Take()
-		if messages == nil {
-			messages = news
-		} else {
-			messages = append(messages, news...)
-		}
+		messages, last := x.Take()
 		if x.Session != "" && !w.Committed && (!last || len(messages) > 0 && !messages[len(messages)-1].Failed) {
 			w.Header().Set(sessionHeader, x.Session)
 		}
-		switch {
-		case last && plain && !w.Committed && len(messages) > 0 && endpoint.OnlyAnswers(messages):
+		if last && plain && !w.Committed && onlyAnswers(messages) {
 			writeAnswers(w, x, messages)
 			return
-		case !last && !streams:
-			continue
-		case writeEvents(w, messages) != nil || last:
+		}
+		if writeEvents(w, messages) != nil || last {
 			return
 		}
-		messages = nil
 		silence.Reset(keepAlive)
 	}
+}
+
+func onlyAnswers(messages []jsonrpc.Message) bool {
+	return len(messages) > 0 && !slices.ContainsFunc(messages, func(m jsonrpc.Message) bool { return m.Kind != jsonrpc.Response })
 }
 
 func writeAnswers(w *echo.Response, x *endpoint.Exchange, answers []jsonrpc.Message) {

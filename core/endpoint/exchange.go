@@ -1,24 +1,29 @@
 package endpoint
 
 import (
+	"cmp"
 	"fmt"
-	"slices"
 	"sync"
 
 	"github.com/toolgate/toolgate/core/jsonrpc"
 )
 
 const (
-	// maxRequests and maxRequestBytes bound what one agent has unanswered.
-	maxRequests     = 1024
-	maxRequestBytes = 2 * jsonrpc.MaxSize
-	// SmallBody is the size up to which a body need not be charged for, so that a cancellation always gets through.
+	// maxRequests bounds what one agent has unanswered.
+	maxRequests = 1024
+	// maxBytes bounds one agent's large requests and answers that are under way.
+	maxBytes = 4 * jsonrpc.MaxSize
+	// SmallBody is the size up to which a message is not charged for, so that a cancellation always gets through.
 	SmallBody = 64 << 10
 	// maxUnread is how far a client may fall behind before its stream is cut.
 	maxUnread = 16 << 20
 )
 
-var errTooMany = fmt.Errorf("this agent has %d requests, or %d MiB of them, unanswered: %w", maxRequests, maxRequestBytes>>20, ErrBusy)
+var (
+	errTooMany = fmt.Errorf("this agent has %d requests unanswered: %w", maxRequests, ErrBusy)
+	errUnread  = fmt.Errorf("the request ran, but its answer was dropped: this agent has %d MiB of requests and unread answers under way", maxBytes>>20)
+	errTooMuch = fmt.Errorf("this agent has %d MiB of requests and unread answers under way: %w", maxBytes>>20, ErrBusy)
+)
 
 // Exchange is one HTTP request and what goes out in its response. Its methods
 // are for the one goroutine that writes that.
@@ -40,7 +45,7 @@ type Exchange struct {
 
 	mu       sync.Mutex
 	outbox   []jsonrpc.Message
-	unread   int
+	unread   int  // bytes in the outbox, answers aside
 	expected int  // answers, and one more while a body is being taken apart or a session's stream is open
 	flowing  bool // answers no longer wait for each other
 	closed   bool
@@ -60,9 +65,13 @@ func (x *Exchange) Charge(bytes int64) error {
 		defer x.hub.mu.Unlock()
 		x.payer = x.hub.tenant(x.route.Caller.Agent)
 	}
-	if x.payer.bytes.Add(bytes) > maxRequestBytes {
+	return x.charge(bytes)
+}
+
+func (x *Exchange) charge(bytes int64) error {
+	if x.payer.bytes.Add(bytes) > maxBytes {
 		x.payer.bytes.Add(-bytes)
-		return errTooMany
+		return errTooMuch
 	}
 	x.charged += bytes
 	return nil
@@ -109,14 +118,25 @@ func (x *Exchange) settle(answer ...jsonrpc.Message) {
 	defer x.mu.Unlock()
 	x.expected--
 	for _, m := range answer {
-		x.queue(m)
+		x.queue(x.affordable(m))
 	}
 	if x.expected == 0 && x.closed {
 		x.refund()
 	}
-	if x.expected == 0 || x.flowing || x.unread > maxUnread/2 {
+	if x.expected == 0 || x.flowing {
 		x.signal()
 	}
+}
+
+// affordable drops an answer that there is no room for: to make its server wait would hold up other clients.
+func (x *Exchange) affordable(answer jsonrpc.Message) jsonrpc.Message {
+	if len(answer.Raw) > SmallBody && !x.closed {
+		x.payer = cmp.Or(x.payer, x.session.tenant)
+		if x.charge(int64(len(answer.Raw))) != nil {
+			return jsonrpc.NewFailure(answer.ID, errUnread)
+		}
+	}
+	return answer
 }
 
 // send passes on a notification or a question, and reports whether the client can get it here.
@@ -129,6 +149,7 @@ func (x *Exchange) send(m jsonrpc.Message) bool {
 	if x.unread > maxUnread {
 		x.closed, x.outbox = true, nil
 	}
+	x.unread += len(m.Raw)
 	x.queue(m)
 	x.signal()
 	return !x.closed
@@ -136,7 +157,7 @@ func (x *Exchange) send(m jsonrpc.Message) bool {
 
 func (x *Exchange) queue(m jsonrpc.Message) {
 	if !x.closed {
-		x.outbox, x.unread = append(x.outbox, m), x.unread+len(m.Raw)
+		x.outbox = append(x.outbox, m)
 	}
 }
 
@@ -152,9 +173,4 @@ func (x *Exchange) refund() {
 		x.payer.bytes.Add(-x.charged)
 		x.charged = 0
 	}
-}
-
-// OnlyAnswers reports whether messages can go out as plain JSON.
-func OnlyAnswers(messages []jsonrpc.Message) bool {
-	return !slices.ContainsFunc(messages, func(m jsonrpc.Message) bool { return m.Kind != jsonrpc.Response })
 }

@@ -48,18 +48,14 @@ func (x *Exchange) join(ctx context.Context, headers Headers, reopen bool) (err 
 	}
 	select {
 	case <-s.greeted:
-	default:
-		select {
-		case <-s.greeted:
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
-	}
-	if version := headers.Get(versionHeader); s.failure == nil && version != "" && version != s.version && !mcp.IsLegacyVersion(version) {
-		return invalid("the header " + versionHeader + " names another version than this session's")
+	case <-ctx.Done():
+		return context.Cause(ctx)
 	}
 	if s.failure != nil {
 		return Failed{s.failure}
+	}
+	if version := headers.Get(versionHeader); version != "" && version != s.version && !mcp.IsLegacyVersion(version) {
+		return invalid("the header " + versionHeader + " names another version than this session's")
 	}
 	return nil
 }

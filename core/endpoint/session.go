@@ -58,6 +58,8 @@ func (s *session) abandon(x *Exchange) {
 	switch {
 	case x.Modern:
 		x.sole.withdraw(&mcp.Cancellation{})
+	case x.Session != "": // it has most likely never seen the id
+		x.hub.end(s, errDeleted)
 	case x.left != nil:
 		close(x.left)
 	default:

@@ -21,14 +21,16 @@ func (h *Home) mountEndpoint(s *web.Server) error {
 		return keys, nil
 	})
 	s.MCP(endpoint.Config{Endpoint: h.Config.Endpoint, Now: time.Now, Open: func(ctx context.Context, r endpoint.Route) (relay.Open, error) {
+		if r.Server == "" {
+			return h.Merged(r.Caller.Agent, r.Caller.Lane), nil
+		}
 		id := server.ID{Agent: r.Caller.Agent, Name: r.Server}
 		if keys, err := stored(ctx); err != nil {
 			return nil, err
 		} else if !keys[id.Key()] {
 			return nil, endpoint.ErrNoServer
 		}
-		config, err := h.Gate(id, nil)
-		config.Lane = r.Caller.Lane
+		config, err := h.PooledGate(id, r.Caller.Lane)
 		return relay.Through(config), err
 	}})
 	return nil
