@@ -9,19 +9,24 @@ import (
 	"github.com/toolgate/toolgate/adapters/console"
 	"github.com/toolgate/toolgate/apps/internal/home"
 	"github.com/toolgate/toolgate/core/admin"
+	"github.com/toolgate/toolgate/core/pause"
 )
 
 func agentCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "agent",
-		Usage: "add, list and remove agents, each with its own servers and rules",
+		Usage: "add, list, pause and remove agents, each with its own servers and rules",
 		Subcommands: []*cli.Command{
 			{
 				Name: "add", Usage: "make an agent", ArgsUsage: "NAME", Action: home.Action(addAgent),
 				Flags: []cli.Flag{&cli.StringFlag{Name: "dir", Usage: "the `WORKSPACE` that gets its .mcp.json", DefaultText: "a folder in the home"}},
 			},
 			{Name: "list", Usage: "list the agents", Flags: []cli.Flag{console.JSONFlag()}, Action: home.Action(listAgents)},
-			{Name: "remove", Usage: "remove an agent with its servers, keeping its workspace", ArgsUsage: "NAME", Action: home.Action(removeAgent)},
+			{Name: "pause", Usage: "stop all of an agent's calls and runs, also those under way", ArgsUsage: "NAME", Action: switchAgent(admin.AgentPause,
+				"Paused agent %s: its calls and runs are stopped until `toolgate agent resume %[1]s`.", "Agent %s is paused already.")},
+			{Name: "resume", Usage: "end an agent's pause", ArgsUsage: "NAME", Action: switchAgent(admin.AgentResume,
+				"Resumed agent %s.", "Agent %s is not paused.")},
+			{Name: "remove", Usage: "remove an agent with all that it has but its workspace", ArgsUsage: "NAME", Action: home.Action(removeAgent)},
 		},
 	}
 }
@@ -39,12 +44,38 @@ func addAgent(c *cli.Context, h *home.Home) error {
 	return nil
 }
 
+func switchAgent(method *admin.Method[admin.OfAgent, admin.Switched], changed, unchanged string) cli.ActionFunc {
+	return home.Action(func(c *cli.Context, h *home.Home) error {
+		args, err := console.Args(c, 1, 1)
+		if err != nil {
+			return err
+		}
+		switch done, err := administer(c, h, method, admin.OfAgent{Agent: args[0]}); {
+		case done.Changed: // a pause holds even if it could not be audited
+			console.Print(c, fmt.Sprintf(changed, args[0]))
+			return err
+		case err != nil:
+			return err
+		}
+		console.Print(c, fmt.Sprintf(unchanged, args[0]))
+		return nil
+	})
+}
+
 type agentRow struct {
-	Agent     string `json:"agent"`
-	Workspace string `json:"workspace"`
-	Runtime   string `json:"runtime"`
-	Rules     string `json:"rules"`
-	Problem   string `json:"problem,omitzero"`
+	Agent     string       `json:"agent"`
+	Workspace string       `json:"workspace"`
+	Runtime   string       `json:"runtime"`
+	Rules     string       `json:"rules"`
+	Paused    *pause.Pause `json:"paused,omitzero"`
+	Problem   string       `json:"problem,omitzero"`
+}
+
+func (r agentRow) state() string {
+	if r.Paused != nil {
+		return "paused"
+	}
+	return ""
 }
 
 func listAgents(c *cli.Context, h *home.Home) error {
@@ -55,9 +86,13 @@ func listAgents(c *cli.Context, h *home.Home) error {
 	if err != nil {
 		return err
 	}
+	paused, err := h.Installer.Paused(c.Context)
+	if err != nil {
+		return err
+	}
 	rows := make([]agentRow, len(names))
 	for i, name := range names {
-		rows[i] = agentRow{Agent: name, Rules: h.Agents.Path(name)}
+		rows[i] = agentRow{Agent: name, Rules: h.Agents.Path(name), Paused: paused[name]}
 		if found, err := h.Agents.Get(name); err != nil {
 			rows[i].Problem = err.Error()
 			console.Tell(c, err.Error())
@@ -66,8 +101,8 @@ func listAgents(c *cli.Context, h *home.Home) error {
 		}
 	}
 	return console.Table[agentRow]{
-		Headings: []string{"AGENT", "WORKSPACE", "RULES", "RUNTIME"},
-		Cells:    func(r agentRow) []string { return []string{r.Agent, r.Workspace, r.Rules, r.Runtime} },
+		Headings: []string{"AGENT", "WORKSPACE", "RULES", "RUNTIME", "STATE"},
+		Cells:    func(r agentRow) []string { return []string{r.Agent, r.Workspace, r.Rules, r.Runtime, r.state()} },
 		Empty:    "No agents yet. The first `toolgate add` or `toolgate connect` makes the default one.",
 	}.Print(c, rows)
 }

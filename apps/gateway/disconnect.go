@@ -39,6 +39,9 @@ func disconnect(c *cli.Context, h *home.Home) error {
 		dropped = "Dropped " + strings.Join(done.Dropped, ", ") + "."
 	}
 	console.Print(c, fmt.Sprintf("Disconnected %s. %s", id.Name, dropped))
+	if len(done.Borrowers) > 0 {
+		console.Print(c, "It is disconnected too for those that borrow it: "+strings.Join(done.Borrowers, ", ")+".")
+	}
 	if said := done.Revocation.Explain(); said != "" {
 		console.Print(c, said)
 	}

@@ -44,19 +44,15 @@ func listServers(c *cli.Context, h *home.Home) error {
 	if _, err := console.Args(c, 0, 0); err != nil {
 		return err
 	}
-	records, err := h.Installer.Servers(c.Context, h.NamedAgent)
+	rows, err := h.Installer.Summaries(c.Context, h.NamedAgent)
 	if err != nil {
 		return err
 	}
-	rows := make([]server.Summary, len(records))
-	for i, record := range records {
-		rows[i] = record.Summary()
-	}
 	return console.Table[server.Summary]{
-		Headings: []string{"AGENT", "SERVER", "STATUS", "WHERE", "SIGN-IN", "HEADERS AND VARIABLES"},
+		Headings: []string{"AGENT", "SERVER", "STATUS", "WHERE", "SIGN-IN", "HEADERS AND VARIABLES", "SHARED"},
 		Cells: func(r server.Summary) []string {
 			names := strings.Join(append(r.HeaderNames, r.EnvNames...), ", ")
-			return []string{r.Agent, r.Name, string(r.Status), r.Host + r.Program, r.SignIn(), names}
+			return []string{r.Agent, r.Name, string(r.Status), r.Host + r.Program, r.SignIn(), names, r.Sharing()}
 		},
 		Empty: "No servers yet. `toolgate add` adds a local one, and `toolgate connect` a remote one.",
 	}.Print(c, rows)

@@ -10,6 +10,7 @@ import (
 	"github.com/toolgate/toolgate/adapters/console"
 	"github.com/toolgate/toolgate/apps/internal/home"
 	"github.com/toolgate/toolgate/core/gate"
+	"github.com/toolgate/toolgate/core/server"
 )
 
 func toolsCommand() *cli.Command {
@@ -86,12 +87,34 @@ func explainCall(c *cli.Context, h *home.Home) error {
 		return err
 	}
 	e := explainer.Call(args[1], arguments)
+	if err := tellStanding(c, h, e.Server); err != nil {
+		return err
+	}
 	if c.Bool("json") {
 		return console.PrintJSON(c, e)
 	}
 	console.Print(c, fmt.Sprintf("Effect:   %s\nVerdict:  %s\nRule:     %s\nRules in: %s", effects(e), verdict(e), e.Rule, h.Agents.Path(h.Agent())))
 	if !e.Listed {
 		console.Tell(c, fmt.Sprintf("The server's last listing has no such tool; `toolgate tools %s` lists it again.", e.Server))
+	}
+	return nil
+}
+
+// tellStanding says what the rules alone do not show.
+func tellStanding(c *cli.Context, h *home.Home, name string) error {
+	config, err := h.Gate(server.ID{Agent: h.Agent(), Name: name}, nil)
+	if err != nil {
+		return err
+	}
+	terms, err := config.Terms(c.Context)
+	if err != nil {
+		return err
+	}
+	if owner := terms.Server.Owner; owner != "" {
+		console.Tell(c, fmt.Sprintf("Agent %s borrows %s from %s, whose rules play no part in its calls.", h.Agent(), name, owner))
+	}
+	if terms.Paused {
+		console.Tell(c, fmt.Sprintf("Agent %s is paused, so every call is refused until `toolgate agent resume %[1]s`.", h.Agent()))
 	}
 	return nil
 }

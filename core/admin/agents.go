@@ -9,6 +9,7 @@ import (
 	"github.com/toolgate/toolgate/core/accounts"
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/field"
+	"github.com/toolgate/toolgate/core/pause"
 	"github.com/toolgate/toolgate/core/server"
 )
 
@@ -62,10 +63,12 @@ func (c call) agentNames(context.Context, None) (Names, error) {
 
 // Agent describes one agent.
 type Agent struct {
-	Name      string   `json:"agent"`
-	Workspace string   `json:"workspace"`
-	Runtime   string   `json:"runtime"`
-	Approvers []string `json:"approvers"`
+	Name      string       `json:"agent"`
+	Workspace string       `json:"workspace"`
+	Runtime   string       `json:"runtime"`
+	Approvers []string     `json:"approvers"`
+	Paused    *pause.Pause `json:"paused,omitzero"`
+	Limits    agent.Limits `json:"limits"`
 	// Problem says why its settings cannot be read, which stops its calls.
 	Problem string `json:"problem,omitzero"`
 }
@@ -81,10 +84,13 @@ func (c call) listAgents(ctx context.Context, _ None) (list Agents, err error) {
 		return list, err
 	}
 	users, err := c.Accounts.Users(ctx)
+	paused, unread := c.Installer.Paused(ctx)
 	for _, name := range names {
-		list.Agents = append(list.Agents, c.describeAgent(name, users))
+		described := c.describeAgent(name, users)
+		described.Paused = paused[name]
+		list.Agents = append(list.Agents, described)
 	}
-	return list, err
+	return list, errors.Join(err, unread)
 }
 
 func (c call) describeAgent(name string, users []accounts.User) Agent {
@@ -97,7 +103,7 @@ func (c call) describeAgent(name string, users []accounts.User) Agent {
 	if found, err := c.Installer.Agents.Get(name); err != nil {
 		described.Problem = err.Error()
 	} else {
-		described.Workspace, described.Runtime = found.Workspace, found.Runtime
+		described.Workspace, described.Runtime, described.Limits = found.Workspace, found.Runtime, found.Limits
 	}
 	return described
 }
@@ -137,6 +143,9 @@ type RemovedAgent struct {
 }
 
 func (c call) removeAgent(ctx context.Context, p OfAgent) (RemovedAgent, error) {
-	servers, err := c.Installer.RemoveAgent(ctx, p.Agent)
+	servers, err := c.Installer.RemoveAgent(ctx, p.Agent, c.caller.Name)
+	if err != nil && servers == nil {
+		return RemovedAgent{}, err
+	}
 	return RemovedAgent{servers}, errors.Join(err, c.Tails.Forget(server.ID{Agent: p.Agent}))
 }

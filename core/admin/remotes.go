@@ -12,8 +12,10 @@ import (
 
 // Remote is a remote server's state, with names and never values.
 type Remote struct {
-	Agent        string        `json:"agent_id"`
-	Name         string        `json:"name"`
+	Agent string `json:"agent_id"`
+	Name  string `json:"name"`
+	// Owner is set if it is borrowed from that agent.
+	Owner        string        `json:"owner,omitzero"`
 	Status       server.Status `json:"status"`
 	Auth         server.Auth   `json:"auth"`
 	Host         string        `json:"host"`
@@ -41,7 +43,7 @@ func (c call) remoteStatus(ctx context.Context, p AnyAgent) (list Remotes, err e
 		}
 		s, signIn := record.Summary(), record.Remote.OAuth
 		remote := Remote{
-			Agent: s.Agent, Name: s.Name, Status: s.Status, Auth: s.Auth, Host: s.Host, Updated: s.Updated,
+			Agent: s.Agent, Name: s.Name, Owner: s.Owner, Status: s.Status, Auth: s.Auth, Host: s.Host, Updated: s.Updated,
 			HeaderNames: s.HeaderNames, ServerStream: s.ServerStream, OwnClient: signIn.Settings.Client.ID != "",
 		}
 		if signIn.Grant != nil && !signIn.Grant.Renewable() {
@@ -81,10 +83,20 @@ func (p Disconnect) subject() (server.ID, error) { return serverNamed(p.Agent, "
 type Disconnected struct {
 	Dropped    []string          `json:"dropped"`
 	Revocation signin.Revocation `json:"revocation,omitzero"`
+	// Borrowers have lost the server too.
+	Borrowers []string `json:"borrowers,omitempty"`
 }
 
 func (c call) disconnect(ctx context.Context, p Disconnect) (Disconnected, error) {
 	named := OfServer{p.Agent, p.Name}
+	if p.Forget { // all of it or nothing
+		switch borrowers, err := c.Installer.Borrowers(ctx, named.id()); {
+		case err != nil:
+			return Disconnected{}, err
+		case len(borrowers) > 0:
+			return Disconnected{}, server.StillShared(named.id(), borrowers)
+		}
+	}
 	done, err := c.SignIn.Disconnect(ctx, named.id(), p.Revoke)
 	if p.Forget && (err == nil || done.Revocation == signin.Failed) {
 		_, failure := c.removeServer(ctx, named)

@@ -41,10 +41,7 @@ type Servers struct {
 }
 
 func (c call) listServers(ctx context.Context, p AnyAgent) (list Servers, err error) {
-	records, err := c.Installer.Servers(ctx, p.Agent)
-	for _, record := range records {
-		list.Servers = append(list.Servers, record.Summary())
-	}
+	list.Servers, err = c.Installer.Summaries(ctx, p.Agent)
 	return list, err
 }
 
@@ -112,7 +109,10 @@ func (c call) addServer(ctx context.Context, p NewServer) (added server.Summary,
 }
 
 func (c call) removeServer(ctx context.Context, p OfServer) (None, error) {
-	return None{}, errors.Join(c.Installer.Remove(ctx, p.id()), c.Tails.Forget(p.id()))
+	if err := c.Installer.Remove(ctx, p.id(), c.caller.Name); err != nil {
+		return None{}, err
+	}
+	return None{}, c.Tails.Forget(p.id())
 }
 
 // Stderr is the last that a local server printed in any process, without its secrets.

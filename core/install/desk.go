@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/toolgate/toolgate/core/audit"
@@ -56,7 +55,7 @@ func (d *Desk) install(ctx context.Context, plan Plan, o Options, also func(vaul
 	}
 	defer unlock()
 	free := func(tx vault.Tx) error {
-		if slices.ContainsFunc(serverNames(tx, plan.ID.Agent), func(name string) bool { return strings.EqualFold(name, plan.ID.Name) }) {
+		if isTaken(tx, plan.ID) {
 			return errTaken(plan.ID)
 		}
 		return nil
@@ -76,7 +75,7 @@ func (d *Desk) install(ctx context.Context, plan Plan, o Options, also func(vaul
 		}
 	}
 	// Nothing of an earlier namesake, whose removal may have been cut short, passes to this one.
-	if err := errors.Join(d.forgetSource(ctx, plan.ID), d.Pins.Forget(ctx, plan.ID), d.Inbox.Forget(ctx, plan.ID)); err != nil {
+	if err := d.forgetSource(ctx, plan.ID); err != nil {
 		return Outcome{}, err
 	}
 	record.Created = d.Now()
@@ -85,7 +84,7 @@ func (d *Desk) install(ctx context.Context, plan Plan, o Options, also func(vaul
 		if err := free(tx); err != nil {
 			return err
 		}
-		return also(tx)
+		return errors.Join(forget(tx, plan.ID), also(tx))
 	})
 	if err != nil {
 		return Outcome{}, err

@@ -1,7 +1,8 @@
 // Package install keeps each agent's servers, and their entries in the
 // .mcp.json of its workspace, in step.
 //
-// An [Installer] stores what an administrator typed. A [Desk] installs what the
+// An [Installer] stores what an administrator typed, shares servers between
+// agents, and pauses and removes agents. A [Desk] installs what the
 // catalogue, the registry or an imported file describes: it makes a [Plan], which
 // a person can review, and installs exactly that, at once or through a request.
 package install
@@ -33,7 +34,10 @@ type Installer struct {
 	// Binary and Home are what an entry starts. Binary is an absolute path.
 	Binary func() (string, error)
 	Home   string
-	Now    func() time.Time
+	// Leaving, if set, ends at the servers what an agent holds there, while it still has the
+	// credentials. It gets a server, or a whole agent if Name is empty. Its failure stops no removal.
+	Leaving func(ctx context.Context, id server.ID, by string) error
+	Now     func() time.Time
 }
 
 // Entry is a server's place in a client's config.
@@ -115,6 +119,9 @@ func (in *Installer) Add(ctx context.Context, id server.ID, command server.Comma
 	record := server.Record{ID: id, Status: server.Local, Created: now, Updated: now, Command: &command}
 	succeed := func(tx vault.Tx) error {
 		earlier, found, err := vault.Servers.Get(tx, id.Key())
+		if err := earlier.CheckOwn(); err != nil {
+			return err
+		}
 		if found && earlier.Remote != nil {
 			return fmt.Errorf("%s is a remote server: choose another name, or first run `toolgate remove %[1]s --agent %s`", id.Name, id.Agent)
 		}
@@ -130,7 +137,7 @@ func (in *Installer) Add(ctx context.Context, id server.ID, command server.Comma
 		return Entry{}, err
 	}
 	// What was granted to an installed server does not pass to another command.
-	if err := in.forgetSource(ctx, id); err != nil {
+	if err := errors.Join(in.forgetSource(ctx, id), in.forgetBorrowedSources(ctx, id)); err != nil {
 		return Entry{}, err
 	}
 	if err := in.save(ctx, &record, nil, auditOf(audit.ServerAdded, record, ""), succeed); err != nil {
@@ -169,6 +176,23 @@ func (in *Installer) Servers(ctx context.Context, agentName string) (records []s
 		return err
 	})
 	return records, err
+}
+
+// Summaries is what may be shown of an agent's servers, or of everybody's if the name is empty.
+func (in *Installer) Summaries(ctx context.Context, agentName string) (summaries []server.Summary, err error) {
+	if agentName == "" {
+		records, err := in.Servers(ctx, "")
+		return server.Summaries(records), err
+	}
+	err = in.Vault.View(ctx, func(tx vault.Tx) error {
+		records, err := vault.Servers.List(tx, server.ID{Agent: agentName}.Key())
+		summaries = server.Summaries(records)
+		for i := range summaries {
+			summaries[i].SharedWith = vault.Servers.Borrowers(tx, summaries[i].ID)
+		}
+		return err
+	})
+	return summaries, err
 }
 
 func configOf(a *agent.Agent) string { return filepath.Join(a.Workspace, ".mcp.json") }

@@ -44,7 +44,7 @@ func (d *Desk) Outdated(ctx context.Context, feed ports.Registry, agentName stri
 		if err != nil {
 			return nil, err
 		}
-		if !found || record.Command == nil {
+		if !found || record.Command == nil || record.Owner != "" {
 			continue
 		}
 		row := Outdated{ID: record.ID, Package: from.Plan.Scan.Package.Name, Current: versionOf(from.Plan.Candidate, from.Plan.Scan.Package.Version)}

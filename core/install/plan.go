@@ -113,6 +113,11 @@ func serverNames(tx vault.Tx, agentName string) (names []string) {
 	return names
 }
 
+// isTaken disregards case, as some clients and disks do.
+func isTaken(tx vault.Tx, id server.ID) bool {
+	return slices.ContainsFunc(serverNames(tx, id.Agent), func(name string) bool { return strings.EqualFold(name, id.Name) })
+}
+
 func errTaken(id server.ID) error {
 	return fmt.Errorf("agent %s already has a server %s: choose another name, or first run `toolgate remove %[2]s --agent %[1]s`", id.Agent, id.Name)
 }

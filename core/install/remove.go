@@ -4,42 +4,76 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/toolgate/toolgate/core/accounts"
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/audit"
+	"github.com/toolgate/toolgate/core/events"
+	"github.com/toolgate/toolgate/core/inbox"
+	"github.com/toolgate/toolgate/core/launch"
+	"github.com/toolgate/toolgate/core/merge"
+	"github.com/toolgate/toolgate/core/pause"
+	"github.com/toolgate/toolgate/core/pinning"
 	"github.com/toolgate/toolgate/core/placeholder"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/signin"
+	"github.com/toolgate/toolgate/core/task"
 	"github.com/toolgate/toolgate/core/toolloop"
 	"github.com/toolgate/toolgate/core/vault"
+	"github.com/toolgate/toolgate/core/work"
 	"github.com/toolgate/toolgate/ports"
 )
 
-// Remove drops a server with its credentials, approvals, pins, entry and the
-// catalogue's settings for it. The record goes first, so that no fault in
-// another file can keep a server callable.
-func (in *Installer) Remove(ctx context.Context, id server.ID) error {
+// Remove drops a server with its credentials, approvals, pins, subscriptions,
+// entry and the catalogue's settings for it, unless other agents borrow it. The
+// store goes first, so that no fault in another file can keep a server callable.
+func (in *Installer) Remove(ctx context.Context, id server.ID, by string) error {
 	if err := id.Check(); err != nil {
 		return err
 	}
+	if err := in.Vault.View(ctx, func(tx vault.Tx) error { return vault.Servers.CheckUnshared(tx, id) }); err != nil {
+		return err
+	}
+	in.leave(ctx, id, by)
 	var unknown error
 	err := in.Vault.Update(ctx, func(tx vault.Tx) error {
-		if !slices.Contains(vault.Servers.Keys(tx, id.Key()), id.Key()) { // a damaged record must be removable too
+		if !vault.Servers.Has(tx, id.Key()) { // a damaged record must be removable too
 			_, unknown = vault.Server(tx, id)
 		}
-		return vault.Servers.Delete(tx, id.Key())
+		return drop(tx, id)
 	})
 	if err != nil {
 		return err
 	}
 	// Also for an unknown server: that finishes a removal which was cut short.
-	err = errors.Join(in.Inbox.Forget(ctx, id), in.Pins.Forget(ctx, id), in.removeEntry(ctx, id), in.forgetSource(ctx, id))
+	err = in.tidy(ctx, id)
 	if unknown != nil {
 		return unknown
 	}
-	if err := errors.Join(err, in.Audit.Append(audit.Record{Event: audit.ServerRemoved, Agent: id.Agent, Server: id.Name})); err != nil {
-		return fmt.Errorf("server %s is removed, but not all that belongs to it: %w", id.Name, err)
+	return errors.Join(err, in.Audit.Append(audit.Record{Event: audit.ServerRemoved, Agent: id.Agent, Server: id.Name, By: by}))
+}
+
+func (in *Installer) leave(ctx context.Context, id server.ID, by string) {
+	if in.Leaving != nil {
+		_ = in.Leaving(ctx, id, by) // what a server was not told of runs out there
+	}
+}
+
+// drop takes a server out of the store.
+func drop(tx vault.Tx, id server.ID) error {
+	return errors.Join(vault.Servers.Delete(tx, id.Key()), forget(tx, id))
+}
+
+// forget drops what other packages keep of a server, or of a whole agent if id.Name is empty.
+func forget(tx vault.Tx, id server.ID) error {
+	return errors.Join(inbox.Forget(tx, id), pinning.Forget(tx, id), signin.Forget(tx, id),
+		task.Forget(tx, id), merge.Forget(tx, id), events.Forget(tx, id), work.Forget(tx, id))
+}
+
+// tidy takes a server that has been dropped out of its agent's files.
+func (in *Installer) tidy(ctx context.Context, id server.ID) error {
+	if err := errors.Join(in.removeEntry(ctx, id), in.forgetSource(ctx, id)); err != nil {
+		return fmt.Errorf("server %s is removed from agent %s, but not all that belongs to it: %w", id.Name, id.Agent, err)
 	}
 	return nil
 }
@@ -55,33 +89,68 @@ func (in *Installer) removeEntry(ctx context.Context, id server.ID) error {
 	return err
 }
 
-// RemoveAgent drops an agent with all that it has but its workspace, and
-// returns the names of the servers that went with it.
-func (in *Installer) RemoveAgent(ctx context.Context, name string) (servers []string, err error) {
+// RemoveAgent drops an agent with all that it has but its workspace, and returns
+// the names of the servers that went with it. It changes nothing while others
+// borrow one of them.
+//
+// The agent is paused first, so that it can do nothing however far the removal
+// gets. One transaction ends all that the store holds. Once its settings are
+// gone, the pause goes too, with whatever its last calls have stored meanwhile.
+func (in *Installer) RemoveAgent(ctx context.Context, name, by string) (servers []string, err error) {
 	if err := server.CheckName("agent", name); err != nil {
 		return nil, err
 	}
-	all := server.ID{Agent: name}
 	err = in.Vault.Update(ctx, func(tx vault.Tx) error {
-		servers = serverNames(tx, name)
-		for _, key := range sources.Keys(tx, all.Key()) { // the settings go whole, even if they cannot be read
-			if err := sources.Delete(tx, key); err != nil {
-				return err
-			}
+		var shared error
+		for _, serverName := range serverNames(tx, name) {
+			shared = errors.Join(shared, vault.Servers.CheckUnshared(tx, server.ID{Agent: name, Name: serverName}))
 		}
-		return errors.Join(dropRequests(tx, name), placeholder.Forget(tx, name), accounts.ForgetAgent(tx, name), toolloop.ForgetAgent(tx, name))
+		return errors.Join(shared, pause.Agents.Put(tx, name, pause.Pause{By: by, Since: in.Now()}))
 	})
 	if err != nil {
 		return nil, err
 	}
+	in.leave(ctx, server.ID{Agent: name}, by)
+	ctx = context.WithoutCancel(ctx)
+	err = in.Vault.Update(ctx, func(tx vault.Tx) error {
+		servers = serverNames(tx, name)
+		return dropAgent(tx, name)
+	})
+	if err != nil {
+		return nil, fmt.Errorf("agent %s is paused, but not removed: %w", name, err)
+	}
+
+	var records []audit.Record
+	var left error
 	for _, serverName := range servers {
-		err = errors.Join(err, in.Remove(ctx, server.ID{Agent: name, Name: serverName}))
+		records = append(records, audit.Record{Event: audit.ServerRemoved, Agent: name, Server: serverName, By: by})
+		if err := in.removeEntry(ctx, server.ID{Agent: name, Name: serverName}); err != nil {
+			left = fmt.Errorf("the agent's servers are removed, but their entries are still in its workspace's .mcp.json: %w", err)
+		}
 	}
-	if err := errors.Join(err, in.Inbox.Forget(ctx, all), in.Pins.Forget(ctx, all)); err != nil {
-		return servers, err
+	switch err = in.Agents.Remove(name); {
+	case err == nil:
+		records = append(records, audit.Record{Event: audit.AgentRemoved, Agent: name, By: by})
+		fallthrough
+	case errors.Is(err, agent.ErrUnknown):
+		err = errors.Join(err, in.Vault.Update(ctx, func(tx vault.Tx) error {
+			return errors.Join(dropAgent(tx, name), pause.Agents.Delete(tx, name))
+		}))
 	}
-	if err := in.Agents.Remove(name); err != nil {
-		return servers, err
+	if len(records) > 0 {
+		err = errors.Join(err, in.Audit.Append(records...))
 	}
-	return servers, in.Audit.Append(audit.Record{Event: audit.AgentRemoved, Agent: name})
+	return servers, errors.Join(err, left)
+}
+
+func dropAgent(tx vault.Tx, name string) (err error) {
+	all := server.ID{Agent: name}
+	for _, key := range vault.Servers.Keys(tx, all.Key()) {
+		err = errors.Join(err, vault.Servers.Delete(tx, key))
+	}
+	for _, key := range sources.Keys(tx, all.Key()) { // the settings go whole, even if they cannot be read
+		err = errors.Join(err, sources.Delete(tx, key))
+	}
+	return errors.Join(err, forget(tx, all), dropRequests(tx, name), placeholder.Forget(tx, name),
+		accounts.ForgetAgent(tx, name), toolloop.ForgetAgent(tx, name), launch.Forget(tx, name))
 }

@@ -136,7 +136,7 @@ func TestAMemberSeesOnlyTheirOwnAndAnAgentTakesItsRequestsAlong(t *testing.T) {
 	}
 	sees(mia, 1)
 	sees(mac, 2)
-	_, err = w.RemoveAgent(t.Context(), agent.Default)
+	_, err = w.RemoveAgent(t.Context(), agent.Default, "")
 	w.must(err)
 	sees(ada, 0)
 }
@@ -148,7 +148,7 @@ func TestARemovedAgentsTokensEndWithIt(t *testing.T) {
 	book := accounts.New(w.Vault, w.Audit, time.Now)
 	_, token, err := book.CreateToken(t.Context(), accounts.Token{Agent: agent.Default})
 	w.must(err)
-	_, err = w.RemoveAgent(t.Context(), agent.Default)
+	_, err = w.RemoveAgent(t.Context(), agent.Default, "")
 	w.must(err)
 	if _, err := book.ByToken(t.Context(), token); !errors.Is(err, accounts.ErrNobody) {
 		t.Errorf("its token gives %v", err)

@@ -1,6 +1,7 @@
 package install
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -45,6 +46,8 @@ func (d *Desk) PlanUpgrade(ctx context.Context, feed ports.Registry, id server.I
 	switch entry, _ := catalogue.ForPackage(old.Plan.Scan.Package); {
 	case err != nil:
 		return Upgrade{}, err
+	case record.Owner != "":
+		return Upgrade{}, record.CheckOwn()
 	case record.Command == nil:
 		return Upgrade{}, fmt.Errorf("%s is a hosted server, which has no pin to move", id.Name)
 	case !found:
@@ -130,7 +133,7 @@ func (u Upgrade) current(tx vault.Tx) (server.Record, error) {
 	if err == nil && (record.Command == nil || !record.Updated.Equal(u.replaces)) {
 		err = fmt.Errorf("server %s was changed while it was being upgraded; try again", record.Name)
 	}
-	return record, err
+	return record, cmp.Or(err, record.CheckOwn())
 }
 
 // amendment grants the catalogue's settings only to new tools, since a person
@@ -162,7 +165,7 @@ func (d *Desk) Upgrade(ctx context.Context, t Trial, by string) error {
 		if err := d.Vault.View(ctx, stands); err != nil {
 			return err
 		}
-		if err := d.revoke(ctx, from); err != nil {
+		if err := errors.Join(d.revoke(ctx, from), d.forgetBorrowedSources(ctx, plan.ID)); err != nil {
 			return err
 		}
 		from = source{}
@@ -180,7 +183,8 @@ func (d *Desk) Upgrade(ctx context.Context, t Trial, by string) error {
 	added := func(tool string) bool {
 		return slices.ContainsFunc(t.Changes, func(c ToolChange) bool { return c.Tool == tool && c.Kind == Added })
 	}
-	if err := errors.Join(d.grant(ctx, plan, added), d.pin(ctx, plan.ID, t.tools), d.accept(ctx, t, by)); err != nil {
+	borrowers, err := d.Borrowers(ctx, plan.ID)
+	if err := errors.Join(err, d.grant(ctx, plan, added), d.grantBorrowers(ctx, plan.ID, borrowers, added), d.pin(ctx, plan.ID, t.tools), d.accept(ctx, t, by)); err != nil {
 		return fmt.Errorf("server %s is upgraded, but: %w", plan.ID.Name, err)
 	}
 	return nil

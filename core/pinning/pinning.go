@@ -3,7 +3,6 @@
 package pinning
 
 import (
-	"context"
 	"errors"
 	"maps"
 	"sync"
@@ -53,11 +52,7 @@ func Has(tx vault.Tx, id server.ID) bool { return len(keysOf(tx, id)) > 0 }
 
 // Forget drops the pins and listing of a server, or of all an agent's servers if
 // id.Name is empty.
-func (k *Keeper) Forget(ctx context.Context, id server.ID) error {
-	return k.vault.Update(ctx, func(tx vault.Tx) error { return forget(tx, id) })
-}
-
-func forget(tx vault.Tx, id server.ID) error {
+func Forget(tx vault.Tx, id server.ID) error {
 	for _, key := range keysOf(tx, id) {
 		if err := errors.Join(sets.Delete(tx, key), definitions.Delete(tx, key), listings.Delete(tx, key)); err != nil {
 			return err

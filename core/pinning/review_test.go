@@ -11,6 +11,7 @@ import (
 	"github.com/toolgate/toolgate/core/pinning"
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/vault"
 )
 
 func TestAReviewShowsWhatDiffersFromTheAcceptedDefinition(t *testing.T) {
@@ -80,7 +81,7 @@ func TestForgetDropsOnlyItsOwn(t *testing.T) {
 		h, neighbour := newHome(t), server.ID{Agent: "nova2", Name: "files"}
 		h.list(tool("t", "Does.", isDestructive))
 		must(t, h.Observe(t.Context(), neighbour, []pin.Definition{pin.Read(tool("t", "Does."))}, true, true, false))
-		must(t, h.Forget(t.Context(), id))
+		must(t, h.vault.Update(t.Context(), func(tx vault.Tx) error { return pinning.Forget(tx, id) }))
 		equal(t, nil, h.listed())
 		h.usable(tool("t", "Does."), modifying)
 		kept, err := h.Listing(t.Context(), neighbour)

@@ -2,6 +2,7 @@ package server
 
 import (
 	"path/filepath"
+	"strings"
 	"time"
 )
 
@@ -67,6 +68,17 @@ func Summaries(records []Record) []Summary {
 		summaries[i].SharedWith = borrowers[r.ID]
 	}
 	return summaries
+}
+
+// Sharing says who else has the server, for a person.
+func (s Summary) Sharing() string {
+	switch {
+	case s.Owner != "":
+		return "from " + s.Owner
+	case len(s.SharedWith) > 0:
+		return "with " + strings.Join(s.SharedWith, ", ")
+	}
+	return ""
 }
 
 // SignIn names the way to sign in and how long it lasts, for a person.

@@ -40,16 +40,17 @@ type Disconnection struct {
 	Dropped []string
 	// Revocation is empty if none was asked for or on offer.
 	Revocation Revocation
+	// Borrowers have lost the server too.
+	Borrowers []string
 }
 
 // Disconnect drops a server's credentials and keeps the server. They are
 // dropped even if the revocation then fails; the result says so beside the error.
 func (d *Desk) Disconnect(ctx context.Context, id server.ID, revoke bool) (Disconnection, error) {
-	record, grant, dropped, err := d.drop(ctx, id)
+	record, grant, done, err := d.drop(ctx, id)
 	if err != nil {
 		return Disconnection{}, err
 	}
-	done := Disconnection{Dropped: dropped}
 	if record.Command != nil {
 		if revoke {
 			done.Revocation = Unsupported
@@ -75,10 +76,10 @@ func (d *Desk) Disconnect(ctx context.Context, id server.ID, revoke bool) (Disco
 }
 
 // drop waits for a renewal that is under way, so that it returns the last tokens.
-func (d *Desk) drop(ctx context.Context, id server.ID) (record server.Record, grant *oauth.Grant, dropped []string, err error) {
+func (d *Desk) drop(ctx context.Context, id server.ID) (record server.Record, grant *oauth.Grant, done Disconnection, err error) {
 	unlock, err := LockGrant(ctx, d.Locks, id)
 	if err != nil {
-		return record, nil, nil, err
+		return record, nil, done, err
 	}
 	defer unlock()
 	err = d.Vault.Update(ctx, func(tx vault.Tx) error {
@@ -89,16 +90,17 @@ func (d *Desk) drop(ctx context.Context, id server.ID) (record server.Record, gr
 			return record.CheckOwn()
 		case record.Remote != nil:
 			grant = record.Remote.OAuth.Grant
-			dropped = stripRemote(record.Remote)
+			done.Dropped = stripRemote(record.Remote)
 		case record.Command != nil:
-			dropped = stripCommand(record.Command)
+			done.Dropped = stripCommand(record.Command)
 		default:
 			return errors.New("that server has never signed in")
 		}
+		done.Borrowers = tableOf(id).Borrowers(tx, id)
 		record.Status, record.Updated = server.Disconnected, d.after(record.Updated)
 		return errors.Join(tableOf(id).Put(tx, id.Key(), record), d.sweep(tx, id))
 	})
-	return record, grant, dropped, err
+	return record, grant, done, err
 }
 
 // stripRemote keeps an administrator's client where it is useless without consent.

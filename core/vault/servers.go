@@ -71,11 +71,18 @@ func (t ServerTable) Put(tx Tx, key string, record server.Record) error {
 // Delete removes a server, even a damaged one, unless others borrow it.
 func (t ServerTable) Delete(tx Tx, key string) error {
 	agent, name, _ := strings.Cut(key, "/")
-	id := server.ID{Agent: agent, Name: name}
+	if err := t.CheckUnshared(tx, server.ID{Agent: agent, Name: name}); err != nil {
+		return err
+	}
+	return t.rows().Delete(tx, key)
+}
+
+// CheckUnshared returns an error if a server cannot be removed, since others borrow it.
+func (t ServerTable) CheckUnshared(tx Tx, id server.ID) error {
 	if borrowers := t.Borrowers(tx, id); len(borrowers) > 0 {
 		return server.StillShared(id, borrowers)
 	}
-	return t.rows().Delete(tx, key)
+	return nil
 }
 
 // Borrowers names, in order, the agents that a server is shared with.
@@ -84,7 +91,7 @@ func (t ServerTable) Borrowers(tx Tx, id server.ID) (agents []string) {
 		if _, name, _ := strings.Cut(key, "/"); name != id.Name {
 			continue
 		}
-		if row, _, damaged := t.rows().Get(tx, key); damaged == nil && row.Owner == id.Agent {
+		if row, _, damaged := t.rows().Get(tx, key); damaged == nil && row.Owner != "" && row.Owner == id.Agent {
 			agents = append(agents, row.Agent)
 		}
 	}

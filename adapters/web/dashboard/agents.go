@@ -15,6 +15,8 @@ func mountAgents(s section) {
 	s.get("/agents", page)
 	s.post("/agents", addAgent, page)
 	s.post("/agents/:agent/approvers", setApprovers, page)
+	s.post("/agents/:agent/pause", switchAgent(admin.AgentPause, "paused"), page)
+	s.post("/agents/:agent/resume", switchAgent(admin.AgentResume, "resumed"), page)
 	s.post("/agents/:agent/remove", removeAgent, page)
 
 	editor := show("agent-file", loadAgentFile)
@@ -47,6 +49,13 @@ func addAgent(c echo.Context) error {
 func setApprovers(c echo.Context) error {
 	_, err := web.Call(c, admin.SetApprovers, admin.NamedApprovers{Agent: c.Param("agent"), Users: several(c, "users")})
 	return then(c, err, "/agents", "done", "saved")
+}
+
+func switchAgent(method *admin.Method[admin.OfAgent, admin.Switched], done string) echo.HandlerFunc {
+	return func(c echo.Context) error {
+		_, err := web.Call(c, method, admin.OfAgent{Agent: c.Param("agent")})
+		return then(c, err, "/agents", "done", done)
+	}
 }
 
 func removeAgent(c echo.Context) error {

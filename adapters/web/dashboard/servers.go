@@ -1,6 +1,7 @@
 package dashboard
 
 import (
+	"cmp"
 	"net/http"
 	"net/url"
 	"slices"
@@ -21,6 +22,9 @@ func mountServers(s section) {
 	s.get("/servers/updates", updatesPage)
 	s.get("/servers/:agent/:name", serverPage)
 	s.post("/servers/:agent/:name/disconnect", disconnect, serverPage)
+	s.post("/servers/:agent/:name/share", shareServer, serverPage)
+	s.post("/servers/:agent/:name/unshare", unshareServer, serverPage)
+	s.post("/servers/:agent/:name/handover", handOverServer, serverPage)
 	s.post("/servers/:agent/:name/remove", removeServer, serverPage)
 	s.post("/servers/:agent/:name/upgrade", upgrade, updatesPage)
 }
@@ -36,6 +40,8 @@ func namedServer(c echo.Context) admin.OfServer {
 type serverDetail struct {
 	server.Summary
 	Stderr string
+	// Others are the agents that it could be shared with.
+	Others []string
 }
 
 func loadServer(c echo.Context) (serverDetail, error) {
@@ -49,7 +55,31 @@ func loadServer(c echo.Context) (serverDetail, error) {
 		return serverDetail{}, echo.NewHTTPError(http.StatusNotFound, "that agent has no such server; it may have been removed")
 	}
 	stderr, err := web.Call(c, admin.ServerStderr, named)
-	return serverDetail{all.Servers[at], stderr.Text}, err
+	names, unlisted := web.Call(c, admin.AgentNames, admin.None{})
+	others := slices.DeleteFunc(names.Agents, func(name string) bool {
+		return name == named.Agent || slices.Contains(all.Servers[at].SharedWith, name)
+	})
+	return serverDetail{all.Servers[at], stderr.Text, others}, cmp.Or(err, unlisted)
+}
+
+func shareServer(c echo.Context) error {
+	named := namedServer(c)
+	_, err := web.Call(c, admin.ServerShare, admin.Share{OfServer: named, With: several(c, "with")})
+	return then(c, err, serverPath(named.Agent, named.Name), "done", "shared")
+}
+
+func unshareServer(c echo.Context) error {
+	named := namedServer(c)
+	_, err := web.Call(c, admin.ServerUnshare, admin.Unshare{Share: admin.Share{OfServer: named, With: several(c, "with")}})
+	return then(c, err, serverPath(named.Agent, named.Name), "done", "saved")
+}
+
+func handOverServer(c echo.Context) error {
+	p := admin.HandOver{OfServer: namedServer(c), To: c.FormValue("to")}
+	if _, err := web.Call(c, admin.ServerHandOver, p); err != nil {
+		return err
+	}
+	return then(c, nil, serverPath(p.To, p.Name), "done", "saved")
 }
 
 func addServer(c echo.Context) (err error) {

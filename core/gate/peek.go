@@ -1,0 +1,42 @@
+package gate
+
+import (
+	"context"
+	"errors"
+
+	"github.com/toolgate/toolgate/core/jsonrpc"
+	"github.com/toolgate/toolgate/core/mcp"
+	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/redact"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/upstream"
+)
+
+// Peek lists a server that need not be stored, and pins nothing. The tools are
+// those that a gate would pin. Of config it needs only Dial, StartTimeout and Now.
+func Peek(ctx context.Context, config Config, record server.Record) (tools []rawjson.Object, err error) {
+	record.Status = server.Connected // one that is not installed yet has no status to go by
+	config.Terms = func(context.Context) (Terms, error) { return Terms{Server: &record}, nil }
+	g := New(config, upstream.Nobody{})
+	defer g.Close()
+	v, err := g.view()
+	if err != nil {
+		return nil, err
+	}
+	found := newListing()
+	err = mcp.WalkPages(func(params rawjson.Object) (rawjson.Object, error) {
+		answer, err := g.link.Fetch(ctx, jsonrpc.NewRequest(jsonrpc.NewID(), mcp.ListTools, params))
+		if err != nil {
+			return nil, err
+		}
+		page, err := found.add(answer, v, config.Now())
+		for _, tool := range page {
+			tools = append(tools, redact.ScrubJSON(tool.raw, v.credentials).Object())
+		}
+		return answer.Body, err
+	})
+	if answer, answered := errors.AsType[*jsonrpc.Error](err); answered && answer.Code == jsonrpc.CodeUnknownMethod {
+		return tools, nil
+	}
+	return tools, err
+}

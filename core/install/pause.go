@@ -1,0 +1,59 @@
+package install
+
+import (
+	"context"
+	"errors"
+
+	"github.com/toolgate/toolgate/core/agent"
+	"github.com/toolgate/toolgate/core/audit"
+	"github.com/toolgate/toolgate/core/pause"
+	"github.com/toolgate/toolgate/core/vault"
+)
+
+// Pause stops an agent's calls and runs, in every process, until it is resumed.
+// It reports whether the agent was running. Neither broken settings nor a broken
+// audit log keep it from taking hold.
+func (in *Installer) Pause(ctx context.Context, name, by string) (changed bool, err error) {
+	if _, err := in.Agent(name); errors.Is(err, agent.ErrUnknown) {
+		return false, err
+	}
+	err = in.Vault.Update(ctx, func(tx vault.Tx) error {
+		if changed = !pause.Agents.Has(tx, name); !changed {
+			return nil
+		}
+		return pause.Agents.Put(tx, name, pause.Pause{By: by, Since: in.Now()})
+	})
+	if err != nil || !changed {
+		return false, err
+	}
+	return true, in.Audit.Append(audit.Record{Event: audit.AgentPaused, Agent: name, By: by})
+}
+
+// Resume ends a pause, and reports whether there was one.
+func (in *Installer) Resume(ctx context.Context, name, by string) (changed bool, err error) {
+	if _, err := in.Agent(name); errors.Is(err, agent.ErrUnknown) {
+		return false, err
+	}
+	err = in.Vault.Update(ctx, func(tx vault.Tx) error {
+		if changed = pause.Agents.Has(tx, name); !changed {
+			return nil
+		}
+		if err := pause.Agents.Delete(tx, name); err != nil {
+			return err
+		}
+		return in.Audit.Append(audit.Record{Event: audit.AgentResumed, Agent: name, By: by})
+	})
+	return changed && err == nil, err
+}
+
+// Paused returns the paused agents, by name.
+func (in *Installer) Paused(ctx context.Context) (map[string]*pause.Pause, error) {
+	paused := map[string]*pause.Pause{}
+	return paused, in.Vault.View(ctx, func(tx vault.Tx) error {
+		for _, name := range pause.Agents.Keys(tx, "") {
+			p, _, _ := pause.Agents.Get(tx, name) // a damaged row pauses all the same
+			paused[name] = &p
+		}
+		return nil
+	})
+}

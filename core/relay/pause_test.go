@@ -1,0 +1,116 @@
+package relay_test
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/toolgate/toolgate/core/agent"
+	"github.com/toolgate/toolgate/core/audit"
+	"github.com/toolgate/toolgate/core/pause"
+	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/vault"
+)
+
+func (r *rig) setPaused(paused bool) {
+	r.check(r.vault.Update(r.Context(), func(tx vault.Tx) error {
+		if paused {
+			return pause.Agents.Put(tx, serverID.Agent, pause.Pause{})
+		}
+		return pause.Agents.Delete(tx, serverID.Agent)
+	}))
+}
+
+func (r *rig) wantRefusals(details ...string) {
+	r.Helper()
+	var got []string
+	for _, record := range r.audit.Records() {
+		if record.Event == audit.ToolRefused {
+			got = append(got, record.Detail)
+		}
+	}
+	if !slices.Equal(got, details) {
+		r.Errorf("audited refusals %q, want %q", got, details)
+	}
+}
+
+func TestAPauseStopsACallInFlightAndEndsItsSession(t *testing.T) {
+	run(t, nil, func(r *rig) {
+		r.openLegacy("{}")
+		r.play(`
+			C> {"id":1,"method":"tools/call","params":{"name":"put"}}
+			S< {"id":1}
+			wait 10s`)
+		r.setPaused(true)
+		r.play(`
+			wait 200ms
+			S< {"method":"notifications/cancelled","params":{"requestId":1}}
+			C< {"id":1,"error":{"message":"~may have run in part, because agent nova is paused"}}
+			C> {"id":2,"method":"tools/call","params":{"name":"read"}}
+			C< {"id":2,"error":{"message":"~toolgate agent resume nova"}}
+			C> {"id":3,"method":"resources/read","params":{"uri":"file:///a"}}
+			C< {"id":3,"error":{"message":"~is paused"}}
+			C> {"id":4,"method":"ping"}
+			C< {"id":4,"result":{}}`)
+		if !r.connection().closed {
+			r.Error("the server may still be working on the call")
+		}
+		r.wantRefusals("1 refused")
+	})
+}
+
+func TestAPauseStopsACallThatWaitsForApproval(t *testing.T) {
+	run(t, byTool("put", policy.Ask), func(r *rig) {
+		r.openLegacy("{}")
+		r.play(`C> {"id":1,"method":"tools/call","params":{"name":"put"}}`)
+		r.setPaused(true)
+		r.play(`
+			wait 200ms
+			C< {"id":1,"error":{"message":"~agent nova is paused"}}`)
+	})
+}
+
+func TestARemovalStopsACallInFlightButUnreadableSettingsDoNot(t *testing.T) {
+	run(t, nil, func(r *rig) {
+		breakAgent := func(err error) {
+			r.agents.mu.Lock()
+			defer r.agents.mu.Unlock()
+			r.agents.broken = err
+		}
+		r.openLegacy("{}")
+		r.play(`
+			C> {"id":1,"method":"tools/call","params":{"name":"put"}}
+			S< {"id":1}`)
+		breakAgent(errors.New("line 3: a typo"))
+		r.play(`wait 10s`)
+		breakAgent(agent.ErrUnknown)
+		r.play(`
+			wait 200ms
+			S< {"method":"notifications/cancelled"}
+			C< {"id":1,"error":{"message":"~the agent was removed"}}`)
+	})
+}
+
+func TestPastItsLimitAnAgentIsToldWhenToRetryAndTheLogStaysShort(t *testing.T) {
+	run(t, nil, func(r *rig) {
+		r.editAgent(func(a *agent.Agent) { a.Limits.PerMinute = 1 })
+		r.openLegacy("{}")
+		passes := `
+			C> {"id":1,"method":"tools/call","params":{"name":"put"}}
+			S< {"id":1}
+			S> {"id":1,"result":{}}
+			C< {"id":1,"result":{}}`
+		refused := func(seconds int) string {
+			return fmt.Sprintf(`
+				C> {"id":2,"method":"prompts/get","params":{"name":"p"}}
+				C< {"id":2,"error":{"message":"~retry in %d s","data":{"retryAfterSeconds":%[1]d}}}`, seconds)
+		}
+		r.play(passes + "\nwait 500ms")
+		for range 100 {
+			r.play(refused(60))
+		}
+		r.play("wait 59s" + refused(1) + "\nwait 1s" + passes + refused(60))
+		r.wantRefusals("1 refused", "101 refused")
+	})
+}
