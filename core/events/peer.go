@@ -17,8 +17,9 @@ import (
 )
 
 const (
-	// MaxPages and MaxTypes bound what is read of a server's list.
+	// MaxPages is the most pages that are read of a server's list.
 	MaxPages = 10
+	// MaxTypes is the most types that are read of it, and that one subscription may name.
 	MaxTypes = 200
 	// RequestTimeout is how long a server has for an answer, or to open a stream.
 	RequestTimeout = 30 * time.Second

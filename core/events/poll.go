@@ -11,9 +11,10 @@ import (
 )
 
 const (
-	// MaxBatches is the most requests in one pass of a poll, each for BatchSize events.
+	// MaxBatches is the most requests in one pass of a poll.
 	MaxBatches = 10
-	BatchSize  = 100
+	// BatchSize is how many events each asks for.
+	BatchSize = 100
 )
 
 func (p *peer) poll(ctx context.Context, params rawjson.Object) (rawjson.Object, error) {

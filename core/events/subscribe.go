@@ -1,6 +1,8 @@
 package events
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -46,7 +48,7 @@ func (d *Desk) Subscribe(ctx context.Context, r Request) (subscription.Report, e
 	made, err := d.plan(ctx, r)
 	if err == nil {
 		err = d.Vault.Update(ctx, func(tx vault.Tx) error {
-			if err := d.hasRoom(tx, made.Subscription); err != nil {
+			if err := d.hasRoom(tx, made); err != nil {
 				return err
 			}
 			return made.save(tx)
@@ -134,14 +136,34 @@ func (d *Desk) start(ctx context.Context, p *peer, sub subscription.Subscription
 }
 
 // hasRoom also makes sure that the server has not been removed meanwhile.
-func (d *Desk) hasRoom(tx vault.Tx, sub subscription.Subscription) error {
-	if _, err := vault.Server(tx, sub.Source()); err != nil || sub.Delivery != subscription.Poll {
+func (d *Desk) hasRoom(tx vault.Tx, made record) error {
+	if _, err := vault.Server(tx, made.Source()); err != nil {
 		return err
 	}
 	all, err := subscriptions.List(tx, "")
-	polled := slices.DeleteFunc(all, func(s subscription.Subscription) bool { return s.Delivery != subscription.Poll })
-	if most := d.Settings.MaxPollSubscriptions; len(polled) >= most {
-		return fmt.Errorf("there are %d poll subscriptions already: end one, choose another delivery, or raise max_poll_subscriptions under [mcp_events]", len(polled))
+	polled := 0
+	for _, other := range all {
+		if other.Delivery == subscription.Poll {
+			polled++
+		}
+		if other.Source() == made.Source() && other.Delivery == made.Delivery && other.Mode == made.Mode {
+			err = cmp.Or(err, made.differs(tx, other.ID))
+		}
+	}
+	if err == nil && made.Delivery == subscription.Poll && polled >= d.Settings.MaxPollSubscriptions {
+		return fmt.Errorf("there are %d poll subscriptions already: end one, choose another delivery, or raise max_poll_subscriptions under [mcp_events]", polled)
+	}
+	return err
+}
+
+// differs refuses what a repeated command would make: each event stored twice, and its work done twice.
+func (r record) differs(tx vault.Tx, other string) error {
+	theirs, err := feeds.List(tx, other+"/")
+	for _, f := range theirs {
+		at := slices.Index(r.Names, f.Name)
+		if at >= 0 && bytes.Equal(r.feeds[at].Arguments, f.Arguments) && (f.Status != subscription.Terminated || f.Revivable) {
+			return field.Blame("event_types", fmt.Errorf("agent %s already gets %s in this way from subscription %s: keep that one, or end it with `toolgate events unsubscribe %[3]s`", r.Agent, f.Name, other))
+		}
 	}
 	return err
 }

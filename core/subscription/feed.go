@@ -8,12 +8,13 @@ import (
 )
 
 const (
-	// MaxBackoff is the longest wait after a failure, and MaxPollWait that after a poll.
-	MaxBackoff  = 15 * time.Minute
+	// MaxBackoff is the longest wait after a failure.
+	MaxBackoff = 15 * time.Minute
+	// MaxPollWait is the longest wait between two polls.
 	MaxPollWait = time.Hour
 	// TTL is how long a server is asked to keep a webhook subscription.
 	TTL = 24 * time.Hour
-	// Sweep is the longest that a feed goes without being looked at.
+	// Sweep is the longest that a webhook goes without a renewal, and any feed without being looked at.
 	Sweep = 10 * time.Minute
 
 	// leastWait keeps a server that grants next to no time from making us spin.
@@ -47,7 +48,7 @@ type Feed struct {
 	Callback  string   `json:"callback,omitzero"`
 	Rotations int      `json:"rotations,omitzero"`
 	RemoteIDs []string `json:"remote_ids,omitempty"`
-	Lapsed    int      `json:"lapsed,omitzero"` // leases in a row that were over when they came
+	Troubles  int      `json:"troubles,omitzero"` // leases in a row that came lapsed, or with bad news
 	Controls  []string `json:"controls,omitempty"`
 }
 
@@ -156,8 +157,11 @@ func (f *Feed) Troubled(problem string) {
 
 // Polled schedules the next pass, after one that began then. More says that it left events at the server.
 func (f *Feed) Polled(began, now time.Time, wish, floor time.Duration, more bool) {
+	if f.Status == Terminated {
+		return
+	}
 	waited := f.Waited
-	if f.CaughtUp(now); more && f.Status != Terminated {
+	if f.CaughtUp(now); more {
 		f.Waited, wish = waited, 0
 	}
 	f.wait(began, now, min(max(wish, floor), MaxPollWait))
@@ -174,7 +178,8 @@ type Lease struct {
 	DeliveryStatus *DeliveryStatus
 }
 
-// Renewed schedules the next renewal for when half of the lease has run.
+// Renewed schedules the next renewal for when half of the lease has run, or for
+// the next sweep: only a renewal makes a server take up deliveries that it has suspended.
 func (f *Feed) Renewed(now time.Time, lease Lease) {
 	if f.Status == Terminated {
 		return
@@ -184,19 +189,15 @@ func (f *Feed) Renewed(now time.Time, lease Lease) {
 	if !slices.Contains(f.RemoteIDs, lease.RemoteID) { // deliveries under the one before may be on their way
 		f.RemoteIDs = append([]string{lease.RemoteID}, f.RemoteIDs[:min(len(f.RemoteIDs), 1)]...)
 	}
-	wait, lapsed := TTL/2, 0
-	switch left := lease.RefreshBefore.Sub(now); {
-	case lease.RefreshBefore.IsZero():
-	case left > 0:
+	wait, troubled := Sweep, 0
+	if left := lease.RefreshBefore.Sub(now); left > 0 {
 		wait = min(max(left/2, leastWait), wait)
-	default: // one of the two clocks is wrong
-		lapsed = f.Lapsed + 1
-		wait = min(doubled(time.Second, lapsed), time.Minute)
 	}
-	if f.trouble(now) != "" { // renewing also makes a server take up deliveries that it has suspended
-		wait = min(wait, Sweep)
+	if f.trouble(now) != "" { // it may be over by now, or one of the two clocks may be wrong
+		troubled = f.Troubles + 1
+		wait = min(doubled(time.Second, troubled), wait)
 	}
-	f.Lapsed = lapsed
+	f.Troubles = troubled
 	f.wait(now, now, wait)
 }
 
@@ -296,9 +297,7 @@ func (f *Feed) FirstControl(id string) bool {
 }
 
 func (f *Feed) wait(began, now time.Time, wait time.Duration) {
-	if f.Status != Terminated || f.Revivable {
-		f.Due, f.Waited = now.Add(wait), f.Waited+Span(max(now.Sub(began), 0)+wait)
-	}
+	f.Due, f.Waited = now.Add(wait), f.Waited+Span(max(now.Sub(began), 0)+wait)
 }
 
 // doubled is the wait after so many failures in a row.

@@ -10,7 +10,7 @@ import (
 	"github.com/toolgate/toolgate/core/rawjson"
 )
 
-// CallbackPath, with a subscription's id after it, is where a gateway takes deliveries.
+// CallbackPath is where a gateway takes deliveries. A subscription's id follows it.
 const CallbackPath = "/webhook/mcp-events/"
 
 // Type is a kind of event, as its server describes it.

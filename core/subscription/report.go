@@ -124,7 +124,7 @@ func (f Feed) trouble(now time.Time) string {
 		return f.Problem
 	case f.Unlisted:
 		return "the server no longer lists this event"
-	case !f.RefreshBefore.IsZero() && now.After(f.RefreshBefore):
+	case !f.RefreshBefore.IsZero() && !now.Before(f.RefreshBefore):
 		return "it has lapsed at the server; a running gateway renews it"
 	case status != nil && (!status.Active || !status.FailedSince.IsZero()):
 		return "the server cannot deliver to the callback (" + cmp.Or(status.LastError, "it gives no known reason") + "): check the public address"
