@@ -95,8 +95,10 @@ func (v *View) adopt(roster Roster) {
 			upheaval = true
 		}
 	}
+	if v.roster.Agent != nil {
+		v.changes.unreviewed, v.changes.upheaval = true, v.changes.upheaval || upheaval
+	}
 	v.roster, v.members = roster, members
-	v.changes.unreviewed, v.changes.upheaval = true, v.changes.upheaval || upheaval
 }
 
 // isShut reports whether the rules leave nothing of a server, which is then not started for a listing.

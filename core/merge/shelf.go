@@ -1,10 +1,7 @@
 package merge
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"hash/fnv"
 	"slices"
 	"time"
 
@@ -12,13 +9,10 @@ import (
 	"github.com/toolgate/toolgate/core/idle"
 	"github.com/toolgate/toolgate/core/jsonrpc"
 	"github.com/toolgate/toolgate/core/mcp"
-	"github.com/toolgate/toolgate/core/rawjson"
 )
 
 // retakePause slows a server that announces changes without end.
 const retakePause = 100 * time.Millisecond
-
-var errLate = errors.New("it has not answered yet, and is announced when it does")
 
 // kind is a place in [mcp.Lists].
 type kind int
@@ -56,7 +50,7 @@ func (m *member) refresh(k kind, like jsonrpc.Message, maxAge time.Duration) (ta
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	s.like = gate.RequestLike(like, k.list().Method, nil)
-	held := s.inventory != nil && !s.outdated
+	held := s.inventory != nil && !s.outdated && s.taking == nil
 	if s.cause != nil || held && (idle.Asleep(m.conn) || v.config.Now().Sub(s.taken) < maxAge) {
 		return nil, until
 	}
@@ -111,12 +105,7 @@ func (m *member) stock(k kind, like jsonrpc.Message) {
 	s.inventory, s.names, s.cause, s.taken = inventory, names, err, v.config.Now()
 	taking, owed, again := s.taking, s.owed, s.outdated
 	s.taking, s.owed = nil, false
-	switch failing := slices.ContainsFunc(m.shelves[:], func(s shelf) bool { return s.cause != nil }); {
-	case !failing:
-		m.retry.reset()
-	case !m.retry.busy && !m.dismissed:
-		m.retry.plan(v, func() { m.retake(func(_ kind, s *shelf) bool { return s.cause != nil }) })
-	}
+	m.planRetry()
 	v.mu.Unlock()
 
 	if owed {
@@ -126,6 +115,27 @@ func (m *member) stock(k kind, like jsonrpc.Message) {
 	if again && v.pause(v.life, nil, retakePause) {
 		m.retake(func(other kind, s *shelf) bool { return other == k && s.outdated })
 	}
+}
+
+// planRetry is for a caller that holds the view's mutex.
+func (m *member) planRetry() {
+	switch failing := slices.ContainsFunc(m.shelves[:], func(s shelf) bool { return s.cause != nil }); {
+	case !failing:
+		m.retry.reset()
+	case !m.retry.busy && !m.dismissed:
+		m.retry.plan(m.view, m.retryFailed)
+	}
+}
+
+// retryFailed lets a server sleep that works but for a lesser list.
+func (m *member) retryFailed() {
+	m.retake(func(k kind, s *shelf) bool {
+		resting := k != tools && m.greeting != nil && idle.Asleep(m.conn)
+		if s.cause != nil && resting {
+			m.planRetry()
+		}
+		return s.cause != nil && !resting
+	})
 }
 
 func (m *member) take(k kind, like jsonrpc.Message) (*gate.Inventory, error) {
@@ -160,80 +170,3 @@ func (m *member) retake(chosen func(kind, *shelf) bool) {
 	}
 }
 
-func (m *member) digested(inventory *gate.Inventory) (names map[string]string) {
-	if inventory == nil {
-		return nil
-	}
-	for _, name := range inventory.Names() {
-		if a := alias(m.prefix, name); a != m.prefix+name {
-			if names == nil {
-				names = map[string]string{}
-			}
-			names[a] = cmp.Or(names[a], name)
-		}
-	}
-	return names
-}
-
-func (m *member) realName(k kind, alias string) (name string, known bool) {
-	m.view.mu.Lock()
-	defer m.view.mu.Unlock()
-	name, known = m.shelves[k].names[alias]
-	return name, known
-}
-
-// show returns the items that the client may see now, under their merged names,
-// and whether clients knew others. If there are none, it may say why.
-func (m *member) show(k kind) (items []rawjson.Value, changed bool, cause error) {
-	v, s := m.view, &m.shelves[k]
-	v.mu.Lock()
-	g, inventory, names, cause := m.gate, s.inventory, s.names, s.cause
-	if inventory == nil && cause == nil && s.taking != nil && s.taken.IsZero() {
-		cause = errLate
-	}
-	v.mu.Unlock()
-	if inventory != nil {
-		items, cause = g.Show(inventory)
-		items = m.rename(k, items, names)
-	}
-
-	var fingerprint uint64
-	for _, item := range items {
-		sum := fnv.New64a()
-		sum.Write(item)
-		fingerprint += sum.Sum64()
-	}
-	v.mu.Lock()
-	changed, s.told = s.told != fingerprint, fingerprint
-	news := cause != nil && cause.Error() != m.reported && !m.dismissed
-	if news {
-		m.reported = cause.Error()
-	} else if len(items) > 0 && k == tools {
-		m.reported = ""
-	}
-	v.mu.Unlock()
-	if news {
-		v.config.Missing(m.name, cause)
-	}
-	return items, changed, cause
-}
-
-// rename leaves out an item whose name is repeated, or could be read in two ways.
-func (m *member) rename(k kind, items []rawjson.Value, names map[string]string) (renamed []rawjson.Value) {
-	seen := map[string]bool{}
-	for _, item := range items {
-		members := item.Object()
-		written := members.Get(k.key())
-		name, _ := written.Text()
-		if name == "" || seen[name] || members.Exact(k.key()) != nil {
-			continue
-		}
-		seen[name] = true
-		if a := alias(m.prefix, name); k >= resources {
-			renamed = append(renamed, members.With(k.key(), m.markURI(written)).Value())
-		} else if cmp.Or(names[a], name) == name {
-			renamed = append(renamed, members.With(k.key(), rawjson.String(a)).Value())
-		}
-	}
-	return renamed
-}

@@ -40,7 +40,13 @@ vulnerability security cve
 organization org
 database db table
 message mail email
-remember memory
+remember recall memory knowledge
+fact observation note
+link relation connect
+secret credential password
+dialog popup modal
+scale replica resize
+dependency package library
 info information metadata detail
 usage consumption`
 
