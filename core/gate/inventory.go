@@ -23,7 +23,7 @@ type Inventory struct {
 // client's request. A server that does not know the method has an empty one.
 func (g *Gate) Take(ctx context.Context, list mcp.List, like jsonrpc.Message) (*Inventory, error) {
 	if _, err := g.view(); err != nil {
-		return nil, err
+		return nil, refusal(err.Error())
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, g.config.StartTimeout+listingTimeout, errors.New("it did not answer in time"))
 	defer cancel()

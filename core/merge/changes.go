@@ -51,7 +51,7 @@ func (v *View) poll() {
 	})
 }
 
-// review announces what has changed with the roster, and returns the visible members. It starts no server.
+// review announces what has changed with the roster, and returns the visible members.
 func (v *View) review() ([]*member, error) {
 	members, err := v.current()
 	if err != nil {
@@ -63,9 +63,15 @@ func (v *View) review() ([]*member, error) {
 	v.changes.unreviewed, v.changes.upheaval = false, false
 	v.mu.Unlock()
 
+	if !c.unreviewed {
+		return members, nil
+	}
+	for _, m := range members {
+		m.retake(func(_ kind, s *shelf) bool { return s.refused() })
+	}
 	var due []string
 	for k := range kind(len(mcp.Lists)) {
-		if !c.unreviewed || !c.asked[k] {
+		if !c.asked[k] {
 			continue
 		}
 		changed := c.upheaval

@@ -8,8 +8,10 @@ import (
 
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/mcp"
+	"github.com/toolgate/toolgate/core/pause"
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/vault"
 )
 
 func TestF1F2EveryPageOfEveryServerIsListedOnceAndExactly(t *testing.T) {
@@ -156,5 +158,30 @@ func TestInstructionsAreQuotedUnderTheirServerWhileItIsVisible(t *testing.T) {
 		time.Sleep(time.Second)
 		r.store("c", server.Local)
 		r.has(r.connect(), "!I am")
+	})
+}
+
+func TestNoBackOffOutlastsAPauseOrAnAnswer(t *testing.T) {
+	inBothEras(t, func(r *rig) {
+		a := r.add("a", &fake{tools: []string{"t"}})
+		edit := func(change func(vault.Tx) error) {
+			r.same("the store's error", nil, r.vault.Update(r.Context(), change))
+		}
+		edit(func(tx vault.Tx) error { return pause.Agents.Put(tx, "nova", pause.Pause{}) })
+		r.has(r.ask(mcp.ListTools, ""), "paused", "!a__t")
+		time.Sleep(time.Hour)
+		r.notes()
+		edit(func(tx vault.Tx) error { return pause.Agents.Delete(tx, "nova") })
+		time.Sleep(2 * time.Second)
+		r.has(r.notes(), mcp.ToolsChanged)
+
+		a.set(func() { a.dead = true })
+		r.connect()
+		r.same("tools", []string(nil), r.tools())
+		time.Sleep(time.Hour)
+		a.set(func() { a.dead = false })
+		r.has(r.call("a__t"), `"from":"a"`)
+		r.has(r.notes(), mcp.ToolsChanged)
+		r.same("tools", []string{"a__t"}, r.tools())
 	})
 }

@@ -54,6 +54,9 @@ func (m *member) forward(r gate.Request) error {
 	done, release := r.Done, m.expectProgress(r.Message)
 	r.Done = func(answer jsonrpc.Message) {
 		release(answer)
+		if !answer.Failed { // so it is back, if it was gone
+			m.retake(func(k kind, s *shelf) bool { return k == tools && s.cause != nil && s.taking == nil })
+		}
 		done(m.outward(answer))
 	}
 	err := m.enqueue(r)

@@ -61,7 +61,9 @@ func run(t *testing.T, modern bool, test func(*rig)) {
 		pins, pool := pinning.New(r.vault, r.audit, time.Now), idle.NewPool(idle.Limits{Timeout: idleTimeout, Max: 4, PerAgent: 4}, time.Now)
 		r.config = merge.Config{
 			Roster: merge.Stored(r.vault, r, "nova"), Vault: r.vault, Now: time.Now,
-			Missing: func(name string, cause error) { r.locked(func() { r.missing = append(r.missing, name+": "+cause.Error()) }) },
+			Missing: func(name string, cause error) {
+				r.locked(func() { r.missing = append(r.missing, name+": "+cause.Error()) })
+			},
 			Gate: func(name string) (gate.Config, error) {
 				return gate.Config{
 					Terms: gate.Stored(r.vault, r, server.ID{Agent: "nova", Name: name}, nil), Dial: pool.Dial(r.dial), Audit: r.audit,
@@ -113,7 +115,9 @@ func (r *rig) Get(string) (a *agent.Agent, _ error) {
 
 func (r *rig) Announce(approval.Notice) {}
 
-func (r *rig) Notify(m jsonrpc.Message) { r.locked(func() { r.heard = append(r.heard, string(m.Raw)) }) }
+func (r *rig) Notify(m jsonrpc.Message) {
+	r.locked(func() { r.heard = append(r.heard, string(m.Raw)) })
+}
 
 // Ask answers with the question's own message.
 func (r *rig) Ask(_ context.Context, question jsonrpc.Message, done upstream.Done) {
@@ -200,4 +204,3 @@ func (r *rig) has(text string, parts ...string) {
 		}
 	}
 }
-

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate/core/agent"
+	"github.com/toolgate/toolgate/core/pause"
 	"github.com/toolgate/toolgate/core/pinning"
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/server"
@@ -35,7 +36,8 @@ func Stored(v *vault.Vault, agents ports.Agents, name string) func(context.Conte
 	var revision uint64
 	stored := vault.Watch(v, func(tx vault.Tx) (Roster, error) {
 		all := server.ID{Agent: name}
-		pinning.Has(tx, all) // so that a review counts as a change
+		pinning.Has(tx, all) // these two are read so that a review, or a pause, counts as a change
+		pause.Agents.Has(tx, name)
 		revision++
 		roster := Roster{Revision: revision}
 		for _, key := range vault.Servers.Keys(tx, all.Key()) {

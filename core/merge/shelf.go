@@ -2,6 +2,7 @@ package merge
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -31,7 +32,7 @@ func (k kind) key() string { return [...]string{"name", "name", "uri", "uriTempl
 
 // shelf holds one of a server's lists. The view's mutex guards it.
 type shelf struct {
-	like      jsonrpc.Message // the request that last asked for it
+	like      *jsonrpc.Message // the request that last asked for it
 	inventory *gate.Inventory
 	names     map[string]string // real ones, by the aliases that have a digest
 	taken     time.Time
@@ -44,14 +45,21 @@ type shelf struct {
 	told     uint64 // the fingerprint of what clients know
 }
 
+// refused reports whether it was the gate that failed the take, as for a paused
+// agent. Asking that again costs the server nothing, so it needs no back-off.
+func (s *shelf) refused() bool {
+	failure, is := errors.AsType[*jsonrpc.Error](s.cause)
+	return is && failure.Code == mcp.CodeRefused
+}
+
 // refresh starts a take unless the shelf will do, and returns what is worth waiting for, if anything.
 func (m *member) refresh(k kind, like jsonrpc.Message, maxAge time.Duration) (taking <-chan struct{}, until time.Time) {
 	v, s := m.view, &m.shelves[k]
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	s.like = gate.RequestLike(like, k.list().Method, nil)
+	s.like = new(gate.RequestLike(like, k.list().Method, nil))
 	held := s.inventory != nil && !s.outdated && s.taking == nil
-	if s.cause != nil || held && (idle.Asleep(m.conn) || v.config.Now().Sub(s.taken) < maxAge) {
+	if s.cause != nil && !s.refused() || held && (idle.Asleep(m.conn) || v.config.Now().Sub(s.taken) < maxAge) {
 		return nil, until
 	}
 	m.startTake(k)
@@ -71,7 +79,7 @@ func (m *member) refresh(k kind, like jsonrpc.Message, maxAge time.Duration) (ta
 func (m *member) awaitTake(r gate.Request, k kind) error {
 	v, s := m.view, &m.shelves[k]
 	v.mu.Lock()
-	s.like, s.owed = gate.RequestLike(r.Message, k.list().Method, nil), true
+	s.like, s.owed = new(gate.RequestLike(r.Message, k.list().Method, nil)), true
 	m.startTake(k)
 	taking := s.taking
 	v.mu.Unlock()
@@ -90,7 +98,7 @@ func (m *member) awaitTake(r gate.Request, k kind) error {
 // startTake is for a caller that holds the view's mutex.
 func (m *member) startTake(k kind) {
 	v, s := m.view, &m.shelves[k]
-	if like := s.like; s.taking == nil && !m.dismissed && v.spawn(func() { m.stock(k, like) }) {
+	if like := *s.like; s.taking == nil && !m.dismissed && v.spawn(func() { m.stock(k, like) }) {
 		s.taking, s.begun, s.outdated = make(chan struct{}), v.config.Now(), false
 	}
 }
@@ -163,10 +171,9 @@ func (m *member) retake(chosen func(kind, *shelf) bool) {
 	m.view.mu.Lock()
 	defer m.view.mu.Unlock()
 	for k := range kind(len(m.shelves)) {
-		if s := &m.shelves[k]; s.like.Raw != nil && !m.shut && chosen(k, s) {
+		if s := &m.shelves[k]; s.like != nil && !m.shut && chosen(k, s) {
 			s.outdated, s.owed = true, true
 			m.startTake(k)
 		}
 	}
 }
-

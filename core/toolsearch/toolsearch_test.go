@@ -55,7 +55,7 @@ func realTools(t testing.TB) (tools []Tool) {
 
 func TestTheRightToolIsAmongTheFirstFive(t *testing.T) {
 	tools := realTools(t)
-	for set, least := range map[string]int{"tuning": 0, "fresh": 0} {
+	for set, least := range map[string]int{"tuning": 45, "fresh": 39} {
 		text, err := os.ReadFile("testdata/" + set + ".txt")
 		if err != nil {
 			t.Fatal(err)

@@ -50,7 +50,9 @@ func (h *Home) merged(agent string, gateTo func(server.ID) (gate.Config, error))
 	return func(client upstream.Client) relay.Target { return merge.New(config, client) }
 }
 
-func (h *Home) sharedPool() *idle.Pool { return h.newPool(idle.Share(h.Config.Endpoint.MaxLocalServers)) }
+func (h *Home) sharedPool() *idle.Pool {
+	return h.newPool(idle.Share(h.Config.Endpoint.MaxLocalServers))
+}
 
 func (h *Home) newPool(perAgent int) *idle.Pool {
 	settings := h.Config.Endpoint

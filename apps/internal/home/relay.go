@@ -21,6 +21,7 @@ import (
 	"github.com/toolgate/toolgate/core/relay"
 	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/task"
 	"github.com/toolgate/toolgate/ports"
 )
 
@@ -39,6 +40,7 @@ func (h *Home) Gate(id server.ID, given *server.Record) (gate.Config, error) {
 	return gate.Config{
 		Terms: h.terms(id, given), Lane: lane, Dial: h.dial,
 		Audit: h.Audit, Pins: h.Pins, Placeholders: placeholder.NewLedger(h.Vault, time.Now),
+		Tasks: &task.Ledger{Vault: h.Vault, Now: time.Now},
 		Inbox: h.Inbox, Hold: h.Config.Approvals.Hold, Now: time.Now,
 	}, err
 }
