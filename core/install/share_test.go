@@ -1,7 +1,9 @@
 package install_test
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -78,5 +80,27 @@ func TestWithoutTheAuditLogAnAgentIsPausedButNotResumed(t *testing.T) {
 	w.refuses(err, "disk full")
 	if paused, err := w.Paused(t.Context()); err != nil || paused[agent.Default] == nil {
 		t.Errorf("paused: %v, %v", paused, err)
+	}
+}
+
+func TestAServerIsToldOnlyOfACertainRemovalAndWhileTheCredentialsLast(t *testing.T) {
+	w := newWorld(t)
+	w.addAgents("ada")
+	id := w.install(command("npx a"))
+	w.must(w.Share(t.Context(), id, []string{"ada"}, ""))
+	var told []string
+	w.Leaving = func(_ context.Context, id server.ID, _ string) error {
+		told = append(told, fmt.Sprint(id.Key(), " of ", len(w.servers())))
+		return errors.New("it is down")
+	}
+	w.refuses(w.Remove(t.Context(), id, ""), "toolgate handover")
+	_, err := w.RemoveAgent(t.Context(), id.Agent, "")
+	w.refuses(err, "toolgate handover")
+	_, err = w.Unshare(t.Context(), id, nil, "")
+	w.must(err)
+	_, err = w.RemoveAgent(t.Context(), id.Agent, "")
+	w.must(err)
+	if diff := cmp.Diff([]string{"ada/tool of 2", "default/ of 1"}, told); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
 	}
 }
