@@ -91,12 +91,15 @@ func restoreBackup(c *cli.Context, h *home.Home) error {
 	done, err := h.Backups().Restore(c.Context, b, backup.Options{By: person(), Replace: c.Bool("replace"), Exact: c.Bool("exact")})
 	if err == nil {
 		console.Print(c, "Restored "+about)
+		if err := h.RemakeWorkspaces(c.Context); err != nil {
+			done.Notes = append(done.Notes, "Not every workspace could be made: "+err.Error())
+		}
 	}
 	if done.SetAside != "" {
 		console.Print(c, "The damaged store is now "+done.SetAside+".")
 	}
 	if done.Kept != "" {
-		console.Print(c, "What the home held is saved: `"+console.Quote("toolgate", "restore", "--replace", "--exact", done.Kept)+"` brings it back.")
+		console.Print(c, "What the home held is saved: `"+console.Quote("toolgate", "restore", done.Kept, "--replace", "--exact", "--home", h.Dir)+"` brings it back.")
 	}
 	tellAll(c, done.Notes)
 	return err

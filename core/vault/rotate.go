@@ -8,7 +8,7 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// pageSize bounds how many records a change to a whole table holds at once.
+// pageSize bounds how many records a rotation holds at once.
 const pageSize = 500
 
 // KeyState is what a key is to the store.
@@ -92,7 +92,7 @@ func (v *Vault) Rotate(ctx context.Context) (r Rotation, err error) {
 	return r, err
 }
 
-// rewrite visits the tables' records, and lets change put or delete each.
+// rewrite visits the tables' records, and lets change put each anew.
 func rewrite(raw ports.Tx, tables []string, change func(table, key string, sealed []byte) error) error {
 	for _, table := range tables {
 		for page := pageBefore(raw, table, ""); len(page) > 0; page = pageBefore(raw, table, page[len(page)-1].key) {

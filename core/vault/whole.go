@@ -42,7 +42,14 @@ func (tx Tx) Put(r Record) error {
 
 // Clear empties tables.
 func (tx Tx) Clear(tables ...string) error {
-	return rewrite(tx.raw, tables, func(table, key string, _ []byte) error { return tx.raw.Delete(table, key) })
+	for _, table := range tables {
+		for _, key := range Table[struct{}](table).Keys(tx, "") {
+			if err := tx.raw.Delete(table, key); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // Secrets returns the key that seals the store, and the store's origin.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"time"
 
@@ -57,6 +58,35 @@ func (h *Home) OpenBackup(ctx context.Context, file io.ReaderAt, otherKeyFile st
 		return nil, fmt.Errorf("%w, which is in neither %s nor %s", err, h.keyFile, otherKeyFile)
 	}
 	return nil, fmt.Errorf("%w, which is not in the key file %s: name a file that has it with --key", err, h.keyFile)
+}
+
+// RemakeWorkspaces gives the agents whose default workspace is missing a new one, with
+// its .mcp.json. A shared store has agents that never work on this machine.
+func (h *Home) RemakeWorkspaces(ctx context.Context) error {
+	if h.Replicated() {
+		return nil
+	}
+	names, err := h.Agents.List()
+	for _, name := range names {
+		workspace := filepath.Join(h.Dir, "workspaces", name)
+		_, missing := os.Lstat(workspace)
+		if owner, invalid := h.Agents.Get(name); invalid == nil && owner.Workspace == workspace && missing != nil {
+			err = errors.Join(err, os.MkdirAll(workspace, 0o700), h.writeEntries(ctx, name))
+		}
+	}
+	return err
+}
+
+func (h *Home) writeEntries(ctx context.Context, agent string) error {
+	servers, err := h.Installer.Servers(ctx, agent)
+	for _, record := range servers {
+		entry, failed := h.Installer.PlanEntry(ctx, record.ID, record.Command != nil)
+		if failed == nil {
+			failed = h.Installer.WriteEntry(ctx, entry)
+		}
+		err = errors.Join(err, failed)
+	}
+	return err
 }
 
 // Rotator returns what moves the home to a new key.
