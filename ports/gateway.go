@@ -29,6 +29,13 @@ type AuditArchive interface {
 	Adopt(ctx context.Context, pieces iter.Seq2[[]byte, error]) error
 }
 
+// SharedRunFolders are those of a home whose runs may be on other machines.
+type SharedRunFolders interface {
+	RunFolders
+	// Alive returns those of the ids whose launchers are running, anywhere.
+	Alive(ctx context.Context, ids []string) ([]string, error)
+}
+
 // Tails keeps the last of what each local server printed, without its secrets.
 type Tails interface {
 	Read(server.ID) (string, error)

@@ -3,6 +3,7 @@ package pgstore
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 
@@ -28,8 +29,9 @@ type turns chan struct{}
 
 // pool keeps the connections that are not in use.
 type pool struct {
-	config  *pgconn.Config
-	options Options
+	config   *pgconn.Config
+	unusable error // why there is no config
+	options  Options
 
 	mu     sync.Mutex
 	idle   []*conn
@@ -116,6 +118,9 @@ func (p *pool) close() {
 }
 
 func (p *pool) connect(ctx context.Context, notified pgconn.NotificationHandler) (*conn, error) {
+	if p.unusable != nil {
+		return nil, fmt.Errorf("%w. It is TOOLGATE_STORE_URL, or else url under [store] in config.toml", p.unusable)
+	}
 	config := p.config.Copy()
 	config.RuntimeParams, config.OnNotification = settings(config.RuntimeParams, p.options.ReadOnly), notified
 	opened, err := pgconn.ConnectConfig(ctx, config)

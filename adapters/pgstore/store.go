@@ -16,6 +16,7 @@ package pgstore
 
 import (
 	"context"
+	"path/filepath"
 
 	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/ports"
@@ -36,16 +37,22 @@ type Store struct {
 	readers, writers turns
 }
 
-// New does not connect. As with psql, the PG* variables and the password file
-// supply what the URL leaves out; they are read now.
-func New(url secret.Text, options Options) (*Store, error) {
-	config, err := parse(url.Reveal())
-	if err != nil {
-		return nil, err
-	}
-	pool := &pool{config: config, options: options}
+// New does not connect, and a URL that cannot be used fails each use. As with psql,
+// the PG* variables and the password file supply what it leaves out; they are read now.
+func New(url secret.Text, options Options) *Store {
+	pool := &pool{options: options}
+	pool.config, pool.unusable = parse(url.Reveal())
 	// With one writer a process, a frozen one holds up the others only once.
-	return &Store{pool: pool, session: newSession(pool), readers: make(turns, maxReaders), writers: make(turns, 1)}, nil
+	return &Store{pool: pool, session: newSession(pool), readers: make(turns, maxReaders), writers: make(turns, 1)}
+}
+
+// Unguarded reports whether the database is reached over the network with neither a password nor a certificate.
+func (s *Store) Unguarded() bool {
+	c := s.pool.config
+	if c == nil || c.Password != "" || c.TLSConfig != nil && (c.TLSConfig.GetClientCertificate != nil || len(c.TLSConfig.Certificates) > 0) {
+		return false
+	}
+	return !filepath.IsAbs(c.Host)
 }
 
 // Close releases the locks and the connections.

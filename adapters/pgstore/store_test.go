@@ -20,8 +20,7 @@ func must(t *testing.T, err error) {
 
 func open(t *testing.T, url string) *pgstore.Store {
 	t.Helper()
-	s, err := pgstore.New(secret.New(url), pgstore.Options{})
-	must(t, err)
+	s := pgstore.New(secret.New(url), pgstore.Options{})
 	t.Cleanup(s.Close)
 	return s
 }

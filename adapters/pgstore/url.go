@@ -61,14 +61,15 @@ func SecretFiles(address secret.Text) []string {
 	paths := []string{
 		options.Get("passfile"), options.Get("servicefile"), options.Get("sslkey"),
 		os.Getenv("PGPASSFILE"), os.Getenv("PGSERVICEFILE"), os.Getenv("PGSSLKEY"),
+		"/var/run/postgresql", // whatever the URL says; the folder, since a restart makes the socket anew
 	}
 	if home, err := os.UserHomeDir(); err == nil {
 		paths = append(paths, filepath.Join(home, ".pgpass"), filepath.Join(home, ".pg_service.conf"), filepath.Join(home, ".postgresql", "postgresql.key"))
 	}
 	if config, err := parse(address.Reveal()); err == nil {
 		for _, host := range append(config.Fallbacks, &pgconn.FallbackConfig{Host: config.Host, Port: config.Port}) {
-			if network, socket := pgconn.NetworkAddress(host.Host, host.Port); network == "unix" {
-				paths = append(paths, filepath.Dir(socket)) // a restart makes the socket anew
+			if network, socket := pgconn.NetworkAddress(host.Host, host.Port); network == "unix" && !strings.HasSuffix(host.Host, "/run/postgresql") {
+				paths = append(paths, socket)
 			}
 		}
 	}

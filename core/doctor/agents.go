@@ -24,6 +24,10 @@ func (e *exam) storedIDs() (ids []server.ID) {
 }
 
 func (e *exam) agents(only string) {
+	if e.Database != nil && e.stored == nil {
+		e.check("rules").add(Skipped, "they are in the store", "")
+		return
+	}
 	names, err := e.Agents.List()
 	if err != nil {
 		e.check("rules").add(Fault, err.Error(), "Make the home's agents folder one that this user can read.")
@@ -53,6 +57,9 @@ func (e *exam) agent(name string) {
 		rules.add(Warning, "it has no rules, so every call is allowed", "Add action_rules under [capabilities] in "+e.Paths.Rules(name)+".")
 	default:
 		rules.ok(count(len(owner.Policy.Rules), "rule") + " in " + e.Paths.Rules(name))
+	}
+	if slices.Contains(e.paused, name) {
+		rules.add(Warning, "it is paused, so its calls and runs are refused", "`toolgate agent resume "+name+"` ends that.")
 	}
 	servers := slices.DeleteFunc(slices.Clone(e.servers), func(r server.Record) bool { return r.Agent != name })
 	for _, record := range servers {
@@ -88,11 +95,18 @@ func (e *exam) strayRules(owner *agent.Agent, guests []string) {
 // lacks is false if the store could not be asked.
 func (e *exam) lacks(id server.ID) bool { return e.stored != nil && !e.stored[id.Key()] }
 
+func lender(record server.Record) string {
+	if record.Holder() == record.ID {
+		return ""
+	}
+	return " (shared from " + record.Holder().Agent + ")"
+}
+
 func (e *exam) remote(record server.Record) {
-	t, host, reconnect := e.about("server", record.ID), record.Remote.Host(), "Run "+command("connect", record.ID)+"."
+	t, host, reconnect := e.about("server", record.ID), record.Remote.Host(), "Run "+command("connect", record.Holder())+"."
 	switch record.Status {
 	case server.Connected:
-		t.ok("connected to " + host)
+		t.ok("connected to " + host + lender(record))
 	case server.NeedsSignIn:
 		t.add(Fault, host+" needs a new sign-in", reconnect)
 	default:
@@ -107,12 +121,12 @@ func (e *exam) remote(record server.Record) {
 		sibling, which = e.Quote(address.Origin(u)+"/mcp"), ""
 	}
 	t.add(Warning, "its address ends in /sse, which providers are retiring",
-		fmt.Sprintf("Try `toolgate connect %s %s --agent %s`%s.", record.Name, sibling, record.Agent, which))
+		fmt.Sprintf("Try `toolgate connect %s %s --agent %s`%s.", record.Name, sibling, record.Holder().Agent, which))
 }
 
 func (e *exam) local(record server.Record) {
 	t := e.about("server", record.ID)
-	again := fmt.Sprintf("`toolgate add %s --agent %s -- COMMAND`", record.Name, record.Agent)
+	again := fmt.Sprintf("`toolgate add %s --agent %s -- COMMAND`", record.Name, record.Holder().Agent)
 	contained, _ := confine.InContainer(record.Command)
 	switch lost := e.Find(record.Command); {
 	case record.Status != server.Local:
@@ -122,6 +136,6 @@ func (e *exam) local(record server.Record) {
 	case e.unisolated != nil && !contained && !record.Command.Limits.IsZero():
 		t.add(Fault, "it cannot start, since its limits need isolation", "Make isolation available, or run "+again+" without limits.")
 	default:
-		t.ok("local, started by " + record.Summary().Program)
+		t.ok("local, started by " + record.Summary().Program + lender(record))
 	}
 }

@@ -1,6 +1,6 @@
 // Package doctor examines a home, and says how to mend what it finds.
 //
-// It changes nothing, starts and contacts no server, and goes on past whatever is
+// It changes nothing, starts and contacts no MCP server, and goes on past whatever is
 // broken. No finding holds a secret.
 //
 // Known gaps: a connection's state is the stored one, and the only client config
@@ -68,8 +68,10 @@ type Doctor struct {
 	Config func() (config.Config, error)
 	Keys   ports.Keys
 	Store  ports.Store
-	Agents ports.Agents
-	Audit  func(context.Context) (audit.Report, error)
+	// Database is set if Store is a database and no file.
+	Database *Database
+	Agents   ports.Agents
+	Audit    func(context.Context) (audit.Report, error)
 
 	Workspace func(*agent.Agent) (launch.Workspace, error)
 	// Entry returns what a client should start for a server.
@@ -88,17 +90,21 @@ type exam struct {
 	report Report
 
 	// stored holds the keys of all servers, the damaged ones too. It is nil if the store did not open.
-	stored     map[string]bool
-	servers    []server.Record
-	unisolated error
+	stored         map[string]bool
+	servers        []server.Record
+	paused         []string
+	configHoldsURL bool
+	vacant         bool // nothing was ever stored
+	unisolated     error
 }
 
 // Examine checks the home and one agent, or all of them if only is empty.
 func (d *Doctor) Examine(ctx context.Context, only string) Report {
 	e := &exam{Doctor: d}
-	if e.home() {
+	if e.home() || e.Database != nil {
 		e.config()
 		e.keyAndStore(ctx, only)
+		e.database()
 		e.permissions()
 		e.audit(ctx)
 	}

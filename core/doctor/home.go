@@ -10,6 +10,7 @@ import (
 
 	"github.com/toolgate/toolgate/core/address"
 	"github.com/toolgate/toolgate/core/config"
+	"github.com/toolgate/toolgate/core/pause"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/vault"
 	"github.com/toolgate/toolgate/ports"
@@ -55,6 +56,7 @@ func (e *exam) config() {
 	if words := settings.Approvals.NotifyCommand; len(words) > 0 && !e.found(words[0]) {
 		t.add(Fault, "the program of notify_command was not found", "Install it, or give its full path under [approvals].")
 	}
+	e.configHoldsURL = !settings.Store.URL.IsZero()
 	exposure(t, settings.Gateway)
 }
 
@@ -71,9 +73,14 @@ func exposure(t topic, g config.Gateway) {
 // keyAndStore tells a fault of the one from a fault of the other, and reads the servers.
 func (e *exam) keyAndStore(ctx context.Context, only string) {
 	key, store := e.check("key"), e.check("store")
-	storeErr := e.Store.View(ctx, func(ports.Tx) error { return nil })
+	storeErr := e.Store.View(ctx, func(tx ports.Tx) error {
+		if e.vacant = e.missing(e.Paths.Store); e.Database != nil {
+			e.vacant = len(tx.Tables()) == 0
+		}
+		return nil
+	})
 	_, keyErr := e.Keys.Load()
-	unmade := errors.Is(keyErr, fs.ErrNotExist) && e.missing(e.Paths.Store)
+	unmade := errors.Is(keyErr, fs.ErrNotExist) && e.vacant
 	if unmade {
 		keyErr = nil
 	}
@@ -93,11 +100,15 @@ func (e *exam) keyAndStore(ctx context.Context, only string) {
 		key.ok(e.Paths.Key)
 	}
 	switch {
+	case storeErr != nil && e.Database != nil:
+		store.add(Fault, storeErr.Error(), "Every call is refused until the database can be used.")
 	case storeErr != nil:
 		store.add(Fault, storeErr.Error(), "Every call is refused until "+e.Paths.Store+" opens. If it is damaged, restore it from a backup.")
 	case keyErr != nil:
 		store.add(Skipped, "its servers cannot be read without the key", "")
-	case !e.missing(e.Paths.Store):
+	case e.Database != nil:
+		store.ok("PostgreSQL answers, and holds " + count(len(e.stored), "server"))
+	case !e.vacant:
 		store.ok("it opens, and holds " + count(len(e.stored), "server"))
 	case !e.missing(e.Paths.Audit):
 		store.add(Warning, e.Paths.Store+" is gone, though the home has been used", "Restore it from a backup, or add the servers again.")
@@ -112,7 +123,7 @@ func (e *exam) keyAndStore(ctx context.Context, only string) {
 }
 
 func (e *exam) readServers(tx vault.Tx, damaged map[string]error) {
-	e.stored = map[string]bool{}
+	e.stored, e.paused = map[string]bool{}, pause.Agents.Keys(tx, "")
 	for _, key := range vault.Servers.Keys(tx, "") {
 		record, _, err := vault.Servers.Get(tx, key)
 		if e.stored[key], damaged[key] = true, err; err == nil {
@@ -125,10 +136,12 @@ func (e *exam) audit(ctx context.Context) {
 	t := e.check("audit")
 	report, err := e.Audit(ctx)
 	switch {
-	case err != nil && (e.stored == nil || e.missing(e.Paths.Store)):
+	case err != nil && (e.stored == nil || e.vacant):
 		t.add(Skipped, "its chain cannot be checked without the key and the store", "")
 	case err != nil:
 		t.add(Fault, err.Error(), "Calls are refused while the log cannot be used: make it a file that this user can read and write.")
+	case report.Err() != nil && e.Database != nil:
+		t.add(Fault, report.Err().Error(), "`toolgate audit verify` lists every place. Find out who can write to the database.")
 	case report.Err() != nil:
 		t.add(Fault, report.Err().Error(), "`toolgate audit verify` lists every place. Find out who can write to the home; to start a new chain, move "+e.Paths.Audit+" and the files named after it away.")
 	default:

@@ -24,13 +24,20 @@ func (e *exam) permissions() {
 	if open := home.Mode & noAccess; open != 0 {
 		e.tooOpen(p.Home, home, open&noChange&everybody != 0, "700")
 	}
-	for _, path := range []string{p.Key, p.Store, p.Audit} {
+	secrets, settings := []string{p.Key, p.Store, p.Audit}, []string{p.Store + ".lock"}
+	if e.configHoldsURL {
+		secrets = append(secrets, p.Config)
+	} else {
+		settings = append(settings, p.Config)
+	}
+	for _, path := range secrets {
 		e.guarded(path, home, noAccess)
 	}
-	settings := []string{p.Store + ".lock", p.Config}
-	names, _ := e.Agents.List() // the check of the agents reports it
-	for _, name := range names {
-		settings = append(settings, filepath.Dir(p.Rules(name)), p.Rules(name))
+	if e.Database == nil {
+		names, _ := e.Agents.List() // the check of the agents reports it
+		for _, name := range names {
+			settings = append(settings, filepath.Dir(p.Rules(name)), p.Rules(name))
+		}
 	}
 	for _, path := range settings {
 		e.guarded(path, home, noChange)

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"github.com/toolgate/toolgate/core/redact"
 	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/core/vault"
+	"github.com/toolgate/toolgate/ports"
 )
 
 const (
@@ -24,10 +26,12 @@ const (
 	idLength = 10
 )
 
-// Both tables have the keys AGENT/START/ID.
+// The tables have the keys AGENT/START/ID.
 const (
 	runs    vault.Table[Run]    = "runs"
 	outputs vault.Table[Output] = "run_outputs"
+	// unfinished lists the runs that are on record as running.
+	unfinished vault.Table[bool] = "runs_unfinished"
 )
 
 // ErrUnknown means that no run has that id.
@@ -104,7 +108,10 @@ func (r *launch) finish(ctx context.Context, event audit.Event, secrets []secret
 func (r *launch) store(ctx context.Context, event audit.Event, output Output) error {
 	unaudited := r.Audit.Append(r.record.audited(event))
 	return errors.Join(unaudited, r.Vault.Update(ctx, func(tx vault.Tx) error {
-		if err := errors.Join(runs.Put(tx, r.record.key(), r.record), outputs.Put(tx, r.record.key(), output)); err != nil {
+		if err := outputs.Put(tx, r.record.key(), output); err != nil {
+			return err
+		}
+		if err := note(tx, r.record); err != nil {
 			return err
 		}
 		keys := runs.Keys(tx, r.record.Agent+"/")
@@ -118,6 +125,14 @@ func (r *launch) store(ctx context.Context, event audit.Event, output Output) er
 		}
 		return nil
 	}))
+}
+
+// note stores a run as it stands.
+func note(tx vault.Tx, run Run) error {
+	if run.Outcome == Running {
+		return errors.Join(runs.Put(tx, run.key(), run), unfinished.Put(tx, run.key(), true))
+	}
+	return errors.Join(runs.Put(tx, run.key(), run), unfinished.Delete(tx, run.key()))
 }
 
 // List returns an agent's runs, or everyone's for "", newest first.
@@ -155,8 +170,8 @@ func (l *Launcher) read(ctx context.Context, agent string) (all []Run, err error
 		agent += "/"
 	}
 	err = l.Vault.View(ctx, func(tx vault.Tx) error {
-		for _, key := range runs.Keys(tx, agent) {
-			if run, _, err := runs.Get(tx, key); err == nil {
+		for run, err := range runs.All(tx, agent) {
+			if err == nil {
 				all = append(all, run)
 			}
 		}
@@ -165,23 +180,46 @@ func (l *Launcher) read(ctx context.Context, agent string) (all []Run, err error
 	return all, err
 }
 
-// settle sweeps up after crashed runs. The records are read before the folders,
-// since a run has its folder first, and again after them, since it may just have ended.
-func (l *Launcher) settle(ctx context.Context) error {
-	all, err := l.read(ctx, "")
+// abandoned returns the keys of the runs whose launchers have died, and sweeps up
+// after those. The records are read before the folders, since a run has its folder first.
+func (l *Launcher) abandoned(ctx context.Context) (keys []string, err error) {
+	err = l.Vault.View(ctx, func(tx vault.Tx) error {
+		keys = unfinished.Keys(tx, "")
+		return nil
+	})
 	if err != nil {
-		return err
+		return nil, err
 	}
 	live, err := l.Folders.Sweep(ctx)
-	lost := slices.DeleteFunc(all, func(run Run) bool { return run.Outcome != Running || slices.Contains(live, run.ID) })
+	without := func(ids []string) []string {
+		return slices.DeleteFunc(keys, func(key string) bool { return slices.Contains(ids, path.Base(key)) })
+	}
+	keys = without(live)
+	if shared, ok := l.Folders.(ports.SharedRunFolders); ok && err == nil && len(keys) > 0 {
+		var ids []string
+		for _, key := range keys {
+			ids = append(ids, path.Base(key))
+		}
+		live, err = shared.Alive(ctx, ids)
+		keys = without(live)
+	}
+	return keys, err
+}
+
+// settle ends the records of crashed runs. It reads each again, since it may just have ended.
+func (l *Launcher) settle(ctx context.Context) error {
+	lost, err := l.abandoned(ctx)
 	if err != nil || len(lost) == 0 {
 		return err
 	}
 	var records []audit.Record
 	err = l.Vault.Update(ctx, func(tx vault.Tx) error {
 		records = nil
-		for _, run := range lost {
-			if now, _, _ := runs.Get(tx, run.key()); now.Outcome != Running {
+		for _, key := range lost {
+			run, _, _ := runs.Get(tx, key)
+			if err := unfinished.Delete(tx, key); err != nil {
+				return err
+			} else if run.Outcome != Running {
 				continue
 			}
 			run.Outcome, run.Reason = Interrupted, "its launcher died; `toolgate audit` shows the calls that it made"

@@ -3,16 +3,17 @@ package home
 import (
 	"cmp"
 	"context"
+	"io/fs"
 	"os"
 	"path/filepath"
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/toolgate/toolgate/adapters/auditlog"
 	"github.com/toolgate/toolgate/adapters/boltstore"
 	"github.com/toolgate/toolgate/adapters/console"
 	"github.com/toolgate/toolgate/adapters/keyfile"
 	"github.com/toolgate/toolgate/adapters/localdisk"
+	"github.com/toolgate/toolgate/adapters/pgstore"
 	"github.com/toolgate/toolgate/adapters/sandbox"
 	"github.com/toolgate/toolgate/adapters/stdio"
 	"github.com/toolgate/toolgate/adapters/tomlconfig"
@@ -25,10 +26,17 @@ import (
 
 // Examine checks the home that the command line names, whatever state it is in.
 func Examine(c *cli.Context) (doctor.Report, error) {
-	h, err := open(c, func(string) (config.Config, error) { return config.Default(), nil })
+	h, err := open(c, func(dir string) (config.Config, error) {
+		settings := config.Default()
+		if loaded, err := tomlconfig.Load(dir); err == nil { // else that is a finding
+			settings.Store = loaded.Store
+		}
+		return settings, nil
+	}, pgstore.Options{ReadOnly: true})
 	if err != nil {
 		return nil, err
 	}
+	defer h.keepDatabase(c.Context)()
 	return h.examine(c.Context, h.NamedAgent), nil
 }
 
@@ -36,17 +44,22 @@ func Examine(c *cli.Context) (doctor.Report, error) {
 func (h *Home) examine(ctx context.Context, agent string) doctor.Report {
 	paths := doctor.Paths{
 		Home: h.Dir, Config: filepath.Join(h.Dir, "config.toml"), Key: h.keyFile, Rules: h.Agents.Path,
-		Store: filepath.Join(h.Dir, "toolgate.db"), Audit: filepath.Join(h.Dir, "security_audit.jsonl"),
+		Store: h.storeFile(), Audit: h.auditFile(),
 	}
 	store, keys := boltstore.ReadOnly(paths.Store), keyfile.New(paths.Key)
-	log := auditlog.New(paths.Audit, func() ([]byte, error) { return vault.New(store, keys).Derive(ctx, "audit") }, auditlog.Options{})
+	var database *doctor.Database
+	if h.Replicated() {
+		store, database = h.database, &doctor.Database{Unguarded: h.database.Unguarded()}
+		database.Ignored, _ = fs.Glob(os.DirFS(h.Dir), "agents/*/agent.toml") // the pattern is valid
+	}
+	log := h.auditLog(func() ([]byte, error) { return vault.New(store, keys).Derive(ctx, "audit") })
 	defer log.Close()
 	entries := install.Installer{Home: h.Dir, Binary: func() (string, error) {
 		running, err := os.Executable()
 		return cmp.Or(findProgram(os.Args[0]), running), err
 	}}
 	d := doctor.Doctor{
-		Paths: paths, Disk: localdisk.Disk{}, User: os.Geteuid(), Keys: keys, Store: store, Agents: h.Agents, Audit: log.Verify,
+		Paths: paths, Disk: localdisk.Disk{}, User: os.Geteuid(), Keys: keys, Store: store, Database: database, Agents: h.Agents, Audit: log.Verify,
 		Config:    func() (config.Config, error) { return tomlconfig.Load(h.Dir) },
 		Workspace: h.Workspace, Entry: entries.EntryOf, Isolation: sandbox.Check, Quote: console.Quote,
 		Find: func(command *server.Command) error {

@@ -80,25 +80,22 @@ type Home struct {
 // Action opens the home for the length of a command.
 func Action(run func(*cli.Context, *Home) error) cli.ActionFunc {
 	return func(c *cli.Context) error {
-		h, err := open(c, tomlconfig.Load)
+		h, err := open(c, tomlconfig.Load, pgstore.Options{})
 		if err != nil {
 			return err
 		}
 		if err := clientconfig.UpgradeCopy(h.Dir); err != nil {
 			h.Log.Warn().Err(err).Msg("the entries that `go run` wrote still start the earlier version")
 		}
+		defer h.keepDatabase(c.Context)()
 		err = run(c, h)
 		h.SignIn.Close()
 		h.Announcer.Close()
-		err = errors.Join(err, h.Audit.Close())
-		if h.database != nil {
-			h.database.Close()
-		}
-		return err
+		return errors.Join(err, h.Audit.Close())
 	}
 }
 
-func open(c *cli.Context, load func(dir string) (config.Config, error)) (h *Home, err error) {
+func open(c *cli.Context, load func(dir string) (config.Config, error), use pgstore.Options) (h *Home, err error) {
 	h = &Home{NamedAgent: c.String("agent"), Log: console.Logger(c)}
 	if err := server.CheckName("agent", h.Agent()); err != nil {
 		return nil, err
@@ -115,12 +112,12 @@ func open(c *cli.Context, load func(dir string) (config.Config, error)) (h *Home
 	}
 
 	h.keyFile = keyPath
-	if err := h.wireStore(); err != nil {
+	if err := h.wireStore(use); err != nil {
 		return nil, err
 	}
 	h.Vault = vault.New(h.Store, keyfile.New(keyPath))
 	h.wireAgents(h.Replicated())
-	h.Audit = h.auditLog(h.database, func() ([]byte, error) { return h.Vault.Derive(context.Background(), "audit") })
+	h.Audit = h.auditLog(func() ([]byte, error) { return h.Vault.Derive(context.Background(), "audit") })
 	h.HTTP = safehttp.New(safehttp.Options{CAFile: h.Config.Network.CAFile})
 	h.Pins = pinning.New(h.Vault, h.Audit, time.Now)
 	h.wireApprovals()

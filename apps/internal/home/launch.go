@@ -29,10 +29,18 @@ func (h *Home) Launcher() *launch.Launcher {
 	all["openai"] = toolloop.Runtime{Vault: h.Vault, Connect: h.connectModel}
 	return &launch.Launcher{
 		Vault: h.Vault, Agents: h.Agents, Audit: h.Audit, Runtimes: all,
-		Folders: runfolder.Folders{Dir: filepath.Join(h.Dir, "runs"), NewClient: stdio.NewClient},
+		Folders: h.runFolders(),
 		Gate:    h.gateForRun, Isolation: sandbox.Check, Workspace: h.enterWorkspace, Confined: h.dialConfined,
 		ApprovalTTL: h.Config.Approvals.TTL, Now: time.Now,
 	}
+}
+
+func (h *Home) runFolders() ports.RunFolders {
+	local := runfolder.Folders{Dir: filepath.Join(h.Dir, "runs"), NewClient: stdio.NewClient}
+	if h.Replicated() {
+		return h.database.RunFolders(local)
+	}
+	return local
 }
 
 // Workspace reads an agent's .mcp.json, whose variables are those that the agent has anyway.

@@ -128,7 +128,7 @@ func (h *Home) secrets() []string {
 
 // linkedFiles names the files of the home that may be links, into a folder of dotfiles for one.
 func (h *Home) linkedFiles() []string {
-	paths := []string{filepath.Join(h.Dir, "config.toml"), filepath.Join(h.Dir, "toolgate.db"), filepath.Join(h.Dir, "security_audit.jsonl")}
+	paths := []string{filepath.Join(h.Dir, "config.toml"), h.storeFile(), h.auditFile()}
 	agents := filepath.Join(h.Dir, "agents")
 	entries, _ := os.ReadDir(agents)
 	for _, entry := range entries {

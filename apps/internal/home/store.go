@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 
 	"github.com/toolgate/toolgate/adapters/auditlog"
 	"github.com/toolgate/toolgate/adapters/boltstore"
@@ -41,14 +42,14 @@ func (h *Home) storeFile() string { return filepath.Join(h.Dir, "toolgate.db") }
 
 func (h *Home) auditFile() string { return filepath.Join(h.Dir, "security_audit.jsonl") }
 
-func (h *Home) auditLog(database *pgstore.Store, key func() ([]byte, error)) AuditLog {
-	if database != nil {
-		return database.AuditLog(key)
+func (h *Home) auditLog(key func() ([]byte, error)) AuditLog {
+	if h.Replicated() {
+		return h.database.AuditLog(key)
 	}
 	return auditlog.New(h.auditFile(), key, auditlog.Options{RotateAt: int64(h.Config.Audit.MaxSizeMiB) << 20})
 }
 
-func (h *Home) wireStore() (err error) {
+func (h *Home) wireStore(use pgstore.Options) error {
 	if url := strings.TrimSpace(os.Getenv(storeVariable)); url != "" {
 		h.Config.Store.URL = secret.New(url)
 	}
@@ -56,9 +57,8 @@ func (h *Home) wireStore() (err error) {
 		h.Store = boltstore.New(h.storeFile())
 		return nil
 	}
-	if h.database, err = pgstore.New(h.Config.Store.URL, pgstore.Options{Vacant: h.leftBehind}); err != nil {
-		return fmt.Errorf("%w; it comes from %s, or else from url under [store] in config.toml", err, storeVariable)
-	}
+	use.Vacant = h.leftBehind
+	h.database = pgstore.New(h.Config.Store.URL, use)
 	h.Store = h.database
 	for _, name := range append(pgstore.SecretVariables(), storeVariable) {
 		if err := os.Unsetenv(name); err != nil { // so that no child inherits it, however it is started
@@ -66,6 +66,21 @@ func (h *Home) wireStore() (err error) {
 		}
 	}
 	return nil
+}
+
+// keepDatabase does what a shared store needs for the length of a command.
+func (h *Home) keepDatabase(ctx context.Context) (end func()) {
+	if !h.Replicated() {
+		return func() {}
+	}
+	ctx, stop := context.WithCancel(context.WithoutCancel(ctx)) // a gateway drains after its signal
+	var chores sync.WaitGroup
+	chores.Go(func() { h.SignIn.Persist(ctx) })
+	return func() {
+		stop()
+		chores.Wait()
+		h.database.Close()
+	}
 }
 
 // leftBehind objects to starting afresh in a database while the home holds a store.
