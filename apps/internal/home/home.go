@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -25,6 +26,7 @@ import (
 	"github.com/toolgate/toolgate/adapters/tomlconfig"
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/config"
+	"github.com/toolgate/toolgate/core/idle"
 	"github.com/toolgate/toolgate/core/inbox"
 	"github.com/toolgate/toolgate/core/install"
 	"github.com/toolgate/toolgate/core/pinning"
@@ -71,6 +73,7 @@ type Home struct {
 	Installer *install.Installer
 
 	keyFile string
+	pool    func() *idle.Pool
 	// database is the store if that is PostgreSQL, and else nil.
 	database  *pgstore.Store
 	restoring bool
@@ -111,7 +114,7 @@ func open(c *cli.Context, load func(dir string) (config.Config, error), use pgst
 		return nil, err
 	}
 
-	h.keyFile = keyPath
+	h.keyFile, h.pool = keyPath, sync.OnceValue(h.sharedPool)
 	if err := h.wireStore(use); err != nil {
 		return nil, err
 	}
