@@ -82,9 +82,9 @@ func tone(state any) string {
 	case "allow", "connected", "approved", "used", "installed", "succeeded", "ok", "active":
 		return "good"
 	case "ask", "pending", "needs_sign_in", "awaits_manager", "awaits_admin", "warn", "deprecated", "timed_out", "interrupted", "warning",
-		"budget_spent", "cooling_down", "paused", "dropped":
+		"budget_spent", "cooling_down", "paused", "dropped", "gap", "server_unavailable":
 		return "warn"
-	case "block", "denied", "delete", "purchase", "admin", "failed", "refused", "fault", "paused_by_failures", "terminated":
+	case "block", "denied", "delete", "purchase", "admin", "failed", "refused", "fault", "paused_by_failures", "terminated", "failing":
 		return "bad"
 	}
 	return "plain"
