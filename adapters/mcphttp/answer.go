@@ -80,10 +80,18 @@ func (c *connection) refuse(err error) {
 // unacceptable does not give the parser's reason, which may quote the text.
 func unacceptable(bad *jsonrpc.Malformed) error {
 	if bad.Code == jsonrpc.CodeParse {
-		return errors.New("the answer is malformed JSON, has a duplicate key or is nested too deeply")
+		return unreadable{errors.New("the answer is malformed JSON, has a duplicate key or is nested too deeply"), bad}
 	}
-	return fmt.Errorf("the answer is no valid JSON-RPC response of at most %d MiB", jsonrpc.MaxSize>>20)
+	return unreadable{fmt.Errorf("the answer is no valid JSON-RPC response of at most %d MiB", jsonrpc.MaxSize>>20), bad}
 }
+
+// unreadable keeps a [jsonrpc.Malformed] findable without showing its text.
+type unreadable struct {
+	error
+	cause *jsonrpc.Malformed
+}
+
+func (e unreadable) Unwrap() error { return e.cause }
 
 func sameID(sent, echoed jsonrpc.ID) bool {
 	return bytes.Equal(sent, echoed) || sent.Key() == echoed.Key() || sent.Rounds(echoed)

@@ -117,6 +117,20 @@ func TestMalformedAndHugeEventsDoNotHoldTheCursor(t *testing.T) {
 	})
 }
 
+func TestAnEventThatSpoilsItsAnswerIsSkippedAsAGap(t *testing.T) {
+	inWorld(t, "", fakeevents.Options{}, func(w *world) {
+		w.serve()
+		w.subscribe(subscription.Poll, done)
+		w.server.Emit(done, `1`)
+		w.server.Emit(done, `{"twice":1,"twice":2}`)
+		pass(6 * time.Second)
+		w.server.Emit(done, `3`)
+		pass(time.Minute)
+		w.has("e1 e3")
+		same(w, "health", subscription.Gapped, w.reports()[0].Health)
+	})
+}
+
 func TestACursorThatTheServerRefusesIsGivenUp(t *testing.T) {
 	for _, by := range deliveries {
 		inWorld(t, string(by), fakeevents.Options{TTL: 10 * time.Second}, func(w *world) {
