@@ -50,7 +50,15 @@ func autopilotCommand() *cli.Command {
 }
 
 func whenFlag() cli.Flag {
-	return &cli.StringSliceFlag{Name: "when", Usage: "only events that meet a `CONDITION`, written as in agent.toml; repeat it for more"}
+	return &cli.StringSliceFlag{
+		Name: "when", Usage: "only events that meet a `CONDITION`, written as in agent.toml; repeat it for more",
+		Action: func(_ *cli.Context, parts []string) error {
+			if slices.ContainsFunc(parts, func(part string) bool { return strings.TrimSpace(part) == "" }) {
+				return errors.New("--when is empty: give a condition, or leave it out to match every event")
+			}
+			return nil
+		},
+	}
 }
 
 func limitFlag(what string) cli.Flag {
