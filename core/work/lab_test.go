@@ -170,12 +170,12 @@ func (l *lab) emit(n int, agent string, mode subscription.Mode, data string) {
 	}))
 }
 
-func (l *lab) pauseAgent(name string, paused bool) {
+func (l *lab) pauseNova(paused bool) {
 	l.must(l.Vault.Update(l.t.Context(), func(tx vault.Tx) error {
 		if paused {
-			return pause.Agents.Put(tx, name, pause.Pause{})
+			return pause.Agents.Put(tx, "nova", pause.Pause{})
 		}
-		return pause.Agents.Delete(tx, name)
+		return pause.Agents.Delete(tx, "nova")
 	}))
 }
 

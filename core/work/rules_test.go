@@ -148,7 +148,7 @@ func TestWorkThatIsCutShortIsInterruptedAndNotRepeated(t *testing.T) {
 			l.store.Fail(nil)
 			same(l, "left behind", "1 running, 1 waiting", l.outcomes())
 		},
-		"by a leader that has yet to notice its loss": func(l *lab, _, lose func()) { time.AfterFunc(time.Millisecond, lose) },
+		"by a leader that has yet to notice its loss": func(_ *lab, _, lose func()) { time.AfterFunc(time.Millisecond, lose) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			inLab(t, func(l *lab) {
@@ -198,7 +198,7 @@ func TestAnOutcomeOutlastsAnOutageOfTheStore(t *testing.T) {
 func TestWorkWaitsForAnAgentThatCannotRunAndHoldsUpNoOther(t *testing.T) {
 	inLab(t, func(l *lab) {
 		l.rule(autopilot.Rule{Name: "r"})
-		l.pauseAgent("nova", true)
+		l.pauseNova(true)
 		for _, agent := range []string{"nova", "broken", "atlas"} {
 			l.emit(1, agent, explore, "{}")
 		}
@@ -206,7 +206,7 @@ func TestWorkWaitsForAnAgentThatCannotRunAndHoldsUpNoOther(t *testing.T) {
 		l.pass(time.Second)
 		same(l, "paused", "2 waiting, 1 succeeded", l.outcomes())
 		same(l, "notes", 2, len(l.standing().Notes))
-		l.pauseAgent("nova", false)
+		l.pauseNova(false)
 		l.pass(time.Second)
 		same(l, "resumed", "1 succeeded, 1 waiting, 1 succeeded", l.outcomes())
 	})
@@ -218,12 +218,12 @@ func TestWorkThatALateRefusalReturnsCostsNoBudget(t *testing.T) {
 		l.emit(1, "nova", explore, "{}")
 		racing := *l.Desk
 		racing.Launch = func(context.Context, launch.Request) (launch.Run, error) {
-			l.pauseAgent("nova", true)
+			l.pauseNova(true)
 			return launch.Run{}, &launch.Refusal{Cause: pause.Error("nova")}
 		}
 		l.serve(&racing)()
 		same(l, "refused", "1 waiting", l.outcomes())
-		l.pauseAgent("nova", false)
+		l.pauseNova(false)
 		l.serve(l.Desk)
 		l.pass(time.Second)
 		same(l, "resumed", "1 succeeded", l.outcomes())
