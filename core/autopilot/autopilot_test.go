@@ -45,6 +45,14 @@ func FuzzNothingLeavesItsQuoting(f *testing.F) {
 	})
 }
 
+func TestATaskGivesOnePromptHoweverItWasSaved(t *testing.T) {
+	for _, task := range []string{"a\r\nb\r\n", "a\rb", "\na\nb \n\n"} {
+		if got := autopilot.Task(autopilot.Prompt(task, subscription.Event{})); got != "a\nb" {
+			t.Errorf("%q became %q", task, got)
+		}
+	}
+}
+
 func TestOnlyANormalModeEventLeadsToTheNormalLane(t *testing.T) {
 	for mode, want := range map[subscription.Mode][]string{
 		subscription.Normal:  {"normal", "normal", "explore", "waiting"},

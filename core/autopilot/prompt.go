@@ -25,7 +25,7 @@ func Task(prompt string) string {
 
 // Prompt joins the notice, a task that an administrator wrote, and the events.
 func Prompt(task string, events ...subscription.Event) string {
-	prompt := opening + strings.TrimSpace(task) + "\n\n"
+	prompt := opening + strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimSpace(task)) + "\n\n"
 	if len(events) == 0 {
 		return prompt + "This is a scheduled check, with no event.\n"
 	}
