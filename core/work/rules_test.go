@@ -97,9 +97,15 @@ func TestTheQueueAndItsHistoryAreBounded(t *testing.T) {
 	inLab(t, func(l *lab) {
 		l.Settings.MaxWaiting = 3
 		l.rule(autopilot.Rule{Name: "r"})
-		l.emit(3+work.Kept+1, "nova", explore, "{}")
-		same(l, "outcomes", "3 waiting, 10000 dropped(queue_full)", l.outcomes())
-		same(l, "counted", work.Kept+1, l.standing().Overflowed)
+		l.emit(5, "nova", explore, "{}")
+		skip := func(tx vault.Tx) error { return vault.Table[int64]("work_counters").Put(tx, "endings", work.Kept-1) }
+		l.must(l.Vault.Update(l.t.Context(), skip)) // as if that much had ended
+		l.emit(1, "nova", explore, "{}")
+		same(l, "at the limit", "3 waiting, 3 dropped(queue_full)", l.outcomes())
+		l.emit(1, "nova", explore, "{}")
+		same(l, "past it", "3 waiting, 3 dropped(queue_full)", l.outcomes())
+		same(l, "the oldest that has ended", "e5", l.items()[3].EventID)
+		same(l, "counted", 4, l.standing().Overflowed)
 	})
 }
 
