@@ -60,12 +60,12 @@ func (r *launch) chooseServers(ctx context.Context) (names []string, err error) 
 		return nil, err
 	}
 	var dropped []audit.Record
-	room := maxGuests
+	room, merged := maxGuests, workspace.Merged()
 	for _, entry := range entries {
 		names = append(names, entry.Written)
 		clash := taken[strings.ToLower(entry.Name)]
-		if entry.Kind == Gated && clash {
-			continue // the stored server's own entry
+		if entry.Kind == Gated && (clash || slices.Contains(merged, entry.Name)) {
+			continue // it is for stored servers, which the run has anyway
 		}
 		if why := r.against(entry, clash, room); why != "" {
 			r.note(fmt.Sprintf("%s of the workspace's .mcp.json is left out: %s", entry.Name, why))

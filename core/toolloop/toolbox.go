@@ -29,10 +29,14 @@ func openToolbox(ctx context.Context, job ports.Job) (*toolbox, error) {
 		fmt.Fprintf(job.Stderr, "The tools of %s are missing: %v\n", server, cause)
 	})}
 	listing := box.session.Call(ctx, jsonrpc.NewRequest(jsonrpc.NewID(), mcp.ListTools, rawjson.Object{}))
+	if err := listing.Err(); err != nil {
+		box.session.Close()
+		return nil, err
+	}
 	for _, definition := range listing.Body.Get("tools").Elements() {
 		box.add(definition)
 	}
-	return box, listing.Err()
+	return box, nil
 }
 
 func (b *toolbox) add(definition rawjson.Value) {

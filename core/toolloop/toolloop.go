@@ -55,10 +55,10 @@ func (r Runtime) Prepare(ctx context.Context, job ports.Job) (none ports.Prepare
 
 func converse(ctx context.Context, job ports.Job, chat ports.Chat) error {
 	box, err := openToolbox(ctx, job)
-	defer box.session.Close()
 	if err != nil {
 		return err
 	}
+	defer box.session.Close()
 	messages := []rawjson.Value{message("system", instructions).Value(), message("user", job.Prompt).Value()}
 	turns := cmp.Or(job.Agent.Run.OpenAI.MaxTurns, agent.DefaultMaxTurns)
 	for turn := 1; ; turn++ {

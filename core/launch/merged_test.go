@@ -1,0 +1,20 @@
+package launch_test
+
+import (
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/toolgate/toolgate/core/launch"
+)
+
+func TestOnlyABridgeWithNoServerAndNoURLIsTheMergedView(t *testing.T) {
+	workspace := launch.Workspace{Text: []byte(`{"mcpServers": {
+		"all": {"command": "toolgate", "args": ["bridge", "--agent", "nova", "--home=/h"]},
+		"one": {"command": "toolgate", "args": ["bridge", "--server", "bridge"]},
+		"url": {"command": "toolgate", "args": ["bridge", "https://depot.test/mcp"]},
+		"other": {"command": "other", "args": ["bridge"]}}}`)}
+	if diff := cmp.Diff([]string{"all"}, workspace.Merged()); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
