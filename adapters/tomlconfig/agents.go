@@ -133,7 +133,7 @@ func (a *Agents) starterFor(name, workspace string) (string, error) {
 // List returns the names of those that have an agent.toml.
 func (a *Agents) List() ([]string, error) { return a.shelf.agents() }
 
-// Remove deletes the agent.toml, and leaves the agent's skills.
+// Remove deletes the agent.toml, and the agent's skills unless they are files.
 func (a *Agents) Remove(name string) error {
 	if err := server.CheckName("agent", name); err != nil {
 		return err

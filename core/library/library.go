@@ -53,6 +53,7 @@ func Put(tx vault.Tx, doc agent.Document, text string) error {
 }
 
 // Delete removes a text, even a damaged one, and reports whether there was one.
+// An agent's skills go with its policy.
 func Delete(tx vault.Tx, doc agent.Document) (found bool, err error) {
 	table, key := place(doc)
 	if !table.Has(tx, key) {
@@ -60,6 +61,11 @@ func Delete(tx vault.Tx, doc agent.Document) (found bool, err error) {
 	}
 	if err := table.Delete(tx, key); err != nil || doc.Skill != "" {
 		return true, err
+	}
+	for _, skill := range skills.Keys(tx, doc.Agent+"/") {
+		if err := skills.Delete(tx, skill); err != nil {
+			return true, err
+		}
 	}
 	return true, note(tx, doc.Agent)
 }
