@@ -3,6 +3,7 @@ package boltstore
 import (
 	"bytes"
 	"iter"
+	"slices"
 
 	"go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
@@ -16,6 +17,7 @@ type tx struct {
 	inCaller bool
 	written  bool
 	changed  []string // the caller's tables
+	thinned  []string // those that have lost a record
 }
 
 // enter marks the time until leave as bbolt's. A panic skips leave.
@@ -60,6 +62,9 @@ func (t *tx) ScanBack(table, prefix, before string) iter.Seq2[string, []byte] {
 	if before != "" {
 		end = min(end, before)
 	}
+	if slices.Contains(t.thinned, table) {
+		return t.reversed(table, prefix, end)
+	}
 	last := func(c *bbolt.Cursor) (key, value []byte) {
 		if key, _ = c.Seek([]byte(end)); key == nil {
 			return c.Last()
@@ -67,6 +72,22 @@ func (t *tx) ScanBack(table, prefix, before string) iter.Seq2[string, []byte] {
 		return c.Prev()
 	}
 	return t.walk(table, prefix, last, (*bbolt.Cursor).Prev)
+}
+
+// reversed does without bbolt's way back, which stops or spins at a page that
+// this transaction has emptied.
+func (t *tx) reversed(table, prefix, end string) iter.Seq2[string, []byte] {
+	return func(yield func(string, []byte) bool) {
+		var keys []string
+		for key := range t.Scan(table, prefix) {
+			keys = append(keys, key)
+		}
+		for _, key := range slices.Backward(keys) {
+			if key < end && !yield(key, t.Get(table, key)) {
+				return
+			}
+		}
+	}
 }
 
 type move func(*bbolt.Cursor) (key, value []byte)
@@ -126,6 +147,9 @@ func (t *tx) Delete(table, key string) (err error) {
 	}
 	if t.Get(table, key) == nil {
 		return nil
+	}
+	if !slices.Contains(t.thinned, table) {
+		t.thinned = append(t.thinned, table)
 	}
 	leave := t.enter()
 	err = t.table(table).Delete([]byte(key))

@@ -9,6 +9,7 @@ import (
 
 	"github.com/toolgate/toolgate/adapters/console"
 	"github.com/toolgate/toolgate/apps/internal/home"
+	"github.com/toolgate/toolgate/core/autopilot"
 	"github.com/toolgate/toolgate/core/launch"
 )
 
@@ -37,7 +38,7 @@ func listRuns(c *cli.Context, h *home.Home) error {
 	return console.Table[launch.Run]{
 		Headings: []string{"ID", "STARTED", "AGENT", "RUNTIME", "TRIGGER", "LANE", "OUTCOME", "PROMPT"},
 		Cells: func(r launch.Run) []string {
-			prompt := fmt.Sprintf("%.40s", strings.Join(strings.Fields(r.Prompt), " "))
+			prompt := fmt.Sprintf("%.40s", strings.Join(strings.Fields(autopilot.Task(r.Prompt)), " "))
 			return []string{r.ID, r.Started.Local().Format(time.DateTime), r.Agent, r.Runtime, r.Trigger, r.Lane, string(r.Outcome), prompt}
 		},
 		Empty: "Nothing has run yet: `toolgate run PROMPT` starts the agent.",
