@@ -35,6 +35,8 @@ const (
 	closeGrace = 1500 * time.Millisecond
 	// maxIdleWorkers bounds the goroutines that are kept for their grown stacks.
 	maxIdleWorkers = 32
+	// workerPatience is how long one is kept, since a gateway has many connections that rest.
+	workerPatience = 100 * time.Millisecond
 )
 
 var errClosed = errors.New("the connection to the server was closed")
@@ -134,7 +136,9 @@ func (c *connection) AnswersAll() bool { return c.Transport == Auto || c.Transpo
 // work runs calls one after another, since growing a new goroutine's stack is a
 // large part of what a small call costs.
 func (c *connection) work(k *call) {
-	for {
+	rest := time.NewTimer(workerPatience)
+	defer rest.Stop()
+	for k != nil {
 		k.run()
 		c.mu.Lock()
 		delete(c.calls, k)
@@ -143,9 +147,11 @@ func (c *connection) work(k *call) {
 			c.idleWorkers.Add(-1)
 			return
 		}
-		var open bool
-		if k, open = <-c.jobs; !open {
-			return
+		rest.Reset(workerPatience)
+		select {
+		case k = <-c.jobs:
+		case <-rest.C:
+			k = nil
 		}
 		c.idleWorkers.Add(-1)
 	}

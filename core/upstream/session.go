@@ -52,8 +52,9 @@ func (l *Link) dial(ctx context.Context, h handshake, greet func(context.Context
 	s.life, s.end = context.WithCancelCause(l.life)
 	s.hold()
 	close(s.dialled)
-	l.work.Go(func() {
-		<-s.life.Done()
+	l.work.Add(1)
+	context.AfterFunc(s.life, func() {
+		defer l.work.Done()
 		conn.Close()
 		s.rounds.abandon()
 	})
