@@ -19,7 +19,10 @@ const (
 	maxBody = jsonrpc.MaxSize + len("\r\n")
 )
 
-var errTooLarge = fmt.Errorf("the answer is larger than %d MiB: ask for less at a time", jsonrpc.MaxSize>>20)
+var errTooLarge error = unreadable{
+	fmt.Errorf("the answer is larger than %d MiB: ask for less at a time", jsonrpc.MaxSize>>20),
+	&jsonrpc.Malformed{Code: jsonrpc.CodeInvalidRequest, Kind: jsonrpc.Response},
+}
 
 // slot is one reader's claim on memory for a large message.
 type slot struct {

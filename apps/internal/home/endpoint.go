@@ -2,6 +2,9 @@ package home
 
 import (
 	"context"
+	"os"
+	"runtime"
+	"runtime/debug"
 	"time"
 
 	"github.com/toolgate/toolgate/adapters/web"
@@ -20,6 +23,7 @@ func (h *Home) mountEndpoint(s *web.Server) error {
 		}
 		return keys, nil
 	})
+	s.Meanwhile(paceCollector)
 	s.MCP(endpoint.Config{Endpoint: h.Config.Endpoint, Now: time.Now, Open: func(ctx context.Context, r endpoint.Route) (relay.Open, error) {
 		if r.Server == "" {
 			return h.Merged(r.Caller.Agent, r.Caller.Lane), nil
@@ -34,4 +38,17 @@ func (h *Home) mountEndpoint(s *web.Server) error {
 		return relay.Through(config), err
 	}})
 	return nil
+}
+
+// paceCollector suits the garbage collector to a gateway of any size. By default
+// it runs every few hundred calls in a small one, and lets a large one double.
+func paceCollector(ctx context.Context) {
+	if os.Getenv("GOGC") != "" {
+		return
+	}
+	const ballastSize, growthPercent = 32 << 20, 35
+	ballast := make([]byte, ballastSize) // counts as heap, yet is never touched and so takes no memory
+	defer runtime.KeepAlive(ballast)
+	defer debug.SetGCPercent(debug.SetGCPercent(growthPercent))
+	<-ctx.Done()
 }
