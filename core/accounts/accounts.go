@@ -6,7 +6,7 @@
 // so a change holds at once in every process of the home. A change is audited
 // before it is committed.
 //
-// Known gap: failed sign-ins are counted in memory, by each process for itself.
+// Failed sign-ins are counted in memory and, among replicas, in the store too.
 package accounts
 
 import (
@@ -38,6 +38,7 @@ type Book struct {
 	known    func(context.Context) (*sync.Map, error)
 	attempts throttle
 	hashing  chan struct{}
+	catchUp  func(context.Context) error // nil unless there may be replicas
 }
 
 // New touches nothing until it is used.

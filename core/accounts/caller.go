@@ -85,6 +85,15 @@ func (b *Book) identify(ctx context.Context, table vault.Table[Token], credentia
 	}
 	key := digest(credential)
 	remembered, stored := known.Load(string(table) + key)
+	if !stored && b.catchUp != nil && !credential.IsZero() { // another replica may have made it a moment ago
+		if err = b.catchUp(ctx); err == nil {
+			known, err = b.known(ctx)
+		}
+		if err != nil {
+			return Caller{}, err
+		}
+		remembered, stored = known.Load(string(table) + key)
+	}
 	if !stored {
 		return Caller{}, ErrNobody
 	}

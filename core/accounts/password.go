@@ -73,7 +73,7 @@ func (b *Book) verify(ctx context.Context, name string, password secret.Text, pe
 	if checkName(name) != nil {
 		return a, ErrWrongPassword
 	}
-	forgive, err := b.attempts.admit(name, cmp.Or(peer, "user "+name), b.now())
+	forgive, err := b.admit(ctx, name, cmp.Or(peer, "user "+name))
 	if err != nil {
 		return a, err
 	}
@@ -95,8 +95,7 @@ func (b *Book) verify(ctx context.Context, name string, password secret.Text, pe
 	if subtle.ConstantTimeCompare(sum, h.Sum) != 1 {
 		return a, errors.Join(ErrWrongPassword, b.audit.Append(audit.Record{Event: audit.UserRefused, Auth: string(ByPassword), Host: peer, Detail: a.Name}))
 	}
-	forgive()
-	return a, nil
+	return a, forgive()
 }
 
 // SetPassword gives a local user a new password and ends their sessions.

@@ -28,7 +28,7 @@ func (b *Book) HasAdmin(ctx context.Context) (has bool, err error) {
 }
 
 // OfferSetup returns a code that makes the first administrator, in place of any
-// earlier one, or no code if there is an administrator.
+// earlier one but another replica's, or no code if there is an administrator.
 func (b *Book) OfferSetup(ctx context.Context) (code secret.Text, err error) {
 	err = b.vault.Update(ctx, func(tx vault.Tx) error {
 		if has, err := hasAdmin(tx, ""); has || err != nil {
@@ -36,7 +36,7 @@ func (b *Book) OfferSetup(ctx context.Context) (code secret.Text, err error) {
 		}
 		code = mint("")
 		return errors.Join(
-			deleteWhere(tx, setupCodes, func(time.Time) bool { return true }),
+			deleteWhere(tx, setupCodes, func(expires time.Time) bool { return b.catchUp == nil || lapsed(expires, b.now()) }),
 			setupCodes.Put(tx, digest(code), b.now().Add(SetupLifetime)),
 		)
 	})
@@ -78,7 +78,7 @@ func (b *Book) SetUp(ctx context.Context, code secret.Text, name string, passwor
 		if err := b.checkSetup(tx, code); err != nil {
 			return err
 		}
-		if err := errors.Join(insert(tx, a), setupCodes.Delete(tx, digest(code))); err != nil {
+		if err := errors.Join(insert(tx, a), deleteWhere(tx, setupCodes, func(time.Time) bool { return true })); err != nil {
 			return err
 		}
 		if err := b.audit.Append(added(a.Name, a)); err != nil {

@@ -34,11 +34,20 @@ type throttle struct {
 	swept   time.Time
 }
 
+// suspects returns whom an attempt counts against, with their limits.
+func suspects(name, peer string) (exact suspect, limits map[suspect]int) {
+	peer = "from " + peer
+	exact = suspect{name, peer}
+	return exact, map[suspect]int{exact: perNameAndPeer, {peer: peer}: perPeer, {name: name}: perName}
+}
+
+func throttled(wait time.Duration) error {
+	return fmt.Errorf("%w: try again in %d min", ErrThrottled, (wait+time.Minute-1)/time.Minute)
+}
+
 // admit counts an attempt as wrong until it is forgiven, so that guessing in parallel gains nothing.
 func (t *throttle) admit(name, peer string, now time.Time) (forgive func(), err error) {
-	peer = "from " + peer
-	exact := suspect{name, peer}
-	limits := map[suspect]int{exact: perNameAndPeer, {peer: peer}: perPeer, {name: name}: perName}
+	exact, limits := suspects(name, peer)
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -56,7 +65,7 @@ func (t *throttle) admit(name, peer string, now time.Time) (forgive func(), err 
 		}
 	}
 	if wait > 0 {
-		return nil, fmt.Errorf("%w: try again in %d min", ErrThrottled, (wait+time.Minute-1)/time.Minute)
+		return nil, throttled(wait)
 	}
 	var counted []*tally
 	for s := range limits {

@@ -28,7 +28,13 @@ import (
 const originsVariable = "TOOLGATE_ALLOWED_ORIGINS"
 
 // Accounts returns the home's users and tokens.
-func (h *Home) Accounts() *accounts.Book { return accounts.New(h.Vault, h.Audit, time.Now) }
+func (h *Home) Accounts() *accounts.Book {
+	book := accounts.New(h.Vault, h.Audit, time.Now)
+	if h.Replicated() {
+		book.Replicate(h.database.CatchUp)
+	}
+	return book
+}
 
 // Office returns what carries out the gateway's methods.
 func (h *Home) Office(book *accounts.Book) *admin.Office {
