@@ -2,6 +2,7 @@ package ports
 
 import (
 	"context"
+	"errors"
 	"iter"
 	"net/url"
 
@@ -10,6 +11,9 @@ import (
 	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/core/server"
 )
+
+// ErrUnreachable marks a store's failure that should pass. Anybody may be told this much.
+var ErrUnreachable = errors.New("the store's database cannot be reached")
 
 // AuditTrail is an audit log that can also be read.
 type AuditTrail interface {

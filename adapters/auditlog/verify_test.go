@@ -146,7 +146,7 @@ func TestACrashIsNotTampering(t *testing.T) {
 			wantLasting(t, path, c.want...)
 		})
 	}
-	for _, kept := range []int{1, 7, 8, 60, -len(`,"mac":""}`)-32, -3, -2} {
+	for _, kept := range []int{1, 7, 8, 60, -len(`,"mac":""}`) - 32, -3, -2} {
 		t.Run(fmt.Sprint("torn at ", kept), func(t *testing.T) {
 			path, whole := crashed(t)
 			rewrite(t, path, append(whole[:5], whole[5][:(len(whole[5])+kept)%len(whole[5])])...)

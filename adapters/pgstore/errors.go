@@ -10,19 +10,20 @@ import (
 	"syscall"
 
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/toolgate/toolgate/ports"
 )
 
 var (
-	errUnreachable = errors.New("the store's database cannot be reached")
-	errSilent      = unreachable("it does not answer")
-	errBusy        = errors.New("the store's database is too busy: another process is holding it, perhaps for a restore or a key rotation; try again")
-	errDeposed     = errors.New("this process has lost the leader's lock in the store's database")
-	errReadOnly    = errors.New("this transaction is for reading only")
-	errClosed      = errors.New("the store is closed")
+	errSilent   = unreachable("it does not answer")
+	errBusy     = errors.New("the store's database is too busy: another process is holding it, perhaps for a restore or a key rotation; try again")
+	errDeposed  = errors.New("this process has lost the leader's lock in the store's database")
+	errReadOnly = errors.New("this transaction is for reading only")
+	errClosed   = errors.New("the store is closed")
 )
 
 func unreachable(why string) error {
-	return fmt.Errorf("%w (%s); try again when PostgreSQL is back", errUnreachable, why)
+	return fmt.Errorf("%w (%s); try again when PostgreSQL is back", ports.ErrUnreachable, why)
 }
 
 // explain words a driver's error anew, since those name the user, the host and

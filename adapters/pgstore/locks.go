@@ -13,7 +13,7 @@ import (
 
 // reclaimWait is how long a process that has connected again takes no new lock,
 // so that after the database's restart each holder gets its own back first.
-const reclaimWait = 4 * beatInterval
+const reclaimWait = 2 * time.Second
 
 // claim is this process's wish for an advisory lock. All are held by the one
 // session, so neither a holder nor a waiter occupies a connection.

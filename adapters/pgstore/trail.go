@@ -9,6 +9,7 @@ import (
 
 	"github.com/toolgate/toolgate/adapters/internal/chain"
 	"github.com/toolgate/toolgate/core/audit"
+	"github.com/toolgate/toolgate/ports"
 )
 
 const (
@@ -85,40 +86,52 @@ func (l *AuditLog) Follow(ctx context.Context, filter audit.Filter, last int) it
 
 func (l *AuditLog) read(ctx context.Context, filter audit.Filter, last int, follow bool) iter.Seq2[audit.Record, error] {
 	return func(yield func(audit.Record, error) bool) {
-		needles, wanted := chain.Needles(filter), true
-		next, err := l.findLast(ctx, filter, last)
-		emit := func() error {
-			e, err := l.measure(ctx)
-			if e.first = max(e.first, next); err == nil {
-				err = l.walk(ctx, e, "asc", needles, func(place int64, line []byte) bool {
-					next = place + 1
-					if record, matches := chain.Match(line, filter); matches {
-						wanted = yield(record, nil)
-					}
-					return wanted
-				})
-			}
-			if err == nil {
-				next = max(next, e.end)
-			}
-			return err
+		r := reader{log: l, filter: filter, yield: yield, wanted: true}
+		var err error
+		if r.next, err = l.findLast(ctx, filter, last); err == nil {
+			err = r.more(ctx)
 		}
-		if err == nil {
-			err = emit()
-		}
-		for follow && wanted && err == nil && ctx.Err() == nil {
+		for follow && r.wanted && err == nil && ctx.Err() == nil {
 			select {
 			case <-ctx.Done():
 			case <-time.After(followInterval):
-				if err = emit(); errors.Is(err, errUnreachable) || ctx.Err() != nil {
+				if err = r.more(ctx); errors.Is(err, ports.ErrUnreachable) || ctx.Err() != nil {
 					err = nil
 				}
 			}
 		}
-		if wanted && err != nil {
+		if r.wanted && err != nil {
 			yield(audit.Record{}, fmt.Errorf("read the audit log: %w", err))
 		}
 	}
+}
+
+type reader struct {
+	log    *AuditLog
+	filter audit.Filter
+	yield  func(audit.Record, error) bool
+	wanted bool
+	next   int64 // the first place not yet looked at
+}
+
+// more yields what has come since the last look.
+func (r *reader) more(ctx context.Context) error {
+	e, err := r.log.measure(ctx)
+	if err != nil {
+		return err
+	}
+	e.first = max(e.first, r.next)
+	err = r.log.walk(ctx, e, "asc", chain.Needles(r.filter), func(place int64, line []byte) bool {
+		r.next = place + 1
+		if record, matches := chain.Match(line, r.filter); matches {
+			r.wanted = r.yield(record, nil)
+		}
+		return r.wanted
+	})
+	if err == nil {
+		r.next = max(r.next, e.end)
+	}
+	return err
 }
 
 // findLast counts back to the place of the first record wanted, so that nothing is held in memory.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/toolgate/toolgate/core/agent"
@@ -33,6 +34,10 @@ func (e *exam) entries(owner *agent.Agent, servers []server.Record) (guests []st
 	for _, entry := range entries {
 		t := e.about("entries", server.ID{Agent: owner.Name, Name: entry.Name})
 		switch relay, relayed := relays[entry.Name]; {
+		case slices.Contains(workspace.Merged(), entry.Name) && cmp.Or(relay.Agent, agent.Default) == owner.Name:
+			for _, record := range servers {
+				reached[record.ID] = true
+			}
 		case entry.Kind == launch.Remote:
 			t.add(Warning, "a url entry bypasses the gate, and runs leave it out",
 				fmt.Sprintf("Take it out of %s, and run `toolgate connect %s URL --agent %s`.", file, entry.Name, owner.Name))

@@ -7,7 +7,6 @@ import (
 
 	"github.com/toolgate/toolgate/core/approval"
 	"github.com/toolgate/toolgate/core/audit"
-	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/vault"
 )
 
@@ -49,9 +48,4 @@ func (in *Inbox) Revoke(ctx context.Context, agent, id, by string) error {
 			return ledger.Revoke(agent, id, by, now)
 		})
 	})
-}
-
-// Forget is the function of that name in a transaction of its own.
-func (in *Inbox) Forget(ctx context.Context, id server.ID) error {
-	return in.vault.Update(ctx, func(tx vault.Tx) error { return Forget(tx, id) })
 }

@@ -9,7 +9,9 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate/core/approval"
+	"github.com/toolgate/toolgate/core/inbox"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/vault"
 	"github.com/toolgate/toolgate/ports"
 )
 
@@ -169,7 +171,7 @@ func TestForgetLeavesNothingForANamesake(t *testing.T) {
 			h.decide(h.abandon(call(`{}`)), forAnHour)
 			w := h.start(unruly)
 
-			must(t, h.person.Forget(t.Context(), id))
+			must(t, vault.New(h, &h.keys).Update(t.Context(), func(tx vault.Tx) error { return inbox.Forget(tx, id) }))
 			w.refused("withdrawn")
 			equal(t, []string{kept}, h.storedArguments())
 			h.abandon(call(`{}`))
