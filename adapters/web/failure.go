@@ -13,11 +13,13 @@ import (
 	"github.com/toolgate/toolgate/core/accounts"
 	"github.com/toolgate/toolgate/core/admin"
 	"github.com/toolgate/toolgate/core/field"
+	"github.com/toolgate/toolgate/ports"
 )
 
 // What a stranger is told in place of a provider's or the store's own words.
 var (
 	errInternal = echo.NewHTTPError(http.StatusInternalServerError, "the gateway failed; its log says why")
+	errOutage   = fmt.Errorf("%w, so the gateway refuses every request: try again later", ports.ErrUnreachable)
 	errSignIn   = errors.New("the gateway could not sign you in; its log says why")
 	errSSO      = errors.New("single sign-on did not finish: start it again in this browser, and if that fails, the gateway's log says why")
 	errCallback = errors.New("the link may be used or expired; the dialog that you came from, or else the gateway's log, says why")
@@ -55,6 +57,8 @@ func Status(err error) int {
 		return http.StatusForbidden
 	case errors.Is(err, accounts.ErrThrottled):
 		return http.StatusTooManyRequests
+	case errors.Is(err, ports.ErrUnreachable):
+		return http.StatusServiceUnavailable
 	case errors.Is(err, errSignIn):
 		return http.StatusInternalServerError
 	}
@@ -78,6 +82,10 @@ func (s *Server) fail(err error, c echo.Context) {
 	switch status {
 	case http.StatusUnauthorized:
 		c.Response().Header().Set("WWW-Authenticate", challenge(c))
+	case http.StatusServiceUnavailable:
+		if errors.Is(err, ports.ErrUnreachable) {
+			message = errOutage.Error()
+		}
 	case http.StatusRequestEntityTooLarge:
 		message = fmt.Sprintf("a request has at most %d MiB, or %d KiB without a sign-in", MaxBody>>20, maxAnonymousBody>>10)
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/toolgate/toolgate/core/endpoint"
 	"github.com/toolgate/toolgate/core/jsonrpc"
 	"github.com/toolgate/toolgate/core/mcp"
+	"github.com/toolgate/toolgate/ports"
 )
 
 const (
@@ -164,6 +165,8 @@ func refuseMCP(c echo.Context, id jsonrpc.ID, err error) error {
 		status, err = http.StatusNotFound, invalidRequest(err.Error())
 	case errors.Is(err, endpoint.ErrBusy):
 		status = http.StatusTooManyRequests
+	case errors.Is(err, ports.ErrUnreachable):
+		status, err = http.StatusServiceUnavailable, errOutage
 	case isFault:
 		status = max(http.StatusBadRequest, modernStatus(fault.Code))
 	default:
