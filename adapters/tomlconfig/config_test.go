@@ -33,14 +33,11 @@ func TestConfigKeepsTheDefaultOfEveryKeyLeftOut(t *testing.T) {
 		network.ca_file = "certs/ca.pem"
 		oauth = { client_metadata_url = "https://tools.example/client.json", callback_port = 65535 }
 		registry.url = "http://127.0.0.1:8080"`)
-	want = config.Config{
-		Gateway:   want.Gateway,
-		Approvals: config.Approvals{TTL: 90 * time.Minute, Hold: 2 * time.Second, NotInClient: true, MaxPending: 1, NotifyCommand: []string{"say", " two words"}},
-		Audit:     config.Audit{MaxSizeMiB: 1_000_000},
-		Network:   config.Network{CAFile: filepath.Join(home, "certs", "ca.pem")},
-		OAuth:     config.OAuth{ClientMetadataURL: "https://tools.example/client.json", CallbackPort: 65535},
-		Registry:  config.Registry{URL: "http://127.0.0.1:8080"},
-	}
+	want.Approvals = config.Approvals{TTL: 90 * time.Minute, Hold: 2 * time.Second, NotInClient: true, MaxPending: 1, NotifyCommand: []string{"say", " two words"}}
+	want.Audit = config.Audit{MaxSizeMiB: 1_000_000}
+	want.Network = config.Network{CAFile: filepath.Join(home, "certs", "ca.pem")}
+	want.OAuth = config.OAuth{ClientMetadataURL: "https://tools.example/client.json", CallbackPort: 65535}
+	want.Registry = config.Registry{URL: "http://127.0.0.1:8080"}
 	loads()
 }
 
