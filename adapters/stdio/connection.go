@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"os/exec"
 	"strings"
 	"sync/atomic"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/toolgate/toolgate/core/jsonrpc"
 	"github.com/toolgate/toolgate/core/mcp"
+	"github.com/toolgate/toolgate/core/redact"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/ports"
 )
@@ -175,4 +177,12 @@ func within(limit time.Duration, done <-chan struct{}) bool {
 	case <-time.After(limit):
 		return false
 	}
+}
+
+// Dial is a [ports.Dial] for embedders: it starts the record's command with no
+// sandbox, and passes on what the server prints without its secrets.
+func Dial(_ context.Context, record server.Record, receive func(jsonrpc.Message)) (ports.Connection, error) {
+	secrets := record.Sensitive()
+	scrub := func(line string) string { return redact.Scrub(line, secrets) }
+	return Start(Options{Command: record.Command, Environ: os.Environ(), Stderr: os.Stderr, Scrub: scrub}, receive)
 }

@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -34,7 +35,15 @@ func (g *Gate) seekApproval(v *view, c *call, r ruling) {
 }
 
 func (g *Gate) awaitApproval(v *view, c *call, r ruling) {
-	card, err := g.hold(c, v.question(c, r))
+	var (
+		card approval.Card
+		err  error
+	)
+	if g.config.Inbox != nil {
+		card, err = g.hold(c, v.question(c, r))
+	} else {
+		err = g.consult(c, v.question(c, r))
+	}
 	if err == nil {
 		c.approved, c.listed = true, nil
 		g.admit(c) // the rules, or the tool, may have changed meanwhile
@@ -72,6 +81,22 @@ func (v *view) grounds(rules []policy.Rule) string {
 	}
 	slices.Sort(parts)
 	return string(pin.Sum(fmt.Appendf(nil, "%q", parts)))
+}
+
+// consult puts a call to the embedder, for as long as somebody waits for the answer.
+func (g *Gate) consult(c *call, question approval.Call) error {
+	if g.config.Approve == nil {
+		return errors.New("it needs an approval, and there is nobody to ask")
+	}
+	ctx, cancel := context.WithCancel(c.Context)
+	defer cancel()
+	defer context.AfterFunc(g.patience, cancel)()
+	question.Arguments = bytes.Clone(question.Arguments) // what was judged is what runs
+	approved, err := g.config.Approve(ctx, question)
+	if err == nil && !approved {
+		err = errors.New("the approver said no")
+	}
+	return err
 }
 
 // hold waits for as long as a client can be expected to. It returns the card that it last waited on.

@@ -4,6 +4,13 @@
 // that it forwards, by the rules as they stand at that call. A call is in the
 // audit log before the server can see it. If the policy, the store or the log
 // cannot be read or written, calls are refused.
+//
+// # Embedding
+//
+// Describe the server and the agent's rules with [Fixed], and give a way to
+// reach the server, a clock and, for rules that ask, [Config.Approve]. Then call
+// the gate yourself, as in the example, or put it before a client with
+// relay.Serve. It needs no home, store or key.
 package gate
 
 import (
@@ -24,19 +31,24 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// Config is what a gate works with.
+// Config is what a gate works with. Terms, Dial and Now are required.
 type Config struct {
-	// Terms is asked before every call, so it must be cheap. See [Stored].
+	// Terms is asked before every call, so it must be cheap. See [Fixed] and [Stored].
 	Terms func(context.Context) (Terms, error)
 	Lane  policy.Lane
 	Dial  ports.Dial
 	// StartTimeout bounds the handshake with the server. Zero means two minutes.
 	StartTimeout time.Duration
 
-	Audit        ports.AuditLog
+	// Audit gets every ruling before it takes effect. Nil keeps no record.
+	Audit ports.AuditLog
+	// Pins is required if the terms have pins, and Placeholders if the agent redacts.
 	Pins         *pinning.Keeper
 	Placeholders *placeholder.Ledger
-	Inbox        *inbox.Inbox
+	// Inbox holds the calls that ask, for a person in any process. Without one,
+	// Approve decides them, and with neither they are refused.
+	Inbox   *inbox.Inbox
+	Approve ports.Approve
 	// Tasks keeps an agent to the tasks that it started. Nil leaves that to the server.
 	Tasks *task.Ledger
 	// Hold is how long a call waits for approval before the model is told to repeat it.
@@ -84,6 +96,9 @@ type Gate struct {
 
 // New starts nothing: the server is dialled for the first request. The caller must Close the gate.
 func New(config Config, client upstream.Client) *Gate {
+	if config.Audit == nil {
+		config.Audit = noLog{}
+	}
 	g := &Gate{config: config, client: client}
 	g.life, g.end = context.WithCancel(context.Background())
 	g.patience, g.endPatience = context.WithCancelCause(g.life)
@@ -95,6 +110,10 @@ func New(config Config, client upstream.Client) *Gate {
 	})
 	return g
 }
+
+type noLog struct{}
+
+func (noLog) Append(...audit.Record) error { return nil }
 
 // call is a request on its way through the gate.
 type call struct {

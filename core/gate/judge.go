@@ -109,7 +109,7 @@ func (g *Gate) rule(v *view, c *call) ruling {
 	}
 	arguments := c.Message.Body.Get("arguments")
 	var origins []string
-	if redact.Carries(arguments) {
+	if g.config.Placeholders != nil && redact.Carries(arguments) {
 		restored, from, err := g.config.Placeholders.Restore(c.Context, v.Agent.Name, arguments)
 		if err != nil {
 			return block(unusableRule, err.Error())

@@ -40,6 +40,11 @@ type Terms struct {
 	Meter *rate.Meter
 }
 
+// Fixed gives terms that never change: one server, and the agent whose rules apply.
+func Fixed(record server.Record, settings agent.Agent) func(context.Context) (Terms, error) {
+	return func(context.Context) (Terms, error) { return Terms{Server: &record, Agent: &settings}, nil }
+}
+
 // Stored gives the terms of an agent's server from the home, at the cost of two
 // stats while nothing changes. If the server is not a stored one, given describes it.
 func Stored(v *vault.Vault, agents ports.Agents, id server.ID, given *server.Record) func(context.Context) (Terms, error) {
@@ -130,6 +135,9 @@ func (g *Gate) newView(terms Terms, last *view) (v *view, err error) {
 	}
 	options := redact.Options{Credentials: v.credentials}
 	if terms.Agent != nil && redact.Restorable(terms.Agent.Redaction) {
+		if g.config.Placeholders == nil {
+			return nil, errors.New("the agent redacts, but the gate has no ledger for placeholders")
+		}
 		options.Settings = terms.Agent.Redaction
 		options.Key, err = g.config.Placeholders.Key(g.life, terms.Agent.Name)
 	}

@@ -1,0 +1,50 @@
+package gate_test
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/toolgate/toolgate/core/agent"
+	"github.com/toolgate/toolgate/core/approval"
+	"github.com/toolgate/toolgate/core/gate"
+	"github.com/toolgate/toolgate/core/mcp"
+	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/upstream"
+	"github.com/toolgate/toolgate/ports"
+)
+
+func TestAnEmbeddedGateRefusesWhatNobodyApproved(t *testing.T) {
+	for want, tt := range map[string]struct {
+		approve ports.Approve
+		detect  []string
+	}{
+		"nobody to ask":  {},
+		"the pager died": {approve: func(context.Context, approval.Call) (bool, error) { return true, errors.New("the pager died") }},
+		"no ledger":      {detect: []string{agent.DetectSecrets}},
+		"canceled": {approve: func(ctx context.Context, _ approval.Call) (bool, error) {
+			<-ctx.Done()
+			return false, ctx.Err()
+		}},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			settings := agent.Agent{
+				Policy:    policy.Policy{Rules: []policy.Rule{{Effect: policy.Delete, Verdict: policy.Ask}}},
+				Redaction: agent.Redaction{Detect: tt.detect},
+			}
+			terms := gate.Fixed(server.Record{ID: server.ID{Name: "notes"}, Status: server.Connected}, settings)
+			g := gate.New(gate.Config{Terms: terms, Dial: dialNotes, Approve: tt.approve, Now: time.Now}, upstream.Nobody{})
+			defer g.Close()
+			defer time.AfterFunc(time.Minute, g.StopWaiting).Stop()
+			answer := g.Call(t.Context(), mcp.NewToolCall("delete_notes", rawjson.Value(`{}`)))
+			if !answer.Failed || !strings.Contains(string(answer.Raw), want) {
+				t.Errorf("want %q, got %s", want, answer.Raw)
+			}
+		})
+	}
+}

@@ -1,0 +1,12 @@
+package ports
+
+import (
+	"context"
+
+	"github.com/toolgate/toolgate/core/approval"
+)
+
+// Approve decides a call that a rule asks about. It may block until ctx ends,
+// and several calls may be with it at once. An error refuses the call, and the
+// model reads its text.
+type Approve func(ctx context.Context, call approval.Call) (bool, error)
