@@ -18,13 +18,16 @@ import (
 	"github.com/toolgate/toolgate/core/approval"
 	"github.com/toolgate/toolgate/core/config"
 	"github.com/toolgate/toolgate/core/doctor"
+	"github.com/toolgate/toolgate/core/events"
 	"github.com/toolgate/toolgate/core/gate"
 	"github.com/toolgate/toolgate/core/install"
 	"github.com/toolgate/toolgate/core/launch"
+	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/search"
 	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/signin"
+	"github.com/toolgate/toolgate/core/work"
 	"github.com/toolgate/toolgate/ports"
 )
 
@@ -53,9 +56,11 @@ type Parts struct {
 	// Announce delivers a notice at once, and NewWebhookSecret makes a key to sign notices with.
 	Announce         func(context.Context, approval.Notice) error
 	NewWebhookSecret func() secret.Text
-
-	EventParts
-	WorkParts
+	// Events has the subscriptions, and Work what their events lead to.
+	Events *events.Desk
+	Work   *work.Desk
+	// ParseConditions reads conditions as agent.toml has them.
+	ParseConditions func(text string) (policy.Conditions, error)
 }
 
 // Office carries out methods. It is safe for concurrent use.

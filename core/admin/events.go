@@ -11,11 +11,7 @@ import (
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/subscription"
-	"github.com/toolgate/toolgate/core/vault"
 )
-
-// EventParts are the use cases behind these methods.
-type EventParts struct{ Events *events.Desk }
 
 // The methods for MCP Events.
 var (
@@ -199,9 +195,6 @@ func (c call) eventLog(ctx context.Context, p EventFilter) (page Events, err err
 		return page, err
 	}
 	filter := events.Filter{Agent: p.Agent, Server: p.Server, Subscription: p.Subscription, Before: p.Before, Limit: cmp.Or(p.Limit, defaultRecords)}
-	err = c.Events.Vault.View(ctx, func(tx vault.Tx) (err error) {
-		page.Events, page.More, err = events.Log(tx, filter)
-		return err
-	})
+	page.Events, page.More, err = c.Events.Stored(ctx, filter)
 	return page, err
 }

@@ -28,7 +28,7 @@ type Responsibilities struct {
 }
 
 func (c call) listResponsibilities(ctx context.Context, p WorkOwner) (Responsibilities, error) {
-	_, duties, err := c.Work().List(ctx, p.Agent)
+	_, duties, err := c.Work.List(ctx, p.Agent)
 	return Responsibilities{duties}, err
 }
 
@@ -73,7 +73,7 @@ func (c call) addResponsibility(ctx context.Context, p NewResponsibility) (added
 	duty.MinInterval = autopilot.Span(cmp.Or(least, min(every, autopilot.DefaultMinInterval), autopilot.DefaultMinInterval))
 	duty.OnEvents = *cmp.Or(p.OnEvents, new(len(duty.When) > 0 || !duty.Scheduled()))
 	added.Responsibility, added.Status = duty, autopilot.Active
-	added.NextCheck, err = c.Work().AddResponsibility(ctx, c.caller.Name, duty)
+	added.NextCheck, err = c.Work.AddResponsibility(ctx, c.caller.Name, duty)
 	return added, err
 }
 
@@ -89,7 +89,7 @@ func (p NewResponsibility) cronLine() (string, error) {
 }
 
 func (c call) endDate(text, zoneName string) (time.Time, error) {
-	zone, err := c.Work().Location(zoneName)
+	zone, err := c.Work.Location(zoneName)
 	if err != nil || text == "" {
 		return time.Time{}, err
 	}
@@ -104,9 +104,9 @@ func (c call) endDate(text, zoneName string) (time.Time, error) {
 }
 
 func (c call) pauseResponsibility(ctx context.Context, p WorkPause) (None, error) {
-	return None{}, c.Work().Pause(ctx, c.caller.Name, autopilot.Source{Responsibility: p.Name}, !p.Resume)
+	return None{}, c.Work.Pause(ctx, c.caller.Name, autopilot.Source{Responsibility: p.Name}, !p.Resume)
 }
 
 func (c call) removeResponsibility(ctx context.Context, p WorkName) (None, error) {
-	return None{}, c.Work().Remove(ctx, c.caller.Name, autopilot.Source{Responsibility: p.Name})
+	return None{}, c.Work.Remove(ctx, c.caller.Name, autopilot.Source{Responsibility: p.Name})
 }

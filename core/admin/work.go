@@ -11,25 +11,16 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/toolgate/toolgate/core/autopilot"
+	"github.com/toolgate/toolgate/core/events"
 	"github.com/toolgate/toolgate/core/field"
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/server"
-	"github.com/toolgate/toolgate/core/subscription"
 	"github.com/toolgate/toolgate/core/work"
 )
 
 // maxConditions bounds the text of a rule's conditions, which every event pays for.
 const maxConditions = 16 << 10
-
-// WorkParts are the use cases behind these methods.
-type WorkParts struct {
-	Work func() *work.Desk
-	// ParseConditions reads conditions as agent.toml has them.
-	ParseConditions func(text string) (policy.Conditions, error)
-	// StoredEvents returns the newest of an agent's events, or of everyone's.
-	StoredEvents func(ctx context.Context, agent string, limit int) ([]subscription.Event, error)
-}
 
 // The methods for rules and their work.
 var (
@@ -54,7 +45,7 @@ type AutopilotRules struct {
 }
 
 func (c call) listAutopilot(ctx context.Context, p WorkOwner) (AutopilotRules, error) {
-	rules, _, err := c.Work().List(ctx, p.Agent)
+	rules, _, err := c.Work.List(ctx, p.Agent)
 	return AutopilotRules{rules}, err
 }
 
@@ -130,7 +121,7 @@ func (c call) addAutopilot(ctx context.Context, p NewAutopilotRule) (autopilot.R
 	if err != nil {
 		return rule, err
 	}
-	return rule, c.Work().AddRule(ctx, c.caller.Name, rule)
+	return rule, c.Work.AddRule(ctx, c.caller.Name, rule)
 }
 
 // Trial tries a stored rule, or else one that is not stored, on the newest events.
@@ -152,7 +143,7 @@ func (c call) tryAutopilot(ctx context.Context, p Trial) (tried Tried, err error
 	case (p.Name == "") == (p.Draft == nil):
 		err = field.Blame("name", errors.New("give either the name of a rule, or a rule to try"))
 	case p.Draft == nil:
-		rule, err = c.Work().Rule(ctx, p.Name)
+		rule, err = c.Work.Rule(ctx, p.Name)
 	default:
 		rule, err = c.draftRule(*p.Draft)
 		rule.Name = cmp.Or(rule.Name, "draft")
@@ -160,9 +151,9 @@ func (c call) tryAutopilot(ctx context.Context, p Trial) (tried Tried, err error
 	if err != nil {
 		return tried, err
 	}
-	events, err := c.StoredEvents(ctx, rule.EventsOf, cmp.Or(p.Limit, defaultRecords))
+	stored, _, err := c.Events.Stored(ctx, events.Filter{Agent: rule.EventsOf, Limit: cmp.Or(p.Limit, defaultRecords)})
 	if err == nil {
-		tried.Events, err = c.Work().Try(rule, events)
+		tried.Events, err = c.Work.Try(rule, stored)
 	}
 	return tried, err
 }
@@ -179,11 +170,11 @@ type WorkPause struct {
 }
 
 func (c call) pauseAutopilot(ctx context.Context, p WorkPause) (None, error) {
-	return None{}, c.Work().Pause(ctx, c.caller.Name, autopilot.Source{Rule: p.Name}, !p.Resume)
+	return None{}, c.Work.Pause(ctx, c.caller.Name, autopilot.Source{Rule: p.Name}, !p.Resume)
 }
 
 func (c call) removeAutopilot(ctx context.Context, p WorkName) (None, error) {
-	return None{}, c.Work().Remove(ctx, c.caller.Name, autopilot.Source{Rule: p.Name})
+	return None{}, c.Work.Remove(ctx, c.caller.Name, autopilot.Source{Rule: p.Name})
 }
 
 // WorkFilter selects a page of work. An empty member selects everything.
@@ -217,7 +208,7 @@ func (c call) listWork(ctx context.Context, p WorkFilter) (page WorkPage, err er
 	case !slices.Contains([]string{"", "rule", "responsibility"}, p.Kind):
 		return page, field.Blame("kind", errors.New("the kind is rule or responsibility"))
 	}
-	page.Items, page.More, err = c.Work().Log(ctx, p.Before, cmp.Or(p.Limit, defaultRecords), func(item autopilot.Item) bool {
+	page.Items, page.More, err = c.Work.Log(ctx, p.Before, cmp.Or(p.Limit, defaultRecords), func(item autopilot.Item) bool {
 		return (p.Title() == "" || p.Source == item.Source) && (p.Kind == "" || p.Kind == item.Kind()) &&
 			(p.State == "" || p.State == item.State) && (p.Agent == "" || p.Agent == item.Agent || p.Agent == item.EventAgent)
 	})

@@ -147,14 +147,23 @@ func (d *Desk) prune(ctx context.Context) error {
 	return err
 }
 
-// Log returns stored events, newest first, and whether there are older ones.
-func Log(tx vault.Tx, f Filter) (events []subscription.Event, more bool, err error) {
+// Stored returns events, newest first, and whether there are older ones.
+func (d *Desk) Stored(ctx context.Context, f Filter) (events []subscription.Event, more bool, err error) {
 	if f.Before != "" && server.CheckName("", f.Before) != nil {
 		return nil, false, field.Blame("before", errors.New("before must be the id of a stored event"))
 	}
+	err = d.Vault.View(ctx, func(tx vault.Tx) (err error) {
+		events, err = newest(tx, f, f.Limit+1)
+		return err
+	})
+	return events[:min(len(events), f.Limit)], len(events) > f.Limit, err
+}
+
+// newest merges the subscriptions' logs, and reads each only as far as it can still matter.
+func newest(tx vault.Tx, f Filter, n int) (events []subscription.Event, _ error) {
 	all, err := ledgers.List(tx, "")
 	if err != nil {
-		return nil, false, err
+		return nil, err
 	}
 	for _, l := range all {
 		if l.Forgotten || !covers(server.ID{Agent: f.Agent, Name: f.Server}, l.Agent, l.Server) || cmp.Or(f.Subscription, l.Subscription) != l.Subscription {
@@ -163,15 +172,15 @@ func Log(tx vault.Tx, f Filter) (events []subscription.Event, more bool, err err
 		prefix := l.Subscription + "/"
 		for e, err := range entries.Backward(tx, prefix, prefix+cmp.Or(f.Before, "~")) {
 			if err != nil {
-				return nil, false, err
+				return nil, err
 			}
 			at, _ := slices.BinarySearchFunc(events, e.Event.ID, func(e subscription.Event, id string) int { return strings.Compare(id, e.ID) })
-			if at > f.Limit {
+			if at >= n {
 				break
 			}
 			events = slices.Insert(events, at, e.Event)
-			events = events[:min(len(events), f.Limit+1)]
+			events = events[:min(len(events), n)]
 		}
 	}
-	return events[:min(len(events), f.Limit)], len(events) > f.Limit, nil
+	return events, nil
 }

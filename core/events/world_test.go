@@ -187,11 +187,9 @@ func (w *world) reports() []subscription.Report {
 	return reports
 }
 
-func (w *world) page(f events.Filter) (page []subscription.Event, more bool) {
-	w.must(w.Vault.View(w.Context(), func(tx vault.Tx) (err error) {
-		page, more, err = events.Log(tx, f)
-		return err
-	}))
+func (w *world) page(f events.Filter) ([]subscription.Event, bool) {
+	page, more, err := w.Stored(w.Context(), f)
+	w.must(err)
 	return page, more
 }
 

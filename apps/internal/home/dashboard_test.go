@@ -42,6 +42,7 @@ func TestEveryPageAsEveryRoleAsAnAgentAndAsNobody(t *testing.T) {
 			visitors[name] = s.token(accounts.Token{User: name})
 		}
 		s.post(http.StatusSeeOther, "/agents/nova/approvers", "users", "approver")
+		s.post(http.StatusSeeOther, "/autopilot/add", "name", "triage", "agent_id", "nova", "action", "notify")
 		for _, route := range s.gateway.Routes() {
 			allowed := admitted(route.Method + " " + route.Path)
 			if (allowed == nil) != (route.Audience == "") {
@@ -51,8 +52,12 @@ func TestEveryPageAsEveryRoleAsAnAgentAndAsNobody(t *testing.T) {
 				continue
 			}
 			agent := map[string]string{http.MethodGet: "nova", http.MethodPost: "absent"}[route.Method] // so that nothing is removed
+			name := "io.github.acme/notes"
+			if route.Method == http.MethodGet && strings.HasPrefix(route.Path, "/autopilot") {
+				name = "triage"
+			}
 			path := strings.NewReplacer(":agent", agent, ":name", "shady", "/runs/:id", "/runs/"+s.run, ":id", s.card).Replace(route.Path) +
-				"?agent_id=" + agent + "&server=shady&tool=echo&name=io.github.acme/notes"
+				"?agent_id=" + agent + "&server=shady&tool=echo&name=" + name
 			for who, v := range visitors {
 				got := s.send(v, route.Method, path, "current", passphrase)
 				if want := statusesFor(who, route.Method, allowed); !slices.Contains(want, got.Code) {

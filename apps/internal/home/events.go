@@ -1,13 +1,33 @@
 package home
 
 import (
+	"cmp"
+	"context"
+	"time"
+
 	"github.com/toolgate/toolgate/adapters/web"
 	"github.com/toolgate/toolgate/core/events"
+	"github.com/toolgate/toolgate/core/gate"
+	"github.com/toolgate/toolgate/core/server"
 )
 
-func (h *Home) mountEvents(server *web.Server) error {
-	gateway := events.NewGateway(h.Events(), h.arrived(), func(err error) { h.Log.Warn().Err(err).Msg("events are held up") })
-	server.ReceiveEvents(gateway)
-	server.Meanwhile(gateway.Run)
-	return nil
+// Events returns the home's subscriptions and their events.
+func (h *Home) Events() *events.Desk {
+	settings := h.Config.Events
+	settings.PublicBaseURL = cmp.Or(settings.PublicBaseURL, h.Config.Gateway.PublicURL)
+	return &events.Desk{
+		Vault: h.Vault, Locks: h.Store, Audit: h.Audit, Agents: h.Agents, Settings: settings, Now: time.Now,
+		Gate: func(id server.ID) (gate.Config, error) { return h.Gate(id, nil) },
+	}
+}
+
+// mountEvents has a gateway receive events, and work the queue that they fill.
+func (h *Home) mountEvents(s *web.Server) {
+	queue := h.work()
+	gateway := events.NewGateway(h.Events(), queue.Arrived, func(err error) { h.Log.Warn().Err(err).Msg("events are held up") })
+	s.ReceiveEvents(gateway)
+	s.Meanwhile(gateway.Run)
+	s.Meanwhile(func(ctx context.Context) {
+		queue.Run(ctx, func(err error) { h.Log.Warn().Err(err).Msg("autopilot met a fault, and goes on") })
+	})
 }

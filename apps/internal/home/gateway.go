@@ -2,7 +2,6 @@ package home
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -15,6 +14,7 @@ import (
 	"github.com/toolgate/toolgate/adapters/notify"
 	"github.com/toolgate/toolgate/adapters/sso"
 	"github.com/toolgate/toolgate/adapters/stderrtail"
+	"github.com/toolgate/toolgate/adapters/tomlconfig"
 	"github.com/toolgate/toolgate/adapters/web"
 	"github.com/toolgate/toolgate/adapters/web/dashboard"
 	"github.com/toolgate/toolgate/core/accounts"
@@ -42,7 +42,7 @@ func (h *Home) Office(book *accounts.Book) *admin.Office {
 		Config: h.Config, Accounts: book, Installer: h.Installs(), SignIn: h.SignIn, Audit: h.Audit, Tails: h.tails(), Now: time.Now,
 		Gate: h.Gate, Launcher: sync.OnceValue(h.Launcher), Examine: h.examine, AgentFiles: h.Agents, Announce: h.Announcer.Send, NewWebhookSecret: notify.NewSecret,
 		Finder: sync.OnceValues(h.Finder), Fetcher: func(allowPrivate []string) ports.Fetcher { return h.Importer(allowPrivate).Fetcher },
-		EventParts: h.eventParts(), WorkParts: h.workParts(),
+		Events: h.Events(), Work: h.work(), ParseConditions: tomlconfig.ParseConditions,
 	})
 }
 
@@ -89,5 +89,6 @@ func (h *Home) Gateway() (*web.Server, error) {
 	}
 	server := web.New(options)
 	dashboard.Mount(server)
-	return server, errors.Join(h.mountEndpoint(server), h.mountEvents(server), h.mountWork(server))
+	h.mountEvents(server)
+	return server, h.mountEndpoint(server)
 }
