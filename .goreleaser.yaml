@@ -13,11 +13,10 @@ builds:
   - main: ./apps/toolgate
     flags: [-trimpath]
     ldflags: [-s -w] # --version is the tag that Go records
-    mod_timestamp: "{{ .CommitTimestamp }}"
     targets: [linux_amd64, linux_arm64, darwin_amd64, darwin_arm64, windows_amd64, windows_arm64]
 
 snapshot:
-  version_template: "{{ .Version }}{{ if ne .Summary .Tag }}+{{ .ShortCommit }}{{ end }}"
+  version_template: "{{ .Env.VERSION }}"
 
 archives:
   - name_template: "toolgate_{{ .Version }}_{{ .Os }}_{{ .Arch }}"

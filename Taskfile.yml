@@ -11,7 +11,7 @@ tasks:
   release:
     desc: Build the archives, the .deb files and their checksums in dist; it publishes nothing
     cmds:
-      - bash .ci/tool goreleaser goreleaser release --snapshot --clean {{.CLI_ARGS}}
+      - bash .ci/release {{.CLI_ARGS}}
 
   test:
     desc: Run the tests of both modules (task test -- -race -run Name)
