@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/toolgate/toolgate/adapters/internal/files"
@@ -31,7 +32,7 @@ type tableRevision struct {
 }
 
 // Revision implements [ports.Store], with one stat while the file stays as it is.
-func (s *Store) Revision(tables ...string) (revision uint64, err error) {
+func (s *Store) Revision(parts ...string) (revision uint64, err error) {
 	r := &s.revisions
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -43,10 +44,11 @@ func (s *Store) Revision(tables ...string) (revision uint64, err error) {
 		return 0, err
 	}
 	r.readAt = current
-	if len(tables) == 0 {
+	if len(parts) == 0 {
 		return r.all, nil
 	}
-	for _, table := range tables {
+	for _, part := range parts {
+		table, _, _ := strings.Cut(part, "/")
 		revision += r.tables[table].changes
 	}
 	return revision, nil

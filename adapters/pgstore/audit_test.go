@@ -1,11 +1,13 @@
 package pgstore_test
 
 import (
+	"errors"
 	"fmt"
 	"sync"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/toolgate/toolgate/adapters/pgstore"
 	"github.com/toolgate/toolgate/core/audit"
@@ -19,7 +21,7 @@ func oneChain(t *testing.T, url string) {
 	for i := range writers {
 		group.Go(func() {
 			for range each {
-				if err := logs[i%3].Append(audit.Record{Event: audit.ToolCalled}); err != nil {
+				if err := logs[i%3].Append(called); err != nil {
 					t.Error(err)
 				}
 			}
@@ -38,6 +40,32 @@ func oneChain(t *testing.T, url string) {
 	}
 	if transactions := postgres.Query(t, url, `select distinct xmin::text from toolgate.audit`); len(transactions) >= writers*each {
 		t.Error("no two calls shared a transaction")
+	}
+}
+
+func adoptsAmidWriters(t *testing.T, url string) {
+	writer, restorer := open(t, url).AuditLog(key), open(t, url).AuditLog(key)
+	must(t, writer.Append(called))
+	must(t, writer.Append(called)) // from now on it writes with one statement
+	waiting := func(n string) {
+		eventually(t, n+" to wait", func() bool {
+			return postgres.Query(t, url, `select count(*) from pg_stat_activity where datname = current_database() and wait_event_type = 'Lock'`)[0] == n
+		})
+	}
+	// A third process holds the head, and both line up behind it.
+	third, err := pgconn.Connect(t.Context(), url)
+	must(t, err)
+	must(t, third.Exec(t.Context(), `begin; update toolgate.audit_head set exact = exact`).Close())
+	done := make(chan error, 2)
+	go func() { done <- restorer.Adopt(t.Context(), func(func([]byte, error) bool) {}) }()
+	waiting("1")
+	go func() { done <- writer.Append(called) }()
+	waiting("2")
+	must(t, third.Close(t.Context()))
+	must(t, errors.Join(<-done, <-done))
+	deadlocks := postgres.Query(t, url, `select deadlocks from pg_stat_database where datname = current_database()`)
+	if report, err := writer.Verify(t.Context()); err != nil || report.Records != 1 || report.Findings != nil || deadlocks[0] != "0" {
+		t.Errorf("got %+v, %v after %s deadlocks", report, err, deadlocks)
 	}
 }
 

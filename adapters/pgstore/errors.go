@@ -60,6 +60,10 @@ func explainRefusal(refusal *pgconn.PgError) error {
 		return errors.New("the store's database does not exist: make it with createdb, or check the store's URL")
 	case code == "42501":
 		return errors.New("the user in the store's URL lacks a privilege: make it the owner of the database")
+	case code == "53300":
+		return unreachable("it has too many connections")
+	case refusal.SeverityUnlocalized == "FATAL" && !strings.HasPrefix(code, "57P") && code != "25P03": // its text may name the user or the database
+		return fmt.Errorf("the store's database refused the connection (SQLSTATE %s): its log says why; check the options in the store's URL", code)
 	case strings.HasPrefix(code, "57P"), code == "25P03":
 		return unreachable(refusal.Message)
 	}

@@ -39,7 +39,7 @@ type session struct {
 func newSession(pool *pool) *session {
 	return &session{
 		pool: pool, news: make(chan struct{}), hurry: func() {}, claims: map[int64]*claim{},
-		revisions: revisions{own: rand.Text(), tables: map[string]uint64{}},
+		revisions: revisions{own: rand.Text(), tables: map[string]uint64{}, slots: map[string]*[1 << 16]uint32{}},
 	}
 }
 

@@ -2,7 +2,7 @@
 // or newer, for processes on any number of machines.
 //
 // Everything lies in the schema "toolgate", which the first connection makes.
-// Updates take turns under an advisory lock and name the tables that they changed
+// Updates take turns under an advisory lock and name the parts that they changed
 // in notifications. One lasting session a process hears those, holds the named
 // locks, and proves four times a second that the database is there. The database
 // ends the sessions of a process that has been silent for five seconds.
@@ -80,7 +80,7 @@ func (s *Store) Update(ctx context.Context, write func(ports.Tx) error) error {
 	}
 	begin := []statement{sql(`begin isolation level read committed`), limitSilence(maxSilence), takeTurn()}
 	return s.pool.use(ctx, s.writers, begin, func(c *conn, _ []rows) error {
-		t := &tx{conn: c, author: s.session.author(), written: map[string]bool{}}
+		t := &tx{conn: c, author: s.session.author(), written: map[change]bool{}}
 		if err := t.call(write); err != nil {
 			return err
 		}

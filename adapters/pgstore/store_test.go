@@ -28,6 +28,8 @@ func open(t *testing.T, url string) *pgstore.Store {
 	return s
 }
 
+var called = audit.Record{Event: audit.ToolCalled}
+
 func key() ([]byte, error) { return []byte("key"), nil }
 
 func records(t *testing.T, log *pgstore.AuditLog) (all []audit.Record) {
@@ -87,6 +89,9 @@ func TestPostgreSQL(t *testing.T) {
 		"a slow update keeps its turn":                        keepsSlowUpdate,
 		"waiting for locks takes no connection":               waitsWithoutConnections,
 		"a run is alive everywhere until its launcher is not": knowsLiveRuns,
+		"a watch reads again only for its own owner":          watchesByOwner,
+		"a refusal names neither user nor database":           hidesRefusals,
+		"a log is adopted while others write":                 adoptsAmidWriters,
 		"processes write one audit chain":                     oneChain,
 		"a change to the audit log stays visible":             showsTampering,
 	} {
@@ -96,6 +101,7 @@ func TestPostgreSQL(t *testing.T) {
 		})
 	}
 	porttest.Store(t, func(t *testing.T) ports.Store { return open(t, server.Database(t)) })
+	porttest.Agents(t, func(t *testing.T) func() ports.Agents { return storedAgents(t, server.Database(t)) })
 	porttest.Locks(t, func(t *testing.T) ports.Locks { return open(t, server.Database(t)) })
 	porttest.AuditLog(t, func(t *testing.T) (ports.AuditLog, func() []audit.Record) {
 		log := open(t, server.Database(t)).AuditLog(key)

@@ -188,7 +188,8 @@ func (l *AuditLog) Export(ctx context.Context) iter.Seq2[[]byte, error] {
 
 // Adopt implements [ports.AuditArchive], in one transaction.
 func (l *AuditLog) Adopt(ctx context.Context, pieces iter.Seq2[[]byte, error]) error {
-	begin := []statement{sql(`begin`), limitSilence(lockWait), lockHead(), sql(`truncate toolgate.audit`)}
+	// A writer that waited only for the head's row would hold the log's table meanwhile, and so deadlock with this.
+	begin := []statement{sql(`begin`), limitSilence(lockWait), sql(`lock toolgate.audit_head in exclusive mode`), lockHead(), sql(`truncate toolgate.audit`)}
 	err := l.pool.use(ctx, l.writers, begin, func(c *conn, _ []rows) error {
 		var (
 			marker []byte

@@ -19,19 +19,21 @@ const (
 	// pageBytes ends a page early, and sends the writes that have gathered.
 	pageBytes  = 1 << 20
 	maxPending = 512
+	// maxNotices is how many parts an update names before it takes to whole tables.
+	maxNotices = 256
 )
 
 // tx is a [ports.Tx]. Its writes travel with its next read or its commit.
 type tx struct {
 	conn   *conn
 	author string
-	// written is nil in a view. It holds the tables that were written to, and
+	// written is nil in a view. It holds the parts that were written to, and
 	// whether that is known to have changed them.
-	written map[string]bool
+	written map[change]bool
 
 	mu      sync.Mutex
 	pending []statement
-	tables  []string // of the pending writes
+	changes []change // of the pending writes
 	bytes   int
 	err     error
 }
@@ -91,10 +93,10 @@ func (t *tx) send(last statement) rows {
 	if results, t.err = t.conn.run(context.Background(), answerWait, append(t.pending, last)...); t.err != nil {
 		return nil
 	}
-	for i, table := range t.tables {
-		t.written[table] = t.written[table] || len(results[i]) > 0
+	for i, c := range t.changes {
+		t.written[c] = t.written[c] || len(results[i]) > 0
 	}
-	t.pending, t.tables, t.bytes = nil, nil, 0
+	t.pending, t.changes, t.bytes = nil, nil, 0
 	return results[len(results)-1]
 }
 
@@ -158,8 +160,12 @@ func (t *tx) walk(table, start, end, order string) iter.Seq2[string, []byte] {
 	}
 }
 
+// Tables leaps from each to the next, past their records.
 func (t *tx) Tables() (tables []string) {
-	for _, row := range t.read(sql(`select distinct tab from toolgate.records order by tab`)) {
+	for _, row := range t.read(sql(`with recursive found (tab) as (
+		(select tab from toolgate.records order by tab limit 1) union all
+		select (select tab from toolgate.records where tab > found.tab order by tab limit 1) from found where tab is not null
+	) select tab from found where tab is not null order by tab`)) {
 		tables = append(tables, string(row[0]))
 	}
 	return tables
@@ -169,27 +175,31 @@ func (t *tx) Put(table, key string, value []byte) error {
 	if key == "" || len(table)+len(key) > maxKey {
 		return fmt.Errorf("a key in %s must have 1 to %d bytes", table, maxKey-len(table))
 	}
-	return t.write(table, `insert into toolgate.records values ($2, $3, $4) on conflict (tab, key) do update set value = excluded.value`, bytea(key), bytea(value))
+	return t.write(table, key, `insert into toolgate.records values ($2, $3, $4) on conflict (tab, key) do update set value = excluded.value`, bytea(value))
 }
 
 func (t *tx) Delete(table, key string) error {
-	return t.write(table, `delete from toolgate.records where tab = $2 and key = $3`, bytea(key))
+	return t.write(table, key, `delete from toolgate.records where tab = $2 and key = $3`)
 }
 
 // write adds a change and, if it has an effect, its notification. The database
 // sends equal notifications once, on commit.
-func (t *tx) write(table, change string, args ...[]byte) error {
+func (t *tx) write(table, key, edit string, value ...[]byte) error {
 	if t.written == nil {
 		return errReadOnly
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if !t.written[table] {
-		t.written[table] = false
+	c := changeOf(ports.Part(table, key))
+	if len(t.written) >= maxNotices {
+		c.slot = anySlot
 	}
-	t.tables = append(t.tables, table)
-	t.pending = append(t.pending, sql(`with changed as (`+change+` returning 1) select pg_notify('`+channel+`', $1) from changed`,
-		append([][]byte{bytea(t.author + " " + table), bytea(table)}, args...)...))
+	if !t.written[c] {
+		t.written[c] = false
+	}
+	args := append([][]byte{bytea(c.notice(t.author)), bytea(table), bytea(key)}, value...)
+	t.changes = append(t.changes, c)
+	t.pending = append(t.pending, sql(`with changed as (`+edit+` returning 1) select pg_notify('`+channel+`', $1) from changed`, args...))
 	if t.bytes += len(args[len(args)-1]); t.bytes >= pageBytes || len(t.pending) >= maxPending {
 		t.send(sql(`select`))
 	}

@@ -4,14 +4,18 @@ import (
 	"context"
 	"iter"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/toolgate/toolgate/ports"
 )
 
 // Watch returns a function that gives what read would give now, but opens the
-// store only after a table that read uses has changed. That is how the per-call
+// store only after a [ports.Part] that read uses has changed. That is how the per-call
 // path stays current. Callers share the value and must not modify it.
+//
+// A caller that remembers more beside the value must have read touch that too.
+// The empty key stands for a whole table.
 func Watch[T any](v *Vault, read func(Tx) (T, error)) func(context.Context) (T, error) {
 	w := &watch[T]{vault: v, read: read}
 	return w.current
@@ -22,7 +26,7 @@ type watch[T any] struct {
 	read  func(Tx) (T, error)
 
 	mu       sync.Mutex
-	tables   []string // all that read has ever used
+	parts    []string // all that read has ever used
 	value    T
 	revision uint64
 	valid    bool
@@ -32,12 +36,12 @@ func (w *watch[T]) current(ctx context.Context) (none T, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for {
-		asked := w.tables // at first none, which means all
+		asked := w.parts // at first none, which means all
 		revision, err := w.vault.store.Revision(asked...)
 		if err == nil && (!w.valid || revision != w.revision) {
 			err = w.vault.View(ctx, w.refresh)
 		}
-		w.revision, w.valid = revision, err == nil && len(w.tables) == len(asked)
+		w.revision, w.valid = revision, err == nil && len(w.parts) == len(asked)
 		if err == nil && len(asked) == 0 {
 			err = w.narrow()
 		}
@@ -49,10 +53,10 @@ func (w *watch[T]) current(ctx context.Context) (none T, err error) {
 	}
 }
 
-// narrow trades the revision of the whole store for that of the tables read,
+// narrow trades the revision of the whole store for that of the parts read,
 // which spares a second reading unless something has changed meanwhile.
 func (w *watch[T]) narrow() error {
-	narrowed, err := w.vault.store.Revision(w.tables...)
+	narrowed, err := w.vault.store.Revision(w.parts...)
 	if err != nil {
 		return err
 	}
@@ -62,32 +66,49 @@ func (w *watch[T]) narrow() error {
 }
 
 func (w *watch[T]) refresh(tx Tx) (err error) {
-	noting := notingTx{tx.raw, &w.tables}
-	noting.note(metaTable) // another key makes everything else unreadable
+	noting := notingTx{tx.raw, &w.parts}
+	noting.note(metaTable, "") // another key makes everything else unreadable
 	tx.raw = noting
 	w.value, err = w.read(tx)
 	return err
 }
 
-// notingTx notes which tables are read.
+// maxParts is how many parts a watch follows before it takes to whole tables.
+const maxParts = 32
+
+// notingTx notes which parts are read.
 type notingTx struct {
 	ports.Tx
-	tables *[]string
+	parts *[]string
 }
 
-func (t notingTx) note(table string) string {
-	if !slices.Contains(*t.tables, table) {
-		*t.tables = append(*t.tables, table)
+func (t notingTx) note(table, key string) {
+	part := ports.Part(table, key)
+	if slices.Contains(*t.parts, part) || slices.Contains(*t.parts, table) {
+		return
 	}
-	return table
+	if len(*t.parts) >= maxParts {
+		part = table
+	}
+	*t.parts = append(*t.parts, part)
 }
 
-func (t notingTx) Get(table, key string) []byte { return t.Tx.Get(t.note(table), key) }
+// notePrefix takes one without a slash for the whole table, since "no" also finds nova's keys.
+func (t notingTx) notePrefix(table, prefix string) {
+	t.note(table, prefix[:strings.Index(prefix, "/")+1])
+}
+
+func (t notingTx) Get(table, key string) []byte {
+	t.note(table, key)
+	return t.Tx.Get(table, key)
+}
 
 func (t notingTx) Scan(table, prefix string) iter.Seq2[string, []byte] {
-	return t.Tx.Scan(t.note(table), prefix)
+	t.notePrefix(table, prefix)
+	return t.Tx.Scan(table, prefix)
 }
 
 func (t notingTx) ScanBack(table, prefix, before string) iter.Seq2[string, []byte] {
-	return t.Tx.ScanBack(t.note(table), prefix, before)
+	t.notePrefix(table, prefix)
+	return t.Tx.ScanBack(table, prefix, before)
 }
