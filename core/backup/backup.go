@@ -39,7 +39,9 @@ type Keeper struct {
 	// SetAside moves a damaged store out of the way and returns its new name, or
 	// "" for a sound one. It is nil for a store that is not a file.
 	SetAside func(context.Context) (name string, err error)
-	Now      func() time.Time
+	// Former is the home's own store if Vault is a shared one beside it, and else nil.
+	Former *vault.Vault
+	Now    func() time.Time
 }
 
 // Summary describes a backup.

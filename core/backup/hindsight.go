@@ -3,6 +3,7 @@ package backup
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -10,27 +11,13 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/toolgate/toolgate/core/accounts"
+	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/audit"
+	"github.com/toolgate/toolgate/core/install"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/vault"
 	"github.com/toolgate/toolgate/ports"
 )
-
-// The tables that a restore treats apart. A name also stands for those that begin with it.
-var (
-	// spendable are used up or withdrawn, and cheap to do without.
-	spendable = []string{"approvals", "approval_arguments", "sessions", "setup_codes", "pending_sign_ins"}
-	// progress says what has been done, and goes back only as a whole, if the present is lost.
-	progress = []string{"event", "autopilot_", "work_", "runs", "run_outputs", "paused_agents"}
-	// signedIn hold [server.Record].
-	signedIn = []string{string(vault.Servers), "standalone_servers"}
-)
-
-const tokensTable = "tokens"
-
-func among(names []string, table string) bool {
-	return slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(table, name) })
-}
 
 // hindsight is what a home knows of the time after the backup that replaces it.
 // It knows something only if its audit log continues the backup's.
@@ -40,13 +27,14 @@ type hindsight struct {
 	heeded bool
 	// hasStore is false if the store was lost, and the log alone has survived.
 	hasStore bool
+	fates    map[string]fate
 
 	// ended holds when a token's id, a user or an agent was last revoked or removed.
 	ended   map[ending]time.Time
 	servers map[place]server.Record
 	undone  map[audit.Event][]string
 
-	revoked, renewed int
+	revoked, renewed, forgotten int
 }
 
 type (
@@ -58,7 +46,7 @@ type (
 )
 
 func (h *hindsight) learn(ctx context.Context, log ports.AuditArchive, tx vault.Tx, b *Backup, exact bool) error {
-	*h = hindsight{ended: map[ending]time.Time{}, servers: map[place]server.Record{}, undone: map[audit.Event][]string{}}
+	*h = hindsight{fates: fates(), ended: map[ending]time.Time{}, servers: map[place]server.Record{}, undone: map[audit.Event][]string{}}
 	for line, err := range log.Export(ctx) {
 		if err != nil {
 			return err
@@ -77,7 +65,7 @@ func (h *hindsight) learn(ctx context.Context, log ports.AuditArchive, tx vault.
 }
 
 func (h *hindsight) learnGrants(tx vault.Tx) {
-	for _, table := range signedIn {
+	for _, table := range []string{serversTable, standaloneTable} {
 		for r, damage := range tx.Records(table) {
 			var present server.Record
 			if damage == nil && json.Unmarshal(r.Plain, &present) == nil && (present.Owner != "" || hasGrant(present)) {
@@ -89,11 +77,21 @@ func (h *hindsight) learnGrants(tx vault.Tx) {
 
 func (h *hindsight) note(r audit.Record, made time.Time) {
 	subject, _, _ := strings.Cut(r.Detail, " ")
-	if !slices.Contains([]audit.Event{audit.TokenRevoked, audit.UserRemoved, audit.RoleChanged, audit.PasswordChanged}, r.Event) {
-		subject = strings.TrimSuffix(r.Agent+"/"+r.Server, "/")
-	}
-	if r.Event == audit.TokenRevoked || r.Event == audit.UserRemoved || r.Event == audit.AgentRemoved {
+	switch r.Event {
+	case audit.UserRefused:
+		if r.Auth == string(accounts.BySSO) && subject != "" { // that ends the user's tokens, as a removal does
+			h.ended[ending{audit.UserRemoved, subject}] = r.Time
+		}
+	case audit.TokenRevoked, audit.UserRemoved:
 		h.ended[ending{r.Event, subject}] = r.Time
+	case audit.AgentRemoved:
+		subject = r.Agent
+		h.ended[ending{r.Event, subject}] = r.Time
+	case audit.RoleChanged, audit.PasswordChanged:
+	case audit.ServerUnshared:
+		subject += "/" + r.Server
+	default:
+		subject = strings.TrimSuffix(r.Agent+"/"+r.Server, "/")
 	}
 	if r.Time.After(made) && undoing(r.Event) != "" && len(h.undone[r.Event]) <= maxNamed && !slices.Contains(h.undone[r.Event], subject) {
 		h.undone[r.Event] = append(h.undone[r.Event], subject)
@@ -102,13 +100,39 @@ func (h *hindsight) note(r audit.Record, made time.Time) {
 
 // stays reports whether the home keeps its own table in place of the backup's.
 func (h *hindsight) stays(table string) bool {
-	return h.heeded && (among(spendable, table) || h.hasStore && among(progress, table))
+	return h.heeded && (h.fates[table] == spendable || h.hasStore && h.fates[table] == progress)
+}
+
+// clear empties the tables that do not stay, and takes out of the others what
+// belongs to the servers and agents that the backup does not have.
+func (h *hindsight) clear(tx vault.Tx, b *Backup, agents []string) error {
+	var gone []server.ID
+	for _, key := range vault.Servers.Keys(tx, "") {
+		if owner, name, _ := strings.Cut(key, "/"); !b.servers[key] {
+			gone = append(gone, server.ID{Agent: owner, Name: name})
+		}
+	}
+	for _, name := range agents {
+		if !b.documents[agent.Document{Agent: name}] {
+			gone = append(gone, server.ID{Agent: name})
+		}
+	}
+	if err := tx.Clear(slices.DeleteFunc(tx.Tables(), h.stays)...); err != nil || !h.heeded {
+		return err
+	}
+	for _, id := range gone {
+		if err := install.Forget(tx, id); err != nil {
+			return fmt.Errorf("%w; --exact restores without regard to what the home holds", err)
+		}
+	}
+	h.forgotten = len(gone)
+	return nil
 }
 
 // put restores a record, as far as it is still true.
 func (h *hindsight) put(tx vault.Tx, r vault.Record) error {
 	switch {
-	case h.stays(r.Table):
+	case h.stays(r.Table), h.heeded && h.fates[r.Table] == void:
 		return nil
 	case h.heeded && r.Table == tokensTable && h.isRevoked(r):
 		h.revoked++

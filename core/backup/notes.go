@@ -22,15 +22,15 @@ type risks struct{ tokens, grants, approvals, work, subscriptions int }
 func (k *risks) note(e entry) {
 	var r server.Record
 	switch {
-	case e.group == tokensTable || e.group == "sessions":
+	case e.group == tokensTable || e.group == sessionsTable:
 		k.tokens++
-	case e.group == "approval_arguments":
+	case e.group == cardsTable:
 		k.approvals++
-	case e.group == "work_waiting":
+	case e.group == waitingTable:
 		k.work++
-	case e.group == "event_subscriptions":
+	case e.group == subscriptionsTable:
 		k.subscriptions++
-	case slices.Contains(signedIn, e.group) && json.Unmarshal(e.content, &r) == nil && hasGrant(r):
+	case (e.group == serversTable || e.group == standaloneTable) && json.Unmarshal(e.content, &r) == nil && hasGrant(r):
 		k.grants++
 	}
 }
@@ -75,6 +75,10 @@ func undoing(event audit.Event) string {
 		return "Removed agents are back"
 	case audit.ServerRemoved:
 		return "Removed servers are back"
+	case audit.ServerUnshared:
+		return "Agents can again use servers that were no longer shared with them"
+	case audit.PolicyReplaced:
+		return "Agents have their earlier policies"
 	case audit.Disconnected, audit.LocalDisconnected:
 		return "Disconnected servers have their credentials again"
 	}
@@ -95,11 +99,12 @@ func (h *hindsight) notes(b *Backup) []string {
 	}
 	notes = append(notes, counted(h.revoked, "Tokens that were revoked after the backup (%d) stay revoked.")...)
 	notes = append(notes, counted(h.renewed, "OAuth sign-ins that were renewed after the backup (%d) keep their newer tokens.")...)
+	notes = append(notes, counted(h.forgotten, "Agents and servers that the backup does not have (%d) are gone, with their approvals, subscriptions and work.")...)
 	switch {
 	case !h.heeded:
 		return append(notes, b.Cautions()...)
 	case !h.hasStore:
 		return slices.Concat(notes, []string{"Sessions and approvals were left out, since they may have been spent; --exact restores them."}, b.risks.ofProgress())
 	}
-	return append(notes, "Sessions, approvals, pauses, subscriptions, events, autopilot rules, work and runs stay as they are now, so that nothing is repeated; --exact restores them too.")
+	return append(notes, "Everybody must sign in again. Approvals, install requests, pauses, subscriptions, events, autopilot rules, work and runs stay as they are now, so that nothing is repeated; --exact restores them too.")
 }

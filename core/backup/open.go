@@ -17,7 +17,8 @@ type Backup struct {
 	archive   archive
 	origin    vault.Origin
 	documents map[agent.Document]bool
-	lastLine  []byte // of the audit log
+	servers   map[string]bool // by key
+	lastLine  []byte          // of the audit log
 	risks     risks
 }
 
@@ -36,7 +37,7 @@ func Open(ctx context.Context, file io.ReaderAt, secrets [][]byte) (*Backup, err
 	if secret == nil {
 		return nil, KeyError{h.keyID}
 	}
-	b := &Backup{Summary: Summary{KeyID: h.keyID}, archive: archive{file, h, secret}, documents: map[agent.Document]bool{}}
+	b := &Backup{Summary: Summary{KeyID: h.keyID}, archive: archive{file, h, secret}, documents: map[agent.Document]bool{}, servers: map[string]bool{}}
 	for e, err := range b.archive.entries(ctx, aboutEntry, auditEntry) {
 		if err == nil {
 			err = b.note(e)
@@ -57,7 +58,9 @@ func (b *Backup) note(e entry) (err error) {
 		b.origin = vault.Origin{ID: e.name, Root: e.content}
 		b.Made, err = time.Parse(time.RFC3339Nano, e.group)
 	case recordEntry:
-		b.risks.note(e)
+		if b.risks.note(e); e.group == serversTable {
+			b.servers[e.name] = true
+		}
 	case documentEntry:
 		b.documents[e.document()], err = true, e.document().Check()
 	case auditEntry:

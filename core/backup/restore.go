@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"iter"
-	"slices"
 	"time"
 
 	"github.com/toolgate/toolgate/core/audit"
@@ -53,7 +52,7 @@ func (k *Keeper) Restore(ctx context.Context, b *Backup, options Options) (Outco
 	if err := r.finish(context.WithoutCancel(ctx)); err != nil {
 		return r.outcome, fmt.Errorf("the restore is unfinished, and the home refuses calls until it has been run again: %w", err)
 	}
-	r.outcome.Notes = r.past.notes(b)
+	r.outcome.Notes = append(r.outcome.Notes, r.past.notes(b)...)
 	return r.outcome, nil
 }
 
@@ -88,7 +87,11 @@ func (r *restore) store(ctx context.Context, tx vault.Tx, resumed bool) error {
 	if err := r.past.learn(ctx, r.Audit, tx, r.backup, r.Exact); err != nil {
 		return err
 	}
-	if err := tx.Clear(slices.DeleteFunc(tx.Tables(), r.past.stays)...); err != nil {
+	agents, err := r.agents(tx)
+	if err == nil {
+		err = r.past.clear(tx, r.backup, agents)
+	}
+	if err != nil {
 		return err
 	}
 	last := recordEntry
@@ -111,6 +114,18 @@ func (r *restore) store(ctx context.Context, tx vault.Tx, resumed bool) error {
 		}
 	}
 	return nil
+}
+
+// agents names those that the home has now.
+func (r *restore) agents(tx vault.Tx) ([]string, error) {
+	names := library.Agents(tx)
+	documents, err := r.files()
+	for _, doc := range documents {
+		if doc.Skill == "" {
+			names = append(names, doc.Agent)
+		}
+	}
+	return names, err
 }
 
 func (r *restore) keep(ctx context.Context, tx vault.Tx) error {
@@ -148,6 +163,11 @@ func (r *restore) finish(ctx context.Context) error {
 	record := audit.Record{Event: audit.BackupRestored, By: r.By, Detail: r.backup.Made.UTC().Format(time.RFC3339)}
 	if err := r.Audit.Append(record); err != nil {
 		return err
+	}
+	if r.Former != nil {
+		if err := r.Former.Retire(ctx, r.backup.origin); err != nil {
+			r.outcome.Notes = append(r.outcome.Notes, "Move the home's toolgate.db away, so that no bridge goes on using it. It could not be closed: "+err.Error())
+		}
 	}
 	return r.Vault.Reopen(ctx)
 }

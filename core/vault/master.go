@@ -48,6 +48,8 @@ type heritage struct {
 	Former []string `json:"former,omitempty"`
 	// Restoring closes the store between [Vault.Overwrite] and [Vault.Reopen].
 	Restoring bool `json:"restoring,omitzero"`
+	// Moved closes it from [Vault.Retire] to the next [Vault.Overwrite].
+	Moved bool `json:"moved,omitzero"`
 }
 
 type masterKey struct {
@@ -98,8 +100,11 @@ func openHeader(header []byte, secrets [][]byte) (*masterKey, error) {
 }
 
 func (k *masterKey) usable() error {
-	if k != nil && k.Restoring {
-		return ErrRestoring
+	switch {
+	case k != nil && k.Restoring:
+		return errRestoring
+	case k != nil && k.Moved:
+		return errMoved
 	}
 	return nil
 }

@@ -9,8 +9,11 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// ErrRestoring refuses every use of a store that is only part of a restored home so far.
-var ErrRestoring = errors.New("a backup is being restored; if `toolgate restore` was interrupted, run it again")
+var (
+	errRestoring = errors.New("a backup is being restored; if `toolgate restore` was interrupted, run it again")
+	errMoved     = errors.New("this home's store has moved to PostgreSQL: set url under [store] in config.toml, and restart what uses the home. " +
+		"To go back to the file, run `toolgate restore FILE --replace` without the URL")
+)
 
 // Record is an opened record of any table, for work on the whole store.
 type Record struct {
@@ -62,7 +65,7 @@ func (tx Tx) Secrets() (key []byte, origin Origin) {
 }
 
 // Overwrite is an [Vault.Update] for a restore, which also takes on another origin
-// and leaves the store refusing with [ErrRestoring] until [Vault.Reopen]. It
+// and leaves the store refusing all use until [Vault.Reopen]. It
 // tells write whether it found it so. The store keeps its key; none is made.
 func (v *Vault) Overwrite(ctx context.Context, origin Origin, write func(tx Tx, resumed bool) error) error {
 	var next *masterKey
@@ -91,6 +94,18 @@ func (v *Vault) Reopen(ctx context.Context) error {
 		master, err := v.unlock(raw)
 		if err == nil && master != nil {
 			_, err = install(raw, master.secret, heritage{Origin: master.Origin, Former: master.Former})
+		}
+		return err
+	})
+}
+
+// Retire closes a store of this origin, whose content lives on elsewhere. Else a
+// process that has not heard of the move would go by rules and tokens that nobody keeps current.
+func (v *Vault) Retire(ctx context.Context, origin Origin) error {
+	return v.store.Update(ctx, func(raw ports.Tx) error {
+		master, err := v.unlock(raw)
+		if err == nil && master != nil && master.ID == origin.ID {
+			_, err = install(raw, master.secret, heritage{Origin: master.Origin, Former: master.Former, Moved: true})
 		}
 		return err
 	})

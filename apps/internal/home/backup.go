@@ -15,6 +15,7 @@ import (
 	"github.com/toolgate/toolgate/adapters/keyfile"
 	"github.com/toolgate/toolgate/adapters/tomlconfig"
 	"github.com/toolgate/toolgate/core/backup"
+	"github.com/toolgate/toolgate/core/vault"
 )
 
 // KeyFile is the path of the home's keys.
@@ -30,6 +31,8 @@ func (h *Home) Backups() *backup.Keeper {
 	}
 	if file, local := h.Store.(*boltstore.Store); local {
 		k.Folder, k.SetAside = tomlconfig.Folder{Home: h.Dir}, file.SetAside
+	} else if _, err := os.Stat(h.storeFile()); err == nil {
+		k.Former = vault.New(boltstore.New(h.storeFile()), keyfile.New(h.keyFile))
 	}
 	return k
 }

@@ -119,7 +119,9 @@ func open(c *cli.Context, load func(dir string) (config.Config, error), use pgst
 		return nil, err
 	}
 	h.Vault = vault.New(h.Store, keyfile.New(keyPath))
-	h.wireAgents(h.Replicated())
+	if h.Agents = tomlconfig.NewAgents(h.Dir); h.Replicated() {
+		h.Agents = tomlconfig.NewStoredAgents(h.Dir, h.Vault, h.Store)
+	}
 	h.Audit = h.auditLog(func() ([]byte, error) { return h.Vault.Derive(context.Background(), "audit") })
 	h.HTTP = safehttp.New(safehttp.Options{CAFile: h.Config.Network.CAFile})
 	h.Pins = pinning.New(h.Vault, h.Audit, time.Now)

@@ -1,0 +1,18 @@
+package install
+
+import (
+	"errors"
+
+	"github.com/toolgate/toolgate/core/pause"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/vault"
+)
+
+// Forget drops what the store holds of a server that is gone, or of an agent if
+// id.Name is empty, so that a later namesake inherits nothing.
+func Forget(tx vault.Tx, id server.ID) error {
+	if id.Name != "" {
+		return forget(tx, id)
+	}
+	return errors.Join(dropAgent(tx, id.Agent), pause.Agents.Delete(tx, id.Agent))
+}
