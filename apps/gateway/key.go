@@ -36,7 +36,7 @@ func withKeyFile(run func(*cli.Context, *home.Home) error) cli.ActionFunc {
 			return err
 		}
 		if _, err := os.Stat(h.KeyFile()); errors.Is(err, fs.ErrNotExist) {
-			return fmt.Errorf("there is no key file %s: check --home and TOOLGATE_KEY_FILE; a new home gets its key when it first stores something", h.KeyFile())
+			return fmt.Errorf("there is no key file %s: check --home and TOOLGATE_KEY_FILE. If it is lost, restore it from its copy; a new home gets its key when it first stores something", h.KeyFile())
 		}
 		return run(c, h)
 	})

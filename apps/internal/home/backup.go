@@ -12,10 +12,13 @@ import (
 
 	"github.com/toolgate/toolgate/adapters/backupfile"
 	"github.com/toolgate/toolgate/adapters/boltstore"
+	"github.com/toolgate/toolgate/adapters/clientconfig"
 	"github.com/toolgate/toolgate/adapters/keyfile"
 	"github.com/toolgate/toolgate/adapters/tomlconfig"
+	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/backup"
 	"github.com/toolgate/toolgate/core/vault"
+	"github.com/toolgate/toolgate/ports"
 )
 
 // KeyFile is the path of the home's keys.
@@ -74,22 +77,26 @@ func (h *Home) RemakeWorkspaces(ctx context.Context) error {
 		workspace := filepath.Join(h.Dir, "workspaces", name)
 		_, missing := os.Lstat(workspace)
 		if owner, invalid := h.Agents.Get(name); invalid == nil && owner.Workspace == workspace && missing != nil {
-			err = errors.Join(err, os.MkdirAll(workspace, 0o700), h.writeEntries(ctx, name))
+			err = errors.Join(err, os.MkdirAll(workspace, 0o700), h.writeEntries(ctx, owner))
 		}
 	}
 	return err
 }
 
-func (h *Home) writeEntries(ctx context.Context, agent string) error {
-	servers, err := h.Installer.Servers(ctx, agent)
-	for _, record := range servers {
-		entry, failed := h.Installer.PlanEntry(ctx, record.ID, record.Command != nil)
-		if failed == nil {
-			failed = h.Installer.WriteEntry(ctx, entry)
-		}
-		err = errors.Join(err, failed)
+func (h *Home) writeEntries(ctx context.Context, owner *agent.Agent) error {
+	servers, err := h.Installer.Servers(ctx, owner.Name)
+	if err != nil {
+		return err
 	}
-	return err
+	entries := map[string]ports.Entry{}
+	for _, record := range servers {
+		entry, err := h.Installer.EntryOf(record.ID, record.Command != nil)
+		if err != nil {
+			return err
+		}
+		entries[record.Name] = entry.Entry
+	}
+	return clientconfig.New(h.Dir, h.Vault).Create(ctx, filepath.Join(owner.Workspace, ".mcp.json"), entries)
 }
 
 // Rotator returns what moves the home to a new key.
