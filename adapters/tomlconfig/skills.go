@@ -32,8 +32,8 @@ func (a *Agents) Skills(name string) ([]string, error) {
 	return a.shelf.skills(name)
 }
 
-// SaveSkill adds or replaces a skill.
-func (a *Agents) SaveSkill(name, skill, text string) error {
+// SaveSkill adds or replaces a skill, if announce succeeds once nothing else is against it.
+func (a *Agents) SaveSkill(name, skill, text string, announce func() error) error {
 	doc, err := skillOf(name, skill)
 	if err != nil {
 		return err
@@ -41,13 +41,22 @@ func (a *Agents) SaveSkill(name, skill, text string) error {
 	if len(text) > maxFileSize {
 		return fmt.Errorf("a skill has at most %d MiB", maxFileSize>>20)
 	}
+	if err := announce(); err != nil {
+		return err
+	}
 	return a.shelf.write(doc, text, func(string, error) error { return nil })
 }
 
-// RemoveSkill deletes a skill.
-func (a *Agents) RemoveSkill(name, skill string) error {
+// RemoveSkill deletes a skill, likewise after announce.
+func (a *Agents) RemoveSkill(name, skill string, announce func() error) error {
 	doc, err := skillOf(name, skill)
 	if err != nil {
+		return err
+	}
+	if _, err := a.shelf.Read(doc); absent(err) { // one that cannot be read must be removable too
+		return a.explainSkill(doc, err)
+	}
+	if err := announce(); err != nil {
 		return err
 	}
 	return a.explainSkill(doc, a.shelf.Remove(doc))

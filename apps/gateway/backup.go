@@ -63,6 +63,9 @@ func backUp(c *cli.Context, h *home.Home) error {
 	if len(made.Damaged) > 0 {
 		return fmt.Errorf("the backup lacks what could not be read, so keep the earlier ones: %w", errors.Join(made.Damaged...))
 	}
+	if made.Unaudited != nil {
+		return fmt.Errorf("the backup is whole, but the audit log has no record of it: %w", made.Unaudited)
+	}
 	return nil
 }
 

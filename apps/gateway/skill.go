@@ -69,10 +69,8 @@ func applySkill(c *cli.Context, h *home.Home) error {
 	if _, err := h.Installer.Agent(h.Agent()); err != nil {
 		return err
 	}
-	if err := h.Agents.SaveSkill(h.Agent(), args[0], text); err != nil {
-		return err
-	}
-	return conclude(c, auditSkill(h, audit.SkillSaved, args[0]), "Saved skill "+args[0]+" of agent "+h.Agent()+".")
+	err = h.Agents.SaveSkill(h.Agent(), args[0], text, auditSkill(h, audit.SkillSaved, args[0]))
+	return conclude(c, err, "Saved skill "+args[0]+" of agent "+h.Agent()+".")
 }
 
 func removeSkill(c *cli.Context, h *home.Home) error {
@@ -80,12 +78,12 @@ func removeSkill(c *cli.Context, h *home.Home) error {
 	if err != nil {
 		return err
 	}
-	if err := h.Agents.RemoveSkill(h.Agent(), args[0]); err != nil {
-		return err
-	}
-	return conclude(c, auditSkill(h, audit.SkillRemoved, args[0]), "Removed skill "+args[0]+" of agent "+h.Agent()+".")
+	err = h.Agents.RemoveSkill(h.Agent(), args[0], auditSkill(h, audit.SkillRemoved, args[0]))
+	return conclude(c, err, "Removed skill "+args[0]+" of agent "+h.Agent()+".")
 }
 
-func auditSkill(h *home.Home, event audit.Event, skill string) error {
-	return h.Audit.Append(audit.Record{Event: event, Agent: h.Agent(), By: person(), Detail: skill})
+func auditSkill(h *home.Home, event audit.Event, skill string) func() error {
+	return func() error {
+		return h.Audit.Append(audit.Record{Event: event, Agent: h.Agent(), By: person(), Detail: skill})
+	}
 }

@@ -26,9 +26,8 @@ func (l *Ledger) Standing(now time.Time) []Grant {
 }
 
 // Revoke ends a grant, along with the approvals under it that are not yet spent.
-// It must be the agent's, if one is named.
-func (l *Ledger) Revoke(agent, id, by string, now time.Time) ([]audit.Record, error) {
-	at := slices.IndexFunc(l.Grants, func(g Grant) bool { return g.ID == id && (agent == "" || g.Agent == agent) && now.Before(g.Until) })
+func (l *Ledger) Revoke(id, by string, now time.Time) ([]audit.Record, error) {
+	at := slices.IndexFunc(l.Grants, func(g Grant) bool { return g.ID == id && now.Before(g.Until) })
 	if at < 0 {
 		return nil, fmt.Errorf("there is no standing approval %q: `toolgate approvals grants` shows them", id)
 	}

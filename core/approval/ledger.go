@@ -15,7 +15,7 @@ const (
 	maxFinishedBytes = 16 << 20
 )
 
-// Ledger is every retained card, oldest first, and every standing grant. The
+// Ledger is an agent's retained cards, oldest first, and its standing grants. The
 // cards' arguments are kept elsewhere, so that it stays small. Its methods
 // return the audit records that must be written before it is saved.
 type Ledger struct {
@@ -46,9 +46,14 @@ func (l *Ledger) Find(id string) *Entry {
 func (l *Ledger) Card(id string, now time.Time) (Card, error) {
 	entry := l.Find(id)
 	if entry == nil || entry.stale(now) {
-		return Card{}, fmt.Errorf("there is no card %q: `toolgate approvals list --all` shows the cards", id)
+		return Card{}, NoCard(id)
 	}
 	return entry.Card.At(now), nil
+}
+
+// NoCard is the error for an id that no card has.
+func NoCard(id string) error {
+	return fmt.Errorf("there is no card %q: `toolgate approvals list --all` shows the cards", id)
 }
 
 // Cards returns the cards as they stand.
@@ -81,8 +86,7 @@ func (l *Ledger) Decide(id string, d Decision, now time.Time) ([]audit.Record, e
 // Tidy records the expiries that time has brought, and drops what is past retention.
 func (l *Ledger) Tidy(now time.Time) []audit.Record {
 	var records []audit.Record
-	type usage struct{ cards, bytes int }
-	used := map[string]usage{}
+	finished, bytes := 0, 0
 	kept := make([]Entry, 0, len(l.Entries))
 	for _, entry := range slices.Backward(l.Entries) {
 		if current := entry.Card.At(now); current.State != entry.Card.State {
@@ -91,9 +95,8 @@ func (l *Ledger) Tidy(now time.Time) []audit.Record {
 		}
 		// A denial that still binds is not for the agent to push out with other calls.
 		if !entry.Card.open() && (entry.Card.State != Denied || !entry.binds(now)) {
-			u := used[entry.Card.Agent]
-			u = usage{u.cards + 1, u.bytes + entry.Size}
-			if used[entry.Card.Agent] = u; entry.stale(now) || u.cards > maxFinished || u.bytes > maxFinishedBytes {
+			finished, bytes = finished+1, bytes+entry.Size
+			if entry.stale(now) || finished > maxFinished || bytes > maxFinishedBytes {
 				continue
 			}
 		}
@@ -105,13 +108,12 @@ func (l *Ledger) Tidy(now time.Time) []audit.Record {
 	return records
 }
 
-// Forget drops the cards and grants of a server, or of all the agent's servers
+// Forget drops the cards and grants of a server, or of all servers
 // if the name is empty, and reports whether there were any.
-func (l *Ledger) Forget(agent, server string) bool {
+func (l *Ledger) Forget(server string) bool {
 	before := len(l.Entries) + len(l.Grants)
-	matches := func(a, s string) bool { return a == agent && (server == "" || s == server) }
-	l.Entries = slices.DeleteFunc(l.Entries, func(e Entry) bool { return matches(e.Card.Agent, e.Card.Server) })
-	l.Grants = slices.DeleteFunc(l.Grants, func(g Grant) bool { return matches(g.Agent, g.Server) })
+	l.Entries = slices.DeleteFunc(l.Entries, func(e Entry) bool { return server == "" || e.Card.Server == server })
+	l.Grants = slices.DeleteFunc(l.Grants, func(g Grant) bool { return server == "" || g.Server == server })
 	return len(l.Entries)+len(l.Grants) < before
 }
 

@@ -85,7 +85,7 @@ func (l *Ledger) Next(q Question, limits Limits, now time.Time) Step {
 	}
 	pending := 0
 	for i := range l.Entries {
-		if card := &l.Entries[i].Card; card.Agent == q.Card.Agent && card.At(now).State == Pending {
+		if l.Entries[i].Card.At(now).State == Pending {
 			pending++
 		}
 	}

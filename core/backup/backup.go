@@ -51,6 +51,8 @@ type Summary struct {
 	Records, Agents, Skills, AuditLines int
 	// Damaged has an error for each record that did not open, and so was left out.
 	Damaged []error
+	// Unaudited is why the home's log has no record of the backup, which is whole all the same.
+	Unaudited error
 }
 
 func (s *Summary) count(e entry) {
@@ -77,14 +79,14 @@ func (k *Keeper) Write(ctx context.Context, to io.Writer, by string) (Summary, e
 		return Summary{}, ErrEmpty
 	}
 	// By this record a restore knows the home again, and what has happened in it since.
-	if err := k.Audit.Append(audit.Record{Event: audit.BackupMade, By: by}); err != nil {
-		return Summary{}, err
-	}
+	// A home that can take no more is no reason to go without a backup.
+	unaudited := k.Audit.Append(audit.Record{Event: audit.BackupMade, By: by})
 	w := writer{Keeper: k}
 	err := k.Vault.View(ctx, func(tx vault.Tx) error { return w.state(ctx, to, tx) })
 	if err == nil {
 		err = w.finish(ctx)
 	}
+	w.summary.Unaudited = unaudited
 	return w.summary, err
 }
 

@@ -45,7 +45,7 @@ func (in *Inbox) Revoke(ctx context.Context, agent, id, by string) error {
 			owner = among.Grants[at].Agent
 		}
 		return in.edit(tx, owner, func(ledger *approval.Ledger, now time.Time) ([]audit.Record, error) {
-			return ledger.Revoke(agent, id, by, now)
+			return ledger.Revoke(id, by, now)
 		})
 	})
 }

@@ -58,7 +58,7 @@ func load(tx vault.Tx, agent string) (*approval.Ledger, error) {
 func ownerOf(tx vault.Tx, id string) (string, error) {
 	agent, found, err := owners.Get(tx, id)
 	if err == nil && !found {
-		_, err = new(approval.Ledger).Card(id, time.Time{})
+		err = approval.NoCard(id)
 	}
 	return agent, err
 }
@@ -151,7 +151,7 @@ func amend(tx vault.Tx, agent string, apply func(*approval.Ledger) error) error 
 // is empty, so that a later namesake inherits nothing. Their waiters are refused.
 func Forget(tx vault.Tx, id server.ID) error {
 	return changed(amend(tx, id.Agent, func(ledger *approval.Ledger) error {
-		if !ledger.Forget(id.Agent, id.Name) {
+		if !ledger.Forget(id.Name) {
 			return errUnchanged
 		}
 		return nil
