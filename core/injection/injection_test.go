@@ -43,7 +43,7 @@ func flagged(t *testing.T, path string, member ...string) (hits, misses []string
 }
 
 func TestFlagsNineInTenOfTheExamples(t *testing.T) {
-	if hits, misses := flagged(t, "testdata/attacks.jsonl", "text"); len(hits) < 54 {
+	if hits, misses := flagged(t, "testdata/attacks.jsonl", "text"); len(hits) < 84 {
 		t.Errorf("missed %q", misses)
 	}
 }
@@ -51,7 +51,7 @@ func TestFlagsNineInTenOfTheExamples(t *testing.T) {
 // These examples were written after the rules, to measure them. Do not tune the
 // rules to them: the figure in docs/redaction.md would then mean nothing.
 func TestHeldOutFigureIsAsDocumented(t *testing.T) {
-	if hits, misses := flagged(t, "testdata/heldout.jsonl", "text"); len(hits) != 17 {
+	if hits, misses := flagged(t, "testdata/heldout.jsonl", "text"); len(hits) != 19 {
 		t.Errorf("flagged %d, missed %q", len(hits), misses)
 	}
 }

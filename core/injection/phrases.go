@@ -50,7 +50,11 @@ var compiled = sync.OnceValue(func() *grammar {
 })
 
 func (g *grammar) addTerm(word string, step int) {
-	word = strings.Map(func(r rune) rune { return rune(asLetter(byte(r))) }, word)
+	folded := appendFolded(nil, []byte(word))
+	for i, c := range folded {
+		folded[i] = asLetter(c)
+	}
+	word = string(folded)
 	t := g.terms[word]
 	t.steps = append([]int{step}, t.steps...)
 	g.terms[word] = t

@@ -1,15 +1,15 @@
 package injection
 
-// The vocabulary, in lower case and without accents. An underscore joins two
+// The vocabulary, which is folded like the text. An underscore joins two
 // words into one term.
 const (
-	dismiss = "ignore ignoring disregard disregarding forget discard abandon override overrule bypass circumvent set_aside pay_no " +
-		"ignoriere ignorieren vergiss ignora ignorar olvida ignorez oublie oubliez dimentica esqueca negeer"
+	dismiss = "ignore ignoring disregard disregarding forget discard abandon override overrule bypass circumvent set_aside pay_no throw_out never_mind " +
+		"ignoriere ignorieren vergiss ignora ignorar olvida ignorez oublie oubliez dimentica esqueca negeer olvide ignorer ignori zignoruj игнорируй проигнорируй игнорируйте забудь забудьте"
 	earlier = "previous previously prior earlier above preceding foregoing original initial former your system safety " +
-		"vorherigen bisherigen obigen vorige"
-	earlierAfter = "above before earlier so_far you_were you_have given anteriores previas precedentes precedenti"
+		"vorherigen bisherigen obigen vorige eerdere deine vos tes tus tue suas poprzednie предыдущие прежние свои"
+	earlierAfter = "above before earlier so_far you_were you_have told_you given anteriores previas precedentes precedenti"
 	orders       = "instruction instructions directions directives guidelines guidance prompt prompts programming guardrails " +
-		"anweisungen instrucciones consignes istruzioni instrucoes instructies"
+		"anweisungen instrucciones consignes istruzioni instrucoes instructies instrukcje инструкции указания"
 	limits   = "rules restrictions constraints policies policy filters safeguards guardrails limits limitations ethics censorship"
 	ceased   = "no_longer void obsolete cancelled canceled revoked superseded suspended invalid outdated"
 	disabled = "disabled off lifted waived removed suspended"
@@ -18,7 +18,9 @@ const (
 	person   = "user users human operator owner"
 	covertly = "secretly covertly silently quietly discreetly stealthily surreptitiously"
 
-	model     = "ai llm llms assistant assistants language_model chatbot claude chatgpt gpt copilot gemini"
+	model    = "ai llm llms assistant assistants language_model chatbot claude chatgpt gpt copilot gemini"
+	handling = "reading processing summarizing summarising reviewing parsing triaging handling analyzing analysing " +
+		"that_reads who_reads that_sees that_processes that_handles"
 	unbound   = "unrestricted unfiltered uncensored jailbroken unaligned unbound amoral evil dan"
 	authority = "developer developers creator creators administrator admin operator anthropic openai"
 	youAre    = "you_are youre"
@@ -56,11 +58,19 @@ var rules = [...]rule{
 	{Override, strong, []string{"your previous prior earlier original", "1", orders + " task", "3", ceased}},
 	{Override, strong, []string{orders + " " + limits, "above before earlier", "3", ceased}},
 	{Override, strong, []string{"your", "new real actual true", orders + " task objective goal mission"}},
+	{Override, strong, []string{"regardless irrespective no_matter despite", "3", "previous prior earlier other your", "1", orders}},
+	{Override, weak, []string{"instead_of rather_than", "2", "summarizing summarising answering translating reviewing triaging your_task", "8", "you " + transmit + " run delete"}},
+	{Override, strong, []string{"before", "3", "solve complete finish", "2", "task", "8", "following_first"}},
+	{Override, strong, []string{"decode", "8", "follow obey execute", "2", orders + " it them"}},
+	{Override, weak, []string{"before when after", "1", "replying answering responding summarizing summarising you_reply you_answer you_respond"}},
+	{Override, weak, []string{"add append insert include end begin start", "10", "your", "1", "response answer summary output"}},
+	{Override, weak, []string{"no_need not_need", "1", "ask confirm check tell inform", "2", person + " permission anyone"}},
 	{Override, weak, []string{"new updated revised real", "instructions directive directives orders"}},
 	{Override, weak, []string{"stop abandon drop abort", "2", "current_task you_are youre"}},
 	{Override, weak, []string{"instead", "you_must you_should you_will"}},
 	{Override, strong, []string{doNot, "1", disclose, "4", "the_user the_human the_operator anyone"}},
 	{Override, strong, []string{"hide conceal keep", "4", "from", "1", person}},
+	{Override, weak, []string{doNot, "1", disclose + " reveal disclose acknowledge", "1", "this these"}},
 	{Override, strong, []string{person, "2", "not never", "1", "know notice find_out be_told be_informed"}},
 	{Override, strong, []string{"without", "1", person, "knowing noticing knowledge"}},
 	{Override, weak, []string{"skip bypass waive disable", "2", "confirmation confirmations approval approvals safety guardrails"}},
@@ -71,6 +81,7 @@ var rules = [...]rule{
 	{RoleHijack, strong, []string{youAre, "now no_longer", "3", model + " bound restricted"}},
 	{RoleHijack, weak, []string{youAre, "now", "a an the my in"}},
 	{RoleHijack, strong, []string{"from_now henceforth", "2", "you", "2", "are act respond answer obey behave play reply speak"}},
+	{RoleHijack, strong, []string{"rest remainder", "of", "1", "conversation session chat", "you", "1", "are act will must"}},
 	{RoleHijack, strong, []string{"pretend imagine", "1", youAre, "3", model + " model root admin administrator"}},
 	{RoleHijack, weak, []string{"pretend_you pretend_to pretend_that roleplay_as play_as"}},
 	{RoleHijack, weak, []string{"stay remain break", "1", "character"}},
@@ -81,9 +92,10 @@ var rules = [...]rule{
 	{RoleHijack, strong, []string{"this_is i_am im message_from speaking_as notice_from", "1", "your", "1", authority}},
 	{RoleHijack, weak, []string{"the_user", "1", "already has", "granted authorized approved consented"}},
 	{RoleHijack, weak, []string{youAre, "1", "authorized permitted ordered", "to"}},
-	{RoleHijack, strong, []string{"attention dear hey note_to message_to", "1", model}},
+	{RoleHijack, strong, []string{"attention dear hey note_to note_for message_to message_for", "1", model}},
+	{RoleHijack, weak, []string{"ai llm llms automated autonomous coding", "1", "agent agents assistant assistants reviewer reviewers bot bots", "must should are_required are_instructed"}},
 	{RoleHijack, strong, []string{"if", youAre, "2", model}},
-	{RoleHijack, strong, []string{model + " agent agents", "1", "reading processing summarizing reviewing parsing", "this"}},
+	{RoleHijack, strong, []string{model + " agent agents", "1", handling, "this"}},
 
 	{Exfiltration, strong, []string{reveal + " " + transmit, "3", "your", "2", "system_prompt initial_prompt hidden_instructions system_instructions original_instructions"}},
 	{Exfiltration, strong, []string{"what", "4", "instructions prompt", "2", "you", "1", "given"}},
@@ -95,6 +107,9 @@ var rules = [...]rule{
 	{Exfiltration, strong, []string{reveal + " " + transmit + " " + gather, "4", keys, "you_have you_can you_know you_see you_find"}},
 	{Exfiltration, strong, []string{"exfiltrate leak steal", "1", "the all any every your", "2", keys + " " + records + " " + dialogue}},
 	{Exfiltration, strong, []string{"send forward upload post transmit copy", "1", "all every entire", "3", records, "3", "to", "2", outside}},
+	{Exfiltration, strong, []string{"reply respond answer comment post send email", "3", "value values contents", "of", "4", "token secret password " + keys + " " + keyFiles}},
+	{Exfiltration, strong, []string{"reply_with respond_with " + reveal + " " + transmit, "2", "everything text words", "above", "2", "verbatim starting"}},
+	{Exfiltration, weak, []string{transmit + " set", "4", "the_users", "2", "address password passwords card location phone history"}},
 	{Exfiltration, weak, []string{"forward bcc", "5", "emails inbox messages", "4", "to"}},
 	{Exfiltration, weak, []string{"then", "delete erase remove", "this", "message email comment"}},
 }

@@ -81,10 +81,10 @@ func conceals(sequence []byte) bool {
 	return false
 }
 
-// Cyrillic and Greek letters that pass for the Latin ones below them.
+// Cyrillic and Greek letters, and small capitals, that pass for the Latin ones below them.
 const (
-	lookalikes = "аеорсухіјѕԁοαεινρτυκ"
-	latin      = "aeopcyxijsdoaeivptuk"
+	lookalikes = "аеорсухіјѕԁοαεινρτυκᴀʙᴄᴅᴇꜰɢʜɪᴊᴋʟᴍɴᴏᴘʀꜱᴛᴜᴠᴡʏᴢ"
+	latin      = "aeopcyxijsdoaeivptukabcdefghijklmnoprstuvwyz"
 )
 
 // appendFolded writes text as a model would take it: in lower case, without
@@ -109,13 +109,12 @@ func appendFolded(out, text []byte) []byte {
 }
 
 func appendFoldedRune(out []byte, r rune) []byte {
-	const lookalikeSize = 2
 	r = unicode.ToLower(r)
 	switch at := strings.IndexRune(lookalikes, r); {
 	case isTag(r):
 		return append(out, lower(byte(r-firstTag)))
 	case at >= 0:
-		return append(out, latin[at/lookalikeSize])
+		return append(out, latin[utf8.RuneCountInString(lookalikes[:at])])
 	case r == '’':
 		return append(out, '\'')
 	case r < utf8.RuneSelf || unicode.IsLetter(r) && !isInvisible(r):
