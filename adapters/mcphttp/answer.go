@@ -7,6 +7,7 @@ import (
 	"net/http"
 
 	"github.com/toolgate/toolgate/core/jsonrpc"
+	"github.com/toolgate/toolgate/core/mcp"
 )
 
 var errWrongID = errors.New("the answer bears another request's id")
@@ -73,6 +74,9 @@ func (k *call) sift(id jsonrpc.ID, text []byte) (response jsonrpc.Message, probl
 func (c *connection) refuse(err error) {
 	if bad, ok := errors.AsType[*jsonrpc.Malformed](err); ok && bad.Kind == jsonrpc.Request && !bad.Foreign {
 		c.Send(bad.Answer())
+	}
+	if m, lost := mcp.LostEvent(err); lost {
+		c.receive(m)
 	}
 	c.Log.Debug().Str("host", c.host).Msg("the server sent text that is no acceptable message")
 }

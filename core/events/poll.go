@@ -81,6 +81,7 @@ func (w *worker) store(ctx context.Context, a attempt, occurrences []rawjson.Val
 			}
 		}
 		err = w.change(ctx, func(e *edit) error {
+			e.feed.Miss(e.now, len(some)-len(arrivals))
 			e.note(audit.EventRejected, "malformed", len(some)-len(arrivals))
 			if last {
 				then(e)

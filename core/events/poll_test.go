@@ -114,6 +114,7 @@ func TestMalformedAndHugeEventsDoNotHoldTheCursor(t *testing.T) {
 		pass(time.Hour + 6*time.Second)
 		w.has(`42 "\ud800" big e2`)
 		same(w, "audit", []string{"malformed build.done count=3"}, w.audited(audit.EventRejected))
+		same(w, "health", subscription.Gapped, w.reports()[0].Health)
 	})
 }
 
@@ -129,6 +130,23 @@ func TestAnEventThatSpoilsItsAnswerIsSkippedAsAGap(t *testing.T) {
 		w.has("e1 e3")
 		same(w, "health", subscription.Gapped, w.reports()[0].Health)
 	})
+}
+
+func TestAPushedEventThatIsNoJSONRPCShowsAsAGapAndHoldsUpNoOther(t *testing.T) {
+	for _, dialect := range dialects {
+		inWorld(t, string(dialect), fakeevents.Options{Dialect: dialect}, func(w *world) {
+			w.serve()
+			w.subscribe(subscription.Push, done)
+			w.server.Emit(done, `1`)
+			w.server.Emit(done, `{"twice":1,"twice":2}`)
+			w.server.Emit(done, `3`)
+			pass(time.Second)
+			w.has("e1 e3")
+			report := w.reports()[0]
+			same(w, "report", "gap true 1", fmt.Sprint(report.Health, " ", report.Gap, report.Feeds[0].Unreadable))
+			same(w, "audit", []string{"malformed build.done count=1"}, w.audited(audit.EventRejected))
+		})
+	}
 }
 
 func TestACursorThatTheServerRefusesIsGivenUp(t *testing.T) {

@@ -65,6 +65,7 @@ type Malformed struct {
 	Reason string
 	Kind   Kind // what it seems meant to be
 	ID     ID
+	Method string
 	// Foreign marks text that does not claim to be JSON-RPC, such as a log line.
 	Foreign bool
 }

@@ -18,6 +18,7 @@ type Sniffer struct {
 	field             []byte // the start of the top-level key or value being read
 	key               string // without quotes and escapes
 	id                ID
+	method            string
 
 	hasVersion, hasMethod, hasOutcome bool
 }
@@ -105,6 +106,8 @@ func (s *Sniffer) endMember() {
 		s.hasVersion = true
 	case "method":
 		s.hasMethod = s.hasMethod || !bytes.HasPrefix(s.field, []byte("null")) // which some write in a response
+		method, _ := rawjson.Parse(s.field)
+		s.method, _ = method.Text()
 	case "result", "error":
 		s.hasOutcome = true
 	case "id":
@@ -117,7 +120,7 @@ func (s *Sniffer) endMember() {
 
 func (s *Sniffer) malformed(code int64, reason string) *Malformed {
 	s.endMember()
-	e := &Malformed{Code: code, Reason: reason, ID: s.id, Foreign: !s.hasVersion}
+	e := &Malformed{Code: code, Reason: reason, ID: s.id, Method: s.method, Foreign: !s.hasVersion}
 	switch {
 	case s.hasMethod && s.id != nil:
 		e.Kind = Request

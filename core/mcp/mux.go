@@ -83,6 +83,9 @@ func (x *Mux) Dispatch(m jsonrpc.Message, err error) bool {
 	if err == nil {
 		return x.answer(m.ID, m, nil)
 	}
+	if m, lost := LostEvent(err); lost {
+		x.receive(m)
+	}
 	bad, ok := errors.AsType[*jsonrpc.Malformed](err)
 	switch {
 	case !ok || bad.Foreign || bad.Kind == jsonrpc.Notification:

@@ -125,6 +125,13 @@ func (f *Feed) Gap(now time.Time) {
 	}
 }
 
+// Miss notes occurrences that could not be read. Asking again would bring the same.
+func (f *Feed) Miss(now time.Time, occurrences int) {
+	if occurrences > 0 {
+		f.Unreadable, f.LastGap = f.Unreadable+occurrences, now
+	}
+}
+
 // Mended notes that the position before a gap has been polled, when there had
 // been so many gaps. It stays for any that came during the poll.
 func (f *Feed) Mended(gaps int) {

@@ -25,7 +25,7 @@ type Health string
 // The healths, from good to bad.
 const (
 	Healthy Health = "ok"
-	// Gapped says that the server skipped events in the last day.
+	// Gapped says that events were skipped or unreadable in the last day.
 	Gapped  Health = "gap"
 	Failing Health = "failing"
 	// Unavailable is a server that is paused or disconnected, or needs a sign-in.
@@ -62,7 +62,9 @@ type Standing struct {
 	Received       int             `json:"received"`
 	LastEvent      time.Time       `json:"last_event,omitzero"`
 	Gaps           int             `json:"gaps,omitzero"`
-	LastGap        time.Time       `json:"last_gap,omitzero"`
+	// Unreadable counts the occurrences that could not be stored, each of which is a gap too.
+	Unreadable int       `json:"unreadable,omitzero"`
+	LastGap    time.Time `json:"last_gap,omitzero"`
 }
 
 // Report is a subscription as it is shown. It holds no secret and no cursor.
@@ -79,7 +81,7 @@ type Report struct {
 	Health Health `json:"health"`
 	// Problem explains a Health that is failing or worse. It may quote the server.
 	Problem string `json:"problem,omitzero"`
-	// Gap says that the server has skipped events, however long ago.
+	// Gap says that events were skipped or unreadable, however long ago.
 	Gap       bool      `json:"gap"`
 	Received  int       `json:"received"`
 	LastEvent time.Time `json:"last_event,omitzero"`
@@ -97,12 +99,12 @@ func (s Subscription) Report(now time.Time, feeds []Feed, unavailable error) Rep
 	}
 	for _, f := range feeds {
 		r.Feeds = append(r.Feeds, f.Standing)
-		r.Callback, r.Gap, r.Received = cmp.Or(r.Callback, f.Callback), r.Gap || f.Gaps > 0, r.Received+f.Received
+		r.Callback, r.Gap, r.Received = cmp.Or(r.Callback, f.Callback), r.Gap || !f.LastGap.IsZero(), r.Received+f.Received
 		r.LastEvent = slices.MaxFunc([]time.Time{r.LastEvent, f.LastEvent}, time.Time.Compare)
 		if f.Status != Terminated && r.Status != Pending {
 			r.Status = f.Status
 		}
-		if f.Gaps > 0 && now.Sub(f.LastGap) < gapMemory {
+		if now.Sub(f.LastGap) < gapMemory {
 			r.Health = Gapped
 		}
 		if trouble := f.trouble(now); trouble != "" {
