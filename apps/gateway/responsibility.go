@@ -32,6 +32,7 @@ func responsibilityCommand() *cli.Command {
 					&cli.StringFlag{Name: "min-interval", Usage: "leave a `SPAN` between the starts of two runs", DefaultText: "5m, or --every if shorter"},
 					&cli.IntFlag{Name: "budget", Usage: "run at most `N` times a day", Value: autopilot.DefaultResponsibilityBudget},
 					&cli.StringFlag{Name: "until", Usage: "end after the `DAY` YYYY-MM-DD", DefaultText: "never"},
+					replaceFlag(),
 				},
 			},
 			{Name: "list", Usage: "list them and how they stand", Flags: []cli.Flag{console.JSONFlag()}, Action: home.Action(listResponsibilities)},
@@ -52,7 +53,7 @@ func addResponsibility(c *cli.Context, h *home.Home) error {
 	}
 	wanted := admin.NewResponsibility{
 		Name: args[0], Agent: h.Agent(), When: conditionsOf(c), Every: c.String("every"), At: c.String("at"), Cron: c.String("cron"), Zone: c.String("zone"),
-		ReadOnly: c.Bool("read-only"), MinInterval: c.String("min-interval"), Budget: new(c.Int("budget")), Until: c.String("until"),
+		ReadOnly: c.Bool("read-only"), MinInterval: c.String("min-interval"), Budget: new(c.Int("budget")), Until: c.String("until"), Replace: c.Bool("replace"),
 	}
 	if c.IsSet("on-events") {
 		wanted.OnEvents = new(c.Bool("on-events"))
@@ -64,9 +65,11 @@ func addResponsibility(c *cli.Context, h *home.Home) error {
 	if err != nil {
 		return err
 	}
-	console.Print(c, fmt.Sprintf("Added responsibility %s of %s, woken by %s.", added.Name, added.Agent, added.WokenBy()))
-	if added.Scheduled() {
+	console.Print(c, fmt.Sprintf("%s responsibility %s of %s, woken by %s.", saving(c), added.Name, added.Agent, added.WokenBy()))
+	if !added.NextCheck.IsZero() {
 		console.Print(c, "Its first check is at "+added.NextCheck.Local().Format(time.DateTime+" MST")+".")
+	} else if added.Scheduled() {
+		console.Tell(c, "It ends before its first check.")
 	}
 	if added.OnEvents {
 		console.Tell(c, "Only subscriptions made with --mode normal wake it.")

@@ -32,7 +32,7 @@ func autopilotCommand() *cli.Command {
 		Subcommands: []*cli.Command{
 			{
 				Name: "add", Usage: "add a rule for the events of --agent", ArgsUsage: "NAME --prompt TEXT | --skill NAME | --notify",
-				Flags: ruleFlags(), Action: home.Action(addRule),
+				Flags: append(ruleFlags(), replaceFlag()), Action: home.Action(addRule),
 			},
 			{Name: "list", Usage: "list the rules and how they stand", Flags: []cli.Flag{console.JSONFlag()}, Action: home.Action(listRules)},
 			{
@@ -59,6 +59,18 @@ func whenFlag() cli.Flag {
 			return nil
 		},
 	}
+}
+
+func replaceFlag() cli.Flag {
+	return &cli.BoolFlag{Name: "replace", Usage: "take the place of one with this name, and keep its waiting work"}
+}
+
+// saving is the verb for what an add has done.
+func saving(c *cli.Context) string {
+	if c.Bool("replace") {
+		return "Saved"
+	}
+	return "Added"
 }
 
 func limitFlag(what string) cli.Flag {
@@ -131,11 +143,12 @@ func addRule(c *cli.Context, h *home.Home) error {
 	} else if wanted.Action == "" {
 		return errors.New("say what the rule does: give --prompt TEXT, --skill NAME or --notify")
 	}
+	wanted.Replace = c.Bool("replace")
 	rule, err := administer(c, h, admin.AutopilotAdd, wanted)
 	if err != nil {
 		return err
 	}
-	console.Print(c, fmt.Sprintf("Added rule %s. It sees the events of %s.", rule.Name, cmp.Or(rule.EventsOf, "every agent")))
+	console.Print(c, fmt.Sprintf("%s rule %s. It sees the events of %s.", saving(c), rule.Name, cmp.Or(rule.EventsOf, "every agent")))
 	if rule.Action == autopilot.Notify {
 		if err := h.CanNotify(c.Context); err != nil {
 			console.Tell(c, "Note: "+err.Error())

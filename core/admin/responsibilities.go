@@ -49,6 +49,8 @@ type NewResponsibility struct {
 	Budget      *int          `json:"budget"`
 	// Until is its last day, or a time as in RFC 3339.
 	Until string `json:"until"`
+	// Replace lets it take the place of a responsibility of the same name.
+	Replace bool `json:"replace"`
 }
 
 func (p NewResponsibility) subject() (server.ID, error) { return agentNamed(p.Agent) }
@@ -72,9 +74,7 @@ func (c call) addResponsibility(ctx context.Context, p NewResponsibility) (added
 	duty.Every = autopilot.Span(every)
 	duty.MinInterval = autopilot.Span(cmp.Or(least, min(every, autopilot.DefaultMinInterval), autopilot.DefaultMinInterval))
 	duty.OnEvents = *cmp.Or(p.OnEvents, new(len(duty.When) > 0 || !duty.Scheduled()))
-	added.Responsibility, added.Status = duty, autopilot.Active
-	added.NextCheck, err = c.Work.AddResponsibility(ctx, c.caller.Name, duty)
-	return added, err
+	return c.Work.AddResponsibility(ctx, c.caller.Name, duty, p.Replace)
 }
 
 func (p NewResponsibility) cronLine() (string, error) {

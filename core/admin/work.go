@@ -63,6 +63,8 @@ type NewAutopilotRule struct {
 	Skill    string           `json:"skill"`
 	ReadOnly bool             `json:"read_only"`
 	Budget   *int             `json:"budget"`
+	// Replace lets it take the place of a rule of the same name.
+	Replace bool `json:"replace"`
 }
 
 func (p NewAutopilotRule) subject() (server.ID, error) { return agentOrAll(p.Agent) }
@@ -121,7 +123,7 @@ func (c call) addAutopilot(ctx context.Context, p NewAutopilotRule) (autopilot.R
 	if err != nil {
 		return rule, err
 	}
-	return rule, c.Work.AddRule(ctx, c.caller.Name, rule)
+	return rule, c.Work.AddRule(ctx, c.caller.Name, rule, p.Replace)
 }
 
 // Trial tries a stored rule, or else one that is not stored, on the newest events.

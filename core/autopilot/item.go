@@ -53,11 +53,11 @@ const (
 
 // The reasons for which work is dropped.
 const (
-	ExploreLane  = "explore_lane"
-	QueueFull    = "queue_full"
-	Removed      = "removed"
-	AgentRemoved = "agent_removed"
-	PastEnd      = "ended"
+	ExploreLane = "explore_lane"
+	QueueFull   = "queue_full"
+	Removed     = "removed"
+	Replaced    = "replaced"
+	PastEnd     = "ended"
 )
 
 // Item is one piece of work: what one event, or one turn of a schedule, led to.

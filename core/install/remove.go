@@ -152,5 +152,5 @@ func dropAgent(tx vault.Tx, name string) (err error) {
 		err = errors.Join(err, sources.Delete(tx, key))
 	}
 	return errors.Join(err, forget(tx, all), dropRequests(tx, name), placeholder.Forget(tx, name),
-		accounts.ForgetAgent(tx, name), toolloop.ForgetAgent(tx, name), launch.Forget(tx, name), work.ForgetHistory(tx, name))
+		accounts.ForgetAgent(tx, name), toolloop.ForgetAgent(tx, name), launch.Forget(tx, name))
 }

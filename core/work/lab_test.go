@@ -41,6 +41,8 @@ type lab struct {
 	failing        atomic.Bool
 	skills         sync.Map
 	emitted        int
+	// replace lets a rule or responsibility take its namesake's place.
+	replace bool
 
 	mu       sync.Mutex
 	requests []launch.Request
@@ -142,7 +144,7 @@ func (l *lab) rule(r autopilot.Rule) autopilot.Source {
 	if r.Budget == 0 {
 		r.Budget = autopilot.MaxBudget
 	}
-	l.must(l.AddRule(l.t.Context(), "ada", r))
+	l.must(l.AddRule(l.t.Context(), "ada", r, l.replace))
 	return r.Source()
 }
 
@@ -152,7 +154,7 @@ func (l *lab) duty(r autopilot.Responsibility) autopilot.Source {
 	if r.Budget == 0 {
 		r.Budget = autopilot.MaxBudget
 	}
-	_, err := l.AddResponsibility(l.t.Context(), "ada", r)
+	_, err := l.AddResponsibility(l.t.Context(), "ada", r, l.replace)
 	l.must(err)
 	return r.Source()
 }

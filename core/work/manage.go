@@ -3,7 +3,6 @@ package work
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -14,42 +13,6 @@ import (
 	"github.com/toolgate/toolgate/core/field"
 	"github.com/toolgate/toolgate/core/vault"
 )
-
-// MaxSources bounds the rules and responsibilities of a home, together.
-const MaxSources = 200
-
-// AddRule holds from the next event on.
-func (d *Desk) AddRule(ctx context.Context, by string, rule autopilot.Rule) error {
-	if _, err := d.vet(rule); err != nil {
-		return err
-	}
-	return d.add(ctx, by, autopilot.Tally{Source: rule.Source()}, func(tx vault.Tx, key string) error { return rules.Put(tx, key, rule) })
-}
-
-// AddResponsibility returns the first turn of its schedule, if it has one.
-func (d *Desk) AddResponsibility(ctx context.Context, by string, duty autopilot.Responsibility) (due time.Time, err error) {
-	if err = duty.Check(); err == nil {
-		due, err = d.nextTurn(duty, duty.Created)
-	}
-	if err != nil {
-		return due, err
-	}
-	tally := autopilot.Tally{Source: duty.Source(), Due: due}
-	return due, d.add(ctx, by, tally, func(tx vault.Tx, key string) error { return responsibilities.Put(tx, key, duty) })
-}
-
-func (d *Desk) add(ctx context.Context, by string, tally autopilot.Tally, store func(tx vault.Tx, key string) error) error {
-	source := tally.Source
-	return d.change(ctx, audit.AutopilotAdded, by, source, func(tx vault.Tx) error {
-		switch {
-		case tallies.Has(tx, source.Key()):
-			return field.Blame("name", fmt.Errorf("there is a %s %s already: remove it, or choose another name", source.Kind(), source.Title()))
-		case len(tallies.Keys(tx, "")) >= MaxSources:
-			return fmt.Errorf("a home has at most %d rules and responsibilities: remove one", MaxSources)
-		}
-		return errors.Join(store(tx, source.Key()), tallies.Put(tx, source.Key(), tally))
-	})
-}
 
 // Pause keeps a source from starting work, and its waiting work waits on.
 // A paused rule sees no events; a paused responsibility collects them.
@@ -70,7 +33,7 @@ func (d *Desk) Pause(ctx context.Context, by string, source autopilot.Source, pa
 // Remove drops a source's waiting work with it. A run under way goes on.
 func (d *Desk) Remove(ctx context.Context, by string, source autopilot.Source) error {
 	return d.change(ctx, audit.AutopilotRemoved, by, source, func(tx vault.Tx) error {
-		return cmp.Or(exists(tx, source), remove(tx, source, autopilot.Removed, d.Now()))
+		return cmp.Or(exists(tx, source), remove(tx, source, d.Now()))
 	})
 }
 

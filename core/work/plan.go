@@ -131,7 +131,8 @@ func (d *Desk) tend(tx vault.Tx, key string, now time.Time) error {
 	}
 	status, _ := d.status(&p, now)
 	if status == autopilot.Ended {
-		return drop(tx, p.Source, "", autopilot.PastEnd, now)
+		p.Waiting, p.CheckWaits = nil, false
+		return errors.Join(drop(tx, p.Source, autopilot.PastEnd, now), tallies.Put(tx, key, p.Tally))
 	}
 	if p.Due, err = d.nextTurn(p.duty, now); err == nil && !p.CheckWaits && status != autopilot.Paused && status != autopilot.Failing {
 		err = d.enqueue(tx, &p.Tally, ticket{Item: p.duty.ScheduledWork()}, now)

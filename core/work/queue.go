@@ -7,7 +7,6 @@ import (
 
 	"github.com/toolgate/toolgate/core/autopilot"
 	"github.com/toolgate/toolgate/core/rawjson"
-	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/subscription"
 	"github.com/toolgate/toolgate/core/vault"
 )
@@ -132,19 +131,13 @@ func end(tx vault.Tx, item autopilot.Item, state autopilot.State, reason string,
 	return errors.Join(items.Delete(tx, ordinal(oldest)), endings.Delete(tx, ordinal(n-Kept)))
 }
 
-// drop ends a source's waiting work: that which concerns an agent, or for "" all.
-func drop(tx vault.Tx, source autopilot.Source, agent, reason string, now time.Time) error {
+// dequeue takes all of a source's waiting work off the queue, and hands on what is not damaged.
+func dequeue(tx vault.Tx, source autopilot.Source, then func(ticket) error) error {
 	for _, key := range waiting.Keys(tx, source.Key()+"/") {
 		t, _, damaged := waiting.Get(tx, key)
-		if agent != "" && agent != t.Item.Agent && agent != t.Item.EventAgent {
-			continue
-		}
 		err := waiting.Delete(tx, key)
 		if err == nil && damaged == nil {
-			err = errors.Join(end(tx, t.Item, autopilot.Dropped, reason, now), retally(tx, source, func(tally *autopilot.Tally) error {
-				tally.Count(t.Item.Agent, -1)
-				return nil
-			}))
+			err = then(t)
 		}
 		if err != nil {
 			return err
@@ -153,25 +146,12 @@ func drop(tx vault.Tx, source autopilot.Source, agent, reason string, now time.T
 	return nil
 }
 
-// remove needs none of the source's records to be readable.
-func remove(tx vault.Tx, source autopilot.Source, reason string, now time.Time) error {
-	key := source.Key()
-	return errors.Join(rules.Delete(tx, key), responsibilities.Delete(tx, key), tallies.Delete(tx, key), drop(tx, source, "", reason, now))
+func drop(tx vault.Tx, source autopilot.Source, reason string, now time.Time) error {
+	return dequeue(tx, source, func(t ticket) error { return end(tx, t.Item, autopilot.Dropped, reason, now) })
 }
 
-// Forget removes the rules and responsibilities that name an agent, and drops the
-// waiting work for it or from its events. A server takes nothing with it: its events have happened.
-func Forget(tx vault.Tx, id server.ID) error {
-	if id.Name != "" {
-		return nil
-	}
-	plans, err := readPlans(tx)
-	for _, p := range plans {
-		if p.rule.EventsOf == id.Agent || p.rule.To == id.Agent || p.duty.Agent == id.Agent {
-			err = errors.Join(err, remove(tx, p.Source, autopilot.AgentRemoved, time.Time{}))
-		} else {
-			err = errors.Join(err, drop(tx, p.Source, id.Agent, autopilot.AgentRemoved, time.Time{}))
-		}
-	}
-	return err
+// remove needs none of the source's records to be readable.
+func remove(tx vault.Tx, source autopilot.Source, now time.Time) error {
+	key := source.Key()
+	return errors.Join(rules.Delete(tx, key), responsibilities.Delete(tx, key), tallies.Delete(tx, key), drop(tx, source, autopilot.Removed, now))
 }

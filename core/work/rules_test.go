@@ -272,10 +272,24 @@ func TestForgettingAnAgentEndsWhatNamesIt(t *testing.T) {
 		forget(server.ID{Agent: "nova", Name: "git"})
 		same(l, "without a server", "8 waiting", l.outcomes())
 		forget(server.ID{Agent: "nova"})
-		same(l, "without the agent", "5 dropped(agent_removed), 1 waiting, 1 dropped(agent_removed), 1 waiting", l.outcomes())
+		same(l, "without the agent", "2 waiting", l.outcomes())
 		rules, duties, err := l.List(l.t.Context(), "")
 		l.must(err)
 		same(l, "what is left", []int{2, 0, 1, 1}, []int{len(rules), len(duties), rules[0].Waiting, rules[1].Waiting})
+	})
+}
+
+func TestARunThatOutlastsARemovedAgentLeavesNoRecordOfIt(t *testing.T) {
+	inLab(t, func(l *lab) {
+		l.takes.Store(int64(time.Minute))
+		l.rule(autopilot.Rule{Name: "from", EventsOf: "nova", To: "atlas"})
+		l.rule(autopilot.Rule{Name: "own"})
+		l.emit(1, "nova", normal, "{}")
+		l.serve(l.Desk)
+		same(l, "before", "2 running", l.outcomes())
+		l.must(l.Vault.Update(l.t.Context(), func(tx vault.Tx) error { return work.Forget(tx, server.ID{Agent: "nova"}) }))
+		l.pass(2 * time.Minute)
+		same(l, "after", "", l.outcomes())
 	})
 }
 
@@ -283,7 +297,7 @@ func TestASkillMustExistAndIsReadForEachRun(t *testing.T) {
 	inLab(t, func(l *lab) {
 		rule := autopilot.Rule{Name: "r", Trigger: autopilot.OnEvent, EventsOf: "nova", To: "fixer", Action: autopilot.RunSkill, Skill: "s", Budget: 9}
 		l.skills.Store("nova/s", "Another agent's.")
-		same(l, "missing", true, errors.Is(l.AddRule(l.t.Context(), "ada", rule), fs.ErrNotExist))
+		same(l, "missing", true, errors.Is(l.AddRule(l.t.Context(), "ada", rule, false), fs.ErrNotExist))
 		l.skills.Store("fixer/s", "Old.")
 		l.rule(rule)
 		l.skills.Store("fixer/s", "New.")
@@ -303,7 +317,9 @@ func TestAHomeHasSoManyRulesAndNoMore(t *testing.T) {
 		for i := range work.MaxSources {
 			l.rule(autopilot.Rule{Name: fmt.Sprint("r", i)})
 		}
-		err := l.AddRule(l.t.Context(), "ada", autopilot.Rule{Name: "more", Trigger: autopilot.OnEvent, Action: autopilot.Notify, Budget: 1})
+		err := l.AddRule(l.t.Context(), "ada", autopilot.Rule{Name: "more", Trigger: autopilot.OnEvent, Action: autopilot.Notify, Budget: 1}, true)
 		same(l, "refused", true, strings.Contains(fmt.Sprint(err), "at most 200"))
+		l.replace = true
+		l.rule(autopilot.Rule{Name: "r0"})
 	})
 }

@@ -12,7 +12,6 @@ import (
 
 	"github.com/toolgate/toolgate/core/autopilot"
 	"github.com/toolgate/toolgate/core/plaintext"
-	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/rawjson"
 )
 
@@ -23,7 +22,7 @@ func functions() template.FuncMap {
 		"join": strings.Join, "list": func(items ...string) []string { return items },
 		"words": plainWords, "sentence": sentence, "count": count, "tone": tone, "command": commandLine,
 		"json": plaintext.JSON, "arguments": arguments, "effects": effects, "canRule": canRule,
-		"conditions": func(when policy.Conditions) string { return string(rawjson.Encode(when)) }, "workOf": workOf, "task": autopilot.Task,
+		"conditions": conditionsText, "unlessZero": unlessZero, "workOf": workOf, "task": autopilot.Task,
 		"iso": func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
 
 		"option": withOption, "options": withOptions, "initials": withInitial,

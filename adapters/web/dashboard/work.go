@@ -3,6 +3,8 @@ package dashboard
 import (
 	"cmp"
 	"errors"
+	"fmt"
+	"reflect"
 	"strconv"
 	"strings"
 
@@ -12,6 +14,7 @@ import (
 	"github.com/toolgate/toolgate/core/admin"
 	"github.com/toolgate/toolgate/core/autopilot"
 	"github.com/toolgate/toolgate/core/field"
+	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/rawjson"
 )
 
@@ -33,7 +36,7 @@ func mountWork(s section) {
 	}))
 	mountControls(s, rulesPath, admin.AutopilotPause, admin.AutopilotRemove, rules)
 
-	duties, dutyForm := answer("responsibilities", admin.ResponsibilityList, admin.WorkOwner{}), answer("responsibility-add", admin.AgentNames, admin.None{})
+	duties, dutyForm := answer("responsibilities", admin.ResponsibilityList, admin.WorkOwner{}), show("responsibility-add", loadResponsibilityForm)
 	s.get(responsibilitiesPath, duties)
 	s.get(responsibilitiesPath+"/add", dutyForm)
 	s.post(responsibilitiesPath+"/add", addResponsibility, dutyForm)
@@ -53,14 +56,53 @@ func mountControls(s section, path string, pause *admin.Method[admin.WorkPause, 
 	}, page)
 }
 
+// ruleForm adds a rule, or edits Old: the one that the parameter replace names.
 type ruleForm struct {
 	admin.Names
+	Old   autopilot.Rule
 	Tried *admin.Tried
 }
 
 func loadRuleForm(c echo.Context) (page ruleForm, err error) {
-	page.Names, err = web.Call(c, admin.AgentNames, admin.None{})
+	if page.Names, err = web.Call(c, admin.AgentNames, admin.None{}); err != nil || !replacing(c) {
+		return page, err
+	}
+	list, err := web.Call(c, admin.AutopilotList, admin.WorkOwner{})
+	for _, rule := range list.Rules {
+		if rule.Name == savedName(c) {
+			page.Old = rule.Rule
+		}
+	}
 	return page, err
+}
+
+type responsibilityForm struct {
+	admin.Names
+	Old autopilot.Responsibility
+}
+
+func loadResponsibilityForm(c echo.Context) (page responsibilityForm, err error) {
+	if page.Names, err = web.Call(c, admin.AgentNames, admin.None{}); err != nil || !replacing(c) {
+		return page, err
+	}
+	list, err := web.Call(c, admin.ResponsibilityList, admin.WorkOwner{})
+	for _, duty := range list.Responsibilities {
+		if duty.Name == savedName(c) {
+			page.Old = duty.Responsibility
+		}
+	}
+	return page, err
+}
+
+func replacing(c echo.Context) bool { return c.FormValue("replace") != "" }
+
+func savedName(c echo.Context) string { return cmp.Or(c.FormValue("replace"), typed(c, "name")) }
+
+func afterSaving(c echo.Context, err error, path string) error {
+	if replacing(c) {
+		return then(c, err, path, "done", "saved")
+	}
+	return then(c, err, path, "done", "added")
 }
 
 // readBudget is nil for an empty field.
@@ -77,7 +119,7 @@ func readBudget(c echo.Context) (*int, error) {
 
 func addOrTryRule(c echo.Context) (err error) {
 	rule := admin.NewAutopilotRule{
-		Name: typed(c, "name"), Agent: c.FormValue("agent_id"), When: rawjson.String(typed(c, "when")), Action: autopilot.Action(c.FormValue("action")),
+		Name: savedName(c), Replace: replacing(c), Agent: c.FormValue("agent_id"), When: rawjson.String(typed(c, "when")), Action: autopilot.Action(c.FormValue("action")),
 		To: c.FormValue("to"), Prompt: typed(c, "prompt"), Skill: typed(c, "skill"), ReadOnly: checked(c, "read_only"),
 	}
 	if rule.Agent == everyAgent {
@@ -88,7 +130,7 @@ func addOrTryRule(c echo.Context) (err error) {
 	}
 	if !checked(c, "try") {
 		_, err = web.Call(c, admin.AutopilotAdd, rule)
-		return then(c, err, rulesPath, "done", "added")
+		return afterSaving(c, err, rulesPath)
 	}
 	tried, untried := web.Call(c, admin.AutopilotTry, admin.Trial{Draft: &rule})
 	page, err := loadRuleForm(c)
@@ -103,13 +145,13 @@ func addResponsibility(c echo.Context) error {
 	budget, err := readBudget(c)
 	if err == nil {
 		_, err = web.Call(c, admin.ResponsibilityAdd, admin.NewResponsibility{
-			Name: typed(c, "name"), Agent: c.FormValue("agent_id"), Objective: typed(c, "objective"),
+			Name: savedName(c), Replace: replacing(c), Agent: c.FormValue("agent_id"), Objective: typed(c, "objective"),
 			OnEvents: new(checked(c, "on_events")), When: rawjson.String(typed(c, "when")),
 			Every: typed(c, "every"), At: typed(c, "at"), Cron: typed(c, "cron"), Zone: typed(c, "zone"), ReadOnly: checked(c, "read_only"),
 			MinInterval: typed(c, "min_interval"), Budget: budget, Until: typed(c, "until"),
 		})
 	}
-	return then(c, err, responsibilitiesPath, "done", "added")
+	return afterSaving(c, err, responsibilitiesPath)
 }
 
 type workList struct {
@@ -134,4 +176,19 @@ func workOf(trigger string) string {
 		return address(rulesPath+"/work", kind, name)
 	}
 	return ""
+}
+
+func conditionsText(when policy.Conditions) string {
+	if len(when) == 0 {
+		return ""
+	}
+	return string(rawjson.Encode(when))
+}
+
+// unlessZero is what a field starts with: nothing for a setting that was not made.
+func unlessZero(setting any) string {
+	if reflect.ValueOf(setting).IsZero() {
+		return ""
+	}
+	return fmt.Sprint(setting)
 }

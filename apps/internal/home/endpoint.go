@@ -14,7 +14,7 @@ import (
 	"github.com/toolgate/toolgate/core/vault"
 )
 
-func (h *Home) mountEndpoint(s *web.Server) error {
+func (h *Home) mountEndpoint(s *web.Server) {
 	// An agent may name any server that it likes, so the store is opened only when it has changed.
 	stored := vault.Watch(h.Vault, func(tx vault.Tx) (map[string]bool, error) {
 		keys := map[string]bool{}
@@ -37,7 +37,6 @@ func (h *Home) mountEndpoint(s *web.Server) error {
 		config, err := h.PooledGate(id, r.Caller.Lane)
 		return relay.Through(config), err
 	}})
-	return nil
 }
 
 // paceCollector suits the garbage collector to a gateway of any size. By default

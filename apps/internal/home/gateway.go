@@ -89,6 +89,7 @@ func (h *Home) Gateway() (*web.Server, error) {
 	}
 	server := web.New(options)
 	dashboard.Mount(server)
+	h.mountEndpoint(server)
 	h.mountEvents(server)
-	return server, h.mountEndpoint(server)
+	return server, nil
 }
