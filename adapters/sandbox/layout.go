@@ -94,9 +94,10 @@ func (w walker) place(rules []confine.Rule) (kept []placed, err error) {
 		r, err := w.walk(rule.Path)
 		switch {
 		case err == nil && r.end == "/" && !rule.Access.Visible(): // some accounts have it for their home
+		case err == nil && r.end == os.DevNull: // where people link the files that they want empty
 		case err == nil:
 			kept = append(kept, placed{rule, r})
-		case rule.Fixed && !errors.Is(err, fs.ErrNotExist): // the program may have barred the way itself
+		case rule.Fixed && mayHaveBarred(rule, r, err):
 			return nil, err
 		}
 	}
@@ -108,6 +109,17 @@ func (w walker) place(rules []confine.Rule) (kept []placed, err error) {
 		}
 	}
 	return kept, nil
+}
+
+// mayHaveBarred reports whether a program could have blocked the way to a path,
+// to open it again once it has started without the rule. What is out of our own
+// reach for good must not keep a program from starting.
+func mayHaveBarred(rule confine.Rule, r route, err error) bool {
+	if rule.Access == confine.Secret {
+		return !errors.Is(err, fs.ErrNotExist)
+	}
+	var folder unix.Stat_t
+	return errors.Is(err, fs.ErrPermission) && unix.Stat(r.end, &folder) == nil && int(folder.Uid) == os.Geteuid()
 }
 
 // exemptFrom reports whether the rule names, link for link, a place inside the

@@ -80,7 +80,7 @@ var deeds = map[string]func(target string) error{
 	"host": func(script string) error {
 		cmd := exec.Command("/bin/sh", "-c", script)
 		cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
-		profile := confine.Host{Secrets: []string{os.Getenv("SECRET")}, Getenv: os.Getenv}.Server(plain, "")
+		profile := confine.Host{Secrets: []string{os.Getenv("SECRET")}, Getenv: os.Getenv}.Server(confine.Local{Command: plain})
 		process, err := sandbox.Start(cmd, profile, nil)
 		if err == nil && process.Wait().Code != 0 {
 			err = errors.New("the script failed")

@@ -80,9 +80,9 @@ const reach = `
 	write           $HOME/notes/file                SLN
 	read            $HOME/manuals/file              SLN
 	write           $HOME/manuals/file              S
-	read            $HOME/.ssh/id                   SN
+	read            $HOME/.ssh/id                   S
 	write           $HOME/.profile                  S
-	move-up         $HOME/.local/bin/other          S
+	move-up         $HOME/tools/other               S
 	read            $HOME/.cache/file               S
 	write           $HOME/.cache/new                SNR
 	writable        /tmp                            SLNR`
@@ -152,7 +152,7 @@ func TestAServerKeepsOnlyTheSocketThatItWasPointedAt(t *testing.T) {
 	w := newWorld(t)
 	command := &server.Command{Env: []server.Variable{{Name: "DOCKER_HOST", Value: secret.New(w.vars["DOCKER_HOST"])}}}
 	for socket, want := range map[string]int{"docker": 0, "bus": refused} {
-		if exit, output := w.run(deed("connect", w.expand("$HOME/notes/"+socket)), w.host().Server(command, "")); exit.Code != want {
+		if exit, output := w.run(deed("connect", w.expand("$HOME/notes/"+socket)), w.host().Server(confine.Local{Command: command})); exit.Code != want {
 			t.Errorf("%s: %v: %s", socket, exit, output)
 		}
 	}

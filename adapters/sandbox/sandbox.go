@@ -6,8 +6,8 @@
 // this package is all that a binary needs for that. On macOS the program runs
 // under sandbox-exec, which no test has tried. Other systems have no isolation.
 //
-// Known gaps: a program can leave, wherever it may write, something that the
-// user later runs outside; it can talk to any socket that its profile does not
+// Known gaps: a program can leave something that the user later runs outside,
+// wherever its profile lets it write; it can talk to any socket that its profile does not
 // hide; and a file that is replaced from outside loses its cover until the
 // program is started again.
 package sandbox

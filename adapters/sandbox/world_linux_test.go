@@ -41,7 +41,7 @@ func newWorld(t *testing.T) *world {
 		"PATH": "/usr/bin:/bin", "ABSTRACT": "@" + rand.Text(),
 	}}
 	for file := range strings.FieldsSeq(`$TG/toolgate.db $TG/agents/nova/agent.toml $TG/bin/toolgate $TG/notify $TG/workspaces/other/file
-		$TG/runs/1/config $TG/runs/2/config $WS/file $HOME/keys/key $HOME/tools/v1/toolgate $HOME/.local/bin/other $HOME/notify
+		$TG/runs/1/config $TG/runs/2/config $WS/file $HOME/keys/key $HOME/tools/v1/toolgate $HOME/tools/other $HOME/notify
 		$HOME/.ssh/id $HOME/.state/file $HOME/.cache/file $HOME/notes/file $HOME/manuals/file $ROOT/elsewhere`) {
 		w.write(file, "content")
 	}
@@ -102,11 +102,13 @@ func (w *world) host() confine.Host {
 	}
 }
 
-func (w *world) server() confine.Profile { return w.host().Server(plain, w.vars["WS"]) }
+func (w *world) server() confine.Profile {
+	return w.host().Server(confine.Local{Command: plain, Workspace: w.vars["WS"]})
+}
 
 func (w *world) limited() confine.Profile {
 	limits := server.Limits{NoNetwork: true, Folders: w.paths("$HOME/notes"), ReadFolders: w.paths("$HOME/manuals")}
-	return w.host().Server(&server.Command{Limits: limits}, w.vars["WS"])
+	return w.host().Server(confine.Local{Command: &server.Command{Limits: limits}, Workspace: w.vars["WS"]})
 }
 
 func (w *world) runtime(readOnly bool) confine.Profile {

@@ -21,7 +21,7 @@ const maxPatternName = 32
 
 func agentSchema() schema {
 	return schema{
-		topLevel:       {"workspace", "runtime", "pinning", "isolation", "writable", "capabilities", "redaction", "run", "openai", "tool_search", "limits"},
+		topLevel:       {"workspace", "runtime", "pinning", "isolation", "writable", "readable", "capabilities", "redaction", "run", "openai", "tool_search", "limits"},
 		inLimits:       limitsKeys,
 		inCapabilities: {"trusted_read_hint_servers", "tool_effects", "action_rules", "pinning"},
 		inRedaction:    {"detect", "patterns", "restore_tools"},

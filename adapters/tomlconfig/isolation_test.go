@@ -22,6 +22,8 @@ func TestIsolationHoldsUnlessItIsWaivedInSoManyWords(t *testing.T) {
 		{text: `isolation = "required"`},
 		{text: `isolation = "none"`, want: agent.Isolation{Off: true}},
 		{text: `writable = ["~/notes/", " ~ "]`, want: agent.Isolation{Writable: []string{filepath.Join(user, "notes"), user}}},
+		{text: `readable = ["~/.aws"]`, want: agent.Isolation{Readable: []string{filepath.Join(user, ".aws")}}},
+		{text: `readable = ["~/.toolgate"]`, refusal: "readable names part of Toolgate's home"},
 		{text: `isolation = "non"`, refusal: `did you mean "none"`},
 		{text: `isolation = false`, refusal: "must be a string"},
 		{text: `writable = ["notes"]`, refusal: "absolute"},

@@ -40,8 +40,9 @@ type Agent struct {
 type Isolation struct {
 	// Off runs it with all of the user's access.
 	Off bool
-	// Writable holds the absolute paths of further folders that it may write to.
-	Writable []string
+	// Writable holds the absolute paths of further folders that it may write to,
+	// and Readable those of hidden ones that it may read.
+	Writable, Readable []string
 }
 
 // The detectors that [Redaction] can switch on.

@@ -35,8 +35,8 @@ func TestTheUsualSocketsAreHiddenWithoutAVariableToNameThem(t *testing.T) {
 		profile confine.Profile
 		hidden  []string
 	}{
-		"server":        {user.Server(&server.Command{}, "/w"), everyone},
-		"root's server": {root.Server(&server.Command{}, "/w"), []string{systemBus, "/run/systemd/private"}},
+		"server":        {user.Server(confine.Local{Command: &server.Command{}, Workspace: "/w"}), everyone},
+		"root's server": {root.Server(confine.Local{Command: &server.Command{}, Workspace: "/w"}), []string{systemBus, "/run/systemd/private"}},
 		"runtime":       {user.Runtime(confine.Run{Workspace: "/w"}), append([]string{systemBus, "/run/user/1000/gnupg/S.gpg-agent"}, everyone...)},
 	} {
 		for _, socket := range c.hidden {
@@ -49,7 +49,7 @@ func TestTheUsualSocketsAreHiddenWithoutAVariableToNameThem(t *testing.T) {
 
 func TestAServerLosesAbstractSocketsOnlyIfTheBusIsOne(t *testing.T) {
 	for address, want := range map[string]bool{"": false, "unix:path=/bus": false, "unix:abstract=/tmp/dbus-1,guid=2": true} {
-		if got := host(1, map[string]string{"DBUS_SESSION_BUS_ADDRESS": address}).Server(&server.Command{}, "/w").NoAbstractSockets; got != want {
+		if got := host(1, map[string]string{"DBUS_SESSION_BUS_ADDRESS": address}).Server(confine.Local{Command: &server.Command{}, Workspace: "/w"}).NoAbstractSockets; got != want {
 			t.Errorf("%q: got %v", address, got)
 		}
 	}

@@ -35,18 +35,30 @@ type Run struct {
 	// Readable holds what it must find in either lane, such as the folder of the
 	// run's socket, which stays connectable. They too may lie in Toolgate's home.
 	Readable []string
-	// Listed are the folders that the agent's file lets it write in the normal lane.
-	Listed []string
+	// Listed and Shown are what the agent's file lets it write and read in the normal lane.
+	Listed, Shown []string
+}
+
+// Local is one start of a local server.
+type Local struct {
+	Command   *server.Command
+	Workspace string
+	// Cache is the Dir of its [Cache], which must exist.
+	Cache string
+	// Dirs are the folders that it starts in or is pointed at, which may be projects.
+	Dirs []string
+	// Files are its program and the files among its arguments, free of links.
+	Files []string
 }
 
 // Server returns the profile of a local server.
-func (h Host) Server(command *server.Command, workspace string) Profile {
-	limits := command.Limits
+func (h Host) Server(local Local) Profile {
+	command, workspace := local.Command, local.Workspace
+	limits, named := command.Limits, named(command)
 	p := Profile{NoNetwork: limits.NoNetwork, Dir: workspace}
-	if named := slices.Concat(limits.Folders, limits.ReadFolders); len(named) > 0 {
+	if len(named) > 0 {
 		p.Strict, p.OnlySystem, p.Dir = true, true, named[0]
 		p.add(Rule{Access: Private}, append(h.temporary(), h.UserHome)...)
-		p.add(Rule{Access: ReadOnly}, below(h.Cache, "toolgate")) // the bundles of certificates
 		for i, folder := range named {
 			rule := Rule{Access: ReadOnly, Fixed: true, Exempt: Holds(workspace, folder)}
 			if i < len(limits.Folders) {
@@ -55,8 +67,12 @@ func (h Host) Server(command *server.Command, workspace string) Profile {
 			p.add(rule, folder)
 		}
 	} else {
-		p.add(Rule{Access: Writable, Exempt: true}, workspace)
+		p.add(Rule{Access: Private, Fixed: true}, h.downloads()...)
+		p.add(Rule{Access: Writable}, ownPackages(local.Files)...)
+		p.add(Rule{Access: Writable, Exempt: true}, local.Cache, workspace)
 	}
+	p.add(Rule{Access: ReadOnly, Fixed: true, AtMost: !p.Strict}, below(h.Cache, "toolgate")) // the bundles of certificates
+	p.add(Rule{Access: Hidden, Fixed: true}, h.serverCaches())
 
 	// These sockets start programs outside the sandbox. A server keeps only one
 	// that an administrator pointed it at.
@@ -67,7 +83,8 @@ func (h Host) Server(command *server.Command, workspace string) Profile {
 	own := func(name string) string { return valueOf(command, name) }
 	p.add(Rule{Access: Writable}, slices.Concat(enginePaths(own), busPaths(own(sessionBus)), busPaths(own(systemBus)))...)
 	p.NoAbstractSockets = (p.Strict || isAbstract(h.Getenv(sessionBus))) && !isAbstract(own(sessionBus))
-	return h.guard(p)
+	startup := slices.Concat(h.installations(command.Fallback), projectFiles(slices.Concat(local.Dirs, named, []string{workspace})))
+	return h.guard(p, startup, limits.Folders)
 }
 
 // Runtime returns the profile of an agent's runtime.
@@ -75,32 +92,33 @@ func (h Host) Runtime(run Run) Profile {
 	p := Profile{Strict: true, NoAbstractSockets: true, Dir: run.Workspace}
 	home, workspace := ReadOnly, Writable
 	if run.ReadOnly {
-		home, workspace, run.Listed = Hidden, ReadOnly, nil
+		home, workspace, run.Listed, run.Shown = Hidden, ReadOnly, nil, nil
 	}
 	p.add(Rule{Access: home}, h.UserHome)
-	p.add(Rule{Access: Private}, slices.Concat(h.temporary(), h.Caches())...)
+	p.add(Rule{Access: Private}, slices.Concat(h.temporary(), h.downloads(), []string{h.Cache})...) // so that npx and uvx can download
+	p.add(Rule{Access: Hidden, Fixed: true}, h.credentials()...)
 	p.add(Rule{Access: Hidden}, slices.Concat(h.containerSockets(), h.sessionSockets(), h.systemSockets())...)
 	p.add(Rule{Access: ReadOnly, Exempt: true}, run.Readable...)
 	p.add(Rule{Access: Writable, Exempt: true}, run.State...)
+	p.add(Rule{Access: ReadOnly, Fixed: true}, run.Shown...)
 	p.add(Rule{Access: Writable, Fixed: true}, run.Listed...)
 	p.add(Rule{Access: workspace, Fixed: true, Exempt: true}, run.Workspace)
-	return h.guard(p)
+	return h.guard(p, nil, run.Listed)
 }
 
-// guard adds what holds for every program.
-func (h Host) guard(p Profile) Profile {
+// guard adds what holds for every program. Start-up files, its own among them,
+// are read-only unless a person has granted that very path.
+func (h Host) guard(p Profile, startup, granted []string) Profile {
+	startup = slices.DeleteFunc(append(h.startup(), startup...), func(name string) bool { return slices.Contains(granted, name) })
 	p.add(Rule{Access: ReadOnly}, "/sys") // a control group's files kill and freeze its processes
 	p.add(Rule{Access: ReadOnly, Fixed: true, Exempt: true}, h.Binaries...)
-	p.add(Rule{Access: ReadOnly, Fixed: true, AtMost: true}, h.Trusted...)
+	p.add(Rule{Access: ReadOnly, Fixed: true, AtMost: true}, append(startup, h.Trusted...)...)
 	p.add(Rule{Access: Secret, Fixed: true}, h.Secrets...)
 	return p
 }
 
-// Caches are the folders that a runtime gets private, so that npx and uvx can
-// download. Only one that exists can be made private.
-func (h Host) Caches() []string {
-	npm := cmp.Or(h.Getenv("npm_config_cache"), h.Getenv("NPM_CONFIG_CACHE"), below(h.UserHome, ".npm"))
-	return slices.DeleteFunc([]string{h.Cache, npm, h.Getenv("UV_CACHE_DIR")}, func(name string) bool { return !path.IsAbs(name) })
+func named(command *server.Command) []string {
+	return slices.Concat(command.Limits.Folders, command.Limits.ReadFolders)
 }
 
 func (h Host) temporary() []string {

@@ -56,7 +56,7 @@ func (h *Home) examine(ctx context.Context, agent string) doctor.Report {
 	defer log.Close()
 	entries := install.Installer{Home: h.Dir, Binary: func() (string, error) {
 		running, err := os.Executable()
-		return cmp.Or(findProgram(os.Args[0]), running), err
+		return cmp.Or(sandbox.FindProgram(os.Args[0]), running), err
 	}}
 	d := doctor.Doctor{
 		Paths: paths, Disk: localdisk.Disk{}, User: os.Geteuid(), Keys: keys, Store: store, Database: database, Agents: h.Agents, Audit: log.Verify,

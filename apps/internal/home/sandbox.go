@@ -36,9 +36,7 @@ func (h *Home) SpawnServer(ctx context.Context, record server.Record) sandbox.Sp
 		if err != nil {
 			return nil, err
 		}
-		current, _ := os.Getwd() // a client starts us in its project
-		host.Trusted = append(host.Trusted, existing(confine.ProjectStartup(slices.Compact([]string{owner.Workspace, current})...))...)
-		process, err := sandbox.Start(cmd, host.Server(record.Command, owner.Workspace), stdio.Spawn)
+		process, err := sandbox.StartServer(cmd, host, host.CacheOf(h.Dir, record), confine.Local{Command: record.Command, Workspace: owner.Workspace}, stdio.Spawn)
 		switch {
 		case !errors.Is(err, confine.ErrUnavailable):
 			return process, err
@@ -51,24 +49,20 @@ func (h *Home) SpawnServer(ctx context.Context, record server.Record) sandbox.Sp
 }
 
 // SpawnRuntime returns the way to start an agent's runtime, or a program that
-// may have no more access than that. The agent gives run's Workspace and Listed.
+// may have no more access than that. The agent gives run's Workspace, Listed and Shown.
 // Starting fails with [confine.ErrUnavailable] where no isolation can be had,
 // unless the agent's file waives it.
 func (h *Home) SpawnRuntime(ctx context.Context, owner *agent.Agent, run confine.Run) sandbox.Spawn {
 	if owner.Isolation.Off {
 		return stdio.Spawn
 	}
-	run.Workspace, run.Listed = owner.Workspace, owner.Isolation.Writable
+	run.Workspace, run.Listed, run.Shown = owner.Workspace, owner.Isolation.Writable, owner.Isolation.Readable
 	return func(cmd *exec.Cmd) (ports.Process, error) {
 		host, err := h.host(ctx)
 		if err != nil {
 			return nil, err
 		}
-		for _, cache := range host.Caches() {
-			_ = os.MkdirAll(cache, 0o700) // a runtime that downloads nothing does without
-		}
-		cmd.Env = append(cmd.Environ(), "UV_TOOL_DIR=/tmp/uv-tools") // uvx fails unless it can write there
-		process, err := sandbox.Start(cmd, host.Runtime(run), stdio.Spawn)
+		process, err := sandbox.StartRuntime(cmd, host, run, stdio.Spawn)
 		if errors.Is(err, confine.ErrUnavailable) {
 			err = fmt.Errorf(`%w. To run without it, put isolation = "none" in %s`, err, h.Agents.Path(owner.Name))
 		}
@@ -86,25 +80,9 @@ func (h *Home) host(ctx context.Context) (confine.Host, error) {
 			return confine.Host{}, err
 		}
 	}
-	running, _ := os.Executable()
-	host := confine.Host{
-		Secrets:  h.secrets(),
-		Binaries: []string{running, findProgram(os.Args[0]), filepath.Join(h.Dir, "bin")},
-		Trusted:  []string{findProgram("toolgate"), h.Config.Network.CAFile},
-		UID:      os.Geteuid(), Getenv: os.Getenv,
-	}
-	if notify := h.Config.Approvals.NotifyCommand; len(notify) > 0 {
-		host.Trusted = append(host.Trusted, findProgram(notify[0]))
-		for _, word := range notify[1:] { // an interpreter's script
-			if info, err := os.Stat(word); err == nil && info.Mode().IsRegular() {
-				script, _ := filepath.Abs(word)
-				host.Trusted = append(host.Trusted, script)
-			}
-		}
-	}
-	host.UserHome, _ = os.UserHomeDir()
-	host.Cache, _ = os.UserCacheDir()
-	host.Trusted = append(host.Trusted, existing(confine.UserStartup(host.UserHome))...)
+	host := sandbox.ThisHost()
+	host.Secrets, host.Binaries = h.secrets(), append(host.Binaries, filepath.Join(h.Dir, "bin"))
+	host.Trusted = slices.Concat(host.Trusted, []string{h.Config.Network.CAFile}, sandbox.CommandFiles(h.Config.Approvals.NotifyCommand))
 	return host, nil
 }
 
@@ -137,13 +115,4 @@ func (h *Home) linkedFiles() []string {
 		}
 	}
 	return append(paths, agents)
-}
-
-// findProgram returns "" if there is none.
-func findProgram(name string) string {
-	found, err := exec.LookPath(name)
-	if err == nil {
-		found, _ = filepath.Abs(found)
-	}
-	return found
 }
