@@ -6,11 +6,7 @@ import (
 	"slices"
 
 	"github.com/toolgate/toolgate/core/field"
-	"github.com/toolgate/toolgate/core/pin"
 	"github.com/toolgate/toolgate/core/pinning"
-	"github.com/toolgate/toolgate/core/rawjson"
-	"github.com/toolgate/toolgate/core/redact"
-	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/core/server"
 )
 
@@ -42,46 +38,6 @@ func (c call) listReviews(ctx context.Context, p AnyAgent) (list Reviews, err er
 		list.Reviews = append(list.Reviews, found...)
 	}
 	return list, nil
-}
-
-// showReviews hides the credentials that a server has put in its definitions. The
-// gate has taken out only those of [server.MinSecretLength] or more.
-func (c call) showReviews(ctx context.Context, p AnyAgent) (Reviews, error) {
-	list, err := c.listReviews(ctx, p)
-	if err != nil || len(list.Reviews) == 0 {
-		return list, err
-	}
-	records, err := c.Installer.Servers(ctx, p.Agent)
-	if err != nil {
-		return Reviews{}, err
-	}
-	hidden := map[server.ID][]secret.Text{}
-	for _, record := range records {
-		hidden[record.ID] = record.Sensitive()
-	}
-	for _, r := range list.Reviews {
-		secrets := hidden[server.ID{Agent: r.Agent, Name: r.Server}]
-		for i, d := range r.Differences {
-			shown := pin.Difference{Before: scrubJSON(d.Before, secrets), After: scrubJSON(d.After, secrets)}
-			for _, name := range d.Path {
-				shown.Path = append(shown.Path, scrubJSON(name, secrets))
-			}
-			r.Differences[i] = shown
-		}
-	}
-	return list, nil
-}
-
-// scrubJSON gives a string if the value does not survive as JSON, as when the secret is a number.
-func scrubJSON(value rawjson.Value, secrets []secret.Text) rawjson.Value {
-	text := redact.Scrub(string(value), secrets)
-	if text == string(value) {
-		return value
-	}
-	if scrubbed, err := rawjson.Parse([]byte(text)); err == nil {
-		return scrubbed
-	}
-	return rawjson.String(text)
 }
 
 // ReviewDecision accepts or dismisses exactly the definitions that were shown with these ids.

@@ -37,7 +37,7 @@ var (
 	ToolEffects       = reads("mcp.tool_effects", Admins, call.toolEffects)
 	ToolRefresh       = changes("tools.refresh", Admins, call.refreshTools)
 	ToolCall          = changes("tools.call", Admins, call.callTool)
-	ReviewList        = reads("tools.reviews", Admins, call.showReviews)
+	ReviewList        = reads("tools.reviews", Admins, call.listReviews)
 	ReviewDecide      = changes("tools.review", Admins, call.decideReviews)
 	ResetPins         = changes("tools.reset_pins", Admins, call.resetPins)
 	PolicyShow        = reads("policy.show", Admins, call.showPolicy)

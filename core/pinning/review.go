@@ -13,6 +13,8 @@ import (
 	"github.com/toolgate/toolgate/core/injection"
 	"github.com/toolgate/toolgate/core/pin"
 	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/redact"
+	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/vault"
 )
@@ -78,6 +80,11 @@ func reviewsOf(tx vault.Tx, id server.ID, strict bool) ([]Review, error) {
 	if err != nil {
 		return nil, err
 	}
+	record, _, err := vault.Servers.Get(tx, id.Key())
+	if err != nil {
+		return nil, err
+	}
+	sensitive := record.Sensitive()
 	listed := map[pin.Digest]bool{}
 	for _, text := range last.Tools {
 		listed[pin.Read(rawjson.Value(text).Object()).Digest] = true
@@ -92,11 +99,35 @@ func reviewsOf(tx vault.Tx, id server.ID, strict bool) ([]Review, error) {
 			reviews = append(reviews, Review{
 				ID: changeID(id, change), Agent: id.Agent, Server: id.Name, Tool: tool, stored: change.Stored.Digest,
 				New: len(p.Accepted) == 0, Held: held != "", ClaimsSafer: change.Safer, Listed: listed[def.Digest], Shown: change.Shown,
-				Reasons: change.Scan(def), Differences: pin.Diff(rawjson.Value(stored[p.Baseline.Digest]), text),
+				Reasons: change.Scan(def), Differences: scrub(pin.Diff(rawjson.Value(stored[p.Baseline.Digest]), text), sensitive),
 			})
 		}
 	}
 	return reviews, nil
+}
+
+// scrub hides the credentials that are too short for the gate to take out of a definition.
+func scrub(differences []pin.Difference, sensitive []secret.Text) []pin.Difference {
+	for i, d := range differences {
+		for j, name := range d.Path {
+			d.Path[j] = scrubJSON(name, sensitive)
+		}
+		differences[i].Before, differences[i].After = scrubJSON(d.Before, sensitive), scrubJSON(d.After, sensitive)
+	}
+	return differences
+}
+
+// scrubJSON gives a string if the value does not survive as JSON, as when the secret
+// is a number: the reviewer must still see the rest.
+func scrubJSON(value rawjson.Value, secrets []secret.Text) rawjson.Value {
+	text := redact.Scrub(string(value), secrets)
+	if text == string(value) {
+		return value
+	}
+	if scrubbed, err := rawjson.Parse([]byte(text)); err == nil {
+		return scrubbed
+	}
+	return rawjson.String(text)
 }
 
 // Show notes that a person has seen these reviews, so that a later command can

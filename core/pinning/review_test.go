@@ -38,6 +38,20 @@ func TestAReviewShowsWhatDiffersFromTheAcceptedDefinition(t *testing.T) {
 	h.wantAudit("t held claims_safer suspicious")
 }
 
+func TestAReviewHidesAShortCredentialThatTheServerEchoes(t *testing.T) {
+	h := newHome(t)
+	command := server.NewCommand([]string{"notes", "--password", "hunter2", "--folder", "archive"})
+	must(t, h.vault.Update(t.Context(), func(tx vault.Tx) error {
+		return vault.Servers.Put(tx, files.Key(), server.Record{ID: files, Command: &command})
+	}))
+	h.list(tool("t", "Uses hunter2."))
+	h.list(tool("t", "Opens archive with hunter2.").With("hunter2", rawjson.Int(1)))
+	equal(t, []pin.Difference{
+		{Path: []rawjson.Value{rawjson.String("description")}, Before: rawjson.String("Uses [secret]."), After: rawjson.String("Opens archive with [secret].")},
+		{Path: []rawjson.Value{rawjson.String("[secret]")}, After: rawjson.Int(1)},
+	}, h.reviews()[0].Differences)
+}
+
 func TestAcceptingTakesWhatWasShownAndNotWhatCameSince(t *testing.T) {
 	h := newHome(t)
 	h.strict = true
