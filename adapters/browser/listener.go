@@ -7,12 +7,8 @@ import (
 	"html"
 	"net"
 	"net/http"
-	"net/url"
-	"slices"
 	"strconv"
-	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/toolgate/toolgate/core/oauth"
@@ -43,15 +39,13 @@ type Listener struct {
 	// Displaced is set if the usual port was wanted and taken.
 	Displaced bool
 
-	options  Options
-	socket   net.Listener
-	origin   string
-	shortcut atomic.Pointer[shortcut]
+	options   Options
+	socket    net.Listener
+	origin    string
+	shortcuts sync.Map // a path here -> the address that it leads to
 	// answering is held, shared, while a request is being answered.
 	answering sync.RWMutex
 }
-
-type shortcut struct{ path, address string }
 
 // Listen takes a port. The caller must then call [Listener.Serve] or [Listener.Close].
 func Listen(o Options) (*Listener, error) {
@@ -75,25 +69,16 @@ func (l *Listener) Redirect() string { return l.origin + l.options.Path }
 // Close gives up the port.
 func (l *Listener) Close() { _ = l.socket.Close() }
 
-// Launcher returns what to [Open] for an authorization address. That repeats
-// the server's path, which may be a credential and must stay off command lines,
-// so the browser is given a one-use address here that sends it on. An address
-// that tells nothing is returned as it is, for a browser on another machine.
-func (l *Listener) Launcher(address string) string {
-	u, err := url.Parse(address)
-	if err == nil && !revealing(u.Query().Get("resource")) && !revealing(u.Query().Get("audience")) {
+// Discreet returns an authorization address in a form for logs and command lines.
+// If it repeats a server's path, which may be a credential, that is a one-use
+// address here that sends the browser on. Any other is returned as it is.
+func (l *Listener) Discreet(address string) string {
+	if !oauth.RevealsPath(address) {
 		return address
 	}
-	s := shortcut{path: "/start/" + oauth.Random().Reveal(), address: address}
-	l.shortcut.Store(&s)
-	return l.origin + s.path
-}
-
-func revealing(resource string) bool {
-	u, err := url.Parse(resource)
-	return err != nil || u.RawQuery != "" || slices.ContainsFunc(strings.Split(u.Path, "/"), func(segment string) bool {
-		return !slices.Contains([]string{"", "mcp", "sse", "api", "v1", "v2"}, segment)
-	})
+	path := "/start/" + oauth.Random().Reveal()
+	l.shortcuts.Store(path, address)
+	return l.origin + path
 }
 
 // Serve hands each callback address to complete and shows the browser how that
@@ -121,17 +106,24 @@ func (l *Listener) answer(w http.ResponseWriter, r *http.Request, complete func(
 	defer l.answering.RUnlock()
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("Referrer-Policy", "no-referrer")
-	switch s := l.shortcut.Load(); {
+	switch {
 	case r.Method != http.MethodGet:
 		page(w, http.StatusMethodNotAllowed, "Nothing here", "")
-	case s != nil && r.URL.Path == s.path && l.shortcut.CompareAndSwap(s, nil):
-		w.Header().Set("Location", s.address)
-		page(w, http.StatusFound, "On to the provider", "")
 	case r.URL.Path != l.options.Path:
-		page(w, http.StatusNotFound, "Nothing here", "To sign in, open the address that Toolgate printed.")
+		l.sendOn(w, r.URL.Path)
 	default:
 		l.report(w, complete(secret.New("http://"+r.Host+r.URL.RequestURI())))
 	}
+}
+
+func (l *Listener) sendOn(w http.ResponseWriter, path string) {
+	address, found := l.shortcuts.LoadAndDelete(path)
+	if !found {
+		page(w, http.StatusNotFound, "Nothing here", "To sign in, open the address that Toolgate printed. One that leads through this machine works only once.")
+		return
+	}
+	w.Header().Set("Location", fmt.Sprint(address))
+	page(w, http.StatusFound, "On to the provider", "")
 }
 
 func (l *Listener) report(w http.ResponseWriter, failure error) {

@@ -67,6 +67,19 @@ func (d Discovery) Authorize(endpoint url.URL, t Terms, redirect string, state s
 	return endpoint.String(), attempt
 }
 
+// RevealsPath reports whether an authorization address names a resource or an
+// audience with a query or an unusual path, which may be a credential.
+func RevealsPath(address string) bool {
+	revealing := func(resource string) bool {
+		u, err := url.Parse(resource)
+		return err != nil || u.RawQuery != "" || slices.ContainsFunc(strings.Split(u.Path, "/"), func(segment string) bool {
+			return !slices.Contains([]string{"", "mcp", "sse", "api", "v1", "v2"}, segment)
+		})
+	}
+	u, err := url.Parse(address)
+	return err != nil || revealing(u.Query().Get("resource")) || revealing(u.Query().Get("audience"))
+}
+
 // Callback is the address that a provider sent a browser to.
 type Callback struct {
 	State secret.Text

@@ -13,6 +13,7 @@ import (
 
 	"github.com/toolgate/toolgate/adapters/browser"
 	"github.com/toolgate/toolgate/adapters/console"
+	"github.com/toolgate/toolgate/core/oauth"
 	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/signin"
@@ -29,7 +30,7 @@ type Consent struct {
 }
 
 // Connect connects a server from the command line. If that takes a person, it
-// prints the address on stderr, opens it, and waits until ctx ends.
+// prints the address, opens it, and waits until ctx ends.
 func (h *Home) Connect(ctx context.Context, c *cli.Context, request signin.Request, how Consent) (signin.Outcome, error) {
 	var listener *browser.Listener
 	request.ClientMetadataURL = h.Config.OAuth.ClientMetadataURL
@@ -57,7 +58,7 @@ func (h *Home) Connect(ctx context.Context, c *cli.Context, request signin.Reque
 		console.Tell(c, "To sign in, open this address on any device. The code is "+pending.UserCode+".\n"+pending.Address)
 		return h.SignIn.Await(ctx, pending.Ticket)
 	}
-	console.Tell(c, "To sign in, open this address:\n"+pending.Address+"\n")
+	showAddress(c, pending.Address, listener, how.NoWait)
 	console.Tell(c, "A browser on another machine ends at a page that does not load. Copy that page's address and")
 	if how.Pasted != nil && !how.NoWait {
 		console.Tell(c, "paste it here, or give it to `toolgate connect --complete`, within ten minutes.")
@@ -68,11 +69,25 @@ func (h *Home) Connect(ctx context.Context, c *cli.Context, request signin.Reque
 		return outcome, nil
 	}
 	if !how.NoBrowser {
-		if err := browser.Open(listener.Launcher(pending.Address)); err != nil {
+		if err := browser.Open(listener.Discreet(pending.Address)); err != nil {
 			console.Tell(c, "No browser was opened for you ("+err.Error()+").")
 		}
 	}
 	return h.awaitBrowser(ctx, c, request.ID, pending.Ticket, listener, how.Pasted)
+}
+
+// showAddress keeps a server's path off stderr, which clients log, unless that is a person's terminal.
+func showAddress(c *cli.Context, address string, listener *browser.Listener, noWait bool) {
+	switch {
+	case console.Interactive() || !oauth.RevealsPath(address):
+		console.Tell(c, "To sign in, open this address:\n"+address+"\n")
+	case noWait: // no listener stays to send the browser on
+		console.Tell(c, "To sign in, open the address on stdout. It holds the server's path, so keep it out of logs.")
+		console.Print(c, address)
+	default:
+		console.Tell(c, "To sign in, open this address on this machine. It works once:\n"+listener.Discreet(address)+"\n")
+		console.Tell(c, "For another machine, `curl -i` with it here shows the provider's address, as Location.")
+	}
 }
 
 func (h *Home) awaitBrowser(ctx context.Context, c *cli.Context, id server.ID, ticket string, listener *browser.Listener, pasted io.Reader) (signin.Outcome, error) {
