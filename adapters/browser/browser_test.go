@@ -26,7 +26,7 @@ func serve(t *testing.T, o Options, complete func(secret.Text) error) (*Listener
 	}
 	ctx, stop := context.WithCancel(t.Context())
 	served := make(chan struct{})
-	go func() { l.Serve(ctx, complete); close(served) }()
+	go func() { l.serve(ctx, complete); close(served) }()
 	t.Cleanup(func() { <-served })
 	return l, stop
 }

@@ -47,7 +47,7 @@ type Listener struct {
 	answering sync.RWMutex
 }
 
-// Listen takes a port. The caller must then call [Listener.Serve] or [Listener.Close].
+// Listen takes a port. The caller must then call [Listener.Await] or [Listener.Close].
 func Listen(o Options) (*Listener, error) {
 	const loopback = "127.0.0.1"
 	o.Bind, o.Host, o.Path = cmp.Or(o.Bind, loopback), cmp.Or(o.Host, loopback), cmp.Or(o.Path, oauth.CallbackPath)
@@ -81,9 +81,9 @@ func (l *Listener) Discreet(address string) string {
 	return l.origin + path
 }
 
-// Serve hands each callback address to complete and shows the browser how that
+// serve hands each callback address to complete and shows the browser how that
 // went. It returns once ctx has ended and the last page is sent.
-func (l *Listener) Serve(ctx context.Context, complete func(address secret.Text) error) {
+func (l *Listener) serve(ctx context.Context, complete func(address secret.Text) error) {
 	server := &http.Server{
 		Handler:           http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { l.answer(w, r, complete) }),
 		ReadHeaderTimeout: pageTime,

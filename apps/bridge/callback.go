@@ -2,18 +2,16 @@ package bridge
 
 import (
 	"cmp"
-	"crypto/md5"
-	"encoding/binary"
 	"runtime"
-	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/go-json-experiment/json"
-
 	"github.com/toolgate/toolgate/adapters/browser"
+	"github.com/toolgate/toolgate/apps/internal/oauthflags"
 	"github.com/toolgate/toolgate/core/address"
+	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/standalone"
 )
 
 // listener makes the very redirect that mcp-remote would, since a client that
@@ -44,30 +42,12 @@ func (r *reader) listener(remote *server.Remote, port string) browser.Options {
 	return o
 }
 
-// derivedPort is the one that mcp-remote 0.18.3 takes for the same command line.
 func (r *reader) derivedPort(remote *server.Remote) int {
-	const first, count = 3335, 45816
-	object := func(members map[string]string) string {
-		if len(members) == 0 {
-			return ""
-		}
-		text, _ := json.Marshal(members, json.Deterministic(true)) // text that is not UTF-8 only gives another port
-		return string(text)
-	}
-	headers := map[string]string{}
-	for _, h := range remote.Headers {
-		headers[h.Name] = h.Value.Reveal()
-	}
-	resource, issuer := r.text("resource"), r.text("authorization-server")
+	asTyped, _ := oauthflags.Read(r.Context) // its error is reported with the settings
 	if r.Bool("disable-resource-parameter") {
-		resource = ""
+		asTyped.Resource = secret.Text{}
 	}
-	if issuer != "" {
-		issuer = "authorization-server=" + issuer
-	}
-	parts := []string{remote.URL.Reveal(), resource, object(r.params()), object(headers), r.text("client-metadata-url"), issuer}
-	sum := md5.Sum([]byte(strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "|")))
-	return first + int(binary.BigEndian.Uint16(sum[:]))%count
+	return standalone.MCPRemotePort(remote, asTyped)
 }
 
 func (r *reader) successPage() string {

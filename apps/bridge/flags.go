@@ -1,12 +1,15 @@
 package bridge
 
-import "github.com/urfave/cli/v2"
+import (
+	"github.com/urfave/cli/v2"
 
-// flags holds every flag of mcp-remote 0.18.3, and those of `toolgate connect`
-// that the message of a failed sign-in may advise.
+	"github.com/toolgate/toolgate/apps/internal/oauthflags"
+)
+
+// flags holds every flag of mcp-remote 0.18.3.
 func flags() []cli.Flag {
-	const headers, signIn, client, callback, network = "Headers:", "Sign-in:", "Your own OAuth client:", "The browser's way back:", "Network:"
-	return []cli.Flag{
+	const headers, callback, network = "Headers:", "The browser's way back:", "Network:"
+	return append(oauthflags.Flags(),
 		&cli.StringFlag{Name: "server", Usage: "the connected server's `NAME`; with a URL, its name in the agent's rules"},
 		&cli.StringSliceFlag{Name: "ignore-tool", Usage: "hide and refuse the tools that match `PATTERN`, where * is any text"},
 		&cli.BoolFlag{Name: "debug", Usage: "log more, on stderr"},
@@ -18,32 +21,15 @@ func flags() []cli.Flag {
 		&cli.Float64Flag{Category: headers, Name: "header-command-timeout", Value: 30, Usage: "give that command `SECONDS`"},
 		&cli.BoolFlag{Category: headers, Name: "disable-cookies", Usage: "do not send the server's cookies back"},
 
-		&cli.BoolFlag{Category: signIn, Name: "no-oauth", Usage: "never sign in"},
-		&cli.BoolFlag{Category: signIn, Name: "no-browser", Usage: "only print the address"},
-		&cli.BoolFlag{Category: signIn, Name: "device-code", Aliases: []string{"device"}, Usage: "sign in with a code on another device"},
-		&cli.BoolFlag{Category: signIn, Name: "client-credentials", Usage: "sign in as your own client, without a person"},
-		&cli.StringFlag{Category: signIn, Name: "token-endpoint", Usage: "with client credentials, skip discovery and ask `URL`"},
-		&cli.Float64Flag{Category: signIn, Name: "auth-timeout", Value: 600, Usage: "wait `SECONDS` for a sign-in"},
-		&cli.StringFlag{Category: signIn, Name: "resource", Usage: "send `URI` as the resource"},
-		&cli.BoolFlag{Category: signIn, Name: "disable-resource-parameter", Usage: "send no resource"},
-		&cli.StringSliceFlag{Category: signIn, Name: "authorize-param", Usage: "add `NAME=VALUE` to the authorization request"},
-		&cli.StringFlag{Category: signIn, Name: "authorization-server", Aliases: []string{"issuer"}, Usage: "sign in at the issuer `URL`, and no other"},
-		&cli.BoolFlag{Category: signIn, Name: "use-id-token", Usage: "show the server the ID token"},
-		&cli.StringSliceFlag{Category: signIn, Name: "scope", Usage: "ask for `SCOPES` instead of those that the server names"},
-		&cli.StringFlag{Category: signIn, Name: "audience", Usage: "ask for a token for the API `VALUE`"},
-		&cli.StringFlag{Category: signIn, Name: "provider", Usage: "use the preset `NAME`: google, entra, cognito, auth0 or none"},
-		&cli.BoolFlag{Category: signIn, Name: "assume-s256", Usage: "use PKCE although the provider does not list it"},
-		&cli.BoolFlag{Category: signIn, Name: "no-offline-access", Usage: "do not add the scope offline_access"},
+		&cli.BoolFlag{Category: oauthflags.Consent, Name: "no-oauth", Usage: "never sign in"},
+		&cli.BoolFlag{Category: oauthflags.Consent, Name: "no-browser", Usage: "only print the address"},
+		&cli.BoolFlag{Category: oauthflags.Client, Name: "client-credentials", Usage: "sign in as your own client, without a person"},
+		&cli.Float64Flag{Category: oauthflags.Consent, Name: "auth-timeout", Value: 600, Usage: "wait `SECONDS` for a sign-in"},
+		&cli.BoolFlag{Category: oauthflags.Provider, Name: "disable-resource-parameter", Usage: "send no resource"},
 		&cli.BoolFlag{Name: "skip-issuer-metadata-validation", Hidden: true}, // refused by name
 
-		&cli.StringFlag{Category: client, Name: "static-oauth-client-info", Usage: "be the client in `JSON|@FILE`, with ${VAR} taken from the environment"},
-		&cli.StringFlag{Category: client, Name: "static-oauth-client-metadata", Usage: "register with the members of `JSON|@FILE`, and ask for its scope"},
-		&cli.StringFlag{Category: client, Name: "client-metadata-url", Usage: "be the client that the document at `URL` describes"},
-		&cli.StringFlag{Category: client, Name: "client-id", Usage: "be the client `ID`"},
-		&cli.StringFlag{Category: client, Name: "client-secret-file", Usage: "read its secret from `FILE`"},
-		&cli.StringFlag{Category: client, Name: "client-key-file", Usage: "read its private key from the PEM `FILE`"},
-		&cli.StringFlag{Category: client, Name: "client-key-id", Usage: "name that key `KID`"},
-		&cli.StringFlag{Category: client, Name: "client-auth", Usage: "send the secret by `METHOD`: client_secret_basic or client_secret_post"},
+		&cli.StringFlag{Category: oauthflags.Client, Name: "static-oauth-client-info", Usage: "be the client in `JSON|@FILE`, with ${VAR} taken from the environment"},
+		&cli.StringFlag{Category: oauthflags.Client, Name: "static-oauth-client-metadata", Usage: "register with the members of `JSON|@FILE`, and ask for its scope"},
 
 		&cli.StringFlag{Category: callback, Name: "host", Usage: "name `HOST` in the redirect", DefaultText: "localhost"},
 		&cli.StringFlag{Category: callback, Name: "bind-host", Usage: "listen on `ADDRESS`", DefaultText: "127.0.0.1"},
@@ -61,5 +47,5 @@ func flags() []cli.Flag {
 		&cli.Float64Flag{Category: network, Name: "connect-timeout", Usage: "give a connection `SECONDS` to be made", DefaultText: "15"},
 		&cli.Float64Flag{Category: network, Name: "headers-timeout", Usage: "give an answer `SECONDS` to begin", DefaultText: "no limit"},
 		&cli.Float64Flag{Category: network, Name: "body-timeout", Usage: "allow gaps of `SECONDS` in an answer", DefaultText: "no limit"},
-	}
+	)
 }

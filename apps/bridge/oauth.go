@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"strings"
 
+	"github.com/toolgate/toolgate/apps/internal/oauthflags"
 	"github.com/toolgate/toolgate/core/oauth"
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/secret"
@@ -14,24 +15,23 @@ func (r *reader) settings() oauth.Settings {
 		r.fail("--skip-issuer-metadata-validation is refused, since any provider could then pass for another: " +
 			"name the issuer to accept with --authorization-server URL; Entra ID's shared endpoints need neither")
 	}
-	metadata, params := r.object("static-oauth-client-metadata"), r.params()
-	scopes, _ := metadata.Get("scope").Text()
-	scopes = cmp.Or(strings.Join(r.StringSlice("scope"), " "), params["scope"], scopes)
-	resource := cmp.Or(r.text("resource"), params["resource"])
-	if r.Bool("disable-resource-parameter") || r.IsSet("resource") && resource == "" {
-		resource = oauth.ResourceOmit
+	s, err := oauthflags.Read(r.Context)
+	if err != nil {
+		r.fail("%w", err)
 	}
-	delete(params, "scope")
-	delete(params, "resource")
-
-	s := oauth.Settings{
-		Preset: oauth.Preset(r.text("provider")), NoOfflineAccess: r.Bool("no-offline-access"),
-		Scopes:   oauth.ParseScopes(scopes),
-		Resource: secret.New(resource), Audience: secret.New(r.text("audience")), Params: params,
-		Issuer: r.text("authorization-server"), TokenEndpoint: r.text("token-endpoint"),
-		AssumeS256: r.Bool("assume-s256"), UseIDToken: r.Bool("use-id-token"), Device: r.Bool("device-code"),
-		Client: r.client(metadata), ClientMetadataURL: r.text("client-metadata-url"),
+	metadata := r.object("static-oauth-client-metadata")
+	if scopes, _ := metadata.Get("scope").Text(); len(s.Scopes) == 0 {
+		s.Scopes = oauth.ParseScopes(cmp.Or(s.Params["scope"], scopes))
 	}
+	switch {
+	case r.Bool("disable-resource-parameter"), s.Resource.IsZero() && s.Params["resource"] == "" && r.IsSet("resource"):
+		s.Resource = secret.New(oauth.ResourceOmit)
+	case s.Resource.IsZero():
+		s.Resource = secret.New(s.Params["resource"])
+	}
+	delete(s.Params, "scope")
+	delete(s.Params, "resource")
+	s.Client = r.client(s.Client, metadata)
 	if len(metadata) > 0 {
 		s.ClientMetadata = secret.New(string(metadata.Value()))
 	}
@@ -41,22 +41,15 @@ func (r *reader) settings() oauth.Settings {
 	return s
 }
 
-func (r *reader) params() map[string]string {
-	params, err := oauth.ParseParams(r.StringSlice("authorize-param"))
-	if err != nil {
-		r.fail("%w", err)
-	}
-	return params
-}
-
-func (r *reader) client(metadata rawjson.Object) oauth.Client {
+// client completes the flags' client from mcp-remote's documents.
+func (r *reader) client(flagged oauth.Client, metadata rawjson.Object) oauth.Client {
 	const flag = "static-oauth-client-info"
 	info := r.object(flag)
 	member := func(name string) string { // expanded once parsed, so that a secret may hold quotes
 		text, _ := info.Get(name).Text()
 		return strings.TrimSpace(r.expand("--"+flag, text))
 	}
-	client := oauth.Client{ID: cmp.Or(r.text("client-id"), member("client_id")), Secret: secret.New(member("client_secret")), KeyID: r.text("client-key-id")}
+	client := oauth.Client{ID: cmp.Or(flagged.ID, member("client_id")), Secret: secret.New(member("client_secret")), KeyID: flagged.KeyID}
 	if r.IsSet(flag) && client.ID == "" {
 		r.fail(`--%s needs a "client_id", as a string`, flag)
 	}
@@ -66,7 +59,7 @@ func (r *reader) client(metadata rawjson.Object) oauth.Client {
 		}
 	}
 	method, _ := metadata.Get("token_endpoint_auth_method").Text()
-	switch method := oauth.Method(cmp.Or(r.text("client-auth"), member("token_endpoint_auth_method"), method)); {
+	switch method := oauth.Method(cmp.Or(string(flagged.Method), member("token_endpoint_auth_method"), method)); {
 	case method == oauth.Public:
 		client.Secret = secret.Text{}
 	case !client.Secret.IsZero():

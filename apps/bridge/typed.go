@@ -14,6 +14,7 @@ import (
 	"github.com/toolgate/toolgate/adapters/console"
 	"github.com/toolgate/toolgate/adapters/extrahttp"
 	"github.com/toolgate/toolgate/adapters/mcphttp"
+	"github.com/toolgate/toolgate/adapters/safehttp"
 	"github.com/toolgate/toolgate/apps/internal/home"
 	"github.com/toolgate/toolgate/core/address"
 	"github.com/toolgate/toolgate/core/secret"
@@ -21,10 +22,7 @@ import (
 	"github.com/toolgate/toolgate/core/standalone"
 )
 
-const (
-	maxFile    = 512 << 10
-	maxSeconds = 365 * 24 * 60 * 60
-)
+const maxSeconds = 365 * 24 * 60 * 60
 
 // reader reads flags and keeps the first error. None quotes a value, which may be a secret.
 type reader struct {
@@ -60,7 +58,7 @@ func readTyped(c *cli.Context, url, port string) (typed home.Typed, err error) {
 		typed.Server.PingEvery = r.period("ping-interval")
 	}
 	typed.Listener, typed.NoBrowser = r.listener(&remote, port), r.Bool("no-browser")
-	typed.Transport, typed.IPv4, typed.ConnectTimeout = r.transport(), r.Bool("ipv4"), r.seconds("connect-timeout")
+	typed.Transport, typed.Network = r.transport(), safehttp.Narrowed(r.Bool("ipv4"), r.seconds("connect-timeout"))
 	typed.Extra = extrahttp.Options{
 		NoCookies: r.Bool("disable-cookies"), HeadersTimeout: r.seconds("headers-timeout"), BodyTimeout: r.seconds("body-timeout"),
 	}
@@ -137,20 +135,14 @@ func (r *reader) expand(where, text string) string {
 }
 
 func (r *reader) file(flag, path string) string {
-	file, err := os.Open(path)
-	if err != nil { // the path is not repeated: it may be the secret itself
-		r.fail("open the file of --%s: %w", flag, errors.Unwrap(err))
-		return ""
-	}
-	defer file.Close()
-	text, err := console.ReadText(file, maxFile)
-	if text = strings.TrimSpace(text); err == nil && text == "" {
+	text, err := console.ReadSecretFile(path)
+	if err == nil && text.IsZero() {
 		err = errors.New("it is empty")
 	}
 	if err != nil {
-		r.fail("read the file of --%s: %w", flag, err)
+		r.fail("--%s: %w", flag, err)
 	}
-	return text
+	return text.Reveal()
 }
 
 // auth takes a typed Authorization header as the way in, unless a flag asks for a sign-in too.

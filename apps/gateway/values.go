@@ -67,7 +67,7 @@ func readValueFile(c *cli.Context, name, path string) (secret.Text, error) {
 	if path == "-" {
 		return console.ReadSecret(c, name)
 	}
-	text, err := readSecretFile(path)
+	text, err := console.ReadSecretFile(path)
 	return secret.New(strings.ReplaceAll(text.Reveal(), "\r\n", "\n")), err
 }
 

@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// MaxRedirects is the most redirects that one request follows.
-const MaxRedirects = 5
+// maxRedirects is the most redirects that one request follows.
+const maxRedirects = 5
 
 // Redirect is one hop that a server asks for.
 type Redirect struct {
@@ -22,8 +22,8 @@ type Redirect struct {
 func (s Scope) CheckRedirect(r Redirect) error {
 	const temporary, permanent = 307, 308 // the two that keep method and body
 	from := Origin(r.From)
-	if r.Earlier >= MaxRedirects {
-		return fmt.Errorf("%s redirects more than %d times: check the URL", from, MaxRedirects)
+	if r.Earlier >= maxRedirects {
+		return fmt.Errorf("%s redirects more than %d times: check the URL", from, maxRedirects)
 	}
 	if err := checkForm(r.To); err != nil {
 		return fmt.Errorf("%s redirects to a URL that is refused: %w", from, err)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/toolgate/toolgate/core/agent"
@@ -30,11 +29,11 @@ func (e *exam) entries(owner *agent.Agent, servers []server.Record) (guests []st
 		t.add(Fault, err.Error(), "Correct "+file+", or move it away and run `toolgate doctor` again for the entries to write.")
 		return nil
 	}
-	before, relays, reached := len(e.report), workspace.Relays(), map[server.ID]bool{}
+	before, reached := len(e.report), map[server.ID]bool{}
 	for _, entry := range entries {
 		t := e.about("entries", server.ID{Agent: owner.Name, Name: entry.Name})
-		switch relay, relayed := relays[entry.Name]; {
-		case slices.Contains(workspace.Merged(), entry.Name) && cmp.Or(relay.Agent, agent.Default) == owner.Name:
+		switch relay := entry.Relay; {
+		case relay != nil && relay.Merged && cmp.Or(relay.Agent, agent.Default) == owner.Name:
 			for _, record := range servers {
 				reached[record.ID] = true
 			}
@@ -45,7 +44,7 @@ func (e *exam) entries(owner *agent.Agent, servers []server.Record) (guests []st
 			guests = append(guests, entry.Name)
 			t.add(Warning, "a client starts this entry directly, which bypasses the gate",
 				"Take it out of "+file+", and add its command with `toolgate add "+entry.Name+" --agent "+owner.Name+" -- COMMAND`.")
-		case entry.Kind == launch.Gated && relayed:
+		case entry.Kind == launch.Gated && relay != nil:
 			if relay.Wraps {
 				guests = append(guests, entry.Name, relay.Server)
 			}
@@ -65,7 +64,7 @@ func (e *exam) entries(owner *agent.Agent, servers []server.Record) (guests []st
 }
 
 // relay checks an entry that starts Toolgate, and returns which of this home's servers it is for.
-func (e *exam) relay(t topic, r launch.Relay, file string) server.ID {
+func (e *exam) relay(t topic, r *launch.Relay, file string) server.ID {
 	// Only the client knows what a variable holds, or where a relative path starts.
 	judged := filepath.IsAbs(r.Program) || filepath.Base(r.Program) == r.Program
 	if judged && r.Program != "" && !strings.Contains(r.Program, "$") && !e.found(r.Program) {

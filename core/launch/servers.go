@@ -60,11 +60,11 @@ func (r *launch) chooseServers(ctx context.Context) (names []string, err error) 
 		return nil, err
 	}
 	var dropped []audit.Record
-	room, merged := maxGuests, workspace.Merged()
+	room := maxGuests
 	for _, entry := range entries {
 		names = append(names, entry.Written)
 		clash := taken[strings.ToLower(entry.Name)]
-		if entry.Kind == Gated && (clash || slices.Contains(merged, entry.Name)) {
+		if entry.Kind == Gated && (clash || entry.Relay != nil && entry.Relay.Merged) {
 			continue // it is for stored servers, which the run has anyway
 		}
 		if why := r.against(entry, clash, room); why != "" {

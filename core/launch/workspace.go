@@ -42,6 +42,8 @@ type Entry struct {
 	// Name is a valid server name. Written is the one in the file, and may be any text.
 	Name, Written string
 	Kind          Kind
+	// Relay is nil unless the entry starts Toolgate.
+	Relay *Relay
 	// Command is what a run may start for it: for a Toolgate proxy, the command
 	// that this wraps. If it is nil, Obstacle says why.
 	Command  *server.Command
@@ -92,7 +94,7 @@ func (w Workspace) getenv(name string) string {
 }
 
 func (w Workspace) entry(s manifest.Server) Entry {
-	e := Entry{Name: s.Name, Written: s.Path[len(s.Path)-1], Kind: kindOf(s)}
+	e := Entry{Name: s.Name, Written: s.Path[len(s.Path)-1], Kind: kindOf(s), Relay: relayOf(s)}
 	if e.Kind == Gated {
 		s = w.unwrap(s)
 	}

@@ -1,21 +1,16 @@
 package home
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"errors"
 	"io"
-	"strings"
-	"sync"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/toolgate/toolgate/adapters/browser"
 	"github.com/toolgate/toolgate/adapters/console"
 	"github.com/toolgate/toolgate/core/oauth"
-	"github.com/toolgate/toolgate/core/secret"
-	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/signin"
 )
 
@@ -73,7 +68,7 @@ func (h *Home) Connect(ctx context.Context, c *cli.Context, request signin.Reque
 			console.Tell(c, "No browser was opened for you ("+err.Error()+").")
 		}
 	}
-	return h.awaitBrowser(ctx, c, request.ID, pending.Ticket, listener, how.Pasted)
+	return listener.Await(ctx, h.SignIn, request.ID, pending.Ticket, how.Pasted, func(err error) { console.Tell(c, err.Error()) })
 }
 
 // showAddress keeps a server's path off stderr, which clients log, unless that is a person's terminal.
@@ -87,63 +82,5 @@ func showAddress(c *cli.Context, address string, listener *browser.Listener, noW
 	default:
 		console.Tell(c, "To sign in, open this address on this machine. It works once:\n"+listener.Discreet(address)+"\n")
 		console.Tell(c, "For another machine, `curl -i` with it here shows the provider's address, as Location.")
-	}
-}
-
-func (h *Home) awaitBrowser(ctx context.Context, c *cli.Context, id server.ID, ticket string, listener *browser.Listener, pasted io.Reader) (signin.Outcome, error) {
-	// taken says that the address was used up, so that Await reports how it went.
-	complete := func(address secret.Text) (taken bool, err error) {
-		_, err = h.SignIn.Complete(ctx, address, func(answered server.ID) error {
-			if taken = answered == id; !taken {
-				return errors.New("that address answers the sign-in of another server: give it to `toolgate connect --complete`")
-			}
-			return nil
-		})
-		return taken, err
-	}
-	waiting, stop := context.WithCancel(ctx)
-	var takers sync.WaitGroup
-	defer takers.Wait()
-	defer stop()
-	takers.Go(func() {
-		listener.Serve(waiting, func(address secret.Text) error {
-			_, err := complete(address)
-			return err
-		})
-	})
-	if pasted != nil {
-		takers.Go(func() {
-			forEachLine(waiting, pasted, func(line string) {
-				if taken, err := complete(secret.New(line)); !taken {
-					console.Tell(c, err.Error())
-				}
-			})
-		})
-	}
-	return h.SignIn.Await(ctx, ticket)
-}
-
-// forEachLine skips blank lines and returns when ctx ends, though a read cannot
-// be interrupted: that is left to the end of the process.
-func forEachLine(ctx context.Context, r io.Reader, use func(string)) {
-	lines := make(chan string)
-	go func() {
-		for scanner := bufio.NewScanner(r); scanner.Scan(); {
-			select {
-			case lines <- strings.TrimSpace(scanner.Text()):
-			case <-ctx.Done():
-				return
-			}
-		}
-	}()
-	for {
-		select {
-		case line := <-lines:
-			if line != "" {
-				use(line)
-			}
-		case <-ctx.Done():
-			return
-		}
 	}
 }

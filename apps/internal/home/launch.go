@@ -80,7 +80,7 @@ func (h *Home) runtimeHost() runtimes.Host {
 	user, _ := os.UserHomeDir()
 	return runtimes.Host{
 		Binary: h.Installer.Binary, Environ: os.Environ(), Inherited: stdio.Inherit(os.Environ()), UserHome: user,
-		Secrets: h.secrets, SocketVariable: runfolder.Variable, Spawn: h.SpawnRuntime,
+		Secrets: h.secrets, SocketVariable: runfolder.Variable, Spawn: h.spawnRuntime,
 	}
 }
 
@@ -88,7 +88,7 @@ func (h *Home) dialConfined(owner *agent.Agent) ports.Dial {
 	return func(ctx context.Context, record server.Record, receive func(jsonrpc.Message)) (ports.Connection, error) {
 		secrets := record.Secrets()
 		return stdio.Start(stdio.Options{
-			Command: record.Command, Environ: os.Environ(), Spawn: h.SpawnRuntime(ctx, owner, confine.Run{}),
+			Command: record.Command, Environ: os.Environ(), Spawn: h.spawnRuntime(ctx, owner, confine.Run{}),
 			Stderr: os.Stderr, Scrub: func(line string) string { return redact.Scrub(line, secrets) },
 		}, receive)
 	}

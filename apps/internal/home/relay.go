@@ -123,7 +123,7 @@ func (h *Home) dial(ctx context.Context, record server.Record, receive func(json
 	secrets := record.Sensitive()
 	return stdio.Start(stdio.Options{
 		Command: record.Command, Environ: os.Environ(), CAFile: h.Config.Network.CAFile,
-		Spawn:  h.SpawnServer(ctx, record),
+		Spawn:  h.spawnServer(ctx, record),
 		Stderr: io.MultiWriter(h.tails().Writer(record.ID), os.Stderr), Scrub: func(line string) string { return redact.Scrub(line, secrets) },
 	}, receive)
 }

@@ -19,9 +19,9 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// SpawnServer returns the way to start a local server: isolated if the system
+// spawnServer returns the way to start a local server: isolated if the system
 // allows it, and otherwise as it is, unless it has limits of its own.
-func (h *Home) SpawnServer(ctx context.Context, record server.Record) sandbox.Spawn {
+func (h *Home) spawnServer(ctx context.Context, record server.Record) sandbox.Spawn {
 	return func(cmd *exec.Cmd) (ports.Process, error) {
 		if contained, err := confine.InContainer(record.Command); err != nil {
 			return nil, err
@@ -48,11 +48,11 @@ func (h *Home) SpawnServer(ctx context.Context, record server.Record) sandbox.Sp
 	}
 }
 
-// SpawnRuntime returns the way to start an agent's runtime, or a program that
+// spawnRuntime returns the way to start an agent's runtime, or a program that
 // may have no more access than that. The agent gives run's Workspace, Listed and Shown.
 // Starting fails with [confine.ErrUnavailable] where no isolation can be had,
 // unless the agent's file waives it.
-func (h *Home) SpawnRuntime(ctx context.Context, owner *agent.Agent, run confine.Run) sandbox.Spawn {
+func (h *Home) spawnRuntime(ctx context.Context, owner *agent.Agent, run confine.Run) sandbox.Spawn {
 	if owner.Isolation.Off {
 		return stdio.Spawn
 	}
@@ -62,11 +62,7 @@ func (h *Home) SpawnRuntime(ctx context.Context, owner *agent.Agent, run confine
 		if err != nil {
 			return nil, err
 		}
-		process, err := sandbox.StartRuntime(cmd, host, run, stdio.Spawn)
-		if errors.Is(err, confine.ErrUnavailable) {
-			err = fmt.Errorf(`%w. To run without it, put isolation = "none" in %s`, err, h.Agents.Path(owner.Name))
-		}
-		return process, err
+		return sandbox.StartRuntime(cmd, host, run, stdio.Spawn)
 	}
 }
 

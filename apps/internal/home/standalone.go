@@ -4,12 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"net"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"slices"
-	"time"
 
 	"github.com/urfave/cli/v2"
 
@@ -22,7 +19,6 @@ import (
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/gate"
 	"github.com/toolgate/toolgate/core/jsonrpc"
-	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/signin"
 	"github.com/toolgate/toolgate/core/standalone"
@@ -38,9 +34,7 @@ type Typed struct {
 	Extra     extrahttp.Options
 	Listener  browser.Options
 	NoBrowser bool
-
-	IPv4           bool
-	ConnectTimeout time.Duration // zero for the usual
+	Network   safehttp.Options
 }
 
 // RelayTyped serves the client on stdin and stdout from a server that is not stored.
@@ -54,7 +48,7 @@ func (h *Home) RelayTyped(c *cli.Context, typed Typed) error {
 		return err
 	}
 	if id.Agent == "" {
-		config.Terms = agentless(config.Lane)
+		config.Terms = standalone.Agentless(config.Lane)
 	} else if _, err := h.Installer.Agent(id.Agent); err != nil {
 		return err
 	}
@@ -117,28 +111,9 @@ func (h *Home) typedID(c *cli.Context) (server.ID, error) {
 	return id, server.CheckName("server", id.Name)
 }
 
-// agentless gives transparent terms, or in a lane those of an agent without rules.
-func agentless(lane policy.Lane) func(context.Context) (gate.Terms, error) {
-	var terms gate.Terms
-	if lane != policy.Normal {
-		terms.Agent = &agent.Agent{}
-	}
-	return func(context.Context) (gate.Terms, error) { return terms, nil }
-}
-
 func (h *Home) typedClient(typed Typed) (*http.Client, error) {
-	options := safehttp.Options{CAFile: h.Config.Network.CAFile}
-	if typed.IPv4 {
-		options.Resolve = func(ctx context.Context, host string) ([]netip.Addr, error) {
-			return net.DefaultResolver.LookupNetIP(ctx, "ip4", host)
-		}
-	}
-	if typed.ConnectTimeout > 0 {
-		options.Dial = func(ctx context.Context, network, addr string) (net.Conn, error) {
-			return (&net.Dialer{Timeout: typed.ConnectTimeout}).DialContext(context.WithoutCancel(ctx), network, addr) // it may be longer than the usual
-		}
-	}
-	h.HTTP = safehttp.New(options)
+	typed.Network.CAFile = h.Config.Network.CAFile
+	h.HTTP = safehttp.New(typed.Network)
 	remote := &typed.Server.Remote
 	if address.IsExposed(typed.URL) {
 		return h.HTTP.PlainClient(typed.URL, remote.AllowPrivate)

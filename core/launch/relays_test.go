@@ -14,7 +14,14 @@ func TestOnlyABridgeWithNoServerAndNoURLIsTheMergedView(t *testing.T) {
 		"one": {"command": "toolgate", "args": ["bridge", "--server", "bridge"]},
 		"url": {"command": "toolgate", "args": ["bridge", "https://depot.test/mcp"]},
 		"other": {"command": "other", "args": ["bridge"]}}}`)}
-	if diff := cmp.Diff([]string{"all"}, workspace.Merged()); diff != "" {
-		t.Errorf("(-want +got):\n%s", diff)
+	entries, err := workspace.Entries()
+	var merged []string
+	for _, entry := range entries {
+		if entry.Relay != nil && entry.Relay.Merged {
+			merged = append(merged, entry.Name)
+		}
+	}
+	if diff := cmp.Diff([]string{"all"}, merged); diff != "" || err != nil {
+		t.Errorf("%v (-want +got):\n%s", err, diff)
 	}
 }

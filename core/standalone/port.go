@@ -1,0 +1,36 @@
+package standalone
+
+import (
+	"crypto/md5"
+	"encoding/binary"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/toolgate/toolgate/core/oauth"
+	"github.com/toolgate/toolgate/core/server"
+)
+
+// MCPRemotePort is the callback port that mcp-remote 0.18.3 derives from a
+// remote's URL and headers, and from the settings as they were typed.
+func MCPRemotePort(remote *server.Remote, typed oauth.Settings) int {
+	const first, count = 3335, 45816
+	object := func(members map[string]string) string {
+		if len(members) == 0 {
+			return ""
+		}
+		text, _ := json.Marshal(members, json.Deterministic(true)) // text that is not UTF-8 only gives another port
+		return string(text)
+	}
+	headers := map[string]string{}
+	for _, h := range remote.Headers {
+		headers[h.Name] = h.Value.Reveal()
+	}
+	parts := []string{remote.URL.Reveal(), typed.Resource.Reveal(), object(typed.Params), object(headers), typed.ClientMetadataURL}
+	if typed.Issuer != "" {
+		parts = append(parts, "authorization-server="+typed.Issuer)
+	}
+	sum := md5.Sum([]byte(strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "|")))
+	return first + int(binary.BigEndian.Uint16(sum[:]))%count
+}
