@@ -100,6 +100,9 @@ func pathsAmong(dir string, words []string) (folders, files []string) {
 }
 
 func makeFolders(host confine.Host) {
+	if _, err := os.Stat(host.UserHome); err != nil { // an account without a home is not given one
+		return
+	}
 	for _, folder := range host.Folders() {
 		_ = os.MkdirAll(folder, 0o700) // what we cannot make, a program cannot make either
 	}
