@@ -29,7 +29,7 @@ func planOrder(c *cli.Context, h *home.Home, order install.Order) (install.Plan,
 		if order.Values, err = askValues(c, order.Candidate.Inputs, order.Values); err != nil {
 			return plan, err
 		}
-		if plan, err = desk.Plan(c.Context, order); err != nil {
+		if plan, err = desk.Fill(plan, order.Values); err != nil {
 			return plan, err
 		}
 	}
@@ -38,7 +38,7 @@ func planOrder(c *cli.Context, h *home.Home, order install.Order) (install.Plan,
 }
 
 func planError(plan install.Plan) error {
-	if missing := plan.Missing(); plan.Scan.Err() == nil && plan.Candidate.Command != nil && len(missing) > 0 {
+	if missing := plan.Lacking(); len(missing) > 0 {
 		return errMissing(plan.ID.Name, missing)
 	}
 	return plan.Err()

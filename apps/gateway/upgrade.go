@@ -3,7 +3,6 @@ package gateway
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -123,8 +122,7 @@ func planUpgrade(c *cli.Context, h *home.Home) (u install.Upgrade, err error) {
 	if given, err = askValues(c, open, given); err != nil {
 		return u, err
 	}
-	maps.Copy(u.Plan.Values, given)
-	if u.Plan.Scan, err = install.Scan(u.Plan.Candidate, u.Plan.Values, desk.Machine); err != nil {
+	if u.Plan, err = desk.Fill(u.Plan, given); err != nil {
 		return u, err
 	}
 	console.Print(c, describePlan(u.Plan.Preview()))

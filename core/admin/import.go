@@ -80,7 +80,7 @@ func (f fetcher) Fetch(ctx context.Context, url secret.Text, limit int) ([]byte,
 // choose reads a source, and picks its servers.
 func (c call) choose(ctx context.Context, p Import) (im *importing.Importer, choices []importing.Choice, digest string, err error) {
 	fetcher := fetcher{c.Fetcher(p.AllowPrivate), Admins.Admits(c.caller), sha256.New()}
-	im = &importing.Importer{Agent: p.Agent, Installs: c.Installer, SignIn: c.SignIn, Fetcher: fetcher}
+	im = &importing.Importer{Agent: p.Agent, Installs: c.Installer, SignIn: c.SignIn, Fetcher: fetcher, Blind: !fetcher.admin}
 	var servers []manifest.Server
 	parameter := "url"
 	switch {
@@ -107,42 +107,6 @@ func (c call) choose(ctx context.Context, p Import) (im *importing.Importer, cho
 	return im, choices, digest, cmp.Or(err, c.checkTarget(p.Agent))
 }
 
-// review compares with the stored servers only for an administrator: to anybody
-// else, "already installed" would confirm a guess at a stored secret.
-func (c call) review(ctx context.Context, im *importing.Importer, choices []importing.Choice) (items []importing.Item, err error) {
-	if Admins.Admits(c.caller) {
-		return im.Review(ctx, choices)
-	}
-	for _, choice := range choices {
-		item := c.reviewBlind(ctx, install.Order{Agent: im.Agent}, choice)
-		for _, way := range choice.Alternatives {
-			item.Others = append(item.Others, c.reviewBlind(ctx, install.Order{Agent: im.Agent}, importing.Choice{Server: way, Given: choice.Given}))
-		}
-		items = append(items, item)
-	}
-	return items, ctx.Err()
-}
-
-func (c call) reviewBlind(ctx context.Context, order install.Order, choice importing.Choice) importing.Item {
-	order.Values = registry.Values{}
-	for _, input := range choice.Inputs {
-		if value := choice.Given[input.Name]; !value.IsZero() {
-			order.Values[input.Name] = value
-		}
-	}
-	order.Candidate = choice.Settled(order.Values)
-	item := importing.Item{Choice: choice, Plan: install.Plan{ID: server.ID{Agent: order.Agent, Name: choice.Name}, Candidate: order.Candidate}}
-	if !item.Installable() {
-		return item
-	}
-	if plan, err := c.Installer.Plan(ctx, order); err != nil {
-		item.Obstacle = registry.Obstacle{Reason: importing.Refused, Detail: err.Error()}
-	} else if item.Plan = plan; plan.Scan.Err() != nil {
-		item.Obstacle = registry.Obstacle{Reason: importing.Blocked, Detail: plan.Scan.Err().Error()}
-	}
-	return item
-}
-
 // Importable is one server of a source. Pick is what [Source.Only] calls it.
 type Importable struct {
 	importing.Preview
@@ -160,7 +124,7 @@ func (c call) previewImport(ctx context.Context, p Import) (ImportPreviews, erro
 	if err != nil {
 		return ImportPreviews{}, err
 	}
-	items, err := c.review(ctx, im, choices)
+	items, err := im.Review(ctx, choices)
 	shown := ImportPreviews{Digest: digest}
 	for _, item := range items {
 		shown.Servers = append(shown.Servers, Importable{item.Preview(), strings.TrimSuffix(item.Name+":"+item.Way, ":")})
@@ -188,7 +152,7 @@ func (c call) installImport(ctx context.Context, p Import) (done Imports, err er
 	if err != nil {
 		return done, err
 	}
-	items, err := c.review(ctx, im, choices)
+	items, err := im.Review(ctx, choices)
 	if err != nil {
 		return done, err
 	}
@@ -204,7 +168,7 @@ func (c call) installImport(ctx context.Context, p Import) (done Imports, err er
 }
 
 func (c call) planImported(ctx context.Context, p Wish) (install.Plan, error) {
-	_, choices, _, err := c.choose(ctx, Import{Agent: p.Agent, Source: p.Source, Env: p.Env})
+	im, choices, _, err := c.choose(ctx, Import{Agent: p.Agent, Source: p.Source, Env: p.Env})
 	if err != nil {
 		return install.Plan{}, err
 	}
@@ -214,9 +178,13 @@ func (c call) planImported(ctx context.Context, p Wish) (install.Plan, error) {
 	if len(choices) != 1 {
 		return install.Plan{}, field.Blame("only", errors.New("a request is for one server that can be installed: pick it from the preview"))
 	}
-	item := c.reviewBlind(ctx, install.Order{Agent: p.Agent, Name: p.ServerName}, choices[0])
-	if !item.Installable() {
-		return install.Plan{}, item.Err()
+	im.Blind, choices[0].As, choices[0].Alternatives = true, p.ServerName, nil
+	items, err := im.Review(ctx, choices)
+	if err != nil {
+		return install.Plan{}, err
 	}
-	return item.Plan, nil
+	if !items[0].Installable() {
+		return install.Plan{}, items[0].Err()
+	}
+	return items[0].Plan, nil
 }

@@ -114,7 +114,7 @@ func checkValues(parameter string, inputs []registry.Input, values registry.Valu
 // planError blames the first value that a local server lacks.
 func planError(plan install.Plan) error {
 	err := plan.Err()
-	if missing := plan.Missing(); plan.Scan.Err() == nil && len(missing) > 0 {
+	if missing := plan.Lacking(); len(missing) > 0 {
 		return field.Blame("env."+missing[0].Name, err)
 	}
 	return err

@@ -2,7 +2,6 @@ package admin
 
 import (
 	"context"
-	"maps"
 
 	"github.com/toolgate/toolgate/core/install"
 	"github.com/toolgate/toolgate/core/registry"
@@ -55,8 +54,7 @@ func (c call) upgrade(ctx context.Context, p Upgrade) (Upgraded, error) {
 	if err != nil {
 		return Upgraded{}, err
 	}
-	maps.Copy(u.Plan.Values, p.Env)
-	if u.Plan.Scan, err = install.Scan(u.Plan.Candidate, u.Plan.Values, c.Installer.Machine); err != nil {
+	if u.Plan, err = c.Installer.Fill(u.Plan, p.Env); err != nil {
 		return Upgraded{}, err
 	}
 	if err := planError(u.Plan); err != nil {

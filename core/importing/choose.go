@@ -15,6 +15,8 @@ import (
 type Choice struct {
 	manifest.Server
 	Given registry.Values
+	// As is its name, which must be free. If it is empty, its own is made unique.
+	As string
 }
 
 // Choose picks the servers that only names, as NAME or NAME:WAY, or else all of
@@ -25,13 +27,13 @@ func Choose(servers []manifest.Server, only []string, values registry.Values) (c
 	found := map[string]bool{}
 	for _, s := range servers {
 		if len(only) == 0 {
-			choices = append(choices, Choice{s, registry.Values{}})
+			choices = append(choices, Choice{Server: s, Given: registry.Values{}})
 		}
 		for _, way := range waysOf(s) {
 			known = append(known, label(way))
 		}
 		if picked, name := pick(s, only); name != "" {
-			choices, found[name] = append(choices, Choice{picked, registry.Values{}}), true
+			choices, found[name] = append(choices, Choice{Server: picked, Given: registry.Values{}}), true
 		}
 	}
 	if at := slices.IndexFunc(only, func(name string) bool { return !found[name] }); at >= 0 {

@@ -28,6 +28,9 @@ type Importer struct {
 	Installs *install.Desk
 	SignIn   *signin.Desk
 	Fetcher  ports.Fetcher
+	// Blind keeps a review from comparing with the stored servers, for somebody
+	// to whom "already installed" would confirm a guess at a stored secret.
+	Blind bool
 	// NoEntry leaves the workspace's .mcp.json alone.
 	NoEntry bool
 	// AllowPrivate are the hosts and ranges on a private network that the remote servers may use.

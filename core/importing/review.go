@@ -51,8 +51,10 @@ func (i Item) Err() error {
 // takes the first that is installed, or else can be.
 func (im *Importer) Review(ctx context.Context, choices []Choice) (items []Item, err error) {
 	r := review{Importer: im}
-	if r.stored, err = im.Installs.Servers(ctx, im.Agent); err != nil {
-		return nil, err
+	if !im.Blind {
+		if r.stored, err = im.Installs.Servers(ctx, im.Agent); err != nil {
+			return nil, err
+		}
 	}
 	for _, choice := range choices {
 		r.names = append(r.names, choice.Name)
@@ -61,7 +63,7 @@ func (im *Importer) Review(ctx context.Context, choices []Choice) (items []Item,
 		var ways []Item
 		for _, way := range waysOf(choice.Server) {
 			way.Alternatives = nil
-			ways = append(ways, r.item(ctx, Choice{way, choice.Given}))
+			ways = append(ways, r.item(ctx, Choice{way, choice.Given, choice.As}))
 		}
 		at := slices.IndexFunc(ways, func(i Item) bool { return i.Stored != nil })
 		if at < 0 {
@@ -117,7 +119,7 @@ func (r review) item(ctx context.Context, choice Choice) Item {
 		}
 	}
 	plan, err := r.Installs.Plan(ctx, install.Order{
-		Agent: r.Agent, Candidate: item.Plan.Candidate, Values: values, Taken: taken, NoEntry: r.NoEntry,
+		Agent: r.Agent, Name: choice.As, Candidate: item.Plan.Candidate, Values: values, Taken: taken, NoEntry: r.NoEntry,
 	})
 	if err == nil && incomplete == nil && record.Remote != nil {
 		err = checkAddress(record.Remote)

@@ -61,8 +61,16 @@ func (d *Desk) Plan(ctx context.Context, order Order) (Plan, error) {
 	if err != nil {
 		return Plan{}, err
 	}
-	plan := Plan{ID: server.ID{Agent: order.Agent, Name: name}, Candidate: order.Candidate, Values: registry.Values{}, NoEntry: order.NoEntry}
-	maps.Copy(plan.Values, order.Values)
+	plan := Plan{ID: server.ID{Agent: order.Agent, Name: name}, Candidate: order.Candidate, NoEntry: order.NoEntry}
+	return d.Fill(plan, order.Values)
+}
+
+// Fill returns a plan with further values, and scanned with them.
+func (d *Desk) Fill(plan Plan, values registry.Values) (_ Plan, err error) {
+	all := registry.Values{}
+	maps.Copy(all, plan.Values)
+	maps.Copy(all, values)
+	plan.Values = all
 	if plan.Scan, err = Scan(plan.Candidate, plan.Values, d.Machine); err != nil {
 		return Plan{}, err
 	}
@@ -167,6 +175,14 @@ func lacks(input registry.Input, values registry.Values) bool {
 // Missing returns the inputs that need a value and have none.
 func (p Plan) Missing() []registry.Input {
 	return slices.DeleteFunc(slices.Clone(p.Candidate.Inputs), func(input registry.Input) bool { return !lacks(input, p.Values) })
+}
+
+// Lacking returns the missing inputs if they are what keeps the plan from being installed.
+func (p Plan) Lacking() []registry.Input {
+	if p.Scan.Err() != nil || p.Candidate.Command == nil {
+		return nil
+	}
+	return p.Missing()
 }
 
 // Err says why the plan cannot be installed, if it cannot. A hosted server can

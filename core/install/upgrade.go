@@ -22,7 +22,7 @@ import (
 
 // Upgrade is a move of a server's pin that has been planned.
 type Upgrade struct {
-	// Plan has the values that the new version still takes. More may be added.
+	// Plan has the values that the new version still takes. [Desk.Fill] adds more.
 	Plan     Plan
 	From, To string
 
@@ -81,7 +81,7 @@ func (d *Desk) PlanUpgrade(ctx context.Context, feed ports.Registry, id server.I
 		Plan: Plan{ID: id, Candidate: next, Values: values, NoEntry: old.Plan.NoEntry}, old: old, replaces: record.Updated,
 		From: versionOf(old.Plan.Candidate, old.Plan.Scan.Package.Version), To: versionOf(next, next.Origin.Version),
 	}
-	u.Plan.Scan, err = Scan(next, values, d.Machine)
+	u.Plan, err = d.Fill(u.Plan, nil)
 	return u, err
 }
 
