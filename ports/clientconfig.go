@@ -22,7 +22,8 @@ var ErrForeignEntry = errors.New("the name is taken")
 type ClientConfig interface {
 	// Check returns the error that Put would, without changing the file.
 	Check(ctx context.Context, path, name string, entry Entry) error
-	// Put adds or updates an entry, making the file if there is none.
+	// Put adds or updates an entry, making the file if there is none. It adds none
+	// beside an entry that starts the same agent's merged view.
 	Put(ctx context.Context, path, name string, entry Entry) error
 	// Delete removes an agent's entry. A missing entry or file is no error.
 	Delete(ctx context.Context, path, name, agent string) error

@@ -25,8 +25,11 @@ type ClientFile interface {
 
 // GatedEntry is an entry to put in a client's config.
 type GatedEntry struct {
+	// Entry is zero for one whose command stays as it is.
 	Entry
 	Name string
+	// Drop takes the entry out.
+	Drop bool
 	// Path leads to the entry that it replaces, and Was is that entry as JSON
 	// when it was read. Both are empty for a new one.
 	Path []string

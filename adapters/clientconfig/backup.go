@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -14,25 +15,33 @@ import (
 // maxBackups is for each file: the first ever made, and the latest ones.
 const maxBackups = 5
 
-const backups vault.Table[[]Backup] = "client_config_backups"
+const backups vault.Table[[]backup] = "client_config_backups"
 
-// Backup is what a file held before an edit, byte for byte. It may hold secrets.
-type Backup struct {
+// backup is what a file held before an edit, byte for byte. It may hold secrets.
+type backup struct {
 	Time    time.Time `json:"time"`
 	Content []byte    `json:"content"`
 }
 
-// Backups returns what a file held before Toolgate first edited it and before
-// its latest edits, oldest first.
-func (e *Editor) Backups(ctx context.Context, path string) (kept []Backup, err error) {
+// WriteBackups writes into a folder what a file held before Toolgate first edited
+// it and before its latest edits. It returns the files' paths, oldest first.
+func (e *Editor) WriteBackups(ctx context.Context, path, dir string) (written []string, err error) {
 	if path, err = files.Resolve(path); err != nil {
 		return nil, err
 	}
+	var kept []backup
 	err = e.vault.View(ctx, func(tx vault.Tx) (err error) {
 		kept, _, err = backups.Get(tx, backupKey(path))
 		return err
 	})
-	return kept, err
+	for i, b := range kept {
+		file := filepath.Join(dir, fmt.Sprintf("%d-%s%s", i+1, b.Time.UTC().Format("20060102T150405Z"), filepath.Base(path)))
+		if err := files.Replace(file, b.Content); err != nil {
+			return written, err
+		}
+		written = append(written, file)
+	}
+	return written, err
 }
 
 func (e *Editor) keep(ctx context.Context, path string, content []byte) error {
@@ -47,7 +56,7 @@ func (e *Editor) keep(ctx context.Context, path string, content []byte) error {
 		if len(kept) >= maxBackups {
 			kept = slices.Delete(kept, 1, 2)
 		}
-		return backups.Put(tx, backupKey(path), append(kept, Backup{Time: time.Now(), Content: content}))
+		return backups.Put(tx, backupKey(path), append(kept, backup{Time: time.Now(), Content: content}))
 	})
 }
 

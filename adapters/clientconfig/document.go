@@ -3,11 +3,11 @@ package clientconfig
 import (
 	"bytes"
 	"fmt"
-	"slices"
 
 	"github.com/tailscale/hujson"
 
 	"github.com/toolgate/toolgate/core/configtext"
+	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/ports"
 )
 
@@ -62,42 +62,24 @@ func (d *document) checkObject(v *hujson.Value, what string) error {
 
 // with returns the text with an entry added, or its command and args updated.
 func (d *document) with(name string, entry ports.Entry) ([]byte, error) {
-	command, args := field("command", quote(entry.Command)), field("args", list(entry.Args))
-	style := d.style()
-	fresh := style.object(name, []string{command + ",", args})
-	if d.servers == nil {
-		return d.insert(d.root, style.object(serversKey, fresh)), nil
-	}
-	old := member(d.servers, name)
-	if old == nil {
-		return d.insert(d.servers, fresh), nil
-	}
-	if err := d.checkObject(old, "the entry"); err != nil {
-		return nil, err
-	}
-
-	program, oldArgs := member(old, "command"), elements(member(old, "args"))
-	if program == nil || len(oldArgs) != len(entry.Args) {
-		return nil, flaw(d.line(old.StartOffset), "the entry lacks its command or has other arguments")
-	}
-	// One string at a time, so that comments between arguments stay.
-	changes := map[*hujson.Value]string{program: entry.Command}
-	for i := range oldArgs {
-		changes[&oldArgs[i]] = entry.Args[i]
-	}
-	text := slices.Clone(d.text)
-	for _, v := range slices.Backward(slices.Collect(old.All())) {
-		if now, ours := changes[v]; ours && stringOf(v) != now {
-			text = slices.Replace(text, v.StartOffset, v.EndOffset, []byte(quote(now))...)
-		}
-	}
-	return text, nil
+	return d.edit(name, func(old rawjson.Value) rawjson.Value {
+		return old.Object().With("command", rawjson.String(entry.Command)).With("args", rawjson.Encode(entry.Args)).Value()
+	})
 }
 
 // without returns the text with an entry removed, if there is one.
-func (d *document) without(name string) []byte {
-	if i := index(d.servers, name); i >= 0 {
-		return d.remove(d.servers, i)
+func (d *document) without(name string) ([]byte, error) {
+	return d.edit(name, func(rawjson.Value) rawjson.Value { return nil })
+}
+
+func (d *document) edit(name string, next func(old rawjson.Value) rawjson.Value) ([]byte, error) {
+	path := []string{serversKey, name}
+	draft, err := newDraft(jsonLanguage{}, d.text, [][]string{path})
+	if err == nil {
+		err = draft.put(path, next(draft.meant.Get(path...)))
 	}
-	return d.text
+	if err != nil {
+		return nil, err
+	}
+	return draft.verified()
 }

@@ -96,8 +96,10 @@ func wantOnlyOurEntryChanged(t *testing.T, before string) {
 	must(t, err)
 	d, err = parse(added)
 	must(t, err)
+	dropped, err := d.without("s")
+	must(t, err)
 	want, _ := meaning(t, before)
-	for text, wantOurs := range map[string]bool{string(added): true, string(d.without("s")): false} {
+	for text, wantOurs := range map[string]bool{string(added): true, string(dropped): false} {
 		if got, hasOurs := meaning(t, text); hasOurs != wantOurs || !cmp.Equal(want, got) {
 			t.Errorf("%q became %q", before, text)
 		}

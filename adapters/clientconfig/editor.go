@@ -23,6 +23,7 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate/adapters/internal/files"
+	"github.com/toolgate/toolgate/core/manifest"
 	"github.com/toolgate/toolgate/core/vault"
 	"github.com/toolgate/toolgate/ports"
 )
@@ -61,15 +62,18 @@ func (e *Editor) Delete(ctx context.Context, path, name, agent string) error {
 		if err := e.checkOwner(d, name, agent); err != nil {
 			return nil, err
 		}
-		return d.without(name), nil
+		return d.without(name)
 	}))
 }
 
 func (e *Editor) put(name string, entry ports.Entry) change {
 	return func(d *document) ([]byte, error) {
-		agent, _, _ := owner(entry.Args)
+		agent := manifest.ReadRelay(entry.Args).Agent
 		if err := e.checkOwner(d, name, agent); err != nil {
 			return nil, err
+		}
+		if member(d.servers, name) == nil && e.servesAll(d, agent) { // a second entry would offer each tool twice
+			return d.text, nil
 		}
 		return d.with(name, entry)
 	}
@@ -162,8 +166,7 @@ func plan(before []byte, change change) ([]byte, error) {
 	if len(after) > maxFileSize && len(after) > len(before) {
 		return nil, tooLarge(maxFileSize)
 	}
-	_, err = parse(after) // never write what could not be edited again
-	return after, err
+	return after, nil
 }
 
 func tooLarge(limit int64) error {

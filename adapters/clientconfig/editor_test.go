@@ -11,6 +11,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/vault"
 	"github.com/toolgate/toolgate/fixtures/child"
 	"github.com/toolgate/toolgate/fixtures/memory"
@@ -36,6 +37,8 @@ func must(t *testing.T, err error) {
 		t.Fatal(err)
 	}
 }
+
+func list(texts []string) string { return oneLine(rawjson.Encode(texts)) }
 
 func entry(agent, home string) ports.Entry {
 	return ports.Entry{Command: "/bin/toolgate", Args: []string{"bridge", "--agent", agent, "--server", "s", "--home", home}}
@@ -111,6 +114,20 @@ func TestAnotherAgentsEntryIsLeftAlone(t *testing.T) {
 	w.want(before)
 }
 
+func TestAMergedEntryStandsForEachOfItsAgentsServers(t *testing.T) {
+	for entry, wantOwn := range map[string]bool{
+		`"args": ["bridge", "--agent", "a"]`:                    false,
+		`"args": ["bridge", "--agent", "a"], "disabled": true`:  true,
+		`"args": ["bridge", "--agent", "b"]`:                    true,
+		`"args": ["bridge", "--agent", "a", "--home", "/else"]`: true,
+	} {
+		w := saved(t, `{"mcpServers": {"all": {"command": "toolgate", `+entry+`}}}`)
+		if must(t, w.add()); strings.Contains(w.text(), "ARGS") != wantOwn {
+			t.Errorf("got %s", w.text())
+		}
+	}
+}
+
 func TestOnlyPutMakesAFileAndNothingBesideIt(t *testing.T) {
 	w, dir := saved(t, ""), t.TempDir()
 	w.path = filepath.Join(dir, "new", ".mcp.json")
@@ -162,9 +179,16 @@ func TestF6BackupsAreSealedAndComeBack(t *testing.T) {
 	}
 	previous := w.text()
 	must(t, errors.Join(w.add(), w.add()))
-	kept, err := w.Backups(t.Context(), w.path)
-	if len(kept) != maxBackups || string(kept[0].Content) != original || string(kept[maxBackups-1].Content) != previous {
-		t.Errorf("got %s, %v", kept, err)
+	written, err := w.WriteBackups(t.Context(), w.path, t.TempDir())
+	must(t, err)
+	var kept []string
+	for _, path := range written {
+		content, err := os.ReadFile(path)
+		must(t, err)
+		kept = append(kept, string(content))
+	}
+	if len(kept) != maxBackups || kept[0] != original || kept[maxBackups-1] != previous {
+		t.Errorf("got %q", kept)
 	}
 	must(t, store.View(t.Context(), func(tx ports.Tx) error {
 		for key, value := range tx.Scan(string(backups), "") {

@@ -141,14 +141,19 @@ func (f *File) mapFor(root rawjson.Value) []string {
 
 // gated returns what an entry becomes. One that is ours keeps what the user has added to it.
 func (f *File) gated(old rawjson.Value, entry ports.GatedEntry) rawjson.Value {
+	if entry.Drop {
+		return nil
+	}
 	object, args := old.Object(), rawjson.Encode(entry.Args)
-	if !same(old.Get("args"), args) {
+	if entry.Command != "" && !same(old.Get("args"), args) {
 		object = object.Without(strings.Fields(connectionKeys)...)
 		if f.client.typed || old.Get("type") != nil {
 			object = object.With("type", rawjson.String("stdio"))
 		}
 	}
-	object = object.With("command", rawjson.String(entry.Command)).With("args", args)
+	if entry.Command != "" {
+		object = object.With("command", rawjson.String(entry.Command)).With("args", args)
+	}
 	for _, name := range slices.Sorted(maps.Keys(f.env)) {
 		object = object.With("env", object.Get("env").Object().With(name, rawjson.String(f.env[name])).Value())
 	}

@@ -6,21 +6,9 @@ import (
 	"slices"
 
 	"github.com/toolgate/toolgate/adapters/internal/files"
+	"github.com/toolgate/toolgate/core/manifest"
 	"github.com/toolgate/toolgate/ports"
 )
-
-// owner reads the arguments of an entry that Toolgate wrote.
-func owner(args []string) (agent, home string, ours bool) {
-	if len(args) != 7 || args[0] != "bridge" && args[0] != "proxy" {
-		return "", "", false
-	}
-	flags := map[string]string{}
-	for pair := range slices.Chunk(args[1:], 2) {
-		flags[pair[0]] = pair[1]
-	}
-	agent, home = flags["--agent"], flags["--home"]
-	return agent, home, agent != "" && home != "" && flags["--server"] != ""
-}
 
 // checkOwner returns nil if the name is free or this agent's.
 func (e *Editor) checkOwner(d *document, name, agent string) error {
@@ -29,17 +17,27 @@ func (e *Editor) checkOwner(d *document, name, agent string) error {
 		return nil
 	}
 	var whose string
-	switch itsAgent, itsHome, ours := owner(arguments(entry)); {
-	case !ours:
+	switch its := manifest.ReadRelay(arguments(entry)); {
+	case !its.Stored || its.Agent == "" || its.Home == "":
 		whose = "was not written by Toolgate, or its arguments were changed"
-	case !sameFolder(itsHome, e.home):
-		whose = fmt.Sprintf("belongs to the Toolgate home %q", itsHome)
-	case itsAgent != agent:
-		whose = fmt.Sprintf("belongs to agent %q", itsAgent)
+	case !sameFolder(its.Home, e.home):
+		whose = fmt.Sprintf("belongs to the Toolgate home %q", its.Home)
+	case its.Agent != agent:
+		whose = fmt.Sprintf("belongs to agent %q", its.Agent)
 	default:
 		return nil
 	}
 	return fmt.Errorf("%w: the entry %q on line %d %s; use another name, or rename or remove that entry", ports.ErrForeignEntry, name, d.line(entry.StartOffset), whose)
+}
+
+// servesAll reports whether a document has the agent's merged entry.
+func (e *Editor) servesAll(d *document, agent string) bool {
+	found, _ := manifest.Parse(d.text, manifest.Options{InUse: true}) // a file without servers has none
+	return slices.ContainsFunc(found, func(s manifest.Server) bool {
+		home := manifest.ReadRelay(s.Gate).Home
+		return s.Merges(agent) && s.Path[0] == serversKey &&
+			(home == "" || sameFolder(home, e.home))
+	})
 }
 
 func sameFolder(a, b string) bool {

@@ -15,10 +15,7 @@ const blanks = " \t\r\n"
 type style struct{ indent, newline string }
 
 func (d *document) style() style {
-	s := style{indent: "  ", newline: "\n"}
-	if bytes.Contains(d.text, []byte("\r\n")) {
-		s.newline = "\r\n"
-	}
+	s := style{indent: "  ", newline: newline(d.text)}
 	if top := members(d.root); len(top) > 0 {
 		s.indent = cmp.Or(strings.TrimPrefix(d.margin(top[0].Name.StartOffset), d.margin(d.root.StartOffset)), s.indent)
 	}
@@ -27,7 +24,7 @@ func (d *document) style() style {
 
 // margin returns the indentation of the line that holds an offset.
 func (d *document) margin(offset int) string {
-	line := d.text[bytes.LastIndexByte(d.text[:offset], '\n')+1 : offset]
+	line := d.text[lineStart(d.text, offset):offset]
 	return string(line[:len(line)-len(bytes.TrimLeft(line, " \t"))])
 }
 
@@ -43,14 +40,6 @@ func (s style) object(name string, body []string) []string {
 func quote(text string) string { return string(hujson.String(text)) }
 
 func field(name, value string) string { return quote(name) + ": " + value }
-
-func list(texts []string) string {
-	quoted := make([]string, len(texts))
-	for i, text := range texts {
-		quoted[i] = quote(text)
-	}
-	return "[" + strings.Join(quoted, ", ") + "]"
-}
 
 // comma returns the offset of the comma after a member, or -1.
 func (d *document) comma(m hujson.ObjectMember) int {

@@ -28,7 +28,7 @@ type write struct {
 	Swaps   []swap `json:"swaps"`
 }
 
-// swap is one entry as JSON. Before is empty for one that was added.
+// swap is one entry as JSON. Before is empty for one that was added, and After for one that was dropped.
 type swap struct {
 	Path   []string `json:"path"`
 	Before []byte   `json:"before,omitempty"`
@@ -132,6 +132,7 @@ func (s swap) name() string { return s.Path[len(s.Path)-1] }
 
 func (s swap) count(undone *ports.Undone) {
 	switch before := rawjson.Value(s.Before); {
+	case len(s.After) == 0: // the write that made the entry, if there is one, says what becomes of it
 	case len(before) == 0:
 		undone.Removed = append(undone.Removed, s.name())
 	case !same(before.Get("args"), rawjson.Value(s.After).Get("args")):
@@ -145,7 +146,9 @@ func (s swap) revert(d *draft, undone *ports.Undone) error {
 	switch {
 	case same(now, before):
 		return nil
-	case !same(now.Get("args"), after.Get("args")):
+	case now == nil && len(after) == 0:
+		return d.put(s.Path, before)
+	case len(after) == 0, !same(now.Get("args"), after.Get("args")):
 		undone.Kept = append(undone.Kept, s.name())
 		return nil
 	}

@@ -5,17 +5,21 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/toolgate/toolgate/adapters/clientconfig"
 	"github.com/toolgate/toolgate/adapters/console"
 	"github.com/toolgate/toolgate/adapters/stdio"
 	"github.com/toolgate/toolgate/apps/internal/home"
+	"github.com/toolgate/toolgate/core/catalogue"
 	"github.com/toolgate/toolgate/core/confine"
 	"github.com/toolgate/toolgate/core/gate"
 	"github.com/toolgate/toolgate/core/install"
 	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/vet"
 )
 
 func addCommand() *cli.Command {
@@ -83,6 +87,9 @@ func addServer(c *cli.Context, h *home.Home) error {
 	if command.Dir != "" {
 		console.Print(c, "It runs in "+command.Dir+".")
 	}
+	if known, found := catalogue.ForPackage(vet.Scan(command, vet.Machine{}).Package); found {
+		console.Print(c, "Installed with `toolgate install "+known.Name+"`, it would be pinned and come with its tools' effects.")
+	}
 	printEntry(c, entry)
 	return nil
 }
@@ -120,9 +127,9 @@ func variableValue(c *cli.Context, name string) (secret.Text, error) {
 func printEntry(c *cli.Context, entry install.Entry) {
 	start := console.Quote(append([]string{entry.Command}, entry.Args...)...)
 	console.Print(c, fmt.Sprintf(`
-Its entry is in %s. Point a client at it:
-  Claude Code:  claude --mcp-config %s
-  Codex:        codex mcp add %s -- %s`, entry.File, console.Quote(entry.File), entry.ID.Name, start))
+%s gives it to a client that lacks it (%s). Or by hand:
+  One session:  claude --mcp-config %s
+  Any client:   %s`, "`toolgate setup CLIENT`", strings.Join(clientconfig.Names(), ", "), console.Quote(entry.File), start))
 	if os.Getenv("TOOLGATE_KEY_FILE") != "" {
 		console.Print(c, "The client must pass on TOOLGATE_KEY_FILE, which the entry does not hold.")
 	}

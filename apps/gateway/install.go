@@ -65,6 +65,12 @@ func installServer(c *cli.Context, h *home.Home) error {
 	case c.Bool("request"):
 		return fileRequest(c, h, plan)
 	}
+	if twin, err := h.Installs().Twin(c.Context, plan); err != nil {
+		return err
+	} else if twin != "" && order.Name == "" {
+		console.Print(c, fmt.Sprintf("Nothing was changed: agent %s already has it, as %s. --as NAME installs a second.", order.Agent, twin))
+		return nil
+	}
 	if err := goAhead(c, "Install it?"); err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -26,27 +27,37 @@ func setupCommand() *cli.Command {
 			&cli.BoolFlag{Name: "dry-run", Usage: "show what would change"},
 			&cli.BoolFlag{Name: "undo", Usage: "put the file's entries back"},
 			&cli.StringSliceFlag{Name: "allow-private", Usage: "let the servers use `HOST|CIDR` on a private network"},
+			&cli.StringFlag{Name: "backups", Usage: "only write the kept versions of the workspace's .mcp.json into `DIR`"},
 		),
-		Action: home.Action(func(c *cli.Context, h *home.Home) error {
-			args, err := console.Args(c, 1, 1)
-			if err != nil {
-				return err
-			}
-			client, err := clientconfig.Named(args[0])
-			if err != nil {
-				return err
-			}
-			s, path, err := h.Setup(client, c.String("file"), c.StringSlice("allow-private"))
-			if err != nil {
-				return err
-			}
-			console.Print(c, fmt.Sprintf("%s: %s", client.Title, plaintext.Line(path)))
-			if c.Bool("undo") {
-				return undoSetup(c, s)
-			}
-			return setUp(c, h, s, client)
-		}),
+		Action: home.Action(setUpClient),
 	}
+}
+
+func setUpClient(c *cli.Context, h *home.Home) error {
+	if c.IsSet("backups") {
+		written, err := h.WriteBackups(c.Context, c.String("backups"))
+		if err == nil {
+			console.Print(c, cmp.Or(strings.Join(written, "\n"), "No earlier version of the workspace's .mcp.json is kept."))
+		}
+		return err
+	}
+	args, err := console.Args(c, 1, 1)
+	if err != nil {
+		return err
+	}
+	client, err := clientconfig.Named(args[0])
+	if err != nil {
+		return err
+	}
+	s, path, err := h.Setup(client, c.String("file"), c.StringSlice("allow-private"))
+	if err != nil {
+		return err
+	}
+	console.Print(c, fmt.Sprintf("%s: %s", client.Title, plaintext.Line(path)))
+	if c.Bool("undo") {
+		return undoSetup(c, s)
+	}
+	return setUp(c, h, s, client)
 }
 
 func setUp(c *cli.Context, h *home.Home, s *setup.Setup, client clientconfig.Client) error {
@@ -76,6 +87,7 @@ func setUp(c *cli.Context, h *home.Home, s *setup.Setup, client clientconfig.Cli
 		undo = append(undo, "--file", c.String("file"))
 	}
 	console.Print(c, fmt.Sprintf("Done. Restart %s. `%s` puts the file back.", client.Title, console.Quote(undo...)))
+	console.Print(c, "The rules are in "+h.Agents.Path(h.Agent())+". `toolgate approvals watch` shows the calls that ask.")
 	for _, step := range steps {
 		if step.Unconnected && step.Action != setup.Leave {
 			console.Print(c, fmt.Sprintf("%s works once you have run `%s`.", plaintext.Line(step.Key), step.ConnectCommand()))
@@ -101,9 +113,6 @@ func trySetup(c *cli.Context, h *home.Home, s *setup.Setup) ([]setup.Step, error
 	if err != nil {
 		return nil, err
 	}
-	if _, err := s.Changes(c.Context, steps); err != nil { // before anything is started
-		return nil, err
-	}
 	var tried []string
 	for _, step := range steps {
 		if step.Tried() {
@@ -121,6 +130,9 @@ func trySetup(c *cli.Context, h *home.Home, s *setup.Setup) ([]setup.Step, error
 			return nil, err
 		}
 	}
+	if setup.Doubles(steps) {
+		console.Print(c, "The merged entry will offer the tools of those taken over a second time. Their own entries can then be deleted.")
+	}
 	return steps, nil
 }
 
@@ -131,6 +143,7 @@ func printStep(c *cli.Context, s *setup.Setup, step setup.Step, owner *agent.Age
 	}
 	console.Print(c, "  "+plaintext.Line(title)+": "+map[setup.Action]string{
 		setup.TakeOver: "take over as " + step.Plan.ID.Name, setup.Add: "add an entry", setup.Keep: "already gated", setup.Leave: "leave alone",
+		setup.Merged: "already gated, and serves all the agent's servers", setup.Drop: "remove the entry, since its server is gone",
 	}[step.Action])
 	detail := func(text string) { console.Print(c, "    "+plaintext.Line(text)) }
 	switch step.Action {
@@ -141,6 +154,8 @@ func printStep(c *cli.Context, s *setup.Setup, step setup.Step, owner *agent.Age
 		if step.Installable() && len(step.Plan.Missing()) > 0 {
 			detail("give it with --set " + step.Name + "." + step.Plan.Missing()[0].Name + "=VALUE or --set-file")
 		}
+		return nil
+	case setup.Merged, setup.Drop:
 		return nil
 	case setup.TakeOver:
 		for _, note := range step.Preview().Notes {

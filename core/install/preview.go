@@ -92,7 +92,7 @@ func (v *Preview) noteCatalogue(run vet.Package, variables []string) {
 	if !found {
 		return
 	}
-	v.Notes = append(v.Notes, "The catalogue's effects for "+entry.Title+"'s tools go into agent.toml, where it has none of its own.")
+	v.Notes = append(v.Notes, "The catalogue's effects for "+entry.Title+"'s tools go into agent.toml; any that you have set stay.")
 	if entry.DataInput != "" && !slices.Contains(variables, entry.DataInput) {
 		v.Notes = append(v.Notes, "Without "+entry.DataInput+" it keeps its data in npx's cache, where another version will not find it.")
 	}

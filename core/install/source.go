@@ -4,11 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/catalogue"
 	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/registry"
+	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/vault"
 )
@@ -36,6 +40,29 @@ func (s source) granted() agent.Clauses {
 		clauses.RestoreTools = append(clauses.RestoreTools, policy.Selector{Server: s.Plan.ID.Name, Tool: tool})
 	}
 	return clauses
+}
+
+// Twin returns the name of the agent's local server that was installed from the
+// same package and values as a plan, or nothing. So it can confirm a guess at a secret.
+func (d *Desk) Twin(ctx context.Context, plan Plan) (name string, err error) {
+	given := func(p Plan) registry.Values {
+		values := maps.Clone(p.Values)
+		maps.DeleteFunc(values, func(_ string, value secret.Text) bool { return value.IsZero() || value.Reveal() == d.DataFile(p.ID) })
+		return values
+	}
+	var all []source
+	err = d.Vault.View(ctx, func(tx vault.Tx) (err error) {
+		all, err = sources.List(tx, server.ID{Agent: plan.ID.Agent}.Key())
+		return err
+	})
+	for _, from := range all {
+		a, b := from.Plan.Candidate, plan.Candidate
+		if a.Command != nil && a.Origin == b.Origin && slices.Equal(a.Display(nil).Args, b.Display(nil).Args) &&
+			maps.EqualFunc(given(from.Plan), given(plan), secret.Text.Equal) {
+			return from.Plan.ID.Name, nil
+		}
+	}
+	return "", err
 }
 
 // grant writes a catalogue server's settings for some of its tools. It notes them

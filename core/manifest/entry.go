@@ -83,13 +83,6 @@ func remoteTypes(kind rawjson.Value) bool {
 	return name == "sse" || name == "remote" || strings.HasSuffix(name, "http")
 }
 
-// isGate goes by the arguments too, since the binary may have any name.
-func isGate(words []string) bool {
-	relays := slices.Contains(words, "bridge") || slices.Contains(words, "proxy")
-	return relays && (programName(words[0]) == "toolgate" ||
-		slices.Contains(words, "--agent") && slices.Contains(words, "--server") && slices.Contains(words, "--home"))
-}
-
 // checkSettings names what only the client can do for a server.
 func (r *reading) checkSettings() {
 	for _, setting := range [...]struct{ key, why string }{

@@ -66,17 +66,20 @@ func (s *Setup) store(ctx context.Context, step *Step, by string) (err error) {
 
 func (s *Setup) entries(steps []Step) (entries []ports.GatedEntry, err error) {
 	for _, step := range steps {
-		if step.Action == Leave {
+		entry := ports.GatedEntry{
+			Name: step.Key, Drop: step.Action == Drop, Path: step.Path, Was: step.Entry, Secrets: secretsOf(step), Timeout: s.ApprovalTTL + callTime,
+		}
+		switch step.Action {
+		case Leave:
 			continue
+		case TakeOver, Add, Keep:
+			start, err := s.Importer.Installs.EntryOf(step.Plan.ID, step.Command != nil || step.Stored != nil && step.Stored.Command != nil)
+			if err != nil {
+				return nil, err
+			}
+			entry.Entry = start.Entry
 		}
-		local := step.Command != nil || step.Stored != nil && step.Stored.Command != nil
-		entry, err := s.Importer.Installs.EntryOf(step.Plan.ID, local)
-		if err != nil {
-			return nil, err
-		}
-		entries = append(entries, ports.GatedEntry{
-			Entry: entry.Entry, Name: step.Key, Path: step.Path, Was: step.Entry, Secrets: secretsOf(step), Timeout: s.ApprovalTTL + callTime,
-		})
+		entries = append(entries, entry)
 	}
 	return entries, nil
 }

@@ -9,6 +9,7 @@
 package setup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -41,6 +42,8 @@ const (
 	TakeOver Action = "take_over"
 	Add      Action = "add" // for another server of the agent's
 	Keep     Action = "keep"
+	Merged   Action = "merged" // it serves all the agent's servers
+	Drop     Action = "drop"   // its server has been removed
 	Leave    Action = "leave_alone"
 )
 
@@ -63,7 +66,8 @@ func (s *Step) leave(reason string) { s.Action, s.Reason = Leave, reason }
 // repeats reports whether an earlier entry, such as another project's, is the same server.
 func (s Step) repeats() bool { return s.Obstacle.Reason == importing.Repeated }
 
-// Plan reads the file, and starts and stores nothing. See [importing.Choose] for the values.
+// Plan reads the file, and starts and stores nothing. It fails if the file could
+// not be written. See [importing.Choose] for the values.
 func (s *Setup) Plan(ctx context.Context, values registry.Values) ([]Step, error) {
 	servers, err := s.read(ctx)
 	if err != nil {
@@ -86,11 +90,26 @@ func (s *Setup) Plan(ctx context.Context, values registry.Values) ([]Step, error
 		steps = append(steps, s.stepFor(item, stored))
 	}
 	for _, record := range stored {
-		if !slices.ContainsFunc(steps, func(step Step) bool { return step.Stored != nil && step.Stored.ID == record.ID }) {
+		if !slices.ContainsFunc(steps, func(step Step) bool { return step.reaches(record.ID) }) {
 			steps = append(steps, addition(record, steps))
 		}
 	}
-	return steps, nil
+	_, err = s.Changes(ctx, steps)
+	return steps, err
+}
+
+// reaches reports whether the step's entry gives the client that server.
+func (s Step) reaches(id server.ID) bool {
+	return s.Action == Merged && s.Project == "" || s.Stored != nil && s.Stored.ID == id
+}
+
+// Doubles reports whether a server is taken over beside a merged entry. It keeps
+// its own entry, since the client's settings for its tools go by that name.
+func Doubles(steps []Step) bool {
+	has := func(action Action) bool {
+		return slices.ContainsFunc(steps, func(step Step) bool { return step.Action == action })
+	}
+	return has(Merged) && has(TakeOver)
 }
 
 func (s *Setup) read(ctx context.Context) ([]manifest.Server, error) {
@@ -112,13 +131,16 @@ func (s *Setup) read(ctx context.Context) ([]manifest.Server, error) {
 
 func (s *Setup) stepFor(item importing.Item, stored []server.Record) Step {
 	step := Step{Action: TakeOver, Key: item.Path[len(item.Path)-1], Item: item}
-	ours := slices.IndexFunc(stored, func(record server.Record) bool {
-		entry, err := s.Importer.Installs.EntryOf(record.ID, record.Command != nil)
-		return err == nil && slices.Equal(entry.Args, item.Gate)
-	})
+	relay, home := manifest.ReadRelay(item.Gate), s.Importer.Installs.Home
+	at := slices.IndexFunc(stored, func(record server.Record) bool { return record.Name == relay.Server })
+	ours := relay.Stored && relay.Agent == s.Importer.Agent && relay.Home == home
 	switch {
-	case ours >= 0:
-		step.Action, step.Stored, step.Plan.ID = Keep, &stored[ours], stored[ours].ID
+	case ours && at >= 0:
+		step.Action, step.Stored, step.Plan.ID = Keep, &stored[at], stored[at].ID
+	case ours:
+		step.Action = Drop
+	case item.Merges(s.Importer.Agent) && cmp.Or(relay.Home, home) == home:
+		step.Action = Merged
 	case item.Obstacle.Reason == manifest.AlreadyGated:
 		step.leave("it starts Toolgate, but for no server that this agent has in this home")
 	case len(item.Lost) > 0 && (item.Installable() || item.Stored != nil || step.repeats()):
@@ -138,4 +160,15 @@ func addition(record server.Record, steps []Step) Step {
 		step.leave("the agent's server of this name gets no entry, since the file has another")
 	}
 	return step
+}
+
+// InPlace wraps an anchor for commands that ran wherever their client did, and must go on doing so.
+func InPlace(anchor func(server.Command) (server.Command, error)) func(server.Command) (server.Command, error) {
+	return func(command server.Command) (server.Command, error) {
+		anchored, err := anchor(command)
+		if command.Dir == "" {
+			anchored.Program, anchored.Dir = command.Program, ""
+		}
+		return anchored, err
+	}
 }

@@ -62,17 +62,18 @@ func (h *Home) Setup(client clientconfig.Client, file string, allowPrivate []str
 	if owner, err := h.Agents.Get(h.Agent()); err == nil {
 		s.Importer.NoEntry = path == filepath.Join(owner.Workspace, ".mcp.json")
 	}
-	installs, anchor := s.Importer.Installs, s.Importer.Installs.Anchor
-	installs.Dial = h.dialUnstored
-	installs.Anchor = func(command server.Command) (server.Command, error) {
-		anchored, err := anchor(command)
-		if command.Dir == "" { // it ran wherever the client did, and must go on doing so
-			anchored.Program, anchored.Dir = command.Program, ""
-		}
-		return anchored, err
-	}
+	s.Importer.Installs.Anchor = setup.InPlace(s.Importer.Installs.Anchor)
 	s.Local, err = Surroundings(path)
 	return s, path, err
+}
+
+// WriteBackups writes the kept versions of the .mcp.json in the agent's workspace into a folder.
+func (h *Home) WriteBackups(ctx context.Context, dir string) ([]string, error) {
+	owner, err := h.Agents.Get(h.Agent())
+	if err != nil {
+		return nil, err
+	}
+	return clientconfig.New(h.Dir, h.Vault).WriteBackups(ctx, filepath.Join(owner.Workspace, ".mcp.json"), dir)
 }
 
 func (h *Home) dialUnstored(ctx context.Context, record server.Record, receive func(jsonrpc.Message)) (ports.Connection, error) {

@@ -14,7 +14,7 @@ import (
 func (h *Home) Installs() *install.Desk {
 	userHome, _ := os.UserHomeDir() // without it, the scan still knows where homes usually are
 	return &install.Desk{
-		Installer: h.Installer, Machine: vet.Machine{UserHome: userHome, ToolgateHome: h.Dir}, Dial: h.dial, Locks: h.Store,
+		Installer: h.Installer, Machine: vet.Machine{UserHome: userHome, ToolgateHome: h.Dir}, Dial: h.dialUnstored, Locks: h.Store,
 		Anchor:   func(command server.Command) (server.Command, error) { return stdio.Anchor(command, os.Environ()) },
 		DataFile: h.dataFile,
 	}
