@@ -92,6 +92,8 @@ func (s *Server) fail(err error, c echo.Context) {
 	switch {
 	case c.Request().URL.Path == rpcPath:
 		err = c.JSONBlob(status, refusalOf(status, message))
+	case status == http.StatusNotFound && Caller(c).Agent != "":
+		err = refuseMCP(c, nil, errAstray)
 	case Origin(c) == "", c.Path() == metricsPath: // a page's style would be refused too, and a scraper reads none
 		err = c.String(status, message+"\n")
 	default:

@@ -25,6 +25,7 @@ const (
 var (
 	errNoToken   = echo.NewHTTPError(http.StatusUnauthorized, "send an agent's token that is still valid as Authorization: Bearer; `toolgate token create --agent NAME` makes one")
 	errUserToken = echo.NewHTTPError(http.StatusForbidden, "this token is a user's, and MCP needs an agent's: `toolgate token create --agent NAME` makes one")
+	errAstray    = echo.NewHTTPError(http.StatusNotFound, "MCP is served at /mcp and /mcp/SERVER, over Streamable HTTP")
 	errMethod    = echo.NewHTTPError(http.StatusMethodNotAllowed, "MCP is spoken by POST; GET and DELETE are for a session that initialize has opened")
 	errNoStream  = echo.NewHTTPError(http.StatusNotAcceptable, "GET is answered with a stream: send Accept: text/event-stream")
 	errTooLarge  = echo.NewHTTPError(http.StatusRequestEntityTooLarge, fmt.Sprintf("a message has at most %d MiB", jsonrpc.MaxSize>>20))

@@ -24,7 +24,7 @@ func tokenCommand() *cli.Command {
 					&cli.StringFlag{Name: "user", Usage: "the user whose role it has; an agent's token has none"},
 					&cli.StringFlag{Name: "lane", Usage: "`LANE` explore lets an agent call only tools that read", DefaultText: "normal"},
 					&cli.StringFlag{Name: "label", Usage: "`TEXT` that says what it is for"},
-					&cli.StringFlag{Name: "expires", Usage: "end it after a `SPAN` such as 720h", DefaultText: "never"},
+					&cli.StringFlag{Name: "expires", Usage: "end it after a `SPAN` such as 12h or 30d", DefaultText: "never"},
 				},
 			},
 			{Name: "list", Usage: "list the tokens", Flags: []cli.Flag{console.JSONFlag()}, Action: home.Action(listTokens)},
@@ -52,6 +52,9 @@ func createToken(c *cli.Context, h *home.Home) error {
 	}
 	console.Print(c, created.Secret)
 	console.Tell(c, "It cannot be shown again. `toolgate token revoke "+created.ID+"` ends it.")
+	if created.Agent != "" {
+		console.Tell(c, "The agent sends it as `Authorization: Bearer` to "+h.Config.Gateway.PublicURL+"/mcp, or to /mcp/SERVER for one server, while `toolgate serve` runs.")
+	}
 	return nil
 }
 
@@ -77,7 +80,7 @@ func listTokens(c *cli.Context, h *home.Home) error {
 			}
 			return []string{t.ID, t.User, t.Agent, lane, t.Created.Local().Format(time.DateTime), expires, t.Label}
 		},
-		Empty: "No tokens. `toolgate token create --user NAME` makes one.",
+		Empty: "No tokens. `toolgate token create` makes one, with --agent NAME or --user NAME.",
 	}.Print(c, tokens)
 }
 

@@ -15,7 +15,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
-	"sync"
 	"time"
 
 	"github.com/toolgate/toolgate/core/audit"
@@ -34,8 +33,8 @@ type Book struct {
 	audit ports.AuditLog
 	now   func() time.Time
 
-	// known maps credentials to their holders until the store next changes.
-	known    func(context.Context) (*sync.Map, error)
+	tokens, sessions register
+
 	attempts throttle
 	hashing  chan struct{}
 	catchUp  func(context.Context) error // nil unless there may be replicas
@@ -45,7 +44,7 @@ type Book struct {
 func New(v *vault.Vault, log ports.AuditLog, now func() time.Time) *Book {
 	return &Book{
 		vault: v, audit: log, now: now, hashing: make(chan struct{}, concurrentHashes),
-		known: vault.Watch(v, credentials),
+		tokens: newRegister(v, tokens), sessions: newRegister(v, sessions),
 	}
 }
 

@@ -35,12 +35,12 @@ func (c Caller) MayApprove(agent string) bool {
 
 // ByToken returns the holder of an API token, or [ErrNobody].
 func (b *Book) ByToken(ctx context.Context, token secret.Text) (Caller, error) {
-	return b.identify(ctx, tokens, token)
+	return b.identify(ctx, b.tokens, token)
 }
 
 // BySession returns the user of a session, or [ErrNobody].
 func (b *Book) BySession(ctx context.Context, session secret.Text) (Caller, error) {
-	return b.identify(ctx, sessions, session)
+	return b.identify(ctx, b.sessions, session)
 }
 
 // Roll is the tokens as they stood at one moment.
@@ -51,7 +51,7 @@ type Roll struct {
 
 // Roll opens the store only if it has changed. While it cannot be read, a roll knows only of expiry.
 func (b *Book) Roll(ctx context.Context) Roll {
-	known, _ := b.known(ctx) // every new request reports that
+	known, _ := b.tokens.known(ctx) // every new request reports that
 	return Roll{known, b.now()}
 }
 
@@ -59,40 +59,53 @@ func (b *Book) Roll(ctx context.Context) Roll {
 func (r Roll) Lacks(c Caller) bool {
 	stored := true
 	if r.known != nil {
-		_, stored = r.known.Load(string(tokens) + c.credential)
+		_, stored = r.known.Load(c.credential)
 	}
 	return !stored || lapsed(c.expires, r.at)
 }
 
-// credentials lists the stored ones, without their holders yet.
-func credentials(tx vault.Tx) (*sync.Map, error) {
-	known := new(sync.Map)
-	users.Has(tx, "") // the holders are kept in known too, so it must be read again when they change
-	for _, table := range []vault.Table[Token]{tokens, sessions} {
+// register is the credentials of one table.
+type register struct {
+	table vault.Table[Token]
+	// known maps each digest to its holder, or to nil until that has been read.
+	known func(context.Context) (*sync.Map, error)
+}
+
+// newRegister forgets the users among the holders at each change. Nothing about an agent's token ever changes.
+func newRegister(v *vault.Vault, table vault.Table[Token]) register {
+	last := new(sync.Map)
+	return register{table, vault.Watch(v, func(tx vault.Tx) (*sync.Map, error) {
+		known := new(sync.Map)
+		users.Has(tx, "") // so that a change to a user counts
 		for _, key := range table.Keys(tx, "") {
-			known.Store(string(table)+key, nil)
+			remembered, _ := last.Load(key)
+			if caller, _ := remembered.(Caller); caller.Agent == "" {
+				remembered = nil
+			}
+			known.Store(key, remembered)
 		}
-	}
-	return known, nil
+		last = known
+		return known, nil
+	})}
 }
 
 // identify opens the store only for a real credential that it has not seen since
 // the last change, so that strangers cannot keep it locked against the bridges.
-func (b *Book) identify(ctx context.Context, table vault.Table[Token], credential secret.Text) (Caller, error) {
-	known, err := b.known(ctx)
+func (b *Book) identify(ctx context.Context, r register, credential secret.Text) (Caller, error) {
+	known, err := r.known(ctx)
 	if err != nil {
 		return Caller{}, err
 	}
 	key := digest(credential)
-	remembered, stored := known.Load(string(table) + key)
+	remembered, stored := known.Load(key)
 	if !stored && b.catchUp != nil && !credential.IsZero() { // another replica may have made it a moment ago
 		if err = b.catchUp(ctx); err == nil {
-			known, err = b.known(ctx)
+			known, err = r.known(ctx)
 		}
 		if err != nil {
 			return Caller{}, err
 		}
-		remembered, stored = known.Load(string(table) + key)
+		remembered, stored = known.Load(key)
 	}
 	if !stored {
 		return Caller{}, ErrNobody
@@ -100,13 +113,13 @@ func (b *Book) identify(ctx context.Context, table vault.Table[Token], credentia
 	caller, found := remembered.(Caller)
 	if !found {
 		err := b.vault.View(ctx, func(tx vault.Tx) (err error) {
-			caller, err = holder(tx, table, key)
+			caller, err = holder(tx, r.table, key)
 			return err
 		})
 		if err != nil {
 			return Caller{}, err
 		}
-		known.Store(string(table)+key, caller)
+		known.Store(key, caller)
 	}
 	if lapsed(caller.expires, b.now()) {
 		return Caller{}, ErrNobody

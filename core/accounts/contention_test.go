@@ -27,6 +27,7 @@ func TestMadeUpCredentialsDoNotOpenTheStore(t *testing.T) {
 	w := newWorld(t)
 	w.add("ada", accounts.Member, none)
 	w.holds(w.token(accounts.Token{User: "ada"}), "ada member []")
+	w.holds(secret.New("a first session"), "nobody") // each table is read once
 	w.store.afterView = func() { t.Error("the store was opened") }
 	w.holds(secret.New("tgt_made_up"), "nobody")
 	w.holds(secret.New("made_up"), "nobody")
@@ -52,4 +53,28 @@ func TestOthersMistakesDoNotKeepAUserFromChangingTheirPassword(t *testing.T) {
 	}
 	w.add("ada", accounts.Member, wrong)
 	w.is(w.book.ChangePassword(t.Context(), accounts.Caller{User: accounts.User{Name: "ada"}}, wrong, password), nil)
+}
+
+func TestOthersCredentialsCostAFleetAtMostOneReading(t *testing.T) {
+	w := newWorld(t)
+	w.add("ada", accounts.Member, password)
+	fleet := []secret.Text{w.token(accounts.Token{Agent: "nova"}), w.token(accounts.Token{Agent: "rex"})}
+	readings := func() (count int) {
+		w.store.afterView = func() { count++ }
+		defer func() { w.store.afterView = nil }()
+		for _, token := range fleet {
+			_, err := w.book.ByToken(t.Context(), token)
+			w.is(err, nil)
+		}
+		return count
+	}
+	readings()
+	w.signInAda()
+	if got := readings(); got != 0 {
+		t.Errorf("a sign-in cost %d readings", got)
+	}
+	w.token(accounts.Token{Agent: "vega"})
+	if got := readings(); got != 1 {
+		t.Errorf("a new token cost %d readings", got)
+	}
 }

@@ -3,6 +3,7 @@ package admin
 import (
 	"context"
 	"errors"
+	"strconv"
 	"strings"
 	"time"
 
@@ -71,14 +72,19 @@ func (c call) revokeToken(ctx context.Context, p OfID) (None, error) {
 	return None{}, c.Accounts.RevokeToken(ctx, c.caller.Name, p.ID)
 }
 
-// span reads a parameter such as "90m", and gives zero for an empty one.
+// span reads a parameter such as "90m" or "30d", and gives zero for an empty one.
 func span(parameter, text string) (time.Duration, error) {
 	if text = strings.TrimSpace(text); text == "" {
 		return 0, nil
 	}
 	length, err := time.ParseDuration(text)
+	if count, inDays := strings.CutSuffix(text, "d"); inDays {
+		var days uint64
+		days, err = strconv.ParseUint(count, 10, 16) // more would overflow
+		length = time.Duration(days) * 24 * time.Hour
+	}
 	if err != nil || length <= 0 {
-		return 0, field.Blame(parameter, errors.New("write a span such as 30m, 1h or 720h"))
+		return 0, field.Blame(parameter, errors.New("write a span such as 30m, 1h or 30d"))
 	}
 	return length, nil
 }

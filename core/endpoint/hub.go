@@ -25,6 +25,8 @@ import (
 	"github.com/toolgate/toolgate/core/config"
 	"github.com/toolgate/toolgate/core/relay"
 	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/vault"
 )
 
 // The refusals that a transport has its own words for. Any other is a [*jsonrpc.Error] about the request itself.
@@ -41,6 +43,16 @@ type Config struct {
 	// Open says how to reach a route's server, or returns [ErrNoServer].
 	Open func(context.Context, Route) (relay.Open, error)
 	Now  func() time.Time
+}
+
+// CheckServer returns [ErrNoServer] unless a server is stored.
+func CheckServer(ctx context.Context, v *vault.Vault, id server.ID) error {
+	return v.View(ctx, func(tx vault.Tx) error {
+		if !vault.Servers.Has(tx, id.Key()) {
+			return ErrNoServer
+		}
+		return nil
+	})
 }
 
 // Route says whose a request is and where it is going.

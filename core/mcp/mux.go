@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/toolgate/toolgate/core/jsonrpc"
+	"github.com/toolgate/toolgate/core/rawjson"
 )
 
 const (
@@ -34,6 +35,7 @@ type waiter struct {
 	id   jsonrpc.ID // the caller's
 	sent jsonrpc.ID // the one that the server sees
 	slot string
+	open bool // a subscription, which waits for no answer
 	done func(jsonrpc.Message, error)
 	stop func() bool // ends the watch for a cancellation; nil while the request is being written
 }
@@ -49,7 +51,7 @@ func NewMux(write func(jsonrpc.Message) error, receive func(jsonrpc.Message)) *M
 // Call writes a request and calls done once with its outcome. If ctx ends
 // first, the server is told that the request is cancelled.
 func (x *Mux) Call(ctx context.Context, request jsonrpc.Message, done func(jsonrpc.Message, error)) {
-	w := &waiter{id: request.ID, sent: request.ID, slot: slotOf(request.ID), done: done}
+	w := &waiter{id: request.ID, sent: request.ID, slot: slotOf(request.ID), open: request.Method == Listen, done: done}
 	if err := x.register(ctx, w); err != nil {
 		done(jsonrpc.Message{}, err)
 		return
@@ -182,6 +184,9 @@ func (x *Mux) abandon(w *waiter, cause error, tell bool) {
 
 func (x *Mux) answer(id jsonrpc.ID, m jsonrpc.Message, err error) bool {
 	w, expected := x.take(id)
+	if !expected {
+		w, expected = x.take(retyped(id))
+	}
 	if w != nil {
 		if err == nil {
 			m = m.WithID(w.id)
@@ -191,12 +196,31 @@ func (x *Mux) answer(id jsonrpc.ID, m jsonrpc.Message, err error) bool {
 	return expected
 }
 
+// retyped returns the number that a server has made a string of, or the reverse.
+func retyped(id jsonrpc.ID) jsonrpc.ID {
+	text, quoted := rawjson.Value(id).Text()
+	if !quoted {
+		text = string(id)
+	}
+	if _, err := strconv.ParseInt(text, 10, 64); err != nil {
+		return nil
+	}
+	if quoted {
+		return jsonrpc.ID(text)
+	}
+	return jsonrpc.ID(rawjson.String(text))
+}
+
 // onlyWaiting returns the id of the waiting request, unless there are several.
 func (x *Mux) onlyWaiting() (id jsonrpc.ID) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if len(x.waiting) == 1 {
-		for _, w := range x.waiting {
+	for _, w := range x.waiting {
+		switch {
+		case w.open:
+		case id != nil:
+			return nil
+		default:
 			id = w.sent
 		}
 	}

@@ -48,7 +48,7 @@ func TestMuxAnswersWithTheIDAsTheRequestSpelledIt(t *testing.T) {
 	for sent, echoed := range map[string]string{`"\u0061"`: `"a"`, `1.0`: `1`, `-0`: `0`, `9007199254740993`: `9007199254740992`, `1e999`: `1e999`} {
 		r := newMuxRig(1)
 		outcome := r.call(t.Context(), sent, mcp.Ping)
-		if r.says(`"id":"1","result":{}`) || !r.says(`"id":`+echoed+`,"result":{}`) {
+		if r.says(`"id":"2","result":{}`) || !r.says(`"id":`+echoed+`,"result":{}`) {
 			t.Fatalf("%s was not matched by %s alone", sent, echoed)
 		}
 		if got := string((<-outcome).answer.Raw); !strings.Contains(got, `"id":`+sent) {
@@ -171,4 +171,32 @@ func TestMuxGivesOneOutcomeWhenAnswerCancellationAndCloseRace(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestMuxTakesARetypedIDUnlessARequestHasThatVeryID(t *testing.T) {
+	r := newMuxRig(4)
+	number, text := r.call(t.Context(), `1`, mcp.Ping), r.call(t.Context(), `"1"`, mcp.Ping)
+	quoted, unquoted := r.call(t.Context(), `2`, mcp.Ping), r.call(t.Context(), `"3"`, mcp.Ping)
+	for i, id := range []string{`"1"`, `1`, `"2"`, `3`} {
+		if !r.says(`"id":` + id + `,"result":{"n":` + strconv.Itoa(i) + `}`) {
+			t.Fatalf("%s was not matched", id)
+		}
+	}
+	var got []string
+	for _, outcome := range []<-chan muxOutcome{text, number, quoted, unquoted} {
+		answer := (<-outcome).answer
+		got = append(got, string(answer.ID)+" "+string(answer.Body.Get("n")))
+	}
+	if diff := cmp.Diff([]string{`"1" 0`, `1 1`, `2 2`, `"3" 3`}, got); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestMuxBlamesAParseErrorOnTheOneRequestBesideASubscription(t *testing.T) {
+	r := newMuxRig(2)
+	listen, call := r.call(t.Context(), "1", mcp.Listen), r.call(t.Context(), "2", mcp.CallTool)
+	r.says(`"id":null,"error":{"code":-32700,"message":"parse error"}`)
+	if len(listen) != 0 || len(call) != 1 {
+		t.Errorf("the subscription has %d answers and the call %d", len(listen), len(call))
+	}
 }

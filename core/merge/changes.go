@@ -8,8 +8,9 @@ import (
 	"github.com/toolgate/toolgate/core/mcp"
 )
 
-// pollInterval is how often the roster is read for a client that can be told of changes.
-const pollInterval = time.Second
+// The roster is read every pollInterval for a client that can be told of changes,
+// and less often among so many views that their readings would be under pollSpacing apart.
+const pollInterval, pollSpacing = time.Second, 10 * time.Millisecond
 
 // changes is what it takes to tell clients that a list has changed. The view's mutex guards it.
 type changes struct {
@@ -38,7 +39,9 @@ func (v *View) poll() {
 		return
 	}
 	c.polling = true
-	time.AfterFunc(pollInterval, func() {
+	crowd := v.config.Polling.Add(1)
+	time.AfterFunc(max(pollInterval, time.Duration(crowd)*pollSpacing), func() {
+		v.config.Polling.Add(-1)
 		v.mu.Lock()
 		defer v.mu.Unlock()
 		v.spawn(func() {

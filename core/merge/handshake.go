@@ -2,7 +2,6 @@ package merge
 
 import (
 	"bytes"
-	"slices"
 
 	"github.com/toolgate/toolgate/core/gate"
 	"github.com/toolgate/toolgate/core/jsonrpc"
@@ -18,15 +17,12 @@ const (
 	modernCapabilities = commonCapabilities + `,"extensions":{"io.modelcontextprotocol/tasks":{}}}`
 )
 
-var logLevels = []string{"debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"}
-
 func checkVersion(request jsonrpc.Message) error {
 	version := mcp.Meta(request).Get(mcp.MetaVersion)
 	if version == nil || version.Is(mcp.ModernVersion) || request.Method == mcp.Initialize {
 		return nil
 	}
-	data := rawjson.Object{}.With("requested", version).With("supported", rawjson.Encode([]string{mcp.ModernVersion}))
-	return &jsonrpc.Error{Code: mcp.CodeUnsupportedVersion, Message: "unsupported protocol version", Data: data.Value()}
+	return mcp.Unsupported(version)
 }
 
 // greet answers a client's handshake, for which no server is started.
@@ -112,7 +108,7 @@ func (v *View) handshakeLike(like jsonrpc.Message) jsonrpc.Message {
 // setLogLevel tells the servers that run now, and the others when they are next used.
 func (v *View) setLogLevel(members []*member, r gate.Request) error {
 	level := r.Message.Body.Get("level")
-	if !slices.ContainsFunc(logLevels, level.Is) {
+	if mcp.Severity(level) < 0 {
 		return invalid("level is one of debug, info, notice, warning, error, critical, alert and emergency")
 	}
 	v.mu.Lock()

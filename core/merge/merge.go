@@ -17,6 +17,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/toolgate/toolgate/core/gate"
@@ -42,6 +43,8 @@ type Config struct {
 	Missing func(server string, cause error)
 	// Vault keeps servers' instructions. Without one, none are passed on.
 	Vault *vault.Vault
+	// Polling counts the views that share it and watch their rosters, so that together they spare the store. It is optional.
+	Polling *atomic.Int64
 	// Patience is how long a listing waits for a server. Zero means four seconds.
 	Patience time.Duration
 	Now      func() time.Time
@@ -71,6 +74,7 @@ type View struct {
 // New starts nothing. The caller must Close the view.
 func New(config Config, client upstream.Client) *View {
 	config.Patience = cmp.Or(config.Patience, defaultPatience)
+	config.Polling = cmp.Or(config.Polling, new(atomic.Int64))
 	v := &View{config: config, client: client}
 	v.life, v.end = context.WithCancel(context.Background())
 	return v

@@ -2,8 +2,12 @@ package merge
 
 import (
 	"context"
+	"fmt"
+	"hash/fnv"
 	"slices"
 	"time"
+
+	"github.com/go-json-experiment/json"
 
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/pause"
@@ -19,7 +23,7 @@ type Roster struct {
 	// Agent is the same pointer while its settings are unchanged.
 	Agent   *agent.Agent
 	Servers []Server
-	// Revision moves when the servers, or their pins, may have changed.
+	// Revision differs once this agent's servers, pins or pause have changed.
 	Revision uint64
 }
 
@@ -33,18 +37,20 @@ type Server struct {
 
 // Stored gives an agent's roster from the home, at the cost of two stats while nothing changes.
 func Stored(v *vault.Vault, agents ports.Agents, name string) func(context.Context) (Roster, error) {
-	var revision uint64
 	stored := vault.Watch(v, func(tx vault.Tx) (Roster, error) {
 		all := server.ID{Agent: name}
-		pinning.Has(tx, all) // these two are read so that a review, or a pause, counts as a change
-		pause.Agents.Has(tx, name)
-		revision++
-		roster := Roster{Revision: revision}
+		var roster Roster
+		sum := fnv.New64a()
+		fmt.Fprint(sum, pause.Agents.Has(tx, name))
 		for _, key := range vault.Servers.Keys(tx, all.Key()) {
 			id := server.ID{Agent: name, Name: key[len(all.Key()):]}
 			record, _ := vault.Server(tx, id) // if it cannot be read, its gate says so, and the others go on
 			roster.Servers = append(roster.Servers, Server{Name: id.Name, Updated: record.Updated, Status: record.Status})
+			pins, _ := pinning.Load(tx, id) // likewise
+			fmt.Fprintln(sum, id.Name, record.Updated.UnixNano(), record.Status)
+			_ = json.MarshalWrite(sum, pins, json.Deterministic(true)) // it was read as JSON
 		}
+		roster.Revision = sum.Sum64()
 		return roster, nil
 	})
 	return func(ctx context.Context) (Roster, error) {

@@ -218,3 +218,41 @@ func TestAModernClientGetsOnlyWhatItsEraHas(t *testing.T) {
 			C< {"id":5,"error":{"code":-32022,"data":{"supported":["2026-07-28"]}}}`)
 	})
 }
+
+func TestAModernClientsListenOutlastsItsStreamAndItsServer(t *testing.T) {
+	const (
+		filter       = `"notifications":{"toolsListChanged":true,"resourceSubscriptions":["a:b"]}`
+		acknowledged = `S> {"method":"notifications/subscriptions/acknowledged","params":{` + filter + `,"_meta":{"mcp/subscriptionId":"l"}}}`
+		reopened     = `
+			wait 1s
+			S< {"id":"l","method":"subscriptions/listen"}
+			` + acknowledged + `
+			C< {"method":"notifications/tools/list_changed","params":{"_meta":{"mcp/subscriptionId":"l"}}}
+			C< {"method":"notifications/resources/updated","params":{"uri":"a:b"}}`
+	)
+	run(t, nil, func(r *rig) {
+		r.play(`
+			C> {"id":1,"method":"server/discover","params":{` + modern + `}}
+			S< {"id":1}
+			S> {"id":1,"result":{"supportedVersions":["2026-07-28"]}}
+			C< {"id":1}
+			C> {"id":"l","method":"subscriptions/listen","params":{` + filter + `,` + modern + `}}
+			S< {"id":"l"}
+			` + acknowledged + `
+			C< {"method":"notifications/subscriptions/acknowledged"}
+			S> {"id":"l","result":{},"error":{}}` + reopened)
+
+		r.play(`
+			crash
+			wait 1h
+			C> {"id":2,"method":"prompts/list","params":{` + modern + `}}
+			S< {"id":"$hello","method":"server/discover"}
+			S> {"id":"$hello","result":{"supportedVersions":["2026-07-28"]}}
+			S< {"id":2}
+			S> {"id":2,"result":{}}
+			C< {"id":2}` + reopened + `
+			S> {"id":"l","result":{"resultType":"complete"}}
+			C< {"id":"l","result":{}}
+			wait 1h`)
+	})
+}

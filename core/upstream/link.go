@@ -63,7 +63,8 @@ type Link struct {
 	hello   hello
 	era     era // the server's, as last found
 	current *session
-	opening *opening // set instead of current while a session is being set up
+	opening *opening         // set instead of current while a session is being set up
+	kept    map[string]*kept // by the key of the request's id
 }
 
 type era uint8
@@ -99,6 +100,9 @@ func New(config Config) *Link {
 func (l *Link) Call(ctx context.Context, request jsonrpc.Message, stream Client, done Done) {
 	c := &call{ctx: ctx, request: request, stream: stream, done: done, envelope: envelopeOf(request)}
 	l.modernClient.Store(c.modern)
+	if request.Method == mcp.Listen {
+		l.keep(c)
+	}
 	l.route(c)
 }
 
@@ -215,10 +219,14 @@ func (l *Link) clientOf(c *call) Client {
 
 // tell passes a notification to the client.
 func (l *Link) tell(c *call, m jsonrpc.Message) {
-	l.clientOf(c).Notify(m)
-	if m.Method == mcp.Acknowledged {
-		l.announceTo(c, m)
+	if m.Method != mcp.Acknowledged {
+		l.clientOf(c).Notify(m)
+		return
 	}
+	for _, n := range l.acknowledged(m) {
+		l.clientOf(c).Notify(n)
+	}
+	l.announceTo(c, m)
 }
 
 // await turns a call that reports to a Done into one that waits.

@@ -266,7 +266,7 @@ func (r *rounds) reportedOn(token rawjson.Value) *call {
 func (r *rounds) wantingLog(level rawjson.Value, from *flight) *call {
 	return r.waiter(func(f *flight) bool {
 		least := f.waiter.meta.Get(mcp.MetaLogLevel)
-		return (from == nil || from == f) && least != nil && severity(level) >= severity(least)
+		return (from == nil || from == f) && least != nil && mcp.Severity(level) >= mcp.Severity(least)
 	})
 }
 

@@ -23,7 +23,7 @@ func (s *session) sendToLegacy(c *call, done Done) {
 		done(jsonrpc.Message{}, &jsonrpc.Error{Code: jsonrpc.CodeInvalidRequest, Message: "the server needs a step in the browser, which was declined"})
 	case c.meta.Get(mcp.MetaLogLevel) != nil && s.link.interests.level() == nil && s.greeting.Load().offers("logging"):
 		// A session has one level and each request its own, so we take all and filter.
-		everything := levelRequest(rawjson.String(logLevels[0]))
+		everything := levelRequest(rawjson.String("debug"))
 		s.conn.Call(c.ctx, everything, jsonrpc.Reply{Done: func(jsonrpc.Message, error) {
 			s.link.interests.apply(everything)
 			go s.rounds.start(c, done)
@@ -103,7 +103,3 @@ func (s *session) receiveFromLegacy(m jsonrpc.Message, from *flight) {
 		s.link.tell(nil, m)
 	}
 }
-
-var logLevels = []string{"debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"}
-
-func severity(level rawjson.Value) int { return slices.IndexFunc(logLevels, level.Is) }

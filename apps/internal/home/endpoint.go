@@ -5,36 +5,33 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
+	"sync/atomic"
 	"time"
 
 	"github.com/toolgate/toolgate/adapters/web"
 	"github.com/toolgate/toolgate/core/endpoint"
+	"github.com/toolgate/toolgate/core/gate"
 	"github.com/toolgate/toolgate/core/relay"
 	"github.com/toolgate/toolgate/core/server"
-	"github.com/toolgate/toolgate/core/vault"
 )
 
 func (h *Home) mountEndpoint(s *web.Server) {
-	// An agent may name any server that it likes, so the store is opened only when it has changed.
-	stored := vault.Watch(h.Vault, func(tx vault.Tx) (map[string]bool, error) {
-		keys := map[string]bool{}
-		for _, key := range vault.Servers.Keys(tx, "") {
-			keys[key] = true
-		}
-		return keys, nil
-	})
 	s.Meanwhile(paceCollector)
+	polling := new(atomic.Int64)
 	s.MCP(endpoint.Config{Endpoint: h.Config.Endpoint, Now: time.Now, Open: func(ctx context.Context, r endpoint.Route) (relay.Open, error) {
+		gateTo := func(id server.ID) (gate.Config, error) {
+			config, err := h.Gate(id, nil)
+			config.Lane, config.Dial = r.Caller.Lane, h.pool().Dial(config.Dial)
+			return config, err
+		}
 		if r.Server == "" {
-			return h.Merged(r.Caller.Agent, r.Caller.Lane), nil
+			return h.merged(r.Caller.Agent, polling, gateTo), nil
 		}
 		id := server.ID{Agent: r.Caller.Agent, Name: r.Server}
-		if keys, err := stored(ctx); err != nil {
+		if err := endpoint.CheckServer(ctx, h.Vault, id); err != nil {
 			return nil, err
-		} else if !keys[id.Key()] {
-			return nil, endpoint.ErrNoServer
 		}
-		config, err := h.PooledGate(id, r.Caller.Lane)
+		config, err := gateTo(id)
 		return relay.Through(config), err
 	}})
 }

@@ -1,47 +1,30 @@
 package home
 
 import (
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/toolgate/toolgate/core/gate"
 	"github.com/toolgate/toolgate/core/idle"
 	"github.com/toolgate/toolgate/core/merge"
-	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/relay"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/upstream"
 )
 
-// pools holds the [idle.Pool] of each *Home that serves several agents.
-var pools sync.Map
-
-// PooledGate is [Home.Gate] for the endpoint: a local server stops when idle, and counts against the cap.
-func (h *Home) PooledGate(id server.ID, lane policy.Lane) (gate.Config, error) {
-	pool, _ := pools.LoadOrStore(h, h.sharedPool())
-	config, err := h.Gate(id, nil)
-	config.Lane, config.Dial = lane, pool.(*idle.Pool).Dial(config.Dial) //nolint:errcheck // nothing else is stored
-	return config, err
-}
-
-// Merged opens all of an agent's servers as one, for the endpoint.
-func (h *Home) Merged(agent string, lane policy.Lane) relay.Open {
-	return h.merged(agent, func(id server.ID) (gate.Config, error) { return h.PooledGate(id, lane) })
-}
-
 // mergedAlone is for a process that serves one client, whose own config started it.
 func (h *Home) mergedAlone() relay.Open {
 	pool := h.newPool(h.Config.Endpoint.MaxLocalServers)
-	return h.merged(h.Agent(), func(id server.ID) (gate.Config, error) {
+	return h.merged(h.Agent(), nil, func(id server.ID) (gate.Config, error) {
 		config, err := h.Gate(id, nil)
 		config.Dial, config.AskClient = pool.Dial(config.Dial), !h.Config.Approvals.NotInClient
 		return config, err
 	})
 }
 
-func (h *Home) merged(agent string, gateTo func(server.ID) (gate.Config, error)) relay.Open {
+func (h *Home) merged(agent string, polling *atomic.Int64, gateTo func(server.ID) (gate.Config, error)) relay.Open {
 	config := merge.Config{
-		Roster: merge.Stored(h.Vault, h.Agents, agent), Vault: h.Vault, Now: time.Now,
+		Roster: merge.Stored(h.Vault, h.Agents, agent), Vault: h.Vault, Polling: polling, Now: time.Now,
 		Gate: func(name string) (gate.Config, error) { return gateTo(server.ID{Agent: agent, Name: name}) },
 		Missing: func(name string, cause error) {
 			h.Log.Warn().Str("agent", agent).Str("server", name).Err(cause).Msg("left out of the merged listing")

@@ -1,0 +1,61 @@
+package merge_test
+
+import (
+	"context"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/toolgate/toolgate/core/merge"
+	"github.com/toolgate/toolgate/core/pause"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/vault"
+)
+
+func TestOnlyTheAgentsOwnChangesMoveItsRoster(t *testing.T) {
+	run(t, false, func(r *rig) {
+		var last uint64
+		moved := func() bool {
+			roster, err := r.config.Roster(r.Context())
+			r.same("the roster's error", nil, err)
+			before := last
+			last = roster.Revision
+			return last != before
+		}
+		join := func(agent string) {
+			r.same("the store's error", nil, r.vault.Update(r.Context(), func(tx vault.Tx) error {
+				id := server.ID{Agent: agent, Name: "b"}
+				if err := vault.Servers.Put(tx, id.Key(), server.Record{ID: id}); err != nil {
+					return err
+				}
+				return pause.Agents.Put(tx, agent, pause.Pause{})
+			}))
+		}
+		r.add("a", &fake{tools: []string{"t"}})
+		r.same("moved by a server", true, moved())
+		r.tools()
+		r.same("moved by its pins", true, moved())
+		join("rex")
+		r.same("moved by another agent", false, moved())
+		join("nova")
+		r.same("moved by its own", true, moved())
+	})
+}
+
+func TestAmongAThousandViewsEachReadsItsRosterEveryTenSeconds(t *testing.T) {
+	run(t, false, func(r *rig) {
+		var readings atomic.Int64
+		stored := r.config.Roster
+		r.config.Roster = func(ctx context.Context) (merge.Roster, error) {
+			readings.Add(1)
+			return stored(ctx)
+		}
+		r.config.Polling = new(atomic.Int64)
+		r.config.Polling.Store(999)
+		r.connect()
+		r.tools()
+		readings.Store(0)
+		time.Sleep(65 * time.Second)
+		r.same("readings", int64(6), readings.Load())
+	})
+}
