@@ -7,6 +7,7 @@ import (
 
 	"github.com/toolgate/toolgate/core/jsonrpc"
 	"github.com/toolgate/toolgate/core/mcp"
+	"github.com/toolgate/toolgate/core/pause"
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/rawjson"
 )
@@ -22,8 +23,10 @@ type Inventory struct {
 // Take reads a list from the server, in the era and with the capabilities of a
 // client's request. A server that does not know the method has an empty one.
 func (g *Gate) Take(ctx context.Context, list mcp.List, like jsonrpc.Message) (*Inventory, error) {
-	if _, err := g.view(); err != nil {
+	if v, err := g.view(); err != nil {
 		return nil, refusal(err.Error())
+	} else if v.Paused {
+		return nil, refusal(pause.Error(v.Agent.Name).Error())
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, g.config.StartTimeout+listingTimeout, errors.New("it did not answer in time"))
 	defer cancel()

@@ -21,13 +21,35 @@ const (
 
 func (g *Gate) meter(v *view) *rate.Meter { return cmp.Or(v.Meter, &g.views.meter) }
 
-// refusePaused still answers a ping, so that the client stays until the agent is resumed.
+// refusePaused answers a ping and a handshake by itself, so that a client can connect and stay until the agent is resumed.
 func (g *Gate) refusePaused(v *view, c *call, d *docket) {
-	if c.Message.Method == mcp.Ping {
+	switch c.Message.Method {
+	case mcp.Ping:
 		c.Done(mcp.EmptyAnswer(c.Message))
-		return
+	case mcp.Initialize, mcp.Discover:
+		c.Done(g.link.Greet(c.Message))
+		if !g.views.resuming.Swap(true) {
+			_ = g.background(g.announceResume) // a closed gate has nobody to tell
+		}
+	default:
+		g.refuseQuietly(v, c, d, pausedRule, refusal(pause.Error(v.Agent.Name).Error()))
 	}
-	g.refuseQuietly(v, c, d, pausedRule, refusal(pause.Error(v.Agent.Name).Error()))
+}
+
+// announceResume has a client that was refused its lists ask for them again.
+func (g *Gate) announceResume() {
+	for {
+		select {
+		case <-g.life.Done():
+			return
+		case <-time.After(pause.Notice):
+		}
+		if v, err := g.view(); err == nil && !v.Paused {
+			g.views.resuming.Store(false)
+			g.link.Announce()
+			return
+		}
+	}
 }
 
 // withinLimits counts a call that has just come in, or refuses it. Only what

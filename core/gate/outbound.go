@@ -34,7 +34,11 @@ type redacted struct {
 	client upstream.Client
 }
 
+// Notify drops all once the agent is paused or has lost the server. Progress ends with its call.
 func (r redacted) Notify(m jsonrpc.Message) {
+	if m.Method != mcp.Progress && r.gate.haltingCause() != nil {
+		return
+	}
 	if clean, err := r.gate.redact(m, m.Method, ""); err == nil {
 		r.client.Notify(clean)
 	}
@@ -42,7 +46,7 @@ func (r redacted) Notify(m jsonrpc.Message) {
 
 func (r redacted) Ask(ctx context.Context, request jsonrpc.Message, done func(jsonrpc.Message, error)) {
 	clean, err := r.gate.redact(request, request.Method, "")
-	if err != nil {
+	if err != nil || r.gate.haltingCause() != nil {
 		done(jsonrpc.Message{}, refusal("the request could not be passed on"))
 		return
 	}

@@ -86,8 +86,9 @@ type views struct {
 	mu   sync.Mutex // keeps an older reading from replacing a newer one
 	last atomic.Pointer[view]
 
-	flights flights
-	meter   rate.Meter
+	flights  flights
+	resuming atomic.Bool // a client waits to hear of the end of a pause
+	meter    rate.Meter
 }
 
 // view returns the present terms, or why no call may go through now.

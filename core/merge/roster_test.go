@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/toolgate/toolgate/core/mcp"
 	"github.com/toolgate/toolgate/core/merge"
 	"github.com/toolgate/toolgate/core/pause"
 	"github.com/toolgate/toolgate/core/server"
@@ -57,5 +58,16 @@ func TestAmongAThousandViewsEachReadsItsRosterEveryTenSeconds(t *testing.T) {
 		readings.Store(0)
 		time.Sleep(65 * time.Second)
 		r.same("readings", int64(6), readings.Load())
+	})
+}
+
+func TestAListingUnderAPauseStartsNoServerThatWasInUse(t *testing.T) {
+	inBothEras(t, func(r *rig) {
+		a := r.add("a", &fake{tools: []string{"t"}})
+		r.tools()
+		r.same("the store's error", nil, r.vault.Update(r.Context(), func(tx vault.Tx) error { return pause.Agents.Put(tx, "nova", pause.Pause{}) }))
+		r.has(r.ask(mcp.ListTools, ""), "paused", "!a__t")
+		time.Sleep(time.Second)
+		r.same("processes", 0, a.count(&a.running))
 	})
 }

@@ -4,10 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/audit"
+	"github.com/toolgate/toolgate/core/jsonrpc"
 	"github.com/toolgate/toolgate/core/pause"
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/vault"
@@ -113,4 +115,62 @@ func TestPastItsLimitAnAgentIsToldWhenToRetryAndTheLogStaysShort(t *testing.T) {
 		r.play("wait 59s" + refused(1) + "\nwait 1s" + passes + refused(60))
 		r.wantRefusals("1 refused", "101 refused")
 	})
+}
+
+func TestAClientThatStartsDuringAPauseGoesOnAfterIt(t *testing.T) {
+	run(t, nil, func(r *rig) {
+		r.setPaused(true)
+		r.play(`
+			C> {"id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"early"}}}
+			C< {"id":1,"result":{"protocolVersion":"2025-06-18","capabilities":{"tools":{"listChanged":true}}}}
+			C> {"method":"notifications/initialized"}
+			C> {"id":2,"method":"tools/list"}
+			C< {"id":2,"error":{"message":"~is paused"}}
+			wait 1h`)
+		if len(r.connections) > 0 {
+			r.Error("the server was contacted for a paused agent")
+		}
+		r.setPaused(false)
+		r.play(`
+			wait 200ms
+			C< {"method":"notifications/tools/list_changed"}
+			C< {"method":"notifications/prompts/list_changed"}
+			C< {"method":"notifications/resources/list_changed"}
+			C> {"id":3,"method":"tools/list"}
+			S< {"id":"$hello","method":"initialize","params":{"protocolVersion":"2025-06-18","clientInfo":{"name":"early"}}}
+			S> {"id":"$hello","result":{"protocolVersion":"2025-06-18","capabilities":{"tools":{}}}}
+			S< {"method":"notifications/initialized"}
+			S< {"id":3}
+			S> {"id":3,"result":{"tools":[]}}
+			C< {"id":3,"result":{"tools":[]}}`)
+	})
+}
+
+func TestAnAgentThatIsPausedOrHasLostTheServerHearsNothingFromIt(t *testing.T) {
+	for name, halt := range map[string]func(*rig){
+		"paused": func(r *rig) { r.setPaused(true) },
+		"unshared": func(r *rig) {
+			r.check(r.vault.Update(r.Context(), func(tx vault.Tx) error { return vault.Servers.Delete(tx, serverID.Key()) }))
+		},
+	} {
+		for kind, message := range map[string]string{
+			"update":   `{"method":"notifications/resources/updated","params":{"uri":"a:b"}}`,
+			"question": `{"id":7,"method":"sampling/createMessage","params":{}}`,
+		} {
+			t.Run(name+"/"+kind, func(t *testing.T) {
+				run(t, nil, func(r *rig) {
+					r.openLegacy("{}")
+					r.play("S> " + message + "\nC< " + message)
+					halt(r)
+					r.connection().mux.Dispatch(jsonrpc.Parse([]byte(r.expand(strings.Replace(message, `"id":7`, `"id":8`, 1)))))
+					if toClient, _ := r.received(); strings.Contains(fmt.Sprint(toClient), "a:b") || strings.Contains(fmt.Sprint(toClient), "sampling") {
+						r.Errorf("the client got %s", toClient)
+					}
+					if !r.connection().closed {
+						r.Error("the session goes on")
+					}
+				})
+			})
+		}
+	}
 }

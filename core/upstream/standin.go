@@ -52,14 +52,37 @@ func (l *Link) standInFor(o *opening) {
 	}
 	for _, q := range l.take(o, overdue) {
 		switch request := q.call.request; request.Method {
-		case mcp.Initialize:
-			l.introduce(q.call)
-			q.call.done(standInGreeting().answerInitialize(request), nil)
-		case mcp.Discover:
-			q.call.done(standInGreeting().answerDiscover(request), nil)
+		case mcp.Initialize, mcp.Discover:
+			q.call.done(l.greetInstead(q.call), nil)
 		default:
 			q.call.done(mcp.EmptyAnswer(request), nil)
 		}
+	}
+}
+
+// Greet answers a handshake in the place of a server that is not to be contacted
+// now. The client is then owed [Link.Announce].
+func (l *Link) Greet(request jsonrpc.Message) jsonrpc.Message {
+	c := &call{request: request, envelope: envelopeOf(request)}
+	l.modernClient.Store(c.modern)
+	l.standIn.greetForAllLists()
+	return l.greetInstead(c)
+}
+
+func (l *Link) greetInstead(c *call) jsonrpc.Message {
+	if c.request.Method == mcp.Discover {
+		return standInGreeting().answerDiscover(c.request)
+	}
+	l.introduce(c)
+	return standInGreeting().answerInitialize(c.request)
+}
+
+func (s *standIn) greetForAllLists() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.greeted = true
+	for _, list := range mcp.Lists {
+		s.owe(list.Changed)
 	}
 }
 
@@ -112,9 +135,9 @@ func (s *standIn) hasGreeted() bool {
 	return s.greeted
 }
 
-// announce tells a legacy client of the overdue changes. A modern one hears
+// Announce tells a legacy client of the overdue changes. A modern one hears
 // them through announceTo, once it listens.
-func (l *Link) announce() {
+func (l *Link) Announce() {
 	if l.modernClient.Load() {
 		return
 	}
