@@ -25,7 +25,7 @@ func removeCommand() *cli.Command {
 			if _, err := administer(c, h, admin.ServerRemove, admin.OfServer{Agent: h.Agent(), Name: args[0]}); err != nil {
 				return err
 			}
-			console.Print(c, fmt.Sprintf("Removed %s from agent %s.", args[0], h.Agent()))
+			console.Print(c, fmt.Sprintf("Removed %s from agent %s. If a client was set up, `toolgate setup CLIENT` drops its entry there.", args[0], h.Agent()))
 			return nil
 		}),
 	}
@@ -54,6 +54,6 @@ func listServers(c *cli.Context, h *home.Home) error {
 			names := strings.Join(append(r.HeaderNames, r.EnvNames...), ", ")
 			return []string{r.Agent, r.Name, string(r.Status), r.Host + r.Program, r.SignIn(), names, r.Sharing()}
 		},
-		Empty: "No servers yet. `toolgate add` adds a local one, and `toolgate connect` a remote one.",
+		Empty: "No servers yet. `toolgate setup CLIENT` takes over a client's, and `toolgate install` finds new ones.",
 	}.Print(c, rows)
 }

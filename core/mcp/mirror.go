@@ -25,7 +25,7 @@ type MirroredHeader struct{ Name, Value string }
 // beside its version. Params are those of the tool or event that it names.
 func Mirror(m jsonrpc.Message, params []MirroredParam) []MirroredHeader {
 	headers := append(make([]MirroredHeader, 0, 2+len(params)), MirroredHeader{"Mcp-Method", m.Method})
-	if name, ok := MirroredName(m); ok {
+	if name, ok := mirroredName(m); ok {
 		headers = append(headers, MirroredHeader{"Mcp-Name", wrapHeaderValue(name)})
 	}
 	if len(params) == 0 {
@@ -45,7 +45,7 @@ func CheckMirror(m jsonrpc.Message, params []MirroredParam, header func(name str
 	if !mirrors(header("Mcp-Method"), m.Method) {
 		return HeaderMismatch("Mcp-Method")
 	}
-	if name, ok := MirroredName(m); ok && !mirrors(header("Mcp-Name"), name) {
+	if name, ok := mirroredName(m); ok && !mirrors(header("Mcp-Name"), name) {
 		return HeaderMismatch("Mcp-Name")
 	}
 	for _, param := range params {
@@ -80,8 +80,8 @@ func mirrors(sent []string, text string) bool {
 	return err == nil && string(decoded) == text
 }
 
-// MirroredName returns what a request is about, if its method mirrors that.
-func MirroredName(m jsonrpc.Message) (string, bool) {
+// mirroredName returns what a request is about, if its method mirrors that.
+func mirroredName(m jsonrpc.Message) (string, bool) {
 	switch {
 	case m.Method == GetPrompt || SchemaListing(m.Method) != "":
 		return m.Body.Get("name").Text()

@@ -34,9 +34,9 @@ func SchemaListing(method string) string {
 	return ""
 }
 
-// ListedSchemas returns the member of a method's result that holds entries with
+// listedSchemas returns the member of a method's result that holds entries with
 // a name and an input schema, or "" if it is no such listing.
-func ListedSchemas(method string) string {
+func listedSchemas(method string) string {
 	switch method {
 	case ListTools:
 		return "tools"

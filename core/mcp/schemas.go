@@ -27,14 +27,14 @@ func (s *Schemas) ParamsOf(m jsonrpc.Message) []MirroredParam {
 	if len(s.params) == 0 {
 		return nil
 	}
-	name, _ := MirroredName(m)
+	name, _ := mirroredName(m)
 	return s.params[schemaKey{SchemaListing(m.Method), name}]
 }
 
 // Learn notes the schemas in a listing, and drops the entries whose annotations
 // are invalid, as the protocol demands. Any other response comes back as it is.
 func (s *Schemas) Learn(method string, response jsonrpc.Message, dropped func(name string, cause error)) jsonrpc.Message {
-	member := ListedSchemas(method)
+	member := listedSchemas(method)
 	if member == "" || response.Failed {
 		return response
 	}

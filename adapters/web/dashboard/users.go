@@ -87,7 +87,10 @@ func createToken(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	return render(c, "token-created", created)
+	return render(c, "token-created", struct {
+		admin.CreatedToken
+		Origin string
+	}{created, web.Origin(c)})
 }
 
 func revokeToken(c echo.Context) error {
