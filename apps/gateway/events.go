@@ -160,7 +160,7 @@ func listEvents(c *cli.Context, h *home.Home) error {
 			}
 			return []string{e.Time.Local().Format(time.DateTime), e.Agent, e.Server, e.Name, opening(e.EventID, 40), scan, opening(string(e.Data), 60)}
 		},
-		Empty: "No events are stored. `toolgate events list` shows the subscriptions.",
+		Empty: "No such events are stored. `toolgate events list` shows the subscriptions.",
 	}.Print(c, events)
 }
 

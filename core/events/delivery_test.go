@@ -53,9 +53,11 @@ func TestRepeatsArePerSubscriptionAndName(t *testing.T) {
 	everyWay(t, func(w *world, by subscription.Delivery) {
 		w.serve()
 		w.subscribe(by, done, failed)
-		_, err := w.try(events.Request{Names: []string{done}, Delivery: string(by)})
-		says(w, err, "already gets build.done")
-		_, err = w.try(events.Request{Names: []string{done}, Delivery: string(by), Mode: "normal"})
+		for _, wish := range []subscription.Delivery{by, subscription.Auto, ""} {
+			_, err := w.try(events.Request{Names: []string{done}, Delivery: string(wish)})
+			says(w, err, "already gets build.done")
+		}
+		_, err := w.try(events.Request{Names: []string{done}, Delivery: string(by), Mode: "normal"})
 		w.must(err)
 		w.server.EmitAs("x", done, `1`)
 		w.server.EmitAs("x", failed, `2`)

@@ -32,7 +32,7 @@ func (p *peer) poll(ctx context.Context, params rawjson.Object) (rawjson.Object,
 
 func (w *worker) poll(ctx context.Context, a attempt) error {
 	skipping := a.feed.Skipping()
-	return w.drain(ctx, a, a.feed.Position(), func(e *edit, batch rawjson.Object, last bool) {
+	return w.drain(ctx, a, a.feed.Position(), func(e *edit, batch rawjson.Object, last, _ bool) {
 		e.move(cursorIn(batch), batch.Get("truncated").IsTrue() || skipping)
 		skipping = false
 		if e.feed.Opened(e.now); last {
@@ -41,8 +41,9 @@ func (w *worker) poll(ctx context.Context, a attempt) error {
 	})
 }
 
-// drain makes one pass. Each batch is stored in one transaction with what moved makes of it.
-func (w *worker) drain(ctx context.Context, a attempt, from subscription.Position, moved func(e *edit, batch rawjson.Object, last bool)) error {
+// drain makes one pass. Each batch is stored in one transaction with what moved
+// makes of it, which is told whether it is the last of the pass, and whether more can be had.
+func (w *worker) drain(ctx context.Context, a attempt, from subscription.Position, moved func(e *edit, batch rawjson.Object, last, more bool)) error {
 	size := int64(BatchSize)
 	for left := MaxBatches - 1; ; left-- {
 		var batch rawjson.Object
@@ -59,8 +60,9 @@ func (w *worker) drain(ctx context.Context, a attempt, from subscription.Positio
 			return err
 		}
 		cursor := cursorIn(batch)
-		last := left == 0 || !batch.Get("hasMore").IsTrue() || cursor == nil || bytes.Equal(cursor, from.Cursor)
-		if err := w.store(ctx, a, batch.Get("events").Elements(), func(e *edit) { moved(e, batch, last) }); err != nil || last {
+		more := batch.Get("hasMore").IsTrue() && cursor != nil && !bytes.Equal(cursor, from.Cursor)
+		last := left == 0 || !more
+		if err := w.store(ctx, a, batch.Get("events").Elements(), func(e *edit) { moved(e, batch, last, more) }); err != nil || last {
 			return err
 		}
 		from = subscription.Position{Cursor: cursor, Waited: max(from.Waited, a.feed.Waited)}
@@ -100,15 +102,38 @@ func (w *worker) mend(ctx context.Context, nudged bell) {
 			nudged.await(ctx, subscription.Sweep)
 			continue
 		}
-		outcome := "polled_again"
-		if w.drain(ctx, a, *a.feed.Earlier, func(*edit, rawjson.Object, bool) {}) != nil {
-			outcome = "poll_again_failed"
+		if sleep(ctx, a.feed.MendAt().Sub(a.began)) {
+			w.report(ctx, w.pollAgain(ctx, a))
 		}
-		w.report(ctx, w.change(ctx, func(e *edit) error {
-			e.feed.Mended(a.feed.Gaps)
-			e.note(audit.EventControl, outcome, 1)
-			return nil
-		}))
 		sleep(ctx, w.Settings.PollFloor)
 	}
+}
+
+// pollAgain makes one pass, and returns an error only if its outcome could not be stored.
+func (w *worker) pollAgain(ctx context.Context, a attempt) error {
+	reached := *a.feed.Earlier
+	err := w.drain(ctx, a, reached, func(e *edit, batch rawjson.Object, last, more bool) {
+		if cursor := cursorIn(batch); cursor != nil {
+			reached.Cursor = cursor
+		}
+		if batch.Get("truncated").IsTrue() {
+			e.feed.Unmended(e.now)
+		}
+		if !last {
+			return
+		}
+		reached.Waited = a.feed.Earlier.Waited + subscription.Span(e.now.Sub(a.began)+w.Settings.PollFloor)
+		if e.feed.Mended(a.feed, reached, more); !more {
+			e.note(audit.EventControl, "polled_again", 1)
+		}
+	})
+	if err == nil {
+		return nil
+	}
+	return w.change(ctx, func(e *edit) error {
+		e.feed.Unmended(e.now)
+		e.feed.Mended(a.feed, reached, false)
+		e.note(audit.EventControl, "poll_again_failed", 1)
+		return nil
+	})
 }

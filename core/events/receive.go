@@ -100,7 +100,11 @@ func (g *Gateway) accept(ctx context.Context, sub subscription.Subscription, p P
 		return err
 	}
 	for left := idPatience; ; left -= glance {
-		if err := g.update(ctx, sub.ID, handle); !errors.Is(err, errEarly) || left <= 0 || !sleep(ctx, glance) {
+		err := g.update(ctx, sub.ID, handle)
+		if refusal, ok := errors.AsType[throttled](err); ok {
+			return cmp.Or(g.update(ctx, sub.ID, refusal.remember), err)
+		}
+		if !errors.Is(err, errEarly) || left <= 0 || !sleep(ctx, glance) {
 			return err
 		}
 	}
@@ -141,6 +145,22 @@ func (g *Gateway) read(ctx context.Context, sub subscription.Subscription, p Pos
 	return func(e edit) error { return p.event(e, a, cursorIn(body)) }, nil
 }
 
+// throttled is [ErrTooMany] for an event of the feed at that place.
+type throttled struct {
+	error
+	at int
+}
+
+func (t throttled) Unwrap() error { return t.error }
+
+// remember has a transaction of its own, since the refusal has undone the delivery's.
+func (t throttled) remember(e edit) error {
+	return e.amend(t.at, func(e *edit) error {
+		e.feed.Throttle(e.now)
+		return nil
+	})
+}
+
 func (p Post) event(e edit, a arrival, cursor rawjson.Value) error {
 	at := slices.Index(e.sub.Names, a.Event.Name)
 	if at < 0 {
@@ -159,7 +179,9 @@ func (p Post) event(e edit, a arrival, cursor rawjson.Value) error {
 		case e.feed.Status == subscription.Terminated:
 			return ErrEnded
 		}
-		if err := e.spend(); err != nil {
+		if err := e.spend(); errors.Is(err, ErrTooMany) {
+			return throttled{err, at}
+		} else if err != nil {
 			return err
 		}
 		e.feed.Advance(cursor)

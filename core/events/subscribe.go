@@ -48,7 +48,7 @@ func (d *Desk) Subscribe(ctx context.Context, r Request) (subscription.Report, e
 	made, err := d.plan(ctx, r)
 	if err == nil {
 		err = d.Vault.Update(ctx, func(tx vault.Tx) error {
-			if err := d.hasRoom(tx, made); err != nil {
+			if err := d.hasRoom(tx, made, subscription.Delivery(r.Delivery)); err != nil {
 				return err
 			}
 			return made.save(tx)
@@ -135,8 +135,9 @@ func (d *Desk) start(ctx context.Context, p *peer, sub subscription.Subscription
 	return err
 }
 
-// hasRoom also makes sure that the server has not been removed meanwhile.
-func (d *Desk) hasRoom(tx vault.Tx, made record) error {
+// hasRoom also makes sure that the server has not been removed meanwhile. Only
+// a delivery that was asked for by name makes a subscription differ from another.
+func (d *Desk) hasRoom(tx vault.Tx, made record, wish subscription.Delivery) error {
 	if _, err := vault.Server(tx, made.Source()); err != nil {
 		return err
 	}
@@ -146,7 +147,7 @@ func (d *Desk) hasRoom(tx vault.Tx, made record) error {
 		if other.Delivery == subscription.Poll {
 			polled++
 		}
-		if other.Source() == made.Source() && other.Delivery == made.Delivery && other.Mode == made.Mode {
+		if other.Source() == made.Source() && (other.Delivery == made.Delivery || wish != made.Delivery) && other.Mode == made.Mode {
 			err = cmp.Or(err, made.differs(tx, other.ID))
 		}
 	}
@@ -162,7 +163,7 @@ func (r record) differs(tx vault.Tx, other string) error {
 	for _, f := range theirs {
 		at := slices.Index(r.Names, f.Name)
 		if at >= 0 && bytes.Equal(r.feeds[at].Arguments, f.Arguments) && (f.Status != subscription.Terminated || f.Revivable) {
-			return field.Blame("event_types", fmt.Errorf("agent %s already gets %s in this way from subscription %s: keep that one, or end it with `toolgate events unsubscribe %[3]s`", r.Agent, f.Name, other))
+			return field.Blame("event_types", fmt.Errorf("agent %s already gets %s from subscription %s: keep that one, or end it with `toolgate events unsubscribe %[3]s`", r.Agent, f.Name, other))
 		}
 	}
 	return err

@@ -111,6 +111,32 @@ func TestJunkCostsNoTransactionNoAuditFloodAndNoAllowance(t *testing.T) {
 	})
 }
 
+func TestABurstThatTheServerGivesUpOnIsPolledForOrShowsAsAGap(t *testing.T) {
+	const allowed, burst = 120, 120 + events.MaxBatches*10 + 1 // more than one pass takes
+	for health, offered := range map[subscription.Health][]string{subscription.Healthy: {"webhook", "poll"}, subscription.Gapped: {"webhook"}} {
+		o := fakeevents.Options{Batch: 10, Types: []fakeevents.Type{fakeevents.NewType(done, offered...)}}
+		withHook(t, o, func(w *world, _ string, _ fakeevents.Hook) {
+			receiver := *w.callback.Load()
+			w.callback.Store(new(http.Handler(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+				receiver.ServeHTTP(httptest.NewRecorder(), r) // the server goes on whatever the answer
+			}))))
+			for range burst {
+				w.server.Emit(done, `1`)
+			}
+			pass(59 * time.Second)
+			same(w, "within the minute", allowed, len(w.stored()))
+			pass(2 * time.Second)
+			w.server.Emit(done, `"this moves the cursor past the rest"`)
+			pass(time.Minute)
+			same(w, "in the end", map[subscription.Health]int{subscription.Healthy: burst + 1, subscription.Gapped: allowed + 1}[health], len(w.work))
+			same(w, "health", health, w.reports()[0].Health)
+			polls := w.server.Count("events/poll")
+			pass(time.Hour)
+			same(w, "polls after that", polls, w.server.Count("events/poll"))
+		})
+	}
+}
+
 func TestAnEventMayOvertakeTheAnswerThatGivesItsID(t *testing.T) {
 	inWorld(t, "", fakeevents.Options{}, func(w *world) {
 		status := make(chan int, 1)

@@ -33,7 +33,7 @@ type Feed struct {
 	Cursor rawjson.Value `json:"cursor,omitzero"`
 	// Waited is the time by which Toolgate itself has let the cursor age.
 	Waited Span `json:"waited,omitzero"`
-	// Earlier is the position before a gap, until it has been polled.
+	// Earlier is the position before a gap or a throttled delivery, until it has been polled.
 	Earlier  *Position `json:"earlier,omitzero"`
 	Pollable bool      `json:"pollable,omitzero"`
 	// Snags counts the failures in a row that the cursor may be to blame for. Snagged is when the first came.
@@ -114,29 +114,6 @@ func (f *Feed) Advance(cursor rawjson.Value) {
 func (f *Feed) Count(now time.Time, events int) {
 	if events > 0 {
 		f.Received, f.LastEvent, f.Failures = f.Received+events, now, min(f.Failures, 1)
-	}
-}
-
-// Gap notes that the server has skipped events. It comes before the cursor moves past them.
-func (f *Feed) Gap(now time.Time) {
-	f.Gaps, f.LastGap = f.Gaps+1, now
-	if f.Pollable && f.Earlier == nil && f.Cursor != nil {
-		f.Earlier = &Position{Cursor: f.Cursor, Waited: f.Waited}
-	}
-}
-
-// Miss notes occurrences that could not be read. Asking again would bring the same.
-func (f *Feed) Miss(now time.Time, occurrences int) {
-	if occurrences > 0 {
-		f.Unreadable, f.LastGap = f.Unreadable+occurrences, now
-	}
-}
-
-// Mended notes that the position before a gap has been polled, when there had
-// been so many gaps. It stays for any that came during the poll.
-func (f *Feed) Mended(gaps int) {
-	if f.Gaps == gaps {
-		f.Earlier = nil
 	}
 }
 

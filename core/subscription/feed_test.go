@@ -102,17 +102,23 @@ func (m *machine) actions(by subscription.Delivery) map[string]func(*rapid.T) {
 			m.Advance(m.cursor)
 		},
 		"gap": func(t *rapid.T) {
-			want, gaps := m.cursor, m.Gaps
+			want, before := m.cursor, m.Feed
 			if m.Earlier != nil {
 				want = m.Earlier.Cursor
 			}
-			m.Gap(m.now)
-			m.Mended(gaps) // by a poll that began before this gap
+			if rapid.Bool().Draw(t, "throttled") && !m.now.Before(m.MendAt()) {
+				m.Throttle(m.now)
+			} else {
+				m.Gap(m.now)
+			}
+			if before.Earlier != nil {
+				m.Mended(before, *before.Earlier, false) // by a poll that began before this gap
+			}
 			if want != nil && string(m.Earlier.Cursor) != string(want) {
 				t.Fatalf("the position before the first gap is lost: %s", m.Earlier.Cursor)
 			}
 		},
-		"mend":    func(*rapid.T) { m.Mended(m.Gaps) },
+		"mend":    func(*rapid.T) { m.Mended(m.Feed, subscription.Position{}, false) },
 		"control": func(*rapid.T) { m.FirstControl(fmt.Sprint(m.now)) },
 		"terminate": func(t *rapid.T) {
 			m.attempt(t, func(began time.Time) {

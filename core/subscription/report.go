@@ -63,8 +63,10 @@ type Standing struct {
 	LastEvent      time.Time       `json:"last_event,omitzero"`
 	Gaps           int             `json:"gaps,omitzero"`
 	// Unreadable counts the occurrences that could not be stored, each of which is a gap too.
-	Unreadable int       `json:"unreadable,omitzero"`
-	LastGap    time.Time `json:"last_gap,omitzero"`
+	Unreadable int `json:"unreadable,omitzero"`
+	// Throttled is when, to the minute, an event was last refused for coming too fast.
+	Throttled time.Time `json:"throttled,omitzero"`
+	LastGap   time.Time `json:"last_gap,omitzero"`
 }
 
 // Report is a subscription as it is shown. It holds no secret and no cursor.
