@@ -26,20 +26,12 @@ func See(e subscription.Event, data rawjson.Value) Event {
 func facts(e subscription.Event) rawjson.Object {
 	return rawjson.Object{}.
 		With("server", rawjson.String(e.Server)).With("name", rawjson.String(e.Name)).With("agent_id", rawjson.String(e.Agent)).
-		With("lane", rawjson.String(lane(e).String())).With("suspicious", rawjson.Encode(e.Suspicious))
-}
-
-// lane is normal only if the event says so.
-func lane(e subscription.Event) policy.Lane {
-	if e.Lane == subscription.Normal {
-		return policy.Normal
-	}
-	return policy.Explore
+		With("lane", rawjson.String(e.Lane.Lane().String())).With("suspicious", rawjson.Encode(e.Suspicious))
 }
 
 func (e Event) item(source Source) Item {
 	return Item{
-		Source: source, Agent: e.Agent, Lane: lane(e.Event).String(), State: Waiting,
+		Source: source, Agent: e.Agent, Lane: e.Lane.Lane().String(), State: Waiting,
 		EventAgent: e.Agent, Subscription: e.Subscription, Server: e.Server, EventName: e.Name, EventID: e.EventID,
 	}
 }

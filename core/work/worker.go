@@ -135,7 +135,8 @@ func (w *worker) pass(ctx, working context.Context) (busy bool, err error) {
 func (w *worker) turn(ctx, working context.Context, p *plan) (acted bool, err error) {
 	key := p.Source.Key()
 	if p.needsTending(w.Now()) {
-		return false, w.update(ctx, func(tx vault.Tx) error { return w.tend(tx, key, w.Now()) })
+		err := w.Vault.Update(ctx, func(tx vault.Tx) error { return w.tend(tx, key, w.Now()) })
+		return err == nil, err
 	}
 	if status, _ := w.status(p, w.Now()); status != autopilot.Active || !p.notifies() && w.runs.Load() >= int64(w.Settings.MaxRuns) {
 		return false, nil
@@ -166,15 +167,6 @@ func (w *worker) turn(ctx, working context.Context, p *plan) (acted bool, err er
 	}
 	w.start(working, j)
 	return true, nil
-}
-
-// update has the leader look again at once.
-func (w *worker) update(ctx context.Context, write func(vault.Tx) error) error {
-	err := w.Vault.Update(ctx, write)
-	if err == nil {
-		w.wake()
-	}
-	return err
 }
 
 func (w *worker) wake() {
