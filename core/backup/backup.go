@@ -68,15 +68,15 @@ func (s *Summary) count(e entry) {
 	}
 }
 
-// ErrEmpty refuses to pass a backup of nothing off as a backup.
-var ErrEmpty = errors.New("the home holds nothing to back up; check --home, and url under [store]")
+// errEmpty refuses to pass a backup of nothing off as a backup.
+var errEmpty = errors.New("the home holds nothing to back up; check --home, and url under [store]")
 
 // Write backs the home up while it is in use.
 func (k *Keeper) Write(ctx context.Context, to io.Writer, by string) (Summary, error) {
 	if has, err := k.hasData(ctx); err != nil {
 		return Summary{}, err
 	} else if !has {
-		return Summary{}, ErrEmpty
+		return Summary{}, errEmpty
 	}
 	// By this record a restore knows the home again, and what has happened in it since.
 	// A home that can take no more is no reason to go without a backup.

@@ -13,8 +13,8 @@ import (
 	"github.com/toolgate/toolgate/core/vault"
 )
 
-// ErrHasData refuses to restore over something without being told to.
-var ErrHasData = errors.New("the home already has data: --replace replaces it, and first saves it as a backup of its own")
+// errHasData refuses to restore over something without being told to.
+var errHasData = errors.New("the home already has data: --replace replaces it, and first saves it as a backup of its own")
 
 // Options say how to restore.
 type Options struct {
@@ -133,7 +133,7 @@ func (r *restore) keep(ctx context.Context, tx vault.Tx) error {
 	case err != nil || !beside && !holdsRecords(tx):
 		return err
 	case !r.Replace:
-		return ErrHasData
+		return errHasData
 	}
 	w := writer{Keeper: r.Keeper}
 	name, err := r.Keep(func(to io.Writer) error {
