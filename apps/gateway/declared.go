@@ -10,8 +10,6 @@ import (
 	"github.com/toolgate/toolgate/adapters/console"
 	"github.com/toolgate/toolgate/apps/internal/home"
 	"github.com/toolgate/toolgate/core/catalogue"
-	"github.com/toolgate/toolgate/core/secret"
-	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/signin"
 )
 
@@ -25,16 +23,8 @@ func prepareConnect(c *cli.Context, h *home.Home, request *signin.Request) error
 	if err != nil {
 		return err
 	}
-	target := server.Remote{URL: request.URL}
-	switch entry, _ := catalogue.Find(request.ID.Name); {
-	case !request.URL.IsZero(), stored.Command != nil:
-	case stored.Remote != nil:
-		target = *stored.Remote
-	case entry.Remote != nil:
-		request.URL = secret.New(entry.Display(nil).URL)
-		target.URL = request.URL
-	}
-	if notice := catalogue.Notice(target.Host()); notice != "" {
+	var notice string
+	if request.URL, notice = catalogue.Endpoint(request.ID.Name, request.URL, stored); notice != "" {
 		console.Tell(c, notice)
 	}
 	return nil

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -13,8 +11,6 @@ import (
 	"github.com/toolgate/toolgate/adapters/console"
 	"github.com/toolgate/toolgate/apps/internal/home"
 	"github.com/toolgate/toolgate/core/importing"
-	"github.com/toolgate/toolgate/core/registry"
-	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/core/server"
 )
 
@@ -79,7 +75,11 @@ func importOne(c *cli.Context, h *home.Home, importer *importing.Importer, item 
 	if err := goAhead(c, "Import it?"); err != nil {
 		return row, err
 	}
-	if item, err = completed(c, importer, item); err != nil {
+	given, err := askValues(c, item.Open(), item.Given)
+	if err == nil {
+		item, err = importer.Complete(c.Context, item, given)
+	}
+	if err != nil {
 		return row, err
 	}
 	row.Preview = item.Preview()
@@ -101,18 +101,4 @@ func importOne(c *cli.Context, h *home.Home, importer *importing.Importer, item 
 	row.Next = item.ConnectCommand()
 	console.Print(c, fmt.Sprintf("Installed %s for agent %s, but %v.\nConnect it with `%s`.", item.Plan.ID.Name, h.Agent(), outcome.Unconnected, row.Next))
 	return row, nil
-}
-
-// completed asks for what the environment has not given, and reviews the item with it.
-func completed(c *cli.Context, importer *importing.Importer, item importing.Item) (importing.Item, error) {
-	open := slices.DeleteFunc(slices.Clone(item.Inputs), func(input registry.Input) bool { return !item.Values[input.Name].IsZero() })
-	given, err := askValues(c, open, item.Given)
-	if err != nil || maps.EqualFunc(given, item.Given, secret.Text.Equal) {
-		return item, err
-	}
-	again, err := importer.Review(c.Context, []importing.Choice{{Server: item.Server, Given: given}})
-	if err != nil {
-		return item, err
-	}
-	return again[0], nil
 }

@@ -14,7 +14,6 @@ import (
 	"github.com/toolgate/toolgate/core/install"
 	"github.com/toolgate/toolgate/core/pinning"
 	"github.com/toolgate/toolgate/core/plaintext"
-	"github.com/toolgate/toolgate/core/registry"
 )
 
 func outdatedCommand() *cli.Command {
@@ -116,10 +115,7 @@ func planUpgrade(c *cli.Context, h *home.Home) (u install.Upgrade, err error) {
 	if u, err = desk.PlanUpgrade(c.Context, feed, id, version); err != nil {
 		return u, err
 	}
-	open := slices.DeleteFunc(slices.Clone(u.Plan.Candidate.Inputs), func(input registry.Input) bool {
-		return given[input.Name].IsZero() && (!input.Needed() || !u.Plan.Values[input.Name].IsZero())
-	})
-	if given, err = askValues(c, open, given); err != nil {
+	if given, err = askValues(c, u.Open(given), given); err != nil {
 		return u, err
 	}
 	if u.Plan, err = desk.Fill(u.Plan, given); err != nil {

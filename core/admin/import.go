@@ -127,7 +127,7 @@ func (c call) previewImport(ctx context.Context, p Import) (ImportPreviews, erro
 	items, err := im.Review(ctx, choices)
 	shown := ImportPreviews{Digest: digest}
 	for _, item := range items {
-		shown.Servers = append(shown.Servers, Importable{item.Preview(), strings.TrimSuffix(item.Name+":"+item.Way, ":")})
+		shown.Servers = append(shown.Servers, Importable{item.Preview(), importing.Label(item.Server)})
 	}
 	return shown, err
 }

@@ -12,6 +12,8 @@ import (
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/registry"
+	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/vet"
 )
 
@@ -58,6 +60,21 @@ func Notice(host string) string {
 	}
 	return "Calls to this server pass through " + e.Title + ", who can act in every app that you link there. " +
 		"Enable only the few actions that the agent needs, and make a separate connection for each agent."
+}
+
+// Endpoint returns the URL with which to connect a server, and the [Notice] for
+// where that leads. A new one that is given none gets that of the entry of its name.
+func Endpoint(name string, given secret.Text, stored server.Record) (_ secret.Text, notice string) {
+	target := server.Remote{URL: given}
+	switch entry, _ := Find(name); {
+	case !given.IsZero(), stored.Command != nil:
+	case stored.Remote != nil:
+		target = *stored.Remote
+	case entry.Remote != nil:
+		given = secret.New(entry.Display(nil).URL)
+		target.URL = given
+	}
+	return given, Notice(target.Host())
 }
 
 // Only returns the entry with settings for just some of its tools.

@@ -30,7 +30,7 @@ func Choose(servers []manifest.Server, only []string, values registry.Values) (c
 			choices = append(choices, Choice{Server: s, Given: registry.Values{}})
 		}
 		for _, way := range waysOf(s) {
-			known = append(known, label(way))
+			known = append(known, Label(way))
 		}
 		if picked, name := pick(s, only); name != "" {
 			choices, found[name] = append(choices, Choice{Server: picked, Given: registry.Values{}}), true
@@ -51,7 +51,8 @@ func waysOf(s manifest.Server) []manifest.Server {
 	return append([]manifest.Server{s}, s.Alternatives...)
 }
 
-func label(s manifest.Server) string { return strings.TrimSuffix(s.Name+":"+s.Way, ":") }
+// Label is how [Choose] is told to take this way to a server.
+func Label(s manifest.Server) string { return strings.TrimSuffix(s.Name+":"+s.Way, ":") }
 
 func pick(s manifest.Server, only []string) (manifest.Server, string) {
 	for _, name := range only {
@@ -59,7 +60,7 @@ func pick(s manifest.Server, only []string) (manifest.Server, string) {
 			return s, name
 		}
 		for _, way := range waysOf(s) {
-			if strings.EqualFold(name, label(way)) {
+			if strings.EqualFold(name, Label(way)) {
 				way.Alternatives = nil
 				return way, name
 			}

@@ -47,6 +47,23 @@ func (i Item) Err() error {
 	return err
 }
 
+// Complete reviews an item again with the values that a person has given since, if they differ.
+func (im *Importer) Complete(ctx context.Context, item Item, given registry.Values) (Item, error) {
+	if maps.EqualFunc(given, item.Given, secret.Text.Equal) {
+		return item, nil
+	}
+	again, err := im.Review(ctx, []Choice{{item.Server, given, item.As}})
+	if err != nil {
+		return item, err
+	}
+	return again[0], nil
+}
+
+// Open returns the inputs for which the environment has given no value.
+func (i Item) Open() []registry.Input {
+	return slices.DeleteFunc(slices.Clone(i.Inputs), func(input registry.Input) bool { return !i.Values[input.Name].IsZero() })
+}
+
 // Review saves, starts and contacts nothing. Of several ways to a server it
 // takes the first that is installed, or else can be.
 func (im *Importer) Review(ctx context.Context, choices []Choice) (items []Item, err error) {

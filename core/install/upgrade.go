@@ -85,6 +85,13 @@ func (d *Desk) PlanUpgrade(ctx context.Context, feed ports.Registry, id server.I
 	return u, err
 }
 
+// Open returns the inputs that are given anew, and those that the new version needs and has no value for.
+func (u Upgrade) Open(given registry.Values) []registry.Input {
+	return slices.DeleteFunc(slices.Clone(u.Plan.Candidate.Inputs), func(input registry.Input) bool {
+		return given[input.Name].IsZero() && !lacks(input, u.Plan.Values)
+	})
+}
+
 // Trial is an upgrade whose new version has started and listed its tools.
 type Trial struct {
 	Changes []ToolChange

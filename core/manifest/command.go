@@ -15,7 +15,7 @@ func (r *reading) readCommand(words []string) {
 	r.Command = &registry.Command{}
 	for len(words) > 1 { // NAME=value before the program, as in a shell
 		name, value, assigned := strings.Cut(words[0], "=")
-		if !assigned || !isVariable(name) {
+		if !assigned || !registry.IsVariableName(name) {
 			break
 		}
 		r.setVariable(name, value)
@@ -106,7 +106,7 @@ func (r *reading) passVariables(words []string) {
 		}
 	}
 	for _, name := range names {
-		if isVariable(name) && !slices.ContainsFunc(r.Command.Env, func(s registry.Setting) bool { return s.Name == name }) {
+		if registry.IsVariableName(name) && !slices.ContainsFunc(r.Command.Env, func(s registry.Setting) bool { return s.Name == name }) {
 			r.Command.Env = append(r.Command.Env, registry.Setting{Name: name, Value: registry.Template{r.variable(registry.Input{Name: name, Required: r.InUse})}})
 		}
 	}

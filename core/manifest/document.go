@@ -85,7 +85,7 @@ func newFile(document rawjson.Value, options Options) file {
 		f.prompts = append(f.prompts, input)
 	}
 	for _, setting := range document.Get("settings").Elements() {
-		if name := text(setting.Get("envVar")); isVariable(name) {
+		if name := text(setting.Get("envVar")); registry.IsVariableName(name) {
 			f.settings = append(f.settings, registry.Input{
 				Name: name, Description: text(setting.Get("description")),
 				Required: setting.Get("required").IsTrue(), Secret: setting.Get("sensitive").IsTrue() || server.NamesSecret(name),

@@ -67,7 +67,7 @@ func (r *reading) readMCPRemote(args []string) {
 		r.readFlag(flag[0], flag[1])
 	}
 	for _, m := range r.block {
-		if name := m.Name(); isVariable(name) && !strings.Contains(strings.Join(args, " "), name) {
+		if name := m.Name(); registry.IsVariableName(name) && !strings.Contains(strings.Join(args, " "), name) {
 			r.note("the variable %s was for mcp-remote and is left out", name)
 		}
 	}

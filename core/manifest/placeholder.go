@@ -24,7 +24,7 @@ func (r *reading) wholePlaceholder(value, about string) (registry.Template, bool
 	lower := strings.ToLower(strings.ReplaceAll(example, `\`, "/"))
 	var name string
 	switch {
-	case example == "" && server.NamesSecret(about) && isVariable(about):
+	case example == "" && server.NamesSecret(about) && registry.IsVariableName(about):
 		return registry.Template{r.Ask(registry.Input{Name: about, Secret: true})}, true
 	case strings.Contains("/"+lower, "/path/to/"), strings.Contains(lower, "/users/username/"):
 		name = lower[strings.LastIndexByte(strings.TrimRight(lower, "/"), '/')+1:] + " path"
@@ -99,7 +99,7 @@ func (r *reading) askFor(name, about, example string) registry.Part {
 	words := strings.FieldsFunc(strings.ToUpper(name), func(c rune) bool { return !strings.ContainsRune(upper+digits, c) })
 	words = slices.DeleteFunc(words, func(word string) bool { return word == "YOUR" || word == "HERE" })
 	base := cmp.Or(strings.Join(words, "_"), "VALUE")
-	if name == about && isVariable(name) && name != authorization {
+	if name == about && registry.IsVariableName(name) && name != authorization {
 		base = name
 	}
 	input := registry.Input{Name: base, Required: true, Example: example, Secret: server.NamesSecret(about) || server.NamesSecret(example)}

@@ -26,7 +26,7 @@ func (r *reading) readRemote(location string) {
 	if token := text(r.entry.Get("bearer_token")); token != "" {
 		r.Remote.Bearer = r.template(token, authorization)
 	}
-	if name := text(r.entry.Get("bearer_token_env_var")); isVariable(name) {
+	if name := text(r.entry.Get("bearer_token_env_var")); registry.IsVariableName(name) {
 		r.Remote.Bearer = registry.Template{r.variable(registry.Input{Name: name, Required: true, Secret: true})}
 	} else if name != "" {
 		r.refuse(InvalidEntry, "bearer_token_env_var must be the name of a variable")

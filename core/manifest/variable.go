@@ -21,10 +21,6 @@ const (
 
 func consistsOf(text, alphabet string) bool { return text != "" && strings.Trim(text, alphabet) == "" }
 
-func isVariable(name string) bool {
-	return consistsOf(name, variableLetters) && !consistsOf(name[:1], digits)
-}
-
 // isName accepts the name of a flag, a header or an input.
 func isName(name string) bool { return consistsOf(name, variableLetters+"-.") }
 
@@ -62,9 +58,9 @@ func literal(text, about string) registry.Template {
 		return nil
 	case server.NamesSecret(about) && !strings.EqualFold(strings.TrimSpace(text), "bearer"):
 		return registry.SecretLiteral(text)
-	case password != "" && !strings.Contains(user, "/") && !isVariable(about): // a variable is never shown
+	case password != "" && !strings.Contains(user, "/") && !registry.IsVariableName(about): // a variable is never shown
 		return slices.Concat(registry.Literal(scheme+"://"+user+":"), registry.SecretLiteral(password), withoutQuery(rest[len(login):]))
-	case rest != "" && !isVariable(about):
+	case rest != "" && !registry.IsVariableName(about):
 		return withoutQuery(text)
 	}
 	return registry.Literal(text)
@@ -89,7 +85,7 @@ func (r *reading) reference(text, about string) (registry.Template, int) {
 		}
 	}
 	name := text[1 : len(text)-len(strings.TrimLeft(text[1:], variableLetters))]
-	if r.Syntax != Dollars || !isVariable(name) {
+	if r.Syntax != Dollars || !registry.IsVariableName(name) {
 		return nil, 0
 	}
 	t, _ := r.expand(name, about)
@@ -109,7 +105,7 @@ func (r *reading) expand(reference, about string) (registry.Template, bool) {
 		r.block = nil // its value may name a variable of the client's, even of the same name
 		return r.template(text(value), input.Name), true
 	}
-	if isVariable(input.Name) {
+	if registry.IsVariableName(input.Name) {
 		if optional {
 			r.blankable = append(r.blankable, input.Name)
 		}

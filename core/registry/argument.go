@@ -41,7 +41,7 @@ func (a *assembly) argument(f fields, switchesOn bool) Argument {
 	flag := flagOf(f)
 	name := cmp.Or(strings.Trim(flag, "-="), "argument")
 	if hint := f.word("valuehint", "name"); len(name) == 1 || flag == "" {
-		if isPlainName(hint) {
+		if IsPlainName(hint) {
 			name = hint
 		}
 	}

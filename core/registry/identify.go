@@ -42,13 +42,14 @@ func (a *assembly) requireName(valid bool) {
 	}
 }
 
-func isPlainName(name string) bool {
+// IsPlainName reports whether name could be a package's, a tag or a program, and no path or option.
+func IsPlainName(name string) bool {
 	return name != "" && consistsOf(name, alphanumeric+"._-") && consistsOf(name[:1], alphanumeric)
 }
 
-// isArchive recognises what npx and uvx would take for a local file.
-func isArchive(name string) bool {
-	for _, ending := range []string{".tgz", ".tar", ".tar.gz", ".whl", ".zip"} {
+// IsArchive recognises what npx and uvx would take for a local file.
+func IsArchive(name string) bool {
+	for _, ending := range []string{".tgz", ".tar", ".tar.gz", ".tar.bz2", ".tar.xz", ".whl", ".zip"} {
 		if strings.HasSuffix(strings.ToLower(name), ending) {
 			return true
 		}
@@ -67,7 +68,7 @@ func (a *assembly) identifyNPM(version string) {
 		}
 	}
 	scope, name, scoped := strings.Cut(id, "/")
-	a.requireName(scoped && strings.HasPrefix(scope, "@") && isPlainName(scope[1:]) && isPlainName(name) || isPlainName(id) && !isArchive(id))
+	a.requireName(scoped && strings.HasPrefix(scope, "@") && IsPlainName(scope[1:]) && IsPlainName(name) || IsPlainName(id) && !IsArchive(id))
 	if a.Installable() {
 		a.Origin.Identifier = id
 	}
@@ -79,7 +80,7 @@ func (a *assembly) identifyNPM(version string) {
 
 func (a *assembly) identifyPyPI(version string) {
 	id, extras := cutExtras(a.Origin.Identifier)
-	if a.requireName(isPlainName(id) && !isArchive(id)); a.Installable() {
+	if a.requireName(IsPlainName(id) && !IsArchive(id)); a.Installable() {
 		a.Origin.Identifier, a.extras = id, extras
 	}
 	exact := strings.IndexAny(strings.TrimPrefix(version, "v"), digits) == 0 && consistsOf(version, alphanumeric+".-+!") && !strings.HasSuffix(version, ".x")
@@ -115,14 +116,14 @@ func (a *assembly) identifyImage(version, source string) {
 	}
 	if a.pinTo(tag, strings.ContainsAny(tag, digits) && !strings.Contains(tag, "latest")) {
 		a.pin = ":" + tag
-		if !isPlainName(tag) {
+		if !IsPlainName(tag) {
 			a.refuse(InvalidPackage, "%q is not an image's tag", tag)
 		}
 	}
 	if digest != "" {
 		a.pin += "@" + digest
 		a.Origin.Version, a.Origin.Unpinned = digest, ""
-		if algorithm, sum, _ := strings.Cut(digest, ":"); !isPlainName(algorithm) || !isPlainName(sum) {
+		if algorithm, sum, _ := strings.Cut(digest, ":"); !IsPlainName(algorithm) || !IsPlainName(sum) {
 			a.refuse(InvalidPackage, "%q is not an image's digest", digest)
 		}
 	}
@@ -159,5 +160,5 @@ func (a *assembly) pinTo(version string, exact bool) bool {
 
 // isVersionText accepts a version, a tag or a range, and no path, alias or address.
 func isVersionText(text string) bool {
-	return text != "" && consistsOf(text, alphanumeric+".-+_!^~*<>=,") && !strings.ContainsAny(text[:1], ".-") && !isArchive(text)
+	return text != "" && consistsOf(text, alphanumeric+".-+_!^~*<>=,") && !strings.ContainsAny(text[:1], ".-") && !IsArchive(text)
 }

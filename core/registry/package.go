@@ -80,7 +80,7 @@ func (a *assembly) target() (words []Argument) {
 func (a *assembly) variable(v fields) {
 	switch name := v.word("name"); {
 	case name == "" || a.sets(name):
-	case isVariableName(name):
+	case IsVariableName(name):
 		a.Command.Env = append(a.Command.Env, Setting{name, a.value(name, v, a.meantAsInput(v))})
 	case v.is("isrequired"): // a shell between the launcher and the server would drop it
 		a.refuse(InvalidVariable, "the required variable %q has no valid name for an environment", name)
@@ -93,7 +93,8 @@ func (a *assembly) sets(name string) bool {
 	return slices.ContainsFunc(a.Command.Env, func(s Setting) bool { return s.Name == name })
 }
 
-func isVariableName(name string) bool {
+// IsVariableName reports whether a shell would take name for a variable's.
+func IsVariableName(name string) bool {
 	return name != "" && consistsOf(name, alphanumeric+"_") && !consistsOf(name[:1], digits)
 }
 

@@ -28,7 +28,7 @@ func (a *assembly) runtimeArguments(list []fields) {
 			a.option(argument)
 		case flag == "" && strings.ContainsAny(value, "@/:") && strings.IndexAny(value, "/.~{") != 0:
 			a.refuse(OtherSource, "a runtime argument names another package, %q", value)
-		case flag == "" && isPlainName(value) && (wantsProgram || a.Origin.Kind == PyPI && strings.HasPrefix(value, a.Origin.Identifier+"-")):
+		case flag == "" && IsPlainName(value) && (wantsProgram || a.Origin.Kind == PyPI && strings.HasPrefix(value, a.Origin.Identifier+"-")):
 			a.executable, behind = value, true
 		default:
 			a.moveBehind(argument)
@@ -108,7 +108,7 @@ func (a *assembly) option(argument fields) {
 // keeps their values off the command line. It reports whether it did.
 func (a *assembly) containerVariable(argument fields) bool {
 	name, value, assigned := strings.Cut(argument.text("value"), "=")
-	if !isVariableName(name) || assigned && !strings.Contains(value, "{") {
+	if !IsVariableName(name) || assigned && !strings.Contains(value, "{") {
 		return false
 	}
 	variable := maps.Clone(argument)

@@ -1,6 +1,10 @@
 package vet
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/toolgate/toolgate/core/registry"
+)
 
 const nodeCode = `-e --eval -p --print -r --require --import --preload --loader --experimental-loader -i --interactive
 	--inspect* --test* --run --snapshot-blob --openssl-config --experimental-config-file`
@@ -94,7 +98,7 @@ func (s *scan) bun(name string, args []string) {
 	case len(rest) > 0 && among(rest[0], "add install i create"):
 		s.block(Downloader, "bun %s downloads packages", rest[0])
 	case len(rest) > 0 && s.known(rest):
-	case len(rest) > 0 && isPackageName(rest[0]) && !strings.Contains(rest[0], "."):
+	case len(rest) > 0 && registry.IsPlainName(rest[0]) && !strings.Contains(rest[0], "."):
 		s.projectScript(name, rest)
 	default:
 		s.script(name, rest)

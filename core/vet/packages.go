@@ -205,7 +205,7 @@ func parseNPM(spec string) (Package, bool) {
 		scope, name, _ = strings.Cut(scoped, "/")
 		valid = scope != "" && consistsOf(scope, alphanumeric+"._-")
 	}
-	return p, valid && isPackageName(name) && isVersion(p.Version) && !isArchive(spec)
+	return p, valid && registry.IsPlainName(name) && isVersion(p.Version) && !registry.IsArchive(spec)
 }
 
 func parsePyPI(spec string) (Package, bool) {
@@ -215,21 +215,11 @@ func parsePyPI(spec string) (Package, bool) {
 	}
 	name, extras, _ := strings.Cut(p.Name, "[")
 	p.Name = name
-	valid := isPackageName(name) && consistsOf(strings.TrimSuffix(extras, "]"), alphanumeric+"._-,")
-	return p, valid && isVersion(p.Version) && !isArchive(spec) && !isArchive(name)
-}
-
-func isPackageName(name string) bool {
-	return name != "" && consistsOf(name[:1], alphanumeric) && consistsOf(name, alphanumeric+"._-")
+	valid := registry.IsPlainName(name) && consistsOf(strings.TrimSuffix(extras, "]"), alphanumeric+"._-,")
+	return p, valid && isVersion(p.Version) && !registry.IsArchive(spec) && !registry.IsArchive(name)
 }
 
 // isVersion also takes ranges and tags. A leading dot would make it a folder.
 func isVersion(version string) bool {
 	return consistsOf(version, alphanumeric+".+_-~^<>=!*,") && !strings.HasPrefix(version, ".")
-}
-
-func isArchive(spec string) bool {
-	return slices.ContainsFunc(strings.Fields(".tgz .tar .tar.gz .tar.bz2 .tar.xz .zip .whl"), func(ending string) bool {
-		return strings.HasSuffix(strings.ToLower(spec), ending)
-	})
 }
