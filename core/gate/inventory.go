@@ -66,6 +66,8 @@ func (g *Gate) Show(inventory *Inventory) ([]rawjson.Value, error) {
 	}
 	var items []rawjson.Value
 	switch {
+	case v.Paused:
+		return nil, refusal(pause.Error(v.Agent.Name).Error())
 	case inventory.tools != nil:
 		items = v.callable(inventory.tools.entries, inventory.tools.tools)
 	case v.Agent.Policy.DecideServer(v.Server.Name).Verdict != policy.Block:

@@ -71,3 +71,18 @@ func TestAListingUnderAPauseStartsNoServerThatWasInUse(t *testing.T) {
 		r.same("processes", 0, a.count(&a.running))
 	})
 }
+
+func TestAnIdleServerIsLeftOutDuringAPauseAndAnnouncedAfterIt(t *testing.T) {
+	inBothEras(t, func(r *rig) {
+		r.add("a", &fake{tools: []string{"t"}})
+		r.tools()
+		time.Sleep(2 * idleTimeout)
+		r.same("the store's error", nil, r.vault.Update(r.Context(), func(tx vault.Tx) error { return pause.Agents.Put(tx, "nova", pause.Pause{}) }))
+		r.has(r.ask(mcp.ListTools, ""), "paused", "!a__t")
+		r.notes()
+		r.same("the store's error", nil, r.vault.Update(r.Context(), func(tx vault.Tx) error { return pause.Agents.Delete(tx, "nova") }))
+		time.Sleep(2 * time.Second)
+		r.has(r.notes(), mcp.ToolsChanged)
+		r.same("tools", []string{"a__t"}, r.tools())
+	})
+}
