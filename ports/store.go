@@ -16,10 +16,11 @@ type Store interface {
 	// Update commits durably if write returns nil, and else changes nothing.
 	// Updates take effect one after another.
 	Update(ctx context.Context, write func(Tx) error) error
-	// Revision returns the same number as an earlier call for the same tables
-	// only if nobody has changed them in between; no table means all. Changes to
-	// other tables leave it alone. It is cheap enough to ask for every call.
-	Revision(tables ...string) (uint64, error)
+	// Revision returns the same number as an earlier call for the same parts only
+	// if nobody has changed them in between. Each is a table's name or a [Part],
+	// and none means all. Changes to other tables leave it alone. It is cheap
+	// enough to ask for every call.
+	Revision(parts ...string) (uint64, error)
 }
 
 // Tx is a transaction. Tables and keys are UTF-8. The values that it returns last until it ends.
