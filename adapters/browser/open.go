@@ -3,6 +3,7 @@
 package browser
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -28,6 +29,9 @@ func Open(address string) error {
 			go func() { _ = command.Wait() }() // only reaps it: a browser may well outlive us
 			return nil
 		}
+	}
+	if errors.Is(err, exec.ErrNotFound) {
+		err = errors.New("none was found")
 	}
 	return fmt.Errorf("%w; $BROWSER can name one", err)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/toolgate/toolgate/adapters/console"
 	"github.com/toolgate/toolgate/adapters/mcphttp"
 	"github.com/toolgate/toolgate/adapters/stdio"
 	"github.com/toolgate/toolgate/core/address"
@@ -124,7 +125,7 @@ func (h *Home) dial(ctx context.Context, record server.Record, receive func(json
 	return stdio.Start(stdio.Options{
 		Command: record.Command, Environ: os.Environ(), CAFile: h.Config.Network.CAFile,
 		Spawn:  h.spawnServer(ctx, record),
-		Stderr: io.MultiWriter(h.tails().Writer(record.ID), os.Stderr), Scrub: func(line string) string { return redact.Scrub(line, secrets) },
+		Stderr: io.MultiWriter(h.tails().Writer(record.ID), console.Labelled(os.Stderr, record.Name)), Scrub: func(line string) string { return redact.Scrub(line, secrets) },
 	}, receive)
 }
 
