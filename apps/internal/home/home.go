@@ -19,7 +19,6 @@ import (
 
 	"github.com/toolgate/toolgate/adapters/clientconfig"
 	"github.com/toolgate/toolgate/adapters/console"
-	"github.com/toolgate/toolgate/adapters/keyfile"
 	"github.com/toolgate/toolgate/adapters/notify"
 	"github.com/toolgate/toolgate/adapters/pgstore"
 	"github.com/toolgate/toolgate/adapters/safehttp"
@@ -118,7 +117,7 @@ func open(c *cli.Context, load func(dir string) (config.Config, error), use pgst
 	if err := h.wireStore(use); err != nil {
 		return nil, err
 	}
-	h.Vault = vault.New(h.Store, keyfile.New(keyPath))
+	h.Vault = vault.New(h.Store, h.keys())
 	if h.Agents = tomlconfig.NewAgents(h.Dir); h.Replicated() {
 		h.Agents = tomlconfig.NewStoredAgents(h.Dir, h.Vault, h.Store)
 	}
