@@ -1,0 +1,13 @@
+package library
+
+import (
+	"testing"
+
+	"github.com/toolgate/toolgate/fixtures/stored"
+)
+
+func TestTheFirstVersionsRecordsOpen(t *testing.T) {
+	stored.Opens(t, policies)
+	stored.Opens(t, skills)
+	stored.Opens(t, journal)
+}

@@ -1,0 +1,12 @@
+package signin
+
+import (
+	"testing"
+
+	"github.com/toolgate/toolgate/fixtures/stored"
+)
+
+func TestTheFirstVersionsRecordsOpen(t *testing.T) {
+	stored.Opens(t, pendings)
+	stored.Opens(t, turnFailures)
+}

@@ -1,0 +1,11 @@
+package toolloop
+
+import (
+	"testing"
+
+	"github.com/toolgate/toolgate/fixtures/stored"
+)
+
+func TestTheFirstVersionsRecordsOpen(t *testing.T) {
+	stored.Opens(t, modelKeys)
+}
