@@ -15,10 +15,10 @@ import (
 
 // Await completes a server's pending sign-in with the address that a browser brings
 // or, unless pasted is nil, with one of its lines. A line that does not fit goes to reject.
-func (l *Listener) Await(ctx context.Context, desk *signin.Desk, id server.ID, ticket string, pasted io.Reader, reject func(error)) (signin.Outcome, error) {
+func (l *Listener) Await(ctx context.Context, keeper *signin.Keeper, id server.ID, ticket string, pasted io.Reader, reject func(error)) (signin.Outcome, error) {
 	// taken says that the address was used up, so that Await reports how it went.
 	complete := func(address secret.Text) (taken bool, err error) {
-		_, err = desk.Complete(ctx, address, func(answered server.ID) error {
+		_, err = keeper.Complete(ctx, address, func(answered server.ID) error {
 			if taken = answered == id; !taken {
 				return errors.New("that address answers the sign-in of another server: give it to `toolgate connect --complete`")
 			}
@@ -45,7 +45,7 @@ func (l *Listener) Await(ctx context.Context, desk *signin.Desk, id server.ID, t
 			})
 		})
 	}
-	return desk.Await(ctx, ticket)
+	return keeper.Await(ctx, ticket)
 }
 
 // forEachLine skips blank lines and returns when ctx ends, though a read cannot

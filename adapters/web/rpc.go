@@ -86,7 +86,7 @@ func (s *Server) answer(c echo.Context, method admin.Entry, m jsonrpc.Message, b
 	var result rawjson.Value
 	caller, err := visitOf(c).current(ctx)
 	if err == nil {
-		result, err = method.CallJSON(ctx, s.options.Office, caller, m.Raw.Get("params"))
+		result, err = method.CallJSON(ctx, s.options.API, caller, m.Raw.Get("params"))
 	}
 	if err != nil {
 		failure := rpcError(err)

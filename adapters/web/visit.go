@@ -89,7 +89,7 @@ func Call[P, R any](c echo.Context, method *admin.Method[P, R], params P) (resul
 	if err != nil {
 		return result, err
 	}
-	return method.Call(ctx, v.server.options.Office, caller, params)
+	return method.Call(ctx, v.server.options.API, caller, params)
 }
 
 // CSRF returns the value that proves a request to come from one of this session's pages.

@@ -75,7 +75,7 @@ const (
 type Options struct {
 	Settings config.Gateway
 	Accounts *accounts.Book
-	Office   *admin.Office
+	API      *admin.API
 	// SSO is nil without single sign-on.
 	SSO ports.SingleSignOn
 	// Ready returns why the gateway could not do its work now.
@@ -158,14 +158,14 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	}
 	ctx, stop := context.WithCancel(ctx)
 	var chores sync.WaitGroup
-	defer s.options.Office.Close()
+	defer s.options.API.Close()
 	defer chores.Wait()
 	defer stop()
 	for _, chore := range s.chores {
 		chores.Go(func() { chore(ctx) })
 	}
 	chores.Go(func() {
-		s.options.Office.KeepIndex(ctx, func(err error) { s.options.Log.Warn().Err(err).Msg("the registry's index stays behind") })
+		s.options.API.KeepIndex(ctx, func(err error) { s.options.Log.Warn().Err(err).Msg("the registry's index stays behind") })
 	})
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()

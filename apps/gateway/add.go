@@ -67,7 +67,7 @@ func addServer(c *cli.Context, h *home.Home) error {
 		return err
 	}
 
-	entry, err := h.Installer.Add(c.Context, id, command, func(record server.Record) error {
+	entry, err := h.Roster.Add(c.Context, id, command, func(record server.Record) error {
 		if c.Bool("no-probe") {
 			return nil
 		}

@@ -86,7 +86,7 @@ func listAgents(c *cli.Context, h *home.Home) error {
 	if err != nil {
 		return err
 	}
-	paused, err := h.Installer.Paused(c.Context)
+	paused, err := h.Roster.Paused(c.Context)
 	if err != nil {
 		return err
 	}

@@ -42,7 +42,7 @@ func callTool(c *cli.Context, h *home.Home) error {
 	if err != nil {
 		return err
 	}
-	if _, err := h.Installer.Agent(id.Agent); err != nil {
+	if _, err := h.Roster.Agent(id.Agent); err != nil {
 		return err
 	}
 	config, err := h.Gate(id, nil)

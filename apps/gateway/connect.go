@@ -39,7 +39,7 @@ func connect(c *cli.Context, h *home.Home) error {
 	if err != nil {
 		return err
 	}
-	entry, err := h.Installer.PlanEntry(c.Context, server.ID{Agent: h.Agent(), Name: args[0]}, false)
+	entry, err := h.Roster.PlanEntry(c.Context, server.ID{Agent: h.Agent(), Name: args[0]}, false)
 	if err != nil {
 		return err
 	}
@@ -101,7 +101,7 @@ func completeSignIn(c *cli.Context, h *home.Home) error {
 		case name != "" && name != id.Name, h.NamedAgent != "" && h.NamedAgent != id.Agent:
 			return fmt.Errorf("that address answers the sign-in of server %s for agent %q", id.Name, id.Agent)
 		case id.Agent != "":
-			entry, err = h.Installer.PlanEntry(c.Context, id, false)
+			entry, err = h.Roster.PlanEntry(c.Context, id, false)
 		}
 		return err
 	})
@@ -116,7 +116,7 @@ func completeSignIn(c *cli.Context, h *home.Home) error {
 }
 
 func finishConnecting(c *cli.Context, h *home.Home, entry install.Entry, outcome signin.Outcome) error {
-	if err := h.Installer.WriteEntry(c.Context, entry); err != nil {
+	if err := h.Roster.WriteEntry(c.Context, entry); err != nil {
 		return fmt.Errorf("server %s is connected, but has no entry yet: %w", entry.ID.Name, err)
 	}
 	remote := outcome.Record.Remote

@@ -33,7 +33,7 @@ func prepareConnect(c *cli.Context, h *home.Home, request *signin.Request) error
 // askDeclared completes a request to connect an installed server with the
 // headers and URL variables that its entry declares and that have no value yet.
 func askDeclared(c *cli.Context, h *home.Home, request *signin.Request) error {
-	plan, found, err := h.Installer.Unfinished(c.Context, request.ID)
+	plan, found, err := h.Roster.Unfinished(c.Context, request.ID)
 	if err != nil || !found {
 		return err
 	}

@@ -28,11 +28,11 @@ func TestConnectingCompletesWhatAnInstallLeftOpen(t *testing.T) {
 	own, other := secret.New("http://127.0.0.1:1/acme"), secret.New("http://127.0.0.1:2/acme")
 	team := []server.Header{{Name: "x-team", Value: secret.New("blue")}}
 	inHome(t, "", func(ctx *cli.Context, h *home.Home) error {
-		plan, err := h.Installs().Plan(t.Context(), install.Order{Agent: h.Agent(), Candidate: c, Values: registry.Values{"key": secret.New("k")}})
+		plan, err := h.Installer().Plan(t.Context(), install.Order{Agent: h.Agent(), Candidate: c, Values: registry.Values{"key": secret.New("k")}})
 		if err != nil {
 			return err
 		}
-		_, err = h.Installs().Install(t.Context(), plan, install.Options{})
+		_, err = h.Installer().Install(t.Context(), plan, install.Options{})
 		for want, request := range map[string]signin.Request{
 			"give its whole URL after the name and --header 'X-Team: VALUE'": {},
 			"give --header 'X-Team: VALUE'":                                  {URL: own},

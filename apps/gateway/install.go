@@ -65,7 +65,7 @@ func installServer(c *cli.Context, h *home.Home) error {
 	case c.Bool("request"):
 		return fileRequest(c, h, plan)
 	}
-	if twin, err := h.Installs().Twin(c.Context, plan); err != nil {
+	if twin, err := h.Installer().Twin(c.Context, plan); err != nil {
 		return err
 	} else if twin != "" && order.Name == "" {
 		console.Print(c, fmt.Sprintf("Nothing was changed: agent %s already has it, as %s. --as NAME installs a second.", order.Agent, twin))
@@ -74,7 +74,7 @@ func installServer(c *cli.Context, h *home.Home) error {
 	if err := goAhead(c, "Install it?"); err != nil {
 		return err
 	}
-	outcome, err := h.Installs().Install(c.Context, plan, beginInstall(c, plan))
+	outcome, err := h.Installer().Install(c.Context, plan, beginInstall(c, plan))
 	if err != nil {
 		return explainNoStart(err)
 	}

@@ -20,8 +20,8 @@ var errDeclined = errors.New("nothing was changed")
 // planOrder asks for an order's values, shows what would be installed, and
 // returns a plan that can be, or why there is none.
 func planOrder(c *cli.Context, h *home.Home, order install.Order) (install.Plan, error) {
-	desk := h.Installs()
-	plan, err := desk.Plan(c.Context, order) // so that nobody types a key for what is then refused
+	installer := h.Installer()
+	plan, err := installer.Plan(c.Context, order) // so that nobody types a key for what is then refused
 	if err != nil {
 		return plan, err
 	}
@@ -29,7 +29,7 @@ func planOrder(c *cli.Context, h *home.Home, order install.Order) (install.Plan,
 		if order.Values, err = askValues(c, order.Candidate.Inputs, order.Values); err != nil {
 			return plan, err
 		}
-		if plan, err = desk.Fill(plan, order.Values); err != nil {
+		if plan, err = installer.Fill(plan, order.Values); err != nil {
 			return plan, err
 		}
 	}

@@ -60,7 +60,7 @@ func TestConnectingAnAggregatorTellsWhoSeesTheCalls(t *testing.T) {
 		request := signin.Request{ID: server.ID{Agent: "default", Name: tt.name}, URL: secret.New(tt.url)}
 		said := inHome(t, "", func(c *cli.Context, h *home.Home) error {
 			item := reviewed(t, h.Importer(nil), `{"url": "https://mcp.zapier.com/own"}`)
-			if _, err := h.Installs().Install(c.Context, item.Plan, install.Options{}); err != nil {
+			if _, err := h.Installer().Install(c.Context, item.Plan, install.Options{}); err != nil {
 				return err
 			}
 			return prepareConnect(c, h, &request)
@@ -97,11 +97,11 @@ func TestAnImportedServerKeepsItsPrivateNetwork(t *testing.T) {
 func TestARequestShowsAndKeepsAnEntrysOAuthSettings(t *testing.T) {
 	inHome(t, "", func(c *cli.Context, h *home.Home) error {
 		item := reviewed(t, h.Importer(nil), `{"url": "https://h.test/mcp", "oauth": {"clientId": "id", "clientSecret": "key", "scopes": ["a"]}}`)
-		request, err := h.Installs().Request(c.Context, item.Plan, install.User{Name: "mia", Role: accounts.Member})
+		request, err := h.Installer().Request(c.Context, item.Plan, install.User{Name: "mia", Role: accounts.Member})
 		if err != nil {
 			return err
 		}
-		_, outcome, err := h.Installs().Approve(c.Context, request.ID, install.User{Name: "ada", Role: accounts.Admin}, false)
+		_, outcome, err := h.Installer().Approve(c.Context, request.ID, install.User{Name: "ada", Role: accounts.Admin}, false)
 		if err != nil {
 			return err
 		}

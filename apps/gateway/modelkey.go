@@ -23,7 +23,7 @@ func setModelKey(c *cli.Context, h *home.Home) error {
 	if _, err := console.Args(c, 0, 0); err != nil {
 		return err
 	}
-	owner, err := h.Installer.Agent(h.Agent())
+	owner, err := h.Roster.Agent(h.Agent())
 	if err != nil {
 		return err
 	}

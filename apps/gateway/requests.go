@@ -55,7 +55,7 @@ func userFlag() cli.Flag {
 // actor believes the flags, since whoever can read the home is an administrator anyway.
 func actor(c *cli.Context, role accounts.Role) install.User {
 	if c.IsSet("role") {
-		role, _ = accounts.ParseRole(c.String("role")) // the desk refuses the zero role, and names the others
+		role, _ = accounts.ParseRole(c.String("role")) // the installer refuses the zero role, and names the others
 	}
 	return install.User{Name: cmp.Or(c.String("user"), person()), Role: role}
 }
@@ -64,7 +64,7 @@ func fileRequest(c *cli.Context, h *home.Home, plan install.Plan) error {
 	if err := goAhead(c, "Request it?"); err != nil {
 		return err
 	}
-	r, err := h.Installs().Request(c.Context, plan, actor(c, accounts.Member))
+	r, err := h.Installer().Request(c.Context, plan, actor(c, accounts.Member))
 	if err != nil {
 		return err
 	}
@@ -78,7 +78,7 @@ func listRequests(c *cli.Context, h *home.Home) error {
 	if _, err := console.Args(c, 0, 0); err != nil {
 		return err
 	}
-	all, err := h.Installs().Requests(c.Context, actor(c, accounts.Admin))
+	all, err := h.Installer().Requests(c.Context, actor(c, accounts.Admin))
 	if err != nil {
 		return err
 	}
@@ -100,7 +100,7 @@ func onRequest(run func(*cli.Context, *home.Home, install.Request) error) cli.Ac
 		if err != nil {
 			return err
 		}
-		r, err := h.Installs().FindRequest(c.Context, install.User{Name: person(), Role: accounts.Admin}, strings.TrimSpace(args[0]))
+		r, err := h.Installer().FindRequest(c.Context, install.User{Name: person(), Role: accounts.Admin}, strings.TrimSpace(args[0]))
 		if errors.Is(err, install.ErrNoRequest) {
 			return fmt.Errorf("%w; see `toolgate requests list --all`", err)
 		}
@@ -134,7 +134,7 @@ func approveRequest(c *cli.Context, h *home.Home, r install.Request) error {
 	if err := goAhead(c, "Approve it?"); err != nil {
 		return err
 	}
-	r, outcome, err := h.Installs().Approve(c.Context, r.ID, actor(c, accounts.Admin), c.Bool("no-probe"))
+	r, outcome, err := h.Installer().Approve(c.Context, r.ID, actor(c, accounts.Admin), c.Bool("no-probe"))
 	switch {
 	case errors.Is(err, install.ErrNoStart):
 		return fmt.Errorf("%w\nThe request is still open. --no-probe installs it without starting it", err)
@@ -148,7 +148,7 @@ func approveRequest(c *cli.Context, h *home.Home, r install.Request) error {
 }
 
 func denyRequest(c *cli.Context, h *home.Home, r install.Request) error {
-	if _, err := h.Installs().Deny(c.Context, r.ID, actor(c, accounts.Admin), c.String("reason")); err != nil {
+	if _, err := h.Installer().Deny(c.Context, r.ID, actor(c, accounts.Admin), c.String("reason")); err != nil {
 		return err
 	}
 	console.Print(c, fmt.Sprintf("Denied request %s.", r.ID))

@@ -85,7 +85,7 @@ func findReviews(ctx context.Context, h *home.Home, name string) (reviews []pinn
 		}
 	}
 	for _, agent := range agents {
-		settings, err := h.Installer.Agent(agent)
+		settings, err := h.Roster.Agent(agent)
 		if err != nil {
 			return nil, err
 		}

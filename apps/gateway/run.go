@@ -40,7 +40,7 @@ func runAgent(c *cli.Context, h *home.Home) error {
 	if err != nil {
 		return err
 	}
-	if _, err := h.Installer.Agent(request.Agent); err != nil {
+	if _, err := h.Roster.Agent(request.Agent); err != nil {
 		return err
 	}
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a reader that leaves must not end the launcher

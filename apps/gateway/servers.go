@@ -44,7 +44,7 @@ func listServers(c *cli.Context, h *home.Home) error {
 	if _, err := console.Args(c, 0, 0); err != nil {
 		return err
 	}
-	rows, err := h.Installer.Summaries(c.Context, h.NamedAgent)
+	rows, err := h.Roster.Summaries(c.Context, h.NamedAgent)
 	if err != nil {
 		return err
 	}

@@ -105,7 +105,7 @@ func trySetup(c *cli.Context, h *home.Home, s *setup.Setup) ([]setup.Step, error
 	if err != nil {
 		return nil, err
 	}
-	owner, err := h.Installer.Agent(h.Agent())
+	owner, err := h.Roster.Agent(h.Agent())
 	if err != nil {
 		return nil, err
 	}

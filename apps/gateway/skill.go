@@ -66,7 +66,7 @@ func applySkill(c *cli.Context, h *home.Home) error {
 	if err != nil {
 		return err
 	}
-	if _, err := h.Installer.Agent(h.Agent()); err != nil {
+	if _, err := h.Roster.Agent(h.Agent()); err != nil {
 		return err
 	}
 	err = h.Agents.SaveSkill(h.Agent(), args[0], text, auditSkill(h, audit.SkillSaved, args[0]))

@@ -35,7 +35,7 @@ func tokenCommand() *cli.Command {
 
 // administer calls one of the gateway's methods. Whoever can read the home is an administrator.
 func administer[P, R any](c *cli.Context, h *home.Home, method *admin.Method[P, R], params P) (R, error) {
-	return method.Call(c.Context, h.Office(h.Accounts()), accounts.Local(person()), params)
+	return method.Call(c.Context, h.API(h.Accounts()), accounts.Local(person()), params)
 }
 
 func createToken(c *cli.Context, h *home.Home) error {

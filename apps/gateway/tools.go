@@ -33,7 +33,7 @@ func listTools(c *cli.Context, h *home.Home) error {
 	}
 	names := args
 	if args[0] == "" {
-		records, err := h.Installer.Servers(c.Context, h.Agent())
+		records, err := h.Roster.Servers(c.Context, h.Agent())
 		if err != nil {
 			return err
 		}
@@ -124,7 +124,7 @@ func explainerFor(c *cli.Context, h *home.Home, name string, fresh bool) (e gate
 	if err != nil {
 		return e, err
 	}
-	owner, err := h.Installer.Agent(id.Agent)
+	owner, err := h.Roster.Agent(id.Agent)
 	if err != nil {
 		return e, err
 	}

@@ -33,7 +33,7 @@ func listOutdated(c *cli.Context, h *home.Home) error {
 	if err != nil {
 		return err
 	}
-	rows, err := h.Installs().Outdated(c.Context, feed, h.NamedAgent)
+	rows, err := h.Installer().Outdated(c.Context, feed, h.NamedAgent)
 	if err != nil {
 		return err
 	}
@@ -74,7 +74,7 @@ func upgradeServer(c *cli.Context, h *home.Home) error {
 		return err
 	}
 	name := upgrade.Plan.ID.Name
-	trial, err := h.Installs().Try(c.Context, upgrade)
+	trial, err := h.Installer().Try(c.Context, upgrade)
 	if err != nil {
 		return fmt.Errorf("%w\nNothing was saved: %s stays at %s", err, name, upgrade.From)
 	}
@@ -85,7 +85,7 @@ func upgradeServer(c *cli.Context, h *home.Home) error {
 	if err := goAhead(c, "Upgrade it?"); err != nil {
 		return err
 	}
-	if err := h.Installs().Upgrade(c.Context, trial, person()); err != nil {
+	if err := h.Installer().Upgrade(c.Context, trial, person()); err != nil {
 		return err
 	}
 	console.Print(c, plaintext.Line(fmt.Sprintf("Upgraded %s to %s.", name, upgrade.To)))
@@ -111,14 +111,14 @@ func planUpgrade(c *cli.Context, h *home.Home) (u install.Upgrade, err error) {
 	if err != nil {
 		return u, err
 	}
-	desk := h.Installs()
-	if u, err = desk.PlanUpgrade(c.Context, feed, id, version); err != nil {
+	installer := h.Installer()
+	if u, err = installer.PlanUpgrade(c.Context, feed, id, version); err != nil {
 		return u, err
 	}
 	if given, err = askValues(c, u.Open(given), given); err != nil {
 		return u, err
 	}
-	if u.Plan, err = desk.Fill(u.Plan, given); err != nil {
+	if u.Plan, err = installer.Fill(u.Plan, given); err != nil {
 		return u, err
 	}
 	console.Print(c, describePlan(u.Plan.Preview()))

@@ -139,7 +139,7 @@ func setApprovers(c *cli.Context, h *home.Home) error {
 	if (len(names) == 0) != c.Bool("none") {
 		return console.Usage(c)
 	}
-	if _, err := h.Installer.Agent(h.Agent()); err != nil {
+	if _, err := h.Roster.Agent(h.Agent()); err != nil {
 		return err
 	}
 	who := strings.Join(append([]string{"administrators"}, names...), ", ")

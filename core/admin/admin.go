@@ -3,7 +3,7 @@
 // Each operation is one [Method], declared in table.go with its name and its
 // [Audience]. A page calls it with typed parameters and the API with JSON, and
 // both go through [Method.Call], so no page can be more permissive than the API.
-// The one other way into an [Office] is [Office.Callback], which a one-use state guards.
+// The one other way into an [API] is [API.Callback], which a one-use state guards.
 //
 // No result holds a secret, but for a new token or signing key, once, a
 // sign-in's address, and whatever a person wrote in an [AgentFile].
@@ -37,8 +37,8 @@ type Parts struct {
 	Config   config.Config
 	Accounts *accounts.Book
 	// Installer brings the store, the agents, the pins and the inbox with it.
-	Installer  *install.Desk
-	SignIn     *signin.Desk
+	Installer  *install.Installer
+	SignIn     *signin.Keeper
 	Audit      ports.AuditTrail
 	AgentFiles ports.AgentFiles
 	Tails      ports.Tails
@@ -57,21 +57,21 @@ type Parts struct {
 	Announce         func(context.Context, approval.Notice) error
 	NewWebhookSecret func() secret.Text
 	// Events has the subscriptions, and Work what their events lead to.
-	Events *events.Desk
-	Work   *work.Desk
+	Events *events.Subscriber
+	Work   *work.Dispatcher
 	// ParseConditions reads conditions as agent.toml has them.
 	ParseConditions func(text string) (policy.Conditions, error)
 }
 
-// Office carries out methods. It is safe for concurrent use.
-type Office struct {
+// API carries out methods. It is safe for concurrent use.
+type API struct {
 	parts   Parts
 	syncDue chan struct{}
 	devices *devices
 }
 
 // New touches nothing until a method is called.
-func New(parts Parts) *Office { return &Office{parts, make(chan struct{}, 1), newDevices()} }
+func New(parts Parts) *API { return &API{parts, make(chan struct{}, 1), newDevices()} }
 
 // call is one caller's use of the parts.
 type call struct {

@@ -59,16 +59,16 @@ func TestCountsCoverTheirSpanWithoutReadingTheWholeLog(t *testing.T) {
 	log.add(1, noon, audit.ToolRefused, "block")
 	log.add(1, noon, audit.ToolApproval, "denied")
 	log.add(1, noon.Add(time.Hour), audit.ToolCalled, "allow") // from before a clock was set back
-	office := admin.New(admin.Parts{Audit: log, Now: func() time.Time { return noon.Add(time.Minute) }})
+	api := admin.New(admin.Parts{Audit: log, Now: func() time.Time { return noon.Add(time.Minute) }})
 
-	got, err := admin.AuditCounts.Call(t.Context(), office, root, admin.CountFilter{Buckets: 2})
+	got, err := admin.AuditCounts.Call(t.Context(), api, root, admin.CountFilter{Buckets: 2})
 	if diff := cmp.Diff([]admin.Bucket{{Start: first, Allow: 3000, Ask: 2}, {Start: noon, Block: 1}}, got.Buckets); err != nil || diff != "" || log.read > 10_000 {
 		t.Errorf("%v, after reading %d (-want +got):\n%s", err, log.read, diff)
 	}
 	for p, blamed := range map[admin.CountFilter]string{
 		{Buckets: 1000, Step: "744h"}: "", {Buckets: 1001}: "buckets", {Buckets: -1}: "buckets", {Step: "745h"}: "step", {Step: "1ms"}: "step",
 	} {
-		if _, err := admin.AuditCounts.Call(t.Context(), office, root, p); field.Of(err) != blamed {
+		if _, err := admin.AuditCounts.Call(t.Context(), api, root, p); field.Of(err) != blamed {
 			t.Errorf("%+v: %v", p, err)
 		}
 	}
@@ -94,9 +94,9 @@ func (n *intranet) Fetch(_ context.Context, url secret.Text, _ int) ([]byte, err
 
 func TestAMemberNeitherReachesNorMapsThePrivateNetwork(t *testing.T) {
 	var asked intranet
-	office := admin.New(admin.Parts{Fetcher: func([]string) ports.Fetcher { return &asked }})
+	api := admin.New(admin.Parts{Fetcher: func([]string) ports.Fetcher { return &asked }})
 	preview := func(caller accounts.Caller, url string) error {
-		_, err := admin.ImportPreview.Call(t.Context(), office, caller, admin.Import{Agent: "nova", Source: admin.Source{URL: secret.New(url)}})
+		_, err := admin.ImportPreview.Call(t.Context(), api, caller, admin.Import{Agent: "nova", Source: admin.Source{URL: secret.New(url)}})
 		return err
 	}
 	for _, url := range []string{"https://10.1.2.3/", "https://[::ffff:127.0.0.1]/", "https://[fd00::1]/", "app.localhost/x", "http://wiki.test/"} {

@@ -213,8 +213,8 @@ func (c call) complete(ctx context.Context, p Answer) (Connection, error) {
 
 // Callback is [RemoteComplete] for the browser that a provider sent back. It needs
 // no caller: only an administrator's sign-in has a state, which works once.
-func (o *Office) Callback(ctx context.Context, address secret.Text) (Connection, error) {
-	return call{Parts: &o.parts}.complete(ctx, Answer{address})
+func (api *API) Callback(ctx context.Context, address secret.Text) (Connection, error) {
+	return call{Parts: &api.parts}.complete(ctx, Answer{address})
 }
 
 // Progress asks after a pending sign-in.

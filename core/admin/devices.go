@@ -56,9 +56,9 @@ func (d *devices) await(ctx context.Context, ticket string) error {
 }
 
 // Close ends the polls for sign-ins by device code, which stay pending.
-func (o *Office) Close() {
-	o.devices.mu.Lock()
-	o.devices.stop()
-	o.devices.mu.Unlock()
-	o.devices.polls.Wait()
+func (api *API) Close() {
+	api.devices.mu.Lock()
+	api.devices.stop()
+	api.devices.mu.Unlock()
+	api.devices.polls.Wait()
 }

@@ -73,7 +73,7 @@ type Entry interface {
 	Audience() Audience
 	Changes() bool
 	// CallJSON is [Method.Call] with JSON in and out. Absent parameters are empty ones.
-	CallJSON(ctx context.Context, o *Office, caller accounts.Caller, params rawjson.Value) (rawjson.Value, error)
+	CallJSON(ctx context.Context, o *API, caller accounts.Caller, params rawjson.Value) (rawjson.Value, error)
 }
 
 // table is filled by the declarations, so that no method can be left out of it.
@@ -106,7 +106,7 @@ func (m *Method[P, R]) Audience() Audience { return m.audience }
 func (m *Method[P, R]) Changes() bool { return m.audited }
 
 // Call runs the method if the caller may.
-func (m *Method[P, R]) Call(ctx context.Context, o *Office, caller accounts.Caller, params P) (result R, err error) {
+func (m *Method[P, R]) Call(ctx context.Context, o *API, caller accounts.Caller, params P) (result R, err error) {
 	if err := m.audience.Check(caller); err != nil {
 		return result, err
 	}
@@ -126,7 +126,7 @@ func (m *Method[P, R]) Call(ctx context.Context, o *Office, caller accounts.Call
 }
 
 // CallJSON refuses an unknown parameter: a typo must not pass for a default.
-func (m *Method[P, R]) CallJSON(ctx context.Context, o *Office, caller accounts.Caller, text rawjson.Value) (rawjson.Value, error) {
+func (m *Method[P, R]) CallJSON(ctx context.Context, o *API, caller accounts.Caller, text rawjson.Value) (rawjson.Value, error) {
 	if err := m.audience.Check(caller); err != nil {
 		return nil, err
 	}

@@ -94,14 +94,14 @@ func (c call) search(ctx context.Context, p Search) (Matches, error) {
 
 // KeepIndex brings the registry's index up to date whenever a search has found
 // it behind, until ctx ends. Without a search it asks the registry nothing.
-func (o *Office) KeepIndex(ctx context.Context, failed func(error)) {
+func (api *API) KeepIndex(ctx context.Context, failed func(error)) {
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-o.syncDue:
+		case <-api.syncDue:
 		}
-		finder, err := o.parts.Finder()
+		finder, err := api.parts.Finder()
 		if err == nil {
 			err = finder.Sync(ctx, func(ports.IndexState) {})
 		}

@@ -25,22 +25,22 @@ const (
 	glance = 50 * time.Millisecond
 )
 
-func (d *Desk) auditBy(by string, r audit.Record) error {
+func (sr *Subscriber) auditBy(by string, r audit.Record) error {
 	r.By = by
-	return d.Audit.Append(r)
+	return sr.Audit.Append(r)
 }
 
 // Served reports whether any gateway is running, by whether the leader lock is taken.
-func (d *Desk) Served(ctx context.Context) (bool, error) {
-	began := d.Now()
-	unlock, err := d.Locks.Lock(ctx, leaderLock+"-asking") // also shows how long a free lock takes
+func (sr *Subscriber) Served(ctx context.Context) (bool, error) {
+	began := sr.Now()
+	unlock, err := sr.Locks.Lock(ctx, leaderLock+"-asking") // also shows how long a free lock takes
 	if err != nil {
 		return false, err
 	}
 	defer unlock()
-	patience, cancel := context.WithTimeout(ctx, 2*glance+min(2*d.Now().Sub(began), time.Second))
+	patience, cancel := context.WithTimeout(ctx, 2*glance+min(2*sr.Now().Sub(began), time.Second))
 	defer cancel()
-	resign, err := d.Locks.Lock(patience, leaderLock)
+	resign, err := sr.Locks.Lock(patience, leaderLock)
 	switch {
 	case err == nil:
 		resign()
@@ -53,10 +53,10 @@ func (d *Desk) Served(ctx context.Context) (bool, error) {
 
 // awaitServer waits until the leader has had the server's answer to the present
 // secret for every feed. Only the leader asks, so an old secret cannot overtake a new one.
-func (d *Desk) awaitServer(ctx context.Context, id string, over ...string) (record, error) {
+func (sr *Subscriber) awaitServer(ctx context.Context, id string, over ...string) (record, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, agreeTimeout, fmt.Errorf("no gateway had the server's answer within %v; its log may say why", agreeTimeout))
 	defer cancel()
-	current := vault.Watch(d.Vault, func(tx vault.Tx) (record, error) { return load(tx, id) })
+	current := vault.Watch(sr.Vault, func(tx vault.Tx) (record, error) { return load(tx, id) })
 	for {
 		r, err := current(ctx)
 		if err != nil {
@@ -83,12 +83,12 @@ func (d *Desk) awaitServer(ctx context.Context, id string, over ...string) (reco
 
 // Rotate gives a webhook subscription a new secret. If the server cannot be told
 // now, the secret stands all the same, and a gateway keeps trying.
-func (d *Desk) Rotate(ctx context.Context, id string, actor Actor) (subscription.Report, error) {
+func (sr *Subscriber) Rotate(ctx context.Context, id string, actor Actor) (subscription.Report, error) {
 	var (
 		r    record
 		over []string
 	)
-	err := d.Vault.Update(ctx, func(tx vault.Tx) (err error) {
+	err := sr.Vault.Update(ctx, func(tx vault.Tx) (err error) {
 		if r, err = load(tx, id); err != nil {
 			return err
 		}
@@ -100,34 +100,34 @@ func (d *Desk) Rotate(ctx context.Context, id string, actor Actor) (subscription
 		if len(over) == len(r.feeds) {
 			return errors.New("the server has terminated this subscription: unsubscribe, and subscribe again")
 		}
-		if err := r.Rotate(d.Now(), subscription.NewSecret()); err != nil {
+		if err := r.Rotate(sr.Now(), subscription.NewSecret()); err != nil {
 			return err
 		}
 		r.Nudges++
 		if err := r.save(tx); err != nil {
 			return err
 		}
-		return d.auditBy(actor.By, recordOn(r.Subscription, audit.SubscriptionRotated))
+		return sr.auditBy(actor.By, recordOn(r.Subscription, audit.SubscriptionRotated))
 	})
 	if err == nil && actor.Served {
-		if r, err = d.awaitServer(ctx, id, over...); err != nil {
+		if r, err = sr.awaitServer(ctx, id, over...); err != nil {
 			err = fmt.Errorf("the server has not taken the new secret yet; the gateway keeps trying, and accepts the old one for %v minutes: %w", subscription.RotationGrace.Minutes(), err)
 		}
 	}
-	return r.Report(d.Now(), r.feeds, nil), err
+	return r.Report(sr.Now(), r.feeds, nil), err
 }
 
 // Unsubscribe ends a subscription here, and then reports whether the server could be told. Its events stay.
-func (d *Desk) Unsubscribe(ctx context.Context, id, by string) (told bool, err error) {
-	return d.end(ctx, id, func(sub subscription.Subscription) error {
-		return d.auditBy(by, recordOn(sub, audit.SubscriptionRevoked))
+func (sr *Subscriber) Unsubscribe(ctx context.Context, id, by string) (told bool, err error) {
+	return sr.end(ctx, id, func(sub subscription.Subscription) error {
+		return sr.auditBy(by, recordOn(sub, audit.SubscriptionRevoked))
 	})
 }
 
 // UnsubscribeAll is for a server, or an agent if id has no Name, that is about to be removed with its credentials.
-func (d *Desk) UnsubscribeAll(ctx context.Context, id server.ID, by string) error {
+func (sr *Subscriber) UnsubscribeAll(ctx context.Context, id server.ID, by string) error {
 	var subs []subscription.Subscription
-	err := d.Vault.View(ctx, func(tx vault.Tx) (err error) {
+	err := sr.Vault.View(ctx, func(tx vault.Tx) (err error) {
 		subs, err = within(tx, id)
 		return err
 	})
@@ -135,7 +135,7 @@ func (d *Desk) UnsubscribeAll(ctx context.Context, id server.ID, by string) erro
 	var all sync.WaitGroup
 	for i, sub := range subs {
 		all.Go(func() {
-			if _, err := d.Unsubscribe(ctx, sub.ID, by); !errors.Is(err, ErrUnknown) {
+			if _, err := sr.Unsubscribe(ctx, sub.ID, by); !errors.Is(err, ErrUnknown) {
 				failures[i] = err
 			}
 		})
@@ -145,9 +145,9 @@ func (d *Desk) UnsubscribeAll(ctx context.Context, id server.ID, by string) erro
 }
 
 // end deletes a subscription if ended, which may be nil, agrees. A poll or a stream leaves nothing at the server.
-func (d *Desk) end(ctx context.Context, id string, ended func(subscription.Subscription) error) (told bool, err error) {
+func (sr *Subscriber) end(ctx context.Context, id string, ended func(subscription.Subscription) error) (told bool, err error) {
 	var r record
-	err = d.Vault.Update(ctx, func(tx vault.Tx) (err error) {
+	err = sr.Vault.Update(ctx, func(tx vault.Tx) (err error) {
 		if r, err = load(tx, id); err != nil {
 			return err
 		}
@@ -159,7 +159,7 @@ func (d *Desk) end(ctx context.Context, id string, ended func(subscription.Subsc
 	if err != nil || r.Delivery != subscription.Webhook {
 		return err == nil, err
 	}
-	s, err := d.source(r.Source())
+	s, err := sr.source(r.Source())
 	if err != nil {
 		return false, err
 	}

@@ -281,12 +281,12 @@ func TestALeaderThatWasReplacedStoresNothing(t *testing.T) {
 			}
 			return ""
 		})
-		desk := *w.Desk
-		desk.Locks = sharedLead{}
-		w.serveWith(desk)
+		subscriber := *w.Subscriber
+		subscriber.Locks = sharedLead{}
+		w.serveWith(subscriber)
 		w.server.Emit(done, `1`)
 		pass(6 * time.Second)
-		w.serveWith(desk)
+		w.serveWith(subscriber)
 		pass(time.Minute)
 		w.has("e1")
 		for _, call := range w.server.Calls("events/poll")[2:] {

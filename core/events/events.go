@@ -1,9 +1,9 @@
 // Package events subscribes to servers' events, and stores each of them once.
 //
 // Commands and gateways share nothing but the store. Any process may use a
-// [Desk] to subscribe, rotate, unsubscribe and read. Every gateway has a
+// [Subscriber] to subscribe, rotate, unsubscribe and read. Every gateway has a
 // [Gateway], which takes webhook deliveries; the one that holds the leader lock
-// also renews, polls and streams, and sees within a second what a Desk has changed.
+// also renews, polls and streams, and sees within a second what a Subscriber has changed.
 //
 // # Guarantees
 //
@@ -28,8 +28,8 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// Desk keeps the subscriptions and their events. It is safe for concurrent use.
-type Desk struct {
+// Subscriber keeps the subscriptions and their events. It is safe for concurrent use.
+type Subscriber struct {
 	Vault  *vault.Vault
 	Locks  ports.Locks
 	Audit  ports.AuditLog

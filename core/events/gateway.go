@@ -15,7 +15,7 @@ const leaderLock = "events"
 
 // Gateway is one running gateway's part in receiving events. It is safe for concurrent use.
 type Gateway struct {
-	*Desk
+	*Subscriber
 	arrived    Arrived
 	complain   func(error)
 	subscribed func(context.Context) (map[string]subscription.Subscription, error)
@@ -26,9 +26,9 @@ type Gateway struct {
 }
 
 // NewGateway starts nothing. Complain gets the failures that no subscription's health can show.
-func NewGateway(d *Desk, arrived Arrived, complain func(error)) *Gateway {
+func NewGateway(d *Subscriber, arrived Arrived, complain func(error)) *Gateway {
 	return &Gateway{
-		Desk: d, arrived: arrived, complain: complain, sources: map[server.ID]*source{},
+		Subscriber: d, arrived: arrived, complain: complain, sources: map[server.ID]*source{},
 		tally: tally{written: map[kind]int{}, held: map[audit.Record]int{}},
 		subscribed: vault.Watch(d.Vault, func(tx vault.Tx) (map[string]subscription.Subscription, error) {
 			all, err := subscriptions.List(tx, "")

@@ -119,26 +119,26 @@ func (l *ledger) tidy(tx vault.Tx, surplus func(oldest subscription.Event) bool)
 }
 
 // retain holds a ledger to the settings. The newest event is never too large to keep.
-func (d *Desk) retain(tx vault.Tx, l *ledger) (more bool, err error) {
-	horizon := d.Now().Add(-d.Settings.KeepFor)
+func (sr *Subscriber) retain(tx vault.Tx, l *ledger) (more bool, err error) {
+	horizon := sr.Now().Add(-sr.Settings.KeepFor)
 	return l.tidy(tx, func(oldest subscription.Event) bool {
-		return l.Forgotten || oldest.Time.Before(horizon) || l.Count > d.Settings.KeepEvents || l.Bytes > d.Settings.KeepBytes && l.Count > 1
+		return l.Forgotten || oldest.Time.Before(horizon) || l.Count > sr.Settings.KeepEvents || l.Bytes > sr.Settings.KeepBytes && l.Count > 1
 	})
 }
 
 // prune is for the subscriptions that get no new events, with which the others are pruned.
-func (d *Desk) prune(ctx context.Context) error {
+func (sr *Subscriber) prune(ctx context.Context) error {
 	var ids []string
-	err := d.Vault.View(ctx, func(tx vault.Tx) error {
+	err := sr.Vault.View(ctx, func(tx vault.Tx) error {
 		ids = ledgers.Keys(tx, "")
 		return nil
 	})
 	for _, id := range ids {
 		for more := true; more && err == nil; {
-			err = d.Vault.Update(ctx, func(tx vault.Tx) (err error) {
+			err = sr.Vault.Update(ctx, func(tx vault.Tx) (err error) {
 				var l ledger
 				if l, more, err = ledgers.Get(tx, id); more && err == nil {
-					more, err = d.retain(tx, &l)
+					more, err = sr.retain(tx, &l)
 				}
 				return err
 			})
@@ -148,11 +148,11 @@ func (d *Desk) prune(ctx context.Context) error {
 }
 
 // Stored returns events, newest first, and whether there are older ones.
-func (d *Desk) Stored(ctx context.Context, f Filter) (events []subscription.Event, more bool, err error) {
+func (sr *Subscriber) Stored(ctx context.Context, f Filter) (events []subscription.Event, more bool, err error) {
 	if f.Before != "" && server.CheckName("", f.Before) != nil {
 		return nil, false, field.Blame("before", errors.New("before must be the id of a stored event"))
 	}
-	err = d.Vault.View(ctx, func(tx vault.Tx) (err error) {
+	err = sr.Vault.View(ctx, func(tx vault.Tx) (err error) {
 		events, err = newest(tx, f, f.Limit+1)
 		return err
 	})

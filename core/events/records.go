@@ -85,9 +85,9 @@ func within(tx vault.Tx, scope server.ID) ([]subscription.Subscription, error) {
 }
 
 // List returns an agent's subscriptions, or everyone's, oldest first. It asks no server.
-func (d *Desk) List(ctx context.Context, agent string) ([]subscription.Report, error) {
+func (sr *Subscriber) List(ctx context.Context, agent string) ([]subscription.Report, error) {
 	var records []record
-	err := d.Vault.View(ctx, func(tx vault.Tx) error {
+	err := sr.Vault.View(ctx, func(tx vault.Tx) error {
 		subs, err := within(tx, server.ID{Agent: agent})
 		for _, sub := range subs {
 			own, err := feeds.List(tx, sub.ID+"/")
@@ -103,12 +103,12 @@ func (d *Desk) List(ctx context.Context, agent string) ([]subscription.Report, e
 		unavailable, known := states[r.Source()]
 		if !known {
 			var s *source
-			if s, unavailable = d.source(r.Source()); unavailable == nil {
+			if s, unavailable = sr.source(r.Source()); unavailable == nil {
 				_, unavailable = s.available(ctx)
 			}
 			states[r.Source()] = unavailable
 		}
-		reports[i] = r.Report(d.Now(), r.feeds, unavailable)
+		reports[i] = r.Report(sr.Now(), r.feeds, unavailable)
 	}
 	return reports, err
 }

@@ -33,8 +33,8 @@ type source struct {
 	secrets, sensitive []secret.Text
 }
 
-func (d *Desk) source(id server.ID) (*source, error) {
-	config, err := d.Gate(id)
+func (sr *Subscriber) source(id server.ID) (*source, error) {
+	config, err := sr.Gate(id)
 	return &source{id: id, config: config}, err
 }
 
@@ -108,12 +108,12 @@ func (s *source) explain(ctx context.Context, sub subscription.Subscription, fai
 
 // ForAgent returns e as an agent's redaction settings let it see it, and remembers
 // the placeholders. It must not be called in a transaction.
-func (d *Desk) ForAgent(ctx context.Context, agent string, e subscription.Event) (subscription.Event, error) {
-	reader, err := d.Agents.Get(agent)
+func (sr *Subscriber) ForAgent(ctx context.Context, agent string, e subscription.Event) (subscription.Event, error) {
+	reader, err := sr.Agents.Get(agent)
 	if err != nil || !redact.Restorable(reader.Redaction) {
 		return e, err
 	}
-	ledger := placeholder.NewLedger(d.Vault, d.Now)
+	ledger := placeholder.NewLedger(sr.Vault, sr.Now)
 	key, err := ledger.Key(ctx, agent)
 	if err != nil {
 		return subscription.Event{}, err

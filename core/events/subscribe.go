@@ -28,8 +28,8 @@ const (
 )
 
 // Discover asks a server what events it has now.
-func (d *Desk) Discover(ctx context.Context, id server.ID) (subscription.Offer, error) {
-	s, err := d.source(id)
+func (sr *Subscriber) Discover(ctx context.Context, id server.ID) (subscription.Offer, error) {
+	s, err := sr.source(id)
 	if err != nil {
 		return subscription.Offer{}, err
 	}
@@ -44,11 +44,11 @@ func (d *Desk) Discover(ctx context.Context, id server.ID) (subscription.Offer, 
 
 // Subscribe makes a subscription that the server has accepted for every name, or
 // none. Only a webhook while no gateway runs stays pending, since nobody could answer its challenge.
-func (d *Desk) Subscribe(ctx context.Context, r Request) (subscription.Report, error) {
-	made, err := d.plan(ctx, r)
+func (sr *Subscriber) Subscribe(ctx context.Context, r Request) (subscription.Report, error) {
+	made, err := sr.plan(ctx, r)
 	if err == nil {
-		err = d.Vault.Update(ctx, func(tx vault.Tx) error {
-			if err := d.hasRoom(tx, made, subscription.Delivery(r.Delivery)); err != nil {
+		err = sr.Vault.Update(ctx, func(tx vault.Tx) error {
+			if err := sr.hasRoom(tx, made, subscription.Delivery(r.Delivery)); err != nil {
 				return err
 			}
 			return made.save(tx)
@@ -59,28 +59,28 @@ func (d *Desk) Subscribe(ctx context.Context, r Request) (subscription.Report, e
 	}
 	id := made.ID
 	if made.Delivery == subscription.Webhook && r.Served {
-		made, err = d.awaitServer(ctx, id)
+		made, err = sr.awaitServer(ctx, id)
 	}
 	if err == nil {
-		err = d.auditBy(r.By, recordOn(made.Subscription, audit.SubscriptionCreated, string(made.Delivery), string(made.Mode), strings.Join(made.Names, " ")))
+		err = sr.auditBy(r.By, recordOn(made.Subscription, audit.SubscriptionCreated, string(made.Delivery), string(made.Mode), strings.Join(made.Names, " ")))
 	}
 	if err != nil {
-		_, undone := d.end(context.WithoutCancel(ctx), id, nil)
+		_, undone := sr.end(context.WithoutCancel(ctx), id, nil)
 		if errors.Is(undone, ErrUnknown) {
 			undone = nil
 		}
 		return subscription.Report{}, errors.Join(fmt.Errorf("nothing was subscribed: %w", err), undone)
 	}
-	return made.Report(d.Now(), made.feeds, nil), nil
+	return made.Report(sr.Now(), made.feeds, nil), nil
 }
 
 // plan does all that can be done without leaving a trace, here or at the server.
-func (d *Desk) plan(ctx context.Context, r Request) (record, error) {
+func (sr *Subscriber) plan(ctx context.Context, r Request) (record, error) {
 	sub, err := r.check()
 	if err != nil {
 		return record{}, err
 	}
-	s, err := d.source(r.Source)
+	s, err := sr.source(r.Source)
 	if err != nil {
 		return record{}, err
 	}
@@ -90,8 +90,8 @@ func (d *Desk) plan(ctx context.Context, r Request) (record, error) {
 	if _, refused := errors.AsType[*jsonrpc.Error](err); err != nil && !refused { // one that will not list may still deliver
 		return record{}, errors.New(s.explain(ctx, sub, err))
 	}
-	sub.Created = d.Now()
-	if sub.Delivery, err = offer.Choose(subscription.Delivery(r.Delivery), sub.Names, d.Settings.PublicBaseURL); err != nil {
+	sub.Created = sr.Now()
+	if sub.Delivery, err = offer.Choose(subscription.Delivery(r.Delivery), sub.Names, sr.Settings.PublicBaseURL); err != nil {
 		if slices.ContainsFunc(sub.Names, offer.Lacks) {
 			return record{}, field.Blame("event_types", err)
 		}
@@ -109,7 +109,7 @@ func (d *Desk) plan(ctx context.Context, r Request) (record, error) {
 			arguments = given.Canonical()
 		}
 		f := subscription.NewFeed(name, arguments, sub.Delivery == subscription.Poll || offer.Offers(name, subscription.Poll))
-		if err := d.start(ctx, p, sub, &f); err != nil {
+		if err := sr.start(ctx, p, sub, &f); err != nil {
 			return record{}, fmt.Errorf("nothing was subscribed: %s: %s", name, s.explain(ctx, sub, err))
 		}
 		made.feeds = append(made.feeds, f)
@@ -118,18 +118,18 @@ func (d *Desk) plan(ctx context.Context, r Request) (record, error) {
 }
 
 // start gets the cursor for "now", which also shows at once whether the server takes the name and its arguments.
-func (d *Desk) start(ctx context.Context, p *peer, sub subscription.Subscription, f *subscription.Feed) (err error) {
+func (sr *Subscriber) start(ctx context.Context, p *peer, sub subscription.Subscription, f *subscription.Feed) (err error) {
 	var answer rawjson.Object
-	began := d.Now()
-	switch params := d.params(*f, subscription.Position{}, began); sub.Delivery {
+	began := sr.Now()
+	switch params := sr.params(*f, subscription.Position{}, began); sub.Delivery {
 	case subscription.Poll:
 		answer, err = p.poll(ctx, params)
-		f.Polled(began, d.Now(), span(answer.Get("nextPollMs"), subscription.MaxPollWait), d.Settings.PollFloor, false)
+		f.Polled(began, sr.Now(), span(answer.Get("nextPollMs"), subscription.MaxPollWait), sr.Settings.PollFloor, false)
 	case subscription.Push:
 		answer, err = p.tryStream(ctx, params)
-		f.Opened(d.Now())
+		f.Opened(sr.Now())
 	default:
-		f.Callback = sub.Callback(d.Settings.PublicBaseURL)
+		f.Callback = sub.Callback(sr.Settings.PublicBaseURL)
 	}
 	f.Advance(cursorIn(answer))
 	return err
@@ -137,7 +137,7 @@ func (d *Desk) start(ctx context.Context, p *peer, sub subscription.Subscription
 
 // hasRoom also makes sure that the server has not been removed meanwhile. Only
 // a delivery that was asked for by name makes a subscription differ from another.
-func (d *Desk) hasRoom(tx vault.Tx, made record, wish subscription.Delivery) error {
+func (sr *Subscriber) hasRoom(tx vault.Tx, made record, wish subscription.Delivery) error {
 	if _, err := vault.Server(tx, made.Source()); err != nil {
 		return err
 	}
@@ -151,7 +151,7 @@ func (d *Desk) hasRoom(tx vault.Tx, made record, wish subscription.Delivery) err
 			err = cmp.Or(err, made.differs(tx, other.ID))
 		}
 	}
-	if err == nil && made.Delivery == subscription.Poll && polled >= d.Settings.MaxPollSubscriptions {
+	if err == nil && made.Delivery == subscription.Poll && polled >= sr.Settings.MaxPollSubscriptions {
 		return fmt.Errorf("there are %d poll subscriptions already: end one, choose another delivery, or raise max_poll_subscriptions under [mcp_events]", polled)
 	}
 	return err

@@ -150,11 +150,11 @@ func named(f subscription.Feed) rawjson.Object {
 }
 
 // params are those of a request for a feed's events, in an attempt that began then.
-func (d *Desk) params(f subscription.Feed, from subscription.Position, began time.Time) rawjson.Object {
+func (sr *Subscriber) params(f subscription.Feed, from subscription.Position, began time.Time) rawjson.Object {
 	cursor := from.Cursor
 	if cursor == nil {
 		cursor = rawjson.Value("null")
 	}
-	age := from.MaxAge(d.Settings.MaxAge, began, d.Now())
+	age := from.MaxAge(sr.Settings.MaxAge, began, sr.Now())
 	return named(f).With("cursor", cursor).With("maxAgeMs", rawjson.Int(age.Milliseconds()))
 }

@@ -49,7 +49,7 @@ var (
 // world is a home, its gateways and a server, which speak HTTP in memory and share a fake clock.
 type world struct {
 	*testing.T
-	*events.Desk
+	*events.Subscriber
 	store  *countedStore
 	log    *memory.AuditLog
 	nova   agent.Agent
@@ -72,7 +72,7 @@ func inWorld(t *testing.T, name string, o fakeevents.Options, test func(*world))
 			t.Cleanup(w.server.Close)
 			w.intercept(nil)
 			v := vault.New(w.store, &memory.Keys{})
-			w.Desk = &events.Desk{Vault: v, Locks: w.store, Audit: w.log, Agents: oneAgent{agent: &w.nova}, Settings: config.Default().Events, Now: time.Now}
+			w.Subscriber = &events.Subscriber{Vault: v, Locks: w.store, Audit: w.log, Agents: oneAgent{agent: &w.nova}, Settings: config.Default().Events, Now: time.Now}
 			w.Settings.PublicBaseURL = public
 			w.Gate = func(id server.ID) (gate.Config, error) {
 				return gate.Config{Terms: gate.Stored(v, w.Agents, id, nil), Dial: w.dial}, nil
@@ -140,10 +140,10 @@ func (w *world) arrived(_ vault.Tx, _ subscription.Event, whole rawjson.Value) e
 }
 
 // serve starts a gateway, which from then on gets the webhooks.
-func (w *world) serve() (stop func()) { return w.serveWith(*w.Desk) }
+func (w *world) serve() (stop func()) { return w.serveWith(*w.Subscriber) }
 
-func (w *world) serveWith(desk events.Desk) (stop func()) {
-	gateway := events.NewGateway(&desk, w.arrived, func(err error) { w.Log(err) })
+func (w *world) serveWith(subscriber events.Subscriber) (stop func()) {
+	gateway := events.NewGateway(&subscriber, w.arrived, func(err error) { w.Log(err) })
 	site := web.New(web.Options{})
 	site.ReceiveEvents(gateway)
 	handler := new(http.Handler(site))

@@ -25,8 +25,8 @@ import (
 // Importer imports for one agent.
 type Importer struct {
 	Agent    string
-	Installs *install.Desk
-	SignIn   *signin.Desk
+	Installs *install.Installer
+	SignIn   *signin.Keeper
 	Fetcher  ports.Fetcher
 	// Blind keeps a review from comparing with the stored servers, for somebody
 	// to whom "already installed" would confirm a guess at a stored secret.

@@ -17,16 +17,16 @@ func (p Plan) borrowed(id server.ID) Plan {
 
 // grantBorrowers writes the catalogue's settings for the owner's package into each
 // borrower's own file. Without them a tool could count as milder than it is.
-func (in *Installer) grantBorrowers(ctx context.Context, id server.ID, borrowers []string, wanted func(tool string) bool) error {
-	lent, _, err := in.source(ctx, id)
+func (ro *Roster) grantBorrowers(ctx context.Context, id server.ID, borrowers []string, wanted func(tool string) bool) error {
+	lent, _, err := ro.source(ctx, id)
 	if _, found := catalogue.ForPackage(lent.Plan.Scan.Package); !found {
 		return err
 	}
 	for _, name := range borrowers {
 		plan := lent.Plan.borrowed(server.ID{Agent: name, Name: id.Name})
-		failure := in.Vault.Update(ctx, func(tx vault.Tx) error { return setPlan(tx, plan) })
+		failure := ro.Vault.Update(ctx, func(tx vault.Tx) error { return setPlan(tx, plan) })
 		if failure == nil {
-			failure = in.grant(ctx, plan, wanted)
+			failure = ro.grant(ctx, plan, wanted)
 		}
 		err = errors.Join(err, failure)
 	}
@@ -34,10 +34,10 @@ func (in *Installer) grantBorrowers(ctx context.Context, id server.ID, borrowers
 }
 
 // forgetBorrowedSources takes the catalogue's settings from a server's borrowers, before it becomes another command.
-func (in *Installer) forgetBorrowedSources(ctx context.Context, id server.ID) error {
-	borrowers, err := in.Borrowers(ctx, id)
+func (ro *Roster) forgetBorrowedSources(ctx context.Context, id server.ID) error {
+	borrowers, err := ro.Borrowers(ctx, id)
 	for _, name := range borrowers {
-		err = errors.Join(err, in.forgetSource(ctx, server.ID{Agent: name, Name: id.Name}))
+		err = errors.Join(err, ro.forgetSource(ctx, server.ID{Agent: name, Name: id.Name}))
 	}
 	return err
 }

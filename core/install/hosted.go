@@ -39,8 +39,8 @@ func uses(t registry.Template, input string) bool {
 
 // Unfinished returns the plan of a hosted server that was installed without all
 // its values and has not been connected since.
-func (in *Installer) Unfinished(ctx context.Context, id server.ID) (plan Plan, found bool, err error) {
-	err = in.Vault.View(ctx, func(tx vault.Tx) error {
+func (ro *Roster) Unfinished(ctx context.Context, id server.ID) (plan Plan, found bool, err error) {
+	err = ro.Vault.View(ctx, func(tx vault.Tx) error {
 		record, _, err := vault.Servers.Get(tx, id.Key())
 		if err != nil {
 			return err

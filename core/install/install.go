@@ -1,8 +1,8 @@
 // Package install keeps each agent's servers, and their entries in the
 // .mcp.json of its workspace, in step.
 //
-// An [Installer] stores what an administrator typed, shares servers between
-// agents, and pauses and removes agents. A [Desk] installs what the
+// A [Roster] stores what an administrator typed, shares servers between
+// agents, and pauses and removes agents. An [Installer] installs what the
 // catalogue, the registry or an imported file describes: it makes a [Plan], which
 // a person can review, and installs exactly that, at once or through a request.
 package install
@@ -23,8 +23,8 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// Installer adds and removes servers.
-type Installer struct {
+// Roster keeps which agent has which server, and their entries.
+type Roster struct {
 	Vault   *vault.Vault
 	Agents  ports.Agents
 	Clients ports.ClientConfig
@@ -48,13 +48,13 @@ type Entry struct {
 }
 
 // Agent returns an agent, and makes the default one on first use.
-func (in *Installer) Agent(name string) (*agent.Agent, error) {
-	found, err := in.Agents.Get(name)
+func (ro *Roster) Agent(name string) (*agent.Agent, error) {
+	found, err := ro.Agents.Get(name)
 	if !errors.Is(err, agent.ErrUnknown) || name != agent.Default {
 		return found, err
 	}
 	var used bool
-	if err := in.Vault.View(context.Background(), func(tx vault.Tx) error {
+	if err := ro.Vault.View(context.Background(), func(tx vault.Tx) error {
 		all := server.ID{Agent: name}
 		used = len(vault.Servers.Keys(tx, all.Key())) > 0 || pinning.Has(tx, all)
 		return nil
@@ -62,35 +62,35 @@ func (in *Installer) Agent(name string) (*agent.Agent, error) {
 		return nil, err
 	}
 	if used { // its rules are lost, and the starting ones must not silently take their place
-		return in.Agents.Get(name)
+		return ro.Agents.Get(name)
 	}
-	if found, err = in.Agents.Create(name, ""); errors.Is(err, agent.ErrExists) {
-		return in.Agents.Get(name)
+	if found, err = ro.Agents.Create(name, ""); errors.Is(err, agent.ErrExists) {
+		return ro.Agents.Get(name)
 	}
 	return found, err
 }
 
 // PlanEntry returns the entry that a server would get, or why it cannot have
 // one. Call it before saving anything.
-func (in *Installer) PlanEntry(ctx context.Context, id server.ID, local bool) (Entry, error) {
+func (ro *Roster) PlanEntry(ctx context.Context, id server.ID, local bool) (Entry, error) {
 	if err := id.Check(); err != nil {
 		return Entry{}, err
 	}
-	owner, err := in.Agent(id.Agent)
+	owner, err := ro.Agent(id.Agent)
 	if err != nil {
 		return Entry{}, err
 	}
-	entry, err := in.EntryOf(id, local)
+	entry, err := ro.EntryOf(id, local)
 	if err != nil {
 		return Entry{}, err
 	}
 	entry.File = configOf(owner)
-	return entry, in.Clients.Check(ctx, entry.File, id.Name, entry.Entry)
+	return entry, ro.Clients.Check(ctx, entry.File, id.Name, entry.Entry)
 }
 
 // EntryOf returns what a client starts for a server, without a file to put it in.
-func (in *Installer) EntryOf(id server.ID, local bool) (Entry, error) {
-	binary, err := in.Binary()
+func (ro *Roster) EntryOf(id server.ID, local bool) (Entry, error) {
+	binary, err := ro.Binary()
 	if err != nil {
 		return Entry{}, fmt.Errorf("find this program: %w", err)
 	}
@@ -99,23 +99,23 @@ func (in *Installer) EntryOf(id server.ID, local bool) (Entry, error) {
 		relay = "proxy"
 	}
 	entry := Entry{ID: id}
-	entry.Command, entry.Args = binary, []string{relay, "--agent", id.Agent, "--server", id.Name, "--home", in.Home}
+	entry.Command, entry.Args = binary, []string{relay, "--agent", id.Agent, "--server", id.Name, "--home", ro.Home}
 	return entry, nil
 }
 
 // WriteEntry puts a planned entry in its file.
-func (in *Installer) WriteEntry(ctx context.Context, entry Entry) error {
-	return in.Clients.Put(ctx, entry.File, entry.ID.Name, entry.Entry)
+func (ro *Roster) WriteEntry(ctx context.Context, entry Entry) error {
+	return ro.Clients.Put(ctx, entry.File, entry.ID.Name, entry.Entry)
 }
 
 // Add stores a local server, or replaces one, and writes its entry. Nothing is
 // stored unless probe accepts the server.
-func (in *Installer) Add(ctx context.Context, id server.ID, command server.Command, probe func(server.Record) error) (Entry, error) {
-	entry, err := in.PlanEntry(ctx, id, true)
+func (ro *Roster) Add(ctx context.Context, id server.ID, command server.Command, probe func(server.Record) error) (Entry, error) {
+	entry, err := ro.PlanEntry(ctx, id, true)
 	if err != nil {
 		return Entry{}, err
 	}
-	now := in.Now()
+	now := ro.Now()
 	record := server.Record{ID: id, Status: server.Local, Created: now, Updated: now, Command: &command}
 	succeed := func(tx vault.Tx) error {
 		earlier, found, err := vault.Servers.Get(tx, id.Key())
@@ -130,26 +130,26 @@ func (in *Installer) Add(ctx context.Context, id server.ID, command server.Comma
 		}
 		return err
 	}
-	if err := in.Vault.View(ctx, succeed); err != nil {
+	if err := ro.Vault.View(ctx, succeed); err != nil {
 		return Entry{}, err
 	}
 	if err := probe(record); err != nil {
 		return Entry{}, err
 	}
 	// What was granted to an installed server does not pass to another command.
-	if err := errors.Join(in.forgetSource(ctx, id), in.forgetBorrowedSources(ctx, id)); err != nil {
+	if err := errors.Join(ro.forgetSource(ctx, id), ro.forgetBorrowedSources(ctx, id)); err != nil {
 		return Entry{}, err
 	}
-	if err := in.save(ctx, &record, nil, auditOf(audit.ServerAdded, record, ""), succeed); err != nil {
+	if err := ro.save(ctx, &record, nil, auditOf(audit.ServerAdded, record, ""), succeed); err != nil {
 		return Entry{}, err
 	}
-	return entry, in.WriteEntry(ctx, entry)
+	return entry, ro.WriteEntry(ctx, entry)
 }
 
 // save stores a server and its source, if it has one, provided that first agrees.
 // The audit comes last, so that its failure undoes the rest.
-func (in *Installer) save(ctx context.Context, record *server.Record, from *source, event audit.Record, first func(vault.Tx) error) error {
-	return in.Vault.Update(ctx, func(tx vault.Tx) error {
+func (ro *Roster) save(ctx context.Context, record *server.Record, from *source, event audit.Record, first func(vault.Tx) error) error {
+	return ro.Vault.Update(ctx, func(tx vault.Tx) error {
 		if err := first(tx); err != nil {
 			return err
 		}
@@ -161,17 +161,17 @@ func (in *Installer) save(ctx context.Context, record *server.Record, from *sour
 		if err := vault.Servers.Put(tx, record.Key(), *record); err != nil {
 			return err
 		}
-		return in.Audit.Append(event)
+		return ro.Audit.Append(event)
 	})
 }
 
 // Servers returns an agent's servers, or everybody's if the name is empty.
-func (in *Installer) Servers(ctx context.Context, agentName string) (records []server.Record, err error) {
+func (ro *Roster) Servers(ctx context.Context, agentName string) (records []server.Record, err error) {
 	var prefix string
 	if agentName != "" {
 		prefix = server.ID{Agent: agentName}.Key()
 	}
-	err = in.Vault.View(ctx, func(tx vault.Tx) (err error) {
+	err = ro.Vault.View(ctx, func(tx vault.Tx) (err error) {
 		records, err = vault.Servers.List(tx, prefix)
 		return err
 	})
@@ -179,12 +179,12 @@ func (in *Installer) Servers(ctx context.Context, agentName string) (records []s
 }
 
 // Summaries is what may be shown of an agent's servers, or of everybody's if the name is empty.
-func (in *Installer) Summaries(ctx context.Context, agentName string) (summaries []server.Summary, err error) {
+func (ro *Roster) Summaries(ctx context.Context, agentName string) (summaries []server.Summary, err error) {
 	if agentName == "" {
-		records, err := in.Servers(ctx, "")
+		records, err := ro.Servers(ctx, "")
 		return server.Summaries(records), err
 	}
-	err = in.Vault.View(ctx, func(tx vault.Tx) error {
+	err = ro.Vault.View(ctx, func(tx vault.Tx) error {
 		records, err := vault.Servers.List(tx, server.ID{Agent: agentName}.Key())
 		summaries = server.Summaries(records)
 		for i := range summaries {

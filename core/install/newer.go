@@ -34,13 +34,13 @@ type Outdated struct {
 
 // Outdated checks the local servers from the registry and the catalogue, of one
 // agent or, if the name is empty, of all. It starts none of them.
-func (d *Desk) Outdated(ctx context.Context, feed ports.Registry, agentName string) (rows []Outdated, err error) {
-	records, err := d.Servers(ctx, agentName)
+func (in *Installer) Outdated(ctx context.Context, feed ports.Registry, agentName string) (rows []Outdated, err error) {
+	records, err := in.Servers(ctx, agentName)
 	if err != nil {
 		return nil, err
 	}
 	for _, record := range records {
-		from, found, err := d.source(ctx, record.ID)
+		from, found, err := in.source(ctx, record.ID)
 		if err != nil {
 			return nil, err
 		}
@@ -66,8 +66,8 @@ func versionOf(c registry.Candidate, packageVersion string) string {
 	return cmp.Or(c.Origin.ServerVersion, packageVersion, "unpinned")
 }
 
-func (in *Installer) source(ctx context.Context, id server.ID) (from source, found bool, err error) {
-	err = in.Vault.View(ctx, func(tx vault.Tx) (err error) {
+func (ro *Roster) source(ctx context.Context, id server.ID) (from source, found bool, err error) {
+	err = ro.Vault.View(ctx, func(tx vault.Tx) (err error) {
 		from, found, err = sources.Get(tx, id.Key())
 		return err
 	})

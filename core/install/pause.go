@@ -13,43 +13,43 @@ import (
 // Pause stops an agent's calls and runs, in every process, until it is resumed.
 // It reports whether the agent was running. Neither broken settings nor a broken
 // audit log keep it from taking hold.
-func (in *Installer) Pause(ctx context.Context, name, by string) (changed bool, err error) {
-	if _, err := in.Agent(name); errors.Is(err, agent.ErrUnknown) {
+func (ro *Roster) Pause(ctx context.Context, name, by string) (changed bool, err error) {
+	if _, err := ro.Agent(name); errors.Is(err, agent.ErrUnknown) {
 		return false, err
 	}
-	err = in.Vault.Update(ctx, func(tx vault.Tx) error {
+	err = ro.Vault.Update(ctx, func(tx vault.Tx) error {
 		if changed = !pause.Agents.Has(tx, name); !changed {
 			return nil
 		}
-		return pause.Agents.Put(tx, name, pause.Pause{By: by, Since: in.Now()})
+		return pause.Agents.Put(tx, name, pause.Pause{By: by, Since: ro.Now()})
 	})
 	if err != nil || !changed {
 		return false, err
 	}
-	return true, in.Audit.Append(audit.Record{Event: audit.AgentPaused, Agent: name, By: by})
+	return true, ro.Audit.Append(audit.Record{Event: audit.AgentPaused, Agent: name, By: by})
 }
 
 // Resume ends a pause, and reports whether there was one.
-func (in *Installer) Resume(ctx context.Context, name, by string) (changed bool, err error) {
-	if _, err := in.Agent(name); errors.Is(err, agent.ErrUnknown) {
+func (ro *Roster) Resume(ctx context.Context, name, by string) (changed bool, err error) {
+	if _, err := ro.Agent(name); errors.Is(err, agent.ErrUnknown) {
 		return false, err
 	}
-	err = in.Vault.Update(ctx, func(tx vault.Tx) error {
+	err = ro.Vault.Update(ctx, func(tx vault.Tx) error {
 		if changed = pause.Agents.Has(tx, name); !changed {
 			return nil
 		}
 		if err := pause.Agents.Delete(tx, name); err != nil {
 			return err
 		}
-		return in.Audit.Append(audit.Record{Event: audit.AgentResumed, Agent: name, By: by})
+		return ro.Audit.Append(audit.Record{Event: audit.AgentResumed, Agent: name, By: by})
 	})
 	return changed && err == nil, err
 }
 
 // Paused returns the paused agents, by name.
-func (in *Installer) Paused(ctx context.Context) (map[string]*pause.Pause, error) {
+func (ro *Roster) Paused(ctx context.Context) (map[string]*pause.Pause, error) {
 	paused := map[string]*pause.Pause{}
-	return paused, in.Vault.View(ctx, func(tx vault.Tx) error {
+	return paused, ro.Vault.View(ctx, func(tx vault.Tx) error {
 		for _, name := range pause.Agents.Keys(tx, "") {
 			p, _, _ := pause.Agents.Get(tx, name) // a damaged row pauses all the same
 			paused[name] = &p

@@ -19,10 +19,10 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// Desk installs servers that somebody else has described. Unlike
-// [Installer.Add], it scans every command, and nothing can make it skip that.
-type Desk struct {
-	*Installer
+// Installer installs servers that somebody else has described. Unlike
+// [Roster.Add], it scans every command, and nothing can make it skip that.
+type Installer struct {
+	*Roster
 	Machine vet.Machine
 	Dial    ports.Dial
 	Locks   ports.Locks
@@ -56,44 +56,44 @@ type Plan struct {
 
 // Plan saves and starts nothing, so it also serves as a preview. A plan may be
 // blocked by the scan or lack values: see [Plan.Err].
-func (d *Desk) Plan(ctx context.Context, order Order) (Plan, error) {
-	name, err := d.freeName(ctx, order)
+func (in *Installer) Plan(ctx context.Context, order Order) (Plan, error) {
+	name, err := in.freeName(ctx, order)
 	if err != nil {
 		return Plan{}, err
 	}
 	plan := Plan{ID: server.ID{Agent: order.Agent, Name: name}, Candidate: order.Candidate, NoEntry: order.NoEntry}
-	return d.Fill(plan, order.Values)
+	return in.Fill(plan, order.Values)
 }
 
 // Fill returns a plan with further values, and scanned with them.
-func (d *Desk) Fill(plan Plan, values registry.Values) (_ Plan, err error) {
+func (in *Installer) Fill(plan Plan, values registry.Values) (_ Plan, err error) {
 	all := registry.Values{}
 	maps.Copy(all, plan.Values)
 	maps.Copy(all, values)
 	plan.Values = all
-	if plan.Scan, err = Scan(plan.Candidate, plan.Values, d.Machine); err != nil {
+	if plan.Scan, err = Scan(plan.Candidate, plan.Values, in.Machine); err != nil {
 		return Plan{}, err
 	}
 	entry, _ := catalogue.ForPackage(plan.Scan.Package)
 	for _, input := range plan.Candidate.Inputs {
 		if input.Name == entry.DataInput && input.Default.IsZero() && plan.Values[input.Name].IsZero() {
-			plan.Values[input.Name] = secret.New(d.DataFile(plan.ID))
+			plan.Values[input.Name] = secret.New(in.DataFile(plan.ID))
 		}
 	}
 	return plan, nil
 }
 
-func (d *Desk) freeName(ctx context.Context, order Order) (string, error) {
+func (in *Installer) freeName(ctx context.Context, order Order) (string, error) {
 	id := server.ID{Agent: order.Agent, Name: cmp.Or(order.Name, registry.KeepName(order.Candidate.Name))}
 	if err := id.Check(); err != nil {
 		return "", err
 	}
-	owner, err := d.Agents.Get(id.Agent)
+	owner, err := in.Agents.Get(id.Agent)
 	if err != nil && (id.Agent != agent.Default || !errors.Is(err, agent.ErrUnknown)) {
 		return "", err
 	}
 	taken := slices.Clone(order.Taken)
-	err = d.Vault.View(ctx, func(tx vault.Tx) error {
+	err = in.Vault.View(ctx, func(tx vault.Tx) error {
 		taken = append(taken, serverNames(tx, id.Agent)...)
 		return nil
 	})
@@ -107,7 +107,7 @@ func (d *Desk) freeName(ctx context.Context, order Order) (string, error) {
 		if owner == nil || order.NoEntry {
 			return id.Name, nil
 		}
-		if _, err := d.PlanEntry(ctx, id, order.Candidate.Command != nil); order.Name != "" || !errors.Is(err, ports.ErrForeignEntry) {
+		if _, err := in.PlanEntry(ctx, id, order.Candidate.Command != nil); order.Name != "" || !errors.Is(err, ports.ErrForeignEntry) {
 			return id.Name, err
 		}
 	}

@@ -27,16 +27,16 @@ import (
 // Remove drops a server with its credentials, approvals, pins, subscriptions,
 // entry and the catalogue's settings for it, unless other agents borrow it. The
 // store goes first, so that no fault in another file can keep a server callable.
-func (in *Installer) Remove(ctx context.Context, id server.ID, by string) error {
+func (ro *Roster) Remove(ctx context.Context, id server.ID, by string) error {
 	if err := id.Check(); err != nil {
 		return err
 	}
-	if err := in.Vault.View(ctx, func(tx vault.Tx) error { return vault.Servers.CheckUnshared(tx, id) }); err != nil {
+	if err := ro.Vault.View(ctx, func(tx vault.Tx) error { return vault.Servers.CheckUnshared(tx, id) }); err != nil {
 		return err
 	}
-	in.leave(ctx, id, by)
+	ro.leave(ctx, id, by)
 	var unknown error
-	err := in.Vault.Update(ctx, func(tx vault.Tx) error {
+	err := ro.Vault.Update(ctx, func(tx vault.Tx) error {
 		if !vault.Servers.Has(tx, id.Key()) { // a damaged record must be removable too
 			_, unknown = vault.Server(tx, id)
 		}
@@ -46,16 +46,16 @@ func (in *Installer) Remove(ctx context.Context, id server.ID, by string) error 
 		return err
 	}
 	// Also for an unknown server: that finishes a removal which was cut short.
-	err = in.tidy(ctx, id)
+	err = ro.tidy(ctx, id)
 	if unknown != nil {
 		return unknown
 	}
-	return errors.Join(err, in.Audit.Append(audit.Record{Event: audit.ServerRemoved, Agent: id.Agent, Server: id.Name, By: by}))
+	return errors.Join(err, ro.Audit.Append(audit.Record{Event: audit.ServerRemoved, Agent: id.Agent, Server: id.Name, By: by}))
 }
 
-func (in *Installer) leave(ctx context.Context, id server.ID, by string) {
-	if in.Leaving != nil {
-		_ = in.Leaving(ctx, id, by) // what a server was not told of runs out there
+func (ro *Roster) leave(ctx context.Context, id server.ID, by string) {
+	if ro.Leaving != nil {
+		_ = ro.Leaving(ctx, id, by) // what a server was not told of runs out there
 	}
 }
 
@@ -71,17 +71,17 @@ func forget(tx vault.Tx, id server.ID) error {
 }
 
 // tidy takes a server that has been dropped out of its agent's files.
-func (in *Installer) tidy(ctx context.Context, id server.ID) error {
-	if err := errors.Join(in.removeEntry(ctx, id), in.forgetSource(ctx, id)); err != nil {
+func (ro *Roster) tidy(ctx context.Context, id server.ID) error {
+	if err := errors.Join(ro.removeEntry(ctx, id), ro.forgetSource(ctx, id)); err != nil {
 		return fmt.Errorf("server %s is removed from agent %s, but not all that belongs to it: %w", id.Name, id.Agent, err)
 	}
 	return nil
 }
 
-func (in *Installer) removeEntry(ctx context.Context, id server.ID) error {
-	owner, err := in.Agents.Get(id.Agent)
+func (ro *Roster) removeEntry(ctx context.Context, id server.ID) error {
+	owner, err := ro.Agents.Get(id.Agent)
 	if err == nil {
-		err = in.Clients.Delete(ctx, configOf(owner), id.Name, id.Agent)
+		err = ro.Clients.Delete(ctx, configOf(owner), id.Name, id.Agent)
 	}
 	if errors.Is(err, agent.ErrUnknown) || errors.Is(err, ports.ErrForeignEntry) {
 		return nil
@@ -96,23 +96,23 @@ func (in *Installer) removeEntry(ctx context.Context, id server.ID) error {
 // The agent is paused first, so that it can do nothing however far the removal
 // gets. One transaction ends all that the store holds. Once its settings are
 // gone, the pause goes too, with whatever its last calls have stored meanwhile.
-func (in *Installer) RemoveAgent(ctx context.Context, name, by string) (servers []string, err error) {
+func (ro *Roster) RemoveAgent(ctx context.Context, name, by string) (servers []string, err error) {
 	if err := server.CheckName("agent", name); err != nil {
 		return nil, err
 	}
-	err = in.Vault.Update(ctx, func(tx vault.Tx) error {
+	err = ro.Vault.Update(ctx, func(tx vault.Tx) error {
 		var shared error
 		for _, serverName := range serverNames(tx, name) {
 			shared = errors.Join(shared, vault.Servers.CheckUnshared(tx, server.ID{Agent: name, Name: serverName}))
 		}
-		return errors.Join(shared, pause.Agents.Put(tx, name, pause.Pause{By: by, Since: in.Now()}))
+		return errors.Join(shared, pause.Agents.Put(tx, name, pause.Pause{By: by, Since: ro.Now()}))
 	})
 	if err != nil {
 		return nil, err
 	}
-	in.leave(ctx, server.ID{Agent: name}, by)
+	ro.leave(ctx, server.ID{Agent: name}, by)
 	ctx = context.WithoutCancel(ctx)
-	err = in.Vault.Update(ctx, func(tx vault.Tx) error {
+	err = ro.Vault.Update(ctx, func(tx vault.Tx) error {
 		servers = serverNames(tx, name)
 		return dropAgent(tx, name)
 	})
@@ -124,21 +124,21 @@ func (in *Installer) RemoveAgent(ctx context.Context, name, by string) (servers 
 	var left error
 	for _, serverName := range servers {
 		records = append(records, audit.Record{Event: audit.ServerRemoved, Agent: name, Server: serverName, By: by})
-		if err := in.removeEntry(ctx, server.ID{Agent: name, Name: serverName}); err != nil {
+		if err := ro.removeEntry(ctx, server.ID{Agent: name, Name: serverName}); err != nil {
 			left = fmt.Errorf("the agent's servers are removed, but their entries are still in its workspace's .mcp.json: %w", err)
 		}
 	}
-	switch err = in.Agents.Remove(name); {
+	switch err = ro.Agents.Remove(name); {
 	case err == nil:
 		records = append(records, audit.Record{Event: audit.AgentRemoved, Agent: name, By: by})
 		fallthrough
 	case errors.Is(err, agent.ErrUnknown):
-		err = errors.Join(err, in.Vault.Update(ctx, func(tx vault.Tx) error {
+		err = errors.Join(err, ro.Vault.Update(ctx, func(tx vault.Tx) error {
 			return errors.Join(dropAgent(tx, name), pause.Agents.Delete(tx, name))
 		}))
 	}
 	if len(records) > 0 {
-		err = errors.Join(err, in.Audit.Append(records...))
+		err = errors.Join(err, ro.Audit.Append(records...))
 	}
 	return servers, errors.Join(err, left)
 }

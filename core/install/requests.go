@@ -34,8 +34,8 @@ const (
 
 // Request files a plan for approval, and starts nothing. One that the scan
 // blocks is refused at once, since nobody could approve it.
-func (d *Desk) Request(ctx context.Context, plan Plan, by User) (r Request, err error) {
-	if plan.Scan, err = Scan(plan.Candidate, plan.Values, d.Machine); err != nil {
+func (in *Installer) Request(ctx context.Context, plan Plan, by User) (r Request, err error) {
+	if plan.Scan, err = Scan(plan.Candidate, plan.Values, in.Machine); err != nil {
 		return r, err
 	}
 	if err := cmp.Or(by.check(), plan.ID.Check(), plan.Err()); err != nil {
@@ -48,9 +48,9 @@ func (d *Desk) Request(ctx context.Context, plan Plan, by User) (r Request, err 
 	if size > MaxRequestValues {
 		return r, fmt.Errorf("a request's values may take up %d KiB together", MaxRequestValues>>10)
 	}
-	now := d.Now()
+	now := in.Now()
 	r = Request{ID: strings.ToLower(rand.Text()[:12]), Preview: plan.Preview(), By: by, State: AwaitsManager, Created: now, Expires: now.Add(RequestLife)}
-	return r, d.Vault.Update(ctx, func(tx vault.Tx) error {
+	return r, in.Vault.Update(ctx, func(tx vault.Tx) error {
 		all, err := sweep(tx, now)
 		if err != nil {
 			return err
@@ -61,7 +61,7 @@ func (d *Desk) Request(ctx context.Context, plan Plan, by User) (r Request, err 
 		if err := errors.Join(requests.Put(tx, r.ID, r), requestPlans.Put(tx, r.ID, plan)); err != nil {
 			return err
 		}
-		return d.Audit.Append(r.audit(audit.InstallRequested, by))
+		return in.Audit.Append(r.audit(audit.InstallRequested, by))
 	})
 }
 
@@ -108,28 +108,28 @@ func listRequests(tx vault.Tx, now time.Time) ([]Request, error) {
 }
 
 // Requests returns what a user may see, newest first. A member sees only their own.
-func (d *Desk) Requests(ctx context.Context, viewer User) (all []Request, err error) {
+func (in *Installer) Requests(ctx context.Context, viewer User) (all []Request, err error) {
 	if err := viewer.check(); err != nil {
 		return nil, err
 	}
 	var stale bool
-	err = d.Vault.View(ctx, func(tx vault.Tx) (err error) {
-		all, err = listRequests(tx, d.Now())
+	err = in.Vault.View(ctx, func(tx vault.Tx) (err error) {
+		all, err = listRequests(tx, in.Now())
 		stale = slices.ContainsFunc(all, func(r Request) bool { return r.State == Expired && requestPlans.Keys(tx, r.ID) != nil })
 		return err
 	})
 	if stale && err == nil {
-		err = d.Vault.Update(ctx, func(tx vault.Tx) (err error) {
-			all, err = sweep(tx, d.Now())
+		err = in.Vault.Update(ctx, func(tx vault.Tx) (err error) {
+			all, err = sweep(tx, in.Now())
 			return err
 		})
 	}
 	return slices.DeleteFunc(all, func(r Request) bool { return viewer.Role == accounts.Member && !viewer.is(r.By) }), err
 }
 
-// FindRequest returns one of those that [Desk.Requests] would.
-func (d *Desk) FindRequest(ctx context.Context, viewer User, id string) (Request, error) {
-	all, err := d.Requests(ctx, viewer)
+// FindRequest returns one of those that [Installer.Requests] would.
+func (in *Installer) FindRequest(ctx context.Context, viewer User, id string) (Request, error) {
+	all, err := in.Requests(ctx, viewer)
 	if at := slices.IndexFunc(all, func(r Request) bool { return r.ID == id }); at >= 0 {
 		return all[at], err
 	}
@@ -138,45 +138,45 @@ func (d *Desk) FindRequest(ctx context.Context, viewer User, id string) (Request
 
 // Approve passes a request on or, for an administrator, installs the very plan
 // that was filed, once. If that fails, the request stays as it was.
-func (d *Desk) Approve(ctx context.Context, id string, by User, noProbe bool) (r Request, outcome Outcome, err error) {
-	if r, err = d.FindRequest(ctx, by, id); err != nil {
+func (in *Installer) Approve(ctx context.Context, id string, by User, noProbe bool) (r Request, outcome Outcome, err error) {
+	if r, err = in.FindRequest(ctx, by, id); err != nil {
 		return r, outcome, err
 	}
-	unlock, err := d.Locks.Lock(ctx, "install request/"+r.ID) // else two approvals would both start the server
+	unlock, err := in.Locks.Lock(ctx, "install request/"+r.ID) // else two approvals would both start the server
 	if err != nil {
 		return r, outcome, err
 	}
 	defer unlock()
-	decision := Decision{By: by, Approved: true, Time: d.Now()}
+	decision := Decision{By: by, Approved: true, Time: in.Now()}
 	var plan Plan
 	var next Request
-	err = d.Vault.View(ctx, func(tx vault.Tx) (err error) {
+	err = in.Vault.View(ctx, func(tx vault.Tx) (err error) {
 		if next, err = decided(tx, id, decision); err == nil {
 			plan, _, err = requestPlans.Get(tx, id)
 		}
 		return err
 	})
 	commit := func(tx vault.Tx) (err error) {
-		r, err = d.commit(tx, id, decision)
+		r, err = in.commit(tx, id, decision)
 		return err
 	}
 	switch {
 	case err != nil:
 	case next.State == Installed:
-		outcome, err = d.install(ctx, plan, Options{By: by.Name, NoProbe: noProbe}, commit)
+		outcome, err = in.install(ctx, plan, Options{By: by.Name, NoProbe: noProbe}, commit)
 	default:
-		err = d.Vault.Update(ctx, commit)
+		err = in.Vault.Update(ctx, commit)
 	}
 	return r, outcome, err
 }
 
 // Deny closes a request and drops its values.
-func (d *Desk) Deny(ctx context.Context, id string, by User, reason string) (r Request, err error) {
+func (in *Installer) Deny(ctx context.Context, id string, by User, reason string) (r Request, err error) {
 	if len(reason) > maxReason {
 		return r, fmt.Errorf("a reason may be %d bytes long", maxReason)
 	}
-	err = d.Vault.Update(ctx, func(tx vault.Tx) (err error) {
-		r, err = d.commit(tx, id, Decision{By: by, Reason: reason, Time: d.Now()})
+	err = in.Vault.Update(ctx, func(tx vault.Tx) (err error) {
+		r, err = in.commit(tx, id, Decision{By: by, Reason: reason, Time: in.Now()})
 		return err
 	})
 	return r, err
@@ -191,7 +191,7 @@ func decided(tx vault.Tx, id string, decision Decision) (Request, error) {
 	return r, err
 }
 
-func (d *Desk) commit(tx vault.Tx, id string, decision Decision) (Request, error) {
+func (in *Installer) commit(tx vault.Tx, id string, decision Decision) (Request, error) {
 	r, err := decided(tx, id, decision)
 	if err != nil {
 		return r, err
@@ -202,7 +202,7 @@ func (d *Desk) commit(tx vault.Tx, id string, decision Decision) (Request, error
 	if _, err := sweep(tx, decision.Time); err != nil {
 		return r, err
 	}
-	return r, d.Audit.Append(r.audit(audit.InstallDecided, decision.By))
+	return r, in.Audit.Append(r.audit(audit.InstallDecided, decision.By))
 }
 
 func (r Request) audit(event audit.Event, by User) audit.Record {

@@ -17,9 +17,9 @@ import (
 
 // Share lends a server to other agents, under the same name: to all of them or
 // to none. Sharing with one that borrows it already only mends its entry.
-func (in *Installer) Share(ctx context.Context, id server.ID, with []string, by string) error {
+func (ro *Roster) Share(ctx context.Context, id server.ID, with []string, by string) error {
 	var record server.Record
-	err := in.Vault.View(ctx, func(tx vault.Tx) (err error) {
+	err := ro.Vault.View(ctx, func(tx vault.Tx) (err error) {
 		record, _, err = owned(tx, id)
 		return err
 	})
@@ -31,28 +31,28 @@ func (in *Installer) Share(ctx context.Context, id server.ID, with []string, by 
 		if name == id.Agent {
 			return fmt.Errorf("agent %s owns server %s: name other agents to share it with", name, id.Name)
 		}
-		entry, err := in.PlanEntry(ctx, server.ID{Agent: name, Name: id.Name}, record.Command != nil)
+		entry, err := ro.PlanEntry(ctx, server.ID{Agent: name, Name: id.Name}, record.Command != nil)
 		if err != nil {
 			return err
 		}
 		entries = append(entries, entry)
 	}
 	var added []string
-	err = in.Vault.Update(ctx, func(tx vault.Tx) (err error) {
-		added, err = in.lend(tx, id, distinct(with))
+	err = ro.Vault.Update(ctx, func(tx vault.Tx) (err error) {
+		added, err = ro.lend(tx, id, distinct(with))
 		if err != nil || len(added) == 0 {
 			return err
 		}
-		return in.Audit.Append(sharing(audit.ServerShared, id, by, added...)...)
+		return ro.Audit.Append(sharing(audit.ServerShared, id, by, added...)...)
 	})
 	if err != nil {
 		return err
 	}
 
 	ctx = context.WithoutCancel(ctx) // the rest is quick, and the servers are not whole without it
-	err = in.grantBorrowers(ctx, id, added, func(string) bool { return true })
+	err = ro.grantBorrowers(ctx, id, added, func(string) bool { return true })
 	for _, entry := range entries {
-		err = errors.Join(err, in.WriteEntry(ctx, entry))
+		err = errors.Join(err, ro.WriteEntry(ctx, entry))
 	}
 	if err != nil {
 		err = fmt.Errorf("server %s is shared, but not all that belongs to it; unshare it and share it again: %w", id.Name, err)
@@ -61,13 +61,13 @@ func (in *Installer) Share(ctx context.Context, id server.ID, with []string, by 
 }
 
 // lend returns the agents that did not borrow the server before.
-func (in *Installer) lend(tx vault.Tx, id server.ID, with []string) (added []string, err error) {
+func (ro *Roster) lend(tx vault.Tx, id server.ID, with []string) (added []string, err error) {
 	_, borrowers, err := owned(tx, id)
 	if err != nil {
 		return nil, err
 	}
 	for _, name := range with {
-		loan := server.Record{ID: server.ID{Agent: name, Name: id.Name}, Owner: id.Agent, Created: in.Now()}
+		loan := server.Record{ID: server.ID{Agent: name, Name: id.Name}, Owner: id.Agent, Created: ro.Now()}
 		switch {
 		case slices.Contains(borrowers, name):
 			continue
@@ -84,20 +84,20 @@ func (in *Installer) lend(tx vault.Tx, id server.ID, with []string) (added []str
 
 // Unshare takes a server from some of its borrowers, or from all if none is
 // named, with all that they had for it. It returns their names.
-func (in *Installer) Unshare(ctx context.Context, id server.ID, from []string, by string) (agents []string, err error) {
+func (ro *Roster) Unshare(ctx context.Context, id server.ID, from []string, by string) (agents []string, err error) {
 	choose := func(tx vault.Tx) (err error) {
 		agents, err = borrowersAmong(tx, id, from)
 		return err
 	}
-	if err := in.Vault.View(ctx, choose); err != nil {
+	if err := ro.Vault.View(ctx, choose); err != nil {
 		return nil, err
 	}
 	var leaving sync.WaitGroup
 	for _, name := range agents {
-		leaving.Go(func() { in.leave(ctx, server.ID{Agent: name, Name: id.Name}, by) })
+		leaving.Go(func() { ro.leave(ctx, server.ID{Agent: name, Name: id.Name}, by) })
 	}
 	leaving.Wait()
-	err = in.Vault.Update(ctx, func(tx vault.Tx) error {
+	err = ro.Vault.Update(ctx, func(tx vault.Tx) error {
 		if err := choose(tx); err != nil {
 			return err
 		}
@@ -106,13 +106,13 @@ func (in *Installer) Unshare(ctx context.Context, id server.ID, from []string, b
 				return err
 			}
 		}
-		return in.Audit.Append(sharing(audit.ServerUnshared, id, by, agents...)...)
+		return ro.Audit.Append(sharing(audit.ServerUnshared, id, by, agents...)...)
 	})
 	if err != nil {
 		return nil, err
 	}
 	for _, name := range agents {
-		err = errors.Join(err, in.tidy(ctx, server.ID{Agent: name, Name: id.Name}))
+		err = errors.Join(err, ro.tidy(ctx, server.ID{Agent: name, Name: id.Name}))
 	}
 	return agents, err
 }
@@ -138,13 +138,13 @@ func borrowersAmong(tx vault.Tx, id server.ID, named []string) ([]string, error)
 
 // HandOver makes one of a server's borrowers its owner, and the owner a
 // borrower. It waits for a renewal that is under way, and no call notices it.
-func (d *Desk) HandOver(ctx context.Context, id server.ID, to, by string) error {
-	unlock, err := signin.LockGrant(ctx, d.Locks, id)
+func (in *Installer) HandOver(ctx context.Context, id server.ID, to, by string) error {
+	unlock, err := signin.LockGrant(ctx, in.Locks, id)
 	if err != nil {
 		return err
 	}
 	defer unlock()
-	return d.Vault.Update(ctx, func(tx vault.Tx) error {
+	return in.Vault.Update(ctx, func(tx vault.Tx) error {
 		_, borrowers, err := owned(tx, id)
 		switch {
 		case err != nil:
@@ -161,13 +161,13 @@ func (d *Desk) HandOver(ctx context.Context, id server.ID, to, by string) error 
 		if err := errors.Join(vault.Servers.HandOver(tx, heir), moveSource(tx, id, heir.ID), signin.Forget(tx, id)); err != nil {
 			return err
 		}
-		return d.Audit.Append(sharing(audit.ServerHandedOver, id, by, to)...)
+		return in.Audit.Append(sharing(audit.ServerHandedOver, id, by, to)...)
 	})
 }
 
 // Borrowers names, in order, the agents that a server is shared with.
-func (in *Installer) Borrowers(ctx context.Context, id server.ID) (agents []string, err error) {
-	err = in.Vault.View(ctx, func(tx vault.Tx) error {
+func (ro *Roster) Borrowers(ctx context.Context, id server.ID) (agents []string, err error) {
+	err = ro.Vault.View(ctx, func(tx vault.Tx) error {
 		agents = vault.Servers.Borrowers(tx, id)
 		return nil
 	})

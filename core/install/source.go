@@ -17,7 +17,7 @@ import (
 	"github.com/toolgate/toolgate/core/vault"
 )
 
-// sources has a row for each server that a [Desk] installed, under its key. It
+// sources has a row for each server that an [Installer] installed, under its key. It
 // is apart from the record, which calls read and a sign-in rewrites.
 const sources vault.Table[source] = "server_sources"
 
@@ -44,14 +44,14 @@ func (s source) granted() agent.Clauses {
 
 // Twin returns the name of the agent's local server that was installed from the
 // same package and values as a plan, or nothing. So it can confirm a guess at a secret.
-func (d *Desk) Twin(ctx context.Context, plan Plan) (name string, err error) {
+func (in *Installer) Twin(ctx context.Context, plan Plan) (name string, err error) {
 	given := func(p Plan) registry.Values {
 		values := maps.Clone(p.Values)
-		maps.DeleteFunc(values, func(_ string, value secret.Text) bool { return value.IsZero() || value.Reveal() == d.DataFile(p.ID) })
+		maps.DeleteFunc(values, func(_ string, value secret.Text) bool { return value.IsZero() || value.Reveal() == in.DataFile(p.ID) })
 		return values
 	}
 	var all []source
-	err = d.Vault.View(ctx, func(tx vault.Tx) (err error) {
+	err = in.Vault.View(ctx, func(tx vault.Tx) (err error) {
 		all, err = sources.List(tx, server.ID{Agent: plan.ID.Agent}.Key())
 		return err
 	})
@@ -67,14 +67,14 @@ func (d *Desk) Twin(ctx context.Context, plan Plan) (name string, err error) {
 
 // grant writes a catalogue server's settings for some of its tools. It notes them
 // first, so that no crash can leave one that a removal would not know of.
-func (in *Installer) grant(ctx context.Context, plan Plan, wanted func(tool string) bool) error {
+func (ro *Roster) grant(ctx context.Context, plan Plan, wanted func(tool string) bool) error {
 	entry, found := catalogue.ForPackage(plan.Scan.Package)
 	if !found {
 		return nil
 	}
-	return in.Agents.Amend(ctx, plan.ID.Agent, func(current *agent.Agent) (agent.Amendment, error) {
+	return ro.Agents.Amend(ctx, plan.ID.Agent, func(current *agent.Agent) (agent.Amendment, error) {
 		clauses := entry.Only(wanted).Clauses(plan.ID.Name, current)
-		return agent.Amendment{Add: clauses}, in.Vault.Update(ctx, func(tx vault.Tx) error {
+		return agent.Amendment{Add: clauses}, ro.Vault.Update(ctx, func(tx vault.Tx) error {
 			from, found, err := sources.Get(tx, plan.ID.Key())
 			if err != nil || !found || from.Plan.Scan.Package != plan.Scan.Package {
 				return errors.Join(err, errors.New("the server was removed or replaced meanwhile"))
@@ -94,11 +94,11 @@ func (in *Installer) grant(ctx context.Context, plan Plan, wanted func(tool stri
 }
 
 // revoke takes back what was granted to a server, unless a person has changed it since.
-func (in *Installer) revoke(ctx context.Context, from source) error {
+func (ro *Roster) revoke(ctx context.Context, from source) error {
 	if len(from.Effects)+len(from.Restores) == 0 {
 		return nil
 	}
-	err := in.Agents.Amend(ctx, from.Plan.ID.Agent, func(*agent.Agent) (agent.Amendment, error) {
+	err := ro.Agents.Amend(ctx, from.Plan.ID.Agent, func(*agent.Agent) (agent.Amendment, error) {
 		return agent.Amendment{Remove: from.granted()}, nil
 	})
 	if err != nil && !errors.Is(err, agent.ErrUnknown) {
@@ -108,13 +108,13 @@ func (in *Installer) revoke(ctx context.Context, from source) error {
 }
 
 // forgetSource revokes first, so that a failure leaves the row for another try.
-func (in *Installer) forgetSource(ctx context.Context, id server.ID) error {
-	from, found, err := in.source(ctx, id)
+func (ro *Roster) forgetSource(ctx context.Context, id server.ID) error {
+	from, found, err := ro.source(ctx, id)
 	if !found { // a damaged row is found, and must be removable too
 		return err
 	}
-	if err := in.revoke(ctx, from); err != nil {
+	if err := ro.revoke(ctx, from); err != nil {
 		return err
 	}
-	return in.Vault.Update(ctx, func(tx vault.Tx) error { return sources.Delete(tx, id.Key()) })
+	return ro.Vault.Update(ctx, func(tx vault.Tx) error { return sources.Delete(tx, id.Key()) })
 }

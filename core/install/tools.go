@@ -18,26 +18,26 @@ const firstStart = 5 * time.Minute
 
 // Tools starts or contacts a plan's server once and returns its tools. It stores
 // nothing, so for a hosted one Dial must be able to do without the store.
-func (d *Desk) Tools(ctx context.Context, plan Plan) ([]rawjson.Object, error) {
-	record, err := d.prepare(&plan, "", false)
+func (in *Installer) Tools(ctx context.Context, plan Plan) ([]rawjson.Object, error) {
+	record, err := in.prepare(&plan, "", false)
 	if err != nil {
 		return nil, err
 	}
-	return d.list(ctx, record)
+	return in.list(ctx, record)
 }
 
-func (d *Desk) list(ctx context.Context, record server.Record) ([]rawjson.Object, error) {
+func (in *Installer) list(ctx context.Context, record server.Record) ([]rawjson.Object, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, firstStart+time.Minute, errors.New("it did not list its tools in time"))
 	defer cancel()
-	tools, err := gate.Peek(ctx, gate.Config{Dial: d.Dial, StartTimeout: firstStart, Now: d.Now}, record)
+	tools, err := gate.Peek(ctx, gate.Config{Dial: in.Dial, StartTimeout: firstStart, Now: in.Now}, record)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %s", ErrNoStart, redact.Scrub(err.Error(), record.Sensitive()))
 	}
 	return tools, nil
 }
 
-func (d *Desk) pin(ctx context.Context, id server.ID, tools []rawjson.Object) error {
-	owner, err := d.Agents.Get(id.Agent)
+func (in *Installer) pin(ctx context.Context, id server.ID, tools []rawjson.Object) error {
+	owner, err := in.Agents.Get(id.Agent)
 	if err != nil {
 		return err
 	}
@@ -45,5 +45,5 @@ func (d *Desk) pin(ctx context.Context, id server.ID, tools []rawjson.Object) er
 	for i, tool := range tools {
 		definitions[i] = pin.Read(tool)
 	}
-	return d.Pins.Observe(ctx, id, definitions, true, true, owner.StrictPinning)
+	return in.Pins.Observe(ctx, id, definitions, true, true, owner.StrictPinning)
 }

@@ -22,7 +22,7 @@ import (
 
 // Upgrade is a move of a server's pin that has been planned.
 type Upgrade struct {
-	// Plan has the values that the new version still takes. [Desk.Fill] adds more.
+	// Plan has the values that the new version still takes. [Installer.Fill] adds more.
 	Plan     Plan
 	From, To string
 
@@ -33,16 +33,16 @@ type Upgrade struct {
 
 // PlanUpgrade finds a version of an installed server, or the latest if none is
 // named. Its error wraps [ErrCurrent] if that is the one installed.
-func (d *Desk) PlanUpgrade(ctx context.Context, feed ports.Registry, id server.ID, version string) (Upgrade, error) {
+func (in *Installer) PlanUpgrade(ctx context.Context, feed ports.Registry, id server.ID, version string) (Upgrade, error) {
 	var record server.Record
-	err := d.Vault.View(ctx, func(tx vault.Tx) (err error) {
+	err := in.Vault.View(ctx, func(tx vault.Tx) (err error) {
 		record, err = vault.Server(tx, id)
 		return err
 	})
 	if err != nil {
 		return Upgrade{}, err
 	}
-	old, found, err := d.source(ctx, id)
+	old, found, err := in.source(ctx, id)
 	switch entry, _ := catalogue.ForPackage(old.Plan.Scan.Package); {
 	case err != nil:
 		return Upgrade{}, err
@@ -81,7 +81,7 @@ func (d *Desk) PlanUpgrade(ctx context.Context, feed ports.Registry, id server.I
 		Plan: Plan{ID: id, Candidate: next, Values: values, NoEntry: old.Plan.NoEntry}, old: old, replaces: record.Updated,
 		From: versionOf(old.Plan.Candidate, old.Plan.Scan.Package.Version), To: versionOf(next, next.Origin.Version),
 	}
-	u.Plan, err = d.Fill(u.Plan, nil)
+	u.Plan, err = in.Fill(u.Plan, nil)
 	return u, err
 }
 
@@ -102,9 +102,9 @@ type Trial struct {
 }
 
 // Try starts the new version once, with the user's values, and stores nothing.
-func (d *Desk) Try(ctx context.Context, u Upgrade) (Trial, error) {
+func (in *Installer) Try(ctx context.Context, u Upgrade) (Trial, error) {
 	var old server.Record
-	err := d.Vault.View(ctx, func(tx vault.Tx) (err error) {
+	err := in.Vault.View(ctx, func(tx vault.Tx) (err error) {
 		old, err = u.current(tx)
 		return err
 	})
@@ -112,23 +112,23 @@ func (d *Desk) Try(ctx context.Context, u Upgrade) (Trial, error) {
 		return Trial{}, err
 	}
 	t := Trial{upgrade: u}
-	if t.record, err = d.prepare(&t.upgrade.Plan, old.Command.Dir, false); err != nil {
+	if t.record, err = in.prepare(&t.upgrade.Plan, old.Command.Dir, false); err != nil {
 		return Trial{}, err
 	}
 	t.record.Created, t.record.Command.Limits = old.Created, old.Command.Limits
-	if t.tools, err = d.list(ctx, t.record); err != nil {
+	if t.tools, err = in.list(ctx, t.record); err != nil {
 		return Trial{}, err
 	}
-	owner, err := d.Agents.Get(old.Agent)
+	owner, err := in.Agents.Get(old.Agent)
 	if err != nil {
 		return Trial{}, err
 	}
-	before, err := d.Pins.Listing(ctx, old.ID)
+	before, err := in.Pins.Listing(ctx, old.ID)
 	if err != nil {
 		return Trial{}, err
 	}
 	if before.Time.IsZero() {
-		before.Tools, _ = d.list(ctx, old) // if the old one does not start, every tool is new
+		before.Tools, _ = in.list(ctx, old) // if the old one does not start, every tool is new
 	}
 	amended := owner.Amended(t.amendment(owner, before.Tools))
 	t.Changes = compareTools(t.record, owner, amended, before, t.tools)
@@ -157,9 +157,9 @@ func (t Trial) amendment(current *agent.Agent, before []rawjson.Object) agent.Am
 }
 
 // Upgrade saves a trial, and accepts the definitions that its changes showed.
-func (d *Desk) Upgrade(ctx context.Context, t Trial, by string) error {
+func (in *Installer) Upgrade(ctx context.Context, t Trial, by string) error {
 	plan, from := t.upgrade.Plan, t.upgrade.old
-	unlock, err := d.lockName(ctx, plan.ID)
+	unlock, err := in.lockName(ctx, plan.ID)
 	if err != nil {
 		return err
 	}
@@ -169,20 +169,20 @@ func (d *Desk) Upgrade(ctx context.Context, t Trial, by string) error {
 		return err
 	}
 	if _, found := catalogue.ForPackage(plan.Scan.Package); !found {
-		if err := d.Vault.View(ctx, stands); err != nil {
+		if err := in.Vault.View(ctx, stands); err != nil {
 			return err
 		}
-		if err := errors.Join(d.revoke(ctx, from), d.forgetBorrowedSources(ctx, plan.ID)); err != nil {
+		if err := errors.Join(in.revoke(ctx, from), in.forgetBorrowedSources(ctx, plan.ID)); err != nil {
 			return err
 		}
 		from = source{}
 	}
 	// A running relay starts the new version once it sees this time move.
-	if t.record.Updated = d.Now(); !t.record.Updated.After(t.upgrade.replaces) {
+	if t.record.Updated = in.Now(); !t.record.Updated.After(t.upgrade.replaces) {
 		t.record.Updated = t.upgrade.replaces.Add(time.Nanosecond)
 	}
 	from.Plan, from.Saved = plan, t.record.Updated
-	if err := d.save(ctx, &t.record, &from, auditOf(audit.ServerUpgraded, t.record, by), stands); err != nil {
+	if err := in.save(ctx, &t.record, &from, auditOf(audit.ServerUpgraded, t.record, by), stands); err != nil {
 		return err
 	}
 
@@ -190,19 +190,19 @@ func (d *Desk) Upgrade(ctx context.Context, t Trial, by string) error {
 	added := func(tool string) bool {
 		return slices.ContainsFunc(t.Changes, func(c ToolChange) bool { return c.Tool == tool && c.Kind == Added })
 	}
-	borrowers, err := d.Borrowers(ctx, plan.ID)
-	if err := errors.Join(err, d.grant(ctx, plan, added), d.grantBorrowers(ctx, plan.ID, borrowers, added), d.pin(ctx, plan.ID, t.tools), d.accept(ctx, t, by)); err != nil {
+	borrowers, err := in.Borrowers(ctx, plan.ID)
+	if err := errors.Join(err, in.grant(ctx, plan, added), in.grantBorrowers(ctx, plan.ID, borrowers, added), in.pin(ctx, plan.ID, t.tools), in.accept(ctx, t, by)); err != nil {
 		return fmt.Errorf("server %s is upgraded, but: %w", plan.ID.Name, err)
 	}
 	return nil
 }
 
-func (d *Desk) accept(ctx context.Context, t Trial, by string) error {
-	reviews, err := d.Pins.Reviews(ctx, t.record.ID, false)
+func (in *Installer) accept(ctx context.Context, t Trial, by string) error {
+	reviews, err := in.Pins.Reviews(ctx, t.record.ID, false)
 	if err != nil {
 		return err
 	}
-	return d.Pins.Accept(ctx, by, slices.DeleteFunc(reviews, func(r pinning.Review) bool {
+	return in.Pins.Accept(ctx, by, slices.DeleteFunc(reviews, func(r pinning.Review) bool {
 		shown := slices.ContainsFunc(t.Changes, func(c ToolChange) bool { return c.Tool == r.Tool && c.Kind != Removed && !c.NeedsReview })
 		return !shown || !r.Listed || len(r.Reasons) > 0
 	})...)

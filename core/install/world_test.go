@@ -28,9 +28,9 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// world is a desk on which every command starts the same fake server.
+// world is an installer on which every command starts the same fake server.
 type world struct {
-	*install.Desk
+	*install.Installer
 	t      *testing.T
 	store  *memory.Store
 	log    *memory.AuditLog
@@ -51,8 +51,8 @@ func newWorld(t *testing.T) *world {
 	fake := httptest.NewServer(fakemcp.New(fakemcp.Options{Paged: true}))
 	t.Cleanup(fake.Close)
 	v, now := vault.New(w.store, &memory.Keys{}), func() time.Time { return w.now }
-	w.Desk = &install.Desk{
-		Installer: &install.Installer{
+	w.Installer = &install.Installer{
+		Roster: &install.Roster{
 			Vault: v, Agents: w.agents, Clients: clientconfig.New(home, v), Audit: w.log, Home: home, Now: now,
 			Pins: pinning.New(v, w.log, now), Inbox: inbox.New(v, w.log, nil, approval.Limits{}, now),
 			Binary: func() (string, error) { return filepath.Join(home, "toolgate"), nil },

@@ -26,7 +26,7 @@ const (
 // texts holds whole definitions in canonical form.
 type texts map[pin.Digest]string
 
-// Keeper is safe for concurrent use.
+// Keeper notices changed tools and keeps what people decided. It is safe for concurrent use.
 type Keeper struct {
 	vault *vault.Vault
 	audit ports.AuditLog

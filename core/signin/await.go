@@ -23,8 +23,8 @@ const (
 // Await waits until a pending sign-in has ended, in whichever process, and says
 // how. For the device grant it is what polls the provider. If ctx ends first,
 // the sign-in stays pending.
-func (d *Desk) Await(ctx context.Context, ticket string) (Outcome, error) {
-	look := vault.Watch(d.Vault, func(tx vault.Tx) (pending, error) { return pendingOf(tx, ticket) })
+func (k *Keeper) Await(ctx context.Context, ticket string) (Outcome, error) {
+	look := vault.Watch(k.Vault, func(tx vault.Tx) (pending, error) { return pendingOf(tx, ticket) })
 	var slowdown time.Duration
 	for {
 		p, err := look(ctx)
@@ -34,18 +34,18 @@ func (d *Desk) Await(ctx context.Context, ticket string) (Outcome, error) {
 		case p.Ended && p.Failure != "":
 			return Outcome{}, errors.New(p.Failure)
 		case p.Ended:
-			record, err := d.Stored(ctx, p.ID)
+			record, err := k.Stored(ctx, p.ID)
 			if err == nil && record.Remote == nil {
 				err = fmt.Errorf("server %s was removed just after its sign-in", p.ID.Name)
 			}
 			return Outcome{Record: record, Remarks: p.Remarks}, err
-		case p.SignIn != nil && d.Now().After(p.Expires):
-			return Outcome{}, d.end(ctx, ticket, p.SignIn, errExpired)
-		case d.Now().After(p.Expires.Add(completionTime)): // whoever took the answer has died
+		case p.SignIn != nil && k.Now().After(p.Expires):
+			return Outcome{}, k.end(ctx, ticket, p.SignIn, errExpired)
+		case k.Now().After(p.Expires.Add(completionTime)): // whoever took the answer has died
 			return Outcome{}, errExpired
 		case p.SignIn != nil && p.SignIn.Device != nil:
 			if err = sleep(ctx, p.SignIn.Device.Pause()+slowdown); err == nil {
-				err = d.poll(ctx, p.ID, ticket, &slowdown)
+				err = k.poll(ctx, p.ID, ticket, &slowdown)
 			}
 		default:
 			err = sleep(ctx, lookInterval)
@@ -58,22 +58,22 @@ func (d *Desk) Await(ctx context.Context, ticket string) (Outcome, error) {
 
 // poll asks once for a device's tokens, and ends the sign-in if the person has
 // decided. The code works once, so waiters take turns, and ctx does not cut the answer off.
-func (d *Desk) poll(ctx context.Context, id server.ID, ticket string, slowdown *time.Duration) error {
-	unlock, err := d.Locks.Lock(ctx, "device/"+id.Key())
+func (k *Keeper) poll(ctx context.Context, id server.ID, ticket string, slowdown *time.Duration) error {
+	unlock, err := k.Locks.Lock(ctx, "device/"+id.Key())
 	if err != nil {
 		return err
 	}
 	defer unlock()
 	var p pending
-	err = d.Vault.View(ctx, func(tx vault.Tx) error {
+	err = k.Vault.View(ctx, func(tx vault.Tx) error {
 		p, err = pendingOf(tx, ticket)
 		return err
 	})
-	if err != nil || p.SignIn == nil || d.Now().After(p.Expires) {
+	if err != nil || p.SignIn == nil || k.Now().After(p.Expires) {
 		return err
 	}
 	s := p.SignIn
-	_, err = d.redeem(context.WithoutCancel(ctx), &s.Draft, s.Terms, oauth.Proof{DeviceCode: s.Device.Code})
+	_, err = k.redeem(context.WithoutCancel(ctx), &s.Draft, s.Terms, oauth.Proof{DeviceCode: s.Device.Code})
 	switch failure := oauth.AsFailure(err); {
 	case err == nil, s.Draft.Record.Remote.OAuth.Grant != nil:
 	case failure == nil, failure.Passing(), failure.Code == "slow_down":
@@ -82,7 +82,7 @@ func (d *Desk) poll(ctx context.Context, id server.ID, ticket string, slowdown *
 	case failure.Code == "authorization_pending":
 		return nil
 	}
-	return d.end(ctx, ticket, s, err)
+	return k.end(ctx, ticket, s, err)
 }
 
 func pendingOf(tx vault.Tx, ticket string) (pending, error) {

@@ -42,8 +42,8 @@ type draft struct {
 
 // Connect probes a server, signs in if it has to, and stores it. If a person
 // has to consent first, it stores only a pending sign-in.
-func (d *Desk) Connect(ctx context.Context, req Request) (Outcome, error) {
-	old, err := d.Stored(ctx, req.ID)
+func (k *Keeper) Connect(ctx context.Context, req Request) (Outcome, error) {
+	old, err := k.Stored(ctx, req.ID)
 	if err := cmp.Or(err, old.CheckOwn()); err != nil {
 		return Outcome{}, err
 	}
@@ -58,7 +58,7 @@ func (d *Desk) Connect(ctx context.Context, req Request) (Outcome, error) {
 
 	var anonymous error // how the server takes a request without a token
 	if remote.Auth != server.AuthBearer && !dr.Unprobed {
-		anonymous = d.probe(ctx, dr.Record, secret.Text{})
+		anonymous = k.probe(ctx, dr.Record, secret.Text{})
 	}
 	optional := remote.Auth == "" && anonymous == nil
 	if remote.Auth == "" {
@@ -67,54 +67,54 @@ func (d *Desk) Connect(ctx context.Context, req Request) (Outcome, error) {
 			remote.Auth = server.AuthOAuth
 		}
 	}
-	if err := d.Audit.Append(entry(audit.ConnectStarted, dr.Record, "")); err != nil {
+	if err := k.Audit.Append(entry(audit.ConnectStarted, dr.Record, "")); err != nil {
 		return Outcome{}, err
 	}
 
 	var outcome Outcome
 	switch remote.Auth {
 	case server.AuthNone:
-		outcome, err = d.connectOpen(ctx, dr, anonymous)
+		outcome, err = k.connectOpen(ctx, dr, anonymous)
 	case server.AuthBearer:
-		outcome, err = d.connectBearer(ctx, dr)
+		outcome, err = k.connectBearer(ctx, dr)
 	default:
-		outcome, err = d.connectOAuth(ctx, dr, req, anonymous)
+		outcome, err = k.connectOAuth(ctx, dr, req, anonymous)
 		if optional && errors.Is(err, errNoOAuth) { // the kept challenge was about something else
 			remote.Auth = server.AuthNone
-			outcome, err = d.save(ctx, dr)
+			outcome, err = k.save(ctx, dr)
 		}
 	}
-	return outcome, d.noteFailure(dr.Record, err)
+	return outcome, k.noteFailure(dr.Record, err)
 }
 
-func (d *Desk) connectOpen(ctx context.Context, dr *draft, anonymous error) (Outcome, error) {
+func (k *Keeper) connectOpen(ctx context.Context, dr *draft, anonymous error) (Outcome, error) {
 	switch {
 	case refusalIn(anonymous) != nil:
 		return Outcome{}, fmt.Errorf("%w: leave out --auth none to sign in, or give a token with --token-stdin or a key with --header", refusalIn(anonymous))
 	case anonymous != nil:
 		return Outcome{}, fmt.Errorf("probe the server: %w", anonymous)
 	}
-	return d.save(ctx, dr)
+	return k.save(ctx, dr)
 }
 
-func (d *Desk) connectBearer(ctx context.Context, dr *draft) (Outcome, error) {
-	switch err := d.probe(ctx, dr.Record, dr.Record.Remote.Token); {
+func (k *Keeper) connectBearer(ctx context.Context, dr *draft) (Outcome, error) {
+	switch err := k.probe(ctx, dr.Record, dr.Record.Remote.Token); {
 	case refusalIn(err) != nil:
 		return Outcome{}, fmt.Errorf("%w: give a current token with --token-stdin, or sign in with --auth oauth", refusalIn(err))
 	case err != nil:
 		return Outcome{}, fmt.Errorf("probe the server: %w", err)
 	}
-	dr.Unverified = d.probe(ctx, dr.Record, secret.Text{}) == nil
-	return d.save(ctx, dr)
+	dr.Unverified = k.probe(ctx, dr.Record, secret.Text{}) == nil
+	return k.save(ctx, dr)
 }
 
 // save stores a draft, unless the server was changed while it was being made.
-func (d *Desk) save(ctx context.Context, dr *draft) (Outcome, error) {
+func (k *Keeper) save(ctx context.Context, dr *draft) (Outcome, error) {
 	record := dr.Record
-	record.Updated = d.after(dr.Replaces)
+	record.Updated = k.after(dr.Replaces)
 	record.Created = cmp.Or(record.Created, record.Updated)
 	record.Remote.OAuth.Challenge = nil
-	err := d.Vault.Update(ctx, func(tx vault.Tx) error {
+	err := k.Vault.Update(ctx, func(tx vault.Tx) error {
 		if err := dr.checkCurrent(tx); err != nil {
 			return err
 		}
@@ -123,7 +123,7 @@ func (d *Desk) save(ctx context.Context, dr *draft) (Outcome, error) {
 	if err != nil {
 		return Outcome{}, err
 	}
-	if err := d.Audit.Append(entry(audit.Connected, record, "")); err != nil {
+	if err := k.Audit.Append(entry(audit.Connected, record, "")); err != nil {
 		return Outcome{}, fmt.Errorf("the server is stored, but: %w", err)
 	}
 	return Outcome{Record: record, Remarks: dr.Remarks}, nil
@@ -138,9 +138,9 @@ func (dr *draft) checkCurrent(tx vault.Tx) error {
 }
 
 // noteFailure audits err, if there is one, and returns it.
-func (d *Desk) noteFailure(record server.Record, err error) error {
+func (k *Keeper) noteFailure(record server.Record, err error) error {
 	if err == nil {
 		return nil
 	}
-	return errors.Join(err, d.Audit.Append(entry(audit.ConnectFailed, record, "")))
+	return errors.Join(err, k.Audit.Append(entry(audit.ConnectFailed, record, "")))
 }

@@ -34,7 +34,7 @@ func (w *world) keyedServer() signin.Request {
 }
 
 func (w *world) put(r server.Record) {
-	w.ok(w.desk.Vault.Update(w.Context(), func(tx vault.Tx) error { return vault.Servers.Put(tx, r.Key(), r) }))
+	w.ok(w.keeper.Vault.Update(w.Context(), func(tx vault.Tx) error { return vault.Servers.Put(tx, r.Key(), r) }))
 }
 
 func TestC4AServerThatNeedsNothingGetsNoDiscovery(t *testing.T) {
@@ -128,7 +128,7 @@ func TestRequestsThatCannotBeMeantAreRefusedBeforeAnyRequest(t *testing.T) {
 		"https":                     {URL: secret.New("http://mcp.example/mcp")},
 	} {
 		w := newWorld(t, fakeauth.Options{})
-		w.desk.Probe = nil
+		w.keeper.Probe = nil
 		w.fails(errOf(w.begin(req)), want)
 	}
 }
@@ -154,7 +154,7 @@ func TestConnectingIsAuditedWithHostAndKindOnly(t *testing.T) {
 	w.fails(errOf(w.connect(signin.Request{})), "access_denied")
 	w.Change(func(o *fakeauth.Options) { o.Deny = false })
 	w.connected(signin.Request{})
-	_, err := w.desk.Disconnect(t.Context(), docs, false)
+	_, err := w.keeper.Disconnect(t.Context(), docs, false)
 	w.ok(err)
 	var want []audit.Record
 	got := w.log.Records()
@@ -173,7 +173,7 @@ func TestNothingIsConnectedWithoutAnAuditLog(t *testing.T) {
 
 func TestAServerThatEchoesItsCredentialsIsNotQuotedWithThem(t *testing.T) {
 	w := newWorld(t, fakeauth.Options{})
-	w.desk.Probe = func(context.Context, server.Record, ports.Credentials) error {
+	w.keeper.Probe = func(context.Context, server.Record, ports.Credentials) error {
 		return errors.New("bad call to /s/path-key/mcp with t0ken and hdr-key" + strings.Repeat("!", 5000))
 	}
 	_, err := w.connect(signin.Request{

@@ -29,13 +29,13 @@ func (n *Needed) Error() string { return n.reason }
 // Credentials signs the requests of a connection that was dialled with this
 // record. They follow the stored record for as long as its URL is the same, and
 // while the token is fresh they neither open the store nor take a lock.
-func (d *Desk) Credentials(dialled server.Record) ports.Credentials {
-	stored := vault.Watch(d.Vault, func(tx vault.Tx) (server.Record, error) { return read(tx, dialled.ID) })
-	return &credentials{desk: d, dialled: dialled, stored: stored}
+func (k *Keeper) Credentials(dialled server.Record) ports.Credentials {
+	stored := vault.Watch(k.Vault, func(tx vault.Tx) (server.Record, error) { return read(tx, dialled.ID) })
+	return &credentials{keeper: k, dialled: dialled, stored: stored}
 }
 
 type credentials struct {
-	desk    *Desk
+	keeper  *Keeper
 	dialled server.Record
 	stored  func(context.Context) (server.Record, error)
 	// overdue is the grant whose renewal has outlasted a call's patience.
@@ -48,10 +48,10 @@ func (c *credentials) Token(ctx context.Context) (secret.Text, error) {
 		return secret.Text{}, err
 	}
 	grant := record.Remote.OAuth.Grant
-	if grant == nil || !grant.Due(c.desk.Now()) {
+	if grant == nil || !grant.Due(c.keeper.Now()) {
 		return tokenOf(record), nil
 	}
-	if !c.desk.Now().Before(grant.Expires) {
+	if !c.keeper.Now().Before(grant.Expires) {
 		return c.renew(ctx, record)
 	}
 	// The old token still works, so neither a slow provider nor an outage holds this call up.
@@ -63,7 +63,7 @@ func (c *credentials) Token(ctx context.Context) (secret.Text, error) {
 	token, err := c.renew(hurried, record)
 	switch {
 	case !errors.Is(err, errUnrenewed) || ctx.Err() != nil:
-	case c.desk.Now().Before(grant.Expires):
+	case c.keeper.Now().Before(grant.Expires):
 		if hurried.Err() != nil {
 			c.overdue.Store(grant)
 		}
@@ -95,7 +95,7 @@ func (c *credentials) Refused(ctx context.Context, r ports.Refusal) error {
 			return &Needed{challenge, needed.reason}
 		}
 		return err
-	case r.Listening, !endsSignIn(record.Remote, challenge, c.desk.Now()),
+	case r.Listening, !endsSignIn(record.Remote, challenge, c.keeper.Now()),
 		!slices.EqualFunc(record.Remote.Headers, c.dialled.Remote.Headers, sameHeader): // others are stored by now
 		return &Needed{challenge, fmt.Sprintf("server %s refused the request's credentials (HTTP 401); if that lasts, %s", record.Name, reconnect(record.Holder()))}
 	}
@@ -140,7 +140,7 @@ func (c *credentials) usable(record server.Record, err error) (server.Record, er
 func (c *credentials) lacksScope(ctx context.Context, record server.Record, challenge oauth.Challenge) (err error) {
 	if o := record.Remote.OAuth; o.Grant != nil {
 		if needed := oauth.StepUp(slices.Concat(o.Grant.Scopes, o.NeededScopes), challenge.Scopes); !slices.Equal(needed, o.NeededScopes) {
-			_, err = c.desk.amend(ctx, record.Holder(), func(stored *server.Record) bool {
+			_, err = c.keeper.amend(ctx, record.Holder(), func(stored *server.Record) bool {
 				stored.Remote.OAuth.NeededScopes = oauth.StepUp(needed, stored.Remote.OAuth.NeededScopes)
 				return stored.Updated.Equal(record.Updated)
 			})
@@ -154,16 +154,16 @@ func (c *credentials) lacksScope(ctx context.Context, record server.Record, chal
 // read as record. Nothing is deleted.
 func (c *credentials) giveUp(ctx context.Context, record server.Record, challenge oauth.Challenge, why string) error {
 	needed := &Needed{challenge, fmt.Sprintf("server %s needs a new sign-in, because %s: %s", record.Name, why, reconnect(record.Holder()))}
-	turned, err := c.desk.amend(context.WithoutCancel(ctx), record.Holder(), func(stored *server.Record) bool {
+	turned, err := c.keeper.amend(context.WithoutCancel(ctx), record.Holder(), func(stored *server.Record) bool {
 		unchanged := stored.Status == server.Connected && stored.Updated.Equal(record.Updated) && tokenOf(*stored).Equal(tokenOf(record))
 		stored.Status, stored.Remote.OAuth.Challenge = server.NeedsSignIn, &challenge
 		return unchanged
 	})
 	if turned {
 		record.ID = record.Holder()
-		err = c.desk.Audit.Append(entry(audit.SignInNeeded, record, ""))
-		if c.desk.OnSignInNeeded != nil {
-			c.desk.OnSignInNeeded(record.ID)
+		err = c.keeper.Audit.Append(entry(audit.SignInNeeded, record, ""))
+		if c.keeper.OnSignInNeeded != nil {
+			c.keeper.OnSignInNeeded(record.ID)
 		}
 	}
 	return errors.Join(needed, err)

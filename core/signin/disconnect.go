@@ -46,8 +46,8 @@ type Disconnection struct {
 
 // Disconnect drops a server's credentials and keeps the server. They are
 // dropped even if the revocation then fails; the result says so beside the error.
-func (d *Desk) Disconnect(ctx context.Context, id server.ID, revoke bool) (Disconnection, error) {
-	record, grant, done, err := d.drop(ctx, id)
+func (k *Keeper) Disconnect(ctx context.Context, id server.ID, revoke bool) (Disconnection, error) {
+	record, grant, done, err := k.drop(ctx, id)
 	if err != nil {
 		return Disconnection{}, err
 	}
@@ -55,9 +55,9 @@ func (d *Desk) Disconnect(ctx context.Context, id server.ID, revoke bool) (Disco
 		if revoke {
 			done.Revocation = Unsupported
 		}
-		return done, d.Audit.Append(entry(audit.LocalDisconnected, record, ""))
+		return done, k.Audit.Append(entry(audit.LocalDisconnected, record, ""))
 	}
-	err = d.Audit.Append(entry(audit.Disconnected, record, ""))
+	err = k.Audit.Append(entry(audit.Disconnected, record, ""))
 	switch offered := grant != nil && grant.RevocationEndpoint != ""; {
 	case !offered && !revoke:
 		return done, err
@@ -67,22 +67,22 @@ func (d *Desk) Disconnect(ctx context.Context, id server.ID, revoke bool) (Disco
 		done.Revocation = LocalOnly
 	default:
 		done.Revocation = Requested
-		if failure := d.revoke(ctx, record, grant); failure != nil {
+		if failure := k.revoke(ctx, record, grant); failure != nil {
 			done.Revocation = Failed
 			err = errors.Join(err, fmt.Errorf("ask for revocation: %w; the tokens are deleted here, so end the grant in your account with the provider", failure))
 		}
 	}
-	return done, errors.Join(err, d.Audit.Append(entry(audit.Revocation, record, string(done.Revocation))))
+	return done, errors.Join(err, k.Audit.Append(entry(audit.Revocation, record, string(done.Revocation))))
 }
 
 // drop waits for a renewal that is under way, so that it returns the last tokens.
-func (d *Desk) drop(ctx context.Context, id server.ID) (record server.Record, grant *oauth.Grant, done Disconnection, err error) {
-	unlock, err := LockGrant(ctx, d.Locks, id)
+func (k *Keeper) drop(ctx context.Context, id server.ID) (record server.Record, grant *oauth.Grant, done Disconnection, err error) {
+	unlock, err := LockGrant(ctx, k.Locks, id)
 	if err != nil {
 		return record, nil, done, err
 	}
 	defer unlock()
-	err = d.Vault.Update(ctx, func(tx vault.Tx) error {
+	err = k.Vault.Update(ctx, func(tx vault.Tx) error {
 		switch record, err = read(tx, id); {
 		case err != nil:
 			return err
@@ -97,8 +97,8 @@ func (d *Desk) drop(ctx context.Context, id server.ID) (record server.Record, gr
 			return errors.New("that server has never signed in")
 		}
 		done.Borrowers = tableOf(id).Borrowers(tx, id)
-		record.Status, record.Updated = server.Disconnected, d.after(record.Updated)
-		return errors.Join(tableOf(id).Put(tx, id.Key(), record), d.sweep(tx, id))
+		record.Status, record.Updated = server.Disconnected, k.after(record.Updated)
+		return errors.Join(tableOf(id).Put(tx, id.Key(), record), k.sweep(tx, id))
 	})
 	return record, grant, done, err
 }
@@ -124,8 +124,8 @@ func stripCommand(c *server.Command) (dropped []string) {
 
 // revoke sends both tokens, since revoking one need not end the other. Many a
 // provider revokes only refresh tokens, so that answer is the one that counts.
-func (d *Desk) revoke(ctx context.Context, record server.Record, grant *oauth.Grant) error {
-	provider, err := d.Provider(asJudged(record))
+func (k *Keeper) revoke(ctx context.Context, record server.Record, grant *oauth.Grant) error {
+	provider, err := k.Provider(asJudged(record))
 	if err != nil {
 		return err
 	}

@@ -11,7 +11,7 @@ import (
 
 func (w *world) disconnect(revoke bool) signin.Disconnection {
 	w.Helper()
-	done, err := w.desk.Disconnect(w.Context(), docs, revoke)
+	done, err := w.keeper.Disconnect(w.Context(), docs, revoke)
 	w.ok(err)
 	return done
 }
@@ -67,7 +67,7 @@ func TestAFailedRevocationStillDisconnects(t *testing.T) {
 	w := newWorld(t, fakeauth.Options{})
 	w.connected(signin.Request{})
 	w.Change(func(o *fakeauth.Options) { o.Outage = &fakeauth.Outage{Status: 503} })
-	done, err := w.desk.Disconnect(t.Context(), docs, true)
+	done, err := w.keeper.Disconnect(t.Context(), docs, true)
 	w.fails(err, "revocation", "503")
 	equal(w, "revocation", done.Revocation, signin.Failed)
 	equal(w, "status", w.stored().Status, server.Disconnected)

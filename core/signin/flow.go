@@ -19,7 +19,7 @@ import (
 
 // flow is one OAuth sign-in, from discovery until it needs a person or a token.
 type flow struct {
-	desk     *Desk
+	keeper   *Keeper
 	draft    *draft
 	provider ports.Provider
 	found    oauth.Discovery
@@ -28,18 +28,18 @@ type flow struct {
 
 // connectOAuth is given the result of a probe without a token. That it passed
 // does not matter: some servers challenge only tool calls.
-func (d *Desk) connectOAuth(ctx context.Context, dr *draft, req Request, anonymous error) (Outcome, error) {
+func (k *Keeper) connectOAuth(ctx context.Context, dr *draft, req Request, anonymous error) (Outcome, error) {
 	remote := dr.Record.Remote
 	dr.Unverified = anonymous == nil && !dr.Unprobed
 	challenge := *cmp.Or(req.Challenged, remote.OAuth.Challenge, &oauth.Challenge{})
 	if refusal := refusalIn(anonymous); refusal != nil {
 		challenge, anonymous = refusal.Challenge, nil
 	}
-	provider, err := d.Provider(asJudged(dr.Record))
+	provider, err := k.Provider(asJudged(dr.Record))
 	if err != nil {
 		return Outcome{}, err
 	}
-	f := &flow{desk: d, draft: dr, provider: provider}
+	f := &flow{keeper: k, draft: dr, provider: provider}
 	f.found, err = discover(ctx, provider, remote, challenge)
 	switch {
 	case anonymous != nil && (err != nil || f.found.Guessed()):
@@ -61,7 +61,7 @@ func (f *flow) asMachine(ctx context.Context) (Outcome, error) {
 	if err := f.prepare(ctx, "", ""); err != nil {
 		return Outcome{}, err
 	}
-	return f.desk.redeem(ctx, f.draft, f.terms, oauth.Proof{})
+	return f.keeper.redeem(ctx, f.draft, f.terms, oauth.Proof{})
 }
 
 func (f *flow) inBrowser(ctx context.Context, req Request) (Outcome, error) {
@@ -84,8 +84,8 @@ func (f *flow) inBrowser(ctx context.Context, req Request) (Outcome, error) {
 	}
 	state := oauth.Random()
 	consent, attempt := f.found.Authorize(*endpoint, f.terms, redirect, state)
-	shown := Pending{Ticket: ticketOf(state), Address: consent, Redirect: redirect, Expires: f.desk.Now().Add(pendingLifetime)}
-	return f.desk.hold(ctx, shown, &sealedSignIn{Draft: *f.draft, Terms: f.terms, Attempt: &attempt})
+	shown := Pending{Ticket: ticketOf(state), Address: consent, Redirect: redirect, Expires: f.keeper.Now().Add(pendingLifetime)}
+	return f.keeper.hold(ctx, shown, &sealedSignIn{Draft: *f.draft, Terms: f.terms, Attempt: &attempt})
 }
 
 func (f *flow) onDevice(ctx context.Context, req Request) (Outcome, error) {
@@ -107,8 +107,8 @@ func (f *flow) onDevice(ctx context.Context, req Request) (Outcome, error) {
 	if device.Lifetime > 0 {
 		lifetime = time.Duration(min(device.Lifetime, maxLifetime)) * time.Second
 	}
-	shown := Pending{Ticket: ticketOf(oauth.Random()), Address: device.Address, UserCode: device.UserCode, Expires: f.desk.Now().Add(lifetime)}
-	return f.desk.hold(ctx, shown, &sealedSignIn{Draft: *f.draft, Terms: f.terms, Device: &device})
+	shown := Pending{Ticket: ticketOf(oauth.Random()), Address: device.Address, UserCode: device.UserCode, Expires: f.keeper.Now().Add(lifetime)}
+	return f.keeper.hold(ctx, shown, &sealedSignIn{Draft: *f.draft, Terms: f.terms, Device: &device})
 }
 
 // prepare does what every grant needs before a person or a secret is involved.
@@ -121,7 +121,7 @@ func (f *flow) prepare(ctx context.Context, homeDocument, redirect string) error
 	}
 	f.draft.Departures = f.found.Departures
 	for _, departure := range f.found.Departures {
-		if err := f.desk.Audit.Append(entry(audit.Departure, f.draft.Record, string(departure))); err != nil {
+		if err := f.keeper.Audit.Append(entry(audit.Departure, f.draft.Record, string(departure))); err != nil {
 			return err
 		}
 	}
@@ -150,12 +150,12 @@ func (f *flow) guarded(role, text string) (*url.URL, error) {
 }
 
 // redeem gets a grant's first tokens, tries them on the server, and stores it.
-func (d *Desk) redeem(ctx context.Context, dr *draft, terms oauth.Terms, proof oauth.Proof) (Outcome, error) {
-	provider, err := d.Provider(asJudged(dr.Record))
+func (k *Keeper) redeem(ctx context.Context, dr *draft, terms oauth.Terms, proof oauth.Proof) (Outcome, error) {
+	provider, err := k.Provider(asJudged(dr.Record))
 	if err != nil {
 		return Outcome{}, err
 	}
-	sent := d.Now()
+	sent := k.Now()
 	tokens, err := provider.Token(ctx, terms, proof)
 	if err != nil {
 		return Outcome{}, step("ask for a token", err)
@@ -166,11 +166,11 @@ func (d *Desk) redeem(ctx context.Context, dr *draft, terms oauth.Terms, proof o
 		return Outcome{}, errors.New("ask for a token: the provider gave no ID token, which --use-id-token needs")
 	}
 	if !dr.Unprobed {
-		if err := d.probe(ctx, dr.Record, grant.Access); err != nil {
+		if err := k.probe(ctx, dr.Record, grant.Access); err != nil {
 			return Outcome{}, uselessToken(err, dr.Record.Remote.Hidden())
 		}
 	}
-	return d.save(ctx, dr)
+	return k.save(ctx, dr)
 }
 
 func uselessToken(err error, hidden []secret.Text) error {

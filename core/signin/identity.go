@@ -54,7 +54,7 @@ func (f *flow) lentClient(ctx context.Context) (client oauth.Client, err error) 
 		return client, nil
 	}
 	origin := oauth.Origin(record.Remote.URL.Reveal())
-	err = f.desk.Vault.View(ctx, func(tx vault.Tx) error {
+	err = f.keeper.Vault.View(ctx, func(tx vault.Tx) error {
 		var newest server.Record
 		for _, key := range vault.Servers.Keys(tx, "") {
 			other, _, damaged := vault.Servers.Get(tx, key)

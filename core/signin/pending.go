@@ -23,7 +23,7 @@ var (
 
 // Pending is a sign-in that waits for a person.
 type Pending struct {
-	// Ticket names it to [Desk.Await]. It cannot complete the sign-in.
+	// Ticket names it to [Keeper.Await]. It cannot complete the sign-in.
 	Ticket string
 	// Address is for the person to open. It holds the resource, which is often the server's URL.
 	Address string
@@ -57,9 +57,9 @@ func ticketOf(state secret.Text) string {
 	return hex.EncodeToString(sum[:])
 }
 
-func (d *Desk) hold(ctx context.Context, shown Pending, s *sealedSignIn) (Outcome, error) {
-	err := d.Vault.Update(ctx, func(tx vault.Tx) error {
-		if err := d.sweep(tx, server.ID{}); err != nil {
+func (k *Keeper) hold(ctx context.Context, shown Pending, s *sealedSignIn) (Outcome, error) {
+	err := k.Vault.Update(ctx, func(tx vault.Tx) error {
+		if err := k.sweep(tx, server.ID{}); err != nil {
 			return err
 		}
 		return pendings.Put(tx, shown.Ticket, pending{ID: s.Draft.Record.ID, Expires: shown.Expires, SignIn: s})
@@ -71,8 +71,8 @@ func (d *Desk) hold(ctx context.Context, shown Pending, s *sealedSignIn) (Outcom
 }
 
 // sweep deletes the sign-ins that are past their time, and all of one server.
-func (d *Desk) sweep(tx vault.Tx, of server.ID) error {
-	return dropPending(tx, func(p pending) bool { return p.ID == of || d.Now().After(p.Expires.Add(completionTime)) })
+func (k *Keeper) sweep(tx vault.Tx, of server.ID) error {
+	return dropPending(tx, func(p pending) bool { return p.ID == of || k.Now().After(p.Expires.Add(completionTime)) })
 }
 
 // Forget ends the pending sign-ins of a server, or of a whole agent if id.Name is empty.
@@ -95,15 +95,15 @@ func dropPending(tx vault.Tx, doomed func(pending) bool) error {
 // browser brought it or a person pasted it. If accept is set, it is told whose
 // sign-in that is and may refuse. Until it has agreed nothing is spoilt, and
 // from then on the address is used up.
-func (d *Desk) Complete(ctx context.Context, address secret.Text, accept func(server.ID) error) (Outcome, error) {
+func (k *Keeper) Complete(ctx context.Context, address secret.Text, accept func(server.ID) error) (Outcome, error) {
 	callback, err := oauth.ParseCallback(address)
 	if err != nil {
 		return Outcome{}, err
 	}
 	var p pending
 	ticket := ticketOf(callback.State)
-	err = d.Vault.View(ctx, func(tx vault.Tx) error {
-		p, err = d.unanswered(tx, ticket)
+	err = k.Vault.View(ctx, func(tx vault.Tx) error {
+		p, err = k.unanswered(tx, ticket)
 		return err
 	})
 	if err == nil {
@@ -113,24 +113,24 @@ func (d *Desk) Complete(ctx context.Context, address secret.Text, accept func(se
 		err = accept(p.ID)
 	}
 	if err == nil {
-		err = d.Vault.Update(ctx, func(tx vault.Tx) error { return d.useUp(tx, ticket) })
+		err = k.Vault.Update(ctx, func(tx vault.Tx) error { return k.useUp(tx, ticket) })
 	}
 	if err != nil {
 		return Outcome{}, err
 	}
-	outcome, err := d.answer(ctx, p.SignIn, callback)
-	return outcome, d.end(ctx, ticket, p.SignIn, err)
+	outcome, err := k.answer(ctx, p.SignIn, callback)
+	return outcome, k.end(ctx, ticket, p.SignIn, err)
 }
 
 // unanswered returns a sign-in that still waits for its browser.
-func (d *Desk) unanswered(tx vault.Tx, ticket string) (pending, error) {
+func (k *Keeper) unanswered(tx vault.Tx, ticket string) (pending, error) {
 	p, err := pendingOf(tx, ticket)
 	switch {
 	case err != nil:
 		return p, err
 	case p.SignIn != nil && p.SignIn.Attempt == nil:
 		return p, errUnknown
-	case d.Now().After(p.Expires):
+	case k.Now().After(p.Expires):
 		return p, errExpired
 	case p.SignIn == nil:
 		return p, errUsed
@@ -138,8 +138,8 @@ func (d *Desk) unanswered(tx vault.Tx, ticket string) (pending, error) {
 	return p, nil
 }
 
-func (d *Desk) useUp(tx vault.Tx, ticket string) error {
-	p, err := d.unanswered(tx, ticket)
+func (k *Keeper) useUp(tx vault.Tx, ticket string) error {
+	p, err := k.unanswered(tx, ticket)
 	if err != nil {
 		return err
 	}
@@ -147,20 +147,20 @@ func (d *Desk) useUp(tx vault.Tx, ticket string) error {
 	return pendings.Put(tx, ticket, p)
 }
 
-func (d *Desk) answer(ctx context.Context, s *sealedSignIn, callback oauth.Callback) (Outcome, error) {
+func (k *Keeper) answer(ctx context.Context, s *sealedSignIn, callback oauth.Callback) (Outcome, error) {
 	proof, err := s.Attempt.Redeem(callback, s.Draft.Record.Remote.Hidden())
 	if err != nil {
 		return Outcome{}, step("ask for consent", err)
 	}
-	if err := d.Vault.View(ctx, s.Draft.checkCurrent); err != nil {
+	if err := k.Vault.View(ctx, s.Draft.checkCurrent); err != nil {
 		return Outcome{}, err
 	}
-	return d.redeem(ctx, &s.Draft, s.Terms, proof)
+	return k.redeem(ctx, &s.Draft, s.Terms, proof)
 }
 
 // end leaves word of how a sign-in went, and returns its failure.
-func (d *Desk) end(ctx context.Context, ticket string, s *sealedSignIn, failure error) error {
-	err := d.Vault.Update(context.WithoutCancel(ctx), func(tx vault.Tx) error {
+func (k *Keeper) end(ctx context.Context, ticket string, s *sealedSignIn, failure error) error {
+	err := k.Vault.Update(context.WithoutCancel(ctx), func(tx vault.Tx) error {
 		p, found, err := pendings.Get(tx, ticket)
 		if err != nil || !found || p.Ended {
 			return err
@@ -171,5 +171,5 @@ func (d *Desk) end(ctx context.Context, ticket string, s *sealedSignIn, failure 
 		}
 		return pendings.Put(tx, ticket, p)
 	})
-	return errors.Join(d.noteFailure(s.Draft.Record, failure), err)
+	return errors.Join(k.noteFailure(s.Draft.Record, failure), err)
 }

@@ -24,7 +24,7 @@ func TestA12AnAddressWorksOnceAndAfterARestart(t *testing.T) {
 	_, callback := w.consent(signin.Request{})
 	state, _ := base64.RawURLEncoding.DecodeString(w.asked("/authorize", "state"))
 	equal(w, "bytes of state", len(state), 32)
-	w.desk = newDesk(w.desk.Vault, w.store, w.log)
+	w.keeper = newKeeper(w.keeper.Vault, w.store, w.log)
 	var (
 		pasters   sync.WaitGroup
 		successes atomic.Int32
@@ -53,7 +53,7 @@ func TestAWrongAddressIsRefusedAndSpoilsNothing(t *testing.T) {
 	w.fails(errOf(w.paste(strings.Replace(callback, "state=", "state=x", 1))), "unknown")
 	w.fails(errOf(w.paste(callback+"&code=x")), "more than one code")
 	refuse := func(id server.ID) error { return errors.New("not " + id.Key()) }
-	w.fails(errOf(w.desk.Complete(t.Context(), secret.New(callback), refuse)), "not nova/docs")
+	w.fails(errOf(w.keeper.Complete(t.Context(), secret.New(callback), refuse)), "not nova/docs")
 	w.ok(errOf(w.paste(callback)))
 }
 
@@ -65,7 +65,7 @@ func TestASignInLastsTenMinutes(t *testing.T) {
 	pending, callback := w.consent(signin.Request{})
 	w.pass(10*time.Minute + time.Second)
 	w.fails(errOf(w.paste(callback)), "not completed in time")
-	w.fails(errOf(w.desk.Await(t.Context(), pending.Ticket)), "not completed in time")
+	w.fails(errOf(w.keeper.Await(t.Context(), pending.Ticket)), "not completed in time")
 	equal(w, "failures audited", len(w.details(audit.ConnectFailed)), 1)
 }
 
@@ -74,7 +74,7 @@ func TestOldSignInsAreSweptAway(t *testing.T) {
 	old, _ := w.consent(signin.Request{})
 	w.pass(time.Hour)
 	w.consent(signin.Request{})
-	w.fails(errOf(w.desk.Await(t.Context(), old.Ticket)), "unknown")
+	w.fails(errOf(w.keeper.Await(t.Context(), old.Ticket)), "unknown")
 }
 
 func TestAnErrorFromAnotherIssuerIsNotShown(t *testing.T) {
@@ -90,7 +90,7 @@ func TestAwaitLearnsHowASignInEndedElsewhere(t *testing.T) {
 		pending, callback := w.consent(signin.Request{})
 		pasted := make(chan error)
 		go func() { pasted <- errOf(w.paste(callback)) }()
-		outcome, err := w.desk.Await(t.Context(), pending.Ticket)
+		outcome, err := w.keeper.Await(t.Context(), pending.Ticket)
 		if there := <-pasted; deny {
 			w.fails(err, there.Error())
 			continue
@@ -105,7 +105,7 @@ func TestGivingUpTheWaitLeavesTheSignInPending(t *testing.T) {
 	pending, callback := w.consent(signin.Request{})
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	equal(w, "cancelled", errors.Is(errOf(w.desk.Await(ctx, pending.Ticket)), context.Canceled), true)
+	equal(w, "cancelled", errors.Is(errOf(w.keeper.Await(ctx, pending.Ticket)), context.Canceled), true)
 	w.ok(errOf(w.paste(callback)))
 }
 
@@ -113,7 +113,7 @@ func TestASignInDoesNotBringBackARemovedServer(t *testing.T) {
 	w := newWorld(t, quirks{})
 	w.connected(signin.Request{})
 	_, callback := w.consent(signin.Request{})
-	w.ok(w.desk.Vault.Update(t.Context(), func(tx vault.Tx) error { return vault.Servers.Delete(tx, docs.Key()) }))
+	w.ok(w.keeper.Vault.Update(t.Context(), func(tx vault.Tx) error { return vault.Servers.Delete(tx, docs.Key()) }))
 	w.fails(errOf(w.paste(callback)), "removed")
 	equal(w, "stored", w.stored().Name, "")
 }
@@ -129,7 +129,7 @@ func TestTheDeviceGrantPollsUntilThePersonDecides(t *testing.T) {
 			equal(w, "the code is in the address", strings.HasSuffix(pending.Address, "="+pending.UserCode), true)
 			// The person decides only once the first poll has been turned away.
 			w.Change(func(o *quirks) { o.OnToken = sync.OnceFunc(func() { _, _ = fakeauth.Consent(pending.Address) }) })
-			_, err = w.desk.Await(t.Context(), pending.Ticket)
+			_, err = w.keeper.Await(t.Context(), pending.Ticket)
 			equal(w, "polls", len(w.Requests("/token")), 2)
 			if deny {
 				w.fails(err, "access_denied")
@@ -156,8 +156,8 @@ func TestADevicesTokensOutliveTheWaiterThatAskedForThem(t *testing.T) {
 	ticket := w.approvedDevice()
 	ctx, cancel := context.WithCancel(t.Context())
 	w.Change(func(o *quirks) { o.OnToken = cancel })
-	_, _ = w.desk.Await(ctx, ticket)
-	w.ok(errOf(w.desk.Await(t.Context(), ticket)))
+	_, _ = w.keeper.Await(ctx, ticket)
+	w.ok(errOf(w.keeper.Await(t.Context(), ticket)))
 	w.ok(w.bridge().call(t.Context(), "echo"))
 }
 
@@ -165,8 +165,8 @@ func TestTwoWaitersSpendADeviceCodeOnce(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, quirks{})
 	ticket, other := w.approvedDevice(), make(chan error)
-	go func() { other <- errOf(w.desk.Await(t.Context(), ticket)) }()
-	w.ok(errors.Join(errOf(w.desk.Await(t.Context(), ticket)), <-other))
+	go func() { other <- errOf(w.keeper.Await(t.Context(), ticket)) }()
+	w.ok(errors.Join(errOf(w.keeper.Await(t.Context(), ticket)), <-other))
 	equal(w, "polls", len(w.Requests("/token")), 1)
 }
 
@@ -187,9 +187,9 @@ func (o onDemand) Refused(ctx context.Context, r ports.Refusal) error {
 
 func TestAStandaloneBridgeSignsInAndStepsUpInTheMiddleOfACall(t *testing.T) {
 	w := newWorld(t, quirks{ChallengeScope: "read", ToolScopes: map[string]string{"write": "write"}})
-	w.desk.Probe = nil
+	w.keeper.Probe = nil
 	dialled := server.Record{ID: server.ID{Name: "docs"}, Status: server.Connected, Remote: &server.Remote{URL: secret.New(w.URL())}}
-	b := bridge{dialled, onDemand{w.desk.Credentials(dialled), w, dialled.ID}}
+	b := bridge{dialled, onDemand{w.keeper.Credentials(dialled), w, dialled.ID}}
 	w.ok(b.call(t.Context(), "write"))
 	equal(w, "sign-ins", len(w.Requests("/authorize")), 2)
 	equal(w, "scope", w.asked("/authorize", "scope"), "write read")
@@ -198,7 +198,7 @@ func TestAStandaloneBridgeSignsInAndStepsUpInTheMiddleOfACall(t *testing.T) {
 	w.Change(func(o *quirks) { o.Tenant = "/moved" })
 	w.ok(b.call(t.Context(), "write"))
 	equal(w, "sign-ins", len(w.Requests("/authorize")), 3)
-	w.ok(w.desk.Vault.View(t.Context(), func(tx vault.Tx) error {
+	w.ok(w.keeper.Vault.View(t.Context(), func(tx vault.Tx) error {
 		equal(w, "agents' servers", vault.Servers.Keys(tx, ""), nil)
 		return nil
 	}))

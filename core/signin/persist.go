@@ -10,12 +10,12 @@ const persistInterval = 100 * time.Millisecond
 
 // Persist keeps trying, until ctx ends, to store the renewals that the store could
 // not take. Otherwise another replica would spend their refresh tokens again.
-func (d *Desk) Persist(ctx context.Context) {
+func (k *Keeper) Persist(ctx context.Context) {
 	for sleep(ctx, persistInterval) == nil {
-		for spent, held := range d.unsaved.Range {
+		for spent, held := range k.unsaved.Range {
 			if r, ok := held.(*renewal); ok {
-				if _, err := d.replace(ctx, r.id, r.spent, r.fresh); err == nil {
-					d.unsaved.CompareAndDelete(spent, r)
+				if _, err := k.replace(ctx, r.id, r.spent, r.fresh); err == nil {
+					k.unsaved.CompareAndDelete(spent, r)
 				}
 			}
 		}

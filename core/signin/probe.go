@@ -18,11 +18,11 @@ const probeTimeout = time.Minute
 
 // probe tries a token, or none. Its error is a [*Needed] if the server refuses
 // that; any other may quote the server, and so is scrubbed and cut short.
-func (d *Desk) probe(ctx context.Context, record server.Record, token secret.Text) error {
+func (k *Keeper) probe(ctx context.Context, record server.Record, token secret.Text) error {
 	bounded, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	tried := &trial{token: token}
-	err := d.Probe(bounded, record, tried)
+	err := k.Probe(bounded, record, tried)
 	switch {
 	case err == nil:
 		return nil

@@ -30,26 +30,26 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-func deskOnDisk(home string) *signin.Desk {
+func keeperOnDisk(home string) *signin.Keeper {
 	store := boltstore.New(filepath.Join(home, "toolgate.db"))
-	return newDesk(vault.New(store, keyfile.New(filepath.Join(home, "keyfile"))), store, &memory.AuditLog{})
+	return newKeeper(vault.New(store, keyfile.New(filepath.Join(home, "keyfile"))), store, &memory.AuditLog{})
 }
 
 // callOnCue is a bridge in a process of its own. It loads the token, and makes
 // its call when stdin closes.
 func callOnCue(home string) error {
-	ctx, desk := context.Background(), deskOnDisk(home)
-	record, err := desk.Stored(ctx, docs)
+	ctx, keeper := context.Background(), keeperOnDisk(home)
+	record, err := keeper.Stored(ctx, docs)
 	if err != nil {
 		return err
 	}
-	b := bridge{record, desk.Credentials(record)}
+	b := bridge{record, keeper.Credentials(record)}
 	if _, err := b.Token(ctx); err != nil {
 		return err
 	}
 	fmt.Println("ready")
 	if cue, _ := io.ReadAll(os.Stdin); string(cue) == "later" {
-		desk.Now = func() time.Time { return time.Now().Add(time.Hour) }
+		keeper.Now = func() time.Time { return time.Now().Add(time.Hour) }
 	}
 	return b.call(ctx, "echo")
 }
@@ -62,7 +62,7 @@ type process struct {
 
 func (w *world) onDisk() (home string) {
 	home = w.TempDir()
-	w.desk = deskOnDisk(home)
+	w.keeper = keeperOnDisk(home)
 	w.connected(signin.Request{})
 	return home
 }

@@ -38,10 +38,10 @@ func tokensOf(g *oauth.Grant) (tokens [2]string) {
 // renew returns a newer token than that of the record that the caller has seen.
 // ctx ends the caller's wait, but not a renewal that has begun: a refresh token
 // may be spent as soon as it is sent, so its answer is always awaited and
-// stored, at the latest before [Desk.Close] returns.
+// stored, at the latest before [Keeper.Close] returns.
 func (c *credentials) renew(ctx context.Context, record server.Record) (secret.Text, error) {
 	seen := record.Remote.OAuth.Grant
-	if seen.Paused(c.desk.Now()) {
+	if seen.Paused(c.keeper.Now()) {
 		return secret.Text{}, outage(record.Holder(), seen.Outage)
 	}
 	var token secret.Text
@@ -70,21 +70,21 @@ func (handedOver) Error() string { return "the server was handed over" }
 // renewInTurn writes to the record that holds the grant, id, so that the answer
 // is kept even if a borrower who asked has lost the server meanwhile.
 func (c *credentials) renewInTurn(ctx context.Context, id server.ID, seen *oauth.Grant) (secret.Text, error) {
-	d := c.desk
-	unlock, err := LockGrant(ctx, d.Locks, id)
+	k := c.keeper
+	unlock, err := LockGrant(ctx, k.Locks, id)
 	if err != nil {
 		return secret.Text{}, fmt.Errorf("%w of server %s: %w", errUnrenewed, id.Name, err)
 	}
 	defer unlock()
-	d.renewing.RLock()
-	defer d.renewing.RUnlock()
-	if d.closed {
+	k.renewing.RLock()
+	defer k.renewing.RUnlock()
+	if k.closed {
 		return secret.Text{}, fmt.Errorf("%w of server %s: Toolgate is stopping", errUnrenewed, id.Name)
 	}
 	ctx = context.WithoutCancel(ctx)
 
 	var record server.Record
-	err = d.Vault.View(ctx, func(tx vault.Tx) error {
+	err = k.Vault.View(ctx, func(tx vault.Tx) error {
 		record, err = c.usable(read(tx, c.dialled.ID))
 		return err
 	})
@@ -95,7 +95,7 @@ func (c *credentials) renewInTurn(ctx context.Context, id server.ID, seen *oauth
 		return secret.Text{}, handedOver{record.Holder()}
 	}
 	grant := record.Remote.OAuth.Grant
-	held, _ := d.unsaved.Load(tokensOf(grant))
+	held, _ := k.unsaved.Load(tokensOf(grant))
 	switch unsaved, found := held.(*renewal); {
 	case found && unsaved.spent.Same(grant):
 		return c.keep(ctx, &renewal{id: id, spent: grant, fresh: unsaved.fresh})
@@ -105,11 +105,11 @@ func (c *credentials) renewInTurn(ctx context.Context, id server.ID, seen *oauth
 		return secret.Text{}, outage(id, grant.Outage)
 	}
 
-	provider, err := d.Provider(asJudged(record))
+	provider, err := k.Provider(asJudged(record))
 	if err != nil {
 		return secret.Text{}, err
 	}
-	sent := d.Now()
+	sent := k.Now()
 	tokens, err := provider.Token(ctx, grant.Terms, oauth.Proof{Refresh: grant.Refresh})
 	if err != nil {
 		return secret.Text{}, c.failed(ctx, record, err)
@@ -120,12 +120,12 @@ func (c *credentials) renewInTurn(ctx context.Context, id server.ID, seen *oauth
 // keep stores a renewal. If the store fails, the next call on any connection
 // stores it rather than spending the old refresh token again.
 func (c *credentials) keep(ctx context.Context, r *renewal) (secret.Text, error) {
-	c.desk.unsaved.Store(tokensOf(r.spent), r)
-	replaced, err := c.desk.replace(ctx, r.id, r.spent, r.fresh)
+	c.keeper.unsaved.Store(tokensOf(r.spent), r)
+	replaced, err := c.keeper.replace(ctx, r.id, r.spent, r.fresh)
 	if err != nil {
 		return secret.Text{}, fmt.Errorf("store the renewed token of server %s: %w", c.dialled.Name, err)
 	}
-	c.desk.unsaved.Delete(tokensOf(r.spent))
+	c.keeper.unsaved.Delete(tokensOf(r.spent))
 	if replaced {
 		return r.fresh.Access, nil
 	}
@@ -136,8 +136,8 @@ func (c *credentials) keep(ctx context.Context, r *renewal) (secret.Text, error)
 	return tokenOf(record), nil
 }
 
-func (d *Desk) replace(ctx context.Context, id server.ID, old, next *oauth.Grant) (bool, error) {
-	return d.amend(ctx, id, func(stored *server.Record) bool {
+func (k *Keeper) replace(ctx context.Context, id server.ID, old, next *oauth.Grant) (bool, error) {
+	return k.amend(ctx, id, func(stored *server.Record) bool {
 		same := stored.Remote.OAuth.Grant.Same(old)
 		stored.Remote.OAuth.Grant = next
 		return same
@@ -150,10 +150,10 @@ func (c *credentials) failed(ctx context.Context, record server.Record, cause er
 	}
 	record.ID = record.Holder()
 	grant := record.Remote.OAuth.Grant
-	next := grant.Failed(step("ask for a token", cause), c.desk.Now())
-	_, err := c.desk.replace(ctx, record.ID, grant, &next)
+	next := grant.Failed(step("ask for a token", cause), c.keeper.Now())
+	_, err := c.keeper.replace(ctx, record.ID, grant, &next)
 	if err == nil && next.Outage.Alarming() && !grant.Outage.Alarming() {
-		err = c.desk.Audit.Append(entry(audit.RenewalFailing, record, ""))
+		err = c.keeper.Audit.Append(entry(audit.RenewalFailing, record, ""))
 	}
 	return errors.Join(outage(record.ID, next.Outage), err)
 }

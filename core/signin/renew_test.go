@@ -47,7 +47,7 @@ func (s *unopened) View(ctx context.Context, read func(ports.Tx) error) error {
 func TestAFreshTokenTakesNoLockStoreOrAllocation(t *testing.T) {
 	w := newWorld(t, quirks{})
 	store := &unopened{Store: w.store}
-	w.desk.Vault, w.desk.Locks = vault.New(store, &memory.Keys{}), nil
+	w.keeper.Vault, w.keeper.Locks = vault.New(store, &memory.Keys{}), nil
 	b := w.connected(signin.Request{})
 	store.sealed = true
 	equal(w, "allocations", testing.AllocsPerRun(100, func() {
@@ -75,7 +75,7 @@ func TestA401EarnsOneRenewalAndOneRetry(t *testing.T) {
 func TestA6AGrantWithoutARefreshTokenLastsUntilTheServerRefusesIt(t *testing.T) {
 	w := newWorld(t, quirks{Refresh: "access_type"})
 	b := w.connected(signin.Request{})
-	equal(w, "end", w.stored().Remote.OAuth.Grant.Expires, w.desk.Now().Add(time.Hour))
+	equal(w, "end", w.stored().Remote.OAuth.Grant.Expires, w.keeper.Now().Add(time.Hour))
 	w.pass(2 * time.Hour)
 	w.ok(b.call(t.Context(), "echo"))
 	w.ExpireTokens()
@@ -152,7 +152,7 @@ func TestB2ClosingWaitsForATokenThatIsOnItsWayAndSpendsNoOther(t *testing.T) {
 	w.pass(time.Hour)
 	go func() { _, _ = b.Token(t.Context()) }()
 	<-rotated
-	w.desk.Close()
+	w.keeper.Close()
 	equal(w, "the old tokens are stored", w.stored().Remote.OAuth.Grant.Same(b.dialled.Remote.OAuth.Grant), false)
 	w.pass(time.Hour)
 	w.fails(b.call(t.Context(), "echo"), "stopping")
@@ -167,10 +167,10 @@ func TestB2ARotatedTokenSurvivesAStoreThatFails(t *testing.T) {
 		w.pass(time.Hour)
 		w.fails(b.call(t.Context(), "echo"), "disk full")
 		w.store.Fail(nil)
-		if old := w.desk; restart {
+		if old := w.keeper; restart {
 			old.Close()
-			w.desk = newDesk(old.Vault, w.store, w.log)
-			w.desk.Now = old.Now
+			w.keeper = newKeeper(old.Vault, w.store, w.log)
+			w.keeper.Now = old.Now
 		}
 		w.ok(w.bridge().call(t.Context(), "echo"))
 		equal(w, "renewals", w.Refreshes(), 1)
@@ -280,7 +280,7 @@ func TestACallWhoseTokenEndsWhileItWaitsGoesOnWaiting(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, quirks{})
 	b := w.connected(signin.Request{})
-	w.desk.Locks = lateLocks{w.store, w}
+	w.keeper.Locks = lateLocks{w.store, w}
 	w.pass(59 * time.Minute)
 	got, err := b.Token(t.Context())
 	w.ok(err)

@@ -19,17 +19,17 @@ func docsOf(agent string) server.ID { return server.ID{Agent: agent, Name: docs.
 
 func (w *world) borrower(agent string) bridge {
 	w.Helper()
-	w.ok(w.desk.Vault.Update(w.Context(), func(tx vault.Tx) error {
+	w.ok(w.keeper.Vault.Update(w.Context(), func(tx vault.Tx) error {
 		return vault.Servers.Lend(tx, server.Record{ID: docsOf(agent), Owner: docs.Agent})
 	}))
-	record, err := w.desk.Stored(w.Context(), docsOf(agent))
+	record, err := w.keeper.Stored(w.Context(), docsOf(agent))
 	w.ok(err)
-	return bridge{record, w.desk.Credentials(record)}
+	return bridge{record, w.keeper.Credentials(record)}
 }
 
 func (w *world) handOver(from, to string) error {
-	desk := install.Desk{Installer: &install.Installer{Vault: w.desk.Vault, Audit: w.log}, Locks: w.store}
-	return desk.HandOver(w.Context(), docsOf(from), to, "")
+	installer := install.Installer{Roster: &install.Roster{Vault: w.keeper.Vault, Audit: w.log}, Locks: w.store}
+	return installer.HandOver(w.Context(), docsOf(from), to, "")
 }
 
 func TestTenAgentsRenewOneGrantOnceAlsoWhileItIsHandedAround(t *testing.T) {
@@ -72,7 +72,7 @@ func TestARenewalThatWaitedOutAHandoverTakesTheNewOwnersLock(t *testing.T) {
 	w.connected(signin.Request{})
 	b := w.borrower("ada")
 	locks := &meddling{Locks: w.store, change: sync.OnceFunc(func() { w.ok(w.handOver("nova", "ada")) })}
-	w.desk.Locks = locks
+	w.keeper.Locks = locks
 	w.pass(time.Hour)
 	w.ok(b.call(t.Context(), "echo"))
 	equal(w, "locks", locks.names, []string{"grant/nova/docs", "grant/ada/docs"})
@@ -83,7 +83,7 @@ func TestARotatedTokenIsKeptThoughTheBorrowerWhoAskedIsGone(t *testing.T) {
 	owner, b := w.connected(signin.Request{}), w.borrower("ada")
 	w.Change(func(q *quirks) {
 		q.OnToken = func() {
-			w.ok(w.desk.Vault.Update(t.Context(), func(tx vault.Tx) error { return vault.Servers.Delete(tx, b.dialled.Key()) }))
+			w.ok(w.keeper.Vault.Update(t.Context(), func(tx vault.Tx) error { return vault.Servers.Delete(tx, b.dialled.Key()) }))
 		}
 	})
 	w.pass(time.Hour)
@@ -100,7 +100,7 @@ func TestABorrowerCannotMoveRevokeOrReplaceTheGrant(t *testing.T) {
 	b := w.borrower("ada")
 	w.fails(errOf(w.paste(earlier)), "while this sign-in was under way")
 	w.fails(errOf(w.begin(signin.Request{ID: docsOf("ada"), URL: secret.New(w.URL() + "/other")})), "borrows server docs from nova")
-	_, err := w.desk.Disconnect(t.Context(), docsOf("ada"), true)
+	_, err := w.keeper.Disconnect(t.Context(), docsOf("ada"), true)
 	w.fails(err, "use --agent nova")
 	w.ok(b.call(t.Context(), "echo"))
 

@@ -32,9 +32,9 @@ func asJudged(record server.Record) server.Record {
 // InTurn runs signIn while no other process signs in to that standalone server.
 // If one fails meanwhile, its failure is returned instead, so that a person who
 // has said no is not asked again by each copy. One that is stopped passes the turn on.
-func (d *Desk) InTurn(ctx context.Context, id server.ID, signIn func() error) error {
+func (k *Keeper) InTurn(ctx context.Context, id server.ID, signIn func() error) error {
 	last := func() (failure turnFailure, err error) {
-		err = d.Vault.View(ctx, func(tx vault.Tx) error {
+		err = k.Vault.View(ctx, func(tx vault.Tx) error {
 			failure, _, err = turnFailures.Get(tx, id.Key())
 			return err
 		})
@@ -44,7 +44,7 @@ func (d *Desk) InTurn(ctx context.Context, id server.ID, signIn func() error) er
 	if err != nil {
 		return err
 	}
-	unlock, err := d.Locks.Lock(ctx, "sign-in/"+id.Key())
+	unlock, err := k.Locks.Lock(ctx, "sign-in/"+id.Key())
 	if err != nil {
 		return err
 	}
@@ -59,34 +59,34 @@ func (d *Desk) InTurn(ctx context.Context, id server.ID, signIn func() error) er
 	if failure == nil || ctx.Err() != nil {
 		return failure
 	}
-	return errors.Join(failure, d.Vault.Update(ctx, func(tx vault.Tx) error {
-		return turnFailures.Put(tx, id.Key(), turnFailure{At: d.after(before.At), Cause: failure.Error()})
+	return errors.Join(failure, k.Vault.Update(ctx, func(tx vault.Tx) error {
+		return turnFailures.Put(tx, id.Key(), turnFailure{At: k.after(before.At), Cause: failure.Error()})
 	}))
 }
 
 // WatchAnyStandalone returns a function that tells cheaply whether any standalone
 // bridge has signed in.
-func (d *Desk) WatchAnyStandalone() func(context.Context) (bool, error) {
-	return vault.Watch(d.Vault, func(tx vault.Tx) (bool, error) { return len(standaloneServers.Keys(tx, "")) > 0, nil })
+func (k *Keeper) WatchAnyStandalone() func(context.Context) (bool, error) {
+	return vault.Watch(k.Vault, func(tx vault.Tx) (bool, error) { return len(standaloneServers.Keys(tx, "")) > 0, nil })
 }
 
 // Standalone returns the records of the standalone bridges.
-func (d *Desk) Standalone(ctx context.Context) (records []server.Record, err error) {
-	err = d.Vault.View(ctx, func(tx vault.Tx) error {
+func (k *Keeper) Standalone(ctx context.Context) (records []server.Record, err error) {
+	err = k.Vault.View(ctx, func(tx vault.Tx) error {
 		records, err = standaloneServers.List(tx, "")
 		return err
 	})
 	return records, err
 }
 
-// Forget is [Desk.Disconnect] for a standalone server, of which nothing is kept.
-func (d *Desk) Forget(ctx context.Context, name string, revoke bool) (Disconnection, error) {
+// Forget is [Keeper.Disconnect] for a standalone server, of which nothing is kept.
+func (k *Keeper) Forget(ctx context.Context, name string, revoke bool) (Disconnection, error) {
 	id := server.ID{Name: name}
-	done, err := d.Disconnect(ctx, id, revoke)
+	done, err := k.Disconnect(ctx, id, revoke)
 	if err != nil && done.Revocation != Failed {
 		return done, err
 	}
-	return done, errors.Join(err, d.Vault.Update(ctx, func(tx vault.Tx) error {
+	return done, errors.Join(err, k.Vault.Update(ctx, func(tx vault.Tx) error {
 		if record, _, err := standaloneServers.Get(tx, id.Key()); err != nil || record.Status != server.Disconnected {
 			return err // a running bridge has signed in again
 		}
@@ -96,6 +96,6 @@ func (d *Desk) Forget(ctx context.Context, name string, revoke bool) (Disconnect
 
 // Watch returns a function that gives a standalone server's record cheaply, or
 // the zero Record while it has none.
-func (d *Desk) Watch(id server.ID) func(context.Context) (server.Record, error) {
-	return vault.Watch(d.Vault, func(tx vault.Tx) (server.Record, error) { return read(tx, id) })
+func (k *Keeper) Watch(id server.ID) func(context.Context) (server.Record, error) {
+	return vault.Watch(k.Vault, func(tx vault.Tx) (server.Record, error) { return read(tx, id) })
 }

@@ -36,11 +36,11 @@ const redirect = "http://127.0.0.1:18890" + oauth.CallbackPath
 
 var docs = server.ID{Agent: "nova", Name: "docs"}
 
-// world is a desk with the real HTTP adapters, and a provider with a server behind it.
+// world is a keeper with the real HTTP adapters, and a provider with a server behind it.
 type world struct {
 	*testing.T
 	*fakeauth.Provider
-	desk      *signin.Desk
+	keeper    *signin.Keeper
 	store     *memory.Store
 	log       *memory.AuditLog
 	ahead     atomic.Int64 // of the real clock
@@ -52,15 +52,15 @@ func newWorld(t *testing.T, o fakeauth.Options) *world { return worldOfEra(t, o,
 func worldOfEra(t *testing.T, o fakeauth.Options, era fakemcp.Era) *world {
 	w := &world{T: t, Provider: fakeauth.Start(o, fakemcp.New(fakemcp.Options{Era: era})), store: memory.NewStore(), log: &memory.AuditLog{}}
 	t.Cleanup(w.Close)
-	w.desk = newDesk(vault.New(w.store, &memory.Keys{}), w.store, w.log)
+	w.keeper = newKeeper(vault.New(w.store, &memory.Keys{}), w.store, w.log)
 	start := time.Now()
-	w.desk.Now = func() time.Time { return start.Add(time.Duration(w.ahead.Load())) }
-	w.desk.OnSignInNeeded = func(server.ID) { w.announced.Add(1) }
+	w.keeper.Now = func() time.Time { return start.Add(time.Duration(w.ahead.Load())) }
+	w.keeper.OnSignInNeeded = func(server.ID) { w.announced.Add(1) }
 	return w
 }
 
-func newDesk(v *vault.Vault, locks ports.Locks, log ports.AuditLog) *signin.Desk {
-	return &signin.Desk{
+func newKeeper(v *vault.Vault, locks ports.Locks, log ports.AuditLog) *signin.Keeper {
+	return &signin.Keeper{
 		Vault: v, Locks: locks, Audit: log, Now: time.Now, Provider: oauthhttp.New(guarded),
 		Probe: func(ctx context.Context, r server.Record, c ports.Credentials) error {
 			return send(ctx, r, c, mcp.ListTools, nil)
@@ -98,13 +98,13 @@ func (b bridge) call(ctx context.Context, tool string) error {
 	return send(ctx, b.dialled, b.Credentials, mcp.CallTool, rawjson.Value(`{"name":"`+tool+`","arguments":{}}`).Object())
 }
 
-func (w *world) bridge() bridge { return bridge{w.stored(), w.desk.Credentials(w.stored())} }
+func (w *world) bridge() bridge { return bridge{w.stored(), w.keeper.Credentials(w.stored())} }
 
 func (w *world) pass(d time.Duration) { w.ahead.Add(int64(d)) }
 
 func (w *world) stored() server.Record {
 	w.Helper()
-	record, err := w.desk.Stored(w.Context(), docs)
+	record, err := w.keeper.Stored(w.Context(), docs)
 	w.ok(err)
 	return record
 }
@@ -120,7 +120,7 @@ func (w *world) begin(req signin.Request) (signin.Outcome, error) {
 	if req.Redirect == nil {
 		req.Redirect = func() (string, error) { return redirect, nil }
 	}
-	return w.desk.Connect(w.Context(), req)
+	return w.keeper.Connect(w.Context(), req)
 }
 
 // consent begins a sign-in and returns the address that the browser ends up at.
@@ -134,7 +134,7 @@ func (w *world) consent(req signin.Request) (*signin.Pending, string) {
 }
 
 func (w *world) paste(callback string) (signin.Outcome, error) {
-	return w.desk.Complete(w.Context(), secret.New(callback), nil)
+	return w.keeper.Complete(w.Context(), secret.New(callback), nil)
 }
 
 // connect goes all the way, consenting if it is asked to.

@@ -102,7 +102,7 @@ func needsSignIn(err error) bool {
 func (s *Server) join(a *account, r ports.Refusal, challenge oauth.Challenge) (*try, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	t, now, host := &s.tries, s.config.Desk.Now(), s.config.Remote.Host()
+	t, now, host := &s.tries, s.config.SignIn.Now(), s.config.Remote.Host()
 	switch {
 	case t.current != nil:
 		return t.current, nil
@@ -128,7 +128,7 @@ func (s *Server) join(a *account, r ports.Refusal, challenge oauth.Challenge) (*
 		defer s.mu.Unlock()
 		t.current, t.fresh, attempt.err = nil, fresh, err
 		if _, spared := errors.AsType[withheld](err); err != nil && !spared {
-			t.fail(err, s.config.Desk.Now())
+			t.fail(err, s.config.SignIn.Now())
 		}
 	})
 	return attempt, nil
@@ -141,9 +141,9 @@ type withheld struct{ error }
 func (s *Server) signIn(a *account, refused secret.Text, challenge oauth.Challenge) (secret.Text, error) {
 	ctx, cancel := context.WithTimeout(s.life, s.config.Patience)
 	defer cancel()
-	desk, typed := s.config.Desk, &s.config.Remote
+	keeper, typed := s.config.SignIn, &s.config.Remote
 	var hopeless bool // concerns one request, and so not those who wait for the turn
-	err := desk.InTurn(ctx, a.id, func() error {
+	err := keeper.InTurn(ctx, a.id, func() error {
 		stored, err := a.stored(ctx)
 		if err != nil {
 			return err

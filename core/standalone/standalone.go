@@ -28,7 +28,7 @@ import (
 
 // Config is what was typed, and what a [Server] works with.
 type Config struct {
-	Desk *signin.Desk
+	SignIn *signin.Keeper
 	// ID is the server as rules and the audit log know it. It does not select the grant.
 	ID server.ID
 	// Remote's Auth is AuthOAuth, AuthClientCredentials, or AuthNone never to sign in.
@@ -90,7 +90,7 @@ type shown struct {
 
 // New starts and reads nothing. The caller must Close the server.
 func New(config Config) *Server {
-	s := &Server{config: config, ignored: ignoring(config.Ignore), anyStored: config.Desk.WatchAnyStandalone()}
+	s := &Server{config: config, ignored: ignoring(config.Ignore), anyStored: config.SignIn.WatchAnyStandalone()}
 	s.life, s.end = context.WithCancel(context.Background())
 	return s
 }
@@ -153,16 +153,16 @@ func (s *Server) account(ctx context.Context) (*account, error) {
 	if named := s.named.Load(); named != nil {
 		return named, nil
 	}
-	desk := s.config.Desk
-	key, err := desk.Vault.Derive(ctx, "standalone names")
+	keeper := s.config.SignIn
+	key, err := keeper.Vault.Derive(ctx, "standalone names")
 	if err != nil {
 		return nil, err
 	}
 	id := server.ID{Name: nameOf(key, &s.config.Remote)}
 	s.named.Store(&account{
-		Credentials: desk.Credentials(server.Record{ID: id, Status: server.Connected, Remote: &server.Remote{URL: s.config.Remote.URL}}),
+		Credentials: keeper.Credentials(server.Record{ID: id, Status: server.Connected, Remote: &server.Remote{URL: s.config.Remote.URL}}),
 		id:          id,
-		stored:      desk.Watch(id),
+		stored:      keeper.Watch(id),
 	})
 	return s.named.Load(), nil
 }

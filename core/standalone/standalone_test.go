@@ -34,7 +34,7 @@ import (
 type world struct {
 	*testing.T
 	*fakeauth.Provider
-	desk   *signin.Desk
+	keeper *signin.Keeper
 	ahead  atomic.Int64
 	asked  atomic.Int32 // how often the person was
 	queued atomic.Int32 // tries for the sign-in's lock
@@ -55,7 +55,7 @@ func newWorld(t *testing.T, o fakeauth.Options) *world {
 	w := &world{T: t, Provider: fakeauth.Start(o, fakemcp.New(fakemcp.Options{}))}
 	t.Cleanup(w.Close)
 	store, start := memory.NewStore(), time.Now()
-	w.desk = &signin.Desk{
+	w.keeper = &signin.Keeper{
 		Vault: vault.New(store, &memory.Keys{}), Locks: countedLocks{store, &w.queued}, Audit: &memory.AuditLog{},
 		Now:      func() time.Time { return start.Add(time.Duration(w.ahead.Load())) },
 		Provider: oauthhttp.New(func(*server.Remote) (*http.Client, error) { return http.DefaultClient, nil }),
@@ -65,13 +65,13 @@ func newWorld(t *testing.T, o fakeauth.Options) *world {
 }
 
 func (w *world) complete(ctx context.Context, callback secret.Text) error {
-	_, err := w.desk.Complete(ctx, callback, nil)
+	_, err := w.keeper.Complete(ctx, callback, nil)
 	return err
 }
 
 func (w *world) connect(ctx context.Context, request signin.Request) error {
 	request.Redirect = func() (string, error) { return "http://127.0.0.1:18890/callback", nil } // never visited
-	outcome, err := w.desk.Connect(ctx, request)
+	outcome, err := w.keeper.Connect(ctx, request)
 	if err != nil {
 		return err
 	}
@@ -93,7 +93,7 @@ func (w *world) bridge(edits ...func(*server.Remote)) bridge {
 	for _, edit := range edits {
 		edit(&remote)
 	}
-	s := standalone.New(standalone.Config{Desk: w.desk, Remote: remote, Connect: w.connect, Patience: time.Minute})
+	s := standalone.New(standalone.Config{SignIn: w.keeper, Remote: remote, Connect: w.connect, Patience: time.Minute})
 	conn := s.Attend(mcphttp.Dial(mcphttp.Options{Client: http.DefaultClient, Remote: &remote, Credentials: s}, func(jsonrpc.Message) {}))
 	w.Cleanup(s.Close)
 	w.Cleanup(conn.Close)
@@ -228,7 +228,7 @@ func TestATypedClientSecretDoesNotFollowTheServerToAnotherIssuer(t *testing.T) {
 func TestAcceptedPlainHTTPIsNotPassedOnToTheProvider(t *testing.T) {
 	w := newWorld(t, fakeauth.Options{})
 	var opened []string
-	w.desk.Provider = func(r server.Record) (ports.Provider, error) {
+	w.keeper.Provider = func(r server.Record) (ports.Provider, error) {
 		opened = append(opened, r.Remote.URL.Reveal())
 		return oauthhttp.New(func(*server.Remote) (*http.Client, error) { return &http.Client{Transport: nowhere{}}, nil })(r)
 	}
@@ -277,7 +277,7 @@ func (*pinged) Close()               {}
 func TestKeepAlivePingsFromTheHandshakeUntilTheEnd(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var inner pinged
-		s := standalone.New(standalone.Config{Desk: &signin.Desk{}, PingEvery: 30 * time.Second})
+		s := standalone.New(standalone.Config{SignIn: &signin.Keeper{}, PingEvery: 30 * time.Second})
 		defer s.Close()
 		conn := s.Attend(&inner)
 		time.Sleep(time.Hour)

@@ -28,7 +28,7 @@ type job struct {
 }
 
 // claim marks the oldest work of any of these agents as running, if its source may start now.
-func (d *Desk) claim(tx vault.Tx, key string, agents []string) (*job, error) {
+func (d *Dispatcher) claim(tx vault.Tx, key string, agents []string) (*job, error) {
 	now := d.Now()
 	p, found, err := readPlan(tx, key)
 	if status, _ := d.status(&p, now); err != nil || !found || status != autopilot.Active {
@@ -199,7 +199,7 @@ func (w *worker) finish(ctx context.Context, j *job, state autopilot.State, reas
 }
 
 // conclude reports whether this failure has paused a responsibility.
-func (d *Desk) conclude(tx vault.Tx, j *job, state autopilot.State, reason string) (failing bool, _ error) {
+func (d *Dispatcher) conclude(tx vault.Tx, j *job, state autopilot.State, reason string) (failing bool, _ error) {
 	p, found, err := readPlan(tx, j.Source.Key())
 	if err != nil || !running.Has(tx, j.tickets[0].key()) {
 		return false, err

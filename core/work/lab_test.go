@@ -30,9 +30,9 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// A lab is a desk whose agents do as they are told, under a clock that starts at midnight UTC.
+// A lab is a dispatcher whose agents do as they are told, under a clock that starts at midnight UTC.
 type lab struct {
-	*work.Desk
+	*work.Dispatcher
 	t     *testing.T
 	store *memory.Store
 	log   *memory.AuditLog
@@ -61,7 +61,7 @@ func (everyAgent) Get(name string) (*agent.Agent, error) {
 func inLab(t *testing.T, test func(*lab)) {
 	synctest.Test(t, func(t *testing.T) {
 		l := &lab{t: t, store: memory.NewStore(), log: &memory.AuditLog{}}
-		l.Desk = &work.Desk{
+		l.Dispatcher = &work.Dispatcher{
 			Vault: vault.New(l.store, &memory.Keys{}), Locks: l.store, Agents: everyAgent{}, Audit: l.log, Settings: config.Default().Autopilot,
 			Now: func() time.Time { return time.Now().Add(time.Duration(l.skipped.Load())) }, Zone: time.LoadLocation,
 			Launch: l.launch, Skill: l.skill, Notify: l.notify,
@@ -120,7 +120,7 @@ func same[T any](l *lab, what string, want, got T) {
 }
 
 // serve starts a gateway's worker.
-func (l *lab) serve(d *work.Desk) (stop func()) {
+func (l *lab) serve(d *work.Dispatcher) (stop func()) {
 	ctx, cancel := context.WithCancel(l.t.Context())
 	var worker sync.WaitGroup
 	worker.Go(func() { d.Run(ctx, func(err error) { l.t.Log(err) }) })

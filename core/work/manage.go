@@ -16,7 +16,7 @@ import (
 
 // Pause keeps a source from starting work, and its waiting work waits on.
 // A paused rule sees no events; a paused responsibility collects them.
-func (d *Desk) Pause(ctx context.Context, by string, source autopilot.Source, paused bool) error {
+func (d *Dispatcher) Pause(ctx context.Context, by string, source autopilot.Source, paused bool) error {
 	event := audit.AutopilotResumed
 	if paused {
 		event = audit.AutopilotPaused
@@ -31,7 +31,7 @@ func (d *Desk) Pause(ctx context.Context, by string, source autopilot.Source, pa
 }
 
 // Remove drops a source's waiting work with it. A run under way goes on.
-func (d *Desk) Remove(ctx context.Context, by string, source autopilot.Source) error {
+func (d *Dispatcher) Remove(ctx context.Context, by string, source autopilot.Source) error {
 	return d.change(ctx, audit.AutopilotRemoved, by, source, func(tx vault.Tx) error {
 		return cmp.Or(exists(tx, source), remove(tx, source, d.Now()))
 	})
@@ -48,7 +48,7 @@ func exists(tx vault.Tx, source autopilot.Source) error {
 	return field.Blame("name", fmt.Errorf("there is no %s %s: `toolgate %s list` shows them", source.Kind(), source.Title(), command))
 }
 
-func (d *Desk) change(ctx context.Context, event audit.Event, by string, source autopilot.Source, write func(vault.Tx) error) error {
+func (d *Dispatcher) change(ctx context.Context, event audit.Event, by string, source autopilot.Source, write func(vault.Tx) error) error {
 	if err := source.Check(); err != nil {
 		return err
 	}
@@ -87,7 +87,7 @@ type Responsibility struct {
 }
 
 // List returns, by name, what sees an agent's events or runs it; for "", everything.
-func (d *Desk) List(ctx context.Context, agent string) (allRules []Rule, duties []Responsibility, err error) {
+func (d *Dispatcher) List(ctx context.Context, agent string) (allRules []Rule, duties []Responsibility, err error) {
 	var plans []plan
 	var paused []string
 	err = d.Vault.View(ctx, func(tx vault.Tx) (err error) {
@@ -106,7 +106,7 @@ func (d *Desk) List(ctx context.Context, agent string) (allRules []Rule, duties 
 	return allRules, duties, err
 }
 
-func (d *Desk) standing(p *plan, paused []string) Standing {
+func (d *Dispatcher) standing(p *plan, paused []string) Standing {
 	now := d.Now()
 	s := Standing{Waiting: p.Queued(), Running: p.running, UsedToday: p.UsedToday(now), Overflowed: p.Overflowed, Failures: p.Failures, LastStart: p.LastStart}
 	s.Status, s.HeldUntil = d.status(p, now)
@@ -123,7 +123,7 @@ func (d *Desk) standing(p *plan, paused []string) Standing {
 
 // Log returns at most limit of the items that keep accepts, newest first, from
 // below the id before if that is not zero.
-func (d *Desk) Log(ctx context.Context, before int64, limit int, keep func(autopilot.Item) bool) (page []autopilot.Item, more bool, err error) {
+func (d *Dispatcher) Log(ctx context.Context, before int64, limit int, keep func(autopilot.Item) bool) (page []autopilot.Item, more bool, err error) {
 	from := ""
 	if before > 0 {
 		from = ordinal(before)

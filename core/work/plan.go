@@ -71,7 +71,7 @@ func pausedAgents(tx vault.Tx) []string { return pause.Agents.Keys(tx, "") }
 
 // ready returns why an agent cannot run now. A notice goes whatever its agent's
 // state. It may use the store, so it is not for a transaction.
-func (d *Desk) ready(p *plan, agent string, paused []string) error {
+func (d *Dispatcher) ready(p *plan, agent string, paused []string) error {
 	if p.notifies() {
 		return nil
 	}
@@ -82,19 +82,19 @@ func (d *Desk) ready(p *plan, agent string, paused []string) error {
 	return err
 }
 
-func (d *Desk) pace(p *plan) autopilot.Pace {
+func (d *Dispatcher) pace(p *plan) autopilot.Pace {
 	if p.Source.Rule != "" {
 		return p.rule.Pace(d.Settings.FiringsPerMinute)
 	}
 	return p.duty.Pace()
 }
 
-func (d *Desk) status(p *plan, now time.Time) (autopilot.Status, time.Time) {
+func (d *Dispatcher) status(p *plan, now time.Time) (autopilot.Status, time.Time) {
 	return p.Status(d.pace(p), p.running, now)
 }
 
 // nextTurn skips the turns that were missed, and is zero without a schedule.
-func (d *Desk) nextTurn(duty autopilot.Responsibility, now time.Time) (time.Time, error) {
+func (d *Dispatcher) nextTurn(duty autopilot.Responsibility, now time.Time) (time.Time, error) {
 	if every := time.Duration(duty.Every); every > 0 {
 		return now.Add(every - now.Sub(duty.Created)%every), nil
 	}
@@ -107,7 +107,7 @@ func (d *Desk) nextTurn(duty autopilot.Responsibility, now time.Time) (time.Time
 }
 
 // Location finds a zone that means the same to every gateway.
-func (d *Desk) Location(name string) (*time.Location, error) {
+func (d *Dispatcher) Location(name string) (*time.Location, error) {
 	zone, err := d.Zone(name)
 	if err != nil || name == "Local" {
 		return nil, field.Blame("zone", fmt.Errorf("there is no time zone %.60q: name one such as Europe/Berlin or UTC", name))
@@ -124,7 +124,7 @@ func (p *plan) needsTending(now time.Time) bool {
 }
 
 // tend queues one check however many turns were missed, and none beside another or in a pause.
-func (d *Desk) tend(tx vault.Tx, key string, now time.Time) error {
+func (d *Dispatcher) tend(tx vault.Tx, key string, now time.Time) error {
 	p, found, err := readPlan(tx, key)
 	if err != nil || !found || !p.needsTending(now) {
 		return err

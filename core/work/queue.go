@@ -56,7 +56,7 @@ func retally(tx vault.Tx, source autopilot.Source, change func(*autopilot.Tally)
 
 // Arrived queues the work of an event, in the transaction that stores it.
 // Conditions see whole, the data before it was cut.
-func (d *Desk) Arrived(tx vault.Tx, stored subscription.Event, whole rawjson.Value) error {
+func (d *Dispatcher) Arrived(tx vault.Tx, stored subscription.Event, whole rawjson.Value) error {
 	allRules, err := rules.List(tx, "")
 	if err != nil {
 		return err
@@ -91,7 +91,7 @@ func (d *Desk) Arrived(tx vault.Tx, stored subscription.Event, whole rawjson.Val
 	return nil
 }
 
-func (d *Desk) enqueue(tx vault.Tx, tally *autopilot.Tally, t ticket, now time.Time) (err error) {
+func (d *Dispatcher) enqueue(tx vault.Tx, tally *autopilot.Tally, t ticket, now time.Time) (err error) {
 	t.Item.Queued = now
 	if t.Item.ID, err = count(tx, "items"); err != nil {
 		return err

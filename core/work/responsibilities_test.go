@@ -17,7 +17,7 @@ func TestEventsThatFindItBusyOrRestingWakeItTogether(t *testing.T) {
 		l.takes.Store(int64(30 * time.Second))
 		l.duty(autopilot.Responsibility{OnEvents: true, MinInterval: minute})
 		l.emit(1, "nova", normal, "{}")
-		l.serve(l.Desk)
+		l.serve(l.Dispatcher)
 		l.emit(2, "nova", normal, "{}")
 		l.emit(1, "nova", explore, "{}")
 		l.emit(1, "atlas", normal, "{}")
@@ -38,7 +38,7 @@ func TestWhatOneRunCannotTakeWaitsForTheNext(t *testing.T) {
 			l.takes.Store(int64(time.Second))
 			l.duty(autopilot.Responsibility{OnEvents: true})
 			l.emit(101, "nova", normal, data)
-			l.serve(l.Desk)
+			l.serve(l.Dispatcher)
 			same(l, "one run at a time", first, l.outcomes())
 			l.pass(time.Minute)
 			same(l, "in the end", "101 succeeded", l.outcomes())
@@ -50,13 +50,13 @@ func TestWhatOneRunCannotTakeWaitsForTheNext(t *testing.T) {
 func TestADowntimeIsFollowedByOneCheckAndTheScheduleKeepsItsPhase(t *testing.T) {
 	inLab(t, func(l *lab) {
 		l.duty(autopilot.Responsibility{Every: minute, ReadOnly: true})
-		stop := l.serve(l.Desk)
+		stop := l.serve(l.Dispatcher)
 		l.pass(time.Minute - time.Millisecond)
 		same(l, "early", "", l.outcomes())
 		l.pass(time.Millisecond)
 		stop()
 		l.pass(10*time.Hour + 30*time.Second)
-		l.serve(l.Desk)
+		l.serve(l.Dispatcher)
 		l.pass(29 * time.Second)
 		same(l, "runs", []string{"nova explore", "nova explore"}, l.runs())
 		same(l, "next", l.Now().Add(time.Second), l.standing().NextCheck)
@@ -68,7 +68,7 @@ func TestChecksDoNotPileUpAndAReadOnlyOneStaysApartFromEvents(t *testing.T) {
 		l.duty(autopilot.Responsibility{OnEvents: true, Every: minute, ReadOnly: true})
 		l.pauseNova(true)
 		l.emit(1, "nova", normal, "{}")
-		l.serve(l.Desk)
+		l.serve(l.Dispatcher)
 		l.pass(5*time.Minute + time.Second)
 		l.emit(1, "nova", normal, "{}")
 		l.pauseNova(false)
@@ -80,7 +80,7 @@ func TestChecksDoNotPileUpAndAReadOnlyOneStaysApartFromEvents(t *testing.T) {
 func TestThreeFailuresInARowPauseItAndItsEventsWait(t *testing.T) {
 	inLab(t, func(l *lab) {
 		duty := l.duty(autopilot.Responsibility{OnEvents: true})
-		l.serve(l.Desk)
+		l.serve(l.Dispatcher)
 		for _, fails := range []bool{true, true, false, true, true, true, false} {
 			l.failing.Store(fails)
 			l.emit(1, "nova", normal, "{}")
@@ -98,7 +98,7 @@ func TestThreeFailuresInARowPauseItAndItsEventsWait(t *testing.T) {
 func TestItsBudgetAndItsEndDateHold(t *testing.T) {
 	inLab(t, func(l *lab) {
 		l.duty(autopilot.Responsibility{OnEvents: true, Every: minute, Budget: 2, Until: l.Now().Add(5 * time.Minute)})
-		l.serve(l.Desk)
+		l.serve(l.Dispatcher)
 		l.pass(5*time.Minute - time.Millisecond)
 		l.emit(1, "nova", normal, "{}")
 		same(l, "just before", "2 succeeded, 2 waiting", l.outcomes())

@@ -31,7 +31,7 @@ func TestARuleRunsAnotherAgentInTheEventsLaneUnderThatAgentsRedaction(t *testing
 		l.emit(1, "nova", explore, `"hunter2"`)
 		l.emit(1, "stranger", normal, "{}")
 		l.emit(1, "nova", normal, "{}")
-		l.serve(l.Desk)
+		l.serve(l.Dispatcher)
 		l.pass(time.Second)
 		same(l, "runs", []string{"fixer explore e1", "fixer normal e3"}, l.runs())
 		same(l, "trigger", "rule:r", l.requests[0].Trigger)
@@ -63,7 +63,7 @@ func TestTheBreakerKeepsWaitingWorkInOrder(t *testing.T) {
 		l.Settings.MaxRuns = 1
 		l.rule(autopilot.Rule{Name: "r"})
 		l.emit(11, "nova", explore, "{}")
-		l.serve(l.Desk)
+		l.serve(l.Dispatcher)
 		l.pass(59 * time.Second)
 		l.emit(1, "atlas", explore, "{}")
 		l.emit(1, "nova", explore, "{}")
@@ -82,7 +82,7 @@ func TestASpentBudgetShowsAndLastsUntilMidnight(t *testing.T) {
 		l.skipped.Store(int64(24*time.Hour - 10*time.Second))
 		l.rule(autopilot.Rule{Name: "r", Budget: 2})
 		l.emit(5, "nova", explore, "{}")
-		l.serve(l.Desk)
+		l.serve(l.Dispatcher)
 		l.pass(10*time.Second - time.Millisecond)
 		same(l, "today", "2 succeeded, 3 waiting", l.outcomes())
 		same(l, "status", autopilot.BudgetSpent, l.standing().Status)
@@ -117,8 +117,8 @@ func TestTwoGatewaysShareOneBoundAndAFloodHoldsUpNothingElse(t *testing.T) {
 		l.rule(autopilot.Rule{Name: "quiet", EventsOf: "atlas"})
 		l.rule(autopilot.Rule{Name: "tell", EventsOf: "atlas", Action: autopilot.Notify})
 		l.emit(6, "nova", explore, "{}")
-		l.serve(l.Desk)
-		l.serve(l.Desk)
+		l.serve(l.Dispatcher)
+		l.serve(l.Dispatcher)
 		l.emit(1, "atlas", explore, `"private"`)
 		l.pass(time.Second)
 		same(l, "at first", "2 running, 5 waiting, 1 succeeded", l.outcomes())
@@ -163,10 +163,10 @@ func TestWorkThatIsCutShortIsInterruptedAndNotRepeated(t *testing.T) {
 				l.rule(autopilot.Rule{Name: "r"})
 				l.emit(2, "nova", explore, "{}")
 				held, lose := context.WithCancel(l.t.Context())
-				first := *l.Desk
+				first := *l.Dispatcher
 				first.Locks = losable{held: held}
 				cut(l, l.serve(&first), lose)
-				l.serve(l.Desk)
+				l.serve(l.Dispatcher)
 				l.pass(2 * time.Minute)
 				same(l, "outcomes", "1 interrupted, 1 succeeded", l.outcomes())
 				same(l, "runs", []string{"nova explore e1", "nova explore e2"}, l.runs())
@@ -182,7 +182,7 @@ func TestAShutdownLetsAShortRunFinishAndStartsNoOther(t *testing.T) {
 		l.takes.Store(int64(5*time.Second - 1))
 		l.rule(autopilot.Rule{Name: "r"})
 		l.emit(2, "nova", explore, "{}")
-		l.serve(l.Desk)()
+		l.serve(l.Dispatcher)()
 		same(l, "outcomes", "1 succeeded, 1 waiting", l.outcomes())
 	})
 }
@@ -192,7 +192,7 @@ func TestAnOutcomeOutlastsAnOutageOfTheStore(t *testing.T) {
 		l.takes.Store(int64(time.Second))
 		l.rule(autopilot.Rule{Name: "r"})
 		l.emit(1, "nova", explore, "{}")
-		l.serve(l.Desk)
+		l.serve(l.Dispatcher)
 		l.store.Fail(errors.New("down"))
 		l.pass(4 * time.Second)
 		l.store.Fail(nil)
@@ -208,7 +208,7 @@ func TestWorkWaitsForAnAgentThatCannotRunAndHoldsUpNoOther(t *testing.T) {
 		for _, agent := range []string{"nova", "broken", "atlas"} {
 			l.emit(1, agent, explore, "{}")
 		}
-		l.serve(l.Desk)
+		l.serve(l.Dispatcher)
 		l.pass(time.Second)
 		same(l, "paused", "2 waiting, 1 succeeded", l.outcomes())
 		same(l, "notes", 2, len(l.standing().Notes))
@@ -222,7 +222,7 @@ func TestWorkThatALateRefusalReturnsCostsNoBudget(t *testing.T) {
 	inLab(t, func(l *lab) {
 		l.rule(autopilot.Rule{Name: "r", Budget: 1})
 		l.emit(1, "nova", explore, "{}")
-		racing := *l.Desk
+		racing := *l.Dispatcher
 		racing.Launch = func(context.Context, launch.Request) (launch.Run, error) {
 			l.pauseNova(true)
 			return launch.Run{}, &launch.Refusal{Cause: pause.Error("nova")}
@@ -230,7 +230,7 @@ func TestWorkThatALateRefusalReturnsCostsNoBudget(t *testing.T) {
 		l.serve(&racing)()
 		same(l, "refused", "1 waiting", l.outcomes())
 		l.pauseNova(false)
-		l.serve(l.Desk)
+		l.serve(l.Dispatcher)
 		l.pass(time.Second)
 		same(l, "resumed", "1 succeeded", l.outcomes())
 	})
@@ -242,7 +242,7 @@ func TestADisabledRuleSeesNothingAndARemovedOneDropsItsWork(t *testing.T) {
 		l.emit(1, "nova", explore, "{}")
 		l.must(l.Pause(ctx, "ada", r, true))
 		l.emit(1, "nova", explore, "{}")
-		stop := l.serve(l.Desk)
+		stop := l.serve(l.Dispatcher)
 		l.pass(time.Second)
 		same(l, "disabled", "1 waiting", l.outcomes())
 		l.must(l.Pause(ctx, "ada", r, false))
@@ -251,7 +251,7 @@ func TestADisabledRuleSeesNothingAndARemovedOneDropsItsWork(t *testing.T) {
 		l.emit(2, "nova", explore, "{}")
 		l.must(l.Remove(ctx, "ada", r))
 		l.rule(autopilot.Rule{Name: "r"})
-		l.serve(l.Desk)
+		l.serve(l.Dispatcher)
 		l.pass(time.Second)
 		same(l, "outcomes", "1 succeeded, 2 dropped(removed)", l.outcomes())
 	})
@@ -285,7 +285,7 @@ func TestARunThatOutlastsARemovedAgentLeavesNoRecordOfIt(t *testing.T) {
 		l.rule(autopilot.Rule{Name: "from", EventsOf: "nova", To: "atlas"})
 		l.rule(autopilot.Rule{Name: "own"})
 		l.emit(1, "nova", normal, "{}")
-		l.serve(l.Desk)
+		l.serve(l.Dispatcher)
 		same(l, "before", "2 running", l.outcomes())
 		l.must(l.Vault.Update(l.t.Context(), func(tx vault.Tx) error { return work.Forget(tx, server.ID{Agent: "nova"}) }))
 		l.pass(2 * time.Minute)
@@ -301,7 +301,7 @@ func TestASkillMustExistAndIsReadForEachRun(t *testing.T) {
 		l.skills.Store("fixer/s", "Old.")
 		l.rule(rule)
 		l.skills.Store("fixer/s", "New.")
-		l.serve(l.Desk)
+		l.serve(l.Dispatcher)
 		l.emit(1, "nova", explore, "{}")
 		l.pass(time.Second)
 		l.skills.Clear()

@@ -21,7 +21,7 @@ const MaxSources = 200
 
 // AddRule holds from the next event on. With replace, it takes the place of any
 // rule of that name, with its pause, its spent budget and the waiting work that it still wants.
-func (d *Desk) AddRule(ctx context.Context, by string, rule autopilot.Rule, replace bool) error {
+func (d *Dispatcher) AddRule(ctx context.Context, by string, rule autopilot.Rule, replace bool) error {
 	if _, err := d.vet(rule); err != nil {
 		return err
 	}
@@ -29,8 +29,8 @@ func (d *Desk) AddRule(ctx context.Context, by string, rule autopilot.Rule, repl
 	return err
 }
 
-// AddResponsibility is like [Desk.AddRule]. Its schedule counts from its creation.
-func (d *Desk) AddResponsibility(ctx context.Context, by string, duty autopilot.Responsibility, replace bool) (Responsibility, error) {
+// AddResponsibility is like [Dispatcher.AddRule]. Its schedule counts from its creation.
+func (d *Dispatcher) AddResponsibility(ctx context.Context, by string, duty autopilot.Responsibility, replace bool) (Responsibility, error) {
 	if err := duty.Check(); err != nil {
 		return Responsibility{}, err
 	}
@@ -42,7 +42,7 @@ func (d *Desk) AddResponsibility(ctx context.Context, by string, duty autopilot.
 	return Responsibility{duty, d.standing(&saved, nil)}, err
 }
 
-func (d *Desk) save(ctx context.Context, by string, wanted plan, replace bool) (p plan, err error) {
+func (d *Dispatcher) save(ctx context.Context, by string, wanted plan, replace bool) (p plan, err error) {
 	source, replaced := wanted.Source, false
 	err = d.Vault.Update(ctx, func(tx vault.Tx) error {
 		old, found, err := readPlan(tx, source.Key())

@@ -42,7 +42,7 @@ func (a Attempt) Result() string {
 }
 
 // Rule returns a stored rule.
-func (d *Desk) Rule(ctx context.Context, name string) (rule autopilot.Rule, err error) {
+func (d *Dispatcher) Rule(ctx context.Context, name string) (rule autopilot.Rule, err error) {
 	source := autopilot.Source{Rule: name}
 	if err := source.Check(); err != nil {
 		return rule, err
@@ -55,7 +55,7 @@ func (d *Desk) Rule(ctx context.Context, name string) (rule autopilot.Rule, err 
 }
 
 // Try starts nothing and stores nothing.
-func (d *Desk) Try(rule autopilot.Rule, events []subscription.Event) ([]Attempt, error) {
+func (d *Dispatcher) Try(rule autopilot.Rule, events []subscription.Event) ([]Attempt, error) {
 	task, err := d.vet(rule)
 	if err != nil {
 		return nil, err
@@ -73,7 +73,7 @@ func (d *Desk) Try(rule autopilot.Rule, events []subscription.Event) ([]Attempt,
 }
 
 // vet returns a valid rule's task: its prompt, or its skill as that is now.
-func (d *Desk) vet(rule autopilot.Rule) (task string, err error) {
+func (d *Dispatcher) vet(rule autopilot.Rule) (task string, err error) {
 	if err := rule.Check(); err != nil || rule.Action != autopilot.RunSkill {
 		return rule.Prompt, err
 	}

@@ -42,8 +42,8 @@ const (
 // ErrNobodyToTell fails a notice that has nowhere to go.
 var ErrNobodyToTell = errors.New("notices go nowhere yet: run `toolgate approvals webhook set`, or set notify_command under [approvals] in config.toml")
 
-// Desk is safe for concurrent use.
-type Desk struct {
+// Dispatcher keeps the rules and responsibilities, and the work that they queue. It is safe for concurrent use.
+type Dispatcher struct {
 	Vault    *vault.Vault
 	Locks    ports.Locks
 	Agents   ports.Agents

@@ -27,7 +27,7 @@ const (
 
 // worker is one term as the leader.
 type worker struct {
-	*Desk
+	*Dispatcher
 	report func(error)
 	plans  func(context.Context) ([]plan, error)
 	paused func(context.Context) ([]string, error)
@@ -38,10 +38,10 @@ type worker struct {
 
 // Run works the queue whenever this process holds the leader lock, and reports
 // the faults that it outlasts. It returns once ctx has ended and its runs are over.
-func (d *Desk) Run(ctx context.Context, report func(error)) {
+func (d *Dispatcher) Run(ctx context.Context, report func(error)) {
 	for ctx.Err() == nil {
 		err := d.Locks.Lead(ctx, leaderLock, func(leading context.Context) error {
-			w := &worker{Desk: d, report: report, plans: vault.Watch(d.Vault, readPlans), freed: make(chan struct{}, 1)}
+			w := &worker{Dispatcher: d, report: report, plans: vault.Watch(d.Vault, readPlans), freed: make(chan struct{}, 1)}
 			w.paused = vault.Watch(d.Vault, func(tx vault.Tx) ([]string, error) { return pausedAgents(tx), nil })
 			return w.lead(ctx, leading)
 		})

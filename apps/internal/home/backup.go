@@ -84,13 +84,13 @@ func (h *Home) RemakeWorkspaces(ctx context.Context) error {
 }
 
 func (h *Home) writeEntries(ctx context.Context, owner *agent.Agent) error {
-	servers, err := h.Installer.Servers(ctx, owner.Name)
+	servers, err := h.Roster.Servers(ctx, owner.Name)
 	if err != nil {
 		return err
 	}
 	entries := map[string]ports.Entry{}
 	for _, record := range servers {
-		entry, err := h.Installer.EntryOf(record.ID, record.Command != nil)
+		entry, err := h.Roster.EntryOf(record.ID, record.Command != nil)
 		if err != nil {
 			return err
 		}

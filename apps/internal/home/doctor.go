@@ -54,7 +54,7 @@ func (h *Home) examine(ctx context.Context, agent string) doctor.Report {
 	}
 	log := h.auditLog(func() ([]byte, error) { return vault.New(store, keys).Derive(ctx, "audit") })
 	defer log.Close()
-	entries := install.Installer{Home: h.Dir, Binary: func() (string, error) {
+	entries := install.Roster{Home: h.Dir, Binary: func() (string, error) {
 		running, err := os.Executable()
 		return cmp.Or(sandbox.FindProgram(os.Args[0]), running), err
 	}}

@@ -12,10 +12,10 @@ import (
 )
 
 // Events returns the home's subscriptions and their events.
-func (h *Home) Events() *events.Desk {
+func (h *Home) Events() *events.Subscriber {
 	settings := h.Config.Events
 	settings.PublicBaseURL = cmp.Or(settings.PublicBaseURL, h.Config.Gateway.PublicURL)
-	return &events.Desk{
+	return &events.Subscriber{
 		Vault: h.Vault, Locks: h.Store, Audit: h.Audit, Agents: h.Agents, Settings: settings, Now: time.Now,
 		Gate: func(id server.ID) (gate.Config, error) { return h.Gate(id, nil) },
 	}

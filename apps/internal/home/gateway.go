@@ -36,10 +36,10 @@ func (h *Home) Accounts() *accounts.Book {
 	return book
 }
 
-// Office returns what carries out the gateway's methods.
-func (h *Home) Office(book *accounts.Book) *admin.Office {
+// API returns what carries out the gateway's methods.
+func (h *Home) API(book *accounts.Book) *admin.API {
 	return admin.New(admin.Parts{
-		Config: h.Config, Accounts: book, Installer: h.Installs(), SignIn: h.SignIn, Audit: h.Audit, Tails: h.tails(), Now: time.Now,
+		Config: h.Config, Accounts: book, Installer: h.Installer(), SignIn: h.SignIn, Audit: h.Audit, Tails: h.tails(), Now: time.Now,
 		Gate: h.Gate, Launcher: sync.OnceValue(h.Launcher), Examine: h.examine, AgentFiles: h.Agents, Announce: h.Announcer.Send, NewWebhookSecret: notify.NewSecret,
 		Finder: sync.OnceValues(h.Finder), Fetcher: func(allowPrivate []string) ports.Fetcher { return h.Importer(allowPrivate).Fetcher },
 		Events: h.Events(), Work: h.work(), ParseConditions: tomlconfig.ParseConditions,
@@ -58,7 +58,7 @@ func (h *Home) LogTo(log zerolog.Logger) {
 	h.Log = log
 	h.Announcer.Close()
 	h.wireApprovals()
-	h.Installer.Inbox = h.Inbox
+	h.Roster.Inbox = h.Inbox
 }
 
 // Gateway returns the HTTP server, with the dashboard.
@@ -74,7 +74,7 @@ func (h *Home) Gateway() (*web.Server, error) {
 	// Anybody may ask, so the store is opened only when it has changed.
 	opens := vault.Watch(h.Vault, func(vault.Tx) (struct{}, error) { return struct{}{}, nil })
 	options := web.Options{
-		Settings: h.Config.Gateway, Accounts: book, Office: h.Office(book), Log: h.Log,
+		Settings: h.Config.Gateway, Accounts: book, API: h.API(book), Log: h.Log,
 		Ready: func(ctx context.Context) error {
 			_, err := opens(ctx)
 			return err

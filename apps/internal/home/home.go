@@ -68,8 +68,8 @@ type Home struct {
 	Announcer *notify.Announcer
 	Inbox     *inbox.Inbox
 	Pins      *pinning.Keeper
-	SignIn    *signin.Desk
-	Installer *install.Installer
+	SignIn    *signin.Keeper
+	Roster    *install.Roster
 
 	keyFile string
 	pool    func() *idle.Pool
@@ -126,7 +126,7 @@ func open(c *cli.Context, load func(dir string) (config.Config, error), use pgst
 	h.Pins = pinning.New(h.Vault, h.Audit, time.Now)
 	h.wireApprovals()
 	h.wireSignIn()
-	h.Installer = &install.Installer{
+	h.Roster = &install.Roster{
 		Vault: h.Vault, Agents: h.Agents, Clients: clientconfig.New(h.Dir, h.Vault), Audit: h.Audit, Pins: h.Pins, Inbox: h.Inbox,
 		Binary: func() (string, error) { return clientconfig.Binary(h.Dir) }, Home: h.Dir, Now: time.Now,
 		Leaving: func(ctx context.Context, id server.ID, by string) error {

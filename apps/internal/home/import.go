@@ -23,7 +23,7 @@ import (
 // Importer imports for the agent. It and the servers may use the private addresses in allowPrivate.
 func (h *Home) Importer(allowPrivate []string) *importing.Importer {
 	fetcher := manifesthttp.Fetcher{Client: func(url secret.Text) (*http.Client, error) { return h.Client(url, allowPrivate) }}
-	return &importing.Importer{Agent: h.Agent(), Installs: h.Installs(), SignIn: h.SignIn, Fetcher: fetcher, AllowPrivate: allowPrivate}
+	return &importing.Importer{Agent: h.Agent(), Installs: h.Installer(), SignIn: h.SignIn, Fetcher: fetcher, AllowPrivate: allowPrivate}
 }
 
 // Surroundings returns those of a file on this machine.

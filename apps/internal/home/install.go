@@ -10,11 +10,11 @@ import (
 	"github.com/toolgate/toolgate/core/vet"
 )
 
-// Installs returns the desk for installs, upgrades and requests.
-func (h *Home) Installs() *install.Desk {
+// Installer returns what installs, upgrades and takes requests.
+func (h *Home) Installer() *install.Installer {
 	userHome, _ := os.UserHomeDir() // without it, the scan still knows where homes usually are
-	return &install.Desk{
-		Installer: h.Installer, Machine: vet.Machine{UserHome: userHome, ToolgateHome: h.Dir}, Dial: h.dialUnstored, Locks: h.Store,
+	return &install.Installer{
+		Roster: h.Roster, Machine: vet.Machine{UserHome: userHome, ToolgateHome: h.Dir}, Dial: h.dialUnstored, Locks: h.Store,
 		Anchor:   func(command server.Command) (server.Command, error) { return stdio.Anchor(command, os.Environ()) },
 		DataFile: h.dataFile,
 	}

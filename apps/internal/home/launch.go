@@ -79,7 +79,7 @@ func (h *Home) gateForRun(id server.ID, given *server.Record) (gate.Config, erro
 func (h *Home) runtimeHost() runtimes.Host {
 	user, _ := os.UserHomeDir()
 	return runtimes.Host{
-		Binary: h.Installer.Binary, Environ: os.Environ(), Inherited: stdio.Inherit(os.Environ()), UserHome: user,
+		Binary: h.Roster.Binary, Environ: os.Environ(), Inherited: stdio.Inherit(os.Environ()), UserHome: user,
 		Secrets: h.secrets, SocketVariable: runfolder.Variable, Spawn: h.spawnRuntime,
 	}
 }

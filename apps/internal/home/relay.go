@@ -67,7 +67,7 @@ func (h *Home) Relay(c *cli.Context, command *server.Command) error {
 	if err != nil {
 		return err
 	}
-	if _, err := h.Installer.Agent(id.Agent); err != nil {
+	if _, err := h.Roster.Agent(id.Agent); err != nil {
 		return err
 	}
 	return h.serveStdio(c, config)
@@ -81,7 +81,7 @@ func (h *Home) RelayMerged(c *cli.Context) error {
 	if _, err := Lane(); err != nil {
 		return err
 	}
-	if _, err := h.Installer.Agent(h.Agent()); err != nil {
+	if _, err := h.Roster.Agent(h.Agent()); err != nil {
 		return err
 	}
 	client, release := stdio.Standard()

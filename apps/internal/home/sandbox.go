@@ -28,7 +28,7 @@ func (h *Home) spawnServer(ctx context.Context, record server.Record) sandbox.Sp
 		} else if contained {
 			return stdio.Spawn(cmd)
 		}
-		owner, err := h.Installer.Agent(record.Agent)
+		owner, err := h.Roster.Agent(record.Agent)
 		if err != nil {
 			return nil, err
 		}

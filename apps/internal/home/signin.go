@@ -14,7 +14,7 @@ import (
 )
 
 func (h *Home) wireSignIn() {
-	h.SignIn = &signin.Desk{
+	h.SignIn = &signin.Keeper{
 		Vault: h.Vault, Locks: h.Store, Audit: h.Audit, Now: time.Now, Probe: h.probe,
 		Provider: oauthhttp.New(func(r *server.Remote) (*http.Client, error) { return h.Client(r.URL, r.AllowPrivate) }),
 		OnSignInNeeded: func(id server.ID) {

@@ -49,7 +49,7 @@ func (h *Home) RelayTyped(c *cli.Context, typed Typed) error {
 	}
 	if id.Agent == "" {
 		config.Terms = standalone.Agentless(config.Lane)
-	} else if _, err := h.Installer.Agent(id.Agent); err != nil {
+	} else if _, err := h.Roster.Agent(id.Agent); err != nil {
 		return err
 	}
 	client, err := h.typedClient(typed)
@@ -59,7 +59,7 @@ func (h *Home) RelayTyped(c *cli.Context, typed Typed) error {
 	h.SignIn.Provider = oauthhttp.New(func(*server.Remote) (*http.Client, error) { return client, nil })
 
 	own := typed.Server
-	own.Desk, own.ID = h.SignIn, id
+	own.SignIn, own.ID = h.SignIn, id
 	own.Connect = func(ctx context.Context, request signin.Request) error {
 		_, err := h.Connect(ctx, c, request, Consent{Listener: typed.Listener, NoBrowser: typed.NoBrowser})
 		if err != nil && ctx.Err() == nil { // the client may have been answered in the server's place by now

@@ -11,8 +11,8 @@ import (
 	"github.com/toolgate/toolgate/core/work"
 )
 
-func (h *Home) work() *work.Desk {
-	return &work.Desk{
+func (h *Home) work() *work.Dispatcher {
+	return &work.Dispatcher{
 		Vault: h.Vault, Locks: h.Store, Agents: h.Agents, Audit: h.Audit, Settings: h.Config.Autopilot, Now: time.Now,
 		Redact: h.Events().ForAgent, Launch: h.launchWork, Skill: h.Agents.Skill, Notify: h.notify, Zone: time.LoadLocation, Cron: crontab.Next,
 	}

@@ -39,17 +39,17 @@ var ErrNoStart = errors.New("the server did not start")
 // values sealed, its entry and, if it is one of the catalogue's, its settings. A
 // hosted server is not contacted: it is stored disconnected. After an error
 // nothing is stored, unless the outcome has a record.
-func (d *Desk) Install(ctx context.Context, plan Plan, o Options) (Outcome, error) {
-	return d.install(ctx, plan, o, func(vault.Tx) error { return nil })
+func (in *Installer) Install(ctx context.Context, plan Plan, o Options) (Outcome, error) {
+	return in.install(ctx, plan, o, func(vault.Tx) error { return nil })
 }
 
 // install runs also in the transaction that stores the server.
-func (d *Desk) install(ctx context.Context, plan Plan, o Options, also func(vault.Tx) error) (Outcome, error) {
-	record, err := d.prepare(&plan, "", o.NoProbe)
+func (in *Installer) install(ctx context.Context, plan Plan, o Options, also func(vault.Tx) error) (Outcome, error) {
+	record, err := in.prepare(&plan, "", o.NoProbe)
 	if err != nil {
 		return Outcome{}, err
 	}
-	unlock, err := d.lockName(ctx, plan.ID)
+	unlock, err := in.lockName(ctx, plan.ID)
 	if err != nil {
 		return Outcome{}, err
 	}
@@ -60,27 +60,27 @@ func (d *Desk) install(ctx context.Context, plan Plan, o Options, also func(vaul
 		}
 		return nil
 	}
-	if err := d.Vault.View(ctx, free); err != nil {
+	if err := in.Vault.View(ctx, free); err != nil {
 		return Outcome{}, err
 	}
-	entry, err := d.entryFor(ctx, plan)
+	entry, err := in.entryFor(ctx, plan)
 	if err != nil {
 		return Outcome{}, err
 	}
 	tools := o.Tools
 	listed := record.Command != nil && !o.NoProbe
 	if listed {
-		if tools, err = d.list(ctx, record); err != nil {
+		if tools, err = in.list(ctx, record); err != nil {
 			return Outcome{}, err
 		}
 	}
 	// Nothing of an earlier namesake, whose removal may have been cut short, passes to this one.
-	if err := d.forgetSource(ctx, plan.ID); err != nil {
+	if err := in.forgetSource(ctx, plan.ID); err != nil {
 		return Outcome{}, err
 	}
-	record.Created = d.Now()
+	record.Created = in.Now()
 	record.Updated = record.Created
-	err = d.save(ctx, &record, &source{Plan: plan, Saved: record.Updated}, auditOf(audit.ServerInstalled, record, o.By), func(tx vault.Tx) error {
+	err = in.save(ctx, &record, &source{Plan: plan, Saved: record.Updated}, auditOf(audit.ServerInstalled, record, o.By), func(tx vault.Tx) error {
 		if err := free(tx); err != nil {
 			return err
 		}
@@ -91,12 +91,12 @@ func (d *Desk) install(ctx context.Context, plan Plan, o Options, also func(vaul
 	}
 
 	ctx = context.WithoutCancel(ctx) // the rest is quick, and the server is not whole without it
-	err = d.grant(ctx, plan, func(string) bool { return true })
+	err = in.grant(ctx, plan, func(string) bool { return true })
 	if listed || tools != nil {
-		err = errors.Join(err, d.pin(ctx, plan.ID, tools))
+		err = errors.Join(err, in.pin(ctx, plan.ID, tools))
 	}
 	if !plan.NoEntry {
-		err = errors.Join(err, d.WriteEntry(ctx, entry))
+		err = errors.Join(err, in.WriteEntry(ctx, entry))
 	}
 	if err != nil {
 		err = fmt.Errorf("server %s is stored, but not all that belongs to it; remove it and install it again: %w", plan.ID.Name, err)
@@ -107,8 +107,8 @@ func (d *Desk) install(ctx context.Context, plan Plan, o Options, also func(vaul
 // prepare trusts no earlier scan, since a caller can change a plan. A server
 // that is not to be started now may have a program that is installed later. It
 // runs in dir, if that is set.
-func (d *Desk) prepare(plan *Plan, dir string, noProbe bool) (record server.Record, err error) {
-	if plan.Scan, err = Scan(plan.Candidate, plan.Values, d.Machine); err != nil {
+func (in *Installer) prepare(plan *Plan, dir string, noProbe bool) (record server.Record, err error) {
+	if plan.Scan, err = Scan(plan.Candidate, plan.Values, in.Machine); err != nil {
 		return record, err
 	}
 	if err := errors.Join(plan.ID.Check(), plan.Err()); err != nil {
@@ -118,7 +118,7 @@ func (d *Desk) prepare(plan *Plan, dir string, noProbe bool) (record server.Reco
 		return record, err
 	}
 	record.Command.Dir = cmp.Or(dir, record.Command.Dir)
-	switch anchored, err := d.Anchor(*record.Command); {
+	switch anchored, err := in.Anchor(*record.Command); {
 	case err == nil:
 		record.Command = &anchored
 	case !noProbe:
@@ -127,19 +127,19 @@ func (d *Desk) prepare(plan *Plan, dir string, noProbe bool) (record server.Reco
 	return record, nil
 }
 
-func (d *Desk) lockName(ctx context.Context, id server.ID) (unlock func(), err error) {
-	return d.Locks.Lock(ctx, "install/"+strings.ToLower(id.Key()))
+func (in *Installer) lockName(ctx context.Context, id server.ID) (unlock func(), err error) {
+	return in.Locks.Lock(ctx, "install/"+strings.ToLower(id.Key()))
 }
 
-func (d *Desk) entryFor(ctx context.Context, plan Plan) (Entry, error) {
+func (in *Installer) entryFor(ctx context.Context, plan Plan) (Entry, error) {
 	local := plan.Candidate.Command != nil
 	if !plan.NoEntry {
-		return d.PlanEntry(ctx, plan.ID, local)
+		return in.PlanEntry(ctx, plan.ID, local)
 	}
-	if _, err := d.Agent(plan.ID.Agent); err != nil {
+	if _, err := in.Agent(plan.ID.Agent); err != nil {
 		return Entry{}, err
 	}
-	return d.EntryOf(plan.ID, local)
+	return in.EntryOf(plan.ID, local)
 }
 
 func auditOf(event audit.Event, record server.Record, by string) audit.Record {

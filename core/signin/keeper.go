@@ -1,12 +1,12 @@
 // Package signin connects remote servers and keeps them signed in.
 //
-// [Desk.Connect] probes a server before it stores anything, so a sign-in that
+// [Keeper.Connect] probes a server before it stores anything, so a sign-in that
 // fails or is abandoned leaves the stored server as it was. When a person has
 // to consent, Connect returns a [Pending] with an address to show; any process
-// of the home can then [Desk.Complete] or [Desk.Await] it. The package knows
+// of the home can then [Keeper.Complete] or [Keeper.Await] it. The package knows
 // no terminal, browser or listener.
 //
-// [Desk.Credentials] renews a token one process at a time, and stores the
+// [Keeper.Credentials] renews a token one process at a time, and stores the
 // answer before it does anything else. A process that dies between the
 // provider's rotating a refresh token and that write loses the grant.
 //
@@ -28,9 +28,9 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// Desk is where sign-ins are begun, completed, renewed and ended. Any number
+// Keeper begins, completes, renews and ends sign-ins. Any number
 // of them may share a home.
-type Desk struct {
+type Keeper struct {
 	Vault    *vault.Vault
 	Locks    ports.Locks
 	Audit    ports.AuditLog
@@ -50,13 +50,13 @@ type Desk struct {
 
 // Close waits until the renewals under way are stored, and lets no other begin.
 // A process must call it before it exits, or it may lose a rotated token.
-func (d *Desk) Close() {
-	d.renewing.Lock()
-	defer d.renewing.Unlock()
-	d.closed = true
-	for _, held := range d.unsaved.Range {
+func (k *Keeper) Close() {
+	k.renewing.Lock()
+	defer k.renewing.Unlock()
+	k.closed = true
+	for _, held := range k.unsaved.Range {
 		if r, ok := held.(*renewal); ok {
-			_, _ = d.replace(context.Background(), r.id, r.spent, r.fresh) // a last try: its call has reported the store's failure
+			_, _ = k.replace(context.Background(), r.id, r.spent, r.fresh) // a last try: its call has reported the store's failure
 		}
 	}
 }
@@ -80,8 +80,8 @@ func read(tx vault.Tx, id server.ID) (server.Record, error) {
 }
 
 // Stored returns a server's record, or the zero Record if there is none.
-func (d *Desk) Stored(ctx context.Context, id server.ID) (record server.Record, err error) {
-	err = d.Vault.View(ctx, func(tx vault.Tx) error {
+func (k *Keeper) Stored(ctx context.Context, id server.ID) (record server.Record, err error) {
+	err = k.Vault.View(ctx, func(tx vault.Tx) error {
 		record, _, err = tableOf(id).Get(tx, id.Key())
 		return err
 	})
@@ -90,8 +90,8 @@ func (d *Desk) Stored(ctx context.Context, id server.ID) (record server.Record, 
 
 // amend stores a remote server again if it is still there and edit changes it.
 // For a borrowed one, that is the owner's.
-func (d *Desk) amend(ctx context.Context, id server.ID, edit func(*server.Record) bool) (changed bool, err error) {
-	err = d.Vault.Update(ctx, func(tx vault.Tx) error {
+func (k *Keeper) amend(ctx context.Context, id server.ID, edit func(*server.Record) bool) (changed bool, err error) {
+	err = k.Vault.Update(ctx, func(tx vault.Tx) error {
 		record, _, err := tableOf(id).Get(tx, id.Key())
 		if err == nil && record.Owner != "" {
 			record, err = vault.Server(tx, record.Holder())
@@ -106,8 +106,8 @@ func (d *Desk) amend(ctx context.Context, id server.ID, edit func(*server.Record
 
 // after returns the time, but later than last even if the clock was set back:
 // relays and pending sign-ins tell a change by Updated.
-func (d *Desk) after(last time.Time) time.Time {
-	if now := d.Now(); now.After(last) {
+func (k *Keeper) after(last time.Time) time.Time {
+	if now := k.Now(); now.After(last) {
 		return now
 	}
 	return last.Add(time.Nanosecond)
