@@ -5,6 +5,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -30,7 +31,7 @@ func dryRun(t *testing.T, args ...string) (printed string, status int) {
 
 func eachCommand(commands []*cli.Command, above []string, visit func([]string, *cli.Command)) {
 	for _, command := range commands {
-		names := append(above[:len(above):len(above)], command.Name)
+		names := slices.Concat(above, []string{command.Name})
 		visit(names, command)
 		eachCommand(command.Subcommands, names, visit)
 	}
@@ -49,18 +50,18 @@ func TestEveryCommandsHelpHasAnExampleOfIt(t *testing.T) {
 // The commands that the manual shows in blocks, and the examples, use only what exists.
 func TestEveryShownCommandLineIsAccepted(t *testing.T) {
 	pages, _ := filepath.Glob("../../docs/*.md")
-	shown := string(examples)
+	shown := []string{string(examples)}
 	for _, page := range append(pages, "../../README.md") {
 		text, err := os.ReadFile(page)
 		if err != nil {
 			t.Fatal(err)
 		}
 		for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllSubmatch(text, -1) {
-			shown += strings.ReplaceAll(string(block[1]), "\\\n", " ")
+			shown = append(shown, strings.ReplaceAll(string(block[1]), "\\\n", " "))
 		}
 	}
 	word := regexp.MustCompile(`(?:'[^']*'|"[^"]*"|[^\s'"])+`)
-	lines := regexp.MustCompile(`(?m)(?:^|[(|] ?|&& )toolgate ((?:'[^']*'|"[^"]*"|[^'"#|<>)&;\n])+)`).FindAllStringSubmatch(shown, -1)
+	lines := regexp.MustCompile(`(?m)(?:^|[(|] ?|&& )toolgate ((?:'[^']*'|"[^"]*"|[^'"#|<>)&;\n])+)`).FindAllStringSubmatch(strings.Join(shown, ""), -1)
 	for _, line := range lines {
 		args := word.FindAllString(line[1], -1)
 		for i, arg := range args {

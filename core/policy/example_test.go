@@ -14,7 +14,7 @@ func ExamplePolicy_Effects() {
 		{Server: "stranger", Name: "get_note", Hints: policy.Hints{ReadOnly: true}},
 		{Server: "notes", Name: "delete_note"},
 	} {
-		fmt.Println(tool.Server, tool.Name, rules.Effects(tool))
+		fmt.Printf("%s %s %v\n", tool.Server, tool.Name, rules.Effects(tool))
 	}
 	// Output:
 	// notes get_note [read]
