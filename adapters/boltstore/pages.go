@@ -28,13 +28,13 @@ type pages struct {
 	file    *os.File
 	size    uint64
 	claimed []bool
-	// thorough includes the free list and the tables' leaves, which are most of
-	// the file and cannot harm a read.
+	// thorough includes the tables' leaves, which are most of the file and cannot
+	// harm a read. The free list always counts, since a free page may be a stale branch.
 	thorough bool
 }
 
 func (p *pages) check(root, freeList uint64) error {
-	if _, err := p.tree(root, true); err != nil || !p.thorough {
+	if _, err := p.tree(root, true); err != nil {
 		return err
 	}
 	page, err := p.read(freeList)
