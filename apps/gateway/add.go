@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -27,14 +26,10 @@ func addCommand() *cli.Command {
 		Name:      "add",
 		Usage:     "add a local server, or replace one",
 		ArgsUsage: "SERVER [--env NAME[=VALUE]]... -- COMMAND [ARG...]",
-		Flags: []cli.Flag{
+		Flags: append([]cli.Flag{
 			&cli.StringSliceFlag{Name: "env", Aliases: []string{"e"}, KeepSpace: true, Usage: "set `NAME=VALUE`; NAME alone takes the value from this environment, or asks for it"},
 			&cli.StringFlag{Name: "dir", Usage: "run the server in `DIR`", DefaultText: "here if the command names a relative path, else where the client runs"},
-			&cli.BoolFlag{Name: "no-network", Usage: "deny it the network"},
-			&cli.StringSliceFlag{Name: "folder", KeepSpace: true, Usage: "confine it to the named folders, of which it may read and write `DIR`"},
-			&cli.StringSliceFlag{Name: "read-folder", KeepSpace: true, Usage: "confine it to the named folders, of which it may only read `DIR`"},
-			&cli.BoolFlag{Name: "no-probe", Usage: "save it without starting it once"},
-		},
+		}, limitFlags()...),
 		Action: home.Action(addServer),
 	}
 }
@@ -67,19 +62,7 @@ func addServer(c *cli.Context, h *home.Home) error {
 		return err
 	}
 
-	entry, err := h.Roster.Add(c.Context, id, command, func(record server.Record) error {
-		if c.Bool("no-probe") {
-			return nil
-		}
-		config, err := h.Gate(id, &record)
-		if err != nil {
-			return err
-		}
-		if err := gate.Survey(c.Context, config); err != nil {
-			return fmt.Errorf("%w\nNothing was saved. Mend the command, or save it as it is with --no-probe", err)
-		}
-		return nil
-	})
+	entry, err := h.Roster.Add(c.Context, id, command, probe(c, h))
 	if err != nil {
 		return err
 	}
@@ -94,23 +77,21 @@ func addServer(c *cli.Context, h *home.Home) error {
 	return nil
 }
 
-func readLimits(c *cli.Context) (server.Limits, error) {
-	folders, err := existingPaths(c, "folder")
-	readFolders, readErr := existingPaths(c, "read-folder")
-	return server.Limits{NoNetwork: c.Bool("no-network"), Folders: folders, ReadFolders: readFolders}, errors.Join(err, readErr)
-}
-
-func existingPaths(c *cli.Context, flag string) (paths []string, err error) {
-	for _, path := range c.StringSlice(flag) {
-		if _, err = os.Stat(path); err == nil {
-			path, err = filepath.Abs(path)
+// probe starts a server once before it is saved, unless --no-probe is given.
+func probe(c *cli.Context, h *home.Home) func(server.Record) error {
+	return func(record server.Record) error {
+		if c.Bool("no-probe") {
+			return nil
 		}
+		config, err := h.Gate(record.ID, &record)
 		if err != nil {
-			return nil, fmt.Errorf("--%s takes a folder that exists: %w", flag, err)
+			return err
 		}
-		paths = append(paths, path)
+		if err := gate.Survey(c.Context, config); err != nil {
+			return fmt.Errorf("%w\nNothing was saved. Mend the command, or save it as it is with --no-probe", err)
+		}
+		return nil
 	}
-	return paths, nil
 }
 
 func variableValue(c *cli.Context, name string) (secret.Text, error) {

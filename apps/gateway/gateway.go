@@ -15,7 +15,7 @@ func Commands() []*cli.Command {
 		console.Under("Get servers", slices.Concat(
 			searchCommands(), installCommands(), importCommands(), []*cli.Command{addCommand(), connectCommand()},
 		)...),
-		console.Under("Use servers", listCommand(), toolsCommand(), callCommand(), disconnectCommand(), removeCommand()),
+		console.Under("Use servers", listCommand(), toolsCommand(), callCommand(), confineCommand(), disconnectCommand(), removeCommand()),
 		console.Under("Decide what agents may do", slices.Concat(
 			[]*cli.Command{agentCommand()}, sharingCommands(), policyCommands(), []*cli.Command{explainCommand(), approvalsCommand(), auditCommand()},
 		)...),
