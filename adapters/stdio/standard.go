@@ -3,8 +3,8 @@ package stdio
 import (
 	"os"
 	"runtime"
-	"runtime/debug"
 
+	"github.com/toolgate/toolgate/adapters/internal/heap"
 	"github.com/toolgate/toolgate/ports"
 )
 
@@ -15,12 +15,14 @@ import (
 // and one processor, the thread that reads a message also sends it on. And
 // since a client runs one such process for each server, its heap is kept small.
 func Standard() (client ports.Client, release func()) {
-	stdin, release := pollStdin()
+	stdin, restoreStdin := pollStdin()
 	if stdin != os.Stdin && os.Getenv("GOMAXPROCS") == "" {
 		runtime.GOMAXPROCS(1)
 	}
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(60)
+	const ballast, growthPercent = 10 << 20, 50
+	restoreHeap := heap.Pace(ballast, growthPercent)
+	return NewClient(stdin, os.Stdout), func() {
+		restoreHeap()
+		restoreStdin()
 	}
-	return NewClient(stdin, os.Stdout), release
 }

@@ -45,6 +45,7 @@ import (
 	"github.com/labstack/echo/v4"
 	"github.com/rs/zerolog"
 
+	"github.com/toolgate/toolgate/adapters/internal/heap"
 	"github.com/toolgate/toolgate/core/accounts"
 	"github.com/toolgate/toolgate/core/admin"
 	"github.com/toolgate/toolgate/core/config"
@@ -69,6 +70,8 @@ const (
 	idleTimeout  = 2 * time.Minute
 	drainTimeout = 25 * time.Second
 	maxHeaders   = 64 << 10
+
+	heapBallast, heapGrowthPercent = 32 << 20, 35
 )
 
 // Options are what a server is made of.
@@ -152,6 +155,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.echo.Serv
 
 // Serve answers until ctx ends, and then lets the requests under way finish.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
+	defer heap.Pace(heapBallast, heapGrowthPercent)()
 	server := &http.Server{
 		Handler: s, ErrorLog: stdlog.New(s.options.Log, "", 0),
 		ReadHeaderTimeout: headerTimeout, ReadTimeout: bodyTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaders,

@@ -46,7 +46,7 @@ func (s *session) admit(c *call, x *Exchange, request jsonrpc.Message, meta rawj
 	if err := s.add(c); err != nil {
 		return err
 	}
-	s.target.Admit(gate.Request{Context: ctx, Message: request, Done: c.answer, Stream: c, Left: x.left})
+	s.target.Admit(gate.Request{Context: ctx, Cancel: cancel, Message: request, Done: c.answer, Stream: c, Left: x.left})
 	return nil
 }
 

@@ -26,17 +26,21 @@ func (halted) Error() string { return "the call was stopped" }
 
 // follow makes a call one that a pause or a removal can cut short.
 func (g *Gate) follow(c *call) {
-	ctx, stop := context.WithCancelCause(c.Context)
+	derived := c.Cancel == nil
+	if derived {
+		c.Context, c.Cancel = context.WithCancelCause(c.Context)
+	}
 	f, done := &g.views.flights, c.Done
-	c.Context, c.Done = ctx, func(answer jsonrpc.Message) {
+	c.Done = func(answer jsonrpc.Message) {
 		f.mu.Lock()
 		delete(f.stops, c)
 		f.mu.Unlock()
-		if h, cut := errors.AsType[halted](context.Cause(ctx)); cut && answer.Failed {
+		if h, cut := errors.AsType[halted](context.Cause(c.Context)); cut && answer.Failed {
 			answer = jsonrpc.NewFailure(c.Message.ID, refusal("the call was stopped, and may have run in part, because "+h.why.Error()))
 		}
-		done(answer)
-		stop(nil)
+		if done(answer); derived {
+			c.Cancel(nil)
+		}
 	}
 
 	f.mu.Lock()
@@ -44,7 +48,7 @@ func (g *Gate) follow(c *call) {
 	if f.stops == nil {
 		f.stops = map[*call]context.CancelCauseFunc{}
 	}
-	f.stops[c] = stop
+	f.stops[c] = c.Cancel
 	if !f.watched {
 		f.watched = g.background(g.watchFlights) == nil
 	}

@@ -63,6 +63,8 @@ type Config struct {
 type Request struct {
 	// Context cancels the request, and with it any chance that it runs later.
 	Context context.Context
+	// Cancel, if set, ends Context. It spares the gate a context of its own.
+	Cancel  context.CancelCauseFunc
 	Message jsonrpc.Message
 	// Done gets the one answer. It may block.
 	Done func(jsonrpc.Message)

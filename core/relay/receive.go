@@ -73,7 +73,7 @@ func (r *relay) receiveRequest(ctx context.Context, m jsonrpc.Message, from *bat
 		return
 	}
 	from.expect()
-	r.group = append(r.group, gate.Request{Context: calling, Message: m, Done: func(answer jsonrpc.Message) {
+	r.group = append(r.group, gate.Request{Context: calling, Cancel: cancel, Message: m, Done: func(answer jsonrpc.Message) {
 		if r.pending.claim(request) {
 			r.deliver(request, answer.Raw)
 		}

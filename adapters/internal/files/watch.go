@@ -3,7 +3,6 @@ package files
 import (
 	"errors"
 	"io/fs"
-	"os"
 	"sync"
 	"time"
 )
@@ -20,9 +19,17 @@ type Watcher struct {
 	path string
 
 	mu       sync.Mutex
-	last     fs.FileInfo // nil for a missing file
-	settled  bool        // any later write must give another time
+	last     stamp
+	settled  bool // any later write must give another time
 	revision uint64
+}
+
+// stamp is what a change to a file changes. A missing file has the zero stamp.
+type stamp struct {
+	modified time.Time
+	size     int64
+	mode     fs.FileMode
+	inode    uint64
 }
 
 // Watch starts nothing; the file need not exist.
@@ -34,23 +41,16 @@ func (w *Watcher) Revision() (uint64, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	before := time.Now()
-	info, err := os.Stat(w.path)
+	now, err := stampOf(w.path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		w.settled = false
 		return 0, err
 	}
-	if !w.settled || !same(w.last, info) {
+	if !w.settled || now != w.last {
 		w.revision++
-		w.last, w.settled = info, info == nil || before.Sub(info.ModTime()).Abs() > tick(info.ModTime())
+		w.last, w.settled = now, err != nil || before.Sub(now.modified).Abs() > tick(now.modified)
 	}
 	return w.revision, nil
-}
-
-func same(a, b fs.FileInfo) bool {
-	if a == nil || b == nil {
-		return a == nil && b == nil
-	}
-	return a.ModTime().Equal(b.ModTime()) && a.Size() == b.Size() && a.Mode() == b.Mode() && os.SameFile(a, b)
 }
 
 func tick(modified time.Time) time.Duration {

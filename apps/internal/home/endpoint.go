@@ -2,9 +2,6 @@ package home
 
 import (
 	"context"
-	"os"
-	"runtime"
-	"runtime/debug"
 	"sync/atomic"
 	"time"
 
@@ -16,7 +13,6 @@ import (
 )
 
 func (h *Home) mountEndpoint(s *web.Server) {
-	s.Meanwhile(paceCollector)
 	polling := new(atomic.Int64)
 	s.MCP(endpoint.Config{Endpoint: h.Config.Endpoint, Now: time.Now, Open: func(ctx context.Context, r endpoint.Route) (relay.Open, error) {
 		gateTo := func(id server.ID) (gate.Config, error) {
@@ -34,17 +30,4 @@ func (h *Home) mountEndpoint(s *web.Server) {
 		config, err := gateTo(id)
 		return relay.Through(config), err
 	}})
-}
-
-// paceCollector suits the garbage collector to a gateway of any size. By default
-// it runs every few hundred calls in a small one, and lets a large one double.
-func paceCollector(ctx context.Context) {
-	if os.Getenv("GOGC") != "" {
-		return
-	}
-	const ballastSize, growthPercent = 32 << 20, 35
-	ballast := make([]byte, ballastSize) // counts as heap, yet is never touched and so takes no memory
-	defer runtime.KeepAlive(ballast)
-	defer debug.SetGCPercent(debug.SetGCPercent(growthPercent))
-	<-ctx.Done()
 }

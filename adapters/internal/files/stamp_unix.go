@@ -1,0 +1,24 @@
+//go:build unix
+
+package files
+
+import (
+	"errors"
+	"io/fs"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// stampOf is os.Stat without its garbage, which was a tenth of a relayed call's.
+func stampOf(path string) (stamp, error) {
+	var stat unix.Stat_t
+	err := unix.Stat(path, &stat)
+	for errors.Is(err, unix.EINTR) {
+		err = unix.Stat(path, &stat)
+	}
+	if err != nil {
+		return stamp{}, &fs.PathError{Op: "stat", Path: path, Err: err}
+	}
+	return stamp{modified: time.Unix(stat.Mtim.Unix()), size: stat.Size, mode: fs.FileMode(stat.Mode), inode: stat.Ino}, nil
+}
