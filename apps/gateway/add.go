@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -92,16 +91,6 @@ func probe(c *cli.Context, h *home.Home) func(server.Record) error {
 		}
 		return nil
 	}
-}
-
-func variableValue(c *cli.Context, name string) (secret.Text, error) {
-	if value, set := os.LookupEnv(name); set {
-		return secret.New(value), nil
-	}
-	if !console.Interactive() { // the name is not repeated: it may be a value that lacks its name
-		return secret.Text{}, errors.New("a variable that was given without =VALUE is not set in this environment")
-	}
-	return console.ReadSecret(c, name)
 }
 
 // printEntry says how to point a client at an entry.

@@ -18,25 +18,21 @@ func agentCommand() *cli.Command {
 		Usage: "add, list, pause and remove agents, each with its own servers and rules",
 		Subcommands: []*cli.Command{
 			{
-				Name: "add", Usage: "make an agent", ArgsUsage: "NAME", Action: home.Action(addAgent),
+				Name: "add", Usage: "make an agent", ArgsUsage: "NAME", Action: oneArg(addAgent),
 				Flags: []cli.Flag{&cli.StringFlag{Name: "dir", Usage: "the `WORKSPACE` that gets its .mcp.json", DefaultText: "a folder in the home"}},
 			},
-			{Name: "list", Usage: "list the agents", Flags: []cli.Flag{console.JSONFlag()}, Action: home.Action(listAgents)},
+			{Name: "list", Usage: "list the agents", Flags: []cli.Flag{console.JSONFlag()}, Action: noArgs(listAgents)},
 			{Name: "pause", Usage: "stop all of an agent's calls and runs, also those under way", ArgsUsage: "NAME", Action: switchAgent(admin.AgentPause,
 				"Paused agent %s: its calls and runs are stopped until `toolgate agent resume %[1]s`.", "Agent %s is paused already.")},
 			{Name: "resume", Usage: "end an agent's pause", ArgsUsage: "NAME", Action: switchAgent(admin.AgentResume,
 				"Resumed agent %s.", "Agent %s is not paused.")},
-			{Name: "remove", Usage: "remove an agent with all that it has but its workspace", ArgsUsage: "NAME", Action: home.Action(removeAgent)},
+			{Name: "remove", Usage: "remove an agent with all that it has but its workspace", ArgsUsage: "NAME", Action: oneArg(removeAgent)},
 		},
 	}
 }
 
-func addAgent(c *cli.Context, h *home.Home) error {
-	args, err := console.Args(c, 1, 1)
-	if err != nil {
-		return err
-	}
-	made, err := h.Agents.Create(args[0], c.String("dir"))
+func addAgent(c *cli.Context, h *home.Home, name string) error {
+	made, err := h.Agents.Create(name, c.String("dir"))
 	if err != nil {
 		return err
 	}
@@ -45,19 +41,15 @@ func addAgent(c *cli.Context, h *home.Home) error {
 }
 
 func switchAgent(method *admin.Method[admin.OfAgent, admin.Switched], changed, unchanged string) cli.ActionFunc {
-	return home.Action(func(c *cli.Context, h *home.Home) error {
-		args, err := console.Args(c, 1, 1)
-		if err != nil {
-			return err
-		}
-		switch done, err := administer(c, h, method, admin.OfAgent{Agent: args[0]}); {
+	return oneArg(func(c *cli.Context, h *home.Home, name string) error {
+		switch done, err := administer(c, h, method, admin.OfAgent{Agent: name}); {
 		case done.Changed: // a pause holds even if it could not be audited
-			console.Print(c, fmt.Sprintf(changed, args[0]))
+			console.Print(c, fmt.Sprintf(changed, name))
 			return err
 		case err != nil:
 			return err
 		}
-		console.Print(c, fmt.Sprintf(unchanged, args[0]))
+		console.Print(c, fmt.Sprintf(unchanged, name))
 		return nil
 	})
 }
@@ -79,9 +71,6 @@ func (r agentRow) state() string {
 }
 
 func listAgents(c *cli.Context, h *home.Home) error {
-	if _, err := console.Args(c, 0, 0); err != nil {
-		return err
-	}
 	names, err := h.Agents.List()
 	if err != nil {
 		return err
@@ -107,18 +96,14 @@ func listAgents(c *cli.Context, h *home.Home) error {
 	}.Print(c, rows)
 }
 
-func removeAgent(c *cli.Context, h *home.Home) error {
-	args, err := console.Args(c, 1, 1)
-	if err != nil {
-		return err
-	}
-	removed, err := administer(c, h, admin.AgentRemove, admin.OfAgent{Agent: args[0]})
+func removeAgent(c *cli.Context, h *home.Home, name string) error {
+	removed, err := administer(c, h, admin.AgentRemove, admin.OfAgent{Agent: name})
 	if err != nil {
 		return err
 	}
 	if len(removed.Servers) > 0 {
 		console.Print(c, "Removed its servers: "+strings.Join(removed.Servers, ", ")+".")
 	}
-	console.Print(c, "Removed agent "+args[0]+". Its workspace is still there.")
+	console.Print(c, "Removed agent "+name+". Its workspace is still there.")
 	return nil
 }

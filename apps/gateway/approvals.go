@@ -3,8 +3,6 @@ package gateway
 import (
 	"errors"
 	"fmt"
-	"os"
-	"os/user"
 	"slices"
 	"strings"
 	"time"
@@ -22,9 +20,9 @@ func approvalsCommand() *cli.Command {
 		Usage:       "decide on calls that wait for a person",
 		Description: "These commands cover every agent, unless one is named.",
 		Subcommands: []*cli.Command{
-			{Name: "watch", Usage: "show each call as it arrives, and ask", Action: home.Action(watchCards)},
+			{Name: "watch", Usage: "show each call as it arrives, and ask", Action: noArgs(watchCards)},
 			{
-				Name: "list", Usage: "list the pending calls; with --json, every retained card", Action: home.Action(listCards),
+				Name: "list", Usage: "list the pending calls; with --json, every retained card", Action: noArgs(listCards),
 				Flags: []cli.Flag{&cli.BoolFlag{Name: "all", Usage: "list the answered ones too"}, console.JSONFlag()},
 			},
 			{Name: "show", Usage: "show a call with its whole arguments", ArgsUsage: "ID", Flags: []cli.Flag{console.JSONFlag()}, Action: home.Action(showCard)},
@@ -36,17 +34,14 @@ func approvalsCommand() *cli.Command {
 				Name: "deny", Usage: "refuse a call", ArgsUsage: "ID", Action: home.Action(denyCard),
 				Flags: []cli.Flag{&cli.StringFlag{Name: "reason", Usage: "`TEXT` for the model to read"}},
 			},
-			{Name: "grants", Usage: "list the standing approvals that --for has made", Flags: []cli.Flag{console.JSONFlag()}, Action: home.Action(listGrants)},
-			{Name: "revoke", Usage: "end a standing approval", ArgsUsage: "ID", Action: home.Action(revokeGrant)},
+			{Name: "grants", Usage: "list the standing approvals that --for has made", Flags: []cli.Flag{console.JSONFlag()}, Action: noArgs(listGrants)},
+			{Name: "revoke", Usage: "end a standing approval", ArgsUsage: "ID", Action: oneArg(revokeGrant)},
 			webhookCommand(),
 		},
 	}
 }
 
 func listCards(c *cli.Context, h *home.Home) error {
-	if _, err := console.Args(c, 0, 0); err != nil {
-		return err
-	}
 	cards, err := h.Inbox.List(c.Context, h.NamedAgent)
 	if err != nil {
 		return err
@@ -107,9 +102,6 @@ func decideCard(c *cli.Context, h *home.Home, decision approval.Decision) error 
 }
 
 func listGrants(c *cli.Context, h *home.Home) error {
-	if _, err := console.Args(c, 0, 0); err != nil {
-		return err
-	}
 	grants, err := h.Inbox.Grants(c.Context, h.NamedAgent)
 	if err != nil {
 		return err
@@ -117,29 +109,23 @@ func listGrants(c *cli.Context, h *home.Home) error {
 	return console.Table[approval.Grant]{
 		Headings: []string{"ID", "UNTIL", "BY", "AGENT", "SERVER", "TOOL", "RULE"},
 		Cells: func(g approval.Grant) []string {
-			return []string{g.ID, g.Until.Local().Format(time.DateTime), g.By, g.Agent, g.Server, g.Tool, g.Rule}
+			return []string{g.ID, localTime(g.Until), g.By, g.Agent, g.Server, g.Tool, g.Rule}
 		},
 		Empty: "No standing approvals. `toolgate approvals approve ID --for 1h` makes one.",
 	}.Print(c, grants)
 }
 
-func revokeGrant(c *cli.Context, h *home.Home) error {
-	id, err := cardID(c)
-	if err != nil {
-		return err
-	}
-	if err := h.Inbox.Revoke(c.Context, h.NamedAgent, id, person()); err != nil {
-		return err
-	}
-	console.Print(c, "Revoked "+id+". The calls that it covered ask again.")
-	return nil
+func revokeGrant(c *cli.Context, h *home.Home, id string) error {
+	id = cardID(id)
+	return conclude(c, h.Inbox.Revoke(c.Context, h.NamedAgent, id, person()), "Revoked "+id+". The calls that it covered ask again.")
 }
 
 func namedCard(c *cli.Context, h *home.Home) (approval.Card, error) {
-	id, err := cardID(c)
+	args, err := console.Args(c, 1, 1)
 	if err != nil {
 		return approval.Card{}, err
 	}
+	id := cardID(args[0])
 	card, err := h.Inbox.Card(c.Context, id)
 	if err == nil && h.NamedAgent != "" && card.Agent != h.NamedAgent {
 		err = fmt.Errorf("card %s belongs to agent %s, not %s: name that agent with --agent", id, card.Agent, h.NamedAgent)
@@ -147,13 +133,7 @@ func namedCard(c *cli.Context, h *home.Home) (approval.Card, error) {
 	return card, err
 }
 
-func cardID(c *cli.Context) (string, error) {
-	args, err := console.Args(c, 1, 1)
-	if err != nil {
-		return "", err
-	}
-	return strings.ToLower(strings.TrimSpace(args[0])), nil
-}
+func cardID(typed string) string { return strings.ToLower(strings.TrimSpace(typed)) }
 
 func parseSpan(text string) (time.Duration, error) {
 	length, err := time.ParseDuration(strings.TrimSpace(text))
@@ -161,12 +141,4 @@ func parseSpan(text string) (time.Duration, error) {
 		return 0, errors.New("a standing approval lasts for a span such as 30m, 1h or 48h")
 	}
 	return length, nil
-}
-
-// person names whoever runs the command, for the audit log.
-func person() string {
-	if account, err := user.Current(); err == nil && account.Username != "" {
-		return account.Username
-	}
-	return fmt.Sprint("uid ", os.Getuid())
 }

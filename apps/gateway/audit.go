@@ -32,16 +32,13 @@ func auditCommand() *cli.Command {
 		},
 		Subcommands: []*cli.Command{{
 			Name: "verify", Usage: "check that no record was edited, removed or reordered",
-			Flags: []cli.Flag{console.JSONFlag()}, Action: home.Action(verifyAudit),
+			Flags: []cli.Flag{console.JSONFlag()}, Action: noArgs(verifyAudit),
 		}},
-		Action: home.Action(showAudit),
+		Action: noArgs(showAudit),
 	}
 }
 
 func showAudit(c *cli.Context, h *home.Home) error {
-	if _, err := console.Args(c, 0, 0); err != nil {
-		return err
-	}
 	since, err := parseSince(c.String("since"))
 	if err != nil {
 		return err
@@ -99,7 +96,7 @@ func parseSince(text string) (time.Time, error) {
 }
 
 func describeRecord(r audit.Record) string {
-	words := []string{r.Time.Local().Format(time.DateTime), string(r.Event)}
+	words := []string{localTime(r.Time), string(r.Event)}
 	for _, field := range [][2]string{
 		{"agent", r.Agent},
 		{"server", r.Server},
@@ -121,9 +118,6 @@ func describeRecord(r audit.Record) string {
 }
 
 func verifyAudit(c *cli.Context, h *home.Home) error {
-	if _, err := console.Args(c, 0, 0); err != nil {
-		return err
-	}
 	report, err := h.Audit.Verify(c.Context)
 	if err != nil {
 		return err

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"time"
 
 	"github.com/urfave/cli/v2"
 
@@ -14,44 +13,38 @@ import (
 	"github.com/toolgate/toolgate/core/backup"
 )
 
-func backupCommands() []*cli.Command {
-	return []*cli.Command{
-		{Name: "backup", Usage: "write the store, the policies and the audit log into one sealed file", ArgsUsage: "FILE", Action: home.Action(backUp)},
-		{
-			Name: "restore", Usage: "restore a backup, into either kind of store", ArgsUsage: "FILE", Action: home.Action(restoreBackup),
-			Flags: []cli.Flag{
-				&cli.BoolFlag{Name: "replace", Usage: "replace a home that has data, which is saved first"},
-				&cli.BoolFlag{Name: "exact", Usage: "also bring back what this home has since revoked, spent or done"},
-				&cli.StringFlag{Name: "key", Usage: "a `FILE` with the backup's key, if the home has another"},
-				&cli.BoolFlag{Name: "dry-run", Usage: "check the whole backup and change nothing"},
-			},
+func backupCommand() *cli.Command {
+	return &cli.Command{Name: "backup", Usage: "write the store, the policies and the audit log into one sealed file", ArgsUsage: "FILE", Action: onBackupFile(backUp)}
+}
+
+func restoreCommand() *cli.Command {
+	return &cli.Command{
+		Name: "restore", Usage: "restore a backup, into either kind of store", ArgsUsage: "FILE", Action: onBackupFile(restoreBackup),
+		Flags: []cli.Flag{
+			&cli.BoolFlag{Name: "replace", Usage: "replace a home that has data, which is saved first"},
+			&cli.BoolFlag{Name: "exact", Usage: "also bring back what this home has since revoked, spent or done"},
+			&cli.StringFlag{Name: "key", Usage: "a `FILE` with the backup's key, if the home has another"},
+			&cli.BoolFlag{Name: "dry-run", Usage: "check the whole backup and change nothing"},
 		},
-		keyCommand(),
 	}
 }
 
-func backupPath(c *cli.Context) (string, error) {
-	args, err := console.Args(c, 1, 1)
-	if err != nil {
-		return "", err
-	}
-	if args[0] == "-" || args[0] == "" {
-		return "", errors.New("name a file: a backup does not go through stdin or stdout")
-	}
-	return args[0], nil
+func onBackupFile(run func(*cli.Context, *home.Home, string) error) cli.ActionFunc {
+	return oneArg(func(c *cli.Context, h *home.Home, path string) error {
+		if path == "-" || path == "" {
+			return errors.New("name a file: a backup does not go through stdin or stdout")
+		}
+		return run(c, h, path)
+	})
 }
 
 func contents(s backup.Summary) string {
 	return fmt.Sprintf("agents %d, skills %d, stored records %d, audit records %d", s.Agents, s.Skills, s.Records, s.AuditLines)
 }
 
-func backUp(c *cli.Context, h *home.Home) error {
-	path, err := backupPath(c)
-	if err != nil {
-		return err
-	}
+func backUp(c *cli.Context, h *home.Home, path string) error {
 	var made backup.Summary
-	err = backupfile.Write(path, func(to io.Writer) (err error) {
+	err := backupfile.Write(path, func(to io.Writer) (err error) {
 		made, err = h.Backups().Write(c.Context, to, person())
 		return err
 	})
@@ -59,7 +52,7 @@ func backUp(c *cli.Context, h *home.Home) error {
 		return fmt.Errorf("no backup was made: %w", err)
 	}
 	console.Print(c, fmt.Sprintf("Wrote %s: %s.", path, contents(made)))
-	console.Print(c, fmt.Sprintf("It is sealed, and a restore needs the key too (id %s). Keep a copy of %s, apart from the backup.", made.KeyID, h.KeyFile()))
+	console.Print(c, fmt.Sprintf("It is sealed, and a restore needs the key too (id %s). Keep a copy of %s, apart from the backup.", made.KeyID, h.KeyFile))
 	if len(made.Damaged) > 0 {
 		return fmt.Errorf("the backup lacks what could not be read, so keep the earlier ones: %w", errors.Join(made.Damaged...))
 	}
@@ -69,11 +62,7 @@ func backUp(c *cli.Context, h *home.Home) error {
 	return nil
 }
 
-func restoreBackup(c *cli.Context, h *home.Home) error {
-	path, err := backupPath(c)
-	if err != nil {
-		return err
-	}
+func restoreBackup(c *cli.Context, h *home.Home, path string) error {
 	file, err := backupfile.Open(path)
 	if err != nil {
 		return err
@@ -83,7 +72,7 @@ func restoreBackup(c *cli.Context, h *home.Home) error {
 	if err != nil {
 		return fmt.Errorf("%s cannot be restored: %w", path, err)
 	}
-	about := fmt.Sprintf("the backup of %s: %s.", b.Made.Local().Format(time.DateTime), contents(b.Summary))
+	about := fmt.Sprintf("the backup of %s: %s.", localTime(b.Made), contents(b.Summary))
 	if c.Bool("dry-run") {
 		console.Print(c, "The file is whole, and holds "+about)
 		tellAll(c, b.Cautions())

@@ -25,15 +25,11 @@ func callCommand() *cli.Command {
 		ArgsUsage:   "SERVER TOOL [JSON]",
 		Description: "JSON is an object of arguments, or - to read it from stdin.",
 		Flags:       []cli.Flag{console.JSONFlag()},
-		Action:      home.Action(callTool),
+		Action:      withArgs(2, 3, callTool),
 	}
 }
 
-func callTool(c *cli.Context, h *home.Home) error {
-	args, err := console.Args(c, 2, 3)
-	if err != nil {
-		return err
-	}
+func callTool(c *cli.Context, h *home.Home, args []string) error {
 	id, err := h.Server(args[0])
 	if err != nil {
 		return err

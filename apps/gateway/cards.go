@@ -5,11 +5,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/urfave/cli/v2"
-
 	"github.com/toolgate/toolgate/core/approval"
 	"github.com/toolgate/toolgate/core/plaintext"
-	"github.com/toolgate/toolgate/core/rawjson"
 )
 
 // maxGlance is how many bytes of arguments fit in a row of the list.
@@ -30,7 +27,7 @@ func describeCard(card approval.Card) string {
 	field("Tool", card.Tool)
 	field("Effect", card.Effect.String())
 	field("Rule", card.Rule)
-	field("Asked", card.Created.Local().Format(time.DateTime))
+	field("Asked", localTime(card.Created))
 	out.WriteString("Arguments: " + plaintext.JSON(card.Arguments) + "\n")
 	field("Note", card.Note)
 	field("By", card.By)
@@ -63,16 +60,4 @@ func glance(card approval.Card) string {
 		return fmt.Sprintf("(%d bytes: see `toolgate approvals show %s`)", len(card.Arguments), card.ID)
 	}
 	return string(arguments)
-}
-
-// span writes 1h for 1h0m0s.
-func span(d time.Duration) string {
-	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.Round(time.Second).String())
-}
-
-// printExactJSON is for values that hold a peer's JSON, whose indentation must
-// stay bounded however deeply it nests.
-func printExactJSON[T any](c *cli.Context, value T) error {
-	_, err := fmt.Fprintln(c.App.Writer, plaintext.JSON(rawjson.Encode(value)))
-	return err
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/toolgate/toolgate/adapters/console"
 	"github.com/toolgate/toolgate/apps/internal/home"
 	"github.com/toolgate/toolgate/core/server"
 )
@@ -18,16 +17,12 @@ func confineCommand() *cli.Command {
 		Name: "confine", Usage: "keep a local server to some folders, or off the network", ArgsUsage: "SERVER",
 		Description: "The flags replace its limits, which hold from its next call and through upgrades.",
 		Flags:       append(limitFlags(), &cli.BoolFlag{Name: "none", Usage: "lift its limits"}),
-		Action:      home.Action(confineServer),
+		Action:      oneArg(confineServer),
 	}
 }
 
-func confineServer(c *cli.Context, h *home.Home) error {
-	args, err := console.Args(c, 1, 1)
-	if err != nil {
-		return err
-	}
-	id, nameErr := h.Server(args[0])
+func confineServer(c *cli.Context, h *home.Home, name string) error {
+	id, nameErr := h.Server(name)
 	limits, err := readLimits(c)
 	if err := errors.Join(nameErr, err); err != nil {
 		return err
@@ -35,11 +30,8 @@ func confineServer(c *cli.Context, h *home.Home) error {
 	if limits.IsZero() != c.Bool("none") {
 		return errors.New("give --folder, --read-folder or --no-network, or else --none")
 	}
-	if err := h.Roster.Confine(c.Context, id, limits, probe(c, h)); err != nil {
-		return err
-	}
-	console.Print(c, fmt.Sprintf("Saved the limits of %s for agent %s.", id.Name, id.Agent))
-	return nil
+	err = h.Roster.Confine(c.Context, id, limits, probe(c, h))
+	return conclude(c, err, fmt.Sprintf("Saved the limits of %s for agent %s.", id.Name, id.Agent))
 }
 
 func limitFlags() []cli.Flag {

@@ -12,14 +12,14 @@ import (
 	"github.com/toolgate/toolgate/core/plaintext"
 )
 
-func doctorCommands() []*cli.Command {
-	return []*cli.Command{{
+func doctorCommand() *cli.Command {
+	return &cli.Command{
 		Name:        "doctor",
 		Usage:       "check the home, the agents and their servers, and say how to mend what is wrong",
 		Description: "It changes nothing and contacts no server. Only a fault makes it exit with 1; a warning does not.",
 		Flags:       []cli.Flag{console.JSONFlag()},
 		Action:      examine,
-	}}
+	}
 }
 
 func examine(c *cli.Context) error {

@@ -1,11 +1,9 @@
 package gateway
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -25,17 +23,17 @@ const (
 	noGateway   = "No gateway is running: nothing arrives until `toolgate serve` starts."
 )
 
-func eventCommands() []*cli.Command {
-	return []*cli.Command{{
+func eventsCommand() *cli.Command {
+	return &cli.Command{
 		Name:        "events",
 		Usage:       "subscribe to servers' events, and read them",
 		Description: "`toolgate serve` receives the events, and `toolgate autopilot` starts work on them.\nlist and log cover every agent, unless one is named.",
 		Subcommands: []*cli.Command{
-			{Name: "discover", Usage: "list a server's event types", ArgsUsage: "SERVER", Flags: []cli.Flag{console.JSONFlag()}, Action: home.Action(discoverEvents)},
+			{Name: "discover", Usage: "list a server's event types", ArgsUsage: "SERVER", Flags: []cli.Flag{console.JSONFlag()}, Action: oneArg(discoverEvents)},
 			subscribeCommand(),
-			{Name: "list", Usage: "list the subscriptions with their health", Flags: []cli.Flag{console.JSONFlag()}, Action: home.Action(listSubscriptions)},
+			{Name: "list", Usage: "list the subscriptions with their health", Flags: []cli.Flag{console.JSONFlag()}, Action: noArgs(listSubscriptions)},
 			{
-				Name: "log", Usage: "list the stored events, newest first", Action: home.Action(listEvents),
+				Name: "log", Usage: "list the stored events, newest first", Action: noArgs(listEvents),
 				Flags: []cli.Flag{
 					&cli.StringFlag{Name: "server", Usage: "only those of `SERVER`"},
 					&cli.StringFlag{Name: "subscription", Usage: "only those of the subscription `ID`"},
@@ -43,18 +41,14 @@ func eventCommands() []*cli.Command {
 					console.JSONFlag(),
 				},
 			},
-			{Name: "rotate", Usage: "give a webhook subscription a new secret", ArgsUsage: "ID", Action: home.Action(rotateSubscription)},
-			{Name: "unsubscribe", Usage: "end a subscription; its stored events stay", ArgsUsage: "ID", Action: home.Action(unsubscribe)},
+			{Name: "rotate", Usage: "give a webhook subscription a new secret", ArgsUsage: "ID", Action: onSubscription(rotateSubscription)},
+			{Name: "unsubscribe", Usage: "end a subscription; its stored events stay", ArgsUsage: "ID", Action: onSubscription(unsubscribe)},
 		},
-	}}
+	}
 }
 
-func discoverEvents(c *cli.Context, h *home.Home) error {
-	args, err := console.Args(c, 1, 1)
-	if err != nil {
-		return err
-	}
-	offer, err := administer(c, h, admin.EventsDiscover, admin.EventSource{Agent: h.Agent(), Server: args[0]})
+func discoverEvents(c *cli.Context, h *home.Home, name string) error {
+	offer, err := administer(c, h, admin.EventsDiscover, admin.EventSource{Agent: h.Agent(), Server: name})
 	switch {
 	case err != nil:
 		return err
@@ -83,9 +77,6 @@ func discoverEvents(c *cli.Context, h *home.Home) error {
 }
 
 func listSubscriptions(c *cli.Context, h *home.Home) error {
-	if _, err := console.Args(c, 0, 0); err != nil {
-		return err
-	}
 	list, err := administer(c, h, admin.EventsList, admin.SubscriptionFilter{Agent: h.NamedAgent})
 	if err != nil {
 		return err
@@ -120,9 +111,6 @@ func tellProblem(c *cli.Context, r subscription.Report) {
 }
 
 func listEvents(c *cli.Context, h *home.Home) error {
-	if _, err := console.Args(c, 0, 0); err != nil {
-		return err
-	}
 	limit := eventsShown
 	if c.IsSet("limit") {
 		limit = c.Int("limit")
@@ -158,7 +146,7 @@ func listEvents(c *cli.Context, h *home.Home) error {
 			if e.Suspicious {
 				scan = "SUSPICIOUS"
 			}
-			return []string{e.Time.Local().Format(time.DateTime), e.Agent, e.Server, e.Name, opening(e.EventID, 40), scan, opening(string(e.Data), 60)}
+			return []string{localTime(e.Time), e.Agent, e.Server, e.Name, opening(e.EventID, 40), scan, opening(string(e.Data), 60)}
 		},
 		Empty: "No such events are stored. `toolgate events list` shows the subscriptions.",
 	}.Print(c, events)
@@ -172,11 +160,7 @@ func opening(text string, bytes int) string {
 	return text
 }
 
-func rotateSubscription(c *cli.Context, h *home.Home) error {
-	id, err := namedSubscription(c, h)
-	if err != nil {
-		return err
-	}
+func rotateSubscription(c *cli.Context, h *home.Home, id admin.SubscriptionID) error {
 	state, err := administer(c, h, admin.EventsRotate, id)
 	if err != nil {
 		return err
@@ -189,11 +173,7 @@ func rotateSubscription(c *cli.Context, h *home.Home) error {
 	return nil
 }
 
-func unsubscribe(c *cli.Context, h *home.Home) error {
-	id, err := namedSubscription(c, h)
-	if err != nil {
-		return err
-	}
+func unsubscribe(c *cli.Context, h *home.Home, id admin.SubscriptionID) error {
 	ended, err := administer(c, h, admin.EventsUnsubscribe, id)
 	if err != nil {
 		return err
@@ -205,19 +185,19 @@ func unsubscribe(c *cli.Context, h *home.Home) error {
 	return nil
 }
 
-// namedSubscription refuses another agent's, if an agent is named.
-func namedSubscription(c *cli.Context, h *home.Home) (named admin.SubscriptionID, err error) {
-	args, err := console.Args(c, 1, 1)
-	if err != nil {
-		return named, err
-	}
-	named.ID = strings.TrimSpace(args[0])
-	list, err := administer(c, h, admin.EventsList, admin.SubscriptionFilter{})
-	at := slices.IndexFunc(list.Subscriptions, func(r subscription.Report) bool { return r.ID == named.ID })
-	if at >= 0 {
-		if owner := list.Subscriptions[at].Agent; owner != cmp.Or(h.NamedAgent, owner) {
-			err = fmt.Errorf("subscription %s belongs to agent %s, not %s: name that agent with --agent", named.ID, owner, h.NamedAgent)
+// onSubscription refuses another agent's, if an agent is named.
+func onSubscription(run func(*cli.Context, *home.Home, admin.SubscriptionID) error) cli.ActionFunc {
+	return oneArg(func(c *cli.Context, h *home.Home, id string) error {
+		id = strings.TrimSpace(id)
+		list, err := administer(c, h, admin.EventsList, admin.SubscriptionFilter{})
+		for _, r := range list.Subscriptions {
+			if r.ID == id && h.NamedAgent != "" && r.Agent != h.NamedAgent {
+				return fmt.Errorf("subscription %s belongs to agent %s, not %s: name that agent with --agent", id, r.Agent, h.NamedAgent)
+			}
 		}
-	}
-	return named, err
+		if err != nil {
+			return err
+		}
+		return run(c, h, admin.SubscriptionID{ID: id})
+	})
 }

@@ -2,24 +2,64 @@
 package gateway
 
 import (
+	"fmt"
+	"os"
+	"os/user"
 	"slices"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/toolgate/toolgate/adapters/console"
+	"github.com/toolgate/toolgate/apps/internal/home"
+	"github.com/toolgate/toolgate/core/accounts"
+	"github.com/toolgate/toolgate/core/admin"
 )
 
 // Commands returns them in the order of the help.
 func Commands() []*cli.Command {
 	return slices.Concat(
-		console.Under("Get servers", slices.Concat(
-			searchCommands(), installCommands(), importCommands(), []*cli.Command{addCommand(), connectCommand()},
-		)...),
+		console.Under("Get servers", searchCommand(), installCommand(), outdatedCommand(), upgradeCommand(), requestsCommand(),
+			importCommand(), setupCommand(), addCommand(), connectCommand()),
 		console.Under("Use servers", listCommand(), toolsCommand(), callCommand(), confineCommand(), disconnectCommand(), removeCommand()),
-		console.Under("Decide what agents may do", slices.Concat(
-			[]*cli.Command{agentCommand()}, sharingCommands(), policyCommands(), []*cli.Command{explainCommand(), approvalsCommand(), auditCommand()},
-		)...),
-		console.Under("Start work", slices.Concat(runCommands(), eventCommands(), workCommands())...),
-		console.Under("Operate a gateway", slices.Concat(serveCommands(), backupCommands(), doctorCommands())...),
+		console.Under("Decide what agents may do", agentCommand(), shareCommand(), unshareCommand(), handOverCommand(),
+			policyCommand(), skillCommand(), explainCommand(), approvalsCommand(), auditCommand()),
+		console.Under("Start work", runCommand(), runsCommand(), modelKeyCommand(), eventsCommand(), autopilotCommand(), responsibilityCommand()),
+		console.Under("Operate a gateway", serveCommand(), userCommand(), tokenCommand(), backupCommand(), restoreCommand(), keyCommand(), doctorCommand()),
 	)
+}
+
+// withArgs opens the home for a command with so many positional arguments. Those left out are "".
+func withArgs(least, most int, run func(*cli.Context, *home.Home, []string) error) cli.ActionFunc {
+	return home.Action(func(c *cli.Context, h *home.Home) error {
+		args, err := console.Args(c, least, most)
+		if err != nil {
+			return err
+		}
+		return run(c, h, args)
+	})
+}
+
+func noArgs(run func(*cli.Context, *home.Home) error) cli.ActionFunc {
+	return withArgs(0, 0, func(c *cli.Context, h *home.Home, _ []string) error { return run(c, h) })
+}
+
+func oneArg(run func(*cli.Context, *home.Home, string) error) cli.ActionFunc {
+	return withArgs(1, 1, func(c *cli.Context, h *home.Home, args []string) error { return run(c, h, args[0]) })
+}
+
+func optionalArg(run func(*cli.Context, *home.Home, string) error) cli.ActionFunc {
+	return withArgs(0, 1, func(c *cli.Context, h *home.Home, args []string) error { return run(c, h, args[0]) })
+}
+
+// administer calls one of the gateway's methods. Whoever can read the home is an administrator.
+func administer[P, R any](c *cli.Context, h *home.Home, method *admin.Method[P, R], params P) (R, error) {
+	return method.Call(c.Context, h.API(h.Accounts()), accounts.Local(person()), params)
+}
+
+// person names whoever runs the command, for the audit log.
+func person() string {
+	if account, err := user.Current(); err == nil && account.Username != "" {
+		return account.Username
+	}
+	return fmt.Sprint("uid ", os.Getuid())
 }

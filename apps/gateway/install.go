@@ -17,10 +17,6 @@ import (
 	"github.com/toolgate/toolgate/core/registry"
 )
 
-func installCommands() []*cli.Command {
-	return []*cli.Command{installCommand(), outdatedCommand(), upgradeCommand(), requestsCommand()}
-}
-
 func installCommand() *cli.Command {
 	return &cli.Command{
 		Name:        "install",
@@ -37,16 +33,13 @@ func installCommand() *cli.Command {
 			&cli.BoolFlag{Name: "request", Usage: "file a request for a manager and an administrator to approve"},
 			userFlag(), &cli.BoolFlag{Name: "json", Usage: "print the catalogue as JSON"},
 		),
-		Action: home.Action(installServer),
+		Action: optionalArg(installServer),
 	}
 }
 
-func installServer(c *cli.Context, h *home.Home) error {
-	args, err := console.Args(c, 0, 1)
+func installServer(c *cli.Context, h *home.Home, wanted string) (err error) {
 	switch {
-	case err != nil:
-		return err
-	case args[0] == "":
+	case wanted == "":
 		return listCatalogue(c)
 	case c.Bool("json"):
 		return errors.New("--json is for listing the catalogue; `toolgate tools SERVER --json` lists an installed server's tools")
@@ -55,7 +48,7 @@ func installServer(c *cli.Context, h *home.Home) error {
 	if order.Values, err = givenValues(c); err != nil {
 		return err
 	}
-	if order.Candidate, err = chooseOffer(c, h, args[0]); err != nil {
+	if order.Candidate, err = chooseOffer(c, h, wanted); err != nil {
 		return err
 	}
 	plan, err := planOrder(c, h, order)

@@ -31,12 +31,9 @@ func keyCommand() *cli.Command {
 
 // withKeyFile keeps a mistyped --home from becoming a home.
 func withKeyFile(run func(*cli.Context, *home.Home) error) cli.ActionFunc {
-	return home.Action(func(c *cli.Context, h *home.Home) error {
-		if _, err := console.Args(c, 0, 0); err != nil {
-			return err
-		}
-		if _, err := os.Stat(h.KeyFile()); errors.Is(err, fs.ErrNotExist) {
-			return fmt.Errorf("there is no key file %s: check --home and TOOLGATE_KEY_FILE. If it is lost, restore it from its copy; a new home gets its key when it first stores something", h.KeyFile())
+	return noArgs(func(c *cli.Context, h *home.Home) error {
+		if _, err := os.Stat(h.KeyFile); errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("there is no key file %s: check --home and TOOLGATE_KEY_FILE. If it is lost, restore it from its copy; a new home gets its key when it first stores something", h.KeyFile)
 		}
 		return run(c, h)
 	})
@@ -61,18 +58,18 @@ func newKey(c *cli.Context) error {
 	return withKeyFile(func(c *cli.Context, h *home.Home) error {
 		key, err := h.Rotator().Prepare(c.Context)
 		return conclude(c, err, fmt.Sprintf("%s ends in the new key %s, which seals nothing yet.\n"+
-			"Copy the file to every replica, where `toolgate key list` then shows that key. After that, run `toolgate key rotate` on one of them.", h.KeyFile(), key.ID))
+			"Copy the file to every replica, where `toolgate key list` then shows that key. After that, run `toolgate key rotate` on one of them.", h.KeyFile, key.ID))
 	})(c)
 }
 
 func rotateKey(c *cli.Context, h *home.Home) error {
 	done, err := h.Rotator().Rotate(c.Context, person())
 	if errors.Is(err, vault.ErrNoNewKey) {
-		return fmt.Errorf("%w, and every replica needs it before it is used. Run `toolgate key new`, copy %s to the other replicas, then run `toolgate key rotate` again", err, h.KeyFile())
+		return fmt.Errorf("%w, and every replica needs it before it is used. Run `toolgate key new`, copy %s to the other replicas, then run `toolgate key rotate` again", err, h.KeyFile)
 	} else if done.To == "" {
 		return err
 	}
-	console.Print(c, fmt.Sprintf("The store is now sealed with the key %s (records: %d). Save a new copy of %s, and make a new backup.", done.To, done.Records, h.KeyFile()))
+	console.Print(c, fmt.Sprintf("The store is now sealed with the key %s (records: %d). Save a new copy of %s, and make a new backup.", done.To, done.Records, h.KeyFile))
 	console.Print(c, fmt.Sprintf("The former key %s stays in that file, since earlier backups need it. Take its line out once you have kept it elsewhere, or they are gone.", done.From))
 	for _, damage := range done.Damaged {
 		console.Tell(c, "Left as it was: "+damage.Error())

@@ -13,16 +13,13 @@ func modelKeyCommand() *cli.Command {
 		Name:  "model-key",
 		Usage: "keep the key of the agent's endpoint, for the openai runtime",
 		Subcommands: []*cli.Command{
-			{Name: "set", Usage: "read the key from stdin and seal it", Action: home.Action(setModelKey)},
-			{Name: "remove", Usage: "forget the key", Action: home.Action(removeModelKey)},
+			{Name: "set", Usage: "read the key from stdin and seal it", Action: noArgs(setModelKey)},
+			{Name: "remove", Usage: "forget the key", Action: noArgs(removeModelKey)},
 		},
 	}
 }
 
 func setModelKey(c *cli.Context, h *home.Home) error {
-	if _, err := console.Args(c, 0, 0); err != nil {
-		return err
-	}
 	owner, err := h.Roster.Agent(h.Agent())
 	if err != nil {
 		return err
@@ -38,8 +35,5 @@ func setModelKey(c *cli.Context, h *home.Home) error {
 }
 
 func removeModelKey(c *cli.Context, h *home.Home) error {
-	if _, err := console.Args(c, 0, 0); err != nil {
-		return err
-	}
 	return toolloop.RemoveKey(c.Context, h.Vault, h.Audit, h.Agent(), person())
 }

@@ -17,21 +17,18 @@ import (
 	"github.com/toolgate/toolgate/core/agent"
 )
 
-func policyCommands() []*cli.Command {
-	return []*cli.Command{{
+func policyCommand() *cli.Command {
+	return &cli.Command{
 		Name:  "policy",
 		Usage: "show and replace an agent's agent.toml, wherever it is kept",
 		Subcommands: []*cli.Command{
-			{Name: "show", Usage: "print the text", Action: home.Action(showPolicy)},
-			{Name: "apply", Usage: "check a file, or stdin for -, and make it the agent's policy", ArgsUsage: "FILE", Action: home.Action(applyPolicy)},
+			{Name: "show", Usage: "print the text", Action: noArgs(showPolicy)},
+			{Name: "apply", Usage: "check a file, or stdin for -, and make it the agent's policy", ArgsUsage: "FILE", Action: oneArg(applyPolicy)},
 		},
-	}, skillCommand()}
+	}
 }
 
 func showPolicy(c *cli.Context, h *home.Home) error {
-	if _, err := console.Args(c, 0, 0); err != nil {
-		return err
-	}
 	file, err := administer(c, h, admin.PolicyReadFile, admin.OfAgent{Agent: h.Agent()})
 	if err != nil {
 		return err
@@ -42,12 +39,8 @@ func showPolicy(c *cli.Context, h *home.Home) error {
 	return printDocument(c, file.Text)
 }
 
-func applyPolicy(c *cli.Context, h *home.Home) error {
-	args, err := console.Args(c, 1, 1)
-	if err != nil {
-		return err
-	}
-	text, source, err := readDocument(c, args[0])
+func applyPolicy(c *cli.Context, h *home.Home, path string) error {
+	text, source, err := readDocument(c, path)
 	if err != nil {
 		return err
 	}

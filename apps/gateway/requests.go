@@ -26,7 +26,7 @@ func requestsCommand() *cli.Command {
 		Usage: "review and decide install requests",
 		Subcommands: []*cli.Command{
 			{
-				Name: "list", Usage: "list the open requests", Action: home.Action(listRequests),
+				Name: "list", Usage: "list the open requests", Action: noArgs(listRequests),
 				Flags: []cli.Flag{console.JSONFlag(), &cli.BoolFlag{Name: "all", Usage: "list closed ones too"}},
 			},
 			{
@@ -68,16 +68,13 @@ func fileRequest(c *cli.Context, h *home.Home, plan install.Plan) error {
 	if err != nil {
 		return err
 	}
-	console.Print(c, fmt.Sprintf("Filed request %s. Until %s, somebody else can approve it with `toolgate requests approve %[1]s`.", r.ID, localTime(r.Expires)))
+	console.Print(c, fmt.Sprintf("Filed request %s. Until %s, somebody else can approve it with `toolgate requests approve %[1]s`.", r.ID, localMinute(r.Expires)))
 	return nil
 }
 
-func localTime(t time.Time) string { return t.Local().Format("2006-01-02 15:04") }
+func localMinute(t time.Time) string { return t.Local().Format("2006-01-02 15:04") }
 
 func listRequests(c *cli.Context, h *home.Home) error {
-	if _, err := console.Args(c, 0, 0); err != nil {
-		return err
-	}
 	all, err := h.Installer().Requests(c.Context, actor(c, accounts.Admin))
 	if err != nil {
 		return err
@@ -86,7 +83,7 @@ func listRequests(c *cli.Context, h *home.Home) error {
 		Headings: []string{"ID", "STATE", "BY", "AGENT", "SERVER", "FROM", "WARNINGS", "EXPIRES"},
 		Cells: func(r install.Request) []string {
 			from := cmp.Or(r.Origin.Server, r.Origin.Identifier, r.URL, strings.Join(r.Command[:min(1, len(r.Command))], ""))
-			return []string{r.ID, string(r.State), r.By.Name, r.Agent, r.Name, from, fmt.Sprint(len(r.Findings)), localTime(r.Expires)}
+			return []string{r.ID, string(r.State), r.By.Name, r.Agent, r.Name, from, fmt.Sprint(len(r.Findings)), localMinute(r.Expires)}
 		},
 		Empty: "No install request is open.",
 	}.Print(c, slices.DeleteFunc(all, func(r install.Request) bool {
@@ -95,12 +92,8 @@ func listRequests(c *cli.Context, h *home.Home) error {
 }
 
 func onRequest(run func(*cli.Context, *home.Home, install.Request) error) cli.ActionFunc {
-	return home.Action(func(c *cli.Context, h *home.Home) error {
-		args, err := console.Args(c, 1, 1)
-		if err != nil {
-			return err
-		}
-		r, err := h.Installer().FindRequest(c.Context, install.User{Name: person(), Role: accounts.Admin}, strings.TrimSpace(args[0]))
+	return oneArg(func(c *cli.Context, h *home.Home, id string) error {
+		r, err := h.Installer().FindRequest(c.Context, install.User{Name: person(), Role: accounts.Admin}, strings.TrimSpace(id))
 		if errors.Is(err, install.ErrNoRequest) {
 			return fmt.Errorf("%w; see `toolgate requests list --all`", err)
 		}
@@ -115,14 +108,14 @@ func showRequest(c *cli.Context, _ *home.Home, r install.Request) error {
 	if c.Bool("json") {
 		return console.PrintJSON(c, r)
 	}
-	console.Print(c, plaintext.Line(fmt.Sprintf("Request %s by %s, %s: %s", r.ID, r.By.Name, localTime(r.Created), r.State)))
+	console.Print(c, plaintext.Line(fmt.Sprintf("Request %s by %s, %s: %s", r.ID, r.By.Name, localMinute(r.Created), r.State)))
 	console.Print(c, describePlan(r.Preview))
 	for _, d := range r.Decisions {
 		word := "Denied"
 		if d.Approved {
 			word = "Approved"
 		}
-		console.Print(c, plaintext.Line(strings.TrimSpace(fmt.Sprintf("%s by %s (%s), %s. %s", word, d.By.Name, d.By.Role, localTime(d.Time), d.Reason))))
+		console.Print(c, plaintext.Line(strings.TrimSpace(fmt.Sprintf("%s by %s (%s), %s. %s", word, d.By.Name, d.By.Role, localMinute(d.Time), d.Reason))))
 	}
 	return nil
 }
@@ -148,9 +141,6 @@ func approveRequest(c *cli.Context, h *home.Home, r install.Request) error {
 }
 
 func denyRequest(c *cli.Context, h *home.Home, r install.Request) error {
-	if _, err := h.Installer().Deny(c.Context, r.ID, actor(c, accounts.Admin), c.String("reason")); err != nil {
-		return err
-	}
-	console.Print(c, fmt.Sprintf("Denied request %s.", r.ID))
-	return nil
+	_, err := h.Installer().Deny(c.Context, r.ID, actor(c, accounts.Admin), c.String("reason"))
+	return conclude(c, err, fmt.Sprintf("Denied request %s.", r.ID))
 }

@@ -19,7 +19,7 @@ func responsibilityCommand() *cli.Command {
 		Usage: "give an agent a standing objective, woken by events or a schedule",
 		Subcommands: []*cli.Command{
 			{
-				Name: "add", Usage: "add one for --agent", ArgsUsage: "NAME OBJECTIVE", Action: home.Action(addResponsibility),
+				Name: "add", Usage: "add one for --agent", ArgsUsage: "NAME OBJECTIVE", Action: withArgs(2, 2, addResponsibility),
 				Description: "OBJECTIVE is one argument, or - to read it from stdin.",
 				Flags: []cli.Flag{
 					&cli.BoolFlag{Name: "on-events", Usage: "wake on the agent's normal-mode events", DefaultText: "with --when, or without a schedule"},
@@ -35,7 +35,7 @@ func responsibilityCommand() *cli.Command {
 					replaceFlag(),
 				},
 			},
-			{Name: "list", Usage: "list them and how they stand", Flags: []cli.Flag{console.JSONFlag()}, Action: home.Action(listResponsibilities)},
+			{Name: "list", Usage: "list them and how they stand", Flags: []cli.Flag{console.JSONFlag()}, Action: noArgs(listResponsibilities)},
 			pauseCommand("pause", "disable", "start no runs, and collect its events meanwhile", admin.ResponsibilityPause, false),
 			pauseCommand("resume", "enable", "end a pause, also one that failures caused", admin.ResponsibilityPause, true),
 			removeWorkCommand("responsibility", admin.ResponsibilityRemove),
@@ -46,11 +46,7 @@ func responsibilityCommand() *cli.Command {
 	}
 }
 
-func addResponsibility(c *cli.Context, h *home.Home) error {
-	args, err := console.Args(c, 2, 2)
-	if err != nil {
-		return err
-	}
+func addResponsibility(c *cli.Context, h *home.Home, args []string) (err error) {
 	wanted := admin.NewResponsibility{
 		Name: args[0], Agent: h.Agent(), When: conditionsOf(c), Every: c.String("every"), At: c.String("at"), Cron: c.String("cron"), Zone: c.String("zone"),
 		ReadOnly: c.Bool("read-only"), MinInterval: c.String("min-interval"), Budget: new(c.Int("budget")), Until: c.String("until"), Replace: c.Bool("replace"),
@@ -79,9 +75,6 @@ func addResponsibility(c *cli.Context, h *home.Home) error {
 }
 
 func listResponsibilities(c *cli.Context, h *home.Home) error {
-	if _, err := console.Args(c, 0, 0); err != nil {
-		return err
-	}
 	list, err := administer(c, h, admin.ResponsibilityList, admin.WorkOwner{Agent: h.NamedAgent})
 	if err != nil {
 		return err
@@ -91,7 +84,7 @@ func listResponsibilities(c *cli.Context, h *home.Home) error {
 		Cells: func(r work.Responsibility) []string {
 			next := ""
 			if !r.NextCheck.IsZero() {
-				next = r.NextCheck.Local().Format(time.DateTime)
+				next = localTime(r.NextCheck)
 			}
 			return append([]string{r.Name, r.Agent, r.WokenBy(), next}, standingCells(r.Standing, r.Budget)...)
 		},

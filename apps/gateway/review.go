@@ -12,6 +12,8 @@ import (
 	"github.com/toolgate/toolgate/adapters/console"
 	"github.com/toolgate/toolgate/apps/internal/home"
 	"github.com/toolgate/toolgate/core/pinning"
+	"github.com/toolgate/toolgate/core/plaintext"
+	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/server"
 )
 
@@ -28,23 +30,19 @@ func reviewCommand() *cli.Command {
 			&cli.BoolFlag{Name: "reset", Usage: "forget SERVER's pins, so that its next listing counts as its first"},
 			console.JSONFlag(),
 		},
-		Action: home.Action(reviewTools),
+		Action: optionalArg(reviewTools),
 	}
 }
 
-func reviewTools(c *cli.Context, h *home.Home) error {
-	args, err := console.Args(c, 0, 1)
-	if err != nil {
-		return err
-	}
+func reviewTools(c *cli.Context, h *home.Home, name string) error {
 	modes := slices.DeleteFunc([]string{"accept", "accept-all", "dismiss", "reset", "json"}, func(flag string) bool { return !c.IsSet(flag) })
 	if len(modes) > 1 {
 		return fmt.Errorf("--%s and --%s do not go together: give one at a time", modes[0], modes[1])
 	}
 	if c.Bool("reset") {
-		return resetPins(c, h, args[0])
+		return resetPins(c, h, name)
 	}
-	reviews, err := findReviews(c.Context, h, args[0])
+	reviews, err := findReviews(c.Context, h, name)
 	switch {
 	case err != nil:
 		return err
@@ -166,9 +164,54 @@ func resetPins(c *cli.Context, h *home.Home, name string) error {
 	if err != nil {
 		return err
 	}
-	if err := h.Pins.Reset(c.Context, person(), id); err != nil {
-		return err
+	err = h.Pins.Reset(c.Context, person(), id)
+	return conclude(c, err, fmt.Sprintf("Forgot the pins of server %s of agent %s. Its next listing counts as its first.", id.Name, id.Agent))
+}
+
+func shortID(r pinning.Review) string { return r.ID[:pinning.ShortID] }
+
+func headline(r pinning.Review) string {
+	what := "has changed"
+	if r.New {
+		what = "is new"
 	}
-	console.Print(c, fmt.Sprintf("Forgot the pins of server %s of agent %s. Its next listing counts as its first.", id.Name, id.Agent))
-	return nil
+	return fmt.Sprintf("%s of agent %s %s (%s)", plaintext.Line(r.Server+"."+r.Tool), r.Agent, what, shortID(r))
+}
+
+func describeReview(r pinning.Review) string {
+	text := headline(r) + "\n"
+	if r.Held {
+		text += "  It is hidden and refused until you accept it.\n"
+	}
+	if r.ClaimsSafer {
+		text += "  It claims to be safer than before, and keeps its earlier effect until you accept it.\n"
+	}
+	if !r.Listed {
+		text += "  The server's last listing does not have this definition.\n"
+	}
+	return text + describeChange(r)
+}
+
+// describeChange starts each line of the server's with a sign of ours, so that
+// none can pass for one of Toolgate's.
+func describeChange(r pinning.Review) string {
+	var out strings.Builder
+	for _, reason := range r.Reasons {
+		fmt.Fprintf(&out, "  The injection scan found: %s\n", reason)
+	}
+	value := func(sign string, v rawjson.Value) {
+		for line := range strings.Lines(plaintext.JSON(v)) {
+			fmt.Fprintf(&out, "    %s %s\n", sign, strings.TrimSuffix(line, "\n"))
+		}
+	}
+	for _, difference := range r.Differences {
+		names := make([]string, len(difference.Path))
+		for i, quoted := range difference.Path {
+			names[i] = string(quoted[1 : len(quoted)-1])
+		}
+		fmt.Fprintf(&out, "  .%s\n", plaintext.Line(strings.Join(names, ".")))
+		value("-", difference.Before)
+		value("+", difference.After)
+	}
+	return out.String()
 }

@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -24,8 +23,8 @@ const (
 	syncInScript, syncAtTerminal = 2 * time.Second, 5 * time.Second
 )
 
-func searchCommands() []*cli.Command {
-	return []*cli.Command{{
+func searchCommand() *cli.Command {
+	return &cli.Command{
 		Name:      "search",
 		Usage:     "find servers in the MCP Registry by name, title and description",
 		ArgsUsage: "WORD...",
@@ -35,7 +34,7 @@ func searchCommands() []*cli.Command {
 			&cli.BoolFlag{Name: "sync", Usage: "first bring the local index up to date, however long that takes"},
 		},
 		Action: home.Action(searchRegistry),
-	}}
+	}
 }
 
 func searchRegistry(c *cli.Context, h *home.Home) error {
@@ -147,8 +146,7 @@ func explainResult(c *cli.Context, result search.Result) {
 	case result.More:
 		console.Tell(c, "More servers match; --limit shows more.")
 	}
-	// A registry refuses a very short word, which a complete index makes up for.
-	if result.Failure != nil && (result.Index.Synced.IsZero() || !errors.Is(result.Failure, registry.ErrRefused)) {
+	if result.FallsShort() {
 		console.Tell(c, plaintext.Line(fmt.Sprintf("Showing what is known locally, because %v.", result.Failure)))
 	}
 	console.Tell(c, describeIndex(result.Index))

@@ -17,26 +17,20 @@ import (
 	"github.com/toolgate/toolgate/core/accounts"
 )
 
-func serveCommands() []*cli.Command {
-	return []*cli.Command{
-		{
-			Name:        "serve",
-			Usage:       "run the gateway: the dashboard and the API",
-			Description: "Until there is an administrator, it prints a one-time link that makes the first.",
-			Flags: []cli.Flag{
-				&cli.StringFlag{Name: "listen", Usage: "listen on `ADDRESS:PORT`; port 0 takes a free one", DefaultText: "[gateway] listen, or 127.0.0.1:18889"},
-				&cli.BoolFlag{Name: "verbose", Usage: "log every request, not only changes and failures"},
-			},
-			Action: home.Action(serve),
+func serveCommand() *cli.Command {
+	return &cli.Command{
+		Name:        "serve",
+		Usage:       "run the gateway: the dashboard and the API",
+		Description: "Until there is an administrator, it prints a one-time link that makes the first.",
+		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "listen", Usage: "listen on `ADDRESS:PORT`; port 0 takes a free one", DefaultText: "[gateway] listen, or 127.0.0.1:18889"},
+			&cli.BoolFlag{Name: "verbose", Usage: "log every request, not only changes and failures"},
 		},
-		userCommand(), tokenCommand(),
+		Action: noArgs(serve),
 	}
 }
 
 func serve(c *cli.Context, h *home.Home) error {
-	if _, err := console.Args(c, 0, 0); err != nil {
-		return err
-	}
 	log := h.Log
 	if !console.Interactive() {
 		log = zerolog.New(c.App.ErrWriter).Level(zerolog.InfoLevel).With().Timestamp().Logger()

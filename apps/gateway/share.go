@@ -11,34 +11,35 @@ import (
 	"github.com/toolgate/toolgate/core/admin"
 )
 
-func sharingCommands() []*cli.Command {
-	with := func() cli.Flag {
-		return &cli.StringSliceFlag{Name: "with", Usage: "the other `AGENTS`, with commas between them"}
-	}
-	return []*cli.Command{
-		{
-			Name: "share", Usage: "let other agents use a server's sign-in or secrets, each under its own rules", ArgsUsage: "SERVER",
-			Description: "--agent names the owner.",
-			Flags:       []cli.Flag{with()}, Action: onOwnServer(share),
-		},
-		{
-			Name: "unshare", Usage: "take a shared server from some agents, or from all but its owner", ArgsUsage: "SERVER",
-			Flags: []cli.Flag{with(), &cli.BoolFlag{Name: "all", Usage: "every agent that borrows it"}}, Action: onOwnServer(unshare),
-		},
-		{
-			Name: "handover", Usage: "make another of a shared server's agents its owner", ArgsUsage: "SERVER",
-			Flags: []cli.Flag{&cli.StringFlag{Name: "to", Usage: "the `AGENT` that is to own it"}}, Action: onOwnServer(handOver),
-		},
+func shareCommand() *cli.Command {
+	return &cli.Command{
+		Name: "share", Usage: "let other agents use a server's sign-in or secrets, each under its own rules", ArgsUsage: "SERVER",
+		Description: "--agent names the owner.",
+		Flags:       []cli.Flag{withFlag()}, Action: onOwnServer(share),
 	}
 }
 
+func unshareCommand() *cli.Command {
+	return &cli.Command{
+		Name: "unshare", Usage: "take a shared server from some agents, or from all but its owner", ArgsUsage: "SERVER",
+		Flags: []cli.Flag{withFlag(), &cli.BoolFlag{Name: "all", Usage: "every agent that borrows it"}}, Action: onOwnServer(unshare),
+	}
+}
+
+func handOverCommand() *cli.Command {
+	return &cli.Command{
+		Name: "handover", Usage: "make another of a shared server's agents its owner", ArgsUsage: "SERVER",
+		Flags: []cli.Flag{&cli.StringFlag{Name: "to", Usage: "the `AGENT` that is to own it"}}, Action: onOwnServer(handOver),
+	}
+}
+
+func withFlag() cli.Flag {
+	return &cli.StringSliceFlag{Name: "with", Usage: "the other `AGENTS`, with commas between them"}
+}
+
 func onOwnServer(run func(*cli.Context, *home.Home, admin.OfServer) error) cli.ActionFunc {
-	return home.Action(func(c *cli.Context, h *home.Home) error {
-		args, err := console.Args(c, 1, 1)
-		if err != nil {
-			return err
-		}
-		return run(c, h, admin.OfServer{Agent: h.Agent(), Name: args[0]})
+	return oneArg(func(c *cli.Context, h *home.Home, name string) error {
+		return run(c, h, admin.OfServer{Agent: h.Agent(), Name: name})
 	})
 }
 
@@ -77,9 +78,6 @@ func handOver(c *cli.Context, h *home.Home, named admin.OfServer) error {
 	if to == "" {
 		return fmt.Errorf("name the new owner with --to; see `%s --help`", c.Command.HelpName)
 	}
-	if _, err := administer(c, h, admin.ServerHandOver, admin.HandOver{OfServer: named, To: to}); err != nil {
-		return err
-	}
-	console.Print(c, fmt.Sprintf("Agent %s now owns %s, and %s borrows it.", to, named.Name, named.Agent))
-	return nil
+	_, err := administer(c, h, admin.ServerHandOver, admin.HandOver{OfServer: named, To: to})
+	return conclude(c, err, fmt.Sprintf("Agent %s now owns %s, and %s borrows it.", to, named.Name, named.Agent))
 }

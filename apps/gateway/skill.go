@@ -13,10 +13,10 @@ func skillCommand() *cli.Command {
 		Name:  "skill",
 		Usage: "keep the prompts that autopilot rules run by name",
 		Subcommands: []*cli.Command{
-			{Name: "list", Usage: "list the agent's skills", Flags: []cli.Flag{console.JSONFlag()}, Action: home.Action(listSkills)},
-			{Name: "show", Usage: "print a skill", ArgsUsage: "NAME", Action: home.Action(showSkill)},
-			{Name: "apply", Usage: "save a file, or stdin for -, as a skill", ArgsUsage: "NAME FILE", Action: home.Action(applySkill)},
-			{Name: "remove", Usage: "remove a skill", ArgsUsage: "NAME", Action: home.Action(removeSkill)},
+			{Name: "list", Usage: "list the agent's skills", Flags: []cli.Flag{console.JSONFlag()}, Action: noArgs(listSkills)},
+			{Name: "show", Usage: "print a skill", ArgsUsage: "NAME", Action: oneArg(showSkill)},
+			{Name: "apply", Usage: "save a file, or stdin for -, as a skill", ArgsUsage: "NAME FILE", Action: withArgs(2, 2, applySkill)},
+			{Name: "remove", Usage: "remove a skill", ArgsUsage: "NAME", Action: oneArg(removeSkill)},
 		},
 	}
 }
@@ -27,9 +27,6 @@ type skillRow struct {
 }
 
 func listSkills(c *cli.Context, h *home.Home) error {
-	if _, err := console.Args(c, 0, 0); err != nil {
-		return err
-	}
 	names, err := h.Agents.Skills(h.Agent())
 	if err != nil {
 		return err
@@ -45,23 +42,15 @@ func listSkills(c *cli.Context, h *home.Home) error {
 	}.Print(c, rows)
 }
 
-func showSkill(c *cli.Context, h *home.Home) error {
-	args, err := console.Args(c, 1, 1)
-	if err != nil {
-		return err
-	}
-	text, err := h.Agents.Skill(h.Agent(), args[0])
+func showSkill(c *cli.Context, h *home.Home, name string) error {
+	text, err := h.Agents.Skill(h.Agent(), name)
 	if err != nil {
 		return err
 	}
 	return printDocument(c, text)
 }
 
-func applySkill(c *cli.Context, h *home.Home) error {
-	args, err := console.Args(c, 2, 2)
-	if err != nil {
-		return err
-	}
+func applySkill(c *cli.Context, h *home.Home, args []string) error {
 	text, _, err := readDocument(c, args[1])
 	if err != nil {
 		return err
@@ -73,13 +62,9 @@ func applySkill(c *cli.Context, h *home.Home) error {
 	return conclude(c, err, "Saved skill "+args[0]+" of agent "+h.Agent()+".")
 }
 
-func removeSkill(c *cli.Context, h *home.Home) error {
-	args, err := console.Args(c, 1, 1)
-	if err != nil {
-		return err
-	}
-	err = h.Agents.RemoveSkill(h.Agent(), args[0], auditSkill(h, audit.SkillRemoved, args[0]))
-	return conclude(c, err, "Removed skill "+args[0]+" of agent "+h.Agent()+".")
+func removeSkill(c *cli.Context, h *home.Home, name string) error {
+	err := h.Agents.RemoveSkill(h.Agent(), name, auditSkill(h, audit.SkillRemoved, name))
+	return conclude(c, err, "Removed skill "+name+" of agent "+h.Agent()+".")
 }
 
 func auditSkill(h *home.Home, event audit.Event, skill string) func() error {

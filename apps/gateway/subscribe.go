@@ -3,14 +3,12 @@ package gateway
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/toolgate/toolgate/adapters/console"
 	"github.com/toolgate/toolgate/apps/internal/home"
 	"github.com/toolgate/toolgate/core/admin"
-	"github.com/toolgate/toolgate/core/plaintext"
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/subscription"
 )
@@ -123,5 +121,3 @@ func laneTools(tools []string) string {
 	}
 	return "The read-only lane has: " + inLine(tools) + "."
 }
-
-func inLine(names []string) string { return plaintext.Line(strings.Join(names, ", ")) }

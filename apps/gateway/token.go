@@ -3,7 +3,6 @@ package gateway
 import (
 	"errors"
 	"slices"
-	"time"
 
 	"github.com/urfave/cli/v2"
 
@@ -19,7 +18,7 @@ func tokenCommand() *cli.Command {
 		Usage: "make and revoke the tokens of agents and of the API",
 		Subcommands: []*cli.Command{
 			{
-				Name: "create", Usage: "make a token and print it, once", ArgsUsage: "--agent NAME | --user NAME", Action: home.Action(createToken),
+				Name: "create", Usage: "make a token and print it, once", ArgsUsage: "--agent NAME | --user NAME", Action: noArgs(createToken),
 				Flags: []cli.Flag{
 					&cli.StringFlag{Name: "user", Usage: "the user whose role it has; an agent's token has none"},
 					&cli.StringFlag{Name: "lane", Usage: "`LANE` explore lets an agent call only tools that read", DefaultText: "normal"},
@@ -27,21 +26,13 @@ func tokenCommand() *cli.Command {
 					&cli.StringFlag{Name: "expires", Usage: "end it after a `SPAN` such as 12h or 30d", DefaultText: "never"},
 				},
 			},
-			{Name: "list", Usage: "list the tokens", Flags: []cli.Flag{console.JSONFlag()}, Action: home.Action(listTokens)},
-			{Name: "revoke", Usage: "end a token", ArgsUsage: "ID", Action: home.Action(revokeToken)},
+			{Name: "list", Usage: "list the tokens", Flags: []cli.Flag{console.JSONFlag()}, Action: noArgs(listTokens)},
+			{Name: "revoke", Usage: "end a token", ArgsUsage: "ID", Action: oneArg(revokeToken)},
 		},
 	}
 }
 
-// administer calls one of the gateway's methods. Whoever can read the home is an administrator.
-func administer[P, R any](c *cli.Context, h *home.Home, method *admin.Method[P, R], params P) (R, error) {
-	return method.Call(c.Context, h.API(h.Accounts()), accounts.Local(person()), params)
-}
-
 func createToken(c *cli.Context, h *home.Home) error {
-	if _, err := console.Args(c, 0, 0); err != nil {
-		return err
-	}
 	wanted := admin.NewToken{User: c.String("user"), Agent: h.NamedAgent, Lane: c.String("lane"), Label: c.String("label"), Expires: c.String("expires")}
 	if (wanted.User == "") == (wanted.Agent == "") {
 		return errors.New("a token is for either a user or an agent: give --user, or else --agent or TOOLGATE_AGENT_ID")
@@ -59,9 +50,6 @@ func createToken(c *cli.Context, h *home.Home) error {
 }
 
 func listTokens(c *cli.Context, h *home.Home) error {
-	if _, err := console.Args(c, 0, 0); err != nil {
-		return err
-	}
 	tokens, err := h.Accounts().Tokens(c.Context)
 	if err != nil {
 		return err
@@ -72,22 +60,18 @@ func listTokens(c *cli.Context, h *home.Home) error {
 		Cells: func(t accounts.Token) []string {
 			expires := "never"
 			if !t.Expires.IsZero() {
-				expires = t.Expires.Local().Format(time.DateTime)
+				expires = localTime(t.Expires)
 			}
 			var lane string
 			if t.Agent != "" {
 				lane = t.Lane.String()
 			}
-			return []string{t.ID, t.User, t.Agent, lane, t.Created.Local().Format(time.DateTime), expires, t.Label}
+			return []string{t.ID, t.User, t.Agent, lane, localTime(t.Created), expires, t.Label}
 		},
 		Empty: "No tokens. `toolgate token create` makes one, with --agent NAME or --user NAME.",
 	}.Print(c, tokens)
 }
 
-func revokeToken(c *cli.Context, h *home.Home) error {
-	args, err := console.Args(c, 1, 1)
-	if err != nil {
-		return err
-	}
-	return conclude(c, h.Accounts().RevokeToken(c.Context, person(), args[0]), "Revoked "+args[0]+".")
+func revokeToken(c *cli.Context, h *home.Home, id string) error {
+	return conclude(c, h.Accounts().RevokeToken(c.Context, person(), id), "Revoked "+id+".")
 }

@@ -22,17 +22,13 @@ func toolsCommand() *cli.Command {
 			"from their last listings, and only a server that has none is started.",
 		Flags:       []cli.Flag{console.JSONFlag(), &cli.BoolFlag{Name: "stored", Usage: "use the last listing of a named server too"}},
 		Subcommands: []*cli.Command{reviewCommand()},
-		Action:      home.Action(listTools),
+		Action:      optionalArg(listTools),
 	}
 }
 
-func listTools(c *cli.Context, h *home.Home) error {
-	args, err := console.Args(c, 0, 1)
-	if err != nil {
-		return err
-	}
-	names := args
-	if args[0] == "" {
+func listTools(c *cli.Context, h *home.Home, named string) error {
+	names := []string{named}
+	if named == "" {
 		records, err := h.Roster.Servers(c.Context, h.Agent())
 		if err != nil {
 			return err
@@ -46,7 +42,7 @@ func listTools(c *cli.Context, h *home.Home) error {
 	var rows []gate.Explanation
 	var failures error
 	for _, name := range names {
-		explainer, err := explainerFor(c, h, name, args[0] != "" && !c.Bool("stored"))
+		explainer, err := explainerFor(c, h, name, named != "" && !c.Bool("stored"))
 		rows, failures = append(rows, explainer.Tools()...), errors.Join(failures, err)
 		if err == nil && explainer.Unmatched() != nil {
 			console.Tell(c, fmt.Sprintf("Check the spelling in %s: its rules name tools that %s does not list: %s.",
@@ -69,15 +65,11 @@ func explainCommand() *cli.Command {
 		Usage:     "show what the gate would do with a call, and which rule decides",
 		ArgsUsage: "SERVER TOOL [JSON]",
 		Flags:     []cli.Flag{console.JSONFlag()},
-		Action:    home.Action(explainCall),
+		Action:    withArgs(2, 3, explainCall),
 	}
 }
 
-func explainCall(c *cli.Context, h *home.Home) error {
-	args, err := console.Args(c, 2, 3)
-	if err != nil {
-		return err
-	}
+func explainCall(c *cli.Context, h *home.Home, args []string) error {
 	arguments, err := readArguments(c, args[2])
 	if err != nil {
 		return err

@@ -10,6 +10,7 @@ import (
 
 	"github.com/toolgate/toolgate/adapters/console"
 	"github.com/toolgate/toolgate/apps/internal/home"
+	"github.com/toolgate/toolgate/core/admin"
 	"github.com/toolgate/toolgate/core/gate"
 	"github.com/toolgate/toolgate/core/install"
 	"github.com/toolgate/toolgate/core/pinning"
@@ -21,19 +22,12 @@ func outdatedCommand() *cli.Command {
 		Name:   "outdated",
 		Usage:  "list the installed servers that have a newer version",
 		Flags:  []cli.Flag{console.JSONFlag()},
-		Action: home.Action(listOutdated),
+		Action: noArgs(listOutdated),
 	}
 }
 
 func listOutdated(c *cli.Context, h *home.Home) error {
-	if _, err := console.Args(c, 0, 0); err != nil {
-		return err
-	}
-	feed, err := h.Registry()
-	if err != nil {
-		return err
-	}
-	rows, err := h.Installer().Outdated(c.Context, feed, h.NamedAgent)
+	list, err := administer(c, h, admin.ServerOutdated, admin.AnyAgent{Agent: h.NamedAgent})
 	if err != nil {
 		return err
 	}
@@ -43,8 +37,8 @@ func listOutdated(c *cli.Context, h *home.Home) error {
 			return []string{o.Agent, o.Name, o.Package, o.Current, o.Latest + o.Problem}
 		},
 		Empty: "Every server from the registry or the catalogue is up to date.",
-	}.Print(c, rows)
-	if err == nil && slices.ContainsFunc(rows, func(o install.Outdated) bool { return o.Problem != "" }) {
+	}.Print(c, list.Servers)
+	if err == nil && slices.ContainsFunc(list.Servers, func(o install.Outdated) bool { return o.Problem != "" }) {
 		return errors.New("for some servers no latest version was found; the listing says why")
 	}
 	return err
@@ -57,12 +51,12 @@ func upgradeCommand() *cli.Command {
 		ArgsUsage:   "SERVER[@VERSION]",
 		Description: "It starts the new version with your values and shows how the tools change before it saves.",
 		Flags:       append(valueFlags(), &cli.BoolFlag{Name: "dry-run", Usage: "start the new version and show the changes, but save nothing"}),
-		Action:      home.Action(upgradeServer),
+		Action:      oneArg(upgradeServer),
 	}
 }
 
-func upgradeServer(c *cli.Context, h *home.Home) error {
-	upgrade, err := planUpgrade(c, h)
+func upgradeServer(c *cli.Context, h *home.Home, wanted string) error {
+	upgrade, err := planUpgrade(c, h, wanted)
 	if errors.Is(err, install.ErrCurrent) {
 		console.Print(c, err.Error()+".")
 		return nil
@@ -85,20 +79,12 @@ func upgradeServer(c *cli.Context, h *home.Home) error {
 	if err := goAhead(c, "Upgrade it?"); err != nil {
 		return err
 	}
-	if err := h.Installer().Upgrade(c.Context, trial, person()); err != nil {
-		return err
-	}
-	console.Print(c, plaintext.Line(fmt.Sprintf("Upgraded %s to %s.", name, upgrade.To)))
-	return nil
+	return conclude(c, h.Installer().Upgrade(c.Context, trial, person()), plaintext.Line(fmt.Sprintf("Upgraded %s to %s.", name, upgrade.To)))
 }
 
 // planUpgrade asks only for what the new version newly needs.
-func planUpgrade(c *cli.Context, h *home.Home) (u install.Upgrade, err error) {
-	args, err := console.Args(c, 1, 1)
-	if err != nil {
-		return u, err
-	}
-	name, version := splitVersion(args[0])
+func planUpgrade(c *cli.Context, h *home.Home, wanted string) (u install.Upgrade, err error) {
+	name, version := splitVersion(wanted)
 	id, err := h.Server(name)
 	if err != nil {
 		return u, err

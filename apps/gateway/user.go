@@ -10,6 +10,7 @@ import (
 	"github.com/toolgate/toolgate/adapters/console"
 	"github.com/toolgate/toolgate/apps/internal/home"
 	"github.com/toolgate/toolgate/core/accounts"
+	"github.com/toolgate/toolgate/core/admin"
 	"github.com/toolgate/toolgate/core/secret"
 )
 
@@ -20,19 +21,19 @@ func userCommand() *cli.Command {
 		Usage: "say who may use the gateway",
 		Subcommands: []*cli.Command{
 			{
-				Name: "add", Usage: "make a user", ArgsUsage: "NAME --role admin|manager|member", Action: home.Action(addUser),
+				Name: "add", Usage: "make a user", ArgsUsage: "NAME --role admin|manager|member", Action: oneArg(addUser),
 				Flags: []cli.Flag{&cli.StringFlag{Name: "role", Value: "member", Usage: "admin, manager or member"}, fromStdin()},
 			},
-			{Name: "list", Usage: "list the users", Flags: []cli.Flag{console.JSONFlag()}, Action: home.Action(listUsers)},
-			{Name: "role", Usage: "change a user's role", ArgsUsage: "NAME admin|manager|member", Action: home.Action(setRole)},
-			{Name: "password", Usage: "set a user's password and end their sessions", ArgsUsage: "NAME", Flags: []cli.Flag{fromStdin()}, Action: home.Action(setPassword)},
-			{Name: "remove", Usage: "remove a user with their sessions and tokens", ArgsUsage: "NAME", Action: home.Action(removeUser)},
+			{Name: "list", Usage: "list the users", Flags: []cli.Flag{console.JSONFlag()}, Action: noArgs(listUsers)},
+			{Name: "role", Usage: "change a user's role", ArgsUsage: "NAME admin|manager|member", Action: withArgs(2, 2, setRole)},
+			{Name: "password", Usage: "set a user's password and end their sessions", ArgsUsage: "NAME", Flags: []cli.Flag{fromStdin()}, Action: oneArg(setPassword)},
+			{Name: "remove", Usage: "remove a user with their sessions and tokens", ArgsUsage: "NAME", Action: oneArg(removeUser)},
 			{
 				Name: "approvers", Usage: "name who besides the administrators decides an agent's calls", ArgsUsage: "[NAME...]", Action: home.Action(setApprovers),
 				Flags: []cli.Flag{&cli.BoolFlag{Name: "none", Usage: "leave it to the administrators"}},
 			},
 			{
-				Name: "sso-secret", Usage: "seal the client secret for single sign-on, read from stdin", Action: home.Action(setSSOSecret),
+				Name: "sso-secret", Usage: "seal the client secret for single sign-on, read from stdin", Action: noArgs(setSSOSecret),
 				Flags: []cli.Flag{&cli.BoolFlag{Name: "none", Usage: "drop it, for a public client"}},
 			},
 		},
@@ -58,11 +59,7 @@ func readPassword(c *cli.Context) (secret.Text, error) {
 	return password, err
 }
 
-func addUser(c *cli.Context, h *home.Home) error {
-	args, err := console.Args(c, 1, 1)
-	if err != nil {
-		return err
-	}
+func addUser(c *cli.Context, h *home.Home, name string) error {
 	role, err := accounts.ParseRole(c.String("role"))
 	if err != nil {
 		return err
@@ -71,7 +68,7 @@ func addUser(c *cli.Context, h *home.Home) error {
 	if err != nil {
 		return err
 	}
-	user, err := h.Accounts().AddUser(c.Context, person(), args[0], role, password)
+	user, err := h.Accounts().AddUser(c.Context, person(), name, role, password)
 	if err != nil {
 		return err
 	}
@@ -83,9 +80,6 @@ func addUser(c *cli.Context, h *home.Home) error {
 }
 
 func listUsers(c *cli.Context, h *home.Home) error {
-	if _, err := console.Args(c, 0, 0); err != nil {
-		return err
-	}
 	users, err := h.Accounts().Users(c.Context)
 	if err != nil {
 		return err
@@ -99,11 +93,7 @@ func listUsers(c *cli.Context, h *home.Home) error {
 	}.Print(c, users)
 }
 
-func setRole(c *cli.Context, h *home.Home) error {
-	args, err := console.Args(c, 2, 2)
-	if err != nil {
-		return err
-	}
+func setRole(c *cli.Context, h *home.Home, args []string) error {
 	role, err := accounts.ParseRole(args[1])
 	if err != nil {
 		return err
@@ -111,11 +101,7 @@ func setRole(c *cli.Context, h *home.Home) error {
 	return conclude(c, h.Accounts().SetRole(c.Context, person(), args[0], role), fmt.Sprintf("%s is now %s.", args[0], role))
 }
 
-func setPassword(c *cli.Context, h *home.Home) error {
-	args, err := console.Args(c, 1, 1)
-	if err != nil {
-		return err
-	}
+func setPassword(c *cli.Context, h *home.Home, name string) error {
 	password, err := readPassword(c)
 	switch {
 	case err != nil:
@@ -123,15 +109,11 @@ func setPassword(c *cli.Context, h *home.Home) error {
 	case password.IsZero():
 		return errors.New("type a password at a terminal, or give one with --password-stdin")
 	}
-	return conclude(c, h.Accounts().SetPassword(c.Context, person(), args[0], password), "Set the password of "+args[0]+" and ended their sessions.")
+	return conclude(c, h.Accounts().SetPassword(c.Context, person(), name, password), "Set the password of "+name+" and ended their sessions.")
 }
 
-func removeUser(c *cli.Context, h *home.Home) error {
-	args, err := console.Args(c, 1, 1)
-	if err != nil {
-		return err
-	}
-	return conclude(c, h.Accounts().RemoveUser(c.Context, person(), args[0]), "Removed "+args[0]+" with their sessions and tokens.")
+func removeUser(c *cli.Context, h *home.Home, name string) error {
+	return conclude(c, h.Accounts().RemoveUser(c.Context, person(), name), "Removed "+name+" with their sessions and tokens.")
 }
 
 func setApprovers(c *cli.Context, h *home.Home) error {
@@ -139,17 +121,12 @@ func setApprovers(c *cli.Context, h *home.Home) error {
 	if (len(names) == 0) != c.Bool("none") {
 		return console.Usage(c)
 	}
-	if _, err := h.Roster.Agent(h.Agent()); err != nil {
-		return err
-	}
+	_, err := administer(c, h, admin.SetApprovers, admin.NamedApprovers{Agent: h.Agent(), Users: names})
 	who := strings.Join(append([]string{"administrators"}, names...), ", ")
-	return conclude(c, h.Accounts().SetApprovers(c.Context, person(), h.Agent(), names), "The calls of agent "+h.Agent()+" are decided by: "+who+".")
+	return conclude(c, err, "The calls of agent "+h.Agent()+" are decided by: "+who+".")
 }
 
 func setSSOSecret(c *cli.Context, h *home.Home) error {
-	if _, err := console.Args(c, 0, 0); err != nil {
-		return err
-	}
 	if c.Bool("none") {
 		return conclude(c, h.Accounts().SetSSOSecret(c.Context, person(), secret.Text{}), "Dropped the client secret.")
 	}
@@ -161,12 +138,4 @@ func setSSOSecret(c *cli.Context, h *home.Home) error {
 		return errors.New("stdin holds no secret; --none drops the stored one")
 	}
 	return conclude(c, h.Accounts().SetSSOSecret(c.Context, person(), value), "Sealed the client secret. It holds from the next sign-in on.")
-}
-
-// conclude prints what was done, unless it failed.
-func conclude(c *cli.Context, err error, done string) error {
-	if err == nil {
-		console.Print(c, done)
-	}
-	return err
 }

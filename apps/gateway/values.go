@@ -27,8 +27,6 @@ func valueFlags() []cli.Flag {
 	}
 }
 
-func mayAsk(c *cli.Context) bool { return console.Interactive() && !c.Bool("yes") }
-
 // givenValues reads the values that flags give.
 func givenValues(c *cli.Context) (registry.Values, error) {
 	values := registry.Values{}
@@ -161,4 +159,14 @@ func errMissing(name string, inputs []registry.Input) error {
 		lines = append(lines, "FILE may be - for stdin, and --set NAME alone takes a value from the environment.")
 	}
 	return errors.New(strings.Join(lines, "\n"))
+}
+
+func variableValue(c *cli.Context, name string) (secret.Text, error) {
+	if value, set := os.LookupEnv(name); set {
+		return secret.New(value), nil
+	}
+	if !console.Interactive() { // the name is not repeated: it may be a value that lacks its name
+		return secret.Text{}, errors.New("a variable that was given without =VALUE is not set in this environment")
+	}
+	return console.ReadSecret(c, name)
 }

@@ -21,9 +21,6 @@ import (
 const afterSurprise = time.Second
 
 func watchCards(c *cli.Context, h *home.Home) error {
-	if _, err := console.Args(c, 0, 0); err != nil {
-		return err
-	}
 	console.Tell(c, "Waiting for calls that need approval. Ctrl-C ends.")
 	keys, ctx := openKeyboard(c.Context)
 	if keys != nil {

@@ -7,10 +7,10 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/toolgate/toolgate/adapters/console"
-	"github.com/toolgate/toolgate/adapters/notify"
 	"github.com/toolgate/toolgate/apps/internal/home"
+	"github.com/toolgate/toolgate/core/admin"
 	"github.com/toolgate/toolgate/core/approval"
-	"github.com/toolgate/toolgate/core/inbox"
+	"github.com/toolgate/toolgate/core/work"
 )
 
 func webhookCommand() *cli.Command {
@@ -22,8 +22,8 @@ func webhookCommand() *cli.Command {
 				Name: "set", Usage: "read the webhook's URL from stdin, and print a new signing secret", Action: home.Action(setWebhook),
 				Flags: []cli.Flag{&cli.StringSliceFlag{Name: "allow-private", Usage: "allow a `HOST`, address or range on a private network"}},
 			},
-			{Name: "test", Usage: "send a test notice to the webhook and to notify_command", Action: home.Action(testWebhook)},
-			{Name: "remove", Usage: "forget the webhook", Action: home.Action(removeWebhook)},
+			{Name: "test", Usage: "send a test notice to the webhook and to notify_command", Action: noArgs(testWebhook)},
+			{Name: "remove", Usage: "forget the webhook", Action: noArgs(removeWebhook)},
 		},
 	}
 }
@@ -40,43 +40,24 @@ func setWebhook(c *cli.Context, h *home.Home) error {
 	if url.IsZero() {
 		return errors.New("no URL was given; " + how)
 	}
-	hook := approval.Webhook{URL: url, Secret: notify.NewSecret(), AllowPrivate: c.StringSlice("allow-private")}
-	if _, err := h.Client(hook.URL, hook.AllowPrivate); err != nil {
+	hook, err := administer(c, h, admin.WebhookSet, admin.NewWebhook{URL: url, AllowPrivate: c.StringSlice("allow-private")})
+	if err != nil {
 		return err
 	}
-	if err := h.Inbox.SetWebhook(c.Context, hook, person()); err != nil {
-		return err
-	}
-	console.Tell(c, fmt.Sprintf("Notices now go to %s; `toolgate approvals webhook test` sends one.\nThey are signed with this secret, which is not shown again:", hook.Host()))
-	console.Print(c, hook.Secret.Reveal())
+	console.Tell(c, fmt.Sprintf("Notices now go to %s; `toolgate approvals webhook test` sends one.\nThey are signed with this secret, which is not shown again:", hook.Host))
+	console.Print(c, hook.Secret)
 	return nil
 }
 
 func testWebhook(c *cli.Context, h *home.Home) error {
-	if _, err := console.Args(c, 0, 0); err != nil {
-		return err
-	}
-	hook, err := inbox.Webhook(c.Context, h.Vault)
-	if err != nil {
-		return err
-	}
-	if hook.URL.IsZero() && len(h.Config.Approvals.NotifyCommand) == 0 {
+	err := h.Notify(c.Context, approval.Notice{Type: approval.Test})
+	if errors.Is(err, work.ErrNobodyToTell) {
 		return errors.New("there is nowhere to announce: run `toolgate approvals webhook set`, or set notify_command under [approvals] in config.toml")
 	}
-	if err := h.Announcer.Send(c.Context, approval.Notice{Type: approval.Test}); err != nil {
-		return err
-	}
-	console.Print(c, "The test notice was delivered.")
-	return nil
+	return conclude(c, err, "The test notice was delivered.")
 }
 
 func removeWebhook(c *cli.Context, h *home.Home) error {
-	if _, err := console.Args(c, 0, 0); err != nil {
-		return err
-	}
-	if err := h.Inbox.SetWebhook(c.Context, approval.Webhook{}, person()); err != nil {
-		return err
-	}
-	console.Print(c, "No webhook is set now.")
-	return nil
+	_, err := administer(c, h, admin.WebhookSet, admin.NewWebhook{})
+	return conclude(c, err, "No webhook is set now.")
 }

@@ -3,7 +3,6 @@ package admin
 import (
 	"context"
 	"errors"
-	"path/filepath"
 	"slices"
 
 	"github.com/toolgate/toolgate/core/accounts"
@@ -129,14 +128,6 @@ func (c call) addAgent(_ context.Context, p NewAgent) (Agent, error) {
 	return c.describeAgent(p.Agent, nil), nil
 }
 
-// checkAbsolute keeps a path from depending on where the gateway was started.
-func checkAbsolute(parameter, path string) error {
-	if path != "" && !filepath.IsAbs(path) {
-		return field.Blame(parameter, errors.New("give an absolute path on the gateway's machine"))
-	}
-	return nil
-}
-
 // RemovedAgent names the servers that went with an agent.
 type RemovedAgent struct {
 	Servers []string `json:"servers"`
@@ -148,4 +139,19 @@ func (c call) removeAgent(ctx context.Context, p OfAgent) (RemovedAgent, error) 
 		return RemovedAgent{}, err
 	}
 	return RemovedAgent{servers}, errors.Join(err, c.Tails.Forget(server.ID{Agent: p.Agent}))
+}
+
+// Switched is false if the agent was already as it was asked to be.
+type Switched struct {
+	Changed bool `json:"changed"`
+}
+
+func (c call) pause(ctx context.Context, p OfAgent) (Switched, error) {
+	changed, err := c.Installer.Pause(ctx, p.Agent, c.caller.Name)
+	return Switched{changed}, err
+}
+
+func (c call) resume(ctx context.Context, p OfAgent) (Switched, error) {
+	changed, err := c.Installer.Resume(ctx, p.Agent, c.caller.Name)
+	return Switched{changed}, err
 }

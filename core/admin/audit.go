@@ -40,13 +40,6 @@ type Records struct {
 	More bool `json:"more"`
 }
 
-func within(parameter string, n, most int) error {
-	if n < 0 || n > most {
-		return field.Blame(parameter, fmt.Errorf("%s is a number from 0 to %d", parameter, most))
-	}
-	return nil
-}
-
 func (c call) listAudit(ctx context.Context, p AuditFilter) (page Records, err error) {
 	if err := cmp.Or(within("limit", p.Limit, maxRecords), within("offset", p.Offset, maxOffset)); err != nil {
 		return page, err

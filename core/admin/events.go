@@ -13,16 +13,6 @@ import (
 	"github.com/toolgate/toolgate/core/subscription"
 )
 
-// The methods for MCP Events.
-var (
-	EventsDiscover    = reads("mcp.events_discover", Admins, call.discoverEvents)
-	EventsSubscribe   = changes("mcp.events_subscribe", Admins, call.subscribe)
-	EventsList        = reads("mcp.events_list", Admins, call.listSubscriptions)
-	EventsRotate      = changes("mcp.events_rotate", Admins, call.rotateSubscription)
-	EventsUnsubscribe = changes("mcp.events_unsubscribe", Admins, call.unsubscribe)
-	EventsLog         = reads("mcp.events_log", Admins, call.eventLog)
-)
-
 // EventSource names a server whose events are asked about.
 type EventSource struct {
 	Agent  string `json:"agent_id"`

@@ -155,26 +155,3 @@ func misfit(method string, err error) error {
 	}
 	return field.Blame("params", fmt.Errorf("%s takes its parameters as one JSON object", method))
 }
-
-// A subject is parameters that name an agent, and perhaps its server. The names
-// are checked before they reach a path, a key of the store or the audit log.
-type subject interface{ subject() (server.ID, error) }
-
-func agentNamed(name string) (server.ID, error) {
-	return server.ID{Agent: name}, field.Blame("agent_id", server.CheckName("agent", name))
-}
-
-func agentOrAll(name string) (server.ID, error) {
-	if name == "" {
-		return server.ID{}, nil
-	}
-	return agentNamed(name)
-}
-
-func serverNamed(agent, parameter, name string) (server.ID, error) {
-	id, err := agentNamed(agent)
-	if id.Name = name; err == nil {
-		err = field.Blame(parameter, server.CheckName("server", name))
-	}
-	return id, err
-}

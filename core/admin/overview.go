@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/toolgate/toolgate/core/approval"
+	"github.com/toolgate/toolgate/core/doctor"
 	"github.com/toolgate/toolgate/core/server"
 )
 
@@ -42,4 +43,15 @@ func (c call) overview(ctx context.Context, _ None) (o Overview, err error) {
 	o.BrokenAgents = slices.DeleteFunc(agents.Agents, func(a Agent) bool { return a.Problem == "" })
 	o.Unconnected = slices.DeleteFunc(servers.Servers, func(s server.Summary) bool { return s.Status == server.Connected || s.Status == server.Local })
 	return o, errors.Join(agentsErr, serversErr, reviewsErr)
+}
+
+// Diagnosis is what `toolgate doctor` would say with the gateway's user and PATH.
+type Diagnosis struct {
+	Healthy  bool          `json:"healthy"`
+	Findings doctor.Report `json:"findings"`
+}
+
+func (c call) examine(ctx context.Context, p AnyAgent) (Diagnosis, error) {
+	report := c.Examine(ctx, p.Agent)
+	return Diagnosis{report.Healthy(), report}, ctx.Err()
 }

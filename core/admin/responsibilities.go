@@ -14,14 +14,6 @@ import (
 	"github.com/toolgate/toolgate/core/work"
 )
 
-// The methods for responsibilities. [AutopilotLog] has their work.
-var (
-	ResponsibilityList   = reads("responsibilities.list", Admins, call.listResponsibilities)
-	ResponsibilityAdd    = changes("responsibilities.add", Admins, call.addResponsibility)
-	ResponsibilityPause  = changes("responsibilities.pause", Admins, call.pauseResponsibility)
-	ResponsibilityRemove = changes("responsibilities.remove", Admins, call.removeResponsibility)
-)
-
 // Responsibilities are in the order of their names.
 type Responsibilities struct {
 	Responsibilities []work.Responsibility `json:"responsibilities"`

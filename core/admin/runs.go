@@ -8,12 +8,6 @@ import (
 	"github.com/toolgate/toolgate/core/server"
 )
 
-// The methods for launched runs, whose output may hold whatever the agent has read.
-var (
-	RunList = reads("runs.list", Admins, call.listRuns)
-	RunShow = reads("runs.show", Admins, call.showRun)
-)
-
 // RunFilter selects a page of one agent's runs, or of everyone's.
 type RunFilter struct {
 	Agent string `json:"agent_id"`

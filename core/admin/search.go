@@ -79,8 +79,7 @@ func (c call) search(ctx context.Context, p Search) (Matches, error) {
 	if found.More && from+pageSize < maxMatches {
 		page.NextCursor = strconv.Itoa(from + pageSize)
 	}
-	// A registry refuses a very short word, which a whole index makes up for.
-	if found.Failure != nil && (page.Indexed.IsZero() || !errors.Is(found.Failure, registry.ErrRefused)) {
+	if found.FallsShort() {
 		page.Problem = found.Failure.Error()
 	}
 	if found.SyncDue {

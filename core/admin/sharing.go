@@ -8,15 +8,6 @@ import (
 	"github.com/toolgate/toolgate/core/server"
 )
 
-// The methods for shared servers, and for pausing agents.
-var (
-	ServerShare    = changes("servers.share", Admins, call.share)
-	ServerUnshare  = changes("servers.unshare", Admins, call.unshare)
-	ServerHandOver = changes("servers.hand_over", Admins, call.handOver)
-	AgentPause     = changes("agents.pause", Admins, call.pause)
-	AgentResume    = changes("agents.resume", Admins, call.resume)
-)
-
 // Share names an agent's own server, and other agents.
 type Share struct {
 	OfServer
@@ -87,19 +78,4 @@ func (c call) handOver(ctx context.Context, p HandOver) (None, error) {
 		return None{}, field.Blame("to", err)
 	}
 	return None{}, c.Installer.HandOver(ctx, p.id(), p.To, c.caller.Name)
-}
-
-// Switched is false if the agent was already as it was asked to be.
-type Switched struct {
-	Changed bool `json:"changed"`
-}
-
-func (c call) pause(ctx context.Context, p OfAgent) (Switched, error) {
-	changed, err := c.Installer.Pause(ctx, p.Agent, c.caller.Name)
-	return Switched{changed}, err
-}
-
-func (c call) resume(ctx context.Context, p OfAgent) (Switched, error) {
-	changed, err := c.Installer.Resume(ctx, p.Agent, c.caller.Name)
-	return Switched{changed}, err
 }

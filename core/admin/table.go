@@ -21,10 +21,15 @@ var (
 	AgentList        = reads("agents.list", Admins, call.listAgents)
 	AgentAdd         = changes("agents.add", Admins, call.addAgent)
 	AgentRemove      = changes("agents.remove", Admins, call.removeAgent)
+	AgentPause       = changes("agents.pause", Admins, call.pause)
+	AgentResume      = changes("agents.resume", Admins, call.resume)
 	ServerList       = reads("servers.list", Admins, call.listServers)
 	ServerAdd        = changes("servers.add", Admins, call.addServer)
 	ServerRemove     = changes("servers.remove", Admins, call.removeServer)
 	ServerStderr     = reads("servers.stderr", Admins, call.serverStderr)
+	ServerShare      = changes("servers.share", Admins, call.share)
+	ServerUnshare    = changes("servers.unshare", Admins, call.unshare)
+	ServerHandOver   = changes("servers.hand_over", Admins, call.handOver)
 	RemoteConnect    = changes("mcp.remote_connect", Admins, call.connect)
 	RemoteComplete   = changes("mcp.remote_complete", Admins, call.complete)
 	RemoteProgress   = reads("mcp.remote_progress", Admins, call.progress)
@@ -84,4 +89,38 @@ var (
 	RequestDecide   = changes("mcp.install_request.decide", Managers, call.decideRequest)
 	ServerOutdated  = reads("servers.outdated", Admins, call.outdated)
 	ServerUpgrade   = changes("servers.upgrade", Admins, call.upgrade)
+)
+
+// The methods for launched runs, whose output may hold whatever the agent has read.
+var (
+	RunList = reads("runs.list", Admins, call.listRuns)
+	RunShow = reads("runs.show", Admins, call.showRun)
+)
+
+// The methods for MCP Events.
+var (
+	EventsDiscover    = reads("mcp.events_discover", Admins, call.discoverEvents)
+	EventsSubscribe   = changes("mcp.events_subscribe", Admins, call.subscribe)
+	EventsList        = reads("mcp.events_list", Admins, call.listSubscriptions)
+	EventsRotate      = changes("mcp.events_rotate", Admins, call.rotateSubscription)
+	EventsUnsubscribe = changes("mcp.events_unsubscribe", Admins, call.unsubscribe)
+	EventsLog         = reads("mcp.events_log", Admins, call.eventLog)
+)
+
+// The methods for rules and their work.
+var (
+	AutopilotList   = reads("autopilot.list", Admins, call.listAutopilot)
+	AutopilotAdd    = changes("autopilot.add", Admins, call.addAutopilot)
+	AutopilotTry    = reads("autopilot.try", Admins, call.tryAutopilot)
+	AutopilotPause  = changes("autopilot.pause", Admins, call.pauseAutopilot)
+	AutopilotRemove = changes("autopilot.remove", Admins, call.removeAutopilot)
+	AutopilotLog    = reads("autopilot.log", Admins, call.listWork)
+)
+
+// The methods for responsibilities. [AutopilotLog] has their work.
+var (
+	ResponsibilityList   = reads("responsibilities.list", Admins, call.listResponsibilities)
+	ResponsibilityAdd    = changes("responsibilities.add", Admins, call.addResponsibility)
+	ResponsibilityPause  = changes("responsibilities.pause", Admins, call.pauseResponsibility)
+	ResponsibilityRemove = changes("responsibilities.remove", Admins, call.removeResponsibility)
 )

@@ -2,10 +2,6 @@ package admin
 
 import (
 	"context"
-	"errors"
-	"strconv"
-	"strings"
-	"time"
 
 	"github.com/toolgate/toolgate/core/accounts"
 	"github.com/toolgate/toolgate/core/field"
@@ -63,28 +59,6 @@ func (c call) createToken(ctx context.Context, p NewToken) (CreatedToken, error)
 	return CreatedToken{token, value.Reveal()}, err
 }
 
-// OfID names a token, a card, a standing approval or a request.
-type OfID struct {
-	ID string `json:"id"`
-}
-
 func (c call) revokeToken(ctx context.Context, p OfID) (None, error) {
 	return None{}, c.Accounts.RevokeToken(ctx, c.caller.Name, p.ID)
-}
-
-// span reads a parameter such as "90m" or "30d", and gives zero for an empty one.
-func span(parameter, text string) (time.Duration, error) {
-	if text = strings.TrimSpace(text); text == "" {
-		return 0, nil
-	}
-	length, err := time.ParseDuration(text)
-	if count, inDays := strings.CutSuffix(text, "d"); inDays {
-		var days uint64
-		days, err = strconv.ParseUint(count, 10, 16) // more would overflow
-		length = time.Duration(days) * 24 * time.Hour
-	}
-	if err != nil || length <= 0 {
-		return 0, field.Blame(parameter, errors.New("write a span such as 30m, 1h or 30d"))
-	}
-	return length, nil
 }

@@ -22,16 +22,6 @@ import (
 // maxConditions bounds the text of a rule's conditions, which every event pays for.
 const maxConditions = 16 << 10
 
-// The methods for rules and their work.
-var (
-	AutopilotList   = reads("autopilot.list", Admins, call.listAutopilot)
-	AutopilotAdd    = changes("autopilot.add", Admins, call.addAutopilot)
-	AutopilotTry    = reads("autopilot.try", Admins, call.tryAutopilot)
-	AutopilotPause  = changes("autopilot.pause", Admins, call.pauseAutopilot)
-	AutopilotRemove = changes("autopilot.remove", Admins, call.removeAutopilot)
-	AutopilotLog    = reads("autopilot.log", Admins, call.listWork)
-)
-
 // WorkOwner selects what concerns one agent, or everything.
 type WorkOwner struct {
 	Agent string `json:"agent_id"`

@@ -8,6 +8,7 @@ import (
 	"github.com/toolgate/toolgate/adapters/notify"
 	"github.com/toolgate/toolgate/core/approval"
 	"github.com/toolgate/toolgate/core/inbox"
+	"github.com/toolgate/toolgate/core/work"
 )
 
 func (h *Home) wireApprovals() {
@@ -20,4 +21,21 @@ func (h *Home) wireApprovals() {
 		PublicURL: h.Config.Gateway.PublicURL,
 	})
 	h.Inbox = inbox.New(h.Vault, h.Audit, h.Announcer, approval.Limits{TTL: settings.TTL, MaxPending: settings.MaxPending}, time.Now)
+}
+
+// CanNotify returns [work.ErrNobodyToTell] if notices go nowhere.
+func (h *Home) CanNotify(ctx context.Context) error {
+	hook, err := inbox.Webhook(ctx, h.Vault)
+	if err == nil && hook.URL.IsZero() && len(h.Config.Approvals.NotifyCommand) == 0 {
+		return work.ErrNobodyToTell
+	}
+	return err
+}
+
+// Notify delivers a notice at once, or returns why it cannot.
+func (h *Home) Notify(ctx context.Context, notice approval.Notice) error {
+	if err := h.CanNotify(ctx); err != nil {
+		return err
+	}
+	return h.Announcer.Send(ctx, notice)
 }

@@ -21,9 +21,6 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// KeyFile is the path of the home's keys.
-func (h *Home) KeyFile() string { return h.keyFile }
-
 // Backups returns what backs the home up and restores it.
 func (h *Home) Backups() *backup.Keeper {
 	k := &backup.Keeper{
@@ -35,14 +32,14 @@ func (h *Home) Backups() *backup.Keeper {
 	if file, local := h.Store.(*boltstore.Store); local {
 		k.Folder, k.SetAside = tomlconfig.Folder{Home: h.Dir}, file.SetAside
 	} else if _, err := os.Stat(h.storeFile()); err == nil {
-		k.Former = vault.New(boltstore.New(h.storeFile()), keyfile.New(h.keyFile))
+		k.Former = vault.New(boltstore.New(h.storeFile()), keyfile.New(h.KeyFile))
 	}
 	return k
 }
 
 // OpenBackup checks a backup with the home's keys, and with those in another file if one is named.
 func (h *Home) OpenBackup(ctx context.Context, file io.ReaderAt, otherKeyFile string) (*backup.Backup, error) {
-	keys, err := keyfile.New(h.keyFile).Load()
+	keys, err := keyfile.New(h.KeyFile).Load()
 	missing := errors.Is(err, fs.ErrNotExist)
 	if err != nil && !missing {
 		return nil, err
@@ -59,11 +56,11 @@ func (h *Home) OpenBackup(ctx context.Context, file io.ReaderAt, otherKeyFile st
 	case !errors.As(err, new(backup.KeyError)):
 		return b, err
 	case missing:
-		return nil, fmt.Errorf("%w, and the key file %s is missing: copy the key file of the backup's home there, or set %s", err, h.keyFile, keyFileVariable)
+		return nil, fmt.Errorf("%w, and the key file %s is missing: copy the key file of the backup's home there, or set %s", err, h.KeyFile, keyFileVariable)
 	case otherKeyFile != "":
-		return nil, fmt.Errorf("%w, which is in neither %s nor %s", err, h.keyFile, otherKeyFile)
+		return nil, fmt.Errorf("%w, which is in neither %s nor %s", err, h.KeyFile, otherKeyFile)
 	}
-	return nil, fmt.Errorf("%w, which is not in the key file %s: name a file that has it with --key", err, h.keyFile)
+	return nil, fmt.Errorf("%w, which is not in the key file %s: name a file that has it with --key", err, h.KeyFile)
 }
 
 // RemakeWorkspaces gives the agents whose default workspace is missing a new one, with
@@ -102,7 +99,7 @@ func (h *Home) writeEntries(ctx context.Context, owner *agent.Agent) error {
 // Rotator returns what moves the home to a new key.
 func (h *Home) Rotator() backup.Rotator {
 	r := backup.Rotator{Vault: h.Vault, Locks: h.Store, Audit: h.Audit, Shared: true, AddKey: func() error {
-		if err := keyfile.New(h.keyFile).Add(); err != nil {
+		if err := keyfile.New(h.KeyFile).Add(); err != nil {
 			return fmt.Errorf("no key was added: %w. Where the file comes from, put the line that `toolgate key new --print` gives at its end; then run `toolgate key rotate`", err)
 		}
 		return nil

@@ -43,7 +43,7 @@ func Examine(c *cli.Context) (doctor.Report, error) {
 // examine reads every file anew, as the next process would, and through adapters that write nothing.
 func (h *Home) examine(ctx context.Context, agent string) doctor.Report {
 	paths := doctor.Paths{
-		Home: h.Dir, Config: filepath.Join(h.Dir, "config.toml"), Key: h.keyFile, Rules: h.Agents.Path,
+		Home: h.Dir, Config: filepath.Join(h.Dir, "config.toml"), Key: h.KeyFile, Rules: h.Agents.Path,
 		Store: h.storeFile(), Audit: h.auditFile(),
 	}
 	store, keys := boltstore.ReadOnly(paths.Store), keyfile.New(paths.Key)

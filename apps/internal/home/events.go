@@ -5,10 +5,13 @@ import (
 	"context"
 	"time"
 
+	"github.com/toolgate/toolgate/adapters/crontab"
 	"github.com/toolgate/toolgate/adapters/web"
 	"github.com/toolgate/toolgate/core/events"
 	"github.com/toolgate/toolgate/core/gate"
+	"github.com/toolgate/toolgate/core/launch"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/work"
 )
 
 // Events returns the home's subscriptions and their events.
@@ -30,4 +33,21 @@ func (h *Home) mountEvents(s *web.Server) {
 	s.Meanwhile(func(ctx context.Context) {
 		queue.Run(ctx, func(err error) { h.Log.Warn().Err(err).Msg("autopilot met a fault, and goes on") })
 	})
+}
+
+func (h *Home) work() *work.Dispatcher {
+	return &work.Dispatcher{
+		Vault: h.Vault, Locks: h.Store, Agents: h.Agents, Audit: h.Audit, Settings: h.Config.Autopilot, Now: time.Now,
+		Redact: h.Events().ForAgent, Launch: h.launchWork, Skill: h.Agents.Skill, Notify: h.Notify, Zone: time.LoadLocation, Cron: crontab.Next,
+	}
+}
+
+// launchWork cannot lift the environment's lane any more than `toolgate run` can.
+func (h *Home) launchWork(ctx context.Context, request launch.Request) (launch.Run, error) {
+	fixed, err := Lane()
+	if err != nil {
+		return launch.Run{}, err
+	}
+	request.Lane = max(request.Lane, fixed)
+	return h.Launcher().Run(ctx, request)
 }

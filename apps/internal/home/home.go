@@ -19,6 +19,7 @@ import (
 
 	"github.com/toolgate/toolgate/adapters/clientconfig"
 	"github.com/toolgate/toolgate/adapters/console"
+	"github.com/toolgate/toolgate/adapters/keyfile"
 	"github.com/toolgate/toolgate/adapters/notify"
 	"github.com/toolgate/toolgate/adapters/pgstore"
 	"github.com/toolgate/toolgate/adapters/safehttp"
@@ -54,9 +55,10 @@ func Flags() []cli.Flag {
 
 // Home is everything that a command works with.
 type Home struct {
-	Dir    string
-	Config config.Config
-	Log    zerolog.Logger
+	Dir     string
+	KeyFile string
+	Config  config.Config
+	Log     zerolog.Logger
 	// NamedAgent is empty unless the flag or the environment names one.
 	NamedAgent string
 
@@ -71,8 +73,7 @@ type Home struct {
 	SignIn    *signin.Keeper
 	Roster    *install.Roster
 
-	keyFile string
-	pool    func() *idle.Pool
+	pool func() *idle.Pool
 	// database is the store if that is PostgreSQL, and else nil.
 	database  *pgstore.Store
 	restoring bool
@@ -108,16 +109,15 @@ func open(c *cli.Context, load func(dir string) (config.Config, error), use pgst
 	if h.Config, err = load(h.Dir); err != nil {
 		return nil, err
 	}
-	keyPath, err := absolute(cmp.Or(os.Getenv(keyFileVariable), filepath.Join(h.Dir, "keyfile")))
-	if err != nil {
+	if h.KeyFile, err = absolute(cmp.Or(os.Getenv(keyFileVariable), filepath.Join(h.Dir, "keyfile"))); err != nil {
 		return nil, err
 	}
 
-	h.keyFile, h.pool = keyPath, sync.OnceValue(h.sharedPool)
+	h.pool = sync.OnceValue(func() *idle.Pool { return h.newPool(idle.Share(h.Config.Endpoint.MaxLocalServers)) })
 	if err := h.wireStore(use); err != nil {
 		return nil, err
 	}
-	h.Vault = vault.New(h.Store, h.keys())
+	h.Vault = vault.New(h.Store, homeKeys{keyfile.New(h.KeyFile), h.Dir})
 	if h.Agents = tomlconfig.NewAgents(h.Dir); h.Replicated() {
 		h.Agents = tomlconfig.NewStoredAgents(h.Dir, h.Vault, h.Store)
 	}

@@ -11,13 +11,9 @@ import (
 	"github.com/toolgate/toolgate/adapters/clientconfig"
 	"github.com/toolgate/toolgate/adapters/manifesthttp"
 	"github.com/toolgate/toolgate/core/importing"
-	"github.com/toolgate/toolgate/core/jsonrpc"
 	"github.com/toolgate/toolgate/core/manifest"
 	"github.com/toolgate/toolgate/core/secret"
-	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/setup"
-	"github.com/toolgate/toolgate/core/signin"
-	"github.com/toolgate/toolgate/ports"
 )
 
 // Importer imports for the agent. It and the servers may use the private addresses in allowPrivate.
@@ -74,11 +70,4 @@ func (h *Home) WriteBackups(ctx context.Context, dir string) ([]string, error) {
 		return nil, err
 	}
 	return clientconfig.New(h.Dir, h.Vault).WriteBackups(ctx, filepath.Join(owner.Workspace, ".mcp.json"), dir)
-}
-
-func (h *Home) dialUnstored(ctx context.Context, record server.Record, receive func(jsonrpc.Message)) (ports.Connection, error) {
-	if record.Remote == nil {
-		return h.dial(ctx, record, receive)
-	}
-	return h.dialRemote(record, signin.AsGiven(record.Remote), receive)
 }

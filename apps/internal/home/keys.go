@@ -7,7 +7,6 @@ import (
 	"os"
 
 	"github.com/toolgate/toolgate/adapters/keyfile"
-	"github.com/toolgate/toolgate/ports"
 )
 
 // keyedFiles are those beside the store that only a key can have made.
@@ -18,8 +17,6 @@ type homeKeys struct {
 	keyfile.File
 	dir string
 }
-
-func (h *Home) keys() ports.Keys { return homeKeys{keyfile.New(h.keyFile), h.Dir} }
 
 func (k homeKeys) Create() ([][]byte, error) {
 	witness := k.witness()

@@ -38,8 +38,14 @@ func Lane() (policy.Lane, error) {
 // Gate configures the gate to one of the agent's servers: the stored one, or given if that is not nil.
 func (h *Home) Gate(id server.ID, given *server.Record) (gate.Config, error) {
 	lane, err := Lane()
+	stored, meter := gate.Stored(h.Vault, h.Agents, id, given), h.meters.Of(id.Agent)
+	metered := func(ctx context.Context) (gate.Terms, error) {
+		terms, err := stored(ctx)
+		terms.Meter = meter
+		return terms, err
+	}
 	return gate.Config{
-		Terms: h.terms(id, given), Lane: lane, Dial: h.dial,
+		Terms: metered, Lane: lane, Dial: h.dial,
 		Audit: h.Audit, Pins: h.Pins, Placeholders: placeholder.NewLedger(h.Vault, time.Now),
 		Tasks: &task.Ledger{Vault: h.Vault, Now: time.Now},
 		Inbox: h.Inbox, Hold: h.Config.Approvals.Hold, Now: time.Now,

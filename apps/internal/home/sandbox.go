@@ -71,7 +71,7 @@ func (h *Home) host(ctx context.Context) (confine.Host, error) {
 	if err := os.MkdirAll(h.Dir, 0o700); err != nil {
 		return confine.Host{}, err
 	}
-	if _, err := os.Stat(h.keyFile); errors.Is(err, fs.ErrNotExist) {
+	if _, err := os.Stat(h.KeyFile); errors.Is(err, fs.ErrNotExist) {
 		if _, err := h.Vault.Derive(ctx, "audit"); err != nil {
 			return confine.Host{}, err
 		}
@@ -93,7 +93,7 @@ func existing(paths []string) []string {
 // secrets names the home, the key file, whatever the home's files may link to,
 // and what opens the database.
 func (h *Home) secrets() []string {
-	paths := append(h.linkedFiles(), h.Dir, h.keyFile)
+	paths := append(h.linkedFiles(), h.Dir, h.KeyFile)
 	if h.Replicated() {
 		paths = append(paths, existing(pgstore.SecretFiles(h.Config.Store.URL))...)
 	}

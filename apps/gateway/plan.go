@@ -3,7 +3,6 @@ package gateway
 import (
 	"errors"
 	"fmt"
-	"io"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -14,8 +13,6 @@ import (
 	"github.com/toolgate/toolgate/core/install"
 	"github.com/toolgate/toolgate/core/plaintext"
 )
-
-var errDeclined = errors.New("nothing was changed")
 
 // planOrder asks for an order's values, shows what would be installed, and
 // returns a plan that can be, or why there is none.
@@ -67,42 +64,6 @@ func describePlan(p install.Preview) string {
 		line("Scan", finding.String())
 	}
 	return text.String()
-}
-
-// goAhead returns errDeclined if a person says no. With nobody to ask, the command itself was the consent.
-func goAhead(c *cli.Context, question string) error {
-	if !mayAsk(c) {
-		return nil
-	}
-	answer, err := askLine(c, question+" [y/N] ")
-	if err == nil && !strings.EqualFold(answer, "y") && !strings.EqualFold(answer, "yes") {
-		return errDeclined
-	}
-	return err
-}
-
-// askLine reads no further than the line's end, which leaves the rest to a hidden prompt.
-func askLine(c *cli.Context, prompt string) (string, error) {
-	fmt.Fprint(c.App.ErrWriter, plaintext.Line(prompt))
-	var line []byte
-	read := make(chan error, 1)
-	go func() { // a read of a terminal cannot be called off, so this may end with the process
-		for key := []byte{0}; ; line = append(line, key[0]) {
-			if _, err := io.ReadFull(c.App.Reader, key); err != nil || key[0] == '\n' {
-				read <- err
-				return
-			}
-		}
-	}()
-	select {
-	case err := <-read:
-		if err == nil {
-			return strings.TrimSpace(string(line)), nil
-		}
-	case <-c.Done():
-	}
-	console.Tell(c, "")
-	return "", errDeclined
 }
 
 // beginInstall heeds --no-probe, and warns of the wait that may follow.

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/urfave/cli/v2"
 
@@ -21,10 +20,6 @@ import (
 
 const whileServing = "Work starts only while `toolgate serve` runs."
 
-func workCommands() []*cli.Command {
-	return []*cli.Command{autopilotCommand(), responsibilityCommand()}
-}
-
 func autopilotCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "autopilot",
@@ -32,12 +27,12 @@ func autopilotCommand() *cli.Command {
 		Subcommands: []*cli.Command{
 			{
 				Name: "add", Usage: "add a rule for the events of --agent", ArgsUsage: "NAME --prompt TEXT | --skill NAME | --notify",
-				Flags: append(ruleFlags(), replaceFlag()), Action: home.Action(addRule),
+				Flags: append(ruleFlags(), replaceFlag()), Action: oneArg(addRule),
 			},
-			{Name: "list", Usage: "list the rules and how they stand", Flags: []cli.Flag{console.JSONFlag()}, Action: home.Action(listRules)},
+			{Name: "list", Usage: "list the rules and how they stand", Flags: []cli.Flag{console.JSONFlag()}, Action: noArgs(listRules)},
 			{
 				Name: "try", Usage: "show what a rule would make of the stored events, and start nothing", ArgsUsage: "NAME | the flags of add",
-				Flags: append(ruleFlags(), limitFlag("events"), console.JSONFlag()), Action: home.Action(tryRule),
+				Flags: append(ruleFlags(), limitFlag("events"), console.JSONFlag()), Action: optionalArg(tryRule),
 			},
 			pauseCommand("disable", "pause", "ignore events, and keep the waiting work waiting", admin.AutopilotPause, false),
 			pauseCommand("enable", "resume", "end a rule's pause", admin.AutopilotPause, true),
@@ -132,12 +127,8 @@ func readRule(c *cli.Context, h *home.Home, name string) (rule admin.NewAutopilo
 	return rule, err
 }
 
-func addRule(c *cli.Context, h *home.Home) error {
-	args, err := console.Args(c, 1, 1)
-	if err != nil {
-		return err
-	}
-	wanted, err := readRule(c, h, args[0])
+func addRule(c *cli.Context, h *home.Home, name string) error {
+	wanted, err := readRule(c, h, name)
 	if err != nil {
 		return err
 	} else if wanted.Action == "" {
@@ -159,9 +150,6 @@ func addRule(c *cli.Context, h *home.Home) error {
 }
 
 func listRules(c *cli.Context, h *home.Home) error {
-	if _, err := console.Args(c, 0, 0); err != nil {
-		return err
-	}
 	list, err := administer(c, h, admin.AutopilotList, admin.WorkOwner{Agent: h.NamedAgent})
 	if err != nil {
 		return err
@@ -182,7 +170,7 @@ func listRules(c *cli.Context, h *home.Home) error {
 func standingCells(s work.Standing, budget int) []string {
 	status := string(s.Status)
 	if !s.HeldUntil.IsZero() {
-		status += " until " + s.HeldUntil.Local().Format(time.DateTime)
+		status += " until " + localTime(s.HeldUntil)
 	}
 	if s.Overflowed > 0 {
 		status += fmt.Sprintf("; %d dropped by a full queue", s.Overflowed)
@@ -190,14 +178,10 @@ func standingCells(s work.Standing, budget int) []string {
 	return []string{fmt.Sprintf("%d/%d", s.UsedToday, budget), strconv.Itoa(s.Waiting), strings.Join(append([]string{status}, s.Notes...), "; ")}
 }
 
-func tryRule(c *cli.Context, h *home.Home) error {
-	args, err := console.Args(c, 0, 1)
-	if err != nil {
-		return err
-	}
-	trial := admin.Trial{Name: args[0], Limit: c.Int("limit")}
+func tryRule(c *cli.Context, h *home.Home, name string) error {
+	trial := admin.Trial{Name: name, Limit: c.Int("limit")}
 	if drafted := slices.ContainsFunc(ruleFlags(), func(f cli.Flag) bool { return c.IsSet(f.Names()[0]) }); drafted {
-		draft, err := readRule(c, h, args[0])
+		draft, err := readRule(c, h, name)
 		if err != nil {
 			return err
 		}
@@ -213,31 +197,23 @@ func tryRule(c *cli.Context, h *home.Home) error {
 	return console.Table[work.Attempt]{
 		Headings: []string{"TIME", "AGENT", "SERVER", "EVENT", "ID", "RESULT"},
 		Cells: func(a work.Attempt) []string {
-			return []string{a.Time.Local().Format(time.DateTime), a.EventAgent, a.Server, a.Name, a.EventID, a.Result()}
+			return []string{localTime(a.Time), a.EventAgent, a.Server, a.Name, a.EventID, a.Result()}
 		},
 		Empty: "No stored event is one that the rule sees. `toolgate events subscribe` brings some.",
 	}.Print(c, tried.Events)
 }
 
-func pauseCommand(name, alias, usage string, method *admin.Method[admin.WorkPause, admin.None], resume bool) *cli.Command {
-	return &cli.Command{Name: name, Aliases: []string{alias}, Usage: usage, ArgsUsage: "NAME", Action: home.Action(func(c *cli.Context, h *home.Home) error {
-		args, err := console.Args(c, 1, 1)
-		if err != nil {
-			return err
-		}
-		_, err = administer(c, h, method, admin.WorkPause{Name: args[0], Resume: resume})
-		return conclude(c, err, args[0]+" is "+name+"d.")
+func pauseCommand(verb, alias, usage string, method *admin.Method[admin.WorkPause, admin.None], resume bool) *cli.Command {
+	return &cli.Command{Name: verb, Aliases: []string{alias}, Usage: usage, ArgsUsage: "NAME", Action: oneArg(func(c *cli.Context, h *home.Home, name string) error {
+		_, err := administer(c, h, method, admin.WorkPause{Name: name, Resume: resume})
+		return conclude(c, err, name+" is "+verb+"d.")
 	})}
 }
 
 func removeWorkCommand(kind string, method *admin.Method[admin.WorkName, admin.None]) *cli.Command {
-	return &cli.Command{Name: "remove", Usage: "remove a " + kind + ", and drop its waiting work", ArgsUsage: "NAME", Action: home.Action(func(c *cli.Context, h *home.Home) error {
-		args, err := console.Args(c, 1, 1)
-		if err != nil {
-			return err
-		}
-		_, err = administer(c, h, method, admin.WorkName{Name: args[0]})
-		return conclude(c, err, "Removed "+kind+" "+args[0]+".")
+	return &cli.Command{Name: "remove", Usage: "remove a " + kind + ", and drop its waiting work", ArgsUsage: "NAME", Action: oneArg(func(c *cli.Context, h *home.Home, name string) error {
+		_, err := administer(c, h, method, admin.WorkName{Name: name})
+		return conclude(c, err, "Removed "+kind+" "+name+".")
 	})}
 }
 
@@ -249,12 +225,8 @@ func workLogCommand(usage string, of func(name string) admin.WorkFilter) *cli.Co
 			&cli.Int64Flag{Name: "before", Usage: "only work older than `ID`", DefaultText: "none"},
 			limitFlag("pieces of work"), console.JSONFlag(),
 		},
-		Action: home.Action(func(c *cli.Context, h *home.Home) error {
-			args, err := console.Args(c, 0, 1)
-			if err != nil {
-				return err
-			}
-			filter := of(args[0])
+		Action: optionalArg(func(c *cli.Context, h *home.Home, name string) error {
+			filter := of(name)
 			filter.Agent, filter.State, filter.Before, filter.Limit = h.NamedAgent, autopilot.State(c.String("state")), c.Int64("before"), c.Int("limit")
 			page, err := administer(c, h, admin.AutopilotLog, filter)
 			if err != nil {
@@ -279,5 +251,5 @@ func workCells(i autopilot.Item) []string {
 	if i.State != autopilot.Dropped && i.Reason != "" {
 		state += ": " + i.Reason
 	}
-	return []string{strconv.FormatInt(i.ID, 10), i.Queued.Local().Format(time.DateTime), i.Key(), cause, i.Agent, i.Lane, i.Run, state}
+	return []string{strconv.FormatInt(i.ID, 10), localTime(i.Queued), i.Key(), cause, i.Agent, i.Lane, i.Run, state}
 }

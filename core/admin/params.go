@@ -1,0 +1,73 @@
+package admin
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/toolgate/toolgate/core/field"
+	"github.com/toolgate/toolgate/core/server"
+)
+
+// A subject is parameters that name an agent, and perhaps its server. The names
+// are checked before they reach a path, a key of the store or the audit log.
+type subject interface{ subject() (server.ID, error) }
+
+func agentNamed(name string) (server.ID, error) {
+	return server.ID{Agent: name}, field.Blame("agent_id", server.CheckName("agent", name))
+}
+
+func agentOrAll(name string) (server.ID, error) {
+	if name == "" {
+		return server.ID{}, nil
+	}
+	return agentNamed(name)
+}
+
+func serverNamed(agent, parameter, name string) (server.ID, error) {
+	id, err := agentNamed(agent)
+	if id.Name = name; err == nil {
+		err = field.Blame(parameter, server.CheckName("server", name))
+	}
+	return id, err
+}
+
+// OfID names a token, a card or a standing approval.
+type OfID struct {
+	ID string `json:"id"`
+}
+
+// span reads a parameter such as "90m" or "30d", and gives zero for an empty one.
+func span(parameter, text string) (time.Duration, error) {
+	if text = strings.TrimSpace(text); text == "" {
+		return 0, nil
+	}
+	length, err := time.ParseDuration(text)
+	if count, inDays := strings.CutSuffix(text, "d"); inDays {
+		var days uint64
+		days, err = strconv.ParseUint(count, 10, 16) // more would overflow
+		length = time.Duration(days) * 24 * time.Hour
+	}
+	if err != nil || length <= 0 {
+		return 0, field.Blame(parameter, errors.New("write a span such as 30m, 1h or 30d"))
+	}
+	return length, nil
+}
+
+func within(parameter string, n, most int) error {
+	if n < 0 || n > most {
+		return field.Blame(parameter, fmt.Errorf("%s is a number from 0 to %d", parameter, most))
+	}
+	return nil
+}
+
+// checkAbsolute keeps a path from depending on where the gateway was started.
+func checkAbsolute(parameter, path string) error {
+	if path != "" && !filepath.IsAbs(path) {
+		return field.Blame(parameter, errors.New("give an absolute path on the gateway's machine"))
+	}
+	return nil
+}
