@@ -28,6 +28,16 @@ type Agents interface {
 	Remove(name string) error
 }
 
+// AgentFiles gives the agents' settings as the text that a person edits.
+type AgentFiles interface {
+	// Text also returns settings that are not valid.
+	Text(name string) (string, error)
+	// Check returns why a text would not be valid settings for the agent.
+	Check(name, text string) error
+	// Replace saves a checked text if accept takes the current one, while other changes wait.
+	Replace(ctx context.Context, name, text string, accept func(current string) error) error
+}
+
 // AgentFolder is the agents' texts as files, for a backup.
 type AgentFolder interface {
 	// Documents lists every policy and skill.

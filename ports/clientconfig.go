@@ -3,6 +3,9 @@ package ports
 import (
 	"context"
 	"errors"
+	"time"
+
+	"github.com/toolgate/toolgate/core/secret"
 )
 
 // Entry tells an MCP client how to start Toolgate for one server. Args are
@@ -27,4 +30,47 @@ type ClientConfig interface {
 	Put(ctx context.Context, path, name string, entry Entry) error
 	// Delete removes an agent's entry. A missing entry or file is no error.
 	Delete(ctx context.Context, path, name, agent string) error
+}
+
+// ClientFile is the config in which one client keeps its servers. It uses the
+// store, so it must not be called in a transaction.
+type ClientFile interface {
+	// Read returns its text as UTF-8, which is empty if there is no file. It
+	// fails for a file that could not be written.
+	Read(ctx context.Context) ([]byte, error)
+	// Reads reports whether the client looks for a server at a path of keys.
+	Reads(path []string) bool
+	// Changes reports whether Write would change the file, or why it would fail.
+	Changes(ctx context.Context, entries []GatedEntry) (bool, error)
+	// Write makes all the entries start Toolgate, or none, and keeps a sealed backup.
+	Write(ctx context.Context, entries []GatedEntry) error
+	// Undo takes back every Write, or with dryRun only says what that would do.
+	Undo(ctx context.Context, dryRun bool) (Undone, error)
+}
+
+// GatedEntry is an entry to put in a client's config.
+type GatedEntry struct {
+	// Entry is zero for one whose command stays as it is.
+	Entry
+	Name string
+	// Drop takes the entry out.
+	Drop bool
+	// Path leads to the entry that it replaces, and Was is that entry as JSON
+	// when it was read. Both are empty for a new one.
+	Path []string
+	Was  secret.Text
+	// Secrets are taken out of the comments that belong to it.
+	Secrets []secret.Text
+	// Timeout is how long the client must at least wait for a tool.
+	Timeout time.Duration
+}
+
+// Undone says what an undo did.
+type Undone struct {
+	// Exact is set if the file is again what it was, byte for byte.
+	Exact bool `json:"exact"`
+	// These name entries. Kept are those that the user has since replaced or removed.
+	Restored []string `json:"restored"`
+	Removed  []string `json:"removed"`
+	Kept     []string `json:"kept"`
 }

@@ -34,6 +34,18 @@ type Connection interface {
 	Close()
 }
 
+// SigningIn is a [Connection] whose requests may wait for a person to sign in.
+// That time does not count against the server.
+type SigningIn interface {
+	SignIns() (ended int, underWay bool)
+}
+
+// Answering is a [Connection] whose transport may oblige the server to answer
+// even a request that it does not know. Silence then only means that it is slow.
+type Answering interface {
+	AnswersAll() bool
+}
+
 // Client is a client whose messages share one stream, such as an agent on stdio.
 type Client interface {
 	// Receive waits for a frame and returns it with all that arrived behind it,

@@ -2,8 +2,10 @@ package ports
 
 import (
 	"context"
+	"net/url"
 
 	"github.com/toolgate/toolgate/core/oauth"
+	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/core/server"
 )
@@ -23,4 +25,13 @@ type Provider interface {
 	Token(ctx context.Context, t oauth.Terms, p oauth.Proof) (oauth.Tokens, error)
 	// Revoke takes "access_token" or "refresh_token" as the kind.
 	Revoke(ctx context.Context, t oauth.Terms, token secret.Text, kind string) error
+}
+
+// SingleSignOn is an OpenID Connect provider. A seed is random, and known only
+// to the browser that signs in: state, nonce and PKCE verifier follow from it.
+type SingleSignOn interface {
+	// Start returns the address to send the browser to.
+	Start(ctx context.Context, redirect string, seed secret.Text) (string, error)
+	// Finish takes the query that the browser came back with, and returns verified claims.
+	Finish(ctx context.Context, redirect string, seed secret.Text, answer url.Values) (rawjson.Value, error)
 }

@@ -3,6 +3,8 @@ package ports
 import (
 	"fmt"
 	"time"
+
+	"github.com/toolgate/toolgate/core/server"
 )
 
 // Process is a running program and everything that it starts. Its methods may
@@ -28,4 +30,11 @@ func (e Exit) String() string {
 		return "ended (signal: " + e.Signal + ")"
 	}
 	return fmt.Sprintf("exited with code %d", e.Code)
+}
+
+// Tails keeps the last of what each local server printed, without its secrets.
+type Tails interface {
+	Read(server.ID) (string, error)
+	// Forget drops a server's, or all of an agent's if the ID has no Name.
+	Forget(server.ID) error
 }

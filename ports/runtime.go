@@ -78,6 +78,13 @@ type RunFolders interface {
 	Sweep(ctx context.Context) (live []string, err error)
 }
 
+// SharedRunFolders are those of a home whose runs may be on other machines.
+type SharedRunFolders interface {
+	RunFolders
+	// Alive returns those of the ids whose launchers are running, anywhere.
+	Alive(ctx context.Context, ids []string) ([]string, error)
+}
+
 // RunFolder is one run's place.
 type RunFolder interface {
 	Paths() RunPaths

@@ -2,10 +2,13 @@ package ports
 
 import (
 	"context"
+	"errors"
 	"iter"
-
-	"github.com/toolgate/toolgate/core/audit"
+	"strings"
 )
+
+// ErrUnreachable marks a store's failure that should pass. Anybody may be told this much.
+var ErrUnreachable = errors.New("the store's database cannot be reached")
 
 // Store keeps tables of opaque values, shared by all processes of one home.
 // Use cases reach it through the vault, which seals every value. A transaction
@@ -21,6 +24,16 @@ type Store interface {
 	// and none means all. Changes to other tables leave it alone. It is cheap
 	// enough to ask for every call.
 	Revision(parts ...string) (uint64, error)
+}
+
+// Part names, for [Store.Revision], a table's records whose keys begin like this
+// one up to its first slash, which is mostly an agent's. A store may take a part
+// for its whole table.
+func Part(table, key string) string {
+	if owner, _, _ := strings.Cut(key, "/"); owner != "" {
+		return table + "/" + owner
+	}
+	return table
 }
 
 // Tx is a transaction. Tables and keys are UTF-8. The values that it returns last until it ends.
@@ -53,11 +66,4 @@ type Keys interface {
 	Load() ([][]byte, error)
 	// Create makes a key unless there is one by now, and returns what Load would.
 	Create() ([][]byte, error)
-}
-
-// AuditLog records what happened.
-type AuditLog interface {
-	// Append returns once the records would survive the death of this process.
-	// They reach the disk shortly after.
-	Append(records ...audit.Record) error
 }

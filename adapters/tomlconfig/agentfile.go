@@ -2,6 +2,7 @@ package tomlconfig
 
 import (
 	"errors"
+	"path/filepath"
 	"regexp"
 	"regexp/syntax"
 	"strings"
@@ -12,17 +13,24 @@ import (
 const (
 	inCapabilities section = "under [capabilities]"
 	inRedaction    section = "under [redaction]"
+	inRun          section = "under [run]"
+	inOpenAI       section = "under [openai]"
+	inLimits       section = "under [limits]"
 	inRule         section = "in a rule"
 	inCondition    section = "in a condition"
 	inPattern      section = "in a pattern"
 )
 
-const maxPatternName = 32
+const (
+	maxPatternName = 32
+	// mostCalls bounds the memory of a limit, which keeps the time of each call.
+	mostCalls = 1_000_000
+)
 
 func agentSchema() schema {
 	return schema{
 		topLevel:       {"workspace", "runtime", "pinning", "isolation", "writable", "readable", "capabilities", "redaction", "run", "openai", "tool_search", "limits"},
-		inLimits:       limitsKeys,
+		inLimits:       {"calls_per_second", "calls_per_minute", "calls_per_hour"},
 		inCapabilities: {"trusted_read_hint_servers", "tool_effects", "action_rules", "pinning"},
 		inRedaction:    {"detect", "patterns", "restore_tools"},
 		inRun:          {"timeout", "model", "env", "web_fetch_hosts"},
@@ -52,9 +60,7 @@ func (a *Agents) parse(name, text string) (*agent.Agent, error) {
 		Redaction:     readRedaction(root.get("redaction").table(inRedaction)),
 		Run:           readRun(root.get("run").table(inRun), root.get("openai").table(inOpenAI)),
 		Limits:        readLimits(root.get("limits").table(inLimits)),
-	}
-	if search := root.get("tool_search"); search.present() {
-		settings.ToolSearch = as[bool](search, "true or false, without quotes")
+		ToolSearch:    root.get("tool_search").boolean(),
 	}
 	if doc.err != nil {
 		return nil, doc.err
@@ -68,6 +74,34 @@ func readPinning(top, nested node) (strict bool) {
 		nested.fail("pinning has another value on line %d; keep one of the two", top.place.line)
 	}
 	return a == "strict" || b == "strict"
+}
+
+func (a *Agents) readIsolation(root node) agent.Isolation {
+	return agent.Isolation{
+		Off:      word(root.get("isolation"), "required", "none") == "none",
+		Writable: each(root.get("writable"), a.pathReader("writable")),
+		Readable: each(root.get("readable"), a.pathReader("readable")),
+	}
+}
+
+func (a *Agents) pathReader(key string) func(node) string {
+	return func(n node) string {
+		folder, err := expandTilde(n.text())
+		n.check(err)
+		home, err := filepath.Abs(a.home)
+		n.check(err)
+		if !filepath.IsAbs(folder) {
+			n.fail(`%s takes absolute paths, or ones that start with "~/"`, key)
+		} else if holds(home, folder) {
+			n.fail("%s names part of Toolgate's home, which holds the key and the agent's rules; choose a folder outside it", key)
+		}
+		return filepath.Clean(folder)
+	}
+}
+
+func readLimits(table node) agent.Limits {
+	calls := func(key string) int { return table.get(key).integer(0, 1, mostCalls) }
+	return agent.Limits{PerSecond: calls("calls_per_second"), PerMinute: calls("calls_per_minute"), PerHour: calls("calls_per_hour")}
 }
 
 func readRedaction(table node) agent.Redaction {

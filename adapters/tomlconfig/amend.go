@@ -19,15 +19,10 @@ import (
 // Amend keeps the file's comments, order and line endings, and saves it as
 // UTF-8. It saves nothing unless the new text reads as exactly the amended settings.
 func (a *Agents) Amend(ctx context.Context, name string, decide func(*agent.Agent) (agent.Amendment, error)) error {
-	unlock, err := a.lock(ctx, name)
-	if err != nil {
-		return err
-	}
-	defer unlock()
-	text, err := a.Text(name)
-	if err != nil {
-		return err
-	}
+	return a.locked(ctx, name, func(text string) error { return a.amend(name, text, decide) })
+}
+
+func (a *Agents) amend(name, text string, decide func(*agent.Agent) (agent.Amendment, error)) error {
 	before, err := a.parse(name, text)
 	if err != nil {
 		return err

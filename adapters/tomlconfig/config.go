@@ -12,14 +12,22 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate/core/config"
+	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/subscription"
 )
 
 const (
+	inGateway   section = "under [gateway]"
+	inSSO       section = "under [gateway.sso]"
 	inApprovals section = "under [approvals]"
 	inAudit     section = "under [audit]"
 	inNetwork   section = "under [network]"
 	inOAuth     section = "under [oauth]"
 	inRegistry  section = "under [registry]"
+	inStore     section = "under [store]"
+	inEndpoint  section = "under [endpoint]"
+	inAutopilot section = "under [autopilot]"
+	inEvents    section = "under [mcp_events]"
 )
 
 // maxCount bounds counts and sizes so that no product of them overflows.
@@ -35,10 +43,13 @@ func configSchema() schema {
 		inNetwork:   {"ca_file"},
 		inOAuth:     {"client_metadata_url", "callback_port"},
 		inRegistry:  {"url"},
-		inStore:     storeKeys,
-		inEndpoint:  endpointKeys,
-		inAutopilot: autopilotKeys,
-		inEvents:    eventsKeys,
+		inStore:     {"url"},
+		inEndpoint:  {"idle_timeout", "max_local_servers", "max_sessions"},
+		inAutopilot: {"max_runs", "max_waiting", "firings_per_minute"},
+		inEvents: {
+			"public_base_url", "max_age_ms", "poll_floor_ms", "max_poll_subscriptions", "webhook_rate_per_minute",
+			"keep_events", "keep_mib", "keep_days",
+		},
 
 		"in an agent's agent.toml": {"capabilities", "action_rules", "pinning", "redaction", "detect", "patterns", "restore_tools"},
 	}
@@ -61,9 +72,8 @@ func Load(home string) (config.Config, error) {
 	approvals := root.get("approvals").table(inApprovals)
 	c.Approvals.TTL = approvals.get("ttl").duration(c.Approvals.TTL, time.Millisecond)
 	c.Approvals.Hold = approvals.get("hold").duration(c.Approvals.Hold, 0)
-	if ask := approvals.get("ask_in_client"); ask.present() {
-		c.Approvals.NotInClient = !as[bool](ask, "true or false, without quotes")
-	}
+	ask := approvals.get("ask_in_client")
+	c.Approvals.NotInClient = ask.present() && !ask.boolean()
 	c.Approvals.MaxPending = approvals.get("max_pending").integer(c.Approvals.MaxPending, 1, maxCount)
 	c.Approvals.NotifyCommand = readCommand(approvals.get("notify_command"))
 
@@ -78,12 +88,42 @@ func Load(home string) (config.Config, error) {
 	readEvents(root.get("mcp_events").table(inEvents), &c.Events)
 	readAutopilot(root.get("autopilot").table(inAutopilot), &c.Autopilot)
 	readEndpoint(root.get("endpoint").table(inEndpoint), &c.Endpoint)
-	readStore(root.get("store").table(inStore), &c.Store)
+	c.Store.URL = secret.New(root.get("store").table(inStore).get("url").text())
 
 	if doc.err != nil {
 		return config.Config{}, doc.err
 	}
 	return c, nil
+}
+
+func readEvents(n node, c *config.Events) {
+	const day = 24 * time.Hour
+	span := func(key string, unit, fallback, least, most time.Duration) time.Duration {
+		return unit * time.Duration(n.get(key).integer(int(fallback/unit), int(least/unit), int(most/unit)))
+	}
+	public := n.get("public_base_url")
+	if c.PublicBaseURL = public.text(); c.PublicBaseURL != "" {
+		public.check(subscription.CheckPublicURL(c.PublicBaseURL))
+	}
+	c.MaxAge = span("max_age_ms", time.Millisecond, c.MaxAge, time.Second, 7*day)
+	c.PollFloor = span("poll_floor_ms", time.Millisecond, c.PollFloor, time.Second, subscription.MaxPollWait)
+	c.MaxPollSubscriptions = n.get("max_poll_subscriptions").integer(c.MaxPollSubscriptions, 1, maxCount)
+	c.WebhookRate = n.get("webhook_rate_per_minute").integer(c.WebhookRate, 1, maxCount)
+	c.KeepEvents = n.get("keep_events").integer(c.KeepEvents, 1, maxCount)
+	c.KeepBytes = n.get("keep_mib").integer(c.KeepBytes>>20, 1, maxCount) << 20
+	c.KeepFor = span("keep_days", day, c.KeepFor, day, 3650*day)
+}
+
+func readAutopilot(n node, a *config.Autopilot) {
+	a.MaxRuns = n.get("max_runs").integer(a.MaxRuns, 1, 256)
+	a.MaxWaiting = n.get("max_waiting").integer(a.MaxWaiting, 1, 100_000)
+	a.FiringsPerMinute = n.get("firings_per_minute").integer(a.FiringsPerMinute, 1, 10_000)
+}
+
+func readEndpoint(n node, e *config.Endpoint) {
+	e.IdleTimeout = n.get("idle_timeout").duration(e.IdleTimeout, time.Millisecond)
+	e.MaxLocalServers = n.get("max_local_servers").integer(e.MaxLocalServers, 1, maxCount)
+	e.MaxSessions = n.get("max_sessions").integer(e.MaxSessions, 1, maxCount)
 }
 
 func readCommand(n node) []string {

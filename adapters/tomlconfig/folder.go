@@ -31,9 +31,6 @@ type folder struct {
 	watched map[string]*watchedAgent
 }
 
-// Read implements ports.AgentFolder.
-func (f Folder) Read(doc agent.Document) (string, error) { return readText(f.where(doc)) }
-
 func (f *folder) write(doc agent.Document, text string, accept func(string, error) error) error {
 	if err := accept(f.Read(doc)); err != nil {
 		return err
@@ -81,6 +78,9 @@ type Folder struct{ Home string }
 func (f Folder) where(doc agent.Document) string {
 	return filepath.Join(f.Home, agentsDir, filepath.FromSlash(doc.Path()))
 }
+
+// Read implements ports.AgentFolder.
+func (f Folder) Read(doc agent.Document) (string, error) { return readText(f.where(doc)) }
 
 // owners names the folders that could be agents'.
 func (f Folder) owners() (names []string, err error) {

@@ -11,11 +11,6 @@ import (
 	"github.com/toolgate/toolgate/core/config"
 )
 
-const (
-	inGateway section = "under [gateway]"
-	inSSO     section = "under [gateway.sso]"
-)
-
 func readGateway(n node, g *config.Gateway) {
 	if listen := n.get("listen"); listen.present() {
 		g.Listen = listen.text()
@@ -31,7 +26,7 @@ func readGateway(n node, g *config.Gateway) {
 	g.TrustedProxies = each(n.get("trusted_proxies"), readRange)
 
 	metadata := n.get("serve_client_metadata")
-	g.ServeClientMetadata = as[bool](metadata, "true or false, without quotes")
+	g.ServeClientMetadata = metadata.boolean()
 	if public, err := address.Parse(g.PublicURL); g.ServeClientMetadata && (err != nil || public.Scheme != "https") {
 		metadata.fail("serve_client_metadata needs a public_url that starts with https://, where providers can fetch the document")
 	}

@@ -108,6 +108,8 @@ func (n node) verbatim() string { return as[string](n, "a string in quotes") }
 
 func (n node) text() string { return strings.TrimSpace(n.verbatim()) }
 
+func (n node) boolean() bool { return as[bool](n, "true or false, without quotes") }
+
 // word reads one of a few fixed values.
 func word[T any](n node, choices ...T) (chosen T) {
 	text := n.text()

@@ -27,27 +27,29 @@ func (a *Agents) Check(name, text string) error {
 
 // Replace implements ports.AgentFiles.
 func (a *Agents) Replace(ctx context.Context, name, text string, accept func(current string) error) error {
-	unlock, err := a.lock(ctx, name)
+	return a.locked(ctx, name, func(current string) error {
+		if err := accept(current); err != nil {
+			return err
+		}
+		return a.swap(name, current, text)
+	})
+}
+
+// locked gives change an agent's text, while other changes wait.
+func (a *Agents) locked(ctx context.Context, name string, change func(current string) error) error {
+	if _, err := a.Text(name); err != nil { // a lock may leave a file behind, so the agent must exist
+		return err
+	}
+	unlock, err := a.shelf.lock(ctx, name)
 	if err != nil {
 		return err
 	}
 	defer unlock()
 	current, err := a.Text(name)
-	if err == nil {
-		err = accept(current)
-	}
 	if err != nil {
 		return err
 	}
-	return a.swap(name, current, text)
-}
-
-// lock is for agents that exist, since a lock may leave a file behind.
-func (a *Agents) lock(ctx context.Context, name string) (unlock func(), err error) {
-	if _, err := a.Text(name); err != nil {
-		return nil, err
-	}
-	return a.shelf.lock(ctx, name)
+	return change(current)
 }
 
 // swap looks once more before it saves: a person's editor, a removal and a restore take no lock.

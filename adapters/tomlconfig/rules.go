@@ -76,6 +76,13 @@ func readRule(n node) policy.Rule {
 	}
 }
 
+// ParseConditions reads what follows "when =" in a rule of agent.toml.
+func ParseConditions(text string) (policy.Conditions, error) {
+	doc := document{path: "when", schema: schema{topLevel: {"when"}, inCondition: agentSchema()[inCondition]}}
+	conditions := readConditions(doc.parse("when = " + text).get("when"))
+	return conditions, doc.err
+}
+
 // readConditions takes a lone condition for a list of one.
 func readConditions(n node) policy.Conditions {
 	if _, lone := n.value.(map[string]any); lone {

@@ -9,12 +9,7 @@ import (
 	"github.com/toolgate/toolgate/core/secret"
 )
 
-const (
-	inRun    section = "under [run]"
-	inOpenAI section = "under [openai]"
-
-	mostTurns = 10_000
-)
+const mostTurns = 10_000
 
 func readRun(run, openai node) agent.Run {
 	model := run.get("model")

@@ -3,15 +3,6 @@ package audit
 
 import "time"
 
-// Event names what happened.
-type Event string
-
-// The events of the gate.
-const (
-	ToolCalled  Event = "third_party_tool_call"
-	ToolRefused Event = "third_party_tool_refused"
-)
-
 // Record is one entry. It never holds a secret, a URL's path, an argument or a result.
 type Record struct {
 	Time    time.Time `json:"time"` // set by the log
@@ -28,3 +19,21 @@ type Record struct {
 	By      string    `json:"by,omitzero"`     // the person who acted
 	Detail  string    `json:"detail,omitzero"` // a fixed word or an id, never a peer's text
 }
+
+// Filter selects records. A field that is left empty selects all.
+type Filter struct {
+	Agent   string
+	Server  string
+	Tool    string
+	Event   Event
+	Verdict string
+	Since   time.Time // inclusive
+}
+
+// Match reports whether r meets every condition.
+func (f Filter) Match(r Record) bool {
+	return selects(f.Agent, r.Agent) && selects(f.Server, r.Server) && selects(f.Tool, r.Tool) &&
+		selects(f.Event, r.Event) && selects(f.Verdict, r.Verdict) && !r.Time.Before(f.Since)
+}
+
+func selects[T ~string](want, got T) bool { return want == "" || want == got }

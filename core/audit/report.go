@@ -2,15 +2,6 @@ package audit
 
 import "fmt"
 
-// The events that the log records about itself.
-const (
-	// LogRecovered follows what a crash left. Its Detail is the number of the
-	// last record that was known to be on disk.
-	LogRecovered Event = "audit_log_recovered"
-	// LogMarkerLost says that the marker of the log's end had to be made anew.
-	LogMarkerLost Event = "audit_log_marker_lost"
-)
-
 // Flaw is a way in which a log differs from what was written.
 type Flaw string
 

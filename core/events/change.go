@@ -126,11 +126,7 @@ func (sr *Subscriber) Unsubscribe(ctx context.Context, id, by string) (told bool
 
 // UnsubscribeAll is for a server, or an agent if id has no Name, that is about to be removed with its credentials.
 func (sr *Subscriber) UnsubscribeAll(ctx context.Context, id server.ID, by string) error {
-	var subs []subscription.Subscription
-	err := sr.Vault.View(ctx, func(tx vault.Tx) (err error) {
-		subs, err = within(tx, id)
-		return err
-	})
+	subs, err := sr.inScope(ctx, id)
 	failures := make([]error, len(subs))
 	var all sync.WaitGroup
 	for i, sub := range subs {
@@ -174,7 +170,7 @@ func (sr *Subscriber) end(ctx context.Context, id string, ended func(subscriptio
 	)
 	for _, f := range r.feeds {
 		all.Go(func() {
-			if turns.during(ctx, func() error { missed.CompareAndSwap(false, !p.leave(ctx, f, f.Callback)); return nil }) != nil {
+			if turns.during(ctx, func() error { return p.leave(ctx, f, f.Callback) }) != nil {
 				missed.Store(true)
 			}
 		})

@@ -12,7 +12,6 @@ import (
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/subscription"
-	"github.com/toolgate/toolgate/core/vault"
 )
 
 // crew works for one server's subscriptions, until its footing changes.
@@ -140,11 +139,7 @@ func (c *crew) followList() {
 }
 
 func (l *leader) relist(ctx context.Context, id server.ID, offer subscription.Offer) error {
-	var subs []subscription.Subscription
-	err := l.Vault.View(ctx, func(tx vault.Tx) (err error) {
-		subs, err = within(tx, id)
-		return err
-	})
+	subs, err := l.inScope(ctx, id)
 	for _, sub := range subs {
 		err = cmp.Or(l.write(ctx, sub.ID, func(e edit) (err error) {
 			for at := range sub.Names {

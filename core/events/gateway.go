@@ -26,11 +26,11 @@ type Gateway struct {
 }
 
 // NewGateway starts nothing. Complain gets the failures that no subscription's health can show.
-func NewGateway(d *Subscriber, arrived Arrived, complain func(error)) *Gateway {
+func NewGateway(sr *Subscriber, arrived Arrived, complain func(error)) *Gateway {
 	return &Gateway{
-		Subscriber: d, arrived: arrived, complain: complain, sources: map[server.ID]*source{},
+		Subscriber: sr, arrived: arrived, complain: complain, sources: map[server.ID]*source{},
 		tally: tally{written: map[kind]int{}, held: map[audit.Record]int{}},
-		subscribed: vault.Watch(d.Vault, func(tx vault.Tx) (map[string]subscription.Subscription, error) {
+		subscribed: vault.Watch(sr.Vault, func(tx vault.Tx) (map[string]subscription.Subscription, error) {
 			all, err := subscriptions.List(tx, "")
 			byID := make(map[string]subscription.Subscription, len(all))
 			for _, sub := range all {

@@ -161,10 +161,12 @@ func typeOf(entry rawjson.Object) (t subscription.Type) {
 	return t
 }
 
-// leave tells the server to stop delivering a feed to a callback, and reports whether it knows.
-func (p *peer) leave(ctx context.Context, f subscription.Feed, callback string) bool {
+// leave tells the server to stop delivering a feed to a callback, and returns nil if it knows.
+func (p *peer) leave(ctx context.Context, f subscription.Feed, callback string) error {
 	delivery := rawjson.Object{}.With("url", rawjson.String(callback))
 	_, err := p.ask(ctx, unsubscribeMethod, named(f).With("delivery", delivery.Value()))
-	_, unknown := ending(err)
-	return err == nil || unknown
+	if over, _ := ending(err); over {
+		return nil
+	}
+	return err
 }

@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// Heartbeat is the interval that a server is asked for. Its own rules, within the next two.
-	Heartbeat                     = 30 * time.Second
+	// heartbeat is the interval that a server is asked for. Its own rules, within the next two.
+	heartbeat                     = 30 * time.Second
 	leastHeartbeat, mostHeartbeat = 100 * time.Millisecond, 10 * time.Minute
 	// gathering is how long a stream's messages are collected for one transaction, which
 	// with the size of a collection is what holds a flood back.
@@ -70,7 +70,7 @@ func (s *source) openStream(ctx context.Context, params func() rawjson.Object) (
 		st.close()
 		return nil, err
 	}
-	request := jsonrpc.NewRequest(jsonrpc.NewID(), streamMethod, params().With("heartbeatMs", rawjson.Int(Heartbeat.Milliseconds())))
+	request := jsonrpc.NewRequest(jsonrpc.NewID(), streamMethod, params().With("heartbeatMs", rawjson.Int(heartbeat.Milliseconds())))
 	p.link.Call(life, request, nil, func(answer jsonrpc.Message, err error) { end(cmp.Or(err, answer.Err(), errStreamEnded)) })
 	return st, nil
 }
@@ -95,7 +95,7 @@ func (st *stream) heed(s signal) error {
 		if st.sketch {
 			missed = 2
 		}
-		st.silence = missed * max(cmp.Or(span(s.body.Get("heartbeatMs"), mostHeartbeat), Heartbeat), leastHeartbeat)
+		st.silence = missed * max(cmp.Or(span(s.body.Get("heartbeatMs"), mostHeartbeat), heartbeat), leastHeartbeat)
 	case "terminated":
 		return termination{refusalIn(s.body)}
 	}

@@ -84,6 +84,15 @@ func within(tx vault.Tx, scope server.ID) ([]subscription.Subscription, error) {
 	return all, err
 }
 
+// inScope is within, in a transaction of its own.
+func (sr *Subscriber) inScope(ctx context.Context, scope server.ID) (subs []subscription.Subscription, err error) {
+	err = sr.Vault.View(ctx, func(tx vault.Tx) (err error) {
+		subs, err = within(tx, scope)
+		return err
+	})
+	return subs, err
+}
+
 // List returns an agent's subscriptions, or everyone's, oldest first. It asks no server.
 func (sr *Subscriber) List(ctx context.Context, agent string) ([]subscription.Report, error) {
 	var records []record

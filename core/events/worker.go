@@ -127,7 +127,7 @@ func (w *worker) renew(ctx context.Context, a attempt) error {
 		return err
 	}
 	if _, err := w.look(w.life); errors.Is(err, ErrUnknown) {
-		w.peer.leave(w.life, a.feed, lease.Callback)
+		_ = w.peer.leave(w.life, a.feed, lease.Callback) // what it still sends is refused
 		return nil
 	}
 	remoteID := identifier(answer.Get("id"))
@@ -146,7 +146,7 @@ func (w *worker) renew(ctx context.Context, a attempt) error {
 		return nil
 	})
 	if err == nil && lease.Callback != a.feed.Callback {
-		w.peer.leave(ctx, a.feed, a.feed.Callback)
+		_ = w.peer.leave(ctx, a.feed, a.feed.Callback) // else its lease runs out
 	}
 	return err
 }

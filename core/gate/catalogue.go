@@ -156,8 +156,13 @@ func resemblesAny(name string, tools map[string]*listed) bool {
 // doesWithout reports whether calls can be judged although the listing failed:
 // the server has none, or it refuses to give one and no verdict depends on it.
 func (v *view) doesWithout(failure error) bool {
+	_, answered := errors.AsType[*jsonrpc.Error](failure)
+	return unknownMethod(failure) || answered && !v.restricted() && !v.Agent.StrictPinning
+}
+
+func unknownMethod(failure error) bool {
 	answer, answered := errors.AsType[*jsonrpc.Error](failure)
-	return answered && (answer.Code == jsonrpc.CodeUnknownMethod || !v.restricted() && !v.Agent.StrictPinning)
+	return answered && answer.Code == jsonrpc.CodeUnknownMethod
 }
 
 func (g *Gate) failUnjudged(v *view, calls []*call, failure error) {

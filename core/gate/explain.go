@@ -1,7 +1,10 @@
 package gate
 
 import (
+	"context"
+	"fmt"
 	"slices"
+	"time"
 
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/pin"
@@ -31,6 +34,26 @@ type Explainer struct {
 	Lane    policy.Lane
 	Server  string
 	Listing pinning.Listing
+}
+
+// Explain returns the explainer of an agent's server. It asks the server if
+// there is no stored listing, or a fresh one is wanted. If that fails, the
+// explainer beside the error has the stored listing.
+func Explain(ctx context.Context, config Config, owner *agent.Agent, name string, fresh bool) (e Explainer, err error) {
+	id := server.ID{Agent: owner.Name, Name: name}
+	e = Explainer{Agent: owner, Lane: config.Lane, Server: name}
+	if e.Listing, err = config.Pins.Listing(ctx, id); err != nil || !fresh && !e.Listing.Time.IsZero() {
+		return e, err
+	}
+	switch err := Survey(ctx, config); {
+	case err == nil:
+	case e.Listing.Time.IsZero():
+		return e, fmt.Errorf("%s: %w", name, err)
+	default:
+		return e, fmt.Errorf("%s: %w\nWhat is shown is its listing of %s", name, err, e.Listing.Time.Local().Format(time.DateTime))
+	}
+	e.Listing, err = config.Pins.Listing(ctx, id)
+	return e, err
 }
 
 // Tools explains every listed tool.

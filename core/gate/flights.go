@@ -30,7 +30,7 @@ func (g *Gate) follow(c *call) {
 	if derived {
 		c.Context, c.Cancel = context.WithCancelCause(c.Context)
 	}
-	f, done := &g.views.flights, c.Done
+	f, done := &g.flights, c.Done
 	c.Done = func(answer jsonrpc.Message) {
 		f.mu.Lock()
 		delete(f.stops, c)
@@ -54,14 +54,19 @@ func (g *Gate) follow(c *call) {
 	}
 }
 
+// tick waits until it is time to look at the terms again, and reports false if the gate closes first.
+func (g *Gate) tick() bool {
+	select {
+	case <-g.life.Done():
+		return false
+	case <-time.After(pause.Notice):
+		return true
+	}
+}
+
 func (g *Gate) watchFlights() {
-	f := &g.views.flights
-	for {
-		select {
-		case <-g.life.Done():
-			return
-		case <-time.After(pause.Notice):
-		}
+	f := &g.flights
+	for g.tick() {
 		f.mu.Lock()
 		f.watched = len(f.stops) > 0
 		idle := !f.watched

@@ -17,6 +17,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/toolgate/toolgate/core/audit"
@@ -26,6 +27,7 @@ import (
 	"github.com/toolgate/toolgate/core/pinning"
 	"github.com/toolgate/toolgate/core/placeholder"
 	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/rate"
 	"github.com/toolgate/toolgate/core/task"
 	"github.com/toolgate/toolgate/core/upstream"
 	"github.com/toolgate/toolgate/ports"
@@ -87,6 +89,9 @@ type Gate struct {
 	walk      walk
 	dialogs   dialogs
 	repeats   repeats
+	flights   flights
+	ownMeter  rate.Meter  // for terms without one
+	resuming  atomic.Bool // a client waits to hear of the end of a pause
 
 	life        context.Context
 	end         context.CancelFunc

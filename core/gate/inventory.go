@@ -7,7 +7,6 @@ import (
 
 	"github.com/toolgate/toolgate/core/jsonrpc"
 	"github.com/toolgate/toolgate/core/mcp"
-	"github.com/toolgate/toolgate/core/pause"
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/rawjson"
 )
@@ -26,7 +25,7 @@ func (g *Gate) Take(ctx context.Context, list mcp.List, like jsonrpc.Message) (*
 	if v, err := g.view(); err != nil {
 		return nil, refusal(err.Error())
 	} else if v.Paused {
-		return nil, refusal(pause.Error(v.Agent.Name).Error())
+		return nil, v.pausedRefusal()
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, g.config.StartTimeout+listingTimeout, errors.New("it did not answer in time"))
 	defer cancel()
@@ -40,7 +39,7 @@ func (g *Gate) Take(ctx context.Context, list mcp.List, like jsonrpc.Message) (*
 	} else {
 		inventory.items, err = g.listItems(ctx, list, like)
 	}
-	if answer, answered := errors.AsType[*jsonrpc.Error](err); err == nil || answered && answer.Code == jsonrpc.CodeUnknownMethod {
+	if err == nil || unknownMethod(err) {
 		return inventory, nil
 	}
 	return nil, g.redactError(err, list.Method)
@@ -67,7 +66,7 @@ func (g *Gate) Show(inventory *Inventory) ([]rawjson.Value, error) {
 	var items []rawjson.Value
 	switch {
 	case v.Paused:
-		return nil, refusal(pause.Error(v.Agent.Name).Error())
+		return nil, v.pausedRefusal()
 	case inventory.tools != nil:
 		items = v.callable(inventory.tools.entries, inventory.tools.tools)
 	case v.Agent.Policy.DecideServer(v.Server.Name).Verdict != policy.Block:

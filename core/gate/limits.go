@@ -19,7 +19,9 @@ const (
 	rateRule   = "block a call past the agent's rate limit"
 )
 
-func (g *Gate) meter(v *view) *rate.Meter { return cmp.Or(v.Meter, &g.views.meter) }
+func (g *Gate) meter(v *view) *rate.Meter { return cmp.Or(v.Meter, &g.ownMeter) }
+
+func (v *view) pausedRefusal() error { return refusal(pause.Error(v.Agent.Name).Error()) }
 
 // refusePaused answers a ping and a handshake by itself, so that a client can connect and stay until the agent is resumed.
 func (g *Gate) refusePaused(v *view, c *call, d *docket) {
@@ -28,24 +30,19 @@ func (g *Gate) refusePaused(v *view, c *call, d *docket) {
 		c.Done(mcp.EmptyAnswer(c.Message))
 	case mcp.Initialize, mcp.Discover:
 		c.Done(g.link.Greet(c.Message))
-		if !g.views.resuming.Swap(true) {
+		if !g.resuming.Swap(true) {
 			_ = g.background(g.announceResume) // a closed gate has nobody to tell
 		}
 	default:
-		g.refuseQuietly(v, c, d, pausedRule, refusal(pause.Error(v.Agent.Name).Error()))
+		g.refuseQuietly(v, c, d, pausedRule, v.pausedRefusal())
 	}
 }
 
 // announceResume has a client that was refused its lists ask for them again.
 func (g *Gate) announceResume() {
-	for {
-		select {
-		case <-g.life.Done():
-			return
-		case <-time.After(pause.Notice):
-		}
+	for g.tick() {
 		if v, err := g.view(); err == nil && !v.Paused {
-			g.views.resuming.Store(false)
+			g.resuming.Store(false)
 			g.link.Announce()
 			return
 		}

@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
-	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/jsonrpc"
 	"github.com/toolgate/toolgate/core/mcp"
+	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/redact"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/upstream"
 )
@@ -21,10 +21,10 @@ func Survey(ctx context.Context, config Config) error {
 		return err
 	}
 	_, err := g.list(ctx, jsonrpc.Message{})
-	switch answer, answered := errors.AsType[*jsonrpc.Error](err); {
+	switch _, answered := errors.AsType[*jsonrpc.Error](err); {
 	case err == nil:
 		return nil
-	case answered && answer.Code == jsonrpc.CodeUnknownMethod:
+	case unknownMethod(err):
 		return g.observe(nil, true, true)
 	case answered:
 		err = fmt.Errorf("the server would not list its tools: %w", err)
@@ -32,22 +32,31 @@ func Survey(ctx context.Context, config Config) error {
 	return g.redactError(err, mcp.ListTools)
 }
 
-// Explain returns the explainer of an agent's server. It asks the server if
-// there is no stored listing, or a fresh one is wanted. If that fails, the
-// explainer beside the error has the stored listing.
-func Explain(ctx context.Context, config Config, owner *agent.Agent, name string, fresh bool) (e Explainer, err error) {
-	id := server.ID{Agent: owner.Name, Name: name}
-	e = Explainer{Agent: owner, Lane: config.Lane, Server: name}
-	if e.Listing, err = config.Pins.Listing(ctx, id); err != nil || !fresh && !e.Listing.Time.IsZero() {
-		return e, err
+// Peek lists a server that need not be stored, and pins nothing. The tools are
+// those that a gate would pin. Of config it needs only Dial, StartTimeout and Now.
+func Peek(ctx context.Context, config Config, record server.Record) (tools []rawjson.Object, err error) {
+	record.Status = server.Connected // one that is not installed yet has no status to go by
+	config.Terms = func(context.Context) (Terms, error) { return Terms{Server: &record}, nil }
+	g := New(config, upstream.Nobody{})
+	defer g.Close()
+	v, err := g.view()
+	if err != nil {
+		return nil, err
 	}
-	switch err := Survey(ctx, config); {
-	case err == nil:
-	case e.Listing.Time.IsZero():
-		return e, fmt.Errorf("%s: %w", name, err)
-	default:
-		return e, fmt.Errorf("%s: %w\nWhat is shown is its listing of %s", name, err, e.Listing.Time.Local().Format(time.DateTime))
+	found := newListing()
+	err = mcp.WalkPages(func(params rawjson.Object) (rawjson.Object, error) {
+		answer, err := g.link.Fetch(ctx, jsonrpc.NewRequest(jsonrpc.NewID(), mcp.ListTools, params))
+		if err != nil {
+			return nil, err
+		}
+		page, err := found.add(answer, v, config.Now())
+		for _, tool := range page {
+			tools = append(tools, redact.ScrubJSON(tool.raw, v.credentials).Object())
+		}
+		return answer.Body, err
+	})
+	if unknownMethod(err) {
+		return tools, nil
 	}
-	e.Listing, err = config.Pins.Listing(ctx, id)
-	return e, err
+	return tools, err
 }

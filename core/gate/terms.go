@@ -81,14 +81,10 @@ type view struct {
 	redactor    *redact.Redactor
 }
 
-// views is how the terms stand, and what is kept to hold calls to them.
+// views is how the terms stand.
 type views struct {
 	mu   sync.Mutex // keeps an older reading from replacing a newer one
 	last atomic.Pointer[view]
-
-	flights  flights
-	resuming atomic.Bool // a client waits to hear of the end of a pause
-	meter    rate.Meter
 }
 
 // view returns the present terms, or why no call may go through now.

@@ -47,12 +47,12 @@ func (v *View) remember(id server.ID, entry Server, text string) {
 	if len(text) > maxInstructions {
 		text = strings.ToValidUTF8(text[:maxInstructions], "") + " [cut short]"
 	}
-	known := func(tx vault.Tx) bool {
-		stored, _, _ := sayings.Get(tx, id.Key())
-		return stored.Text == text && (text == "" || stored.Updated.Equal(entry.Updated))
-	}
-	var same bool
-	if err := v.config.Vault.View(v.life, func(tx vault.Tx) error { same = known(tx); return nil }); err != nil || same {
+	var stored said
+	err := v.config.Vault.View(v.life, func(tx vault.Tx) error {
+		stored, _, _ = sayings.Get(tx, id.Key())
+		return nil
+	})
+	if err != nil || stored.Text == text && (text == "" || stored.Updated.Equal(entry.Updated)) {
 		return
 	}
 	_ = v.config.Vault.Update(v.life, func(tx vault.Tx) error { // the next handshake tries again

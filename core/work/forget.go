@@ -43,7 +43,6 @@ func erase(tx vault.Tx, item autopilot.Item) (err error) {
 			tally.Count(item.Agent, -1)
 			return nil
 		}))
-	default:
 	}
 	return errors.Join(err, items.Delete(tx, ordinal(item.ID)))
 }

@@ -37,14 +37,10 @@ func readPlan(tx vault.Tx, key string) (p plan, found bool, err error) {
 
 // readPlans makes four scans however many there are, since each may be a round trip.
 func readPlans(tx vault.Tx) ([]plan, error) {
-	var errs [3]error
-	var all []autopilot.Tally
-	var allRules []autopilot.Rule
-	var duties []autopilot.Responsibility
-	all, errs[0] = tallies.List(tx, "")
-	allRules, errs[1] = rules.List(tx, "")
-	duties, errs[2] = responsibilities.List(tx, "")
-	if err := cmp.Or(errs[:]...); err != nil {
+	all, talliesErr := tallies.List(tx, "")
+	allRules, rulesErr := rules.List(tx, "")
+	duties, dutiesErr := responsibilities.List(tx, "")
+	if err := cmp.Or(talliesErr, rulesErr, dutiesErr); err != nil {
 		return nil, err
 	}
 	plans, byKey := make([]plan, len(all)), map[string]*plan{}

@@ -138,10 +138,8 @@ func (w *worker) turn(ctx, working context.Context, p *plan) (acted bool, err er
 		err := w.Vault.Update(ctx, func(tx vault.Tx) error { return w.tend(tx, key, w.Now()) })
 		return err == nil, err
 	}
-	if status, _ := w.status(p, w.Now()); status != autopilot.Active || !p.notifies() && w.runs.Load() >= int64(w.Settings.MaxRuns) {
-		return false, nil
-	}
-	if len(p.Waiting) == 0 {
+	full := !p.notifies() && w.runs.Load() >= int64(w.Settings.MaxRuns)
+	if status, _ := w.status(p, w.Now()); status != autopilot.Active || full || len(p.Waiting) == 0 {
 		return false, nil
 	}
 	paused, err := w.paused(ctx)

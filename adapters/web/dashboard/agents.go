@@ -24,6 +24,20 @@ func mountAgents(s section) {
 	s.post("/agents/:agent/file", saveAgentFile, editor)
 }
 
+// agents is whom a form may be for, and whom it is for at first.
+type agents struct {
+	Names  []string
+	Chosen string
+}
+
+func loadAgentNames(c echo.Context) (agents, error) {
+	names, err := web.Call(c, admin.AgentNames, admin.None{})
+	if err != nil {
+		return agents{}, err
+	}
+	return agents{names.Agents, cmp.Or(c.FormValue("agent_id"), names.Agents[0])}, nil
+}
+
 type agentList struct {
 	admin.Agents
 	// Candidates are the users who decide only where they are named.

@@ -99,11 +99,7 @@ func setWebhook(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	hook, err := web.Call(c, admin.WebhookSet, admin.NewWebhook{URL: url, AllowPrivate: words(c, "allow_private")})
-	if err != nil {
-		return err
-	}
-	return render(c, "webhook", hook)
+	return renderCall(c, "webhook", admin.WebhookSet, admin.NewWebhook{URL: url, AllowPrivate: words(c, "allow_private")})
 }
 
 func removeWebhook(c echo.Context) error {

@@ -56,26 +56,3 @@ func (s section) get(path string, page echo.HandlerFunc) {
 func (s section) post(path string, action, page echo.HandlerFunc) {
 	s.server.Page(http.MethodPost, path, s.who, orAgain(action, page))
 }
-
-// A link is an entry of the navigation.
-type link struct {
-	Label, Path, Icon string
-	Who               admin.Audience
-}
-
-// An icon is the id of a symbol in icons.svg.
-var navigation = []link{
-	{"Overview", "/", "overview", admin.SignedIn},
-	{"Approvals", "/approvals", "approvals", admin.Approvers},
-	{"Marketplace", "/marketplace", "marketplace", admin.SignedIn},
-	{"Servers", "/servers", "servers", admin.Admins},
-	{"Tools", "/tools", "tools", admin.Admins},
-	{"Agents", "/agents", "agents", admin.Admins},
-	{"Events", "/events", "events", admin.Admins},
-	{"Autopilot", "/autopilot", "autopilot", admin.Admins},
-	{"Runs", "/runs", "runs", admin.Admins},
-	{"Users", "/users", "users", admin.Admins},
-	{"Tokens", "/tokens", "tokens", admin.Admins},
-	{"Audit", "/audit", "audit", admin.Admins},
-	{"Doctor", "/doctor", "doctor", admin.Admins},
-}

@@ -82,11 +82,7 @@ func subscribe(c echo.Context) error {
 			wish.Arguments[name] = arguments
 		}
 	}
-	made, err := web.Call(c, admin.EventsSubscribe, wish)
-	if err != nil {
-		return err
-	}
-	return render(c, "events-subscribed", made)
+	return renderCall(c, "events-subscribed", admin.EventsSubscribe, wish)
 }
 
 func trustSource(c echo.Context) error {

@@ -2,6 +2,7 @@ package dashboard
 
 import (
 	"cmp"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -37,6 +38,14 @@ func orAgain(action, page echo.HandlerFunc) echo.HandlerFunc {
 		}
 		return nil
 	}
+}
+
+// then ends an action: with its error, or by leading to a page.
+func then(c echo.Context, err error, path string, parameters ...string) error {
+	if err != nil {
+		return err
+	}
+	return c.Redirect(http.StatusSeeOther, address(path, parameters...))
 }
 
 // Error returns a failure that no form has shown.

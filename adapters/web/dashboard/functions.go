@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"html/template"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -33,6 +34,17 @@ func functions() template.FuncMap {
 		"required":     func(c control) control { c.Required = true; return c },
 		"optional":     func(c control) control { c.Required = false; return c },
 	}
+}
+
+// address joins a path with names and values, without those that are empty.
+func address(path string, parameters ...string) string {
+	query := url.Values{}
+	for pair := range slices.Chunk(parameters, 2) {
+		if pair[1] != "" {
+			query.Set(pair[0], pair[1])
+		}
+	}
+	return strings.TrimSuffix(path+"?"+query.Encode(), "?")
 }
 
 // anchor makes an element's id of any words. The first stays readable.

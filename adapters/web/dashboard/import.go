@@ -83,11 +83,7 @@ func installImport(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	done, err := web.Call(c, admin.ImportInstall, order)
-	if err != nil {
-		return err
-	}
-	return render(c, "import-done", done)
+	return renderCall(c, "import-done", admin.ImportInstall, order)
 }
 
 func requestImport(c echo.Context) error {

@@ -1,8 +1,6 @@
 package dashboard
 
 import (
-	"cmp"
-
 	"github.com/labstack/echo/v4"
 
 	"github.com/toolgate/toolgate/adapters/web"
@@ -35,20 +33,6 @@ func loadMarketplace(c echo.Context) (page marketplace, err error) {
 		page.Problem = err.Error() // the search field stays
 	}
 	return page, nil
-}
-
-// agents is whom a form may be for, and whom it is for at first.
-type agents struct {
-	Names  []string
-	Chosen string
-}
-
-func loadAgentNames(c echo.Context) (agents, error) {
-	names, err := web.Call(c, admin.AgentNames, admin.None{})
-	if err != nil {
-		return agents{}, err
-	}
-	return agents{names.Agents, cmp.Or(c.FormValue("agent_id"), names.Agents[0])}, nil
 }
 
 type installForm struct {

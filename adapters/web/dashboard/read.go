@@ -2,9 +2,6 @@ package dashboard
 
 import (
 	"fmt"
-	"net/http"
-	"net/url"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -28,10 +25,11 @@ func password(c echo.Context, name string) secret.Text {
 
 // private returns what was typed into a field now, or else before.
 func private(c echo.Context, name string) (secret.Text, error) {
-	if value, sealed := typed(c, name), c.FormValue("sealed."+name); value != "" || sealed == "" {
-		return secret.New(value), nil
+	fresh, sealed := typed(c, name), c.FormValue("sealed."+name)
+	if fresh != "" || sealed == "" {
+		return secret.New(fresh), nil
 	}
-	value, err := web.Unseal(c, c.FormValue("sealed."+name))
+	value, err := web.Unseal(c, sealed)
 	return value, field.Blame(name, err)
 }
 
@@ -97,23 +95,4 @@ func inputs(c echo.Context, prefix string) (registry.Values, error) {
 		}
 	}
 	return values, err
-}
-
-// address joins a path with names and values, without those that are empty.
-func address(path string, parameters ...string) string {
-	query := url.Values{}
-	for pair := range slices.Chunk(parameters, 2) {
-		if pair[1] != "" {
-			query.Set(pair[0], pair[1])
-		}
-	}
-	return strings.TrimSuffix(path+"?"+query.Encode(), "?")
-}
-
-// then ends an action: with its error, or by leading to a page.
-func then(c echo.Context, err error, path string, parameters ...string) error {
-	if err != nil {
-		return err
-	}
-	return c.Redirect(http.StatusSeeOther, address(path, parameters...))
 }

@@ -8,16 +8,13 @@ import (
 	"io"
 	"net/http"
 	"path"
-	"slices"
 	"strings"
 	"sync"
 
 	"github.com/labstack/echo/v4"
 
 	"github.com/toolgate/toolgate/adapters/web"
-	"github.com/toolgate/toolgate/core/accounts"
 	"github.com/toolgate/toolgate/core/admin"
-	"github.com/toolgate/toolgate/core/approval"
 	"github.com/toolgate/toolgate/core/plaintext"
 )
 
@@ -45,12 +42,6 @@ type view[T any] struct {
 	Data T
 }
 
-type visit struct {
-	c       echo.Context
-	Caller  accounts.Caller
-	failure *failure
-}
-
 // show makes a page of a template and what loads its data.
 func show[T any](name string, load func(echo.Context) (T, error)) echo.HandlerFunc {
 	return func(c echo.Context) error {
@@ -64,7 +55,15 @@ func show[T any](name string, load func(echo.Context) (T, error)) echo.HandlerFu
 
 // answer makes a page of one method's result.
 func answer[P, R any](name string, method *admin.Method[P, R], params P) echo.HandlerFunc {
-	return show(name, func(c echo.Context) (R, error) { return web.Call(c, method, params) })
+	return func(c echo.Context) error { return renderCall(c, name, method, params) }
+}
+
+func renderCall[P, R any](c echo.Context, name string, method *admin.Method[P, R], params P) error {
+	result, err := web.Call(c, method, params)
+	if err != nil {
+		return err
+	}
+	return render(c, name, result)
 }
 
 func render[T any](c echo.Context, name string, data T) error {
@@ -89,28 +88,6 @@ func renderAs[T any](c echo.Context, status int, name string, data T) error {
 		return err
 	}
 	return c.HTML(status, plaintext.Lines(page.String()))
-}
-
-// Admin reports whether the caller is an administrator.
-func (v *visit) Admin() bool { return admin.Admins.Admits(v.Caller) }
-
-// Param returns a parameter of the address or the form.
-func (v *visit) Param(name string) string { return v.c.FormValue(name) }
-
-// Navigation lists the sections that the caller may enter.
-func (v *visit) Navigation() []link {
-	return slices.DeleteFunc(slices.Clone(navigation), func(l link) bool { return !l.Who.Admits(v.Caller) })
-}
-
-// Within reports whether the page is at a path or below it.
-func (v *visit) Within(path string) bool {
-	return v.c.Path() == path || strings.HasPrefix(v.c.Path(), path+"/")
-}
-
-// Waiting counts the calls that wait for the caller. The inbox itself reports a fault.
-func (v *visit) Waiting() int {
-	pending, _ := web.Call(v.c, admin.ApprovalList, admin.CardFilter{State: approval.Pending})
-	return len(pending.Cards)
 }
 
 // assetVersion changes with any asset, so that browsers may keep them for good.

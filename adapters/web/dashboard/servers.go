@@ -76,10 +76,8 @@ func unshareServer(c echo.Context) error {
 
 func handOverServer(c echo.Context) error {
 	p := admin.HandOver{OfServer: namedServer(c), To: c.FormValue("to")}
-	if _, err := web.Call(c, admin.ServerHandOver, p); err != nil {
-		return err
-	}
-	return then(c, nil, serverPath(p.To, p.Name), "done", "saved")
+	_, err := web.Call(c, admin.ServerHandOver, p)
+	return then(c, err, serverPath(p.To, p.Name), "done", "saved")
 }
 
 func addServer(c echo.Context) (err error) {

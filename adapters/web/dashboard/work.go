@@ -31,9 +31,9 @@ func mountWork(s section) {
 	s.get(rulesPath, rules)
 	s.get(rulesPath+"/add", ruleForm)
 	s.post(rulesPath+"/add", addOrTryRule, ruleForm)
-	s.get(rulesPath+"/try", show("autopilot-try", func(c echo.Context) (admin.Tried, error) {
-		return web.Call(c, admin.AutopilotTry, admin.Trial{Name: c.FormValue("name")})
-	}))
+	s.get(rulesPath+"/try", func(c echo.Context) error {
+		return renderCall(c, "autopilot-try", admin.AutopilotTry, admin.Trial{Name: c.FormValue("name")})
+	})
 	mountControls(s, rulesPath, admin.AutopilotPause, admin.AutopilotRemove, rules)
 
 	duties, dutyForm := answer("responsibilities", admin.ResponsibilityList, admin.WorkOwner{}), show("responsibility-add", loadResponsibilityForm)
@@ -94,7 +94,7 @@ func loadResponsibilityForm(c echo.Context) (page responsibilityForm, err error)
 	return page, err
 }
 
-func replacing(c echo.Context) bool { return c.FormValue("replace") != "" }
+func replacing(c echo.Context) bool { return checked(c, "replace") }
 
 func savedName(c echo.Context) string { return cmp.Or(c.FormValue("replace"), typed(c, "name")) }
 

@@ -10,3 +10,10 @@ import (
 // and several calls may be with it at once. An error refuses the call, and the
 // model reads its text.
 type Approve func(ctx context.Context, call approval.Call) (bool, error)
+
+// Notifier tells people that something waits for them.
+type Notifier interface {
+	// Announce returns at once. A notice that cannot be delivered is dropped:
+	// the card that it is about can still be listed.
+	Announce(notice approval.Notice)
+}

@@ -1,0 +1,90 @@
+package dashboard
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/toolgate/toolgate/adapters/web"
+	"github.com/toolgate/toolgate/core/accounts"
+	"github.com/toolgate/toolgate/core/admin"
+	"github.com/toolgate/toolgate/core/approval"
+)
+
+// A visit is what every page knows of its request.
+type visit struct {
+	c       echo.Context
+	Caller  accounts.Caller
+	failure *failure
+}
+
+// A link is an entry of the navigation.
+type link struct {
+	Label, Path, Icon string
+	Who               admin.Audience
+}
+
+// An icon is the id of a symbol in icons.svg.
+var navigation = []link{
+	{"Overview", "/", "overview", admin.SignedIn},
+	{"Approvals", "/approvals", "approvals", admin.Approvers},
+	{"Marketplace", "/marketplace", "marketplace", admin.SignedIn},
+	{"Servers", "/servers", "servers", admin.Admins},
+	{"Tools", "/tools", "tools", admin.Admins},
+	{"Agents", "/agents", "agents", admin.Admins},
+	{"Events", "/events", "events", admin.Admins},
+	{"Autopilot", "/autopilot", "autopilot", admin.Admins},
+	{"Runs", "/runs", "runs", admin.Admins},
+	{"Users", "/users", "users", admin.Admins},
+	{"Tokens", "/tokens", "tokens", admin.Admins},
+	{"Audit", "/audit", "audit", admin.Admins},
+	{"Doctor", "/doctor", "doctor", admin.Admins},
+}
+
+// Admin reports whether the caller is an administrator.
+func (v *visit) Admin() bool { return admin.Admins.Admits(v.Caller) }
+
+// Param returns a parameter of the address or the form.
+func (v *visit) Param(name string) string { return v.c.FormValue(name) }
+
+// Navigation lists the sections that the caller may enter.
+func (v *visit) Navigation() []link {
+	return slices.DeleteFunc(slices.Clone(navigation), func(l link) bool { return !l.Who.Admits(v.Caller) })
+}
+
+// Within reports whether the page is at a path or below it.
+func (v *visit) Within(path string) bool {
+	return v.c.Path() == path || strings.HasPrefix(v.c.Path(), path+"/")
+}
+
+// Waiting counts the calls that wait for the caller. The inbox itself reports a fault.
+func (v *visit) Waiting() int {
+	pending, _ := web.Call(v.c, admin.ApprovalList, admin.CardFilter{State: approval.Pending})
+	return len(pending.Cards)
+}
+
+// Notice says what the last form did. An address only picks one of these, so a link cannot put words on a page.
+func (v *visit) Notice() string {
+	return map[string]string{
+		"added":        "Added.",
+		"saved":        "Saved.",
+		"removed":      "Removed.",
+		"revoked":      "Revoked.",
+		"installed":    "Installed. The agent gets its tools when it next starts.",
+		"connect":      "Installed. Connect it to finish.",
+		"disconnected": "Disconnected. Its credentials are gone from the gateway.",
+		"requested":    "Requested. A manager decides first, then an administrator.",
+		"decided":      "Your decision is recorded.",
+		"listed":       "The server has listed its tools.",
+		"reset":        "The server's next listing will be taken as reviewed.",
+		"password":     "The password is changed, and other sessions have ended.",
+		"tested":       "A test notice was delivered.",
+		"untold":       "Removed. The server could not be told; whatever it still sends is refused.",
+		"rotated":      "The secret is new. The old one works for 15 more minutes.",
+		"paused":       "Paused. Its calls and runs are stopped.",
+		"resumed":      "Resumed.",
+		"shared":       "Shared. The agents get its tools when they next start.",
+		"signed-out":   "You are signed out.",
+	}[v.c.QueryParam("done")]
+}
