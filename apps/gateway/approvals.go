@@ -11,6 +11,7 @@ import (
 
 	"github.com/toolgate/toolgate/adapters/console"
 	"github.com/toolgate/toolgate/apps/internal/home"
+	"github.com/toolgate/toolgate/core/admin"
 	"github.com/toolgate/toolgate/core/approval"
 )
 
@@ -136,9 +137,9 @@ func namedCard(c *cli.Context, h *home.Home) (approval.Card, error) {
 func cardID(typed string) string { return strings.ToLower(strings.TrimSpace(typed)) }
 
 func parseSpan(text string) (time.Duration, error) {
-	length, err := time.ParseDuration(strings.TrimSpace(text))
-	if err != nil || length <= 0 {
-		return 0, errors.New("a standing approval lasts for a span such as 30m, 1h or 48h")
+	length, err := admin.Span("for", text)
+	if err != nil || length == 0 {
+		return 0, errors.New("a standing approval lasts for a span such as 30m, 1h or 2d")
 	}
 	return length, nil
 }

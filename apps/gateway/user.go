@@ -3,6 +3,7 @@ package gateway
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -117,7 +118,7 @@ func removeUser(c *cli.Context, h *home.Home, name string) error {
 }
 
 func setApprovers(c *cli.Context, h *home.Home) error {
-	names := c.Args().Slice()
+	names := slices.DeleteFunc(c.Args().Slice(), func(arg string) bool { return arg == "--" })
 	if (len(names) == 0) != c.Bool("none") {
 		return console.Usage(c)
 	}

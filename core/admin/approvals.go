@@ -59,7 +59,7 @@ func (c call) decideCard(ctx context.Context, p Decision) (approval.Card, error)
 	if p.Approve == nil {
 		return approval.Card{}, field.Blame("approve", errors.New("say whether to approve: true or false"))
 	}
-	standing, err := span("for", p.For)
+	standing, err := Span("for", p.For)
 	if err != nil {
 		return approval.Card{}, err
 	}

@@ -86,7 +86,7 @@ type Counts struct {
 }
 
 func (c call) countCalls(ctx context.Context, p CountFilter) (Counts, error) {
-	step, err := span("step", cmp.Or(p.Step, "1h"))
+	step, err := Span("step", cmp.Or(p.Step, "1h"))
 	if err == nil && (step < time.Second || step > maxStep) {
 		err = field.Blame("step", fmt.Errorf("a step is from 1s to %.0fh", maxStep.Hours()))
 	}

@@ -40,8 +40,8 @@ type OfID struct {
 	ID string `json:"id"`
 }
 
-// span reads a parameter such as "90m" or "30d", and gives zero for an empty one.
-func span(parameter, text string) (time.Duration, error) {
+// Span reads a parameter such as "90m" or "30d", and gives zero for an empty one.
+func Span(parameter, text string) (time.Duration, error) {
 	if text = strings.TrimSpace(text); text == "" {
 		return 0, nil
 	}

@@ -56,8 +56,8 @@ func (c call) addResponsibility(ctx context.Context, p NewResponsibility) (added
 	var every, least time.Duration
 	_, errs[0] = c.agent(p.Agent)
 	duty.When, errs[1] = c.conditions(p.When)
-	every, errs[2] = span("every", p.Every)
-	least, errs[3] = span("min_interval", p.MinInterval)
+	every, errs[2] = Span("every", p.Every)
+	least, errs[3] = Span("min_interval", p.MinInterval)
 	duty.Cron, errs[4] = p.cronLine()
 	duty.Until, errs[5] = c.endDate(p.Until, duty.Zone)
 	if err := cmp.Or(errs[:]...); err != nil {

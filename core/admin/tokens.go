@@ -40,7 +40,7 @@ type CreatedToken struct {
 
 func (c call) createToken(ctx context.Context, p NewToken) (CreatedToken, error) {
 	wanted := accounts.Token{User: p.User, Agent: p.Agent, Label: p.Label, By: c.caller.Name}
-	lifetime, err := span("expires", p.Expires)
+	lifetime, err := Span("expires", p.Expires)
 	if err != nil {
 		return CreatedToken{}, err
 	}

@@ -118,7 +118,7 @@ func (c call) explain(ctx context.Context, p Call) (gate.Explanation, error) {
 	if err != nil {
 		return gate.Explanation{}, err
 	}
-	explainer.Lane = lane
+	explainer.Lane = max(explainer.Lane, lane)
 	return explainer.Call(p.Tool, p.Arguments), nil
 }
 
@@ -128,13 +128,15 @@ type CallResult struct {
 }
 
 func (c call) callTool(ctx context.Context, p Call) (CallResult, error) {
-	config, err := c.Gate(server.ID{Agent: p.Agent, Name: p.Server}, nil)
-	if err == nil {
-		config.Lane, err = p.check()
-	}
+	lane, err := p.check()
 	if err != nil {
 		return CallResult{}, err
 	}
+	config, err := c.Gate(server.ID{Agent: p.Agent, Name: p.Server}, nil)
+	if err != nil {
+		return CallResult{}, err
+	}
+	config.Lane = max(config.Lane, lane) // a request cannot lift the gateway's own
 	g := gate.New(config, upstream.Nobody{})
 	defer g.Close()
 	answer := g.Call(ctx, mcp.NewToolCall(p.Tool, p.Arguments))

@@ -20,7 +20,7 @@ func (h *Home) mountEndpoint(s *web.Server) {
 	s.MCP(endpoint.Config{Endpoint: h.Config.Endpoint, Now: time.Now, Open: func(ctx context.Context, r endpoint.Route) (relay.Open, error) {
 		gateTo := func(id server.ID) (gate.Config, error) {
 			config, err := h.Gate(id, nil)
-			config.Lane, config.Dial = r.Caller.Lane, h.pool().Dial(config.Dial)
+			config.Lane, config.Dial = max(config.Lane, r.Caller.Lane), h.pool().Dial(config.Dial)
 			return config, err
 		}
 		if r.Server == "" {
