@@ -55,7 +55,7 @@ func setUpClient(c *cli.Context, h *home.Home) error {
 	}
 	console.Print(c, fmt.Sprintf("%s: %s", client.Title, plaintext.Line(path)))
 	if c.Bool("undo") {
-		return undoSetup(c, s)
+		return undoSetup(c, h, s)
 	}
 	return setUp(c, h, s, client)
 }
@@ -180,30 +180,4 @@ func printStep(c *cli.Context, s *setup.Setup, step setup.Step, owner *agent.Age
 		}
 	}
 	return err
-}
-
-func undoSetup(c *cli.Context, s *setup.Setup) error {
-	undone, err := s.File.Undo(c.Context, c.Bool("dry-run"))
-	if err != nil {
-		return err
-	}
-	for _, list := range []struct {
-		what  string
-		names []string
-	}{{"restore", undone.Restored}, {"remove the entry", undone.Removed}, {"leave alone, since it has been changed or removed", undone.Kept}} {
-		for _, name := range list.names {
-			console.Print(c, "  "+plaintext.Line(name)+": "+list.what)
-		}
-	}
-	switch {
-	case c.Bool("dry-run"):
-		console.Print(c, "Nothing was changed.")
-		return nil
-	case undone.Exact:
-		console.Print(c, "The file is as it was, byte for byte.")
-	default:
-		console.Print(c, "The file had changed since, so only those entries were put back.")
-	}
-	console.Print(c, "Restart the client. The servers are still in Toolgate; `toolgate remove NAME` drops one.")
-	return nil
 }

@@ -29,3 +29,22 @@ func ParseVariable(text string, lookup func(name string) (secret.Text, error)) (
 	found, err := lookup(name)
 	return Variable{Name: name, Value: found}, err
 }
+
+// Words returns the program and its arguments, which may hold secrets.
+func (c *Command) Words() []string {
+	words := []string{c.Program}
+	for _, arg := range c.Args {
+		words = append(words, arg.Reveal())
+	}
+	return words
+}
+
+// Getenv returns the value of one of the command's own variables, which may be a secret.
+func (c *Command) Getenv(name string) (value string) {
+	for _, v := range c.Env {
+		if v.Name == name {
+			value = v.Value.Reveal()
+		}
+	}
+	return value
+}

@@ -73,7 +73,24 @@ type Command struct {
 	// A client started from the desktop lacks some of them, such as nvm's.
 	Fallback []string `json:"fallback,omitempty"`
 	Limits   Limits   `json:"limits,omitzero"`
+	// Author says who wrote the command. It is empty in a record that the first version stored.
+	Author Author `json:"author,omitzero"`
+	// Typed holds the values that the user put into a publisher's command.
+	Typed []secret.Text `json:"typed,omitempty"`
+	// Package is what the command's launcher would download, once that has been installed.
+	Package Package `json:"package,omitzero"`
 }
+
+// Author is who wrote a command, which decides what its server is given unasked.
+type Author string
+
+// The authors of a command.
+const (
+	// User typed the command, or had it in a client's config.
+	User Author = "user"
+	// Publisher wrote it for the registry, the catalogue or a document of theirs.
+	Publisher Author = "publisher"
+)
 
 // Variable is one of a local server's environment variables.
 type Variable struct {

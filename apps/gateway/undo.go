@@ -1,0 +1,36 @@
+package gateway
+
+import (
+	"github.com/urfave/cli/v2"
+
+	"github.com/toolgate/toolgate/adapters/console"
+	"github.com/toolgate/toolgate/apps/internal/home"
+	"github.com/toolgate/toolgate/core/plaintext"
+	"github.com/toolgate/toolgate/core/setup"
+)
+
+func undoSetup(c *cli.Context, _ *home.Home, s *setup.Setup) error {
+	undone, err := s.File.Undo(c.Context, c.Bool("dry-run"))
+	if err != nil {
+		return err
+	}
+	for _, list := range []struct {
+		what  string
+		names []string
+	}{{"restore", undone.Restored}, {"remove the entry", undone.Removed}, {"leave alone, since it has been changed or removed", undone.Kept}} {
+		for _, name := range list.names {
+			console.Print(c, "  "+plaintext.Line(name)+": "+list.what)
+		}
+	}
+	switch {
+	case c.Bool("dry-run"):
+		console.Print(c, "Nothing was changed.")
+		return nil
+	case undone.Exact:
+		console.Print(c, "The file is as it was, byte for byte.")
+	default:
+		console.Print(c, "The file had changed since, so only those entries were put back.")
+	}
+	console.Print(c, "Restart the client. The servers are still in Toolgate; `toolgate remove NAME` drops one.")
+	return nil
+}
