@@ -9,14 +9,29 @@ package homes
 import (
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 
 	"github.com/toolgate/toolgate/adapters/internal/files"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/ports"
+)
+
+const (
+	// dataFolder is Toolgate's own folder in a server's home. It holds the data file,
+	// with copiesFolder for copies of files elsewhere and earlierFolder for [Homes.Earlier].
+	dataFolder    = ".toolgate-data"
+	copiesFolder  = "copies"
+	earlierFolder = "earlier"
+
+	// movedSuffix ends the name of what a server had where something else was needed.
+	movedSuffix = ".toolgate-moved"
+	// draftSuffix ends the name of what is not yet whole.
+	draftSuffix = ".toolgate-draft"
+	// removedMark ends the name of a file beside an agent's folder. It says that
+	// the old cache folders of that name were those of an agent that has been removed.
+	removedMark = ".no-cache"
 )
 
 // Homes are the private home folders in one Toolgate home.
@@ -26,6 +41,10 @@ type Homes struct {
 	// UserHome and Cache are the user's own folders. Either is empty if there is none.
 	UserHome, Cache string
 	Getenv          func(string) string
+	// Workspace returns an agent's workspace, or "".
+	Workspace func(agent string) string
+	// Locks are those under which calls use a data file.
+	Locks ports.Locks
 }
 
 // Path returns a local server's home, without looking at the disk. It is the same
@@ -37,13 +56,46 @@ func (h Homes) Path(record server.Record) string {
 
 func (h Homes) agentDir(agent string) string { return filepath.Join(h.Dir, "homes", agent) }
 
-// Prepare returns a local server's home, which it makes if there is none yet.
+// Prepare returns a local server's home. If there is none yet, it makes one, whole
+// or not at all, with a copy of the data that the server has saved so far.
 func (h Homes) Prepare(record server.Record) (dir string, err error) {
-	dir = h.Path(record)
-	if err := os.MkdirAll(dir, files.DirMode); err != nil {
-		return "", err
+	if dir = h.Path(record); exists(dir) {
+		return dir, nil
+	}
+	if err := h.make(record, dir); err != nil {
+		return "", fmt.Errorf("make the server's home %s: %w", dir, err)
 	}
 	return dir, nil
+}
+
+func (h Homes) make(record server.Record, dir string) error {
+	unlock, err := lock(dir)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	if exists(dir) { // another start came first
+		return nil
+	}
+	draft := dir + draftSuffix
+	if err := os.RemoveAll(draft); err != nil { // a killed process may have left it
+		return err
+	}
+	defer os.RemoveAll(draft)
+	if err := os.Mkdir(draft, files.DirMode); err != nil {
+		return err
+	}
+	synced, err := h.carry(record, draft)
+	if err == nil && (synced != nil || exists(dir+".synced")) {
+		err = writeSynced(dir, synced)
+	}
+	if err == nil {
+		err = os.Rename(draft, dir)
+	}
+	if err != nil {
+		return err
+	}
+	return files.SyncDir(filepath.Dir(dir))
 }
 
 // Runtime returns the home of an agent's runtime, which it makes if there is none yet.
@@ -63,14 +115,7 @@ func below(folder, path string) (name string, inside bool) {
 	return name, folder != "" && err == nil && filepath.IsLocal(name)
 }
 
-// unusedName returns name, or name with a number if lstat finds something there.
-func unusedName(lstat func(string) (fs.FileInfo, error), name string) (string, error) {
-	for n, candidate := 2, name; ; n++ {
-		if _, err := lstat(candidate); errors.Is(err, fs.ErrNotExist) {
-			return candidate, nil
-		} else if err != nil {
-			return "", err
-		}
-		candidate = fmt.Sprintf("%s-%d", name, n)
-	}
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
 }

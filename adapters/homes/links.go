@@ -12,9 +12,6 @@ import (
 	"github.com/toolgate/toolgate/adapters/internal/files"
 )
 
-// movedSuffix ends the name of what a server had where a link was needed.
-const movedSuffix = ".toolgate-moved"
-
 // Link lets a program find the given paths through its own home, dir: each one
 // in the user's home gets a link at the same relative place. Links to paths that
 // are no longer given are removed, and what is in a link's way is renamed.
@@ -64,16 +61,22 @@ func (h Homes) linkNames(given []string) (names []string) {
 	for _, path := range slices.Sorted(slices.Values(given)) {
 		name, inside := below(h.UserHome, path)
 		_, ours := below(h.Dir, path)
-		covered := slices.ContainsFunc(names, func(outer string) bool {
-			_, inside := below(outer, name)
-			return inside
-		})
-		if inside && name != "." && !ours && !covered {
+		if inside && name != "." && !ours && !covers(names, name) {
 			names = append(names, name)
 		}
 	}
 	return names
 }
+
+func covers(links []string, name string) bool {
+	return slices.ContainsFunc(links, func(link string) bool {
+		_, inside := below(link, name)
+		return inside
+	})
+}
+
+// isLinked reports whether a name in the home at dir leads to the user's own file.
+func isLinked(dir, name string) bool { return covers(readLinks(dir), name) }
 
 // readLinks returns the names of the links that were last made in a home.
 func readLinks(dir string) []string {
@@ -119,9 +122,5 @@ func moveAside(root *os.Root, name string) error {
 	if _, err := root.Lstat(name); errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
-	aside, err := unusedName(root.Lstat, name+movedSuffix)
-	if err != nil {
-		return err
-	}
-	return root.Rename(name, aside)
+	return root.Rename(name, tree{root.Name(), name}.unused(movedSuffix).name)
 }

@@ -26,7 +26,7 @@ var (
 	launcherName = regexp.MustCompile(`^(node(js)?|npx|npm|pnpm|pnpx|yarn|bunx?|deno|tsx|ts-node|(python|pypy)[\d.]*|uvx?|pipx|poetry|ruby|bundle|perl|php|java|dotnet|go|cargo|(ba|z|da)?sh|env)$`)
 	scriptName   = regexp.MustCompile(`^[^-=][^=]*\.([cm]?[jt]s|py|rb|pl|php|jar|dll|go|sh)$`)
 	versionText  = regexp.MustCompile(`(@|==)[\w.^~<>=*+-]+$|[-_@]?v?\d+(\.\d+)+`)
-	npmFolder    = regexp.MustCompile(`^.*/node_modules/((?:@[^/]+/)?[^/.][^/]*)(?:/|$)`)
+	npmFolder    = regexp.MustCompile(`^(.*)/node_modules/((?:@[^/]+/)?[^/.][^/]*)(?:/|$)`)
 )
 
 func programOf(command *server.Command) program {
@@ -35,7 +35,7 @@ func programOf(command *server.Command) program {
 	}
 	name := filepath.ToSlash(mainWord(command))
 	if match := npmFolder.FindStringSubmatch(name); match != nil {
-		return program{kind: registry.NPM, name: match[1]}
+		return program{kind: registry.NPM, name: match[2]}
 	}
 	if folder := path.Base(path.Dir(name)); !scriptName.MatchString(name) && (folder == "bin" || folder == ".bin") {
 		name = path.Base(name) // an installed program is the same one in any installation

@@ -66,6 +66,8 @@ type Data struct {
 	Variable string `toml:"variable"`
 	// File is where it is without the variable, below the package's folder.
 	File string `toml:"file"`
+	// OlderFiles are where earlier versions had it, in the same format.
+	OlderFiles []string `toml:"older_files"`
 }
 
 //go:embed servers/*.toml toolchains/*.toml

@@ -1,0 +1,238 @@
+package homes
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+
+	"github.com/toolgate/toolgate/adapters/internal/files"
+	"github.com/toolgate/toolgate/core/server"
+)
+
+// sharedSettings matches what other programs than the server would run or obey
+// if it were in the user's home. Only the user puts that there.
+var sharedSettings = regexp.MustCompile(`(?i)^(\.(bash.*|z(sh.*|profile|login|logout)|profile|[kc]shrc|x(profile|initrc|session.*)|pam_environment|` +
+	`git(config|-credentials)|(npm|yarn|vim|net|pypi|curl|wget|input)rc|tmux\.conf|emacs.*|vim|ssh|gnupg|aws|kube|docker|claude.*|codex|cursor|gemini|mcp\.json|toolgate|node_modules)|` +
+	`bin|node_modules|\.local/(bin|lib)|\.local/share/(applications|systemd|dbus-1)|\.config/(autostart|systemd|environment\.d|fish|git|nvim|pip|uv)|Library/LaunchAgents)$`)
+
+// PutBack implements [ports.Homes].
+func (h Homes) PutBack(record server.Record, dryRun bool) (notes []string) {
+	if record.Command == nil {
+		for _, dir := range h.Data(record) {
+			notes = append(notes, fmt.Sprintf("its data is in %s, and cannot be put back since the server has been removed: copy what you need from there", dir))
+		}
+		return notes
+	}
+	dir, done, err := h.homeToPutBack(record, dryRun)
+	if err != nil {
+		return []string{fmt.Sprintf("its data cannot be put back (%v): copy what you need from %s", err, h.Path(record))}
+	}
+	defer done()
+	f, e := h.dataFile(record), exchange{home: h.Path(record), synced: readSynced(dir), dryRun: dryRun}
+	if dir != "" && holdsData(dir) {
+		notes = append(notes, "its data is in "+e.home+", where it also stays")
+	}
+	switch {
+	case f != nil && f.named != "":
+		notes = append(notes, "its data file is "+f.named+", where it will find it")
+	case f != nil && (tree{dir, f.private.name}).hasFiles():
+		notes = append(notes, e.putBackFile(f, tree{dir, f.private.name}, f.in(h.ownInstallation(record))))
+	}
+	for _, item := range items(dir) {
+		notes = append(notes, e.putBackItem(item, h.twin(item.name)))
+	}
+	if earlier := filepath.Join(dataFolder, earlierFolder); (tree{dir, earlier}).hasFiles() {
+		notes = append(notes, "what it once wrote beside its code is not put back: if it misses something, copy that from "+filepath.Join(e.home, earlier))
+	}
+	return notes
+}
+
+// homeToPutBack returns a server's locked home, or "" if it has none. One that has
+// not run since the first version of Toolgate gets it now, or for a dry run a temporary one.
+func (h Homes) homeToPutBack(record server.Record, dryRun bool) (dir string, done func(), err error) {
+	dir = h.Path(record)
+	switch made := exists(dir); {
+	case !made && !h.oldCache(record).exists():
+		return "", func() {}, nil
+	case !made && dryRun:
+		if dir, err = os.MkdirTemp("", "toolgate-home-"); err != nil {
+			return "", nil, err
+		}
+		done = func() { _ = os.RemoveAll(dir) } // the system clears what stays
+		if _, err = h.carry(record, dir); err != nil {
+			done()
+		}
+		return dir, done, err
+	case dryRun:
+		return dir, func() {}, nil
+	}
+	if _, err := h.Prepare(record); err != nil {
+		return "", nil, err
+	}
+	done, err = lock(dir)
+	return dir, done, err
+}
+
+// exchange copies data between a server's home and the places that it uses without Toolgate.
+type exchange struct {
+	home string
+	// synced holds, by its name in the home, the digest that each outside copy had
+	// when it was last copied or seen. That tells which side has changed since.
+	synced map[string]string
+	dryRun bool
+}
+
+func readSynced(dir string) map[string]string {
+	var synced map[string]string
+	if text, err := os.ReadFile(dir + ".synced"); err == nil && dir != "" {
+		_ = json.Unmarshal(text, &synced) // without it both sides count as changed, and both are kept
+	}
+	if synced == nil {
+		return map[string]string{}
+	}
+	return synced
+}
+
+func writeSynced(dir string, synced map[string]string) error {
+	text, err := json.Marshal(synced)
+	if err != nil {
+		return err
+	}
+	return files.Replace(dir+".synced", text)
+}
+
+func (e exchange) remember(inside tree, v version) error {
+	if e.dryRun || e.synced[inside.name] == v.digest {
+		return nil
+	}
+	e.synced[inside.name] = v.digest
+	return writeSynced(e.home, e.synced)
+}
+
+func versions(inside, outside tree) (in, out version, err error) {
+	if in, err = inside.version(); err == nil {
+		out, err = outside.version()
+	}
+	return in, out, err
+}
+
+func (e exchange) putBackFile(f *DataFile, inside, outside tree) (note string) {
+	if outside == (tree{}) {
+		return fmt.Sprintf("cannot put back %s, since the server's package was not found outside Toolgate: copy it to a folder of yours, and set %s to the copy in the client's entry",
+			f.private.path(), f.data.Variable)
+	}
+	return e.putBack(inside, outside, true)
+}
+
+func (e exchange) putBackItem(inside, outside tree) (note string) {
+	source := filepath.Join(e.home, inside.name)
+	switch {
+	case outside == (tree{}), setAsideName.MatchString(inside.name):
+		return "not put back: " + source
+	case sharedSettings.MatchString(filepath.ToSlash(inside.name)):
+		return fmt.Sprintf("not put back, since other programs would use it too: check %s, and copy it to %s if you want it", source, outside.path())
+	}
+	return e.putBack(inside, outside, false)
+}
+
+// putBack replaces what is in the way only if replace is set, or if it is an earlier copy of its own.
+func (e exchange) putBack(inside, outside tree, replace bool) (note string) {
+	source, last := filepath.Join(e.home, inside.name), e.synced[inside.name]
+	in, out, err := versions(inside, outside)
+	kept := outside.unused(".before-undo")
+	switch {
+	case err != nil:
+	case in.digest == out.digest:
+		note, err = outside.path()+" is up to date", e.remember(inside, in)
+	case out.digest != "" && in.digest == last:
+		note = outside.path() + " is newer, and stays as it is"
+	case out.digest != "" && out.digest != last && !replace:
+		note = fmt.Sprintf("cannot put back %s, since %s is in the way: compare the two, and copy what you need", source, outside.path())
+	default:
+		if note = "put back " + outside.path(); out.digest != "" {
+			note += ", and keep what was there as " + kept.path()
+		}
+		if e.dryRun {
+			break
+		}
+		if err = os.MkdirAll(outside.dir, files.DirMode); err == nil {
+			err = outside.replaceWith(inside, kept)
+		}
+		if err == nil {
+			err = e.remember(inside, in)
+		}
+	}
+	if err != nil {
+		return fmt.Sprintf("cannot put back %s (%v): copy it to %s yourself", source, err, outside.path())
+	}
+	return note
+}
+
+// TakeIn implements [ports.Homes].
+func (h Homes) TakeIn(ctx context.Context, record server.Record) (notes []string, err error) {
+	dir, err := h.Prepare(record)
+	if err != nil {
+		return nil, err
+	}
+	outside := map[string]tree{}
+	if f := h.dataFile(record); f != nil && f.named == "" {
+		unlock, err := h.Locks.Lock(ctx, f.Lock())
+		if err != nil {
+			return nil, err
+		}
+		defer unlock()
+		outside[f.private.name] = f.in(h.ownInstallation(record))
+	}
+	unlock, err := lock(dir)
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	e := exchange{home: dir, synced: readSynced(dir)}
+	for name := range e.synced {
+		if _, isDataFile := below(dataFolder, name); !isDataFile && !isLinked(dir, name) {
+			outside[name] = h.twin(name)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(outside)) {
+		note, err := e.takeIn(tree{dir, name}, outside[name])
+		if err != nil {
+			return notes, fmt.Errorf("copy %s into the server's home: %w", outside[name].path(), err)
+		} else if note != "" {
+			notes = append(notes, note)
+		}
+	}
+	return notes, nil
+}
+
+func (e exchange) takeIn(inside, outside tree) (note string, err error) {
+	if !outside.hasFiles() {
+		return "", nil
+	}
+	last := e.synced[inside.name]
+	in, out, err := versions(inside, outside)
+	switch {
+	case err != nil, out.digest == last && in.digest != "":
+		return "", err
+	case out.digest == in.digest:
+	case in.digest != last && in.modified.After(out.modified):
+		note = fmt.Sprintf("it goes on with %s, which is newer; what it saved without Toolgate stays in %s", inside.path(), outside.path())
+	default:
+		kept := inside.unused(movedSuffix)
+		if note = "it goes on with a copy of " + outside.path(); in.digest != "" {
+			note += "; what it had in Toolgate is kept as " + kept.path()
+		}
+		if err = inside.withRoot(func(root *os.Root) error { return makeFolder(root, filepath.Dir(inside.name)) }); err == nil {
+			err = inside.replaceWith(outside, kept)
+		}
+	}
+	if err != nil {
+		return "", err
+	}
+	return note, e.remember(inside, out)
+}

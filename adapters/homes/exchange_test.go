@@ -1,0 +1,126 @@
+package homes_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/toolgate/toolgate/core/server"
+)
+
+// putBack also checks that a dry run says the same and changes nothing.
+func (f *fixture) putBack(record server.Record) []string {
+	f.t.Helper()
+	before := f.contents(f.UserHome)
+	planned := f.PutBack(record, true)
+	if diff := cmp.Diff(before, f.contents(f.UserHome)); diff != "" {
+		f.t.Error("the dry run changed files:", diff)
+	}
+	notes := f.PutBack(record, false)
+	if diff := cmp.Diff(planned, notes); diff != "" {
+		f.t.Error("the dry run said otherwise:", diff)
+	}
+	return notes
+}
+
+func (f *fixture) takeIn(record server.Record) []string {
+	f.t.Helper()
+	notes, err := f.TakeIn(f.t.Context(), record)
+	f.must(err)
+	return notes
+}
+
+// ungatedMemory returns Memory's record and the folder of its script in the user's npx folder.
+func (f *fixture) ungatedMemory(pairs ...string) (record server.Record, dist string) {
+	dist = filepath.Join(npxFolder(f.user(".npm"), memory), memoryDist)
+	f.write(dist, pairs...)
+	return local("npx -y " + memory), dist
+}
+
+func TestMemorysFileGoesBackAndForth(t *testing.T) {
+	f := newFixture(t)
+	record, dist := f.ungatedMemory("memory.jsonl", "one")
+	u := f.open(record)
+	f.must(u.save("two"))
+	if notes := f.takeIn(record); notes != nil || u.read() != "two" {
+		t.Errorf("an unchanged file was taken in again: %v", notes)
+	}
+	f.says(f.putBack(record), f.Path(record), "put back "+dist+"/memory.jsonl", "memory.jsonl.before-undo")
+	f.holds(dist, "memory.jsonl", "two", "memory.jsonl.before-undo", "one")
+	f.says(f.putBack(record), "is up to date")
+
+	f.write(dist, "memory.jsonl", "three")
+	f.says(f.putBack(record), "is newer")
+	f.says(f.takeIn(record), "a copy of "+dist, "memory.jsonl.toolgate-moved")
+	f.holds(f.Path(record), memoryFile, "three", memoryFile+".toolgate-moved", "two")
+}
+
+func TestWhenBothCopiesChangedTheNewerIsUsedAndBothAreKept(t *testing.T) {
+	f := newFixture(t)
+	record, dist := f.ungatedMemory("memory.jsonl", "one")
+	u := f.open(record)
+	f.write(dist, "memory.jsonl", "ungated")
+	f.must(u.save("gated"))
+	f.says(f.takeIn(record), "stays in "+dist)
+	f.holds(f.Path(record), memoryFile, "gated")
+
+	f.write(dist, "memory.jsonl", "ungated again")
+	f.says(f.takeIn(record), "is kept as")
+	f.holds(f.Path(record), memoryFile, "ungated again", memoryFile+".toolgate-moved", "gated")
+}
+
+func TestUndoTakesDataOutOfTheOldCacheUnderTheNameThatTheScriptKnows(t *testing.T) {
+	f := newFixture(t)
+	record, dist := f.ungatedMemory("index.js", "'memory.json'")
+	f.write(f.usedCache(memory), memoryDist+"memory.json", "graph")
+	f.putBack(record)
+	f.holds(dist, "index.js", "'memory.json'", "memory.json", "graph")
+}
+
+func TestUndoSaysWhatItCannotPutBack(t *testing.T) {
+	f, record := newFixture(t), local("npx -y "+memory)
+	f.must(f.open(record).save("graph"))
+	f.says(f.putBack(record), "cannot put back "+filepath.Join(f.Path(record), memoryFile), "set MEMORY_FILE_PATH")
+	f.says(f.putBack(server.Record{ID: record.ID}), f.Path(record), "has been removed")
+	f.says(f.putBack(memoryAt(f.user("graph.jsonl"))), "its data file is "+f.user("graph.jsonl"))
+}
+
+func TestOtherFilesGoBackWhereNothingIsInTheWay(t *testing.T) {
+	f, record := newFixture(t), local("tool")
+	dir := f.prepare(record)
+	f.env["XDG_DATA_HOME"] = f.user("data")
+	f.write(f.UserHome, ".config/taken/db", "the user's")
+	f.write(dir, ".tool/a/b", "one", ".config/tool/c", "two", ".local/share/tool/d", "three", ".config/taken/db-wal", "the server's",
+		".cache/e", "", ".bash_profile", "", ".config/autostart/f", "")
+	f.must(f.Link(dir, []string{f.user(".kube"), f.user(".tool/given")}))
+	f.must(os.Symlink("/etc/passwd", filepath.Join(dir, ".tool/link")))
+	f.says(f.putBack(record), f.user(".config/taken")+" is in the way", "check "+dir+"/.bash_profile")
+	f.must(os.RemoveAll(f.Dir))
+	f.holds(f.UserHome, ".tool/a/b", "one", ".config/tool/c", "two", "data/tool/d", "three", ".config/taken/db", "the user's")
+}
+
+func TestOtherFilesGoBackAndForth(t *testing.T) {
+	f, record := newFixture(t), local("tool")
+	dir := f.prepare(record)
+	f.write(dir, ".tool/db", "one")
+	f.putBack(record)
+	f.write(f.UserHome, ".tool/db", "two")
+	f.says(f.takeIn(record), "a copy of "+f.user(".tool"))
+	f.holds(dir, ".tool/db", "two", ".tool.toolgate-moved/db", "one")
+
+	f.write(dir, ".tool/db", "three")
+	f.putBack(record)
+	f.must(os.RemoveAll(f.Dir))
+	f.holds(f.UserHome, ".tool/db", "three", ".tool.before-undo/db", "two")
+}
+
+func TestAnEndlessTreeIsLeftToTheUser(t *testing.T) {
+	f, record := newFixture(t), local("tool")
+	dir := f.prepare(record)
+	f.write(dir, strings.Repeat("deep/", 70)+"a", "", "sparse", "")
+	f.must(os.Truncate(filepath.Join(dir, "sparse"), 1<<30+1))
+	f.says(f.PutBack(record, false), "cannot put back "+dir+"/deep (it has more than", "cannot put back "+dir+"/sparse (it has more than")
+}
