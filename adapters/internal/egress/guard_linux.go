@@ -1,0 +1,168 @@
+package egress
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"runtime"
+	"sync"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// maxConnections is how many connections a program can have open through
+	// the guard. One more fails with ENOBUFS.
+	maxConnections = 512
+	// maxCalls is how many system calls are handled at once. Further ones wait.
+	maxCalls = 2 * maxConnections
+	// timeout limits a name lookup and an attempt to connect.
+	timeout = 30 * time.Second
+)
+
+// Options say what a program may reach. The functions are called concurrently.
+type Options struct {
+	// Allows says whether the program may reach a host (a lower-case name
+	// without a final dot, or an IP address) at a port. Port 0 asks whether
+	// any port is allowed. If it is nil, only Sockets is enforced.
+	Allows func(host string, port int) bool
+	// OwnNetwork is set if the program has a network namespace of its own.
+	OwnNetwork bool
+	// Sockets, if set, says whether the program may connect to the Unix socket
+	// at a path that is free of links; abstract sockets are then refused. If
+	// Allows is nil, it also says where the program may create one.
+	//
+	// With Allows set and without OwnNetwork, the guard connects in the
+	// program's place, where the program's Landlock rules do not apply. A nil
+	// Sockets then refuses every Unix socket.
+	Sockets func(path string) bool
+	// Refused is told of each refused name or TCP connection, as "host" or
+	// "host:port", before the program learns of it.
+	Refused func(target string)
+	// Environ is the program's environment, whose proxy variables name the
+	// company's proxy if there is one.
+	Environ []string
+
+	// Lookup replaces the machine's resolver if it is set.
+	Lookup func(ctx context.Context, network, host string) ([]netip.Addr, error)
+}
+
+// A Guard enforces its Options on one program and that program's children.
+type Guard struct {
+	Options
+	proxy       *proxy
+	ctx         context.Context
+	cancel      context.CancelFunc
+	tasks       sync.WaitGroup
+	connections chan struct{}
+
+	mu      sync.Mutex
+	answers []answer
+}
+
+// New returns a guard that has started nothing yet.
+func New(o Options) (*Guard, error) {
+	if auditArch == 0 {
+		return nil, fmt.Errorf("a program's connections cannot be limited on %s", runtime.GOARCH)
+	}
+	if o.Allows == nil && o.Sockets == nil {
+		return nil, errors.New("neither hosts nor sockets are limited")
+	}
+	if o.Lookup == nil {
+		o.Lookup = net.DefaultResolver.LookupNetIP
+	}
+	if o.Refused == nil {
+		o.Refused = func(string) {}
+	}
+	g := &Guard{Options: o, connections: make(chan struct{}, maxConnections)}
+	if o.Allows != nil {
+		g.proxy = newProxy(g)
+	}
+	g.ctx, g.cancel = context.WithCancel(context.Background())
+	return g, nil
+}
+
+// Env returns NAME=value entries that replace the program's own of those names.
+func (g *Guard) Env() []string {
+	if g.Allows == nil {
+		return nil
+	}
+	// The guard's own resolver applies the machine's search domains.
+	env := []string{"RES_OPTIONS=use-vc", "LOCALDOMAIN=."}
+	if g.proxy != nil {
+		env = append(env, g.proxy.env...)
+	}
+	return env
+}
+
+// Serve answers the filter's notifications until Close is called or no process
+// is left, and then closes the listener.
+func (g *Guard) Serve(listener *os.File) {
+	g.mu.Lock()
+	if g.ctx.Err() == nil {
+		g.tasks.Add(1)
+		defer g.tasks.Done()
+	}
+	g.mu.Unlock()
+	defer listener.Close()
+	closed, closing, err := os.Pipe()
+	if err != nil {
+		return
+	}
+	defer closed.Close()
+	defer closing.Close()
+	defer context.AfterFunc(g.ctx, func() { _ = closing.Close() })()
+
+	calls := make(chan struct{}, maxCalls)
+	ready := []unix.PollFd{{Fd: int32(listener.Fd()), Events: unix.POLLIN}, {Fd: int32(closed.Fd())}}
+	for g.ctx.Err() == nil {
+		if _, err := unix.Poll(ready, -1); err != nil && !errors.Is(err, unix.EINTR) || ready[0].Revents&(unix.POLLHUP|unix.POLLNVAL) != 0 {
+			return
+		}
+		c := &call{listener: listener}
+		if ready[0].Revents&unix.POLLIN == 0 {
+			continue
+		}
+		if _, err := c.ioctl(unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&c.notification)); err != nil {
+			continue // A signal has interrupted the call.
+		}
+		calls <- struct{}{}
+		g.tasks.Go(func() {
+			c.reply(g.handle(c))
+			<-calls
+		})
+	}
+}
+
+// Close ends every connection and returns when the guard's goroutines have.
+// From then on the program's attempts to connect fail.
+func (g *Guard) Close() {
+	g.mu.Lock()
+	g.cancel()
+	g.mu.Unlock()
+	g.tasks.Wait()
+}
+
+// handle returns the result of a system call.
+func (g *Guard) handle(c *call) (int, error) {
+	if c.number == unix.SYS_SOCKET {
+		return c.createSocket()
+	}
+	err := c.inspect()
+	switch {
+	case g.Allows == nil && (err != nil || c.path == ""):
+		return 0, errContinue
+	case err != nil:
+		return 0, err
+	case c.number == unix.SYS_BIND:
+		return 0, g.bindUnix(c)
+	case c.path != "":
+		return 0, g.connectUnix(c)
+	}
+	return 0, g.connectIP(c)
+}
