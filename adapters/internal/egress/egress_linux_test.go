@@ -356,13 +356,22 @@ func TestChromiumLoadsAPage(t *testing.T) {
 }
 
 func TestBindingDoesNotEndThisProcessesOtherChildren(t *testing.T) {
+	// Each child is started by another thread, which then is free for other work.
 	var children []*exec.Cmd
+	started, release := make(chan error), make(chan struct{})
 	for range 10 {
 		child := exec.Command("sleep", "60")
 		child.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: unix.SIGKILL}
-		must(t, child.Start())
+		go func() {
+			runtime.LockOSThread()
+			defer runtime.UnlockOSThread()
+			started <- child.Start()
+			<-release
+		}()
+		must(t, <-started)
 		children = append(children, child)
 	}
+	close(release)
 	given := shortFolder(t)
 	s := &sandbox{T: t, Options: egress.Options{Sockets: beneath(given)}}
 	s.succeeds("", python(`for i in range(200): socket(AF_UNIX).bind(f"{sys.argv[1]}/{i}")`, given)...)
