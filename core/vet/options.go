@@ -48,7 +48,9 @@ func (s *scan) options(program string, g grammar, args []string) (found []option
 func (g grammar) first(word string) (o option, joined bool, more string) {
 	if strings.HasPrefix(word, "--") {
 		o.name, o.value, joined = strings.Cut(word, "=")
-		o.name = strings.ReplaceAll(o.name, "_", "-") // Node takes either
+		if !among(o.name, "--@* --//*") { // but in npm's scopes and addresses,
+			o.name = strings.ReplaceAll(o.name, "_", "-") // Node takes either
+		}
 		return o, joined, ""
 	}
 	o.name, more = word[:2], word[2:]

@@ -43,7 +43,7 @@ func (s *scan) nodePackageManager(name string, args []string) {
 	case len(rest) > 0 && (rest[0] == "dlx" || name == "npm" && among(rest[0], "exec exe x")):
 		words := slices.Concat(args[:len(args)-len(rest)], rest[1:])
 		if name == "npm" {
-			words = optionsFirst(words)
+			words = optionsFirst(npxGrammar(), words)
 		}
 		s.npx(name, words)
 	case len(rest) > 0 && among(rest[0], "install i add create init explore"):
@@ -64,13 +64,13 @@ func (s *scan) projectScript(manager string, words []string) {
 
 // optionsFirst orders words as npm reads them: up to "--", an option is npm's
 // own even after the package.
-func optionsFirst(words []string) []string {
+func optionsFirst(g grammar, words []string) []string {
 	var options, operands []string
 	for i := 0; i < len(words); i++ {
 		switch word := words[i]; {
 		case word == "--":
 			return slices.Concat(options, []string{"--"}, operands, words[i+1:])
-		case among(word, npxGrammar().valued) && i+1 < len(words):
+		case among(word, g.valued) && i+1 < len(words):
 			options = append(options, word, words[i+1])
 			i++
 		case isOption(word):
