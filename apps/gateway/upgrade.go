@@ -36,7 +36,7 @@ func listOutdated(c *cli.Context, h *home.Home) error {
 		Cells: func(o install.Outdated) []string {
 			return []string{o.Agent, o.Name, o.Package, o.Current, o.Latest + o.Problem}
 		},
-		Empty: "Every server from the registry or the catalogue is up to date.",
+		Empty: "Every installed server is up to date.",
 	}.Print(c, list.Servers)
 	if err == nil && slices.ContainsFunc(list.Servers, func(o install.Outdated) bool { return o.Problem != "" }) {
 		return errors.New("for some servers no latest version was found; the listing says why")
@@ -104,11 +104,13 @@ func planUpgrade(c *cli.Context, h *home.Home, wanted string) (u install.Upgrade
 	if given, err = askValues(c, u.Open(given), given); err != nil {
 		return u, err
 	}
-	if u.Plan, err = installer.Fill(u.Plan, given); err != nil {
+	if u, err = installer.FillUpgrade(u, given); err != nil {
 		return u, err
 	}
-	console.Print(c, describePlan(u.Plan.Preview()))
-	return u, planError(u.Plan)
+	if console.Print(c, describePlan(u.Preview())); u.Scanned() {
+		err = planError(u.Plan)
+	}
+	return u, err
 }
 
 func describeToolChanges(changes []install.ToolChange) string {

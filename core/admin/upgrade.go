@@ -54,15 +54,15 @@ func (c call) upgrade(ctx context.Context, p Upgrade) (Upgraded, error) {
 	if err != nil {
 		return Upgraded{}, err
 	}
-	if u.Plan, err = c.Installer.Fill(u.Plan, p.Env); err != nil {
-		return Upgraded{}, err
+	if u, err = c.Installer.FillUpgrade(u, p.Env); err == nil && u.Scanned() {
+		err = planError(u.Plan)
 	}
-	if err := planError(u.Plan); err != nil {
+	if err != nil {
 		return Upgraded{}, err
 	}
 	trial, err := c.Installer.Try(ctx, u)
 	if err == nil && !p.DryRun {
 		err = c.Installer.Upgrade(ctx, trial, c.caller.Name)
 	}
-	return Upgraded{u.From, u.To, u.Plan.Preview(), trial.Changes}, err
+	return Upgraded{u.From, u.To, u.Preview(), trial.Changes}, err
 }

@@ -32,7 +32,7 @@ const (
 func fates() map[string]fate {
 	return map[string]fate{
 		"agent_policies": setting, "agent_skills": setting, "agent_policy_changes": setting,
-		serversTable: setting, standaloneTable: setting, "server_sources": setting, "model_keys": setting,
+		serversTable: setting, standaloneTable: setting, "server_sources": setting, "package_locks": setting, "model_keys": setting,
 		"pins": setting, "pin_definitions": setting, "listings": setting, "instructions": setting,
 		"users": setting, tokensTable: setting, "sso": setting, "approval_webhook": setting,
 

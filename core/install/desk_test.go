@@ -121,7 +121,7 @@ func TestAnUpgradeChangesOnlyThePackagesVersion(t *testing.T) {
 	}
 }
 
-func TestAnUpgradeNeitherOverwritesANewerChangeNorLosesData(t *testing.T) {
+func TestAnUpgradeDoesNotOverwriteANewerChange(t *testing.T) {
 	w := newWorld(t)
 	u, err := w.PlanUpgrade(t.Context(), nil, w.install(command("npx a@1")), "2")
 	w.must(err)
@@ -129,7 +129,4 @@ func TestAnUpgradeNeitherOverwritesANewerChangeNorLosesData(t *testing.T) {
 	w.must(err)
 	w.must(w.Upgrade(t.Context(), trial, "ada"))
 	w.refuses(w.Upgrade(t.Context(), trial, "ada"), "was changed while")
-
-	_, err = w.PlanUpgrade(t.Context(), nil, w.install(command("npx @modelcontextprotocol/server-memory@1")), "")
-	w.refuses(err, "MEMORY_FILE_PATH")
 }

@@ -31,6 +31,10 @@ type Roster struct {
 	Audit   ports.AuditLog
 	Pins    *pinning.Keeper
 	Inbox   *inbox.Inbox
+	// Packages, if set, installs what npx and uvx would download.
+	Packages ports.Packages
+	// Swept, if set, is told what became of a clean-up of packages: see [Roster.SweepPackages].
+	Swept func(kept []string, err error)
 	// Binary and Home are what an entry starts. Binary is an absolute path.
 	Binary func() (string, error)
 	Home   string
@@ -109,7 +113,7 @@ func (ro *Roster) WriteEntry(ctx context.Context, entry Entry) error {
 }
 
 // Add stores a local server, or replaces one, and writes its entry. Nothing is
-// stored unless probe accepts the server.
+// stored unless probe accepts the server. Without a probe, its package is not installed either.
 func (ro *Roster) Add(ctx context.Context, id server.ID, command server.Command, probe func(server.Record) error) (Entry, error) {
 	entry, err := ro.PlanEntry(ctx, id, true)
 	if err != nil {
@@ -133,8 +137,13 @@ func (ro *Roster) Add(ctx context.Context, id server.ID, command server.Command,
 	if err := ro.Vault.View(ctx, succeed); err != nil {
 		return Entry{}, err
 	}
-	if err := probe(record); err != nil {
+	if err := ro.preparePackage(ctx, record, probe != nil); err != nil {
 		return Entry{}, err
+	}
+	if probe != nil {
+		if err := probe(record); err != nil {
+			return Entry{}, err
+		}
 	}
 	// What was granted to an installed server does not pass to another command.
 	if err := errors.Join(ro.forgetSource(ctx, id), ro.forgetBorrowedSources(ctx, id)); err != nil {
@@ -149,8 +158,11 @@ func (ro *Roster) Add(ctx context.Context, id server.ID, command server.Command,
 // save stores a server and its source, if it has one, provided that first agrees.
 // The audit comes last, so that its failure undoes the rest.
 func (ro *Roster) save(ctx context.Context, record *server.Record, from *source, event audit.Record, first func(vault.Tx) error) error {
-	return ro.Vault.Update(ctx, func(tx vault.Tx) error {
+	err := ro.Vault.Update(ctx, func(tx vault.Tx) error {
 		if err := first(tx); err != nil {
+			return err
+		}
+		if err := saveLock(tx, *record); err != nil {
 			return err
 		}
 		if from != nil {
@@ -163,6 +175,10 @@ func (ro *Roster) save(ctx context.Context, record *server.Record, from *source,
 		}
 		return ro.Audit.Append(event)
 	})
+	if err == nil && record.Command != nil {
+		ro.SweepPackages(ctx)
+	}
+	return err
 }
 
 // Servers returns an agent's servers, or everybody's if the name is empty.

@@ -69,6 +69,11 @@ func (in *Installer) install(ctx context.Context, plan Plan, o Options, also fun
 	}
 	tools := o.Tools
 	listed := record.Command != nil && !o.NoProbe
+	if record.Command != nil { // tools that a person was shown came from a version that is here already
+		if err := in.preparePackage(ctx, record, listed || tools != nil); err != nil {
+			return Outcome{}, fmt.Errorf("%w: %w", ErrNoStart, err)
+		}
+	}
 	if listed {
 		if tools, err = in.list(ctx, record); err != nil {
 			return Outcome{}, err

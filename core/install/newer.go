@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,7 +22,10 @@ import (
 // ErrCurrent means that a server has nothing to move to.
 var ErrCurrent = errors.New("it is up to date")
 
-var errNoFeed = errors.New("it came from neither the registry nor the catalogue, so name the version, as in SERVER@1.2.3")
+var (
+	errNoFeed  = errors.New("it came from neither the registry nor the catalogue, so name the version, as in SERVER@1.2.3")
+	errInexact = errors.New("name an exact version, such as 1.2.3")
+)
 
 // Outdated is a server whose pin could move, or for which that could not be found out.
 type Outdated struct {
@@ -32,33 +36,133 @@ type Outdated struct {
 	Problem string `json:"problem,omitzero"`
 }
 
-// Outdated checks the local servers from the registry and the catalogue, of one
-// agent or, if the name is empty, of all. It starts none of them.
+// Outdated checks the local servers from the registry and the catalogue, and those
+// whose package is installed, of one agent or, if the name is empty, of all. It starts none of them.
 func (in *Installer) Outdated(ctx context.Context, feed ports.Registry, agentName string) (rows []Outdated, err error) {
 	records, err := in.Servers(ctx, agentName)
 	if err != nil {
 		return nil, err
 	}
+	latest := map[string]answer{} // many agents may have the same package
 	for _, record := range records {
 		from, found, err := in.source(ctx, record.ID)
 		if err != nil {
 			return nil, err
 		}
-		if !found || record.Command == nil || record.Owner != "" {
+		if record.Command == nil || record.Owner != "" || !found && record.Command.Package.Lock == "" {
 			continue
 		}
-		row := Outdated{ID: record.ID, Package: from.Plan.Scan.Package.Name, Current: versionOf(from.Plan.Candidate, from.Plan.Scan.Package.Version)}
-		switch next, err := successor(ctx, feed, from.Plan, ""); {
+		move, err := in.nextMove(ctx, feed, record, from.Plan, "", latest)
+		row := Outdated{ID: record.ID, Package: cmp.Or(record.Command.Package.Name, from.Plan.Scan.Package.Name), Current: move.from, Latest: move.to}
+		switch {
 		case errors.Is(err, ErrCurrent), errors.Is(err, errNoFeed):
 			continue
 		case err != nil:
 			row.Problem = err.Error()
-		default:
-			row.Latest = versionOf(next, next.Origin.Version)
 		}
 		rows = append(rows, row)
 	}
 	return rows, nil
+}
+
+// move is where an upgrade leads.
+type move struct {
+	from, to string
+	// candidate is set if the server's source gives the new command, and command otherwise.
+	candidate *registry.Candidate
+	command   *server.Command
+}
+
+// answer is the latest version of a package, or why that is not known.
+type answer struct {
+	version string
+	err     error
+}
+
+// nextMove finds a version of a server or, without one, the latest. The plan is
+// zero for a server that was added by hand. The result has from also with an error.
+func (in *Installer) nextMove(ctx context.Context, feed ports.Registry, record server.Record, old Plan, version string, latest map[string]answer) (move, error) {
+	launch, _ := vet.ReadLaunch(record.Command)
+	locked := record.Command.Package.Lock != "" && launch.Package.Name != ""
+	floats := locked && !launch.Package.IsExact()
+	m := move{from: versionOf(old.Candidate, cmp.Or(record.Command.Package.Version, old.Scan.Package.Version))}
+	if old.Candidate.Command != nil && (old.Candidate.Origin.Server != "" || !floats) {
+		next, err := successor(ctx, feed, old, version)
+		switch {
+		case err == nil:
+			m.candidate, m.to = &next, versionOf(next, next.Origin.Version)
+			return m, nil
+		case errors.Is(err, ErrCurrent) && floats: // its entry leaves the version open
+			m.from, version = record.Command.Package.Version, ""
+		case !errors.Is(err, errNoFeed) || !locked:
+			return m, err
+		}
+	}
+	if !locked {
+		return m, errors.New("it was added by hand, and has no installed package to move: run `toolgate add` again with the new command")
+	}
+	return in.movePackage(ctx, record, old, version, latest)
+}
+
+// movePackage keeps a command whose tag or range allows the new version, and else puts that version into it.
+func (in *Installer) movePackage(ctx context.Context, record server.Record, old Plan, version string, latest map[string]answer) (m move, err error) {
+	launch, _ := vet.ReadLaunch(record.Command)
+	run := launch.Package
+	m = move{from: record.Command.Package.Version, to: version, command: new(*record.Command)}
+	allowed := run.Version == "" || run.Version == "latest"
+	if version == "" || !allowed && !run.IsExact() {
+		newest, err := in.latestVersion(ctx, record, latest)
+		if err != nil {
+			return m, err
+		}
+		if version == "" && !isOlder(m.from, newest) {
+			return m, ErrCurrent
+		}
+		m.to = cmp.Or(version, newest)
+		allowed = allowed || !run.IsExact() && m.to == newest
+	}
+	switch {
+	case !(vet.Package{Kind: run.Kind, Version: m.to}).IsExact():
+		return m, errInexact
+	case m.to == m.from:
+		return m, ErrCurrent
+	case allowed:
+		return m, nil
+	case old.Candidate.Command != nil:
+		next, err := repin(old.Candidate, m.to)
+		m.candidate, m.command = &next, nil
+		return m, err
+	}
+	for i, arg := range record.Command.Args { // the same text may also stand elsewhere
+		m.command.Args = slices.Clone(record.Command.Args)
+		m.command.Args[i] = secret.New(strings.Replace(arg.Reveal(), run.Spec, run.At(m.to), 1))
+		if after, _ := vet.ReadLaunch(m.command); after.Package.Spec == run.At(m.to) {
+			return m, nil
+		}
+	}
+	return m, errors.New("that version cannot be put into its command")
+}
+
+func (in *Installer) latestVersion(ctx context.Context, record server.Record, known map[string]answer) (string, error) {
+	key := record.Command.Package.Request + record.Command.Package.Lock
+	found, asked := known[key]
+	if !asked {
+		var versions []string
+		lock, err := in.lockOf(ctx, record)
+		if err == nil {
+			versions, err = in.Packages.Versions(ctx, record, lock)
+		}
+		for _, version := range versions {
+			if found.version == "" || isOlder(found.version, version) {
+				found.version = version
+			}
+		}
+		if found.err = err; err == nil && found.version == "" {
+			found.err = errors.New("the registry has no such version any more")
+		}
+		known[key] = found
+	}
+	return found.version, found.err
 }
 
 // versionOf prefers the version that a person would name.
@@ -104,21 +208,32 @@ func successor(ctx context.Context, feed ports.Registry, old Plan, version strin
 	return entry.Candidates[at], nil
 }
 
-// isOlder compares the numbers that versions start with. It is false if either has none.
+var (
+	versionParts = regexp.MustCompile(`^v?(\d+(?:\.\d+)*)([^+]*)`)
+	suffixParts  = regexp.MustCompile(`\d+|[A-Za-z]+`)
+)
+
+// isOlder compares versions as npm and Python write them, where a pre-release
+// comes before its release. It is false if either starts with no number.
 func isOlder(version, than string) bool {
-	numbers := func(text string) (all []int) {
-		release, _, _ := strings.Cut(strings.TrimPrefix(text, "v"), "-")
-		for part := range strings.SplitSeq(release, ".") {
-			n, err := strconv.Atoi(part)
-			if err != nil {
-				break
-			}
-			all = append(all, n)
-		}
-		return all
+	a, b := versionParts.FindStringSubmatch(version), versionParts.FindStringSubmatch(than)
+	if a == nil || b == nil {
+		return false
 	}
-	a, b := numbers(version), numbers(than)
-	return a != nil && slices.Compare(a, b) < 0
+	compare := func(a, b string) int {
+		return slices.CompareFunc(suffixParts.FindAllString(a, -1), suffixParts.FindAllString(b, -1), func(a, b string) int {
+			x, errA := strconv.Atoi(a)
+			y, errB := strconv.Atoi(b)
+			if errA != nil || errB != nil {
+				return strings.Compare(a, b)
+			}
+			return cmp.Compare(x, y)
+		})
+	}
+	stage := func(suffix string) int {
+		return slices.Index([]bool{strings.HasPrefix(suffix, ".post"), suffix == "", !strings.HasPrefix(suffix, ".dev"), true}, true)
+	}
+	return cmp.Or(compare(a[1], b[1]), stage(b[2])-stage(a[2]), compare(a[2], b[2])) < 0
 }
 
 // repin returns a candidate that differs only in the version of its package.
@@ -128,19 +243,10 @@ func repin(c registry.Candidate, version string) (registry.Candidate, error) {
 	if err != nil || run.Name == "" {
 		return c, cmp.Or(err, fmt.Errorf("%s runs no package that has versions", c.Name))
 	}
-	spec := run.Name + "@" + version
-	switch {
-	case run.Kind == registry.PyPI:
-		extras, _, _ := strings.Cut(strings.TrimPrefix(run.Spec, run.Name), "]")
-		if spec = run.Name + "==" + version; strings.HasPrefix(extras, "[") {
-			spec = run.Name + extras + "]==" + version
-		}
-	case run.Kind == registry.OCI && !strings.Contains(version, ":"):
-		spec = run.Name + ":" + version
-	}
 	if !strings.ContainsAny(version, "0123456789") || strings.ContainsAny(version, "^~<>=*") {
-		return c, errors.New("name an exact version, such as 1.2.3")
+		return c, errInexact
 	}
+	spec := run.At(version)
 	// The same text may also stand elsewhere, so the scan says which one is the package.
 	for i, argument := range c.Command.Args {
 		for j, word := range argument.Words {

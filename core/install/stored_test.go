@@ -10,4 +10,5 @@ func TestTheFirstVersionsRecordsOpen(t *testing.T) {
 	stored.Opens(t, requests)
 	stored.Opens(t, requestPlans)
 	stored.Opens(t, sources)
+	stored.Opens(t, packageLocks)
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/toolgate/toolgate/core/server"
 )
 
-// firstStart allows for downloading a package or an image.
+// firstStart allows for downloading an image, or a package that its launcher starts.
 const firstStart = 5 * time.Minute
 
 // Tools starts or contacts a plan's server once and returns its tools. It stores
@@ -22,6 +22,11 @@ func (in *Installer) Tools(ctx context.Context, plan Plan) ([]rawjson.Object, er
 	record, err := in.prepare(&plan, "", false)
 	if err != nil {
 		return nil, err
+	}
+	if record.Command != nil {
+		if err := in.preparePackage(ctx, record, true); err != nil {
+			return nil, fmt.Errorf("%w: %w", ErrNoStart, err)
+		}
 	}
 	return in.list(ctx, record)
 }

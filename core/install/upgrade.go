@@ -17,16 +17,21 @@ import (
 	"github.com/toolgate/toolgate/core/registry"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/vault"
+	"github.com/toolgate/toolgate/core/vet"
 	"github.com/toolgate/toolgate/ports"
 )
 
 // Upgrade is a move of a server's pin that has been planned.
 type Upgrade struct {
-	// Plan has the values that the new version still takes. [Installer.Fill] adds more.
+	// Plan has the values that the new version still takes. [Installer.FillUpgrade] adds more.
+	// For a server that was added by hand it has only the ID.
 	Plan     Plan
 	From, To string
 
 	old source
+	// command is set unless the plan gives the new one.
+	command *server.Command
+	version string
 	// replaces is the Updated of the record that it was planned from.
 	replaces time.Time
 }
@@ -42,24 +47,24 @@ func (in *Installer) PlanUpgrade(ctx context.Context, feed ports.Registry, id se
 	if err != nil {
 		return Upgrade{}, err
 	}
-	old, found, err := in.source(ctx, id)
-	switch entry, _ := catalogue.ForPackage(old.Plan.Scan.Package); {
+	old, _, err := in.source(ctx, id)
+	switch {
 	case err != nil:
 		return Upgrade{}, err
 	case record.Owner != "":
 		return Upgrade{}, record.CheckOwn()
 	case record.Command == nil:
 		return Upgrade{}, fmt.Errorf("%s is a hosted server, which has no pin to move", id.Name)
-	case !found:
-		return Upgrade{}, fmt.Errorf("%s was added by hand: run `toolgate add` again with the new command", id.Name)
-	case entry.DataInput != "" && !slices.ContainsFunc(record.Command.Env, func(v server.Variable) bool { return v.Name == entry.DataInput }):
-		return Upgrade{}, fmt.Errorf("%s keeps its data in npx's cache, where another version would not find it: copy the file out, and run `toolgate install %s --set %s=FILE`",
-			id.Name, entry.Name, entry.DataInput)
 	}
-	next, err := successor(ctx, feed, old.Plan, version)
+	move, err := in.nextMove(ctx, feed, record, old.Plan, version, map[string]answer{})
 	if err != nil {
 		return Upgrade{}, fmt.Errorf("%s: %w", id.Name, err)
 	}
+	u := Upgrade{Plan: old.Plan, From: move.from, To: move.to, old: old, command: move.command, replaces: record.Updated}
+	if u.Plan.ID = id; move.candidate == nil {
+		return u, nil
+	}
+	next := *move.candidate
 	values := registry.Values{}
 	for _, input := range next.Inputs {
 		if value := old.Plan.Values[input.Name]; !value.IsZero() && input.Check(value) == nil {
@@ -77,13 +82,45 @@ func (in *Installer) PlanUpgrade(ctx context.Context, feed ports.Registry, id se
 			return was.Name == input.Name && was.Secret
 		})
 	}
-	u := Upgrade{
-		Plan: Plan{ID: id, Candidate: next, Values: values, NoEntry: old.Plan.NoEntry}, old: old, replaces: record.Updated,
-		From: versionOf(old.Plan.Candidate, old.Plan.Scan.Package.Version), To: versionOf(next, next.Origin.Version),
+	u.Plan.Candidate, u.Plan.Values = next, values
+	return in.FillUpgrade(u, nil)
+}
+
+// FillUpgrade returns an upgrade with further values.
+func (in *Installer) FillUpgrade(u Upgrade, values registry.Values) (_ Upgrade, err error) {
+	switch {
+	case u.command != nil && len(values) == 0:
+	case u.Plan.Candidate.Command == nil:
+		err = fmt.Errorf("%s was added by hand, so it takes no values: run `toolgate add` again to change its command", u.Plan.ID.Name)
+	default:
+		u.Plan, err = in.Fill(u.Plan, values)
+		u.version, u.command = u.packageVersion(), nil
 	}
-	u.Plan, err = in.Fill(u.Plan, nil)
 	return u, err
 }
+
+// packageVersion is the version to lock, or empty for the one that the new command asks for.
+func (u Upgrade) packageVersion() string {
+	if u.command != nil {
+		return u.To
+	}
+	return u.version
+}
+
+// Preview shows what would run. Of a command that was typed, it shows only the package, since the rest may hold secrets.
+func (u Upgrade) Preview() Preview {
+	if u.Plan.Candidate.Command != nil {
+		return u.Plan.Preview()
+	}
+	launch, _ := vet.ReadLaunch(u.command)
+	return Preview{
+		Agent: u.Plan.ID.Agent, Name: u.Plan.ID.Name, Command: []string{launch.Launcher, launch.Package.At(u.To)}, Dir: u.command.Dir,
+		Notes: []string{"Its options, arguments and variables stay as they are."},
+	}
+}
+
+// Scanned reports whether the new command comes from the plan, which must then be complete and pass the scan.
+func (u Upgrade) Scanned() bool { return u.command == nil }
 
 // Open returns the inputs that are given anew, and those that the new version needs and has no value for.
 func (u Upgrade) Open(given registry.Values) []registry.Input {
@@ -111,11 +148,16 @@ func (in *Installer) Try(ctx context.Context, u Upgrade) (Trial, error) {
 	if err != nil {
 		return Trial{}, err
 	}
-	t := Trial{upgrade: u}
-	if t.record, err = in.prepare(&t.upgrade.Plan, old.Command.Dir, false); err != nil {
+	t := Trial{upgrade: u, record: old}
+	if u.command != nil {
+		t.record.Command = new(*u.command)
+	} else if t.record, err = in.prepare(&t.upgrade.Plan, old.Command.Dir, false); err != nil {
 		return Trial{}, err
 	}
 	t.record.Created, t.record.Command.Limits = old.Created, old.Command.Limits
+	if err := in.upgradePackage(ctx, old, t.record, u.packageVersion()); err != nil {
+		return Trial{}, fmt.Errorf("%w: %w", ErrNoStart, err)
+	}
 	if t.tools, err = in.list(ctx, t.record); err != nil {
 		return Trial{}, err
 	}
@@ -133,6 +175,17 @@ func (in *Installer) Try(ctx context.Context, u Upgrade) (Trial, error) {
 	amended := owner.Amended(t.amendment(owner, before.Tools))
 	t.Changes = compareTools(t.record, owner, amended, before, t.tools)
 	return t, nil
+}
+
+// upgradePackage installs the new version, which will get the server's secrets, and so must come from where the old one did.
+func (in *Installer) upgradePackage(ctx context.Context, old, next server.Record, version string) (err error) {
+	var earlier server.PackageLock
+	if old.Command.Package.Lock != "" {
+		if earlier, err = in.lockOf(ctx, old); err != nil {
+			return err
+		}
+	}
+	return in.pinPackage(ctx, next, version, earlier)
 }
 
 func (u Upgrade) current(tx vault.Tx) (server.Record, error) {
@@ -182,7 +235,11 @@ func (in *Installer) Upgrade(ctx context.Context, t Trial, by string) error {
 		t.record.Updated = t.upgrade.replaces.Add(time.Nanosecond)
 	}
 	from.Plan, from.Saved = plan, t.record.Updated
-	if err := in.save(ctx, &t.record, &from, auditOf(audit.ServerUpgraded, t.record, by), stands); err != nil {
+	saved := &from
+	if plan.Candidate.Command == nil {
+		saved = nil
+	}
+	if err := in.save(ctx, &t.record, saved, auditOf(audit.ServerUpgraded, t.record, by), stands); err != nil {
 		return err
 	}
 
