@@ -36,9 +36,11 @@ var actions = map[string]func(target string) error{
 	},
 	"fill": func(address string) error {
 		for count := 0; ; count++ {
-			if _, err := connected(address); err != nil {
+			if _, err := connected(address); errors.Is(err, unix.ENOBUFS) {
 				fmt.Println(count, err)
 				return nil
+			} else if err != nil {
+				return err
 			}
 		}
 	},
@@ -129,7 +131,10 @@ func race(targets string) error {
 	copy(addresses[1][2:], path)
 	tcp, _ := unix.Socket(unix.AF_INET, unix.SOCK_STREAM, 0)
 	local, _ := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM, 0)
-	socket, _ := unix.Dup(tcp)
+	socket, err := unix.Dup(tcp)
+	if err != nil {
+		return err
+	}
 	address := new(addresses[0])
 	go func() {
 		for i := 0; ; i++ {

@@ -46,7 +46,11 @@ func (f *filter) add(call, action uint32, conditions ...condition) {
 	*f = append(append(*f, load(0), skipUnless(call, rule)), rule...)
 }
 
-// Filter returns the seccomp program, as sock_filter structs in native byte order.
+// Filter returns the seccomp program, as sock_filter structs in native byte
+// order. The thread that installs it must not call socket, bind or connect
+// before Serve has the listener. It should ask for
+// SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV where the kernel has that, so that
+// signals do not interrupt the calls that the guard is answering.
 func (g *Guard) Filter() []byte {
 	const firstX32Call = 0x40000000
 	f := filter{

@@ -42,7 +42,7 @@ type Options struct {
 	// Sockets then refuses every Unix socket.
 	Sockets func(path string) bool
 	// Refused is told of each refused name or TCP connection, as "host" or
-	// "host:port", before the program learns of it.
+	// "host:port", before the program learns of it. It must not call Close.
 	Refused func(target string)
 	// Environ is the program's environment, whose proxy variables name the
 	// company's proxy if there is one.
