@@ -123,7 +123,7 @@ func (s *setup) run(ctx context.Context, program string) (ports.Exit, error) {
 		defer stdin.Close()
 		cmd.Stdin = stdin
 	}
-	spawn := s.host.Spawn(ctx, s.Agent, confine.Run{ReadOnly: s.readOnly, State: []string{s.Paths.State}, Readable: []string{s.Paths.Shared}})
+	spawn := s.host.Spawn(ctx, s.Agent, confine.Run{ReadOnly: s.readOnly, State: []string{s.Paths.State}, Readable: []string{s.Paths.Shared}, Shown: s.shown})
 	process, err := spawn(cmd)
 	if err != nil {
 		return ports.Exit{}, fmt.Errorf("cannot start %s: %w", program, err)

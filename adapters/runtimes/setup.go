@@ -30,7 +30,8 @@ type setup struct {
 
 	args, env []string
 	dir       string
-	stdin     string // a file
+	stdin     string   // a file
+	shown     []string // the user's files that it may read
 	logins    []login
 	secrets   []secret.Text
 }
@@ -116,6 +117,7 @@ func (s *setup) link(from, to string, names ...string) {
 	for _, name := range names {
 		if _, err := os.Stat(filepath.Join(from, name)); err == nil && !s.readOnly {
 			_ = os.Symlink(filepath.Join(from, name), filepath.Join(to, name)) // it runs without them too
+			s.shown = append(s.shown, filepath.Join(from, name))
 		}
 	}
 }

@@ -137,7 +137,7 @@ func nested(flags uintptr, name, target string) error {
 
 func needIsolation(t *testing.T) {
 	t.Helper()
-	if err := sandbox.Check(); err != nil && os.Getenv("CI") == "true" {
+	if _, err := sandbox.Check(); err != nil && os.Getenv("CI") == "true" {
 		t.Fatal(err)
 	} else if err != nil {
 		t.Skip(err)

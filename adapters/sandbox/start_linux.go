@@ -1,200 +1,179 @@
 package sandbox
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
+	"net"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"syscall"
-	"time"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/toolgate/toolgate/adapters/internal/exit"
+	"github.com/toolgate/toolgate/adapters/internal/egress"
 	"github.com/toolgate/toolgate/adapters/internal/warden"
 	"github.com/toolgate/toolgate/core/confine"
-	"github.com/toolgate/toolgate/ports"
 )
 
-// process is a program under its warden, whose end is the end of all in the namespace.
-type process struct {
-	warden *exec.Cmd
-	line   *os.File // to the warden, which takes its closing for our death
-	exit   ports.Exit
-	exited chan struct{}
-}
-
-func start(cmd *exec.Cmd, profile confine.Profile, _ Spawn) (ports.Process, error) {
-	p, err := startWarden(cmd, profile)
-	if err != nil {
-		return nil, setUpFailed(err)
-	}
-	layout, err := lay(cmd, profile) // while the warden starts up
-	if err != nil {
-		p.abandon()
-		return nil, setUpFailed(err)
-	}
-	orders := arrange(layout)
-	orders.run(cmd)
-	if err := p.order(orders); err != nil {
-		p.abandon()
-		return nil, err
-	}
-	go p.await()
-	return p, nil
-}
-
-func check() error {
-	profile := confine.Profile{Strict: true, Dir: "/"}
-	p, err := startWarden(&exec.Cmd{}, profile)
-	if err != nil {
+func (p *Process) start(cmd *exec.Cmd, o Options) error {
+	if err := p.prepare(cmd, o); err != nil {
 		return err
 	}
-	defer p.abandon()
-	return p.order(arrange(confine.Layout{Profile: profile}))
+	p.Layout.Rules.Narrow(secondMounts(p.Layout.Rules)...)
+	if o.Spec.WatchGit {
+		p.watchGit()
+	}
+	err := p.startInNamespaces(cmd)
+	if !errors.Is(err, confine.ErrUnavailable) || o.Spec.Unconfined { // Landlock cannot hide one folder and allow all else
+		return err
+	}
+	if missing := checkLandlock(); missing != nil {
+		return fmt.Errorf("%w, and %w", err, missing)
+	}
+	p.Weaker = withoutNamespaces(err)
+	return p.startUnderLandlock(cmd, o.Spawn)
 }
 
-func startWarden(cmd *exec.Cmd, profile confine.Profile) (*process, error) {
-	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
+func check() (weaker, err error) {
+	if err = checkNamespaces(); !errors.Is(err, confine.ErrUnavailable) {
 		return nil, err
 	}
-	_ = unix.SetNonblock(pair[0], true) // so that waiting takes no thread
+	if missing := checkLandlock(); missing != nil {
+		return nil, fmt.Errorf("%w, and %w", err, missing)
+	}
+	return withoutNamespaces(err), nil
+}
+
+// withoutNamespaces keeps only the reason of an error that says that isolation is unavailable.
+func withoutNamespaces(err error) error {
+	return errors.New(strings.TrimPrefix(err.Error(), confine.ErrUnavailable.Error()+": "))
+}
+
+// line is Toolgate's end of the socket to a warden, which takes its closing for Toolgate's death.
+type line struct {
+	*net.UnixConn
+	// guard answers for the program's seccomp filter, if it has one.
+	guard *egress.Guard
+}
+
+// newWarden returns the command that runs a warden on cmd's streams, with the
+// Landlock rules in a file if that is not nil. The caller closes its ExtraFiles.
+func newWarden(cmd *exec.Cmd, rules *os.File) (*exec.Cmd, *line, error) {
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, nil, err
+	}
 	ours, theirs := os.NewFile(uintptr(pair[0]), "warden"), os.NewFile(uintptr(pair[1]), "warden")
-	defer theirs.Close()
+	defer ours.Close()
+	conn, err := net.FileConn(ours)
+	if err != nil {
+		return nil, nil, errors.Join(err, theirs.Close())
+	}
+	socket, _ := conn.(*net.UnixConn)
 	// The warden is privileged until it has done its work, so it gets none of the
 	// program's environment, where LD_PRELOAD could be.
-	p := &process{line: ours, exited: make(chan struct{}), warden: &exec.Cmd{
+	return &exec.Cmd{
 		Path: "/proc/self/exe", Args: []string{warden.Name}, Env: []string{"GOMAXPROCS=1", "GORACE=atexit_sleep_ms=0"}, Dir: "/",
-		Stdin: cmd.Stdin, Stdout: cmd.Stdout, Stderr: cmd.Stderr, WaitDelay: cmd.WaitDelay,
-		ExtraFiles: []*os.File{theirs}, SysProcAttr: namespaces(profile),
-	}}
-	if err := p.warden.Start(); err != nil {
-		_ = ours.Close()
-		return nil, explainRefusal(err)
-	}
-	return p, nil
+		Stdin: cmd.Stdin, Stdout: cmd.Stdout, Stderr: cmd.Stderr, WaitDelay: cmd.WaitDelay, ExtraFiles: []*os.File{theirs, rules},
+	}, &line{UnixConn: socket}, nil
 }
 
-func namespaces(profile confine.Profile) *syscall.SysProcAttr {
-	attr := &syscall.SysProcAttr{Setsid: true, Cloneflags: unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID}
-	if profile.NoNetwork {
-		attr.Cloneflags |= unix.CLONE_NEWNET
+func closeFiles(files []*os.File) {
+	for _, file := range files {
+		_ = file.Close()
 	}
-	if profile.Strict {
-		attr.Cloneflags |= unix.CLONE_NEWIPC
-	}
-	uid, gid := os.Geteuid(), os.Getegid()
-	if uid == 0 && canBeAnyone() { // root goes on seeing who owns what
-		attr.UidMappings, attr.GidMappings = everyID("/proc/self/uid_map"), everyID("/proc/self/gid_map")
-		attr.GidMappingsEnableSetgroups = setting("/proc/self/setgroups") == "allow"
-		return attr
-	}
-	attr.UidMappings = []syscall.SysProcIDMap{{ContainerID: uid, HostID: uid, Size: 1}}
-	attr.GidMappings = []syscall.SysProcIDMap{{ContainerID: gid, HostID: gid, Size: 1}}
-	attr.AmbientCaps = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_SETPCAP, unix.CAP_NET_ADMIN, unix.CAP_SYS_RESOURCE}
-	return attr
 }
 
-func canBeAnyone() bool {
-	const needed = 1<<unix.CAP_SETUID | 1<<unix.CAP_SETGID
-	var sets [2]unix.CapUserData
-	err := unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0])
-	return err == nil && sets[0].Effective&needed == needed
+// newGuard returns nil if the program's connections need no filter.
+func (p *Process) newGuard(o egress.Options) (*egress.Guard, error) {
+	if p.Layout.Network.Limited {
+		o.Allows, o.Environ = p.Layout.Network.Allows, p.Layout.Program.Env
+		o.Refused = func(host string) { p.Refusals.Add(confine.Refusal{Host: host}) }
+	} else if o.Sockets == nil {
+		return nil, nil
+	}
+	guard, err := egress.New(o)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", errNoHostFilter, err)
+	}
+	p.cleanups = append(p.cleanups, guard.Close)
+	return guard, nil
 }
 
-// everyID maps each id that we have to itself.
-func everyID(file string) (ranges []syscall.SysProcIDMap) {
-	for line := range strings.Lines(setting(file)) {
-		var first, outside, size uint32
-		if _, err := fmt.Sscan(line, &first, &outside, &size); err == nil {
-			ranges = append(ranges, syscall.SysProcIDMap{ContainerID: int(first), HostID: int(first), Size: int(min(uint(size), ^uint(0)>>1))})
-		}
+// launch returns the last steps, which take the privileges away and start the program by the operation named.
+func launch(program confine.Program, restrict bool, guard *egress.Guard, op warden.Op) (s steps) {
+	env := program.Env
+	if guard != nil {
+		env = (&exec.Cmd{Env: slices.Concat(env, guard.Env())}).Environ() // the later entry of a name wins
 	}
-	return ranges
+	s.add(warden.Enter, program.Dir)
+	s.add(warden.Arg, program.Args...)
+	s.add(warden.Env, env...)
+	s.add(warden.Disarm, "the program")
+	if restrict {
+		s.add(warden.Restrict, "the program")
+	}
+	if guard != nil && op == warden.Become {
+		s.add(warden.Adopt, "the program")
+	}
+	if guard != nil {
+		s = append(s, warden.Step{Op: warden.Filter, Text: "its connections", Target: string(guard.Filter())})
+	}
+	s.add(op, program.Path)
+	return s
 }
 
 // order hands the warden its steps and waits for the outcome.
-func (p *process) order(orders steps) error {
-	_, err := p.line.Write(warden.Encode(orders))
-	var report struct{ Step, Errno uint32 }
-	if err == nil {
-		err = binary.Read(p.line, binary.LittleEndian, &report)
-	}
-	if err != nil {
+func (l *line) order(orders steps) error {
+	if _, err := l.Write(warden.Encode(orders)); err != nil {
 		return setUpFailed(fmt.Errorf("its first process ended early: %w", err))
 	}
-	if report.Errno == 0 {
+	index, errno, err := l.report()
+	switch {
+	case errors.Is(err, io.EOF) && orders[len(orders)-1].Op == warden.Become:
+		return nil
+	case err != nil:
+		return setUpFailed(fmt.Errorf("its first process ended early: %w", err))
+	case errno == 0:
 		return nil
 	}
-	step, errno := orders[report.Step], syscall.Errno(report.Errno)
+	step := orders[index]
 	failure := &fs.PathError{Op: string(step.Op), Path: step.Text, Err: errno}
 	switch step.Op {
-	case warden.Run:
+	case warden.Run, warden.Become:
 		return failure
-	case warden.Detach, warden.Proc: // these do not depend on the profile
+	case warden.Filter:
+		return fmt.Errorf("%w: %w", errNoHostFilter, failure)
+	case warden.Detach, warden.NewRoot, warden.Proc: // these do not depend on the spec
 		return setUpFailed(explainRefusal(failure))
 	}
 	return setUpFailed(failure)
 }
 
-func (p *process) abandon() {
-	_ = p.warden.Process.Kill()
-	_ = p.warden.Wait()
-	_ = p.line.Close()
-}
-
-func (p *process) await() {
-	status := syscall.WaitStatus(syscall.SIGKILL) // the program's fate if the warden dies first
-	_ = binary.Read(p.line, binary.LittleEndian, &status)
-	p.exit = exit.Of(status)
-	close(p.exited)
-}
-
-func (p *process) Wait() ports.Exit {
-	<-p.exited
-	return p.exit
-}
-
-func (p *process) End(grace time.Duration) {
-	_ = p.warden.Process.Signal(syscall.SIGTERM)
-	deadline := time.AfterFunc(grace, func() { _ = p.warden.Process.Kill() })
-	defer deadline.Stop()
-	_ = p.warden.Wait()
-	<-p.exited
-	_ = p.line.Close()
-}
-
-// explainRefusal tells a system that allows no sandbox from one that is short
-// of something, which a program could bring about in order to start without one.
-func explainRefusal(err error) error {
-	errno, _ := errors.AsType[syscall.Errno](err)
-	forbidden := errno == syscall.EPERM || errno == syscall.EACCES
-	switch {
-	case errno == syscall.ENOSPC:
-		for _, kind := range []string{"user", "mnt", "pid"} {
-			if name := "max_" + kind + "_namespaces"; setting("/proc/sys/user/"+name) == "0" {
-				return unavailable("the sysctl user." + name + " is 0; raise it, unless this is already inside a sandbox")
-			}
-		}
-	case errno == syscall.ENOSYS, errno == syscall.EINVAL:
-		return unavailable("it takes Linux 5.12 or later, with user namespaces")
-	case errno == syscall.ENOENT && errors.Is(unix.Access("/proc/self/exe", unix.F_OK), fs.ErrNotExist):
-		return unavailable("/proc is not mounted")
-	case forbidden && setting("/proc/sys/kernel/apparmor_restrict_unprivileged_userns") == "1":
-		return unavailable("AppArmor restricts user namespaces; give the toolgate binary a profile with the rule \"userns,\"")
-	case forbidden && setting("/proc/sys/kernel/unprivileged_userns_clone") == "0":
-		return unavailable("the sysctl kernel.unprivileged_userns_clone is 0; set it to 1")
-	case forbidden:
-		return unavailable(fmt.Sprintf("the system forbids user namespaces or mounts in them, as most containers do (%v); allow them, or run Toolgate outside", err))
+// report reads the outcome of the steps. A filter's listener may come first.
+func (l *line) report() (index uint32, errno syscall.Errno, err error) {
+	report, rights := make([]byte, 8), make([]byte, unix.CmsgSpace(4))
+	n, size, _, _, err := l.ReadMsgUnix(report, rights)
+	if err != nil || n < len(report) {
+		return 0, 0, cmp.Or(err, io.ErrUnexpectedEOF)
 	}
-	return err
-}
-
-func setting(file string) string {
-	text, _ := os.ReadFile(file)
-	return strings.TrimSpace(string(text))
+	if size == 0 {
+		return binary.LittleEndian.Uint32(report), syscall.Errno(binary.LittleEndian.Uint32(report[4:])), nil
+	}
+	messages, err := unix.ParseSocketControlMessage(rights[:size])
+	if err != nil {
+		return 0, 0, err
+	}
+	descriptors, err := unix.ParseUnixRights(&messages[0])
+	if err != nil {
+		return 0, 0, err
+	}
+	go l.guard.Serve(os.NewFile(uintptr(descriptors[0]), "seccomp"))
+	return l.report()
 }

@@ -5,15 +5,16 @@ package sandbox
 import (
 	"os/exec"
 	"runtime"
-
-	"github.com/toolgate/toolgate/core/confine"
-	"github.com/toolgate/toolgate/ports"
+	"time"
 )
 
-func start(*exec.Cmd, confine.Profile, Spawn) (ports.Process, error) {
-	return nil, setUpFailed(check())
+func (*Process) start(*exec.Cmd, Options) error {
+	_, err := check()
+	return err
 }
 
-func check() error {
-	return unavailable("Toolgate has no sandbox for " + runtime.GOOS + "; run it on Linux (WSL 2 will do) or macOS")
+func check() (weaker, err error) {
+	return nil, unavailable("Toolgate has no sandbox for " + runtime.GOOS + "; run it on Linux (WSL 2 will do) or macOS")
 }
+
+func changeTime(string) time.Time { return time.Time{} }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/toolgate/toolgate/core/confine"
 	"github.com/toolgate/toolgate/core/server"
 )
 
@@ -30,7 +31,8 @@ const inherited = `
 	ASDF_DIR ASDF_*_DIR ASDF_*_VERSION ASDF_CONFIG_FILE MISE_*_DIR MISE_*_VERSION MISE_*CONFIG_FILE MISE_ENV
 	NODENV_ROOT NODENV_VERSION PYENV_ROOT PYENV_VERSION RBENV_ROOT RBENV_VERSION VIRTUAL_ENV CONDA_PREFIX
 	NPM_CONFIG_CACHE NPM_CONFIG_PREFIX UV_*_DIR PIPX_HOME PLAYWRIGHT_BROWSERS_PATH
-	JAVA_HOME DOTNET_ROOT GOROOT GOPATH CARGO_HOME RUSTUP_HOME DOCKER_HOST DOCKER_CONTEXT`
+	JAVA_HOME DOTNET_ROOT GOROOT GOPATH CARGO_HOME RUSTUP_HOME GOMODCACHE
+	DOCKER_HOST DOCKER_CONTEXT DOCKER_TLS_VERIFY DOCKER_CERT_PATH DOCKER_CONFIG ` + confine.ProjectVariables
 
 // mirrors are inherited unless they hold a login. Without them, npx and uvx
 // would look for a company's own package in the public registry.

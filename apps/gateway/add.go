@@ -11,6 +11,7 @@ import (
 	"github.com/toolgate/toolgate/adapters/console"
 	"github.com/toolgate/toolgate/adapters/stdio"
 	"github.com/toolgate/toolgate/apps/internal/home"
+	"github.com/toolgate/toolgate/apps/internal/limitflags"
 	"github.com/toolgate/toolgate/core/catalogue"
 	"github.com/toolgate/toolgate/core/confine"
 	"github.com/toolgate/toolgate/core/gate"
@@ -28,7 +29,8 @@ func addCommand() *cli.Command {
 		Flags: append([]cli.Flag{
 			&cli.StringSliceFlag{Name: "env", Aliases: []string{"e"}, KeepSpace: true, Usage: "set `NAME=VALUE`; NAME alone takes the value from this environment, or asks for it"},
 			&cli.StringFlag{Name: "dir", Usage: "run the server in `DIR`", DefaultText: "here if the command names a relative path, else where the client runs"},
-		}, limitFlags()...),
+			noProbeFlag(),
+		}, limitflags.Flags()...),
 		Action: home.Action(addServer),
 	}
 }
@@ -43,7 +45,7 @@ func addServer(c *cli.Context, h *home.Home) error {
 		return err
 	}
 	command := server.NewCommand(words)
-	command.Dir = c.String("dir")
+	command.Dir, command.Author = c.String("dir"), server.User
 	for _, text := range c.StringSlice("env") {
 		variable, err := server.ParseVariable(text, func(name string) (secret.Text, error) { return variableValue(c, name) })
 		if err != nil {
@@ -51,13 +53,17 @@ func addServer(c *cli.Context, h *home.Home) error {
 		}
 		command.Env = append(command.Env, variable)
 	}
-	if command.Limits, err = readLimits(c); err != nil {
+	if command.Limits, err = limitflags.Read(c); err != nil {
 		return err
 	}
-	if _, err := confine.InContainer(&command); err != nil {
+	if err := install.CheckLimits(&command); err != nil {
 		return err
 	}
 	if command, err = stdio.Anchor(command, os.Environ()); err != nil {
+		return err
+	}
+	reach := func() *confine.Reach { return new(h.Installer().Reach(server.Record{ID: id, Command: &command})) }
+	if command.Limits, err = askAgreement(c, id.Name, command.Limits, reach()); err != nil {
 		return err
 	}
 
@@ -65,7 +71,8 @@ func addServer(c *cli.Context, h *home.Home) error {
 	if err != nil {
 		return err
 	}
-	console.Print(c, fmt.Sprintf("Added %s for agent %s. `toolgate tools %[1]s` shows what it may do.", id.Name, id.Agent))
+	console.Print(c, fmt.Sprintf("Added %s for agent %s. `toolgate tools %[1]s` shows what it may do.", id.Name, id.Agent)+
+		describeReach(reach(), func(more server.Limits) string { return h.ConfineCommand(id, more) }))
 	if command.Dir != "" {
 		console.Print(c, "It runs in "+command.Dir+".")
 	}

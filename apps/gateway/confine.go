@@ -3,61 +3,142 @@ package gateway
 import (
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/toolgate/toolgate/adapters/console"
+	"github.com/toolgate/toolgate/adapters/sandbox"
 	"github.com/toolgate/toolgate/apps/internal/home"
+	"github.com/toolgate/toolgate/apps/internal/limitflags"
+	"github.com/toolgate/toolgate/core/admin"
+	"github.com/toolgate/toolgate/core/confine"
+	"github.com/toolgate/toolgate/core/install"
+	"github.com/toolgate/toolgate/core/plaintext"
 	"github.com/toolgate/toolgate/core/server"
 )
 
 func confineCommand() *cli.Command {
 	return &cli.Command{
-		Name: "confine", Usage: "keep a local server to some folders, or off the network", ArgsUsage: "SERVER",
-		Description: "The flags replace its limits, which hold from its next call and through upgrades.",
-		Flags:       append(limitFlags(), &cli.BoolFlag{Name: "none", Usage: "lift its limits"}),
-		Action:      oneArg(confineServer),
+		Name: "confine", Usage: "show or change what a local server may reach", ArgsUsage: "SERVER",
+		Description: "The flags replace those that it had, unless --add is given. They hold from its next call and through upgrades.",
+		Flags: append(limitflags.Flags(),
+			&cli.BoolFlag{Name: "add", Usage: "keep what it has, and add to that"},
+			&cli.BoolFlag{Name: "reset", Usage: "go back to what its command and its profile give it"},
+			noProbeFlag(), console.JSONFlag(),
+		),
+		Action: oneArg(confineServer),
 	}
+}
+
+func noProbeFlag() cli.Flag {
+	return &cli.BoolFlag{Name: "no-probe", Usage: "save it without starting it once"}
 }
 
 func confineServer(c *cli.Context, h *home.Home, name string) error {
-	id, nameErr := h.Server(name)
-	limits, err := readLimits(c)
-	if err := errors.Join(nameErr, err); err != nil {
+	limits, err := limitflags.Read(c)
+	if err != nil {
 		return err
 	}
-	if limits.IsZero() != c.Bool("none") {
-		return errors.New("give --folder, --read-folder or --no-network, or else --none")
-	}
-	err = h.Roster.Confine(c.Context, id, limits, probe(c, h))
-	return conclude(c, err, fmt.Sprintf("Saved the limits of %s for agent %s.", id.Name, id.Agent))
-}
-
-func limitFlags() []cli.Flag {
-	return []cli.Flag{
-		&cli.BoolFlag{Name: "no-network", Usage: "deny it the network"},
-		&cli.StringSliceFlag{Name: "folder", KeepSpace: true, Usage: "confine it to the named folders, of which it may read and write `DIR`"},
-		&cli.StringSliceFlag{Name: "read-folder", KeepSpace: true, Usage: "confine it to the named folders, of which it may only read `DIR`"},
-		&cli.BoolFlag{Name: "no-probe", Usage: "save it without starting it once"},
-	}
-}
-
-func readLimits(c *cli.Context) (server.Limits, error) {
-	folders, err := existingPaths(c, "folder")
-	readFolders, readErr := existingPaths(c, "read-folder")
-	return server.Limits{NoNetwork: c.Bool("no-network"), Folders: folders, ReadFolders: readFolders}, errors.Join(err, readErr)
-}
-
-func existingPaths(c *cli.Context, flag string) (paths []string, err error) {
-	for _, path := range c.StringSlice(flag) {
-		if _, err = os.Stat(path); err == nil {
-			path, err = filepath.Abs(path)
-		}
+	named := admin.OfServer{Agent: h.Agent(), Name: name}
+	if c.Bool("reset") && (!limits.IsZero() || c.Bool("add")) {
+		return errors.New("--reset takes no other limits: without --add, those replace the old ones anyway")
+	} else if limits.IsZero() && !c.Bool("reset") {
+		shown, err := administer(c, h, admin.ServerConfinement, named)
 		if err != nil {
-			return nil, fmt.Errorf("--%s takes a folder that exists: %w", flag, err)
+			return err
 		}
-		paths = append(paths, path)
+		return printConfinement(c, h, name, shown)
 	}
-	return paths, nil
+	changed, err := administer(c, h, admin.ServerConfine, admin.Confine{OfServer: named, Limits: limits, Add: c.Bool("add"), NoProbe: c.Bool("no-probe")})
+	if err != nil {
+		return explainNoStart(err)
+	}
+	if !c.Bool("json") {
+		console.Print(c, fmt.Sprintf("Saved the limits of %s for agent %s.", name, h.Agent()))
+		if dropped := droppedFlags(changed.Before.Limits, changed.Limits); dropped != "" {
+			console.Print(c, plaintext.Line("It no longer has "+dropped+". --add keeps what a server has."))
+		}
+	}
+	return printConfinement(c, h, name, changed.Confinement)
+}
+
+// droppedFlags names the folders and hosts that the first limits give and the second do not.
+func droppedFlags(before, after server.Limits) string {
+	if after.Unconfined {
+		return ""
+	}
+	kept := slices.Concat(after.Folders, after.ReadFolders, after.AllowHosts)
+	dropped := func(items []string) []string {
+		return slices.DeleteFunc(slices.Clone(items), func(item string) bool { return slices.Contains(kept, item) })
+	}
+	return console.Quote(limitflags.Words(server.Limits{
+		Folders: dropped(before.Folders), ReadFolders: dropped(before.ReadFolders), AllowHosts: dropped(before.AllowHosts),
+		NoNetwork: before.NoNetwork && !after.NoNetwork,
+	})...)
+}
+
+func printConfinement(c *cli.Context, h *home.Home, name string, shown install.Confinement) error {
+	if c.Bool("json") {
+		return console.PrintJSON(c, shown)
+	}
+	text := name + ", for agent " + h.Agent() + describeReach(&shown.Reach, func(more server.Limits) string {
+		return h.ConfineCommand(server.ID{Agent: h.Agent(), Name: name}, more)
+	})
+	console.Print(c, text+labelled("Home", shown.Reach.Home))
+	return nil
+}
+
+// describeReach gives the lines of a preview that say what a local server may
+// reach. give words how it gets more, and nil means by a flag.
+func describeReach(reach *confine.Reach, give func(server.Limits) string) string {
+	if reach == nil {
+		return ""
+	}
+	if give == nil {
+		give = func(more server.Limits) string { return console.Quote(limitflags.Words(more)...) }
+	}
+	text := labelled("Files", reach.Files())
+	if !reach.Container {
+		text += labelled("Network", reach.Network.String())
+	}
+	for _, w := range reach.Withheld {
+		text += labelled("Withheld", fmt.Sprintf("%s; `%s` gives it", w, give(w.Limits())))
+	}
+	for _, path := range reach.Likely {
+		text += labelled("May need", fmt.Sprintf("%s; `%s` gives it", path, give(server.Limits{Folders: []string{path}})))
+	}
+	return text
+}
+
+// askAgreement asks about each thing that a server is given only if the user agrees
+// to that very thing, and returns its limits with those. --yes agrees to none.
+func askAgreement(c *cli.Context, name string, limits server.Limits, reach *confine.Reach) (server.Limits, error) {
+	if reach == nil || reach.Container || reach.Unconfined || !mayAsk(c) {
+		return limits, nil
+	}
+	if _, err := sandbox.Check(); errors.Is(err, confine.ErrUnavailable) && limits.IsZero() {
+		console.Tell(c, strings.ToUpper(err.Error()[:1])+err.Error()[1:]+".")
+		agreed, err := askYes(c, "Let "+name+" run with all your files, and able to read Toolgate's keys?")
+		return server.Limits{Unconfined: agreed}, err
+	}
+	for _, w := range reach.Withheld {
+		verb := map[bool]string{true: "read and write", false: "read"}[w.Write]
+		agreed, err := askYes(c, fmt.Sprintf("Let %s %s %s?", name, verb, w))
+		if err != nil {
+			return limits, err
+		} else if agreed {
+			limits = limits.With(w.Limits())
+		}
+	}
+	return limits, nil
+}
+
+// agreeToPlan is [askAgreement] for a plan.
+func agreeToPlan(c *cli.Context, in *install.Installer, plan install.Plan) (_ install.Plan, err error) {
+	if plan.Limits, err = askAgreement(c, plan.ID.Name, plan.Limits, plan.Reach); err != nil {
+		return plan, err
+	}
+	return in.Fill(plan, nil)
 }

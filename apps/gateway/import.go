@@ -12,10 +12,10 @@ import (
 
 	"github.com/toolgate/toolgate/adapters/console"
 	"github.com/toolgate/toolgate/apps/internal/home"
+	"github.com/toolgate/toolgate/apps/internal/limitflags"
 	"github.com/toolgate/toolgate/core/importing"
 	"github.com/toolgate/toolgate/core/install"
 	"github.com/toolgate/toolgate/core/manifest"
-	"github.com/toolgate/toolgate/core/plaintext"
 	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/core/server"
 )
@@ -26,7 +26,7 @@ func importCommand() *cli.Command {
 		Usage:       "install the servers of a client's config, a server.json, a README or a repository",
 		ArgsUsage:   "FILE|URL|-",
 		Description: "If several servers have an input of one name, give it as SERVER.NAME.",
-		Flags: append(valueFlags(),
+		Flags: append(append(valueFlags(), limitflags.Flags()...),
 			&cli.BoolFlag{Name: "dry-run", Usage: "show what would be installed, and contact none of the servers"},
 			&cli.StringSliceFlag{Name: "only", Usage: "import just the server `NAME`, or NAME:WAY for one way to run it"},
 			&cli.BoolFlag{Name: "no-probe", Usage: "save the servers without starting or contacting them"},
@@ -51,6 +51,11 @@ func importServers(c *cli.Context, h *home.Home, source string) error {
 	choices, err := importing.Choose(servers, only, values)
 	if err != nil {
 		return err
+	}
+	if importer.Limits, err = limitflags.Read(c); err != nil {
+		return err
+	} else if !importer.Limits.IsZero() && len(choices) > 1 {
+		return errors.New("what a server may reach is decided for one server at a time: name it with --only")
 	}
 	items, err := importer.Review(c.Context, choices)
 	if err != nil {
@@ -117,13 +122,13 @@ func describeItem(item importing.Item) string {
 	p := item.Preview()
 	plan := install.Preview{
 		Agent: item.Plan.ID.Agent, Name: p.Name, Origin: p.Origin, Env: p.Env, Dir: p.Dir,
-		URL: p.URL, Headers: p.Headers, Missing: p.Missing, Findings: p.Findings, Notes: p.Notes,
+		URL: p.URL, Headers: p.Headers, Missing: p.Missing, Findings: p.Findings, Notes: p.Notes, Reach: p.Reach,
 	}
 	if p.Command != "" {
 		plan.Command = append([]string{p.Command}, p.Args...)
 	}
 	text := describePlan(plan)
-	line := func(label, value string) { text += fmt.Sprintf("\n  %-10s%s", label+":", plaintext.Line(value)) }
+	line := func(label, value string) { text += labelled(label, value) }
 	for _, other := range p.Alternatives {
 		if other.Installable {
 			line("Or", "--only "+item.Name+":"+other.Way+" for "+strings.TrimSpace(other.URL+strings.Join(append([]string{other.Command}, other.Args...), " ")))
@@ -214,6 +219,10 @@ func importOne(c *cli.Context, h *home.Home, importer *importing.Importer, item 
 	} else if err := item.Err(); err != nil {
 		return row, err
 	}
+	if item.Plan, err = agreeToPlan(c, importer.Installs, item.Plan); err != nil {
+		return row, err
+	}
+	row.Preview = item.Preview()
 	outcome, err := importer.Install(c.Context, item, beginInstall(c, item.Plan))
 	if row.Status, row.file = outcome.Record.Status, outcome.Entry.File; err != nil {
 		return row, explainNoStart(err)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/toolgate/toolgate/adapters/console"
 	"github.com/toolgate/toolgate/apps/internal/home"
+	"github.com/toolgate/toolgate/apps/internal/limitflags"
 	"github.com/toolgate/toolgate/core/catalogue"
 	"github.com/toolgate/toolgate/core/install"
 	"github.com/toolgate/toolgate/core/plaintext"
@@ -23,12 +24,12 @@ func installCommand() *cli.Command {
 		Usage:       "install a server from the catalogue or the registry",
 		ArgsUsage:   "[NAME[@VERSION]]",
 		Description: "Without a name, it lists the catalogue. `toolgate search` finds the registry's names.",
-		Flags: append(valueFlags(),
+		Flags: append(append(valueFlags(), limitflags.Flags()...),
 			&cli.StringFlag{Name: "as", Usage: "call the server `NAME`"},
 			&cli.BoolFlag{Name: "package", Usage: "take the package, where there is also a hosted endpoint"},
 			&cli.BoolFlag{Name: "remote", Usage: "take the hosted endpoint, where there is also a package"},
 			&cli.IntFlag{Name: "choice", Usage: "take way number `N` of several", DefaultText: "the first"},
-			&cli.BoolFlag{Name: "no-probe", Usage: "save it without starting it once"},
+			noProbeFlag(),
 			&cli.BoolFlag{Name: "dry-run", Usage: "show what would be installed, and stop"},
 			&cli.BoolFlag{Name: "request", Usage: "file a request for a manager and an administrator to approve"},
 			userFlag(), &cli.BoolFlag{Name: "json", Usage: "print the catalogue as JSON"},
@@ -48,6 +49,9 @@ func installServer(c *cli.Context, h *home.Home, wanted string) (err error) {
 	if order.Values, err = givenValues(c); err != nil {
 		return err
 	}
+	if order.Limits, err = limitflags.Read(c); err != nil {
+		return err
+	}
 	if order.Candidate, err = chooseOffer(c, h, wanted); err != nil {
 		return err
 	}
@@ -62,9 +66,15 @@ func installServer(c *cli.Context, h *home.Home, wanted string) (err error) {
 		return err
 	} else if twin != "" && order.Name == "" {
 		console.Print(c, fmt.Sprintf("Nothing was changed: agent %s already has it, as %s. --as NAME installs a second.", order.Agent, twin))
+		if !order.Limits.IsZero() {
+			return fmt.Errorf("its limits were not changed either: `toolgate confine %s` takes those flags", twin)
+		}
 		return nil
 	}
 	if err := goAhead(c, "Install it?"); err != nil {
+		return err
+	}
+	if plan, err = agreeToPlan(c, h.Installer(), plan); err != nil {
 		return err
 	}
 	outcome, err := h.Installer().Install(c.Context, plan, beginInstall(c, plan))

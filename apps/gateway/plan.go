@@ -41,27 +41,30 @@ func planError(plan install.Plan) error {
 	return plan.Err()
 }
 
-// describePlan keeps each of a publisher's texts on a line that starts with our label.
 func describePlan(p install.Preview) string {
-	var text strings.Builder
-	fmt.Fprintf(&text, "%s, for agent %s", p.Name, p.Agent)
-	line := func(label string, values ...string) {
-		for _, value := range values {
-			if value = strings.TrimSpace(value); value != "" {
-				fmt.Fprintf(&text, "\n  %-10s%s", label+":", plaintext.Line(value))
-			}
-		}
-	}
-	line("From", p.Origin.Server+" "+p.Origin.ServerVersion)
-	line("Command", console.Quote(p.Command...))
-	line("Variable", p.Env...)
-	line("Folder", p.Dir)
-	line("Endpoint", p.URL)
-	line("Headers", strings.Join(p.Headers, ", "))
-	line("Needs", strings.Join(p.Missing, ", "))
-	line("Note", p.Notes...)
+	text := fmt.Sprintf("%s, for agent %s", p.Name, p.Agent) +
+		labelled("From", p.Origin.Server+" "+p.Origin.ServerVersion) +
+		labelled("Command", console.Quote(p.Command...)) +
+		labelled("Variable", p.Env...) +
+		labelled("Folder", p.Dir) +
+		describeReach(p.Reach, nil) +
+		labelled("Endpoint", p.URL) +
+		labelled("Headers", strings.Join(p.Headers, ", ")) +
+		labelled("Needs", strings.Join(p.Missing, ", ")) +
+		labelled("Note", p.Notes...)
 	for _, finding := range p.Findings {
-		line("Scan", finding.String())
+		text += labelled("Scan", finding.String())
+	}
+	return text
+}
+
+// labelled keeps each of a publisher's texts on a line that starts with our label.
+func labelled(label string, values ...string) string {
+	var text strings.Builder
+	for _, value := range values {
+		if value = strings.TrimSpace(value); value != "" {
+			fmt.Fprintf(&text, "\n  %-10s%s", label+":", plaintext.Line(value))
+		}
 	}
 	return text.String()
 }

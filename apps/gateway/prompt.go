@@ -21,11 +21,16 @@ func goAhead(c *cli.Context, question string) error {
 	if !mayAsk(c) {
 		return nil
 	}
-	answer, err := askLine(c, question+" [y/N] ")
-	if err == nil && !strings.EqualFold(answer, "y") && !strings.EqualFold(answer, "yes") {
+	agreed, err := askYes(c, question)
+	if err == nil && !agreed {
 		return errDeclined
 	}
 	return err
+}
+
+func askYes(c *cli.Context, question string) (bool, error) {
+	answer, err := askLine(c, question+" [y/N] ")
+	return strings.EqualFold(answer, "y") || strings.EqualFold(answer, "yes"), err
 }
 
 // askLine reads no further than the line's end, which leaves the rest to a hidden prompt.

@@ -2,7 +2,9 @@ package gateway
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -13,6 +15,7 @@ import (
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/plaintext"
 	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/setup"
 )
 
@@ -27,6 +30,7 @@ func setupCommand() *cli.Command {
 			&cli.BoolFlag{Name: "dry-run", Usage: "show what would change"},
 			&cli.BoolFlag{Name: "undo", Usage: "put the file's entries back"},
 			&cli.StringSliceFlag{Name: "allow-private", Usage: "let the servers use `HOST|CIDR` on a private network"},
+			&cli.StringSliceFlag{Name: "unconfined", Usage: "take over the local server `NAME` with all your files, also where there is no sandbox"},
 			&cli.StringFlag{Name: "backups", Usage: "only write the kept versions of the workspace's .mcp.json into `DIR`"},
 		),
 		Action: home.Action(setUpClient),
@@ -113,6 +117,9 @@ func trySetup(c *cli.Context, h *home.Home, s *setup.Setup) ([]setup.Step, error
 	if err != nil {
 		return nil, err
 	}
+	if err := agreeToSteps(c, s, steps); err != nil {
+		return nil, err
+	}
 	var tried []string
 	for _, step := range steps {
 		if step.Tried() {
@@ -126,7 +133,7 @@ func trySetup(c *cli.Context, h *home.Home, s *setup.Setup) ([]setup.Step, error
 		return nil, err
 	}
 	for _, step := range steps {
-		if err := printStep(c, s, step, owner); err != nil {
+		if err := printStep(c, h, s, step, owner); err != nil {
 			return nil, err
 		}
 	}
@@ -136,7 +143,29 @@ func trySetup(c *cli.Context, h *home.Home, s *setup.Setup) ([]setup.Step, error
 	return steps, nil
 }
 
-func printStep(c *cli.Context, s *setup.Setup, step setup.Step, owner *agent.Agent) error {
+// agreeToSteps settles what each local server may reach, before any is started.
+func agreeToSteps(c *cli.Context, s *setup.Setup, steps []setup.Step) (err error) {
+	unconfined := strings.FieldsFunc(strings.Join(c.StringSlice("unconfined"), ","), func(r rune) bool { return r == ',' })
+	for _, name := range unconfined {
+		if !slices.ContainsFunc(steps, func(step setup.Step) bool { return step.Key == name }) {
+			return errors.New("--unconfined takes the name of an entry in the client's config")
+		}
+	}
+	for i := range steps {
+		if step := &steps[i]; step.Tried() && step.Plan.Reach != nil {
+			step.Plan.Limits.Unconfined = slices.Contains(unconfined, step.Key)
+			if step.Plan, err = s.Importer.Installs.Fill(step.Plan, nil); err == nil && !c.Bool("dry-run") {
+				step.Plan, err = agreeToPlan(c, s.Importer.Installs, step.Plan)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func printStep(c *cli.Context, h *home.Home, s *setup.Setup, step setup.Step, owner *agent.Agent) error {
 	title := step.Key
 	if step.Project != "" {
 		title += " (in " + step.Project + ")"
@@ -153,11 +182,19 @@ func printStep(c *cli.Context, s *setup.Setup, step setup.Step, owner *agent.Age
 		}
 		if step.Installable() && len(step.Plan.Missing()) > 0 {
 			detail("give it with --set " + step.Name + "." + step.Plan.Missing()[0].Name + "=VALUE or --set-file")
+		} else if step.Plan.Reach != nil && strings.Contains(step.Reason, "to the toolgate command") {
+			detail("that command is `toolgate import FILE --only " + step.Name + "`, with this file; then run setup again")
 		}
 		return nil
 	case setup.Merged, setup.Drop:
 		return nil
 	case setup.TakeOver:
+		give := func(more server.Limits) string { return h.ConfineCommand(step.Plan.ID, more) }
+		for line := range strings.Lines(describeReach(step.Plan.Reach, give)) {
+			if line = strings.TrimSpace(line); line != "" {
+				detail(line)
+			}
+		}
 		for _, note := range step.Preview().Notes {
 			detail(note)
 		}

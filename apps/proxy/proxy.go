@@ -2,10 +2,13 @@
 package proxy
 
 import (
+	"errors"
+
 	"github.com/urfave/cli/v2"
 
 	"github.com/toolgate/toolgate/adapters/console"
 	"github.com/toolgate/toolgate/apps/internal/home"
+	"github.com/toolgate/toolgate/apps/internal/limitflags"
 	"github.com/toolgate/toolgate/core/server"
 )
 
@@ -16,10 +19,10 @@ func Command() *cli.Command {
 		Usage:       "relay a client on stdio to a local server, through the gate",
 		ArgsUsage:   "--server SERVER [-- COMMAND [ARG...]]",
 		Description: "Runs the stored command, or the one given, which gets no stored secret.",
-		Flags: []cli.Flag{
+		Flags: append(limitflags.Flags(),
 			&cli.StringFlag{Name: "server", Usage: "the server's `NAME`, which rules match"},
 			&cli.BoolFlag{Name: "spawn-scoped", Usage: "only connect to the launcher of the run that this is part of"},
-		},
+		),
 		Action: func(c *cli.Context) error {
 			if c.Bool("spawn-scoped") {
 				return joinRun(c)
@@ -34,8 +37,16 @@ func relay(c *cli.Context, h *home.Home) error {
 	if err != nil {
 		return err
 	}
-	if len(words) == 0 {
-		return h.Relay(c, nil)
+	limits, err := limitflags.Read(c)
+	switch {
+	case err != nil:
+		return err
+	case len(words) > 0:
+		command := server.NewCommand(words)
+		command.Author, command.Limits = server.User, limits
+		return h.Relay(c, &command)
+	case !limits.IsZero():
+		return errors.New("what a stored server may reach is changed with `toolgate confine`")
 	}
-	return h.Relay(c, new(server.NewCommand(words)))
+	return h.Relay(c, nil)
 }

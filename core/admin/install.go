@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,7 +25,8 @@ type Install struct {
 	Choice     int    `json:"choice"`
 	ServerName string `json:"server_name"`
 	// Env holds the values of the declared inputs, and nothing else.
-	Env registry.Values `json:"env"`
+	Env    registry.Values `json:"env"`
+	Limits server.Limits   `json:"limits"`
 	// NoProbe saves a local server without starting it once.
 	NoProbe bool `json:"no_probe"`
 }
@@ -79,12 +81,12 @@ func (c call) plan(ctx context.Context, p Install) (plan install.Plan, shown Ins
 	}
 	at, err := p.choose(offers)
 	if err == nil {
-		err = checkValues("env", offers[at].Inputs, p.Env)
+		err = cmp.Or(checkValues("env", offers[at].Inputs, p.Env), checkLimits(p.Limits))
 	}
 	if err != nil {
 		return plan, shown, err
 	}
-	if plan, err = c.Installer.Plan(ctx, install.Order{Agent: p.Agent, Name: p.ServerName, Candidate: offers[at], Values: p.Env}); err != nil {
+	if plan, err = c.Installer.Plan(ctx, install.Order{Agent: p.Agent, Name: p.ServerName, Candidate: offers[at], Values: p.Env, Limits: p.Limits}); err != nil {
 		return plan, shown, err
 	}
 	shown = InstallPreview{Preview: plan.Preview(), Choice: at + 1}

@@ -9,9 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/toolgate/toolgate/core/confine"
 	"github.com/toolgate/toolgate/core/field"
-	"github.com/toolgate/toolgate/core/gate"
+	"github.com/toolgate/toolgate/core/install"
 	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/vault"
@@ -61,7 +60,7 @@ type NewServer struct {
 func (p NewServer) subject() (server.ID, error) { return serverNamed(p.Agent, "name", p.Name) }
 
 func (p NewServer) command() (server.Command, error) {
-	command := server.Command{Program: strings.TrimSpace(p.Command), Args: p.Args, Dir: p.Dir, Limits: p.Limits}
+	command := server.Command{Program: strings.TrimSpace(p.Command), Args: p.Args, Dir: p.Dir, Limits: p.Limits, Author: server.User}
 	if command.Program == "" {
 		return command, field.Blame("command", errors.New("name the program to run"))
 	}
@@ -72,13 +71,8 @@ func (p NewServer) command() (server.Command, error) {
 		}
 		command.Env = append(command.Env, variable)
 	}
-	for _, folder := range slices.Concat(p.Limits.Folders, p.Limits.ReadFolders) {
-		if err := checkAbsolute("limits", cmp.Or(folder, ".")); err != nil {
-			return command, err
-		}
-	}
-	if _, err := confine.InContainer(&command); err != nil {
-		return command, field.Blame("limits", err)
+	if err := cmp.Or(checkLimits(p.Limits), field.Blame("limits", install.CheckLimits(&command))); err != nil {
+		return command, err
 	}
 	return command, checkAbsolute("dir", p.Dir)
 }
@@ -96,11 +90,7 @@ func (c call) addServer(ctx context.Context, p NewServer) (added server.Summary,
 		if added = record.Summary(); p.NoProbe {
 			return nil
 		}
-		config, err := c.Gate(id, &record)
-		if err != nil {
-			return err
-		}
-		if err := gate.Survey(ctx, config); err != nil {
+		if err := c.probe(ctx, record); err != nil {
 			return field.Blame("command", fmt.Errorf("%w\nNothing was saved. Mend the command, or save it without starting it", err))
 		}
 		return nil

@@ -38,6 +38,9 @@ const (
 	AgentRemoved   Event = "agent_removed"
 )
 
+// HostRefused is a local server's first attempt, in one start, to contact a host that it was not given.
+const HostRefused Event = "mcp_server_host_refused"
+
 // The events of installs from the catalogue, the registry or an import, and of requests for them.
 const (
 	ServerInstalled  Event = "mcp_server_installed"

@@ -25,8 +25,6 @@ type Entry struct {
 	Effects map[policy.Effect][]string
 	// RestoreTools need the real values in place of redaction's placeholders.
 	RestoreTools []string
-	// DataInput names the input that says in which file the server keeps its data.
-	DataInput string
 	// domain is an aggregator's.
 	domain string
 }

@@ -68,10 +68,9 @@ func filesystem() Entry {
 }
 
 func memory() Entry {
-	const file = "MEMORY_FILE_PATH" // without it, the graph is kept inside npx's cache
 	return Entry{
 		Candidate: npm("memory", "@modelcontextprotocol/server-memory", "2026.8.31",
-			registry.Input{Name: file, Description: "The file that holds the graph; by default one in the agent's workspace", Format: registry.FilePath},
+			registry.Input{Name: "MEMORY_FILE_PATH", Description: "The file that holds the graph; by default one in the server's own home folder", Format: registry.FilePath},
 		),
 		Title: "Memory", Description: "A knowledge graph that lasts between sessions",
 		Effects: map[policy.Effect][]string{
@@ -79,7 +78,6 @@ func memory() Entry {
 			policy.Modify: {"create_entities", "create_relations", "add_observations"},
 			policy.Delete: {"delete_entities", "delete_observations", "delete_relations"},
 		},
-		DataInput: file,
 	}
 }
 

@@ -1,6 +1,13 @@
-// Package confine describes what a local server or an agent's runtime may reach.
-// A [Profile] names paths as people and settings do; a [Layout] is the same once
-// links are followed. Paths are absolute and use "/".
+// Package confine decides what a local server or an agent's runtime may reach. A
+// program sees the system's folders, its own code and what it was given, and
+// nothing else.
+//
+// A server's [Reach] is what it was given, in terms that a person can review. A
+// [Spec] is that as rules, and a [Layout] is a spec fitted to the disk and to one
+// start, which a sandbox enforces. [Connect] keeps a client's roots within the
+// layout, and explains the sandbox's refusals in the server's answers.
+//
+// Paths are absolute and use "/".
 package confine
 
 import (
@@ -11,7 +18,7 @@ import (
 )
 
 // ErrUnavailable means that this system can isolate nothing, as opposed to a
-// profile or a program that is at fault.
+// spec or a program that is at fault.
 var ErrUnavailable = errors.New("isolation is not available here")
 
 // Access is what a program may do with a file, or with a folder and all below it.
@@ -21,9 +28,10 @@ type Access int
 const (
 	// Secret is hidden, and only a rule marked Exempt opens anything below it.
 	Secret Access = iota
-	// Hidden looks empty.
+	// Hidden can be neither read nor written. It holds wherever no rule does.
 	Hidden
-	// Private starts empty, may be written, and goes when the program ends.
+	// Private starts empty, may be written, and goes when the program ends. A
+	// sandbox that cannot mount a folder hides it instead.
 	Private
 	ReadOnly
 	Writable
@@ -43,73 +51,77 @@ type Rule struct {
 	Exempt bool
 	// AtMost makes the rule hold only where the others allow more.
 	AtMost bool
+	// Hook marks a file in a writable folder that Git or a client runs. Landlock
+	// could keep it read-only only by allowing no new file beside it, and does not.
+	Hook bool
 }
 
-// Profile is one program's confinement. No profile lets it reach other processes.
-type Profile struct {
-	// Rules hold by the longest path, and for equal paths by the later rule.
-	Rules []Rule
-	// Strict makes what no rule covers read-only, and keeps the program from
-	// others' shared memory and terminals.
-	Strict bool
-	// OnlySystem hides all but the system's own folders, unless a rule opens it.
-	OnlySystem bool
-	NoNetwork  bool
-	// NoAbstractSockets closes the Linux sockets that have no path to hide.
-	NoAbstractSockets bool
-	// Dir is where the program starts if Toolgate's own folder is out of its reach.
-	Dir string
-}
-
-// Layout is a profile on one machine: every path exists and is free of links.
-type Layout struct {
-	Profile
-	// Pins are the files, folders and links that must keep their names.
-	Pins []string
-	// Links lie in hidden folders, on the way to something that shows.
-	Links []Link
-}
-
-// Link is a symbolic link.
-type Link struct{ Path, Target string }
+// Rules hold by the longest path, and for equal paths by the later rule.
+type Rules []Rule
 
 // At returns the access to a path that is free of links.
-func (p Profile) At(name string) Access {
-	found := Rule{Access: Writable}
-	if p.Strict {
-		found.Access = ReadOnly
-	}
-	for _, rule := range p.Rules {
+func (r Rules) At(name string) Access { return r.ruleAt(name).Access }
+
+func (r Rules) ruleAt(name string) Rule {
+	found := Rule{Access: Hidden}
+	for _, rule := range r {
 		if len(rule.Path) >= len(found.Path) && Holds(rule.Path, name) {
 			found = rule
 		}
 	}
-	return found.Access
+	return found
 }
 
 // Around returns the access to the folder that holds a path.
-func (p Profile) Around(name string) Access { return p.At(path.Dir(name)) }
+func (r Rules) Around(name string) Access { return r.At(path.Dir(name)) }
 
 // Ordered returns the rules that hold, each folder before what lies in it.
-func (p Profile) Ordered() []Rule {
-	rules := slices.Clone(p.Rules)
+func (r Rules) Ordered() Rules {
+	rules := slices.Clone(r)
 	slices.Reverse(rules)
 	slices.SortStableFunc(rules, func(a, b Rule) int { return strings.Compare(a.Path, b.Path) })
 	return slices.CompactFunc(rules, func(a, b Rule) bool { return a.Path == b.Path })
 }
 
-// Holds reports whether name is folder or lies below it.
-func Holds(folder, name string) bool {
-	rest, found := strings.CutPrefix(name, folder)
-	return found && (rest == "" || rest[0] == '/' || folder == "/")
-}
-
-// add gives like's terms to each path, leaving out unset and relative ones.
-func (p *Profile) add(like Rule, paths ...string) {
-	for _, name := range paths {
-		if path.IsAbs(name) {
-			like.Path = path.Clean(name)
-			p.Rules = append(p.Rules, like)
+// Narrow adds those of the rules that take some access away.
+func (r *Rules) Narrow(rules ...Rule) {
+	for _, rule := range rules {
+		if r.At(rule.Path) > rule.Access {
+			*r = append(*r, rule)
 		}
 	}
 }
+
+// add gives like's terms to each path, leaving out unset and relative ones.
+func (r *Rules) add(like Rule, paths ...string) {
+	for _, name := range paths {
+		if path.IsAbs(name) {
+			like.Path = path.Clean(name)
+			*r = append(*r, like)
+		}
+	}
+}
+
+// Holds reports whether name is folder or lies below it.
+func Holds(folder, name string) bool {
+	rest, found := strings.CutPrefix(name, folder)
+	return found && folder != "" && (rest == "" || rest[0] == '/' || folder == "/")
+}
+
+// within reports whether one of the folders holds name.
+func within(folders []string, name string) bool {
+	return slices.ContainsFunc(folders, func(folder string) bool { return Holds(folder, name) })
+}
+
+// below gives the paths in a folder that a text names, and none if the folder is unknown.
+func below(folder, names string) (paths []string) {
+	for name := range strings.FieldsSeq(names) {
+		if folder != "" {
+			paths = append(paths, path.Join(folder, name))
+		}
+	}
+	return paths
+}
+
+// among reports whether word is in a list that spaces separate.
+func among(word, list string) bool { return slices.Contains(strings.Fields(list), word) }

@@ -14,19 +14,26 @@ const seatbeltBase = `(version 1)
 (deny job-creation appleevent-send)
 `
 
-const seatbeltStrict = `(deny lsopen)
-(deny file-write*)
-(allow file-write-data (literal "/dev/null") (literal "/dev/zero") (literal "/dev/ptmx") (literal "/dev/dtracehelper") (subpath "/dev/fd") (regex #"^/dev/ttys[0-9]+$"))
+// seatbeltConfined hides every file and socket that no later line shows. Metadata
+// stays readable, or no path through a hidden folder would resolve.
+const seatbeltConfined = `(deny lsopen)
+(deny mach-lookup (global-name "com.apple.SecurityServer") (global-name "com.apple.securityd.xpc"))
+(deny file-read-data file-read-xattr file-write* file-link)
+(deny network-outbound (remote unix-socket))
+(allow file-read-data (literal "/"))
 `
 
-const seatbeltNoNetwork = `(deny network*)
-(allow network* (local unix-socket) (remote unix-socket))
+const seatbeltDevices = `(allow file-read-data file-write-data (literal "/dev/null") (literal "/dev/zero") (literal "/dev/ptmx") (literal "/dev/dtracehelper") (subpath "/dev/fd"))
+`
+
+const seatbeltNoNetwork = `(deny network* (local ip) (remote ip))
 (deny network-outbound (literal "/private/var/run/mDNSResponder"))
 `
 
 // Seatbelt returns the arguments for macOS's sandbox-exec. Paths travel as
 // parameters, so none can be read as part of the profile. macOS has no private
-// view of a folder: a [Private] one is hidden.
+// view of a folder, so a [Private] one is hidden, and no rules for hosts, so a
+// limited network is none at all.
 func (l Layout) Seatbelt() (args []string) {
 	var text strings.Builder
 	param := func(path string) string {
@@ -35,14 +42,13 @@ func (l Layout) Seatbelt() (args []string) {
 		return `(param "` + name + `")`
 	}
 	text.WriteString(seatbeltBase)
-	if l.Strict {
-		text.WriteString(seatbeltStrict)
+	if !l.Unconfined {
+		text.WriteString(seatbeltConfined)
 	}
-	if l.NoNetwork {
-		text.WriteString(seatbeltNoNetwork)
+	for _, folder := range append([]string{l.Program.Dir}, l.Listed...) { // getcwd reads its folder
+		fmt.Fprintf(&text, "(allow file-read-data (literal %s))\n", param(folder))
 	}
-	for _, rule := range l.Ordered() { // the last line that matches decides
-		// Metadata stays readable, or no path through a hidden folder would resolve.
+	for _, rule := range l.Rules.Ordered() { // the last line that matches decides
 		form := "(deny file-read-data file-read-xattr file-write* file-link (subpath %[1]s))\n(deny network-outbound (subpath %[1]s))\n"
 		switch rule.Access {
 		case ReadOnly:
@@ -51,6 +57,10 @@ func (l Layout) Seatbelt() (args []string) {
 			form = "(allow file-read-data file-read-xattr file-write* file-link (subpath %[1]s))\n(allow network-outbound (subpath %[1]s))\n"
 		}
 		fmt.Fprintf(&text, form, param(rule.Path))
+	}
+	text.WriteString(seatbeltDevices)
+	if l.Network.Limited {
+		text.WriteString(seatbeltNoNetwork)
 	}
 	for _, pin := range l.Pins {
 		fmt.Fprintf(&text, "(deny file-write-unlink (literal %s))\n", param(pin))

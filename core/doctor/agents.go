@@ -133,9 +133,38 @@ func (e *exam) local(record server.Record) {
 		t.add(Warning, "disconnected", "Run "+again+".")
 	case lost != nil:
 		t.add(Fault, lost.Error(), "Put back what is missing, or run "+again+".")
-	case e.unisolated != nil && !contained && !record.Command.Limits.IsZero():
-		t.add(Fault, "it cannot start, since its limits need isolation", "Make isolation available, or run "+again+" without limits.")
+	case e.unisolated != nil && !contained && !record.Command.Limits.Unconfined:
+		t.add(Fault, "it cannot start, since there is no sandbox",
+			"Make isolation available, or let it read all your files and Toolgate's keys with `"+e.Give(record.Holder(), server.Limits{Unconfined: true})+"`.")
 	default:
 		t.ok("local, started by " + record.Summary().Program + lender(record))
+	}
+	e.reach(record)
+}
+
+// reach says what a local server is given, and what else it probably needs.
+func (e *exam) reach(record server.Record) {
+	t, reach := e.about("reach", record.ID), e.Reach(record)
+	switch {
+	case reach.Container:
+		return
+	case reach.Unconfined && e.unisolated == nil:
+		t.add(Warning, "it is unconfined, so it can read and change all your files", "If it does not need that, run `"+e.Give(record.Holder(), server.Limits{})+"`.")
+	default:
+		t.ok("files: " + reach.Files() + ". Network: " + reach.Network.String())
+	}
+	give := func(more server.Limits) string {
+		return "If it should have that, run `" + e.Give(record.Holder(), more) + "`."
+	}
+	for _, w := range reach.Withheld {
+		if w.Reason != confine.Display {
+			t.add(Warning, "it asks for "+w.String(), give(w.Limits()))
+		}
+	}
+	for _, path := range reach.Likely {
+		t.add(Warning, "it probably needs "+path, give(server.Limits{Folders: []string{path}}))
+	}
+	if folder := e.Earlier(record); folder != "" {
+		t.add(Warning, "what it once wrote beside its code is in "+folder+", where it does not look", "Point it there by its own settings, or delete that folder.")
 	}
 }

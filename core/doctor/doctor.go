@@ -14,6 +14,7 @@ import (
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/audit"
 	"github.com/toolgate/toolgate/core/config"
+	"github.com/toolgate/toolgate/core/confine"
 	"github.com/toolgate/toolgate/core/install"
 	"github.com/toolgate/toolgate/core/launch"
 	"github.com/toolgate/toolgate/core/server"
@@ -78,8 +79,15 @@ type Doctor struct {
 	Entry func(id server.ID, local bool) (install.Entry, error)
 	// Find returns why a command's program could not be started.
 	Find func(*server.Command) error
-	// Isolation returns why programs cannot be isolated here.
-	Isolation func() error
+	// Isolation returns why programs cannot be isolated here, or else why only in a
+	// weaker way. Weaker says what is then weaker.
+	Isolation func() (weaker, err error)
+	Weaker    string
+	// Reach returns what a local server is given, and Give the command that gives it more.
+	Reach func(server.Record) confine.Reach
+	Give  func(id server.ID, more server.Limits) string
+	// Earlier returns the folder that holds what a server once wrote beside its code, if there is one.
+	Earlier func(server.Record) string
 	// Quote writes words for a shell.
 	Quote func(words ...string) string
 }

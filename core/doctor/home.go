@@ -10,6 +10,7 @@ import (
 
 	"github.com/toolgate/toolgate/core/address"
 	"github.com/toolgate/toolgate/core/config"
+	"github.com/toolgate/toolgate/core/install"
 	"github.com/toolgate/toolgate/core/pause"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/vault"
@@ -127,7 +128,7 @@ func (e *exam) readServers(tx vault.Tx, damaged map[string]error) {
 	for _, key := range vault.Servers.Keys(tx, "") {
 		record, _, err := vault.Servers.Get(tx, key)
 		if e.stored[key], damaged[key] = true, err; err == nil {
-			e.servers = append(e.servers, record)
+			e.servers = append(e.servers, install.Attribute(tx, record))
 		}
 	}
 }
@@ -166,11 +167,15 @@ func (e *exam) launchers() {
 
 func (e *exam) isolation() {
 	t := e.check("isolation")
-	if e.unisolated = e.Isolation(); e.unisolated != nil {
-		t.add(Warning, "local servers can read the home, since "+e.unisolated.Error(), "On Linux, allow unprivileged user namespaces; elsewhere, run local servers in containers.")
-		return
+	var weaker error
+	switch weaker, e.unisolated = e.Isolation(); {
+	case e.unisolated != nil:
+		t.add(Warning, "a local server starts only unconfined, since "+e.unisolated.Error(), "On Linux, allow unprivileged user namespaces; elsewhere, run local servers in containers.")
+	case weaker != nil:
+		t.add(Warning, "local servers are confined by Landlock alone, so "+e.Weaker, "For the full sandbox, mend this: "+weaker.Error()+".")
+	default:
+		t.ok("local servers are isolated")
 	}
-	t.ok("local servers are isolated")
 }
 
 func count(n int, noun string) string {

@@ -35,6 +35,8 @@ type Importer struct {
 	NoEntry bool
 	// AllowPrivate are the hosts and ranges on a private network that the remote servers may use.
 	AllowPrivate []string
+	// Limits are the user's for every server that is reviewed, so they suit an import of one.
+	Limits server.Limits
 }
 
 // Fetch reads the manifest at an address. For a repository it takes the first

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/toolgate/toolgate/core/confine"
 	"github.com/toolgate/toolgate/core/registry"
 	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/core/vet"
@@ -26,6 +27,7 @@ type Preview struct {
 	Missing      []string        `json:"missing"`
 	Findings     []vet.Finding   `json:"findings"`
 	Notes        []string        `json:"notes"`
+	Reach        *confine.Reach  `json:"reach,omitzero"`
 	Alternatives []Preview       `json:"alternatives,omitempty"`
 }
 
@@ -49,7 +51,7 @@ func (i Item) Preview() Preview {
 	}
 	if i.Installable() {
 		plan := i.Plan.Preview()
-		p.Dir, p.Missing, p.Notes = plan.Dir, plan.Missing, plan.Notes
+		p.Dir, p.Missing, p.Notes, p.Reach = plan.Dir, plan.Missing, plan.Notes, plan.Reach
 		if taken != nil {
 			p.Notes = append(p.Notes, "it is stored with this environment's "+strings.Join(taken, ", "))
 		}

@@ -137,6 +137,7 @@ func (r review) item(ctx context.Context, choice Choice) Item {
 	}
 	plan, err := r.Installs.Plan(ctx, install.Order{
 		Agent: r.Agent, Name: choice.As, Candidate: item.Plan.Candidate, Values: values, Taken: taken, NoEntry: r.NoEntry,
+		Own: choice.Own, Limits: r.Limits,
 	})
 	if err == nil && incomplete == nil && record.Remote != nil {
 		err = checkAddress(record.Remote)

@@ -2,42 +2,128 @@ package install
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/toolgate/toolgate/core/audit"
 	"github.com/toolgate/toolgate/core/confine"
+	"github.com/toolgate/toolgate/core/field"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/vault"
 )
 
-// Confine replaces a local server's limits and leaves all else as it was
-// installed. Nothing is stored unless probe accepts the server under them.
-func (ro *Roster) Confine(ctx context.Context, id server.ID, limits server.Limits, probe func(server.Record) error) error {
-	var record server.Record
-	err := ro.Vault.View(ctx, func(tx vault.Tx) (err error) {
-		record, err = vault.Server(tx, id)
-		return errors.Join(err, record.CheckOwn())
-	})
+// Confinement is what the user has decided about a local server, and what it is given as a result.
+type Confinement struct {
+	Limits server.Limits `json:"limits"`
+	Reach  confine.Reach `json:"reach"`
+}
+
+// Confinement returns that of a stored server.
+func (in *Installer) Confinement(ctx context.Context, id server.ID) (Confinement, error) {
+	record, err := in.localServer(ctx, id)
 	if err != nil {
-		return err
+		return Confinement{}, err
 	}
-	if record.Command == nil {
-		return fmt.Errorf("%s is a remote server, and only a local one can be confined", id.Name)
-	}
-	read := record.Updated
-	record.Command.Limits, record.Updated = limits, ro.Now()
-	if _, err := confine.InContainer(record.Command); err != nil {
-		return err
-	}
-	if err := probe(record); err != nil {
-		return err
-	}
-	return ro.save(ctx, &record, nil, auditOf(audit.ServerConfined, record, ""), func(tx vault.Tx) error {
-		stored, err := vault.Server(tx, id)
-		if err == nil && !stored.Updated.Equal(read) {
-			err = fmt.Errorf("server %s was changed meanwhile: run this again", id.Name)
+	return Confinement{record.Command.Limits, in.Reach(record)}, nil
+}
+
+func (in *Installer) localServer(ctx context.Context, id server.ID) (record server.Record, err error) {
+	err = in.Vault.View(ctx, func(tx vault.Tx) (err error) {
+		if record, err = vault.Server(tx, id); err == nil {
+			record = Attribute(tx, record)
 		}
 		return err
 	})
+	if err == nil && record.Command == nil {
+		err = fmt.Errorf("%s is a remote server, and only a local one is confined", id.Name)
+	}
+	return record, err
+}
+
+// Confining says how to change a server's limits.
+type Confining struct {
+	Limits server.Limits
+	// Add keeps what the server has, where Limits would replace it.
+	Add bool
+	// Probe, if set, must accept the server under its new limits before they are stored.
+	Probe func(server.Record) error
+	By    string
+}
+
+// Confine changes a local server's limits, leaves all else as it was installed, and returns what held before too.
+func (in *Installer) Confine(ctx context.Context, id server.ID, change Confining) (before, after Confinement, err error) {
+	record, err := in.localServer(ctx, id)
+	if err == nil {
+		err = record.CheckOwn()
+	}
+	if err != nil {
+		return before, after, err
+	}
+	before = Confinement{record.Command.Limits, in.Reach(record)}
+	limits, read := change.Limits, record.Updated
+	if change.Add {
+		kept := before.Limits
+		if before.Reach.Network.FromProfile && len(limits.AllowHosts) > 0 {
+			kept.AllowHosts = before.Reach.Network.Hosts
+		}
+		limits = kept.With(limits)
+	}
+	record.Command.Limits, record.Updated = limits, in.Now()
+	if err := CheckLimits(record.Command); err != nil {
+		return before, after, field.Blame("limits", err)
+	}
+	if change.Probe != nil {
+		if err := change.Probe(record); err != nil {
+			return before, after, err
+		}
+	}
+	after = Confinement{limits, in.Reach(record)}
+	event := auditOf(audit.ServerConfined, record, change.By)
+	event.Detail = "files: " + after.Reach.Files() + ". Network: " + after.Reach.Network.String()
+	return before, after, in.save(ctx, &record, nil, event, func(tx vault.Tx) error {
+		stored, err := vault.Server(tx, id)
+		if err == nil && !stored.Updated.Equal(read) {
+			err = fmt.Errorf("server %s was changed meanwhile: try again", id.Name)
+		}
+		return err
+	})
+}
+
+// CheckLimits returns an error for limits that are malformed, or that could not hold for the command.
+func CheckLimits(command *server.Command) error {
+	if err := command.Limits.Check(); err != nil {
+		return err
+	}
+	_, err := confine.InContainer(command)
+	return err
+}
+
+// Attributed is [Attribute] outside a transaction. It reads the store only if it must.
+func (ro *Roster) Attributed(ctx context.Context, record server.Record) (_ server.Record, err error) {
+	if record.Command.Author == "" {
+		err = ro.Vault.View(ctx, func(tx vault.Tx) error {
+			record = Attribute(tx, record)
+			return nil
+		})
+	}
+	return record, err
+}
+
+// Attribute completes a record of store format 1, which does not say who wrote its
+// command. A server that was kept to its folders then is not given a project now.
+func Attribute(tx vault.Tx, record server.Record) server.Record {
+	if record.Command == nil || record.Command.Author != "" {
+		return record
+	}
+	record.Command = new(*record.Command)
+	record.Command.Author = server.User
+	if from, found, err := sources.Get(tx, record.Holder().Key()); found || err != nil {
+		if from.Plan.attribute(record.Command); err != nil { // where it came from cannot be read, so it gets the least
+			record.Command.Author = server.Publisher
+		}
+	}
+	if limits := &record.Command.Limits; limits.Project == nil && len(slices.Concat(limits.Folders, limits.ReadFolders)) > 0 {
+		limits.Project = new(false)
+	}
+	return record
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/catalogue"
+	"github.com/toolgate/toolgate/core/confine"
 	"github.com/toolgate/toolgate/core/registry"
 	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/core/server"
@@ -28,8 +29,8 @@ type Installer struct {
 	Locks   ports.Locks
 	// Anchor makes a command independent of the terminal, or says that its program is missing.
 	Anchor func(server.Command) (server.Command, error)
-	// DataFile names a lasting file for a server's data, in a folder that exists once its agent does.
-	DataFile func(server.ID) string
+	// Reach returns what a local server would be given.
+	Reach func(server.Record) confine.Reach
 }
 
 // Order says what to install, and for whom.
@@ -43,6 +44,9 @@ type Order struct {
 	Taken []string
 	// NoEntry leaves the workspace's .mcp.json alone, for a caller that writes the entry elsewhere.
 	NoEntry bool
+	// Own is set if the candidate is from a config of the user's, and not a publisher's.
+	Own    bool
+	Limits server.Limits
 }
 
 // Plan is an order with its name settled and its command scanned.
@@ -52,6 +56,11 @@ type Plan struct {
 	Values    registry.Values    `json:"values"`
 	Scan      vet.Report         `json:"scan"`
 	NoEntry   bool               `json:"no_entry,omitzero"`
+	// Author is empty in a plan of store format 1.
+	Author server.Author `json:"author,omitzero"`
+	Limits server.Limits `json:"limits,omitzero"`
+	// Reach is what a local server would be given. [Installer.Fill] sets it.
+	Reach *confine.Reach `json:"-"`
 }
 
 // Plan saves and starts nothing, so it also serves as a preview. A plan may be
@@ -62,6 +71,9 @@ func (in *Installer) Plan(ctx context.Context, order Order) (Plan, error) {
 		return Plan{}, err
 	}
 	plan := Plan{ID: server.ID{Agent: order.Agent, Name: name}, Candidate: order.Candidate, NoEntry: order.NoEntry}
+	if plan.Author, plan.Limits = server.Publisher, order.Limits; order.Own {
+		plan.Author = server.User
+	}
 	return in.Fill(plan, order.Values)
 }
 
@@ -74,12 +86,25 @@ func (in *Installer) Fill(plan Plan, values registry.Values) (_ Plan, err error)
 	if plan.Scan, err = Scan(plan.Candidate, plan.Values, in.Machine); err != nil {
 		return Plan{}, err
 	}
-	entry, _ := catalogue.ForPackage(plan.Scan.Package)
-	for _, input := range plan.Candidate.Inputs {
-		if input.Name == entry.DataInput && input.Default.IsZero() && plan.Values[input.Name].IsZero() {
-			plan.Values[input.Name] = secret.New(in.DataFile(plan.ID))
+	if plan.Candidate.Command == nil {
+		if !plan.Limits.IsZero() {
+			return Plan{}, fmt.Errorf("%s is a hosted server, and only a local one is confined", plan.ID.Name)
 		}
+		return plan, nil
 	}
+	partial := plan
+	partial.Candidate = withStandIns(plan.Candidate, plan.Values)
+	record, err := partial.resolve()
+	if err == nil {
+		err = CheckLimits(record.Command)
+	}
+	if err != nil {
+		return Plan{}, err
+	}
+	if anchored, err := in.Anchor(*record.Command); err == nil { // a missing program is reported when it is installed
+		record.Command = &anchored
+	}
+	plan.Reach = new(in.Reach(record))
 	return plan, nil
 }
 
@@ -137,13 +162,7 @@ func Scan(c registry.Candidate, values registry.Values, machine vet.Machine) (ve
 		_, err := resolveRemote(c, values)
 		return vet.Report{}, err
 	}
-	c.Inputs = slices.Clone(c.Inputs)
-	for i, input := range c.Inputs {
-		if lacks(input, values) {
-			c.Inputs[i].Default = secret.New("1") // which passes for a version, a name or a volume
-		}
-	}
-	record, err := c.Resolve(values)
+	record, err := withStandIns(c, values).Resolve(values)
 	if err != nil {
 		return vet.Report{}, err
 	}
@@ -155,6 +174,16 @@ func Scan(c registry.Candidate, values registry.Values, machine vet.Machine) (ve
 		})
 	}
 	return report, nil
+}
+
+func withStandIns(c registry.Candidate, values registry.Values) registry.Candidate {
+	c.Inputs = slices.Clone(c.Inputs)
+	for i, input := range c.Inputs {
+		if lacks(input, values) {
+			c.Inputs[i].Default = secret.New("1") // which passes for a version, a name or a volume
+		}
+	}
+	return c
 }
 
 func samePackage(declared registry.Origin, run vet.Package) bool {
@@ -201,8 +230,24 @@ func (p Plan) resolve() (server.Record, error) {
 		return server.Record{ID: p.ID, Status: server.Disconnected, Remote: remote}, err
 	}
 	record, err := p.Candidate.Resolve(p.Values)
-	record.ID, record.Status = p.ID, server.Local
+	if record.ID, record.Status = p.ID, server.Local; err == nil {
+		record.Command.Limits = p.Limits
+		p.attribute(record.Command)
+	}
 	return record, err
+}
+
+// attribute notes in a command who wrote it and, if that was a publisher, which values the user typed.
+func (p Plan) attribute(command *server.Command) {
+	if command.Author = p.Author; p.Author == "" {
+		command.Author = map[bool]server.Author{true: server.User, false: server.Publisher}[p.Candidate.Origin == registry.Origin{}]
+	}
+	for _, input := range p.Candidate.Inputs {
+		// A form sends a default back as if it had been typed.
+		if value := p.Values[input.Name]; command.Author == server.Publisher && !value.IsZero() && !value.Equal(input.Default) {
+			command.Typed = append(command.Typed, value)
+		}
+	}
 }
 
 // Amended returns the settings that an agent would have with the plan installed.

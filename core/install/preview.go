@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/toolgate/toolgate/core/catalogue"
+	"github.com/toolgate/toolgate/core/confine"
 	"github.com/toolgate/toolgate/core/oauth"
 	"github.com/toolgate/toolgate/core/redact"
 	"github.com/toolgate/toolgate/core/registry"
@@ -28,6 +29,8 @@ type Preview struct {
 	Missing  []string      `json:"missing,omitempty"`
 	Findings []vet.Finding `json:"findings"`
 	Notes    []string      `json:"notes,omitempty"`
+	// Reach is set for a local server.
+	Reach *confine.Reach `json:"reach,omitzero"`
 }
 
 // Preview shows what would be installed.
@@ -44,10 +47,13 @@ func (p Plan) Preview() Preview {
 	switch {
 	case c.Command != nil:
 		v.Command, v.Env = append([]string{display.Command}, display.Args...), display.Env
+		v.Reach = p.Reach
 		if err == nil {
 			v.showSettings(record)
 		}
-		v.noteCatalogue(p.Scan.Package, display.Env)
+		if entry, found := catalogue.ForPackage(p.Scan.Package); found {
+			v.Notes = append(v.Notes, "The catalogue's effects for "+entry.Title+"'s tools go into agent.toml; any that you have set stay.")
+		}
 	case err == nil:
 		v.showRemote(record.Remote, slices.ContainsFunc(c.Remote.URL, func(part registry.Part) bool { return !p.Values[part.Input].IsZero() }))
 	}
@@ -84,16 +90,5 @@ func (v *Preview) showSettings(record server.Record) {
 			value = "[secret]"
 		}
 		v.Env = append(v.Env, variable.Name+"="+redact.Scrub(value, secrets))
-	}
-}
-
-func (v *Preview) noteCatalogue(run vet.Package, variables []string) {
-	entry, found := catalogue.ForPackage(run)
-	if !found {
-		return
-	}
-	v.Notes = append(v.Notes, "The catalogue's effects for "+entry.Title+"'s tools go into agent.toml; any that you have set stay.")
-	if entry.DataInput != "" && !slices.Contains(variables, entry.DataInput) {
-		v.Notes = append(v.Notes, "Without "+entry.DataInput+" it keeps its data in npx's cache, where another version will not find it.")
 	}
 }

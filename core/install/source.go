@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -47,7 +48,7 @@ func (s source) granted() agent.Clauses {
 func (in *Installer) Twin(ctx context.Context, plan Plan) (name string, err error) {
 	given := func(p Plan) registry.Values {
 		values := maps.Clone(p.Values)
-		maps.DeleteFunc(values, func(_ string, value secret.Text) bool { return value.IsZero() || value.Reveal() == in.DataFile(p.ID) })
+		maps.DeleteFunc(values, func(_ string, value secret.Text) bool { return value.IsZero() || isOldDataFile(p.ID, value) })
 		return values
 	}
 	var all []source
@@ -63,6 +64,11 @@ func (in *Installer) Twin(ctx context.Context, plan Plan) (name string, err erro
 		}
 	}
 	return "", err
+}
+
+// isOldDataFile recognises the value that store format 1 has for a data file which the user did not name.
+func isOldDataFile(id server.ID, value secret.Text) bool {
+	return filepath.Base(value.Reveal()) == ".toolgate-"+id.Name+".jsonl"
 }
 
 // grant writes a catalogue server's settings for some of its tools. It notes them

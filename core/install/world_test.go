@@ -15,6 +15,7 @@ import (
 	"github.com/toolgate/toolgate/adapters/tomlconfig"
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/approval"
+	"github.com/toolgate/toolgate/core/confine"
 	"github.com/toolgate/toolgate/core/inbox"
 	"github.com/toolgate/toolgate/core/install"
 	"github.com/toolgate/toolgate/core/jsonrpc"
@@ -57,9 +58,9 @@ func newWorld(t *testing.T) *world {
 			Pins: pinning.New(v, w.log, now), Inbox: inbox.New(v, w.log, nil, approval.Limits{}, now),
 			Binary: func() (string, error) { return filepath.Join(home, "toolgate"), nil },
 		},
-		Locks:    w.store,
-		Anchor:   func(c server.Command) (server.Command, error) { return c, nil },
-		DataFile: func(id server.ID) string { return "/data/" + id.Name },
+		Locks:  w.store,
+		Anchor: func(c server.Command) (server.Command, error) { return c, nil },
+		Reach:  func(server.Record) confine.Reach { return confine.Reach{} },
 		Dial: func(_ context.Context, _ server.Record, receive func(jsonrpc.Message)) (ports.Connection, error) {
 			if w.starts.Add(1); w.broken {
 				return nil, errors.New("it crashed")

@@ -18,14 +18,14 @@ func TestALaunchIsReadAsItsLauncherWould(t *testing.T) {
 		"npm --offline exec a --registry r -- --flag":          "a with [] runs  [--flag] by [{offline } {registry r}]",
 		"uvx -p 3.12 a[x]==1 -v":                               "a[x]==1 with [] runs  [-v] by [{python 3.12}]",
 		"uv -q tool run --with b>1,<3,c[x,y] -f d --from a go": "a with [b>1,<3 c[x,y]] runs go [] by [{find-links d}]",
-		"npx -c a":                                             "",
-		"npx --unknown a b":                                    "",
-		"npx":                                                  "",
-		"npm run a":                                            "",
-		"uv run a":                                             "",
-		"uvx python@3.12 a.py":                                 "",
-		"cmd /c npx a&b":                                       "",
-		"bunx a":                                               "",
+		"npx -c a":             "",
+		"npx --unknown a b":    "",
+		"npx":                  "",
+		"npm run a":            "",
+		"uv run a":             "",
+		"uvx python@3.12 a.py": "",
+		"cmd /c npx a&b":       "",
+		"bunx a":               "",
 	} {
 		var got string
 		if l, ok := vet.ReadLaunch(new(parse(line))); ok {

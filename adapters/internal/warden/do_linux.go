@@ -11,6 +11,7 @@ type warden struct {
 	taken     map[string]int
 	args, env []string
 	program   int
+	null      string // where /dev/null is
 }
 
 func (w *warden) do(step Step) (err error) {
@@ -23,6 +24,9 @@ func (w *warden) do(step Step) (err error) {
 		return attach(w.taken[path], path)
 	case Stash:
 		return syscall.Mount(path, stash, "", syscall.MS_BIND|syscall.MS_REC, "")
+	case NewRoot:
+		w.null = stash + w.null
+		return newRoot()
 	case Pin:
 		return pin(path)
 	case Freeze: // a later mount would come in writable
@@ -32,25 +36,25 @@ func (w *warden) do(step Step) (err error) {
 	case Seal:
 		return setAttributes(path, 0, mountAttr{set: attrReadOnly})
 	case Blank:
-		return bind("/dev/null", path, attrReadOnly|attrNoDevices)
+		return bind(w.null, path, attrReadOnly|attrNoDevices)
 	case Folder:
 		return unless(syscall.EEXIST, syscall.Mkdir(path, 0o755))
 	case File:
-		return syscall.Mknod(path, syscall.S_IFREG|0o600, 0)
+		return write(path, step.Target, syscall.O_CREAT|syscall.O_EXCL)
+	case Show:
+		return bind(step.Target, path, attrReadOnly)
 	case Link:
-		return syscall.Symlink(step.Target, path)
+		return unless(syscall.EEXIST, syscall.Symlink(step.Target, path))
 	case Proc:
 		return mountProc(path)
 	case Shield:
 		return unless(syscall.ENOENT, bind(path, path, attrReadOnly))
-	case NoNesting:
-		return forbidNesting(path)
+	case NoNesting: // pins hold only in this mount namespace; browsers' sandboxes use the other kinds
+		return write(path, "0", 0)
 	case Terminals:
 		return unless(syscall.ENOENT, syscall.Mount("devpts", path, "devpts", syscall.MS_NOSUID|syscall.MS_NOEXEC, "newinstance,ptmxmode=0666,mode=0600"))
 	case Loopback:
 		return bringUp(path)
-	case Scope:
-		return closeAbstractSockets()
 	case Enter:
 		return syscall.Chdir(path)
 	case Arg:
@@ -59,6 +63,14 @@ func (w *warden) do(step Step) (err error) {
 		w.env = append(w.env, step.Text)
 	case Disarm:
 		return disarm()
+	case Restrict:
+		return failure(syscall.RawSyscall(sysLandlockApply, rulesDescriptor, 0, 0))
+	case Filter:
+		return filter(step.Target)
+	case Adopt:
+		return prctl(setChildSubreaper, 1)
+	case Become:
+		return syscall.Exec(path, w.args, w.env)
 	case Run:
 		w.program, err = syscall.ForkExec(path, w.args, &syscall.ProcAttr{
 			Env: w.env, Files: []uintptr{0, 1, 2}, Sys: &syscall.SysProcAttr{Setpgid: true},
@@ -67,6 +79,21 @@ func (w *warden) do(step Step) (err error) {
 		return syscall.EINVAL
 	}
 	return err
+}
+
+// newRoot leaves the old root in the stash, where a new /proc may be mounted
+// only while the old one is still there.
+func newRoot() error {
+	if err := syscall.Mount("toolgate", stash, "tmpfs", inert, "mode=755"); err != nil {
+		return err
+	}
+	if err := syscall.Mkdir(stash+stash, 0o755); err != nil {
+		return err
+	}
+	if err := syscall.PivotRoot(stash, stash+stash); err != nil {
+		return err
+	}
+	return syscall.Chdir("/")
 }
 
 // pin keeps a file, folder or link from being renamed or removed. Linux refuses
@@ -80,15 +107,13 @@ func pin(path string) error {
 	return attach(tree, stash+path)
 }
 
-// forbidNesting keeps the pins in force: they hold only against processes of
-// this mount namespace. Browsers' sandboxes use the other kinds of namespace.
-func forbidNesting(limit string) error {
-	file, err := syscall.Open(limit, syscall.O_WRONLY|syscall.O_CLOEXEC, 0)
+func write(path, content string, flags int) error {
+	file, err := syscall.Open(path, syscall.O_WRONLY|syscall.O_CLOEXEC|flags, 0o644)
 	if err != nil {
 		return err
 	}
 	defer syscall.Close(file)
-	_, err = syscall.Write(file, []byte("0"))
+	_, err = syscall.Write(file, []byte(content))
 	return err
 }
 

@@ -1,22 +1,24 @@
 package warden
 
 import (
+	"runtime"
 	"syscall"
 	"unsafe"
 )
 
 // What package syscall lacks. golang.org/x/sys has it, but is ready too late.
 const (
-	sysOpenTree       = 428
-	sysMoveMount      = 429
-	sysCloseRange     = 436
-	sysMountSetattr   = 442
-	sysLandlockCreate = 444
-	sysLandlockApply  = 446
+	sysOpenTree      = 428
+	sysMoveMount     = 429
+	sysCloseRange    = 436
+	sysMountSetattr  = 442
+	sysLandlockApply = 446
 
 	atWorkingDir = ^uintptr(99)
 	atNoFollow   = 0x100
 	atRecursive  = 0x8000
+
+	setChildSubreaper = 36
 
 	attrReadOnly  = 1
 	attrNoDevices = 4
@@ -70,40 +72,67 @@ func bringUp(name string) error {
 	return failure(syscall.RawSyscall(syscall.SYS_IOCTL, uintptr(socket), syscall.SIOCSIFFLAGS, uintptr(unsafe.Pointer(&request))))
 }
 
-// closeAbstractSockets does nothing before Linux 6.12, or where Landlock is off.
-func closeAbstractSockets() error {
-	const askVersion, firstWithScopes = 1, 6
-	if version, _, errno := syscall.RawSyscall(sysLandlockCreate, 0, 0, askVersion); errno != 0 || version < firstWithScopes {
-		return nil //nolint:nilerr // see above
+// filter installs a seccomp program, and hands its listener to Toolgate.
+func filter(program string) error {
+	const setFilter, newListener, instructionSize = 1, 8, 8
+	const waitKillable = 32 // so that a signal does not make a call start over while it is being answered
+	header := syscall.SockFprog{Len: uint16(len(program) / instructionSize), Filter: (*syscall.SockFilter)(unsafe.Pointer(&[]byte(program)[0]))}
+	listener, _, errno := syscall.RawSyscall(sysSeccomp(), setFilter, newListener|waitKillable, uintptr(unsafe.Pointer(&header)))
+	if errno == syscall.EINVAL { // before Linux 5.19
+		listener, _, errno = syscall.RawSyscall(sysSeccomp(), setFilter, newListener, uintptr(unsafe.Pointer(&header)))
 	}
-	attr := struct{ _, _, scoped uint64 }{scoped: 1}
-	rules, _, errno := syscall.RawSyscall(sysLandlockCreate, uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr), 0)
 	if errno != 0 {
 		return errno
 	}
-	return failure(syscall.RawSyscall(sysLandlockApply, rules, 0, 0))
+	defer syscall.Close(int(listener))
+	return syscall.Sendmsg(lineDescriptor, make([]byte, reportSize), syscall.UnixRights(int(listener)), nil, 0)
+}
+
+// sysSeccomp is among the few numbers that differ between amd64 and the newer architectures.
+func sysSeccomp() uintptr {
+	if runtime.GOARCH == "amd64" {
+		return 317
+	}
+	return 277
+}
+
+// waitForClose returns once the other end of a socket is closed, and reads nothing.
+func waitForClose(socket int32) {
+	request := struct {
+		socket         int32
+		wanted, result int16
+	}{socket: socket, wanted: syscall.EPOLLRDHUP}
+	for request.result == 0 {
+		_, _, _ = syscall.Syscall6(syscall.SYS_PPOLL, uintptr(unsafe.Pointer(&request)), 1, 0, 0, 0, 0) // a signal ends it early
+	}
+}
+
+func prctl(option, value uintptr) error {
+	return failure(syscall.RawSyscall6(syscall.SYS_PRCTL, option, value, 0, 0, 0, 0))
 }
 
 // disarm leaves this thread nothing that a program could inherit and misuse.
 // The other threads keep their privileges, so nobody may look into the process.
 func disarm() error {
 	const noNewPrivileges, capabilitiesV3, closeOnExec = 38, 0x20080522, 4
-	prctl := func(option, value uintptr) error {
-		return failure(syscall.RawSyscall6(syscall.SYS_PRCTL, option, value, 0, 0, 0, 0))
+	header := [2]uint32{capabilitiesV3}
+	var sets [2]struct{ effective, permitted, _ uint32 }
+	if err := failure(syscall.RawSyscall(syscall.SYS_CAPGET, uintptr(unsafe.Pointer(&header)), uintptr(unsafe.Pointer(&sets)), 0)); err != nil {
+		return err
 	}
 	var keep uint32
 	if syscall.Geteuid() == 0 {
-		keep = rootKeeps
+		keep = rootKeeps & sets[0].permitted
 	}
 	for capability := range uintptr(64) {
 		if uint64(keep)>>capability&1 == 0 {
-			if err := unless(syscall.EINVAL, prctl(syscall.PR_CAPBSET_DROP, capability)); err != nil {
+			// Outside a namespace this may be forbidden, and then "no new privileges" does the same.
+			if err := unless(syscall.EPERM, unless(syscall.EINVAL, prctl(syscall.PR_CAPBSET_DROP, capability))); err != nil {
 				return err
 			}
 		}
 	}
-	header := [2]uint32{capabilitiesV3}
-	sets := [2]struct{ effective, permitted, _ uint32 }{{effective: keep, permitted: keep}}
+	sets = [2]struct{ effective, permitted, _ uint32 }{{effective: keep, permitted: keep}}
 	for _, err := range [...]error{
 		failure(syscall.RawSyscall(syscall.SYS_CAPSET, uintptr(unsafe.Pointer(&header)), uintptr(unsafe.Pointer(&sets)), 0)),
 		prctl(noNewPrivileges, 1),

@@ -61,7 +61,8 @@ func (h *Home) examine(ctx context.Context, agent string) doctor.Report {
 	d := doctor.Doctor{
 		Paths: paths, Disk: localdisk.Disk{}, User: os.Geteuid(), Keys: keys, Store: store, Database: database, Agents: h.Agents, Audit: log.Verify,
 		Config:    func() (config.Config, error) { return tomlconfig.Load(h.Dir) },
-		Workspace: h.Workspace, Entry: entries.EntryOf, Isolation: sandbox.Check, Quote: console.Quote,
+		Workspace: h.Workspace, Entry: entries.EntryOf, Isolation: sandbox.Check, Weaker: sandbox.LandlockLimits, Quote: console.Quote,
+		Reach: h.reach, Give: h.ConfineCommand, Earlier: h.Homes().Earlier,
 		Find: func(command *server.Command) error {
 			_, err := stdio.Find(command, os.Environ())
 			return err

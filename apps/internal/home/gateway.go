@@ -63,6 +63,7 @@ func (h *Home) LogTo(log zerolog.Logger) {
 
 // Gateway returns the HTTP server, with the dashboard.
 func (h *Home) Gateway() (*web.Server, error) {
+	h.place = place{} // the folder that it was started in is nobody's project
 	for text := range strings.FieldsSeq(strings.ReplaceAll(os.Getenv(originsVariable), ",", " ")) {
 		origin, err := address.ParseOrigin(text)
 		if err != nil {

@@ -77,6 +77,7 @@ type Home struct {
 	// database is the store if that is PostgreSQL, and else nil.
 	database  *pgstore.Store
 	restoring bool
+	place     place
 	meters    rate.Meters
 }
 
@@ -99,7 +100,7 @@ func Action(run func(*cli.Context, *Home) error) cli.ActionFunc {
 }
 
 func open(c *cli.Context, load func(dir string) (config.Config, error), use pgstore.Options) (h *Home, err error) {
-	h = &Home{NamedAgent: c.String("agent"), Log: console.Logger(c)}
+	h = &Home{NamedAgent: c.String("agent"), Log: console.Logger(c), place: clientsPlace()}
 	if err := server.CheckName("agent", h.Agent()); err != nil {
 		return nil, err
 	}

@@ -9,7 +9,6 @@ import (
 	"github.com/toolgate/toolgate/adapters/openaihttp"
 	"github.com/toolgate/toolgate/adapters/runfolder"
 	"github.com/toolgate/toolgate/adapters/runtimes"
-	"github.com/toolgate/toolgate/adapters/sandbox"
 	"github.com/toolgate/toolgate/adapters/stdio"
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/confine"
@@ -30,7 +29,7 @@ func (h *Home) Launcher() *launch.Launcher {
 	return &launch.Launcher{
 		Vault: h.Vault, Agents: h.Agents, Audit: h.Audit, Runtimes: all,
 		Folders: h.runFolders(),
-		Gate:    h.gateForRun, Isolation: sandbox.Check, Workspace: h.enterWorkspace, Confined: h.dialConfined,
+		Gate:    h.gateForRun, Isolation: isolation, Workspace: h.enterWorkspace, Confined: h.dialConfined,
 		ApprovalTTL: h.Config.Approvals.TTL, Now: time.Now,
 	}
 }
@@ -57,22 +56,11 @@ func (h *Home) enterWorkspace(owner *agent.Agent) (launch.Workspace, error) {
 	return h.Workspace(owner)
 }
 
-// gateForRun starts a stored server that has no folder of its own in the user's
-// home. Toolgate's own may be the workspace, where npx or python would pick up
-// what the agent has planted and hand it the server's secrets.
+// gateForRun gives a server the workspace as its project, but does not start it there,
+// where a launcher would pick up what the agent has planted and hand it the server's secrets.
 func (h *Home) gateForRun(id server.ID, given *server.Record) (gate.Config, error) {
 	config, err := h.Gate(id, given)
-	config.Dial = func(ctx context.Context, record server.Record, receive func(jsonrpc.Message)) (ports.Connection, error) {
-		if command := record.Command; command != nil && command.Dir == "" {
-			record.Command = new(*command)
-			record.Command.Dir = string(filepath.Separator)
-			user, _ := os.UserHomeDir()
-			if _, err := os.Stat(user); err == nil && len(command.Limits.Folders)+len(command.Limits.ReadFolders) == 0 {
-				record.Command.Dir = user
-			}
-		}
-		return h.dial(ctx, record, receive)
-	}
+	config.Dial = h.dialAt(place{projects: []string{h.workspace(id.Agent)}})
 	return config, err
 }
 

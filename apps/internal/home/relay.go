@@ -3,14 +3,12 @@ package home
 import (
 	"context"
 	"fmt"
-	"io"
 	"net/http"
 	"os"
 	"time"
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/toolgate/toolgate/adapters/console"
 	"github.com/toolgate/toolgate/adapters/mcphttp"
 	"github.com/toolgate/toolgate/adapters/stdio"
 	"github.com/toolgate/toolgate/core/address"
@@ -18,7 +16,6 @@ import (
 	"github.com/toolgate/toolgate/core/jsonrpc"
 	"github.com/toolgate/toolgate/core/placeholder"
 	"github.com/toolgate/toolgate/core/policy"
-	"github.com/toolgate/toolgate/core/redact"
 	"github.com/toolgate/toolgate/core/relay"
 	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/core/server"
@@ -124,15 +121,17 @@ func (h *Home) Client(url secret.Text, allowPrivate []string) (*http.Client, err
 }
 
 func (h *Home) dial(ctx context.Context, record server.Record, receive func(jsonrpc.Message)) (ports.Connection, error) {
-	if record.Remote != nil {
-		return h.dialRemote(record, h.SignIn.Credentials(record), receive)
+	return h.dialAt(h.place)(ctx, record, receive)
+}
+
+// dialAt reaches servers for a client that works at a place.
+func (h *Home) dialAt(at place) ports.Dial {
+	return func(ctx context.Context, record server.Record, receive func(jsonrpc.Message)) (ports.Connection, error) {
+		if record.Remote != nil {
+			return h.dialRemote(record, h.SignIn.Credentials(record), receive)
+		}
+		return h.dialLocal(ctx, record, at, receive)
 	}
-	secrets := record.Sensitive()
-	return stdio.Start(stdio.Options{
-		Command: record.Command, Environ: os.Environ(), CAFile: h.Config.Network.CAFile,
-		Spawn:  h.spawnServer(ctx, record),
-		Stderr: io.MultiWriter(h.tails().Writer(record.ID), console.Labelled(os.Stderr, record.Name)), Scrub: func(line string) string { return redact.Scrub(line, secrets) },
-	}, receive)
 }
 
 func (h *Home) dialRemote(record server.Record, credentials ports.Credentials, receive func(jsonrpc.Message)) (ports.Connection, error) {

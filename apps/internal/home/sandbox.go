@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/toolgate/toolgate/adapters/packages"
 	"github.com/toolgate/toolgate/adapters/pgstore"
 	"github.com/toolgate/toolgate/adapters/sandbox"
 	"github.com/toolgate/toolgate/adapters/stdio"
@@ -19,55 +20,76 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// spawnServer returns the way to start a local server: isolated if the system
-// allows it, and otherwise as it is, unless it has limits of its own.
-func (h *Home) spawnServer(ctx context.Context, record server.Record) sandbox.Spawn {
-	return func(cmd *exec.Cmd) (ports.Process, error) {
-		if contained, err := confine.InContainer(record.Command); err != nil {
-			return nil, err
-		} else if contained {
-			return stdio.Spawn(cmd)
-		}
-		owner, err := h.Roster.Agent(record.Agent)
-		if err != nil {
-			return nil, err
-		}
-		host, err := h.host(ctx)
-		if err != nil {
-			return nil, err
-		}
-		process, err := sandbox.StartServer(cmd, host, host.CacheOf(h.Dir, record), confine.Local{Command: record.Command, Workspace: owner.Workspace}, stdio.Spawn)
-		switch {
-		case !errors.Is(err, confine.ErrUnavailable):
-			return process, err
-		case !record.Command.Limits.IsZero():
-			return nil, fmt.Errorf("its limits on network and folders cannot be kept, since %w", err)
-		}
-		h.Log.Warn().Str("server", record.Name).Msgf("the server is not isolated, since %v", err)
-		return stdio.Spawn(cmd)
+// startConfined starts a program whose private home is at dir. It sees none of
+// the user's settings, so it is told which package registries are theirs.
+func (h *Home) startConfined(cmd *exec.Cmd, o sandbox.Options, dir string) (*sandbox.Process, error) {
+	o.Spawn = stdio.Spawn
+	if !o.Spec.Unconfined {
+		o.Prepare = func(layout confine.Layout) error { return h.Homes().Link(dir, layout.InHome) }
+		cmd.Env = slices.Concat(packages.Mirrors(os.Environ(), o.Host.UserHome), cmd.Env)
 	}
+	return sandbox.Start(cmd, o)
 }
 
 // spawnRuntime returns the way to start an agent's runtime, or a program that
-// may have no more access than that. The agent gives run's Workspace, Listed and Shown.
+// may have no more access than that. The agent gives run's Workspace and Listed, and adds to Shown.
 // Starting fails with [confine.ErrUnavailable] where no isolation can be had,
 // unless the agent's file waives it.
 func (h *Home) spawnRuntime(ctx context.Context, owner *agent.Agent, run confine.Run) sandbox.Spawn {
 	if owner.Isolation.Off {
 		return stdio.Spawn
 	}
-	run.Workspace, run.Listed, run.Shown = owner.Workspace, owner.Isolation.Writable, owner.Isolation.Readable
+	run.Workspace, run.Listed, run.Shown = owner.Workspace, owner.Isolation.Writable, slices.Concat(run.Shown, owner.Isolation.Readable)
+	return func(cmd *exec.Cmd) (_ ports.Process, err error) {
+		if run.ReadOnly { // what an earlier run left in its home must not act in this lane
+			run.Home, err = os.MkdirTemp(run.State[0], "home-")
+		} else {
+			run.Home, err = h.Homes().Runtime(owner.Name)
+		}
+		if err != nil {
+			return nil, err
+		}
+		host, err := h.host(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return h.startConfined(cmd, sandbox.Options{Host: host, Spec: host.Runtime(run)}, run.Home)
+	}
+}
+
+// spawnInstall returns the way to run a package's own code while it is installed
+// for a server. It has the server's home and the network, and none of its folders.
+func (h *Home) spawnInstall(ctx context.Context, record server.Record, writable, readable []string) sandbox.Spawn {
 	return func(cmd *exec.Cmd) (ports.Process, error) {
 		host, err := h.host(ctx)
 		if err != nil {
 			return nil, err
 		}
-		return sandbox.StartRuntime(cmd, host, run, stdio.Spawn)
+		dir, err := h.Homes().Prepare(record)
+		if err != nil {
+			return nil, err
+		}
+		spec := host.Runtime(confine.Run{Home: dir, State: writable, Readable: readable})
+		cmd.Env = slices.Concat(packages.Mirrors(os.Environ(), host.UserHome), cmd.Env)
+		process, err := sandbox.Start(cmd, sandbox.Options{Host: host, Spec: spec, Spawn: stdio.Spawn})
+		if errors.Is(err, confine.ErrUnavailable) && record.Command.Limits.Unconfined {
+			return stdio.Spawn(cmd)
+		} else if errors.Is(err, confine.ErrUnavailable) {
+			return nil, fmt.Errorf("%w. %s", err, (&localStart{Home: h, record: record}).remedy(server.Limits{Unconfined: true}))
+		}
+		return process, err
 	}
 }
 
+// isolation returns why programs cannot be isolated here.
+func isolation() error {
+	_, err := sandbox.Check()
+	return err
+}
+
+// host is [Home.machine] for a program that is about to start.
 func (h *Home) host(ctx context.Context) (confine.Host, error) {
-	// Only what exists can be hidden, so the home and the key are made now.
+	// Only what exists can be hidden inside a given folder, so the home and the key are made now.
 	if err := os.MkdirAll(h.Dir, 0o700); err != nil {
 		return confine.Host{}, err
 	}
@@ -76,10 +98,14 @@ func (h *Home) host(ctx context.Context) (confine.Host, error) {
 			return confine.Host{}, err
 		}
 	}
+	return h.machine(), nil
+}
+
+func (h *Home) machine() confine.Host {
 	host := sandbox.ThisHost()
 	host.Secrets, host.Binaries = h.secrets(), append(host.Binaries, filepath.Join(h.Dir, "bin"))
 	host.Trusted = slices.Concat(host.Trusted, []string{h.Config.Network.CAFile}, sandbox.CommandFiles(h.Config.Approvals.NotifyCommand))
-	return host, nil
+	return host
 }
 
 // existing also drops what is out of our own reach, which must not keep a program from starting.
@@ -100,7 +126,7 @@ func (h *Home) secrets() []string {
 	return paths
 }
 
-// linkedFiles names the files of the home that may be links, into a folder of dotfiles for one.
+// linkedFiles names the files of the home that are links, into a folder of dotfiles for one.
 func (h *Home) linkedFiles() []string {
 	paths := []string{filepath.Join(h.Dir, "config.toml"), h.storeFile(), h.auditFile()}
 	agents := filepath.Join(h.Dir, "agents")
@@ -110,5 +136,8 @@ func (h *Home) linkedFiles() []string {
 			paths = append(paths, filepath.Join(agents, entry.Name()), filepath.Join(agents, entry.Name(), "agent.toml"))
 		}
 	}
-	return append(paths, agents)
+	return slices.DeleteFunc(append(paths, agents), func(path string) bool {
+		info, err := os.Lstat(path)
+		return err != nil || info.Mode()&fs.ModeSymlink == 0
+	})
 }

@@ -1,7 +1,6 @@
 package sandbox
 
 import (
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -11,31 +10,18 @@ import (
 	"github.com/toolgate/toolgate/core/confine"
 )
 
-// machineRules closes the other ways to what the rules protect: the disks
-// themselves, and folders that are mounted in two places.
-func machineRules(rules []confine.Rule) []confine.Rule {
-	added := disks()
+// secondMounts returns rules that close the other ways to what the rules
+// protect, where a folder is mounted in two places.
+func secondMounts(rules confine.Rules) (added confine.Rules) {
 	mounts := readMounts()
 	for _, rule := range rules {
 		if rule.Access <= confine.Hidden || rule.Access == confine.ReadOnly && rule.Fixed {
 			for _, alias := range aliases(mounts, rule.Path) {
-				added = append(added, confine.Rule{Path: alias, Access: rule.Access})
+				added = append(added, confine.Rule{Path: alias, Access: rule.Access, Hook: rule.Hook})
 			}
 		}
 	}
 	return added
-}
-
-func disks() (rules []confine.Rule) {
-	for _, folder := range []string{"/dev", "/dev/mapper"} {
-		entries, _ := os.ReadDir(folder)
-		for _, entry := range entries {
-			if path := folder + "/" + entry.Name(); entry.Type() == fs.ModeDevice && unix.Access(path, unix.R_OK) == nil {
-				rules = append(rules, confine.Rule{Path: path, Access: confine.Hidden})
-			}
-		}
-	}
-	return rules
 }
 
 // mount shows the folder root of a device at point.

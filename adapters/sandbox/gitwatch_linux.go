@@ -1,0 +1,55 @@
+package sandbox
+
+import (
+	"encoding/binary"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/toolgate/toolgate/core/confine"
+)
+
+// watchGit has the refusals include Git's failures to save a read-only config,
+// which it may not report. Git writes config.lock and renames it, so it has
+// failed when it deletes that file instead.
+func (p *Process) watchGit() {
+	watcher, err := unix.InotifyInit1(unix.IN_NONBLOCK | unix.IN_CLOEXEC)
+	if err != nil { // the user's limit is reached, and only an explanation is lost
+		return
+	}
+	configs := map[uint32]string{}
+	for _, rule := range p.Layout.Rules {
+		if rule.Hook && strings.HasSuffix(rule.Path, "/.git/config") {
+			if watch, err := unix.InotifyAddWatch(watcher, filepath.Dir(rule.Path), unix.IN_DELETE); err == nil {
+				configs[uint32(watch)] = rule.Path
+			}
+		}
+	}
+	var mu sync.Mutex
+	p.cleanups = append(p.cleanups, func() {
+		mu.Lock()
+		defer mu.Unlock()
+		_ = unix.Close(watcher)
+		watcher = -1
+	})
+	buffer := make([]byte, 4<<10)
+	p.Refusals.Poll = func() (refusals []confine.Refusal) {
+		mu.Lock()
+		defer mu.Unlock()
+		for {
+			n, err := unix.Read(watcher, buffer)
+			if err != nil {
+				return refusals
+			}
+			for events := buffer[:n]; len(events) >= unix.SizeofInotifyEvent; {
+				watch, size := binary.NativeEndian.Uint32(events), binary.NativeEndian.Uint32(events[12:])
+				name := events[unix.SizeofInotifyEvent:][:size]
+				if events = events[unix.SizeofInotifyEvent+size:]; unix.ByteSliceToString(name) == "config.lock" {
+					refusals = append(refusals, confine.Refusal{Path: configs[watch]})
+				}
+			}
+		}
+	}
+}

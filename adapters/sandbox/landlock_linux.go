@@ -1,0 +1,180 @@
+package sandbox
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+
+	"github.com/landlock-lsm/go-landlock/landlock"
+	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
+
+	"github.com/toolgate/toolgate/adapters/internal/egress"
+	"github.com/toolgate/toolgate/adapters/internal/warden"
+	"github.com/toolgate/toolgate/core/confine"
+)
+
+// The first versions of Landlock that can do these things.
+const (
+	// versionTruncate is that of Linux 6.2. Before it, any of the user's files could be emptied.
+	versionTruncate = 3
+	versionSockets  = 9
+)
+
+const (
+	readRights  = ll.AccessFSExecute | ll.AccessFSReadFile | ll.AccessFSReadDir | ll.AccessFSResolveUnix
+	writeRights = readRights | ll.AccessFSWriteFile | ll.AccessFSTruncate | ll.AccessFSRefer | ll.AccessFSRemoveDir | ll.AccessFSRemoveFile |
+		ll.AccessFSMakeDir | ll.AccessFSMakeReg | ll.AccessFSMakeSock | ll.AccessFSMakeFifo | ll.AccessFSMakeSym | ll.AccessFSIoctlDev
+	// fileRights are those that mean something for what is no folder.
+	fileRights = ll.AccessFSExecute | ll.AccessFSReadFile | ll.AccessFSWriteFile | ll.AccessFSTruncate | ll.AccessFSIoctlDev | ll.AccessFSResolveUnix
+	// sharedMemoryRights let a program make and use its own shared memory, but not list others'.
+	sharedMemoryRights = ll.AccessFSReadFile | ll.AccessFSWriteFile | ll.AccessFSTruncate | ll.AccessFSMakeReg | ll.AccessFSRemoveFile
+)
+
+// landlockVersion is 0 where there is no Landlock.
+func landlockVersion() int {
+	version, err := ll.LandlockGetABIVersion()
+	if err != nil {
+		return 0
+	}
+	return version
+}
+
+func checkLandlock() error {
+	if landlockVersion() < versionTruncate {
+		return errors.New("there is no Landlock, which takes Linux 6.2 or later")
+	}
+	return nil
+}
+
+// ruleset returns the rules for the warden, as far as this kernel knows their rights, or nil if it knows none.
+func ruleset(config landlock.Config, rules ...landlock.Rule) (*os.File, error) {
+	descriptor, _, err := config.BestEffort().NewRulesetFD(rules...)
+	if err != nil || descriptor < 0 {
+		return nil, err
+	}
+	return os.NewFile(uintptr(descriptor), "landlock"), nil
+}
+
+// scopes closes the abstract sockets, which no mount can hide.
+func scopes(layout confine.Layout) (closed landlock.ScopedSet) {
+	if !layout.AbstractSockets {
+		closed = ll.ScopeAbstractUnixSocket
+	}
+	return closed
+}
+
+func (p *Process) startUnderLandlock(cmd *exec.Cmd, spawn Spawn) error {
+	var options egress.Options
+	if landlockVersion() < versionSockets || p.Layout.Network.Limited {
+		options.Sockets = func(path string) bool { return p.Layout.Rules.At(path).Visible() }
+	}
+	guard, err := p.newGuard(options)
+	if err != nil {
+		return withoutFilter(err, p.Layout)
+	}
+	config := landlock.Config{HandledAccessFS: landlock.V9.HandledAccessFS, Scoped: scopes(p.Layout) | ll.ScopeSignal}
+	rules, err := ruleset(config, allowances(&p.Layout)...)
+	if err != nil {
+		return setUpFailed(err)
+	}
+	command, line, err := newWarden(cmd, rules)
+	if err != nil {
+		return setUpFailed(errors.Join(err, rules.Close()))
+	}
+	defer line.Close()
+	own := len(command.Env)
+	p.Process, err = spawn(command)
+	if closeFiles(command.ExtraFiles); err != nil {
+		return setUpFailed(err)
+	}
+	program := p.Layout.Program
+	program.Env = slices.Concat(program.Env, command.Env[own:]) // spawn knows descendants by a variable
+	line.guard = guard
+	if err := line.order(launch(program, true, guard, warden.Become)); err != nil {
+		p.Process.End(0)
+		return withoutFilter(err, p.Layout)
+	}
+	return nil
+}
+
+// withoutFilter turns the lack of a seccomp filter into the lack of a sandbox, if the
+// program could otherwise have Docker or the session bus start something outside.
+func withoutFilter(err error, layout confine.Layout) error {
+	if errors.Is(err, errNoHostFilter) && !layout.Network.Limited {
+		return unavailable("there are no user namespaces, and this kernel's Landlock cannot hide sockets")
+	}
+	return err
+}
+
+// allowances turns a layout into Landlock's rules, which can only allow.
+func allowances(layout *confine.Layout) []landlock.Rule {
+	a := allower{layout: layout, rules: slices.DeleteFunc(layout.Rules.Ordered(), func(rule confine.Rule) bool { return rule.Hook })}
+	a.allow("/proc", readRights) // it still keeps the program from other processes' memory and environment
+	for _, rule := range a.rules {
+		switch {
+		case rule.Access.Visible():
+			a.open(rule.Path, rule.Access)
+		case rule.Access == confine.Private && rule.Path == "/dev/shm" && !a.holdsLess(rule.Path, confine.Private):
+			a.allow(rule.Path, sharedMemoryRights)
+		}
+	}
+	for _, folder := range layout.Listed {
+		a.allow(folder, ll.AccessFSReadDir)
+	}
+	layout.Rules = slices.Clone(a.rules)
+	for i, rule := range layout.Rules {
+		if rule.Access == confine.Private {
+			layout.Rules[i].Access = confine.Hidden
+		}
+	}
+	return a.allowed
+}
+
+type allower struct {
+	layout  *confine.Layout
+	rules   confine.Rules
+	allowed []landlock.Rule
+}
+
+// holdsLess reports whether a rule gives less than access to something in a folder.
+func (a *allower) holdsLess(folder string, access confine.Access) bool {
+	return slices.ContainsFunc(a.rules, func(rule confine.Rule) bool {
+		return rule.Access < access && rule.Path != folder && confine.Holds(folder, rule.Path)
+	})
+}
+
+// open allows access to a path. If something below it must have less, it opens
+// the other entries one by one, and the folder itself takes no new ones.
+func (a *allower) open(path string, access confine.Access) {
+	if !a.holdsLess(path, access) {
+		a.allow(path, map[confine.Access]landlock.AccessFSSet{confine.ReadOnly: readRights, confine.Writable: writeRights}[access])
+		return
+	}
+	if a.allow(path, ll.AccessFSReadDir); access == confine.Writable {
+		a.layout.NoNewFiles = append(a.layout.NoNewFiles, path)
+	}
+	entries, _ := os.ReadDir(path) // what we cannot list stays closed
+	for _, entry := range entries {
+		inner := filepath.Join(path, entry.Name())
+		if entry.Type()&fs.ModeSymlink == 0 && !slices.ContainsFunc(a.rules, func(rule confine.Rule) bool { return rule.Path == inner }) {
+			a.open(inner, access)
+		}
+	}
+}
+
+func (a *allower) allow(path string, rights landlock.AccessFSSet) {
+	info, err := os.Lstat(path)
+	if err != nil || info.Mode()&fs.ModeSymlink != 0 {
+		return
+	}
+	if info.Mode()&fs.ModeCharDevice != 0 { // as under a read-only mount, a device can be used
+		rights = writeRights
+	}
+	if !info.IsDir() {
+		rights &= fileRights
+	}
+	a.allowed = append(a.allowed, landlock.PathAccess(rights, path).IgnoreIfMissing())
+}

@@ -1,0 +1,179 @@
+package sandbox
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/landlock-lsm/go-landlock/landlock"
+	"golang.org/x/sys/unix"
+
+	"github.com/toolgate/toolgate/adapters/internal/egress"
+	"github.com/toolgate/toolgate/adapters/internal/exit"
+	"github.com/toolgate/toolgate/adapters/internal/warden"
+	"github.com/toolgate/toolgate/core/confine"
+	"github.com/toolgate/toolgate/ports"
+)
+
+// namespaced is a program under its warden, whose end is the end of all in the namespaces.
+type namespaced struct {
+	warden *exec.Cmd
+	line   *line
+	exit   ports.Exit
+	exited chan struct{}
+}
+
+func (p *Process) startInNamespaces(cmd *exec.Cmd) error {
+	guard, err := p.newGuard(egress.Options{OwnNetwork: true})
+	if err == nil {
+		err = p.enterNamespaces(cmd, guard)
+	}
+	if errors.Is(err, errNoHostFilter) && len(p.Layout.Network.Hosts) == 0 { // the filter would only have named the refusals
+		return p.enterNamespaces(cmd, nil)
+	}
+	return err
+}
+
+func (p *Process) enterNamespaces(cmd *exec.Cmd, guard *egress.Guard) error {
+	rules, err := ruleset(landlock.Config{Scoped: scopes(p.Layout)})
+	if err != nil {
+		return setUpFailed(err)
+	}
+	n, err := startWarden(cmd, p.Layout.Spec, rules)
+	if err != nil {
+		return setUpFailed(err)
+	}
+	n.line.guard = guard
+	if err := n.line.order(append(arrange(p.Layout), launch(p.Layout.Program, rules != nil, guard, warden.Run)...)); err != nil {
+		n.abandon()
+		return err
+	}
+	go n.await()
+	p.Process = n
+	return nil
+}
+
+func checkNamespaces() error {
+	n, err := startWarden(&exec.Cmd{}, confine.Spec{}, nil)
+	if err != nil {
+		return err
+	}
+	defer n.abandon()
+	return n.line.order(arrange(confine.Layout{}))
+}
+
+func startWarden(cmd *exec.Cmd, spec confine.Spec, rules *os.File) (*namespaced, error) {
+	command, line, err := newWarden(cmd, rules)
+	if err != nil {
+		return nil, errors.Join(err, rules.Close())
+	}
+	defer closeFiles(command.ExtraFiles)
+	command.SysProcAttr = namespaces(spec)
+	if err := command.Start(); err != nil {
+		_ = line.Close()
+		return nil, explainRefusal(err)
+	}
+	return &namespaced{warden: command, line: line, exited: make(chan struct{})}, nil
+}
+
+func namespaces(spec confine.Spec) *syscall.SysProcAttr {
+	attr := &syscall.SysProcAttr{Setsid: true, Cloneflags: unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID}
+	if spec.Network.Limited {
+		attr.Cloneflags |= unix.CLONE_NEWNET
+	}
+	if !spec.Unconfined {
+		attr.Cloneflags |= unix.CLONE_NEWIPC
+	}
+	uid, gid := os.Geteuid(), os.Getegid()
+	if uid == 0 && canBeAnyone() { // root goes on seeing who owns what
+		attr.UidMappings, attr.GidMappings = everyID("/proc/self/uid_map"), everyID("/proc/self/gid_map")
+		attr.GidMappingsEnableSetgroups = setting("/proc/self/setgroups") == "allow"
+		return attr
+	}
+	attr.UidMappings = []syscall.SysProcIDMap{{ContainerID: uid, HostID: uid, Size: 1}}
+	attr.GidMappings = []syscall.SysProcIDMap{{ContainerID: gid, HostID: gid, Size: 1}}
+	attr.AmbientCaps = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_SETPCAP, unix.CAP_NET_ADMIN, unix.CAP_SYS_RESOURCE}
+	return attr
+}
+
+func canBeAnyone() bool {
+	const needed = 1<<unix.CAP_SETUID | 1<<unix.CAP_SETGID
+	var sets [2]unix.CapUserData
+	err := unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0])
+	return err == nil && sets[0].Effective&needed == needed
+}
+
+// everyID maps each id that we have to itself.
+func everyID(file string) (ranges []syscall.SysProcIDMap) {
+	for line := range strings.Lines(setting(file)) {
+		var first, outside, size uint32
+		if _, err := fmt.Sscan(line, &first, &outside, &size); err == nil {
+			ranges = append(ranges, syscall.SysProcIDMap{ContainerID: int(first), HostID: int(first), Size: int(min(uint(size), ^uint(0)>>1))})
+		}
+	}
+	return ranges
+}
+
+func (n *namespaced) abandon() {
+	_ = n.warden.Process.Kill()
+	_ = n.warden.Wait()
+	_ = n.line.Close()
+}
+
+func (n *namespaced) await() {
+	status := syscall.WaitStatus(syscall.SIGKILL) // how the program ends if the warden dies first
+	_ = binary.Read(n.line, binary.LittleEndian, &status)
+	n.exit = exit.Of(status)
+	close(n.exited)
+}
+
+func (n *namespaced) Wait() ports.Exit {
+	<-n.exited
+	return n.exit
+}
+
+func (n *namespaced) End(grace time.Duration) {
+	_ = n.warden.Process.Signal(syscall.SIGTERM)
+	deadline := time.AfterFunc(grace, func() { _ = n.warden.Process.Kill() })
+	defer deadline.Stop()
+	_ = n.warden.Wait()
+	<-n.exited
+	_ = n.line.Close()
+}
+
+// explainRefusal tells a system that allows no sandbox from one that is short
+// of something, which a program could bring about in order to start without one.
+func explainRefusal(err error) error {
+	errno, _ := errors.AsType[syscall.Errno](err)
+	forbidden := errno == syscall.EPERM || errno == syscall.EACCES
+	switch {
+	case errno == syscall.ENOSPC:
+		for _, kind := range []string{"user", "mnt", "pid"} {
+			if name := "max_" + kind + "_namespaces"; setting("/proc/sys/user/"+name) == "0" {
+				return unavailable("the sysctl user." + name + " is 0; raise it, unless this is already inside a sandbox")
+			}
+		}
+	case errno == syscall.ENOSYS, errno == syscall.EINVAL:
+		return unavailable("it takes Linux 5.12 or later, with user namespaces")
+	case errno == syscall.ENOENT && errors.Is(unix.Access("/proc/self/exe", unix.F_OK), fs.ErrNotExist):
+		return unavailable("/proc is not mounted")
+	case forbidden && setting("/proc/sys/kernel/apparmor_restrict_unprivileged_userns") == "1":
+		return unavailable("AppArmor restricts user namespaces; give the toolgate binary a profile with the rule \"userns,\"")
+	case forbidden && setting("/proc/sys/kernel/unprivileged_userns_clone") == "0":
+		return unavailable("the sysctl kernel.unprivileged_userns_clone is 0; set it to 1")
+	case forbidden:
+		return unavailable(fmt.Sprintf("the system forbids user namespaces or mounts in them, as most containers do (%v); allow them, or run Toolgate outside", err))
+	}
+	return err
+}
+
+func setting(file string) string {
+	text, _ := os.ReadFile(file)
+	return strings.TrimSpace(string(text))
+}

@@ -1,0 +1,314 @@
+package confine
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/toolgate/toolgate/core/profile"
+	"github.com/toolgate/toolgate/core/server"
+)
+
+// maxBesideDatabase bounds the other files that are hidden one by one in a database's folder.
+const maxBesideDatabase = 200
+
+// Local is a local server in the place where it is started.
+type Local struct {
+	Command *server.Command
+	// Stored is when the command was stored, if it was. A link that is newer is not trusted.
+	Stored time.Time
+	// Projects are the folders that its client works in. There are none at a gateway.
+	Projects []string
+	// Here is where its client would have started it, if anywhere.
+	Here string
+	// Workspace is its agent's, which may be given though it lies in Toolgate's home.
+	Workspace string
+	// Home is its private home folder.
+	Home string
+}
+
+// Reach is what a local server is given, besides the system's folders and its own program.
+type Reach struct {
+	// Container is set for a server that is left to its container's isolation.
+	Container  bool `json:"container,omitzero"`
+	Unconfined bool `json:"unconfined,omitzero"`
+	// Folders may be written and ReadFolders only read. Either may hold files too.
+	Folders     []string `json:"folders,omitempty"`
+	ReadFolders []string `json:"read_folders,omitempty"`
+	// Databases and DataFile may be written, and nothing that lies beside them.
+	Databases []string `json:"databases,omitempty"`
+	DataFile  string   `json:"data_file,omitzero"`
+	// Project is set if it gets the project that its client starts it in.
+	Project  bool       `json:"project"`
+	Home     string     `json:"home,omitzero"`
+	Network  Network    `json:"network"`
+	Withheld []Withheld `json:"withheld,omitempty"`
+	// Likely are paths in the user's home that it probably needs, and was not given.
+	Likely []string `json:"likely,omitempty"`
+}
+
+// Withheld is a path that a server's command or profile asks for, and that the user has not agreed to.
+type Withheld struct {
+	Path   string `json:"path"`
+	Write  bool   `json:"write"`
+	Reason Reason `json:"reason"`
+}
+
+// Limits returns what gives the path.
+func (w Withheld) Limits() server.Limits {
+	if w.Write {
+		return server.Limits{Folders: []string{w.Path}}
+	}
+	return server.Limits{ReadFolders: []string{w.Path}}
+}
+
+func (w Withheld) String() string { return w.Path + ", which " + string(w.Reason) }
+
+// Files says in one line which files the server may use.
+func (r Reach) Files() string {
+	switch {
+	case r.Container:
+		return "what its container is given"
+	case r.Unconfined:
+		return "all of yours, since it is unconfined"
+	}
+	written := slices.Concat(r.Folders, r.Databases)
+	if r.DataFile != "" {
+		written = append(written, r.DataFile)
+	}
+	if r.Project {
+		written = append(written, "the project that its client starts it in")
+	}
+	text := "reads and writes only a home folder of its own"
+	if len(written) > 0 {
+		text = "reads and writes " + strings.Join(written, ", ") + " and a home folder of its own"
+	}
+	if len(r.ReadFolders) > 0 {
+		text += "; reads " + strings.Join(r.ReadFolders, ", ")
+	}
+	return text
+}
+
+// Suggest notes those of the paths that a confined server has not been given as likely needs.
+func (r *Reach) Suggest(paths []string) {
+	for _, name := range paths {
+		asked := slices.ContainsFunc(r.Withheld, func(w Withheld) bool { return Holds(w.Path, name) || Holds(name, w.Path) })
+		if !r.Container && !r.Unconfined && !asked && !slices.ContainsFunc(slices.Concat(r.Folders, r.ReadFolders), func(given string) bool { return Holds(name, given) }) {
+			r.Likely = append(r.Likely, name)
+		}
+	}
+}
+
+// Reach returns what a server would be given if it were started now.
+func (h Host) Reach(local Local) Reach { return h.look().grants(local).Reach }
+
+// InContainer reports whether a server is left to its container's isolation.
+// Its engine needs its socket or, without a daemon, privileges that a sandbox takes.
+func InContainer(command *server.Command) (bool, error) {
+	engine := among(strings.TrimSuffix(path.Base(command.Program), ".exe"), "docker docker-compose podman podman-compose nerdctl")
+	if engine && !command.Limits.IsZero() && !command.Limits.Unconfined {
+		return true, errors.New("a container is not held by Toolgate's limits on network and folders: use its engine's own, such as --network none and --volume")
+	}
+	return engine, nil
+}
+
+// grants collects what one server is given. The user's own limits come first, and nothing later widens them.
+type grants struct {
+	machine
+	Local
+	Reach
+	needs    []profile.Needs
+	projects []string // those that it gets
+	code     []string // the scripts and programs among its arguments
+	env      []string // what its profiles set
+}
+
+func (m machine) grants(local Local) *grants {
+	command, limits, known := local.Command, local.Command.Limits, profile.Of(local.Command)
+	g := &grants{machine: m, Local: local, needs: []profile.Needs{profile.OfToolchain(command).Needs, known.Needs}}
+	g.Here = cmp.Or(command.Dir, local.Here)
+	g.Container, _ = InContainer(command)
+	if g.Unconfined = limits.Unconfined; g.Container || g.Unconfined {
+		return g
+	}
+	settings := settingsOf(command, known.Data.Variable)
+	if g.Reach.Home = local.Home; known.Data.Variable != "" && len(settings) < len(settingsOf(command, "")) {
+		g.DataFile = m.asPath(command.Getenv(known.Data.Variable), "")
+	}
+	g.Network = networkOf(limits, known.Needs.Hosts, settings)
+	if g.Project = command.Author != server.Publisher || known.Needs.Project; limits.Project != nil {
+		g.Project = *limits.Project
+	}
+	for _, name := range limits.ReadFolders {
+		g.give(name, false, true)
+	}
+	for _, name := range limits.Folders {
+		g.give(name, true, true)
+	}
+	g.giveProjects()
+	for _, s := range settings {
+		for _, name := range m.pathsNamed(s, g.Here) {
+			g.giveNamed(name, s)
+		}
+	}
+	for _, needs := range g.needs {
+		g.giveNeeded(needs)
+	}
+	g.Withheld = slices.DeleteFunc(g.Withheld, func(w Withheld) bool { return w.Reason == NewLink && g.covers(w.Path) })
+	return g
+}
+
+// give adds a path that exists, or withholds it. The user has agreed to one that stands in the limits.
+func (g *grants) give(name string, write, agreed bool) (given bool) {
+	r, err := g.walk(name)
+	if err != nil || !agreed && g.isSecret(r.end) && !Holds(g.Workspace, name) {
+		return false
+	}
+	reason := g.needsAgreement(name)
+	switch {
+	case slices.ContainsFunc(r.links, g.distrusts):
+		name, reason = r.end, cmp.Or(reason, NewLink)
+	case agreed:
+		reason = ""
+	}
+	switch asked := (Withheld{name, write, reason}); {
+	case reason != "" && g.agreedTo(r.end):
+		return true
+	case reason != "":
+		if !slices.ContainsFunc(g.Withheld, func(w Withheld) bool { return Holds(w.Path, name) && w.Reason == reason }) {
+			g.Withheld = append(g.Withheld, asked)
+		}
+		return false
+	case !agreed && g.covers(r.end) && len(r.links) == 0:
+	case write && !(g.isAmong(g.ReadFolders, r.end) && !agreed):
+		g.Folders = append(g.Folders, name)
+	default:
+		g.ReadFolders = append(g.ReadFolders, name)
+	}
+	return true
+}
+
+// distrusts reports whether a link may have been made in order to get a server more than it was given.
+func (g *grants) distrusts(link Link) bool {
+	folder := path.Dir(link.Path)
+	if g.Command.Dir == "" && slices.ContainsFunc(g.Projects, func(p string) bool { return Holds(g.resolve(p), folder) && g.mayBeProject(p) }) {
+		return !g.Stored.IsZero() // the command was not written for this checkout
+	}
+	return !g.Stored.IsZero() && g.Changed(link.Path).After(g.Stored) && folder != g.resolve(g.UserHome) && !g.isShared(folder)
+}
+
+func (g *grants) isAmong(given []string, end string) bool {
+	return slices.ContainsFunc(given, func(name string) bool { return Holds(g.resolve(name), end) })
+}
+
+// covers reports whether a path that is free of links lies in something that is given already.
+func (g *grants) covers(end string) bool {
+	given := slices.Concat(g.Folders, g.ReadFolders, g.projects)
+	if home := g.resolve(g.UserHome); strings.HasPrefix(end, home+"/.") { // giving the home folder does not open these
+		given = slices.DeleteFunc(given, func(name string) bool { return Holds(g.resolve(name), home) })
+	}
+	return g.isAmong(given, end)
+}
+
+// agreedTo reports whether the user has named this very path, or the place of logins that it lies in.
+func (g *grants) agreedTo(end string) bool {
+	return slices.ContainsFunc(slices.Concat(g.Folders, g.ReadFolders), func(name string) bool {
+		return g.resolve(name) == end || Holds(g.resolve(name), end) && g.needsAgreement(name) == Logins
+	})
+}
+
+func (g *grants) giveProjects() {
+	if !g.Project {
+		return
+	}
+	for _, folder := range append([]string{g.Command.Dir}, g.Projects...) {
+		end := g.resolve(folder)
+		switch {
+		case !g.mayBeProject(folder), g.isSecret(end) && !Holds(g.resolve(g.Workspace), end), g.covers(end):
+		case folder == g.Command.Dir:
+			g.give(folder, true, false)
+		default:
+			g.projects = append(g.projects, folder)
+		}
+	}
+}
+
+func (g *grants) giveNamed(name string, s setting) {
+	mode, exists := g.mode(name)
+	end := g.resolve(name)
+	switch {
+	case isDatabase(name) && (!exists || !mode.IsDir()):
+		g.giveDatabase(name)
+	case !exists, Holds("/proc", name), among(name, devices+" /dev/stdin /dev/stdout /dev/stderr"):
+	case mode.IsRegular() && g.needsAgreement(name) == "" && (isScript(name) || g.isProgram(name)):
+		if r, _ := g.walk(name); !slices.ContainsFunc(r.links, g.distrusts) {
+			g.code = append(g.code, name)
+		}
+	case g.inSystem(end) && g.lstat(end).mode&0o004 != 0:
+	default:
+		g.give(name, !g.inSystem(end) && !among(s.variable, readVariables) && !namesCertificates(s.variable), false)
+	}
+}
+
+// giveDatabase gives a database with the right to make files beside it, as its journal needs.
+func (g *grants) giveDatabase(name string) {
+	r, err := g.walk(name)
+	folder := path.Dir(r.end)
+	if errors.Is(err, fs.ErrNotExist) {
+		r, err = g.walk(path.Dir(name))
+		folder = r.end
+	}
+	if err != nil {
+		return
+	}
+	switch entries, _ := g.list(folder); {
+	case g.covers(folder), g.inSystem(folder), g.isSecret(folder), slices.ContainsFunc(r.links, g.distrusts), g.needsAgreement(name) != "":
+		g.give(name, !g.inSystem(folder), false)
+	case g.mayBeProject(folder) && len(entries) <= maxBesideDatabase:
+		g.Databases = append(g.Databases, name)
+	default:
+		g.give(name, true, false)
+		g.Withheld = append(g.Withheld, Withheld{folder, true, BesideAFile})
+	}
+}
+
+func (g *grants) giveNeeded(needs profile.Needs) {
+	for _, name := range g.expand(needs.Folders) {
+		g.give(name, true, false)
+	}
+	for _, name := range g.expand(needs.ReadFolders) {
+		g.give(name, false, false)
+	}
+	for _, variable := range slices.Sorted(maps.Keys(needs.Paths)) {
+		places := g.expand(needs.Paths[variable])
+		if at := slices.IndexFunc(places, g.exists); at >= 0 && g.Command.Getenv(variable) == "" && g.give(places[at], false, false) {
+			g.env = append(g.env, variable+"="+places[at])
+		}
+	}
+	if needs.Display && g.Getenv("DISPLAY") != "" {
+		g.give(displayPlace, false, false)
+	}
+}
+
+// expand fills in a profile's paths. A variable may hold a list, and one that is not set names nothing.
+func (g *grants) expand(patterns []string) (paths []string) {
+	for _, pattern := range patterns {
+		variable, isVariable := strings.CutPrefix(pattern, "$")
+		if !isVariable {
+			paths = append(paths, g.expandHome(pattern))
+			continue
+		}
+		variable, rest, _ := strings.Cut(variable, "/")
+		for _, folder := range strings.Split(g.Getenv(variable), ":") {
+			if path.IsAbs(folder) {
+				paths = append(paths, path.Join(folder, rest))
+			}
+		}
+	}
+	return paths
+}
