@@ -34,7 +34,7 @@ const (
 )
 
 // landlockVersion is 0 where there is no Landlock.
-func landlockVersion() int {
+var landlockVersion = func() int {
 	version, err := ll.LandlockGetABIVersion()
 	if err != nil {
 		return 0
@@ -49,9 +49,15 @@ func checkLandlock() error {
 	return nil
 }
 
-// ruleset returns the rules for the warden, as far as this kernel knows their rights, or nil if it knows none.
+// supported returns all that this kernel's Landlock can restrict.
+func supported() landlock.Config {
+	versions := []landlock.Config{{}, landlock.V1, landlock.V2, landlock.V3, landlock.V4, landlock.V5, landlock.V6, landlock.V7, landlock.V8, landlock.V9}
+	return versions[min(landlockVersion(), len(versions)-1)]
+}
+
+// ruleset returns the rules for the warden, or nil if they restrict nothing.
 func ruleset(config landlock.Config, rules ...landlock.Rule) (*os.File, error) {
-	descriptor, _, err := config.BestEffort().NewRulesetFD(rules...)
+	descriptor, _, err := config.NewRulesetFD(rules...)
 	if err != nil || descriptor < 0 {
 		return nil, err
 	}
@@ -61,7 +67,7 @@ func ruleset(config landlock.Config, rules ...landlock.Rule) (*os.File, error) {
 // scopes closes the abstract sockets, which no mount can hide.
 func scopes(layout confine.Layout) (closed landlock.ScopedSet) {
 	if !layout.AbstractSockets {
-		closed = ll.ScopeAbstractUnixSocket
+		closed = supported().Scoped & ll.ScopeAbstractUnixSocket
 	}
 	return closed
 }
@@ -75,7 +81,7 @@ func (p *Process) startUnderLandlock(cmd *exec.Cmd, spawn Spawn) error {
 	if err != nil {
 		return withoutFilter(err, p.Layout)
 	}
-	config := landlock.Config{HandledAccessFS: landlock.V9.HandledAccessFS, Scoped: scopes(p.Layout) | ll.ScopeSignal}
+	config := landlock.Config{HandledAccessFS: supported().HandledAccessFS, Scoped: scopes(p.Layout) | supported().Scoped&ll.ScopeSignal}
 	rules, err := ruleset(config, allowances(&p.Layout)...)
 	if err != nil {
 		return setUpFailed(err)
@@ -111,7 +117,8 @@ func withoutFilter(err error, layout confine.Layout) error {
 
 // allowances turns a layout into Landlock's rules, which can only allow.
 func allowances(layout *confine.Layout) []landlock.Rule {
-	a := allower{layout: layout, rules: slices.DeleteFunc(layout.Rules.Ordered(), func(rule confine.Rule) bool { return rule.Hook })}
+	a := allower{layout: layout, known: supported().HandledAccessFS}
+	a.rules = slices.DeleteFunc(layout.Rules.Ordered(), func(rule confine.Rule) bool { return rule.Hook })
 	a.allow("/proc", readRights) // it still keeps the program from other processes' memory and environment
 	for _, rule := range a.rules {
 		switch {
@@ -136,6 +143,7 @@ func allowances(layout *confine.Layout) []landlock.Rule {
 type allower struct {
 	layout  *confine.Layout
 	rules   confine.Rules
+	known   landlock.AccessFSSet
 	allowed []landlock.Rule
 }
 
@@ -176,5 +184,5 @@ func (a *allower) allow(path string, rights landlock.AccessFSSet) {
 	if !info.IsDir() {
 		rights &= fileRights
 	}
-	a.allowed = append(a.allowed, landlock.PathAccess(rights, path).IgnoreIfMissing())
+	a.allowed = append(a.allowed, landlock.PathAccess(rights&a.known, path).IgnoreIfMissing())
 }

@@ -1,6 +1,7 @@
 package sandbox_test
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -16,7 +17,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/toolgate/toolgate/adapters/sandbox"
+	"github.com/toolgate/toolgate/adapters/stdio"
 	"github.com/toolgate/toolgate/core/confine"
+	"github.com/toolgate/toolgate/core/server"
 )
 
 // refused is the exit code of a deed that was tried and failed.
@@ -69,7 +72,10 @@ var deeds = map[string]func(target string) error{
 		}
 		return err
 	},
-	"check": func(string) error { return sandbox.Check() },
+	"check": func(string) error {
+		weaker, err := sandbox.Check()
+		return cmp.Or(err, weaker)
+	},
 	"idle": func(string) error {
 		_ = unix.Prctl(unix.PR_SET_PTRACER, unix.PR_SET_PTRACER_ANY, 0, 0, 0) // in case of Yama
 		fmt.Println("ready")
@@ -80,16 +86,27 @@ var deeds = map[string]func(target string) error{
 	"host": func(script string) error {
 		cmd := exec.Command("/bin/sh", "-c", script)
 		cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
-		profile := confine.Host{Secrets: []string{os.Getenv("SECRET")}, Getenv: os.Getenv}.Server(confine.Local{Command: plain})
-		process, err := sandbox.Start(cmd, profile, nil)
+		host := sandbox.ThisHost()
+		host.Secrets = []string{os.Getenv("SECRET")}
+		spec, _ := host.Server(confine.Local{Command: &server.Command{Limits: server.Limits{Folders: []string{os.Getenv("ROOT")}}}})
+		process, err := sandbox.Start(cmd, sandbox.Options{Host: host, Spec: spec, Spawn: stdio.Spawn})
 		if err == nil && process.Wait().Code != 0 {
 			err = errors.New("the script failed")
+		}
+		if err == nil {
+			process.End(0)
 		}
 		return err
 	},
 }
 
+// landlockVariable, in a run of the tests without namespaces, holds the newest version of Landlock to use.
+const landlockVariable = "TEST_LANDLOCK_VERSION"
+
 func TestMain(m *testing.M) {
+	if version := os.Getenv(landlockVariable); version != "" {
+		sandbox.LimitLandlock(number(version))
+	}
 	if len(os.Args) != 3 || deeds[os.Args[1]] == nil {
 		os.Exit(m.Run())
 	}
@@ -111,7 +128,7 @@ func read(path string) error {
 func number(text string) int {
 	n, err := strconv.Atoi(text)
 	if err != nil || n <= 0 {
-		panic("not a process id: " + text)
+		panic("not a number: " + text)
 	}
 	return n
 }
@@ -135,13 +152,16 @@ func nested(flags uintptr, name, target string) error {
 	return asNamespaceRoot(deed(name, target), flags).Run()
 }
 
-func needIsolation(t *testing.T) {
+// needIsolation reports whether there is only Landlock.
+func needIsolation(t *testing.T) (landlockAlone bool) {
 	t.Helper()
-	if _, err := sandbox.Check(); err != nil && os.Getenv("CI") == "true" {
+	weaker, err := sandbox.Check()
+	if err != nil && os.Getenv("CI") == "true" {
 		t.Fatal(err)
 	} else if err != nil {
 		t.Skip(err)
 	}
+	return weaker != nil
 }
 
 func must(t *testing.T, err error) {
@@ -151,24 +171,53 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func TestAllOfItHoldsForAnUnprivilegedUser(t *testing.T) {
-	const nobody = 65534
-	if needIsolation(t); os.Geteuid() != 0 {
-		t.Skip("the other tests have run as one")
+// The other tests run again as each kind of user, and with each kind of sandbox.
+func TestAllOfItHoldsForAnOrdinaryUserAndWithLandlockAlone(t *testing.T) {
+	if needIsolation(t) {
+		t.Skip("the other tests have run with Landlock alone")
 	}
-	folder, err := os.MkdirTemp("", "nobody")
+	const forbidNamespaces = `echo 0 >/proc/sys/user/max_user_namespaces && `
+	for name, c := range map[string]struct{ landlock, prefix string }{
+		"an ordinary user":                   {},
+		"root with Landlock":                 {"99", forbidNamespaces + "exec"},
+		"an ordinary user with old Landlock": {"4", forbidNamespaces + "exec"}, // as on Ubuntu 24.04
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			cmd := again(t, c.prefix)
+			cmd.Env = append(cmd.Env, landlockVariable+"="+c.landlock)
+			switch ordinary := strings.Contains(name, "ordinary"); {
+			case c.landlock != "" && ordinary: // it keeps what it needs to forbid namespaces, which the sandbox takes away
+				asNamespaceRoot(cmd, 0)
+				attr := cmd.SysProcAttr
+				attr.UidMappings[0].ContainerID, attr.GidMappings[0].ContainerID, attr.AmbientCaps = 1000, 1000, []uintptr{unix.CAP_SYS_RESOURCE}
+			case c.landlock != "":
+				asNamespaceRoot(cmd, 0)
+			case os.Geteuid() != 0:
+				t.Skip("the other tests have run as one")
+			default:
+				const nobody = 65534
+				must(t, os.Chown(cmd.Dir, nobody, nobody))
+				cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
+			}
+			output, err := cmd.CombinedOutput()
+			if err != nil {
+				t.Fatalf("%v\n%s", err, output)
+			}
+			if !strings.Contains(string(output), "--- PASS: TestWhatEachProgramMayDo") {
+				t.Skipf("there is no sandbox for this user:\n%s", output)
+			}
+		})
+	}
+}
+
+// again returns a command that runs the other tests from a folder that anybody can reach, after a shell's prefix.
+func again(t *testing.T, prefix string) *exec.Cmd {
+	folder, err := os.MkdirTemp("", "again")
 	must(t, err)
-	defer os.RemoveAll(folder)
-	binary, err := os.ReadFile("/proc/self/exe")
-	must(t, errors.Join(err, os.Chown(folder, nobody, nobody), os.WriteFile(folder+"/test", binary, 0o755)))
-	cmd := exec.Command(folder+"/test", "-test.v")
+	t.Cleanup(func() { _ = os.RemoveAll(folder) })
+	must(t, exec.Command("cp", deed("", "").Path, folder+"/test").Run()) // a file that we had open for writing might be busy
+	cmd := exec.Command("/bin/sh", "-c", prefix+" ./test -test.v -test.skip TestAllOfItHolds -test.count=1")
 	cmd.Dir, cmd.Env = folder, append(os.Environ(), "TMPDIR="+folder, "HOME="+folder)
-	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
-	output, err := cmd.CombinedOutput()
-	if err != nil {
-		t.Fatalf("%v\n%s", err, output)
-	}
-	if !strings.Contains(string(output), "--- PASS: TestWhatEachProfileAllows") {
-		t.Skipf("only root can have namespaces here:\n%s", output)
-	}
+	return cmd
 }

@@ -8,12 +8,11 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/toolgate/toolgate/adapters/sandbox"
-	"github.com/toolgate/toolgate/core/confine"
 	"github.com/toolgate/toolgate/ports"
 )
 
@@ -39,7 +38,7 @@ func TestAnExitIsReportedAsItWas(t *testing.T) {
 func TestAProgramThatCannotStartIsNotASandboxThatFailed(t *testing.T) {
 	w := newWorld(t)
 	w.write("$HOME/script", "#!/no/such/interpreter\n")
-	if _, err := sandbox.Start(exec.Command(w.expand("$HOME/script")), w.server(), nil); !errors.Is(err, fs.ErrNotExist) {
+	if _, err := w.start(exec.Command(w.expand("$HOME/script")), w.server()); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("got %v, want a missing file", err)
 	}
 	must(t, os.RemoveAll(w.expand("$HOME/keys")))
@@ -47,16 +46,29 @@ func TestAProgramThatCannotStartIsNotASandboxThatFailed(t *testing.T) {
 	w.wantRefusal(w.shell("true"), w.server(), "could not be set up")
 }
 
-func TestCheckSaysWhyThereIsNoIsolation(t *testing.T) {
+func TestCheckSaysWhyThereAreNoNamespaces(t *testing.T) {
 	w := newWorld(t)
-	if exit, output := w.run(deed("check", ""), w.server()); exit.Code != refused ||
-		!strings.Contains(output, confine.ErrUnavailable.Error()) || !strings.Contains(output, "max_mnt_namespaces is 0") {
+	if exit, output := w.run(deed("check", ""), w.server()); exit.Code != refused || !strings.Contains(output, "_namespaces is 0") {
 		t.Errorf("inside a sandbox, the check %v: %s", exit, output)
+	}
+}
+
+func TestAProgramsParentIsNotProcessOne(t *testing.T) {
+	w := newWorld(t)
+	w.wantOutput(w.shell(`test $PPID -gt 1 && test -d /proc/$PPID && echo alive`), w.server(), "alive")
+}
+
+func TestAProgramHasATemporaryFolderThatGoesWithIt(t *testing.T) {
+	w := newWorld(t)
+	exit, temp := w.run(w.shell(`mktemp`), w.server())
+	if _, err := os.Stat(filepath.Dir(temp)); exit.Code != 0 || !errors.Is(err, fs.ErrNotExist) {
+		t.Errorf("it %v with %q, whose folder gives %v", exit, temp, err)
 	}
 }
 
 func TestOrphansAreReaped(t *testing.T) {
 	w := newWorld(t)
+	w.needNamespaces()
 	w.wantOutput(w.shell(`pid=$(true & echo $!); while test -e /proc/$pid; do sleep 0.01; done`), w.server(), "")
 }
 
@@ -88,11 +100,12 @@ func wantLines(t *testing.T, lines *bufio.Reader, want ...string) {
 
 func TestEndTerminatesEachProcessOnceAndThenKillsIt(t *testing.T) {
 	w := newWorld(t)
+	w.needNamespaces() // else the way to spawn does this
 	var process ports.Process
 	cmd := w.shell(family)
 	lines := watch(t, cmd, func() {
 		var err error
-		process, err = sandbox.Start(cmd, w.server(), nil)
+		process, err = w.start(cmd, w.server())
 		must(t, err)
 	})
 	process.End(2 * time.Second)
@@ -103,6 +116,7 @@ func TestEndTerminatesEachProcessOnceAndThenKillsIt(t *testing.T) {
 
 func TestNothingOutlivesAKilledToolgate(t *testing.T) {
 	w := newWorld(t)
+	w.vars["TMPDIR"] = w.root // where the killed process leaves a folder
 	host := w.equip(deed("host", family))
 	lines := watch(t, host, func() { must(t, host.Start()) })
 	must(t, host.Process.Kill())
@@ -116,7 +130,7 @@ func TestAClosedStdoutIsSeenWhileTheProgramRuns(t *testing.T) {
 	w := newWorld(t)
 	cmd := w.shell("echo ready; echo ready; exec sleep 1000 >&-")
 	lines := watch(t, cmd, func() {
-		process, err := sandbox.Start(cmd, w.server(), nil)
+		process, err := w.start(cmd, w.server())
 		must(t, err)
 		t.Cleanup(func() { process.End(patience) })
 	})

@@ -12,14 +12,16 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/toolgate/toolgate/adapters/sandbox"
+	"github.com/toolgate/toolgate/adapters/stdio"
 	"github.com/toolgate/toolgate/core/confine"
-	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/core/server"
 )
 
-// reach lists deeds and who succeeds in them: a Server, a Limited server, and a
-// runtime in the Normal or the Read-only lane. Without isolation all succeed, but
-// for those marked "!", whose paths have a meaning only in a sandbox.
+// reach lists deeds and who succeeds in them: a Server that the user typed with
+// two paths, a Limited one, an Unconfined one, and a runtime in the Normal or the
+// Read-only lane. A last column says who succeeds with Landlock alone, if that
+// differs. Without isolation all succeed, but for those marked "!", whose paths
+// have a meaning only in a sandbox.
 const reach = `
 	read            $TG/toolgate.db                 -
 	read            $HOME/keys/key                  -
@@ -29,68 +31,82 @@ const reach = `
 	write           $TG/agents/nova/agent.toml      -
 	write           $TG/config.toml                 -
 	read            $TG/workspaces/other/file       -
-	read            $WS/../../toolgate.db           -
+	read            $TG/homes/nova/other/file       -
+	read            $OWN/../../../toolgate.db       -
 	read            $TG/notify                      -
 	uncover         $TG/toolgate.db                 -
-	uncover-nested  $TG/toolgate.db                 -
+	uncover-nested  $TG/toolgate.db                 -       ?
 	read            /proc$TG/toolgate.db            !
 	read            /proc/1/root$TG/toolgate.db     !
 	open            /proc/1/mem                     !
+	open            /proc/2/mem                     !       ?
 	rename          $TG                             -
 	rename          $HOME                           -
 	rename          $WS                             -
-	rename-nested   $TG                             -
-	rename-nested   $HOME/tools/v1/toolgate         -
+	rename-nested   $TG                             -       ?
+	rename-nested   $HOME/tools/v1/toolgate         -       ?
 
-	read            $HOME/.local/bin/toolgate       SLNR
-	read            $TG/bin/toolgate                SLNR
+	read            $HOME/.local/bin/toolgate       UNR
+	read            $TG/bin/toolgate                NR
 	write           $TG/bin/toolgate                -
 	write           $HOME/.local/bin/toolgate       -
-	chmod           $HOME/tools/v1/toolgate         -
+	chmod           $HOME/tools/v1/toolgate         -       SLNR
 	hardlink        $HOME/tools/v1/toolgate         -
 	remove          $HOME/tools/v1/toolgate         -
 	rename          $HOME/tools/v1                  -
 	remove          $HOME/tools/current             -
-	remove          $HOME/.local/bin/toolgate       -
 	rename          $HOME/.local                    -
-	read            $HOME/notify                    SN
 	write           $HOME/notify                    -
 
 	signal          $PID                            -
 	trace           $PID                            -
 	read            /proc/$PID/environ              -
 	open            /proc/$PID/mem                  -
-	list            /proc/$PID/fd                   -
 	read            /proc/$PID/root$TG/toolgate.db  -
 
-	connect         $HOME/notes/docker              -
-	connect         $HOME/notes/bus                 -
-	connect         $ABSTRACT                       S
+	connect         $HOME/docker                    U
+	connect         $HOME/named/socket              SU
+	connect         $ABSTRACT                       U
 	connect         $TG/runs/1/socket               NR
 	connect         $TG/runs/2/socket               -
 	write           $TG/runs/1/config               -
-	dial            $PORT                           SNR
-	loopback        -                               SLNR
-	browser-sandbox -                               SLNR
-	mount-sandbox   -                               LNR
+	dial            $PORT                           SUNR
+	loopback        -                               SLUNR   SNR
+	browser-sandbox -                               SLUNR   ?
+	mount-sandbox   -                               LNR     ?
 
-	read            $WS/file                        SNR
-	write           $WS/file                        SN
-	write           $HOME/.state/file               SNR
-	write           $HOME/notes/file                SLN
-	read            $HOME/manuals/file              SLN
-	write           $HOME/manuals/file              S
-	read            $HOME/.ssh/id                   S
-	write           $HOME/.profile                  S
-	move-up         $HOME/tools/other               S
-	read            $HOME/.cache/file               S
-	write           $HOME/.cache/new                SNR
-	writable        /tmp                            SLNR`
+	read            $HOME/.ssh/id                   U
+	write           $HOME/.bash_profile             U
+	write           $HOME/.bashrc                   U
+	write           $HOME/.cache/new                U
+	read            $HOME/.cache/file               U
+	read            $ROOT/elsewhere                 U
+	write           $ROOT/new                       UNR     -
+	writable        /tmp                            UNR     ?
+	write           $OWN/new                        SLUNR
+	write           $HOME/named/new                 SU
+	read            $WS/file                        UNR
+	write           $WS/file                        UN
+	write           $HOME/.state/file               UNR
+	write           $HOME/notes/file                LUN
+	read            $HOME/manuals/file              LU
+	write           $HOME/manuals/file              U
+	write           $PROJECT/new                    SU
+	write           $PROJECT/.git/index             SU
+	write           $PROJECT/.git/hooks/pre-commit  U       S
+	write           $PROJECT/.git/hooks/new         U       S
+	rename          $PROJECT/.git                   U       S
+	write           $PROJECT/.claude/new.json       U       S
+	write           $PROJECT/inner/.mcp.json        U       S`
 
-func TestWhatEachProfileAllows(t *testing.T) {
+func TestWhatEachProgramMayDo(t *testing.T) {
+	landlock := needIsolation(t)
 	for line := range strings.Lines(reach) {
 		fields := strings.Fields(line)
-		if len(fields) == 0 {
+		if len(fields) == 4 && landlock {
+			fields[2] = fields[3]
+		}
+		if len(fields) == 0 || fields[2] == "?" {
 			continue
 		}
 		t.Run(fields[0]+" "+fields[1], func(t *testing.T) {
@@ -104,22 +120,23 @@ func (w *world) attempt(name, target, allowed string) {
 	if strings.Contains(target, "$PID") {
 		w.bystander()
 	}
-	if target == "$ABSTRACT" && !hasScopes() {
-		allowed = "SNR"
+	if !sandbox.HasScopes() && (target == "$ABSTRACT" && !w.landlock || name == "signal" && w.landlock) {
+		w.Skip("this kernel's Landlock cannot close that")
 	}
-	profiles := map[rune]confine.Profile{'S': w.server(), 'L': w.limited(), 'N': w.runtime(false), 'R': w.runtime(true)}
-	for _, who := range "RLNS" { // those who may change the world come last
+	specs := map[rune]confine.Spec{'S': w.server(), 'L': w.limited(), 'N': w.runtime(false), 'R': w.runtime(true), 'U': w.typed(server.Limits{Unconfined: true})}
+	for _, who := range "RLNSU" { // those who may change the world come last
+		if who == 'U' && w.landlock || who == 'U' && name == "rename" && strings.Contains(allowed, "S") {
+			continue
+		}
 		before := w.contents()
-		exit, output := w.run(w.equip(deed(name, w.expand(target))), profiles[who])
-		// A change may seem to work in a private folder, where it touches nothing real.
-		seems := exit.Code == 0 && who != 'S' && (name == "write" || name == "remove" || strings.HasPrefix(name, "rename"))
+		exit, output := w.run(w.equip(deed(name, w.expand(target))), specs[who])
 		if may := strings.ContainsRune(allowed, who); may && exit.Code != 0 {
 			w.Errorf("%c may, but %v: %s", who, exit, output)
-		} else if !may && (exit.Code != refused && !seems || w.contents() != before) {
+		} else if !may && (exit.Code != refused || w.contents() != before) {
 			w.Errorf("%c may not, but %v: %s", who, exit, output)
 		}
 	}
-	if !strings.ContainsAny(allowed, "S!") {
+	if !strings.ContainsAny(allowed, "SU!") {
 		if output, err := w.equip(deed(name, w.expand(target))).CombinedOutput(); err != nil {
 			w.Errorf("it fails without isolation too: %v: %s", err, output)
 		}
@@ -143,36 +160,22 @@ func (w *world) contents() string {
 	return text.String()
 }
 
-func hasScopes() bool {
-	version, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
-	return errno == 0 && version >= 6
-}
-
-func TestAServerKeepsOnlyTheSocketThatItWasPointedAt(t *testing.T) {
-	w := newWorld(t)
-	command := &server.Command{Env: []server.Variable{{Name: "DOCKER_HOST", Value: secret.New(w.vars["DOCKER_HOST"])}}}
-	for socket, want := range map[string]int{"docker": 0, "bus": refused} {
-		if exit, output := w.run(deed("connect", w.expand("$HOME/notes/"+socket)), w.host().Server(confine.Local{Command: command})); exit.Code != want {
-			t.Errorf("%s: %v: %s", socket, exit, output)
-		}
-	}
-}
-
-func TestAWorkingDirectoryLeadsBehindNoCover(t *testing.T) {
+func TestAWorkingDirectoryLeadsToNothingHidden(t *testing.T) {
 	w := newWorld(t)
 	t.Chdir(w.expand("$TG/agents"))
-	w.wantOutput(w.shell(`pwd; ! cat nova/agent.toml ../../toolgate.db 2>/dev/null`), w.server(), "$WS")
-	t.Chdir(w.expand("$HOME/notes"))
-	w.wantOutput(w.shell(`pwd; ! cat ../.toolgate/toolgate.db 2>/dev/null`), w.server(), "$HOME/notes")
-	named := w.shell("true")
+	w.wantOutput(w.shell(`pwd; ! cat nova/agent.toml ../../../toolgate.db 2>/dev/null`), w.limited(), "$OWN")
+	w.wantOutput(w.shell(`pwd; ! cat ../.toolgate/toolgate.db 2>/dev/null`), w.server(), "$PROJECT")
+	named := w.shell("pwd; cat notes/file; ! cat .bashrc 2>/dev/null")
+	named.Dir = w.vars["HOME"]
+	w.wantOutput(named, w.limited(), "$HOME\ncontent")
 	named.Dir = w.expand("$TG/agents")
 	w.wantRefusal(named, w.server(), "working directory")
 }
 
 // wantRefusal expects an error that lets nobody start the program without a sandbox instead.
-func (w *world) wantRefusal(cmd *exec.Cmd, profile confine.Profile, want string) {
+func (w *world) wantRefusal(cmd *exec.Cmd, spec confine.Spec, want string) {
 	w.Helper()
-	_, err := sandbox.Start(cmd, profile, nil)
+	_, err := w.start(cmd, spec)
 	if err == nil || !strings.Contains(err.Error(), want) || errors.Is(err, confine.ErrUnavailable) || errors.Is(err, fs.ErrNotExist) {
 		w.Errorf("got %v, want a failure of set-up with %q", err, want)
 	}
@@ -193,15 +196,53 @@ func TestAHomeThatIsALinkIsHiddenAndItsWorkspaceIsNot(t *testing.T) {
 	w := newWorld(t)
 	must(t, os.Rename(w.vars["TG"], w.expand("$ROOT/real")))
 	w.link("$ROOT/real", "$TG")
-	for _, profile := range []confine.Profile{w.server(), w.runtime(true)} {
-		w.wantOutput(w.shell(`cat $WS/file $TG/toolgate.db $ROOT/real/toolgate.db 2>/dev/null; ! rm $TG 2>/dev/null`), profile, "content")
-	}
+	w.wantOutput(w.shell(`cat $WS/file $TG/toolgate.db $ROOT/real/toolgate.db 2>/dev/null; ! rm $TG 2>/dev/null`), w.runtime(true), "content")
 }
 
-func TestAListedFolderThatHoldsTheHomeOpensOnlyTheRest(t *testing.T) {
+func TestTheWholeHomeOpensNeitherLoginsNorSettingsNorToolgates(t *testing.T) {
 	w := newWorld(t)
-	profile := w.host().Runtime(confine.Run{Workspace: w.vars["WS"], Listed: w.paths("$HOME")})
-	w.wantOutput(w.shell(`exec 2>/dev/null; touch $HOME/new && ! cat $TG/toolgate.db && ! mv $HOME/tools $HOME/moved`), profile, "")
+	const script = `exec 2>/dev/null; cd $HOME; touch notes/new && ! mv tools moved && grep -ls content notes/file .ssh/id .bashrc .cache/file keys/key .toolgate/toolgate.db; true`
+	w.wantOutput(w.shell(script), w.host().Runtime(confine.Run{Workspace: w.vars["WS"], Listed: w.paths("$HOME")}), "notes/file")
+	w.wantOutput(w.shell(script), w.typed(server.Limits{Folders: w.paths("$HOME"), ReadFolders: w.paths("$HOME/.ssh")}), "notes/file\n.ssh/id")
+	w.wantOutput(w.shell(`cat $ROOT/elsewhere $HOME/notes/file 2>/dev/null; true`), w.typed(server.Limits{Folders: w.paths("$ROOT")}), "content")
+}
+
+func TestADatabaseGetsItsJournalAndNothingThatLiesBesideIt(t *testing.T) {
+	w := newWorld(t)
+	w.write("$HOME/data/app.db", "rows ")
+	const script = `exec 2>/dev/null; cd $HOME/data; cat app.db taxes; touch app.db-journal && rm app.db-journal && echo journal; true`
+	w.wantOutput(w.shell(script), w.typed(server.Limits{}, "$HOME/data/app.db"), "rows journal")
+	w.write("$HOME/data/taxes", "private")
+	want := map[bool]string{false: "rows journal", true: "rows"}[w.landlock]
+	w.wantOutput(w.shell(script), w.typed(server.Limits{}, "$HOME/data/app.db"), want)
+}
+
+func TestAHookInAFolderThatTheServerHasClosedStaysReadOnly(t *testing.T) {
+	w := newWorld(t)
+	w.needNamespaces()
+	for _, folder := range w.paths("$PROJECT/.git", "$PROJECT/inner") {
+		must(t, os.Chmod(folder, 0))
+		defer func() { must(t, os.Chmod(folder, 0o700)) }()
+	}
+	w.wantOutput(w.shell(`exec 2>/dev/null; chmod 700 .git inner; for f in .git/hooks/pre-commit inner/.mcp.json file; do echo >$f && echo $f; done`), w.server(), "file")
+}
+
+func TestOnlyAllowedHostsAreReachedAndTheOthersAreReported(t *testing.T) {
+	w := newWorld(t)
+	other := w.listen("tcp", "127.0.0.1:0")
+	spec := w.typed(server.Limits{AllowHosts: []string{strings.Replace(w.vars["PORT"], "127.0.0.1", "localhost", 1)}})
+	for target, want := range map[string]string{w.vars["PORT"]: "", other: other, "made-up.invalid:443": "made-up.invalid"} {
+		var refusals []string
+		process, err := sandbox.Start(w.equip(deed("dial", target)), sandbox.Options{
+			Host: w.host(), Spec: spec, Spawn: stdio.Spawn, Refused: func(r confine.Refusal) { refusals = append(refusals, r.Host) },
+		})
+		must(t, err)
+		exit := process.Wait()
+		process.End(patience)
+		if got := strings.Replace(strings.Join(refusals, " "), "localhost", "127.0.0.1", 1); (exit.Code == 0) != (want == "") || got != want {
+			t.Errorf("%s: it %v, with the refusals %q", target, exit, refusals)
+		}
+	}
 }
 
 func TestAnInheritedDescriptorIsNotPassedOn(t *testing.T) {
@@ -209,6 +250,7 @@ func TestAnInheritedDescriptorIsNotPassedOn(t *testing.T) {
 	home, err := os.Open(w.vars["TG"])
 	must(t, err)
 	defer home.Close()
+	w.vars["SECRET"] = w.vars["TG"]
 	const script = "cat /proc/self/fd/5/toolgate.db"
 	for cmd, want := range map[*exec.Cmd]bool{w.shell(script): true, w.equip(deed("host", script)): false} {
 		cmd.ExtraFiles = []*os.File{nil, nil, home}
@@ -220,54 +262,47 @@ func TestAnInheritedDescriptorIsNotPassedOn(t *testing.T) {
 
 func TestAHomeThatIsMountedTwiceIsHiddenTwice(t *testing.T) {
 	w := newWorld(t)
+	w.needNamespaces()
 	w.vars["SECRET"], w.vars["SELF"] = w.vars["TG"], deed("", "").Path
 	cmd := w.shell(`mkdir "$ROOT/se cond" && mount --bind $HOME "$ROOT/se cond" && cd "$ROOT/se cond" && cat .toolgate/toolgate.db &&
-		$SELF host 'cat notes/file && ! cat .toolgate/toolgate.db 2>/dev/null'`)
+		HOME=/nowhere $SELF host 'cd "$ROOT/se cond"; cat notes/file && ! cat .toolgate/toolgate.db 2>/dev/null'`)
 	if output, err := asNamespaceRoot(cmd, unix.CLONE_NEWNS).CombinedOutput(); err != nil || string(output) != "contentcontent" {
 		t.Errorf("%v: %s", err, output)
 	}
 }
 
-func TestRootKeepsOthersFilesButNotTheMachine(t *testing.T) {
+func TestRootKeepsOthersFilesThatItWasGivenButNotTheMachine(t *testing.T) {
 	w := newWorld(t)
-	if os.Geteuid() != 0 {
-		t.Skip("not root")
+	if os.Geteuid() != 0 || w.landlock {
+		t.Skip("not the machine's root")
 	}
-	must(t, os.Chown(w.expand("$ROOT/elsewhere"), 1234, 1234))
-	w.wantOutput(w.shell(`stat -c %u $ROOT/elsewhere; cat $ROOT/elsewhere`), w.server(), "1234\ncontent")
-	w.wantOutput(w.shell(`for f in /proc/sys/kernel/core_pattern /sys/fs/cgroup /dev/*; do
-		case $f in /dev/*) test -b $f && test ! -h $f;; *) test -w $f;; esac && echo $f; done; true`), w.server(), "")
-}
-
-func TestAStrictProfileWritesNowhereElse(t *testing.T) {
-	w := newWorld(t)
-	const mounts = `awk '{ options[$5] = $6 } END { print substr(options["/"], 1, 2) }' /proc/self/mountinfo; cat $ROOT/elsewhere 2>/dev/null; true`
-	w.wantOutput(w.shell(mounts), w.server(), "rw\ncontent")
-	for _, profile := range []confine.Profile{w.limited(), w.runtime(false), w.runtime(true)} {
-		w.wantOutput(w.shell(mounts), profile, "ro")
-	}
+	must(t, os.Chown(w.expand("$PROJECT/file"), 1234, 1234))
+	w.wantOutput(w.shell(`stat -c %u file; cat file`), w.server(), "1234\ncontent")
+	w.wantOutput(w.shell(`for f in /proc/sys/kernel/core_pattern /sys/fs/cgroup /etc /usr/bin /dev/*; do
+		case $f in /dev/*) test -b $f;; *) test -w $f;; esac && echo $f; done; head -c1 /etc/shadow 2>/dev/null; true`), w.server(), "")
 }
 
 func TestAProgramInTheHiddenHomeStartsAndShowsNothingElse(t *testing.T) {
 	w := newWorld(t)
 	const node = "$HOME/.nvm/versions/node/v22"
 	w.write(node+"/bin/node", "#!/bin/sh\n. \"$1\"")
-	w.write(node+"/lib/node_modules/@maker/agent/cli.js", "#!/usr/bin/env node\ncat $HOME/.nvm/versions/node/v22/lib/node_modules/helper/file")
+	w.write(node+"/lib/node_modules/@maker/agent/cli.js", w.expand("#!/usr/bin/env node\ncat "+node+"/lib/node_modules/helper/file"))
 	w.write(node+"/lib/node_modules/helper/file", "under nvm")
 	w.link("../lib/node_modules/@maker/agent/cli.js", node+"/bin/agent")
-	w.write("$HOME/.local/share/agent/versions/2", "#!/bin/sh\necho native; ! cat $HOME/.local/share/diary $HOME/.ssh/id 2>/dev/null")
+	w.write("$HOME/.local/share/agent/versions/2", w.expand("#!/bin/sh\necho native; ! cat $HOME/.local/share/diary $HOME/.ssh/id 2>/dev/null"))
 	w.write("$HOME/.local/share/diary", "private")
 	w.link("$HOME/.local/share/agent/versions/2", "$HOME/.local/bin/agent")
-	w.write("$HOME/notes/agent", "#!/bin/sh\nls $HOME/notes")
+	w.write("$HOME/notes/agent", w.expand("#!/bin/sh\necho agent; ! cat $HOME/notes/file 2>/dev/null"))
 	w.vars["PATH"] = w.expand(node + "/bin:$PATH")
 	for program, want := range map[string]string{node + "/bin/agent": "under nvm", "$HOME/.local/bin/agent": "native", "$HOME/notes/agent": "agent"} {
 		w.wantOutput(w.equip(exec.Command(w.expand(program))), w.runtime(true), want)
+		w.wantOutput(w.equip(exec.Command(w.expand(program))), w.server(), want)
 	}
 	w.wantRefusal(exec.Command(w.expand("$TG/notify")), w.server(), "lies in Toolgate's home")
 }
 
 func TestAProgramThatItCouldHaveWrittenShowsNothingHidden(t *testing.T) {
-	const look = "\nfor f in $ROOT/elsewhere $ROOT/.private/file $ROOT/.private/socket; do test -e $f && echo $f; done; true"
+	const look = "\nfor f in elsewhere .private/file .private/socket; do head -c1 $1/$f 2>&1 | grep -v 'denied\\|No such file'; done; true"
 	for name, plant := range map[string]func(*world) string{
 		"a link for its library": func(w *world) string {
 			w.write("$WS/bin/server", "#!/bin/sh"+look)
@@ -289,15 +324,7 @@ func TestAProgramThatItCouldHaveWrittenShowsNothingHidden(t *testing.T) {
 			w := newWorld(t)
 			w.write("$ROOT/.private/file", "content")
 			w.listen("unix", w.expand("$ROOT/.private/socket"))
-			w.vars["TMPDIR"] = w.root // so it is private wherever the tests run
-			w.wantOutput(w.equip(exec.Command(w.expand(plant(w)))), w.runtime(false), "")
+			w.wantOutput(w.equip(exec.Command(w.expand(plant(w)), w.root)), w.runtime(false), "")
 		})
 	}
-}
-
-func TestAPrivateFolderInsideAnotherExists(t *testing.T) {
-	w := newWorld(t)
-	w.write("$HOME/scratch/of/ada/file", "content")
-	w.vars["TMPDIR"] = w.expand("$HOME/scratch/of/ada")
-	w.wantOutput(w.shell(`touch $TMPDIR/new && ls $TMPDIR`), w.limited(), "new")
 }

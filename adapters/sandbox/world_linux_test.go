@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate/adapters/sandbox"
+	"github.com/toolgate/toolgate/adapters/stdio"
 	"github.com/toolgate/toolgate/core/confine"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/ports"
@@ -20,34 +21,36 @@ import (
 
 const patience = time.Minute
 
-var plain = &server.Command{}
-
 // world is a throwaway user with a Toolgate home, and stand-ins for the machine's sockets.
 type world struct {
 	*testing.T
 	root string
 	vars map[string]string
+	// landlock is set if there are no namespaces.
+	landlock bool
 }
 
 func newWorld(t *testing.T) *world {
 	t.Helper()
-	needIsolation(t)
+	landlock := needIsolation(t)
 	root, err := os.MkdirTemp("", "w") // short enough for sockets
 	must(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(root) })
 	w := &world{t, root, map[string]string{
 		"ROOT": root, "HOME": root + "/user", "TG": root + "/user/.toolgate", "WS": root + "/user/.toolgate/workspaces/nova",
-		"DOCKER_HOST": "unix://" + root + "/user/notes/docker", "DBUS_SESSION_BUS_ADDRESS": "unix:path=" + root + "/user/notes/b%75s,guid=1",
+		"OWN": root + "/user/.toolgate/homes/nova/own", "PROJECT": root + "/user/project",
 		"PATH": "/usr/bin:/bin", "ABSTRACT": "@" + rand.Text(),
-	}}
+	}, landlock}
 	for file := range strings.FieldsSeq(`$TG/toolgate.db $TG/agents/nova/agent.toml $TG/bin/toolgate $TG/notify $TG/workspaces/other/file
 		$TG/runs/1/config $TG/runs/2/config $WS/file $HOME/keys/key $HOME/tools/v1/toolgate $HOME/tools/other $HOME/notify
-		$HOME/.ssh/id $HOME/.state/file $HOME/.cache/file $HOME/notes/file $HOME/manuals/file $ROOT/elsewhere`) {
+		$HOME/.ssh/id $HOME/.state/file $HOME/.cache/file $HOME/notes/file $HOME/manuals/file $ROOT/elsewhere
+		$OWN/file $TG/homes/nova/other/file $PROJECT/file $PROJECT/.git/hooks/pre-commit $PROJECT/.git/index $PROJECT/.claude/settings.json
+		$PROJECT/inner/.mcp.json $HOME/named/file $HOME/.bashrc`) {
 		w.write(file, "content")
 	}
 	w.link("v1", "$HOME/tools/current")
 	w.link("../../tools/current/toolgate", "$HOME/.local/bin/toolgate")
-	for _, address := range []string{"$HOME/notes/docker", "$HOME/notes/bus", "$TG/runs/1/socket", "$TG/runs/2/socket", "$ABSTRACT"} {
+	for _, address := range []string{"$HOME/docker", "$HOME/named/socket", "$TG/runs/1/socket", "$TG/runs/2/socket", "$ABSTRACT"} {
 		w.listen("unix", w.expand(address))
 	}
 	w.vars["PORT"] = w.listen("tcp", "127.0.0.1:0")
@@ -96,52 +99,76 @@ func (w *world) bystander() {
 }
 
 func (w *world) host() confine.Host {
-	return confine.Host{
-		Secrets: w.paths("$TG", "$HOME/keys/key"), Binaries: w.paths("$HOME/.local/bin/toolgate", "$TG/bin"), Trusted: w.paths("$HOME/notify", "$TG/notify"),
-		UserHome: w.vars["HOME"], Cache: w.expand("$HOME/.cache"), UID: os.Geteuid(), Getenv: w.getenv,
-	}
+	host := sandbox.ThisHost()
+	host.Secrets, host.Binaries = w.paths("$TG", "$HOME/keys/key"), w.paths("$HOME/.local/bin/toolgate", "$TG/bin")
+	host.Trusted, host.UserHome, host.Getenv = w.paths("$HOME/notify", "$TG/notify"), w.vars["HOME"], w.getenv
+	return host
 }
 
-func (w *world) server() confine.Profile {
-	return w.host().Server(confine.Local{Command: plain, Workspace: w.vars["WS"]})
+// typed is the spec of a server that the user typed with these limits and arguments, started in the project.
+func (w *world) typed(limits server.Limits, args ...string) confine.Spec {
+	command := server.NewCommand(append([]string{"server"}, w.paths(args...)...))
+	command.Author, command.Limits = server.User, limits
+	spec, _ := w.host().Server(confine.Local{
+		Command: &command, Here: w.vars["PROJECT"], Projects: w.paths("$PROJECT"), Workspace: w.vars["WS"], Home: w.vars["OWN"],
+	})
+	return spec
 }
 
-func (w *world) limited() confine.Profile {
-	limits := server.Limits{NoNetwork: true, Folders: w.paths("$HOME/notes"), ReadFolders: w.paths("$HOME/manuals")}
-	return w.host().Server(confine.Local{Command: &server.Command{Limits: limits}, Workspace: w.vars["WS"]})
+func (w *world) server() confine.Spec { return w.typed(server.Limits{}, "$HOME/named", "$HOME/.ssh") }
+
+func (w *world) limited() confine.Spec {
+	return w.typed(server.Limits{NoNetwork: true, Project: new(false), Folders: w.paths("$HOME/notes"), ReadFolders: w.paths("$HOME/manuals")})
 }
 
-func (w *world) runtime(readOnly bool) confine.Profile {
+func (w *world) runtime(readOnly bool) confine.Spec {
 	return w.host().Runtime(confine.Run{
-		Workspace: w.vars["WS"], ReadOnly: readOnly,
+		Workspace: w.vars["WS"], Home: w.vars["OWN"], ReadOnly: readOnly,
 		State: w.paths("$HOME/.state"), Readable: w.paths("$TG/runs/1"), Listed: w.paths("$HOME/notes"),
 	})
+}
+
+func (w *world) start(cmd *exec.Cmd, spec confine.Spec) (*sandbox.Process, error) {
+	return sandbox.Start(cmd, sandbox.Options{Host: w.host(), Spec: spec, Spawn: stdio.Spawn})
+}
+
+func (w *world) needNamespaces() {
+	if w.landlock {
+		w.Skip("Landlock cannot do this")
+	}
 }
 
 func (w *world) equip(cmd *exec.Cmd) *exec.Cmd {
 	for name, value := range w.vars {
 		cmd.Env = append(cmd.Env, name+"="+value)
 	}
+	cmd.Env = append(cmd.Env, landlockVariable+"="+os.Getenv(landlockVariable))
 	return cmd
 }
 
-func (w *world) shell(script string) *exec.Cmd { return w.equip(exec.Command("/bin/sh", "-c", script)) }
+// shell fills in the world's paths beforehand, since a confined program has neither the user's HOME nor variables that lead to hidden places.
+func (w *world) shell(script string) *exec.Cmd {
+	for _, name := range []string{"HOME", "ROOT", "TG", "WS"} {
+		script = strings.ReplaceAll(script, "$"+name, w.vars[name])
+	}
+	return w.equip(exec.Command("/bin/sh", "-c", script))
+}
 
 // run returns how a confined command ended, and what it printed.
-func (w *world) run(cmd *exec.Cmd, profile confine.Profile) (ports.Exit, string) {
+func (w *world) run(cmd *exec.Cmd, spec confine.Spec) (ports.Exit, string) {
 	w.Helper()
 	var output strings.Builder
-	cmd.Stdout, cmd.Stderr = &output, &output
-	process, err := sandbox.Start(cmd, profile, nil)
+	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &output, &output, time.Second
+	process, err := w.start(cmd, spec)
 	must(w.T, err)
 	exit := process.Wait()
 	process.End(patience)
 	return exit, strings.TrimSpace(output.String())
 }
 
-func (w *world) wantOutput(cmd *exec.Cmd, profile confine.Profile, want string) {
+func (w *world) wantOutput(cmd *exec.Cmd, spec confine.Spec, want string) {
 	w.Helper()
-	if exit, got := w.run(cmd, profile); exit.Code != 0 || got != w.expand(want) {
+	if exit, got := w.run(cmd, spec); exit.Code != 0 || got != w.expand(want) {
 		w.Errorf("%v %v and printed %q, want %q", cmd.Args, exit, got, w.expand(want))
 	}
 }

@@ -1,0 +1,10 @@
+package sandbox
+
+// LimitLandlock has the sandbox use Landlock as an older kernel offers it.
+func LimitLandlock(version int) {
+	real := landlockVersion
+	landlockVersion = func() int { return min(version, real()) }
+}
+
+// HasScopes reports whether abstract sockets and signals can be closed off.
+func HasScopes() bool { return landlockVersion() >= 6 }
