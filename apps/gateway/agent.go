@@ -26,7 +26,7 @@ func agentCommand() *cli.Command {
 				"Paused agent %s: its calls and runs are stopped until `toolgate agent resume %[1]s`.", "Agent %s is paused already.")},
 			{Name: "resume", Usage: "end an agent's pause", ArgsUsage: "NAME", Action: switchAgent(admin.AgentResume,
 				"Resumed agent %s.", "Agent %s is not paused.")},
-			{Name: "remove", Usage: "remove an agent with all that it has but its workspace", ArgsUsage: "NAME", Action: oneArg(removeAgent)},
+			{Name: "remove", Usage: "remove an agent with all that it has but its workspace and its servers' data", ArgsUsage: "NAME", Action: oneArg(removeAgent)},
 		},
 	}
 }
@@ -105,5 +105,8 @@ func removeAgent(c *cli.Context, h *home.Home, name string) error {
 		console.Print(c, "Removed its servers: "+strings.Join(removed.Servers, ", ")+".")
 	}
 	console.Print(c, "Removed agent "+name+". Its workspace is still there.")
+	if removed.Data != "" {
+		console.Print(c, "The data of its servers and its runtime was moved to "+removed.Data)
+	}
 	return nil
 }

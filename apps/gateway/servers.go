@@ -9,6 +9,7 @@ import (
 	"github.com/toolgate/toolgate/adapters/console"
 	"github.com/toolgate/toolgate/apps/internal/home"
 	"github.com/toolgate/toolgate/core/admin"
+	"github.com/toolgate/toolgate/core/plaintext"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/signin"
 )
@@ -42,8 +43,15 @@ func removeCommand() *cli.Command {
 }
 
 func removeServer(c *cli.Context, h *home.Home, name string) error {
-	_, err := administer(c, h, admin.ServerRemove, admin.OfServer{Agent: h.Agent(), Name: name})
-	return conclude(c, err, fmt.Sprintf("Removed %s from agent %s. If a client was set up, `toolgate setup CLIENT` drops its entry there.", name, h.Agent()))
+	removed, err := administer(c, h, admin.ServerRemove, admin.OfServer{Agent: h.Agent(), Name: name})
+	if err != nil {
+		return err
+	}
+	console.Print(c, fmt.Sprintf("Removed %s from agent %s. If a client was set up, `toolgate setup CLIENT` drops its entry there.", name, h.Agent()))
+	for _, place := range removed.Data {
+		console.Print(c, "Its data is still in "+plaintext.Line(place))
+	}
+	return nil
 }
 
 func disconnectCommand() *cli.Command {

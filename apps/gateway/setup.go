@@ -83,6 +83,9 @@ func setUp(c *cli.Context, h *home.Home, s *setup.Setup, client clientconfig.Cli
 		return err
 	}
 	exposed, err := s.Apply(c.Context, steps, person())
+	for _, step := range steps {
+		printDataNotes(c, map[string][]string{step.Key: step.DataNotes})
+	}
 	if err != nil {
 		return err
 	}

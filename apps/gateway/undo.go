@@ -1,6 +1,9 @@
 package gateway
 
 import (
+	"maps"
+	"slices"
+
 	"github.com/urfave/cli/v2"
 
 	"github.com/toolgate/toolgate/adapters/console"
@@ -10,8 +13,9 @@ import (
 )
 
 func undoSetup(c *cli.Context, _ *home.Home, s *setup.Setup) error {
-	undone, err := s.File.Undo(c.Context, c.Bool("dry-run"))
+	undone, err := s.Undo(c.Context, c.Bool("dry-run"))
 	if err != nil {
+		printDataNotes(c, undone.Notes) // the data may be back already
 		return err
 	}
 	for _, list := range []struct {
@@ -22,6 +26,7 @@ func undoSetup(c *cli.Context, _ *home.Home, s *setup.Setup) error {
 			console.Print(c, "  "+plaintext.Line(name)+": "+list.what)
 		}
 	}
+	printDataNotes(c, undone.Notes)
 	switch {
 	case c.Bool("dry-run"):
 		console.Print(c, "Nothing was changed.")
@@ -33,4 +38,13 @@ func undoSetup(c *cli.Context, _ *home.Home, s *setup.Setup) error {
 	}
 	console.Print(c, "Restart the client. The servers are still in Toolgate; `toolgate remove NAME` drops one.")
 	return nil
+}
+
+// printDataNotes shows, for each entry, what became of its server's data.
+func printDataNotes(c *cli.Context, notes map[string][]string) {
+	for _, name := range slices.Sorted(maps.Keys(notes)) {
+		for _, note := range notes[name] {
+			console.Print(c, plaintext.Line("  "+name+": "+note))
+		}
+	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/toolgate/toolgate/core/accounts"
 	"github.com/toolgate/toolgate/core/agent"
+	"github.com/toolgate/toolgate/core/install"
 	"github.com/toolgate/toolgate/core/field"
 	"github.com/toolgate/toolgate/core/pause"
 	"github.com/toolgate/toolgate/core/server"
@@ -128,17 +129,12 @@ func (c call) addAgent(_ context.Context, p NewAgent) (Agent, error) {
 	return c.describeAgent(p.Agent, nil), nil
 }
 
-// RemovedAgent names the servers that went with an agent.
-type RemovedAgent struct {
-	Servers []string `json:"servers"`
-}
-
-func (c call) removeAgent(ctx context.Context, p OfAgent) (RemovedAgent, error) {
-	servers, err := c.Installer.RemoveAgent(ctx, p.Agent, c.caller.Name)
-	if err != nil && servers == nil {
-		return RemovedAgent{}, err
+func (c call) removeAgent(ctx context.Context, p OfAgent) (install.RemovedAgent, error) {
+	removed, err := c.Installer.RemoveAgent(ctx, p.Agent, c.caller.Name)
+	if err != nil && removed.Servers == nil {
+		return install.RemovedAgent{}, err
 	}
-	return RemovedAgent{servers}, errors.Join(err, c.Tails.Forget(server.ID{Agent: p.Agent}))
+	return removed, errors.Join(err, c.Tails.Forget(server.ID{Agent: p.Agent}))
 }
 
 // Switched is false if the agent was already as it was asked to be.

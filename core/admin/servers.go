@@ -98,11 +98,17 @@ func (c call) addServer(ctx context.Context, p NewServer) (added server.Summary,
 	return added, err
 }
 
-func (c call) removeServer(ctx context.Context, p OfServer) (None, error) {
-	if err := c.Installer.Remove(ctx, p.id(), c.caller.Name); err != nil {
-		return None{}, err
+// RemovedServer names the folders and files that still hold a local server's data.
+type RemovedServer struct {
+	Data []string `json:"data,omitempty"`
+}
+
+func (c call) removeServer(ctx context.Context, p OfServer) (RemovedServer, error) {
+	data, err := c.Installer.Remove(ctx, p.id(), c.caller.Name)
+	if err != nil {
+		return RemovedServer{}, err
 	}
-	return None{}, c.Tails.Forget(p.id())
+	return RemovedServer{data}, c.Tails.Forget(p.id())
 }
 
 // Stderr is the last that a local server printed in any process, without its secrets.

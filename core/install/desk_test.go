@@ -89,7 +89,8 @@ func TestARemovalThatWasCutShortLeavesANamesakeNothing(t *testing.T) {
 	text, err := os.ReadFile(path)
 	w.must(err)
 	w.must(os.WriteFile(path, append(text, "half a line"...), 0o600))
-	w.refuses(w.Remove(t.Context(), id, ""), "take the catalogue's settings")
+	_, err = w.Remove(t.Context(), id, "")
+	w.refuses(err, "take the catalogue's settings")
 	w.must(os.WriteFile(path, text, 0o600))
 	if w.install(command("npx other")) != id || len(w.settings().Policy.ToolEffects) > 0 {
 		t.Errorf("the namesake has %v", w.settings().Policy.ToolEffects)

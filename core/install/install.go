@@ -35,6 +35,8 @@ type Roster struct {
 	Packages ports.Packages
 	// Swept, if set, is told what became of a clean-up of packages: see [Roster.SweepPackages].
 	Swept func(kept []string, err error)
+	// Homes is nil where local servers have no private homes.
+	Homes ports.Homes
 	// Binary and Home are what an entry starts. Binary is an absolute path.
 	Binary func() (string, error)
 	Home   string

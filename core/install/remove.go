@@ -27,10 +27,32 @@ import (
 // Remove drops a server with its credentials, approvals, pins, subscriptions,
 // entry and the catalogue's settings for it, unless other agents borrow it. The
 // store goes first, so that no fault in another file can keep a server callable.
-func (ro *Roster) Remove(ctx context.Context, id server.ID, by string) error {
+//
+// A local server's data stays, in the folders and files that Remove returns.
+func (ro *Roster) Remove(ctx context.Context, id server.ID, by string) (data []string, err error) {
 	if err := id.Check(); err != nil {
-		return err
+		return nil, err
 	}
+	record := ro.RecordOrID(ctx, id)
+	if err := ro.remove(ctx, id, by); err != nil || ro.Homes == nil {
+		return nil, err
+	}
+	return ro.Homes.Data(record), nil
+}
+
+// RecordOrID returns a server's record, or one with only the ID if it is gone or damaged.
+func (ro *Roster) RecordOrID(ctx context.Context, id server.ID) (record server.Record) {
+	err := ro.Vault.View(ctx, func(tx vault.Tx) (err error) {
+		record, err = vault.Server(tx, id)
+		return err
+	})
+	if err != nil {
+		return server.Record{ID: id}
+	}
+	return record
+}
+
+func (ro *Roster) remove(ctx context.Context, id server.ID, by string) error {
 	if err := ro.Vault.View(ctx, func(tx vault.Tx) error { return vault.Servers.CheckUnshared(tx, id) }); err != nil {
 		return err
 	}
@@ -89,16 +111,22 @@ func (ro *Roster) removeEntry(ctx context.Context, id server.ID) error {
 	return err
 }
 
-// RemoveAgent drops an agent with all that it has but its workspace, and returns
-// the names of the servers that went with it. It changes nothing while others
-// borrow one of them.
+// RemovedAgent says what went with an agent.
+type RemovedAgent struct {
+	Servers []string `json:"servers"`
+	// Data is the folder to which its servers' and its runtime's homes were moved, if they hold data.
+	Data string `json:"data,omitzero"`
+}
+
+// RemoveAgent drops an agent with all that it has but its workspace and the data
+// in its homes. It changes nothing while others borrow one of its servers.
 //
 // The agent is paused first, so that it can do nothing however far the removal
 // gets. One transaction ends all that the store holds. Once its settings are
 // gone, the pause goes too, with whatever its last calls have stored meanwhile.
-func (ro *Roster) RemoveAgent(ctx context.Context, name, by string) (servers []string, err error) {
+func (ro *Roster) RemoveAgent(ctx context.Context, name, by string) (removed RemovedAgent, err error) {
 	if err := server.CheckName("agent", name); err != nil {
-		return nil, err
+		return RemovedAgent{}, err
 	}
 	err = ro.Vault.Update(ctx, func(tx vault.Tx) error {
 		var shared error
@@ -108,27 +136,31 @@ func (ro *Roster) RemoveAgent(ctx context.Context, name, by string) (servers []s
 		return errors.Join(shared, pause.Agents.Put(tx, name, pause.Pause{By: by, Since: ro.Now()}))
 	})
 	if err != nil {
-		return nil, err
+		return RemovedAgent{}, err
 	}
 	ro.leave(ctx, server.ID{Agent: name}, by)
 	ctx = context.WithoutCancel(ctx)
+	stored, _ := ro.Servers(ctx, name) // a damaged record must not stop the removal
 	err = ro.Vault.Update(ctx, func(tx vault.Tx) error {
-		servers = serverNames(tx, name)
+		removed.Servers = serverNames(tx, name)
 		return dropAgent(tx, name)
 	})
 	if err != nil {
-		return nil, fmt.Errorf("agent %s is paused, but not removed: %w", name, err)
+		return RemovedAgent{}, fmt.Errorf("agent %s is paused, but not removed: %w", name, err)
 	}
 
 	var records []audit.Record
 	var left error
-	for _, serverName := range servers {
+	for _, serverName := range removed.Servers {
 		records = append(records, audit.Record{Event: audit.ServerRemoved, Agent: name, Server: serverName, By: by})
 		if err := ro.removeEntry(ctx, server.ID{Agent: name, Name: serverName}); err != nil {
 			left = fmt.Errorf("the agent's servers are removed, but their entries are still in its workspace's .mcp.json: %w", err)
 		}
 	}
-	switch err = ro.Agents.Remove(name); {
+	if removed.Data, err = ro.setHomesAside(name, stored); err == nil {
+		err = ro.Agents.Remove(name)
+	}
+	switch {
 	case err == nil:
 		records = append(records, audit.Record{Event: audit.AgentRemoved, Agent: name, By: by})
 		fallthrough
@@ -140,7 +172,18 @@ func (ro *Roster) RemoveAgent(ctx context.Context, name, by string) (servers []s
 	if len(records) > 0 {
 		err = errors.Join(err, ro.Audit.Append(records...))
 	}
-	return servers, errors.Join(err, left)
+	return removed, errors.Join(err, left)
+}
+
+// setHomesAside must succeed before the agent's name is free again.
+func (ro *Roster) setHomesAside(name string, stored []server.Record) (dir string, err error) {
+	if ro.Homes == nil {
+		return "", nil
+	}
+	if dir, err = ro.Homes.SetAside(name, stored); err != nil {
+		return "", fmt.Errorf("agent %s is paused and has no servers, but is not removed, since their data could not be moved aside: %w", name, err)
+	}
+	return dir, nil
 }
 
 func dropAgent(tx vault.Tx, name string) (err error) {

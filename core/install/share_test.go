@@ -93,8 +93,9 @@ func TestAServerIsToldOnlyOfACertainRemovalAndWhileTheCredentialsLast(t *testing
 		told = append(told, fmt.Sprint(id.Key(), " of ", len(w.servers())))
 		return errors.New("it is down")
 	}
-	w.refuses(w.Remove(t.Context(), id, ""), "toolgate handover")
-	_, err := w.RemoveAgent(t.Context(), id.Agent, "")
+	_, err := w.Remove(t.Context(), id, "")
+	w.refuses(err, "toolgate handover")
+	_, err = w.RemoveAgent(t.Context(), id.Agent, "")
 	w.refuses(err, "toolgate handover")
 	_, err = w.Unshare(t.Context(), id, nil, "")
 	w.must(err)

@@ -61,7 +61,10 @@ func (s *Setup) store(ctx context.Context, step *Step, by string) (err error) {
 	if installed.Record.Usable() != nil {
 		step.Unconnected = s.Importer.Connect(ctx, step.Item, &installed.Record) != nil
 	}
-	return nil
+	if installed.Record.Command != nil { // it may have run without Toolgate since its home was made
+		step.DataNotes, err = s.Importer.Installs.Homes.TakeIn(ctx, installed.Record)
+	}
+	return err
 }
 
 func (s *Setup) entries(steps []Step) (entries []ports.GatedEntry, err error) {

@@ -59,6 +59,8 @@ type Step struct {
 	Unconnected bool
 	// Tools are known once the server has been tried.
 	Tools []rawjson.Object
+	// DataNotes say, once it is stored, what became of the data that it had saved without Toolgate.
+	DataNotes []string
 }
 
 func (s *Step) leave(reason string) { s.Action, s.Reason = Leave, reason }

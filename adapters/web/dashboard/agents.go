@@ -73,6 +73,9 @@ func switchAgent(method *admin.Method[admin.OfAgent, admin.Switched], done strin
 }
 
 func removeAgent(c echo.Context) error {
-	_, err := web.Call(c, admin.AgentRemove, admin.OfAgent{Agent: c.Param("agent")})
+	result, err := web.Call(c, admin.AgentRemove, admin.OfAgent{Agent: c.Param("agent")})
+	if err == nil && result.Data != "" {
+		return render(c, "removed", removed{Name: c.Param("agent"), Data: []string{result.Data}, Back: "/agents"})
+	}
 	return then(c, err, "/agents", "done", "removed")
 }

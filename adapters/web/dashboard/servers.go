@@ -104,8 +104,19 @@ func disconnect(c echo.Context) error {
 	return then(c, err, serverPath(named.Agent, named.Name), "done", "disconnected")
 }
 
+// removed is a server or an agent whose data stays.
+type removed struct {
+	Name string
+	Data []string
+	Back string
+}
+
 func removeServer(c echo.Context) error {
-	_, err := web.Call(c, admin.ServerRemove, namedServer(c))
+	named := namedServer(c)
+	result, err := web.Call(c, admin.ServerRemove, named)
+	if err == nil && len(result.Data) > 0 {
+		return render(c, "removed", removed{Name: named.Name, Data: result.Data, Back: "/servers"})
+	}
 	return then(c, err, "/servers", "done", "removed")
 }
 

@@ -128,7 +128,7 @@ func open(c *cli.Context, load func(dir string) (config.Config, error), use pgst
 	h.wireApprovals()
 	h.wireSignIn()
 	h.Roster = &install.Roster{
-		Vault: h.Vault, Agents: h.Agents, Clients: clientconfig.New(h.Dir, h.Vault), Audit: h.Audit, Pins: h.Pins, Inbox: h.Inbox,
+		Vault: h.Vault, Agents: h.Agents, Clients: clientconfig.New(h.Dir, h.Vault), Audit: h.Audit, Pins: h.Pins, Inbox: h.Inbox, Homes: h.Homes(),
 		Binary: func() (string, error) { return clientconfig.Binary(h.Dir) }, Home: h.Dir, Now: time.Now,
 		Leaving: func(ctx context.Context, id server.ID, by string) error {
 			return h.Events().UnsubscribeAll(ctx, id, by)
