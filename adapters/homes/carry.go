@@ -29,25 +29,17 @@ const maxTextFile = 16 << 20
 // carry copies what a server has saved so far into a draft of its home. It
 // returns the version of the data file, if that came from the user's own installation.
 func (h Homes) carry(record server.Record, draft string) (synced map[string]string, err error) {
-	cache, own := h.oldCache(record), h.ownInstallation(record)
+	cache, ranUngated := h.oldCache(record), record.Command.Author != server.Publisher
 	if f := h.dataFile(record); f != nil {
-		from := f.in(own)
-		// Where there was no sandbox, the cache folder was made, but npx never used it.
-		usedCache := cache.join("npm/_logs").exists() || cache.join("npm/_cacache").exists() || !from.exists()
-		if installed := cache.glob("npm", "_npx", "*"); len(installed) > 0 && usedCache {
-			from = f.in(installed[0])
+		var own tree
+		if ranUngated {
+			own = h.ungatedFile(record.Command, f)
 		}
-		if info := from.stat(); info == nil || !info.Mode().IsRegular() {
-			return nil, nil
-		}
-		if from.dir == own.dir {
-			v, err := from.version()
-			if err != nil {
-				return nil, err
-			}
-			synced = map[string]string{f.private.name: v.digest}
-		}
-		return synced, tree{draft, f.private.name}.copyFrom(from, nil)
+		return f.carry(draft, cache, own)
+	}
+	var own tree
+	if ranUngated {
+		own = h.npxFolder(record.Command)
 	}
 	to := tree{draft, filepath.Join(dataFolder, earlierFolder)}
 	err = carryWritten(to, cache, own)
@@ -56,6 +48,27 @@ func (h Homes) carry(record server.Record, draft string) (synced map[string]stri
 		err = files.Replace(to.join("INCOMPLETE.txt").path(), []byte(note))
 	}
 	return nil, err
+}
+
+func (f *DataFile) carry(draft string, cache, own tree) (synced map[string]string, err error) {
+	from := own
+	// Where there was no sandbox, the cache folder was made, but npx never used it.
+	if used := cache.join("npm/_logs").exists() || cache.join("npm/_cacache").exists(); used || !own.exists() {
+		for _, installed := range cache.glob("npm", "_npx", "*") {
+			from = cmp.Or(f.in(installed), from)
+		}
+	}
+	if info := from.stat(); info == nil || !info.Mode().IsRegular() {
+		return nil, nil
+	}
+	if from == own {
+		v, err := own.version()
+		if err != nil {
+			return nil, err
+		}
+		synced = map[string]string{f.private.name: v.digest}
+	}
+	return synced, tree{draft, f.private.name}.copyFrom(from, nil)
 }
 
 // carryWritten copies the files that are no downloads. Of two with one name, the cache's is taken.
@@ -142,23 +155,35 @@ func (h Homes) oldCache(record server.Record) tree {
 	return newest
 }
 
-// ownInstallation returns the folder above the node_modules from which a server
-// runs without Toolgate. A publisher's command never ran so, and gets none.
-func (h Homes) ownInstallation(record server.Record) tree {
-	command := record.Command
-	if command.Author == server.Publisher {
+// npxFolder returns the folder in which the user's own npx installs a command's package, or a zero tree.
+func (h Homes) npxFolder(command *server.Command) tree {
+	run, cache := vet.Scan(*command, vet.Machine{}).Package, h.npmCache(command)
+	if run.Kind != registry.NPM || cache == "" {
 		return tree{}
 	}
-	if run := vet.Scan(*command, vet.Machine{}).Package; run.Kind == registry.NPM {
-		if cache := h.npmCache(command); cache != "" {
-			return tree{filepath.Join(cache, "_npx", fmt.Sprintf("%.8x", sha512.Sum512([]byte(run.Spec)))), "."} // as npx names it
-		}
-	} else if h.dataFile(record) != nil {
-		if match := npmFolder.FindStringSubmatch(filepath.ToSlash(h.script(command))); match != nil {
-			return tree{filepath.FromSlash(match[1]), "."}
+	return tree{filepath.Join(cache, "_npx", fmt.Sprintf("%.8x", sha512.Sum512([]byte(run.Spec)))), "."} // as npx names it
+}
+
+// ungatedFile returns where a server has its data file when it runs without
+// Toolgate, or a zero tree if its package is not installed there.
+func (h Homes) ungatedFile(command *server.Command, f *DataFile) (file tree) {
+	installations := []tree{h.installationOf(command, mainWord(command))}
+	if folder := h.npxFolder(command); folder != (tree{}) {
+		// npx may also run a copy that is installed in the project or globally.
+		installations = []tree{folder, {command.Dir, "."}}
+		for _, program := range f.profile.Programs {
+			installations = append(installations, h.installationOf(command, program))
 		}
 	}
-	return tree{}
+	var newest time.Time
+	for _, installation := range installations {
+		candidate := f.in(installation)
+		if info := candidate.stat(); info != nil && info.ModTime().After(newest) {
+			file, newest = candidate, info.ModTime()
+		}
+		file = cmp.Or(file, candidate)
+	}
+	return file
 }
 
 var npmrcCache = regexp.MustCompile(`(?m)^\s*cache\s*=\s*["']?([^"';#\r\n]*[^"';#\s])`)
@@ -179,9 +204,8 @@ func (h Homes) npmCache(command *server.Command) string {
 	return dir
 }
 
-// script returns the file that a command runs directly, free of links, or "".
-func (h Homes) script(command *server.Command) string {
-	word := mainWord(command)
+// installationOf returns the folder above the node_modules that holds a script or a program, or a zero tree.
+func (h Homes) installationOf(command *server.Command, word string) tree {
 	candidates := []string{word}
 	if filepath.Base(word) == word {
 		candidates = nil
@@ -190,18 +214,18 @@ func (h Homes) script(command *server.Command) string {
 		}
 	}
 	for _, candidate := range candidates {
-		if target, err := filepath.EvalSymlinks(candidate); err == nil {
-			target, _ = filepath.Abs(target) // an empty one names no package
-			return target
+		target, _ := files.Resolve(candidate) // an empty one names no package
+		if match := npmFolder.FindStringSubmatch(filepath.ToSlash(target)); match != nil && exists(target) {
+			return tree{filepath.FromSlash(match[1]), "."}
 		}
 	}
-	return ""
+	return tree{}
 }
 
 // in returns where the data file is, or would be, in an installation of the
 // server's package. It is zero if that does not hold the package.
 func (f *DataFile) in(installation tree) tree {
-	for _, name := range f.packages {
+	for _, name := range f.profile.NPM {
 		folder := installation.join(filepath.Join("node_modules", name))
 		if !folder.isFolder() || len(f.inPackage) == 0 {
 			continue

@@ -25,9 +25,8 @@ const maxDataFile = 256 << 20
 // The server always works on a file in its home. If its command names another,
 // that one is the original, and the server has a copy.
 type DataFile struct {
-	data     profile.Data
-	packages []string
-	private  tree
+	profile profile.Profile
+	private tree
 	// named is the original as the command names it, or "".
 	named string
 	// inPackage holds the file's names, newest first, where a server that is not
@@ -71,7 +70,7 @@ func (h Homes) dataFile(record server.Record) *DataFile {
 	value = h.expand(value)
 	base := filepath.Base(data.File)
 	numbered := fmt.Sprintf("%.4x-%s", sha256.Sum256([]byte(value)), base)
-	f := &DataFile{data: data, packages: known.NPM, private: tree{h.Path(record), filepath.Join(dataFolder, base)}}
+	f := &DataFile{profile: known, private: tree{h.Path(record), filepath.Join(dataFolder, base)}}
 	switch {
 	case value == "" || value == f.private.path():
 		f.inPackage = append([]string{data.File}, data.OlderFiles...)
@@ -90,7 +89,7 @@ func (h Homes) dataFile(record server.Record) *DataFile {
 func (h Homes) original(record server.Record, f *DataFile) (tree, error) {
 	target, err := files.Resolve(f.named)
 	if err != nil {
-		return tree{}, fmt.Errorf("find the file that %s names: %w", f.data.Variable, err)
+		return tree{}, fmt.Errorf("find the file that %s names: %w", f.profile.Data.Variable, err)
 	}
 	for _, workspace := range h.workspaces(record, f.named) {
 		resolved, _ := files.Resolve(workspace) // a workspace that cannot be found holds no file
@@ -101,11 +100,11 @@ func (h Homes) original(record server.Record, f *DataFile) (tree, error) {
 			return tree{resolved, name}, f.checkTarget(target)
 		}
 		if _, inside := below(workspace, f.named); inside {
-			return tree{}, fmt.Errorf("%s leads out of the workspace, to %s: if that is meant, set %s to that path", f.named, target, f.data.Variable)
+			return tree{}, fmt.Errorf("%s leads out of the workspace, to %s: if that is meant, set %s to that path", f.named, target, f.profile.Data.Variable)
 		}
 	}
 	if _, inside := below(h.resolvedDir(), target); inside {
-		return tree{}, fmt.Errorf("%s names %s, which is in Toolgate's home: name a file in the agent's workspace or elsewhere", f.data.Variable, target)
+		return tree{}, fmt.Errorf("%s names %s, which is in Toolgate's home: name a file in the agent's workspace or elsewhere", f.profile.Data.Variable, target)
 	}
 	return tree{filepath.Dir(target), filepath.Base(target)}, f.checkTarget(target)
 }
@@ -140,15 +139,15 @@ func (f *DataFile) checkTarget(target string) error {
 	}
 	first, err := os.ReadFile(note)
 	if err == nil && string(first) != target {
-		err = fmt.Errorf("%s now leads to %s instead of %s: if that is meant, set %s to the new path", f.named, target, first, f.data.Variable)
+		err = fmt.Errorf("%s now leads to %s instead of %s: if that is meant, set %s to the new path", f.named, target, first, f.profile.Data.Variable)
 	}
 	return err
 }
 
 // Command returns a copy of the server's command that points it to the file in its home.
 func (f *DataFile) Command(command server.Command) *server.Command {
-	command.Env = slices.DeleteFunc(slices.Clone(command.Env), func(v server.Variable) bool { return v.Name == f.data.Variable })
-	command.Env = append(command.Env, server.Variable{Name: f.data.Variable, Value: secret.New(f.private.path())})
+	command.Env = slices.DeleteFunc(slices.Clone(command.Env), func(v server.Variable) bool { return v.Name == f.profile.Data.Variable })
+	command.Env = append(command.Env, server.Variable{Name: f.profile.Data.Variable, Value: secret.New(f.private.path())})
 	return &command
 }
 

@@ -41,7 +41,7 @@ func (h Homes) PutBack(record server.Record, dryRun bool) (notes []string) {
 	case f != nil && f.named != "":
 		notes = append(notes, "its data file is "+f.named+", where it will find it")
 	case f != nil && (tree{dir, f.private.name}).hasFiles():
-		notes = append(notes, e.putBackFile(f, tree{dir, f.private.name}, f.in(h.ownInstallation(record))))
+		notes = append(notes, e.putBackFile(f, tree{dir, f.private.name}, h.ungatedFile(record.Command, f)))
 	}
 	for _, item := range items(dir) {
 		notes = append(notes, e.putBackItem(item, h.twin(item.name)))
@@ -124,7 +124,7 @@ func versions(inside, outside tree) (in, out version, err error) {
 func (e exchange) putBackFile(f *DataFile, inside, outside tree) (note string) {
 	if outside == (tree{}) {
 		return fmt.Sprintf("cannot put back %s, since the server's package was not found outside Toolgate: copy it to a folder of yours, and set %s to the copy in the client's entry",
-			f.private.path(), f.data.Variable)
+			f.private.path(), f.profile.Data.Variable)
 	}
 	return e.putBack(inside, outside, true)
 }
@@ -186,7 +186,7 @@ func (h Homes) TakeIn(ctx context.Context, record server.Record) (notes []string
 			return nil, err
 		}
 		defer unlock()
-		outside[f.private.name] = f.in(h.ownInstallation(record))
+		outside[f.private.name] = h.ungatedFile(record.Command, f)
 	}
 	unlock, err := lock(dir)
 	if err != nil {

@@ -240,6 +240,13 @@ func TestMemorysFileComesAlong(t *testing.T) {
 			f.env["PATH"] = f.UserHome
 			return local("mcp-server-memory")
 		},
+		"from a global installation that npx ran": func(f *fixture) server.Record {
+			own(f, memoryDist+"index.js", "")
+			f.write(f.user("lib"), memoryDist+"index.js", "", memoryDist+"memory.jsonl", "graph")
+			f.must(os.Symlink(f.user("lib/"+memoryDist+"index.js"), f.user("mcp-server-memory")))
+			f.env["PATH"] = f.UserHome
+			return local(line)
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t)
