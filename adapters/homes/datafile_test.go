@@ -67,25 +67,25 @@ func TestANamedFileIsKeptInStep(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t)
 			f.must(os.Symlink("graph.jsonl", f.user("link.jsonl")))
-			real := f.user(strings.Replace(name, "link", "graph", 1))
+			target := f.user(strings.Replace(name, "link", "graph", 1))
 			u := f.open(memoryAt(f.user(name)))
-			if _, err := os.Stat(real); u.read() != "" || err == nil {
+			if _, err := os.Stat(target); u.read() != "" || err == nil {
 				t.Error("reading made or found a file")
 			}
 			f.must(u.save("one"))
-			f.holds(real, ".", "one")
+			f.holds(target, ".", "one")
 
-			f.write(real, "", "two")
-			f.must(os.Chmod(real, 0o640))
+			f.write(target, "", "two")
+			f.must(os.Chmod(target, 0o640))
 			if got := u.read(); got != "two" {
 				t.Errorf("after an edit, the server reads %q", got)
 			}
 			f.must(u.save("three"))
-			f.holds(real, ".", "three")
-			if info, err := os.Stat(real); err != nil || info.Mode() != 0o640 {
+			f.holds(target, ".", "three")
+			if info, err := os.Stat(target); err != nil || info.Mode() != 0o640 {
 				t.Errorf("the mode changed: %v, %v", info, err)
 			}
-			if f.must(os.Remove(real)); u.read() != "" {
+			if f.must(os.Remove(target)); u.read() != "" {
 				t.Error("a deleted file came back")
 			}
 		})
@@ -154,4 +154,20 @@ func TestAPlantedLinkRedirectsNothing(t *testing.T) {
 	f.must(os.Symlink("canary", f.user("graph.jsonl")))
 	f.refuses(u.save("overwritten"), "now leads to")
 	f.holds(f.user("canary"), ".", "secret")
+}
+
+func TestANamedFileHas256MiBAtMost(t *testing.T) {
+	f := newFixture(t)
+	u := f.open(memoryAt(f.user("graph.jsonl")))
+	f.write(f.UserHome, "graph.jsonl", "")
+	f.must(os.Truncate(f.user("graph.jsonl"), 256<<20+1))
+	f.refuses(u.save("graph"), "larger than 256 MiB")
+}
+
+func TestAServerThatWasHandedOverKeepsTheCataloguesFile(t *testing.T) {
+	f := newFixture(t)
+	f.write(f.Workspace("first"), ".toolgate-notes.jsonl", "graph")
+	if got := f.open(memoryAt(filepath.Join(f.Workspace("first"), ".toolgate-notes.jsonl"))).read(); got != "graph" {
+		t.Errorf("the server reads %q", got)
+	}
 }

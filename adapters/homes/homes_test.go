@@ -335,7 +335,7 @@ func TestLinkDoesNotFollowTheServersOwnLinks(t *testing.T) {
 
 func TestLikelyPathsAreNamedAfterTheServer(t *testing.T) {
 	f := newFixture(t)
-	for _, name := range strings.Fields(`.gmail-mcp/a .config/Notion/a .notionrc notion/a .local/share/weather/a .local/state/mcp-weather/a
+	for name := range strings.FieldsSeq(`.gmail-mcp/a .config/Notion/a .notionrc notion/a .local/share/weather/a .local/state/mcp-weather/a
 		.memory .mcp-server-memory.json .mcp/a .server .config/mcp/a .config/playwright/a .gitconfig .index .build .toolgate/a`) {
 		f.write(f.UserHome, name, "")
 	}
