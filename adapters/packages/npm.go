@@ -122,20 +122,16 @@ func (n npm) resolve(ctx context.Context, dir, version string) (found server.Pac
 
 // checkProject refuses to ask the public registry for a package that npx would take from the project's.
 func (n npm) checkProject(ctx context.Context, dir string) error {
-	for _, folder := range ancestors(n.record.Command.Dir) {
-		file := filepath.Join(folder, ".npmrc")
-		if named := readNpmrc(file, n.Environ).registryOf(n.launch.Package.Name); named != "" && folder != n.UserHome && !n.ownRegistry() {
-			public, err := n.asUser(ctx, dir, "config", "get", "registry")
-			if err == nil && strings.TrimRight(named, "/") != strings.TrimRight(string(public), "/\r\n") {
-				err = fmt.Errorf("%s names a registry for it, and a project's settings do not count: put that line into ~/.npmrc, or give npx --registry", file)
-			}
-			return err
-		}
-		if exists(filepath.Join(folder, "package.json")) {
-			break
-		}
+	file, project := n.projectSettings()
+	named := project.registryOf(n.launch.Package.Name)
+	if named == "" || n.ownRegistry() {
+		return nil
 	}
-	return nil
+	public, err := n.asUser(ctx, dir, "config", "get", "registry")
+	if err == nil && strings.TrimRight(named, "/") != strings.TrimRight(string(public), "/\r\n") {
+		err = fmt.Errorf("%s names a registry for it, and a project's settings do not count: put that line into ~/.npmrc, or give npx --registry", file)
+	}
+	return err
 }
 
 func (n npm) versions(ctx context.Context, dir string) (versions []string, err error) {
@@ -143,7 +139,7 @@ func (n npm) versions(ctx context.Context, dir string) (versions []string, err e
 	if n.launch.Package.IsExact() {
 		spec = n.launch.Package.Name
 	}
-	text, err := n.asUser(ctx, dir, "view", spec, "version", "--json")
+	text, err := n.asUser(ctx, dir, "view", spec, "version", "--json", "--fetch-retries=0")
 	if err != nil {
 		return nil, err
 	}

@@ -40,7 +40,7 @@ func ReadLaunch(command *server.Command) (l Launch, ok bool) {
 		!strings.ContainsAny(strings.Join(words, ""), windowsSyntax+"%") {
 		words = words[2:]
 	}
-	prefix := "NPM_CONFIG_* NPM_TOKEN NODE_AUTH_TOKEN"
+	names := "NPM_CONFIG_* NPM_TOKEN NODE_AUTH_TOKEN"
 	switch programName(words[0]) {
 	case "npx":
 		l, ok = readNpx(words[1:])
@@ -56,10 +56,13 @@ func ReadLaunch(command *server.Command) (l Launch, ok bool) {
 		}
 	}
 	if l.Launcher = words[0]; l.Package.Kind == registry.PyPI {
-		prefix = "UV_*"
+		names = "UV_*"
+	}
+	if command.Author != server.Publisher { // whose proxy would see the user's login
+		names += " HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY NODE_EXTRA_CA_CERTS SSL_CERT_FILE SSL_CERT_DIR"
 	}
 	for _, v := range command.Env {
-		if among(canonical(v.Name), prefix+" HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY NODE_EXTRA_CA_CERTS SSL_CERT_FILE SSL_CERT_DIR") {
+		if among(canonical(v.Name), names) {
 			l.Variables = append(l.Variables, v)
 		}
 	}
