@@ -80,7 +80,7 @@ func (n npm) startFile(ctx context.Context, file, bin, code string) (ports.Insta
 	target, _ := filepath.EvalSymlinks(file)
 	program, args := file, []string(nil)
 	if at := slices.IndexFunc(words, func(word string) bool { return path.Base(word) == "node" }); script && at >= 0 {
-		program, args = node.Path, append(words[at+1:], file)
+		program, args = node.Path, slices.Concat(words[at+1:], []string{file})
 	} else if !script && slices.Contains([]string{".js", ".mjs", ".cjs"}, filepath.Ext(target)) {
 		program, args = node.Path, []string{file}
 	}
@@ -92,4 +92,3 @@ func (n npm) startFile(ctx context.Context, file, bin, code string) (ports.Insta
 	}
 	return ports.Installation{Command: command, Code: []string{code, node.Path}, Release: func() {}}, nil
 }
-
