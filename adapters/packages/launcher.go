@@ -95,20 +95,19 @@ func binOf(dir string) (bin map[string]string) {
 	return bin
 }
 
+// startExisting names no folders of code. The sandbox finds what belongs to a program, and distrusts the links on the way.
 func (n npm) startExisting(ctx context.Context) (ports.Installation, error) {
 	program := n.record.Command.Package.Program
-	target, err := filepath.EvalSymlinks(program)
+	info, err := os.Stat(program)
 	if err != nil {
 		return ports.Installation{}, fmt.Errorf("the program %s is gone: install it there again, or add the server again", program)
 	}
-	// Its dependencies are in the outermost node_modules, or else in its own package's folder.
-	code := target
-	if before, _, found := strings.Cut(filepath.ToSlash(target), "/node_modules/"); found {
-		code = filepath.Join(before, "node_modules")
-	} else if at := slices.IndexFunc(ancestors(target), func(dir string) bool { return exists(filepath.Join(dir, "package.json")) }); at >= 0 && ancestors(target)[at] != n.UserHome {
-		code = ancestors(target)[at]
+	installation, err := n.startFile(ctx, program, filepath.Dir(program))
+	if err == nil && info.Mode()&0o111 != 0 {
+		direct := n.command(program, nil)
+		installation.Command.Program, installation.Command.Args = direct.Program, direct.Args
 	}
-	return n.startFile(ctx, program, filepath.Dir(program), code)
+	return installation, err
 }
 
 var mentionsLauncher = regexp.MustCompile(`(^|[\s/\\;&|(])(npx|pnpx|npm(\.cmd)? (exec|x)|pnpm dlx)(\.cmd)?(\s|$)`)
@@ -154,14 +153,14 @@ func (j job) asTyped() (ports.Installation, error) {
 // checkClientsProject refuses a launcher in a shell command if the project that a client happens
 // to be in would choose its registry. No variable can undo a registry that the user has not set.
 func (j job) checkClientsProject() error {
-	if j.record.Command.Dir != "" {
+	if c := j.record.Command; c.Dir != "" || c.Limits.Project == nil && c.Author == server.Publisher || c.Limits.Project != nil && !*c.Limits.Project {
 		return nil
 	}
 	file, project := j.projectSettings()
 	own := npmSettings(j.Environ, j.UserHome).registries()
 	for name, value := range project.registries() {
 		if own[name] != value && (name != "registry" || own[name] == "") {
-			return fmt.Errorf("%s would choose where this server's package comes from: add the server with npx as its program, or with --dir", file)
+			return fmt.Errorf("%s would choose where this server's package comes from: add the server with npx as its program, or with --dir or --no-project", file)
 		}
 	}
 	return nil

@@ -26,10 +26,27 @@ func Mirrors(environ []string, userHome string) []string {
 	return slices.Concat(npmSettings(environ, userHome).registries().variables(), uvMirrors(environ, userHome), pipMirrors(environ, userHome), goMirrors(environ, userHome))
 }
 
-// Mirrors is [Mirrors] with a file of npm's registries, which the program must be
-// able to read. A shell drops the variable of a scope's registry, for its name.
-func (f *Folder) Mirrors() (env, readable []string, err error) { return f.mirrors(f.Environ) }
+// WithMirrors adds [Mirrors] to a confined program's environment, in which its own
+// settings stay. The program must be able to read the files that it returns.
+func (f *Folder) WithMirrors(env []string) (_, readable []string, err error) {
+	mirrors, readable, err := f.mirrors(f.Environ)
+	return setenv(mirrors, env...), readable, err
+}
 
+// WithMirrorVariables is for a program that reads the user's files itself, and so lacks only the variables.
+func (f *Folder) WithMirrorVariables(env []string) []string {
+	var mirrors []string
+	for _, entry := range f.Environ {
+		if name, value, _ := strings.Cut(entry, "="); mirrorVariable.MatchString(name) {
+			mirrors = append(mirrors, name+"="+withoutLogin(value))
+		}
+	}
+	return setenv(mirrors, env...)
+}
+
+var mirrorVariable = regexp.MustCompile(`(?i)^(NPM_CONFIG_(@.*:)?REGISTRY|UV_(DEFAULT_)?INDEX|(UV|PIP)_(EXTRA_)?INDEX_URL|GO(PROXY|PRIVATE|NOPROXY|NOSUMDB|SUMDB))$`)
+
+// mirrors also names a file of npm's registries, since a shell drops the variable of a scope's registry for its name.
 func (f *Folder) mirrors(environ []string) (env, readable []string, err error) {
 	env = Mirrors(environ, f.UserHome)
 	if !slices.ContainsFunc(env, func(entry string) bool { return strings.HasPrefix(entry, npmPrefix+"@") }) {
@@ -231,6 +248,8 @@ type uvIndexes struct {
 // noIndex is an address that cannot be reached, for a user whose uv may ask no index at all.
 const noIndex = "file:///no-index"
 
+var indexName = regexp.MustCompile(`^[\w.-]+=`)
+
 func uvMirrors(environ []string, userHome string) []string {
 	main := cmp.Or(getenv(environ, "UV_DEFAULT_INDEX"), getenv(environ, "UV_INDEX_URL"))
 	extra := strings.Fields(getenv(environ, "UV_INDEX") + " " + getenv(environ, "UV_EXTRA_INDEX_URL"))
@@ -255,7 +274,11 @@ func uvMirrors(environ []string, userHome string) []string {
 		}
 		main, extra = cmp.Or(main, file.IndexURL, file.Pip.IndexURL), slices.Concat(extra, file.ExtraIndexURL, file.Pip.ExtraIndexURL)
 	}
-	return indexVariables(environ, userHome, "UV_DEFAULT_INDEX", main, "UV_INDEX", extra)
+	// These two count for least, so a command's own options and variables still decide. They take no names.
+	for i, index := range extra {
+		extra[i] = indexName.ReplaceAllString(index, "")
+	}
+	return indexVariables(environ, userHome, "UV_INDEX_URL", indexName.ReplaceAllString(main, ""), "UV_EXTRA_INDEX_URL", extra)
 }
 
 // indexVariables makes an extra index that takes a login the main one, if there is
@@ -277,7 +300,7 @@ func indexVariables(environ []string, userHome, mainName, main, extraName string
 
 // hasLogin reports whether the user may have a login for an index, apart from its address.
 func hasLogin(environ []string, userHome, index string) bool {
-	u, err := url.Parse(index[strings.IndexByte(index, '=')+1:]) // uv takes NAME=URL
+	u, err := url.Parse(index)
 	netrc := strings.Fields(readText(cmp.Or(getenv(environ, "NETRC"), filepath.Join(userHome, ".netrc"))))
 	return err != nil || slices.Contains(netrc, u.Hostname()) || slices.ContainsFunc(environ, func(entry string) bool {
 		name := variableName(entry)

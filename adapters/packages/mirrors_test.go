@@ -31,7 +31,7 @@ func TestMirrorsNameTheUsersRegistriesWithoutLogins(t *testing.T) {
 		"variables before files": {
 			environ: "NPM_CONFIG_REGISTRY=https://me:p@ss@a.test/npm/ UV_INDEX_URL=https://t@b.test PIP_INDEX_URL=https://c.test GOPROXY=https://u:p@d.test,direct",
 			files:   map[string]string{".npmrc": "registry=https://other.test"},
-			want:    "npm_config_registry=https://a.test/npm/ UV_DEFAULT_INDEX=https://b.test PIP_INDEX_URL=https://c.test GOPROXY=https://d.test,direct",
+			want:    "npm_config_registry=https://a.test/npm/ UV_INDEX_URL=https://b.test PIP_INDEX_URL=https://c.test GOPROXY=https://d.test,direct",
 		},
 		"npm's files": {
 			environ: "HOST=a.test",
@@ -47,14 +47,14 @@ func TestMirrorsNameTheUsersRegistriesWithoutLogins(t *testing.T) {
 		},
 		"uv's indexes": {
 			files: map[string]string{".config/uv/uv.toml": "[[index]]\nurl='https://a.test'\n[[index]]\nurl='https://u:p@b.test'\ndefault=true\n[[index]]\nurl='https://c.test'\nexplicit=true\n"},
-			want:  "UV_DEFAULT_INDEX=https://b.test UV_INDEX=https://a.test",
+			want:  "UV_INDEX_URL=https://b.test UV_EXTRA_INDEX_URL=https://a.test",
 		},
 		"an extra index with a login is not followed by the public one": {
 			environ: "UV_INDEX=corp=https://a.test",
 			files:   map[string]string{".netrc": "machine a.test login u password p", ".pip/pip.conf": "[global]\nextra-index-url =\n  https://u:p@b.test\n  https://c.test\n"},
-			want:    "UV_DEFAULT_INDEX=corp=https://a.test UV_INDEX=corp=https://a.test PIP_INDEX_URL=https://b.test PIP_EXTRA_INDEX_URL=https://b.test https://c.test",
+			want:    "UV_INDEX_URL=https://a.test UV_EXTRA_INDEX_URL=https://a.test PIP_INDEX_URL=https://b.test PIP_EXTRA_INDEX_URL=https://b.test https://c.test",
 		},
-		"a faulty uv.toml": {files: map[string]string{".config/uv/uv.toml": "index-url = https://a.test"}, want: "UV_DEFAULT_INDEX=file:///no-index"},
+		"a faulty uv.toml": {files: map[string]string{".config/uv/uv.toml": "index-url = https://a.test"}, want: "UV_INDEX_URL=file:///no-index"},
 		"go env -w": {
 			environ: "GOENV=~/go.env", files: map[string]string{"go.env": "GOPROXY=https://u:p@a.test|https://u:p@b.test\nGOPRIVATE=corp.test\n"},
 			want: "GOPROXY=https://a.test|https://b.test GOPRIVATE=corp.test",
@@ -69,6 +69,17 @@ func TestMirrorsNameTheUsersRegistriesWithoutLogins(t *testing.T) {
 			if diff := cmp.Diff(c.want, strings.Join(Mirrors(environ, home), " ")); diff != "" {
 				t.Errorf("%s (-want +got):\n%s", name, diff)
 			}
+		}
+	}
+}
+
+func TestAProgramsOwnRegistryComesBeforeTheUsers(t *testing.T) {
+	f := &Folder{Dir: t.TempDir(), UserHome: t.TempDir(), Environ: []string{"npm_config_registry=https://user.test", "GOPROXY=https://u:p@go.test", "NPM_TOKEN=login"}}
+	own := []string{"NPM_CONFIG_REGISTRY=https://own.test"}
+	confined, _, err := f.WithMirrors(own)
+	for _, env := range [][]string{confined, f.WithMirrorVariables(own)} {
+		if all := strings.Join(env, " "); err != nil || !strings.HasSuffix(all, "GOPROXY=https://go.test "+own[0]) || strings.Contains(all, "user.test") || strings.Contains(all, "login") {
+			t.Errorf("got %s, %v", all, err)
 		}
 	}
 }

@@ -64,7 +64,7 @@ func nodePrefix(node string) string {
 }
 
 // startFile starts a script on Node, with the options of its #! line, and any other program as it is.
-func (n npm) startFile(ctx context.Context, file, bin, code string) (ports.Installation, error) {
+func (n npm) startFile(ctx context.Context, file, bin string, code ...string) (ports.Installation, error) {
 	node, err := n.node(ctx)
 	if err != nil {
 		return ports.Installation{}, err
@@ -90,5 +90,5 @@ func (n npm) startFile(ctx context.Context, file, bin, code string) (ports.Insta
 			command.Env = append(command.Env, server.Variable{Name: "NODE_OPTIONS", Value: secret.New(o.Value)})
 		}
 	}
-	return ports.Installation{Command: command, Code: []string{code, node.Path}, Release: func() {}}, nil
+	return ports.Installation{Command: command, Code: append(code, node.Path), Release: func() {}}, nil
 }

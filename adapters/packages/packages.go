@@ -49,8 +49,8 @@ type Folder struct {
 	UserHome string
 	// Environ is the user's environment, and Inherited what any child may have of it.
 	Environ, Inherited []string
-	// Trust returns the variables with which a program trusts Toolgate's private CA. It may be nil.
-	Trust func() ([]string, error)
+	// Trust, if set, makes an environment trust Toolgate's private CA too.
+	Trust func(env []string) ([]string, error)
 	// Find returns the path of a command's program.
 	Find  func(*server.Command) (string, error)
 	Spawn Spawn

@@ -86,11 +86,10 @@ func (j job) userEnviron() []string {
 // run returns a program's stdout, or an error with the end of what it printed.
 func (j job) run(ctx context.Context, spawn Spawn, dir string, env []string, words ...string) ([]byte, error) {
 	if j.Trust != nil {
-		trust, err := j.Trust()
-		if err != nil {
+		var err error
+		if env, err = j.Trust(env); err != nil {
 			return nil, err
 		}
-		env = setenv(env, trust...)
 	}
 	stdout, stderr := &tail{limit: 16 << 20}, &tail{limit: 64 << 10}
 	process, err := spawn(&exec.Cmd{Path: words[0], Args: words, Dir: dir, Env: env, Stdout: stdout, Stderr: stderr, WaitDelay: time.Second})

@@ -34,10 +34,6 @@ const inherited = `
 	JAVA_HOME DOTNET_ROOT GOROOT GOPATH CARGO_HOME RUSTUP_HOME GOMODCACHE
 	DOCKER_HOST DOCKER_CONTEXT DOCKER_TLS_VERIFY DOCKER_CERT_PATH DOCKER_CONFIG ` + confine.ProjectVariables
 
-// mirrors are inherited unless they hold a login. Without them, npx and uvx
-// would look for a company's own package in the public registry.
-const mirrors = `NPM_CONFIG_REGISTRY PIP_INDEX_URL UV_INDEX_URL UV_DEFAULT_INDEX`
-
 // environment is a list of NAME=value.
 type environment struct {
 	entries  []string
@@ -47,12 +43,11 @@ type environment struct {
 // inherit picks what a child may have of our environment.
 func inherit(environ []string, foldCase bool) *environment {
 	env := &environment{entries: []string{}, foldCase: foldCase} // os/exec takes nil for "everything"
-	patterns, mirrorNames := strings.Fields(inherited), strings.Fields(mirrors)
+	patterns := strings.Fields(inherited)
 	for _, entry := range environ {
 		name, value, _ := strings.Cut(entry, "=")
 		upper := strings.ToUpper(name) // https_proxy and npm_config_cache are as usual
-		if slices.ContainsFunc(patterns, func(pattern string) bool { return matches(pattern, upper) }) ||
-			slices.Contains(mirrorNames, upper) && !strings.Contains(value, "@") {
+		if slices.ContainsFunc(patterns, func(pattern string) bool { return matches(pattern, upper) }) {
 			env.set(name, value)
 		}
 	}

@@ -17,6 +17,16 @@ var systemBundles = []string{
 	"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem",
 }
 
+// Trusting returns an environment in which a program also trusts the certificates in caFile, if that is set.
+func Trusting(environ []string, caFile string) ([]string, error) {
+	if caFile == "" {
+		return environ, nil
+	}
+	env := &environment{entries: slices.Clone(environ), foldCase: onWindows}
+	err := trust(env, caFile)
+	return env.entries, err
+}
+
 // trust adds the certificates in caFile to those that the child's runtime trusts.
 func trust(env *environment, caFile string) error {
 	extra, err := os.ReadFile(caFile)

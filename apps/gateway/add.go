@@ -67,7 +67,7 @@ func addServer(c *cli.Context, h *home.Home) error {
 		return err
 	}
 
-	entry, err := h.Roster.Add(c.Context, id, command, probe(c, h))
+	_, entry, err := h.Roster.Add(c.Context, id, command, probe(c, h))
 	if err != nil {
 		return err
 	}
@@ -77,18 +77,18 @@ func addServer(c *cli.Context, h *home.Home) error {
 		console.Print(c, "It runs in "+command.Dir+".")
 	}
 	if known, found := catalogue.ForPackage(vet.Scan(command, vet.Machine{}).Package); found {
-		console.Print(c, "Installed with `toolgate install "+known.Name+"`, it would be pinned and come with its tools' effects.")
+		console.Print(c, "Installed with `toolgate install "+known.Name+"`, it would come with its tools' effects.")
 	}
 	printEntry(c, entry)
 	return nil
 }
 
-// probe starts a server once before it is saved, unless --no-probe is given.
+// probe starts a server once before it is saved. It is nil if --no-probe is given.
 func probe(c *cli.Context, h *home.Home) func(server.Record) error {
+	if c.Bool("no-probe") {
+		return nil
+	}
 	return func(record server.Record) error {
-		if c.Bool("no-probe") {
-			return nil
-		}
 		config, err := h.Gate(record.ID, &record)
 		if err != nil {
 			return err

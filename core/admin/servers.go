@@ -86,16 +86,17 @@ func (c call) addServer(ctx context.Context, p NewServer) (added server.Summary,
 		return added, field.Blame("command", err)
 	}
 	id := server.ID{Agent: p.Agent, Name: p.Name}
-	_, err = c.Installer.Add(ctx, id, command, func(record server.Record) error {
-		if added = record.Summary(); p.NoProbe {
-			return nil
-		}
+	probe := func(record server.Record) error {
 		if err := c.probe(ctx, record); err != nil {
 			return field.Blame("command", fmt.Errorf("%w\nNothing was saved. Mend the command, or save it without starting it", err))
 		}
 		return nil
-	})
-	return added, err
+	}
+	if p.NoProbe {
+		probe = nil
+	}
+	record, _, err := c.Installer.Add(ctx, id, command, probe)
+	return record.Summary(), err
 }
 
 // RemovedServer names the folders and files that still hold a local server's data.

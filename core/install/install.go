@@ -16,6 +16,7 @@ import (
 
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/audit"
+	"github.com/toolgate/toolgate/core/field"
 	"github.com/toolgate/toolgate/core/inbox"
 	"github.com/toolgate/toolgate/core/pinning"
 	"github.com/toolgate/toolgate/core/server"
@@ -116,13 +117,12 @@ func (ro *Roster) WriteEntry(ctx context.Context, entry Entry) error {
 
 // Add stores a local server, or replaces one, and writes its entry. Nothing is
 // stored unless probe accepts the server. Without a probe, its package is not installed either.
-func (ro *Roster) Add(ctx context.Context, id server.ID, command server.Command, probe func(server.Record) error) (Entry, error) {
-	entry, err := ro.PlanEntry(ctx, id, true)
-	if err != nil {
-		return Entry{}, err
+func (ro *Roster) Add(ctx context.Context, id server.ID, command server.Command, probe func(server.Record) error) (record server.Record, entry Entry, err error) {
+	if entry, err = ro.PlanEntry(ctx, id, true); err != nil {
+		return record, entry, err
 	}
 	now := ro.Now()
-	record := server.Record{ID: id, Status: server.Local, Created: now, Updated: now, Command: &command}
+	record = server.Record{ID: id, Status: server.Local, Created: now, Updated: now, Command: &command}
 	succeed := func(tx vault.Tx) error {
 		earlier, found, err := vault.Servers.Get(tx, id.Key())
 		if err := earlier.CheckOwn(); err != nil {
@@ -137,24 +137,24 @@ func (ro *Roster) Add(ctx context.Context, id server.ID, command server.Command,
 		return err
 	}
 	if err := ro.Vault.View(ctx, succeed); err != nil {
-		return Entry{}, err
+		return record, entry, err
 	}
 	if err := ro.preparePackage(ctx, record, probe != nil); err != nil {
-		return Entry{}, err
+		return record, entry, field.Blame("command", fmt.Errorf("%w\nNothing was saved", err))
 	}
 	if probe != nil {
 		if err := probe(record); err != nil {
-			return Entry{}, err
+			return record, entry, err
 		}
 	}
 	// What was granted to an installed server does not pass to another command.
 	if err := errors.Join(ro.forgetSource(ctx, id), ro.forgetBorrowedSources(ctx, id)); err != nil {
-		return Entry{}, err
+		return record, entry, err
 	}
 	if err := ro.save(ctx, &record, nil, auditOf(audit.ServerAdded, record, ""), succeed); err != nil {
-		return Entry{}, err
+		return record, entry, err
 	}
-	return entry, ro.WriteEntry(ctx, entry)
+	return record, entry, ro.WriteEntry(ctx, entry)
 }
 
 // save stores a server and its source, if it has one, provided that first agrees.

@@ -49,7 +49,7 @@ func TestABorrowerHasTheCataloguesSettingsWhileItHasThatPackage(t *testing.T) {
 		t.Errorf("the borrower runs %s", both[1].Command.Args[0].Reveal())
 	}
 
-	_, err = w.Add(t.Context(), heir, server.Command{Program: "other"}, func(server.Record) error { return nil })
+	_, _, err = w.Add(t.Context(), heir, server.Command{Program: "other"}, func(server.Record) error { return nil })
 	w.must(err)
 	if diff := cmp.Diff([]int{0, 0, 0}, []int{w.effectsOf(agent.Default), w.effectsOf("ada"), w.effectsOf("rex")}); diff != "" {
 		t.Errorf("effects that are left (-want +got):\n%s", diff)
@@ -60,7 +60,7 @@ func TestAServerIsSharedWithAllOrNone(t *testing.T) {
 	w := newWorld(t)
 	w.addAgents("ada", "rex")
 	id := w.install(command("npx a"))
-	_, err := w.Add(t.Context(), server.ID{Agent: "rex", Name: "TOOL"}, server.Command{Program: "b"}, func(server.Record) error { return nil })
+	_, _, err := w.Add(t.Context(), server.ID{Agent: "rex", Name: "TOOL"}, server.Command{Program: "b"}, func(server.Record) error { return nil })
 	w.must(err)
 	w.refuses(w.Share(t.Context(), id, []string{"ada", "rex"}, ""), "rex already has a server")
 	w.refuses(w.Share(t.Context(), id, []string{"ada", id.Agent}, ""), "owns server")

@@ -42,6 +42,7 @@ func (in *Installer) PlanUpgrade(ctx context.Context, feed ports.Registry, id se
 	var record server.Record
 	err := in.Vault.View(ctx, func(tx vault.Tx) (err error) {
 		record, err = vault.Server(tx, id)
+		record = Attribute(tx, record)
 		return err
 	})
 	if err != nil {
@@ -61,7 +62,8 @@ func (in *Installer) PlanUpgrade(ctx context.Context, feed ports.Registry, id se
 		return Upgrade{}, fmt.Errorf("%s: %w", id.Name, err)
 	}
 	u := Upgrade{Plan: old.Plan, From: move.from, To: move.to, old: old, command: move.command, replaces: record.Updated}
-	if u.Plan.ID = id; move.candidate == nil {
+	if u.Plan.ID, u.Plan.Limits = id, record.Command.Limits; move.candidate == nil {
+		u.Plan.Reach = new(in.Reach(record))
 		return u, nil
 	}
 	next := *move.candidate
@@ -115,7 +117,7 @@ func (u Upgrade) Preview() Preview {
 	launch, _ := vet.ReadLaunch(u.command)
 	return Preview{
 		Agent: u.Plan.ID.Agent, Name: u.Plan.ID.Name, Command: []string{launch.Launcher, launch.Package.At(u.To)}, Dir: u.command.Dir,
-		Notes: []string{"Its options, arguments and variables stay as they are."},
+		Reach: u.Plan.Reach, Notes: []string{"Its options, arguments and variables stay as they are."},
 	}
 }
 
@@ -143,6 +145,7 @@ func (in *Installer) Try(ctx context.Context, u Upgrade) (Trial, error) {
 	var old server.Record
 	err := in.Vault.View(ctx, func(tx vault.Tx) (err error) {
 		old, err = u.current(tx)
+		old = Attribute(tx, old)
 		return err
 	})
 	if err != nil {

@@ -134,6 +134,7 @@ func open(c *cli.Context, load func(dir string) (config.Config, error), use pgst
 			return h.Events().UnsubscribeAll(ctx, id, by)
 		},
 	}
+	h.wirePackages()
 	return h, nil
 }
 

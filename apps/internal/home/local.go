@@ -63,14 +63,24 @@ func (h *Home) dialLocal(ctx context.Context, record server.Record, at place, re
 		return nil, err
 	}
 	return h.withDataFile(record, func(started server.Record) (ports.Connection, error) {
-		s := localStart{Home: h, record: record, local: h.local(record, at)}
+		ready, err := h.Installer().Installed(ctx, started)
+		if err != nil {
+			return nil, err
+		}
+		s := localStart{Home: h, record: record, local: h.local(record, at), code: ready.Code}
 		secrets := record.Sensitive()
 		conn, err := stdio.Start(stdio.Options{
-			Command: started.Command, Environ: os.Environ(), CAFile: h.Config.Network.CAFile,
-			Spawn:  func(cmd *exec.Cmd) (ports.Process, error) { return s.spawn(ctx, cmd) },
+			Command: ready.Command, Environ: os.Environ(), CAFile: h.Config.Network.CAFile,
+			Spawn: func(cmd *exec.Cmd) (ports.Process, error) {
+				process, err := s.spawn(ctx, cmd)
+				return releasing{process, ready.Release}, err
+			},
 			Stderr: io.MultiWriter(h.tails().Writer(record.ID), console.Labelled(os.Stderr, record.Name)),
 			Scrub:  func(line string) string { return redact.Scrub(line, secrets) },
 		}, receive)
+		if err != nil {
+			ready.Release()
+		}
 		if err != nil || s.explainer == nil {
 			return conn, err
 		}

@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/toolgate/toolgate/adapters/packages"
 	"github.com/toolgate/toolgate/adapters/pgstore"
 	"github.com/toolgate/toolgate/adapters/sandbox"
 	"github.com/toolgate/toolgate/adapters/stdio"
@@ -24,10 +23,18 @@ import (
 // the user's settings, so it is told which package registries are theirs.
 func (h *Home) startConfined(cmd *exec.Cmd, o sandbox.Options, dir string) (*sandbox.Process, error) {
 	o.Spawn = stdio.Spawn
-	if !o.Spec.Unconfined {
-		o.Prepare = func(layout confine.Layout) error { return h.Homes().Link(dir, layout.InHome) }
-		cmd.Env = slices.Concat(packages.Mirrors(os.Environ(), o.Host.UserHome), cmd.Env)
+	if o.Spec.Unconfined {
+		cmd.Env = h.packages().WithMirrorVariables(cmd.Env)
+		return sandbox.Start(cmd, o)
 	}
+	env, files, err := h.packages().WithMirrors(cmd.Env)
+	if err != nil {
+		return nil, err
+	}
+	for _, file := range files {
+		o.Spec.Rules = append(o.Spec.Rules, confine.Rule{Path: file, Access: confine.ReadOnly, Exempt: true})
+	}
+	cmd.Env, o.Prepare = env, func(layout confine.Layout) error { return h.Homes().Link(dir, layout.InHome) }
 	return sandbox.Start(cmd, o)
 }
 
@@ -37,7 +44,10 @@ func (h *Home) startConfined(cmd *exec.Cmd, o sandbox.Options, dir string) (*san
 // unless the agent's file waives it.
 func (h *Home) spawnRuntime(ctx context.Context, owner *agent.Agent, run confine.Run) sandbox.Spawn {
 	if owner.Isolation.Off {
-		return stdio.Spawn
+		return func(cmd *exec.Cmd) (ports.Process, error) {
+			cmd.Env = h.packages().WithMirrorVariables(cmd.Env)
+			return stdio.Spawn(cmd)
+		}
 	}
 	run.Workspace, run.Listed, run.Shown = owner.Workspace, owner.Isolation.Writable, slices.Concat(run.Shown, owner.Isolation.Readable)
 	return func(cmd *exec.Cmd) (_ ports.Process, err error) {
@@ -70,7 +80,6 @@ func (h *Home) spawnInstall(ctx context.Context, record server.Record, writable,
 			return nil, err
 		}
 		spec := host.Runtime(confine.Run{Home: dir, State: writable, Readable: readable})
-		cmd.Env = slices.Concat(packages.Mirrors(os.Environ(), host.UserHome), cmd.Env)
 		process, err := sandbox.Start(cmd, sandbox.Options{Host: host, Spec: spec, Spawn: stdio.Spawn})
 		if errors.Is(err, confine.ErrUnavailable) && record.Command.Limits.Unconfined {
 			return stdio.Spawn(cmd)
