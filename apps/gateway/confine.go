@@ -106,6 +106,9 @@ func describeReach(reach *confine.Reach, give func(server.Limits) string) string
 	for _, w := range reach.Withheld {
 		text += labelled("Withheld", fmt.Sprintf("%s; `%s` gives it", w, give(w.Limits())))
 	}
+	for _, path := range reach.Missing {
+		text += labelled("Missing", path+" was given, but does not exist")
+	}
 	for _, path := range reach.Likely {
 		text += labelled("May need", fmt.Sprintf("%s; `%s` gives it", path, give(server.Limits{Folders: []string{path}})))
 	}

@@ -7,8 +7,8 @@ import (
 
 	"github.com/toolgate/toolgate/core/accounts"
 	"github.com/toolgate/toolgate/core/agent"
-	"github.com/toolgate/toolgate/core/install"
 	"github.com/toolgate/toolgate/core/field"
+	"github.com/toolgate/toolgate/core/install"
 	"github.com/toolgate/toolgate/core/pause"
 	"github.com/toolgate/toolgate/core/server"
 )

@@ -1,9 +1,12 @@
 package confine_test
 
 import (
+	"io/fs"
 	"slices"
 	"strings"
 	"testing"
+	"testing/fstest"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -11,72 +14,110 @@ import (
 	"github.com/toolgate/toolgate/core/server"
 )
 
-func host(uid int, env map[string]string) confine.Host {
-	return confine.Host{Secrets: []string{"/home/ada/.toolgate"}, UserHome: "/home/ada", UID: uid, Getenv: func(name string) string { return env[name] }}
+// stored is when the tests' servers were stored. Links with "new" in their names were made later.
+var stored = time.Unix(1000, 0)
+
+// newHost returns a machine with these files and the usual ones. "PATH>TARGET" is a
+// link, "PATH*" a program, and "~" is the user's home.
+func newHost(files string, env map[string]string) confine.Host {
+	const usual = `/usr/bin/server* /usr/bin/node* /etc/hosts /tmp/other ~/.ssh/id ~/.kube/config ~/.config/gh/hosts.yml ~/.bashrc
+		~/.toolgate/keyfile ~/.toolgate/homes/own/file ~/notes/file ~/manuals/file ~/project/.git/config ~/project/src/file ~/diary `
+	disk := fstest.MapFS{}
+	for name := range strings.FieldsSeq(inHome(usual + files)) {
+		file := &fstest.MapFile{Mode: 0o644}
+		if link, target, found := strings.Cut(name, ">"); found {
+			name, file.Mode, file.Data = link, fs.ModeSymlink, []byte(target)
+		} else if name, found = strings.CutSuffix(name, "*"); found {
+			file.Mode = 0o755
+		}
+		disk[name[1:]] = file
+	}
+	return confine.Host{
+		Files: disk, Getenv: func(name string) string { return inHome(env[name]) }, UserHome: "/home/ada", Secrets: []string{"/home/ada/.toolgate"},
+		Changed: func(link string) time.Time {
+			return stored.Add(map[bool]time.Duration{true: time.Second, false: -time.Second}[strings.Contains(link, "new")])
+		},
+	}
+}
+
+func inHome(text string) string { return strings.ReplaceAll(text, "~", "/home/ada") }
+
+// typed reads a command line whose leading NAME=value words are variables. "^" stands for a "~" that no shell has expanded.
+func typed(line string) *server.Command {
+	words := strings.Fields(strings.ReplaceAll(inHome(line), "^", "~"))
+	var variables []server.Variable
+	for ; strings.Contains(words[0], "="); words = words[1:] {
+		variable, _ := server.ParseVariable(words[0], nil)
+		variables = append(variables, variable)
+	}
+	for i := range words {
+		words[i] = strings.ReplaceAll(words[i], "_", " ")
+	}
+	command := server.NewCommand(words)
+	command.Env, command.Author = variables, server.User
+	return &command
+}
+
+// startedIn is a server whose client works in a folder.
+func startedIn(folder string, command *server.Command) confine.Local {
+	folder = inHome(folder)
+	return confine.Local{Command: command, Stored: stored, Here: folder, Projects: []string{folder}, Home: inHome("~/.toolgate/homes/own")}
+}
+
+func lay(t *testing.T, host confine.Host, local confine.Local, env ...string) (confine.Layout, confine.Reach) {
+	t.Helper()
+	spec, reach := host.Server(local)
+	program := confine.Program{Path: local.Command.Program, Args: local.Command.Words(), Dir: local.Command.Dir, Env: env}
+	if !strings.HasPrefix(program.Path, "/") {
+		program.Path = "/usr/bin/" + program.Path
+	}
+	for _, v := range local.Command.Env {
+		program.Env = append(program.Env, v.Name+"="+v.Value.Reveal())
+	}
+	layout, err := host.Lay(spec, program, "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return layout, reach
+}
+
+// wantAccess takes words such as "w:PATH", "r:PATH" and "-:PATH".
+func wantAccess(t *testing.T, layout confine.Layout, want string) {
+	t.Helper()
+	for word := range strings.FieldsSeq(inHome(want)) {
+		letter := map[confine.Access]string{confine.Writable: "w", confine.ReadOnly: "r", confine.Hidden: "-", confine.Secret: "-"}[layout.Rules.At(word[2:])]
+		if letter != word[:1] {
+			t.Errorf("got %s%s, want %s", letter, word[1:], word)
+		}
+	}
 }
 
 func TestTheLongestPathDecidesAndThenTheLaterRule(t *testing.T) {
-	p := confine.Profile{Rules: []confine.Rule{{Path: "/a/b", Access: confine.Hidden}, {Path: "/a/b", Access: confine.ReadOnly}, {Path: "/a"}}}
-	for path, want := range map[string]confine.Access{"/": confine.Writable, "/ab": confine.Writable, "/a": confine.Secret, "/a/bc": confine.Secret, "/a/b/c": confine.ReadOnly} {
-		if got := p.At(path); got != want {
+	rules := confine.Rules{{Path: "/a/b", Access: confine.Hidden}, {Path: "/a/b", Access: confine.ReadOnly}, {Path: "/a"}}
+	for path, want := range map[string]confine.Access{"/": confine.Hidden, "/ab": confine.Hidden, "/a": confine.Secret, "/a/bc": confine.Secret, "/a/b/c": confine.ReadOnly} {
+		if got := rules.At(path); got != want {
 			t.Errorf("%s: got %d, want %d", path, got, want)
 		}
 	}
-	if diff := cmp.Diff([]confine.Rule{p.Rules[2], p.Rules[1]}, p.Ordered()); diff != "" {
+	if diff := cmp.Diff(confine.Rules{rules[2], rules[1]}, rules.Ordered()); diff != "" {
 		t.Error(diff)
-	}
-}
-
-func TestTheUsualSocketsAreHiddenWithoutAVariableToNameThem(t *testing.T) {
-	user, root := host(1000, nil), host(0, nil)
-	everyone := []string{"/var/run/docker.sock", "/run/user/1000/bus", "/run/user/1000/systemd/private", "/run/user/1000/podman/podman.sock", "/home/ada/.docker/run/docker.sock"}
-	const systemBus = "/run/dbus/system_bus_socket"
-	for name, c := range map[string]struct {
-		profile confine.Profile
-		hidden  []string
-	}{
-		"server":        {user.Server(confine.Local{Command: &server.Command{}, Workspace: "/w"}), everyone},
-		"root's server": {root.Server(confine.Local{Command: &server.Command{}, Workspace: "/w"}), []string{systemBus, "/run/systemd/private"}},
-		"runtime":       {user.Runtime(confine.Run{Workspace: "/w"}), append([]string{systemBus, "/run/user/1000/gnupg/S.gpg-agent"}, everyone...)},
-	} {
-		for _, socket := range c.hidden {
-			if c.profile.At(socket).Visible() {
-				t.Errorf("a %s sees %s", name, socket)
-			}
-		}
-	}
-}
-
-func TestAServerLosesAbstractSocketsOnlyIfTheBusIsOne(t *testing.T) {
-	for address, want := range map[string]bool{"": false, "unix:path=/bus": false, "unix:abstract=/tmp/dbus-1,guid=2": true} {
-		if got := host(1, map[string]string{"DBUS_SESSION_BUS_ADDRESS": address}).Server(confine.Local{Command: &server.Command{}, Workspace: "/w"}).NoAbstractSockets; got != want {
-			t.Errorf("%q: got %v", address, got)
-		}
-	}
-}
-
-func TestOnlyAnEngineItselfCountsAsAContainer(t *testing.T) {
-	for program, want := range map[string]bool{"docker": true, "/usr/bin/podman": true, "docker-mcp": false, "/opt/docker/npx": false} {
-		got, err := confine.InContainer(&server.Command{Program: program, Limits: server.Limits{NoNetwork: true}})
-		if got != want || (err != nil) != want {
-			t.Errorf("%s: got %v, %v", program, got, err)
-		}
 	}
 }
 
 func TestSeatbeltKeepsPathsOutOfTheProfileAndOpensAfterItHides(t *testing.T) {
 	const hostile = "/h/w\")) (allow default) ;\n\\"
-	layout := confine.Layout{Pins: []string{"/h"}, Profile: confine.Profile{Rules: []confine.Rule{
+	layout := confine.Layout{Pins: []string{"/h"}, Program: confine.Program{Dir: "/d"}, Spec: confine.Spec{Rules: confine.Rules{
 		{Path: hostile, Access: confine.Writable}, {Path: "/h"}, {Path: "/bin/toolgate", Access: confine.ReadOnly},
 	}}}
 	args := layout.Seatbelt()
-	if diff := cmp.Diff([]string{"-D", "P0=/bin/toolgate", "-D", "P1=/h", "-D", "P2=" + hostile, "-D", "P3=/h", "-p"}, args[:len(args)-1]); diff != "" {
+	if diff := cmp.Diff([]string{"-D", "P0=/d", "-D", "P1=/bin/toolgate", "-D", "P2=/h", "-D", "P3=" + hostile, "-D", "P4=/h", "-p"}, args[:len(args)-1]); diff != "" {
 		t.Error(diff)
 	}
 	rest := args[len(args)-1]
 	for _, line := range []string{
-		`(deny signal`, `(deny file-write* file-link (subpath (param "P0")))`, `(deny file-read-data file-read-xattr file-write* file-link (subpath (param "P1")))`,
-		`(allow file-read-data file-read-xattr file-write* file-link (subpath (param "P2")))`, `(deny file-write-unlink (literal (param "P3")))`,
+		`(deny signal`, `(deny file-read-data file-read-xattr file-write* file-link)`,
+		`(deny file-write* file-link (subpath (param "P1")))`, `(deny file-read-data file-read-xattr file-write* file-link (subpath (param "P2")))`,
+		`(allow file-read-data file-read-xattr file-write* file-link (subpath (param "P3")))`, `(deny file-write-unlink (literal (param "P4")))`,
 	} {
 		var found bool
 		if _, rest, found = strings.Cut(rest, line); !found {
@@ -85,12 +126,13 @@ func TestSeatbeltKeepsPathsOutOfTheProfileAndOpensAfterItHides(t *testing.T) {
 	}
 }
 
-func TestSeatbeltDeniesWritesAndTheNetworkOnlyWhenAsked(t *testing.T) {
-	for _, p := range []confine.Profile{{}, {Strict: true}, {NoNetwork: true}} {
-		text := confine.Layout{Profile: p}.Seatbelt()[1]
-		lines := strings.Split(text, "\n")
-		if slices.Contains(lines, "(deny file-write*)") != p.Strict || slices.Contains(lines, "(deny network*)") != p.NoNetwork || strings.Count(text, "(") != strings.Count(text, ")") {
-			t.Errorf("%+v gives\n%s", p, text)
+func TestSeatbeltHidesAllFilesUnlessUnconfinedAndTheNetworkIfLimited(t *testing.T) {
+	for _, spec := range []confine.Spec{{}, {Unconfined: true}, {Network: confine.Network{Limited: true}}} {
+		args := confine.Layout{Spec: spec}.Seatbelt()
+		text := args[len(args)-1]
+		hides := slices.Contains(strings.Split(text, "\n"), "(deny file-read-data file-read-xattr file-write* file-link)")
+		if hides == spec.Unconfined || strings.Contains(text, "(deny network* ") != spec.Network.Limited || strings.Count(text, "(") != strings.Count(text, ")") {
+			t.Errorf("%+v gives\n%s", spec, text)
 		}
 	}
 }

@@ -224,6 +224,8 @@ func (x *explanation) folderFor(end string, rule Rule) string {
 func (x *explanation) hidden(name, nearest string, exists bool) {
 	reason := x.needsAgreement(nearest)
 	switch {
+	case exists && reason == Logins:
+		x.add("this server was not given %s, which %s. %s", name, reason, x.Remedy(server.Limits{ReadFolders: []string{name}}))
 	case exists && reason != "":
 		x.add("this server was not given %s, which %s. %s", name, reason, x.Remedy(server.Limits{Folders: []string{name}}))
 	case exists:

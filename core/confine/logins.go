@@ -80,6 +80,11 @@ func (m machine) needsAgreement(name string) Reason {
 	return ""
 }
 
+// spellsOut reports whether a path, read as text, names the home folder or a place of logins.
+func (m machine) spellsOut(name string) bool {
+	return Holds(name, m.UserHome) || slices.ContainsFunc(m.logins(), func(login string) bool { return Holds(login, name) || Holds(name, login) })
+}
+
 // hideLogins returns the rules that keep logins hidden inside the folders that
 // were given. In the home folder itself that is every name with a leading dot.
 func (m machine) hideLogins(given []string) (rules Rules) {

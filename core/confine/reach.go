@@ -48,6 +48,8 @@ type Reach struct {
 	Home     string     `json:"home,omitzero"`
 	Network  Network    `json:"network"`
 	Withheld []Withheld `json:"withheld,omitempty"`
+	// Missing are paths in its limits that do not exist.
+	Missing []string `json:"missing,omitempty"`
 	// Likely are paths in the user's home that it probably needs, and was not given.
 	Likely []string `json:"likely,omitempty"`
 }
@@ -166,6 +168,9 @@ func (m machine) grants(local Local) *grants {
 // give adds a path that exists, or withholds it. The user has agreed to one that stands in the limits.
 func (g *grants) give(name string, write, agreed bool) (given bool) {
 	r, err := g.walk(name)
+	if err != nil && agreed {
+		g.Missing = append(g.Missing, name)
+	}
 	if err != nil || !agreed && g.isSecret(r.end) && !Holds(g.Workspace, name) {
 		return false
 	}
@@ -173,6 +178,8 @@ func (g *grants) give(name string, write, agreed bool) (given bool) {
 	switch {
 	case slices.ContainsFunc(r.links, g.distrusts):
 		name, reason = r.end, cmp.Or(reason, NewLink)
+	case (reason == Logins || reason == WholeHome) && name != r.end && !g.spellsOut(name):
+		name = r.end // whoever named a link did not thereby agree to where it leads
 	case agreed:
 		reason = ""
 	}

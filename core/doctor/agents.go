@@ -161,6 +161,9 @@ func (e *exam) reach(record server.Record) {
 			t.add(Warning, "it asks for "+w.String(), give(w.Limits()))
 		}
 	}
+	for _, path := range reach.Missing {
+		t.add(Warning, "it was given "+path+", which does not exist", "Make it, or set the server's limits anew with "+command("confine", record.Holder())+".")
+	}
 	for _, path := range reach.Likely {
 		t.add(Warning, "it probably needs "+path, give(server.Limits{Folders: []string{path}}))
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/toolgate/toolgate/adapters/tomlconfig"
 	"github.com/toolgate/toolgate/core/audit"
 	"github.com/toolgate/toolgate/core/config"
+	"github.com/toolgate/toolgate/core/confine"
 	"github.com/toolgate/toolgate/core/doctor"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/vault"
@@ -50,7 +51,10 @@ func newDoctor(t *testing.T, files disk, servers ...server.Record) *doctor.Docto
 		Config:    func() (config.Config, error) { return config.Default(), nil },
 		Audit:     func(context.Context) (audit.Report, error) { return audit.Report{}, nil },
 		Find:      func(*server.Command) error { return nil },
-		Isolation: func() error { return nil },
+		Isolation: func() (weaker, err error) { return nil, nil },
+		Reach:     func(r server.Record) confine.Reach { return confine.Reach{Unconfined: r.Command.Limits.Unconfined} },
+		Give:      func(id server.ID, _ server.Limits) string { return "confine " + id.Name },
+		Earlier:   func(server.Record) string { return "" },
 	}
 }
 
@@ -82,14 +86,16 @@ func TestAKeyOutsideTheHomeHasNoShelter(t *testing.T) {
 	wantFaults(t, newDoctor(t, disk{"/etc/key": {Mode: 0o640}}))
 }
 
-func TestWithoutIsolationOnlyAServerWithLimitsIsAFault(t *testing.T) {
+func TestWithoutIsolationEveryServerIsAFaultButAnUnconfinedOne(t *testing.T) {
 	local := func(name string, limits server.Limits) server.Record {
 		return server.Record{ID: server.ID{Agent: "nova", Name: name}, Status: server.Local, Command: &server.Command{Program: "npx", Limits: limits}}
 	}
-	d := newDoctor(t, disk{}, local("free", server.Limits{}), local("offline", server.Limits{NoNetwork: true}))
+	d := newDoctor(t, disk{}, local("free", server.Limits{Unconfined: true}), local("plain", server.Limits{}))
 	wantFaults(t, d)
-	d.Isolation = func() error { return errors.New("user namespaces are off") }
-	wantFaults(t, d, "server offline")
+	d.Isolation = func() (weaker, err error) { return errors.New("user namespaces are off"), nil }
+	wantFaults(t, d)
+	d.Isolation = func() (weaker, err error) { return nil, errors.New("there is no Landlock either") }
+	wantFaults(t, d, "server plain")
 }
 
 func TestADamagedRecordHidesNoOtherServersFault(t *testing.T) {

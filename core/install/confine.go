@@ -72,12 +72,17 @@ func (in *Installer) Confine(ctx context.Context, id server.ID, change Confining
 	if err := CheckLimits(record.Command); err != nil {
 		return before, after, field.Blame("limits", err)
 	}
+	after = Confinement{limits, in.Reach(record)}
+	for _, name := range slices.Concat(change.Limits.Folders, change.Limits.ReadFolders) {
+		if slices.Contains(after.Reach.Missing, name) {
+			return before, after, field.Blame("limits", fmt.Errorf("%s does not exist", name))
+		}
+	}
 	if change.Probe != nil {
 		if err := change.Probe(record); err != nil {
 			return before, after, err
 		}
 	}
-	after = Confinement{limits, in.Reach(record)}
 	event := auditOf(audit.ServerConfined, record, change.By)
 	event.Detail = "files: " + after.Reach.Files() + ". Network: " + after.Reach.Network.String()
 	return before, after, in.save(ctx, &record, nil, event, func(tx vault.Tx) error {

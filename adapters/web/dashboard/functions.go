@@ -32,6 +32,7 @@ func functions() template.FuncMap {
 		"example":      func(text string, c control) control { c.Example = text; return c },
 		"autocomplete": func(text string, c control) control { c.Autocomplete = text; return c },
 		"required":     func(c control) control { c.Required = true; return c },
+		"tick":         func(on bool) string { return map[bool]string{true: "on"}[on] },
 		"optional":     func(c control) control { c.Required = false; return c },
 	}
 }

@@ -13,7 +13,7 @@ func mountMarketplace(s section) {
 	installPage, requestsPage := show("install", loadInstall), answer("requests", admin.RequestList, admin.None{})
 	s.get("/marketplace", show("marketplace", loadMarketplace))
 	s.get("/marketplace/install", installPage)
-	s.post("/marketplace/install", install, installPage)
+	s.post("/marketplace/install", installServer, installPage)
 	s.get("/marketplace/requests", requestsPage)
 	section{s.server, admin.Managers}.post("/marketplace/requests", decideRequest, requestsPage)
 }
@@ -64,9 +64,9 @@ func loadInstall(c echo.Context) (page installForm, err error) {
 	return page, err
 }
 
-func install(c echo.Context) (err error) {
+func installServer(c echo.Context) (err error) {
 	order := wanted(c, c.FormValue("agent_id"))
-	order.ServerName, order.NoProbe = typed(c, "server_name"), checked(c, "no_probe")
+	order.ServerName, order.NoProbe, order.Limits = typed(c, "server_name"), checked(c, "no_probe"), readLimits(c)
 	if order.Env, err = inputs(c, "env."); err != nil {
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/toolgate/toolgate/adapters/web"
 	"github.com/toolgate/toolgate/core/admin"
+	"github.com/toolgate/toolgate/core/install"
 	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/core/server"
 )
@@ -22,6 +23,7 @@ func mountServers(s section) {
 	s.get("/servers/updates", updatesPage)
 	s.get("/servers/:agent/:name", serverPage)
 	s.post("/servers/:agent/:name/disconnect", disconnect, serverPage)
+	s.post("/servers/:agent/:name/confine", confineServer, serverPage)
 	s.post("/servers/:agent/:name/share", shareServer, serverPage)
 	s.post("/servers/:agent/:name/unshare", unshareServer, serverPage)
 	s.post("/servers/:agent/:name/handover", handOverServer, serverPage)
@@ -42,6 +44,8 @@ type serverDetail struct {
 	Stderr string
 	// Others are the agents that it could be shared with.
 	Others []string
+	// Confinement is set for a local server.
+	Confinement *install.Confinement
 }
 
 func loadServer(c echo.Context) (serverDetail, error) {
@@ -59,7 +63,12 @@ func loadServer(c echo.Context) (serverDetail, error) {
 	others := slices.DeleteFunc(names.Agents, func(name string) bool {
 		return name == named.Agent || slices.Contains(all.Servers[at].SharedWith, name)
 	})
-	return serverDetail{all.Servers[at], stderr.Text, others}, cmp.Or(err, unlisted)
+	page := serverDetail{Summary: all.Servers[at], Stderr: stderr.Text, Others: others}
+	if err = cmp.Or(err, unlisted); err == nil && page.Program != "" {
+		page.Confinement = new(install.Confinement)
+		*page.Confinement, err = web.Call(c, admin.ServerConfinement, named)
+	}
+	return page, err
 }
 
 func shareServer(c echo.Context) error {
@@ -83,7 +92,7 @@ func handOverServer(c echo.Context) error {
 func addServer(c echo.Context) (err error) {
 	p := admin.NewServer{
 		Agent: c.FormValue("agent_id"), Name: typed(c, "name"), Command: typed(c, "command"), Dir: typed(c, "dir"), NoProbe: checked(c, "no_probe"),
-		Limits: server.Limits{NoNetwork: checked(c, "no_network"), Folders: lines(c.FormValue("folders")), ReadFolders: lines(c.FormValue("read_folders"))},
+		Limits: readLimits(c),
 	}
 	args, err := private(c, "args")
 	if err != nil {

@@ -1,0 +1,159 @@
+package confine_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/toolgate/toolgate/core/confine"
+	"github.com/toolgate/toolgate/core/jsonrpc"
+	"github.com/toolgate/toolgate/core/mcp"
+	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/ports"
+)
+
+// scriptedServer answers each request by a function, and keeps the last message that it got.
+type scriptedServer struct {
+	ports.Connection
+	got    jsonrpc.Message
+	answer func() (jsonrpc.Message, error)
+}
+
+func (s *scriptedServer) Send(m jsonrpc.Message) { s.got = m }
+
+func (s *scriptedServer) Call(_ context.Context, request jsonrpc.Message, reply jsonrpc.Reply) {
+	s.got = request
+	reply.Done(s.answer())
+}
+
+// connectTo starts a server that has ~/notes, may read ~/manuals and asks for ~/.kube, in the project.
+func connectTo(t *testing.T, inner *scriptedServer) (ports.Connection, *confine.Refusals) {
+	command, host := typed("server ~/notes ~/.kube"), newHost("~/.aws/credentials ~/tools/kubectl* ~/notes/out>../.ssh /srv/data/file", nil)
+	command.Limits.ReadFolders = []string{inHome("~/manuals")}
+	e := &confine.Explainer{Host: host, Refusals: &confine.Refusals{}, Likely: func() []string { return nil }}
+	e.Layout, e.Reach = lay(t, host, startedIn("~/project", command), inHome("PATH=~/tools"))
+	e.Remedy = func(more server.Limits) string {
+		return fmt.Sprint("Give w:", more.Folders, " r:", more.ReadFolders, " h:", more.AllowHosts)
+	}
+	return confine.Connect(inner, e), e.Refusals
+}
+
+func parse(t *testing.T, text string) jsonrpc.Message {
+	t.Helper()
+	m, err := jsonrpc.Parse([]byte(`{"jsonrpc":"2.0","id":1,` + inHome(text) + `}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return m
+}
+
+func TestRootsAreCutDownToWhatTheServerWasGiven(t *testing.T) {
+	for announced, want := range map[string]string{
+		"file://~":                           "file://~/notes file://~/manuals file://~/project",
+		"file:///":                           "file://~/notes file://~/manuals file://~/project",
+		"file://~/project/src file:///etc":   "file://~/project/src",
+		"file://~/.ssh file://~/notes/out":   "",
+		"file://~/notes/../.ssh ~/.ssh":      "",
+		"file://~/no%74es https://a.example": "file://~/no%74es https://a.example",
+	} {
+		var roots []string
+		for uri := range strings.FieldsSeq(announced) {
+			roots = append(roots, `{"uri":"`+uri+`"}`)
+		}
+		list, inner := `{"roots":[`+strings.Join(roots, ",")+`]}`, &scriptedServer{answer: func() (jsonrpc.Message, error) { return jsonrpc.Message{}, nil }}
+		conn, _ := connectTo(t, inner)
+		conn.Send(parse(t, `"result":`+list))
+		legacy := inner.got.Body.Get("roots")
+		conn.Call(t.Context(), parse(t, `"method":"tools/list","params":{"inputResponses":{"k":`+list+`}}`), jsonrpc.Reply{Done: func(jsonrpc.Message, error) {}})
+		for era, cut := range map[string]rawjson.Value{"legacy": legacy, "modern": inner.got.Body.Get("inputResponses").Get("k", "roots")} {
+			var got []string
+			for _, root := range cut.Elements() {
+				uri, _ := root.Get("uri").Text()
+				got = append(got, uri)
+			}
+			if !cut.IsArray() || !slices.Equal(got, strings.Fields(inHome(want))) {
+				t.Errorf("%s, %s: got %s, want %s", announced, era, cut, want)
+			}
+		}
+	}
+}
+
+// noteOn returns what is added to a tool's result.
+func noteOn(t *testing.T, conn ports.Connection, arguments string) (note string) {
+	conn.Call(t.Context(), mcp.NewToolCall("tool", rawjson.Value(inHome(arguments))), jsonrpc.Reply{Done: func(answer jsonrpc.Message, _ error) {
+		if content := answer.Body.Get("content").Elements(); len(content) > 1 {
+			note, _ = content[1].Get("text").Text()
+		}
+	}})
+	return note
+}
+
+func toolResult(t *testing.T, text string, isError bool) jsonrpc.Message {
+	return parse(t, fmt.Sprintf(`"result":{"content":[{"type":"text","text":%q}],"isError":%t}`, text, isError))
+}
+
+func TestAnAnswerSaysWhatPartTheSandboxHad(t *testing.T) {
+	for _, c := range []struct {
+		arguments, text string
+		isError         bool
+		want            string
+	}{
+		{`{}`, "ENOENT: no such file or directory, open '/srv/data/file'", true, "w:[/srv/data/file]"},
+		{`{"path":"/srv/data/new"}`, "it did not work", true, "w:[/srv/data]"},
+		{`{}`, "Error: EROFS: read-only file system, open '~/.bash_profile'", false, "must exist before it can be given"},
+		{`{}`, "touch: cannot touch '~/manuals/new': Read-only file system", true, "may only read ~/manuals/new. Give w:[~/manuals]"},
+		{`{}`, "error: could not write config file .git/config: Device or resource busy", true, "w:[~/project/.git]"},
+		{`{}`, "open ~/.toolgate/homes/own/.aws/credentials: no such file", true, "holds logins. Give w:[] r:[~/.aws/credentials]"},
+		{`{}`, "ENOENT: ~/.toolgate/homes/own/project/src", true, "write ~/project/src in full"},
+		{`{}`, "spawn kubectl ENOENT", true, "r:[~/tools/kubectl]"},
+		{`{"path":"~/.toolgate/keyfile"}`, "not found", true, "no server is given it"},
+		{`{}`, "no cluster is configured", true, "~/.kube, which holds logins"},
+		{`{"path":"~"}`, "notes project", false, "sees only the part of ~ "},
+		{`{"path":"~/notes/file"}`, "the content", false, ""},
+		{`{"text":"~/diary"}`, "remembered", false, ""},
+		{`{"route":"/api/users"}`, "GET /api/users: not found", false, ""},
+	} {
+		conn, _ := connectTo(t, &scriptedServer{answer: func() (jsonrpc.Message, error) { return toolResult(t, c.text, c.isError), nil }})
+		if got := noteOn(t, conn, c.arguments); !strings.Contains(got, inHome(c.want)) || c.want == "" && got != "" {
+			t.Errorf("%s, %q: got the note %q, want %q", c.arguments, c.text, got, c.want)
+		}
+	}
+}
+
+func TestARefusedHostIsNamedInEachFailureAndInOneSuccess(t *testing.T) {
+	inner := &scriptedServer{}
+	conn, refusals := connectTo(t, inner)
+	for i, c := range []struct{ refused, isError, want bool }{{true, false, true}, {true, false, false}, {true, true, true}, {false, true, false}} {
+		inner.answer = func() (jsonrpc.Message, error) {
+			if c.refused {
+				refusals.Add(confine.Refusal{Host: "api.example:443"})
+			}
+			return toolResult(t, "fetch failed", c.isError), nil
+		}
+		if got := noteOn(t, conn, `{}`); strings.Contains(got, "h:[api.example:443]") != c.want {
+			t.Errorf("call %d: got the note %q", i, got)
+		}
+	}
+}
+
+func TestAnExitAndAProtocolErrorAreExplainedToo(t *testing.T) {
+	for _, answer := range []func() (jsonrpc.Message, error){
+		func() (jsonrpc.Message, error) {
+			return jsonrpc.Message{}, fmt.Errorf("%w: cannot read /srv/data/file", mcp.ErrSessionLost)
+		},
+		func() (jsonrpc.Message, error) {
+			return parse(t, `"error":{"code":-32603,"message":"cannot read /srv/data/file"}`), nil
+		},
+	} {
+		conn, _ := connectTo(t, &scriptedServer{answer: answer})
+		conn.Call(t.Context(), parse(t, `"method":"initialize"`), jsonrpc.Reply{Done: func(m jsonrpc.Message, err error) {
+			if !m.Failed && !errors.Is(err, mcp.ErrSessionLost) || !strings.Contains(fmt.Sprint(m.Err(), err), "w:[/srv/data/file]") {
+				t.Errorf("got %s, %v", m.Raw, err)
+			}
+		}})
+	}
+}
