@@ -129,9 +129,12 @@ func describeItem(item importing.Item) string {
 	}
 	text := describePlan(plan)
 	line := func(label, value string) { text += labelled(label, value) }
+	if item.ID != item.Name {
+		line("Entry", strings.TrimSuffix(item.ID+", of "+p.Project, ", of "))
+	}
 	for _, other := range p.Alternatives {
 		if other.Installable {
-			line("Or", "--only "+item.Name+":"+other.Way+" for "+strings.TrimSpace(other.URL+strings.Join(append([]string{other.Command}, other.Args...), " ")))
+			line("Or", "--only "+other.Pick+" for "+strings.TrimSpace(other.URL+strings.Join(append([]string{other.Command}, other.Args...), " ")))
 		}
 	}
 	if item.Obstacle.Reason == importing.Blocked {
@@ -177,7 +180,7 @@ func importAll(c *cli.Context, h *home.Home, importer *importing.Importer, items
 			row.Reason = err.Error()
 			fallthrough
 		case err != nil:
-			row.Status, failed = "failed", append(failed, item.Name)
+			row.Status, failed = "failed", append(failed, item.ID)
 		}
 		rows, file = append(rows, row), cmp.Or(file, row.file)
 	}
@@ -215,7 +218,7 @@ func importOne(c *cli.Context, h *home.Home, importer *importing.Importer, item 
 		console.Print(c, item.Obstacle.Detail)
 		return row, errDeclined
 	} else if missing := item.Plan.Missing(); len(missing) > 0 {
-		return row, errMissing(item.Name, missing)
+		return row, errMissing(item.ID, missing)
 	} else if err := item.Err(); err != nil {
 		return row, err
 	}

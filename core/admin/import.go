@@ -28,7 +28,7 @@ import (
 type Source struct {
 	URL  secret.Text `json:"url"`
 	Text secret.Text `json:"text"`
-	// Only picks servers, each as NAME or NAME:WAY.
+	// Only picks servers, each by name or by the pick of its preview.
 	Only []string `json:"only"`
 	// Digest, from a preview, refuses a source that has changed since.
 	Digest string `json:"digest"`
@@ -107,16 +107,10 @@ func (c call) choose(ctx context.Context, p Import) (im *importing.Importer, cho
 	return im, choices, digest, cmp.Or(err, c.checkTarget(p.Agent))
 }
 
-// Importable is one server of a source. Pick is what [Source.Only] calls it.
-type Importable struct {
-	importing.Preview
-	Pick string `json:"pick"`
-}
-
 // ImportPreviews is what would be installed. None of the servers has been contacted.
 type ImportPreviews struct {
-	Servers []Importable `json:"servers"`
-	Digest  string       `json:"digest"`
+	Servers []importing.Preview `json:"servers"`
+	Digest  string              `json:"digest"`
 }
 
 func (c call) previewImport(ctx context.Context, p Import) (ImportPreviews, error) {
@@ -127,7 +121,7 @@ func (c call) previewImport(ctx context.Context, p Import) (ImportPreviews, erro
 	items, err := im.Review(ctx, choices)
 	shown := ImportPreviews{Digest: digest}
 	for _, item := range items {
-		shown.Servers = append(shown.Servers, Importable{item.Preview(), importing.Label(item.Server)})
+		shown.Servers = append(shown.Servers, item.Preview())
 	}
 	return shown, err
 }

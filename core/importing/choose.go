@@ -4,11 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
 	"github.com/toolgate/toolgate/core/manifest"
 	"github.com/toolgate/toolgate/core/registry"
+	"github.com/toolgate/toolgate/core/secret"
 )
 
 // Choice is a server to import, with the values that the user gave for it.
@@ -19,28 +21,32 @@ type Choice struct {
 	As string
 }
 
-// Choose picks the servers that only names, as NAME or NAME:WAY, or else all of
-// them. A value's name is INPUT, or SERVER.INPUT: one that several servers ask
-// for is refused, so that a key never reaches a server that it was not meant for.
+// Choose picks the servers that only names, or else all of them. An element of
+// only is a server's ID, ID:WAY, or a name, which picks every server that has it.
+// A value's name is INPUT or SERVER.INPUT, where SERVER is an ID or a name. One that
+// different servers ask for is refused, so that a key never reaches a server that
+// it was not meant for.
 func Choose(servers []manifest.Server, only []string, values registry.Values) (choices []Choice, err error) {
-	var known []string
-	found := map[string]bool{}
+	picked := map[string]manifest.Server{}
+	for _, name := range only {
+		found := pick(servers, name)
+		if len(found) == 0 || slices.ContainsFunc(found, func(s manifest.Server) bool { return picked[s.ID].ID != "" }) {
+			return nil, fmt.Errorf("there is no server %q to choose, or it is chosen twice; there are %s", name, strings.Join(labels(servers), ", "))
+		}
+		for _, s := range found {
+			picked[s.ID] = s
+		}
+	}
 	for _, s := range servers {
-		if len(only) == 0 {
+		if len(only) > 0 {
+			s = picked[s.ID]
+		}
+		if s.ID != "" {
 			choices = append(choices, Choice{Server: s, Given: registry.Values{}})
 		}
-		for _, way := range waysOf(s) {
-			known = append(known, Label(way))
-		}
-		if picked, name := pick(s, only); name != "" {
-			choices, found[name] = append(choices, Choice{Server: picked, Given: registry.Values{}}), true
-		}
-	}
-	if at := slices.IndexFunc(only, func(name string) bool { return !found[name] }); at >= 0 {
-		return nil, fmt.Errorf("there is no server %q to choose, or it is chosen twice; there are %s", only[at], strings.Join(known, ", "))
 	}
 	for _, name := range slices.Sorted(maps.Keys(values)) {
-		if err := give(choices, name, values); err != nil {
+		if err := give(choices, name, values[name]); err != nil {
 			return nil, err
 		}
 	}
@@ -51,39 +57,57 @@ func waysOf(s manifest.Server) []manifest.Server {
 	return append([]manifest.Server{s}, s.Alternatives...)
 }
 
-// Label is how [Choose] is told to take this way to a server.
-func Label(s manifest.Server) string { return strings.TrimSuffix(s.Name+":"+s.Way, ":") }
+// label is how [Choose] is told to take this way to a server.
+func label(s manifest.Server) string { return strings.TrimSuffix(s.ID+":"+s.Way, ":") }
 
-func pick(s manifest.Server, only []string) (manifest.Server, string) {
-	for _, name := range only {
-		if strings.EqualFold(registry.KeepName(name), s.Name) {
-			return s, name
-		}
+func labels(servers []manifest.Server) (all []string) {
+	for _, s := range servers {
 		for _, way := range waysOf(s) {
-			if strings.EqualFold(name, Label(way)) {
-				way.Alternatives = nil
-				return way, name
-			}
+			all = append(all, label(way))
 		}
 	}
-	return s, ""
+	return all
 }
 
-func give(choices []Choice, name string, values registry.Values) error {
-	var takers []string
-	for _, choice := range choices {
-		input := strings.TrimPrefix(name, choice.Name+".")
-		if slices.ContainsFunc(waysOf(choice.Server), func(way manifest.Server) bool { return way.Installable() && asks(way, input) }) {
-			if choice.Given[input] = values[name]; !slices.Contains(takers, choice.Name) {
-				takers = append(takers, choice.Name)
+// pick tries IDs and labels before names, since "api@2" made into a name is
+// "api-2", which another server may have.
+func pick(servers []manifest.Server, name string) (found []manifest.Server) {
+	for _, s := range servers {
+		if strings.EqualFold(name, s.ID) {
+			return []manifest.Server{s}
+		}
+		for _, way := range waysOf(s) {
+			if strings.EqualFold(name, label(way)) {
+				way.Alternatives = nil
+				return []manifest.Server{way}
 			}
 		}
+		if strings.EqualFold(registry.KeepName(name), s.Name) {
+			found = append(found, s)
+		}
 	}
-	switch {
-	case len(takers) == 0: // not quoted: a key may have been typed in place of a name
+	return found
+}
+
+func give(choices []Choice, name string, value secret.Text) error {
+	owner, input, _ := strings.Cut(name, ".")
+	named := slices.DeleteFunc(slices.Clone(choices), func(c Choice) bool { return c.ID != owner && c.Name != owner })
+	if len(named) == 0 { // an input's own name may hold a dot
+		named, input = slices.Clone(choices), name
+	}
+	takers := slices.DeleteFunc(named, func(c Choice) bool {
+		return !slices.ContainsFunc(waysOf(c.Server), func(way manifest.Server) bool { return way.Installable() && asks(way, input) })
+	})
+	if len(takers) == 0 { // not quoted: a key may have been typed in place of a name
 		return errors.New("a value names no input of the chosen servers; --dry-run shows their inputs")
-	case len(takers) > 1:
-		return fmt.Errorf("%s is an input of %s: say whose it is, as in %s.%[1]s=VALUE, or choose one server", name, strings.Join(takers, " and "), takers[0])
+	}
+	var ids []string
+	for _, taker := range takers {
+		taker.Given[input], ids = value, append(ids, taker.ID)
+	}
+	// Several projects may hold copies of one entry.
+	if slices.ContainsFunc(takers[1:], func(other Choice) bool { return !reflect.DeepEqual(other.Candidate, takers[0].Candidate) }) {
+		return fmt.Errorf("%s is an input of %s: say whose it is, as in %s.%[1]s=VALUE, or choose one server", input, strings.Join(ids, " and "), ids[0])
 	}
 	return nil
 }

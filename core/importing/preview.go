@@ -29,6 +29,10 @@ type Preview struct {
 	Notes        []string        `json:"notes"`
 	Reach        *confine.Reach  `json:"reach,omitzero"`
 	Alternatives []Preview       `json:"alternatives,omitempty"`
+	// Pick chooses this server, and this way to it, among those of its file.
+	Pick string `json:"pick"`
+	// Project is the folder that its entry is limited to.
+	Project string `json:"project,omitzero"`
 }
 
 // Preview shows what would be installed, or why it would not.
@@ -46,7 +50,8 @@ func (i Item) Preview() Preview {
 		}
 	}
 	p := Preview{
-		Name: i.Plan.ID.Name, Way: i.Way, Installable: i.Installable(), Reason: i.Obstacle.String(), Origin: i.Origin,
+		Name: i.Plan.ID.Name, Pick: label(i.Server), Project: i.Project, Way: i.Way,
+		Installable: i.Installable(), Reason: i.Obstacle.String(), Origin: i.Origin,
 		Display: i.Plan.Candidate.Display(shown), Findings: i.Plan.Scan.Findings, Notes: i.Notes,
 	}
 	if i.Installable() {

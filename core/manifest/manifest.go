@@ -11,6 +11,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/toolgate/toolgate/core/configtext"
 	"github.com/toolgate/toolgate/core/registry"
@@ -72,6 +73,9 @@ type Local struct {
 // Server is one server of a file.
 type Server struct {
 	registry.Candidate
+	// ID tells it from the file's other servers. It is its name, or NAME@1, NAME@2
+	// and so on if several have that name in any letter case.
+	ID string
 	// Path leads to its entry in a client's config, and ends in its name there.
 	Path []string
 	// Entry is that entry, as JSON.
@@ -105,7 +109,25 @@ func Parse(text []byte, options Options) ([]Server, error) {
 	case len(servers) == 0:
 		return nil, ErrNoServers
 	}
+	identify(servers)
 	return servers, nil
+}
+
+func identify(servers []Server) {
+	total, seen := map[string]int{}, map[string]int{}
+	for _, s := range servers {
+		total[strings.ToLower(s.Name)]++
+	}
+	for i := range servers {
+		s, name := &servers[i], strings.ToLower(servers[i].Name)
+		seen[name]++
+		if s.ID = s.Name; total[name] > 1 {
+			s.ID = fmt.Sprintf("%s@%d", s.Name, seen[name])
+		}
+		for j := range s.Alternatives {
+			s.Alternatives[j].ID = s.ID
+		}
+	}
 }
 
 func parse(text []byte, options Options) ([]Server, error) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/toolgate/toolgate/adapters/web"
 	"github.com/toolgate/toolgate/core/admin"
+	"github.com/toolgate/toolgate/core/importing"
 	"github.com/toolgate/toolgate/core/registry"
 	"github.com/toolgate/toolgate/core/vet"
 )
@@ -38,9 +39,9 @@ func readPicks(c echo.Context) (admin.Import, error) {
 	for _, pick := range order.Only {
 		values, failure := inputs(c, "env."+pick+".")
 		err = cmp.Or(err, failure)
-		name, _, _ := strings.Cut(pick, ":")
+		id, _, _ := strings.Cut(pick, ":")
 		for input, value := range values {
-			order.Env[name+"."+input] = value
+			order.Env[id+"."+input] = value
 		}
 	}
 	return order, err
@@ -54,7 +55,7 @@ type importForm struct {
 }
 
 type importWay struct {
-	admin.Importable
+	importing.Preview
 	Alternative, Picked bool
 }
 
@@ -69,10 +70,9 @@ func loadImport(c echo.Context) (importForm, error) {
 	preview, err := web.Call(c, admin.ImportPreview, source)
 	page := importForm{Digest: preview.Digest, URL: web.Seal(c, source.URL), Text: web.Seal(c, source.Text)}
 	for _, s := range preview.Servers {
-		page.Ways = append(page.Ways, importWay{Importable: s, Picked: !checked(c, "digest")})
-		name, _, _ := strings.Cut(s.Pick, ":")
+		page.Ways = append(page.Ways, importWay{Preview: s, Picked: !checked(c, "digest")})
 		for _, other := range s.Alternatives {
-			page.Ways = append(page.Ways, importWay{Importable: admin.Importable{Preview: other, Pick: name + ":" + other.Way}, Alternative: true})
+			page.Ways = append(page.Ways, importWay{Preview: other, Alternative: true})
 		}
 	}
 	return page, err

@@ -192,6 +192,22 @@ func TestAnImportInstallsOnlyWhatWasChosenAndShowsNoSecret(t *testing.T) {
 	})
 }
 
+func TestAnImportTellsApartEntriesOfOneName(t *testing.T) {
+	t.Parallel()
+	withSite(t, func(s *site) {
+		project := func(variable string) string {
+			return `{"mcpServers": {"api": {"command": "npx", "args": ["-y", "acme@1.0.0"], "env": {"` + variable + `": "${TOKEN}"}}}}`
+		}
+		config := `{"projects": {"/a": ` + project("FIRST_KEY") + `, "/b": ` + project("SECOND_KEY") + `}}`
+		page := s.post(http.StatusOK, "/marketplace/import", "agent_id", "nova", "text", config)
+		holds(t, page, true, `name="env.api@1.TOKEN"`, `name="env.api@2.TOKEN"`, `name="only" value="api@2"`, "<code>/b</code>")
+		s.post(http.StatusOK, "/marketplace/import/install", "agent_id", "nova", "sealed.text", hidden(page, "sealed.text"), "no_probe", "on",
+			"only", "api@2", "env.api@1.TOKEN", "the-first-token", "env.api@2.TOKEN", "the-second-token")
+		holds(t, s.get("/servers/nova/api"), true, "SECOND_KEY")
+		holds(t, s.get("/servers"), false, "/servers/nova/api-2")
+	})
+}
+
 func TestASignInLeadsBackOnlyToTheGateway(t *testing.T) {
 	t.Parallel()
 	withSite(t, func(s *site) {
