@@ -15,6 +15,7 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -137,11 +138,15 @@ func (p *Provider) Finish(ctx context.Context, redirect string, seed secret.Text
 	return p.claims(ctx, party, tokens)
 }
 
-// claims adds the userinfo to an ID token that lacks the name or the roles. If
-// that fails, so does the sign-in: it must not pass for having no role.
+// claims adds the userinfo to an ID token that lacks the name or the roles, or
+// does not say whether they are verified. If that fails, so does the sign-in: it
+// must not pass for having no role.
 func (p *Provider) claims(ctx context.Context, party party, tokens *oidc.Tokens[*oidc.IDTokenClaims]) (rawjson.Value, error) {
-	claims := tokens.IDTokenClaims.Claims
+	claims, contacts := tokens.IDTokenClaims.Claims, []string{"email", "phone_number"}
 	has := func(name string) bool {
+		if slices.Contains(contacts, name) && claims[name+"_verified"] == nil {
+			return false
+		}
 		outer, _, _ := strings.Cut(name, ".")
 		return claims[name] != nil || claims[outer] != nil
 	}
@@ -149,6 +154,14 @@ func (p *Provider) claims(ctx context.Context, party party, tokens *oidc.Tokens[
 		info, err := rp.Userinfo[*oidc.UserInfo](ctx, tokens.AccessToken, tokens.Type(), tokens.IDTokenClaims.Subject, party)
 		if err != nil {
 			return nil, fmt.Errorf("ask the provider who signed in: %s", oauth.Scrub(err.Error(), secret.New(tokens.AccessToken)))
+		}
+		for _, name := range contacts { // an address and the word on it must come from the same answer
+			other := claims
+			if has(name) || info.Claims[name] == nil {
+				other = info.Claims
+			}
+			delete(other, name)
+			delete(other, name+"_verified")
 		}
 		maps.Copy(info.Claims, claims)
 		claims = info.Claims

@@ -31,7 +31,7 @@ func (v *visit) forStranger(err, instead error) error {
 	if err == nil || errors.Is(err, accounts.ErrThrottled) || field.Of(err) != "" {
 		return err
 	}
-	for _, refusal := range []error{accounts.ErrWrongPassword, accounts.ErrSetupCode, accounts.ErrNoRole} {
+	for _, refusal := range []error{accounts.ErrWrongPassword, accounts.ErrSetupCode, accounts.ErrNoRole, accounts.ErrUnverified} {
 		if errors.Is(err, refusal) { // alone, since the store's error may be joined to it
 			instead = refusal
 		}

@@ -18,6 +18,10 @@ import (
 // ErrNoRole refuses somebody whom the provider knows, but the mapping does not.
 var ErrNoRole = errors.New("your account at the provider gives you no role here: ask an administrator")
 
+// ErrUnverified refuses a newcomer who would be named after an address that may be somebody else's.
+var ErrUnverified = errors.New("the provider has not verified the address that would be your name here: " +
+	"verify it there, or ask an administrator to choose another name_claim under [gateway.sso]")
+
 // SSOGrace is how long a provider's user keeps the use of their tokens after a
 // sign-in. The gateway does not hear when the provider ends an account.
 const SSOGrace = 7 * 24 * time.Hour
@@ -78,6 +82,8 @@ func (b *Book) SignInSSO(ctx context.Context, sso config.SSO, claims rawjson.Val
 		switch {
 		case role == 0:
 			refusal = ErrNoRole
+		case a.Name == "" && unverified(claims, sso.NameClaim):
+			refusal = ErrUnverified
 		case a.Name == "":
 			a = account{Subject: who, User: User{Name: nameOf(sso, claims), Role: role, SignIn: BySSO, Created: b.now()}}
 			err = b.enrol(tx, a, sso)
@@ -127,8 +133,7 @@ func nameOf(sso config.SSO, claims rawjson.Value) string {
 // roleOf returns the highest role that the claims give.
 func roleOf(sso config.SSO, claims rawjson.Value) Role {
 	held := []string{"*"}
-	// At many providers anybody can type any address.
-	if verified := claims.Get("email_verified"); sso.RoleClaim != "email" || verified.IsTrue() || verified.Is("true") {
+	if !unverified(claims, sso.RoleClaim) {
 		held = append(held, claim(claims, sso.RoleClaim)...)
 	}
 	matches := func(listed []string) bool {
@@ -143,6 +148,18 @@ func roleOf(sso config.SSO, claims rawjson.Value) Role {
 		return Member
 	}
 	return 0
+}
+
+// unverified reports whether a claim holds an address or a phone number that the
+// provider does not vouch for. At many providers anybody can type any. Another
+// claim counts if it repeats one that the provider says it has not verified.
+func unverified(claims rawjson.Value, name string) bool {
+	values := claim(claims, name)
+	return len(values) > 0 && slices.ContainsFunc([]string{"email", "phone_number"}, func(contact string) bool {
+		text, _ := claims.Get(contact).Text()
+		verified := claims.Get(contact + "_verified")
+		return !verified.IsTrue() && !verified.Is("true") && (name == contact || verified != nil && canonical(text) == canonical(values[0]))
+	})
 }
 
 // claim returns the strings of a claim: itself, its items, or its keys, as ZITADEL gives roles.

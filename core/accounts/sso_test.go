@@ -11,10 +11,45 @@ import (
 )
 
 func (w *world) arrive(roleClaim, claims string) (secret.Text, error) {
+	if roleClaim != "email" {
+		claims += `,"email_verified":true`
+	}
 	return w.book.SignInSSO(w.Context(), config.SSO{
 		Issuer: "https://id.test", NameClaim: "email", RoleClaim: roleClaim,
 		Admins: []string{"ops", "ada@a.test"}, Managers: []string{"leads"}, Members: []string{"staff"},
 	}, rawjson.Value(`{"sub":"1","email":"ada@a.test",`+claims+`}`), "here")
+}
+
+func TestAnUnverifiedAddressNamesNobody(t *testing.T) {
+	const address = `"email":"ceo@corp.test"`
+	for _, tt := range []struct {
+		nameClaim, claims string
+		named             bool
+	}{
+		{"email", address + `,"email_verified":true`, true},
+		{"email", address + `,"email_verified":"true"`, true},
+		{"email", address + `,"email_verified":false`, false},
+		{"email", address + `,"email_verified":"false"`, false},
+		{"email", address, false},
+		{"preferred_username", address + `,"preferred_username":"CEO@corp.test","email_verified":false`, false},
+		{"preferred_username", address + `,"preferred_username":"ceo@corp.test"`, true},
+		{"preferred_username", `"email":"other@corp.test","preferred_username":"ceo@corp.test","email_verified":false`, true},
+		{"phone_number", `"phone_number":"15550100","email_verified":true`, false},
+	} {
+		t.Run(tt.nameClaim+" of "+tt.claims, func(t *testing.T) {
+			w := newWorld(t)
+			sso := config.SSO{Issuer: "https://id.test", NameClaim: tt.nameClaim, RoleClaim: "groups", Members: []string{"*"}}
+			session, err := w.book.SignInSSO(t.Context(), sso, rawjson.Value(`{"sub":"1",`+tt.claims+`}`), "here")
+			if !tt.named {
+				w.is(err, accounts.ErrUnverified)
+				w.holds(session, "nobody")
+				sso.NameClaim = "email"
+				session, err = w.book.SignInSSO(t.Context(), sso, rawjson.Value(`{"sub":"owner","email_verified":true,`+address+`}`), "here")
+			}
+			w.is(err, nil)
+			w.holds(session, "ceo@corp.test member []")
+		})
+	}
 }
 
 func TestClaimsGiveTheHighestRoleInEveryProvidersShape(t *testing.T) {
