@@ -27,7 +27,7 @@ func tokenCommand() *cli.Command {
 				},
 			},
 			{Name: "list", Usage: "list the tokens", Flags: []cli.Flag{console.JSONFlag()}, Action: noArgs(listTokens)},
-			{Name: "revoke", Usage: "end a token", ArgsUsage: "ID", Action: oneArg(revokeToken)},
+			{Name: "revoke", Usage: "end a token", ArgsUsage: "ID|TOKEN", Action: oneArg(revokeToken)},
 		},
 	}
 }
@@ -72,6 +72,7 @@ func listTokens(c *cli.Context, h *home.Home) error {
 	}.Print(c, tokens)
 }
 
-func revokeToken(c *cli.Context, h *home.Home, id string) error {
-	return conclude(c, h.Accounts().RevokeToken(c.Context, person(), id), "Revoked "+id+".")
+func revokeToken(c *cli.Context, h *home.Home, given string) error {
+	id, err := h.Accounts().RevokeToken(c.Context, person(), given)
+	return conclude(c, err, "Revoked "+id+".")
 }

@@ -146,18 +146,25 @@ func TestCredentialsLastExactlyTheirTime(t *testing.T) {
 	w.holds(token, "nobody")
 }
 
-func TestRevokingTakesAWholeID(t *testing.T) {
+func TestRevokingTakesAWholeIDOrTheTokenItself(t *testing.T) {
 	w := newWorld(t)
 	made, value, err := w.book.CreateToken(t.Context(), accounts.Token{Agent: "nova"})
 	w.is(err, nil)
-	for _, id := range []string{"", made.ID[:11], value.Reveal()} {
-		if err := w.other.RevokeToken(t.Context(), "root", id); err == nil || strings.Contains(err.Error(), "tgt_") {
+	for _, id := range []string{"", made.ID[:11], "tgt_", value.Reveal()[:20]} {
+		if _, err := w.other.RevokeToken(t.Context(), "root", id); err == nil || strings.Contains(err.Error(), "tgt_") {
 			t.Errorf("revoking %q: %v", id, err)
 		}
 	}
 	w.holds(value, "nova none []")
-	w.is(w.other.RevokeToken(t.Context(), "root", made.ID), nil)
+	second, itself, err := w.book.CreateToken(t.Context(), accounts.Token{Agent: "nova"})
+	w.is(err, nil)
+	for given, want := range map[string]string{made.ID: made.ID, " " + itself.Reveal() + "\r\n": second.ID} {
+		if id, err := w.other.RevokeToken(t.Context(), "root", given); err != nil || id != want {
+			t.Errorf("revoked %q, want %q: %v", id, want, err)
+		}
+	}
 	w.holds(value, "nobody")
+	w.holds(itself, "nobody")
 }
 
 func TestANewPasswordEndsTheOtherSessions(t *testing.T) {

@@ -83,13 +83,15 @@ func (b *Book) Tokens(ctx context.Context) (list []Token, err error) {
 	return list, err
 }
 
-// RevokeToken ends a token.
-func (b *Book) RevokeToken(ctx context.Context, by, id string) error {
-	id = canonical(id)
-	return b.vault.Update(ctx, func(tx vault.Tx) error {
+// RevokeToken ends a token, given by its ID or whole, and returns its ID.
+func (b *Book) RevokeToken(ctx context.Context, by, given string) (id string, err error) {
+	if id = canonical(given); strings.HasPrefix(id, tokenPrefix) {
+		id = digest(secret.New(strings.TrimSpace(given)))[:idLength]
+	}
+	return id, b.vault.Update(ctx, func(tx vault.Tx) error {
 		keys := tokens.Keys(tx, id)
-		if len(id) != idLength || len(keys) == 0 { // the id is not repeated: it may be the token
-			return field.Blame("id", errors.New("no token has that id: `toolgate token list` shows the ids"))
+		if len(id) != idLength || len(keys) == 0 { // the id is not repeated: it may be part of a token
+			return field.Blame("id", errors.New("no token has that id or value: `toolgate token list` shows the ids"))
 		}
 		t, _, _ := tokens.Get(tx, keys[0]) // a damaged one must be revocable too
 		t.ID = id

@@ -60,5 +60,6 @@ func (c call) createToken(ctx context.Context, p NewToken) (CreatedToken, error)
 }
 
 func (c call) revokeToken(ctx context.Context, p OfID) (None, error) {
-	return None{}, c.Accounts.RevokeToken(ctx, c.caller.Name, p.ID)
+	_, err := c.Accounts.RevokeToken(ctx, c.caller.Name, p.ID)
+	return None{}, err
 }

@@ -214,7 +214,10 @@ func TestWhatAnAgentLeavesUnreadIsBounded(t *testing.T) {
 
 func TestASessionEndsWithinASecondOfItsTokenAndNoOtherDoes(t *testing.T) {
 	for name, end := range map[string]func(*rig, string){
-		"revoked": func(r *rig, id string) { r.check(r.book.RevokeToken(r.Context(), "root", id)) },
+		"revoked": func(r *rig, id string) {
+			_, err := r.book.RevokeToken(r.Context(), "root", id)
+			r.check(err)
+		},
 		"expired": func(*rig, string) { time.Sleep(time.Minute) },
 	} {
 		t.Run(name, func(t *testing.T) {
