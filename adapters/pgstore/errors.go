@@ -35,7 +35,7 @@ func explain(err error) error {
 	errno, isErrno := errors.AsType[syscall.Errno](err)
 	switch {
 	case errors.As(err, new(*tls.CertificateVerificationError)):
-		return errors.New("the certificate of the store's database is not trusted for that host: check sslrootcert in the store's URL")
+		return errors.New("the certificate of the store's database is not trusted for that host: name its authority with sslrootcert in the store's URL")
 	case errors.As(err, new(*net.DNSError)):
 		return unreachable("its host was not found")
 	case pgconn.Timeout(err) || errors.Is(err, context.DeadlineExceeded):
@@ -43,7 +43,7 @@ func explain(err error) error {
 	case isErrno:
 		return unreachable(errno.Error())
 	case strings.Contains(err.Error(), "server refused TLS"):
-		return errors.New("the store's database offers no TLS: turn it on there, or check sslmode in the store's URL")
+		return errors.New("the store's database offers no TLS: turn it on there, or add sslmode=disable to the store's URL if you trust the network")
 	}
 	return unreachable("the connection was lost")
 }

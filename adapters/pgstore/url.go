@@ -8,15 +8,19 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/toolgate/toolgate/core/address"
 	"github.com/toolgate/toolgate/core/secret"
 )
 
-func parse(address string) (*pgconn.Config, error) {
-	scheme, rest, _ := strings.Cut(address, "://")
+// parse takes verified TLS as the default for another machine. The driver's own
+// default accepts any certificate, and no TLS at all.
+func parse(text string) (*pgconn.Config, error) {
+	scheme, rest, _ := strings.Cut(text, "://")
 	if scheme != "postgres" && scheme != "postgresql" {
 		return nil, errors.New("the store's URL must have the form postgres://USER:PASSWORD@HOST:PORT/DATABASE")
 	}
@@ -24,13 +28,32 @@ func parse(address string) (*pgconn.Config, error) {
 	if at := strings.LastIndex(rest, "@"); at >= 0 && strings.ContainsAny(rest[:at], "@/?") {
 		return nil, errors.New("the store's URL is ambiguous: within a name or a password, write @ as %40, / as %2F and ? as %3F")
 	}
-	config, err := pgconn.ParseConfig(address)
+	config, err := pgconn.ParseConfig(text)
+	if err == nil && optionsOf(text).Get("sslmode") == "" && slices.ContainsFunc(hostsOf(config), isRemote) {
+		base, query, _ := strings.Cut(text, "?")
+		config, err = pgconn.ParseConfig(base + "?" + strings.TrimPrefix(strings.TrimSuffix(query, "&")+"&sslmode=verify-full", "&"))
+	}
 	if err != nil { // its text may quote the password
 		return nil, errors.New("the store's URL cannot be used: check its port, its options and the files that they name, and write % in a password as %25")
 	}
 	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, connectWait)
 	config.RuntimeParams["application_name"] = cmp.Or(config.RuntimeParams["application_name"], "toolgate")
 	return config, nil
+}
+
+func optionsOf(text string) url.Values {
+	_, query, _ := strings.Cut(text, "?")
+	options, _ := url.ParseQuery(strings.ReplaceAll(query, "+", "%2B")) // a plus is no space here
+	return options
+}
+
+func hostsOf(config *pgconn.Config) []*pgconn.FallbackConfig {
+	return append([]*pgconn.FallbackConfig{{Host: config.Host, Port: config.Port, TLSConfig: config.TLSConfig}}, config.Fallbacks...)
+}
+
+func isRemote(host *pgconn.FallbackConfig) bool {
+	network, _ := pgconn.NetworkAddress(host.Host, host.Port)
+	return network != "unix" && !address.IsLoopback(host.Host)
 }
 
 // settings returns what a connection asks for, whatever the database's defaults are.
@@ -55,9 +78,8 @@ func SecretVariables() []string { return []string{"PGPASSWORD", "PGSSLPASSWORD"}
 
 // SecretFiles names the files that may open the database: those with passwords
 // and keys, and a local socket, which may admit a user without either.
-func SecretFiles(address secret.Text) []string {
-	_, query, _ := strings.Cut(address.Reveal(), "?")
-	options, _ := url.ParseQuery(strings.ReplaceAll(query, "+", "%2B")) // a plus is no space here
+func SecretFiles(storeURL secret.Text) []string {
+	options := optionsOf(storeURL.Reveal())
 	paths := []string{
 		options.Get("passfile"), options.Get("servicefile"), options.Get("sslkey"),
 		os.Getenv("PGPASSFILE"), os.Getenv("PGSERVICEFILE"), os.Getenv("PGSSLKEY"),
@@ -66,8 +88,8 @@ func SecretFiles(address secret.Text) []string {
 	if home, err := os.UserHomeDir(); err == nil {
 		paths = append(paths, filepath.Join(home, ".pgpass"), filepath.Join(home, ".pg_service.conf"), filepath.Join(home, ".postgresql", "postgresql.key"))
 	}
-	if config, err := parse(address.Reveal()); err == nil {
-		for _, host := range append(config.Fallbacks, &pgconn.FallbackConfig{Host: config.Host, Port: config.Port}) {
+	if config, err := parse(storeURL.Reveal()); err == nil {
+		for _, host := range hostsOf(config) {
 			if network, socket := pgconn.NetworkAddress(host.Host, host.Port); network == "unix" && !strings.HasSuffix(host.Host, "/run/postgresql") {
 				paths = append(paths, socket)
 			}
