@@ -50,6 +50,7 @@ type shelf interface {
 	skills(name string) ([]string, error)
 	// settings parses a text once for each change.
 	settings(name string) (*agent.Agent, error)
+	stamp(name string) string
 	lock(ctx context.Context, name string) (unlock func(), err error)
 }
 
@@ -69,6 +70,10 @@ func (a *Agents) Get(name string) (*agent.Agent, error) {
 	settings, err := a.shelf.settings(name)
 	return settings, a.explain(name, err)
 }
+
+// Stamp returns a text that changes whenever an agent's file is saved, by any
+// program. It is empty in the store, where only Toolgate can save.
+func (a *Agents) Stamp(name string) string { return a.shelf.stamp(name) }
 
 func (a *Agents) explain(name string, err error) error {
 	if absent(err) {

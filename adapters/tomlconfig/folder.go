@@ -3,6 +3,7 @@ package tomlconfig
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -52,6 +53,14 @@ func (f *folder) settings(name string) (*agent.Agent, error) {
 		return nil, err
 	}
 	return w.current()
+}
+
+func (f *folder) stamp(name string) string {
+	info, err := os.Stat(f.where(policyOf(name)))
+	if err != nil {
+		return "missing"
+	}
+	return fmt.Sprint(info.ModTime().UnixNano(), info.Size())
 }
 
 func (f *folder) watch(name string) (*watchedAgent, error) {

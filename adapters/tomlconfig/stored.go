@@ -126,6 +126,8 @@ func (s *stored) lock(ctx context.Context, name string) (unlock func(), err erro
 	return s.locks.Lock(ctx, agentFile+" of "+name)
 }
 
+func (*stored) stamp(string) string { return "" }
+
 func (s *stored) catchUp(tx vault.Tx) (none struct{}, err error) {
 	latest, changed, complete, err := library.Since(tx, s.seen) // the watch runs one of these at a time
 	if err != nil {

@@ -136,8 +136,12 @@ func effects(e gate.Explanation) string {
 }
 
 func verdict(e gate.Explanation) string {
+	text := e.Verdict.String()
 	if e.Conditional {
-		return e.Verdict.String() + " (depends on arguments)"
+		text += " (depends on arguments)"
 	}
-	return e.Verdict.String()
+	if g := e.Standing; g != nil {
+		text += fmt.Sprintf(", but approved by %s until %s (%s)", g.By, localTime(g.Until), g.ID)
+	}
+	return text
 }

@@ -6,8 +6,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/toolgate/toolgate/core/approval"
 	"github.com/toolgate/toolgate/core/audit"
 	"github.com/toolgate/toolgate/core/field"
+	"github.com/toolgate/toolgate/core/inbox"
 	"github.com/toolgate/toolgate/core/vault"
 )
 
@@ -24,8 +26,26 @@ func (b *Book) SetApprovers(ctx context.Context, by, agent string, names []strin
 				return field.Blame("users", err)
 			}
 		}
-		return appoint(tx, agent, names)
+		before, err := users.List(tx, "")
+		err = errors.Join(err, appoint(tx, agent, names))
+		for _, a := range before {
+			if slices.Contains(a.Approves, agent) && !slices.Contains(names, a.Name) {
+				a.Approves = slices.DeleteFunc(a.Approves, func(other string) bool { return other == agent })
+				err = errors.Join(err, b.endGrants(tx, by, a.User))
+			}
+		}
+		return err
 	})
+}
+
+// endGrants ends the standing approvals that a user gave and, as they are now, could not give.
+func (b *Book) endGrants(tx vault.Tx, by string, user User) error {
+	ended := func(g approval.Grant) bool { return g.By == user.Name && !Caller{User: user}.MayApprove(g.Agent) }
+	records, err := inbox.RevokeGrants(tx, ended, by, b.now())
+	if err != nil || records == nil {
+		return err
+	}
+	return b.audit.Append(records...)
 }
 
 // ForgetAgent ends an agent's tokens and approvers, so that a later namesake inherits neither.

@@ -62,7 +62,7 @@ func (b *Book) SSOSecret(ctx context.Context) (value secret.Text, err error) {
 
 // SignInSSO takes a provider's verified claims and returns a new session. It
 // makes the user on first sight and sets their role anew each time. A known
-// user who is refused loses their sessions and tokens.
+// user who is refused loses their sessions, tokens and standing approvals.
 func (b *Book) SignInSSO(ctx context.Context, sso config.SSO, claims rawjson.Value, peer string) (session secret.Text, err error) {
 	id, _ := claims.Get("sub").Text()
 	if id == "" {
@@ -88,12 +88,12 @@ func (b *Book) SignInSSO(ctx context.Context, sso config.SSO, claims rawjson.Val
 			a = account{Subject: who, User: User{Name: nameOf(sso, claims), Role: role, SignIn: BySSO, Created: b.now()}}
 			err = b.enrol(tx, a, sso)
 		case a.Role != role:
-			if refusal = assign(tx, a, role); refusal == nil {
+			if refusal = b.assign(tx, "", a, role); refusal == nil {
 				err = b.audit.Append(audit.Record{Event: audit.RoleChanged, Auth: string(BySSO), Detail: a.Name + " " + role.String()})
 			}
 		}
 		if refusal != nil && a.Name != "" {
-			err = lockOut(tx, a.Name)
+			err = b.lockOut(tx, "", a.Name)
 		}
 		switch {
 		case err != nil:

@@ -133,21 +133,21 @@ func (b *Book) SetRole(ctx context.Context, by, name string, role Role) error {
 		case a.SignIn == BySSO:
 			return fmt.Errorf("the role of %s comes from single sign-on: change it at the provider, and remove the user here to end their sessions now", name)
 		}
-		return assign(tx, a, role)
+		return b.assign(tx, by, a, role)
 	})
 }
 
-func assign(tx vault.Tx, a account, role Role) error {
+func (b *Book) assign(tx vault.Tx, by string, a account, role Role) error {
 	if role != Admin {
 		if err := keepAnAdmin(tx, a); err != nil {
 			return err
 		}
 	}
 	a.Role = role
-	return users.Put(tx, a.Name, a)
+	return errors.Join(users.Put(tx, a.Name, a), b.endGrants(tx, by, a.User))
 }
 
-// RemoveUser drops a user with their sessions and tokens.
+// RemoveUser drops a user with their sessions, tokens and standing approvals.
 func (b *Book) RemoveUser(ctx context.Context, by, name string) error {
 	name = canonical(name)
 	return b.change(ctx, audit.Record{Event: audit.UserRemoved, By: by, Detail: name}, func(tx vault.Tx) error {
@@ -158,13 +158,13 @@ func (b *Book) RemoveUser(ctx context.Context, by, name string) error {
 		if err := keepAnAdmin(tx, a); err != nil {
 			return err
 		}
-		return errors.Join(users.Delete(tx, name), lockOut(tx, name))
+		return errors.Join(users.Delete(tx, name), b.lockOut(tx, by, name))
 	})
 }
 
-func lockOut(tx vault.Tx, name string) error {
+func (b *Book) lockOut(tx vault.Tx, by, name string) error {
 	theirs := func(t Token) bool { return t.User == name }
-	return errors.Join(deleteWhere(tx, sessions, theirs), deleteWhere(tx, tokens, theirs))
+	return errors.Join(deleteWhere(tx, sessions, theirs), deleteWhere(tx, tokens, theirs), b.endGrants(tx, by, User{Name: name}))
 }
 
 func keepAnAdmin(tx vault.Tx, leaving account) error {

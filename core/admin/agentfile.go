@@ -57,7 +57,7 @@ func (c call) replaceAgentFile(ctx context.Context, p FileChange) (AgentFile, er
 	if err := c.AgentFiles.Check(p.Agent, text); err != nil {
 		return AgentFile{}, field.Blame("text", fmt.Errorf("nothing was saved: %w", err))
 	}
-	err := c.AgentFiles.Replace(ctx, p.Agent, text, func(current string) error {
+	accept := func(current string) error {
 		if digestOf(current) != p.Base {
 			return field.Blame("base", errors.New("base is not the digest of the file as it is now: read it again with policy.read_file, and repeat the edit"))
 		}
@@ -65,6 +65,8 @@ func (c call) replaceAgentFile(ctx context.Context, p FileChange) (AgentFile, er
 			return nil
 		}
 		return c.Audit.Append(audit.Record{Event: audit.PolicyReplaced, Agent: p.Agent, By: c.caller.Name, Detail: "sha256:" + digestOf(text)})
-	})
+	}
+	replace := func() error { return c.AgentFiles.Replace(ctx, p.Agent, text, accept) }
+	err := c.Installer.Inbox.EditPolicy(ctx, c.Installer.Agents, p.Agent, c.caller.Name, replace)
 	return AgentFile{Text: text, Digest: digestOf(text)}, err
 }

@@ -51,13 +51,17 @@ func (c call) toolEffects(ctx context.Context, p OfAgent) (tools Tools, err erro
 	if err != nil {
 		return tools, err
 	}
+	grants, err := c.Installer.Inbox.Grants(ctx, p.Agent)
+	if err != nil {
+		return tools, err
+	}
 	records, err := c.Installer.Servers(ctx, p.Agent)
 	for _, record := range records {
 		listing, err := c.Installer.Pins.Listing(ctx, record.ID)
 		if err != nil {
 			return tools, err
 		}
-		tools.add(record, gate.Explainer{Agent: owner, Server: record.Name, Listing: listing})
+		tools.add(record, gate.Explainer{Agent: owner, Server: record.Name, Listing: listing, Grants: grants, Updated: record.Updated})
 	}
 	return tools, err
 }

@@ -18,6 +18,9 @@ type Grant struct {
 	Grounds string    `json:"grounds,omitzero"`
 	By      string    `json:"by"`
 	Until   time.Time `json:"until"`
+	// Stamp is that of the agent's file when the grant was last known to fit it.
+	// It is empty if the agent's settings are in no file.
+	Stamp string `json:"stamp,omitzero"`
 }
 
 // Standing returns the grants that are in force.
@@ -27,19 +30,29 @@ func (l *Ledger) Standing(now time.Time) []Grant {
 
 // Revoke ends a grant, along with the approvals under it that are not yet spent.
 func (l *Ledger) Revoke(id, by string, now time.Time) ([]audit.Record, error) {
-	at := slices.IndexFunc(l.Grants, func(g Grant) bool { return g.ID == id && now.Before(g.Until) })
-	if at < 0 {
+	records := l.RevokeFunc(func(g Grant) bool { return g.ID == id }, by, now)
+	if records == nil {
 		return nil, fmt.Errorf("there is no standing approval %q: `toolgate approvals grants` shows them", id)
 	}
-	records := []audit.Record{l.Grants[at].record("revoked", by)}
-	l.Grants = slices.Delete(l.Grants, at, at+1)
-	for i := range l.Entries {
-		if card := &l.Entries[i].Card; card.Grant == id && card.State == Approved {
-			card.State, card.Expires = Expired, now
-			records = append(records, card.record(by))
+	return records, nil
+}
+
+// RevokeFunc is [Ledger.Revoke] for all the standing grants that ended selects.
+func (l *Ledger) RevokeFunc(ended func(Grant) bool, by string, now time.Time) (records []audit.Record) {
+	for _, g := range l.Standing(now) {
+		if !ended(g) {
+			continue
+		}
+		records = append(records, g.record("revoked", by))
+		l.Grants = slices.DeleteFunc(l.Grants, func(other Grant) bool { return other.ID == g.ID })
+		for i := range l.Entries {
+			if card := &l.Entries[i].Card; card.Grant == g.ID && card.State == Approved {
+				card.State, card.Expires = Expired, now
+				records = append(records, card.record(by))
+			}
 		}
 	}
-	return records, nil
+	return records
 }
 
 // grant also approves the pending cards that the new grant covers.

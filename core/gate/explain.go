@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate/core/agent"
+	"github.com/toolgate/toolgate/core/approval"
 	"github.com/toolgate/toolgate/core/pin"
 	"github.com/toolgate/toolgate/core/pinning"
 	"github.com/toolgate/toolgate/core/policy"
@@ -26,6 +27,9 @@ type Explanation struct {
 	Conditional bool `json:"conditional"`
 	// Listed is false for a tool that the server's listing lacks.
 	Listed bool `json:"listed"`
+	// Standing is the standing approval under which the call would run without asking.
+	// If no arguments were given, it may cover only some calls of a conditional tool.
+	Standing *approval.Grant `json:"standing,omitzero"`
 }
 
 // Explainer applies an agent's present settings to a stored listing.
@@ -34,6 +38,9 @@ type Explainer struct {
 	Lane    policy.Lane
 	Server  string
 	Listing pinning.Listing
+	// Grants are the agent's standing approvals. They hold for the server as it was set up at Updated.
+	Grants  []approval.Grant
+	Updated time.Time
 }
 
 // Explain returns the explainer of an agent's server. It asks the server if
@@ -42,6 +49,9 @@ type Explainer struct {
 func Explain(ctx context.Context, config Config, owner *agent.Agent, name string, fresh bool) (e Explainer, err error) {
 	id := server.ID{Agent: owner.Name, Name: name}
 	e = Explainer{Agent: owner, Lane: config.Lane, Server: name}
+	if err := e.loadGrants(ctx, config); err != nil {
+		return e, err
+	}
 	if e.Listing, err = config.Pins.Listing(ctx, id); err != nil || !fresh && !e.Listing.Time.IsZero() {
 		return e, err
 	}
@@ -54,6 +64,20 @@ func Explain(ctx context.Context, config Config, owner *agent.Agent, name string
 	}
 	e.Listing, err = config.Pins.Listing(ctx, id)
 	return e, err
+}
+
+func (e *Explainer) loadGrants(ctx context.Context, config Config) (err error) {
+	if config.Inbox == nil {
+		return nil
+	}
+	if e.Grants, err = config.Inbox.Grants(ctx, e.Agent.Name); err != nil || len(e.Grants) == 0 {
+		return err
+	}
+	terms, err := config.Terms(ctx)
+	if err == nil {
+		e.Updated = terms.Server.Updated
+	}
+	return err
 }
 
 // Tools explains every listed tool.
@@ -90,7 +114,7 @@ func (e Explainer) Call(name string, arguments rawjson.Value) Explanation {
 }
 
 func (e Explainer) explain(name string, definition pin.Definition, arguments rawjson.Value) Explanation {
-	v := view{Terms: Terms{Server: &server.Record{ID: server.ID{Name: e.Server}}, Agent: e.Agent, Pins: &e.Listing.Pins}}
+	v := view{Terms: Terms{Server: &server.Record{ID: server.ID{Name: e.Server}, Updated: e.Updated}, Agent: e.Agent, Pins: &e.Listing.Pins}}
 	tool, held := v.appraise(name, &listed{definition: definition, hints: definition.Hints})
 	rules := &e.Agent.Policy
 	decision := rules.Preview(e.Lane, tool)
@@ -100,8 +124,15 @@ func (e Explainer) explain(name string, definition pin.Definition, arguments raw
 	case arguments != nil:
 		decision = rules.Decide(e.Lane, tool, arguments)
 	}
+	var standing *approval.Grant
+	for _, g := range e.Grants {
+		if g.Server == e.Server && g.Tool == name && (decision.Conditional ||
+			decision.Verdict == policy.Ask && g.Rule == decision.Rule && g.Grounds == v.grounds(rules.Asking(tool, arguments))) {
+			standing = &g
+		}
+	}
 	return Explanation{
 		Server: e.Server, Tool: name, Effect: decision.Effect, Effects: rules.Effects(tool),
-		Verdict: decision.Verdict, Rule: decision.Rule, Conditional: decision.Conditional, Listed: definition.Name != "",
+		Verdict: decision.Verdict, Rule: decision.Rule, Conditional: decision.Conditional, Listed: definition.Name != "", Standing: standing,
 	}
 }

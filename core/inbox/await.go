@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -60,7 +61,7 @@ func (in *Inbox) step(ctx context.Context, q approval.Question) (approval.Step, 
 		return approval.Step{}, err
 	}
 	step := seen.Next(q, in.limits, in.now())
-	if !step.Writes() {
+	if !step.Writes() && (step.Action != approval.Pass || !slices.ContainsFunc(seen.Grants, in.outdated)) {
 		return step, ctx.Err()
 	}
 	err = in.vault.Update(ctx, func(tx vault.Tx) error {
@@ -68,13 +69,14 @@ func (in *Inbox) step(ctx context.Context, q approval.Question) (approval.Step, 
 			if err := ctx.Err(); err != nil { // it may have ended while the store was busy
 				return nil, err
 			}
+			revoked := ledger.RevokeFunc(in.outdated, byEditor, now)
 			switch step = ledger.Take(q, newID(tx), in.limits, now); {
-			case !step.Writes():
+			case !step.Writes() && revoked == nil:
 				return nil, errUnchanged
 			case step.Action == approval.Open:
-				return nil, errors.Join(owners.Put(tx, step.Card.ID, q.Card.Agent), arguments.Put(tx, step.Card.ID, string(q.Card.Arguments)))
+				return revoked, errors.Join(owners.Put(tx, step.Card.ID, q.Card.Agent), arguments.Put(tx, step.Card.ID, string(q.Card.Arguments)))
 			}
-			return nil, nil
+			return revoked, nil
 		})
 	})
 	return step, changed(err)

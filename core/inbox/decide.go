@@ -2,7 +2,6 @@ package inbox
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/toolgate/toolgate/core/approval"
@@ -20,6 +19,9 @@ func (in *Inbox) Decide(ctx context.Context, id string, decision approval.Decisi
 		}
 		return in.edit(tx, agent, func(ledger *approval.Ledger, now time.Time) ([]audit.Record, error) {
 			records, err := ledger.Decide(id, decision, now)
+			if at := len(ledger.Grants) - 1; err == nil && decision.For > 0 {
+				ledger.Grants[at].Stamp = in.stamp(agent)
+			}
 			if err == nil {
 				card, err = withArguments(tx, ledger.Find(id).Card)
 			}
@@ -30,22 +32,4 @@ func (in *Inbox) Decide(ctx context.Context, id string, decision approval.Decisi
 		return approval.Card{}, err
 	}
 	return card, nil
-}
-
-// Revoke ends one of an agent's standing grants, so that the calls it covered
-// ask again. No agent means any.
-func (in *Inbox) Revoke(ctx context.Context, agent, id, by string) error {
-	return in.vault.Update(ctx, func(tx vault.Tx) error {
-		among, err := load(tx, agent)
-		if err != nil {
-			return err
-		}
-		owner := agent
-		if at := slices.IndexFunc(among.Grants, func(g approval.Grant) bool { return g.ID == id }); at >= 0 {
-			owner = among.Grants[at].Agent
-		}
-		return in.edit(tx, owner, func(ledger *approval.Ledger, now time.Time) ([]audit.Record, error) {
-			return ledger.Revoke(id, by, now)
-		})
-	})
 }

@@ -23,6 +23,10 @@ const pollInterval = 40 * time.Millisecond
 
 // Inbox is safe for concurrent use.
 type Inbox struct {
+	// Stamp, if set, returns a text that changes whenever a program saves an agent's
+	// file. It must not use the store. Set it before the inbox is first used.
+	Stamp func(agent string) string
+
 	vault    *vault.Vault
 	audit    ports.AuditLog
 	notifier ports.Notifier

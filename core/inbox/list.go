@@ -33,15 +33,6 @@ func (in *Inbox) Card(ctx context.Context, id string) (card approval.Card, err e
 	return card, err
 }
 
-// Grants returns an agent's standing grants. No agent means all.
-func (in *Inbox) Grants(ctx context.Context, agent string) ([]approval.Grant, error) {
-	ledger, err := in.ledger(ctx, agent)
-	if err != nil {
-		return nil, err
-	}
-	return ledger.Standing(in.now()), nil
-}
-
 // Follow yields each of an agent's pending cards once, oldest first, and then
 // waits for more. No agent means all. It skips a card that was settled before
 // its turn, and ends with an error: the store's, or why ctx ended.

@@ -71,6 +71,11 @@ func isOldDataFile(id server.ID, value secret.Text) bool {
 	return filepath.Base(value.Reveal()) == ".toolgate-"+id.Name+".jsonl"
 }
 
+// Amend changes an agent's settings, and ends the standing approvals for the tools whose rules that changes.
+func (ro *Roster) Amend(ctx context.Context, name, by string, decide func(*agent.Agent) (agent.Amendment, error)) error {
+	return ro.Inbox.EditPolicy(ctx, ro.Agents, name, by, func() error { return ro.Agents.Amend(ctx, name, decide) })
+}
+
 // grant writes a catalogue server's settings for some of its tools. It notes them
 // first, so that no crash can leave one that a removal would not know of.
 func (ro *Roster) grant(ctx context.Context, plan Plan, wanted func(tool string) bool) error {
@@ -78,7 +83,7 @@ func (ro *Roster) grant(ctx context.Context, plan Plan, wanted func(tool string)
 	if !found {
 		return nil
 	}
-	return ro.Agents.Amend(ctx, plan.ID.Agent, func(current *agent.Agent) (agent.Amendment, error) {
+	return ro.Amend(ctx, plan.ID.Agent, "", func(current *agent.Agent) (agent.Amendment, error) {
 		clauses := entry.Only(wanted).Clauses(plan.ID.Name, current)
 		return agent.Amendment{Add: clauses}, ro.Vault.Update(ctx, func(tx vault.Tx) error {
 			from, found, err := sources.Get(tx, plan.ID.Key())
@@ -104,7 +109,7 @@ func (ro *Roster) revoke(ctx context.Context, from source) error {
 	if len(from.Effects)+len(from.Restores) == 0 {
 		return nil
 	}
-	err := ro.Agents.Amend(ctx, from.Plan.ID.Agent, func(*agent.Agent) (agent.Amendment, error) {
+	err := ro.Amend(ctx, from.Plan.ID.Agent, "", func(*agent.Agent) (agent.Amendment, error) {
 		return agent.Amendment{Remove: from.granted()}, nil
 	})
 	if err != nil && !errors.Is(err, agent.ErrUnknown) {

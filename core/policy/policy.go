@@ -10,6 +10,7 @@
 package policy
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/toolgate/toolgate/core/rawjson"
@@ -68,6 +69,22 @@ func (p *Policy) Asking(tool Tool, arguments rawjson.Value) (rules []Rule) {
 		}
 	}
 	return rules
+}
+
+// SameFor reports whether two policies have the same settings for a tool,
+// whatever its hints are. A rule for an effect counts for every tool.
+func (p *Policy) SameFor(other *Policy, server, name string) bool {
+	tool := Tool{Server: server, Name: name, Hints: Hints{ReadOnly: true}}
+	rules := func(p *Policy) (texts []string) {
+		for _, r := range p.Rules {
+			if r.selects(tool) != no {
+				texts = append(texts, fmt.Sprintf("%s %q", r, r.When))
+			}
+		}
+		slices.Sort(texts)
+		return texts
+	}
+	return slices.Equal(rules(p), rules(other)) && slices.Equal(p.Effects(tool), other.Effects(tool))
 }
 
 // Preview judges a tool for a listing. The verdict is the one for a call that

@@ -21,6 +21,7 @@ func (h *Home) wireApprovals() {
 		PublicURL: h.Config.Gateway.PublicURL,
 	})
 	h.Inbox = inbox.New(h.Vault, h.Audit, h.Announcer, approval.Limits{TTL: settings.TTL, MaxPending: settings.MaxPending}, time.Now)
+	h.Inbox.Stamp = h.Agents.Stamp
 }
 
 // CanNotify returns [work.ErrNobodyToTell] if notices go nowhere.
