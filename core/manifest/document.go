@@ -31,12 +31,17 @@ type file struct {
 	// prompts are VS Code's inputs, and settings a Gemini extension's variables.
 	prompts, settings []registry.Input
 	disabled, allowed []string
+	// disabledElsewhere holds the name of the file that switches a server off.
+	disabledElsewhere map[string]string
 }
 
 func readDocument(document rawjson.Value, options Options) ([]Server, error) {
 	f := newFile(document, options)
 	var servers []Server
 	var err error
+	if f.disabledElsewhere, err = f.readDisabledElsewhere(); err != nil {
+		return nil, err
+	}
 	add := func(f file, entries rawjson.Value, path ...string) {
 		if len(servers)+len(entries.Object()) > maxServers {
 			err = errTooMany

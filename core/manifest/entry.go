@@ -3,7 +3,6 @@ package manifest
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/toolgate/toolgate/core/rawjson"
@@ -26,9 +25,8 @@ type reading struct {
 func (f file) readEntry(name string, entry rawjson.Value) Server {
 	r := &reading{file: f, entry: entry}
 	r.Name, r.Project, r.Own = registry.KeepName(name), f.project, f.Local != nil
-	if entry.Get("disabled").IsTrue() || text(entry.Get("enabled")) == "false" ||
-		slices.Contains(f.disabled, name) || f.allowed != nil && !slices.Contains(f.allowed, name) {
-		r.refuse(Disabled, "it is switched off in the file")
+	if where := f.switchedOff(name, entry); where != "" {
+		r.refuse(Disabled, "it is switched off in "+where)
 	}
 	if len(entry) > maxEntrySize {
 		r.refuse(registry.TooLarge, fmt.Sprintf("its entry is larger than %d KiB", maxEntrySize>>10))

@@ -64,10 +64,12 @@ type Options struct {
 
 // Local is the surroundings of a file on the user's disk.
 type Local struct {
-	// Dir holds the file. Workspace is the project that it belongs to, if any.
-	Dir, Workspace, Home string
-	Getenv               func(name string) string
-	Exists               func(path string) bool
+	// Dir holds the file, which is called Name. Workspace is the project that it belongs to, if any.
+	Dir, Name, Workspace, Home string
+	Getenv                     func(name string) string
+	Exists                     func(path string) bool
+	// Read returns the text of another of the client's files, or nothing if it is missing.
+	Read func(path string) (string, error)
 }
 
 // Server is one server of a file.

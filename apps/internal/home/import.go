@@ -3,12 +3,16 @@ package home
 import (
 	"cmp"
 	"context"
+	"errors"
+	"io/fs"
 	"net/http"
 	"os"
 	"path/filepath"
 	"runtime"
+	"syscall"
 
 	"github.com/toolgate/toolgate/adapters/clientconfig"
+	"github.com/toolgate/toolgate/adapters/console"
 	"github.com/toolgate/toolgate/adapters/manifesthttp"
 	"github.com/toolgate/toolgate/core/importing"
 	"github.com/toolgate/toolgate/core/manifest"
@@ -31,8 +35,23 @@ func Surroundings(path string) (*manifest.Local, error) {
 	}
 	system := thisSystem()
 	return &manifest.Local{
-		Dir: filepath.Dir(path), Workspace: clientconfig.Workspace(system, path), Home: system.Home, Getenv: os.Getenv, Exists: exists,
+		Dir: filepath.Dir(path), Name: filepath.Base(path), Workspace: clientconfig.Workspace(system, path), Home: system.Home,
+		Getenv: os.Getenv, Exists: exists, Read: readIfRegular,
 	}, err
+}
+
+// readIfRegular takes a pipe or a device for a missing file, since reading it might never end.
+func readIfRegular(path string) (string, error) {
+	info, err := os.Stat(path)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || err == nil && !info.Mode().IsRegular() {
+		return "", nil
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	return console.ReadText(file, manifest.MaxTextSize)
 }
 
 func thisSystem() clientconfig.System {
