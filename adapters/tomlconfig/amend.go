@@ -115,6 +115,9 @@ func rulePairs(r policy.Rule) (pairs []string) {
 	if r.Tool != (policy.Selector{}) {
 		pairs = append(pairs, "tool = "+quote(r.Tool.String()))
 	}
+	if len(r.Except) > 0 {
+		pairs = append(pairs, "except = "+writeList(r.Except, quote))
+	}
 	if r.Effect != 0 {
 		pairs = append(pairs, "effect = "+quote(r.Effect.String()))
 	}

@@ -62,14 +62,27 @@ func readSelector(n node) policy.Selector {
 	return selector
 }
 
+func readToolName(n node) string {
+	selector, err := policy.ParseSelector("server." + n.text())
+	if err != nil || selector.Tool == policy.EveryTool {
+		n.fail(`"except" takes the exact names of tools, without their server's`)
+	}
+	return selector.Tool
+}
+
 func readRule(n node) policy.Rule {
 	n.table(inRule)
 	tool, effect := n.get("tool"), n.get("effect")
 	if tool.present() == effect.present() {
 		n.fail(`a rule needs either "tool" or "effect", and not both`)
 	}
+	selector, except := readSelector(tool), n.get("except")
+	if except.present() && selector.Tool != policy.EveryTool {
+		except.fail(`"except" goes only with a rule for all of a server's tools, as in tool = "server.*"`)
+	}
 	return policy.Rule{
-		Tool:    readSelector(tool),
+		Tool:    selector,
+		Except:  each(except, readToolName),
 		Effect:  readEffect(effect),
 		Verdict: word(n.require("verdict", "a rule"), policy.Allow, policy.Ask, policy.Block),
 		When:    readConditions(n.get("when")),

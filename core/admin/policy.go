@@ -16,11 +16,13 @@ type Rule struct {
 	Tool    string         `json:"tool,omitzero"`
 	Effect  policy.Effect  `json:"effect,omitzero"`
 	Verdict policy.Verdict `json:"verdict"`
-	// Conditional is set if the rule holds only for some arguments, which Text spells out.
+	// Conditional is set if the rule holds only for some arguments or tools, as Text says.
 	Conditional bool `json:"conditional"`
 	// Text is how a verdict names the rule.
 	Text string `json:"text"`
 }
+
+func isConditional(r policy.Rule) bool { return len(r.When) > 0 || len(r.Except) > 0 }
 
 // Policy is what an agent may do.
 type Policy struct {
@@ -41,7 +43,7 @@ func (c call) showPolicy(_ context.Context, p OfAgent) (Policy, error) {
 		StrictPinning: owner.StrictPinning, Detect: owner.Redaction.Detect,
 	}
 	for _, r := range owner.Policy.Rules {
-		rule := Rule{Effect: r.Effect, Verdict: r.Verdict, Conditional: len(r.When) > 0, Text: r.String()}
+		rule := Rule{Effect: r.Effect, Verdict: r.Verdict, Conditional: isConditional(r), Text: r.String()}
 		if r.Effect == 0 {
 			rule.Tool = r.Tool.String()
 		}
@@ -68,7 +70,7 @@ func (c call) amend(ctx context.Context, name string, decide func(policy.Policy)
 // Unset stands for a verdict or an effect, and removes the one that is set.
 const Unset = "none"
 
-// RuleChange sets the rule for a tool or an effect. Rules with conditions stay as they are.
+// RuleChange sets the rule for a tool or an effect. Rules with conditions or exceptions stay as they are.
 type RuleChange struct {
 	Agent string `json:"agent_id"`
 	// Tool is SERVER.TOOL or SERVER.*.
@@ -103,7 +105,7 @@ func (c call) setRule(ctx context.Context, p RuleChange) (Policy, error) {
 	}
 	return c.amend(ctx, p.Agent, func(current policy.Policy) (change agent.Amendment) {
 		change.Remove.Rules = slices.DeleteFunc(slices.Clone(current.Rules), func(r policy.Rule) bool {
-			return r.Tool != rule.Tool || r.Effect != rule.Effect || len(r.When) > 0 || r.Verdict == rule.Verdict && p.Verdict != Unset
+			return r.Tool != rule.Tool || r.Effect != rule.Effect || isConditional(r) || r.Verdict == rule.Verdict && p.Verdict != Unset
 		})
 		if p.Verdict != Unset {
 			change.Add.Rules = []policy.Rule{rule}

@@ -94,10 +94,11 @@ func (e Explainer) Tools() []Explanation {
 // not list, which is what a typo looks like.
 func (e Explainer) Unmatched() (tools []string) {
 	for _, rule := range e.Agent.Policy.Rules {
-		name := rule.Tool.Tool
-		listed := slices.ContainsFunc(e.Listing.Tools, func(tool rawjson.Object) bool { return tool.Get("name").Is(name) })
-		if rule.Tool.Server == e.Server && name != policy.EveryTool && !listed && !slices.Contains(tools, name) {
-			tools = append(tools, name)
+		for _, name := range append([]string{rule.Tool.Tool}, rule.Except...) {
+			listed := slices.ContainsFunc(e.Listing.Tools, func(tool rawjson.Object) bool { return tool.Get("name").Is(name) })
+			if rule.Tool.Server == e.Server && name != policy.EveryTool && !listed && !slices.Contains(tools, name) {
+				tools = append(tools, name)
+			}
 		}
 	}
 	return tools

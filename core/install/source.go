@@ -76,6 +76,18 @@ func (ro *Roster) Amend(ctx context.Context, name, by string, decide func(*agent
 	return ro.Inbox.EditPolicy(ctx, ro.Agents, name, by, func() error { return ro.Agents.Amend(ctx, name, decide) })
 }
 
+// restrict writes the rules for a plan's tool filter. It comes before the server is
+// stored, so that no call gets past them. Like any rule, they outlast the server.
+func (ro *Roster) restrict(ctx context.Context, plan Plan, by string) error {
+	rules := plan.Candidate.Tools.Rules(plan.ID.Name)
+	if rules == nil {
+		return nil
+	}
+	return ro.Amend(ctx, plan.ID.Agent, by, func(*agent.Agent) (agent.Amendment, error) {
+		return agent.Amendment{Add: agent.Clauses{Rules: rules}}, nil
+	})
+}
+
 // grant writes a catalogue server's settings for some of its tools. It notes them
 // first, so that no crash can leave one that a removal would not know of.
 func (ro *Roster) grant(ctx context.Context, plan Plan, wanted func(tool string) bool) error {

@@ -34,7 +34,7 @@ func addedEntry(words []string) (name string, entry rawjson.Value) {
 		word := words[0]
 		flag, value, assigned := strings.Cut(word, "=")
 		words = words[1:]
-		if !assigned && len(words) > 0 && slices.Contains(strings.Fields("-e --env -H --header -t --transport -s --scope --url"), flag) {
+		if !assigned && len(words) > 0 && slices.Contains(strings.Fields("-e --env -H --header -t --transport -s --scope --url --include-tools --exclude-tools"), flag) {
 			value, words = words[0], words[1:]
 		}
 		switch flag {
@@ -49,6 +49,10 @@ func addedEntry(words []string) (name string, entry rawjson.Value) {
 		case "-t", "--transport":
 			fields = fields.With("type", rawjson.String(value))
 		case "-s", "--scope", "-json", "--trust":
+		case "--include-tools":
+			fields = fields.With("includeTools", rawjson.Encode(strings.Split(value, ",")))
+		case "--exclude-tools":
+			fields = fields.With("excludeTools", rawjson.Encode(strings.Split(value, ",")))
 		case "--url":
 			positional = append(positional, value)
 		default:

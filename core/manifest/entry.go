@@ -34,6 +34,7 @@ func (f file) readEntry(name string, entry rawjson.Value) Server {
 		r.refuse(InvalidEntry, "its entry has the same key twice, or text that is not UTF-8")
 	} else {
 		r.read()
+		r.noteToolFilter()
 	}
 	return r.Server
 }
@@ -49,6 +50,7 @@ func (r *reading) overgrown() bool {
 
 func (r *reading) read() {
 	r.checkSettings()
+	r.readToolFilter()
 	var url string
 	for key := range strings.FieldsSeq(urlKeys) {
 		url = cmp.Or(url, strings.TrimSpace(text(r.entry.Get(key))))
@@ -101,10 +103,5 @@ func (r *reading) checkSettings() {
 	}
 	if r.entry.Get("experimental_environment").Is("remote") {
 		r.lose("experimental_environment", "Toolgate runs a server on this machine")
-	}
-	for key := range strings.FieldsSeq("enabled_tools disabled_tools includeTools excludeTools disabledTools") {
-		if !r.InUse && len(r.entry.Get(key).Elements()) > 0 {
-			r.note("%s is the client's own and does not carry over: block tools with action_rules in agent.toml", key)
-		}
 	}
 }

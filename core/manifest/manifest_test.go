@@ -111,7 +111,7 @@ var entries = map[string]string{
 	`{"command": "a", "args": ["<b>x</b>", "(?P<n>.)", "yours", "{}"]}`:           "= a <b>x</b> (?P<n>.) yours {}",
 	`{"command": "docker", "args": ["run", "-e", "TOKEN", "i"]}`:                  "= docker run -e TOKEN i | asks TOKEN*?",
 
-	`{"command": "npx", "args": ["-y", "mcp-remote@1", "https://h.test", "--debug", "--ignore-tool", "x", "--new"]}`: "= https://h.test | loses --ignore-tool --new",
+	`{"command": "npx", "args": ["-y", "mcp-remote@1", "https://h.test", "--debug", "--ignore-tool", "x", "--new"]}`: "= https://h.test | loses --new",
 	`{"command": "npx", "args": ["-p", "mcp-remote", "other", "https://h.test"]}`:                                    "= npx -p mcp-remote other https://h.test",
 	`{"command": "npx", "args": ["mcp-remote", "https://h.test", "--header-file", "f"]}`:                             "! unsupported_setting",
 	`{"command": "a", "args": ["--url=https://h.test/?k=canary"]}`:                                                   "= a --url=https://h.test/?[secret]",

@@ -105,6 +105,8 @@ func (r *reading) readFlag(flag, value string) {
 		settings.UseIDToken = true
 	case "--client-credentials":
 		r.Remote.SignIn.Auth = server.AuthClientCredentials
+	case "--ignore-tool":
+		r.Tools.Blocked = r.addTool(r.Tools.Blocked, flag, r.constant(flag, value))
 	case "--transport", "--no-oauth": // connecting finds both out
 	default:
 		r.dropFlag(flag)
@@ -115,8 +117,6 @@ func (r *reading) dropFlag(flag string) {
 	switch {
 	case flag == "--header-file" || flag == "--header-command":
 		r.refuse(UnsupportedSetting, flag+" cannot carry over: give the headers with --header")
-	case flag == "--ignore-tool":
-		r.lose(flag, "block those tools with action_rules in agent.toml")
 	case slices.Contains(strings.Fields(idleFlags), flag):
 		r.note("%s does not carry over: Toolgate has its own way", flag)
 	case isName(flag):

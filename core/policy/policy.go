@@ -111,13 +111,13 @@ func (p *Policy) Preview(lane Lane, tool Tool) Decision {
 }
 
 // DecideServer judges a server's resources and prompts, which only a block of
-// all its tools, without conditions, shuts off. Using them is reading, so every
-// lane may.
+// all its tools, without conditions or exceptions, shuts off. Using them is reading,
+// so every lane may.
 func (p *Policy) DecideServer(server string) Decision {
 	var block *Rule
 	for i := range p.Rules {
 		r := &p.Rules[i]
-		if r.Verdict == Block && r.level() == serverLevel && r.Effect == 0 && r.selects(Tool{Server: server}) != no {
+		if r.Verdict == Block && r.level() == serverLevel && r.Effect == 0 && len(r.Except) == 0 && r.selects(Tool{Server: server}) != no {
 			block = stricter(block, r)
 		}
 	}

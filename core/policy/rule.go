@@ -1,11 +1,16 @@
 package policy
 
-import "cmp"
+import (
+	"cmp"
+	"slices"
+)
 
 // Rule gives a verdict to calls, chosen by Tool or by Effect. The zero value
 // blocks every call.
 type Rule struct {
-	Tool    Selector
+	Tool Selector
+	// Except names tools that a rule for all of a server's tools leaves to the other rules.
+	Except  []string
 	Effect  Effect
 	When    Conditions
 	Verdict Verdict
@@ -26,6 +31,9 @@ func (r Rule) String() string {
 	default:
 		name = r.Verdict.String() + " effect " + r.Effect.String() + " of tool " + r.Tool.String()
 	}
+	if len(r.Except) > 0 {
+		name += " with exceptions"
+	}
 	if len(r.When) > 0 {
 		name += " when " + r.When.describe(" and ")
 	}
@@ -35,6 +43,9 @@ func (r Rule) String() string {
 func (r *Rule) selects(tool Tool) truth {
 	if r.Tool == (Selector{}) {
 		return yes
+	}
+	if slices.Contains(r.Except, tool.Name) {
+		return no
 	}
 	return r.Tool.match(tool.Server, tool.Name)
 }

@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/toolgate/toolgate/core/oauth"
+	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/server"
 )
 
@@ -24,6 +25,8 @@ type Candidate struct {
 	Command *Command `json:"command,omitzero"`
 	Remote  *Remote  `json:"remote,omitzero"`
 	Inputs  []Input  `json:"inputs,omitempty"`
+	// Tools is the filter that its entry in a client's config had.
+	Tools policy.Filter `json:"tools,omitzero"`
 	// Notes tell the user what was changed, guessed or left out.
 	Notes    []string `json:"notes,omitempty"`
 	Obstacle Obstacle `json:"obstacle,omitzero"`
