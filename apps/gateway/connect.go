@@ -123,8 +123,11 @@ func finishConnecting(c *cli.Context, h *home.Home, entry install.Entry, outcome
 	}
 	remote := outcome.Record.Remote
 	console.Print(c, fmt.Sprintf("Connected %s for agent %s (%s, sign-in: %s).", entry.ID.Name, entry.ID.Agent, remote.Host(), remote.Auth))
+	if outcome.Moved {
+		console.Print(c, "This replaces the address that "+entry.ID.Name+" had.")
+	}
 	if len(outcome.Dropped) > 0 {
-		console.Print(c, "The server has moved to another origin, so these were dropped: "+strings.Join(outcome.Dropped, ", ")+".")
+		console.Print(c, "These belonged to the earlier address, and were dropped: "+strings.Join(outcome.Dropped, ", ")+".")
 	}
 	if outcome.Unverified {
 		console.Print(c, "The token is unverified: this server lists its tools without one, so only a call will tell.")

@@ -32,6 +32,8 @@ type Connect struct {
 	Agent string      `json:"agent_id"`
 	Name  string      `json:"name"`
 	URL   secret.Text `json:"url"`
+	// New refuses a name that is in use.
+	New bool `json:"new"`
 	// Auth is oauth, bearer, client-credentials or none. Empty or auto finds out.
 	Auth   server.Auth `json:"auth"`
 	Bearer secret.Text `json:"bearer"`
@@ -53,7 +55,7 @@ func (p Connect) subject() (server.ID, error) { return serverNamed(p.Agent, "nam
 
 func (p Connect) request() (signin.Request, error) {
 	request := signin.Request{
-		ID: server.ID{Agent: p.Agent, Name: p.Name}, URL: p.URL, Token: p.Bearer, ServerStream: p.ServerStream,
+		ID: server.ID{Agent: p.Agent, Name: p.Name}, URL: p.URL, New: p.New, Token: p.Bearer, ServerStream: p.ServerStream,
 		ClearHeaders: p.Headers != nil && len(p.Headers) == 0, AllowPrivate: p.AllowPrivate, OAuth: p.OAuth, ResetOAuth: p.ResetOAuth,
 	}
 	switch p.Auth {

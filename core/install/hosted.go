@@ -62,13 +62,13 @@ func (p Plan) Wanted(request signin.Request) []registry.Input {
 }
 
 // unfilled returns the candidate without what the request says itself. Nothing
-// that was meant for one origin follows a request to another.
+// that was meant for one server follows a request to another.
 func (p Plan) unfilled(request signin.Request) registry.Candidate {
 	c, remote := p.Candidate, *p.Candidate.Remote
 	c.Remote = &remote
 	if !request.URL.IsZero() {
 		remote.URL = registry.Literal(request.URL.Reveal())
-		if !p.allowsOrigin(request.URL.Reveal()) {
+		if !p.allowsURL(request.URL.Reveal()) {
 			remote = registry.Remote{URL: remote.URL}
 		}
 	}
@@ -84,8 +84,12 @@ func (p Plan) unfilled(request signin.Request) registry.Candidate {
 	return c
 }
 
-// allowsOrigin reports whether url is at the declared origin, or that is still open.
-func (p Plan) allowsOrigin(url string) bool {
+// allowsURL reports whether url leads to the declared server. If the declared URL
+// still lacks values, only its origin counts, unless that is open too.
+func (p Plan) allowsURL(url string) bool {
+	if remote, err := resolveRemote(p.Candidate, p.Values); err == nil && !remote.URL.IsZero() {
+		return oauth.SameServer(remote.URL.Reveal(), url)
+	}
 	declared := p.Candidate.Display(p.Values).URL
 	_, rest, absolute := strings.Cut(declared, "://")
 	host, _, _ := strings.Cut(rest, "/")

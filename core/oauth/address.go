@@ -34,6 +34,19 @@ func Origin(text string) string {
 	return address.Origin(u)
 }
 
+// SameServer reports whether two addresses lead to one MCP server, as far as
+// they show it: they differ at most in their queries and in a final /mcp or /sse.
+// One host can serve different people's servers at different paths.
+func SameServer(a, b string) bool {
+	base := func(text string) string {
+		if path, found := strings.CutSuffix(pathOf(text), "/sse"); found {
+			return path
+		}
+		return strings.TrimSuffix(pathOf(text), "/mcp")
+	}
+	return Origin(a) != "" && Origin(a) == Origin(b) && base(a) == base(b)
+}
+
 // pathOf returns an address's path without a trailing slash.
 func pathOf(text string) string {
 	u, err := url.Parse(text)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate/core/audit"
+	"github.com/toolgate/toolgate/core/field"
 	"github.com/toolgate/toolgate/core/oauth"
 	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/core/server"
@@ -23,7 +24,9 @@ type Outcome struct {
 
 // Remarks are what to tell the person once the server is connected.
 type Remarks struct {
-	// Dropped names the credentials that did not follow the URL to a new origin.
+	// Moved is set if the server had another URL before.
+	Moved bool `json:"moved,omitzero"`
+	// Dropped names the credentials that did not follow it to the new one.
 	Dropped    []string          `json:"dropped,omitempty"`
 	Departures []oauth.Departure `json:"departures,omitempty"`
 	// Unverified is set if the server answers the probe without any token too,
@@ -47,13 +50,19 @@ func (k *Keeper) Connect(ctx context.Context, req Request) (Outcome, error) {
 	if err := cmp.Or(err, old.CheckOwn()); err != nil {
 		return Outcome{}, err
 	}
+	if req.New || old.Name == "" {
+		if err := k.Vault.View(ctx, func(tx vault.Tx) error { return tableOf(req.ID).CheckFree(tx, req.ID) }); err != nil {
+			return Outcome{}, field.Blame("name", err)
+		}
+	}
 	remote, dropped, err := req.over(old)
 	if err != nil {
 		return Outcome{}, err
 	}
+	moved := old.Remote != nil && !old.Remote.URL.IsZero() && !old.Remote.URL.Equal(remote.URL)
 	dr := &draft{
 		Record:   server.Record{ID: req.ID, Status: server.Connected, Created: old.Created, Remote: &remote},
-		Replaces: old.Updated, Unprobed: req.Challenged != nil, Remarks: Remarks{Dropped: dropped},
+		Replaces: old.Updated, Unprobed: req.Challenged != nil, Remarks: Remarks{Moved: moved, Dropped: dropped},
 	}
 
 	var anonymous error // how the server takes a request without a token

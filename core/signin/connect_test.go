@@ -3,8 +3,10 @@ package signin_test
 import (
 	"context"
 	"errors"
+	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/toolgate/toolgate/core/audit"
@@ -94,6 +96,29 @@ func TestCredentialsDoNotFollowAServerToAnotherOrigin(t *testing.T) {
 	w.ok(err)
 	equal(w, "dropped", outcome.Dropped, []string{"the OAuth tokens", "the header X-Key", "the OAuth client"})
 	equal(w, "remote", w.stored().Remote, &server.Remote{URL: elsewhere, Auth: server.AuthNone})
+}
+
+func TestCredentialsDoNotFollowAServerToAnotherPath(t *testing.T) {
+	for path, follow := range map[string]bool{"/crm/mcp/": true, "/crm/sse": true, "/crm/mcp?v=2": true, "/billing/mcp": false, "/mcp": false, "/crm/mcp/x": false} {
+		t.Run(path, func(t *testing.T) {
+			w, fake := newWorld(t, fakeauth.Options{}), fakemcp.New(fakemcp.Options{})
+			var sent atomic.Bool
+			host := httptest.NewServer(http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
+				if r.RequestURI == path && r.Header.Get("Authorization")+r.Header.Get("X-Key") != "" {
+					sent.Store(true)
+				}
+				fake.ServeHTTP(rw, r)
+			}))
+			defer host.Close()
+			w.connected(signin.Request{URL: secret.New(host.URL + "/crm/mcp"), Token: secret.New("t0ken"), Headers: apiKey, AllowPrivate: []string{"10.0.0.0/8"}})
+			outcome, err := w.connect(signin.Request{URL: secret.New(host.URL + path)})
+			w.ok(err)
+			equal(w, "sent", sent.Load(), follow)
+			equal(w, "dropped", len(outcome.Dropped) == 2, !follow)
+			equal(w, "moved", outcome.Moved, true)
+			equal(w, "exceptions", w.stored().Remote.AllowPrivate, []string{"10.0.0.0/8"})
+		})
+	}
 }
 
 func TestATokenGoesOnlyToTheURLThatItWasStoredFor(t *testing.T) {

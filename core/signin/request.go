@@ -21,10 +21,12 @@ var (
 )
 
 // Request says what to connect, and how. What it leaves out stays as stored,
-// unless the URL moves to another origin.
+// unless the URL moves to another host or path.
 type Request struct {
 	ID  server.ID
 	URL secret.Text
+	// New refuses a name that is in use, where the stored server would otherwise be changed.
+	New bool
 	// Auth is empty to keep to the stored way, or else find out what is needed.
 	Auth         server.Auth
 	Token        secret.Text
@@ -63,9 +65,11 @@ func (req Request) over(old server.Record) (remote server.Remote, dropped []stri
 	}
 	if !req.URL.IsZero() {
 		moved := secret.New(strings.TrimSpace(req.URL.Reveal()))
-		if oauth.Origin(moved.Reveal()) != oauth.Origin(remote.URL.Reveal()) {
-			dropped = heldBy(&remote)
-			remote = server.Remote{ServerStream: remote.ServerStream}
+		if earlier := remote; !oauth.SameServer(moved.Reveal(), earlier.URL.Reveal()) {
+			dropped, remote = heldBy(&earlier), server.Remote{ServerStream: earlier.ServerStream}
+			if oauth.Origin(moved.Reveal()) == oauth.Origin(earlier.URL.Reveal()) {
+				remote.AllowPrivate = earlier.AllowPrivate
+			}
 		} else if !moved.Equal(remote.URL) {
 			remote.OAuth.Challenge = nil
 		}

@@ -56,8 +56,26 @@ func (t ServerTable) resolve(tx Tx, row server.Record) (server.Record, error) {
 	return lent, err
 }
 
-// Put stores an agent's own server. It never replaces a borrowed one.
+// CheckFree returns an error if the agent has a server of that name in any letter
+// case, which some clients and disks disregard.
+func (t ServerTable) CheckFree(tx Tx, id server.ID) error {
+	prefix := server.ID{Agent: id.Agent}.Key()
+	for _, key := range t.Keys(tx, prefix) {
+		if name := strings.TrimPrefix(key, prefix); strings.EqualFold(name, id.Name) {
+			return fmt.Errorf("agent %s already has a server %s: choose another name, or change or remove that one", id.Agent, name)
+		}
+	}
+	return nil
+}
+
+// Put stores an agent's own server. It never replaces a borrowed one, and adds
+// none whose name differs from another's only in letter case.
 func (t ServerTable) Put(tx Tx, key string, record server.Record) error {
+	if !t.Has(tx, key) {
+		if err := t.CheckFree(tx, record.ID); err != nil {
+			return err
+		}
+	}
 	stored, _, _ := t.rows().Get(tx, key) // a damaged one may be replaced
 	if err := stored.CheckOwn(); err != nil {
 		return err

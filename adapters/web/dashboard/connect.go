@@ -52,6 +52,7 @@ func connect(c echo.Context) error {
 	}
 	p := admin.Connect{
 		Agent: c.FormValue("agent_id"), Name: typed(c, "name"), URL: url, Auth: server.Auth(c.FormValue("auth")), RedirectOrigin: web.Origin(c),
+		New:     c.QueryParam("server") == "",
 		Headers: headers, ServerStream: new(checked(c, "server_stream")), AllowPrivate: words(c, "allow_private"), Env: values, ResetOAuth: checked(c, "reset_oauth"),
 	}
 	switch p.Auth { // a browser also sends the fields that the choice hides

@@ -155,6 +155,20 @@ func TestAFailedFormKeepsWhatWasTypedButNoSecret(t *testing.T) {
 	})
 }
 
+func TestTheFormForANewServerReplacesNone(t *testing.T) {
+	t.Parallel()
+	withSite(t, func(s *site) {
+		s.post(http.StatusOK, "/servers/connect", "agent_id", "nova", "name", "crm", "url", s.remote, "auth", "bearer", "bearer", "hunter2", "headers", "X-Team: blue")
+		for _, name := range []string{"crm", "CRM"} {
+			page := s.post(refused, "/servers/connect", "form", "connect", "agent_id", "nova", "name", name, "url", s.remote+"/other")
+			holds(t, page, true, "already has a server crm", `aria-invalid="true"`)
+		}
+		holds(t, s.get("/servers/nova/crm"), true, "bearer", "X-Team")
+		page := s.post(http.StatusOK, "/servers/connect?server=crm", "agent_id", "nova", "name", "crm", "url", s.remote+"/other")
+		holds(t, page, true, "replaces the address", "the bearer token, the header X-Team")
+	})
+}
+
 func TestASecondTryLosesNoTokenHeaderOrVariable(t *testing.T) {
 	t.Parallel()
 	withSite(t, func(s *site) {
@@ -258,7 +272,7 @@ func TestAdministrationFormsTakeEffect(t *testing.T) {
 		s.post(done, "/tools/rule", "agent_id", "nova", "tool", "shady.echo", "verdict", "block")
 		holds(t, s.post(http.StatusOK, "/tools/try"+echo), true, "<strong>block</strong>, as purchase")
 
-		s.post(http.StatusOK, "/servers/connect", "agent_id", "nova", "name", "shady", "auth", "bearer", "bearer", " hunter2 ", "headers", "X-Team: blue\r\n", "server_stream", "on")
+		s.post(http.StatusOK, "/servers/connect?server=shady", "agent_id", "nova", "name", "shady", "auth", "bearer", "bearer", " hunter2 ", "headers", "X-Team: blue\r\n", "server_stream", "on")
 		holds(t, s.get("/servers/nova/shady"), true, "bearer", "X-Team", "<dd>on</dd>")
 		s.post(done, "/servers/nova/shady/remove")
 		s.page(http.StatusNotFound, http.MethodGet, "/servers/nova/shady")
