@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/toolgate/toolgate/adapters/tomlconfig"
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/approval"
 	"github.com/toolgate/toolgate/core/gate"
@@ -16,6 +17,8 @@ import (
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/upstream"
+	"github.com/toolgate/toolgate/core/vault"
+	"github.com/toolgate/toolgate/fixtures/memory"
 	"github.com/toolgate/toolgate/ports"
 )
 
@@ -46,5 +49,31 @@ func TestAnEmbeddedGateRefusesWhatNobodyApproved(t *testing.T) {
 				t.Errorf("want %q, got %s", want, answer.Raw)
 			}
 		})
+	}
+}
+
+func TestAGateThatLacksAPartSaysWhich(t *testing.T) {
+	v, agents := vault.New(memory.NewStore(), &memory.Keys{}), tomlconfig.NewAgents(t.TempDir())
+	owner, err := agents.Create("nova", "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	record := server.Record{ID: server.ID{Agent: "nova", Name: "notes"}, Status: server.Connected}
+	fixed := gate.Fixed(record, *owner)
+	for part, config := range map[string]gate.Config{
+		"Pins":  {Terms: gate.Stored(v, agents, record.ID, &record), Dial: dialNotes, Now: time.Now},
+		"Terms": {Dial: dialNotes, Now: time.Now},
+		"Dial":  {Terms: fixed, Now: time.Now},
+		"Now":   {Terms: fixed, Dial: dialNotes},
+	} {
+		g := gate.New(config, upstream.Nobody{})
+		answer := g.Call(t.Context(), mcp.NewToolCall("read_notes", rawjson.Value(`{}`)))
+		g.Close()
+		_, explained := gate.Explain(t.Context(), config, owner, "notes", false)
+		for _, err := range []error{answer.Err(), gate.Survey(t.Context(), config)} {
+			if err == nil || !strings.Contains(err.Error(), part) || explained == nil {
+				t.Errorf("without %s: %v, and Explain: %v", part, err, explained)
+			}
+		}
 	}
 }

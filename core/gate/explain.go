@@ -49,6 +49,9 @@ type Explainer struct {
 func Explain(ctx context.Context, config Config, owner *agent.Agent, name string, fresh bool) (e Explainer, err error) {
 	id := server.ID{Agent: owner.Name, Name: name}
 	e = Explainer{Agent: owner, Lane: config.Lane, Server: name}
+	if config.Pins == nil {
+		return e, errNoPins
+	}
 	if err := e.loadGrants(ctx, config); err != nil {
 		return e, err
 	}

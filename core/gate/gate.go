@@ -44,7 +44,8 @@ type Config struct {
 
 	// Audit gets every ruling before it takes effect. Nil keeps no record.
 	Audit ports.AuditLog
-	// Pins is required if the terms have pins, and Placeholders if the agent redacts.
+	// Pins is required if the terms have pins, as those of [Stored] do, and Placeholders
+	// if the agent redacts. A gate that lacks what it requires refuses every call.
 	Pins         *pinning.Keeper
 	Placeholders *placeholder.Ledger
 	// Inbox holds the calls that ask, for a person in any process. Without one,

@@ -25,6 +25,8 @@ import (
 // include earlier ones: an answer may be to a request that carried the old token.
 const maxCredentials = 64
 
+var errNoPins = errors.New("the server's tools are pinned, but the gate's Config has no Pins")
+
 // Terms are what holds for the next call. A gate takes equal pointers to mean
 // that nothing has changed.
 type Terms struct {
@@ -101,6 +103,9 @@ func (g *Gate) view() (*view, error) {
 // refresh also reports whether the session that the earlier terms led to must end.
 func (g *Gate) refresh() (v *view, ended bool, err error) {
 	last := g.views.last.Load()
+	if g.config.Terms == nil || g.config.Dial == nil || g.config.Now == nil {
+		return nil, false, errors.New("the gate's Config needs Terms, Dial and Now")
+	}
 	terms, err := g.config.Terms(g.life)
 	if err != nil {
 		_, removed := errors.AsType[gone](err)
@@ -118,6 +123,9 @@ func (g *Gate) refresh() (v *view, ended bool, err error) {
 }
 
 func (g *Gate) newView(terms Terms, last *view) (v *view, err error) {
+	if terms.Pins != nil && g.config.Pins == nil {
+		return nil, errNoPins
+	}
 	v = &view{Terms: terms, lane: g.config.Lane, credentials: terms.Server.Secrets()}
 	if last != nil {
 		for _, earlier := range last.credentials {
