@@ -12,7 +12,7 @@ env:
 builds:
   - main: ./apps/toolgate
     flags: [-trimpath]
-    ldflags: [-s -w] # --version is the tag that Go records
+    ldflags: ["-s -w -X main.version=v{{ .Version }}"]
     targets: [linux_amd64, linux_arm64, darwin_amd64, darwin_arm64, windows_amd64, windows_arm64]
 
 snapshot:

@@ -2,6 +2,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
 	"os"
@@ -22,6 +23,9 @@ import (
 //go:embed examples.txt
 var examples console.Examples
 
+// version is set when a release is linked. Go records none under -buildvcs=false.
+var version string
+
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	context.AfterFunc(ctx, stop) // a second signal ends the program at once
@@ -34,7 +38,7 @@ func app() *cli.App {
 		Name:     "toolgate",
 		HelpName: "toolgate",
 		Usage:    "give AI agents tools from MCP servers without giving them the keys",
-		Version:  build.Main.Version,
+		Version:  cmp.Or(version, build.Main.Version),
 		Flags:    home.Flags(),
 		Commands: slices.Concat(
 			gateway.Commands(),
