@@ -116,15 +116,14 @@ func explainerFor(c *cli.Context, h *home.Home, name string, fresh bool) (e gate
 	if err != nil {
 		return e, err
 	}
-	owner, err := h.Roster.Agent(id.Agent)
-	if err != nil {
+	if _, err := h.Roster.Agent(id.Agent); err != nil {
 		return e, err
 	}
 	config, err := h.Gate(id, nil)
 	if err != nil {
 		return e, err
 	}
-	return gate.Explain(c.Context, config, owner, name, fresh)
+	return gate.Explain(c.Context, config, fresh)
 }
 
 func effects(e gate.Explanation) string {

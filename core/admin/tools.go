@@ -47,6 +47,16 @@ func (t *Tools) add(record server.Record, e gate.Explainer) {
 
 // toolEffects starts no server.
 func (c call) toolEffects(ctx context.Context, p OfAgent) (tools Tools, err error) {
+	if _, err := c.agent(p.Agent); err != nil {
+		return tools, err
+	}
+	records, err := c.Installer.Servers(ctx, p.Agent)
+	for _, record := range records {
+		err = errors.Join(err, c.Installer.CorrectEffects(ctx, record.ID))
+	}
+	if err != nil {
+		return tools, err
+	}
 	owner, err := c.agent(p.Agent)
 	if err != nil {
 		return tools, err
@@ -55,7 +65,6 @@ func (c call) toolEffects(ctx context.Context, p OfAgent) (tools Tools, err erro
 	if err != nil {
 		return tools, err
 	}
-	records, err := c.Installer.Servers(ctx, p.Agent)
 	for _, record := range records {
 		listing, err := c.Installer.Pins.Listing(ctx, record.ID)
 		if err != nil {
@@ -79,15 +88,14 @@ func (c call) refreshTools(ctx context.Context, p OfServer) (tools Tools, err er
 }
 
 func (c call) explainer(ctx context.Context, id server.ID, fresh bool) (gate.Explainer, error) {
-	owner, err := c.agent(id.Agent)
-	if err != nil {
+	if _, err := c.agent(id.Agent); err != nil {
 		return gate.Explainer{}, err
 	}
 	config, err := c.Gate(id, nil)
 	if err != nil {
 		return gate.Explainer{}, err
 	}
-	return gate.Explain(ctx, config, owner, id.Name, fresh)
+	return gate.Explain(ctx, config, fresh)
 }
 
 // Call is a tool call as an agent would make it.

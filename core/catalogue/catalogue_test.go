@@ -48,6 +48,17 @@ func TestEveryListedToolHasAnEffectAndOnlyTheDangerousOnesAsk(t *testing.T) {
 	}
 }
 
+func TestNoBrowserToolThatNavigatesOrWritesAFileIsRead(t *testing.T) {
+	for name, want := range map[string][]string{
+		"playwright":  nil,
+		"browserbase": {"browserbase_stagehand_extract", "browserbase_stagehand_observe", "browserbase_stagehand_get_url", "browserbase_screenshot"},
+	} {
+		if entry, _ := catalogue.Find(name); !slices.Equal(entry.Effects[policy.Read], want) {
+			t.Errorf("%s reads with %v", name, entry.Effects[policy.Read])
+		}
+	}
+}
+
 func TestAWildcardOfTheUsersIsNotOverridden(t *testing.T) {
 	all := policy.Selector{Server: "files", Tool: policy.EveryTool}
 	current := &agent.Agent{

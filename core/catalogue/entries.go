@@ -22,9 +22,10 @@ func playwright() Entry {
 		Candidate: npm("playwright", "@playwright/mcp", "0.0.86"),
 		Title:     "Playwright", Description: "Drive a browser on this machine",
 		Effects: map[policy.Effect][]string{
-			policy.Read: strings.Fields(`browser_navigate browser_navigate_back browser_snapshot browser_find browser_take_screenshot
-				browser_console_messages browser_network_requests browser_network_request browser_wait_for`),
-			policy.Modify: strings.Fields(`browser_click browser_hover browser_drag browser_type browser_press_key browser_fill_form
+			// None is read: those that only look can overwrite a file that the call names, and waiting saves a snapshot.
+			policy.Modify: strings.Fields(`browser_navigate browser_navigate_back browser_snapshot browser_find browser_take_screenshot
+				browser_console_messages browser_network_requests browser_network_request browser_wait_for
+				browser_click browser_hover browser_drag browser_type browser_press_key browser_fill_form
 				browser_select_option browser_handle_dialog browser_tabs browser_resize browser_emulate_media browser_close`),
 			policy.Send:  {"browser_file_upload", "browser_drop"},
 			policy.Admin: {"browser_evaluate", "browser_run_code_unsafe"}, // they run the agent's code
@@ -41,9 +42,8 @@ func browserbase() Entry {
 		),
 		Title: "Browserbase", Description: "Drive a browser in Browserbase's cloud",
 		Effects: map[policy.Effect][]string{
-			policy.Read: strings.Fields(`browserbase_stagehand_navigate browserbase_stagehand_extract browserbase_stagehand_observe
-				browserbase_stagehand_get_url browserbase_screenshot`),
-			policy.Modify: {"browserbase_session_create", "browserbase_session_close", "browserbase_stagehand_act"},
+			policy.Read:   strings.Fields(`browserbase_stagehand_extract browserbase_stagehand_observe browserbase_stagehand_get_url browserbase_screenshot`),
+			policy.Modify: {"browserbase_session_create", "browserbase_session_close", "browserbase_stagehand_navigate", "browserbase_stagehand_act"},
 			policy.Admin:  {"browserbase_stagehand_agent"}, // another model acts on its own, out of the gate's sight
 		},
 	}

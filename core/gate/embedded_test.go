@@ -69,7 +69,7 @@ func TestAGateThatLacksAPartSaysWhich(t *testing.T) {
 		g := gate.New(config, upstream.Nobody{})
 		answer := g.Call(t.Context(), mcp.NewToolCall("read_notes", rawjson.Value(`{}`)))
 		g.Close()
-		_, explained := gate.Explain(t.Context(), config, owner, "notes", false)
+		_, explained := gate.Explain(t.Context(), config, false)
 		for _, err := range []error{answer.Err(), gate.Survey(t.Context(), config)} {
 			if err == nil || !strings.Contains(err.Error(), part) || explained == nil {
 				t.Errorf("without %s: %v, and Explain: %v", part, err, explained)

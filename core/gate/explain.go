@@ -43,17 +43,23 @@ type Explainer struct {
 	Updated time.Time
 }
 
-// Explain returns the explainer of an agent's server. It asks the server if
-// there is no stored listing, or a fresh one is wanted. If that fails, the
-// explainer beside the error has the stored listing.
-func Explain(ctx context.Context, config Config, owner *agent.Agent, name string, fresh bool) (e Explainer, err error) {
-	id := server.ID{Agent: owner.Name, Name: name}
-	e = Explainer{Agent: owner, Lane: config.Lane, Server: name}
+// Explain returns the explainer of the agent's server that a config's terms name.
+// It asks the server if there is no stored listing, or a fresh one is wanted. If
+// that fails, the explainer beside the error has the stored listing.
+func Explain(ctx context.Context, config Config, fresh bool) (e Explainer, err error) {
 	if config.Pins == nil {
 		return e, errNoPins
 	}
-	if err := e.loadGrants(ctx, config); err != nil {
+	terms, err := config.Terms(ctx)
+	if err != nil {
 		return e, err
+	}
+	id, name := terms.Server.ID, terms.Server.Name
+	e = Explainer{Agent: terms.Agent, Lane: config.Lane, Server: name, Updated: terms.Server.Updated}
+	if config.Inbox != nil {
+		if e.Grants, err = config.Inbox.Grants(ctx, id.Agent); err != nil {
+			return e, err
+		}
 	}
 	if e.Listing, err = config.Pins.Listing(ctx, id); err != nil || !fresh && !e.Listing.Time.IsZero() {
 		return e, err
@@ -67,20 +73,6 @@ func Explain(ctx context.Context, config Config, owner *agent.Agent, name string
 	}
 	e.Listing, err = config.Pins.Listing(ctx, id)
 	return e, err
-}
-
-func (e *Explainer) loadGrants(ctx context.Context, config Config) (err error) {
-	if config.Inbox == nil {
-		return nil
-	}
-	if e.Grants, err = config.Inbox.Grants(ctx, e.Agent.Name); err != nil || len(e.Grants) == 0 {
-		return err
-	}
-	terms, err := config.Terms(ctx)
-	if err == nil {
-		e.Updated = terms.Server.Updated
-	}
-	return err
 }
 
 // Tools explains every listed tool.
