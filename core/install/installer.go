@@ -83,6 +83,9 @@ func (in *Installer) install(ctx context.Context, plan Plan, o Options, also fun
 	if err := in.forgetSource(ctx, plan.ID); err != nil {
 		return Outcome{}, err
 	}
+	if err := in.restrict(ctx, plan, o.By); err != nil {
+		return Outcome{}, err
+	}
 	record.Created = in.Now()
 	record.Updated = record.Created
 	err = in.save(ctx, &record, &source{Plan: plan, Saved: record.Updated}, auditOf(audit.ServerInstalled, record, o.By), func(tx vault.Tx) error {

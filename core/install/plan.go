@@ -253,5 +253,7 @@ func (p Plan) attribute(command *server.Command) {
 // Amended returns the settings that an agent would have with the plan installed.
 func (p Plan) Amended(current *agent.Agent) *agent.Agent {
 	entry, _ := catalogue.ForPackage(p.Scan.Package)
-	return current.Amended(agent.Amendment{Add: entry.Clauses(p.ID.Name, current)})
+	clauses := entry.Clauses(p.ID.Name, current)
+	clauses.Rules = append(clauses.Rules, p.Candidate.Tools.Rules(p.ID.Name)...)
+	return current.Amended(agent.Amendment{Add: clauses})
 }
