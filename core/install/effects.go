@@ -4,9 +4,11 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"sync/atomic"
 
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/catalogue"
+	"github.com/toolgate/toolgate/core/gate"
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/vault"
@@ -25,6 +27,23 @@ func (s source) outdated() map[string]policy.Effect {
 		}
 	}
 	return effects
+}
+
+// Corrected returns a server's terms, which it gives only once [Roster.CorrectEffects] has succeeded.
+func (ro *Roster) Corrected(id server.ID, terms func(context.Context) (gate.Terms, error)) func(context.Context) (gate.Terms, error) {
+	var corrected atomic.Bool
+	return func(ctx context.Context) (gate.Terms, error) {
+		if !corrected.Load() {
+			if _, err := terms(ctx); err != nil { // Its error says best what is wrong with the store or the agent.
+				return gate.Terms{}, err
+			}
+			if err := ro.CorrectEffects(ctx, id); err != nil {
+				return gate.Terms{}, err
+			}
+			corrected.Store(true)
+		}
+		return terms(ctx)
+	}
 }
 
 // CorrectEffects replaces the read effects that an install wrote for a server and

@@ -10,6 +10,7 @@ import (
 	"github.com/toolgate/toolgate/adapters/tomlconfig"
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/approval"
+	"github.com/toolgate/toolgate/core/gate"
 	"github.com/toolgate/toolgate/core/inbox"
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/registry"
@@ -40,7 +41,8 @@ func TestOnlyTheWrongEffectsThatAnInstallWroteAreCorrected(t *testing.T) {
 	}
 	correctsTo := func(want effects) {
 		t.Helper()
-		must(ro.CorrectEffects(t.Context(), id))
+		_, err := ro.Corrected(id, gate.Fixed(server.Record{}, agent.Agent{}))(t.Context())
+		must(err)
 		must(agents.Amend(t.Context(), id.Agent, func(a *agent.Agent) (agent.Amendment, error) {
 			if diff := cmp.Diff(want, a.Policy.ToolEffects); diff != "" {
 				t.Error(diff)

@@ -35,7 +35,7 @@ func Lane() (policy.Lane, error) {
 // Gate configures the gate to one of the agent's servers: the stored one, or given if that is not nil.
 func (h *Home) Gate(id server.ID, given *server.Record) (gate.Config, error) {
 	lane, err := Lane()
-	stored, meter := gate.Stored(h.Vault, h.Agents, id, given), h.meters.Of(id.Agent)
+	stored, meter := h.Roster.Corrected(id, gate.Stored(h.Vault, h.Agents, id, given)), h.meters.Of(id.Agent)
 	metered := func(ctx context.Context) (gate.Terms, error) {
 		terms, err := stored(ctx)
 		terms.Meter = meter
