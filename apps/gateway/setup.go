@@ -184,7 +184,7 @@ func printStep(c *cli.Context, h *home.Home, s *setup.Setup, step setup.Step, ow
 			detail(line)
 		}
 		if step.Installable() && len(step.Plan.Missing()) > 0 {
-			detail("give it with --set " + step.Name + "." + step.Plan.Missing()[0].Name + "=VALUE or --set-file")
+			detail("give it with --set " + step.ID + "." + step.Plan.Missing()[0].Name + "=VALUE or --set-file")
 		} else if step.Plan.Reach != nil && strings.Contains(step.Reason, "to the toolgate command") {
 			detail("that command is `toolgate import FILE --only " + step.Name + "`, with this file; then run setup again")
 		}
