@@ -17,6 +17,7 @@ const (
 		.aws .azure .kube .oci .docker/config.json .terraform.d/credentials.tfrc.json
 		.npmrc .pypirc .cargo/credentials .cargo/credentials.toml .gem/credentials .m2/settings.xml .gradle/gradle.properties
 		.mcp-auth .claude.json .claude/.credentials.json .claude/backups .codex/auth.json .codex/config.toml .cursor/mcp.json
+		.claude/.credentials.json.before-toolgate .codex/auth.json.before-toolgate
 		.grok .gemini .codeium .mozilla .thunderbird .var snap Library/Cookies Library/Keychains`
 	configLogins = `gcloud gh glab-cli hub git/credentials doctl op rclone sops containers/auth.json github-copilot
 		Claude Code/User/mcp.json google-chrome Google chromium BraveSoftware microsoft-edge Firefox`
