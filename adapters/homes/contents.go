@@ -18,7 +18,9 @@ var settingsFolders = map[string]string{
 }
 
 var (
-	cacheName    = regexp.MustCompile(`^(\.cache|\.npm|\.bun|\.node-gyp|\.local/share/(uv|pnpm)|Library/(Caches|Logs)|AppData/Local/(Temp|npm-cache))$|\.toolgate-draft$`)
+	// cacheName matches what toolchains download or can make again.
+	cacheName = regexp.MustCompile(`^(\.(cache|npm|yarn|bun|deno|node-gyp|cargo|rustup|m2|gradle|nuget|dotnet|pki)|go|\.config/go|\.local/share/(uv|pnpm|pki)|` +
+		`Library/(Caches|Logs)|AppData/Local/(Temp|npm-cache))$|\.toolgate-draft$`)
 	setAsideName = regexp.MustCompile(regexp.QuoteMeta(movedSuffix) + `(-\d+)?$`)
 )
 

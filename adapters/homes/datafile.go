@@ -91,7 +91,7 @@ func (h Homes) original(record server.Record, f *DataFile) (tree, error) {
 	if err != nil {
 		return tree{}, fmt.Errorf("find the file that %s names: %w", f.profile.Data.Variable, err)
 	}
-	for _, workspace := range h.workspaces(record, f.named) {
+	for _, workspace := range h.workspaces(record, f) {
 		resolved, _ := files.Resolve(workspace) // a workspace that cannot be found holds no file
 		if _, holdsHome := below(resolved, h.resolvedDir()); holdsHome {
 			continue
@@ -110,11 +110,14 @@ func (h Homes) original(record server.Record, f *DataFile) (tree, error) {
 }
 
 // workspaces returns those in which a server's data file may be.
-func (h Homes) workspaces(record server.Record, named string) []string {
+func (h Homes) workspaces(record server.Record, f *DataFile) []string {
 	found := []string{h.Workspace(record.Holder().Agent)}
-	// A server that was handed over still has the file that the catalogue chose for its first owner.
-	if folder := filepath.Dir(named); record.Command.Author != server.Publisher &&
-		filepath.Dir(folder) == filepath.Join(h.Dir, "workspaces") && filepath.Base(named) == ".toolgate-"+record.Name+".jsonl" {
+	// A server that was handed over still has the file that the first version chose in its
+	// first owner's workspace. An agent can ask for a publisher's command with any value,
+	// so such a command must have used the file before.
+	folder := filepath.Dir(f.named)
+	if filepath.Dir(folder) == filepath.Join(h.Dir, "workspaces") && filepath.Base(f.named) == ".toolgate-"+record.Name+".jsonl" &&
+		(record.Command.Author != server.Publisher || exists(f.targetNote()) || h.oldCache(record).exists()) {
 		found = append(found, folder)
 	}
 	return slices.DeleteFunc(found, func(dir string) bool { return dir == "" })
@@ -125,9 +128,14 @@ func (h Homes) resolvedDir() string {
 	return cmp.Or(dir, h.Dir)
 }
 
+// targetNote names the file beside the home that says where the named file led when it was first used.
+func (f *DataFile) targetNote() string {
+	return f.private.dir + "." + filepath.Base(f.private.name) + ".target"
+}
+
 // checkTarget refuses a link that leads elsewhere than when the file was first used.
 func (f *DataFile) checkTarget(target string) error {
-	note, write := f.private.dir+"."+filepath.Base(f.private.name)+".target", files.Create
+	note, write := f.targetNote(), files.Create
 	if target == f.named {
 		write = files.Replace
 	}

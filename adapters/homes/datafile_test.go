@@ -167,7 +167,14 @@ func TestANamedFileHas256MiBAtMost(t *testing.T) {
 func TestAServerThatWasHandedOverKeepsTheCataloguesFile(t *testing.T) {
 	f := newFixture(t)
 	f.write(f.Workspace("first"), ".toolgate-notes.jsonl", "graph")
-	if got := f.open(memoryAt(filepath.Join(f.Workspace("first"), ".toolgate-notes.jsonl"))).read(); got != "graph" {
-		t.Errorf("the server reads %q", got)
+	file := filepath.Join(f.Workspace("first"), ".toolgate-notes.jsonl")
+	record := memoryAt(file)
+	record.Command.Author, record.Command.Typed = server.Publisher, []secret.Text{secret.New(file)}
+	_, err := f.DataFile(record)
+	f.refuses(err, "in Toolgate's home")
+	for _, record.Owner = range []string{"first", ""} { // it is borrowed, and then its own
+		if got := f.open(record).read(); got != "graph" {
+			t.Errorf("the server reads %q", got)
+		}
 	}
 }

@@ -40,16 +40,22 @@ func (ro *Roster) Remove(ctx context.Context, id server.ID, by string) (data []s
 	return ro.Homes.Data(record), nil
 }
 
-// RecordOrID returns a server's record, or one with only the ID if it is gone or damaged.
-func (ro *Roster) RecordOrID(ctx context.Context, id server.ID) (record server.Record) {
-	err := ro.Vault.View(ctx, func(tx vault.Tx) (err error) {
-		record, err = vault.Server(tx, id)
-		return err
+// RecordOrID returns a server's attributed record, or one with only the ID if it is gone or damaged.
+func (ro *Roster) RecordOrID(ctx context.Context, id server.ID) server.Record {
+	record := server.Record{ID: id}
+	_ = ro.Vault.View(ctx, func(tx vault.Tx) error { // a store that cannot be read leaves only the ID
+		record = recordOrID(tx, id)
+		return nil
 	})
+	return record
+}
+
+func recordOrID(tx vault.Tx, id server.ID) server.Record {
+	record, err := vault.Server(tx, id)
 	if err != nil {
 		return server.Record{ID: id}
 	}
-	return record
+	return Attribute(tx, record)
 }
 
 func (ro *Roster) remove(ctx context.Context, id server.ID, by string) error {
@@ -140,9 +146,12 @@ func (ro *Roster) RemoveAgent(ctx context.Context, name, by string) (removed Rem
 	}
 	ro.leave(ctx, server.ID{Agent: name}, by)
 	ctx = context.WithoutCancel(ctx)
-	stored, _ := ro.Servers(ctx, name) // a damaged record must not stop the removal
+	var stored []server.Record
 	err = ro.Vault.Update(ctx, func(tx vault.Tx) error {
-		removed.Servers = serverNames(tx, name)
+		removed.Servers, stored = serverNames(tx, name), nil
+		for _, serverName := range removed.Servers {
+			stored = append(stored, recordOrID(tx, server.ID{Agent: name, Name: serverName}))
+		}
 		return dropAgent(tx, name)
 	})
 	if err != nil {
