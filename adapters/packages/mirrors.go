@@ -14,8 +14,6 @@ import (
 	"github.com/BurntSushi/toml"
 
 	"github.com/toolgate/toolgate/adapters/internal/files"
-	"github.com/toolgate/toolgate/core/redact"
-	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/core/server"
 )
 
@@ -33,19 +31,6 @@ func (f *Folder) WithMirrors(env []string) (_, readable []string, err error) {
 	return setenv(mirrors, env...), readable, err
 }
 
-// WithMirrorVariables is for a program that reads the user's files itself, and so lacks only the variables.
-func (f *Folder) WithMirrorVariables(env []string) []string {
-	var mirrors []string
-	for _, entry := range f.Environ {
-		if name, value, _ := strings.Cut(entry, "="); mirrorVariable.MatchString(name) {
-			mirrors = append(mirrors, name+"="+withoutLogin(value))
-		}
-	}
-	return setenv(mirrors, env...)
-}
-
-var mirrorVariable = regexp.MustCompile(`(?i)^(NPM_CONFIG_(@.*:)?REGISTRY|UV_(DEFAULT_)?INDEX|(UV|PIP)_(EXTRA_)?INDEX_URL|GO(PROXY|PRIVATE|NOPROXY|NOSUMDB|SUMDB))$`)
-
 // mirrors also names a file of npm's registries, since a shell drops the variable of a scope's registry for its name.
 func (f *Folder) mirrors(environ []string) (env, readable []string, err error) {
 	env = Mirrors(environ, f.UserHome)
@@ -58,24 +43,6 @@ func (f *Folder) mirrors(environ []string) (env, readable []string, err error) {
 		err = files.Replace(file, []byte(text))
 	}
 	return append(env, npmPrefix+"globalconfig="+file), []string{file}, err
-}
-
-var userinfo = regexp.MustCompile(`://[^\s/]*@`)
-
-// withoutLogin takes the user, the password and whatever looks like a key out of the addresses in a text.
-func withoutLogin(text string) string {
-	if !strings.Contains(text, "://") {
-		return text
-	}
-	text = userinfo.ReplaceAllString(text, "://")
-	var keys []secret.Text
-	for address := range strings.FieldsFuncSeq(text, func(r rune) bool { return strings.ContainsRune(" \n,|", r) }) {
-		keys = append(keys, server.Record{Remote: &server.Remote{URL: secret.New(address)}}.Secrets()...)
-	}
-	if len(keys) == 0 {
-		return text
-	}
-	return strings.NewReplacer("[", "", "]", "").Replace(redact.Scrub(text, keys))
 }
 
 // isLogin reports whether a setting or a variable is part of a login.
@@ -180,7 +147,7 @@ func (s settings) only(wanted func(name string) bool) settings {
 	found := settings{}
 	for name, value := range s {
 		if wanted(name) && value != "" {
-			found[name] = withoutLogin(value)
+			found[name] = server.WithoutLogin(value)
 		}
 	}
 	return found
@@ -285,12 +252,12 @@ func uvMirrors(environ []string, userHome string) []string {
 // none. Without the login it may deny having a package, and the public index is next.
 func indexVariables(environ []string, userHome, mainName, main, extraName string, extra []string) (env []string) {
 	for i, index := range extra {
-		if extra[i] = withoutLogin(index); main == "" && (extra[i] != index || hasLogin(environ, userHome, index)) {
+		if extra[i] = server.WithoutLogin(index); main == "" && (extra[i] != index || hasLogin(environ, userHome, index)) {
 			main = index
 		}
 	}
 	if main != "" {
-		env = append(env, mainName+"="+withoutLogin(main))
+		env = append(env, mainName+"="+server.WithoutLogin(main))
 	}
 	if len(extra) > 0 {
 		env = append(env, extraName+"="+strings.Join(extra, " "))
@@ -355,7 +322,7 @@ func goMirrors(environ []string, userHome string) (env []string) {
 	written := strings.Split(readText(cmp.Or(getenv(environ, "GOENV"), filepath.Join(dir, "go", "env"))), "\n")
 	for _, name := range []string{"GOPROXY", "GOPRIVATE", "GONOPROXY", "GONOSUMDB", "GOSUMDB"} {
 		if value := cmp.Or(getenv(environ, name), getenv(written, name)); value != "" {
-			env = append(env, name+"="+withoutLogin(value))
+			env = append(env, name+"="+server.WithoutLogin(value))
 		}
 	}
 	return env

@@ -76,11 +76,9 @@ func TestMirrorsNameTheUsersRegistriesWithoutLogins(t *testing.T) {
 func TestAProgramsOwnRegistryComesBeforeTheUsers(t *testing.T) {
 	f := &Folder{Dir: t.TempDir(), UserHome: t.TempDir(), Environ: []string{"npm_config_registry=https://user.test", "GOPROXY=https://u:p@go.test", "NPM_TOKEN=login"}}
 	own := []string{"NPM_CONFIG_REGISTRY=https://own.test"}
-	confined, _, err := f.WithMirrors(own)
-	for _, env := range [][]string{confined, f.WithMirrorVariables(own)} {
-		if all := strings.Join(env, " "); err != nil || !strings.HasSuffix(all, "GOPROXY=https://go.test "+own[0]) || strings.Contains(all, "user.test") || strings.Contains(all, "login") {
-			t.Errorf("got %s, %v", all, err)
-		}
+	env, _, err := f.WithMirrors(own)
+	if all := strings.Join(env, " "); err != nil || !strings.HasSuffix(all, "GOPROXY=https://go.test "+own[0]) || strings.Contains(all, "user.test") || strings.Contains(all, "login") {
+		t.Errorf("got %s, %v", all, err)
 	}
 }
 

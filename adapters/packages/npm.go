@@ -112,7 +112,7 @@ func (n npm) resolve(ctx context.Context, dir, version string) (found server.Pac
 	found = server.Package{Name: main.Name, Version: lock.Packages["node_modules/"+main.Name].Version, Unsaved: &server.PackageLock{Text: readText(file)}}
 	for _, entry := range lock.Packages {
 		// What is left with an address is an archive that a package names itself.
-		if entry.Link || entry.Resolved != "" && (!strings.HasPrefix(entry.Resolved, "http") || userinfo.MatchString(entry.Resolved)) {
+		if entry.Link || entry.Resolved != "" && (!strings.HasPrefix(entry.Resolved, "http") || server.HasLogin(entry.Resolved)) {
 			return found, errLauncherOnly
 		}
 		found.Builds = found.Builds || entry.HasInstallScript

@@ -295,7 +295,7 @@ func (j job) command(program string, args []string, path ...string) *server.Comm
 		case isLogin(name):
 			continue
 		default:
-			v.Value = secret.New(withoutLogin(v.Value.Reveal()))
+			v.Value = secret.New(server.WithoutLogin(v.Value.Reveal()))
 		}
 		command.Env = append(command.Env, v)
 	}

@@ -84,7 +84,7 @@ func (u uv) confined(ctx context.Context, dir string, python receipt, args ...st
 	}
 	for _, name := range []string{"UV_FIND_LINKS", "UV_OFFLINE", "UV_NATIVE_TLS", "UV_SYSTEM_CERTS"} {
 		if value := getenv(user, name); value != "" {
-			mirrors = append(mirrors, name+"="+withoutLogin(value))
+			mirrors = append(mirrors, name+"="+server.WithoutLogin(value))
 		}
 	}
 	for _, given := range slices.Concat(strings.Split(getenv(user, "UV_FIND_LINKS"), ","), u.specs()) {
@@ -92,7 +92,7 @@ func (u uv) confined(ctx context.Context, dir string, python receipt, args ...st
 			readable = append(readable, given)
 		}
 	}
-	text, err := u.run(ctx, u.Confined(ctx, u.record, []string{dir}, append(readable, python.Readable...)), dir, setenv(u.Inherited, mirrors...),
+	text, err := u.run(ctx, u.Confined(ctx, u.record, []string{dir}, append(readable, python.Readable...)), dir, setenv(u.Inherited, append([]string{"UV_DEFAULT_INDEX", "UV_INDEX"}, mirrors...)...),
 		slices.Concat([]string{tool}, args, []string{"--no-config", "--no-cache", "--no-progress", "--color=never"})...)
 	if err != nil {
 		err = fmt.Errorf("a package has no wheel for this Python, and is built without your index's login: %w", err)
@@ -231,7 +231,7 @@ func (u uv) resolve(ctx context.Context, dir, version string) (server.Package, e
 			all = append(slices.Clone(specs), found.Name+"=="+found.Version)
 		}
 		found.Unsaved.Text, found.Builds, err = u.compile(ctx, dir, python, all, "--generate-hashes")
-		if err == nil && userinfo.MatchString(found.Unsaved.Text) {
+		if err == nil && server.HasLogin(found.Unsaved.Text) {
 			err = errLauncherOnly
 		}
 		return found, err

@@ -153,7 +153,7 @@ func TestD2TheChildGetsWhatProgramsNeedAndNoSecrets(t *testing.T) {
 	passed := []string{
 		"HOME=/h", "LC_ALL=C", "https_proxy=http://proxy.example", "NO_PROXY=a", "SSL_CERT_FILE=/ca", "SystemRoot=C:\\Windows",
 		"APPDATA=a", "ComSpec=c", "PATHEXT=.EXE", "NVM_DIR=/n", "ASDF_NODEJS_VERSION=22", "MISE_DATA_DIR=/m", "VOLTA_HOME=/v",
-		"npm_config_registry=https://mirror.example",
+		"npm_config_registry=https://mirror.example", "PIP_INDEX_URL=https://mirror.example",
 	}
 	withheld := []string{
 		"ANTHROPIC_API_KEY=k", "OPENAI_API_KEY=k", "TOOLGATE_HOME=/t", "MISE_GITHUB_TOKEN=k", "npm_config__authToken=k",

@@ -34,6 +34,10 @@ const inherited = `
 	JAVA_HOME DOTNET_ROOT GOROOT GOPATH CARGO_HOME RUSTUP_HOME GOMODCACHE
 	DOCKER_HOST DOCKER_CONTEXT DOCKER_TLS_VERIFY DOCKER_CERT_PATH DOCKER_CONFIG ` + confine.ProjectVariables
 
+// mirrors are inherited without their logins. A launcher that lacked them would
+// look for a company's own package in the public registry.
+const mirrors = `NPM_CONFIG_*REGISTRY PIP_*INDEX_URL UV_*INDEX_URL UV_*INDEX GOPROXY GOPRIVATE GONOPROXY GONOSUMDB GOSUMDB`
+
 // environment is a list of NAME=value.
 type environment struct {
 	entries  []string
@@ -43,12 +47,15 @@ type environment struct {
 // inherit picks what a child may have of our environment.
 func inherit(environ []string, foldCase bool) *environment {
 	env := &environment{entries: []string{}, foldCase: foldCase} // os/exec takes nil for "everything"
-	patterns := strings.Fields(inherited)
+	patterns, mirrorPatterns := strings.Fields(inherited), strings.Fields(mirrors)
 	for _, entry := range environ {
 		name, value, _ := strings.Cut(entry, "=")
 		upper := strings.ToUpper(name) // https_proxy and npm_config_cache are as usual
-		if slices.ContainsFunc(patterns, func(pattern string) bool { return matches(pattern, upper) }) {
+		named := func(pattern string) bool { return matches(pattern, upper) }
+		if slices.ContainsFunc(patterns, named) {
 			env.set(name, value)
+		} else if slices.ContainsFunc(mirrorPatterns, named) {
+			env.set(name, server.WithoutLogin(value))
 		}
 	}
 	return env

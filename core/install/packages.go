@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/vault"
@@ -17,10 +18,42 @@ import (
 // apart from the records, which every call reads.
 const packageLocks vault.Table[server.PackageLock] = "package_locks"
 
+// maxInstallTime bounds an install that nobody waits for.
+const maxInstallTime = 30 * time.Minute
+
 // Installed returns what to start for a local server. If its command names a
 // package that has no lock yet, it makes one and stores it with the server, which
 // does not count as a change to the server.
+//
+// A build may take longer than a start is given. It goes on after ctx has ended,
+// for as long as this process does, so that a later start finds it done.
 func (in *Installer) Installed(ctx context.Context, record server.Record) (ports.Installation, error) {
+	type result struct {
+		installation ports.Installation
+		err          error
+	}
+	done := make(chan result)
+	go func() {
+		work, cancel := context.WithTimeoutCause(context.WithoutCancel(ctx), maxInstallTime, errors.New("installing it took too long"))
+		defer cancel()
+		installation, err := in.installed(work, record)
+		select {
+		case done <- result{installation, err}:
+		case <-ctx.Done():
+			if err == nil {
+				installation.Release()
+			}
+		}
+	}()
+	select {
+	case r := <-done:
+		return r.installation, r.err
+	case <-ctx.Done():
+		return ports.Installation{}, fmt.Errorf("its package is not installed yet: try again in a few minutes (%w)", context.Cause(ctx))
+	}
+}
+
+func (in *Installer) installed(ctx context.Context, record server.Record) (ports.Installation, error) {
 	if launch, ok := vet.ReadLaunch(record.Command); ok && record.Command.Package.Request != launch.Digest() {
 		record.Command = new(*record.Command)
 		if err := in.lockAtFirstUse(ctx, record, launch); err != nil {

@@ -33,6 +33,7 @@ func (ro *Roster) Remove(ctx context.Context, id server.ID, by string) (data []s
 	if err := id.Check(); err != nil {
 		return nil, err
 	}
+	defer ro.SweepPackages(ctx)
 	record := ro.RecordOrID(ctx, id)
 	if err := ro.remove(ctx, id, by); err != nil || ro.Homes == nil {
 		return nil, err
@@ -134,6 +135,7 @@ func (ro *Roster) RemoveAgent(ctx context.Context, name, by string) (removed Rem
 	if err := server.CheckName("agent", name); err != nil {
 		return RemovedAgent{}, err
 	}
+	defer ro.SweepPackages(ctx)
 	err = ro.Vault.Update(ctx, func(tx vault.Tx) error {
 		var shared error
 		for _, serverName := range serverNames(tx, name) {

@@ -1,5 +1,12 @@
 package server
 
+import (
+	"regexp"
+	"strings"
+
+	"github.com/toolgate/toolgate/core/secret"
+)
+
 // Package says what runs in place of a command's launcher, such as npx or uvx.
 type Package struct {
 	// Request is a digest of what the command asks its launcher for. The rest
@@ -27,4 +34,21 @@ type PackageLock struct {
 	Python string `json:"python,omitzero"`
 	// OwnRegistry is set if it came from a registry that the user had configured.
 	OwnRegistry bool `json:"own_registry,omitzero"`
+}
+
+var userinfo = regexp.MustCompile(`://[^\s/]*@`)
+
+// HasLogin reports whether an address in a text names a user.
+func HasLogin(text string) bool { return userinfo.MatchString(text) }
+
+// WithoutLogin takes the user, the password and whatever looks like a key out of
+// a list of registries' addresses, which then still lead to the same hosts.
+func WithoutLogin(addresses string) string {
+	addresses = userinfo.ReplaceAllString(addresses, "://")
+	for address := range strings.FieldsFuncSeq(addresses, func(r rune) bool { return strings.ContainsRune(" \n,|", r) }) {
+		for _, key := range (Record{Remote: &Remote{URL: secret.New(address)}}).Secrets() {
+			addresses = strings.ReplaceAll(addresses, key.Reveal(), "secret")
+		}
+	}
+	return addresses
 }

@@ -24,7 +24,6 @@ import (
 func (h *Home) startConfined(cmd *exec.Cmd, o sandbox.Options, dir string) (*sandbox.Process, error) {
 	o.Spawn = stdio.Spawn
 	if o.Spec.Unconfined {
-		cmd.Env = h.packages().WithMirrorVariables(cmd.Env)
 		return sandbox.Start(cmd, o)
 	}
 	env, files, err := h.packages().WithMirrors(cmd.Env)
@@ -44,10 +43,7 @@ func (h *Home) startConfined(cmd *exec.Cmd, o sandbox.Options, dir string) (*san
 // unless the agent's file waives it.
 func (h *Home) spawnRuntime(ctx context.Context, owner *agent.Agent, run confine.Run) sandbox.Spawn {
 	if owner.Isolation.Off {
-		return func(cmd *exec.Cmd) (ports.Process, error) {
-			cmd.Env = h.packages().WithMirrorVariables(cmd.Env)
-			return stdio.Spawn(cmd)
-		}
+		return stdio.Spawn
 	}
 	run.Workspace, run.Listed, run.Shown = owner.Workspace, owner.Isolation.Writable, slices.Concat(run.Shown, owner.Isolation.Readable)
 	return func(cmd *exec.Cmd) (_ ports.Process, err error) {
