@@ -44,6 +44,7 @@ nfpms:
       preremove: apps/toolgate/debian/prerm
     contents:
       - { src: apps/toolgate/debian/toolgate.service, dst: /usr/lib/systemd/system/toolgate.service, file_info: { mode: 0644 } }
+      - { src: apps/toolgate/debian/apparmor, dst: /usr/share/toolgate/apparmor.d/toolgate, file_info: { mode: 0644 } }
       - { src: LICENSE, dst: /usr/share/doc/toolgate/copyright, file_info: { mode: 0644 } }
       - { src: bin/completions/toolgate.bash, dst: /usr/share/bash-completion/completions/toolgate, file_info: { mode: 0644 } }
       - { src: bin/completions/toolgate.zsh, dst: /usr/share/zsh/vendor-completions/_toolgate, file_info: { mode: 0644 } }

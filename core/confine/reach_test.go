@@ -1,6 +1,7 @@
 package confine_test
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -141,6 +142,26 @@ func TestHooksAreFoundThreeFoldersDeep(t *testing.T) {
 	const files = `~/notes/a/b/c/.git/hooks/x ~/notes/a/b/c/d/.mcp.json ~/notes/.cursor/rules ~/notes/tree/.git ~/notes/a/.git/modules/m/config`
 	layout, _ := lay(t, newHost(files, nil), startedIn("/", typed("server ~/notes")))
 	wantAccess(t, layout, "r:~/notes/a/b/c/.git/hooks w:~/notes/a/b/c/.git/index w:~/notes/a/b/c/d/.mcp.json r:~/notes/.cursor/new r:~/notes/tree/.git r:~/notes/a/.git/modules/m/config")
+}
+
+// numbered names so many files by a format.
+func numbered(format string, count int) (files string) {
+	for i := range count {
+		files += fmt.Sprintf(format+" ", i)
+	}
+	return files
+}
+
+func TestHooksAreLookedForIn1000Folders(t *testing.T) {
+	layout, _ := lay(t, newHost(numbered("~/notes/%03d/.mcp.json", 1000), nil), startedIn("/", typed("server ~/notes")))
+	wantAccess(t, layout, "r:~/notes/998/.mcp.json w:~/notes/999/.mcp.json")
+}
+
+func TestADatabaseInACrowdedFolderIsGivenAlone(t *testing.T) {
+	for others, want := range map[int]string{199: "w:~/db/a.db-wal", 200: "-:~/db/a.db-wal"} {
+		layout, _ := lay(t, newHost("~/db/a.db "+numbered("~/db/%d", others), nil), startedIn("/", typed("server ~/db/a.db")))
+		wantAccess(t, layout, "w:~/db/a.db -:~/db/0 "+want)
+	}
 }
 
 func TestAServersEnvironmentLeadsToItsOwnHome(t *testing.T) {
