@@ -217,12 +217,15 @@ var notInName = regexp.MustCompile(`[^a-z0-9.]+`)
 
 // name gives a package that builds an installation for each server, since its
 // scripts may put files into that server's private home, or read some from there.
+// An unconfined server has its own too, since it could change another server's code.
 func (j job) name(ctx context.Context) (name, owner string, err error) {
 	pinned := j.record.Command.Package
 	var runtime string
 	if pinned.Builds {
 		owner = j.record.Key()
 		runtime, err = j.manager().runtime(ctx)
+	} else if j.record.Command.Limits.Unconfined {
+		owner = j.record.Key()
 	}
 	title := pinned.Name[strings.LastIndexByte(pinned.Name, '/')+1:] + "-" + pinned.Version
 	title = strings.Trim(notInName.ReplaceAllString(strings.ToLower(title), "-"), ".-")

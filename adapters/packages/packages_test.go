@@ -98,6 +98,14 @@ func TestOnlyAPackageThatBuildsIsInstalledForEachServerAndNode(t *testing.T) {
 	}
 }
 
+func TestAnUnconfinedServerSharesItsCodeWithNobody(t *testing.T) {
+	m, unconfined := newMachine(t), recordOf("b", "lock", false)
+	unconfined.Command.Limits.Unconfined = true
+	if shared := m.open(recordOf("a", "lock", false)).Code[0]; m.open(unconfined).Code[0] == shared {
+		t.Errorf("it can write to %s", shared)
+	}
+}
+
 func TestAnInstallationThatWasCutShortOrDeletedIsMadeAgain(t *testing.T) {
 	m, record := newMachine(t), recordOf("a", "lock", false)
 	dir := m.open(record).Code[0]
