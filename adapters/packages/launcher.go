@@ -117,6 +117,9 @@ var mentionsLauncher = regexp.MustCompile(`(^|[\s/\\;&|(])(npx|pnpx|npm(\.cmd)? 
 func (j job) asTyped() (ports.Installation, error) {
 	command, words := *j.record.Command, j.record.Command.Words()
 	installation := ports.Installation{Command: &command, Release: func() {}}
+	if command.Dir == "" {
+		command.Args = withoutProjectModules(words)
+	}
 	if !mentionsLauncher.MatchString(strings.Join(words, " ")) {
 		return installation, nil
 	}
@@ -148,6 +151,18 @@ func (j job) asTyped() (ports.Installation, error) {
 	}
 	command.Args, installation.Code = server.NewCommand(slices.Insert(words, at, "--prefix="+empty)).Args, []string{empty}
 	return installation, os.MkdirAll(empty, files.DirMode)
+}
+
+// runModule does what `python -m` does, but does not look in the current folder first.
+const runModule = `import sys; sys.path[:] = filter(None, sys.path); import runpy; runpy.run_module(sys.argv.pop(1), run_name="__main__", alter_sys=True)`
+
+// withoutProjectModules returns a command's arguments. It keeps `python -m` from importing
+// the files of whichever project a client happens to be in, which would get the server's secrets.
+func withoutProjectModules(words []string) []secret.Text {
+	if at := vet.PythonModuleAt(words); at > 0 {
+		words = slices.Concat(words[:at-1], []string{"-c", runModule}, words[at:])
+	}
+	return server.NewCommand(words).Args
 }
 
 // checkClientsProject refuses a launcher in a shell command if the project that a client happens

@@ -122,6 +122,7 @@ func allowances(layout *confine.Layout) []landlock.Rule {
 	a.allow("/proc", readRights) // it still keeps the program from other processes' memory and environment
 	for _, rule := range a.rules {
 		switch {
+		case rule.Path == "/dev/tty": // without a session of its own, that is the user's terminal
 		case rule.Access.Visible():
 			a.open(rule.Path, rule.Access)
 		case rule.Access == confine.Private && rule.Path == "/dev/shm" && !a.holdsLess(rule.Path, confine.Private):

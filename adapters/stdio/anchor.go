@@ -8,13 +8,14 @@ import (
 
 	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/vet"
 )
 
 // Anchor makes a command that works in this terminal work from wherever a
 // client starts it, or says that its program cannot be found.
 func Anchor(command server.Command, environ []string) (server.Command, error) {
 	var err error
-	if command.Dir != "" || slices.ContainsFunc(command.Args, isHere) {
+	if command.Dir != "" || slices.ContainsFunc(command.Args, isHere) || runsModuleFromHere(command.Words()) {
 		if command.Dir, err = filepath.Abs(command.Dir); err != nil {
 			return command, err
 		}
@@ -38,4 +39,11 @@ func isHere(arg secret.Text) bool {
 	}
 	_, err := os.Stat(path)
 	return !filepath.IsAbs(path) && (err == nil || strings.HasPrefix(path, "./"))
+}
+
+// runsModuleFromHere recognises `python -m MODULE` for a module in the current folder.
+func runsModuleFromHere(words []string) bool {
+	at := vet.PythonModuleAt(words)
+	top, _, _ := strings.Cut(words[at], ".")
+	return at > 0 && (isHere(secret.New(top)) || isHere(secret.New(top+".py")))
 }

@@ -170,7 +170,7 @@ func (x *explanation) paths(text string, arguments []string) {
 		x.path(x.asPath(value, ""), hasAny([]byte(text), writeErrors))
 	}
 	for line := range strings.Lines(text) {
-		wrote := hasAny([]byte(line), writeErrors)
+		wrote := hasAny([]byte(line), writeErrors) || strings.Contains(line, "mkdir") // which Node reports as a missing file
 		for _, word := range pathInText().FindAllString(line, maxWords) {
 			if word = strings.TrimRight(strings.Trim(word, `'"`), ".:"); wrote || !strings.HasPrefix(strings.TrimSpace(line), "at ") {
 				here := x.Layout.Program.Dir
@@ -204,7 +204,8 @@ func (x *explanation) path(name string, wrote bool) {
 	case rule.Hook:
 		x.hook(rule.Path)
 	case rule.Access == ReadOnly && (rule.Exempt || rule.AtMost):
-		x.add("%s is part of a program, which this server may only read. %s", name, x.Remedy(server.Limits{Unconfined: true}))
+		x.add("%s is part of a program, which this server may only read. Have it keep its files elsewhere, by its own settings. If it cannot, %s",
+			name, lowerFirst(x.Remedy(server.Limits{Unconfined: true})))
 	case rule.Access == ReadOnly:
 		x.add("this server may only read %s. %s", name, x.Remedy(server.Limits{Folders: []string{x.folderFor(r.end, rule)}}))
 	case err == nil && slices.Contains(x.Layout.Pins, r.end):

@@ -15,7 +15,7 @@ const (
 		/home/linuxbrew/.linuxbrew /System /Library /Applications`
 	systemState = `/etc/resolv.conf /etc/localtime /etc/machine-id /run/current-system /run/nscd /var/lib/sss/mc /var/lib/sss/pipes/nss
 		/var/cache/fontconfig /var/lib/ca-certificates /var/db/dyld /var/db/timezone /var/run/mDNSResponder /var/select`
-	devices = `/dev/null /dev/zero /dev/full /dev/random /dev/urandom`
+	devices = `/dev/null /dev/zero /dev/full /dev/random /dev/urandom /dev/tty`
 	// sharedFolders hold the files and sockets of many programs.
 	sharedFolders = `/tmp /var/tmp /var /var/lib /run /dev /dev/shm /proc /home /mnt /media /Users /Volumes`
 )

@@ -4,14 +4,19 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"path"
 	"slices"
 	"strings"
 )
 
-// maxWords bounds the words of a command that are looked for on PATH.
-const maxWords = 64
+const (
+	// maxWords bounds the words of a command and its scripts that are looked for on PATH.
+	maxWords = 128
+	// maxShellText is how much of a shell script is read for them.
+	maxShellText = 4 << 10
+)
 
 // Program is a command line that is about to be started.
 type Program struct {
@@ -117,9 +122,13 @@ func (m machine) showProgram(layout *Layout) (shown []placed) {
 func (m machine) filesOf(layout Layout) (tools, sources []string) {
 	searchPath := getenv(layout.Program.Env, "PATH")
 	programs := slices.Concat([]string{layout.Program.Path}, layout.code, layout.given)
-	for _, name := range layout.programs[:min(len(layout.programs), maxWords)] {
-		if !path.IsAbs(name) {
-			programs = append(programs, m.lookPath(name, searchPath))
+	words := layout.programs
+	for _, script := range append([]string{layout.Program.Path}, layout.code...) {
+		words = append(slices.Clip(words), m.shellWords(script)...)
+	}
+	for _, name := range programNames(words) {
+		if found := m.lookPath(name, searchPath); !m.inSystem(m.resolve(found)) || !m.inSystem(found) {
+			programs = append(programs, found)
 		}
 	}
 	for _, program := range programs {
@@ -142,6 +151,34 @@ func (m machine) filesOf(layout Layout) (tools, sources []string) {
 		}
 	}
 	return tools, sources
+}
+
+// shellWords returns the words of a shell script's start, among which are the programs that it runs.
+func (m machine) shellWords(script string) []string {
+	if mode, exists := m.mode(script); !exists || !mode.IsRegular() || m.inSystem(m.resolve(script)) {
+		return nil
+	}
+	file, err := m.Files.Open(relative(m.resolve(script)))
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+	text, _ := io.ReadAll(io.LimitReader(file, maxShellText))
+	first, _, _ := strings.Cut(string(text), "\n")
+	if path.Ext(script) != ".sh" && (!strings.HasPrefix(first, "#!") || !strings.HasSuffix(strings.Fields(first)[0], "sh") && !strings.HasSuffix(first, "sh")) {
+		return nil
+	}
+	return []string{string(text)}
+}
+
+// programNames picks the words of some texts that could name a program on PATH.
+func programNames(texts []string) (names []string) {
+	for word := range strings.FieldsFuncSeq(strings.Join(texts, " "), func(r rune) bool { return r <= ' ' || strings.ContainsRune("\"';|&()`", r) }) {
+		if len(names) < maxWords && !strings.ContainsAny(word, "/=$") && word[0] != '-' && !slices.Contains(names, word) {
+			names = append(names, word)
+		}
+	}
+	return names
 }
 
 // linkedPrograms names the installations that the links in a folder of the user's lead to, as pipx's do.

@@ -142,7 +142,7 @@ func (g *grants) addNeeds(spec *Spec) {
 		spec.kept = append(spec.kept, strings.Fields(ProjectVariables)...)
 	}
 	if g.Command.Author != server.Publisher { // a wrapper such as env or sh goes on to start what its arguments name
-		spec.programs = append(spec.programs, strings.Fields(strings.Join(words[1:], " "))...)
+		spec.programs = append(spec.programs, words[1:]...)
 	} else if at := slices.IndexFunc(words, isScript); at == 1 && g.Command.Package.Name == "" {
 		spec.code = append(spec.code, g.asPath(words[at], g.Here))
 	}

@@ -21,6 +21,7 @@ import (
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/registry"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/vet"
 	"github.com/toolgate/toolgate/ports"
 )
 
@@ -168,7 +169,7 @@ func addition(record server.Record, steps []Step) Step {
 func InPlace(anchor func(server.Command) (server.Command, error)) func(server.Command) (server.Command, error) {
 	return func(command server.Command) (server.Command, error) {
 		anchored, err := anchor(command)
-		if command.Dir == "" {
+		if command.Dir == "" && vet.PythonModuleAt(command.Words()) == 0 { // a module is found only in a folder that is stored
 			anchored.Program, anchored.Dir = command.Program, ""
 		}
 		return anchored, err

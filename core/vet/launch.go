@@ -216,3 +216,16 @@ func (l *Launch) take(parse func(string) (Package, bool), named, rest []string) 
 		l.Package.Name, l.Package.Version = "", ""
 	}
 }
+
+// PythonModuleAt returns the place of MODULE in the words of `python -m MODULE`, or 0 for any other command.
+func PythonModuleAt(words []string) int {
+	if !among(programName(words[0]), "python pythonw pypy py") {
+		return 0
+	}
+	for i := 1; i < len(words)-1 && isOption(words[i]) && words[i] != "-c"; i++ {
+		if words[i] == "-m" {
+			return i + 1
+		}
+	}
+	return 0
+}
