@@ -27,6 +27,7 @@ type npmLock struct {
 	Packages map[string]struct {
 		Version, Resolved      string
 		Link, HasInstallScript bool
+		Optional               bool
 		Dependencies, Bin      map[string]string
 	}
 }
@@ -173,7 +174,7 @@ func (n npm) install(ctx context.Context, dir string, locked server.PackageLock)
 		return r, err
 	}
 	if n.record.Command.Package.Builds {
-		if err := n.build(ctx, dir); err != nil {
+		if err := n.build(ctx, dir, lock); err != nil {
 			return r, fmt.Errorf("its install scripts failed: %w", err)
 		}
 	}
@@ -191,7 +192,7 @@ func (n npm) install(ctx context.Context, dir string, locked server.PackageLock)
 }
 
 // build runs the install scripts. Of the user's settings they get those that say how to build, and where binaries are mirrored.
-func (n npm) build(ctx context.Context, dir string) error {
+func (n npm) build(ctx context.Context, dir string, lock npmLock) error {
 	own := npmSettings(n.environ(), n.UserHome).only(func(name string) bool {
 		name = strings.ReplaceAll(name, "_", "-")
 		return !isLogin(name) && (strings.HasSuffix(name, "mirror") || strings.HasSuffix(name, "-binary-host") || slices.Contains(strings.Fields(`ignore-scripts
@@ -221,7 +222,7 @@ func (n npm) build(ctx context.Context, dir string) error {
 			break
 		}
 	}
-	if headers := filepath.Join(prefix, "include", "node"); own["nodedir"] == "" && exists(filepath.Join(headers, "common.gypi")) {
+	if headers := filepath.Join(prefix, "include", "node"); own["nodedir"] == "" && exists(filepath.Join(headers, "uv.h")) { // which conda keeps elsewhere
 		own["nodedir"] = prefix // so that node-gyp need not download them
 	}
 	for _, path := range []string{filepath.Join(own["nodedir"], "include", "node"), own["cafile"]} {
@@ -231,8 +232,29 @@ func (n npm) build(ctx context.Context, dir string) error {
 	}
 	n.Progress(n.record, "running its install scripts")
 	env := setenv(n.Inherited, slices.Concat(mirrors, own.variables(), []string{"PATH=" + joinPath(filepath.Dir(node.Path), getenv(n.Inherited, "PATH"))})...)
-	_, err = n.run(ctx, n.Confined(ctx, n.record, []string{dir}, readable), dir, env,
-		append(words, "rebuild", "--prefix="+dir, "--no-update-notifier", "--no-color", "--loglevel=error")...)
+	rebuild := func(folders ...string) error {
+		_, err := n.run(ctx, n.Confined(ctx, n.record, []string{dir}, readable), dir, env,
+			slices.Concat(words, []string{"rebuild", "--prefix=" + dir, "--no-update-notifier", "--no-color", "--loglevel=error"}, folders)...)
+		return err
+	}
+	if err = rebuild(); err == nil {
+		return nil
+	}
+	// "npm install" leaves out an optional package whose script fails, but "npm rebuild" gives up.
+	root, openErr := os.OpenRoot(dir) // the scripts may have made links
+	if openErr != nil {
+		return openErr
+	}
+	defer root.Close()
+	removed := false
+	for _, folder := range slices.Sorted(maps.Keys(lock.Packages)) {
+		if entry := lock.Packages[folder]; entry.Optional && entry.HasInstallScript && exists(filepath.Join(dir, folder)) && rebuild("./"+folder) != nil {
+			removed = root.RemoveAll(folder) == nil || removed
+		}
+	}
+	if removed {
+		return rebuild()
+	}
 	return err
 }
 
