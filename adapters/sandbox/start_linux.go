@@ -26,10 +26,10 @@ func (p *Process) start(cmd *exec.Cmd, o Options) error {
 		return err
 	}
 	p.Layout.Rules.Narrow(secondMounts(p.Layout.Rules)...)
-	if o.Spec.WatchGit {
+	err := p.startInNamespaces(cmd)
+	if err == nil && o.Spec.WatchGit { // under Landlock, Git's changes are saved
 		p.watchGit()
 	}
-	err := p.startInNamespaces(cmd)
 	if !errors.Is(err, confine.ErrUnavailable) || o.Spec.Unconfined { // Landlock cannot hide one folder and allow all else
 		return err
 	}
