@@ -231,7 +231,7 @@ func (n npm) build(ctx context.Context, dir string, lock npmLock) error {
 		}
 	}
 	n.Progress(n.record, "running its install scripts")
-	env := setenv(n.Inherited, slices.Concat(mirrors, own.variables(), []string{"PATH=" + joinPath(filepath.Dir(node.Path), getenv(n.Inherited, "PATH"))})...)
+	env := setenv(n.Inherited, slices.Concat(n.switches(), mirrors, own.variables(), []string{"PATH=" + joinPath(filepath.Dir(node.Path), getenv(n.Inherited, "PATH"))})...)
 	rebuild := func(folders ...string) error {
 		_, err := n.run(ctx, n.Confined(ctx, n.record, []string{dir}, readable), dir, env,
 			slices.Concat(words, []string{"rebuild", "--prefix=" + dir, "--no-update-notifier", "--no-color", "--loglevel=error"}, folders)...)
@@ -256,6 +256,17 @@ func (n npm) build(ctx context.Context, dir string, lock npmLock) error {
 		return rebuild()
 	}
 	return err
+}
+
+// switches returns the server's variables that only turn something on or off, such
+// as an install script's download or its telemetry. Such a value is no secret.
+func (n npm) switches() (env []string) {
+	for _, v := range n.record.Command.Env {
+		if slices.Contains(strings.Fields("0 1 true false yes no on off"), strings.ToLower(v.Value.Reveal())) {
+			env = append(env, v.Name+"="+v.Value.Reveal())
+		}
+	}
+	return env
 }
 
 // defaultProgram returns the one of a package's programs that npx runs, or nothing.
