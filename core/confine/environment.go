@@ -29,10 +29,12 @@ func (m machine) environment(layout Layout, temp string) (env []string) {
 			env = append(env, entry)
 		}
 	}
-	return append(env, slices.DeleteFunc(added, func(entry string) bool {
-		name, _, _ := strings.Cut(entry, "=")
-		return getenv(env, name) != ""
-	})...)
+	for _, entry := range added {
+		if name, _, _ := strings.Cut(entry, "="); getenv(env, name) == "" {
+			env = append(env, name+"="+getenv(added, name)) // the last of a name
+		}
+	}
+	return env
 }
 
 // arguments spells out the user's home where "~" stands for it, and adds those of the server's profile.

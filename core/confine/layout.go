@@ -98,7 +98,10 @@ func (h Host) Lay(spec Spec, program Program, temp string) (Layout, error) {
 // showProgram makes the program's own files readable, unless they are secret or hold logins.
 func (m machine) showProgram(layout *Layout) (shown []placed) {
 	tools, sources := m.filesOf(*layout)
-	layout.InHome = m.inHome(layout.given)
+	// What a profile's variable names needs no link, which would keep the server from writing to its own folder of that name.
+	layout.InHome = slices.DeleteFunc(m.inHome(layout.given), func(name string) bool {
+		return slices.ContainsFunc(layout.env, func(entry string) bool { return strings.HasSuffix(entry, "="+name) })
+	})
 	for i, name := range slices.Concat(tools, sources) {
 		r, err := m.walk(name)
 		access := layout.Rules.At(r.end)

@@ -17,6 +17,8 @@ const (
 	maxValues = 256
 	// readVariables name what a program only reads.
 	readVariables = `PATH NODE_PATH PYTHONPATH PYTHONHOME CLASSPATH LD_LIBRARY_PATH JAVA_HOME`
+	// addressOptions name files in the addresses of PostgreSQL, MySQL and MongoDB.
+	addressOptions = `host socket socketPath unix_socket sslrootcert sslcert sslkey tlsCAFile tlsCertificateKeyFile`
 )
 
 // setting is an argument of a command, or the value of one of its variables.
@@ -51,7 +53,7 @@ func (s setting) values() []string {
 	if document, err := rawjson.Parse([]byte(s.text)); err == nil && (document.IsObject() || document.IsArray()) {
 		return textsIn(document, nil)
 	}
-	if _, value, found := strings.Cut(s.text, "="); found {
+	if name, value, found := strings.Cut(s.text, "="); found && !strings.Contains(name, "://") {
 		return []string{s.text, value}
 	}
 	return []string{s.text}
@@ -78,6 +80,7 @@ func textsIn(v rawjson.Value, texts []string) []string {
 // line, as after "sh -c", only the programs count.
 func (m machine) pathsNamed(s setting, here string) (paths []string) {
 	for _, value := range s.values() {
+		paths = append(paths, m.pathsInAddress(value)...)
 		whole := m.asPath(value, here)
 		if !strings.Contains(value, "/") && value != "~" && value != "." && s.variable != "" && !isDatabase(value) {
 			continue // a variable's "test" or "debug" is no folder, even if there is one of that name
@@ -93,6 +96,25 @@ func (m machine) pathsNamed(s setting, here string) (paths []string) {
 		}
 	}
 	return slices.DeleteFunc(paths, func(name string) bool { return name == "" })
+}
+
+// pathsInAddress returns the socket and the certificates in a database's address,
+// such as postgresql:///shop?host=/run/postgresql.
+func (m machine) pathsInAddress(address string) (paths []string) {
+	_, rest, found := strings.Cut(address, "://")
+	if !found {
+		return nil
+	}
+	rest, query, _ := strings.Cut(rest, "?")
+	host, _, _ := strings.Cut(rest[strings.LastIndex(rest, "@")+1:], "/")
+	host, _, _ = strings.Cut(host, ":")
+	options, _ := url.ParseQuery(query + "&host=" + host) // it keeps those that it can read
+	for name := range strings.FieldsSeq(addressOptions) {
+		for _, value := range options[name] {
+			paths = append(paths, m.asPath(value, ""))
+		}
+	}
+	return paths
 }
 
 // asPath reads a text as a path, or as the URL of a file, a socket or a database

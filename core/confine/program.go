@@ -18,14 +18,17 @@ const (
 
 	modules = `.js .mjs .cjs .ts .mts .py .rb .php .pl .jar .dll`
 	// sourceMarkers are the files by which the top folder of a program's source is known.
-	sourceMarkers = `package.json deno.json pyproject.toml setup.py requirements.txt Gemfile composer.json`
+	sourceMarkers = `package.json deno.json pyproject.toml setup.py requirements.txt Gemfile composer.json Cargo.toml`
 	// toolchainMarkers are those of an installation that holds nothing else: conda's, a virtual environment, Go's and Java's.
 	toolchainMarkers = `conda-meta pyvenv.cfg pkg/tool lib/jvm.cfg`
 	// shimSettings tell a version manager which program to start.
 	shimSettings = `.tool-versions .python-version .node-version .config/mise/config.toml`
 )
 
-func isScript(name string) bool { return among(path.Ext(name), modules+" .sh") }
+// isScript reports whether a toolchain is given this file in order to run it.
+func isScript(name string) bool {
+	return among(path.Ext(name), modules+" .sh") || path.Base(name) == "Cargo.toml"
+}
 
 // programFiles lists what a program needs in order to start from a folder that
 // is otherwise hidden: itself, its interpreters, and the installation of each.

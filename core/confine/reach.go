@@ -297,6 +297,9 @@ func (g *grants) giveNeeded(needs profile.Needs) {
 			g.env = append(g.env, variable+"="+places[at])
 		}
 	}
+	if needs.Git {
+		g.giveGitSettings()
+	}
 	if needs.Display && g.Getenv("DISPLAY") != "" {
 		g.give(displayPlace, false, false)
 	}

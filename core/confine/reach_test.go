@@ -17,28 +17,32 @@ func TestAServerGetsThePathsThatItsCommandNames(t *testing.T) {
 	const files = `/srv/data/file /run/docker.sock /opt/app/data/file ~/linked>notes ~/work/old>../manuals ~/work/new>../manuals ~/work/keys>../.ssh
 		~/db/app.db ~/db/taxes ~/lone.db ~/certs/ca.pem ~/with,comma/file`
 	for line, want := range map[string]string{
-		"server":                                     "-:~/notes -:~/.ssh/id -:~/diary -:~ -:/srv/data -:/tmp -:/run/docker.sock r:/etc/hosts w:~/.toolgate/homes/own -:~/.toolgate/keyfile",
-		"server ~/notes /srv/data":                   "w:~/notes/file w:/srv/data -:~/manuals -:/srv",
-		"server --root=^/notes ~/diary":              "w:~/notes w:~/diary -:~",
-		"server file://~/notes ~/with,comma":         "w:~/notes w:~/with,comma",
-		`server {"folders":["~/notes"]}`:             "w:~/notes",
-		"DIRS=~/notes:~/manuals server":              "w:~/notes w:~/manuals",
-		"DOCKER_HOST=unix:///run/docker.sock server": "w:/run/docker.sock -:/run",
-		"PYTHONPATH=~/notes server":                  "r:~/notes",
-		"SSL_CERT_FILE=~/certs/ca.pem server":        "r:~/certs/ca.pem -:~/certs",
-		"server /etc/hosts /usr /opt/app/data":       "r:/etc/hosts r:/usr w:/opt/app/data",
-		"server ~/notes/missing ~/missing":           "-:~/notes -:~",
-		"server ~ / /home /run":                      "-:~/diary -:/srv -:/run/docker.sock",
-		"server ~/.ssh ~/.config ~/work/keys":        "-:~/.ssh -:~/.config",
-		"KUBECONFIG=~/.kube/config server":           "-:~/.kube/config",
-		"server ~/.toolgate ~/.toolgate/keyfile":     "-:~/.toolgate/keyfile",
-		"server ~/linked ~/work/old":                 "w:~/notes w:~/manuals",
-		"server ~/work/new":                          "-:~/manuals",
-		"server -c cat_~/diary":                      "-:~/diary",
-		"server sqlite:///~/db/app.db":               "w:~/db/app.db w:~/db/app.db-wal -:~/db/taxes",
-		"server ~/db/first.sqlite":                   "w:~/db/first.sqlite -:~/db/app.db",
-		"server ~/lone.db":                           "w:~/lone.db -:~/lone.db-wal",
-		"MEMORY_FILE_PATH=~/diary mcp-server-memory": "-:~/diary",
+		"server":                                      "-:~/notes -:~/.ssh/id -:~/diary -:~ -:/srv/data -:/tmp -:/run/docker.sock r:/etc/hosts w:~/.toolgate/homes/own -:~/.toolgate/keyfile",
+		"server ~/notes /srv/data":                    "w:~/notes/file w:/srv/data -:~/manuals -:/srv",
+		"server --root=^/notes ~/diary":               "w:~/notes w:~/diary -:~",
+		"server file://~/notes ~/with,comma":          "w:~/notes w:~/with,comma",
+		`server {"folders":["~/notes"]}`:              "w:~/notes",
+		"DIRS=~/notes:~/manuals server":               "w:~/notes w:~/manuals",
+		"DOCKER_HOST=unix:///run/docker.sock server":  "w:/run/docker.sock -:/run",
+		"PYTHONPATH=~/notes server":                   "r:~/notes",
+		"SSL_CERT_FILE=~/certs/ca.pem server":         "r:~/certs/ca.pem -:~/certs",
+		"server /etc/hosts /usr /opt/app/data":        "r:/etc/hosts r:/usr w:/opt/app/data",
+		"server ~/notes/missing ~/missing":            "-:~/notes -:~",
+		"server ~ / /home /run":                       "-:~/diary -:/srv -:/run/docker.sock",
+		"server ~/.ssh ~/.config ~/work/keys":         "-:~/.ssh -:~/.config",
+		"KUBECONFIG=~/.kube/config server":            "-:~/.kube/config",
+		"server ~/.toolgate ~/.toolgate/keyfile":      "-:~/.toolgate/keyfile",
+		"server ~/linked ~/work/old":                  "w:~/notes w:~/manuals",
+		"server ~/work/new":                           "-:~/manuals",
+		"server -c cat_~/diary":                       "-:~/diary",
+		"server sqlite:///~/db/app.db":                "w:~/db/app.db w:~/db/app.db-wal -:~/db/taxes",
+		"server ~/db/first.sqlite":                    "w:~/db/first.sqlite -:~/db/app.db",
+		"server pg:///shop?host=/srv/data":            "w:/srv/data -:/srv",
+		"server pg://ada@%2Fsrv%2Fdata:5432/shop":     "w:/srv/data -:/srv",
+		"server pg://db/a?sslrootcert=~/certs/ca.pem": "w:~/certs/ca.pem -:~/certs",
+		"server https://example.com/?next=/srv/data":  "-:/srv/data",
+		"server ~/lone.db":                            "w:~/lone.db -:~/lone.db-wal",
+		"MEMORY_FILE_PATH=~/diary mcp-server-memory":  "-:~/diary",
 	} {
 		t.Run(line, func(t *testing.T) {
 			layout, _ := lay(t, newHost(files, nil), startedIn("/", typed(line)))
@@ -51,13 +55,14 @@ func TestAServerGetsItsOwnProgramReadOnly(t *testing.T) {
 	const files = `~/code/app/package.json ~/code/app/dist/index.js ~/code/node_modules/lib/index.js ~/code/other/file
 		~/Desktop/server.py ~/Desktop/helper.py ~/Desktop/taxes.pdf ~/server.py ~/other.py ~/package.json
 		~/.local/bin/tool* ~/.local/bin/other* ~/.local/lib/module ~/.local/share/diary
-		~/conda/env/bin/tool* ~/conda/env/conda-meta/history ~/conda/env/share/data ~/conda/other/file`
+		~/conda/env/bin/tool* ~/conda/env/conda-meta/history ~/conda/env/share/data ~/conda/other/file ~/crate/Cargo.toml ~/crate/src/main.rs`
 	for line, want := range map[string]string{
-		"node ~/code/app/dist/index.js":    "r:~/code/app/package.json r:~/code/node_modules -:~/code/other",
-		"server ~/Desktop/server.py":       "r:~/Desktop/server.py r:~/Desktop/helper.py -:~/Desktop/taxes.pdf",
-		"server -c python_~/server.py_run": "r:~/server.py -:~/other.py -:~/diary",
-		"~/.local/bin/tool":                "r:~/.local/bin/tool r:~/.local/lib -:~/.local/bin/other -:~/.local/share",
-		"~/conda/env/bin/tool":             "r:~/conda/env/share -:~/conda/other",
+		"node ~/code/app/dist/index.js":                "r:~/code/app/package.json r:~/code/node_modules -:~/code/other",
+		"server ~/Desktop/server.py":                   "r:~/Desktop/server.py r:~/Desktop/helper.py -:~/Desktop/taxes.pdf",
+		"server -c python_~/server.py_run":             "r:~/server.py -:~/other.py -:~/diary",
+		"cargo run --manifest-path ~/crate/Cargo.toml": "r:~/crate/src/main.rs -:~/code",
+		"~/.local/bin/tool":                            "r:~/.local/bin/tool r:~/.local/lib -:~/.local/bin/other -:~/.local/share",
+		"~/conda/env/bin/tool":                         "r:~/conda/env/share -:~/conda/other",
 	} {
 		t.Run(line, func(t *testing.T) {
 			layout, _ := lay(t, newHost(files, nil), startedIn("/", typed(line)))

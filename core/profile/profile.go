@@ -31,6 +31,9 @@ type Profile struct {
 	NPM      []string `toml:"npm"`
 	PyPI     []string `toml:"pypi"`
 	Programs []string `toml:"programs"`
+	// Downloads marks the argument with which a toolchain fetches the server itself,
+	// into the server's own home. It then needs nothing of the user's.
+	Downloads string `toml:"downloads"`
 
 	Needs Needs `toml:"needs"`
 	Data  Data  `toml:"data"`
@@ -55,7 +58,7 @@ type Needs struct {
 	// Display is set if it opens windows, and Headless are the arguments with which it does without.
 	Display  bool     `toml:"display"`
 	Headless []string `toml:"headless"`
-	// Git is set if it runs Git, which may succeed though it could not save a setting.
+	// Git is set if it runs Git, which needs the user's settings, and may succeed though it could not save one.
 	Git bool `toml:"git"`
 }
 
@@ -105,7 +108,20 @@ func Of(command *server.Command) Profile {
 
 // OfToolchain returns the profile of a command's own program, such as go or uv, or a zero one.
 func OfToolchain(command *server.Command) Profile {
-	return find(toolchains(), func(p Profile) bool { return slices.Contains(p.Programs, path.Base(command.Program)) })
+	return find(toolchains(), func(p Profile) bool {
+		downloads := p.Downloads != "" && strings.Contains(operand(command.Words()), p.Downloads)
+		return slices.Contains(p.Programs, path.Base(command.Program)) && !downloads
+	})
+}
+
+// operand returns what follows a toolchain's "run" and its options.
+func operand(words []string) string {
+	for _, word := range words[slices.Index(words, "run")+1:] {
+		if strings.ContainsAny(word, "./") && word[0] != '-' {
+			return word
+		}
+	}
+	return ""
 }
 
 func find(profiles []Profile, match func(Profile) bool) Profile {
