@@ -2,8 +2,8 @@ package sandbox
 
 // LimitLandlock has the sandbox use Landlock as an older kernel offers it.
 func LimitLandlock(version int) {
-	real := landlockVersion
-	landlockVersion = func() int { return min(version, real()) }
+	actual := landlockVersion
+	landlockVersion = func() int { return min(version, actual()) }
 }
 
 // HasScopes reports whether abstract sockets and signals can be closed off.

@@ -99,20 +99,22 @@ func describeReach(reach *confine.Reach, give func(server.Limits) string) string
 	if give == nil {
 		give = func(more server.Limits) string { return console.Quote(limitflags.Words(more)...) }
 	}
-	text := labelled("Files", reach.Files())
+	var network string
+	var withheld, missing, likely []string
 	if !reach.Container {
-		text += labelled("Network", reach.Network.String())
+		network = reach.Network.String()
 	}
 	for _, w := range reach.Withheld {
-		text += labelled("Withheld", fmt.Sprintf("%s; `%s` gives it", w, give(w.Limits())))
+		withheld = append(withheld, fmt.Sprintf("%s; `%s` gives it", w, give(w.Limits())))
 	}
 	for _, path := range reach.Missing {
-		text += labelled("Missing", path+" was given, but does not exist")
+		missing = append(missing, path+" was given, but does not exist")
 	}
 	for _, path := range reach.Likely {
-		text += labelled("May need", fmt.Sprintf("%s; `%s` gives it", path, give(server.Limits{Folders: []string{path}})))
+		likely = append(likely, fmt.Sprintf("%s; `%s` gives it", path, give(server.Limits{Folders: []string{path}})))
 	}
-	return text
+	return labelled("Files", reach.Files()) + labelled("Network", network) +
+		labelled("Withheld", withheld...) + labelled("Missing", missing...) + labelled("May need", likely...)
 }
 
 // askAgreement asks about each thing that a server is given only if the user agrees

@@ -42,7 +42,11 @@ func planError(plan install.Plan) error {
 }
 
 func describePlan(p install.Preview) string {
-	text := fmt.Sprintf("%s, for agent %s", p.Name, p.Agent) +
+	var findings []string
+	for _, finding := range p.Findings {
+		findings = append(findings, finding.String())
+	}
+	return fmt.Sprintf("%s, for agent %s", p.Name, p.Agent) +
 		labelled("From", p.Origin.Server+" "+p.Origin.ServerVersion) +
 		labelled("Command", console.Quote(p.Command...)) +
 		labelled("Variable", p.Env...) +
@@ -51,11 +55,8 @@ func describePlan(p install.Preview) string {
 		labelled("Endpoint", p.URL) +
 		labelled("Headers", strings.Join(p.Headers, ", ")) +
 		labelled("Needs", strings.Join(p.Missing, ", ")) +
-		labelled("Note", p.Notes...)
-	for _, finding := range p.Findings {
-		text += labelled("Scan", finding.String())
-	}
-	return text
+		labelled("Note", p.Notes...) +
+		labelled("Scan", findings...)
 }
 
 // labelled keeps each of a publisher's texts on a line that starts with our label.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"path"
+	"slices"
 	"strings"
 )
 
@@ -111,12 +112,7 @@ func (d disk) isProgram(name string) bool {
 
 // has reports whether a folder has one of the entries that a text names.
 func (d disk) has(folder, names string) bool {
-	for _, name := range below(folder, names) {
-		if d.exists(name) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(below(folder, names), d.exists)
 }
 
 func (d disk) list(folder string) ([]fs.DirEntry, error) { return fs.ReadDir(d.root, relative(folder)) }

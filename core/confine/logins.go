@@ -102,7 +102,7 @@ func (m machine) hideLogins(given []string) (rules Rules) {
 			}
 		}
 	}
-	for _, name := range strings.Fields(registrySettings) {
+	for name := range strings.FieldsSeq(registrySettings) {
 		if text, _ := fs.ReadFile(m.Files, relative(name)); len(text) > 0 && registryLogin().Match(text) {
 			hidden = append(hidden, name)
 		}

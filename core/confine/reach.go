@@ -192,7 +192,7 @@ func (g *grants) give(name string, write, agreed bool) (given bool) {
 		}
 		return false
 	case !agreed && g.covers(r.end) && len(r.links) == 0:
-	case write && !(g.isAmong(g.ReadFolders, r.end) && !agreed):
+	case write && (agreed || !g.isAmong(g.ReadFolders, r.end)):
 		g.Folders = append(g.Folders, name)
 	default:
 		g.ReadFolders = append(g.ReadFolders, name)
@@ -314,7 +314,7 @@ func (g *grants) expand(patterns []string) (paths []string) {
 			continue
 		}
 		variable, rest, _ := strings.Cut(variable, "/")
-		for _, folder := range strings.Split(g.Getenv(variable), ":") {
+		for folder := range strings.SplitSeq(g.Getenv(variable), ":") {
 			if path.IsAbs(folder) {
 				paths = append(paths, path.Join(folder, rest))
 			}

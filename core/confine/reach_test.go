@@ -214,9 +214,19 @@ func TestAHostIsAllowedByNameDomainOrAddress(t *testing.T) {
 		port int
 		want bool
 	}{
-		{"api.example", 25, true}, {"x.api.example", 443, false}, {"evilapi.example", 443, false},
-		{"a.cdn.example", 443, true}, {"a.cdn.example", 0, true}, {"a.cdn.example", 80, false}, {"cdn.example", 443, false}, {"evilcdn.example", 443, false},
-		{"127.0.0.1", 5432, true}, {"::1", 5432, true}, {"127.0.0.1", 22, false}, {"127.0.0.2", 5432, false}, {"2001:db8::1", 80, true},
+		{"api.example", 25, true},
+		{"x.api.example", 443, false},
+		{"evilapi.example", 443, false},
+		{"a.cdn.example", 443, true},
+		{"a.cdn.example", 0, true},
+		{"a.cdn.example", 80, false},
+		{"cdn.example", 443, false},
+		{"evilcdn.example", 443, false},
+		{"127.0.0.1", 5432, true},
+		{"::1", 5432, true},
+		{"127.0.0.1", 22, false},
+		{"127.0.0.2", 5432, false},
+		{"2001:db8::1", 80, true},
 	} {
 		if got := network.Allows(c.host, c.port); got != c.want {
 			t.Errorf("%+v: got %v", c, got)

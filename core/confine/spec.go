@@ -171,7 +171,9 @@ func (h Host) Runtime(run Run) Spec {
 	if run.ReadOnly {
 		workspace, run.Listed, run.Shown = ReadOnly, nil, nil
 	} else if run.Workspace != "" { // commits need the user's name
-		run.Shown = slices.Concat(run.Shown, below(h.UserHome, ".gitconfig .config/git/config .config/git/ignore"))
+		git := grants{machine: m, Local: Local{Command: &server.Command{}}, projects: append([]string{run.Workspace}, run.Listed...)}
+		git.giveGitSettings()
+		run.Shown = slices.Concat(run.Shown, git.ReadFolders)
 	}
 	spec := Spec{
 		home: run.Home, dir: run.Workspace, given: slices.Concat(run.Listed, run.Shown), wholePath: true,

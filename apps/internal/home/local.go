@@ -164,7 +164,7 @@ func (s *localStart) remedy(more server.Limits) string {
 		return err
 	})
 	if stored.Command == nil || !stored.Updated.Equal(s.record.Updated) {
-		return "The user can allow it by adding `" + console.Quote(limitflags.Words(more)...) + "` to the toolgate command that names this server's program."
+		return "The user can allow it by adding `" + console.Quote(limitflags.Words(more)...) + "` to the toolgate command that adds, confines or starts this server."
 	}
 	return "The user can allow it with `" + s.ConfineCommand(s.record.Holder(), more) + "`."
 }
