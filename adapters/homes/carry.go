@@ -15,6 +15,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/toolgate/toolgate/adapters/internal/files"
@@ -94,7 +95,7 @@ func carryWritten(to, cache, own tree) error {
 			continue
 		}
 		err := to.copyFrom(installed, func(name string, info fs.FileInfo) bool {
-			return info.ModTime().After(finished) && !generated.MatchString(filepath.ToSlash(name)) && !to.join(name).exists()
+			return info.ModTime().After(finished) && !generated().MatchString(filepath.ToSlash(name)) && !to.join(name).exists()
 		})
 		if err != nil {
 			return err
@@ -104,7 +105,9 @@ func carryWritten(to, cache, own tree) error {
 }
 
 // generated matches what npx and the interpreters add to an installation.
-var generated = regexp.MustCompile(`^package\.json$|(^|/)(__pycache__|\.cache)/`)
+var generated = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^package\.json$|(^|/)(__pycache__|\.cache)/`)
+})
 
 // Earlier returns the folder in a server's home with the files that it once wrote
 // beside its code, or "". The server does not look for them there.
@@ -186,13 +189,15 @@ func (h Homes) ungatedFile(command *server.Command, f *DataFile) (file tree) {
 	return file
 }
 
-var npmrcCache = regexp.MustCompile(`(?m)^\s*cache\s*=\s*["']?([^"';#\r\n]*[^"';#\s])`)
+var npmrcCache = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?m)^\s*cache\s*=\s*["']?([^"';#\r\n]*[^"';#\s])`)
+})
 
 func (h Homes) npmCache(command *server.Command) string {
 	dir := cmp.Or(command.Getenv("npm_config_cache"), command.Getenv("NPM_CONFIG_CACHE"), h.Getenv("npm_config_cache"), h.Getenv("NPM_CONFIG_CACHE"))
 	settings, _ := os.ReadFile(filepath.Join(h.UserHome, ".npmrc")) // most users have none
 	settings, _ = files.Text(settings)
-	if all := npmrcCache.FindAllSubmatch(settings, -1); dir == "" && all != nil {
+	if all := npmrcCache().FindAllSubmatch(settings, -1); dir == "" && all != nil {
 		dir = os.Expand(string(all[len(all)-1][1]), h.Getenv)
 	}
 	if dir == "" && runtime.GOOS == "windows" {

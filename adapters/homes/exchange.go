@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"sync"
 
 	"github.com/toolgate/toolgate/adapters/internal/files"
 	"github.com/toolgate/toolgate/core/server"
@@ -16,9 +17,11 @@ import (
 
 // sharedSettings matches what other programs than the server would run or obey
 // if it were in the user's home. Only the user puts that there.
-var sharedSettings = regexp.MustCompile(`(?i)^(\.(bash.*|z(sh.*|profile|login|logout)|profile|[kc]shrc|x(profile|initrc|session.*)|pam_environment|` +
-	`git(config|-credentials)|(npm|yarn|vim|net|pypi|curl|wget|input)rc|tmux\.conf|emacs.*|vim|ssh|gnupg|aws|kube|docker|claude.*|codex|cursor|gemini|mcp\.json|toolgate|node_modules)|` +
-	`bin|node_modules|\.local/(bin|lib)|\.local/share/(applications|systemd|dbus-1)|\.config/(autostart|systemd|environment\.d|fish|git|nvim|pip|uv)|Library/LaunchAgents)$`)
+var sharedSettings = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?i)^(\.(bash.*|z(sh.*|profile|login|logout)|profile|[kc]shrc|x(profile|initrc|session.*)|pam_environment|` +
+		`git(config|-credentials)|(npm|yarn|vim|net|pypi|curl|wget|input)rc|tmux\.conf|emacs.*|vim|ssh|gnupg|aws|kube|docker|claude.*|codex|cursor|gemini|mcp\.json|toolgate|node_modules)|` +
+		`bin|node_modules|\.local/(bin|lib)|\.local/share/(applications|systemd|dbus-1)|\.config/(autostart|systemd|environment\.d|fish|git|nvim|pip|uv)|Library/LaunchAgents)$`)
+})
 
 // PutBack implements [ports.Homes].
 func (h Homes) PutBack(record server.Record, dryRun bool) (notes []string) {
@@ -134,7 +137,7 @@ func (e exchange) putBackItem(inside, outside tree) (note string) {
 	switch {
 	case outside == (tree{}), setAsideName.MatchString(inside.name):
 		return "not put back: " + source
-	case sharedSettings.MatchString(filepath.ToSlash(inside.name)):
+	case sharedSettings().MatchString(filepath.ToSlash(inside.name)):
 		return fmt.Sprintf("not put back, since other programs would use it too: check %s, and copy it to %s if you want it", source, outside.path())
 	}
 	return e.putBack(inside, outside, false)

@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/toolgate/toolgate/adapters/internal/files"
 	"github.com/toolgate/toolgate/core/registry"
@@ -110,7 +111,9 @@ func (n npm) startExisting(ctx context.Context) (ports.Installation, error) {
 	return installation, err
 }
 
-var mentionsLauncher = regexp.MustCompile(`(^|[\s/\\;&|(])(npx|pnpx|npm(\.cmd)? (exec|x)|pnpm dlx)(\.cmd)?(\s|$)`)
+var mentionsLauncher = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(^|[\s/\\;&|(])(npx|pnpx|npm(\.cmd)? (exec|x)|pnpm dlx)(\.cmd)?(\s|$)`)
+})
 
 // asTyped leaves the start to the command's own program, and keeps a project's
 // .npmrc from acting on an npx in it. uvx reads no project's settings anyway.
@@ -120,7 +123,7 @@ func (j job) asTyped() (ports.Installation, error) {
 	if command.Dir == "" {
 		command.Args = withoutProjectModules(words)
 	}
-	if !mentionsLauncher.MatchString(strings.Join(words, " ")) {
+	if !mentionsLauncher().MatchString(strings.Join(words, " ")) {
 		return installation, nil
 	}
 	// Variables count for more than any .npmrc, also where a shell starts npx. An empty one would not count.

@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/BurntSushi/toml"
 
@@ -105,7 +106,9 @@ func onPath(environ []string, names ...string) string {
 	return ""
 }
 
-var npmVariable = regexp.MustCompile(`\$\{([^${}?]+)\??\}`)
+var npmVariable = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`\$\{([^${}?]+)\??\}`)
+})
 
 func readNpmrc(path string, environ []string) settings {
 	found := settings{}
@@ -118,7 +121,7 @@ func readNpmrc(path string, environ []string) settings {
 		} else if comment := strings.IndexAny(text, ";#"); comment >= 0 {
 			text = strings.TrimSpace(text[:comment])
 		}
-		return npmVariable.ReplaceAllStringFunc(text, func(reference string) string {
+		return npmVariable().ReplaceAllStringFunc(text, func(reference string) string {
 			return cmp.Or(getenv(environ, strings.Trim(reference, "${}?")), reference)
 		})
 	}
@@ -215,7 +218,9 @@ type uvIndexes struct {
 // noIndex is an address that cannot be reached, for a user whose uv may ask no index at all.
 const noIndex = "file:///no-index"
 
-var indexName = regexp.MustCompile(`^[\w.-]+=`)
+var indexName = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^[\w.-]+=`)
+})
 
 func uvMirrors(environ []string, userHome string) []string {
 	main := cmp.Or(getenv(environ, "UV_DEFAULT_INDEX"), getenv(environ, "UV_INDEX_URL"))
@@ -243,9 +248,9 @@ func uvMirrors(environ []string, userHome string) []string {
 	}
 	// These two count for least, so a command's own options and variables still decide. They take no names.
 	for i, index := range extra {
-		extra[i] = indexName.ReplaceAllString(index, "")
+		extra[i] = indexName().ReplaceAllString(index, "")
 	}
-	return indexVariables(environ, userHome, "UV_INDEX_URL", indexName.ReplaceAllString(main, ""), "UV_EXTRA_INDEX_URL", extra)
+	return indexVariables(environ, userHome, "UV_INDEX_URL", indexName().ReplaceAllString(main, ""), "UV_EXTRA_INDEX_URL", extra)
 }
 
 // indexVariables makes an extra index that takes a login the main one, if there is

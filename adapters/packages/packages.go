@@ -29,6 +29,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/gofrs/flock"
 
@@ -213,7 +214,9 @@ func (j job) open(ctx context.Context, lock func() (server.PackageLock, error)) 
 	return installation, err
 }
 
-var notInName = regexp.MustCompile(`[^a-z0-9.]+`)
+var notInName = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`[^a-z0-9.]+`)
+})
 
 // name gives a package that builds an installation for each server, since its
 // scripts may put files into that server's private home, or read some from there.
@@ -228,7 +231,7 @@ func (j job) name(ctx context.Context) (name, owner string, err error) {
 		owner = j.record.Key()
 	}
 	title := pinned.Name[strings.LastIndexByte(pinned.Name, '/')+1:] + "-" + pinned.Version
-	title = strings.Trim(notInName.ReplaceAllString(strings.ToLower(title), "-"), ".-")
+	title = strings.Trim(notInName().ReplaceAllString(strings.ToLower(title), "-"), ".-")
 	return fmt.Sprintf("%.48s-%.16s", title, digest(pinned.Lock, owner, runtime)), owner, err
 }
 

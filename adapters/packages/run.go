@@ -11,6 +11,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/toolgate/toolgate/core/plaintext"
@@ -123,7 +124,9 @@ func (t *tail) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-var address = regexp.MustCompile(`(https?://)(?:[^\s/]*@)?([^\s/?#'"` + "`" + `)]*)[^\s'"` + "`" + `)]*`)
+var address = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(https?://)(?:[^\s/]*@)?([^\s/?#'"` + "`" + `)]*)[^\s'"` + "`" + `)]*`)
+})
 
 // shown returns the last lines of a program's log, with no login and with each address cut down to its host.
 func (j job) shown(log []byte, env []string) string {
@@ -134,7 +137,7 @@ func (j job) shown(log []byte, env []string) string {
 		}
 	}
 	var lines []string
-	for line := range strings.Lines(redact.Scrub(address.ReplaceAllString(string(log), "$1$2"), secrets)) {
+	for line := range strings.Lines(redact.Scrub(address().ReplaceAllString(string(log), "$1$2"), secrets)) {
 		if line = strings.TrimSpace(line); line != "" && !strings.HasPrefix(line, "npm warn") && !strings.Contains(line, "logs-max=0") {
 			lines = append(lines, fmt.Sprintf("  %.300s", plaintext.Line(line)))
 		}

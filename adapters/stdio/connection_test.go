@@ -153,6 +153,7 @@ func TestD2TheChildGetsWhatProgramsNeedAndNoSecrets(t *testing.T) {
 	passed := []string{
 		"HOME=/h", "LC_ALL=C", "https_proxy=http://proxy.example", "NO_PROXY=a", "SSL_CERT_FILE=/ca", "SystemRoot=C:\\Windows",
 		"APPDATA=a", "ComSpec=c", "PATHEXT=.EXE", "NVM_DIR=/n", "ASDF_NODEJS_VERSION=22", "MISE_DATA_DIR=/m", "VOLTA_HOME=/v",
+		"DOCKER_TLS_VERIFY=1", "DOCKER_CERT_PATH=/c", "DOCKER_CONFIG=/d", "CLAUDE_PROJECT_DIR=/p",
 		"npm_config_registry=https://mirror.example", "PIP_INDEX_URL=https://mirror.example",
 	}
 	withheld := []string{

@@ -3,6 +3,7 @@ package server
 import (
 	"regexp"
 	"strings"
+	"sync"
 
 	"github.com/toolgate/toolgate/core/secret"
 )
@@ -36,15 +37,17 @@ type PackageLock struct {
 	OwnRegistry bool `json:"own_registry,omitzero"`
 }
 
-var userinfo = regexp.MustCompile(`://[^\s/]*@`)
+var userinfo = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`://[^\s/]*@`)
+})
 
 // HasLogin reports whether an address in a text names a user.
-func HasLogin(text string) bool { return userinfo.MatchString(text) }
+func HasLogin(text string) bool { return userinfo().MatchString(text) }
 
 // WithoutLogin takes the user, the password and whatever looks like a key out of
 // a list of registries' addresses, which then still lead to the same hosts.
 func WithoutLogin(addresses string) string {
-	addresses = userinfo.ReplaceAllString(addresses, "://")
+	addresses = userinfo().ReplaceAllString(addresses, "://")
 	for address := range strings.FieldsFuncSeq(addresses, func(r rune) bool { return strings.ContainsRune(" \n,|", r) }) {
 		for _, key := range (Record{Remote: &Remote{URL: secret.New(address)}}).Secrets() {
 			addresses = strings.ReplaceAll(addresses, key.Reveal(), "secret")
