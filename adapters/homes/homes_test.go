@@ -336,7 +336,7 @@ func TestLinkDoesNotFollowTheServersOwnLinks(t *testing.T) {
 func TestLikelyPathsAreNamedAfterTheServer(t *testing.T) {
 	f := newFixture(t)
 	for name := range strings.FieldsSeq(`.gmail-mcp/a .config/Notion/a .notionrc notion/a .local/share/weather/a .local/state/mcp-weather/a
-		.memory .mcp-server-memory.json .mcp/a .server .config/mcp/a .config/playwright/a .gitconfig .index .build .toolgate/a`) {
+		.memory .mcp-server-memory.json .mcp/a .server .config/mcp/a .config/playwright/a .gitconfig .index .build .toolgate/a .kube/config`) {
 		f.write(f.UserHome, name, "")
 	}
 	f.write(f.UserHome, "Library/Application Support/weather/a", "")
@@ -346,6 +346,7 @@ func TestLikelyPathsAreNamedAfterTheServer(t *testing.T) {
 		"npx @playwright/mcp":              ".config/playwright",
 		"npx " + memory:                    ".mcp-server-memory.json",
 		"node /srv/weather/build/index.js": ".local/share/weather,.local/state/mcp-weather,Library/Application Support/weather",
+		"npx @acme/k8s-aws-tools":          ".kube",
 		"mcp-server":                       "",
 		"npx toolgate-mcp":                 "",
 	} {

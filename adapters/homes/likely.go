@@ -17,13 +17,18 @@ var (
 	// genericWords are too common for a file of that name to belong to a server.
 	genericWords = strings.Fields(`memory filesystem file files fetch time search data db database tool tools app api agent local config cache
 		index main run start src dist build bin lib out test user node python js ts py`)
+	// platformSettings are where a platform's tools keep their settings, by the words in its servers' names.
+	platformSettings = map[string]string{
+		"kubernetes": ".kube", "k8s": ".kube", "kubectl": ".kube", "helm": ".kube", "aws": ".aws", "awslabs": ".aws",
+		"azure": ".azure", "gcloud": ".config/gcloud", "gcp": ".config/gcloud",
+	}
 
 	word           = regexp.MustCompile(`[a-z0-9]+`)
 	settingsEnding = regexp.MustCompile(`(\.(jsonl?|toml|ya?ml|ini|conf|cfg|env|db|sqlite3?|d)|rc)$`)
 )
 
 // Likely returns the existing paths in the user's home that a server probably
-// needs and has not been given: settings that are named after it, and those of
+// needs and has not been given: settings that are named after it or its platform, and those of
 // which it has made its own. A server can influence the result, so it is only advice.
 func (h Homes) Likely(record server.Record) (paths []string) {
 	dir, names := h.Path(record), programOf(record.Command).names()
@@ -34,6 +39,11 @@ func (h Homes) Likely(record server.Record) (paths []string) {
 			if (folder != "." || strings.HasPrefix(entry.Name(), ".")) && isNamedAfter(entry.Name(), names) {
 				found = append(found, filepath.Join(folder, entry.Name()))
 			}
+		}
+	}
+	for _, word := range slices.Concat(names...) {
+		if folder, known := platformSettings[word]; known {
+			found = append(found, filepath.FromSlash(folder))
 		}
 	}
 	for _, item := range items(dir) {

@@ -155,8 +155,9 @@ func lowerFirst(text string) string { return strings.ToLower(text[:1]) + text[1:
 
 func (x *explanation) likely() {
 	for _, name := range x.Likely() {
-		if !x.Layout.Rules.At(x.resolve(name)).Visible() {
-			x.add("this server may need %s, which it was not given. %s", name, x.Remedy(server.Limits{Folders: []string{name}}))
+		named := slices.ContainsFunc(x.lines, func(line string) bool { return strings.Contains(line, name+",") })
+		if !named && !x.Layout.Rules.At(x.resolve(name)).Visible() {
+			x.add("this server may need %s, which it was not given. %s", name, x.Remedy(Withheld{Path: name, Write: x.needsAgreement(name) != Logins}.Limits()))
 		}
 	}
 }
