@@ -2,6 +2,7 @@ package confine
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"path"
 	"regexp"
@@ -230,6 +231,8 @@ func (x *explanation) hidden(name, nearest string, exists bool) {
 		x.add("this server was not given %s, which %s. %s", name, reason, x.Remedy(server.Limits{ReadFolders: []string{name}}))
 	case exists && reason != "":
 		x.add("this server was not given %s, which %s. %s", name, reason, x.Remedy(server.Limits{Folders: []string{name}}))
+	case exists && isScript(name):
+		x.add("this server was not given %s. %s", name, x.Remedy(server.Limits{ReadFolders: []string{cmp.Or(x.projectOf(nearest), name)}}))
 	case exists:
 		x.add("this server was not given %s. %s", name, x.Remedy(server.Limits{Folders: []string{name}}))
 	case reason == WholeHome, reason == Sockets:

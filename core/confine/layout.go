@@ -4,18 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"path"
 	"slices"
 	"strings"
-)
-
-const (
-	// maxWords bounds the words of a command and its scripts that are looked for on PATH.
-	maxWords = 128
-	// maxShellText is how much of a shell script is read for them.
-	maxShellText = 4 << 10
 )
 
 // Program is a command line that is about to be started.
@@ -124,12 +116,17 @@ func (m machine) showProgram(layout *Layout) (shown []placed) {
 // filesOf lists the program's toolchain with the certificates that it trusts, and its source.
 func (m machine) filesOf(layout Layout) (tools, sources []string) {
 	searchPath := getenv(layout.Program.Env, "PATH")
-	programs := slices.Concat([]string{layout.Program.Path}, layout.code, layout.given)
-	words := layout.programs
-	for _, script := range append([]string{layout.Program.Path}, layout.code...) {
-		words = append(slices.Clip(words), m.shellWords(script)...)
+	code, texts := append([]string{layout.Program.Path}, layout.code...), slices.Clone(layout.programs)
+	for _, script := range code {
+		text := m.shellText(script)
+		// What a server could have written, or what came in a package, decides no path.
+		if rule := layout.Rules.ruleAt(m.resolve(script)); rule.Access != Writable && !rule.Exempt && !strings.Contains(m.resolve(script), "/node_modules/") {
+			code = append(code, m.wrapped(text)...)
+		}
+		texts = append(texts, text)
 	}
-	for _, name := range programNames(words) {
+	programs := slices.Concat(code, layout.given)
+	for _, name := range programNames(texts) {
 		if found := m.lookPath(name, searchPath); !m.inSystem(m.resolve(found)) || !m.inSystem(found) {
 			programs = append(programs, found)
 		}
@@ -148,40 +145,12 @@ func (m machine) filesOf(layout Layout) (tools, sources []string) {
 			tools = append(tools, strings.Split(value, ":")...)
 		}
 	}
-	for _, script := range append([]string{layout.Program.Path}, layout.code...) {
+	for _, script := range code {
 		if r, err := m.walk(script); err == nil && layout.Rules.At(r.end) != Writable && !m.inSystem(script) {
 			sources = append(sources, m.sourceFiles(script)...)
 		}
 	}
 	return tools, sources
-}
-
-// shellWords returns the words of a shell script's start, among which are the programs that it runs.
-func (m machine) shellWords(script string) []string {
-	if mode, exists := m.mode(script); !exists || !mode.IsRegular() || m.inSystem(m.resolve(script)) {
-		return nil
-	}
-	file, err := m.Files.Open(relative(m.resolve(script)))
-	if err != nil {
-		return nil
-	}
-	defer file.Close()
-	text, _ := io.ReadAll(io.LimitReader(file, maxShellText))
-	first, _, _ := strings.Cut(string(text), "\n")
-	if path.Ext(script) != ".sh" && (!strings.HasPrefix(first, "#!") || !strings.HasSuffix(strings.Fields(first)[0], "sh") && !strings.HasSuffix(first, "sh")) {
-		return nil
-	}
-	return []string{string(text)}
-}
-
-// programNames picks the words of some texts that could name a program on PATH.
-func programNames(texts []string) (names []string) {
-	for word := range strings.FieldsFuncSeq(strings.Join(texts, " "), func(r rune) bool { return r <= ' ' || strings.ContainsRune("\"';|&()`", r) }) {
-		if len(names) < maxWords && !strings.ContainsAny(word, "/=$") && word[0] != '-' && !slices.Contains(names, word) {
-			names = append(names, word)
-		}
-	}
-	return names
 }
 
 // linkedPrograms names the installations that the links in a folder of the user's lead to, as pipx's do.

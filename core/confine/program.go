@@ -94,19 +94,23 @@ func (m machine) sourceFiles(script string) (paths []string) {
 	if !isScript(end) { // a virtual environment may hold its project as a link
 		end = script
 	}
-	var project string
-	for depth, folder := 0, path.Dir(end); folder != "/"; depth, folder = depth+1, path.Dir(folder) {
-		if project == "" && depth <= maxSourceDepth && m.has(folder, sourceMarkers) && m.mayBeProject(folder) {
-			project = folder
-		}
-		if among(path.Ext(end), ".js .mjs .cjs .ts .mts") {
-			paths = append(paths, folder+"/node_modules")
-		}
+	for folder := path.Dir(end); folder != "/" && among(path.Ext(end), ".js .mjs .cjs .ts .mts"); folder = path.Dir(folder) {
+		paths = append(paths, folder+"/node_modules")
 	}
-	if project != "" {
+	if project := m.projectOf(end); project != "" {
 		return append(paths, project, script)
 	}
 	return slices.Concat(paths, m.modulesBeside(end), []string{script})
+}
+
+// projectOf returns the top folder of a script's source, or nothing for a lone script.
+func (m machine) projectOf(script string) string {
+	for depth, folder := 0, path.Dir(script); depth <= maxSourceDepth; depth, folder = depth+1, path.Dir(folder) {
+		if m.has(folder, sourceMarkers) && m.mayBeProject(folder) {
+			return folder
+		}
+	}
+	return ""
 }
 
 func (m machine) modulesBeside(script string) (paths []string) {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -68,6 +69,21 @@ func TestAServerGetsItsOwnProgramReadOnly(t *testing.T) {
 			layout, _ := lay(t, newHost(files, nil), startedIn("/", typed(line)))
 			wantAccess(t, layout, want)
 		})
+	}
+}
+
+func TestAWrapperScriptShowsWhatItStartsUnlessTheServerCouldHaveWrittenIt(t *testing.T) {
+	const text = "#!/usr/bin/env bash\ncat /home/ada/other.js\nhelper && exec node '/home/ada/app/index.js' /home/ada/diary\n"
+	for script, want := range map[string]string{
+		"~/start":                       "r:~/app/package.json r:~/tools/helper -:~/tools/other -:~/other.js -:~/diary",
+		"~/project/start":               "-:~/app r:~/tools/helper",
+		"~/lib/node_modules/tool/start": "-:~/app",
+	} {
+		host := newHost("~/app/package.json ~/app/index.js ~/other.js ~/tools/helper* ~/tools/other*", nil)
+		disk, _ := host.Files.(fstest.MapFS)
+		disk[inHome(script)[1:]] = &fstest.MapFile{Mode: 0o755, Data: []byte(text)}
+		layout, _ := lay(t, host, startedIn("~/project", typed(script)), inHome("PATH=~/tools"))
+		wantAccess(t, layout, want)
 	}
 }
 
