@@ -34,7 +34,7 @@ func (s *scriptedServer) Call(_ context.Context, request jsonrpc.Message, reply 
 func connectTo(t *testing.T, inner *scriptedServer) (ports.Connection, *confine.Refusals) {
 	command, host := typed("server ~/notes ~/.kube"), newHost("~/.aws/credentials ~/tools/kubectl* ~/notes/out>../.ssh /srv/data/file", nil)
 	command.Limits.ReadFolders = []string{inHome("~/manuals")}
-	e := &confine.Explainer{Host: host, Refusals: &confine.Refusals{}, Likely: func() []string { return nil }}
+	e := &confine.Explainer{Host: host, Refusals: &confine.Refusals{}, NoNamespaces: true, Likely: func() []string { return nil }}
 	e.Layout, e.Reach = lay(t, host, startedIn("~/project", command), inHome("PATH=~/tools"))
 	e.Remedy = func(more server.Limits) string {
 		return fmt.Sprint("Give w:", more.Folders, " r:", more.ReadFolders, " h:", more.AllowHosts)
@@ -109,6 +109,7 @@ func TestAnAnswerSaysWhatPartTheSandboxHad(t *testing.T) {
 		{`{}`, "error: could not write config file .git/config: Device or resource busy", true, "w:[~/project/.git]"},
 		{`{}`, "open ~/.toolgate/homes/own/.aws/credentials: no such file", true, "holds logins. Give w:[] r:[~/.aws/credentials]"},
 		{`{}`, "ENOENT: ~/.toolgate/homes/own/project/src", true, "write ~/project/src in full"},
+		{`{}`, "Protocol error (Target.setDiscoverTargets): Target closed", true, "Chromium's own sandbox"},
 		{`{}`, "spawn kubectl ENOENT", true, "r:[~/tools/kubectl]"},
 		{`{"path":"~/.toolgate/keyfile"}`, "not found", true, "no server is given it"},
 		{`{}`, "no cluster is configured", true, "~/.kube, which holds logins"},

@@ -28,6 +28,8 @@ const (
 var (
 	writeErrors = []string{"EROFS", "ead-only file system", "EBUSY", "resource busy", "EACCES", "ermission denied", "not permitted", "readonly database"}
 	otherErrors = []string{"ENOENT", "o such file", "not found", "not exist", "unable to open", "annot find", "Error:"}
+	// browserErrors are how Chromium, Playwright and Puppeteer report that the browser's sandbox did not start.
+	browserErrors = []string{"No usable sandbox", "SUID sandbox", "sandboxing failed", "(Target.setDiscoverTargets): Target closed"}
 )
 
 // pathInText matches a quoted text, or a word with a slash.
@@ -47,6 +49,8 @@ type Explainer struct {
 	Layout   Layout
 	Reach    Reach
 	Refusals *Refusals
+	// NoNamespaces is set if the system forbids user namespaces.
+	NoNamespaces bool
 	// Remedy words how the user gives the server more.
 	Remedy func(more server.Limits) string
 	// Likely returns the paths in the user's home that the server probably needs.
@@ -132,6 +136,11 @@ func (x *explanation) refusals(refusals []Refusal) {
 
 // failure explains by the paths involved or else, since those are often not named, by what was withheld.
 func (x *explanation) failure(text string, arguments []string) {
+	if x.NoNamespaces && hasAny([]byte(text), browserErrors) && !strings.Contains(strings.Join(x.Layout.Program.Args, " "), "no-sandbox") {
+		x.add("this system forbids user namespaces, and without them Chromium's own sandbox cannot start inside Toolgate's. " +
+			"`toolgate doctor` says how to allow them. Otherwise have the server start the browser with --no-sandbox.")
+		return
+	}
 	x.paths(text, arguments)
 	if len(x.lines) > 0 {
 		return

@@ -127,7 +127,7 @@ func (s *localStart) spawn(ctx context.Context, cmd *exec.Cmd) (ports.Process, e
 	}
 	s.warn(process, reach)
 	s.explainer = &confine.Explainer{
-		Host: host, Layout: process.Layout, Reach: reach, Refusals: &process.Refusals, Remedy: s.remedy,
+		Host: host, Layout: process.Layout, Reach: reach, Refusals: &process.Refusals, Remedy: s.remedy, NoNamespaces: process.Weaker != nil,
 		Likely: func() []string { return s.Homes().Likely(s.record) },
 	}
 	return process, nil
