@@ -15,11 +15,11 @@ import (
 	"github.com/toolgate/toolgate/core/server"
 )
 
-// sharedSettings matches what other programs than the server would run or obey
-// if it were in the user's home. Only the user puts that there.
+// sharedSettings matches what other programs would run or obey if it were in the
+// user's home. It is not put back even for a server that is named after such a program.
 var sharedSettings = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`(?i)^(\.(bash.*|z(sh.*|profile|login|logout)|profile|[kc]shrc|x(profile|initrc|session.*)|pam_environment|` +
-		`git(config|-credentials)|(npm|yarn|vim|net|pypi|curl|wget|input)rc|tmux\.conf|emacs.*|vim|ssh|gnupg|aws|kube|docker|claude.*|codex|cursor|gemini|mcp\.json|toolgate|node_modules)|` +
+		`git(config|-credentials)?|(env|dir)(rc)?|vscode|(npm|yarn|vim|net|pypi|curl|wget|input)rc|tmux\.conf|emacs.*|vim|ssh|gnupg|aws|kube|docker|claude.*|codex|cursor|gemini|mcp\.json|toolgate|node_modules)|` +
 		`bin|node_modules|\.local/(bin|lib)|\.local/share/(applications|systemd|dbus-1)|\.config/(autostart|systemd|environment\.d|fish|git|nvim|pip|uv)|Library/LaunchAgents)$`)
 })
 
@@ -47,7 +47,7 @@ func (h Homes) PutBack(record server.Record, dryRun bool) (notes []string) {
 		notes = append(notes, e.putBackFile(f, tree{dir, f.private.name}, h.ungatedFile(record.Command, f)))
 	}
 	for _, item := range items(dir) {
-		notes = append(notes, e.putBackItem(item, h.twin(item.name)))
+		notes = append(notes, e.putBackItem(item, h.twin(item.name), programOf(record.Command).names()))
 	}
 	if earlier := filepath.Join(dataFolder, earlierFolder); (tree{dir, earlier}).hasFiles() {
 		notes = append(notes, "what it once wrote beside its code is not put back: if it misses something, copy that from "+filepath.Join(e.home, earlier))
@@ -132,13 +132,14 @@ func (e exchange) putBackFile(f *DataFile, inside, outside tree) (note string) {
 	return e.putBack(inside, outside, true)
 }
 
-func (e exchange) putBackItem(inside, outside tree) (note string) {
+// putBackItem puts back only what is named after the server. Any other name may be one that another program obeys.
+func (e exchange) putBackItem(inside, outside tree, names [][]string) (note string) {
 	source := filepath.Join(e.home, inside.name)
 	switch {
 	case outside == (tree{}), setAsideName.MatchString(inside.name):
 		return "not put back: " + source
-	case sharedSettings().MatchString(filepath.ToSlash(inside.name)):
-		return fmt.Sprintf("not put back, since other programs would use it too: check %s, and copy it to %s if you want it", source, outside.path())
+	case !isNamedAfter(filepath.Base(inside.name), names), sharedSettings().MatchString(filepath.ToSlash(inside.name)):
+		return fmt.Sprintf("not put back, since other programs might use it too: check %s, and copy it to %s if you want it", source, outside.path())
 	}
 	return e.putBack(inside, outside, false)
 }

@@ -89,38 +89,38 @@ func TestUndoSaysWhatItCannotPutBack(t *testing.T) {
 }
 
 func TestOtherFilesGoBackWhereNothingIsInTheWay(t *testing.T) {
-	f, record := newFixture(t), local("tool")
+	f, record := newFixture(t), local("acme")
 	dir := f.prepare(record)
 	f.env["XDG_DATA_HOME"] = f.user("data")
-	f.write(f.UserHome, ".config/taken/db", "the user's")
-	f.write(dir, ".tool/a/b", "one", ".config/tool/c", "two", ".local/share/tool/d", "three", ".config/taken/db-wal", "the server's",
-		".cache/e", "", ".bash_profile", "", ".config/autostart/f", "")
-	f.must(f.Link(dir, []string{f.user(".kube"), f.user(".tool/given")}))
-	f.must(os.Symlink("/etc/passwd", filepath.Join(dir, ".tool/link")))
-	f.says(f.putBack(record), f.user(".config/taken")+" is in the way", "check "+dir+"/.bash_profile")
+	f.write(f.UserHome, ".config/acme-mcp/db", "the user's")
+	f.write(dir, ".acme/a/b", "one", ".config/acme/c", "two", ".local/share/acme/d", "three", ".config/acme-mcp/db-wal", "the server's",
+		".cache/e", "", ".bash_profile", "", ".config/autostart/f", "", ".Rprofile", "", "CLAUDE.md", "", ".git/config", "")
+	f.must(f.Link(dir, []string{f.user(".kube"), f.user(".acme/given")}))
+	f.must(os.Symlink("/etc/passwd", filepath.Join(dir, ".acme/link")))
+	f.says(f.putBack(record), f.user(".config/acme-mcp")+" is in the way", "check "+dir+"/.bash_profile")
 	f.must(os.RemoveAll(f.Dir))
-	f.holds(f.UserHome, ".tool/a/b", "one", ".config/tool/c", "two", "data/tool/d", "three", ".config/taken/db", "the user's")
+	f.holds(f.UserHome, ".acme/a/b", "one", ".config/acme/c", "two", "data/acme/d", "three", ".config/acme-mcp/db", "the user's")
 }
 
 func TestOtherFilesGoBackAndForth(t *testing.T) {
-	f, record := newFixture(t), local("tool")
+	f, record := newFixture(t), local("acme")
 	dir := f.prepare(record)
-	f.write(dir, ".tool/db", "one")
+	f.write(dir, ".acme/db", "one")
 	f.putBack(record)
-	f.write(f.UserHome, ".tool/db", "two")
-	f.says(f.takeIn(record), "a copy of "+f.user(".tool"))
-	f.holds(dir, ".tool/db", "two", ".tool.toolgate-moved/db", "one")
+	f.write(f.UserHome, ".acme/db", "two")
+	f.says(f.takeIn(record), "a copy of "+f.user(".acme"))
+	f.holds(dir, ".acme/db", "two", ".acme.toolgate-moved/db", "one")
 
-	f.write(dir, ".tool/db", "three")
+	f.write(dir, ".acme/db", "three")
 	f.putBack(record)
 	f.must(os.RemoveAll(f.Dir))
-	f.holds(f.UserHome, ".tool/db", "three", ".tool.before-undo/db", "two")
+	f.holds(f.UserHome, ".acme/db", "three", ".acme.before-undo/db", "two")
 }
 
 func TestAnEndlessTreeIsLeftToTheUser(t *testing.T) {
-	f, record := newFixture(t), local("tool")
+	f, record := newFixture(t), local("acme")
 	dir := f.prepare(record)
-	f.write(dir, strings.Repeat("deep/", 70)+"a", "", "sparse", "")
-	f.must(os.Truncate(filepath.Join(dir, "sparse"), 1<<30+1))
-	f.says(f.PutBack(record, false), "cannot put back "+dir+"/deep (it has more than", "cannot put back "+dir+"/sparse (it has more than")
+	f.write(dir, ".acme/"+strings.Repeat("deep/", 70)+"a", "", "acme.db", "")
+	f.must(os.Truncate(filepath.Join(dir, "acme.db"), 1<<30+1))
+	f.says(f.PutBack(record, false), "cannot put back "+dir+"/.acme (it has more than", "cannot put back "+dir+"/acme.db (it has more than")
 }

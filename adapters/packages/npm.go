@@ -140,7 +140,8 @@ func (n npm) versions(ctx context.Context, dir string) (versions []string, err e
 	if n.launch.Package.IsExact() {
 		spec = n.launch.Package.Name
 	}
-	text, err := n.asUser(ctx, dir, "view", spec, "version", "--json", "--fetch-retries=0")
+	// With the user's cache, npm would answer from it while the registry is down.
+	text, err := n.asUser(ctx, dir, "view", spec, "version", "--json", "--fetch-retries=0", "--cache="+filepath.Join(dir, "cache"))
 	if err != nil {
 		return nil, err
 	}

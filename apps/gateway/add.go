@@ -13,7 +13,6 @@ import (
 	"github.com/toolgate/toolgate/apps/internal/home"
 	"github.com/toolgate/toolgate/apps/internal/limitflags"
 	"github.com/toolgate/toolgate/core/catalogue"
-	"github.com/toolgate/toolgate/core/confine"
 	"github.com/toolgate/toolgate/core/gate"
 	"github.com/toolgate/toolgate/core/install"
 	"github.com/toolgate/toolgate/core/secret"
@@ -62,17 +61,17 @@ func addServer(c *cli.Context, h *home.Home) error {
 	if command, err = stdio.Anchor(command, os.Environ()); err != nil {
 		return err
 	}
-	reach := func() *confine.Reach { return new(h.Installer().Reach(server.Record{ID: id, Command: &command})) }
-	if command.Limits, err = askAgreement(c, id.Name, command.Limits, reach()); err != nil {
+	reach := h.Installer().Reach(server.Record{ID: id, Command: &command})
+	if command.Limits, err = askAgreement(c, id.Name, command.Limits, &reach); err != nil {
 		return err
 	}
 
-	_, entry, err := h.Roster.Add(c.Context, id, command, probe(c, h))
+	record, entry, err := h.Roster.Add(c.Context, id, command, probe(c, h))
 	if err != nil {
 		return err
 	}
 	console.Print(c, fmt.Sprintf("Added %s for agent %s. `toolgate tools %[1]s` shows what it may do.", id.Name, id.Agent)+
-		describeReach(reach(), func(more server.Limits) string { return h.ConfineCommand(id, more) }))
+		describeReach(new(h.Installer().Reach(record)), func(more server.Limits) string { return h.ConfineCommand(id, more) }))
 	if command.Dir != "" {
 		console.Print(c, "It runs in "+command.Dir+".")
 	}

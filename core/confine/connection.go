@@ -77,6 +77,13 @@ func (e *Explainer) cutRoots(roots rawjson.Value) rawjson.Value {
 	m := e.Host.look()
 	var kept []rawjson.Value
 	var folders []string
+	add := func(name string) {
+		if end := m.resolve(name); m.isFolder(end) && !slices.Contains(folders, end) {
+			uri := url.URL{Scheme: "file", Path: name}
+			kept = append(kept, rawjson.Object{}.With("uri", rawjson.String(uri.String())).With("name", rawjson.String(path.Base(name))).Value())
+			folders = append(folders, end)
+		}
+	}
 	for _, root := range roots.Elements() {
 		uri, _ := root.Get("uri").Text()
 		if scheme, _, found := strings.Cut(uri, "://"); found && !strings.EqualFold(scheme, "file") {
@@ -90,11 +97,14 @@ func (e *Explainer) cutRoots(roots rawjson.Value) rawjson.Value {
 			continue
 		}
 		for _, name := range given {
-			if inner := m.resolve(name); Holds(end, inner) && m.isFolder(inner) && !slices.Contains(folders, inner) {
-				uri := url.URL{Scheme: "file", Path: name}
-				kept = append(kept, rawjson.Object{}.With("uri", rawjson.String(uri.String())).With("name", rawjson.String(path.Base(name))).Value())
-				folders = append(folders, inner)
+			if Holds(end, m.resolve(name)) {
+				add(name)
 			}
+		}
+	}
+	if len(kept) > 0 { // without any, such a server keeps to its arguments
+		for _, name := range e.Layout.added {
+			add(name)
 		}
 	}
 	return rawjson.Array(kept...)

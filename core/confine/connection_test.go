@@ -32,7 +32,7 @@ func (s *scriptedServer) Call(_ context.Context, request jsonrpc.Message, reply 
 
 // connectTo starts a server that has ~/notes, may read ~/manuals and asks for ~/.kube, in the project.
 func connectTo(t *testing.T, inner *scriptedServer) (ports.Connection, *confine.Refusals) {
-	command, host := typed("server ~/notes ~/.kube"), newHost("~/.aws/credentials ~/tools/kubectl* ~/notes/out>../.ssh /srv/data/file", nil)
+	command, host := typed("server ~/notes ~/.kube ~/diary"), newHost("~/.toolgate/homes/own/report ~/.aws/credentials ~/tools/kubectl* ~/notes/out>../.ssh /srv/data/file", nil)
 	command.Limits.ReadFolders = []string{inHome("~/manuals")}
 	e := &confine.Explainer{Host: host, Refusals: &confine.Refusals{}, NoNamespaces: true, Likely: func() []string { return nil }}
 	e.Layout, e.Reach = lay(t, host, startedIn("~/project", command), inHome("PATH=~/tools"))
@@ -84,7 +84,7 @@ func TestRootsAreCutDownToWhatTheServerWasGiven(t *testing.T) {
 
 // noteOn returns what is added to a tool's result.
 func noteOn(t *testing.T, conn ports.Connection, arguments string) (note string) {
-	conn.Call(t.Context(), mcp.NewToolCall("tool", rawjson.Value(inHome(arguments))), jsonrpc.Reply{Done: func(answer jsonrpc.Message, _ error) {
+	conn.Call(t.Context(), mcp.NewToolCall("tool", rawjson.Value(strings.ReplaceAll(inHome(arguments), "^", "~"))), jsonrpc.Reply{Done: func(answer jsonrpc.Message, _ error) {
 		if content := answer.Body.Get("content").Elements(); len(content) > 1 {
 			note, _ = content[1].Get("text").Text()
 		}
@@ -110,12 +110,17 @@ func TestAnAnswerSaysWhatPartTheSandboxHad(t *testing.T) {
 		{`{}`, "open ~/.toolgate/homes/own/.aws/credentials: no such file", true, "holds logins. Give w:[] r:[~/.aws/credentials]"},
 		{`{}`, "ENOENT: ~/.toolgate/homes/own/project/src", true, "write ~/project/src in full"},
 		{`{}`, "Protocol error (Target.setDiscoverTargets): Target closed", true, "Chromium's own sandbox"},
+		{`{"path":".git/config"}`, "EROFS: read-only file system", true, "w:[~/project/.git]"},
+		{`{}`, "mv: cannot move '.git' to 'x': Device or resource busy", true, "cannot move or remove ~/project/.git"},
+		{`{}`, "sed: couldn't open temporary file ~/sed6GJ7lK: Read-only file system", true, "given the file ~/diary, but"},
+		{`{}`, "EROFS: read-only file system, open '/tmp/x'", true, "Its temporary folder is"},
+		{`{"path":"^/report"}`, "written", false, "is ~/.toolgate/homes/own/report. For the user's, write ~/report"},
 		{`{}`, "spawn kubectl ENOENT", true, "r:[~/tools/kubectl]"},
 		{`{"path":"~/.toolgate/keyfile"}`, "not found", true, "no server is given it"},
 		{`{}`, "no cluster is configured", true, "~/.kube, which holds logins"},
 		{`{"path":"~"}`, "notes project", false, "sees only the part of ~ "},
 		{`{"path":"~/notes/file"}`, "the content", false, ""},
-		{`{"text":"~/diary"}`, "remembered", false, ""},
+		{`{"text":"~/.bashrc"}`, "remembered", false, ""},
 		{`{"route":"/api/users"}`, "GET /api/users: not found", false, ""},
 	} {
 		conn, _ := connectTo(t, &scriptedServer{answer: func() (jsonrpc.Message, error) { return toolResult(t, c.text, c.isError), nil }})

@@ -13,7 +13,10 @@ import (
 const maxLinks = 40
 
 // Link is a symbolic link.
-type Link struct{ Path, Target string }
+type Link struct {
+	Path   string `json:"path"`
+	Target string `json:"target"`
+}
 
 // route is the way that the system takes to a file.
 type route struct {

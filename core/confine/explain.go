@@ -94,11 +94,12 @@ func (e *Explainer) explainAnswer(request, answer jsonrpc.Message, since int64) 
 	refusals := e.Refusals.since(since, failing)
 	arguments := request.Body.Get("arguments")
 	namesPath := len(arguments) <= maxQuietFailure && (bytes.Contains(arguments, []byte(`"/`)) || bytes.Contains(arguments, []byte(`"~`)))
-	if !failing && len(refusals) == 0 && !namesPath {
+	if !failing && len(refusals) == 0 && !namesPath && !e.replacedLink() {
 		return ""
 	}
 	x := e.begin()
 	x.refusals(refusals)
+	x.replacedLinks()
 	var values, texts []string
 	if len(request.Raw) <= maxExplained {
 		values = textsIn(request.Body.Get("uri"), textsIn(arguments, nil))
@@ -107,6 +108,7 @@ func (e *Explainer) explainAnswer(request, answer jsonrpc.Message, since int64) 
 	}
 	if !failing {
 		x.partlyHidden(values)
+		x.ownHome(values)
 		return x.String()
 	}
 	if len(answer.Raw) <= maxExplained {
@@ -175,7 +177,7 @@ func (x *explanation) likely() {
 // paths looks at those among a call's arguments and in the text of its failure.
 func (x *explanation) paths(text string, arguments []string) {
 	for _, value := range arguments {
-		if strings.HasPrefix(value, "../") {
+		if strings.HasPrefix(value, ".") {
 			value = path.Join(x.Layout.Program.Dir, value)
 		}
 		x.path(x.asPath(value, ""), hasAny([]byte(text), writeErrors))
@@ -185,7 +187,7 @@ func (x *explanation) paths(text string, arguments []string) {
 		for _, word := range pathInText().FindAllString(line, maxWords) {
 			if word = strings.TrimRight(strings.Trim(word, `'"`), ".:"); wrote || !strings.HasPrefix(strings.TrimSpace(line), "at ") {
 				here := x.Layout.Program.Dir
-				if !wrote || !strings.Contains(word, "/") {
+				if !wrote || !strings.Contains(word, "/") && !strings.HasPrefix(word, ".") {
 					here = ""
 				}
 				x.path(x.asPath(word, here), wrote)
@@ -199,7 +201,10 @@ func (x *explanation) paths(text string, arguments []string) {
 
 // path explains a path that is out of the server's reach, or read-only if it tried to write.
 func (x *explanation) path(name string, wrote bool) {
-	if rest, inOwnHome := strings.CutPrefix(name, x.Layout.home+"/"); inOwnHome && !x.exists(name) {
+	if rest, inOwnHome := strings.CutPrefix(name, x.Layout.home+"/"); inOwnHome && wrote && slices.Contains(x.Layout.Pins, name) {
+		x.singleFile(path.Join(x.UserHome, rest))
+		return
+	} else if inOwnHome && !x.exists(name) {
 		x.homeTwin(path.Join(x.UserHome, rest))
 		return
 	}
@@ -235,7 +240,14 @@ func (x *explanation) folderFor(end string, rule Rule) string {
 // hidden explains a path of which nearest exists. That is the path itself if exists is set.
 func (x *explanation) hidden(name, nearest string, exists bool) {
 	reason := x.needsAgreement(nearest)
+	beside := slices.IndexFunc(x.Reach.Folders, func(given string) bool { return path.Dir(given) == path.Dir(name) && !x.isFolder(given) })
 	switch {
+	case !exists && beside >= 0 && isTemporary(path.Base(name), path.Base(x.Reach.Folders[beside])):
+		x.singleFile(x.Reach.Folders[beside])
+	case !exists && nearest == x.resolve("/tmp"):
+		x.add("this server was not given %s. Its temporary folder is %s. %s", name, getenv(x.Layout.Program.Env, "TMPDIR"), x.Remedy(server.Limits{Folders: []string{"/tmp"}}))
+	case exists && reason == "" && x.Layout.byArguments && !x.isFolder(name):
+		x.add("this server was not given %s, and takes only whole folders. %s", name, x.Remedy(server.Limits{Folders: []string{path.Dir(name)}}))
 	case exists && reason == Logins:
 		x.add("this server was not given %s, which %s. %s", name, reason, x.Remedy(server.Limits{ReadFolders: []string{name}}))
 	case exists && reason != "":
@@ -248,6 +260,46 @@ func (x *explanation) hidden(name, nearest string, exists bool) {
 		x.add("this server was not given %s, which must exist before it can be given. %s", name, x.Remedy(server.Limits{Folders: []string{name}}))
 	default:
 		x.add("this server was not given %s. %s", name, x.Remedy(server.Limits{Folders: []string{nearest}}))
+	}
+}
+
+// isTemporary reports whether a name looks like that of a file which is to replace another.
+func isTemporary(name, other string) bool {
+	return strings.Contains(name, other) || strings.Contains(name, "tmp") || strings.HasPrefix(name, "sed")
+}
+
+// singleFile explains a failure to save a given file by making another and renaming that.
+func (x *explanation) singleFile(name string) {
+	x.add("this server was given the file %s, but can make no other beside it, as saving by a rename needs. Keep the file in a folder of its own. If that is %s, %s",
+		name, path.Dir(name), lowerFirst(x.Remedy(server.Limits{Folders: []string{path.Dir(name)}})))
+}
+
+// replacedLink reports whether the server has put a file of its own in place of a link to a given one.
+// Only a sandbox without mounts lets it.
+func (e *Explainer) replacedLink() bool {
+	if !e.NoNamespaces || len(e.Layout.Pins) == 0 {
+		return false
+	}
+	x := e.begin()
+	x.replacedLinks()
+	return len(x.lines) > 0
+}
+
+func (x *explanation) replacedLinks() {
+	for _, name := range x.Layout.Pins {
+		if rest, inOwnHome := strings.CutPrefix(name, x.resolve(x.Layout.home)+"/"); inOwnHome && x.lstat(name).err == nil && x.lstat(name).target == "" {
+			x.add("this server has saved to %s in its own home folder, and %s is unchanged: copy it there to keep the change.", name, path.Join(x.UserHome, rest))
+		}
+	}
+}
+
+// ownHome explains a call that succeeded on a path which starts with "~", if that led into the server's own home.
+func (x *explanation) ownHome(arguments []string) {
+	for _, value := range arguments {
+		own := x.Layout.home + strings.TrimPrefix(value, "~")
+		if strings.HasPrefix(value, "~/") && x.exists(own) && Holds(x.resolve(x.Layout.home), x.resolve(own)) && getenv(x.Layout.Program.Env, "HOME") == x.Layout.home {
+			x.add("this server has a home folder of its own, so its %s is %s. For the user's, write %s in full.", value, own, x.expandHome(value))
+		}
 	}
 }
 

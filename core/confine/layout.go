@@ -82,6 +82,7 @@ func (h Host) Lay(spec Spec, program Program, temp string) (Layout, error) {
 	}
 	layout.Pins, layout.Links = pinsAndLinks(layout.Rules, rules)
 	if !spec.Unconfined {
+		layout.Pins = append(layout.Pins, m.fileLinks(layout)...)
 		layout.Program.Args, layout.Program.Env = m.arguments(layout), m.environment(layout, temp)
 	}
 	return layout, nil
@@ -97,7 +98,7 @@ func (m machine) showProgram(layout *Layout) (shown []placed) {
 	for i, name := range slices.Concat(tools, sources) {
 		r, err := m.walk(name)
 		access := layout.Rules.At(r.end)
-		if err != nil || access == Secret || !access.Visible() && m.needsAgreement(name) != "" {
+		if err != nil || access == Secret || !access.Visible() && (m.needsAgreement(name) != "" || m.leadsAway(name)) {
 			continue
 		}
 		p := placed{Rule{Access: ReadOnly}, r}
@@ -111,6 +112,13 @@ func (m machine) showProgram(layout *Layout) (shown []placed) {
 		}
 	}
 	return shown
+}
+
+// leadsAway reports whether a program's folder, such as its node_modules, is a link to
+// elsewhere. A server that could write there once may have made that link.
+func (m machine) leadsAway(name string) bool {
+	parent := m.resolve(path.Dir(name))
+	return m.isFolder(name) && !Holds(parent, m.resolve(name)) && parent != m.resolve(m.UserHome)
 }
 
 // filesOf lists the program's toolchain with the certificates that it trusts, and its source.
@@ -183,6 +191,18 @@ func (m machine) inHome(paths []string) (found []string) {
 		}
 	}
 	return found
+}
+
+// fileLinks names the links in a program's home to single files that it may write. A
+// program that saves by renaming would replace such a link, and leave the file as it was.
+func (m machine) fileLinks(layout Layout) (links []string) {
+	for _, name := range layout.InHome {
+		inner := slices.ContainsFunc(layout.InHome, func(other string) bool { return other != name && Holds(other, name) })
+		if !inner && !m.isFolder(name) && layout.Rules.At(m.resolve(name)) == Writable && layout.home != "" {
+			links = append(links, m.resolve(layout.home)+strings.TrimPrefix(name, m.UserHome))
+		}
+	}
+	return links
 }
 
 // place follows each rule's path, and drops the rules that have nothing to act on.

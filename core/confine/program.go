@@ -17,8 +17,6 @@ const (
 	maxSourceDepth = 3
 
 	modules = `.js .mjs .cjs .ts .mts .py .rb .php .pl .jar .dll`
-	// sourceMarkers are the files by which the top folder of a program's source is known.
-	sourceMarkers = `package.json deno.json pyproject.toml setup.py requirements.txt Gemfile composer.json Cargo.toml`
 	// toolchainMarkers are those of an installation that holds nothing else: conda's, a virtual environment, Go's and Java's.
 	toolchainMarkers = `conda-meta pyvenv.cfg pkg/tool lib/jvm.cfg`
 	// shimSettings tell a version manager which program to start.
@@ -103,10 +101,21 @@ func (m machine) sourceFiles(script string) (paths []string) {
 	return slices.Concat(paths, m.modulesBeside(end), []string{script})
 }
 
+// sourceMarkers names the files by which the top folder of a script's source is known.
+func sourceMarkers(script string) string {
+	switch extension := path.Ext(script); {
+	case among(extension, ".js .mjs .cjs .ts .mts"):
+		return "package.json deno.json"
+	case extension == ".py", path.Base(path.Dir(script)) == "bin" && extension == "":
+		return "pyproject.toml setup.py requirements.txt"
+	}
+	return "package.json pyproject.toml Gemfile composer.json Cargo.toml"
+}
+
 // projectOf returns the top folder of a script's source, or nothing for a lone script.
 func (m machine) projectOf(script string) string {
 	for depth, folder := 0, path.Dir(script); depth <= maxSourceDepth; depth, folder = depth+1, path.Dir(folder) {
-		if m.has(folder, sourceMarkers) && m.mayBeProject(folder) {
+		if m.has(folder, sourceMarkers(script)) && m.mayBeProject(folder) {
 			return folder
 		}
 	}
@@ -142,11 +151,18 @@ func (m machine) interpreters(program string) []string {
 	if !isScript {
 		return nil
 	}
+	// The first word is what runs. A later one that names any other program in full would only show its folder.
+	names := strings.Fields(words)
+	for i, name := range names {
+		if base := path.Base(name); i > 0 && path.IsAbs(name) && !strings.HasPrefix(base, "python") && !among(base, "node bun deno") {
+			names[i] = "-"
+		}
+	}
 	if bytes.HasPrefix(rest, []byte("'''exec'")) { // pip's wrapper for an interpreter with a long path
-		words += " " + path.Dir(program) + "/python"
+		names = append(names, path.Dir(program)+"/python")
 	}
 	// Package managers' shell wrappers go on to start node.
-	return slices.DeleteFunc(append(strings.Fields(words), "node"), func(word string) bool {
+	return slices.DeleteFunc(append(names, "node"), func(word string) bool {
 		return word[0] == '-' || strings.Contains(word, "=")
 	})
 }

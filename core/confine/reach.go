@@ -20,7 +20,7 @@ const maxBesideDatabase = 200
 // Local is a local server in the place where it is started.
 type Local struct {
 	Command *server.Command
-	// Stored is when the command was stored, if it was. A link that is newer is not trusted.
+	// Stored is when the server was first stored, if it was. A link that is newer is not trusted.
 	Stored time.Time
 	// Projects are the folders that its client works in. There are none at a gateway.
 	Projects []string
@@ -40,7 +40,11 @@ type Reach struct {
 	// Folders may be written and ReadFolders only read. Either may hold files too.
 	Folders     []string `json:"folders,omitempty"`
 	ReadFolders []string `json:"read_folders,omitempty"`
-	// Databases and DataFile may be written, and nothing that lies beside them.
+	// Links say where those of them lead that are reached through a link.
+	Links []Link `json:"links,omitempty"`
+	// Sources are the projects that hold its scripts, which it may read.
+	Sources []string `json:"sources,omitempty"`
+	// Databases and DataFile may be written, and nothing else that is in their folders.
 	Databases []string `json:"databases,omitempty"`
 	DataFile  string   `json:"data_file,omitzero"`
 	// Project is set if it gets the project that its client starts it in.
@@ -79,7 +83,19 @@ func (r Reach) Files() string {
 	case r.Unconfined:
 		return "all of yours, since it is unconfined"
 	}
-	written := slices.Concat(r.Folders, r.Databases)
+	spell := func(names []string) (spelled []string) {
+		for _, name := range names {
+			if at := slices.IndexFunc(r.Links, func(link Link) bool { return link.Path == name }); at >= 0 {
+				name += " (which is " + r.Links[at].Target + ")"
+			}
+			spelled = append(spelled, name)
+		}
+		return spelled
+	}
+	written, read := spell(r.Folders), append(spell(r.ReadFolders), r.Sources...)
+	for _, name := range r.Databases {
+		written = append(written, name+" with new files beside it")
+	}
 	if r.DataFile != "" {
 		written = append(written, r.DataFile)
 	}
@@ -90,8 +106,8 @@ func (r Reach) Files() string {
 	if len(written) > 0 {
 		text = "reads and writes " + strings.Join(written, ", ") + " and a home folder of its own"
 	}
-	if len(r.ReadFolders) > 0 {
-		text += "; reads " + strings.Join(r.ReadFolders, ", ")
+	if len(read) > 0 {
+		text += "; reads " + strings.Join(read, ", ")
 	}
 	return text
 }
@@ -161,6 +177,8 @@ func (m machine) grants(local Local) *grants {
 	for _, needs := range g.needs {
 		g.giveNeeded(needs)
 	}
+	g.withholdOwnLinks()
+	g.describe()
 	g.Withheld = slices.DeleteFunc(g.Withheld, func(w Withheld) bool { return w.Reason == NewLink && g.covers(w.Path) })
 	return g
 }
@@ -191,7 +209,7 @@ func (g *grants) give(name string, write, agreed bool) (given bool) {
 			g.Withheld = append(g.Withheld, asked)
 		}
 		return false
-	case !agreed && g.covers(r.end) && len(r.links) == 0:
+	case !agreed && (g.covers(r.end) && len(r.links) == 0 || slices.Contains(slices.Concat(g.Folders, g.ReadFolders), name)):
 	case write && (agreed || !g.isAmong(g.ReadFolders, r.end)):
 		g.Folders = append(g.Folders, name)
 	default:
@@ -207,6 +225,48 @@ func (g *grants) distrusts(link Link) bool {
 		return !g.Stored.IsZero() // the command was not written for this checkout
 	}
 	return !g.Stored.IsZero() && g.Changed(link.Path).After(g.Stored) && folder != g.resolve(g.UserHome) && !g.isShared(folder)
+}
+
+// withholdOwnLinks takes back each path that leaves the given folders by a link
+// in one that the server may write, whenever that link was made.
+func (g *grants) withholdOwnLinks() {
+	all := slices.Concat(g.Folders, g.ReadFolders, g.projects)
+	written := slices.Concat(g.Folders, g.projects)
+	viaOwnLink := func(name string) bool {
+		r, _ := g.walk(name)
+		return slices.ContainsFunc(r.links, func(link Link) bool {
+			folder := path.Dir(link.Path)
+			return g.isAmong(written, folder) && !strings.HasPrefix(link.Path, g.resolve(g.UserHome)+"/.") && !g.inSystem(folder)
+		})
+	}
+	direct := slices.DeleteFunc(all, viaOwnLink)
+	leaves := func(write bool) func(string) bool {
+		return func(name string) bool {
+			if !viaOwnLink(name) {
+				return false
+			}
+			if end := g.resolve(name); !g.isAmong(direct, end) {
+				g.Withheld = append(g.Withheld, Withheld{end, write, NewLink})
+			}
+			return true
+		}
+	}
+	g.Folders, g.ReadFolders = slices.DeleteFunc(g.Folders, leaves(true)), slices.DeleteFunc(g.ReadFolders, leaves(false))
+}
+
+// describe notes what a person could not tell from the paths alone.
+func (g *grants) describe() {
+	for _, name := range slices.Concat(g.Folders, g.ReadFolders) {
+		if r, _ := g.walk(name); slices.ContainsFunc(r.links, func(link Link) bool { return !g.isShared(path.Dir(link.Path)) }) {
+			g.Links = append(g.Links, Link{name, r.end})
+		}
+	}
+	for _, script := range g.code {
+		end := g.resolve(script)
+		if project := g.projectOf(end); project != "" && !strings.Contains(end, "/node_modules/") && !g.covers(project) && !slices.Contains(g.Sources, project) {
+			g.Sources = append(g.Sources, project)
+		}
+	}
 }
 
 func (g *grants) isAmong(given []string, end string) bool {

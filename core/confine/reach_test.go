@@ -131,6 +131,26 @@ func TestALinkInACheckoutOpensNothing(t *testing.T) {
 	}
 }
 
+func TestAnOldLinkInAServersOwnFolderOpensNothingEither(t *testing.T) {
+	host := newHost("~/notes/later>../manuals ~/srv/server.js ~/srv/node_modules>../manuals ~/work/old>../project", nil)
+	layout, reach := lay(t, host, startedIn("/", typed("node ~/srv/server.js ~/notes/later ~/notes ~/work/old")))
+	wantAccess(t, layout, "w:~/notes -:~/manuals")
+	want := inHome("reads and writes ~/notes, ~/work/old (which is ~/project), the project that its client starts it in and a home folder of its own")
+	if reach.Files() != want || len(reach.Withheld) != 1 {
+		t.Errorf("it %s, without %v", reach.Files(), reach.Withheld)
+	}
+}
+
+func TestAPreviewNamesTheProjectOfAScript(t *testing.T) {
+	host := newHost("~/Downloads/requirements.txt ~/Downloads/x/s.js ~/Downloads/x/s.py", nil)
+	for script, want := range map[string][]string{"s.js": nil, "s.py": {inHome("~/Downloads")}} {
+		layout, reach := lay(t, host, startedIn("/", typed("server ~/Downloads/x/"+script)))
+		if !slices.Equal(reach.Sources, want) || layout.Rules.At(inHome("~/Downloads")).Visible() != (want != nil) {
+			t.Errorf("%s: it %s", script, reach.Files())
+		}
+	}
+}
+
 func TestTheUsersLimitsOutrankTheCommandAndAreTheirAgreement(t *testing.T) {
 	paths := func(text string) []string { return strings.Fields(inHome(text)) }
 	for _, c := range []struct {

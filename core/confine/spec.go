@@ -23,16 +23,18 @@ type Spec struct {
 	// WatchGit asks the sandbox to report Git's attempts to change a read-only setting.
 	WatchGit bool
 
-	home      string   // becomes HOME
-	dir       string   // where it starts, unless its command says
-	given     []string // the paths that it also finds through HOME
-	projects  []string
-	code      []string // scripts, which are shown with what belongs to them
-	programs  []string // further programs to show, by their names on PATH
-	wholePath bool     // every folder on PATH is shown
-	args      []string // go after its own
-	env       []string // NAME=value, in which $HOME and $TMPDIR are its own
-	kept      []string // the names of variables that stay as they are
+	home        string   // becomes HOME
+	dir         string   // where it starts, unless its command says
+	given       []string // the paths that it also finds through HOME
+	projects    []string
+	code        []string // scripts, which are shown with what belongs to them
+	programs    []string // further programs to show, by their names on PATH
+	wholePath   bool     // every folder on PATH is shown
+	byArguments bool     // it keeps to the folders among its arguments
+	added       []string // those that the user has given it besides
+	args        []string // go after its own
+	env         []string // NAME=value, in which $HOME and $TMPDIR are its own
+	kept        []string // the names of variables that stay as they are
 }
 
 // Server returns the spec of a local server, whose installed code lies in the folders named.
@@ -128,9 +130,15 @@ func (g *grants) addNeeds(spec *Spec) {
 	words := g.Command.Words()
 	for _, needs := range g.needs {
 		for _, name := range slices.Sorted(maps.Keys(needs.Variables)) {
-			spec.env = append(spec.env, name+"="+needs.Variables[name])
+			spec.env = append(spec.env, name+"="+g.expandHome(needs.Variables[name]))
 		}
 		spec.programs, spec.WatchGit = append(spec.programs, needs.Programs...), spec.WatchGit || needs.Git
+		if spec.byArguments = spec.byArguments || needs.FolderArguments; needs.FolderArguments {
+			spec.added = slices.DeleteFunc(slices.Concat(g.Command.Limits.Folders, g.Command.Limits.ReadFolders), func(name string) bool {
+				return !g.isFolder(name) || !slices.Contains(spec.given, name)
+			})
+			spec.args = append(spec.args, spec.added...)
+		}
 		if !display && len(needs.Headless) > 0 && !slices.ContainsFunc(words, func(word string) bool { return strings.HasPrefix(word, needs.Headless[0]) }) {
 			spec.args = append(spec.args, needs.Headless...)
 		}

@@ -49,8 +49,11 @@ func (in *Installer) Outdated(ctx context.Context, feed ports.Registry, agentNam
 		if err != nil {
 			return nil, err
 		}
-		if record.Command == nil || record.Owner != "" || !found && record.Command.Package.Lock == "" {
+		if record.Command == nil || record.Owner != "" {
 			continue
+		}
+		if launch, _ := vet.ReadLaunch(record.Command); !found && (record.Command.Package.Lock == "" || launch.Package.Name == "") {
+			continue // it was typed, and names no package of a registry
 		}
 		move, err := in.nextMove(ctx, feed, record, from.Plan, "", latest)
 		row := Outdated{ID: record.ID, Package: cmp.Or(record.Command.Package.Name, from.Plan.Scan.Package.Name), Current: move.from, Latest: move.to}

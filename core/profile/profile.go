@@ -48,7 +48,8 @@ type Needs struct {
 	ReadFolders []string `toml:"read_folders"`
 	// Paths sets each variable to the first of its paths that exists, which the server may then read.
 	Paths map[string][]string `toml:"paths"`
-	// Variables are set unless the command sets them. They may hold $HOME and $TMPDIR, which are the server's own.
+	// Variables are set unless the command sets them. They may hold $HOME and $TMPDIR,
+	// which are the server's own, or be "~", which is the user's home.
 	Variables map[string]string `toml:"variables"`
 	// Programs are those that it starts from PATH.
 	Programs []string `toml:"programs"`
@@ -58,6 +59,9 @@ type Needs struct {
 	// Display is set if it opens windows, and Headless are the arguments with which it does without.
 	Display  bool     `toml:"display"`
 	Headless []string `toml:"headless"`
+	// FolderArguments is set if it keeps to the folders among its arguments, or to
+	// its client's roots. Those that the user gives it are then added to both.
+	FolderArguments bool `toml:"folder_arguments"`
 	// Git is set if it runs Git, which needs the user's settings, and may succeed though it could not save one.
 	Git bool `toml:"git"`
 }

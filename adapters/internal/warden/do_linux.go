@@ -28,7 +28,7 @@ func (w *warden) do(step Step) (err error) {
 		w.null = stash + w.null
 		return newRoot()
 	case Pin:
-		return pin(path)
+		return unless(syscall.ENOENT, pin(path))
 	case Freeze: // a later mount would come in writable
 		return setAttributes(path, atRecursive, mountAttr{set: attrReadOnly, propagation: syscall.MS_PRIVATE})
 	case Cover:

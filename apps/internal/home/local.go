@@ -43,8 +43,12 @@ func clientsPlace() (p place) {
 }
 
 func (h *Home) local(record server.Record, at place) confine.Local {
+	stored := record.Created
+	if record.Updated.Before(stored) { // a borrower's Created is its own, and Updated the owner's
+		stored = record.Updated
+	}
 	return confine.Local{
-		Command: record.Command, Stored: record.Updated, Here: at.here, Projects: at.projects,
+		Command: record.Command, Stored: stored, Here: at.here, Projects: at.projects,
 		Workspace: h.workspace(record.Agent), Home: h.Homes().Path(record),
 	}
 }
@@ -136,7 +140,7 @@ func (s *localStart) spawn(ctx context.Context, cmd *exec.Cmd) (ports.Process, e
 func (s *localStart) warn(process *sandbox.Process, reach confine.Reach) {
 	log := s.Log.With().Str("server", s.record.Name).Logger()
 	if process.Weaker != nil {
-		log.Warn().Msgf("the server is confined by Landlock alone, so %s. The reason: %v", sandbox.LandlockLimits, process.Weaker)
+		log.Warn().Msg("confined by Landlock alone, so hooks in its folders can be changed; `toolgate doctor` says why")
 	}
 	if reach.Network.Limited && !process.Layout.Network.Limited {
 		log.Warn().Msg("this system cannot keep the server to the hosts of its profile, so it has the whole network")
