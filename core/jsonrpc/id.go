@@ -1,9 +1,8 @@
 package jsonrpc
 
 import (
-	"crypto/rand"
+	"math/rand/v2"
 	"strconv"
-	"sync"
 	"sync/atomic"
 
 	"github.com/toolgate/toolgate/core/rawjson"
@@ -15,16 +14,20 @@ const maxIDSize = 1024
 // ID is a request's id as it was written: a JSON string or number.
 type ID []byte
 
+// Our own ids are integers from firstOwnID up to twice that. Some servers decode
+// only integers, and some only those of 32 bits. Clients count from 0 or 1, or
+// use the time in milliseconds, which lies above the range.
+const firstOwnID = 1 << 30
+
 var (
-	// ownPrefix keeps our ids apart from a client's, and from those of another
-	// Toolgate further along.
-	ownPrefix = sync.OnceValue(func() string { return "toolgate-" + rand.Text()[:10] + "-" })
-	ownCount  atomic.Uint64
+	// ownStart keeps our ids apart from those of another Toolgate further along.
+	ownStart = rand.Uint32()
+	ownCount atomic.Uint32
 )
 
 // NewID returns an id for a request of Toolgate's own.
 func NewID() ID {
-	return ID(rawjson.String(ownPrefix() + strconv.FormatUint(ownCount.Add(1), 10)))
+	return strconv.AppendUint(nil, uint64(firstOwnID+(ownStart+ownCount.Add(1))%firstOwnID), 10)
 }
 
 // Key is the same for all spellings of a string id, and differs between 1 and "1".
@@ -42,6 +45,22 @@ func (id ID) Rounds(echoed ID) bool {
 	sent, err := strconv.ParseFloat(string(id), 64)
 	got, echoErr := strconv.ParseFloat(string(echoed), 64)
 	return err == nil && echoErr == nil && sent == got
+}
+
+// Retyped returns the integer that a peer has made a string of, or the reverse.
+// It returns nil for any other id.
+func (id ID) Retyped() ID {
+	text, quoted := rawjson.Value(id).Text()
+	if !quoted {
+		text = string(id)
+	}
+	if _, err := strconv.ParseInt(text, 10, 64); err != nil {
+		return nil
+	}
+	if quoted {
+		return ID(text)
+	}
+	return ID(rawjson.String(text))
 }
 
 func validID(v rawjson.Value) bool { return len(v) <= maxIDSize && (v.IsString() || v.IsNumber()) }

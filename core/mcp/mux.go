@@ -8,7 +8,6 @@ import (
 	"sync"
 
 	"github.com/toolgate/toolgate/core/jsonrpc"
-	"github.com/toolgate/toolgate/core/rawjson"
 )
 
 const (
@@ -146,7 +145,8 @@ func (x *Mux) register(ctx context.Context, w *waiter) error {
 		return context.Cause(ctx)
 	case x.closed != nil:
 		return x.closed
-	case x.waiting[w.slot] != nil || x.abandoned[w.slot]: // it could get another request's answer
+	}
+	for x.waiting[w.slot] != nil || x.abandoned[w.slot] { // it could get another request's answer
 		w.sent = jsonrpc.NewID()
 		w.slot = slotOf(w.sent)
 	}
@@ -185,7 +185,7 @@ func (x *Mux) abandon(w *waiter, cause error, tell bool) {
 func (x *Mux) answer(id jsonrpc.ID, m jsonrpc.Message, err error) bool {
 	w, expected := x.take(id)
 	if !expected {
-		w, expected = x.take(retyped(id))
+		w, expected = x.take(id.Retyped())
 	}
 	if w != nil {
 		if err == nil {
@@ -194,21 +194,6 @@ func (x *Mux) answer(id jsonrpc.ID, m jsonrpc.Message, err error) bool {
 		w.finish(m, err)
 	}
 	return expected
-}
-
-// retyped returns the number that a server has made a string of, or the reverse.
-func retyped(id jsonrpc.ID) jsonrpc.ID {
-	text, quoted := rawjson.Value(id).Text()
-	if !quoted {
-		text = string(id)
-	}
-	if _, err := strconv.ParseInt(text, 10, 64); err != nil {
-		return nil
-	}
-	if quoted {
-		return jsonrpc.ID(text)
-	}
-	return jsonrpc.ID(rawjson.String(text))
 }
 
 // onlyWaiting returns the id of the waiting request, unless there are several.
