@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -18,6 +19,7 @@ import (
 
 	"github.com/toolgate/toolgate/core/address"
 	"github.com/toolgate/toolgate/core/oauth"
+	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/secret"
 )
 
@@ -92,8 +94,7 @@ func (x *exchange) unanswered(request *http.Request, err error) error {
 
 // judge returns the body of a success, in the form that the library reads.
 func (x *exchange) judge(response *http.Response, body []byte) ([]byte, error) {
-	var members map[string]jsontext.Value
-	isObject := json.Unmarshal(body, &members, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)) == nil
+	members, isObject := membersOf(body)
 	text := func(name string) (value string) {
 		_ = json.Unmarshal(members[name], &value) // anything but a string counts as absent
 		return value
@@ -115,23 +116,60 @@ func (x *exchange) judge(response *http.Response, body []byte) ([]byte, error) {
 	}
 }
 
+// membersOf reads a JSON object, or the form that some providers send in its place
+// whatever was asked for. It goes by the content, since they also mislabel it.
+func membersOf(body []byte) (members map[string]jsontext.Value, ok bool) {
+	if json.Unmarshal(body, &members, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)) == nil {
+		return members, true
+	}
+	form, _ := url.ParseQuery(strings.TrimSpace(string(body))) // a malformed pair does not spoil the others
+	if !form.Has("access_token") && !form.Has("device_code") && !form.Has("error") {
+		return nil, false
+	}
+	members = map[string]jsontext.Value{}
+	for name := range form {
+		members[name] = jsontext.Value(rawjson.String(form.Get(name)))
+	}
+	return members, true
+}
+
+// The members of providers' answers and documents that are read, by their type.
+const (
+	numberMembers = "expires_in interval"
+	textMembers   = `scope state token_type id_token refresh_token client_secret token_endpoint_auth_method
+		verification_uri_complete registration_endpoint revocation_endpoint device_authorization_endpoint`
+	listMembers = `authorization_servers scopes_supported grant_types_supported
+		token_endpoint_auth_methods_supported code_challenge_methods_supported`
+	switchMembers = "authorization_response_iss_parameter_supported client_id_metadata_document_supported"
+)
+
 // mend keeps a member of the wrong type from spoiling a whole answer, and a
 // rotated refresh token with it.
 func mend(members map[string]jsontext.Value) ([]byte, error) {
-	for _, name := range []string{"expires_in", "interval"} { // may be strings or fractions
-		if value, present := members[name]; present {
-			members[name] = jsontext.Value(strconv.Itoa(seconds(strings.Trim(string(value), `"`))))
-		}
-	}
-	for _, name := range []string{"scope", "state", "token_type", "id_token", "refresh_token"} {
-		if members[name].Kind() != '"' {
+	for name, value := range members {
+		among := func(names string) bool { return slices.Contains(strings.Fields(names), name) }
+		switch unquoted := strings.Trim(string(value), `"`); {
+		case value.Kind() == 'n', among(textMembers) && value.Kind() != '"':
 			delete(members, name)
+		case among(numberMembers): // may be strings or fractions
+			members[name] = jsontext.Value(strconv.Itoa(seconds(unquoted)))
+		case among(switchMembers):
+			members[name] = jsontext.Value(strconv.FormatBool(unquoted == "true"))
+		case among(listMembers):
+			members[name] = listOf(rawjson.Value(value))
+		case name == "client_id" && value.Kind() == '0':
+			members[name] = jsontext.Value(rawjson.String(unquoted))
 		}
-	}
-	if scopes := ""; json.Unmarshal(members["scopes_supported"], &scopes) == nil {
-		members["scopes_supported"], _ = json.Marshal(oauth.ParseScopes(scopes)) // strings always encode
 	}
 	return json.Marshal(members, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+}
+
+// listOf returns the strings of a list, or the words of a string, as a list.
+func listOf(value rawjson.Value) jsontext.Value {
+	if text, ok := value.Text(); ok {
+		return jsontext.Value(rawjson.Encode(oauth.ParseScopes(text)))
+	}
+	return jsontext.Value(rawjson.Array(slices.DeleteFunc(value.Elements(), func(v rawjson.Value) bool { return !v.IsString() })...))
 }
 
 func seconds(text string) int {

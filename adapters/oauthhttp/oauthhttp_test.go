@@ -57,7 +57,7 @@ func TestTokenAnswersAsProvidersSendThem(t *testing.T) {
 			t.Errorf("%.60q: %v\n%s", body, err, diff)
 		}
 	}
-	for _, body := range []string{padded(1<<20 + 1), `{}`, `null`, `{"access_token":"a\r\nX: y"}`, `{"access_token":["MARKER"]}`, `access_token=MARKER`} {
+	for _, body := range []string{padded(1<<20 + 1), `{}`, `null`, `{"access_token":"a\r\nX: y"}`, `{"access_token":["MARKER"]}`, `token=MARKER`, `access_token=MARKER%0D%0AX`} {
 		p, s := answering(t, 200, body)
 		_, err := p.Token(t.Context(), oauth.Terms{TokenEndpoint: s.URL}, oauth.Proof{})
 		if oauth.AsFailure(err) == nil || strings.Contains(err.Error(), "MARKER") {
@@ -71,6 +71,35 @@ func TestB2AMemberOfTheWrongTypeDoesNotCostARotatedToken(t *testing.T) {
 	got, err := p.Token(t.Context(), oauth.Terms{TokenEndpoint: s.URL}, oauth.Proof{})
 	if diff := cmp.Diff(oauth.Tokens{Access: secret.New("a"), Refresh: secret.New("r")}, got); err != nil || diff != "" {
 		t.Errorf("%v\n%s", err, diff)
+	}
+}
+
+func TestAnswersMayBeForms(t *testing.T) {
+	p, s := answering(t, 200, "access_token=a%2Bb&scope=x%2Cy&token_type=bearer&expires_in=60&refresh_token=r&odd=%zz\n")
+	for _, proof := range []oauth.Proof{{Code: secret.New("code")}, {Refresh: secret.New("earlier")}} {
+		got, err := p.Token(t.Context(), oauth.Terms{TokenEndpoint: s.URL}, proof)
+		if diff := cmp.Diff(oauth.Tokens{Access: secret.New("a+b"), Refresh: secret.New("r"), Lifetime: time.Minute}, got); err != nil || diff != "" {
+			t.Errorf("%v\n%s", err, diff)
+		}
+	}
+	p, s = answering(t, 200, "device_code=d&user_code=AB-12&verification_uri=https%3A%2F%2Fa.test&expires_in=900&interval=5")
+	got, err := p.Invite(t.Context(), s.URL, oauth.Terms{})
+	if diff := cmp.Diff(oauth.Device{Code: secret.New("d"), UserCode: "AB-12", Address: "https://a.test", Lifetime: 900, Interval: 5}, got); err != nil || diff != "" {
+		t.Errorf("%v\n%s", err, diff)
+	}
+}
+
+func TestAnOddMemberDoesNotCostADocument(t *testing.T) {
+	p, s := answering(t, 200, `{"resource":"r","authorization_servers":"https://a.test","issuer":"i","registration_endpoint":false,
+		"code_challenge_methods_supported":"S256","grant_types_supported":["a",7],"token_endpoint_auth_methods_supported":null,
+		"authorization_response_iss_parameter_supported":"true","client_id":12345678901234567890,"client_secret":false}`)
+	resource, resourceErr := p.Resource(t.Context(), s.URL)
+	metadata, metadataErr := p.Metadata(t.Context(), s.URL)
+	client, err := p.Register(t.Context(), s.URL, oauth.Registration{})
+	diff := cmp.Diff([]string{"https://a.test"}, resource.Issuers) + cmp.Diff("12345678901234567890", client.ID) +
+		cmp.Diff(oauth.Metadata{Issuer: "i", ChallengeMethods: []string{"S256"}, GrantTypes: []string{"a"}, SendsIssuer: true}, metadata)
+	if diff != "" {
+		t.Errorf("%v\n%s", errors.Join(resourceErr, metadataErr, err), diff)
 	}
 }
 
@@ -89,6 +118,8 @@ func TestFailuresKeepTheStatusAndWhatWasSaid(t *testing.T) {
 		`{"ok":false,"error":"invalid_refresh_token"}`:          {Status: 200, Code: "invalid_refresh_token"},
 		`{"error_code":"refresh_token_not_found"}`:              {Status: 400, Description: "refresh_token_not_found"},
 		`{"error":{"code":7},"message":"no"}`:                   {Status: 422, Description: "no"},
+		"error=bad_refresh_token&error_description=It+is+spent": {Status: 200, Code: "bad_refresh_token", Description: "It is spent"},
+		"error=invalid_grant":                                   {Status: 400, Code: "invalid_grant"},
 		"Forbidden\n":                                           {Status: 403, Description: "Forbidden"},
 		"<html>down</html>":                                     {Status: 503},
 	} {
