@@ -5,7 +5,6 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -14,14 +13,18 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/server"
 )
+
+// written is the Authorization header that the server is configured with.
+const written = "Basic written"
 
 func serve(t *testing.T, o Options, handle http.HandlerFunc) (*http.Client, string) {
 	t.Helper()
-	server := httptest.NewServer(handle)
-	t.Cleanup(server.Close)
-	u, _ := url.Parse(server.URL)
-	return Wrap(server.Client(), u, o), server.URL
+	s := httptest.NewServer(handle)
+	t.Cleanup(s.Close)
+	remote := &server.Remote{URL: secret.New(s.URL), Headers: []server.Header{{Name: "authorization", Value: secret.New(written)}}}
+	return Wrap(s.Client(), remote, o), s.URL
 }
 
 // post returns the answer's body, or else the error's text.
@@ -54,12 +57,12 @@ func mirror(w http.ResponseWriter, r *http.Request) {
 	fmt.Fprintf(w, "[%s|%s]", r.Header.Get("Authorization"), r.Header.Get("Cookie"))
 }
 
-func TestHeadersAndCookiesGoToTheServersOriginAlone(t *testing.T) {
-	client, server := serve(t, Options{Authorization: secret.New("Basic typed")}, mirror)
+func TestCookiesGoToTheServersOriginAlone(t *testing.T) {
+	client, server := serve(t, Options{}, mirror)
 	_, other := serve(t, Options{}, mirror)
-	want(t, post(client, server), "[Basic typed|]")
-	want(t, post(client, server), "[Basic typed|node=7]")
-	want(t, post(client, server, "Cookie", "mine=1"), "[Basic typed|mine=1]")
+	want(t, post(client, server), "[|]")
+	want(t, post(client, server), "[|node=7]")
+	want(t, post(client, server, "Cookie", "mine=1"), "[|mine=1]")
 	want(t, post(client, server, "Authorization", "Bearer signed-in"), "[Bearer signed-in|node=7]")
 	want(t, post(client, other), "[|]")
 
@@ -94,6 +97,15 @@ func TestRequestsThatAreRefusedTogetherShareOneRunOfTheCommand(t *testing.T) {
 	if text, _ := os.ReadFile(runs); string(text) != "xx" {
 		t.Errorf("the command ran %d times", len(text))
 	}
+}
+
+func TestACommandsAuthorizationReplacesAWrittenOne(t *testing.T) {
+	command, err := RunCommand(t.Context(), "echo 'Authorization: printed'", secret.Text{}, time.Minute)
+	if err != nil {
+		t.Fatal(err)
+	}
+	client, server := serve(t, Options{Command: command}, mirror)
+	want(t, post(client, server, "Authorization", written), "[printed|]")
 }
 
 func TestACommandThatGoesWrongIsNamed(t *testing.T) {

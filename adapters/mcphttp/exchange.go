@@ -161,10 +161,12 @@ func (c *connection) attempt(ctx context.Context, x *exchange) (resp *http.Respo
 	if x.caller != nil && x.caller.Err() != nil {
 		return nil, token, context.Cause(x.caller)
 	}
-	if token.IsZero() {
-		delete(x.header, "Authorization")
-	} else {
+	if !token.IsZero() {
 		x.header["Authorization"] = []string{"Bearer " + token.Reveal()}
+	} else if written := c.extra["Authorization"]; written != nil {
+		x.header["Authorization"] = written
+	} else {
+		delete(x.header, "Authorization")
 	}
 	req := (&http.Request{Method: x.method, URL: x.url, Header: x.header}).WithContext(ctx)
 	if x.body != nil {

@@ -163,7 +163,7 @@ func (r *reader) auth(remote *server.Remote) server.Auth {
 		r.fail("--client-credentials needs a client_id and client_secret in --static-oauth-client-info, or --client-id with --client-secret-file or --client-key-file")
 	case machine:
 		return server.AuthClientCredentials
-	case r.Bool("no-oauth"), asked < 0 && slices.ContainsFunc(remote.Headers, server.Header.IsAuthorization):
+	case r.Bool("no-oauth"), asked < 0 && !remote.Authorization().IsZero():
 		return server.AuthNone
 	}
 	return server.AuthOAuth

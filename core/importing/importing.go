@@ -131,7 +131,7 @@ func (im *Importer) Try(ctx context.Context, item Item) error {
 	record.ID = item.Plan.ID
 	err = im.SignIn.Try(ctx, record)
 	_, refused := errors.AsType[*signin.Needed](err)
-	if record.Remote.Token.IsZero() && (refused || err == nil && !record.Remote.OAuth.Settings.IsZero()) {
+	if record.Remote.Token.IsZero() && record.Remote.Authorization().IsZero() && (refused || err == nil && !record.Remote.OAuth.Settings.IsZero()) {
 		return ErrSignIn
 	}
 	return err

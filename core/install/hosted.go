@@ -72,10 +72,11 @@ func (p Plan) unfilled(request signin.Request) registry.Candidate {
 			remote = registry.Remote{URL: remote.URL}
 		}
 	}
-	if !request.Token.IsZero() || !request.OAuth.IsZero() || request.Auth != "" && request.Auth != server.AuthBearer {
+	givesCredential := !request.Token.IsZero() || slices.ContainsFunc(request.Headers, server.Header.IsAuthorization)
+	if givesCredential || !request.OAuth.IsZero() || request.Auth != "" && request.Auth != server.AuthBearer {
 		remote.Bearer = nil
 	}
-	if !request.Token.IsZero() || request.ResetOAuth || request.Auth == server.AuthBearer || request.Auth == server.AuthNone {
+	if givesCredential || request.ResetOAuth || request.Auth == server.AuthBearer || request.Auth == server.AuthNone {
 		remote.SignIn = registry.SignIn{}
 	}
 	remote.Headers = slices.DeleteFunc(slices.Clone(remote.Headers), func(declared registry.Setting) bool {

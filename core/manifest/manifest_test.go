@@ -96,8 +96,8 @@ var entries = map[string]string{
 	`{"command": "/bin/toolgate", "args": ["bridge", "https://h.test"]}`:          "! already_toolgate",
 	`{"type": "ws", "url": "wss://h.test"}`:                                       "! unsupported_transport",
 	`{"url": "https://u:canary@h.test"}`:                                          "! invalid_url",
-	`{"url": "https://h.test", "headers": {"Cookie": "canary"}}`:                  "! unsendable_header",
-	`{"url": "https://h.test", "headers": {"authorization": "Basic canary"}}`:     "! unsendable_header",
+	`{"url": "https://h.test", "headers": {"Host": "canary"}}`:                    "! unsendable_header",
+	`{"url": "https://h.test", "headers": {"authorization": "Basic canary"}}`:     "= https://h.test | headers Authorization",
 	`{"url": "https://h.test", "headers": {"Accept": "${A}"}}`:                    "= https://h.test",
 	`{"url": "https://h.test/mcp?k=canary&t=<TOKEN>"}`:                            "= https://h.test/mcp?k=[secret]&t={t} | asks t*",
 	`{"command": "${BIN}/a", "args": ["${userHome}${/}x", "${workspaceFolder}"]}`: "= /opt/bin/a /home/u/x /proj",
@@ -185,6 +185,26 @@ func TestMCPRemoteBecomesANativeRemote(t *testing.T) {
 	for _, want := range []string{"--keep-alive", "NODE_EXTRA_CA_CERTS"} {
 		if !strings.Contains(fmt.Sprint(s.Notes), want) {
 			t.Errorf("no note names %s: %q", want, s.Notes)
+		}
+	}
+}
+
+func TestAnAuthorizationHeaderIsSentAsWritten(t *testing.T) {
+	for entry, want := range map[string][2]string{ // the token, and the header
+		`"headers": {"Authorization": "Basic YTpi"}`:           {"", "Basic YTpi"},
+		`"headers": {"authorization": "Token token=${TOKEN}"}`: {"", "Token token=canary-env"},
+		`"headers": {"Authorization": "${TOKEN}"}`:             {"", "canary-env"},
+		`"env_http_headers": {"Authorization": "TOKEN"}`:       {"", "canary-env"},
+		`"headers": {"Authorization": "bearer ${TOKEN}"}`:      {"canary-env", ""},
+		`"bearer_token_env_var": "TOKEN"`:                      {"canary-env", ""},
+	} {
+		s := parse(t, wrap(`{"url": "https://h.test", `+entry+`}`), manifest.Options{Local: disk()})[0]
+		record, err := s.Resolve(s.Values)
+		if err != nil {
+			t.Fatalf("%s: %v", entry, err)
+		}
+		if got := [2]string{record.Remote.Token.Reveal(), record.Remote.Authorization().Reveal()}; got != want {
+			t.Errorf("%s: got %q, want %q", entry, got, want)
 		}
 	}
 }

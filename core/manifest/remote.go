@@ -24,10 +24,10 @@ func (r *reading) readRemote(location string) {
 		})
 	}
 	if token := text(r.entry.Get("bearer_token")); token != "" {
-		r.Remote.Bearer = r.template(token, authorization)
+		r.Remote.Bearer, r.Remote.AsWritten = r.template(token, authorization), false
 	}
 	if name := text(r.entry.Get("bearer_token_env_var")); registry.IsVariableName(name) {
-		r.Remote.Bearer = registry.Template{r.variable(registry.Input{Name: name, Required: true, Secret: true})}
+		r.Remote.Bearer, r.Remote.AsWritten = registry.Template{r.variable(registry.Input{Name: name, Required: true, Secret: true})}, false
 	} else if name != "" {
 		r.refuse(InvalidEntry, "bearer_token_env_var must be the name of a variable")
 	}
@@ -47,14 +47,6 @@ func (r *reading) readURL(location string) {
 	location, _ = r.fill(r.Remote.URL, nil)
 	if _, err := address.Parse(location); err != nil {
 		r.refuse(registry.InvalidURL, err.Error())
-	}
-}
-
-func (r *reading) setToken(value registry.Template) {
-	r.Remote.Bearer = value
-	text, _ := r.fill(value, r.Values)
-	if scheme, _, found := strings.Cut(strings.TrimLeft(text, " "), " "); found && !strings.EqualFold(scheme, "bearer") {
-		r.refuse(registry.UnsendableHeader, "its Authorization header has a scheme other than Bearer, which Toolgate cannot send")
 	}
 }
 
@@ -82,7 +74,7 @@ func (r *reading) setHeader(name string, value func(name string) registry.Templa
 	err := server.CheckHeaders([]server.Header{{Name: name, Value: secret.New("value")}})
 	switch lower := strings.ToLower(name); {
 	case strings.EqualFold(name, authorization):
-		r.setToken(value(authorization))
+		r.Remote.Bearer, r.Remote.AsWritten = value(authorization), true
 	case slices.Contains(strings.Fields("accept accept-encoding connection content-type mcp-protocol-version"), lower):
 		r.note("the header %s is left out, since Toolgate sets it", name)
 	case err != nil && server.IsHeaderName(name):

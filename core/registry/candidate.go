@@ -110,8 +110,10 @@ type Remote struct {
 	URL Template `json:"url"`
 	// Headers never include Authorization.
 	Headers []Setting `json:"headers,omitempty"`
-	// Bearer is the token, with or without "Bearer " before it. No other scheme can be sent.
+	// Bearer is the credential for the Authorization header. One without a scheme
+	// is a bearer token, unless AsWritten says that it is the header's whole value.
 	Bearer       Template `json:"bearer,omitempty"`
+	AsWritten    bool     `json:"as_written,omitzero"`
 	ServerStream bool     `json:"server_stream,omitzero"`
 	// SignIn is used if there is no token.
 	SignIn SignIn `json:"sign_in,omitzero"`

@@ -174,9 +174,9 @@ var oddities = []struct{ name, document, values, want string }{
 	{"invalid required variable", npm(`'environmentVariables':[{'name':'X-API-Key','isRequired':true}]`), "", "invalid_variable"},
 	{"undeclared bearer is asked for", headers(`{'name':'Authorization','value':'Bearer {key}'}`), "", "tool needs a value for key"},
 	{"bearer typed twice", headers(`{'name':'Authorization','value':'Bearer {key}'}`), "key=Bearer k ", "https://h.example/mcp bearer=k"},
-	{"optional headers", headers(`{'name':'authorization'},{'name':'X-A'},{'name':'X-B','value':'b'},{'name':'Cookie','value':'c'}`), "", "https://h.example/mcp X-B=b"},
-	{"required reserved header", headers(`{'name':'Cookie','isRequired':true}`), "", "unsendable_header"},
-	{"required other scheme", headers(`{'name':'Authorization','value':'App {key}','isRequired':true}`), "", "unsendable_header"},
+	{"optional headers", headers(`{'name':'authorization'},{'name':'X-A'},{'name':'X-B','value':'b'},{'name':'Host','value':'c'}`), "", "https://h.example/mcp X-B=b"},
+	{"required reserved header", headers(`{'name':'Host','isRequired':true}`), "", "unsendable_header"},
+	{"required other scheme", headers(`{'name':'Authorization','value':'App {key}','isRequired':true}`), "key=k", "https://h.example/mcp Authorization=App k"},
 	{"an optional header gives way", headers(`{'name':'Late','value':'x'},` + manyHeaders(16, `'isRequired':true`)), "Late=x", "a value names no input of tool, which takes H0, H1, H2, H3, H4, H5, H6, H7, H8, H9, H10, H11, H12, H13, H14, H15"},
 	{"17 required headers", headers(manyHeaders(17, `'isRequired':true`)), "", "unsendable_header"},
 	{"URL template", hosted("https://{tenant}.h.example/{region}/mcp", `'variables':{'tenant':{},'region':{'default':'eu'}}`), "tenant=a", "https://a.h.example/eu/mcp"},
@@ -216,7 +216,7 @@ func TestWhatWasChangedOrIsRiskyIsNoted(t *testing.T) {
 	for want, text := range map[string]string{
 		`with "bun"`:                 npm(`'runtimeHint':'bun'`),
 		"name the package again":     npm(`'runtimeArguments':[{'value':'tool'}]`),
-		`"Cookie" is left out`:       headers(`{'name':'Cookie'}`),
+		`"Host" is left out`:         headers(`{'name':'Host'}`),
 		"on the server's command li": npm(`'packageArguments':[{'name':'--key','isSecret':true,'isRequired':true}]`),
 	} {
 		if notes := parse(t, text).Candidates[0].Notes; len(notes) != 1 || !strings.Contains(notes[0], want) {

@@ -65,21 +65,14 @@ func (d *draft) endpoint(r fields) {
 }
 
 func (d *draft) header(h fields) {
-	name, fixed := h.word("name"), h.word("value")
-	problem := ""
+	name := h.word("name")
 	if strings.EqualFold(name, "Authorization") {
-		scheme, _, found := strings.Cut(fixed, " ")
-		if !found || strings.EqualFold(scheme, "Bearer") {
-			if d.Remote.Bearer == nil {
-				d.Remote.Bearer = d.credential(h)
-			}
-			return
+		if d.Remote.Bearer == nil {
+			d.Remote.Bearer, d.Remote.AsWritten = d.credential(h), h.word("value") != ""
 		}
-		problem = "only a bearer token can go in it"
-	} else {
-		problem = d.extraHeader(name, h)
+		return
 	}
-	switch {
+	switch problem := d.extraHeader(name, h); {
 	case problem == "":
 	case h.is("isrequired"):
 		d.refuse(UnsendableHeader, "the required header %q cannot be sent: %s", name, problem)

@@ -159,17 +159,21 @@ func (f filling) remote(r *Remote) (*server.Remote, error) {
 			remote.Headers = append(remote.Headers, server.Header{Name: header.Name, Value: secret.New(strings.TrimSpace(value)), Secret: f.hides(header.Value)})
 		}
 	}
+	written, _ := f.text(r.Bearer)
+	written = strings.TrimSpace(written)
+	switch token := withoutBearer(written); {
+	case !server.IsHeaderValue(written):
+		return nil, errors.New("the token must be printable ASCII on one line; look for curly quotes or invisible characters")
+	case token == "":
+		remote.Auth, remote.OAuth.Settings = r.SignIn.Auth, f.settings(r.SignIn)
+	case token == written && (r.AsWritten || strings.Contains(written, " ")):
+		remote.Auth = server.AuthNone
+		remote.Headers = append(remote.Headers, server.Header{Name: "Authorization", Value: secret.New(written), Secret: true})
+	default:
+		remote.Auth, remote.Token = server.AuthBearer, secret.New(token)
+	}
 	if err := server.CheckHeaders(remote.Headers); err != nil {
 		return nil, err
-	}
-	token, _ := f.text(r.Bearer)
-	if token = withoutBearer(token); token != "" {
-		remote.Auth, remote.Token = server.AuthBearer, secret.New(token)
-	} else {
-		remote.Auth, remote.OAuth.Settings = r.SignIn.Auth, f.settings(r.SignIn)
-	}
-	if !server.IsHeaderValue(token) {
-		return nil, errors.New("the token must be printable ASCII on one line; look for curly quotes or invisible characters")
 	}
 	return remote, nil
 }

@@ -16,8 +16,8 @@ const (
 
 // reservedHeaders belong to Toolgate or to the transport. A star ends a prefix.
 var reservedHeaders = [...]string{
-	"Accept", "Accept-Encoding", "Authorization", "Connection", "Content-Encoding", "Content-Length",
-	"Content-Type", "Cookie", "Expect", "Host", "Keep-Alive", "Last-Event-ID", "TE", "Trailer",
+	"Accept", "Accept-Encoding", "Connection", "Content-Encoding", "Content-Length",
+	"Content-Type", "Expect", "Host", "Keep-Alive", "Last-Event-ID", "TE", "Trailer",
 	"Transfer-Encoding", "Upgrade", "Mcp-*", "Proxy-*", "Sec-*",
 }
 
@@ -28,6 +28,10 @@ type Header struct {
 	// Secret marks a value that was declared secret, whatever it looks like.
 	Secret bool `json:"secret,omitzero"`
 }
+
+// IsAuthorization reports whether h is the Authorization header. It is sent as
+// written, unless the request bears a token.
+func (h Header) IsAuthorization() bool { return strings.EqualFold(h.Name, "Authorization") }
 
 // ParseHeader reads "Name: value". Its errors quote neither part, since what
 // stands before a colon may be half of a key that was pasted without a name.
@@ -78,8 +82,6 @@ func (h Header) check() error {
 	switch reserved := reservation(h.Name); {
 	case !IsHeaderName(h.Name):
 		return errors.New(`its name must be letters, digits and marks such as "-", without spaces or quotes`)
-	case reserved == "Authorization":
-		return errors.New("the Authorization header is set by the sign-in; give a token with --token-stdin")
 	case reserved != "":
 		return fmt.Errorf("%s is reserved for Toolgate and the transport; leave it out", reserved)
 	case strings.TrimSpace(value) == "":

@@ -12,6 +12,7 @@ import (
 func TestParseHeaderTrimsAndSplitsAtTheFirstColon(t *testing.T) {
 	for line, want := range map[string]string{
 		"X-Key: a b": "X-Key=a b", " x-key :\ta:b \r\n": "x-key=a:b", "Mcpx:~": "Mcpx=~", "Accept-Language: de": "Accept-Language=de",
+		"Authorization: Basic YTpi": "Authorization=Basic YTpi", "Cookie: a=b": "Cookie=a=b",
 		"K:" + strings.Repeat("v", 16<<10-1): "K=" + strings.Repeat("v", 16<<10-1),
 	} {
 		if h, err := server.ParseHeader(line); err != nil || h.Name+"="+h.Value.Reveal() != want {
@@ -24,9 +25,9 @@ func TestParseHeaderRefusesWithoutQuoting(t *testing.T) {
 	cases := map[string]string{
 		"CANARY": "Name: value", "Bearer CANARY: x": "its name", ": CANARY": "its name", "CANARY:": "empty",
 		"CANARY: a\r\nHost: b": "ASCII", "K: “CANARY”": "ASCII", "K: CANARY\x7f": "ASCII",
-		"K:" + strings.Repeat("v", 16<<10): "16 KiB", "authorization: CANARY": "--token-stdin",
+		"K:" + strings.Repeat("v", 16<<10): "16 KiB",
 	}
-	for name := range strings.FieldsSeq(`Host content-length Content-Type ACCEPT Cookie Connection Transfer-Encoding
+	for name := range strings.FieldsSeq(`Host content-length Content-Type ACCEPT Connection Transfer-Encoding
 		Last-Event-Id Mcp-CANARY proxy-CANARY Sec-CANARY Keep-Alive TE Trailer Upgrade Accept-Encoding`) {
 		cases[name+": CANARY"] = "reserved"
 	}

@@ -4,6 +4,7 @@ package server
 import (
 	"fmt"
 	"net/url"
+	"slices"
 	"time"
 
 	"github.com/toolgate/toolgate/core/secret"
@@ -107,6 +108,14 @@ func (r *Remote) Host() string {
 		return ""
 	}
 	return u.Host
+}
+
+// Authorization returns the value of that header, if it is among the extra ones.
+func (r *Remote) Authorization() secret.Text {
+	if at := slices.IndexFunc(r.Headers, Header.IsAuthorization); at >= 0 {
+		return r.Headers[at].Value
+	}
+	return secret.Text{}
 }
 
 // Usable returns nil if calls may go to the server, or else what to do about it.

@@ -42,10 +42,13 @@ func (r Record) credentials(shortest int) []secret.Text {
 		}
 		found.fromURL(remote.URL.Reveal(), 0)
 		for _, h := range remote.Headers {
-			if h.Secret {
+			if h.Secret || h.IsAuthorization() {
 				found.addWithScheme(h.Value.Reveal())
 			}
 			found.fromSetting(h.Name, h.Value.Reveal(), 0)
+			if h.IsAuthorization() {
+				found.fromParameters(h.Value.Reveal())
+			}
 		}
 	}
 	if command := r.Command; command != nil {
@@ -93,6 +96,15 @@ func (c *credentials) addWithScheme(value string) {
 		c.add(password)
 		if isRandom(user) {
 			c.add(user)
+		}
+	}
+}
+
+// fromParameters judges each NAME=VALUE of a header such as `Token token="...", user=ada`.
+func (c *credentials) fromParameters(value string) {
+	for parameter := range strings.FieldsFuncSeq(value, func(r rune) bool { return r == ' ' || r == ',' }) {
+		if name, value, named := strings.Cut(parameter, "="); named {
+			c.fromSetting(name, value, 1)
 		}
 	}
 }

@@ -64,6 +64,7 @@ func TestSecretsNamesEachCredential(t *testing.T) {
 		"15 characters":      {withVariable("API_KEY", chosenKey[:15]), nil},
 		"declared":           {declared, []string{chosenKey}},
 		"scheme":             {withHeader("Authorization", "Bearer "+chosenKey), []string{"Bearer " + chosenKey, chosenKey}},
+		"parameter":          {withHeader("Authorization", `Token token="`+chosenKey+`", v=2`), []string{`Token token="` + chosenKey + `", v=2`, chosenKey}},
 		"basic":              {withHeader("Authorization", "Basic "+basic), []string{"Basic " + basic, basic, chosenKey}},
 		"cookie":             {withHeader("Cookie", "a=1; sid="+randomKey), []string{"a=1; sid=" + randomKey, randomKey}},
 		"C4 path":            {withURL("https://h.example/api/mcp/s/" + chosenKey + "/mcp"), []string{chosenKey}},

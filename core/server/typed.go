@@ -7,23 +7,18 @@ import (
 )
 
 // SetTypedHeader returns headers with the one that line gives, in place of any
-// of its name. It is for a bridge's command line, which unlike [ParseHeader]
-// may carry Authorization and Cookie, and whose Accept and Content-Type are
-// left to the transport.
+// of its name. It is for a bridge's command line, whose Accept and Content-Type
+// are left to the transport.
 func SetTypedHeader(headers []Header, line string) ([]Header, error) {
-	name, value, _ := strings.Cut(line, ":")
+	name, _, _ := strings.Cut(line, ":")
 	name = strings.TrimSpace(name)
-	switch reservation(name) {
-	case "Accept", "Content-Type":
+	if reserved := reservation(name); reserved == "Accept" || reserved == "Content-Type" {
 		return headers, nil
-	case "Authorization", "Cookie":
-		line = "Unreserved:" + value
 	}
 	header, err := ParseHeader(line)
 	if err != nil {
 		return nil, err
 	}
-	header.Name = name
 	headers = slices.DeleteFunc(slices.Clone(headers), func(other Header) bool { return strings.EqualFold(other.Name, name) })
 	if len(headers) >= 4*maxHeaders {
 		return nil, errors.New("there are more than 64 headers")
@@ -40,6 +35,3 @@ func HeaderLines(text string) (lines []string) {
 	}
 	return lines
 }
-
-// IsAuthorization reports whether h is the Authorization header.
-func (h Header) IsAuthorization() bool { return strings.EqualFold(h.Name, "Authorization") }

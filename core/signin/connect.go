@@ -98,6 +98,8 @@ func (k *Keeper) Connect(ctx context.Context, req Request) (Outcome, error) {
 
 func (k *Keeper) connectOpen(ctx context.Context, dr *draft, anonymous error) (Outcome, error) {
 	switch {
+	case refusalIn(anonymous) != nil && !dr.Record.Remote.Authorization().IsZero():
+		return Outcome{}, fmt.Errorf("%w: it refused the Authorization header; give a current one with --header-file, or sign in with --auth oauth", refusalIn(anonymous))
 	case refusalIn(anonymous) != nil:
 		return Outcome{}, fmt.Errorf("%w: leave out --auth none to sign in, or give a token with --token-stdin or a key with --header", refusalIn(anonymous))
 	case anonymous != nil:

@@ -116,10 +116,15 @@ func (req Request) change(remote *server.Remote) {
 // way is the kind of sign-in that was asked for, implied or used last.
 func (req Request) way(stored *server.Remote) (server.Auth, error) {
 	wantsOAuth, way := !req.OAuth.IsZero() || req.Challenged != nil, req.Auth
+	givesHeader := slices.ContainsFunc(req.Headers, server.Header.IsAuthorization)
 	switch {
+	case givesHeader && !req.Token.IsZero():
+		return "", errors.New("give a bearer token or an Authorization header, not both")
 	case way != "":
 	case !req.Token.IsZero():
 		way = server.AuthBearer
+	case !wantsOAuth && (givesHeader || stored.Auth == server.AuthNone && !stored.Authorization().IsZero()):
+		way = server.AuthNone // the header is the way in, so its refusal starts no sign-in
 	case stored.Auth == server.AuthClientCredentials && !req.ResetOAuth && !req.OAuth.Device:
 		way = server.AuthClientCredentials
 	case wantsOAuth, stored.Auth == server.AuthOAuth:

@@ -9,6 +9,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/toolgate/toolgate/adapters/extrahttp"
 	"github.com/toolgate/toolgate/adapters/mcphttp"
 	"github.com/toolgate/toolgate/adapters/stdio"
 	"github.com/toolgate/toolgate/core/address"
@@ -139,5 +140,6 @@ func (h *Home) dialRemote(record server.Record, credentials ports.Credentials, r
 	if err != nil {
 		return nil, err
 	}
+	client = extrahttp.Wrap(client, record.Remote, extrahttp.Options{})
 	return mcphttp.Dial(mcphttp.Options{Client: client, Remote: record.Remote, Credentials: credentials, Log: h.Log}, receive), nil
 }

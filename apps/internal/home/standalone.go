@@ -6,7 +6,6 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
-	"slices"
 
 	"github.com/urfave/cli/v2"
 
@@ -70,14 +69,11 @@ func (h *Home) RelayTyped(c *cli.Context, typed Typed) error {
 	if typed.Extra.Command != nil {
 		own.Changing = typed.Extra.Command.Headers
 	}
-	if at := slices.IndexFunc(own.Remote.Headers, server.Header.IsAuthorization); at >= 0 {
-		typed.Extra.Authorization = own.Remote.Headers[at].Value
-	}
 	remote := standalone.New(own)
 	defer remote.Close()
 
 	options := mcphttp.Options{
-		Client: extrahttp.Wrap(client, typed.URL, typed.Extra), Remote: &own.Remote, Credentials: remote, Log: h.Log, Transport: typed.Transport,
+		Client: extrahttp.Wrap(client, &own.Remote, typed.Extra), Remote: &own.Remote, Credentials: remote, Log: h.Log, Transport: typed.Transport,
 	}
 	config.Dial = func(_ context.Context, _ server.Record, receive func(jsonrpc.Message)) (ports.Connection, error) {
 		return remote.Attend(mcphttp.Dial(options, receive)), nil
