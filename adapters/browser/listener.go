@@ -7,6 +7,7 @@ import (
 	"html"
 	"net"
 	"net/http"
+	"net/url"
 	"strconv"
 	"sync"
 	"time"
@@ -29,9 +30,20 @@ type Options struct {
 	Port int
 	Bind string // the address to listen on; 127.0.0.1 if empty
 	Host string // the redirect's host; 127.0.0.1 if empty
-	Path string // the redirect's path; oauth.CallbackPath if empty
+	Path string // the redirect's path; oauth.CallbackPath if both it and Host are empty
 	// Next, if set, is a page to send the browser on to after a success.
 	Next string
+}
+
+// At returns the options for a redirect that [oauth.ParseRedirect] accepts. A port
+// that they name already wins over the redirect's.
+func (o Options) At(redirect *url.URL) Options {
+	port, _ := strconv.Atoi(redirect.Port())
+	o.Host, o.Port, o.Path = redirect.Hostname(), cmp.Or(o.Port, port), redirect.Path
+	if net.ParseIP(o.Host) != nil {
+		o.Bind = o.Host
+	}
+	return o
 }
 
 // Listener waits for a browser to come back from a provider.
@@ -50,7 +62,10 @@ type Listener struct {
 // Listen takes a port. The caller must then call [Listener.Await] or [Listener.Close].
 func Listen(o Options) (*Listener, error) {
 	const loopback = "127.0.0.1"
-	o.Bind, o.Host, o.Path = cmp.Or(o.Bind, loopback), cmp.Or(o.Host, loopback), cmp.Or(o.Path, oauth.CallbackPath)
+	if o.Host == "" {
+		o.Host, o.Path = loopback, cmp.Or(o.Path, oauth.CallbackPath)
+	}
+	o.Bind = cmp.Or(o.Bind, loopback)
 	socket, err := net.Listen("tcp", net.JoinHostPort(o.Bind, strconv.Itoa(cmp.Or(o.Port, usualPort))))
 	displaced := err != nil && o.Port == 0
 	if displaced {
@@ -109,7 +124,7 @@ func (l *Listener) answer(w http.ResponseWriter, r *http.Request, complete func(
 	switch {
 	case r.Method != http.MethodGet:
 		page(w, http.StatusMethodNotAllowed, "Nothing here", "")
-	case r.URL.Path != l.options.Path:
+	case r.URL.Path != cmp.Or(l.options.Path, "/"):
 		l.sendOn(w, r.URL.Path)
 	default:
 		l.report(w, complete(secret.New("http://"+r.Host+r.URL.RequestURI())))

@@ -9,9 +9,9 @@ import (
 	"github.com/toolgate/toolgate/adapters/browser"
 	"github.com/toolgate/toolgate/apps/internal/oauthflags"
 	"github.com/toolgate/toolgate/core/address"
+	"github.com/toolgate/toolgate/core/manifest"
 	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/core/server"
-	"github.com/toolgate/toolgate/core/standalone"
 )
 
 // listener makes the very redirect that mcp-remote would, since a client that
@@ -47,7 +47,7 @@ func (r *reader) derivedPort(remote *server.Remote) int {
 	if r.Bool("disable-resource-parameter") {
 		asTyped.Resource = secret.Text{}
 	}
-	return standalone.MCPRemotePort(remote, asTyped)
+	return manifest.MCPRemotePort(remote, asTyped)
 }
 
 func (r *reader) successPage() string {

@@ -32,6 +32,7 @@ func connectFlags() []cli.Flag {
 		&cli.IntFlag{Category: oauthflags.Consent, Name: "callback-port", Usage: "have the browser come back to `PORT`", DefaultText: "18890, or any if that is taken"},
 
 		&cli.BoolFlag{Category: oauthflags.Client, Name: "client-secret-stdin", Usage: "read its secret from stdin"},
+		&cli.StringFlag{Category: oauthflags.Client, Name: "redirect-uri", Usage: "have the browser come back to the loopback `URL` that it is registered with"},
 
 		&cli.BoolFlag{Category: oauthflags.Provider, Name: "reset-oauth", Usage: "forget the stored OAuth settings and client first"},
 	)
@@ -51,6 +52,7 @@ func connectRequest(c *cli.Context, id server.ID, url string) (request signin.Re
 	if request.OAuth, err = oauthflags.Read(c); err != nil {
 		return request, err
 	}
+	request.OAuth.Redirect = strings.TrimSpace(c.String("redirect-uri"))
 	secrets := secretReader{c: c}
 	if url == "-" {
 		request.URL = secrets.read("URL", "-")

@@ -118,7 +118,12 @@ func (c call) connect(ctx context.Context, p Connect) (Connection, error) {
 	if err != nil {
 		return Connection{}, err
 	}
-	request.Redirect = func() (string, error) { return redirect, nil }
+	request.Redirect = func(registered string) (string, error) {
+		if registered != "" && registered != redirect { // nothing waits there, on the browser's machine
+			redirect, paste = registered, true
+		}
+		return redirect, nil
+	}
 	request.ClientMetadataURL = clientMetadataURL(c.Config, redirect)
 	if _, err := c.Installer.PlanEntry(ctx, request.ID, false); err != nil {
 		return Connection{}, err

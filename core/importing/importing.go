@@ -111,7 +111,7 @@ func (im *Importer) Connect(ctx context.Context, item Item, record *server.Recor
 			return err
 		}
 	}
-	noBrowser := func() (string, error) { return "", ErrSignIn }
+	noBrowser := func(string) (string, error) { return "", ErrSignIn }
 	connected, err := im.SignIn.Connect(ctx, signin.Request{ID: record.ID, Redirect: noBrowser})
 	if err == nil && connected.Pending != nil {
 		return ErrSignIn
@@ -131,7 +131,7 @@ func (im *Importer) Try(ctx context.Context, item Item) error {
 	record.ID = item.Plan.ID
 	err = im.SignIn.Try(ctx, record)
 	_, refused := errors.AsType[*signin.Needed](err)
-	if record.Remote.Token.IsZero() && record.Remote.Authorization().IsZero() && (refused || err == nil && !record.Remote.OAuth.Settings.IsZero()) {
+	if record.Remote.Token.IsZero() && record.Remote.Authorization().IsZero() && (refused || err == nil && record.Remote.OAuth.Settings.ImplySignIn()) {
 		return ErrSignIn
 	}
 	return err

@@ -3,7 +3,6 @@ package importing
 import (
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/toolgate/toolgate/core/confine"
@@ -69,9 +68,5 @@ func (i Item) Preview() Preview {
 
 // ConnectCommand is what an administrator runs to sign in to a remote server.
 func (i Item) ConnectCommand() string {
-	command := "toolgate connect " + i.Plan.ID.Name + " --agent " + i.Plan.ID.Agent
-	if i.Remote != nil && i.Remote.SignIn.CallbackPort != 0 {
-		command += " --callback-port " + strconv.Itoa(i.Remote.SignIn.CallbackPort)
-	}
-	return command
+	return "toolgate connect " + i.Plan.ID.Name + " --agent " + i.Plan.ID.Agent
 }

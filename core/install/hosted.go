@@ -73,7 +73,7 @@ func (p Plan) unfilled(request signin.Request) registry.Candidate {
 		}
 	}
 	givesCredential := !request.Token.IsZero() || slices.ContainsFunc(request.Headers, server.Header.IsAuthorization)
-	if givesCredential || !request.OAuth.IsZero() || request.Auth != "" && request.Auth != server.AuthBearer {
+	if givesCredential || request.OAuth.ImplySignIn() || request.Auth != "" && request.Auth != server.AuthBearer {
 		remote.Bearer = nil
 	}
 	if givesCredential || request.ResetOAuth || request.Auth == server.AuthBearer || request.Auth == server.AuthNone {

@@ -178,8 +178,8 @@ func TestMCPRemoteBecomesANativeRemote(t *testing.T) {
 	}
 	remote, settings := record.Remote, record.Remote.OAuth.Settings
 	got := fmt.Sprintln(remote.URL.Reveal(), remote.Headers[0].Value.Reveal(), remote.Headers[1].Value.Reveal(), remote.ServerStream,
-		s.Remote.SignIn.CallbackPort, remote.Auth, settings.Client.ID, settings.Client.Secret.Reveal(), settings.Scopes, settings.Params)
-	if want := "https://h.test/sse Bearer canary-env b true 9696 client-credentials id s3 [a b] map[p:q]\n"; got != want {
+		settings.Redirect, remote.Auth, settings.Client.ID, settings.Client.Secret.Reveal(), settings.Scopes, settings.Params)
+	if want := "https://h.test/sse Bearer canary-env b true http://localhost:9696/oauth/callback client-credentials id s3 [a b] map[p:q]\n"; got != want {
 		t.Errorf("got %swant %s", got, want)
 	}
 	for _, want := range []string{"--keep-alive", "NODE_EXTRA_CA_CERTS"} {
@@ -205,6 +205,26 @@ func TestAnAuthorizationHeaderIsSentAsWritten(t *testing.T) {
 		}
 		if got := [2]string{record.Remote.Token.Reveal(), record.Remote.Authorization().Reveal()}; got != want {
 			t.Errorf("%s: got %q, want %q", entry, got, want)
+		}
+	}
+}
+
+func TestTheRedirectIsTheOneThatTheEntrysClientSends(t *testing.T) {
+	const direct, bridged = `"url": "https://h.test", `, `"command": "npx", "args": ["mcp-remote", "https://h.test"`
+	for entry, want := range map[string]string{
+		direct + `"oauth": {"clientId": "c", "callbackPort": 3118}`:   "http://localhost:3118/callback",
+		direct + `"oauth": {"redirectUri": "http://[::1]:7777/back"}`: "http://[::1]:7777/back",
+		direct + `"type": "remote", "oauth": {"clientId": "c"}`:       "http://127.0.0.1:19876/mcp/oauth/callback",
+		direct + `"oauth": {"clientId": "c"}`:                         "",
+		direct + `"oauth": {"redirectUri": "https://o.test/back"}`:    "the redirect",
+		direct + `"oauth": {"callbackPort": 70000}`:                   "the redirect",
+		bridged + `]`: "",
+		bridged + `, "9696", "--host", "127.0.0.1", "--callback-path", "/back"]`: "http://127.0.0.1:9696/back",
+		bridged + `, "--static-oauth-client-info", "{\"client_id\": \"c\"}"]`:    "http://localhost:10540/oauth/callback",
+	} {
+		s := parse(t, wrap("{"+entry+"}"), manifest.Options{})[0]
+		if got := s.Remote.SignIn.Settings.Redirect + strings.Join(s.Lost, ","); got != want {
+			t.Errorf("%s: kept or lost %q, want %q", entry, got, want)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -19,7 +20,7 @@ const (
 		--connect-timeout --headers-timeout --body-timeout --ping-interval --ignore-tool`
 	idleFlags = `--debug --silent --allow-http --enable-proxy --keep-alive --ping-interval --ipv4 --protocol --disable-cookies
 		--auth-success-url --auth-timeout --connect-timeout --headers-timeout --body-timeout --header-command-timeout
-		--host --bind-host --callback-path`
+		--bind-host`
 )
 
 // mcpRemoteArguments returns what follows mcp-remote, if that is what words start.
@@ -59,12 +60,24 @@ func (r *reading) readMCPRemote(args []string) {
 		return
 	}
 	r.readURL(positional[0])
-	if rest := positional[1:]; len(rest) > 1 || len(rest) == 1 && !r.readPort(rest[0]) {
+	var port string
+	if rest := positional[1:]; len(rest) == 1 && consistsOf(rest[0], digits) {
+		port = rest[0]
+	} else if len(rest) > 0 {
 		r.lose("an argument of mcp-remote", "it is neither the URL, a port nor a known flag's value")
 	}
 	r.block = append(rawjson.Object{}, r.env()...)
+	given := map[string]string{}
 	for _, flag := range flags {
 		r.readFlag(flag[0], flag[1])
+		given[flag[0]] = flag[1]
+	}
+	if port = cmp.Or(port, r.derivedPort()); port != "" && port != "0" {
+		host := cmp.Or(strings.Trim(given["--host"], "[]"), "localhost")
+		if strings.Contains(host, ":") {
+			host = "[" + host + "]"
+		}
+		r.setRedirect("http://" + host + ":" + port + cmp.Or(given["--callback-path"], "/oauth/callback"))
 	}
 	for _, m := range r.block {
 		if name := m.Name(); registry.IsVariableName(name) && !strings.Contains(strings.Join(args, " "), name) {
@@ -108,6 +121,7 @@ func (r *reading) readFlag(flag, value string) {
 	case "--ignore-tool":
 		r.Tools.Blocked = r.addTool(r.Tools.Blocked, flag, r.constant(flag, value))
 	case "--transport", "--no-oauth": // connecting finds both out
+	case "--host", "--callback-path": // parts of the redirect
 	default:
 		r.dropFlag(flag)
 	}

@@ -1,10 +1,10 @@
 package manifest
 
 import (
-	"net/url"
-	"strconv"
+	"cmp"
 	"strings"
 
+	"github.com/toolgate/toolgate/core/oauth"
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/secret"
 )
@@ -17,10 +17,7 @@ func (r *reading) readSignIn() {
 	settings.Scopes = scopes(first(block.Get("scopes"), block.Get("scope"), r.entry.Get("scopes")))
 	settings.Resource = secret.New(text(r.entry.Get("oauth_resource")))
 	settings.Audience = secret.New(strings.Join(texts(block.Get("audiences")), " "))
-	r.readPort(text(block.Get("callbackPort")))
-	if redirect, err := url.Parse(text(block.Get("redirectUri"))); err == nil {
-		r.readPort(redirect.Port())
-	}
+	r.readRedirect(block)
 	for key := range strings.FieldsSeq("authServerMetadataUrl authorizationUrl tokenUrl") {
 		if block.Get(key) != nil {
 			r.lose(key, "Toolgate discovers the provider, or takes it from `toolgate connect --issuer`")
@@ -37,12 +34,26 @@ func (r *reading) readClient(block rawjson.Value) {
 	}
 }
 
-func (r *reading) readPort(text string) bool {
-	port, err := strconv.ParseUint(text, 10, 16)
-	if err == nil {
-		r.Remote.SignIn.CallbackPort = int(port)
+// readRedirect keeps the address that the entry's own client sends, since an OAuth
+// client that was registered by hand is held to it.
+func (r *reading) readRedirect(block rawjson.Value) {
+	port := text(block.Get("callbackPort"))
+	switch written := text(block.Get("redirectUri")); {
+	case written != "":
+		r.setRedirect(written)
+	case r.entry.Get("type").Is("remote") && (port != "" || r.Remote.SignIn.ClientID != nil): // OpenCode
+		r.setRedirect("http://127.0.0.1:" + cmp.Or(port, "19876") + "/mcp/oauth/callback")
+	case port != "": // Claude Code
+		r.setRedirect("http://localhost:" + port + "/callback")
 	}
-	return err == nil
+}
+
+func (r *reading) setRedirect(redirect string) {
+	if _, err := oauth.ParseRedirect(redirect); err != nil {
+		r.lose("the redirect", "it "+err.Error()+"; name one with `toolgate connect --redirect-uri`")
+		return
+	}
+	r.Remote.SignIn.Settings.Redirect = redirect
 }
 
 func scopes(v rawjson.Value) []string { return append(texts(v), strings.Fields(text(v))...) }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/toolgate/toolgate/core/address"
@@ -23,6 +24,17 @@ func ParseEndpoint(text string) (*url.URL, error) {
 		return nil, errors.New("is neither https nor on loopback")
 	}
 	return u, nil
+}
+
+// ParseRedirect accepts an address at which this machine can wait for a browser.
+// Its error completes a sentence that names the address.
+func ParseRedirect(text string) (*url.URL, error) {
+	if u, err := ParseEndpoint(text); err == nil && u.Scheme == "http" && !strings.ContainsAny(text, "?#%") {
+		if port, err := strconv.ParseUint(u.Port(), 10, 16); err == nil && port > 0 {
+			return u, nil
+		}
+	}
+	return nil, errors.New("must be http on loopback, with a port and no query, such as http://localhost:3118/callback")
 }
 
 // Origin is [address.Origin] for text. It is empty if that is no web address.

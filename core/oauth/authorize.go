@@ -1,6 +1,7 @@
 package oauth
 
 import (
+	"cmp"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/base64"
@@ -107,13 +108,13 @@ func ParseCallback(address secret.Text) (Callback, error) {
 			return Callback{}, fmt.Errorf("the address has more than one %s: paste it once only", name)
 		}
 	}
-	return Callback{State: secret.New(query.Get("state")), place: Origin(text) + u.EscapedPath(), query: query}, nil
+	return Callback{State: secret.New(query.Get("state")), place: Origin(text) + cmp.Or(u.EscapedPath(), "/"), query: query}, nil
 }
 
 // CheckPlace returns an error unless the callback came to the redirect's own
 // scheme, host, port and path.
 func (a Attempt) CheckPlace(c Callback) error {
-	if u, err := url.Parse(a.Redirect); err != nil || c.place != Origin(a.Redirect)+u.EscapedPath() {
+	if u, err := url.Parse(a.Redirect); err != nil || c.place != Origin(a.Redirect)+cmp.Or(u.EscapedPath(), "/") {
 		return fmt.Errorf("the address must start with %s: copy it from the browser's address bar, once the provider has sent you on", a.Redirect)
 	}
 	return nil

@@ -102,7 +102,7 @@ func TestEverySettingCountsAndIsKept(t *testing.T) {
 	all := reflect.ValueOf(oauth.Settings{
 		Preset: oauth.Auth0, Scopes: []string{"a"}, NoOfflineAccess: true, Resource: secret.New("r"), Audience: secret.New("a"),
 		Params: map[string]string{"k": "v"}, Issuer: "i", AssumeS256: true, UseIDToken: true, Device: true, TokenEndpoint: "t",
-		Client: oauth.Client{ID: "c"}, ClientMetadataURL: "u", ClientMetadata: secret.New("{}"),
+		Client: oauth.Client{ID: "c"}, Redirect: "r", ClientMetadataURL: "u", ClientMetadata: secret.New("{}"),
 	})
 	for i := range all.NumField() {
 		var one oauth.Settings

@@ -48,6 +48,8 @@ type Settings struct {
 
 	// Client is the administrator's own.
 	Client Client `json:"client,omitzero"`
+	// Redirect is the loopback address that the client is registered with, if it is held to one.
+	Redirect string `json:"redirect_uri,omitzero"`
 	// ClientMetadataURL is where a Client ID Metadata Document is published.
 	ClientMetadataURL string `json:"client_metadata_url,omitzero"`
 	// ClientMetadata is a JSON object whose members go into a registration.
@@ -68,10 +70,14 @@ func ParseParams(pairs []string) (map[string]string, error) {
 }
 
 // IsZero reports whether nothing is set.
-func (s Settings) IsZero() bool {
+func (s Settings) IsZero() bool { return !s.ImplySignIn() && s.Redirect == "" }
+
+// ImplySignIn reports whether something is set that only makes sense with OAuth.
+// A redirect is no such sign, since entries name a port just in case.
+func (s Settings) ImplySignIn() bool {
 	texts := string(s.Preset) + s.Resource.Reveal() + s.Audience.Reveal() + s.Issuer + s.TokenEndpoint + s.ClientMetadataURL + s.ClientMetadata.Reveal()
 	switches := s.NoOfflineAccess || s.AssumeS256 || s.UseIDToken || s.Device
-	return texts == "" && !switches && len(s.Scopes)+len(s.Params) == 0 && s.Client.IsZero()
+	return texts != "" || switches || len(s.Scopes)+len(s.Params) > 0 || !s.Client.IsZero()
 }
 
 // Over returns base, changed by whatever s sets.
@@ -95,6 +101,7 @@ func (s Settings) Over(base Settings) Settings {
 		Device:            s.Device || base.Device,
 		TokenEndpoint:     cmp.Or(s.TokenEndpoint, base.TokenEndpoint),
 		Client:            s.Client.over(base.Client),
+		Redirect:          cmp.Or(s.Redirect, base.Redirect),
 		ClientMetadataURL: cmp.Or(s.ClientMetadataURL, base.ClientMetadataURL),
 		ClientMetadata:    either(s.ClientMetadata, base.ClientMetadata),
 	}
@@ -117,6 +124,9 @@ func (s Settings) Check() error {
 		if _, err := ParseEndpoint(address); address != "" && err != nil {
 			return fmt.Errorf("%s %w", flag, err)
 		}
+	}
+	if _, err := ParseRedirect(s.Redirect); s.Redirect != "" && err != nil {
+		return fmt.Errorf("--redirect-uri %w", err)
 	}
 	if s.ClientMetadataURL != "" {
 		if u, err := url.Parse(s.ClientMetadataURL); err != nil || u.Scheme != "https" || strings.Trim(u.Path, "/") == "" {

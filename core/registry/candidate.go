@@ -130,7 +130,7 @@ type SignIn struct {
 	Settings     oauth.Settings `json:"settings,omitzero"`
 	ClientID     Template       `json:"client_id,omitempty"`
 	ClientSecret Template       `json:"client_secret,omitempty"`
-	// CallbackPort is the one that the entry's client is registered with, or zero.
+	// CallbackPort is only in plans that the first version stored. Settings now has the whole redirect.
 	CallbackPort int `json:"callback_port,omitzero"`
 }
 

@@ -46,6 +46,11 @@ func (k *Keeper) connectOAuth(ctx context.Context, dr *draft, req Request, anony
 		return Outcome{}, fmt.Errorf("probe the server: %w", anonymous)
 	case err != nil:
 		return Outcome{}, err
+	}
+	if err := f.borrowClient(ctx); err != nil {
+		return Outcome{}, err
+	}
+	switch {
 	case remote.Auth == server.AuthClientCredentials:
 		f.terms = f.found.Terms(oauth.ClientCredentials, challenge, remote.OAuth.NeededScopes)
 		return f.asMachine(ctx)
@@ -75,7 +80,7 @@ func (f *flow) inBrowser(ctx context.Context, req Request) (Outcome, error) {
 	if req.Redirect == nil {
 		return Outcome{}, errors.New("the server needs a sign-in in a browser, and none can be begun from here: use `toolgate connect`")
 	}
-	redirect, err := req.Redirect()
+	redirect, err := req.Redirect(f.draft.Record.Remote.OAuth.Settings.Redirect)
 	if err != nil {
 		return Outcome{}, err
 	}

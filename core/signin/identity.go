@@ -19,10 +19,8 @@ var errNoOAuth = errors.New("the server offers no OAuth sign-in: give a token wi
 func (f *flow) identify(ctx context.Context, homeDocument, redirect string) (err error) {
 	settings := &f.draft.Record.Remote.OAuth.Settings
 	own := settings.Client
-	if own.ID == "" {
-		if own, err = f.lentClient(ctx); err != nil {
-			return err
-		}
+	if settings.Redirect != "" { // the home's document lists only the home's redirects
+		homeDocument = ""
 	}
 	document := cmp.Or(settings.ClientMetadataURL, homeDocument)
 	switch {
@@ -45,27 +43,31 @@ func (f *flow) identify(ctx context.Context, homeDocument, redirect string) (err
 	return err
 }
 
-// lentClient finds a client that an administrator gave another agent for the
-// same origin and issuer. A machine's client is never lent: it is an identity
-// of its own, and nobody is asked to consent.
-func (f *flow) lentClient(ctx context.Context) (client oauth.Client, err error) {
+// borrowClient gives a server without a client the one that an administrator gave
+// another agent for the same origin and issuer, with its redirect. A machine's client
+// is never lent: it is an identity of its own, and nobody is asked to consent.
+func (f *flow) borrowClient(ctx context.Context) error {
 	record := f.draft.Record
-	if record.Agent == "" {
-		return client, nil
+	settings := &record.Remote.OAuth.Settings
+	if record.Agent == "" || settings.Client.ID != "" {
+		return nil
 	}
 	origin := oauth.Origin(record.Remote.URL.Reveal())
-	err = f.keeper.Vault.View(ctx, func(tx vault.Tx) error {
+	return f.keeper.Vault.View(ctx, func(tx vault.Tx) error {
 		var newest server.Record
 		for _, key := range vault.Servers.Keys(tx, "") {
 			other, _, damaged := vault.Servers.Get(tx, key)
 			if r := other.Remote; damaged == nil && other.Owner == "" && other.ID != record.ID && r != nil && r.Auth == server.AuthOAuth &&
 				r.OAuth.Settings.Client.Source == f.found.Source && oauth.Origin(r.URL.Reveal()) == origin && other.Updated.After(newest.Updated) {
-				newest, client = other, r.OAuth.Settings.Client
+				newest = other
 			}
+		}
+		if newest.Remote != nil {
+			lent := newest.Remote.OAuth.Settings
+			settings.Client, settings.Redirect = lent.Client, cmp.Or(settings.Redirect, lent.Redirect)
 		}
 		return nil
 	})
-	return client, err
 }
 
 func (f *flow) register(ctx context.Context, redirect string) (client oauth.Client, err error) {

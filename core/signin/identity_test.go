@@ -34,7 +34,7 @@ func TestClientIdentityIsOwnThenDocumentThenRegistration(t *testing.T) {
 func TestADashboardRegistersAsAWebApplicationWithAnyExtraMetadata(t *testing.T) {
 	w := newWorld(t, quirks{})
 	w.connected(signin.Request{
-		Redirect: func() (string, error) { return "https://tools.example" + oauth.CallbackPath, nil },
+		Redirect: func(string) (string, error) { return "https://tools.example" + oauth.CallbackPath, nil },
 		OAuth:    settings{ClientMetadata: secret.New(`{"software_id":"s1"}`)},
 	})
 	equal(w, "type", w.asked("/register", "application_type"), "web")
@@ -46,6 +46,23 @@ func TestA10AnAdministratorsClientServesEveryAgentButNoStandaloneBridge(t *testi
 	w.connected(with(own("mine", "s3cret")))
 	w.ok(errOf(w.connect(signin.Request{ID: server.ID{Agent: "other", Name: "wiki"}})))
 	w.fails(errOf(w.connect(signin.Request{ID: server.ID{Name: "docs"}})), "--client-id")
+}
+
+func TestTheHomesDocumentIsNotUsedWithAServersOwnRedirect(t *testing.T) {
+	w := newWorld(t, quirks{ReadsClientURLs: true})
+	w.connected(signin.Request{ClientMetadataURL: document, OAuth: settings{Redirect: redirect}})
+	equal(w, "registrations", len(w.Requests("/register")), 1)
+}
+
+func TestAClientsRedirectIsKeptAndLentWithIt(t *testing.T) {
+	w := newWorld(t, quirks{Registration: "absent", Clients: map[string]string{"mine": "s3cret"}})
+	first := with(own("mine", "s3cret"))
+	first.OAuth.Redirect = "http://localhost:3118"
+	for _, req := range []signin.Request{first, {}, {ID: server.ID{Agent: "other", Name: "wiki"}}} {
+		req.Redirect = func(registered string) (string, error) { return registered, nil }
+		w.ok(errOf(w.connect(req)))
+		equal(w, "redirect", w.asked("/authorize", "redirect_uri"), first.OAuth.Redirect)
+	}
 }
 
 func TestAMachinesClientIsNotLent(t *testing.T) {
@@ -61,7 +78,7 @@ func TestA11AForgottenClientIsRegisteredAfresh(t *testing.T) {
 	w.ExpireTokens()
 	w.fails(b.call(t.Context(), "echo"), "invalid_client", "an administrator must reconnect")
 	w.connected(signin.Request{})
-	w.connected(signin.Request{Redirect: func() (string, error) { return "http://127.0.0.1:4321" + oauth.CallbackPath, nil }})
+	w.connected(signin.Request{Redirect: func(string) (string, error) { return "http://127.0.0.1:4321" + oauth.CallbackPath, nil }})
 	w.ok(b.call(t.Context(), "echo"))
 }
 

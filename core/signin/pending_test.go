@@ -123,7 +123,7 @@ func TestTheDeviceGrantPollsUntilThePersonDecides(t *testing.T) {
 		t.Run(map[bool]string{false: "approved", true: "denied"}[deny], func(t *testing.T) {
 			t.Parallel()
 			w := newWorld(t, quirks{Deny: deny})
-			outcome, err := w.begin(signin.Request{OAuth: settings{Device: true}, Redirect: func() (string, error) { return "", errors.New("needs no port") }})
+			outcome, err := w.begin(signin.Request{OAuth: settings{Device: true}, Redirect: func(string) (string, error) { return "", errors.New("needs no port") }})
 			w.ok(err)
 			pending := outcome.Pending
 			equal(w, "the code is in the address", strings.HasSuffix(pending.Address, "="+pending.UserCode), true)

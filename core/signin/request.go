@@ -38,8 +38,9 @@ type Request struct {
 	// ResetOAuth forgets the stored settings, the administrator's client included.
 	ResetOAuth bool
 
-	// Redirect says where a browser can come back to. It is called only when one has to.
-	Redirect func() (string, error)
+	// Redirect says where a browser can come back to. It is called only when one has
+	// to, with the address that the client is registered with, if that is known.
+	Redirect func(registered string) (string, error)
 	// ClientMetadataURL is the home's, for a server without one of its own.
 	ClientMetadataURL string
 	// Challenged is for a caller whose own request has just been refused, with
@@ -115,7 +116,7 @@ func (req Request) change(remote *server.Remote) {
 
 // way is the kind of sign-in that was asked for, implied or used last.
 func (req Request) way(stored *server.Remote) (server.Auth, error) {
-	wantsOAuth, way := !req.OAuth.IsZero() || req.Challenged != nil, req.Auth
+	wantsOAuth, way := req.OAuth.ImplySignIn() || req.Challenged != nil, req.Auth
 	givesHeader := slices.ContainsFunc(req.Headers, server.Header.IsAuthorization)
 	switch {
 	case givesHeader && !req.Token.IsZero():

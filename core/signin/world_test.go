@@ -118,7 +118,7 @@ func (w *world) begin(req signin.Request) (signin.Outcome, error) {
 		req.URL = secret.New(w.URL())
 	}
 	if req.Redirect == nil {
-		req.Redirect = func() (string, error) { return redirect, nil }
+		req.Redirect = func(string) (string, error) { return redirect, nil }
 	}
 	return w.keeper.Connect(w.Context(), req)
 }

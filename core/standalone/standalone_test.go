@@ -70,7 +70,7 @@ func (w *world) complete(ctx context.Context, callback secret.Text) error {
 }
 
 func (w *world) connect(ctx context.Context, request signin.Request) error {
-	request.Redirect = func() (string, error) { return "http://127.0.0.1:18890/callback", nil } // never visited
+	request.Redirect = func(string) (string, error) { return "http://127.0.0.1:18890/callback", nil } // never visited
 	outcome, err := w.keeper.Connect(ctx, request)
 	if err != nil {
 		return err

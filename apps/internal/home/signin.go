@@ -54,7 +54,10 @@ type Consent struct {
 func (h *Home) Connect(ctx context.Context, c *cli.Context, request signin.Request, how Consent) (signin.Outcome, error) {
 	var listener *browser.Listener
 	request.ClientMetadataURL = h.Config.OAuth.ClientMetadataURL
-	request.Redirect = func() (redirect string, err error) {
+	request.Redirect = func(registered string) (redirect string, err error) {
+		if u, err := oauth.ParseRedirect(registered); err == nil {
+			how.Listener = how.Listener.At(u)
+		}
 		how.Listener.Port = cmp.Or(how.Listener.Port, h.Config.OAuth.CallbackPort)
 		if listener, err = browser.Listen(how.Listener); err != nil {
 			return "", err

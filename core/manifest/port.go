@@ -1,14 +1,17 @@
-package standalone
+package manifest
 
 import (
 	"crypto/md5"
 	"encoding/binary"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/go-json-experiment/json"
 
 	"github.com/toolgate/toolgate/core/oauth"
+	"github.com/toolgate/toolgate/core/registry"
+	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/core/server"
 )
 
@@ -33,4 +36,25 @@ func MCPRemotePort(remote *server.Remote, typed oauth.Settings) int {
 	}
 	sum := md5.Sum([]byte(strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "|")))
 	return first + int(binary.BigEndian.Uint16(sum[:]))%count
+}
+
+// derivedPort returns the port that mcp-remote would choose for an entry whose
+// OAuth client is held to one. It is empty if there is no such client, or a value is missing.
+func (r *reading) derivedPort() string {
+	typed := r.Remote.SignIn.Settings
+	url, complete := r.fill(r.Remote.URL, r.Values)
+	remote := server.Remote{URL: secret.New(url)}
+	for _, header := range append([]registry.Setting{{Name: authorization, Value: r.Remote.Bearer}}, r.Remote.Headers...) {
+		value, filled := r.fill(header.Value, r.Values)
+		if complete = complete && filled; value != "" {
+			remote.Headers = append(remote.Headers, server.Header{Name: header.Name, Value: secret.New(value)})
+		}
+	}
+	if !complete || r.Remote.SignIn.ClientID == nil && typed.ClientMetadataURL == "" {
+		return ""
+	}
+	if typed.Resource.Reveal() == oauth.ResourceOmit {
+		typed.Resource = secret.Text{}
+	}
+	return strconv.Itoa(MCPRemotePort(&remote, typed))
 }
