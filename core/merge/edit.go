@@ -27,7 +27,9 @@ var (
 		{"messages", each, "content", "uri"},
 		{"messages", each, "content", "resource", "uri"},
 	}
-	idPaths = [][]string{
+	// pagePaths lead from a _meta to the page of an MCP App: the standard's place, its earlier one, and OpenAI's.
+	pagePaths = [][]string{{"ui", "resourceUri"}, {"ui/resourceUri"}, {"openai/outputTemplate"}}
+	idPaths   = [][]string{
 		{"requestState"},
 		{"taskId"},
 		{"task", "taskId"},
@@ -48,8 +50,19 @@ func (m *member) outward(message jsonrpc.Message) jsonrpc.Message {
 	for _, path := range idPaths {
 		message = edit(message, m.mark, path...)
 	}
+	if meta := message.Body.Get("_meta"); bytes.Contains(meta, []byte("ui:")) {
+		message = message.With("_meta", m.markPages(meta))
+	}
 	message = edit(message, func(rawjson.Value) rawjson.Value { return mcp.Toolgate() }, "_meta", mcp.MetaServer)
 	return edit(message, func(params rawjson.Value) rawjson.Value { return m.sign(params.Object()).Value() }, "inputRequests", each, "params")
+}
+
+// markPages gives the pages that a _meta names the URIs under which they are listed and read.
+func (m *member) markPages(meta rawjson.Value) rawjson.Value {
+	for _, path := range pagePaths {
+		meta, _ = editValue(meta, m.markURI, path)
+	}
+	return meta
 }
 
 // sign tells the user which server asks, since the client can only name Toolgate.

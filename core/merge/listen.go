@@ -13,8 +13,11 @@ import (
 	"github.com/toolgate/toolgate/core/upstream"
 )
 
-// markedFilters are the members of a listen's filter that hold marked names, with what opens those.
-var markedFilters = [...]struct{ name, opening string }{{"resourceSubscriptions", scheme}, {"taskIds", ""}}
+// markedFilters are the members of a listen's filter that hold marked names, with what opens and makes those.
+var markedFilters = [...]struct {
+	name, opening string
+	mark          func(*member, rawjson.Value) rawjson.Value
+}{{"resourceSubscriptions", scheme, (*member).markURI}, {"taskIds", "", (*member).mark}}
 
 // listener is a modern client's subscriptions/listen.
 type listener struct {
@@ -132,7 +135,7 @@ func (v *View) subscribe(ctx context.Context, members []*member, l *listener, en
 			for _, f := range markedFilters {
 				names := granted.Get(f.name).Elements()
 				for _, name := range g.filter.Get(f.name).Elements() {
-					names = append(names, prepend(f.opening+g.member.name+"/", name))
+					names = append(names, f.mark(g.member, name))
 				}
 				if len(names) > 0 {
 					granted = granted.With(f.name, rawjson.Array(names...))

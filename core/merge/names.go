@@ -18,6 +18,9 @@ const (
 	digestMark = "___"
 	// scheme opens a merged URI. What follows is opaque, so no client normalizes it.
 	scheme = "toolgate:"
+	// The page of an MCP App must keep pageScheme, so its merged URI opens with
+	// pageOpening. The server's name is part of the host, which no ".." can leave.
+	pageScheme, pageOpening = "ui://", "ui://toolgate."
 )
 
 // prefixOf returns what opens the names of a server's tools and prompts. It ends
@@ -72,15 +75,25 @@ func prepend(text string, value rawjson.Value) rawjson.Value {
 func (m *member) mark(id rawjson.Value) rawjson.Value { return prepend(m.name+"/", id) }
 
 // markURI does the same for a URI or a template.
-func (m *member) markURI(uri rawjson.Value) rawjson.Value { return prepend(scheme+m.name+"/", uri) }
+func (m *member) markURI(uri rawjson.Value) rawjson.Value {
+	text, _ := uri.Text()
+	if rest, isPage := strings.CutPrefix(text, pageScheme); isPage {
+		return rawjson.String(pageOpening + m.name + "/" + rest)
+	}
+	return prepend(scheme+m.name+"/", uri)
+}
 
 // unmark undoes mark, or markURI if opening is the scheme. The member is nil if the mark is nobody's.
 func unmark(members []*member, opening string, marked rawjson.Value) (*member, string) {
 	text, _ := marked.Text()
+	var restored string
+	if opening == scheme && strings.HasPrefix(text, pageOpening) {
+		opening, restored = pageOpening, pageScheme
+	}
 	text, opens := strings.CutPrefix(text, opening)
 	name, original, divided := strings.Cut(text, "/")
 	if !opens || !divided {
 		return nil, ""
 	}
-	return find(members, name), original
+	return find(members, name), restored + original
 }

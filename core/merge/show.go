@@ -83,7 +83,7 @@ func (m *member) rename(k kind, items []rawjson.Value, names map[string]string) 
 		if a := alias(m.prefix, name); k >= resources {
 			renamed = append(renamed, members.With(k.key(), m.markURI(written)).Value())
 		} else if cmp.Or(names[a], name) == name {
-			renamed = append(renamed, members.With(k.key(), rawjson.String(a)).Value())
+			renamed = append(renamed, members.With(k.key(), rawjson.String(a)).With("_meta", m.markPages(members.Get("_meta"))).Value())
 		}
 	}
 	return renamed

@@ -1,0 +1,35 @@
+package merge_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/toolgate/toolgate/core/mcp"
+)
+
+// withApp is a server whose tool "show" has a page, which calls the other tool.
+func withApp(forPage string) *fake {
+	const meta = `"_meta":{"ui":{"resourceUri":"ui://clock/view.html"},"ui/resourceUri":"ui:\/\/clock/view.html"}`
+	return &fake{results: map[string]string{
+		mcp.ListTools: `"tools":[{"name":"show",` + meta + `},{"name":"` + forPage + `","_meta":{"ui":{"visibility":["app"]}}}]`,
+		"show":        `"content":[],` + meta,
+	}}
+}
+
+func TestAnAppsPageHasOneURIThatLeadsToItsServer(t *testing.T) {
+	inBothEras(t, func(r *rig) {
+		const ofA, ofB = `"ui://toolgate.a/clock/view.html"`, `"ui://toolgate.b/clock/view.html"`
+		a := withApp("tick")
+		a.results[mcp.ListResources] = `"resources":[{"uri":"ui://clock/view.html"}]`
+		a.results[mcp.ReadResource] = `"contents":[{"uri":"ui://clock/view.html","text":"<p>"}]`
+		r.add("a", a)
+		r.add("b", withApp("tock"))
+		listing := r.ask(mcp.ListTools, "")
+		r.same("mentions of each page", []int{2, 2}, []int{strings.Count(listing, ofA), strings.Count(listing, ofB)})
+		r.same("mentions in a result", 2, strings.Count(r.call("b__show"), ofB))
+		r.has(r.ask(mcp.ListResources, ""), ofA, "!"+ofB)
+		r.has(r.ask(mcp.ReadResource, `"uri":`+ofA), ofA, "<p>")
+		r.has(r.ask(mcp.ReadResource, `"uri":`+ofB), `"from":"b","got":{"uri":"ui://clock/view.html"}`)
+		r.has(r.ask(mcp.ReadResource, `"uri":"ui://clock/view.html"`), ofA)
+	})
+}
