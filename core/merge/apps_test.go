@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/toolgate/toolgate/core/mcp"
+	"github.com/toolgate/toolgate/core/policy"
 )
 
 // withApp is a server whose tool "show" has a page, which calls the other tool.
@@ -31,5 +32,23 @@ func TestAnAppsPageHasOneURIThatLeadsToItsServer(t *testing.T) {
 		r.has(r.ask(mcp.ReadResource, `"uri":`+ofA), ofA, "<p>")
 		r.has(r.ask(mcp.ReadResource, `"uri":`+ofB), `"from":"b","got":{"uri":"ui://clock/view.html"}`)
 		r.has(r.ask(mcp.ReadResource, `"uri":"ui://clock/view.html"`), ofA)
+	})
+}
+
+func TestABareNameIsRoutedAndJudgedAsItsOnlyServersTool(t *testing.T) {
+	inBothEras(t, func(r *rig) {
+		a, b := r.add("a", withApp("tick")), r.add("b", withApp("tock"))
+		r.has(r.call("tick"), `"from":"a","got":{"name":"tick"}`)
+		r.has(r.call("show"), "-32602", "call a__show or b__show")
+		r.has(r.call("tack"), "-32602", "not among")
+		r.rule("b", "tock", policy.Block)
+		r.has(r.call("tock"), "block tool b.tock")
+
+		r.rule("a", "show", policy.Block)
+		r.has(r.call("show"), "several servers")
+		a.set(func() { a.results[mcp.ListTools] = broken })
+		r.same("tools", []string{"b__show"}, r.tools())
+		r.has(r.call("show"), "several servers")
+		r.has(b.received(), "!tools/call")
 	})
 }

@@ -16,20 +16,19 @@ import (
 func (v *View) routeByName(members []*member, r gate.Request, k kind, path ...string) error {
 	wanted, _ := at(r.Message, path...).Text()
 	m, name := ownerOf(members, wanted)
-	unknown := func() error {
-		return invalid(fmt.Sprintf("%.100q is not among the agent's %s; their names have the form SERVER__NAME", wanted, k.list().Member))
-	}
 	forward := func(name string) error {
 		r.Message = put(r.Message, name, path...)
 		return m.forward(r)
 	}
 	switch {
+	case m == nil && k == tools && wanted != "":
+		return v.aside(r, func() error { return v.routeBareName(members, r, wanted) })
 	case m == nil || len(wanted) > maxName:
-		return unknown()
+		return unknownName(k, wanted)
 	case alias(m.prefix, name) == wanted:
 		return forward(name)
 	case !strings.Contains(name, digestMark):
-		return unknown()
+		return unknownName(k, wanted)
 	}
 	if name, known := m.realName(k, wanted); known {
 		return forward(name)
@@ -41,8 +40,31 @@ func (v *View) routeByName(members []*member, r gate.Request, k kind, path ...st
 		if name, known := m.realName(k, wanted); known {
 			return forward(name)
 		}
-		return unknown()
+		return unknownName(k, wanted)
 	})
+}
+
+// routeBareName passes on a call that has a server's own name for a tool, as an MCP App's page
+// sends it. A tool counts even if it is blocked or its server has since failed, so that a
+// page's call never falls to another server's tool of that name.
+func (v *View) routeBareName(members []*member, r gate.Request, name string) error {
+	if _, err := v.gather(r, tools, recent); err != nil {
+		return err
+	}
+	v.mu.Lock()
+	owners := slices.DeleteFunc(slices.Clone(members), func(m *member) bool { return !slices.Contains(m.shelves[tools].offered, name) })
+	v.mu.Unlock()
+	switch len(owners) {
+	case 0:
+		return unknownName(tools, name)
+	case 1:
+		return owners[0].forward(r)
+	}
+	return invalid(fmt.Sprintf("several servers have a tool %.100q; call %s or %s", name, alias(owners[0].prefix, name), alias(owners[1].prefix, name)))
+}
+
+func unknownName(k kind, name string) error {
+	return invalid(fmt.Sprintf("%.100q is not among the agent's %s; their names have the form SERVER__NAME", name, k.list().Member))
 }
 
 // routeByMark passes on a request that has a marked URI or id at a path.

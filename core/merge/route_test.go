@@ -28,7 +28,7 @@ func TestF3OddNamesAreCalledWithNoEarlierListAndJudgedByTheirRealOnes(t *testing
 		r.rule("1_", "a.b", policy.Block)
 		r.connect()
 		r.has(r.call(aliases[0]), "block tool 1_.a.b")
-		for _, unknown := range []string{"a.b", "b__t", "", aliases[0] + "0", "search_tools"} {
+		for _, unknown := range []string{"a.c", "b__u", "", aliases[0] + "0", "search_tools"} {
 			r.has(r.call(unknown), "-32602")
 		}
 	})

@@ -35,6 +35,7 @@ type shelf struct {
 	like      *jsonrpc.Message // the request that last asked for it
 	inventory *gate.Inventory
 	names     map[string]string // real ones, by the aliases that have a digest
+	offered   []string          // the real names of the latest list that could be read
 	taken     time.Time
 	cause     error // why there is no inventory
 
@@ -111,6 +112,9 @@ func (m *member) stock(k kind, like jsonrpc.Message) {
 
 	v.mu.Lock()
 	s.inventory, s.names, s.cause, s.taken = inventory, names, err, v.config.Now()
+	if inventory != nil && k == tools {
+		s.offered = inventory.Names()
+	}
 	taking, owed, again := s.taking, s.owed, s.outdated
 	s.taking, s.owed = nil, false
 	m.planRetry()
