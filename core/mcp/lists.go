@@ -1,6 +1,8 @@
 package mcp
 
 import (
+	"slices"
+
 	"github.com/toolgate/toolgate/core/jsonrpc"
 	"github.com/toolgate/toolgate/core/rawjson"
 )
@@ -49,4 +51,10 @@ func EmptyAnswer(request jsonrpc.Message) jsonrpc.Message {
 		result = result.With(list.Member, rawjson.Array())
 	}
 	return Answer(request, result)
+}
+
+// ForModel reports whether a model may be offered a tool. MCP Apps keeps some for its pages alone.
+func ForModel(tool rawjson.Value) bool {
+	audiences := tool.Get("_meta", "ui", "visibility").Elements()
+	return len(audiences) == 0 || slices.ContainsFunc(audiences, func(audience rawjson.Value) bool { return audience.Is("model") })
 }

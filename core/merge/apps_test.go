@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/mcp"
 	"github.com/toolgate/toolgate/core/policy"
 )
@@ -50,5 +51,14 @@ func TestABareNameIsRoutedAndJudgedAsItsOnlyServersTool(t *testing.T) {
 		r.same("tools", []string{"b__show"}, r.tools())
 		r.has(r.call("show"), "several servers")
 		r.has(b.received(), "!tools/call")
+	})
+}
+
+func TestTheSearchFindsNoToolThatIsOnlyForAPage(t *testing.T) {
+	inBothEras(t, func(r *rig) {
+		r.settings(func(a *agent.Agent) { a.ToolSearch = true })
+		r.add("a", withApp("show_again"))
+		r.has(r.ask(mcp.CallTool, `"name":"search_tools","arguments":{"query":"show"}`), "a__show", "!show_again")
+		r.has(r.call("show_again"), `"from":"a"`)
 	})
 }

@@ -61,7 +61,7 @@ func (v *View) callTool(members []*member, r gate.Request) error {
 	return v.routeByName(members, r, tools, "name")
 }
 
-// search looks only among the tools that a listing would show.
+// search looks only among the tools that a listing would show, and that are for a model.
 func (v *View) search(r gate.Request, arguments rawjson.Object) error {
 	query, _ := arguments.Get("query").Text()
 	limit, _ := arguments.Get("limit").Int()
@@ -79,6 +79,9 @@ func (v *View) search(r gate.Request, arguments rawjson.Object) error {
 	var all []toolsearch.Tool
 	for _, s := range stocks {
 		for _, item := range s.items {
+			if !mcp.ForModel(item) {
+				continue
+			}
 			name, _ := item.Get("name").Text()
 			if own, known := s.member.realName(tools, name); known {
 				name = own
