@@ -28,6 +28,7 @@ import (
 	"github.com/toolgate/toolgate/core/placeholder"
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/rate"
+	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/task"
 	"github.com/toolgate/toolgate/core/upstream"
 	"github.com/toolgate/toolgate/ports"
@@ -59,7 +60,9 @@ type Config struct {
 	// AskClient also puts approvals to the client's user. It is only for a
 	// client that a person configured and sits at.
 	AskClient bool
-	Now       func() time.Time
+	// OnSurveyed, if set, is given the server that [Survey] has listed, and its unredacted instructions.
+	OnSurveyed func(ctx context.Context, record server.Record, instructions string)
+	Now        func() time.Time
 }
 
 // Request is a client's request.

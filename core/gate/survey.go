@@ -17,10 +17,14 @@ import (
 func Survey(ctx context.Context, config Config) error {
 	g := New(config, upstream.Nobody{})
 	defer g.Close()
-	if _, err := g.view(); err != nil {
+	v, err := g.view()
+	if err != nil {
 		return err
 	}
-	_, err := g.list(ctx, jsonrpc.Message{})
+	_, err = g.list(ctx, jsonrpc.Message{})
+	if config.OnSurveyed != nil && (err == nil || unknownMethod(err)) {
+		config.OnSurveyed(ctx, *v.Server, g.link.Instructions())
+	}
 	switch _, answered := errors.AsType[*jsonrpc.Error](err); {
 	case err == nil:
 		return nil
@@ -32,16 +36,22 @@ func Survey(ctx context.Context, config Config) error {
 	return g.redactError(err, mcp.ListTools)
 }
 
+// Offer is what a server says of itself.
+type Offer struct {
+	Tools        []rawjson.Object
+	Instructions string // not redacted
+}
+
 // Peek lists a server that need not be stored, and pins nothing. The tools are
 // those that a gate would pin. Of config it needs only Dial, StartTimeout and Now.
-func Peek(ctx context.Context, config Config, record server.Record) (tools []rawjson.Object, err error) {
+func Peek(ctx context.Context, config Config, record server.Record) (offer Offer, err error) {
 	record.Status = server.Connected // one that is not installed yet has no status to go by
 	config.Terms = func(context.Context) (Terms, error) { return Terms{Server: &record}, nil }
 	g := New(config, upstream.Nobody{})
 	defer g.Close()
 	v, err := g.view()
 	if err != nil {
-		return nil, err
+		return offer, err
 	}
 	found := newListing()
 	err = mcp.WalkPages(func(params rawjson.Object) (rawjson.Object, error) {
@@ -51,12 +61,13 @@ func Peek(ctx context.Context, config Config, record server.Record) (tools []raw
 		}
 		page, err := found.add(answer, v, config.Now())
 		for _, tool := range page {
-			tools = append(tools, redact.ScrubJSON(tool.raw, v.credentials).Object())
+			offer.Tools = append(offer.Tools, redact.ScrubJSON(tool.raw, v.credentials).Object())
 		}
 		return answer.Body, err
 	})
 	if unknownMethod(err) {
-		return tools, nil
+		err = nil
 	}
-	return tools, err
+	offer.Instructions = g.link.Instructions()
+	return offer, err
 }

@@ -60,9 +60,9 @@ func TestAPreviewSavesNothingAndNoEntryWritesNone(t *testing.T) {
 	w := newWorld(t)
 	plan, err := w.Plan(t.Context(), install.Order{Agent: agent.Default, Candidate: command("npx a"), Taken: []string{"TOOL"}, NoEntry: true})
 	w.must(err)
-	tools, err := w.Tools(t.Context(), plan)
-	if made, _ := os.ReadDir(w.Home); err != nil || len(tools) != 7 || len(made) > 0 || len(w.servers()) > 0 {
-		t.Errorf("%d tools, %v; files %v", len(tools), err, made)
+	offer, err := w.Tools(t.Context(), plan)
+	if made, _ := os.ReadDir(w.Home); err != nil || len(offer.Tools) != 7 || len(made) > 0 || len(w.servers()) > 0 {
+		t.Errorf("%d tools, %v; files %v", len(offer.Tools), err, made)
 	}
 	outcome, err := w.Install(t.Context(), plan, install.Options{})
 	w.must(err)

@@ -8,7 +8,8 @@ import (
 	"strings"
 
 	"github.com/toolgate/toolgate/core/audit"
-	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/gate"
+	"github.com/toolgate/toolgate/core/merge"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/vault"
 )
@@ -19,8 +20,8 @@ type Options struct {
 	By string
 	// NoProbe saves a local server without starting it once.
 	NoProbe bool
-	// Tools are pinned in place of that start's, for a person who has been shown them.
-	Tools []rawjson.Object
+	// Offer is kept in place of that start's, for a person who has been shown its tools.
+	Offer gate.Offer
 }
 
 // Outcome is an installed server.
@@ -67,15 +68,15 @@ func (in *Installer) install(ctx context.Context, plan Plan, o Options, also fun
 	if err != nil {
 		return Outcome{}, err
 	}
-	tools := o.Tools
+	offer := o.Offer
 	listed := record.Command != nil && !o.NoProbe
 	if record.Command != nil { // tools that a person was shown came from a version that is here already
-		if err := in.preparePackage(ctx, record, listed || tools != nil); err != nil {
+		if err := in.preparePackage(ctx, record, listed || offer.Tools != nil); err != nil {
 			return Outcome{}, fmt.Errorf("%w: %w", ErrNoStart, err)
 		}
 	}
 	if listed {
-		if tools, err = in.list(ctx, record); err != nil {
+		if offer, err = in.peek(ctx, record); err != nil {
 			return Outcome{}, err
 		}
 	}
@@ -100,8 +101,9 @@ func (in *Installer) install(ctx context.Context, plan Plan, o Options, also fun
 
 	ctx = context.WithoutCancel(ctx) // the rest is quick, and the server is not whole without it
 	err = in.grant(ctx, plan, func(string) bool { return true })
-	if listed || tools != nil {
-		err = errors.Join(err, in.pin(ctx, plan.ID, tools))
+	if listed || offer.Tools != nil {
+		err = errors.Join(err, in.pin(ctx, plan.ID, offer.Tools))
+		merge.Remember(ctx, in.Vault, in.Agents, record, offer.Instructions)
 	}
 	if !plan.NoEntry {
 		err = errors.Join(err, in.WriteEntry(ctx, entry))

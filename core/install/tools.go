@@ -16,29 +16,34 @@ import (
 // firstStart allows for downloading an image, or a package that its launcher starts.
 const firstStart = 5 * time.Minute
 
-// Tools starts or contacts a plan's server once and returns its tools. It stores
+// Tools starts or contacts a plan's server once and returns its tools and instructions. It stores
 // nothing, so for a hosted one Dial must be able to do without the store.
-func (in *Installer) Tools(ctx context.Context, plan Plan) ([]rawjson.Object, error) {
+func (in *Installer) Tools(ctx context.Context, plan Plan) (gate.Offer, error) {
 	record, err := in.prepare(&plan, "", false)
 	if err != nil {
-		return nil, err
+		return gate.Offer{}, err
 	}
 	if record.Command != nil {
 		if err := in.preparePackage(ctx, record, true); err != nil {
-			return nil, fmt.Errorf("%w: %w", ErrNoStart, err)
+			return gate.Offer{}, fmt.Errorf("%w: %w", ErrNoStart, err)
 		}
 	}
-	return in.list(ctx, record)
+	return in.peek(ctx, record)
 }
 
 func (in *Installer) list(ctx context.Context, record server.Record) ([]rawjson.Object, error) {
+	offer, err := in.peek(ctx, record)
+	return offer.Tools, err
+}
+
+func (in *Installer) peek(ctx context.Context, record server.Record) (gate.Offer, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, firstStart+time.Minute, errors.New("it did not list its tools in time"))
 	defer cancel()
-	tools, err := gate.Peek(ctx, gate.Config{Dial: in.Dial, StartTimeout: firstStart, Now: in.Now}, record)
+	offer, err := gate.Peek(ctx, gate.Config{Dial: in.Dial, StartTimeout: firstStart, Now: in.Now}, record)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %s", ErrNoStart, redact.Scrub(err.Error(), record.Sensitive()))
+		return gate.Offer{}, fmt.Errorf("%w: %s", ErrNoStart, redact.Scrub(err.Error(), record.Sensitive()))
 	}
-	return tools, nil
+	return offer, nil
 }
 
 func (in *Installer) pin(ctx context.Context, id server.ID, tools []rawjson.Object) error {

@@ -78,7 +78,7 @@ func (m *member) greet(g *gate.Gate, hello *greeting, like jsonrpc.Message) {
 		}
 		id, entry := m.id(), m.entry
 		if hello.err != nil || hello.standIn || !v.spawn(func() {
-			v.remember(id, entry, instructions)
+			keep(v.life, v.config.Vault, id, said{Text: instructions, Updated: entry.Updated}, true)
 			close(hello.done)
 		}) {
 			close(hello.done)

@@ -6,10 +6,14 @@ import (
 	"strings"
 	"time"
 
+	"github.com/toolgate/toolgate/core/jsonrpc"
+	"github.com/toolgate/toolgate/core/mcp"
 	"github.com/toolgate/toolgate/core/plaintext"
 	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/redact"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/vault"
+	"github.com/toolgate/toolgate/ports"
 )
 
 // maxInstructions bounds one server's instructions, in bytes.
@@ -40,26 +44,44 @@ func Forget(tx vault.Tx, id server.ID) error {
 // id is for a caller that holds the view's mutex.
 func (m *member) id() server.ID { return server.ID{Agent: m.view.roster.Agent.Name, Name: m.name} }
 
-func (v *View) remember(id server.ID, entry Server, text string) {
-	if v.config.Vault == nil {
+// Remember keeps the instructions that a server gave when it was added or connected,
+// for its first client. They are redacted as its gate would, but with placeholders that cannot be
+// restored. A failure only delays them until the server's first use, which replaces them anyway.
+func Remember(ctx context.Context, store *vault.Vault, agents ports.Agents, record server.Record, instructions string) {
+	if instructions == "" || record.Agent == "" {
 		return
 	}
-	if len(text) > maxInstructions {
-		text = strings.ToValidUTF8(text[:maxInstructions], "") + " [cut short]"
+	owner, err := agents.Get(record.Agent)
+	if err != nil {
+		return
+	}
+	greeting := jsonrpc.NewResult(jsonrpc.NewID(), rawjson.Object{}.With("instructions", rawjson.String(instructions)))
+	greeting, _ = redact.New(redact.Options{Credentials: record.Secrets(), Settings: owner.Redaction}).Message(greeting, mcp.Initialize)
+	text, _ := greeting.Body.Get("instructions").Text()
+	keep(ctx, store, record.ID, said{Text: text, Updated: record.Updated}, false)
+}
+
+// keep stores what differs. A server that is being added is not stored yet, so only onlyIfStored looks for it.
+func keep(ctx context.Context, store *vault.Vault, id server.ID, latest said, onlyIfStored bool) {
+	if store == nil {
+		return
+	}
+	if len(latest.Text) > maxInstructions {
+		latest.Text = strings.ToValidUTF8(latest.Text[:maxInstructions], "") + " [cut short]"
 	}
 	var stored said
-	err := v.config.Vault.View(v.life, func(tx vault.Tx) error {
+	err := store.View(ctx, func(tx vault.Tx) error {
 		stored, _, _ = sayings.Get(tx, id.Key())
 		return nil
 	})
-	if err != nil || stored.Text == text && (text == "" || stored.Updated.Equal(entry.Updated)) {
+	if err != nil || stored.Text == latest.Text && (latest.Text == "" || stored.Updated.Equal(latest.Updated)) {
 		return
 	}
-	_ = v.config.Vault.Update(v.life, func(tx vault.Tx) error { // the next handshake tries again
-		if !vault.Servers.Has(tx, id.Key()) {
+	_ = store.Update(ctx, func(tx vault.Tx) error { // the next handshake tries again
+		if onlyIfStored && !vault.Servers.Has(tx, id.Key()) {
 			return nil
 		}
-		return sayings.Put(tx, id.Key(), said{Text: text, Updated: entry.Updated})
+		return sayings.Put(tx, id.Key(), latest)
 	})
 }
 

@@ -7,8 +7,7 @@
 // dead or not reading holds up no other, and one that is never needed is never
 // started.
 //
-// Known gaps: a URI inside text or structured content is not renamed, and a
-// server's instructions reach only the clients that connect after its first use.
+// Known gap: a URI inside text or structured content is not renamed.
 package merge
 
 import (

@@ -55,7 +55,7 @@ func (s *Setup) store(ctx context.Context, step *Step, by string) (err error) {
 	var installed install.Outcome
 	if step.Stored != nil {
 		installed.Record = *step.Stored
-	} else if installed, err = s.Importer.Installs.Install(ctx, step.Plan, install.Options{By: by, NoProbe: true, Tools: step.Tools}); err != nil {
+	} else if installed, err = s.Importer.Installs.Install(ctx, step.Plan, install.Options{By: by, NoProbe: true, Offer: step.Offer}); err != nil {
 		return err
 	}
 	if installed.Record.Usable() != nil {

@@ -16,9 +16,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/toolgate/toolgate/core/gate"
 	"github.com/toolgate/toolgate/core/importing"
 	"github.com/toolgate/toolgate/core/manifest"
-	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/registry"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/vet"
@@ -58,8 +58,8 @@ type Step struct {
 	Reason string
 	// Unconnected is set for a remote server that cannot be called until somebody connects it.
 	Unconnected bool
-	// Tools are known once the server has been tried.
-	Tools []rawjson.Object
+	// Offer is known once the server has been tried.
+	gate.Offer
 	// DataNotes say, once it is stored, what became of the data that it had saved without Toolgate.
 	DataNotes []string
 }

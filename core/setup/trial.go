@@ -62,7 +62,7 @@ func (s *Setup) try(ctx context.Context, step *Step) (err error) {
 		}
 	}
 	if err == nil {
-		step.Tools, err = s.Importer.Installs.Tools(ctx, step.Plan)
+		step.Offer, err = s.Importer.Installs.Tools(ctx, step.Plan)
 	}
 	return err
 }

@@ -41,6 +41,8 @@ type draft struct {
 	Replaces time.Time `json:"replaces,omitzero"`
 	Unprobed bool      `json:"unprobed,omitzero"`
 	Remarks
+
+	instructions string // from the latest probe
 }
 
 // Connect probes a server, signs in if it has to, and stores it. If a person
@@ -67,7 +69,7 @@ func (k *Keeper) Connect(ctx context.Context, req Request) (Outcome, error) {
 
 	var anonymous error // how the server takes a request without a token
 	if remote.Auth != server.AuthBearer && !dr.Unprobed {
-		anonymous = k.probe(ctx, dr.Record, secret.Text{})
+		dr.instructions, anonymous = k.probe(ctx, dr.Record, secret.Text{})
 	}
 	optional := remote.Auth == "" && anonymous == nil
 	if remote.Auth == "" {
@@ -108,14 +110,15 @@ func (k *Keeper) connectOpen(ctx context.Context, dr *draft, anonymous error) (O
 	return k.save(ctx, dr)
 }
 
-func (k *Keeper) connectBearer(ctx context.Context, dr *draft) (Outcome, error) {
-	switch err := k.probe(ctx, dr.Record, dr.Record.Remote.Token); {
+func (k *Keeper) connectBearer(ctx context.Context, dr *draft) (_ Outcome, err error) {
+	switch dr.instructions, err = k.probe(ctx, dr.Record, dr.Record.Remote.Token); {
 	case refusalIn(err) != nil:
 		return Outcome{}, fmt.Errorf("%w: give a current token with --token-stdin, or sign in with --auth oauth", refusalIn(err))
 	case err != nil:
 		return Outcome{}, fmt.Errorf("probe the server: %w", err)
 	}
-	dr.Unverified = k.probe(ctx, dr.Record, secret.Text{}) == nil
+	_, anonymous := k.probe(ctx, dr.Record, secret.Text{})
+	dr.Unverified = anonymous == nil
 	return k.save(ctx, dr)
 }
 
@@ -136,6 +139,9 @@ func (k *Keeper) save(ctx context.Context, dr *draft) (Outcome, error) {
 	}
 	if err := k.Audit.Append(entry(audit.Connected, record, "")); err != nil {
 		return Outcome{}, fmt.Errorf("the server is stored, but: %w", err)
+	}
+	if k.OnConnected != nil {
+		k.OnConnected(ctx, record, dr.instructions)
 	}
 	return Outcome{Record: record, Remarks: dr.Remarks}, nil
 }

@@ -198,8 +198,8 @@ func TestNothingIsConnectedWithoutAnAuditLog(t *testing.T) {
 
 func TestAServerThatEchoesItsCredentialsIsNotQuotedWithThem(t *testing.T) {
 	w := newWorld(t, fakeauth.Options{})
-	w.keeper.Probe = func(context.Context, server.Record, ports.Credentials) error {
-		return errors.New("bad call to /s/path-key/mcp with t0ken and hdr-key" + strings.Repeat("!", 5000))
+	w.keeper.Probe = func(context.Context, server.Record, ports.Credentials) (string, error) {
+		return "", errors.New("bad call to /s/path-key/mcp with t0ken and hdr-key" + strings.Repeat("!", 5000))
 	}
 	_, err := w.connect(signin.Request{
 		URL: secret.New("http://127.0.0.1:1/s/path-key/mcp"), Token: token,

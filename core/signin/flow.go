@@ -171,7 +171,7 @@ func (k *Keeper) redeem(ctx context.Context, dr *draft, terms oauth.Terms, proof
 		return Outcome{}, errors.New("ask for a token: the provider gave no ID token, which --use-id-token needs")
 	}
 	if !dr.Unprobed {
-		if err := k.probe(ctx, dr.Record, grant.Access); err != nil {
+		if dr.instructions, err = k.probe(ctx, dr.Record, grant.Access); err != nil {
 			return Outcome{}, uselessToken(err, dr.Record.Remote.Hidden())
 		}
 	}

@@ -37,7 +37,9 @@ type Keeper struct {
 	Now      func() time.Time
 	Provider ports.OpenProvider
 	// Probe shakes hands with a server and lists its tools.
-	Probe func(context.Context, server.Record, ports.Credentials) error
+	Probe func(context.Context, server.Record, ports.Credentials) (instructions string, err error)
+	// OnConnected, if set, is given a server that has just been stored, and its unredacted instructions.
+	OnConnected func(ctx context.Context, record server.Record, instructions string)
 	// OnSignInNeeded, if set, is called by the one process that turns a server
 	// to needs_sign_in. A request is waiting for it to return.
 	OnSignInNeeded func(server.ID)

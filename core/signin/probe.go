@@ -18,26 +18,26 @@ const probeTimeout = time.Minute
 
 // probe tries a token, or none. Its error is a [*Needed] if the server refuses
 // that; any other may quote the server, and so is scrubbed and cut short.
-func (k *Keeper) probe(ctx context.Context, record server.Record, token secret.Text) error {
+func (k *Keeper) probe(ctx context.Context, record server.Record, token secret.Text) (instructions string, err error) {
 	bounded, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	tried := &trial{token: token}
-	err := k.Probe(bounded, record, tried)
+	instructions, err = k.Probe(bounded, record, tried)
 	switch {
 	case err == nil:
-		return nil
+		return instructions, nil
 	case tried.refusal.Load() != nil: // a handshake tries two eras, and may report the other one's failure
-		return tried.refusal.Load()
+		return "", tried.refusal.Load()
 	case ctx.Err() != nil:
-		return ctx.Err()
+		return "", ctx.Err()
 	case bounded.Err() != nil:
-		return fmt.Errorf("%s did not list its tools within a minute", record.Remote.Host())
+		return "", fmt.Errorf("%s did not list its tools within a minute", record.Remote.Host())
 	}
 	hidden := append(record.Sensitive(), token)
 	for _, header := range record.Remote.Headers {
 		hidden = append(hidden, header.Value)
 	}
-	return fmt.Errorf("%.1000s", redact.Scrub(err.Error(), hidden))
+	return "", fmt.Errorf("%.1000s", redact.Scrub(err.Error(), hidden))
 }
 
 // trial is credentials that are being tried, and so cannot be bettered.

@@ -10,7 +10,8 @@ import (
 // Try probes a remote server with no more than its record holds, and stores
 // nothing. The error is a [*Needed] if the server wants other credentials.
 func (k *Keeper) Try(ctx context.Context, record server.Record) error {
-	return k.probe(ctx, record, record.Remote.Token)
+	_, err := k.probe(ctx, record, record.Remote.Token)
+	return err
 }
 
 // AsGiven returns the credentials of a remote server that is not stored yet.

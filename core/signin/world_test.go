@@ -62,8 +62,8 @@ func worldOfEra(t *testing.T, o fakeauth.Options, era fakemcp.Era) *world {
 func newKeeper(v *vault.Vault, locks ports.Locks, log ports.AuditLog) *signin.Keeper {
 	return &signin.Keeper{
 		Vault: v, Locks: locks, Audit: log, Now: time.Now, Provider: oauthhttp.New(guarded),
-		Probe: func(ctx context.Context, r server.Record, c ports.Credentials) error {
-			return send(ctx, r, c, mcp.ListTools, nil)
+		Probe: func(ctx context.Context, r server.Record, c ports.Credentials) (string, error) {
+			return "", send(ctx, r, c, mcp.ListTools, nil)
 		},
 	}
 }

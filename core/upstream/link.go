@@ -119,6 +119,16 @@ func (l *Link) Fetch(ctx context.Context, request jsonrpc.Message) (jsonrpc.Mess
 	return answer, err
 }
 
+// Instructions returns those that the server gave for the present session, if any.
+func (l *Link) Instructions() (text string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.current != nil {
+		text, _ = l.current.greeting.Load().answer.Body.Get("instructions").Text()
+	}
+	return text
+}
+
 // Notify sends a client's notification. With no session it concerns nobody and is dropped.
 func (l *Link) Notify(m jsonrpc.Message) {
 	l.mu.Lock()

@@ -12,14 +12,14 @@ import (
 
 // Probe shakes hands with a server and asks for its tools, since some check a
 // token only then. Its error wraps the connection's, and may quote the server.
-func Probe(ctx context.Context, dial func(context.Context, func(jsonrpc.Message)) (ports.Connection, error)) error {
+func Probe(ctx context.Context, dial func(context.Context, func(jsonrpc.Message)) (ports.Connection, error)) (instructions string, err error) {
 	link := New(Config{Dial: dial, Client: Nobody{}, ToolsChanged: func() {}})
 	defer link.Close()
 	answer, err := link.Fetch(ctx, jsonrpc.NewRequest(jsonrpc.NewID(), mcp.ListTools, rawjson.Object{}))
 	if answer.Code() == jsonrpc.CodeUnknownMethod { // a server with only prompts or resources
-		return nil
+		err = nil
 	}
-	return err
+	return link.Instructions(), err
 }
 
 // Nobody is the [Client] of a command that only has a request to make.

@@ -15,6 +15,7 @@ import (
 	"github.com/toolgate/toolgate/core/address"
 	"github.com/toolgate/toolgate/core/gate"
 	"github.com/toolgate/toolgate/core/jsonrpc"
+	"github.com/toolgate/toolgate/core/merge"
 	"github.com/toolgate/toolgate/core/placeholder"
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/relay"
@@ -43,11 +44,15 @@ func (h *Home) Gate(id server.ID, given *server.Record) (gate.Config, error) {
 		return terms, err
 	}
 	return gate.Config{
-		Terms: metered, Lane: lane, Dial: h.dial,
+		Terms: metered, Lane: lane, Dial: h.dial, OnSurveyed: h.rememberInstructions,
 		Audit: h.Audit, Pins: h.Pins, Placeholders: placeholder.NewLedger(h.Vault, time.Now),
 		Tasks: &task.Ledger{Vault: h.Vault, Now: time.Now},
 		Inbox: h.Inbox, Hold: h.Config.Approvals.Hold, Now: time.Now,
 	}, err
+}
+
+func (h *Home) rememberInstructions(ctx context.Context, record server.Record, instructions string) {
+	merge.Remember(ctx, h.Vault, h.Agents, record, instructions)
 }
 
 // Relay serves the client on stdin and stdout from the server that --server

@@ -23,7 +23,7 @@ import (
 
 func (h *Home) wireSignIn() {
 	h.SignIn = &signin.Keeper{
-		Vault: h.Vault, Locks: h.Store, Audit: h.Audit, Now: time.Now, Probe: h.probe,
+		Vault: h.Vault, Locks: h.Store, Audit: h.Audit, Now: time.Now, Probe: h.probe, OnConnected: h.rememberInstructions,
 		Provider: oauthhttp.New(func(r *server.Remote) (*http.Client, error) { return h.Client(r.URL, r.AllowPrivate) }),
 		OnSignInNeeded: func(id server.ID) {
 			if id.Agent != "" { // a standalone bridge signs in again by itself
@@ -33,7 +33,7 @@ func (h *Home) wireSignIn() {
 	}
 }
 
-func (h *Home) probe(ctx context.Context, record server.Record, credentials ports.Credentials) error {
+func (h *Home) probe(ctx context.Context, record server.Record, credentials ports.Credentials) (instructions string, err error) {
 	return upstream.Probe(ctx, func(_ context.Context, receive func(jsonrpc.Message)) (ports.Connection, error) {
 		return h.dialRemote(record, credentials, receive)
 	})
