@@ -87,7 +87,10 @@ func (r *Redactor) find(text []byte, look scrutiny, layer int) []span {
 			}
 		}
 	}
-	return merged(spans)
+	if len(spans) == 0 {
+		return nil
+	}
+	return outsideMedia(merged(spans), text)
 }
 
 func (r *Redactor) detect(spans []span, text []byte) []span {

@@ -85,7 +85,13 @@ func (w *walker) object(p place) {
 		}
 		hasContent, hasStructure = hasContent || member == toolContent, hasStructure || string(name) == "structuredContent"
 		w.redact(written, look)
-		w.value(member)
+		if member != prose || w.next() != '"' {
+			w.value(member)
+		} else if value := w.string(); isBinary(name, value) {
+			w.redact(value, credentialsOnly)
+		} else {
+			w.redact(value, everything)
+		}
 	}
 	if p == toolResult && hasStructure && !hasContent {
 		w.placeNotice(`,"content":[` + notice + `]`)
