@@ -20,6 +20,7 @@ import (
 
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/jsonrpc"
+	"github.com/toolgate/toolgate/core/mcp"
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/core/server"
@@ -101,10 +102,14 @@ func New(o Options) *Redactor {
 // which a response answers, or else the message's own. With nothing found it
 // returns m itself and allocates nothing. A message that placeholders would
 // grow past [jsonrpc.MaxSize] is withheld: a response becomes an error, and any
-// other message loses its params.
+// other message loses its params. With [Restorable] settings, the output schemas
+// of a tool list are made to admit placeholders.
 func (r *Redactor) Message(m jsonrpc.Message, method string) (jsonrpc.Message, []Finding) {
 	if !r.restorable && !r.credentials.mayBeIn(m.Raw) {
 		return m, nil
+	}
+	if r.restorable && method == mcp.ListTools {
+		m = admitPlaceholders(m)
 	}
 	w := walker{redactor: r, text: m.Raw, body: bodyPlace(m, method)}
 	w.value(envelope)
