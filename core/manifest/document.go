@@ -59,7 +59,7 @@ func readDocument(document rawjson.Value, options Options) ([]Server, error) {
 	case len(servers) > 0 || err != nil:
 	case hasAny(document, "name server") && !isBareMap(document) && !isEntry(document), document.Get("servers").IsArray(), document.IsArray():
 		return readRegistry(document)
-	case isBareMap(document.Get("mcp")):
+	case slices.ContainsFunc(document.Get("mcp").Object(), func(m rawjson.Member) bool { return isEntry(m.Value) }): // OpenCode
 		add(f, document.Get("mcp"), "mcp")
 	case isBareMap(document):
 		add(f, document)

@@ -18,7 +18,7 @@ func (r *reading) wholePlaceholder(value, about string) (registry.Template, bool
 	if rest, found := strings.CutPrefix(example, "Bearer "); found {
 		scheme, example = "Bearer ", rest
 	}
-	if r.InUse || len(example) > longestPlaceholder || strings.Contains(example, "${") {
+	if r.InUse || len(example) > longestPlaceholder || strings.Contains(example, "${") || strings.Contains(example, "{file:") {
 		return nil, false
 	}
 	lower := strings.ToLower(strings.ReplaceAll(example, `\`, "/"))

@@ -76,6 +76,9 @@ func withoutQuery(url string) registry.Template {
 // reference reads the one that text starts with, and returns its size, or zero.
 func (r *reading) reference(text, about string) (registry.Template, int) {
 	const longest = 1024
+	if text[0] == '{' && !r.InUse { // no client that is set up has these
+		return r.openCodeReference(text[:min(len(text), longest)], about)
+	}
 	if text[0] != '$' || r.Syntax == Verbatim && r.block == nil {
 		return nil, 0
 	}
@@ -90,6 +93,24 @@ func (r *reading) reference(text, about string) (registry.Template, int) {
 	}
 	t, _ := r.expand(name, about)
 	return t, len(name) + 1
+}
+
+// openCodeReference reads {env:NAME} or {file:PATH}. The file is asked for and not
+// read, since a config from somebody else's repository could name any file of the user's.
+func (r *reading) openCodeReference(text, about string) (registry.Template, int) {
+	inner, _, closed := strings.Cut(text[1:], "}")
+	size := len(inner) + len("{}")
+	switch kind, name, _ := strings.Cut(inner, ":"); {
+	case closed && kind == "env" && registry.IsVariableName(name):
+		t, _ := r.expand(inner, about)
+		return t, size
+	case closed && kind == "file" && name != "":
+		part := r.askFor(cmp.Or(about, "file"), about, "{"+inner+"}")
+		r.Ask(registry.Input{Name: part.Input, Secret: true})
+		r.note("%s stands for the content of the file %q, which is not read unasked: give it with --set-file %[1]s=FILE", part.Input, name)
+		return registry.Template{part}, size
+	}
+	return nil, 0
 }
 
 func (r *reading) expand(reference, about string) (registry.Template, bool) {
