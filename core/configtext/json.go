@@ -1,8 +1,8 @@
-// Package configtext reads the two languages of config files, JSON with
-// comments and TOML, for their meaning and for the places that an edit needs.
+// Package configtext reads the languages of config files: JSON with comments and
+// TOML, for their meaning and for the places that an edit needs, and YAML for its meaning.
 //
 // Such files hold secrets, so an error gives a line and never quotes the text.
-// Nesting is bounded before a parser that recurses sees it.
+// Nesting is bounded before a parser that recurses without a bound sees it.
 package configtext
 
 import (

@@ -1,6 +1,7 @@
 package manifest_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -31,5 +32,71 @@ func TestOpenCodesReferencesAreInputs(t *testing.T) {
 	}
 	if notes := strings.Join(servers[3].Notes, "\n"); !strings.Contains(notes, `"/path/to/team"`) || !strings.Contains(notes, "--set-file X_TEAM=FILE") {
 		t.Errorf("notes: %s", notes)
+	}
+}
+
+func TestGoosesExtensionsAreRead(t *testing.T) {
+	servers := wantServers(t, `GOOSE_MODE: auto
+extensions:
+  developer: {type: builtin, enabled: true}
+  a: &local
+    type: stdio
+    cmd: npx
+    args: [p, 1.10, 007]
+    envs: {MODE: fast}
+    env_keys: [A_TOKEN]
+    available_tools: []
+  off: {<<: *local, enabled: False}
+  b:
+    <<: *local
+    cmd: uvx
+    available_tools: [read]
+  c:
+    type: streamable_http
+    uri: https://h.test/$TEAM
+    envs: {TEAM: blue}
+    env_keys: [TOKEN]
+    headers: {Authorization: "Bearer ${TOKEN}"}
+`, "a = npx p 1.10 007 | env MODE A_TOKEN | asks A_TOKEN*", "off ! disabled", "b = uvx p 1.10 007 | env MODE A_TOKEN | asks A_TOKEN*",
+		"c = https://h.test/blue | headers Authorization | asks TOKEN*")
+	if a, b := servers[0].Tools, servers[2].Tools; a.Limited || !b.Limited || !cmp.Equal(b.Only, []string{"read"}) {
+		t.Errorf("tool filters: %+v and %+v", a, b)
+	}
+}
+
+func TestContinuesServersAreRead(t *testing.T) {
+	wantServers(t, "name: Team\r\nversion: 0.1.0\r\nrules:\r\n  - |\r\n    ```\r\n    x\r\n    ```\r\n"+`mcpServers:
+  - name: a
+    command: npx
+    args: [p, "${{ inputs.root }}"]
+    env:
+      A_KEY: ${{ secrets.A_KEY }}
+  - uses: acme/notes
+  - name: b
+    type: streamable-http
+    url: https://h.test
+    apiKey: ${{secrets.TOKEN}}
+    requestOptions:
+      headers: {X-Team: blue}
+`, "a = npx p {root} | env A_KEY | asks A_KEY* root", "notes ! nothing_to_run", "b = https://h.test | headers Authorization X-Team | asks TOKEN*")
+}
+
+func TestYAMLThatCannotBeReadSaysWhyWithoutQuoting(t *testing.T) {
+	var repeating strings.Builder
+	repeating.WriteString("extensions: &a0 [canary]\n")
+	for i := range 40 {
+		fmt.Fprintf(&repeating, "k%d: &a%d [*a%[1]d, *a%[1]d]\n", i, i+1)
+	}
+	for text, want := range map[string]string{
+		"mcpServers:\n  - name: a\n    command: canary: x\n":     "line 3: it is not valid YAML",
+		"extensions: &a [*a]":                                    "levels deep",
+		"extensions: &a {<<: *a}":                                "levels deep",
+		"extensions: " + strings.Repeat("[", 1<<20):              "not valid YAML",
+		"mcpServers:\n" + strings.Repeat("- command: a\n", 1001): "more than 1000 servers",
+		repeating.String():                                       "aliases repeat too much",
+	} {
+		if _, err := manifest.Parse([]byte(text), manifest.Options{}); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "canary") {
+			t.Errorf("%.40q: got %v, want %q", text, err, want)
+		}
 	}
 }

@@ -28,6 +28,8 @@ type file struct {
 	Options
 	project string
 	gemini  bool
+	// block is the env of the entry being read, if a reference is looked up there first, as by mcp-remote and Goose.
+	block rawjson.Object
 	// prompts are VS Code's inputs, and settings a Gemini extension's variables.
 	prompts, settings []registry.Input
 	disabled, allowed []string
@@ -54,6 +56,12 @@ func readDocument(document rawjson.Value, options Options) ([]Server, error) {
 	}
 	for _, project := range document.Get("projects").Object() {
 		add(f.inProject(project.Name(), project.Value), project.Value.Get("mcpServers"), "projects", project.Name(), "mcpServers")
+	}
+	if list, extensions := document.Get("mcpServers"), document.Get("extensions"); !f.InUse { // set-up cannot rewrite these
+		if len(servers)+len(list.Elements())+len(extensions.Elements())+len(extensions.Object()) > maxServers {
+			return nil, errTooMany
+		}
+		servers = slices.Concat(servers, f.readContinue(list), f.readGoose(extensions))
 	}
 	switch {
 	case len(servers) > 0 || err != nil:

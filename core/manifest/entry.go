@@ -16,8 +16,6 @@ type reading struct {
 	file
 	Server
 	entry rawjson.Value
-	// block is the entry's env, where mcp-remote looks up a reference first.
-	block rawjson.Object
 	// expanded counts the bytes that were turned into templates.
 	expanded int
 }

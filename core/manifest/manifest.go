@@ -1,5 +1,5 @@
 // Package manifest reads servers from the files that describe them: clients'
-// configs in JSON or TOML, server.json, and the fenced snippets of a README.
+// configs in JSON, TOML or YAML, server.json, and the fenced snippets of a README.
 //
 // A file that can be read gives every server in it, each with a candidate or a
 // named obstacle. Nothing is judged here: a candidate must still be scanned. A
@@ -21,7 +21,7 @@ import (
 const (
 	// MaxSize leaves room for ~/.claude.json, which also holds Claude Code's state.
 	MaxSize = 32 << 20
-	// MaxTextSize is for TOML and Markdown, and for whatever is fetched.
+	// MaxTextSize is for TOML, YAML and Markdown, and for whatever is fetched.
 	MaxTextSize = 2 << 20
 
 	maxServers   = 1000
@@ -146,6 +146,14 @@ func parse(text []byte, options Options) ([]Server, error) {
 	if notTOML == nil {
 		return readDocument(document, options)
 	}
+	var notYAML error
+	if !startsLikeJSON(text) && yamlConfig().Match(text) {
+		if document, notYAML = configtext.YAML(text); notYAML == nil && document.IsObject() {
+			if servers, err := readDocument(document, options); len(servers) > 0 || err != nil {
+				return servers, err
+			}
+		}
+	}
 	if snippets := fenced(string(text)); len(snippets) > 0 {
 		return readSnippets(snippets)
 	}
@@ -154,6 +162,8 @@ func parse(text []byte, options Options) ([]Server, error) {
 		return readDocument(fragment, options)
 	case startsLikeJSON(text):
 		return nil, notJSON
+	case notYAML != nil:
+		return nil, notYAML
 	case bytes.Contains(text, []byte("mcp_servers")):
 		return nil, notTOML
 	}

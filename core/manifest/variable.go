@@ -83,8 +83,12 @@ func (r *reading) reference(text, about string) (registry.Template, int) {
 		return nil, 0
 	}
 	if inner, _, closed := strings.Cut(text[:min(len(text), longest)], "}"); closed && strings.HasPrefix(inner, "${") {
-		if t, known := r.expand(inner[2:], about); known {
-			return t, len(inner) + 1
+		reference, size := inner[2:], len(inner)+1
+		if doubled, found := strings.CutPrefix(reference, "{"); found && strings.HasPrefix(text[size:], "}") && !r.InUse { // Continue's ${{ secrets.NAME }}
+			reference, size = strings.TrimPrefix(strings.TrimSpace(doubled), "secrets."), size+1
+		}
+		if t, known := r.expand(reference, about); known {
+			return t, size
 		}
 	}
 	name := text[1 : len(text)-len(strings.TrimLeft(text[1:], variableLetters))]
@@ -132,7 +136,7 @@ func (r *reading) expand(reference, about string) (registry.Template, bool) {
 		}
 		return registry.Template{r.variable(input)}, true
 	}
-	for _, prefix := range [...]string{"input:", "user_config.", "config:", "command:"} {
+	for _, prefix := range [...]string{"input:", "inputs.", "user_config.", "config:", "command:"} {
 		if id, found := strings.CutPrefix(reference, prefix); found && consistsOf(id, variableLetters+"-. ") {
 			input.Name = id
 			return registry.Template{r.Ask(described(input, r.prompts))}, true

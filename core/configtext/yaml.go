@@ -1,0 +1,115 @@
+package configtext
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/toolgate/toolgate/core/rawjson"
+)
+
+// maxAliasGrowth bounds what aliases may add to a document, in bytes.
+const maxAliasGrowth = 1 << 20
+
+// YAML returns the first document of a text as JSON, with its keys in the order of the
+// text. A scalar other than a boolean or null becomes a string as written, so 1.10 stays 1.10.
+func YAML(text []byte) (rawjson.Value, error) {
+	var root yaml.Node
+	if err := yaml.Unmarshal(text, &root); err != nil {
+		var line int
+		_, _ = fmt.Sscanf(err.Error(), "yaml: line %d", &line)
+		return nil, fmt.Errorf("line %d: it is not valid YAML", max(1, line))
+	}
+	e := yamlEncoder{room: 8*len(text) + maxAliasGrowth}
+	for _, document := range root.Content {
+		e.value(document, 0)
+	}
+	return e.out, e.err
+}
+
+// yamlEncoder writes JSON, and stops at its first error.
+type yamlEncoder struct {
+	out  []byte
+	room int // what may still be read or written
+	err  error
+}
+
+// enter returns the node that n stands for, or nil after an error.
+func (e *yamlEncoder) enter(n *yaml.Node, depth int) *yaml.Node {
+	if n.Kind == yaml.AliasNode {
+		n = n.Alias
+	}
+	switch e.room -= len(n.Value) + 1; {
+	case e.err != nil:
+	case depth > maxJSONDepth:
+		e.err = tooDeep(maxJSONDepth)
+	case e.room < 0:
+		e.err = errors.New("its aliases repeat too much; write the values out")
+	default:
+		return n
+	}
+	return nil
+}
+
+func (e *yamlEncoder) value(n *yaml.Node, depth int) {
+	switch n = e.enter(n, depth); {
+	case n == nil:
+	case n.Kind == yaml.MappingNode:
+		e.out = append(e.out, '{')
+		e.members(n, map[string]bool{}, depth)
+		e.close('}')
+	case n.Kind == yaml.SequenceNode:
+		e.out = append(e.out, '[')
+		for _, element := range n.Content {
+			e.value(element, depth+1)
+			e.out = append(e.out, ',')
+		}
+		e.close(']')
+	case n.Tag == "!!null":
+		e.out = append(e.out, "null"...)
+	case n.Tag == "!!bool":
+		e.out = append(e.out, rawjson.Encode(strings.EqualFold(n.Value, "true"))...)
+	default:
+		e.out = append(e.out, rawjson.String(n.Value)...)
+	}
+}
+
+// members writes a mapping's own keys that are not taken, and then those that it merges in with "<<".
+func (e *yamlEncoder) members(n *yaml.Node, taken map[string]bool, depth int) {
+	var own []string
+	var merged []*yaml.Node
+	for pair := range slices.Chunk(n.Content, 2) {
+		switch key := e.enter(pair[0], depth); {
+		case key == nil:
+			return
+		case key.Tag == "!!merge" && pair[1].Kind == yaml.SequenceNode:
+			merged = append(merged, pair[1].Content...)
+		case key.Tag == "!!merge":
+			merged = append(merged, pair[1])
+		case !taken[key.Value]:
+			own = append(own, key.Value)
+			e.out = append(append(e.out, rawjson.String(key.Value)...), ':')
+			e.value(pair[1], depth+1)
+			e.out = append(e.out, ',')
+		}
+	}
+	for _, name := range own {
+		taken[name] = true
+	}
+	for _, other := range merged {
+		if other = e.enter(other, depth+1); other != nil && other.Kind == yaml.MappingNode {
+			e.members(other, taken, depth+1)
+		}
+	}
+}
+
+// close puts a bracket in the place of the last comma, if there is one.
+func (e *yamlEncoder) close(bracket byte) {
+	if last := len(e.out) - 1; e.out[last] == ',' {
+		e.out = e.out[:last]
+	}
+	e.out = append(e.out, bracket)
+}
