@@ -100,3 +100,22 @@ func TestYAMLThatCannotBeReadSaysWhyWithoutQuoting(t *testing.T) {
 		}
 	}
 }
+
+func TestADollarVariableThatStaysTextIsNoted(t *testing.T) {
+	for entry, want := range map[string][]string{
+		`{"command": "$HOME/a", "args": ["--k=$A_KEY", "$A_KEY"]}`:                 {"$HOME", "$A_KEY"},
+		`{"url": "https://h.test", "headers": {"Authorization": "Bearer $TOKEN"}}`: {"$TOKEN"},
+		`{"command": "a", "env": {"PASSWORD": "$canary"}}`:                         {"$NAME"},
+		`{"command": "a", "args": ["${TOKEN}", "pa$$WORD", "$5", "$"]}`:            nil,
+	} {
+		var got []string
+		for _, note := range parse(t, wrap(entry), manifest.Options{Local: disk()})[0].Notes {
+			if name, _, found := strings.Cut(note, " stays as text"); found {
+				got = append(got, name)
+			}
+		}
+		if diff := cmp.Diff(want, got); diff != "" {
+			t.Errorf("%s: %s", entry, diff)
+		}
+	}
+}

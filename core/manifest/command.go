@@ -47,7 +47,7 @@ func (r *reading) readProgram(word string) {
 	aside := &reading{file: r.file}
 	template := aside.template(word, "")
 	program, complete := aside.fill(template, aside.Values)
-	r.Command.Program = program
+	r.Command.Program, r.Notes = program, append(r.Notes, aside.Notes...)
 	switch {
 	case !aside.Installable():
 		r.Command.Program = word

@@ -39,6 +39,9 @@ func (r *reading) template(value, about string) (t registry.Template) {
 		if size == 0 {
 			parts, size = r.placeholder(value, at, about)
 		}
+		if size == 0 && value[at] == '$' && (at == 0 || strings.IndexByte(" =:/", value[at-1]) >= 0) {
+			r.noteDollar(value[at+1:])
+		}
 		if size > 0 {
 			t = append(append(t, literal(value[start:at], about)...), parts...)
 			if start, at = at+size, at+size-1; r.overgrown() {
@@ -47,6 +50,25 @@ func (r *reading) template(value, about string) (t registry.Template) {
 		}
 	}
 	return append(t, literal(value[start:], about)...)
+}
+
+// noteDollar says that what looks like a shell's variable stays as text. It repeats
+// only a name that is plainly one, since a password may start with a dollar sign too.
+func (r *reading) noteDollar(after string) {
+	name := after[:len(after)-len(strings.TrimLeft(after, variableLetters))]
+	if !registry.IsVariableName(name) {
+		return
+	}
+	if isSet := r.Local != nil && r.Local.Getenv(name) != ""; !isSet && name != "HOME" && (!strings.Contains(name, "_") || name != strings.ToUpper(name)) {
+		name = "NAME"
+	}
+	note := "$" + name + " stays as text"
+	if r.Syntax != Verbatim {
+		note += "; for the variable's value, write ${" + name + "}"
+	}
+	if !slices.Contains(r.Notes, note) && len(r.Notes) < maxInputs {
+		r.Notes = append(r.Notes, note)
+	}
 }
 
 // literal marks what is a credential by its place, however short and plain it is.
