@@ -29,7 +29,8 @@ func JSONTree(text []byte) (*hujson.Value, error) {
 	if err != nil {
 		var line, column int
 		_, _ = fmt.Sscanf(err.Error(), "hujson: line %d, column %d", &line, &column)
-		return nil, fmt.Errorf("line %d: it is not valid JSON (column %d)", min(line, 1+bytes.Count(text, []byte("\n"))), column)
+		line = min(line, 1+bytes.Count(text, []byte("\n")))
+		return nil, fmt.Errorf("line %d: it is not valid JSON (column %d)%s", line, column, lookalikeOn(text, line))
 	}
 	return &root, nil
 }

@@ -24,7 +24,8 @@ func TOML(text []byte) (rawjson.Value, error) {
 	meta, err := toml.Decode(string(text), &document)
 	if err != nil {
 		syntax, _ := errors.AsType[toml.ParseError](err)
-		return nil, fmt.Errorf("line %d: it is not valid TOML", max(1, syntax.Position.Line))
+		line := max(1, syntax.Position.Line)
+		return nil, fmt.Errorf("line %d: it is not valid TOML%s", line, lookalikeOn(text, line))
 	}
 	order := keyOrder{}
 	for i, key := range slices.Backward(meta.Keys()) {

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 
@@ -17,17 +19,41 @@ const maxAliasGrowth = 1 << 20
 // YAML returns the first document of a text as JSON, with its keys in the order of the
 // text. A scalar other than a boolean or null becomes a string as written, so 1.10 stays 1.10.
 func YAML(text []byte) (rawjson.Value, error) {
+	if line := lookalikeIndent(text); line > 0 {
+		return nil, invalidYAML(text, line)
+	}
 	var root yaml.Node
 	if err := yaml.Unmarshal(text, &root); err != nil {
 		var line int
 		_, _ = fmt.Sscanf(err.Error(), "yaml: line %d", &line)
-		return nil, fmt.Errorf("line %d: it is not valid YAML", max(1, line))
+		return nil, invalidYAML(text, max(1, line))
 	}
 	e := yamlEncoder{room: 8*len(text) + maxAliasGrowth}
 	for _, document := range root.Content {
 		e.value(document, 0)
 	}
 	return e.out, e.err
+}
+
+func invalidYAML(text []byte, line int) error {
+	return fmt.Errorf("line %d: it is not valid YAML%s", line, lookalikeOn(text, line))
+}
+
+// lookalikeIndent returns the first line that has an unusual space in its indentation or after
+// its first colon, or zero. YAML takes that for text, and so would read the file differently.
+func lookalikeIndent(text []byte) (line int) {
+	unusual := func(rest string) bool {
+		c, _ := utf8.DecodeRuneInString(rest)
+		return c > unicode.MaxASCII && unicode.IsSpace(c)
+	}
+	for written := range strings.Lines(string(text)) {
+		line++
+		written = strings.TrimLeft(written, " -")
+		if key, value, _ := strings.Cut(written, ":"); unusual(written) || unusual(value) && !strings.ContainsAny(key, " #") {
+			return line
+		}
+	}
+	return 0
 }
 
 // yamlEncoder writes JSON, and stops at its first error.

@@ -119,3 +119,18 @@ func TestADollarVariableThatStaysTextIsNoted(t *testing.T) {
 		}
 	}
 }
+
+func TestALookalikeCharacterIsNamed(t *testing.T) {
+	for text, want := range map[string]string{
+		"[mcp_servers.s]\ncommand\u00a0= 'a'":       "line 2: it is not valid TOML; the line has a no-break space (U+00A0)",
+		"[mcp_servers.s]\n\u00a0command = 'a'":      "line 2: it is not valid TOML; the line has a no-break space",
+		"[mcp_servers.s]\ncommand = “a”":            "a curly quote (U+201C)",
+		"{\n\u200b\"mcpServers\": {}}":              "line 2: it is not valid JSON (column 1); the line has an invisible character (U+200B)",
+		"mcpServers:\n- name: a\n\u00a0 command: a": "line 3: it is not valid YAML; the line has a no-break space",
+		"mcpServers:\n- command:\u2003a":            "line 2: it is not valid YAML; the line has an unusual space (U+2003)",
+	} {
+		if _, err := manifest.Parse([]byte(text), manifest.Options{}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %v, want %q", text, err, want)
+		}
+	}
+}
