@@ -34,7 +34,9 @@ func openToolbox(ctx context.Context, job ports.Job) (*toolbox, error) {
 		return nil, err
 	}
 	for _, definition := range listing.Body.Get("tools").Elements() {
-		box.add(definition)
+		if mcp.ForModel(definition) {
+			box.add(definition)
+		}
 	}
 	return box, nil
 }
