@@ -24,6 +24,9 @@ func YAML(text []byte) (rawjson.Value, error) {
 	}
 	var root yaml.Node
 	if err := yaml.Unmarshal(text, &root); err != nil {
+		if before, _, found := strings.Cut("\n"+string(text), "\n\t"); found {
+			return nil, fmt.Errorf("line %d: it is not valid YAML; indent it with spaces, not tabs", 1+strings.Count(before, "\n"))
+		}
 		var line int
 		_, _ = fmt.Sscanf(err.Error(), "yaml: line %d", &line)
 		return nil, invalidYAML(text, max(1, line))

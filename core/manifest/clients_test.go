@@ -81,6 +81,10 @@ func TestContinuesServersAreRead(t *testing.T) {
 `, "a = npx p {root} | env A_KEY | asks A_KEY* root", "notes ! nothing_to_run", "b = https://h.test | headers Authorization X-Team | asks TOKEN*")
 }
 
+func TestYAMLIsReadFromAFencedBlock(t *testing.T) {
+	wantServers(t, "For Continue:\n> ```yaml\n> mcpServers:\n>   - name: a\n>     command: npx\n>     args: [p]\n> ```\n", "a = npx p")
+}
+
 func TestYAMLThatCannotBeReadSaysWhyWithoutQuoting(t *testing.T) {
 	var repeating strings.Builder
 	repeating.WriteString("extensions: &a0 [canary]\n")
@@ -89,6 +93,7 @@ func TestYAMLThatCannotBeReadSaysWhyWithoutQuoting(t *testing.T) {
 	}
 	for text, want := range map[string]string{
 		"mcpServers:\n  - name: a\n    command: canary: x\n":     "line 3: it is not valid YAML",
+		"extensions:\n\ta: {}":                                   "line 2: it is not valid YAML; indent it with spaces",
 		"extensions: &a [*a]":                                    "levels deep",
 		"extensions: &a {<<: *a}":                                "levels deep",
 		"extensions: " + strings.Repeat("[", 1<<20):              "not valid YAML",

@@ -147,7 +147,7 @@ func parse(text []byte, options Options) ([]Server, error) {
 		return readDocument(document, options)
 	}
 	var notYAML error
-	if !startsLikeJSON(text) && yamlConfig().Match(text) {
+	if looksLikeYAML(text) {
 		if document, notYAML = configtext.YAML(text); notYAML == nil && document.IsObject() {
 			if servers, err := readDocument(document, options); len(servers) > 0 || err != nil {
 				return servers, err

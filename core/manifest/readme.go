@@ -17,7 +17,8 @@ func fenced(markdown string) (snippets []string) {
 	var fence string
 	var snippet strings.Builder
 	for line := range strings.Lines(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(markdown)) {
-		line = strings.TrimSpace(strings.TrimLeft(line, "> \t"))
+		margin := line[:len(line)-len(strings.TrimLeft(line, "> \t"))]
+		line = strings.TrimSpace(line[len(margin):])
 		switch opening := strings.TrimLeft(line, "-*.) "+digits); {
 		case fence == "" && (strings.HasPrefix(opening, "```") || strings.HasPrefix(opening, "~~~")):
 			if info := strings.TrimLeft(opening, opening[:1]); !strings.Contains(info, "`") {
@@ -29,7 +30,7 @@ func fenced(markdown string) (snippets []string) {
 			snippet.Reset()
 		case line != "" && strings.Trim(line, ".…,") == "" && line != ",":
 		default:
-			snippet.WriteString(line + "\n")
+			snippet.WriteString(margin[strings.LastIndexByte(margin, '>')+1:] + line + "\n") // YAML needs its indentation
 		}
 	}
 	if fence != "" {
@@ -88,7 +89,10 @@ func decodeSnippet(snippet []byte) rawjson.Value {
 	if document, err := configtext.JSON(enclose(snippet)); err == nil {
 		return document
 	}
-	document, _ := configtext.TOML(snippet)
+	document, err := configtext.TOML(snippet)
+	if err != nil && looksLikeYAML(snippet) {
+		document, _ = configtext.YAML(snippet)
+	}
 	return document
 }
 

@@ -13,6 +13,8 @@ var yamlConfig = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`(?m)(^|\r)[ \t]*["']?(mcpServers|mcp_servers|extensions)["']?[ \t]*:`)
 })
 
+func looksLikeYAML(text []byte) bool { return !startsLikeJSON(text) && yamlConfig().Match(text) }
+
 // readContinue reads Continue's list of servers.
 func (f file) readContinue(entries rawjson.Value) (servers []Server) {
 	for _, entry := range entries.Elements() {
