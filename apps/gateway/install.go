@@ -32,6 +32,7 @@ func installCommand() *cli.Command {
 			noProbeFlag(),
 			&cli.BoolFlag{Name: "dry-run", Usage: "show what would be installed, and stop"},
 			&cli.BoolFlag{Name: "request", Usage: "file a request for a manager and an administrator to approve"},
+			&cli.StringSliceFlag{Name: "secret", Usage: "hide the value `NAME`, such as env.TEAM or arg.3, from a request's approvers"},
 			userFlag(), &cli.BoolFlag{Name: "json", Usage: "print the catalogue as JSON"},
 		),
 		Action: optionalArg(installServer),
@@ -42,6 +43,8 @@ func installServer(c *cli.Context, h *home.Home, wanted string) (err error) {
 	switch {
 	case wanted == "":
 		return listCatalogue(c)
+	case c.IsSet("secret") && !c.Bool("request"):
+		return errors.New("--secret hides a value from a request's approvers, so it needs --request")
 	case c.Bool("json"):
 		return errors.New("--json is for listing the catalogue; `toolgate tools SERVER --json` lists an installed server's tools")
 	}
@@ -57,10 +60,10 @@ func installServer(c *cli.Context, h *home.Home, wanted string) (err error) {
 	}
 	plan, err := planOrder(c, h, order)
 	switch {
+	case err == nil && c.Bool("request"):
+		return fileRequest(c, h, plan)
 	case err != nil, c.Bool("dry-run"):
 		return err
-	case c.Bool("request"):
-		return fileRequest(c, h, plan)
 	}
 	if twin, err := h.Installer().Twin(c.Context, plan); err != nil {
 		return err

@@ -30,8 +30,10 @@ func planOrder(c *cli.Context, h *home.Home, order install.Order) (install.Plan,
 			return plan, err
 		}
 	}
-	console.Print(c, describePlan(plan.Preview()))
-	return plan, planError(plan)
+	if err = planError(plan); err != nil || !c.Bool("request") { // a request is shown as its approvers will see it
+		console.Print(c, describePlan(plan.Preview()))
+	}
+	return plan, err
 }
 
 func planError(plan install.Plan) error {

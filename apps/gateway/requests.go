@@ -61,10 +61,24 @@ func actor(c *cli.Context, role accounts.Role) install.User {
 }
 
 func fileRequest(c *cli.Context, h *home.Home, plan install.Plan) error {
+	review, err := h.Installer().Review(plan, c.StringSlice("secret")...)
+	if err != nil {
+		return err
+	}
+	var hints []string
+	for _, value := range review.Values {
+		if !value.Marked {
+			hints = append(hints, "--secret "+value.Name+" hides "+value.Shown)
+		}
+	}
+	console.Print(c, "Approvers will see this:\n"+describePlan(review.Preview)+labelled("Secret?", hints...))
+	if c.Bool("dry-run") {
+		return nil
+	}
 	if err := goAhead(c, "Request it?"); err != nil {
 		return err
 	}
-	r, err := h.Installer().Request(c.Context, plan, actor(c, accounts.Member))
+	r, err := h.Installer().Request(c.Context, plan, actor(c, accounts.Member), c.StringSlice("secret")...)
 	if err != nil {
 		return err
 	}

@@ -163,7 +163,7 @@ func (c call) installImport(ctx context.Context, p Import) (done Imports, err er
 
 func (c call) planImported(ctx context.Context, p Wish) (install.Plan, error) {
 	im, choices, _, err := c.choose(ctx, Import{Agent: p.Agent, Source: p.Source, Env: p.Env})
-	if err != nil {
+	if err := cmp.Or(err, checkLimits(p.Limits)); err != nil {
 		return install.Plan{}, err
 	}
 	if len(choices) > 1 {
@@ -172,7 +172,7 @@ func (c call) planImported(ctx context.Context, p Wish) (install.Plan, error) {
 	if len(choices) != 1 {
 		return install.Plan{}, field.Blame("only", errors.New("a request is for one server that can be installed: pick it from the preview"))
 	}
-	im.Blind, choices[0].As, choices[0].Alternatives = true, p.ServerName, nil
+	im.Blind, im.Limits, choices[0].As, choices[0].Alternatives = true, p.Limits, p.ServerName, nil
 	items, err := im.Review(ctx, choices)
 	if err != nil {
 		return install.Plan{}, err

@@ -18,6 +18,9 @@ type Wish struct {
 	Agent      string          `json:"agent_id"`
 	ServerName string          `json:"server_name"`
 	Env        registry.Values `json:"env"`
+	Limits     server.Limits   `json:"limits"`
+	// Secret names values of the request's preview that approvers must not see.
+	Secret []string `json:"secret"`
 
 	Name    string `json:"name"`
 	Version string `json:"version"`
@@ -28,14 +31,12 @@ type Wish struct {
 }
 
 func (p Wish) install() Install {
-	return Install{Name: p.Name, Version: p.Version, Agent: p.Agent, Remote: p.Remote, Choice: p.Choice, ServerName: p.ServerName, Env: p.Env}
+	return Install{Name: p.Name, Version: p.Version, Agent: p.Agent, Remote: p.Remote, Choice: p.Choice, ServerName: p.ServerName, Env: p.Env, Limits: p.Limits}
 }
 
 func (p Wish) subject() (server.ID, error) { return p.install().subject() }
 
-func (c call) request(ctx context.Context, p Wish) (install.Request, error) {
-	var plan install.Plan
-	var err error
+func (c call) planRequest(ctx context.Context, p Wish) (plan install.Plan, err error) {
 	switch imported := !p.URL.IsZero() || !p.Text.IsZero(); {
 	case imported == (p.Name != ""):
 		err = field.Blame("name", errors.New("give a server's name, or else a url or a text to import it from"))
@@ -47,10 +48,23 @@ func (c call) request(ctx context.Context, p Wish) (install.Request, error) {
 	if err == nil {
 		err = planError(plan)
 	}
+	return plan, err
+}
+
+func (c call) previewRequest(ctx context.Context, p Wish) (install.Review, error) {
+	plan, err := c.planRequest(ctx, p)
+	if err != nil {
+		return install.Review{}, err
+	}
+	return c.Installer.Review(plan, p.Secret...)
+}
+
+func (c call) request(ctx context.Context, p Wish) (install.Request, error) {
+	plan, err := c.planRequest(ctx, p)
 	if err != nil {
 		return install.Request{}, err
 	}
-	return c.Installer.Request(ctx, plan, c.requester())
+	return c.Installer.Request(ctx, plan, c.requester(), p.Secret...)
 }
 
 // Request is an install request, as the caller sees it.

@@ -87,6 +87,7 @@ var (
 	ImportPreview   = reads("mcp.import.preview", SignedIn, call.previewImport)
 	ImportInstall   = changes("mcp.import.install", Admins, call.installImport)
 	InstallRequest  = changes("mcp.install_request", SignedIn, call.request)
+	RequestPreview  = reads("mcp.install_request.preview", SignedIn, call.previewRequest)
 	RequestList     = reads("mcp.install_request.list", SignedIn, call.listRequests)
 	RequestDecide   = changes("mcp.install_request.decide", Managers, call.decideRequest)
 	ServerOutdated  = reads("servers.outdated", Admins, call.outdated)

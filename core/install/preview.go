@@ -20,6 +20,8 @@ type Preview struct {
 	Agent  string          `json:"agent"`
 	Name   string          `json:"server"`
 	Origin registry.Origin `json:"origin"`
+	// Package is the word of Command that names what it runs, if the scan found one.
+	Package string `json:"package,omitzero"`
 	// Command is the program and its arguments, and Env holds NAME=value.
 	Command  []string      `json:"command,omitempty"`
 	Env      []string      `json:"env,omitempty"`
@@ -47,7 +49,7 @@ func (p Plan) Preview() Preview {
 	switch {
 	case c.Command != nil:
 		v.Command, v.Env = append([]string{display.Command}, display.Args...), display.Env
-		v.Reach = p.Reach
+		v.Reach, v.Package = p.Reach, p.Scan.Package.Spec
 		if err == nil {
 			v.showSettings(record)
 		}

@@ -50,7 +50,8 @@ var (
 	ErrNoRequest = errors.New("no such install request")
 )
 
-// Request asks for an install. It holds no secret: its values are kept apart.
+// Request asks for an install. Its Preview is that of a [Review], and has no
+// values at all once it is closed. The real ones are kept apart until then.
 type Request struct {
 	ID string `json:"id"`
 	Preview

@@ -33,8 +33,9 @@ const (
 )
 
 // Request files a plan for approval, and starts nothing. One that the scan
-// blocks is refused at once, since nobody could approve it.
-func (in *Installer) Request(ctx context.Context, plan Plan, by User) (r Request, err error) {
+// blocks is refused at once, since nobody could approve it. Approvers see what
+// [Installer.Review] returns for the same plan and secrets.
+func (in *Installer) Request(ctx context.Context, plan Plan, by User, secrets ...string) (r Request, err error) {
 	if plan.Scan, err = Scan(plan.Candidate, plan.Values, in.Machine); err != nil {
 		return r, err
 	}
@@ -48,8 +49,12 @@ func (in *Installer) Request(ctx context.Context, plan Plan, by User) (r Request
 	if size > MaxRequestValues {
 		return r, fmt.Errorf("a request's values may take up %d KiB together", MaxRequestValues>>10)
 	}
+	review, err := in.Review(plan, secrets...)
+	if err != nil {
+		return r, err
+	}
 	now := in.Now()
-	r = Request{ID: strings.ToLower(rand.Text()[:12]), Preview: plan.Preview(), By: by, State: AwaitsManager, Created: now, Expires: now.Add(RequestLife)}
+	r = Request{ID: strings.ToLower(rand.Text()[:12]), Preview: review.Preview, By: by, State: AwaitsManager, Created: now, Expires: now.Add(RequestLife)}
 	return r, in.Vault.Update(ctx, func(tx vault.Tx) error {
 		all, err := sweep(tx, now)
 		if err != nil {
@@ -80,7 +85,7 @@ func roomFor(r Request, all []Request) error {
 	return nil
 }
 
-// sweep drops the values of expired requests and the oldest closed requests, and
+// sweep drops the values of closed requests and the oldest of those requests, and
 // returns the others, newest first.
 func sweep(tx vault.Tx, now time.Time) (kept []Request, err error) {
 	all, err := listRequests(tx, now)
@@ -92,6 +97,9 @@ func sweep(tx vault.Tx, now time.Time) (kept []Request, err error) {
 				err = errors.Join(err, requests.Delete(tx, r.ID))
 				continue
 			}
+			if r.dropValues() {
+				err = errors.Join(err, requests.Put(tx, r.ID, r))
+			}
 		}
 		kept = append(kept, r)
 	}
@@ -101,7 +109,9 @@ func sweep(tx vault.Tx, now time.Time) (kept []Request, err error) {
 func listRequests(tx vault.Tx, now time.Time) ([]Request, error) {
 	all, err := requests.List(tx, "")
 	for i := range all {
-		all[i].expire(now)
+		if all[i].expire(now); all[i].State.Open() { // the first version stored doubtful values whole
+			all[i].Preview = all[i].review(nil).Preview
+		}
 	}
 	slices.SortStableFunc(all, func(a, b Request) int { return b.Created.Compare(a.Created) })
 	return all, err
@@ -115,7 +125,9 @@ func (in *Installer) Requests(ctx context.Context, viewer User) (all []Request, 
 	var stale bool
 	err = in.Vault.View(ctx, func(tx vault.Tx) (err error) {
 		all, err = listRequests(tx, in.Now())
-		stale = slices.ContainsFunc(all, func(r Request) bool { return r.State == Expired && requestPlans.Keys(tx, r.ID) != nil })
+		stale = slices.ContainsFunc(all, func(r Request) bool {
+			return !r.State.Open() && (r.dropValues() || requestPlans.Keys(tx, r.ID) != nil)
+		})
 		return err
 	})
 	if stale && err == nil {
@@ -195,6 +207,9 @@ func (in *Installer) commit(tx vault.Tx, id string, decision Decision) (Request,
 	r, err := decided(tx, id, decision)
 	if err != nil {
 		return r, err
+	}
+	if !r.State.Open() {
+		r.dropValues()
 	}
 	if err := requests.Put(tx, id, r); err != nil {
 		return r, err

@@ -8,7 +8,8 @@ import (
 )
 
 const (
-	hexDigits    = "0123456789abcdefABCDEF"
+	digits       = "0123456789"
+	hexDigits    = digits + "abcdefABCDEF"
 	alphanumeric = hexDigits + "ghijklmnopqrstuvwxyzGHIJKLMNOPQRSTUVWXYZ"
 )
 
@@ -117,7 +118,7 @@ func isRandom(value string) bool {
 // isKeyLike reports whether some part of text looks generated. The names of
 // models and packages mix digits and letters too, but in short words.
 func isKeyLike(text string) bool {
-	if digits := strings.ReplaceAll(text, "-", ""); len(digits) >= 32 && consistsOf(digits, hexDigits) {
+	if joined := strings.ReplaceAll(text, "-", ""); len(joined) >= 32 && consistsOf(joined, hexDigits) {
 		return true
 	}
 	for run := range strings.FieldsFuncSeq(text, func(r rune) bool { return !strings.ContainsRune(alphanumeric, r) }) {
@@ -151,4 +152,34 @@ func noise(text string) int {
 		}
 	}
 	return count
+}
+
+// IsPlain reports whether a value is evidently a setting: a few ordinary words
+// and small numbers, or a path or a host made of those. It is the opposite of a
+// search for credentials, for where a value that is in doubt must stay hidden.
+func IsPlain(value string) bool {
+	const longestName, longestWord, longestNumber, longestMixed = 64, 15, 5, 4
+	if host, port, found := strings.Cut(value, ":"); found && consistsOf(port, digits) && len(port) <= longestNumber {
+		value = host
+	}
+	separators := "-_./@,+*"
+	if len(value) > len("C:") && isPath(value) {
+		separators += ` ~\:`
+	} else if len(value) > longestName {
+		return false
+	}
+	words := strings.FieldsFunc(value, func(r rune) bool { return strings.ContainsRune(separators, r) })
+	keyPrefixes := strings.Fields("ghp gho ghs glpat hf key ntn pat pk rk secret sk tok token whsec xapp xoxb xoxp")
+	if len(words) > 1 && slices.Contains(keyPrefixes, strings.ToLower(words[0])) && strings.HasPrefix(value, words[0]) || isKeyLike(value) {
+		return false
+	}
+	return !slices.ContainsFunc(words, func(word string) bool {
+		switch {
+		case consistsOf(word, digits):
+			return len(word) > longestNumber
+		case strings.ContainsAny(word, digits):
+			return len(word) > longestMixed || !consistsOf(word, alphanumeric)
+		}
+		return len(word) > longestWord || noise(word) > 1 || strings.ContainsFunc(word, func(r rune) bool { return !unicode.IsLetter(r) })
+	})
 }

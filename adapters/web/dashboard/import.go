@@ -88,8 +88,8 @@ func installImport(c echo.Context) error {
 
 func requestImport(c echo.Context) error {
 	order, err := readPicks(c)
-	if err == nil {
-		_, err = web.Call(c, admin.InstallRequest, admin.Wish{Agent: order.Agent, Source: order.Source, Env: order.Env})
+	if err != nil {
+		return err
 	}
-	return then(c, err, "/marketplace/requests", "done", "requested")
+	return requestServer(c, admin.Wish{Agent: order.Agent, Source: order.Source, Env: order.Env})
 }

@@ -70,9 +70,14 @@ func installServer(c echo.Context) (err error) {
 	if order.Env, err = inputs(c, "env."); err != nil {
 		return err
 	}
+	if !admin.Admins.Admits(web.Caller(c)) {
+		return requestServer(c, admin.Wish{
+			Agent: order.Agent, ServerName: order.ServerName, Env: order.Env, Limits: order.Limits, Name: order.Name, Version: order.Version, Choice: order.Choice,
+		})
+	}
 	switch done, err := web.Call(c, admin.RegistryInstall, order); {
-	case err != nil || done.Server == nil:
-		return then(c, err, "/marketplace/requests", "done", "requested")
+	case err != nil:
+		return err
 	case done.Server.Status == server.Disconnected:
 		return then(c, nil, "/servers/connect", "agent_id", done.Server.Agent, "server", done.Server.Name, "done", "connect")
 	default:

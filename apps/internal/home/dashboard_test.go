@@ -90,7 +90,7 @@ func TestMarkupStaysTextWhereverItComesFrom(t *testing.T) {
 	withSite(t, func(s *site) {
 		escaped := url.QueryEscape(markup)
 		member := s.signIn("linus", accounts.Member)
-		s.send(member, http.MethodPost, "/marketplace/install?name=io.github.acme/notes", "agent_id", "nova", "env.COLOUR", markup)
+		s.send(member, http.MethodPost, "/marketplace/install?name=io.github.acme/notes", "agent_id", "nova", "env.COLOUR", markup, "folders", "/"+markup, "send", "yes")
 		s.post(http.StatusSeeOther, "/servers/add", "agent_id", "nova", "name", "noisy", "command", "sh", "args", "-c\necho \"$0\" >&2\n"+markup, "no_probe", "on")
 		holds(t, s.post(refused, "/tools/refresh", "agent_id", "nova", "server", "noisy"), true, `role="alert"`)
 		for _, path := range []string{
@@ -201,8 +201,36 @@ func TestAnImportInstallsOnlyWhatWasChosenAndShowsNoSecret(t *testing.T) {
 
 		member := s.signIn("linus", accounts.Member)
 		page = s.send(member, http.MethodPost, "/marketplace/import", "agent_id", "nova", "text", config).Body.String()
-		s.send(member, http.MethodPost, "/marketplace/import/request", "agent_id", "nova", "sealed.text", hidden(page, "sealed.text"), "only", "two")
+		s.send(member, http.MethodPost, "/marketplace/import/request", "agent_id", "nova", "sealed.text", hidden(page, "sealed.text"), "only", "two", "send", "yes")
 		holds(t, s.get("/marketplace/requests"), true, "two for nova", "Requested by linus")
+	})
+}
+
+func TestARequesterSeesWhatApproversWillAndCanHideMore(t *testing.T) {
+	t.Parallel()
+	withSite(t, func(s *site) {
+		member, folder := s.signIn("linus", accounts.Member), t.TempDir()
+		config := `{"mcpServers": {"crm": {"command": "npx", "args": ["acme@1.0.0", "sk_live_51abc"],
+			"env": {"TEAM": "${TEAM}", "DATA": "${DATA}", "HOOK": "https://hooks.test/T0/abc", "EXTRA": "{\"CF-Access-Client-Secret\": \"opensesame\"}"}}}}`
+		page := s.send(member, http.MethodPost, "/marketplace/import", "agent_id", "nova", "text", config).Body.String()
+		form := []string{"agent_id", "nova", "sealed.text", hidden(page, "sealed.text"), "only", "crm"}
+		submit := func(more ...string) string {
+			return s.send(member, http.MethodPost, "/marketplace/import/request", append(more, form...)...).Body.String()
+		}
+		doubtful := []string{"sk_live", "T0/abc", "opensesame", filepath.Dir(folder)}
+		page = submit("env.crm.TEAM", "falcon", "env.crm.DATA", folder)
+		holds(t, page, true, "What approvers will see", "TEAM=falcon", "HOOK=https://hooks.test/...", `name="secret" value="env.TEAM"`)
+		holds(t, page, false, doubtful...)
+
+		form = append(form, "sealed.env.crm.TEAM", hidden(page, "sealed.env.crm.TEAM"), "sealed.env.crm.DATA", hidden(page, "sealed.env.crm.DATA"))
+		holds(t, submit("secret", "env.TEAM"), false, "falcon")
+		holds(t, submit("was_secret", "env.TEAM", "send", "yes"), true, "TEAM=falcon")
+		holds(t, s.get("/marketplace/requests"), true, "No requests")
+
+		submit("secret", "env.TEAM", "send", "yes")
+		page = s.get("/marketplace/requests")
+		holds(t, page, true, "crm for nova", "TEAM=[secret]", "[secret] and a home folder of its own")
+		holds(t, page, false, append(doubtful, "falcon")...)
 	})
 }
 
