@@ -31,7 +31,7 @@ func (v *visit) forStranger(err, instead error) error {
 	if err == nil || errors.Is(err, accounts.ErrThrottled) || field.Of(err) != "" {
 		return err
 	}
-	for _, refusal := range []error{accounts.ErrWrongPassword, accounts.ErrSetupCode, accounts.ErrNoRole, accounts.ErrUnverified} {
+	for _, refusal := range []error{accounts.ErrWrongPassword, accounts.ErrSetupCode, accounts.ErrNoRole, accounts.ErrUnverified, accounts.ErrRolesLeftOut} {
 		if errors.Is(err, refusal) { // alone, since the store's error may be joined to it
 			instead = refusal
 		}
@@ -53,7 +53,7 @@ func Status(err error) int {
 	switch {
 	case errors.Is(err, accounts.ErrNobody), errors.Is(err, accounts.ErrWrongPassword):
 		return http.StatusUnauthorized
-	case errors.Is(err, admin.ErrForbidden), errors.Is(err, accounts.ErrSetupCode), errors.Is(err, accounts.ErrNoRole):
+	case errors.Is(err, admin.ErrForbidden), errors.Is(err, accounts.ErrSetupCode), errors.Is(err, accounts.ErrNoRole), errors.Is(err, accounts.ErrRolesLeftOut):
 		return http.StatusForbidden
 	case errors.Is(err, accounts.ErrThrottled):
 		return http.StatusTooManyRequests

@@ -22,6 +22,10 @@ var ErrNoRole = errors.New("your account at the provider gives you no role here:
 var ErrUnverified = errors.New("the provider has not verified the address that would be your name here: " +
 	"verify it there, or ask an administrator to choose another name_claim under [gateway.sso]")
 
+// ErrRolesLeftOut refuses somebody whose role the provider's answer does not tell.
+var ErrRolesLeftOut = errors.New("the provider left your groups or roles out of its answer, as Entra ID does above 200 groups, so your role here is not known and nothing was changed: " +
+	`ask an administrator to have it send only the groups that are assigned to this application, or to use app roles with role_claim = "roles" under [gateway.sso]`)
+
 // SSOGrace is how long a provider's user keeps the use of their tokens after a
 // sign-in. The gateway does not hear when the provider ends an account.
 const SSOGrace = 7 * 24 * time.Hour
@@ -62,7 +66,8 @@ func (b *Book) SSOSecret(ctx context.Context) (value secret.Text, err error) {
 
 // SignInSSO takes a provider's verified claims and returns a new session. It
 // makes the user on first sight and sets their role anew each time. A known
-// user who is refused loses their sessions, tokens and standing approvals.
+// user who is refused loses their sessions, tokens and standing approvals, unless
+// the provider has left their roles out.
 func (b *Book) SignInSSO(ctx context.Context, sso config.SSO, claims rawjson.Value, peer string) (session secret.Text, err error) {
 	id, _ := claims.Get("sub").Text()
 	if id == "" {
@@ -79,7 +84,10 @@ func (b *Book) SignInSSO(ctx context.Context, sso config.SSO, claims rawjson.Val
 		if i := slices.IndexFunc(all, func(a account) bool { return a.Subject == who }); i >= 0 {
 			a = all[i]
 		}
+		leftOut := rolesLeftOut(sso, claims)
 		switch {
+		case leftOut:
+			refusal = ErrRolesLeftOut
 		case role == 0:
 			refusal = ErrNoRole
 		case a.Name == "" && unverified(claims, sso.NameClaim):
@@ -92,7 +100,7 @@ func (b *Book) SignInSSO(ctx context.Context, sso config.SSO, claims rawjson.Val
 				err = b.audit.Append(audit.Record{Event: audit.RoleChanged, Auth: string(BySSO), Detail: a.Name + " " + role.String()})
 			}
 		}
-		if refusal != nil && a.Name != "" {
+		if refusal != nil && a.Name != "" && !leftOut {
 			err = b.lockOut(tx, "", a.Name)
 		}
 		switch {
@@ -148,6 +156,17 @@ func roleOf(sso config.SSO, claims rawjson.Value) Role {
 		return Member
 	}
 	return 0
+}
+
+// rolesLeftOut reports whether a role depends on a claim that the provider has,
+// but did not send. OpenID Connect lists such claims in _claim_names, and Entra ID
+// may also send hasgroups.
+func rolesLeftOut(sso config.SSO, claims rawjson.Value) bool {
+	outer, _, _ := strings.Cut(sso.RoleClaim, ".")
+	elsewhere := claims.Get("_claim_names", sso.RoleClaim) != nil || claims.Get("_claim_names", outer) != nil ||
+		sso.RoleClaim == "groups" && (claims.Get("hasgroups").IsTrue() || claims.Get("hasgroups").Is("true"))
+	needed := slices.ContainsFunc(slices.Concat(sso.Admins, sso.Managers, sso.Members), func(value string) bool { return value != "*" })
+	return elsewhere && needed && len(claim(claims, sso.RoleClaim)) == 0
 }
 
 // unverified reports whether a claim holds an address or a phone number that the

@@ -102,6 +102,34 @@ func TestTheProviderHasTheLastWordOnARole(t *testing.T) {
 	w.holds(token, "nobody")
 }
 
+func TestRolesThatTheProviderLeftOutRefuseTheSignInAndChangeNothing(t *testing.T) {
+	const overage = `"_claim_names":{"groups":"src1"},"_claim_sources":{"src1":{"endpoint":"https://graph.test"}}`
+	w := newWorld(t)
+	w.add("root", accounts.Admin, none)
+	arrive := func(sso config.SSO, claims string) (secret.Text, error) {
+		sso.Issuer, sso.NameClaim, sso.Members = "https://id.test", "name", []string{"*"}
+		return w.book.SignInSSO(t.Context(), sso, rawjson.Value(`{"sub":"1","name":"ada",`+claims+`}`), "here")
+	}
+	byGroup := config.SSO{RoleClaim: "groups", Admins: []string{"ops"}}
+	earlier, _ := arrive(byGroup, `"groups":["ops"]`)
+	for _, tt := range []struct{ roleClaim, claims string }{{"groups", overage}, {"groups", `"hasgroups":true`}, {"groups.names", overage}} {
+		session, err := arrive(config.SSO{RoleClaim: tt.roleClaim, Admins: byGroup.Admins}, tt.claims)
+		if err == nil || !strings.Contains(err.Error(), "left your groups or roles out") {
+			t.Errorf("%v gave %v", tt, err)
+		}
+		w.holds(session, "nobody")
+		w.holds(earlier, "ada admin []")
+	}
+
+	// The groups are not missed where they are there after all, or where no role depends on them.
+	session, _ := arrive(byGroup, overage+`,"groups":["ops"]`)
+	w.holds(session, "ada admin []")
+	session, _ = arrive(config.SSO{RoleClaim: "roles", Admins: byGroup.Admins}, overage+`,"roles":["ops"]`)
+	w.holds(session, "ada admin []")
+	session, _ = arrive(config.SSO{RoleClaim: "groups"}, overage)
+	w.holds(session, "ada member []")
+}
+
 func TestOneSessionTooManyEndsTheOldest(t *testing.T) {
 	w := newWorld(t)
 	var sessions []secret.Text
