@@ -36,6 +36,8 @@ func explain(err error) error {
 	switch {
 	case errors.As(err, new(*tls.CertificateVerificationError)):
 		return errors.New("the certificate of the store's database is not trusted for that host: name its authority with sslrootcert in the store's URL")
+	case errors.Is(err, pgconn.ErrReadOnlyConnection), errors.Is(err, pgconn.ErrStandbyConnection):
+		return unreachable("only a standby or a read-only database answers")
 	case errors.As(err, new(*net.DNSError)):
 		return unreachable("its host was not found")
 	case pgconn.Timeout(err) || errors.Is(err, context.DeadlineExceeded):
@@ -52,6 +54,12 @@ func explainRefusal(refusal *pgconn.PgError) error {
 	switch code := refusal.Code; {
 	case code == deposedCode:
 		return errDeposed
+	case code == "08P01" && refusal.Routine == "":
+		return explainPooler(refusal.Message)
+	case code == "42P05", code == "26000": // the session has another connection's prepared statements
+		return errSharedSessions
+	case code == "25006":
+		return unreachable("it is a read-only standby: list the primary too in the store's URL, with target_session_attrs=read-write")
 	case code == "55P03":
 		return errBusy
 	case strings.HasPrefix(code, "28"):

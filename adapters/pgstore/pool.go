@@ -1,10 +1,12 @@
 package pgstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -32,6 +34,8 @@ type pool struct {
 	config   *pgconn.Config
 	unusable error // why there is no config
 	options  Options
+	// keepsSessions is set once [pool.checkPooler] has passed, until the database is lost.
+	keepsSessions atomic.Bool
 
 	mu     sync.Mutex
 	idle   []*conn
@@ -101,6 +105,7 @@ func (p *pool) put(c *conn) {
 
 // drain drops the idle connections, which may lead to a machine that is gone.
 func (p *pool) drain() {
+	p.keepsSessions.Store(false)
 	p.mu.Lock()
 	idle := p.idle
 	p.idle = nil
@@ -122,17 +127,18 @@ func (p *pool) connect(ctx context.Context, notified pgconn.NotificationHandler)
 		return nil, fmt.Errorf("%w. It is TOOLGATE_STORE_URL, or else url under [store] in config.toml", p.unusable)
 	}
 	config := p.config.Copy()
-	config.RuntimeParams, config.OnNotification = settings(config.RuntimeParams, p.options.ReadOnly), notified
+	config.OnNotification = notified
 	opened, err := pgconn.ConnectConfig(ctx, config)
-	if ctx.Err() != nil && err != nil {
-		return nil, context.Cause(ctx)
-	} else if err != nil {
-		return nil, explain(err)
+	if err != nil {
+		return nil, cmp.Or(context.Cause(ctx), explain(err))
 	}
 	c := &conn{PgConn: opened, prepared: map[string]string{}}
-	if err := c.enter(ctx, p.options); err != nil {
+	if err = p.checkPooler(ctx, opened); err == nil {
+		err = c.enter(ctx, p.options)
+	}
+	if err != nil {
 		c.close()
-		return nil, err
+		return nil, cmp.Or(context.Cause(ctx), err)
 	}
 	return c, nil
 }

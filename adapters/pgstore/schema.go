@@ -43,6 +43,9 @@ func (c *conn) enter(ctx context.Context, options Options) error {
 	}
 	// Unlike to_regclass, this sees what was committed while it waited for the lock.
 	made := sql(`select exists (select from pg_tables where schemaname = 'toolgate' and tablename = 'format')`)
+	if _, err := c.run(ctx, connectWait, settings(options.ReadOnly)...); err != nil {
+		return err
+	}
 	found, err := c.run(ctx, connectWait, made)
 	if err != nil {
 		return err

@@ -7,10 +7,11 @@
 // locks, and proves four times a second that the database is there. The database
 // ends the sessions of a process that has been silent for five seconds.
 //
-// No error holds any part of the URL.
+// No error holds any part of the URL. A pooler must pass whole sessions through,
+// and one that does not is refused.
 //
-// Known gaps: a pooler must pass whole sessions through. Another process's update
-// shows in [Store.Revision] when its notification arrives, not when it commits.
+// Known gaps: another process's update shows in [Store.Revision] when its
+// notification arrives, not when it commits.
 // If an update fails while it commits, it may have taken effect.
 package pgstore
 

@@ -91,6 +91,8 @@ func TestPostgreSQL(t *testing.T) {
 		"a run is alive everywhere until its launcher is not": knowsLiveRuns,
 		"a watch reads again only for its own owner":          watchesByOwner,
 		"a refusal names neither user nor database":           hidesRefusals,
+		"PgBouncer in session mode works":                     worksThroughSessionPooler,
+		"PgBouncer in any other mode is refused by name":      refusesTransactionPooler,
 		"a log is adopted while others write":                 adoptsAmidWriters,
 		"processes write one audit chain":                     oneChain,
 		"a change to the audit log stays visible":             showsTampering,

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -56,10 +55,11 @@ func isRemote(host *pgconn.FallbackConfig) bool {
 	return network != "unix" && !address.IsLoopback(host.Host)
 }
 
-// settings returns what a connection asks for, whatever the database's defaults are.
-func settings(given map[string]string, readOnly bool) map[string]string {
-	all := maps.Clone(given)
-	maps.Copy(all, map[string]string{
+// settings returns what a connection sets first, whatever the database's defaults
+// are. They are no start-up parameters, since a pooler refuses those, and a
+// connection that starts read-only would pass for one to a standby.
+func settings(readOnly bool) (all []statement) {
+	for name, value := range map[string]string{
 		"default_transaction_isolation": "read committed",
 		"default_transaction_read_only": fmt.Sprint(readOnly),
 		"lock_timeout":                  fmt.Sprint(lockWait.Milliseconds()),
@@ -69,7 +69,9 @@ func settings(given map[string]string, readOnly bool) map[string]string {
 		"tcp_keepalives_interval": "1",
 		// A plan made while a table is small must still serve when it is large.
 		"enable_seqscan": "off", "enable_bitmapscan": "off", "jit": "off",
-	})
+	} {
+		all = append(all, sql(fmt.Sprintf(`set %s = '%s'`, name, value)))
+	}
 	return all
 }
 
