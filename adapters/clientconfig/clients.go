@@ -3,6 +3,8 @@ package clientconfig
 import (
 	"cmp"
 	"fmt"
+	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -48,7 +50,7 @@ func clients() []Client {
 		},
 	}, {
 		Name: "claude-desktop", Title: "Claude Desktop", Syntax: manifest.Verbatim, language: jsonLanguage{}, maps: usual,
-		path: func(s System) string { return filepath.Join(s.configs(), "Claude", "claude_desktop_config.json") },
+		path: claudeDesktopPath,
 	}, {
 		Name: "codex", Title: "Codex", Syntax: manifest.Verbatim, language: tomlLanguage{}, maps: [][]string{{"mcp_servers"}},
 		timeout: timeout{"tool_timeout_sec", time.Second, time.Minute},
@@ -107,6 +109,28 @@ func (s System) configs() string {
 	return cmp.Or(s.Getenv("XDG_CONFIG_HOME"), filepath.Join(s.Home, ".config"))
 }
 
+const claudeDesktopFile = "claude_desktop_config.json"
+
+// claudeDesktopPath heeds an MSIX package on Windows. That reads its own copy of
+// the file if there is one, else the usual file, and makes a new one in its own folder.
+func claudeDesktopPath(s System) string {
+	usual := filepath.Join(s.configs(), "Claude", claudeDesktopFile)
+	if s.OS != "windows" {
+		return usual
+	}
+	packages := filepath.Join(cmp.Or(s.Getenv("LOCALAPPDATA"), filepath.Join(s.Home, "AppData", "Local")), "Packages")
+	names, _ := fs.Glob(os.DirFS(packages), "Claude_*") // the pattern is valid
+	var paths []string
+	for _, name := range names {
+		paths = append(paths, filepath.Join(packages, name, "LocalCache", "Roaming", "Claude", claudeDesktopFile))
+	}
+	paths = append(paths, usual)
+	return paths[max(0, slices.IndexFunc(paths, func(path string) bool {
+		_, err := os.Stat(path)
+		return err == nil
+	}))]
+}
+
 // Workspace returns the project that the config at an absolute path belongs to,
 // or nothing if it is the user's own for every project.
 func Workspace(s System, path string) string {
@@ -115,7 +139,7 @@ func Workspace(s System, path string) string {
 		dir = filepath.Dir(dir)
 	}
 	isUsers := func(c Client) bool { return sameFolder(filepath.Dir(c.path(s)), filepath.Dir(path)) }
-	if filepath.Base(path) == ".claude.json" || sameFolder(dir, s.Home) || slices.ContainsFunc(clients(), isUsers) {
+	if name := filepath.Base(path); name == ".claude.json" || name == claudeDesktopFile || sameFolder(dir, s.Home) || slices.ContainsFunc(clients(), isUsers) {
 		return ""
 	}
 	return dir

@@ -312,6 +312,38 @@ func TestF6RealConfigsAreTakenOverAndGivenBack(t *testing.T) {
 	}
 }
 
+func TestClaudeDesktopsConfigIsFoundInItsWindowsPackage(t *testing.T) {
+	const (
+		plain    = "AppData/Roaming/Claude/claude_desktop_config.json"
+		packaged = "AppData/Local/Packages/Claude_abc/LocalCache/Roaming/Claude/claude_desktop_config.json"
+		unused   = "AppData/Local/Packages/Claude_0ld/Settings/settings.dat"
+		fresh    = "AppData/Local/Packages/Claude_abc/Settings/settings.dat"
+	)
+	client, err := Named("claude-desktop")
+	must(t, err)
+	for _, c := range []struct {
+		files []string
+		want  string
+	}{
+		{[]string{"AppData/Local/Packages/Other_abc/settings.dat"}, plain},
+		{[]string{plain, packaged, unused}, packaged},
+		{[]string{plain, fresh}, plain},
+		{[]string{fresh}, packaged},
+	} {
+		system := System{OS: "windows", Home: filepath.Join(t.TempDir(), "Ada [work]"), Getenv: func(string) string { return "" }}
+		for _, name := range c.files {
+			must(t, os.MkdirAll(filepath.Dir(filepath.Join(system.Home, name)), 0o700))
+			must(t, os.WriteFile(filepath.Join(system.Home, name), []byte("{}"), 0o600))
+			if project := Workspace(system, filepath.Join(system.Home, plain)); project != "" {
+				t.Errorf("its config belongs to the project %s", project)
+			}
+		}
+		if got := client.Path(system); got != filepath.Join(system.Home, c.want) {
+			t.Errorf("with %q, it is at %s", c.files, got)
+		}
+	}
+}
+
 func TestEachClientsConfigIsFoundOnEachSystem(t *testing.T) {
 	for _, c := range []struct{ client, os, variable, want string }{
 		{"claude-code", "linux", "", "/u/.claude.json"},
