@@ -60,6 +60,8 @@ type Prepared struct {
 // Session is a way to servers, through their gates.
 type Session interface {
 	Call(ctx context.Context, request jsonrpc.Message) jsonrpc.Message
+	// UseToolSearch makes later listings offer a search in place of the servers' tools.
+	UseToolSearch()
 	Close()
 }
 
@@ -93,6 +95,9 @@ type RunFolder interface {
 	Serve(ctx context.Context, limit int, admit func(server string) (serve func(Client), err error))
 	Remove() error
 }
+
+// ErrToolsRefused means that a model's endpoint objects to the number or the definitions of a request's tools.
+var ErrToolsRefused = errors.New("the tools were refused")
 
 // Chat sends one request to an OpenAI-compatible endpoint's /chat/completions.
 type Chat func(ctx context.Context, request rawjson.Value) (rawjson.Value, error)

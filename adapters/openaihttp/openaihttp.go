@@ -11,7 +11,9 @@ import (
 	"io"
 	"math/rand/v2"
 	"net/http"
+	"regexp"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/toolgate/toolgate/core/address"
@@ -29,6 +31,9 @@ const (
 	maxPause  = 2 * time.Minute
 	maxAnswer = 16 << 20
 )
+
+// aboutTools is loose, since each provider has its own words and a wrong match costs one more request.
+var aboutTools = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)\btools\b|schema|function`) })
 
 type endpoint struct {
 	client  *http.Client
@@ -127,6 +132,8 @@ func (e endpoint) refusal(response *http.Response, detail rawjson.Value) error {
 	switch status := response.StatusCode; {
 	case status == http.StatusUnauthorized, status == http.StatusForbidden:
 		return fmt.Errorf("%w; `toolgate model-key set` stores its key", err)
+	case (status == http.StatusBadRequest || status == http.StatusUnprocessableEntity) && aboutTools().Match(detail):
+		return fmt.Errorf("%w: %w", ports.ErrToolsRefused, err)
 	case detail.Get("code").Is("insufficient_quota"): // a 429 that no wait cures
 		return err
 	case status == http.StatusTooManyRequests, status >= http.StatusInternalServerError:

@@ -47,6 +47,7 @@ func TestWhatIsRetriedAndForHowLong(t *testing.T) {
 		least, most time.Duration
 		want        string
 	}{
+		"a refused schema":   {[]reply{{400, "", `{"error":{"message":"Array schema missing items","param":"tools[3].function.parameters"}}`}}, 1, 0, 0, "the tools were refused"},
 		"429 with seconds":   {[]reply{{429, "120", ""}, ok}, 2, 2 * time.Minute, 2 * time.Minute, "<nil>"},
 		"429 with a date":    {[]reply{{429, "Sat, 01 Jan 2000 00:00:09 GMT", ""}, ok}, 2, 9 * time.Second, 9 * time.Second, "<nil>"},
 		"429 for too long":   {[]reply{{429, "121", ""}}, 1, 0, 0, "try again later"},

@@ -16,7 +16,9 @@ import (
 
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/audit"
+	"github.com/toolgate/toolgate/core/jsonrpc"
 	"github.com/toolgate/toolgate/core/launch"
+	"github.com/toolgate/toolgate/core/mcp"
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/fixtures/memory"
@@ -115,6 +117,26 @@ func TestWithoutIsolationARunIsRefusedUnlessTheAgentWaivesIt(t *testing.T) {
 		w.owner.Isolation.Off = true
 		run, _ := w.run(t, launch.Request{})
 		same(t, "outcome", launch.Succeeded, run.Outcome)
+	})
+}
+
+func TestARunsSessionCanChangeToTheToolSearch(t *testing.T) {
+	scenario(t, func(t *testing.T, w *world) {
+		var names []string
+		w.act = func(ctx context.Context, job ports.Job) {
+			session := job.Open(func(string, error) {})
+			defer session.Close()
+			for range 2 {
+				for _, tool := range session.Call(ctx, jsonrpc.NewRequest(jsonrpc.NewID(), mcp.ListTools, nil)).Body.Get("tools").Elements() {
+					names = append(names, string(tool.Get("name")))
+				}
+				session.UseToolSearch()
+			}
+		}
+		_, err := w.run(t, launch.Request{})
+		same(t, "error", nil, err)
+		same(t, "tools", []string{`"search_tools"`, `"call_tool"`}, names)
+		same(t, "the agent's own setting", false, w.owner.ToolSearch)
 	})
 }
 

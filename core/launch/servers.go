@@ -6,8 +6,10 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
+	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/audit"
 	"github.com/toolgate/toolgate/core/gate"
 	"github.com/toolgate/toolgate/core/merge"
@@ -152,14 +154,32 @@ func asGuest(stored, guest func(context.Context) (gate.Terms, error)) func(conte
 }
 
 func (r *launch) open(missing func(string, error)) ports.Session {
-	roster := merge.Roster{Agent: r.owner}
+	var servers []merge.Server
 	for _, name := range slices.Sorted(maps.Keys(r.servers)) {
-		roster.Servers = append(roster.Servers, merge.Server{Name: name})
+		servers = append(servers, merge.Server{Name: name})
 	}
-	return merge.New(merge.Config{
-		Roster: func(context.Context) (merge.Roster, error) { return roster, nil },
-		Gate:   r.gateTo, Missing: missing, Patience: listingPatience, Now: r.Now,
+	s := &session{}
+	s.owner.Store(r.owner)
+	s.View = merge.New(merge.Config{
+		Roster: func(context.Context) (merge.Roster, error) {
+			return merge.Roster{Agent: s.owner.Load(), Servers: servers}, nil
+		},
+		Gate: r.gateTo, Missing: missing, Patience: listingPatience, Now: r.Now,
 	}, upstream.Nobody{})
+	return s
+}
+
+// session is the merged view of a run's servers.
+type session struct {
+	*merge.View
+	owner atomic.Pointer[agent.Agent]
+}
+
+// UseToolSearch implements [ports.Session].
+func (s *session) UseToolSearch() {
+	searching := *s.owner.Load()
+	searching.ToolSearch = true
+	s.owner.Store(&searching)
 }
 
 func (r *launch) serve(ctx context.Context, folder ports.RunFolder) {

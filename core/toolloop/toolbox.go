@@ -13,42 +13,59 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// maxResult bounds what one call adds to the conversation, in bytes.
-const maxResult = 256 << 10
+const (
+	// maxResult bounds what one call adds to the conversation, in bytes.
+	maxResult = 256 << 10
+	// maxTools is the most that OpenAI takes in one request.
+	maxTools = 128
+)
 
 // toolbox holds what the gates let the agent see of its servers.
 type toolbox struct {
 	job       ports.Job
 	session   ports.Session
 	functions []rawjson.Value
+	searching bool
 }
 
 // openToolbox goes on without a server that fails, and says so. The caller must close its session.
 func openToolbox(ctx context.Context, job ports.Job) (*toolbox, error) {
-	box := &toolbox{job: job, session: job.Open(func(server string, cause error) {
+	box := &toolbox{job: job, searching: job.Agent.ToolSearch, session: job.Open(func(server string, cause error) {
 		fmt.Fprintf(job.Stderr, "The tools of %s are missing: %v\n", server, cause)
 	})}
-	listing := box.session.Call(ctx, jsonrpc.NewRequest(jsonrpc.NewID(), mcp.ListTools, rawjson.Object{}))
-	if err := listing.Err(); err != nil {
+	err := box.list(ctx)
+	if len(box.functions) > maxTools {
+		err = box.useSearch(ctx, fmt.Errorf("there are %d, and a request takes %d", len(box.functions), maxTools))
+	}
+	if err != nil {
 		box.session.Close()
 		return nil, err
-	}
-	for _, definition := range listing.Body.Get("tools").Elements() {
-		if mcp.ForModel(definition) {
-			box.add(definition)
-		}
 	}
 	return box, nil
 }
 
-func (b *toolbox) add(definition rawjson.Value) {
-	// One schema without these fails the whole request.
-	schema := definition.Get("inputSchema").Object().With("type", rawjson.String("object"))
-	if !schema.Get("properties").IsObject() {
-		schema = schema.With("properties", rawjson.Value("{}"))
+func (b *toolbox) list(ctx context.Context) error {
+	listing := b.session.Call(ctx, jsonrpc.NewRequest(jsonrpc.NewID(), mcp.ListTools, rawjson.Object{}))
+	b.functions = nil
+	for _, definition := range listing.Body.Get("tools").Elements() {
+		if mcp.ForModel(definition) {
+			b.add(definition)
+		}
 	}
-	function := rawjson.Object{}.
-		With("name", definition.Get("name")).With("description", rawjson.String(textOf(definition.Get("description")))).With("parameters", schema.Value())
+	return listing.Err()
+}
+
+// useSearch offers the tool search from now on, through which every tool can still be called.
+func (b *toolbox) useSearch(ctx context.Context, cause error) error {
+	fmt.Fprintf(b.job.Stderr, "The model gets a search in place of the tools: %s\n", plaintext.Line(cause.Error()))
+	b.searching = true
+	b.session.UseToolSearch()
+	return b.list(ctx)
+}
+
+func (b *toolbox) add(definition rawjson.Value) {
+	function := rawjson.Object{}.With("name", definition.Get("name")).
+		With("description", rawjson.String(textOf(definition.Get("description")))).With("parameters", parametersOf(definition.Get("inputSchema")))
 	b.functions = append(b.functions, rawjson.Object{}.With("type", rawjson.String("function")).With("function", function.Value()).Value())
 }
 

@@ -61,9 +61,17 @@ func converse(ctx context.Context, job ports.Job, chat ports.Chat) error {
 	defer box.session.Close()
 	messages := []rawjson.Value{message("system", instructions).Value(), message("user", job.Prompt).Value()}
 	turns := cmp.Or(job.Agent.Run.OpenAI.MaxTurns, agent.DefaultMaxTurns)
-	for turn := 1; ; turn++ {
-		answer, err := chat(ctx, rawjson.Object{}.
+	ask := func() (rawjson.Value, error) {
+		return chat(ctx, rawjson.Object{}.
 			With("model", rawjson.String(job.Agent.Run.Model)).With("messages", rawjson.Array(messages...)).With("tools", box.offer()).Value())
+	}
+	for turn := 1; ; turn++ {
+		answer, err := ask()
+		if errors.Is(err, ports.ErrToolsRefused) && turn == 1 && !box.searching && box.offer() != nil {
+			if err = box.useSearch(ctx, err); err == nil {
+				answer, err = ask()
+			}
+		}
 		if err != nil {
 			return err
 		}

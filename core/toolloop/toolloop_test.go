@@ -31,7 +31,34 @@ func (p parrot) Call(_ context.Context, request jsonrpc.Message) jsonrpc.Message
 	return jsonrpc.NewResult(request.ID, rawjson.Object{}.With("tools", rawjson.Array(tools...)))
 }
 
-func (parrot) Close() {}
+func (parrot) Close()         {}
+func (parrot) UseToolSearch() {}
+
+// searchable lists only a search once it is told to.
+type searchable struct{ parrot }
+
+func (s *searchable) UseToolSearch() { s.parrot = parrot{"search_tools", "call_tool"} }
+
+func TestTooManyOrRefusedToolsGiveWayToTheSearch(t *testing.T) {
+	for _, tt := range []struct {
+		tools, accepted int
+		offered         string
+	}{{128, 128, "[128] <nil>"}, {129, 128, "[2] <nil>"}, {5, 4, "[5 2] <nil>"}, {5, 0, "[5 2] the tools were refused"}} {
+		var output strings.Builder
+		run := job(nil, &output)
+		run.Open = func(func(string, error)) ports.Session { return &searchable{make(parrot, tt.tools)} }
+		var offered []int
+		err := converse(t.Context(), run, func(_ context.Context, request rawjson.Value) (rawjson.Value, error) {
+			if offered = append(offered, len(request.Get("tools").Elements())); offered[len(offered)-1] > tt.accepted {
+				return nil, ports.ErrToolsRefused
+			}
+			return completion(`{"content":"done"}`), nil
+		})
+		if got := fmt.Sprint(offered, err); got != tt.offered || strings.Contains(output.String(), "gets a search") != (tt.tools > tt.accepted) {
+			t.Errorf("%+v: got %s, and printed %q", tt, got, &output)
+		}
+	}
+}
 
 func job(tools parrot, output *strings.Builder) ports.Job {
 	return ports.Job{
