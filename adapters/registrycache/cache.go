@@ -24,8 +24,8 @@ import (
 	"github.com/toolgate/toolgate/core/registry"
 )
 
-// format must change with the layout of a file, a listing or a key.
-const format = "toolgate registry index 1"
+// format must change with the layout of a file, a listing or a key, and with what a sync sees.
+const format = "toolgate registry index 2"
 
 const maxAnswers = 64
 

@@ -54,6 +54,7 @@ func (r *Registry) List(ctx context.Context, query registry.Query) (registry.Pag
 	}
 	if !query.Since.IsZero() {
 		params.Set("updated_since", query.Since.UTC().Format(time.RFC3339Nano))
+		params.Del("version") // a deleted version is no longer the latest
 	} else if query.IncludeDeleted {
 		params.Set("include_deleted", "true")
 	}

@@ -20,7 +20,7 @@ import (
 func outdatedCommand() *cli.Command {
 	return &cli.Command{
 		Name:   "outdated",
-		Usage:  "list the installed servers that have a newer version",
+		Usage:  "list the installed servers that have a newer version, or whose version was withdrawn",
 		Flags:  []cli.Flag{console.JSONFlag()},
 		Action: noArgs(listOutdated),
 	}
@@ -34,10 +34,13 @@ func listOutdated(c *cli.Context, h *home.Home) error {
 	err = console.Table[install.Outdated]{
 		Headings: []string{"AGENT", "SERVER", "PACKAGE", "CURRENT", "LATEST"},
 		Cells: func(o install.Outdated) []string {
-			return []string{o.Agent, o.Name, o.Package, o.Current, o.Latest + o.Problem}
+			return []string{o.Agent, o.Name, o.Package, o.Current, strings.Join(slices.DeleteFunc([]string{o.Latest, o.Problem, o.Withdrawn}, func(s string) bool { return s == "" }), "; ")}
 		},
 		Empty: "Every installed server is up to date.",
 	}.Print(c, list.Servers)
+	if err == nil && slices.ContainsFunc(list.Servers, func(o install.Outdated) bool { return o.Deleted }) {
+		return errors.New("the registry has deleted an installed version: remove that server, or move it to another version")
+	}
 	if err == nil && slices.ContainsFunc(list.Servers, func(o install.Outdated) bool { return o.Problem != "" }) {
 		return errors.New("for some servers no latest version was found; the listing says why")
 	}

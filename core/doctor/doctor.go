@@ -73,6 +73,7 @@ type Doctor struct {
 	Database *Database
 	Agents   ports.Agents
 	Audit    func(context.Context) (audit.Report, error)
+	Registry func() (ports.Registry, error)
 
 	Workspace func(*agent.Agent) (launch.Workspace, error)
 	// Entry returns what a client should start for a server.
@@ -119,6 +120,7 @@ func (d *Doctor) Examine(ctx context.Context, only string) Report {
 	e.launchers()
 	e.isolation()
 	e.agents(only)
+	e.withdrawals(ctx, only)
 	return e.report
 }
 

@@ -27,13 +27,16 @@ var (
 	errInexact = errors.New("name an exact version, such as 1.2.3")
 )
 
-// Outdated is a server whose pin could move, or for which that could not be found out.
+// Outdated is a server whose pin could move or whose version was withdrawn, or for which that could not be found out.
 type Outdated struct {
 	server.ID
 	Package string `json:"package"`
 	Current string `json:"current"`
 	Latest  string `json:"latest"`
 	Problem string `json:"problem,omitzero"`
+	// Withdrawn is the registry's word against the current version, which it has Deleted or else deprecated.
+	Withdrawn string `json:"withdrawn,omitzero"`
+	Deleted   bool   `json:"deleted,omitzero"`
 }
 
 // Outdated checks the local servers from the registry and the catalogue, and those
@@ -65,7 +68,7 @@ func (in *Installer) Outdated(ctx context.Context, feed ports.Registry, agentNam
 		}
 		rows = append(rows, row)
 	}
-	return rows, nil
+	return in.noteWithdrawals(ctx, feed, records, rows)
 }
 
 // move is where an upgrade leads.
@@ -203,8 +206,10 @@ func successor(ctx context.Context, feed ports.Registry, old Plan, version strin
 	switch {
 	case entry.Obstacle().Reason != "":
 		return registry.Candidate{}, fmt.Errorf("version %s cannot be installed: %s", entry.Version, entry.Obstacle().Detail)
-	case entry.Version == origin.ServerVersion, version == "" && isOlder(entry.Version, origin.ServerVersion):
+	case entry.Version == origin.ServerVersion:
 		return registry.Candidate{}, ErrCurrent
+	case version == "" && isOlder(entry.Version, origin.ServerVersion):
+		return registry.Candidate{}, cmp.Or(checkNotDeleted(ctx, feed, origin, entry.Version), ErrCurrent)
 	case at < 0 || !entry.Candidates[at].Installable():
 		return registry.Candidate{}, fmt.Errorf("version %s no longer runs the package %s: install it as a new server", entry.Version, run.Name)
 	}

@@ -12,11 +12,11 @@ var (
 	ErrRefused = errors.New("the registry refused the request")
 )
 
-// Query asks for one page of servers, each at its latest version.
+// Query asks for one page of servers, each at its latest version unless Since is set.
 type Query struct {
 	// Search is part of a name; the registry looks at nothing else.
 	Search string
-	// Since keeps to what changed after it, deletions included.
+	// Since asks for every version that changed after it, deletions included.
 	Since          time.Time
 	IncludeDeleted bool
 	// Cursor is the Next of the page before, under the same filters.

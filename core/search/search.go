@@ -65,7 +65,7 @@ func (f *Finder) Search(ctx context.Context, query string, limit int) (Result, e
 	}
 
 	words := nameWords(query)
-	answers, failures := make([][]registry.Listing, len(words)), make([]error, len(words))
+	answers, failures := make([]registry.Answer, len(words)), make([]error, len(words))
 	asking, cancel := context.WithTimeout(ctx, longPatience)
 	defer cancel()
 	giveUp := time.AfterFunc(patience, cancel)
@@ -83,7 +83,7 @@ func (f *Finder) Search(ctx context.Context, query string, limit int) (Result, e
 		return Result{}, context.Cause(ctx)
 	}
 
-	found := rank(terms, slices.Concat(indexed, slices.Concat(answers...)))
+	found := rank(terms, indexed, answers)
 	result := Result{Listings: found[:min(limit, len(found))], More: len(found) > limit, Index: state, Failure: cmp.Or(failures...)}
 	if result.Failure != nil && errors.Is(asking.Err(), context.Canceled) {
 		result.Failure = errors.New("the registry did not answer in time")
@@ -115,10 +115,10 @@ func nameWords(query string) []string {
 }
 
 // answer returns what it has got so far, and an older answer, along with an error.
-func (f *Finder) answer(ctx context.Context, word string, wanted int) ([]registry.Listing, error) {
+func (f *Finder) answer(ctx context.Context, word string, wanted int) (registry.Answer, error) {
 	cached, found := f.Cache.Answer(word)
 	if found && f.isFresh(cached.At) && (!cached.Cut || len(cached.Listings) >= wanted) {
-		return cached.Listings, nil
+		return cached, nil
 	}
 	answer, query := registry.Answer{At: f.Now(), Cut: true}, registry.Query{Search: word, IncludeDeleted: true}
 	var entries []registry.Entry
@@ -133,10 +133,10 @@ func (f *Finder) answer(ctx context.Context, word string, wanted int) ([]registr
 	}
 	answer.Listings = latest(entries)
 	if err != nil {
-		return append(cached.Listings, answer.Listings...), err
+		return registry.Answer{Listings: append(cached.Listings, answer.Listings...)}, err
 	}
 	_ = f.Cache.Remember(word, answer) // a home that cannot be written can still search
-	return answer.Listings, nil
+	return answer, nil
 }
 
 // latest keeps one version of each name, for a registry that sends them all.
@@ -154,12 +154,15 @@ func latest(entries []registry.Entry) (listings []registry.Listing) {
 	return listings
 }
 
-// rank keeps the newest word on each name, and of equals the later one.
-func rank(terms registry.Terms, listings []registry.Listing) []registry.Listing {
-	newest, scores := map[string]registry.Listing{}, map[string]int{}
-	for _, listing := range listings {
-		if !listing.Updated.Before(newest[listing.Name].Updated) {
-			newest[listing.Name], scores[listing.Name] = listing, terms.Score(listing.Key())
+// rank keeps the newest word on each name, and of equals the later one. An answer
+// is as new as the time it was given, since the latest version may have become an older one.
+func rank(terms registry.Terms, indexed []registry.Listing, answers []registry.Answer) []registry.Listing {
+	newest, scores, asOf := map[string]registry.Listing{}, map[string]int{}, map[string]time.Time{}
+	for _, answer := range append([]registry.Answer{{Listings: indexed}}, answers...) {
+		for _, listing := range answer.Listings {
+			if at := slices.MaxFunc([]time.Time{listing.Updated, answer.At}, time.Time.Compare); !at.Before(asOf[listing.Name]) {
+				newest[listing.Name], scores[listing.Name], asOf[listing.Name] = listing, terms.Score(listing.Key()), at
+			}
 		}
 	}
 	maps.DeleteFunc(newest, func(name string, _ registry.Listing) bool { return scores[name] == 0 })

@@ -209,6 +209,32 @@ func TestASyncFetchesOnlyChangesAndDropsWhatIsDeleted(t *testing.T) {
 	})
 }
 
+func TestADeletedLatestVersionGivesWayToTheOlderOne(t *testing.T) {
+	inWorld(t, func(w world) {
+		for _, version := range []string{"1.0.0", "2.0.0", "3.0.0"} {
+			w.Publish(fakeregistry.Server("com.example/sky", version, "Forecasts"))
+			time.Sleep(time.Hour)
+			w.add("com.example/filler-"+version, "")
+		}
+		offers := func(query, want string) {
+			w.Helper()
+			if got := w.finds(query, "com.example/sky").Listings[0].Version; got != want {
+				w.Errorf("a search for %s offers %s, want %s", query, got, want)
+			}
+		}
+		w.sync()
+		w.Delete("com.example/sky", "3.0.0", "malware")
+		time.Sleep(time.Minute)
+		offers("sky", "2.0.0") // by the registry's answer, before any sync
+
+		time.Sleep(time.Minute)
+		w.Delete("com.example/sky", "2.0.0", "malware")
+		w.sync()
+		offers("forecasts", "1.0.0") // by the index alone
+		offers("sky", "1.0.0")       // in spite of the remembered answer
+	})
+}
+
 func TestASyncResumesAndMissesNothingThatChangedMeanwhile(t *testing.T) {
 	inWorld(t, func(w world) {
 		w.addMany(250)

@@ -49,8 +49,12 @@ func (f *Finder) pass(ctx context.Context, point *registry.Checkpoint, add ports
 		if page.Next != "" && followed[page.Next] {
 			return errors.New("the registry's pages go round in a circle")
 		}
+		listings, err := f.current(ctx, page.Entries)
+		if err != nil {
+			return err
+		}
 		advance(point, page)
-		state, err := add(latest(slices.DeleteFunc(page.Entries, func(e registry.Entry) bool { return e.Superseded })), *point)
+		state, err := add(listings, *point)
 		if err != nil {
 			return err
 		}
@@ -62,6 +66,29 @@ func (f *Finder) pass(ctx context.Context, point *registry.Checkpoint, add ports
 		}
 	}
 	return fmt.Errorf("the registry has more than %d servers or %d pages, which is more than the index holds", maxServers, maxSyncPages)
+}
+
+// current returns the latest version of each server that a page has news of. When
+// the registry deletes a latest version, the older one that takes its place does
+// not count as changed, so it is fetched and dated by the deletion.
+func (f *Finder) current(ctx context.Context, entries []registry.Entry) ([]registry.Listing, error) {
+	newest := slices.DeleteFunc(slices.Clone(entries), func(e registry.Entry) bool { return e.Superseded })
+	for _, gone := range entries {
+		if gone.Obstacle().Reason != registry.Deleted || slices.ContainsFunc(newest, func(e registry.Entry) bool { return e.Name == gone.Name }) {
+			continue
+		}
+		next, err := f.Registry.Get(ctx, gone.Name, "")
+		switch {
+		case errors.Is(err, registry.ErrNotFound), errors.Is(err, registry.ErrRefused):
+			next = gone
+		case err != nil:
+			return nil, err
+		case next.Updated.Before(gone.Updated):
+			next.Updated = gone.Updated
+		}
+		newest = append(newest, next)
+	}
+	return latest(newest), nil
 }
 
 // advance moves the checkpoint past a page. Pages are in the order of names, so

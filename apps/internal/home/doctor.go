@@ -3,6 +3,7 @@ package home
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -22,6 +23,7 @@ import (
 	"github.com/toolgate/toolgate/core/install"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/vault"
+	"github.com/toolgate/toolgate/ports"
 )
 
 // Examine checks the home that the command line names, whatever state it is in.
@@ -29,7 +31,7 @@ func Examine(c *cli.Context) (doctor.Report, error) {
 	h, err := open(c, func(dir string) (config.Config, error) {
 		settings := config.Default()
 		if loaded, err := tomlconfig.Load(dir); err == nil { // else that is a finding
-			settings.Store = loaded.Store
+			settings.Store, settings.Registry, settings.Network = loaded.Store, loaded.Registry, loaded.Network
 		}
 		return settings, nil
 	}, pgstore.Options{ReadOnly: true})
@@ -63,6 +65,12 @@ func (h *Home) examine(ctx context.Context, agent string) doctor.Report {
 		Config:    func() (config.Config, error) { return tomlconfig.Load(h.Dir) },
 		Workspace: h.Workspace, Entry: entries.EntryOf, Isolation: sandbox.Check, Weaker: sandbox.LandlockLimits, Quote: console.Quote,
 		Reach: h.reach, Give: h.ConfineCommand, Earlier: h.Homes().Earlier,
+		Registry: func() (ports.Registry, error) {
+			if _, err := tomlconfig.Load(h.Dir); err != nil { // the default registry may be the wrong one to tell what is installed
+				return nil, errors.New("config.toml, which names the registry, cannot be read")
+			}
+			return h.Registry()
+		},
 		Find: func(command *server.Command) error {
 			_, err := stdio.Find(command, os.Environ())
 			return err
