@@ -14,9 +14,9 @@ tasks:
       - bash .ci/release {{.CLI_ARGS}}
 
   test:
-    desc: Run the tests of both modules (task test -- -race -run Name)
+    desc: Run the tests of both modules, and name those that were skipped (task test -- -race -run Name)
     cmds:
-      - go test work {{.CLI_ARGS}}
+      - go tool gotestsum -- work {{.CLI_ARGS}}
 
   lint:
     desc: Run the static checks of CI
