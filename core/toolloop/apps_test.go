@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/jsonrpc"
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/ports"
@@ -19,7 +20,7 @@ func (appServer) Call(_ context.Context, request jsonrpc.Message) jsonrpc.Messag
 }
 
 func TestAToolThatIsOnlyForAnAppIsNotOffered(t *testing.T) {
-	box, err := openToolbox(t.Context(), ports.Job{Open: func(func(string, error)) ports.Session { return appServer{} }})
+	box, err := openToolbox(t.Context(), ports.Job{Agent: &agent.Agent{}, Open: func(func(string, error)) ports.Session { return appServer{} }})
 	if err != nil {
 		t.Fatal(err)
 	}
