@@ -32,7 +32,7 @@ func (s *scriptedServer) Call(_ context.Context, request jsonrpc.Message, reply 
 
 // connectTo starts a server that has ~/notes, may read ~/manuals and asks for ~/.kube, in the project.
 func connectTo(t *testing.T, inner *scriptedServer) (ports.Connection, *confine.Refusals) {
-	command, host := typed("server ~/notes ~/.kube ~/diary"), newHost("~/.toolgate/homes/own/report ~/.aws/credentials ~/tools/kubectl* ~/notes/out>../.ssh /srv/data/file", nil)
+	command, host := typed("server ~/notes ~/.kube ~/diary"), newHost("~/.toolgate/homes/own/report ~/.aws/credentials ~/tools/kubectl* ~/notes/out>../.ssh ~/notes/data>../../../srv/data /srv/data/file", nil)
 	command.Limits.ReadFolders = []string{inHome("~/manuals")}
 	e := &confine.Explainer{Host: host, Refusals: &confine.Refusals{}, NoNamespaces: true, Likely: func() []string { return nil }}
 	e.Layout, e.Reach = lay(t, host, startedIn("~/project", command), inHome("PATH=~/tools"))
@@ -119,6 +119,9 @@ func TestAnAnswerSaysWhatPartTheSandboxHad(t *testing.T) {
 		{`{"path":"~/.toolgate/keyfile"}`, "not found", true, "no server is given it"},
 		{`{}`, "no cluster is configured", true, "~/.kube, which holds logins"},
 		{`{"path":"~"}`, "notes project", false, "sees only the part of ~ "},
+		{`{"path":"~/new/a/b.txt"}`, "it did not work", true, "must exist before it can be given. Give w:[~/new] "},
+		{`{"path":"~/notes/data/file"}`, "it did not work", true, "Give w:[/srv/data/file]"},
+		{`{}`, "EXDEV: cross-device link not permitted, rename '~/notes/file' -> '~/project/x'", true, "cannot rename a file from one given folder"},
 		{`{"path":"~/notes/file"}`, "the content", false, ""},
 		{`{"text":"~/.bashrc"}`, "remembered", false, ""},
 		{`{"route":"/api/users"}`, "GET /api/users: not found", false, ""},
@@ -126,6 +129,18 @@ func TestAnAnswerSaysWhatPartTheSandboxHad(t *testing.T) {
 		conn, _ := connectTo(t, &scriptedServer{answer: func() (jsonrpc.Message, error) { return toolResult(t, c.text, c.isError), nil }})
 		if got := noteOn(t, conn, c.arguments); !strings.Contains(got, inHome(c.want)) || c.want == "" && got != "" {
 			t.Errorf("%s, %q: got the note %q, want %q", c.arguments, c.text, got, c.want)
+		}
+	}
+}
+
+func TestOneRefusedPathGetsOneNote(t *testing.T) {
+	for arguments, text := range map[string]string{
+		`{"path":"~/My Docs/b.txt"}`: "Access denied: ~/My Docs/b.txt not in ~/notes",
+		`{"path":"../data/file"}`:    "Access denied: /srv/data/file not in ~/notes",
+	} {
+		conn, _ := connectTo(t, &scriptedServer{answer: func() (jsonrpc.Message, error) { return toolResult(t, text, true), nil }})
+		if got := noteOn(t, conn, arguments); strings.Count(got, "Toolgate's sandbox") != 1 {
+			t.Errorf("%s: got the note %q", arguments, got)
 		}
 	}
 }

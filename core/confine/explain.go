@@ -28,6 +28,8 @@ const (
 var (
 	writeErrors = []string{"EROFS", "ead-only file system", "EBUSY", "resource busy", "EACCES", "ermission denied", "not permitted", "readonly database"}
 	otherErrors = []string{"ENOENT", "o such file", "not found", "not exist", "unable to open", "annot find", "Error:"}
+	// renameErrors are how they report a rename from one mount to another.
+	renameErrors = []string{"EXDEV", "ross-device link"}
 	// browserErrors are how Chromium, Playwright and Puppeteer report that the browser's sandbox did not start.
 	browserErrors = []string{"No usable sandbox", "SUID sandbox", "sandboxing failed", "(Target.setDiscoverTargets): Target closed"}
 )
@@ -144,6 +146,9 @@ func (x *explanation) failure(text string, arguments []string) {
 		return
 	}
 	x.paths(text, arguments)
+	if hasAny([]byte(text), renameErrors) {
+		x.add("this server cannot rename a file from one given folder to another. It can copy the file, or be given a folder that holds both.")
+	}
 	if len(x.lines) > 0 {
 		return
 	}
@@ -176,11 +181,11 @@ func (x *explanation) likely() {
 
 // paths looks at those among a call's arguments and in the text of its failure.
 func (x *explanation) paths(text string, arguments []string) {
+	earlier, failedWrite, known := len(x.lines), hasAny([]byte(text), writeErrors), slices.Clone(x.Layout.given)
 	for _, value := range arguments {
-		if strings.HasPrefix(value, ".") {
-			value = path.Join(x.Layout.Program.Dir, value)
-		}
-		x.path(x.asPath(value, ""), hasAny([]byte(text), writeErrors))
+		name := x.asPath(value, "")
+		known = append(known, name)
+		x.path(name, failedWrite)
 	}
 	for line := range strings.Lines(text) {
 		wrote := hasAny([]byte(line), writeErrors) || strings.Contains(line, "mkdir") // which Node reports as a missing file
@@ -190,11 +195,19 @@ func (x *explanation) paths(text string, arguments []string) {
 				if !wrote || !strings.Contains(word, "/") && !strings.HasPrefix(word, ".") {
 					here = ""
 				}
-				x.path(x.asPath(word, here), wrote)
+				// A word may be only the start of a path that has a space.
+				if name := x.asPath(word, here); !slices.ContainsFunc(known, func(whole string) bool { return strings.HasPrefix(whole, name+" ") }) {
+					x.path(name, wrote)
+				}
 			}
 		}
 		if names := missingProgram().FindStringSubmatch(line); names != nil {
 			x.program(strings.Join(names[1:], ""))
+		}
+	}
+	for _, value := range arguments { // last, since a server may take them from another folder than its own
+		if strings.HasPrefix(value, ".") && len(x.lines) == earlier {
+			x.path(path.Join(x.Layout.Program.Dir, value), failedWrite)
 		}
 	}
 }
@@ -214,8 +227,13 @@ func (x *explanation) path(name string, wrote bool) {
 	case r.end == "/", Holds("/proc", name), err != nil && Holds("/dev", name):
 	case rule.Access == Secret, !rule.Access.Visible() && x.isSecret(r.end):
 		x.add("%s belongs to Toolgate, and no server is given it.", name)
+	case !rule.Access.Visible() && err == nil && slices.ContainsFunc(r.links, func(link Link) bool { return x.Layout.Rules.Around(link.Path) == Writable }):
+		x.add("%s leads through a link to %s.", name, r.end)
+		x.hidden(r.end, r.end, true)
 	case !rule.Access.Visible():
 		x.hidden(name, r.end, err == nil)
+	case x.Layout.byArguments && slices.Contains(x.Layout.given, name) && !x.isFolder(name):
+		x.wholeFolders(name)
 	case !wrote:
 	case rule.Hook:
 		x.hook(rule.Path)
@@ -247,7 +265,7 @@ func (x *explanation) hidden(name, nearest string, exists bool) {
 	case !exists && nearest == x.resolve("/tmp"):
 		x.add("this server was not given %s. Its temporary folder is %s. %s", name, getenv(x.Layout.Program.Env, "TMPDIR"), x.Remedy(server.Limits{Folders: []string{"/tmp"}}))
 	case exists && reason == "" && x.Layout.byArguments && !x.isFolder(name):
-		x.add("this server was not given %s, and takes only whole folders. %s", name, x.Remedy(server.Limits{Folders: []string{path.Dir(name)}}))
+		x.wholeFolders(name)
 	case exists && reason == Logins:
 		x.add("this server was not given %s, which %s. %s", name, reason, x.Remedy(server.Limits{ReadFolders: []string{name}}))
 	case exists && reason != "":
@@ -257,9 +275,27 @@ func (x *explanation) hidden(name, nearest string, exists bool) {
 	case exists:
 		x.add("this server was not given %s. %s", name, x.Remedy(server.Limits{Folders: []string{name}}))
 	case reason == WholeHome, reason == Sockets:
-		x.add("this server was not given %s, which must exist before it can be given. %s", name, x.Remedy(server.Limits{Folders: []string{name}}))
+		top := name // the first on its way that is missing
+		for !x.exists(path.Dir(top)) {
+			top = path.Dir(top)
+		}
+		if top == name && x.Layout.byArguments && path.Ext(name) != "" {
+			x.wholeFolders(name)
+		} else {
+			x.add("this server was not given %s, which must exist before it can be given. %s", top, x.Remedy(server.Limits{Folders: []string{top}}))
+		}
 	default:
 		x.add("this server was not given %s. %s", name, x.Remedy(server.Limits{Folders: []string{nearest}}))
+	}
+}
+
+// wholeFolders explains a file to a server that keeps to the folders among its arguments.
+func (x *explanation) wholeFolders(file string) {
+	folder := path.Dir(file)
+	if reason := x.needsAgreement(folder); reason != "" {
+		x.add("this server takes only whole folders, and %s lies in %s, which %s. Keep the file in one of its folders.", file, folder, reason)
+	} else {
+		x.add("this server takes only whole folders, and was not given that of %s. %s", file, x.Remedy(server.Limits{Folders: []string{folder}}))
 	}
 }
 

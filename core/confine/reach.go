@@ -294,11 +294,17 @@ func (g *grants) giveProjects() {
 		return
 	}
 	for _, folder := range append([]string{g.Command.Dir}, g.Projects...) {
+		r, _ := g.walk(folder)
 		end := g.resolve(folder)
 		switch {
 		case !g.mayBeProject(folder), g.isSecret(end) && !Holds(g.resolve(g.Workspace), end), g.covers(end):
 		case folder == g.Command.Dir:
 			g.give(folder, true, false)
+		case slices.ContainsFunc(r.links, func(link Link) bool { return g.distrusts(link) && !Holds(path.Dir(link.Path), end) }):
+			// The server may have made the link while the folder around it was its project.
+			if asked := (Withheld{end, true, NewLink}); !slices.Contains(g.Withheld, asked) {
+				g.Withheld = append(g.Withheld, asked)
+			}
 		default:
 			g.projects = append(g.projects, folder)
 		}

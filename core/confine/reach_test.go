@@ -123,6 +123,20 @@ func TestWhoGetsTheProject(t *testing.T) {
 	}
 }
 
+func TestAProjectIsNotReachedByALinkThatTheServerMayHaveLeft(t *testing.T) {
+	for link, want := range map[string]string{
+		"~/project/new>../manuals": "-:~/manuals",
+		"~/project/old>../manuals": "w:~/manuals",
+		"~/project/new>src":        "w:~/project/src",
+	} {
+		here, _, _ := strings.Cut(link, ">")
+		layout, reach := lay(t, newHost(link, nil), startedIn(here, typed("server .")))
+		if wantAccess(t, layout, want); (len(reach.Withheld) == 1) != (want[0] == '-') {
+			t.Errorf("%s: withheld %v", link, reach.Withheld)
+		}
+	}
+}
+
 func TestALinkInACheckoutOpensNothing(t *testing.T) {
 	layout, reach := lay(t, newHost("~/project/data>../manuals ~/project/inner>src", nil), startedIn("~/project", typed("server ./data ./inner")))
 	wantAccess(t, layout, "-:~/manuals w:~/project/src")

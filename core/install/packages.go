@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/toolgate/toolgate/core/profile"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/vault"
 	"github.com/toolgate/toolgate/core/vet"
@@ -59,6 +60,10 @@ func (in *Installer) installed(ctx context.Context, record server.Record) (ports
 		if err := in.lockAtFirstUse(ctx, record, launch); err != nil {
 			return ports.Installation{}, err
 		}
+	}
+	if version, data := record.Command.Package.Version, profile.Of(record.Command).Data; isOlder(version, data.Since) {
+		return ports.Installation{}, fmt.Errorf("version %s ignores %s, so it would neither find nor save its data: name %s or later in its command, or run `toolgate upgrade %s@%[3]s`",
+			version, data.Variable, data.Since, record.Name)
 	}
 	return in.open(ctx, record)
 }

@@ -71,6 +71,8 @@ type Needs struct {
 type Data struct {
 	// Variable tells the server where the file is.
 	Variable string `toml:"variable"`
+	// Since is the first version that heeds the variable.
+	Since string `toml:"since"`
 	// File is where it is without the variable, below the package's folder.
 	File string `toml:"file"`
 	// OlderFiles are where earlier versions had it, in the same format.
