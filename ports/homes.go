@@ -19,9 +19,9 @@ type Homes interface {
 	// PutBack copies a server's data to where it looks when it runs without Toolgate.
 	// The notes say what it did, or with dryRun would do, and what is left to the user.
 	PutBack(record server.Record, dryRun bool) (notes []string)
-	// TakeIn is the reverse: it copies in what the server has saved without Toolgate
+	// Import is the reverse: it copies in what the server has saved without Toolgate
 	// since its home was made or its data was put back.
-	TakeIn(ctx context.Context, record server.Record) (notes []string, err error)
+	Import(ctx context.Context, record server.Record) (notes []string, err error)
 }
 
 // DataFile is the one file in which a local server keeps all its data.

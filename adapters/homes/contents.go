@@ -43,8 +43,8 @@ func items(dir string) (found []tree) {
 	return found
 }
 
-// twin returns the place in the user's home that corresponds to a name in a private one.
-func (h Homes) twin(name string) tree {
+// userPath returns the place in the user's home that corresponds to a name in a private one.
+func (h Homes) userPath(name string) tree {
 	folder := filepath.Dir(name)
 	if variable := settingsFolders[filepath.ToSlash(folder)]; variable != "" && filepath.IsAbs(h.Getenv(variable)) {
 		return tree{h.Getenv(variable), filepath.Base(name)}
@@ -67,7 +67,7 @@ func (h Homes) Data(record server.Record) (places []string) {
 		if f := h.dataFile(record); f != nil && f.named != "" && exists(f.named) {
 			places = append(places, f.named)
 		}
-		if cache := h.leaveOldCache(record); cache != "" {
+		if cache := h.migrateOldCache(record); cache != "" {
 			places = append(places, cache)
 		}
 	}
@@ -80,9 +80,9 @@ func (h Homes) Data(record server.Record) (places []string) {
 	return places
 }
 
-// leaveOldCache moves a server that has not run since the first version of Toolgate
+// migrateOldCache moves a server that has not run since the first version of Toolgate
 // to its home, since a cache may be deleted. It returns the cache if that fails.
-func (h Homes) leaveOldCache(record server.Record) string {
+func (h Homes) migrateOldCache(record server.Record) string {
 	if cache := h.oldCache(record); cache.exists() {
 		if _, err := h.Prepare(record); err != nil {
 			return cache.dir
@@ -95,7 +95,7 @@ func (h Homes) leaveOldCache(record server.Record) string {
 func (h Homes) SetAside(agent string, servers []server.Record) (dir string, err error) {
 	for _, record := range servers {
 		if record.Command != nil {
-			h.leaveOldCache(record) // if that fails, the data stays where it was
+			h.migrateOldCache(record) // if that fails, the data stays where it was
 		}
 	}
 	all := tree{filepath.Dir(h.agentDir(agent)), agent}

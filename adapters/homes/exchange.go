@@ -47,7 +47,7 @@ func (h Homes) PutBack(record server.Record, dryRun bool) (notes []string) {
 		notes = append(notes, e.putBackFile(f, tree{dir, f.private.name}, h.ungatedFile(record.Command, f)))
 	}
 	for _, item := range items(dir) {
-		notes = append(notes, e.putBackItem(item, h.twin(item.name), programOf(record.Command).names()))
+		notes = append(notes, e.putBackItem(item, h.userPath(item.name), programOf(record.Command).names()))
 	}
 	if earlier := filepath.Join(dataFolder, earlierFolder); (tree{dir, earlier}).hasFiles() {
 		notes = append(notes, "what it once wrote beside its code is not put back: if it misses something, copy that from "+filepath.Join(e.home, earlier))
@@ -67,7 +67,7 @@ func (h Homes) homeToPutBack(record server.Record, dryRun bool) (dir string, don
 			return "", nil, err
 		}
 		done = func() { _ = os.RemoveAll(dir) } // the system clears what stays
-		if _, err = h.carry(record, dir); err != nil {
+		if _, err = h.migrate(record, dir); err != nil {
 			done()
 		}
 		return dir, done, err
@@ -177,8 +177,8 @@ func (e exchange) putBack(inside, outside tree, replace bool) (note string) {
 	return note
 }
 
-// TakeIn implements [ports.Homes].
-func (h Homes) TakeIn(ctx context.Context, record server.Record) (notes []string, err error) {
+// Import implements [ports.Homes].
+func (h Homes) Import(ctx context.Context, record server.Record) (notes []string, err error) {
 	dir, err := h.Prepare(record)
 	if err != nil {
 		return nil, err
@@ -200,11 +200,11 @@ func (h Homes) TakeIn(ctx context.Context, record server.Record) (notes []string
 	e := exchange{home: dir, synced: readSynced(dir)}
 	for name := range e.synced {
 		if _, isDataFile := below(dataFolder, name); !isDataFile && !isLinked(dir, name) {
-			outside[name] = h.twin(name)
+			outside[name] = h.userPath(name)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(outside)) {
-		note, err := e.takeIn(tree{dir, name}, outside[name])
+		note, err := e.importData(tree{dir, name}, outside[name])
 		if err != nil {
 			return notes, fmt.Errorf("copy %s into the server's home: %w", outside[name].path(), err)
 		} else if note != "" {
@@ -214,7 +214,7 @@ func (h Homes) TakeIn(ctx context.Context, record server.Record) (notes []string
 	return notes, nil
 }
 
-func (e exchange) takeIn(inside, outside tree) (note string, err error) {
+func (e exchange) importData(inside, outside tree) (note string, err error) {
 	if !outside.hasFiles() {
 		return "", nil
 	}

@@ -26,9 +26,9 @@ func (f *fixture) putBack(record server.Record) []string {
 	return notes
 }
 
-func (f *fixture) takeIn(record server.Record) []string {
+func (f *fixture) importData(record server.Record) []string {
 	f.t.Helper()
-	notes, err := f.TakeIn(f.t.Context(), record)
+	notes, err := f.Import(f.t.Context(), record)
 	f.must(err)
 	return notes
 }
@@ -45,7 +45,7 @@ func TestMemorysFileGoesBackAndForth(t *testing.T) {
 	record, dist := f.ungatedMemory("memory.jsonl", "one")
 	u := f.open(record)
 	f.must(u.save("two"))
-	if notes := f.takeIn(record); notes != nil || u.read() != "two" {
+	if notes := f.importData(record); notes != nil || u.read() != "two" {
 		t.Errorf("an unchanged file was taken in again: %v", notes)
 	}
 	f.says(f.putBack(record), f.Path(record), "put back "+dist+"/memory.jsonl", "memory.jsonl.before-undo")
@@ -54,7 +54,7 @@ func TestMemorysFileGoesBackAndForth(t *testing.T) {
 
 	f.write(dist, "memory.jsonl", "three")
 	f.says(f.putBack(record), "is newer")
-	f.says(f.takeIn(record), "a copy of "+dist, "memory.jsonl.toolgate-moved")
+	f.says(f.importData(record), "a copy of "+dist, "memory.jsonl.toolgate-moved")
 	f.holds(f.Path(record), memoryFile, "three", memoryFile+".toolgate-moved", "two")
 }
 
@@ -64,11 +64,11 @@ func TestWhenBothCopiesChangedTheNewerIsUsedAndBothAreKept(t *testing.T) {
 	u := f.open(record)
 	f.write(dist, "memory.jsonl", "ungated")
 	f.must(u.save("gated"))
-	f.says(f.takeIn(record), "stays in "+dist)
+	f.says(f.importData(record), "stays in "+dist)
 	f.holds(f.Path(record), memoryFile, "gated")
 
 	f.write(dist, "memory.jsonl", "ungated again")
-	f.says(f.takeIn(record), "is kept as")
+	f.says(f.importData(record), "is kept as")
 	f.holds(f.Path(record), memoryFile, "ungated again", memoryFile+".toolgate-moved", "gated")
 }
 
@@ -108,7 +108,7 @@ func TestOtherFilesGoBackAndForth(t *testing.T) {
 	f.write(dir, ".acme/db", "one")
 	f.putBack(record)
 	f.write(f.UserHome, ".acme/db", "two")
-	f.says(f.takeIn(record), "a copy of "+f.user(".acme"))
+	f.says(f.importData(record), "a copy of "+f.user(".acme"))
 	f.holds(dir, ".acme/db", "two", ".acme.toolgate-moved/db", "one")
 
 	f.write(dir, ".acme/db", "three")

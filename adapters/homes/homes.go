@@ -85,7 +85,7 @@ func (h Homes) make(record server.Record, dir string) error {
 	if err := os.Mkdir(draft, files.DirMode); err != nil {
 		return err
 	}
-	synced, err := h.carry(record, draft)
+	synced, err := h.migrate(record, draft)
 	if err == nil && (synced != nil || exists(dir+".synced")) {
 		err = writeSynced(dir, synced)
 	}

@@ -34,7 +34,7 @@ func (h Homes) Likely(record server.Record) (paths []string) {
 	dir, names := h.Path(record), programOf(record.Command).names()
 	var found []string
 	for _, folder := range append(slices.Collect(maps.Keys(settingsFolders)), ".") {
-		entries, _ := os.ReadDir(h.twin(filepath.Join(folder, "any")).dir) // most of the folders are another system's
+		entries, _ := os.ReadDir(h.userPath(filepath.Join(folder, "any")).dir) // most of the folders are another system's
 		for _, entry := range entries {
 			if (folder != "." || strings.HasPrefix(entry.Name(), ".")) && isNamedAfter(entry.Name(), names) {
 				found = append(found, filepath.Join(folder, entry.Name()))
@@ -51,9 +51,9 @@ func (h Homes) Likely(record server.Record) (paths []string) {
 	}
 	synced := readSynced(dir) // these are copies of the server's own
 	for _, name := range found {
-		twin := h.twin(name)
-		if _, holdsOurs := below(twin.path(), h.Dir); twin.exists() && !holdsOurs && !isLinked(dir, name) && synced[name] == "" {
-			paths = append(paths, twin.path())
+		userPath := h.userPath(name)
+		if _, holdsOurs := below(userPath.path(), h.Dir); userPath.exists() && !holdsOurs && !isLinked(dir, name) && synced[name] == "" {
+			paths = append(paths, userPath.path())
 		}
 	}
 	slices.Sort(paths)

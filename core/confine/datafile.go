@@ -23,13 +23,13 @@ const (
 // dataMethods are the requests for which a server reads or writes its data.
 var dataMethods = []string{mcp.CallTool, mcp.ReadResource, mcp.GetPrompt}
 
-// TakeTurns wraps the connection to a server that keeps all its data in one file.
+// SerializeCalls wraps the connection to a server that keeps all its data in one file.
 // Requests that use the data reach the server one at a time and in order, and
 // never while another connection, in any process, has one under way.
 //
 // A cancelled request is answered at once, but the server is not told: it would
 // then keep quiet, and nobody would know when it had finished writing.
-func TakeTurns(conn ports.Connection, file ports.DataFile, locks ports.Locks) ports.Connection {
+func SerializeCalls(conn ports.Connection, file ports.DataFile, locks ports.Locks) ports.Connection {
 	c := &serialConnection{Connection: conn, file: file, locks: locks, last: make(chan struct{}), closeServer: sync.OnceFunc(conn.Close)}
 	c.open, c.markClosed = context.WithCancel(context.Background())
 	close(c.last)

@@ -83,7 +83,7 @@ func (c muxConnection) Close() { c.mux.Close(errors.New("stopped")) }
 
 func (f *dataFile) connect() *dataSession {
 	mux := mcp.NewMux(func(m jsonrpc.Message) error { f.note(m.Method + " " + string(m.ID)); return nil }, nil)
-	return &dataSession{confine.TakeTurns(muxConnection{mux: mux}, filePort{f}, f), f, mux, make(chan string, 16)}
+	return &dataSession{confine.SerializeCalls(muxConnection{mux: mux}, filePort{f}, f), f, mux, make(chan string, 16)}
 }
 
 func (s *dataSession) call(ctx context.Context, method, id string) {

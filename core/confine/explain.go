@@ -218,7 +218,7 @@ func (x *explanation) path(name string, wrote bool) {
 		x.singleFile(path.Join(x.UserHome, rest))
 		return
 	} else if inOwnHome && !x.exists(name) {
-		x.homeTwin(path.Join(x.UserHome, rest))
+		x.missingInOwnHome(path.Join(x.UserHome, rest))
 		return
 	}
 	r, err := x.walk(name) // after an error it ends at the nearest folder that exists
@@ -339,8 +339,8 @@ func (x *explanation) ownHome(arguments []string) {
 	}
 }
 
-// homeTwin explains a file that the server looked for in its own home, if the user's has it.
-func (x *explanation) homeTwin(name string) {
+// missingInOwnHome explains a file that the server looked for in its own home, if the user's has it.
+func (x *explanation) missingInOwnHome(name string) {
 	switch end := x.resolve(name); {
 	case !x.exists(name):
 	case x.Layout.Rules.At(end).Visible():
@@ -352,12 +352,12 @@ func (x *explanation) homeTwin(name string) {
 
 func (x *explanation) hook(name string) {
 	x.add("it keeps %s read-only, since Git or a client runs what that says outside the sandbox, so the change was not saved. %s",
-		name, x.Remedy(server.Limits{Folders: []string{opening(name)}}))
+		name, x.Remedy(server.Limits{Folders: []string{folderForHook(name)}}))
 }
 
-// opening returns what to give so that a hook can be changed. Git replaces its
+// folderForHook returns what to give so that a hook can be changed. Git replaces its
 // settings by renaming, so it needs the folder.
-func opening(hook string) string {
+func folderForHook(hook string) string {
 	if repository, _, found := strings.Cut(hook, "/.git/"); found {
 		return repository + "/.git"
 	}

@@ -98,7 +98,7 @@ func (m machine) showProgram(layout *Layout) (shown []placed) {
 	for i, name := range slices.Concat(tools, sources) {
 		r, err := m.walk(name)
 		access := layout.Rules.At(r.end)
-		if err != nil || access == Secret || !access.Visible() && (m.needsAgreement(name) != "" || m.leadsAway(name)) {
+		if err != nil || access == Secret || !access.Visible() && (m.needsAgreement(name) != "" || m.linksOutside(name)) {
 			continue
 		}
 		p := placed{Rule{Access: ReadOnly}, r}
@@ -114,9 +114,9 @@ func (m machine) showProgram(layout *Layout) (shown []placed) {
 	return shown
 }
 
-// leadsAway reports whether a program's folder, such as its node_modules, is a link to
+// linksOutside reports whether a program's folder, such as its node_modules, is a link to
 // elsewhere. A server that could write there once may have made that link.
-func (m machine) leadsAway(name string) bool {
+func (m machine) linksOutside(name string) bool {
 	parent := m.resolve(path.Dir(name))
 	return m.isFolder(name) && !Holds(parent, m.resolve(name)) && parent != m.resolve(m.UserHome)
 }

@@ -81,8 +81,8 @@ func (m machine) needsAgreement(name string) Reason {
 	return ""
 }
 
-// spellsOut reports whether a path, read as text, names the home folder or a place of logins.
-func (m machine) spellsOut(name string) bool {
+// namesHomeOrLogins reports whether a path, read as text, names the home folder or a place of logins.
+func (m machine) namesHomeOrLogins(name string) bool {
 	return Holds(name, m.UserHome) || slices.ContainsFunc(m.logins(), func(login string) bool { return Holds(login, name) || Holds(name, login) })
 }
 

@@ -196,7 +196,7 @@ func (g *grants) give(name string, write, agreed bool) (given bool) {
 	switch {
 	case slices.ContainsFunc(r.links, g.distrusts):
 		name, reason = r.end, cmp.Or(reason, NewLink)
-	case (reason == Logins || reason == WholeHome) && name != r.end && !g.spellsOut(name):
+	case (reason == Logins || reason == WholeHome) && name != r.end && !g.namesHomeOrLogins(name):
 		name = r.end // whoever named a link did not thereby agree to where it leads
 	case agreed:
 		reason = ""

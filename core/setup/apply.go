@@ -62,7 +62,7 @@ func (s *Setup) store(ctx context.Context, step *Step, by string) (err error) {
 		step.Unconnected = s.Importer.Connect(ctx, step.Item, &installed.Record) != nil
 	}
 	if installed.Record.Command != nil { // it may have run without Toolgate since its home was made
-		step.DataNotes, err = s.Importer.Installs.Homes.TakeIn(ctx, installed.Record)
+		step.DataNotes, err = s.Importer.Installs.Homes.Import(ctx, installed.Record)
 	}
 	return err
 }

@@ -39,5 +39,5 @@ func (h *Home) withDataFile(record server.Record, start func(server.Record) (por
 	if err != nil {
 		return nil, err
 	}
-	return confine.TakeTurns(conn, file, h.Store), nil
+	return confine.SerializeCalls(conn, file, h.Store), nil
 }

@@ -27,23 +27,23 @@ import (
 // maxTextFile bounds a manifest, a settings file or a script that is searched.
 const maxTextFile = 16 << 20
 
-// carry copies what a server has saved so far into a draft of its home. It
+// migrate copies what a server has saved so far into a draft of its home. It
 // returns the version of the data file, if that came from the user's own installation.
-func (h Homes) carry(record server.Record, draft string) (synced map[string]string, err error) {
+func (h Homes) migrate(record server.Record, draft string) (synced map[string]string, err error) {
 	cache, ranUngated := h.oldCache(record), record.Command.Author != server.Publisher
 	if f := h.dataFile(record); f != nil {
 		var own tree
 		if ranUngated {
 			own = h.ungatedFile(record.Command, f)
 		}
-		return f.carry(draft, cache, own)
+		return f.migrate(draft, cache, own)
 	}
 	var own tree
 	if ranUngated {
 		own = h.npxFolder(record.Command)
 	}
 	to := tree{draft, filepath.Join(dataFolder, earlierFolder)}
-	err = carryWritten(to, cache, own)
+	err = migrateWritten(to, cache, own)
 	if errors.Is(err, errTooLarge) || errors.Is(err, fs.ErrPermission) { // the server does not read these files, so it can start without them
 		note := fmt.Sprintf("Not all files were copied here: %v.\nThe originals are in:\n%s\n%s\n", err, cache.dir, own.dir)
 		err = files.Replace(to.join("INCOMPLETE.txt").path(), []byte(note))
@@ -51,7 +51,7 @@ func (h Homes) carry(record server.Record, draft string) (synced map[string]stri
 	return nil, err
 }
 
-func (f *DataFile) carry(draft string, cache, own tree) (synced map[string]string, err error) {
+func (f *DataFile) migrate(draft string, cache, own tree) (synced map[string]string, err error) {
 	from := own
 	// Where there was no sandbox, the cache folder was made, but npx never used it.
 	if used := cache.join("npm/_logs").exists() || cache.join("npm/_cacache").exists(); used || !own.exists() {
@@ -72,8 +72,8 @@ func (f *DataFile) carry(draft string, cache, own tree) (synced map[string]strin
 	return synced, tree{draft, f.private.name}.copyFrom(from, nil)
 }
 
-// carryWritten copies the files that are no downloads. Of two with one name, the cache's is taken.
-func carryWritten(to, cache, own tree) error {
+// migrateWritten copies the files that are no downloads. Of two with one name, the cache's is taken.
+func migrateWritten(to, cache, own tree) error {
 	for _, entry := range cache.children() {
 		if !slices.Contains([]string{"npm", "uv", "uv-tools", "uv-python"}, entry.name) {
 			if err := to.join(entry.name).copyFrom(entry, nil); err != nil {
