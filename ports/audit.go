@@ -27,7 +27,7 @@ type AuditTrail interface {
 type AuditArchive interface {
 	// Export yields the pieces. Each lasts until the next.
 	Export(ctx context.Context) iter.Seq2[[]byte, error]
-	// Adopt replaces the log. Those who are writing to it ask for their key again
+	// Import replaces the log. Those who are writing to it ask for their key again
 	// and go on from its end. If it is interrupted, it can be repeated.
-	Adopt(ctx context.Context, pieces iter.Seq2[[]byte, error]) error
+	Import(ctx context.Context, pieces iter.Seq2[[]byte, error]) error
 }

@@ -8,10 +8,10 @@ import (
 	"github.com/toolgate/toolgate/core/secret"
 )
 
-// Entry tells an MCP client how to start Toolgate for one server. Args are
+// ClientEntry tells an MCP client how to start Toolgate for one server. Args are
 // `bridge|proxy --agent A --server S --home H`, which is also how an entry is
 // known as that agent's and that home's.
-type Entry struct {
+type ClientEntry struct {
 	Command string
 	Args    []string
 }
@@ -24,10 +24,10 @@ var ErrForeignEntry = errors.New("the name is taken")
 // else in it. It uses the store, so it must not be called in a transaction.
 type ClientConfig interface {
 	// Check returns the error that Put would, without changing the file.
-	Check(ctx context.Context, path, name string, entry Entry) error
+	Check(ctx context.Context, path, name string, entry ClientEntry) error
 	// Put adds or updates an entry, making the file if there is none. It adds none
 	// beside an entry that starts the same agent's merged view.
-	Put(ctx context.Context, path, name string, entry Entry) error
+	Put(ctx context.Context, path, name string, entry ClientEntry) error
 	// Delete removes an agent's entry. A missing entry or file is no error.
 	Delete(ctx context.Context, path, name, agent string) error
 }
@@ -38,20 +38,20 @@ type ClientFile interface {
 	// Read returns its text as UTF-8, which is empty if there is no file. It
 	// fails for a file that could not be written.
 	Read(ctx context.Context) ([]byte, error)
-	// Reads reports whether the client looks for a server at a path of keys.
-	Reads(path []string) bool
-	// Changes reports whether Write would change the file, or why it would fail.
-	Changes(ctx context.Context, entries []GatedEntry) (bool, error)
+	// IsServerPath reports whether the client looks for a server at a path of keys.
+	IsServerPath(path []string) bool
+	// WouldChange reports whether Write would change the file, or why it would fail.
+	WouldChange(ctx context.Context, entries []EntryChange) (bool, error)
 	// Write makes all the entries start Toolgate, or none, and keeps a sealed backup.
-	Write(ctx context.Context, entries []GatedEntry) error
+	Write(ctx context.Context, entries []EntryChange) error
 	// Undo takes back every Write, or with dryRun only says what that would do.
-	Undo(ctx context.Context, dryRun bool) (Undone, error)
+	Undo(ctx context.Context, dryRun bool) (UndoResult, error)
 }
 
-// GatedEntry is an entry to put in a client's config.
-type GatedEntry struct {
+// EntryChange is an entry to put in a client's config.
+type EntryChange struct {
 	// Entry is zero for one whose command stays as it is.
-	Entry
+	ClientEntry
 	Name string
 	// Drop takes the entry out.
 	Drop bool
@@ -65,8 +65,8 @@ type GatedEntry struct {
 	Timeout time.Duration
 }
 
-// Undone says what an undo did.
-type Undone struct {
+// UndoResult says what an undo did.
+type UndoResult struct {
 	// Exact is set if the file is again what it was, byte for byte.
 	Exact bool `json:"exact"`
 	// These name entries. Kept are those that the user has since replaced or removed.

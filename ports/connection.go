@@ -34,15 +34,15 @@ type Connection interface {
 	Close()
 }
 
-// SigningIn is a [Connection] whose requests may wait for a person to sign in.
+// SignInReporter is a [Connection] whose requests may wait for a person to sign in.
 // That time does not count against the server.
-type SigningIn interface {
+type SignInReporter interface {
 	SignIns() (ended int, underWay bool)
 }
 
-// Answering is a [Connection] whose transport may oblige the server to answer
+// AnswerGuarantor is a [Connection] whose transport may oblige the server to answer
 // even a request that it does not know. Silence then only means that it is slow.
-type Answering interface {
+type AnswerGuarantor interface {
 	AnswersAll() bool
 }
 
@@ -66,18 +66,18 @@ type Frame struct {
 type Credentials interface {
 	// Token returns the bearer token for the next request; an empty one means none.
 	Token(ctx context.Context) (secret.Text, error)
-	// Refused reports that the server turned a token away. Nil means that Token
+	// Rejected reports that the server turned a token away. Nil means that Token
 	// now has a better one, and the request is sent again. An error is its answer.
-	Refused(ctx context.Context, r Refusal) error
+	Rejected(ctx context.Context, r TokenRejection) error
 }
 
-// Refusal is a 401, or a 403 with a challenge.
-type Refusal struct {
+// TokenRejection is a 401, or a 403 with a challenge.
+type TokenRejection struct {
 	Token      secret.Text
 	Status     int
 	Challenges []string // the WWW-Authenticate headers
-	// Earlier counts the refusals that this request has had before.
-	Earlier int
+	// PriorRejections counts the refusals that this request has had before.
+	PriorRejections int
 	// Listening is set if the request only opens the server's own stream. Some
 	// servers refuse that to credentials which are good for every call.
 	Listening bool

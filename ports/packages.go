@@ -10,10 +10,10 @@ import (
 // A package's own code runs only confined, and without the user's registry login.
 // Its methods may be called from several goroutines and processes.
 type Packages interface {
-	// Existing returns the path of the program that npx would start for a record in
+	// FindProgram returns the path of the program that npx would start for a record in
 	// place of downloading a package, or nothing. With here, it also looks in the
 	// current folder's project.
-	Existing(record server.Record, here bool) string
+	FindProgram(record server.Record, here bool) string
 	// Resolve locks the package of a record's command: at version, or at the one
 	// that the launcher would choose. The result has its lock in Unsaved. It is zero
 	// if the launcher is some other program of that name.
@@ -25,11 +25,11 @@ type Packages interface {
 	// Open returns what to start for a record. It calls lock, and installs that,
 	// only if this machine lacks the record's package.
 	Open(ctx context.Context, record server.Record, lock func() (server.PackageLock, error)) (Installation, error)
-	// Sweep deletes the installations that no record uses and no process runs. Those
+	// RemoveUnused deletes the installations that no record uses and no process runs. Those
 	// of the dropped locks go at once, and others once they are too old to belong to
 	// a server that is still being added. If a server has written files into one,
 	// they are kept, and it returns the folder.
-	Sweep(records []server.Record, dropped []string) (kept []string, err error)
+	RemoveUnused(records []server.Record, dropped []string) (kept []string, err error)
 }
 
 // Installation is a local server that is ready to be started.

@@ -32,9 +32,9 @@ func (e Exit) String() string {
 	return fmt.Sprintf("exited with code %d", e.Code)
 }
 
-// Tails keeps the last of what each local server printed, without its secrets.
-type Tails interface {
+// StderrLogs keeps the last of what each local server printed, without its secrets.
+type StderrLogs interface {
 	Read(server.ID) (string, error)
-	// Forget drops a server's, or all of an agent's if the ID has no Name.
-	Forget(server.ID) error
+	// Remove drops a server's, or all of an agent's if the ID has no Name.
+	Remove(server.ID) error
 }

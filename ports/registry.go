@@ -20,12 +20,12 @@ type Registry interface {
 // RegistryCache keeps public data from one registry, for all processes of a
 // home. Whatever it cannot read counts as absent.
 type RegistryCache interface {
-	// Answer returns what was last remembered for a word, however old.
-	Answer(word string) (registry.Answer, bool)
-	Remember(word string, answer registry.Answer) error
+	// LoadSearch returns what was last remembered for a word, however old.
+	LoadSearch(word string) (registry.CachedSearch, bool)
+	SaveSearch(word string, answer registry.CachedSearch) error
 	// Find returns the index's best matches, at most limit, none of them deleted.
 	// It does not wait for an Update.
-	Find(terms registry.Terms, limit int) ([]registry.Listing, IndexState)
+	Find(terms registry.SearchTerms, limit int) ([]registry.Listing, IndexState)
 	// Update runs pass as the index's only writer, and waits for its turn until ctx ends.
 	Update(ctx context.Context, pass func(IndexState, AddToIndex) error) error
 }

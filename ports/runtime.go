@@ -18,18 +18,18 @@ var ErrNoRuntime = errors.New("the runtime is not ready")
 
 // Runtime is what drives an agent's model.
 type Runtime interface {
-	Abilities() Abilities
+	Capabilities() RuntimeCapabilities
 	// Prepare starts nothing. Its error wraps [ErrNoRuntime], or else means that
 	// the runtime could not be kept to the job's servers.
-	Prepare(ctx context.Context, job Job) (Prepared, error)
+	Prepare(ctx context.Context, job Job) (PreparedJob, error)
 }
 
-// Abilities are what runtimes differ in.
-type Abilities struct {
+// RuntimeCapabilities are what runtimes differ in.
+type RuntimeCapabilities struct {
 	// ReadOnly is set if the read-only lane can be enforced.
 	ReadOnly bool
-	// Patient is set if it waits for a tool as long as [Job.ToolTimeout] says.
-	Patient bool
+	// HonorsToolTimeout is set if it waits for a tool as long as [Job.ToolTimeout] says.
+	HonorsToolTimeout bool
 }
 
 // Job is one run, as its runtime sees it.
@@ -41,7 +41,7 @@ type Job struct {
 	// Paths.Socket, and Toolgate's own loop through Open, which merges them and
 	// tells missing of each that a listing lacks.
 	Servers []string
-	Open    func(missing func(server string, cause error)) Session
+	Open    func(missing func(server string, cause error)) ToolSession
 	// Entries are the names in the workspace's .mcp.json, as they are written there.
 	Entries        []string
 	ToolTimeout    time.Duration
@@ -49,16 +49,16 @@ type Job struct {
 	Stdout, Stderr io.Writer
 }
 
-// Prepared is a job that is ready to start.
-type Prepared struct {
+// PreparedJob is a job that is ready to start.
+type PreparedJob struct {
 	// Run returns once all that it started has ended, which it brings about when ctx ends.
 	Run func(ctx context.Context) (Exit, error)
 	// Secrets are the model's keys, to be kept out of the run's record.
 	Secrets []secret.Text
 }
 
-// Session is a way to servers, through their gates.
-type Session interface {
+// ToolSession is a way to servers, through their gates.
+type ToolSession interface {
 	Call(ctx context.Context, request jsonrpc.Message) jsonrpc.Message
 	// UseToolSearch makes later listings offer a search in place of the servers' tools.
 	UseToolSearch()
@@ -76,8 +76,8 @@ type RunPaths struct {
 // RunFolders gives each run a place that only its runtime can reach.
 type RunFolders interface {
 	Create(ctx context.Context, id string) (RunFolder, error)
-	// Sweep removes what dead launchers have left, and returns the ids of the other runs.
-	Sweep(ctx context.Context) (live []string, err error)
+	// RemoveAbandoned removes what dead launchers have left, and returns the ids of the other runs.
+	RemoveAbandoned(ctx context.Context) (live []string, err error)
 }
 
 // SharedRunFolders are those of a home whose runs may be on other machines.

@@ -20,16 +20,16 @@ type Store interface {
 	// Updates take effect one after another.
 	Update(ctx context.Context, write func(Tx) error) error
 	// Revision returns the same number as an earlier call for the same parts only
-	// if nobody has changed them in between. Each is a table's name or a [Part],
+	// if nobody has changed them in between. Each is a table's name or a [Partition],
 	// and none means all. Changes to other tables leave it alone. It is cheap
 	// enough to ask for every call.
 	Revision(parts ...string) (uint64, error)
 }
 
-// Part names, for [Store.Revision], a table's records whose keys begin like this
+// Partition names, for [Store.Revision], a table's records whose keys begin like this
 // one up to its first slash, which is mostly an agent's. A store may take a part
 // for its whole table.
-func Part(table, key string) string {
+func Partition(table, key string) string {
 	if owner, _, _ := strings.Cut(key, "/"); owner != "" {
 		return table + "/" + owner
 	}

@@ -36,8 +36,8 @@ func (l *Log) Export(ctx context.Context) iter.Seq2[[]byte, error] {
 	}
 }
 
-// Adopt implements [ports.AuditArchive]. All the lines go into one file.
-func (l *Log) Adopt(ctx context.Context, pieces iter.Seq2[[]byte, error]) error {
+// Import implements [ports.AuditArchive]. All the lines go into one file.
+func (l *Log) Import(ctx context.Context, pieces iter.Seq2[[]byte, error]) error {
 	draft := l.path + ".new"
 	defer os.Remove(draft)
 	marker, err := writeDraft(ctx, draft, pieces)

@@ -94,13 +94,13 @@ func (l *Log) findEnd(size int64, marked chain.Link) (end ending, err error) {
 	visit := func(line []byte, _ int64) bool {
 		self, authentic := l.chain.Authentic(line)
 		if !authentic {
-			end.crashed = end.crashed || chain.Holed(line) || end.last.Seq == 0 && chain.Torn(line)
+			end.crashed = end.crashed || chain.HasZeros(line) || end.last.Seq == 0 && chain.Torn(line)
 			return true
 		}
 		if end.last.Seq == 0 {
 			end.last = self
 		}
-		return l.tail.Seq == 0 && self.Seq > marked.Seq && !chain.Is(line, audit.LogRecovered)
+		return l.tail.Seq == 0 && self.Seq > marked.Seq && !chain.HasEvent(line, audit.LogRecovered)
 	}
 	if err := (segment{file: l.file, size: size}).backward(visit); err != nil || end.last.Seq > 0 {
 		return end, err

@@ -14,9 +14,9 @@ import (
 	"github.com/toolgate/toolgate/core/backup"
 )
 
-// Write streams a backup into a draft, which takes the file's place once it is
+// WriteBackup streams a backup into a draft, which takes the file's place once it is
 // whole and on disk. It replaces nothing but an earlier backup or an empty file.
-func Write(path string, write func(io.Writer) error) error {
+func WriteBackup(path string, write func(io.Writer) error) error {
 	path, err := files.Resolve(path)
 	if err == nil {
 		err = replaceable(path)
@@ -44,7 +44,7 @@ func Write(path string, write func(io.Writer) error) error {
 }
 
 func replaceable(path string) error {
-	file, err := Open(path)
+	file, err := OpenBackup(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {
@@ -58,19 +58,19 @@ func replaceable(path string) error {
 	return err
 }
 
-// Open refuses a pipe or a device, since a backup is read more than once.
-func Open(path string) (*os.File, error) {
+// OpenBackup refuses a pipe or a device, since a backup is read more than once.
+func OpenBackup(path string) (*os.File, error) {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("%s is not a regular file: name a backup's file", path)
 	}
 	return os.Open(path)
 }
 
-// Keep writes a backup into dir, under a name of its own that it returns.
-func Keep(dir string, write func(io.Writer) error) (string, error) {
+// SaveReplaced writes a backup into dir, under a name of its own that it returns.
+func SaveReplaced(dir string, write func(io.Writer) error) (string, error) {
 	if err := os.MkdirAll(dir, files.DirMode); err != nil {
 		return "", err
 	}
 	path := filepath.Join(dir, "replaced-"+time.Now().UTC().Format("20060102-150405.000000")+".backup")
-	return path, errors.Join(Write(path, write), files.SyncDir(filepath.Dir(dir)))
+	return path, errors.Join(WriteBackup(path, write), files.SyncDir(filepath.Dir(dir)))
 }

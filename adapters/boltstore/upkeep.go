@@ -56,8 +56,8 @@ func (s *Store) copyLive(from, to string) error {
 	return errors.Join(bbolt.Compact(target, source, compactBatch), target.Close(), keepOwner(from, to))
 }
 
-// SetAside renames a damaged file, and returns its new name. It leaves any other alone.
-func (s *Store) SetAside(ctx context.Context) (string, error) {
+// MoveIfDamaged renames a damaged file, and returns its new name. It leaves any other alone.
+func (s *Store) MoveIfDamaged(ctx context.Context) (string, error) {
 	unlock, err := s.hold(ctx)
 	if err != nil {
 		return "", err

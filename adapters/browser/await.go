@@ -15,7 +15,7 @@ import (
 
 // Await completes a server's pending sign-in with the address that a browser brings
 // or, unless pasted is nil, with one of its lines. A line that does not fit goes to reject.
-func (l *Listener) Await(ctx context.Context, keeper *signin.Keeper, id server.ID, ticket string, pasted io.Reader, reject func(error)) (signin.Outcome, error) {
+func (l *Listener) Await(ctx context.Context, keeper *signin.Connector, id server.ID, ticket string, pasted io.Reader, reject func(error)) (signin.Result, error) {
 	// taken says that the address was used up, so that Await reports how it went.
 	complete := func(address secret.Text) (taken bool, err error) {
 		_, err = keeper.Complete(ctx, address, func(answered server.ID) error {

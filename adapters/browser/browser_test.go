@@ -79,13 +79,13 @@ func TestATakenPortIsAnErrorOnlyIfItWasAskedFor(t *testing.T) {
 func TestC4AServersPathStaysOffTheBrowsersCommandLine(t *testing.T) {
 	l, _ := serve(t, Options{}, nil)
 	plain := "https://as.test/authorize?resource=" + url.QueryEscape("https://mcp.test/v1/mcp")
-	if got := l.Discreet(plain); got != plain {
+	if got := l.LoggableURL(plain); got != plain {
 		t.Errorf("an address that tells nothing became %s", got)
 	}
 	for _, param := range []string{"resource", "audience"} {
 		keyed := "https://as.test/authorize?" + param + "=" + url.QueryEscape("https://mcp.test/s/the-key/mcp")
-		launcher := l.Discreet(keyed)
-		if l.Discreet(keyed) == launcher {
+		launcher := l.LoggableURL(keyed)
+		if l.LoggableURL(keyed) == launcher {
 			t.Error("the log and the browser share one address")
 		}
 		if _, location, _ := visit(t, launcher); location != keyed || strings.Contains(launcher, "the-key") {

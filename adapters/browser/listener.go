@@ -84,10 +84,10 @@ func (l *Listener) Redirect() string { return l.origin + l.options.Path }
 // Close gives up the port.
 func (l *Listener) Close() { _ = l.socket.Close() }
 
-// Discreet returns an authorization address in a form for logs and command lines.
+// LoggableURL returns an authorization address in a form for logs and command lines.
 // If it repeats a server's path, which may be a credential, that is a one-use
 // address here that sends the browser on. Any other is returned as it is.
-func (l *Listener) Discreet(address string) string {
+func (l *Listener) LoggableURL(address string) string {
 	if !oauth.RevealsPath(address) {
 		return address
 	}

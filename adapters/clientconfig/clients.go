@@ -78,19 +78,19 @@ func clients() []Client {
 	}}
 }
 
-// Names returns those of the clients.
-func Names() (names []string) {
+// ClientNames returns those of the clients.
+func ClientNames() (names []string) {
 	for _, client := range clients() {
 		names = append(names, client.Name)
 	}
 	return names
 }
 
-// Named returns a client.
-func Named(name string) (Client, error) {
-	at := slices.Index(Names(), name)
+// FindClient returns a client.
+func FindClient(name string) (Client, error) {
+	at := slices.Index(ClientNames(), name)
 	if at < 0 {
-		return Client{}, fmt.Errorf("there is no such client; choose from %s", strings.Join(Names(), ", "))
+		return Client{}, fmt.Errorf("there is no such client; choose from %s", strings.Join(ClientNames(), ", "))
 	}
 	return clients()[at], nil
 }
@@ -131,9 +131,9 @@ func claudeDesktopPath(s System) string {
 	}))]
 }
 
-// Workspace returns the project that the config at an absolute path belongs to,
+// ProjectOf returns the project that the config at an absolute path belongs to,
 // or nothing if it is the user's own for every project.
-func Workspace(s System, path string) string {
+func ProjectOf(s System, path string) string {
 	dir := filepath.Dir(path)
 	if slices.Contains([]string{".vscode", ".cursor", ".gemini", ".codex", ".agents"}, filepath.Base(dir)) {
 		dir = filepath.Dir(dir)

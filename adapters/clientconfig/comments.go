@@ -46,7 +46,7 @@ func scrubbed(comment string, known []secret.Text) string {
 	found := slices.Concat(known, server.Record{Command: &command}.Secrets())
 	for _, match := range assignment().FindAllStringSubmatch(comment, -1) {
 		// Prose has colons too, so a bare word counts only with a digit in it.
-		if value := match[2] + match[3]; server.NamesSecret(match[1]) && (value != "" || strings.ContainsAny(match[4], "0123456789")) {
+		if value := match[2] + match[3]; server.IsSecretName(match[1]) && (value != "" || strings.ContainsAny(match[4], "0123456789")) {
 			found = append(found, secret.New(value+match[4]))
 		}
 	}

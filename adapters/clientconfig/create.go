@@ -9,7 +9,7 @@ import (
 )
 
 // Create writes a file with these entries, unless there is one. It stores nothing.
-func (e *Editor) Create(ctx context.Context, path string, entries map[string]ports.Entry) error {
+func (e *Editor) Create(ctx context.Context, path string, entries map[string]ports.ClientEntry) error {
 	return failed(path, e.rewrite(ctx, path, maxFileSize, func(_ string, before []byte) (text []byte, err error) {
 		for _, name := range slices.Sorted(maps.Keys(entries)) {
 			if before == nil && err == nil {

@@ -61,7 +61,7 @@ func (d *document) checkObject(v *hujson.Value, what string) error {
 }
 
 // with returns the text with an entry added, or its command and args updated.
-func (d *document) with(name string, entry ports.Entry) ([]byte, error) {
+func (d *document) with(name string, entry ports.ClientEntry) ([]byte, error) {
 	return d.edit(name, func(old rawjson.Value) rawjson.Value {
 		return old.Object().With("command", rawjson.String(entry.Command)).With("args", rawjson.Encode(entry.Args)).Value()
 	})

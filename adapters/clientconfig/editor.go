@@ -46,13 +46,13 @@ func New(home string, v *vault.Vault) *Editor { return &Editor{home: home, vault
 type change func(*document) ([]byte, error)
 
 // Check implements [ports.ClientConfig].
-func (e *Editor) Check(_ context.Context, path, name string, entry ports.Entry) error {
+func (e *Editor) Check(_ context.Context, path, name string, entry ports.ClientEntry) error {
 	_, err := e.checkPlan(path, maxFileSize, func(before []byte) ([]byte, error) { return plan(before, e.put(name, entry)) })
 	return failed(path, err)
 }
 
 // Put implements [ports.ClientConfig].
-func (e *Editor) Put(ctx context.Context, path, name string, entry ports.Entry) error {
+func (e *Editor) Put(ctx context.Context, path, name string, entry ports.ClientEntry) error {
 	return failed(path, e.edit(ctx, path, e.put(name, entry)))
 }
 
@@ -66,7 +66,7 @@ func (e *Editor) Delete(ctx context.Context, path, name, agent string) error {
 	}))
 }
 
-func (e *Editor) put(name string, entry ports.Entry) change {
+func (e *Editor) put(name string, entry ports.ClientEntry) change {
 	return func(d *document) ([]byte, error) {
 		agent := manifest.ReadRelay(entry.Args).Agent
 		if err := e.checkOwner(d, name, agent); err != nil {
@@ -151,7 +151,7 @@ func (e *Editor) resolve(path string) (string, error) {
 
 // plan returns what to replace a file's content with, or nil to leave it.
 func plan(before []byte, change change) ([]byte, error) {
-	text, err := files.Text(before)
+	text, err := files.DecodeText(before)
 	if err != nil {
 		return nil, err
 	}

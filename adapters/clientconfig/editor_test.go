@@ -40,8 +40,8 @@ func must(t *testing.T, err error) {
 
 func list(texts []string) string { return oneLine(rawjson.Encode(texts)) }
 
-func entry(agent, home string) ports.Entry {
-	return ports.Entry{Command: "/bin/toolgate", Args: []string{"bridge", "--agent", agent, "--server", "s", "--home", home}}
+func entry(agent, home string) ports.ClientEntry {
+	return ports.ClientEntry{Command: "/bin/toolgate", Args: []string{"bridge", "--agent", agent, "--server", "s", "--home", home}}
 }
 
 // workspace is a file and its editor. In its texts ARGS stands for our arguments.
@@ -76,7 +76,7 @@ func (w workspace) want(text string) {
 }
 
 func TestF6WhatCannotBeEditedIsLeftAlone(t *testing.T) {
-	ours := func(args ports.Entry) string {
+	ours := func(args ports.ClientEntry) string {
 		return `{"mcpServers": {"s": {"command": "x", "args": ` + list(args.Args) + `}}}`
 	}
 	for reason, text := range map[string]string{

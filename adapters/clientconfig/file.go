@@ -50,7 +50,7 @@ func (f *File) Read(context.Context) ([]byte, error) {
 }
 
 func (f *File) draft(content []byte, paths [][]string) (*draft, error) {
-	text, err := files.Text(content)
+	text, err := files.DecodeText(content)
 	if err != nil {
 		return nil, err
 	}
@@ -61,15 +61,15 @@ func (f *File) draft(content []byte, paths [][]string) (*draft, error) {
 	return d, nil
 }
 
-// Reads implements [ports.ClientFile].
-func (f *File) Reads(path []string) bool {
+// IsServerPath implements [ports.ClientFile].
+func (f *File) IsServerPath(path []string) bool {
 	return len(path) > 0 && slices.ContainsFunc(f.client.maps, func(pattern []string) bool {
 		return slices.EqualFunc(pattern, path[:len(path)-1], func(want, key string) bool { return want == "*" || want == key })
 	})
 }
 
-// Changes implements [ports.ClientFile].
-func (f *File) Changes(_ context.Context, entries []ports.GatedEntry) (bool, error) {
+// WouldChange implements [ports.ClientFile].
+func (f *File) WouldChange(_ context.Context, entries []ports.EntryChange) (bool, error) {
 	changes, err := f.editor.checkPlan(f.path, manifest.MaxSize, func(before []byte) ([]byte, error) {
 		after, _, err := f.gate(before, entries)
 		return after, err
@@ -78,7 +78,7 @@ func (f *File) Changes(_ context.Context, entries []ports.GatedEntry) (bool, err
 }
 
 // Write implements [ports.ClientFile].
-func (f *File) Write(ctx context.Context, entries []ports.GatedEntry) error {
+func (f *File) Write(ctx context.Context, entries []ports.EntryChange) error {
 	return failed(f.path, f.editor.rewrite(ctx, f.path, manifest.MaxSize, func(path string, before []byte) ([]byte, error) {
 		after, swaps, err := f.gate(before, entries)
 		if err != nil || after == nil {
@@ -89,7 +89,7 @@ func (f *File) Write(ctx context.Context, entries []ports.GatedEntry) error {
 }
 
 // gate returns the new content, or nil if there is nothing to change.
-func (f *File) gate(content []byte, entries []ports.GatedEntry) (after []byte, swaps []swap, err error) {
+func (f *File) gate(content []byte, entries []ports.EntryChange) (after []byte, swaps []swap, err error) {
 	paths := slices.Clone(f.client.maps)
 	for _, entry := range entries {
 		if entry.Path != nil {
@@ -140,7 +140,7 @@ func (f *File) mapFor(root rawjson.Value) []string {
 }
 
 // gated returns what an entry becomes. One that is ours keeps what the user has added to it.
-func (f *File) gated(old rawjson.Value, entry ports.GatedEntry) rawjson.Value {
+func (f *File) gated(old rawjson.Value, entry ports.EntryChange) rawjson.Value {
 	if entry.Drop {
 		return nil
 	}

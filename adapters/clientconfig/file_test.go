@@ -21,26 +21,26 @@ type config struct {
 
 func configOf(t *testing.T, client, text string) config {
 	t.Helper()
-	described, err := Named(client)
+	described, err := FindClient(client)
 	must(t, err)
 	w := saved(t, text)
 	return config{w, w.File(described, w.path, nil)}
 }
 
-func gatedAs(name string) ports.GatedEntry {
-	return ports.GatedEntry{
-		Entry: ports.Entry{Command: "tg", Args: []string{"proxy", name}}, Name: name,
+func gatedAs(name string) ports.EntryChange {
+	return ports.EntryChange{
+		ClientEntry: ports.ClientEntry{Command: "tg", Args: []string{"proxy", name}}, Name: name,
 		Timeout: 15 * time.Minute, Secrets: []secret.Text{secret.New("hunter")},
 	}
 }
 
 // entries replace every server of the file, and add others.
-func (c config) entries(added ...string) (entries []ports.GatedEntry) {
+func (c config) entries(added ...string) (entries []ports.EntryChange) {
 	text, err := c.file.Read(c.t.Context())
 	must(c.t, err)
 	servers, _ := manifest.Parse(text, manifest.Options{})
 	for _, s := range servers {
-		if c.file.Reads(s.Path) {
+		if c.file.IsServerPath(s.Path) {
 			entry := gatedAs(s.Name)
 			entry.Path, entry.Was = s.Path, s.Entry
 			entries = append(entries, entry)
@@ -56,7 +56,7 @@ func (c config) takeOver(added ...string) {
 	must(c.t, c.file.Write(c.t.Context(), c.entries(added...)))
 }
 
-func (c config) undo() ports.Undone {
+func (c config) undo() ports.UndoResult {
 	undone, err := c.file.Undo(c.t.Context(), false)
 	must(c.t, err)
 	return undone
@@ -207,7 +207,7 @@ func TestF6ATakeoverChangesOnlyHowServersStartAndComesBackByteForByte(t *testing
 			config := configOf(t, c.client, before)
 			config.takeOver("new")
 			config.want(strings.ReplaceAll(c.after, "\n", breaks))
-			if changes, err := config.file.Changes(t.Context(), config.entries()); changes || err != nil {
+			if changes, err := config.file.WouldChange(t.Context(), config.entries()); changes || err != nil {
 				t.Errorf("a second run changes the file: %v", err)
 			}
 			config.takeOver("newer")
@@ -242,7 +242,7 @@ func TestUndoLosesNoneOfTheUsersChangesToEntries(t *testing.T) {
 	c.takeOver()
 	c.userEdits(`"timeout": 900000`, `"timeout": 5, "trust": true, "env": {"L": "w"}`)
 	c.userEdits(`["proxy", "b"]`, `["mine"]`)
-	if diff := cmp.Diff(ports.Undone{Restored: []string{"a"}, Kept: []string{"b"}}, c.undo()); diff != "" {
+	if diff := cmp.Diff(ports.UndoResult{Restored: []string{"a"}, Kept: []string{"b"}}, c.undo()); diff != "" {
 		t.Error(diff)
 	}
 	c.means(`{"mcpServers": {"a": {"command": "x", "timeout": 5, "trust": true, "env": {"K": "v", "L": "w"}},
@@ -282,7 +282,7 @@ func TestF6WhatCannotBeTakenOverSafelyIsLeftAlone(t *testing.T) {
 		{"codex", `mcp_servers = { t = { command = "hunter" } }`, "cannot edit safely"},
 	} {
 		config := configOf(t, c.client, c.text)
-		if err := config.file.Write(t.Context(), []ports.GatedEntry{gatedAs("s")}); err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "hunter") {
+		if err := config.file.Write(t.Context(), []ports.EntryChange{gatedAs("s")}); err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "hunter") {
 			t.Errorf("%s: got %v, want %q", c.text, err, c.want)
 		}
 		config.want(c.text)
@@ -319,7 +319,7 @@ func TestClaudeDesktopsConfigIsFoundInItsWindowsPackage(t *testing.T) {
 		unused   = "AppData/Local/Packages/Claude_0ld/Settings/settings.dat"
 		fresh    = "AppData/Local/Packages/Claude_abc/Settings/settings.dat"
 	)
-	client, err := Named("claude-desktop")
+	client, err := FindClient("claude-desktop")
 	must(t, err)
 	for _, c := range []struct {
 		files []string
@@ -334,7 +334,7 @@ func TestClaudeDesktopsConfigIsFoundInItsWindowsPackage(t *testing.T) {
 		for _, name := range c.files {
 			must(t, os.MkdirAll(filepath.Dir(filepath.Join(system.Home, name)), 0o700))
 			must(t, os.WriteFile(filepath.Join(system.Home, name), []byte("{}"), 0o600))
-			if project := Workspace(system, filepath.Join(system.Home, plain)); project != "" {
+			if project := ProjectOf(system, filepath.Join(system.Home, plain)); project != "" {
 				t.Errorf("its config belongs to the project %s", project)
 			}
 		}
@@ -356,13 +356,13 @@ func TestEachClientsConfigIsFoundOnEachSystem(t *testing.T) {
 		{"vscode", "linux", "XDG_CONFIG_HOME", "/v/Code/User/mcp.json"},
 		{"gemini", "linux", "GEMINI_CLI_HOME", "/v/.gemini/settings.json"},
 	} {
-		client, err := Named(c.client)
+		client, err := FindClient(c.client)
 		must(t, err)
 		system := System{OS: c.os, Home: "/u", Getenv: func(name string) string { return map[string]string{c.variable: "/v"}[name] }}
-		if got := client.Path(system); filepath.ToSlash(got) != c.want || Workspace(system, got) != "" {
-			t.Errorf("%+v: got %s in the project %q", c, got, Workspace(system, got))
+		if got := client.Path(system); filepath.ToSlash(got) != c.want || ProjectOf(system, got) != "" {
+			t.Errorf("%+v: got %s in the project %q", c, got, ProjectOf(system, got))
 		}
-		if got := Workspace(system, "/p/.vscode/mcp.json"); filepath.ToSlash(got) != "/p" {
+		if got := ProjectOf(system, "/p/.vscode/mcp.json"); filepath.ToSlash(got) != "/p" {
 			t.Errorf("the project is %q", got)
 		}
 	}
@@ -374,14 +374,14 @@ func FuzzTakeover(f *testing.F) {
 		f.Add(c.client, c.before)
 	}
 	f.Fuzz(func(t *testing.T, name, text string) {
-		client, err := Named(name)
+		client, err := FindClient(name)
 		if err != nil {
 			return
 		}
-		file, entries := &File{client: client}, []ports.GatedEntry{gatedAs("new")}
+		file, entries := &File{client: client}, []ports.EntryChange{gatedAs("new")}
 		servers, _ := manifest.Parse([]byte(text), manifest.Options{})
 		for _, s := range servers {
-			if entry := gatedAs(s.Name); file.Reads(s.Path) && s.Installable() {
+			if entry := gatedAs(s.Name); file.IsServerPath(s.Path) && s.Installable() {
 				entry.Path, entry.Was = s.Path, s.Entry
 				entries = append(entries, entry)
 			}

@@ -64,7 +64,7 @@ func (f *File) record(ctx context.Context, path string, before, after []byte, sw
 }
 
 // Undo implements [ports.ClientFile]. The backup goes only once the file is back.
-func (f *File) Undo(ctx context.Context, dryRun bool) (undone ports.Undone, err error) {
+func (f *File) Undo(ctx context.Context, dryRun bool) (undone ports.UndoResult, err error) {
 	var key string
 	err = f.editor.rewrite(ctx, f.path, manifest.MaxSize, func(path string, content []byte) ([]byte, error) {
 		var writes []write
@@ -93,8 +93,8 @@ func (f *File) Undo(ctx context.Context, dryRun bool) (undone ports.Undone, err 
 	return undone, f.editor.vault.Update(ctx, func(tx vault.Tx) error { return journals.Delete(tx, key) })
 }
 
-func (f *File) unwind(content []byte, writes []write) ([]byte, ports.Undone, error) {
-	undone := ports.Undone{Exact: true}
+func (f *File) unwind(content []byte, writes []write) ([]byte, ports.UndoResult, error) {
+	undone := ports.UndoResult{Exact: true}
 	for _, w := range slices.Backward(writes) {
 		if w.produced(content) {
 			content = append([]byte{}, w.Before...)
@@ -120,7 +120,7 @@ func (f *File) unwind(content []byte, writes []write) ([]byte, ports.Undone, err
 		if err != nil {
 			return nil, undone, err
 		}
-		if unchanged, _ := files.Text(content); !bytes.Equal(text, unchanged) {
+		if unchanged, _ := files.DecodeText(content); !bytes.Equal(text, unchanged) {
 			content = text
 		}
 		undone.Exact = false
@@ -130,7 +130,7 @@ func (f *File) unwind(content []byte, writes []write) ([]byte, ports.Undone, err
 
 func (s swap) name() string { return s.Path[len(s.Path)-1] }
 
-func (s swap) count(undone *ports.Undone) {
+func (s swap) count(undone *ports.UndoResult) {
 	switch before := rawjson.Value(s.Before); {
 	case len(s.After) == 0: // the write that made the entry, if there is one, says what becomes of it
 	case len(before) == 0:
@@ -141,7 +141,7 @@ func (s swap) count(undone *ports.Undone) {
 }
 
 // revert puts back the keys that the swap changed, unless the user has changed them since.
-func (s swap) revert(d *draft, undone *ports.Undone) error {
+func (s swap) revert(d *draft, undone *ports.UndoResult) error {
 	now, before, after := d.meant.Get(s.Path...), rawjson.Value(s.Before), rawjson.Value(s.After)
 	switch {
 	case same(now, before):

@@ -23,7 +23,7 @@ func CompletionCommand() *cli.Command {
 			}
 			script := completionScript(args[0])
 			if script == "" {
-				return Usage(c)
+				return UsageError(c)
 			}
 			_, err = strings.NewReplacer("PROGRAM", c.App.Name, "ASK", completeWord).WriteString(c.App.Writer, script)
 			return err

@@ -31,8 +31,8 @@ func (e Examples) of(app *cli.App, names []string) (lines []string) {
 	return lines
 }
 
-// Under lists commands under a heading in the help.
-func Under(heading string, commands ...*cli.Command) []*cli.Command {
+// InCategory lists commands under a heading in the help.
+func InCategory(heading string, commands ...*cli.Command) []*cli.Command {
 	for _, command := range commands {
 		command.Category = heading
 	}

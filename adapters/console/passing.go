@@ -9,13 +9,13 @@ import (
 	"github.com/toolgate/toolgate/core/plaintext"
 )
 
-// Status ends a command with another program's exit status, and prints nothing.
-type Status int
+// ExitStatus ends a command with another program's exit status, and prints nothing.
+type ExitStatus int
 
-func (s Status) Error() string { return "exit status " + strconv.Itoa(int(s)) }
+func (s ExitStatus) Error() string { return "exit status " + strconv.Itoa(int(s)) }
 
-// Stream passes on another program's output as it comes, as text. The caller must Close it.
-func Stream(to io.Writer) io.WriteCloser { return &stream{to: to} }
+// NewTextWriter passes on another program's output as it comes, as text. The caller must Close it.
+func NewTextWriter(to io.Writer) io.WriteCloser { return &stream{to: to} }
 
 type stream struct {
 	to   io.Writer

@@ -11,7 +11,7 @@ func TestAStreamIsTheSameTextWhereverItIsCut(t *testing.T) {
 	const text, want = "größe 🙂\r\n\x1b[2J\r", "größe 🙂\n\\u001b[2J\\u000d"
 	for at := range len(text) {
 		var got strings.Builder
-		stream := console.Stream(&got)
+		stream := console.NewTextWriter(&got)
 		_, _ = stream.Write([]byte(text[:at]))
 		_, _ = stream.Write([]byte(text[at:]))
 		if err := stream.Close(); err != nil || got.String() != want {

@@ -24,7 +24,7 @@ func Run(ctx context.Context, app *cli.App, examples Examples, args []string) in
 	if err == nil {
 		return 0
 	}
-	if status, ok := errors.AsType[Status](err); ok {
+	if status, ok := errors.AsType[ExitStatus](err); ok {
 		return int(status)
 	}
 	if !errors.Is(err, ErrReported) {
@@ -80,13 +80,13 @@ func needSubcommand(c *cli.Context) error {
 func Args(c *cli.Context, least, most int) ([]string, error) {
 	args := slices.DeleteFunc(c.Args().Slice(), func(arg string) bool { return arg == "--" })
 	if len(args) < least || len(args) > most {
-		return nil, Usage(c)
+		return nil, UsageError(c)
 	}
 	return append(args, make([]string, most-len(args))...), nil
 }
 
-// Usage is the error for positional arguments that do not fit.
-func Usage(c *cli.Context) error {
+// UsageError is the error for positional arguments that do not fit.
+func UsageError(c *cli.Context) error {
 	return fmt.Errorf("usage: %s", strings.TrimSpace(c.Command.HelpName+" "+c.Command.ArgsUsage))
 }
 
@@ -96,7 +96,7 @@ func CommandLine(c *cli.Context, own int) (args, command []string, err error) {
 	all := c.Args().Slice()
 	switch dashes := slices.Index(all, "--"); {
 	case len(all) < own, dashes >= 0 && dashes != own:
-		return nil, nil, Usage(c)
+		return nil, nil, UsageError(c)
 	case dashes == own:
 		return all[:own], all[own+1:], nil
 	}

@@ -78,7 +78,7 @@ func (c *Command) run(ctx context.Context) ([]server.Header, error) {
 	default:
 		return nil, fmt.Errorf("--header-command failed (%w); run it in a terminal to see why", err)
 	}
-	text, err := files.Text(output.text.Bytes())
+	text, err := files.DecodeText(output.text.Bytes())
 	if err != nil {
 		return nil, err
 	}

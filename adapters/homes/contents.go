@@ -61,8 +61,8 @@ func holdsData(dir string) bool {
 	})
 }
 
-// Data implements [ports.Homes].
-func (h Homes) Data(record server.Record) (places []string) {
+// DataPaths implements [ports.ServerHomes].
+func (h Homes) DataPaths(record server.Record) (places []string) {
 	if record.Command != nil {
 		if f := h.dataFile(record); f != nil && f.named != "" && exists(f.named) {
 			places = append(places, f.named)
@@ -91,8 +91,8 @@ func (h Homes) migrateOldCache(record server.Record) string {
 	return ""
 }
 
-// SetAside implements [ports.Homes].
-func (h Homes) SetAside(agent string, servers []server.Record) (dir string, err error) {
+// Archive implements [ports.ServerHomes].
+func (h Homes) Archive(agent string, servers []server.Record) (dir string, err error) {
 	for _, record := range servers {
 		if record.Command != nil {
 			h.migrateOldCache(record) // if that fails, the data stays where it was

@@ -58,7 +58,7 @@ func (h Homes) DataFile(record server.Record) (*DataFile, error) {
 // dataFile does not look at the disk.
 func (h Homes) dataFile(record server.Record) *DataFile {
 	command := record.Command
-	known := profile.Of(command)
+	known := profile.ForServer(command)
 	data := known.Data
 	if data.Variable == "" {
 		return nil
@@ -111,7 +111,7 @@ func (h Homes) original(record server.Record, f *DataFile) (tree, error) {
 
 // workspaces returns those in which a server's data file may be.
 func (h Homes) workspaces(record server.Record, f *DataFile) []string {
-	found := []string{h.Workspace(record.Holder().Agent)}
+	found := []string{h.Workspace(record.OwnerID().Agent)}
 	// A server that was handed over still has the file that the first version chose in its
 	// first owner's workspace. An agent can ask for a publisher's command with any value,
 	// so such a command must have used the file before.

@@ -23,10 +23,10 @@ var sharedSettings = sync.OnceValue(func() *regexp.Regexp {
 		`bin|node_modules|\.local/(bin|lib)|\.local/share/(applications|systemd|dbus-1)|\.config/(autostart|systemd|environment\.d|fish|git|nvim|pip|uv)|Library/LaunchAgents)$`)
 })
 
-// PutBack implements [ports.Homes].
-func (h Homes) PutBack(record server.Record, dryRun bool) (notes []string) {
+// Export implements [ports.ServerHomes].
+func (h Homes) Export(record server.Record, dryRun bool) (notes []string) {
 	if record.Command == nil {
-		for _, dir := range h.Data(record) {
+		for _, dir := range h.DataPaths(record) {
 			notes = append(notes, fmt.Sprintf("its data is in %s, and cannot be put back since the server has been removed: copy what you need from there", dir))
 		}
 		return notes
@@ -177,7 +177,7 @@ func (e exchange) putBack(inside, outside tree, replace bool) (note string) {
 	return note
 }
 
-// Import implements [ports.Homes].
+// Import implements [ports.ServerHomes].
 func (h Homes) Import(ctx context.Context, record server.Record) (notes []string, err error) {
 	dir, err := h.Prepare(record)
 	if err != nil {

@@ -15,11 +15,11 @@ import (
 func (f *fixture) putBack(record server.Record) []string {
 	f.t.Helper()
 	before := f.contents(f.UserHome)
-	planned := f.PutBack(record, true)
+	planned := f.Export(record, true)
 	if diff := cmp.Diff(before, f.contents(f.UserHome)); diff != "" {
 		f.t.Error("the dry run changed files:", diff)
 	}
-	notes := f.PutBack(record, false)
+	notes := f.Export(record, false)
 	if diff := cmp.Diff(planned, notes); diff != "" {
 		f.t.Error("the dry run said otherwise:", diff)
 	}
@@ -122,5 +122,5 @@ func TestAnEndlessTreeIsLeftToTheUser(t *testing.T) {
 	dir := f.prepare(record)
 	f.write(dir, ".acme/"+strings.Repeat("deep/", 70)+"a", "", "acme.db", "")
 	f.must(os.Truncate(filepath.Join(dir, "acme.db"), 1<<30+1))
-	f.says(f.PutBack(record, false), "cannot put back "+dir+"/.acme (it has more than", "cannot put back "+dir+"/acme.db (it has more than")
+	f.says(f.Export(record, false), "cannot put back "+dir+"/.acme (it has more than", "cannot put back "+dir+"/acme.db (it has more than")
 }

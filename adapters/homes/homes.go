@@ -20,7 +20,7 @@ import (
 
 const (
 	// dataFolder is Toolgate's own folder in a server's home. It holds the data file,
-	// with copiesFolder for copies of files elsewhere and earlierFolder for [Homes.Earlier].
+	// with copiesFolder for copies of files elsewhere and earlierFolder for [Homes.OldDataFolder].
 	dataFolder    = ".toolgate-data"
 	copiesFolder  = "copies"
 	earlierFolder = "earlier"

@@ -283,11 +283,11 @@ func TestWhatAServerWroteBesideItsCodeIsKeptWithoutTheDownloads(t *testing.T) {
 	f.must(os.Symlink(f.user("canary"), filepath.Join(installed, "node_modules/todo-mcp/link")))
 	f.must(os.Symlink(f.UserHome, filepath.Join(f.oldCache("todo-mcp"), "npm/_npx/link")))
 	f.prepare(record)
-	f.holds(f.Earlier(record), "node_modules/todo-mcp/old.db", "ungated", "node_modules/todo-mcp/todo.db", "gated", "own.txt", "own", "todo/state.json", "python")
+	f.holds(f.OldDataFolder(record), "node_modules/todo-mcp/old.db", "ungated", "node_modules/todo-mcp/todo.db", "gated", "own.txt", "own", "todo/state.json", "python")
 
 	fresh := local("npx -y fresh-mcp")
 	f.write(f.usedCache("fresh-mcp"), "node_modules/fresh-mcp/index.js", "code", "package-lock.json", "{}")
-	if f.prepare(fresh); f.Earlier(fresh) != "" {
+	if f.prepare(fresh); f.OldDataFolder(fresh) != "" {
 		t.Error("a server that wrote nothing has earlier data")
 	}
 }
@@ -350,7 +350,7 @@ func TestLikelyPathsAreNamedAfterTheServer(t *testing.T) {
 		"mcp-server":                       "",
 		"npx toolgate-mcp":                 "",
 	} {
-		if got := strings.ReplaceAll(strings.Join(f.Likely(local(line)), ","), f.UserHome+"/", ""); got != want {
+		if got := strings.ReplaceAll(strings.Join(f.LikelyPaths(local(line)), ","), f.UserHome+"/", ""); got != want {
 			t.Errorf("%s: got %q, want %q", line, got, want)
 		}
 	}
@@ -361,11 +361,11 @@ func TestLikelyPathsIncludeTwinsUntilTheyAreGiven(t *testing.T) {
 	dir := f.prepare(record)
 	f.write(dir, ".config/acme/settings", "", ".config/only-here/a", "", ".cache/a", "")
 	f.write(f.UserHome, ".config/acme/login", "", ".cache/a", "")
-	likely := f.Likely(record)
+	likely := f.LikelyPaths(record)
 	if diff := cmp.Diff([]string{f.user(".config/acme")}, likely); diff != "" {
 		t.Error(diff)
 	}
-	if f.must(f.Link(dir, likely)); f.Likely(record) != nil {
+	if f.must(f.Link(dir, likely)); f.LikelyPaths(record) != nil {
 		t.Error("a given path is still suggested")
 	}
 }
@@ -375,11 +375,11 @@ func TestDataNamesOnlyPlacesThatHoldSome(t *testing.T) {
 	dir := f.prepare(record)
 	f.write(dir, ".cache/a", "", ".npm/b", "")
 	f.must(f.Link(dir, []string{f.user(".config/gh")}))
-	if got := f.Data(record); got != nil {
+	if got := f.DataPaths(record); got != nil {
 		t.Error("caches and links count as data:", got)
 	}
 	f.write(dir, ".config/tool/state", "")
-	if diff := cmp.Diff([]string{dir}, f.Data(server.Record{ID: record.ID})); diff != "" {
+	if diff := cmp.Diff([]string{dir}, f.DataPaths(server.Record{ID: record.ID})); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -387,13 +387,13 @@ func TestDataNamesOnlyPlacesThatHoldSome(t *testing.T) {
 func TestALaterAgentOfTheSameNameInheritsNothing(t *testing.T) {
 	f, record := newFixture(t), local("npx -y "+memory)
 	f.write(f.usedCache(memory), memoryDist+"memory.jsonl", "graph")
-	aside, err := f.SetAside("default", []server.Record{record})
+	aside, err := f.Archive("default", []server.Record{record})
 	f.must(err)
 	f.holds(filepath.Join(aside, filepath.Base(f.Path(record))), memoryFile, "graph")
 	f.holds(f.prepare(record))
 
 	f.write(f.Path(record), "second", "")
-	if second, err := f.SetAside("default", nil); err != nil || second == "" || second == aside {
+	if second, err := f.Archive("default", nil); err != nil || second == "" || second == aside {
 		t.Errorf("the second agent's data went to %q: %v", second, err)
 	}
 }

@@ -27,10 +27,10 @@ var (
 	settingsEnding = regexp.MustCompile(`(\.(jsonl?|toml|ya?ml|ini|conf|cfg|env|db|sqlite3?|d)|rc)$`)
 )
 
-// Likely returns the existing paths in the user's home that a server probably
+// LikelyPaths returns the existing paths in the user's home that a server probably
 // needs and has not been given: settings that are named after it or its platform, and those of
 // which it has made its own. A server can influence the result, so it is only advice.
-func (h Homes) Likely(record server.Record) (paths []string) {
+func (h Homes) LikelyPaths(record server.Record) (paths []string) {
 	dir, names := h.Path(record), programOf(record.Command).names()
 	var found []string
 	for _, folder := range append(slices.Collect(maps.Keys(settingsFolders)), ".") {

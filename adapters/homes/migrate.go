@@ -109,9 +109,9 @@ var generated = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`^package\.json$|(^|/)(__pycache__|\.cache)/`)
 })
 
-// Earlier returns the folder in a server's home with the files that it once wrote
+// OldDataFolder returns the folder in a server's home with the files that it once wrote
 // beside its code, or "". The server does not look for them there.
-func (h Homes) Earlier(record server.Record) string {
+func (h Homes) OldDataFolder(record server.Record) string {
 	if earlier := (tree{h.Path(record), filepath.Join(dataFolder, earlierFolder)}); earlier.hasFiles() {
 		return earlier.path()
 	}
@@ -160,7 +160,7 @@ func (h Homes) oldCache(record server.Record) tree {
 
 // npxFolder returns the folder in which the user's own npx installs a command's package, or a zero tree.
 func (h Homes) npxFolder(command *server.Command) tree {
-	run, cache := vet.Scan(*command, vet.Machine{}).Package, h.npmCache(command)
+	run, cache := vet.Command(*command, vet.ProtectedFolders{}).Package, h.npmCache(command)
 	if run.Kind != registry.NPM || cache == "" {
 		return tree{}
 	}
@@ -196,7 +196,7 @@ var npmrcCache = sync.OnceValue(func() *regexp.Regexp {
 func (h Homes) npmCache(command *server.Command) string {
 	dir := cmp.Or(command.Getenv("npm_config_cache"), command.Getenv("NPM_CONFIG_CACHE"), h.Getenv("npm_config_cache"), h.Getenv("NPM_CONFIG_CACHE"))
 	settings, _ := os.ReadFile(filepath.Join(h.UserHome, ".npmrc")) // most users have none
-	settings, _ = files.Text(settings)
+	settings, _ = files.DecodeText(settings)
 	if all := npmrcCache().FindAllSubmatch(settings, -1); dir == "" && all != nil {
 		dir = os.Expand(string(all[len(all)-1][1]), h.Getenv)
 	}

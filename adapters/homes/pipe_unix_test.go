@@ -24,7 +24,7 @@ func TestNamedPipesHoldUpNothing(t *testing.T) {
 	f.must(f.Link(dir, []string{f.user(".config/gh")}))
 	f.refuses(u.call(func() { pipe(u.path) }), "not a plain file")
 	f.must(u.save("graph"))
-	if notes, likely := f.putBack(record), f.Likely(record); len(notes) != 1 || likely != nil {
+	if notes, likely := f.putBack(record), f.LikelyPaths(record); len(notes) != 1 || likely != nil {
 		t.Errorf("pipes count as data: %q, %q", notes, likely)
 	}
 }

@@ -30,7 +30,7 @@ var (
 )
 
 func programOf(command *server.Command) program {
-	if run := vet.Scan(*command, vet.Machine{}).Package; run.Name != "" {
+	if run := vet.Command(*command, vet.ProtectedFolders{}).Package; run.Name != "" {
 		return program{kind: run.Kind, name: run.Name}
 	}
 	name := filepath.ToSlash(mainWord(command))

@@ -43,7 +43,7 @@ func (f File) Load() ([][]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	text, err := files.Text(content)
+	text, err := files.DecodeText(content)
 	var keys [][]byte
 	for number, line := range bytes.FieldsFunc(text, func(r rune) bool { return r == '\n' || r == '\r' }) {
 		line, _, _ = bytes.Cut(line, []byte("#"))

@@ -14,7 +14,7 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-const timeout = 30 * time.Second
+const fetchTimeout = 30 * time.Second
 
 // Fetcher is a [ports.Fetcher].
 type Fetcher struct {
@@ -28,15 +28,15 @@ func (f Fetcher) Fetch(ctx context.Context, url secret.Text, limit int) ([]byte,
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url.Reveal(), nil)
 	if err != nil {
-		return nil, address.Conceal(err)
+		return nil, address.RedactError(err)
 	}
 	response, err := client.Do(request)
 	if err != nil {
-		return nil, address.Conceal(err)
+		return nil, address.RedactError(err)
 	}
 	defer response.Body.Close()
 
@@ -51,9 +51,9 @@ func (f Fetcher) Fetch(ctx context.Context, url secret.Text, limit int) ([]byte,
 	content, err := io.ReadAll(io.LimitReader(response.Body, int64(limit)+1))
 	switch {
 	case err != nil:
-		return nil, fmt.Errorf("read from %s: %w", host, address.Conceal(err))
+		return nil, fmt.Errorf("read from %s: %w", host, address.RedactError(err))
 	case len(content) > limit:
 		return nil, fmt.Errorf("the document at %s is larger than %d KiB; check the address", host, limit>>10)
 	}
-	return files.Text(content)
+	return files.DecodeText(content)
 }

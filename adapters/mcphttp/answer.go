@@ -98,5 +98,5 @@ type unreadable struct {
 func (e unreadable) Unwrap() error { return e.cause }
 
 func sameID(sent, echoed jsonrpc.ID) bool {
-	return bytes.Equal(sent, echoed) || sent.Key() == echoed.Key() || sent.Rounds(echoed) || bytes.Equal(sent, echoed.Retyped())
+	return bytes.Equal(sent, echoed) || sent.Key() == echoed.Key() || sent.RoundsTo(echoed) || bytes.Equal(sent, echoed.Retyped())
 }

@@ -130,7 +130,7 @@ func (c *connection) Call(ctx context.Context, request jsonrpc.Message, reply js
 	}
 }
 
-// AnswersAll implements [ports.Answering]. Over HTTP+SSE an answer is a message of its own, which may never come.
+// AnswersAll implements [ports.AnswerGuarantor]. Over HTTP+SSE an answer is a message of its own, which may never come.
 func (c *connection) AnswersAll() bool { return c.Transport == Auto || c.Transport == StreamableOnly }
 
 // work runs calls one after another, since growing a new goroutine's stack is a

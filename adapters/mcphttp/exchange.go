@@ -132,7 +132,7 @@ func (c *connection) do(ctx context.Context, x *exchange) (*http.Response, *reje
 		if c.Credentials == nil || !rejected.refusesToken() {
 			return nil, rejected, nil
 		}
-		refusal := ports.Refusal{Token: token, Status: rejected.status, Challenges: rejected.challenges, Earlier: x.refusals, Listening: x.listening}
+		refusal := ports.TokenRejection{Token: token, Status: rejected.status, Challenges: rejected.challenges, PriorRejections: x.refusals, Listening: x.listening}
 		x.refusals++
 		if err := c.refused(ctx, x, refusal); err != nil {
 			return nil, nil, unreachable(err)
@@ -144,11 +144,11 @@ func (c *connection) do(ctx context.Context, x *exchange) (*http.Response, *reje
 	}
 }
 
-func (c *connection) refused(ctx context.Context, x *exchange, refusal ports.Refusal) error {
+func (c *connection) refused(ctx context.Context, x *exchange, refusal ports.TokenRejection) error {
 	if x.timer != nil && x.timer.Stop() {
 		defer x.timer.Reset(sendTimeout)
 	}
-	return c.Credentials.Refused(ctx, refusal)
+	return c.Credentials.Rejected(ctx, refusal)
 }
 
 // attempt makes the exchange once, and reports the token that it bore.

@@ -262,9 +262,9 @@ func (c *tokens) Token(context.Context) (secret.Text, error) {
 	return secret.New(fmt.Sprint("t", len(c.refusals))), nil
 }
 
-func (c *tokens) Refused(_ context.Context, r ports.Refusal) error {
+func (c *tokens) Rejected(_ context.Context, r ports.TokenRejection) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.refusals = append(c.refusals, fmt.Sprintf("%s %d %v %d", r.Token.Reveal(), r.Status, r.Challenges, r.Earlier))
+	c.refusals = append(c.refusals, fmt.Sprintf("%s %d %v %d", r.Token.Reveal(), r.Status, r.Challenges, r.PriorRejections))
 	return c.verdict
 }

@@ -151,6 +151,6 @@ func (r *rejection) err() error {
 // unreachableError wraps [mcp.ErrUnreachable] without adding its text.
 type unreachableError struct{ error }
 
-func unreachable(err error) error { return unreachableError{address.Conceal(err)} }
+func unreachable(err error) error { return unreachableError{address.RedactError(err)} }
 
 func (e unreachableError) Unwrap() []error { return []error{e.error, mcp.ErrUnreachable} }

@@ -22,7 +22,7 @@ func (p *slowPerson) Token(context.Context) (token secret.Text, _ error) {
 	return token, nil
 }
 
-func (p *slowPerson) Refused(ctx context.Context, _ ports.Refusal) error {
+func (p *slowPerson) Rejected(ctx context.Context, _ ports.TokenRejection) error {
 	time.Sleep(5 * time.Minute)
 	p.signedIn.Store(true)
 	return ctx.Err()

@@ -155,8 +155,8 @@ type noted struct {
 	seen chan string
 }
 
-func (n *noted) Refused(_ context.Context, r ports.Refusal) error {
-	n.seen <- fmt.Sprint(r.Listening, r.Earlier)
+func (n *noted) Rejected(_ context.Context, r ports.TokenRejection) error {
+	n.seen <- fmt.Sprint(r.Listening, r.PriorRejections)
 	return errors.New("no")
 }
 

@@ -39,8 +39,8 @@ type Options struct {
 	Log       zerolog.Logger
 }
 
-// Announcer is a [ports.Notifier]. Its owner must call Close.
-type Announcer struct {
+// Notifier is a [ports.Notifier]. Its owner must call Close.
+type Notifier struct {
 	options Options
 	turns   chan struct{}
 	ctx     context.Context // ends when Close gives up
@@ -52,13 +52,13 @@ type Announcer struct {
 }
 
 // New starts nothing.
-func New(options Options) *Announcer {
+func New(options Options) *Notifier {
 	ctx, cancel := context.WithCancel(context.Background())
-	return &Announcer{options: options, turns: make(chan struct{}, maxAtOnce), ctx: ctx, cancel: cancel}
+	return &Notifier{options: options, turns: make(chan struct{}, maxAtOnce), ctx: ctx, cancel: cancel}
 }
 
 // Announce implements [ports.Notifier].
-func (a *Announcer) Announce(notice approval.Notice) {
+func (a *Notifier) Announce(notice approval.Notice) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.closed {
@@ -72,12 +72,12 @@ func (a *Announcer) Announce(notice approval.Notice) {
 }
 
 // SignInNeeded announces that a connection needs a person to sign in again.
-func (a *Announcer) SignInNeeded(id server.ID) {
+func (a *Notifier) SignInNeeded(id server.ID) {
 	a.Announce(approval.Notice{Type: approval.SignInNeeded, Agent: id.Agent, Server: id.Name})
 }
 
 // Send delivers a notice to the webhook and the command, and waits for both.
-func (a *Announcer) Send(ctx context.Context, notice approval.Notice) error {
+func (a *Notifier) Send(ctx context.Context, notice approval.Notice) error {
 	ctx, cancel := context.WithTimeout(ctx, deliveryTimeout)
 	defer cancel()
 	select {
@@ -95,7 +95,7 @@ func (a *Announcer) Send(ctx context.Context, notice approval.Notice) error {
 }
 
 // Close gives the notices under way a moment, then ends them.
-func (a *Announcer) Close() {
+func (a *Notifier) Close() {
 	a.mu.Lock()
 	a.closed = true
 	a.mu.Unlock()

@@ -30,7 +30,7 @@ var card = approval.Card{
 }
 
 type rig struct {
-	*notify.Announcer
+	*notify.Notifier
 	hook approval.Webhook
 	log  bytes.Buffer
 }
@@ -43,7 +43,7 @@ func newRig(t *testing.T, receive http.HandlerFunc, command ...string) *rig {
 		t.Cleanup(receiver.Close)
 		r.hook = approval.Webhook{URL: secret.New(receiver.URL + "/T0PSECRET"), Secret: notify.NewSecret()}
 	}
-	r.Announcer = notify.New(notify.Options{
+	r.Notifier = notify.New(notify.Options{
 		Webhook: func(context.Context) (approval.Webhook, error) { return r.hook, nil },
 		Client:  func(approval.Webhook) (*http.Client, error) { return &http.Client{}, nil },
 		Command: command,

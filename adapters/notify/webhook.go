@@ -23,7 +23,7 @@ func NewSecret() secret.Text {
 	return secret.New("whsec_" + base64.StdEncoding.EncodeToString(key))
 }
 
-func (a *Announcer) post(ctx context.Context, body []byte, now time.Time) error {
+func (a *Notifier) post(ctx context.Context, body []byte, now time.Time) error {
 	hook, err := a.options.Webhook(ctx)
 	if err != nil || hook.URL.IsZero() {
 		return err
@@ -34,7 +34,7 @@ func (a *Announcer) post(ctx context.Context, body []byte, now time.Time) error 
 	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, hook.URL.Reveal(), bytes.NewReader(body))
 	if err != nil {
-		return address.Conceal(err)
+		return address.RedactError(err)
 	}
 	if err := sign(request.Header, hook.Secret, body, now); err != nil {
 		return fmt.Errorf("sign for the webhook; `toolgate approvals webhook set` makes a new secret: %w", err)
@@ -46,7 +46,7 @@ func (a *Announcer) post(ctx context.Context, body []byte, now time.Time) error 
 	direct.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	response, err := direct.Do(request)
 	if err != nil {
-		return fmt.Errorf("post to the webhook: %w", address.Conceal(err))
+		return fmt.Errorf("post to the webhook: %w", address.RedactError(err))
 	}
 	defer response.Body.Close()
 	if response.StatusCode/100 != 2 {

@@ -76,7 +76,7 @@ func (x *exchange) send(request *http.Request) ([]byte, error) {
 	case err != nil:
 		return nil, x.unanswered(request, &url.Error{Op: "read from", URL: request.URL.String(), Err: err})
 	case len(body) > maxAnswer:
-		return nil, &oauth.Failure{Status: response.StatusCode, Description: "(more than 1 MiB)"}
+		return nil, &oauth.ProviderError{Status: response.StatusCode, Description: "(more than 1 MiB)"}
 	}
 	return x.judge(response, bytes.TrimPrefix(body, []byte("\uFEFF")))
 }
@@ -89,7 +89,7 @@ func (x *exchange) unanswered(request *http.Request, err error) error {
 	case context.DeadlineExceeded:
 		return fmt.Errorf("%s did not answer in time", request.URL.Host)
 	}
-	return errors.New(oauth.Scrub(address.Conceal(err).Error(), x.hidden...))
+	return errors.New(oauth.Scrub(address.RedactError(err).Error(), x.hidden...))
 }
 
 // judge returns the body of a success, in the form that the library reads.
@@ -110,7 +110,7 @@ func (x *exchange) judge(response *http.Response, body []byte) ([]byte, error) {
 	if plain := strings.TrimSpace(string(body)); !isObject && !strings.ContainsAny(plain, "<{") {
 		said = plain
 	}
-	return nil, &oauth.Failure{
+	return nil, &oauth.ProviderError{
 		Status: response.StatusCode, RetryAfter: time.Duration(seconds(response.Header.Get("Retry-After"))) * time.Second,
 		Code: oauth.Scrub(text("error"), x.hidden...), Description: oauth.Scrub(said, x.hidden...),
 	}
@@ -193,5 +193,5 @@ func (x *exchange) explain(err error, wanted string) error {
 }
 
 func malformed(wanted string) error {
-	return &oauth.Failure{Status: http.StatusOK, Description: "(something other than " + wanted + ")"}
+	return &oauth.ProviderError{Status: http.StatusOK, Description: "(something other than " + wanted + ")"}
 }

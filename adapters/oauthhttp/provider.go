@@ -27,10 +27,10 @@ import (
 const protocolVersion = "2025-03-26"
 
 // New returns the way to providers. clientFor gives a server's guarded client.
-func New(clientFor func(*server.Remote) (*http.Client, error)) ports.OpenProvider {
-	return func(record server.Record) (ports.Provider, error) {
+func New(clientFor func(*server.Remote) (*http.Client, error)) ports.OpenOAuthProvider {
+	return func(record server.Record) (ports.OAuthProvider, error) {
 		client, err := clientFor(record.Remote)
-		return provider{client: client, hidden: record.Remote.Hidden()}, err
+		return provider{client: client, hidden: record.Remote.ScrubbedTexts()}, err
 	}
 }
 
@@ -76,7 +76,7 @@ func (p provider) Register(ctx context.Context, endpoint string, r oauth.Registr
 	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, endpoint, bytes.NewReader(body))
 	if err != nil {
-		return oauth.Client{}, address.Conceal(err)
+		return oauth.Client{}, address.RedactError(err)
 	}
 	request.Header.Set("Content-Type", "application/json")
 	var answer struct {

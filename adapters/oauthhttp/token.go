@@ -40,7 +40,7 @@ type form struct {
 }
 
 // sign adds the client's proof to the form, or returns what adds it to the request.
-func (x *exchange) sign(f *form, t oauth.Terms) (httphelper.RequestAuthorization, error) {
+func (x *exchange) sign(f *form, t oauth.GrantParams) (httphelper.RequestAuthorization, error) {
 	c := t.Client
 	x.hidden = append(x.hidden, c.Secret)
 	switch c.Method {
@@ -63,7 +63,7 @@ func (x *exchange) sign(f *form, t oauth.Terms) (httphelper.RequestAuthorization
 	return nil, nil
 }
 
-func (p provider) Token(ctx context.Context, t oauth.Terms, proof oauth.Proof) (oauth.Tokens, error) {
+func (p provider) Token(ctx context.Context, t oauth.GrantParams, proof oauth.TokenRequest) (oauth.Tokens, error) {
 	f := form{
 		GrantType: t.GrantType, Resource: t.Resource.Reveal(), Redirect: proof.Redirect, Code: proof.Code.Reveal(),
 		Verifier: proof.Verifier.Reveal(), DeviceCode: proof.DeviceCode.Reveal(), Refresh: proof.Refresh.Reveal(),
@@ -95,12 +95,12 @@ func (p provider) Token(ctx context.Context, t oauth.Terms, proof oauth.Proof) (
 	}, nil
 }
 
-func (p provider) Invite(ctx context.Context, deviceEndpoint string, t oauth.Terms) (oauth.Device, error) {
+func (p provider) DeviceAuthorization(ctx context.Context, deviceEndpoint string, t oauth.GrantParams) (oauth.DeviceAuthorization, error) {
 	f := form{ClientID: t.Client.ID, Scope: t.Scope(), Resource: t.Resource.Reveal(), Audience: t.Audience.Reveal()}
 	x := p.exchange()
 	login, err := x.sign(&f, t)
 	if err != nil {
-		return oauth.Device{}, err
+		return oauth.DeviceAuthorization{}, err
 	}
 	var (
 		request *http.Request
@@ -110,15 +110,15 @@ func (p provider) Invite(ctx context.Context, deviceEndpoint string, t oauth.Ter
 		err = httphelper.HttpRequest(x.HttpClient(), request, &answer)
 	}
 	if err != nil || answer.DeviceCode == "" || answer.UserCode == "" {
-		return oauth.Device{}, x.explain(errors.Join(err, errUnusable), "a device code")
+		return oauth.DeviceAuthorization{}, x.explain(errors.Join(err, errUnusable), "a device code")
 	}
-	return oauth.Device{
+	return oauth.DeviceAuthorization{
 		Code: secret.New(answer.DeviceCode), UserCode: oauth.Scrub(answer.UserCode),
 		Address: cmp.Or(answer.VerificationURIComplete, answer.VerificationURI), Lifetime: answer.ExpiresIn, Interval: answer.Interval,
 	}, nil
 }
 
-func (p provider) Revoke(ctx context.Context, t oauth.Terms, token secret.Text, kind string) error {
+func (p provider) Revoke(ctx context.Context, t oauth.GrantParams, token secret.Text, kind string) error {
 	f := form{Token: token.Reveal(), TokenKind: kind}
 	x := p.exchange(token)
 	x.endpoint = t.RevocationEndpoint

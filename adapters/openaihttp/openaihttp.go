@@ -43,8 +43,8 @@ type endpoint struct {
 	timeout time.Duration
 }
 
-// New returns the way to an endpoint, given the guarded client for it. The key may be empty.
-func New(client *http.Client, settings agent.OpenAI, key secret.Text) (ports.Chat, error) {
+// NewOpenAIChat returns the way to an endpoint, given the guarded client for it. The key may be empty.
+func NewOpenAIChat(client *http.Client, settings agent.OpenAI, key secret.Text) (ports.Chat, error) {
 	base, err := address.Parse(settings.BaseURL.Reveal())
 	if err != nil {
 		return nil, err
@@ -96,7 +96,7 @@ func (e endpoint) post(ctx context.Context, body rawjson.Value) (rawjson.Value, 
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, e.url, bytes.NewReader(body))
 	if err != nil {
-		return nil, address.Conceal(err)
+		return nil, address.RedactError(err)
 	}
 	request.Header.Set("Content-Type", "application/json")
 	if !e.key.IsZero() {
@@ -110,7 +110,7 @@ func (e endpoint) post(ctx context.Context, body rawjson.Value) (rawjson.Value, 
 	}
 	switch {
 	case err != nil:
-		return nil, fmt.Errorf("ask the model: %w", cmp.Or(context.Cause(ctx), address.Conceal(err)))
+		return nil, fmt.Errorf("ask the model: %w", cmp.Or(context.Cause(ctx), address.RedactError(err)))
 	case len(text) > maxAnswer:
 		return nil, fmt.Errorf("the model's answer is larger than %d MiB", maxAnswer>>20)
 	}

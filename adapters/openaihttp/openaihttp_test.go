@@ -65,7 +65,7 @@ func TestWhatIsRetriedAndForHowLong(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			e, start := &endpoint{replies: test.replies}, time.Now()
 			settings := agent.OpenAI{BaseURL: secret.New("https://model.example/private/?v=1")}
-			chat, err := openaihttp.New(&http.Client{Transport: e}, settings, secret.New("private-key"))
+			chat, err := openaihttp.NewOpenAIChat(&http.Client{Transport: e}, settings, secret.New("private-key"))
 			if err == nil {
 				_, err = chat(t.Context(), rawjson.Value("{}"))
 			}

@@ -20,9 +20,9 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// Existing implements [ports.Packages]. Only a name without a version can be such
+// FindProgram implements [ports.Packages]. Only a name without a version can be such
 // a program. The current folder counts only without -y, which asks for a download.
-func (f *Folder) Existing(record server.Record, here bool) string {
+func (f *Manager) FindProgram(record server.Record, here bool) string {
 	j, ok := f.jobOf(record)
 	name := j.launch.Package.Name
 	if !ok || j.launch.Package.Kind != registry.NPM || name == "" || name != j.launch.Package.Spec || j.launch.Program != "" || record.Command.Author == server.Publisher {
@@ -132,7 +132,7 @@ func (j job) asTyped() (ports.Installation, error) {
 		return slices.ContainsFunc(command.Env, func(v server.Variable) bool { return variableName(v.Name) == variableName(guard.Name) })
 	})
 	command.Env = append(guards, command.Env...)
-	at := vet.NpxAt(words)
+	at := vet.NpxOptionsIndex(words)
 	if at == 0 {
 		return installation, j.checkClientsProject()
 	}
@@ -162,7 +162,7 @@ const runModule = `import sys; sys.path[:] = filter(None, sys.path); import runp
 // withoutProjectModules returns a command's arguments. It keeps `python -m` from importing
 // the files of whichever project a client happens to be in, which would get the server's secrets.
 func withoutProjectModules(words []string) []secret.Text {
-	if at := vet.PythonModuleAt(words); at > 0 {
+	if at := vet.PythonModuleIndex(words); at > 0 {
 		words = slices.Concat(words[:at-1], []string{"-c", runModule}, words[at:])
 	}
 	return server.NewCommand(words).Args

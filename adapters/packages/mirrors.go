@@ -27,13 +27,13 @@ func Mirrors(environ []string, userHome string) []string {
 
 // WithMirrors adds [Mirrors] to a confined program's environment, in which its own
 // settings stay. The program must be able to read the files that it returns.
-func (f *Folder) WithMirrors(env []string) (_, readable []string, err error) {
+func (f *Manager) WithMirrors(env []string) (_, readable []string, err error) {
 	mirrors, readable, err := f.mirrors(f.Environ)
 	return setenv(mirrors, env...), readable, err
 }
 
 // mirrors also names a file of npm's registries, since a shell drops the variable of a scope's registry for its name.
-func (f *Folder) mirrors(environ []string) (env, readable []string, err error) {
+func (f *Manager) mirrors(environ []string) (env, readable []string, err error) {
 	env = Mirrors(environ, f.UserHome)
 	if !slices.ContainsFunc(env, func(entry string) bool { return strings.HasPrefix(entry, npmPrefix+"@") }) {
 		return env, nil, nil
@@ -49,12 +49,12 @@ func (f *Folder) mirrors(environ []string) (env, readable []string, err error) {
 // isLogin reports whether a setting or a variable is part of a login.
 func isLogin(name string) bool {
 	name = strings.ToLower(name)
-	return server.NamesSecret(name) || slices.ContainsFunc([]string{"_auth", "username", "password", "token"}, func(part string) bool { return strings.Contains(name, part) })
+	return server.IsSecretName(name) || slices.ContainsFunc([]string{"_auth", "username", "password", "token"}, func(part string) bool { return strings.Contains(name, part) })
 }
 
 func readText(path string) string {
 	text, _ := os.ReadFile(path) // one that is missing sets nothing
-	text, _ = files.Text(text)
+	text, _ = files.DecodeText(text)
 	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text))
 }
 

@@ -74,7 +74,7 @@ func TestMirrorsNameTheUsersRegistriesWithoutLogins(t *testing.T) {
 }
 
 func TestAProgramsOwnRegistryComesBeforeTheUsers(t *testing.T) {
-	f := &Folder{Dir: t.TempDir(), UserHome: t.TempDir(), Environ: []string{"npm_config_registry=https://user.test", "GOPROXY=https://u:p@go.test", "NPM_TOKEN=login"}}
+	f := &Manager{Dir: t.TempDir(), UserHome: t.TempDir(), Environ: []string{"npm_config_registry=https://user.test", "GOPROXY=https://u:p@go.test", "NPM_TOKEN=login"}}
 	own := []string{"NPM_CONFIG_REGISTRY=https://own.test"}
 	env, _, err := f.WithMirrors(own)
 	if all := strings.Join(env, " "); err != nil || !strings.HasSuffix(all, "GOPROXY=https://go.test "+own[0]) || strings.Contains(all, "user.test") || strings.Contains(all, "login") {
@@ -86,7 +86,7 @@ func TestALogIsShownWithoutLogins(t *testing.T) {
 	home := t.TempDir()
 	write(t, filepath.Join(home, ".npmrc"), "//a.test/:_authToken=token-canary\n")
 	log := "npm warn old\nGET https://me:password@a.test/path-key/x?q=1 failed\n\nsent token-canary and \x1b[1mvariable-canary"
-	got := job{Folder: &Folder{UserHome: home}}.shown([]byte(log), []string{"UV_INDEX_CORP_PASSWORD=variable-canary"})
+	got := job{Manager: &Manager{UserHome: home}}.shown([]byte(log), []string{"UV_INDEX_CORP_PASSWORD=variable-canary"})
 	if !strings.HasPrefix(got, "  GET https://a.test failed\n  sent [secret] and") || strings.Contains(got, "canary") || strings.Contains(got, "\x1b") {
 		t.Errorf("got %q", got)
 	}

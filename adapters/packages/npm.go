@@ -93,7 +93,7 @@ func (n npm) resolve(ctx context.Context, dir, version string) (found server.Pac
 	case main.Name == "" || slices.ContainsFunc(n.launch.With, func(spec string) bool { return strings.Contains(spec, ":") || strings.HasPrefix(spec, ".") }):
 		return found, errLauncherOnly
 	case version != "":
-		specs[0] = main.At(version)
+		specs[0] = main.SpecFor(version)
 	}
 	if err := n.checkProject(ctx, dir); err != nil {
 		return found, err

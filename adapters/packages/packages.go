@@ -44,8 +44,8 @@ import (
 // Spawn starts a program.
 type Spawn = func(*exec.Cmd) (ports.Process, error)
 
-// Folder keeps installed packages. It implements [ports.Packages].
-type Folder struct {
+// Manager keeps installed packages. It implements [ports.Packages].
+type Manager struct {
 	Dir      string
 	UserHome string
 	// Environ is the user's environment, and Inherited what any child may have of it.
@@ -93,13 +93,13 @@ type receipt struct {
 
 // job is a server whose command is a launcher's.
 type job struct {
-	*Folder
+	*Manager
 	record server.Record
-	launch vet.Launch
+	launch vet.LauncherCommand
 }
 
-func (f *Folder) jobOf(record server.Record) (job, bool) {
-	launch, ok := vet.ReadLaunch(record.Command)
+func (f *Manager) jobOf(record server.Record) (job, bool) {
+	launch, ok := vet.ParseLauncherCommand(record.Command)
 	return job{f, record, launch}, ok
 }
 
@@ -111,7 +111,7 @@ func (j job) manager() manager {
 }
 
 // Resolve implements [ports.Packages].
-func (f *Folder) Resolve(ctx context.Context, record server.Record, version string, earlier server.PackageLock) (found server.Package, err error) {
+func (f *Manager) Resolve(ctx context.Context, record server.Record, version string, earlier server.PackageLock) (found server.Package, err error) {
 	j, ok := f.jobOf(record)
 	if !ok {
 		return found, nil
@@ -139,7 +139,7 @@ func (f *Folder) Resolve(ctx context.Context, record server.Record, version stri
 }
 
 // Versions implements [ports.Packages].
-func (f *Folder) Versions(ctx context.Context, record server.Record, locked server.PackageLock) (versions []string, err error) {
+func (f *Manager) Versions(ctx context.Context, record server.Record, locked server.PackageLock) (versions []string, err error) {
 	j, _ := f.jobOf(record)
 	if err := j.checkRegistry(locked); err != nil {
 		return nil, err
@@ -159,7 +159,7 @@ func (j job) checkRegistry(locked server.PackageLock) error {
 	return nil
 }
 
-func (f *Folder) inWorkFolder(work func(dir string) error) error {
+func (f *Manager) inWorkFolder(work func(dir string) error) error {
 	parent := filepath.Join(f.Dir, ".work")
 	if err := os.MkdirAll(parent, files.DirMode); err != nil {
 		return err
@@ -173,7 +173,7 @@ func (f *Folder) inWorkFolder(work func(dir string) error) error {
 }
 
 // Open implements [ports.Packages].
-func (f *Folder) Open(ctx context.Context, record server.Record, lock func() (server.PackageLock, error)) (ports.Installation, error) {
+func (f *Manager) Open(ctx context.Context, record server.Record, lock func() (server.PackageLock, error)) (ports.Installation, error) {
 	j, ok := f.jobOf(record)
 	pinned := record.Command.Package
 	switch {
@@ -235,7 +235,7 @@ func (j job) name(ctx context.Context) (name, owner string, err error) {
 	return fmt.Sprintf("%.48s-%.16s", title, digest(pinned.Lock, owner, runtime)), owner, err
 }
 
-func (f *Folder) useLock(name string) (*flock.Flock, error) {
+func (f *Manager) useLock(name string) (*flock.Flock, error) {
 	dir := filepath.Join(f.Dir, ".locks")
 	return flock.New(filepath.Join(dir, name+".use"), flock.SetPermissions(files.FileMode)), os.MkdirAll(dir, files.DirMode)
 }
@@ -339,7 +339,7 @@ func within(dir, path string) bool {
 func readJSON[T any](path string, into *T) error {
 	text, err := os.ReadFile(path)
 	if err == nil {
-		text, err = files.Text(text)
+		text, err = files.DecodeText(text)
 	}
 	if err != nil {
 		return err

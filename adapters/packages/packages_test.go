@@ -19,7 +19,7 @@ import (
 
 // machine has a Node and an npm that install one script. The scripts in fixtures/scripts use the real ones.
 type machine struct {
-	*Folder
+	*Manager
 	t        *testing.T
 	bin      string
 	installs int
@@ -28,11 +28,11 @@ type machine struct {
 func newMachine(t *testing.T) *machine {
 	m := &machine{t: t, bin: t.TempDir()}
 	environ := []string{"PATH=" + m.bin + ":/usr/bin:/bin"}
-	m.Folder = &Folder{
+	m.Manager = &Manager{
 		Dir: t.TempDir(), UserHome: t.TempDir(), Environ: environ, Inherited: environ, Spawn: stdio.Spawn, Progress: func(server.Record, string) {},
 		Confined: func(context.Context, server.Record, []string, []string) Spawn { return stdio.Spawn },
 		Find: func(command *server.Command) (string, error) {
-			found, err := stdio.Find(command, environ)
+			found, err := stdio.FindProgram(command, environ)
 			return found.Path, err
 		},
 	}
@@ -48,7 +48,7 @@ func installNode(t *testing.T, bin, abi string) {
 
 func recordOf(name, lock string, builds bool) server.Record {
 	command := server.NewCommand([]string{"npx", "-y", "a", "argument"})
-	launch, _ := vet.ReadLaunch(&command)
+	launch, _ := vet.ParseLauncherCommand(&command)
 	command.Package = server.Package{Request: launch.Digest(), Name: "a", Version: "1.0.0", Lock: lock, Builds: builds}
 	return server.Record{ID: server.ID{Agent: "default", Name: name}, Command: &command}
 }
@@ -68,7 +68,7 @@ func (m *machine) open(record server.Record) ports.Installation {
 
 func (m *machine) sweep(records []server.Record, dropped ...string) {
 	m.t.Helper()
-	if kept, err := m.Sweep(records, dropped); err != nil || kept != nil {
+	if kept, err := m.RemoveUnused(records, dropped); err != nil || kept != nil {
 		m.t.Fatal(kept, err)
 	}
 }
@@ -152,7 +152,7 @@ func TestASweepKeepsWhatAServerWroteOrChanged(t *testing.T) {
 	installation.Release()
 	write(t, installation.Code[0]+"/node_modules/a/a.js", "changed")
 	write(t, installation.Code[0]+"/data/notes", "written")
-	kept, err := m.Sweep(nil, []string{"lock"})
+	kept, err := m.RemoveUnused(nil, []string{"lock"})
 	if err != nil || len(kept) != 1 || len(fileStamps(kept[0])) != 2 || readText(kept[0]+"/data/notes") != "written" || readText(kept[0]+"/node_modules/a/a.js") != "changed" {
 		t.Errorf("got %v, %v", kept, err)
 	}

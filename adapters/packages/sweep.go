@@ -17,8 +17,8 @@ import (
 // grace is how long an installation may wait for its server to be stored, while a person reads a preview.
 const grace = time.Hour
 
-// Sweep implements [ports.Packages].
-func (f *Folder) Sweep(records []server.Record, dropped []string) (kept []string, err error) {
+// RemoveUnused implements [ports.Packages].
+func (f *Manager) RemoveUnused(records []server.Record, dropped []string) (kept []string, err error) {
 	work, _ := filepath.Glob(filepath.Join(f.Dir, ".work", "*")) // left by a process that was killed
 	for _, dir := range work {
 		if isOld(dir) {
@@ -38,7 +38,7 @@ func (f *Folder) Sweep(records []server.Record, dropped []string) (kept []string
 	return kept, err
 }
 
-func (f *Folder) sweep(name string, records []server.Record, dropped []string) (kept string, err error) {
+func (f *Manager) sweep(name string, records []server.Record, dropped []string) (kept string, err error) {
 	var r receipt
 	file := filepath.Join(f.Dir, name+".json")
 	if readJSON(file, &r) == nil {
@@ -72,7 +72,7 @@ func isOld(path string) bool {
 
 // remove deletes an installation, whole or not. If files in it are not as they
 // were installed, it keeps those, and returns their new folder.
-func (f *Folder) remove(name string) (kept string, err error) {
+func (f *Manager) remove(name string) (kept string, err error) {
 	dir := filepath.Join(f.Dir, name)
 	if err := os.Remove(dir + ".json"); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return "", err

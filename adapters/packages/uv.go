@@ -160,7 +160,7 @@ func (u uv) specs() []string {
 	main := u.launch.Package
 	specs := append([]string{main.Spec}, u.launch.With...)
 	if before, version, found := strings.Cut(main.Spec, "@"); found && main.Name != "" {
-		if specs[0] = main.At(version); version == "latest" {
+		if specs[0] = main.SpecFor(version); version == "latest" {
 			specs[0] = before
 		}
 	}
@@ -217,7 +217,7 @@ func (u uv) resolve(ctx context.Context, dir, version string) (server.Package, e
 		}
 	}
 	if version != "" {
-		specs[0] = u.launch.Package.At(version)
+		specs[0] = u.launch.Package.SpecFor(version)
 	}
 	u.Progress(u.record, "looking up "+filepath.Base(specs[0]))
 	return withSuitablePython(func(wanted string) (server.Package, error) {

@@ -57,7 +57,7 @@ func adoptsAmidWriters(t *testing.T, url string) {
 	must(t, err)
 	must(t, third.Exec(t.Context(), `begin; update toolgate.audit_head set exact = exact`).Close())
 	done := make(chan error, 2)
-	go func() { done <- restorer.Adopt(t.Context(), func(func([]byte, error) bool) {}) }()
+	go func() { done <- restorer.Import(t.Context(), func(func([]byte, error) bool) {}) }()
 	waiting("1")
 	go func() { done <- writer.Append(called) }()
 	waiting("2")

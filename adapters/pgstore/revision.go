@@ -27,7 +27,7 @@ type change struct {
 // anySlot is that of a change that may be to any part.
 const anySlot = 0
 
-// changeOf takes a [ports.Part].
+// changeOf takes a [ports.Partition].
 func changeOf(part string) change {
 	table, owner, _ := strings.Cut(part, "/")
 	if owner == "" {

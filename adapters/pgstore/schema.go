@@ -61,8 +61,8 @@ func (c *conn) enter(ctx context.Context, options Options) error {
 	if err == nil && !c.bare {
 		vacant, err = c.inspect(ctx)
 	}
-	if err == nil && vacant && options.Vacant != nil {
-		err = options.Vacant()
+	if err == nil && vacant && options.CheckEmpty != nil {
+		err = options.CheckEmpty()
 	}
 	return err
 }

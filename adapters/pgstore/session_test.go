@@ -46,31 +46,31 @@ func hearsOthers(t *testing.T, url string) {
 }
 
 func noticesSilence(t *testing.T, url string) {
-	cable := postgres.NewCable(t, url)
+	cable := postgres.NewProxy(t, url)
 	s := open(t, cable.URL)
 	before := revision(t, s, "t")
-	cable.Cut()
+	cable.Freeze()
 	time.Sleep(time.Second + 10*time.Millisecond)
 	_, err := s.Revision("t")
 	wantError(t, err, "cannot be reached (it does not answer)")
 	postgres.Query(t, url, endSessions)
 	must(t, put(t.Context(), open(t, url), "missed"))
-	cable.Mend()
+	cable.Resume()
 	if revision(t, s, "t") == before {
 		t.Error("a change went unnoticed")
 	}
 }
 
 func deposesTheFrozen(t *testing.T, url string) {
-	cable := postgres.NewCable(t, url)
+	cable := postgres.NewProxy(t, url)
 	frozen, other := open(t, cable.URL), open(t, url)
 	err := frozen.Lead(t.Context(), "leader", func(ctx context.Context) error {
 		must(t, put(ctx, frozen, "in office"))
 		wantError(t, frozen.Update(ctx, func(tx ports.Tx) error {
-			cable.Cut()
+			cable.Freeze()
 			must(t, other.Lead(t.Context(), "leader", func(ctx context.Context) error { return put(ctx, other, "successor") }))
 			<-ctx.Done()
-			cable.Mend()
+			cable.Resume()
 			return tx.Put("t", "under way", nil)
 		}), "cannot be reached")
 		wantError(t, put(context.WithoutCancel(ctx), frozen, "deposed"), "lost the leader's lock")
@@ -119,8 +119,8 @@ func waitsWithoutConnections(t *testing.T, url string) {
 }
 
 func knowsLiveRuns(t *testing.T, url string) {
-	there, here := open(t, url), open(t, url).RunFolders(runfolder.Folders{Dir: t.TempDir()})
-	folder, err := there.RunFolders(runfolder.Folders{Dir: t.TempDir()}).Create(t.Context(), "live")
+	there, here := open(t, url), open(t, url).RunFolders(runfolder.RunFolders{Dir: t.TempDir()})
+	folder, err := there.RunFolders(runfolder.RunFolders{Dir: t.TempDir()}).Create(t.Context(), "live")
 	must(t, err)
 	defer func() { must(t, folder.Remove()) }()
 	alive := func(want ...string) func() bool {

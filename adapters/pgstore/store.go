@@ -27,8 +27,8 @@ import (
 type Options struct {
 	// ReadOnly is for an examination: nothing is made or written.
 	ReadOnly bool
-	// Vacant, if set, may object to using a database that holds no record yet.
-	Vacant func() error
+	// CheckEmpty, if set, may object to using a database that holds no record yet.
+	CheckEmpty func() error
 }
 
 // Store is a [ports.Store] and a [ports.Locks].
@@ -47,8 +47,8 @@ func New(url secret.Text, options Options) *Store {
 	return &Store{pool: pool, session: newSession(pool), readers: make(turns, maxReaders), writers: make(turns, 1)}
 }
 
-// Unguarded reports whether the database is reached over the network with neither a password nor a certificate.
-func (s *Store) Unguarded() bool {
+// LacksAuthentication reports whether the database is reached over the network with neither a password nor a certificate.
+func (s *Store) LacksAuthentication() bool {
 	c := s.pool.config
 	if c == nil || c.Password != "" || c.TLSConfig != nil && (c.TLSConfig.GetClientCertificate != nil || len(c.TLSConfig.Certificates) > 0) {
 		return false

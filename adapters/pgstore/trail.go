@@ -121,7 +121,7 @@ func (r *reader) more(ctx context.Context) error {
 		return err
 	}
 	e.first = max(e.first, r.next)
-	err = r.log.walk(ctx, e, "asc", chain.Needles(r.filter), func(place int64, line []byte) bool {
+	err = r.log.walk(ctx, e, "asc", chain.Substrings(r.filter), func(place int64, line []byte) bool {
 		r.next = place + 1
 		if record, matches := chain.Match(line, r.filter); matches {
 			r.wanted = r.yield(record, nil)
@@ -141,7 +141,7 @@ func (l *AuditLog) findLast(ctx context.Context, filter audit.Filter, last int) 
 	}
 	e, err := l.measure(ctx)
 	if first = e.end; err == nil {
-		err = l.walk(ctx, e, "desc", chain.Needles(filter), func(place int64, line []byte) bool {
+		err = l.walk(ctx, e, "desc", chain.Substrings(filter), func(place int64, line []byte) bool {
 			if _, matches := chain.Match(line, filter); matches {
 				first, last = place, last-1
 			}
@@ -186,8 +186,8 @@ func (l *AuditLog) Export(ctx context.Context) iter.Seq2[[]byte, error] {
 	}
 }
 
-// Adopt implements [ports.AuditArchive], in one transaction.
-func (l *AuditLog) Adopt(ctx context.Context, pieces iter.Seq2[[]byte, error]) error {
+// Import implements [ports.AuditArchive], in one transaction.
+func (l *AuditLog) Import(ctx context.Context, pieces iter.Seq2[[]byte, error]) error {
 	// A writer that waited only for the head's row would hold the log's table meanwhile, and so deadlock with this.
 	begin := []statement{sql(`begin`), limitSilence(lockWait), sql(`lock toolgate.audit_head in exclusive mode`), lockHead(), sql(`truncate toolgate.audit`)}
 	err := l.pool.use(ctx, l.writers, begin, func(c *conn, _ []rows) error {

@@ -190,7 +190,7 @@ func (t *tx) write(table, key, edit string, value ...[]byte) error {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	c := changeOf(ports.Part(table, key))
+	c := changeOf(ports.Partition(table, key))
 	if len(t.written) >= maxNotices {
 		c.slot = anySlot
 	}

@@ -50,17 +50,17 @@ func (c *Cache) answerPath(word string) string {
 	return filepath.Join(c.answersDir(), fmt.Sprintf("%.16x.json", sha256.Sum256([]byte(c.header+word))))
 }
 
-// Answer returns what was last remembered for a word.
-func (c *Cache) Answer(word string) (answer registry.Answer, found bool) {
+// LoadSearch returns what was last remembered for a word.
+func (c *Cache) LoadSearch(word string) (answer registry.CachedSearch, found bool) {
 	content, err := os.ReadFile(c.answerPath(word))
 	if err != nil || json.Unmarshal(content, &answer, lenient) != nil {
-		return registry.Answer{}, false
+		return registry.CachedSearch{}, false
 	}
 	return answer, true
 }
 
-// Remember stores an answer, and drops the oldest beyond maxAnswers.
-func (c *Cache) Remember(word string, answer registry.Answer) error {
+// SaveSearch stores an answer, and drops the oldest beyond maxAnswers.
+func (c *Cache) SaveSearch(word string, answer registry.CachedSearch) error {
 	content, err := json.Marshal(answer, lenient)
 	if err != nil {
 		return err

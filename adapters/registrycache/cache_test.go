@@ -16,7 +16,7 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-var everything = registry.ParseTerms("tool")
+var everything = registry.ParseSearchTerms("tool")
 
 // addNext adds one server, and counts the servers in the cursor.
 func addNext(t *testing.T, cache *registrycache.Cache) {
@@ -87,10 +87,10 @@ func TestAnotherRegistrysDataIsAbsent(t *testing.T) {
 	first, second := registrycache.New(dir, "first"), registrycache.New(dir, "second")
 	addNext(t, first)
 	addNext(t, first)
-	if err := first.Remember("word", registry.Answer{}); err != nil {
+	if err := first.SaveSearch("word", registry.CachedSearch{}); err != nil {
 		t.Fatal(err)
 	}
-	if _, found := second.Answer("word"); found || count(t, second) != 0 {
+	if _, found := second.LoadSearch("word"); found || count(t, second) != 0 {
 		t.Error("the second registry sees the first one's data")
 	}
 	if addNext(t, second); count(t, second) != 1 {
@@ -128,12 +128,12 @@ func TestAtMost64AnswersAreKept(t *testing.T) {
 	dir := t.TempDir()
 	cache := registrycache.New(dir, "u")
 	for i := range 65 {
-		if err := cache.Remember(strconv.Itoa(i), registry.Answer{}); err != nil {
+		if err := cache.SaveSearch(strconv.Itoa(i), registry.CachedSearch{}); err != nil {
 			t.Fatal(err)
 		}
 	}
 	kept, _ := os.ReadDir(filepath.Join(dir, "answers"))
-	if _, found := cache.Answer("64"); !found || len(kept) != 64 {
+	if _, found := cache.LoadSearch("64"); !found || len(kept) != 64 {
 		t.Errorf("%d answers are kept; the newest: %t", len(kept), found)
 	}
 }

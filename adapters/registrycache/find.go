@@ -14,7 +14,7 @@ import (
 
 // Find scores every key, and decodes only the listings that it returns. Equal
 // matches come in the file's order, which is mostly that of their names.
-func (c *Cache) Find(terms registry.Terms, limit int) ([]registry.Listing, ports.IndexState) {
+func (c *Cache) Find(terms registry.SearchTerms, limit int) ([]registry.Listing, ports.IndexState) {
 	file, err := files.OpenShared(c.indexPath(), os.O_RDONLY)
 	if err != nil {
 		return nil, ports.IndexState{}

@@ -41,7 +41,7 @@ type index struct {
 	written int
 	size    int64
 	// terms, if any, score each row as it passes.
-	terms registry.Terms
+	terms registry.SearchTerms
 }
 
 type row struct {
@@ -51,7 +51,7 @@ type row struct {
 
 func (c *Cache) indexPath() string { return filepath.Join(c.dir, "index") }
 
-func (c *Cache) load(file io.Reader, terms registry.Terms) *index {
+func (c *Cache) load(file io.Reader, terms registry.SearchTerms) *index {
 	x := &index{rows: map[uint64]row{}, seed: maphash.MakeSeed(), terms: terms}
 	in, frame := bufio.NewReader(file), make([]byte, len(c.header))
 	if _, err := io.ReadFull(in, frame); err != nil || string(frame) != c.header {
@@ -117,7 +117,7 @@ func appendRow(rows []byte, listing registry.Listing) ([]byte, error) {
 		return append(rows, '\n'), nil
 	}
 	text, err := json.Marshal(listing, lenient)
-	rows = append(append(rows, listing.Key()...), '\t')
+	rows = append(append(rows, listing.SearchKey()...), '\t')
 	return append(append(rows, text...), '\n'), err
 }
 

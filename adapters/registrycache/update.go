@@ -27,7 +27,7 @@ func (c *Cache) Update(ctx context.Context, pass func(ports.IndexState, ports.Ad
 	if err != nil {
 		return err
 	}
-	x := c.load(file, registry.Terms{})
+	x := c.load(file, registry.SearchTerms{})
 	if err = file.Truncate(x.size); err == nil && x.size == 0 {
 		x.size = int64(len(c.header))
 		_, err = file.WriteAt([]byte(c.header), 0)

@@ -62,7 +62,7 @@ func (r *Registry) once(ctx context.Context, target string) (response *http.Resp
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, target, nil)
 	if err != nil {
-		return nil, nil, address.Conceal(err)
+		return nil, nil, address.RedactError(err)
 	}
 	request.Header.Set("Accept", "application/json, application/problem+json")
 	if response, err = r.client.Do(request); err == nil {
@@ -73,7 +73,7 @@ func (r *Registry) once(ctx context.Context, target string) (response *http.Resp
 	case err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded):
 		return nil, nil, fmt.Errorf("the registry at %s did not answer in time", r.base.Host)
 	case err != nil:
-		return nil, nil, fmt.Errorf("the registry cannot be reached: %w", address.Conceal(err))
+		return nil, nil, fmt.Errorf("the registry cannot be reached: %w", address.RedactError(err))
 	case len(body) > maxAnswer:
 		return nil, nil, errTooLarge
 	}

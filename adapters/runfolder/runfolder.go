@@ -23,28 +23,28 @@ import (
 
 const lockFile = "lock"
 
-// Folders is the folder that holds those of the runs.
-type Folders struct {
+// RunFolders is the folder that holds those of the runs.
+type RunFolders struct {
 	Dir string
 	// NewClient reads and writes messages on a connection.
 	NewClient func(io.Reader, io.Writer) ports.Client
 }
 
 type folder struct {
-	Folders
+	RunFolders
 	dir      string
 	lock     *os.File
 	listener *net.UnixListener
 }
 
 // Create makes a run's folder and listens in it.
-func (f Folders) Create(ctx context.Context, id string) (ports.RunFolder, error) {
+func (f RunFolders) Create(ctx context.Context, id string) (ports.RunFolder, error) {
 	unlock, err := f.hold(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer unlock()
-	run := &folder{Folders: f, dir: filepath.Join(f.Dir, id)}
+	run := &folder{RunFolders: f, dir: filepath.Join(f.Dir, id)}
 	if err := os.Mkdir(run.dir, files.DirMode); err != nil {
 		return nil, err
 	}
@@ -55,7 +55,7 @@ func (f Folders) Create(ctx context.Context, id string) (ports.RunFolder, error)
 }
 
 // hold keeps a sweep away from a folder whose lock is not yet taken.
-func (f Folders) hold(ctx context.Context) (unlock func(), err error) {
+func (f RunFolders) hold(ctx context.Context) (unlock func(), err error) {
 	return files.Lock(ctx, filepath.Join(f.Dir, ".lock"))
 }
 
@@ -89,8 +89,8 @@ func (f *folder) Remove() error {
 	return remove(f.dir)
 }
 
-// Sweep tries again next time with a folder that will not go.
-func (f Folders) Sweep(ctx context.Context) (live []string, err error) {
+// RemoveAbandoned tries again next time with a folder that will not go.
+func (f RunFolders) RemoveAbandoned(ctx context.Context) (live []string, err error) {
 	if _, err := os.Stat(f.Dir); errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}

@@ -22,14 +22,14 @@ type echo struct {
 	run func()
 }
 
-func create(t *testing.T) (runfolder.Folders, ports.RunFolder) {
+func create(t *testing.T) (runfolder.RunFolders, ports.RunFolder) {
 	t.Helper()
 	dir, err := os.MkdirTemp("", "") // t.TempDir is too long for a socket on macOS
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
-	folders := runfolder.Folders{Dir: dir, NewClient: func(in io.Reader, out io.Writer) ports.Client {
+	folders := runfolder.RunFolders{Dir: dir, NewClient: func(in io.Reader, out io.Writer) ports.Client {
 		return echo{run: func() { _, _ = io.Copy(out, in) }}
 	}}
 	folder, err := folders.Create(t.Context(), "live")
@@ -63,7 +63,7 @@ func TestConnectionsAreBoundedAndEndWithTheRun(t *testing.T) {
 	})
 	connect := func(server string) string {
 		var out strings.Builder
-		err := runfolder.Connect(t.Context(), socket, server, strings.NewReader("said"), &out)
+		err := runfolder.ConnectToRun(t.Context(), socket, server, strings.NewReader("said"), &out)
 		return fmt.Sprint(out.String(), " ", err)
 	}
 	if known, other := connect("known"), connect("other"); known != "said <nil>" || other != " no other" {
@@ -74,7 +74,7 @@ func TestConnectionsAreBoundedAndEndWithTheRun(t *testing.T) {
 	silent, w := io.Pipe()
 	defer w.Close()
 	for range limit {
-		all.Go(func() { _ = runfolder.Connect(t.Context(), socket, "known", silent, io.Discard) })
+		all.Go(func() { _ = runfolder.ConnectToRun(t.Context(), socket, "known", silent, io.Discard) })
 		<-admitted
 	}
 	if got := connect("known"); !strings.Contains(got, "already has 3 connections") {
@@ -94,7 +94,7 @@ func TestASweepTakesOnlyTheFoldersOfDeadRuns(t *testing.T) {
 		os.MkdirAll(filepath.Join(sealed, "inner"), 0o700), os.Chmod(sealed, 0),
 		os.WriteFile(filepath.Join(folders.Dir, "dead", "lock"), nil, 0o600), os.Mkdir(filepath.Join(folders.Dir, "half-made"), 0o700),
 	)
-	live, sweepErr := folders.Sweep(t.Context())
+	live, sweepErr := folders.RemoveAbandoned(t.Context())
 	left, _ := filepath.Glob(filepath.Join(folders.Dir, "[^.]*"))
 	if err := errors.Join(err, sweepErr); err != nil || !slices.Equal(live, []string{"live"}) || len(left) != 1 {
 		t.Errorf("live are %q and left are %q: %v", live, left, err)

@@ -27,8 +27,8 @@ const (
 	maxAddress = 103
 )
 
-// Variable tells a runtime's entries where their run's socket is.
-const Variable = "TOOLGATE_RUN_SOCKET"
+// SocketVariable tells a runtime's entries where their run's socket is.
+const SocketVariable = "TOOLGATE_RUN_SOCKET"
 
 const outsideRun = "this entry works only inside the `toolgate run` that it was written for"
 
@@ -77,11 +77,11 @@ func (f *folder) greet(conn net.Conn, admit func(string) (func(ports.Client), er
 	serve(f.NewClient(in, conn))
 }
 
-// Connect joins in and out to one server of the run whose socket that is, until
+// ConnectToRun joins in and out to one server of the run whose socket that is, until
 // the launcher hangs up or ctx ends. A read from in may be left waiting.
-func Connect(ctx context.Context, socket, server string, in io.Reader, out io.Writer) error {
+func ConnectToRun(ctx context.Context, socket, server string, in io.Reader, out io.Writer) error {
 	if socket == "" {
-		return errors.New(outsideRun + ", and " + Variable + " names none")
+		return errors.New(outsideRun + ", and " + SocketVariable + " names none")
 	}
 	var conn *net.UnixConn
 	err := byShortName(socket, func(address *net.UnixAddr) (err error) {

@@ -12,7 +12,7 @@ import (
 
 func claude(host Host) program {
 	return program{
-		host: host, command: "claude", abilities: ports.Abilities{ReadOnly: true, Patient: true}, configure: configureClaude,
+		host: host, command: "claude", abilities: ports.RuntimeCapabilities{ReadOnly: true, HonorsToolTimeout: true}, configure: configureClaude,
 		variables: `ANTHROPIC_* CLAUDE_CODE_OAUTH_TOKEN CLAUDE_CODE_USE_* CLAUDE_CODE_DISABLE_* CLAUDE_CODE_MAX_* DISABLE_*
 			AWS_BEARER_TOKEN_BEDROCK AWS_REGION CLOUD_ML_REGION API_TIMEOUT_MS ENABLE_TOOL_SEARCH MAX_THINKING_TOKENS MAX_MCP_OUTPUT_TOKENS`,
 	}

@@ -12,7 +12,7 @@ import (
 
 func codex(host Host) program {
 	return program{
-		host: host, command: "codex", abilities: ports.Abilities{ReadOnly: true, Patient: true}, configure: configureCodex,
+		host: host, command: "codex", abilities: ports.RuntimeCapabilities{ReadOnly: true, HonorsToolTimeout: true}, configure: configureCodex,
 		variables: "OPENAI_* CODEX_API_KEY CODEX_CA_CERTIFICATE",
 	}
 }

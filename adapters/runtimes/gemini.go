@@ -11,7 +11,7 @@ import (
 
 func gemini(host Host) program {
 	return program{
-		host: host, command: "gemini", abilities: ports.Abilities{ReadOnly: true, Patient: true}, configure: configureGemini,
+		host: host, command: "gemini", abilities: ports.RuntimeCapabilities{ReadOnly: true, HonorsToolTimeout: true}, configure: configureGemini,
 		variables: "GEMINI_API_KEY* GEMINI_MODEL GOOGLE_API_KEY GOOGLE_GENAI_* GOOGLE_*_BASE_URL GOOGLE_CLOUD_PROJECT* GOOGLE_CLOUD_LOCATION",
 	}
 }

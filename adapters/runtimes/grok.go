@@ -19,7 +19,7 @@ const (
 )
 
 func grok(host Host) program {
-	return program{host: host, command: "grok", abilities: ports.Abilities{Patient: true}, variables: "XAI_* GROK_*", configure: configureGrok}
+	return program{host: host, command: "grok", abilities: ports.RuntimeCapabilities{HonorsToolTimeout: true}, variables: "XAI_* GROK_*", configure: configureGrok}
 }
 
 func configureGrok(s *setup) error {

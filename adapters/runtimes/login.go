@@ -55,7 +55,7 @@ func (s *setup) noteVariables(lines []string) {
 	for _, line := range lines {
 		name, value, _ := strings.Cut(line, "=")
 		value = strings.Trim(value, "\"' \r")
-		if server.NamesSecret(strings.TrimSpace(name)) {
+		if server.IsSecretName(strings.TrimSpace(name)) {
 			s.secrets = append(s.secrets, secret.New(value))
 		} else if address, err := url.Parse(value); err == nil && address.User != nil {
 			_, password, _ := strings.Cut(address.User.String(), ":")
@@ -68,7 +68,7 @@ func (s *setup) noteVariables(lines []string) {
 func (s *setup) noteSecrets(document []byte) {
 	valid, _ := rawjson.Parse(document)
 	for _, m := range valid.Object() {
-		if text, ok := m.Value.Text(); ok && server.NamesSecret(m.Name()) {
+		if text, ok := m.Value.Text(); ok && server.IsSecretName(m.Name()) {
 			s.secrets = append(s.secrets, secret.New(text))
 		} else if m.Value.IsObject() {
 			s.noteSecrets(m.Value)

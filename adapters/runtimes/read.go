@@ -27,7 +27,7 @@ func ReadWithin(dir, name string) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read %s, which must be a plain file inside %s: %w", name, dir, err)
 	}
-	return files.Text(content)
+	return files.DecodeText(content)
 }
 
 func readWithin(dir, name string) ([]byte, error) {
@@ -56,7 +56,7 @@ func (h Host) isSecret(file *os.File) bool {
 	}
 	return err != nil || slices.ContainsFunc(h.Secrets(), func(secret string) bool {
 		secret, err := files.Resolve(secret)
-		return err == nil && confine.Holds(filepath.ToSlash(secret), filepath.ToSlash(opened))
+		return err == nil && confine.Contains(filepath.ToSlash(secret), filepath.ToSlash(opened))
 	})
 }
 
@@ -83,7 +83,7 @@ func (s *setup) ownSettings(elem ...string) (rawjson.Object, error) {
 	file := filepath.Join(elem...)
 	content, err := s.host.readOwn(file)
 	if err == nil {
-		content, err = files.Text(content)
+		content, err = files.DecodeText(content)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("read %s: %w", file, err)

@@ -55,15 +55,15 @@ func All(host Host) map[string]ports.Runtime {
 type program struct {
 	host      Host
 	command   string
-	abilities ports.Abilities
+	abilities ports.RuntimeCapabilities
 	// variables are the patterns of those that it gets, its model's key among them.
 	variables string
 	configure func(*setup) error
 }
 
-func (p program) Abilities() ports.Abilities { return p.abilities }
+func (p program) Capabilities() ports.RuntimeCapabilities { return p.abilities }
 
-func (p program) Prepare(_ context.Context, job ports.Job) (none ports.Prepared, err error) {
+func (p program) Prepare(_ context.Context, job ports.Job) (none ports.PreparedJob, err error) {
 	found, err := exec.LookPath(p.command)
 	if err != nil {
 		return none, fmt.Errorf("%w: %s is not on PATH; install it, or choose another with --runtime", ports.ErrNoRuntime, p.command)
@@ -78,7 +78,7 @@ func (p program) Prepare(_ context.Context, job ports.Job) (none ports.Prepared,
 		return none, err
 	}
 	s.noteVariables(s.env)
-	return ports.Prepared{Secrets: s.secrets, Run: func(ctx context.Context) (ports.Exit, error) { return s.run(ctx, found) }}, nil
+	return ports.PreparedJob{Secrets: s.secrets, Run: func(ctx context.Context) (ports.Exit, error) { return s.run(ctx, found) }}, nil
 }
 
 // Passed returns the environment that an agent has under any runtime.

@@ -135,7 +135,7 @@ func expect(t *testing.T, client *http.Client, method, target, want string) {
 	req.Header.Set("X-Key", "key")
 	var got string
 	if resp, err := client.Do(req); err != nil {
-		got = fmt.Sprint("error: ", address.Conceal(err))
+		got = fmt.Sprint("error: ", address.RedactError(err))
 	} else {
 		defer resp.Body.Close()
 		text, _ := io.ReadAll(resp.Body)

@@ -7,9 +7,9 @@ import (
 	"time"
 )
 
-// Narrowed returns the options for the system's network, with IPv4 lookups only
+// DialOptions returns the options for the system's network, with IPv4 lookups only
 // if asked, and with connectTimeout in place of the usual unless it is zero.
-func Narrowed(ipv4 bool, connectTimeout time.Duration) (options Options) {
+func DialOptions(ipv4 bool, connectTimeout time.Duration) (options Options) {
 	if ipv4 {
 		options.Resolve = func(ctx context.Context, host string) ([]netip.Addr, error) {
 			return net.DefaultResolver.LookupNetIP(ctx, "ip4", host)

@@ -45,7 +45,7 @@ func TestPlainHTTPIsAcceptedForTheTypedOriginAlone(t *testing.T) {
 		{"http://169.254.7.7", "http://169.254.7.7/", "never allowed"},
 	} {
 		typed, _ := url.Parse(c.typed)
-		client, err := factory.PlainClient(typed, address.Typed(typed))
+		client, err := factory.PlainClient(typed, address.TypedHostException(typed))
 		if err == nil {
 			var resp *http.Response
 			if resp, err = client.Get(c.fetched); err == nil {

@@ -7,7 +7,7 @@
 // timeout, because streams last: bound each request with its context.
 //
 // Two gaps remain. An [http.Client] wraps every error with the whole URL, so
-// callers must pass errors through [address.Conceal]. And a proxy resolves
+// callers must pass errors through [address.RedactError]. And a proxy resolves
 // names itself: a name that does not resolve here, or resolves differently
 // there, is the proxy's to refuse.
 package safehttp

@@ -151,7 +151,7 @@ type allower struct {
 // holdsLess reports whether a rule gives less than access to something in a folder.
 func (a *allower) holdsLess(folder string, access confine.Access) bool {
 	return slices.ContainsFunc(a.rules, func(rule confine.Rule) bool {
-		return rule.Access < access && rule.Path != folder && confine.Holds(folder, rule.Path)
+		return rule.Access < access && rule.Path != folder && confine.Contains(folder, rule.Path)
 	})
 }
 

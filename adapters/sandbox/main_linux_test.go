@@ -88,7 +88,7 @@ var deeds = map[string]func(target string) error{
 		cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 		host := sandbox.ThisHost()
 		host.Secrets = []string{os.Getenv("SECRET")}
-		spec, _ := host.Server(confine.Local{Command: &server.Command{Limits: server.Limits{Folders: []string{os.Getenv("ROOT")}}}})
+		spec, _ := host.ServerSpec(confine.LocalServer{Command: &server.Command{Limits: server.Limits{Folders: []string{os.Getenv("ROOT")}}}})
 		process, err := sandbox.Start(cmd, sandbox.Options{Host: host, Spec: spec, Spawn: stdio.Spawn})
 		if err == nil && process.Wait().Code != 0 {
 			err = errors.New("the script failed")

@@ -41,13 +41,13 @@ func readMounts() (mounts []mount) {
 func aliases(mounts []mount, path string) (found []string) {
 	var own mount
 	for _, m := range mounts {
-		if len(m.point) >= len(own.point) && confine.Holds(m.point, path) {
+		if len(m.point) >= len(own.point) && confine.Contains(m.point, path) {
 			own = m
 		}
 	}
 	onDevice := filepath.Join(own.root, strings.TrimPrefix(path, own.point))
 	for _, m := range mounts {
-		if m.device != own.device || !confine.Holds(m.root, onDevice) {
+		if m.device != own.device || !confine.Contains(m.root, onDevice) {
 			continue
 		}
 		if alias := filepath.Join(m.point, strings.TrimPrefix(onDevice, m.root)); alias != path && sameFile(alias, path) {

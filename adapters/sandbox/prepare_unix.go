@@ -29,7 +29,7 @@ func (p *Process) prepare(cmd *exec.Cmd, o Options) (err error) {
 		}
 	}
 	program := confine.Program{Path: cmd.Path, Args: cmd.Args, Env: cmd.Environ(), Dir: cmd.Dir}
-	if p.Layout, err = o.Host.Lay(o.Spec, program, temp); err == nil && o.Prepare != nil {
+	if p.Layout, err = o.Host.Layout(o.Spec, program, temp); err == nil && o.Prepare != nil {
 		err = o.Prepare(p.Layout)
 	}
 	if err != nil {

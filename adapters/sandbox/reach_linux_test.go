@@ -202,7 +202,7 @@ func TestAHomeThatIsALinkIsHiddenAndItsWorkspaceIsNot(t *testing.T) {
 func TestTheWholeHomeOpensNeitherLoginsNorSettingsNorToolgates(t *testing.T) {
 	w := newWorld(t)
 	const script = `exec 2>/dev/null; cd $HOME; touch notes/new && ! mv tools moved && grep -ls content notes/file .ssh/id .bashrc .cache/file keys/key .toolgate/toolgate.db; true`
-	w.wantOutput(w.shell(script), w.host().Runtime(confine.Run{Workspace: w.vars["WS"], Listed: w.paths("$HOME")}), "notes/file")
+	w.wantOutput(w.shell(script), w.host().RuntimeSpec(confine.Run{Workspace: w.vars["WS"], Listed: w.paths("$HOME")}), "notes/file")
 	w.wantOutput(w.shell(script), w.typed(server.Limits{Folders: w.paths("$HOME"), ReadFolders: w.paths("$HOME/.ssh")}), "notes/file\n.ssh/id")
 	w.wantOutput(w.shell(`cat $ROOT/elsewhere $HOME/notes/file 2>/dev/null; true`), w.typed(server.Limits{Folders: w.paths("$ROOT")}), "content")
 }

@@ -109,7 +109,7 @@ func (w *world) host() confine.Host {
 func (w *world) typed(limits server.Limits, args ...string) confine.Spec {
 	command := server.NewCommand(append([]string{"server"}, w.paths(args...)...))
 	command.Author, command.Limits = server.User, limits
-	spec, _ := w.host().Server(confine.Local{
+	spec, _ := w.host().ServerSpec(confine.LocalServer{
 		Command: &command, Here: w.vars["PROJECT"], Projects: w.paths("$PROJECT"), Workspace: w.vars["WS"], Home: w.vars["OWN"],
 	})
 	return spec
@@ -122,7 +122,7 @@ func (w *world) limited() confine.Spec {
 }
 
 func (w *world) runtime(readOnly bool) confine.Spec {
-	return w.host().Runtime(confine.Run{
+	return w.host().RuntimeSpec(confine.Run{
 		Workspace: w.vars["WS"], Home: w.vars["OWN"], ReadOnly: readOnly,
 		State: w.paths("$HOME/.state"), Readable: w.paths("$TG/runs/1"), Listed: w.paths("$HOME/notes"),
 	})

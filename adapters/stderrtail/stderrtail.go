@@ -23,16 +23,16 @@ import (
 	"github.com/toolgate/toolgate/core/server"
 )
 
-// Keep is the most of a server's output that is shown, in bytes.
-const Keep = 32 << 10
+// MaxTail is the most of a server's output that is shown, in bytes.
+const MaxTail = 32 << 10
 
 const (
 	// rotateAt leaves room for what sealing adds to lines of a usual length.
-	rotateAt = 3 * Keep
+	rotateAt = 3 * MaxTail
 	earlier  = ".1"
 )
 
-// Tails is a [ports.Tails]. It needs neither its folder nor its key until a server prints.
+// Tails is a [ports.StderrLogs]. It needs neither its folder nor its key until a server prints.
 type Tails struct {
 	Dir string
 	// Key returns 32 bytes.
@@ -94,13 +94,13 @@ func (w writer) append(lines []byte) error {
 
 // last returns the whole lines within the last Keep bytes, or else the end of the last line.
 func last(text []byte) []byte {
-	if len(text) <= Keep {
+	if len(text) <= MaxTail {
 		return text
 	}
-	if _, whole, _ := bytes.Cut(text[len(text)-Keep-1:], []byte("\n")); len(whole) > 0 {
+	if _, whole, _ := bytes.Cut(text[len(text)-MaxTail-1:], []byte("\n")); len(whole) > 0 {
 		return whole
 	}
-	return text[len(text)-Keep:]
+	return text[len(text)-MaxTail:]
 }
 
 // Read returns a server's last output, without the lines that do not open.
@@ -125,8 +125,8 @@ func (t Tails) Read(id server.ID) (string, error) {
 	return strings.ToValidUTF8(string(last(text)), ""), nil
 }
 
-// Forget drops a server's output, or that of a whole agent if id.Name is empty.
-func (t Tails) Forget(id server.ID) error {
+// Remove drops a server's output, or that of a whole agent if id.Name is empty.
+func (t Tails) Remove(id server.ID) error {
 	if id.Name == "" {
 		return os.RemoveAll(filepath.Join(t.Dir, id.Agent))
 	}

@@ -49,17 +49,17 @@ func TestAQuietServerCostsNoFile(t *testing.T) {
 func TestAFloodLeavesItsLastWholeLinesInBoundedFiles(t *testing.T) {
 	dir := newTails(t)
 	w := dir.Writer(files)
-	fmt.Fprintln(w, strings.Repeat("x", 10*stderrtail.Keep))
+	fmt.Fprintln(w, strings.Repeat("x", 10*stderrtail.MaxTail))
 	for i := range 3000 {
 		fmt.Fprintf(w, "line %094d\n", i)
 	}
 	text, err := dir.Read(files)
-	if err != nil || len(text) != stderrtail.Keep/100*100 || !strings.HasPrefix(text, "line ") || !strings.HasSuffix(text, "02999\n") {
+	if err != nil || len(text) != stderrtail.MaxTail/100*100 || !strings.HasPrefix(text, "line ") || !strings.HasSuffix(text, "02999\n") {
 		t.Errorf("read %d bytes, %v", len(text), err)
 	}
 	kept, _ := filepath.Glob(filepath.Join(dir.Dir, "nova", "*"))
 	for _, path := range kept {
-		if info, _ := os.Stat(path); len(kept) != 2 || info.Size() > 5*stderrtail.Keep {
+		if info, _ := os.Stat(path); len(kept) != 2 || info.Size() > 5*stderrtail.MaxTail {
 			t.Errorf("%s, one of %d files, has %d bytes", path, len(kept), info.Size())
 		}
 	}
@@ -73,7 +73,7 @@ func TestForgettingAServerLeavesTheOthers(t *testing.T) {
 		forget server.ID
 		left   string
 	}{{files, "two\n"}, {server.ID{Agent: "nova"}, ""}} {
-		err := dir.Forget(step.forget)
+		err := dir.Remove(step.forget)
 		first, _ := dir.Read(files)
 		if second, _ := dir.Read(other); err != nil || first+second != step.left {
 			t.Errorf("after %v: %q, %v", step.forget, first+second, err)

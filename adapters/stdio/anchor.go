@@ -11,16 +11,16 @@ import (
 	"github.com/toolgate/toolgate/core/vet"
 )
 
-// Anchor makes a command that works in this terminal work from wherever a
+// ResolvePaths makes a command that works in this terminal work from wherever a
 // client starts it, or says that its program cannot be found.
-func Anchor(command server.Command, environ []string) (server.Command, error) {
+func ResolvePaths(command server.Command, environ []string) (server.Command, error) {
 	var err error
 	if command.Dir != "" || slices.ContainsFunc(command.Args, isHere) || runsModuleFromHere(command.Words()) {
 		if command.Dir, err = filepath.Abs(command.Dir); err != nil {
 			return command, err
 		}
 	}
-	found, err := Find(&command, environ)
+	found, err := FindProgram(&command, environ)
 	if err != nil {
 		return command, err
 	}
@@ -43,7 +43,7 @@ func isHere(arg secret.Text) bool {
 
 // runsModuleFromHere recognises `python -m MODULE` for a module in the current folder.
 func runsModuleFromHere(words []string) bool {
-	at := vet.PythonModuleAt(words)
+	at := vet.PythonModuleIndex(words)
 	top, _, _ := strings.Cut(words[at], ".")
 	return at > 0 && (isHere(secret.New(top)) || isHere(secret.New(top+".py")))
 }

@@ -12,21 +12,21 @@ import (
 	"github.com/toolgate/toolgate/core/server"
 )
 
-// Found says where a command's program is.
-type Found struct {
+// Program says where a command's program is.
+type Program struct {
 	// Path is absolute. Store it in place of a program that was given by a relative path.
 	Path string
 	// Fallback is the value for [server.Command.Fallback].
 	Fallback []string
 }
 
-// Find looks for a command's program as [Start] would, in Toolgate's environment environ.
-func Find(command *server.Command, environ []string) (Found, error) {
+// FindProgram looks for a command's program as [Start] would, in Toolgate's environment environ.
+func FindProgram(command *server.Command, environ []string) (Program, error) {
 	env := inherit(environ, onWindows)
 	ownPath := env.addOwn(command.Env)
 	program, err := resolve(command, env, ownPath)
 	if err != nil || ownPath {
-		return Found{Path: program}, err
+		return Program{Path: program}, err
 	}
 	var fallback []string
 	for _, folder := range searchable(filepath.SplitList(env.get("PATH"))) {
@@ -35,7 +35,7 @@ func Find(command *server.Command, environ []string) (Found, error) {
 			fallback = append(fallback, folder, target)
 		}
 	}
-	return Found{Path: program, Fallback: searchable(fallback)}, nil
+	return Program{Path: program, Fallback: searchable(fallback)}, nil
 }
 
 func prepare(o Options) (*exec.Cmd, error) {

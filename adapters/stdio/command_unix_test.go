@@ -27,7 +27,7 @@ func TestE4AProgramAddedUnderNvmRunsWithoutItOnPATH(t *testing.T) {
 		t.Fatal(err)
 	}
 	npx := command("npx", nil)
-	found, err := Find(npx, []string{"PATH=" + link + ":" + system})
+	found, err := FindProgram(npx, []string{"PATH=" + link + ":" + system})
 	if err != nil || found.Path != filepath.Join(link, "npx") {
 		t.Fatalf("found %v, %v", found, err)
 	}
@@ -64,7 +64,7 @@ func TestE4WhatCannotStartSaysWhy(t *testing.T) {
 func TestARelativeProgramIsFoundFromTheWorkingDirectory(t *testing.T) {
 	dir := t.TempDir()
 	want := writeFile(t, dir, "serve", "")
-	if found, err := Find(&server.Command{Program: "./serve", Dir: dir}, nil); found.Path != want {
+	if found, err := FindProgram(&server.Command{Program: "./serve", Dir: dir}, nil); found.Path != want {
 		t.Errorf("found %v, %v", found, err)
 	}
 }

@@ -34,7 +34,7 @@ var roles = map[string]func(args []string){
 		}
 	},
 	"repeat": func([]string) {
-		client, release := Standard()
+		client, release := NewProcessClient()
 		defer release()
 		if frames, err := client.Receive(); err != nil || client.Send(frames[0].Text) != nil {
 			os.Exit(sendFailed)

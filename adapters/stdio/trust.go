@@ -17,8 +17,8 @@ var systemBundles = []string{
 	"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem",
 }
 
-// Trusting returns an environment in which a program also trusts the certificates in caFile, if that is set.
-func Trusting(environ []string, caFile string) ([]string, error) {
+// WithCAFile returns an environment in which a program also trusts the certificates in caFile, if that is set.
+func WithCAFile(environ []string, caFile string) ([]string, error) {
 	if caFile == "" {
 		return environ, nil
 	}

@@ -74,15 +74,15 @@ func (d *document) parse(text string) node {
 
 func (d *document) fail(line int, problem string) {
 	if d.err == nil {
-		d.err = &Invalid{d.path, line, problem}
+		d.err = &LineError{d.path, line, problem}
 	}
 }
 
-// Invalid is a fault at one line of a file.
-type Invalid struct {
+// LineError is a fault at one line of a file.
+type LineError struct {
 	File    string
 	Line    int
 	Problem string
 }
 
-func (e *Invalid) Error() string { return fmt.Sprintf("%s:%d: %s", e.File, e.Line, e.Problem) }
+func (e *LineError) Error() string { return fmt.Sprintf("%s:%d: %s", e.File, e.Line, e.Problem) }

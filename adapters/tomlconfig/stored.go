@@ -30,7 +30,7 @@ type stored struct {
 	follow func(context.Context) (struct{}, error)
 
 	mu       sync.Mutex
-	seen     library.Change
+	seen     library.PolicyChange
 	readings map[string]*reading
 }
 
@@ -65,7 +65,7 @@ func transact(begin func(context.Context, func(vault.Tx) error) error, work func
 func (s *stored) where(doc agent.Document) string { return "the store's " + doc.Path() }
 
 func textIn(tx vault.Tx, doc agent.Document) (string, error) {
-	text, found, err := library.Get(tx, doc)
+	text, found, err := library.GetDocument(tx, doc)
 	if !found {
 		err = fs.ErrNotExist
 	}
@@ -85,7 +85,7 @@ func (s *stored) write(doc agent.Document, text string, accept func(string, erro
 		if err := accept(textIn(tx, doc)); err != nil {
 			return err
 		}
-		return library.Put(tx, doc, text)
+		return library.PutDocument(tx, doc, text)
 	})
 }
 
@@ -100,7 +100,7 @@ func (s *stored) create(doc agent.Document, text string) error {
 
 func (s *stored) Remove(doc agent.Document) error {
 	return transact(s.vault.Update, func(tx vault.Tx) error {
-		found, err := library.Delete(tx, doc)
+		found, err := library.DeleteDocument(tx, doc)
 		if !found {
 			return fs.ErrNotExist
 		}
@@ -108,10 +108,10 @@ func (s *stored) Remove(doc agent.Document) error {
 	})
 }
 
-func (s *stored) agents() ([]string, error) { return s.list(library.Agents) }
+func (s *stored) agents() ([]string, error) { return s.list(library.AgentNames) }
 
 func (s *stored) skills(name string) ([]string, error) {
-	return s.list(func(tx vault.Tx) []string { return library.Skills(tx, name) })
+	return s.list(func(tx vault.Tx) []string { return library.SkillNames(tx, name) })
 }
 
 func (s *stored) list(read func(vault.Tx) []string) (names []string, err error) {
@@ -129,7 +129,7 @@ func (s *stored) lock(ctx context.Context, name string) (unlock func(), err erro
 func (*stored) stamp(string) string { return "" }
 
 func (s *stored) catchUp(tx vault.Tx) (none struct{}, err error) {
-	latest, changed, complete, err := library.Since(tx, s.seen) // the watch runs one of these at a time
+	latest, changed, complete, err := library.PolicyChangesSince(tx, s.seen) // the watch runs one of these at a time
 	if err != nil {
 		return none, err
 	}

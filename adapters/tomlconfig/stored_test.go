@@ -40,7 +40,7 @@ func TestAReplicaRereadsOnlyThePolicyThatChanged(t *testing.T) {
 	put := func(name, text string, times int) {
 		must(t, v.Update(t.Context(), func(tx vault.Tx) (err error) {
 			for range times {
-				err = errors.Join(err, library.Put(tx, agent.Document{Agent: name}, text))
+				err = errors.Join(err, library.PutDocument(tx, agent.Document{Agent: name}, text))
 			}
 			return err
 		}))

@@ -28,10 +28,10 @@ var (
 // forStranger returns a sign-in's failure if it was written for anybody to read.
 // Any other goes to the log, and the stranger gets instead.
 func (v *visit) forStranger(err, instead error) error {
-	if err == nil || errors.Is(err, accounts.ErrThrottled) || field.Of(err) != "" {
+	if err == nil || errors.Is(err, accounts.ErrThrottled) || field.FieldOf(err) != "" {
 		return err
 	}
-	for _, refusal := range []error{accounts.ErrWrongPassword, accounts.ErrSetupCode, accounts.ErrNoRole, accounts.ErrUnverified, accounts.ErrRolesLeftOut} {
+	for _, refusal := range []error{accounts.ErrWrongPassword, accounts.ErrSetupCode, accounts.ErrNoRole, accounts.ErrUnverified, accounts.ErrRolesOmitted} {
 		if errors.Is(err, refusal) { // alone, since the store's error may be joined to it
 			instead = refusal
 		}
@@ -51,9 +51,9 @@ func Status(err error) int {
 		return http.StatusRequestEntityTooLarge
 	}
 	switch {
-	case errors.Is(err, accounts.ErrNobody), errors.Is(err, accounts.ErrWrongPassword):
+	case errors.Is(err, accounts.ErrUnauthenticated), errors.Is(err, accounts.ErrWrongPassword):
 		return http.StatusUnauthorized
-	case errors.Is(err, admin.ErrForbidden), errors.Is(err, accounts.ErrSetupCode), errors.Is(err, accounts.ErrNoRole), errors.Is(err, accounts.ErrRolesLeftOut):
+	case errors.Is(err, admin.ErrForbidden), errors.Is(err, accounts.ErrSetupCode), errors.Is(err, accounts.ErrNoRole), errors.Is(err, accounts.ErrRolesOmitted):
 		return http.StatusForbidden
 	case errors.Is(err, accounts.ErrThrottled):
 		return http.StatusTooManyRequests

@@ -35,7 +35,7 @@ var (
 // MCP serves the agents of the server's accounts at /mcp and /mcp/SERVER.
 func (s *Server) MCP(config endpoint.Config) {
 	s.hub = endpoint.New(config, s.options.Accounts)
-	s.Meanwhile(s.hub.Run)
+	s.AddWorker(s.hub.Run)
 	for _, path := range []string{mcpPath, mcpPath + "/", mcpPath + "/:server", mcpPath + "/:server/"} {
 		s.echo.Any(path, s.mcp)
 	}
@@ -52,7 +52,7 @@ func (s *Server) mcp(c echo.Context) error {
 		return refuseMCP(c, nil, err)
 	}
 	plain, streams := accepts(r)
-	x := s.hub.Begin(route, streams)
+	x := s.hub.NewExchange(route, streams)
 	defer x.Close()
 	switch {
 	case r.Method == http.MethodPost:
@@ -95,7 +95,7 @@ func (s *Server) admitAgent(c echo.Context) (route endpoint.Route, err error) {
 		return route, echo.NewHTTPError(http.StatusTooManyRequests, tooMany)
 	case v.caller.Name != "":
 		return route, errUserToken
-	case err != nil && !errors.Is(err, accounts.ErrNobody):
+	case err != nil && !errors.Is(err, accounts.ErrUnauthenticated):
 		return route, err
 	}
 	return route, errNoToken
@@ -119,7 +119,7 @@ func readMessage(r *http.Request, x *endpoint.Exchange) ([]byte, error) {
 		return readUnsized(r.Body, x)
 	}
 	if r.ContentLength > endpoint.SmallBody {
-		if err := x.Charge(r.ContentLength); err != nil {
+		if err := x.Reserve(r.ContentLength); err != nil {
 			return nil, err
 		}
 	}
@@ -142,7 +142,7 @@ func readUnsized(source io.Reader, x *endpoint.Exchange) ([]byte, error) {
 		case err != nil:
 			return nil, errCutShort
 		}
-		if err := x.Charge(endpoint.SmallBody); err != nil {
+		if err := x.Reserve(endpoint.SmallBody); err != nil {
 			return nil, err
 		}
 	}
@@ -153,7 +153,7 @@ func refuseMCP(c echo.Context, id jsonrpc.ID, err error) error {
 	status, header := http.StatusInternalServerError, c.Response().Header()
 	plain, isHTTP := errors.AsType[*echo.HTTPError](err)
 	fault, isFault := errors.AsType[*jsonrpc.Error](err)
-	switch _, failed := errors.AsType[endpoint.Failed](err); {
+	switch _, failed := errors.AsType[endpoint.ServerError](err); {
 	case c.Request().Context().Err() != nil:
 		status = statusClientLeft
 	case isHTTP:

@@ -25,7 +25,7 @@ var (
 // stream from the moment that anything else must go out, a keep-alive included.
 func respond(c echo.Context, x *endpoint.Exchange, plain, streams bool) {
 	r, w := c.Request(), c.Response()
-	if r.Method == http.MethodPost && !x.Awaited {
+	if r.Method == http.MethodPost && !x.HasRequest {
 		w.WriteHeader(http.StatusAccepted)
 		return
 	}
@@ -43,7 +43,7 @@ func respond(c echo.Context, x *endpoint.Exchange, plain, streams bool) {
 		case <-r.Context().Done():
 			return
 		}
-		messages, last := x.Take()
+		messages, last := x.Next()
 		if x.Session != "" && !w.Committed && (!last || len(messages) > 0 && !messages[len(messages)-1].Failed) {
 			w.Header().Set(sessionHeader, x.Session)
 		}

@@ -111,7 +111,7 @@ func (s *Server) metrics(c echo.Context) error {
 	gauge(&w, "toolgate_agents_broken", "Agents whose settings cannot be read.", int64(len(overview.BrokenAgents)))
 
 	if s.hub != nil {
-		load := s.hub.Load()
+		load := s.hub.Stats()
 		gauge(&w, "toolgate_mcp_agents", "Agents with a session at this gateway's /mcp.", load.Agents)
 		gauge(&w, "toolgate_mcp_sessions", "Sessions that are open there.", load.Sessions)
 		gauge(&w, "toolgate_mcp_requests_unanswered", "Requests there that await their answer, subscriptions included.", load.Requests)

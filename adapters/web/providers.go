@@ -44,7 +44,7 @@ func (s *Server) mountProviders() {
 func (s *Server) callback(c echo.Context) error {
 	r, v := c.Request(), visitOf(c)
 	connection, err := s.options.API.Callback(r.Context(), secret.New(Origin(c)+r.URL.RequestURI()))
-	if err != nil && !admin.Admins.Admits(v.caller) {
+	if err != nil && !admin.Admins.Includes(v.caller) {
 		s.options.Log.Warn().Err(err).Str("peer", v.peer).Msg("a sign-in to a remote server failed")
 		err = errCallback
 	}

@@ -26,7 +26,7 @@ const (
 )
 
 func (s *Server) rpc() echo.HandlerFunc {
-	methods := map[string]admin.Entry{}
+	methods := map[string]admin.AnyMethod{}
 	for _, m := range admin.Methods() {
 		methods[m.Name()] = m
 	}
@@ -73,7 +73,7 @@ func readRPC(c echo.Context) ([]byte, error) {
 }
 
 // answer looks the caller up for each message: an earlier one of the batch may have changed their role.
-func (s *Server) answer(c echo.Context, method admin.Entry, m jsonrpc.Message, batch bool) jsonrpc.Message {
+func (s *Server) answer(c echo.Context, method admin.AnyMethod, m jsonrpc.Message, batch bool) jsonrpc.Message {
 	switch {
 	case batch && !visitOf(c).withinRate():
 		return jsonrpc.NewFailure(m.ID, &jsonrpc.Error{Code: codeFailed, Message: tooMany})
@@ -102,7 +102,7 @@ func (s *Server) answer(c echo.Context, method admin.Entry, m jsonrpc.Message, b
 }
 
 // logCall says what the request's own line cannot: its status is 200 whatever was asked or refused.
-func (s *Server) logCall(c echo.Context, level zerolog.Level, method admin.Entry, code int64) {
+func (s *Server) logCall(c echo.Context, level zerolog.Level, method admin.AnyMethod, code int64) {
 	v := visitOf(c)
 	s.options.Log.WithLevel(level).Str("rpc", method.Name()).Int64("code", code).Str("peer", v.peer).Str("user", v.caller.Name).Msg("call")
 }
@@ -114,8 +114,8 @@ func postOnly(c echo.Context) error {
 
 func rpcError(err error) *jsonrpc.Error {
 	failure := &jsonrpc.Error{Code: codeFailed, Message: err.Error()}
-	switch name := field.Of(err); {
-	case errors.Is(err, accounts.ErrNobody):
+	switch name := field.FieldOf(err); {
+	case errors.Is(err, accounts.ErrUnauthenticated):
 		failure.Code = codeNobody
 	case errors.Is(err, admin.ErrForbidden):
 		failure.Code = codeForbidden

@@ -57,30 +57,30 @@ func SignOut(c echo.Context) error {
 	return v.server.options.Accounts.SignOut(c.Request().Context(), v.caller)
 }
 
-// Welcome is what the sign-in page may tell anybody.
-type Welcome struct {
+// SignInOptions is what the sign-in page may tell anybody.
+type SignInOptions struct {
 	// SSO is set if [SSOPath] leads somewhere.
 	SSO bool
 	// NeedsSetup is set until the link that `toolgate serve` printed has been used.
 	NeedsSetup bool
 }
 
-// WelcomeOf returns the gateway's [Welcome].
-func WelcomeOf(c echo.Context) (Welcome, error) {
+// SignInOptionsOf returns the gateway's [SignInOptions].
+func SignInOptionsOf(c echo.Context) (SignInOptions, error) {
 	options := visitOf(c).server.options
 	has, err := options.Accounts.HasAdmin(c.Request().Context())
-	return Welcome{SSO: options.Settings.SSO.Issuer != "", NeedsSetup: !has}, err
+	return SignInOptions{SSO: options.Settings.SSO.Issuer != "", NeedsSetup: !has}, err
 }
 
 // CheckSetup returns nil if [SetUp] would take the code.
 func CheckSetup(c echo.Context, code secret.Text) error {
-	return visitOf(c).server.options.Accounts.CheckSetup(c.Request().Context(), code)
+	return visitOf(c).server.options.Accounts.CheckSetupCode(c.Request().Context(), code)
 }
 
 // SetUp makes the first administrator and signs them in.
 func SetUp(c echo.Context, code secret.Text, name string, password secret.Text) error {
 	v := visitOf(c)
-	session, err := v.server.options.Accounts.SetUp(c.Request().Context(), code, name, password, v.peer)
+	session, err := v.server.options.Accounts.CreateFirstAdmin(c.Request().Context(), code, name, password, v.peer)
 	return startSession(c, session, v.forStranger(err, errSignIn))
 }
 

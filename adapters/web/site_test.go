@@ -33,7 +33,7 @@ type site struct {
 	*web.Server
 	t     *testing.T
 	store *memory.Store
-	book  *accounts.Book
+	book  *accounts.Directory
 	log   peers.Output
 }
 
@@ -44,7 +44,7 @@ func newSite(t *testing.T, settings config.Gateway) *site {
 	t.Cleanup(func() { _ = trail.Close() })
 	s.book = accounts.New(v, &memory.AuditLog{}, time.Now)
 	s.Server = web.New(web.Options{
-		Settings: settings, Accounts: s.book, API: admin.New(admin.Parts{Accounts: s.book, Audit: trail, Now: time.Now}), Log: zerolog.New(&s.log),
+		Settings: settings, Accounts: s.book, API: admin.New(admin.Dependencies{Accounts: s.book, Audit: trail, Now: time.Now}), Log: zerolog.New(&s.log),
 		Ready: func(ctx context.Context) error { return v.View(ctx, func(vault.Tx) error { return nil }) },
 	})
 	s.Public(http.MethodGet, "/origin", func(c echo.Context) error { return c.String(http.StatusOK, web.Origin(c)) })

@@ -47,7 +47,7 @@ func (v *visit) identify(c echo.Context) (err error) {
 	if cookie, err := c.Cookie(v.cookieName(sessionCookie)); err == nil && v.token.IsZero() {
 		v.session = secret.New(cookie.Value)
 	}
-	if v.caller, err = v.current(c.Request().Context()); errors.Is(err, accounts.ErrNobody) {
+	if v.caller, err = v.current(c.Request().Context()); errors.Is(err, accounts.ErrUnauthenticated) {
 		return nil
 	}
 	return err
@@ -69,7 +69,7 @@ func (v *visit) current(ctx context.Context) (accounts.Caller, error) {
 	case !v.session.IsZero():
 		return book.BySession(ctx, v.session)
 	}
-	return accounts.Caller{}, accounts.ErrNobody
+	return accounts.Caller{}, accounts.ErrUnauthenticated
 }
 
 // Caller returns whose request it is, or the zero Caller.
@@ -125,7 +125,7 @@ func require(who admin.Audience) echo.MiddlewareFunc {
 		return func(c echo.Context) error {
 			r, v := c.Request(), visitOf(c)
 			err := who.Check(v.caller)
-			if errors.Is(err, accounts.ErrNobody) && v.token.IsZero() && !changing(r) {
+			if errors.Is(err, accounts.ErrUnauthenticated) && v.token.IsZero() && !changing(r) {
 				return c.Redirect(http.StatusSeeOther, SignInPath+"?"+url.Values{"next": {r.URL.RequestURI()}}.Encode())
 			}
 			if err == nil {

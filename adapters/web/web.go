@@ -77,7 +77,7 @@ const (
 // Options are what a server is made of.
 type Options struct {
 	Settings config.Gateway
-	Accounts *accounts.Book
+	Accounts *accounts.Directory
 	API      *admin.API
 	// SSO is nil without single sign-on.
 	SSO ports.SingleSignOn
@@ -145,8 +145,8 @@ func (s *Server) Public(method, path string, handler echo.HandlerFunc) {
 	s.echo.Add(method, path, handler, s.admit)
 }
 
-// Meanwhile has Serve run a chore once it answers requests. The chore returns when its context ends.
-func (s *Server) Meanwhile(chore func(context.Context)) { s.chores = append(s.chores, chore) }
+// AddWorker has Serve run a chore once it answers requests. The chore returns when its context ends.
+func (s *Server) AddWorker(chore func(context.Context)) { s.chores = append(s.chores, chore) }
 
 // Routes lists what Page and Public have mounted.
 func (s *Server) Routes() []Route { return slices.Clone(s.routes) }
@@ -169,7 +169,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 		chores.Go(func() { chore(ctx) })
 	}
 	chores.Go(func() {
-		s.options.API.KeepIndex(ctx, func(err error) { s.options.Log.Warn().Err(err).Msg("the registry's index stays behind") })
+		s.options.API.SyncIndex(ctx, func(err error) { s.options.Log.Warn().Err(err).Msg("the registry's index stays behind") })
 	})
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()

@@ -15,16 +15,16 @@ import (
 
 // ReceiveEvents mounts the callback for servers' webhooks. A signature is all that
 // admits one: its host, its origin and a stranger's allowance do not matter.
-func (s *Server) ReceiveEvents(gateway *events.Gateway) {
+func (s *Server) ReceiveEvents(gateway *events.Receiver) {
 	s.echo.POST(subscription.CallbackPath+":id", func(c echo.Context) error {
 		r := c.Request()
 		body, err := io.ReadAll(io.LimitReader(r.Body, events.MaxDelivery+1))
 		if err != nil {
 			return c.String(http.StatusBadRequest, "the body was cut short\n")
 		}
-		challenge, err := gateway.Receive(r.Context(), events.Post{
+		challenge, err := gateway.Receive(r.Context(), events.WebhookRequest{
 			Subscription: c.Param("id"), RemoteID: r.Header.Get("X-MCP-Subscription-Id"),
-			Signed: subscription.Signed{
+			SignedMessage: subscription.SignedMessage{
 				ID: r.Header.Get("Webhook-Id"), Timestamp: r.Header.Get("Webhook-Timestamp"),
 				Signatures: strings.Join(r.Header.Values("Webhook-Signature"), " "), Body: body,
 			},

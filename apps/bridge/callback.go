@@ -43,7 +43,7 @@ func (r *reader) listener(remote *server.Remote, port string) browser.Options {
 }
 
 func (r *reader) derivedPort(remote *server.Remote) int {
-	asTyped, _ := oauthflags.Read(r.Context) // its error is reported with the settings
+	asTyped, _ := oauthflags.ReadOAuthSettings(r.Context) // its error is reported with the settings
 	if r.Bool("disable-resource-parameter") {
 		asTyped.Resource = secret.Text{}
 	}
@@ -56,7 +56,7 @@ func (r *reader) successPage() string {
 		return ""
 	}
 	u, err := address.Parse(page)
-	if err != nil || strings.ContainsAny(page, "?#") || address.IsExposed(u) && !r.Bool("allow-http") {
+	if err != nil || strings.ContainsAny(page, "?#") || address.IsCleartextRemote(u) && !r.Bool("allow-http") {
 		r.fail("--auth-success-url takes an https URL (or http on loopback, or with --allow-http) without a login, query or fragment")
 	}
 	return page

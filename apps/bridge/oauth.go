@@ -15,7 +15,7 @@ func (r *reader) settings() oauth.Settings {
 		r.fail("--skip-issuer-metadata-validation is refused, since any provider could then pass for another: " +
 			"name the issuer to accept with --authorization-server URL; Entra ID's shared endpoints need neither")
 	}
-	s, err := oauthflags.Read(r.Context)
+	s, err := oauthflags.ReadOAuthSettings(r.Context)
 	if err != nil {
 		r.fail("%w", err)
 	}

@@ -41,7 +41,7 @@ func readTyped(c *cli.Context, url, port string) (typed home.Typed, err error) {
 		return typed, err
 	}
 	r := &reader{Context: c}
-	if address.IsExposed(typed.URL) && !r.Bool("allow-http") {
+	if address.IsCleartextRemote(typed.URL) && !r.Bool("allow-http") {
 		r.fail("plain http would show all that is sent to %s to anyone on the way: use https, or on a network that you trust add --allow-http", typed.URL.Host)
 	}
 	if mode := r.text("protocol"); mode != "auto" && mode != "legacy" {
@@ -49,16 +49,16 @@ func readTyped(c *cli.Context, url, port string) (typed home.Typed, err error) {
 	}
 	remote := server.Remote{
 		URL: secret.New(strings.TrimSpace(url)), Headers: r.headers(), ServerStream: true,
-		AllowPrivate: append(r.StringSlice("allow-private"), address.Typed(typed.URL)...),
+		AllowPrivate: append(r.StringSlice("allow-private"), address.TypedHostException(typed.URL)...),
 	}
 	remote.OAuth.Settings = r.settings()
 	remote.Auth = r.auth(&remote)
-	typed.Server = standalone.Config{Remote: remote, Patience: r.period("auth-timeout"), Ignore: r.StringSlice("ignore-tool")}
+	typed.Server = standalone.Config{Remote: remote, SignInTimeout: r.period("auth-timeout"), IgnoreTools: r.StringSlice("ignore-tool")}
 	if r.Bool("keep-alive") || r.IsSet("ping-interval") {
-		typed.Server.PingEvery = r.period("ping-interval")
+		typed.Server.PingInterval = r.period("ping-interval")
 	}
 	typed.Listener, typed.NoBrowser = r.listener(&remote, port), r.Bool("no-browser")
-	typed.Transport, typed.Network = r.transport(), safehttp.Narrowed(r.Bool("ipv4"), r.seconds("connect-timeout"))
+	typed.Transport, typed.Network = r.transport(), safehttp.DialOptions(r.Bool("ipv4"), r.seconds("connect-timeout"))
 	typed.Extra = extrahttp.Options{
 		NoCookies: r.Bool("disable-cookies"), HeadersTimeout: r.seconds("headers-timeout"), BodyTimeout: r.seconds("body-timeout"),
 	}

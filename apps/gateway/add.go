@@ -29,7 +29,7 @@ func addCommand() *cli.Command {
 			&cli.StringSliceFlag{Name: "env", Aliases: []string{"e"}, KeepSpace: true, Usage: "set `NAME=VALUE`; NAME alone takes the value from this environment, or asks for it"},
 			&cli.StringFlag{Name: "dir", Usage: "run the server in `DIR`", DefaultText: "here if the command names a relative path, else where the client runs"},
 			noProbeFlag(),
-		}, limitflags.Flags()...),
+		}, limitflags.LimitFlags()...),
 		Action: home.Action(addServer),
 	}
 }
@@ -37,7 +37,7 @@ func addCommand() *cli.Command {
 func addServer(c *cli.Context, h *home.Home) error {
 	args, words, err := console.CommandLine(c, 1)
 	if err != nil || len(words) == 0 {
-		return console.Usage(c)
+		return console.UsageError(c)
 	}
 	id, err := h.Server(args[0])
 	if err != nil {
@@ -52,13 +52,13 @@ func addServer(c *cli.Context, h *home.Home) error {
 		}
 		command.Env = append(command.Env, variable)
 	}
-	if command.Limits, err = limitflags.Read(c); err != nil {
+	if command.Limits, err = limitflags.ReadLimits(c); err != nil {
 		return err
 	}
 	if err := install.CheckLimits(&command); err != nil {
 		return err
 	}
-	if command, err = stdio.Anchor(command, os.Environ()); err != nil {
+	if command, err = stdio.ResolvePaths(command, os.Environ()); err != nil {
 		return err
 	}
 	reach := h.Installer().Reach(server.Record{ID: id, Command: &command})
@@ -75,7 +75,7 @@ func addServer(c *cli.Context, h *home.Home) error {
 	if command.Dir != "" {
 		console.Print(c, "It runs in "+command.Dir+".")
 	}
-	if known, found := catalogue.ForPackage(vet.Scan(command, vet.Machine{}).Package); found {
+	if known, found := catalogue.ForPackage(vet.Command(command, vet.ProtectedFolders{}).Package); found {
 		console.Print(c, "Installed with `toolgate install "+known.Name+"`, it would come with its tools' effects.")
 	}
 	printEntry(c, entry)
@@ -92,7 +92,7 @@ func probe(c *cli.Context, h *home.Home) func(server.Record) error {
 		if err != nil {
 			return err
 		}
-		if err := gate.Survey(c.Context, config); err != nil {
+		if err := gate.RefreshTools(c.Context, config); err != nil {
 			return fmt.Errorf("%w\nNothing was saved. Mend the command, or save it as it is with --no-probe", err)
 		}
 		return nil
@@ -105,7 +105,7 @@ func printEntry(c *cli.Context, entry install.Entry) {
 	console.Print(c, fmt.Sprintf(`
 %s gives it to a client that lacks it (%s). Or by hand:
   One session:  claude --mcp-config %s
-  Any client:   %s`, "`toolgate setup CLIENT`", strings.Join(clientconfig.Names(), ", "), console.Quote(entry.File), start))
+  Any client:   %s`, "`toolgate setup CLIENT`", strings.Join(clientconfig.ClientNames(), ", "), console.Quote(entry.File), start))
 	if os.Getenv("TOOLGATE_KEY_FILE") != "" {
 		console.Print(c, "The client must pass on TOOLGATE_KEY_FILE, which the entry does not hold.")
 	}

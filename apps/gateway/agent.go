@@ -40,7 +40,7 @@ func addAgent(c *cli.Context, h *home.Home, name string) error {
 	return nil
 }
 
-func switchAgent(method *admin.Method[admin.OfAgent, admin.Switched], changed, unchanged string) cli.ActionFunc {
+func switchAgent(method *admin.Method[admin.OfAgent, admin.PauseResult], changed, unchanged string) cli.ActionFunc {
 	return oneArg(func(c *cli.Context, h *home.Home, name string) error {
 		switch done, err := administer(c, h, method, admin.OfAgent{Agent: name}); {
 		case done.Changed: // a pause holds even if it could not be audited

@@ -137,7 +137,7 @@ func namedCard(c *cli.Context, h *home.Home) (approval.Card, error) {
 func cardID(typed string) string { return strings.ToLower(strings.TrimSpace(typed)) }
 
 func parseSpan(text string) (time.Duration, error) {
-	length, err := admin.Span("for", text)
+	length, err := admin.ParseSpan("for", text)
 	if err != nil || length == 0 {
 		return 0, errors.New("a standing approval lasts for a span such as 30m, 1h or 2d")
 	}

@@ -154,20 +154,20 @@ func listRules(c *cli.Context, h *home.Home) error {
 	if err != nil {
 		return err
 	}
-	return console.Table[work.Rule]{
+	return console.Table[work.RuleReport]{
 		Headings: []string{"NAME", "EVENTS OF", "ACTION", "TODAY", "WAITING", "STATUS"},
-		Cells: func(r work.Rule) []string {
+		Cells: func(r work.RuleReport) []string {
 			action := strings.TrimSpace(string(r.Action) + " " + r.Skill)
 			if r.To != "" {
 				action += " to " + r.To
 			}
-			return append([]string{r.Name, cmp.Or(r.EventsOf, "every agent"), action}, standingCells(r.Standing, r.Budget)...)
+			return append([]string{r.Name, cmp.Or(r.EventsOf, "every agent"), action}, standingCells(r.Activity, r.Budget)...)
 		},
 		Empty: "No rules. `toolgate autopilot add NAME --prompt TEXT` makes one.",
 	}.Print(c, list.Rules)
 }
 
-func standingCells(s work.Standing, budget int) []string {
+func standingCells(s work.Activity, budget int) []string {
 	status := string(s.Status)
 	if !s.HeldUntil.IsZero() {
 		status += " until " + localTime(s.HeldUntil)
@@ -179,7 +179,7 @@ func standingCells(s work.Standing, budget int) []string {
 }
 
 func tryRule(c *cli.Context, h *home.Home, name string) error {
-	trial := admin.Trial{Name: name, Limit: c.Int("limit")}
+	trial := admin.AutopilotTrial{Name: name, Limit: c.Int("limit")}
 	if drafted := slices.ContainsFunc(ruleFlags(), func(f cli.Flag) bool { return c.IsSet(f.Names()[0]) }); drafted {
 		draft, err := readRule(c, h, name)
 		if err != nil {
@@ -188,7 +188,7 @@ func tryRule(c *cli.Context, h *home.Home, name string) error {
 		draft.Action = cmp.Or(draft.Action, autopilot.Notify) // conditions may be tried alone
 		trial.Name, trial.Draft = "", &draft
 	} else if trial.Name == "" {
-		return console.Usage(c)
+		return console.UsageError(c)
 	}
 	tried, err := administer(c, h, admin.AutopilotTry, trial)
 	if err != nil {

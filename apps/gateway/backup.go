@@ -44,7 +44,7 @@ func contents(s backup.Summary) string {
 
 func backUp(c *cli.Context, h *home.Home, path string) error {
 	var made backup.Summary
-	err := backupfile.Write(path, func(to io.Writer) (err error) {
+	err := backupfile.WriteBackup(path, func(to io.Writer) (err error) {
 		made, err = h.Backups().Write(c.Context, to, person())
 		return err
 	})
@@ -56,14 +56,14 @@ func backUp(c *cli.Context, h *home.Home, path string) error {
 	if len(made.Damaged) > 0 {
 		return fmt.Errorf("the backup lacks what could not be read, so keep the earlier ones: %w", errors.Join(made.Damaged...))
 	}
-	if made.Unaudited != nil {
-		return fmt.Errorf("the backup is whole, but the audit log has no record of it: %w", made.Unaudited)
+	if made.AuditErr != nil {
+		return fmt.Errorf("the backup is whole, but the audit log has no record of it: %w", made.AuditErr)
 	}
 	return nil
 }
 
 func restoreBackup(c *cli.Context, h *home.Home, path string) error {
-	file, err := backupfile.Open(path)
+	file, err := backupfile.OpenBackup(path)
 	if err != nil {
 		return err
 	}
@@ -75,23 +75,23 @@ func restoreBackup(c *cli.Context, h *home.Home, path string) error {
 	about := fmt.Sprintf("the backup of %s: %s.", localTime(b.Made), contents(b.Summary))
 	if c.Bool("dry-run") {
 		console.Print(c, "The file is whole, and holds "+about)
-		tellAll(c, b.Cautions())
+		tellAll(c, b.Warnings())
 		return nil
 	}
 
 	h.Restoring()
-	done, err := h.Backups().Restore(c.Context, b, backup.Options{By: person(), Replace: c.Bool("replace"), Exact: c.Bool("exact")})
+	done, err := h.Backups().Restore(c.Context, b, backup.RestoreOptions{By: person(), Replace: c.Bool("replace"), Exact: c.Bool("exact")})
 	if err == nil {
 		console.Print(c, "Restored "+about)
 		if err := h.RemakeWorkspaces(c.Context); err != nil {
 			done.Notes = append(done.Notes, "Not every workspace could be made: "+err.Error())
 		}
 	}
-	if done.SetAside != "" {
-		console.Print(c, "The damaged store is now "+done.SetAside+".")
+	if done.DamagedStore != "" {
+		console.Print(c, "The damaged store is now "+done.DamagedStore+".")
 	}
-	if done.Kept != "" {
-		console.Print(c, "What the home held is saved: `"+console.Quote("toolgate", "restore", done.Kept, "--replace", "--exact", "--home", h.Dir)+"` brings it back.")
+	if done.SavedAs != "" {
+		console.Print(c, "What the home held is saved: `"+console.Quote("toolgate", "restore", done.SavedAs, "--replace", "--exact", "--home", h.Dir)+"` brings it back.")
 	}
 	tellAll(c, done.Notes)
 	return err

@@ -94,7 +94,7 @@ func printResult(c *cli.Context, result rawjson.Object) {
 
 // progressPrinter shows each progress message once, such as that a call waits for approval.
 type progressPrinter struct {
-	upstream.Nobody
+	upstream.NoClient
 	c    *cli.Context
 	last atomic.Pointer[string]
 }

@@ -23,7 +23,7 @@ func confineCommand() *cli.Command {
 	return &cli.Command{
 		Name: "confine", Usage: "show or change what a local server may reach", ArgsUsage: "SERVER",
 		Description: "The flags replace those that it had, unless --add is given. They hold from its next call and through upgrades.",
-		Flags: append(limitflags.Flags(),
+		Flags: append(limitflags.LimitFlags(),
 			&cli.BoolFlag{Name: "add", Usage: "keep what it has, and add to that"},
 			&cli.BoolFlag{Name: "reset", Usage: "go back to what its command and its profile give it"},
 			noProbeFlag(), console.JSONFlag(),
@@ -37,7 +37,7 @@ func noProbeFlag() cli.Flag {
 }
 
 func confineServer(c *cli.Context, h *home.Home, name string) error {
-	limits, err := limitflags.Read(c)
+	limits, err := limitflags.ReadLimits(c)
 	if err != nil {
 		return err
 	}
@@ -73,7 +73,7 @@ func droppedFlags(before, after server.Limits) string {
 	dropped := func(items []string) []string {
 		return slices.DeleteFunc(slices.Clone(items), func(item string) bool { return slices.Contains(kept, item) })
 	}
-	return console.Quote(limitflags.Words(server.Limits{
+	return console.Quote(limitflags.LimitArgs(server.Limits{
 		Folders: dropped(before.Folders), ReadFolders: dropped(before.ReadFolders), AllowHosts: dropped(before.AllowHosts),
 		NoNetwork: before.NoNetwork && !after.NoNetwork,
 	})...)
@@ -97,7 +97,7 @@ func describeReach(reach *confine.Reach, give func(server.Limits) string) string
 		return ""
 	}
 	if give == nil {
-		give = func(more server.Limits) string { return console.Quote(limitflags.Words(more)...) }
+		give = func(more server.Limits) string { return console.Quote(limitflags.LimitArgs(more)...) }
 	}
 	var network string
 	var withheld, missing, likely []string
@@ -141,7 +141,7 @@ func askAgreement(c *cli.Context, name string, limits server.Limits, reach *conf
 }
 
 // agreeToPlan is [askAgreement] for a plan.
-func agreeToPlan(c *cli.Context, in *install.Installer, plan install.Plan) (_ install.Plan, err error) {
+func agreeToPlan(c *cli.Context, in *install.Installer, plan install.Spec) (_ install.Spec, err error) {
 	if plan.Limits, err = askAgreement(c, plan.ID.Name, plan.Limits, plan.Reach); err != nil {
 		return plan, err
 	}

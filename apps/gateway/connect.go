@@ -117,7 +117,7 @@ func completeSignIn(c *cli.Context, h *home.Home) error {
 	return finishConnecting(c, h, entry, outcome)
 }
 
-func finishConnecting(c *cli.Context, h *home.Home, entry install.Entry, outcome signin.Outcome) error {
+func finishConnecting(c *cli.Context, h *home.Home, entry install.Entry, outcome signin.Result) error {
 	if err := h.Roster.WriteEntry(c.Context, entry); err != nil {
 		return fmt.Errorf("server %s is connected, but has no entry yet: %w", entry.ID.Name, err)
 	}
@@ -166,11 +166,11 @@ func prepareConnect(c *cli.Context, h *home.Home, request *signin.Request) error
 // askDeclared completes a request to connect an installed server with the
 // headers and URL variables that its entry declares and that have no value yet.
 func askDeclared(c *cli.Context, h *home.Home, request *signin.Request) error {
-	plan, found, err := h.Roster.Unfinished(c.Context, request.ID)
+	plan, found, err := h.Roster.IncompleteSpec(c.Context, request.ID)
 	if err != nil || !found {
 		return err
 	}
-	if plan.Values, err = askValues(c, plan.Wanted(*request), plan.Values); err != nil {
+	if plan.Values, err = askValues(c, plan.MissingFor(*request), plan.Values); err != nil {
 		return err
 	}
 	lacking, err := plan.Complete(request)

@@ -18,7 +18,7 @@ import (
 func TestConnectingCompletesWhatAnInstallLeftOpen(t *testing.T) {
 	c := registry.Candidate{Name: "hosted"}
 	input := func(name string) registry.Template {
-		return registry.Template{c.Ask(registry.Input{Name: name, Required: true})}
+		return registry.Template{c.AddInput(registry.Input{Name: name, Required: true})}
 	}
 	c.Remote = &registry.Remote{
 		URL:     append(registry.Literal("http://127.0.0.1:1/"), input("tenant")...),
@@ -28,7 +28,7 @@ func TestConnectingCompletesWhatAnInstallLeftOpen(t *testing.T) {
 	own, other := secret.New("http://127.0.0.1:1/acme"), secret.New("http://127.0.0.1:2/acme")
 	team := []server.Header{{Name: "x-team", Value: secret.New("blue")}}
 	inHome(t, "", func(ctx *cli.Context, h *home.Home) error {
-		plan, err := h.Installer().Plan(t.Context(), install.Order{Agent: h.Agent(), Candidate: c, Values: registry.Values{"key": secret.New("k")}})
+		plan, err := h.Installer().NewSpec(t.Context(), install.Order{Agent: h.Agent(), Candidate: c, Values: registry.Values{"key": secret.New("k")}})
 		if err != nil {
 			return err
 		}

@@ -16,7 +16,7 @@ import (
 )
 
 func connectFlags() []cli.Flag {
-	return append(oauthflags.Flags(),
+	return append(oauthflags.OAuthFlags(),
 		&cli.StringFlag{Name: "auth", Value: "auto", Usage: "sign in with `KIND`: auto, oauth, bearer, client-credentials or none"},
 		&cli.BoolFlag{Name: "token-stdin", Usage: "read a bearer token from stdin"},
 		&cli.StringFlag{Name: "token-file", Usage: "read a bearer token from `FILE`"},
@@ -26,15 +26,15 @@ func connectFlags() []cli.Flag {
 		&cli.BoolFlag{Name: "server-stream", Usage: "keep the server's own event stream open; =false stops that"},
 		&cli.StringSliceFlag{Name: "allow-private", Usage: "let this server use `HOST|CIDR` on a private network; '' withdraws that"},
 
-		&cli.BoolFlag{Category: oauthflags.Consent, Name: "no-browser", Usage: "only print the address, and take the answer pasted on stdin too"},
-		&cli.BoolFlag{Category: oauthflags.Consent, Name: "no-wait", Usage: "print the address and exit; finish with --complete"},
-		&cli.BoolFlag{Category: oauthflags.Consent, Name: "complete", Usage: "finish a sign-in with the address that the browser could not load, read from stdin"},
-		&cli.IntFlag{Category: oauthflags.Consent, Name: "callback-port", Usage: "have the browser come back to `PORT`", DefaultText: "18890, or any if that is taken"},
+		&cli.BoolFlag{Category: oauthflags.ConsentCategory, Name: "no-browser", Usage: "only print the address, and take the answer pasted on stdin too"},
+		&cli.BoolFlag{Category: oauthflags.ConsentCategory, Name: "no-wait", Usage: "print the address and exit; finish with --complete"},
+		&cli.BoolFlag{Category: oauthflags.ConsentCategory, Name: "complete", Usage: "finish a sign-in with the address that the browser could not load, read from stdin"},
+		&cli.IntFlag{Category: oauthflags.ConsentCategory, Name: "callback-port", Usage: "have the browser come back to `PORT`", DefaultText: "18890, or any if that is taken"},
 
-		&cli.BoolFlag{Category: oauthflags.Client, Name: "client-secret-stdin", Usage: "read its secret from stdin"},
-		&cli.StringFlag{Category: oauthflags.Client, Name: "redirect-uri", Usage: "have the browser come back to the loopback `URL` that it is registered with"},
+		&cli.BoolFlag{Category: oauthflags.ClientCategory, Name: "client-secret-stdin", Usage: "read its secret from stdin"},
+		&cli.StringFlag{Category: oauthflags.ClientCategory, Name: "redirect-uri", Usage: "have the browser come back to the loopback `URL` that it is registered with"},
 
-		&cli.BoolFlag{Category: oauthflags.Provider, Name: "reset-oauth", Usage: "forget the stored OAuth settings and client first"},
+		&cli.BoolFlag{Category: oauthflags.ProviderCategory, Name: "reset-oauth", Usage: "forget the stored OAuth settings and client first"},
 	)
 }
 
@@ -49,7 +49,7 @@ func connectRequest(c *cli.Context, id server.ID, url string) (request signin.Re
 	if c.IsSet("server-stream") {
 		request.ServerStream = new(c.Bool("server-stream"))
 	}
-	if request.OAuth, err = oauthflags.Read(c); err != nil {
+	if request.OAuth, err = oauthflags.ReadOAuthSettings(c); err != nil {
 		return request, err
 	}
 	request.OAuth.Redirect = strings.TrimSpace(c.String("redirect-uri"))

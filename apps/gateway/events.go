@@ -155,7 +155,7 @@ func listEvents(c *cli.Context, h *home.Home) error {
 // opening keeps a cell within so many bytes.
 func opening(text string, bytes int) string {
 	if len(text) > bytes {
-		return subscription.Cut(text, bytes) + "…"
+		return subscription.Truncate(text, bytes) + "…"
 	}
 	return text
 }

@@ -18,13 +18,13 @@ import (
 // Commands returns them in the order of the help.
 func Commands() []*cli.Command {
 	return slices.Concat(
-		console.Under("Get servers", searchCommand(), installCommand(), outdatedCommand(), upgradeCommand(), requestsCommand(),
+		console.InCategory("Get servers", searchCommand(), installCommand(), outdatedCommand(), upgradeCommand(), requestsCommand(),
 			importCommand(), setupCommand(), addCommand(), connectCommand()),
-		console.Under("Use servers", listCommand(), toolsCommand(), callCommand(), confineCommand(), disconnectCommand(), removeCommand()),
-		console.Under("Decide what agents may do", agentCommand(), shareCommand(), unshareCommand(), handOverCommand(),
+		console.InCategory("Use servers", listCommand(), toolsCommand(), callCommand(), confineCommand(), disconnectCommand(), removeCommand()),
+		console.InCategory("Decide what agents may do", agentCommand(), shareCommand(), unshareCommand(), handOverCommand(),
 			policyCommand(), skillCommand(), explainCommand(), approvalsCommand(), auditCommand()),
-		console.Under("Start work", runCommand(), runsCommand(), modelKeyCommand(), eventsCommand(), autopilotCommand(), responsibilityCommand()),
-		console.Under("Operate a gateway", serveCommand(), userCommand(), tokenCommand(), backupCommand(), restoreCommand(), keyCommand(), doctorCommand()),
+		console.InCategory("Start work", runCommand(), runsCommand(), modelKeyCommand(), eventsCommand(), autopilotCommand(), responsibilityCommand()),
+		console.InCategory("Operate a gateway", serveCommand(), userCommand(), tokenCommand(), backupCommand(), restoreCommand(), keyCommand(), doctorCommand()),
 	)
 }
 

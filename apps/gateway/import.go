@@ -26,7 +26,7 @@ func importCommand() *cli.Command {
 		Usage:       "install the servers of a client's config, a server.json, a README or a repository",
 		ArgsUsage:   "FILE|URL|-",
 		Description: "If several servers have an input of one name, give it as SERVER.NAME.",
-		Flags: append(append(valueFlags(), limitflags.Flags()...),
+		Flags: append(append(valueFlags(), limitflags.LimitFlags()...),
 			&cli.BoolFlag{Name: "dry-run", Usage: "show what would be installed, and contact none of the servers"},
 			&cli.StringSliceFlag{Name: "only", Usage: "import just the server `NAME`, or NAME:WAY for one way to run it"},
 			&cli.BoolFlag{Name: "no-probe", Usage: "save the servers without starting or contacting them"},
@@ -48,11 +48,11 @@ func importServers(c *cli.Context, h *home.Home, source string) error {
 		return err
 	}
 	only := strings.FieldsFunc(strings.Join(c.StringSlice("only"), ","), func(r rune) bool { return r == ',' })
-	choices, err := importing.Choose(servers, only, values)
+	choices, err := importing.ChooseImports(servers, only, values)
 	if err != nil {
 		return err
 	}
-	if importer.Limits, err = limitflags.Read(c); err != nil {
+	if importer.Limits, err = limitflags.ReadLimits(c); err != nil {
 		return err
 	} else if !importer.Limits.IsZero() && len(choices) > 1 {
 		return errors.New("what a server may reach is decided for one server at a time: name it with --only")
@@ -86,7 +86,7 @@ func readManifest(c *cli.Context, importer *importing.Importer, source string) (
 		name, input = source, file
 		// A pipe, such as <(curl ...), is as much somebody else's text as stdin is.
 		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() && !strings.HasPrefix(source, "/dev/") {
-			if options.Local, err = home.Surroundings(source); err != nil {
+			if options.Local, err = home.LocalFile(source); err != nil {
 				return nil, err
 			}
 			if filepath.Base(options.Local.Dir) == ".gemini" {
@@ -105,8 +105,8 @@ func readManifest(c *cli.Context, importer *importing.Importer, source string) (
 	return servers, nil
 }
 
-func printPreviews(c *cli.Context, items []importing.Item) error {
-	var previews []importing.Preview
+func printPreviews(c *cli.Context, items []importing.ImportItem) error {
+	var previews []importing.ImportPreview
 	var texts []string
 	for _, item := range items {
 		previews, texts = append(previews, item.Preview()), append(texts, describeItem(item))
@@ -118,10 +118,10 @@ func printPreviews(c *cli.Context, items []importing.Item) error {
 	return nil
 }
 
-func describeItem(item importing.Item) string {
+func describeItem(item importing.ImportItem) string {
 	p := item.Preview()
 	plan := install.Preview{
-		Agent: item.Plan.ID.Agent, Name: p.Name, Origin: p.Origin, Env: p.Env, Dir: p.Dir,
+		Agent: item.Spec.ID.Agent, Name: p.Name, Origin: p.Origin, Env: p.Env, Dir: p.Dir,
 		URL: p.URL, Headers: p.Headers, Missing: p.Missing, Findings: p.Findings, Notes: p.Notes, Reach: p.Reach,
 	}
 	if p.Command != "" {
@@ -147,7 +147,7 @@ func describeItem(item importing.Item) string {
 
 // imported is a row of import's JSON.
 type imported struct {
-	importing.Preview
+	importing.ImportPreview
 	// Status is the server's, or "skipped" or "failed".
 	Status server.Status `json:"status"`
 	// Next is the command that connects it.
@@ -157,7 +157,7 @@ type imported struct {
 }
 
 // importAll goes on past a server that fails, and names them all at the end.
-func importAll(c *cli.Context, h *home.Home, importer *importing.Importer, items []importing.Item) error {
+func importAll(c *cli.Context, h *home.Home, importer *importing.Importer, items []importing.ImportItem) error {
 	results := c.App.Writer
 	if c.Bool("json") {
 		c.App.Writer = c.App.ErrWriter
@@ -198,42 +198,42 @@ func importAll(c *cli.Context, h *home.Home, importer *importing.Importer, items
 	return nil
 }
 
-func importOne(c *cli.Context, h *home.Home, importer *importing.Importer, item importing.Item) (row imported, err error) {
+func importOne(c *cli.Context, h *home.Home, importer *importing.Importer, item importing.ImportItem) (row imported, err error) {
 	console.Print(c, describeItem(item))
-	if row.Preview = item.Preview(); !item.Installable() {
+	if row.ImportPreview = item.Preview(); !item.Installable() {
 		return row, item.Err()
 	}
 	if err := goAhead(c, "Import it?"); err != nil {
 		return row, err
 	}
-	given, err := askValues(c, item.Open(), item.Given)
+	given, err := askValues(c, item.UnsetInputs(), item.Given)
 	if err == nil {
 		item, err = importer.Complete(c.Context, item, given)
 	}
 	if err != nil {
 		return row, err
 	}
-	row.Preview = item.Preview()
+	row.ImportPreview = item.Preview()
 	if item.Skipped() {
 		console.Print(c, item.Obstacle.Detail)
 		return row, errDeclined
-	} else if missing := item.Plan.Missing(); len(missing) > 0 {
+	} else if missing := item.Spec.Missing(); len(missing) > 0 {
 		return row, errMissing(item.ID, missing)
 	} else if err := item.Err(); err != nil {
 		return row, err
 	}
-	if item.Plan, err = agreeToPlan(c, importer.Installs, item.Plan); err != nil {
+	if item.Spec, err = agreeToPlan(c, importer.Installs, item.Spec); err != nil {
 		return row, err
 	}
-	row.Preview = item.Preview()
-	outcome, err := importer.Install(c.Context, item, beginInstall(c, item.Plan))
+	row.ImportPreview = item.Preview()
+	outcome, err := importer.Install(c.Context, item, beginInstall(c, item.Spec))
 	if row.Status, row.file = outcome.Record.Status, outcome.Entry.File; err != nil {
 		return row, explainNoStart(err)
 	}
 	if outcome.Unconnected == nil {
-		return row, printInstalled(c, h, outcome.Outcome)
+		return row, printInstalled(c, h, outcome.Result)
 	}
 	row.Next = item.ConnectCommand()
-	console.Print(c, fmt.Sprintf("Installed %s for agent %s, but %v.\nConnect it with `%s`.", item.Plan.ID.Name, h.Agent(), outcome.Unconnected, row.Next))
+	console.Print(c, fmt.Sprintf("Installed %s for agent %s, but %v.\nConnect it with `%s`.", item.Spec.ID.Name, h.Agent(), outcome.Unconnected, row.Next))
 	return row, nil
 }

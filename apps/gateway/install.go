@@ -24,7 +24,7 @@ func installCommand() *cli.Command {
 		Usage:       "install a server from the catalogue or the registry",
 		ArgsUsage:   "[NAME[@VERSION]]",
 		Description: "Without a name, it lists the catalogue. `toolgate search` finds the registry's names.",
-		Flags: append(append(valueFlags(), limitflags.Flags()...),
+		Flags: append(append(valueFlags(), limitflags.LimitFlags()...),
 			&cli.StringFlag{Name: "as", Usage: "call the server `NAME`"},
 			&cli.BoolFlag{Name: "package", Usage: "take the package, where there is also a hosted endpoint"},
 			&cli.BoolFlag{Name: "remote", Usage: "take the hosted endpoint, where there is also a package"},
@@ -52,7 +52,7 @@ func installServer(c *cli.Context, h *home.Home, wanted string) (err error) {
 	if order.Values, err = givenValues(c); err != nil {
 		return err
 	}
-	if order.Limits, err = limitflags.Read(c); err != nil {
+	if order.Limits, err = limitflags.ReadLimits(c); err != nil {
 		return err
 	}
 	if order.Candidate, err = chooseOffer(c, h, wanted); err != nil {
@@ -65,7 +65,7 @@ func installServer(c *cli.Context, h *home.Home, wanted string) (err error) {
 	case err != nil, c.Bool("dry-run"):
 		return err
 	}
-	if twin, err := h.Installer().Twin(c.Context, plan); err != nil {
+	if twin, err := h.Installer().FindDuplicate(c.Context, plan); err != nil {
 		return err
 	} else if twin != "" && order.Name == "" {
 		console.Print(c, fmt.Sprintf("Nothing was changed: agent %s already has it, as %s. --as NAME installs a second.", order.Agent, twin))
@@ -102,7 +102,7 @@ func chooseOffer(c *cli.Context, h *home.Home, wanted string) (none registry.Can
 		return none, err
 	}
 	name, version := splitVersion(wanted)
-	offers, err := install.Offers(c.Context, feed, name, version)
+	offers, err := install.Candidates(c.Context, feed, name, version)
 	if err != nil {
 		return none, err
 	}

@@ -36,13 +36,13 @@ func inHome(t *testing.T, config string, test func(*cli.Context, *home.Home) err
 	return stderr.String()
 }
 
-func reviewed(t *testing.T, importer *importing.Importer, entry string) importing.Item {
+func reviewed(t *testing.T, importer *importing.Importer, entry string) importing.ImportItem {
 	t.Helper()
 	servers, err := manifest.Parse([]byte(`{"mcpServers": {"a": `+entry+`}}`), manifest.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
-	items, err := importer.Review(t.Context(), []importing.Choice{{Server: servers[0]}})
+	items, err := importer.Review(t.Context(), []importing.ImportChoice{{Server: servers[0]}})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -60,7 +60,7 @@ func TestConnectingAnAggregatorTellsWhoSeesTheCalls(t *testing.T) {
 		request := signin.Request{ID: server.ID{Agent: "default", Name: tt.name}, URL: secret.New(tt.url)}
 		said := inHome(t, "", func(c *cli.Context, h *home.Home) error {
 			item := reviewed(t, h.Importer(nil), `{"url": "https://mcp.zapier.com/own"}`)
-			if _, err := h.Installer().Install(c.Context, item.Plan, install.Options{}); err != nil {
+			if _, err := h.Installer().Install(c.Context, item.Spec, install.Options{}); err != nil {
 				return err
 			}
 			return prepareConnect(c, h, &request)
@@ -97,7 +97,7 @@ func TestAnImportedServerKeepsItsPrivateNetwork(t *testing.T) {
 func TestARequestShowsAndKeepsAnEntrysOAuthSettings(t *testing.T) {
 	inHome(t, "", func(c *cli.Context, h *home.Home) error {
 		item := reviewed(t, h.Importer(nil), `{"url": "https://h.test/mcp", "oauth": {"clientId": "id", "clientSecret": "key", "scopes": ["a"]}}`)
-		request, err := h.Installer().Request(c.Context, item.Plan, install.User{Name: "mia", Role: accounts.Member})
+		request, err := h.Installer().Request(c.Context, item.Spec, install.User{Name: "mia", Role: accounts.Member})
 		if err != nil {
 			return err
 		}
@@ -116,7 +116,7 @@ func TestARequestShowsAndKeepsAnEntrysOAuthSettings(t *testing.T) {
 func TestC8TheSiblingOfAnSSEAddressIsSuggestedAndNotTaken(t *testing.T) {
 	inHome(t, "", func(_ *cli.Context, h *home.Home) error {
 		for url, want := range map[string]bool{"https://h.test/sse": true, "https://h.test/v1/sse/?k=v": true, "https://h.test/sse/mcp": false} {
-			plan := reviewed(t, h.Importer(nil), `{"url": "`+url+`"}`).Plan
+			plan := reviewed(t, h.Importer(nil), `{"url": "`+url+`"}`).Spec
 			record, err := plan.Candidate.Resolve(nil)
 			if notes := plan.Preview().Notes; err != nil || record.Remote.URL.Reveal() != url || strings.Contains(strings.Join(notes, ""), "/mcp in place of /sse") != want {
 				t.Errorf("%s: %q, %v", url, notes, err)

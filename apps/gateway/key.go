@@ -44,9 +44,9 @@ func listKeys(c *cli.Context, h *home.Home) error {
 	if err != nil {
 		return err
 	}
-	return console.Table[vault.Key]{
+	return console.Table[vault.KeyInfo]{
 		Headings: []string{"ID", "STATE"},
-		Cells:    func(k vault.Key) []string { return []string{k.ID, string(k.State)} },
+		Cells:    func(k vault.KeyInfo) []string { return []string{k.ID, string(k.State)} },
 	}.Print(c, keys)
 }
 

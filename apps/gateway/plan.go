@@ -16,9 +16,9 @@ import (
 
 // planOrder asks for an order's values, shows what would be installed, and
 // returns a plan that can be, or why there is none.
-func planOrder(c *cli.Context, h *home.Home, order install.Order) (install.Plan, error) {
+func planOrder(c *cli.Context, h *home.Home, order install.Order) (install.Spec, error) {
 	installer := h.Installer()
-	plan, err := installer.Plan(c.Context, order) // so that nobody types a key for what is then refused
+	plan, err := installer.NewSpec(c.Context, order) // so that nobody types a key for what is then refused
 	if err != nil {
 		return plan, err
 	}
@@ -36,8 +36,8 @@ func planOrder(c *cli.Context, h *home.Home, order install.Order) (install.Plan,
 	return plan, err
 }
 
-func planError(plan install.Plan) error {
-	if missing := plan.Lacking(); len(missing) > 0 {
+func planError(plan install.Spec) error {
+	if missing := plan.MissingToInstall(); len(missing) > 0 {
 		return errMissing(plan.ID.Name, missing)
 	}
 	return plan.Err()
@@ -73,7 +73,7 @@ func labelled(label string, values ...string) string {
 }
 
 // beginInstall heeds --no-probe, and warns of the wait that may follow.
-func beginInstall(c *cli.Context, plan install.Plan) install.Options {
+func beginInstall(c *cli.Context, plan install.Spec) install.Options {
 	options := install.Options{By: person(), NoProbe: c.Bool("no-probe")}
 	if plan.Candidate.Command != nil && !options.NoProbe {
 		console.Tell(c, "Starting it once; a first start may have to download it.")
@@ -89,7 +89,7 @@ func explainNoStart(err error) error {
 }
 
 // reportInstall tells of a server that was installed by its name.
-func reportInstall(c *cli.Context, h *home.Home, outcome install.Outcome) error {
+func reportInstall(c *cli.Context, h *home.Home, outcome install.Result) error {
 	id := outcome.Record.ID
 	err := printInstalled(c, h, outcome)
 	if outcome.Record.Remote != nil {
@@ -101,7 +101,7 @@ func reportInstall(c *cli.Context, h *home.Home, outcome install.Outcome) error 
 	return err
 }
 
-func printInstalled(c *cli.Context, h *home.Home, outcome install.Outcome) error {
+func printInstalled(c *cli.Context, h *home.Home, outcome install.Result) error {
 	id := outcome.Record.ID
 	console.Print(c, fmt.Sprintf("Installed %s for agent %s.", id.Name, id.Agent))
 	if !outcome.Listed {

@@ -49,7 +49,7 @@ func applyPolicy(c *cli.Context, h *home.Home, path string) error {
 		return err
 	}
 	_, err = administer(c, h, admin.PolicyReplaceFile, admin.FileChange{Agent: h.Agent(), Text: &text, Base: current.Digest})
-	if invalid, ok := errors.AsType[*tomlconfig.Invalid](err); ok {
+	if invalid, ok := errors.AsType[*tomlconfig.LineError](err); ok {
 		invalid.File = source
 		return fmt.Errorf("nothing was saved: %w", invalid)
 	} else if err != nil {

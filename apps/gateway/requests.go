@@ -60,7 +60,7 @@ func actor(c *cli.Context, role accounts.Role) install.User {
 	return install.User{Name: cmp.Or(c.String("user"), person()), Role: role}
 }
 
-func fileRequest(c *cli.Context, h *home.Home, plan install.Plan) error {
+func fileRequest(c *cli.Context, h *home.Home, plan install.Spec) error {
 	review, err := h.Installer().Review(plan, c.StringSlice("secret")...)
 	if err != nil {
 		return err

@@ -79,14 +79,14 @@ func listResponsibilities(c *cli.Context, h *home.Home) error {
 	if err != nil {
 		return err
 	}
-	return console.Table[work.Responsibility]{
+	return console.Table[work.ResponsibilityReport]{
 		Headings: []string{"NAME", "AGENT", "WOKEN BY", "NEXT CHECK", "TODAY", "WAITING", "STATUS"},
-		Cells: func(r work.Responsibility) []string {
+		Cells: func(r work.ResponsibilityReport) []string {
 			next := ""
 			if !r.NextCheck.IsZero() {
 				next = localTime(r.NextCheck)
 			}
-			return append([]string{r.Name, r.Agent, r.WokenBy(), next}, standingCells(r.Standing, r.Budget)...)
+			return append([]string{r.Name, r.Agent, r.WokenBy(), next}, standingCells(r.Activity, r.Budget)...)
 		},
 		Empty: "No responsibilities. `toolgate responsibility add NAME OBJECTIVE` makes one.",
 	}.Print(c, list.Responsibilities)

@@ -51,7 +51,7 @@ func reviewTools(c *cli.Context, h *home.Home, name string) error {
 	case c.IsSet("dismiss"):
 		return dismissReviews(c, h, reviews)
 	case c.Bool("json"):
-		return errors.Join(printExactJSON(c, reviews), h.Pins.Show(c.Context, reviews))
+		return errors.Join(printExactJSON(c, reviews), h.Pins.MarkShown(c.Context, reviews))
 	case len(reviews) == 0:
 		console.Tell(c, "Nothing awaits review.")
 		return nil
@@ -67,7 +67,7 @@ func reviewTools(c *cli.Context, h *home.Home, name string) error {
 		console.Print(c, describeReview(r))
 	}
 	console.Tell(c, "Accept with `toolgate tools review --accept TOOL`, or --accept-all.")
-	return h.Pins.Show(c.Context, reviews)
+	return h.Pins.MarkShown(c.Context, reviews)
 }
 
 func findReviews(ctx context.Context, h *home.Home, name string) (reviews []pinning.Review, err error) {
@@ -96,7 +96,7 @@ func findReviews(ctx context.Context, h *home.Home, name string) (reviews []pinn
 	return reviews, nil
 }
 
-func askAboutReviews(ctx context.Context, keys *keyboard, pins *pinning.Keeper, reviews []pinning.Review) error {
+func askAboutReviews(ctx context.Context, keys *keyboard, pins *pinning.Pins, reviews []pinning.Review) error {
 	for i, r := range reviews {
 		answer, err := keys.ask(ctx, "\n"+describeReview(r), fmt.Sprintf("Accept %s (%d of %d)? [y/N] ", shortID(r), i+1, len(reviews)))
 		if err != nil {
@@ -106,7 +106,7 @@ func askAboutReviews(ctx context.Context, keys *keyboard, pins *pinning.Keeper, 
 		if strings.EqualFold(answer, "y") || strings.EqualFold(answer, "yes") {
 			outcome, err = "Accepted.\n", pins.Accept(ctx, person(), r)
 		} else {
-			err = pins.Show(ctx, reviews[i:i+1])
+			err = pins.MarkShown(ctx, reviews[i:i+1])
 		}
 		if err != nil {
 			return err
@@ -117,9 +117,9 @@ func askAboutReviews(ctx context.Context, keys *keyboard, pins *pinning.Keeper, 
 }
 
 func acceptReviews(c *cli.Context, h *home.Home, all []pinning.Review) (err error) {
-	accepted, unseen := pinning.Seen(all)
+	accepted, unseen := pinning.SplitByShown(all)
 	if !c.Bool("accept-all") {
-		if accepted, unseen, err = pinning.Choose(all, c.StringSlice("accept")); err != nil {
+		if accepted, unseen, err = pinning.SelectReviews(all, c.StringSlice("accept")); err != nil {
 			return err
 		}
 	}
@@ -138,11 +138,11 @@ func acceptReviews(c *cli.Context, h *home.Home, all []pinning.Review) (err erro
 	if len(unseen) == 0 {
 		return nil
 	}
-	return errors.Join(errors.New("what is marked NOT accepted arrived after you last looked: read it, then run the command again to accept it too"), h.Pins.Show(c.Context, unseen))
+	return errors.Join(errors.New("what is marked NOT accepted arrived after you last looked: read it, then run the command again to accept it too"), h.Pins.MarkShown(c.Context, unseen))
 }
 
 func dismissReviews(c *cli.Context, h *home.Home, all []pinning.Review) error {
-	seen, unseen, err := pinning.Choose(all, c.StringSlice("dismiss"))
+	seen, unseen, err := pinning.SelectReviews(all, c.StringSlice("dismiss"))
 	if err != nil {
 		return err
 	}

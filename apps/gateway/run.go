@@ -43,7 +43,7 @@ func runAgent(c *cli.Context, h *home.Home) error {
 		return err
 	}
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a reader that leaves must not end the launcher
-	stdout, stderr := console.Stream(c.App.Writer), console.Stream(c.App.ErrWriter)
+	stdout, stderr := console.NewTextWriter(c.App.Writer), console.NewTextWriter(c.App.ErrWriter)
 	request.Stdout, request.Stderr = stdout, stderr
 	request.Started = func(run launch.Run) {
 		for _, note := range run.Notes {
@@ -56,7 +56,7 @@ func runAgent(c *cli.Context, h *home.Home) error {
 		return err
 	}
 	console.Tell(c, "toolgate: run "+run.ID+": "+run.Reason)
-	return console.Status(run.ExitStatus)
+	return console.ExitStatus(run.ExitStatus)
 }
 
 func readRunRequest(c *cli.Context, h *home.Home) (request launch.Request, err error) {

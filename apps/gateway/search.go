@@ -42,7 +42,7 @@ func searchRegistry(c *cli.Context, h *home.Home) error {
 	query, limit := strings.TrimSpace(strings.Join(words, " ")), c.Int("limit")
 	switch {
 	case query == "" && !c.Bool("sync"):
-		return console.Usage(c)
+		return console.UsageError(c)
 	case limit < 1 || limit > maxResults:
 		return fmt.Errorf("--limit is a number from 1 to %d", maxResults)
 	}
@@ -146,7 +146,7 @@ func explainResult(c *cli.Context, result search.Result) {
 	case result.More:
 		console.Tell(c, "More servers match; --limit shows more.")
 	}
-	if result.FallsShort() {
+	if result.Incomplete() {
 		console.Tell(c, plaintext.Line(fmt.Sprintf("Showing what is known locally, because %v.", result.Failure)))
 	}
 	console.Tell(c, describeIndex(result.Index))

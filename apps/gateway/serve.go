@@ -56,7 +56,7 @@ func serve(c *cli.Context, h *home.Home) error {
 	if err != nil {
 		return err
 	}
-	code, err := h.Accounts().OfferSetup(c.Context)
+	code, err := h.Accounts().NewSetupCode(c.Context)
 	if err != nil {
 		return err
 	}

@@ -23,7 +23,7 @@ func setupCommand() *cli.Command {
 	return &cli.Command{
 		Name:        "setup",
 		Usage:       "put a client's servers behind the gate, and give it the agent's others",
-		ArgsUsage:   strings.Join(clientconfig.Names(), "|"),
+		ArgsUsage:   strings.Join(clientconfig.ClientNames(), "|"),
 		Description: "It starts each of the client's servers once, and takes over those that work.",
 		Flags: append(valueFlags(),
 			&cli.StringFlag{Name: "file", Usage: "edit the config at `PATH`", DefaultText: "the user's own"},
@@ -49,7 +49,7 @@ func setUpClient(c *cli.Context, h *home.Home) error {
 	if err != nil {
 		return err
 	}
-	client, err := clientconfig.Named(args[0])
+	client, err := clientconfig.FindClient(args[0])
 	if err != nil {
 		return err
 	}
@@ -96,7 +96,7 @@ func setUp(c *cli.Context, h *home.Home, s *setup.Setup, client clientconfig.Cli
 	console.Print(c, fmt.Sprintf("Done. Restart %s. `%s` puts the file back.", client.Title, console.Quote(undo...)))
 	console.Print(c, "The rules are in "+h.Agents.Path(h.Agent())+". `toolgate approvals watch` shows the calls that ask.")
 	for _, step := range steps {
-		if step.Unconnected && step.Action != setup.Leave {
+		if step.Unconnected && step.Action != setup.LeaveAlone {
 			console.Print(c, fmt.Sprintf("%s works once you have run `%s`.", plaintext.Line(step.Key), step.ConnectCommand()))
 		}
 	}
@@ -107,7 +107,7 @@ func setUp(c *cli.Context, h *home.Home, s *setup.Setup, client clientconfig.Cli
 }
 
 // trySetup shows what would become of each entry.
-func trySetup(c *cli.Context, h *home.Home, s *setup.Setup) ([]setup.Step, error) {
+func trySetup(c *cli.Context, h *home.Home, s *setup.Setup) ([]setup.SetupStep, error) {
 	values, err := givenValues(c)
 	if err != nil {
 		return nil, err
@@ -140,25 +140,25 @@ func trySetup(c *cli.Context, h *home.Home, s *setup.Setup) ([]setup.Step, error
 			return nil, err
 		}
 	}
-	if setup.Doubles(steps) {
+	if setup.OverlapsMerged(steps) {
 		console.Print(c, "The merged entry will offer the tools of those taken over a second time. Their own entries can then be deleted.")
 	}
 	return steps, nil
 }
 
 // agreeToSteps settles what each local server may reach, before any is started.
-func agreeToSteps(c *cli.Context, s *setup.Setup, steps []setup.Step) (err error) {
+func agreeToSteps(c *cli.Context, s *setup.Setup, steps []setup.SetupStep) (err error) {
 	unconfined := strings.FieldsFunc(strings.Join(c.StringSlice("unconfined"), ","), func(r rune) bool { return r == ',' })
 	for _, name := range unconfined {
-		if !slices.ContainsFunc(steps, func(step setup.Step) bool { return step.Key == name }) {
+		if !slices.ContainsFunc(steps, func(step setup.SetupStep) bool { return step.Key == name }) {
 			return errors.New("--unconfined takes the name of an entry in the client's config")
 		}
 	}
 	for i := range steps {
-		if step := &steps[i]; step.Tried() && step.Plan.Reach != nil {
-			step.Plan.Limits.Unconfined = slices.Contains(unconfined, step.Key)
-			if step.Plan, err = s.Importer.Installs.Fill(step.Plan, nil); err == nil && !c.Bool("dry-run") {
-				step.Plan, err = agreeToPlan(c, s.Importer.Installs, step.Plan)
+		if step := &steps[i]; step.Tried() && step.Spec.Reach != nil {
+			step.Spec.Limits.Unconfined = slices.Contains(unconfined, step.Key)
+			if step.Spec, err = s.Importer.Installs.Fill(step.Spec, nil); err == nil && !c.Bool("dry-run") {
+				step.Spec, err = agreeToPlan(c, s.Importer.Installs, step.Spec)
 			}
 			if err != nil {
 				return err
@@ -168,32 +168,32 @@ func agreeToSteps(c *cli.Context, s *setup.Setup, steps []setup.Step) (err error
 	return nil
 }
 
-func printStep(c *cli.Context, h *home.Home, s *setup.Setup, step setup.Step, owner *agent.Agent) error {
+func printStep(c *cli.Context, h *home.Home, s *setup.Setup, step setup.SetupStep, owner *agent.Agent) error {
 	title := step.Key
 	if step.Project != "" {
 		title += " (in " + step.Project + ")"
 	}
-	console.Print(c, "  "+plaintext.Line(title)+": "+map[setup.Action]string{
-		setup.TakeOver: "take over as " + step.Plan.ID.Name, setup.Add: "add an entry", setup.Keep: "already gated", setup.Leave: "leave alone",
-		setup.Merged: "already gated, and serves all the agent's servers", setup.Drop: "remove the entry, since its server is gone",
+	console.Print(c, "  "+plaintext.Line(title)+": "+map[setup.SetupAction]string{
+		setup.TakeOver: "take over as " + step.Spec.ID.Name, setup.AddEntry: "add an entry", setup.KeepEntry: "already gated", setup.LeaveAlone: "leave alone",
+		setup.KeepMerged: "already gated, and serves all the agent's servers", setup.DropEntry: "remove the entry, since its server is gone",
 	}[step.Action])
 	detail := func(text string) { console.Print(c, "    "+plaintext.Line(text)) }
 	switch step.Action {
-	case setup.Leave:
+	case setup.LeaveAlone:
 		for line := range strings.SplitSeq(step.Reason, "\n") {
 			detail(line)
 		}
-		if step.Installable() && len(step.Plan.Missing()) > 0 {
-			detail("give it with --set " + step.ID + "." + step.Plan.Missing()[0].Name + "=VALUE or --set-file")
-		} else if step.Plan.Reach != nil && strings.Contains(step.Reason, "to the toolgate command") {
+		if step.Installable() && len(step.Spec.Missing()) > 0 {
+			detail("give it with --set " + step.ID + "." + step.Spec.Missing()[0].Name + "=VALUE or --set-file")
+		} else if step.Spec.Reach != nil && strings.Contains(step.Reason, "to the toolgate command") {
 			detail("that command is `toolgate import FILE --only " + step.Name + "`, with this file; then run setup again")
 		}
 		return nil
-	case setup.Merged, setup.Drop:
+	case setup.KeepMerged, setup.DropEntry:
 		return nil
 	case setup.TakeOver:
-		give := func(more server.Limits) string { return h.ConfineCommand(step.Plan.ID, more) }
-		for line := range strings.Lines(describeReach(step.Plan.Reach, give)) {
+		give := func(more server.Limits) string { return h.ConfineCommand(step.Spec.ID, more) }
+		for line := range strings.Lines(describeReach(step.Spec.Reach, give)) {
 			if line = strings.TrimSpace(line); line != "" {
 				detail(line)
 			}
@@ -210,7 +210,7 @@ func printStep(c *cli.Context, h *home.Home, s *setup.Setup, step setup.Step, ow
 	for _, e := range explanations {
 		tools[e.Verdict] = append(tools[e.Verdict], e.Tool)
 	}
-	if step.Action != setup.Keep && len(explanations) > 0 {
+	if step.Action != setup.KeepEntry && len(explanations) > 0 {
 		detail(fmt.Sprintf("%d of %d tools run without asking", len(tools[policy.Allow]), len(explanations)))
 		if asks := tools[policy.Ask]; asks != nil {
 			detail("will now ask: " + strings.Join(asks, ", "))

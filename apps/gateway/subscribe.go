@@ -35,7 +35,7 @@ func subscribe(c *cli.Context, h *home.Home) error {
 	if err != nil {
 		return err
 	}
-	wish := admin.Subscribe{
+	wish := admin.NewSubscription{
 		Agent: h.Agent(), Server: args[0], Names: args[1:],
 		Mode: c.String("mode"), Delivery: c.String("delivery"), ServerKey: c.String("server-key"),
 	}
@@ -90,7 +90,7 @@ func offerTrust(c *cli.Context, h *home.Home, made *admin.Subscribed) error {
 	if made.Trusted || !c.Bool("trust") && !agreesToTrust(c, made) {
 		return nil
 	}
-	if _, err := administer(c, h, admin.PolicyTrust, admin.Trust{Agent: made.Agent, Server: made.Server, Trusted: new(true)}); err != nil {
+	if _, err := administer(c, h, admin.PolicyTrust, admin.TrustChange{Agent: made.Agent, Server: made.Server, Trusted: new(true)}); err != nil {
 		return fmt.Errorf("subscription %s stands, but the server is not trusted: %w", made.ID, err)
 	}
 	made.Trusted, made.ReadOnlyTools, made.IfTrusted = true, append(made.ReadOnlyTools, made.IfTrusted...), nil

@@ -61,7 +61,7 @@ func upgradeCommand() *cli.Command {
 
 func upgradeServer(c *cli.Context, h *home.Home, wanted string) error {
 	upgrade, err := planUpgrade(c, h, wanted)
-	if errors.Is(err, install.ErrCurrent) {
+	if errors.Is(err, install.ErrUpToDate) {
 		console.Print(c, err.Error()+".")
 		return nil
 	}
@@ -71,7 +71,7 @@ func upgradeServer(c *cli.Context, h *home.Home, wanted string) error {
 	if err := goAhead(c, "Start this version once, with your values?"); err != nil {
 		return err
 	}
-	name := upgrade.Plan.ID.Name
+	name := upgrade.Spec.ID.Name
 	trial, err := h.Installer().Try(c.Context, upgrade)
 	if err != nil {
 		return fmt.Errorf("%w\nNothing was saved: %s stays at %s", err, name, upgrade.From)
@@ -105,14 +105,14 @@ func planUpgrade(c *cli.Context, h *home.Home, wanted string) (u install.Upgrade
 	if u, err = installer.PlanUpgrade(c.Context, feed, id, version); err != nil {
 		return u, err
 	}
-	if given, err = askValues(c, u.Open(given), given); err != nil {
+	if given, err = askValues(c, u.InputsToAsk(given), given); err != nil {
 		return u, err
 	}
 	if u, err = installer.FillUpgrade(u, given); err != nil {
 		return u, err
 	}
 	if console.Print(c, describePlan(u.Preview())); u.Scanned() {
-		err = planError(u.Plan)
+		err = planError(u.Spec)
 	}
 	return u, err
 }
@@ -126,9 +126,9 @@ func describeToolChanges(changes []install.ToolChange) string {
 	for _, change := range changes {
 		judged := standing(change.After)
 		switch before := standing(change.Before); {
-		case change.Kind == install.Removed:
+		case change.Kind == install.ToolRemoved:
 			judged = before
-		case change.Kind == install.Changed && before != judged:
+		case change.Kind == install.ToolChanged && before != judged:
 			judged = before + " -> " + judged
 		}
 		fmt.Fprintf(&out, "%s %s (%s)\n", change.Kind, plaintext.Line(change.Tool), judged)

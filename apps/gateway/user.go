@@ -120,7 +120,7 @@ func removeUser(c *cli.Context, h *home.Home, name string) error {
 func setApprovers(c *cli.Context, h *home.Home) error {
 	names := slices.DeleteFunc(c.Args().Slice(), func(arg string) bool { return arg == "--" })
 	if (len(names) == 0) != c.Bool("none") {
-		return console.Usage(c)
+		return console.UsageError(c)
 	}
 	_, err := administer(c, h, admin.SetApprovers, admin.NamedApprovers{Agent: h.Agent(), Users: names})
 	who := strings.Join(append([]string{"administrators"}, names...), ", ")

@@ -32,7 +32,7 @@ func givenValues(c *cli.Context) (registry.Values, error) {
 	values := registry.Values{}
 	add := func(name, value string) {
 		if earlier, again := values[name]; again {
-			value = earlier.Reveal() + registry.Again + value
+			value = earlier.Reveal() + registry.RepeatSeparator + value
 		}
 		values[name] = secret.New(value)
 	}
@@ -129,7 +129,7 @@ func askValue(c *cli.Context, input registry.Input) (value secret.Text, err erro
 
 // absolutePaths makes paths, one a line, mean the same wherever a client starts the server.
 func absolutePaths(value secret.Text) (secret.Text, error) {
-	paths := strings.FieldsFunc(value.Reveal(), func(r rune) bool { return strings.ContainsRune("\n"+registry.Again, r) })
+	paths := strings.FieldsFunc(value.Reveal(), func(r rune) bool { return strings.ContainsRune("\n"+registry.RepeatSeparator, r) })
 	for i, path := range paths {
 		var err error
 		if rest, tilde := strings.CutPrefix(path, "~"); tilde && (rest == "" || os.IsPathSeparator(rest[0])) {

@@ -46,7 +46,7 @@ func askAboutCard(ctx context.Context, keys *keyboard, in *inbox.Inbox, card app
 	asking, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	go func() {
-		err := in.Settled(asking, card.ID)
+		err := in.AwaitDecision(asking, card.ID)
 		if err == nil {
 			err = approval.ErrSettled
 		}

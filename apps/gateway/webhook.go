@@ -51,7 +51,7 @@ func setWebhook(c *cli.Context, h *home.Home) error {
 
 func testWebhook(c *cli.Context, h *home.Home) error {
 	err := h.Notify(c.Context, approval.Notice{Type: approval.Test})
-	if errors.Is(err, work.ErrNobodyToTell) {
+	if errors.Is(err, work.ErrNoNoticeTarget) {
 		return errors.New("there is nowhere to announce: run `toolgate approvals webhook set`, or set notify_command under [approvals] in config.toml")
 	}
 	return conclude(c, err, "The test notice was delivered.")

@@ -19,7 +19,7 @@ func Command() *cli.Command {
 		Usage:       "relay a client on stdio to a local server, through the gate",
 		ArgsUsage:   "--server SERVER [-- COMMAND [ARG...]]",
 		Description: "Runs the stored command, or the one given, which gets no stored secret.",
-		Flags: append(limitflags.Flags(),
+		Flags: append(limitflags.LimitFlags(),
 			&cli.StringFlag{Name: "server", Usage: "the server's `NAME`, which rules match"},
 			&cli.BoolFlag{Name: "spawn-scoped", Usage: "only connect to the launcher of the run that this is part of"},
 		),
@@ -37,7 +37,7 @@ func relay(c *cli.Context, h *home.Home) error {
 	if err != nil {
 		return err
 	}
-	limits, err := limitflags.Read(c)
+	limits, err := limitflags.ReadLimits(c)
 	switch {
 	case err != nil:
 		return err

@@ -18,5 +18,5 @@ func joinRun(c *cli.Context) error {
 	if err := server.CheckName("server", c.String("server")); err != nil {
 		return err
 	}
-	return runfolder.Connect(c.Context, os.Getenv(runfolder.Variable), c.String("server"), os.Stdin, os.Stdout)
+	return runfolder.ConnectToRun(c.Context, os.Getenv(runfolder.SocketVariable), c.String("server"), os.Stdin, os.Stdout)
 }

@@ -42,8 +42,8 @@ func app() *cli.App {
 		Flags:    home.Flags(),
 		Commands: slices.Concat(
 			gateway.Commands(),
-			console.Under("What a client's config starts", bridge.Command(), proxy.Command()),
-			console.Under("The shell", console.CompletionCommand()),
+			console.InCategory("What a client's config starts", bridge.Command(), proxy.Command()),
+			console.InCategory("The shell", console.CompletionCommand()),
 		),
 		Writer:    os.Stdout,
 		ErrWriter: os.Stderr,

@@ -23,12 +23,12 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// ErrNobody is the answer to a missing, wrong, expired or revoked credential.
-var ErrNobody = errors.New("sign in, or send a valid token as Authorization: Bearer")
+// ErrUnauthenticated is the answer to a missing, wrong, expired or revoked credential.
+var ErrUnauthenticated = errors.New("sign in, or send a valid token as Authorization: Bearer")
 
-// Book holds the accounts. It is safe for concurrent use, and checks nobody's
+// Directory holds the accounts. It is safe for concurrent use, and checks nobody's
 // role: "by" only names who acts, for the audit log.
-type Book struct {
+type Directory struct {
 	vault *vault.Vault
 	audit ports.AuditLog
 	now   func() time.Time
@@ -41,15 +41,15 @@ type Book struct {
 }
 
 // New touches nothing until it is used.
-func New(v *vault.Vault, log ports.AuditLog, now func() time.Time) *Book {
-	return &Book{
+func New(v *vault.Vault, log ports.AuditLog, now func() time.Time) *Directory {
+	return &Directory{
 		vault: v, audit: log, now: now, hashing: make(chan struct{}, concurrentHashes),
 		tokens: newRegister(v, tokens), sessions: newRegister(v, sessions),
 	}
 }
 
 // change commits an edit together with its audit record.
-func (b *Book) change(ctx context.Context, record audit.Record, edit func(vault.Tx) error) error {
+func (b *Directory) change(ctx context.Context, record audit.Record, edit func(vault.Tx) error) error {
 	return b.vault.Update(ctx, func(tx vault.Tx) error {
 		if err := edit(tx); err != nil {
 			return err

@@ -26,7 +26,7 @@ var (
 // world has two books on one store, as a command and a gateway have.
 type world struct {
 	*testing.T
-	book, other *accounts.Book
+	book, other *accounts.Directory
 	vault       *vault.Vault
 	store       hookedStore
 	log         memory.AuditLog
@@ -78,7 +78,7 @@ func (w *world) holds(credential secret.Text, want string) {
 		identify = w.book.ByToken
 	}
 	got := "nobody"
-	if c, err := identify(w.Context(), credential); !errors.Is(err, accounts.ErrNobody) {
+	if c, err := identify(w.Context(), credential); !errors.Is(err, accounts.ErrUnauthenticated) {
 		got = fmt.Sprint(c.Name, c.Agent, " ", c.Role, c.Approves)
 	}
 	if got != want {
@@ -137,7 +137,7 @@ func TestCredentialsLastExactlyTheirTime(t *testing.T) {
 	w.add("ada", accounts.Member, password)
 	session, token := w.signInAda(), w.token(accounts.Token{User: "ada", Expires: w.now.Add(accounts.SessionLifetime)})
 	_, err := w.book.ByToken(t.Context(), session)
-	w.is(err, accounts.ErrNobody)
+	w.is(err, accounts.ErrUnauthenticated)
 	w.now = w.now.Add(accounts.SessionLifetime - 1)
 	w.holds(session, "ada member []")
 	w.holds(token, "ada member []")
@@ -240,7 +240,7 @@ func TestNewUsersAreChecked(t *testing.T) {
 		{"cy", accounts.Member, accounts.MaxPassword + 1, "password"},
 	} {
 		_, err := w.book.AddUser(t.Context(), "root", tt.name, tt.role, secret.New(strings.Repeat("\u00e9", tt.password)))
-		if field.Of(err) != tt.blamed || (err == nil) != (tt.blamed == "") {
+		if field.FieldOf(err) != tt.blamed || (err == nil) != (tt.blamed == "") {
 			t.Errorf("%+v: %v", tt, err)
 		}
 	}
@@ -259,24 +259,24 @@ func TestNothingChangesUnlessItIsAudited(t *testing.T) {
 
 func TestTheSetupCodeWorksOnceAndOnlyWithoutAnAdministrator(t *testing.T) {
 	w := newWorld(t)
-	replaced, _ := w.book.OfferSetup(t.Context())
-	lapsed, _ := w.book.OfferSetup(t.Context())
-	w.is(w.book.CheckSetup(t.Context(), replaced), accounts.ErrSetupCode)
+	replaced, _ := w.book.NewSetupCode(t.Context())
+	lapsed, _ := w.book.NewSetupCode(t.Context())
+	w.is(w.book.CheckSetupCode(t.Context(), replaced), accounts.ErrSetupCode)
 	w.now = w.now.Add(accounts.SetupLifetime - 1)
-	w.is(w.book.CheckSetup(t.Context(), lapsed), nil)
+	w.is(w.book.CheckSetupCode(t.Context(), lapsed), nil)
 	w.now = w.now.Add(1)
-	w.is(w.book.CheckSetup(t.Context(), lapsed), accounts.ErrSetupCode)
+	w.is(w.book.CheckSetupCode(t.Context(), lapsed), accounts.ErrSetupCode)
 
-	code, _ := w.book.OfferSetup(t.Context())
-	if _, err := w.book.SetUp(t.Context(), code, "ada", none, "here"); field.Of(err) != "password" {
+	code, _ := w.book.NewSetupCode(t.Context())
+	if _, err := w.book.CreateFirstAdmin(t.Context(), code, "ada", none, "here"); field.FieldOf(err) != "password" {
 		t.Errorf("without a password: %v", err)
 	}
-	session, err := w.book.SetUp(t.Context(), code, "ada", password, "here")
+	session, err := w.book.CreateFirstAdmin(t.Context(), code, "ada", password, "here")
 	w.is(err, nil)
 	w.holds(session, "ada admin []")
-	_, err = w.book.SetUp(t.Context(), code, "eve", password, "here")
+	_, err = w.book.CreateFirstAdmin(t.Context(), code, "eve", password, "here")
 	w.is(err, accounts.ErrSetupCode)
-	if again, err := w.book.OfferSetup(t.Context()); err != nil || !again.IsZero() {
+	if again, err := w.book.NewSetupCode(t.Context()); err != nil || !again.IsZero() {
 		t.Errorf("another code was offered: %v", err)
 	}
 }

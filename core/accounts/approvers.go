@@ -14,7 +14,7 @@ import (
 )
 
 // SetApprovers names who, besides the administrators, may decide an agent's calls.
-func (b *Book) SetApprovers(ctx context.Context, by, agent string, names []string) error {
+func (b *Directory) SetApprovers(ctx context.Context, by, agent string, names []string) error {
 	names = slices.Clone(names)
 	for i := range names {
 		names[i] = canonical(names[i])
@@ -23,7 +23,7 @@ func (b *Book) SetApprovers(ctx context.Context, by, agent string, names []strin
 	return b.change(ctx, record, func(tx vault.Tx) error {
 		for _, name := range names {
 			if _, err := find(tx, name); err != nil {
-				return field.Blame("users", err)
+				return field.InField("users", err)
 			}
 		}
 		before, err := users.List(tx, "")
@@ -39,7 +39,7 @@ func (b *Book) SetApprovers(ctx context.Context, by, agent string, names []strin
 }
 
 // endGrants ends the standing approvals that a user gave and, as they are now, could not give.
-func (b *Book) endGrants(tx vault.Tx, by string, user User) error {
+func (b *Directory) endGrants(tx vault.Tx, by string, user User) error {
 	ended := func(g approval.Grant) bool { return g.By == user.Name && !Caller{User: user}.MayApprove(g.Agent) }
 	records, err := inbox.RevokeGrants(tx, ended, by, b.now())
 	if err != nil || records == nil {

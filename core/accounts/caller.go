@@ -33,30 +33,30 @@ func (c Caller) MayApprove(agent string) bool {
 	return c.Role == Admin || c.Role >= Member && slices.Contains(c.Approves, agent)
 }
 
-// ByToken returns the holder of an API token, or [ErrNobody].
-func (b *Book) ByToken(ctx context.Context, token secret.Text) (Caller, error) {
+// ByToken returns the holder of an API token, or [ErrUnauthenticated].
+func (b *Directory) ByToken(ctx context.Context, token secret.Text) (Caller, error) {
 	return b.identify(ctx, b.tokens, token)
 }
 
-// BySession returns the user of a session, or [ErrNobody].
-func (b *Book) BySession(ctx context.Context, session secret.Text) (Caller, error) {
+// BySession returns the user of a session, or [ErrUnauthenticated].
+func (b *Directory) BySession(ctx context.Context, session secret.Text) (Caller, error) {
 	return b.identify(ctx, b.sessions, session)
 }
 
-// Roll is the tokens as they stood at one moment.
-type Roll struct {
+// TokenSnapshot is the tokens as they stood at one moment.
+type TokenSnapshot struct {
 	known *sync.Map
 	at    time.Time
 }
 
-// Roll opens the store only if it has changed. While it cannot be read, a roll knows only of expiry.
-func (b *Book) Roll(ctx context.Context) Roll {
+// SnapshotTokens opens the store only if it has changed. While it cannot be read, a roll knows only of expiry.
+func (b *Directory) SnapshotTokens(ctx context.Context) TokenSnapshot {
 	known, _ := b.tokens.known(ctx) // every new request reports that
-	return Roll{known, b.now()}
+	return TokenSnapshot{known, b.now()}
 }
 
-// Lacks reports whether the token that an agent was identified by has been revoked or has expired.
-func (r Roll) Lacks(c Caller) bool {
+// Invalid reports whether the token that an agent was identified by has been revoked or has expired.
+func (r TokenSnapshot) Invalid(c Caller) bool {
 	stored := true
 	if r.known != nil {
 		_, stored = r.known.Load(c.credential)
@@ -91,7 +91,7 @@ func newRegister(v *vault.Vault, table vault.Table[Token]) register {
 
 // identify opens the store only for a real credential that it has not seen since
 // the last change, so that strangers cannot keep it locked against the bridges.
-func (b *Book) identify(ctx context.Context, r register, credential secret.Text) (Caller, error) {
+func (b *Directory) identify(ctx context.Context, r register, credential secret.Text) (Caller, error) {
 	known, err := r.known(ctx)
 	if err != nil {
 		return Caller{}, err
@@ -108,7 +108,7 @@ func (b *Book) identify(ctx context.Context, r register, credential secret.Text)
 		remembered, stored = known.Load(key)
 	}
 	if !stored {
-		return Caller{}, ErrNobody
+		return Caller{}, ErrUnauthenticated
 	}
 	caller, found := remembered.(Caller)
 	if !found {
@@ -122,7 +122,7 @@ func (b *Book) identify(ctx context.Context, r register, credential secret.Text)
 		known.Store(key, caller)
 	}
 	if lapsed(caller.expires, b.now()) {
-		return Caller{}, ErrNobody
+		return Caller{}, ErrUnauthenticated
 	}
 	return caller, nil
 }
@@ -136,7 +136,7 @@ func holder(tx vault.Tx, table vault.Table[Token], key string) (Caller, error) {
 		caller.User, caller.expires = stored.User, stored.ends(token)
 	}
 	if err == nil && !found {
-		err = ErrNobody
+		err = ErrUnauthenticated
 	}
 	return caller, err
 }

@@ -12,7 +12,7 @@ func TestALabelHas200BytesAtMost(t *testing.T) {
 	w := newWorld(t)
 	for size, blamed := range map[int]bool{200: false, 201: true} {
 		_, _, err := w.book.CreateToken(t.Context(), accounts.Token{Agent: "nova", Label: strings.Repeat("x", size)})
-		if (field.Of(err) == "label") != blamed {
+		if (field.FieldOf(err) == "label") != blamed {
 			t.Errorf("%d bytes: %v", size, err)
 		}
 	}

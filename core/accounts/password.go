@@ -48,7 +48,7 @@ func unmatchable() *passwordHash {
 // typed is a password as every keyboard and every pipe would give it.
 func typed(password secret.Text) string { return norm.NFC.String(strings.TrimSpace(password.Reveal())) }
 
-func (b *Book) sum(ctx context.Context, h *passwordHash, password secret.Text) ([]byte, error) {
+func (b *Directory) sum(ctx context.Context, h *passwordHash, password secret.Text) ([]byte, error) {
 	select {
 	case b.hashing <- struct{}{}:
 		defer func() { <-b.hashing }()
@@ -58,9 +58,9 @@ func (b *Book) sum(ctx context.Context, h *passwordHash, password secret.Text) (
 	}
 }
 
-func (b *Book) hash(ctx context.Context, password secret.Text) (h *passwordHash, err error) {
+func (b *Directory) hash(ctx context.Context, password secret.Text) (h *passwordHash, err error) {
 	if n := utf8.RuneCountInString(typed(password)); n < MinPassword || n > MaxPassword {
-		return nil, field.Blame("password", fmt.Errorf("a password has %d to %d characters; a few words will do", MinPassword, MaxPassword))
+		return nil, field.InField("password", fmt.Errorf("a password has %d to %d characters; a few words will do", MinPassword, MaxPassword))
 	}
 	h = unmatchable()
 	h.Sum, err = b.sum(ctx, h, password)
@@ -69,7 +69,7 @@ func (b *Book) hash(ctx context.Context, password secret.Text) (h *passwordHash,
 
 // verify takes as long for an unknown user as for a known one. Peer is empty for
 // a user who is signed in, whose mistakes count against nobody else.
-func (b *Book) verify(ctx context.Context, name string, password secret.Text, peer string) (a account, err error) {
+func (b *Directory) verify(ctx context.Context, name string, password secret.Text, peer string) (a account, err error) {
 	if checkName(name) != nil {
 		return a, ErrWrongPassword
 	}
@@ -99,15 +99,15 @@ func (b *Book) verify(ctx context.Context, name string, password secret.Text, pe
 }
 
 // SetPassword gives a local user a new password and ends their sessions.
-func (b *Book) SetPassword(ctx context.Context, by, name string, password secret.Text) error {
+func (b *Directory) SetPassword(ctx context.Context, by, name string, password secret.Text) error {
 	return b.setPassword(ctx, by, canonical(name), password, "", nil)
 }
 
 // ChangePassword is for a user's own password. It ends their other sessions.
-func (b *Book) ChangePassword(ctx context.Context, c Caller, current, password secret.Text) error {
+func (b *Directory) ChangePassword(ctx context.Context, c Caller, current, password secret.Text) error {
 	verified, err := b.verify(ctx, c.Name, current, "")
 	if err != nil {
-		return field.Blame("current", err)
+		return field.InField("current", err)
 	}
 	return b.setPassword(ctx, c.Name, c.Name, password, c.credential, verified.Password)
 }
@@ -116,7 +116,7 @@ func (h *passwordHash) is(other *passwordHash) bool { return h != nil && bytes.E
 
 // setPassword replaces only the password old, if that is given: a reset that came
 // while it was hashing must not be undone by whoever the reset was to keep out.
-func (b *Book) setPassword(ctx context.Context, by, name string, password secret.Text, keptSession string, old *passwordHash) error {
+func (b *Directory) setPassword(ctx context.Context, by, name string, password secret.Text, keptSession string, old *passwordHash) error {
 	h, err := b.hash(ctx, password)
 	if err != nil {
 		return err
@@ -125,9 +125,9 @@ func (b *Book) setPassword(ctx context.Context, by, name string, password secret
 		a, err := find(tx, name)
 		switch {
 		case err != nil:
-			return field.Blame("name", err)
+			return field.InField("name", err)
 		case old != nil && !a.Password.is(old):
-			return field.Blame("current", ErrWrongPassword)
+			return field.InField("current", ErrWrongPassword)
 		case a.SignIn == BySSO:
 			return fmt.Errorf("%s uses single sign-on, and a password would outlast their account at the provider: add a local user instead", name)
 		}

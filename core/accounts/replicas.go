@@ -14,13 +14,13 @@ import (
 // at the same moments, so those that are over sort first.
 const wrongPasswords vault.Table[int] = "wrong_passwords"
 
-// Replicate prepares a new book for a store that other gateways share. catchUp
+// UseSharedStore prepares a new book for a store that other gateways share. catchUp
 // returns once this process has heard of all that they have written.
-func (b *Book) Replicate(catchUp func(context.Context) error) { b.catchUp = catchUp }
+func (b *Directory) UseSharedStore(catchUp func(context.Context) error) { b.catchUp = catchUp }
 
 // admit counts an attempt as wrong until it is forgiven. The count in memory comes
 // first, so that a stranger who is refused cannot keep the store busy.
-func (b *Book) admit(ctx context.Context, name, peer string) (forgive func() error, err error) {
+func (b *Directory) admit(ctx context.Context, name, peer string) (forgive func() error, err error) {
 	forgiveHere, err := b.attempts.admit(name, peer, b.now())
 	if err != nil || b.catchUp == nil {
 		return func() error { forgiveHere(); return nil }, err
@@ -32,8 +32,8 @@ func (b *Book) admit(ctx context.Context, name, peer string) (forgive func() err
 	return func() error { forgiveHere(); return forgiveAll() }, err
 }
 
-func (b *Book) admitAmongReplicas(ctx context.Context, name, peer string) (forgive func() error, err error) {
-	pepper, err := b.vault.Derive(ctx, "wrong passwords") // people type passwords in the wrong box
+func (b *Directory) admitAmongReplicas(ctx context.Context, name, peer string) (forgive func() error, err error) {
+	pepper, err := b.vault.DeriveKey(ctx, "wrong passwords") // people type passwords in the wrong box
 	if err != nil {
 		return nil, err
 	}

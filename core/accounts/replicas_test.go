@@ -20,12 +20,12 @@ type lagging struct {
 
 func (l *lagging) Revision(...string) (uint64, error) { return l.heard, nil }
 
-func twoReplicas(now *time.Time) (books [2]*accounts.Book) {
+func twoReplicas(now *time.Time) (books [2]*accounts.Directory) {
 	store, keys := memory.NewStore(), &memory.Keys{}
 	for i := range books {
 		own := &lagging{Store: store}
 		books[i] = accounts.New(vault.New(own, keys), &memory.AuditLog{}, func() time.Time { return *now })
-		books[i].Replicate(func(context.Context) (err error) {
+		books[i].UseSharedStore(func(context.Context) (err error) {
 			own.heard, err = store.Revision()
 			return err
 		})
@@ -35,7 +35,7 @@ func twoReplicas(now *time.Time) (books [2]*accounts.Book) {
 
 func TestATokenWorksOnAReplicaThatHasNotHeardOfIt(t *testing.T) {
 	books := twoReplicas(new(time.Now()))
-	if _, err := books[1].ByToken(t.Context(), secret.New("tgt_wrong")); !errors.Is(err, accounts.ErrNobody) {
+	if _, err := books[1].ByToken(t.Context(), secret.New("tgt_wrong")); !errors.Is(err, accounts.ErrUnauthenticated) {
 		t.Fatalf("got %v", err)
 	}
 	_, token, err := books[0].CreateToken(t.Context(), accounts.Token{Agent: "nova"})
@@ -47,9 +47,9 @@ func TestATokenWorksOnAReplicaThatHasNotHeardOfIt(t *testing.T) {
 func TestReplicasKeepEachOthersSetupCodesAndShareTheLimitOnWrongPasswords(t *testing.T) {
 	now, password := time.Now(), secret.New("correct horse battery")
 	books := twoReplicas(&now)
-	first, _ := books[0].OfferSetup(t.Context())
-	second, _ := books[1].OfferSetup(t.Context())
-	if _, err := books[1].SetUp(t.Context(), first, "ada", password, "peer"); err != nil || books[0].CheckSetup(t.Context(), second) == nil {
+	first, _ := books[0].NewSetupCode(t.Context())
+	second, _ := books[1].NewSetupCode(t.Context())
+	if _, err := books[1].CreateFirstAdmin(t.Context(), first, "ada", password, "peer"); err != nil || books[0].CheckSetupCode(t.Context(), second) == nil {
 		t.Fatalf("the first code got %v, or the second outlasted it", err)
 	}
 	try := func(replica int, password secret.Text, want error) {

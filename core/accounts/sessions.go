@@ -21,7 +21,7 @@ const MaxSessions = 20
 const sessions vault.Table[Token] = "sessions"
 
 // SignIn checks a password and returns a new session. Peer says where the attempt comes from.
-func (b *Book) SignIn(ctx context.Context, name string, password secret.Text, peer string) (session secret.Text, err error) {
+func (b *Directory) SignIn(ctx context.Context, name string, password secret.Text, peer string) (session secret.Text, err error) {
 	verified, err := b.verify(ctx, canonical(name), password, peer)
 	if err != nil {
 		return session, err
@@ -38,7 +38,7 @@ func (b *Book) SignIn(ctx context.Context, name string, password secret.Text, pe
 	return session, err
 }
 
-func (b *Book) openSession(tx vault.Tx, a account, peer string) (secret.Text, error) {
+func (b *Directory) openSession(tx vault.Tx, a account, peer string) (secret.Text, error) {
 	session, now := mint(""), b.now()
 	key := digest(session)
 	var theirs []Token
@@ -60,6 +60,6 @@ func (b *Book) openSession(tx vault.Tx, a account, peer string) (secret.Text, er
 }
 
 // SignOut ends the session that a caller came by.
-func (b *Book) SignOut(ctx context.Context, c Caller) error {
+func (b *Directory) SignOut(ctx context.Context, c Caller) error {
 	return b.vault.Update(ctx, func(tx vault.Tx) error { return sessions.Delete(tx, c.credential) })
 }

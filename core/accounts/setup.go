@@ -19,7 +19,7 @@ const setupCodes vault.Table[time.Time] = "setup_codes"
 var ErrSetupCode = errors.New("this link is wrong, used or expired: sign in or, if there is no administrator yet, restart `toolgate serve` for a new one")
 
 // HasAdmin reports whether there is an administrator.
-func (b *Book) HasAdmin(ctx context.Context) (has bool, err error) {
+func (b *Directory) HasAdmin(ctx context.Context) (has bool, err error) {
 	err = b.vault.View(ctx, func(tx vault.Tx) error {
 		has, err = hasAdmin(tx, "")
 		return err
@@ -27,9 +27,9 @@ func (b *Book) HasAdmin(ctx context.Context) (has bool, err error) {
 	return has, err
 }
 
-// OfferSetup returns a code that makes the first administrator, in place of any
+// NewSetupCode returns a code that makes the first administrator, in place of any
 // earlier one but another replica's, or no code if there is an administrator.
-func (b *Book) OfferSetup(ctx context.Context) (code secret.Text, err error) {
+func (b *Directory) NewSetupCode(ctx context.Context) (code secret.Text, err error) {
 	err = b.vault.Update(ctx, func(tx vault.Tx) error {
 		if has, err := hasAdmin(tx, ""); has || err != nil {
 			return err
@@ -43,12 +43,12 @@ func (b *Book) OfferSetup(ctx context.Context) (code secret.Text, err error) {
 	return code, err
 }
 
-// CheckSetup returns nil if [Book.SetUp] would take the code.
-func (b *Book) CheckSetup(ctx context.Context, code secret.Text) error {
+// CheckSetupCode returns nil if [Directory.CreateFirstAdmin] would take the code.
+func (b *Directory) CheckSetupCode(ctx context.Context, code secret.Text) error {
 	return b.vault.View(ctx, func(tx vault.Tx) error { return b.checkSetup(tx, code) })
 }
 
-func (b *Book) checkSetup(tx vault.Tx, code secret.Text) error {
+func (b *Directory) checkSetup(tx vault.Tx, code secret.Text) error {
 	expires, found, err := setupCodes.Get(tx, digest(code))
 	if err != nil {
 		return err
@@ -60,10 +60,10 @@ func (b *Book) checkSetup(tx vault.Tx, code secret.Text) error {
 	return err
 }
 
-// SetUp makes the first administrator and returns their session. A refused
+// CreateFirstAdmin makes the first administrator and returns their session. A refused
 // name or password does not use the code up.
-func (b *Book) SetUp(ctx context.Context, code secret.Text, name string, password secret.Text, peer string) (session secret.Text, err error) {
-	if err := b.CheckSetup(ctx, code); err != nil {
+func (b *Directory) CreateFirstAdmin(ctx context.Context, code secret.Text, name string, password secret.Text, peer string) (session secret.Text, err error) {
+	if err := b.CheckSetupCode(ctx, code); err != nil {
 		return session, err
 	}
 	a, err := b.newAccount(ctx, name, Admin, secret.Text{})

@@ -22,17 +22,17 @@ var ErrNoRole = errors.New("your account at the provider gives you no role here:
 var ErrUnverified = errors.New("the provider has not verified the address that would be your name here: " +
 	"verify it there, or ask an administrator to choose another name_claim under [gateway.sso]")
 
-// ErrRolesLeftOut refuses somebody whose role the provider's answer does not tell.
-var ErrRolesLeftOut = errors.New("the provider left your groups or roles out of its answer, as Entra ID does above 200 groups, so your role here is not known and nothing was changed: " +
+// ErrRolesOmitted refuses somebody whose role the provider's answer does not tell.
+var ErrRolesOmitted = errors.New("the provider left your groups or roles out of its answer, as Entra ID does above 200 groups, so your role here is not known and nothing was changed: " +
 	`ask an administrator to have it send only the groups that are assigned to this application, or to use app roles with role_claim = "roles" under [gateway.sso]`)
 
-// SSOGrace is how long a provider's user keeps the use of their tokens after a
+// SSOTokenLifetime is how long a provider's user keeps the use of their tokens after a
 // sign-in. The gateway does not hear when the provider ends an account.
-const SSOGrace = 7 * 24 * time.Hour
+const SSOTokenLifetime = 7 * 24 * time.Hour
 
 // ends is when one of the account's credentials stops working, as things stand.
 func (a account) ends(t Token) time.Time {
-	if limit := a.Vouched.Add(SSOGrace); a.SignIn == BySSO && (t.Expires.IsZero() || limit.Before(t.Expires)) {
+	if limit := a.Vouched.Add(SSOTokenLifetime); a.SignIn == BySSO && (t.Expires.IsZero() || limit.Before(t.Expires)) {
 		return limit
 	}
 	return t.Expires
@@ -51,12 +51,12 @@ const (
 )
 
 // SetSSOSecret seals the gateway's client secret. An empty one makes it a public client.
-func (b *Book) SetSSOSecret(ctx context.Context, by string, value secret.Text) error {
+func (b *Directory) SetSSOSecret(ctx context.Context, by string, value secret.Text) error {
 	return b.change(ctx, audit.Record{Event: audit.SSOSecretChanged, By: by}, func(tx vault.Tx) error { return ssoSecrets.Put(tx, ssoSecretKey, value) })
 }
 
-// SSOSecret returns what [Book.SetSSOSecret] was given.
-func (b *Book) SSOSecret(ctx context.Context) (value secret.Text, err error) {
+// SSOSecret returns what [Directory.SetSSOSecret] was given.
+func (b *Directory) SSOSecret(ctx context.Context) (value secret.Text, err error) {
 	err = b.vault.View(ctx, func(tx vault.Tx) error {
 		value, _, err = ssoSecrets.Get(tx, ssoSecretKey)
 		return err
@@ -68,7 +68,7 @@ func (b *Book) SSOSecret(ctx context.Context) (value secret.Text, err error) {
 // makes the user on first sight and sets their role anew each time. A known
 // user who is refused loses their sessions, tokens and standing approvals, unless
 // the provider has left their roles out.
-func (b *Book) SignInSSO(ctx context.Context, sso config.SSO, claims rawjson.Value, peer string) (session secret.Text, err error) {
+func (b *Directory) SignInSSO(ctx context.Context, sso config.SSO, claims rawjson.Value, peer string) (session secret.Text, err error) {
 	id, _ := claims.Get("sub").Text()
 	if id == "" {
 		return session, errors.New("the provider did not say who signed in")
@@ -87,7 +87,7 @@ func (b *Book) SignInSSO(ctx context.Context, sso config.SSO, claims rawjson.Val
 		leftOut := rolesLeftOut(sso, claims)
 		switch {
 		case leftOut:
-			refusal = ErrRolesLeftOut
+			refusal = ErrRolesOmitted
 		case role == 0:
 			refusal = ErrNoRole
 		case a.Name == "" && unverified(claims, sso.NameClaim):
@@ -118,7 +118,7 @@ func (b *Book) SignInSSO(ctx context.Context, sso config.SSO, claims rawjson.Val
 	return session, errors.Join(refusal, err)
 }
 
-func (b *Book) enrol(tx vault.Tx, a account, sso config.SSO) error {
+func (b *Directory) enrol(tx vault.Tx, a account, sso config.SSO) error {
 	if a.Name == "" {
 		return fmt.Errorf("the provider's claim %q is missing or is no name: an administrator must check scopes and name_claim under [gateway.sso]", sso.NameClaim)
 	}

@@ -145,7 +145,7 @@ func TestAProvidersUserKeepsTheirTokensOnlyBySigningIn(t *testing.T) {
 	w := newWorld(t)
 	_, _ = w.arrive("groups", `"groups":"staff"`)
 	w.add("ci", accounts.Member, none)
-	ends := w.now.Add(accounts.SSOGrace)
+	ends := w.now.Add(accounts.SSOTokenLifetime)
 	token, dated := w.token(accounts.Token{User: "ada@a.test"}), w.token(accounts.Token{User: "ada@a.test", Expires: ends.Add(1)})
 	if list, _ := w.book.Tokens(t.Context()); !list[0].Expires.Equal(ends) || !list[1].Expires.Equal(ends) {
 		t.Errorf("they are listed as %+v", list)

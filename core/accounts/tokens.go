@@ -34,32 +34,32 @@ type Token struct {
 	By      string      `json:"by"`
 	Created time.Time   `json:"created"`
 	// Expires is zero for a token that lasts until it is revoked. For a
-	// provider's user it is at most [SSOGrace] after their last sign-in, and moves with the next.
+	// provider's user it is at most [SSOTokenLifetime] after their last sign-in, and moves with the next.
 	Expires time.Time `json:"expires,omitzero"`
 }
 
 // CreateToken fills in t's ID and time, and returns the token itself, which nothing can show again.
-func (b *Book) CreateToken(ctx context.Context, t Token) (Token, secret.Text, error) {
+func (b *Directory) CreateToken(ctx context.Context, t Token) (Token, secret.Text, error) {
 	value := mint(tokenPrefix)
 	t.ID, t.User, t.Label, t.Created = digest(value)[:idLength], canonical(t.User), strings.TrimSpace(t.Label), b.now()
 	err := b.change(ctx, t.record(audit.TokenCreated, t.By), func(tx vault.Tx) error {
 		var owner account
 		switch {
 		case (t.User == "") == (t.Agent == ""):
-			return field.Blame("user", errors.New("a token is for either a user or an agent: name one of them"))
+			return field.InField("user", errors.New("a token is for either a user or an agent: name one of them"))
 		case t.User != "" && t.Lane != policy.Normal:
-			return field.Blame("lane", errors.New("only an agent's token has a lane"))
+			return field.InField("lane", errors.New("only an agent's token has a lane"))
 		case len(t.Label) > maxLabelSize:
-			return field.Blame("label", fmt.Errorf("a label has at most %d bytes", maxLabelSize))
+			return field.InField("label", fmt.Errorf("a label has at most %d bytes", maxLabelSize))
 		case t.User != "":
 			var err error
 			if owner, err = find(tx, t.User); err != nil {
-				return field.Blame("user", err)
+				return field.InField("user", err)
 			}
 		}
 		stored := t
 		if t.Expires = owner.ends(t); owner.SignIn == BySSO && lapsed(t.Expires, t.Created) {
-			return field.Blame("user", fmt.Errorf("the token would not work until %s signs in through the provider again: have them do that first", t.User))
+			return field.InField("user", fmt.Errorf("the token would not work until %s signs in through the provider again: have them do that first", t.User))
 		}
 		return tokens.Put(tx, digest(value), stored)
 	})
@@ -70,7 +70,7 @@ func (b *Book) CreateToken(ctx context.Context, t Token) (Token, secret.Text, er
 }
 
 // Tokens lists the tokens that have not been revoked, oldest first.
-func (b *Book) Tokens(ctx context.Context) (list []Token, err error) {
+func (b *Directory) Tokens(ctx context.Context) (list []Token, err error) {
 	err = b.vault.View(ctx, func(tx vault.Tx) error {
 		list, err = tokens.List(tx, "")
 		for i, t := range list {
@@ -84,14 +84,14 @@ func (b *Book) Tokens(ctx context.Context) (list []Token, err error) {
 }
 
 // RevokeToken ends a token, given by its ID or whole, and returns its ID.
-func (b *Book) RevokeToken(ctx context.Context, by, given string) (id string, err error) {
+func (b *Directory) RevokeToken(ctx context.Context, by, given string) (id string, err error) {
 	if id = canonical(given); strings.HasPrefix(id, tokenPrefix) {
 		id = digest(secret.New(strings.TrimSpace(given)))[:idLength]
 	}
 	return id, b.vault.Update(ctx, func(tx vault.Tx) error {
 		keys := tokens.Keys(tx, id)
 		if len(id) != idLength || len(keys) == 0 { // the id is not repeated: it may be part of a token
-			return field.Blame("id", errors.New("no token has that id or value: `toolgate token list` shows the ids"))
+			return field.InField("id", errors.New("no token has that id or value: `toolgate token list` shows the ids"))
 		}
 		t, _, _ := tokens.Get(tx, keys[0]) // a damaged one must be revocable too
 		t.ID = id

@@ -19,21 +19,21 @@ const maxNameLength = 128
 // ErrLastAdmin refuses what would leave the gateway without an administrator.
 var ErrLastAdmin = errors.New("the last administrator cannot be removed or demoted: first make somebody else one")
 
-// Method is how a user signs in to the dashboard.
-type Method string
+// SignInMethod is how a user signs in to the dashboard.
+type SignInMethod string
 
 // The ways to sign in. A user with TokenOnly has no password yet.
 const (
-	ByPassword Method = "password"
-	BySSO      Method = "sso"
-	TokenOnly  Method = "token_only"
+	ByPassword SignInMethod = "password"
+	BySSO      SignInMethod = "sso"
+	TokenOnly  SignInMethod = "token_only"
 )
 
 // User is a person. It holds no secret.
 type User struct {
-	Name   string `json:"name"`
-	Role   Role   `json:"role"`
-	SignIn Method `json:"sign_in"`
+	Name   string       `json:"name"`
+	Role   Role         `json:"role"`
+	SignIn SignInMethod `json:"sign_in"`
 	// Approves names the agents whose calls the user may decide without being an administrator.
 	Approves []string  `json:"approves"`
 	Created  time.Time `json:"created"`
@@ -75,7 +75,7 @@ func find(tx vault.Tx, name string) (account, error) {
 }
 
 // Users lists everybody by name.
-func (b *Book) Users(ctx context.Context) (list []User, err error) {
+func (b *Directory) Users(ctx context.Context) (list []User, err error) {
 	err = b.vault.View(ctx, func(tx vault.Tx) error {
 		stored, err := users.List(tx, "")
 		for _, a := range stored {
@@ -87,7 +87,7 @@ func (b *Book) Users(ctx context.Context) (list []User, err error) {
 }
 
 // AddUser makes a local user. Without a password, only a token admits them.
-func (b *Book) AddUser(ctx context.Context, by, name string, role Role, password secret.Text) (User, error) {
+func (b *Directory) AddUser(ctx context.Context, by, name string, role Role, password secret.Text) (User, error) {
 	a, err := b.newAccount(ctx, name, role, password)
 	if err != nil {
 		return User{}, err
@@ -95,13 +95,13 @@ func (b *Book) AddUser(ctx context.Context, by, name string, role Role, password
 	return a.User, b.change(ctx, added(by, a), func(tx vault.Tx) error { return insert(tx, a) })
 }
 
-func (b *Book) newAccount(ctx context.Context, name string, role Role, password secret.Text) (a account, err error) {
+func (b *Directory) newAccount(ctx context.Context, name string, role Role, password secret.Text) (a account, err error) {
 	a.User = User{Name: canonical(name), Role: role, SignIn: TokenOnly, Created: b.now()}
 	if err := checkName(a.Name); err != nil {
-		return a, field.Blame("name", err)
+		return a, field.InField("name", err)
 	}
 	if err := role.check(); err != nil || password.IsZero() {
-		return a, field.Blame("role", err)
+		return a, field.InField("role", err)
 	}
 	a.SignIn = ByPassword
 	a.Password, err = b.hash(ctx, password)
@@ -114,22 +114,22 @@ func added(by string, a account) audit.Record {
 
 func insert(tx vault.Tx, a account) error {
 	if slices.Contains(users.Keys(tx, a.Name), a.Name) {
-		return field.Blame("name", fmt.Errorf("there already is a user %s: choose another name, or remove that one", a.Name))
+		return field.InField("name", fmt.Errorf("there already is a user %s: choose another name, or remove that one", a.Name))
 	}
 	return users.Put(tx, a.Name, a)
 }
 
 // SetRole changes a local user's role, also for their open sessions and tokens.
-func (b *Book) SetRole(ctx context.Context, by, name string, role Role) error {
+func (b *Directory) SetRole(ctx context.Context, by, name string, role Role) error {
 	if err := role.check(); err != nil {
-		return field.Blame("role", err)
+		return field.InField("role", err)
 	}
 	name = canonical(name)
 	return b.change(ctx, audit.Record{Event: audit.RoleChanged, By: by, Detail: name + " " + role.String()}, func(tx vault.Tx) error {
 		a, err := find(tx, name)
 		switch {
 		case err != nil:
-			return field.Blame("name", err)
+			return field.InField("name", err)
 		case a.SignIn == BySSO:
 			return fmt.Errorf("the role of %s comes from single sign-on: change it at the provider, and remove the user here to end their sessions now", name)
 		}
@@ -137,7 +137,7 @@ func (b *Book) SetRole(ctx context.Context, by, name string, role Role) error {
 	})
 }
 
-func (b *Book) assign(tx vault.Tx, by string, a account, role Role) error {
+func (b *Directory) assign(tx vault.Tx, by string, a account, role Role) error {
 	if role != Admin {
 		if err := keepAnAdmin(tx, a); err != nil {
 			return err
@@ -148,12 +148,12 @@ func (b *Book) assign(tx vault.Tx, by string, a account, role Role) error {
 }
 
 // RemoveUser drops a user with their sessions, tokens and standing approvals.
-func (b *Book) RemoveUser(ctx context.Context, by, name string) error {
+func (b *Directory) RemoveUser(ctx context.Context, by, name string) error {
 	name = canonical(name)
 	return b.change(ctx, audit.Record{Event: audit.UserRemoved, By: by, Detail: name}, func(tx vault.Tx) error {
 		a, err := find(tx, name)
 		if err != nil {
-			return field.Blame("name", err)
+			return field.InField("name", err)
 		}
 		if err := keepAnAdmin(tx, a); err != nil {
 			return err
@@ -162,7 +162,7 @@ func (b *Book) RemoveUser(ctx context.Context, by, name string) error {
 	})
 }
 
-func (b *Book) lockOut(tx vault.Tx, by, name string) error {
+func (b *Directory) lockOut(tx vault.Tx, by, name string) error {
 	theirs := func(t Token) bool { return t.User == name }
 	return errors.Join(deleteWhere(tx, sessions, theirs), deleteWhere(tx, tokens, theirs), b.endGrants(tx, by, User{Name: name}))
 }

@@ -126,10 +126,10 @@ func TestC4ConcealKeepsTheHostAndTheCause(t *testing.T) {
 		"a.test: mcp.test: EOF":   &url.Error{Op: "Get", URL: "https://a.test/CANARY", Err: failure},
 		"EOF":                     &url.Error{Op: "Post", URL: "/CANARY/", Err: io.EOF},
 	} {
-		if got := address.Conceal(address.Conceal(err)); got.Error() != want || !errors.Is(got, io.EOF) {
+		if got := address.RedactError(address.RedactError(err)); got.Error() != want || !errors.Is(got, io.EOF) {
 			t.Errorf("got %v, want %s", got, want)
 		}
 	}
-	verdict(t, "nil", address.Conceal(nil), "")
-	verdict(t, "parse", address.Conceal(&url.Error{Op: "parse", URL: "CANARY", Err: errors.New("CANARY")}), "not a valid URL")
+	verdict(t, "nil", address.RedactError(nil), "")
+	verdict(t, "parse", address.RedactError(&url.Error{Op: "parse", URL: "CANARY", Err: errors.New("CANARY")}), "not a valid URL")
 }

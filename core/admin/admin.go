@@ -7,7 +7,7 @@
 //
 // No result holds a secret, but for a new token or signing key, once, a
 // sign-in's address, and whatever a person wrote in an [AgentFile].
-// An error that one parameter caused names it, for [field.Of].
+// An error that one parameter caused names it, for [field.FieldOf].
 package admin
 
 import (
@@ -31,30 +31,30 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// Parts are the use cases that the methods call.
-type Parts struct {
+// Dependencies are the use cases that the methods call.
+type Dependencies struct {
 	// Config's Gateway.Listen is the address that was really bound.
 	Config   config.Config
-	Accounts *accounts.Book
+	Accounts *accounts.Directory
 	// Installer brings the store, the agents, the pins and the inbox with it.
 	Installer  *install.Installer
-	SignIn     *signin.Keeper
+	SignIn     *signin.Connector
 	Audit      ports.AuditTrail
 	AgentFiles ports.AgentFiles
-	Tails      ports.Tails
+	Tails      ports.StderrLogs
 	Now        func() time.Time
 	// Gate configures the gate to an agent's server: the stored one, or given if that is not nil.
 	Gate func(id server.ID, given *server.Record) (gate.Config, error)
-	// Examine checks the home, and one agent or all.
-	Examine func(ctx context.Context, agent string) doctor.Report
+	// Diagnose checks the home, and one agent or all.
+	Diagnose func(ctx context.Context, agent string) doctor.Report
 	// Launcher has the records of runs.
 	Launcher func() *launch.Launcher
 	// Finder searches the registry. Only the methods that need it ask for it.
 	Finder func() (*search.Finder, error)
 	// Fetcher gets what is imported, with an administrator's exceptions to the address guard.
 	Fetcher func(allowPrivate []string) ports.Fetcher
-	// Announce delivers a notice at once, and NewWebhookSecret makes a key to sign notices with.
-	Announce         func(context.Context, approval.Notice) error
+	// Notify delivers a notice at once, and NewWebhookSecret makes a key to sign notices with.
+	Notify           func(context.Context, approval.Notice) error
 	NewWebhookSecret func() secret.Text
 	// Events has the subscriptions, and Work what their events lead to.
 	Events *events.Subscriber
@@ -65,17 +65,17 @@ type Parts struct {
 
 // API carries out methods. It is safe for concurrent use.
 type API struct {
-	parts   Parts
+	parts   Dependencies
 	syncDue chan struct{}
 	devices *devices
 }
 
 // New touches nothing until a method is called.
-func New(parts Parts) *API { return &API{parts, make(chan struct{}, 1), newDevices()} }
+func New(parts Dependencies) *API { return &API{parts, make(chan struct{}, 1), newDevices()} }
 
 // call is one caller's use of the parts.
 type call struct {
-	*Parts
+	*Dependencies
 	caller  accounts.Caller
 	syncDue chan<- struct{}
 	devices *devices

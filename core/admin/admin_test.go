@@ -59,7 +59,7 @@ func TestCountsCoverTheirSpanWithoutReadingTheWholeLog(t *testing.T) {
 	log.add(1, noon, audit.ToolRefused, "block")
 	log.add(1, noon, audit.ToolApproval, "denied")
 	log.add(1, noon.Add(time.Hour), audit.ToolCalled, "allow") // from before a clock was set back
-	api := admin.New(admin.Parts{Audit: log, Now: func() time.Time { return noon.Add(time.Minute) }})
+	api := admin.New(admin.Dependencies{Audit: log, Now: func() time.Time { return noon.Add(time.Minute) }})
 
 	got, err := admin.AuditCounts.Call(t.Context(), api, root, admin.CountFilter{Buckets: 2})
 	if diff := cmp.Diff([]admin.Bucket{{Start: first, Allow: 3000, Ask: 2}, {Start: noon, Block: 1}}, got.Buckets); err != nil || diff != "" || log.read > 10_000 {
@@ -68,7 +68,7 @@ func TestCountsCoverTheirSpanWithoutReadingTheWholeLog(t *testing.T) {
 	for p, blamed := range map[admin.CountFilter]string{
 		{Buckets: 1000, Step: "744h"}: "", {Buckets: 1001}: "buckets", {Buckets: -1}: "buckets", {Step: "745h"}: "step", {Step: "1ms"}: "step",
 	} {
-		if _, err := admin.AuditCounts.Call(t.Context(), api, root, p); field.Of(err) != blamed {
+		if _, err := admin.AuditCounts.Call(t.Context(), api, root, p); field.FieldOf(err) != blamed {
 			t.Errorf("%+v: %v", p, err)
 		}
 	}
@@ -78,7 +78,7 @@ func TestAChangeThatCannotBeAuditedDoesNotRun(t *testing.T) {
 	log, full := &trail{}, errors.New("the disk is full")
 	book := accounts.New(memory.NewVault(), &memory.AuditLog{}, time.Now)
 	log.Fail(full)
-	_, err := admin.UserAdd.Call(t.Context(), admin.New(admin.Parts{Audit: log, Accounts: book}), root, admin.NewUser{Name: "eve", Role: accounts.Admin})
+	_, err := admin.UserAdd.Call(t.Context(), admin.New(admin.Dependencies{Audit: log, Accounts: book}), root, admin.NewUser{Name: "eve", Role: accounts.Admin})
 	if users, _ := book.Users(t.Context()); !errors.Is(err, full) || len(users) > 0 {
 		t.Errorf("%v, with users %v", err, users)
 	}
@@ -94,7 +94,7 @@ func (n *intranet) Fetch(_ context.Context, url secret.Text, _ int) ([]byte, err
 
 func TestAMemberNeitherReachesNorMapsThePrivateNetwork(t *testing.T) {
 	var asked intranet
-	api := admin.New(admin.Parts{Fetcher: func([]string) ports.Fetcher { return &asked }})
+	api := admin.New(admin.Dependencies{Fetcher: func([]string) ports.Fetcher { return &asked }})
 	preview := func(caller accounts.Caller, url string) error {
 		_, err := admin.ImportPreview.Call(t.Context(), api, caller, admin.Import{Agent: "nova", Source: admin.Source{URL: secret.New(url)}})
 		return err

@@ -51,15 +51,15 @@ func (p FileChange) subject() (server.ID, error) { return agentNamed(p.Agent) }
 
 func (c call) replaceAgentFile(ctx context.Context, p FileChange) (AgentFile, error) {
 	if p.Text == nil {
-		return AgentFile{}, field.Blame("text", errors.New("give the file's new text"))
+		return AgentFile{}, field.InField("text", errors.New("give the file's new text"))
 	}
 	text := strings.TrimPrefix(*p.Text, "\ufeff")
 	if err := c.AgentFiles.Check(p.Agent, text); err != nil {
-		return AgentFile{}, field.Blame("text", fmt.Errorf("nothing was saved: %w", err))
+		return AgentFile{}, field.InField("text", fmt.Errorf("nothing was saved: %w", err))
 	}
 	accept := func(current string) error {
 		if digestOf(current) != p.Base {
-			return field.Blame("base", errors.New("base is not the digest of the file as it is now: read it again with policy.read_file, and repeat the edit"))
+			return field.InField("base", errors.New("base is not the digest of the file as it is now: read it again with policy.read_file, and repeat the edit"))
 		}
 		if current == text {
 			return nil

@@ -31,7 +31,7 @@ func (p AnyAgent) subject() (server.ID, error) { return agentOrAll(p.Agent) }
 func (c call) agent(name string) (*agent.Agent, error) {
 	found, err := c.Installer.Agent(name)
 	if errors.Is(err, agent.ErrUnknown) {
-		err = field.Blame("agent_id", err)
+		err = field.InField("agent_id", err)
 	}
 	return found, err
 }
@@ -42,23 +42,23 @@ func (c call) checkTarget(name string) error {
 	switch _, err := c.Installer.Agents.Get(name); {
 	case err == nil, errors.Is(err, agent.ErrUnknown) && name == agent.Default:
 		return nil
-	case Admins.Admits(c.caller):
-		return field.Blame("agent_id", err)
+	case Admins.Includes(c.caller):
+		return field.InField("agent_id", err)
 	}
-	return field.Blame("agent_id", errors.New("that agent does not exist, or an administrator must mend its settings"))
+	return field.InField("agent_id", errors.New("that agent does not exist, or an administrator must mend its settings"))
 }
 
-// Names is all that a member learns of the agents: whom to ask an install for.
-type Names struct {
+// AgentNameList is all that a member learns of the agents: whom to ask an install for.
+type AgentNameList struct {
 	Agents []string `json:"agents"`
 }
 
-func (c call) agentNames(context.Context, None) (Names, error) {
+func (c call) agentNames(context.Context, None) (AgentNameList, error) {
 	names, err := c.Installer.Agents.List()
 	if len(names) == 0 {
 		names = []string{agent.Default}
 	}
-	return Names{names}, err
+	return AgentNameList{names}, err
 }
 
 // Agent describes one agent.
@@ -122,7 +122,7 @@ func (c call) addAgent(_ context.Context, p NewAgent) (Agent, error) {
 	}
 	switch _, err := c.Installer.Agents.Create(p.Agent, p.Workspace); {
 	case errors.Is(err, agent.ErrExists):
-		return Agent{}, field.Blame("agent_id", err)
+		return Agent{}, field.InField("agent_id", err)
 	case err != nil:
 		return Agent{}, err
 	}
@@ -134,20 +134,20 @@ func (c call) removeAgent(ctx context.Context, p OfAgent) (install.RemovedAgent,
 	if err != nil && removed.Servers == nil {
 		return install.RemovedAgent{}, err
 	}
-	return removed, errors.Join(err, c.Tails.Forget(server.ID{Agent: p.Agent}))
+	return removed, errors.Join(err, c.Tails.Remove(server.ID{Agent: p.Agent}))
 }
 
-// Switched is false if the agent was already as it was asked to be.
-type Switched struct {
+// PauseResult is false if the agent was already as it was asked to be.
+type PauseResult struct {
 	Changed bool `json:"changed"`
 }
 
-func (c call) pause(ctx context.Context, p OfAgent) (Switched, error) {
+func (c call) pause(ctx context.Context, p OfAgent) (PauseResult, error) {
 	changed, err := c.Installer.Pause(ctx, p.Agent, c.caller.Name)
-	return Switched{changed}, err
+	return PauseResult{changed}, err
 }
 
-func (c call) resume(ctx context.Context, p OfAgent) (Switched, error) {
+func (c call) resume(ctx context.Context, p OfAgent) (PauseResult, error) {
 	changed, err := c.Installer.Resume(ctx, p.Agent, c.caller.Name)
-	return Switched{changed}, err
+	return PauseResult{changed}, err
 }

@@ -26,7 +26,7 @@ type Cards struct {
 
 func (c call) listCards(ctx context.Context, p CardFilter) (Cards, error) {
 	if !slices.Contains([]approval.State{"", approval.Pending, approval.Approved, approval.Denied, approval.Expired, approval.Used}, p.State) {
-		return Cards{}, field.Blame("state", errors.New("choose pending, approved, denied, expired or used"))
+		return Cards{}, field.InField("state", errors.New("choose pending, approved, denied, expired or used"))
 	}
 	cards, err := c.Installer.Inbox.List(ctx, p.Agent)
 	return Cards{slices.DeleteFunc(cards, func(card approval.Card) bool {
@@ -42,8 +42,8 @@ func (c call) showCard(ctx context.Context, p OfID) (approval.Card, error) {
 	return card, err
 }
 
-// Decision answers a card.
-type Decision struct {
+// ApprovalDecision answers a card.
+type ApprovalDecision struct {
 	ID      string `json:"id"`
 	Approve *bool  `json:"approve"`
 	// Reason is passed on to the model with a denial.
@@ -52,14 +52,14 @@ type Decision struct {
 	For string `json:"for"`
 }
 
-func (c call) decideCard(ctx context.Context, p Decision) (approval.Card, error) {
+func (c call) decideCard(ctx context.Context, p ApprovalDecision) (approval.Card, error) {
 	if _, err := c.showCard(ctx, OfID{p.ID}); err != nil {
 		return approval.Card{}, err
 	}
 	if p.Approve == nil {
-		return approval.Card{}, field.Blame("approve", errors.New("say whether to approve: true or false"))
+		return approval.Card{}, field.InField("approve", errors.New("say whether to approve: true or false"))
 	}
-	standing, err := Span("for", p.For)
+	standing, err := ParseSpan("for", p.For)
 	if err != nil {
 		return approval.Card{}, err
 	}
@@ -83,7 +83,7 @@ func (c call) revokeGrant(ctx context.Context, p OfID) (None, error) {
 	}
 	at := slices.IndexFunc(theirs.Grants, func(g approval.Grant) bool { return g.ID == p.ID })
 	if at < 0 {
-		return None{}, field.Blame("id", errors.New("none of the standing approvals that you can see has that id"))
+		return None{}, field.InField("id", errors.New("none of the standing approvals that you can see has that id"))
 	}
 	return None{}, c.Installer.Inbox.Revoke(ctx, theirs.Grants[at].Agent, p.ID, c.caller.Name)
 }

@@ -86,9 +86,9 @@ type Counts struct {
 }
 
 func (c call) countCalls(ctx context.Context, p CountFilter) (Counts, error) {
-	step, err := Span("step", cmp.Or(p.Step, "1h"))
+	step, err := ParseSpan("step", cmp.Or(p.Step, "1h"))
 	if err == nil && (step < time.Second || step > maxStep) {
-		err = field.Blame("step", fmt.Errorf("a step is from 1s to %.0fh", maxStep.Hours()))
+		err = field.InField("step", fmt.Errorf("a step is from 1s to %.0fh", maxStep.Hours()))
 	}
 	if err := cmp.Or(err, within("buckets", p.Buckets, maxBuckets)); err != nil {
 		return Counts{}, err
@@ -131,14 +131,14 @@ func (b *Bucket) count(r audit.Record) {
 	}
 }
 
-// Verification is the state of the audit log's chain.
-type Verification struct {
+// AuditVerification is the state of the audit log's chain.
+type AuditVerification struct {
 	// Intact is set if a crash explains every finding.
 	Intact bool `json:"intact"`
 	audit.Report
 }
 
-func (c call) verifyAudit(ctx context.Context, _ None) (Verification, error) {
+func (c call) verifyAudit(ctx context.Context, _ None) (AuditVerification, error) {
 	report, err := c.Audit.Verify(ctx)
-	return Verification{report.Err() == nil, report}, err
+	return AuditVerification{report.Err() == nil, report}, err
 }

@@ -36,7 +36,7 @@ func (c call) confine(ctx context.Context, p Confine) (done Confined, err error)
 	if err := checkLimits(p.Limits); err != nil {
 		return done, err
 	}
-	change := install.Confining{Limits: p.Limits, Add: p.Add, By: c.caller.Name}
+	change := install.ConfineOptions{Limits: p.Limits, Add: p.Add, By: c.caller.Name}
 	if !p.NoProbe {
 		change.Probe = func(record server.Record) error { return c.probe(ctx, record) }
 	}
@@ -50,7 +50,7 @@ func (c call) probe(ctx context.Context, record server.Record) error {
 	if err != nil {
 		return err
 	}
-	if err := gate.Survey(ctx, config); err != nil {
+	if err := gate.RefreshTools(ctx, config); err != nil {
 		return fmt.Errorf("%w: %w", install.ErrNoStart, err)
 	}
 	return nil
@@ -62,5 +62,5 @@ func checkLimits(limits server.Limits) error {
 			return err
 		}
 	}
-	return field.Blame("limits", limits.Check())
+	return field.InField("limits", limits.Check())
 }

@@ -63,7 +63,7 @@ func (p Connect) request() (signin.Request, error) {
 	case server.AuthOAuth, server.AuthBearer, server.AuthClientCredentials, server.AuthNone:
 		request.Auth = p.Auth
 	default:
-		return request, field.Blame("auth", errors.New("choose auto, oauth, bearer, client-credentials or none"))
+		return request, field.InField("auth", errors.New("choose auto, oauth, bearer, client-credentials or none"))
 	}
 	if id := strings.TrimSpace(p.ClientID); id != "" {
 		request.OAuth.Client.ID = id
@@ -76,9 +76,9 @@ func (p Connect) request() (signin.Request, error) {
 		request.Headers = append(request.Headers, server.Header{Name: strings.TrimSpace(name), Value: secret.New(value)})
 	}
 	if _, err := address.Parse(p.URL.Reveal()); err != nil && !p.URL.IsZero() {
-		return request, field.Blame("url", err)
+		return request, field.InField("url", err)
 	}
-	return request, field.Blame("headers", server.CheckHeaders(request.Headers))
+	return request, field.InField("headers", server.CheckHeaders(request.Headers))
 }
 
 // Pending is the Status of a [Connection] that waits for a person.
@@ -103,7 +103,7 @@ type Connection struct {
 	Auth server.Auth `json:"auth,omitzero"`
 	// Notice is what to tell the person about an aggregator.
 	Notice string `json:"notice,omitzero"`
-	signin.Remarks
+	signin.Notes
 }
 
 func (c call) connect(ctx context.Context, p Connect) (Connection, error) {
@@ -131,9 +131,9 @@ func (c call) connect(ctx context.Context, p Connect) (Connection, error) {
 	outcome, err := c.SignIn.Connect(ctx, request)
 	switch pending := outcome.Pending; {
 	case errors.Is(err, signin.ErrNoToken):
-		return Connection{}, field.Blame("bearer", errors.New("this way to sign in needs a token"))
+		return Connection{}, field.InField("bearer", errors.New("this way to sign in needs a token"))
 	case errors.Is(err, signin.ErrNoClientSecret):
-		return Connection{}, field.Blame("client_secret", errors.New("the client needs its secret or key"))
+		return Connection{}, field.InField("client_secret", errors.New("the client needs its secret or key"))
 	case err != nil:
 		return Connection{}, err
 	case pending != nil:
@@ -150,7 +150,7 @@ func (c call) connect(ctx context.Context, p Connect) (Connection, error) {
 
 // addDeclared completes a request with what an installed server's entry declares.
 func (c call) addDeclared(ctx context.Context, request *signin.Request, values registry.Values) error {
-	plan, unfinished, err := c.Installer.Unfinished(ctx, request.ID)
+	plan, unfinished, err := c.Installer.IncompleteSpec(ctx, request.ID)
 	if err == nil {
 		err = checkValues("env", plan.Candidate.Inputs, values)
 	}
@@ -162,17 +162,17 @@ func (c call) addDeclared(ctx context.Context, request *signin.Request, values r
 	maps.Copy(given, values)
 	plan.Values = given
 	lacking, err := plan.Complete(request)
-	if wanted := plan.Wanted(*request); err == nil && len(lacking) > 0 && len(wanted) > 0 {
-		err = field.Blame("env."+wanted[0].Name, fmt.Errorf("%s needs %s, which was not given when it was installed", request.ID.Name, wanted[0].Name))
+	if wanted := plan.MissingFor(*request); err == nil && len(lacking) > 0 && len(wanted) > 0 {
+		err = field.InField("env."+wanted[0].Name, fmt.Errorf("%s needs %s, which was not given when it was installed", request.ID.Name, wanted[0].Name))
 	}
 	return err
 }
 
 // connected gives a stored server its entry and its first listing. It may be repeated.
-func (c call) connected(ctx context.Context, outcome signin.Outcome) (Connection, error) {
+func (c call) connected(ctx context.Context, outcome signin.Result) (Connection, error) {
 	record := outcome.Record
 	done := Connection{
-		Agent: record.Agent, Name: record.Name, Status: record.Status, Remarks: outcome.Remarks,
+		Agent: record.Agent, Name: record.Name, Status: record.Status, Notes: outcome.Notes,
 		Host: record.Remote.Host(), Auth: record.Remote.Auth, Notice: catalogue.Notice(record.Remote.Host()),
 	}
 	if record.Agent == "" { // a standalone bridge's
@@ -189,18 +189,18 @@ func (c call) connected(ctx context.Context, outcome signin.Outcome) (Connection
 	}
 	if listing, err := c.Installer.Pins.Listing(ctx, record.ID); err == nil && listing.Time.IsZero() {
 		if config, err := c.Gate(record.ID, nil); err == nil {
-			_ = gate.Survey(ctx, config) // without it the tools show after their first use
+			_ = gate.RefreshTools(ctx, config) // without it the tools show after their first use
 		}
 	}
 	return done, nil
 }
 
-// Answer is the address that a provider sent the browser to.
-type Answer struct {
+// CallbackAddress is the address that a provider sent the browser to.
+type CallbackAddress struct {
 	URL secret.Text `json:"url"`
 }
 
-func (c call) complete(ctx context.Context, p Answer) (Connection, error) {
+func (c call) complete(ctx context.Context, p CallbackAddress) (Connection, error) {
 	var taken bool
 	// The code works once, so a browser that leaves must not cut its exchange short.
 	outcome, err := c.SignIn.Complete(context.WithoutCancel(ctx), p.URL, func(id server.ID) (err error) {
@@ -213,7 +213,7 @@ func (c call) complete(ctx context.Context, p Answer) (Connection, error) {
 	case err == nil:
 		return c.connected(ctx, outcome)
 	case !taken:
-		err = field.Blame("url", err)
+		err = field.InField("url", err)
 	}
 	return Connection{}, err
 }
@@ -221,7 +221,7 @@ func (c call) complete(ctx context.Context, p Answer) (Connection, error) {
 // Callback is [RemoteComplete] for the browser that a provider sent back. It needs
 // no caller: only an administrator's sign-in has a state, which works once.
 func (api *API) Callback(ctx context.Context, address secret.Text) (Connection, error) {
-	return call{Parts: &api.parts}.complete(ctx, Answer{address})
+	return call{Dependencies: &api.parts}.complete(ctx, CallbackAddress{address})
 }
 
 // Progress asks after a pending sign-in.

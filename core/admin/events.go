@@ -21,12 +21,12 @@ type EventSource struct {
 
 func (p EventSource) subject() (server.ID, error) { return serverNamed(p.Agent, "server", p.Server) }
 
-func (c call) discoverEvents(ctx context.Context, p EventSource) (subscription.Offer, error) {
+func (c call) discoverEvents(ctx context.Context, p EventSource) (subscription.Listing, error) {
 	return c.Events.Discover(ctx, server.ID{Agent: p.Agent, Name: p.Server})
 }
 
-// Subscribe asks for some of a server's events.
-type Subscribe struct {
+// NewSubscription asks for some of a server's events.
+type NewSubscription struct {
 	Agent  string   `json:"agent_id"`
 	Server string   `json:"server"`
 	Names  []string `json:"event_types"`
@@ -40,7 +40,9 @@ type Subscribe struct {
 	ServerKey string `json:"server_key"`
 }
 
-func (p Subscribe) subject() (server.ID, error) { return serverNamed(p.Agent, "server", p.Server) }
+func (p NewSubscription) subject() (server.ID, error) {
+	return serverNamed(p.Agent, "server", p.Server)
+}
 
 // SubscriptionState is a subscription after a change.
 type SubscriptionState struct {
@@ -60,7 +62,7 @@ type Subscribed struct {
 	IfTrusted []string `json:"tools_if_trusted"`
 }
 
-func (c call) subscribe(ctx context.Context, p Subscribe) (s Subscribed, err error) {
+func (c call) subscribe(ctx context.Context, p NewSubscription) (s Subscribed, err error) {
 	id := server.ID{Agent: p.Agent, Name: p.Server}
 	actor, err := c.actor(ctx)
 	if err != nil {
@@ -109,7 +111,7 @@ func (c call) exploreLane(ctx context.Context, id server.ID, s *Subscribed) {
 func (c call) actor(ctx context.Context) (actor events.Actor, err error) {
 	actor = events.Actor{By: c.caller.Name, Served: true}
 	if c.caller.Local {
-		actor.Served, err = c.Events.Served(ctx)
+		actor.Served, err = c.Events.GatewayRunning(ctx)
 	}
 	return actor, err
 }
@@ -185,6 +187,6 @@ func (c call) eventLog(ctx context.Context, p EventFilter) (page Events, err err
 		return page, err
 	}
 	filter := events.Filter{Agent: p.Agent, Server: p.Server, Subscription: p.Subscription, Before: p.Before, Limit: cmp.Or(p.Limit, defaultRecords)}
-	page.Events, page.More, err = c.Events.Stored(ctx, filter)
+	page.Events, page.More, err = c.Events.Events(ctx, filter)
 	return page, err
 }

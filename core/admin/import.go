@@ -78,9 +78,9 @@ func (f fetcher) Fetch(ctx context.Context, url secret.Text, limit int) ([]byte,
 }
 
 // choose reads a source, and picks its servers.
-func (c call) choose(ctx context.Context, p Import) (im *importing.Importer, choices []importing.Choice, digest string, err error) {
-	fetcher := fetcher{c.Fetcher(p.AllowPrivate), Admins.Admits(c.caller), sha256.New()}
-	im = &importing.Importer{Agent: p.Agent, Installs: c.Installer, SignIn: c.SignIn, Fetcher: fetcher, Blind: !fetcher.admin}
+func (c call) choose(ctx context.Context, p Import) (im *importing.Importer, choices []importing.ImportChoice, digest string, err error) {
+	fetcher := fetcher{c.Fetcher(p.AllowPrivate), Admins.Includes(c.caller), sha256.New()}
+	im = &importing.Importer{Agent: p.Agent, Installs: c.Installer, SignIn: c.SignIn, Fetcher: fetcher, IgnoreStored: !fetcher.admin}
 	var servers []manifest.Server
 	parameter := "url"
 	switch {
@@ -101,16 +101,16 @@ func (c call) choose(ctx context.Context, p Import) (im *importing.Importer, cho
 		err = errors.New("the source has changed since its preview: preview it again")
 	}
 	if err != nil {
-		return nil, nil, "", field.Blame(parameter, err)
+		return nil, nil, "", field.InField(parameter, err)
 	}
-	choices, err = importing.Choose(servers, p.Only, p.Env)
+	choices, err = importing.ChooseImports(servers, p.Only, p.Env)
 	return im, choices, digest, cmp.Or(err, c.checkTarget(p.Agent))
 }
 
 // ImportPreviews is what would be installed. None of the servers has been contacted.
 type ImportPreviews struct {
-	Servers []importing.Preview `json:"servers"`
-	Digest  string              `json:"digest"`
+	Servers []importing.ImportPreview `json:"servers"`
+	Digest  string                    `json:"digest"`
 }
 
 func (c call) previewImport(ctx context.Context, p Import) (ImportPreviews, error) {
@@ -152,7 +152,7 @@ func (c call) installImport(ctx context.Context, p Import) (done Imports, err er
 	}
 	for _, item := range items {
 		outcome, err := im.Install(ctx, item, install.Options{By: c.caller.Name, NoProbe: p.NoProbe})
-		result := Imported{Name: item.Plan.ID.Name, Installed: outcome.Record.Name != "", Skipped: item.Skipped()}
+		result := Imported{Name: item.Spec.ID.Name, Installed: outcome.Record.Name != "", Skipped: item.Skipped()}
 		if err = errors.Join(err, outcome.Unconnected); err != nil {
 			result.Problem = err.Error()
 		}
@@ -161,24 +161,24 @@ func (c call) installImport(ctx context.Context, p Import) (done Imports, err er
 	return done, nil
 }
 
-func (c call) planImported(ctx context.Context, p Wish) (install.Plan, error) {
+func (c call) planImported(ctx context.Context, p RequestParams) (install.Spec, error) {
 	im, choices, _, err := c.choose(ctx, Import{Agent: p.Agent, Source: p.Source, Env: p.Env})
 	if err := cmp.Or(err, checkLimits(p.Limits)); err != nil {
-		return install.Plan{}, err
+		return install.Spec{}, err
 	}
 	if len(choices) > 1 {
-		choices = slices.DeleteFunc(choices, func(choice importing.Choice) bool { return !choice.Installable() })
+		choices = slices.DeleteFunc(choices, func(choice importing.ImportChoice) bool { return !choice.Installable() })
 	}
 	if len(choices) != 1 {
-		return install.Plan{}, field.Blame("only", errors.New("a request is for one server that can be installed: pick it from the preview"))
+		return install.Spec{}, field.InField("only", errors.New("a request is for one server that can be installed: pick it from the preview"))
 	}
-	im.Blind, im.Limits, choices[0].As, choices[0].Alternatives = true, p.Limits, p.ServerName, nil
+	im.IgnoreStored, im.Limits, choices[0].As, choices[0].Alternatives = true, p.Limits, p.ServerName, nil
 	items, err := im.Review(ctx, choices)
 	if err != nil {
-		return install.Plan{}, err
+		return install.Spec{}, err
 	}
 	if !items[0].Installable() {
-		return install.Plan{}, items[0].Err()
+		return install.Spec{}, items[0].Err()
 	}
-	return items[0].Plan, nil
+	return items[0].Spec, nil
 }

@@ -40,14 +40,14 @@ func (p Install) subject() (server.ID, error) {
 
 func (p Install) choose(offers []registry.Candidate) (int, error) {
 	if p.Choice < 0 || p.Choice > len(offers) {
-		return 0, field.Blame("choice", fmt.Errorf("choose a way from 1 to %d", len(offers)))
+		return 0, field.InField("choice", fmt.Errorf("choose a way from 1 to %d", len(offers)))
 	}
 	for i, offer := range offers {
 		if (p.Choice == 0 || p.Choice == i+1) && (p.Remote == nil || *p.Remote == (offer.Remote != nil)) {
 			return i, nil
 		}
 	}
-	return 0, field.Blame("remote", errors.New("this server cannot be installed in that way"))
+	return 0, field.InField("remote", errors.New("this server cannot be installed in that way"))
 }
 
 // Way is one way to run or reach a server, with the inputs for its form.
@@ -67,7 +67,7 @@ type InstallPreview struct {
 	Problem string `json:"problem,omitzero"`
 }
 
-func (c call) plan(ctx context.Context, p Install) (plan install.Plan, shown InstallPreview, err error) {
+func (c call) plan(ctx context.Context, p Install) (plan install.Spec, shown InstallPreview, err error) {
 	if err := c.checkTarget(p.Agent); err != nil {
 		return plan, shown, err
 	}
@@ -75,9 +75,9 @@ func (c call) plan(ctx context.Context, p Install) (plan install.Plan, shown Ins
 	if err != nil {
 		return plan, shown, err
 	}
-	offers, err := install.Offers(ctx, finder.Registry, strings.TrimSpace(p.Name), strings.TrimSpace(p.Version))
+	offers, err := install.Candidates(ctx, finder.Registry, strings.TrimSpace(p.Name), strings.TrimSpace(p.Version))
 	if err != nil {
-		return plan, shown, field.Blame("name", err)
+		return plan, shown, field.InField("name", err)
 	}
 	at, err := p.choose(offers)
 	if err == nil {
@@ -86,7 +86,7 @@ func (c call) plan(ctx context.Context, p Install) (plan install.Plan, shown Ins
 	if err != nil {
 		return plan, shown, err
 	}
-	if plan, err = c.Installer.Plan(ctx, install.Order{Agent: p.Agent, Name: p.ServerName, Candidate: offers[at], Values: p.Env, Limits: p.Limits}); err != nil {
+	if plan, err = c.Installer.NewSpec(ctx, install.Order{Agent: p.Agent, Name: p.ServerName, Candidate: offers[at], Values: p.Env, Limits: p.Limits}); err != nil {
 		return plan, shown, err
 	}
 	shown = InstallPreview{Preview: plan.Preview(), Choice: at + 1}
@@ -104,20 +104,20 @@ func checkValues(parameter string, inputs []registry.Input, values registry.Valu
 	for name, value := range values {
 		at := slices.IndexFunc(inputs, func(input registry.Input) bool { return input.Name == name })
 		if at < 0 { // not quoted: a key may stand in place of a name
-			return field.Blame(parameter, errors.New("a value names none of the server's inputs, which its preview lists"))
+			return field.InField(parameter, errors.New("a value names none of the server's inputs, which its preview lists"))
 		}
 		if err := inputs[at].Check(value); err != nil && !value.IsZero() {
-			return field.Blame(parameter+"."+name, err)
+			return field.InField(parameter+"."+name, err)
 		}
 	}
 	return nil
 }
 
 // planError blames the first value that a local server lacks.
-func planError(plan install.Plan) error {
+func planError(plan install.Spec) error {
 	err := plan.Err()
-	if missing := plan.Lacking(); len(missing) > 0 {
-		return field.Blame("env."+missing[0].Name, err)
+	if missing := plan.MissingToInstall(); len(missing) > 0 {
+		return field.InField("env."+missing[0].Name, err)
 	}
 	return err
 }
@@ -144,7 +144,7 @@ func (c call) install(ctx context.Context, p Install) (Installed, error) {
 	if err != nil {
 		return Installed{}, err
 	}
-	if !Admins.Admits(c.caller) {
+	if !Admins.Includes(c.caller) {
 		request, err := c.Installer.Request(ctx, plan, c.requester())
 		return Installed{Status: "requested", Request: &request}, err
 	}

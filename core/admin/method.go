@@ -31,8 +31,8 @@ const (
 	Admins    Audience = "administrators"
 )
 
-// Admits reports whether the caller belongs to the audience.
-func (a Audience) Admits(c accounts.Caller) bool {
+// Includes reports whether the caller belongs to the audience.
+func (a Audience) Includes(c accounts.Caller) bool {
 	switch a {
 	case SignedIn:
 		return c.Role >= accounts.Member
@@ -46,15 +46,15 @@ func (a Audience) Admits(c accounts.Caller) bool {
 	return false
 }
 
-// Check returns nil, [accounts.ErrNobody], or an error that wraps [ErrForbidden].
+// Check returns nil, [accounts.ErrUnauthenticated], or an error that wraps [ErrForbidden].
 func (a Audience) Check(c accounts.Caller) error {
 	switch {
-	case a.Admits(c):
+	case a.Includes(c):
 		return nil
 	case c.Agent != "":
 		return fmt.Errorf("%w: an agent's token has no role", ErrForbidden)
 	case c.Name == "":
-		return accounts.ErrNobody
+		return accounts.ErrUnauthenticated
 	}
 	return fmt.Errorf("%w: it is for %s", ErrForbidden, a)
 }
@@ -67,8 +67,8 @@ type Method[P, R any] struct {
 	run      func(call, context.Context, P) (R, error)
 }
 
-// Entry is a [Method] whose types are not known.
-type Entry interface {
+// AnyMethod is a [Method] whose types are not known.
+type AnyMethod interface {
 	Name() string
 	Audience() Audience
 	Changes() bool
@@ -77,10 +77,10 @@ type Entry interface {
 }
 
 // table is filled by the declarations, so that no method can be left out of it.
-var table []Entry
+var table []AnyMethod
 
 // Methods returns every method.
-func Methods() []Entry { return slices.Clone(table) }
+func Methods() []AnyMethod { return slices.Clone(table) }
 
 // reads declares a method that changes nothing.
 func reads[P, R any](name string, who Audience, run func(call, context.Context, P) (R, error)) *Method[P, R] {
@@ -148,10 +148,10 @@ func misfit(method string, err error) error {
 	if wrong, ok := errors.AsType[*json.SemanticError](err); ok {
 		for name := range wrong.JSONPointer.Tokens() {
 			if errors.Is(err, json.ErrUnknownName) {
-				return field.Blame(name, fmt.Errorf("%s has no parameter %.60q", method, wrong.JSONPointer[1:]))
+				return field.InField(name, fmt.Errorf("%s has no parameter %.60q", method, wrong.JSONPointer[1:]))
 			}
-			return field.Blame(name, fmt.Errorf("the parameter %s of %s has the wrong type or an unknown value", name, method))
+			return field.InField(name, fmt.Errorf("the parameter %s of %s has the wrong type or an unknown value", name, method))
 		}
 	}
-	return field.Blame("params", fmt.Errorf("%s takes its parameters as one JSON object", method))
+	return field.InField("params", fmt.Errorf("%s takes its parameters as one JSON object", method))
 }

@@ -27,13 +27,13 @@ func (c call) overview(ctx context.Context, _ None) (o Overview, err error) {
 	if o.Requests, err = c.requestsToDecide(ctx); err != nil {
 		return o, err
 	}
-	if Approvers.Admits(c.caller) {
+	if Approvers.Includes(c.caller) {
 		pending, err := c.listCards(ctx, CardFilter{State: approval.Pending})
 		if o.Approvals = pending.Cards; err != nil {
 			return o, err
 		}
 	}
-	if !Admins.Admits(c.caller) {
+	if !Admins.Includes(c.caller) {
 		return o, nil
 	}
 	agents, agentsErr := c.listAgents(ctx, None{})
@@ -52,6 +52,6 @@ type Diagnosis struct {
 }
 
 func (c call) examine(ctx context.Context, p AnyAgent) (Diagnosis, error) {
-	report := c.Examine(ctx, p.Agent)
+	report := c.Diagnose(ctx, p.Agent)
 	return Diagnosis{report.Healthy(), report}, ctx.Err()
 }

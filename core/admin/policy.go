@@ -85,15 +85,15 @@ func (p RuleChange) subject() (server.ID, error) { return agentNamed(p.Agent) }
 func (p RuleChange) rule() (rule policy.Rule, err error) {
 	switch {
 	case (p.Tool == "") == (p.Effect == ""):
-		return rule, field.Blame("tool", errors.New("a rule is for either a tool or an effect: name one of them"))
+		return rule, field.InField("tool", errors.New("a rule is for either a tool or an effect: name one of them"))
 	case p.Tool != "":
 		rule.Tool, err = policy.ParseSelector(p.Tool)
-		err = field.Blame("tool", err)
+		err = field.InField("tool", err)
 	default:
-		err = field.Blame("effect", rule.Effect.UnmarshalText([]byte(p.Effect)))
+		err = field.InField("effect", rule.Effect.UnmarshalText([]byte(p.Effect)))
 	}
 	if err == nil && p.Verdict != Unset {
-		err = field.Blame("verdict", rule.Verdict.UnmarshalText([]byte(p.Verdict)))
+		err = field.InField("verdict", rule.Verdict.UnmarshalText([]byte(p.Verdict)))
 	}
 	return rule, err
 }
@@ -127,13 +127,13 @@ func (p EffectChange) subject() (server.ID, error) { return agentNamed(p.Agent) 
 func (c call) setEffect(ctx context.Context, p EffectChange) (Policy, error) {
 	tool, err := policy.ParseSelector(p.Tool)
 	if err != nil {
-		return Policy{}, field.Blame("tool", err)
+		return Policy{}, field.InField("tool", err)
 	}
 	var change agent.Amendment
 	if p.Effect != Unset {
 		var effect policy.Effect
 		if err := effect.UnmarshalText([]byte(p.Effect)); err != nil {
-			return Policy{}, field.Blame("effect", err)
+			return Policy{}, field.InField("effect", err)
 		}
 		change.Add.ToolEffects = map[policy.Selector]policy.Effect{tool: effect}
 	}
@@ -145,18 +145,18 @@ func (c call) setEffect(ctx context.Context, p EffectChange) (Policy, error) {
 	})
 }
 
-// Trust says whether a server is believed when it calls a tool read-only.
-type Trust struct {
+// TrustChange says whether a server is believed when it calls a tool read-only.
+type TrustChange struct {
 	Agent   string `json:"agent_id"`
 	Server  string `json:"server"`
 	Trusted *bool  `json:"trusted"`
 }
 
-func (p Trust) subject() (server.ID, error) { return serverNamed(p.Agent, "server", p.Server) }
+func (p TrustChange) subject() (server.ID, error) { return serverNamed(p.Agent, "server", p.Server) }
 
-func (c call) trustServer(ctx context.Context, p Trust) (Policy, error) {
+func (c call) trustServer(ctx context.Context, p TrustChange) (Policy, error) {
 	if p.Trusted == nil {
-		return Policy{}, field.Blame("trusted", errors.New("say whether to trust it: true or false"))
+		return Policy{}, field.InField("trusted", errors.New("say whether to trust it: true or false"))
 	}
 	return c.amend(ctx, p.Agent, func(policy.Policy) agent.Amendment {
 		clauses := agent.Clauses{TrustedServers: []string{p.Server}}

@@ -24,7 +24,7 @@ func redirectFor(g config.Gateway, origin string) (redirect string, paste bool, 
 		return loopbackRedirect(g), true, nil
 	}
 	if origin, err = address.ParseOrigin(origin); err != nil {
-		return "", false, field.Blame("redirect_origin", err)
+		return "", false, field.InField("redirect_origin", err)
 	}
 	if u, _ := url.Parse(origin); address.IsLoopback(u.Hostname()) || u.Scheme == "https" && slices.Contains(g.Origins(), origin) {
 		return origin + oauth.CallbackPath, false, nil

@@ -60,7 +60,7 @@ func (c call) remoteStatus(ctx context.Context, p AnyAgent) (list Remotes, err e
 }
 
 func (c call) missingInputs(ctx context.Context, id server.ID) ([]registry.DisplayInput, error) {
-	plan, unfinished, err := c.Installer.Unfinished(ctx, id)
+	plan, unfinished, err := c.Installer.IncompleteSpec(ctx, id)
 	if !unfinished {
 		return nil, err
 	}

@@ -13,8 +13,8 @@ import (
 
 func (c call) requester() install.User { return install.User{Name: c.caller.Name, Role: c.caller.Role} }
 
-// Wish asks for one server: by Name as [Install] does, or else from a [Source].
-type Wish struct {
+// RequestParams asks for one server: by Name as [Install] does, or else from a [Source].
+type RequestParams struct {
 	Agent      string          `json:"agent_id"`
 	ServerName string          `json:"server_name"`
 	Env        registry.Values `json:"env"`
@@ -30,16 +30,16 @@ type Wish struct {
 	Source
 }
 
-func (p Wish) install() Install {
+func (p RequestParams) install() Install {
 	return Install{Name: p.Name, Version: p.Version, Agent: p.Agent, Remote: p.Remote, Choice: p.Choice, ServerName: p.ServerName, Env: p.Env, Limits: p.Limits}
 }
 
-func (p Wish) subject() (server.ID, error) { return p.install().subject() }
+func (p RequestParams) subject() (server.ID, error) { return p.install().subject() }
 
-func (c call) planRequest(ctx context.Context, p Wish) (plan install.Plan, err error) {
+func (c call) planRequest(ctx context.Context, p RequestParams) (plan install.Spec, err error) {
 	switch imported := !p.URL.IsZero() || !p.Text.IsZero(); {
 	case imported == (p.Name != ""):
-		err = field.Blame("name", errors.New("give a server's name, or else a url or a text to import it from"))
+		err = field.InField("name", errors.New("give a server's name, or else a url or a text to import it from"))
 	case imported:
 		plan, err = c.planImported(ctx, p)
 	default:
@@ -51,7 +51,7 @@ func (c call) planRequest(ctx context.Context, p Wish) (plan install.Plan, err e
 	return plan, err
 }
 
-func (c call) previewRequest(ctx context.Context, p Wish) (install.Review, error) {
+func (c call) previewRequest(ctx context.Context, p RequestParams) (install.Review, error) {
 	plan, err := c.planRequest(ctx, p)
 	if err != nil {
 		return install.Review{}, err
@@ -59,7 +59,7 @@ func (c call) previewRequest(ctx context.Context, p Wish) (install.Review, error
 	return c.Installer.Review(plan, p.Secret...)
 }
 
-func (c call) request(ctx context.Context, p Wish) (install.Request, error) {
+func (c call) request(ctx context.Context, p RequestParams) (install.Request, error) {
 	plan, err := c.planRequest(ctx, p)
 	if err != nil {
 		return install.Request{}, err
@@ -82,7 +82,7 @@ type Requests struct {
 func (c call) listRequests(ctx context.Context, _ None) (list Requests, err error) {
 	all, err := c.Installer.Requests(ctx, c.requester())
 	for _, r := range all {
-		atStage := Admins.Admits(c.caller) && r.State.Open() || Managers.Admits(c.caller) && r.State == install.AwaitsManager
+		atStage := Admins.Includes(c.caller) && r.State.Open() || Managers.Includes(c.caller) && r.State == install.AwaitsManager
 		list.Requests = append(list.Requests, Request{r, atStage && r.By.Name != c.caller.Name})
 	}
 	return list, err
@@ -105,7 +105,7 @@ type RequestDecision struct {
 func (c call) decideRequest(ctx context.Context, p RequestDecision) (r install.Request, err error) {
 	switch {
 	case p.Approve == nil:
-		err = field.Blame("approve", errors.New("say whether to approve: true or false"))
+		err = field.InField("approve", errors.New("say whether to approve: true or false"))
 	case *p.Approve:
 		r, _, err = c.Installer.Approve(ctx, p.ID, c.requester(), p.NoProbe)
 	default:

@@ -16,7 +16,7 @@ import (
 
 // Responsibilities are in the order of their names.
 type Responsibilities struct {
-	Responsibilities []work.Responsibility `json:"responsibilities"`
+	Responsibilities []work.ResponsibilityReport `json:"responsibilities"`
 }
 
 func (c call) listResponsibilities(ctx context.Context, p WorkOwner) (Responsibilities, error) {
@@ -47,7 +47,7 @@ type NewResponsibility struct {
 
 func (p NewResponsibility) subject() (server.ID, error) { return agentNamed(p.Agent) }
 
-func (c call) addResponsibility(ctx context.Context, p NewResponsibility) (added work.Responsibility, err error) {
+func (c call) addResponsibility(ctx context.Context, p NewResponsibility) (added work.ResponsibilityReport, err error) {
 	duty := autopilot.Responsibility{
 		Name: p.Name, Agent: p.Agent, Objective: p.Objective, Zone: cmp.Or(p.Zone, "UTC"), ReadOnly: p.ReadOnly,
 		Budget: *cmp.Or(p.Budget, new(autopilot.DefaultResponsibilityBudget)), Created: c.Now(),
@@ -56,8 +56,8 @@ func (c call) addResponsibility(ctx context.Context, p NewResponsibility) (added
 	var every, least time.Duration
 	_, errs[0] = c.agent(p.Agent)
 	duty.When, errs[1] = c.conditions(p.When)
-	every, errs[2] = Span("every", p.Every)
-	least, errs[3] = Span("min_interval", p.MinInterval)
+	every, errs[2] = ParseSpan("every", p.Every)
+	least, errs[3] = ParseSpan("min_interval", p.MinInterval)
 	duty.Cron, errs[4] = p.cronLine()
 	duty.Until, errs[5] = c.endDate(p.Until, duty.Zone)
 	if err := cmp.Or(errs[:]...); err != nil {
@@ -75,7 +75,7 @@ func (p NewResponsibility) cronLine() (string, error) {
 	}
 	at, err := time.Parse("15:04", p.At)
 	if err != nil || p.Cron != "" {
-		return "", field.Blame("at", errors.New("write a time of day such as 09:00 or 17:30, and no other schedule"))
+		return "", field.InField("at", errors.New("write a time of day such as 09:00 or 17:30, and no other schedule"))
 	}
 	return fmt.Sprintf("%d %d * * *", at.Minute(), at.Hour()), nil
 }
@@ -90,7 +90,7 @@ func (c call) endDate(text, zoneName string) (time.Time, error) {
 	}
 	end, err := time.Parse(time.RFC3339, text)
 	if err != nil {
-		return end, field.Blame("until", errors.New("write the last day as 2030-01-31, or a time as 2030-01-31T17:00:00Z"))
+		return end, field.InField("until", errors.New("write the last day as 2030-01-31, or a time as 2030-01-31T17:00:00Z"))
 	}
 	return end, nil
 }

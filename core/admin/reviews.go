@@ -48,7 +48,7 @@ type ReviewDecision struct {
 
 func (c call) decideReviews(ctx context.Context, p ReviewDecision) (None, error) {
 	if p.Accept == nil {
-		return None{}, field.Blame("accept", errors.New("say whether to accept: true or false"))
+		return None{}, field.InField("accept", errors.New("say whether to accept: true or false"))
 	}
 	all, err := c.listReviews(ctx, AnyAgent{})
 	if err != nil {
@@ -58,7 +58,7 @@ func (c call) decideReviews(ctx context.Context, p ReviewDecision) (None, error)
 	chosen := slices.DeleteFunc(all.Reviews, func(r pinning.Review) bool { return !slices.Contains(ids, r.ID) })
 	switch {
 	case len(ids) == 0 || len(chosen) < len(ids):
-		return None{}, field.Blame("ids", errors.New("name changes that still await review, by their whole ids"))
+		return None{}, field.InField("ids", errors.New("name changes that still await review, by their whole ids"))
 	case *p.Accept:
 		return None{}, c.Installer.Pins.Accept(ctx, c.caller.Name, chosen...)
 	}

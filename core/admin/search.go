@@ -49,8 +49,8 @@ type Search struct {
 	Cursor string `json:"cursor"`
 }
 
-// Matches is a page of listings, the best first. Their texts are the publishers'.
-type Matches struct {
+// SearchResults is a page of listings, the best first. Their texts are the publishers'.
+type SearchResults struct {
 	Servers    []registry.Listing `json:"servers"`
 	NextCursor string             `json:"next_cursor,omitzero"`
 	// Indexed is when the index was last whole. While it is zero, only names are searched in full.
@@ -59,27 +59,27 @@ type Matches struct {
 	Problem string `json:"problem,omitzero"`
 }
 
-func (c call) search(ctx context.Context, p Search) (Matches, error) {
+func (c call) search(ctx context.Context, p Search) (SearchResults, error) {
 	from, err := strconv.Atoi(cmp.Or(p.Cursor, "0"))
 	switch {
 	case err != nil || from < 0 || from >= maxMatches:
-		return Matches{}, field.Blame("cursor", errors.New("that is no next_cursor of an earlier answer"))
+		return SearchResults{}, field.InField("cursor", errors.New("that is no next_cursor of an earlier answer"))
 	case strings.TrimSpace(p.Query) == "":
-		return Matches{}, field.Blame("query", errors.New("give a word to search for"))
+		return SearchResults{}, field.InField("query", errors.New("give a word to search for"))
 	}
 	finder, err := c.Finder()
 	if err != nil {
-		return Matches{}, err
+		return SearchResults{}, err
 	}
 	found, err := finder.Search(ctx, p.Query, from+pageSize)
 	if err != nil {
-		return Matches{}, err
+		return SearchResults{}, err
 	}
-	page := Matches{Servers: found.Listings[min(from, len(found.Listings)):], Indexed: found.Index.Synced}
+	page := SearchResults{Servers: found.Listings[min(from, len(found.Listings)):], Indexed: found.Index.Synced}
 	if found.More && from+pageSize < maxMatches {
 		page.NextCursor = strconv.Itoa(from + pageSize)
 	}
-	if found.FallsShort() {
+	if found.Incomplete() {
 		page.Problem = found.Failure.Error()
 	}
 	if found.SyncDue {
@@ -91,9 +91,9 @@ func (c call) search(ctx context.Context, p Search) (Matches, error) {
 	return page, nil
 }
 
-// KeepIndex brings the registry's index up to date whenever a search has found
+// SyncIndex brings the registry's index up to date whenever a search has found
 // it behind, until ctx ends. Without a search it asks the registry nothing.
-func (api *API) KeepIndex(ctx context.Context, failed func(error)) {
+func (api *API) SyncIndex(ctx context.Context, failed func(error)) {
 	for {
 		select {
 		case <-ctx.Done():

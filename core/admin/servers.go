@@ -62,16 +62,16 @@ func (p NewServer) subject() (server.ID, error) { return serverNamed(p.Agent, "n
 func (p NewServer) command() (server.Command, error) {
 	command := server.Command{Program: strings.TrimSpace(p.Command), Args: p.Args, Dir: p.Dir, Limits: p.Limits, Author: server.User}
 	if command.Program == "" {
-		return command, field.Blame("command", errors.New("name the program to run"))
+		return command, field.InField("command", errors.New("name the program to run"))
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.Env)) {
 		variable, err := server.ParseVariable(name, func(string) (secret.Text, error) { return p.Env[name], nil })
 		if err != nil || variable.Name != name {
-			return command, field.Blame("env", errors.New(`a variable's name is ASCII, with no space and no "="`))
+			return command, field.InField("env", errors.New(`a variable's name is ASCII, with no space and no "="`))
 		}
 		command.Env = append(command.Env, variable)
 	}
-	if err := cmp.Or(checkLimits(p.Limits), field.Blame("limits", install.CheckLimits(&command))); err != nil {
+	if err := cmp.Or(checkLimits(p.Limits), field.InField("limits", install.CheckLimits(&command))); err != nil {
 		return command, err
 	}
 	return command, checkAbsolute("dir", p.Dir)
@@ -83,12 +83,12 @@ func (c call) addServer(ctx context.Context, p NewServer) (added server.Summary,
 		return added, err
 	}
 	if command, err = c.Installer.Anchor(command); err != nil {
-		return added, field.Blame("command", err)
+		return added, field.InField("command", err)
 	}
 	id := server.ID{Agent: p.Agent, Name: p.Name}
 	probe := func(record server.Record) error {
 		if err := c.probe(ctx, record); err != nil {
-			return field.Blame("command", fmt.Errorf("%w\nNothing was saved. Mend the command, or save it without starting it", err))
+			return field.InField("command", fmt.Errorf("%w\nNothing was saved. Mend the command, or save it without starting it", err))
 		}
 		return nil
 	}
@@ -109,7 +109,7 @@ func (c call) removeServer(ctx context.Context, p OfServer) (RemovedServer, erro
 	if err != nil {
 		return RemovedServer{}, err
 	}
-	return RemovedServer{data}, c.Tails.Forget(p.id())
+	return RemovedServer{data}, c.Tails.Remove(p.id())
 }
 
 // Stderr is the last that a local server printed in any process, without its secrets.

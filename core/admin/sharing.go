@@ -16,11 +16,11 @@ type Share struct {
 
 func (p Share) check() error {
 	if len(p.With) == 0 {
-		return field.Blame("with", errors.New("name at least one agent"))
+		return field.InField("with", errors.New("name at least one agent"))
 	}
 	for _, name := range p.With {
 		if err := server.CheckName("agent", name); err != nil {
-			return field.Blame("with", err)
+			return field.InField("with", err)
 		}
 	}
 	return nil
@@ -55,14 +55,14 @@ type Unshared struct {
 
 func (c call) unshare(ctx context.Context, p Unshare) (Unshared, error) {
 	if p.All && len(p.With) > 0 {
-		return Unshared{}, field.Blame("with", errors.New("either name agents or ask for all"))
+		return Unshared{}, field.InField("with", errors.New("either name agents or ask for all"))
 	}
 	if err := p.check(); err != nil && !p.All {
 		return Unshared{}, err
 	}
 	agents, err := c.Installer.Unshare(ctx, p.id(), p.With, c.caller.Name)
 	for _, name := range agents {
-		err = errors.Join(err, c.Tails.Forget(server.ID{Agent: name, Name: p.Name}))
+		err = errors.Join(err, c.Tails.Remove(server.ID{Agent: name, Name: p.Name}))
 	}
 	return Unshared{agents}, err
 }
@@ -75,7 +75,7 @@ type HandOver struct {
 
 func (c call) handOver(ctx context.Context, p HandOver) (None, error) {
 	if err := server.CheckName("agent", p.To); err != nil {
-		return None{}, field.Blame("to", err)
+		return None{}, field.InField("to", err)
 	}
 	return None{}, c.Installer.HandOver(ctx, p.id(), p.To, c.caller.Name)
 }

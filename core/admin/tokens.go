@@ -40,12 +40,12 @@ type CreatedToken struct {
 
 func (c call) createToken(ctx context.Context, p NewToken) (CreatedToken, error) {
 	wanted := accounts.Token{User: p.User, Agent: p.Agent, Label: p.Label, By: c.caller.Name}
-	lifetime, err := Span("expires", p.Expires)
+	lifetime, err := ParseSpan("expires", p.Expires)
 	if err != nil {
 		return CreatedToken{}, err
 	}
 	if wanted.Lane, err = policy.ParseLane(p.Lane); err != nil {
-		return CreatedToken{}, field.Blame("lane", err)
+		return CreatedToken{}, field.InField("lane", err)
 	}
 	if lifetime > 0 {
 		wanted.Expires = c.Now().Add(lifetime)

@@ -21,8 +21,8 @@ type Tool struct {
 	Description string `json:"description"`
 }
 
-// Listing says how current a server's tools are.
-type Listing struct {
+// ListingStatus says how current a server's tools are.
+type ListingStatus struct {
 	Server string `json:"server"`
 	// Listed is when it first listed its tools this way, and zero if it never has.
 	Listed  time.Time `json:"listed,omitzero"`
@@ -31,8 +31,8 @@ type Listing struct {
 
 // Tools are those of an agent's servers, by server and name.
 type Tools struct {
-	Tools   []Tool    `json:"tools"`
-	Servers []Listing `json:"servers"`
+	Tools   []Tool          `json:"tools"`
+	Servers []ListingStatus `json:"servers"`
 }
 
 // add hides the credentials that are too short for the gate to have taken out.
@@ -42,7 +42,7 @@ func (t *Tools) add(record server.Record, e gate.Explainer) {
 		description, _ := e.Listing.Tools[i].Get("description").Text()
 		t.Tools = append(t.Tools, Tool{explanation, redact.Scrub(description, secrets)})
 	}
-	t.Servers = append(t.Servers, Listing{record.Name, e.Listing.Time, e.Listing.Partial})
+	t.Servers = append(t.Servers, ListingStatus{record.Name, e.Listing.Time, e.Listing.Partial})
 }
 
 // toolEffects starts no server.
@@ -98,8 +98,8 @@ func (c call) explainer(ctx context.Context, id server.ID, fresh bool) (gate.Exp
 	return gate.Explain(ctx, config, fresh)
 }
 
-// Call is a tool call as an agent would make it.
-type Call struct {
+// ToolRequest is a tool call as an agent would make it.
+type ToolRequest struct {
 	Agent     string        `json:"agent_id"`
 	Server    string        `json:"server"`
 	Tool      string        `json:"tool"`
@@ -108,20 +108,20 @@ type Call struct {
 	Lane string `json:"lane"`
 }
 
-func (p Call) subject() (server.ID, error) { return serverNamed(p.Agent, "server", p.Server) }
+func (p ToolRequest) subject() (server.ID, error) { return serverNamed(p.Agent, "server", p.Server) }
 
-func (p Call) check() (policy.Lane, error) {
+func (p ToolRequest) check() (policy.Lane, error) {
 	lane, err := policy.ParseLane(p.Lane)
 	if p.Tool == "" {
-		return lane, field.Blame("tool", errors.New("name the tool"))
+		return lane, field.InField("tool", errors.New("name the tool"))
 	}
 	if _, bad := rawjson.Parse(p.Arguments); p.Arguments != nil && (bad != nil || !p.Arguments.IsObject()) {
-		return lane, field.Blame("arguments", errors.New(`the arguments must be one JSON object, such as {"name":"value"}`))
+		return lane, field.InField("arguments", errors.New(`the arguments must be one JSON object, such as {"name":"value"}`))
 	}
-	return lane, field.Blame("lane", err)
+	return lane, field.InField("lane", err)
 }
 
-func (c call) explain(ctx context.Context, p Call) (gate.Explanation, error) {
+func (c call) explain(ctx context.Context, p ToolRequest) (gate.Explanation, error) {
 	lane, err := p.check()
 	if err != nil {
 		return gate.Explanation{}, err
@@ -139,7 +139,7 @@ type CallResult struct {
 	Result rawjson.Value `json:"result"`
 }
 
-func (c call) callTool(ctx context.Context, p Call) (CallResult, error) {
+func (c call) callTool(ctx context.Context, p ToolRequest) (CallResult, error) {
 	lane, err := p.check()
 	if err != nil {
 		return CallResult{}, err
@@ -149,7 +149,7 @@ func (c call) callTool(ctx context.Context, p Call) (CallResult, error) {
 		return CallResult{}, err
 	}
 	config.Lane = max(config.Lane, lane) // a request cannot lift the gateway's own
-	g := gate.New(config, upstream.Nobody{})
+	g := gate.New(config, upstream.NoClient{})
 	defer g.Close()
 	answer := g.Call(ctx, mcp.NewToolCall(p.Tool, p.Arguments))
 	return CallResult{answer.Body.Value()}, answer.Err()

@@ -49,13 +49,13 @@ func (c call) upgrade(ctx context.Context, p Upgrade) (Upgraded, error) {
 	}
 	u, err := c.Installer.PlanUpgrade(ctx, finder.Registry, server.ID{Agent: p.Agent, Name: p.Name}, p.Version)
 	if err == nil {
-		err = checkValues("env", u.Plan.Candidate.Inputs, p.Env)
+		err = checkValues("env", u.Spec.Candidate.Inputs, p.Env)
 	}
 	if err != nil {
 		return Upgraded{}, err
 	}
 	if u, err = c.Installer.FillUpgrade(u, p.Env); err == nil && u.Scanned() {
-		err = planError(u.Plan)
+		err = planError(u.Spec)
 	}
 	if err != nil {
 		return Upgraded{}, err

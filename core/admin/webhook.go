@@ -34,7 +34,7 @@ func (c call) setWebhook(ctx context.Context, p NewWebhook) (Webhook, error) {
 	var hook approval.Webhook
 	if url := strings.TrimSpace(p.URL.Reveal()); url != "" {
 		if _, err := address.NewScope(url, p.AllowPrivate); err != nil {
-			return Webhook{}, field.Blame("url", err)
+			return Webhook{}, field.InField("url", err)
 		}
 		hook = approval.Webhook{URL: secret.New(url), Secret: c.NewWebhookSecret(), AllowPrivate: p.AllowPrivate}
 	}
@@ -51,5 +51,5 @@ func (c call) testWebhook(ctx context.Context, _ None) (None, error) {
 	case hook.Host == "" && len(c.Config.Approvals.NotifyCommand) == 0:
 		return None{}, errors.New("there is nowhere to announce: set a webhook, or notify_command under [approvals] in config.toml")
 	}
-	return None{}, c.Announce(ctx, approval.Notice{Type: approval.Test})
+	return None{}, c.Notify(ctx, approval.Notice{Type: approval.Test})
 }

@@ -31,7 +31,7 @@ func (p WorkOwner) subject() (server.ID, error) { return agentOrAll(p.Agent) }
 
 // AutopilotRules are in the order of their names.
 type AutopilotRules struct {
-	Rules []work.Rule `json:"rules"`
+	Rules []work.RuleReport `json:"rules"`
 }
 
 func (c call) listAutopilot(ctx context.Context, p WorkOwner) (AutopilotRules, error) {
@@ -65,7 +65,7 @@ func (c call) draftRule(p NewAutopilotRule) (rule autopilot.Rule, err error) {
 		Skill: strings.TrimSuffix(p.Skill, ".md"), ReadOnly: p.ReadOnly, Budget: *cmp.Or(p.Budget, new(autopilot.DefaultRuleBudget)), Created: c.Now(),
 	}
 	if p.AllAgents == (p.Agent != "") {
-		return rule, field.Blame("agent_id", errors.New("say whose events the rule sees: either one agent's, or all agents'"))
+		return rule, field.InField("agent_id", errors.New("say whose events the rule sees: either one agent's, or all agents'"))
 	}
 	for parameter, name := range map[string]string{"agent_id": p.Agent, "to": p.To} {
 		if name == "" {
@@ -75,7 +75,7 @@ func (c call) draftRule(p NewAutopilotRule) (rule autopilot.Rule, err error) {
 			_, err = c.Installer.Agent(name)
 		}
 		if err != nil {
-			return rule, field.Blame(parameter, err)
+			return rule, field.InField(parameter, err)
 		}
 	}
 	rule.When, err = c.conditions(p.When)
@@ -84,7 +84,7 @@ func (c call) draftRule(p NewAutopilotRule) (rule autopilot.Rule, err error) {
 
 func (c call) conditions(when rawjson.Value) (all policy.Conditions, err error) {
 	if len(when) > maxConditions {
-		return nil, field.Blame("when", fmt.Errorf("the conditions are longer than %d KiB", maxConditions>>10))
+		return nil, field.InField("when", fmt.Errorf("the conditions are longer than %d KiB", maxConditions>>10))
 	}
 	if text, written := when.Text(); written {
 		if text = strings.TrimSpace(text); text == "" {
@@ -94,7 +94,7 @@ func (c call) conditions(when rawjson.Value) (all policy.Conditions, err error) 
 			if all, err = c.ParseConditions(text); err != nil {
 				err = fmt.Errorf(`%w; conditions look like [{ field = "name", op = "eq", value = "issue.opened" }]`, err)
 			}
-			return all, field.Blame("when", err)
+			return all, field.InField("when", err)
 		}
 	}
 	if when.IsNull() {
@@ -103,7 +103,7 @@ func (c call) conditions(when rawjson.Value) (all policy.Conditions, err error) 
 		when = rawjson.Array(when)
 	}
 	if json.Unmarshal(when, &all, json.RejectUnknownMembers(true)) != nil {
-		return nil, field.Blame("when", errors.New("a condition is an object with field, op and value, or with a list under all or any"))
+		return nil, field.InField("when", errors.New("a condition is an object with field, op and value, or with a list under all or any"))
 	}
 	return all, nil
 }
@@ -116,24 +116,24 @@ func (c call) addAutopilot(ctx context.Context, p NewAutopilotRule) (autopilot.R
 	return rule, c.Work.AddRule(ctx, c.caller.Name, rule, p.Replace)
 }
 
-// Trial tries a stored rule, or else one that is not stored, on the newest events.
-type Trial struct {
+// AutopilotTrial tries a stored rule, or else one that is not stored, on the newest events.
+type AutopilotTrial struct {
 	Name  string            `json:"name"`
 	Draft *NewAutopilotRule `json:"rule"`
 	Limit int               `json:"limit"`
 }
 
-// Tried is newest first.
-type Tried struct {
+// TrialResult is newest first.
+type TrialResult struct {
 	Events []work.Attempt `json:"events"`
 }
 
-func (c call) tryAutopilot(ctx context.Context, p Trial) (tried Tried, err error) {
+func (c call) tryAutopilot(ctx context.Context, p AutopilotTrial) (tried TrialResult, err error) {
 	var rule autopilot.Rule
 	switch err = within("limit", p.Limit, maxRecords); {
 	case err != nil:
 	case (p.Name == "") == (p.Draft == nil):
-		err = field.Blame("name", errors.New("give either the name of a rule, or a rule to try"))
+		err = field.InField("name", errors.New("give either the name of a rule, or a rule to try"))
 	case p.Draft == nil:
 		rule, err = c.Work.Rule(ctx, p.Name)
 	default:
@@ -143,7 +143,7 @@ func (c call) tryAutopilot(ctx context.Context, p Trial) (tried Tried, err error
 	if err != nil {
 		return tried, err
 	}
-	stored, _, err := c.Events.Stored(ctx, events.Filter{Agent: rule.EventsOf, Limit: cmp.Or(p.Limit, defaultRecords)})
+	stored, _, err := c.Events.Events(ctx, events.Filter{Agent: rule.EventsOf, Limit: cmp.Or(p.Limit, defaultRecords)})
 	if err == nil {
 		tried.Events, err = c.Work.Try(rule, stored)
 	}
@@ -192,13 +192,13 @@ type WorkPage struct {
 
 func (c call) listWork(ctx context.Context, p WorkFilter) (page WorkPage, err error) {
 	states := []autopilot.State{"", autopilot.Waiting, autopilot.Running, autopilot.Succeeded, autopilot.Failed, autopilot.Interrupted, autopilot.Dropped}
-	switch err := within("limit", p.Limit, work.Kept); {
+	switch err := within("limit", p.Limit, work.MaxFinishedItems); {
 	case err != nil:
 		return page, err
 	case !slices.Contains(states, p.State):
-		return page, field.Blame("state", errors.New("the state is waiting, running, succeeded, failed, interrupted or dropped"))
+		return page, field.InField("state", errors.New("the state is waiting, running, succeeded, failed, interrupted or dropped"))
 	case !slices.Contains([]string{"", "rule", "responsibility"}, p.Kind):
-		return page, field.Blame("kind", errors.New("the kind is rule or responsibility"))
+		return page, field.InField("kind", errors.New("the kind is rule or responsibility"))
 	}
 	page.Items, page.More, err = c.Work.Log(ctx, p.Before, cmp.Or(p.Limit, defaultRecords), func(item autopilot.Item) bool {
 		return (p.Title() == "" || p.Source == item.Source) && (p.Kind == "" || p.Kind == item.Kind()) &&

@@ -23,8 +23,8 @@ type Grant struct {
 	Stamp string `json:"stamp,omitzero"`
 }
 
-// Standing returns the grants that are in force.
-func (l *Ledger) Standing(now time.Time) []Grant {
+// ActiveGrants returns the grants that are in force.
+func (l *Ledger) ActiveGrants(now time.Time) []Grant {
 	return slices.DeleteFunc(slices.Clone(l.Grants), func(g Grant) bool { return !now.Before(g.Until) })
 }
 
@@ -39,7 +39,7 @@ func (l *Ledger) Revoke(id, by string, now time.Time) ([]audit.Record, error) {
 
 // RevokeFunc is [Ledger.Revoke] for all the standing grants that ended selects.
 func (l *Ledger) RevokeFunc(ended func(Grant) bool, by string, now time.Time) (records []audit.Record) {
-	for _, g := range l.Standing(now) {
+	for _, g := range l.ActiveGrants(now) {
 		if !ended(g) {
 			continue
 		}

@@ -46,13 +46,13 @@ func (l *Ledger) Find(id string) *Entry {
 func (l *Ledger) Card(id string, now time.Time) (Card, error) {
 	entry := l.Find(id)
 	if entry == nil || entry.stale(now) {
-		return Card{}, NoCard(id)
+		return Card{}, UnknownCard(id)
 	}
 	return entry.Card.At(now), nil
 }
 
-// NoCard is the error for an id that no card has.
-func NoCard(id string) error {
+// UnknownCard is the error for an id that no card has.
+func UnknownCard(id string) error {
 	return fmt.Errorf("there is no card %q: `toolgate approvals list --all` shows the cards", id)
 }
 
@@ -83,8 +83,8 @@ func (l *Ledger) Decide(id string, d Decision, now time.Time) ([]audit.Record, e
 	return records, nil
 }
 
-// Tidy records the expiries that time has brought, and drops what is past retention.
-func (l *Ledger) Tidy(now time.Time) []audit.Record {
+// Prune records the expiries that time has brought, and drops what is past retention.
+func (l *Ledger) Prune(now time.Time) []audit.Record {
 	var records []audit.Record
 	finished, bytes := 0, 0
 	kept := make([]Entry, 0, len(l.Entries))
@@ -104,7 +104,7 @@ func (l *Ledger) Tidy(now time.Time) []audit.Record {
 	}
 	slices.Reverse(kept)
 	slices.Reverse(records)
-	l.Entries, l.Grants = kept, l.Standing(now)
+	l.Entries, l.Grants = kept, l.ActiveGrants(now)
 	return records
 }
 

@@ -34,8 +34,8 @@ type Question struct {
 	Joined string
 }
 
-// Ask starts a call on its way.
-func Ask(c Call) Question {
+// NewQuestion starts a call on its way.
+func NewQuestion(c Call) Question {
 	return Question{Fingerprint: c.Fingerprint(), Card: Card{
 		Kind: MCPCall, State: Pending, Agent: c.Server.Agent, Server: c.Server.Name,
 		Tool: c.Tool, Effect: c.Effect, Rule: c.Rule, Grounds: c.Grounds, Arguments: c.arguments(), Note: c.Note,
@@ -45,14 +45,14 @@ func Ask(c Call) Question {
 // Action is what a call does next.
 type Action int
 
-// The actions. Those from Tell on count only once [Ledger.Take] is saved.
+// The actions. Those from Tell on count only once [Ledger.Advance] is saved.
 const (
-	Refuse Action = iota
-	Wait          // on a pending card
-	Pass          // under a standing grant
-	Tell          // refuse, as the first to hear of a denial or an expiry
-	Spend         // pass on an approval
-	Open          // wait on a new card
+	Refuse      Action = iota
+	Wait               // on a pending card
+	Pass               // under a standing grant
+	RefuseFirst        // refuse, as the first to hear of a denial or an expiry
+	Spend              // pass on an approval
+	Open               // wait on a new card
 )
 
 // Step is an action, with the card that it concerns and any refusal, worded for the model.
@@ -63,7 +63,7 @@ type Step struct {
 }
 
 // Writes reports whether the step changes the ledger.
-func (s Step) Writes() bool { return s.Action >= Tell }
+func (s Step) Writes() bool { return s.Action >= RefuseFirst }
 
 // Next says what the call would do now, and changes nothing.
 func (l *Ledger) Next(q Question, limits Limits, now time.Time) Step {
@@ -95,11 +95,11 @@ func (l *Ledger) Next(q Question, limits Limits, now time.Time) Step {
 	return Step{Action: Open}
 }
 
-// Take makes the next step. A card that it opens gets the id newID.
-func (l *Ledger) Take(q Question, newID string, limits Limits, now time.Time) Step {
+// Advance makes the next step. A card that it opens gets the id newID.
+func (l *Ledger) Advance(q Question, newID string, limits Limits, now time.Time) Step {
 	step := l.Next(q, limits, now)
 	switch step.Action {
-	case Tell:
+	case RefuseFirst:
 		l.Find(step.Card.ID).Told = true
 	case Spend:
 		l.Find(step.Card.ID).Card.State = Used
@@ -139,7 +139,7 @@ func (e *Entry) binds(now time.Time) bool {
 func (e *Entry) quiet() time.Duration { return min(firstQuiet<<min(e.Denials, 10), longestQuiet) }
 
 func (e *Entry) step(now time.Time) Step {
-	step := Step{Action: Tell, Card: e.Card.At(now)}
+	step := Step{Action: RefuseFirst, Card: e.Card.At(now)}
 	if e.Told {
 		step.Action = Refuse
 	}

@@ -27,7 +27,7 @@ func FuzzNothingLeavesItsQuoting(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		data := rawjson.Value("{\r\n\t" + string(rawjson.String(text)) + ":\n" + string(rawjson.String(text)) + "}")
 		prompt := autopilot.Prompt("Look.", subscription.Event{Server: text, Name: text, EventID: text, Data: data})
-		line, opens := strings.CutPrefix(prompt, autopilot.Notice+"\n\nTask:\nLook.\n\n<event_data>\n")
+		line, opens := strings.CutPrefix(prompt, autopilot.DataWarning+"\n\nTask:\nLook.\n\n<event_data>\n")
 		line, closes := strings.CutSuffix(line, "\n</event_data>\n")
 		hidden := func(c rune) bool { return !unicode.IsPrint(c) || strings.ContainsRune("<>＜＞`@\ufe0f\u3164", c) }
 		if !opens || !closes || strings.ContainsFunc(line, hidden) {
@@ -59,7 +59,7 @@ func TestOnlyANormalModeEventLeadsToTheNormalLane(t *testing.T) {
 		subscription.Explore: {"explore", "explore", "explore", "dropped(explore_lane)"},
 		"":                   {"explore", "explore", "explore", "dropped(explore_lane)"},
 	} {
-		e := autopilot.See(subscription.Event{Agent: "nova", Lane: mode}, rawjson.Value(`{"lane":"normal"}`))
+		e := autopilot.NewEvent(subscription.Event{Agent: "nova", Lane: mode}, rawjson.Value(`{"lane":"normal"}`))
 		got := []string{
 			autopilot.Rule{}.Work(e).Lane, autopilot.Rule{To: "other"}.Work(e).Lane, autopilot.Rule{ReadOnly: true}.Work(e).Lane,
 			autopilot.Responsibility{}.Work(e).Outcome(),
@@ -72,7 +72,7 @@ func TestOnlyANormalModeEventLeadsToTheNormalLane(t *testing.T) {
 
 func TestConditionsSeeEachField(t *testing.T) {
 	stored := subscription.Event{Agent: "nova", Server: "git", Name: "push", Suspicious: true, Data: rawjson.Value(`"cut"`)}
-	e := autopilot.See(stored, rawjson.Value(`{"n":[3]}`))
+	e := autopilot.NewEvent(stored, rawjson.Value(`{"n":[3]}`))
 	for name, values := range map[string][2]string{
 		"server": {`"git"`, `"x"`}, "name": {`"push"`, `"x"`}, "agent_id": {`"nova"`, `"x"`},
 		"lane": {`"explore"`, `"normal"`}, "suspicious": {"true", "false"}, "data.n.0": {"3", "4"},
@@ -112,16 +112,16 @@ func TestAFaultyRuleNamesItsParameter(t *testing.T) {
 	} {
 		r := rule{Name: "r", Trigger: autopilot.OnEvent, EventsOf: "nova", Action: autopilot.Delegate, Prompt: "p", Budget: 1}
 		c.change(&r)
-		if err := r.Check(); field.Of(err) != c.blamed || (err == nil) != (c.blamed == "") {
-			t.Errorf("case %d: %v, blamed on %q", i, err, field.Of(err))
+		if err := r.Check(); field.FieldOf(err) != c.blamed || (err == nil) != (c.blamed == "") {
+			t.Errorf("case %d: %v, blamed on %q", i, err, field.FieldOf(err))
 		}
 	}
 }
 
 func TestTheBreakerCountsAnyMinute(t *testing.T) {
-	pace, start := autopilot.Pace{Budget: 100, PerMinute: 10}, time.Date(2030, 1, 1, 12, 0, 30, 0, time.UTC)
+	pace, start := autopilot.RateLimit{Budget: 100, PerMinute: 10}, time.Date(2030, 1, 1, 12, 0, 30, 0, time.UTC)
 	for tenth, want := range map[time.Duration]autopilot.Status{time.Minute - time.Millisecond: autopilot.Tripped, time.Minute: autopilot.Active} {
-		var tally autopilot.Tally
+		var tally autopilot.Counters
 		for i := range 9 {
 			tally.Start(pace, start.Add(time.Duration(i)*time.Second))
 		}

@@ -18,8 +18,8 @@ type Event struct {
 	fields rawjson.Value
 }
 
-// See lets conditions test data, which may be more than was stored.
-func See(e subscription.Event, data rawjson.Value) Event {
+// NewEvent lets conditions test data, which may be more than was stored.
+func NewEvent(e subscription.Event, data rawjson.Value) Event {
 	return Event{e, facts(e).With("data", data).Value()}
 }
 
@@ -47,7 +47,7 @@ func CheckConditions(when policy.Conditions) error {
 			err = CheckConditions(slices.Concat(c.All, c.Any))
 		}
 		if err != nil {
-			return field.Blame("when", err)
+			return field.InField("when", err)
 		}
 	}
 	return nil

@@ -31,9 +31,9 @@ func (s Source) Key() string { return s.Kind() + ":" + s.Title() }
 // Check returns an error unless the name is well formed.
 func (s Source) Check() error {
 	if s.Title() == "" {
-		return field.Blame("name", errors.New("the name is empty"))
+		return field.InField("name", errors.New("the name is empty"))
 	}
-	return field.Blame("name", server.CheckName(s.Kind(), s.Title()))
+	return field.InField("name", server.CheckName(s.Kind(), s.Title()))
 }
 
 // State is how a piece of work stands.

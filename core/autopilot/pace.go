@@ -11,8 +11,8 @@ const (
 	day         = 24 * time.Hour
 )
 
-// Pace limits how often a source starts work. A zero member but Budget is no limit.
-type Pace struct {
+// RateLimit limits how often a source starts work. A zero member but Budget is no limit.
+type RateLimit struct {
 	// Budget counts starts from midnight UTC.
 	Budget      int
 	PerMinute   int
@@ -23,7 +23,7 @@ type Pace struct {
 }
 
 // Ended reports whether the end date has come.
-func (p Pace) Ended(now time.Time) bool { return !p.Until.IsZero() && !now.Before(p.Until) }
+func (p RateLimit) Ended(now time.Time) bool { return !p.Until.IsZero() && !now.Before(p.Until) }
 
 // Status is Active, or why a source starts nothing now.
 type Status string
@@ -40,8 +40,8 @@ const (
 	Resting     Status = "resting"
 )
 
-// Tally is what a source has done lately. Its zero value is a new source's.
-type Tally struct {
+// Counters is what a source has done lately. Its zero value is a new source's.
+type Counters struct {
 	Source Source
 	// Waiting counts the queued work by the agent that is to do it.
 	Waiting map[string]int
@@ -62,7 +62,7 @@ type Tally struct {
 }
 
 // Queued is how much work waits.
-func (t *Tally) Queued() (n int) {
+func (t *Counters) Queued() (n int) {
 	for _, count := range t.Waiting {
 		n += count
 	}
@@ -70,7 +70,7 @@ func (t *Tally) Queued() (n int) {
 }
 
 // Count notes that an agent has more work waiting, or less.
-func (t *Tally) Count(agent string, more int) {
+func (t *Counters) Count(agent string, more int) {
 	if t.Waiting == nil {
 		t.Waiting = map[string]int{}
 	}
@@ -80,7 +80,7 @@ func (t *Tally) Count(agent string, more int) {
 }
 
 // UsedToday is how much of the budget is spent.
-func (t *Tally) UsedToday(now time.Time) int {
+func (t *Counters) UsedToday(now time.Time) int {
 	if now.Sub(t.Day) >= day {
 		return 0
 	}
@@ -88,7 +88,7 @@ func (t *Tally) UsedToday(now time.Time) int {
 }
 
 // Status says whether work may start, and when a hold that passes by itself does so.
-func (t *Tally) Status(p Pace, running int, now time.Time) (_ Status, until time.Time) {
+func (t *Counters) Status(p RateLimit, running int, now time.Time) (_ Status, until time.Time) {
 	rested := t.LastStart.Add(p.MinInterval)
 	switch {
 	case p.Ended(now):
@@ -110,7 +110,7 @@ func (t *Tally) Status(p Pace, running int, now time.Time) (_ Status, until time
 }
 
 // Start counts one firing.
-func (t *Tally) Start(p Pace, now time.Time) {
+func (t *Counters) Start(p RateLimit, now time.Time) {
 	t.Used, t.Day, t.LastStart = t.UsedToday(now)+1, now.UTC().Truncate(day), now
 	if p.PerMinute == 0 {
 		return
@@ -123,10 +123,10 @@ func (t *Tally) Start(p Pace, now time.Time) {
 }
 
 // Refund gives the budget back a start that came to nothing.
-func (t *Tally) Refund() { t.Used = max(0, t.Used-1) }
+func (t *Counters) Refund() { t.Used = max(0, t.Used-1) }
 
 // Finish counts a responsibility's failures in a row. An interruption is not its fault.
-func (t *Tally) Finish(state State) {
+func (t *Counters) Finish(state State) {
 	switch {
 	case t.Source.Responsibility == "":
 	case state == Succeeded:
@@ -137,4 +137,4 @@ func (t *Tally) Finish(state State) {
 }
 
 // Resume ends a pause, whether a person or failures caused it.
-func (t *Tally) Resume() { t.Paused, t.Failures = false, 0 }
+func (t *Counters) Resume() { t.Paused, t.Failures = false, 0 }

@@ -103,15 +103,15 @@ func (r Responsibility) ScheduledWork() Item {
 	return Item{Source: r.Source(), Agent: r.Agent, Lane: lane.String(), State: Waiting}
 }
 
-// Pace is how often it may run.
-func (r Responsibility) Pace() Pace {
-	return Pace{Budget: r.Budget, MinInterval: time.Duration(r.MinInterval), Serial: true, Until: r.Until}
+// RateLimit is how often it may run.
+func (r Responsibility) RateLimit() RateLimit {
+	return RateLimit{Budget: r.Budget, MinInterval: time.Duration(r.MinInterval), Serial: true, Until: r.Until}
 }
 
 // Check returns an error that names the parameter at fault.
 func (r Responsibility) Check() error {
 	return cmp.Or(
-		r.Source().Check(), field.Blame("objective", CheckText("objective", r.Objective)),
+		r.Source().Check(), field.InField("objective", CheckText("objective", r.Objective)),
 		r.checkTimes(), checkBudget(r.Budget), CheckConditions(r.When),
 	)
 }
@@ -119,19 +119,19 @@ func (r Responsibility) Check() error {
 func (r Responsibility) checkTimes() error {
 	switch {
 	case r.Every > 0 && r.Cron != "":
-		return field.Blame("every", errors.New("give one schedule: an interval, a time of day or a cron line"))
+		return field.InField("every", errors.New("give one schedule: an interval, a time of day or a cron line"))
 	case r.Every > 0 && r.Every < r.MinInterval:
-		return field.Blame("every", errors.New("the schedule's interval is shorter than the minimum interval of "+r.MinInterval.String()+": change one"))
+		return field.InField("every", errors.New("the schedule's interval is shorter than the minimum interval of "+r.MinInterval.String()+": change one"))
 	case r.Every > 0 && r.Every < Span(time.Second):
-		return field.Blame("every", errors.New("the interval is at least 1s"))
+		return field.InField("every", errors.New("the interval is at least 1s"))
 	case !r.OnEvents && !r.Scheduled():
-		return field.Blame("on_events", errors.New("nothing would wake it: give it events or a schedule"))
+		return field.InField("on_events", errors.New("nothing would wake it: give it events or a schedule"))
 	case !r.OnEvents && len(r.When) > 0:
-		return field.Blame("when", errors.New("conditions are for events: let events wake it, or give none"))
+		return field.InField("when", errors.New("conditions are for events: let events wake it, or give none"))
 	case r.ReadOnly && !r.Scheduled():
-		return field.Blame("read_only", errors.New("only scheduled checks can be read-only; a rule does read-only work on events"))
-	case r.Pace().Ended(r.Created):
-		return field.Blame("until", errors.New("the end date has passed"))
+		return field.InField("read_only", errors.New("only scheduled checks can be read-only; a rule does read-only work on events"))
+	case r.RateLimit().Ended(r.Created):
+		return field.InField("until", errors.New("the end date has passed"))
 	}
 	return nil
 }

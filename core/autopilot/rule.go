@@ -77,16 +77,16 @@ func (r Rule) Work(e Event) Item {
 	return item
 }
 
-// Pace is how often the rule may fire. Its notices go one at a time, to keep their order.
-func (r Rule) Pace(perMinute int) Pace {
-	return Pace{Budget: r.Budget, PerMinute: perMinute, Serial: r.Action == Notify}
+// RateLimit is how often the rule may fire. Its notices go one at a time, to keep their order.
+func (r Rule) RateLimit(perMinute int) RateLimit {
+	return RateLimit{Budget: r.Budget, PerMinute: perMinute, Serial: r.Action == Notify}
 }
 
 // Check returns an error that names the parameter at fault.
 func (r Rule) Check() error {
 	var trigger error
 	if r.Trigger != OnEvent {
-		trigger = field.Blame("trigger", errors.New("the one trigger is "+OnEvent))
+		trigger = field.InField("trigger", errors.New("the one trigger is "+OnEvent))
 	}
 	return cmp.Or(r.Source().Check(), trigger, r.checkAction(), checkBudget(r.Budget), CheckConditions(r.When))
 }
@@ -94,19 +94,19 @@ func (r Rule) Check() error {
 func (r Rule) checkAction() error {
 	switch {
 	case r.Action != Delegate && r.Action != RunSkill && r.Action != Notify:
-		return field.Blame("action", errors.New("the action is delegate, run_skill or notify"))
+		return field.InField("action", errors.New("the action is delegate, run_skill or notify"))
 	case r.Action != Delegate && r.Prompt != "":
-		return field.Blame("prompt", errors.New("only the action delegate takes a prompt"))
+		return field.InField("prompt", errors.New("only the action delegate takes a prompt"))
 	case r.Action != RunSkill && r.Skill != "":
-		return field.Blame("skill", errors.New("only the action run_skill takes a skill"))
+		return field.InField("skill", errors.New("only the action run_skill takes a skill"))
 	case r.Action == Notify && r.To != "":
-		return field.Blame("to", errors.New("notify tells people, and runs no agent"))
+		return field.InField("to", errors.New("notify tells people, and runs no agent"))
 	case r.Action == RunSkill && r.To == "" && r.EventsOf == "":
-		return field.Blame("to", errors.New("a skill is one agent's, so a rule for every agent's events must name the agent that runs it"))
+		return field.InField("to", errors.New("a skill is one agent's, so a rule for every agent's events must name the agent that runs it"))
 	case r.Action == RunSkill:
-		return field.Blame("skill", server.CheckName("skill", r.Skill))
+		return field.InField("skill", server.CheckName("skill", r.Skill))
 	case r.Action == Delegate:
-		return field.Blame("prompt", CheckText("prompt", r.Prompt))
+		return field.InField("prompt", CheckText("prompt", r.Prompt))
 	}
 	return nil
 }
@@ -126,7 +126,7 @@ func CheckText(what, text string) error {
 
 func checkBudget(budget int) error {
 	if budget < 1 || budget > MaxBudget {
-		return field.Blame("budget", fmt.Errorf("the budget is 1 to %d a day", MaxBudget))
+		return field.InField("budget", fmt.Errorf("the budget is 1 to %d a day", MaxBudget))
 	}
 	return nil
 }

@@ -24,8 +24,8 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// Keeper backs one home up and restores it.
-type Keeper struct {
+// Archiver backs one home up and restores it.
+type Archiver struct {
 	Vault *vault.Vault
 	Locks ports.Locks
 	Audit interface {
@@ -34,14 +34,14 @@ type Keeper struct {
 	}
 	// Folder is nil if the agents' texts are in the store.
 	Folder ports.AgentFolder
-	// Keep saves a backup of what a restore replaces, durably, and returns its name.
-	Keep func(write func(io.Writer) error) (name string, err error)
-	// SetAside moves a damaged store out of the way and returns its new name, or
+	// SaveReplaced saves a backup of what a restore replaces, durably, and returns its name.
+	SaveReplaced func(write func(io.Writer) error) (name string, err error)
+	// MoveDamagedStore moves a damaged store out of the way and returns its new name, or
 	// "" for a sound one. It is nil for a store that is not a file.
-	SetAside func(context.Context) (name string, err error)
-	// Former is the home's own store if Vault is a shared one beside it, and else nil.
-	Former *vault.Vault
-	Now    func() time.Time
+	MoveDamagedStore func(context.Context) (name string, err error)
+	// LocalVault is the home's own store if Vault is a shared one beside it, and else nil.
+	LocalVault *vault.Vault
+	Now        func() time.Time
 }
 
 // Summary describes a backup.
@@ -51,8 +51,8 @@ type Summary struct {
 	Records, Agents, Skills, AuditLines int
 	// Damaged has an error for each record that did not open, and so was left out.
 	Damaged []error
-	// Unaudited is why the home's log has no record of the backup, which is whole all the same.
-	Unaudited error
+	// AuditErr is why the home's log has no record of the backup, which is whole all the same.
+	AuditErr error
 }
 
 func (s *Summary) count(e entry) {
@@ -72,7 +72,7 @@ func (s *Summary) count(e entry) {
 var errEmpty = errors.New("the home holds nothing to back up; check --home, and url under [store]")
 
 // Write backs the home up while it is in use.
-func (k *Keeper) Write(ctx context.Context, to io.Writer, by string) (Summary, error) {
+func (k *Archiver) Write(ctx context.Context, to io.Writer, by string) (Summary, error) {
 	if has, err := k.hasData(ctx); err != nil {
 		return Summary{}, err
 	} else if !has {
@@ -81,16 +81,16 @@ func (k *Keeper) Write(ctx context.Context, to io.Writer, by string) (Summary, e
 	// By this record a restore knows the home again, and what has happened in it since.
 	// A home that can take no more is no reason to go without a backup.
 	unaudited := k.Audit.Append(audit.Record{Event: audit.BackupMade, By: by})
-	w := writer{Keeper: k}
+	w := writer{Archiver: k}
 	err := k.Vault.View(ctx, func(tx vault.Tx) error { return w.state(ctx, to, tx) })
 	if err == nil {
 		err = w.finish(ctx)
 	}
-	w.summary.Unaudited = unaudited
+	w.summary.AuditErr = unaudited
 	return w.summary, err
 }
 
-func (k *Keeper) hasData(ctx context.Context) (has bool, err error) {
+func (k *Archiver) hasData(ctx context.Context) (has bool, err error) {
 	err = k.Vault.View(ctx, func(tx vault.Tx) error {
 		has = holdsRecords(tx)
 		return nil
@@ -101,7 +101,7 @@ func (k *Keeper) hasData(ctx context.Context) (has bool, err error) {
 	return k.hasDataBesideStore(ctx)
 }
 
-func (k *Keeper) hasDataBesideStore(ctx context.Context) (bool, error) {
+func (k *Archiver) hasDataBesideStore(ctx context.Context) (bool, error) {
 	for piece, err := range k.Audit.Export(ctx) {
 		if len(piece) > 0 || err != nil {
 			return true, err
@@ -120,7 +120,7 @@ func holdsRecords(tx vault.Tx) bool {
 	})
 }
 
-func (k *Keeper) files() ([]agent.Document, error) {
+func (k *Archiver) files() ([]agent.Document, error) {
 	if k.Folder == nil {
 		return nil, nil
 	}
@@ -129,7 +129,7 @@ func (k *Keeper) files() ([]agent.Document, error) {
 
 // writer writes one backup.
 type writer struct {
-	*Keeper
+	*Archiver
 	out     *sealer
 	summary Summary
 }
@@ -152,7 +152,7 @@ func (w *writer) state(ctx context.Context, to io.Writer, tx vault.Tx) (err erro
 	if err := w.add(ctx, entry{aboutEntry, w.summary.Made.UTC().Format(time.RFC3339Nano), origin.ID, origin.Root}); err != nil {
 		return err
 	}
-	for _, table := range slices.DeleteFunc(tx.Tables(), library.Owns) {
+	for _, table := range slices.DeleteFunc(tx.Tables(), library.IsDocumentTable) {
 		for r, damage := range tx.Records(table) {
 			if damage != nil {
 				w.summary.Damaged = append(w.summary.Damaged, damage)
@@ -165,7 +165,7 @@ func (w *writer) state(ctx context.Context, to io.Writer, tx vault.Tx) (err erro
 }
 
 func (w *writer) documents(ctx context.Context, tx vault.Tx) error {
-	for text, damage := range library.All(tx) {
+	for text, damage := range library.AllDocuments(tx) {
 		if damage != nil {
 			w.summary.Damaged = append(w.summary.Damaged, damage)
 		} else if err := w.add(ctx, entry{documentEntry, text.Agent, text.Skill, []byte(text.Text)}); err != nil {

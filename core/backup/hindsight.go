@@ -142,7 +142,7 @@ func (h *hindsight) put(tx vault.Tx, r vault.Record) error {
 	var past server.Record
 	present := h.servers[place{r.Table, r.Key}]
 	if present.Owner != "" { // the sign-in may have been handed over
-		present = h.servers[place{r.Table, present.Holder().Key()}]
+		present = h.servers[place{r.Table, present.OwnerID().Key()}]
 	}
 	if hasGrant(present) && json.Unmarshal(r.Plain, &past) == nil && hasGrant(past) && renews(present.Remote, past.Remote) {
 		h.renewed++

@@ -35,8 +35,8 @@ func (k *risks) note(e entry) {
 	}
 }
 
-// Cautions says what may be out of date if the backup's home was used afterwards.
-func (b *Backup) Cautions() []string { return slices.Concat(b.risks.ofAccess(), b.risks.ofProgress()) }
+// Warnings says what may be out of date if the backup's home was used afterwards.
+func (b *Backup) Warnings() []string { return slices.Concat(b.risks.ofAccess(), b.risks.ofProgress()) }
 
 func (k risks) ofAccess() []string {
 	return slices.Concat(
@@ -87,7 +87,7 @@ func undoing(event audit.Event) string {
 
 func (h *hindsight) notes(b *Backup) []string {
 	if !h.continues {
-		return b.Cautions()
+		return b.Warnings()
 	}
 	notes := []string{"Policies, servers and users are as they were then. The audit log goes on: `toolgate audit --since " + b.Made.UTC().Format(time.RFC3339) + "` shows what happened after the backup."}
 	for _, event := range slices.Sorted(maps.Keys(h.undone)) {
@@ -102,7 +102,7 @@ func (h *hindsight) notes(b *Backup) []string {
 	notes = append(notes, counted(h.forgotten, "Agents and servers that the backup does not have (%d) are gone, with their approvals, subscriptions and work.")...)
 	switch {
 	case !h.heeded:
-		return append(notes, b.Cautions()...)
+		return append(notes, b.Warnings()...)
 	case !h.hasStore:
 		return slices.Concat(notes, []string{"Sessions and approvals were left out, since they may have been spent; --exact restores them."}, b.risks.ofProgress())
 	}

@@ -16,8 +16,8 @@ import (
 // errHasData refuses to restore over something without being told to.
 var errHasData = errors.New("the home already has data: --replace replaces it, and first saves it as a backup of its own")
 
-// Options say how to restore.
-type Options struct {
+// RestoreOptions say how to restore.
+type RestoreOptions struct {
 	By string
 	// Replace allows a home that has data.
 	Replace bool
@@ -25,27 +25,27 @@ type Options struct {
 	Exact bool
 }
 
-// Outcome is what a restore did beyond the obvious. It is also returned with an error.
-type Outcome struct {
-	// Kept names the backup of what was replaced, and SetAside a damaged store.
-	Kept, SetAside string
+// RestoreResult is what a restore did beyond the obvious. It is also returned with an error.
+type RestoreResult struct {
+	// SavedAs names the backup of what was replaced, and MoveDamagedStore a damaged store.
+	SavedAs, DamagedStore string
 	// Notes say what did not come back, and what did that may be out of date.
 	Notes []string
 }
 
 // Restore makes the home what the backup holds. If it is interrupted, the home
 // is either as it was or refuses all use until a restore has run to its end.
-func (k *Keeper) Restore(ctx context.Context, b *Backup, options Options) (Outcome, error) {
+func (k *Archiver) Restore(ctx context.Context, b *Backup, options RestoreOptions) (RestoreResult, error) {
 	unlock, err := k.Locks.Lock(ctx, "restore")
 	if err != nil {
-		return Outcome{}, err
+		return RestoreResult{}, err
 	}
 	defer unlock()
-	r := restore{Keeper: k, Options: options, backup: b}
+	r := restore{Archiver: k, RestoreOptions: options, backup: b}
 	if err := r.prepare(ctx); err != nil {
 		return r.outcome, err
 	}
-	if err := k.Vault.Overwrite(ctx, b.origin, func(tx vault.Tx, resumed bool) error { return r.store(ctx, tx, resumed) }); err != nil {
+	if err := k.Vault.BeginRestore(ctx, b.origin, func(tx vault.Tx, resumed bool) error { return r.store(ctx, tx, resumed) }); err != nil {
 		return r.outcome, err
 	}
 	// Stopping now would only leave the home closed.
@@ -58,11 +58,11 @@ func (k *Keeper) Restore(ctx context.Context, b *Backup, options Options) (Outco
 
 // restore is one under way.
 type restore struct {
-	*Keeper
-	Options
+	*Archiver
+	RestoreOptions
 	backup  *Backup
 	past    hindsight
-	outcome Outcome
+	outcome RestoreResult
 }
 
 func (r *restore) prepare(ctx context.Context) (err error) {
@@ -71,8 +71,8 @@ func (r *restore) prepare(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if r.SetAside != nil && r.Replace {
-		r.outcome.SetAside, err = r.SetAside(ctx)
+	if r.MoveDamagedStore != nil && r.Replace {
+		r.outcome.DamagedStore, err = r.MoveDamagedStore(ctx)
 	}
 	return err
 }
@@ -97,7 +97,7 @@ func (r *restore) store(ctx context.Context, tx vault.Tx, resumed bool) error {
 	last := recordEntry
 	if r.Folder == nil {
 		last = documentEntry
-		if err := library.Reset(tx); err != nil {
+		if err := library.ResetDocuments(tx); err != nil {
 			return err
 		}
 	}
@@ -105,7 +105,7 @@ func (r *restore) store(ctx context.Context, tx vault.Tx, resumed bool) error {
 		switch {
 		case err != nil:
 		case e.kind == documentEntry:
-			err = library.Load(tx, e.document(), string(e.content))
+			err = library.RestoreDocument(tx, e.document(), string(e.content))
 		default:
 			err = r.past.put(tx, vault.Record{Table: e.group, Key: e.name, Plain: e.content})
 		}
@@ -118,7 +118,7 @@ func (r *restore) store(ctx context.Context, tx vault.Tx, resumed bool) error {
 
 // agents names those that the home has now.
 func (r *restore) agents(tx vault.Tx) ([]string, error) {
-	names := library.Agents(tx)
+	names := library.AgentNames(tx)
 	documents, err := r.files()
 	for _, doc := range documents {
 		if doc.Skill == "" {
@@ -135,8 +135,8 @@ func (r *restore) keep(ctx context.Context, tx vault.Tx) error {
 	case !r.Replace:
 		return errHasData
 	}
-	w := writer{Keeper: r.Keeper}
-	name, err := r.Keep(func(to io.Writer) error {
+	w := writer{Archiver: r.Archiver}
+	name, err := r.SaveReplaced(func(to io.Writer) error {
 		if err := w.state(ctx, to, tx); err != nil {
 			return err
 		}
@@ -145,7 +145,7 @@ func (r *restore) keep(ctx context.Context, tx vault.Tx) error {
 	if err != nil {
 		return fmt.Errorf("nothing was restored, since the present data could not be saved first: %w", err)
 	}
-	r.outcome.Kept = name
+	r.outcome.SavedAs = name
 	return nil
 }
 
@@ -156,7 +156,7 @@ func (r *restore) finish(ctx context.Context) error {
 		}
 	}
 	if !r.past.continues {
-		if err := r.Audit.Adopt(ctx, r.auditLines(ctx)); err != nil {
+		if err := r.Audit.Import(ctx, r.auditLines(ctx)); err != nil {
 			return err
 		}
 	}
@@ -164,12 +164,12 @@ func (r *restore) finish(ctx context.Context) error {
 	if err := r.Audit.Append(record); err != nil {
 		return err
 	}
-	if r.Former != nil {
-		if err := r.Former.Retire(ctx, r.backup.origin); err != nil {
+	if r.LocalVault != nil {
+		if err := r.LocalVault.MarkMoved(ctx, r.backup.origin); err != nil {
 			r.outcome.Notes = append(r.outcome.Notes, "Move the home's toolgate.db away, so that no bridge goes on using it. It could not be closed: "+err.Error())
 		}
 	}
-	return r.Vault.Reopen(ctx)
+	return r.Vault.EndRestore(ctx)
 }
 
 // folder removes first: on a disk that ignores letter case, two names may be one file.

@@ -19,29 +19,29 @@ type Rotator struct {
 	AddKey func() error
 	// Shared means that other machines have copies of the key file.
 	Shared bool
-	// Scrub removes what the store keeps of replaced values. It may be nil.
-	Scrub func(context.Context) error
+	// Compact removes what the store keeps of replaced values. It may be nil.
+	Compact func(context.Context) error
 }
 
 // Prepare returns the key for the next rotation, which it adds unless the key file ends in one.
-func (r Rotator) Prepare(ctx context.Context) (vault.Key, error) {
+func (r Rotator) Prepare(ctx context.Context) (vault.KeyInfo, error) {
 	unlock, err := r.Locks.Lock(ctx, "key rotation")
 	if err != nil {
-		return vault.Key{}, err
+		return vault.KeyInfo{}, err
 	}
 	defer unlock()
 	return r.prepare(ctx)
 }
 
-func (r Rotator) prepare(ctx context.Context) (vault.Key, error) {
+func (r Rotator) prepare(ctx context.Context) (vault.KeyInfo, error) {
 	keys, err := r.Vault.Keys(ctx)
-	if err == nil && keys[len(keys)-1].State != vault.Unused {
+	if err == nil && keys[len(keys)-1].State != vault.KeyUnused {
 		if err = r.AddKey(); err == nil {
 			keys, err = r.Vault.Keys(ctx)
 		}
 	}
 	if err != nil {
-		return vault.Key{}, err
+		return vault.KeyInfo{}, err
 	}
 	return keys[len(keys)-1], nil
 }
@@ -65,8 +65,8 @@ func (r Rotator) Rotate(ctx context.Context, by string) (vault.Rotation, error) 
 		return vault.Rotation{}, err
 	}
 	err = r.Audit.Append(audit.Record{Event: audit.KeyRotated, By: by, Detail: done.From + " to " + done.To})
-	if r.Scrub != nil {
-		err = errors.Join(err, r.Scrub(context.WithoutCancel(ctx)))
+	if r.Compact != nil {
+		err = errors.Join(err, r.Compact(context.WithoutCancel(ctx)))
 	}
 	return done, err
 }

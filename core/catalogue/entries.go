@@ -51,7 +51,7 @@ func browserbase() Entry {
 
 func filesystem() Entry {
 	c := npm("filesystem", "@modelcontextprotocol/server-filesystem", "2026.8.31")
-	folder := c.Ask(registry.Input{
+	folder := c.AddInput(registry.Input{
 		Name: "DIRECTORY", Description: "A folder that the agent may read and write", Required: true, Repeated: true, Format: registry.FilePath,
 	})
 	c.Command.Args = append(c.Command.Args, registry.Argument{Words: []registry.Template{{folder}}})
@@ -88,15 +88,15 @@ func npm(name, identifier, version string, variables ...registry.Input) registry
 		Command: &registry.Command{Program: "npx", Args: []registry.Argument{registry.Words("-y", identifier+"@"+version)}},
 	}
 	for _, input := range variables {
-		c.Command.Env = append(c.Command.Env, registry.Setting{Name: input.Name, Value: registry.Template{c.Ask(input)}})
+		c.Command.Env = append(c.Command.Env, registry.Setting{Name: input.Name, Value: registry.Template{c.AddInput(input)}})
 	}
 	return c
 }
 
 func aggregator(title, domain, endpoint string) Entry {
 	c := registry.Candidate{Name: strings.ToLower(title)}
-	url := c.Ask(registry.Input{Name: "URL", Description: "The endpoint, if " + title + " gave you your own", Required: true, Default: secret.New(endpoint)})
-	token := c.Ask(registry.Input{Name: "TOKEN", Description: "A token, in place of signing in with a browser", Secret: true})
+	url := c.AddInput(registry.Input{Name: "URL", Description: "The endpoint, if " + title + " gave you your own", Required: true, Default: secret.New(endpoint)})
+	token := c.AddInput(registry.Input{Name: "TOKEN", Description: "A token, in place of signing in with a browser", Secret: true})
 	c.Remote = &registry.Remote{URL: registry.Template{url}, Bearer: registry.Template{token}}
 	return Entry{Candidate: c, Title: title, Description: "The apps that you link at " + title + " (hosted)", domain: domain}
 }

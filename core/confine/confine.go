@@ -4,7 +4,7 @@
 //
 // A server's [Reach] is what it was given, in terms that a person can review. A
 // [Spec] is that as rules, and a [Layout] is a spec fitted to the disk and to one
-// start, which a sandbox enforces. [Connect] keeps a client's roots within the
+// start, which a sandbox enforces. [WrapConnection] keeps a client's roots within the
 // layout, and explains the sandbox's refusals in the server's answers.
 //
 // Paths are absolute and use "/".
@@ -65,7 +65,7 @@ func (r Rules) At(name string) Access { return r.ruleAt(name).Access }
 func (r Rules) ruleAt(name string) Rule {
 	found := Rule{Access: Hidden}
 	for _, rule := range r {
-		if len(rule.Path) >= len(found.Path) && Holds(rule.Path, name) {
+		if len(rule.Path) >= len(found.Path) && Contains(rule.Path, name) {
 			found = rule
 		}
 	}
@@ -102,15 +102,15 @@ func (r *Rules) add(like Rule, paths ...string) {
 	}
 }
 
-// Holds reports whether name is folder or lies below it.
-func Holds(folder, name string) bool {
+// Contains reports whether name is folder or lies below it.
+func Contains(folder, name string) bool {
 	rest, found := strings.CutPrefix(name, folder)
 	return found && folder != "" && (rest == "" || rest[0] == '/' || folder == "/")
 }
 
 // within reports whether one of the folders holds name.
 func within(folders []string, name string) bool {
-	return slices.ContainsFunc(folders, func(folder string) bool { return Holds(folder, name) })
+	return slices.ContainsFunc(folders, func(folder string) bool { return Contains(folder, name) })
 }
 
 // below gives the paths in a folder that a text names, and none if the folder is unknown.

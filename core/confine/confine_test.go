@@ -59,14 +59,14 @@ func typed(line string) *server.Command {
 }
 
 // startedIn is a server whose client works in a folder.
-func startedIn(folder string, command *server.Command) confine.Local {
+func startedIn(folder string, command *server.Command) confine.LocalServer {
 	folder = inHome(folder)
-	return confine.Local{Command: command, Stored: stored, Here: folder, Projects: []string{folder}, Home: inHome("~/.toolgate/homes/own")}
+	return confine.LocalServer{Command: command, Stored: stored, Here: folder, Projects: []string{folder}, Home: inHome("~/.toolgate/homes/own")}
 }
 
-func lay(t *testing.T, host confine.Host, local confine.Local, env ...string) (confine.Layout, confine.Reach) {
+func lay(t *testing.T, host confine.Host, local confine.LocalServer, env ...string) (confine.Layout, confine.Reach) {
 	t.Helper()
-	spec, reach := host.Server(local)
+	spec, reach := host.ServerSpec(local)
 	program := confine.Program{Path: local.Command.Program, Args: local.Command.Words(), Dir: local.Command.Dir, Env: env}
 	if !strings.HasPrefix(program.Path, "/") {
 		program.Path = "/usr/bin/" + program.Path
@@ -74,7 +74,7 @@ func lay(t *testing.T, host confine.Host, local confine.Local, env ...string) (c
 	for _, v := range local.Command.Env {
 		program.Env = append(program.Env, v.Name+"="+v.Value.Reveal())
 	}
-	layout, err := host.Lay(spec, program, "")
+	layout, err := host.Layout(spec, program, "")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -20,10 +20,12 @@ type connection struct {
 	*Explainer
 }
 
-// Connect wraps the connection to a confined server. The roots that its client
+// WrapConnection wraps the connection to a confined server. The roots that its client
 // announces are cut down to what it was given, and an answer in which the sandbox
 // had a part says so.
-func Connect(inner ports.Connection, e *Explainer) ports.Connection { return connection{inner, e} }
+func WrapConnection(inner ports.Connection, e *Explainer) ports.Connection {
+	return connection{inner, e}
+}
 
 // Send carries a legacy client's roots.
 func (c connection) Send(m jsonrpc.Message) {
@@ -92,12 +94,12 @@ func (e *Explainer) cutRoots(roots rawjson.Value) rawjson.Value {
 		}
 		end := m.resolve(m.asPath(uri, ""))
 		given := slices.Concat(e.Layout.given, e.Layout.projects)
-		if e.Layout.Rules.At(end).Visible() && slices.ContainsFunc(given, func(name string) bool { return Holds(m.resolve(name), end) }) {
+		if e.Layout.Rules.At(end).Visible() && slices.ContainsFunc(given, func(name string) bool { return Contains(m.resolve(name), end) }) {
 			kept, folders = append(kept, root), append(folders, end)
 			continue
 		}
 		for _, name := range given {
-			if Holds(end, m.resolve(name)) {
+			if Contains(end, m.resolve(name)) {
 				add(name)
 			}
 		}

@@ -39,7 +39,7 @@ func connectTo(t *testing.T, inner *scriptedServer) (ports.Connection, *confine.
 	e.Remedy = func(more server.Limits) string {
 		return fmt.Sprint("Give w:", more.Folders, " r:", more.ReadFolders, " h:", more.AllowHosts)
 	}
-	return confine.Connect(inner, e), e.Refusals
+	return confine.WrapConnection(inner, e), e.Refusals
 }
 
 func parse(t *testing.T, text string) jsonrpc.Message {

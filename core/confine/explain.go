@@ -224,7 +224,7 @@ func (x *explanation) path(name string, wrote bool) {
 	r, err := x.walk(name) // after an error it ends at the nearest folder that exists
 	rule := x.Layout.Rules.ruleAt(r.end)
 	switch {
-	case r.end == "/", Holds("/proc", name), err != nil && Holds("/dev", name):
+	case r.end == "/", Contains("/proc", name), err != nil && Contains("/dev", name):
 	case rule.Access == Secret, !rule.Access.Visible() && x.isSecret(r.end):
 		x.add("%s belongs to Toolgate, and no server is given it.", name)
 	case !rule.Access.Visible() && err == nil && slices.ContainsFunc(r.links, func(link Link) bool { return x.Layout.Rules.Around(link.Path) == Writable }):
@@ -333,7 +333,7 @@ func (x *explanation) replacedLinks() {
 func (x *explanation) ownHome(arguments []string) {
 	for _, value := range arguments {
 		own := x.Layout.home + strings.TrimPrefix(value, "~")
-		if strings.HasPrefix(value, "~/") && x.exists(own) && Holds(x.resolve(x.Layout.home), x.resolve(own)) && getenv(x.Layout.Program.Env, "HOME") == x.Layout.home {
+		if strings.HasPrefix(value, "~/") && x.exists(own) && Contains(x.resolve(x.Layout.home), x.resolve(own)) && getenv(x.Layout.Program.Env, "HOME") == x.Layout.home {
 			x.add("this server has a home folder of its own, so its %s is %s. For the user's, write %s in full.", value, own, x.expandHome(value))
 		}
 	}
@@ -375,7 +375,7 @@ func (x *explanation) program(name string) {
 func (x *explanation) partlyHidden(arguments []string) {
 	for _, value := range arguments {
 		end := x.resolve(x.asPath(value, ""))
-		onTheWay := end == x.Layout.Program.Dir || slices.ContainsFunc(x.Layout.Rules, func(r Rule) bool { return Holds(end, r.Path) })
+		onTheWay := end == x.Layout.Program.Dir || slices.ContainsFunc(x.Layout.Rules, func(r Rule) bool { return Contains(end, r.Path) })
 		if len(end) > 1 && onTheWay && x.Layout.Rules.At(end) == Hidden && x.isFolder(end) {
 			x.add("this server sees only the part of %s that it was given. %s", end, x.Remedy(server.Limits{Folders: []string{end}}))
 		}

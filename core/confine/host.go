@@ -65,18 +65,18 @@ func (m machine) guard(rules Rules) Rules {
 
 // inSystem reports whether a path that is free of links belongs to the operating system.
 func (m machine) inSystem(name string) bool {
-	return within(strings.Fields(systemFolders), name) && !Holds("/opt", name) && !Holds(m.resolve(m.UserHome), name)
+	return within(strings.Fields(systemFolders), name) && !Contains("/opt", name) && !Contains(m.resolve(m.UserHome), name)
 }
 
 // isShared reports whether a folder that is free of links serves the whole machine.
 func (m machine) isShared(name string) bool {
-	return slices.ContainsFunc(strings.Fields(systemFolders+" "+sharedFolders), func(folder string) bool { return Holds(name, m.resolve(folder)) }) ||
+	return slices.ContainsFunc(strings.Fields(systemFolders+" "+sharedFolders), func(folder string) bool { return Contains(name, m.resolve(folder)) }) ||
 		name == m.resolve(path.Clean(m.Getenv("TMPDIR")))
 }
 
 // isSecret reports whether a path that is free of links lies among Toolgate's own files.
 func (m machine) isSecret(name string) bool {
-	return slices.ContainsFunc(m.Secrets, func(secret string) bool { return Holds(m.resolve(secret), name) })
+	return slices.ContainsFunc(m.Secrets, func(secret string) bool { return Contains(m.resolve(secret), name) })
 }
 
 // mayBeProject reports whether a folder could be given on no more than a client's having started there.

@@ -47,9 +47,9 @@ func (p placed) resolved() Rule {
 
 func (p placed) shows() bool { return p.Access.Visible() && !p.AtMost }
 
-// Lay fits a spec to the disk as it is now, and to a program. Unless the spec is
+// Layout fits a spec to the disk as it is now, and to a program. Unless the spec is
 // unconfined, temp is an empty folder that becomes the program's TMPDIR.
-func (h Host) Lay(spec Spec, program Program, temp string) (Layout, error) {
+func (h Host) Layout(spec Spec, program Program, temp string) (Layout, error) {
 	m, layout := h.look(), Layout{Spec: spec, Program: program}
 	wanted := slices.Clone(spec.Rules)
 	wanted.add(Rule{Access: Writable, Exempt: true}, temp)
@@ -118,7 +118,7 @@ func (m machine) showProgram(layout *Layout) (shown []placed) {
 // elsewhere. A server that could write there once may have made that link.
 func (m machine) linksOutside(name string) bool {
 	parent := m.resolve(path.Dir(name))
-	return m.isFolder(name) && !Holds(parent, m.resolve(name)) && parent != m.resolve(m.UserHome)
+	return m.isFolder(name) && !Contains(parent, m.resolve(name)) && parent != m.resolve(m.UserHome)
 }
 
 // filesOf lists the program's toolchain with the certificates that it trusts, and its source.
@@ -163,12 +163,12 @@ func (m machine) filesOf(layout Layout) (tools, sources []string) {
 
 // linkedPrograms names the installations that the links in a folder of the user's lead to, as pipx's do.
 func (m machine) linkedPrograms(folder, searchPath string, rules Rules) (paths []string) {
-	if !Holds(m.UserHome, folder) || rules.At(m.resolve(folder)) == Writable {
+	if !Contains(m.UserHome, folder) || rules.At(m.resolve(folder)) == Writable {
 		return nil
 	}
 	entries, _ := m.list(folder)
 	for _, e := range entries {
-		if name := path.Join(folder, e.Name()); e.Type()&fs.ModeSymlink != 0 && !Holds(path.Dir(folder)+"/lib", m.resolve(name)) && path.Dir(m.resolve(name)) != folder {
+		if name := path.Join(folder, e.Name()); e.Type()&fs.ModeSymlink != 0 && !Contains(path.Dir(folder)+"/lib", m.resolve(name)) && path.Dir(m.resolve(name)) != folder {
 			paths = append(paths, m.programFiles(name, searchPath, rules)...)
 		}
 	}
@@ -186,7 +186,7 @@ func (m machine) inHome(paths []string) (found []string) {
 					found = append(found, path.Join(m.UserHome, e.Name()))
 				}
 			}
-		case Holds(m.UserHome, name) && m.exists(name) && !m.isSecret(m.resolve(name)):
+		case Contains(m.UserHome, name) && m.exists(name) && !m.isSecret(m.resolve(name)):
 			found = append(found, name)
 		}
 	}
@@ -197,7 +197,7 @@ func (m machine) inHome(paths []string) (found []string) {
 // program that saves by renaming would replace such a link, and leave the file as it was.
 func (m machine) fileLinks(layout Layout) (links []string) {
 	for _, name := range layout.InHome {
-		inner := slices.ContainsFunc(layout.InHome, func(other string) bool { return other != name && Holds(other, name) })
+		inner := slices.ContainsFunc(layout.InHome, func(other string) bool { return other != name && Contains(other, name) })
 		if !inner && !m.isFolder(name) && layout.Rules.At(m.resolve(name)) == Writable && layout.home != "" {
 			links = append(links, m.resolve(layout.home)+strings.TrimPrefix(name, m.UserHome))
 		}
@@ -223,7 +223,7 @@ func (m machine) place(rules Rules) (kept []placed, err error) {
 	}
 	for _, secret := range kept {
 		for _, p := range kept {
-			if secret.Access == Secret && p.shows() && Holds(secret.end, p.end) && !m.opens(kept, p, secret) {
+			if secret.Access == Secret && p.shows() && Contains(secret.end, p.end) && !m.opens(kept, p, secret) {
 				return nil, fmt.Errorf("%s leads into %s, which must stay hidden: name another folder", p.Path, secret.Path)
 			}
 		}
@@ -238,7 +238,7 @@ func (m machine) opens(rules []placed, p, secret placed) bool {
 		// link that a program has made must not open it at the next start.
 		inside := strings.TrimPrefix(other.end, secret.end)
 		prefix, spelled := strings.CutSuffix(other.Path, inside)
-		return other.Exempt && other.Access >= p.Access && Holds(other.end, p.end) && Holds(secret.end, other.end) &&
+		return other.Exempt && other.Access >= p.Access && Contains(other.end, p.end) && Contains(secret.end, other.end) &&
 			inside != "" && spelled && m.resolve(prefix) == secret.end
 	})
 }
@@ -246,7 +246,7 @@ func (m machine) opens(rules []placed, p, secret placed) bool {
 func pinsAndLinks(rules Rules, all []placed) (pins []string, links []Link) {
 	for _, p := range all {
 		for _, name := range p.names {
-			if p.Fixed && name != "/" && !Holds("/proc", name) && rules.Around(name) == Writable {
+			if p.Fixed && name != "/" && !Contains("/proc", name) && rules.Around(name) == Writable {
 				pins = append(pins, name)
 			}
 		}

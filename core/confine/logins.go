@@ -64,17 +64,17 @@ func (m machine) logins() []string {
 func (m machine) needsAgreement(name string) Reason {
 	end := m.resolve(name)
 	switch {
-	case Holds(end, m.resolve(m.UserHome)), end == "/":
+	case Contains(end, m.resolve(m.UserHome)), end == "/":
 		return WholeHome
-	case Holds(end, "/run"), end == "/dev", end == "/proc", end == m.resolve(m.Getenv("XDG_RUNTIME_DIR")), path.Dir(end) == "/run/user":
+	case Contains(end, "/run"), end == "/dev", end == "/proc", end == m.resolve(m.Getenv("XDG_RUNTIME_DIR")), path.Dir(end) == "/run/user":
 		return Sockets
-	case Holds(m.resolve(displayPlace), end):
+	case Contains(m.resolve(displayPlace), end):
 		return Display
 	}
 	for _, login := range m.logins() {
 		// ~/.config holds more logins than any list knows of, but a project that holds one is only a project.
-		settings := Holds(name, login) && (Holds(m.UserHome+"/Library", name) || strings.HasPrefix(name, m.UserHome+"/."))
-		if settings || Holds(login, name) || Holds(m.resolve(login), end) {
+		settings := Contains(name, login) && (Contains(m.UserHome+"/Library", name) || strings.HasPrefix(name, m.UserHome+"/."))
+		if settings || Contains(login, name) || Contains(m.resolve(login), end) {
 			return Logins
 		}
 	}
@@ -83,7 +83,7 @@ func (m machine) needsAgreement(name string) Reason {
 
 // namesHomeOrLogins reports whether a path, read as text, names the home folder or a place of logins.
 func (m machine) namesHomeOrLogins(name string) bool {
-	return Holds(name, m.UserHome) || slices.ContainsFunc(m.logins(), func(login string) bool { return Holds(login, name) || Holds(name, login) })
+	return Contains(name, m.UserHome) || slices.ContainsFunc(m.logins(), func(login string) bool { return Contains(login, name) || Contains(name, login) })
 }
 
 // hideLogins returns the rules that keep logins hidden inside the folders that

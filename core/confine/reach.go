@@ -17,8 +17,8 @@ import (
 // maxBesideDatabase bounds the other files that are hidden one by one in a database's folder.
 const maxBesideDatabase = 200
 
-// Local is a local server in the place where it is started.
-type Local struct {
+// LocalServer is a local server in the place where it is started.
+type LocalServer struct {
 	Command *server.Command
 	// Stored is when the server was first stored, if it was. A link that is newer is not trusted.
 	Stored time.Time
@@ -115,15 +115,15 @@ func (r Reach) Files() string {
 // Suggest notes those of the paths that a confined server has not been given as likely needs.
 func (r *Reach) Suggest(paths []string) {
 	for _, name := range paths {
-		asked := slices.ContainsFunc(r.Withheld, func(w Withheld) bool { return Holds(w.Path, name) || Holds(name, w.Path) })
-		if !r.Container && !r.Unconfined && !asked && !slices.ContainsFunc(slices.Concat(r.Folders, r.ReadFolders), func(given string) bool { return Holds(name, given) }) {
+		asked := slices.ContainsFunc(r.Withheld, func(w Withheld) bool { return Contains(w.Path, name) || Contains(name, w.Path) })
+		if !r.Container && !r.Unconfined && !asked && !slices.ContainsFunc(slices.Concat(r.Folders, r.ReadFolders), func(given string) bool { return Contains(name, given) }) {
 			r.Likely = append(r.Likely, name)
 		}
 	}
 }
 
 // Reach returns what a server would be given if it were started now.
-func (h Host) Reach(local Local) Reach { return h.look().grants(local).Reach }
+func (h Host) Reach(local LocalServer) Reach { return h.look().grants(local).Reach }
 
 // InContainer reports whether a server is left to its container's isolation.
 // Its engine needs its socket or, without a daemon, privileges that a sandbox takes.
@@ -138,7 +138,7 @@ func InContainer(command *server.Command) (bool, error) {
 // grants collects what one server is given. The user's own limits come first, and nothing later widens them.
 type grants struct {
 	machine
-	Local
+	LocalServer
 	Reach
 	needs    []profile.Needs
 	projects []string // those that it gets
@@ -146,9 +146,9 @@ type grants struct {
 	env      []string // what its profiles set
 }
 
-func (m machine) grants(local Local) *grants {
-	command, limits, known := local.Command, local.Command.Limits, profile.Of(local.Command)
-	g := &grants{machine: m, Local: local, needs: []profile.Needs{profile.OfToolchain(command).Needs, known.Needs}}
+func (m machine) grants(local LocalServer) *grants {
+	command, limits, known := local.Command, local.Command.Limits, profile.ForServer(local.Command)
+	g := &grants{machine: m, LocalServer: local, needs: []profile.Needs{profile.ForToolchain(command).Needs, known.Needs}}
 	g.Here = cmp.Or(command.Dir, local.Here)
 	g.Container, _ = InContainer(command)
 	if g.Unconfined = limits.Unconfined; g.Container || g.Unconfined {
@@ -189,7 +189,7 @@ func (g *grants) give(name string, write, agreed bool) (given bool) {
 	if err != nil && agreed {
 		g.Missing = append(g.Missing, name)
 	}
-	if err != nil || !agreed && g.isSecret(r.end) && !Holds(g.Workspace, name) {
+	if err != nil || !agreed && g.isSecret(r.end) && !Contains(g.Workspace, name) {
 		return false
 	}
 	reason := g.needsAgreement(name)
@@ -205,7 +205,7 @@ func (g *grants) give(name string, write, agreed bool) (given bool) {
 	case reason != "" && g.agreedTo(r.end):
 		return true
 	case reason != "":
-		if !slices.ContainsFunc(g.Withheld, func(w Withheld) bool { return Holds(w.Path, name) && w.Reason == reason }) {
+		if !slices.ContainsFunc(g.Withheld, func(w Withheld) bool { return Contains(w.Path, name) && w.Reason == reason }) {
 			g.Withheld = append(g.Withheld, asked)
 		}
 		return false
@@ -221,7 +221,7 @@ func (g *grants) give(name string, write, agreed bool) (given bool) {
 // distrusts reports whether a link may have been made in order to get a server more than it was given.
 func (g *grants) distrusts(link Link) bool {
 	folder := path.Dir(link.Path)
-	if g.Command.Dir == "" && slices.ContainsFunc(g.Projects, func(p string) bool { return Holds(g.resolve(p), folder) && g.mayBeProject(p) }) {
+	if g.Command.Dir == "" && slices.ContainsFunc(g.Projects, func(p string) bool { return Contains(g.resolve(p), folder) && g.mayBeProject(p) }) {
 		return !g.Stored.IsZero() // the command was not written for this checkout
 	}
 	return !g.Stored.IsZero() && g.Changed(link.Path).After(g.Stored) && folder != g.resolve(g.UserHome) && !g.isShared(folder)
@@ -270,14 +270,14 @@ func (g *grants) describe() {
 }
 
 func (g *grants) isAmong(given []string, end string) bool {
-	return slices.ContainsFunc(given, func(name string) bool { return Holds(g.resolve(name), end) })
+	return slices.ContainsFunc(given, func(name string) bool { return Contains(g.resolve(name), end) })
 }
 
 // covers reports whether a path that is free of links lies in something that is given already.
 func (g *grants) covers(end string) bool {
 	given := slices.Concat(g.Folders, g.ReadFolders, g.projects)
 	if home := g.resolve(g.UserHome); strings.HasPrefix(end, home+"/.") { // giving the home folder does not open these
-		given = slices.DeleteFunc(given, func(name string) bool { return Holds(g.resolve(name), home) })
+		given = slices.DeleteFunc(given, func(name string) bool { return Contains(g.resolve(name), home) })
 	}
 	return g.isAmong(given, end)
 }
@@ -285,7 +285,7 @@ func (g *grants) covers(end string) bool {
 // agreedTo reports whether the user has named this very path, or the place of logins that it lies in.
 func (g *grants) agreedTo(end string) bool {
 	return slices.ContainsFunc(slices.Concat(g.Folders, g.ReadFolders), func(name string) bool {
-		return g.resolve(name) == end || Holds(g.resolve(name), end) && g.needsAgreement(name) == Logins
+		return g.resolve(name) == end || Contains(g.resolve(name), end) && g.needsAgreement(name) == Logins
 	})
 }
 
@@ -297,10 +297,10 @@ func (g *grants) giveProjects() {
 		r, _ := g.walk(folder)
 		end := g.resolve(folder)
 		switch {
-		case !g.mayBeProject(folder), g.isSecret(end) && !Holds(g.resolve(g.Workspace), end), g.covers(end):
+		case !g.mayBeProject(folder), g.isSecret(end) && !Contains(g.resolve(g.Workspace), end), g.covers(end):
 		case folder == g.Command.Dir:
 			g.give(folder, true, false)
-		case slices.ContainsFunc(r.links, func(link Link) bool { return g.distrusts(link) && !Holds(path.Dir(link.Path), end) }):
+		case slices.ContainsFunc(r.links, func(link Link) bool { return g.distrusts(link) && !Contains(path.Dir(link.Path), end) }):
 			// The server may have made the link while the folder around it was its project.
 			if asked := (Withheld{end, true, NewLink}); !slices.Contains(g.Withheld, asked) {
 				g.Withheld = append(g.Withheld, asked)
@@ -317,7 +317,7 @@ func (g *grants) giveNamed(name string, s setting) {
 	switch {
 	case isDatabase(name) && (!exists || !mode.IsDir()):
 		g.giveDatabase(name)
-	case !exists, Holds("/proc", name), among(name, devices+" /dev/stdin /dev/stdout /dev/stderr"):
+	case !exists, Contains("/proc", name), among(name, devices+" /dev/stdin /dev/stdout /dev/stderr"):
 	case mode.IsRegular() && g.needsAgreement(name) == "" && (isScript(name) || g.isProgram(name)):
 		if r, _ := g.walk(name); !slices.ContainsFunc(r.links, g.distrusts) {
 			g.code = append(g.code, name)

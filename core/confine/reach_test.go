@@ -251,7 +251,7 @@ func TestTheNetworkIsTheUsersOrElseTheProfiles(t *testing.T) {
 	} {
 		command := typed(c.line)
 		command.Limits = c.limits
-		if got := newHost("", nil).Reach(confine.Local{Command: command}).Network.String(); got != c.want {
+		if got := newHost("", nil).Reach(confine.LocalServer{Command: command}).Network.String(); got != c.want {
 			t.Errorf("%s with %+v: got %q, want %q", c.line, c.limits, got, c.want)
 		}
 	}

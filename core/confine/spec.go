@@ -37,8 +37,8 @@ type Spec struct {
 	kept        []string // the names of variables that stay as they are
 }
 
-// Server returns the spec of a local server, whose installed code lies in the folders named.
-func (h Host) Server(local Local, installed ...string) (Spec, Reach) {
+// ServerSpec returns the spec of a local server, whose installed code lies in the folders named.
+func (h Host) ServerSpec(local LocalServer, installed ...string) (Spec, Reach) {
 	g := h.look().grants(local)
 	if g.Unconfined {
 		spec := Spec{Unconfined: true, AbstractSockets: true, dir: g.Here}
@@ -61,7 +61,7 @@ func (h Host) Server(local Local, installed ...string) (Spec, Reach) {
 	}
 	written := slices.Concat(g.projects, g.Folders)
 	for i, name := range slices.Concat(g.ReadFolders, written) {
-		rule := Rule{Access: ReadOnly, Fixed: true, Exempt: Holds(local.Workspace, name) || Holds(g.resolve(local.Workspace), name)}
+		rule := Rule{Access: ReadOnly, Fixed: true, Exempt: Contains(local.Workspace, name) || Contains(g.resolve(local.Workspace), name)}
 		if i >= len(g.ReadFolders) {
 			rule.Access = Writable
 		}
@@ -82,7 +82,7 @@ func (g *grants) startFolder() string {
 	if g.Here != "" && g.covers(g.resolve(g.Here)) || g.Command.Author != server.Publisher && slices.ContainsFunc(words[1:], named) {
 		return g.Here
 	}
-	return g.Local.Home
+	return g.LocalServer.Home
 }
 
 // hookRules leave out what the user has given by its own name.
@@ -90,7 +90,7 @@ func (g *grants) hookRules(written []string) (rules Rules) {
 	for _, folder := range written {
 		for _, hook := range g.hooks(g.resolve(folder)) {
 			opened := func(name string) bool {
-				return Holds(g.resolve(name), hook) && (g.resolve(name) == hook || path.Base(name) == ".git")
+				return Contains(g.resolve(name), hook) && (g.resolve(name) == hook || path.Base(name) == ".git")
 			}
 			if !slices.ContainsFunc(g.Command.Limits.Folders, opened) {
 				rules.add(Rule{Access: ReadOnly, Fixed: true, AtMost: true, Hook: true}, hook)
@@ -172,14 +172,14 @@ type Run struct {
 	Listed, Shown []string
 }
 
-// Runtime returns the spec of an agent's runtime. Unlike a server it has a
+// RuntimeSpec returns the spec of an agent's runtime. Unlike a server it has a
 // private /tmp, the programs on PATH, and Toolgate's own binary.
-func (h Host) Runtime(run Run) Spec {
+func (h Host) RuntimeSpec(run Run) Spec {
 	m, workspace := h.look(), Writable
 	if run.ReadOnly {
 		workspace, run.Listed, run.Shown = ReadOnly, nil, nil
 	} else if run.Workspace != "" { // commits need the user's name
-		git := grants{machine: m, Local: Local{Command: &server.Command{}}, projects: append([]string{run.Workspace}, run.Listed...)}
+		git := grants{machine: m, LocalServer: LocalServer{Command: &server.Command{}}, projects: append([]string{run.Workspace}, run.Listed...)}
 		git.giveGitSettings()
 		run.Shown = slices.Concat(run.Shown, git.ReadFolders)
 	}

@@ -96,14 +96,14 @@ func (e *exam) strayRules(owner *agent.Agent, guests []string) {
 func (e *exam) lacks(id server.ID) bool { return e.stored != nil && !e.stored[id.Key()] }
 
 func lender(record server.Record) string {
-	if record.Holder() == record.ID {
+	if record.OwnerID() == record.ID {
 		return ""
 	}
-	return " (shared from " + record.Holder().Agent + ")"
+	return " (shared from " + record.OwnerID().Agent + ")"
 }
 
 func (e *exam) remote(record server.Record) {
-	t, host, reconnect := e.about("server", record.ID), record.Remote.Host(), "Run "+command("connect", record.Holder())+"."
+	t, host, reconnect := e.about("server", record.ID), record.Remote.Host(), "Run "+command("connect", record.OwnerID())+"."
 	switch record.Status {
 	case server.Connected:
 		t.ok("connected to " + host + lender(record))
@@ -121,21 +121,21 @@ func (e *exam) remote(record server.Record) {
 		sibling, which = e.Quote(address.Origin(u)+"/mcp"), ""
 	}
 	t.add(Warning, "its address ends in /sse, which providers are retiring",
-		fmt.Sprintf("Try `toolgate connect %s %s --agent %s`%s.", record.Name, sibling, record.Holder().Agent, which))
+		fmt.Sprintf("Try `toolgate connect %s %s --agent %s`%s.", record.Name, sibling, record.OwnerID().Agent, which))
 }
 
 func (e *exam) local(record server.Record) {
 	t := e.about("server", record.ID)
-	again := fmt.Sprintf("`toolgate add %s --agent %s -- COMMAND`", record.Name, record.Holder().Agent)
+	again := fmt.Sprintf("`toolgate add %s --agent %s -- COMMAND`", record.Name, record.OwnerID().Agent)
 	contained, _ := confine.InContainer(record.Command)
-	switch lost := e.Find(record.Command); {
+	switch lost := e.FindProgram(record.Command); {
 	case record.Status != server.Local:
 		t.add(Warning, "disconnected", "Run "+again+".")
 	case lost != nil:
 		t.add(Fault, lost.Error(), "Put back what is missing, or run "+again+".")
 	case e.unisolated != nil && !contained && !record.Command.Limits.Unconfined:
 		t.add(Fault, "it cannot start, since there is no sandbox",
-			"Make isolation available, or let it read all your files and Toolgate's keys with `"+e.Give(record.Holder(), server.Limits{Unconfined: true})+"`.")
+			"Make isolation available, or let it read all your files and Toolgate's keys with `"+e.Give(record.OwnerID(), server.Limits{Unconfined: true})+"`.")
 	default:
 		t.ok("local, started by " + record.Summary().Program + lender(record))
 	}
@@ -149,12 +149,12 @@ func (e *exam) reach(record server.Record) {
 	case reach.Container:
 		return
 	case reach.Unconfined && e.unisolated == nil:
-		t.add(Warning, "it is unconfined, so it can read and change all your files", "If it does not need that, run `"+e.Give(record.Holder(), server.Limits{})+"`.")
+		t.add(Warning, "it is unconfined, so it can read and change all your files", "If it does not need that, run `"+e.Give(record.OwnerID(), server.Limits{})+"`.")
 	default:
 		t.ok("files: " + reach.Files() + ". Network: " + reach.Network.String())
 	}
 	give := func(more server.Limits) string {
-		return "If it should have that, run `" + e.Give(record.Holder(), more) + "`."
+		return "If it should have that, run `" + e.Give(record.OwnerID(), more) + "`."
 	}
 	for _, w := range reach.Withheld {
 		if w.Reason != confine.Display {
@@ -162,12 +162,12 @@ func (e *exam) reach(record server.Record) {
 		}
 	}
 	for _, path := range reach.Missing {
-		t.add(Warning, "it was given "+path+", which does not exist", "Make it, or set the server's limits anew with "+command("confine", record.Holder())+".")
+		t.add(Warning, "it was given "+path+", which does not exist", "Make it, or set the server's limits anew with "+command("confine", record.OwnerID())+".")
 	}
 	for _, path := range reach.Likely {
 		t.add(Warning, "it probably needs "+path, give(server.Limits{Folders: []string{path}}))
 	}
-	if folder := e.Earlier(record); folder != "" {
+	if folder := e.OldDataFolder(record); folder != "" {
 		t.add(Warning, "what it once wrote beside its code is in "+folder+", where it does not look", "Point it there by its own settings, or delete that folder.")
 	}
 }

@@ -78,17 +78,17 @@ type Doctor struct {
 	Workspace func(*agent.Agent) (launch.Workspace, error)
 	// Entry returns what a client should start for a server.
 	Entry func(id server.ID, local bool) (install.Entry, error)
-	// Find returns why a command's program could not be started.
-	Find func(*server.Command) error
+	// FindProgram returns why a command's program could not be started.
+	FindProgram func(*server.Command) error
 	// Isolation returns why programs cannot be isolated here, or else why only in a
 	// weaker way. Weaker says what is then weaker.
-	Isolation func() (weaker, err error)
-	Weaker    string
+	Isolation      func() (weaker, err error)
+	LandlockLimits string
 	// Reach returns what a local server is given, and Give the command that gives it more.
 	Reach func(server.Record) confine.Reach
 	Give  func(id server.ID, more server.Limits) string
-	// Earlier returns the folder that holds what a server once wrote beside its code, if there is one.
-	Earlier func(server.Record) string
+	// OldDataFolder returns the folder that holds what a server once wrote beside its code, if there is one.
+	OldDataFolder func(server.Record) string
 	// Quote writes words for a shell.
 	Quote func(words ...string) string
 }
@@ -107,8 +107,8 @@ type exam struct {
 	unisolated     error
 }
 
-// Examine checks the home and one agent, or all of them if only is empty.
-func (d *Doctor) Examine(ctx context.Context, only string) Report {
+// Check checks the home and one agent, or all of them if only is empty.
+func (d *Doctor) Check(ctx context.Context, only string) Report {
 	e := &exam{Doctor: d}
 	if e.home() || e.Database != nil {
 		e.config()

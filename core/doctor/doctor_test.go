@@ -48,20 +48,20 @@ func newDoctor(t *testing.T, files disk, servers ...server.Record) *doctor.Docto
 	return &doctor.Doctor{
 		Paths: doctor.Paths{Home: "/h", Store: "/h/db", Key: "/etc/key", Rules: agents.Path}, Disk: files, User: 1000,
 		Keys: keys, Store: store, Agents: agents, Quote: console.Quote,
-		Config:    func() (config.Config, error) { return config.Default(), nil },
-		Audit:     func(context.Context) (audit.Report, error) { return audit.Report{}, nil },
-		Find:      func(*server.Command) error { return nil },
-		Isolation: func() (weaker, err error) { return nil, nil },
-		Reach:     func(r server.Record) confine.Reach { return confine.Reach{Unconfined: r.Command.Limits.Unconfined} },
-		Give:      func(id server.ID, _ server.Limits) string { return "confine " + id.Name },
-		Earlier:   func(server.Record) string { return "" },
+		Config:        func() (config.Config, error) { return config.Default(), nil },
+		Audit:         func(context.Context) (audit.Report, error) { return audit.Report{}, nil },
+		FindProgram:   func(*server.Command) error { return nil },
+		Isolation:     func() (weaker, err error) { return nil, nil },
+		Reach:         func(r server.Record) confine.Reach { return confine.Reach{Unconfined: r.Command.Limits.Unconfined} },
+		Give:          func(id server.ID, _ server.Limits) string { return "confine " + id.Name },
+		OldDataFolder: func(server.Record) string { return "" },
 	}
 }
 
 func wantFaults(t *testing.T, d *doctor.Doctor, want ...string) {
 	t.Helper()
 	var got []string
-	report := d.Examine(t.Context(), "")
+	report := d.Check(t.Context(), "")
 	for _, f := range report {
 		if f.Level == doctor.Fault {
 			got = append(got, f.Check+" "+f.Server)

@@ -124,11 +124,11 @@ func (e *exam) keyAndStore(ctx context.Context, only string) {
 }
 
 func (e *exam) readServers(tx vault.Tx, damaged map[string]error) {
-	e.stored, e.paused = map[string]bool{}, pause.Agents.Keys(tx, "")
+	e.stored, e.paused = map[string]bool{}, pause.PausedAgents.Keys(tx, "")
 	for _, key := range vault.Servers.Keys(tx, "") {
 		record, _, err := vault.Servers.Get(tx, key)
 		if e.stored[key], damaged[key] = true, err; err == nil {
-			e.servers = append(e.servers, install.Attribute(tx, record))
+			e.servers = append(e.servers, install.WithAuthor(tx, record))
 		}
 	}
 }
@@ -150,7 +150,9 @@ func (e *exam) audit(ctx context.Context) {
 	}
 }
 
-func (e *exam) found(program string) bool { return e.Find(&server.Command{Program: program}) == nil }
+func (e *exam) found(program string) bool {
+	return e.FindProgram(&server.Command{Program: program}) == nil
+}
 
 // launchers only informs: one that a server needs is that server's fault.
 func (e *exam) launchers() {
@@ -172,7 +174,7 @@ func (e *exam) isolation() {
 	case e.unisolated != nil:
 		t.add(Warning, "a local server starts only unconfined, since "+e.unisolated.Error(), "On Linux, allow unprivileged user namespaces; elsewhere, run local servers in containers.")
 	case weaker != nil:
-		t.add(Warning, "local servers are confined by Landlock alone, so "+e.Weaker, "For the full sandbox, mend this: "+weaker.Error()+".")
+		t.add(Warning, "local servers are confined by Landlock alone, so "+e.LandlockLimits, "For the full sandbox, mend this: "+weaker.Error()+".")
 	default:
 		t.ok("local servers are isolated")
 	}

@@ -13,7 +13,7 @@ import (
 
 var (
 	errIDInUse = invalid("this id belongs to a request that has not been answered")
-	errEnded   = Failed{errors.New("the session ended just now; the request has not run, so send it again")}
+	errEnded   = ServerError{errors.New("the session ended just now; the request has not run, so send it again")}
 )
 
 // call is a request until it is answered.
@@ -46,7 +46,7 @@ func (s *session) admit(c *call, x *Exchange, request jsonrpc.Message, meta rawj
 	if err := s.add(c); err != nil {
 		return err
 	}
-	s.target.Admit(gate.Request{Context: ctx, Cancel: cancel, Message: request, Done: c.answer, Stream: c, Left: x.left})
+	s.target.Admit(gate.Request{Context: ctx, Cancel: cancel, Message: request, Done: c.answer, Stream: c, Disconnected: x.left})
 	return nil
 }
 

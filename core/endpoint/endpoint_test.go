@@ -96,7 +96,7 @@ func TestOnlyItsNotificationCancelsALegacyRequest(t *testing.T) {
 		nova := r.session(r.nova())
 		r.post(nova, request(1, mcp.CallTool, "{}")).Close()
 		dropped := r.targets[0].last()
-		if <-dropped.Left; dropped.Context.Err() != nil {
+		if <-dropped.Disconnected; dropped.Context.Err() != nil {
 			r.Error("a dropped connection cancelled the request")
 		}
 		if _, err := r.try(nova, request(1, mcp.Ping, "{}"), nil); !errors.Is(err, errIDInUse) {
@@ -186,9 +186,9 @@ func TestAnAgentsRequestsAreBounded(t *testing.T) {
 func TestWhatAnAgentLeavesUnreadIsBounded(t *testing.T) {
 	run(t, func(r *rig) {
 		nova, large := r.session(r.nova()), `{"x":"`+strings.Repeat("x", 1<<20)+`"}`
-		upload := r.hub.Begin(nova, true)
-		r.check(upload.Charge(maxBytes))
-		if err := upload.Charge(1); !errors.Is(err, ErrBusy) {
+		upload := r.hub.NewExchange(nova, true)
+		r.check(upload.Reserve(maxBytes))
+		if err := upload.Reserve(1); !errors.Is(err, ErrBusy) {
 			r.Errorf("one byte too many: %v", err)
 		}
 		for _, want := range []string{"its answer was dropped", `"result"`} {
@@ -202,7 +202,7 @@ func TestWhatAnAgentLeavesUnreadIsBounded(t *testing.T) {
 		for range maxUnread >> 20 {
 			r.targets[0].Client.Notify(update)
 		}
-		if messages, last := stream.Take(); len(messages) != maxUnread>>20 || last {
+		if messages, last := stream.Next(); len(messages) != maxUnread>>20 || last {
 			r.Errorf("at the limit, got %d messages and the end: %v", len(messages), last)
 		}
 		for range maxUnread>>20 + 1 {

@@ -33,7 +33,7 @@ type Exchange struct {
 	// Session is the id of the session that an initialize is opening.
 	Session string
 	// Modern, Batch and Awaited say what was posted. Awaited is set if anything in it calls for an answer.
-	Modern, Batch, Awaited bool
+	Modern, Batch, HasRequest bool
 
 	hub     *Hub
 	route   Route
@@ -53,13 +53,13 @@ type Exchange struct {
 	charged  int64
 }
 
-// Begin starts an exchange, which the caller must Close. Unless the client takes streams, it gets only answers.
-func (h *Hub) Begin(r Route, streams bool) *Exchange {
+// NewExchange starts an exchange, which the caller must Close. Unless the client takes streams, it gets only answers.
+func (h *Hub) NewExchange(r Route, streams bool) *Exchange {
 	return &Exchange{hub: h, route: r, streams: streams, ready: make(chan struct{}, 1)}
 }
 
-// Charge counts bytes of the request's body against its agent, until it is answered.
-func (x *Exchange) Charge(bytes int64) error {
+// Reserve counts bytes of the request's body against its agent, until it is answered.
+func (x *Exchange) Reserve(bytes int64) error {
 	if x.payer == nil {
 		x.hub.mu.Lock()
 		defer x.hub.mu.Unlock()
@@ -77,11 +77,11 @@ func (x *Exchange) charge(bytes int64) error {
 	return nil
 }
 
-// Ready signals that [Exchange.Take] has news.
+// Ready signals that [Exchange.Next] has news.
 func (x *Exchange) Ready() <-chan struct{} { return x.ready }
 
-// Take returns what is to go out next, and whether that is the last of it.
-func (x *Exchange) Take() (messages []jsonrpc.Message, last bool) {
+// Next returns what is to go out next, and whether that is the last of it.
+func (x *Exchange) Next() (messages []jsonrpc.Message, last bool) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	messages, x.outbox, x.unread, x.flowing = x.outbox, nil, 0, true

@@ -68,7 +68,7 @@ type Route struct {
 // Hub holds the sessions of all agents. It is safe for concurrent use.
 type Hub struct {
 	config  Config
-	book    *accounts.Book
+	book    *accounts.Directory
 	closing sync.WaitGroup
 
 	mu       sync.Mutex
@@ -88,7 +88,7 @@ type sessionKey struct{ token, server, id string }
 func (r Route) key() sessionKey { return sessionKey{r.Token.Reveal(), r.Server, r.Session} }
 
 // New starts nothing. The caller must [Hub.Run] it.
-func New(config Config, book *accounts.Book) *Hub {
+func New(config Config, book *accounts.Directory) *Hub {
 	return &Hub{config: config, book: book, tenants: map[string]*tenant{}}
 }
 
@@ -195,11 +195,11 @@ func (h *Hub) Delete(r Route) error {
 	return nil
 }
 
-// Load is what a hub holds now.
-type Load struct{ Agents, Sessions, Requests int64 }
+// Stats is what a hub holds now.
+type Stats struct{ Agents, Sessions, Requests int64 }
 
-// Load counts the agents that have a session, the sessions, and the unanswered requests.
-func (h *Hub) Load() (load Load) {
+// Stats counts the agents that have a session, the sessions, and the unanswered requests.
+func (h *Hub) Stats() (load Stats) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, t := range h.tenants {

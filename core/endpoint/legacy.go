@@ -52,7 +52,7 @@ func (x *Exchange) join(ctx context.Context, headers Headers, reopen bool) (err 
 		return context.Cause(ctx)
 	}
 	if s.failure != nil {
-		return Failed{s.failure}
+		return ServerError{s.failure}
 	}
 	if version := headers.Get(versionHeader); version != "" && version != s.version && !mcp.IsLegacyVersion(version) {
 		return invalid("the header " + versionHeader + " names another version than this session's")
@@ -60,10 +60,10 @@ func (x *Exchange) join(ctx context.Context, headers Headers, reopen bool) (err 
 	return nil
 }
 
-// Failed is the error for a sound request whose server is out of reach. It is that request's answer.
-type Failed struct{ error }
+// ServerError is the error for a sound request whose server is out of reach. It is that request's answer.
+type ServerError struct{ error }
 
-func (f Failed) Unwrap() error { return f.error }
+func (f ServerError) Unwrap() error { return f.error }
 
 func (x *Exchange) reopen(ctx context.Context, needed bool) (err error) {
 	params, issued := readTicket(x.route)

@@ -57,7 +57,7 @@ func (x *Exchange) checkModern(request jsonrpc.Message, meta rawjson.Object, hea
 	case len(announced) != 1 || !version.Is(announced[0]):
 		return mcp.HeaderMismatch(versionHeader)
 	case !mcp.IsModernVersion(announced[0]):
-		return mcp.Unsupported(version)
+		return mcp.UnsupportedVersion(version)
 	case slices.Contains(sessionMethods, request.Method):
 		return &jsonrpc.Error{Code: jsonrpc.CodeUnknownMethod, Message: "this protocol version has no " + request.Method}
 	case request.Method == mcp.Listen && !x.streams:

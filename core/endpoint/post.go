@@ -29,19 +29,19 @@ func (x *Exchange) Post(ctx context.Context, body []byte, headers Headers) error
 	if bad, ok := errors.AsType[*jsonrpc.Malformed](err); ok {
 		return x.reject(bad)
 	}
-	if x.Awaited = m.Kind == jsonrpc.Request; x.Awaited {
+	if x.HasRequest = m.Kind == jsonrpc.Request; x.HasRequest {
 		x.ID = m.ID
 	}
 	meta := mcp.Meta(m)
 	switch x.Modern = isModern(m, meta, headers); {
-	case x.Modern && x.Awaited:
+	case x.Modern && x.HasRequest:
 		return x.postModern(ctx, m, meta, headers)
 	case x.Modern: // a cancellation's id could be any client's, and nothing else concerns a server
 		return nil
-	case x.Awaited && m.Method == mcp.Initialize:
+	case x.HasRequest && m.Method == mcp.Initialize:
 		return x.initialize(ctx, m)
 	}
-	if err := x.join(ctx, headers, x.Awaited); err != nil {
+	if err := x.join(ctx, headers, x.HasRequest); err != nil {
 		return err
 	}
 	return x.receive(&x.sole, m, meta)
@@ -81,7 +81,7 @@ func (x *Exchange) postBatch(ctx context.Context, body []byte, headers Headers) 
 		if m.Kind != jsonrpc.Request {
 			continue
 		}
-		if x.Awaited = true; err != nil {
+		if x.HasRequest = true; err != nil {
 			x.expect()
 			x.settle(jsonrpc.NewFailure(m.ID, err))
 		}

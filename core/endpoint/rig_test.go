@@ -35,7 +35,7 @@ const (
 type rig struct {
 	*testing.T
 	hub     *Hub
-	book    *accounts.Book
+	book    *accounts.Directory
 	stop    context.CancelFunc
 	targets []*target
 	down    bool // new targets refuse the handshake
@@ -138,7 +138,7 @@ func request(id int, method, params string) string {
 }
 
 func (r *rig) try(route Route, body string, headers http.Header) (*Exchange, error) {
-	x := r.hub.Begin(route, true)
+	x := r.hub.NewExchange(route, true)
 	err := x.Post(r.Context(), []byte(body), headers)
 	if err != nil {
 		x.Close()
@@ -172,7 +172,7 @@ func (r *rig) session(route Route) Route {
 
 func (r *rig) listen(route Route) *Exchange {
 	r.Helper()
-	x := r.hub.Begin(route, true)
+	x := r.hub.NewExchange(route, true)
 	r.check(x.Listen(r.Context(), http.Header{}))
 	return x
 }
@@ -181,7 +181,7 @@ func (r *rig) listen(route Route) *Exchange {
 func (r *rig) gets(x *Exchange, parts ...string) []jsonrpc.Message {
 	r.Helper()
 	synctest.Wait()
-	messages, last := x.Take()
+	messages, last := x.Next()
 	var got []string
 	for i, m := range messages {
 		if got = append(got, string(m.Raw)); i < len(parts) && strings.Contains(got[i], parts[i]) {

@@ -48,9 +48,9 @@ func (h *Hub) Run(ctx context.Context) {
 func (h *Hub) sweep(ctx context.Context) {
 	// Sessions first, since the token of a later one may be newer than the roll.
 	if open := h.sessions(); len(open) > 0 {
-		roll := h.book.Roll(ctx)
+		roll := h.book.SnapshotTokens(ctx)
 		for _, s := range open {
-			if roll.Lacks(s.route.Caller) {
+			if roll.Invalid(s.route.Caller) {
 				h.end(s, errRevoked)
 			}
 		}
@@ -79,7 +79,7 @@ func (h *Hub) drain(ctx context.Context) {
 	}
 	patience, cancel := context.WithTimeout(ctx, drainPatience)
 	defer cancel()
-	for h.Load().Requests > 0 && patience.Err() == nil {
+	for h.Stats().Requests > 0 && patience.Err() == nil {
 		time.Sleep(drainInterval)
 		h.sweep(patience)
 	}

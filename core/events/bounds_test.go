@@ -39,7 +39,7 @@ func TestASubscriptionHas200NamesOf200Bytes(t *testing.T) {
 		for refusal, names := range map[string][]string{"1 to 200 events": append(names, "more"), "1 to 200 bytes": {names[0] + "0"}} {
 			_, err := w.try(events.Request{Names: names})
 			says(w, err, refusal)
-			same(w, "the field", "event_types", field.Of(err))
+			same(w, "the field", "event_types", field.FieldOf(err))
 		}
 		_, err := w.try(events.Request{Names: names, Delivery: "poll"})
 		w.must(err)

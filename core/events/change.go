@@ -30,8 +30,8 @@ func (sr *Subscriber) auditBy(by string, r audit.Record) error {
 	return sr.Audit.Append(r)
 }
 
-// Served reports whether any gateway is running, by whether the leader lock is taken.
-func (sr *Subscriber) Served(ctx context.Context) (bool, error) {
+// GatewayRunning reports whether any gateway is running, by whether the leader lock is taken.
+func (sr *Subscriber) GatewayRunning(ctx context.Context) (bool, error) {
 	began := sr.Now()
 	unlock, err := sr.Locks.Lock(ctx, leaderLock+"-asking") // also shows how long a free lock takes
 	if err != nil {

@@ -138,7 +138,7 @@ func (c *crew) followList() {
 	}
 }
 
-func (l *leader) relist(ctx context.Context, id server.ID, offer subscription.Offer) error {
+func (l *leader) relist(ctx context.Context, id server.ID, offer subscription.Listing) error {
 	subs, err := l.inScope(ctx, id)
 	for _, sub := range subs {
 		err = cmp.Or(l.write(ctx, sub.ID, func(e edit) (err error) {

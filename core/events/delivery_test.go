@@ -131,9 +131,9 @@ func TestAServerThatIsAwayShowsInTheHealthAndLosesNothing(t *testing.T) {
 		"paused": func(w *world, on bool) {
 			w.update(func(tx vault.Tx) error {
 				if on {
-					return pause.Agents.Put(tx, ci.Agent, pause.Pause{})
+					return pause.PausedAgents.Put(tx, ci.Agent, pause.Pause{})
 				}
-				return pause.Agents.Delete(tx, ci.Agent)
+				return pause.PausedAgents.Delete(tx, ci.Agent)
 			})
 		},
 	} {
@@ -237,7 +237,7 @@ func TestAnAgentSeesAnEventThroughItsRedaction(t *testing.T) {
 		e := subscription.Event{EventID: "ada@corp.io", Data: rawjson.Value(`{"name":"ada@corp.io"}`)}
 		for _, detect := range [][]string{nil, {"personal"}} {
 			w.nova.Redaction.Detect = detect
-			seen, err := w.ForAgent(w.Context(), "nova", e)
+			seen, err := w.RedactFor(w.Context(), "nova", e)
 			w.must(err)
 			same(w, "placeholders", 2*len(detect), strings.Count(seen.EventID+string(seen.Data), "<REDACT:EMAIL:"))
 		}

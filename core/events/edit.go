@@ -13,7 +13,7 @@ import (
 
 // edit is a change to one feed, inside a transaction.
 type edit struct {
-	*Gateway
+	*Receiver
 	tx    vault.Tx
 	now   time.Time
 	sub   subscription.Subscription
@@ -22,7 +22,7 @@ type edit struct {
 }
 
 // update runs a transaction, and audits what its edits have noted once it is committed.
-func (g *Gateway) update(ctx context.Context, id string, write func(edit) error) error {
+func (g *Receiver) update(ctx context.Context, id string, write func(edit) error) error {
 	var notes []note
 	err := g.Vault.Update(ctx, func(tx vault.Tx) error {
 		notes = nil
@@ -30,7 +30,7 @@ func (g *Gateway) update(ctx context.Context, id string, write func(edit) error)
 		if err != nil {
 			return err
 		}
-		return write(edit{Gateway: g, tx: tx, now: g.Now(), sub: sub, notes: &notes})
+		return write(edit{Receiver: g, tx: tx, now: g.Now(), sub: sub, notes: &notes})
 	})
 	if err == nil {
 		g.audit(notes...)

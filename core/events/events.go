@@ -2,7 +2,7 @@
 //
 // Commands and gateways share nothing but the store. Any process may use a
 // [Subscriber] to subscribe, rotate, unsubscribe and read. Every gateway has a
-// [Gateway], which takes webhook deliveries; the one that holds the leader lock
+// [Receiver], which takes webhook deliveries; the one that holds the leader lock
 // also renews, polls and streams, and sees within a second what a Subscriber has changed.
 //
 // # Guarantees
@@ -41,9 +41,9 @@ type Subscriber struct {
 	Now      func() time.Time
 }
 
-// Arrived is called in the transaction that stores an event. Whole is its data
+// OnEvent is called in the transaction that stores an event. Whole is its data
 // before any cut. An error undoes the transaction, and the server sends the event again.
-type Arrived func(tx vault.Tx, e subscription.Event, whole rawjson.Value) error
+type OnEvent func(tx vault.Tx, e subscription.Event, whole rawjson.Value) error
 
 // Request is a wish for a subscription.
 type Request struct {

@@ -13,10 +13,10 @@ import (
 
 const leaderLock = "events"
 
-// Gateway is one running gateway's part in receiving events. It is safe for concurrent use.
-type Gateway struct {
+// Receiver is one running gateway's part in receiving events. It is safe for concurrent use.
+type Receiver struct {
 	*Subscriber
-	arrived    Arrived
+	arrived    OnEvent
 	complain   func(error)
 	subscribed func(context.Context) (map[string]subscription.Subscription, error)
 	tally      tally
@@ -25,9 +25,9 @@ type Gateway struct {
 	sources map[server.ID]*source
 }
 
-// NewGateway starts nothing. Complain gets the failures that no subscription's health can show.
-func NewGateway(sr *Subscriber, arrived Arrived, complain func(error)) *Gateway {
-	return &Gateway{
+// NewReceiver starts nothing. Complain gets the failures that no subscription's health can show.
+func NewReceiver(sr *Subscriber, arrived OnEvent, complain func(error)) *Receiver {
+	return &Receiver{
 		Subscriber: sr, arrived: arrived, complain: complain, sources: map[server.ID]*source{},
 		tally: tally{written: map[kind]int{}, held: map[audit.Record]int{}},
 		subscribed: vault.Watch(sr.Vault, func(tx vault.Tx) (map[string]subscription.Subscription, error) {
@@ -42,7 +42,7 @@ func NewGateway(sr *Subscriber, arrived Arrived, complain func(error)) *Gateway 
 }
 
 // Run leads whenever it can get the lock, until ctx ends and its requests have finished.
-func (g *Gateway) Run(ctx context.Context) {
+func (g *Receiver) Run(ctx context.Context) {
 	var minutes sync.WaitGroup
 	defer g.closeMinute()
 	defer minutes.Wait()
@@ -60,7 +60,7 @@ func (g *Gateway) Run(ctx context.Context) {
 }
 
 // sourceOf is the same for as long as the gateway runs, so that it remembers earlier credentials.
-func (g *Gateway) sourceOf(id server.ID) (*source, error) {
+func (g *Receiver) sourceOf(id server.ID) (*source, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if s := g.sources[id]; s != nil {

@@ -29,7 +29,7 @@ var errDeposed = errors.New("another gateway has taken over the events")
 
 // leader runs a crew for each server that has subscriptions.
 type leader struct {
-	*Gateway
+	*Receiver
 	life   context.Context
 	resign context.CancelCauseFunc
 	work   sync.WaitGroup
@@ -38,8 +38,8 @@ type leader struct {
 	crews  map[server.ID]*crew
 }
 
-func (g *Gateway) lead(ctx context.Context) error {
-	l := &leader{Gateway: g, polls: make(slots, MaxRequests), crews: map[server.ID]*crew{}}
+func (g *Receiver) lead(ctx context.Context) error {
+	l := &leader{Receiver: g, polls: make(slots, MaxRequests), crews: map[server.ID]*crew{}}
 	l.life, l.resign = context.WithCancelCause(ctx)
 	defer l.work.Wait()
 	defer l.resign(nil)
@@ -108,7 +108,7 @@ func (l *leader) claim() error {
 	return err
 }
 
-// write is [Gateway.update] for work that is still wanted, of a leader that still is one.
+// write is [Receiver.update] for work that is still wanted, of a leader that still is one.
 func (l *leader) write(ctx context.Context, id string, write func(edit) error) error {
 	return l.update(ctx, id, func(e edit) error {
 		switch reign, _, err := reigns.Get(e.tx, leaderLock); {

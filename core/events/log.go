@@ -71,9 +71,9 @@ type ledger struct {
 	Count        int    `json:"count"`
 	Bytes        int    `json:"bytes"`
 	// Last is the newest event's place in the order of arrival: about its time, in nanoseconds.
-	Last      int64                  `json:"last"`
-	Allowance subscription.Allowance `json:"allowance,omitempty"`
-	Forgotten bool                   `json:"forgotten,omitzero"`
+	Last      int64                   `json:"last"`
+	Allowance subscription.RateWindow `json:"allowance,omitempty"`
+	Forgotten bool                    `json:"forgotten,omitzero"`
 }
 
 func ledgerOf(tx vault.Tx, sub subscription.Subscription) (ledger, error) {
@@ -147,10 +147,10 @@ func (sr *Subscriber) prune(ctx context.Context) error {
 	return err
 }
 
-// Stored returns events, newest first, and whether there are older ones.
-func (sr *Subscriber) Stored(ctx context.Context, f Filter) (events []subscription.Event, more bool, err error) {
+// Events returns events, newest first, and whether there are older ones.
+func (sr *Subscriber) Events(ctx context.Context, f Filter) (events []subscription.Event, more bool, err error) {
 	if f.Before != "" && server.CheckName("", f.Before) != nil {
-		return nil, false, field.Blame("before", errors.New("before must be the id of a stored event"))
+		return nil, false, field.InField("before", errors.New("before must be the id of a stored event"))
 	}
 	err = sr.Vault.View(ctx, func(tx vault.Tx) (err error) {
 		events, err = newest(tx, f, f.Limit+1)

@@ -78,10 +78,10 @@ func TestRemovingAServerEndsItsSubscriptionsAndDropsItsEvents(t *testing.T) {
 		w.emit(done, 1100, `1`)
 		w.update(func(tx vault.Tx) error { return events.Forget(tx, server.ID{Agent: "nova", Name: "other"}) })
 		same(w, "subscriptions", 2, len(w.reports()))
-		w.update(func(tx vault.Tx) error { return pause.Agents.Put(tx, ci.Agent, pause.Pause{}) }) // as a removal does first
+		w.update(func(tx vault.Tx) error { return pause.PausedAgents.Put(tx, ci.Agent, pause.Pause{}) }) // as a removal does first
 		w.must(w.UnsubscribeAll(w.Context(), ci, "ada"))
 		same(w, "hooks", 0, len(w.server.Hooks()))
-		w.update(func(tx vault.Tx) error { return pause.Agents.Delete(tx, ci.Agent) })
+		w.update(func(tx vault.Tx) error { return pause.PausedAgents.Delete(tx, ci.Agent) })
 		w.subscribe(subscription.Poll, done)
 		w.update(func(tx vault.Tx) error { return events.Forget(tx, server.ID{Agent: "nova"}) })
 		w.has("")

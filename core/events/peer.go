@@ -38,7 +38,7 @@ type peer struct {
 
 // listener takes a server's notifications about events, by the last part of their names.
 type listener struct {
-	upstream.Nobody
+	upstream.NoClient
 	hear func(kind string, body rawjson.Object)
 }
 
@@ -70,7 +70,7 @@ func modernRequest(method string, params rawjson.Object) jsonrpc.Message {
 	meta := rawjson.Object{}.
 		With(mcp.MetaVersion, rawjson.String(mcp.ModernVersion)).
 		With(mcp.MetaCapabilities, rawjson.Value(`{"extensions":{"`+extension+`":{}}}`)).
-		With(mcp.MetaClient, mcp.Toolgate())
+		With(mcp.MetaClient, mcp.ToolgateInfo())
 	return jsonrpc.NewRequest(jsonrpc.NewID(), method, params.With("_meta", meta.Value()))
 }
 
@@ -112,8 +112,8 @@ func (p *peer) ask(ctx context.Context, method string, params rawjson.Object) (r
 }
 
 // list returns beside an error what it had read by then, as a partial offer.
-func (p *peer) list(ctx context.Context) (subscription.Offer, error) {
-	offer, params := subscription.Offer{Partial: true}, rawjson.Object{}
+func (p *peer) list(ctx context.Context) (subscription.Listing, error) {
+	offer, params := subscription.Listing{Partial: true}, rawjson.Object{}
 	for range MaxPages {
 		page, err := p.ask(ctx, listMethod, params)
 		if err != nil {
@@ -151,7 +151,7 @@ func typeOf(entry rawjson.Object) (t subscription.Type) {
 	}
 	t.Name, _ = entry.Get("name").Text()
 	description, _ := entry.Get("description").Text()
-	t.Description, t.Arguments, t.Payload = strings.Clone(subscription.Cut(description, maxDescription)), schema("inputSchema"), schema("payloadSchema")
+	t.Description, t.Arguments, t.Payload = strings.Clone(subscription.Truncate(description, maxDescription)), schema("inputSchema"), schema("payloadSchema")
 	offered := entry.Get("delivery").Elements()
 	for _, by := range []subscription.Delivery{subscription.Webhook, subscription.Push, subscription.Poll} {
 		if slices.ContainsFunc(offered, func(v rawjson.Value) bool { return v.Is(string(by)) }) {

@@ -102,7 +102,7 @@ func (w *worker) mend(ctx context.Context, nudged bell) {
 			nudged.await(ctx, subscription.Sweep)
 			continue
 		}
-		if sleep(ctx, a.feed.MendAt().Sub(a.began)) {
+		if sleep(ctx, a.feed.BackfillAt().Sub(a.began)) {
 			w.report(ctx, w.pollAgain(ctx, a))
 		}
 		sleep(ctx, w.Settings.PollFloor)
@@ -117,13 +117,13 @@ func (w *worker) pollAgain(ctx context.Context, a attempt) error {
 			reached.Cursor = cursor
 		}
 		if batch.Get("truncated").IsTrue() {
-			e.feed.Unmended(e.now)
+			e.feed.BackfillFailed(e.now)
 		}
 		if !last {
 			return
 		}
 		reached.Waited = a.feed.Earlier.Waited + subscription.Span(e.now.Sub(a.began)+w.Settings.PollFloor)
-		if e.feed.Mended(a.feed, reached, more); !more {
+		if e.feed.Backfilled(a.feed, reached, more); !more {
 			e.note(audit.EventControl, "polled_again", 1)
 		}
 	})
@@ -131,8 +131,8 @@ func (w *worker) pollAgain(ctx context.Context, a attempt) error {
 		return nil
 	}
 	return w.change(ctx, func(e *edit) error {
-		e.feed.Unmended(e.now)
-		e.feed.Mended(a.feed, reached, false)
+		e.feed.BackfillFailed(e.now)
+		e.feed.Backfilled(a.feed, reached, false)
 		e.note(audit.EventControl, "poll_again_failed", 1)
 		return nil
 	})

@@ -195,14 +195,14 @@ func (e *edit) follow(signals []signal, problem string, skipped bool, opened tim
 			e.feed.Opened(e.now)
 			caughtUp = caughtUp || lasting && s.kind != "active"
 		case "error":
-			e.feed.Troubled(problem)
+			e.feed.RecordError(problem)
 			e.note(audit.EventControl, "error", 1)
 		}
 	}
 	if caughtUp {
 		troubled := e.feed.Problem
 		e.feed.CaughtUp(e.now)
-		e.feed.Troubled(troubled)
+		e.feed.RecordError(troubled)
 	}
 	return caughtUp
 }

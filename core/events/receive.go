@@ -35,17 +35,17 @@ var (
 	errEarly = fmt.Errorf("%w yet", ErrForeign)
 )
 
-// Post is a request to a subscription's callback.
-type Post struct {
+// WebhookRequest is a request to a subscription's callback.
+type WebhookRequest struct {
 	Subscription string
 	// RemoteID is the header X-MCP-Subscription-Id.
 	RemoteID string
-	subscription.Signed
+	subscription.SignedMessage
 }
 
 // Receive returns nil once a delivery is stored, or needs no storing. For a
 // verification it returns the challenge to echo. What is not rightly signed does not open the store.
-func (g *Gateway) Receive(ctx context.Context, p Post) (challenge rawjson.Value, err error) {
+func (g *Receiver) Receive(ctx context.Context, p WebhookRequest) (challenge rawjson.Value, err error) {
 	if len(p.Body) <= maxChallenge {
 		if body, err := rawjson.Parse(p.Body); err == nil && body.Get("type").Is("verification") && body.Get("challenge").IsString() {
 			challenge = body.Get("challenge")
@@ -80,7 +80,7 @@ func reasonFor(err error) string {
 	return ""
 }
 
-func (g *Gateway) authenticate(ctx context.Context, p Post) (subscription.Subscription, error) {
+func (g *Receiver) authenticate(ctx context.Context, p WebhookRequest) (subscription.Subscription, error) {
 	subs, err := g.subscribed(ctx)
 	switch sub := subs[p.Subscription]; {
 	case err != nil:
@@ -90,11 +90,11 @@ func (g *Gateway) authenticate(ctx context.Context, p Post) (subscription.Subscr
 	case len(p.Body) > MaxDelivery:
 		return sub, ErrTooLarge
 	default:
-		return sub, sub.Verify(g.Now(), p.Signed)
+		return sub, sub.Verify(g.Now(), p.SignedMessage)
 	}
 }
 
-func (g *Gateway) accept(ctx context.Context, sub subscription.Subscription, p Post) error {
+func (g *Receiver) accept(ctx context.Context, sub subscription.Subscription, p WebhookRequest) error {
 	handle, err := g.read(ctx, sub, p)
 	if err != nil {
 		return err
@@ -111,7 +111,7 @@ func (g *Gateway) accept(ctx context.Context, sub subscription.Subscription, p P
 }
 
 // read does the work on a body that needs no transaction, and returns the rest.
-func (g *Gateway) read(ctx context.Context, sub subscription.Subscription, p Post) (func(edit) error, error) {
+func (g *Receiver) read(ctx context.Context, sub subscription.Subscription, p WebhookRequest) (func(edit) error, error) {
 	s, err := g.sourceOf(sub.Source())
 	if err != nil {
 		return nil, err
@@ -161,7 +161,7 @@ func (t throttled) remember(e edit) error {
 	})
 }
 
-func (p Post) event(e edit, a arrival, cursor rawjson.Value) error {
+func (p WebhookRequest) event(e edit, a arrival, cursor rawjson.Value) error {
 	at := slices.Index(e.sub.Names, a.Event.Name)
 	if at < 0 {
 		_, err := p.addressees(e)
@@ -190,7 +190,7 @@ func (p Post) event(e edit, a arrival, cursor rawjson.Value) error {
 }
 
 // control applies a gap or a termination to the feeds that it is for, once.
-func (p Post) control(apply func(*edit)) func(edit) error {
+func (p WebhookRequest) control(apply func(*edit)) func(edit) error {
 	return func(e edit) error {
 		addressed, err := p.addressees(e)
 		for _, at := range addressed {
@@ -210,7 +210,7 @@ func (p Post) control(apply func(*edit)) func(edit) error {
 }
 
 // addressees returns the feeds for which the server has given the post's id.
-func (p Post) addressees(e edit) (addressed []int, err error) {
+func (p WebhookRequest) addressees(e edit) (addressed []int, err error) {
 	all, err := feeds.List(e.tx, e.sub.ID+"/")
 	id, refusal := digest(p.RemoteID), ErrForeign
 	for at, f := range all {
@@ -232,7 +232,7 @@ func (e *edit) spend() error {
 	if err != nil {
 		return err
 	}
-	if !l.Allowance.Spend(e.now, e.Settings.WebhookRate) {
+	if !l.Allowance.Allow(e.now, e.Settings.WebhookRate) {
 		return ErrTooMany
 	}
 	return ledgers.Put(e.tx, e.sub.ID, l)

@@ -66,7 +66,7 @@ func (s *source) available(ctx context.Context) (gate.Terms, error) {
 	case err != nil:
 		return terms, err
 	case terms.Paused:
-		return terms, pause.Error(s.id.Agent)
+		return terms, pause.PausedError(s.id.Agent)
 	}
 	return terms, terms.Server.Usable()
 }
@@ -103,17 +103,17 @@ func (s *source) explain(ctx context.Context, sub subscription.Subscription, fai
 	_, _ = s.terms(ctx) // the last that could be read will have to do
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return subscription.Cut(redact.Scrub(text, append(sub.Keys(), s.sensitive...)), maxProblem)
+	return subscription.Truncate(redact.Scrub(text, append(sub.Keys(), s.sensitive...)), maxProblem)
 }
 
-// ForAgent returns e as an agent's redaction settings let it see it, and remembers
+// RedactFor returns e as an agent's redaction settings let it see it, and remembers
 // the placeholders. It must not be called in a transaction.
-func (sr *Subscriber) ForAgent(ctx context.Context, agent string, e subscription.Event) (subscription.Event, error) {
+func (sr *Subscriber) RedactFor(ctx context.Context, agent string, e subscription.Event) (subscription.Event, error) {
 	reader, err := sr.Agents.Get(agent)
-	if err != nil || !redact.Restorable(reader.Redaction) {
+	if err != nil || !redact.UsesPlaceholders(reader.Redaction) {
 		return e, err
 	}
-	ledger := placeholder.NewLedger(sr.Vault, sr.Now)
+	ledger := placeholder.NewStore(sr.Vault, sr.Now)
 	key, err := ledger.Key(ctx, agent)
 	if err != nil {
 		return subscription.Event{}, err

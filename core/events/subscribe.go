@@ -28,10 +28,10 @@ const (
 )
 
 // Discover asks a server what events it has now.
-func (sr *Subscriber) Discover(ctx context.Context, id server.ID) (subscription.Offer, error) {
+func (sr *Subscriber) Discover(ctx context.Context, id server.ID) (subscription.Listing, error) {
 	s, err := sr.source(id)
 	if err != nil {
-		return subscription.Offer{}, err
+		return subscription.Listing{}, err
 	}
 	p := s.connect(nil)
 	defer p.link.Close()
@@ -93,14 +93,14 @@ func (sr *Subscriber) plan(ctx context.Context, r Request) (record, error) {
 	sub.Created = sr.Now()
 	if sub.Delivery, err = offer.Choose(subscription.Delivery(r.Delivery), sub.Names, sr.Settings.PublicBaseURL); err != nil {
 		if slices.ContainsFunc(sub.Names, offer.Lacks) {
-			return record{}, field.Blame("event_types", err)
+			return record{}, field.InField("event_types", err)
 		}
-		return record{}, field.Blame("delivery", err)
+		return record{}, field.InField("delivery", err)
 	}
 	if sub.Delivery == subscription.Webhook {
 		sub.Secret = subscription.NewSecret()
 	} else if sub.ServerKey != nil {
-		return record{}, field.Blame("server_key", fmt.Errorf("a server's key checks webhooks, and these events would come by %s", sub.Delivery))
+		return record{}, field.InField("server_key", fmt.Errorf("a server's key checks webhooks, and these events would come by %s", sub.Delivery))
 	}
 	made := record{Subscription: sub}
 	for _, name := range sub.Names {
@@ -163,7 +163,7 @@ func (r record) differs(tx vault.Tx, other string) error {
 	for _, f := range theirs {
 		at := slices.Index(r.Names, f.Name)
 		if at >= 0 && bytes.Equal(r.feeds[at].Arguments, f.Arguments) && (f.Status != subscription.Terminated || f.Revivable) {
-			return field.Blame("event_types", fmt.Errorf("agent %s already gets %s from subscription %s: keep that one, or end it with `toolgate events unsubscribe %[3]s`", r.Agent, f.Name, other))
+			return field.InField("event_types", fmt.Errorf("agent %s already gets %s from subscription %s: keep that one, or end it with `toolgate events unsubscribe %[3]s`", r.Agent, f.Name, other))
 		}
 	}
 	return err
@@ -173,11 +173,11 @@ func (r record) differs(tx vault.Tx, other string) error {
 func (r Request) check() (sub subscription.Subscription, err error) {
 	sub = subscription.Subscription{ID: (idPrefix + strings.ToLower(rand.Text()))[:idLength], Agent: r.Source.Agent, Server: r.Source.Name}
 	if len(r.Names) == 0 || len(r.Names) > MaxTypes {
-		return sub, field.Blame("event_types", fmt.Errorf("name 1 to %d events; `toolgate events discover` lists them", MaxTypes))
+		return sub, field.InField("event_types", fmt.Errorf("name 1 to %d events; `toolgate events discover` lists them", MaxTypes))
 	}
 	for _, name := range r.Names {
 		if err := checkName(name); err != nil {
-			return sub, field.Blame("event_types", err)
+			return sub, field.InField("event_types", err)
 		}
 		if !slices.Contains(sub.Names, name) {
 			sub.Names = append(sub.Names, name)
@@ -194,13 +194,13 @@ func (r Request) check() (sub subscription.Subscription, err error) {
 		}
 	}
 	if err != nil {
-		return sub, field.Blame("arguments", err)
+		return sub, field.InField("arguments", err)
 	}
 	if sub.Mode, err = subscription.ParseMode(r.Mode); err != nil || r.ServerKey == "" {
-		return sub, field.Blame("mode", err)
+		return sub, field.InField("mode", err)
 	}
 	sub.ServerKey, err = subscription.ParseServerKey(r.ServerKey)
-	return sub, field.Blame("server_key", err)
+	return sub, field.InField("server_key", err)
 }
 
 func checkName(name string) error {

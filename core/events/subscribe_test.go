@@ -70,7 +70,7 @@ func TestARequestIsCheckedFieldByField(t *testing.T) {
 			{events.Request{Names: one, ServerKey: "whpk_AAAA"}, "server_key"},
 		} {
 			_, err := w.try(c.Request)
-			same(w, fmt.Sprint(i, err), c.blamed, field.Of(err))
+			same(w, fmt.Sprint(i, err), c.blamed, field.FieldOf(err))
 		}
 		same(w, "audit", []string{"webhook normal build.done"}, w.audited(audit.SubscriptionCreated))
 	})

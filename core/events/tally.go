@@ -49,7 +49,7 @@ type tally struct {
 	held    map[audit.Record]int
 }
 
-func (g *Gateway) audit(notes ...note) {
+func (g *Receiver) audit(notes ...note) {
 	var records []audit.Record
 	t := &g.tally
 	t.mu.Lock()
@@ -70,7 +70,7 @@ func (g *Gateway) audit(notes ...note) {
 }
 
 // closeMinute writes what was held back.
-func (g *Gateway) closeMinute() {
+func (g *Receiver) closeMinute() {
 	var records []audit.Record
 	t := &g.tally
 	t.mu.Lock()
@@ -84,7 +84,7 @@ func (g *Gateway) closeMinute() {
 }
 
 // append cannot refuse: what the records tell of is stored already.
-func (g *Gateway) append(records []audit.Record) {
+func (g *Receiver) append(records []audit.Record) {
 	if len(records) == 0 {
 		return
 	}

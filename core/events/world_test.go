@@ -143,7 +143,7 @@ func (w *world) arrived(_ vault.Tx, _ subscription.Event, whole rawjson.Value) e
 func (w *world) serve() (stop func()) { return w.serveWith(*w.Subscriber) }
 
 func (w *world) serveWith(subscriber events.Subscriber) (stop func()) {
-	gateway := events.NewGateway(&subscriber, w.arrived, func(err error) { w.Log(err) })
+	gateway := events.NewReceiver(&subscriber, w.arrived, func(err error) { w.Log(err) })
 	site := web.New(web.Options{})
 	site.ReceiveEvents(gateway)
 	handler := new(http.Handler(site))
@@ -162,7 +162,7 @@ func (w *world) serveWith(subscriber events.Subscriber) (stop func()) {
 }
 
 func (w *world) try(r events.Request) (subscription.Report, error) {
-	served, err := w.Served(w.Context())
+	served, err := w.GatewayRunning(w.Context())
 	w.must(err)
 	r.Source, r.Actor = ci, events.Actor{By: "ada", Served: served}
 	return w.Subscribe(w.Context(), r)
@@ -188,7 +188,7 @@ func (w *world) reports() []subscription.Report {
 }
 
 func (w *world) page(f events.Filter) ([]subscription.Event, bool) {
-	page, more, err := w.Stored(w.Context(), f)
+	page, more, err := w.Events(w.Context(), f)
 	w.must(err)
 	return page, more
 }

@@ -11,16 +11,16 @@ type fault struct {
 
 func (f fault) Unwrap() error { return f.error }
 
-// Blame returns err with the same text, as the fault of the named parameter. Nil stays nil.
-func Blame(name string, err error) error {
+// InField returns err with the same text, as the fault of the named parameter. Nil stays nil.
+func InField(name string, err error) error {
 	if err == nil {
 		return nil
 	}
 	return fault{err, name}
 }
 
-// Of returns the parameter that err is blamed on, or "".
-func Of(err error) string {
+// FieldOf returns the parameter that err is blamed on, or "".
+func FieldOf(err error) string {
 	f, _ := errors.AsType[fault](err)
 	return f.name
 }

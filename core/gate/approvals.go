@@ -140,7 +140,7 @@ func (g *Gate) report(ctx context.Context, c *call, card approval.Card, giveUp c
 			case <-time.After(progressInterval):
 				continue
 			case <-over:
-			case <-c.Left:
+			case <-c.Disconnected:
 			case <-g.patience.Done():
 			case <-ctx.Done():
 				return

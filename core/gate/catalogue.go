@@ -146,7 +146,7 @@ func (g *Gate) release(tools map[string]*listed, generation uint64, failure erro
 
 func resemblesAny(name string, tools map[string]*listed) bool {
 	for other := range tools {
-		if rawjson.SameButForCase(name, strings.TrimSpace(other)) {
+		if rawjson.EqualFold(name, strings.TrimSpace(other)) {
 			return true
 		}
 	}
@@ -188,7 +188,7 @@ func (g *Gate) list(ctx context.Context, like jsonrpc.Message) (*listing, error)
 // fetchPages reads all pages, in the era and with the capabilities of a client's request.
 func (g *Gate) fetchPages(ctx context.Context, method string, like jsonrpc.Message, read func(jsonrpc.Message) error) error {
 	return mcp.WalkPages(func(params rawjson.Object) (rawjson.Object, error) {
-		answer, err := g.link.Fetch(ctx, RequestLike(like, method, params))
+		answer, err := g.link.Fetch(ctx, NewRequestLike(like, method, params))
 		if err != nil {
 			return nil, err
 		}
@@ -196,8 +196,8 @@ func (g *Gate) fetchPages(ctx context.Context, method string, like jsonrpc.Messa
 	})
 }
 
-// RequestLike makes a request of Toolgate's own, in the era and with the capabilities of a client's.
-func RequestLike(like jsonrpc.Message, method string, params rawjson.Object) jsonrpc.Message {
+// NewRequestLike makes a request of Toolgate's own, in the era and with the capabilities of a client's.
+func NewRequestLike(like jsonrpc.Message, method string, params rawjson.Object) jsonrpc.Message {
 	var meta rawjson.Object
 	for _, key := range []string{mcp.MetaVersion, mcp.MetaCapabilities, mcp.MetaClient} {
 		meta = meta.With(key, mcp.Meta(like).Get(key))

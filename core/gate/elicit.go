@@ -64,7 +64,7 @@ func (g *Gate) askInDialog(card approval.Card) {
 			answers <- answer.Body
 			finish()
 		})
-		_ = g.config.Inbox.Settled(ctx, card.ID) // however the wait ends, so does the dialog
+		_ = g.config.Inbox.AwaitDecision(ctx, card.ID) // however the wait ends, so does the dialog
 		select {
 		case answer := <-answers:
 			g.decide(card.ID, answer)

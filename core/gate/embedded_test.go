@@ -41,7 +41,7 @@ func TestAnEmbeddedGateRefusesWhatNobodyApproved(t *testing.T) {
 				Redaction: agent.Redaction{Detect: tt.detect},
 			}
 			terms := gate.Fixed(server.Record{ID: server.ID{Name: "notes"}, Status: server.Connected}, settings)
-			g := gate.New(gate.Config{Terms: terms, Dial: dialNotes, Approve: tt.approve, Now: time.Now}, upstream.Nobody{})
+			g := gate.New(gate.Config{Terms: terms, Dial: dialNotes, Approve: tt.approve, Now: time.Now}, upstream.NoClient{})
 			defer g.Close()
 			defer time.AfterFunc(time.Minute, g.StopWaiting).Stop()
 			answer := g.Call(t.Context(), mcp.NewToolCall("delete_notes", rawjson.Value(`{}`)))
@@ -66,11 +66,11 @@ func TestAGateThatLacksAPartSaysWhich(t *testing.T) {
 		"Dial":  {Terms: fixed, Now: time.Now},
 		"Now":   {Terms: fixed, Dial: dialNotes},
 	} {
-		g := gate.New(config, upstream.Nobody{})
+		g := gate.New(config, upstream.NoClient{})
 		answer := g.Call(t.Context(), mcp.NewToolCall("read_notes", rawjson.Value(`{}`)))
 		g.Close()
 		_, explained := gate.Explain(t.Context(), config, false)
-		for _, err := range []error{answer.Err(), gate.Survey(t.Context(), config)} {
+		for _, err := range []error{answer.Err(), gate.RefreshTools(t.Context(), config)} {
 			if err == nil || !strings.Contains(err.Error(), part) || explained == nil {
 				t.Errorf("without %s: %v, and Explain: %v", part, err, explained)
 			}

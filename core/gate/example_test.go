@@ -27,7 +27,7 @@ func Example() {
 			return call.Arguments.Get("folder").Is("drafts"), nil
 		},
 		Now: time.Now,
-	}, upstream.Nobody{})
+	}, upstream.NoClient{})
 	defer g.Close()
 
 	for _, arguments := range []string{`{"folder":"drafts"}`, `{"folder":"taxes"}`} {

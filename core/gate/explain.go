@@ -64,7 +64,7 @@ func Explain(ctx context.Context, config Config, fresh bool) (e Explainer, err e
 	if e.Listing, err = config.Pins.Listing(ctx, id); err != nil || !fresh && !e.Listing.Time.IsZero() {
 		return e, err
 	}
-	switch err := Survey(ctx, config); {
+	switch err := RefreshTools(ctx, config); {
 	case err == nil:
 	case e.Listing.Time.IsZero():
 		return e, fmt.Errorf("%s: %w", name, err)
@@ -79,7 +79,7 @@ func Explain(ctx context.Context, config Config, fresh bool) (e Explainer, err e
 func (e Explainer) Tools() []Explanation {
 	explanations := make([]Explanation, len(e.Listing.Tools))
 	for i, tool := range e.Listing.Tools {
-		definition := pin.Read(tool)
+		definition := pin.ParseDefinition(tool)
 		explanations[i] = e.explain(definition.Name, definition, nil)
 	}
 	return explanations
@@ -103,7 +103,7 @@ func (e Explainer) Unmatched() (tools []string) {
 func (e Explainer) Call(name string, arguments rawjson.Value) Explanation {
 	for _, tool := range e.Listing.Tools {
 		if tool.Get("name").Is(name) {
-			return e.explain(name, pin.Read(tool), arguments)
+			return e.explain(name, pin.ParseDefinition(tool), arguments)
 		}
 	}
 	return e.explain(name, pin.Definition{}, arguments)

@@ -47,22 +47,22 @@ type Config struct {
 	Audit ports.AuditLog
 	// Pins is required if the terms have pins, as those of [Stored] do, and Placeholders
 	// if the agent redacts. A gate that lacks what it requires refuses every call.
-	Pins         *pinning.Keeper
-	Placeholders *placeholder.Ledger
+	Pins         *pinning.Pins
+	Placeholders *placeholder.Store
 	// Inbox holds the calls that ask, for a person in any process. Without one,
 	// Approve decides them, and with neither they are refused.
 	Inbox   *inbox.Inbox
 	Approve ports.Approve
 	// Tasks keeps an agent to the tasks that it started. Nil leaves that to the server.
-	Tasks *task.Ledger
+	Tasks *task.Tasks
 	// Hold is how long a call waits for approval before the model is told to repeat it.
 	Hold time.Duration
 	// AskClient also puts approvals to the client's user. It is only for a
 	// client that a person configured and sits at.
 	AskClient bool
-	// OnSurveyed, if set, is given the server that [Survey] has listed, and its unredacted instructions.
-	OnSurveyed func(ctx context.Context, record server.Record, instructions string)
-	Now        func() time.Time
+	// OnRefreshed, if set, is given the server that [RefreshTools] has listed, and its unredacted instructions.
+	OnRefreshed func(ctx context.Context, record server.Record, instructions string)
+	Now         func() time.Time
 }
 
 // Request is a client's request.
@@ -77,9 +77,9 @@ type Request struct {
 	// Stream gets the notifications and questions that are known to belong to this
 	// request, which on a server's shared stream few are. Nil means the gate's client.
 	Stream upstream.Client
-	// Left, if set, is closed once nobody is there for the answer. A call that has
+	// Disconnected, if set, is closed once nobody is there for the answer. A call that has
 	// been sent goes on; one that waits for a person is left pending.
-	Left <-chan struct{}
+	Disconnected <-chan struct{}
 }
 
 // Gate stands between one client and one server. It is safe for concurrent use.
@@ -236,7 +236,7 @@ func (g *Gate) forward(v *view, c *call) {
 	}
 	g.link.Call(c.Context, c.forward, stream, func(answer jsonrpc.Message, err error) {
 		switch {
-		case upstream.Unsent(err) && !c.resent:
+		case upstream.IsUnsent(err) && !c.resent:
 			c.resent, c.listed = true, nil
 			g.admit(c)
 			return

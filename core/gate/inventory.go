@@ -11,17 +11,17 @@ import (
 	"github.com/toolgate/toolgate/core/rawjson"
 )
 
-// Inventory is all pages of one of a server's lists, as the server gave them.
-// It is read through [Gate.Show], so it can be kept while the rules change.
-type Inventory struct {
+// ServerList is all pages of one of a server's lists, as the server gave them.
+// It is read through [Gate.Visible], so it can be kept while the rules change.
+type ServerList struct {
 	list  mcp.List
 	tools *listing
 	items []rawjson.Value // of any other list
 }
 
-// Take reads a list from the server, in the era and with the capabilities of a
+// List reads a list from the server, in the era and with the capabilities of a
 // client's request. A server that does not know the method has an empty one.
-func (g *Gate) Take(ctx context.Context, list mcp.List, like jsonrpc.Message) (*Inventory, error) {
+func (g *Gate) List(ctx context.Context, list mcp.List, like jsonrpc.Message) (*ServerList, error) {
 	if v, err := g.view(); err != nil {
 		return nil, refusal(err.Error())
 	} else if v.Paused {
@@ -29,7 +29,7 @@ func (g *Gate) Take(ctx context.Context, list mcp.List, like jsonrpc.Message) (*
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, g.config.StartTimeout+listingTimeout, errors.New("it did not answer in time"))
 	defer cancel()
-	inventory := &Inventory{list: list}
+	inventory := &ServerList{list: list}
 	var err error
 	if list.Method == mcp.ListTools {
 		generation := g.catalogue.generation.Load()
@@ -49,16 +49,16 @@ func (g *Gate) listItems(ctx context.Context, list mcp.List, like jsonrpc.Messag
 	size := 0
 	err = g.fetchPages(ctx, list.Method, like, func(answer jsonrpc.Message) error {
 		if size += len(answer.Raw); size > maxListingBytes {
-			return fmt.Errorf("its list of %s is larger than %d MiB", list.Member, maxListingBytes>>20)
+			return fmt.Errorf("its list of %s is larger than %d MiB", list.Field, maxListingBytes>>20)
 		}
-		items = append(items, answer.Body.Get(list.Member).Elements()...)
+		items = append(items, answer.Body.Get(list.Field).Elements()...)
 		return nil
 	})
 	return items, err
 }
 
-// Show returns what the agent may see of an inventory now. It does not contact the server.
-func (g *Gate) Show(inventory *Inventory) ([]rawjson.Value, error) {
+// Visible returns what the agent may see of an inventory now. It does not contact the server.
+func (g *Gate) Visible(inventory *ServerList) ([]rawjson.Value, error) {
 	v, err := g.view()
 	if err != nil {
 		return nil, err
@@ -72,14 +72,14 @@ func (g *Gate) Show(inventory *Inventory) ([]rawjson.Value, error) {
 	case v.Agent.Policy.DecideServer(v.Server.Name).Verdict != policy.Block:
 		items = inventory.items
 	}
-	member := inventory.list.Member
+	member := inventory.list.Field
 	answer := jsonrpc.NewResult(jsonrpc.NewID(), rawjson.Object{}.With(member, rawjson.Array(items...)))
 	clean, err := g.redact(answer, inventory.list.Method, "")
 	return clean.Body.Get(member).Elements(), err
 }
 
 // Names returns the name of each tool or prompt, whether it may be shown or not.
-func (inventory *Inventory) Names() (names []string) {
+func (inventory *ServerList) Names() (names []string) {
 	if inventory.tools != nil {
 		for _, tool := range inventory.tools.entries {
 			names = append(names, tool.definition.Name)

@@ -72,7 +72,7 @@ func (g *Gate) judgeTool(v *view, c *call, d *docket) {
 
 func (c *call) readTool() error {
 	params := c.Message.Body
-	err := params.Exact("name", "arguments", "_meta", "requestState", "inputResponses")
+	err := params.CheckUnambiguous("name", "arguments", "_meta", "requestState", "inputResponses")
 	var named bool
 	if c.tool, named = params.Get("name").Text(); err == nil && !named {
 		err = errors.New("a tool's name is a string")
@@ -109,7 +109,7 @@ func (g *Gate) rule(v *view, c *call) ruling {
 	}
 	arguments := c.Message.Body.Get("arguments")
 	var origins []string
-	if g.config.Placeholders != nil && redact.Carries(arguments) {
+	if g.config.Placeholders != nil && redact.HasPlaceholder(arguments) {
 		restored, from, err := g.config.Placeholders.Restore(c.Context, v.Agent.Name, arguments)
 		if err != nil {
 			return block(unusableRule, err.Error())
@@ -141,7 +141,7 @@ func (v *view) appraise(name string, l *listed) (tool policy.Tool, held string) 
 	tool = policy.Tool{Server: v.Server.Name, Name: name, Hints: l.hints}
 	if v.Pins != nil && l.definition.Name != "" {
 		var pinned policy.Hints
-		pinned, held = v.Pins.Judge(l.definition, v.Agent.StrictPinning)
+		pinned, held = v.Pins.Check(l.definition, v.Agent.StrictPinning)
 		tool.Hints = stricter(tool.Hints, pinned)
 	}
 	return tool, held

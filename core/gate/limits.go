@@ -21,7 +21,7 @@ const (
 
 func (g *Gate) meter(v *view) *rate.Meter { return cmp.Or(v.Meter, &g.ownMeter) }
 
-func (v *view) pausedRefusal() error { return refusal(pause.Error(v.Agent.Name).Error()) }
+func (v *view) pausedRefusal() error { return refusal(pause.PausedError(v.Agent.Name).Error()) }
 
 // refusePaused answers a ping and a handshake by itself, so that a client can connect and stay until the agent is resumed.
 func (g *Gate) refusePaused(v *view, c *call, d *docket) {
@@ -29,7 +29,7 @@ func (g *Gate) refusePaused(v *view, c *call, d *docket) {
 	case mcp.Ping:
 		c.Done(mcp.EmptyAnswer(c.Message))
 	case mcp.Initialize, mcp.Discover:
-		c.Done(g.link.Greet(c.Message))
+		c.Done(g.link.AnswerHandshake(c.Message))
 		if !g.resuming.Swap(true) {
 			_ = g.background(g.announceResume) // a closed gate has nobody to tell
 		}
@@ -43,7 +43,7 @@ func (g *Gate) announceResume() {
 	for g.tick() {
 		if v, err := g.view(); err == nil && !v.Paused {
 			g.resuming.Store(false)
-			g.link.Announce()
+			g.link.NotifyListChanges()
 			return
 		}
 	}
@@ -56,7 +56,7 @@ func (g *Gate) withinLimits(v *view, c *call, d *docket) bool {
 	if v.Agent.Limits == (agent.Limits{}) || method != mcp.CallTool && method != mcp.ReadResource && method != mcp.GetPrompt {
 		return true
 	}
-	excess, ok := g.meter(v).Take(v.Agent.Limits, g.config.Now())
+	excess, ok := g.meter(v).Count(v.Agent.Limits, g.config.Now())
 	if !ok {
 		g.refuseQuietly(v, c, d, rateRule, tooFast(excess))
 	}
@@ -76,7 +76,7 @@ func tooFast(excess rate.Excess) error {
 // refuseQuietly is for refusals that come in floods: one record stands for many.
 func (g *Gate) refuseQuietly(v *view, c *call, d *docket, rule string, err error) {
 	d.refused = append(d.refused, refused{c, err})
-	count := g.meter(v).Refused(rule, g.config.Now())
+	count := g.meter(v).CountRefusal(rule, g.config.Now())
 	if count == 0 {
 		return
 	}

@@ -32,7 +32,7 @@ type entry struct {
 // add reads a page and returns the tools that are new on it. A tool whose name
 // or annotations could be read in two ways is left out, and counts as destructive.
 func (l *listing) add(answer jsonrpc.Message, v *view, now time.Time) (page []entry, err error) {
-	if err := answer.Body.Exact("tools", "nextCursor"); err != nil {
+	if err := answer.Body.CheckUnambiguous("tools", "nextCursor"); err != nil {
 		return nil, fmt.Errorf("the server's tool list was refused: %w", err)
 	}
 	if l.bytes += len(answer.Raw); l.bytes > maxListingBytes {
@@ -44,14 +44,14 @@ func (l *listing) add(answer jsonrpc.Message, v *view, now time.Time) (page []en
 	}
 	for _, raw := range tools.Elements() {
 		members := raw.Object()
-		if v.redactor.Reveals(raw) { // what is pinned is shown to people, and a new key is no new tool
+		if v.redactor.ContainsCredential(raw) { // what is pinned is shown to people, and a new key is no new tool
 			members = redact.ScrubJSON(raw, v.credentials).Object()
 		}
 		name, _ := members.Get("name").Text()
-		definition := pin.Read(members)
+		definition := pin.ParseDefinition(members)
 		tool := listed{definition: definition, hints: definition.Hints, seen: now}
-		doubtful := definition.Name == "" || members.Exact("name", "annotations") != nil ||
-			members.Get("annotations").Object().Exact("readOnlyHint", "destructiveHint") != nil
+		doubtful := definition.Name == "" || members.CheckUnambiguous("name", "annotations") != nil ||
+			members.Get("annotations").Object().CheckUnambiguous("readOnlyHint", "destructiveHint") != nil
 		if doubtful {
 			tool.hints = policy.Hints{Destructive: true}
 		}

@@ -54,7 +54,7 @@ func (g *Gate) judgeOther(v *view, c *call, d *docket) {
 		return
 	case shut.Verdict == policy.Block:
 		rule = shut.Rule
-	case redact.Carries(params.Get("arguments")) || redact.Carries(params.Get("uri")):
+	case redact.HasPlaceholder(params.Get("arguments")) || redact.HasPlaceholder(params.Get("uri")):
 		rule = strayRule
 	}
 	if rule != "" {
@@ -68,7 +68,7 @@ func (g *Gate) judgeOther(v *view, c *call, d *docket) {
 func withoutResources(listen jsonrpc.Message) (jsonrpc.Message, string) {
 	const resources = "resourceSubscriptions"
 	filter := listen.Body.Get("notifications").Object()
-	if listen.Body.Exact("notifications") != nil || filter.Exact(resources) != nil {
+	if listen.Body.CheckUnambiguous("notifications") != nil || filter.CheckUnambiguous(resources) != nil {
 		return listen, malformedRule
 	}
 	return listen.With("notifications", filter.Without(resources).Value()), ""
@@ -76,10 +76,10 @@ func withoutResources(listen jsonrpc.Message) (jsonrpc.Message, string) {
 
 // againstUnknown returns the rule against a method that we do not know, or "".
 func (v *view) againstUnknown(method string) string {
-	resembles := func(known string) bool { return rawjson.SameButForCase(strings.TrimSpace(method), known) }
+	resembles := func(known string) bool { return rawjson.EqualFold(strings.TrimSpace(method), known) }
 	family, _, _ := strings.Cut(strings.TrimSpace(method), "/")
 	switch {
-	case rawjson.SameButForCase(family, "events"):
+	case rawjson.EqualFold(family, "events"):
 		return eventsRule
 	case v.restricted():
 		return unknownRule

@@ -13,17 +13,17 @@ import (
 	"github.com/toolgate/toolgate/core/upstream"
 )
 
-// Survey lists a server once, which stores its listing.
-func Survey(ctx context.Context, config Config) error {
-	g := New(config, upstream.Nobody{})
+// RefreshTools lists a server once, which stores its listing.
+func RefreshTools(ctx context.Context, config Config) error {
+	g := New(config, upstream.NoClient{})
 	defer g.Close()
 	v, err := g.view()
 	if err != nil {
 		return err
 	}
 	_, err = g.list(ctx, jsonrpc.Message{})
-	if config.OnSurveyed != nil && (err == nil || unknownMethod(err)) {
-		config.OnSurveyed(ctx, *v.Server, g.link.Instructions())
+	if config.OnRefreshed != nil && (err == nil || unknownMethod(err)) {
+		config.OnRefreshed(ctx, *v.Server, g.link.Instructions())
 	}
 	switch _, answered := errors.AsType[*jsonrpc.Error](err); {
 	case err == nil:
@@ -36,18 +36,18 @@ func Survey(ctx context.Context, config Config) error {
 	return g.redactError(err, mcp.ListTools)
 }
 
-// Offer is what a server says of itself.
-type Offer struct {
+// Probe is what a server says of itself.
+type Probe struct {
 	Tools        []rawjson.Object
 	Instructions string // not redacted
 }
 
-// Peek lists a server that need not be stored, and pins nothing. The tools are
+// ProbeTools lists a server that need not be stored, and pins nothing. The tools are
 // those that a gate would pin. Of config it needs only Dial, StartTimeout and Now.
-func Peek(ctx context.Context, config Config, record server.Record) (offer Offer, err error) {
+func ProbeTools(ctx context.Context, config Config, record server.Record) (offer Probe, err error) {
 	record.Status = server.Connected // one that is not installed yet has no status to go by
 	config.Terms = func(context.Context) (Terms, error) { return Terms{Server: &record}, nil }
-	g := New(config, upstream.Nobody{})
+	g := New(config, upstream.NoClient{})
 	defer g.Close()
 	v, err := g.view()
 	if err != nil {

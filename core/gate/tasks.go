@@ -16,20 +16,20 @@ const maxTasks = 1024
 // errNoTask is the same for a task of somebody else's and for one that does not exist.
 var errNoTask = &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: "this agent has started no such task in this lane"}
 
-func (v *view) taskOwner() task.Owner { return task.Owner{Server: v.Server.ID, Lane: v.lane} }
+func (v *view) taskOwner() task.TaskOwner { return task.TaskOwner{Server: v.Server.ID, Lane: v.lane} }
 
 // confineTasks keeps a request from reaching the tasks of others.
 func (g *Gate) confineTasks(v *view, c *call) error {
 	switch params := c.forward.Body; c.forward.Method {
 	case mcp.GetTask, mcp.UpdateTask, mcp.CancelTask, mcp.TaskResult:
 		own, err := g.ownTasks(v, []rawjson.Value{params.Get("taskId")})
-		if err == nil && (len(own) == 0 || params.Exact("taskId") != nil) {
+		if err == nil && (len(own) == 0 || params.CheckUnambiguous("taskId") != nil) {
 			return errNoTask
 		}
 		return err
 	case mcp.Listen:
 		filter := params.Get("notifications").Object()
-		if params.Exact("notifications") != nil || filter.Exact("taskIds") != nil {
+		if params.CheckUnambiguous("notifications") != nil || filter.CheckUnambiguous("taskIds") != nil {
 			return refusal(malformedRule)
 		}
 		if ids := filter.Get("taskIds"); ids != nil {

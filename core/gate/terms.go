@@ -51,8 +51,8 @@ func Fixed(record server.Record, settings agent.Agent) func(context.Context) (Te
 // stats while nothing changes. If the server is not a stored one, given describes it.
 func Stored(v *vault.Vault, agents ports.Agents, id server.ID, given *server.Record) func(context.Context) (Terms, error) {
 	stored := vault.Watch(v, func(tx vault.Tx) (Terms, error) {
-		pins, err := pinning.Load(tx, id)
-		terms := Terms{Server: given, Pins: &pins, Paused: pause.Agents.Has(tx, id.Agent)}
+		pins, err := pinning.LoadPins(tx, id)
+		terms := Terms{Server: given, Pins: &pins, Paused: pause.PausedAgents.Has(tx, id.Agent)}
 		if err != nil || given != nil {
 			return terms, err
 		}
@@ -139,7 +139,7 @@ func (g *Gate) newView(terms Terms, last *view) (v *view, err error) {
 		}
 	}
 	options := redact.Options{Credentials: v.credentials}
-	if terms.Agent != nil && redact.Restorable(terms.Agent.Redaction) {
+	if terms.Agent != nil && redact.UsesPlaceholders(terms.Agent.Redaction) {
 		if g.config.Placeholders == nil {
 			return nil, errors.New("the agent redacts, but the gate has no ledger for placeholders")
 		}

@@ -32,8 +32,8 @@ type connection struct {
 	ties
 }
 
-// Asleep reports whether a connection from [Pool.Dial] is to a server that has been stopped.
-func Asleep(conn ports.Connection) bool {
+// IsStopped reports whether a connection from [Pool.Dial] is to a server that has been stopped.
+func IsStopped(conn ports.Connection) bool {
 	c, pooled := conn.(*connection)
 	if !pooled {
 		return false
@@ -104,7 +104,7 @@ func (c *connection) listen(ctx context.Context, request jsonrpc.Message, reply 
 		untie = func() { c.countListens(-1) }
 	}
 	reply.Done = func(answer jsonrpc.Message, err error) {
-		if untie(); !Asleep(c) {
+		if untie(); !IsStopped(c) {
 			done(answer, err)
 			return
 		}

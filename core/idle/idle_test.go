@@ -40,7 +40,7 @@ type process struct {
 func run(t *testing.T, places int, test func(*machine)) {
 	synctest.Test(t, func(t *testing.T) {
 		m := &machine{T: t}
-		pool := idle.NewPool(idle.Limits{Timeout: timeout, Max: places, PerAgent: idle.Share(places)}, time.Now)
+		pool := idle.NewPool(idle.PoolLimits{Timeout: timeout, Max: places, PerAgent: idle.AgentShare(places)}, time.Now)
 		m.dial = pool.Dial(func(_ context.Context, r server.Record, _ func(jsonrpc.Message)) (ports.Connection, error) {
 			m.mu.Lock()
 			defer m.mu.Unlock()

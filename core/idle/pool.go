@@ -28,21 +28,21 @@ const (
 	settling = 500 * time.Millisecond
 )
 
-// Limits are what a [Pool] keeps to.
-type Limits struct {
+// PoolLimits are what a [Pool] keeps to.
+type PoolLimits struct {
 	// Timeout is how long a server may go unused.
 	Timeout time.Duration
 	// Max is how many servers may run, and PerAgent how many of them for one agent.
 	Max, PerAgent int
 }
 
-// Share is what one agent among several may have of so many places: a quarter,
+// AgentShare is what one agent among several may have of so many places: a quarter,
 // and at least one, is left to the others.
-func Share(places int) int { return max(1, places-max(1, places/4)) }
+func AgentShare(places int) int { return max(1, places-max(1, places/4)) }
 
 // Pool holds the local servers of a process. It is safe for concurrent use.
 type Pool struct {
-	limits Limits
+	limits PoolLimits
 	now    func() time.Time
 
 	mu      sync.Mutex
@@ -52,7 +52,7 @@ type Pool struct {
 }
 
 // NewPool starts nothing.
-func NewPool(limits Limits, now func() time.Time) *Pool {
+func NewPool(limits PoolLimits, now func() time.Time) *Pool {
 	return &Pool{limits: limits, now: now, counts: map[string]int{}}
 }
 

@@ -13,20 +13,20 @@ import (
 	"github.com/toolgate/toolgate/core/secret"
 )
 
-// Choice is a server to import, with the values that the user gave for it.
-type Choice struct {
+// ImportChoice is a server to import, with the values that the user gave for it.
+type ImportChoice struct {
 	manifest.Server
 	Given registry.Values
 	// As is its name, which must be free. If it is empty, its own is made unique.
 	As string
 }
 
-// Choose picks the servers that only names, or else all of them. An element of
+// ChooseImports picks the servers that only names, or else all of them. An element of
 // only is a server's ID, ID:WAY, or a name, which picks every server that has it.
 // A value's name is INPUT or SERVER.INPUT, where SERVER is an ID or a name. One that
 // different servers ask for is refused, so that a key never reaches a server that
 // it was not meant for.
-func Choose(servers []manifest.Server, only []string, values registry.Values) (choices []Choice, err error) {
+func ChooseImports(servers []manifest.Server, only []string, values registry.Values) (choices []ImportChoice, err error) {
 	picked := map[string]manifest.Server{}
 	for _, name := range only {
 		found := pick(servers, name)
@@ -42,7 +42,7 @@ func Choose(servers []manifest.Server, only []string, values registry.Values) (c
 			s = picked[s.ID]
 		}
 		if s.ID != "" {
-			choices = append(choices, Choice{Server: s, Given: registry.Values{}})
+			choices = append(choices, ImportChoice{Server: s, Given: registry.Values{}})
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(values)) {
@@ -57,7 +57,7 @@ func waysOf(s manifest.Server) []manifest.Server {
 	return append([]manifest.Server{s}, s.Alternatives...)
 }
 
-// label is how [Choose] is told to take this way to a server.
+// label is how [ChooseImports] is told to take this way to a server.
 func label(s manifest.Server) string { return strings.TrimSuffix(s.ID+":"+s.Way, ":") }
 
 func labels(servers []manifest.Server) (all []string) {
@@ -82,20 +82,20 @@ func pick(servers []manifest.Server, name string) (found []manifest.Server) {
 				return []manifest.Server{way}
 			}
 		}
-		if strings.EqualFold(registry.KeepName(name), s.Name) {
+		if strings.EqualFold(registry.SanitizeName(name), s.Name) {
 			found = append(found, s)
 		}
 	}
 	return found
 }
 
-func give(choices []Choice, name string, value secret.Text) error {
+func give(choices []ImportChoice, name string, value secret.Text) error {
 	owner, input, _ := strings.Cut(name, ".")
-	named := slices.DeleteFunc(slices.Clone(choices), func(c Choice) bool { return c.ID != owner && c.Name != owner })
+	named := slices.DeleteFunc(slices.Clone(choices), func(c ImportChoice) bool { return c.ID != owner && c.Name != owner })
 	if len(named) == 0 { // an input's own name may hold a dot
 		named, input = slices.Clone(choices), name
 	}
-	takers := slices.DeleteFunc(named, func(c Choice) bool {
+	takers := slices.DeleteFunc(named, func(c ImportChoice) bool {
 		return !slices.ContainsFunc(waysOf(c.Server), func(way manifest.Server) bool { return way.Installable() && asks(way, input) })
 	})
 	if len(takers) == 0 { // not quoted: a key may have been typed in place of a name
@@ -106,7 +106,7 @@ func give(choices []Choice, name string, value secret.Text) error {
 		taker.Given[input], ids = value, append(ids, taker.ID)
 	}
 	// Several projects may hold copies of one entry.
-	if slices.ContainsFunc(takers[1:], func(other Choice) bool { return !reflect.DeepEqual(other.Candidate, takers[0].Candidate) }) {
+	if slices.ContainsFunc(takers[1:], func(other ImportChoice) bool { return !reflect.DeepEqual(other.Candidate, takers[0].Candidate) }) {
 		return fmt.Errorf("%s is an input of %s: say whose it is, as in %s.%[1]s=VALUE, or choose one server", input, strings.Join(ids, " and "), ids[0])
 	}
 	return nil

@@ -42,7 +42,7 @@ func TestAChoiceAndAValueReachOnlyTheEntryThatTheyName(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			choices, err := importing.Choose(servers, strings.Fields(tt.only), registry.Values{tt.value: secret.New("key")})
+			choices, err := importing.ChooseImports(servers, strings.Fields(tt.only), registry.Values{tt.value: secret.New("key")})
 			var got []string
 			for _, c := range choices {
 				host := strings.TrimSuffix(strings.TrimPrefix(c.Display(nil).URL, "https://"), ".test/mcp")

@@ -1,7 +1,7 @@
 // Package importing installs the servers that a manifest describes, through the
 // same scan and writer as any other install.
 //
-// A [Choice] is reviewed into an [Item], which contacts nothing and can be
+// A [ImportChoice] is reviewed into an [ImportItem], which contacts nothing and can be
 // shown, and then installed. Importing a server again changes nothing. Only a
 // value that the user gave for a server, or that a config on their own disk
 // names, reaches that server.
@@ -26,11 +26,11 @@ import (
 type Importer struct {
 	Agent    string
 	Installs *install.Installer
-	SignIn   *signin.Keeper
+	SignIn   *signin.Connector
 	Fetcher  ports.Fetcher
-	// Blind keeps a review from comparing with the stored servers, for somebody
+	// IgnoreStored keeps a review from comparing with the stored servers, for somebody
 	// to whom "already installed" would confirm a guess at a stored secret.
-	Blind bool
+	IgnoreStored bool
 	// NoEntry leaves the workspace's .mcp.json alone.
 	NoEntry bool
 	// AllowPrivate are the hosts and ranges on a private network that the remote servers may use.
@@ -74,23 +74,23 @@ func (im *Importer) Fetch(ctx context.Context, url secret.Text) (servers []manif
 var errNothingThere = errors.New("found no server.json, README or client's config with a server there: " +
 	"give the address of its folder or file, or import from a clone if the repository is private")
 
-// Outcome is an imported server.
-type Outcome struct {
-	install.Outcome
+// ImportResult is an imported server.
+type ImportResult struct {
+	install.Result
 	// Unconnected says why a remote server cannot be called yet.
 	Unconnected error
 }
 
-// ErrSignIn is why a remote server that wants a sign-in is not connected.
-var ErrSignIn = errors.New("it needs a sign-in")
+// ErrNeedsSignIn is why a remote server that wants a sign-in is not connected.
+var ErrNeedsSignIn = errors.New("it needs a sign-in")
 
 // Install stores a reviewed server, and connects a remote one that needs no
 // person for that. With NoProbe nothing is started or contacted.
-func (im *Importer) Install(ctx context.Context, item Item, o install.Options) (outcome Outcome, err error) {
+func (im *Importer) Install(ctx context.Context, item ImportItem, o install.Options) (outcome ImportResult, err error) {
 	if err := item.Err(); err != nil {
 		return outcome, err
 	}
-	if outcome.Outcome, err = im.Installs.Install(ctx, item.Plan, o); err != nil || item.Remote == nil {
+	if outcome.Result, err = im.Installs.Install(ctx, item.Spec, o); err != nil || item.Remote == nil {
 		return outcome, err
 	}
 	if o.NoProbe {
@@ -102,8 +102,8 @@ func (im *Importer) Install(ctx context.Context, item Item, o install.Options) (
 }
 
 // Connect connects an item's stored remote server, or says why it has not.
-func (im *Importer) Connect(ctx context.Context, item Item, record *server.Record) error {
-	if u, err := address.Parse(record.Remote.URL.Reveal()); err == nil && address.IsLoopback(u.Hostname()) && !item.Own {
+func (im *Importer) Connect(ctx context.Context, item ImportItem, record *server.Record) error {
+	if u, err := address.Parse(record.Remote.URL.Reveal()); err == nil && address.IsLoopback(u.Hostname()) && !item.FromLocalFile {
 		return errors.New("somebody else's text names this address on your own machine, so it was not contacted")
 	}
 	if item.Remote.SignIn.Auth != server.AuthClientCredentials {
@@ -111,10 +111,10 @@ func (im *Importer) Connect(ctx context.Context, item Item, record *server.Recor
 			return err
 		}
 	}
-	noBrowser := func(string) (string, error) { return "", ErrSignIn }
+	noBrowser := func(string) (string, error) { return "", ErrNeedsSignIn }
 	connected, err := im.SignIn.Connect(ctx, signin.Request{ID: record.ID, Redirect: noBrowser})
 	if err == nil && connected.Pending != nil {
-		return ErrSignIn
+		return ErrNeedsSignIn
 	} else if err == nil {
 		*record = connected.Record
 	}
@@ -122,17 +122,17 @@ func (im *Importer) Connect(ctx context.Context, item Item, record *server.Recor
 }
 
 // Try contacts a remote server with what its entry gives, and stores nothing.
-// It returns [ErrSignIn] if that is all that the server lacks.
-func (im *Importer) Try(ctx context.Context, item Item) error {
-	record, err := item.Plan.Candidate.Resolve(item.Plan.Values)
+// It returns [ErrNeedsSignIn] if that is all that the server lacks.
+func (im *Importer) Try(ctx context.Context, item ImportItem) error {
+	record, err := item.Spec.Candidate.Resolve(item.Spec.Values)
 	if err != nil {
 		return err
 	}
-	record.ID = item.Plan.ID
-	err = im.SignIn.Try(ctx, record)
-	_, refused := errors.AsType[*signin.Needed](err)
+	record.ID = item.Spec.ID
+	err = im.SignIn.ProbeRecord(ctx, record)
+	_, refused := errors.AsType[*signin.RequiredError](err)
 	if record.Remote.Token.IsZero() && record.Remote.Authorization().IsZero() && (refused || err == nil && record.Remote.OAuth.Settings.ImplySignIn()) {
-		return ErrSignIn
+		return ErrNeedsSignIn
 	}
 	return err
 }

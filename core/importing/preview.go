@@ -11,9 +11,9 @@ import (
 	"github.com/toolgate/toolgate/core/vet"
 )
 
-// Preview is an item as a person may see it. It holds no secret. In an
+// ImportPreview is an item as a person may see it. It holds no secret. In an
 // argument or a URL, a value from the environment reads "${NAME}".
-type Preview struct {
+type ImportPreview struct {
 	Name string `json:"name"`
 	// Way is set if there are Alternatives.
 	Way string `json:"way,omitzero"`
@@ -27,7 +27,7 @@ type Preview struct {
 	Findings     []vet.Finding   `json:"findings"`
 	Notes        []string        `json:"notes"`
 	Reach        *confine.Reach  `json:"reach,omitzero"`
-	Alternatives []Preview       `json:"alternatives,omitempty"`
+	Alternatives []ImportPreview `json:"alternatives,omitempty"`
 	// Pick chooses this server, and this way to it, among those of its file.
 	Pick string `json:"pick"`
 	// Project is the folder that its entry is limited to.
@@ -35,26 +35,26 @@ type Preview struct {
 }
 
 // Preview shows what would be installed, or why it would not.
-func (i Item) Preview() Preview {
+func (i ImportItem) Preview() ImportPreview {
 	shown := registry.Values{}
 	if i.Command != nil { // a value in a URL may be a key
 		maps.Copy(shown, i.Given)
 	}
 	var taken []string
-	for _, name := range slices.Sorted(maps.Keys(i.Plan.Values)) {
+	for _, name := range slices.Sorted(maps.Keys(i.Spec.Values)) {
 		if _, given := i.Given[name]; !given && !i.Values[name].IsZero() {
 			shown[name], taken = secret.New("${"+name+"}"), append(taken, name)
 		} else if i.Command == nil {
 			shown[name] = secret.New("{" + name + "}")
 		}
 	}
-	p := Preview{
-		Name: i.Plan.ID.Name, Pick: label(i.Server), Project: i.Project, Way: i.Way,
+	p := ImportPreview{
+		Name: i.Spec.ID.Name, Pick: label(i.Server), Project: i.Project, Way: i.Way,
 		Installable: i.Installable(), Reason: i.Obstacle.String(), Origin: i.Origin,
-		Display: i.Plan.Candidate.Display(shown), Findings: i.Plan.Scan.Findings, Notes: i.Notes,
+		Display: i.Spec.Candidate.Display(shown), Findings: i.Spec.Scan.Findings, Notes: i.Notes,
 	}
 	if i.Installable() {
-		plan := i.Plan.Preview()
+		plan := i.Spec.Preview()
 		p.Dir, p.Missing, p.Notes, p.Reach = plan.Dir, plan.Missing, plan.Notes, plan.Reach
 		if taken != nil {
 			p.Notes = append(p.Notes, "it is stored with this environment's "+strings.Join(taken, ", "))
@@ -67,6 +67,6 @@ func (i Item) Preview() Preview {
 }
 
 // ConnectCommand is what an administrator runs to sign in to a remote server.
-func (i Item) ConnectCommand() string {
-	return "toolgate connect " + i.Plan.ID.Name + " --agent " + i.Plan.ID.Agent
+func (i ImportItem) ConnectCommand() string {
+	return "toolgate connect " + i.Spec.ID.Name + " --agent " + i.Spec.ID.Agent
 }

@@ -24,8 +24,8 @@ func (r review) find(name string, wanted server.Record) *server.Record {
 	return nil
 }
 
-func (r review) repeats(wanted server.Record, earlier Item) bool {
-	record, err := earlier.Plan.Candidate.Resolve(earlier.Plan.Values)
+func (r review) repeats(wanted server.Record, earlier ImportItem) bool {
+	record, err := earlier.Spec.Candidate.Resolve(earlier.Spec.Values)
 	return err == nil && r.same(wanted, record) && r.same(record, wanted)
 }
 

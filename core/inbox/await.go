@@ -28,7 +28,7 @@ func (in *Inbox) Await(ctx context.Context, call approval.Call, waiting func(app
 	if err := call.Check(); err != nil {
 		return err
 	}
-	question := approval.Ask(call)
+	question := approval.NewQuestion(call)
 	for {
 		step, err := in.step(ctx, question)
 		switch {
@@ -70,7 +70,7 @@ func (in *Inbox) step(ctx context.Context, q approval.Question) (approval.Step, 
 				return nil, err
 			}
 			revoked := ledger.RevokeFunc(in.outdated, byEditor, now)
-			switch step = ledger.Take(q, newID(tx), in.limits, now); {
+			switch step = ledger.Advance(q, newID(tx), in.limits, now); {
 			case !step.Writes() && revoked == nil:
 				return nil, errUnchanged
 			case step.Action == approval.Open:
@@ -90,8 +90,8 @@ func newID(tx vault.Tx) string {
 	}
 }
 
-// Settled returns nil once the card is no longer pending, whoever or whatever settled it.
-func (in *Inbox) Settled(ctx context.Context, id string) error {
+// AwaitDecision returns nil once the card is no longer pending, whoever or whatever settled it.
+func (in *Inbox) AwaitDecision(ctx context.Context, id string) error {
 	var agent string
 	err := in.vault.View(ctx, func(tx vault.Tx) (err error) {
 		agent, _, err = owners.Get(tx, id)

@@ -129,13 +129,13 @@ func TestSettledNoticesADecisionAnExpiryAndTheEndOfItsContext(t *testing.T) {
 		decided, ignored := h.abandon(call(`{"n":1}`)), h.abandon(call(`{"n":2}`))
 		start := time.Now()
 		time.AfterFunc(time.Minute, func() { h.decide(decided, no) })
-		must(t, h.process().Settled(t.Context(), decided))
+		must(t, h.process().AwaitDecision(t.Context(), decided))
 		equal(t, time.Minute, time.Since(start).Truncate(promptly))
 
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()
-		wantError(t, h.process().Settled(ctx, ignored), "deadline")
-		must(t, h.process().Settled(t.Context(), ignored))
+		wantError(t, h.process().AwaitDecision(ctx, ignored), "deadline")
+		must(t, h.process().AwaitDecision(t.Context(), ignored))
 		equal(t, ttl, time.Since(start).Truncate(promptly))
 	})
 }

@@ -21,7 +21,7 @@ func (in *Inbox) Grants(ctx context.Context, agent string) ([]approval.Grant, er
 	if err != nil {
 		return nil, err
 	}
-	return slices.DeleteFunc(ledger.Standing(in.now()), in.outdated), nil
+	return slices.DeleteFunc(ledger.ActiveGrants(in.now()), in.outdated), nil
 }
 
 // Revoke ends one of an agent's standing grants, so that the calls it covered

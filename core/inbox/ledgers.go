@@ -58,7 +58,7 @@ func load(tx vault.Tx, agent string) (*approval.Ledger, error) {
 func ownerOf(tx vault.Tx, id string) (string, error) {
 	agent, found, err := owners.Get(tx, id)
 	if err == nil && !found {
-		err = approval.NoCard(id)
+		err = approval.UnknownCard(id)
 	}
 	return agent, err
 }
@@ -72,7 +72,7 @@ func (in *Inbox) edit(tx vault.Tx, agent string, apply change) error {
 	var records []audit.Record
 	err := amend(tx, agent, func(ledger *approval.Ledger) (err error) {
 		records, err = apply(ledger, now)
-		records = append(records, ledger.Tidy(now)...)
+		records = append(records, ledger.Prune(now)...)
 		return err
 	})
 	if err != nil {
@@ -80,7 +80,7 @@ func (in *Inbox) edit(tx vault.Tx, agent string, apply change) error {
 	}
 	for _, other := range in.untidy(tx, now) {
 		err := amend(tx, other, func(ledger *approval.Ledger) error {
-			records = append(records, ledger.Tidy(now)...)
+			records = append(records, ledger.Prune(now)...)
 			return nil
 		})
 		if err != nil {
@@ -104,7 +104,7 @@ func (in *Inbox) untidy(tx vault.Tx, now time.Time) (agents []string) {
 			continue
 		}
 		agent, size := agentOf(&ledger), len(ledger.Entries)+len(ledger.Grants)
-		if len(ledger.Tidy(now)) > 0 || len(ledger.Entries)+len(ledger.Grants) < size {
+		if len(ledger.Prune(now)) > 0 || len(ledger.Entries)+len(ledger.Grants) < size {
 			agents = append(agents, agent)
 		}
 		if seen++; seen == tidiedAlong {

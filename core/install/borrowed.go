@@ -11,8 +11,8 @@ import (
 )
 
 // borrowed is a borrower's plan: enough to find the catalogue's settings, and none of the values.
-func (p Plan) borrowed(id server.ID) Plan {
-	return Plan{ID: id, Scan: vet.Report{Package: p.Scan.Package}}
+func (p Spec) borrowed(id server.ID) Spec {
+	return Spec{ID: id, Scan: vet.Report{Package: p.Scan.Package}}
 }
 
 // grantBorrowers writes the catalogue's settings for the owner's package into each
@@ -54,7 +54,7 @@ func moveSource(tx vault.Tx, from, to server.ID) error {
 	return errors.Join(err, sources.Put(tx, to.Key(), heir), setPlan(tx, old.Plan.borrowed(from)))
 }
 
-func setPlan(tx vault.Tx, plan Plan) error {
+func setPlan(tx vault.Tx, plan Spec) error {
 	from, _, err := sources.Get(tx, plan.ID.Key())
 	from.Plan = plan
 	return errors.Join(err, sources.Put(tx, plan.ID.Key(), from))

@@ -20,9 +20,9 @@ type ChangeKind string
 
 // The kinds of change.
 const (
-	Added   ChangeKind = "added"
-	Removed ChangeKind = "removed"
-	Changed ChangeKind = "changed"
+	ToolAdded   ChangeKind = "added"
+	ToolRemoved ChangeKind = "removed"
+	ToolChanged ChangeKind = "changed"
 )
 
 // ToolChange is how an upgrade changes one tool.
@@ -45,15 +45,15 @@ func compareTools(record server.Record, owner, amended *agent.Agent, old pinning
 	before := map[string]gate.Explanation{}
 	texts := map[string]rawjson.Value{}
 	for i, e := range (gate.Explainer{Agent: owner, Server: record.Name, Listing: old}).Tools() {
-		before[e.Tool], texts[e.Tool] = e, pin.Read(old.Tools[i]).JSON()
+		before[e.Tool], texts[e.Tool] = e, pin.ParseDefinition(old.Tools[i]).JSON()
 	}
 	pins := old.Pins
 	pins.Pins = maps.Clone(pins.Pins)
 	secrets := record.Secrets()
 	shown := func(text rawjson.Value) rawjson.Value { return rawjson.Value(redact.Scrub(string(text), secrets)) }
 	for _, tool := range tools {
-		def := pin.Read(tool)
-		c := ToolChange{Tool: def.Name, Kind: Changed, Before: before[def.Name], NeedsReview: len(pins.Pins[def.Name].Changes) > 0}
+		def := pin.ParseDefinition(tool)
+		c := ToolChange{Tool: def.Name, Kind: ToolChanged, Before: before[def.Name], NeedsReview: len(pins.Pins[def.Name].Changes) > 0}
 		if change, made := pins.Observe(def, owner.StrictPinning); made {
 			c.Reasons = change.Scan(def)
 			if c.NeedsReview = c.NeedsReview || change.Flagged(); !c.NeedsReview {
@@ -63,14 +63,14 @@ func compareTools(record server.Record, owner, amended *agent.Agent, old pinning
 		c.After = gate.Explainer{Agent: amended, Server: record.Name, Listing: pinning.Listing{Tools: []rawjson.Object{tool}, Pins: pins}}.Tools()[0]
 		c.Differences = pin.Diff(shown(texts[def.Name]), shown(def.JSON()))
 		if delete(before, def.Name); !c.Before.Listed {
-			c.Kind = Added
+			c.Kind = ToolAdded
 		}
 		if len(c.Differences) > 0 || c.Before.Verdict != c.After.Verdict || !slices.Equal(c.Before.Effects, c.After.Effects) {
 			changes = append(changes, c)
 		}
 	}
 	for name, e := range before {
-		changes = append(changes, ToolChange{Tool: name, Kind: Removed, Before: e})
+		changes = append(changes, ToolChange{Tool: name, Kind: ToolRemoved, Before: e})
 	}
 	slices.SortFunc(changes, func(a, b ToolChange) int { return cmp.Compare(a.Tool, b.Tool) })
 	return changes

@@ -30,7 +30,7 @@ func (in *Installer) Confinement(ctx context.Context, id server.ID) (Confinement
 func (in *Installer) localServer(ctx context.Context, id server.ID) (record server.Record, err error) {
 	err = in.Vault.View(ctx, func(tx vault.Tx) (err error) {
 		if record, err = vault.Server(tx, id); err == nil {
-			record = Attribute(tx, record)
+			record = WithAuthor(tx, record)
 		}
 		return err
 	})
@@ -40,8 +40,8 @@ func (in *Installer) localServer(ctx context.Context, id server.ID) (record serv
 	return record, err
 }
 
-// Confining says how to change a server's limits.
-type Confining struct {
+// ConfineOptions says how to change a server's limits.
+type ConfineOptions struct {
 	Limits server.Limits
 	// Add keeps what the server has, where Limits would replace it.
 	Add bool
@@ -51,7 +51,7 @@ type Confining struct {
 }
 
 // Confine changes a local server's limits, leaves all else as it was installed, and returns what held before too.
-func (in *Installer) Confine(ctx context.Context, id server.ID, change Confining) (before, after Confinement, err error) {
+func (in *Installer) Confine(ctx context.Context, id server.ID, change ConfineOptions) (before, after Confinement, err error) {
 	record, err := in.localServer(ctx, id)
 	if err == nil {
 		err = record.CheckOwn()
@@ -70,12 +70,12 @@ func (in *Installer) Confine(ctx context.Context, id server.ID, change Confining
 	}
 	record.Command.Limits, record.Updated = limits, in.Now()
 	if err := CheckLimits(record.Command); err != nil {
-		return before, after, field.Blame("limits", err)
+		return before, after, field.InField("limits", err)
 	}
 	after = Confinement{limits, in.Reach(record)}
 	for _, name := range slices.Concat(change.Limits.Folders, change.Limits.ReadFolders) {
 		if slices.Contains(after.Reach.Missing, name) {
-			return before, after, field.Blame("limits", fmt.Errorf("%s does not exist", name))
+			return before, after, field.InField("limits", fmt.Errorf("%s does not exist", name))
 		}
 	}
 	if change.Probe != nil {
@@ -103,26 +103,26 @@ func CheckLimits(command *server.Command) error {
 	return err
 }
 
-// Attributed is [Attribute] outside a transaction. It reads the store only if it must.
-func (ro *Roster) Attributed(ctx context.Context, record server.Record) (_ server.Record, err error) {
+// WithAuthor is [WithAuthor] outside a transaction. It reads the store only if it must.
+func (ro *Roster) WithAuthor(ctx context.Context, record server.Record) (_ server.Record, err error) {
 	if record.Command.Author == "" {
 		err = ro.Vault.View(ctx, func(tx vault.Tx) error {
-			record = Attribute(tx, record)
+			record = WithAuthor(tx, record)
 			return nil
 		})
 	}
 	return record, err
 }
 
-// Attribute completes a record of store format 1, which does not say who wrote its
+// WithAuthor completes a record of store format 1, which does not say who wrote its
 // command. A server that was kept to its folders then is not given a project now.
-func Attribute(tx vault.Tx, record server.Record) server.Record {
+func WithAuthor(tx vault.Tx, record server.Record) server.Record {
 	if record.Command == nil || record.Command.Author != "" {
 		return record
 	}
 	record.Command = new(*record.Command)
 	record.Command.Author = server.User
-	if from, found, err := sources.Get(tx, record.Holder().Key()); found || err != nil {
+	if from, found, err := sources.Get(tx, record.OwnerID().Key()); found || err != nil {
 		if from.Plan.attribute(record.Command); err != nil { // where it came from cannot be read, so it gets the least
 			record.Command.Author = server.Publisher
 		}

@@ -15,7 +15,7 @@ func TestOnlyValuesThatTheUserTypedCountInAPublishersCommand(t *testing.T) {
 	w := newWorld(t)
 	c := command("npx -y tool")
 	for _, name := range []string{"TYPED", "ECHOED", "LEFT"} {
-		input := c.Ask(registry.Input{Name: name, Default: secret.New("/default")})
+		input := c.AddInput(registry.Input{Name: name, Default: secret.New("/default")})
 		c.Command.Env = append(c.Command.Env, registry.Setting{Name: name, Value: registry.Template{input}})
 	}
 	plan, err := w.Fill(w.plan(c), registry.Values{"TYPED": secret.New("/typed"), "ECHOED": secret.New("/default")})
@@ -38,21 +38,21 @@ func TestAServerOfStoreFormat1IsAttributedByWhereItCameFrom(t *testing.T) {
 		{filesystem.Candidate, registry.Values{"DIRECTORY": secret.New("/notes")}, server.Publisher},
 		{command("npx -y imported"), nil, server.User},
 	} {
-		plan, err := w.Plan(t.Context(), install.Order{Agent: agent.Default, Candidate: c.candidate, Values: c.values})
+		plan, err := w.NewSpec(t.Context(), install.Order{Agent: agent.Default, Candidate: c.candidate, Values: c.values})
 		w.must(err)
 		plan.Author = ""
 		outcome, err := w.Install(t.Context(), plan, install.Options{})
 		w.must(err)
 		old := outcome.Record
 		old.Command.Author, old.Command.Typed = "", nil
-		got, err := w.Attributed(t.Context(), old)
+		got, err := w.WithAuthor(t.Context(), old)
 		if w.must(err); got.Command.Author != c.want || len(got.Command.Typed) != len(c.values) || got.Command.Limits.Project != nil {
 			t.Errorf("%s: got %+v", plan.ID.Name, got.Command)
 		}
 	}
 
 	typed := server.Record{ID: server.ID{Agent: agent.Default, Name: "typed"}, Command: &server.Command{Limits: server.Limits{Folders: []string{"/notes"}}}}
-	got, err := w.Attributed(t.Context(), typed)
+	got, err := w.WithAuthor(t.Context(), typed)
 	if w.must(err); got.Command.Author != server.User || got.Command.Limits.Project == nil || *got.Command.Limits.Project {
 		t.Errorf("a server that was kept to its folders now has %+v", got.Command)
 	}

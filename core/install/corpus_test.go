@@ -26,7 +26,7 @@ func TestAThousandPublishedServersPassTheScan(t *testing.T) {
 			if !c.Installable() {
 				continue
 			}
-			report, err := install.Scan(c, nil, vet.Machine{UserHome: "/home/ada"})
+			report, err := install.Scan(c, nil, vet.ProtectedFolders{UserHome: "/home/ada"})
 			if err != nil {
 				t.Errorf("%s: %v", entry.Name, err)
 			}

@@ -50,7 +50,7 @@ func TestAnEntryMayRunOnlyThePackageThatItDeclares(t *testing.T) {
 	for line, passes := range map[string]bool{"uvx --from My_Pkg[cli]==1 serve": true, "uvx --from other my-pkg": false, "npx my-pkg": false} {
 		c := command(line)
 		c.Origin = registry.Origin{Server: "com.acme/a", Kind: registry.PyPI, Identifier: "my-pkg"}
-		if report, err := install.Scan(c, nil, vet.Machine{}); err != nil || (report.Err() == nil) != passes {
+		if report, err := install.Scan(c, nil, vet.ProtectedFolders{}); err != nil || (report.Err() == nil) != passes {
 			t.Errorf("%s: %v, %v", line, report, err)
 		}
 	}
@@ -58,7 +58,7 @@ func TestAnEntryMayRunOnlyThePackageThatItDeclares(t *testing.T) {
 
 func TestAPreviewSavesNothingAndNoEntryWritesNone(t *testing.T) {
 	w := newWorld(t)
-	plan, err := w.Plan(t.Context(), install.Order{Agent: agent.Default, Candidate: command("npx a"), Taken: []string{"TOOL"}, NoEntry: true})
+	plan, err := w.NewSpec(t.Context(), install.Order{Agent: agent.Default, Candidate: command("npx a"), Taken: []string{"TOOL"}, NoEntry: true})
 	w.must(err)
 	offer, err := w.Tools(t.Context(), plan)
 	if made, _ := os.ReadDir(w.Home); err != nil || len(offer.Tools) != 7 || len(made) > 0 || len(w.servers()) > 0 {
@@ -102,8 +102,8 @@ func TestAPreviewHoldsNoSecret(t *testing.T) {
 	for name, value := range map[string]string{"PASSWORD": "canary", "DSN": "pg://u:canary@h/d", "HOOK": "https://h/x?k=canary", "MODE": "plain"} {
 		c.Command.Env = append(c.Command.Env, registry.Setting{Name: name, Value: registry.Literal(value)})
 	}
-	c.Command.Args = append(c.Command.Args, registry.Argument{Words: []registry.Template{{c.Ask(registry.Input{Name: "pin", Secret: true})}}})
-	shown := fmt.Sprint(install.Plan{Candidate: c, Values: registry.Values{"pin": secret.New("canary")}}.Preview())
+	c.Command.Args = append(c.Command.Args, registry.Argument{Words: []registry.Template{{c.AddInput(registry.Input{Name: "pin", Secret: true})}}})
+	shown := fmt.Sprint(install.Spec{Candidate: c, Values: registry.Values{"pin": secret.New("canary")}}.Preview())
 	if strings.Contains(shown, "canary") || !strings.Contains(shown, "MODE=plain") {
 		t.Error(shown)
 	}
@@ -116,7 +116,7 @@ func TestAnUpgradeChangesOnlyThePackagesVersion(t *testing.T) {
 	} {
 		w := newWorld(t)
 		u, err := w.PlanUpgrade(t.Context(), nil, w.install(command(line)), "2.0")
-		if got := strings.Join(u.Plan.Preview().Command, " "); err != nil || got != want {
+		if got := strings.Join(u.Spec.Preview().Command, " "); err != nil || got != want {
 			t.Errorf("%s: %s, %v", line, got, err)
 		}
 	}

@@ -53,7 +53,7 @@ func TestOnlyTheWrongEffectsThatAnInstallWroteAreCorrected(t *testing.T) {
 
 	// The first release wrote three. The user changed one, deleted one, and had set a fourth before.
 	written := source{
-		Plan:    Plan{ID: id, Scan: vet.Report{Package: vet.Package{Kind: registry.NPM, Name: "@playwright/mcp", Genuine: true}}},
+		Plan:    Spec{ID: id, Scan: vet.Report{Package: vet.Package{Kind: registry.NPM, Name: "@playwright/mcp", Genuine: true}}},
 		Effects: map[string]policy.Effect{"browser_navigate": policy.Read, "browser_snapshot": policy.Read, "browser_find": policy.Read},
 	}
 	must(v.Update(t.Context(), func(tx vault.Tx) error { return sources.Put(tx, id.Key(), written) }))

@@ -14,5 +14,5 @@ func Forget(tx vault.Tx, id server.ID) error {
 	if id.Name != "" {
 		return forget(tx, id)
 	}
-	return errors.Join(dropAgent(tx, id.Agent), pause.Agents.Delete(tx, id.Agent))
+	return errors.Join(dropAgent(tx, id.Agent), pause.PausedAgents.Delete(tx, id.Agent))
 }

@@ -37,9 +37,9 @@ func uses(t registry.Template, input string) bool {
 	return slices.ContainsFunc(t, func(part registry.Part) bool { return part.Input == input })
 }
 
-// Unfinished returns the plan of a hosted server that was installed without all
+// IncompleteSpec returns the plan of a hosted server that was installed without all
 // its values and has not been connected since.
-func (ro *Roster) Unfinished(ctx context.Context, id server.ID) (plan Plan, found bool, err error) {
+func (ro *Roster) IncompleteSpec(ctx context.Context, id server.ID) (plan Spec, found bool, err error) {
 	err = ro.Vault.View(ctx, func(tx vault.Tx) error {
 		record, _, err := vault.Servers.Get(tx, id.Key())
 		if err != nil {
@@ -52,8 +52,8 @@ func (ro *Roster) Unfinished(ctx context.Context, id server.ID) (plan Plan, foun
 	return plan, found && err == nil, err
 }
 
-// Wanted returns the missing inputs whose place a request to connect does not fill.
-func (p Plan) Wanted(request signin.Request) []registry.Input {
+// MissingFor returns the missing inputs whose place a request to connect does not fill.
+func (p Spec) MissingFor(request signin.Request) []registry.Input {
 	remote := p.unfilled(request).Remote
 	return slices.DeleteFunc(p.Missing(), func(input registry.Input) bool {
 		inHeader := slices.ContainsFunc(remote.Headers, func(h registry.Setting) bool { return uses(h.Value, input.Name) })
@@ -63,7 +63,7 @@ func (p Plan) Wanted(request signin.Request) []registry.Input {
 
 // unfilled returns the candidate without what the request says itself. Nothing
 // that was meant for one server follows a request to another.
-func (p Plan) unfilled(request signin.Request) registry.Candidate {
+func (p Spec) unfilled(request signin.Request) registry.Candidate {
 	c, remote := p.Candidate, *p.Candidate.Remote
 	c.Remote = &remote
 	if !request.URL.IsZero() {
@@ -87,7 +87,7 @@ func (p Plan) unfilled(request signin.Request) registry.Candidate {
 
 // allowsURL reports whether url leads to the declared server. If the declared URL
 // still lacks values, only its origin counts, unless that is open too.
-func (p Plan) allowsURL(url string) bool {
+func (p Spec) allowsURL(url string) bool {
 	if remote, err := resolveRemote(p.Candidate, p.Values); err == nil && !remote.URL.IsZero() {
 		return oauth.SameServer(remote.URL.Reveal(), url)
 	}
@@ -100,7 +100,7 @@ func (p Plan) allowsURL(url string) bool {
 // Complete adds the plan's URL, headers, token and OAuth settings to a request that lacks them.
 // If values are still missing, it names their headers instead, and "" for the
 // URL. A missing token is not among them, since the server may offer a sign-in.
-func (p Plan) Complete(request *signin.Request) (lacking []string, err error) {
+func (p Spec) Complete(request *signin.Request) (lacking []string, err error) {
 	c := p.unfilled(*request)
 	for _, input := range p.Missing() {
 		if uses(c.Remote.URL, input.Name) {

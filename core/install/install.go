@@ -3,7 +3,7 @@
 //
 // A [Roster] stores what an administrator typed, shares servers between
 // agents, and pauses and removes agents. An [Installer] installs what the
-// catalogue, the registry or an imported file describes: it makes a [Plan], which
+// catalogue, the registry or an imported file describes: it makes a [Spec], which
 // a person can review, and installs exactly that, at once or through a request.
 package install
 
@@ -30,26 +30,26 @@ type Roster struct {
 	Agents  ports.Agents
 	Clients ports.ClientConfig
 	Audit   ports.AuditLog
-	Pins    *pinning.Keeper
+	Pins    *pinning.Pins
 	Inbox   *inbox.Inbox
 	// Packages, if set, installs what npx and uvx would download.
 	Packages ports.Packages
-	// Swept, if set, is told what became of a clean-up of packages: see [Roster.SweepPackages].
-	Swept func(kept []string, err error)
+	// OnSwept, if set, is told what became of a clean-up of packages: see [Roster.SweepPackages].
+	OnSwept func(kept []string, err error)
 	// Homes is nil where local servers have no private homes.
-	Homes ports.Homes
+	Homes ports.ServerHomes
 	// Binary and Home are what an entry starts. Binary is an absolute path.
 	Binary func() (string, error)
 	Home   string
-	// Leaving, if set, ends at the servers what an agent holds there, while it still has the
+	// BeforeRemove, if set, ends at the servers what an agent holds there, while it still has the
 	// credentials. It gets a server, or a whole agent if Name is empty. Its failure stops no removal.
-	Leaving func(ctx context.Context, id server.ID, by string) error
-	Now     func() time.Time
+	BeforeRemove func(ctx context.Context, id server.ID, by string) error
+	Now          func() time.Time
 }
 
 // Entry is a server's place in a client's config.
 type Entry struct {
-	ports.Entry
+	ports.ClientEntry
 	File string
 	ID   server.ID
 }
@@ -63,7 +63,7 @@ func (ro *Roster) Agent(name string) (*agent.Agent, error) {
 	var used bool
 	if err := ro.Vault.View(context.Background(), func(tx vault.Tx) error {
 		all := server.ID{Agent: name}
-		used = len(vault.Servers.Keys(tx, all.Key())) > 0 || pinning.Has(tx, all)
+		used = len(vault.Servers.Keys(tx, all.Key())) > 0 || pinning.HasPins(tx, all)
 		return nil
 	}); err != nil {
 		return nil, err
@@ -92,7 +92,7 @@ func (ro *Roster) PlanEntry(ctx context.Context, id server.ID, local bool) (Entr
 		return Entry{}, err
 	}
 	entry.File = configOf(owner)
-	return entry, ro.Clients.Check(ctx, entry.File, id.Name, entry.Entry)
+	return entry, ro.Clients.Check(ctx, entry.File, id.Name, entry.ClientEntry)
 }
 
 // EntryOf returns what a client starts for a server, without a file to put it in.
@@ -112,7 +112,7 @@ func (ro *Roster) EntryOf(id server.ID, local bool) (Entry, error) {
 
 // WriteEntry puts a planned entry in its file.
 func (ro *Roster) WriteEntry(ctx context.Context, entry Entry) error {
-	return ro.Clients.Put(ctx, entry.File, entry.ID.Name, entry.Entry)
+	return ro.Clients.Put(ctx, entry.File, entry.ID.Name, entry.ClientEntry)
 }
 
 // Add stores a local server, or replaces one, and writes its entry. Nothing is
@@ -140,7 +140,7 @@ func (ro *Roster) Add(ctx context.Context, id server.ID, command server.Command,
 		return record, entry, err
 	}
 	if err := ro.preparePackage(ctx, record, probe != nil); err != nil {
-		return record, entry, field.Blame("command", fmt.Errorf("%w\nNothing was saved", err))
+		return record, entry, field.InField("command", fmt.Errorf("%w\nNothing was saved", err))
 	}
 	if probe != nil {
 		if err := probe(record); err != nil {
@@ -206,7 +206,7 @@ func (ro *Roster) Summaries(ctx context.Context, agentName string) (summaries []
 		records, err := vault.Servers.List(tx, server.ID{Agent: agentName}.Key())
 		summaries = server.Summaries(records)
 		for i := range summaries {
-			summaries[i].SharedWith = vault.Servers.Borrowers(tx, summaries[i].ID)
+			summaries[i].SharedWith = vault.Servers.SharedWith(tx, summaries[i].ID)
 		}
 		return err
 	})

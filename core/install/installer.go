@@ -21,11 +21,11 @@ type Options struct {
 	// NoProbe saves a local server without starting it once.
 	NoProbe bool
 	// Offer is kept in place of that start's, for a person who has been shown its tools.
-	Offer gate.Offer
+	Offer gate.Probe
 }
 
-// Outcome is an installed server.
-type Outcome struct {
+// Result is an installed server.
+type Result struct {
 	// Entry is what a client starts. Its File is empty if the order had NoEntry.
 	Entry  Entry
 	Record server.Record
@@ -40,19 +40,19 @@ var ErrNoStart = errors.New("the server did not start")
 // values sealed, its entry and, if it is one of the catalogue's, its settings. A
 // hosted server is not contacted: it is stored disconnected. After an error
 // nothing is stored, unless the outcome has a record.
-func (in *Installer) Install(ctx context.Context, plan Plan, o Options) (Outcome, error) {
+func (in *Installer) Install(ctx context.Context, plan Spec, o Options) (Result, error) {
 	return in.install(ctx, plan, o, func(vault.Tx) error { return nil })
 }
 
 // install runs also in the transaction that stores the server.
-func (in *Installer) install(ctx context.Context, plan Plan, o Options, also func(vault.Tx) error) (Outcome, error) {
+func (in *Installer) install(ctx context.Context, plan Spec, o Options, also func(vault.Tx) error) (Result, error) {
 	record, err := in.prepare(&plan, "", o.NoProbe)
 	if err != nil {
-		return Outcome{}, err
+		return Result{}, err
 	}
 	unlock, err := in.lockName(ctx, plan.ID)
 	if err != nil {
-		return Outcome{}, err
+		return Result{}, err
 	}
 	defer unlock()
 	free := func(tx vault.Tx) error {
@@ -62,30 +62,30 @@ func (in *Installer) install(ctx context.Context, plan Plan, o Options, also fun
 		return nil
 	}
 	if err := in.Vault.View(ctx, free); err != nil {
-		return Outcome{}, err
+		return Result{}, err
 	}
 	entry, err := in.entryFor(ctx, plan)
 	if err != nil {
-		return Outcome{}, err
+		return Result{}, err
 	}
 	offer := o.Offer
 	listed := record.Command != nil && !o.NoProbe
 	if record.Command != nil { // tools that a person was shown came from a version that is here already
 		if err := in.preparePackage(ctx, record, listed || offer.Tools != nil); err != nil {
-			return Outcome{}, fmt.Errorf("%w: %w", ErrNoStart, err)
+			return Result{}, fmt.Errorf("%w: %w", ErrNoStart, err)
 		}
 	}
 	if listed {
 		if offer, err = in.peek(ctx, record); err != nil {
-			return Outcome{}, err
+			return Result{}, err
 		}
 	}
 	// Nothing of an earlier namesake, whose removal may have been cut short, passes to this one.
 	if err := in.forgetSource(ctx, plan.ID); err != nil {
-		return Outcome{}, err
+		return Result{}, err
 	}
 	if err := in.restrict(ctx, plan, o.By); err != nil {
-		return Outcome{}, err
+		return Result{}, err
 	}
 	record.Created = in.Now()
 	record.Updated = record.Created
@@ -96,14 +96,14 @@ func (in *Installer) install(ctx context.Context, plan Plan, o Options, also fun
 		return errors.Join(forget(tx, plan.ID), also(tx))
 	})
 	if err != nil {
-		return Outcome{}, err
+		return Result{}, err
 	}
 
 	ctx = context.WithoutCancel(ctx) // the rest is quick, and the server is not whole without it
 	err = in.grant(ctx, plan, func(string) bool { return true })
 	if listed || offer.Tools != nil {
 		err = errors.Join(err, in.pin(ctx, plan.ID, offer.Tools))
-		merge.Remember(ctx, in.Vault, in.Agents, record, offer.Instructions)
+		merge.SaveInstructions(ctx, in.Vault, in.Agents, record, offer.Instructions)
 	}
 	if !plan.NoEntry {
 		err = errors.Join(err, in.WriteEntry(ctx, entry))
@@ -111,13 +111,13 @@ func (in *Installer) install(ctx context.Context, plan Plan, o Options, also fun
 	if err != nil {
 		err = fmt.Errorf("server %s is stored, but not all that belongs to it; remove it and install it again: %w", plan.ID.Name, err)
 	}
-	return Outcome{Entry: entry, Record: record, Listed: listed}, err
+	return Result{Entry: entry, Record: record, Listed: listed}, err
 }
 
 // prepare trusts no earlier scan, since a caller can change a plan. A server
 // that is not to be started now may have a program that is installed later. It
 // runs in dir, if that is set.
-func (in *Installer) prepare(plan *Plan, dir string, noProbe bool) (record server.Record, err error) {
+func (in *Installer) prepare(plan *Spec, dir string, noProbe bool) (record server.Record, err error) {
 	if plan.Scan, err = Scan(plan.Candidate, plan.Values, in.Machine); err != nil {
 		return record, err
 	}
@@ -141,7 +141,7 @@ func (in *Installer) lockName(ctx context.Context, id server.ID) (unlock func(),
 	return in.Locks.Lock(ctx, "install/"+strings.ToLower(id.Key()))
 }
 
-func (in *Installer) entryFor(ctx context.Context, plan Plan) (Entry, error) {
+func (in *Installer) entryFor(ctx context.Context, plan Spec) (Entry, error) {
 	local := plan.Candidate.Command != nil
 	if !plan.NoEntry {
 		return in.PlanEntry(ctx, plan.ID, local)

@@ -19,8 +19,8 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// ErrCurrent means that a server has nothing to move to.
-var ErrCurrent = errors.New("it is up to date")
+// ErrUpToDate means that a server has nothing to move to.
+var ErrUpToDate = errors.New("it is up to date")
 
 var (
 	errNoFeed  = errors.New("it came from neither the registry nor the catalogue, so name the version, as in SERVER@1.2.3")
@@ -55,13 +55,13 @@ func (in *Installer) Outdated(ctx context.Context, feed ports.Registry, agentNam
 		if record.Command == nil || record.Owner != "" {
 			continue
 		}
-		if launch, _ := vet.ReadLaunch(record.Command); !found && (record.Command.Package.Lock == "" || launch.Package.Name == "") {
+		if launch, _ := vet.ParseLauncherCommand(record.Command); !found && (record.Command.Package.Lock == "" || launch.Package.Name == "") {
 			continue // it was typed, and names no package of a registry
 		}
 		move, err := in.nextMove(ctx, feed, record, from.Plan, "", latest)
 		row := Outdated{ID: record.ID, Package: cmp.Or(record.Command.Package.Name, from.Plan.Scan.Package.Name), Current: move.from, Latest: move.to}
 		switch {
-		case errors.Is(err, ErrCurrent), errors.Is(err, errNoFeed):
+		case errors.Is(err, ErrUpToDate), errors.Is(err, errNoFeed):
 			continue
 		case err != nil:
 			row.Problem = err.Error()
@@ -87,8 +87,8 @@ type answer struct {
 
 // nextMove finds a version of a server or, without one, the latest. The plan is
 // zero for a server that was added by hand. The result has from also with an error.
-func (in *Installer) nextMove(ctx context.Context, feed ports.Registry, record server.Record, old Plan, version string, latest map[string]answer) (move, error) {
-	launch, _ := vet.ReadLaunch(record.Command)
+func (in *Installer) nextMove(ctx context.Context, feed ports.Registry, record server.Record, old Spec, version string, latest map[string]answer) (move, error) {
+	launch, _ := vet.ParseLauncherCommand(record.Command)
 	locked := record.Command.Package.Lock != "" && launch.Package.Name != ""
 	floats := locked && !launch.Package.IsExact()
 	m := move{from: versionOf(old.Candidate, cmp.Or(record.Command.Package.Version, old.Scan.Package.Version))}
@@ -98,7 +98,7 @@ func (in *Installer) nextMove(ctx context.Context, feed ports.Registry, record s
 		case err == nil:
 			m.candidate, m.to = &next, versionOf(next, next.Origin.Version)
 			return m, nil
-		case errors.Is(err, ErrCurrent) && floats: // its entry leaves the version open
+		case errors.Is(err, ErrUpToDate) && floats: // its entry leaves the version open
 			m.from, version = record.Command.Package.Version, ""
 		case !errors.Is(err, errNoFeed) || !locked:
 			return m, err
@@ -111,8 +111,8 @@ func (in *Installer) nextMove(ctx context.Context, feed ports.Registry, record s
 }
 
 // movePackage keeps a command whose tag or range allows the new version, and else puts that version into it.
-func (in *Installer) movePackage(ctx context.Context, record server.Record, old Plan, version string, latest map[string]answer) (m move, err error) {
-	launch, _ := vet.ReadLaunch(record.Command)
+func (in *Installer) movePackage(ctx context.Context, record server.Record, old Spec, version string, latest map[string]answer) (m move, err error) {
+	launch, _ := vet.ParseLauncherCommand(record.Command)
 	run := launch.Package
 	m = move{from: record.Command.Package.Version, to: version, command: new(*record.Command)}
 	allowed := run.Version == "" || run.Version == "latest"
@@ -122,7 +122,7 @@ func (in *Installer) movePackage(ctx context.Context, record server.Record, old 
 			return m, err
 		}
 		if version == "" && !isOlder(m.from, newest) {
-			return m, ErrCurrent
+			return m, ErrUpToDate
 		}
 		m.to = cmp.Or(version, newest)
 		allowed = allowed || !run.IsExact() && m.to == newest
@@ -131,7 +131,7 @@ func (in *Installer) movePackage(ctx context.Context, record server.Record, old 
 	case !(vet.Package{Kind: run.Kind, Version: m.to}).IsExact():
 		return m, errInexact
 	case m.to == m.from:
-		return m, ErrCurrent
+		return m, ErrUpToDate
 	case allowed:
 		return m, nil
 	case old.Candidate.Command != nil:
@@ -141,8 +141,8 @@ func (in *Installer) movePackage(ctx context.Context, record server.Record, old 
 	}
 	for i, arg := range record.Command.Args { // the same text may also stand elsewhere
 		m.command.Args = slices.Clone(record.Command.Args)
-		m.command.Args[i] = secret.New(strings.Replace(arg.Reveal(), run.Spec, run.At(m.to), 1))
-		if after, _ := vet.ReadLaunch(m.command); after.Package.Spec == run.At(m.to) {
+		m.command.Args[i] = secret.New(strings.Replace(arg.Reveal(), run.Spec, run.SpecFor(m.to), 1))
+		if after, _ := vet.ParseLauncherCommand(m.command); after.Package.Spec == run.SpecFor(m.to) {
 			return m, nil
 		}
 	}
@@ -186,7 +186,7 @@ func (ro *Roster) source(ctx context.Context, id server.ID) (from source, found 
 
 // successor returns the candidate of a version or, without one, of the latest.
 // It is always of the same package, since it will get the user's secrets.
-func successor(ctx context.Context, feed ports.Registry, old Plan, version string) (registry.Candidate, error) {
+func successor(ctx context.Context, feed ports.Registry, old Spec, version string) (registry.Candidate, error) {
 	origin, run := old.Candidate.Origin, old.Scan.Package
 	if origin.Server == "" {
 		entry, known := catalogue.ForPackage(run)
@@ -194,7 +194,7 @@ func successor(ctx context.Context, feed ports.Registry, old Plan, version strin
 		case version == "" && !known:
 			return registry.Candidate{}, errNoFeed
 		case version == "" && isOlder(entry.Origin.Version, run.Version), cmp.Or(version, entry.Origin.Version) == run.Version:
-			return registry.Candidate{}, ErrCurrent
+			return registry.Candidate{}, ErrUpToDate
 		}
 		return repin(old.Candidate, cmp.Or(version, entry.Origin.Version))
 	}
@@ -207,9 +207,9 @@ func successor(ctx context.Context, feed ports.Registry, old Plan, version strin
 	case entry.Obstacle().Reason != "":
 		return registry.Candidate{}, fmt.Errorf("version %s cannot be installed: %s", entry.Version, entry.Obstacle().Detail)
 	case entry.Version == origin.ServerVersion:
-		return registry.Candidate{}, ErrCurrent
+		return registry.Candidate{}, ErrUpToDate
 	case version == "" && isOlder(entry.Version, origin.ServerVersion):
-		return registry.Candidate{}, cmp.Or(checkNotDeleted(ctx, feed, origin, entry.Version), ErrCurrent)
+		return registry.Candidate{}, cmp.Or(checkNotDeleted(ctx, feed, origin, entry.Version), ErrUpToDate)
 	case at < 0 || !entry.Candidates[at].Installable():
 		return registry.Candidate{}, fmt.Errorf("version %s no longer runs the package %s: install it as a new server", entry.Version, run.Name)
 	}
@@ -246,7 +246,7 @@ func isOlder(version, than string) bool {
 
 // repin returns a candidate that differs only in the version of its package.
 func repin(c registry.Candidate, version string) (registry.Candidate, error) {
-	report, err := Scan(c, nil, vet.Machine{})
+	report, err := Scan(c, nil, vet.ProtectedFolders{})
 	run := report.Package
 	if err != nil || run.Name == "" {
 		return c, cmp.Or(err, fmt.Errorf("%s runs no package that has versions", c.Name))
@@ -254,7 +254,7 @@ func repin(c registry.Candidate, version string) (registry.Candidate, error) {
 	if !strings.ContainsAny(version, "0123456789") || strings.ContainsAny(version, "^~<>=*") {
 		return c, errInexact
 	}
-	spec := run.At(version)
+	spec := run.SpecFor(version)
 	// The same text may also stand elsewhere, so the scan says which one is the package.
 	for i, argument := range c.Command.Args {
 		for j, word := range argument.Words {
@@ -265,8 +265,8 @@ func repin(c registry.Candidate, version string) (registry.Candidate, error) {
 			command.Args = slices.Clone(command.Args)
 			command.Args[i].Words = slices.Clone(argument.Words)
 			command.Args[i].Words[j] = registry.Template{{Text: secret.New(strings.TrimSuffix(word[0].Text.Reveal(), run.Spec) + spec)}}
-			next.Command, next.Origin.Version, next.Origin.Unpinned = &command, version, ""
-			if after, err := Scan(next, nil, vet.Machine{}); err == nil && after.Package.Spec == spec && after.Package.Name == run.Name {
+			next.Command, next.Origin.Version, next.Origin.UnpinnedReason = &command, version, ""
+			if after, err := Scan(next, nil, vet.ProtectedFolders{}); err == nil && after.Package.Spec == spec && after.Package.Name == run.Name {
 				return next, nil
 			}
 		}

@@ -12,10 +12,10 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// Offers returns the ways in which a name can be installed, the best first and
+// Candidates returns the ways in which a name can be installed, the best first and
 // at least one. A name with a slash is fetched from the registry afresh, and any
 // other is the catalogue's. An empty version is the latest, or the catalogue's pin.
-func Offers(ctx context.Context, feed ports.Registry, name, version string) ([]registry.Candidate, error) {
+func Candidates(ctx context.Context, feed ports.Registry, name, version string) ([]registry.Candidate, error) {
 	if !strings.Contains(name, "/") {
 		candidate, err := fromCatalogue(name, version)
 		return []registry.Candidate{candidate}, err

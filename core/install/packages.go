@@ -22,13 +22,13 @@ const packageLocks vault.Table[server.PackageLock] = "package_locks"
 // maxInstallTime bounds an install that nobody waits for.
 const maxInstallTime = 30 * time.Minute
 
-// Installed returns what to start for a local server. If its command names a
+// EnsurePackage returns what to start for a local server. If its command names a
 // package that has no lock yet, it makes one and stores it with the server, which
 // does not count as a change to the server.
 //
 // A build may take longer than a start is given. It goes on after ctx has ended,
 // for as long as this process does, so that a later start finds it done.
-func (in *Installer) Installed(ctx context.Context, record server.Record) (ports.Installation, error) {
+func (in *Installer) EnsurePackage(ctx context.Context, record server.Record) (ports.Installation, error) {
 	type result struct {
 		installation ports.Installation
 		err          error
@@ -55,21 +55,21 @@ func (in *Installer) Installed(ctx context.Context, record server.Record) (ports
 }
 
 func (in *Installer) installed(ctx context.Context, record server.Record) (ports.Installation, error) {
-	if launch, ok := vet.ReadLaunch(record.Command); ok && record.Command.Package.Request != launch.Digest() {
+	if launch, ok := vet.ParseLauncherCommand(record.Command); ok && record.Command.Package.Request != launch.Digest() {
 		record.Command = new(*record.Command)
 		if err := in.lockAtFirstUse(ctx, record, launch); err != nil {
 			return ports.Installation{}, err
 		}
 	}
-	if version, data := record.Command.Package.Version, profile.Of(record.Command).Data; isOlder(version, data.Since) {
+	if version, data := record.Command.Package.Version, profile.ForServer(record.Command).Data; isOlder(version, data.Since) {
 		return ports.Installation{}, fmt.Errorf("version %s ignores %s, so it would neither find nor save its data: name %s or later in its command, or run `toolgate upgrade %s@%[3]s`",
 			version, data.Variable, data.Since, record.Name)
 	}
 	return in.open(ctx, record)
 }
 
-func (in *Installer) lockAtFirstUse(ctx context.Context, record server.Record, launch vet.Launch) error {
-	unlock, err := in.Locks.Lock(ctx, "package/"+record.Holder().Key())
+func (in *Installer) lockAtFirstUse(ctx context.Context, record server.Record, launch vet.LauncherCommand) error {
+	unlock, err := in.Locks.Lock(ctx, "package/"+record.OwnerID().Key())
 	if err != nil {
 		return err
 	}
@@ -87,7 +87,7 @@ func (in *Installer) lockAtFirstUse(ctx context.Context, record server.Record, l
 	case stored.Command.Package.Request == launch.Digest(): // another process came first
 		record.Command.Package = stored.Command.Package
 		return nil
-	case in.Packages.Existing(record, true) != in.Packages.Existing(record, false):
+	case in.Packages.FindProgram(record, true) != in.Packages.FindProgram(record, false):
 		// Whichever project a client happens to be in must not supply a stored server's code.
 		return fmt.Errorf("%s may be a program of this project or a package in the registry: add the server again in its project, or with `npx -y` for the package", launch.Package.Name)
 	}
@@ -105,12 +105,12 @@ func (in *Installer) lockAtFirstUse(ctx context.Context, record server.Record, l
 
 // storedLaunch returns the stored server that a record stands for, if that asks its launcher for the same.
 func storedLaunch(tx vault.Tx, record server.Record) server.Record {
-	stored, _, damaged := vault.Servers.Get(tx, record.Holder().Key())
+	stored, _, damaged := vault.Servers.Get(tx, record.OwnerID().Key())
 	if damaged != nil || stored.Command == nil || stored.Owner != "" {
 		return server.Record{}
 	}
-	was, wasLaunch := vet.ReadLaunch(stored.Command)
-	if is, isLaunch := vet.ReadLaunch(record.Command); !wasLaunch || !isLaunch || was.Digest() != is.Digest() {
+	was, wasLaunch := vet.ParseLauncherCommand(stored.Command)
+	if is, isLaunch := vet.ParseLauncherCommand(record.Command); !wasLaunch || !isLaunch || was.Digest() != is.Digest() {
 		return server.Record{}
 	}
 	return stored
@@ -119,7 +119,7 @@ func storedLaunch(tx vault.Tx, record server.Record) server.Record {
 // preparePackage settles the package of a server that is being added. The same
 // package as before keeps its version. Unless download is set, the rest is left to the first start.
 func (ro *Roster) preparePackage(ctx context.Context, record server.Record, download bool) error {
-	launch, ok := vet.ReadLaunch(record.Command)
+	launch, ok := vet.ParseLauncherCommand(record.Command)
 	if !ok || ro.Packages == nil {
 		return nil
 	}
@@ -133,7 +133,7 @@ func (ro *Roster) preparePackage(ctx context.Context, record server.Record, down
 	// A wheel or a folder of wheels may have been built anew under the same version.
 	onDisk := launch.Package.Name == "" || slices.ContainsFunc(launch.Options, func(o vet.Option) bool { return o.Name == "find-links" }) ||
 		slices.ContainsFunc(launch.With, func(spec string) bool { return strings.HasSuffix(spec, ".whl") })
-	existing := ro.Packages.Existing(record, true) != ""
+	existing := ro.Packages.FindProgram(record, true) != ""
 	if stored.Command != nil && stored.Command.Package.Lock != "" && stored.Command.Package.Request == launch.Digest() && !onDisk && !existing {
 		if record.Command.Package = stored.Command.Package; download {
 			return ro.download(ctx, record)
@@ -146,11 +146,11 @@ func (ro *Roster) preparePackage(ctx context.Context, record server.Record, down
 
 // pinPackage locks a record's package afresh and installs it, and notes that in the record's command.
 func (ro *Roster) pinPackage(ctx context.Context, record server.Record, version string, earlier server.PackageLock) (err error) {
-	launch, ok := vet.ReadLaunch(record.Command)
+	launch, ok := vet.ParseLauncherCommand(record.Command)
 	if record.Command.Package = (server.Package{}); !ok || ro.Packages == nil {
 		return nil
 	}
-	if program := ro.Packages.Existing(record, true); program != "" {
+	if program := ro.Packages.FindProgram(record, true); program != "" {
 		record.Command.Package = server.Package{Request: launch.Digest(), Program: program}
 		return nil
 	}
@@ -209,8 +209,8 @@ func (ro *Roster) SweepPackages(ctx context.Context) {
 	if ro.Packages == nil {
 		return
 	}
-	if kept, err := ro.sweepPackages(ctx); ro.Swept != nil {
-		ro.Swept(kept, err)
+	if kept, err := ro.sweepPackages(ctx); ro.OnSwept != nil {
+		ro.OnSwept(kept, err)
 	}
 }
 
@@ -236,5 +236,5 @@ func (ro *Roster) sweepPackages(ctx context.Context) (kept []string, err error) 
 	if err != nil {
 		return nil, err
 	}
-	return ro.Packages.Sweep(records, unused)
+	return ro.Packages.RemoveUnused(records, unused)
 }

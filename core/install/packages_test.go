@@ -30,10 +30,10 @@ func withPackages(t *testing.T) (*world, *fakePackages) {
 	return w, packages
 }
 
-func (*fakePackages) Existing(server.Record, bool) string { return "" }
+func (*fakePackages) FindProgram(server.Record, bool) string { return "" }
 
 func (p *fakePackages) Resolve(_ context.Context, record server.Record, version string, _ server.PackageLock) (server.Package, error) {
-	launch, _ := vet.ReadLaunch(record.Command)
+	launch, _ := vet.ParseLauncherCommand(record.Command)
 	if version == "" {
 		version = fmt.Sprint(p.latest.Add(1), ".0.0")
 	}
@@ -52,7 +52,7 @@ func (p *fakePackages) Open(ctx context.Context, record server.Record, lock func
 	return ports.Installation{Command: record.Command, Code: []string{locked.Text}, Release: func() { p.released <- locked.Text }}, errors.Join(err, ctx.Err())
 }
 
-func (p *fakePackages) Sweep(_ []server.Record, dropped []string) ([]string, error) {
+func (p *fakePackages) RemoveUnused(_ []server.Record, dropped []string) ([]string, error) {
 	p.dropped = append(p.dropped, dropped...)
 	return nil, nil
 }
@@ -69,7 +69,7 @@ func TestTheFirstStartStoresALockAndIsNoChangeToTheServer(t *testing.T) {
 	record := w.addUnprobed("npx -y a")
 	w.now = w.now.AddDate(0, 0, 1)
 	for range 2 { // as two relays that read the record before either started it
-		ready, err := w.Installed(t.Context(), record)
+		ready, err := w.EnsurePackage(t.Context(), record)
 		if w.must(err); ready.Code[0] != "lock of 1.0.0" {
 			t.Errorf("got the %s", ready.Code[0])
 		}
@@ -87,7 +87,7 @@ func TestAnInstallOutlastsTheStartThatNeededIt(t *testing.T) {
 		giveUp()
 		<-finish
 	}
-	_, err := w.Installed(ctx, record)
+	_, err := w.EnsurePackage(ctx, record)
 	w.refuses(err, "not installed yet")
 	close(finish)
 	<-packages.released // after the install,
@@ -109,7 +109,7 @@ func TestAnImportedPackageWithoutAVersionMovesAndItsLocksGo(t *testing.T) {
 		t.Errorf("%v runs %s", c.Words(), c.Package.Version)
 	}
 	packages.latest.Store(0)
-	if _, err := w.PlanUpgrade(t.Context(), nil, id, ""); !errors.Is(err, install.ErrCurrent) {
+	if _, err := w.PlanUpgrade(t.Context(), nil, id, ""); !errors.Is(err, install.ErrUpToDate) {
 		t.Errorf("with an older latest version: %v", err)
 	}
 	_, err = w.Remove(t.Context(), id, "ada")

@@ -18,10 +18,10 @@ func (ro *Roster) Pause(ctx context.Context, name, by string) (changed bool, err
 		return false, err
 	}
 	err = ro.Vault.Update(ctx, func(tx vault.Tx) error {
-		if changed = !pause.Agents.Has(tx, name); !changed {
+		if changed = !pause.PausedAgents.Has(tx, name); !changed {
 			return nil
 		}
-		return pause.Agents.Put(tx, name, pause.Pause{By: by, Since: ro.Now()})
+		return pause.PausedAgents.Put(tx, name, pause.Pause{By: by, Since: ro.Now()})
 	})
 	if err != nil || !changed {
 		return false, err
@@ -35,10 +35,10 @@ func (ro *Roster) Resume(ctx context.Context, name, by string) (changed bool, er
 		return false, err
 	}
 	err = ro.Vault.Update(ctx, func(tx vault.Tx) error {
-		if changed = pause.Agents.Has(tx, name); !changed {
+		if changed = pause.PausedAgents.Has(tx, name); !changed {
 			return nil
 		}
-		if err := pause.Agents.Delete(tx, name); err != nil {
+		if err := pause.PausedAgents.Delete(tx, name); err != nil {
 			return err
 		}
 		return ro.Audit.Append(audit.Record{Event: audit.AgentResumed, Agent: name, By: by})
@@ -50,8 +50,8 @@ func (ro *Roster) Resume(ctx context.Context, name, by string) (changed bool, er
 func (ro *Roster) Paused(ctx context.Context) (map[string]*pause.Pause, error) {
 	paused := map[string]*pause.Pause{}
 	return paused, ro.Vault.View(ctx, func(tx vault.Tx) error {
-		for _, name := range pause.Agents.Keys(tx, "") {
-			p, _, _ := pause.Agents.Get(tx, name) // a damaged row pauses all the same
+		for _, name := range pause.PausedAgents.Keys(tx, "") {
+			p, _, _ := pause.PausedAgents.Get(tx, name) // a damaged row pauses all the same
 			paused[name] = &p
 		}
 		return nil

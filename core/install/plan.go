@@ -24,7 +24,7 @@ import (
 // [Roster.Add], it scans every command, and nothing can make it skip that.
 type Installer struct {
 	*Roster
-	Machine vet.Machine
+	Machine vet.ProtectedFolders
 	Dial    ports.Dial
 	Locks   ports.Locks
 	// Anchor makes a command independent of the terminal, or says that its program is missing.
@@ -49,8 +49,8 @@ type Order struct {
 	Limits server.Limits
 }
 
-// Plan is an order with its name settled and its command scanned.
-type Plan struct {
+// Spec is an order with its name settled and its command scanned.
+type Spec struct {
 	ID        server.ID          `json:"id"`
 	Candidate registry.Candidate `json:"candidate"`
 	Values    registry.Values    `json:"values"`
@@ -63,14 +63,14 @@ type Plan struct {
 	Reach *confine.Reach `json:"-"`
 }
 
-// Plan saves and starts nothing, so it also serves as a preview. A plan may be
-// blocked by the scan or lack values: see [Plan.Err].
-func (in *Installer) Plan(ctx context.Context, order Order) (Plan, error) {
+// NewSpec saves and starts nothing, so it also serves as a preview. A plan may be
+// blocked by the scan or lack values: see [Spec.Err].
+func (in *Installer) NewSpec(ctx context.Context, order Order) (Spec, error) {
 	name, err := in.freeName(ctx, order)
 	if err != nil {
-		return Plan{}, err
+		return Spec{}, err
 	}
-	plan := Plan{ID: server.ID{Agent: order.Agent, Name: name}, Candidate: order.Candidate, NoEntry: order.NoEntry}
+	plan := Spec{ID: server.ID{Agent: order.Agent, Name: name}, Candidate: order.Candidate, NoEntry: order.NoEntry}
 	if plan.Author, plan.Limits = server.Publisher, order.Limits; order.Own {
 		plan.Author = server.User
 	}
@@ -78,17 +78,17 @@ func (in *Installer) Plan(ctx context.Context, order Order) (Plan, error) {
 }
 
 // Fill returns a plan with further values, and scanned with them.
-func (in *Installer) Fill(plan Plan, values registry.Values) (_ Plan, err error) {
+func (in *Installer) Fill(plan Spec, values registry.Values) (_ Spec, err error) {
 	all := registry.Values{}
 	maps.Copy(all, plan.Values)
 	maps.Copy(all, values)
 	plan.Values = all
 	if plan.Scan, err = Scan(plan.Candidate, plan.Values, in.Machine); err != nil {
-		return Plan{}, err
+		return Spec{}, err
 	}
 	if plan.Candidate.Command == nil {
 		if !plan.Limits.IsZero() {
-			return Plan{}, fmt.Errorf("%s is a hosted server, and only a local one is confined", plan.ID.Name)
+			return Spec{}, fmt.Errorf("%s is a hosted server, and only a local one is confined", plan.ID.Name)
 		}
 		return plan, nil
 	}
@@ -99,7 +99,7 @@ func (in *Installer) Fill(plan Plan, values registry.Values) (_ Plan, err error)
 		err = CheckLimits(record.Command)
 	}
 	if err != nil {
-		return Plan{}, err
+		return Spec{}, err
 	}
 	if anchored, err := in.Anchor(*record.Command); err == nil { // a missing program is reported when it is installed
 		record.Command = &anchored
@@ -109,7 +109,7 @@ func (in *Installer) Fill(plan Plan, values registry.Values) (_ Plan, err error)
 }
 
 func (in *Installer) freeName(ctx context.Context, order Order) (string, error) {
-	id := server.ID{Agent: order.Agent, Name: cmp.Or(order.Name, registry.KeepName(order.Candidate.Name))}
+	id := server.ID{Agent: order.Agent, Name: cmp.Or(order.Name, registry.SanitizeName(order.Candidate.Name))}
 	if err := id.Check(); err != nil {
 		return "", err
 	}
@@ -157,7 +157,7 @@ func errTaken(id server.ID) error {
 
 // Scan judges the command that a candidate gives with these values. One that
 // is still missing gets a stand-in, so the result holds only once none is.
-func Scan(c registry.Candidate, values registry.Values, machine vet.Machine) (vet.Report, error) {
+func Scan(c registry.Candidate, values registry.Values, machine vet.ProtectedFolders) (vet.Report, error) {
 	if c.Remote != nil {
 		_, err := resolveRemote(c, values)
 		return vet.Report{}, err
@@ -166,7 +166,7 @@ func Scan(c registry.Candidate, values registry.Values, machine vet.Machine) (ve
 	if err != nil {
 		return vet.Report{}, err
 	}
-	report := vet.Scan(*record.Command, machine)
+	report := vet.Command(*record.Command, machine)
 	if c.Origin.Server != "" && c.Origin.Identifier != "" && report.Err() == nil && !samePackage(c.Origin, report.Package) {
 		report.Package.Genuine = false
 		report.Findings = append(report.Findings, vet.Finding{
@@ -202,12 +202,12 @@ func lacks(input registry.Input, values registry.Values) bool {
 }
 
 // Missing returns the inputs that need a value and have none.
-func (p Plan) Missing() []registry.Input {
+func (p Spec) Missing() []registry.Input {
 	return slices.DeleteFunc(slices.Clone(p.Candidate.Inputs), func(input registry.Input) bool { return !lacks(input, p.Values) })
 }
 
-// Lacking returns the missing inputs if they are what keeps the plan from being installed.
-func (p Plan) Lacking() []registry.Input {
+// MissingToInstall returns the missing inputs if they are what keeps the plan from being installed.
+func (p Spec) MissingToInstall() []registry.Input {
 	if p.Scan.Err() != nil || p.Candidate.Command == nil {
 		return nil
 	}
@@ -216,7 +216,7 @@ func (p Plan) Lacking() []registry.Input {
 
 // Err says why the plan cannot be installed, if it cannot. A hosted server can
 // do without its values until it is connected.
-func (p Plan) Err() error {
+func (p Spec) Err() error {
 	if err := p.Scan.Err(); err != nil {
 		return err
 	}
@@ -224,7 +224,7 @@ func (p Plan) Err() error {
 	return err
 }
 
-func (p Plan) resolve() (server.Record, error) {
+func (p Spec) resolve() (server.Record, error) {
 	if p.Candidate.Remote != nil {
 		remote, err := resolveRemote(p.Candidate, p.Values)
 		return server.Record{ID: p.ID, Status: server.Disconnected, Remote: remote}, err
@@ -238,7 +238,7 @@ func (p Plan) resolve() (server.Record, error) {
 }
 
 // attribute notes in a command who wrote it and, if that was a publisher, which values the user typed.
-func (p Plan) attribute(command *server.Command) {
+func (p Spec) attribute(command *server.Command) {
 	if command.Author = p.Author; p.Author == "" {
 		command.Author = map[bool]server.Author{true: server.User, false: server.Publisher}[p.Candidate.Origin == registry.Origin{}]
 	}
@@ -251,7 +251,7 @@ func (p Plan) attribute(command *server.Command) {
 }
 
 // Amended returns the settings that an agent would have with the plan installed.
-func (p Plan) Amended(current *agent.Agent) *agent.Agent {
+func (p Spec) Amended(current *agent.Agent) *agent.Agent {
 	entry, _ := catalogue.ForPackage(p.Scan.Package)
 	clauses := entry.Clauses(p.ID.Name, current)
 	clauses.Rules = append(clauses.Rules, p.Candidate.Tools.Rules(p.ID.Name)...)

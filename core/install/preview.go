@@ -36,14 +36,14 @@ type Preview struct {
 }
 
 // Preview shows what would be installed.
-func (p Plan) Preview() Preview {
+func (p Spec) Preview() Preview {
 	c, display := p.Candidate, p.Candidate.Display(p.Values)
 	v := Preview{Agent: p.ID.Agent, Name: p.ID.Name, Origin: c.Origin, URL: display.URL, Headers: display.Headers, Findings: p.Scan.Findings, Notes: slices.Clone(c.Notes)}
 	for _, input := range p.Missing() {
 		v.Missing = append(v.Missing, input.Name)
 	}
-	if c.Origin.Unpinned != "" {
-		v.Notes = append(v.Notes, "It cannot be pinned, so what runs may change at any start: "+c.Origin.Unpinned)
+	if c.Origin.UnpinnedReason != "" {
+		v.Notes = append(v.Notes, "It cannot be pinned, so what runs may change at any start: "+c.Origin.UnpinnedReason)
 	}
 	record, err := p.resolve()
 	switch {
@@ -88,7 +88,7 @@ func (v *Preview) showSettings(record server.Record) {
 	secrets := record.Secrets()
 	for _, variable := range record.Command.Env {
 		value := variable.Value.Reveal()
-		if variable.Secret || server.NamesSecret(variable.Name) || strings.Contains(value, "://") && strings.ContainsAny(value, "@?") {
+		if variable.Secret || server.IsSecretName(variable.Name) || strings.Contains(value, "://") && strings.ContainsAny(value, "@?") {
 			value = "[secret]"
 		}
 		v.Env = append(v.Env, variable.Name+"="+redact.Scrub(value, secrets))

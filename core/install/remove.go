@@ -38,7 +38,7 @@ func (ro *Roster) Remove(ctx context.Context, id server.ID, by string) (data []s
 	if err := ro.remove(ctx, id, by); err != nil || ro.Homes == nil {
 		return nil, err
 	}
-	return ro.Homes.Data(record), nil
+	return ro.Homes.DataPaths(record), nil
 }
 
 // RecordOrID returns a server's attributed record, or one with only the ID if it is gone or damaged.
@@ -56,7 +56,7 @@ func recordOrID(tx vault.Tx, id server.ID) server.Record {
 	if err != nil {
 		return server.Record{ID: id}
 	}
-	return Attribute(tx, record)
+	return WithAuthor(tx, record)
 }
 
 func (ro *Roster) remove(ctx context.Context, id server.ID, by string) error {
@@ -83,8 +83,8 @@ func (ro *Roster) remove(ctx context.Context, id server.ID, by string) error {
 }
 
 func (ro *Roster) leave(ctx context.Context, id server.ID, by string) {
-	if ro.Leaving != nil {
-		_ = ro.Leaving(ctx, id, by) // what a server was not told of runs out there
+	if ro.BeforeRemove != nil {
+		_ = ro.BeforeRemove(ctx, id, by) // what a server was not told of runs out there
 	}
 }
 
@@ -95,8 +95,8 @@ func drop(tx vault.Tx, id server.ID) error {
 
 // forget drops what other packages keep of a server, or of a whole agent if id.Name is empty.
 func forget(tx vault.Tx, id server.ID) error {
-	return errors.Join(inbox.Forget(tx, id), pinning.Forget(tx, id), signin.Forget(tx, id),
-		task.Forget(tx, id), merge.Forget(tx, id), events.Forget(tx, id), work.Forget(tx, id))
+	return errors.Join(inbox.Forget(tx, id), pinning.ForgetPins(tx, id), signin.Forget(tx, id),
+		task.ForgetTasks(tx, id), merge.DeleteInstructions(tx, id), events.Forget(tx, id), work.Forget(tx, id))
 }
 
 // tidy takes a server that has been dropped out of its agent's files.
@@ -141,7 +141,7 @@ func (ro *Roster) RemoveAgent(ctx context.Context, name, by string) (removed Rem
 		for _, serverName := range serverNames(tx, name) {
 			shared = errors.Join(shared, vault.Servers.CheckUnshared(tx, server.ID{Agent: name, Name: serverName}))
 		}
-		return errors.Join(shared, pause.Agents.Put(tx, name, pause.Pause{By: by, Since: ro.Now()}))
+		return errors.Join(shared, pause.PausedAgents.Put(tx, name, pause.Pause{By: by, Since: ro.Now()}))
 	})
 	if err != nil {
 		return RemovedAgent{}, err
@@ -177,7 +177,7 @@ func (ro *Roster) RemoveAgent(ctx context.Context, name, by string) (removed Rem
 		fallthrough
 	case errors.Is(err, agent.ErrUnknown):
 		err = errors.Join(err, ro.Vault.Update(ctx, func(tx vault.Tx) error {
-			return errors.Join(dropAgent(tx, name), pause.Agents.Delete(tx, name))
+			return errors.Join(dropAgent(tx, name), pause.PausedAgents.Delete(tx, name))
 		}))
 	}
 	if len(records) > 0 {
@@ -191,7 +191,7 @@ func (ro *Roster) setHomesAside(name string, stored []server.Record) (dir string
 	if ro.Homes == nil {
 		return "", nil
 	}
-	if dir, err = ro.Homes.SetAside(name, stored); err != nil {
+	if dir, err = ro.Homes.Archive(name, stored); err != nil {
 		return "", fmt.Errorf("agent %s is paused and has no servers, but is not removed, since their data could not be moved aside: %w", name, err)
 	}
 	return dir, nil

@@ -9,8 +9,8 @@ import (
 	"github.com/toolgate/toolgate/core/accounts"
 )
 
-// RequestLife is how long a request can be decided.
-const RequestLife = 7 * 24 * time.Hour
+// RequestTTL is how long a request can be decided.
+const RequestTTL = 7 * 24 * time.Hour
 
 // User is somebody whom the caller has identified.
 type User struct {

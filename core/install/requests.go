@@ -29,13 +29,13 @@ const (
 const (
 	requests vault.Table[Request] = "install_requests"
 	// requestPlans holds the plan, and so the values, of each open request.
-	requestPlans vault.Table[Plan] = "install_request_plans"
+	requestPlans vault.Table[Spec] = "install_request_plans"
 )
 
 // Request files a plan for approval, and starts nothing. One that the scan
 // blocks is refused at once, since nobody could approve it. Approvers see what
 // [Installer.Review] returns for the same plan and secrets.
-func (in *Installer) Request(ctx context.Context, plan Plan, by User, secrets ...string) (r Request, err error) {
+func (in *Installer) Request(ctx context.Context, plan Spec, by User, secrets ...string) (r Request, err error) {
 	if plan.Scan, err = Scan(plan.Candidate, plan.Values, in.Machine); err != nil {
 		return r, err
 	}
@@ -54,7 +54,7 @@ func (in *Installer) Request(ctx context.Context, plan Plan, by User, secrets ..
 		return r, err
 	}
 	now := in.Now()
-	r = Request{ID: strings.ToLower(rand.Text()[:12]), Preview: review.Preview, By: by, State: AwaitsManager, Created: now, Expires: now.Add(RequestLife)}
+	r = Request{ID: strings.ToLower(rand.Text()[:12]), Preview: review.Preview, By: by, State: AwaitsManager, Created: now, Expires: now.Add(RequestTTL)}
 	return r, in.Vault.Update(ctx, func(tx vault.Tx) error {
 		all, err := sweep(tx, now)
 		if err != nil {
@@ -150,7 +150,7 @@ func (in *Installer) FindRequest(ctx context.Context, viewer User, id string) (R
 
 // Approve passes a request on or, for an administrator, installs the very plan
 // that was filed, once. If that fails, the request stays as it was.
-func (in *Installer) Approve(ctx context.Context, id string, by User, noProbe bool) (r Request, outcome Outcome, err error) {
+func (in *Installer) Approve(ctx context.Context, id string, by User, noProbe bool) (r Request, outcome Result, err error) {
 	if r, err = in.FindRequest(ctx, by, id); err != nil {
 		return r, outcome, err
 	}
@@ -160,7 +160,7 @@ func (in *Installer) Approve(ctx context.Context, id string, by User, noProbe bo
 	}
 	defer unlock()
 	decision := Decision{By: by, Approved: true, Time: in.Now()}
-	var plan Plan
+	var plan Spec
 	var next Request
 	err = in.Vault.View(ctx, func(tx vault.Tx) (err error) {
 		if next, err = decided(tx, id, decision); err == nil {

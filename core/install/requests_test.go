@@ -150,7 +150,7 @@ func TestARemovedAgentsTokensEndWithIt(t *testing.T) {
 	w.must(err)
 	_, err = w.RemoveAgent(t.Context(), agent.Default, "")
 	w.must(err)
-	if _, err := book.ByToken(t.Context(), token); !errors.Is(err, accounts.ErrNobody) {
+	if _, err := book.ByToken(t.Context(), token); !errors.Is(err, accounts.ErrUnauthenticated) {
 		t.Errorf("its token gives %v", err)
 	}
 }
@@ -167,13 +167,13 @@ func TestRequestsAreBounded(t *testing.T) {
 	}
 	_, err := w.Request(t.Context(), plan, mia)
 	w.refuses(err, "too many")
-	w.now = w.now.Add(install.RequestLife)
+	w.now = w.now.Add(install.RequestTTL)
 	w.must(w.deny(w.request(mia), ada))
 	if all, _ := w.Requests(t.Context(), ada); len(all) != install.MaxClosedRequests || all[0].State != install.Denied {
 		t.Errorf("%d are remembered", len(all))
 	}
 
-	plan.Candidate.Ask(registry.Input{Name: "text"})
+	plan.Candidate.AddInput(registry.Input{Name: "text"})
 	for size, fits := range map[int]bool{install.MaxRequestValues: true, install.MaxRequestValues + 1: false} {
 		plan.Values["text"] = secret.New(strings.Repeat("x", size))
 		if _, err := w.Request(t.Context(), plan, mia); (err == nil) != fits {

@@ -22,11 +22,11 @@ const mask, elision = "[secret]", "/..."
 type Review struct {
 	Preview
 	// Values are those that the requester can mark secret, or has marked.
-	Values []Value `json:"values"`
+	Values []RequestValue `json:"values"`
 }
 
-// Value is an argument, a variable's value, the working folder or a hosted server's path.
-type Value struct {
+// RequestValue is an argument, a variable's value, the working folder or a hosted server's path.
+type RequestValue struct {
 	// Name is arg.N (counted from 1), env.NAME, dir or url.
 	Name   string `json:"name"`
 	Shown  string `json:"shown"`
@@ -36,14 +36,14 @@ type Value struct {
 // Review hides the values that are named as secrets, and all that are not
 // evidently settings. The program, its package, the names of flags and a hosted
 // server's host are always shown, since they are what the approvers decide on.
-func (in *Installer) Review(plan Plan, secrets ...string) (Review, error) {
+func (in *Installer) Review(plan Spec, secrets ...string) (Review, error) {
 	review := plan.Preview().review(secrets)
 	var names []string
 	for _, value := range review.Values {
 		names = append(names, value.Name)
 	}
 	if slices.ContainsFunc(secrets, func(name string) bool { return !slices.Contains(names, name) }) { // not quoted: it may be the value itself
-		return Review{}, field.Blame("secret", errors.New("the values that can be marked secret are: "+cmp.Or(strings.Join(names, ", "), "none")))
+		return Review{}, field.InField("secret", errors.New("the values that can be marked secret are: "+cmp.Or(strings.Join(names, ", "), "none")))
 	}
 	if review.Reach != nil {
 		review.Reach = new(maskReach(*review.Reach, in.reachOfShown(plan, review.Preview)))
@@ -90,7 +90,7 @@ func (v *Preview) slots() (all []slot) {
 // findPackage completes a preview of store format 1, which does not name its package.
 func (v *Preview) findPackage() {
 	if v.Package == "" && len(v.Command) > 0 {
-		v.Package = vet.Scan(server.NewCommand(v.Command), vet.Machine{}).Package.Spec
+		v.Package = vet.Command(server.NewCommand(v.Command), vet.ProtectedFolders{}).Package.Spec
 	}
 }
 
@@ -102,7 +102,7 @@ func (v Preview) review(secrets []string) Review {
 	for _, s := range slots { // a marked text is hidden wherever else it stands
 		marked[s.value()] = marked[s.value()] || slices.Contains(secrets, s.name)
 	}
-	var values []Value
+	var values []RequestValue
 	for _, s := range slots {
 		if s.value() == "" {
 			continue
@@ -113,7 +113,7 @@ func (v Preview) review(secrets []string) Review {
 		}
 		*s.text = s.prefix + shown
 		if named := slices.Contains(secrets, s.name); named || shown != mask {
-			values = append(values, Value{s.name, *s.text, named})
+			values = append(values, RequestValue{s.name, *s.text, named})
 		}
 	}
 	if origin, rest := splitURL(v.URL); rest != "" {
@@ -122,7 +122,7 @@ func (v Preview) review(secrets []string) Review {
 			rest = elision
 		}
 		if v.URL = origin + rest; named || rest != elision {
-			values = append(values, Value{"url", v.URL, named})
+			values = append(values, RequestValue{"url", v.URL, named})
 		}
 	}
 	return Review{v, values}
@@ -130,7 +130,7 @@ func (v Preview) review(secrets []string) Review {
 
 // plainPart returns as much of a value as is evidently no credential. Of a URL that is at most its host.
 func plainPart(about, value string) string {
-	if server.NamesSecret(about) {
+	if server.IsSecretName(about) {
 		return mask
 	}
 	if server.IsPlain(value) {
@@ -163,7 +163,7 @@ func splitURL(address string) (origin, rest string) {
 }
 
 // reachOfShown returns what a server would be given if it had no values but the shown ones.
-func (in *Installer) reachOfShown(plan Plan, shown Preview) confine.Reach {
+func (in *Installer) reachOfShown(plan Spec, shown Preview) confine.Reach {
 	record, err := plan.resolve()
 	if err != nil {
 		return confine.Reach{}

@@ -34,7 +34,7 @@ func configured(args []string, variables ...string) registry.Candidate {
 }
 
 // seenByManager files a request, and checks that its review was the same.
-func (w *world) seenByManager(plan install.Plan, secrets ...string) install.Request {
+func (w *world) seenByManager(plan install.Spec, secrets ...string) install.Request {
 	w.t.Helper()
 	review, err := w.Review(plan, secrets...)
 	w.must(err)
@@ -101,7 +101,7 @@ func TestARequestAlwaysNamesItsImage(t *testing.T) {
 
 func TestAHostedServersRequestAlwaysNamesItsHost(t *testing.T) {
 	w := newWorld(t)
-	hosted := func(url string) install.Plan {
+	hosted := func(url string) install.Spec {
 		return w.plan(registry.Candidate{Name: "crm", Remote: &registry.Remote{URL: registry.Literal(url)}})
 	}
 	for url, want := range map[string]string{
@@ -135,9 +135,9 @@ func TestAMarkedValueIsHiddenEverywhereAndStillInstalled(t *testing.T) {
 	c := configured([]string{"--team=sesame"}, "AGAIN=sesame")
 	values := registry.Values{"OPEN": secret.New("/srv/open"), "CLOSED": secret.New("/srv/sesame"), "HOOK": secret.New("https://sesame.test")}
 	for _, name := range []string{"OPEN", "CLOSED", "HOOK"} {
-		c.Command.Env = append(c.Command.Env, registry.Setting{Name: name, Value: registry.Template{c.Ask(registry.Input{Name: name})}})
+		c.Command.Env = append(c.Command.Env, registry.Setting{Name: name, Value: registry.Template{c.AddInput(registry.Input{Name: name})}})
 	}
-	plan, err := w.Plan(t.Context(), install.Order{Agent: agent.Default, Candidate: c, Values: values})
+	plan, err := w.NewSpec(t.Context(), install.Order{Agent: agent.Default, Candidate: c, Values: values})
 	w.must(err)
 
 	for _, name := range []string{"env.TYPO", "arg.1", "arg.2"} { // a flag and the package
@@ -191,7 +191,7 @@ func TestAClosedRequestKeepsNoValue(t *testing.T) {
 	for name, closeIt := range map[string]func(w *world, id string){
 		"denied":    func(w *world, id string) { w.must(w.deny(id, mac)) },
 		"installed": func(w *world, id string) { w.must(w.approve(id, ada)) },
-		"expired":   func(w *world, _ string) { w.now = w.now.Add(install.RequestLife) },
+		"expired":   func(w *world, _ string) { w.now = w.now.Add(install.RequestTTL) },
 		"closed by the first version": func(w *world, id string) {
 			w.must(w.Vault.Update(w.t.Context(), func(tx vault.Tx) error {
 				r, _, _ := storedRequests.Get(tx, id)

@@ -74,7 +74,7 @@ func (ro *Roster) lend(tx vault.Tx, id server.ID, with []string) (added []string
 		case isTaken(tx, loan.ID):
 			return nil, fmt.Errorf("agent %s already has a server %s: first run `toolgate remove %[2]s --agent %[1]s`", name, id.Name)
 		}
-		if err := errors.Join(forget(tx, loan.ID), vault.Servers.Lend(tx, loan)); err != nil {
+		if err := errors.Join(forget(tx, loan.ID), vault.Servers.PutShared(tx, loan)); err != nil {
 			return nil, err
 		}
 		added = append(added, name)
@@ -120,7 +120,7 @@ func (ro *Roster) Unshare(ctx context.Context, id server.ID, from []string, by s
 // borrowersAmong returns the named agents, or all borrowers if none is named. It
 // works for a damaged record too, which could otherwise never be removed.
 func borrowersAmong(tx vault.Tx, id server.ID, named []string) ([]string, error) {
-	borrowers := vault.Servers.Borrowers(tx, id)
+	borrowers := vault.Servers.SharedWith(tx, id)
 	switch {
 	case len(borrowers) == 0:
 		_, _, err := owned(tx, id)
@@ -168,7 +168,7 @@ func (in *Installer) HandOver(ctx context.Context, id server.ID, to, by string) 
 // Borrowers names, in order, the agents that a server is shared with.
 func (ro *Roster) Borrowers(ctx context.Context, id server.ID) (agents []string, err error) {
 	err = ro.Vault.View(ctx, func(tx vault.Tx) error {
-		agents = vault.Servers.Borrowers(tx, id)
+		agents = vault.Servers.SharedWith(tx, id)
 		return nil
 	})
 	return agents, err
@@ -179,7 +179,7 @@ func owned(tx vault.Tx, id server.ID) (record server.Record, borrowers []string,
 	if record, err = vault.Server(tx, id); err == nil && record.Owner != "" {
 		err = fmt.Errorf("agent %s only borrows server %s: for this, name its owner with --agent %s", id.Agent, id.Name, record.Owner)
 	}
-	return record, vault.Servers.Borrowers(tx, id), err
+	return record, vault.Servers.SharedWith(tx, id), err
 }
 
 func sharing(event audit.Event, id server.ID, by string, others ...string) (records []audit.Record) {

@@ -89,7 +89,7 @@ func TestAServerIsToldOnlyOfACertainRemovalAndWhileTheCredentialsLast(t *testing
 	id := w.install(command("npx a"))
 	w.must(w.Share(t.Context(), id, []string{"ada"}, ""))
 	var told []string
-	w.Leaving = func(_ context.Context, id server.ID, _ string) error {
+	w.BeforeRemove = func(_ context.Context, id server.ID, _ string) error {
 		told = append(told, fmt.Sprint(id.Key(), " of ", len(w.servers())))
 		return errors.New("it is down")
 	}

@@ -24,7 +24,7 @@ const sources vault.Table[source] = "server_sources"
 
 // source is where a server came from, and all that an upgrade starts from.
 type source struct {
-	Plan Plan `json:"plan"`
+	Plan Spec `json:"plan"`
 	// Saved is the Updated of the record that the plan gave.
 	Saved time.Time `json:"saved"`
 	// Effects and Restores are what was written into the agent's settings for it, by tool.
@@ -43,10 +43,10 @@ func (s source) granted() agent.Clauses {
 	return clauses
 }
 
-// Twin returns the name of the agent's local server that was installed from the
+// FindDuplicate returns the name of the agent's local server that was installed from the
 // same package and values as a plan, or nothing. So it can confirm a guess at a secret.
-func (in *Installer) Twin(ctx context.Context, plan Plan) (name string, err error) {
-	given := func(p Plan) registry.Values {
+func (in *Installer) FindDuplicate(ctx context.Context, plan Spec) (name string, err error) {
+	given := func(p Spec) registry.Values {
 		values := maps.Clone(p.Values)
 		maps.DeleteFunc(values, func(_ string, value secret.Text) bool { return value.IsZero() || isOldDataFile(p.ID, value) })
 		return values
@@ -78,7 +78,7 @@ func (ro *Roster) Amend(ctx context.Context, name, by string, decide func(*agent
 
 // restrict writes the rules for a plan's tool filter. It comes before the server is
 // stored, so that no call gets past them. Like any rule, they outlast the server.
-func (ro *Roster) restrict(ctx context.Context, plan Plan, by string) error {
+func (ro *Roster) restrict(ctx context.Context, plan Spec, by string) error {
 	rules := plan.Candidate.Tools.Rules(plan.ID.Name)
 	if rules == nil {
 		return nil
@@ -90,7 +90,7 @@ func (ro *Roster) restrict(ctx context.Context, plan Plan, by string) error {
 
 // grant writes a catalogue server's settings for some of its tools. It notes them
 // first, so that no crash can leave one that a removal would not know of.
-func (ro *Roster) grant(ctx context.Context, plan Plan, wanted func(tool string) bool) error {
+func (ro *Roster) grant(ctx context.Context, plan Spec, wanted func(tool string) bool) error {
 	entry, found := catalogue.ForPackage(plan.Scan.Package)
 	if !found {
 		return nil

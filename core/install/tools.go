@@ -18,14 +18,14 @@ const firstStart = 5 * time.Minute
 
 // Tools starts or contacts a plan's server once and returns its tools and instructions. It stores
 // nothing, so for a hosted one Dial must be able to do without the store.
-func (in *Installer) Tools(ctx context.Context, plan Plan) (gate.Offer, error) {
+func (in *Installer) Tools(ctx context.Context, plan Spec) (gate.Probe, error) {
 	record, err := in.prepare(&plan, "", false)
 	if err != nil {
-		return gate.Offer{}, err
+		return gate.Probe{}, err
 	}
 	if record.Command != nil {
 		if err := in.preparePackage(ctx, record, true); err != nil {
-			return gate.Offer{}, fmt.Errorf("%w: %w", ErrNoStart, err)
+			return gate.Probe{}, fmt.Errorf("%w: %w", ErrNoStart, err)
 		}
 	}
 	return in.peek(ctx, record)
@@ -36,12 +36,12 @@ func (in *Installer) list(ctx context.Context, record server.Record) ([]rawjson.
 	return offer.Tools, err
 }
 
-func (in *Installer) peek(ctx context.Context, record server.Record) (gate.Offer, error) {
+func (in *Installer) peek(ctx context.Context, record server.Record) (gate.Probe, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, firstStart+time.Minute, errors.New("it did not list its tools in time"))
 	defer cancel()
-	offer, err := gate.Peek(ctx, gate.Config{Dial: in.Dial, StartTimeout: firstStart, Now: in.Now}, record)
+	offer, err := gate.ProbeTools(ctx, gate.Config{Dial: in.Dial, StartTimeout: firstStart, Now: in.Now}, record)
 	if err != nil {
-		return gate.Offer{}, fmt.Errorf("%w: %s", ErrNoStart, redact.Scrub(err.Error(), record.Sensitive()))
+		return gate.Probe{}, fmt.Errorf("%w: %s", ErrNoStart, redact.Scrub(err.Error(), record.Sensitive()))
 	}
 	return offer, nil
 }
@@ -53,7 +53,7 @@ func (in *Installer) pin(ctx context.Context, id server.ID, tools []rawjson.Obje
 	}
 	definitions := make([]pin.Definition, len(tools))
 	for i, tool := range tools {
-		definitions[i] = pin.Read(tool)
+		definitions[i] = pin.ParseDefinition(tool)
 	}
 	return in.Pins.Observe(ctx, id, definitions, true, true, owner.StrictPinning)
 }

@@ -23,9 +23,9 @@ import (
 
 // Upgrade is a move of a server's pin that has been planned.
 type Upgrade struct {
-	// Plan has the values that the new version still takes. [Installer.FillUpgrade] adds more.
+	// Spec has the values that the new version still takes. [Installer.FillUpgrade] adds more.
 	// For a server that was added by hand it has only the ID.
-	Plan     Plan
+	Spec     Spec
 	From, To string
 
 	old source
@@ -37,12 +37,12 @@ type Upgrade struct {
 }
 
 // PlanUpgrade finds a version of an installed server, or the latest if none is
-// named. Its error wraps [ErrCurrent] if that is the one installed.
+// named. Its error wraps [ErrUpToDate] if that is the one installed.
 func (in *Installer) PlanUpgrade(ctx context.Context, feed ports.Registry, id server.ID, version string) (Upgrade, error) {
 	var record server.Record
 	err := in.Vault.View(ctx, func(tx vault.Tx) (err error) {
 		record, err = vault.Server(tx, id)
-		record = Attribute(tx, record)
+		record = WithAuthor(tx, record)
 		return err
 	})
 	if err != nil {
@@ -61,9 +61,9 @@ func (in *Installer) PlanUpgrade(ctx context.Context, feed ports.Registry, id se
 	if err != nil {
 		return Upgrade{}, fmt.Errorf("%s: %w", id.Name, err)
 	}
-	u := Upgrade{Plan: old.Plan, From: move.from, To: move.to, old: old, command: move.command, replaces: record.Updated}
-	if u.Plan.ID, u.Plan.Limits = id, record.Command.Limits; move.candidate == nil {
-		u.Plan.Reach = new(in.Reach(record))
+	u := Upgrade{Spec: old.Plan, From: move.from, To: move.to, old: old, command: move.command, replaces: record.Updated}
+	if u.Spec.ID, u.Spec.Limits = id, record.Command.Limits; move.candidate == nil {
+		u.Spec.Reach = new(in.Reach(record))
 		return u, nil
 	}
 	next := *move.candidate
@@ -84,7 +84,7 @@ func (in *Installer) PlanUpgrade(ctx context.Context, feed ports.Registry, id se
 			return was.Name == input.Name && was.Secret
 		})
 	}
-	u.Plan.Candidate, u.Plan.Values = next, values
+	u.Spec.Candidate, u.Spec.Values = next, values
 	return in.FillUpgrade(u, nil)
 }
 
@@ -92,10 +92,10 @@ func (in *Installer) PlanUpgrade(ctx context.Context, feed ports.Registry, id se
 func (in *Installer) FillUpgrade(u Upgrade, values registry.Values) (_ Upgrade, err error) {
 	switch {
 	case u.command != nil && len(values) == 0:
-	case u.Plan.Candidate.Command == nil:
-		err = fmt.Errorf("%s was added by hand, so it takes no values: run `toolgate add` again to change its command", u.Plan.ID.Name)
+	case u.Spec.Candidate.Command == nil:
+		err = fmt.Errorf("%s was added by hand, so it takes no values: run `toolgate add` again to change its command", u.Spec.ID.Name)
 	default:
-		u.Plan, err = in.Fill(u.Plan, values)
+		u.Spec, err = in.Fill(u.Spec, values)
 		u.version, u.command = u.packageVersion(), nil
 	}
 	return u, err
@@ -111,23 +111,23 @@ func (u Upgrade) packageVersion() string {
 
 // Preview shows what would run. Of a command that was typed, it shows only the package, since the rest may hold secrets.
 func (u Upgrade) Preview() Preview {
-	if u.Plan.Candidate.Command != nil {
-		return u.Plan.Preview()
+	if u.Spec.Candidate.Command != nil {
+		return u.Spec.Preview()
 	}
-	launch, _ := vet.ReadLaunch(u.command)
+	launch, _ := vet.ParseLauncherCommand(u.command)
 	return Preview{
-		Agent: u.Plan.ID.Agent, Name: u.Plan.ID.Name, Command: []string{launch.Launcher, launch.Package.At(u.To)}, Dir: u.command.Dir,
-		Reach: u.Plan.Reach, Notes: []string{"Its options, arguments and variables stay as they are."},
+		Agent: u.Spec.ID.Agent, Name: u.Spec.ID.Name, Command: []string{launch.Launcher, launch.Package.SpecFor(u.To)}, Dir: u.command.Dir,
+		Reach: u.Spec.Reach, Notes: []string{"Its options, arguments and variables stay as they are."},
 	}
 }
 
 // Scanned reports whether the new command comes from the plan, which must then be complete and pass the scan.
 func (u Upgrade) Scanned() bool { return u.command == nil }
 
-// Open returns the inputs that are given anew, and those that the new version needs and has no value for.
-func (u Upgrade) Open(given registry.Values) []registry.Input {
-	return slices.DeleteFunc(slices.Clone(u.Plan.Candidate.Inputs), func(input registry.Input) bool {
-		return given[input.Name].IsZero() && !lacks(input, u.Plan.Values)
+// InputsToAsk returns the inputs that are given anew, and those that the new version needs and has no value for.
+func (u Upgrade) InputsToAsk(given registry.Values) []registry.Input {
+	return slices.DeleteFunc(slices.Clone(u.Spec.Candidate.Inputs), func(input registry.Input) bool {
+		return given[input.Name].IsZero() && !lacks(input, u.Spec.Values)
 	})
 }
 
@@ -145,7 +145,7 @@ func (in *Installer) Try(ctx context.Context, u Upgrade) (Trial, error) {
 	var old server.Record
 	err := in.Vault.View(ctx, func(tx vault.Tx) (err error) {
 		old, err = u.current(tx)
-		old = Attribute(tx, old)
+		old = WithAuthor(tx, old)
 		return err
 	})
 	if err != nil {
@@ -154,7 +154,7 @@ func (in *Installer) Try(ctx context.Context, u Upgrade) (Trial, error) {
 	t := Trial{upgrade: u, record: old}
 	if u.command != nil {
 		t.record.Command = new(*u.command)
-	} else if t.record, err = in.prepare(&t.upgrade.Plan, old.Command.Dir, false); err != nil {
+	} else if t.record, err = in.prepare(&t.upgrade.Spec, old.Command.Dir, false); err != nil {
 		return Trial{}, err
 	}
 	t.record.Created, t.record.Command.Limits = old.Created, old.Command.Limits
@@ -192,7 +192,7 @@ func (in *Installer) upgradePackage(ctx context.Context, old, next server.Record
 }
 
 func (u Upgrade) current(tx vault.Tx) (server.Record, error) {
-	record, err := vault.Server(tx, u.Plan.ID)
+	record, err := vault.Server(tx, u.Spec.ID)
 	if err == nil && (record.Command == nil || !record.Updated.Equal(u.replaces)) {
 		err = fmt.Errorf("server %s was changed while it was being upgraded; try again", record.Name)
 	}
@@ -203,7 +203,7 @@ func (u Upgrade) current(tx vault.Tx) (server.Record, error) {
 // may have taken them from the others, and takes all back from a command that
 // is no longer the catalogue's.
 func (t Trial) amendment(current *agent.Agent, before []rawjson.Object) agent.Amendment {
-	entry, found := catalogue.ForPackage(t.upgrade.Plan.Scan.Package)
+	entry, found := catalogue.ForPackage(t.upgrade.Spec.Scan.Package)
 	if !found {
 		return agent.Amendment{Remove: t.upgrade.old.granted()}
 	}
@@ -214,7 +214,7 @@ func (t Trial) amendment(current *agent.Agent, before []rawjson.Object) agent.Am
 
 // Upgrade saves a trial, and accepts the definitions that its changes showed.
 func (in *Installer) Upgrade(ctx context.Context, t Trial, by string) error {
-	plan, from := t.upgrade.Plan, t.upgrade.old
+	plan, from := t.upgrade.Spec, t.upgrade.old
 	unlock, err := in.lockName(ctx, plan.ID)
 	if err != nil {
 		return err
@@ -248,7 +248,7 @@ func (in *Installer) Upgrade(ctx context.Context, t Trial, by string) error {
 
 	ctx = context.WithoutCancel(ctx)
 	added := func(tool string) bool {
-		return slices.ContainsFunc(t.Changes, func(c ToolChange) bool { return c.Tool == tool && c.Kind == Added })
+		return slices.ContainsFunc(t.Changes, func(c ToolChange) bool { return c.Tool == tool && c.Kind == ToolAdded })
 	}
 	borrowers, err := in.Borrowers(ctx, plan.ID)
 	if err := errors.Join(err, in.grant(ctx, plan, added), in.grantBorrowers(ctx, plan.ID, borrowers, added), in.pin(ctx, plan.ID, t.tools), in.accept(ctx, t, by)); err != nil {
@@ -263,7 +263,7 @@ func (in *Installer) accept(ctx context.Context, t Trial, by string) error {
 		return err
 	}
 	return in.Pins.Accept(ctx, by, slices.DeleteFunc(reviews, func(r pinning.Review) bool {
-		shown := slices.ContainsFunc(t.Changes, func(c ToolChange) bool { return c.Tool == r.Tool && c.Kind != Removed && !c.NeedsReview })
+		shown := slices.ContainsFunc(t.Changes, func(c ToolChange) bool { return c.Tool == r.Tool && c.Kind != ToolRemoved && !c.NeedsReview })
 		return !shown || !r.Listed || len(r.Reasons) > 0
 	})...)
 }

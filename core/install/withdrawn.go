@@ -30,7 +30,7 @@ func Withdrawals(ctx context.Context, v *vault.Vault, open func() (ports.Registr
 	var installed []Withdrawal
 	err = v.View(ctx, func(tx vault.Tx) error {
 		for _, record := range records {
-			from, _, err := sources.Get(tx, record.Holder().Key())
+			from, _, err := sources.Get(tx, record.OwnerID().Key())
 			if err != nil {
 				return err
 			}

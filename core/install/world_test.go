@@ -43,8 +43,8 @@ type world struct {
 
 type noToken struct{}
 
-func (noToken) Token(context.Context) (secret.Text, error)   { return secret.Text{}, nil }
-func (noToken) Refused(context.Context, ports.Refusal) error { return errors.New("refused") }
+func (noToken) Token(context.Context) (secret.Text, error)           { return secret.Text{}, nil }
+func (noToken) Rejected(context.Context, ports.TokenRejection) error { return errors.New("refused") }
 
 func newWorld(t *testing.T) *world {
 	home := t.TempDir()
@@ -55,7 +55,7 @@ func newWorld(t *testing.T) *world {
 	w.Installer = &install.Installer{
 		Roster: &install.Roster{
 			Vault: v, Agents: w.agents, Clients: clientconfig.New(home, v), Audit: w.log, Home: home, Now: now,
-			Pins: pinning.New(v, w.log, now), Inbox: inbox.New(v, w.log, nil, approval.Limits{}, now),
+			Pins: pinning.NewPins(v, w.log, now), Inbox: inbox.New(v, w.log, nil, approval.Limits{}, now),
 			Binary: func() (string, error) { return filepath.Join(home, "toolgate"), nil },
 		},
 		Locks:  w.store,
@@ -91,9 +91,9 @@ func command(line string) registry.Candidate {
 	return registry.Candidate{Name: "tool", Command: &registry.Command{Program: words[0], Args: []registry.Argument{registry.Words(words[1:]...)}}}
 }
 
-func (w *world) plan(c registry.Candidate) install.Plan {
+func (w *world) plan(c registry.Candidate) install.Spec {
 	w.t.Helper()
-	plan, err := w.Plan(w.t.Context(), install.Order{Agent: agent.Default, Candidate: c})
+	plan, err := w.NewSpec(w.t.Context(), install.Order{Agent: agent.Default, Candidate: c})
 	w.must(err)
 	return plan
 }

@@ -39,9 +39,9 @@ func (id ID) Key() string {
 	return string(id)
 }
 
-// Rounds reports whether echoed is what a peer that holds numbers as doubles
+// RoundsTo reports whether echoed is what a peer that holds numbers as doubles
 // would make of id.
-func (id ID) Rounds(echoed ID) bool {
+func (id ID) RoundsTo(echoed ID) bool {
 	sent, err := strconv.ParseFloat(string(id), 64)
 	got, echoErr := strconv.ParseFloat(string(echoed), 64)
 	return err == nil && echoErr == nil && sent == got

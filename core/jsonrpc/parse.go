@@ -101,7 +101,7 @@ func scan(text []byte) (Message, error) {
 func isBody(m rawjson.Member) bool { return m.Is("params") || m.Is("result") || m.Is("error") }
 
 func (m *Message) identify() error {
-	if err := m.envelope.Exact("jsonrpc", "id", "method", "params", "result", "error"); err != nil {
+	if err := m.envelope.CheckUnambiguous("jsonrpc", "id", "method", "params", "result", "error"); err != nil {
 		return err
 	}
 	if !m.envelope.Get("jsonrpc").Is("2.0") {

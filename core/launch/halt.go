@@ -27,13 +27,13 @@ func Forget(tx vault.Tx, agent string) error {
 func (r *launch) checkPause(ctx context.Context) error {
 	var paused bool
 	err := r.Vault.View(ctx, func(tx vault.Tx) error {
-		paused = pause.Agents.Has(tx, r.owner.Name)
+		paused = pause.PausedAgents.Has(tx, r.owner.Name)
 		return nil
 	})
 	if err != nil || !paused {
 		return err
 	}
-	refusal := &Refusal{audit.RunWhilePaused, pause.Error(r.owner.Name)}
+	refusal := &Refusal{audit.RunWhilePaused, pause.PausedError(r.owner.Name)}
 	return errors.Join(refusal, r.Audit.Append(audit.Record{Event: refusal.Code, Agent: r.owner.Name}))
 }
 
@@ -42,7 +42,7 @@ type standing struct{ removed, paused bool }
 
 func (r *launch) standing(key string) func(context.Context) (standing, error) {
 	return vault.Watch(r.Vault, func(tx vault.Tx) (standing, error) {
-		return standing{removed: !runs.Has(tx, key), paused: pause.Agents.Has(tx, r.owner.Name)}, nil
+		return standing{removed: !runs.Has(tx, key), paused: pause.PausedAgents.Has(tx, r.owner.Name)}, nil
 	})
 }
 
@@ -55,12 +55,12 @@ func (r *launch) watch(ctx context.Context, look func(context.Context) (standing
 		case now.removed, errors.Is(err, agent.ErrUnknown):
 			stop(errRemoved)
 		case now.paused:
-			stop(pause.Error(r.owner.Name))
+			stop(pause.PausedError(r.owner.Name))
 		}
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(pause.Notice):
+		case <-time.After(pause.PauseCheckInterval):
 		}
 	}
 }

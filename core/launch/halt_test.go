@@ -24,11 +24,11 @@ func (w *world) during(t *testing.T, change func(vault.Tx) error) {
 
 func TestAPauseStopsARunAndRefusesTheNext(t *testing.T) {
 	scenario(t, func(t *testing.T, w *world) {
-		w.during(t, func(tx vault.Tx) error { return pause.Agents.Put(tx, "nova", pause.Pause{}) })
+		w.during(t, func(tx vault.Tx) error { return pause.PausedAgents.Put(tx, "nova", pause.Pause{}) })
 		run, err := w.run(t, launch.Request{})
 		same(t, "outcome", launch.Stopped, run.Outcome)
 		same(t, "says why", true, err == nil && strings.Contains(run.Reason, "nova is paused"))
-		same(t, "in time", true, run.Ended.Sub(run.Started) <= pause.Notice)
+		same(t, "in time", true, run.Ended.Sub(run.Started) <= pause.PauseCheckInterval)
 
 		_, err = w.run(t, launch.Request{})
 		same(t, "refused as paused", true, errors.Is(err, pause.ErrPaused))

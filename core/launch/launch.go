@@ -156,8 +156,8 @@ func (l *Launcher) accept(request Request) (*launch, error) {
 	return &launch{Launcher: l, request: request, owner: owner, runtime: runtime, record: newRun(request, l.Now())}, nil
 }
 
-func (r *launch) prepare(ctx context.Context, paths ports.RunPaths) (none ports.Prepared, _ *Refusal) {
-	if r.request.Lane != policy.Normal && !r.runtime.Abilities().ReadOnly {
+func (r *launch) prepare(ctx context.Context, paths ports.RunPaths) (none ports.PreparedJob, _ *Refusal) {
+	if r.request.Lane != policy.Normal && !r.runtime.Capabilities().ReadOnly {
 		return none, &Refusal{audit.ExploreLaneUnsupported, fmt.Errorf("%s cannot be kept to the read-only lane: choose another runtime", r.request.Runtime)}
 	}
 	if !r.owner.Isolation.Off {
@@ -190,7 +190,7 @@ func (r *launch) refuse(ctx context.Context, refusal *Refusal) (Run, error) {
 	return r.record, errors.Join(refusal, err)
 }
 
-func (r *launch) execute(ctx context.Context, folder ports.RunFolder, prepared ports.Prepared, look func(context.Context) (standing, error)) {
+func (r *launch) execute(ctx context.Context, folder ports.RunFolder, prepared ports.PreparedJob, look func(context.Context) (standing, error)) {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	ctx, cancel := context.WithTimeoutCause(ctx, r.request.Timeout, errTimedOut)

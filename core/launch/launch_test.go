@@ -55,10 +55,12 @@ func scenario(t *testing.T, test func(*testing.T, *world)) {
 
 func (w *world) Get(string) (*agent.Agent, error) { return &w.owner, nil }
 
-func (*world) Abilities() ports.Abilities { return ports.Abilities{ReadOnly: true} }
+func (*world) Capabilities() ports.RuntimeCapabilities {
+	return ports.RuntimeCapabilities{ReadOnly: true}
+}
 
-func (w *world) Prepare(_ context.Context, job ports.Job) (ports.Prepared, error) {
-	return ports.Prepared{Secrets: []secret.Text{secret.New("key-of-the-model")}, Run: func(ctx context.Context) (ports.Exit, error) {
+func (w *world) Prepare(_ context.Context, job ports.Job) (ports.PreparedJob, error) {
+	return ports.PreparedJob{Secrets: []secret.Text{secret.New("key-of-the-model")}, Run: func(ctx context.Context) (ports.Exit, error) {
 		w.jobs = append(w.jobs, job)
 		w.act(ctx, job)
 		return ports.Exit{}, nil
@@ -85,7 +87,9 @@ func (f folders) Create(_ context.Context, id string) (ports.RunFolder, error) {
 	return folder{f, id}, nil
 }
 
-func (f folders) Sweep(context.Context) ([]string, error) { return slices.Collect(maps.Keys(f)), nil }
+func (f folders) RemoveAbandoned(context.Context) ([]string, error) {
+	return slices.Collect(maps.Keys(f)), nil
+}
 
 func (folder) Paths() ports.RunPaths { return ports.RunPaths{} }
 

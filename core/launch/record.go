@@ -37,20 +37,20 @@ const (
 // ErrUnknown means that no run has that id.
 var ErrUnknown = errors.New("there is no such run: `toolgate runs` lists them")
 
-// Outcome is how a run stands.
-type Outcome string
+// Status is how a run stands.
+type Status string
 
 // The outcomes.
 const (
-	Running   Outcome = "running"
-	Succeeded Outcome = "succeeded"
-	Failed    Outcome = "failed"
-	TimedOut  Outcome = "timed_out"
+	Running   Status = "running"
+	Succeeded Status = "succeeded"
+	Failed    Status = "failed"
+	TimedOut  Status = "timed_out"
 	// Stopped was ended by a signal, or by whoever asked for it.
-	Stopped Outcome = "stopped"
-	Refused Outcome = "refused"
+	Stopped Status = "stopped"
+	Refused Status = "refused"
 	// Interrupted lost its launcher. Its calls may have run.
-	Interrupted Outcome = "interrupted"
+	Interrupted Status = "interrupted"
 )
 
 // Run is the record of one run. Its texts may come from an agent or a server.
@@ -64,7 +64,7 @@ type Run struct {
 	Prompt  string    `json:"prompt"`
 	Started time.Time `json:"started"`
 	Ended   time.Time `json:"ended,omitzero"`
-	Outcome Outcome   `json:"outcome"`
+	Outcome Status    `json:"outcome"`
 	// ExitStatus means nothing until Ended is set.
 	ExitStatus int `json:"exit_status"`
 	// Reason explains any outcome but success.
@@ -190,7 +190,7 @@ func (l *Launcher) abandoned(ctx context.Context) (keys []string, err error) {
 	if err != nil {
 		return nil, err
 	}
-	live, err := l.Folders.Sweep(ctx)
+	live, err := l.Folders.RemoveAbandoned(ctx)
 	without := func(ids []string) []string {
 		return slices.DeleteFunc(keys, func(key string) bool { return slices.Contains(ids, path.Base(key)) })
 	}

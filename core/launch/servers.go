@@ -134,7 +134,7 @@ func (r *launch) gateTo(name string) (config gate.Config, err error) {
 		config.Terms, config.Dial = asGuest(config.Terms, guestTerms(r.Agents, name, guest)), r.Confined(r.owner)
 	}
 	config.Lane, config.AskClient = r.request.Lane, false
-	if r.runtime.Abilities().Patient {
+	if r.runtime.Capabilities().HonorsToolTimeout {
 		config.Hold = r.ApprovalTTL + holdMargin
 	}
 	return config, err
@@ -153,29 +153,29 @@ func asGuest(stored, guest func(context.Context) (gate.Terms, error)) func(conte
 	}
 }
 
-func (r *launch) open(missing func(string, error)) ports.Session {
+func (r *launch) open(missing func(string, error)) ports.ToolSession {
 	var servers []merge.Server
 	for _, name := range slices.Sorted(maps.Keys(r.servers)) {
 		servers = append(servers, merge.Server{Name: name})
 	}
 	s := &session{}
 	s.owner.Store(r.owner)
-	s.View = merge.New(merge.Config{
-		Roster: func(context.Context) (merge.Roster, error) {
-			return merge.Roster{Agent: s.owner.Load(), Servers: servers}, nil
+	s.Merger = merge.New(merge.Config{
+		Servers: func(context.Context) (merge.AgentServers, error) {
+			return merge.AgentServers{Agent: s.owner.Load(), Servers: servers}, nil
 		},
-		Gate: r.gateTo, Missing: missing, Patience: listingPatience, Now: r.Now,
-	}, upstream.Nobody{})
+		Gate: r.gateTo, OnMissing: missing, ListTimeout: listingPatience, Now: r.Now,
+	}, upstream.NoClient{})
 	return s
 }
 
 // session is the merged view of a run's servers.
 type session struct {
-	*merge.View
+	*merge.Merger
 	owner atomic.Pointer[agent.Agent]
 }
 
-// UseToolSearch implements [ports.Session].
+// UseToolSearch implements [ports.ToolSession].
 func (s *session) UseToolSearch() {
 	searching := *s.owner.Load()
 	searching.ToolSearch = true

@@ -75,7 +75,7 @@ func (w Workspace) parse(text []byte) ([]manifest.Server, error) {
 	if servers := document.Get("mcpServers"); !document.IsObject() || !servers.IsObject() && !servers.IsNull() {
 		return nil, errors.New(`it must be an object, and so must its "mcpServers"`)
 	}
-	servers, err := manifest.Parse(text, manifest.Options{Syntax: manifest.Braces, InUse: true, Local: &manifest.Local{
+	servers, err := manifest.Parse(text, manifest.Options{Syntax: manifest.Braces, InUse: true, Local: &manifest.LocalFile{
 		Dir: w.Dir, Workspace: w.Dir, Home: w.UserHome, Getenv: w.getenv, Exists: func(string) bool { return false },
 	}})
 	if errors.Is(err, manifest.ErrNoServers) {
@@ -106,7 +106,7 @@ func (w Workspace) entry(s manifest.Server) Entry {
 	case kind != Ungated:
 		e.Obstacle = "it names a URL"
 	default:
-		record, err := s.Settled(s.Values).Resolve(s.Values)
+		record, err := s.CandidateFor(s.Values).Resolve(s.Values)
 		if e.Command = record.Command; err != nil {
 			e.Command, e.Obstacle = nil, err.Error()+" (env under [run] in agent.toml passes a variable on)"
 		}

@@ -6,7 +6,7 @@ import (
 	"github.com/toolgate/toolgate/fixtures/stored"
 )
 
-func TestTheFirstVersionsRecordsOpen(t *testing.T) {
+func TestFormat1DocumentsOpen(t *testing.T) {
 	stored.Opens(t, policies)
 	stored.Opens(t, skills)
 	stored.Opens(t, journal)

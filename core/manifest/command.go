@@ -64,7 +64,7 @@ func (r *reading) setVariable(name, value string) {
 		return
 	}
 	setting := registry.Setting{Name: name}
-	if r.gemini && !r.InUse && value == "$"+name && !server.NamesSecret(name) { // Gemini's way to hand on what may be unset
+	if r.gemini && !r.InUse && value == "$"+name && !server.IsSecretName(name) { // Gemini's way to hand on what may be unset
 		setting.Value = registry.Template{r.variable(registry.Input{Name: name})}
 	} else {
 		setting.Value = r.template(value, name)
@@ -74,7 +74,7 @@ func (r *reading) setVariable(name, value string) {
 
 // argument takes the flag before a word, or the name before its "=", as what it is about.
 func (r *reading) argument(before, word string) registry.Template {
-	if at := strings.IndexAny(word, "=:"); at > 0 && isName(word[:at]) && !strings.HasPrefix(word[at:], "://") && (word[at] == '=' || server.NamesSecret(word[:at])) {
+	if at := strings.IndexAny(word, "=:"); at > 0 && isName(word[:at]) && !strings.HasPrefix(word[at:], "://") && (word[at] == '=' || server.IsSecretName(word[:at])) {
 		return append(registry.Literal(word[:at+1]), r.template(word[at+1:], word[:at])...)
 	}
 	if strings.HasPrefix(before, "--") && isName(before) && !strings.HasPrefix(word, "-") {

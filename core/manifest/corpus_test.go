@@ -24,7 +24,7 @@ func describe(s manifest.Server) string {
 	if !s.Installable() {
 		return name + " ! " + string(s.Obstacle.Reason)
 	}
-	shown := s.Settled(nil).Display(nil)
+	shown := s.CandidateFor(nil).Display(nil)
 	for i, arg := range shown.Args {
 		if words := len(strings.Fields(arg)); words > 3 {
 			shown.Args[i] = fmt.Sprintf("(%d words)", words)
@@ -44,7 +44,7 @@ func describe(s manifest.Server) string {
 	for _, list := range []struct {
 		label string
 		items []string
-	}{{"env", shown.Env}, {"headers", shown.Headers}, {"asks", inputs}, {"loses", s.Lost}} {
+	}{{"env", shown.Env}, {"headers", shown.Headers}, {"asks", inputs}, {"loses", s.LostSettings}} {
 		if len(list.items) > 0 {
 			parts = append(parts, list.label+" "+strings.Join(list.items, " "))
 		}

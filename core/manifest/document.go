@@ -101,7 +101,7 @@ func newFile(document rawjson.Value, options Options) file {
 		if name := text(setting.Get("envVar")); registry.IsVariableName(name) {
 			f.settings = append(f.settings, registry.Input{
 				Name: name, Description: text(setting.Get("description")),
-				Required: setting.Get("required").IsTrue(), Secret: setting.Get("sensitive").IsTrue() || server.NamesSecret(name),
+				Required: setting.Get("required").IsTrue(), Secret: setting.Get("sensitive").IsTrue() || server.IsSecretName(name),
 			})
 		}
 	}

@@ -22,7 +22,7 @@ type reading struct {
 
 func (f file) readEntry(name string, entry rawjson.Value) Server {
 	r := &reading{file: f, entry: entry}
-	r.Name, r.Project, r.Own = registry.KeepName(name), f.project, f.Local != nil
+	r.Name, r.Project, r.FromLocalFile = registry.SanitizeName(name), f.project, f.Local != nil
 	if where := f.switchedOff(name, entry); where != "" {
 		r.refuse(Disabled, "it is switched off in "+where)
 	}

@@ -59,11 +59,11 @@ type Options struct {
 	// like a placeholder is what the server gets, and so is kept.
 	InUse bool
 	// Local is nil unless the file is on the user's disk.
-	Local *Local
+	Local *LocalFile
 }
 
-// Local is the surroundings of a file on the user's disk.
-type Local struct {
+// LocalFile is the surroundings of a file on the user's disk.
+type LocalFile struct {
 	// Dir holds the file, which is called Name. Workspace is the project that it belongs to, if any.
 	Dir, Name, Workspace, Home string
 	Getenv                     func(name string) string
@@ -84,14 +84,14 @@ type Server struct {
 	Entry secret.Text
 	// Project is the folder that an entry of ~/.claude.json is limited to.
 	Project string
-	// Own is set if it is from a config on the user's disk.
-	Own bool
+	// FromLocalFile is set if it is from a config on the user's disk.
+	FromLocalFile bool
 	// Gate holds the arguments of an entry that already starts Toolgate.
 	Gate []string
 	// Values are those that were found in the environment.
 	Values registry.Values
-	// Lost names the settings without which the server behaves differently.
-	Lost []string
+	// LostSettings names the settings without which the server behaves differently.
+	LostSettings []string
 	// Way tells it from its Alternatives, which are other ways to the same server.
 	Way          string
 	Alternatives []Server
@@ -196,6 +196,6 @@ func (s *Server) refuse(reason registry.Reason, detail string) {
 }
 
 func (s *Server) lose(setting, advice string) {
-	s.Lost = append(s.Lost, setting)
+	s.LostSettings = append(s.LostSettings, setting)
 	s.note("%s does not carry over: %s", setting, advice)
 }

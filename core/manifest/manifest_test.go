@@ -13,10 +13,10 @@ import (
 	"github.com/toolgate/toolgate/core/registry"
 )
 
-func disk() *manifest.Local {
+func disk() *manifest.LocalFile {
 	env := map[string]string{"TOKEN": "canary-env", "BIN": "/opt/bin"}
 	exists := []string{"/proj/artisan", "/opt/my tools/run", "/usr/bin/node"}
-	return &manifest.Local{
+	return &manifest.LocalFile{
 		Dir: "/plugin", Workspace: "/proj", Home: "/home/u",
 		Getenv: func(name string) string { return env[name] },
 		Exists: func(path string) bool { return slices.Contains(exists, filepath.ToSlash(path)) },
@@ -134,7 +134,7 @@ func TestOnlyAConfigOnDiskReachesTheEnvironment(t *testing.T) {
 	config := wrap(`{"url": "https://h.test/${TOKEN}", "headers": {"X": "${env:TOKEN}"}}`)
 	for name, c := range map[string]struct {
 		text  string
-		local *manifest.Local
+		local *manifest.LocalFile
 		want  string
 	}{
 		"on disk": {config, disk(), "canary-env"}, "fetched": {config, nil, ""}, "a README on disk": {"```\n" + config + "\n```", disk(), ""},
@@ -223,7 +223,7 @@ func TestTheRedirectIsTheOneThatTheEntrysClientSends(t *testing.T) {
 		bridged + `, "--static-oauth-client-info", "{\"client_id\": \"c\"}"]`:    "http://localhost:10540/oauth/callback",
 	} {
 		s := parse(t, wrap("{"+entry+"}"), manifest.Options{})[0]
-		if got := s.Remote.SignIn.Settings.Redirect + strings.Join(s.Lost, ","); got != want {
+		if got := s.Remote.SignIn.Settings.Redirect + strings.Join(s.LostSettings, ","); got != want {
 			t.Errorf("%s: kept or lost %q, want %q", entry, got, want)
 		}
 	}
@@ -284,8 +284,8 @@ func FuzzParse(f *testing.F) {
 		_, _ = manifest.Parse([]byte(text), manifest.Options{Local: disk(), InUse: true})
 		servers, _ := manifest.Parse([]byte(text), manifest.Options{})
 		for _, s := range servers {
-			s.Settled(nil).Display(nil)
-			if s.Installable() && (s.Command == nil) == (s.Remote == nil) || len(s.Values) > 0 || registry.KeepName(s.Name) != s.Name {
+			s.CandidateFor(nil).Display(nil)
+			if s.Installable() && (s.Command == nil) == (s.Remote == nil) || len(s.Values) > 0 || registry.SanitizeName(s.Name) != s.Name {
 				t.Errorf("%+v", s)
 			}
 		}

@@ -24,12 +24,12 @@ func (r *reading) wholePlaceholder(value, about string) (registry.Template, bool
 	lower := strings.ToLower(strings.ReplaceAll(example, `\`, "/"))
 	var name string
 	switch {
-	case example == "" && server.NamesSecret(about) && registry.IsVariableName(about):
-		return registry.Template{r.Ask(registry.Input{Name: about, Secret: true})}, true
+	case example == "" && server.IsSecretName(about) && registry.IsVariableName(about):
+		return registry.Template{r.AddInput(registry.Input{Name: about, Secret: true})}, true
 	case strings.Contains("/"+lower, "/path/to/"), strings.Contains(lower, "/users/username/"):
 		name = lower[strings.LastIndexByte(strings.TrimRight(lower, "/"), '/')+1:] + " path"
 	case strings.Contains(lower, "@host/"), strings.Contains(lower, "@host:"):
-		return registry.Template{r.Ask(registry.Input{Name: r.askFor(cmp.Or(about, "url"), about, example).Input, Secret: true})}, true
+		return registry.Template{r.AddInput(registry.Input{Name: r.askFor(cmp.Or(about, "url"), about, example).Input, Secret: true})}, true
 	case isExample(lower, about):
 		name = example
 	default:
@@ -47,8 +47,8 @@ func isExample(lower, about string) bool {
 	if about != "" && (last == "..." || last == "…") {
 		return true
 	}
-	if !server.NamesSecret(about) {
-		return len(words) > 1 && words[0] == "your" && (about != "" || server.NamesSecret(lower))
+	if !server.IsSecretName(about) {
+		return len(words) > 1 && words[0] == "your" && (about != "" || server.IsSecretName(lower))
 	}
 	return slices.Contains(words, "your") || last == "here" || len(last) > 2 && consistsOf(last, "x*.") ||
 		slices.Contains([]string{"replaceme", "placeholder", "todo"}, strings.Join(words, ""))
@@ -68,7 +68,7 @@ func (r *reading) placeholder(value string, at int, about string) (registry.Temp
 		example = "<" + inner + ">"
 	case strings.HasPrefix(text, "YOUR_"), strings.HasPrefix(text, "YOUR-"):
 		example = text[:len(text)-len(strings.TrimLeft(text, upper+digits+"_-"))]
-	case text[0] == '{' && strings.HasPrefix(value, "http") && !strings.HasSuffix(before, "$"), text[0] == '{' && server.NamesSecret(about):
+	case text[0] == '{' && strings.HasPrefix(value, "http") && !strings.HasSuffix(before, "$"), text[0] == '{' && server.IsSecretName(about):
 		return r.braced(text, about)
 	default:
 		return nil, 0
@@ -102,10 +102,10 @@ func (r *reading) askFor(name, about, example string) registry.Part {
 	if name == about && registry.IsVariableName(name) && name != authorization {
 		base = name
 	}
-	input := registry.Input{Name: base, Required: true, Example: example, Secret: server.NamesSecret(about) || server.NamesSecret(example)}
+	input := registry.Input{Name: base, Required: true, Example: example, Secret: server.IsSecretName(about) || server.IsSecretName(example)}
 	clashes := func(other registry.Input) bool { return other.Name == input.Name && other.Example != example }
 	for n := 2; slices.ContainsFunc(r.Inputs, clashes); n++ {
 		input.Name = base + "_" + strconv.Itoa(n)
 	}
-	return r.Ask(input)
+	return r.AddInput(input)
 }

@@ -20,7 +20,7 @@ func (r *reading) readRemote(location string) {
 	}
 	for _, m := range r.entry.Get("env_http_headers").Object() {
 		r.setHeader(m.Name(), func(name string) registry.Template {
-			return registry.Template{r.variable(registry.Input{Name: text(m.Value), Required: r.InUse, Secret: server.NamesSecret(name)})}
+			return registry.Template{r.variable(registry.Input{Name: text(m.Value), Required: r.InUse, Secret: server.IsSecretName(name)})}
 		})
 	}
 	if token := text(r.entry.Get("bearer_token")); token != "" {

@@ -78,7 +78,7 @@ func literal(text, about string) registry.Template {
 	switch user, password, _ := strings.Cut(login, ":"); {
 	case text == "":
 		return nil
-	case server.NamesSecret(about) && !strings.EqualFold(strings.TrimSpace(text), "bearer"):
+	case server.IsSecretName(about) && !strings.EqualFold(strings.TrimSpace(text), "bearer"):
 		return registry.SecretLiteral(text)
 	case password != "" && !strings.Contains(user, "/") && !registry.IsVariableName(about): // a variable is never shown
 		return slices.Concat(registry.Literal(scheme+"://"+user+":"), registry.SecretLiteral(password), withoutQuery(rest[len(login):]))
@@ -132,7 +132,7 @@ func (r *reading) openCodeReference(text, about string) (registry.Template, int)
 		return t, size
 	case closed && kind == "file" && name != "":
 		part := r.askFor(cmp.Or(about, "file"), about, "{"+inner+"}")
-		r.Ask(registry.Input{Name: part.Input, Secret: true})
+		r.AddInput(registry.Input{Name: part.Input, Secret: true})
 		r.note("%s stands for the content of the file %q, which is not read unasked: give it with --set-file %[1]s=FILE", part.Input, name)
 		return registry.Template{part}, size
 	}
@@ -144,7 +144,7 @@ func (r *reading) expand(reference, about string) (registry.Template, bool) {
 		return t, true
 	}
 	reference, fallback, optional := strings.Cut(reference, ":-")
-	input := registry.Input{Required: !optional || fallback != "", Default: secret.New(fallback), Secret: server.NamesSecret(about)}
+	input := registry.Input{Required: !optional || fallback != "", Default: secret.New(fallback), Secret: server.IsSecretName(about)}
 	input.Name = strings.TrimPrefix(strings.TrimPrefix(reference, "env:"), "process.env.")
 	if value := r.block.Get(input.Name); value != nil {
 		block := r.block
@@ -161,7 +161,7 @@ func (r *reading) expand(reference, about string) (registry.Template, bool) {
 	for _, prefix := range [...]string{"input:", "inputs.", "user_config.", "config:", "command:"} {
 		if id, found := strings.CutPrefix(reference, prefix); found && consistsOf(id, variableLetters+"-. ") {
 			input.Name = id
-			return registry.Template{r.Ask(described(input, r.prompts))}, true
+			return registry.Template{r.AddInput(described(input, r.prompts))}, true
 		}
 	}
 	return nil, false
@@ -175,7 +175,7 @@ func (r *reading) variable(input registry.Input) registry.Part {
 		}
 		r.Values[input.Name] = secret.New(r.Local.Getenv(input.Name))
 	}
-	return r.Ask(described(input, r.settings))
+	return r.AddInput(described(input, r.settings))
 }
 
 // described adds what the file declares about an input.
@@ -186,13 +186,13 @@ func described(input registry.Input, declared []registry.Input) registry.Input {
 		input.Required, input.Secret = input.Required || d.Required, input.Secret || d.Secret
 		input.Default = secret.New(cmp.Or(input.Default.Reveal(), d.Default.Reveal()))
 	}
-	input.Secret = input.Secret || server.NamesSecret(input.Name)
+	input.Secret = input.Secret || server.IsSecretName(input.Name)
 	return input
 }
 
 // folder expands the names that clients have for places.
 func (r *reading) folder(name string) (registry.Template, bool) {
-	var local Local
+	var local LocalFile
 	if r.Local != nil {
 		local = *r.Local
 	}
@@ -216,7 +216,7 @@ func (r *reading) folder(name string) (registry.Template, bool) {
 		return nil, false
 	}
 	if path == "" {
-		return registry.Template{r.Ask(registry.Input{Name: strings.TrimPrefix(name, "env:"), Description: what, Required: true})}, true
+		return registry.Template{r.AddInput(registry.Input{Name: strings.TrimPrefix(name, "env:"), Description: what, Required: true})}, true
 	}
 	return registry.Literal(path), true
 }
@@ -234,9 +234,9 @@ func (s *Server) fill(t registry.Template, values registry.Values) (text string,
 	return text, complete
 }
 
-// Settled returns the candidate to install with values. In it a ${NAME:-} that
+// CandidateFor returns the candidate to install with values. In it a ${NAME:-} that
 // has none is an empty text, as in the client, and so takes no argument with it.
-func (s Server) Settled(values registry.Values) registry.Candidate {
+func (s Server) CandidateFor(values registry.Values) registry.Candidate {
 	c := s.Candidate
 	if c.Command == nil {
 		return c

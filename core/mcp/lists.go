@@ -10,7 +10,7 @@ import (
 // List describes one of the lists that a server offers.
 type List struct {
 	Method     string
-	Member     string // of the result, holding the items
+	Field      string // of the result, holding the items
 	Capability string
 	Changed    string // the notification of a change
 	Filter     string // how subscriptions/listen asks for that notification
@@ -48,13 +48,13 @@ func FilterOf(notification string) string {
 func EmptyAnswer(request jsonrpc.Message) jsonrpc.Message {
 	result := rawjson.Object{}
 	if list, ok := ListOf(request.Method); ok {
-		result = result.With(list.Member, rawjson.Array())
+		result = result.With(list.Field, rawjson.Array())
 	}
 	return Answer(request, result)
 }
 
-// ForModel reports whether a model may be offered a tool. MCP Apps keeps some for its pages alone.
-func ForModel(tool rawjson.Value) bool {
+// VisibleToModel reports whether a model may be offered a tool. MCP Apps keeps some for its pages alone.
+func VisibleToModel(tool rawjson.Value) bool {
 	audiences := tool.Get("_meta", "ui", "visibility").Elements()
 	return len(audiences) == 0 || slices.ContainsFunc(audiences, func(audience rawjson.Value) bool { return audience.Is("model") })
 }

@@ -52,11 +52,11 @@ func InputRequest(method string, params rawjson.Object) rawjson.Value {
 	return rawjson.Object{}.With("method", rawjson.String(method)).With("params", params.Value()).Value()
 }
 
-// Toolgate is how we introduce ourselves where no client or server has.
-func Toolgate() rawjson.Value { return rawjson.Value(`{"name":"toolgate","version":"1"}`) }
+// ToolgateInfo is how we introduce ourselves where no client or server has.
+func ToolgateInfo() rawjson.Value { return rawjson.Value(`{"name":"toolgate","version":"1"}`) }
 
-// Unsupported is the error for a modern request in a version that we do not speak.
-func Unsupported(version rawjson.Value) error {
+// UnsupportedVersion is the error for a modern request in a version that we do not speak.
+func UnsupportedVersion(version rawjson.Value) error {
 	data := rawjson.Object{}.With("supported", rawjson.Array(rawjson.String(ModernVersion))).With("requested", version)
 	return &jsonrpc.Error{Code: CodeUnsupportedVersion, Message: "unsupported protocol version", Data: data.Value()}
 }

@@ -11,7 +11,7 @@ type backoff struct {
 	timer *time.Timer
 }
 
-func (b *backoff) plan(v *View, attempt func()) {
+func (b *backoff) plan(v *Merger, attempt func()) {
 	b.busy, b.pause = true, min(max(firstPause, 2*b.pause), lastPause)
 	b.timer = time.AfterFunc(b.pause, func() {
 		v.mu.Lock()

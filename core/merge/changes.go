@@ -23,7 +23,7 @@ type changes struct {
 }
 
 // expectChanges notes that a client holds a list.
-func (v *View) expectChanges(k kind) {
+func (v *Merger) expectChanges(k kind) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	c := &v.changes
@@ -33,15 +33,15 @@ func (v *View) expectChanges(k kind) {
 }
 
 // poll keeps no goroutine between its readings. The caller holds v.mu.
-func (v *View) poll() {
+func (v *Merger) poll() {
 	c := &v.changes
 	if c.polling || v.initialize.Raw == nil && len(c.listeners) == 0 {
 		return
 	}
 	c.polling = true
-	crowd := v.config.Polling.Add(1)
+	crowd := v.config.Pollers.Add(1)
 	time.AfterFunc(max(pollInterval, time.Duration(crowd)*pollSpacing), func() {
-		v.config.Polling.Add(-1)
+		v.config.Pollers.Add(-1)
 		v.mu.Lock()
 		defer v.mu.Unlock()
 		v.spawn(func() {
@@ -55,7 +55,7 @@ func (v *View) poll() {
 }
 
 // review announces what has changed with the roster, and returns the visible members.
-func (v *View) review() ([]*member, error) {
+func (v *Merger) review() ([]*member, error) {
 	members, err := v.current()
 	if err != nil {
 		return nil, err
@@ -106,7 +106,7 @@ func (m *member) hasChanged(k kind) bool {
 	return changed && (k != tools || !m.view.agent().ToolSearch) // the search's own tools stay the same
 }
 
-func (v *View) announce(change string) {
+func (v *Merger) announce(change string) {
 	n := jsonrpc.NewNotification(change, nil)
 	v.mu.Lock()
 	c, legacy := &v.changes, v.initialize.Raw != nil

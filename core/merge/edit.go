@@ -53,7 +53,7 @@ func (m *member) outward(message jsonrpc.Message) jsonrpc.Message {
 	if meta := message.Body.Get("_meta"); bytes.Contains(meta, []byte("ui:")) {
 		message = message.With("_meta", m.markPages(meta))
 	}
-	message = edit(message, func(rawjson.Value) rawjson.Value { return mcp.Toolgate() }, "_meta", mcp.MetaServer)
+	message = edit(message, func(rawjson.Value) rawjson.Value { return mcp.ToolgateInfo() }, "_meta", mcp.MetaServer)
 	return edit(message, func(params rawjson.Value) rawjson.Value { return m.sign(params.Object()).Value() }, "inputRequests", each, "params")
 }
 

@@ -22,18 +22,18 @@ func checkVersion(request jsonrpc.Message) error {
 	if version == nil || version.Is(mcp.ModernVersion) || request.Method == mcp.Initialize {
 		return nil
 	}
-	return mcp.Unsupported(version)
+	return mcp.UnsupportedVersion(version)
 }
 
 // greet answers a client's handshake, for which no server is started.
-func (v *View) greet(members []*member, r gate.Request) jsonrpc.Message {
+func (v *Merger) greet(members []*member, r gate.Request) jsonrpc.Message {
 	request := r.Message
 	result := rawjson.Object{}.With("instructions", v.instructions(r.Context, members))
 	if request.Method == mcp.Discover {
 		return jsonrpc.NewResult(request.ID, mcp.ModernResult(mcp.Discover, result.
 			With("supportedVersions", rawjson.Encode([]string{mcp.ModernVersion})).
 			With("capabilities", rawjson.Value(modernCapabilities)).
-			With("_meta", rawjson.Object{}.With(mcp.MetaServer, mcp.Toolgate()).Value())))
+			With("_meta", rawjson.Object{}.With(mcp.MetaServer, mcp.ToolgateInfo()).Value())))
 	}
 	version, _ := request.Body.Get("protocolVersion").Text()
 	if !mcp.IsLegacyVersion(version) {
@@ -47,7 +47,7 @@ func (v *View) greet(members []*member, r gate.Request) jsonrpc.Message {
 	return jsonrpc.NewResult(request.ID, result.
 		With("protocolVersion", rawjson.String(version)).
 		With("capabilities", rawjson.Value(legacyCapabilities)).
-		With("serverInfo", mcp.Toolgate()))
+		With("serverInfo", mcp.ToolgateInfo()))
 }
 
 // greeting is a server's answer to the handshake, once done is closed.
@@ -69,7 +69,7 @@ func (m *member) greet(g *gate.Gate, hello *greeting, like jsonrpc.Message) {
 		}
 		instructions, _ := answer.Body.Get("instructions").Text()
 		hello.err, hello.capabilities = answer.Err(), answer.Body.Get("capabilities")
-		hello.standIn = instructions == "" && bytes.Equal(info, mcp.Toolgate())
+		hello.standIn = instructions == "" && bytes.Equal(info, mcp.ToolgateInfo())
 
 		v.mu.Lock()
 		defer v.mu.Unlock()
@@ -89,9 +89,9 @@ func (m *member) greet(g *gate.Gate, hello *greeting, like jsonrpc.Message) {
 	}
 }
 
-func (v *View) handshakeLike(like jsonrpc.Message) jsonrpc.Message {
+func (v *Merger) handshakeLike(like jsonrpc.Message) jsonrpc.Message {
 	if mcp.VersionOf(like) != "" {
-		return gate.RequestLike(like, mcp.Discover, rawjson.Object{})
+		return gate.NewRequestLike(like, mcp.Discover, rawjson.Object{})
 	}
 	v.mu.Lock()
 	defer v.mu.Unlock()
@@ -100,13 +100,13 @@ func (v *View) handshakeLike(like jsonrpc.Message) jsonrpc.Message {
 		params = params.With("protocolVersion", rawjson.String(mcp.LegacyVersion)).With("capabilities", rawjson.Value("{}"))
 	}
 	if params.Get("clientInfo") == nil {
-		params = params.With("clientInfo", mcp.Toolgate())
+		params = params.With("clientInfo", mcp.ToolgateInfo())
 	}
 	return jsonrpc.NewRequest(jsonrpc.NewID(), mcp.Initialize, params)
 }
 
 // setLogLevel tells the servers that run now, and the others when they are next used.
-func (v *View) setLogLevel(members []*member, r gate.Request) error {
+func (v *Merger) setLogLevel(members []*member, r gate.Request) error {
 	level := r.Message.Body.Get("level")
 	if mcp.Severity(level) < 0 {
 		return invalid("level is one of debug, info, notice, warning, error, critical, alert and emergency")

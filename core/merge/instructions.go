@@ -28,8 +28,8 @@ type said struct {
 
 const sayings vault.Table[said] = "instructions"
 
-// Forget drops the instructions of a server, or of all an agent's servers if id.Name is empty.
-func Forget(tx vault.Tx, id server.ID) error {
+// DeleteInstructions drops the instructions of a server, or of all an agent's servers if id.Name is empty.
+func DeleteInstructions(tx vault.Tx, id server.ID) error {
 	for _, key := range sayings.Keys(tx, id.Key()) {
 		if id.Name != "" && key != id.Key() {
 			continue
@@ -44,10 +44,10 @@ func Forget(tx vault.Tx, id server.ID) error {
 // id is for a caller that holds the view's mutex.
 func (m *member) id() server.ID { return server.ID{Agent: m.view.roster.Agent.Name, Name: m.name} }
 
-// Remember keeps the instructions that a server gave when it was added or connected,
+// SaveInstructions keeps the instructions that a server gave when it was added or connected,
 // for its first client. They are redacted as its gate would, but with placeholders that cannot be
 // restored. A failure only delays them until the server's first use, which replaces them anyway.
-func Remember(ctx context.Context, store *vault.Vault, agents ports.Agents, record server.Record, instructions string) {
+func SaveInstructions(ctx context.Context, store *vault.Vault, agents ports.Agents, record server.Record, instructions string) {
 	if instructions == "" || record.Agent == "" {
 		return
 	}
@@ -86,7 +86,7 @@ func keep(ctx context.Context, store *vault.Vault, id server.ID, latest said, on
 }
 
 // instructions quotes each server's line by line, so that none can pass for another's or for ours.
-func (v *View) instructions(ctx context.Context, members []*member) rawjson.Value {
+func (v *Merger) instructions(ctx context.Context, members []*member) rawjson.Value {
 	var text strings.Builder
 	text.WriteString("Toolgate merges several servers. Their tools and prompts are named SERVER__NAME, and their resources " + scheme + "SERVER/URI.")
 	if v.agent().ToolSearch {

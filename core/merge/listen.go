@@ -54,7 +54,7 @@ func (l *listener) tell(n jsonrpc.Message) {
 }
 
 // listen serves one subscriptions/listen. It ends cleanly once a server ends its part, so that the client listens again.
-func (v *View) listen(members []*member, r gate.Request) error {
+func (v *Merger) listen(members []*member, r gate.Request) error {
 	ctx, end := context.WithCancel(r.Context)
 	defer end()
 	defer context.AfterFunc(v.life, end)()
@@ -76,7 +76,7 @@ func (v *View) listen(members []*member, r gate.Request) error {
 }
 
 // enrol has l told of list changes until leave is called.
-func (v *View) enrol(members []*member, l *listener) (leave func()) {
+func (v *Merger) enrol(members []*member, l *listener) (leave func()) {
 	if l.lists == nil {
 		return func() {}
 	}
@@ -105,14 +105,14 @@ func (v *View) enrol(members []*member, l *listener) (leave func()) {
 }
 
 // subscribe asks each server for its own resources and tasks, and returns all that is granted in time.
-func (v *View) subscribe(ctx context.Context, members []*member, l *listener, end func()) rawjson.Object {
+func (v *Merger) subscribe(ctx context.Context, members []*member, l *listener, end func()) rawjson.Object {
 	type grant struct {
 		member *member
 		filter rawjson.Value
 	}
 	filters := filtersByMember(members, l.request.Body.Get("notifications"))
 	grants := make(chan grant, len(filters))
-	patience, cancel := context.WithTimeout(ctx, v.config.Patience)
+	patience, cancel := context.WithTimeout(ctx, v.config.ListTimeout)
 	defer cancel()
 	for m, filter := range filters {
 		var once sync.Once
@@ -165,7 +165,7 @@ func filtersByMember(members []*member, filter rawjson.Value) map[*member]rawjso
 
 // newPart returns the request for p, whose notifications can be told apart until it has ended.
 func (m *member) newPart(ctx context.Context, p *part, like jsonrpc.Message, filter rawjson.Object, ended func()) gate.Request {
-	request := gate.RequestLike(like, mcp.Listen, rawjson.Object{}.With("notifications", filter.Value()))
+	request := gate.NewRequestLike(like, mcp.Listen, rawjson.Object{}.With("notifications", filter.Value()))
 	ctx, p.end = context.WithCancel(ctx)
 	v := m.view
 	v.mu.Lock()

@@ -31,7 +31,7 @@ type stock struct {
 }
 
 // list answers with all pages of all servers as one page.
-func (v *View) list(r gate.Request) error {
+func (v *Merger) list(r gate.Request) error {
 	k := kind(slices.IndexFunc(mcp.Lists[:], func(list mcp.List) bool { return list.Method == r.Message.Method }))
 	if cursor := r.Message.Body.Get("cursor"); !cursor.IsNull() && !cursor.Is("") {
 		return invalid("this listing has one page, and so no cursor")
@@ -54,12 +54,12 @@ func (v *View) list(r gate.Request) error {
 	for i, s := range stocks {
 		if size := len(rawjson.Array(s.items...)); size > room {
 			stocks[i].cause = errTooLarge
-			v.config.Missing(s.member.name, errTooLarge)
+			v.config.OnMissing(s.member.name, errTooLarge)
 		} else {
 			items, room = append(items, s.items...), room-size
 		}
 	}
-	result := rawjson.Object{}.With(k.list().Member, rawjson.Array(items...))
+	result := rawjson.Object{}.With(k.list().Field, rawjson.Array(items...))
 	if missing := missingAmong(stocks); missing != nil {
 		result = result.With("_meta", rawjson.Object{}.With(metaMissing, missing).Value())
 	}
@@ -68,7 +68,7 @@ func (v *View) list(r gate.Request) error {
 }
 
 // gather lists all servers side by side, and goes on without those that take too long.
-func (v *View) gather(r gate.Request, k kind, maxAge time.Duration) ([]stock, error) {
+func (v *Merger) gather(r gate.Request, k kind, maxAge time.Duration) ([]stock, error) {
 	members, err := v.review()
 	if err != nil {
 		return nil, err
@@ -96,7 +96,7 @@ func (v *View) gather(r gate.Request, k kind, maxAge time.Duration) ([]stock, er
 }
 
 // pause reports whether the time ran out before anything else happened.
-func (v *View) pause(ctx context.Context, event <-chan struct{}, length time.Duration) bool {
+func (v *Merger) pause(ctx context.Context, event <-chan struct{}, length time.Duration) bool {
 	select {
 	case <-time.After(length):
 		return true
@@ -121,8 +121,8 @@ func missingAmong(stocks []stock) rawjson.Value {
 }
 
 // listTasks asks the servers that run: one with an unfinished task is not stopped.
-func (v *View) listTasks(members []*member, r gate.Request) error {
-	ctx, cancel := context.WithTimeout(r.Context, v.config.Patience)
+func (v *Merger) listTasks(members []*member, r gate.Request) error {
+	ctx, cancel := context.WithTimeout(r.Context, v.config.ListTimeout)
 	defer cancel()
 	members = slices.DeleteFunc(slices.Clone(members), func(m *member) bool { return m.awake() == nil })
 	found := make(chan []rawjson.Value, len(members))
@@ -140,7 +140,7 @@ func (v *View) listTasks(members []*member, r gate.Request) error {
 func (m *member) tasks(ctx context.Context, like jsonrpc.Message) (tasks []rawjson.Value) {
 	_ = mcp.WalkPages(func(params rawjson.Object) (rawjson.Object, error) { // most servers have no tasks, and say so with an error
 		answers := make(chan jsonrpc.Message, 1)
-		page := gate.Request{Context: ctx, Message: gate.RequestLike(like, mcp.ListTasks, params), Done: func(a jsonrpc.Message) { answers <- a }}
+		page := gate.Request{Context: ctx, Message: gate.NewRequestLike(like, mcp.ListTasks, params), Done: func(a jsonrpc.Message) { answers <- a }}
 		if err := m.forward(page); err != nil {
 			return nil, err
 		}

@@ -167,11 +167,11 @@ func TestNoBackOffOutlastsAPauseOrAnAnswer(t *testing.T) {
 		edit := func(change func(vault.Tx) error) {
 			r.same("the store's error", nil, r.vault.Update(r.Context(), change))
 		}
-		edit(func(tx vault.Tx) error { return pause.Agents.Put(tx, "nova", pause.Pause{}) })
+		edit(func(tx vault.Tx) error { return pause.PausedAgents.Put(tx, "nova", pause.Pause{}) })
 		r.has(r.ask(mcp.ListTools, ""), "paused", "!a__t")
 		time.Sleep(time.Hour)
 		r.notes()
-		edit(func(tx vault.Tx) error { return pause.Agents.Delete(tx, "nova") })
+		edit(func(tx vault.Tx) error { return pause.PausedAgents.Delete(tx, "nova") })
 		time.Sleep(2 * time.Second)
 		r.has(r.notes(), mcp.ToolsChanged)
 

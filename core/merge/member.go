@@ -20,7 +20,7 @@ const maxQueued = 1024
 
 // member is one of the merged servers.
 type member struct {
-	view         *View
+	view         *Merger
 	name, prefix string
 	opening      sync.Mutex // keeps anything from overtaking the greeting
 
@@ -187,7 +187,7 @@ func (m *member) inUse() bool {
 func (m *member) awake() *gate.Gate {
 	m.view.mu.Lock()
 	defer m.view.mu.Unlock()
-	if m.dismissed || m.greeting == nil || idle.Asleep(m.conn) {
+	if m.dismissed || m.greeting == nil || idle.IsStopped(m.conn) {
 		return nil
 	}
 	return m.gate

@@ -32,26 +32,26 @@ const defaultPatience = 4 * time.Second
 
 var errClosed = errors.New("the connection to the server was closed")
 
-// Config is what a [View] works with.
+// Config is what a [Merger] works with.
 type Config struct {
-	// Roster is asked before every request, so it must be cheap. See [Stored].
-	Roster func(context.Context) (Roster, error)
+	// Servers is asked before every request, so it must be cheap. See [Stored].
+	Servers func(context.Context) (AgentServers, error)
 	// Gate configures the gate to a server, once it is needed.
 	Gate func(server string) (gate.Config, error)
-	// Missing is told why a server is left out of a listing, once for each cause.
-	Missing func(server string, cause error)
+	// OnMissing is told why a server is left out of a listing, once for each cause.
+	OnMissing func(server string, cause error)
 	// Vault keeps servers' instructions. Without one, none are passed on.
 	Vault *vault.Vault
-	// Polling counts the views that share it and watch their rosters, so that together they spare the store. It is optional.
-	Polling *atomic.Int64
-	// Patience is how long a listing waits for a server. Zero means four seconds.
-	Patience time.Duration
-	Now      func() time.Time
+	// Pollers counts the views that share it and watch their rosters, so that together they spare the store. It is optional.
+	Pollers *atomic.Int64
+	// ListTimeout is how long a listing waits for a server. Zero means four seconds.
+	ListTimeout time.Duration
+	Now         func() time.Time
 }
 
-// View is the merged servers, for one legacy client or any number of modern
+// Merger is the merged servers, for one legacy client or any number of modern
 // ones. It is safe for concurrent use.
-type View struct {
+type Merger struct {
 	config Config
 	client upstream.Client
 	life   context.Context
@@ -62,7 +62,7 @@ type View struct {
 
 	// mu also guards the members. It is never held while a gate or client is called.
 	mu         sync.Mutex
-	roster     Roster
+	roster     AgentServers
 	members    []*member // replaced, never changed
 	changes    changes
 	initialize jsonrpc.Message // a legacy client's
@@ -71,16 +71,16 @@ type View struct {
 }
 
 // New starts nothing. The caller must Close the view.
-func New(config Config, client upstream.Client) *View {
-	config.Patience = cmp.Or(config.Patience, defaultPatience)
-	config.Polling = cmp.Or(config.Polling, new(atomic.Int64))
-	v := &View{config: config, client: client}
+func New(config Config, client upstream.Client) *Merger {
+	config.ListTimeout = cmp.Or(config.ListTimeout, defaultPatience)
+	config.Pollers = cmp.Or(config.Pollers, new(atomic.Int64))
+	v := &Merger{config: config, client: client}
 	v.life, v.end = context.WithCancel(context.Background())
 	return v
 }
 
 // Admit passes each request to its server, in order, or answers it from all of them.
-func (v *View) Admit(requests ...gate.Request) {
+func (v *Merger) Admit(requests ...gate.Request) {
 	members, unreadable := v.current()
 	for _, r := range requests {
 		err := checkVersion(r.Message)
@@ -100,7 +100,7 @@ func (v *View) Admit(requests ...gate.Request) {
 }
 
 // admit returns an error unless r is answered, now or later.
-func (v *View) admit(members []*member, r gate.Request) error {
+func (v *Merger) admit(members []*member, r gate.Request) error {
 	switch method := r.Message.Method; method {
 	case mcp.Initialize, mcp.Discover:
 		r.Done(v.greet(members, r))
@@ -134,14 +134,14 @@ func (v *View) admit(members []*member, r gate.Request) error {
 }
 
 // Call admits one request and waits for its answer.
-func (v *View) Call(ctx context.Context, request jsonrpc.Message) jsonrpc.Message {
+func (v *Merger) Call(ctx context.Context, request jsonrpc.Message) jsonrpc.Message {
 	answers := make(chan jsonrpc.Message, 1)
 	v.Admit(gate.Request{Context: ctx, Message: request, Done: func(m jsonrpc.Message) { answers <- m }})
 	return <-answers
 }
 
 // Notify passes a client's notification to the servers that it concerns.
-func (v *View) Notify(n jsonrpc.Message) {
+func (v *Merger) Notify(n jsonrpc.Message) {
 	v.mu.Lock()
 	members := v.members
 	v.mu.Unlock()
@@ -159,7 +159,7 @@ func (v *View) Notify(n jsonrpc.Message) {
 }
 
 // StopWaiting tells calls that wait for a person, now or later, that their approval is pending.
-func (v *View) StopWaiting() {
+func (v *Merger) StopWaiting() {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.leaving = true
@@ -171,7 +171,7 @@ func (v *View) StopWaiting() {
 }
 
 // Close ends the sessions with all servers and fails what still waits.
-func (v *View) Close() {
+func (v *Merger) Close() {
 	v.mu.Lock()
 	for _, m := range v.members {
 		m.dismiss()
@@ -183,7 +183,7 @@ func (v *View) Close() {
 }
 
 // spawn runs work unless the view is closed. The caller holds v.mu.
-func (v *View) spawn(work func()) bool {
+func (v *Merger) spawn(work func()) bool {
 	open := v.life.Err() == nil
 	if open {
 		v.work.Go(work)
@@ -192,7 +192,7 @@ func (v *View) spawn(work func()) bool {
 }
 
 // aside serves a request that has to wait, while others go on.
-func (v *View) aside(r gate.Request, serve func() error) error {
+func (v *Merger) aside(r gate.Request, serve func() error) error {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if !v.spawn(func() {

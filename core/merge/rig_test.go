@@ -40,7 +40,7 @@ type rig struct {
 	ports.Agents
 	modern bool
 	config merge.Config
-	view   *merge.View
+	view   *merge.Merger
 	vault  *vault.Vault
 	audit  *memory.AuditLog
 	inbox  *inbox.Inbox
@@ -58,16 +58,16 @@ func run(t *testing.T, modern bool, test func(*rig)) {
 		r := &rig{T: t, modern: modern, audit: new(memory.AuditLog), agent: &agent.Agent{Name: "nova"}, servers: map[string]*fake{}}
 		r.vault = vault.New(memory.NewStore(), new(memory.Keys))
 		r.inbox = inbox.New(r.vault, r.audit, r, approval.Limits{TTL: time.Hour, MaxPending: 50}, time.Now)
-		pins, pool := pinning.New(r.vault, r.audit, time.Now), idle.NewPool(idle.Limits{Timeout: idleTimeout, Max: 4, PerAgent: 4}, time.Now)
+		pins, pool := pinning.NewPins(r.vault, r.audit, time.Now), idle.NewPool(idle.PoolLimits{Timeout: idleTimeout, Max: 4, PerAgent: 4}, time.Now)
 		r.config = merge.Config{
-			Roster: merge.Stored(r.vault, r, "nova"), Vault: r.vault, Now: time.Now,
-			Missing: func(name string, cause error) {
+			Servers: merge.Stored(r.vault, r, "nova"), Vault: r.vault, Now: time.Now,
+			OnMissing: func(name string, cause error) {
 				r.locked(func() { r.missing = append(r.missing, name+": "+cause.Error()) })
 			},
 			Gate: func(name string) (gate.Config, error) {
 				return gate.Config{
 					Terms: gate.Stored(r.vault, r, server.ID{Agent: "nova", Name: name}, nil), Dial: pool.Dial(r.dial), Audit: r.audit,
-					Pins: pins, Placeholders: placeholder.NewLedger(r.vault, time.Now), Inbox: r.inbox, Hold: time.Minute, Now: time.Now,
+					Pins: pins, Placeholders: placeholder.NewStore(r.vault, time.Now), Inbox: r.inbox, Hold: time.Minute, Now: time.Now,
 				}, nil
 			},
 		}
@@ -149,7 +149,7 @@ func (r *rig) store(name string, status server.Status) {
 	id := server.ID{Agent: "nova", Name: name}
 	r.same("the store's error", nil, r.vault.Update(r.Context(), func(tx vault.Tx) error {
 		if status == "" {
-			return errors.Join(vault.Servers.Delete(tx, id.Key()), merge.Forget(tx, id))
+			return errors.Join(vault.Servers.Delete(tx, id.Key()), merge.DeleteInstructions(tx, id))
 		}
 		return vault.Servers.Put(tx, id.Key(), server.Record{ID: id, Status: status, Updated: time.Now(), Command: &server.Command{Program: name}})
 	}))

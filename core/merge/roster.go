@@ -18,8 +18,8 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// Roster is an agent's servers as they stand.
-type Roster struct {
+// AgentServers is an agent's servers as they stand.
+type AgentServers struct {
 	// Agent is the same pointer while its settings are unchanged.
 	Agent   *agent.Agent
 	Servers []Server
@@ -27,7 +27,7 @@ type Roster struct {
 	Revision uint64
 }
 
-// Server is an entry of a [Roster].
+// Server is an entry of a [AgentServers].
 type Server struct {
 	Name string
 	// Updated moves when what the server has said no longer holds.
@@ -36,24 +36,24 @@ type Server struct {
 }
 
 // Stored gives an agent's roster from the home, at the cost of two stats while nothing changes.
-func Stored(v *vault.Vault, agents ports.Agents, name string) func(context.Context) (Roster, error) {
-	stored := vault.Watch(v, func(tx vault.Tx) (Roster, error) {
+func Stored(v *vault.Vault, agents ports.Agents, name string) func(context.Context) (AgentServers, error) {
+	stored := vault.Watch(v, func(tx vault.Tx) (AgentServers, error) {
 		all := server.ID{Agent: name}
-		var roster Roster
+		var roster AgentServers
 		sum := fnv.New64a()
-		fmt.Fprint(sum, pause.Agents.Has(tx, name))
+		fmt.Fprint(sum, pause.PausedAgents.Has(tx, name))
 		for _, key := range vault.Servers.Keys(tx, all.Key()) {
 			id := server.ID{Agent: name, Name: key[len(all.Key()):]}
 			record, _ := vault.Server(tx, id) // if it cannot be read, its gate says so, and the others go on
 			roster.Servers = append(roster.Servers, Server{Name: id.Name, Updated: record.Updated, Status: record.Status})
-			pins, _ := pinning.Load(tx, id) // likewise
+			pins, _ := pinning.LoadPins(tx, id) // likewise
 			fmt.Fprintln(sum, id.Name, record.Updated.UnixNano(), record.Status)
 			_ = json.MarshalWrite(sum, pins, json.Deterministic(true)) // it was read as JSON
 		}
 		roster.Revision = sum.Sum64()
 		return roster, nil
 	})
-	return func(ctx context.Context) (Roster, error) {
+	return func(ctx context.Context) (AgentServers, error) {
 		roster, err := stored(ctx)
 		if err == nil {
 			roster.Agent, err = agents.Get(name)
@@ -63,10 +63,10 @@ func Stored(v *vault.Vault, agents ports.Agents, name string) func(context.Conte
 }
 
 // current returns the members, in line with the roster.
-func (v *View) current() ([]*member, error) {
+func (v *Merger) current() ([]*member, error) {
 	v.reading.Lock()
 	defer v.reading.Unlock()
-	roster, err := v.config.Roster(v.life)
+	roster, err := v.config.Servers(v.life)
 	if err != nil {
 		return nil, err
 	}
@@ -82,7 +82,7 @@ func (v *View) current() ([]*member, error) {
 }
 
 // adopt is for a caller that holds v.mu.
-func (v *View) adopt(roster Roster) {
+func (v *Merger) adopt(roster AgentServers) {
 	upheaval := v.roster.Agent != nil && v.roster.Agent.ToolSearch != roster.Agent.ToolSearch
 	var members []*member
 	for _, s := range roster.Servers {
@@ -119,13 +119,13 @@ func isShut(p *policy.Policy, name string) bool {
 }
 
 // visible leaves out the members that are shut.
-func (v *View) visible(members []*member) []*member {
+func (v *Merger) visible(members []*member) []*member {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	return slices.DeleteFunc(slices.Clone(members), func(m *member) bool { return m.shut })
 }
 
-func (v *View) agent() *agent.Agent {
+func (v *Merger) agent() *agent.Agent {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	return v.roster.Agent

@@ -17,7 +17,7 @@ func TestOnlyTheAgentsOwnChangesMoveItsRoster(t *testing.T) {
 	run(t, false, func(r *rig) {
 		var last uint64
 		moved := func() bool {
-			roster, err := r.config.Roster(r.Context())
+			roster, err := r.config.Servers(r.Context())
 			r.same("the roster's error", nil, err)
 			before := last
 			last = roster.Revision
@@ -29,7 +29,7 @@ func TestOnlyTheAgentsOwnChangesMoveItsRoster(t *testing.T) {
 				if err := vault.Servers.Put(tx, id.Key(), server.Record{ID: id}); err != nil {
 					return err
 				}
-				return pause.Agents.Put(tx, agent, pause.Pause{})
+				return pause.PausedAgents.Put(tx, agent, pause.Pause{})
 			}))
 		}
 		r.add("a", &fake{tools: []string{"t"}})
@@ -46,13 +46,13 @@ func TestOnlyTheAgentsOwnChangesMoveItsRoster(t *testing.T) {
 func TestAmongAThousandViewsEachReadsItsRosterEveryTenSeconds(t *testing.T) {
 	run(t, false, func(r *rig) {
 		var readings atomic.Int64
-		stored := r.config.Roster
-		r.config.Roster = func(ctx context.Context) (merge.Roster, error) {
+		stored := r.config.Servers
+		r.config.Servers = func(ctx context.Context) (merge.AgentServers, error) {
 			readings.Add(1)
 			return stored(ctx)
 		}
-		r.config.Polling = new(atomic.Int64)
-		r.config.Polling.Store(999)
+		r.config.Pollers = new(atomic.Int64)
+		r.config.Pollers.Store(999)
 		r.connect()
 		r.tools()
 		readings.Store(0)
@@ -65,7 +65,7 @@ func TestAListingUnderAPauseStartsNoServerThatWasInUse(t *testing.T) {
 	inBothEras(t, func(r *rig) {
 		a := r.add("a", &fake{tools: []string{"t"}})
 		r.tools()
-		r.same("the store's error", nil, r.vault.Update(r.Context(), func(tx vault.Tx) error { return pause.Agents.Put(tx, "nova", pause.Pause{}) }))
+		r.same("the store's error", nil, r.vault.Update(r.Context(), func(tx vault.Tx) error { return pause.PausedAgents.Put(tx, "nova", pause.Pause{}) }))
 		r.has(r.ask(mcp.ListTools, ""), "paused", "!a__t")
 		time.Sleep(time.Second)
 		r.same("processes", 0, a.count(&a.running))
@@ -77,10 +77,10 @@ func TestAnIdleServerIsLeftOutDuringAPauseAndAnnouncedAfterIt(t *testing.T) {
 		r.add("a", &fake{tools: []string{"t"}})
 		r.tools()
 		time.Sleep(2 * idleTimeout)
-		r.same("the store's error", nil, r.vault.Update(r.Context(), func(tx vault.Tx) error { return pause.Agents.Put(tx, "nova", pause.Pause{}) }))
+		r.same("the store's error", nil, r.vault.Update(r.Context(), func(tx vault.Tx) error { return pause.PausedAgents.Put(tx, "nova", pause.Pause{}) }))
 		r.has(r.ask(mcp.ListTools, ""), "paused", "!a__t")
 		r.notes()
-		r.same("the store's error", nil, r.vault.Update(r.Context(), func(tx vault.Tx) error { return pause.Agents.Delete(tx, "nova") }))
+		r.same("the store's error", nil, r.vault.Update(r.Context(), func(tx vault.Tx) error { return pause.PausedAgents.Delete(tx, "nova") }))
 		time.Sleep(2 * time.Second)
 		r.has(r.notes(), mcp.ToolsChanged)
 		r.same("tools", []string{"a__t"}, r.tools())

@@ -13,7 +13,7 @@ import (
 
 // routeByName passes on a request that has the alias of a tool or prompt at a path.
 // Only an alias with a digest needs the server's list.
-func (v *View) routeByName(members []*member, r gate.Request, k kind, path ...string) error {
+func (v *Merger) routeByName(members []*member, r gate.Request, k kind, path ...string) error {
 	wanted, _ := at(r.Message, path...).Text()
 	m, name := ownerOf(members, wanted)
 	forward := func(name string) error {
@@ -47,7 +47,7 @@ func (v *View) routeByName(members []*member, r gate.Request, k kind, path ...st
 // routeBareName passes on a call that has a server's own name for a tool, as an MCP App's page
 // sends it. A tool counts even if it is blocked or its server has since failed, so that a
 // page's call never falls to another server's tool of that name.
-func (v *View) routeBareName(members []*member, r gate.Request, name string) error {
+func (v *Merger) routeBareName(members []*member, r gate.Request, name string) error {
 	if _, err := v.gather(r, tools, recent); err != nil {
 		return err
 	}
@@ -64,7 +64,7 @@ func (v *View) routeBareName(members []*member, r gate.Request, name string) err
 }
 
 func unknownName(k kind, name string) error {
-	return invalid(fmt.Sprintf("%.100q is not among the agent's %s; their names have the form SERVER__NAME", name, k.list().Member))
+	return invalid(fmt.Sprintf("%.100q is not among the agent's %s; their names have the form SERVER__NAME", name, k.list().Field))
 }
 
 // routeByMark passes on a request that has a marked URI or id at a path.
@@ -78,7 +78,7 @@ func routeByMark(members []*member, r gate.Request, opening string, path ...stri
 }
 
 // read also takes a server's own URI, as a model finds it in text, if only one server offers it.
-func (v *View) read(members []*member, r gate.Request) error {
+func (v *Merger) read(members []*member, r gate.Request) error {
 	if m, _ := unmark(members, scheme, r.Message.Body.Get("uri")); m != nil {
 		return routeByMark(members, r, scheme, "uri")
 	}
@@ -102,7 +102,7 @@ func (v *View) read(members []*member, r gate.Request) error {
 }
 
 // offering returns the members that list a URI, or a template that opens as it does.
-func (v *View) offering(r gate.Request, uri string) (owners []*member, err error) {
+func (v *Merger) offering(r gate.Request, uri string) (owners []*member, err error) {
 	for _, k := range []kind{resources, templates} {
 		stocks, err := v.gather(r, k, recent)
 		if err != nil {

@@ -42,7 +42,7 @@ func searchTools(members []*member) rawjson.Value {
 }
 
 // callTool turns a call of the call tool into one of the real tool before any gate sees it.
-func (v *View) callTool(members []*member, r gate.Request) error {
+func (v *Merger) callTool(members []*member, r gate.Request) error {
 	params := r.Message.Body
 	name, arguments := params.Get("name"), params.Get("arguments").Object()
 	switch {
@@ -62,7 +62,7 @@ func (v *View) callTool(members []*member, r gate.Request) error {
 }
 
 // search looks only among the tools that a listing would show, and that are for a model.
-func (v *View) search(r gate.Request, arguments rawjson.Object) error {
+func (v *Merger) search(r gate.Request, arguments rawjson.Object) error {
 	query, _ := arguments.Get("query").Text()
 	limit, _ := arguments.Get("limit").Int()
 	if arguments.Get("limit").IsNull() {
@@ -79,7 +79,7 @@ func (v *View) search(r gate.Request, arguments rawjson.Object) error {
 	var all []toolsearch.Tool
 	for _, s := range stocks {
 		for _, item := range s.items {
-			if !mcp.ForModel(item) {
+			if !mcp.VisibleToModel(item) {
 				continue
 			}
 			name, _ := item.Get("name").Text()

@@ -33,7 +33,7 @@ func (k kind) key() string { return [...]string{"name", "name", "uri", "uriTempl
 // shelf holds one of a server's lists. The view's mutex guards it.
 type shelf struct {
 	like      *jsonrpc.Message // the request that last asked for it
-	inventory *gate.Inventory
+	inventory *gate.ServerList
 	names     map[string]string // real ones, by the aliases that have a digest
 	offered   []string          // the real names of the latest list that could be read
 	taken     time.Time
@@ -58,14 +58,14 @@ func (m *member) refresh(k kind, like jsonrpc.Message, maxAge time.Duration) (ta
 	v, s := m.view, &m.shelves[k]
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	s.like = new(gate.RequestLike(like, k.list().Method, nil))
+	s.like = new(gate.NewRequestLike(like, k.list().Method, nil))
 	held := s.inventory != nil && !s.outdated && s.taking == nil
-	if s.cause != nil && !s.refused() || held && (idle.Asleep(m.conn) || v.config.Now().Sub(s.taken) < maxAge) {
+	if s.cause != nil && !s.refused() || held && (idle.IsStopped(m.conn) || v.config.Now().Sub(s.taken) < maxAge) {
 		return nil, until
 	}
 	m.startTake(k)
 	if s.inventory != nil {
-		return s.taking, s.begun.Add(v.config.Patience / 4)
+		return s.taking, s.begun.Add(v.config.ListTimeout / 4)
 	}
 	begun := s.begun // one wait for all its lists
 	for other := range m.shelves {
@@ -73,14 +73,14 @@ func (m *member) refresh(k kind, like jsonrpc.Message, maxAge time.Duration) (ta
 			begun = o.begun
 		}
 	}
-	return s.taking, begun.Add(v.config.Patience)
+	return s.taking, begun.Add(v.config.ListTimeout)
 }
 
 // awaitTake lists the server for a request that cannot do without, however long that takes.
 func (m *member) awaitTake(r gate.Request, k kind) error {
 	v, s := m.view, &m.shelves[k]
 	v.mu.Lock()
-	s.like, s.owed = new(gate.RequestLike(r.Message, k.list().Method, nil)), true
+	s.like, s.owed = new(gate.NewRequestLike(r.Message, k.list().Method, nil)), true
 	m.startTake(k)
 	taking := s.taking
 	v.mu.Unlock()
@@ -142,7 +142,7 @@ func (m *member) planRetry() {
 // retryFailed lets a server sleep that works but for a lesser list.
 func (m *member) retryFailed() {
 	m.retake(func(k kind, s *shelf) bool {
-		resting := k != tools && m.greeting != nil && idle.Asleep(m.conn)
+		resting := k != tools && m.greeting != nil && idle.IsStopped(m.conn)
 		if s.cause != nil && resting {
 			m.planRetry()
 		}
@@ -150,7 +150,7 @@ func (m *member) retryFailed() {
 	})
 }
 
-func (m *member) take(k kind, like jsonrpc.Message) (*gate.Inventory, error) {
+func (m *member) take(k kind, like jsonrpc.Message) (*gate.ServerList, error) {
 	g, hello, err := m.open(like)
 	if err != nil {
 		return nil, err
@@ -160,7 +160,7 @@ func (m *member) take(k kind, like jsonrpc.Message) (*gate.Inventory, error) {
 		return nil, hello.err
 	}
 	m.attend(g)
-	inventory, err := g.Take(m.view.life, k.list(), like)
+	inventory, err := g.List(m.view.life, k.list(), like)
 	if err == nil && hello.standIn { // now the server can speak for itself
 		m.view.mu.Lock()
 		m.greeting = nil

@@ -11,7 +11,7 @@ import (
 
 var errLate = errors.New("it has not answered yet, and is announced when it does")
 
-func (m *member) digested(inventory *gate.Inventory) (names map[string]string) {
+func (m *member) digested(inventory *gate.ServerList) (names map[string]string) {
 	if inventory == nil {
 		return nil
 	}
@@ -44,7 +44,7 @@ func (m *member) show(k kind) (items []rawjson.Value, changed bool, cause error)
 	}
 	v.mu.Unlock()
 	if inventory != nil {
-		items, cause = g.Show(inventory)
+		items, cause = g.Visible(inventory)
 		items = m.rename(k, items, names)
 	}
 
@@ -64,7 +64,7 @@ func (m *member) show(k kind) (items []rawjson.Value, changed bool, cause error)
 	}
 	v.mu.Unlock()
 	if news {
-		v.config.Missing(m.name, cause)
+		v.config.OnMissing(m.name, cause)
 	}
 	return items, changed, cause
 }
@@ -76,7 +76,7 @@ func (m *member) rename(k kind, items []rawjson.Value, names map[string]string) 
 		members := item.Object()
 		written := members.Get(k.key())
 		name, _ := written.Text()
-		if name == "" || seen[name] || members.Exact(k.key()) != nil {
+		if name == "" || seen[name] || members.CheckUnambiguous(k.key()) != nil {
 			continue
 		}
 		seen[name] = true

@@ -20,8 +20,8 @@ const CallbackPath = "/oauth/mcp/callback"
 // MaxCallbackLength bounds an address that comes back from a browser.
 const MaxCallbackLength = 32 << 10
 
-// Attempt is what must be remembered while a browser is at the provider.
-type Attempt struct {
+// AuthorizationRequest is what must be remembered while a browser is at the provider.
+type AuthorizationRequest struct {
 	Verifier    secret.Text `json:"verifier"`
 	Redirect    string      `json:"redirect"`
 	Issuer      string      `json:"issuer"`
@@ -36,8 +36,8 @@ func Random() secret.Text {
 }
 
 // Authorize returns the address for the browser, and what to remember of it.
-func (d Discovery) Authorize(endpoint url.URL, t Terms, redirect string, state secret.Text) (string, Attempt) {
-	attempt := Attempt{Verifier: Random(), Redirect: redirect, Issuer: t.Issuer, SendsIssuer: d.Metadata.SendsIssuer}
+func (d Discovery) Authorize(endpoint url.URL, t GrantParams, redirect string, state secret.Text) (string, AuthorizationRequest) {
+	attempt := AuthorizationRequest{Verifier: Random(), Redirect: redirect, Issuer: t.Issuer, SendsIssuer: d.Metadata.SendsIssuer}
 	challenge := sha256.Sum256([]byte(attempt.Verifier.Reveal()))
 	query := endpoint.Query()
 	set := func(name, value string) {
@@ -111,29 +111,29 @@ func ParseCallback(address secret.Text) (Callback, error) {
 	return Callback{State: secret.New(query.Get("state")), place: Origin(text) + cmp.Or(u.EscapedPath(), "/"), query: query}, nil
 }
 
-// CheckPlace returns an error unless the callback came to the redirect's own
+// CheckRedirect returns an error unless the callback came to the redirect's own
 // scheme, host, port and path.
-func (a Attempt) CheckPlace(c Callback) error {
+func (a AuthorizationRequest) CheckRedirect(c Callback) error {
 	if u, err := url.Parse(a.Redirect); err != nil || c.place != Origin(a.Redirect)+cmp.Or(u.EscapedPath(), "/") {
 		return fmt.Errorf("the address must start with %s: copy it from the browser's address bar, once the provider has sent you on", a.Redirect)
 	}
 	return nil
 }
 
-// Redeem returns what to ask for tokens with, or the provider's [*Failure].
+// Redeem returns what to ask for tokens with, or the provider's [*ProviderError].
 // Nothing is taken from a callback that is not the right issuer's (RFC 9207).
-func (a Attempt) Redeem(c Callback, hidden []secret.Text) (Proof, error) {
+func (a AuthorizationRequest) Redeem(c Callback, hidden []secret.Text) (TokenRequest, error) {
 	code := secret.New(c.query.Get("code"))
 	hidden = append(slices.Clip(hidden), code, c.State)
 	switch {
 	case c.query.Has("iss") && c.query.Get("iss") != a.Issuer:
-		return Proof{}, fmt.Errorf("the answer names another issuer than %q, where the sign-in began, so it was not used", Scrub(a.Issuer, hidden...))
+		return TokenRequest{}, fmt.Errorf("the answer names another issuer than %q, where the sign-in began, so it was not used", Scrub(a.Issuer, hidden...))
 	case !c.query.Has("iss") && a.SendsIssuer:
-		return Proof{}, errors.New("the answer names no issuer although the provider says that it always does, so it was not used")
+		return TokenRequest{}, errors.New("the answer names no issuer although the provider says that it always does, so it was not used")
 	case c.query.Has("error"):
-		return Proof{}, &Failure{Code: Scrub(c.query.Get("error"), hidden...), Description: Scrub(c.query.Get("error_description"), hidden...)}
+		return TokenRequest{}, &ProviderError{Code: Scrub(c.query.Get("error"), hidden...), Description: Scrub(c.query.Get("error_description"), hidden...)}
 	case code.IsZero():
-		return Proof{}, errors.New("the answer has no code")
+		return TokenRequest{}, errors.New("the answer has no code")
 	}
-	return Proof{Code: code, Verifier: a.Verifier, Redirect: a.Redirect}, nil
+	return TokenRequest{Code: code, Verifier: a.Verifier, Redirect: a.Redirect}, nil
 }

@@ -64,8 +64,8 @@ func (c Client) check() error {
 	return nil
 }
 
-// Own readies an administrator's client for this provider.
-func (d Discovery) Own(c Client) Client {
+// PrepareOwnClient readies an administrator's client for this provider.
+func (d Discovery) PrepareOwnClient(c Client) Client {
 	methods := d.Metadata.AuthMethods
 	switch {
 	case !c.Key.IsZero():
@@ -81,9 +81,9 @@ func (d Discovery) Own(c Client) Client {
 	return c
 }
 
-// Registered readies the client that a registration returned. A provider that
+// PrepareRegisteredClient readies the client that a registration returned. A provider that
 // hands a public client a secret expects it back, and then in the form.
-func (d Discovery) Registered(c Client) Client {
+func (d Discovery) PrepareRegisteredClient(c Client) Client {
 	methods := d.Metadata.AuthMethods
 	switch {
 	case c.Secret.IsZero():
@@ -112,7 +112,7 @@ type Registration struct {
 
 // Registrations lists what to ask for, best first: a public client, then one
 // with a secret if the provider lists no way to do without.
-func (d Discovery) Registrations(t Terms, redirect string) []Registration {
+func (d Discovery) Registrations(t GrantParams, redirect string) []Registration {
 	r := Registration{Name: "Toolgate", ApplicationType: "native", GrantTypes: []string{t.GrantType}, Method: Public, Extra: d.Settings.ClientMetadata}
 	if t.GrantType == AuthorizationCode {
 		r.Redirects, r.ResponseTypes = []string{redirect}, []string{"code"}

@@ -41,7 +41,7 @@ type Discovery struct {
 	Source     string
 	Metadata   Metadata
 	Settings   Settings // with the preset filled in
-	Departures []Departure
+	Departures []Deviation
 }
 
 // ImpliedResource stands in for a server that publishes nothing, as those of
@@ -69,8 +69,8 @@ func (r Resource) Check(serverURL string, s Settings) error {
 	return fmt.Errorf("the server's metadata is about %s, so its tokens would be for someone else; check the URL, or if that resource is right, give it in full with --resource", other)
 }
 
-// Sources lists the issuers whose metadata is worth asking for, best first.
-func (r Resource) Sources(serverURL string, s Settings) []string {
+// IssuerCandidates lists the issuers whose metadata is worth asking for, best first.
+func (r Resource) IssuerCandidates(serverURL string, s Settings) []string {
 	const maxSources = 4
 	sources := slices.Clone(r.Issuers)
 	if len(sources) == 0 {
@@ -86,10 +86,10 @@ func (r Resource) Sources(serverURL string, s Settings) []string {
 	return sources[:min(len(sources), maxSources)]
 }
 
-// Believe accepts the metadata that was found at a source, if it is that
+// AcceptMetadata accepts the metadata that was found at a source, if it is that
 // source's own. Hidden is kept out of the error.
-func Believe(r Resource, source string, m Metadata, s Settings, hidden []secret.Text) (Discovery, error) {
-	d := Discovery{Resource: r, Source: source, Metadata: m, Settings: s.For(source, r.ID)}
+func AcceptMetadata(r Resource, source string, m Metadata, s Settings, hidden []secret.Text) (Discovery, error) {
+	d := Discovery{Resource: r, Source: source, Metadata: m, Settings: s.WithPreset(source, r.ID)}
 	switch {
 	case s.Issuer != "" && m.Issuer != s.Issuer:
 		return d, fmt.Errorf("the provider calls itself %q, but --issuer expects %q", Scrub(m.Issuer, hidden...), Scrub(s.Issuer, hidden...))
@@ -116,11 +116,11 @@ func fillsTemplate(template, source string) bool {
 	return strings.Replace(template, "/{tenantid}", "/"+tenant, 1) == source
 }
 
-// Guess gives the endpoints that 2025-03-26 prescribes for a server without metadata.
-func Guess(serverURL string, s Settings) Discovery {
+// DefaultEndpoints gives the endpoints that 2025-03-26 prescribes for a server without metadata.
+func DefaultEndpoints(serverURL string, s Settings) Discovery {
 	origin, r := Origin(serverURL), ImpliedResource(serverURL)
 	return Discovery{
-		Resource: r, Source: origin, Settings: s.For(origin, r.ID), Departures: []Departure{EndpointsGuessed},
+		Resource: r, Source: origin, Settings: s.WithPreset(origin, r.ID), Departures: []Deviation{EndpointsGuessed},
 		Metadata: Metadata{
 			Issuer: origin, AuthorizationEndpoint: origin + "/authorize", TokenEndpoint: origin + "/token",
 			RegistrationEndpoint: origin + "/register", ChallengeMethods: []string{"S256"},
@@ -128,17 +128,17 @@ func Guess(serverURL string, s Settings) Discovery {
 	}
 }
 
-// Given takes the administrator's token endpoint in place of any discovery.
-func Given(s Settings) Discovery {
+// FromSettings takes the administrator's token endpoint in place of any discovery.
+func FromSettings(s Settings) Discovery {
 	source := Origin(s.TokenEndpoint)
 	return Discovery{
-		Source: source, Settings: s, Departures: []Departure{EndpointGiven},
+		Source: source, Settings: s, Departures: []Deviation{EndpointGiven},
 		Metadata: Metadata{Issuer: s.Issuer, TokenEndpoint: s.TokenEndpoint},
 	}
 }
 
-// Guessed reports whether nothing at all was published.
-func (d Discovery) Guessed() bool { return slices.Contains(d.Departures, EndpointsGuessed) }
+// UsesDefaults reports whether nothing at all was published.
+func (d Discovery) UsesDefaults() bool { return slices.Contains(d.Departures, EndpointsGuessed) }
 
 // RequireS256 returns an error unless a code can be bound to its verifier.
 func (d *Discovery) RequireS256() error {
@@ -154,9 +154,9 @@ func (d *Discovery) RequireS256() error {
 	return nil
 }
 
-// Terms settles what to ask for. Needed are the scopes that calls have lacked.
-func (d *Discovery) Terms(grantType string, c Challenge, needed []string) Terms {
-	t := Terms{
+// GrantParams settles what to ask for. Needed are the scopes that calls have lacked.
+func (d *Discovery) GrantParams(grantType string, c Challenge, needed []string) GrantParams {
+	t := GrantParams{
 		GrantType: grantType, Issuer: d.Metadata.Issuer, Resource: d.Resource.ID, Audience: d.Settings.Audience,
 		TokenEndpoint: d.Metadata.TokenEndpoint, RevocationEndpoint: d.Metadata.RevocationEndpoint,
 		Scopes: d.chooseScopes(c.Scopes, needed, grantType != ClientCredentials), UseIDToken: d.Settings.UseIDToken,
@@ -183,4 +183,4 @@ func (d *Discovery) Terms(grantType string, c Challenge, needed []string) Terms 
 	return t
 }
 
-func (d *Discovery) depart(from Departure) { d.Departures = append(d.Departures, from) }
+func (d *Discovery) depart(from Deviation) { d.Departures = append(d.Departures, from) }

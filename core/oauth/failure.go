@@ -16,22 +16,22 @@ import (
 // maxQuote bounds, in characters, what is repeated of a provider's text.
 const maxQuote = 300
 
-// Failure is a provider's answer other than the one that was hoped for. Its
+// ProviderError is a provider's answer other than the one that was hoped for. Its
 // texts have been through [Scrub].
-type Failure struct {
+type ProviderError struct {
 	Status      int    // zero in a callback
 	Code        string // the OAuth error, if the answer is one
 	Description string
 	RetryAfter  time.Duration
 }
 
-// AsFailure returns the Failure that err wraps, or nil.
-func AsFailure(err error) *Failure {
-	f, _ := errors.AsType[*Failure](err)
+// AsProviderError returns the Failure that err wraps, or nil.
+func AsProviderError(err error) *ProviderError {
+	f, _ := errors.AsType[*ProviderError](err)
 	return f
 }
 
-func (f *Failure) Error() string {
+func (f *ProviderError) Error() string {
 	text := "the provider answered"
 	if f.Status != 0 {
 		text += fmt.Sprintf(" HTTP %d", f.Status)
@@ -42,13 +42,15 @@ func (f *Failure) Error() string {
 	return text
 }
 
-// Passing reports whether the provider is down or busy, whatever else it said.
-func (f *Failure) Passing() bool { return f.Status >= 500 || f.Status == 429 || f.Status == 408 }
+// Temporary reports whether the provider is down or busy, whatever else it said.
+func (f *ProviderError) Temporary() bool {
+	return f.Status >= 500 || f.Status == 429 || f.Status == 408
+}
 
 // EndsGrant reports whether a renewal's failure is the provider's explicit
 // word that only a new sign-in will help.
-func (f *Failure) EndsGrant() bool {
-	return !f.Passing() && slices.Contains([]string{
+func (f *ProviderError) EndsGrant() bool {
+	return !f.Temporary() && slices.Contains([]string{
 		"invalid_grant", "invalid_client", "unauthorized_client", "access_denied",
 		"interaction_required", "login_required", "consent_required",
 		"bad_refresh_token", "invalid_refresh_token", // as GitHub and Slack spell invalid_grant
@@ -56,10 +58,10 @@ func (f *Failure) EndsGrant() bool {
 }
 
 // Advice names the setting that would mend the failure, or is empty.
-func (f *Failure) Advice() string {
+func (f *ProviderError) Advice() string {
 	said := strings.ToLower(f.Description)
 	switch {
-	case f.Passing():
+	case f.Temporary():
 		return ""
 	case f.Code == "invalid_target", strings.Contains(said, "aadsts9010010"), strings.Contains(said, "aadsts901002"),
 		f.Code == "invalid_request" && strings.Contains(said, "resource"):

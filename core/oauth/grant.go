@@ -32,8 +32,8 @@ const (
 	alarmingRejections = 3
 )
 
-// Terms are what every request of one grant has in common.
-type Terms struct {
+// GrantParams are what every request of one grant has in common.
+type GrantParams struct {
 	GrantType          string      `json:"grant_type"`
 	Issuer             string      `json:"issuer"`
 	TokenEndpoint      string      `json:"token_endpoint"`
@@ -46,10 +46,10 @@ type Terms struct {
 }
 
 // Scope is the scopes as a parameter.
-func (t Terms) Scope() string { return strings.Join(t.Scopes, " ") }
+func (t GrantParams) Scope() string { return strings.Join(t.Scopes, " ") }
 
-// Proof is what a token is asked for with. The client-credentials grant has none.
-type Proof struct {
+// TokenRequest is what a token is asked for with. The client-credentials grant has none.
+type TokenRequest struct {
 	Code, Verifier secret.Text
 	Redirect       string
 	DeviceCode     secret.Text
@@ -64,7 +64,7 @@ type Tokens struct {
 
 // Grant is a completed sign-in.
 type Grant struct {
-	Terms
+	GrantParams
 	Access  secret.Text `json:"access"` // what the server is shown
 	Refresh secret.Text `json:"refresh,omitzero"`
 	Issued  time.Time   `json:"issued"`
@@ -81,8 +81,8 @@ type Outage struct {
 	RetryAt    time.Time `json:"retry_at"`
 }
 
-// Alarming reports whether the grant looks dead, though its provider will not call it so.
-func (o Outage) Alarming() bool { return o.Rejections >= alarmingRejections }
+// LooksPermanent reports whether the grant looks dead, though its provider will not call it so.
+func (o Outage) LooksPermanent() bool { return o.Rejections >= alarmingRejections }
 
 // With returns the grant after an answer to a request that was sent at a time.
 // A provider that does not rotate the refresh token leaves it out.
@@ -124,7 +124,7 @@ func (g Grant) Failed(cause error, now time.Time) Grant {
 	if over := o.Failures - freeFailures; over > 0 {
 		pause = min(time.Second<<min(over-1, 10), maxPause)
 	}
-	if f := AsFailure(cause); f != nil {
+	if f := AsProviderError(cause); f != nil {
 		pause = max(pause, min(f.RetryAfter, maxRetryAfter))
 		if f.Status == 400 || f.Status == 401 || f.Status == 422 {
 			o.Rejections++
@@ -150,9 +150,9 @@ func (g *Grant) Due(now time.Time) bool {
 	return !now.Before(g.Expires.Add(-margin))
 }
 
-// Paused reports whether an outage is being waited out. A clock that was set
+// BackingOff reports whether an outage is being waited out. A clock that was set
 // back does not lengthen the wait.
-func (g *Grant) Paused(now time.Time) bool {
+func (g *Grant) BackingOff(now time.Time) bool {
 	wait := g.Outage.RetryAt.Sub(now)
 	return wait > 0 && wait <= maxRetryAfter
 }
@@ -162,8 +162,8 @@ func (g *Grant) Same(other *Grant) bool {
 	return g != nil && other != nil && g.Issued.Equal(other.Issued) && g.Access.Equal(other.Access) && g.Refresh.Equal(other.Refresh)
 }
 
-// Device is a provider's invitation to sign in on another device (RFC 8628).
-type Device struct {
+// DeviceAuthorization is a provider's invitation to sign in on another device (RFC 8628).
+type DeviceAuthorization struct {
 	Code     secret.Text `json:"code"`
 	UserCode string      `json:"user_code"`
 	Address  string      `json:"address"`
@@ -172,8 +172,8 @@ type Device struct {
 	Interval int `json:"interval"`
 }
 
-// Pause is the time to leave between two polls.
-func (d *Device) Pause() time.Duration {
+// PollInterval is the time to leave between two polls.
+func (d *DeviceAuthorization) PollInterval() time.Duration {
 	const unstated, longest = 5, 60
 	if d.Interval <= 0 {
 		return unstated * time.Second

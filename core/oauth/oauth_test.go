@@ -78,7 +78,7 @@ func TestA1WhichIssuersAreBelieved(t *testing.T) {
 		{"https://a.test", "", "refused"},
 	} {
 		got := "refused"
-		if d, err := oauth.Believe(oauth.Resource{}, c.source, oauth.Metadata{Issuer: c.claimed}, oauth.Settings{}, nil); err == nil {
+		if d, err := oauth.AcceptMetadata(oauth.Resource{}, c.source, oauth.Metadata{Issuer: c.claimed}, oauth.Settings{}, nil); err == nil {
 			got = fmt.Sprint(d.Departures)
 		}
 		equal(t, c.source+" as "+c.claimed, got, c.want)
@@ -91,11 +91,11 @@ func TestPresetsGoByTheIssuersHostAndYieldToSettings(t *testing.T) {
 		"https://cognito-idp.eu-west-1.amazonaws.com/pool": oauth.Cognito, "https://acme.eu.auth0.com/": oauth.Auth0,
 		"https://accounts.google.com.b.test": oauth.NoPreset, "https://notauth0.com": oauth.NoPreset,
 	} {
-		equal(t, issuer, oauth.Settings{}.For(issuer, secret.Text{}).Preset, want)
+		equal(t, issuer, oauth.Settings{}.WithPreset(issuer, secret.Text{}).Preset, want)
 	}
-	chosen := oauth.Settings{Resource: secret.New(oauth.ResourceAuto)}.For("https://login.microsoftonline.com/t", secret.Text{})
+	chosen := oauth.Settings{Resource: secret.New(oauth.ResourceAuto)}.WithPreset("https://login.microsoftonline.com/t", secret.Text{})
 	equal(t, "resource", chosen.Resource.Reveal(), oauth.ResourceAuto)
-	equal(t, "switched off", oauth.Settings{Preset: oauth.NoPreset}.For("https://accounts.google.com", secret.Text{}).Params, nil)
+	equal(t, "switched off", oauth.Settings{Preset: oauth.NoPreset}.WithPreset("https://accounts.google.com", secret.Text{}).Params, nil)
 }
 
 func TestEverySettingCountsAndIsKept(t *testing.T) {
@@ -129,14 +129,14 @@ func TestA9HowAClientProvesItself(t *testing.T) {
 		{[]oauth.Method{basic, post}, post, post, post},
 	} {
 		d, client := oauth.Discovery{Metadata: oauth.Metadata{AuthMethods: c.listed}}, oauth.Client{ID: "c", Secret: secret.New("s"), Method: c.stated}
-		equal(t, fmt.Sprint(c), [2]oauth.Method{d.Own(client).Method, d.Registered(client).Method}, [2]oauth.Method{c.own, c.registered})
+		equal(t, fmt.Sprint(c), [2]oauth.Method{d.PrepareOwnClient(client).Method, d.PrepareRegisteredClient(client).Method}, [2]oauth.Method{c.own, c.registered})
 	}
 }
 
 func TestOfflineAccessAsksForConsentExceptAtEntra(t *testing.T) {
 	for preset, want := range map[oauth.Preset]string{oauth.NoPreset: "consent", oauth.Entra: ""} {
 		d := oauth.Discovery{Settings: oauth.Settings{Preset: preset}}
-		address, _ := d.Authorize(url.URL{Scheme: "https", Host: "a.test", RawQuery: "p=policy&state=theirs"}, oauth.Terms{Scopes: []string{"offline_access"}}, "r", secret.New("ours"))
+		address, _ := d.Authorize(url.URL{Scheme: "https", Host: "a.test", RawQuery: "p=policy&state=theirs"}, oauth.GrantParams{Scopes: []string{"offline_access"}}, "r", secret.New("ours"))
 		u, _ := url.Parse(address)
 		equal(t, "prompt", u.Query().Get("prompt"), want)
 		equal(t, "the endpoint's own parameter", u.Query().Get("p"), "policy")
@@ -146,12 +146,12 @@ func TestOfflineAccessAsksForConsentExceptAtEntra(t *testing.T) {
 
 func TestACallbackIsReadAsPeoplePasteIt(t *testing.T) {
 	const clean = "http://127.0.0.1:18890/cb?code=a%2Bb&state=s&iss=https%3A%2F%2Fa.test"
-	attempt := oauth.Attempt{Redirect: "http://127.0.0.1:18890/cb", Issuer: "https://a.test", SendsIssuer: true}
+	attempt := oauth.AuthorizationRequest{Redirect: "http://127.0.0.1:18890/cb", Issuer: "https://a.test", SendsIssuer: true}
 	atLimit := clean + "&x=" + strings.Repeat("x", oauth.MaxCallbackLength-len(clean)-3)
 	for _, pasted := range []string{clean, " " + clean + "\r\n", `"` + clean + `"`, "<" + clean + ">", clean[7:], clean[:30] + "\n  " + clean[30:], clean + "#_=_", atLimit} {
 		callback, err := oauth.ParseCallback(secret.New(pasted))
 		proof, refused := attempt.Redeem(callback, nil)
-		if err := errors.Join(err, refused, attempt.CheckPlace(callback)); err != nil {
+		if err := errors.Join(err, refused, attempt.CheckRedirect(callback)); err != nil {
 			t.Errorf("%.80q: %v", pasted, err)
 		}
 		equal(t, "code", proof.Code.Reveal(), "a+b")
@@ -170,7 +170,7 @@ func TestWhenATokenIsDue(t *testing.T) {
 		equal(t, lifetime.String(), [2]bool{g.Due(issued.Add(due - 1)), g.Due(issued.Add(due))}, [2]bool{false, true})
 	}
 	id := "e30." + base64.RawURLEncoding.EncodeToString([]byte(`{"exp":1800000300}`)) + ".sig"
-	g := oauth.Grant{Terms: oauth.Terms{UseIDToken: true}}.With(oauth.Tokens{ID: secret.New(id), Lifetime: time.Hour}, issued)
+	g := oauth.Grant{GrantParams: oauth.GrantParams{UseIDToken: true}}.With(oauth.Tokens{ID: secret.New(id), Lifetime: time.Hour}, issued)
 	equal(t, "an ID token's own end", g.Expires, issued.Add(5*time.Minute))
 }
 
@@ -185,8 +185,8 @@ func TestB3ThePauseGrowsToALimit(t *testing.T) {
 		pauses = append(pauses, g.Outage.RetryAt.Sub(now).Seconds())
 	}
 	equal(t, "pauses", pauses, []float64{0, 0, 1, 2, 4, 8, 16, 30, 30})
-	equal(t, "paused after the clock was set back", g.Paused(now.Add(-time.Hour)), false)
-	g = g.Failed(&oauth.Failure{Status: 429, RetryAfter: 24 * time.Hour}, now)
+	equal(t, "paused after the clock was set back", g.BackingOff(now.Add(-time.Hour)), false)
+	g = g.Failed(&oauth.ProviderError{Status: 429, RetryAfter: 24 * time.Hour}, now)
 	equal(t, "longest pause on request", g.Outage.RetryAt.Sub(now), 2*time.Minute)
 }
 

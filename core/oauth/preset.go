@@ -19,27 +19,27 @@ const (
 	Auth0    Preset = "auth0"
 )
 
-// Departure names a strict rule that a sign-in did not follow.
-type Departure string
+// Deviation names a strict rule that a sign-in did not follow.
+type Deviation string
 
 // The departures. Each is audited.
 const (
-	IssuerIsPrefix   Departure = "issuer_is_prefix"
-	IssuerIsTemplate Departure = "issuer_is_template"
-	IssuerPinned     Departure = "issuer_pinned"
-	S256Assumed      Departure = "s256_assumed"
-	ResourceOmitted  Departure = "resource_omitted"
-	ResourceReplaced Departure = "resource_replaced"
-	EndpointsGuessed Departure = "default_endpoints"
-	EndpointGiven    Departure = "token_endpoint_given"
-	AudienceAdded    Departure = "audience_added"
-	ParamsAdded      Departure = "authorize_params_added"
-	IDTokenAsBearer  Departure = "id_token_as_bearer"
+	IssuerIsPrefix   Deviation = "issuer_is_prefix"
+	IssuerIsTemplate Deviation = "issuer_is_template"
+	IssuerPinned     Deviation = "issuer_pinned"
+	S256Assumed      Deviation = "s256_assumed"
+	ResourceOmitted  Deviation = "resource_omitted"
+	ResourceReplaced Deviation = "resource_replaced"
+	EndpointsGuessed Deviation = "default_endpoints"
+	EndpointGiven    Deviation = "token_endpoint_given"
+	AudienceAdded    Deviation = "audience_added"
+	ParamsAdded      Deviation = "authorize_params_added"
+	IDTokenAsBearer  Deviation = "id_token_as_bearer"
 )
 
-// For fills in what the issuer's preset knows and the administrator left open.
+// WithPreset fills in what the issuer's preset knows and the administrator left open.
 // The resource is the one that the server published.
-func (s Settings) For(issuer string, resource secret.Text) Settings {
+func (s Settings) WithPreset(issuer string, resource secret.Text) Settings {
 	if s.Preset == "" {
 		s.Preset = presetOf(issuer)
 	}

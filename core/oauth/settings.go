@@ -1,7 +1,7 @@
 // Package oauth holds the types and rules of an OAuth client for MCP servers:
 // where metadata lives, which of it to believe, what to ask for, and when a
 // token is due. Where a provider bends the standards, a rule gives way only in
-// a named [Departure].
+// a named [Deviation].
 //
 // It does not cover DPoP, mutual TLS or enterprise-managed authorization.
 package oauth

@@ -10,8 +10,8 @@ import (
 	"github.com/toolgate/toolgate/core/vault"
 )
 
-// Notice is how long work under way may take to notice a pause or a removal.
-const Notice = 200 * time.Millisecond
+// PauseCheckInterval is how long work under way may take to notice a pause or a removal.
+const PauseCheckInterval = 200 * time.Millisecond
 
 // ErrPaused is wrapped by the error of whatever a pause has refused.
 var ErrPaused = errors.New("paused")
@@ -22,10 +22,10 @@ type Pause struct {
 	Since time.Time `json:"since"`
 }
 
-// Agents has a row for each paused agent, under its name.
-const Agents vault.Table[Pause] = "paused_agents"
+// PausedAgents has a row for each paused agent, under its name.
+const PausedAgents vault.Table[Pause] = "paused_agents"
 
-// Error tells whoever was refused what can be done about it.
-func Error(agent string) error {
+// PausedError tells whoever was refused what can be done about it.
+func PausedError(agent string) error {
 	return fmt.Errorf("agent %s is %w: only an administrator can end that, with `toolgate agent resume %[1]s`", agent, ErrPaused)
 }

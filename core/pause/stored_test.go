@@ -6,6 +6,6 @@ import (
 	"github.com/toolgate/toolgate/fixtures/stored"
 )
 
-func TestTheFirstVersionsRecordsOpen(t *testing.T) {
-	stored.Opens(t, Agents)
+func TestFormat1PausesOpen(t *testing.T) {
+	stored.Opens(t, PausedAgents)
 }

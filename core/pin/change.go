@@ -22,7 +22,7 @@ type Novelty struct {
 // Change is a definition that awaits review.
 type Change struct {
 	Novelty
-	Stored Stored `json:"stored"`
+	Stored Ref `json:"stored"`
 	// TextFlagged is the injection scan's verdict on Text. A Label is only ever
 	// part of a change because the scan flagged it.
 	TextFlagged bool `json:"flagged,omitzero"`
@@ -68,8 +68,8 @@ func (p Pin) find(n Novelty) int {
 	})
 }
 
-// Knows reports whether observing def would leave the set as it is. It never scans.
-func (s Set) Knows(def Definition, strict bool) bool {
+// IsRecorded reports whether observing def would leave the set as it is. It never scans.
+func (s Set) IsRecorded(def Definition, strict bool) bool {
 	pin, known := s.Pins[def.Name]
 	if known && def.tighten(pin.Hints) != pin.Hints {
 		return false
@@ -105,7 +105,7 @@ func (s *Set) Observe(def Definition, strict bool) (change Change, made bool) {
 	if !room || novelty == (Novelty{}) {
 		return Change{}, false
 	}
-	change = Change{Novelty: novelty, Stored: Stored{Digest: Sum(def.JSON()), Size: def.Size}}
+	change = Change{Novelty: novelty, Stored: Ref{Digest: Sum(def.JSON()), Size: def.Size}}
 	change.TextFlagged = Novelty{Text: novelty.Text}.Scan(def) != nil
 	if pin.admits(change, strict) {
 		pin.accept(change)
@@ -165,8 +165,8 @@ func (p *Pin) accept(c Change) {
 	p.Changes = rest
 }
 
-// Awaits reports whether a tool has a change with this stored definition.
-func (s Set) Awaits(tool string, stored Digest) bool { return s.Pins[tool].index(stored) >= 0 }
+// AwaitsReview reports whether a tool has a change with this stored definition.
+func (s Set) AwaitsReview(tool string, stored Digest) bool { return s.Pins[tool].index(stored) >= 0 }
 
 func (p Pin) index(stored Digest) int {
 	return slices.IndexFunc(p.Changes, func(c Change) bool { return c.Stored.Digest == stored })
@@ -182,8 +182,8 @@ func (s *Set) Dismiss(tool string, stored Digest) {
 	s.edit(tool, stored, func(p *Pin, at int) { p.Changes = slices.Delete(p.Changes, at, at+1) })
 }
 
-// Show notes that a person has seen a change.
-func (s *Set) Show(tool string, stored Digest) {
+// MarkShown notes that a person has seen a change.
+func (s *Set) MarkShown(tool string, stored Digest) {
 	s.edit(tool, stored, func(p *Pin, at int) { p.Changes[at].Shown = true })
 }
 

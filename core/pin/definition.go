@@ -47,8 +47,8 @@ type Definition struct {
 	tool                              rawjson.Object
 }
 
-// Read digests a tool's definition. The result keeps a reference to it.
-func Read(tool rawjson.Object) Definition {
+// ParseDefinition digests a tool's definition. The result keeps a reference to it.
+func ParseDefinition(tool rawjson.Object) Definition {
 	text, notes := textOf(tool).Canonical(), tool.Get(annotations)
 	def := Definition{Hints: policy.HintsOf(tool), Digest: Sum(text), Size: len(text) + len(notes), tool: tool}
 	if name, exact := tool.Get("name").Text(); exact {

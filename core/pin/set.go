@@ -41,23 +41,23 @@ type Pin struct {
 	// Labels holds the digests of the annotation texts that may be shown.
 	Labels []Digest `json:"labels,omitempty"`
 	// Baseline is the last accepted definition, against which changes are shown.
-	Baseline Stored   `json:"baseline,omitzero"`
+	Baseline Ref      `json:"baseline,omitzero"`
 	Changes  []Change `json:"changes,omitempty"`
 }
 
-// Stored refers to a whole definition that is kept beside the set.
-type Stored struct {
+// Ref refers to a whole definition that is kept beside the set.
+type Ref struct {
 	Digest Digest `json:"digest"`
 	Size   int    `json:"size"`
 }
 
-// Judge returns the hints to go by, which are the stricter of those reviewed and
+// Check returns the hints to go by, which are the stricter of those reviewed and
 // those claimed. If the tool is to be hidden and refused, held says why.
 //
 // It goes by the definition that it is given, not by the one last observed. It
 // only compares digests, unless the set has no record of this definition: then
 // it runs the scan itself.
-func (s Set) Judge(def Definition, strict bool) (hints policy.Hints, held string) {
+func (s Set) Check(def Definition, strict bool) (hints policy.Hints, held string) {
 	pin, known := s.Pins[def.Name]
 	if hints = def.Hints; known {
 		hints = policy.Hints{ReadOnly: hints.ReadOnly && pin.Hints.ReadOnly, Destructive: hints.Destructive || pin.Hints.Destructive}

@@ -9,10 +9,10 @@ import (
 // ShortID is how much of a review's id is enough to name it.
 const ShortID = 8
 
-// Seen splits reviews into those that a person may accept without being shown
+// SplitByShown splits reviews into those that a person may accept without being shown
 // them first, and those that arrived after they last looked. Someone who has
 // looked at none is taken at their word.
-func Seen(reviews []Review) (seen, unseen []Review) {
+func SplitByShown(reviews []Review) (seen, unseen []Review) {
 	looked := slices.ContainsFunc(reviews, func(r Review) bool { return r.Shown })
 	for _, r := range reviews {
 		if looked && !r.Shown {
@@ -24,10 +24,10 @@ func Seen(reviews []Review) (seen, unseen []Review) {
 	return seen, unseen
 }
 
-// Choose picks the reviews that names stand for, split as by [Seen]. A name is a
+// SelectReviews picks the reviews that names stand for, split as by [SplitByShown]. A name is a
 // tool, SERVER.TOOL or an id, and must not fit several reviews that were seen.
-func Choose(reviews []Review, names []string) (seen, unseen []Review, err error) {
-	allSeen, allUnseen := Seen(reviews)
+func SelectReviews(reviews []Review, names []string) (seen, unseen []Review, err error) {
+	allSeen, allUnseen := SplitByShown(reviews)
 	for _, name := range names {
 		others := func(r Review) bool {
 			return name != r.Tool && name != r.Server+"."+r.Tool && (len(name) < ShortID || !strings.HasPrefix(r.ID, name))

@@ -27,7 +27,7 @@ var (
 )
 
 type home struct {
-	*pinning.Keeper
+	*pinning.Pins
 	t      *testing.T
 	store  *memory.Store
 	vault  *vault.Vault
@@ -43,7 +43,7 @@ func newHome(t *testing.T) *home {
 
 // process shares the store and the log, and nothing in memory.
 func (h home) process() *home {
-	h.Keeper = pinning.New(h.vault, h.log, time.Now)
+	h.Pins = pinning.NewPins(h.vault, h.log, time.Now)
 	return &h
 }
 
@@ -60,7 +60,7 @@ func (h *home) list(tools ...rawjson.Object) {
 	h.t.Helper()
 	defs := make([]pin.Definition, len(tools))
 	for i, tool := range tools {
-		defs[i] = pin.Read(tool)
+		defs[i] = pin.ParseDefinition(tool)
 	}
 	must(h.t, h.Observe(h.t.Context(), files, defs, true, true, h.strict))
 }
@@ -68,8 +68,8 @@ func (h *home) list(tools ...rawjson.Object) {
 func (h *home) judge(tool rawjson.Object) (hints policy.Hints, held string) {
 	h.t.Helper()
 	must(h.t, h.vault.View(h.t.Context(), func(tx vault.Tx) error {
-		set, err := pinning.Load(tx, files)
-		hints, held = set.Judge(pin.Read(tool), h.strict)
+		set, err := pinning.LoadPins(tx, files)
+		hints, held = set.Check(pin.ParseDefinition(tool), h.strict)
 		return err
 	}))
 	return hints, held
@@ -103,7 +103,7 @@ func (h *home) listed() (names []string) {
 	listing, err := h.Listing(h.t.Context(), files)
 	must(h.t, err)
 	for _, tool := range listing.Tools {
-		names = append(names, pin.Read(tool).Name)
+		names = append(names, pin.ParseDefinition(tool).Name)
 	}
 	return names
 }

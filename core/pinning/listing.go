@@ -32,7 +32,7 @@ type listing struct {
 }
 
 // Listing returns a server's stored listing.
-func (k *Keeper) Listing(ctx context.Context, id server.ID) (Listing, error) {
+func (k *Pins) Listing(ctx context.Context, id server.ID) (Listing, error) {
 	var out Listing
 	err := k.vault.View(ctx, func(tx vault.Tx) error {
 		stored, _, err := listings.Get(tx, id.Key())
@@ -43,7 +43,7 @@ func (k *Keeper) Listing(ctx context.Context, id server.ID) (Listing, error) {
 		for _, text := range stored.Tools {
 			out.Tools = append(out.Tools, rawjson.Value(text).Object())
 		}
-		out.Pins, err = Load(tx, id)
+		out.Pins, err = LoadPins(tx, id)
 		return err
 	})
 	return out, err

@@ -30,7 +30,7 @@ var errUnchanged = errors.New("nothing to save")
 // Observe takes note of one page of a live listing; first and last say where the
 // page stands in it. It pins new tools, audits each change once and keeps the
 // listing for display. When nothing has changed, it neither writes nor scans.
-func (k *Keeper) Observe(ctx context.Context, id server.ID, defs []pin.Definition, first, last, strict bool) error {
+func (k *Pins) Observe(ctx context.Context, id server.ID, defs []pin.Definition, first, last, strict bool) error {
 	o := k.observer(id)
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -39,13 +39,13 @@ func (k *Keeper) Observe(ctx context.Context, id server.ID, defs []pin.Definitio
 		return whole != nil && digest != set.Listing && (digest != o.listed || set.Listing == "")
 	}
 	settled := func(set pin.Set) bool {
-		return !outdated(set) && !slices.ContainsFunc(defs, func(def pin.Definition) bool { return !set.Knows(def, strict) })
+		return !outdated(set) && !slices.ContainsFunc(defs, func(def pin.Definition) bool { return !set.IsRecorded(def, strict) })
 	}
 
 	set, err := o.pins(ctx)
 	if err == nil && !settled(set) {
 		err = k.vault.Update(ctx, func(tx vault.Tx) error {
-			set, err := Load(tx, id)
+			set, err := LoadPins(tx, id)
 			if err != nil {
 				return err
 			}
@@ -74,7 +74,7 @@ func (k *Keeper) Observe(ctx context.Context, id server.ID, defs []pin.Definitio
 func observe(set *pin.Set, id server.ID, defs []pin.Definition, strict bool) (added texts, records []audit.Record) {
 	added = texts{}
 	for _, def := range defs {
-		if set.Knows(def, strict) {
+		if set.IsRecorded(def, strict) {
 			continue
 		}
 		text := def.JSON()
@@ -84,7 +84,7 @@ func observe(set *pin.Set, id server.ID, defs []pin.Definition, strict bool) (ad
 			continue
 		}
 		record := audit.Record{Event: audit.ToolChanged, Agent: id.Agent, Server: id.Name, Tool: def.Name, Verdict: "usable", Detail: changeID(id, change)}
-		if _, held := set.Judge(def, strict); held != "" {
+		if _, held := set.Check(def, strict); held != "" {
 			record.Verdict = "held"
 		}
 		if len(set.Pins[def.Name].Accepted) == 0 {
@@ -101,11 +101,11 @@ func observe(set *pin.Set, id server.ID, defs []pin.Definition, strict bool) (ad
 	return added, records
 }
 
-func (k *Keeper) observer(id server.ID) *observer {
+func (k *Pins) observer(id server.ID) *observer {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if k.servers[id] == nil {
-		k.servers[id] = &observer{pins: vault.Watch(k.vault, func(tx vault.Tx) (pin.Set, error) { return Load(tx, id) })}
+		k.servers[id] = &observer{pins: vault.Watch(k.vault, func(tx vault.Tx) (pin.Set, error) { return LoadPins(tx, id) })}
 	}
 	return k.servers[id]
 }

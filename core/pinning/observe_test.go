@@ -148,7 +148,7 @@ func TestAChangeThatCannotBeAuditedIsNotRecorded(t *testing.T) {
 	h, full := newHome(t), errors.New("log is full")
 	h.list(tool("t", "Old."))
 	h.log.Fail(full)
-	if err := h.Observe(t.Context(), files, []pin.Definition{pin.Read(tool("t", "New."))}, true, true, false); !errors.Is(err, full) {
+	if err := h.Observe(t.Context(), files, []pin.Definition{pin.ParseDefinition(tool("t", "New."))}, true, true, false); !errors.Is(err, full) {
 		t.Fatalf("got %v", err)
 	}
 	h.log.Fail(nil)
@@ -159,7 +159,7 @@ func TestAChangeThatCannotBeAuditedIsNotRecorded(t *testing.T) {
 func TestAListingIsStoredOnceItIsWhole(t *testing.T) {
 	h := newHome(t)
 	page := func(name string, first, last bool) {
-		must(t, h.Observe(t.Context(), files, []pin.Definition{pin.Read(tool(name, "Does."))}, first, last, false))
+		must(t, h.Observe(t.Context(), files, []pin.Definition{pin.ParseDefinition(tool(name, "Does."))}, first, last, false))
 	}
 	h.list(tool("gone", "Does."))
 	page("a", true, false)

@@ -26,8 +26,8 @@ const (
 // texts holds whole definitions in canonical form.
 type texts map[pin.Digest]string
 
-// Keeper notices changed tools and keeps what people decided. It is safe for concurrent use.
-type Keeper struct {
+// Pins notices changed tools and keeps what people decided. It is safe for concurrent use.
+type Pins struct {
 	vault *vault.Vault
 	audit ports.AuditLog
 	now   func() time.Time
@@ -36,23 +36,23 @@ type Keeper struct {
 	servers map[server.ID]*observer
 }
 
-// New touches nothing until it is used.
-func New(v *vault.Vault, log ports.AuditLog, now func() time.Time) *Keeper {
-	return &Keeper{vault: v, audit: log, now: now, servers: map[server.ID]*observer{}}
+// NewPins touches nothing until it is used.
+func NewPins(v *vault.Vault, log ports.AuditLog, now func() time.Time) *Pins {
+	return &Pins{vault: v, audit: log, now: now, servers: map[server.ID]*observer{}}
 }
 
-// Load reads a server's pins. It suits [vault.Watch].
-func Load(tx vault.Tx, id server.ID) (pin.Set, error) {
+// LoadPins reads a server's pins. It suits [vault.Watch].
+func LoadPins(tx vault.Tx, id server.ID) (pin.Set, error) {
 	set, _, err := sets.Get(tx, id.Key())
 	return set, err
 }
 
-// Has reports whether anything is pinned for a server, or for any of an agent's if id.Name is empty.
-func Has(tx vault.Tx, id server.ID) bool { return len(keysOf(tx, id)) > 0 }
+// HasPins reports whether anything is pinned for a server, or for any of an agent's if id.Name is empty.
+func HasPins(tx vault.Tx, id server.ID) bool { return len(keysOf(tx, id)) > 0 }
 
-// Forget drops the pins and listing of a server, or of all an agent's servers if
+// ForgetPins drops the pins and listing of a server, or of all an agent's servers if
 // id.Name is empty.
-func Forget(tx vault.Tx, id server.ID) error {
+func ForgetPins(tx vault.Tx, id server.ID) error {
 	for _, key := range keysOf(tx, id) {
 		if err := errors.Join(sets.Delete(tx, key), definitions.Delete(tx, key), listings.Delete(tx, key)); err != nil {
 			return err
@@ -71,7 +71,7 @@ func keysOf(tx vault.Tx, id server.ID) []string {
 
 // save stores a set with the definitions that it refers to, old or among added.
 // The audit comes last, so that its failure undoes the rest.
-func (k *Keeper) save(tx vault.Tx, id server.ID, set pin.Set, added texts, records []audit.Record) error {
+func (k *Pins) save(tx vault.Tx, id server.ID, set pin.Set, added texts, records []audit.Record) error {
 	stored, _, err := definitions.Get(tx, id.Key())
 	if err != nil {
 		return err

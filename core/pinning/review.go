@@ -37,7 +37,7 @@ type Review struct {
 	// Reasons are the injection scan's.
 	Reasons     []injection.Reason `json:"reasons"`
 	Differences []pin.Difference   `json:"differences"`
-	// Shown is set if [Keeper.Show] has been told of this review.
+	// Shown is set if [Pins.MarkShown] has been told of this review.
 	Shown bool `json:"-"`
 
 	stored pin.Digest
@@ -52,7 +52,7 @@ func changeID(id server.ID, change pin.Change) string {
 
 // Reviews returns what awaits review for a server, or for all an agent's servers
 // if id.Name is empty, by server and tool, oldest first.
-func (k *Keeper) Reviews(ctx context.Context, id server.ID, strict bool) ([]Review, error) {
+func (k *Pins) Reviews(ctx context.Context, id server.ID, strict bool) ([]Review, error) {
 	var reviews []Review
 	err := k.vault.View(ctx, func(tx vault.Tx) error {
 		for _, key := range keysOf(tx, id) {
@@ -68,7 +68,7 @@ func (k *Keeper) Reviews(ctx context.Context, id server.ID, strict bool) ([]Revi
 }
 
 func reviewsOf(tx vault.Tx, id server.ID, strict bool) ([]Review, error) {
-	set, err := Load(tx, id)
+	set, err := LoadPins(tx, id)
 	if err != nil {
 		return nil, err
 	}
@@ -87,15 +87,15 @@ func reviewsOf(tx vault.Tx, id server.ID, strict bool) ([]Review, error) {
 	sensitive := record.Sensitive()
 	listed := map[pin.Digest]bool{}
 	for _, text := range last.Tools {
-		listed[pin.Read(rawjson.Value(text).Object()).Digest] = true
+		listed[pin.ParseDefinition(rawjson.Value(text).Object()).Digest] = true
 	}
 	var reviews []Review
 	for _, tool := range slices.Sorted(maps.Keys(set.Pins)) {
 		p := set.Pins[tool]
 		for _, change := range p.Changes {
 			text := rawjson.Value(stored[change.Stored.Digest])
-			def := pin.Read(text.Object())
-			_, held := set.Judge(def, strict)
+			def := pin.ParseDefinition(text.Object())
+			_, held := set.Check(def, strict)
 			reviews = append(reviews, Review{
 				ID: changeID(id, change), Agent: id.Agent, Server: id.Name, Tool: tool, stored: change.Stored.Digest,
 				New: len(p.Accepted) == 0, Held: held != "", ClaimsSafer: change.Safer, Listed: listed[def.Digest], Shown: change.Shown,
@@ -130,13 +130,13 @@ func scrubJSON(value rawjson.Value, secrets []secret.Text) rawjson.Value {
 	return rawjson.String(text)
 }
 
-// Show notes that a person has seen these reviews, so that a later command can
+// MarkShown notes that a person has seen these reviews, so that a later command can
 // tell them from those that arrived in between.
-func (k *Keeper) Show(ctx context.Context, reviews []Review) error {
+func (k *Pins) MarkShown(ctx context.Context, reviews []Review) error {
 	unseen := slices.DeleteFunc(slices.Clone(reviews), func(r Review) bool { return r.Shown })
 	return k.apply(ctx, unseen, func(set *pin.Set, reviews []Review) ([]audit.Record, error) {
 		for _, r := range reviews {
-			set.Show(r.Tool, r.stored)
+			set.MarkShown(r.Tool, r.stored)
 		}
 		return nil, nil
 	})
@@ -144,22 +144,22 @@ func (k *Keeper) Show(ctx context.Context, reviews []Review) error {
 
 // Accept pins exactly the definitions of these reviews, whatever their servers
 // list by now. It fails if one no longer awaits review.
-func (k *Keeper) Accept(ctx context.Context, by string, reviews ...Review) error {
+func (k *Pins) Accept(ctx context.Context, by string, reviews ...Review) error {
 	return k.apply(ctx, reviews, settle((*pin.Set).Accept, "accepted", by))
 }
 
 // Dismiss drops reviews without accepting them. One returns if its definition is listed again.
-func (k *Keeper) Dismiss(ctx context.Context, by string, reviews ...Review) error {
+func (k *Pins) Dismiss(ctx context.Context, by string, reviews ...Review) error {
 	return k.apply(ctx, reviews, settle((*pin.Set).Dismiss, "dismissed", by))
 }
 
 // Reset forgets a server's pins on a person's word. Its next listing counts as its first.
-func (k *Keeper) Reset(ctx context.Context, by string, id server.ID) error {
+func (k *Pins) Reset(ctx context.Context, by string, id server.ID) error {
 	return k.vault.Update(ctx, func(tx vault.Tx) error {
 		if _, found, err := sets.Get(tx, id.Key()); err == nil && !found {
 			return fmt.Errorf("agent %s has no pins for a server %s: check both names with `toolgate list`", id.Agent, id.Name)
 		}
-		if err := Forget(tx, id); err != nil {
+		if err := ForgetPins(tx, id); err != nil {
 			return err
 		}
 		return k.audit.Append(audit.Record{Event: audit.PinsReset, Agent: id.Agent, Server: id.Name, By: by})
@@ -174,7 +174,7 @@ type edit func(*pin.Set, []Review) ([]audit.Record, error)
 func settle(how func(*pin.Set, string, pin.Digest), verdict, by string) edit {
 	return func(set *pin.Set, reviews []Review) (records []audit.Record, err error) {
 		for _, r := range reviews {
-			if !set.Awaits(r.Tool, r.stored) {
+			if !set.AwaitsReview(r.Tool, r.stored) {
 				return nil, fmt.Errorf("change %s no longer awaits review: `toolgate tools review` shows what does", r.ID)
 			}
 		}
@@ -187,7 +187,7 @@ func settle(how func(*pin.Set, string, pin.Digest), verdict, by string) edit {
 }
 
 // apply edits each server's set in one transaction.
-func (k *Keeper) apply(ctx context.Context, reviews []Review, change edit) error {
+func (k *Pins) apply(ctx context.Context, reviews []Review, change edit) error {
 	byServer := map[server.ID][]Review{}
 	for _, r := range reviews {
 		id := server.ID{Agent: r.Agent, Name: r.Server}
@@ -195,7 +195,7 @@ func (k *Keeper) apply(ctx context.Context, reviews []Review, change edit) error
 	}
 	for id, reviews := range byServer {
 		err := k.vault.Update(ctx, func(tx vault.Tx) error {
-			set, err := Load(tx, id)
+			set, err := LoadPins(tx, id)
 			if err != nil {
 				return err
 			}

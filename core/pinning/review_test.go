@@ -57,7 +57,7 @@ func TestAcceptingTakesWhatWasShownAndNotWhatCameSince(t *testing.T) {
 	h.strict = true
 	h.list(tool("t", "Shown."))
 	shown := h.reviews()
-	must(t, h.Show(t.Context(), shown))
+	must(t, h.MarkShown(t.Context(), shown))
 	h.list(tool("t", "Swapped."))
 	equal(t, []bool{true, false}, []bool{h.reviews()[0].Shown, h.reviews()[1].Shown})
 
@@ -94,8 +94,8 @@ func TestForgetDropsOnlyItsOwn(t *testing.T) {
 	for _, id := range []server.ID{files, {Agent: files.Agent}} {
 		h, neighbour := newHome(t), server.ID{Agent: "nova2", Name: "files"}
 		h.list(tool("t", "Does.", isDestructive))
-		must(t, h.Observe(t.Context(), neighbour, []pin.Definition{pin.Read(tool("t", "Does."))}, true, true, false))
-		must(t, h.vault.Update(t.Context(), func(tx vault.Tx) error { return pinning.Forget(tx, id) }))
+		must(t, h.Observe(t.Context(), neighbour, []pin.Definition{pin.ParseDefinition(tool("t", "Does."))}, true, true, false))
+		must(t, h.vault.Update(t.Context(), func(tx vault.Tx) error { return pinning.ForgetPins(tx, id) }))
 		equal(t, nil, h.listed())
 		h.usable(tool("t", "Does."), modifying)
 		kept, err := h.Listing(t.Context(), neighbour)
@@ -113,13 +113,13 @@ func TestANameThatFitsSeveralChangesIsRefusedButAnIDIsNot(t *testing.T) {
 		h.list(tool("t", description))
 	}
 	reviews := h.reviews()
-	if _, _, err := pinning.Choose(reviews, []string{"files.t"}); err == nil || !strings.Contains(err.Error(), reviews[1].ID) {
+	if _, _, err := pinning.SelectReviews(reviews, []string{"files.t"}); err == nil || !strings.Contains(err.Error(), reviews[1].ID) {
 		t.Fatalf("got %v", err)
 	}
-	if _, _, err := pinning.Choose(reviews, []string{reviews[1].ID[:pinning.ShortID-1]}); err == nil {
+	if _, _, err := pinning.SelectReviews(reviews, []string{reviews[1].ID[:pinning.ShortID-1]}); err == nil {
 		t.Fatal("too short an id was taken")
 	}
-	seen, _, err := pinning.Choose(reviews, []string{reviews[1].ID[:pinning.ShortID]})
+	seen, _, err := pinning.SelectReviews(reviews, []string{reviews[1].ID[:pinning.ShortID]})
 	must(t, err)
 	equal(t, reviews[1:], seen)
 }
@@ -128,11 +128,11 @@ func TestAFloodOfChangesDoesNotPassForSeen(t *testing.T) {
 	h := newHome(t)
 	h.list(tool("t", "First."))
 	h.list(tool("t", "Shown."))
-	must(t, h.Show(t.Context(), h.reviews()))
+	must(t, h.MarkShown(t.Context(), h.reviews()))
 	for n := range 20 {
 		h.list(tool("t", fmt.Sprint(poison, n)))
 	}
-	seen, unseen := pinning.Seen(h.reviews())
+	seen, unseen := pinning.SplitByShown(h.reviews())
 	equal(t, []int{1, 7}, []int{len(seen), len(unseen)})
 	equal(t, `"Shown."`, string(seen[0].Differences[0].After))
 

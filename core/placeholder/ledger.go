@@ -64,9 +64,9 @@ type entry struct {
 	Expires time.Time   `json:"expires"`
 }
 
-// Ledger holds the values behind every agent's placeholders. It is safe for
+// Store holds the values behind every agent's placeholders. It is safe for
 // concurrent use.
-type Ledger struct {
+type Store struct {
 	vault *vault.Vault
 	now   func() time.Time
 
@@ -74,14 +74,14 @@ type Ledger struct {
 	watched map[string]func(context.Context) (index, error)
 }
 
-// NewLedger touches nothing until it is used.
-func NewLedger(v *vault.Vault, now func() time.Time) *Ledger {
-	return &Ledger{vault: v, now: now, watched: map[string]func(context.Context) (index, error){}}
+// NewStore touches nothing until it is used.
+func NewStore(v *vault.Vault, now func() time.Time) *Store {
+	return &Store{vault: v, now: now, watched: map[string]func(context.Context) (index, error){}}
 }
 
 // Key returns the key for an agent's [redact.Options].
-func (l *Ledger) Key(ctx context.Context, agent string) ([]byte, error) {
-	return l.vault.Derive(ctx, "placeholders of "+agent)
+func (l *Store) Key(ctx context.Context, agent string) ([]byte, error) {
+	return l.vault.DeriveKey(ctx, "placeholders of "+agent)
 }
 
 // Forget removes all of an agent's values, for when the agent is removed.
@@ -95,8 +95,8 @@ func Forget(tx vault.Tx, agent string) error {
 }
 
 // keysOf returns the function that gives a placeholder's key in the store.
-func (l *Ledger) keysOf(ctx context.Context, agent string) (func(placeholder string) string, error) {
-	key, err := l.vault.Derive(ctx, "placeholder rows of "+agent)
+func (l *Store) keysOf(ctx context.Context, agent string) (func(placeholder string) string, error) {
+	key, err := l.vault.DeriveKey(ctx, "placeholder rows of "+agent)
 	mac := hmac.New(sha256.New, key)
 	return func(placeholder string) string {
 		mac.Reset()

@@ -44,7 +44,7 @@ type world struct {
 	*testing.T
 	store  *countingStore
 	vault  *vault.Vault
-	ledger *placeholder.Ledger
+	ledger *placeholder.Store
 	now    time.Time
 }
 
@@ -55,8 +55,8 @@ func newWorld(t *testing.T) *world {
 	return w
 }
 
-func (w *world) anotherProcess() *placeholder.Ledger {
-	return placeholder.NewLedger(w.vault, func() time.Time { return w.now })
+func (w *world) anotherProcess() *placeholder.Store {
+	return placeholder.NewStore(w.vault, func() time.Time { return w.now })
 }
 
 func (w *world) must(err error) {

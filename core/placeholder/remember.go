@@ -25,7 +25,7 @@ type summary struct {
 
 // Remember stores the findings of one message, in one transaction, or in none if
 // they are all known and fresh. It must return before the agent gets the message.
-func (l *Ledger) Remember(ctx context.Context, origin Origin, findings []redact.Finding) error {
+func (l *Store) Remember(ctx context.Context, origin Origin, findings []redact.Finding) error {
 	findings = storable(findings)
 	if len(findings) == 0 {
 		return nil
@@ -36,7 +36,7 @@ func (l *Ledger) Remember(ctx context.Context, origin Origin, findings []redact.
 	return nil
 }
 
-func (l *Ledger) remember(ctx context.Context, origin Origin, findings []redact.Finding) error {
+func (l *Store) remember(ctx context.Context, origin Origin, findings []redact.Finding) error {
 	keyOf, err := l.keysOf(ctx, origin.Agent)
 	if err != nil {
 		return err
@@ -78,7 +78,7 @@ func storable(findings []redact.Finding) []redact.Finding {
 
 func sizeOf(f redact.Finding) int { return len(f.Value.Reveal()) - len(`""`) }
 
-func (l *Ledger) indexOf(agent string) func(context.Context) (index, error) {
+func (l *Store) indexOf(agent string) func(context.Context) (index, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.watched[agent] == nil {
@@ -108,7 +108,7 @@ func store(tx vault.Tx, origin Origin, findings map[string]redact.Finding, now t
 		switch earlier := known[key]; {
 		case earlier.Expires > now.UnixMilli() && earlier.Digest != f.Digest:
 			e.Refusal, s.Digest = ambiguous, ""
-		case credentials.Reveals(rawjson.Value(f.Value.Reveal())):
+		case credentials.ContainsCredential(rawjson.Value(f.Value.Reveal())):
 			e.Refusal = credential
 		default:
 			e.Value, s.Size = f.Value, sizeOf(f)

@@ -39,8 +39,8 @@ func (r refusal) of(placeholder string) error {
 // Restore puts the values back into a call's arguments, all or none, and says
 // where they came from, each origin once. Whether the call may have them is for
 // the caller to decide. Arguments with no placeholder come back as they are.
-func (l *Ledger) Restore(ctx context.Context, agent string, arguments rawjson.Value) (restored rawjson.Value, origins []Origin, err error) {
-	if !redact.Carries(arguments) {
+func (l *Store) Restore(ctx context.Context, agent string, arguments rawjson.Value) (restored rawjson.Value, origins []Origin, err error) {
+	if !redact.HasPlaceholder(arguments) {
 		return arguments, nil, nil
 	}
 	keyOf, err := l.keysOf(ctx, agent)
@@ -71,7 +71,7 @@ func (l *Ledger) Restore(ctx context.Context, agent string, arguments rawjson.Va
 	return restored, origins, nil
 }
 
-func (l *Ledger) open(tx vault.Tx, key, placeholder string, credentials *redact.Redactor) (entry, error) {
+func (l *Store) open(tx vault.Tx, key, placeholder string, credentials *redact.Redactor) (entry, error) {
 	e, found, err := values.Get(tx, key)
 	e.Origin.Kind = redact.KindOf(placeholder)
 	switch {
@@ -83,7 +83,7 @@ func (l *Ledger) open(tx vault.Tx, key, placeholder string, credentials *redact.
 		return entry{}, unknown.of(placeholder)
 	case e.Refusal != "":
 		return entry{}, e.Refusal.of(placeholder)
-	case credentials.Reveals(rawjson.Value(e.Value.Reveal())): // it has become one since
+	case credentials.ContainsCredential(rawjson.Value(e.Value.Reveal())): // it has become one since
 		return entry{}, credential.of(placeholder)
 	}
 	return e, nil

@@ -119,7 +119,7 @@ func lookUp(object rawjson.Object, field string) rawjson.Value {
 }
 
 func member(object rawjson.Object, name string) rawjson.Value {
-	if object.Exact(name) != nil {
+	if object.CheckUnambiguous(name) != nil {
 		return nil
 	}
 	return object.Get(name)

@@ -21,7 +21,7 @@ func within(folder, file string) truth {
 		if got, file, _ = strings.Cut(file, "/"); got == want {
 			continue
 		}
-		if !rawjson.SameButForCase(got, want) {
+		if !rawjson.EqualFold(got, want) {
 			return no
 		}
 		result = doubt

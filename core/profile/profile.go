@@ -100,9 +100,9 @@ func load(folder string) (profiles []Profile) {
 	return profiles
 }
 
-// Of returns the profile of the server that a command runs, or a zero one.
-func Of(command *server.Command) Profile {
-	run, words := vet.Scan(*command, vet.Machine{}).Package, command.Words()
+// ForServer returns the profile of the server that a command runs, or a zero one.
+func ForServer(command *server.Command) Profile {
+	run, words := vet.Command(*command, vet.ProtectedFolders{}).Package, command.Words()
 	if run.Name != "" {
 		if command.Author == server.Publisher && !run.Genuine {
 			return Profile{}
@@ -112,8 +112,8 @@ func Of(command *server.Command) Profile {
 	return find(servers(), func(p Profile) bool { return slices.ContainsFunc(launched(words), p.isStartedBy) })
 }
 
-// OfToolchain returns the profile of a command's own program, such as go or uv, or a zero one.
-func OfToolchain(command *server.Command) Profile {
+// ForToolchain returns the profile of a command's own program, such as go or uv, or a zero one.
+func ForToolchain(command *server.Command) Profile {
 	return find(toolchains(), func(p Profile) bool {
 		downloads := p.Downloads != "" && strings.Contains(operand(command.Words()), p.Downloads)
 		return slices.Contains(p.Programs, path.Base(command.Program)) && !downloads

@@ -34,7 +34,7 @@ func TestAServerIsRecognisedByWhatItRuns(t *testing.T) {
 		"./another-server /lib/node_modules/@modelcontextprotocol/server-memory/dist": "",
 	} {
 		command := server.NewCommand(strings.Fields(line))
-		if got := Of(&command).Title; got != want {
+		if got := ForServer(&command).Title; got != want {
 			t.Errorf("%s: got the profile %q, want %q", line, got, want)
 		}
 	}
@@ -42,15 +42,15 @@ func TestAServerIsRecognisedByWhatItRuns(t *testing.T) {
 
 func TestNoHostsAtAllDiffersFromUnknownHosts(t *testing.T) {
 	offline, unknown := server.NewCommand([]string{"mcp-server-memory"}), server.NewCommand([]string{"other"})
-	if hosts := Of(&offline).Needs.Hosts; hosts == nil || len(hosts) > 0 || Of(&unknown).Needs.Hosts != nil {
-		t.Errorf("Memory has the hosts %#v, and an unknown server %#v", hosts, Of(&unknown).Needs.Hosts)
+	if hosts := ForServer(&offline).Needs.Hosts; hosts == nil || len(hosts) > 0 || ForServer(&unknown).Needs.Hosts != nil {
+		t.Errorf("Memory has the hosts %#v, and an unknown server %#v", hosts, ForServer(&unknown).Needs.Hosts)
 	}
 }
 
 func TestAPublishersCommandMustRunTheGenuinePackage(t *testing.T) {
 	command := server.NewCommand(strings.Fields("npx -y -p @modelcontextprotocol/server-memory other-program"))
 	command.Author = server.Publisher
-	if got := Of(&command).Title; got != "" {
+	if got := ForServer(&command).Title; got != "" {
 		t.Errorf("got the profile %q", got)
 	}
 }

@@ -50,8 +50,8 @@ type Excess struct {
 	Wait time.Duration
 }
 
-// Take counts a call, unless that would pass a limit.
-func (m *Meter) Take(limits agent.Limits, now time.Time) (excess Excess, ok bool) {
+// Count counts a call, unless that would pass a limit.
+func (m *Meter) Count(limits agent.Limits, now time.Time) (excess Excess, ok bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.epoch.IsZero() {
@@ -92,9 +92,9 @@ type tally struct {
 	since    int
 }
 
-// Refused counts a refusal under a rule. If a record of it is due, it returns
+// CountRefusal counts a refusal under a rule. If a record of it is due, it returns
 // how many refusals that record stands for, and otherwise zero.
-func (m *Meter) Refused(rule string, now time.Time) (count int) {
+func (m *Meter) CountRefusal(rule string, now time.Time) (count int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.tallies == nil {

@@ -29,7 +29,7 @@ func TestALimitHoldsInEveryWindowAndTheWaitIsExact(t *testing.T) {
 		{at: 119 * time.Second, want: rate.Excess{Calls: 5, Per: "hour", Wait: time.Hour - 119*time.Second}},
 		{at: time.Hour},
 	} {
-		got, ok := m.Take(agent.Limits{PerSecond: 2, PerMinute: 3, PerHour: 5}, noon.Add(step.at))
+		got, ok := m.Count(agent.Limits{PerSecond: 2, PerMinute: 3, PerHour: 5}, noon.Add(step.at))
 		if diff := cmp.Diff(step.want, got); diff != "" || ok != (step.want.Wait == 0) {
 			t.Fatalf("at %s: passed %t (-want +got):\n%s", step.at, ok, diff)
 		}
@@ -39,14 +39,14 @@ func TestALimitHoldsInEveryWindowAndTheWaitIsExact(t *testing.T) {
 func TestAnEditedLimitCountsTheCallsSoFar(t *testing.T) {
 	var all rate.Meters
 	for range 5 {
-		all.Of("nova").Take(agent.Limits{PerMinute: 10}, noon)
+		all.Of("nova").Count(agent.Limits{PerMinute: 10}, noon)
 	}
 	for _, test := range []struct {
 		agent  string
 		limit  int
 		passes bool
 	}{{"nova", 5, false}, {"ada", 5, true}, {"nova", 6, true}} {
-		if _, ok := all.Of(test.agent).Take(agent.Limits{PerMinute: test.limit}, noon); ok != test.passes {
+		if _, ok := all.Of(test.agent).Count(agent.Limits{PerMinute: test.limit}, noon); ok != test.passes {
 			t.Errorf("%+v: passed %t", test, ok)
 		}
 	}
@@ -55,8 +55,8 @@ func TestAnEditedLimitCountsTheCallsSoFar(t *testing.T) {
 func TestOneRecordAMinuteStandsForAllRefusalsUnderARule(t *testing.T) {
 	var m rate.Meter
 	got := []int{
-		m.Refused("rate", noon), m.Refused("rate", noon), m.Refused("pause", noon),
-		m.Refused("rate", noon.Add(time.Minute-1)), m.Refused("rate", noon.Add(time.Minute)),
+		m.CountRefusal("rate", noon), m.CountRefusal("rate", noon), m.CountRefusal("pause", noon),
+		m.CountRefusal("rate", noon.Add(time.Minute-1)), m.CountRefusal("rate", noon.Add(time.Minute)),
 	}
 	if diff := cmp.Diff([]int{1, 0, 1, 0, 3}, got); diff != "" {
 		t.Error(diff)

@@ -69,15 +69,15 @@ func (o Object) Value() Value {
 	return append(out, '}')
 }
 
-// Exact returns an error if a member's name differs from one of names only in
+// CheckUnambiguous returns an error if a member's name differs from one of names only in
 // letter case. Some parsers, Go's among them, would take it for that name.
-func (o Object) Exact(names ...string) error {
+func (o Object) CheckUnambiguous(names ...string) error {
 	for i := range o {
 		if slices.ContainsFunc(names, o[i].Is) {
 			continue
 		}
 		for _, name := range names {
-			if couldFold(o[i].name, name) && SameButForCase(string(o[i].name), name) {
+			if couldFold(o[i].name, name) && EqualFold(string(o[i].name), name) {
 				return fmt.Errorf("the key %q differs from %q only in letter case", o[i].name, name)
 			}
 		}
@@ -85,9 +85,9 @@ func (o Object) Exact(names ...string) error {
 	return nil
 }
 
-// SameButForCase reports whether a parser that ignores case could take one
+// EqualFold reports whether a parser that ignores case could take one
 // name for the other, by Unicode folding or by mapping both to one case.
-func SameButForCase(a, b string) bool {
+func EqualFold(a, b string) bool {
 	return strings.EqualFold(a, b) || strings.EqualFold(strings.ToUpper(a), strings.ToUpper(b)) ||
 		strings.EqualFold(strings.ToLower(a), strings.ToLower(b))
 }

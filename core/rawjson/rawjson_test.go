@@ -49,7 +49,7 @@ func TestExactFindsKeysThatDifferOnlyInCase(t *testing.T) {
 		"name": false, `\u006eame`: false, "names": false, "näme": false, "": false,
 		"Name": true, `\u004eAME`: true, "tas\u212a": true, "ta\u017fk": true, "\u017fize": true, "\u0131d": true, "\u0130d": true,
 	} {
-		if err := rawjson.Value(`{"`+key+`":1}`).Object().Exact("name", "task", "size", "id"); (err != nil) != refused {
+		if err := rawjson.Value(`{"`+key+`":1}`).Object().CheckUnambiguous("name", "task", "size", "id"); (err != nil) != refused {
 			t.Errorf("%q: got %v", key, err)
 		}
 	}

@@ -66,6 +66,6 @@ func BenchmarkNew(b *testing.B) {
 
 func BenchmarkCarries(b *testing.B) {
 	for b.Loop() {
-		redact.Carries(rawjson.Value(`{"path":"/srv/notes/today.md","content":"Nothing to see here.\n"}`))
+		redact.HasPlaceholder(rawjson.Value(`{"path":"/srv/notes/today.md","content":"Nothing to see here.\n"}`))
 	}
 }

@@ -113,9 +113,9 @@ func placeholdersIn(v rawjson.Value) []span {
 	return findPlaceholders(v)
 }
 
-// Carries reports whether any string or key in v holds a placeholder, however
+// HasPlaceholder reports whether any string or key in v holds a placeholder, however
 // it is escaped.
-func Carries(v rawjson.Value) bool { return len(placeholdersIn(v)) > 0 }
+func HasPlaceholder(v rawjson.Value) bool { return len(placeholdersIn(v)) > 0 }
 
 // Restore replaces each placeholder in v with what lookup gives for it, the
 // value of a [Finding], and keeps every other byte. A restored value is not

@@ -87,7 +87,7 @@ func FuzzRoundTrip(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		if redactor(detectAll).Reveals(rawjson.String(text)) {
+		if redactor(detectAll).ContainsCredential(rawjson.String(text)) {
 			t.Skip("a credential is not restored")
 		}
 		checkRoundTrip(t, quote(text))

@@ -61,13 +61,13 @@ type Options struct {
 	Settings    agent.Redaction
 	// Key makes placeholders stable and unguessable, and differs between agents.
 	// Without one they are stable only for this Redactor, which is enough
-	// unless [Restorable] holds for the settings.
+	// unless [UsesPlaceholders] holds for the settings.
 	Key []byte
 }
 
-// Restorable reports whether an agent with these settings gets placeholders
+// UsesPlaceholders reports whether an agent with these settings gets placeholders
 // that stand for a value which can be put back.
-func Restorable(settings agent.Redaction) bool {
+func UsesPlaceholders(settings agent.Redaction) bool {
 	return len(settings.Detect)+len(settings.Patterns)+len(settings.RestoreTools) > 0
 }
 
@@ -88,7 +88,7 @@ func New(o Options) *Redactor {
 		secrets:     slices.Contains(o.Settings.Detect, agent.DetectSecrets),
 		personal:    slices.Contains(o.Settings.Detect, agent.DetectPersonal),
 		patterns:    patternsOf(o.Settings),
-		restorable:  Restorable(o.Settings),
+		restorable:  UsesPlaceholders(o.Settings),
 		key: sync.OnceValue(func() []byte {
 			if len(o.Key) == 0 {
 				return []byte(rand.Text())
@@ -102,7 +102,7 @@ func New(o Options) *Redactor {
 // which a response answers, or else the message's own. With nothing found it
 // returns m itself and allocates nothing. A message that placeholders would
 // grow past [jsonrpc.MaxSize] is withheld: a response becomes an error, and any
-// other message loses its params. With [Restorable] settings, the output schemas
+// other message loses its params. With [UsesPlaceholders] settings, the output schemas
 // of a tool list are made to admit placeholders.
 func (r *Redactor) Message(m jsonrpc.Message, method string) (jsonrpc.Message, []Finding) {
 	if !r.restorable && !r.credentials.mayBeIn(m.Raw) {
@@ -164,7 +164,7 @@ func ScrubJSON(v rawjson.Value, secrets []secret.Text) rawjson.Value {
 	return rawjson.Value("null")
 }
 
-// Reveals reports whether a JSON value holds one of the Redactor's credentials.
-func (r *Redactor) Reveals(v rawjson.Value) bool {
+// ContainsCredential reports whether a JSON value holds one of the Redactor's credentials.
+func (r *Redactor) ContainsCredential(v rawjson.Value) bool {
 	return slices.ContainsFunc(r.find(v, credentialsOnly, 0), func(s span) bool { return s.kind == Credential })
 }

@@ -188,7 +188,7 @@ func TestCarries(t *testing.T) {
 		`["<REDACT:TOKEN:","1a2b3c4d>","\u00e9"]`: false,
 		``: false,
 	} {
-		if got := redact.Carries(rawjson.Value(text)); got != want {
+		if got := redact.HasPlaceholder(rawjson.Value(text)); got != want {
 			t.Errorf("%s: %v", text, got)
 		}
 	}

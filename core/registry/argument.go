@@ -95,5 +95,5 @@ func isSwitch(f fields) bool {
 		return slices.Contains(verbs, verb) || slices.Contains(verbs, strings.TrimSuffix(verb, "s"))
 	}
 	nouns := strings.Fields("account config dir directories directory endpoint file host id level name path port region root uri url user")
-	return !server.NamesSecret(flag) && !slices.ContainsFunc(nouns, func(noun string) bool { return strings.HasSuffix(strings.ToLower(flag), noun) })
+	return !server.IsSecretName(flag) && !slices.ContainsFunc(nouns, func(noun string) bool { return strings.HasSuffix(strings.ToLower(flag), noun) })
 }

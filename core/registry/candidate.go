@@ -35,9 +35,9 @@ type Candidate struct {
 // Installable reports whether nothing stands in the way.
 func (c Candidate) Installable() bool { return c.Obstacle.Reason == "" }
 
-// Ask adds an input and returns the part that stands for it. Two uses of one
+// AddInput adds an input and returns the part that stands for it. Two uses of one
 // name share a value, which is required or secret if either says so.
-func (c *Candidate) Ask(input Input) Part {
+func (c *Candidate) AddInput(input Input) Part {
 	if at := slices.IndexFunc(c.Inputs, func(known Input) bool { return known.Name == input.Name }); at < 0 {
 		c.Inputs = append(c.Inputs, input)
 	} else {
@@ -66,8 +66,8 @@ type Origin struct {
 	Kind       Kind   `json:"kind,omitzero"`
 	Identifier string `json:"identifier,omitzero"`
 	// Version is what the command is pinned to. If it is not, Unpinned says why.
-	Version  string `json:"version,omitzero"`
-	Unpinned string `json:"unpinned,omitzero"`
+	Version        string `json:"version,omitzero"`
+	UnpinnedReason string `json:"unpinned,omitzero"`
 }
 
 // Command is a local server whose inputs are yet to be filled in.
@@ -84,9 +84,9 @@ type Argument struct {
 	Words []Template `json:"words"`
 	// Switch names a boolean input that must be true for the words to appear.
 	Switch string `json:"switch,omitzero"`
-	// Passes names a variable of Env that must be set for them to appear: the
+	// PassesVariable names a variable of Env that must be set for them to appear: the
 	// words hand it to a container.
-	Passes string `json:"passes,omitzero"`
+	PassesVariable string `json:"passes,omitzero"`
 }
 
 // Words returns an argument of literal words.

@@ -60,8 +60,8 @@ func TestABadValueIsRefusedWithoutBeingQuoted(t *testing.T) {
 // imported holds credentials as a client's config does.
 func imported() registry.Candidate {
 	c := registry.Candidate{Name: "db"}
-	key := c.Ask(registry.Input{Name: "a_rather_long_name", Required: true, Secret: true})
-	preset := c.Ask(registry.Input{Name: "preset", Secret: true, Default: secret.New("canary-1")})
+	key := c.AddInput(registry.Input{Name: "a_rather_long_name", Required: true, Secret: true})
+	preset := c.AddInput(registry.Input{Name: "preset", Secret: true, Default: secret.New("canary-1")})
 	c.Command = &registry.Command{
 		Program: "npx", Dir: registry.Literal("/srv"),
 		Env: []registry.Setting{{Name: "A", Value: registry.SecretLiteral("canary-2")}},
@@ -118,7 +118,7 @@ func TestProposedNamesSayWhichServerItIs(t *testing.T) {
 			t.Errorf("%s is named %s, want %s", source, got, want)
 		}
 	}
-	if got := []string{registry.KeepName("My_Server"), registry.KeepName("My Server!")}; !slices.Equal(got, []string{"My_Server", "My-Server"}) {
+	if got := []string{registry.SanitizeName("My_Server"), registry.SanitizeName("My Server!")}; !slices.Equal(got, []string{"My_Server", "My-Server"}) {
 		t.Errorf("chosen names became %q", got)
 	}
 	if got := registry.UniqueName("git", []string{"Git", "git-2"}); got != "git-3" {

@@ -106,7 +106,7 @@ func checkPromises(t *testing.T, c registry.Candidate) {
 	case c.Command == nil:
 	case !slices.Contains([]string{"npx", "uvx", "docker"}, c.Command.Program):
 		t.Errorf("%s runs %s", c.Origin.Server, c.Command.Program)
-	case (c.Origin.Version == "") == (c.Origin.Unpinned == ""):
+	case (c.Origin.Version == "") == (c.Origin.UnpinnedReason == ""):
 		t.Errorf("%s needs either a pin or a reason: %+v", c.Origin.Server, c.Origin)
 	case strings.HasPrefix(c.Origin.Identifier, "-") || strings.ContainsAny(c.Origin.Identifier+c.Origin.Version, " \n"):
 		t.Errorf("%s smuggles something: %+v", c.Origin.Server, c.Origin)

@@ -129,7 +129,7 @@ func (f filling) maskAll(text string, secrets []secret.Text) string {
 // maskNamed catches a credential that is too short to be known by its shape.
 func (f filling) maskNamed(name, value string) string {
 	ends := func(ending string) bool { return strings.HasSuffix(strings.ToLower(name), ending) }
-	if value == "" || f.hasPlaceholder(value) || !server.NamesSecret(name) || !slices.ContainsFunc([]string{"key", "passwd", "password", "secret", "token"}, ends) {
+	if value == "" || f.hasPlaceholder(value) || !server.IsSecretName(name) || !slices.ContainsFunc([]string{"key", "passwd", "password", "secret", "token"}, ends) {
 		return value
 	}
 	return mask

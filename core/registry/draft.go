@@ -52,7 +52,7 @@ func (d *draft) ask(input Input) Part {
 		taken++
 		input.Name = name + "_" + strconv.Itoa(taken)
 	}
-	return d.Ask(input)
+	return d.AddInput(input)
 }
 
 func inputOf(name string, f fields) Input {
@@ -66,7 +66,7 @@ func inputOf(name string, f fields) Input {
 	for _, choice := range f["choices"].Elements() {
 		input.Choices = append(input.Choices, scalar(choice))
 	}
-	if input.Format != Number && input.Format != Boolean && len(input.Choices) == 0 && server.NamesSecret(name) {
+	if input.Format != Number && input.Format != Boolean && len(input.Choices) == 0 && server.IsSecretName(name) {
 		input.Secret = true
 	}
 	switch preset := f.text("default"); {

@@ -68,7 +68,7 @@ func outcome(c registry.Candidate, values registry.Values) string {
 	switch {
 	case err != nil:
 		return err.Error()
-	case c.Origin.Unpinned != "":
+	case c.Origin.UnpinnedReason != "":
 		return resolved(record) + " (unpinned)"
 	case c.Remote != nil && c.Remote.SSEOnly:
 		return resolved(record) + " (sse)"
@@ -254,7 +254,7 @@ func FuzzParseEntry(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if key := entry.Listing().Key(); strings.ContainsAny(string(key), "\t\n") {
+		if key := entry.Listing().SearchKey(); strings.ContainsAny(string(key), "\t\n") {
 			t.Errorf("the key %q would break a row", key)
 		}
 		for _, c := range entry.Candidates {

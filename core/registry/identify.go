@@ -122,7 +122,7 @@ func (a *assembly) identifyImage(version, source string) {
 	}
 	if digest != "" {
 		a.pin += "@" + digest
-		a.Origin.Version, a.Origin.Unpinned = digest, ""
+		a.Origin.Version, a.Origin.UnpinnedReason = digest, ""
 		if algorithm, sum, _ := strings.Cut(digest, ":"); !IsPlainName(algorithm) || !IsPlainName(sum) {
 			a.refuse(InvalidPackage, "%q is not an image's digest", digest)
 		}
@@ -143,16 +143,16 @@ func splitImage(reference string) (image, tag, digest string) {
 func (a *assembly) pinTo(version string, exact bool) bool {
 	switch {
 	case version == "":
-		a.Origin.Unpinned = "the entry gives no version of the package"
+		a.Origin.UnpinnedReason = "the entry gives no version of the package"
 	case strings.ContainsAny(version, "${") || strings.Contains(version, "<") && strings.HasSuffix(version, ">"):
-		a.Origin.Unpinned = "the entry's version is the unfilled placeholder " + version
+		a.Origin.UnpinnedReason = "the entry's version is the unfilled placeholder " + version
 	case !isVersionText(version):
 		a.refuse(InvalidPackage, "%q is not a version", version)
 	case exact:
 		a.Origin.Version = version
 		return true
 	default:
-		a.Origin.Unpinned = "the entry asks for " + version + ", which changes over time"
+		a.Origin.UnpinnedReason = "the entry asks for " + version + ", which changes over time"
 		return true
 	}
 	return false

@@ -73,10 +73,10 @@ type Checkpoint struct {
 	Newest time.Time `json:"newest,omitzero"`
 }
 
-// Answer is what the registry said to a search for one word, and when.
-type Answer struct {
+// CachedSearch is what the registry said to a search for one word, and when.
+type CachedSearch struct {
 	At       time.Time `json:"at"`
 	Listings []Listing `json:"listings"`
-	// Cut is set if the registry has further pages.
-	Cut bool `json:"cut,omitzero"`
+	// Truncated is set if the registry has further pages.
+	Truncated bool `json:"cut,omitzero"`
 }

@@ -44,8 +44,8 @@ func clip(name string) string {
 	return strings.TrimRight(name[:min(len(name), maxProposedName)], "-_")
 }
 
-// KeepName returns a name that a user chose, changed only as far as a server's name must be.
-func KeepName(name string) string {
+// SanitizeName returns a name that a user chose, changed only as far as a server's name must be.
+func SanitizeName(name string) string {
 	if server.CheckName("server", name) == nil {
 		return name
 	}

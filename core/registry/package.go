@@ -70,7 +70,7 @@ func (a *assembly) target() (words []Argument) {
 	if a.Origin.Kind == OCI {
 		for _, variable := range a.Command.Env {
 			pass := Words("-e", variable.Name)
-			pass.Passes = variable.Name
+			pass.PassesVariable = variable.Name
 			words = append(words, pass)
 		}
 	}
@@ -102,6 +102,6 @@ func IsVariableName(name string) bool {
 func (a *assembly) meantAsInput(owner fields) func(string) bool {
 	value, described := owner.word("value"), owner.is("issecret") || owner.text("default") != ""
 	return func(name string) bool {
-		return described || server.NamesSecret(name) || value == "{"+name+"}" || strings.HasSuffix(value, "={"+name+"}")
+		return described || server.IsSecretName(name) || value == "{"+name+"}" || strings.HasSuffix(value, "={"+name+"}")
 	}
 }

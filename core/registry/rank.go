@@ -10,14 +10,14 @@ import (
 	"golang.org/x/text/unicode/norm"
 )
 
-// A Key is the searchable text of a listing, prepared once so that ranking is a
+// A SearchKey is the searchable text of a listing, prepared once so that ranking is a
 // few byte searches. It holds no tab or line feed:
 //
 //	STANDING| name | publisher | title | description | hosting prefix |
-type Key []byte
+type SearchKey []byte
 
-// Key prepares the listing for [Terms.Score].
-func (l Listing) Key() Key {
+// SearchKey prepares the listing for [SearchTerms.Score].
+func (l Listing) SearchKey() SearchKey {
 	standing := "0"
 	if l.Installable {
 		standing = "1"
@@ -25,7 +25,7 @@ func (l Listing) Key() Key {
 	namespace, name, _ := strings.Cut(l.Name, "/")
 	// More than half of all names begin with io.github, which says nothing about them.
 	owner := strings.TrimPrefix(namespace, "io.github.")
-	key := Key(standing + "|")
+	key := SearchKey(standing + "|")
 	for _, text := range []string{name, owner, l.Title, l.Description, strings.TrimSuffix(namespace, owner)} {
 		key = append(key, " "+strings.Join(fold(text), " ")+" |"...)
 	}
@@ -43,8 +43,8 @@ func fold(text string) []string {
 	return strings.FieldsFunc(plain, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsNumber(r) })
 }
 
-// Terms are the words of a search, all of which a listing must have.
-type Terms struct {
+// SearchTerms are the words of a search, all of which a listing must have.
+type SearchTerms struct {
 	terms []term
 	// names are what a server's name is if it is named just that.
 	names [][]byte
@@ -60,15 +60,15 @@ type term struct {
 	unspaced bool
 }
 
-// IsFiller reports whether a word of a search says nothing about a server.
-func IsFiller(word string) bool {
+// IsStopWord reports whether a word of a search says nothing about a server.
+func IsStopWord(word string) bool {
 	return slices.Contains([]string{"a", "an", "and", "for", "in", "mcp", "of", "server", "servers", "the", "to", "with"}, strings.ToLower(word))
 }
 
-// ParseTerms leaves out filler, unless there is nothing else.
-func ParseTerms(query string) Terms {
-	t := Terms{full: fold(query)}
-	words := slices.DeleteFunc(slices.Clone(t.full), IsFiller)
+// ParseSearchTerms leaves out filler, unless there is nothing else.
+func ParseSearchTerms(query string) SearchTerms {
+	t := SearchTerms{full: fold(query)}
+	words := slices.DeleteFunc(slices.Clone(t.full), IsStopWord)
 	if len(words) == 0 {
 		words = t.full
 	}
@@ -90,7 +90,7 @@ func ParseTerms(query string) Terms {
 }
 
 // Empty reports whether the search has no letter or digit.
-func (t Terms) Empty() bool { return len(t.terms) == 0 }
+func (t SearchTerms) Empty() bool { return len(t.terms) == 0 }
 
 // weights are for a whole word, its beginning and any other part of it, in the
 // order of a key's fields. Inside a word only names match, as at the registry.
@@ -98,7 +98,7 @@ var weights = [...][3]int{{100, 70, 50}, {80, 50, 20}, {45, 30, 0}, {15, 10, 0},
 
 // Score is zero unless key has every term, and else higher for a better match:
 // a name counts more than a title and that more than a description.
-func (t Terms) Score(key Key) int {
+func (t SearchTerms) Score(key SearchKey) int {
 	if t.Empty() {
 		return 0
 	}
@@ -145,7 +145,7 @@ func (t term) points(text []byte, weight [3]int) int {
 	return weight[2]
 }
 
-func (t Terms) nameBonus(name, owner, prefix []byte) int {
+func (t SearchTerms) nameBonus(name, owner, prefix []byte) int {
 	if len(t.full) > 1 && bytes.HasSuffix(name[:max(len(name)-1, 0)], []byte(t.full[len(t.full)-1])) &&
 		slices.Equal(strings.Fields(string(prefix)+string(owner)+string(name)), t.full) {
 		return 10_000 // the search is the server's full name

@@ -43,7 +43,7 @@ func (d *draft) endpoint(r fields) {
 			continue
 		}
 		if _, rest, _ := strings.Cut(trial, "://"); !strings.ContainsAny(rest, "/?#") {
-			d.Ask(Input{Name: part.Input, Required: true}) // there is no host without it
+			d.AddInput(Input{Name: part.Input, Required: true}) // there is no host without it
 		}
 		switch {
 		case trial == "":
@@ -88,7 +88,7 @@ func (d *draft) credential(h fields) Template {
 		if part.Input == "" {
 			token[i].Secret = true
 		} else {
-			d.Ask(Input{Name: part.Input, Secret: true})
+			d.AddInput(Input{Name: part.Input, Secret: true})
 		}
 	}
 	return token

@@ -110,7 +110,7 @@ func (f filling) command(c *Command) *server.Command {
 	}
 	for _, argument := range c.Args {
 		on, _ := strconv.ParseBool(f[argument.Switch].value)
-		if (on || argument.Switch == "") && (set[argument.Passes] || argument.Passes == "") {
+		if (on || argument.Switch == "") && (set[argument.PassesVariable] || argument.PassesVariable == "") {
 			command.Args = append(command.Args, f.repeat(argument)...)
 		}
 	}

@@ -53,9 +53,9 @@ type Input struct {
 	Repeated bool `json:"repeated,omitzero"`
 }
 
-// Again joins values that were given for one input, which only a Repeated one
+// RepeatSeparator joins values that were given for one input, which only a Repeated one
 // accepts. A line break cannot, since a single value such as a PEM key has those.
-const Again = "\x00"
+const RepeatSeparator = "\x00"
 
 // Needed reports whether the user has to give a value.
 func (i Input) Needed() bool { return i.Required && i.Default.IsZero() }
@@ -74,7 +74,7 @@ func (i Input) check(text string) error {
 	_, notNumber := strconv.ParseFloat(text, 64)
 	_, notBoolean := strconv.ParseBool(text)
 	switch {
-	case strings.Contains(text, Again):
+	case strings.Contains(text, RepeatSeparator):
 		return errors.New("is given more than once, or holds a NUL character")
 	case slices.Contains(i.Choices, text):
 		return nil
@@ -89,5 +89,5 @@ func (i Input) check(text string) error {
 }
 
 func (i Input) split(value string) []string {
-	return strings.FieldsFunc(value, func(r rune) bool { return i.Repeated && strings.ContainsRune("\n\r"+Again, r) })
+	return strings.FieldsFunc(value, func(r rune) bool { return i.Repeated && strings.ContainsRune("\n\r"+RepeatSeparator, r) })
 }

@@ -18,9 +18,9 @@ import (
 func (r *rig) setPaused(paused bool) {
 	r.check(r.vault.Update(r.Context(), func(tx vault.Tx) error {
 		if paused {
-			return pause.Agents.Put(tx, serverID.Agent, pause.Pause{})
+			return pause.PausedAgents.Put(tx, serverID.Agent, pause.Pause{})
 		}
-		return pause.Agents.Delete(tx, serverID.Agent)
+		return pause.PausedAgents.Delete(tx, serverID.Agent)
 	}))
 }
 

@@ -78,7 +78,7 @@ func run(t *testing.T, rules []policy.Rule, test func(*rig)) {
 		})
 		r.config = gate.Config{
 			Terms: gate.Stored(r.vault, r.agents, serverID, nil), Dial: r.dial, Audit: r.audit,
-			Pins: pinning.New(r.vault, r.audit, time.Now), Placeholders: placeholder.NewLedger(r.vault, time.Now),
+			Pins: pinning.NewPins(r.vault, r.audit, time.Now), Placeholders: placeholder.NewStore(r.vault, time.Now),
 			Inbox: inbox.New(r.vault, r.audit, silence{}, approval.Limits{TTL: ttl, MaxPending: 50}, time.Now),
 			Hold:  hold, AskClient: true, Now: time.Now,
 		}

@@ -11,9 +11,9 @@ import (
 
 // withOthersTasks has the server know the tasks of another agent and of another lane.
 func (r *rig) withOthersTasks() {
-	r.config.Tasks = &task.Ledger{Vault: r.vault, Now: time.Now}
-	r.check(r.config.Tasks.Remember(r.Context(), task.Owner{Server: server.ID{Agent: "vega", Name: serverID.Name}}, "vega's"))
-	r.check(r.config.Tasks.Remember(r.Context(), task.Owner{Server: serverID, Lane: policy.Explore}, "explorer's"))
+	r.config.Tasks = &task.Tasks{Vault: r.vault, Now: time.Now}
+	r.check(r.config.Tasks.Remember(r.Context(), task.TaskOwner{Server: server.ID{Agent: "vega", Name: serverID.Name}}, "vega's"))
+	r.check(r.config.Tasks.Remember(r.Context(), task.TaskOwner{Server: serverID, Lane: policy.Explore}, "explorer's"))
 }
 
 func TestALegacyClientReachesOnlyItsOwnTasks(t *testing.T) {

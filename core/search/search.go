@@ -59,13 +59,13 @@ func (f *Finder) Search(ctx context.Context, query string, limit int) (Result, e
 	if len(query) > maxQuery {
 		return Result{}, fmt.Errorf("a search is at most %d bytes long", maxQuery)
 	}
-	terms := registry.ParseTerms(query)
+	terms := registry.ParseSearchTerms(query)
 	if terms.Empty() {
 		return Result{}, errors.New("give a word to search for")
 	}
 
 	words := nameWords(query)
-	answers, failures := make([]registry.Answer, len(words)), make([]error, len(words))
+	answers, failures := make([]registry.CachedSearch, len(words)), make([]error, len(words))
 	asking, cancel := context.WithTimeout(ctx, longPatience)
 	defer cancel()
 	giveUp := time.AfterFunc(patience, cancel)
@@ -107,7 +107,7 @@ func nameWords(query string) []string {
 	words := strings.Fields(strings.ToLower(query))
 	slices.SortFunc(words, func(a, b string) int { return cmp.Or(len(b)-len(a), cmp.Compare(a, b)) })
 	words = slices.Compact(words)
-	telling := slices.DeleteFunc(slices.Clone(words), func(word string) bool { return len(word) < minWord || registry.IsFiller(word) })
+	telling := slices.DeleteFunc(slices.Clone(words), func(word string) bool { return len(word) < minWord || registry.IsStopWord(word) })
 	if len(telling) == 0 {
 		return words[:1]
 	}
@@ -115,27 +115,27 @@ func nameWords(query string) []string {
 }
 
 // answer returns what it has got so far, and an older answer, along with an error.
-func (f *Finder) answer(ctx context.Context, word string, wanted int) (registry.Answer, error) {
-	cached, found := f.Cache.Answer(word)
-	if found && f.isFresh(cached.At) && (!cached.Cut || len(cached.Listings) >= wanted) {
+func (f *Finder) answer(ctx context.Context, word string, wanted int) (registry.CachedSearch, error) {
+	cached, found := f.Cache.LoadSearch(word)
+	if found && f.isFresh(cached.At) && (!cached.Truncated || len(cached.Listings) >= wanted) {
 		return cached, nil
 	}
-	answer, query := registry.Answer{At: f.Now(), Cut: true}, registry.Query{Search: word, IncludeDeleted: true}
+	answer, query := registry.CachedSearch{At: f.Now(), Truncated: true}, registry.Query{Search: word, IncludeDeleted: true}
 	var entries []registry.Entry
 	var err error
-	for pages := 0; answer.Cut && len(entries) < wanted && pages < maxPages; pages++ {
+	for pages := 0; answer.Truncated && len(entries) < wanted && pages < maxPages; pages++ {
 		var page registry.Page
 		if page, err = f.Registry.List(ctx, query); err != nil {
 			break
 		}
 		entries = append(entries, page.Entries...)
-		answer.Cut, query.Cursor = page.Next != "" && page.Next != query.Cursor, page.Next
+		answer.Truncated, query.Cursor = page.Next != "" && page.Next != query.Cursor, page.Next
 	}
 	answer.Listings = latest(entries)
 	if err != nil {
-		return registry.Answer{Listings: append(cached.Listings, answer.Listings...)}, err
+		return registry.CachedSearch{Listings: append(cached.Listings, answer.Listings...)}, err
 	}
-	_ = f.Cache.Remember(word, answer) // a home that cannot be written can still search
+	_ = f.Cache.SaveSearch(word, answer) // a home that cannot be written can still search
 	return answer, nil
 }
 
@@ -156,12 +156,12 @@ func latest(entries []registry.Entry) (listings []registry.Listing) {
 
 // rank keeps the newest word on each name, and of equals the later one. An answer
 // is as new as the time it was given, since the latest version may have become an older one.
-func rank(terms registry.Terms, indexed []registry.Listing, answers []registry.Answer) []registry.Listing {
+func rank(terms registry.SearchTerms, indexed []registry.Listing, answers []registry.CachedSearch) []registry.Listing {
 	newest, scores, asOf := map[string]registry.Listing{}, map[string]int{}, map[string]time.Time{}
-	for _, answer := range append([]registry.Answer{{Listings: indexed}}, answers...) {
+	for _, answer := range append([]registry.CachedSearch{{Listings: indexed}}, answers...) {
 		for _, listing := range answer.Listings {
 			if at := slices.MaxFunc([]time.Time{listing.Updated, answer.At}, time.Time.Compare); !at.Before(asOf[listing.Name]) {
-				newest[listing.Name], scores[listing.Name], asOf[listing.Name] = listing, terms.Score(listing.Key()), at
+				newest[listing.Name], scores[listing.Name], asOf[listing.Name] = listing, terms.Score(listing.SearchKey()), at
 			}
 		}
 	}

@@ -6,8 +6,8 @@ import (
 	"github.com/toolgate/toolgate/core/registry"
 )
 
-// FallsShort reports whether a person should hear of the Failure. A registry
+// Incomplete reports whether a person should hear of the Failure. A registry
 // refuses a very short word, which a complete index makes up for.
-func (r Result) FallsShort() bool {
+func (r Result) Incomplete() bool {
 	return r.Failure != nil && (r.Index.Synced.IsZero() || !errors.Is(r.Failure, registry.ErrRefused))
 }

@@ -29,9 +29,9 @@ func (o OAuth) Secrets() []secret.Text {
 	return slices.DeleteFunc(all, secret.Text.IsZero)
 }
 
-// Hidden returns what to take out of a provider's text before it is shown: the
+// ScrubbedTexts returns what to take out of a provider's text before it is shown: the
 // credentials, and the parts of the URL, which the provider knows as the resource.
-func (r *Remote) Hidden() []secret.Text {
+func (r *Remote) ScrubbedTexts() []secret.Text {
 	const shortest = 8 // below this a part is a word such as "mcp", and hiding it garbles the text
 	hidden := r.OAuth.Secrets()
 	u, err := url.Parse(r.URL.Reveal())

@@ -124,9 +124,9 @@ func (r Record) Usable() error {
 	case r.Status == Connected || r.Status == Local:
 		return nil
 	case r.Command != nil:
-		return fmt.Errorf("server %s is disconnected: an administrator must add it again with `toolgate add %[1]s --agent %s -- COMMAND`", r.Name, r.Holder().Agent)
+		return fmt.Errorf("server %s is disconnected: an administrator must add it again with `toolgate add %[1]s --agent %s -- COMMAND`", r.Name, r.OwnerID().Agent)
 	case r.Status == NeedsSignIn:
-		return fmt.Errorf("server %s needs a new sign-in: an administrator must reconnect it with `toolgate connect %[1]s --agent %s`", r.Name, r.Holder().Agent)
+		return fmt.Errorf("server %s needs a new sign-in: an administrator must reconnect it with `toolgate connect %[1]s --agent %s`", r.Name, r.OwnerID().Agent)
 	}
-	return fmt.Errorf("server %s is disconnected: an administrator must reconnect it with `toolgate connect %[1]s --agent %s`", r.Name, r.Holder().Agent)
+	return fmt.Errorf("server %s is disconnected: an administrator must reconnect it with `toolgate connect %[1]s --agent %s`", r.Name, r.OwnerID().Agent)
 }

@@ -28,7 +28,7 @@ func (r Record) Sensitive() []secret.Text {
 	const shortest = 6 // "true" and "false" are settings under any name
 	found := r.credentials(shortest)
 	if r.Remote != nil {
-		found = append(found, r.Remote.Hidden()...)
+		found = append(found, r.Remote.ScrubbedTexts()...)
 	}
 	return found
 }
@@ -137,7 +137,7 @@ func (c *credentials) fromSetting(name, value string, depth int) {
 	switch {
 	case isURL(value):
 		c.fromURL(value, depth+1)
-	case NamesSecret(name), len(words) == 2 && isScheme(words[0]), strings.Contains(value, "PRIVATE KEY-----"):
+	case IsSecretName(name), len(words) == 2 && isScheme(words[0]), strings.Contains(value, "PRIVATE KEY-----"):
 		c.addWithScheme(value)
 		c.fromParts(value, depth+1)
 	case c.fromParts(value, depth+1):

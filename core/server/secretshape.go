@@ -29,10 +29,10 @@ func nameWords(name string) []string {
 	return strings.FieldsFunc(spaced.String(), func(r rune) bool { return !unicode.IsLetter(r) })
 }
 
-// NamesSecret reports whether a flag, variable or header of this name is likely
+// IsSecretName reports whether a flag, variable or header of this name is likely
 // to hold a credential: API_KEY and TOKEN_PROD, but not TOKEN_FILE or AUTH_MODE,
 // which only say something about one.
-func NamesSecret(name string) bool {
+func IsSecretName(name string) bool {
 	words := nameWords(name)
 	about := strings.Fields(`account algorithm alias audience client dir directory domain email enabled endpoint env file
 		filename format header host id ids issuer location method mode model name path prefix project provider region

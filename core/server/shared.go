@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// Holder names the record that holds the server's credentials: the owner's, if it is borrowed.
-func (r Record) Holder() ID { return ID{Agent: cmp.Or(r.Owner, r.Agent), Name: r.Name} }
+// OwnerID names the record that holds the server's credentials: the owner's, if it is borrowed.
+func (r Record) OwnerID() ID { return ID{Agent: cmp.Or(r.Owner, r.Agent), Name: r.Name} }
 
 // CheckOwn returns an error for a borrowed server, which only its owner can change.
 func (r Record) CheckOwn() error {

@@ -36,7 +36,7 @@ func (r Record) Summary() Summary {
 	if remote := r.Remote; remote != nil {
 		s.Auth, s.Host, s.ServerStream = remote.Auth, remote.Host(), remote.ServerStream
 		if grant := remote.OAuth.Grant; grant != nil {
-			s.HasRefreshToken, s.RenewalFailing = !grant.Refresh.IsZero(), grant.Outage.Alarming()
+			s.HasRefreshToken, s.RenewalFailing = !grant.Refresh.IsZero(), grant.Outage.LooksPermanent()
 			if !grant.Renewable() {
 				s.Ends = grant.Expires
 			}
@@ -59,7 +59,7 @@ func Summaries(records []Record) []Summary {
 	borrowers := map[ID][]string{}
 	for _, r := range records {
 		if r.Owner != "" {
-			borrowers[r.Holder()] = append(borrowers[r.Holder()], r.Agent)
+			borrowers[r.OwnerID()] = append(borrowers[r.OwnerID()], r.Agent)
 		}
 	}
 	summaries := make([]Summary, len(records))

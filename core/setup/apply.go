@@ -15,17 +15,17 @@ import (
 const callTime = 10 * time.Minute
 
 // Changes reports whether applying steps would change the file, or why it would fail.
-func (s *Setup) Changes(ctx context.Context, steps []Step) (bool, error) {
+func (s *Setup) Changes(ctx context.Context, steps []SetupStep) (bool, error) {
 	entries, err := s.entries(steps)
 	if err != nil {
 		return false, err
 	}
-	return s.File.Changes(ctx, entries)
+	return s.File.WouldChange(ctx, entries)
 }
 
 // Apply stores the servers that [Setup.Try] has passed, and then writes the file.
 // It returns the keys of the entries whose secrets are also elsewhere in it.
-func (s *Setup) Apply(ctx context.Context, steps []Step, by string) (exposed []string, err error) {
+func (s *Setup) Apply(ctx context.Context, steps []SetupStep, by string) (exposed []string, err error) {
 	for i := range steps {
 		if step := &steps[i]; step.Action == TakeOver && !step.repeats() {
 			if err := s.store(ctx, step, by); err != nil {
@@ -51,15 +51,15 @@ func (s *Setup) Apply(ctx context.Context, steps []Step, by string) (exposed []s
 	return exposed, err
 }
 
-func (s *Setup) store(ctx context.Context, step *Step, by string) (err error) {
-	var installed install.Outcome
+func (s *Setup) store(ctx context.Context, step *SetupStep, by string) (err error) {
+	var installed install.Result
 	if step.Stored != nil {
 		installed.Record = *step.Stored
-	} else if installed, err = s.Importer.Installs.Install(ctx, step.Plan, install.Options{By: by, NoProbe: true, Offer: step.Offer}); err != nil {
+	} else if installed, err = s.Importer.Installs.Install(ctx, step.Spec, install.Options{By: by, NoProbe: true, Offer: step.Probe}); err != nil {
 		return err
 	}
 	if installed.Record.Usable() != nil {
-		step.Unconnected = s.Importer.Connect(ctx, step.Item, &installed.Record) != nil
+		step.Unconnected = s.Importer.Connect(ctx, step.ImportItem, &installed.Record) != nil
 	}
 	if installed.Record.Command != nil { // it may have run without Toolgate since its home was made
 		step.DataNotes, err = s.Importer.Installs.Homes.Import(ctx, installed.Record)
@@ -67,20 +67,20 @@ func (s *Setup) store(ctx context.Context, step *Step, by string) (err error) {
 	return err
 }
 
-func (s *Setup) entries(steps []Step) (entries []ports.GatedEntry, err error) {
+func (s *Setup) entries(steps []SetupStep) (entries []ports.EntryChange, err error) {
 	for _, step := range steps {
-		entry := ports.GatedEntry{
-			Name: step.Key, Drop: step.Action == Drop, Path: step.Path, Was: step.Entry, Secrets: secretsOf(step), Timeout: s.ApprovalTTL + callTime,
+		entry := ports.EntryChange{
+			Name: step.Key, Drop: step.Action == DropEntry, Path: step.Path, Was: step.Entry, Secrets: secretsOf(step), Timeout: s.ApprovalTTL + callTime,
 		}
 		switch step.Action {
-		case Leave:
+		case LeaveAlone:
 			continue
-		case TakeOver, Add, Keep:
-			start, err := s.Importer.Installs.EntryOf(step.Plan.ID, step.Command != nil || step.Stored != nil && step.Stored.Command != nil)
+		case TakeOver, AddEntry, KeepEntry:
+			start, err := s.Importer.Installs.EntryOf(step.Spec.ID, step.Command != nil || step.Stored != nil && step.Stored.Command != nil)
 			if err != nil {
 				return nil, err
 			}
-			entry.Entry = start.Entry
+			entry.ClientEntry = start.ClientEntry
 		}
 		entries = append(entries, entry)
 	}

@@ -30,53 +30,53 @@ type Setup struct {
 	Importer *importing.Importer
 	File     ports.ClientFile
 	Syntax   manifest.Syntax
-	Local    *manifest.Local
+	Local    *manifest.LocalFile
 	// ApprovalTTL is the longest that a call may wait for a person.
 	ApprovalTTL time.Duration
 }
 
-// Action is what becomes of an entry.
-type Action string
+// SetupAction is what becomes of an entry.
+type SetupAction string
 
 // The actions.
 const (
-	TakeOver Action = "take_over"
-	Add      Action = "add" // for another server of the agent's
-	Keep     Action = "keep"
-	Merged   Action = "merged" // it serves all the agent's servers
-	Drop     Action = "drop"   // its server has been removed
-	Leave    Action = "leave_alone"
+	TakeOver   SetupAction = "take_over"
+	AddEntry   SetupAction = "add" // for another server of the agent's
+	KeepEntry  SetupAction = "keep"
+	KeepMerged SetupAction = "merged" // it serves all the agent's servers
+	DropEntry  SetupAction = "drop"   // its server has been removed
+	LeaveAlone SetupAction = "leave_alone"
 )
 
-// Step is what becomes of one entry.
-type Step struct {
-	Action Action
+// SetupStep is what becomes of one entry.
+type SetupStep struct {
+	Action SetupAction
 	// Key is the entry's name in the file.
 	Key string
-	importing.Item
+	importing.ImportItem
 	// Reason says why it is left alone.
 	Reason string
 	// Unconnected is set for a remote server that cannot be called until somebody connects it.
 	Unconnected bool
 	// Offer is known once the server has been tried.
-	gate.Offer
+	gate.Probe
 	// DataNotes say, once it is stored, what became of the data that it had saved without Toolgate.
 	DataNotes []string
 }
 
-func (s *Step) leave(reason string) { s.Action, s.Reason = Leave, reason }
+func (s *SetupStep) leave(reason string) { s.Action, s.Reason = LeaveAlone, reason }
 
 // repeats reports whether an earlier entry, such as another project's, is the same server.
-func (s Step) repeats() bool { return s.Obstacle.Reason == importing.Repeated }
+func (s SetupStep) repeats() bool { return s.Obstacle.Reason == importing.Repeated }
 
 // Plan reads the file, and starts and stores nothing. It fails if the file could
-// not be written. See [importing.Choose] for the values.
-func (s *Setup) Plan(ctx context.Context, values registry.Values) ([]Step, error) {
+// not be written. See [importing.ChooseImports] for the values.
+func (s *Setup) Plan(ctx context.Context, values registry.Values) ([]SetupStep, error) {
 	servers, err := s.read(ctx)
 	if err != nil {
 		return nil, err
 	}
-	choices, err := importing.Choose(servers, nil, values)
+	choices, err := importing.ChooseImports(servers, nil, values)
 	if err != nil {
 		return nil, err
 	}
@@ -88,12 +88,12 @@ func (s *Setup) Plan(ctx context.Context, values registry.Values) ([]Step, error
 	if err != nil {
 		return nil, err
 	}
-	var steps []Step
+	var steps []SetupStep
 	for _, item := range items {
 		steps = append(steps, s.stepFor(item, stored))
 	}
 	for _, record := range stored {
-		if !slices.ContainsFunc(steps, func(step Step) bool { return step.reaches(record.ID) }) {
+		if !slices.ContainsFunc(steps, func(step SetupStep) bool { return step.reaches(record.ID) }) {
 			steps = append(steps, addition(record, steps))
 		}
 	}
@@ -102,17 +102,17 @@ func (s *Setup) Plan(ctx context.Context, values registry.Values) ([]Step, error
 }
 
 // reaches reports whether the step's entry gives the client that server.
-func (s Step) reaches(id server.ID) bool {
-	return s.Action == Merged && s.Project == "" || s.Stored != nil && s.Stored.ID == id
+func (s SetupStep) reaches(id server.ID) bool {
+	return s.Action == KeepMerged && s.Project == "" || s.Stored != nil && s.Stored.ID == id
 }
 
-// Doubles reports whether a server is taken over beside a merged entry. It keeps
+// OverlapsMerged reports whether a server is taken over beside a merged entry. It keeps
 // its own entry, since the client's settings for its tools go by that name.
-func Doubles(steps []Step) bool {
-	has := func(action Action) bool {
-		return slices.ContainsFunc(steps, func(step Step) bool { return step.Action == action })
+func OverlapsMerged(steps []SetupStep) bool {
+	has := func(action SetupAction) bool {
+		return slices.ContainsFunc(steps, func(step SetupStep) bool { return step.Action == action })
 	}
-	return has(Merged) && has(TakeOver)
+	return has(KeepMerged) && has(TakeOver)
 }
 
 func (s *Setup) read(ctx context.Context) ([]manifest.Server, error) {
@@ -126,28 +126,28 @@ func (s *Setup) read(ctx context.Context) ([]manifest.Server, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	if servers = slices.DeleteFunc(servers, func(found manifest.Server) bool { return !s.File.Reads(found.Path) }); len(servers) == 0 {
+	if servers = slices.DeleteFunc(servers, func(found manifest.Server) bool { return !s.File.IsServerPath(found.Path) }); len(servers) == 0 {
 		return nil, errors.New("the file's servers are not where this client's config has them: name the right client, or use `toolgate import`")
 	}
 	return servers, nil
 }
 
-func (s *Setup) stepFor(item importing.Item, stored []server.Record) Step {
-	step := Step{Action: TakeOver, Key: item.Path[len(item.Path)-1], Item: item}
+func (s *Setup) stepFor(item importing.ImportItem, stored []server.Record) SetupStep {
+	step := SetupStep{Action: TakeOver, Key: item.Path[len(item.Path)-1], ImportItem: item}
 	relay, home := manifest.ReadRelay(item.Gate), s.Importer.Installs.Home
 	at := slices.IndexFunc(stored, func(record server.Record) bool { return record.Name == relay.Server })
 	ours := relay.Stored && relay.Agent == s.Importer.Agent && relay.Home == home
 	switch {
 	case ours && at >= 0:
-		step.Action, step.Stored, step.Plan.ID = Keep, &stored[at], stored[at].ID
+		step.Action, step.Stored, step.Spec.ID = KeepEntry, &stored[at], stored[at].ID
 	case ours:
-		step.Action = Drop
+		step.Action = DropEntry
 	case item.Merges(s.Importer.Agent) && cmp.Or(relay.Home, home) == home:
-		step.Action = Merged
+		step.Action = KeepMerged
 	case item.Obstacle.Reason == manifest.AlreadyGated:
 		step.leave("it starts Toolgate, but for no server that this agent has in this home")
-	case len(item.Lost) > 0 && (item.Installable() || item.Stored != nil || step.repeats()):
-		step.leave("it would lose " + strings.Join(item.Lost, ", "))
+	case len(item.LostSettings) > 0 && (item.Installable() || item.Stored != nil || step.repeats()):
+		step.leave("it would lose " + strings.Join(item.LostSettings, ", "))
 	case item.Stored != nil, step.repeats():
 	case item.Err() != nil:
 		step.leave(item.Err().Error())
@@ -156,10 +156,10 @@ func (s *Setup) stepFor(item importing.Item, stored []server.Record) Step {
 	return step
 }
 
-func addition(record server.Record, steps []Step) Step {
-	step := Step{Action: Add, Key: record.Name, Unconnected: record.Usable() != nil}
-	step.Stored, step.Plan.ID = &record, record.ID
-	if slices.ContainsFunc(steps, func(other Step) bool { return other.Project == "" && strings.EqualFold(other.Key, record.Name) }) {
+func addition(record server.Record, steps []SetupStep) SetupStep {
+	step := SetupStep{Action: AddEntry, Key: record.Name, Unconnected: record.Usable() != nil}
+	step.Stored, step.Spec.ID = &record, record.ID
+	if slices.ContainsFunc(steps, func(other SetupStep) bool { return other.Project == "" && strings.EqualFold(other.Key, record.Name) }) {
 		step.leave("the agent's server of this name gets no entry, since the file has another")
 	}
 	return step
@@ -169,7 +169,7 @@ func addition(record server.Record, steps []Step) Step {
 func InPlace(anchor func(server.Command) (server.Command, error)) func(server.Command) (server.Command, error) {
 	return func(command server.Command) (server.Command, error) {
 		anchored, err := anchor(command)
-		if command.Dir == "" && vet.PythonModuleAt(command.Words()) == 0 { // a module is found only in a folder that is stored
+		if command.Dir == "" && vet.PythonModuleIndex(command.Words()) == 0 { // a module is found only in a folder that is stored
 			anchored.Program, anchored.Dir = command.Program, ""
 		}
 		return anchored, err

@@ -22,13 +22,13 @@ const (
 )
 
 // Tried reports whether [Setup.Try] starts or contacts the step's server.
-func (s Step) Tried() bool {
+func (s SetupStep) Tried() bool {
 	return s.Action == TakeOver && !s.repeats() && (s.Stored == nil || s.Unconnected)
 }
 
 // Try lists the tools of each server to be taken over, and stores nothing. One
 // that does not work under Toolgate is then left alone.
-func (s *Setup) Try(ctx context.Context, steps []Step) error {
+func (s *Setup) Try(ctx context.Context, steps []SetupStep) error {
 	var trials sync.WaitGroup
 	turns := make(chan struct{}, trialsAtOnce)
 	for i := range steps {
@@ -45,48 +45,48 @@ func (s *Setup) Try(ctx context.Context, steps []Step) error {
 	trials.Wait()
 	for i, step := range steps {
 		if step.Action == TakeOver && step.repeats() {
-			first := steps[slices.IndexFunc(steps, func(s Step) bool { return s.Installable() && s.Plan.ID == step.Plan.ID })]
+			first := steps[slices.IndexFunc(steps, func(s SetupStep) bool { return s.Installable() && s.Spec.ID == step.Spec.ID })]
 			steps[i].Action, steps[i].Reason = first.Action, first.Reason
 		}
 	}
 	return ctx.Err()
 }
 
-func (s *Setup) try(ctx context.Context, step *Step) (err error) {
+func (s *Setup) try(ctx context.Context, step *SetupStep) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, trialTime)
 	defer cancel()
 	if step.Remote != nil {
-		err = s.Importer.Try(ctx, step.Item)
-		if step.Unconnected = errors.Is(err, importing.ErrSignIn); step.Unconnected {
+		err = s.Importer.Try(ctx, step.ImportItem)
+		if step.Unconnected = errors.Is(err, importing.ErrNeedsSignIn); step.Unconnected {
 			return nil
 		}
 	}
 	if err == nil {
-		step.Offer, err = s.Importer.Installs.Tools(ctx, step.Plan)
+		step.Probe, err = s.Importer.Installs.Tools(ctx, step.Spec)
 	}
 	return err
 }
 
 // Verdicts says what the gate will make of a step's tools, as far as they are known.
-func (s *Setup) Verdicts(ctx context.Context, step Step, owner *agent.Agent) ([]gate.Explanation, error) {
-	explainer := gate.Explainer{Agent: step.Plan.Amended(owner), Server: step.Plan.ID.Name, Listing: pinning.Listing{Tools: step.Tools}}
+func (s *Setup) Verdicts(ctx context.Context, step SetupStep, owner *agent.Agent) ([]gate.Explanation, error) {
+	explainer := gate.Explainer{Agent: step.Spec.Amended(owner), Server: step.Spec.ID.Name, Listing: pinning.Listing{Tools: step.Tools}}
 	var err error
 	if step.Stored != nil && step.Tools == nil {
-		explainer.Listing, err = s.Importer.Installs.Pins.Listing(ctx, step.Plan.ID)
+		explainer.Listing, err = s.Importer.Installs.Pins.Listing(ctx, step.Spec.ID)
 	}
 	return explainer.Tools(), err
 }
 
 // secretsOf also returns those that are too short to look for in a tool's results.
-func secretsOf(step Step) []secret.Text {
+func secretsOf(step SetupStep) []secret.Text {
 	const shortest = 6
-	record, err := step.Plan.Candidate.Resolve(step.Plan.Values)
+	record, err := step.Spec.Candidate.Resolve(step.Spec.Values)
 	if err != nil || step.Action != TakeOver {
 		return nil
 	}
 	found := record.Secrets()
 	named := func(name string, value secret.Text) {
-		if server.NamesSecret(name) {
+		if server.IsSecretName(name) {
 			found = append(found, value)
 		}
 	}

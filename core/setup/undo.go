@@ -11,7 +11,7 @@ import (
 
 // Undone says what an undo did to the file and to the servers' data.
 type Undone struct {
-	ports.Undone
+	ports.UndoResult
 	// Notes say, by the name of a restored entry, where its server's data is.
 	Notes map[string][]string
 }
@@ -25,7 +25,7 @@ func (s *Setup) Undo(ctx context.Context, dryRun bool) (Undone, error) {
 	if err != nil {
 		return Undone{}, err
 	}
-	undone := Undone{Undone: planned, Notes: map[string][]string{}}
+	undone := Undone{UndoResult: planned, Notes: map[string][]string{}}
 	entries, _ := s.read(ctx) // without them, each server is looked for under its entry's name
 	installs := s.Importer.Installs
 	var done []server.ID
@@ -33,12 +33,12 @@ func (s *Setup) Undo(ctx context.Context, dryRun bool) (Undone, error) {
 		for _, id := range s.serversOf(name, entries) {
 			if id.Check() == nil && !slices.Contains(done, id) {
 				done = append(done, id)
-				undone.Notes[name] = append(undone.Notes[name], installs.Homes.PutBack(installs.RecordOrID(ctx, id), dryRun)...)
+				undone.Notes[name] = append(undone.Notes[name], installs.Homes.Export(installs.RecordOrID(ctx, id), dryRun)...)
 			}
 		}
 	}
 	if !dryRun {
-		undone.Undone, err = s.File.Undo(ctx, false)
+		undone.UndoResult, err = s.File.Undo(ctx, false)
 	}
 	return undone, err
 }

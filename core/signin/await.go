@@ -23,42 +23,42 @@ const (
 // Await waits until a pending sign-in has ended, in whichever process, and says
 // how. For the device grant it is what polls the provider. If ctx ends first,
 // the sign-in stays pending.
-func (k *Keeper) Await(ctx context.Context, ticket string) (Outcome, error) {
+func (k *Connector) Await(ctx context.Context, ticket string) (Result, error) {
 	look := vault.Watch(k.Vault, func(tx vault.Tx) (pending, error) { return pendingOf(tx, ticket) })
 	var slowdown time.Duration
 	for {
 		p, err := look(ctx)
 		switch {
 		case err != nil:
-			return Outcome{}, err
+			return Result{}, err
 		case p.Ended && p.Failure != "":
-			return Outcome{}, errors.New(p.Failure)
+			return Result{}, errors.New(p.Failure)
 		case p.Ended:
 			record, err := k.Stored(ctx, p.ID)
 			if err == nil && record.Remote == nil {
 				err = fmt.Errorf("server %s was removed just after its sign-in", p.ID.Name)
 			}
-			return Outcome{Record: record, Remarks: p.Remarks}, err
+			return Result{Record: record, Notes: p.Remarks}, err
 		case p.SignIn != nil && k.Now().After(p.Expires):
-			return Outcome{}, k.end(ctx, ticket, p.SignIn, errExpired)
+			return Result{}, k.end(ctx, ticket, p.SignIn, errExpired)
 		case k.Now().After(p.Expires.Add(completionTime)): // whoever took the answer has died
-			return Outcome{}, errExpired
+			return Result{}, errExpired
 		case p.SignIn != nil && p.SignIn.Device != nil:
-			if err = sleep(ctx, p.SignIn.Device.Pause()+slowdown); err == nil {
+			if err = sleep(ctx, p.SignIn.Device.PollInterval()+slowdown); err == nil {
 				err = k.poll(ctx, p.ID, ticket, &slowdown)
 			}
 		default:
 			err = sleep(ctx, lookInterval)
 		}
 		if err != nil {
-			return Outcome{}, err
+			return Result{}, err
 		}
 	}
 }
 
 // poll asks once for a device's tokens, and ends the sign-in if the person has
 // decided. The code works once, so waiters take turns, and ctx does not cut the answer off.
-func (k *Keeper) poll(ctx context.Context, id server.ID, ticket string, slowdown *time.Duration) error {
+func (k *Connector) poll(ctx context.Context, id server.ID, ticket string, slowdown *time.Duration) error {
 	unlock, err := k.Locks.Lock(ctx, "device/"+id.Key())
 	if err != nil {
 		return err
@@ -73,10 +73,10 @@ func (k *Keeper) poll(ctx context.Context, id server.ID, ticket string, slowdown
 		return err
 	}
 	s := p.SignIn
-	_, err = k.redeem(context.WithoutCancel(ctx), &s.Draft, s.Terms, oauth.Proof{DeviceCode: s.Device.Code})
-	switch failure := oauth.AsFailure(err); {
+	_, err = k.redeem(context.WithoutCancel(ctx), &s.Draft, s.Terms, oauth.TokenRequest{DeviceCode: s.Device.Code})
+	switch failure := oauth.AsProviderError(err); {
 	case err == nil, s.Draft.Record.Remote.OAuth.Grant != nil:
-	case failure == nil, failure.Passing(), failure.Code == "slow_down":
+	case failure == nil, failure.Temporary(), failure.Code == "slow_down":
 		*slowdown += slowdownStep
 		return nil
 	case failure.Code == "authorization_pending":

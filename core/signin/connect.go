@@ -15,20 +15,20 @@ import (
 	"github.com/toolgate/toolgate/core/vault"
 )
 
-// Outcome is how far a sign-in has come: either Pending is set, or Record is stored.
-type Outcome struct {
+// Result is how far a sign-in has come: either Pending is set, or Record is stored.
+type Result struct {
 	Pending *Pending
 	Record  server.Record
-	Remarks
+	Notes
 }
 
-// Remarks are what to tell the person once the server is connected.
-type Remarks struct {
+// Notes are what to tell the person once the server is connected.
+type Notes struct {
 	// Moved is set if the server had another URL before.
 	Moved bool `json:"moved,omitzero"`
 	// Dropped names the credentials that did not follow it to the new one.
 	Dropped    []string          `json:"dropped,omitempty"`
-	Departures []oauth.Departure `json:"departures,omitempty"`
+	Departures []oauth.Deviation `json:"departures,omitempty"`
 	// Unverified is set if the server answers the probe without any token too,
 	// so that passing it says nothing about this one.
 	Unverified bool `json:"unverified,omitzero"`
@@ -40,31 +40,31 @@ type draft struct {
 	// Replaces is the Updated of the stored record that the draft was made from.
 	Replaces time.Time `json:"replaces,omitzero"`
 	Unprobed bool      `json:"unprobed,omitzero"`
-	Remarks
+	Notes
 
 	instructions string // from the latest probe
 }
 
 // Connect probes a server, signs in if it has to, and stores it. If a person
 // has to consent first, it stores only a pending sign-in.
-func (k *Keeper) Connect(ctx context.Context, req Request) (Outcome, error) {
+func (k *Connector) Connect(ctx context.Context, req Request) (Result, error) {
 	old, err := k.Stored(ctx, req.ID)
 	if err := cmp.Or(err, old.CheckOwn()); err != nil {
-		return Outcome{}, err
+		return Result{}, err
 	}
 	if req.New || old.Name == "" {
-		if err := k.Vault.View(ctx, func(tx vault.Tx) error { return tableOf(req.ID).CheckFree(tx, req.ID) }); err != nil {
-			return Outcome{}, field.Blame("name", err)
+		if err := k.Vault.View(ctx, func(tx vault.Tx) error { return tableOf(req.ID).CheckNameFree(tx, req.ID) }); err != nil {
+			return Result{}, field.InField("name", err)
 		}
 	}
 	remote, dropped, err := req.over(old)
 	if err != nil {
-		return Outcome{}, err
+		return Result{}, err
 	}
 	moved := old.Remote != nil && !old.Remote.URL.IsZero() && !old.Remote.URL.Equal(remote.URL)
 	dr := &draft{
 		Record:   server.Record{ID: req.ID, Status: server.Connected, Created: old.Created, Remote: &remote},
-		Replaces: old.Updated, Unprobed: req.Challenged != nil, Remarks: Remarks{Moved: moved, Dropped: dropped},
+		Replaces: old.Updated, Unprobed: req.Challenged != nil, Notes: Notes{Moved: moved, Dropped: dropped},
 	}
 
 	var anonymous error // how the server takes a request without a token
@@ -79,10 +79,10 @@ func (k *Keeper) Connect(ctx context.Context, req Request) (Outcome, error) {
 		}
 	}
 	if err := k.Audit.Append(entry(audit.ConnectStarted, dr.Record, "")); err != nil {
-		return Outcome{}, err
+		return Result{}, err
 	}
 
-	var outcome Outcome
+	var outcome Result
 	switch remote.Auth {
 	case server.AuthNone:
 		outcome, err = k.connectOpen(ctx, dr, anonymous)
@@ -98,24 +98,24 @@ func (k *Keeper) Connect(ctx context.Context, req Request) (Outcome, error) {
 	return outcome, k.noteFailure(dr.Record, err)
 }
 
-func (k *Keeper) connectOpen(ctx context.Context, dr *draft, anonymous error) (Outcome, error) {
+func (k *Connector) connectOpen(ctx context.Context, dr *draft, anonymous error) (Result, error) {
 	switch {
 	case refusalIn(anonymous) != nil && !dr.Record.Remote.Authorization().IsZero():
-		return Outcome{}, fmt.Errorf("%w: it refused the Authorization header; give a current one with --header-file, or sign in with --auth oauth", refusalIn(anonymous))
+		return Result{}, fmt.Errorf("%w: it refused the Authorization header; give a current one with --header-file, or sign in with --auth oauth", refusalIn(anonymous))
 	case refusalIn(anonymous) != nil:
-		return Outcome{}, fmt.Errorf("%w: leave out --auth none to sign in, or give a token with --token-stdin or a key with --header", refusalIn(anonymous))
+		return Result{}, fmt.Errorf("%w: leave out --auth none to sign in, or give a token with --token-stdin or a key with --header", refusalIn(anonymous))
 	case anonymous != nil:
-		return Outcome{}, fmt.Errorf("probe the server: %w", anonymous)
+		return Result{}, fmt.Errorf("probe the server: %w", anonymous)
 	}
 	return k.save(ctx, dr)
 }
 
-func (k *Keeper) connectBearer(ctx context.Context, dr *draft) (_ Outcome, err error) {
+func (k *Connector) connectBearer(ctx context.Context, dr *draft) (_ Result, err error) {
 	switch dr.instructions, err = k.probe(ctx, dr.Record, dr.Record.Remote.Token); {
 	case refusalIn(err) != nil:
-		return Outcome{}, fmt.Errorf("%w: give a current token with --token-stdin, or sign in with --auth oauth", refusalIn(err))
+		return Result{}, fmt.Errorf("%w: give a current token with --token-stdin, or sign in with --auth oauth", refusalIn(err))
 	case err != nil:
-		return Outcome{}, fmt.Errorf("probe the server: %w", err)
+		return Result{}, fmt.Errorf("probe the server: %w", err)
 	}
 	_, anonymous := k.probe(ctx, dr.Record, secret.Text{})
 	dr.Unverified = anonymous == nil
@@ -123,7 +123,7 @@ func (k *Keeper) connectBearer(ctx context.Context, dr *draft) (_ Outcome, err e
 }
 
 // save stores a draft, unless the server was changed while it was being made.
-func (k *Keeper) save(ctx context.Context, dr *draft) (Outcome, error) {
+func (k *Connector) save(ctx context.Context, dr *draft) (Result, error) {
 	record := dr.Record
 	record.Updated = k.after(dr.Replaces)
 	record.Created = cmp.Or(record.Created, record.Updated)
@@ -135,15 +135,15 @@ func (k *Keeper) save(ctx context.Context, dr *draft) (Outcome, error) {
 		return tableOf(record.ID).Put(tx, record.Key(), record)
 	})
 	if err != nil {
-		return Outcome{}, err
+		return Result{}, err
 	}
 	if err := k.Audit.Append(entry(audit.Connected, record, "")); err != nil {
-		return Outcome{}, fmt.Errorf("the server is stored, but: %w", err)
+		return Result{}, fmt.Errorf("the server is stored, but: %w", err)
 	}
 	if k.OnConnected != nil {
 		k.OnConnected(ctx, record, dr.instructions)
 	}
-	return Outcome{Record: record, Remarks: dr.Remarks}, nil
+	return Result{Record: record, Notes: dr.Notes}, nil
 }
 
 func (dr *draft) checkCurrent(tx vault.Tx) error {
@@ -155,7 +155,7 @@ func (dr *draft) checkCurrent(tx vault.Tx) error {
 }
 
 // noteFailure audits err, if there is one, and returns it.
-func (k *Keeper) noteFailure(record server.Record, err error) error {
+func (k *Connector) noteFailure(record server.Record, err error) error {
 	if err == nil {
 		return nil
 	}

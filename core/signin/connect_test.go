@@ -128,7 +128,7 @@ func TestATokenGoesOnlyToTheURLThatItWasStoredFor(t *testing.T) {
 	got, err := old.Token(t.Context())
 	w.fails(err, "another address")
 	equal(w, "token", got.Reveal(), "")
-	w.fails(old.Refused(t.Context(), ports.Refusal{Status: 401}), "another address")
+	w.fails(old.Rejected(t.Context(), ports.TokenRejection{Status: 401}), "another address")
 	equal(w, "status", w.stored().Status, server.Connected)
 }
 

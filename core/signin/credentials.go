@@ -17,25 +17,25 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// Needed is the error of a request that only a new sign-in would let through.
+// RequiredError is the error of a request that only a new sign-in would let through.
 // A caller that signs in on demand passes the challenge as [Request.Challenged].
-type Needed struct {
+type RequiredError struct {
 	Challenge oauth.Challenge
 	reason    string
 }
 
-func (n *Needed) Error() string { return n.reason }
+func (n *RequiredError) Error() string { return n.reason }
 
 // Credentials signs the requests of a connection that was dialled with this
 // record. They follow the stored record for as long as its URL is the same, and
 // while the token is fresh they neither open the store nor take a lock.
-func (k *Keeper) Credentials(dialled server.Record) ports.Credentials {
+func (k *Connector) Credentials(dialled server.Record) ports.Credentials {
 	stored := vault.Watch(k.Vault, func(tx vault.Tx) (server.Record, error) { return read(tx, dialled.ID) })
 	return &credentials{keeper: k, dialled: dialled, stored: stored}
 }
 
 type credentials struct {
-	keeper  *Keeper
+	keeper  *Connector
 	dialled server.Record
 	stored  func(context.Context) (server.Record, error)
 	// overdue is the grant whose renewal has outlasted a call's patience.
@@ -74,30 +74,30 @@ func (c *credentials) Token(ctx context.Context) (secret.Text, error) {
 	return token, err
 }
 
-func (c *credentials) Refused(ctx context.Context, r ports.Refusal) error {
+func (c *credentials) Rejected(ctx context.Context, r ports.TokenRejection) error {
 	record, err := c.usable(c.stored(ctx))
 	if err != nil {
 		return err
 	}
 	challenge, grant := oauth.ParseChallenge(r.Challenges), record.Remote.OAuth.Grant
 	switch {
-	case r.Earlier == 0 && !r.Token.Equal(tokenOf(record)):
+	case r.PriorRejections == 0 && !r.Token.Equal(tokenOf(record)):
 		return nil // renewed or reconnected since the request left
 	case challenge.InsufficientScope:
 		return c.lacksScope(ctx, record, challenge)
 	case r.Status != 401:
 		return fmt.Errorf("server %s forbids this request (HTTP %d)", record.Name, r.Status)
-	case !r.Token.Equal(tokenOf(record)), grant != nil && grant.Renewable() && r.Earlier > 0:
-		return &Needed{challenge, fmt.Sprintf("server %s refused a new token too; if that lasts, %s", record.Name, reconnect(record.Holder()))}
+	case !r.Token.Equal(tokenOf(record)), grant != nil && grant.Renewable() && r.PriorRejections > 0:
+		return &RequiredError{challenge, fmt.Sprintf("server %s refused a new token too; if that lasts, %s", record.Name, reconnect(record.OwnerID()))}
 	case grant != nil && grant.Renewable():
 		_, err := c.renew(ctx, record)
 		if needed := refusalIn(err); needed != nil {
-			return &Needed{challenge, needed.reason}
+			return &RequiredError{challenge, needed.reason}
 		}
 		return err
 	case r.Listening, !endsSignIn(record.Remote, challenge, c.keeper.Now()),
 		!slices.EqualFunc(record.Remote.Headers, c.dialled.Remote.Headers, sameHeader): // others are stored by now
-		return &Needed{challenge, fmt.Sprintf("server %s refused the request's credentials (HTTP 401); if that lasts, %s", record.Name, reconnect(record.Holder()))}
+		return &RequiredError{challenge, fmt.Sprintf("server %s refused the request's credentials (HTTP 401); if that lasts, %s", record.Name, reconnect(record.OwnerID()))}
 	}
 	return c.giveUp(ctx, record, challenge, "the server refused the request's credentials (HTTP 401)")
 }
@@ -126,7 +126,7 @@ func (c *credentials) usable(record server.Record, err error) (server.Record, er
 	case record.Remote == nil || !record.Remote.URL.Equal(c.dialled.Remote.URL):
 		return record, fmt.Errorf("server %s has been moved to another address: call again", record.Name)
 	case record.Status == server.NeedsSignIn, record.Status == server.Disconnected && record.Agent == "":
-		needed := &Needed{reason: fmt.Sprintf("server %s needs a new sign-in: %s", record.Name, reconnect(record.Holder()))}
+		needed := &RequiredError{reason: fmt.Sprintf("server %s needs a new sign-in: %s", record.Name, reconnect(record.OwnerID()))}
 		if kept := record.Remote.OAuth.Challenge; kept != nil {
 			needed.Challenge = *kept
 		}
@@ -140,27 +140,27 @@ func (c *credentials) usable(record server.Record, err error) (server.Record, er
 func (c *credentials) lacksScope(ctx context.Context, record server.Record, challenge oauth.Challenge) (err error) {
 	if o := record.Remote.OAuth; o.Grant != nil {
 		if needed := oauth.StepUp(slices.Concat(o.Grant.Scopes, o.NeededScopes), challenge.Scopes); !slices.Equal(needed, o.NeededScopes) {
-			_, err = c.keeper.amend(ctx, record.Holder(), func(stored *server.Record) bool {
+			_, err = c.keeper.amend(ctx, record.OwnerID(), func(stored *server.Record) bool {
 				stored.Remote.OAuth.NeededScopes = oauth.StepUp(needed, stored.Remote.OAuth.NeededScopes)
 				return stored.Updated.Equal(record.Updated)
 			})
 		}
 	}
-	missing := oauth.Scrub(strings.Join(challenge.Scopes, " "), append(record.Remote.Hidden(), record.Remote.Token)...)
-	return errors.Join(&Needed{challenge, fmt.Sprintf("server %s wants the scope %q for this request; to grant it, %s", record.Name, missing, reconnect(record.Holder()))}, err)
+	missing := oauth.Scrub(strings.Join(challenge.Scopes, " "), append(record.Remote.ScrubbedTexts(), record.Remote.Token)...)
+	return errors.Join(&RequiredError{challenge, fmt.Sprintf("server %s wants the scope %q for this request; to grant it, %s", record.Name, missing, reconnect(record.OwnerID()))}, err)
 }
 
 // giveUp turns a server to needs_sign_in, unless it has changed since it was
 // read as record. Nothing is deleted.
 func (c *credentials) giveUp(ctx context.Context, record server.Record, challenge oauth.Challenge, why string) error {
-	needed := &Needed{challenge, fmt.Sprintf("server %s needs a new sign-in, because %s: %s", record.Name, why, reconnect(record.Holder()))}
-	turned, err := c.keeper.amend(context.WithoutCancel(ctx), record.Holder(), func(stored *server.Record) bool {
+	needed := &RequiredError{challenge, fmt.Sprintf("server %s needs a new sign-in, because %s: %s", record.Name, why, reconnect(record.OwnerID()))}
+	turned, err := c.keeper.amend(context.WithoutCancel(ctx), record.OwnerID(), func(stored *server.Record) bool {
 		unchanged := stored.Status == server.Connected && stored.Updated.Equal(record.Updated) && tokenOf(*stored).Equal(tokenOf(record))
 		stored.Status, stored.Remote.OAuth.Challenge = server.NeedsSignIn, &challenge
 		return unchanged
 	})
 	if turned {
-		record.ID = record.Holder()
+		record.ID = record.OwnerID()
 		err = c.keeper.Audit.Append(entry(audit.SignInNeeded, record, ""))
 		if c.keeper.OnSignInNeeded != nil {
 			c.keeper.OnSignInNeeded(record.ID)

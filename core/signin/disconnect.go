@@ -46,7 +46,7 @@ type Disconnection struct {
 
 // Disconnect drops a server's credentials and keeps the server. They are
 // dropped even if the revocation then fails; the result says so beside the error.
-func (k *Keeper) Disconnect(ctx context.Context, id server.ID, revoke bool) (Disconnection, error) {
+func (k *Connector) Disconnect(ctx context.Context, id server.ID, revoke bool) (Disconnection, error) {
 	record, grant, done, err := k.drop(ctx, id)
 	if err != nil {
 		return Disconnection{}, err
@@ -72,11 +72,11 @@ func (k *Keeper) Disconnect(ctx context.Context, id server.ID, revoke bool) (Dis
 			err = errors.Join(err, fmt.Errorf("ask for revocation: %w; the tokens are deleted here, so end the grant in your account with the provider", failure))
 		}
 	}
-	return done, errors.Join(err, k.Audit.Append(entry(audit.Revocation, record, string(done.Revocation))))
+	return done, errors.Join(err, k.Audit.Append(entry(audit.OAuthRevocation, record, string(done.Revocation))))
 }
 
 // drop waits for a renewal that is under way, so that it returns the last tokens.
-func (k *Keeper) drop(ctx context.Context, id server.ID) (record server.Record, grant *oauth.Grant, done Disconnection, err error) {
+func (k *Connector) drop(ctx context.Context, id server.ID) (record server.Record, grant *oauth.Grant, done Disconnection, err error) {
 	unlock, err := LockGrant(ctx, k.Locks, id)
 	if err != nil {
 		return record, nil, done, err
@@ -96,7 +96,7 @@ func (k *Keeper) drop(ctx context.Context, id server.ID) (record server.Record, 
 		default:
 			return errors.New("that server has never signed in")
 		}
-		done.Borrowers = tableOf(id).Borrowers(tx, id)
+		done.Borrowers = tableOf(id).SharedWith(tx, id)
 		record.Status, record.Updated = server.Disconnected, k.after(record.Updated)
 		return errors.Join(tableOf(id).Put(tx, id.Key(), record), k.sweep(tx, id))
 	})
@@ -124,17 +124,17 @@ func stripCommand(c *server.Command) (dropped []string) {
 
 // revoke sends both tokens, since revoking one need not end the other. Many a
 // provider revokes only refresh tokens, so that answer is the one that counts.
-func (k *Keeper) revoke(ctx context.Context, record server.Record, grant *oauth.Grant) error {
+func (k *Connector) revoke(ctx context.Context, record server.Record, grant *oauth.Grant) error {
 	provider, err := k.Provider(asJudged(record))
 	if err != nil {
 		return err
 	}
 	if grant.Refresh.IsZero() {
-		return provider.Revoke(ctx, grant.Terms, grant.Access, "access_token")
+		return provider.Revoke(ctx, grant.GrantParams, grant.Access, "access_token")
 	}
-	if err := provider.Revoke(ctx, grant.Terms, grant.Refresh, "refresh_token"); err != nil {
+	if err := provider.Revoke(ctx, grant.GrantParams, grant.Refresh, "refresh_token"); err != nil {
 		return err
 	}
-	_ = provider.Revoke(ctx, grant.Terms, grant.Access, "access_token")
+	_ = provider.Revoke(ctx, grant.GrantParams, grant.Access, "access_token")
 	return nil
 }

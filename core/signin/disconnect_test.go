@@ -57,7 +57,7 @@ func TestDisconnectIsLocalUnlessRevocationIsAskedFor(t *testing.T) {
 		w := newWorld(t, o)
 		grant := w.connected(signin.Request{}).dialled.Remote.OAuth.Grant
 		equal(w, "revocation", w.disconnect(c.revoke).Revocation, c.want)
-		equal(w, "audited", w.details(audit.Revocation), c.audited)
+		equal(w, "audited", w.details(audit.OAuthRevocation), c.audited)
 		equal(w, "secrets left", w.stored().Remote.OAuth.Secrets(), nil)
 		equal(w, "the old token works", errOf(w.connect(signin.Request{Token: grant.Access})) == nil, c.stillWorks)
 	}

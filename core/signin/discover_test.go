@@ -66,7 +66,7 @@ func TestProvidersThatCanBeSignedInToAndRenewed(t *testing.T) {
 				w.ok(b.call(t.Context(), "echo"))
 			}
 			equal(w, "renewals", w.Refreshes(), 2)
-			equal(w, "departures", w.details(audit.Departure), c.departures)
+			equal(w, "departures", w.details(audit.OAuthDeviation), c.departures)
 		})
 	}
 }
@@ -115,7 +115,7 @@ func TestA1AnIssuerElsewhereIsAcceptedOnlyWhenPinned(t *testing.T) {
 	w := newWorld(t, quirks{ClaimedIssuer: other.Issuer()})
 	w.fails(errOf(w.connect(with(settings{Issuer: other.Issuer() + "/x"}))), "--issuer expects")
 	w.connected(with(settings{Issuer: other.Issuer()}))
-	equal(w, "departures", w.details(audit.Departure), []string{"issuer_pinned"})
+	equal(w, "departures", w.details(audit.OAuthDeviation), []string{"issuer_pinned"})
 }
 
 func TestMetadataThatIsDownIsNotTakenForAbsent(t *testing.T) {

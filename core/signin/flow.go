@@ -19,16 +19,16 @@ import (
 
 // flow is one OAuth sign-in, from discovery until it needs a person or a token.
 type flow struct {
-	keeper   *Keeper
+	keeper   *Connector
 	draft    *draft
-	provider ports.Provider
+	provider ports.OAuthProvider
 	found    oauth.Discovery
-	terms    oauth.Terms
+	terms    oauth.GrantParams
 }
 
 // connectOAuth is given the result of a probe without a token. That it passed
 // does not matter: some servers challenge only tool calls.
-func (k *Keeper) connectOAuth(ctx context.Context, dr *draft, req Request, anonymous error) (Outcome, error) {
+func (k *Connector) connectOAuth(ctx context.Context, dr *draft, req Request, anonymous error) (Result, error) {
 	remote := dr.Record.Remote
 	dr.Unverified = anonymous == nil && !dr.Unprobed
 	challenge := *cmp.Or(req.Challenged, remote.OAuth.Challenge, &oauth.Challenge{})
@@ -37,55 +37,55 @@ func (k *Keeper) connectOAuth(ctx context.Context, dr *draft, req Request, anony
 	}
 	provider, err := k.Provider(asJudged(dr.Record))
 	if err != nil {
-		return Outcome{}, err
+		return Result{}, err
 	}
 	f := &flow{keeper: k, draft: dr, provider: provider}
 	f.found, err = discover(ctx, provider, remote, challenge)
 	switch {
-	case anonymous != nil && (err != nil || f.found.Guessed()):
-		return Outcome{}, fmt.Errorf("probe the server: %w", anonymous)
+	case anonymous != nil && (err != nil || f.found.UsesDefaults()):
+		return Result{}, fmt.Errorf("probe the server: %w", anonymous)
 	case err != nil:
-		return Outcome{}, err
+		return Result{}, err
 	}
 	if err := f.borrowClient(ctx); err != nil {
-		return Outcome{}, err
+		return Result{}, err
 	}
 	switch {
 	case remote.Auth == server.AuthClientCredentials:
-		f.terms = f.found.Terms(oauth.ClientCredentials, challenge, remote.OAuth.NeededScopes)
+		f.terms = f.found.GrantParams(oauth.ClientCredentials, challenge, remote.OAuth.NeededScopes)
 		return f.asMachine(ctx)
 	case remote.OAuth.Settings.Device:
-		f.terms = f.found.Terms(oauth.DeviceCode, challenge, remote.OAuth.NeededScopes)
+		f.terms = f.found.GrantParams(oauth.DeviceCode, challenge, remote.OAuth.NeededScopes)
 		return f.onDevice(ctx, req)
 	}
-	f.terms = f.found.Terms(oauth.AuthorizationCode, challenge, remote.OAuth.NeededScopes)
+	f.terms = f.found.GrantParams(oauth.AuthorizationCode, challenge, remote.OAuth.NeededScopes)
 	return f.inBrowser(ctx, req)
 }
 
-func (f *flow) asMachine(ctx context.Context) (Outcome, error) {
+func (f *flow) asMachine(ctx context.Context) (Result, error) {
 	if err := f.prepare(ctx, "", ""); err != nil {
-		return Outcome{}, err
+		return Result{}, err
 	}
-	return f.keeper.redeem(ctx, f.draft, f.terms, oauth.Proof{})
+	return f.keeper.redeem(ctx, f.draft, f.terms, oauth.TokenRequest{})
 }
 
-func (f *flow) inBrowser(ctx context.Context, req Request) (Outcome, error) {
+func (f *flow) inBrowser(ctx context.Context, req Request) (Result, error) {
 	if err := f.found.RequireS256(); err != nil {
-		return Outcome{}, err
+		return Result{}, err
 	}
 	endpoint, err := f.guarded("authorization endpoint", f.found.Metadata.AuthorizationEndpoint)
 	if err != nil {
-		return Outcome{}, err
+		return Result{}, err
 	}
 	if req.Redirect == nil {
-		return Outcome{}, errors.New("the server needs a sign-in in a browser, and none can be begun from here: use `toolgate connect`")
+		return Result{}, errors.New("the server needs a sign-in in a browser, and none can be begun from here: use `toolgate connect`")
 	}
 	redirect, err := req.Redirect(f.draft.Record.Remote.OAuth.Settings.Redirect)
 	if err != nil {
-		return Outcome{}, err
+		return Result{}, err
 	}
 	if err := f.prepare(ctx, req.ClientMetadataURL, redirect); err != nil {
-		return Outcome{}, err
+		return Result{}, err
 	}
 	state := oauth.Random()
 	consent, attempt := f.found.Authorize(*endpoint, f.terms, redirect, state)
@@ -93,20 +93,20 @@ func (f *flow) inBrowser(ctx context.Context, req Request) (Outcome, error) {
 	return f.keeper.hold(ctx, shown, &sealedSignIn{Draft: *f.draft, Terms: f.terms, Attempt: &attempt})
 }
 
-func (f *flow) onDevice(ctx context.Context, req Request) (Outcome, error) {
+func (f *flow) onDevice(ctx context.Context, req Request) (Result, error) {
 	const maxLifetime = 30 * 60
 	if f.found.Metadata.DeviceEndpoint == "" {
-		return Outcome{}, errors.New("the provider does not offer the device grant: use --no-browser instead of --device (--reset-oauth forgets a stored --device)")
+		return Result{}, errors.New("the provider does not offer the device grant: use --no-browser instead of --device (--reset-oauth forgets a stored --device)")
 	}
 	if err := f.prepare(ctx, req.ClientMetadataURL, ""); err != nil {
-		return Outcome{}, err
+		return Result{}, err
 	}
-	device, err := f.provider.Invite(ctx, f.found.Metadata.DeviceEndpoint, f.terms)
+	device, err := f.provider.DeviceAuthorization(ctx, f.found.Metadata.DeviceEndpoint, f.terms)
 	if err != nil {
-		return Outcome{}, step("ask for a device code", err)
+		return Result{}, step("ask for a device code", err)
 	}
 	if _, err := f.guarded("verification address", device.Address); err != nil {
-		return Outcome{}, err
+		return Result{}, err
 	}
 	lifetime := pendingLifetime
 	if device.Lifetime > 0 {
@@ -126,7 +126,7 @@ func (f *flow) prepare(ctx context.Context, homeDocument, redirect string) error
 	}
 	f.draft.Departures = f.found.Departures
 	for _, departure := range f.found.Departures {
-		if err := f.keeper.Audit.Append(entry(audit.Departure, f.draft.Record, string(departure))); err != nil {
+		if err := f.keeper.Audit.Append(entry(audit.OAuthDeviation, f.draft.Record, string(departure))); err != nil {
 			return err
 		}
 	}
@@ -155,24 +155,24 @@ func (f *flow) guarded(role, text string) (*url.URL, error) {
 }
 
 // redeem gets a grant's first tokens, tries them on the server, and stores it.
-func (k *Keeper) redeem(ctx context.Context, dr *draft, terms oauth.Terms, proof oauth.Proof) (Outcome, error) {
+func (k *Connector) redeem(ctx context.Context, dr *draft, terms oauth.GrantParams, proof oauth.TokenRequest) (Result, error) {
 	provider, err := k.Provider(asJudged(dr.Record))
 	if err != nil {
-		return Outcome{}, err
+		return Result{}, err
 	}
 	sent := k.Now()
 	tokens, err := provider.Token(ctx, terms, proof)
 	if err != nil {
-		return Outcome{}, step("ask for a token", err)
+		return Result{}, step("ask for a token", err)
 	}
-	grant := oauth.Grant{Terms: terms}.With(tokens, sent)
+	grant := oauth.Grant{GrantParams: terms}.With(tokens, sent)
 	dr.Record.Remote.OAuth.Grant = &grant
 	if grant.Access.IsZero() {
-		return Outcome{}, errors.New("ask for a token: the provider gave no ID token, which --use-id-token needs")
+		return Result{}, errors.New("ask for a token: the provider gave no ID token, which --use-id-token needs")
 	}
 	if !dr.Unprobed {
 		if dr.instructions, err = k.probe(ctx, dr.Record, grant.Access); err != nil {
-			return Outcome{}, uselessToken(err, dr.Record.Remote.Hidden())
+			return Result{}, uselessToken(err, dr.Record.Remote.ScrubbedTexts())
 		}
 	}
 	return k.save(ctx, dr)

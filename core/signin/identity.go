@@ -25,7 +25,7 @@ func (f *flow) identify(ctx context.Context, homeDocument, redirect string) (err
 	document := cmp.Or(settings.ClientMetadataURL, homeDocument)
 	switch {
 	case own.Source != "" && own.Source != f.found.Source:
-		hidden := f.draft.Record.Remote.Hidden()
+		hidden := f.draft.Record.Remote.ScrubbedTexts()
 		forget := "--reset-oauth"
 		if record := f.draft.Record; record.Agent == "" {
 			forget = "`toolgate bridge forget " + record.Name + "`"
@@ -34,7 +34,7 @@ func (f *flow) identify(ctx context.Context, homeDocument, redirect string) (err
 			oauth.Scrub(own.Source, hidden...), oauth.Scrub(f.found.Source, hidden...), forget)
 	case own.ID != "":
 		own.Source = f.found.Source
-		settings.Client, f.terms.Client = own, f.found.Own(own)
+		settings.Client, f.terms.Client = own, f.found.PrepareOwnClient(own)
 	case document != "" && f.found.Metadata.ReadsClientURLs:
 		f.terms.Client = oauth.Client{ID: document, Method: oauth.Public}
 	default:
@@ -87,16 +87,16 @@ func (f *flow) register(ctx context.Context, redirect string) (client oauth.Clie
 	}
 	for _, registration := range f.found.Registrations(f.terms, redirect) {
 		client, err = f.provider.Register(ctx, endpoint, registration)
-		if failure := oauth.AsFailure(err); failure == nil || failure.Status != 400 {
+		if failure := oauth.AsProviderError(err); failure == nil || failure.Status != 400 {
 			break
 		}
 	}
-	switch failure := oauth.AsFailure(err); {
+	switch failure := oauth.AsProviderError(err); {
 	case err == nil:
-		return f.found.Registered(client), nil
-	case failure == nil || failure.Passing():
+		return f.found.PrepareRegisteredClient(client), nil
+	case failure == nil || failure.Temporary():
 		return client, step("register with the provider", err)
-	case !f.found.Guessed(), failure.Status == 400 && failure.Code != "": // any server may say {"error":"Not Found"}
+	case !f.found.UsesDefaults(), failure.Status == 400 && failure.Code != "": // any server may say {"error":"Not Found"}
 		return client, fmt.Errorf("the provider refused to register Toolgate (%w): %s", err, instead)
 	case standalone:
 		return client, errors.New("the server wants credentials and offers no OAuth sign-in: give a token or key with --header")

@@ -1,12 +1,12 @@
 // Package signin connects remote servers and keeps them signed in.
 //
-// [Keeper.Connect] probes a server before it stores anything, so a sign-in that
+// [Connector.Connect] probes a server before it stores anything, so a sign-in that
 // fails or is abandoned leaves the stored server as it was. When a person has
 // to consent, Connect returns a [Pending] with an address to show; any process
-// of the home can then [Keeper.Complete] or [Keeper.Await] it. The package knows
+// of the home can then [Connector.Complete] or [Connector.Await] it. The package knows
 // no terminal, browser or listener.
 //
-// [Keeper.Credentials] renews a token one process at a time, and stores the
+// [Connector.Credentials] renews a token one process at a time, and stores the
 // answer before it does anything else. A process that dies between the
 // provider's rotating a refresh token and that write loses the grant.
 //
@@ -28,14 +28,14 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// Keeper begins, completes, renews and ends sign-ins. Any number
+// Connector begins, completes, renews and ends sign-ins. Any number
 // of them may share a home.
-type Keeper struct {
+type Connector struct {
 	Vault    *vault.Vault
 	Locks    ports.Locks
 	Audit    ports.AuditLog
 	Now      func() time.Time
-	Provider ports.OpenProvider
+	Provider ports.OpenOAuthProvider
 	// Probe shakes hands with a server and lists its tools.
 	Probe func(context.Context, server.Record, ports.Credentials) (instructions string, err error)
 	// OnConnected, if set, is given a server that has just been stored, and its unredacted instructions.
@@ -52,7 +52,7 @@ type Keeper struct {
 
 // Close waits until the renewals under way are stored, and lets no other begin.
 // A process must call it before it exits, or it may lose a rotated token.
-func (k *Keeper) Close() {
+func (k *Connector) Close() {
 	k.renewing.Lock()
 	defer k.renewing.Unlock()
 	k.closed = true
@@ -82,7 +82,7 @@ func read(tx vault.Tx, id server.ID) (server.Record, error) {
 }
 
 // Stored returns a server's record, or the zero Record if there is none.
-func (k *Keeper) Stored(ctx context.Context, id server.ID) (record server.Record, err error) {
+func (k *Connector) Stored(ctx context.Context, id server.ID) (record server.Record, err error) {
 	err = k.Vault.View(ctx, func(tx vault.Tx) error {
 		record, _, err = tableOf(id).Get(tx, id.Key())
 		return err
@@ -92,11 +92,11 @@ func (k *Keeper) Stored(ctx context.Context, id server.ID) (record server.Record
 
 // amend stores a remote server again if it is still there and edit changes it.
 // For a borrowed one, that is the owner's.
-func (k *Keeper) amend(ctx context.Context, id server.ID, edit func(*server.Record) bool) (changed bool, err error) {
+func (k *Connector) amend(ctx context.Context, id server.ID, edit func(*server.Record) bool) (changed bool, err error) {
 	err = k.Vault.Update(ctx, func(tx vault.Tx) error {
 		record, _, err := tableOf(id).Get(tx, id.Key())
 		if err == nil && record.Owner != "" {
-			record, err = vault.Server(tx, record.Holder())
+			record, err = vault.Server(tx, record.OwnerID())
 		}
 		if changed = err == nil && record.Remote != nil && edit(&record); !changed {
 			return err
@@ -108,7 +108,7 @@ func (k *Keeper) amend(ctx context.Context, id server.ID, edit func(*server.Reco
 
 // after returns the time, but later than last even if the clock was set back:
 // relays and pending sign-ins tell a change by Updated.
-func (k *Keeper) after(last time.Time) time.Time {
+func (k *Connector) after(last time.Time) time.Time {
 	if now := k.Now(); now.After(last) {
 		return now
 	}

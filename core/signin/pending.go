@@ -23,7 +23,7 @@ var (
 
 // Pending is a sign-in that waits for a person.
 type Pending struct {
-	// Ticket names it to [Keeper.Await]. It cannot complete the sign-in.
+	// Ticket names it to [Connector.Await]. It cannot complete the sign-in.
 	Ticket string
 	// Address is for the person to open. It holds the resource, which is often the server's URL.
 	Address string
@@ -42,14 +42,14 @@ type pending struct {
 	SignIn  *sealedSignIn `json:"sign_in,omitzero"` // nil once used
 	Ended   bool          `json:"ended,omitzero"`
 	Failure string        `json:"failure,omitzero"`
-	Remarks Remarks       `json:"remarks,omitzero"`
+	Remarks Notes         `json:"remarks,omitzero"`
 }
 
 type sealedSignIn struct {
-	Draft   draft          `json:"draft"`
-	Terms   oauth.Terms    `json:"terms"`
-	Attempt *oauth.Attempt `json:"attempt,omitzero"`
-	Device  *oauth.Device  `json:"device,omitzero"`
+	Draft   draft                       `json:"draft"`
+	Terms   oauth.GrantParams           `json:"terms"`
+	Attempt *oauth.AuthorizationRequest `json:"attempt,omitzero"`
+	Device  *oauth.DeviceAuthorization  `json:"device,omitzero"`
 }
 
 func ticketOf(state secret.Text) string {
@@ -57,7 +57,7 @@ func ticketOf(state secret.Text) string {
 	return hex.EncodeToString(sum[:])
 }
 
-func (k *Keeper) hold(ctx context.Context, shown Pending, s *sealedSignIn) (Outcome, error) {
+func (k *Connector) hold(ctx context.Context, shown Pending, s *sealedSignIn) (Result, error) {
 	err := k.Vault.Update(ctx, func(tx vault.Tx) error {
 		if err := k.sweep(tx, server.ID{}); err != nil {
 			return err
@@ -65,13 +65,13 @@ func (k *Keeper) hold(ctx context.Context, shown Pending, s *sealedSignIn) (Outc
 		return pendings.Put(tx, shown.Ticket, pending{ID: s.Draft.Record.ID, Expires: shown.Expires, SignIn: s})
 	})
 	if err != nil {
-		return Outcome{}, err
+		return Result{}, err
 	}
-	return Outcome{Pending: &shown}, nil
+	return Result{Pending: &shown}, nil
 }
 
 // sweep deletes the sign-ins that are past their time, and all of one server.
-func (k *Keeper) sweep(tx vault.Tx, of server.ID) error {
+func (k *Connector) sweep(tx vault.Tx, of server.ID) error {
 	return dropPending(tx, func(p pending) bool { return p.ID == of || k.Now().After(p.Expires.Add(completionTime)) })
 }
 
@@ -95,10 +95,10 @@ func dropPending(tx vault.Tx, doomed func(pending) bool) error {
 // browser brought it or a person pasted it. If accept is set, it is told whose
 // sign-in that is and may refuse. Until it has agreed nothing is spoilt, and
 // from then on the address is used up.
-func (k *Keeper) Complete(ctx context.Context, address secret.Text, accept func(server.ID) error) (Outcome, error) {
+func (k *Connector) Complete(ctx context.Context, address secret.Text, accept func(server.ID) error) (Result, error) {
 	callback, err := oauth.ParseCallback(address)
 	if err != nil {
-		return Outcome{}, err
+		return Result{}, err
 	}
 	var p pending
 	ticket := ticketOf(callback.State)
@@ -107,7 +107,7 @@ func (k *Keeper) Complete(ctx context.Context, address secret.Text, accept func(
 		return err
 	})
 	if err == nil {
-		err = p.SignIn.Attempt.CheckPlace(callback)
+		err = p.SignIn.Attempt.CheckRedirect(callback)
 	}
 	if err == nil && accept != nil {
 		err = accept(p.ID)
@@ -116,14 +116,14 @@ func (k *Keeper) Complete(ctx context.Context, address secret.Text, accept func(
 		err = k.Vault.Update(ctx, func(tx vault.Tx) error { return k.useUp(tx, ticket) })
 	}
 	if err != nil {
-		return Outcome{}, err
+		return Result{}, err
 	}
 	outcome, err := k.answer(ctx, p.SignIn, callback)
 	return outcome, k.end(ctx, ticket, p.SignIn, err)
 }
 
 // unanswered returns a sign-in that still waits for its browser.
-func (k *Keeper) unanswered(tx vault.Tx, ticket string) (pending, error) {
+func (k *Connector) unanswered(tx vault.Tx, ticket string) (pending, error) {
 	p, err := pendingOf(tx, ticket)
 	switch {
 	case err != nil:
@@ -138,7 +138,7 @@ func (k *Keeper) unanswered(tx vault.Tx, ticket string) (pending, error) {
 	return p, nil
 }
 
-func (k *Keeper) useUp(tx vault.Tx, ticket string) error {
+func (k *Connector) useUp(tx vault.Tx, ticket string) error {
 	p, err := k.unanswered(tx, ticket)
 	if err != nil {
 		return err
@@ -147,25 +147,25 @@ func (k *Keeper) useUp(tx vault.Tx, ticket string) error {
 	return pendings.Put(tx, ticket, p)
 }
 
-func (k *Keeper) answer(ctx context.Context, s *sealedSignIn, callback oauth.Callback) (Outcome, error) {
-	proof, err := s.Attempt.Redeem(callback, s.Draft.Record.Remote.Hidden())
+func (k *Connector) answer(ctx context.Context, s *sealedSignIn, callback oauth.Callback) (Result, error) {
+	proof, err := s.Attempt.Redeem(callback, s.Draft.Record.Remote.ScrubbedTexts())
 	if err != nil {
-		return Outcome{}, step("ask for consent", err)
+		return Result{}, step("ask for consent", err)
 	}
 	if err := k.Vault.View(ctx, s.Draft.checkCurrent); err != nil {
-		return Outcome{}, err
+		return Result{}, err
 	}
 	return k.redeem(ctx, &s.Draft, s.Terms, proof)
 }
 
 // end leaves word of how a sign-in went, and returns its failure.
-func (k *Keeper) end(ctx context.Context, ticket string, s *sealedSignIn, failure error) error {
+func (k *Connector) end(ctx context.Context, ticket string, s *sealedSignIn, failure error) error {
 	err := k.Vault.Update(context.WithoutCancel(ctx), func(tx vault.Tx) error {
 		p, found, err := pendings.Get(tx, ticket)
 		if err != nil || !found || p.Ended {
 			return err
 		}
-		p.SignIn, p.Ended, p.Remarks = nil, true, s.Draft.Remarks
+		p.SignIn, p.Ended, p.Remarks = nil, true, s.Draft.Notes
 		if failure != nil {
 			p.Failure = failure.Error()
 		}

@@ -177,9 +177,9 @@ type onDemand struct {
 	id server.ID
 }
 
-func (o onDemand) Refused(ctx context.Context, r ports.Refusal) error {
-	err := o.Credentials.Refused(ctx, r)
-	if needed, ok := errors.AsType[*signin.Needed](err); ok {
+func (o onDemand) Rejected(ctx context.Context, r ports.TokenRejection) error {
+	err := o.Credentials.Rejected(ctx, r)
+	if needed, ok := errors.AsType[*signin.RequiredError](err); ok {
 		_, err = o.w.connect(signin.Request{ID: o.id, Challenged: &needed.Challenge})
 	}
 	return err

@@ -8,9 +8,9 @@ import (
 // persistInterval is far below the time for which a store that is back keeps new locks waiting.
 const persistInterval = 100 * time.Millisecond
 
-// Persist keeps trying, until ctx ends, to store the renewals that the store could
+// RetryUnsaved keeps trying, until ctx ends, to store the renewals that the store could
 // not take. Otherwise another replica would spend their refresh tokens again.
-func (k *Keeper) Persist(ctx context.Context) {
+func (k *Connector) RetryUnsaved(ctx context.Context) {
 	for sleep(ctx, persistInterval) == nil {
 		for spent, held := range k.unsaved.Range {
 			if r, ok := held.(*renewal); ok {

@@ -16,9 +16,9 @@ import (
 
 const probeTimeout = time.Minute
 
-// probe tries a token, or none. Its error is a [*Needed] if the server refuses
+// probe tries a token, or none. Its error is a [*RequiredError] if the server refuses
 // that; any other may quote the server, and so is scrubbed and cut short.
-func (k *Keeper) probe(ctx context.Context, record server.Record, token secret.Text) (instructions string, err error) {
+func (k *Connector) probe(ctx context.Context, record server.Record, token secret.Text) (instructions string, err error) {
 	bounded, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	tried := &trial{token: token}
@@ -43,22 +43,22 @@ func (k *Keeper) probe(ctx context.Context, record server.Record, token secret.T
 // trial is credentials that are being tried, and so cannot be bettered.
 type trial struct {
 	token   secret.Text
-	refusal atomic.Pointer[Needed]
+	refusal atomic.Pointer[RequiredError]
 }
 
 func (t *trial) Token(context.Context) (secret.Text, error) { return t.token, nil }
 
-func (t *trial) Refused(_ context.Context, r ports.Refusal) error {
+func (t *trial) Rejected(_ context.Context, r ports.TokenRejection) error {
 	what := "wants credentials"
 	if !t.token.IsZero() {
 		what = "refused the token"
 	}
-	refusal := &Needed{oauth.ParseChallenge(r.Challenges), fmt.Sprintf("the server %s (HTTP %d)", what, r.Status)}
+	refusal := &RequiredError{oauth.ParseChallenge(r.Challenges), fmt.Sprintf("the server %s (HTTP %d)", what, r.Status)}
 	t.refusal.Store(refusal)
 	return refusal
 }
 
-func refusalIn(err error) *Needed {
-	needed, _ := errors.AsType[*Needed](err)
+func refusalIn(err error) *RequiredError {
+	needed, _ := errors.AsType[*RequiredError](err)
 	return needed
 }

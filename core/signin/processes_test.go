@@ -30,7 +30,7 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-func keeperOnDisk(home string) *signin.Keeper {
+func keeperOnDisk(home string) *signin.Connector {
 	store := boltstore.New(filepath.Join(home, "toolgate.db"))
 	return newKeeper(vault.New(store, keyfile.New(filepath.Join(home, "keyfile"))), store, &memory.AuditLog{})
 }

@@ -43,8 +43,8 @@ func TestA401EndsASignInThatCannotBeRenewedOnlyIfItIsAVerdict(t *testing.T) {
 			b := w.bridge()
 			sent, err := b.Token(t.Context())
 			w.ok(err)
-			refusal := ports.Refusal{Token: sent, Status: http.StatusUnauthorized, Challenges: []string{c.challenge}, Listening: c.listening}
-			w.fails(b.Refused(t.Context(), refusal), "an administrator must reconnect")
+			refusal := ports.TokenRejection{Token: sent, Status: http.StatusUnauthorized, Challenges: []string{c.challenge}, Listening: c.listening}
+			w.fails(b.Rejected(t.Context(), refusal), "an administrator must reconnect")
 			equal(w, "status", w.stored().Status, c.want)
 			equal(w, "token kept", w.stored().Remote.Token, c.remote.Token)
 			_, err = b.Token(t.Context())

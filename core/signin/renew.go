@@ -38,17 +38,17 @@ func tokensOf(g *oauth.Grant) (tokens [2]string) {
 // renew returns a newer token than that of the record that the caller has seen.
 // ctx ends the caller's wait, but not a renewal that has begun: a refresh token
 // may be spent as soon as it is sent, so its answer is always awaited and
-// stored, at the latest before [Keeper.Close] returns.
+// stored, at the latest before [Connector.Close] returns.
 func (c *credentials) renew(ctx context.Context, record server.Record) (secret.Text, error) {
 	seen := record.Remote.OAuth.Grant
-	if seen.Paused(c.keeper.Now()) {
-		return secret.Text{}, outage(record.Holder(), seen.Outage)
+	if seen.BackingOff(c.keeper.Now()) {
+		return secret.Text{}, outage(record.OwnerID(), seen.Outage)
 	}
 	var token secret.Text
 	done := make(chan error, 1)
 	go func() {
 		var err error
-		token, err = c.renewInTurn(ctx, record.Holder(), seen)
+		token, err = c.renewInTurn(ctx, record.OwnerID(), seen)
 		for moved, ok := errors.AsType[handedOver](err); ok; moved, ok = errors.AsType[handedOver](err) {
 			token, err = c.renewInTurn(ctx, moved.to, seen)
 		}
@@ -91,8 +91,8 @@ func (c *credentials) renewInTurn(ctx context.Context, id server.ID, seen *oauth
 	if err != nil {
 		return secret.Text{}, err
 	}
-	if record.Holder() != id {
-		return secret.Text{}, handedOver{record.Holder()}
+	if record.OwnerID() != id {
+		return secret.Text{}, handedOver{record.OwnerID()}
 	}
 	grant := record.Remote.OAuth.Grant
 	held, _ := k.unsaved.Load(tokensOf(grant))
@@ -110,7 +110,7 @@ func (c *credentials) renewInTurn(ctx context.Context, id server.ID, seen *oauth
 		return secret.Text{}, err
 	}
 	sent := k.Now()
-	tokens, err := provider.Token(ctx, grant.Terms, oauth.Proof{Refresh: grant.Refresh})
+	tokens, err := provider.Token(ctx, grant.GrantParams, oauth.TokenRequest{Refresh: grant.Refresh})
 	if err != nil {
 		return secret.Text{}, c.failed(ctx, record, err)
 	}
@@ -136,7 +136,7 @@ func (c *credentials) keep(ctx context.Context, r *renewal) (secret.Text, error)
 	return tokenOf(record), nil
 }
 
-func (k *Keeper) replace(ctx context.Context, id server.ID, old, next *oauth.Grant) (bool, error) {
+func (k *Connector) replace(ctx context.Context, id server.ID, old, next *oauth.Grant) (bool, error) {
 	return k.amend(ctx, id, func(stored *server.Record) bool {
 		same := stored.Remote.OAuth.Grant.Same(old)
 		stored.Remote.OAuth.Grant = next
@@ -145,14 +145,14 @@ func (k *Keeper) replace(ctx context.Context, id server.ID, old, next *oauth.Gra
 }
 
 func (c *credentials) failed(ctx context.Context, record server.Record, cause error) error {
-	if failure := oauth.AsFailure(cause); failure != nil && failure.EndsGrant() {
+	if failure := oauth.AsProviderError(cause); failure != nil && failure.EndsGrant() {
 		return c.giveUp(ctx, record, oauth.Challenge{}, failure.Error())
 	}
-	record.ID = record.Holder()
+	record.ID = record.OwnerID()
 	grant := record.Remote.OAuth.Grant
 	next := grant.Failed(step("ask for a token", cause), c.keeper.Now())
 	_, err := c.keeper.replace(ctx, record.ID, grant, &next)
-	if err == nil && next.Outage.Alarming() && !grant.Outage.Alarming() {
+	if err == nil && next.Outage.LooksPermanent() && !grant.Outage.LooksPermanent() {
 		err = c.keeper.Audit.Append(entry(audit.RenewalFailing, record, ""))
 	}
 	return errors.Join(outage(record.ID, next.Outage), err)
@@ -160,7 +160,7 @@ func (c *credentials) failed(ctx context.Context, record server.Record, cause er
 
 func outage(id server.ID, o oauth.Outage) error {
 	next := "the sign-in is kept, and later calls try again"
-	if o.Alarming() {
+	if o.LooksPermanent() {
 		next += "; as the provider keeps rejecting it, it has probably ended: " + reconnect(id)
 	}
 	return fmt.Errorf("%w of server %s (%s): %s", errUnrenewed, id.Name, o.Cause, next)

@@ -44,7 +44,7 @@ type Request struct {
 	// ClientMetadataURL is the home's, for a server without one of its own.
 	ClientMetadataURL string
 	// Challenged is for a caller whose own request has just been refused, with
-	// a [*Needed]. Nothing is probed: sending that request again is the test.
+	// a [*RequiredError]. Nothing is probed: sending that request again is the test.
 	Challenged *oauth.Challenge
 }
 

@@ -20,7 +20,7 @@ func docsOf(agent string) server.ID { return server.ID{Agent: agent, Name: docs.
 func (w *world) borrower(agent string) bridge {
 	w.Helper()
 	w.ok(w.keeper.Vault.Update(w.Context(), func(tx vault.Tx) error {
-		return vault.Servers.Lend(tx, server.Record{ID: docsOf(agent), Owner: docs.Agent})
+		return vault.Servers.PutShared(tx, server.Record{ID: docsOf(agent), Owner: docs.Agent})
 	}))
 	record, err := w.keeper.Stored(w.Context(), docsOf(agent))
 	w.ok(err)

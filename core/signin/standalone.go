@@ -22,17 +22,17 @@ type turnFailure struct {
 // asJudged is a record as the address guard is to see it. A standalone bridge's
 // user may have accepted plain http to the server, which its provider does not inherit.
 func asJudged(record server.Record) server.Record {
-	if u, err := address.Parse(record.Remote.URL.Reveal()); err == nil && record.Agent == "" && address.IsExposed(u) {
+	if u, err := address.Parse(record.Remote.URL.Reveal()); err == nil && record.Agent == "" && address.IsCleartextRemote(u) {
 		remote := *record.Remote
 		remote.URL, record.Remote = secret.New(address.AsHTTPS(u).String()), &remote
 	}
 	return record
 }
 
-// InTurn runs signIn while no other process signs in to that standalone server.
+// WithSignInLock runs signIn while no other process signs in to that standalone server.
 // If one fails meanwhile, its failure is returned instead, so that a person who
 // has said no is not asked again by each copy. One that is stopped passes the turn on.
-func (k *Keeper) InTurn(ctx context.Context, id server.ID, signIn func() error) error {
+func (k *Connector) WithSignInLock(ctx context.Context, id server.ID, signIn func() error) error {
 	last := func() (failure turnFailure, err error) {
 		err = k.Vault.View(ctx, func(tx vault.Tx) error {
 			failure, _, err = turnFailures.Get(tx, id.Key())
@@ -66,12 +66,12 @@ func (k *Keeper) InTurn(ctx context.Context, id server.ID, signIn func() error) 
 
 // WatchAnyStandalone returns a function that tells cheaply whether any standalone
 // bridge has signed in.
-func (k *Keeper) WatchAnyStandalone() func(context.Context) (bool, error) {
+func (k *Connector) WatchAnyStandalone() func(context.Context) (bool, error) {
 	return vault.Watch(k.Vault, func(tx vault.Tx) (bool, error) { return len(standaloneServers.Keys(tx, "")) > 0, nil })
 }
 
 // Standalone returns the records of the standalone bridges.
-func (k *Keeper) Standalone(ctx context.Context) (records []server.Record, err error) {
+func (k *Connector) Standalone(ctx context.Context) (records []server.Record, err error) {
 	err = k.Vault.View(ctx, func(tx vault.Tx) error {
 		records, err = standaloneServers.List(tx, "")
 		return err
@@ -79,8 +79,8 @@ func (k *Keeper) Standalone(ctx context.Context) (records []server.Record, err e
 	return records, err
 }
 
-// Forget is [Keeper.Disconnect] for a standalone server, of which nothing is kept.
-func (k *Keeper) Forget(ctx context.Context, name string, revoke bool) (Disconnection, error) {
+// Forget is [Connector.Disconnect] for a standalone server, of which nothing is kept.
+func (k *Connector) Forget(ctx context.Context, name string, revoke bool) (Disconnection, error) {
 	id := server.ID{Name: name}
 	done, err := k.Disconnect(ctx, id, revoke)
 	if err != nil && done.Revocation != Failed {
@@ -96,6 +96,6 @@ func (k *Keeper) Forget(ctx context.Context, name string, revoke bool) (Disconne
 
 // Watch returns a function that gives a standalone server's record cheaply, or
 // the zero Record while it has none.
-func (k *Keeper) Watch(id server.ID) func(context.Context) (server.Record, error) {
+func (k *Connector) Watch(id server.ID) func(context.Context) (server.Record, error) {
 	return vault.Watch(k.Vault, func(tx vault.Tx) (server.Record, error) { return read(tx, id) })
 }

@@ -40,7 +40,7 @@ var docs = server.ID{Agent: "nova", Name: "docs"}
 type world struct {
 	*testing.T
 	*fakeauth.Provider
-	keeper    *signin.Keeper
+	keeper    *signin.Connector
 	store     *memory.Store
 	log       *memory.AuditLog
 	ahead     atomic.Int64 // of the real clock
@@ -59,8 +59,8 @@ func worldOfEra(t *testing.T, o fakeauth.Options, era fakemcp.Era) *world {
 	return w
 }
 
-func newKeeper(v *vault.Vault, locks ports.Locks, log ports.AuditLog) *signin.Keeper {
-	return &signin.Keeper{
+func newKeeper(v *vault.Vault, locks ports.Locks, log ports.AuditLog) *signin.Connector {
+	return &signin.Connector{
 		Vault: v, Locks: locks, Audit: log, Now: time.Now, Provider: oauthhttp.New(guarded),
 		Probe: func(ctx context.Context, r server.Record, c ports.Credentials) (string, error) {
 			return "", send(ctx, r, c, mcp.ListTools, nil)
@@ -77,7 +77,7 @@ func guarded(r *server.Remote) (*http.Client, error) {
 
 func send(ctx context.Context, r server.Record, c ports.Credentials, method string, params rawjson.Object) error {
 	link := upstream.New(upstream.Config{
-		Client: upstream.Nobody{}, ToolsChanged: func() {},
+		Client: upstream.NoClient{}, ToolsChanged: func() {},
 		Dial: func(_ context.Context, receive func(jsonrpc.Message)) (ports.Connection, error) {
 			client, err := guarded(r.Remote)
 			return mcphttp.Dial(mcphttp.Options{Client: client, Remote: r.Remote, Credentials: c}, receive), err
@@ -110,7 +110,7 @@ func (w *world) stored() server.Record {
 }
 
 // begin fills in the server, its URL and the redirect.
-func (w *world) begin(req signin.Request) (signin.Outcome, error) {
+func (w *world) begin(req signin.Request) (signin.Result, error) {
 	if req.ID.Name == "" {
 		req.ID = docs
 	}
@@ -133,12 +133,12 @@ func (w *world) consent(req signin.Request) (*signin.Pending, string) {
 	return outcome.Pending, callback
 }
 
-func (w *world) paste(callback string) (signin.Outcome, error) {
+func (w *world) paste(callback string) (signin.Result, error) {
 	return w.keeper.Complete(w.Context(), secret.New(callback), nil)
 }
 
 // connect goes all the way, consenting if it is asked to.
-func (w *world) connect(req signin.Request) (signin.Outcome, error) {
+func (w *world) connect(req signin.Request) (signin.Result, error) {
 	w.Helper()
 	outcome, err := w.begin(req)
 	if err != nil || outcome.Pending == nil {
@@ -205,7 +205,7 @@ func equal[T any](w *world, what string, got, want T) {
 	}
 }
 
-func errOf(_ signin.Outcome, err error) error { return err }
+func errOf(_ signin.Result, err error) error { return err }
 
 func with(s oauth.Settings) signin.Request { return signin.Request{OAuth: s} }
 

@@ -8,9 +8,9 @@ import (
 	"github.com/toolgate/toolgate/core/policy"
 )
 
-// Agentless gives the terms for a server that no agent is named for: transparent
+// TermsWithoutAgent gives the terms for a server that no agent is named for: transparent
 // ones, or in a lane those of an agent without rules.
-func Agentless(lane policy.Lane) func(context.Context) (gate.Terms, error) {
+func TermsWithoutAgent(lane policy.Lane) func(context.Context) (gate.Terms, error) {
 	var terms gate.Terms
 	if lane != policy.Normal {
 		terms.Agent = &agent.Agent{}

@@ -10,8 +10,8 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// Attend wraps a connection that has the server as its [ports.Credentials].
-func (s *Server) Attend(inner ports.Connection) ports.Connection {
+// Wrap wraps a connection that has the server as its [ports.Credentials].
+func (s *Server) Wrap(inner ports.Connection) ports.Connection {
 	c := &connection{Connection: inner, server: s}
 	c.life, c.end = context.WithCancel(context.Background())
 	return c
@@ -50,8 +50,8 @@ func (c *connection) Send(m jsonrpc.Message) {
 		return
 	}
 	c.Connection.Send(m)
-	if m.Method == mcp.Initialized && c.server.config.PingEvery > 0 {
-		c.pinging.Do(func() { go c.keepAlive(c.server.config.PingEvery) })
+	if m.Method == mcp.Initialized && c.server.config.PingInterval > 0 {
+		c.pinging.Do(func() { go c.keepAlive(c.server.config.PingInterval) })
 	}
 }
 
@@ -68,13 +68,13 @@ func (c *connection) keepAlive(period time.Duration) {
 	}
 }
 
-// AnswersAll implements [ports.Answering].
+// AnswersAll implements [ports.AnswerGuarantor].
 func (c *connection) AnswersAll() bool {
-	inner, ok := c.Connection.(ports.Answering)
+	inner, ok := c.Connection.(ports.AnswerGuarantor)
 	return ok && inner.AnswersAll()
 }
 
-// SignIns implements [ports.SigningIn].
+// SignIns implements [ports.SignInReporter].
 func (c *connection) SignIns() (ended int, underWay bool) {
 	c.server.mu.Lock()
 	defer c.server.mu.Unlock()

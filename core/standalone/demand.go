@@ -64,8 +64,8 @@ func (s *Server) Token(ctx context.Context) (secret.Text, error) {
 	return token, err
 }
 
-// Refused implements [ports.Credentials]. It signs in if renewing does not help.
-func (s *Server) Refused(ctx context.Context, r ports.Refusal) error {
+// Rejected implements [ports.Credentials]. It signs in if renewing does not help.
+func (s *Server) Rejected(ctx context.Context, r ports.TokenRejection) error {
 	challenge := oauth.ParseChallenge(r.Challenges)
 	switch host := s.config.Remote.Host(); {
 	case r.Status != 401 && !challenge.InsufficientScope:
@@ -75,7 +75,7 @@ func (s *Server) Refused(ctx context.Context, r ports.Refusal) error {
 	}
 	account, err := s.account(ctx)
 	if err == nil {
-		err = account.Refused(ctx, r)
+		err = account.Rejected(ctx, r)
 	}
 	if !needsSignIn(err) || r.Listening {
 		return err
@@ -93,13 +93,13 @@ func (s *Server) Refused(ctx context.Context, r ports.Refusal) error {
 }
 
 func needsSignIn(err error) bool {
-	_, needed := errors.AsType[*signin.Needed](err)
+	_, needed := errors.AsType[*signin.RequiredError](err)
 	return needed
 }
 
 // join returns the sign-in under way, or begins one. It outlasts the request
 // that began it, since a client may give up sooner than a person.
-func (s *Server) join(a *account, r ports.Refusal, challenge oauth.Challenge) (*try, error) {
+func (s *Server) join(a *account, r ports.TokenRejection, challenge oauth.Challenge) (*try, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	t, now, host := &s.tries, s.config.SignIn.Now(), s.config.Remote.Host()
@@ -110,13 +110,13 @@ func (s *Server) join(a *account, r ports.Refusal, challenge oauth.Challenge) (*
 		return nil, s.life.Err()
 	case t.begun > 0 && s.waiting.Load() == 0: // else a keep-alive ping would open tabs all night
 		return nil, fmt.Errorf("%s wants a sign-in, which the next request will begin", host)
-	case r.Earlier > 0 && !challenge.InsufficientScope && !t.fresh.IsZero() && r.Token.Equal(t.fresh):
+	case r.PriorRejections > 0 && !challenge.InsufficientScope && !t.fresh.IsZero() && r.Token.Equal(t.fresh):
 		t.fail(errUseless, now)
 		return nil, errUseless
 	case t.resting(now):
 		return nil, fmt.Errorf("%w (no further sign-in begins within a minute)", t.failure)
-	case r.Earlier >= maxRefusals:
-		return nil, fmt.Errorf("%s refused this request %d times, each time wanting another sign-in", host, r.Earlier+1)
+	case r.PriorRejections >= maxRefusals:
+		return nil, fmt.Errorf("%s refused this request %d times, each time wanting another sign-in", host, r.PriorRejections+1)
 	}
 	attempt := &try{done: make(chan struct{})}
 	t.current = attempt
@@ -139,11 +139,11 @@ type withheld struct{ error }
 
 // signIn returns the token that replaces the refused one.
 func (s *Server) signIn(a *account, refused secret.Text, challenge oauth.Challenge) (secret.Text, error) {
-	ctx, cancel := context.WithTimeout(s.life, s.config.Patience)
+	ctx, cancel := context.WithTimeout(s.life, s.config.SignInTimeout)
 	defer cancel()
 	keeper, typed := s.config.SignIn, &s.config.Remote
 	var hopeless bool // concerns one request, and so not those who wait for the turn
-	err := keeper.InTurn(ctx, a.id, func() error {
+	err := keeper.WithSignInLock(ctx, a.id, func() error {
 		stored, err := a.stored(ctx)
 		if err != nil {
 			return err
@@ -167,13 +167,13 @@ func (s *Server) signIn(a *account, refused secret.Text, challenge oauth.Challen
 	})
 	switch {
 	case err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded):
-		return secret.Text{}, fmt.Errorf("nobody signed in to %s within %v: call again, or give more time with --auth-timeout", typed.Host(), s.config.Patience)
+		return secret.Text{}, fmt.Errorf("nobody signed in to %s within %v: call again, or give more time with --auth-timeout", typed.Host(), s.config.SignInTimeout)
 	case err != nil:
 		return secret.Text{}, fmt.Errorf("sign in to %s: %w", typed.Host(), err)
 	case hopeless:
 		return secret.Text{}, withheld{fmt.Errorf(
 			"%s wants the scope %q, which the last sign-in asked for already: check what the account may do, then run `toolgate bridge forget %s` to sign in afresh",
-			typed.Host(), oauth.Scrub(strings.Join(challenge.Scopes, " "), append(typed.Hidden(), refused)...), a.id.Name)}
+			typed.Host(), oauth.Scrub(strings.Join(challenge.Scopes, " "), append(typed.ScrubbedTexts(), refused)...), a.id.Name)}
 	}
 	grant, err := a.grant(s.life)
 	if grant == nil {

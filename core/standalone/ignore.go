@@ -27,7 +27,7 @@ func ignoring(patterns []string) ignored {
 // covers also takes a name that could be read in two ways.
 func (i ignored) covers(named rawjson.Object) bool {
 	name, isText := named.Get("name").Text()
-	return !isText || named.Exact("name") != nil || i.names.MatchString(name)
+	return !isText || named.CheckUnambiguous("name") != nil || i.names.MatchString(name)
 }
 
 func (i ignored) check(m jsonrpc.Message) error {

@@ -28,23 +28,23 @@ import (
 
 // Config is what was typed, and what a [Server] works with.
 type Config struct {
-	SignIn *signin.Keeper
+	SignIn *signin.Connector
 	// ID is the server as rules and the audit log know it. It does not select the grant.
 	ID server.ID
 	// Remote's Auth is AuthOAuth, AuthClientCredentials, or AuthNone never to sign in.
 	Remote server.Remote
-	// Changing, if set, returns further headers as they are now, to be kept out
+	// DynamicHeaders, if set, returns further headers as they are now, to be kept out
 	// of answers. The same pointer means the same headers.
-	Changing func() *[]server.Header
+	DynamicHeaders func() *[]server.Header
 	// Connect carries out a sign-in, with a person if it takes one.
 	Connect func(context.Context, signin.Request) error
-	// Patience bounds a sign-in, the wait for another process's included.
-	Patience time.Duration
+	// SignInTimeout bounds a sign-in, the wait for another process's included.
+	SignInTimeout time.Duration
 
-	// Ignore holds patterns of tools to hide and refuse: * is any text, and case does not count.
-	Ignore []string
-	// PingEvery, unless zero, keeps a legacy session from looking idle.
-	PingEvery time.Duration
+	// IgnoreTools holds patterns of tools to hide and refuse: * is any text, and case does not count.
+	IgnoreTools []string
+	// PingInterval, unless zero, keeps a legacy session from looking idle.
+	PingInterval time.Duration
 }
 
 // Server is one typed server. It is safe for concurrent use.
@@ -90,7 +90,7 @@ type shown struct {
 
 // New starts and reads nothing. The caller must Close the server.
 func New(config Config) *Server {
-	s := &Server{config: config, ignored: ignoring(config.Ignore), anyStored: config.SignIn.WatchAnyStandalone()}
+	s := &Server{config: config, ignored: ignoring(config.IgnoreTools), anyStored: config.SignIn.WatchAnyStandalone()}
 	s.life, s.end = context.WithCancel(context.Background())
 	return s
 }
@@ -114,8 +114,8 @@ func (s *Server) Record(ctx context.Context) (*server.Record, error) {
 	if err != nil {
 		return nil, err
 	}
-	if s.config.Changing != nil {
-		now.changing = s.config.Changing()
+	if s.config.DynamicHeaders != nil {
+		now.changing = s.config.DynamicHeaders()
 	}
 	if last := s.shown.Load(); last != nil && last.grant == now.grant && last.changing == now.changing {
 		return &last.record, nil
@@ -154,7 +154,7 @@ func (s *Server) account(ctx context.Context) (*account, error) {
 		return named, nil
 	}
 	keeper := s.config.SignIn
-	key, err := keeper.Vault.Derive(ctx, "standalone names")
+	key, err := keeper.Vault.DeriveKey(ctx, "standalone names")
 	if err != nil {
 		return nil, err
 	}

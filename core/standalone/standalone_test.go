@@ -34,7 +34,7 @@ import (
 type world struct {
 	*testing.T
 	*fakeauth.Provider
-	keeper *signin.Keeper
+	keeper *signin.Connector
 	ahead  atomic.Int64
 	asked  atomic.Int32 // how often the person was
 	queued atomic.Int32 // tries for the sign-in's lock
@@ -55,7 +55,7 @@ func newWorld(t *testing.T, o fakeauth.Options) *world {
 	w := &world{T: t, Provider: fakeauth.Start(o, fakemcp.New(fakemcp.Options{}))}
 	t.Cleanup(w.Close)
 	store, start := memory.NewStore(), time.Now()
-	w.keeper = &signin.Keeper{
+	w.keeper = &signin.Connector{
 		Vault: vault.New(store, &memory.Keys{}), Locks: countedLocks{store, &w.queued}, Audit: &memory.AuditLog{},
 		Now:      func() time.Time { return start.Add(time.Duration(w.ahead.Load())) },
 		Provider: oauthhttp.New(func(*server.Remote) (*http.Client, error) { return http.DefaultClient, nil }),
@@ -93,8 +93,8 @@ func (w *world) bridge(edits ...func(*server.Remote)) bridge {
 	for _, edit := range edits {
 		edit(&remote)
 	}
-	s := standalone.New(standalone.Config{SignIn: w.keeper, Remote: remote, Connect: w.connect, Patience: time.Minute})
-	conn := s.Attend(mcphttp.Dial(mcphttp.Options{Client: http.DefaultClient, Remote: &remote, Credentials: s}, func(jsonrpc.Message) {}))
+	s := standalone.New(standalone.Config{SignIn: w.keeper, Remote: remote, Connect: w.connect, SignInTimeout: time.Minute})
+	conn := s.Wrap(mcphttp.Dial(mcphttp.Options{Client: http.DefaultClient, Remote: &remote, Credentials: s}, func(jsonrpc.Message) {}))
 	w.Cleanup(s.Close)
 	w.Cleanup(conn.Close)
 	return bridge{s, conn}
@@ -228,7 +228,7 @@ func TestATypedClientSecretDoesNotFollowTheServerToAnotherIssuer(t *testing.T) {
 func TestAcceptedPlainHTTPIsNotPassedOnToTheProvider(t *testing.T) {
 	w := newWorld(t, fakeauth.Options{})
 	var opened []string
-	w.keeper.Provider = func(r server.Record) (ports.Provider, error) {
+	w.keeper.Provider = func(r server.Record) (ports.OAuthProvider, error) {
 		opened = append(opened, r.Remote.URL.Reveal())
 		return oauthhttp.New(func(*server.Remote) (*http.Client, error) { return &http.Client{Transport: nowhere{}}, nil })(r)
 	}
@@ -237,7 +237,7 @@ func TestAcceptedPlainHTTPIsNotPassedOnToTheProvider(t *testing.T) {
 			r.URL, r.Auth = secret.New("http://intranet.test/mcp"), server.AuthClientCredentials
 			r.OAuth.Settings = oauth.Settings{TokenEndpoint: endpoint, Client: oauth.Client{ID: "mine", Secret: secret.New("secret")}}
 		})
-		w.want(b.Refused(t.Context(), ports.Refusal{Status: 401}), outcome, 0)
+		w.want(b.Rejected(t.Context(), ports.TokenRejection{Status: 401}), outcome, 0)
 	}
 	if fmt.Sprint(slices.Compact(opened)) != "[https://intranet.test/mcp]" {
 		t.Errorf("the provider was opened for %v", opened)
@@ -277,9 +277,9 @@ func (*pinged) Close()               {}
 func TestKeepAlivePingsFromTheHandshakeUntilTheEnd(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var inner pinged
-		s := standalone.New(standalone.Config{SignIn: &signin.Keeper{}, PingEvery: 30 * time.Second})
+		s := standalone.New(standalone.Config{SignIn: &signin.Connector{}, PingInterval: 30 * time.Second})
 		defer s.Close()
-		conn := s.Attend(&inner)
+		conn := s.Wrap(&inner)
 		time.Sleep(time.Hour)
 		conn.Send(jsonrpc.NewNotification(mcp.Initialized, nil))
 		time.Sleep(100 * time.Second)
@@ -293,7 +293,7 @@ func TestKeepAlivePingsFromTheHandshakeUntilTheEnd(t *testing.T) {
 
 func TestTheServersOwnStreamBeginsNoSignIn(t *testing.T) {
 	w := newWorld(t, fakeauth.Options{})
-	if err := w.bridge().Refused(t.Context(), ports.Refusal{Status: http.StatusUnauthorized, Listening: true}); err == nil || w.asked.Load() > 0 {
+	if err := w.bridge().Rejected(t.Context(), ports.TokenRejection{Status: http.StatusUnauthorized, Listening: true}); err == nil || w.asked.Load() > 0 {
 		t.Errorf("after %d sign-ins: %v", w.asked.Load(), err)
 	}
 }

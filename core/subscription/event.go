@@ -37,17 +37,17 @@ type Event struct {
 func (s Subscription) NewEvent(name, eventID string, occurred time.Time, data rawjson.Value) Event {
 	e := Event{
 		Subscription: s.ID, Agent: s.Agent, Server: s.Server, Lane: s.Mode,
-		Name: name, EventID: Cut(eventID, maxEventID), Occurred: occurred, Data: data,
+		Name: name, EventID: Truncate(eventID, maxEventID), Occurred: occurred, Data: data,
 		Suspicious: injection.ScanJSON(data).Suspicious() || injection.Scan(eventID).Suspicious(),
 	}
 	if len(data) > MaxData {
-		e.Data, e.Truncated = rawjson.String(Cut(string(data[:MaxData+1]), MaxData)), true
+		e.Data, e.Truncated = rawjson.String(Truncate(string(data[:MaxData+1]), MaxData)), true
 	}
 	return e
 }
 
-// Cut returns the whole characters among the first bytes of text.
-func Cut(text string, bytes int) string {
+// Truncate returns the whole characters among the first bytes of text.
+func Truncate(text string, bytes int) string {
 	if len(text) <= bytes {
 		return text
 	}

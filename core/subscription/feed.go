@@ -28,7 +28,7 @@ const (
 // Feed is one event name of a subscription. It changes only through its methods,
 // and once it is terminated only [Feed.Relisted] brings it back.
 type Feed struct {
-	Standing
+	FeedStatus
 	// Cursor is the server's own JSON value. Nil means "from now".
 	Cursor rawjson.Value `json:"cursor,omitzero"`
 	// Waited is the time by which Toolgate itself has let the cursor age.
@@ -74,7 +74,7 @@ func (p Position) MaxAge(setting time.Duration, began, now time.Time) time.Durat
 
 // NewFeed is pending, and due at once.
 func NewFeed(name string, arguments rawjson.Value, pollable bool) Feed {
-	return Feed{Standing: Standing{Name: name, Arguments: arguments, Status: Pending}, Pollable: pollable}
+	return Feed{FeedStatus: FeedStatus{Name: name, Arguments: arguments, Status: Pending}, Pollable: pollable}
 }
 
 // Position is where the next request starts. To get past a snag, it first skips
@@ -132,8 +132,8 @@ func (f *Feed) CaughtUp(now time.Time) {
 	}
 }
 
-// Troubled notes an error that a stream outlives.
-func (f *Feed) Troubled(problem string) {
+// RecordError notes an error that a stream outlives.
+func (f *Feed) RecordError(problem string) {
 	if f.Status != Terminated {
 		f.Problem = problem
 	}
@@ -242,7 +242,7 @@ func (f *Feed) AwaitListing(now time.Time) {
 }
 
 // Relisted takes in the server's present list. A revivable feed that the list does not rule out starts again.
-func (f *Feed) Relisted(offer Offer) {
+func (f *Feed) Relisted(offer Listing) {
 	f.Unlisted = offer.Lacks(f.Name)
 	if _, listed := offer.Find(f.Name); listed {
 		f.Pollable = offer.admits(Poll, []string{f.Name}) == nil && f.Pollable || offer.Offers(f.Name, Poll)

@@ -37,7 +37,7 @@ func (m *machine) attempt(t *rapid.T, outcome func(began time.Time)) {
 	if m.Status == subscription.Terminated {
 		before := m.Feed
 		outcome(m.now)
-		if diff := cmp.Diff(before.Standing, m.Standing); diff != "" {
+		if diff := cmp.Diff(before.FeedStatus, m.FeedStatus); diff != "" {
 			t.Fatalf("a terminated feed changed:\n%s", diff)
 		}
 		return
@@ -73,7 +73,7 @@ func (m *machine) succeed(t *rapid.T, by subscription.Delivery) {
 		if wait := m.Due.Sub(m.now); m.Status == subscription.Terminated {
 			return
 		} else if m.Status != subscription.Active || m.Problem != "" || by == subscription.Poll && (wait < floor || wait > time.Hour) {
-			t.Fatalf("after a success: %+v", m.Standing)
+			t.Fatalf("after a success: %+v", m.FeedStatus)
 		}
 		if !more {
 			m.current = m.now
@@ -106,19 +106,19 @@ func (m *machine) actions(by subscription.Delivery) map[string]func(*rapid.T) {
 			if m.Earlier != nil {
 				want = m.Earlier.Cursor
 			}
-			if rapid.Bool().Draw(t, "throttled") && !m.now.Before(m.MendAt()) {
+			if rapid.Bool().Draw(t, "throttled") && !m.now.Before(m.BackfillAt()) {
 				m.Throttle(m.now)
 			} else {
 				m.Gap(m.now)
 			}
 			if before.Earlier != nil {
-				m.Mended(before, *before.Earlier, false) // by a poll that began before this gap
+				m.Backfilled(before, *before.Earlier, false) // by a poll that began before this gap
 			}
 			if want != nil && string(m.Earlier.Cursor) != string(want) {
 				t.Fatalf("the position before the first gap is lost: %s", m.Earlier.Cursor)
 			}
 		},
-		"mend":    func(*rapid.T) { m.Mended(m.Feed, subscription.Position{}, false) },
+		"mend":    func(*rapid.T) { m.Backfilled(m.Feed, subscription.Position{}, false) },
 		"control": func(*rapid.T) { m.FirstControl(fmt.Sprint(m.now)) },
 		"terminate": func(t *rapid.T) {
 			m.attempt(t, func(began time.Time) {
@@ -129,7 +129,7 @@ func (m *machine) actions(by subscription.Delivery) map[string]func(*rapid.T) {
 		"relist": func(t *rapid.T) {
 			listed := rapid.SampledFrom([]string{m.Name, "other"}).Draw(t, "listed")
 			stays := m.Status == subscription.Terminated && (!m.Revivable || listed != m.Name)
-			m.Relisted(subscription.Offer{Types: []subscription.Type{{Name: listed}}})
+			m.Relisted(subscription.Listing{Types: []subscription.Type{{Name: listed}}})
 			if (m.Status == subscription.Terminated) != stays {
 				t.Fatalf("%s after the list has %s", m.Status, listed)
 			}

@@ -14,7 +14,7 @@ func (f *Feed) Gap(now time.Time) {
 // Throttle notes that an event was refused for coming too fast. Servers give
 // such a delivery up without a word, so it is polled for, or else counts as a gap.
 func (f *Feed) Throttle(now time.Time) {
-	if now.Before(f.MendAt()) {
+	if now.Before(f.BackfillAt()) {
 		return
 	}
 	if f.Throttled = now; !f.keepPosition() {
@@ -37,17 +37,17 @@ func (f *Feed) Miss(now time.Time, occurrences int) {
 	}
 }
 
-// MendAt is when [Feed.Earlier] may be polled. One poll then covers all that was throttled before.
-func (f Feed) MendAt() time.Time { return f.Throttled.Add(throttleSpan) }
+// BackfillAt is when [Feed.Earlier] may be polled. One poll then covers all that was throttled before.
+func (f Feed) BackfillAt() time.Time { return f.Throttled.Add(throttleSpan) }
 
-// Mended notes how far a pass over the earlier position has got, which began when
+// Backfilled notes how far a pass over the earlier position has got, which began when
 // the feed was as before. The position stays while the server has more, or if there is new cause for it.
-func (f *Feed) Mended(before Feed, reached Position, more bool) {
+func (f *Feed) Backfilled(before Feed, reached Position, more bool) {
 	f.Earlier = &reached
 	if !more && f.Gaps == before.Gaps && f.Throttled.Equal(before.Throttled) {
 		f.Earlier = nil
 	}
 }
 
-// Unmended notes that such a pass has failed, or was too late for some events.
-func (f *Feed) Unmended(now time.Time) { f.LastGap = now }
+// BackfillFailed notes that such a pass has failed, or was too late for some events.
+func (f *Feed) BackfillFailed(now time.Time) { f.LastGap = now }

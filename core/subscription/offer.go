@@ -23,15 +23,15 @@ type Type struct {
 	Payload   rawjson.Value `json:"payload_schema,omitzero"`
 }
 
-// Offer is a server's list of event types.
-type Offer struct {
+// Listing is a server's list of event types.
+type Listing struct {
 	Types []Type `json:"events"`
 	// Partial says that the server has more than was read.
 	Partial bool `json:"partial"`
 }
 
 // Find returns the type of that name.
-func (o Offer) Find(name string) (Type, bool) {
+func (o Listing) Find(name string) (Type, bool) {
 	at := slices.IndexFunc(o.Types, func(t Type) bool { return t.Name == name })
 	if at < 0 {
 		return Type{}, false
@@ -40,20 +40,20 @@ func (o Offer) Find(name string) (Type, bool) {
 }
 
 // Lacks reports whether the list proves that there is no such type, which an empty or partial one cannot.
-func (o Offer) Lacks(name string) bool {
+func (o Listing) Lacks(name string) bool {
 	_, listed := o.Find(name)
 	return !listed && !o.Partial && len(o.Types) > 0
 }
 
 // Offers reports whether the list says that a type comes by a delivery.
-func (o Offer) Offers(name string, by Delivery) bool {
+func (o Listing) Offers(name string, by Delivery) bool {
 	t, _ := o.Find(name)
 	return slices.Contains(t.Delivery, by)
 }
 
 // Choose settles how the named types are to come, and refuses what the list
 // rules out. Public is the gateway's public address. An empty wish is the default.
-func (o Offer) Choose(wish Delivery, names []string, public string) (Delivery, error) {
+func (o Listing) Choose(wish Delivery, names []string, public string) (Delivery, error) {
 	if at := slices.IndexFunc(names, o.Lacks); at >= 0 {
 		return "", fmt.Errorf("the server has no event %q: `toolgate events discover` lists those that it has", names[at])
 	}
@@ -88,7 +88,7 @@ func (o Offer) Choose(wish Delivery, names []string, public string) (Delivery, e
 	return "", errors.New("these events have no delivery in common: subscribe to them one by one")
 }
 
-func (o Offer) admits(by Delivery, names []string) error {
+func (o Listing) admits(by Delivery, names []string) error {
 	for _, name := range names {
 		if t, _ := o.Find(name); len(t.Delivery) > 0 && !slices.Contains(t.Delivery, by) {
 			return fmt.Errorf("the server does not offer %q by %s: choose a delivery among %v, or auto", name, by, t.Delivery)

@@ -11,15 +11,15 @@ import (
 
 func TestTheChoiceOfADelivery(t *testing.T) {
 	const public = "https://tools.example.com"
-	var offer subscription.Offer
+	var offer subscription.Listing
 	for name, by := range map[string][]subscription.Delivery{
 		"all": {"webhook", "push", "poll"}, "hook": {"webhook"}, "push": {"push", "poll"}, "poll": {"poll"}, "vague": nil,
 	} {
 		offer.Types = append(offer.Types, subscription.Type{Name: name, Delivery: by})
 	}
-	partial := subscription.Offer{Types: offer.Types, Partial: true}
+	partial := subscription.Listing{Types: offer.Types, Partial: true}
 	for _, c := range []struct {
-		offer               subscription.Offer
+		offer               subscription.Listing
 		wish, names, public string
 		want                string // a delivery, or part of the refusal
 	}{
@@ -36,7 +36,7 @@ func TestTheChoiceOfADelivery(t *testing.T) {
 		{offer, "poll", "absent", "", "has no event"},
 		{partial, "push", "absent", "", "push"},
 		{partial, "push", "absent poll", "", "does not offer"},
-		{subscription.Offer{}, "webhook", "absent", "http://127.0.0.1:8080/below", "webhook"},
+		{subscription.Listing{}, "webhook", "absent", "http://127.0.0.1:8080/below", "webhook"},
 		{offer, "webhook", "all", "http://tools.example.com", "must start with https://"},
 		{offer, "webhook", "all", public + "?key=1", "without a password, a query"},
 	} {

@@ -44,8 +44,8 @@ type DeliveryStatus struct {
 	LastError string `json:"last_error,omitzero"`
 }
 
-// Standing is the part of a [Feed] that may be shown.
-type Standing struct {
+// FeedStatus is the part of a [Feed] that may be shown.
+type FeedStatus struct {
 	Name      string        `json:"name"`
 	Arguments rawjson.Value `json:"arguments"`
 	Status    Status        `json:"status"`
@@ -88,9 +88,9 @@ type Report struct {
 	Received  int       `json:"received"`
 	LastEvent time.Time `json:"last_event,omitzero"`
 	// Callback is the address that the server has been given.
-	Callback     string     `json:"callback,omitzero"`
-	HasServerKey bool       `json:"has_server_key,omitzero"`
-	Feeds        []Standing `json:"feeds"`
+	Callback     string       `json:"callback,omitzero"`
+	HasServerKey bool         `json:"has_server_key,omitzero"`
+	Feeds        []FeedStatus `json:"feeds"`
 }
 
 // Report sums up the feeds. Unavailable is why the server cannot be asked now, or nil.
@@ -100,7 +100,7 @@ func (s Subscription) Report(now time.Time, feeds []Feed, unavailable error) Rep
 		Status: Terminated, Health: Healthy, HasServerKey: len(s.ServerKey) > 0,
 	}
 	for _, f := range feeds {
-		r.Feeds = append(r.Feeds, f.Standing)
+		r.Feeds = append(r.Feeds, f.FeedStatus)
 		r.Callback, r.Gap, r.Received = cmp.Or(r.Callback, f.Callback), r.Gap || !f.LastGap.IsZero(), r.Received+f.Received
 		r.LastEvent = slices.MaxFunc([]time.Time{r.LastEvent, f.LastEvent}, time.Time.Compare)
 		if f.Status != Terminated && r.Status != Pending {

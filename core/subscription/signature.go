@@ -34,14 +34,14 @@ var (
 	ErrForged = errors.New("no signature is right")
 )
 
-// Retired is a secret that has been replaced.
-type Retired struct {
+// RetiredSecret is a secret that has been replaced.
+type RetiredSecret struct {
 	Secret secret.Text `json:"secret"`
 	Until  time.Time   `json:"until"`
 }
 
-// Signed is a message by the Standard Webhooks scheme: its three headers and its body.
-type Signed struct {
+// SignedMessage is a message by the Standard Webhooks scheme: its three headers and its body.
+type SignedMessage struct {
 	ID, Timestamp, Signatures string
 	Body                      []byte
 }
@@ -58,7 +58,7 @@ func (s *Subscription) Rotate(now time.Time, next secret.Text) error {
 	if s.Delivery != Webhook {
 		return errors.New("only a webhook subscription has a secret to rotate")
 	}
-	retired := append(slices.Clone(s.Retired), Retired{s.Secret, now.Add(RotationGrace)})
+	retired := append(slices.Clone(s.Retired), RetiredSecret{s.Secret, now.Add(RotationGrace)})
 	s.Retired = retired[max(0, len(retired)-maxRetired):]
 	s.Secret = next
 	s.Rotations++
@@ -67,7 +67,7 @@ func (s *Subscription) Rotate(now time.Time, next secret.Text) error {
 
 // Keys returns the encoded key of every secret that the server may know, to be kept out of what it says.
 func (s Subscription) Keys() (keys []secret.Text) {
-	for _, r := range append(slices.Clone(s.Retired), Retired{Secret: s.Secret}) {
+	for _, r := range append(slices.Clone(s.Retired), RetiredSecret{Secret: s.Secret}) {
 		if key, ok := strings.CutPrefix(r.Secret.Reveal(), secretPrefix); ok {
 			keys = append(keys, secret.New(key))
 		}
@@ -76,7 +76,7 @@ func (s Subscription) Keys() (keys []secret.Text) {
 }
 
 // Verify returns nil if the message is fresh and any of its signatures is right.
-func (s Subscription) Verify(now time.Time, m Signed) error {
+func (s Subscription) Verify(now time.Time, m SignedMessage) error {
 	sent, err := strconv.ParseInt(m.Timestamp, 10, 64)
 	if err != nil || m.ID == "" {
 		return ErrForged
@@ -103,7 +103,7 @@ func (s Subscription) Verify(now time.Time, m Signed) error {
 }
 
 func (s Subscription) macs(now time.Time, content []byte) (macs [][]byte) {
-	for _, r := range append(slices.Clone(s.Retired), Retired{s.Secret, now}) {
+	for _, r := range append(slices.Clone(s.Retired), RetiredSecret{s.Secret, now}) {
 		key, err := base64.StdEncoding.DecodeString(strings.TrimPrefix(r.Secret.Reveal(), secretPrefix))
 		if err == nil && len(key) > 0 && !now.After(r.Until) {
 			mac := hmac.New(sha256.New, key)

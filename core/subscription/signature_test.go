@@ -21,8 +21,8 @@ const (
 
 var sent = time.Unix(1614265330, 0)
 
-func vector(signatures string) subscription.Signed {
-	return subscription.Signed{ID: "msg_p5jXN8AQM9LWM0D4loKWxJek", Timestamp: "1614265330", Body: []byte(`{"test": 2432232314}`), Signatures: signatures}
+func vector(signatures string) subscription.SignedMessage {
+	return subscription.SignedMessage{ID: "msg_p5jXN8AQM9LWM0D4loKWxJek", Timestamp: "1614265330", Body: []byte(`{"test": 2432232314}`), Signatures: signatures}
 }
 
 func TestThePublishedVectors(t *testing.T) {
@@ -32,7 +32,7 @@ func TestThePublishedVectors(t *testing.T) {
 	}
 	plain := subscription.Subscription{Secret: secret.New(vectorSecret)}
 	keyed := subscription.Subscription{Secret: subscription.NewSecret(), ServerKey: key}
-	altered := func(alter func(*subscription.Signed)) subscription.Signed {
+	altered := func(alter func(*subscription.SignedMessage)) subscription.SignedMessage {
 		m := vector(vectorV1 + " " + vectorV1a)
 		alter(&m)
 		return m
@@ -40,7 +40,7 @@ func TestThePublishedVectors(t *testing.T) {
 	for _, c := range []struct {
 		name string
 		sub  subscription.Subscription
-		m    subscription.Signed
+		m    subscription.SignedMessage
 		age  time.Duration
 		want error
 	}{
@@ -51,10 +51,10 @@ func TestThePublishedVectors(t *testing.T) {
 		{"another secret", keyed, vector(vectorV1), 0, subscription.ErrForged},
 		{"another version", plain, vector(strings.Replace(vectorV1, "v1", "v2", 1)), 0, subscription.ErrForged},
 		{"none", plain, vector(""), 0, subscription.ErrForged},
-		{"another body", plain, altered(func(m *subscription.Signed) { m.Body = append(m.Body, ' ') }), 0, subscription.ErrForged},
-		{"another id", keyed, altered(func(m *subscription.Signed) { m.ID += "x" }), 0, subscription.ErrForged},
-		{"another time", plain, altered(func(m *subscription.Signed) { m.Timestamp = "1614265331" }), 0, subscription.ErrForged},
-		{"the end of time", plain, altered(func(m *subscription.Signed) { m.Timestamp = "9223372036854775807" }), 0, subscription.ErrStale},
+		{"another body", plain, altered(func(m *subscription.SignedMessage) { m.Body = append(m.Body, ' ') }), 0, subscription.ErrForged},
+		{"another id", keyed, altered(func(m *subscription.SignedMessage) { m.ID += "x" }), 0, subscription.ErrForged},
+		{"another time", plain, altered(func(m *subscription.SignedMessage) { m.Timestamp = "1614265331" }), 0, subscription.ErrForged},
+		{"the end of time", plain, altered(func(m *subscription.SignedMessage) { m.Timestamp = "9223372036854775807" }), 0, subscription.ErrStale},
 		{"at the age limit", plain, vector(vectorV1), 5 * time.Minute, nil},
 		{"a second older", plain, vector(vectorV1), 5*time.Minute + time.Second, subscription.ErrStale},
 		{"as far ahead", plain, vector(vectorV1), -5 * time.Minute, nil},

@@ -68,7 +68,7 @@ type Subscription struct {
 	// Secret signs webhook deliveries. Rotations counts those before it.
 	Secret    secret.Text       `json:"secret,omitzero"`
 	Rotations int               `json:"rotations,omitzero"`
-	Retired   []Retired         `json:"retired,omitempty"`
+	Retired   []RetiredSecret   `json:"retired,omitempty"`
 	ServerKey ed25519.PublicKey `json:"server_key,omitempty"`
 
 	// Nudges counts the times that the leading gateway was asked to look at the feeds again.

@@ -17,38 +17,38 @@ import (
 )
 
 // started has keys that sort by server and week, so that the old ones come first.
-const started vault.Table[entry] = "tasks"
+const started vault.Table[taskEntry] = "tasks"
 
 const (
 	week      = 7 * 24 * time.Hour
 	keptWeeks = 4
 )
 
-type entry struct {
+type taskEntry struct {
 	Key  string `json:"key"`
 	Week int64  `json:"week"`
 }
 
-// Owner is an agent in one lane, at one of its servers.
-type Owner struct {
+// TaskOwner is an agent in one lane, at one of its servers.
+type TaskOwner struct {
 	Server server.ID
 	Lane   policy.Lane
 }
 
-func (o Owner) key(week int64, id string) string {
+func (o TaskOwner) key(week int64, id string) string {
 	return fmt.Sprintf("%s/%06d/%.16x", o.Server.Key(), week, sha256.Sum256([]byte(o.Lane.String()+" "+id)))
 }
 
-// Ledger holds the owners. It is safe for concurrent use.
-type Ledger struct {
+// Tasks holds the owners. It is safe for concurrent use.
+type Tasks struct {
 	Vault *vault.Vault
 	Now   func() time.Time
 }
 
-func (l *Ledger) week() int64 { return l.Now().Unix() / int64(week.Seconds()) }
+func (l *Tasks) week() int64 { return l.Now().Unix() / int64(week.Seconds()) }
 
 // Remember notes that o has started a task.
-func (l *Ledger) Remember(ctx context.Context, o Owner, id string) error {
+func (l *Tasks) Remember(ctx context.Context, o TaskOwner, id string) error {
 	now := l.week()
 	return l.Vault.Update(ctx, func(tx vault.Tx) error {
 		var old []string
@@ -62,12 +62,12 @@ func (l *Ledger) Remember(ctx context.Context, o Owner, id string) error {
 			return err
 		}
 		key := o.key(now, id)
-		return started.Put(tx, key, entry{Key: key, Week: now})
+		return started.Put(tx, key, taskEntry{Key: key, Week: now})
 	})
 }
 
 // Owned reports for each id whether it is a task of o's.
-func (l *Ledger) Owned(ctx context.Context, o Owner, ids ...string) ([]bool, error) {
+func (l *Tasks) Owned(ctx context.Context, o TaskOwner, ids ...string) ([]bool, error) {
 	now, owned := l.week(), make([]bool, len(ids))
 	return owned, l.Vault.View(ctx, func(tx vault.Tx) error {
 		for i, id := range ids {
@@ -79,8 +79,8 @@ func (l *Ledger) Owned(ctx context.Context, o Owner, ids ...string) ([]bool, err
 	})
 }
 
-// Forget drops what is known of a server's tasks, or of all the agent's if id has no name.
-func Forget(tx vault.Tx, id server.ID) error {
+// ForgetTasks drops what is known of a server's tasks, or of all the agent's if id has no name.
+func ForgetTasks(tx vault.Tx, id server.ID) error {
 	prefix := id.Key()
 	if id.Name != "" {
 		prefix += "/"

@@ -11,7 +11,7 @@ import (
 
 func TestOwnersAreDroppedWhenOldOrForgotten(t *testing.T) {
 	now := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
-	l := Ledger{Vault: vault.New(memory.NewStore(), new(memory.Keys)), Now: func() time.Time { return now }}
+	l := Tasks{Vault: vault.New(memory.NewStore(), new(memory.Keys)), Now: func() time.Time { return now }}
 	leaves := func(want int, err error) {
 		t.Helper()
 		var keys []string
@@ -26,16 +26,16 @@ func TestOwnersAreDroppedWhenOldOrForgotten(t *testing.T) {
 		}
 	}
 	remember := func(name, id string) error {
-		return l.Remember(t.Context(), Owner{Server: server.ID{Agent: "nova", Name: name}}, id)
+		return l.Remember(t.Context(), TaskOwner{Server: server.ID{Agent: "nova", Name: name}}, id)
 	}
 	forget := func(name string) error {
-		return l.Vault.Update(t.Context(), func(tx vault.Tx) error { return Forget(tx, server.ID{Agent: "nova", Name: name}) })
+		return l.Vault.Update(t.Context(), func(tx vault.Tx) error { return ForgetTasks(tx, server.ID{Agent: "nova", Name: name}) })
 	}
 	leaves(1, remember("depot", "first"))
 	now = now.Add(keptWeeks * week)
 	leaves(2, remember("depot", "second"))
 	for _, want := range []bool{true, false} {
-		if owned, err := l.Owned(t.Context(), Owner{Server: server.ID{Agent: "nova", Name: "depot"}}, "first"); err != nil || owned[0] != want {
+		if owned, err := l.Owned(t.Context(), TaskOwner{Server: server.ID{Agent: "nova", Name: "depot"}}, "first"); err != nil || owned[0] != want {
 			t.Fatalf("on %v: got %v and %v, want %v", now, owned, err, want)
 		}
 		now = now.Add(week)

@@ -20,7 +20,7 @@ func (appServer) Call(_ context.Context, request jsonrpc.Message) jsonrpc.Messag
 }
 
 func TestAToolThatIsOnlyForAnAppIsNotOffered(t *testing.T) {
-	box, err := openToolbox(t.Context(), ports.Job{Agent: &agent.Agent{}, Open: func(func(string, error)) ports.Session { return appServer{} }})
+	box, err := openToolbox(t.Context(), ports.Job{Agent: &agent.Agent{}, Open: func(func(string, error)) ports.ToolSession { return appServer{} }})
 	if err != nil {
 		t.Fatal(err)
 	}

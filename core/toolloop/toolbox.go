@@ -23,7 +23,7 @@ const (
 // toolbox holds what the gates let the agent see of its servers.
 type toolbox struct {
 	job       ports.Job
-	session   ports.Session
+	session   ports.ToolSession
 	functions []rawjson.Value
 	searching bool
 }
@@ -48,7 +48,7 @@ func (b *toolbox) list(ctx context.Context) error {
 	listing := b.session.Call(ctx, jsonrpc.NewRequest(jsonrpc.NewID(), mcp.ListTools, rawjson.Object{}))
 	b.functions = nil
 	for _, definition := range listing.Body.Get("tools").Elements() {
-		if mcp.ForModel(definition) {
+		if mcp.VisibleToModel(definition) {
 			b.add(definition)
 		}
 	}

@@ -30,11 +30,13 @@ type Runtime struct {
 	Connect func(endpoint agent.OpenAI, key secret.Text) (ports.Chat, error)
 }
 
-// Abilities are all there are: the gate alone stands between the model and the world.
-func (Runtime) Abilities() ports.Abilities { return ports.Abilities{ReadOnly: true, Patient: true} }
+// Capabilities are all there are: the gate alone stands between the model and the world.
+func (Runtime) Capabilities() ports.RuntimeCapabilities {
+	return ports.RuntimeCapabilities{ReadOnly: true, HonorsToolTimeout: true}
+}
 
 // Prepare checks that the agent's file names an endpoint and a model.
-func (r Runtime) Prepare(ctx context.Context, job ports.Job) (none ports.Prepared, err error) {
+func (r Runtime) Prepare(ctx context.Context, job ports.Job) (none ports.PreparedJob, err error) {
 	settings := job.Agent.Run
 	if settings.OpenAI.BaseURL.IsZero() || settings.Model == "" {
 		return none, fmt.Errorf("%w: the agent.toml of %s needs base_url under [openai] and model under [run]", ports.ErrNoRuntime, job.Agent.Name)
@@ -47,7 +49,7 @@ func (r Runtime) Prepare(ctx context.Context, job ports.Job) (none ports.Prepare
 	if err != nil {
 		return none, fmt.Errorf("%w: %w", ports.ErrNoRuntime, err)
 	}
-	return ports.Prepared{
+	return ports.PreparedJob{
 		Secrets: []secret.Text{key},
 		Run:     func(ctx context.Context) (ports.Exit, error) { return ports.Exit{}, converse(ctx, job, chat) },
 	}, nil

@@ -46,7 +46,7 @@ func TestTooManyOrRefusedToolsGiveWayToTheSearch(t *testing.T) {
 	}{{128, 128, "[128] <nil>"}, {129, 128, "[2] <nil>"}, {5, 4, "[5 2] <nil>"}, {5, 0, "[5 2] the tools were refused"}} {
 		var output strings.Builder
 		run := job(nil, &output)
-		run.Open = func(func(string, error)) ports.Session { return &searchable{make(parrot, tt.tools)} }
+		run.Open = func(func(string, error)) ports.ToolSession { return &searchable{make(parrot, tt.tools)} }
 		var offered []int
 		err := converse(t.Context(), run, func(_ context.Context, request rawjson.Value) (rawjson.Value, error) {
 			if offered = append(offered, len(request.Get("tools").Elements())); offered[len(offered)-1] > tt.accepted {
@@ -63,7 +63,7 @@ func TestTooManyOrRefusedToolsGiveWayToTheSearch(t *testing.T) {
 func job(tools parrot, output *strings.Builder) ports.Job {
 	return ports.Job{
 		Agent: &agent.Agent{Run: agent.Run{OpenAI: agent.OpenAI{MaxTurns: 3}}}, Servers: []string{"down", "s"}, Stdout: output, Stderr: output,
-		Open: func(missing func(string, error)) ports.Session {
+		Open: func(missing func(string, error)) ports.ToolSession {
 			missing("down", errors.New("it is down"))
 			return tools
 		},

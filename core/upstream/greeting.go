@@ -23,7 +23,7 @@ func newGreeting(in era, version string, request, answer jsonrpc.Message) greeti
 		info = mcp.Meta(answer).Get(mcp.MetaServer)
 	}
 	if info == nil {
-		info = mcp.Toolgate()
+		info = mcp.ToolgateInfo()
 	}
 	return greeting{
 		era: in, request: request, answer: answer,

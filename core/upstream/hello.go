@@ -89,7 +89,7 @@ func (h hello) stamp(meta rawjson.Object, version string) rawjson.Object {
 
 func (h hello) name() rawjson.Value {
 	if h.info == nil {
-		return mcp.Toolgate()
+		return mcp.ToolgateInfo()
 	}
 	return h.info
 }

@@ -56,8 +56,8 @@ type Link struct {
 	interests interests
 	standIn   standIn
 
-	modernClient atomic.Bool                     // the era of the client's latest request
-	signing      atomic.Pointer[ports.SigningIn] // the latest connection, if it is one
+	modernClient atomic.Bool                          // the era of the client's latest request
+	signing      atomic.Pointer[ports.SignInReporter] // the latest connection, if it is one
 
 	mu      sync.Mutex
 	hello   hello
@@ -95,7 +95,7 @@ func New(config Config) *Link {
 
 // Call sends a client's request, which need not follow a handshake, and calls
 // done exactly once. It blocks only for back-pressure. Ending ctx cancels.
-// After an [Unsent] error, the next call gets a new session. Stream, unless it is
+// After an [IsUnsent] error, the next call gets a new session. Stream, unless it is
 // nil, takes the client's place for what is known to belong to this request.
 func (l *Link) Call(ctx context.Context, request jsonrpc.Message, stream Client, done Done) {
 	c := &call{ctx: ctx, request: request, stream: stream, done: done, envelope: envelopeOf(request)}
@@ -113,7 +113,7 @@ func (l *Link) Fetch(ctx context.Context, request jsonrpc.Message) (jsonrpc.Mess
 		l.route(&call{ctx: ctx, request: request, done: done, envelope: envelopeOf(request), own: true})
 	}
 	answer, err := await(send)
-	if Unsent(err) {
+	if IsUnsent(err) {
 		return await(send)
 	}
 	return answer, err
@@ -193,7 +193,7 @@ func (l *Link) dispatch(s *session, c *call) {
 		s.release()
 	}
 	s.send(c, func(answer jsonrpc.Message, err error) {
-		if Unsent(err) {
+		if IsUnsent(err) {
 			l.retire(s)
 		}
 		if !lasting {

@@ -80,7 +80,7 @@ func (l *Link) open(o *opening, h handshake) {
 		return
 	}
 	s.resume(ctx, h)
-	l.Announce()
+	l.NotifyListChanges()
 	l.drain(o, s)
 }
 
@@ -96,7 +96,7 @@ func (l *Link) giveUp(o *opening, err error) {
 		}
 	}
 	l.standIn.discredit()
-	l.Announce() // a client that holds an empty list asks again, and learns the cause
+	l.NotifyListChanges() // a client that holds an empty list asks again, and learns the cause
 }
 
 // drain sends what waited, and makes s current only once the queue is empty, so

@@ -20,7 +20,7 @@ const (
 const deafPatience = 20 * time.Second
 
 func (s *session) probePatience() time.Duration {
-	if conn, ok := s.conn.(ports.Answering); ok && conn.AnswersAll() {
+	if conn, ok := s.conn.(ports.AnswerGuarantor); ok && conn.AnswersAll() {
 		return slowPatience
 	}
 	return silentPatience

@@ -71,7 +71,7 @@ func TestAHandshakeOutwaitsAPersonButNotASilentServer(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			server := &late{signedIn: time.Now().Add(c.signIn), awake: time.Now().Add(c.signIn + c.pause)}
 			link := upstream.New(upstream.Config{
-				Client: upstream.Nobody{}, ToolsChanged: func() {},
+				Client: upstream.NoClient{}, ToolsChanged: func() {},
 				Dial: func(context.Context, func(jsonrpc.Message)) (ports.Connection, error) { return server, nil },
 			})
 			defer link.Close()

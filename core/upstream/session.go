@@ -46,7 +46,7 @@ func (l *Link) dial(ctx context.Context, h handshake, greet func(context.Context
 		return nil, unreachable{err}
 	}
 	s.conn = conn
-	if signing, ok := conn.(ports.SigningIn); ok {
+	if signing, ok := conn.(ports.SignInReporter); ok {
 		l.signing.Store(&signing)
 	}
 	s.life, s.end = context.WithCancelCause(l.life)
@@ -195,9 +195,9 @@ type unsent struct{ error }
 
 func (e unsent) Unwrap() error { return e.error }
 
-// Unsent reports whether a request failed with its session and certainly did not
+// IsUnsent reports whether a request failed with its session and certainly did not
 // run. The caller may send it again, to a server whose tools may be others by then.
-func Unsent(err error) bool {
+func IsUnsent(err error) bool {
 	if err == nil {
 		return false
 	}

@@ -35,7 +35,7 @@ type standIn struct {
 
 func standInGreeting() greeting {
 	const everything = `{"tools":{"listChanged":true},"prompts":{"listChanged":true},"resources":{"listChanged":true}}`
-	return greeting{capabilities: rawjson.Value(everything).Object(), info: mcp.Toolgate()}
+	return greeting{capabilities: rawjson.Value(everything).Object(), info: mcp.ToolgateInfo()}
 }
 
 func (l *Link) runLate(o *opening, by lateness) {
@@ -60,9 +60,9 @@ func (l *Link) standInFor(o *opening) {
 	}
 }
 
-// Greet answers a handshake in the place of a server that is not to be contacted
-// now. The client is then owed [Link.Announce].
-func (l *Link) Greet(request jsonrpc.Message) jsonrpc.Message {
+// AnswerHandshake answers a handshake in the place of a server that is not to be contacted
+// now. The client is then owed [Link.NotifyListChanges].
+func (l *Link) AnswerHandshake(request jsonrpc.Message) jsonrpc.Message {
 	c := &call{request: request, envelope: envelopeOf(request)}
 	l.modernClient.Store(c.modern)
 	l.standIn.greetForAllLists()
@@ -135,9 +135,9 @@ func (s *standIn) hasGreeted() bool {
 	return s.greeted
 }
 
-// Announce tells a legacy client of the overdue changes. A modern one hears
+// NotifyListChanges tells a legacy client of the overdue changes. A modern one hears
 // them through announceTo, once it listens.
-func (l *Link) Announce() {
+func (l *Link) NotifyListChanges() {
 	if l.modernClient.Load() {
 		return
 	}

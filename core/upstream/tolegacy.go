@@ -12,7 +12,7 @@ import (
 func (s *session) sendToLegacy(c *call, done Done) {
 	switch request, version := c.request, c.meta.Get(mcp.MetaVersion); {
 	case version != nil && !version.Is(mcp.ModernVersion):
-		done(jsonrpc.Message{}, mcp.Unsupported(version))
+		done(jsonrpc.Message{}, mcp.UnsupportedVersion(version))
 	case request.Method == mcp.Discover:
 		done(s.greeting.Load().answerDiscover(request), nil)
 	case request.Method == mcp.Listen:

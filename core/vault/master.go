@@ -37,7 +37,7 @@ func FindKey(secrets [][]byte, id string) []byte {
 type Origin struct {
 	// ID tells the store from one that was begun afresh with the same key.
 	ID string `json:"id"`
-	// Root is the source of [Vault.Derive]. It comes from the store's first key.
+	// Root is the source of [Vault.DeriveKey]. It comes from the store's first key.
 	Root []byte `json:"root"`
 }
 
@@ -46,9 +46,9 @@ type heritage struct {
 	Origin
 	// Former holds the ids of the keys that were rotated out.
 	Former []string `json:"former,omitempty"`
-	// Restoring closes the store between [Vault.Overwrite] and [Vault.Reopen].
+	// Restoring closes the store between [Vault.BeginRestore] and [Vault.EndRestore].
 	Restoring bool `json:"restoring,omitzero"`
-	// Moved closes it from [Vault.Retire] to the next [Vault.Overwrite].
+	// Moved closes it from [Vault.MarkMoved] to the next [Vault.BeginRestore].
 	Moved bool `json:"moved,omitzero"`
 }
 

@@ -16,21 +16,21 @@ type KeyState string
 
 // The states of a key.
 const (
-	Current KeyState = "current"
-	// Former was rotated out, and opens the backups of its time.
-	Former KeyState = "former"
-	// Unused has never sealed this store.
-	Unused KeyState = "unused"
+	KeyCurrent KeyState = "current"
+	// KeyFormer was rotated out, and opens the backups of its time.
+	KeyFormer KeyState = "former"
+	// KeyUnused has never sealed this store.
+	KeyUnused KeyState = "unused"
 )
 
-// Key describes one of the keys, and holds no secret.
-type Key struct {
+// KeyInfo describes one of the keys, and holds no secret.
+type KeyInfo struct {
 	ID    string   `json:"id"`
 	State KeyState `json:"state"`
 }
 
 // Keys describes the keys in the order of their file.
-func (v *Vault) Keys(ctx context.Context) (keys []Key, err error) {
+func (v *Vault) Keys(ctx context.Context) (keys []KeyInfo, err error) {
 	err = v.View(ctx, func(tx Tx) error {
 		secrets, err := v.keys.Load()
 		for _, secret := range secrets {
@@ -41,14 +41,14 @@ func (v *Vault) Keys(ctx context.Context) (keys []Key, err error) {
 	return keys, err
 }
 
-func (k *masterKey) describe(secret []byte) Key {
+func (k *masterKey) describe(secret []byte) KeyInfo {
 	switch id := KeyID(secret); {
 	case k != nil && id == KeyID(k.secret):
-		return Key{id, Current}
+		return KeyInfo{id, KeyCurrent}
 	case k != nil && slices.Contains(k.Former, id):
-		return Key{id, Former}
+		return KeyInfo{id, KeyFormer}
 	default:
-		return Key{id, Unused}
+		return KeyInfo{id, KeyUnused}
 	}
 }
 
@@ -71,7 +71,7 @@ func (v *Vault) Rotate(ctx context.Context) (r Rotation, err error) {
 			return err
 		}
 		old, secret := tx.master, secrets[len(secrets)-1]
-		if old.describe(secret).State != Unused {
+		if old.describe(secret).State != KeyUnused {
 			return ErrNoNewKey
 		}
 		r = Rotation{From: KeyID(old.secret), To: KeyID(secret)}

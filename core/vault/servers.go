@@ -48,7 +48,7 @@ func (t ServerTable) resolve(tx Tx, row server.Record) (server.Record, error) {
 	if row.Owner == "" {
 		return row, nil
 	}
-	lent, found, err := t.rows().Get(tx, row.Holder().Key())
+	lent, found, err := t.rows().Get(tx, row.OwnerID().Key())
 	if err == nil && (!found || lent.Owner != "") {
 		err = fmt.Errorf("agent %s no longer has the server %s that it shared with %s", row.Owner, row.Name, row.Agent)
 	}
@@ -56,9 +56,9 @@ func (t ServerTable) resolve(tx Tx, row server.Record) (server.Record, error) {
 	return lent, err
 }
 
-// CheckFree returns an error if the agent has a server of that name in any letter
+// CheckNameFree returns an error if the agent has a server of that name in any letter
 // case, which some clients and disks disregard.
-func (t ServerTable) CheckFree(tx Tx, id server.ID) error {
+func (t ServerTable) CheckNameFree(tx Tx, id server.ID) error {
 	prefix := server.ID{Agent: id.Agent}.Key()
 	for _, key := range t.Keys(tx, prefix) {
 		if name := strings.TrimPrefix(key, prefix); strings.EqualFold(name, id.Name) {
@@ -72,7 +72,7 @@ func (t ServerTable) CheckFree(tx Tx, id server.ID) error {
 // none whose name differs from another's only in letter case.
 func (t ServerTable) Put(tx Tx, key string, record server.Record) error {
 	if !t.Has(tx, key) {
-		if err := t.CheckFree(tx, record.ID); err != nil {
+		if err := t.CheckNameFree(tx, record.ID); err != nil {
 			return err
 		}
 	}
@@ -97,14 +97,14 @@ func (t ServerTable) Delete(tx Tx, key string) error {
 
 // CheckUnshared returns an error if a server cannot be removed, since others borrow it.
 func (t ServerTable) CheckUnshared(tx Tx, id server.ID) error {
-	if borrowers := t.Borrowers(tx, id); len(borrowers) > 0 {
+	if borrowers := t.SharedWith(tx, id); len(borrowers) > 0 {
 		return server.StillShared(id, borrowers)
 	}
 	return nil
 }
 
-// Borrowers names, in order, the agents that a server is shared with.
-func (t ServerTable) Borrowers(tx Tx, id server.ID) (agents []string) {
+// SharedWith names, in order, the agents that a server is shared with.
+func (t ServerTable) SharedWith(tx Tx, id server.ID) (agents []string) {
 	for _, key := range t.Keys(tx, "") {
 		if _, name, _ := strings.Cut(key, "/"); name != id.Name {
 			continue
@@ -116,19 +116,19 @@ func (t ServerTable) Borrowers(tx Tx, id server.ID) (agents []string) {
 	return agents
 }
 
-// Lend makes a borrower's row. The record has its ID, its Owner and when it was Created.
-func (t ServerTable) Lend(tx Tx, loan server.Record) error {
+// PutShared makes a borrower's row. The record has its ID, its Owner and when it was Created.
+func (t ServerTable) PutShared(tx Tx, loan server.Record) error {
 	return t.rows().Put(tx, loan.Key(), server.Record{ID: loan.ID, Owner: loan.Owner, Created: loan.Created})
 }
 
 // HandOver makes a borrower the owner, and the owner one of its borrowers.
 // Updated stays as it is, so no session ends for it.
 func (t ServerTable) HandOver(tx Tx, heir server.Record) error {
-	from := heir.Holder()
-	for _, agent := range append(t.Borrowers(tx, from), from.Agent) {
+	from := heir.OwnerID()
+	for _, agent := range append(t.SharedWith(tx, from), from.Agent) {
 		row, _, err := t.rows().Get(tx, server.ID{Agent: agent, Name: from.Name}.Key())
 		if row.Owner = heir.Agent; err == nil {
-			err = t.Lend(tx, row)
+			err = t.PutShared(tx, row)
 		}
 		if err != nil {
 			return err

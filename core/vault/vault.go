@@ -72,10 +72,10 @@ func (v *Vault) Update(ctx context.Context, write func(Tx) error) error {
 	})
 }
 
-// Derive returns a 32-byte key for a purpose other than sealing, such as
+// DeriveKey returns a 32-byte key for a purpose other than sealing, such as
 // chaining the audit log. It outlasts rotations, and travels with a backup.
 // It makes the master key on first use.
-func (v *Vault) Derive(ctx context.Context, purpose string) ([]byte, error) {
+func (v *Vault) DeriveKey(ctx context.Context, purpose string) ([]byte, error) {
 	var err error
 	if v.master.Load() == nil {
 		err = v.View(ctx, func(Tx) error { return nil })

@@ -100,7 +100,7 @@ func TestALostOrWrongKeyIsNeverReplaced(t *testing.T) {
 	for keys, reason := range map[*memory.Keys]string{lost: "is missing", wrong: "not the one"} {
 		v := vault.New(store, keys)
 		_, readErr := get(t, v, tokens, "a")
-		_, deriveErr := v.Derive(t.Context(), "audit")
+		_, deriveErr := v.DeriveKey(t.Context(), "audit")
 		for _, err := range []error{readErr, deriveErr, put(t, v, "a", "new")} {
 			wantError(t, err, reason)
 		}
@@ -116,7 +116,7 @@ func TestALostOrWrongKeyIsNeverReplaced(t *testing.T) {
 func TestDerivedKeysDependOnKeyAndPurposeAlone(t *testing.T) {
 	store, keys := memory.NewStore(), &memory.Keys{}
 	derive := func(v *vault.Vault, purpose string) string {
-		key, err := v.Derive(t.Context(), purpose)
+		key, err := v.DeriveKey(t.Context(), purpose)
 		must(t, err)
 		return string(key)
 	}

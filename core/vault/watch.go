@@ -11,7 +11,7 @@ import (
 )
 
 // Watch returns a function that gives what read would give now, but opens the
-// store only after a [ports.Part] that read uses has changed. That is how the per-call
+// store only after a [ports.Partition] that read uses has changed. That is how the per-call
 // path stays current. Callers share the value and must not modify it.
 //
 // A caller that remembers more beside the value must have read touch that too.
@@ -83,7 +83,7 @@ type notingTx struct {
 }
 
 func (t notingTx) note(table, key string) {
-	part := ports.Part(table, key)
+	part := ports.Partition(table, key)
 	if slices.Contains(*t.parts, part) || slices.Contains(*t.parts, table) {
 		return
 	}

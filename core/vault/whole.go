@@ -64,10 +64,10 @@ func (tx Tx) Secrets() (key []byte, origin Origin) {
 	return tx.master.secret, tx.master.Origin
 }
 
-// Overwrite is an [Vault.Update] for a restore, which also takes on another origin
-// and leaves the store refusing all use until [Vault.Reopen]. It
+// BeginRestore is an [Vault.Update] for a restore, which also takes on another origin
+// and leaves the store refusing all use until [Vault.EndRestore]. It
 // tells write whether it found it so. The store keeps its key; none is made.
-func (v *Vault) Overwrite(ctx context.Context, origin Origin, write func(tx Tx, resumed bool) error) error {
+func (v *Vault) BeginRestore(ctx context.Context, origin Origin, write func(tx Tx, resumed bool) error) error {
 	var next *masterKey
 	err := v.store.Update(ctx, func(raw ports.Tx) error {
 		master, err := v.unlock(raw)
@@ -88,8 +88,8 @@ func (v *Vault) Overwrite(ctx context.Context, origin Origin, write func(tx Tx, 
 	return err
 }
 
-// Reopen ends a restore.
-func (v *Vault) Reopen(ctx context.Context) error {
+// EndRestore ends a restore.
+func (v *Vault) EndRestore(ctx context.Context) error {
 	return v.store.Update(ctx, func(raw ports.Tx) error {
 		master, err := v.unlock(raw)
 		if err == nil && master != nil {
@@ -99,9 +99,9 @@ func (v *Vault) Reopen(ctx context.Context) error {
 	})
 }
 
-// Retire closes a store of this origin, whose content lives on elsewhere. Else a
+// MarkMoved closes a store of this origin, whose content lives on elsewhere. Else a
 // process that has not heard of the move would go by rules and tokens that nobody keeps current.
-func (v *Vault) Retire(ctx context.Context, origin Origin) error {
+func (v *Vault) MarkMoved(ctx context.Context, origin Origin) error {
 	return v.store.Update(ctx, func(raw ports.Tx) error {
 		master, err := v.unlock(raw)
 		if err == nil && master != nil && master.ID == origin.ID {

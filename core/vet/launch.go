@@ -10,8 +10,8 @@ import (
 	"github.com/toolgate/toolgate/core/server"
 )
 
-// Launch is a command of npx, npm exec, uvx or uv tool run, taken apart. Its texts may hold logins.
-type Launch struct {
+// LauncherCommand is a command of npx, npm exec, uvx or uv tool run, taken apart. Its texts may hold logins.
+type LauncherCommand struct {
 	// Launcher is the program as the command names it.
 	Launcher string
 	// Package has a Spec but no Name if it is given by a path or an address.
@@ -32,9 +32,9 @@ type Launch struct {
 // Option is one of a launcher's options, by its long name without dashes.
 type Option struct{ Name, Value string }
 
-// ReadLaunch reads a command as its launcher would. It reports false for any
+// ParseLauncherCommand reads a command as its launcher would. It reports false for any
 // other program, and for a command with an option that it does not know.
-func ReadLaunch(command *server.Command) (l Launch, ok bool) {
+func ParseLauncherCommand(command *server.Command) (l LauncherCommand, ok bool) {
 	words := command.Words()
 	if len(words) > 2 && programName(words[0]) == "cmd" && strings.EqualFold(words[1], "/c") &&
 		!strings.ContainsAny(strings.Join(words, ""), windowsSyntax+"%") {
@@ -69,9 +69,9 @@ func ReadLaunch(command *server.Command) (l Launch, ok bool) {
 	return l, ok
 }
 
-// NpxAt returns where among a command's words npx or npm exec takes its options,
+// NpxOptionsIndex returns where among a command's words npx or npm exec takes its options,
 // also behind a wrapper such as env. It is 0 if the command starts neither.
-func NpxAt(words []string) int {
+func NpxOptionsIndex(words []string) int {
 	_, wraps := wrapperGrammar(programName(words[0]))
 	for i, word := range words {
 		name := programName(word)
@@ -87,10 +87,10 @@ func NpxAt(words []string) int {
 
 // Digest is the same for launches that ask for the same packages from the same
 // places. A changed login leaves it alone, unless an address holds that.
-func (l Launch) Digest() string {
+func (l LauncherCommand) Digest() string {
 	var variables []string
 	for _, v := range l.Variables {
-		if among(canonical(v.Name), "NPM_CONFIG_* UV_*") && !among(canonical(v.Name), harmless) && !server.NamesSecret(v.Name) {
+		if among(canonical(v.Name), "NPM_CONFIG_* UV_*") && !among(canonical(v.Name), harmless) && !server.IsSecretName(v.Name) {
 			variables = append(variables, v.Name+"="+v.Value.Reveal())
 		}
 	}
@@ -107,8 +107,8 @@ func (p Package) IsExact() bool {
 	return p.Kind != registry.NPM || strings.Count(release, ".") >= 2 && !strings.Contains(strings.ToLower(release), ".x")
 }
 
-// At returns the spec of one version of the package.
-func (p Package) At(version string) string {
+// SpecFor returns the spec of one version of the package.
+func (p Package) SpecFor(version string) string {
 	switch {
 	case p.Kind == registry.PyPI:
 		if extras, _, _ := strings.Cut(strings.TrimPrefix(p.Spec, p.Name), "]"); strings.HasPrefix(extras, "[") {
@@ -139,7 +139,7 @@ func npxLaunchGrammar() grammar {
 	}
 }
 
-func readNpx(args []string) (l Launch, ok bool) {
+func readNpx(args []string) (l LauncherCommand, ok bool) {
 	options, rest, ok := new(scan).options("", npxLaunchGrammar(), args)
 	if !ok || len(rest) == 0 || among(rest[0], "true false null") {
 		return l, false
@@ -168,7 +168,7 @@ func uvxLaunchGrammar() grammar {
 	}
 }
 
-func readUvx(args []string) (l Launch, ok bool) {
+func readUvx(args []string) (l LauncherCommand, ok bool) {
 	options, rest, ok := new(scan).options("", uvxLaunchGrammar(), args)
 	if !ok || len(rest) == 0 {
 		return l, false
@@ -206,7 +206,7 @@ func splitRequirements(list string) (all []string) {
 }
 
 // take reads the package that rest starts with or, if options name packages, a program of those.
-func (l *Launch) take(parse func(string) (Package, bool), named, rest []string) {
+func (l *LauncherCommand) take(parse func(string) (Package, bool), named, rest []string) {
 	spec := rest[0]
 	if l.Args = rest[1:]; len(named) > 0 {
 		spec, l.With, l.Program = named[0], named[1:], rest[0]
@@ -217,8 +217,8 @@ func (l *Launch) take(parse func(string) (Package, bool), named, rest []string) 
 	}
 }
 
-// PythonModuleAt returns the place of MODULE in the words of `python -m MODULE`, or 0 for any other command.
-func PythonModuleAt(words []string) int {
+// PythonModuleIndex returns the place of MODULE in the words of `python -m MODULE`, or 0 for any other command.
+func PythonModuleIndex(words []string) int {
 	if !among(programName(words[0]), "python pythonw pypy py") {
 		return 0
 	}

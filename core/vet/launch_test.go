@@ -28,7 +28,7 @@ func TestALaunchIsReadAsItsLauncherWould(t *testing.T) {
 		"bunx a":               "",
 	} {
 		var got string
-		if l, ok := vet.ReadLaunch(new(parse(line))); ok {
+		if l, ok := vet.ParseLauncherCommand(new(parse(line))); ok {
 			got = fmt.Sprintf("%s with %v runs %s %v by %v", l.Package.Spec, l.With, l.Program, l.Args, l.Options)
 		}
 		if got != want {
@@ -39,7 +39,7 @@ func TestALaunchIsReadAsItsLauncherWould(t *testing.T) {
 
 func TestALaunchsDigestChangesOnlyWithWhatIsInstalled(t *testing.T) {
 	digest := func(line string) string {
-		l, _ := vet.ReadLaunch(new(parse(line)))
+		l, _ := vet.ParseLauncherCommand(new(parse(line)))
 		return l.Digest()
 	}
 	for line, same := range map[string]bool{
@@ -58,7 +58,7 @@ func TestOnlyOneVersionIsExact(t *testing.T) {
 		false: "npx a; npx a@latest; npx a@1.2; npx a@1.2.x; npx a@^1.2.3; uvx a>=1; uvx a==1.*; uvx a@latest",
 	} {
 		for line := range strings.SplitSeq(lines, ";") {
-			if l, _ := vet.ReadLaunch(new(parse(line))); l.Package.IsExact() != want {
+			if l, _ := vet.ParseLauncherCommand(new(parse(line))); l.Package.IsExact() != want {
 				t.Errorf("%s: exact is %v", line, !want)
 			}
 		}

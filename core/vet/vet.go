@@ -91,15 +91,15 @@ func (r Report) Err() error {
 	return fmt.Errorf("%w: %s. An administrator who trusts it can type it after `toolgate add NAME --`", ErrBlocked, strings.Join(reasons, "; "))
 }
 
-// Machine names the folders that no container may be given. Either may be empty.
-type Machine struct{ UserHome, ToolgateHome string }
+// ProtectedFolders names the folders that no container may be given. Either may be empty.
+type ProtectedFolders struct{ UserHome, ToolgateHome string }
 
 // maxNesting bounds how many programs may start one another.
 const maxNesting = 8
 
 type scan struct {
 	Report
-	machine   Machine
+	machine   ProtectedFolders
 	dir       string
 	variables []server.Variable
 	depth     int
@@ -108,8 +108,8 @@ type scan struct {
 	doubt bool
 }
 
-// Scan judges a command whose values are all filled in.
-func Scan(command server.Command, machine Machine) Report {
+// Command judges a command whose values are all filled in.
+func Command(command server.Command, machine ProtectedFolders) Report {
 	s := &scan{machine: machine, dir: command.Dir}
 	for _, v := range command.Env {
 		s.variable(v)

@@ -14,7 +14,7 @@ import (
 	"github.com/toolgate/toolgate/core/vet"
 )
 
-var machine = vet.Machine{UserHome: "/srv/people/ada", ToolgateHome: "/opt/gate/home"}
+var machine = vet.ProtectedFolders{UserHome: "/srv/people/ada", ToolgateHome: "/opt/gate/home"}
 
 // parse reads "NAME=value ... program args", where "␣" is a space within a word.
 func parse(line string) (command server.Command) {
@@ -83,7 +83,7 @@ var blocked = map[vet.Rule]string{
 func TestWhatIsBlocked(t *testing.T) {
 	for rule, list := range blocked {
 		for _, line := range commands(list) {
-			report := vet.Scan(parse(line), machine)
+			report := vet.Command(parse(line), machine)
 			found := slices.ContainsFunc(report.Findings, func(f vet.Finding) bool { return f.Rule == rule && f.Severity == vet.Block })
 			if !found || report.Err() == nil || report.Package.Genuine {
 				t.Errorf("%s: %+v, want it blocked as %s", line, report, rule)
@@ -105,7 +105,7 @@ func TestItDoesNotCryWolf(t *testing.T) {
 		DOCKER_CONTEXT=c uvx a ; docker run -i --rm -e TOKEN -e A=b&c -e PATH=/bin ghcr.io/o/a:1 -v /:/x --privileged ; docker run -e --privileged a/b
 		docker run -it --init -p 80:80 --network bridge --cap-drop ALL --security-opt no-new-privileges --privileged=false h:5000/a@sha256:ab
 		docker run a/b start --stdio ; docker run --entrypoint node a/b dist/a.js ; podman run --userns=keep-id a/b ; docker run a/b npx -y a`) {
-		if report := vet.Scan(parse(line), machine); len(report.Findings) > 0 {
+		if report := vet.Command(parse(line), machine); len(report.Findings) > 0 {
 			t.Errorf("%s: %v", line, report.Findings)
 		}
 	}
@@ -115,7 +115,7 @@ func TestWhatOnlyWarns(t *testing.T) {
 	for _, line := range commands(`my-server --shell bash --port 1 ; ./npx-like ; java -jar a.jar ; npm run start ; env my-server ; docker mcp gateway run
 		docker exec -i c my-server ; HOME=/h npx a ; NODE_TLS_REJECT_UNAUTHORIZED=0 npx a ; docker run -v .:/w a/b
 		bun run --cwd /plugin --shell=bun --silent start ; /opt/server/run ; ./start ; uv run --with mcp[cli] mcp run a.py`) {
-		if report := vet.Scan(parse(line), machine); len(report.Findings) != 1 || report.Err() != nil || report.Package.Genuine {
+		if report := vet.Command(parse(line), machine); len(report.Findings) != 1 || report.Err() != nil || report.Package.Genuine {
 			t.Errorf("%s: %+v, want one warning", line, report)
 		}
 	}
@@ -132,18 +132,18 @@ func TestMountsOnBothSidesOfTheLine(t *testing.T) {
 		for source := range strings.FieldsSeq(list) {
 			for _, form := range []string{"-v %s:/m", "--mount type=bind,source=%s,target=/m"} {
 				line := "docker run " + fmt.Sprintf(form, source) + " a/b"
-				if report := vet.Scan(parse(line), machine); (report.Err() != nil) != want {
+				if report := vet.Command(parse(line), machine); (report.Err() != nil) != want {
 					t.Errorf("%s: %v, want blocked: %t", line, report.Findings, want)
 				}
 			}
 		}
 	}
-	if err := vet.Scan(parse("docker run -v /etc/localtime:/etc/localtime:ro a/b"), machine).Err(); err != nil {
+	if err := vet.Command(parse("docker run -v /etc/localtime:/etc/localtime:ro a/b"), machine).Err(); err != nil {
 		t.Errorf("a system file, read-only: %v", err)
 	}
 	inProject := parse("docker run -v ..:/m a/b")
 	for dir, want := range map[string]bool{"/srv/people/ada/code": true, "/srv/people/ada/code/app": false} {
-		if inProject.Dir = dir; (vet.Scan(inProject, machine).Err() != nil) != want {
+		if inProject.Dir = dir; (vet.Command(inProject, machine).Err() != nil) != want {
 			t.Errorf(".. from %s: want blocked: %t", dir, want)
 		}
 	}
@@ -157,19 +157,19 @@ func TestThePackageIsGenuineOnlyFromItsUsualSource(t *testing.T) {
 		"/tmp/npx @s/a@1": false, "npx -p @s/a@1 other": false, "NODE_EXTRA_CA_CERTS=x npx @s/a@1": false, "HOME=/x npx @s/a@1": false,
 	} {
 		want := vet.Package{Kind: registry.NPM, Name: "@s/a", Version: "1", Spec: "@s/a@1", Genuine: genuine}
-		if diff := cmp.Diff(want, vet.Scan(parse(line), machine).Package); diff != "" {
+		if diff := cmp.Diff(want, vet.Command(parse(line), machine).Package); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", line, diff)
 		}
 	}
 	elsewhere := parse("npx @s/a@1")
-	if elsewhere.Dir = "/project"; !vet.Scan(elsewhere, machine).Package.Genuine {
+	if elsewhere.Dir = "/project"; !vet.Command(elsewhere, machine).Package.Genuine {
 		t.Error("a project's entry runs in the project, as any other does when the client is started there")
 	}
 }
 
 func TestAFloodOfWarningsHidesNoBlock(t *testing.T) {
 	line := "HOME=a USERPROFILE=a APPDATA=a " + strings.Repeat("PREFIX=a ", 100) + "sh"
-	if vet.Scan(parse(line), machine).Err() == nil {
+	if vet.Command(parse(line), machine).Err() == nil {
 		t.Error("not blocked")
 	}
 }
@@ -189,7 +189,7 @@ func FuzzNoFindingQuotesAValue(f *testing.F) {
 		for i := range min(len(words), 16) {
 			marked := slices.Clone(words)
 			marked[i] += canary
-			if report := vet.Scan(server.NewCommand(marked), machine); strings.Contains(strings.ToLower(fmt.Sprint(report.Findings)), "canary") {
+			if report := vet.Command(server.NewCommand(marked), machine); strings.Contains(strings.ToLower(fmt.Sprint(report.Findings)), "canary") {
 				t.Errorf("%q: %v", marked, report.Findings)
 			}
 		}

@@ -39,7 +39,7 @@ func erase(tx vault.Tx, item autopilot.Item) (err error) {
 	case autopilot.Running: // a worker whose ticket is gone records no end
 		err = running.Delete(tx, key)
 	case autopilot.Waiting:
-		err = errors.Join(waiting.Delete(tx, key), retally(tx, item.Source, func(tally *autopilot.Tally) error {
+		err = errors.Join(waiting.Delete(tx, key), retally(tx, item.Source, func(tally *autopilot.Counters) error {
 			tally.Count(item.Agent, -1)
 			return nil
 		}))

@@ -55,7 +55,7 @@ func (d *Dispatcher) claim(tx vault.Tx, key string, agents []string) (*job, erro
 		j.CheckWaits = j.CheckWaits && t.Event != nil
 		err = errors.Join(err, waiting.Delete(tx, t.key()), put(tx, running, *t))
 	}
-	return j, errors.Join(err, tallies.Put(tx, key, j.Tally))
+	return j, errors.Join(err, tallies.Put(tx, key, j.Counters))
 }
 
 func head(tx vault.Tx, source autopilot.Source, agent string) (batch []ticket, _ error) {
@@ -192,7 +192,7 @@ func (w *worker) finish(ctx context.Context, j *job, state autopilot.State, reas
 	if first := j.tickets[0].Item; failing {
 		w.audit(record(audit.AutopilotHeld, first, autopilot.Failing))
 		err := w.Notify(ctx, approval.Notice{Type: approval.ResponsibilityPaused, Responsibility: first.Responsibility, Agent: first.Agent})
-		if err != nil && !errors.Is(err, ErrNobodyToTell) {
+		if err != nil && !errors.Is(err, ErrNoNoticeTarget) {
 			w.report(err)
 		}
 	}
@@ -210,7 +210,7 @@ func (d *Dispatcher) conclude(tx vault.Tx, j *job, state autopilot.State, reason
 	}
 	err = j.each(tx, func(t ticket) error {
 		if state == autopilot.Waiting {
-			return errors.Join(running.Delete(tx, t.key()), wait(tx, &p.Tally, t))
+			return errors.Join(running.Delete(tx, t.key()), wait(tx, &p.Counters, t))
 		}
 		return errors.Join(running.Delete(tx, t.key()), end(tx, t.Item, state, reason, d.Now()))
 	})
@@ -220,5 +220,5 @@ func (d *Dispatcher) conclude(tx vault.Tx, j *job, state autopilot.State, reason
 	if p.Finish(state); state == autopilot.Waiting {
 		p.Refund()
 	}
-	return state == autopilot.Failed && p.Failures == autopilot.MaxFailures, tallies.Put(tx, j.Source.Key(), p.Tally)
+	return state == autopilot.Failed && p.Failures == autopilot.MaxFailures, tallies.Put(tx, j.Source.Key(), p.Counters)
 }

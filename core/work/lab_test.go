@@ -166,7 +166,7 @@ func (l *lab) emit(n int, agent string, mode subscription.Mode, data string) {
 		for range n {
 			l.emitted++
 			e := subscription.Subscription{Agent: agent, Server: "git", Mode: mode}.NewEvent("push", fmt.Sprint("e", l.emitted), time.Time{}, rawjson.Value(data))
-			err = errors.Join(err, l.Arrived(tx, e, rawjson.Value(data)))
+			err = errors.Join(err, l.Enqueue(tx, e, rawjson.Value(data)))
 		}
 		return err
 	}))
@@ -175,15 +175,15 @@ func (l *lab) emit(n int, agent string, mode subscription.Mode, data string) {
 func (l *lab) pauseNova(paused bool) {
 	l.must(l.Vault.Update(l.t.Context(), func(tx vault.Tx) error {
 		if paused {
-			return pause.Agents.Put(tx, "nova", pause.Pause{})
+			return pause.PausedAgents.Put(tx, "nova", pause.Pause{})
 		}
-		return pause.Agents.Delete(tx, "nova")
+		return pause.PausedAgents.Delete(tx, "nova")
 	}))
 }
 
 // items are oldest first.
 func (l *lab) items() []autopilot.Item {
-	items, _, err := l.Log(l.t.Context(), 0, 2*work.Kept, func(autopilot.Item) bool { return true })
+	items, _, err := l.Log(l.t.Context(), 0, 2*work.MaxFinishedItems, func(autopilot.Item) bool { return true })
 	l.must(err)
 	slices.Reverse(items)
 	return items
@@ -219,12 +219,12 @@ func (l *lab) runs() (all []string) {
 }
 
 // standing is that of the first rule, or else of the first responsibility.
-func (l *lab) standing() work.Standing {
+func (l *lab) standing() work.Activity {
 	rules, duties, err := l.List(l.t.Context(), "")
 	if l.must(err); len(rules) > 0 {
-		return rules[0].Standing
+		return rules[0].Activity
 	}
-	return duties[0].Standing
+	return duties[0].Activity
 }
 
 func (l *lab) audited(line string) (n int) {

@@ -22,7 +22,7 @@ func (d *Dispatcher) Pause(ctx context.Context, by string, source autopilot.Sour
 		event = audit.AutopilotPaused
 	}
 	return d.change(ctx, event, by, source, func(tx vault.Tx) error {
-		return cmp.Or(exists(tx, source), retally(tx, source, func(tally *autopilot.Tally) error {
+		return cmp.Or(exists(tx, source), retally(tx, source, func(tally *autopilot.Counters) error {
 			tally.Resume()
 			tally.Paused = paused
 			return nil
@@ -45,7 +45,7 @@ func exists(tx vault.Tx, source autopilot.Source) error {
 	if source.Rule != "" {
 		command = "autopilot"
 	}
-	return field.Blame("name", fmt.Errorf("there is no %s %s: `toolgate %s list` shows them", source.Kind(), source.Title(), command))
+	return field.InField("name", fmt.Errorf("there is no %s %s: `toolgate %s list` shows them", source.Kind(), source.Title(), command))
 }
 
 func (d *Dispatcher) change(ctx context.Context, event audit.Event, by string, source autopilot.Source, write func(vault.Tx) error) error {
@@ -58,8 +58,8 @@ func (d *Dispatcher) change(ctx context.Context, event audit.Event, by string, s
 	return d.Audit.Append(audit.Record{Event: event, By: by, Detail: source.Key()})
 }
 
-// Standing is how a rule or responsibility fares.
-type Standing struct {
+// Activity is how a rule or responsibility fares.
+type Activity struct {
 	Status autopilot.Status `json:"status"`
 	// HeldUntil is when a status passes by itself.
 	HeldUntil time.Time `json:"held_until,omitzero"`
@@ -74,20 +74,20 @@ type Standing struct {
 	NextCheck  time.Time `json:"next_check,omitzero"`
 }
 
-// Rule is a rule with its standing.
-type Rule struct {
+// RuleReport is a rule with its standing.
+type RuleReport struct {
 	autopilot.Rule
-	Standing
+	Activity
 }
 
-// Responsibility is a responsibility with its standing.
-type Responsibility struct {
+// ResponsibilityReport is a responsibility with its standing.
+type ResponsibilityReport struct {
 	autopilot.Responsibility
-	Standing
+	Activity
 }
 
 // List returns, by name, what sees an agent's events or runs it; for "", everything.
-func (d *Dispatcher) List(ctx context.Context, agent string) (allRules []Rule, duties []Responsibility, err error) {
+func (d *Dispatcher) List(ctx context.Context, agent string) (allRules []RuleReport, duties []ResponsibilityReport, err error) {
 	var plans []plan
 	var paused []string
 	err = d.Vault.View(ctx, func(tx vault.Tx) (err error) {
@@ -98,17 +98,17 @@ func (d *Dispatcher) List(ctx context.Context, agent string) (allRules []Rule, d
 	for _, p := range plans {
 		switch {
 		case p.Source.Rule != "" && (agent == "" || p.rule.EventsOf == "" || agent == p.rule.EventsOf || agent == p.rule.To):
-			allRules = append(allRules, Rule{p.rule, d.standing(&p, paused)})
+			allRules = append(allRules, RuleReport{p.rule, d.standing(&p, paused)})
 		case p.Source.Rule == "" && (agent == "" || agent == p.duty.Agent):
-			duties = append(duties, Responsibility{p.duty, d.standing(&p, paused)})
+			duties = append(duties, ResponsibilityReport{p.duty, d.standing(&p, paused)})
 		}
 	}
 	return allRules, duties, err
 }
 
-func (d *Dispatcher) standing(p *plan, paused []string) Standing {
+func (d *Dispatcher) standing(p *plan, paused []string) Activity {
 	now := d.Now()
-	s := Standing{Waiting: p.Queued(), Running: p.running, UsedToday: p.UsedToday(now), Overflowed: p.Overflowed, Failures: p.Failures, LastStart: p.LastStart}
+	s := Activity{Waiting: p.Queued(), Running: p.running, UsedToday: p.UsedToday(now), Overflowed: p.Overflowed, Failures: p.Failures, LastStart: p.LastStart}
 	s.Status, s.HeldUntil = d.status(p, now)
 	if pace := d.pace(p); !pace.Ended(now) && !pace.Ended(p.Due) {
 		s.NextCheck = p.Due

@@ -16,14 +16,14 @@ import (
 
 // A plan is a rule or else a responsibility, with how it stands.
 type plan struct {
-	autopilot.Tally
+	autopilot.Counters
 	rule    autopilot.Rule
 	duty    autopilot.Responsibility
 	running int
 }
 
 func readPlan(tx vault.Tx, key string) (p plan, found bool, err error) {
-	if p.Tally, found, err = tallies.Get(tx, key); err != nil || !found {
+	if p.Counters, found, err = tallies.Get(tx, key); err != nil || !found {
 		return p, false, err
 	}
 	if p.Source.Rule != "" {
@@ -45,7 +45,7 @@ func readPlans(tx vault.Tx) ([]plan, error) {
 	}
 	plans, byKey := make([]plan, len(all)), map[string]*plan{}
 	for i, tally := range all {
-		plans[i].Tally, byKey[tally.Source.Key()] = tally, &plans[i]
+		plans[i].Counters, byKey[tally.Source.Key()] = tally, &plans[i]
 	}
 	of := func(key string) *plan { return cmp.Or(byKey[key], &plan{}) } // a removed source may still run
 	for _, rule := range allRules {
@@ -63,7 +63,7 @@ func readPlans(tx vault.Tx) ([]plan, error) {
 
 func (p *plan) notifies() bool { return p.rule.Action == autopilot.Notify }
 
-func pausedAgents(tx vault.Tx) []string { return pause.Agents.Keys(tx, "") }
+func pausedAgents(tx vault.Tx) []string { return pause.PausedAgents.Keys(tx, "") }
 
 // ready returns why an agent cannot run now. A notice goes whatever its agent's
 // state. It may use the store, so it is not for a transaction.
@@ -72,17 +72,17 @@ func (d *Dispatcher) ready(p *plan, agent string, paused []string) error {
 		return nil
 	}
 	if slices.Contains(paused, agent) {
-		return pause.Error(agent)
+		return pause.PausedError(agent)
 	}
 	_, err := d.Agents.Get(agent)
 	return err
 }
 
-func (d *Dispatcher) pace(p *plan) autopilot.Pace {
+func (d *Dispatcher) pace(p *plan) autopilot.RateLimit {
 	if p.Source.Rule != "" {
-		return p.rule.Pace(d.Settings.FiringsPerMinute)
+		return p.rule.RateLimit(d.Settings.FiringsPerMinute)
 	}
-	return p.duty.Pace()
+	return p.duty.RateLimit()
 }
 
 func (d *Dispatcher) status(p *plan, now time.Time) (autopilot.Status, time.Time) {
@@ -99,21 +99,21 @@ func (d *Dispatcher) nextTurn(duty autopilot.Responsibility, now time.Time) (tim
 		return time.Time{}, err
 	}
 	next, err := d.Cron(duty.Cron, now.In(zone))
-	return next, field.Blame("cron", err)
+	return next, field.InField("cron", err)
 }
 
 // Location finds a zone that means the same to every gateway.
 func (d *Dispatcher) Location(name string) (*time.Location, error) {
 	zone, err := d.Zone(name)
 	if err != nil || name == "Local" {
-		return nil, field.Blame("zone", fmt.Errorf("there is no time zone %.60q: name one such as Europe/Berlin or UTC", name))
+		return nil, field.InField("zone", fmt.Errorf("there is no time zone %.60q: name one such as Europe/Berlin or UTC", name))
 	}
 	return zone, nil
 }
 
 // needsTending reports whether a responsibility's schedule or end has come.
 func (p *plan) needsTending(now time.Time) bool {
-	if p.duty.Pace().Ended(now) {
+	if p.duty.RateLimit().Ended(now) {
 		return p.Queued() > 0
 	}
 	return !p.Due.IsZero() && !now.Before(p.Due)
@@ -128,10 +128,10 @@ func (d *Dispatcher) tend(tx vault.Tx, key string, now time.Time) error {
 	status, _ := d.status(&p, now)
 	if status == autopilot.Ended {
 		p.Waiting, p.CheckWaits = nil, false
-		return errors.Join(drop(tx, p.Source, autopilot.PastEnd, now), tallies.Put(tx, key, p.Tally))
+		return errors.Join(drop(tx, p.Source, autopilot.PastEnd, now), tallies.Put(tx, key, p.Counters))
 	}
 	if p.Due, err = d.nextTurn(p.duty, now); err == nil && !p.CheckWaits && status != autopilot.Paused && status != autopilot.Failing {
-		err = d.enqueue(tx, &p.Tally, ticket{Item: p.duty.ScheduledWork()}, now)
+		err = d.enqueue(tx, &p.Counters, ticket{Item: p.duty.ScheduledWork()}, now)
 	}
-	return errors.Join(err, tallies.Put(tx, key, p.Tally))
+	return errors.Join(err, tallies.Put(tx, key, p.Counters))
 }

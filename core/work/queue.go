@@ -11,8 +11,8 @@ import (
 	"github.com/toolgate/toolgate/core/vault"
 )
 
-// Kept is how much ended work stays on record.
-const Kept = 10_000
+// MaxFinishedItems is how much ended work stays on record.
+const MaxFinishedItems = 10_000
 
 // A ticket is work that has not ended, with all that it needs of its event.
 type ticket struct {
@@ -43,7 +43,7 @@ func count(tx vault.Tx, name string) (int64, error) {
 }
 
 // retally changes the tally of a source, unless that has been removed.
-func retally(tx vault.Tx, source autopilot.Source, change func(*autopilot.Tally) error) error {
+func retally(tx vault.Tx, source autopilot.Source, change func(*autopilot.Counters) error) error {
 	tally, found, err := tallies.Get(tx, source.Key())
 	if err != nil || !found {
 		return err
@@ -54,9 +54,9 @@ func retally(tx vault.Tx, source autopilot.Source, change func(*autopilot.Tally)
 	return tallies.Put(tx, source.Key(), tally)
 }
 
-// Arrived queues the work of an event, in the transaction that stores it.
+// Enqueue queues the work of an event, in the transaction that stores it.
 // Conditions see whole, the data before it was cut.
-func (d *Dispatcher) Arrived(tx vault.Tx, stored subscription.Event, whole rawjson.Value) error {
+func (d *Dispatcher) Enqueue(tx vault.Tx, stored subscription.Event, whole rawjson.Value) error {
 	allRules, err := rules.List(tx, "")
 	if err != nil {
 		return err
@@ -65,7 +65,7 @@ func (d *Dispatcher) Arrived(tx vault.Tx, stored subscription.Event, whole rawjs
 	if err != nil || len(allRules)+len(duties) == 0 {
 		return err
 	}
-	e, now := autopilot.See(stored, whole), d.Now()
+	e, now := autopilot.NewEvent(stored, whole), d.Now()
 	var caused []autopilot.Item
 	for _, rule := range allRules {
 		if rule.Matches(e) {
@@ -73,12 +73,12 @@ func (d *Dispatcher) Arrived(tx vault.Tx, stored subscription.Event, whole rawjs
 		}
 	}
 	for _, duty := range duties {
-		if !duty.Pace().Ended(now) && duty.Matches(e) {
+		if !duty.RateLimit().Ended(now) && duty.Matches(e) {
 			caused = append(caused, duty.Work(e))
 		}
 	}
 	for _, item := range caused {
-		err := retally(tx, item.Source, func(tally *autopilot.Tally) error {
+		err := retally(tx, item.Source, func(tally *autopilot.Counters) error {
 			if tally.Paused && item.Rule != "" { // a paused responsibility goes on collecting
 				return nil
 			}
@@ -91,7 +91,7 @@ func (d *Dispatcher) Arrived(tx vault.Tx, stored subscription.Event, whole rawjs
 	return nil
 }
 
-func (d *Dispatcher) enqueue(tx vault.Tx, tally *autopilot.Tally, t ticket, now time.Time) (err error) {
+func (d *Dispatcher) enqueue(tx vault.Tx, tally *autopilot.Counters, t ticket, now time.Time) (err error) {
 	t.Item.Queued = now
 	if t.Item.ID, err = count(tx, "items"); err != nil {
 		return err
@@ -106,7 +106,7 @@ func (d *Dispatcher) enqueue(tx vault.Tx, tally *autopilot.Tally, t ticket, now 
 	return wait(tx, tally, t)
 }
 
-func wait(tx vault.Tx, tally *autopilot.Tally, t ticket) error {
+func wait(tx vault.Tx, tally *autopilot.Counters, t ticket) error {
 	t.Item.State, t.Item.Started = autopilot.Waiting, time.Time{}
 	tally.Count(t.Item.Agent, 1)
 	tally.CheckWaits = tally.CheckWaits || t.Event == nil
@@ -124,11 +124,11 @@ func end(tx vault.Tx, item autopilot.Item, state autopilot.State, reason string,
 	if err == nil {
 		err = errors.Join(items.Put(tx, ordinal(item.ID), item), endings.Put(tx, ordinal(n), item.ID))
 	}
-	if err != nil || n <= Kept {
+	if err != nil || n <= MaxFinishedItems {
 		return err
 	}
-	oldest, _, _ := endings.Get(tx, ordinal(n-Kept)) // a damaged one goes too
-	return errors.Join(items.Delete(tx, ordinal(oldest)), endings.Delete(tx, ordinal(n-Kept)))
+	oldest, _, _ := endings.Get(tx, ordinal(n-MaxFinishedItems)) // a damaged one goes too
+	return errors.Join(items.Delete(tx, ordinal(oldest)), endings.Delete(tx, ordinal(n-MaxFinishedItems)))
 }
 
 // dequeue takes all of a source's waiting work off the queue, and hands on what is not damaged.

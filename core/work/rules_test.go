@@ -98,7 +98,9 @@ func TestTheQueueAndItsHistoryAreBounded(t *testing.T) {
 		l.Settings.MaxWaiting = 3
 		l.rule(autopilot.Rule{Name: "r"})
 		l.emit(5, "nova", explore, "{}")
-		skip := func(tx vault.Tx) error { return vault.Table[int64]("work_counters").Put(tx, "endings", work.Kept-1) }
+		skip := func(tx vault.Tx) error {
+			return vault.Table[int64]("work_counters").Put(tx, "endings", work.MaxFinishedItems-1)
+		}
 		l.must(l.Vault.Update(l.t.Context(), skip)) // as if that much had ended
 		l.emit(1, "nova", explore, "{}")
 		same(l, "at the limit", "3 waiting, 3 dropped(queue_full)", l.outcomes())
@@ -225,7 +227,7 @@ func TestWorkThatALateRefusalReturnsCostsNoBudget(t *testing.T) {
 		racing := *l.Dispatcher
 		racing.Launch = func(context.Context, launch.Request) (launch.Run, error) {
 			l.pauseNova(true)
-			return launch.Run{}, &launch.Refusal{Cause: pause.Error("nova")}
+			return launch.Run{}, &launch.Refusal{Cause: pause.PausedError("nova")}
 		}
 		l.serve(&racing)()
 		same(l, "refused", "1 waiting", l.outcomes())

@@ -25,21 +25,21 @@ func (d *Dispatcher) AddRule(ctx context.Context, by string, rule autopilot.Rule
 	if _, err := d.vet(rule); err != nil {
 		return err
 	}
-	_, err := d.save(ctx, by, plan{Tally: autopilot.Tally{Source: rule.Source()}, rule: rule}, replace)
+	_, err := d.save(ctx, by, plan{Counters: autopilot.Counters{Source: rule.Source()}, rule: rule}, replace)
 	return err
 }
 
 // AddResponsibility is like [Dispatcher.AddRule]. Its schedule counts from its creation.
-func (d *Dispatcher) AddResponsibility(ctx context.Context, by string, duty autopilot.Responsibility, replace bool) (Responsibility, error) {
+func (d *Dispatcher) AddResponsibility(ctx context.Context, by string, duty autopilot.Responsibility, replace bool) (ResponsibilityReport, error) {
 	if err := duty.Check(); err != nil {
-		return Responsibility{}, err
+		return ResponsibilityReport{}, err
 	}
 	due, err := d.nextTurn(duty, duty.Created)
 	if err != nil {
-		return Responsibility{}, err
+		return ResponsibilityReport{}, err
 	}
-	saved, err := d.save(ctx, by, plan{Tally: autopilot.Tally{Source: duty.Source(), Due: due}, duty: duty}, replace)
-	return Responsibility{duty, d.standing(&saved, nil)}, err
+	saved, err := d.save(ctx, by, plan{Counters: autopilot.Counters{Source: duty.Source(), Due: due}, duty: duty}, replace)
+	return ResponsibilityReport{duty, d.standing(&saved, nil)}, err
 }
 
 func (d *Dispatcher) save(ctx context.Context, by string, wanted plan, replace bool) (p plan, err error) {
@@ -52,7 +52,7 @@ func (d *Dispatcher) save(ctx context.Context, by string, wanted plan, replace b
 		case found && replace:
 			err = p.succeed(tx, old, d.Now())
 		case found:
-			err = field.Blame("name", fmt.Errorf("there is a %s %s already: choose another name, or change that one with --replace", source.Kind(), source.Title()))
+			err = field.InField("name", fmt.Errorf("there is a %s %s already: choose another name, or change that one with --replace", source.Kind(), source.Title()))
 		case len(tallies.Keys(tx, "")) >= MaxSources:
 			err = fmt.Errorf("a home has at most %d rules and responsibilities: remove one", MaxSources)
 		}
@@ -74,16 +74,16 @@ func (d *Dispatcher) save(ctx context.Context, by string, wanted plan, replace b
 func (p *plan) put(tx vault.Tx) error {
 	key := p.Source.Key()
 	if p.Source.Rule != "" {
-		return errors.Join(rules.Put(tx, key, p.rule), tallies.Put(tx, key, p.Tally))
+		return errors.Join(rules.Put(tx, key, p.rule), tallies.Put(tx, key, p.Counters))
 	}
-	return errors.Join(responsibilities.Put(tx, key, p.duty), tallies.Put(tx, key, p.Tally))
+	return errors.Join(responsibilities.Put(tx, key, p.duty), tallies.Put(tx, key, p.Counters))
 }
 
 // succeed takes over from an earlier version, and gives each piece of waiting
 // work the agent and lane that it would get now.
 func (p *plan) succeed(tx vault.Tx, old plan, now time.Time) error {
 	old.Due, old.Waiting, old.CheckWaits = p.Due, nil, false
-	p.Tally, p.running = old.Tally, old.running
+	p.Counters, p.running = old.Counters, old.running
 	judge := *p // the earlier conditions have held already, on data that may since have been cut
 	judge.rule.When, judge.duty.When = without(p.rule.When, old.rule.When), without(p.duty.When, old.duty.When)
 	return dequeue(tx, p.Source, func(t ticket) error {
@@ -92,7 +92,7 @@ func (p *plan) succeed(tx vault.Tx, old plan, now time.Time) error {
 			return end(tx, t.Item, autopilot.Dropped, autopilot.Replaced, now)
 		}
 		t.Item.Agent, t.Item.Lane = item.Agent, item.Lane
-		return wait(tx, &p.Tally, t)
+		return wait(tx, &p.Counters, t)
 	})
 }
 
@@ -101,7 +101,7 @@ func (p *plan) work(t ticket) (_ autopilot.Item, wanted bool) {
 	if t.Event == nil {
 		return p.duty.ScheduledWork(), p.duty.Scheduled()
 	}
-	e := autopilot.See(*t.Event, t.Event.Data)
+	e := autopilot.NewEvent(*t.Event, t.Event.Data)
 	if p.Source.Rule != "" {
 		return p.rule.Work(e), p.rule.Matches(e)
 	}

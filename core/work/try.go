@@ -62,7 +62,7 @@ func (d *Dispatcher) Try(rule autopilot.Rule, events []subscription.Event) ([]At
 	}
 	attempts := make([]Attempt, len(events))
 	for i, stored := range events {
-		e := autopilot.See(stored, stored.Data)
+		e := autopilot.NewEvent(stored, stored.Data)
 		a := Attempt{EventID: e.EventID, EventAgent: e.Agent, Server: e.Server, Name: e.Name, Time: e.Time, Truncated: e.Truncated, Matches: rule.Matches(e)}
 		if item := rule.Work(e); a.Matches && rule.Action != autopilot.Notify {
 			a.Agent, a.Lane, a.Prompt = item.Agent, item.Lane, autopilot.Prompt(task, stored)
@@ -80,5 +80,5 @@ func (d *Dispatcher) vet(rule autopilot.Rule) (task string, err error) {
 	if task, err = d.Skill(cmp.Or(rule.To, rule.EventsOf), rule.Skill); err == nil {
 		err = autopilot.CheckText("skill "+rule.Skill, task)
 	}
-	return task, field.Blame("skill", err)
+	return task, field.InField("skill", err)
 }

@@ -27,7 +27,7 @@ const (
 	// These have the key of their source. An event opens every rule and responsibility.
 	rules            vault.Table[autopilot.Rule]           = "autopilot_rules"
 	responsibilities vault.Table[autopilot.Responsibility] = "autopilot_responsibilities"
-	tallies          vault.Table[autopilot.Tally]          = "autopilot_tallies"
+	tallies          vault.Table[autopilot.Counters]       = "autopilot_tallies"
 
 	// Work that has not ended is in one of these, under SOURCE/AGENT/ID.
 	waiting vault.Table[ticket] = "work_waiting"
@@ -39,8 +39,8 @@ const (
 	counters vault.Table[int64]          = "work_counters"
 )
 
-// ErrNobodyToTell fails a notice that has nowhere to go.
-var ErrNobodyToTell = errors.New("notices go nowhere yet: run `toolgate approvals webhook set`, or set notify_command under [approvals] in config.toml")
+// ErrNoNoticeTarget fails a notice that has nowhere to go.
+var ErrNoNoticeTarget = errors.New("notices go nowhere yet: run `toolgate approvals webhook set`, or set notify_command under [approvals] in config.toml")
 
 // Dispatcher keeps the rules and responsibilities, and the work that they queue. It is safe for concurrent use.
 type Dispatcher struct {
@@ -57,7 +57,7 @@ type Dispatcher struct {
 	Redact func(ctx context.Context, agent string, e subscription.Event) (subscription.Event, error)
 	// Skill reads one of an agent's prompt files.
 	Skill func(agent, name string) (string, error)
-	// Notify delivers a notice, or returns [ErrNobodyToTell].
+	// Notify delivers a notice, or returns [ErrNoNoticeTarget].
 	Notify func(context.Context, approval.Notice) error
 	// Zone finds a time zone, and Cron the first time after another that a cron line names.
 	Zone func(name string) (*time.Location, error)

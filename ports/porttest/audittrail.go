@@ -54,7 +54,7 @@ func AuditTrail(t *testing.T, open func(t *testing.T, key func() ([]byte, error)
 		key = "new"
 		moved := export(t, from)
 		for range 2 {
-			must(t, to.Adopt(t.Context(), yielding(moved, nil)))
+			must(t, to.Import(t.Context(), yielding(moved, nil)))
 		}
 		if diff := cmp.Diff(moved, export(t, to)); diff != "" {
 			t.Error(diff)
@@ -69,11 +69,11 @@ func AuditTrail(t *testing.T, open func(t *testing.T, key func() ([]byte, error)
 		log, cut := keyed(t, new("key")), errors.New("cut short")
 		empty := export(t, log)
 		must(t, log.Append(audit.Record{}))
-		if err := log.Adopt(t.Context(), yielding([][]byte{nil, []byte("line")}, cut)); !errors.Is(err, cut) {
+		if err := log.Import(t.Context(), yielding([][]byte{nil, []byte("line")}, cut)); !errors.Is(err, cut) {
 			t.Errorf("got %v", err)
 		}
 		wantIntact(t, log, 1)
-		must(t, log.Adopt(t.Context(), yielding(empty, nil)))
+		must(t, log.Import(t.Context(), yielding(empty, nil)))
 		wantIntact(t, log, 0)
 		must(t, log.Append(audit.Record{}))
 		wantIntact(t, log, 1)

@@ -257,14 +257,14 @@ func storeRevisesByTable(t *testing.T, s ports.Store) {
 		return n
 	}
 	put(t, s, "a")
-	quiet, busy, part := revision("t"), revision("t", "counter"), revision(ports.Part("t", "a"))
+	quiet, busy, part := revision("t"), revision("t", "counter"), revision(ports.Partition("t", "a"))
 	_, err := Increment(t.Context(), s)
 	must(t, err)
 	if revision("t") != quiet || revision("t", "counter") == busy {
 		t.Error("a revision did not follow its own tables alone")
 	}
 	must(t, s.Update(t.Context(), func(tx ports.Tx) error { return tx.Delete("t", "a") }))
-	if revision("t") == quiet || revision(ports.Part("t", "a")) == part {
+	if revision("t") == quiet || revision(ports.Partition("t", "a")) == part {
 		t.Error("a deletion went unnoticed")
 	}
 }

@@ -169,8 +169,8 @@ func Match(line []byte, filter audit.Filter) (record audit.Record, matches bool)
 	return record, matches
 }
 
-// Needles returns texts that are all in every line that the filter selects.
-func Needles(f audit.Filter) (needles [][]byte) {
+// Substrings returns texts that are all in every line that the filter selects.
+func Substrings(f audit.Filter) (needles [][]byte) {
 	for name, value := range map[string]string{"agent": f.Agent, "server": f.Server, "tool": f.Tool, "event": string(f.Event), "verdict": f.Verdict} {
 		if value != "" && len(value) <= MaxField {
 			needles = append(needles, appendMember(nil, `,"`+name+`":"`, value))
@@ -185,9 +185,9 @@ func whole(line []byte) bool {
 		bytes.HasPrefix(line[len(line)-macSize:], []byte(macOpen)) && bytes.HasSuffix(line, []byte(lineClose))
 }
 
-// Holed reports whether a line has the zeros that a power cut leaves in place
+// HasZeros reports whether a line has the zeros that a power cut leaves in place
 // of a block that was never written.
-func Holed(line []byte) bool { return bytes.IndexByte(line, 0) >= 0 }
+func HasZeros(line []byte) bool { return bytes.IndexByte(line, 0) >= 0 }
 
 // Torn reports whether a line is the beginning of a record.
 func Torn(line []byte) bool {
@@ -196,8 +196,8 @@ func Torn(line []byte) bool {
 	return n > 0 && string(line[:n]) == seqOpen[:n] && !finished
 }
 
-// Is reports whether an authentic line records an event. Quotes in values are
+// HasEvent reports whether an authentic line records an event. Quotes in values are
 // escaped, so no value can pass for the member.
-func Is(line []byte, event audit.Event) bool {
+func HasEvent(line []byte, event audit.Event) bool {
 	return bytes.Contains(line, []byte(`,"event":"`+event+`"`))
 }

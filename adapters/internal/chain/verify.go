@@ -66,11 +66,11 @@ func (v *Verifier) Visit(file string, number int, line []byte) {
 			v.note(audit.Edited, v.last.Seq+1, v.last.Seq+1)
 			v.run.torn = true
 		}
-		v.run = run{v.run.lines + 1, v.run.torn && Torn(line), v.run.holed || Holed(line)}
+		v.run = run{v.run.lines + 1, v.run.torn && Torn(line), v.run.holed || HasZeros(line)}
 		return
 	}
 	v.report.Records++
-	recovered := Is(line, audit.LogRecovered)
+	recovered := HasEvent(line, audit.LogRecovered)
 	// A process that dies tears only the last line, so the next writer saw it.
 	v.run.torn = v.run.torn && recovered
 	v.reach(self.Seq)
@@ -87,7 +87,7 @@ func (v *Verifier) Visit(file string, number int, line []byte) {
 			v.excuse(synced)
 		}
 	}
-	if Is(line, audit.LogMarkerLost) {
+	if HasEvent(line, audit.LogMarkerLost) {
 		v.note(audit.MarkerLost, self.Seq, self.Seq)
 	}
 	v.last = self

@@ -5,8 +5,8 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// Text returns a file's content as UTF-8 with no byte order mark.
-func Text(content []byte) ([]byte, error) {
+// DecodeText returns a file's content as UTF-8 with no byte order mark.
+func DecodeText(content []byte) ([]byte, error) {
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), content)
 	return text, err
 }

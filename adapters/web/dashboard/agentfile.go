@@ -47,7 +47,7 @@ func editedText(c echo.Context) *string {
 
 func saveAgentFile(c echo.Context) error {
 	_, err := web.Call(c, admin.PolicyReplaceFile, admin.FileChange{Agent: c.Param("agent"), Text: editedText(c), Base: c.FormValue("base")})
-	if field.Of(err) == "base" {
+	if field.FieldOf(err) == "base" {
 		err = errOvertaken
 	}
 	return then(c, err, "/agents/"+c.Param("agent")+"/file", "done", "saved")

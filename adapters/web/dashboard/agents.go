@@ -65,7 +65,7 @@ func setApprovers(c echo.Context) error {
 	return then(c, err, "/agents", "done", "saved")
 }
 
-func switchAgent(method *admin.Method[admin.OfAgent, admin.Switched], done string) echo.HandlerFunc {
+func switchAgent(method *admin.Method[admin.OfAgent, admin.PauseResult], done string) echo.HandlerFunc {
 	return func(c echo.Context) error {
 		_, err := web.Call(c, method, admin.OfAgent{Agent: c.Param("agent")})
 		return then(c, err, "/agents", "done", done)

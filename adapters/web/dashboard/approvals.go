@@ -49,7 +49,7 @@ func loadCard(c echo.Context) (approval.Card, error) {
 
 // decideCard leads to the card and not to the inbox, where the next card would lie under the finger.
 func decideCard(c echo.Context) error {
-	decision := admin.Decision{ID: c.Param("id"), Reason: typed(c, "reason"), For: c.FormValue("for")}
+	decision := admin.ApprovalDecision{ID: c.Param("id"), Reason: typed(c, "reason"), For: c.FormValue("for")}
 	decision.Approve = new(checked(c, "approve") || decision.For != "")
 	card, err := web.Call(c, admin.ApprovalDecide, decision)
 	return then(c, err, "/approvals/"+card.ID)

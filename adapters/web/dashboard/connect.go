@@ -90,7 +90,7 @@ func completeByPaste(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	connection, err := web.Call(c, admin.RemoteComplete, admin.Answer{URL: url})
+	connection, err := web.Call(c, admin.RemoteComplete, admin.CallbackAddress{URL: url})
 	return showConnection(c, connection, err)
 }
 

@@ -11,9 +11,9 @@ import (
 )
 
 func mountEntrance(s *web.Server) {
-	signInPage, setupPage := show("signin", web.WelcomeOf), show("setup", checkSetup)
+	signInPage, setupPage := show("signin", web.SignInOptionsOf), show("setup", checkSetup)
 	s.Public(http.MethodGet, web.SignInPath, func(c echo.Context) error {
-		if admin.SignedIn.Admits(web.Caller(c)) {
+		if admin.SignedIn.Includes(web.Caller(c)) {
 			return goNext(c, nil)
 		}
 		return signInPage(c)

@@ -54,14 +54,14 @@ func eventSource(c echo.Context) admin.EventSource {
 
 type eventOffer struct {
 	admin.EventSource
-	subscription.Offer
+	subscription.Listing
 	Problem string
 }
 
 // loadOffer shows a refusal on the page, since most servers have no events.
 func loadOffer(c echo.Context) (page eventOffer, err error) {
 	page.EventSource = eventSource(c)
-	if page.Offer, err = web.Call(c, admin.EventsDiscover, page.EventSource); err != nil {
+	if page.Listing, err = web.Call(c, admin.EventsDiscover, page.EventSource); err != nil {
 		page.Problem = err.Error()
 	}
 	return page, nil
@@ -69,7 +69,7 @@ func loadOffer(c echo.Context) (page eventOffer, err error) {
 
 func subscribe(c echo.Context) error {
 	source := eventSource(c)
-	wish := admin.Subscribe{
+	wish := admin.NewSubscription{
 		Agent: source.Agent, Server: source.Server, Names: slices.Concat(several(c, "event_types"), words(c, "unlisted")),
 		Mode: typed(c, "mode"), Delivery: typed(c, "delivery"), ServerKey: typed(c, "server_key"), Arguments: map[string]rawjson.Value{},
 	}
@@ -77,7 +77,7 @@ func subscribe(c echo.Context) error {
 		if text := typed(c, "arguments."+name); text != "" {
 			arguments, err := rawjson.Parse([]byte(text))
 			if err != nil || !arguments.IsObject() {
-				return field.Blame("arguments."+name, errors.New(`the arguments must be one JSON object, such as {"name":"value"}`))
+				return field.InField("arguments."+name, errors.New(`the arguments must be one JSON object, such as {"name":"value"}`))
 			}
 			wish.Arguments[name] = arguments
 		}
@@ -87,7 +87,7 @@ func subscribe(c echo.Context) error {
 
 func trustSource(c echo.Context) error {
 	source := eventSource(c)
-	_, err := web.Call(c, admin.PolicyTrust, admin.Trust{Agent: source.Agent, Server: source.Server, Trusted: new(true)})
+	_, err := web.Call(c, admin.PolicyTrust, admin.TrustChange{Agent: source.Agent, Server: source.Server, Trusted: new(true)})
 	return then(c, err, "/events", "done", "saved")
 }
 

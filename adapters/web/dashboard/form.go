@@ -108,7 +108,7 @@ func (c control) Chosen(value string) bool { return slices.Contains(c.chosen, va
 // private-lines, which come back sealed.
 func (f form) Field(kind, name, label string) control {
 	c := control{Kind: kind, ID: anchor(f.ID, name), Name: name, Label: label, Autocomplete: "off", sent: f.Sent}
-	if f.Failed() && field.Of(f.visit.failure.err) == name {
+	if f.Failed() && field.FieldOf(f.visit.failure.err) == name {
 		c.Error, f.visit.failure.byField = f.visit.failure.err.Error(), true
 	}
 	switch {

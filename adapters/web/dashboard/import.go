@@ -55,7 +55,7 @@ type importForm struct {
 }
 
 type importWay struct {
-	importing.Preview
+	importing.ImportPreview
 	Alternative, Picked bool
 }
 
@@ -70,9 +70,9 @@ func loadImport(c echo.Context) (importForm, error) {
 	preview, err := web.Call(c, admin.ImportPreview, source)
 	page := importForm{Digest: preview.Digest, URL: web.Seal(c, source.URL), Text: web.Seal(c, source.Text)}
 	for _, s := range preview.Servers {
-		page.Ways = append(page.Ways, importWay{Preview: s, Picked: !checked(c, "digest")})
+		page.Ways = append(page.Ways, importWay{ImportPreview: s, Picked: !checked(c, "digest")})
 		for _, other := range s.Alternatives {
-			page.Ways = append(page.Ways, importWay{Preview: other, Alternative: true})
+			page.Ways = append(page.Ways, importWay{ImportPreview: other, Alternative: true})
 		}
 	}
 	return page, err
@@ -91,5 +91,5 @@ func requestImport(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	return requestServer(c, admin.Wish{Agent: order.Agent, Source: order.Source, Env: order.Env})
+	return requestServer(c, admin.RequestParams{Agent: order.Agent, Source: order.Source, Env: order.Env})
 }

@@ -21,7 +21,7 @@ func mountMarketplace(s section) {
 type marketplace struct {
 	Query     string
 	Catalogue []admin.CatalogueEntry
-	admin.Matches
+	admin.SearchResults
 }
 
 func loadMarketplace(c echo.Context) (page marketplace, err error) {
@@ -29,7 +29,7 @@ func loadMarketplace(c echo.Context) (page marketplace, err error) {
 		catalogue, err := web.Call(c, admin.Catalogue, admin.None{})
 		return marketplace{Catalogue: catalogue.Servers}, err
 	}
-	if page.Matches, err = web.Call(c, admin.RegistrySearch, admin.Search{Query: page.Query, Cursor: c.QueryParam("cursor")}); err != nil {
+	if page.SearchResults, err = web.Call(c, admin.RegistrySearch, admin.Search{Query: page.Query, Cursor: c.QueryParam("cursor")}); err != nil {
 		page.Problem = err.Error() // the search field stays
 	}
 	return page, nil
@@ -57,7 +57,7 @@ func loadInstall(c echo.Context) (page installForm, err error) {
 	}
 	for _, agent := range append([]string{page.Agents.Chosen}, page.Agents.Names...) {
 		page.Agents.Chosen = agent
-		if page.InstallPreview, err = web.Call(c, admin.RegistryPreview, wanted(c, agent)); err == nil || field.Of(err) == "name" {
+		if page.InstallPreview, err = web.Call(c, admin.RegistryPreview, wanted(c, agent)); err == nil || field.FieldOf(err) == "name" {
 			break
 		}
 	}
@@ -70,8 +70,8 @@ func installServer(c echo.Context) (err error) {
 	if order.Env, err = inputs(c, "env."); err != nil {
 		return err
 	}
-	if !admin.Admins.Admits(web.Caller(c)) {
-		return requestServer(c, admin.Wish{
+	if !admin.Admins.Includes(web.Caller(c)) {
+		return requestServer(c, admin.RequestParams{
 			Agent: order.Agent, ServerName: order.ServerName, Env: order.Env, Limits: order.Limits, Name: order.Name, Version: order.Version, Choice: order.Choice,
 		})
 	}

@@ -21,7 +21,7 @@ func (o overview) Calm() bool {
 }
 
 func loadOverview(c echo.Context) (page overview, err error) {
-	if page.Overview, err = web.Call(c, admin.OverviewShow, admin.None{}); err != nil || !admin.Admins.Admits(web.Caller(c)) {
+	if page.Overview, err = web.Call(c, admin.OverviewShow, admin.None{}); err != nil || !admin.Admins.Includes(web.Caller(c)) {
 		return page, err
 	}
 	page.Span = cmp.Or(c.QueryParam("span"), "day")

@@ -22,7 +22,7 @@ type requestReview struct {
 
 // requestServer shows what approvers will see, and files the request once the
 // requester has seen that. Taking a mark off would show more, so it needs another look.
-func requestServer(c echo.Context, wish admin.Wish) error {
+func requestServer(c echo.Context, wish admin.RequestParams) error {
 	wish.Secret = several(c, "secret")
 	unmarked := slices.ContainsFunc(several(c, "was_secret"), func(name string) bool { return !slices.Contains(wish.Secret, name) })
 	if checked(c, "send") && !unmarked {

@@ -109,7 +109,7 @@ func setRule(c echo.Context) error {
 }
 
 func trust(c echo.Context) error {
-	_, err := web.Call(c, admin.PolicyTrust, admin.Trust{Agent: c.FormValue("agent_id"), Server: c.FormValue("server"), Trusted: new(checked(c, "trusted"))})
+	_, err := web.Call(c, admin.PolicyTrust, admin.TrustChange{Agent: c.FormValue("agent_id"), Server: c.FormValue("server"), Trusted: new(checked(c, "trusted"))})
 	return backInPlace(c, err)
 }
 
@@ -153,7 +153,7 @@ func tryTool(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	call := admin.Call{Agent: page.Agent, Server: page.Server, Tool: page.Tool.Tool, Arguments: rawjson.Value(cmp.Or(typed(c, "arguments"), "{}"))}
+	call := admin.ToolRequest{Agent: page.Agent, Server: page.Server, Tool: page.Tool.Tool, Arguments: rawjson.Value(cmp.Or(typed(c, "arguments"), "{}"))}
 	explained, err := web.Call(c, admin.PolicyExplain, call)
 	if page.Explained = &explained; err == nil && checked(c, "call") {
 		var answer admin.CallResult

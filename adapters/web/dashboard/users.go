@@ -28,7 +28,7 @@ func mountUsers(s section) {
 
 func readRole(c echo.Context) (accounts.Role, error) {
 	role, err := accounts.ParseRole(c.FormValue("role"))
-	return role, field.Blame("role", err)
+	return role, field.InField("role", err)
 }
 
 func addUser(c echo.Context) error {
@@ -64,14 +64,14 @@ func setSSOSecret(c echo.Context) error {
 
 type tokens struct {
 	admin.Tokens
-	admin.Names
+	admin.AgentNameList
 	admin.Users
 }
 
 func loadTokens(c echo.Context) (page tokens, _ error) {
 	var errs [3]error
 	page.Tokens, errs[0] = web.Call(c, admin.TokenList, admin.None{})
-	page.Names, errs[1] = web.Call(c, admin.AgentNames, admin.None{})
+	page.AgentNameList, errs[1] = web.Call(c, admin.AgentNames, admin.None{})
 	page.Users, errs[2] = web.Call(c, admin.UserList, admin.None{})
 	return page, cmp.Or(errs[:]...)
 }

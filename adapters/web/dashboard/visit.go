@@ -43,14 +43,14 @@ var navigation = []link{
 }
 
 // Admin reports whether the caller is an administrator.
-func (v *visit) Admin() bool { return admin.Admins.Admits(v.Caller) }
+func (v *visit) Admin() bool { return admin.Admins.Includes(v.Caller) }
 
 // Param returns a parameter of the address or the form.
 func (v *visit) Param(name string) string { return v.c.FormValue(name) }
 
 // Navigation lists the sections that the caller may enter.
 func (v *visit) Navigation() []link {
-	return slices.DeleteFunc(slices.Clone(navigation), func(l link) bool { return !l.Who.Admits(v.Caller) })
+	return slices.DeleteFunc(slices.Clone(navigation), func(l link) bool { return !l.Who.Includes(v.Caller) })
 }
 
 // Within reports whether the page is at a path or below it.

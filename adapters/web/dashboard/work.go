@@ -32,7 +32,7 @@ func mountWork(s section) {
 	s.get(rulesPath+"/add", ruleForm)
 	s.post(rulesPath+"/add", addOrTryRule, ruleForm)
 	s.get(rulesPath+"/try", func(c echo.Context) error {
-		return renderCall(c, "autopilot-try", admin.AutopilotTry, admin.Trial{Name: c.FormValue("name")})
+		return renderCall(c, "autopilot-try", admin.AutopilotTry, admin.AutopilotTrial{Name: c.FormValue("name")})
 	})
 	mountControls(s, rulesPath, admin.AutopilotPause, admin.AutopilotRemove, rules)
 
@@ -58,13 +58,13 @@ func mountControls(s section, path string, pause *admin.Method[admin.WorkPause, 
 
 // ruleForm adds a rule, or edits Old: the one that the parameter replace names.
 type ruleForm struct {
-	admin.Names
+	admin.AgentNameList
 	Old   autopilot.Rule
-	Tried *admin.Tried
+	Tried *admin.TrialResult
 }
 
 func loadRuleForm(c echo.Context) (page ruleForm, err error) {
-	if page.Names, err = web.Call(c, admin.AgentNames, admin.None{}); err != nil || !replacing(c) {
+	if page.AgentNameList, err = web.Call(c, admin.AgentNames, admin.None{}); err != nil || !replacing(c) {
 		return page, err
 	}
 	list, err := web.Call(c, admin.AutopilotList, admin.WorkOwner{})
@@ -77,12 +77,12 @@ func loadRuleForm(c echo.Context) (page ruleForm, err error) {
 }
 
 type responsibilityForm struct {
-	admin.Names
+	admin.AgentNameList
 	Old autopilot.Responsibility
 }
 
 func loadResponsibilityForm(c echo.Context) (page responsibilityForm, err error) {
-	if page.Names, err = web.Call(c, admin.AgentNames, admin.None{}); err != nil || !replacing(c) {
+	if page.AgentNameList, err = web.Call(c, admin.AgentNames, admin.None{}); err != nil || !replacing(c) {
 		return page, err
 	}
 	list, err := web.Call(c, admin.ResponsibilityList, admin.WorkOwner{})
@@ -112,7 +112,7 @@ func readBudget(c echo.Context) (*int, error) {
 	}
 	budget, err := strconv.Atoi(typed(c, "budget"))
 	if err != nil {
-		return nil, field.Blame("budget", errors.New("write a whole number, such as 100"))
+		return nil, field.InField("budget", errors.New("write a whole number, such as 100"))
 	}
 	return &budget, nil
 }
@@ -132,7 +132,7 @@ func addOrTryRule(c echo.Context) (err error) {
 		_, err = web.Call(c, admin.AutopilotAdd, rule)
 		return afterSaving(c, err, rulesPath)
 	}
-	tried, untried := web.Call(c, admin.AutopilotTry, admin.Trial{Draft: &rule})
+	tried, untried := web.Call(c, admin.AutopilotTry, admin.AutopilotTrial{Draft: &rule})
 	page, err := loadRuleForm(c)
 	if err := cmp.Or(untried, err); err != nil {
 		return err

@@ -24,11 +24,11 @@ func (h *Home) wireApprovals() {
 	h.Inbox.Stamp = h.Agents.Stamp
 }
 
-// CanNotify returns [work.ErrNobodyToTell] if notices go nowhere.
+// CanNotify returns [work.ErrNoNoticeTarget] if notices go nowhere.
 func (h *Home) CanNotify(ctx context.Context) error {
 	hook, err := inbox.Webhook(ctx, h.Vault)
 	if err == nil && hook.URL.IsZero() && len(h.Config.Approvals.NotifyCommand) == 0 {
-		return work.ErrNobodyToTell
+		return work.ErrNoNoticeTarget
 	}
 	return err
 }

@@ -22,17 +22,17 @@ import (
 )
 
 // Backups returns what backs the home up and restores it.
-func (h *Home) Backups() *backup.Keeper {
-	k := &backup.Keeper{
+func (h *Home) Backups() *backup.Archiver {
+	k := &backup.Archiver{
 		Vault: h.Vault, Locks: h.Store, Audit: h.Audit, Now: time.Now,
-		Keep: func(write func(io.Writer) error) (string, error) {
-			return backupfile.Keep(filepath.Join(h.Dir, "backups"), write)
+		SaveReplaced: func(write func(io.Writer) error) (string, error) {
+			return backupfile.SaveReplaced(filepath.Join(h.Dir, "backups"), write)
 		},
 	}
 	if file, local := h.Store.(*boltstore.Store); local {
-		k.Folder, k.SetAside = tomlconfig.Folder{Home: h.Dir}, file.SetAside
+		k.Folder, k.MoveDamagedStore = tomlconfig.Folder{Home: h.Dir}, file.MoveIfDamaged
 	} else if _, err := os.Stat(h.storeFile()); err == nil {
-		k.Former = vault.New(boltstore.New(h.storeFile()), keyfile.New(h.KeyFile))
+		k.LocalVault = vault.New(boltstore.New(h.storeFile()), keyfile.New(h.KeyFile))
 	}
 	return k
 }
@@ -85,13 +85,13 @@ func (h *Home) writeEntries(ctx context.Context, owner *agent.Agent) error {
 	if err != nil {
 		return err
 	}
-	entries := map[string]ports.Entry{}
+	entries := map[string]ports.ClientEntry{}
 	for _, record := range servers {
 		entry, err := h.Roster.EntryOf(record.ID, record.Command != nil)
 		if err != nil {
 			return err
 		}
-		entries[record.Name] = entry.Entry
+		entries[record.Name] = entry.ClientEntry
 	}
 	return clientconfig.New(h.Dir, h.Vault).Create(ctx, filepath.Join(owner.Workspace, ".mcp.json"), entries)
 }
@@ -105,7 +105,7 @@ func (h *Home) Rotator() backup.Rotator {
 		return nil
 	}}
 	if file, local := h.Store.(*boltstore.Store); local {
-		r.Shared, r.Scrub = false, file.Compact
+		r.Shared, r.Compact = false, file.Compact
 	}
 	return r
 }

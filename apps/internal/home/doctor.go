@@ -26,8 +26,8 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// Examine checks the home that the command line names, whatever state it is in.
-func Examine(c *cli.Context) (doctor.Report, error) {
+// Diagnose checks the home that the command line names, whatever state it is in.
+func Diagnose(c *cli.Context) (doctor.Report, error) {
 	h, err := open(c, func(dir string) (config.Config, error) {
 		settings := config.Default()
 		if loaded, err := tomlconfig.Load(dir); err == nil { // else that is a finding
@@ -51,10 +51,10 @@ func (h *Home) examine(ctx context.Context, agent string) doctor.Report {
 	store, keys := boltstore.ReadOnly(paths.Store), keyfile.New(paths.Key)
 	var database *doctor.Database
 	if h.Replicated() {
-		store, database = h.database, &doctor.Database{Unguarded: h.database.Unguarded()}
-		database.Ignored, _ = fs.Glob(os.DirFS(h.Dir), "agents/*/agent.toml") // the pattern is valid
+		store, database = h.database, &doctor.Database{NoPassword: h.database.LacksAuthentication()}
+		database.IgnoredFiles, _ = fs.Glob(os.DirFS(h.Dir), "agents/*/agent.toml") // the pattern is valid
 	}
-	log := h.auditLog(func() ([]byte, error) { return vault.New(store, keys).Derive(ctx, "audit") })
+	log := h.auditLog(func() ([]byte, error) { return vault.New(store, keys).DeriveKey(ctx, "audit") })
 	defer log.Close()
 	entries := install.Roster{Home: h.Dir, Binary: func() (string, error) {
 		running, err := os.Executable()
@@ -63,18 +63,18 @@ func (h *Home) examine(ctx context.Context, agent string) doctor.Report {
 	d := doctor.Doctor{
 		Paths: paths, Disk: localdisk.Disk{}, User: os.Geteuid(), Keys: keys, Store: store, Database: database, Agents: h.Agents, Audit: log.Verify,
 		Config:    func() (config.Config, error) { return tomlconfig.Load(h.Dir) },
-		Workspace: h.Workspace, Entry: entries.EntryOf, Isolation: sandbox.Check, Weaker: sandbox.LandlockLimits, Quote: console.Quote,
-		Reach: h.reach, Give: h.ConfineCommand, Earlier: h.Homes().Earlier,
+		Workspace: h.Workspace, Entry: entries.EntryOf, Isolation: sandbox.Check, LandlockLimits: sandbox.LandlockLimits, Quote: console.Quote,
+		Reach: h.reach, Give: h.ConfineCommand, OldDataFolder: h.Homes().OldDataFolder,
 		Registry: func() (ports.Registry, error) {
 			if _, err := tomlconfig.Load(h.Dir); err != nil { // the default registry may be the wrong one to tell what is installed
 				return nil, errors.New("config.toml, which names the registry, cannot be read")
 			}
 			return h.Registry()
 		},
-		Find: func(command *server.Command) error {
-			_, err := stdio.Find(command, os.Environ())
+		FindProgram: func(command *server.Command) error {
+			_, err := stdio.FindProgram(command, os.Environ())
 			return err
 		},
 	}
-	return d.Examine(ctx, agent)
+	return d.Check(ctx, agent)
 }

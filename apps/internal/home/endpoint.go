@@ -47,9 +47,9 @@ func (h *Home) mergedAlone() relay.Open {
 
 func (h *Home) merged(agent string, polling *atomic.Int64, gateTo func(server.ID) (gate.Config, error)) relay.Open {
 	config := merge.Config{
-		Roster: merge.Stored(h.Vault, h.Agents, agent), Vault: h.Vault, Polling: polling, Now: time.Now,
+		Servers: merge.Stored(h.Vault, h.Agents, agent), Vault: h.Vault, Pollers: polling, Now: time.Now,
 		Gate: func(name string) (gate.Config, error) { return gateTo(server.ID{Agent: agent, Name: name}) },
-		Missing: func(name string, cause error) {
+		OnMissing: func(name string, cause error) {
 			h.Log.Warn().Str("agent", agent).Str("server", name).Err(cause).Msg("left out of the merged listing")
 		},
 	}
@@ -58,5 +58,5 @@ func (h *Home) merged(agent string, polling *atomic.Int64, gateTo func(server.ID
 
 func (h *Home) newPool(perAgent int) *idle.Pool {
 	settings := h.Config.Endpoint
-	return idle.NewPool(idle.Limits{Timeout: settings.IdleTimeout, Max: settings.MaxLocalServers, PerAgent: perAgent}, time.Now)
+	return idle.NewPool(idle.PoolLimits{Timeout: settings.IdleTimeout, Max: settings.MaxLocalServers, PerAgent: perAgent}, time.Now)
 }

@@ -27,10 +27,10 @@ func (h *Home) Events() *events.Subscriber {
 // mountEvents has a gateway receive events, and work the queue that they fill.
 func (h *Home) mountEvents(s *web.Server) {
 	queue := h.work()
-	gateway := events.NewGateway(h.Events(), queue.Arrived, func(err error) { h.Log.Warn().Err(err).Msg("events are held up") })
+	gateway := events.NewReceiver(h.Events(), queue.Enqueue, func(err error) { h.Log.Warn().Err(err).Msg("events are held up") })
 	s.ReceiveEvents(gateway)
-	s.Meanwhile(gateway.Run)
-	s.Meanwhile(func(ctx context.Context) {
+	s.AddWorker(gateway.Run)
+	s.AddWorker(func(ctx context.Context) {
 		queue.Run(ctx, func(err error) { h.Log.Warn().Err(err).Msg("autopilot met a fault, and goes on") })
 	})
 }
@@ -38,7 +38,7 @@ func (h *Home) mountEvents(s *web.Server) {
 func (h *Home) work() *work.Dispatcher {
 	return &work.Dispatcher{
 		Vault: h.Vault, Locks: h.Store, Agents: h.Agents, Audit: h.Audit, Settings: h.Config.Autopilot, Now: time.Now,
-		Redact: h.Events().ForAgent, Launch: h.launchWork, Skill: h.Agents.Skill, Notify: h.Notify, Zone: time.LoadLocation, Cron: crontab.Next,
+		Redact: h.Events().RedactFor, Launch: h.launchWork, Skill: h.Agents.Skill, Notify: h.Notify, Zone: time.LoadLocation, Cron: crontab.Next,
 	}
 }
 

@@ -28,19 +28,19 @@ import (
 const originsVariable = "TOOLGATE_ALLOWED_ORIGINS"
 
 // Accounts returns the home's users and tokens.
-func (h *Home) Accounts() *accounts.Book {
+func (h *Home) Accounts() *accounts.Directory {
 	book := accounts.New(h.Vault, h.Audit, time.Now)
 	if h.Replicated() {
-		book.Replicate(h.database.CatchUp)
+		book.UseSharedStore(h.database.CatchUp)
 	}
 	return book
 }
 
 // API returns what carries out the gateway's methods.
-func (h *Home) API(book *accounts.Book) *admin.API {
-	return admin.New(admin.Parts{
+func (h *Home) API(book *accounts.Directory) *admin.API {
+	return admin.New(admin.Dependencies{
 		Config: h.Config, Accounts: book, Installer: h.Installer(), SignIn: h.SignIn, Audit: h.Audit, Tails: h.tails(), Now: time.Now,
-		Gate: h.Gate, Launcher: sync.OnceValue(h.Launcher), Examine: h.examine, AgentFiles: h.Agents, Announce: h.Announcer.Send, NewWebhookSecret: notify.NewSecret,
+		Gate: h.Gate, Launcher: sync.OnceValue(h.Launcher), Diagnose: h.examine, AgentFiles: h.Agents, Notify: h.Announcer.Send, NewWebhookSecret: notify.NewSecret,
 		Finder: sync.OnceValues(h.Finder), Fetcher: func(allowPrivate []string) ports.Fetcher { return h.Importer(allowPrivate).Fetcher },
 		Events: h.Events(), Work: h.work(), ParseConditions: tomlconfig.ParseConditions,
 	})
@@ -49,7 +49,7 @@ func (h *Home) API(book *accounts.Book) *admin.API {
 func (h *Home) tails() stderrtail.Tails {
 	return stderrtail.Tails{
 		Dir: filepath.Join(h.Dir, "stderr"),
-		Key: func() ([]byte, error) { return h.Vault.Derive(context.Background(), "stderr") },
+		Key: func() ([]byte, error) { return h.Vault.DeriveKey(context.Background(), "stderr") },
 	}
 }
 

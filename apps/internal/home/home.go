@@ -67,10 +67,10 @@ type Home struct {
 	Agents    *tomlconfig.Agents
 	Audit     AuditLog
 	HTTP      *safehttp.Factory
-	Announcer *notify.Announcer
+	Announcer *notify.Notifier
 	Inbox     *inbox.Inbox
-	Pins      *pinning.Keeper
-	SignIn    *signin.Keeper
+	Pins      *pinning.Pins
+	SignIn    *signin.Connector
 	Roster    *install.Roster
 
 	pool func() *idle.Pool
@@ -114,7 +114,7 @@ func open(c *cli.Context, load func(dir string) (config.Config, error), use pgst
 		return nil, err
 	}
 
-	h.pool = sync.OnceValue(func() *idle.Pool { return h.newPool(idle.Share(h.Config.Endpoint.MaxLocalServers)) })
+	h.pool = sync.OnceValue(func() *idle.Pool { return h.newPool(idle.AgentShare(h.Config.Endpoint.MaxLocalServers)) })
 	if err := h.wireStore(use); err != nil {
 		return nil, err
 	}
@@ -122,15 +122,15 @@ func open(c *cli.Context, load func(dir string) (config.Config, error), use pgst
 	if h.Agents = tomlconfig.NewAgents(h.Dir); h.Replicated() {
 		h.Agents = tomlconfig.NewStoredAgents(h.Dir, h.Vault, h.Store)
 	}
-	h.Audit = h.auditLog(func() ([]byte, error) { return h.Vault.Derive(context.Background(), "audit") })
+	h.Audit = h.auditLog(func() ([]byte, error) { return h.Vault.DeriveKey(context.Background(), "audit") })
 	h.HTTP = safehttp.New(safehttp.Options{CAFile: h.Config.Network.CAFile})
-	h.Pins = pinning.New(h.Vault, h.Audit, time.Now)
+	h.Pins = pinning.NewPins(h.Vault, h.Audit, time.Now)
 	h.wireApprovals()
 	h.wireSignIn()
 	h.Roster = &install.Roster{
 		Vault: h.Vault, Agents: h.Agents, Clients: clientconfig.New(h.Dir, h.Vault), Audit: h.Audit, Pins: h.Pins, Inbox: h.Inbox, Homes: h.Homes(),
 		Binary: func() (string, error) { return clientconfig.Binary(h.Dir) }, Home: h.Dir, Now: time.Now,
-		Leaving: func(ctx context.Context, id server.ID, by string) error {
+		BeforeRemove: func(ctx context.Context, id server.ID, by string) error {
 			return h.Events().UnsubscribeAll(ctx, id, by)
 		},
 	}

@@ -26,16 +26,16 @@ func (h *Home) Importer(allowPrivate []string) *importing.Importer {
 	return &importing.Importer{Agent: h.Agent(), Installs: h.Installer(), SignIn: h.SignIn, Fetcher: fetcher, AllowPrivate: allowPrivate}
 }
 
-// Surroundings returns those of a file on this machine.
-func Surroundings(path string) (*manifest.Local, error) {
+// LocalFile returns those of a file on this machine.
+func LocalFile(path string) (*manifest.LocalFile, error) {
 	path, err := absolute(path)
 	exists := func(path string) bool {
 		_, err := os.Stat(path)
 		return err == nil
 	}
 	system := thisSystem()
-	return &manifest.Local{
-		Dir: filepath.Dir(path), Name: filepath.Base(path), Workspace: clientconfig.Workspace(system, path), Home: system.Home,
+	return &manifest.LocalFile{
+		Dir: filepath.Dir(path), Name: filepath.Base(path), Workspace: clientconfig.ProjectOf(system, path), Home: system.Home,
 		Getenv: os.Getenv, Exists: exists, Read: readIfRegular,
 	}, err
 }
@@ -78,7 +78,7 @@ func (h *Home) Setup(client clientconfig.Client, file string, allowPrivate []str
 		s.Importer.NoEntry = path == filepath.Join(owner.Workspace, ".mcp.json")
 	}
 	s.Importer.Installs.Anchor = setup.InPlace(s.Importer.Installs.Anchor)
-	s.Local, err = Surroundings(path)
+	s.Local, err = LocalFile(path)
 	return s, path, err
 }
 

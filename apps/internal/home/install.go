@@ -26,8 +26,8 @@ import (
 func (h *Home) Installer() *install.Installer {
 	userHome, _ := os.UserHomeDir() // without it, the scan still knows where homes usually are
 	return &install.Installer{
-		Roster: h.Roster, Machine: vet.Machine{UserHome: userHome, ToolgateHome: h.Dir}, Dial: h.dialUnstored, Locks: h.Store,
-		Anchor: func(command server.Command) (server.Command, error) { return stdio.Anchor(command, os.Environ()) },
+		Roster: h.Roster, Machine: vet.ProtectedFolders{UserHome: userHome, ToolgateHome: h.Dir}, Dial: h.dialUnstored, Locks: h.Store,
+		Anchor: func(command server.Command) (server.Command, error) { return stdio.ResolvePaths(command, os.Environ()) },
 		Reach:  h.reach,
 	}
 }
@@ -36,7 +36,7 @@ func (h *Home) dialUnstored(ctx context.Context, record server.Record, receive f
 	if record.Remote == nil {
 		return h.dial(ctx, record, receive)
 	}
-	return h.dialRemote(record, signin.AsGiven(record.Remote), receive)
+	return h.dialRemote(record, signin.StaticCredentials(record.Remote), receive)
 }
 
 // Registry is the one that config.toml names. An administrator typed its host,
@@ -45,7 +45,7 @@ func (h *Home) Registry() (ports.Registry, error) {
 	var client *http.Client
 	typed, err := address.Parse(h.Config.Registry.URL)
 	if err == nil {
-		client, err = h.Client(secret.New(h.Config.Registry.URL), address.Typed(typed))
+		client, err = h.Client(secret.New(h.Config.Registry.URL), address.TypedHostException(typed))
 	}
 	if err != nil {
 		return nil, fmt.Errorf("url under [registry] in config.toml: %w", err)

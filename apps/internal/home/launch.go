@@ -35,7 +35,7 @@ func (h *Home) Launcher() *launch.Launcher {
 }
 
 func (h *Home) runFolders() ports.RunFolders {
-	local := runfolder.Folders{Dir: filepath.Join(h.Dir, "runs"), NewClient: stdio.NewClient}
+	local := runfolder.RunFolders{Dir: filepath.Join(h.Dir, "runs"), NewClient: stdio.NewClient}
 	if h.Replicated() {
 		return h.database.RunFolders(local)
 	}
@@ -67,8 +67,8 @@ func (h *Home) gateForRun(id server.ID, given *server.Record) (gate.Config, erro
 func (h *Home) runtimeHost() runtimes.Host {
 	user, _ := os.UserHomeDir()
 	return runtimes.Host{
-		Binary: h.Roster.Binary, Environ: os.Environ(), Inherited: stdio.Inherit(os.Environ()), UserHome: user,
-		Secrets: h.secrets, SocketVariable: runfolder.Variable, Spawn: h.spawnRuntime,
+		Binary: h.Roster.Binary, Environ: os.Environ(), Inherited: stdio.InheritedEnv(os.Environ()), UserHome: user,
+		Secrets: h.secrets, SocketVariable: runfolder.SocketVariable, Spawn: h.spawnRuntime,
 	}
 }
 
@@ -87,5 +87,5 @@ func (h *Home) connectModel(endpoint agent.OpenAI, key secret.Text) (ports.Chat,
 	if err != nil {
 		return nil, err
 	}
-	return openaihttp.New(client, endpoint, key)
+	return openaihttp.NewOpenAIChat(client, endpoint, key)
 }

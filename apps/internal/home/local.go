@@ -42,12 +42,12 @@ func clientsPlace() (p place) {
 	return p
 }
 
-func (h *Home) local(record server.Record, at place) confine.Local {
+func (h *Home) local(record server.Record, at place) confine.LocalServer {
 	stored := record.Created
 	if record.Updated.Before(stored) { // a borrower's Created is its own, and Updated the owner's
 		stored = record.Updated
 	}
-	return confine.Local{
+	return confine.LocalServer{
 		Command: record.Command, Stored: stored, Here: at.here, Projects: at.projects,
 		Workspace: h.workspace(record.Agent), Home: h.Homes().Path(record),
 	}
@@ -56,18 +56,18 @@ func (h *Home) local(record server.Record, at place) confine.Local {
 // reach returns what a local server is given wherever it is started.
 func (h *Home) reach(record server.Record) confine.Reach {
 	reach := h.machine().Reach(h.local(record, place{}))
-	reach.Suggest(h.Homes().Likely(record))
+	reach.Suggest(h.Homes().LikelyPaths(record))
 	return reach
 }
 
 // dialLocal starts a local server for a client that works at a place.
 func (h *Home) dialLocal(ctx context.Context, record server.Record, at place, receive func(jsonrpc.Message)) (ports.Connection, error) {
-	record, err := h.Roster.Attributed(ctx, record)
+	record, err := h.Roster.WithAuthor(ctx, record)
 	if err != nil {
 		return nil, err
 	}
 	return h.withDataFile(record, func(started server.Record) (ports.Connection, error) {
-		ready, err := h.Installer().Installed(ctx, started)
+		ready, err := h.Installer().EnsurePackage(ctx, started)
 		if err != nil {
 			return nil, err
 		}
@@ -88,7 +88,7 @@ func (h *Home) dialLocal(ctx context.Context, record server.Record, at place, re
 		if err != nil || s.explainer == nil {
 			return conn, err
 		}
-		return confine.Connect(conn, s.explainer), nil
+		return confine.WrapConnection(conn, s.explainer), nil
 	})
 }
 
@@ -96,7 +96,7 @@ func (h *Home) dialLocal(ctx context.Context, record server.Record, at place, re
 type localStart struct {
 	*Home
 	record server.Record
-	local  confine.Local
+	local  confine.LocalServer
 	// code holds the folders of its installed package.
 	code []string
 	// explainer is set once it runs confined.
@@ -117,7 +117,7 @@ func (s *localStart) spawn(ctx context.Context, cmd *exec.Cmd) (ports.Process, e
 	if err != nil {
 		return nil, err
 	}
-	spec, reach := host.Server(s.local, s.code...)
+	spec, reach := host.ServerSpec(s.local, s.code...)
 	process, err := s.startConfined(cmd, sandbox.Options{Host: host, Spec: spec, Refused: s.refused}, s.local.Home)
 	switch unavailable := errors.Is(err, confine.ErrUnavailable); {
 	case unavailable && reach.Unconfined:
@@ -132,7 +132,7 @@ func (s *localStart) spawn(ctx context.Context, cmd *exec.Cmd) (ports.Process, e
 	s.warn(process, reach)
 	s.explainer = &confine.Explainer{
 		Host: host, Layout: process.Layout, Reach: reach, Refusals: &process.Refusals, Remedy: s.remedy, NoNamespaces: process.Weaker != nil,
-		Likely: func() []string { return s.Homes().Likely(s.record) },
+		Likely: func() []string { return s.Homes().LikelyPaths(s.record) },
 	}
 	return process, nil
 }
@@ -168,9 +168,9 @@ func (s *localStart) remedy(more server.Limits) string {
 		return err
 	})
 	if stored.Command == nil || !stored.Updated.Equal(s.record.Updated) {
-		return "The user can allow it by adding `" + console.Quote(limitflags.Words(more)...) + "` to the toolgate command that adds, confines or starts this server."
+		return "The user can allow it by adding `" + console.Quote(limitflags.LimitArgs(more)...) + "` to the toolgate command that adds, confines or starts this server."
 	}
-	return "The user can allow it with `" + s.ConfineCommand(s.record.Holder(), more) + "`."
+	return "The user can allow it with `" + s.ConfineCommand(s.record.OwnerID(), more) + "`."
 }
 
 // ConfineCommand returns the command that gives a stored server more, or for no limits its defaults.
@@ -179,7 +179,7 @@ func (h *Home) ConfineCommand(id server.ID, more server.Limits) string {
 	if more.IsZero() {
 		words[3] = "--reset"
 	} else if !more.Unconfined {
-		words = slices.Concat(words[:3], []string{"--add"}, limitflags.Words(more))
+		words = slices.Concat(words[:3], []string{"--add"}, limitflags.LimitArgs(more))
 	}
 	if id.Agent != agent.Default {
 		words = append(words, "--agent", id.Agent)

@@ -16,7 +16,7 @@ import (
 
 func (h *Home) wirePackages() {
 	h.Roster.Packages = h.packages()
-	h.Roster.Swept = func(kept []string, err error) {
+	h.Roster.OnSwept = func(kept []string, err error) {
 		for _, folder := range kept {
 			h.Log.Warn().Msgf("a server wrote files into its package, which is no longer used; they are now in %s", folder)
 		}
@@ -26,16 +26,16 @@ func (h *Home) wirePackages() {
 	}
 }
 
-func (h *Home) packages() *packages.Folder {
+func (h *Home) packages() *packages.Manager {
 	userHome, _ := os.UserHomeDir() // without it, the user has no settings
 	environ := os.Environ()
-	return &packages.Folder{
-		Dir: filepath.Join(h.Dir, "packages"), UserHome: userHome, Environ: environ, Inherited: stdio.Inherit(environ),
+	return &packages.Manager{
+		Dir: filepath.Join(h.Dir, "packages"), UserHome: userHome, Environ: environ, Inherited: stdio.InheritedEnv(environ),
 		Find: func(command *server.Command) (string, error) {
-			found, err := stdio.Find(command, environ)
+			found, err := stdio.FindProgram(command, environ)
 			return found.Path, err
 		},
-		Trust: func(env []string) ([]string, error) { return stdio.Trusting(env, h.Config.Network.CAFile) },
+		Trust: func(env []string) ([]string, error) { return stdio.WithCAFile(env, h.Config.Network.CAFile) },
 		Spawn: stdio.Spawn, Confined: h.spawnInstall,
 		Progress: func(record server.Record, line string) {
 			fmt.Fprintln(console.Labelled(os.Stderr, record.Name), plaintext.Line(line))

@@ -44,15 +44,15 @@ func (h *Home) Gate(id server.ID, given *server.Record) (gate.Config, error) {
 		return terms, err
 	}
 	return gate.Config{
-		Terms: metered, Lane: lane, Dial: h.dial, OnSurveyed: h.rememberInstructions,
-		Audit: h.Audit, Pins: h.Pins, Placeholders: placeholder.NewLedger(h.Vault, time.Now),
-		Tasks: &task.Ledger{Vault: h.Vault, Now: time.Now},
+		Terms: metered, Lane: lane, Dial: h.dial, OnRefreshed: h.rememberInstructions,
+		Audit: h.Audit, Pins: h.Pins, Placeholders: placeholder.NewStore(h.Vault, time.Now),
+		Tasks: &task.Tasks{Vault: h.Vault, Now: time.Now},
 		Inbox: h.Inbox, Hold: h.Config.Approvals.Hold, Now: time.Now,
 	}, err
 }
 
 func (h *Home) rememberInstructions(ctx context.Context, record server.Record, instructions string) {
-	merge.Remember(ctx, h.Vault, h.Agents, record, instructions)
+	merge.SaveInstructions(ctx, h.Vault, h.Agents, record, instructions)
 }
 
 // Relay serves the client on stdin and stdout from the server that --server
@@ -93,7 +93,7 @@ func (h *Home) RelayMerged(c *cli.Context) error {
 	if _, err := h.Roster.Agent(h.Agent()); err != nil {
 		return err
 	}
-	client, release := stdio.Standard()
+	client, release := stdio.NewProcessClient()
 	defer release()
 	return relay.Serve(c.Context, client, h.mergedAlone())
 }
@@ -112,7 +112,7 @@ func (h *Home) serveStdio(c *cli.Context, config gate.Config) error {
 		return err
 	}
 	config.AskClient = !h.Config.Approvals.NotInClient
-	client, release := stdio.Standard()
+	client, release := stdio.NewProcessClient()
 	defer release()
 	return relay.Serve(c.Context, client, relay.Through(config))
 }

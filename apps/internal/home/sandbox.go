@@ -59,7 +59,7 @@ func (h *Home) spawnRuntime(ctx context.Context, owner *agent.Agent, run confine
 		if err != nil {
 			return nil, err
 		}
-		return h.startConfined(cmd, sandbox.Options{Host: host, Spec: host.Runtime(run)}, run.Home)
+		return h.startConfined(cmd, sandbox.Options{Host: host, Spec: host.RuntimeSpec(run)}, run.Home)
 	}
 }
 
@@ -75,7 +75,7 @@ func (h *Home) spawnInstall(ctx context.Context, record server.Record, writable,
 		if err != nil {
 			return nil, err
 		}
-		spec := host.Runtime(confine.Run{Home: dir, State: writable, Readable: readable})
+		spec := host.RuntimeSpec(confine.Run{Home: dir, State: writable, Readable: readable})
 		process, err := sandbox.Start(cmd, sandbox.Options{Host: host, Spec: spec, Spawn: stdio.Spawn})
 		if errors.Is(err, confine.ErrUnavailable) && record.Command.Limits.Unconfined {
 			return stdio.Spawn(cmd)
@@ -99,7 +99,7 @@ func (h *Home) host(ctx context.Context) (confine.Host, error) {
 		return confine.Host{}, err
 	}
 	if _, err := os.Stat(h.KeyFile); errors.Is(err, fs.ErrNotExist) {
-		if _, err := h.Vault.Derive(ctx, "audit"); err != nil {
+		if _, err := h.Vault.DeriveKey(ctx, "audit"); err != nil {
 			return confine.Host{}, err
 		}
 	}

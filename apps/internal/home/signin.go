@@ -22,7 +22,7 @@ import (
 )
 
 func (h *Home) wireSignIn() {
-	h.SignIn = &signin.Keeper{
+	h.SignIn = &signin.Connector{
 		Vault: h.Vault, Locks: h.Store, Audit: h.Audit, Now: time.Now, Probe: h.probe, OnConnected: h.rememberInstructions,
 		Provider: oauthhttp.New(func(r *server.Remote) (*http.Client, error) { return h.Client(r.URL, r.AllowPrivate) }),
 		OnSignInNeeded: func(id server.ID) {
@@ -51,7 +51,7 @@ type Consent struct {
 
 // Connect connects a server from the command line. If that takes a person, it
 // prints the address, opens it, and waits until ctx ends.
-func (h *Home) Connect(ctx context.Context, c *cli.Context, request signin.Request, how Consent) (signin.Outcome, error) {
+func (h *Home) Connect(ctx context.Context, c *cli.Context, request signin.Request, how Consent) (signin.Result, error) {
 	var listener *browser.Listener
 	request.ClientMetadataURL = h.Config.OAuth.ClientMetadataURL
 	request.Redirect = func(registered string) (redirect string, err error) {
@@ -76,7 +76,7 @@ func (h *Home) Connect(ctx context.Context, c *cli.Context, request signin.Reque
 	case pending == nil:
 		return outcome, err
 	case listener == nil && how.NoWait:
-		return signin.Outcome{}, errors.New("a sign-in by device code needs this command to wait: leave out --no-wait, or else --device (--reset-oauth forgets a stored one)")
+		return signin.Result{}, errors.New("a sign-in by device code needs this command to wait: leave out --no-wait, or else --device (--reset-oauth forgets a stored one)")
 	case listener == nil:
 		console.Tell(c, "To sign in, open this address on any device. The code is "+pending.UserCode+".\n"+pending.Address)
 		return h.SignIn.Await(ctx, pending.Ticket)
@@ -92,7 +92,7 @@ func (h *Home) Connect(ctx context.Context, c *cli.Context, request signin.Reque
 		return outcome, nil
 	}
 	if !how.NoBrowser {
-		if err := browser.Open(listener.Discreet(pending.Address)); err != nil {
+		if err := browser.Open(listener.LoggableURL(pending.Address)); err != nil {
 			console.Tell(c, "No browser was opened for you ("+err.Error()+").")
 		}
 	}
@@ -108,7 +108,7 @@ func showAddress(c *cli.Context, address string, listener *browser.Listener, noW
 		console.Tell(c, "To sign in, open the address on stdout. It holds the server's path, so keep it out of logs.")
 		console.Print(c, address)
 	default:
-		console.Tell(c, "To sign in, open this address on this machine. It works once:\n"+listener.Discreet(address)+"\n")
+		console.Tell(c, "To sign in, open this address on this machine. It works once:\n"+listener.LoggableURL(address)+"\n")
 		console.Tell(c, "For another machine, `curl -i` with it here shows the provider's address, as Location.")
 	}
 }

@@ -47,7 +47,7 @@ func (h *Home) RelayTyped(c *cli.Context, typed Typed) error {
 		return err
 	}
 	if id.Agent == "" {
-		config.Terms = standalone.Agentless(config.Lane)
+		config.Terms = standalone.TermsWithoutAgent(config.Lane)
 	} else if _, err := h.Roster.Agent(id.Agent); err != nil {
 		return err
 	}
@@ -67,7 +67,7 @@ func (h *Home) RelayTyped(c *cli.Context, typed Typed) error {
 		return err
 	}
 	if typed.Extra.Command != nil {
-		own.Changing = typed.Extra.Command.Headers
+		own.DynamicHeaders = typed.Extra.Command.Headers
 	}
 	remote := standalone.New(own)
 	defer remote.Close()
@@ -76,7 +76,7 @@ func (h *Home) RelayTyped(c *cli.Context, typed Typed) error {
 		Client: extrahttp.Wrap(client, &own.Remote, typed.Extra), Remote: &own.Remote, Credentials: remote, Log: h.Log, Transport: typed.Transport,
 	}
 	config.Dial = func(_ context.Context, _ server.Record, receive func(jsonrpc.Message)) (ports.Connection, error) {
-		return remote.Attend(mcphttp.Dial(options, receive)), nil
+		return remote.Wrap(mcphttp.Dial(options, receive)), nil
 	}
 	rules := config.Terms
 	config.Terms = func(ctx context.Context) (gate.Terms, error) {
@@ -111,7 +111,7 @@ func (h *Home) typedClient(typed Typed) (*http.Client, error) {
 	typed.Network.CAFile = h.Config.Network.CAFile
 	h.HTTP = safehttp.New(typed.Network)
 	remote := &typed.Server.Remote
-	if address.IsExposed(typed.URL) {
+	if address.IsCleartextRemote(typed.URL) {
 		return h.HTTP.PlainClient(typed.URL, remote.AllowPrivate)
 	}
 	return h.Client(remote.URL, remote.AllowPrivate)

@@ -57,7 +57,7 @@ func (h *Home) wireStore(use pgstore.Options) error {
 		h.Store = boltstore.New(h.storeFile())
 		return nil
 	}
-	use.Vacant = h.leftBehind
+	use.CheckEmpty = h.leftBehind
 	h.database = pgstore.New(h.Config.Store.URL, use)
 	h.Store = h.database
 	for _, name := range append(pgstore.SecretVariables(), storeVariable) {
@@ -75,7 +75,7 @@ func (h *Home) keepDatabase(ctx context.Context) (end func()) {
 	}
 	ctx, stop := context.WithCancel(context.WithoutCancel(ctx)) // a gateway drains after its signal
 	var chores sync.WaitGroup
-	chores.Go(func() { h.SignIn.Persist(ctx) })
+	chores.Go(func() { h.SignIn.RetryUnsaved(ctx) })
 	return func() {
 		stop()
 		chores.Wait()

@@ -16,8 +16,8 @@ import (
 
 const category = "What a local server may reach:"
 
-// Flags returns the shared flags.
-func Flags() []cli.Flag {
+// LimitFlags returns the shared flags.
+func LimitFlags() []cli.Flag {
 	return []cli.Flag{
 		&cli.StringSliceFlag{Category: category, Name: "folder", KeepSpace: true, Usage: "let it read and write `PATH`"},
 		&cli.StringSliceFlag{Category: category, Name: "read-folder", KeepSpace: true, Usage: "let it only read `PATH`"},
@@ -29,8 +29,8 @@ func Flags() []cli.Flag {
 	}
 }
 
-// Read returns the limits that the flags give.
-func Read(c *cli.Context) (server.Limits, error) {
+// ReadLimits returns the limits that the flags give.
+func ReadLimits(c *cli.Context) (server.Limits, error) {
 	folders, err := existingPaths(c, "folder")
 	readFolders, readErr := existingPaths(c, "read-folder")
 	limits := server.Limits{Folders: folders, ReadFolders: readFolders, NoNetwork: c.Bool("no-network"), Unconfined: c.Bool("unconfined")}
@@ -66,8 +66,8 @@ func existingPaths(c *cli.Context, flag string) (paths []string, err error) {
 	return paths, nil
 }
 
-// Words returns the flags that give these limits.
-func Words(limits server.Limits) (words []string) {
+// LimitArgs returns the flags that give these limits.
+func LimitArgs(limits server.Limits) (words []string) {
 	each := func(flag string, values []string) {
 		for _, value := range values {
 			words = append(words, flag, value)

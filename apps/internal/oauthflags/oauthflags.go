@@ -13,38 +13,38 @@ import (
 
 // The headings in --help.
 const (
-	Consent  = "Consent:"
-	Client   = "Your own OAuth client:"
-	Provider = "Providers that bend the standards:"
+	ConsentCategory  = "Consent:"
+	ClientCategory   = "Your own OAuth client:"
+	ProviderCategory = "Providers that bend the standards:"
 )
 
-// Flags returns the shared flags. The second names are mcp-remote's.
-func Flags() []cli.Flag {
+// OAuthFlags returns the shared flags. The second names are mcp-remote's.
+func OAuthFlags() []cli.Flag {
 	return []cli.Flag{
-		&cli.BoolFlag{Category: Consent, Name: "device", Aliases: []string{"device-code"}, Usage: "sign in with a code on another device"},
-		&cli.StringSliceFlag{Category: Consent, Name: "scope", Usage: "ask for `SCOPES` instead of those that the server names"},
+		&cli.BoolFlag{Category: ConsentCategory, Name: "device", Aliases: []string{"device-code"}, Usage: "sign in with a code on another device"},
+		&cli.StringSliceFlag{Category: ConsentCategory, Name: "scope", Usage: "ask for `SCOPES` instead of those that the server names"},
 
-		&cli.StringFlag{Category: Client, Name: "client-id", Usage: "sign in as the client `ID`"},
-		&cli.StringFlag{Category: Client, Name: "client-secret-file", Usage: "read its secret from `FILE`"},
-		&cli.StringFlag{Category: Client, Name: "client-key-file", Usage: "read its private key from the PEM `FILE`"},
-		&cli.StringFlag{Category: Client, Name: "client-key-id", Usage: "name that key `KID`"},
-		&cli.StringFlag{Category: Client, Name: "client-auth", Usage: "send the secret by `METHOD`: client_secret_basic or client_secret_post"},
-		&cli.StringFlag{Category: Client, Name: "client-metadata-url", Usage: "be the client that the document at `URL` describes"},
+		&cli.StringFlag{Category: ClientCategory, Name: "client-id", Usage: "sign in as the client `ID`"},
+		&cli.StringFlag{Category: ClientCategory, Name: "client-secret-file", Usage: "read its secret from `FILE`"},
+		&cli.StringFlag{Category: ClientCategory, Name: "client-key-file", Usage: "read its private key from the PEM `FILE`"},
+		&cli.StringFlag{Category: ClientCategory, Name: "client-key-id", Usage: "name that key `KID`"},
+		&cli.StringFlag{Category: ClientCategory, Name: "client-auth", Usage: "send the secret by `METHOD`: client_secret_basic or client_secret_post"},
+		&cli.StringFlag{Category: ClientCategory, Name: "client-metadata-url", Usage: "be the client that the document at `URL` describes"},
 
-		&cli.StringFlag{Category: Provider, Name: "provider", Usage: "use the preset `NAME`: google, entra, cognito, auth0 or none", DefaultText: "by the issuer's host"},
-		&cli.StringFlag{Category: Provider, Name: "resource", Usage: "send `VALUE` as the resource; or auto, or omit"},
-		&cli.StringFlag{Category: Provider, Name: "audience", Usage: "ask for a token for the API `VALUE`"},
-		&cli.StringSliceFlag{Category: Provider, Name: "authorize-param", Usage: "add `NAME=VALUE` to the authorization request"},
-		&cli.StringFlag{Category: Provider, Name: "issuer", Aliases: []string{"authorization-server"}, Usage: "expect the issuer `URL`, and no other"},
-		&cli.BoolFlag{Category: Provider, Name: "assume-s256", Usage: "use PKCE although the provider does not list it"},
-		&cli.BoolFlag{Category: Provider, Name: "no-offline-access", Usage: "do not add the scope offline_access"},
-		&cli.BoolFlag{Category: Provider, Name: "use-id-token", Usage: "show the server the ID token"},
-		&cli.StringFlag{Category: Provider, Name: "token-endpoint", Usage: "with client credentials, skip discovery and ask `URL`"},
+		&cli.StringFlag{Category: ProviderCategory, Name: "provider", Usage: "use the preset `NAME`: google, entra, cognito, auth0 or none", DefaultText: "by the issuer's host"},
+		&cli.StringFlag{Category: ProviderCategory, Name: "resource", Usage: "send `VALUE` as the resource; or auto, or omit"},
+		&cli.StringFlag{Category: ProviderCategory, Name: "audience", Usage: "ask for a token for the API `VALUE`"},
+		&cli.StringSliceFlag{Category: ProviderCategory, Name: "authorize-param", Usage: "add `NAME=VALUE` to the authorization request"},
+		&cli.StringFlag{Category: ProviderCategory, Name: "issuer", Aliases: []string{"authorization-server"}, Usage: "expect the issuer `URL`, and no other"},
+		&cli.BoolFlag{Category: ProviderCategory, Name: "assume-s256", Usage: "use PKCE although the provider does not list it"},
+		&cli.BoolFlag{Category: ProviderCategory, Name: "no-offline-access", Usage: "do not add the scope offline_access"},
+		&cli.BoolFlag{Category: ProviderCategory, Name: "use-id-token", Usage: "show the server the ID token"},
+		&cli.StringFlag{Category: ProviderCategory, Name: "token-endpoint", Usage: "with client credentials, skip discovery and ask `URL`"},
 	}
 }
 
-// Read returns what the flags say. It opens no file: only some commands may take one from stdin.
-func Read(c *cli.Context) (oauth.Settings, error) {
+// ReadOAuthSettings returns what the flags say. It opens no file: only some commands may take one from stdin.
+func ReadOAuthSettings(c *cli.Context) (oauth.Settings, error) {
 	text := func(flag string) string { return strings.TrimSpace(c.String(flag)) }
 	params, err := oauth.ParseParams(c.StringSlice("authorize-param"))
 	return oauth.Settings{
