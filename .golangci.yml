@@ -61,22 +61,14 @@ linters:
             - { pkg: log, desc: only adapters and apps log }
             - { pkg: syscall, desc: core reaches the world through ports }
             - { pkg: net/http, desc: core reaches the world through ports }
-        types-below-ports:
-          files:
-            - "${base-path}/core/{address,agent,approval,audit,autopilot,config,injection,jsonrpc,mcp}/**"
-            - "${base-path}/core/{oauth,policy,rawjson,redact,registry,secret,server,sse,subscription}/**"
-            - "${base-path}/core/{catalogue,configtext,manifest,vet}/**"
-            - "!$test"
-          list-mode: lax
-          deny:
-            - { pkg: github.com/toolgate/toolgate/ports, desc: ports mention these types; only use cases call ports }
         adapters:
           files: ["${base-path}/adapters/**", "!$test"]
           list-mode: lax
           allow:
             - github.com/toolgate/toolgate/adapters/internal
-            # For its own sub-packages. The layout test keeps the other adapters away from it.
+            # For their own sub-packages. The layout test keeps the other adapters away from them.
             - github.com/toolgate/toolgate/adapters/web
+            - github.com/toolgate/toolgate/adapters/config/internal
           deny:
             - { pkg: github.com/toolgate/toolgate/adapters, desc: apps hand one adapter to another }
             - { pkg: github.com/toolgate/toolgate/apps, desc: nothing imports apps }

@@ -29,7 +29,7 @@ tasks:
       - go run ./fixtures/bench {{.CLI_ARGS}}
 
   fuzz:
-    desc: Run each fuzz test in turn (task fuzz TIME=5m PACKAGES=./core/jsonrpc)
+    desc: Run each fuzz test in turn (task fuzz TIME=5m PACKAGES=./core/mcp/jsonrpc)
     vars:
       TIME: '{{.TIME | default "10s"}}'
       PACKAGES: '{{.PACKAGES | default "./..."}}'

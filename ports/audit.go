@@ -4,7 +4,7 @@ import (
 	"context"
 	"iter"
 
-	"github.com/toolgate/toolgate/core/audit"
+	"github.com/toolgate/toolgate/core/store/audit"
 )
 
 // AuditLog records what happened.

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/store/secret"
 )
 
 // ClientEntry tells an MCP client how to start Toolgate for one server. Args are

@@ -3,9 +3,9 @@ package ports
 import (
 	"context"
 
-	"github.com/toolgate/toolgate/core/jsonrpc"
-	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/store/secret"
 )
 
 // Dial opens a connection to a server without waiting for it to speak. The

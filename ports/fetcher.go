@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/store/secret"
 )
 
 // ErrNoDocument means that the host has nothing at an address.

@@ -4,10 +4,10 @@ import (
 	"context"
 	"net/url"
 
-	"github.com/toolgate/toolgate/core/oauth"
 	"github.com/toolgate/toolgate/core/rawjson"
-	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/server/oauth"
+	"github.com/toolgate/toolgate/core/store/secret"
 )
 
 // OpenOAuthProvider gives the way to a remote server's OAuth provider, behind that

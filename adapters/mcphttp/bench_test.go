@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/toolgate/toolgate/core/jsonrpc"
+	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 )
 
 // BenchmarkCall compares a call through the guarded client with a bare POST

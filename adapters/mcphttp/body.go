@@ -7,7 +7,7 @@ import (
 	"io"
 	"net/http"
 
-	"github.com/toolgate/toolgate/core/jsonrpc"
+	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 )
 
 const (

@@ -23,10 +23,10 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/toolgate/toolgate/core/address"
-	"github.com/toolgate/toolgate/core/jsonrpc"
 	"github.com/toolgate/toolgate/core/mcp"
+	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/server/address"
 	"github.com/toolgate/toolgate/ports"
 )
 

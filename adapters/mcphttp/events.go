@@ -5,8 +5,8 @@ import (
 	"io"
 	"time"
 
-	"github.com/toolgate/toolgate/core/jsonrpc"
-	"github.com/toolgate/toolgate/core/sse"
+	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
+	"github.com/toolgate/toolgate/core/mcp/sse"
 )
 
 const (

@@ -12,10 +12,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/toolgate/toolgate/core/address"
-	"github.com/toolgate/toolgate/core/jsonrpc"
-	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/server/address"
+	"github.com/toolgate/toolgate/core/store/secret"
 	"github.com/toolgate/toolgate/ports"
 )
 

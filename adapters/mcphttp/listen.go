@@ -7,7 +7,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/toolgate/toolgate/core/jsonrpc"
+	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 )
 
 const (

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate/adapters/mcphttp"
-	"github.com/toolgate/toolgate/core/jsonrpc"
 	"github.com/toolgate/toolgate/core/mcp"
+	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 )
 
 // oldServer speaks HTTP+SSE. What is put into out goes on its stream.

@@ -11,9 +11,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/toolgate/toolgate/core/address"
-	"github.com/toolgate/toolgate/core/jsonrpc"
 	"github.com/toolgate/toolgate/core/mcp"
+	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
+	"github.com/toolgate/toolgate/core/server/address"
 )
 
 const (

@@ -6,8 +6,8 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/toolgate/toolgate/core/jsonrpc"
 	"github.com/toolgate/toolgate/core/mcp"
+	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 )
 
 const (

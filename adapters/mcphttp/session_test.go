@@ -12,7 +12,7 @@ import (
 	"github.com/toolgate/toolgate/adapters/mcphttp"
 	"github.com/toolgate/toolgate/core/mcp"
 	"github.com/toolgate/toolgate/core/rawjson"
-	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/store/secret"
 )
 
 func TestEveryRequestCarriesSessionVersionTokenAndExtraHeaders(t *testing.T) {

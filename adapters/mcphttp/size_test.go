@@ -5,7 +5,7 @@ package mcphttp_test
 import (
 	"testing"
 
-	"github.com/toolgate/toolgate/core/jsonrpc"
+	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 )
 
 func TestC7TheLargestMessagePassesAndALargerOneFailsAlone(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/toolgate/toolgate/adapters/notify"
 	"github.com/toolgate/toolgate/core/approval"
-	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/store/secret"
 )
 
 func TestANoticeLinksToItsPageOnlyUnderAPublicURL(t *testing.T) {

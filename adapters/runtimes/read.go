@@ -13,10 +13,10 @@ import (
 	"syscall"
 
 	"github.com/toolgate/toolgate/adapters/internal/files"
-	"github.com/toolgate/toolgate/core/configtext"
-	"github.com/toolgate/toolgate/core/confine"
-	"github.com/toolgate/toolgate/core/manifest"
 	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/registry/manifest"
+	"github.com/toolgate/toolgate/core/server/sandbox"
+	"github.com/toolgate/toolgate/core/store/configtext"
 )
 
 // ReadWithin returns a text file below a folder that an agent may write, as
@@ -56,7 +56,7 @@ func (h Host) isSecret(file *os.File) bool {
 	}
 	return err != nil || slices.ContainsFunc(h.Secrets(), func(secret string) bool {
 		secret, err := files.Resolve(secret)
-		return err == nil && confine.Contains(filepath.ToSlash(secret), filepath.ToSlash(opened))
+		return err == nil && sandbox.Contains(filepath.ToSlash(secret), filepath.ToSlash(opened))
 	})
 }
 

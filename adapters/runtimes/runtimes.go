@@ -21,8 +21,8 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate/core/agent"
-	"github.com/toolgate/toolgate/core/confine"
 	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/server/sandbox"
 	"github.com/toolgate/toolgate/ports"
 )
 
@@ -41,7 +41,7 @@ type Host struct {
 	// SocketVariable tells an entry where its run's socket is.
 	SocketVariable string
 	// Spawn returns the way to start a program under the agent's confinement.
-	Spawn func(context.Context, *agent.Agent, confine.Run) func(*exec.Cmd) (ports.Process, error)
+	Spawn func(context.Context, *agent.Agent, sandbox.Run) func(*exec.Cmd) (ports.Process, error)
 }
 
 // All returns the runtimes by name.
@@ -123,7 +123,7 @@ func (s *setup) run(ctx context.Context, program string) (ports.Exit, error) {
 		defer stdin.Close()
 		cmd.Stdin = stdin
 	}
-	spawn := s.host.Spawn(ctx, s.Agent, confine.Run{ReadOnly: s.readOnly, State: []string{s.Paths.State}, Readable: []string{s.Paths.Shared}, Shown: s.shown})
+	spawn := s.host.Spawn(ctx, s.Agent, sandbox.Run{ReadOnly: s.readOnly, State: []string{s.Paths.State}, Readable: []string{s.Paths.Shared}, Shown: s.shown})
 	process, err := spawn(cmd)
 	if err != nil {
 		return ports.Exit{}, fmt.Errorf("cannot start %s: %w", program, err)

@@ -10,7 +10,7 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/toolgate/toolgate/core/address"
+	"github.com/toolgate/toolgate/core/server/address"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/toolgate/toolgate/core/address"
+	"github.com/toolgate/toolgate/core/server/address"
 )
 
 const (

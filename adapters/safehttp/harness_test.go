@@ -19,7 +19,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/toolgate/toolgate/core/address"
+	"github.com/toolgate/toolgate/core/server/address"
 )
 
 // The test certificate covers example.com and the names under it. Like the

@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/toolgate/toolgate/adapters/safehttp"
-	"github.com/toolgate/toolgate/core/address"
+	"github.com/toolgate/toolgate/core/server/address"
 )
 
 // The names and addresses are data: every dial goes to the test's own server.

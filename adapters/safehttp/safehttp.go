@@ -21,7 +21,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/toolgate/toolgate/core/address"
+	"github.com/toolgate/toolgate/core/server/address"
 )
 
 // Options are a factory's settings. The zero Options use the system's network.

@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/toolgate/toolgate/core/confine"
+	"github.com/toolgate/toolgate/core/server/sandbox"
 )
 
 // watchGit has the refusals include Git's failures to save a read-only config,
@@ -35,7 +35,7 @@ func (p *Process) watchGit() {
 		watcher = -1
 	})
 	buffer := make([]byte, 4<<10)
-	p.Refusals.Poll = func() (refusals []confine.Refusal) {
+	p.Refusals.Poll = func() (refusals []sandbox.Refusal) {
 		mu.Lock()
 		defer mu.Unlock()
 		for {
@@ -47,7 +47,7 @@ func (p *Process) watchGit() {
 				watch, size := binary.NativeEndian.Uint32(events), binary.NativeEndian.Uint32(events[12:])
 				name := events[unix.SizeofInotifyEvent:][:size]
 				if events = events[unix.SizeofInotifyEvent+size:]; unix.ByteSliceToString(name) == "config.lock" {
-					refusals = append(refusals, confine.Refusal{Path: configs[watch]})
+					refusals = append(refusals, sandbox.Refusal{Path: configs[watch]})
 				}
 			}
 		}

@@ -5,13 +5,13 @@ import (
 	"os/exec"
 	"path/filepath"
 
-	"github.com/toolgate/toolgate/core/confine"
+	"github.com/toolgate/toolgate/core/server/sandbox"
 )
 
 // ThisHost describes the machine, the user and the running binary. The caller adds the Secrets.
-func ThisHost() confine.Host {
+func ThisHost() sandbox.Host {
 	running, _ := os.Executable()
-	host := confine.Host{
+	host := sandbox.Host{
 		Files: os.DirFS("/"), Changed: changeTime, Getenv: os.Getenv, Root: os.Geteuid() == 0,
 		Binaries: []string{running, FindProgram(os.Args[0])}, Trusted: []string{FindProgram("toolgate")},
 	}

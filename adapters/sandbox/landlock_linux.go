@@ -12,8 +12,8 @@ import (
 	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
 
 	"github.com/toolgate/toolgate/adapters/internal/egress"
-	"github.com/toolgate/toolgate/adapters/internal/warden"
-	"github.com/toolgate/toolgate/core/confine"
+	"github.com/toolgate/toolgate/adapters/internal/sandboxinit"
+	"github.com/toolgate/toolgate/core/server/sandbox"
 )
 
 // The first versions of Landlock that can do these things.
@@ -65,7 +65,7 @@ func ruleset(config landlock.Config, rules ...landlock.Rule) (*os.File, error) {
 }
 
 // scopes closes the abstract sockets, which no mount can hide.
-func scopes(layout confine.Layout) (closed landlock.ScopedSet) {
+func scopes(layout sandbox.Layout) (closed landlock.ScopedSet) {
 	if !layout.AbstractSockets {
 		closed = supported().Scoped & ll.ScopeAbstractUnixSocket
 	}
@@ -99,7 +99,7 @@ func (p *Process) startUnderLandlock(cmd *exec.Cmd, spawn Spawn) error {
 	program := p.Layout.Program
 	program.Env = slices.Concat(program.Env, command.Env[own:]) // spawn knows descendants by a variable
 	line.guard = guard
-	if err := line.order(launch(program, true, guard, warden.Become)); err != nil {
+	if err := line.order(launch(program, true, guard, sandboxinit.Become)); err != nil {
 		p.Process.End(0)
 		return withoutFilter(err, p.Layout)
 	}
@@ -108,7 +108,7 @@ func (p *Process) startUnderLandlock(cmd *exec.Cmd, spawn Spawn) error {
 
 // withoutFilter turns the lack of a seccomp filter into the lack of a sandbox, if the
 // program could otherwise have Docker or the session bus start something outside.
-func withoutFilter(err error, layout confine.Layout) error {
+func withoutFilter(err error, layout sandbox.Layout) error {
 	if errors.Is(err, errNoHostFilter) && !layout.Network.Limited {
 		return unavailable("there are no user namespaces, and this kernel's Landlock cannot hide sockets")
 	}
@@ -116,16 +116,16 @@ func withoutFilter(err error, layout confine.Layout) error {
 }
 
 // allowances turns a layout into Landlock's rules, which can only allow.
-func allowances(layout *confine.Layout) []landlock.Rule {
+func allowances(layout *sandbox.Layout) []landlock.Rule {
 	a := allower{layout: layout, known: supported().HandledAccessFS}
-	a.rules = slices.DeleteFunc(layout.Rules.Ordered(), func(rule confine.Rule) bool { return rule.Hook })
+	a.rules = slices.DeleteFunc(layout.Rules.Ordered(), func(rule sandbox.Rule) bool { return rule.Hook })
 	a.allow("/proc", readRights) // it still keeps the program from other processes' memory and environment
 	for _, rule := range a.rules {
 		switch {
 		case rule.Path == "/dev/tty": // without a session of its own, that is the user's terminal
 		case rule.Access.Visible():
 			a.open(rule.Path, rule.Access)
-		case rule.Access == confine.Private && rule.Path == "/dev/shm" && !a.holdsLess(rule.Path, confine.Private):
+		case rule.Access == sandbox.Private && rule.Path == "/dev/shm" && !a.holdsLess(rule.Path, sandbox.Private):
 			a.allow(rule.Path, sharedMemoryRights)
 		}
 	}
@@ -134,41 +134,41 @@ func allowances(layout *confine.Layout) []landlock.Rule {
 	}
 	layout.Rules = slices.Clone(a.rules)
 	for i, rule := range layout.Rules {
-		if rule.Access == confine.Private {
-			layout.Rules[i].Access = confine.Hidden
+		if rule.Access == sandbox.Private {
+			layout.Rules[i].Access = sandbox.Hidden
 		}
 	}
 	return a.allowed
 }
 
 type allower struct {
-	layout  *confine.Layout
-	rules   confine.Rules
+	layout  *sandbox.Layout
+	rules   sandbox.Rules
 	known   landlock.AccessFSSet
 	allowed []landlock.Rule
 }
 
 // holdsLess reports whether a rule gives less than access to something in a folder.
-func (a *allower) holdsLess(folder string, access confine.Access) bool {
-	return slices.ContainsFunc(a.rules, func(rule confine.Rule) bool {
-		return rule.Access < access && rule.Path != folder && confine.Contains(folder, rule.Path)
+func (a *allower) holdsLess(folder string, access sandbox.Access) bool {
+	return slices.ContainsFunc(a.rules, func(rule sandbox.Rule) bool {
+		return rule.Access < access && rule.Path != folder && sandbox.Contains(folder, rule.Path)
 	})
 }
 
 // open allows access to a path. If something below it must have less, it opens
 // the other entries one by one, and the folder itself takes no new ones.
-func (a *allower) open(path string, access confine.Access) {
+func (a *allower) open(path string, access sandbox.Access) {
 	if !a.holdsLess(path, access) {
-		a.allow(path, map[confine.Access]landlock.AccessFSSet{confine.ReadOnly: readRights, confine.Writable: writeRights}[access])
+		a.allow(path, map[sandbox.Access]landlock.AccessFSSet{sandbox.ReadOnly: readRights, sandbox.Writable: writeRights}[access])
 		return
 	}
-	if a.allow(path, ll.AccessFSReadDir); access == confine.Writable {
+	if a.allow(path, ll.AccessFSReadDir); access == sandbox.Writable {
 		a.layout.NoNewFiles = append(a.layout.NoNewFiles, path)
 	}
 	entries, _ := os.ReadDir(path) // what we cannot list stays closed
 	for _, entry := range entries {
 		inner := filepath.Join(path, entry.Name())
-		if entry.Type()&fs.ModeSymlink == 0 && !slices.ContainsFunc(a.rules, func(rule confine.Rule) bool { return rule.Path == inner }) {
+		if entry.Type()&fs.ModeSymlink == 0 && !slices.ContainsFunc(a.rules, func(rule sandbox.Rule) bool { return rule.Path == inner }) {
 			a.open(inner, access)
 		}
 	}

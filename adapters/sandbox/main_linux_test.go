@@ -16,10 +16,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/toolgate/toolgate/adapters/sandbox"
+	ossandbox "github.com/toolgate/toolgate/adapters/sandbox"
 	"github.com/toolgate/toolgate/adapters/stdio"
-	"github.com/toolgate/toolgate/core/confine"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/server/sandbox"
 )
 
 // refused is the exit code of a deed that was tried and failed.
@@ -73,7 +73,7 @@ var deeds = map[string]func(target string) error{
 		return err
 	},
 	"check": func(string) error {
-		weaker, err := sandbox.Check()
+		weaker, err := ossandbox.Check()
 		return cmp.Or(err, weaker)
 	},
 	"idle": func(string) error {
@@ -86,10 +86,10 @@ var deeds = map[string]func(target string) error{
 	"host": func(script string) error {
 		cmd := exec.Command("/bin/sh", "-c", script)
 		cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
-		host := sandbox.ThisHost()
+		host := ossandbox.ThisHost()
 		host.Secrets = []string{os.Getenv("SECRET")}
-		spec, _ := host.ServerSpec(confine.LocalServer{Command: &server.Command{Limits: server.Limits{Folders: []string{os.Getenv("ROOT")}}}})
-		process, err := sandbox.Start(cmd, sandbox.Options{Host: host, Spec: spec, Spawn: stdio.Spawn})
+		spec, _ := host.ServerSpec(sandbox.LocalServer{Command: &server.Command{Limits: server.Limits{Folders: []string{os.Getenv("ROOT")}}}})
+		process, err := ossandbox.Start(cmd, ossandbox.Options{Host: host, Spec: spec, Spawn: stdio.Spawn})
 		if err == nil && process.Wait().Code != 0 {
 			err = errors.New("the script failed")
 		}
@@ -105,7 +105,7 @@ const landlockVariable = "TEST_LANDLOCK_VERSION"
 
 func TestMain(m *testing.M) {
 	if version := os.Getenv(landlockVariable); version != "" {
-		sandbox.LimitLandlock(number(version))
+		ossandbox.LimitLandlock(number(version))
 	}
 	if len(os.Args) != 3 || deeds[os.Args[1]] == nil {
 		os.Exit(m.Run())
@@ -155,7 +155,7 @@ func nested(flags uintptr, name, target string) error {
 // needIsolation reports whether there is only Landlock.
 func needIsolation(t *testing.T) (landlockAlone bool) {
 	t.Helper()
-	weaker, err := sandbox.Check()
+	weaker, err := ossandbox.Check()
 	if err != nil && os.Getenv("CI") == "true" {
 		t.Fatal(err)
 	} else if err != nil {

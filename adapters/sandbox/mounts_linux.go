@@ -7,17 +7,17 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/toolgate/toolgate/core/confine"
+	"github.com/toolgate/toolgate/core/server/sandbox"
 )
 
 // secondMounts returns rules that close the other ways to what the rules
 // protect, where a folder is mounted in two places.
-func secondMounts(rules confine.Rules) (added confine.Rules) {
+func secondMounts(rules sandbox.Rules) (added sandbox.Rules) {
 	mounts := readMounts()
 	for _, rule := range rules {
-		if rule.Access <= confine.Hidden || rule.Access == confine.ReadOnly && rule.Fixed {
+		if rule.Access <= sandbox.Hidden || rule.Access == sandbox.ReadOnly && rule.Fixed {
 			for _, alias := range aliases(mounts, rule.Path) {
-				added = append(added, confine.Rule{Path: alias, Access: rule.Access, Hook: rule.Hook})
+				added = append(added, sandbox.Rule{Path: alias, Access: rule.Access, Hook: rule.Hook})
 			}
 		}
 	}
@@ -41,13 +41,13 @@ func readMounts() (mounts []mount) {
 func aliases(mounts []mount, path string) (found []string) {
 	var own mount
 	for _, m := range mounts {
-		if len(m.point) >= len(own.point) && confine.Contains(m.point, path) {
+		if len(m.point) >= len(own.point) && sandbox.Contains(m.point, path) {
 			own = m
 		}
 	}
 	onDevice := filepath.Join(own.root, strings.TrimPrefix(path, own.point))
 	for _, m := range mounts {
-		if m.device != own.device || !confine.Contains(m.root, onDevice) {
+		if m.device != own.device || !sandbox.Contains(m.root, onDevice) {
 			continue
 		}
 		if alias := filepath.Join(m.point, strings.TrimPrefix(onDevice, m.root)); alias != path && sameFile(alias, path) {

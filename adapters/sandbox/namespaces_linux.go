@@ -16,8 +16,8 @@ import (
 
 	"github.com/toolgate/toolgate/adapters/internal/egress"
 	"github.com/toolgate/toolgate/adapters/internal/exit"
-	"github.com/toolgate/toolgate/adapters/internal/warden"
-	"github.com/toolgate/toolgate/core/confine"
+	"github.com/toolgate/toolgate/adapters/internal/sandboxinit"
+	"github.com/toolgate/toolgate/core/server/sandbox"
 	"github.com/toolgate/toolgate/ports"
 )
 
@@ -50,7 +50,7 @@ func (p *Process) enterNamespaces(cmd *exec.Cmd, guard *egress.Guard) error {
 		return setUpFailed(err)
 	}
 	n.line.guard = guard
-	if err := n.line.order(append(arrange(p.Layout), launch(p.Layout.Program, rules != nil, guard, warden.Run)...)); err != nil {
+	if err := n.line.order(append(arrange(p.Layout), launch(p.Layout.Program, rules != nil, guard, sandboxinit.Run)...)); err != nil {
 		n.abandon()
 		return err
 	}
@@ -60,15 +60,15 @@ func (p *Process) enterNamespaces(cmd *exec.Cmd, guard *egress.Guard) error {
 }
 
 func checkNamespaces() error {
-	n, err := startWarden(&exec.Cmd{}, confine.Spec{}, nil)
+	n, err := startWarden(&exec.Cmd{}, sandbox.Spec{}, nil)
 	if err != nil {
 		return err
 	}
 	defer n.abandon()
-	return n.line.order(arrange(confine.Layout{}))
+	return n.line.order(arrange(sandbox.Layout{}))
 }
 
-func startWarden(cmd *exec.Cmd, spec confine.Spec, rules *os.File) (*namespaced, error) {
+func startWarden(cmd *exec.Cmd, spec sandbox.Spec, rules *os.File) (*namespaced, error) {
 	command, line, err := newWarden(cmd, rules)
 	if err != nil {
 		return nil, errors.Join(err, rules.Close())
@@ -82,7 +82,7 @@ func startWarden(cmd *exec.Cmd, spec confine.Spec, rules *os.File) (*namespaced,
 	return &namespaced{warden: command, line: line, exited: make(chan struct{})}, nil
 }
 
-func namespaces(spec confine.Spec) *syscall.SysProcAttr {
+func namespaces(spec sandbox.Spec) *syscall.SysProcAttr {
 	attr := &syscall.SysProcAttr{Setsid: true, Cloneflags: unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID}
 	if spec.Network.Limited {
 		attr.Cloneflags |= unix.CLONE_NEWNET

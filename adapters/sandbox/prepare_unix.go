@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/toolgate/toolgate/core/confine"
+	"github.com/toolgate/toolgate/core/server/sandbox"
 )
 
 const (
@@ -28,7 +28,7 @@ func (p *Process) prepare(cmd *exec.Cmd, o Options) (err error) {
 			return setUpFailed(err)
 		}
 	}
-	program := confine.Program{Path: cmd.Path, Args: cmd.Args, Env: cmd.Environ(), Dir: cmd.Dir}
+	program := sandbox.Program{Path: cmd.Path, Args: cmd.Args, Env: cmd.Environ(), Dir: cmd.Dir}
 	if p.Layout, err = o.Host.Layout(o.Spec, program, temp); err == nil && o.Prepare != nil {
 		err = o.Prepare(p.Layout)
 	}

@@ -11,10 +11,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/toolgate/toolgate/adapters/sandbox"
+	ossandbox "github.com/toolgate/toolgate/adapters/sandbox"
 	"github.com/toolgate/toolgate/adapters/stdio"
-	"github.com/toolgate/toolgate/core/confine"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/server/sandbox"
 )
 
 // reach lists deeds and who succeeds in them: a Server that the user typed with
@@ -120,10 +120,10 @@ func (w *world) attempt(name, target, allowed string) {
 	if strings.Contains(target, "$PID") {
 		w.bystander()
 	}
-	if !sandbox.HasScopes() && (target == "$ABSTRACT" && !w.landlock || name == "signal" && w.landlock) {
+	if !ossandbox.HasScopes() && (target == "$ABSTRACT" && !w.landlock || name == "signal" && w.landlock) {
 		w.Skip("this kernel's Landlock cannot close that")
 	}
-	specs := map[rune]confine.Spec{'S': w.server(), 'L': w.limited(), 'N': w.runtime(false), 'R': w.runtime(true), 'U': w.typed(server.Limits{Unconfined: true})}
+	specs := map[rune]sandbox.Spec{'S': w.server(), 'L': w.limited(), 'N': w.runtime(false), 'R': w.runtime(true), 'U': w.typed(server.Limits{Unconfined: true})}
 	for _, who := range "RLNSU" { // those who may change the world come last
 		if who == 'U' && w.landlock || who == 'U' && name == "rename" && strings.Contains(allowed, "S") {
 			continue
@@ -173,10 +173,10 @@ func TestAWorkingDirectoryLeadsToNothingHidden(t *testing.T) {
 }
 
 // wantRefusal expects an error that lets nobody start the program without a sandbox instead.
-func (w *world) wantRefusal(cmd *exec.Cmd, spec confine.Spec, want string) {
+func (w *world) wantRefusal(cmd *exec.Cmd, spec sandbox.Spec, want string) {
 	w.Helper()
 	_, err := w.start(cmd, spec)
-	if err == nil || !strings.Contains(err.Error(), want) || errors.Is(err, confine.ErrUnavailable) || errors.Is(err, fs.ErrNotExist) {
+	if err == nil || !strings.Contains(err.Error(), want) || errors.Is(err, sandbox.ErrUnavailable) || errors.Is(err, fs.ErrNotExist) {
 		w.Errorf("got %v, want a failure of set-up with %q", err, want)
 	}
 }
@@ -202,7 +202,7 @@ func TestAHomeThatIsALinkIsHiddenAndItsWorkspaceIsNot(t *testing.T) {
 func TestTheWholeHomeOpensNeitherLoginsNorSettingsNorToolgates(t *testing.T) {
 	w := newWorld(t)
 	const script = `exec 2>/dev/null; cd $HOME; touch notes/new && ! mv tools moved && grep -ls content notes/file .ssh/id .bashrc .cache/file keys/key .toolgate/toolgate.db; true`
-	w.wantOutput(w.shell(script), w.host().RuntimeSpec(confine.Run{Workspace: w.vars["WS"], Listed: w.paths("$HOME")}), "notes/file")
+	w.wantOutput(w.shell(script), w.host().RuntimeSpec(sandbox.Run{Workspace: w.vars["WS"], Listed: w.paths("$HOME")}), "notes/file")
 	w.wantOutput(w.shell(script), w.typed(server.Limits{Folders: w.paths("$HOME"), ReadFolders: w.paths("$HOME/.ssh")}), "notes/file\n.ssh/id")
 	w.wantOutput(w.shell(`cat $ROOT/elsewhere $HOME/notes/file 2>/dev/null; true`), w.typed(server.Limits{Folders: w.paths("$ROOT")}), "content")
 }
@@ -233,8 +233,8 @@ func TestOnlyAllowedHostsAreReachedAndTheOthersAreReported(t *testing.T) {
 	spec := w.typed(server.Limits{AllowHosts: []string{strings.Replace(w.vars["PORT"], "127.0.0.1", "localhost", 1)}})
 	for target, want := range map[string]string{w.vars["PORT"]: "", other: other, "made-up.invalid:443": "made-up.invalid"} {
 		var refusals []string
-		process, err := sandbox.Start(w.equip(deed("dial", target)), sandbox.Options{
-			Host: w.host(), Spec: spec, Spawn: stdio.Spawn, Refused: func(r confine.Refusal) { refusals = append(refusals, r.Host) },
+		process, err := ossandbox.Start(w.equip(deed("dial", target)), ossandbox.Options{
+			Host: w.host(), Spec: spec, Spawn: stdio.Spawn, Refused: func(r sandbox.Refusal) { refusals = append(refusals, r.Host) },
 		})
 		must(t, err)
 		exit := process.Wait()

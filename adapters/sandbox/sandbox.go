@@ -1,4 +1,4 @@
-// Package sandbox starts programs confined to a [confine.Spec].
+// Package sandbox starts programs confined to a [sandbox.Spec].
 //
 // On Linux the running binary is executed again, and an init function takes over
 // and sets the sandbox up: importing this package is all that a binary needs for
@@ -17,7 +17,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/toolgate/toolgate/core/confine"
+	"github.com/toolgate/toolgate/core/server/sandbox"
 	"github.com/toolgate/toolgate/ports"
 )
 
@@ -32,21 +32,21 @@ type Spawn = func(*exec.Cmd) (ports.Process, error)
 
 // Options say how to start a program.
 type Options struct {
-	Host confine.Host
-	Spec confine.Spec
+	Host sandbox.Host
+	Spec sandbox.Spec
 	// Spawn is used where the sandbox cannot end a program's descendants itself.
 	Spawn Spawn
 	// Prepare, if set, gets the layout before the program starts.
-	Prepare func(confine.Layout) error
+	Prepare func(sandbox.Layout) error
 	// Refused, if set, is told of each different refusal that the sandbox sees.
-	Refused func(confine.Refusal)
+	Refused func(sandbox.Refusal)
 }
 
 // Process is a confined program.
 type Process struct {
 	ports.Process
-	Layout   confine.Layout
-	Refusals confine.Refusals
+	Layout   sandbox.Layout
+	Refusals sandbox.Refusals
 	// Weaker is set if Landlock alone confines it, and says why there are no namespaces.
 	Weaker error
 
@@ -70,7 +70,7 @@ func (p *Process) cleanUp() {
 
 // Start runs cmd's Path with its Args, Env, Dir and three streams, and leaves
 // cmd as it was. The program has not run if there is an error, which is
-// [confine.ErrUnavailable] only if the system is the cause.
+// [sandbox.ErrUnavailable] only if the system is the cause.
 func Start(cmd *exec.Cmd, o Options) (*Process, error) {
 	if cmd.Err != nil {
 		return nil, cmd.Err
@@ -80,7 +80,7 @@ func Start(cmd *exec.Cmd, o Options) (*Process, error) {
 	err := p.start(cmd, o)
 	if errors.Is(err, errNoHostFilter) && o.Spec.Network.FromProfile {
 		p.cleanUp()
-		o.Spec.Network = confine.Network{}
+		o.Spec.Network = sandbox.Network{}
 		return Start(cmd, o)
 	}
 	if err != nil {
@@ -95,11 +95,11 @@ func Start(cmd *exec.Cmd, o Options) (*Process, error) {
 func Check() (weaker, err error) { return check() }
 
 func unavailable(reason string) error {
-	return fmt.Errorf("%w: %s", confine.ErrUnavailable, reason)
+	return fmt.Errorf("%w: %s", sandbox.ErrUnavailable, reason)
 }
 
 func setUpFailed(err error) error {
-	if errors.Is(err, confine.ErrUnavailable) || errors.Is(err, errNoHostFilter) {
+	if errors.Is(err, sandbox.ErrUnavailable) || errors.Is(err, errNoHostFilter) {
 		return err
 	}
 	return fmt.Errorf("its sandbox could not be set up: %v", err) //nolint:errorlint // a missing path here is not a missing program

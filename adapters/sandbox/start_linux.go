@@ -17,8 +17,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/toolgate/toolgate/adapters/internal/egress"
-	"github.com/toolgate/toolgate/adapters/internal/warden"
-	"github.com/toolgate/toolgate/core/confine"
+	"github.com/toolgate/toolgate/adapters/internal/sandboxinit"
+	"github.com/toolgate/toolgate/core/server/sandbox"
 )
 
 func (p *Process) start(cmd *exec.Cmd, o Options) error {
@@ -30,7 +30,7 @@ func (p *Process) start(cmd *exec.Cmd, o Options) error {
 	if err == nil && o.Spec.WatchGit { // under Landlock, Git's changes are saved
 		p.watchGit()
 	}
-	if !errors.Is(err, confine.ErrUnavailable) || o.Spec.Unconfined { // Landlock cannot hide one folder and allow all else
+	if !errors.Is(err, sandbox.ErrUnavailable) || o.Spec.Unconfined { // Landlock cannot hide one folder and allow all else
 		return err
 	}
 	if missing := checkLandlock(); missing != nil {
@@ -41,7 +41,7 @@ func (p *Process) start(cmd *exec.Cmd, o Options) error {
 }
 
 func check() (weaker, err error) {
-	if err = checkNamespaces(); !errors.Is(err, confine.ErrUnavailable) {
+	if err = checkNamespaces(); !errors.Is(err, sandbox.ErrUnavailable) {
 		return nil, err
 	}
 	if missing := checkLandlock(); missing != nil {
@@ -52,7 +52,7 @@ func check() (weaker, err error) {
 
 // withoutNamespaces keeps only the reason of an error that says that isolation is unavailable.
 func withoutNamespaces(err error) error {
-	return errors.New(strings.TrimPrefix(err.Error(), confine.ErrUnavailable.Error()+": "))
+	return errors.New(strings.TrimPrefix(err.Error(), sandbox.ErrUnavailable.Error()+": "))
 }
 
 // line is Toolgate's end of the socket to a warden, which takes its closing for Toolgate's death.
@@ -79,7 +79,7 @@ func newWarden(cmd *exec.Cmd, rules *os.File) (*exec.Cmd, *line, error) {
 	// The warden is privileged until it has done its work, so it gets none of the
 	// program's environment, where LD_PRELOAD could be.
 	return &exec.Cmd{
-		Path: "/proc/self/exe", Args: []string{warden.Name}, Env: []string{"GOMAXPROCS=1", "GORACE=atexit_sleep_ms=0"}, Dir: "/",
+		Path: "/proc/self/exe", Args: []string{sandboxinit.Name}, Env: []string{"GOMAXPROCS=1", "GORACE=atexit_sleep_ms=0"}, Dir: "/",
 		Stdin: cmd.Stdin, Stdout: cmd.Stdout, Stderr: cmd.Stderr, WaitDelay: cmd.WaitDelay, ExtraFiles: []*os.File{theirs, rules},
 	}, &line{UnixConn: socket}, nil
 }
@@ -94,7 +94,7 @@ func closeFiles(files []*os.File) {
 func (p *Process) newGuard(o egress.Options) (*egress.Guard, error) {
 	if p.Layout.Network.Limited {
 		o.Allows, o.Environ = p.Layout.Network.Allows, p.Layout.Program.Env
-		o.Refused = func(host string) { p.Refusals.Add(confine.Refusal{Host: host}) }
+		o.Refused = func(host string) { p.Refusals.Add(sandbox.Refusal{Host: host}) }
 	} else if o.Sockets == nil {
 		return nil, nil
 	}
@@ -107,23 +107,23 @@ func (p *Process) newGuard(o egress.Options) (*egress.Guard, error) {
 }
 
 // launch returns the last steps, which take the privileges away and start the program by the operation named.
-func launch(program confine.Program, restrict bool, guard *egress.Guard, op warden.Op) (s steps) {
+func launch(program sandbox.Program, restrict bool, guard *egress.Guard, op sandboxinit.Op) (s steps) {
 	env := program.Env
 	if guard != nil {
 		env = (&exec.Cmd{Env: slices.Concat(env, guard.Env())}).Environ() // the later entry of a name wins
 	}
-	s.add(warden.Enter, program.Dir)
-	s.add(warden.Arg, program.Args...)
-	s.add(warden.Env, env...)
-	s.add(warden.Disarm, "the program")
+	s.add(sandboxinit.Enter, program.Dir)
+	s.add(sandboxinit.Arg, program.Args...)
+	s.add(sandboxinit.Env, env...)
+	s.add(sandboxinit.Disarm, "the program")
 	if restrict {
-		s.add(warden.Restrict, "the program")
+		s.add(sandboxinit.Restrict, "the program")
 	}
-	if guard != nil && op == warden.Become {
-		s.add(warden.Adopt, "the program")
+	if guard != nil && op == sandboxinit.Become {
+		s.add(sandboxinit.Adopt, "the program")
 	}
 	if guard != nil {
-		s = append(s, warden.Step{Op: warden.Filter, Text: "its connections", Target: string(guard.Filter())})
+		s = append(s, sandboxinit.Step{Op: sandboxinit.Filter, Text: "its connections", Target: string(guard.Filter())})
 	}
 	s.add(op, program.Path)
 	return s
@@ -131,12 +131,12 @@ func launch(program confine.Program, restrict bool, guard *egress.Guard, op ward
 
 // order hands the warden its steps and waits for the outcome.
 func (l *line) order(orders steps) error {
-	if _, err := l.Write(warden.Encode(orders)); err != nil {
+	if _, err := l.Write(sandboxinit.Encode(orders)); err != nil {
 		return setUpFailed(fmt.Errorf("its first process ended early: %w", err))
 	}
 	index, errno, err := l.report()
 	switch {
-	case errors.Is(err, io.EOF) && orders[len(orders)-1].Op == warden.Become:
+	case errors.Is(err, io.EOF) && orders[len(orders)-1].Op == sandboxinit.Become:
 		return nil
 	case err != nil:
 		return setUpFailed(fmt.Errorf("its first process ended early: %w", err))
@@ -146,11 +146,11 @@ func (l *line) order(orders steps) error {
 	step := orders[index]
 	failure := &fs.PathError{Op: string(step.Op), Path: step.Text, Err: errno}
 	switch step.Op {
-	case warden.Run, warden.Become:
+	case sandboxinit.Run, sandboxinit.Become:
 		return failure
-	case warden.Filter:
+	case sandboxinit.Filter:
 		return fmt.Errorf("%w: %w", errNoHostFilter, failure)
-	case warden.Detach, warden.NewRoot, warden.Proc: // these do not depend on the spec
+	case sandboxinit.Detach, sandboxinit.NewRoot, sandboxinit.Proc: // these do not depend on the spec
 		return setUpFailed(explainRefusal(failure))
 	}
 	return setUpFailed(failure)

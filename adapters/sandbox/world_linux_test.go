@@ -12,10 +12,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/toolgate/toolgate/adapters/sandbox"
+	ossandbox "github.com/toolgate/toolgate/adapters/sandbox"
 	"github.com/toolgate/toolgate/adapters/stdio"
-	"github.com/toolgate/toolgate/core/confine"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/server/sandbox"
 	"github.com/toolgate/toolgate/ports"
 )
 
@@ -98,38 +98,38 @@ func (w *world) bystander() {
 	w.vars["PID"] = strconv.Itoa(cmd.Process.Pid)
 }
 
-func (w *world) host() confine.Host {
-	host := sandbox.ThisHost()
+func (w *world) host() sandbox.Host {
+	host := ossandbox.ThisHost()
 	host.Secrets, host.Binaries = w.paths("$TG", "$HOME/keys/key"), w.paths("$HOME/.local/bin/toolgate", "$TG/bin")
 	host.Trusted, host.UserHome, host.Getenv = w.paths("$HOME/notify", "$TG/notify"), w.vars["HOME"], w.getenv
 	return host
 }
 
 // typed is the spec of a server that the user typed with these limits and arguments, started in the project.
-func (w *world) typed(limits server.Limits, args ...string) confine.Spec {
+func (w *world) typed(limits server.Limits, args ...string) sandbox.Spec {
 	command := server.NewCommand(append([]string{"server"}, w.paths(args...)...))
 	command.Author, command.Limits = server.User, limits
-	spec, _ := w.host().ServerSpec(confine.LocalServer{
+	spec, _ := w.host().ServerSpec(sandbox.LocalServer{
 		Command: &command, Here: w.vars["PROJECT"], Projects: w.paths("$PROJECT"), Workspace: w.vars["WS"], Home: w.vars["OWN"],
 	})
 	return spec
 }
 
-func (w *world) server() confine.Spec { return w.typed(server.Limits{}, "$HOME/named", "$HOME/.ssh") }
+func (w *world) server() sandbox.Spec { return w.typed(server.Limits{}, "$HOME/named", "$HOME/.ssh") }
 
-func (w *world) limited() confine.Spec {
+func (w *world) limited() sandbox.Spec {
 	return w.typed(server.Limits{NoNetwork: true, Project: new(false), Folders: w.paths("$HOME/notes"), ReadFolders: w.paths("$HOME/manuals")})
 }
 
-func (w *world) runtime(readOnly bool) confine.Spec {
-	return w.host().RuntimeSpec(confine.Run{
+func (w *world) runtime(readOnly bool) sandbox.Spec {
+	return w.host().RuntimeSpec(sandbox.Run{
 		Workspace: w.vars["WS"], Home: w.vars["OWN"], ReadOnly: readOnly,
 		State: w.paths("$HOME/.state"), Readable: w.paths("$TG/runs/1"), Listed: w.paths("$HOME/notes"),
 	})
 }
 
-func (w *world) start(cmd *exec.Cmd, spec confine.Spec) (*sandbox.Process, error) {
-	return sandbox.Start(cmd, sandbox.Options{Host: w.host(), Spec: spec, Spawn: stdio.Spawn})
+func (w *world) start(cmd *exec.Cmd, spec sandbox.Spec) (*ossandbox.Process, error) {
+	return ossandbox.Start(cmd, ossandbox.Options{Host: w.host(), Spec: spec, Spawn: stdio.Spawn})
 }
 
 func (w *world) needNamespaces() {
@@ -155,7 +155,7 @@ func (w *world) shell(script string) *exec.Cmd {
 }
 
 // run returns how a confined command ended, and what it printed.
-func (w *world) run(cmd *exec.Cmd, spec confine.Spec) (ports.Exit, string) {
+func (w *world) run(cmd *exec.Cmd, spec sandbox.Spec) (ports.Exit, string) {
 	w.Helper()
 	var output strings.Builder
 	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &output, &output, time.Second
@@ -166,7 +166,7 @@ func (w *world) run(cmd *exec.Cmd, spec confine.Spec) (ports.Exit, string) {
 	return exit, strings.TrimSpace(output.String())
 }
 
-func (w *world) wantOutput(cmd *exec.Cmd, spec confine.Spec, want string) {
+func (w *world) wantOutput(cmd *exec.Cmd, spec sandbox.Spec, want string) {
 	w.Helper()
 	if exit, got := w.run(cmd, spec); exit.Code != 0 || got != w.expand(want) {
 		w.Errorf("%v %v and printed %q, want %q", cmd.Args, exit, got, w.expand(want))

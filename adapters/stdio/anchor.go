@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/registry/scan"
 	"github.com/toolgate/toolgate/core/server"
-	"github.com/toolgate/toolgate/core/vet"
+	"github.com/toolgate/toolgate/core/store/secret"
 )
 
 // ResolvePaths makes a command that works in this terminal work from wherever a
@@ -43,7 +43,7 @@ func isHere(arg secret.Text) bool {
 
 // runsModuleFromHere recognises `python -m MODULE` for a module in the current folder.
 func runsModuleFromHere(words []string) bool {
-	at := vet.PythonModuleIndex(words)
+	at := scan.PythonModuleIndex(words)
 	top, _, _ := strings.Cut(words[at], ".")
 	return at > 0 && (isHere(secret.New(top)) || isHere(secret.New(top+".py")))
 }

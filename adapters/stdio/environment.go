@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/toolgate/toolgate/core/confine"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/server/sandbox"
 )
 
 const onWindows = runtime.GOOS == "windows"
@@ -32,7 +32,7 @@ const inherited = `
 	NODENV_ROOT NODENV_VERSION PYENV_ROOT PYENV_VERSION RBENV_ROOT RBENV_VERSION VIRTUAL_ENV CONDA_PREFIX
 	NPM_CONFIG_CACHE NPM_CONFIG_PREFIX UV_*_DIR PIPX_HOME PLAYWRIGHT_BROWSERS_PATH
 	JAVA_HOME DOTNET_ROOT GOROOT GOPATH CARGO_HOME RUSTUP_HOME GOMODCACHE
-	DOCKER_HOST DOCKER_CONTEXT DOCKER_TLS_VERIFY DOCKER_CERT_PATH DOCKER_CONFIG ` + confine.ProjectVariables
+	DOCKER_HOST DOCKER_CONTEXT DOCKER_TLS_VERIFY DOCKER_CERT_PATH DOCKER_CONFIG ` + sandbox.ProjectVariables
 
 // mirrors are inherited without their logins. A launcher that lacked them would
 // look for a company's own package in the public registry.

@@ -13,10 +13,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/toolgate/toolgate/core/jsonrpc"
-	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 	"github.com/toolgate/toolgate/core/server"
-	"github.com/toolgate/toolgate/fixtures/fakemcp"
+	"github.com/toolgate/toolgate/core/store/secret"
+	"github.com/toolgate/toolgate/fixtures/fakes/fakemcp"
 	"github.com/toolgate/toolgate/ports"
 )
 

@@ -10,9 +10,9 @@ import (
 	"github.com/labstack/echo/v4"
 	"github.com/rs/zerolog"
 
-	"github.com/toolgate/toolgate/core/accounts"
 	"github.com/toolgate/toolgate/core/admin"
-	"github.com/toolgate/toolgate/core/field"
+	"github.com/toolgate/toolgate/core/admin/accounts"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/ports"
 )
 
@@ -28,7 +28,7 @@ var (
 // forStranger returns a sign-in's failure if it was written for anybody to read.
 // Any other goes to the log, and the stranger gets instead.
 func (v *visit) forStranger(err, instead error) error {
-	if err == nil || errors.Is(err, accounts.ErrThrottled) || field.FieldOf(err) != "" {
+	if err == nil || errors.Is(err, accounts.ErrThrottled) || problem.FieldOf(err) != "" {
 		return err
 	}
 	for _, refusal := range []error{accounts.ErrWrongPassword, accounts.ErrSetupCode, accounts.ErrNoRole, accounts.ErrUnverified, accounts.ErrRolesOmitted} {

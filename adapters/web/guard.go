@@ -11,7 +11,7 @@ import (
 
 	"github.com/labstack/echo/v4"
 
-	"github.com/toolgate/toolgate/core/address"
+	"github.com/toolgate/toolgate/core/server/address"
 )
 
 // MaxBody is the size of the largest request, in bytes.

@@ -12,8 +12,8 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"github.com/toolgate/toolgate/adapters/web"
-	"github.com/toolgate/toolgate/core/accounts"
-	"github.com/toolgate/toolgate/core/config"
+	"github.com/toolgate/toolgate/core/admin/accounts"
+	"github.com/toolgate/toolgate/core/store/config"
 )
 
 const public = "https://tools.example.com"

@@ -12,7 +12,7 @@ import (
 
 	"github.com/labstack/echo/v4"
 
-	"github.com/toolgate/toolgate/core/config"
+	"github.com/toolgate/toolgate/core/store/config"
 )
 
 // onePipe is a listener with one connection, in memory so that time can be fake.

@@ -9,10 +9,10 @@ import (
 	"github.com/labstack/echo/v4"
 	"github.com/rs/zerolog"
 
-	"github.com/toolgate/toolgate/core/accounts"
 	"github.com/toolgate/toolgate/core/admin"
-	"github.com/toolgate/toolgate/core/field"
-	"github.com/toolgate/toolgate/core/jsonrpc"
+	"github.com/toolgate/toolgate/core/admin/accounts"
+	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/rawjson"
 )
 
@@ -114,7 +114,7 @@ func postOnly(c echo.Context) error {
 
 func rpcError(err error) *jsonrpc.Error {
 	failure := &jsonrpc.Error{Code: codeFailed, Message: err.Error()}
-	switch name := field.FieldOf(err); {
+	switch name := problem.FieldOf(err); {
 	case errors.Is(err, accounts.ErrUnauthenticated):
 		failure.Code = codeNobody
 	case errors.Is(err, admin.ErrForbidden):

@@ -4,8 +4,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/toolgate/toolgate/core/accounts"
-	"github.com/toolgate/toolgate/core/config"
+	"github.com/toolgate/toolgate/core/admin/accounts"
+	"github.com/toolgate/toolgate/core/store/config"
 )
 
 func TestTheAPISpeaksJSONRPC(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/labstack/echo/v4"
 
-	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/store/secret"
 )
 
 // Seal lets a form carry a secret to its next step without the page holding it.

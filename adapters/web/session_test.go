@@ -9,9 +9,9 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"github.com/toolgate/toolgate/adapters/web"
-	"github.com/toolgate/toolgate/core/accounts"
-	"github.com/toolgate/toolgate/core/config"
-	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/admin/accounts"
+	"github.com/toolgate/toolgate/core/store/config"
+	"github.com/toolgate/toolgate/core/store/secret"
 )
 
 func TestACookieChangesNothingWithoutItsOwnCSRFToken(t *testing.T) {

@@ -11,14 +11,14 @@ import (
 	"github.com/labstack/echo/v4"
 	"github.com/rs/zerolog"
 
-	"github.com/toolgate/toolgate/adapters/auditlog"
+	"github.com/toolgate/toolgate/adapters/store/auditlog"
 	"github.com/toolgate/toolgate/adapters/web"
-	"github.com/toolgate/toolgate/core/accounts"
 	"github.com/toolgate/toolgate/core/admin"
-	"github.com/toolgate/toolgate/core/config"
-	"github.com/toolgate/toolgate/core/secret"
-	"github.com/toolgate/toolgate/core/vault"
-	"github.com/toolgate/toolgate/fixtures/memory"
+	"github.com/toolgate/toolgate/core/admin/accounts"
+	"github.com/toolgate/toolgate/core/store/config"
+	"github.com/toolgate/toolgate/core/store/secret"
+	"github.com/toolgate/toolgate/core/store/vault"
+	"github.com/toolgate/toolgate/fixtures/fakes/memory"
 	"github.com/toolgate/toolgate/fixtures/peers"
 )
 

@@ -46,10 +46,10 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/toolgate/toolgate/adapters/internal/heap"
-	"github.com/toolgate/toolgate/core/accounts"
 	"github.com/toolgate/toolgate/core/admin"
-	"github.com/toolgate/toolgate/core/config"
-	"github.com/toolgate/toolgate/core/endpoint"
+	"github.com/toolgate/toolgate/core/admin/accounts"
+	"github.com/toolgate/toolgate/core/relay/endpoint"
+	"github.com/toolgate/toolgate/core/store/config"
 	"github.com/toolgate/toolgate/ports"
 )
 

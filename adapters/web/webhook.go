@@ -8,9 +8,9 @@ import (
 
 	"github.com/labstack/echo/v4"
 
-	"github.com/toolgate/toolgate/core/events"
+	"github.com/toolgate/toolgate/core/automation/events"
+	"github.com/toolgate/toolgate/core/automation/subscription"
 	"github.com/toolgate/toolgate/core/rawjson"
-	"github.com/toolgate/toolgate/core/subscription"
 )
 
 // ReceiveEvents mounts the callback for servers' webhooks. A signature is all that

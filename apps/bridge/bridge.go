@@ -9,8 +9,8 @@ import (
 	"github.com/rs/zerolog"
 	"github.com/urfave/cli/v2"
 
-	"github.com/toolgate/toolgate/adapters/console"
-	"github.com/toolgate/toolgate/apps/internal/home"
+	"github.com/toolgate/toolgate/apps/home"
+	"github.com/toolgate/toolgate/apps/internal/console"
 )
 
 // Command returns `toolgate bridge`.
@@ -25,11 +25,11 @@ func Command() *cli.Command {
 			"PORT is where the browser then comes back to; 0 is any.",
 		Flags:       flags(),
 		Subcommands: []*cli.Command{listCommand(), forgetCommand()},
-		Action:      home.Action(bridge),
+		Action:      home.Action(run),
 	}
 }
 
-func bridge(c *cli.Context, h *home.Home) error {
+func run(c *cli.Context, h *home.Home) error {
 	args, err := console.Args(c, 0, 2)
 	if err != nil {
 		return err

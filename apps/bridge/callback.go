@@ -6,12 +6,12 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/toolgate/toolgate/adapters/browser"
-	"github.com/toolgate/toolgate/apps/internal/oauthflags"
-	"github.com/toolgate/toolgate/core/address"
-	"github.com/toolgate/toolgate/core/manifest"
-	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/adapters/oauth/browser"
+	"github.com/toolgate/toolgate/apps/internal/console"
+	"github.com/toolgate/toolgate/core/registry/manifest"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/server/address"
+	"github.com/toolgate/toolgate/core/store/secret"
 )
 
 // listener makes the very redirect that mcp-remote would, since a client that
@@ -43,7 +43,7 @@ func (r *reader) listener(remote *server.Remote, port string) browser.Options {
 }
 
 func (r *reader) derivedPort(remote *server.Remote) int {
-	asTyped, _ := oauthflags.ReadOAuthSettings(r.Context) // its error is reported with the settings
+	asTyped, _ := console.ReadOAuthSettings(r.Context) // its error is reported with the settings
 	if r.Bool("disable-resource-parameter") {
 		asTyped.Resource = secret.Text{}
 	}

@@ -3,13 +3,13 @@ package bridge
 import (
 	"github.com/urfave/cli/v2"
 
-	"github.com/toolgate/toolgate/apps/internal/oauthflags"
+	"github.com/toolgate/toolgate/apps/internal/console"
 )
 
 // flags holds every flag of mcp-remote 0.18.3.
 func flags() []cli.Flag {
 	const headers, callback, network = "Headers:", "The browser's way back:", "Network:"
-	return append(oauthflags.OAuthFlags(),
+	return append(console.OAuthFlags(),
 		&cli.StringFlag{Name: "server", Usage: "the connected server's `NAME`; with a URL, its name in the agent's rules"},
 		&cli.StringSliceFlag{Name: "ignore-tool", Usage: "hide and refuse the tools that match `PATTERN`, where * is any text"},
 		&cli.BoolFlag{Name: "debug", Usage: "log more, on stderr"},
@@ -21,15 +21,15 @@ func flags() []cli.Flag {
 		&cli.Float64Flag{Category: headers, Name: "header-command-timeout", Value: 30, Usage: "give that command `SECONDS`"},
 		&cli.BoolFlag{Category: headers, Name: "disable-cookies", Usage: "do not send the server's cookies back"},
 
-		&cli.BoolFlag{Category: oauthflags.ConsentCategory, Name: "no-oauth", Usage: "never sign in"},
-		&cli.BoolFlag{Category: oauthflags.ConsentCategory, Name: "no-browser", Usage: "only print the address"},
-		&cli.BoolFlag{Category: oauthflags.ClientCategory, Name: "client-credentials", Usage: "sign in as your own client, without a person"},
-		&cli.Float64Flag{Category: oauthflags.ConsentCategory, Name: "auth-timeout", Value: 600, Usage: "wait `SECONDS` for a sign-in"},
-		&cli.BoolFlag{Category: oauthflags.ProviderCategory, Name: "disable-resource-parameter", Usage: "send no resource"},
+		&cli.BoolFlag{Category: console.ConsentCategory, Name: "no-oauth", Usage: "never sign in"},
+		&cli.BoolFlag{Category: console.ConsentCategory, Name: "no-browser", Usage: "only print the address"},
+		&cli.BoolFlag{Category: console.ClientCategory, Name: "client-credentials", Usage: "sign in as your own client, without a person"},
+		&cli.Float64Flag{Category: console.ConsentCategory, Name: "auth-timeout", Value: 600, Usage: "wait `SECONDS` for a sign-in"},
+		&cli.BoolFlag{Category: console.ProviderCategory, Name: "disable-resource-parameter", Usage: "send no resource"},
 		&cli.BoolFlag{Name: "skip-issuer-metadata-validation", Hidden: true}, // refused by name
 
-		&cli.StringFlag{Category: oauthflags.ClientCategory, Name: "static-oauth-client-info", Usage: "be the client in `JSON|@FILE`, with ${VAR} taken from the environment"},
-		&cli.StringFlag{Category: oauthflags.ClientCategory, Name: "static-oauth-client-metadata", Usage: "register with the members of `JSON|@FILE`, and ask for its scope"},
+		&cli.StringFlag{Category: console.ClientCategory, Name: "static-oauth-client-info", Usage: "be the client in `JSON|@FILE`, with ${VAR} taken from the environment"},
+		&cli.StringFlag{Category: console.ClientCategory, Name: "static-oauth-client-metadata", Usage: "register with the members of `JSON|@FILE`, and ask for its scope"},
 
 		&cli.StringFlag{Category: callback, Name: "host", Usage: "name `HOST` in the redirect", DefaultText: "localhost"},
 		&cli.StringFlag{Category: callback, Name: "bind-host", Usage: "listen on `ADDRESS`", DefaultText: "127.0.0.1"},

@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"strings"
 
-	"github.com/toolgate/toolgate/apps/internal/oauthflags"
-	"github.com/toolgate/toolgate/core/oauth"
+	"github.com/toolgate/toolgate/apps/internal/console"
 	"github.com/toolgate/toolgate/core/rawjson"
-	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/server/oauth"
+	"github.com/toolgate/toolgate/core/store/secret"
 )
 
 func (r *reader) settings() oauth.Settings {
@@ -15,7 +15,7 @@ func (r *reader) settings() oauth.Settings {
 		r.fail("--skip-issuer-metadata-validation is refused, since any provider could then pass for another: " +
 			"name the issuer to accept with --authorization-server URL; Entra ID's shared endpoints need neither")
 	}
-	s, err := oauthflags.ReadOAuthSettings(r.Context)
+	s, err := console.ReadOAuthSettings(r.Context)
 	if err != nil {
 		r.fail("%w", err)
 	}

@@ -11,15 +11,15 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/toolgate/toolgate/adapters/console"
-	"github.com/toolgate/toolgate/adapters/extrahttp"
 	"github.com/toolgate/toolgate/adapters/mcphttp"
 	"github.com/toolgate/toolgate/adapters/safehttp"
-	"github.com/toolgate/toolgate/apps/internal/home"
-	"github.com/toolgate/toolgate/core/address"
-	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/adapters/safehttp/extrahttp"
+	"github.com/toolgate/toolgate/apps/home"
+	"github.com/toolgate/toolgate/apps/internal/console"
+	"github.com/toolgate/toolgate/core/relay/bridge"
 	"github.com/toolgate/toolgate/core/server"
-	"github.com/toolgate/toolgate/core/standalone"
+	"github.com/toolgate/toolgate/core/server/address"
+	"github.com/toolgate/toolgate/core/store/secret"
 )
 
 const maxSeconds = 365 * 24 * 60 * 60
@@ -53,7 +53,7 @@ func readTyped(c *cli.Context, url, port string) (typed home.Typed, err error) {
 	}
 	remote.OAuth.Settings = r.settings()
 	remote.Auth = r.auth(&remote)
-	typed.Server = standalone.Config{Remote: remote, SignInTimeout: r.period("auth-timeout"), IgnoreTools: r.StringSlice("ignore-tool")}
+	typed.Server = bridge.Config{Remote: remote, SignInTimeout: r.period("auth-timeout"), IgnoreTools: r.StringSlice("ignore-tool")}
 	if r.Bool("keep-alive") || r.IsSet("ping-interval") {
 		typed.Server.PingInterval = r.period("ping-interval")
 	}

@@ -7,17 +7,16 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/toolgate/toolgate/adapters/clientconfig"
-	"github.com/toolgate/toolgate/adapters/console"
+	"github.com/toolgate/toolgate/adapters/config/clientconfig"
 	"github.com/toolgate/toolgate/adapters/stdio"
-	"github.com/toolgate/toolgate/apps/internal/home"
-	"github.com/toolgate/toolgate/apps/internal/limitflags"
-	"github.com/toolgate/toolgate/core/catalogue"
+	"github.com/toolgate/toolgate/apps/home"
+	"github.com/toolgate/toolgate/apps/internal/console"
 	"github.com/toolgate/toolgate/core/gate"
-	"github.com/toolgate/toolgate/core/install"
-	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/registry/catalogue"
+	"github.com/toolgate/toolgate/core/registry/install"
+	"github.com/toolgate/toolgate/core/registry/scan"
 	"github.com/toolgate/toolgate/core/server"
-	"github.com/toolgate/toolgate/core/vet"
+	"github.com/toolgate/toolgate/core/store/secret"
 )
 
 func addCommand() *cli.Command {
@@ -29,7 +28,7 @@ func addCommand() *cli.Command {
 			&cli.StringSliceFlag{Name: "env", Aliases: []string{"e"}, KeepSpace: true, Usage: "set `NAME=VALUE`; NAME alone takes the value from this environment, or asks for it"},
 			&cli.StringFlag{Name: "dir", Usage: "run the server in `DIR`", DefaultText: "here if the command names a relative path, else where the client runs"},
 			noProbeFlag(),
-		}, limitflags.LimitFlags()...),
+		}, console.LimitFlags()...),
 		Action: home.Action(addServer),
 	}
 }
@@ -52,7 +51,7 @@ func addServer(c *cli.Context, h *home.Home) error {
 		}
 		command.Env = append(command.Env, variable)
 	}
-	if command.Limits, err = limitflags.ReadLimits(c); err != nil {
+	if command.Limits, err = console.ReadLimits(c); err != nil {
 		return err
 	}
 	if err := install.CheckLimits(&command); err != nil {
@@ -75,7 +74,7 @@ func addServer(c *cli.Context, h *home.Home) error {
 	if command.Dir != "" {
 		console.Print(c, "It runs in "+command.Dir+".")
 	}
-	if known, found := catalogue.ForPackage(vet.Command(command, vet.ProtectedFolders{}).Package); found {
+	if known, found := catalogue.ForPackage(scan.Command(command, scan.ProtectedFolders{}).Package); found {
 		console.Print(c, "Installed with `toolgate install "+known.Name+"`, it would come with its tools' effects.")
 	}
 	printEntry(c, entry)

@@ -6,10 +6,10 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/toolgate/toolgate/adapters/console"
-	"github.com/toolgate/toolgate/apps/internal/home"
+	"github.com/toolgate/toolgate/apps/home"
+	"github.com/toolgate/toolgate/apps/internal/console"
 	"github.com/toolgate/toolgate/core/admin"
-	"github.com/toolgate/toolgate/core/pause"
+	"github.com/toolgate/toolgate/core/store/vault"
 )
 
 func agentCommand() *cli.Command {
@@ -59,7 +59,7 @@ type agentRow struct {
 	Workspace string       `json:"workspace"`
 	Runtime   string       `json:"runtime"`
 	Rules     string       `json:"rules"`
-	Paused    *pause.Pause `json:"paused,omitzero"`
+	Paused    *vault.Pause `json:"paused,omitzero"`
 	Problem   string       `json:"problem,omitzero"`
 }
 

@@ -10,12 +10,11 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/toolgate/toolgate/adapters/console"
-	"github.com/toolgate/toolgate/apps/internal/home"
+	"github.com/toolgate/toolgate/apps/home"
+	"github.com/toolgate/toolgate/apps/internal/console"
 	"github.com/toolgate/toolgate/core/admin"
-	"github.com/toolgate/toolgate/core/autopilot"
+	"github.com/toolgate/toolgate/core/automation/autopilot"
 	"github.com/toolgate/toolgate/core/rawjson"
-	"github.com/toolgate/toolgate/core/work"
 )
 
 const whileServing = "Work starts only while `toolgate serve` runs."
@@ -154,9 +153,9 @@ func listRules(c *cli.Context, h *home.Home) error {
 	if err != nil {
 		return err
 	}
-	return console.Table[work.RuleReport]{
+	return console.Table[autopilot.RuleReport]{
 		Headings: []string{"NAME", "EVENTS OF", "ACTION", "TODAY", "WAITING", "STATUS"},
-		Cells: func(r work.RuleReport) []string {
+		Cells: func(r autopilot.RuleReport) []string {
 			action := strings.TrimSpace(string(r.Action) + " " + r.Skill)
 			if r.To != "" {
 				action += " to " + r.To
@@ -167,7 +166,7 @@ func listRules(c *cli.Context, h *home.Home) error {
 	}.Print(c, list.Rules)
 }
 
-func standingCells(s work.Activity, budget int) []string {
+func standingCells(s autopilot.Activity, budget int) []string {
 	status := string(s.Status)
 	if !s.HeldUntil.IsZero() {
 		status += " until " + localTime(s.HeldUntil)
@@ -194,9 +193,9 @@ func tryRule(c *cli.Context, h *home.Home, name string) error {
 	if err != nil {
 		return err
 	}
-	return console.Table[work.Attempt]{
+	return console.Table[autopilot.Attempt]{
 		Headings: []string{"TIME", "AGENT", "SERVER", "EVENT", "ID", "RESULT"},
-		Cells: func(a work.Attempt) []string {
+		Cells: func(a autopilot.Attempt) []string {
 			return []string{localTime(a.Time), a.EventAgent, a.Server, a.Name, a.EventID, a.Result()}
 		},
 		Empty: "No stored event is one that the rule sees. `toolgate events subscribe` brings some.",

@@ -7,10 +7,10 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/toolgate/toolgate/adapters/backupfile"
-	"github.com/toolgate/toolgate/adapters/console"
-	"github.com/toolgate/toolgate/apps/internal/home"
-	"github.com/toolgate/toolgate/core/backup"
+	"github.com/toolgate/toolgate/adapters/store/localdisk"
+	"github.com/toolgate/toolgate/apps/home"
+	"github.com/toolgate/toolgate/apps/internal/console"
+	"github.com/toolgate/toolgate/core/store/backup"
 )
 
 func backupCommand() *cli.Command {
@@ -44,7 +44,7 @@ func contents(s backup.Summary) string {
 
 func backUp(c *cli.Context, h *home.Home, path string) error {
 	var made backup.Summary
-	err := backupfile.WriteBackup(path, func(to io.Writer) (err error) {
+	err := localdisk.WriteBackup(path, func(to io.Writer) (err error) {
 		made, err = h.Backups().Write(c.Context, to, person())
 		return err
 	})
@@ -63,7 +63,7 @@ func backUp(c *cli.Context, h *home.Home, path string) error {
 }
 
 func restoreBackup(c *cli.Context, h *home.Home, path string) error {
-	file, err := backupfile.OpenBackup(path)
+	file, err := localdisk.OpenBackup(path)
 	if err != nil {
 		return err
 	}

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate/core/approval"
-	"github.com/toolgate/toolgate/core/plaintext"
+	"github.com/toolgate/toolgate/core/mcp/plaintext"
 )
 
 // maxGlance is how many bytes of arguments fit in a row of the list.

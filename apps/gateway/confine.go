@@ -8,22 +8,21 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/toolgate/toolgate/adapters/console"
-	"github.com/toolgate/toolgate/adapters/sandbox"
-	"github.com/toolgate/toolgate/apps/internal/home"
-	"github.com/toolgate/toolgate/apps/internal/limitflags"
+	ossandbox "github.com/toolgate/toolgate/adapters/sandbox"
+	"github.com/toolgate/toolgate/apps/home"
+	"github.com/toolgate/toolgate/apps/internal/console"
 	"github.com/toolgate/toolgate/core/admin"
-	"github.com/toolgate/toolgate/core/confine"
-	"github.com/toolgate/toolgate/core/install"
-	"github.com/toolgate/toolgate/core/plaintext"
+	"github.com/toolgate/toolgate/core/mcp/plaintext"
+	"github.com/toolgate/toolgate/core/registry/install"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/server/sandbox"
 )
 
 func confineCommand() *cli.Command {
 	return &cli.Command{
 		Name: "confine", Usage: "show or change what a local server may reach", ArgsUsage: "SERVER",
 		Description: "The flags replace those that it had, unless --add is given. They hold from its next call and through upgrades.",
-		Flags: append(limitflags.LimitFlags(),
+		Flags: append(console.LimitFlags(),
 			&cli.BoolFlag{Name: "add", Usage: "keep what it has, and add to that"},
 			&cli.BoolFlag{Name: "reset", Usage: "go back to what its command and its profile give it"},
 			noProbeFlag(), console.JSONFlag(),
@@ -37,7 +36,7 @@ func noProbeFlag() cli.Flag {
 }
 
 func confineServer(c *cli.Context, h *home.Home, name string) error {
-	limits, err := limitflags.ReadLimits(c)
+	limits, err := console.ReadLimits(c)
 	if err != nil {
 		return err
 	}
@@ -73,7 +72,7 @@ func droppedFlags(before, after server.Limits) string {
 	dropped := func(items []string) []string {
 		return slices.DeleteFunc(slices.Clone(items), func(item string) bool { return slices.Contains(kept, item) })
 	}
-	return console.Quote(limitflags.LimitArgs(server.Limits{
+	return console.Quote(console.LimitArgs(server.Limits{
 		Folders: dropped(before.Folders), ReadFolders: dropped(before.ReadFolders), AllowHosts: dropped(before.AllowHosts),
 		NoNetwork: before.NoNetwork && !after.NoNetwork,
 	})...)
@@ -92,12 +91,12 @@ func printConfinement(c *cli.Context, h *home.Home, name string, shown install.C
 
 // describeReach gives the lines of a preview that say what a local server may
 // reach. give words how it gets more, and nil means by a flag.
-func describeReach(reach *confine.Reach, give func(server.Limits) string) string {
+func describeReach(reach *sandbox.Reach, give func(server.Limits) string) string {
 	if reach == nil {
 		return ""
 	}
 	if give == nil {
-		give = func(more server.Limits) string { return console.Quote(limitflags.LimitArgs(more)...) }
+		give = func(more server.Limits) string { return console.Quote(console.LimitArgs(more)...) }
 	}
 	var network string
 	var withheld, missing, likely []string
@@ -119,11 +118,11 @@ func describeReach(reach *confine.Reach, give func(server.Limits) string) string
 
 // askAgreement asks about each thing that a server is given only if the user agrees
 // to that very thing, and returns its limits with those. --yes agrees to none.
-func askAgreement(c *cli.Context, name string, limits server.Limits, reach *confine.Reach) (server.Limits, error) {
+func askAgreement(c *cli.Context, name string, limits server.Limits, reach *sandbox.Reach) (server.Limits, error) {
 	if reach == nil || reach.Container || reach.Unconfined || !mayAsk(c) {
 		return limits, nil
 	}
-	if _, err := sandbox.Check(); errors.Is(err, confine.ErrUnavailable) && limits.IsZero() {
+	if _, err := ossandbox.Check(); errors.Is(err, sandbox.ErrUnavailable) && limits.IsZero() {
 		console.Tell(c, strings.ToUpper(err.Error()[:1])+err.Error()[1:]+".")
 		agreed, err := askYes(c, "Let "+name+" run with all your files, and able to read Toolgate's keys?")
 		return server.Limits{Unconfined: agreed}, err

@@ -9,14 +9,14 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/toolgate/toolgate/adapters/browser"
-	"github.com/toolgate/toolgate/adapters/console"
-	"github.com/toolgate/toolgate/apps/internal/home"
-	"github.com/toolgate/toolgate/core/catalogue"
-	"github.com/toolgate/toolgate/core/install"
-	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/adapters/oauth/browser"
+	"github.com/toolgate/toolgate/apps/home"
+	"github.com/toolgate/toolgate/apps/internal/console"
+	"github.com/toolgate/toolgate/core/registry/catalogue"
+	"github.com/toolgate/toolgate/core/registry/install"
 	"github.com/toolgate/toolgate/core/server"
-	"github.com/toolgate/toolgate/core/signin"
+	"github.com/toolgate/toolgate/core/server/signin"
+	"github.com/toolgate/toolgate/core/store/secret"
 )
 
 func connectCommand() *cli.Command {

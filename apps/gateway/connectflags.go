@@ -8,15 +8,14 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/toolgate/toolgate/adapters/console"
-	"github.com/toolgate/toolgate/apps/internal/oauthflags"
-	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/apps/internal/console"
 	"github.com/toolgate/toolgate/core/server"
-	"github.com/toolgate/toolgate/core/signin"
+	"github.com/toolgate/toolgate/core/server/signin"
+	"github.com/toolgate/toolgate/core/store/secret"
 )
 
 func connectFlags() []cli.Flag {
-	return append(oauthflags.OAuthFlags(),
+	return append(console.OAuthFlags(),
 		&cli.StringFlag{Name: "auth", Value: "auto", Usage: "sign in with `KIND`: auto, oauth, bearer, client-credentials or none"},
 		&cli.BoolFlag{Name: "token-stdin", Usage: "read a bearer token from stdin"},
 		&cli.StringFlag{Name: "token-file", Usage: "read a bearer token from `FILE`"},
@@ -26,15 +25,15 @@ func connectFlags() []cli.Flag {
 		&cli.BoolFlag{Name: "server-stream", Usage: "keep the server's own event stream open; =false stops that"},
 		&cli.StringSliceFlag{Name: "allow-private", Usage: "let this server use `HOST|CIDR` on a private network; '' withdraws that"},
 
-		&cli.BoolFlag{Category: oauthflags.ConsentCategory, Name: "no-browser", Usage: "only print the address, and take the answer pasted on stdin too"},
-		&cli.BoolFlag{Category: oauthflags.ConsentCategory, Name: "no-wait", Usage: "print the address and exit; finish with --complete"},
-		&cli.BoolFlag{Category: oauthflags.ConsentCategory, Name: "complete", Usage: "finish a sign-in with the address that the browser could not load, read from stdin"},
-		&cli.IntFlag{Category: oauthflags.ConsentCategory, Name: "callback-port", Usage: "have the browser come back to `PORT`", DefaultText: "18890, or any if that is taken"},
+		&cli.BoolFlag{Category: console.ConsentCategory, Name: "no-browser", Usage: "only print the address, and take the answer pasted on stdin too"},
+		&cli.BoolFlag{Category: console.ConsentCategory, Name: "no-wait", Usage: "print the address and exit; finish with --complete"},
+		&cli.BoolFlag{Category: console.ConsentCategory, Name: "complete", Usage: "finish a sign-in with the address that the browser could not load, read from stdin"},
+		&cli.IntFlag{Category: console.ConsentCategory, Name: "callback-port", Usage: "have the browser come back to `PORT`", DefaultText: "18890, or any if that is taken"},
 
-		&cli.BoolFlag{Category: oauthflags.ClientCategory, Name: "client-secret-stdin", Usage: "read its secret from stdin"},
-		&cli.StringFlag{Category: oauthflags.ClientCategory, Name: "redirect-uri", Usage: "have the browser come back to the loopback `URL` that it is registered with"},
+		&cli.BoolFlag{Category: console.ClientCategory, Name: "client-secret-stdin", Usage: "read its secret from stdin"},
+		&cli.StringFlag{Category: console.ClientCategory, Name: "redirect-uri", Usage: "have the browser come back to the loopback `URL` that it is registered with"},
 
-		&cli.BoolFlag{Category: oauthflags.ProviderCategory, Name: "reset-oauth", Usage: "forget the stored OAuth settings and client first"},
+		&cli.BoolFlag{Category: console.ProviderCategory, Name: "reset-oauth", Usage: "forget the stored OAuth settings and client first"},
 	)
 }
 
@@ -49,7 +48,7 @@ func connectRequest(c *cli.Context, id server.ID, url string) (request signin.Re
 	if c.IsSet("server-stream") {
 		request.ServerStream = new(c.Bool("server-stream"))
 	}
-	if request.OAuth, err = oauthflags.ReadOAuthSettings(c); err != nil {
+	if request.OAuth, err = console.ReadOAuthSettings(c); err != nil {
 		return request, err
 	}
 	request.OAuth.Redirect = strings.TrimSpace(c.String("redirect-uri"))

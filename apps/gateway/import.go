@@ -10,14 +10,12 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/toolgate/toolgate/adapters/console"
-	"github.com/toolgate/toolgate/apps/internal/home"
-	"github.com/toolgate/toolgate/apps/internal/limitflags"
-	"github.com/toolgate/toolgate/core/importing"
-	"github.com/toolgate/toolgate/core/install"
-	"github.com/toolgate/toolgate/core/manifest"
-	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/apps/home"
+	"github.com/toolgate/toolgate/apps/internal/console"
+	"github.com/toolgate/toolgate/core/registry/install"
+	"github.com/toolgate/toolgate/core/registry/manifest"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/store/secret"
 )
 
 func importCommand() *cli.Command {
@@ -26,7 +24,7 @@ func importCommand() *cli.Command {
 		Usage:       "install the servers of a client's config, a server.json, a README or a repository",
 		ArgsUsage:   "FILE|URL|-",
 		Description: "If several servers have an input of one name, give it as SERVER.NAME.",
-		Flags: append(append(valueFlags(), limitflags.LimitFlags()...),
+		Flags: append(append(valueFlags(), console.LimitFlags()...),
 			&cli.BoolFlag{Name: "dry-run", Usage: "show what would be installed, and contact none of the servers"},
 			&cli.StringSliceFlag{Name: "only", Usage: "import just the server `NAME`, or NAME:WAY for one way to run it"},
 			&cli.BoolFlag{Name: "no-probe", Usage: "save the servers without starting or contacting them"},
@@ -48,11 +46,11 @@ func importServers(c *cli.Context, h *home.Home, source string) error {
 		return err
 	}
 	only := strings.FieldsFunc(strings.Join(c.StringSlice("only"), ","), func(r rune) bool { return r == ',' })
-	choices, err := importing.ChooseImports(servers, only, values)
+	choices, err := install.ChooseImports(servers, only, values)
 	if err != nil {
 		return err
 	}
-	if importer.Limits, err = limitflags.ReadLimits(c); err != nil {
+	if importer.Limits, err = console.ReadLimits(c); err != nil {
 		return err
 	} else if !importer.Limits.IsZero() && len(choices) > 1 {
 		return errors.New("what a server may reach is decided for one server at a time: name it with --only")
@@ -67,7 +65,7 @@ func importServers(c *cli.Context, h *home.Home, source string) error {
 	return importAll(c, h, importer, items)
 }
 
-func readManifest(c *cli.Context, importer *importing.Importer, source string) ([]manifest.Server, error) {
+func readManifest(c *cli.Context, importer *install.Importer, source string) ([]manifest.Server, error) {
 	if _, err := os.Stat(source); err != nil && manifest.IsAddress(source) {
 		servers, file, err := importer.Fetch(c.Context, secret.New(source))
 		if file != "" {
@@ -105,8 +103,8 @@ func readManifest(c *cli.Context, importer *importing.Importer, source string) (
 	return servers, nil
 }
 
-func printPreviews(c *cli.Context, items []importing.ImportItem) error {
-	var previews []importing.ImportPreview
+func printPreviews(c *cli.Context, items []install.ImportItem) error {
+	var previews []install.ImportPreview
 	var texts []string
 	for _, item := range items {
 		previews, texts = append(previews, item.Preview()), append(texts, describeItem(item))
@@ -118,7 +116,7 @@ func printPreviews(c *cli.Context, items []importing.ImportItem) error {
 	return nil
 }
 
-func describeItem(item importing.ImportItem) string {
+func describeItem(item install.ImportItem) string {
 	p := item.Preview()
 	plan := install.Preview{
 		Agent: item.Spec.ID.Agent, Name: p.Name, Origin: p.Origin, Env: p.Env, Dir: p.Dir,
@@ -137,7 +135,7 @@ func describeItem(item importing.ImportItem) string {
 			line("Or", "--only "+other.Pick+" for "+strings.TrimSpace(other.URL+strings.Join(append([]string{other.Command}, other.Args...), " ")))
 		}
 	}
-	if item.Obstacle.Reason == importing.Blocked {
+	if item.Obstacle.Reason == install.Blocked {
 		line("Left out", "the scan blocks it")
 	} else if !p.Installable {
 		line("Left out", item.Obstacle.Detail)
@@ -147,7 +145,7 @@ func describeItem(item importing.ImportItem) string {
 
 // imported is a row of import's JSON.
 type imported struct {
-	importing.ImportPreview
+	install.ImportPreview
 	// Status is the server's, or "skipped" or "failed".
 	Status server.Status `json:"status"`
 	// Next is the command that connects it.
@@ -157,7 +155,7 @@ type imported struct {
 }
 
 // importAll goes on past a server that fails, and names them all at the end.
-func importAll(c *cli.Context, h *home.Home, importer *importing.Importer, items []importing.ImportItem) error {
+func importAll(c *cli.Context, h *home.Home, importer *install.Importer, items []install.ImportItem) error {
 	results := c.App.Writer
 	if c.Bool("json") {
 		c.App.Writer = c.App.ErrWriter
@@ -198,7 +196,7 @@ func importAll(c *cli.Context, h *home.Home, importer *importing.Importer, items
 	return nil
 }
 
-func importOne(c *cli.Context, h *home.Home, importer *importing.Importer, item importing.ImportItem) (row imported, err error) {
+func importOne(c *cli.Context, h *home.Home, importer *install.Importer, item install.ImportItem) (row imported, err error) {
 	console.Print(c, describeItem(item))
 	if row.ImportPreview = item.Preview(); !item.Installable() {
 		return row, item.Err()

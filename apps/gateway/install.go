@@ -9,13 +9,12 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/toolgate/toolgate/adapters/console"
-	"github.com/toolgate/toolgate/apps/internal/home"
-	"github.com/toolgate/toolgate/apps/internal/limitflags"
-	"github.com/toolgate/toolgate/core/catalogue"
-	"github.com/toolgate/toolgate/core/install"
-	"github.com/toolgate/toolgate/core/plaintext"
+	"github.com/toolgate/toolgate/apps/home"
+	"github.com/toolgate/toolgate/apps/internal/console"
+	"github.com/toolgate/toolgate/core/mcp/plaintext"
 	"github.com/toolgate/toolgate/core/registry"
+	"github.com/toolgate/toolgate/core/registry/catalogue"
+	"github.com/toolgate/toolgate/core/registry/install"
 )
 
 func installCommand() *cli.Command {
@@ -24,7 +23,7 @@ func installCommand() *cli.Command {
 		Usage:       "install a server from the catalogue or the registry",
 		ArgsUsage:   "[NAME[@VERSION]]",
 		Description: "Without a name, it lists the catalogue. `toolgate search` finds the registry's names.",
-		Flags: append(append(valueFlags(), limitflags.LimitFlags()...),
+		Flags: append(append(valueFlags(), console.LimitFlags()...),
 			&cli.StringFlag{Name: "as", Usage: "call the server `NAME`"},
 			&cli.BoolFlag{Name: "package", Usage: "take the package, where there is also a hosted endpoint"},
 			&cli.BoolFlag{Name: "remote", Usage: "take the hosted endpoint, where there is also a package"},
@@ -52,7 +51,7 @@ func installServer(c *cli.Context, h *home.Home, wanted string) (err error) {
 	if order.Values, err = givenValues(c); err != nil {
 		return err
 	}
-	if order.Limits, err = limitflags.ReadLimits(c); err != nil {
+	if order.Limits, err = console.ReadLimits(c); err != nil {
 		return err
 	}
 	if order.Candidate, err = chooseOffer(c, h, wanted); err != nil {

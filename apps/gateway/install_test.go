@@ -9,14 +9,13 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/urfave/cli/v2"
 
-	"github.com/toolgate/toolgate/apps/internal/home"
-	"github.com/toolgate/toolgate/core/accounts"
-	"github.com/toolgate/toolgate/core/importing"
-	"github.com/toolgate/toolgate/core/install"
-	"github.com/toolgate/toolgate/core/manifest"
-	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/apps/home"
+	"github.com/toolgate/toolgate/core/admin/accounts"
+	"github.com/toolgate/toolgate/core/registry/install"
+	"github.com/toolgate/toolgate/core/registry/manifest"
 	"github.com/toolgate/toolgate/core/server"
-	"github.com/toolgate/toolgate/core/signin"
+	"github.com/toolgate/toolgate/core/server/signin"
+	"github.com/toolgate/toolgate/core/store/secret"
 )
 
 // No test here sends a request: its addresses are only judged and stored.
@@ -36,13 +35,13 @@ func inHome(t *testing.T, config string, test func(*cli.Context, *home.Home) err
 	return stderr.String()
 }
 
-func reviewed(t *testing.T, importer *importing.Importer, entry string) importing.ImportItem {
+func reviewed(t *testing.T, importer *install.Importer, entry string) install.ImportItem {
 	t.Helper()
 	servers, err := manifest.Parse([]byte(`{"mcpServers": {"a": `+entry+`}}`), manifest.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
-	items, err := importer.Review(t.Context(), []importing.ImportChoice{{Server: servers[0]}})
+	items, err := importer.Review(t.Context(), []install.ImportChoice{{Server: servers[0]}})
 	if err != nil {
 		t.Fatal(err)
 	}

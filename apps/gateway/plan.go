@@ -7,11 +7,11 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/toolgate/toolgate/adapters/console"
-	"github.com/toolgate/toolgate/apps/internal/home"
+	"github.com/toolgate/toolgate/apps/home"
+	"github.com/toolgate/toolgate/apps/internal/console"
 	"github.com/toolgate/toolgate/core/gate"
-	"github.com/toolgate/toolgate/core/install"
-	"github.com/toolgate/toolgate/core/plaintext"
+	"github.com/toolgate/toolgate/core/mcp/plaintext"
+	"github.com/toolgate/toolgate/core/registry/install"
 )
 
 // planOrder asks for an order's values, shows what would be installed, and

@@ -7,8 +7,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/toolgate/toolgate/adapters/console"
-	"github.com/toolgate/toolgate/core/plaintext"
+	"github.com/toolgate/toolgate/apps/internal/console"
+	"github.com/toolgate/toolgate/core/mcp/plaintext"
 	"github.com/toolgate/toolgate/core/rawjson"
 )
 

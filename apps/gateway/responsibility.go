@@ -6,11 +6,10 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/toolgate/toolgate/adapters/console"
-	"github.com/toolgate/toolgate/apps/internal/home"
+	"github.com/toolgate/toolgate/apps/home"
+	"github.com/toolgate/toolgate/apps/internal/console"
 	"github.com/toolgate/toolgate/core/admin"
-	"github.com/toolgate/toolgate/core/autopilot"
-	"github.com/toolgate/toolgate/core/work"
+	"github.com/toolgate/toolgate/core/automation/autopilot"
 )
 
 func responsibilityCommand() *cli.Command {
@@ -79,9 +78,9 @@ func listResponsibilities(c *cli.Context, h *home.Home) error {
 	if err != nil {
 		return err
 	}
-	return console.Table[work.ResponsibilityReport]{
+	return console.Table[autopilot.ResponsibilityReport]{
 		Headings: []string{"NAME", "AGENT", "WOKEN BY", "NEXT CHECK", "TODAY", "WAITING", "STATUS"},
-		Cells: func(r work.ResponsibilityReport) []string {
+		Cells: func(r autopilot.ResponsibilityReport) []string {
 			next := ""
 			if !r.NextCheck.IsZero() {
 				next = localTime(r.NextCheck)

@@ -9,10 +9,10 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/toolgate/toolgate/adapters/console"
-	"github.com/toolgate/toolgate/apps/internal/home"
-	"github.com/toolgate/toolgate/core/pinning"
-	"github.com/toolgate/toolgate/core/plaintext"
+	"github.com/toolgate/toolgate/apps/home"
+	"github.com/toolgate/toolgate/apps/internal/console"
+	"github.com/toolgate/toolgate/core/gate/pin"
+	"github.com/toolgate/toolgate/core/mcp/plaintext"
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/server"
 )
@@ -70,7 +70,7 @@ func reviewTools(c *cli.Context, h *home.Home, name string) error {
 	return h.Pins.MarkShown(c.Context, reviews)
 }
 
-func findReviews(ctx context.Context, h *home.Home, name string) (reviews []pinning.Review, err error) {
+func findReviews(ctx context.Context, h *home.Home, name string) (reviews []pin.Review, err error) {
 	if name != "" {
 		if err := server.CheckName("server", name); err != nil {
 			return nil, err
@@ -96,7 +96,7 @@ func findReviews(ctx context.Context, h *home.Home, name string) (reviews []pinn
 	return reviews, nil
 }
 
-func askAboutReviews(ctx context.Context, keys *keyboard, pins *pinning.Pins, reviews []pinning.Review) error {
+func askAboutReviews(ctx context.Context, keys *keyboard, pins *pin.Pins, reviews []pin.Review) error {
 	for i, r := range reviews {
 		answer, err := keys.ask(ctx, "\n"+describeReview(r), fmt.Sprintf("Accept %s (%d of %d)? [y/N] ", shortID(r), i+1, len(reviews)))
 		if err != nil {
@@ -116,10 +116,10 @@ func askAboutReviews(ctx context.Context, keys *keyboard, pins *pinning.Pins, re
 	return nil
 }
 
-func acceptReviews(c *cli.Context, h *home.Home, all []pinning.Review) (err error) {
-	accepted, unseen := pinning.SplitByShown(all)
+func acceptReviews(c *cli.Context, h *home.Home, all []pin.Review) (err error) {
+	accepted, unseen := pin.SplitByShown(all)
 	if !c.Bool("accept-all") {
-		if accepted, unseen, err = pinning.SelectReviews(all, c.StringSlice("accept")); err != nil {
+		if accepted, unseen, err = pin.SelectReviews(all, c.StringSlice("accept")); err != nil {
 			return err
 		}
 	}
@@ -141,8 +141,8 @@ func acceptReviews(c *cli.Context, h *home.Home, all []pinning.Review) (err erro
 	return errors.Join(errors.New("what is marked NOT accepted arrived after you last looked: read it, then run the command again to accept it too"), h.Pins.MarkShown(c.Context, unseen))
 }
 
-func dismissReviews(c *cli.Context, h *home.Home, all []pinning.Review) error {
-	seen, unseen, err := pinning.SelectReviews(all, c.StringSlice("dismiss"))
+func dismissReviews(c *cli.Context, h *home.Home, all []pin.Review) error {
+	seen, unseen, err := pin.SelectReviews(all, c.StringSlice("dismiss"))
 	if err != nil {
 		return err
 	}
@@ -168,9 +168,9 @@ func resetPins(c *cli.Context, h *home.Home, name string) error {
 	return conclude(c, err, fmt.Sprintf("Forgot the pins of server %s of agent %s. Its next listing counts as its first.", id.Name, id.Agent))
 }
 
-func shortID(r pinning.Review) string { return r.ID[:pinning.ShortID] }
+func shortID(r pin.Review) string { return r.ID[:pin.ShortID] }
 
-func headline(r pinning.Review) string {
+func headline(r pin.Review) string {
 	what := "has changed"
 	if r.New {
 		what = "is new"
@@ -178,7 +178,7 @@ func headline(r pinning.Review) string {
 	return fmt.Sprintf("%s of agent %s %s (%s)", plaintext.Line(r.Server+"."+r.Tool), r.Agent, what, shortID(r))
 }
 
-func describeReview(r pinning.Review) string {
+func describeReview(r pin.Review) string {
 	text := headline(r) + "\n"
 	if r.Held {
 		text += "  It is hidden and refused until you accept it.\n"
@@ -194,7 +194,7 @@ func describeReview(r pinning.Review) string {
 
 // describeChange starts each line of the server's with a sign of ours, so that
 // none can pass for one of Toolgate's.
-func describeChange(r pinning.Review) string {
+func describeChange(r pin.Review) string {
 	var out strings.Builder
 	for _, reason := range r.Reasons {
 		fmt.Fprintf(&out, "  The injection scan found: %s\n", reason)

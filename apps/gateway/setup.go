@@ -9,14 +9,14 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/toolgate/toolgate/adapters/clientconfig"
-	"github.com/toolgate/toolgate/adapters/console"
-	"github.com/toolgate/toolgate/apps/internal/home"
+	"github.com/toolgate/toolgate/adapters/config/clientconfig"
+	"github.com/toolgate/toolgate/apps/home"
+	"github.com/toolgate/toolgate/apps/internal/console"
 	"github.com/toolgate/toolgate/core/agent"
-	"github.com/toolgate/toolgate/core/plaintext"
+	"github.com/toolgate/toolgate/core/mcp/plaintext"
 	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/registry/install"
 	"github.com/toolgate/toolgate/core/server"
-	"github.com/toolgate/toolgate/core/setup"
 )
 
 func setupCommand() *cli.Command {
@@ -64,7 +64,7 @@ func setUpClient(c *cli.Context, h *home.Home) error {
 	return setUp(c, h, s, client)
 }
 
-func setUp(c *cli.Context, h *home.Home, s *setup.Setup, client clientconfig.Client) error {
+func setUp(c *cli.Context, h *home.Home, s *install.Setup, client clientconfig.Client) error {
 	steps, err := trySetup(c, h, s)
 	if err != nil {
 		return err
@@ -96,7 +96,7 @@ func setUp(c *cli.Context, h *home.Home, s *setup.Setup, client clientconfig.Cli
 	console.Print(c, fmt.Sprintf("Done. Restart %s. `%s` puts the file back.", client.Title, console.Quote(undo...)))
 	console.Print(c, "The rules are in "+h.Agents.Path(h.Agent())+". `toolgate approvals watch` shows the calls that ask.")
 	for _, step := range steps {
-		if step.Unconnected && step.Action != setup.LeaveAlone {
+		if step.Unconnected && step.Action != install.LeaveAlone {
 			console.Print(c, fmt.Sprintf("%s works once you have run `%s`.", plaintext.Line(step.Key), step.ConnectCommand()))
 		}
 	}
@@ -107,7 +107,7 @@ func setUp(c *cli.Context, h *home.Home, s *setup.Setup, client clientconfig.Cli
 }
 
 // trySetup shows what would become of each entry.
-func trySetup(c *cli.Context, h *home.Home, s *setup.Setup) ([]setup.SetupStep, error) {
+func trySetup(c *cli.Context, h *home.Home, s *install.Setup) ([]install.SetupStep, error) {
 	values, err := givenValues(c)
 	if err != nil {
 		return nil, err
@@ -140,17 +140,17 @@ func trySetup(c *cli.Context, h *home.Home, s *setup.Setup) ([]setup.SetupStep, 
 			return nil, err
 		}
 	}
-	if setup.OverlapsMerged(steps) {
+	if install.OverlapsMerged(steps) {
 		console.Print(c, "The merged entry will offer the tools of those taken over a second time. Their own entries can then be deleted.")
 	}
 	return steps, nil
 }
 
 // agreeToSteps settles what each local server may reach, before any is started.
-func agreeToSteps(c *cli.Context, s *setup.Setup, steps []setup.SetupStep) (err error) {
+func agreeToSteps(c *cli.Context, s *install.Setup, steps []install.SetupStep) (err error) {
 	unconfined := strings.FieldsFunc(strings.Join(c.StringSlice("unconfined"), ","), func(r rune) bool { return r == ',' })
 	for _, name := range unconfined {
-		if !slices.ContainsFunc(steps, func(step setup.SetupStep) bool { return step.Key == name }) {
+		if !slices.ContainsFunc(steps, func(step install.SetupStep) bool { return step.Key == name }) {
 			return errors.New("--unconfined takes the name of an entry in the client's config")
 		}
 	}
@@ -168,18 +168,18 @@ func agreeToSteps(c *cli.Context, s *setup.Setup, steps []setup.SetupStep) (err 
 	return nil
 }
 
-func printStep(c *cli.Context, h *home.Home, s *setup.Setup, step setup.SetupStep, owner *agent.Agent) error {
+func printStep(c *cli.Context, h *home.Home, s *install.Setup, step install.SetupStep, owner *agent.Agent) error {
 	title := step.Key
 	if step.Project != "" {
 		title += " (in " + step.Project + ")"
 	}
-	console.Print(c, "  "+plaintext.Line(title)+": "+map[setup.SetupAction]string{
-		setup.TakeOver: "take over as " + step.Spec.ID.Name, setup.AddEntry: "add an entry", setup.KeepEntry: "already gated", setup.LeaveAlone: "leave alone",
-		setup.KeepMerged: "already gated, and serves all the agent's servers", setup.DropEntry: "remove the entry, since its server is gone",
+	console.Print(c, "  "+plaintext.Line(title)+": "+map[install.SetupAction]string{
+		install.TakeOver: "take over as " + step.Spec.ID.Name, install.AddEntry: "add an entry", install.KeepEntry: "already gated", install.LeaveAlone: "leave alone",
+		install.KeepMerged: "already gated, and serves all the agent's servers", install.DropEntry: "remove the entry, since its server is gone",
 	}[step.Action])
 	detail := func(text string) { console.Print(c, "    "+plaintext.Line(text)) }
 	switch step.Action {
-	case setup.LeaveAlone:
+	case install.LeaveAlone:
 		for line := range strings.SplitSeq(step.Reason, "\n") {
 			detail(line)
 		}
@@ -189,9 +189,9 @@ func printStep(c *cli.Context, h *home.Home, s *setup.Setup, step setup.SetupSte
 			detail("that command is `toolgate import FILE --only " + step.Name + "`, with this file; then run setup again")
 		}
 		return nil
-	case setup.KeepMerged, setup.DropEntry:
+	case install.KeepMerged, install.DropEntry:
 		return nil
-	case setup.TakeOver:
+	case install.TakeOver:
 		give := func(more server.Limits) string { return h.ConfineCommand(step.Spec.ID, more) }
 		for line := range strings.Lines(describeReach(step.Spec.Reach, give)) {
 			if line = strings.TrimSpace(line); line != "" {
@@ -210,7 +210,7 @@ func printStep(c *cli.Context, h *home.Home, s *setup.Setup, step setup.SetupSte
 	for _, e := range explanations {
 		tools[e.Verdict] = append(tools[e.Verdict], e.Tool)
 	}
-	if step.Action != setup.KeepEntry && len(explanations) > 0 {
+	if step.Action != install.KeepEntry && len(explanations) > 0 {
 		detail(fmt.Sprintf("%d of %d tools run without asking", len(tools[policy.Allow]), len(explanations)))
 		if asks := tools[policy.Ask]; asks != nil {
 			detail("will now ask: " + strings.Join(asks, ", "))

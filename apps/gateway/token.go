@@ -6,10 +6,10 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/toolgate/toolgate/adapters/console"
-	"github.com/toolgate/toolgate/apps/internal/home"
-	"github.com/toolgate/toolgate/core/accounts"
+	"github.com/toolgate/toolgate/apps/home"
+	"github.com/toolgate/toolgate/apps/internal/console"
 	"github.com/toolgate/toolgate/core/admin"
+	"github.com/toolgate/toolgate/core/admin/accounts"
 )
 
 func tokenCommand() *cli.Command {

@@ -6,13 +6,13 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/toolgate/toolgate/adapters/console"
-	"github.com/toolgate/toolgate/apps/internal/home"
-	"github.com/toolgate/toolgate/core/plaintext"
-	"github.com/toolgate/toolgate/core/setup"
+	"github.com/toolgate/toolgate/apps/home"
+	"github.com/toolgate/toolgate/apps/internal/console"
+	"github.com/toolgate/toolgate/core/mcp/plaintext"
+	"github.com/toolgate/toolgate/core/registry/install"
 )
 
-func undoSetup(c *cli.Context, _ *home.Home, s *setup.Setup) error {
+func undoSetup(c *cli.Context, _ *home.Home, s *install.Setup) error {
 	undone, err := s.Undo(c.Context, c.Bool("dry-run"))
 	if err != nil {
 		printDataNotes(c, undone.Notes) // the data may be back already

@@ -8,13 +8,13 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/toolgate/toolgate/adapters/console"
-	"github.com/toolgate/toolgate/apps/internal/home"
+	"github.com/toolgate/toolgate/apps/home"
+	"github.com/toolgate/toolgate/apps/internal/console"
 	"github.com/toolgate/toolgate/core/admin"
 	"github.com/toolgate/toolgate/core/gate"
-	"github.com/toolgate/toolgate/core/install"
-	"github.com/toolgate/toolgate/core/pinning"
-	"github.com/toolgate/toolgate/core/plaintext"
+	"github.com/toolgate/toolgate/core/gate/pin"
+	"github.com/toolgate/toolgate/core/mcp/plaintext"
+	"github.com/toolgate/toolgate/core/registry/install"
 )
 
 func outdatedCommand() *cli.Command {
@@ -135,7 +135,7 @@ func describeToolChanges(changes []install.ToolChange) string {
 		if change.NeedsReview {
 			out.WriteString("  The upgrade does not accept this definition: see `toolgate tools review`.\n")
 		}
-		out.WriteString(describeChange(pinning.Review{Reasons: change.Reasons, Differences: change.Differences}))
+		out.WriteString(describeChange(pin.Review{Reasons: change.Reasons, Differences: change.Differences}))
 	}
 	return strings.TrimSuffix(out.String(), "\n")
 }

@@ -9,11 +9,11 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/toolgate/toolgate/adapters/console"
-	"github.com/toolgate/toolgate/apps/internal/home"
+	"github.com/toolgate/toolgate/apps/home"
+	"github.com/toolgate/toolgate/apps/internal/console"
 	"github.com/toolgate/toolgate/core/approval"
-	"github.com/toolgate/toolgate/core/inbox"
-	"github.com/toolgate/toolgate/core/plaintext"
+	"github.com/toolgate/toolgate/core/approval/inbox"
+	"github.com/toolgate/toolgate/core/mcp/plaintext"
 )
 
 // afterSurprise is how long keys are thrown away after a card has left by itself,

@@ -6,11 +6,11 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/toolgate/toolgate/adapters/console"
-	"github.com/toolgate/toolgate/apps/internal/home"
+	"github.com/toolgate/toolgate/apps/home"
+	"github.com/toolgate/toolgate/apps/internal/console"
 	"github.com/toolgate/toolgate/core/admin"
 	"github.com/toolgate/toolgate/core/approval"
-	"github.com/toolgate/toolgate/core/work"
+	"github.com/toolgate/toolgate/core/automation/autopilot"
 )
 
 func webhookCommand() *cli.Command {
@@ -51,7 +51,7 @@ func setWebhook(c *cli.Context, h *home.Home) error {
 
 func testWebhook(c *cli.Context, h *home.Home) error {
 	err := h.Notify(c.Context, approval.Notice{Type: approval.Test})
-	if errors.Is(err, work.ErrNoNoticeTarget) {
+	if errors.Is(err, autopilot.ErrNoNoticeTarget) {
 		return errors.New("there is nowhere to announce: run `toolgate approvals webhook set`, or set notify_command under [approvals] in config.toml")
 	}
 	return conclude(c, err, "The test notice was delivered.")

@@ -6,9 +6,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/toolgate/toolgate/adapters/console"
-	"github.com/toolgate/toolgate/apps/internal/home"
-	"github.com/toolgate/toolgate/apps/internal/limitflags"
+	"github.com/toolgate/toolgate/apps/home"
+	"github.com/toolgate/toolgate/apps/internal/console"
 	"github.com/toolgate/toolgate/core/server"
 )
 
@@ -19,7 +18,7 @@ func Command() *cli.Command {
 		Usage:       "relay a client on stdio to a local server, through the gate",
 		ArgsUsage:   "--server SERVER [-- COMMAND [ARG...]]",
 		Description: "Runs the stored command, or the one given, which gets no stored secret.",
-		Flags: append(limitflags.LimitFlags(),
+		Flags: append(console.LimitFlags(),
 			&cli.StringFlag{Name: "server", Usage: "the server's `NAME`, which rules match"},
 			&cli.BoolFlag{Name: "spawn-scoped", Usage: "only connect to the launcher of the run that this is part of"},
 		),
@@ -37,7 +36,7 @@ func relay(c *cli.Context, h *home.Home) error {
 	if err != nil {
 		return err
 	}
-	limits, err := limitflags.ReadLimits(c)
+	limits, err := console.ReadLimits(c)
 	switch {
 	case err != nil:
 		return err

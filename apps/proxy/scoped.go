@@ -6,7 +6,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/toolgate/toolgate/adapters/runfolder"
+	"github.com/toolgate/toolgate/adapters/runtimes"
 	"github.com/toolgate/toolgate/core/server"
 )
 
@@ -18,5 +18,5 @@ func joinRun(c *cli.Context) error {
 	if err := server.CheckName("server", c.String("server")); err != nil {
 		return err
 	}
-	return runfolder.ConnectToRun(c.Context, os.Getenv(runfolder.SocketVariable), c.String("server"), os.Stdin, os.Stdout)
+	return runtimes.ConnectToRun(c.Context, os.Getenv(runtimes.SocketVariable), c.String("server"), os.Stdin, os.Stdout)
 }

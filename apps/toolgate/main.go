@@ -13,10 +13,10 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/toolgate/toolgate/adapters/console"
 	"github.com/toolgate/toolgate/apps/bridge"
 	"github.com/toolgate/toolgate/apps/gateway"
-	"github.com/toolgate/toolgate/apps/internal/home"
+	"github.com/toolgate/toolgate/apps/home"
+	"github.com/toolgate/toolgate/apps/internal/console"
 	"github.com/toolgate/toolgate/apps/proxy"
 )
 

@@ -16,7 +16,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/toolgate/toolgate/fixtures/fakemcp"
+	"github.com/toolgate/toolgate/fixtures/fakes/fakemcp"
 )
 
 const asToolgate = "TEST_AS_TOOLGATE"

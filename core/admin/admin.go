@@ -7,27 +7,27 @@
 //
 // No result holds a secret, but for a new token or signing key, once, a
 // sign-in's address, and whatever a person wrote in an [AgentFile].
-// An error that one parameter caused names it, for [field.FieldOf].
+// An error that one parameter caused names it, for [problem.FieldOf].
 package admin
 
 import (
 	"context"
 	"time"
 
-	"github.com/toolgate/toolgate/core/accounts"
+	"github.com/toolgate/toolgate/core/admin/accounts"
+	"github.com/toolgate/toolgate/core/admin/doctor"
 	"github.com/toolgate/toolgate/core/approval"
-	"github.com/toolgate/toolgate/core/config"
-	"github.com/toolgate/toolgate/core/doctor"
-	"github.com/toolgate/toolgate/core/events"
+	"github.com/toolgate/toolgate/core/automation/autopilot"
+	"github.com/toolgate/toolgate/core/automation/events"
+	"github.com/toolgate/toolgate/core/automation/launch"
 	"github.com/toolgate/toolgate/core/gate"
-	"github.com/toolgate/toolgate/core/install"
-	"github.com/toolgate/toolgate/core/launch"
 	"github.com/toolgate/toolgate/core/policy"
-	"github.com/toolgate/toolgate/core/search"
-	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/registry/install"
+	"github.com/toolgate/toolgate/core/registry/search"
 	"github.com/toolgate/toolgate/core/server"
-	"github.com/toolgate/toolgate/core/signin"
-	"github.com/toolgate/toolgate/core/work"
+	"github.com/toolgate/toolgate/core/server/signin"
+	"github.com/toolgate/toolgate/core/store/config"
+	"github.com/toolgate/toolgate/core/store/secret"
 	"github.com/toolgate/toolgate/ports"
 )
 
@@ -58,7 +58,7 @@ type Dependencies struct {
 	NewWebhookSecret func() secret.Text
 	// Events has the subscriptions, and Work what their events lead to.
 	Events *events.Subscriber
-	Work   *work.Dispatcher
+	Work   *autopilot.Dispatcher
 	// ParseConditions reads conditions as agent.toml has them.
 	ParseConditions func(text string) (policy.Conditions, error)
 }

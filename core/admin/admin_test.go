@@ -11,12 +11,12 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/toolgate/toolgate/core/accounts"
 	"github.com/toolgate/toolgate/core/admin"
-	"github.com/toolgate/toolgate/core/audit"
-	"github.com/toolgate/toolgate/core/field"
-	"github.com/toolgate/toolgate/core/secret"
-	"github.com/toolgate/toolgate/fixtures/memory"
+	"github.com/toolgate/toolgate/core/admin/accounts"
+	"github.com/toolgate/toolgate/core/problem"
+	"github.com/toolgate/toolgate/core/store/audit"
+	"github.com/toolgate/toolgate/core/store/secret"
+	"github.com/toolgate/toolgate/fixtures/fakes/memory"
 	"github.com/toolgate/toolgate/ports"
 )
 
@@ -68,7 +68,7 @@ func TestCountsCoverTheirSpanWithoutReadingTheWholeLog(t *testing.T) {
 	for p, blamed := range map[admin.CountFilter]string{
 		{Buckets: 1000, Step: "744h"}: "", {Buckets: 1001}: "buckets", {Buckets: -1}: "buckets", {Step: "745h"}: "step", {Step: "1ms"}: "step",
 	} {
-		if _, err := admin.AuditCounts.Call(t.Context(), api, root, p); field.FieldOf(err) != blamed {
+		if _, err := admin.AuditCounts.Call(t.Context(), api, root, p); problem.FieldOf(err) != blamed {
 			t.Errorf("%+v: %v", p, err)
 		}
 	}

@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"github.com/toolgate/toolgate/core/agent"
-	"github.com/toolgate/toolgate/core/audit"
-	"github.com/toolgate/toolgate/core/field"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/store/audit"
 )
 
 // AgentFile is an agent.toml as a person wrote it.
@@ -51,15 +51,15 @@ func (p FileChange) subject() (server.ID, error) { return agentNamed(p.Agent) }
 
 func (c call) replaceAgentFile(ctx context.Context, p FileChange) (AgentFile, error) {
 	if p.Text == nil {
-		return AgentFile{}, field.InField("text", errors.New("give the file's new text"))
+		return AgentFile{}, problem.InField("text", errors.New("give the file's new text"))
 	}
 	text := strings.TrimPrefix(*p.Text, "\ufeff")
 	if err := c.AgentFiles.Check(p.Agent, text); err != nil {
-		return AgentFile{}, field.InField("text", fmt.Errorf("nothing was saved: %w", err))
+		return AgentFile{}, problem.InField("text", fmt.Errorf("nothing was saved: %w", err))
 	}
 	accept := func(current string) error {
 		if digestOf(current) != p.Base {
-			return field.InField("base", errors.New("base is not the digest of the file as it is now: read it again with policy.read_file, and repeat the edit"))
+			return problem.InField("base", errors.New("base is not the digest of the file as it is now: read it again with policy.read_file, and repeat the edit"))
 		}
 		if current == text {
 			return nil

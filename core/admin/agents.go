@@ -5,12 +5,12 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/toolgate/toolgate/core/accounts"
+	"github.com/toolgate/toolgate/core/admin/accounts"
 	"github.com/toolgate/toolgate/core/agent"
-	"github.com/toolgate/toolgate/core/field"
-	"github.com/toolgate/toolgate/core/install"
-	"github.com/toolgate/toolgate/core/pause"
+	"github.com/toolgate/toolgate/core/problem"
+	"github.com/toolgate/toolgate/core/registry/install"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/store/vault"
 )
 
 // OfAgent names an agent.
@@ -31,7 +31,7 @@ func (p AnyAgent) subject() (server.ID, error) { return agentOrAll(p.Agent) }
 func (c call) agent(name string) (*agent.Agent, error) {
 	found, err := c.Installer.Agent(name)
 	if errors.Is(err, agent.ErrUnknown) {
-		err = field.InField("agent_id", err)
+		err = problem.InField("agent_id", err)
 	}
 	return found, err
 }
@@ -43,9 +43,9 @@ func (c call) checkTarget(name string) error {
 	case err == nil, errors.Is(err, agent.ErrUnknown) && name == agent.Default:
 		return nil
 	case Admins.Includes(c.caller):
-		return field.InField("agent_id", err)
+		return problem.InField("agent_id", err)
 	}
-	return field.InField("agent_id", errors.New("that agent does not exist, or an administrator must mend its settings"))
+	return problem.InField("agent_id", errors.New("that agent does not exist, or an administrator must mend its settings"))
 }
 
 // AgentNameList is all that a member learns of the agents: whom to ask an install for.
@@ -67,7 +67,7 @@ type Agent struct {
 	Workspace string       `json:"workspace"`
 	Runtime   string       `json:"runtime"`
 	Approvers []string     `json:"approvers"`
-	Paused    *pause.Pause `json:"paused,omitzero"`
+	Paused    *vault.Pause `json:"paused,omitzero"`
 	Limits    agent.Limits `json:"limits"`
 	// Problem says why its settings cannot be read, which stops its calls.
 	Problem string `json:"problem,omitzero"`
@@ -122,7 +122,7 @@ func (c call) addAgent(_ context.Context, p NewAgent) (Agent, error) {
 	}
 	switch _, err := c.Installer.Agents.Create(p.Agent, p.Workspace); {
 	case errors.Is(err, agent.ErrExists):
-		return Agent{}, field.InField("agent_id", err)
+		return Agent{}, problem.InField("agent_id", err)
 	case err != nil:
 		return Agent{}, err
 	}

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/toolgate/toolgate/core/approval"
-	"github.com/toolgate/toolgate/core/field"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server"
 )
 
@@ -26,7 +26,7 @@ type Cards struct {
 
 func (c call) listCards(ctx context.Context, p CardFilter) (Cards, error) {
 	if !slices.Contains([]approval.State{"", approval.Pending, approval.Approved, approval.Denied, approval.Expired, approval.Used}, p.State) {
-		return Cards{}, field.InField("state", errors.New("choose pending, approved, denied, expired or used"))
+		return Cards{}, problem.InField("state", errors.New("choose pending, approved, denied, expired or used"))
 	}
 	cards, err := c.Installer.Inbox.List(ctx, p.Agent)
 	return Cards{slices.DeleteFunc(cards, func(card approval.Card) bool {
@@ -57,7 +57,7 @@ func (c call) decideCard(ctx context.Context, p ApprovalDecision) (approval.Card
 		return approval.Card{}, err
 	}
 	if p.Approve == nil {
-		return approval.Card{}, field.InField("approve", errors.New("say whether to approve: true or false"))
+		return approval.Card{}, problem.InField("approve", errors.New("say whether to approve: true or false"))
 	}
 	standing, err := ParseSpan("for", p.For)
 	if err != nil {
@@ -83,7 +83,7 @@ func (c call) revokeGrant(ctx context.Context, p OfID) (None, error) {
 	}
 	at := slices.IndexFunc(theirs.Grants, func(g approval.Grant) bool { return g.ID == p.ID })
 	if at < 0 {
-		return None{}, field.InField("id", errors.New("none of the standing approvals that you can see has that id"))
+		return None{}, problem.InField("id", errors.New("none of the standing approvals that you can see has that id"))
 	}
 	return None{}, c.Installer.Inbox.Revoke(ctx, theirs.Grants[at].Agent, p.ID, c.caller.Name)
 }

@@ -7,10 +7,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/toolgate/toolgate/core/audit"
-	"github.com/toolgate/toolgate/core/field"
 	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/store/audit"
 )
 
 const (
@@ -88,7 +88,7 @@ type Counts struct {
 func (c call) countCalls(ctx context.Context, p CountFilter) (Counts, error) {
 	step, err := ParseSpan("step", cmp.Or(p.Step, "1h"))
 	if err == nil && (step < time.Second || step > maxStep) {
-		err = field.InField("step", fmt.Errorf("a step is from 1s to %.0fh", maxStep.Hours()))
+		err = problem.InField("step", fmt.Errorf("a step is from 1s to %.0fh", maxStep.Hours()))
 	}
 	if err := cmp.Or(err, within("buckets", p.Buckets, maxBuckets)); err != nil {
 		return Counts{}, err

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/toolgate/toolgate/core/field"
 	"github.com/toolgate/toolgate/core/gate"
-	"github.com/toolgate/toolgate/core/install"
+	"github.com/toolgate/toolgate/core/problem"
+	"github.com/toolgate/toolgate/core/registry/install"
 	"github.com/toolgate/toolgate/core/server"
 )
 
@@ -62,5 +62,5 @@ func checkLimits(limits server.Limits) error {
 			return err
 		}
 	}
-	return field.InField("limits", limits.Check())
+	return problem.InField("limits", limits.Check())
 }

@@ -9,15 +9,15 @@ import (
 	"strings"
 	"time"
 
-	"github.com/toolgate/toolgate/core/address"
-	"github.com/toolgate/toolgate/core/catalogue"
-	"github.com/toolgate/toolgate/core/field"
 	"github.com/toolgate/toolgate/core/gate"
-	"github.com/toolgate/toolgate/core/oauth"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/registry"
-	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/registry/catalogue"
 	"github.com/toolgate/toolgate/core/server"
-	"github.com/toolgate/toolgate/core/signin"
+	"github.com/toolgate/toolgate/core/server/address"
+	"github.com/toolgate/toolgate/core/server/oauth"
+	"github.com/toolgate/toolgate/core/server/signin"
+	"github.com/toolgate/toolgate/core/store/secret"
 )
 
 const (
@@ -63,7 +63,7 @@ func (p Connect) request() (signin.Request, error) {
 	case server.AuthOAuth, server.AuthBearer, server.AuthClientCredentials, server.AuthNone:
 		request.Auth = p.Auth
 	default:
-		return request, field.InField("auth", errors.New("choose auto, oauth, bearer, client-credentials or none"))
+		return request, problem.InField("auth", errors.New("choose auto, oauth, bearer, client-credentials or none"))
 	}
 	if id := strings.TrimSpace(p.ClientID); id != "" {
 		request.OAuth.Client.ID = id
@@ -76,9 +76,9 @@ func (p Connect) request() (signin.Request, error) {
 		request.Headers = append(request.Headers, server.Header{Name: strings.TrimSpace(name), Value: secret.New(value)})
 	}
 	if _, err := address.Parse(p.URL.Reveal()); err != nil && !p.URL.IsZero() {
-		return request, field.InField("url", err)
+		return request, problem.InField("url", err)
 	}
-	return request, field.InField("headers", server.CheckHeaders(request.Headers))
+	return request, problem.InField("headers", server.CheckHeaders(request.Headers))
 }
 
 // Pending is the Status of a [Connection] that waits for a person.
@@ -131,9 +131,9 @@ func (c call) connect(ctx context.Context, p Connect) (Connection, error) {
 	outcome, err := c.SignIn.Connect(ctx, request)
 	switch pending := outcome.Pending; {
 	case errors.Is(err, signin.ErrNoToken):
-		return Connection{}, field.InField("bearer", errors.New("this way to sign in needs a token"))
+		return Connection{}, problem.InField("bearer", errors.New("this way to sign in needs a token"))
 	case errors.Is(err, signin.ErrNoClientSecret):
-		return Connection{}, field.InField("client_secret", errors.New("the client needs its secret or key"))
+		return Connection{}, problem.InField("client_secret", errors.New("the client needs its secret or key"))
 	case err != nil:
 		return Connection{}, err
 	case pending != nil:
@@ -163,7 +163,7 @@ func (c call) addDeclared(ctx context.Context, request *signin.Request, values r
 	plan.Values = given
 	lacking, err := plan.Complete(request)
 	if wanted := plan.MissingFor(*request); err == nil && len(lacking) > 0 && len(wanted) > 0 {
-		err = field.InField("env."+wanted[0].Name, fmt.Errorf("%s needs %s, which was not given when it was installed", request.ID.Name, wanted[0].Name))
+		err = problem.InField("env."+wanted[0].Name, fmt.Errorf("%s needs %s, which was not given when it was installed", request.ID.Name, wanted[0].Name))
 	}
 	return err
 }
@@ -213,7 +213,7 @@ func (c call) complete(ctx context.Context, p CallbackAddress) (Connection, erro
 	case err == nil:
 		return c.connected(ctx, outcome)
 	case !taken:
-		err = field.InField("url", err)
+		err = problem.InField("url", err)
 	}
 	return Connection{}, err
 }

@@ -5,12 +5,12 @@ import (
 	"context"
 	"slices"
 
-	"github.com/toolgate/toolgate/core/events"
+	"github.com/toolgate/toolgate/core/automation/events"
+	"github.com/toolgate/toolgate/core/automation/subscription"
 	"github.com/toolgate/toolgate/core/gate"
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/server"
-	"github.com/toolgate/toolgate/core/subscription"
 )
 
 // EventSource names a server whose events are asked about.

@@ -11,14 +11,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/toolgate/toolgate/core/address"
-	"github.com/toolgate/toolgate/core/field"
-	"github.com/toolgate/toolgate/core/importing"
-	"github.com/toolgate/toolgate/core/install"
-	"github.com/toolgate/toolgate/core/manifest"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/registry"
-	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/registry/install"
+	"github.com/toolgate/toolgate/core/registry/manifest"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/server/address"
+	"github.com/toolgate/toolgate/core/store/secret"
 	"github.com/toolgate/toolgate/ports"
 )
 
@@ -78,9 +77,9 @@ func (f fetcher) Fetch(ctx context.Context, url secret.Text, limit int) ([]byte,
 }
 
 // choose reads a source, and picks its servers.
-func (c call) choose(ctx context.Context, p Import) (im *importing.Importer, choices []importing.ImportChoice, digest string, err error) {
+func (c call) choose(ctx context.Context, p Import) (im *install.Importer, choices []install.ImportChoice, digest string, err error) {
 	fetcher := fetcher{c.Fetcher(p.AllowPrivate), Admins.Includes(c.caller), sha256.New()}
-	im = &importing.Importer{Agent: p.Agent, Installs: c.Installer, SignIn: c.SignIn, Fetcher: fetcher, IgnoreStored: !fetcher.admin}
+	im = &install.Importer{Agent: p.Agent, Installs: c.Installer, SignIn: c.SignIn, Fetcher: fetcher, IgnoreStored: !fetcher.admin}
 	var servers []manifest.Server
 	parameter := "url"
 	switch {
@@ -101,16 +100,16 @@ func (c call) choose(ctx context.Context, p Import) (im *importing.Importer, cho
 		err = errors.New("the source has changed since its preview: preview it again")
 	}
 	if err != nil {
-		return nil, nil, "", field.InField(parameter, err)
+		return nil, nil, "", problem.InField(parameter, err)
 	}
-	choices, err = importing.ChooseImports(servers, p.Only, p.Env)
+	choices, err = install.ChooseImports(servers, p.Only, p.Env)
 	return im, choices, digest, cmp.Or(err, c.checkTarget(p.Agent))
 }
 
 // ImportPreviews is what would be installed. None of the servers has been contacted.
 type ImportPreviews struct {
-	Servers []importing.ImportPreview `json:"servers"`
-	Digest  string                    `json:"digest"`
+	Servers []install.ImportPreview `json:"servers"`
+	Digest  string                  `json:"digest"`
 }
 
 func (c call) previewImport(ctx context.Context, p Import) (ImportPreviews, error) {
@@ -167,10 +166,10 @@ func (c call) planImported(ctx context.Context, p RequestParams) (install.Spec, 
 		return install.Spec{}, err
 	}
 	if len(choices) > 1 {
-		choices = slices.DeleteFunc(choices, func(choice importing.ImportChoice) bool { return !choice.Installable() })
+		choices = slices.DeleteFunc(choices, func(choice install.ImportChoice) bool { return !choice.Installable() })
 	}
 	if len(choices) != 1 {
-		return install.Spec{}, field.InField("only", errors.New("a request is for one server that can be installed: pick it from the preview"))
+		return install.Spec{}, problem.InField("only", errors.New("a request is for one server that can be installed: pick it from the preview"))
 	}
 	im.IgnoreStored, im.Limits, choices[0].As, choices[0].Alternatives = true, p.Limits, p.ServerName, nil
 	items, err := im.Review(ctx, choices)

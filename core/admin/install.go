@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/toolgate/toolgate/core/field"
-	"github.com/toolgate/toolgate/core/install"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/registry"
+	"github.com/toolgate/toolgate/core/registry/install"
 	"github.com/toolgate/toolgate/core/server"
 )
 
@@ -40,14 +40,14 @@ func (p Install) subject() (server.ID, error) {
 
 func (p Install) choose(offers []registry.Candidate) (int, error) {
 	if p.Choice < 0 || p.Choice > len(offers) {
-		return 0, field.InField("choice", fmt.Errorf("choose a way from 1 to %d", len(offers)))
+		return 0, problem.InField("choice", fmt.Errorf("choose a way from 1 to %d", len(offers)))
 	}
 	for i, offer := range offers {
 		if (p.Choice == 0 || p.Choice == i+1) && (p.Remote == nil || *p.Remote == (offer.Remote != nil)) {
 			return i, nil
 		}
 	}
-	return 0, field.InField("remote", errors.New("this server cannot be installed in that way"))
+	return 0, problem.InField("remote", errors.New("this server cannot be installed in that way"))
 }
 
 // Way is one way to run or reach a server, with the inputs for its form.
@@ -77,7 +77,7 @@ func (c call) plan(ctx context.Context, p Install) (plan install.Spec, shown Ins
 	}
 	offers, err := install.Candidates(ctx, finder.Registry, strings.TrimSpace(p.Name), strings.TrimSpace(p.Version))
 	if err != nil {
-		return plan, shown, field.InField("name", err)
+		return plan, shown, problem.InField("name", err)
 	}
 	at, err := p.choose(offers)
 	if err == nil {
@@ -104,10 +104,10 @@ func checkValues(parameter string, inputs []registry.Input, values registry.Valu
 	for name, value := range values {
 		at := slices.IndexFunc(inputs, func(input registry.Input) bool { return input.Name == name })
 		if at < 0 { // not quoted: a key may stand in place of a name
-			return field.InField(parameter, errors.New("a value names none of the server's inputs, which its preview lists"))
+			return problem.InField(parameter, errors.New("a value names none of the server's inputs, which its preview lists"))
 		}
 		if err := inputs[at].Check(value); err != nil && !value.IsZero() {
-			return field.InField(parameter+"."+name, err)
+			return problem.InField(parameter+"."+name, err)
 		}
 	}
 	return nil
@@ -117,7 +117,7 @@ func checkValues(parameter string, inputs []registry.Input, values registry.Valu
 func planError(plan install.Spec) error {
 	err := plan.Err()
 	if missing := plan.MissingToInstall(); len(missing) > 0 {
-		return field.InField("env."+missing[0].Name, err)
+		return problem.InField("env."+missing[0].Name, err)
 	}
 	return err
 }

@@ -9,11 +9,11 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/toolgate/toolgate/core/accounts"
-	"github.com/toolgate/toolgate/core/audit"
-	"github.com/toolgate/toolgate/core/field"
+	"github.com/toolgate/toolgate/core/admin/accounts"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/store/audit"
 )
 
 // ErrForbidden refuses a caller who is known, but lacks the role.
@@ -148,10 +148,10 @@ func misfit(method string, err error) error {
 	if wrong, ok := errors.AsType[*json.SemanticError](err); ok {
 		for name := range wrong.JSONPointer.Tokens() {
 			if errors.Is(err, json.ErrUnknownName) {
-				return field.InField(name, fmt.Errorf("%s has no parameter %.60q", method, wrong.JSONPointer[1:]))
+				return problem.InField(name, fmt.Errorf("%s has no parameter %.60q", method, wrong.JSONPointer[1:]))
 			}
-			return field.InField(name, fmt.Errorf("the parameter %s of %s has the wrong type or an unknown value", name, method))
+			return problem.InField(name, fmt.Errorf("the parameter %s of %s has the wrong type or an unknown value", name, method))
 		}
 	}
-	return field.InField("params", fmt.Errorf("%s takes its parameters as one JSON object", method))
+	return problem.InField("params", fmt.Errorf("%s takes its parameters as one JSON object", method))
 }

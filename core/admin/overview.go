@@ -5,8 +5,8 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/toolgate/toolgate/core/admin/doctor"
 	"github.com/toolgate/toolgate/core/approval"
-	"github.com/toolgate/toolgate/core/doctor"
 	"github.com/toolgate/toolgate/core/server"
 )
 

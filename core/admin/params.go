@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/toolgate/toolgate/core/field"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server"
 )
 
@@ -17,7 +17,7 @@ import (
 type subject interface{ subject() (server.ID, error) }
 
 func agentNamed(name string) (server.ID, error) {
-	return server.ID{Agent: name}, field.InField("agent_id", server.CheckName("agent", name))
+	return server.ID{Agent: name}, problem.InField("agent_id", server.CheckName("agent", name))
 }
 
 func agentOrAll(name string) (server.ID, error) {
@@ -30,7 +30,7 @@ func agentOrAll(name string) (server.ID, error) {
 func serverNamed(agent, parameter, name string) (server.ID, error) {
 	id, err := agentNamed(agent)
 	if id.Name = name; err == nil {
-		err = field.InField(parameter, server.CheckName("server", name))
+		err = problem.InField(parameter, server.CheckName("server", name))
 	}
 	return id, err
 }
@@ -52,14 +52,14 @@ func ParseSpan(parameter, text string) (time.Duration, error) {
 		length = time.Duration(days) * 24 * time.Hour
 	}
 	if err != nil || length <= 0 {
-		return 0, field.InField(parameter, errors.New("write a span such as 30m, 1h or 30d"))
+		return 0, problem.InField(parameter, errors.New("write a span such as 30m, 1h or 30d"))
 	}
 	return length, nil
 }
 
 func within(parameter string, n, most int) error {
 	if n < 0 || n > most {
-		return field.InField(parameter, fmt.Errorf("%s is a number from 0 to %d", parameter, most))
+		return problem.InField(parameter, fmt.Errorf("%s is a number from 0 to %d", parameter, most))
 	}
 	return nil
 }
@@ -67,7 +67,7 @@ func within(parameter string, n, most int) error {
 // checkAbsolute keeps a path from depending on where the gateway was started.
 func checkAbsolute(parameter, path string) error {
 	if path != "" && !filepath.IsAbs(path) {
-		return field.InField(parameter, errors.New("give an absolute path on the gateway's machine"))
+		return problem.InField(parameter, errors.New("give an absolute path on the gateway's machine"))
 	}
 	return nil
 }

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/toolgate/toolgate/core/agent"
-	"github.com/toolgate/toolgate/core/field"
 	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server"
 )
 
@@ -85,15 +85,15 @@ func (p RuleChange) subject() (server.ID, error) { return agentNamed(p.Agent) }
 func (p RuleChange) rule() (rule policy.Rule, err error) {
 	switch {
 	case (p.Tool == "") == (p.Effect == ""):
-		return rule, field.InField("tool", errors.New("a rule is for either a tool or an effect: name one of them"))
+		return rule, problem.InField("tool", errors.New("a rule is for either a tool or an effect: name one of them"))
 	case p.Tool != "":
 		rule.Tool, err = policy.ParseSelector(p.Tool)
-		err = field.InField("tool", err)
+		err = problem.InField("tool", err)
 	default:
-		err = field.InField("effect", rule.Effect.UnmarshalText([]byte(p.Effect)))
+		err = problem.InField("effect", rule.Effect.UnmarshalText([]byte(p.Effect)))
 	}
 	if err == nil && p.Verdict != Unset {
-		err = field.InField("verdict", rule.Verdict.UnmarshalText([]byte(p.Verdict)))
+		err = problem.InField("verdict", rule.Verdict.UnmarshalText([]byte(p.Verdict)))
 	}
 	return rule, err
 }
@@ -127,13 +127,13 @@ func (p EffectChange) subject() (server.ID, error) { return agentNamed(p.Agent) 
 func (c call) setEffect(ctx context.Context, p EffectChange) (Policy, error) {
 	tool, err := policy.ParseSelector(p.Tool)
 	if err != nil {
-		return Policy{}, field.InField("tool", err)
+		return Policy{}, problem.InField("tool", err)
 	}
 	var change agent.Amendment
 	if p.Effect != Unset {
 		var effect policy.Effect
 		if err := effect.UnmarshalText([]byte(p.Effect)); err != nil {
-			return Policy{}, field.InField("effect", err)
+			return Policy{}, problem.InField("effect", err)
 		}
 		change.Add.ToolEffects = map[policy.Selector]policy.Effect{tool: effect}
 	}
@@ -156,7 +156,7 @@ func (p TrustChange) subject() (server.ID, error) { return serverNamed(p.Agent, 
 
 func (c call) trustServer(ctx context.Context, p TrustChange) (Policy, error) {
 	if p.Trusted == nil {
-		return Policy{}, field.InField("trusted", errors.New("say whether to trust it: true or false"))
+		return Policy{}, problem.InField("trusted", errors.New("say whether to trust it: true or false"))
 	}
 	return c.amend(ctx, p.Agent, func(policy.Policy) agent.Amendment {
 		clauses := agent.Clauses{TrustedServers: []string{p.Server}}

@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/toolgate/toolgate/core/address"
-	"github.com/toolgate/toolgate/core/config"
-	"github.com/toolgate/toolgate/core/field"
-	"github.com/toolgate/toolgate/core/oauth"
+	"github.com/toolgate/toolgate/core/problem"
+	"github.com/toolgate/toolgate/core/server/address"
+	"github.com/toolgate/toolgate/core/server/oauth"
+	"github.com/toolgate/toolgate/core/store/config"
 )
 
 // ClientMetadataPath is where the gateway publishes its [ClientMetadata].
@@ -24,7 +24,7 @@ func redirectFor(g config.Gateway, origin string) (redirect string, paste bool, 
 		return loopbackRedirect(g), true, nil
 	}
 	if origin, err = address.ParseOrigin(origin); err != nil {
-		return "", false, field.InField("redirect_origin", err)
+		return "", false, problem.InField("redirect_origin", err)
 	}
 	if u, _ := url.Parse(origin); address.IsLoopback(u.Hostname()) || u.Scheme == "https" && slices.Contains(g.Origins(), origin) {
 		return origin + oauth.CallbackPath, false, nil

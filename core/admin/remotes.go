@@ -7,7 +7,7 @@ import (
 
 	"github.com/toolgate/toolgate/core/registry"
 	"github.com/toolgate/toolgate/core/server"
-	"github.com/toolgate/toolgate/core/signin"
+	"github.com/toolgate/toolgate/core/server/signin"
 )
 
 // Remote is a remote server's state, with names and never values.

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/toolgate/toolgate/core/field"
-	"github.com/toolgate/toolgate/core/install"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/registry"
+	"github.com/toolgate/toolgate/core/registry/install"
 	"github.com/toolgate/toolgate/core/server"
 )
 
@@ -39,7 +39,7 @@ func (p RequestParams) subject() (server.ID, error) { return p.install().subject
 func (c call) planRequest(ctx context.Context, p RequestParams) (plan install.Spec, err error) {
 	switch imported := !p.URL.IsZero() || !p.Text.IsZero(); {
 	case imported == (p.Name != ""):
-		err = field.InField("name", errors.New("give a server's name, or else a url or a text to import it from"))
+		err = problem.InField("name", errors.New("give a server's name, or else a url or a text to import it from"))
 	case imported:
 		plan, err = c.planImported(ctx, p)
 	default:
@@ -105,7 +105,7 @@ type RequestDecision struct {
 func (c call) decideRequest(ctx context.Context, p RequestDecision) (r install.Request, err error) {
 	switch {
 	case p.Approve == nil:
-		err = field.InField("approve", errors.New("say whether to approve: true or false"))
+		err = problem.InField("approve", errors.New("say whether to approve: true or false"))
 	case *p.Approve:
 		r, _, err = c.Installer.Approve(ctx, p.ID, c.requester(), p.NoProbe)
 	default:

@@ -7,16 +7,15 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/toolgate/toolgate/core/autopilot"
-	"github.com/toolgate/toolgate/core/field"
+	"github.com/toolgate/toolgate/core/automation/autopilot"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/server"
-	"github.com/toolgate/toolgate/core/work"
 )
 
 // Responsibilities are in the order of their names.
 type Responsibilities struct {
-	Responsibilities []work.ResponsibilityReport `json:"responsibilities"`
+	Responsibilities []autopilot.ResponsibilityReport `json:"responsibilities"`
 }
 
 func (c call) listResponsibilities(ctx context.Context, p WorkOwner) (Responsibilities, error) {
@@ -47,7 +46,7 @@ type NewResponsibility struct {
 
 func (p NewResponsibility) subject() (server.ID, error) { return agentNamed(p.Agent) }
 
-func (c call) addResponsibility(ctx context.Context, p NewResponsibility) (added work.ResponsibilityReport, err error) {
+func (c call) addResponsibility(ctx context.Context, p NewResponsibility) (added autopilot.ResponsibilityReport, err error) {
 	duty := autopilot.Responsibility{
 		Name: p.Name, Agent: p.Agent, Objective: p.Objective, Zone: cmp.Or(p.Zone, "UTC"), ReadOnly: p.ReadOnly,
 		Budget: *cmp.Or(p.Budget, new(autopilot.DefaultResponsibilityBudget)), Created: c.Now(),
@@ -75,7 +74,7 @@ func (p NewResponsibility) cronLine() (string, error) {
 	}
 	at, err := time.Parse("15:04", p.At)
 	if err != nil || p.Cron != "" {
-		return "", field.InField("at", errors.New("write a time of day such as 09:00 or 17:30, and no other schedule"))
+		return "", problem.InField("at", errors.New("write a time of day such as 09:00 or 17:30, and no other schedule"))
 	}
 	return fmt.Sprintf("%d %d * * *", at.Minute(), at.Hour()), nil
 }
@@ -90,7 +89,7 @@ func (c call) endDate(text, zoneName string) (time.Time, error) {
 	}
 	end, err := time.Parse(time.RFC3339, text)
 	if err != nil {
-		return end, field.InField("until", errors.New("write the last day as 2030-01-31, or a time as 2030-01-31T17:00:00Z"))
+		return end, problem.InField("until", errors.New("write the last day as 2030-01-31, or a time as 2030-01-31T17:00:00Z"))
 	}
 	return end, nil
 }

@@ -5,14 +5,14 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/toolgate/toolgate/core/field"
-	"github.com/toolgate/toolgate/core/pinning"
+	"github.com/toolgate/toolgate/core/gate/pin"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server"
 )
 
 // Reviews lists the definitions that await a person.
 type Reviews struct {
-	Reviews []pinning.Review `json:"reviews"`
+	Reviews []pin.Review `json:"reviews"`
 }
 
 // listReviews passes over an agent whose settings are broken, unless it is the one named.
@@ -48,17 +48,17 @@ type ReviewDecision struct {
 
 func (c call) decideReviews(ctx context.Context, p ReviewDecision) (None, error) {
 	if p.Accept == nil {
-		return None{}, field.InField("accept", errors.New("say whether to accept: true or false"))
+		return None{}, problem.InField("accept", errors.New("say whether to accept: true or false"))
 	}
 	all, err := c.listReviews(ctx, AnyAgent{})
 	if err != nil {
 		return None{}, err
 	}
 	ids := slices.Compact(slices.Sorted(slices.Values(p.IDs)))
-	chosen := slices.DeleteFunc(all.Reviews, func(r pinning.Review) bool { return !slices.Contains(ids, r.ID) })
+	chosen := slices.DeleteFunc(all.Reviews, func(r pin.Review) bool { return !slices.Contains(ids, r.ID) })
 	switch {
 	case len(ids) == 0 || len(chosen) < len(ids):
-		return None{}, field.InField("ids", errors.New("name changes that still await review, by their whole ids"))
+		return None{}, problem.InField("ids", errors.New("name changes that still await review, by their whole ids"))
 	case *p.Accept:
 		return None{}, c.Installer.Pins.Accept(ctx, c.caller.Name, chosen...)
 	}

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/toolgate/toolgate/core/launch"
+	"github.com/toolgate/toolgate/core/automation/launch"
 	"github.com/toolgate/toolgate/core/server"
 )
 

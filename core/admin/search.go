@@ -8,9 +8,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/toolgate/toolgate/core/catalogue"
-	"github.com/toolgate/toolgate/core/field"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/registry"
+	"github.com/toolgate/toolgate/core/registry/catalogue"
 	"github.com/toolgate/toolgate/ports"
 )
 
@@ -63,9 +63,9 @@ func (c call) search(ctx context.Context, p Search) (SearchResults, error) {
 	from, err := strconv.Atoi(cmp.Or(p.Cursor, "0"))
 	switch {
 	case err != nil || from < 0 || from >= maxMatches:
-		return SearchResults{}, field.InField("cursor", errors.New("that is no next_cursor of an earlier answer"))
+		return SearchResults{}, problem.InField("cursor", errors.New("that is no next_cursor of an earlier answer"))
 	case strings.TrimSpace(p.Query) == "":
-		return SearchResults{}, field.InField("query", errors.New("give a word to search for"))
+		return SearchResults{}, problem.InField("query", errors.New("give a word to search for"))
 	}
 	finder, err := c.Finder()
 	if err != nil {

@@ -9,11 +9,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/toolgate/toolgate/core/field"
-	"github.com/toolgate/toolgate/core/install"
-	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/problem"
+	"github.com/toolgate/toolgate/core/registry/install"
 	"github.com/toolgate/toolgate/core/server"
-	"github.com/toolgate/toolgate/core/vault"
+	"github.com/toolgate/toolgate/core/store/secret"
+	"github.com/toolgate/toolgate/core/store/vault"
 )
 
 // OfServer names an agent's server.
@@ -62,16 +62,16 @@ func (p NewServer) subject() (server.ID, error) { return serverNamed(p.Agent, "n
 func (p NewServer) command() (server.Command, error) {
 	command := server.Command{Program: strings.TrimSpace(p.Command), Args: p.Args, Dir: p.Dir, Limits: p.Limits, Author: server.User}
 	if command.Program == "" {
-		return command, field.InField("command", errors.New("name the program to run"))
+		return command, problem.InField("command", errors.New("name the program to run"))
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.Env)) {
 		variable, err := server.ParseVariable(name, func(string) (secret.Text, error) { return p.Env[name], nil })
 		if err != nil || variable.Name != name {
-			return command, field.InField("env", errors.New(`a variable's name is ASCII, with no space and no "="`))
+			return command, problem.InField("env", errors.New(`a variable's name is ASCII, with no space and no "="`))
 		}
 		command.Env = append(command.Env, variable)
 	}
-	if err := cmp.Or(checkLimits(p.Limits), field.InField("limits", install.CheckLimits(&command))); err != nil {
+	if err := cmp.Or(checkLimits(p.Limits), problem.InField("limits", install.CheckLimits(&command))); err != nil {
 		return command, err
 	}
 	return command, checkAbsolute("dir", p.Dir)
@@ -83,12 +83,12 @@ func (c call) addServer(ctx context.Context, p NewServer) (added server.Summary,
 		return added, err
 	}
 	if command, err = c.Installer.Anchor(command); err != nil {
-		return added, field.InField("command", err)
+		return added, problem.InField("command", err)
 	}
 	id := server.ID{Agent: p.Agent, Name: p.Name}
 	probe := func(record server.Record) error {
 		if err := c.probe(ctx, record); err != nil {
-			return field.InField("command", fmt.Errorf("%w\nNothing was saved. Mend the command, or save it without starting it", err))
+			return problem.InField("command", fmt.Errorf("%w\nNothing was saved. Mend the command, or save it without starting it", err))
 		}
 		return nil
 	}

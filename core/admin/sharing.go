@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/toolgate/toolgate/core/field"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server"
 )
 
@@ -16,11 +16,11 @@ type Share struct {
 
 func (p Share) check() error {
 	if len(p.With) == 0 {
-		return field.InField("with", errors.New("name at least one agent"))
+		return problem.InField("with", errors.New("name at least one agent"))
 	}
 	for _, name := range p.With {
 		if err := server.CheckName("agent", name); err != nil {
-			return field.InField("with", err)
+			return problem.InField("with", err)
 		}
 	}
 	return nil
@@ -55,7 +55,7 @@ type Unshared struct {
 
 func (c call) unshare(ctx context.Context, p Unshare) (Unshared, error) {
 	if p.All && len(p.With) > 0 {
-		return Unshared{}, field.InField("with", errors.New("either name agents or ask for all"))
+		return Unshared{}, problem.InField("with", errors.New("either name agents or ask for all"))
 	}
 	if err := p.check(); err != nil && !p.All {
 		return Unshared{}, err
@@ -75,7 +75,7 @@ type HandOver struct {
 
 func (c call) handOver(ctx context.Context, p HandOver) (None, error) {
 	if err := server.CheckName("agent", p.To); err != nil {
-		return None{}, field.InField("to", err)
+		return None{}, problem.InField("to", err)
 	}
 	return None{}, c.Installer.HandOver(ctx, p.id(), p.To, c.caller.Name)
 }

@@ -3,9 +3,9 @@ package admin
 import (
 	"context"
 
-	"github.com/toolgate/toolgate/core/accounts"
-	"github.com/toolgate/toolgate/core/field"
+	"github.com/toolgate/toolgate/core/admin/accounts"
 	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server"
 )
 
@@ -45,7 +45,7 @@ func (c call) createToken(ctx context.Context, p NewToken) (CreatedToken, error)
 		return CreatedToken{}, err
 	}
 	if wanted.Lane, err = policy.ParseLane(p.Lane); err != nil {
-		return CreatedToken{}, field.InField("lane", err)
+		return CreatedToken{}, problem.InField("lane", err)
 	}
 	if lifetime > 0 {
 		wanted.Expires = c.Now().Add(lifetime)

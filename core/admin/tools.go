@@ -5,14 +5,14 @@ import (
 	"errors"
 	"time"
 
-	"github.com/toolgate/toolgate/core/field"
 	"github.com/toolgate/toolgate/core/gate"
+	"github.com/toolgate/toolgate/core/gate/redact"
 	"github.com/toolgate/toolgate/core/mcp"
+	"github.com/toolgate/toolgate/core/mcp/upstream"
 	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/rawjson"
-	"github.com/toolgate/toolgate/core/redact"
 	"github.com/toolgate/toolgate/core/server"
-	"github.com/toolgate/toolgate/core/upstream"
 )
 
 // Tool is what the gate would make of a tool. Its Description is the server's text.
@@ -113,12 +113,12 @@ func (p ToolRequest) subject() (server.ID, error) { return serverNamed(p.Agent, 
 func (p ToolRequest) check() (policy.Lane, error) {
 	lane, err := policy.ParseLane(p.Lane)
 	if p.Tool == "" {
-		return lane, field.InField("tool", errors.New("name the tool"))
+		return lane, problem.InField("tool", errors.New("name the tool"))
 	}
 	if _, bad := rawjson.Parse(p.Arguments); p.Arguments != nil && (bad != nil || !p.Arguments.IsObject()) {
-		return lane, field.InField("arguments", errors.New(`the arguments must be one JSON object, such as {"name":"value"}`))
+		return lane, problem.InField("arguments", errors.New(`the arguments must be one JSON object, such as {"name":"value"}`))
 	}
-	return lane, field.InField("lane", err)
+	return lane, problem.InField("lane", err)
 }
 
 func (c call) explain(ctx context.Context, p ToolRequest) (gate.Explanation, error) {

@@ -3,8 +3,8 @@ package admin
 import (
 	"context"
 
-	"github.com/toolgate/toolgate/core/install"
 	"github.com/toolgate/toolgate/core/registry"
+	"github.com/toolgate/toolgate/core/registry/install"
 	"github.com/toolgate/toolgate/core/server"
 )
 

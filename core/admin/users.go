@@ -3,8 +3,8 @@ package admin
 import (
 	"context"
 
-	"github.com/toolgate/toolgate/core/accounts"
-	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/admin/accounts"
+	"github.com/toolgate/toolgate/core/store/secret"
 )
 
 func (c call) whoami(context.Context, None) (accounts.User, error) { return c.caller.User, nil }

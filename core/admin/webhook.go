@@ -5,11 +5,11 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/toolgate/toolgate/core/address"
 	"github.com/toolgate/toolgate/core/approval"
-	"github.com/toolgate/toolgate/core/field"
-	"github.com/toolgate/toolgate/core/inbox"
-	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/approval/inbox"
+	"github.com/toolgate/toolgate/core/problem"
+	"github.com/toolgate/toolgate/core/server/address"
+	"github.com/toolgate/toolgate/core/store/secret"
 )
 
 // Webhook says where waiting calls are announced. Host is empty if nowhere.
@@ -34,7 +34,7 @@ func (c call) setWebhook(ctx context.Context, p NewWebhook) (Webhook, error) {
 	var hook approval.Webhook
 	if url := strings.TrimSpace(p.URL.Reveal()); url != "" {
 		if _, err := address.NewScope(url, p.AllowPrivate); err != nil {
-			return Webhook{}, field.InField("url", err)
+			return Webhook{}, problem.InField("url", err)
 		}
 		hook = approval.Webhook{URL: secret.New(url), Secret: c.NewWebhookSecret(), AllowPrivate: p.AllowPrivate}
 	}

@@ -10,13 +10,12 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/toolgate/toolgate/core/autopilot"
-	"github.com/toolgate/toolgate/core/events"
-	"github.com/toolgate/toolgate/core/field"
+	"github.com/toolgate/toolgate/core/automation/autopilot"
+	"github.com/toolgate/toolgate/core/automation/events"
 	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/server"
-	"github.com/toolgate/toolgate/core/work"
 )
 
 // maxConditions bounds the text of a rule's conditions, which every event pays for.
@@ -31,7 +30,7 @@ func (p WorkOwner) subject() (server.ID, error) { return agentOrAll(p.Agent) }
 
 // AutopilotRules are in the order of their names.
 type AutopilotRules struct {
-	Rules []work.RuleReport `json:"rules"`
+	Rules []autopilot.RuleReport `json:"rules"`
 }
 
 func (c call) listAutopilot(ctx context.Context, p WorkOwner) (AutopilotRules, error) {
@@ -65,7 +64,7 @@ func (c call) draftRule(p NewAutopilotRule) (rule autopilot.Rule, err error) {
 		Skill: strings.TrimSuffix(p.Skill, ".md"), ReadOnly: p.ReadOnly, Budget: *cmp.Or(p.Budget, new(autopilot.DefaultRuleBudget)), Created: c.Now(),
 	}
 	if p.AllAgents == (p.Agent != "") {
-		return rule, field.InField("agent_id", errors.New("say whose events the rule sees: either one agent's, or all agents'"))
+		return rule, problem.InField("agent_id", errors.New("say whose events the rule sees: either one agent's, or all agents'"))
 	}
 	for parameter, name := range map[string]string{"agent_id": p.Agent, "to": p.To} {
 		if name == "" {
@@ -75,7 +74,7 @@ func (c call) draftRule(p NewAutopilotRule) (rule autopilot.Rule, err error) {
 			_, err = c.Installer.Agent(name)
 		}
 		if err != nil {
-			return rule, field.InField(parameter, err)
+			return rule, problem.InField(parameter, err)
 		}
 	}
 	rule.When, err = c.conditions(p.When)
@@ -84,7 +83,7 @@ func (c call) draftRule(p NewAutopilotRule) (rule autopilot.Rule, err error) {
 
 func (c call) conditions(when rawjson.Value) (all policy.Conditions, err error) {
 	if len(when) > maxConditions {
-		return nil, field.InField("when", fmt.Errorf("the conditions are longer than %d KiB", maxConditions>>10))
+		return nil, problem.InField("when", fmt.Errorf("the conditions are longer than %d KiB", maxConditions>>10))
 	}
 	if text, written := when.Text(); written {
 		if text = strings.TrimSpace(text); text == "" {
@@ -94,7 +93,7 @@ func (c call) conditions(when rawjson.Value) (all policy.Conditions, err error) 
 			if all, err = c.ParseConditions(text); err != nil {
 				err = fmt.Errorf(`%w; conditions look like [{ field = "name", op = "eq", value = "issue.opened" }]`, err)
 			}
-			return all, field.InField("when", err)
+			return all, problem.InField("when", err)
 		}
 	}
 	if when.IsNull() {
@@ -103,7 +102,7 @@ func (c call) conditions(when rawjson.Value) (all policy.Conditions, err error) 
 		when = rawjson.Array(when)
 	}
 	if json.Unmarshal(when, &all, json.RejectUnknownMembers(true)) != nil {
-		return nil, field.InField("when", errors.New("a condition is an object with field, op and value, or with a list under all or any"))
+		return nil, problem.InField("when", errors.New("a condition is an object with field, op and value, or with a list under all or any"))
 	}
 	return all, nil
 }
@@ -125,7 +124,7 @@ type AutopilotTrial struct {
 
 // TrialResult is newest first.
 type TrialResult struct {
-	Events []work.Attempt `json:"events"`
+	Events []autopilot.Attempt `json:"events"`
 }
 
 func (c call) tryAutopilot(ctx context.Context, p AutopilotTrial) (tried TrialResult, err error) {
@@ -133,7 +132,7 @@ func (c call) tryAutopilot(ctx context.Context, p AutopilotTrial) (tried TrialRe
 	switch err = within("limit", p.Limit, maxRecords); {
 	case err != nil:
 	case (p.Name == "") == (p.Draft == nil):
-		err = field.InField("name", errors.New("give either the name of a rule, or a rule to try"))
+		err = problem.InField("name", errors.New("give either the name of a rule, or a rule to try"))
 	case p.Draft == nil:
 		rule, err = c.Work.Rule(ctx, p.Name)
 	default:
@@ -192,13 +191,13 @@ type WorkPage struct {
 
 func (c call) listWork(ctx context.Context, p WorkFilter) (page WorkPage, err error) {
 	states := []autopilot.State{"", autopilot.Waiting, autopilot.Running, autopilot.Succeeded, autopilot.Failed, autopilot.Interrupted, autopilot.Dropped}
-	switch err := within("limit", p.Limit, work.MaxFinishedItems); {
+	switch err := within("limit", p.Limit, autopilot.MaxFinishedItems); {
 	case err != nil:
 		return page, err
 	case !slices.Contains(states, p.State):
-		return page, field.InField("state", errors.New("the state is waiting, running, succeeded, failed, interrupted or dropped"))
+		return page, problem.InField("state", errors.New("the state is waiting, running, succeeded, failed, interrupted or dropped"))
 	case !slices.Contains([]string{"", "rule", "responsibility"}, p.Kind):
-		return page, field.InField("kind", errors.New("the kind is rule or responsibility"))
+		return page, problem.InField("kind", errors.New("the kind is rule or responsibility"))
 	}
 	page.Items, page.More, err = c.Work.Log(ctx, p.Before, cmp.Or(p.Limit, defaultRecords), func(item autopilot.Item) bool {
 		return (p.Title() == "" || p.Source == item.Source) && (p.Kind == "" || p.Kind == item.Kind()) &&

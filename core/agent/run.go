@@ -3,7 +3,7 @@ package agent
 import (
 	"time"
 
-	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/store/secret"
 )
 
 // What holds where the agent's file is silent.

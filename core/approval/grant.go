@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/toolgate/toolgate/core/audit"
+	"github.com/toolgate/toolgate/core/store/audit"
 )
 
 // Grant answers one rule for one tool until a time, whatever the arguments.

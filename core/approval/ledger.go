@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/toolgate/toolgate/core/audit"
+	"github.com/toolgate/toolgate/core/store/audit"
 )
 
 // Limits on an agent's finished cards. The oldest go first.

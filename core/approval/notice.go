@@ -4,7 +4,7 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/store/secret"
 )
 
 // NoticeType says what a notice is about.

@@ -8,9 +8,9 @@ import (
 	"sync/atomic"
 
 	"github.com/toolgate/toolgate/core/approval"
-	"github.com/toolgate/toolgate/core/jsonrpc"
 	"github.com/toolgate/toolgate/core/mcp"
-	"github.com/toolgate/toolgate/core/plaintext"
+	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
+	"github.com/toolgate/toolgate/core/mcp/plaintext"
 	"github.com/toolgate/toolgate/core/rawjson"
 )
 

@@ -8,8 +8,7 @@ import (
 
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/approval"
-	"github.com/toolgate/toolgate/core/pin"
-	"github.com/toolgate/toolgate/core/pinning"
+	"github.com/toolgate/toolgate/core/gate/pin"
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/server"
@@ -37,7 +36,7 @@ type Explainer struct {
 	Agent   *agent.Agent
 	Lane    policy.Lane
 	Server  string
-	Listing pinning.Listing
+	Listing pin.Listing
 	// Grants are the agent's standing approvals. They hold for the server as it was set up at Updated.
 	Grants  []approval.Grant
 	Updated time.Time

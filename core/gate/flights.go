@@ -7,12 +7,12 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate/core/agent"
-	"github.com/toolgate/toolgate/core/jsonrpc"
-	"github.com/toolgate/toolgate/core/pause"
+	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
+	"github.com/toolgate/toolgate/core/store/vault"
 )
 
 // flights are the calls that have come in and have no answer yet. While there
-// are any, the gate looks at its terms every [pause.PauseCheckInterval], apart from any call.
+// are any, the gate looks at its terms every [vault.PauseCheckInterval], apart from any call.
 type flights struct {
 	mu      sync.Mutex
 	stops   map[*call]context.CancelCauseFunc
@@ -59,7 +59,7 @@ func (g *Gate) tick() bool {
 	select {
 	case <-g.life.Done():
 		return false
-	case <-time.After(pause.PauseCheckInterval):
+	case <-time.After(vault.PauseCheckInterval):
 		return true
 	}
 }
@@ -94,7 +94,7 @@ func (g *Gate) haltingCause() error {
 	case errors.Is(err, agent.ErrUnknown):
 		return errors.New("the agent was removed")
 	case v != nil && v.Paused:
-		return pause.PausedError(v.Agent.Name)
+		return vault.PausedError(v.Agent.Name)
 	}
 	return nil
 }

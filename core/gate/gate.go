@@ -20,17 +20,15 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/toolgate/toolgate/core/audit"
-	"github.com/toolgate/toolgate/core/inbox"
-	"github.com/toolgate/toolgate/core/jsonrpc"
+	"github.com/toolgate/toolgate/core/approval/inbox"
+	"github.com/toolgate/toolgate/core/gate/pin"
+	"github.com/toolgate/toolgate/core/gate/placeholder"
 	"github.com/toolgate/toolgate/core/mcp"
-	"github.com/toolgate/toolgate/core/pinning"
-	"github.com/toolgate/toolgate/core/placeholder"
+	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
+	"github.com/toolgate/toolgate/core/mcp/upstream"
 	"github.com/toolgate/toolgate/core/policy"
-	"github.com/toolgate/toolgate/core/rate"
 	"github.com/toolgate/toolgate/core/server"
-	"github.com/toolgate/toolgate/core/task"
-	"github.com/toolgate/toolgate/core/upstream"
+	"github.com/toolgate/toolgate/core/store/audit"
 	"github.com/toolgate/toolgate/ports"
 )
 
@@ -47,14 +45,14 @@ type Config struct {
 	Audit ports.AuditLog
 	// Pins is required if the terms have pins, as those of [Stored] do, and Placeholders
 	// if the agent redacts. A gate that lacks what it requires refuses every call.
-	Pins         *pinning.Pins
+	Pins         *pin.Pins
 	Placeholders *placeholder.Store
 	// Inbox holds the calls that ask, for a person in any process. Without one,
 	// Approve decides them, and with neither they are refused.
 	Inbox   *inbox.Inbox
 	Approve ports.Approve
 	// Tasks keeps an agent to the tasks that it started. Nil leaves that to the server.
-	Tasks *task.Tasks
+	Tasks *Tasks
 	// Hold is how long a call waits for approval before the model is told to repeat it.
 	Hold time.Duration
 	// AskClient also puts approvals to the client's user. It is only for a
@@ -94,7 +92,7 @@ type Gate struct {
 	dialogs   dialogs
 	repeats   repeats
 	flights   flights
-	ownMeter  rate.Meter  // for terms without one
+	ownMeter  Meter       // for terms without one
 	resuming  atomic.Bool // a client waits to hear of the end of a pause
 
 	life        context.Context

@@ -5,12 +5,12 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/toolgate/toolgate/core/audit"
-	"github.com/toolgate/toolgate/core/jsonrpc"
+	"github.com/toolgate/toolgate/core/gate/redact"
 	"github.com/toolgate/toolgate/core/mcp"
+	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/rawjson"
-	"github.com/toolgate/toolgate/core/redact"
+	"github.com/toolgate/toolgate/core/store/audit"
 )
 
 const (

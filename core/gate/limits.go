@@ -7,11 +7,10 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate/core/agent"
-	"github.com/toolgate/toolgate/core/jsonrpc"
 	"github.com/toolgate/toolgate/core/mcp"
-	"github.com/toolgate/toolgate/core/pause"
-	"github.com/toolgate/toolgate/core/rate"
+	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/store/vault"
 )
 
 const (
@@ -19,9 +18,9 @@ const (
 	rateRule   = "block a call past the agent's rate limit"
 )
 
-func (g *Gate) meter(v *view) *rate.Meter { return cmp.Or(v.Meter, &g.ownMeter) }
+func (g *Gate) meter(v *view) *Meter { return cmp.Or(v.Meter, &g.ownMeter) }
 
-func (v *view) pausedRefusal() error { return refusal(pause.PausedError(v.Agent.Name).Error()) }
+func (v *view) pausedRefusal() error { return refusal(vault.PausedError(v.Agent.Name).Error()) }
 
 // refusePaused answers a ping and a handshake by itself, so that a client can connect and stay until the agent is resumed.
 func (g *Gate) refusePaused(v *view, c *call, d *docket) {
@@ -63,7 +62,7 @@ func (g *Gate) withinLimits(v *view, c *call, d *docket) bool {
 	return ok
 }
 
-func tooFast(excess rate.Excess) error {
+func tooFast(excess Excess) error {
 	seconds := int64((excess.Wait + time.Second - 1) / time.Second)
 	reason := fmt.Sprintf("this agent has reached its rate limit of %d per %s, so the call has not run: retry in %d s", excess.Calls, excess.Per, seconds)
 	return &jsonrpc.Error{

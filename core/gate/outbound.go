@@ -5,13 +5,13 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/toolgate/toolgate/core/jsonrpc"
+	"github.com/toolgate/toolgate/core/gate/placeholder"
+	"github.com/toolgate/toolgate/core/gate/redact"
 	"github.com/toolgate/toolgate/core/mcp"
-	"github.com/toolgate/toolgate/core/placeholder"
-	"github.com/toolgate/toolgate/core/redact"
-	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
+	"github.com/toolgate/toolgate/core/mcp/upstream"
 	"github.com/toolgate/toolgate/core/server"
-	"github.com/toolgate/toolgate/core/upstream"
+	"github.com/toolgate/toolgate/core/store/secret"
 )
 
 // answer is the one way by which a server's text, or an error that may quote it, answers a client.

@@ -5,12 +5,12 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/toolgate/toolgate/core/jsonrpc"
+	"github.com/toolgate/toolgate/core/gate/redact"
 	"github.com/toolgate/toolgate/core/mcp"
+	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
+	"github.com/toolgate/toolgate/core/mcp/upstream"
 	"github.com/toolgate/toolgate/core/rawjson"
-	"github.com/toolgate/toolgate/core/redact"
 	"github.com/toolgate/toolgate/core/server"
-	"github.com/toolgate/toolgate/core/upstream"
 )
 
 // RefreshTools lists a server once, which stores its listing.

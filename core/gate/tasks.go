@@ -4,10 +4,9 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/toolgate/toolgate/core/jsonrpc"
 	"github.com/toolgate/toolgate/core/mcp"
+	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 	"github.com/toolgate/toolgate/core/rawjson"
-	"github.com/toolgate/toolgate/core/task"
 )
 
 // maxTasks bounds the tasks that one message may make the gate look up.
@@ -16,7 +15,7 @@ const maxTasks = 1024
 // errNoTask is the same for a task of somebody else's and for one that does not exist.
 var errNoTask = &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: "this agent has started no such task in this lane"}
 
-func (v *view) taskOwner() task.TaskOwner { return task.TaskOwner{Server: v.Server.ID, Lane: v.lane} }
+func (v *view) taskOwner() TaskOwner { return TaskOwner{Server: v.Server.ID, Lane: v.lane} }
 
 // confineTasks keeps a request from reaching the tasks of others.
 func (g *Gate) confineTasks(v *view, c *call) error {

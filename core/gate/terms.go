@@ -8,16 +8,13 @@ import (
 	"sync/atomic"
 
 	"github.com/toolgate/toolgate/core/agent"
-	"github.com/toolgate/toolgate/core/jsonrpc"
-	"github.com/toolgate/toolgate/core/pause"
-	"github.com/toolgate/toolgate/core/pin"
-	"github.com/toolgate/toolgate/core/pinning"
+	"github.com/toolgate/toolgate/core/gate/pin"
+	"github.com/toolgate/toolgate/core/gate/redact"
+	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 	"github.com/toolgate/toolgate/core/policy"
-	"github.com/toolgate/toolgate/core/rate"
-	"github.com/toolgate/toolgate/core/redact"
-	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/core/server"
-	"github.com/toolgate/toolgate/core/vault"
+	"github.com/toolgate/toolgate/core/store/secret"
+	"github.com/toolgate/toolgate/core/store/vault"
 	"github.com/toolgate/toolgate/ports"
 )
 
@@ -39,7 +36,7 @@ type Terms struct {
 	// Paused refuses every request, and stops those under way.
 	Paused bool
 	// Meter counts the agent's calls at all its gates. If it is nil, this gate counts alone.
-	Meter *rate.Meter
+	Meter *Meter
 }
 
 // Fixed gives terms that never change: one server, and the agent whose rules apply.
@@ -51,8 +48,8 @@ func Fixed(record server.Record, settings agent.Agent) func(context.Context) (Te
 // stats while nothing changes. If the server is not a stored one, given describes it.
 func Stored(v *vault.Vault, agents ports.Agents, id server.ID, given *server.Record) func(context.Context) (Terms, error) {
 	stored := vault.Watch(v, func(tx vault.Tx) (Terms, error) {
-		pins, err := pinning.LoadPins(tx, id)
-		terms := Terms{Server: given, Pins: &pins, Paused: pause.PausedAgents.Has(tx, id.Agent)}
+		pins, err := pin.LoadPins(tx, id)
+		terms := Terms{Server: given, Pins: &pins, Paused: vault.PausedAgents.Has(tx, id.Agent)}
 		if err != nil || given != nil {
 			return terms, err
 		}

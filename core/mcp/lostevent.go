@@ -3,7 +3,7 @@ package mcp
 import (
 	"errors"
 
-	"github.com/toolgate/toolgate/core/jsonrpc"
+	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 	"github.com/toolgate/toolgate/core/rawjson"
 )
 

@@ -10,7 +10,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/toolgate/toolgate/core/jsonrpc"
+	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 	"github.com/toolgate/toolgate/core/rawjson"
 )
 

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"sync"
 
-	"github.com/toolgate/toolgate/core/jsonrpc"
+	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 )
 
 const (

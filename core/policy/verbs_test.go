@@ -10,6 +10,7 @@ import (
 
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/fixtures/peers"
 )
 
 func suggested(name string) string {
@@ -49,7 +50,7 @@ func TestEffectsThatNamesSuggest(t *testing.T) {
 }
 
 func TestEffectsSuggestedInRealToolLists(t *testing.T) {
-	lists, _ := filepath.Glob("../../../shared/data/tools/*.json")
+	lists, _ := filepath.Glob(peers.SharedData("tools/*.json"))
 	if len(lists) == 0 {
 		t.Skip("no tool lists")
 	}

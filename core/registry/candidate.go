@@ -10,9 +10,9 @@ package registry
 import (
 	"slices"
 
-	"github.com/toolgate/toolgate/core/oauth"
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/server/oauth"
 )
 
 // Candidate is one way to run or to reach a server. Unless it has an Obstacle,

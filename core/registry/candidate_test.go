@@ -10,10 +10,10 @@ import (
 
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/registry"
-	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/core/server"
-	"github.com/toolgate/toolgate/core/vault"
-	"github.com/toolgate/toolgate/fixtures/memory"
+	"github.com/toolgate/toolgate/core/store/secret"
+	"github.com/toolgate/toolgate/core/store/vault"
+	"github.com/toolgate/toolgate/fixtures/fakes/memory"
 )
 
 func TestAValueStaysInItsPieceOfTheURL(t *testing.T) {

@@ -9,11 +9,12 @@ import (
 	"testing"
 
 	"github.com/toolgate/toolgate/core/registry"
-	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/store/secret"
+	"github.com/toolgate/toolgate/fixtures/peers"
 )
 
-const corpus = "../../../shared/data/registry"
+var corpus = peers.SharedData("registry")
 
 // published parses every document in the files that match pattern.
 func published(t *testing.T, pattern string) (entries []registry.Entry) {

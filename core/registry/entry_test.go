@@ -9,7 +9,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/toolgate/toolgate/core/registry"
-	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/store/secret"
 )
 
 // document writes a server.json. Its members use ' for ", to stay readable.

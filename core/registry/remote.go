@@ -4,9 +4,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/toolgate/toolgate/core/address"
-	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/server/address"
+	"github.com/toolgate/toolgate/core/store/secret"
 )
 
 func fromRemote(r fields) Candidate {

@@ -9,9 +9,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/toolgate/toolgate/core/oauth"
-	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/server/oauth"
+	"github.com/toolgate/toolgate/core/store/secret"
 )
 
 // Values are what the user gave, by the name of the input. Empty means not given.

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/store/secret"
 )
 
 // Template is a text made of literals and of the values of inputs.

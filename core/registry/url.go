@@ -6,7 +6,7 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/toolgate/toolgate/core/address"
+	"github.com/toolgate/toolgate/core/server/address"
 )
 
 const (

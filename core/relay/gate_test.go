@@ -13,12 +13,12 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/toolgate/toolgate/core/agent"
-	"github.com/toolgate/toolgate/core/audit"
 	"github.com/toolgate/toolgate/core/gate"
-	"github.com/toolgate/toolgate/core/jsonrpc"
 	"github.com/toolgate/toolgate/core/mcp"
+	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/store/audit"
 	"github.com/toolgate/toolgate/ports"
 )
 

@@ -8,19 +8,18 @@ import (
 	"testing"
 
 	"github.com/toolgate/toolgate/core/agent"
-	"github.com/toolgate/toolgate/core/audit"
-	"github.com/toolgate/toolgate/core/jsonrpc"
-	"github.com/toolgate/toolgate/core/pause"
+	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 	"github.com/toolgate/toolgate/core/policy"
-	"github.com/toolgate/toolgate/core/vault"
+	"github.com/toolgate/toolgate/core/store/audit"
+	"github.com/toolgate/toolgate/core/store/vault"
 )
 
 func (r *rig) setPaused(paused bool) {
 	r.check(r.vault.Update(r.Context(), func(tx vault.Tx) error {
 		if paused {
-			return pause.PausedAgents.Put(tx, serverID.Agent, pause.Pause{})
+			return vault.PausedAgents.Put(tx, serverID.Agent, vault.Pause{})
 		}
-		return pause.PausedAgents.Delete(tx, serverID.Agent)
+		return vault.PausedAgents.Delete(tx, serverID.Agent)
 	}))
 }
 

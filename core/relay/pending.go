@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/toolgate/toolgate/core/jsonrpc"
+	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 )
 
 const (

@@ -5,8 +5,8 @@ import (
 	"errors"
 
 	"github.com/toolgate/toolgate/core/gate"
-	"github.com/toolgate/toolgate/core/jsonrpc"
 	"github.com/toolgate/toolgate/core/mcp"
+	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 	"github.com/toolgate/toolgate/ports"
 )
 

@@ -8,8 +8,8 @@ import (
 	"github.com/toolgate/toolgate/core/approval"
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/rawjson"
-	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/store/secret"
 )
 
 func TestACredentialReachesTheClientOnNoPath(t *testing.T) {

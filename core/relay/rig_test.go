@@ -14,19 +14,19 @@ import (
 
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/approval"
+	"github.com/toolgate/toolgate/core/approval/inbox"
 	"github.com/toolgate/toolgate/core/gate"
-	"github.com/toolgate/toolgate/core/inbox"
-	"github.com/toolgate/toolgate/core/jsonrpc"
+	"github.com/toolgate/toolgate/core/gate/pin"
+	"github.com/toolgate/toolgate/core/gate/placeholder"
 	"github.com/toolgate/toolgate/core/mcp"
-	"github.com/toolgate/toolgate/core/pinning"
-	"github.com/toolgate/toolgate/core/placeholder"
+	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/relay"
-	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/core/server"
-	"github.com/toolgate/toolgate/core/vault"
-	"github.com/toolgate/toolgate/fixtures/memory"
+	"github.com/toolgate/toolgate/core/store/secret"
+	"github.com/toolgate/toolgate/core/store/vault"
+	"github.com/toolgate/toolgate/fixtures/fakes/memory"
 	"github.com/toolgate/toolgate/ports"
 )
 
@@ -78,7 +78,7 @@ func run(t *testing.T, rules []policy.Rule, test func(*rig)) {
 		})
 		r.config = gate.Config{
 			Terms: gate.Stored(r.vault, r.agents, serverID, nil), Dial: r.dial, Audit: r.audit,
-			Pins: pinning.NewPins(r.vault, r.audit, time.Now), Placeholders: placeholder.NewStore(r.vault, time.Now),
+			Pins: pin.NewPins(r.vault, r.audit, time.Now), Placeholders: placeholder.NewStore(r.vault, time.Now),
 			Inbox: inbox.New(r.vault, r.audit, silence{}, approval.Limits{TTL: ttl, MaxPending: 50}, time.Now),
 			Hold:  hold, AskClient: true, Now: time.Now,
 		}

@@ -4,16 +4,16 @@ import (
 	"testing"
 	"time"
 
+	"github.com/toolgate/toolgate/core/gate"
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/server"
-	"github.com/toolgate/toolgate/core/task"
 )
 
 // withOthersTasks has the server know the tasks of another agent and of another lane.
 func (r *rig) withOthersTasks() {
-	r.config.Tasks = &task.Tasks{Vault: r.vault, Now: time.Now}
-	r.check(r.config.Tasks.Remember(r.Context(), task.TaskOwner{Server: server.ID{Agent: "vega", Name: serverID.Name}}, "vega's"))
-	r.check(r.config.Tasks.Remember(r.Context(), task.TaskOwner{Server: serverID, Lane: policy.Explore}, "explorer's"))
+	r.config.Tasks = &gate.Tasks{Vault: r.vault, Now: time.Now}
+	r.check(r.config.Tasks.Remember(r.Context(), gate.TaskOwner{Server: server.ID{Agent: "vega", Name: serverID.Name}}, "vega's"))
+	r.check(r.config.Tasks.Remember(r.Context(), gate.TaskOwner{Server: serverID, Lane: policy.Explore}, "explorer's"))
 }
 
 func TestALegacyClientReachesOnlyItsOwnTasks(t *testing.T) {

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/toolgate/toolgate/core/oauth"
-	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/server/oauth"
+	"github.com/toolgate/toolgate/core/store/secret"
 )
 
 // OAuth is what is kept of a remote server's sign-in.

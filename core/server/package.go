@@ -5,7 +5,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/store/secret"
 )
 
 // Package says what runs in place of a command's launcher, such as npx or uvx.

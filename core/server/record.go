@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/store/secret"
 )
 
 // Status says whether a server can be called.

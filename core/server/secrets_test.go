@@ -14,8 +14,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/toolgate/toolgate/core/rawjson"
-	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/store/secret"
+	"github.com/toolgate/toolgate/fixtures/peers"
 )
 
 const (
@@ -162,12 +163,12 @@ func settingsIn(v rawjson.Value) (records []server.Record) {
 }
 
 func TestSecretsInRealConfigsAreOnlyKeysInURLs(t *testing.T) {
-	entries, err := os.ReadFile("../../../shared/data/registry/entries.jsonl")
+	entries, err := os.ReadFile(peers.SharedData("registry/entries.jsonl"))
 	if err != nil {
 		t.Skip("the real-world data is absent")
 	}
 	documents := slices.Collect(bytes.Lines(entries))
-	paths, _ := filepath.Glob("../../../shared/data/configs/*.json")
+	paths, _ := filepath.Glob(peers.SharedData("configs/*.json"))
 	for _, path := range paths {
 		content, _ := os.ReadFile(path)
 		documents = append(documents, content)

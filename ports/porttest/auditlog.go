@@ -9,7 +9,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/toolgate/toolgate/core/audit"
+	"github.com/toolgate/toolgate/core/store/audit"
 	"github.com/toolgate/toolgate/ports"
 )
 

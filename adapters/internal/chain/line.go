@@ -17,7 +17,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/toolgate/toolgate/core/audit"
+	"github.com/toolgate/toolgate/core/store/audit"
 )
 
 // A line is

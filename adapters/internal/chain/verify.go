@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/toolgate/toolgate/core/audit"
 	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/store/audit"
 )
 
 // Verifier judges a log that is shown to it line by line.

@@ -11,8 +11,8 @@ import (
 
 	"github.com/toolgate/toolgate/adapters/web"
 	"github.com/toolgate/toolgate/core/admin"
-	"github.com/toolgate/toolgate/core/field"
-	"github.com/toolgate/toolgate/core/plaintext"
+	"github.com/toolgate/toolgate/core/mcp/plaintext"
+	"github.com/toolgate/toolgate/core/problem"
 )
 
 var errOvertaken = errors.New("nothing was saved, since the file has changed meanwhile: compare it below, and save again to replace it with yours")
@@ -47,7 +47,7 @@ func editedText(c echo.Context) *string {
 
 func saveAgentFile(c echo.Context) error {
 	_, err := web.Call(c, admin.PolicyReplaceFile, admin.FileChange{Agent: c.Param("agent"), Text: editedText(c), Base: c.FormValue("base")})
-	if field.FieldOf(err) == "base" {
+	if problem.FieldOf(err) == "base" {
 		err = errOvertaken
 	}
 	return then(c, err, "/agents/"+c.Param("agent")+"/file", "done", "saved")

@@ -8,9 +8,9 @@ import (
 
 	"github.com/toolgate/toolgate/adapters/web"
 	"github.com/toolgate/toolgate/core/admin"
-	"github.com/toolgate/toolgate/core/oauth"
-	"github.com/toolgate/toolgate/core/secret"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/server/oauth"
+	"github.com/toolgate/toolgate/core/store/secret"
 )
 
 func mountConnect(s section) {

@@ -5,7 +5,7 @@ import (
 
 	"github.com/toolgate/toolgate/adapters/web"
 	"github.com/toolgate/toolgate/core/admin"
-	"github.com/toolgate/toolgate/core/doctor"
+	"github.com/toolgate/toolgate/core/admin/doctor"
 )
 
 // A diagnosis puts what needs mending before the rest.

@@ -7,7 +7,7 @@ import (
 
 	"github.com/toolgate/toolgate/adapters/web"
 	"github.com/toolgate/toolgate/core/admin"
-	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/store/secret"
 )
 
 func mountEntrance(s *web.Server) {
@@ -50,14 +50,14 @@ func changePassword(c echo.Context) error {
 	return then(c, err, "/account", "done", "password")
 }
 
-type problem struct {
+type errorPage struct {
 	Status  int
 	Message string
 }
 
 func showError(c echo.Context, status int, message string) error {
 	c.Set(failureKey, nil)
-	return renderAs(c, status, "error", problem{status, message})
+	return renderAs(c, status, "error", errorPage{status, message})
 }
 
 func showCallback(c echo.Context, connection admin.Connection, failure error) error {

@@ -10,9 +10,9 @@ import (
 
 	"github.com/toolgate/toolgate/adapters/web"
 	"github.com/toolgate/toolgate/core/admin"
-	"github.com/toolgate/toolgate/core/field"
+	"github.com/toolgate/toolgate/core/automation/subscription"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/rawjson"
-	"github.com/toolgate/toolgate/core/subscription"
 )
 
 const eventsPerPage = 50
@@ -77,7 +77,7 @@ func subscribe(c echo.Context) error {
 		if text := typed(c, "arguments."+name); text != "" {
 			arguments, err := rawjson.Parse([]byte(text))
 			if err != nil || !arguments.IsObject() {
-				return field.InField("arguments."+name, errors.New(`the arguments must be one JSON object, such as {"name":"value"}`))
+				return problem.InField("arguments."+name, errors.New(`the arguments must be one JSON object, such as {"name":"value"}`))
 			}
 			wish.Arguments[name] = arguments
 		}

@@ -9,7 +9,7 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"github.com/toolgate/toolgate/adapters/web"
-	"github.com/toolgate/toolgate/core/field"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/registry"
 )
 
@@ -108,7 +108,7 @@ func (c control) Chosen(value string) bool { return slices.Contains(c.chosen, va
 // private-lines, which come back sealed.
 func (f form) Field(kind, name, label string) control {
 	c := control{Kind: kind, ID: anchor(f.ID, name), Name: name, Label: label, Autocomplete: "off", sent: f.Sent}
-	if f.Failed() && field.FieldOf(f.visit.failure.err) == name {
+	if f.Failed() && problem.FieldOf(f.visit.failure.err) == name {
 		c.Error, f.visit.failure.byField = f.visit.failure.err.Error(), true
 	}
 	switch {

@@ -11,8 +11,8 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/toolgate/toolgate/core/autopilot"
-	"github.com/toolgate/toolgate/core/plaintext"
+	"github.com/toolgate/toolgate/core/automation/autopilot"
+	"github.com/toolgate/toolgate/core/mcp/plaintext"
 	"github.com/toolgate/toolgate/core/rawjson"
 )
 

@@ -9,9 +9,9 @@ import (
 
 	"github.com/toolgate/toolgate/adapters/web"
 	"github.com/toolgate/toolgate/core/admin"
-	"github.com/toolgate/toolgate/core/importing"
 	"github.com/toolgate/toolgate/core/registry"
-	"github.com/toolgate/toolgate/core/vet"
+	"github.com/toolgate/toolgate/core/registry/install"
+	"github.com/toolgate/toolgate/core/registry/scan"
 )
 
 func mountImport(s section) {
@@ -55,12 +55,12 @@ type importForm struct {
 }
 
 type importWay struct {
-	importing.ImportPreview
+	install.ImportPreview
 	Alternative, Picked bool
 }
 
 // Blocked reports whether a finding says why it is left out.
-func (w importWay) Blocked() bool { return vet.Report{Findings: w.Findings}.Err() != nil }
+func (w importWay) Blocked() bool { return scan.Report{Findings: w.Findings}.Err() != nil }
 
 func loadImport(c echo.Context) (importForm, error) {
 	source, err := readSource(c)

@@ -5,7 +5,7 @@ import (
 
 	"github.com/toolgate/toolgate/adapters/web"
 	"github.com/toolgate/toolgate/core/admin"
-	"github.com/toolgate/toolgate/core/field"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server"
 )
 
@@ -57,7 +57,7 @@ func loadInstall(c echo.Context) (page installForm, err error) {
 	}
 	for _, agent := range append([]string{page.Agents.Chosen}, page.Agents.Names...) {
 		page.Agents.Chosen = agent
-		if page.InstallPreview, err = web.Call(c, admin.RegistryPreview, wanted(c, agent)); err == nil || field.FieldOf(err) == "name" {
+		if page.InstallPreview, err = web.Call(c, admin.RegistryPreview, wanted(c, agent)); err == nil || problem.FieldOf(err) == "name" {
 			break
 		}
 	}

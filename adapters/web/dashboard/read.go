@@ -8,9 +8,9 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"github.com/toolgate/toolgate/adapters/web"
-	"github.com/toolgate/toolgate/core/field"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/registry"
-	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/store/secret"
 )
 
 // typed returns a field without the spaces around it, and with plain line ends.
@@ -30,7 +30,7 @@ func private(c echo.Context, name string) (secret.Text, error) {
 		return secret.New(fresh), nil
 	}
 	value, err := web.Unseal(c, sealed)
-	return value, field.InField(name, err)
+	return value, problem.InField(name, err)
 }
 
 func checked(c echo.Context, name string) bool { return c.FormValue(name) != "" }
@@ -68,7 +68,7 @@ func pairs(c echo.Context, name, separator string) (found map[string]secret.Text
 		key, value, ok := strings.Cut(line, separator)
 		key = strings.TrimSpace(key)
 		if _, twice := found[key]; !ok || twice {
-			return nil, field.InField(name, fmt.Errorf("line %d needs a name of its own, then %q, then a value", i+1, separator))
+			return nil, problem.InField(name, fmt.Errorf("line %d needs a name of its own, then %q, then a value", i+1, separator))
 		}
 		if found == nil {
 			found = map[string]secret.Text{}

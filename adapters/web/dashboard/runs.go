@@ -9,7 +9,7 @@ import (
 
 	"github.com/toolgate/toolgate/adapters/web"
 	"github.com/toolgate/toolgate/core/admin"
-	"github.com/toolgate/toolgate/core/launch"
+	"github.com/toolgate/toolgate/core/automation/launch"
 )
 
 const runsPage = 50

@@ -7,10 +7,10 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"github.com/toolgate/toolgate/adapters/web"
-	"github.com/toolgate/toolgate/core/accounts"
 	"github.com/toolgate/toolgate/core/admin"
-	"github.com/toolgate/toolgate/core/field"
-	"github.com/toolgate/toolgate/core/secret"
+	"github.com/toolgate/toolgate/core/admin/accounts"
+	"github.com/toolgate/toolgate/core/problem"
+	"github.com/toolgate/toolgate/core/store/secret"
 )
 
 func mountUsers(s section) {
@@ -28,7 +28,7 @@ func mountUsers(s section) {
 
 func readRole(c echo.Context) (accounts.Role, error) {
 	role, err := accounts.ParseRole(c.FormValue("role"))
-	return role, field.InField("role", err)
+	return role, problem.InField("role", err)
 }
 
 func addUser(c echo.Context) error {

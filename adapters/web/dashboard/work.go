@@ -12,9 +12,9 @@ import (
 
 	"github.com/toolgate/toolgate/adapters/web"
 	"github.com/toolgate/toolgate/core/admin"
-	"github.com/toolgate/toolgate/core/autopilot"
-	"github.com/toolgate/toolgate/core/field"
+	"github.com/toolgate/toolgate/core/automation/autopilot"
 	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/rawjson"
 )
 
@@ -112,7 +112,7 @@ func readBudget(c echo.Context) (*int, error) {
 	}
 	budget, err := strconv.Atoi(typed(c, "budget"))
 	if err != nil {
-		return nil, field.InField("budget", errors.New("write a whole number, such as 100"))
+		return nil, problem.InField("budget", errors.New("write a whole number, such as 100"))
 	}
 	return &budget, nil
 }

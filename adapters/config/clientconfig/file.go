@@ -1,0 +1,170 @@
+package clientconfig
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/toolgate/toolgate/adapters/internal/files"
+	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/registry/manifest"
+	"github.com/toolgate/toolgate/ports"
+)
+
+// connectionKeys say how to start or reach a server. Any other key of an entry
+// is about how the client treats it, and stays.
+const connectionKeys = `command args env environment env_vars cwd url httpUrl serverUrl headers http_headers env_http_headers
+	requestInit bearer_token bearer_token_env_var oauth auth scopes oauth_resource authProviderType transport transportType`
+
+// File is a [ports.ClientFile].
+type File struct {
+	editor *Editor
+	client Client
+	path   string
+	env    map[string]string
+}
+
+// File returns a client's config. Env is what Toolgate needs in its own
+// environment, since not every client hands its own on.
+func (e *Editor) File(client Client, path string, env map[string]string) *File {
+	return &File{e, client, path, env}
+}
+
+// Read implements [ports.ClientFile].
+func (f *File) Read(context.Context) ([]byte, error) {
+	content, err := read(f.path, manifest.MaxSize)
+	if err != nil {
+		return nil, failed(f.path, err)
+	}
+	d, err := f.draft(content, nil)
+	if err != nil {
+		return nil, failed(f.path, err)
+	}
+	return d.folds.unfold(d.text), nil
+}
+
+func (f *File) draft(content []byte, paths [][]string) (*draft, error) {
+	text, err := files.DecodeText(content)
+	if err != nil {
+		return nil, err
+	}
+	d, err := newDraft(f.client.language, text, paths)
+	if err != nil {
+		return nil, leftAlone(err)
+	}
+	return d, nil
+}
+
+// IsServerPath implements [ports.ClientFile].
+func (f *File) IsServerPath(path []string) bool {
+	return len(path) > 0 && slices.ContainsFunc(f.client.maps, func(pattern []string) bool {
+		return slices.EqualFunc(pattern, path[:len(path)-1], func(want, key string) bool { return want == "*" || want == key })
+	})
+}
+
+// WouldChange implements [ports.ClientFile].
+func (f *File) WouldChange(_ context.Context, entries []ports.EntryChange) (bool, error) {
+	changes, err := f.editor.checkPlan(f.path, manifest.MaxSize, func(before []byte) ([]byte, error) {
+		after, _, err := f.gate(before, entries)
+		return after, err
+	})
+	return changes, failed(f.path, err)
+}
+
+// Write implements [ports.ClientFile].
+func (f *File) Write(ctx context.Context, entries []ports.EntryChange) error {
+	return failed(f.path, f.editor.rewrite(ctx, f.path, manifest.MaxSize, func(path string, before []byte) ([]byte, error) {
+		after, swaps, err := f.gate(before, entries)
+		if err != nil || after == nil {
+			return nil, err
+		}
+		return after, f.record(ctx, path, before, after, swaps)
+	}))
+}
+
+// gate returns the new content, or nil if there is nothing to change.
+func (f *File) gate(content []byte, entries []ports.EntryChange) (after []byte, swaps []swap, err error) {
+	paths := slices.Clone(f.client.maps)
+	for _, entry := range entries {
+		if entry.Path != nil {
+			paths = append(paths, entry.Path)
+		}
+	}
+	d, err := f.draft(content, paths)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, entry := range entries {
+		path := entry.Path
+		if path == nil {
+			path = append(slices.Clone(f.mapFor(d.meant)), entry.Name)
+		}
+		old := d.meant.Get(path...)
+		if was := entry.Was.Reveal(); was == "" && old != nil || was != "" && !same(old, rawjson.Value(was)) {
+			return nil, nil, fmt.Errorf("its entry %q has just been changed, or is there twice, so the file was left as it is; try again", entry.Name)
+		}
+		gated := f.gated(old, entry)
+		if same(old, gated) {
+			continue
+		}
+		d.scrub(path, entry.Secrets)
+		if err := d.put(path, gated); err != nil {
+			return nil, nil, err
+		}
+		swaps = append(swaps, swap{Path: path, Before: old, After: gated})
+	}
+	if swaps == nil {
+		return nil, nil, nil
+	}
+	after, err = d.verified()
+	return after, swaps, err
+}
+
+// mapFor returns where a new entry goes.
+func (f *File) mapFor(root rawjson.Value) []string {
+	for _, path := range f.client.maps {
+		if root.Get(path...) != nil {
+			return path
+		}
+	}
+	if f.client.Name == "vscode" && filepath.Base(f.path) == "settings.json" {
+		return f.client.maps[1]
+	}
+	return f.client.maps[0]
+}
+
+// gated returns what an entry becomes. One that is ours keeps what the user has added to it.
+func (f *File) gated(old rawjson.Value, entry ports.EntryChange) rawjson.Value {
+	if entry.Drop {
+		return nil
+	}
+	object, args := old.Object(), rawjson.Encode(entry.Args)
+	if entry.Command != "" && !same(old.Get("args"), args) {
+		object = object.Without(strings.Fields(connectionKeys)...)
+		if f.client.typed || old.Get("type") != nil {
+			object = object.With("type", rawjson.String("stdio"))
+		}
+	}
+	if entry.Command != "" {
+		object = object.With("command", rawjson.String(entry.Command)).With("args", args)
+	}
+	for _, name := range slices.Sorted(maps.Keys(f.env)) {
+		object = object.With("env", object.Get("env").Object().With(name, rawjson.String(f.env[name])).Value())
+	}
+	if limit := f.client.timeout; limit.key != "" {
+		allowed := float64(limit.unset)
+		if count, err := strconv.ParseFloat(string(bytes.Trim(object.Get(limit.key), `"`)), 64); err == nil {
+			allowed = count * float64(limit.unit)
+		}
+		if allowed < float64(entry.Timeout) {
+			object = object.With(limit.key, rawjson.Int(int64((entry.Timeout+limit.unit-time.Nanosecond)/limit.unit)))
+		}
+	}
+	return object.Value()
+}

@@ -1,0 +1,396 @@
+package clientconfig
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/toolgate/toolgate/core/registry/manifest"
+	"github.com/toolgate/toolgate/core/store/secret"
+	"github.com/toolgate/toolgate/fixtures/peers"
+	"github.com/toolgate/toolgate/ports"
+)
+
+type config struct {
+	workspace
+	file *File
+}
+
+func configOf(t *testing.T, client, text string) config {
+	t.Helper()
+	described, err := FindClient(client)
+	must(t, err)
+	w := saved(t, text)
+	return config{w, w.File(described, w.path, nil)}
+}
+
+func gatedAs(name string) ports.EntryChange {
+	return ports.EntryChange{
+		ClientEntry: ports.ClientEntry{Command: "tg", Args: []string{"proxy", name}}, Name: name,
+		Timeout: 15 * time.Minute, Secrets: []secret.Text{secret.New("hunter")},
+	}
+}
+
+// entries replace every server of the file, and add others.
+func (c config) entries(added ...string) (entries []ports.EntryChange) {
+	text, err := c.file.Read(c.t.Context())
+	must(c.t, err)
+	servers, _ := manifest.Parse(text, manifest.Options{})
+	for _, s := range servers {
+		if c.file.IsServerPath(s.Path) {
+			entry := gatedAs(s.Name)
+			entry.Path, entry.Was = s.Path, s.Entry
+			entries = append(entries, entry)
+		}
+	}
+	for _, name := range added {
+		entries = append(entries, gatedAs(name))
+	}
+	return entries
+}
+
+func (c config) takeOver(added ...string) {
+	must(c.t, c.file.Write(c.t.Context(), c.entries(added...)))
+}
+
+func (c config) undo() ports.UndoResult {
+	undone, err := c.file.Undo(c.t.Context(), false)
+	must(c.t, err)
+	return undone
+}
+
+func (c config) userEdits(old, now string) {
+	if !strings.Contains(c.text(), old) {
+		c.t.Fatalf("no %q in %s", old, c.text())
+	}
+	must(c.t, os.WriteFile(c.path, []byte(strings.Replace(c.text(), old, now, 1)), 0o600))
+}
+
+func (c config) means(want string) {
+	c.t.Helper()
+	wanted, err := c.file.client.language.meaning([]byte(want))
+	must(c.t, err)
+	if got, err := c.file.client.language.meaning([]byte(c.text())); err != nil || !same(got, wanted) {
+		c.t.Errorf("got %v\n%s\nwant the meaning of\n%s", err, c.text(), want)
+	}
+}
+
+var takeovers = []struct{ client, before, after string }{{"gemini", `{
+  // theme: hunter green
+
+  "mcpServers": {
+    // was hunter
+    "s": {
+      "command": "npx", // token: see the wiki
+      "env": {
+        // "OLD_KEY": "abcd"
+        "KEY": "hunter" /* hunter*/
+      },
+      "trust": true,
+      "timeout": 30000
+    }
+  }
+}`, `{
+  // theme: hunter green
+
+  "mcpServers": {
+    // was [removed by toolgate]
+    "s": {
+      "command": "tg", // token: see the wiki
+      // "OLD_KEY": "[removed by toolgate]"
+      /* [removed by toolgate]*/
+      "trust": true,
+      "timeout": 900000,
+      "args": ["proxy", "s"]
+    },
+    "new": {
+      "command": "tg",
+      "args": ["proxy", "new"],
+      "timeout": 900000
+    }
+  }
+}`}, {"claude-code", `{
+  "cut": "\ud83d", "n": 12345678901234567890,
+  "projects": {"/p": {"mcpServers": {
+    "s": {
+      "type": "http",
+      "url": "https://h.test"
+    }
+  }}}
+}`, `{
+  "cut": "\ud83d", "n": 12345678901234567890,
+  "projects": {"/p": {"mcpServers": {
+    "s": {
+      "type": "stdio",
+      "command": "tg",
+      "args": ["proxy", "s"]
+    }
+  }}},
+  "mcpServers": {
+    "new": {
+      "type": "stdio",
+      "command": "tg",
+      "args": ["proxy", "new"]
+    }
+  }
+}`}, {"codex", `prompt = """
+[mcp_servers.s]
+command = "hunter" """"
+
+[mcp_servers."s"] # mine
+command = 'npx'
+args = [
+  "-y", # hunter
+]
+enabled_tools = ["a"]
+tool_timeout_sec = 3600.0
+
+[mcp_servers.s.env]
+KEY = "hunter"
+# OLD_KEY = "abcd"
+
+# hunter stays
+[mcp_servers.s2.tools.a]
+approval_mode = "approve"
+
+[mcp_servers.s2]
+url = "https://h.test"`, `prompt = """
+[mcp_servers.s]
+command = "hunter" """"
+
+[mcp_servers."s"] # mine
+command = "tg"
+args = ["proxy", "s"]
+# [removed by toolgate]
+enabled_tools = ["a"]
+tool_timeout_sec = 3600.0
+# OLD_KEY = "[removed by toolgate]"
+
+# [removed by toolgate] stays
+[mcp_servers.s2.tools.a]
+approval_mode = "approve"
+
+[mcp_servers.s2]
+command = "tg"
+args = ["proxy", "s2"]
+tool_timeout_sec = 900
+
+[mcp_servers.new]
+command = "tg"
+args = ["proxy", "new"]
+tool_timeout_sec = 900
+`}, {"codex", `[mcp_servers]
+a = { command = "x", required = true, env = { K = "v" } } # one
+b.command = "x"
+b.env.K = "v"
+b.required = true
+`, `[mcp_servers]
+a = { command = "tg", args = ["proxy", "a"], tool_timeout_sec = 900, required = true } # one
+b.command = "tg"
+b.args = ["proxy", "b"]
+b.tool_timeout_sec = 900
+b.required = true
+
+[mcp_servers.new]
+command = "tg"
+args = ["proxy", "new"]
+tool_timeout_sec = 900
+`}}
+
+func TestF6ATakeoverChangesOnlyHowServersStartAndComesBackByteForByte(t *testing.T) {
+	for _, c := range takeovers {
+		for _, breaks := range []string{"\n", "\r\n"} {
+			before := "\ufeff" + strings.ReplaceAll(c.before, "\n", breaks)
+			config := configOf(t, c.client, before)
+			config.takeOver("new")
+			config.want(strings.ReplaceAll(c.after, "\n", breaks))
+			if changes, err := config.file.WouldChange(t.Context(), config.entries()); changes || err != nil {
+				t.Errorf("a second run changes the file: %v", err)
+			}
+			config.takeOver("newer")
+			if !config.undo().Exact {
+				t.Error("the undo is not exact")
+			}
+			config.want(before)
+		}
+	}
+}
+
+func TestUndoAfterOtherChangesRestoresOnlyTheEntries(t *testing.T) {
+	for _, c := range takeovers {
+		config, start, changed := configOf(t, c.client, c.before), "{", `{"later": 1,`
+		if c.client == "codex" {
+			start, changed = "", "later = 1\n"
+		}
+		config.takeOver("new")
+		config.userEdits(start, changed)
+		if undone := config.undo(); undone.Exact || len(undone.Kept) > 0 || len(undone.Removed) != 1 {
+			t.Errorf("%+v", undone)
+		}
+		if c.client == "claude-code" {
+			changed += `"mcpServers": {},`
+		}
+		config.means(strings.Replace(c.before, start, changed, 1))
+	}
+}
+
+func TestUndoLosesNoneOfTheUsersChangesToEntries(t *testing.T) {
+	c := configOf(t, "gemini", `{"mcpServers": {"a": {"command": "x", "env": {"K": "v"}}, "b": {"command": "y"}}}`)
+	c.takeOver()
+	c.userEdits(`"timeout": 900000`, `"timeout": 5, "trust": true, "env": {"L": "w"}`)
+	c.userEdits(`["proxy", "b"]`, `["mine"]`)
+	if diff := cmp.Diff(ports.UndoResult{Restored: []string{"a"}, Kept: []string{"b"}}, c.undo()); diff != "" {
+		t.Error(diff)
+	}
+	c.means(`{"mcpServers": {"a": {"command": "x", "timeout": 5, "trust": true, "env": {"K": "v", "L": "w"}},
+		"b": {"command": "tg", "args": ["mine"], "timeout": 900000}}}`)
+	if _, err := c.file.Undo(t.Context(), false); err == nil {
+		t.Error("there was something to undo twice")
+	}
+}
+
+func TestLargeValuesAroundTheEntriesStayAsTheyAre(t *testing.T) {
+	state := func(n string) string { return `[ /* hunter */ "` + strings.Repeat(n, 1000) + `" ]` }
+	around := func(entry string) string {
+		return `{"a": ` + state("a") + `, "projects": {"/q": ` + state("q") + ",\n" + `"/p": {"h": ` + state("h") + ",\n" +
+			`"mcpServers": {"s": ` + entry + "}}},\n" + `"z": ` + state("z") + `}`
+	}
+	c := configOf(t, "claude-code", around(`{"type": "stdio", "command": "x", "args": ["`+strings.Repeat("x", 1000)+`"]}`))
+	c.takeOver()
+	c.want(around(`{"type": "stdio", "command": "tg", "args": ["proxy", "s"]}`))
+}
+
+func TestAWriteThatWasRecordedButNeverMadeDoesNoHarm(t *testing.T) {
+	before := takeovers[0].before
+	c := configOf(t, "gemini", before)
+	c.takeOver()
+	must(t, os.WriteFile(c.path, []byte(before), 0o600))
+	c.takeOver()
+	c.undo()
+	c.want(before)
+}
+
+func TestF6WhatCannotBeTakenOverSafelyIsLeftAlone(t *testing.T) {
+	for _, c := range []struct{ client, text, want string }{
+		{"cursor", `{"mcpServers": {"s": {"command": "hunter`, "not valid JSON"},
+		{"cursor", `{"mcpServers": {}, "mcpServers": {}}`, "same name twice"},
+		{"cursor", `{"mcpServers": {"s": {"command": "hunter"}}}`, "has just been changed"},
+		{"codex", "[mcp_servers.s]\ncommand = hunter", "line 2"},
+		{"codex", `mcp_servers = { t = { command = "hunter" } }`, "cannot edit safely"},
+	} {
+		config := configOf(t, c.client, c.text)
+		if err := config.file.Write(t.Context(), []ports.EntryChange{gatedAs("s")}); err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "hunter") {
+			t.Errorf("%s: got %v, want %q", c.text, err, c.want)
+		}
+		config.want(c.text)
+	}
+}
+
+func TestF6RealConfigsAreTakenOverAndGivenBack(t *testing.T) {
+	paths, _ := filepath.Glob(peers.SharedData("configs/*__*"))
+	if len(paths) == 0 {
+		t.Skip("the real files are not here")
+	}
+	for _, path := range paths {
+		text, err := os.ReadFile(path)
+		must(t, err)
+		client, remark := "gemini", "\n// later\n"
+		if filepath.Ext(path) == ".toml" {
+			client, remark = "codex", "\n# later\n"
+		} else if strings.Contains(string(text), `"servers"`) {
+			client = "vscode"
+		}
+		if c := configOf(t, client, string(text)); len(c.entries()) > 0 {
+			c.takeOver("new")
+			c.userEdits("", remark)
+			c.undo()
+			c.means(string(text))
+		}
+	}
+}
+
+func TestClaudeDesktopsConfigIsFoundInItsWindowsPackage(t *testing.T) {
+	const (
+		plain    = "AppData/Roaming/Claude/claude_desktop_config.json"
+		packaged = "AppData/Local/Packages/Claude_abc/LocalCache/Roaming/Claude/claude_desktop_config.json"
+		unused   = "AppData/Local/Packages/Claude_0ld/Settings/settings.dat"
+		fresh    = "AppData/Local/Packages/Claude_abc/Settings/settings.dat"
+	)
+	client, err := FindClient("claude-desktop")
+	must(t, err)
+	for _, c := range []struct {
+		files []string
+		want  string
+	}{
+		{[]string{"AppData/Local/Packages/Other_abc/settings.dat"}, plain},
+		{[]string{plain, packaged, unused}, packaged},
+		{[]string{plain, fresh}, plain},
+		{[]string{fresh}, packaged},
+	} {
+		system := System{OS: "windows", Home: filepath.Join(t.TempDir(), "Ada [work]"), Getenv: func(string) string { return "" }}
+		for _, name := range c.files {
+			must(t, os.MkdirAll(filepath.Dir(filepath.Join(system.Home, name)), 0o700))
+			must(t, os.WriteFile(filepath.Join(system.Home, name), []byte("{}"), 0o600))
+			if project := ProjectOf(system, filepath.Join(system.Home, plain)); project != "" {
+				t.Errorf("its config belongs to the project %s", project)
+			}
+		}
+		if got := client.Path(system); got != filepath.Join(system.Home, c.want) {
+			t.Errorf("with %q, it is at %s", c.files, got)
+		}
+	}
+}
+
+func TestEachClientsConfigIsFoundOnEachSystem(t *testing.T) {
+	for _, c := range []struct{ client, os, variable, want string }{
+		{"claude-code", "linux", "", "/u/.claude.json"},
+		{"claude-code", "linux", "CLAUDE_CONFIG_DIR", "/v/.claude.json"},
+		{"claude-desktop", "darwin", "XDG_CONFIG_HOME", "/u/Library/Application Support/Claude/claude_desktop_config.json"},
+		{"claude-desktop", "windows", "APPDATA", "/v/Claude/claude_desktop_config.json"},
+		{"codex", "linux", "CODEX_HOME", "/v/config.toml"},
+		{"cursor", "darwin", "", "/u/.cursor/mcp.json"},
+		{"vscode", "linux", "", "/u/.config/Code/User/mcp.json"},
+		{"vscode", "linux", "XDG_CONFIG_HOME", "/v/Code/User/mcp.json"},
+		{"gemini", "linux", "GEMINI_CLI_HOME", "/v/.gemini/settings.json"},
+	} {
+		client, err := FindClient(c.client)
+		must(t, err)
+		system := System{OS: c.os, Home: "/u", Getenv: func(name string) string { return map[string]string{c.variable: "/v"}[name] }}
+		if got := client.Path(system); filepath.ToSlash(got) != c.want || ProjectOf(system, got) != "" {
+			t.Errorf("%+v: got %s in the project %q", c, got, ProjectOf(system, got))
+		}
+		if got := ProjectOf(system, "/p/.vscode/mcp.json"); filepath.ToSlash(got) != "/p" {
+			t.Errorf("the project is %q", got)
+		}
+	}
+}
+
+// No text makes an edit panic, and what an edit writes, an undo can take back.
+func FuzzTakeover(f *testing.F) {
+	for _, c := range takeovers {
+		f.Add(c.client, c.before)
+	}
+	f.Fuzz(func(t *testing.T, name, text string) {
+		client, err := FindClient(name)
+		if err != nil {
+			return
+		}
+		file, entries := &File{client: client}, []ports.EntryChange{gatedAs("new")}
+		servers, _ := manifest.Parse([]byte(text), manifest.Options{})
+		for _, s := range servers {
+			if entry := gatedAs(s.Name); file.IsServerPath(s.Path) && s.Installable() {
+				entry.Path, entry.Was = s.Path, s.Entry
+				entries = append(entries, entry)
+			}
+		}
+		if after, swaps, err := file.gate([]byte(text), entries); err == nil {
+			if _, _, err := file.unwind(after, []write{{Swaps: swaps}}); err != nil {
+				t.Errorf("%v\n%s", err, after)
+			}
+		}
+	})
+}

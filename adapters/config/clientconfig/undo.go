@@ -1,0 +1,177 @@
+package clientconfig
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/toolgate/toolgate/adapters/internal/files"
+	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/registry/manifest"
+	"github.com/toolgate/toolgate/core/store/vault"
+	"github.com/toolgate/toolgate/ports"
+)
+
+// journals hold each file's writes, oldest first.
+const journals vault.Table[[]write] = "client_setup_backups"
+
+// write is recorded before it is made, so after a crash it may never have been.
+type write struct {
+	// Before is the file, unless it was Missing. Sum is the SHA-256 of what replaced it.
+	Before  []byte `json:"before,omitempty"`
+	Missing bool   `json:"missing,omitzero"`
+	Sum     []byte `json:"sum,omitempty"`
+	Swaps   []swap `json:"swaps"`
+}
+
+// swap is one entry as JSON. Before is empty for one that was added, and After for one that was dropped.
+type swap struct {
+	Path   []string `json:"path"`
+	Before []byte   `json:"before,omitempty"`
+	After  []byte   `json:"after"`
+}
+
+func (w write) produced(content []byte) bool {
+	sum := sha256.Sum256(content)
+	return bytes.Equal(w.Sum, sum[:])
+}
+
+func (f *File) record(ctx context.Context, path string, before, after []byte, swaps []swap) error {
+	sum := sha256.Sum256(after)
+	err := f.editor.vault.Update(ctx, func(tx vault.Tx) error {
+		writes, _, err := journals.Get(tx, backupKey(path))
+		if err != nil {
+			return err
+		}
+		if last := len(writes) - 1; last >= 0 && writes[last].Sum != nil && bytes.Equal(writes[last].Before, before) {
+			writes = writes[:last] // it was never made
+		}
+		if last := len(writes) - 1; last >= 0 && !writes[last].produced(before) {
+			for i := range writes { // the file has moved on, and only their entries can come back
+				writes[i].Before, writes[i].Sum = nil, nil
+			}
+		}
+		return journals.Put(tx, backupKey(path), append(writes, write{Before: before, Missing: before == nil, Sum: sum[:], Swaps: swaps}))
+	})
+	if err != nil {
+		return fmt.Errorf("keep a backup: %w", err)
+	}
+	return nil
+}
+
+// Undo implements [ports.ClientFile]. The backup goes only once the file is back.
+func (f *File) Undo(ctx context.Context, dryRun bool) (undone ports.UndoResult, err error) {
+	var key string
+	err = f.editor.rewrite(ctx, f.path, manifest.MaxSize, func(path string, content []byte) ([]byte, error) {
+		var writes []write
+		key = backupKey(path)
+		err := f.editor.vault.View(ctx, func(tx vault.Tx) (err error) {
+			writes, _, err = journals.Get(tx, key)
+			return err
+		})
+		if err == nil && len(writes) == 0 {
+			err = errors.New("this home holds no backup of it, so there is nothing to undo")
+		}
+		if err != nil {
+			return nil, err
+		}
+		if content, undone, err = f.unwind(content, writes); err != nil || dryRun {
+			return nil, err
+		}
+		if undone.Exact && writes[0].Missing {
+			return nil, os.Remove(path)
+		}
+		return content, nil
+	})
+	if err != nil || dryRun {
+		return undone, failed(f.path, err)
+	}
+	return undone, f.editor.vault.Update(ctx, func(tx vault.Tx) error { return journals.Delete(tx, key) })
+}
+
+func (f *File) unwind(content []byte, writes []write) ([]byte, ports.UndoResult, error) {
+	undone := ports.UndoResult{Exact: true}
+	for _, w := range slices.Backward(writes) {
+		if w.produced(content) {
+			content = append([]byte{}, w.Before...)
+			for _, s := range w.Swaps {
+				s.count(&undone)
+			}
+			continue
+		}
+		var paths [][]string
+		for _, s := range w.Swaps {
+			paths = append(paths, s.Path)
+		}
+		d, err := f.draft(content, paths)
+		if err != nil {
+			return nil, undone, err
+		}
+		for _, s := range w.Swaps {
+			if err := s.revert(d, &undone); err != nil {
+				return nil, undone, err
+			}
+		}
+		text, err := d.verified()
+		if err != nil {
+			return nil, undone, err
+		}
+		if unchanged, _ := files.DecodeText(content); !bytes.Equal(text, unchanged) {
+			content = text
+		}
+		undone.Exact = false
+	}
+	return content, undone, nil
+}
+
+func (s swap) name() string { return s.Path[len(s.Path)-1] }
+
+func (s swap) count(undone *ports.UndoResult) {
+	switch before := rawjson.Value(s.Before); {
+	case len(s.After) == 0: // the write that made the entry, if there is one, says what becomes of it
+	case len(before) == 0:
+		undone.Removed = append(undone.Removed, s.name())
+	case !same(before.Get("args"), rawjson.Value(s.After).Get("args")):
+		undone.Restored = append(undone.Restored, s.name())
+	}
+}
+
+// revert puts back the keys that the swap changed, unless the user has changed them since.
+func (s swap) revert(d *draft, undone *ports.UndoResult) error {
+	now, before, after := d.meant.Get(s.Path...), rawjson.Value(s.Before), rawjson.Value(s.After)
+	switch {
+	case same(now, before):
+		return nil
+	case now == nil && len(after) == 0:
+		return d.put(s.Path, before)
+	case len(after) == 0, !same(now.Get("args"), after.Get("args")):
+		undone.Kept = append(undone.Kept, s.name())
+		return nil
+	}
+	s.count(undone)
+	if len(before) == 0 {
+		return d.put(s.Path, nil)
+	}
+	// The command goes with its arguments, even if an upgrade has moved it.
+	return d.put(s.Path, reverted(now, before, replaced(after, []string{"command"}, now.Get("command"))))
+}
+
+// reverted is a three-way merge in which now wins.
+func reverted(now, before, after rawjson.Value) rawjson.Value {
+	switch {
+	case same(now, after):
+		return before
+	case same(before, after) || !now.IsObject():
+		return now
+	}
+	merged := now
+	for _, m := range slices.Concat(before.Object(), after.Object()) {
+		key := m.Name()
+		merged = replaced(merged, []string{key}, reverted(now.Get(key), before.Get(key), after.Get(key)))
+	}
+	return merged
+}

@@ -1,0 +1,162 @@
+package tomlconfig
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"math"
+	"net/url"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/toolgate/toolgate/core/automation/subscription"
+	"github.com/toolgate/toolgate/core/store/config"
+	"github.com/toolgate/toolgate/core/store/secret"
+)
+
+const (
+	inGateway   section = "under [gateway]"
+	inSSO       section = "under [gateway.sso]"
+	inApprovals section = "under [approvals]"
+	inAudit     section = "under [audit]"
+	inNetwork   section = "under [network]"
+	inOAuth     section = "under [oauth]"
+	inRegistry  section = "under [registry]"
+	inStore     section = "under [store]"
+	inEndpoint  section = "under [endpoint]"
+	inAutopilot section = "under [autopilot]"
+	inEvents    section = "under [mcp_events]"
+)
+
+// maxCount bounds counts and sizes so that no product of them overflows.
+const maxCount = 1_000_000
+
+func configSchema() schema {
+	return schema{
+		topLevel:    {"gateway", "approvals", "audit", "network", "oauth", "registry", "store", "endpoint", "autopilot", "mcp_events"},
+		inGateway:   {"listen", "public_url", "allowed_origins", "trusted_proxies", "serve_client_metadata", "sso"},
+		inSSO:       {"issuer", "client_id", "scopes", "name_claim", "role_claim", "admins", "managers", "members", "allow_private"},
+		inApprovals: {"ttl", "hold", "ask_in_client", "max_pending", "notify_command"},
+		inAudit:     {"max_size_mib"},
+		inNetwork:   {"ca_file"},
+		inOAuth:     {"client_metadata_url", "callback_port"},
+		inRegistry:  {"url"},
+		inStore:     {"url"},
+		inEndpoint:  {"idle_timeout", "max_local_servers", "max_sessions"},
+		inAutopilot: {"max_runs", "max_waiting", "firings_per_minute"},
+		inEvents: {
+			"public_base_url", "max_age_ms", "poll_floor_ms", "max_poll_subscriptions", "webhook_rate_per_minute",
+			"keep_events", "keep_mib", "keep_days",
+		},
+
+		"in an agent's agent.toml": {"capabilities", "action_rules", "pinning", "redaction", "detect", "patterns", "restore_tools"},
+	}
+}
+
+// Load reads a home's config.toml. Without one, it returns the defaults.
+func Load(home string) (config.Config, error) {
+	c := config.Default()
+	doc := document{path: filepath.Join(home, "config.toml"), schema: configSchema()}
+	text, err := readText(doc.path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return c, nil
+	} else if err != nil {
+		return config.Config{}, err
+	}
+	root := doc.parse(text)
+
+	readGateway(root.get("gateway").table(inGateway), &c.Gateway)
+
+	approvals := root.get("approvals").table(inApprovals)
+	c.Approvals.TTL = approvals.get("ttl").duration(c.Approvals.TTL, time.Millisecond)
+	c.Approvals.Hold = approvals.get("hold").duration(c.Approvals.Hold, 0)
+	ask := approvals.get("ask_in_client")
+	c.Approvals.NotInClient = ask.present() && !ask.boolean()
+	c.Approvals.MaxPending = approvals.get("max_pending").integer(c.Approvals.MaxPending, 1, maxCount)
+	c.Approvals.NotifyCommand = readCommand(approvals.get("notify_command"))
+
+	c.Audit.MaxSizeMiB = root.get("audit").table(inAudit).get("max_size_mib").integer(c.Audit.MaxSizeMiB, 1, maxCount)
+	c.Network.CAFile = readPath(root.get("network").table(inNetwork).get("ca_file"), home)
+
+	oauth := root.get("oauth").table(inOAuth)
+	c.OAuth.ClientMetadataURL = readURL(oauth.get("client_metadata_url"), "https")
+	c.OAuth.CallbackPort = oauth.get("callback_port").integer(c.OAuth.CallbackPort, 0, math.MaxUint16)
+
+	c.Registry.URL = cmp.Or(readURL(root.get("registry").table(inRegistry).get("url"), "https", "http"), c.Registry.URL)
+	readEvents(root.get("mcp_events").table(inEvents), &c.Events)
+	readAutopilot(root.get("autopilot").table(inAutopilot), &c.Autopilot)
+	readEndpoint(root.get("endpoint").table(inEndpoint), &c.Endpoint)
+	c.Store.URL = secret.New(root.get("store").table(inStore).get("url").text())
+
+	if doc.err != nil {
+		return config.Config{}, doc.err
+	}
+	return c, nil
+}
+
+func readEvents(n node, c *config.Events) {
+	const day = 24 * time.Hour
+	span := func(key string, unit, fallback, least, most time.Duration) time.Duration {
+		return unit * time.Duration(n.get(key).integer(int(fallback/unit), int(least/unit), int(most/unit)))
+	}
+	public := n.get("public_base_url")
+	if c.PublicBaseURL = public.text(); c.PublicBaseURL != "" {
+		public.check(subscription.CheckPublicURL(c.PublicBaseURL))
+	}
+	c.MaxAge = span("max_age_ms", time.Millisecond, c.MaxAge, time.Second, 7*day)
+	c.PollFloor = span("poll_floor_ms", time.Millisecond, c.PollFloor, time.Second, subscription.MaxPollWait)
+	c.MaxPollSubscriptions = n.get("max_poll_subscriptions").integer(c.MaxPollSubscriptions, 1, maxCount)
+	c.WebhookRate = n.get("webhook_rate_per_minute").integer(c.WebhookRate, 1, maxCount)
+	c.KeepEvents = n.get("keep_events").integer(c.KeepEvents, 1, maxCount)
+	c.KeepBytes = n.get("keep_mib").integer(c.KeepBytes>>20, 1, maxCount) << 20
+	c.KeepFor = span("keep_days", day, c.KeepFor, day, 3650*day)
+}
+
+func readAutopilot(n node, a *config.Autopilot) {
+	a.MaxRuns = n.get("max_runs").integer(a.MaxRuns, 1, 256)
+	a.MaxWaiting = n.get("max_waiting").integer(a.MaxWaiting, 1, 100_000)
+	a.FiringsPerMinute = n.get("firings_per_minute").integer(a.FiringsPerMinute, 1, 10_000)
+}
+
+func readEndpoint(n node, e *config.Endpoint) {
+	e.IdleTimeout = n.get("idle_timeout").duration(e.IdleTimeout, time.Millisecond)
+	e.MaxLocalServers = n.get("max_local_servers").integer(e.MaxLocalServers, 1, maxCount)
+	e.MaxSessions = n.get("max_sessions").integer(e.MaxSessions, 1, maxCount)
+}
+
+func readCommand(n node) []string {
+	if _, line := n.value.(string); line {
+		n.fail(`%s runs without a shell, so list the program and its arguments, as in ["notify-send", "Toolgate"]`, n.key)
+	}
+	command := each(n, node.verbatim)
+	if len(command) == 0 {
+		return nil
+	}
+	program, err := expandTilde(strings.TrimSpace(command[0]))
+	if n.check(err); program == "" {
+		n.fail("%s must start with a program", n.key)
+	}
+	command[0] = program
+	return command
+}
+
+// readPath takes a relative path from the home, where the file itself lies.
+func readPath(n node, home string) string {
+	path, err := expandTilde(n.text())
+	if n.check(err); path == "" || filepath.IsAbs(path) {
+		return path
+	}
+	path, err = filepath.Abs(filepath.Join(home, path))
+	n.check(err)
+	return path
+}
+
+func readURL(n node, schemes ...string) string {
+	text := n.text()
+	if u, err := url.Parse(text); text != "" && (err != nil || u.Hostname() == "" || !slices.Contains(schemes, u.Scheme)) {
+		n.fail("%s must be a full address that starts with https://", n.key)
+	}
+	return text
+}

@@ -1,0 +1,211 @@
+package packages
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/toolgate/toolgate/adapters/internal/files"
+	"github.com/toolgate/toolgate/core/registry"
+	"github.com/toolgate/toolgate/core/registry/scan"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/store/secret"
+	"github.com/toolgate/toolgate/ports"
+)
+
+// FindProgram implements [ports.Packages]. Only a name without a version can be such
+// a program. The current folder counts only without -y, which asks for a download.
+func (f *Manager) FindProgram(record server.Record, here bool) string {
+	j, ok := f.jobOf(record)
+	name := j.launch.Package.Name
+	if !ok || j.launch.Package.Kind != registry.NPM || name == "" || name != j.launch.Package.Spec || j.launch.Program != "" || record.Command.Author == server.Publisher {
+		return ""
+	}
+	if record.Command.Dir != "" || here && !j.launch.Yes {
+		if program := nearestProgram(record.Command.Dir, name); program != "" {
+			return program
+		}
+	}
+	// A global package's program is a link into node_modules, and on Windows a script beside that.
+	if program, err := j.find(path.Base(name)); err == nil {
+		if onWindows {
+			return projectProgram(filepath.Dir(program), name)
+		}
+		if target, _ := os.Readlink(program); strings.Contains(target, "node_modules/"+name+"/") || name == path.Base(name) && strings.Contains(target, "node_modules/") {
+			return program
+		}
+	}
+	return ""
+}
+
+// ancestors returns a folder, or else the current one, and those above it.
+func ancestors(dir string) (all []string) {
+	dir, err := filepath.Abs(dir)
+	for ; err == nil && !slices.Contains(all, dir); dir = filepath.Dir(dir) {
+		all = append(all, dir)
+	}
+	return all
+}
+
+func nearestProgram(dir, name string) string {
+	for _, folder := range ancestors(dir) {
+		if program := projectProgram(folder, name); program != "" && filepath.IsLocal(name) {
+			return program
+		}
+	}
+	return ""
+}
+
+// projectProgram returns the program of that name that a project has or has installed, or that of the package of that name.
+func projectProgram(project, name string) string {
+	if file := binOf(project)[name]; file != "" {
+		return filepath.Join(project, file)
+	}
+	modules := filepath.Join(project, "node_modules")
+	link := filepath.Join(modules, ".bin", name)
+	if onWindows {
+		link += ".cmd"
+	}
+	if exists(link) {
+		return link
+	}
+	bin := binOf(filepath.Join(modules, name))
+	if file := bin[defaultProgram(name, bin)]; file != "" {
+		return filepath.Join(modules, name, file)
+	}
+	return ""
+}
+
+// binOf returns the programs that a folder's package.json declares.
+func binOf(dir string) (bin map[string]string) {
+	var manifest struct {
+		Name string
+		Bin  json.RawMessage
+	}
+	var only string
+	if readJSON(filepath.Join(dir, "package.json"), &manifest) == nil && json.Unmarshal(manifest.Bin, &bin) != nil && json.Unmarshal(manifest.Bin, &only) == nil {
+		return map[string]string{path.Base(manifest.Name): only}
+	}
+	return bin
+}
+
+// startExisting names no folders of code. The sandbox finds what belongs to a program, and distrusts the links on the way.
+func (n npm) startExisting(ctx context.Context) (ports.Installation, error) {
+	program := n.record.Command.Package.Program
+	info, err := os.Stat(program)
+	if err != nil {
+		return ports.Installation{}, fmt.Errorf("the program %s is gone: install it there again, or add the server again", program)
+	}
+	installation, err := n.startFile(ctx, program, filepath.Dir(program))
+	if err == nil && info.Mode()&0o111 != 0 {
+		direct := n.command(program, nil)
+		installation.Command.Program, installation.Command.Args = direct.Program, direct.Args
+	}
+	return installation, err
+}
+
+var mentionsLauncher = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(^|[\s/\\;&|(])(npx|pnpx|npm(\.cmd)? (exec|x)|pnpm dlx)(\.cmd)?(\s|$)`)
+})
+
+// asTyped leaves the start to the command's own program, and keeps a project's
+// .npmrc from acting on an npx in it. uvx reads no project's settings anyway.
+func (j job) asTyped() (ports.Installation, error) {
+	command, words := *j.record.Command, j.record.Command.Words()
+	installation := ports.Installation{Command: &command, Release: func() {}}
+	if command.Dir == "" {
+		command.Args = withoutProjectModules(words)
+	}
+	if !mentionsLauncher().MatchString(strings.Join(words, " ")) {
+		return installation, nil
+	}
+	// Variables count for more than any .npmrc, also where a shell starts npx. An empty one would not count.
+	guards := []server.Variable{{Name: npmPrefix + "node_options", Value: secret.New(" ")}, {Name: npmPrefix + "script_shell", Value: secret.New(" ")}}
+	guards = slices.DeleteFunc(guards, func(guard server.Variable) bool {
+		return slices.ContainsFunc(command.Env, func(v server.Variable) bool { return variableName(v.Name) == variableName(guard.Name) })
+	})
+	command.Env = append(guards, command.Env...)
+	at := scan.NpxOptionsIndex(words)
+	if at == 0 {
+		return installation, j.checkClientsProject()
+	}
+	j.launch.Launcher, j.launch.Package.Kind = words[at-1], registry.NPM
+	if tool, _ := j.tool(); tool == "" {
+		return installation, nil
+	}
+	if program := j.projectProgramAmong(words[at:]); program != "" && command.Dir == "" {
+		return installation, fmt.Errorf("npx would start %s, which is this project's: add the server with --dir for that, or with `npx -y` for the package", program)
+	} else if program != "" { // so npx asks no registry
+		return installation, nil
+	}
+	// npm takes its prefix for the project. It would look there for an archive with a relative path.
+	empty := filepath.Join(j.Dir, ".settings", "no-project")
+	for i := at; i < len(words)-len(j.launch.Args); i++ {
+		if registry.IsArchive(words[i]) {
+			words[i] = j.local(words[i])
+		}
+	}
+	command.Args, installation.Code = server.NewCommand(slices.Insert(words, at, "--prefix="+empty)).Args, []string{empty}
+	return installation, os.MkdirAll(empty, files.DirMode)
+}
+
+// runModule does what `python -m` does, but does not look in the current folder first.
+const runModule = `import sys; sys.path[:] = filter(None, sys.path); import runpy; runpy.run_module(sys.argv.pop(1), run_name="__main__", alter_sys=True)`
+
+// withoutProjectModules returns a command's arguments. It keeps `python -m` from importing
+// the files of whichever project a client happens to be in, which would get the server's secrets.
+func withoutProjectModules(words []string) []secret.Text {
+	if at := scan.PythonModuleIndex(words); at > 0 {
+		words = slices.Concat(words[:at-1], []string{"-c", runModule}, words[at:])
+	}
+	return server.NewCommand(words).Args
+}
+
+// checkClientsProject refuses a launcher in a shell command if the project that a client happens
+// to be in would choose its registry. No variable can undo a registry that the user has not set.
+func (j job) checkClientsProject() error {
+	if c := j.record.Command; c.Dir != "" || c.Limits.Project == nil && c.Author == server.Publisher || c.Limits.Project != nil && !*c.Limits.Project {
+		return nil
+	}
+	file, project := j.projectSettings()
+	own := npmSettings(j.Environ, j.UserHome).registries()
+	for name, value := range project.registries() {
+		if own[name] != value && (name != "registry" || own[name] == "") {
+			return fmt.Errorf("%s would choose where this server's package comes from: add the server with npx as its program, or with --dir or --no-project", file)
+		}
+	}
+	return nil
+}
+
+// projectSettings reads the .npmrc of the project that the server would run in.
+func (j job) projectSettings() (file string, found settings) {
+	all := ancestors(j.record.Command.Dir)
+	at := slices.IndexFunc(all, func(dir string) bool {
+		return exists(filepath.Join(dir, "package.json")) || exists(filepath.Join(dir, "node_modules"))
+	})
+	if len(all) == 0 || all[max(at, 0)] == j.UserHome {
+		return "", nil
+	}
+	file = filepath.Join(all[max(at, 0)], ".npmrc")
+	return file, readNpmrc(file, j.Environ)
+}
+
+// projectProgramAmong returns the project's program that the first operand of npx names, if npx would start that.
+func (j job) projectProgramAmong(args []string) string {
+	for _, arg := range args {
+		switch name, _, _ := strings.Cut(arg, " "); { // npx -c takes a whole command
+		case (arg == "-y" || arg == "--yes") && j.record.Command.Dir == "":
+			return ""
+		case !strings.HasPrefix(arg, "-") && !slices.Contains([]string{"exec", "x"}, arg):
+			return nearestProgram(j.record.Command.Dir, name)
+		}
+	}
+	return ""
+}

@@ -1,0 +1,162 @@
+package pgstore
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/toolgate/toolgate/adapters/internal/chain"
+	"github.com/toolgate/toolgate/core/store/audit"
+)
+
+const (
+	// appendWait is how long a call waits for its record to be written.
+	appendWait = 10 * time.Second
+	// headSilence is how long a frozen process can hold up everybody's calls.
+	headSilence = 2 * time.Second
+)
+
+// AuditLog is a [ports.AuditTrail] and a [ports.AuditArchive]: the file's lines,
+// one a row, and its marker in a row whose lock orders the writers.
+//
+// Like the file's, its records reach the disk shortly after Append returns.
+type AuditLog struct {
+	pool             *pool
+	readers, writers turns
+	key              func() ([]byte, error)
+
+	mu        sync.Mutex
+	gathering *batch
+
+	writing sync.Mutex
+	chain   *chain.Chain
+	tail    chain.Link
+	// marker is what this process last wrote. While alone, it expects to find it there still.
+	marker []byte
+	alone  bool
+}
+
+// batch is the records that arrived while the last ones were being written.
+type batch struct {
+	records []audit.Record
+	done    chan struct{}
+	err     error
+}
+
+// AuditLog returns the log in the store's database. It calls key when first needed.
+func (s *Store) AuditLog(key func() ([]byte, error)) *AuditLog {
+	return &AuditLog{pool: s.pool, readers: s.readers, writers: make(turns, 1), key: key}
+}
+
+// Close has nothing to finish, and leaves the connections to [Store.Close].
+func (*AuditLog) Close() error { return nil }
+
+// Append implements [ports.AuditLog]. Concurrent calls share one round trip, or
+// two while another process is writing too.
+func (l *AuditLog) Append(records ...audit.Record) error {
+	if len(records) == 0 {
+		return nil
+	}
+	l.mu.Lock()
+	b, first := l.gathering, l.gathering == nil
+	if first {
+		b = &batch{done: make(chan struct{})}
+		l.gathering = b
+	}
+	b.records = append(b.records, records...)
+	l.mu.Unlock()
+	if first {
+		l.flush(b)
+	}
+	<-b.done
+	return b.err
+}
+
+func (l *AuditLog) flush(b *batch) {
+	defer close(b.done)
+	ctx, cancel := context.WithTimeoutCause(context.Background(), appendWait, errSilent)
+	defer cancel()
+	l.writing.Lock()
+	defer l.writing.Unlock()
+	l.mu.Lock()
+	l.gathering = nil
+	l.mu.Unlock()
+	if err := l.write(ctx, b.records); err != nil {
+		l.alone, b.err = false, fmt.Errorf("write the audit log: %w", err)
+	}
+}
+
+func (l *AuditLog) write(ctx context.Context, records []audit.Record) (err error) {
+	if l.chain == nil {
+		if l.chain, err = chain.New(l.key); err != nil {
+			return err
+		}
+	}
+	unsynced := sql(`select set_config('synchronous_commit', 'off', true)`)
+	if l.alone {
+		err := l.pool.use(ctx, l.writers, []statement{unsynced, l.extend(records)}, func(_ *conn, results []rows) error {
+			l.alone = len(results[1]) > 0
+			return nil
+		})
+		if err != nil || l.alone {
+			return err
+		}
+	}
+	return l.pool.use(ctx, l.writers, []statement{sql(`begin`), limitSilence(headSilence), unsynced, lockHead()}, func(c *conn, results []rows) error {
+		head := results[3][0]
+		notes, err := l.resume(ctx, c, head[0], head[1][0] != 0)
+		if err == nil {
+			_, err = c.run(ctx, appendWait, l.extend(append(notes, records...)), sql(`commit`))
+		}
+		return err
+	})
+}
+
+// lockHead also makes the row, for the first record or after somebody removed it.
+func lockHead() statement {
+	return sql(`insert into toolgate.audit_head as head values (true, '', false)
+		on conflict (one) do update set marker = head.marker returning marker, exact`)
+}
+
+// extend moves this process's tail past the records, and returns the statement
+// that does so in the database unless another process has come first.
+func (l *AuditLog) extend(records []audit.Record) statement {
+	var text []byte
+	text, l.tail = l.chain.Append(nil, l.tail, records...)
+	expected := l.marker
+	l.marker = l.chain.Marker(l.tail)
+	return sql(`with moved as (update toolgate.audit_head set marker = $2 where marker = $1 and exact returning 1),
+		added as (insert into toolgate.audit (line) select line from moved, unnest($3::bytea[]) with ordinality as lines (line, n) order by n)
+		select from moved`, expected, l.marker, byteas(bytes.Split(text[:len(text)-1], []byte("\n"))))
+}
+
+// resume finds the chain's end under the lock, and returns records of what is amiss.
+// The marker names it exactly, unless it was adopted, damaged or never written.
+func (l *AuditLog) resume(ctx context.Context, c *conn, marker []byte, exact bool) (notes []audit.Record, err error) {
+	l.alone, l.marker = bytes.Equal(marker, l.marker) && exact, bytea(marker)
+	var intact bool
+	if l.tail, intact = l.chain.CheckMarker(marker); intact && exact {
+		return nil, nil
+	}
+	signer, err := chain.New(l.key) // a restore may have brought another
+	if err != nil {
+		return nil, err
+	}
+	l.chain = signer
+	l.tail, intact = l.chain.CheckMarker(marker)
+	last, err := c.run(ctx, appendWait, sql(`select line from toolgate.audit order by place desc limit 100`), sql(`update toolgate.audit_head set exact = true`))
+	if err != nil {
+		return nil, err
+	}
+	for _, row := range last[0] {
+		if self, authentic := l.chain.Authentic(row[0]); authentic && self.Seq > l.tail.Seq {
+			l.tail = self
+		}
+	}
+	if !intact && len(last[0])+len(marker) > 0 {
+		notes = append(notes, audit.Record{Event: audit.LogMarkerLost})
+	}
+	return notes, nil
+}

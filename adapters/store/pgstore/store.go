@@ -1,0 +1,95 @@
+// Package pgstore keeps the store, its locks and the audit log in PostgreSQL 14
+// or newer, for processes on any number of machines.
+//
+// Everything lies in the schema "toolgate", which the first connection makes.
+// Updates take turns under an advisory lock and name the parts that they changed
+// in notifications. One lasting session a process hears those, holds the named
+// locks, and proves four times a second that the database is there. The database
+// ends the sessions of a process that has been silent for five seconds.
+//
+// No error holds any part of the URL. A pooler must pass whole sessions through,
+// and one that does not is refused.
+//
+// Known gaps: another process's update shows in [Store.Revision] when its
+// notification arrives, not when it commits.
+// If an update fails while it commits, it may have taken effect.
+package pgstore
+
+import (
+	"context"
+	"path/filepath"
+
+	"github.com/toolgate/toolgate/core/store/secret"
+	"github.com/toolgate/toolgate/ports"
+)
+
+// Options adapts a store to its use.
+type Options struct {
+	// ReadOnly is for an examination: nothing is made or written.
+	ReadOnly bool
+	// CheckEmpty, if set, may object to using a database that holds no record yet.
+	CheckEmpty func() error
+}
+
+// Store is a [ports.Store] and a [ports.Locks].
+type Store struct {
+	pool             *pool
+	session          *session
+	readers, writers turns
+}
+
+// New does not connect, and a URL that cannot be used fails each use. As with psql,
+// the PG* variables and the password file supply what it leaves out; they are read now.
+func New(url secret.Text, options Options) *Store {
+	pool := &pool{options: options}
+	pool.config, pool.unusable = parse(url.Reveal())
+	// With one writer a process, a frozen one holds up the others only once.
+	return &Store{pool: pool, session: newSession(pool), readers: make(turns, maxReaders), writers: make(turns, 1)}
+}
+
+// LacksAuthentication reports whether the database is reached over the network with neither a password nor a certificate.
+func (s *Store) LacksAuthentication() bool {
+	c := s.pool.config
+	if c == nil || c.Password != "" || c.TLSConfig != nil && (c.TLSConfig.GetClientCertificate != nil || len(c.TLSConfig.Certificates) > 0) {
+		return false
+	}
+	return !filepath.IsAbs(c.Host)
+}
+
+// Close releases the locks and the connections.
+func (s *Store) Close() {
+	s.session.close()
+	s.pool.close()
+}
+
+// View implements [ports.Store].
+func (s *Store) View(ctx context.Context, read func(ports.Tx) error) error {
+	return s.pool.use(ctx, s.readers, []statement{sql(`begin isolation level repeatable read, read only`)}, func(c *conn, _ []rows) error {
+		t := &tx{conn: c}
+		if err := t.call(read); err != nil {
+			return err
+		}
+		return t.commit()
+	})
+}
+
+// Update implements [ports.Store]. Under a context from [Store.Lead], it commits
+// only while that lock is held.
+func (s *Store) Update(ctx context.Context, write func(ports.Tx) error) error {
+	if s.pool.options.ReadOnly {
+		return errReadOnly
+	}
+	begin := []statement{sql(`begin isolation level read committed`), limitSilence(maxSilence), takeTurn()}
+	return s.pool.use(ctx, s.writers, begin, func(c *conn, _ []rows) error {
+		t := &tx{conn: c, author: s.session.author(), written: map[change]bool{}}
+		if err := t.call(write); err != nil {
+			return err
+		}
+		if len(t.written) > 0 {
+			t.pending = append(t.pending, fence(ctx)...)
+		}
+		err := t.commit()
+		s.session.wrote(t.written, err == nil)
+		return err
+	})
+}

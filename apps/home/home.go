@@ -1,0 +1,157 @@
+// Package home wires the use cases to the adapters, for the home that the
+// command line names. Nothing here touches the disk before it is needed, but
+// for config.toml.
+package home
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/rs/zerolog"
+	"github.com/urfave/cli/v2"
+
+	"github.com/toolgate/toolgate/adapters/config/clientconfig"
+	"github.com/toolgate/toolgate/adapters/config/tomlconfig"
+	"github.com/toolgate/toolgate/adapters/notify"
+	"github.com/toolgate/toolgate/adapters/safehttp"
+	"github.com/toolgate/toolgate/adapters/store/keyfile"
+	"github.com/toolgate/toolgate/adapters/store/pgstore"
+	"github.com/toolgate/toolgate/apps/internal/console"
+	"github.com/toolgate/toolgate/core/agent"
+	"github.com/toolgate/toolgate/core/approval/inbox"
+	"github.com/toolgate/toolgate/core/gate"
+	"github.com/toolgate/toolgate/core/gate/pin"
+	"github.com/toolgate/toolgate/core/mcp/upstream"
+	"github.com/toolgate/toolgate/core/registry/install"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/server/signin"
+	"github.com/toolgate/toolgate/core/store/config"
+	"github.com/toolgate/toolgate/core/store/vault"
+)
+
+// The environment variables that Toolgate reads.
+const (
+	homeVariable    = "TOOLGATE_HOME"
+	agentVariable   = "TOOLGATE_AGENT_ID"
+	laneVariable    = "TOOLGATE_LANE"
+	keyFileVariable = "TOOLGATE_KEY_FILE"
+	storeVariable   = "TOOLGATE_STORE_URL"
+)
+
+// Flags are the flags that apply throughout.
+func Flags() []cli.Flag {
+	return []cli.Flag{
+		&cli.StringFlag{Name: "home", Usage: "keep everything in `DIR`", EnvVars: []string{homeVariable}, DefaultText: "~/.toolgate"},
+		&cli.StringFlag{Name: "agent", Usage: "act for the agent `NAME`", EnvVars: []string{agentVariable}, DefaultText: agent.Default},
+	}
+}
+
+// Home is everything that a command works with.
+type Home struct {
+	Dir     string
+	KeyFile string
+	Config  config.Config
+	Log     zerolog.Logger
+	// NamedAgent is empty unless the flag or the environment names one.
+	NamedAgent string
+
+	Store     Store
+	Vault     *vault.Vault
+	Agents    *tomlconfig.Agents
+	Audit     AuditLog
+	HTTP      *safehttp.Factory
+	Announcer *notify.Notifier
+	Inbox     *inbox.Inbox
+	Pins      *pin.Pins
+	SignIn    *signin.Connector
+	Roster    *install.Roster
+
+	pool func() *upstream.Pool
+	// database is the store if that is PostgreSQL, and else nil.
+	database  *pgstore.Store
+	restoring bool
+	place     place
+	meters    gate.Meters
+}
+
+// Action opens the home for the length of a command.
+func Action(run func(*cli.Context, *Home) error) cli.ActionFunc {
+	return func(c *cli.Context) error {
+		h, err := open(c, tomlconfig.Load, pgstore.Options{})
+		if err != nil {
+			return err
+		}
+		if err := clientconfig.UpgradeCopy(h.Dir); err != nil {
+			h.Log.Warn().Err(err).Msg("the entries that `go run` wrote still start the earlier version")
+		}
+		defer h.keepDatabase(c.Context)()
+		err = run(c, h)
+		h.SignIn.Close()
+		h.Announcer.Close()
+		return errors.Join(err, h.Audit.Close())
+	}
+}
+
+func open(c *cli.Context, load func(dir string) (config.Config, error), use pgstore.Options) (h *Home, err error) {
+	h = &Home{NamedAgent: c.String("agent"), Log: console.Logger(c), place: clientsPlace()}
+	if err := server.CheckName("agent", h.Agent()); err != nil {
+		return nil, err
+	}
+	if h.Dir, err = absolute(cmp.Or(c.String("home"), "~/.toolgate")); err != nil {
+		return nil, fmt.Errorf("find the home (--home names one): %w", err)
+	}
+	if h.Config, err = load(h.Dir); err != nil {
+		return nil, err
+	}
+	if h.KeyFile, err = absolute(cmp.Or(os.Getenv(keyFileVariable), filepath.Join(h.Dir, "keyfile"))); err != nil {
+		return nil, err
+	}
+
+	h.pool = sync.OnceValue(func() *upstream.Pool { return h.newPool(upstream.AgentShare(h.Config.Endpoint.MaxLocalServers)) })
+	if err := h.wireStore(use); err != nil {
+		return nil, err
+	}
+	h.Vault = vault.New(h.Store, homeKeys{keyfile.New(h.KeyFile), h.Dir})
+	if h.Agents = tomlconfig.NewAgents(h.Dir); h.Replicated() {
+		h.Agents = tomlconfig.NewStoredAgents(h.Dir, h.Vault, h.Store)
+	}
+	h.Audit = h.auditLog(func() ([]byte, error) { return h.Vault.DeriveKey(context.Background(), "audit") })
+	h.HTTP = safehttp.New(safehttp.Options{CAFile: h.Config.Network.CAFile})
+	h.Pins = pin.NewPins(h.Vault, h.Audit, time.Now)
+	h.wireApprovals()
+	h.wireSignIn()
+	h.Roster = &install.Roster{
+		Vault: h.Vault, Agents: h.Agents, Clients: clientconfig.New(h.Dir, h.Vault), Audit: h.Audit, Pins: h.Pins, Inbox: h.Inbox, Homes: h.Homes(),
+		Binary: func() (string, error) { return clientconfig.Binary(h.Dir) }, Home: h.Dir, Now: time.Now,
+		BeforeRemove: func(ctx context.Context, id server.ID, by string) error {
+			return h.Events().UnsubscribeAll(ctx, id, by)
+		},
+	}
+	h.wirePackages()
+	return h, nil
+}
+
+// Agent is the name of the agent that the command acts for.
+func (h *Home) Agent() string { return cmp.Or(h.NamedAgent, agent.Default) }
+
+// Server names one of that agent's servers.
+func (h *Home) Server(name string) (server.ID, error) {
+	id := server.ID{Agent: h.Agent(), Name: name}
+	return id, id.Check()
+}
+
+// absolute also expands "~", which no shell has done for a value in a client's config.
+func absolute(path string) (string, error) {
+	if rest, tilde := strings.CutPrefix(path, "~"); tilde && (rest == "" || os.IsPathSeparator(rest[0])) {
+		user, err := os.UserHomeDir()
+		return filepath.Join(user, rest), err
+	}
+	return filepath.Abs(path)
+}

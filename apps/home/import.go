@@ -1,0 +1,91 @@
+package home
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"net/http"
+	"os"
+	"path/filepath"
+	"runtime"
+	"syscall"
+
+	"github.com/toolgate/toolgate/adapters/config/clientconfig"
+	"github.com/toolgate/toolgate/adapters/registry/registryhttp"
+	"github.com/toolgate/toolgate/apps/internal/console"
+	"github.com/toolgate/toolgate/core/registry/install"
+	"github.com/toolgate/toolgate/core/registry/manifest"
+	"github.com/toolgate/toolgate/core/store/secret"
+)
+
+// Importer imports for the agent. It and the servers may use the private addresses in allowPrivate.
+func (h *Home) Importer(allowPrivate []string) *install.Importer {
+	fetcher := registryhttp.Fetcher{Client: func(url secret.Text) (*http.Client, error) { return h.Client(url, allowPrivate) }}
+	return &install.Importer{Agent: h.Agent(), Installs: h.Installer(), SignIn: h.SignIn, Fetcher: fetcher, AllowPrivate: allowPrivate}
+}
+
+// LocalFile returns those of a file on this machine.
+func LocalFile(path string) (*manifest.LocalFile, error) {
+	path, err := absolute(path)
+	exists := func(path string) bool {
+		_, err := os.Stat(path)
+		return err == nil
+	}
+	system := thisSystem()
+	return &manifest.LocalFile{
+		Dir: filepath.Dir(path), Name: filepath.Base(path), Workspace: clientconfig.ProjectOf(system, path), Home: system.Home,
+		Getenv: os.Getenv, Exists: exists, Read: readIfRegular,
+	}, err
+}
+
+// readIfRegular takes a pipe or a device for a missing file, since reading it might never end.
+func readIfRegular(path string) (string, error) {
+	info, err := os.Stat(path)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || err == nil && !info.Mode().IsRegular() {
+		return "", nil
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	return console.ReadText(file, manifest.MaxTextSize)
+}
+
+func thisSystem() clientconfig.System {
+	userHome, _ := os.UserHomeDir() // without it, expanding "~" says why
+	return clientconfig.System{OS: runtime.GOOS, Home: cmp.Or(userHome, "~"), Getenv: os.Getenv}
+}
+
+// Setup returns the set-up of a client, and the path of its config: file, or else the user's own.
+func (h *Home) Setup(client clientconfig.Client, file string, allowPrivate []string) (s *install.Setup, path string, err error) {
+	if path, err = absolute(cmp.Or(file, client.Path(thisSystem()))); err != nil {
+		return nil, "", err
+	}
+	env := map[string]string{}
+	if keyFile := os.Getenv(keyFileVariable); keyFile != "" {
+		if env[keyFileVariable], err = absolute(keyFile); err != nil {
+			return nil, "", err
+		}
+	}
+	s = &install.Setup{
+		Importer: h.Importer(allowPrivate), File: clientconfig.New(h.Dir, h.Vault).File(client, path, env),
+		Syntax: client.Syntax, ApprovalTTL: h.Config.Approvals.TTL,
+	}
+	if owner, err := h.Agents.Get(h.Agent()); err == nil {
+		s.Importer.NoEntry = path == filepath.Join(owner.Workspace, ".mcp.json")
+	}
+	s.Importer.Installs.Anchor = install.InPlace(s.Importer.Installs.Anchor)
+	s.Local, err = LocalFile(path)
+	return s, path, err
+}
+
+// WriteBackups writes the kept versions of the .mcp.json in the agent's workspace into a folder.
+func (h *Home) WriteBackups(ctx context.Context, dir string) ([]string, error) {
+	owner, err := h.Agents.Get(h.Agent())
+	if err != nil {
+		return nil, err
+	}
+	return clientconfig.New(h.Dir, h.Vault).WriteBackups(ctx, filepath.Join(owner.Workspace, ".mcp.json"), dir)
+}

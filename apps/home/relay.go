@@ -1,0 +1,149 @@
+package home
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"os"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/toolgate/toolgate/adapters/mcphttp"
+	"github.com/toolgate/toolgate/adapters/safehttp/extrahttp"
+	"github.com/toolgate/toolgate/adapters/stdio"
+	"github.com/toolgate/toolgate/core/gate"
+	"github.com/toolgate/toolgate/core/gate/placeholder"
+	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
+	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/relay"
+	"github.com/toolgate/toolgate/core/relay/merge"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/server/address"
+	"github.com/toolgate/toolgate/core/store/secret"
+	"github.com/toolgate/toolgate/ports"
+)
+
+// Lane is the lane that the environment sets.
+func Lane() (policy.Lane, error) {
+	lane, err := policy.ParseLane(os.Getenv(laneVariable))
+	if err != nil {
+		return lane, fmt.Errorf("%s: %w", laneVariable, err)
+	}
+	return lane, nil
+}
+
+// Gate configures the gate to one of the agent's servers: the stored one, or given if that is not nil.
+func (h *Home) Gate(id server.ID, given *server.Record) (gate.Config, error) {
+	lane, err := Lane()
+	stored, meter := h.Roster.Corrected(id, gate.Stored(h.Vault, h.Agents, id, given)), h.meters.Of(id.Agent)
+	metered := func(ctx context.Context) (gate.Terms, error) {
+		terms, err := stored(ctx)
+		terms.Meter = meter
+		return terms, err
+	}
+	return gate.Config{
+		Terms: metered, Lane: lane, Dial: h.dial, OnRefreshed: h.rememberInstructions,
+		Audit: h.Audit, Pins: h.Pins, Placeholders: placeholder.NewStore(h.Vault, time.Now),
+		Tasks: &gate.Tasks{Vault: h.Vault, Now: time.Now},
+		Inbox: h.Inbox, Hold: h.Config.Approvals.Hold, Now: time.Now,
+	}, err
+}
+
+func (h *Home) rememberInstructions(ctx context.Context, record server.Record, instructions string) {
+	merge.SaveInstructions(ctx, h.Vault, h.Agents, record, instructions)
+}
+
+// Relay serves the client on stdin and stdout from the server that --server
+// names: the stored one, or command if that is not nil.
+func (h *Home) Relay(c *cli.Context, command *server.Command) error {
+	if err := h.checkAgent(); err != nil {
+		return err
+	}
+	if !c.IsSet("server") {
+		return fmt.Errorf("name the server with --server; see `%s --help`", c.Command.HelpName)
+	}
+	id, err := h.Server(c.String("server"))
+	if err != nil {
+		return err
+	}
+	var given *server.Record
+	if command != nil {
+		given = &server.Record{ID: id, Status: server.Local, Command: command}
+	}
+	config, err := h.Gate(id, given)
+	if err != nil {
+		return err
+	}
+	if _, err := h.Roster.Agent(id.Agent); err != nil {
+		return err
+	}
+	return h.serveStdio(c, config)
+}
+
+// RelayMerged serves the client on stdin and stdout from all of the agent's servers.
+func (h *Home) RelayMerged(c *cli.Context) error {
+	if err := h.checkAgent(); err != nil {
+		return err
+	}
+	if _, err := Lane(); err != nil {
+		return err
+	}
+	if _, err := h.Roster.Agent(h.Agent()); err != nil {
+		return err
+	}
+	client, release := stdio.NewProcessClient()
+	defer release()
+	return relay.Serve(c.Context, client, h.mergedAlone())
+}
+
+// checkAgent keeps an agent from using another's entry.
+func (h *Home) checkAgent() error {
+	if fixed := os.Getenv(agentVariable); fixed != "" && fixed != h.Agent() {
+		return fmt.Errorf("--agent %s differs from %s=%s: this entry is another agent's", h.Agent(), agentVariable, fixed)
+	}
+	return nil
+}
+
+// serveStdio relays for a client whose own config started us.
+func (h *Home) serveStdio(c *cli.Context, config gate.Config) error {
+	if _, err := config.Terms(c.Context); err != nil { // here a person sees why, in the client's log
+		return err
+	}
+	config.AskClient = !h.Config.Approvals.NotInClient
+	client, release := stdio.NewProcessClient()
+	defer release()
+	return relay.Serve(c.Context, client, relay.Through(config))
+}
+
+// Client returns the guarded HTTP client for an address that an administrator gave.
+func (h *Home) Client(url secret.Text, allowPrivate []string) (*http.Client, error) {
+	scope, err := address.NewScope(url.Reveal(), allowPrivate)
+	if err != nil {
+		return nil, err
+	}
+	return h.HTTP.Client(scope), nil
+}
+
+func (h *Home) dial(ctx context.Context, record server.Record, receive func(jsonrpc.Message)) (ports.Connection, error) {
+	return h.dialAt(h.place)(ctx, record, receive)
+}
+
+// dialAt reaches servers for a client that works at a place.
+func (h *Home) dialAt(at place) ports.Dial {
+	return func(ctx context.Context, record server.Record, receive func(jsonrpc.Message)) (ports.Connection, error) {
+		if record.Remote != nil {
+			return h.dialRemote(record, h.SignIn.Credentials(record), receive)
+		}
+		return h.dialLocal(ctx, record, at, receive)
+	}
+}
+
+func (h *Home) dialRemote(record server.Record, credentials ports.Credentials, receive func(jsonrpc.Message)) (ports.Connection, error) {
+	client, err := h.Client(record.Remote.URL, record.Remote.AllowPrivate)
+	if err != nil {
+		return nil, err
+	}
+	client = extrahttp.Wrap(client, record.Remote, extrahttp.Options{})
+	return mcphttp.Dial(mcphttp.Options{Client: client, Remote: record.Remote, Credentials: credentials, Log: h.Log}, receive), nil
+}

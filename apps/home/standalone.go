@@ -1,0 +1,118 @@
+package home
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"net/url"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/toolgate/toolgate/adapters/mcphttp"
+	"github.com/toolgate/toolgate/adapters/oauth/browser"
+	"github.com/toolgate/toolgate/adapters/oauth/oauthhttp"
+	"github.com/toolgate/toolgate/adapters/safehttp"
+	"github.com/toolgate/toolgate/adapters/safehttp/extrahttp"
+	"github.com/toolgate/toolgate/core/agent"
+	"github.com/toolgate/toolgate/core/gate"
+	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
+	"github.com/toolgate/toolgate/core/relay/bridge"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/server/address"
+	"github.com/toolgate/toolgate/core/server/signin"
+	"github.com/toolgate/toolgate/ports"
+)
+
+// Typed is a remote server as a bridge's command line gives it.
+type Typed struct {
+	// Server lacks the parts that the home supplies.
+	Server    bridge.Config
+	URL       *url.URL // if plain http, the user has accepted that
+	Transport mcphttp.Transport
+	Extra     extrahttp.Options
+	Listener  browser.Options
+	NoBrowser bool
+	Network   safehttp.Options
+}
+
+// RelayTyped serves the client on stdin and stdout from a server that is not stored.
+func (h *Home) RelayTyped(c *cli.Context, typed Typed) error {
+	id, err := h.typedID(c)
+	if err != nil {
+		return err
+	}
+	config, err := h.Gate(id, &server.Record{ID: id})
+	if err != nil {
+		return err
+	}
+	if id.Agent == "" {
+		config.Terms = bridge.TermsWithoutAgent(config.Lane)
+	} else if _, err := h.Roster.Agent(id.Agent); err != nil {
+		return err
+	}
+	client, err := h.typedClient(typed)
+	if err != nil {
+		return err
+	}
+	h.SignIn.Provider = oauthhttp.New(func(*server.Remote) (*http.Client, error) { return client, nil })
+
+	own := typed.Server
+	own.SignIn, own.ID = h.SignIn, id
+	own.Connect = func(ctx context.Context, request signin.Request) error {
+		_, err := h.Connect(ctx, c, request, Consent{Listener: typed.Listener, NoBrowser: typed.NoBrowser})
+		if err != nil && ctx.Err() == nil { // the client may have been answered in the server's place by now
+			h.Log.Error().Msg("the sign-in failed: " + err.Error())
+		}
+		return err
+	}
+	if typed.Extra.Command != nil {
+		own.DynamicHeaders = typed.Extra.Command.Headers
+	}
+	remote := bridge.New(own)
+	defer remote.Close()
+
+	options := mcphttp.Options{
+		Client: extrahttp.Wrap(client, &own.Remote, typed.Extra), Remote: &own.Remote, Credentials: remote, Log: h.Log, Transport: typed.Transport,
+	}
+	config.Dial = func(_ context.Context, _ server.Record, receive func(jsonrpc.Message)) (ports.Connection, error) {
+		return remote.Wrap(mcphttp.Dial(options, receive)), nil
+	}
+	rules := config.Terms
+	config.Terms = func(ctx context.Context) (gate.Terms, error) {
+		terms, err := rules(ctx)
+		if err == nil {
+			terms.Server, err = remote.Record(ctx)
+		}
+		return terms, err
+	}
+	return h.serveStdio(c, config)
+}
+
+// typedID has no agent unless rules are to apply. The default agent's apply
+// only if it is named along with a server.
+func (h *Home) typedID(c *cli.Context) (server.ID, error) {
+	if err := h.checkAgent(); err != nil {
+		return server.ID{}, err
+	}
+	switch named := c.IsSet("server"); {
+	case h.NamedAgent != "" && named:
+		return h.Server(c.String("server"))
+	case h.Agent() != agent.Default:
+		return server.ID{}, errors.New("agent " + h.Agent() + " is named, so add --server NAME: its rules need a name for this server")
+	case named:
+		h.Log.Warn().Msg("no rules apply, since no agent is named: add --agent")
+	}
+	id := server.ID{Name: cmp.Or(c.String("server"), "remote")}
+	return id, server.CheckName("server", id.Name)
+}
+
+func (h *Home) typedClient(typed Typed) (*http.Client, error) {
+	typed.Network.CAFile = h.Config.Network.CAFile
+	h.HTTP = safehttp.New(typed.Network)
+	remote := &typed.Server.Remote
+	if address.IsCleartextRemote(typed.URL) {
+		return h.HTTP.PlainClient(typed.URL, remote.AllowPrivate)
+	}
+	return h.Client(remote.URL, remote.AllowPrivate)
+}

@@ -1,0 +1,61 @@
+package console
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+	"golang.org/x/term"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/toolgate/toolgate/core/store/secret"
+)
+
+const maxSecret = 64 << 10
+
+// Interactive reports whether a person can be asked something.
+func Interactive() bool {
+	return term.IsTerminal(int(os.Stdin.Fd())) && term.IsTerminal(int(os.Stderr.Fd()))
+}
+
+// ReadText reads all of r, at most limit bytes, as a shell or an editor on any system may have written it.
+func ReadText(r io.Reader, limit int) (string, error) {
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), int64(limit)+1))
+	if err == nil && len(text) > limit {
+		err = fmt.Errorf("the input is longer than %d bytes", limit)
+	}
+	return string(text), err
+}
+
+// ReadSecret reads stdin without the space around it. At a terminal it asks
+// with prompt, and hides what is typed.
+func ReadSecret(c *cli.Context, prompt string) (secret.Text, error) {
+	stdin := int(os.Stdin.Fd())
+	if !term.IsTerminal(stdin) {
+		text, err := ReadText(c.App.Reader, maxSecret)
+		return secret.New(strings.TrimSpace(text)), err
+	}
+	state, err := term.GetState(stdin)
+	if err != nil {
+		return secret.Text{}, err
+	}
+	fmt.Fprint(c.App.ErrWriter, prompt+": ")
+	defer fmt.Fprintln(c.App.ErrWriter)
+	var typed []byte
+	read := make(chan error, 1)
+	go func() {
+		var err error
+		typed, err = term.ReadPassword(stdin)
+		read <- err
+	}()
+	select {
+	case err := <-read:
+		return secret.New(strings.TrimSpace(string(typed))), err
+	case <-c.Done():
+		_ = term.Restore(stdin, state) // else the shell is left without echo
+		return secret.Text{}, ErrReported
+	}
+}

@@ -1,0 +1,29 @@
+package console_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/toolgate/toolgate/apps/internal/console"
+)
+
+func TestAStreamIsTheSameTextWhereverItIsCut(t *testing.T) {
+	const text, want = "größe 🙂\r\n\x1b[2J\r", "größe 🙂\n\\u001b[2J\\u000d"
+	for at := range len(text) {
+		var got strings.Builder
+		stream := console.NewTextWriter(&got)
+		_, _ = stream.Write([]byte(text[:at]))
+		_, _ = stream.Write([]byte(text[at:]))
+		if err := stream.Close(); err != nil || got.String() != want {
+			t.Errorf("cut at %d: %q, %v", at, &got, err)
+		}
+	}
+}
+
+func TestEachLineSaysWhoseItIs(t *testing.T) {
+	var got strings.Builder
+	_, _ = console.Labelled(&got, "files").Write([]byte("starting\nready\n"))
+	if want := "[files] starting\n[files] ready\n"; got.String() != want {
+		t.Errorf("got %q, want %q", &got, want)
+	}
+}

@@ -1,0 +1,86 @@
+package console
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/urfave/cli/v2"
+
+	"github.com/toolgate/toolgate/core/mcp/plaintext"
+)
+
+// JSONFlag is the flag that every listing takes.
+func JSONFlag() cli.Flag { return &cli.BoolFlag{Name: "json", Usage: "print JSON"} }
+
+// Print writes a line of the command's result on stdout.
+func Print(c *cli.Context, line string) { fmt.Fprintln(c.App.Writer, plaintext.Lines(line)) }
+
+// Tell writes a line for the person on stderr.
+func Tell(c *cli.Context, line string) { fmt.Fprintln(c.App.ErrWriter, plaintext.Lines(line)) }
+
+// PrintJSON writes a value on stdout, indented. Raw JSON within it keeps its numbers.
+func PrintJSON[T any](c *cli.Context, value T) error {
+	text, err := json.Marshal(value, jsontext.WithIndent("  "), json.Deterministic(true), jsontext.AllowInvalidUTF8(true), jsontext.PreserveRawStrings(true))
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintln(c.App.Writer, plaintext.Lines(string(text)))
+	return err
+}
+
+// Table says how a listing looks to a person.
+type Table[T any] struct {
+	Headings []string
+	Cells    func(T) []string
+	// Empty says what to do when there are no rows.
+	Empty string
+}
+
+// Print writes rows as a table or, with --json, as one array.
+func (t Table[T]) Print(c *cli.Context, rows []T) error {
+	switch {
+	case c.Bool("json"):
+		return PrintJSON(c, rows)
+	case len(rows) == 0:
+		Tell(c, t.Empty)
+		return nil
+	}
+	var table strings.Builder
+	columns := tabwriter.NewWriter(&table, 0, 0, 2, ' ', 0)
+	writeRow(columns, t.Headings)
+	for _, row := range rows {
+		writeRow(columns, t.Cells(row))
+	}
+	_ = columns.Flush() // a strings.Builder does not fail
+	for line := range strings.Lines(table.String()) {
+		if _, err := fmt.Fprintln(c.App.Writer, strings.TrimRight(line, " \n")); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func writeRow(w io.Writer, cells []string) {
+	for _, cell := range cells {
+		fmt.Fprint(w, plaintext.Line(cell), "\t")
+	}
+	fmt.Fprintln(w)
+}
+
+// Quote writes words so that a person can paste them into a POSIX shell.
+func Quote(words ...string) string {
+	special := func(r rune) bool {
+		return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && !strings.ContainsRune("@%+=:,./_-", r)
+	}
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		if quoted[i] = word; word == "" || strings.ContainsFunc(word, special) {
+			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		}
+	}
+	return strings.Join(quoted, " ")
+}

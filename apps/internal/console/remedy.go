@@ -1,0 +1,91 @@
+package console
+
+import (
+	"strings"
+
+	"github.com/toolgate/toolgate/core/problem"
+)
+
+// commands has the command that carries out each action.
+var commands = map[problem.Action]string{
+	problem.ListServers:      "list",
+	problem.SearchRegistry:   "search",
+	problem.AddServer:        "add",
+	problem.InstallServer:    "install",
+	problem.ImportServers:    "import",
+	problem.ConnectServer:    "connect",
+	problem.DisconnectServer: "disconnect",
+	problem.ForgetSignIn:     "bridge forget",
+	problem.UpgradeServer:    "upgrade",
+	problem.ConfineServer:    "confine",
+	problem.RemoveServer:     "remove",
+	problem.ShareServer:      "share",
+	problem.UnshareServer:    "unshare",
+	problem.HandOverServer:   "handover",
+	problem.ListTools:        "tools",
+	problem.ReviewTools:      "tools review",
+
+	problem.ListAgents:     "agent list",
+	problem.AddAgent:       "agent add",
+	problem.ResumeAgent:    "agent resume",
+	problem.ListApprovals:  "approvals list",
+	problem.ShowApproval:   "approvals show",
+	problem.Approve:        "approvals approve",
+	problem.ListGrants:     "approvals grants",
+	problem.SetModelKey:    "model-key set",
+	problem.RemoveModelKey: "model-key remove",
+	problem.ListRuns:       "runs",
+
+	problem.DiscoverEvents:    "events discover",
+	problem.ListSubscriptions: "events list",
+	problem.Unsubscribe:       "events unsubscribe",
+	problem.ListWork:          "autopilot log",
+
+	problem.Serve:        "serve",
+	problem.CheckHome:    "doctor",
+	problem.ShowAudit:    "audit",
+	problem.VerifyAudit:  "audit verify",
+	problem.Restore:      "restore",
+	problem.ListUsers:    "user list",
+	problem.SetSSOSecret: "user sso-secret",
+	problem.ListTokens:   "token list",
+	problem.CreateToken:  "token create",
+	problem.SetWebhook:   "approvals webhook",
+}
+
+// WordRemedy is the terminal's [problem.Wording]: the advice, then the command or the flags that follow it.
+func WordRemedy(r problem.Remedy) string {
+	switch {
+	case r.Action != "":
+		return r.Advice + " with `" + Command(r) + "`"
+	case len(r.Options) > 0:
+		return r.Advice + " with " + Quote(flagsOf(r.Options)...)
+	}
+	return r.Advice
+}
+
+// Describe returns the text of an error, with the command for each of its remedies.
+func Describe(err error) string { return problem.Describe(err, WordRemedy) }
+
+// Command returns the command line that carries out a remedy's action.
+func Command(r problem.Remedy) string {
+	words := append(strings.Fields("toolgate "+commands[r.Action]), r.Args...)
+	if r.Agent != "" {
+		words = append(words, "--agent", r.Agent)
+	}
+	words = append(words, flagsOf(r.Options)...)
+	if r.Action == problem.AddServer {
+		words = append(words, "--", "COMMAND")
+	}
+	return Quote(words...)
+}
+
+func flagsOf(options []problem.Option) (words []string) {
+	for _, option := range options {
+		words = append(words, "--"+strings.ReplaceAll(option.Name, "_", "-"))
+		if option.Value != "" {
+			words = append(words, option.Value)
+		}
+	}
+	return words
+}

@@ -1,0 +1,70 @@
+package accounts
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/toolgate/toolgate/core/approval"
+	"github.com/toolgate/toolgate/core/approval/inbox"
+	"github.com/toolgate/toolgate/core/problem"
+	"github.com/toolgate/toolgate/core/store/audit"
+	"github.com/toolgate/toolgate/core/store/vault"
+)
+
+// SetApprovers names who, besides the administrators, may decide an agent's calls.
+func (b *Directory) SetApprovers(ctx context.Context, by, agent string, names []string) error {
+	names = slices.Clone(names)
+	for i := range names {
+		names[i] = canonical(names[i])
+	}
+	record := audit.Record{Event: audit.ApproversChanged, By: by, Agent: agent, Detail: strings.Join(names, " ")}
+	return b.change(ctx, record, func(tx vault.Tx) error {
+		for _, name := range names {
+			if _, err := find(tx, name); err != nil {
+				return problem.InField("users", err)
+			}
+		}
+		before, err := users.List(tx, "")
+		err = errors.Join(err, appoint(tx, agent, names))
+		for _, a := range before {
+			if slices.Contains(a.Approves, agent) && !slices.Contains(names, a.Name) {
+				a.Approves = slices.DeleteFunc(a.Approves, func(other string) bool { return other == agent })
+				err = errors.Join(err, b.endGrants(tx, by, a.User))
+			}
+		}
+		return err
+	})
+}
+
+// endGrants ends the standing approvals that a user gave and, as they are now, could not give.
+func (b *Directory) endGrants(tx vault.Tx, by string, user User) error {
+	ended := func(g approval.Grant) bool { return g.By == user.Name && !Caller{User: user}.MayApprove(g.Agent) }
+	records, err := inbox.RevokeGrants(tx, ended, by, b.now())
+	if err != nil || records == nil {
+		return err
+	}
+	return b.audit.Append(records...)
+}
+
+// ForgetAgent ends an agent's tokens and approvers, so that a later namesake inherits neither.
+func ForgetAgent(tx vault.Tx, agent string) error {
+	return errors.Join(appoint(tx, agent, nil), deleteWhere(tx, tokens, func(t Token) bool { return t.User == "" && t.Agent == agent }))
+}
+
+func appoint(tx vault.Tx, agent string, names []string) error {
+	all, err := users.List(tx, "")
+	for _, a := range all {
+		switch at, is := slices.BinarySearch(a.Approves, agent); {
+		case is == slices.Contains(names, a.Name):
+			continue
+		case is:
+			a.Approves = slices.Delete(a.Approves, at, at+1)
+		default:
+			a.Approves = slices.Insert(a.Approves, at, agent)
+		}
+		err = errors.Join(err, users.Put(tx, a.Name, a))
+	}
+	return err
+}

@@ -1,0 +1,202 @@
+package accounts
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/store/audit"
+	"github.com/toolgate/toolgate/core/store/config"
+	"github.com/toolgate/toolgate/core/store/secret"
+	"github.com/toolgate/toolgate/core/store/vault"
+)
+
+// ErrNoRole refuses somebody whom the provider knows, but the mapping does not.
+var ErrNoRole = errors.New("your account at the provider gives you no role here: ask an administrator")
+
+// ErrUnverified refuses a newcomer who would be named after an address that may be somebody else's.
+var ErrUnverified = errors.New("the provider has not verified the address that would be your name here: " +
+	"verify it there, or ask an administrator to choose another name_claim under [gateway.sso]")
+
+// ErrRolesOmitted refuses somebody whose role the provider's answer does not tell.
+var ErrRolesOmitted = errors.New("the provider left your groups or roles out of its answer, as Entra ID does above 200 groups, so your role here is not known and nothing was changed: " +
+	`ask an administrator to have it send only the groups that are assigned to this application, or to use app roles with role_claim = "roles" under [gateway.sso]`)
+
+// SSOTokenLifetime is how long a provider's user keeps the use of their tokens after a
+// sign-in. The gateway does not hear when the provider ends an account.
+const SSOTokenLifetime = 7 * 24 * time.Hour
+
+// ends is when one of the account's credentials stops working, as things stand.
+func (a account) ends(t Token) time.Time {
+	if limit := a.Vouched.Add(SSOTokenLifetime); a.SignIn == BySSO && (t.Expires.IsZero() || limit.Before(t.Expires)) {
+		return limit
+	}
+	return t.Expires
+}
+
+// subject is who a user is to a provider. A name is only a label: people can
+// often choose theirs, so it never leads to an account.
+type subject struct {
+	Issuer string `json:"issuer"`
+	ID     string `json:"id"`
+}
+
+const (
+	ssoSecrets   vault.Table[secret.Text] = "sso"
+	ssoSecretKey string                   = "client_secret"
+)
+
+// SetSSOSecret seals the gateway's client secret. An empty one makes it a public client.
+func (b *Directory) SetSSOSecret(ctx context.Context, by string, value secret.Text) error {
+	return b.change(ctx, audit.Record{Event: audit.SSOSecretChanged, By: by}, func(tx vault.Tx) error { return ssoSecrets.Put(tx, ssoSecretKey, value) })
+}
+
+// SSOSecret returns what [Directory.SetSSOSecret] was given.
+func (b *Directory) SSOSecret(ctx context.Context) (value secret.Text, err error) {
+	err = b.vault.View(ctx, func(tx vault.Tx) error {
+		value, _, err = ssoSecrets.Get(tx, ssoSecretKey)
+		return err
+	})
+	return value, err
+}
+
+// SignInSSO takes a provider's verified claims and returns a new session. It
+// makes the user on first sight and sets their role anew each time. A known
+// user who is refused loses their sessions, tokens and standing approvals, unless
+// the provider has left their roles out.
+func (b *Directory) SignInSSO(ctx context.Context, sso config.SSO, claims rawjson.Value, peer string) (session secret.Text, err error) {
+	id, _ := claims.Get("sub").Text()
+	if id == "" {
+		return session, errors.New("the provider did not say who signed in")
+	}
+	who, role := subject{sso.Issuer, id}, roleOf(sso, claims)
+	var refusal error
+	err = b.vault.Update(ctx, func(tx vault.Tx) error {
+		all, err := users.List(tx, "")
+		if err != nil {
+			return err
+		}
+		var a account
+		if i := slices.IndexFunc(all, func(a account) bool { return a.Subject == who }); i >= 0 {
+			a = all[i]
+		}
+		leftOut := rolesLeftOut(sso, claims)
+		switch {
+		case leftOut:
+			refusal = ErrRolesOmitted
+		case role == 0:
+			refusal = ErrNoRole
+		case a.Name == "" && unverified(claims, sso.NameClaim):
+			refusal = ErrUnverified
+		case a.Name == "":
+			a = account{Subject: who, User: User{Name: nameOf(sso, claims), Role: role, SignIn: BySSO, Created: b.now()}}
+			err = b.enrol(tx, a, sso)
+		case a.Role != role:
+			if refusal = b.assign(tx, "", a, role); refusal == nil {
+				err = b.audit.Append(audit.Record{Event: audit.RoleChanged, Auth: string(BySSO), Detail: a.Name + " " + role.String()})
+			}
+		}
+		if refusal != nil && a.Name != "" && !leftOut {
+			err = b.lockOut(tx, "", a.Name)
+		}
+		switch {
+		case err != nil:
+		case refusal != nil:
+			err = b.audit.Append(audit.Record{Event: audit.UserRefused, Auth: string(BySSO), Host: peer, Detail: a.Name})
+		default:
+			a.Role, a.Vouched = role, b.now()
+			if err = users.Put(tx, a.Name, a); err == nil {
+				session, err = b.openSession(tx, a, peer)
+			}
+		}
+		return err
+	})
+	return session, errors.Join(refusal, err)
+}
+
+func (b *Directory) enrol(tx vault.Tx, a account, sso config.SSO) error {
+	if a.Name == "" {
+		return fmt.Errorf("the provider's claim %q is missing or is no name: an administrator must check scopes and name_claim under [gateway.sso]", sso.NameClaim)
+	}
+	if slices.Contains(users.Keys(tx, a.Name), a.Name) {
+		return fmt.Errorf("another account is already called %s: an administrator must remove it before you can sign in this way", a.Name)
+	}
+	if err := users.Put(tx, a.Name, a); err != nil {
+		return err
+	}
+	return b.audit.Append(added("", a))
+}
+
+func nameOf(sso config.SSO, claims rawjson.Value) string {
+	if values := claim(claims, sso.NameClaim); len(values) == 1 && checkName(canonical(values[0])) == nil {
+		return canonical(values[0])
+	}
+	return ""
+}
+
+// roleOf returns the highest role that the claims give.
+func roleOf(sso config.SSO, claims rawjson.Value) Role {
+	held := []string{"*"}
+	if !unverified(claims, sso.RoleClaim) {
+		held = append(held, claim(claims, sso.RoleClaim)...)
+	}
+	matches := func(listed []string) bool {
+		return slices.ContainsFunc(listed, func(value string) bool { return slices.Contains(held, value) })
+	}
+	switch {
+	case matches(sso.Admins):
+		return Admin
+	case matches(sso.Managers):
+		return Manager
+	case matches(sso.Members):
+		return Member
+	}
+	return 0
+}
+
+// rolesLeftOut reports whether a role depends on a claim that the provider has,
+// but did not send. OpenID Connect lists such claims in _claim_names, and Entra ID
+// may also send hasgroups.
+func rolesLeftOut(sso config.SSO, claims rawjson.Value) bool {
+	outer, _, _ := strings.Cut(sso.RoleClaim, ".")
+	elsewhere := claims.Get("_claim_names", sso.RoleClaim) != nil || claims.Get("_claim_names", outer) != nil ||
+		sso.RoleClaim == "groups" && (claims.Get("hasgroups").IsTrue() || claims.Get("hasgroups").Is("true"))
+	needed := slices.ContainsFunc(slices.Concat(sso.Admins, sso.Managers, sso.Members), func(value string) bool { return value != "*" })
+	return elsewhere && needed && len(claim(claims, sso.RoleClaim)) == 0
+}
+
+// unverified reports whether a claim holds an address or a phone number that the
+// provider does not vouch for. At many providers anybody can type any. Another
+// claim counts if it repeats one that the provider says it has not verified.
+func unverified(claims rawjson.Value, name string) bool {
+	values := claim(claims, name)
+	return len(values) > 0 && slices.ContainsFunc([]string{"email", "phone_number"}, func(contact string) bool {
+		text, _ := claims.Get(contact).Text()
+		verified := claims.Get(contact + "_verified")
+		return !verified.IsTrue() && !verified.Is("true") && (name == contact || verified != nil && canonical(text) == canonical(values[0]))
+	})
+}
+
+// claim returns the strings of a claim: itself, its items, or its keys, as ZITADEL gives roles.
+func claim(claims rawjson.Value, name string) (values []string) {
+	value := claims.Get(name) // a name may itself hold dots, as a URL does
+	if outer, inner, nested := strings.Cut(name, "."); value == nil && nested {
+		return claim(claims.Get(outer), inner)
+	}
+	if text, ok := value.Text(); ok {
+		return []string{text}
+	}
+	for _, item := range value.Elements() {
+		if text, ok := item.Text(); ok {
+			values = append(values, text)
+		}
+	}
+	for _, member := range value.Object() {
+		values = append(values, member.Name())
+	}
+	return values
+}

@@ -1,0 +1,184 @@
+package accounts
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/toolgate/toolgate/core/problem"
+	"github.com/toolgate/toolgate/core/store/audit"
+	"github.com/toolgate/toolgate/core/store/secret"
+	"github.com/toolgate/toolgate/core/store/vault"
+)
+
+const maxNameLength = 128
+
+// ErrLastAdmin refuses what would leave the gateway without an administrator.
+var ErrLastAdmin = errors.New("the last administrator cannot be removed or demoted: first make somebody else one")
+
+// SignInMethod is how a user signs in to the dashboard.
+type SignInMethod string
+
+// The ways to sign in. A user with TokenOnly has no password yet.
+const (
+	ByPassword SignInMethod = "password"
+	BySSO      SignInMethod = "sso"
+	TokenOnly  SignInMethod = "token_only"
+)
+
+// User is a person. It holds no secret.
+type User struct {
+	Name   string       `json:"name"`
+	Role   Role         `json:"role"`
+	SignIn SignInMethod `json:"sign_in"`
+	// Approves names the agents whose calls the user may decide without being an administrator.
+	Approves []string  `json:"approves"`
+	Created  time.Time `json:"created"`
+}
+
+type account struct {
+	User
+	Password *passwordHash `json:"password,omitzero"`
+	Subject  subject       `json:"subject,omitzero"`
+	// Vouched is when the provider last signed the user in.
+	Vouched time.Time `json:"vouched,omitzero"`
+}
+
+const users vault.Table[account] = "users"
+
+// canonical is a name as it is stored: phones capitalise, and add a space.
+func canonical(name string) string { return strings.ToLower(strings.TrimSpace(name)) }
+
+// checkName admits ASCII only, so that no name can pass for another.
+func checkName(name string) error {
+	foreign := func(c rune) bool {
+		return (c < 'a' || c > 'z') && (c < '0' || c > '9') && !strings.ContainsRune("._-+@'", c)
+	}
+	if name == "" || len(name) > maxNameLength || strings.ContainsFunc(name, foreign) {
+		return fmt.Errorf("a user's name is 1 to %d ASCII letters, digits and . _ - + @ ', such as an email address", maxNameLength)
+	}
+	return nil
+}
+
+func find(tx vault.Tx, name string) (account, error) {
+	if err := checkName(name); err != nil {
+		return account{}, err
+	}
+	stored, found, err := users.Get(tx, name)
+	if err == nil && !found {
+		err = fmt.Errorf("there is no user %s: `toolgate user list` shows who there is", name)
+	}
+	return stored, err
+}
+
+// Users lists everybody by name.
+func (b *Directory) Users(ctx context.Context) (list []User, err error) {
+	err = b.vault.View(ctx, func(tx vault.Tx) error {
+		stored, err := users.List(tx, "")
+		for _, a := range stored {
+			list = append(list, a.User)
+		}
+		return err
+	})
+	return list, err
+}
+
+// AddUser makes a local user. Without a password, only a token admits them.
+func (b *Directory) AddUser(ctx context.Context, by, name string, role Role, password secret.Text) (User, error) {
+	a, err := b.newAccount(ctx, name, role, password)
+	if err != nil {
+		return User{}, err
+	}
+	return a.User, b.change(ctx, added(by, a), func(tx vault.Tx) error { return insert(tx, a) })
+}
+
+func (b *Directory) newAccount(ctx context.Context, name string, role Role, password secret.Text) (a account, err error) {
+	a.User = User{Name: canonical(name), Role: role, SignIn: TokenOnly, Created: b.now()}
+	if err := checkName(a.Name); err != nil {
+		return a, problem.InField("name", err)
+	}
+	if err := role.check(); err != nil || password.IsZero() {
+		return a, problem.InField("role", err)
+	}
+	a.SignIn = ByPassword
+	a.Password, err = b.hash(ctx, password)
+	return a, err
+}
+
+func added(by string, a account) audit.Record {
+	return audit.Record{Event: audit.UserAdded, By: by, Auth: string(a.SignIn), Detail: a.Name + " " + a.Role.String()}
+}
+
+func insert(tx vault.Tx, a account) error {
+	if slices.Contains(users.Keys(tx, a.Name), a.Name) {
+		return problem.InField("name", fmt.Errorf("there already is a user %s: choose another name, or remove that one", a.Name))
+	}
+	return users.Put(tx, a.Name, a)
+}
+
+// SetRole changes a local user's role, also for their open sessions and tokens.
+func (b *Directory) SetRole(ctx context.Context, by, name string, role Role) error {
+	if err := role.check(); err != nil {
+		return problem.InField("role", err)
+	}
+	name = canonical(name)
+	return b.change(ctx, audit.Record{Event: audit.RoleChanged, By: by, Detail: name + " " + role.String()}, func(tx vault.Tx) error {
+		a, err := find(tx, name)
+		switch {
+		case err != nil:
+			return problem.InField("name", err)
+		case a.SignIn == BySSO:
+			return fmt.Errorf("the role of %s comes from single sign-on: change it at the provider, and remove the user here to end their sessions now", name)
+		}
+		return b.assign(tx, by, a, role)
+	})
+}
+
+func (b *Directory) assign(tx vault.Tx, by string, a account, role Role) error {
+	if role != Admin {
+		if err := keepAnAdmin(tx, a); err != nil {
+			return err
+		}
+	}
+	a.Role = role
+	return errors.Join(users.Put(tx, a.Name, a), b.endGrants(tx, by, a.User))
+}
+
+// RemoveUser drops a user with their sessions, tokens and standing approvals.
+func (b *Directory) RemoveUser(ctx context.Context, by, name string) error {
+	name = canonical(name)
+	return b.change(ctx, audit.Record{Event: audit.UserRemoved, By: by, Detail: name}, func(tx vault.Tx) error {
+		a, err := find(tx, name)
+		if err != nil {
+			return problem.InField("name", err)
+		}
+		if err := keepAnAdmin(tx, a); err != nil {
+			return err
+		}
+		return errors.Join(users.Delete(tx, name), b.lockOut(tx, by, name))
+	})
+}
+
+func (b *Directory) lockOut(tx vault.Tx, by, name string) error {
+	theirs := func(t Token) bool { return t.User == name }
+	return errors.Join(deleteWhere(tx, sessions, theirs), deleteWhere(tx, tokens, theirs), b.endGrants(tx, by, User{Name: name}))
+}
+
+func keepAnAdmin(tx vault.Tx, leaving account) error {
+	if leaving.Role != Admin {
+		return nil
+	}
+	other, err := hasAdmin(tx, leaving.Name)
+	if err == nil && !other {
+		err = ErrLastAdmin
+	}
+	return err
+}
+
+func hasAdmin(tx vault.Tx, besides string) (bool, error) {
+	all, err := users.List(tx, "")
+	return slices.ContainsFunc(all, func(a account) bool { return a.Role == Admin && a.Name != besides }), err
+}

@@ -1,0 +1,115 @@
+package inbox
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/toolgate/toolgate/core/approval"
+	"github.com/toolgate/toolgate/core/store/audit"
+	"github.com/toolgate/toolgate/core/store/vault"
+)
+
+// idLength is short enough to type. An id is a name, not a credential.
+const idLength = 8
+
+// Await returns nil once the call may run: it has spent an approval, or a
+// standing grant covers it. It opens a card, or joins the one that the same call
+// already has, and calls waiting once for each card that it waits on. That is a
+// second card when another caller spent the first one's approval.
+//
+// When ctx ends it returns context.Cause(ctx) and leaves the card as it is. Any
+// other error is a refusal, worded for the model.
+func (in *Inbox) Await(ctx context.Context, call approval.Call, waiting func(approval.Card)) error {
+	if err := call.Check(); err != nil {
+		return err
+	}
+	question := approval.NewQuestion(call)
+	for {
+		step, err := in.step(ctx, question)
+		switch {
+		case err != nil && ctx.Err() != nil:
+			return context.Cause(ctx)
+		case err != nil:
+			return fmt.Errorf("this call needs a person's approval, but approvals are unavailable: %w", err)
+		case step.Action == approval.Pass || step.Action == approval.Spend:
+			return nil
+		case step.Refusal != nil:
+			return step.Refusal
+		case step.Action == approval.Open:
+			in.notifier.Announce(step.Card.Notice())
+		}
+		if step.Card.ID != question.Joined {
+			question.Joined, step.Card.Arguments = step.Card.ID, question.Card.Arguments
+			waiting(step.Card)
+		}
+		if err := pause(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+// step opens the store for writing only when there is something to write, and
+// then looks again, since another process may have come first.
+func (in *Inbox) step(ctx context.Context, q approval.Question) (approval.Step, error) {
+	seen, err := in.ledger(ctx, q.Card.Agent)
+	if err != nil {
+		return approval.Step{}, err
+	}
+	step := seen.Next(q, in.limits, in.now())
+	if !step.Writes() && (step.Action != approval.Pass || !slices.ContainsFunc(seen.Grants, in.outdated)) {
+		return step, ctx.Err()
+	}
+	err = in.vault.Update(ctx, func(tx vault.Tx) error {
+		return in.edit(tx, q.Card.Agent, func(ledger *approval.Ledger, now time.Time) ([]audit.Record, error) {
+			if err := ctx.Err(); err != nil { // it may have ended while the store was busy
+				return nil, err
+			}
+			revoked := ledger.RevokeFunc(in.outdated, byEditor, now)
+			switch step = ledger.Advance(q, newID(tx), in.limits, now); {
+			case !step.Writes() && revoked == nil:
+				return nil, errUnchanged
+			case step.Action == approval.Open:
+				return revoked, errors.Join(owners.Put(tx, step.Card.ID, q.Card.Agent), arguments.Put(tx, step.Card.ID, string(q.Card.Arguments)))
+			}
+			return revoked, nil
+		})
+	})
+	return step, changed(err)
+}
+
+func newID(tx vault.Tx) string {
+	for {
+		if id := strings.ToLower(rand.Text()[:idLength]); !owners.Has(tx, id) {
+			return id
+		}
+	}
+}
+
+// AwaitDecision returns nil once the card is no longer pending, whoever or whatever settled it.
+func (in *Inbox) AwaitDecision(ctx context.Context, id string) error {
+	var agent string
+	err := in.vault.View(ctx, func(tx vault.Tx) (err error) {
+		agent, _, err = owners.Get(tx, id)
+		return err
+	})
+	if err != nil || agent == "" {
+		return err
+	}
+	for {
+		ledger, err := in.ledger(ctx, agent)
+		if err != nil {
+			return err
+		}
+		if entry := ledger.Find(id); entry == nil || entry.Card.At(in.now()).State != approval.Pending {
+			return nil
+		}
+		if err := pause(ctx); err != nil {
+			return err
+		}
+	}
+}

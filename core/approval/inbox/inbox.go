@@ -1,0 +1,68 @@
+// Package inbox lets a call wait for a person, who may answer from any process
+// that shares the store. No daemon is involved.
+//
+// All that it stores is sealed, under agents' names, fixed words or random ids.
+// A decision is audited before it is committed, so a crash between the two can
+// leave a record without a decision, but never the reverse.
+package inbox
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/toolgate/toolgate/core/approval"
+	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/store/vault"
+	"github.com/toolgate/toolgate/ports"
+)
+
+// pollInterval is how often a waiter asks whether the store has changed.
+const pollInterval = 40 * time.Millisecond
+
+// Inbox is safe for concurrent use.
+type Inbox struct {
+	// Stamp, if set, returns a text that changes whenever a program saves an agent's
+	// file. It must not use the store. Set it before the inbox is first used.
+	Stamp func(agent string) string
+
+	vault    *vault.Vault
+	audit    ports.AuditLog
+	notifier ports.Notifier
+	limits   approval.Limits
+	now      func() time.Time
+
+	mu sync.Mutex
+	// watches has one for each agent, which all its waiters share.
+	watches map[string]func(context.Context) (*approval.Ledger, error)
+	// tidied is the key at which the round of the ledgers goes on.
+	tidied string
+}
+
+// New touches nothing until it is used.
+func New(v *vault.Vault, log ports.AuditLog, notifier ports.Notifier, limits approval.Limits, now func() time.Time) *Inbox {
+	return &Inbox{
+		vault: v, audit: log, notifier: notifier, limits: limits, now: now,
+		watches: map[string]func(context.Context) (*approval.Ledger, error){},
+	}
+}
+
+func withArguments(tx vault.Tx, card approval.Card) (approval.Card, error) {
+	text, found, err := arguments.Get(tx, card.ID)
+	if err == nil && !found {
+		err = fmt.Errorf("the arguments of card %s are missing from the store: restore it from a backup", card.ID)
+	}
+	card.Arguments = rawjson.Value(text)
+	return card, err
+}
+
+// pause waits out one poll interval, or returns why ctx ended.
+func pause(ctx context.Context) error {
+	select {
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-time.After(pollInterval):
+		return nil
+	}
+}

@@ -1,0 +1,37 @@
+package inbox
+
+import (
+	"context"
+
+	"github.com/toolgate/toolgate/core/approval"
+	"github.com/toolgate/toolgate/core/store/audit"
+	"github.com/toolgate/toolgate/core/store/vault"
+)
+
+const (
+	webhooks   vault.Table[approval.Webhook] = "approval_webhook"
+	webhookKey string                        = "webhook"
+)
+
+// Webhook returns where notices are posted, which may be nowhere.
+func Webhook(ctx context.Context, v *vault.Vault) (hook approval.Webhook, err error) {
+	err = v.View(ctx, func(tx vault.Tx) error {
+		hook, _, err = webhooks.Get(tx, webhookKey)
+		return err
+	})
+	return hook, err
+}
+
+// SetWebhook replaces the webhook. The zero Webhook removes it.
+func (in *Inbox) SetWebhook(ctx context.Context, hook approval.Webhook, by string) error {
+	record := audit.Record{Event: audit.WebhookChanged, Verdict: "set", Host: hook.Host(), By: by}
+	if hook.URL.IsZero() {
+		record.Verdict = "removed"
+	}
+	return in.vault.Update(ctx, func(tx vault.Tx) error {
+		if err := webhooks.Put(tx, webhookKey, hook); err != nil {
+			return err
+		}
+		return in.audit.Append(record)
+	})
+}

@@ -1,0 +1,18 @@
+package autopilot
+
+import (
+	"testing"
+
+	"github.com/toolgate/toolgate/fixtures/stored"
+)
+
+func TestTheFirstVersionsRecordsOpen(t *testing.T) {
+	stored.Opens(t, rules)
+	stored.Opens(t, responsibilities)
+	stored.Opens(t, tallies)
+	stored.Opens(t, waiting)
+	stored.Opens(t, running)
+	stored.Opens(t, items)
+	stored.Opens(t, endings)
+	stored.Opens(t, counters)
+}

@@ -1,0 +1,68 @@
+package toolloop
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/toolgate/toolgate/core/agent"
+	"github.com/toolgate/toolgate/core/server/address"
+	"github.com/toolgate/toolgate/core/store/audit"
+	"github.com/toolgate/toolgate/core/store/secret"
+	"github.com/toolgate/toolgate/core/store/vault"
+	"github.com/toolgate/toolgate/ports"
+)
+
+// modelKey goes only to the origin that it was given for.
+type modelKey struct {
+	Key    secret.Text `json:"key"`
+	Origin string      `json:"origin"`
+}
+
+const modelKeys vault.Table[modelKey] = "model_keys"
+
+// SetKey seals the key of the endpoint that the agent's file names now.
+func SetKey(ctx context.Context, v *vault.Vault, log ports.AuditLog, owner *agent.Agent, key secret.Text, by string) error {
+	if text := key.Reveal(); text == "" || strings.ContainsFunc(text, func(c rune) bool { return c <= ' ' || c > '~' }) {
+		return errors.New("a key is one word of ASCII: copy it again, with nothing around it")
+	}
+	url, err := address.Parse(owner.Run.OpenAI.BaseURL.Reveal())
+	if err != nil {
+		return fmt.Errorf("first name the key's endpoint: base_url under [openai] in the agent.toml of %s", owner.Name)
+	}
+	err = v.Update(ctx, func(tx vault.Tx) error { return modelKeys.Put(tx, owner.Name, modelKey{key, address.Origin(url)}) })
+	if err != nil {
+		return err
+	}
+	return log.Append(audit.Record{Event: audit.ModelKeySet, Agent: owner.Name, Host: url.Host, By: by})
+}
+
+// RemoveKey drops an agent's key, if it has one.
+func RemoveKey(ctx context.Context, v *vault.Vault, log ports.AuditLog, name, by string) error {
+	if err := v.Update(ctx, func(tx vault.Tx) error { return modelKeys.Delete(tx, name) }); err != nil {
+		return err
+	}
+	return log.Append(audit.Record{Event: audit.ModelKeyRemoved, Agent: name, By: by})
+}
+
+// ForgetAgent keeps a later agent of the same name from inheriting the key.
+func ForgetAgent(tx vault.Tx, name string) error { return modelKeys.Delete(tx, name) }
+
+// loadKey returns an empty key if none is stored, as for local inference.
+func loadKey(ctx context.Context, v *vault.Vault, owner *agent.Agent) (key secret.Text, err error) {
+	url, err := address.Parse(owner.Run.OpenAI.BaseURL.Reveal())
+	if err != nil {
+		return key, err
+	}
+	err = v.View(ctx, func(tx vault.Tx) error {
+		stored, found, err := modelKeys.Get(tx, owner.Name)
+		if found && err == nil && stored.Origin != address.Origin(url) {
+			return fmt.Errorf("the stored key is for %s, and base_url now names %s: use `toolgate model-key set` or `toolgate model-key remove`",
+				stored.Origin, address.Origin(url))
+		}
+		key = stored.Key
+		return err
+	})
+	return key, err
+}

@@ -1,0 +1,122 @@
+package toolloop
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/toolgate/toolgate/core/agent"
+	"github.com/toolgate/toolgate/core/mcp"
+	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
+	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/ports"
+)
+
+// parrot is a server whose tools answer with their name and arguments.
+type parrot []string
+
+func (p parrot) Call(_ context.Context, request jsonrpc.Message) jsonrpc.Message {
+	if request.Method == mcp.CallTool {
+		block := map[string]string{"type": "text", "text": textOf(request.Body.Get("name")) + " " + string(request.Body.Get("arguments"))}
+		return jsonrpc.NewResult(request.ID, rawjson.Object{}.With("content", rawjson.Array(rawjson.Encode(block))))
+	}
+	var tools []rawjson.Value
+	for _, name := range p {
+		tools = append(tools, rawjson.Encode(map[string]string{"name": name}))
+	}
+	return jsonrpc.NewResult(request.ID, rawjson.Object{}.With("tools", rawjson.Array(tools...)))
+}
+
+func (parrot) Close()         {}
+func (parrot) UseToolSearch() {}
+
+// searchable lists only a search once it is told to.
+type searchable struct{ parrot }
+
+func (s *searchable) UseToolSearch() { s.parrot = parrot{"search_tools", "call_tool"} }
+
+func TestTooManyOrRefusedToolsGiveWayToTheSearch(t *testing.T) {
+	for _, tt := range []struct {
+		tools, accepted int
+		offered         string
+	}{{128, 128, "[128] <nil>"}, {129, 128, "[2] <nil>"}, {5, 4, "[5 2] <nil>"}, {5, 0, "[5 2] the tools were refused"}} {
+		var output strings.Builder
+		run := job(nil, &output)
+		run.Open = func(func(string, error)) ports.ToolSession { return &searchable{make(parrot, tt.tools)} }
+		var offered []int
+		err := converse(t.Context(), run, func(_ context.Context, request rawjson.Value) (rawjson.Value, error) {
+			if offered = append(offered, len(request.Get("tools").Elements())); offered[len(offered)-1] > tt.accepted {
+				return nil, ports.ErrToolsRefused
+			}
+			return completion(`{"content":"done"}`), nil
+		})
+		if got := fmt.Sprint(offered, err); got != tt.offered || strings.Contains(output.String(), "gets a search") != (tt.tools > tt.accepted) {
+			t.Errorf("%+v: got %s, and printed %q", tt, got, &output)
+		}
+	}
+}
+
+func job(tools parrot, output *strings.Builder) ports.Job {
+	return ports.Job{
+		Agent: &agent.Agent{Run: agent.Run{OpenAI: agent.OpenAI{MaxTurns: 3}}}, Servers: []string{"down", "s"}, Stdout: output, Stderr: output,
+		Open: func(missing func(string, error)) ports.ToolSession {
+			missing("down", errors.New("it is down"))
+			return tools
+		},
+	}
+}
+
+func completion(message string) rawjson.Value {
+	return rawjson.Value(`{"choices":[{"message":` + message + `}]}`)
+}
+
+func TestEveryToolIsOfferedWithASchemaThatAPIsTakeAndCanBeCalled(t *testing.T) {
+	tools := parrot{"s__one", "s__two"}
+	var output strings.Builder
+	var called parrot
+	err := converse(t.Context(), job(tools, &output), func(_ context.Context, request rawjson.Value) (rawjson.Value, error) {
+		if messages := request.Get("messages").Elements(); len(messages) > 2 {
+			for _, result := range messages[3:] {
+				called = append(called, strings.TrimSuffix(textOf(result.Get("content")), ` {"n":1}`))
+			}
+			return completion(`{"content":[{"type":"text","text":"all done"}]}`), nil
+		}
+		var calls []string
+		for _, tool := range request.Get("tools").Elements() {
+			name := textOf(tool.Get("function", "name"))
+			if !tool.Get("function", "parameters", "properties").IsObject() {
+				t.Errorf("an API would refuse %s", tool)
+			}
+			calls = append(calls, fmt.Sprintf(`{"function":{"name":%q,"arguments":{"n":1}}}`, name))
+		}
+		return completion(`{"tool_calls":[` + strings.Join(calls, ",") + `]}`), nil
+	})
+	if diff := cmp.Diff(tools, called); err != nil || diff != "" {
+		t.Errorf("%v (-want +got):\n%s", err, diff)
+	}
+	if text := output.String(); !strings.HasPrefix(text, "The tools of down are missing: it is down\n") || !strings.HasSuffix(text, "all done\n") {
+		t.Errorf("printed %q", text)
+	}
+}
+
+func TestHowAConversationEnds(t *testing.T) {
+	call, done := completion(`{"tool_calls":[{"id":"1","function":{"name":"s__t","arguments":""}}]}`), completion(`{"content":"done"}`)
+	for want, answers := range map[string][]rawjson.Value{
+		"<nil>":              {call, call, done},
+		"after 3 turns":      {call, call, call},
+		"cut the model's":    {rawjson.Value(`{"choices":[{"finish_reason":"length","message":{"content":"half"}}]}`)},
+		"no chat completion": {rawjson.Value(`{"choices":[]}`)},
+	} {
+		err := converse(t.Context(), job(parrot{"t"}, new(strings.Builder)), func(context.Context, rawjson.Value) (next rawjson.Value, _ error) {
+			next, answers = answers[0], answers[1:]
+			return next, nil
+		})
+		if !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+}

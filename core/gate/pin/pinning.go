@@ -1,0 +1,91 @@
+// Package pin keeps servers' pins and last listings in the vault, and lets a
+// person review what has changed. Package pin has the rules.
+package pin
+
+import (
+	"errors"
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/store/audit"
+	"github.com/toolgate/toolgate/core/store/vault"
+	"github.com/toolgate/toolgate/ports"
+)
+
+// Each table has one record a server, under its key. Only the first is read on
+// the gate's path.
+const (
+	sets        vault.Table[Set]     = "pins"
+	definitions vault.Table[texts]   = "pin_definitions"
+	listings    vault.Table[listing] = "listings"
+)
+
+// texts holds whole definitions in canonical form.
+type texts map[Digest]string
+
+// Pins notices changed tools and keeps what people decided. It is safe for concurrent use.
+type Pins struct {
+	vault *vault.Vault
+	audit ports.AuditLog
+	now   func() time.Time
+
+	mu      sync.Mutex
+	servers map[server.ID]*observer
+}
+
+// NewPins touches nothing until it is used.
+func NewPins(v *vault.Vault, log ports.AuditLog, now func() time.Time) *Pins {
+	return &Pins{vault: v, audit: log, now: now, servers: map[server.ID]*observer{}}
+}
+
+// LoadPins reads a server's pins. It suits [vault.Watch].
+func LoadPins(tx vault.Tx, id server.ID) (Set, error) {
+	set, _, err := sets.Get(tx, id.Key())
+	return set, err
+}
+
+// HasPins reports whether anything is pinned for a server, or for any of an agent's if id.Name is empty.
+func HasPins(tx vault.Tx, id server.ID) bool { return len(keysOf(tx, id)) > 0 }
+
+// ForgetPins drops the pins and listing of a server, or of all an agent's servers if
+// id.Name is empty.
+func ForgetPins(tx vault.Tx, id server.ID) error {
+	for _, key := range keysOf(tx, id) {
+		if err := errors.Join(sets.Delete(tx, key), definitions.Delete(tx, key), listings.Delete(tx, key)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// keysOf takes an empty name for all the agent's servers.
+func keysOf(tx vault.Tx, id server.ID) []string {
+	if id.Name == "" {
+		return sets.Keys(tx, id.Key())
+	}
+	return []string{id.Key()}
+}
+
+// save stores a set with the definitions that it refers to, old or among added.
+// The audit comes last, so that its failure undoes the rest.
+func (k *Pins) save(tx vault.Tx, id server.ID, set Set, added texts, records []audit.Record) error {
+	stored, _, err := definitions.Get(tx, id.Key())
+	if err != nil {
+		return err
+	}
+	kept, referenced := texts{}, set.Referenced()
+	maps.Copy(kept, stored)
+	maps.Copy(kept, added)
+	maps.DeleteFunc(kept, func(digest Digest, _ string) bool { return !referenced[digest] })
+	if !maps.Equal(kept, stored) {
+		if err := definitions.Put(tx, id.Key(), kept); err != nil {
+			return err
+		}
+	}
+	if err := sets.Put(tx, id.Key(), set); err != nil || len(records) == 0 {
+		return err
+	}
+	return k.audit.Append(records...)
+}

@@ -1,0 +1,13 @@
+package pin
+
+import (
+	"testing"
+
+	"github.com/toolgate/toolgate/fixtures/stored"
+)
+
+func TestTheFirstVersionsRecordsOpen(t *testing.T) {
+	stored.Opens(t, sets)
+	stored.Opens(t, definitions)
+	stored.Opens(t, listings)
+}

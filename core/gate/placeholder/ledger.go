@@ -1,0 +1,117 @@
+// Package placeholder remembers what redaction hid from an agent, so that a
+// value can be put back into a later call, also by another process.
+//
+// Values are sealed, belong to one agent and expire. Toolgate's own credentials
+// are never stored and never restored. Wherever a value is missing or in doubt,
+// the call is refused: a placeholder never turns into the wrong value, and never
+// goes on as if it were the value.
+package placeholder
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"sync"
+	"time"
+
+	"github.com/toolgate/toolgate/core/gate/redact"
+	"github.com/toolgate/toolgate/core/store/secret"
+	"github.com/toolgate/toolgate/core/store/vault"
+)
+
+// The limits of one agent's ledger. Past them the oldest values give way.
+const (
+	// Lifetime is how long a value is kept. Seeing it again renews it once half
+	// of that has passed.
+	Lifetime = 24 * time.Hour
+	// MaxValues is the most values that are kept.
+	MaxValues = 10_000
+	// MaxBytes is the most that their sizes add up to.
+	MaxBytes = 16 << 20
+	// MaxValueSize is the size of the largest value that is kept.
+	MaxValueSize = 64 << 10
+)
+
+const (
+	// values is keyed by agent and a keyed hash, which hides even the kind.
+	values vault.Table[entry] = "placeholders"
+	// indexes is keyed by agent.
+	indexes vault.Table[index] = "placeholder_index"
+)
+
+// Origin says where a value came from.
+type Origin struct {
+	Agent  string `json:"agent"`
+	Server string `json:"server"`
+	Tool   string `json:"tool,omitzero"` // empty if it was not a tool's result
+	// Kind is set by Restore.
+	Kind redact.Kind `json:"kind,omitzero"`
+}
+
+// String describes the value to a person, without showing it.
+func (o Origin) String() string {
+	if o.Tool == "" {
+		return string(o.Kind) + " from server " + o.Server
+	}
+	return string(o.Kind) + " from " + o.Server + "." + o.Tool
+}
+
+type entry struct {
+	Value   secret.Text `json:"value,omitzero"` // empty if Refusal is set
+	Refusal refusal     `json:"refusal,omitzero"`
+	Origin  Origin      `json:"origin"`
+	Expires time.Time   `json:"expires"`
+}
+
+// Store holds the values behind every agent's placeholders. It is safe for
+// concurrent use.
+type Store struct {
+	vault *vault.Vault
+	now   func() time.Time
+
+	mu      sync.Mutex
+	watched map[string]func(context.Context) (index, error)
+}
+
+// NewStore touches nothing until it is used.
+func NewStore(v *vault.Vault, now func() time.Time) *Store {
+	return &Store{vault: v, now: now, watched: map[string]func(context.Context) (index, error){}}
+}
+
+// Key returns the key for an agent's [redact.Options].
+func (l *Store) Key(ctx context.Context, agent string) ([]byte, error) {
+	return l.vault.DeriveKey(ctx, "placeholders of "+agent)
+}
+
+// Forget removes all of an agent's values, for when the agent is removed.
+func Forget(tx vault.Tx, agent string) error {
+	for _, key := range values.Keys(tx, agent+"/") {
+		if err := values.Delete(tx, key); err != nil {
+			return err
+		}
+	}
+	return indexes.Delete(tx, agent)
+}
+
+// keysOf returns the function that gives a placeholder's key in the store.
+func (l *Store) keysOf(ctx context.Context, agent string) (func(placeholder string) string, error) {
+	key, err := l.vault.DeriveKey(ctx, "placeholder rows of "+agent)
+	mac := hmac.New(sha256.New, key)
+	return func(placeholder string) string {
+		mac.Reset()
+		mac.Write([]byte(placeholder))
+		return agent + "/" + hex.EncodeToString(mac.Sum(nil)[:12])
+	}, err
+}
+
+// credentialsOf knows the credentials of all of an agent's servers. A relay's
+// own Redactor knows one server's, and takes another's for just any token.
+func credentialsOf(tx vault.Tx, agent string) (*redact.Redactor, error) {
+	records, err := vault.Servers.List(tx, agent+"/")
+	var held []secret.Text
+	for _, record := range records {
+		held = append(held, record.Secrets()...)
+	}
+	return redact.New(redact.Options{Credentials: held}), err
+}

@@ -1,0 +1,145 @@
+// Package problem is the error that people read: what failed, a code, and the
+// remedies as data. It names no command, flag or page. Each interface words the
+// remedies its own way, through [Describe] or [Remedies].
+package problem
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+)
+
+// Code is the kind of a problem, for programs and metrics.
+type Code string
+
+// The codes.
+const (
+	Invalid      Code = "invalid"       // an input or a setting is wrong
+	NotFound     Code = "not_found"     // what was named does not exist
+	Conflict     Code = "conflict"      // something else is in the way, or has changed meanwhile
+	Denied       Code = "denied"        // a rule, a guard or a person does not allow it
+	SignInNeeded Code = "sign_in"       // a server has no usable credentials
+	ReviewNeeded Code = "review_needed" // a person must look at it first
+	Unavailable  Code = "unavailable"   // a server, a program or the store does not work now
+)
+
+// Problem is an error with its remedies.
+type Problem struct {
+	Code Code
+	// Err says what failed.
+	Err error
+	// Field names the parameter that is at fault, if one is.
+	Field string
+	// Remedies are alternatives: any one of them may mend the problem.
+	Remedies []Remedy
+}
+
+// New returns a problem whose message is formatted as by [fmt.Errorf].
+func New(code Code, format string, args ...any) *Problem {
+	return &Problem{Code: code, Err: fmt.Errorf(format, args...)}
+}
+
+// With returns a copy of the problem that also has these remedies.
+func (p *Problem) With(remedies ...Remedy) *Problem {
+	with := *p
+	with.Remedies = append(p.Remedies[:len(p.Remedies):len(p.Remedies)], remedies...)
+	return &with
+}
+
+// Error says what failed, and gives each remedy's advice.
+func (p *Problem) Error() string { return p.Err.Error() + advise(p.Remedies, nil) }
+
+// Unwrap returns what failed.
+func (p *Problem) Unwrap() error { return p.Err }
+
+// InField returns err as the fault of the named parameter, with the same text. Nil stays nil.
+func InField(name string, err error) error {
+	if err == nil {
+		return nil
+	}
+	code := CodeOf(err)
+	if code == "" {
+		code = Invalid
+	}
+	return &Problem{Code: code, Err: err, Field: name}
+}
+
+// CodeOf returns the code of the outermost problem in err, or "" if there is none.
+func CodeOf(err error) Code {
+	if p, ok := errors.AsType[*Problem](err); ok {
+		return p.Code
+	}
+	return ""
+}
+
+// FieldOf returns the parameter that caused err, or "".
+func FieldOf(err error) string {
+	for _, p := range problems(err) {
+		if p.Field != "" {
+			return p.Field
+		}
+	}
+	return ""
+}
+
+// Remedies returns the remedies of every problem in err.
+func Remedies(err error) (remedies []Remedy) {
+	for _, p := range problems(err) {
+		remedies = append(remedies, p.Remedies...)
+	}
+	return remedies
+}
+
+// Wording is how one interface words a remedy. A nil Wording gives the advice alone.
+type Wording func(Remedy) string
+
+// Describe returns the text of err with each remedy in the given wording,
+// however deeply its problem is wrapped or joined.
+func Describe(err error, wording Wording) string {
+	if p, ok := err.(*Problem); ok { //nolint:errorlint // the recursion below unwraps
+		return Describe(p.Err, wording) + advise(p.Remedies, wording)
+	}
+	var described strings.Builder
+	rest := err.Error()
+	for _, cause := range causes(err) {
+		if before, after, found := strings.Cut(rest, cause.Error()); found {
+			described.WriteString(before + Describe(cause, wording))
+			rest = after
+		}
+	}
+	return described.String() + rest
+}
+
+func advise(remedies []Remedy, wording Wording) string {
+	var text strings.Builder
+	separator := ": "
+	for _, remedy := range remedies {
+		if wording != nil {
+			remedy.Advice = wording(remedy)
+		}
+		text.WriteString(separator + remedy.Advice)
+		separator = ", or "
+	}
+	return text.String()
+}
+
+// problems returns the problems in err, outermost first.
+func problems(err error) (found []*Problem) {
+	if p, ok := err.(*Problem); ok { //nolint:errorlint // the recursion below unwraps
+		found = append(found, p)
+	}
+	for _, cause := range causes(err) {
+		found = append(found, problems(cause)...)
+	}
+	return found
+}
+
+func causes(err error) []error {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		return joined.Unwrap()
+	}
+	if cause := errors.Unwrap(err); cause != nil {
+		return []error{cause}
+	}
+	return nil
+}

@@ -1,0 +1,87 @@
+package install
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/toolgate/toolgate/ports"
+)
+
+// callTime is what an approved call has left to run in.
+const callTime = 10 * time.Minute
+
+// Changes reports whether applying steps would change the file, or why it would fail.
+func (s *Setup) Changes(ctx context.Context, steps []SetupStep) (bool, error) {
+	entries, err := s.entries(steps)
+	if err != nil {
+		return false, err
+	}
+	return s.File.WouldChange(ctx, entries)
+}
+
+// Apply stores the servers that [Setup.Try] has passed, and then writes the file.
+// It returns the keys of the entries whose secrets are also elsewhere in it.
+func (s *Setup) Apply(ctx context.Context, steps []SetupStep, by string) (exposed []string, err error) {
+	for i := range steps {
+		if step := &steps[i]; step.Action == TakeOver && !step.repeats() {
+			if err := s.store(ctx, step, by); err != nil {
+				return nil, fmt.Errorf("store %s: %w\nThe client's config is as it was", step.Key, err)
+			}
+		}
+	}
+	entries, err := s.entries(steps)
+	if err == nil {
+		err = s.File.Write(ctx, entries)
+	}
+	if err != nil {
+		return nil, err
+	}
+	text, err := s.File.Read(ctx)
+	for _, entry := range entries {
+		for _, found := range entry.Secrets {
+			if bytes.Contains(text, []byte(found.Reveal())) && !slices.Contains(exposed, entry.Name) {
+				exposed = append(exposed, entry.Name)
+			}
+		}
+	}
+	return exposed, err
+}
+
+func (s *Setup) store(ctx context.Context, step *SetupStep, by string) (err error) {
+	var installed Result
+	if step.Stored != nil {
+		installed.Record = *step.Stored
+	} else if installed, err = s.Importer.Installs.Install(ctx, step.Spec, Options{By: by, NoProbe: true, Offer: step.Probe}); err != nil {
+		return err
+	}
+	if installed.Record.Usable() != nil {
+		step.Unconnected = s.Importer.Connect(ctx, step.ImportItem, &installed.Record) != nil
+	}
+	if installed.Record.Command != nil { // it may have run without Toolgate since its home was made
+		step.DataNotes, err = s.Importer.Installs.Homes.Import(ctx, installed.Record)
+	}
+	return err
+}
+
+func (s *Setup) entries(steps []SetupStep) (entries []ports.EntryChange, err error) {
+	for _, step := range steps {
+		entry := ports.EntryChange{
+			Name: step.Key, Drop: step.Action == DropEntry, Path: step.Path, Was: step.Entry, Secrets: secretsOf(step), Timeout: s.ApprovalTTL + callTime,
+		}
+		switch step.Action {
+		case LeaveAlone:
+			continue
+		case TakeOver, AddEntry, KeepEntry:
+			start, err := s.Importer.Installs.EntryOf(step.Spec.ID, step.Command != nil || step.Stored != nil && step.Stored.Command != nil)
+			if err != nil {
+				return nil, err
+			}
+			entry.ClientEntry = start.ClientEntry
+		}
+		entries = append(entries, entry)
+	}
+	return entries, nil
+}

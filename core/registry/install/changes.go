@@ -1,0 +1,85 @@
+package install
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/toolgate/toolgate/core/agent"
+	"github.com/toolgate/toolgate/core/gate"
+	"github.com/toolgate/toolgate/core/gate/injection"
+	"github.com/toolgate/toolgate/core/gate/pin"
+	"github.com/toolgate/toolgate/core/gate/redact"
+	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/server"
+)
+
+// ChangeKind says what becomes of a tool.
+type ChangeKind string
+
+// The kinds of change.
+const (
+	ToolAdded   ChangeKind = "added"
+	ToolRemoved ChangeKind = "removed"
+	ToolChanged ChangeKind = "changed"
+)
+
+// ToolChange is how an upgrade changes one tool.
+type ToolChange struct {
+	Tool string     `json:"tool"`
+	Kind ChangeKind `json:"kind"`
+	// Before and After are zero where the tool is not listed.
+	Before      gate.Explanation `json:"before,omitzero"`
+	After       gate.Explanation `json:"after,omitzero"`
+	Differences []pin.Difference `json:"differences,omitempty"`
+	// NeedsReview is set if the upgrade will not accept the new definition: the
+	// injection scan has Reasons, or an earlier change still awaits review.
+	NeedsReview bool               `json:"needs_review,omitzero"`
+	Reasons     []injection.Reason `json:"reasons,omitempty"`
+}
+
+// compareTools plays the upgrade through on a copy of the pins, so that it shows
+// the verdicts that the gate will give.
+func compareTools(record server.Record, owner, amended *agent.Agent, old pin.Listing, tools []rawjson.Object) (changes []ToolChange) {
+	before := map[string]gate.Explanation{}
+	texts := map[string]rawjson.Value{}
+	for i, e := range (gate.Explainer{Agent: owner, Server: record.Name, Listing: old}).Tools() {
+		before[e.Tool], texts[e.Tool] = e, pin.ParseDefinition(old.Tools[i]).JSON()
+	}
+	pins := old.Pins
+	pins.Pins = maps.Clone(pins.Pins)
+	secrets := record.Secrets()
+	shown := func(text rawjson.Value) rawjson.Value { return rawjson.Value(redact.Scrub(string(text), secrets)) }
+	for _, tool := range tools {
+		def := pin.ParseDefinition(tool)
+		c := ToolChange{Tool: def.Name, Kind: ToolChanged, Before: before[def.Name], NeedsReview: len(pins.Pins[def.Name].Changes) > 0}
+		if change, made := pins.Observe(def, owner.StrictPinning); made {
+			c.Reasons = change.Scan(def)
+			if c.NeedsReview = c.NeedsReview || change.Flagged(); !c.NeedsReview {
+				pins.Accept(def.Name, change.Stored.Digest)
+			}
+		}
+		c.After = gate.Explainer{Agent: amended, Server: record.Name, Listing: pin.Listing{Tools: []rawjson.Object{tool}, Pins: pins}}.Tools()[0]
+		c.Differences = pin.Diff(shown(texts[def.Name]), shown(def.JSON()))
+		if delete(before, def.Name); !c.Before.Listed {
+			c.Kind = ToolAdded
+		}
+		if len(c.Differences) > 0 || c.Before.Verdict != c.After.Verdict || !slices.Equal(c.Before.Effects, c.After.Effects) {
+			changes = append(changes, c)
+		}
+	}
+	for name, e := range before {
+		changes = append(changes, ToolChange{Tool: name, Kind: ToolRemoved, Before: e})
+	}
+	slices.SortFunc(changes, func(a, b ToolChange) int { return cmp.Compare(a.Tool, b.Tool) })
+	return changes
+}
+
+func findTool(tools []rawjson.Object, name string) rawjson.Object {
+	for _, tool := range tools {
+		if tool.Get("name").Is(name) {
+			return tool
+		}
+	}
+	return nil
+}

@@ -1,0 +1,126 @@
+package install
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/toolgate/toolgate/core/registry"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/server/oauth"
+	"github.com/toolgate/toolgate/core/server/signin"
+	"github.com/toolgate/toolgate/core/store/vault"
+)
+
+// resolveRemote leaves out each header, the token or the URL while it lacks a value.
+func resolveRemote(c registry.Candidate, values registry.Values) (*server.Remote, error) {
+	remote, inputs := *c.Remote, slices.Clone(c.Inputs)
+	var noURL bool
+	for i, input := range inputs {
+		if lacks(input, values) {
+			inputs[i].Required, noURL = false, noURL || uses(remote.URL, input.Name)
+		}
+	}
+	if noURL {
+		remote.URL = registry.Literal("https://unknown.invalid") // only so that the rest is checked
+	}
+	c.Remote, c.Inputs = &remote, inputs
+	record, err := c.Resolve(values)
+	if err != nil || noURL {
+		return &server.Remote{ServerStream: remote.ServerStream}, err
+	}
+	return record.Remote, nil
+}
+
+func uses(t registry.Template, input string) bool {
+	return slices.ContainsFunc(t, func(part registry.Part) bool { return part.Input == input })
+}
+
+// IncompleteSpec returns the plan of a hosted server that was installed without all
+// its values and has not been connected since.
+func (ro *Roster) IncompleteSpec(ctx context.Context, id server.ID) (plan Spec, found bool, err error) {
+	err = ro.Vault.View(ctx, func(tx vault.Tx) error {
+		record, _, err := vault.Servers.Get(tx, id.Key())
+		if err != nil {
+			return err
+		}
+		from, _, err := sources.Get(tx, id.Key())
+		plan, found = from.Plan, record.Remote != nil && record.Updated.Equal(from.Saved) && len(from.Plan.Missing()) > 0
+		return err
+	})
+	return plan, found && err == nil, err
+}
+
+// MissingFor returns the missing inputs whose place a request to connect does not fill.
+func (p Spec) MissingFor(request signin.Request) []registry.Input {
+	remote := p.unfilled(request).Remote
+	return slices.DeleteFunc(p.Missing(), func(input registry.Input) bool {
+		inHeader := slices.ContainsFunc(remote.Headers, func(h registry.Setting) bool { return uses(h.Value, input.Name) })
+		return !inHeader && !uses(remote.URL, input.Name) && !uses(remote.Bearer, input.Name)
+	})
+}
+
+// unfilled returns the candidate without what the request says itself. Nothing
+// that was meant for one server follows a request to another.
+func (p Spec) unfilled(request signin.Request) registry.Candidate {
+	c, remote := p.Candidate, *p.Candidate.Remote
+	c.Remote = &remote
+	if !request.URL.IsZero() {
+		remote.URL = registry.Literal(request.URL.Reveal())
+		if !p.allowsURL(request.URL.Reveal()) {
+			remote = registry.Remote{URL: remote.URL}
+		}
+	}
+	givesCredential := !request.Token.IsZero() || slices.ContainsFunc(request.Headers, server.Header.IsAuthorization)
+	if givesCredential || request.OAuth.ImplySignIn() || request.Auth != "" && request.Auth != server.AuthBearer {
+		remote.Bearer = nil
+	}
+	if givesCredential || request.ResetOAuth || request.Auth == server.AuthBearer || request.Auth == server.AuthNone {
+		remote.SignIn = registry.SignIn{}
+	}
+	remote.Headers = slices.DeleteFunc(slices.Clone(remote.Headers), func(declared registry.Setting) bool {
+		return request.ClearHeaders || slices.ContainsFunc(request.Headers, func(h server.Header) bool { return strings.EqualFold(h.Name, declared.Name) })
+	})
+	return c
+}
+
+// allowsURL reports whether url leads to the declared server. If the declared URL
+// still lacks values, only its origin counts, unless that is open too.
+func (p Spec) allowsURL(url string) bool {
+	if remote, err := resolveRemote(p.Candidate, p.Values); err == nil && !remote.URL.IsZero() {
+		return oauth.SameServer(remote.URL.Reveal(), url)
+	}
+	declared := p.Candidate.Display(p.Values).URL
+	_, rest, absolute := strings.Cut(declared, "://")
+	host, _, _ := strings.Cut(rest, "/")
+	return !absolute && strings.HasPrefix(declared, "{") || strings.Contains(host, "{") || oauth.Origin(declared) == oauth.Origin(url)
+}
+
+// Complete adds the plan's URL, headers, token and OAuth settings to a request that lacks them.
+// If values are still missing, it names their headers instead, and "" for the
+// URL. A missing token is not among them, since the server may offer a sign-in.
+func (p Spec) Complete(request *signin.Request) (lacking []string, err error) {
+	c := p.unfilled(*request)
+	for _, input := range p.Missing() {
+		if uses(c.Remote.URL, input.Name) {
+			lacking = append(lacking, "")
+		}
+		for _, header := range c.Remote.Headers {
+			if uses(header.Value, input.Name) {
+				lacking = append(lacking, header.Name)
+			}
+		}
+	}
+	remote, err := resolveRemote(c, p.Values)
+	if err != nil || lacking != nil {
+		return lacking, err
+	}
+	request.URL, request.Headers = remote.URL, append(remote.Headers, request.Headers...)
+	if !remote.Token.IsZero() {
+		request.Token = remote.Token
+	} else {
+		request.Auth, request.OAuth = cmp.Or(request.Auth, remote.Auth), request.OAuth.Over(remote.OAuth.Settings)
+	}
+	return nil, nil
+}

@@ -1,0 +1,156 @@
+package install
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/toolgate/toolgate/core/registry"
+	"github.com/toolgate/toolgate/core/registry/manifest"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/server/address"
+	"github.com/toolgate/toolgate/core/store/secret"
+)
+
+// The obstacles that a review finds.
+const (
+	Blocked          registry.Reason = "blocked"
+	AlreadyInstalled registry.Reason = "already_installed"
+	Repeated         registry.Reason = "repeated"
+	Refused          registry.Reason = "refused"
+)
+
+// ImportItem is a choice with its name settled and its command scanned. Its Obstacle
+// includes what the review found.
+type ImportItem struct {
+	ImportChoice
+	Spec Spec
+	// Stored is the server itself, if the agent already has it.
+	Stored *server.Record
+	// Others are the ways to the server that were not taken.
+	Others []ImportItem
+}
+
+// Skipped reports whether leaving the item out is what the user would expect.
+func (i ImportItem) Skipped() bool {
+	return slices.Contains([]registry.Reason{manifest.Disabled, manifest.AlreadyGated, AlreadyInstalled, Repeated}, i.Obstacle.Reason)
+}
+
+// Err says why the item cannot be installed as it is.
+func (i ImportItem) Err() error {
+	if !i.Installable() {
+		return errors.New(i.Obstacle.Detail)
+	}
+	_, err := i.Spec.Candidate.Resolve(i.Spec.Values)
+	return err
+}
+
+// Complete reviews an item again with the values that a person has given since, if they differ.
+func (im *Importer) Complete(ctx context.Context, item ImportItem, given registry.Values) (ImportItem, error) {
+	if maps.EqualFunc(given, item.Given, secret.Text.Equal) {
+		return item, nil
+	}
+	again, err := im.Review(ctx, []ImportChoice{{item.Server, given, item.As}})
+	if err != nil {
+		return item, err
+	}
+	return again[0], nil
+}
+
+// UnsetInputs returns the inputs for which the environment has given no value.
+func (i ImportItem) UnsetInputs() []registry.Input {
+	return slices.DeleteFunc(slices.Clone(i.Inputs), func(input registry.Input) bool { return !i.Values[input.Name].IsZero() })
+}
+
+// Review saves, starts and contacts nothing. Of several ways to a server it
+// takes the first that is installed, or else can be.
+func (im *Importer) Review(ctx context.Context, choices []ImportChoice) (items []ImportItem, err error) {
+	r := review{Importer: im}
+	if !im.IgnoreStored {
+		if r.stored, err = im.Installs.Servers(ctx, im.Agent); err != nil {
+			return nil, err
+		}
+	}
+	for _, choice := range choices {
+		r.names = append(r.names, choice.Name)
+	}
+	for _, choice := range choices {
+		var ways []ImportItem
+		for _, way := range waysOf(choice.Server) {
+			way.Alternatives = nil
+			ways = append(ways, r.item(ctx, ImportChoice{way, choice.Given, choice.As}))
+		}
+		at := slices.IndexFunc(ways, func(i ImportItem) bool { return i.Stored != nil })
+		if at < 0 {
+			at = max(0, slices.IndexFunc(ways, ImportItem.Installable))
+		}
+		item := ways[at]
+		if item.Others = slices.Delete(ways, at, at+1); item.Installable() {
+			r.planned = append(r.planned, item)
+		}
+		items = append(items, item)
+	}
+	return items, ctx.Err()
+}
+
+type review struct {
+	*Importer
+	stored []server.Record
+	// names are all those in the file, and planned are the earlier items that can be installed.
+	names   []string
+	planned []ImportItem
+}
+
+func (r review) item(ctx context.Context, choice ImportChoice) ImportItem {
+	values := registry.Values{}
+	maps.Copy(values, choice.Values)
+	maps.Copy(values, choice.Given)
+	maps.DeleteFunc(values, func(name string, _ secret.Text) bool { return !asks(choice.Server, name) })
+	item := ImportItem{ImportChoice: choice}
+	item.Spec = Spec{ID: server.ID{Agent: r.Agent, Name: choice.Name}, Candidate: choice.CandidateFor(values), Values: values}
+	if !item.Installable() {
+		return item
+	}
+	if item.Remote != nil {
+		remote := *item.Remote
+		remote.AllowPrivate, item.Spec.Candidate.Remote = r.AllowPrivate, &remote
+	}
+	record, incomplete := item.Spec.Candidate.Resolve(values)
+	if incomplete == nil {
+		item.Stored = r.find(choice.Name, record)
+	}
+	if item.Stored != nil {
+		item.Spec.ID = item.Stored.ID
+		item.Obstacle = registry.Obstacle{Reason: AlreadyInstalled, Detail: "agent " + r.Agent + " already has it, as " + item.Stored.Name}
+		return item
+	}
+	// A numbered name must not be one that another server of the file is about to ask for.
+	taken := slices.DeleteFunc(slices.Clone(r.names), func(name string) bool { return !numbered(name, choice.Name) })
+	for _, earlier := range r.planned {
+		if taken = append(taken, earlier.Spec.ID.Name); earlier.Name == choice.Name && incomplete == nil && r.repeats(record, earlier) {
+			item.Spec.ID = earlier.Spec.ID
+			item.Obstacle = registry.Obstacle{Reason: Repeated, Detail: "it is the same as an earlier entry of this name"}
+			return item
+		}
+	}
+	plan, err := r.Installs.NewSpec(ctx, Order{
+		Agent: r.Agent, Name: choice.As, Candidate: item.Spec.Candidate, Values: values, Taken: taken, NoEntry: r.NoEntry,
+		Own: choice.FromLocalFile, Limits: r.Limits,
+	})
+	if err == nil && incomplete == nil && record.Remote != nil {
+		err = checkAddress(record.Remote)
+	}
+	if err != nil {
+		item.Obstacle = registry.Obstacle{Reason: Refused, Detail: err.Error()}
+	} else if item.Spec = plan; plan.Scan.Err() != nil {
+		item.Obstacle = registry.Obstacle{Reason: Blocked, Detail: plan.Scan.Err().Error()}
+	}
+	return item
+}
+
+// checkAddress refuses what no connect could reach. An administrator may then allow a private one.
+func checkAddress(remote *server.Remote) error {
+	_, err := address.NewScope(remote.URL.Reveal(), slices.Concat(remote.AllowPrivate, []string{"0.0.0.0/0", "::/0"}))
+	return err
+}

@@ -1,0 +1,240 @@
+package install
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/toolgate/toolgate/core/registry/scan"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/server/profile"
+	"github.com/toolgate/toolgate/core/store/vault"
+	"github.com/toolgate/toolgate/ports"
+)
+
+// packageLocks holds the locks that records name, under their digests. It is
+// apart from the records, which every call reads.
+const packageLocks vault.Table[server.PackageLock] = "package_locks"
+
+// maxInstallTime bounds an install that nobody waits for.
+const maxInstallTime = 30 * time.Minute
+
+// EnsurePackage returns what to start for a local server. If its command names a
+// package that has no lock yet, it makes one and stores it with the server, which
+// does not count as a change to the server.
+//
+// A build may take longer than a start is given. It goes on after ctx has ended,
+// for as long as this process does, so that a later start finds it done.
+func (in *Installer) EnsurePackage(ctx context.Context, record server.Record) (ports.Installation, error) {
+	type result struct {
+		installation ports.Installation
+		err          error
+	}
+	done := make(chan result)
+	go func() {
+		work, cancel := context.WithTimeoutCause(context.WithoutCancel(ctx), maxInstallTime, errors.New("installing it took too long"))
+		defer cancel()
+		installation, err := in.installed(work, record)
+		select {
+		case done <- result{installation, err}:
+		case <-ctx.Done():
+			if err == nil {
+				installation.Release()
+			}
+		}
+	}()
+	select {
+	case r := <-done:
+		return r.installation, r.err
+	case <-ctx.Done():
+		return ports.Installation{}, fmt.Errorf("its package is not installed yet: try again in a few minutes (%w)", context.Cause(ctx))
+	}
+}
+
+func (in *Installer) installed(ctx context.Context, record server.Record) (ports.Installation, error) {
+	if launch, ok := scan.ParseLauncherCommand(record.Command); ok && record.Command.Package.Request != launch.Digest() {
+		record.Command = new(*record.Command)
+		if err := in.lockAtFirstUse(ctx, record, launch); err != nil {
+			return ports.Installation{}, err
+		}
+	}
+	if version, data := record.Command.Package.Version, profile.ForServer(record.Command).Data; isOlder(version, data.Since) {
+		return ports.Installation{}, fmt.Errorf("version %s ignores %s, so it would neither find nor save its data: name %s or later in its command, or run `toolgate upgrade %s@%[3]s`",
+			version, data.Variable, data.Since, record.Name)
+	}
+	return in.open(ctx, record)
+}
+
+func (in *Installer) lockAtFirstUse(ctx context.Context, record server.Record, launch scan.LauncherCommand) error {
+	unlock, err := in.Locks.Lock(ctx, "package/"+record.OwnerID().Key())
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	var stored server.Record
+	if err := in.Vault.View(ctx, func(tx vault.Tx) error {
+		stored = storedLaunch(tx, record)
+		return nil
+	}); err != nil {
+		return err
+	}
+	switch {
+	case stored.Command == nil: // a client gave the command, so there is nowhere to keep a lock
+		return in.pinPackage(ctx, record, "", server.PackageLock{})
+	case stored.Command.Package.Request == launch.Digest(): // another process came first
+		record.Command.Package = stored.Command.Package
+		return nil
+	case in.Packages.FindProgram(record, true) != in.Packages.FindProgram(record, false):
+		// Whichever project a client happens to be in must not supply a stored server's code.
+		return fmt.Errorf("%s may be a program of this project or a package in the registry: add the server again in its project, or with `npx -y` for the package", launch.Package.Name)
+	}
+	if err := in.pinPackage(ctx, record, "", server.PackageLock{}); err != nil || record.Command.Package.Request == "" {
+		return err
+	}
+	return in.Vault.Update(ctx, func(tx vault.Tx) error {
+		if stored = storedLaunch(tx, record); stored.Command == nil || stored.Command.Package.Request == launch.Digest() {
+			return nil
+		}
+		stored.Command.Package = record.Command.Package
+		return errors.Join(saveLock(tx, stored), vault.Servers.Put(tx, stored.Key(), stored))
+	})
+}
+
+// storedLaunch returns the stored server that a record stands for, if that asks its launcher for the same.
+func storedLaunch(tx vault.Tx, record server.Record) server.Record {
+	stored, _, damaged := vault.Servers.Get(tx, record.OwnerID().Key())
+	if damaged != nil || stored.Command == nil || stored.Owner != "" {
+		return server.Record{}
+	}
+	was, wasLaunch := scan.ParseLauncherCommand(stored.Command)
+	if is, isLaunch := scan.ParseLauncherCommand(record.Command); !wasLaunch || !isLaunch || was.Digest() != is.Digest() {
+		return server.Record{}
+	}
+	return stored
+}
+
+// preparePackage settles the package of a server that is being added. The same
+// package as before keeps its version. Unless download is set, the rest is left to the first start.
+func (ro *Roster) preparePackage(ctx context.Context, record server.Record, download bool) error {
+	launch, ok := scan.ParseLauncherCommand(record.Command)
+	if !ok || ro.Packages == nil {
+		return nil
+	}
+	var stored server.Record
+	if err := ro.Vault.View(ctx, func(tx vault.Tx) error {
+		stored = storedLaunch(tx, record)
+		return nil
+	}); err != nil {
+		return err
+	}
+	// A wheel or a folder of wheels may have been built anew under the same version.
+	onDisk := launch.Package.Name == "" || slices.ContainsFunc(launch.Options, func(o scan.Option) bool { return o.Name == "find-links" }) ||
+		slices.ContainsFunc(launch.With, func(spec string) bool { return strings.HasSuffix(spec, ".whl") })
+	existing := ro.Packages.FindProgram(record, true) != ""
+	if stored.Command != nil && stored.Command.Package.Lock != "" && stored.Command.Package.Request == launch.Digest() && !onDisk && !existing {
+		if record.Command.Package = stored.Command.Package; download {
+			return ro.download(ctx, record)
+		}
+	} else if download || existing {
+		return ro.pinPackage(ctx, record, "", server.PackageLock{})
+	}
+	return nil
+}
+
+// pinPackage locks a record's package afresh and installs it, and notes that in the record's command.
+func (ro *Roster) pinPackage(ctx context.Context, record server.Record, version string, earlier server.PackageLock) (err error) {
+	launch, ok := scan.ParseLauncherCommand(record.Command)
+	if record.Command.Package = (server.Package{}); !ok || ro.Packages == nil {
+		return nil
+	}
+	if program := ro.Packages.FindProgram(record, true); program != "" {
+		record.Command.Package = server.Package{Request: launch.Digest(), Program: program}
+		return nil
+	}
+	if record.Command.Package, err = ro.Packages.Resolve(ctx, record, version, earlier); err != nil {
+		return err
+	}
+	return ro.download(ctx, record)
+}
+
+func (ro *Roster) download(ctx context.Context, record server.Record) error {
+	installation, err := ro.open(ctx, record)
+	if err == nil {
+		installation.Release()
+	}
+	return err
+}
+
+func (ro *Roster) open(ctx context.Context, record server.Record) (ports.Installation, error) {
+	return ro.Packages.Open(ctx, record, func() (server.PackageLock, error) { return ro.lockOf(ctx, record) })
+}
+
+func (ro *Roster) lockOf(ctx context.Context, record server.Record) (lock server.PackageLock, err error) {
+	if unsaved := record.Command.Package.Unsaved; unsaved != nil {
+		return *unsaved, nil
+	}
+	err = ro.Vault.View(ctx, func(tx vault.Tx) (err error) {
+		var found bool
+		if lock, found, err = packageLocks.Get(tx, record.Command.Package.Lock); err == nil && !found {
+			err = fmt.Errorf("the lock of %s is no longer stored: try again, or else remove the server and add it again", record.Command.Package.Name)
+		}
+		return err
+	})
+	return lock, err
+}
+
+// saveLock stores the lock of a record that is about to be stored. A record that
+// was read before its first start keeps the lock which that start has made.
+func saveLock(tx vault.Tx, record server.Record) error {
+	if record.Command == nil {
+		return nil
+	}
+	pinned := &record.Command.Package
+	if pinned.Unsaved != nil {
+		return packageLocks.Put(tx, pinned.Lock, *pinned.Unsaved)
+	}
+	if stored := storedLaunch(tx, record); pinned.Request == "" && stored.Command != nil {
+		*pinned = stored.Command.Package
+	}
+	return nil
+}
+
+// SweepPackages deletes the locks and the installed packages that no server uses.
+// Swept gets its error, which fails nothing, and the folders in which it has kept
+// files that a server wrote into its package.
+func (ro *Roster) SweepPackages(ctx context.Context) {
+	if ro.Packages == nil {
+		return
+	}
+	if kept, err := ro.sweepPackages(ctx); ro.OnSwept != nil {
+		ro.OnSwept(kept, err)
+	}
+}
+
+func (ro *Roster) sweepPackages(ctx context.Context) (kept []string, err error) {
+	var records []server.Record
+	var unused []string
+	find := func(tx vault.Tx) (err error) {
+		records, err = vault.Servers.List(tx, "")
+		unused = slices.DeleteFunc(packageLocks.Keys(tx, ""), func(lock string) bool {
+			return slices.ContainsFunc(records, func(r server.Record) bool { return r.Command != nil && r.Command.Package.Lock == lock })
+		})
+		return err
+	}
+	if err = ro.Vault.View(ctx, find); err == nil && len(unused) > 0 {
+		err = ro.Vault.Update(ctx, func(tx vault.Tx) error {
+			err := find(tx)
+			for _, lock := range unused {
+				err = errors.Join(err, packageLocks.Delete(tx, lock))
+			}
+			return err
+		})
+	}
+	if err != nil {
+		return nil, err
+	}
+	return ro.Packages.RemoveUnused(records, unused)
+}

@@ -1,0 +1,119 @@
+package install_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/toolgate/toolgate/core/agent"
+	"github.com/toolgate/toolgate/core/registry/install"
+	"github.com/toolgate/toolgate/core/registry/scan"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/ports"
+)
+
+// fakePackages is a machine that has nothing installed, with a registry whose latest version rises at each look.
+type fakePackages struct {
+	latest atomic.Int32
+	// building, if set, runs in place of an install.
+	building func(context.Context)
+	released chan string
+	dropped  []string
+}
+
+func withPackages(t *testing.T) (*world, *fakePackages) {
+	w, packages := newWorld(t), &fakePackages{released: make(chan string, 16)}
+	w.Packages = packages
+	return w, packages
+}
+
+func (*fakePackages) FindProgram(server.Record, bool) string { return "" }
+
+func (p *fakePackages) Resolve(_ context.Context, record server.Record, version string, _ server.PackageLock) (server.Package, error) {
+	launch, _ := scan.ParseLauncherCommand(record.Command)
+	if version == "" {
+		version = fmt.Sprint(p.latest.Add(1), ".0.0")
+	}
+	return server.Package{Request: launch.Digest(), Name: "a", Version: version, Lock: version, Unsaved: &server.PackageLock{Text: "lock of " + version}}, nil
+}
+
+func (p *fakePackages) Versions(context.Context, server.Record, server.PackageLock) ([]string, error) {
+	return []string{fmt.Sprint(p.latest.Add(1), ".0.0"), "0.1.0"}, nil
+}
+
+func (p *fakePackages) Open(ctx context.Context, record server.Record, lock func() (server.PackageLock, error)) (ports.Installation, error) {
+	if p.building != nil {
+		p.building(ctx)
+	}
+	locked, err := lock()
+	return ports.Installation{Command: record.Command, Code: []string{locked.Text}, Release: func() { p.released <- locked.Text }}, errors.Join(err, ctx.Err())
+}
+
+func (p *fakePackages) RemoveUnused(_ []server.Record, dropped []string) ([]string, error) {
+	p.dropped = append(p.dropped, dropped...)
+	return nil, nil
+}
+
+func (w *world) addUnprobed(line string) server.Record {
+	w.t.Helper()
+	record, _, err := w.Add(w.t.Context(), server.ID{Agent: agent.Default, Name: "tool"}, server.NewCommand(strings.Fields(line)), nil)
+	w.must(err)
+	return record
+}
+
+func TestTheFirstStartStoresALockAndIsNoChangeToTheServer(t *testing.T) {
+	w, _ := withPackages(t)
+	record := w.addUnprobed("npx -y a")
+	w.now = w.now.AddDate(0, 0, 1)
+	for range 2 { // as two relays that read the record before either started it
+		ready, err := w.EnsurePackage(t.Context(), record)
+		if w.must(err); ready.Code[0] != "lock of 1.0.0" {
+			t.Errorf("got the %s", ready.Code[0])
+		}
+	}
+	if stored := w.servers()[0]; stored.Command.Package.Version != "1.0.0" || !stored.Updated.Equal(record.Updated) {
+		t.Errorf("stored %+v at %v", stored.Command.Package, stored.Updated)
+	}
+}
+
+func TestAnInstallOutlastsTheStartThatNeededIt(t *testing.T) {
+	w, packages := withPackages(t)
+	ctx, giveUp := context.WithCancel(t.Context())
+	record, finish := w.addUnprobed("npx -y a"), make(chan struct{})
+	packages.building = func(context.Context) {
+		giveUp()
+		<-finish
+	}
+	_, err := w.EnsurePackage(ctx, record)
+	w.refuses(err, "not installed yet")
+	close(finish)
+	<-packages.released // after the install,
+	<-packages.released // and for the start that nobody waits for
+	if got := w.servers()[0].Command.Package.Version; got != "1.0.0" {
+		t.Errorf("stored version %q", got)
+	}
+}
+
+func TestAnImportedPackageWithoutAVersionMovesAndItsLocksGo(t *testing.T) {
+	w, packages := withPackages(t)
+	id := w.install(command("npx -y a@latest"))
+	u, err := w.PlanUpgrade(t.Context(), nil, id, "")
+	w.must(err)
+	trial, err := w.Try(t.Context(), u)
+	w.must(err)
+	w.must(w.Upgrade(t.Context(), trial, "ada"))
+	if c := w.servers()[0].Command; c.Package.Version != "2.0.0" || strings.Join(c.Words(), " ") != "npx -y a@latest" {
+		t.Errorf("%v runs %s", c.Words(), c.Package.Version)
+	}
+	packages.latest.Store(0)
+	if _, err := w.PlanUpgrade(t.Context(), nil, id, ""); !errors.Is(err, install.ErrUpToDate) {
+		t.Errorf("with an older latest version: %v", err)
+	}
+	_, err = w.Remove(t.Context(), id, "ada")
+	if w.must(err); fmt.Sprint(packages.dropped) != "[1.0.0 2.0.0]" {
+		t.Errorf("dropped %v", packages.dropped)
+	}
+}

@@ -1,0 +1,176 @@
+// Package install moves the servers of a client's config behind the gate.
+//
+// A server is taken over only if it works under Toolgate, or lacks no more than
+// a sign-in; any other keeps its entry. Servers are stored before the file is
+// written, so a crash loses nothing, and running again finishes the job.
+//
+// A known gap: a server that needs a variable which its entry does not name, and
+// lists its tools without it, passes the trial and then no longer inherits it.
+package install
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/toolgate/toolgate/core/gate"
+	"github.com/toolgate/toolgate/core/registry"
+	"github.com/toolgate/toolgate/core/registry/manifest"
+	"github.com/toolgate/toolgate/core/registry/scan"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/ports"
+)
+
+// Setup takes over one client's config for the importer's agent.
+type Setup struct {
+	Importer *Importer
+	File     ports.ClientFile
+	Syntax   manifest.Syntax
+	Local    *manifest.LocalFile
+	// ApprovalTTL is the longest that a call may wait for a person.
+	ApprovalTTL time.Duration
+}
+
+// SetupAction is what becomes of an entry.
+type SetupAction string
+
+// The actions.
+const (
+	TakeOver   SetupAction = "take_over"
+	AddEntry   SetupAction = "add" // for another server of the agent's
+	KeepEntry  SetupAction = "keep"
+	KeepMerged SetupAction = "merged" // it serves all the agent's servers
+	DropEntry  SetupAction = "drop"   // its server has been removed
+	LeaveAlone SetupAction = "leave_alone"
+)
+
+// SetupStep is what becomes of one entry.
+type SetupStep struct {
+	Action SetupAction
+	// Key is the entry's name in the file.
+	Key string
+	ImportItem
+	// Reason says why it is left alone.
+	Reason string
+	// Unconnected is set for a remote server that cannot be called until somebody connects it.
+	Unconnected bool
+	// Offer is known once the server has been tried.
+	gate.Probe
+	// DataNotes say, once it is stored, what became of the data that it had saved without Toolgate.
+	DataNotes []string
+}
+
+func (s *SetupStep) leave(reason string) { s.Action, s.Reason = LeaveAlone, reason }
+
+// repeats reports whether an earlier entry, such as another project's, is the same server.
+func (s SetupStep) repeats() bool { return s.Obstacle.Reason == Repeated }
+
+// Plan reads the file, and starts and stores nothing. It fails if the file could
+// not be written. See [ChooseImports] for the values.
+func (s *Setup) Plan(ctx context.Context, values registry.Values) ([]SetupStep, error) {
+	servers, err := s.read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	choices, err := ChooseImports(servers, nil, values)
+	if err != nil {
+		return nil, err
+	}
+	items, err := s.Importer.Review(ctx, choices)
+	if err != nil {
+		return nil, err
+	}
+	stored, err := s.Importer.Installs.Servers(ctx, s.Importer.Agent)
+	if err != nil {
+		return nil, err
+	}
+	var steps []SetupStep
+	for _, item := range items {
+		steps = append(steps, s.stepFor(item, stored))
+	}
+	for _, record := range stored {
+		if !slices.ContainsFunc(steps, func(step SetupStep) bool { return step.reaches(record.ID) }) {
+			steps = append(steps, addition(record, steps))
+		}
+	}
+	_, err = s.Changes(ctx, steps)
+	return steps, err
+}
+
+// reaches reports whether the step's entry gives the client that server.
+func (s SetupStep) reaches(id server.ID) bool {
+	return s.Action == KeepMerged && s.Project == "" || s.Stored != nil && s.Stored.ID == id
+}
+
+// OverlapsMerged reports whether a server is taken over beside a merged entry. It keeps
+// its own entry, since the client's settings for its tools go by that name.
+func OverlapsMerged(steps []SetupStep) bool {
+	has := func(action SetupAction) bool {
+		return slices.ContainsFunc(steps, func(step SetupStep) bool { return step.Action == action })
+	}
+	return has(KeepMerged) && has(TakeOver)
+}
+
+func (s *Setup) read(ctx context.Context) ([]manifest.Server, error) {
+	text, err := s.File.Read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	servers, err := manifest.Parse(text, manifest.Options{Syntax: s.Syntax, InUse: true, Local: s.Local})
+	if errors.Is(err, manifest.ErrNoServers) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	if servers = slices.DeleteFunc(servers, func(found manifest.Server) bool { return !s.File.IsServerPath(found.Path) }); len(servers) == 0 {
+		return nil, errors.New("the file's servers are not where this client's config has them: name the right client, or use `toolgate import`")
+	}
+	return servers, nil
+}
+
+func (s *Setup) stepFor(item ImportItem, stored []server.Record) SetupStep {
+	step := SetupStep{Action: TakeOver, Key: item.Path[len(item.Path)-1], ImportItem: item}
+	relay, home := manifest.ReadRelay(item.Gate), s.Importer.Installs.Home
+	at := slices.IndexFunc(stored, func(record server.Record) bool { return record.Name == relay.Server })
+	ours := relay.Stored && relay.Agent == s.Importer.Agent && relay.Home == home
+	switch {
+	case ours && at >= 0:
+		step.Action, step.Stored, step.Spec.ID = KeepEntry, &stored[at], stored[at].ID
+	case ours:
+		step.Action = DropEntry
+	case item.Merges(s.Importer.Agent) && cmp.Or(relay.Home, home) == home:
+		step.Action = KeepMerged
+	case item.Obstacle.Reason == manifest.AlreadyGated:
+		step.leave("it starts Toolgate, but for no server that this agent has in this home")
+	case len(item.LostSettings) > 0 && (item.Installable() || item.Stored != nil || step.repeats()):
+		step.leave("it would lose " + strings.Join(item.LostSettings, ", "))
+	case item.Stored != nil, step.repeats():
+	case item.Err() != nil:
+		step.leave(item.Err().Error())
+	}
+	step.Unconnected = step.Stored != nil && step.Stored.Usable() != nil
+	return step
+}
+
+func addition(record server.Record, steps []SetupStep) SetupStep {
+	step := SetupStep{Action: AddEntry, Key: record.Name, Unconnected: record.Usable() != nil}
+	step.Stored, step.Spec.ID = &record, record.ID
+	if slices.ContainsFunc(steps, func(other SetupStep) bool { return other.Project == "" && strings.EqualFold(other.Key, record.Name) }) {
+		step.leave("the agent's server of this name gets no entry, since the file has another")
+	}
+	return step
+}
+
+// InPlace wraps an anchor for commands that ran wherever their client did, and must go on doing so.
+func InPlace(anchor func(server.Command) (server.Command, error)) func(server.Command) (server.Command, error) {
+	return func(command server.Command) (server.Command, error) {
+		anchored, err := anchor(command)
+		if command.Dir == "" && scan.PythonModuleIndex(command.Words()) == 0 { // a module is found only in a folder that is stored
+			anchored.Program, anchored.Dir = command.Program, ""
+		}
+		return anchored, err
+	}
+}

@@ -1,0 +1,192 @@
+package install
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/server/signin"
+	"github.com/toolgate/toolgate/core/store/audit"
+	"github.com/toolgate/toolgate/core/store/vault"
+)
+
+// Share lends a server to other agents, under the same name: to all of them or
+// to none. Sharing with one that borrows it already only mends its entry.
+func (ro *Roster) Share(ctx context.Context, id server.ID, with []string, by string) error {
+	var record server.Record
+	err := ro.Vault.View(ctx, func(tx vault.Tx) (err error) {
+		record, _, err = owned(tx, id)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	var entries []Entry
+	for _, name := range distinct(with) {
+		if name == id.Agent {
+			return fmt.Errorf("agent %s owns server %s: name other agents to share it with", name, id.Name)
+		}
+		entry, err := ro.PlanEntry(ctx, server.ID{Agent: name, Name: id.Name}, record.Command != nil)
+		if err != nil {
+			return err
+		}
+		entries = append(entries, entry)
+	}
+	var added []string
+	err = ro.Vault.Update(ctx, func(tx vault.Tx) (err error) {
+		added, err = ro.lend(tx, id, distinct(with))
+		if err != nil || len(added) == 0 {
+			return err
+		}
+		return ro.Audit.Append(sharing(audit.ServerShared, id, by, added...)...)
+	})
+	if err != nil {
+		return err
+	}
+
+	ctx = context.WithoutCancel(ctx) // the rest is quick, and the servers are not whole without it
+	err = ro.grantBorrowers(ctx, id, added, func(string) bool { return true })
+	for _, entry := range entries {
+		err = errors.Join(err, ro.WriteEntry(ctx, entry))
+	}
+	if err != nil {
+		err = fmt.Errorf("server %s is shared, but not all that belongs to it; unshare it and share it again: %w", id.Name, err)
+	}
+	return err
+}
+
+// lend returns the agents that did not borrow the server before.
+func (ro *Roster) lend(tx vault.Tx, id server.ID, with []string) (added []string, err error) {
+	_, borrowers, err := owned(tx, id)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range with {
+		loan := server.Record{ID: server.ID{Agent: name, Name: id.Name}, Owner: id.Agent, Created: ro.Now()}
+		switch {
+		case slices.Contains(borrowers, name):
+			continue
+		case isTaken(tx, loan.ID):
+			return nil, fmt.Errorf("agent %s already has a server %s: first run `toolgate remove %[2]s --agent %[1]s`", name, id.Name)
+		}
+		if err := errors.Join(forget(tx, loan.ID), vault.Servers.PutShared(tx, loan)); err != nil {
+			return nil, err
+		}
+		added = append(added, name)
+	}
+	return added, nil
+}
+
+// Unshare takes a server from some of its borrowers, or from all if none is
+// named, with all that they had for it. It returns their names.
+func (ro *Roster) Unshare(ctx context.Context, id server.ID, from []string, by string) (agents []string, err error) {
+	choose := func(tx vault.Tx) (err error) {
+		agents, err = borrowersAmong(tx, id, from)
+		return err
+	}
+	if err := ro.Vault.View(ctx, choose); err != nil {
+		return nil, err
+	}
+	var leaving sync.WaitGroup
+	for _, name := range agents {
+		leaving.Go(func() { ro.leave(ctx, server.ID{Agent: name, Name: id.Name}, by) })
+	}
+	leaving.Wait()
+	err = ro.Vault.Update(ctx, func(tx vault.Tx) error {
+		if err := choose(tx); err != nil {
+			return err
+		}
+		for _, name := range agents {
+			if err := drop(tx, server.ID{Agent: name, Name: id.Name}); err != nil {
+				return err
+			}
+		}
+		return ro.Audit.Append(sharing(audit.ServerUnshared, id, by, agents...)...)
+	})
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range agents {
+		err = errors.Join(err, ro.tidy(ctx, server.ID{Agent: name, Name: id.Name}))
+	}
+	return agents, err
+}
+
+// borrowersAmong returns the named agents, or all borrowers if none is named. It
+// works for a damaged record too, which could otherwise never be removed.
+func borrowersAmong(tx vault.Tx, id server.ID, named []string) ([]string, error) {
+	borrowers := vault.Servers.SharedWith(tx, id)
+	switch {
+	case len(borrowers) == 0:
+		_, _, err := owned(tx, id)
+		return nil, cmp.Or(err, fmt.Errorf("agent %s shares server %s with nobody", id.Agent, id.Name))
+	case len(named) == 0:
+		return borrowers, nil
+	}
+	for _, name := range named {
+		if !slices.Contains(borrowers, name) {
+			return nil, fmt.Errorf("agent %s shares server %s with %s, and not with %s", id.Agent, id.Name, strings.Join(borrowers, ", "), name)
+		}
+	}
+	return distinct(named), nil
+}
+
+// HandOver makes one of a server's borrowers its owner, and the owner a
+// borrower. It waits for a renewal that is under way, and no call notices it.
+func (in *Installer) HandOver(ctx context.Context, id server.ID, to, by string) error {
+	unlock, err := signin.LockGrant(ctx, in.Locks, id)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	return in.Vault.Update(ctx, func(tx vault.Tx) error {
+		_, borrowers, err := owned(tx, id)
+		switch {
+		case err != nil:
+			return err
+		case to == id.Agent:
+			return fmt.Errorf("agent %s owns server %s already", to, id.Name)
+		case !slices.Contains(borrowers, to):
+			return fmt.Errorf("agent %s does not borrow server %s: first run `toolgate share %[2]s --agent %s --with %[1]s`", to, id.Name, id.Agent)
+		}
+		heir, err := vault.Server(tx, server.ID{Agent: to, Name: id.Name})
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(vault.Servers.HandOver(tx, heir), moveSource(tx, id, heir.ID), signin.Forget(tx, id)); err != nil {
+			return err
+		}
+		return in.Audit.Append(sharing(audit.ServerHandedOver, id, by, to)...)
+	})
+}
+
+// Borrowers names, in order, the agents that a server is shared with.
+func (ro *Roster) Borrowers(ctx context.Context, id server.ID) (agents []string, err error) {
+	err = ro.Vault.View(ctx, func(tx vault.Tx) error {
+		agents = vault.Servers.SharedWith(tx, id)
+		return nil
+	})
+	return agents, err
+}
+
+// owned returns a server that is the agent's own.
+func owned(tx vault.Tx, id server.ID) (record server.Record, borrowers []string, err error) {
+	if record, err = vault.Server(tx, id); err == nil && record.Owner != "" {
+		err = fmt.Errorf("agent %s only borrows server %s: for this, name its owner with --agent %s", id.Agent, id.Name, record.Owner)
+	}
+	return record, vault.Servers.SharedWith(tx, id), err
+}
+
+func sharing(event audit.Event, id server.ID, by string, others ...string) (records []audit.Record) {
+	for _, other := range others {
+		records = append(records, audit.Record{Event: event, Agent: id.Agent, Server: id.Name, By: by, Detail: other})
+	}
+	return records
+}
+
+func distinct(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }

@@ -1,0 +1,102 @@
+package install
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/toolgate/toolgate/core/registry"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/store/vault"
+	"github.com/toolgate/toolgate/ports"
+)
+
+// Withdrawal is the registry's word against the very version that a server was installed from.
+type Withdrawal struct {
+	server.ID
+	Origin registry.Origin
+	// Obstacle has the reason [registry.Deleted] or [registry.Deprecated], and the registry's message.
+	registry.Obstacle
+	// Failure is set in its place if the registry could not be asked.
+	Failure error
+}
+
+// Withdrawals asks the registry about each of the servers that came from it, local
+// or hosted. The latest version does not tell: once that is deleted, an older one takes its place.
+// The registry is opened only if there is such a server, and not asked again once it has failed.
+func Withdrawals(ctx context.Context, v *vault.Vault, open func() (ports.Registry, error), records []server.Record) (found []Withdrawal, err error) {
+	var installed []Withdrawal
+	err = v.View(ctx, func(tx vault.Tx) error {
+		for _, record := range records {
+			from, _, err := sources.Get(tx, record.OwnerID().Key())
+			if err != nil {
+				return err
+			}
+			if origin := from.Plan.Candidate.Origin; origin.Server != "" {
+				installed = append(installed, Withdrawal{ID: record.ID, Origin: origin})
+			}
+		}
+		return nil
+	})
+	if err != nil || len(installed) == 0 {
+		return nil, err
+	}
+	asked := map[registry.Origin]registry.Obstacle{} // many agents may have the same version
+	feed, failure := open()
+	for _, w := range installed {
+		var known bool
+		if w.Obstacle, known = asked[w.Origin]; !known {
+			if failure == nil {
+				w.Obstacle, failure = withdrawalOf(ctx, feed, w.Origin)
+			}
+			if w.Failure = failure; failure == nil {
+				asked[w.Origin] = w.Obstacle
+			}
+		}
+		if w.Reason != "" || w.Failure != nil {
+			found = append(found, w)
+		}
+	}
+	return found, nil
+}
+
+// noteWithdrawals adds to the rows of [Installer.Outdated] what the registry says of the installed versions.
+func (in *Installer) noteWithdrawals(ctx context.Context, feed ports.Registry, records []server.Record, rows []Outdated) ([]Outdated, error) {
+	found, err := Withdrawals(ctx, in.Vault, func() (ports.Registry, error) { return feed, nil }, records)
+	for _, w := range found {
+		at := slices.IndexFunc(rows, func(row Outdated) bool { return row.ID == w.ID })
+		if at < 0 {
+			at, rows = len(rows), append(rows, Outdated{ID: w.ID, Package: cmp.Or(w.Origin.Identifier, w.Origin.Server), Current: w.Origin.ServerVersion})
+		}
+		row := &rows[at]
+		row.Withdrawn, row.Deleted = w.Detail, w.Reason == registry.Deleted
+		if w.Failure != nil {
+			row.Problem = cmp.Or(row.Problem, w.Failure.Error())
+		}
+	}
+	return rows, err
+}
+
+// checkNotDeleted is for a server that is ahead of the registry's latest version, as it is once its own has been deleted.
+func checkNotDeleted(ctx context.Context, feed ports.Registry, origin registry.Origin, latest string) error {
+	obstacle, err := withdrawalOf(ctx, feed, origin)
+	if obstacle.Reason == registry.Deleted {
+		return fmt.Errorf("version %s is deleted, and the latest is now the older %s: name that version to move to it, or remove the server", origin.ServerVersion, latest)
+	}
+	return err
+}
+
+// withdrawalOf is zero also for a version that the registry does not know, as that of an imported server.json may be.
+func withdrawalOf(ctx context.Context, feed ports.Registry, origin registry.Origin) (registry.Obstacle, error) {
+	entry, err := feed.Get(ctx, origin.Server, origin.ServerVersion)
+	switch {
+	case errors.Is(err, registry.ErrNotFound):
+	case err != nil:
+		return registry.Obstacle{}, err
+	case entry.Obstacle().Reason == registry.Deleted, entry.Obstacle().Reason == registry.Deprecated:
+		return entry.Obstacle(), nil
+	}
+	return registry.Obstacle{}, nil
+}

@@ -1,0 +1,201 @@
+// Package manifest reads servers from the files that describe them: clients'
+// configs in JSON, TOML or YAML, server.json, and the fenced snippets of a README.
+//
+// A file that can be read gives every server in it, each with a candidate or a
+// named obstacle. Nothing is judged here: a candidate must still be scanned. A
+// file reaches the user's environment and folders only through [Options.Local].
+// No error, note or obstacle quotes a value.
+package manifest
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/toolgate/toolgate/core/registry"
+	"github.com/toolgate/toolgate/core/store/configtext"
+	"github.com/toolgate/toolgate/core/store/secret"
+)
+
+const (
+	// MaxSize leaves room for ~/.claude.json, which also holds Claude Code's state.
+	MaxSize = 32 << 20
+	// MaxTextSize is for TOML, YAML and Markdown, and for whatever is fetched.
+	MaxTextSize = 2 << 20
+
+	maxServers   = 1000
+	maxEntrySize = 64 << 10
+	maxInputs    = 256
+)
+
+// The obstacles that only a client's entry can have.
+const (
+	Disabled           registry.Reason = "disabled"
+	AlreadyGated       registry.Reason = "already_toolgate"
+	InvalidEntry       registry.Reason = "invalid_entry"
+	UnsupportedSetting registry.Reason = "unsupported_setting"
+	UnknownProgram     registry.Reason = "unknown_program"
+	NeedsFiles         registry.Reason = "needs_files"
+)
+
+// ErrNoServers means that a text could be read, and describes no server.
+var ErrNoServers = errors.New("it describes no MCP server: expected are a client's config, a server.json, or a README with one of them in a fenced block")
+
+// Syntax says which references to variables a client expands.
+type Syntax int
+
+// The syntaxes. The zero Syntax is told from the content.
+const (
+	Verbatim Syntax = iota + 1 // none
+	Braces                     // ${NAME}, ${NAME:-default}, ${env:NAME}, ${input:id}
+	Dollars                    // those, and $NAME
+)
+
+// Options say what is known about a file besides its content.
+type Options struct {
+	Syntax Syntax
+	// InUse marks a config that a client runs today. A value in it that looks
+	// like a placeholder is what the server gets, and so is kept.
+	InUse bool
+	// Local is nil unless the file is on the user's disk.
+	Local *LocalFile
+}
+
+// LocalFile is the surroundings of a file on the user's disk.
+type LocalFile struct {
+	// Dir holds the file, which is called Name. Workspace is the project that it belongs to, if any.
+	Dir, Name, Workspace, Home string
+	Getenv                     func(name string) string
+	Exists                     func(path string) bool
+	// Read returns the text of another of the client's files, or nothing if it is missing.
+	Read func(path string) (string, error)
+}
+
+// Server is one server of a file.
+type Server struct {
+	registry.Candidate
+	// ID tells it from the file's other servers. It is its name, or NAME@1, NAME@2
+	// and so on if several have that name in any letter case.
+	ID string
+	// Path leads to its entry in a client's config, and ends in its name there.
+	Path []string
+	// Entry is that entry, as JSON.
+	Entry secret.Text
+	// Project is the folder that an entry of ~/.claude.json is limited to.
+	Project string
+	// FromLocalFile is set if it is from a config on the user's disk.
+	FromLocalFile bool
+	// Gate holds the arguments of an entry that already starts Toolgate.
+	Gate []string
+	// Values are those that were found in the environment.
+	Values registry.Values
+	// LostSettings names the settings without which the server behaves differently.
+	LostSettings []string
+	// Way tells it from its Alternatives, which are other ways to the same server.
+	Way          string
+	Alternatives []Server
+
+	blankable []string // inputs that stand for an empty text if they have no value
+}
+
+// Parse tells the format of a UTF-8 text by its content, and returns its servers.
+func Parse(text []byte, options Options) ([]Server, error) {
+	if len(text) > MaxSize {
+		return nil, tooLarge(MaxSize)
+	}
+	servers, err := parse(bytes.TrimPrefix(text, []byte("\ufeff")), options)
+	switch {
+	case err != nil:
+		return nil, err
+	case len(servers) == 0:
+		return nil, ErrNoServers
+	}
+	identify(servers)
+	return servers, nil
+}
+
+func identify(servers []Server) {
+	total, seen := map[string]int{}, map[string]int{}
+	for _, s := range servers {
+		total[strings.ToLower(s.Name)]++
+	}
+	for i := range servers {
+		s, name := &servers[i], strings.ToLower(servers[i].Name)
+		seen[name]++
+		if s.ID = s.Name; total[name] > 1 {
+			s.ID = fmt.Sprintf("%s@%d", s.Name, seen[name])
+		}
+		for j := range s.Alternatives {
+			s.Alternatives[j].ID = s.ID
+		}
+	}
+}
+
+func parse(text []byte, options Options) ([]Server, error) {
+	document, notJSON := configtext.JSON(text)
+	switch {
+	case notJSON == nil:
+		return readDocument(document, options)
+	case len(text) > MaxTextSize && startsLikeJSON(text):
+		return nil, notJSON
+	case len(text) > MaxTextSize:
+		return nil, tooLarge(MaxTextSize)
+	}
+	document, notTOML := configtext.TOML(text)
+	if notTOML == nil {
+		return readDocument(document, options)
+	}
+	var notYAML error
+	if looksLikeYAML(text) {
+		if document, notYAML = configtext.YAML(text); notYAML == nil && document.IsObject() {
+			if servers, err := readDocument(document, options); len(servers) > 0 || err != nil {
+				return servers, err
+			}
+		}
+	}
+	if snippets := fenced(string(text)); len(snippets) > 0 {
+		return readSnippets(snippets)
+	}
+	switch fragment, err := configtext.JSON(enclose(text)); {
+	case err == nil:
+		return readDocument(fragment, options)
+	case startsLikeJSON(text):
+		return nil, notJSON
+	case notYAML != nil:
+		return nil, notYAML
+	case bytes.Contains(text, []byte("mcp_servers")):
+		return nil, notTOML
+	}
+	return nil, nil
+}
+
+func startsLikeJSON(text []byte) bool {
+	text = bytes.TrimSpace(text)
+	return len(text) > 0 && bytes.ContainsAny(text[:1], `{/"`)
+}
+
+// enclose completes members that were copied without the braces around them.
+func enclose(text []byte) []byte { return fmt.Appendf(nil, "{%s\n}", text) }
+
+func tooLarge(limit int) error {
+	return fmt.Errorf("it is larger than %d MiB; check that it is the right file", limit>>20)
+}
+
+var errTooMany = fmt.Errorf("it describes more than %d servers; split it", maxServers)
+
+func (s *Server) note(format string, args ...any) {
+	s.Notes = append(s.Notes, fmt.Sprintf(format, args...))
+}
+
+// refuse keeps the first obstacle.
+func (s *Server) refuse(reason registry.Reason, detail string) {
+	if s.Installable() {
+		s.Obstacle = registry.Obstacle{Reason: reason, Detail: detail}
+	}
+}
+
+func (s *Server) lose(setting, advice string) {
+	s.LostSettings = append(s.LostSettings, setting)
+	s.note("%s does not carry over: %s", setting, advice)
+}

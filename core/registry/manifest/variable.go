@@ -1,0 +1,263 @@
+package manifest
+
+import (
+	"cmp"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/toolgate/toolgate/core/registry"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/store/secret"
+)
+
+const (
+	digits  = "0123456789"
+	upper   = "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+	letters = upper + "abcdefghijklmnopqrstuvwxyz"
+
+	variableLetters = letters + digits + "_"
+)
+
+func consistsOf(text, alphabet string) bool { return text != "" && strings.Trim(text, alphabet) == "" }
+
+// isName accepts the name of a flag, a header or an input.
+func isName(name string) bool { return consistsOf(name, variableLetters+"-.") }
+
+// template turns a value's references and placeholders into inputs. About is
+// the variable, header or flag that the value is for, if any.
+func (r *reading) template(value, about string) (t registry.Template) {
+	if r.expanded += len(value); r.overgrown() {
+		return nil
+	}
+	if whole, found := r.wholePlaceholder(value, about); found {
+		return whole
+	}
+	start := 0
+	for at := 0; at < len(value); at++ {
+		parts, size := r.reference(value[at:], about)
+		if size == 0 {
+			parts, size = r.placeholder(value, at, about)
+		}
+		if size == 0 && value[at] == '$' && (at == 0 || strings.IndexByte(" =:/", value[at-1]) >= 0) {
+			r.noteDollar(value[at+1:])
+		}
+		if size > 0 {
+			t = append(append(t, literal(value[start:at], about)...), parts...)
+			if start, at = at+size, at+size-1; r.overgrown() {
+				return nil
+			}
+		}
+	}
+	return append(t, literal(value[start:], about)...)
+}
+
+// noteDollar says that what looks like a shell's variable stays as text. It repeats
+// only a name that is plainly one, since a password may start with a dollar sign too.
+func (r *reading) noteDollar(after string) {
+	name := after[:len(after)-len(strings.TrimLeft(after, variableLetters))]
+	if !registry.IsVariableName(name) {
+		return
+	}
+	if isSet := r.Local != nil && r.Local.Getenv(name) != ""; !isSet && name != "HOME" && (!strings.Contains(name, "_") || name != strings.ToUpper(name)) {
+		name = "NAME"
+	}
+	note := "$" + name + " stays as text"
+	if r.Syntax != Verbatim {
+		note += "; for the variable's value, write ${" + name + "}"
+	}
+	if !slices.Contains(r.Notes, note) && len(r.Notes) < maxInputs {
+		r.Notes = append(r.Notes, note)
+	}
+}
+
+// literal marks what is a credential by its place, however short and plain it is.
+func literal(text, about string) registry.Template {
+	scheme, rest, _ := strings.Cut(text, "://")
+	login := rest[:max(0, strings.LastIndexByte(rest, '@'))]
+	switch user, password, _ := strings.Cut(login, ":"); {
+	case text == "":
+		return nil
+	case server.IsSecretName(about) && !strings.EqualFold(strings.TrimSpace(text), "bearer"):
+		return registry.SecretLiteral(text)
+	case password != "" && !strings.Contains(user, "/") && !registry.IsVariableName(about): // a variable is never shown
+		return slices.Concat(registry.Literal(scheme+"://"+user+":"), registry.SecretLiteral(password), withoutQuery(rest[len(login):]))
+	case rest != "" && !registry.IsVariableName(about):
+		return withoutQuery(text)
+	}
+	return registry.Literal(text)
+}
+
+func withoutQuery(url string) registry.Template {
+	if base, query, _ := strings.Cut(url, "?"); query != "" {
+		return append(registry.Literal(base+"?"), registry.SecretLiteral(query)...)
+	}
+	return registry.Literal(url)
+}
+
+// reference reads the one that text starts with, and returns its size, or zero.
+func (r *reading) reference(text, about string) (registry.Template, int) {
+	const longest = 1024
+	if text[0] == '{' && !r.InUse { // no client that is set up has these
+		return r.openCodeReference(text[:min(len(text), longest)], about)
+	}
+	if text[0] != '$' || r.Syntax == Verbatim && r.block == nil {
+		return nil, 0
+	}
+	if inner, _, closed := strings.Cut(text[:min(len(text), longest)], "}"); closed && strings.HasPrefix(inner, "${") {
+		reference, size := inner[2:], len(inner)+1
+		if doubled, found := strings.CutPrefix(reference, "{"); found && strings.HasPrefix(text[size:], "}") && !r.InUse { // Continue's ${{ secrets.NAME }}
+			reference, size = strings.TrimPrefix(strings.TrimSpace(doubled), "secrets."), size+1
+		}
+		if t, known := r.expand(reference, about); known {
+			return t, size
+		}
+	}
+	name := text[1 : len(text)-len(strings.TrimLeft(text[1:], variableLetters))]
+	if r.Syntax != Dollars || !registry.IsVariableName(name) {
+		return nil, 0
+	}
+	t, _ := r.expand(name, about)
+	return t, len(name) + 1
+}
+
+// openCodeReference reads {env:NAME} or {file:PATH}. The file is asked for and not
+// read, since a config from somebody else's repository could name any file of the user's.
+func (r *reading) openCodeReference(text, about string) (registry.Template, int) {
+	inner, _, closed := strings.Cut(text[1:], "}")
+	size := len(inner) + len("{}")
+	switch kind, name, _ := strings.Cut(inner, ":"); {
+	case closed && kind == "env" && registry.IsVariableName(name):
+		t, _ := r.expand(inner, about)
+		return t, size
+	case closed && kind == "file" && name != "":
+		part := r.askFor(cmp.Or(about, "file"), about, "{"+inner+"}")
+		r.AddInput(registry.Input{Name: part.Input, Secret: true})
+		r.note("%s stands for the content of the file %q, which is not read unasked: give it with --set-file %[1]s=FILE", part.Input, name)
+		return registry.Template{part}, size
+	}
+	return nil, 0
+}
+
+func (r *reading) expand(reference, about string) (registry.Template, bool) {
+	if t, known := r.folder(reference); known {
+		return t, true
+	}
+	reference, fallback, optional := strings.Cut(reference, ":-")
+	input := registry.Input{Required: !optional || fallback != "", Default: secret.New(fallback), Secret: server.IsSecretName(about)}
+	input.Name = strings.TrimPrefix(strings.TrimPrefix(reference, "env:"), "process.env.")
+	if value := r.block.Get(input.Name); value != nil {
+		block := r.block
+		defer func() { r.block = block }()
+		r.block = nil // its value may name a variable of the client's, even of the same name
+		return r.template(text(value), input.Name), true
+	}
+	if registry.IsVariableName(input.Name) {
+		if optional {
+			r.blankable = append(r.blankable, input.Name)
+		}
+		return registry.Template{r.variable(input)}, true
+	}
+	for _, prefix := range [...]string{"input:", "inputs.", "user_config.", "config:", "command:"} {
+		if id, found := strings.CutPrefix(reference, prefix); found && consistsOf(id, variableLetters+"-. ") {
+			input.Name = id
+			return registry.Template{r.AddInput(described(input, r.prompts))}, true
+		}
+	}
+	return nil, false
+}
+
+// variable asks for what the client would take from its environment.
+func (r *reading) variable(input registry.Input) registry.Part {
+	if r.Local != nil && r.Local.Getenv(input.Name) != "" {
+		if r.Values == nil {
+			r.Values = registry.Values{}
+		}
+		r.Values[input.Name] = secret.New(r.Local.Getenv(input.Name))
+	}
+	return r.AddInput(described(input, r.settings))
+}
+
+// described adds what the file declares about an input.
+func described(input registry.Input, declared []registry.Input) registry.Input {
+	if at := slices.IndexFunc(declared, func(d registry.Input) bool { return d.Name == input.Name }); at >= 0 {
+		d := declared[at]
+		input.Description, input.Choices = d.Description, d.Choices
+		input.Required, input.Secret = input.Required || d.Required, input.Secret || d.Secret
+		input.Default = secret.New(cmp.Or(input.Default.Reveal(), d.Default.Reveal()))
+	}
+	input.Secret = input.Secret || server.IsSecretName(input.Name)
+	return input
+}
+
+// folder expands the names that clients have for places.
+func (r *reading) folder(name string) (registry.Template, bool) {
+	var local LocalFile
+	if r.Local != nil {
+		local = *r.Local
+	}
+	var path, what string
+	switch name {
+	case "/", "pathSeparator":
+		path = string(filepath.Separator)
+	case "userHome", "HOME", "env:HOME":
+		path, what = local.Home, "your home folder"
+	case "workspaceFolder", "workspaceRoot", "workspacePath", "CLAUDE_PROJECT_DIR":
+		path, what = local.Workspace, "the project's folder"
+	case "workspaceFolderBasename":
+		_, path = filepath.Split(local.Workspace)
+		what = "the name of the project's folder"
+	case "extensionPath", "CLAUDE_PLUGIN_ROOT":
+		if path = local.Dir; path == "" {
+			r.refuse(NeedsFiles, "it runs from the files of its plugin: get a copy of them, and import this file from there")
+			path = "${" + name + "}"
+		}
+	default:
+		return nil, false
+	}
+	if path == "" {
+		return registry.Template{r.AddInput(registry.Input{Name: strings.TrimPrefix(name, "env:"), Description: what, Required: true})}, true
+	}
+	return registry.Literal(path), true
+}
+
+// fill reports false if a required input in t has no value.
+func (s *Server) fill(t registry.Template, values registry.Values) (text string, complete bool) {
+	complete = true
+	for _, part := range t {
+		text += part.Text.Reveal()
+		if at := slices.IndexFunc(s.Inputs, func(input registry.Input) bool { return input.Name == part.Input }); at >= 0 {
+			value := cmp.Or(values[part.Input].Reveal(), s.Inputs[at].Default.Reveal())
+			text, complete = text+value, complete && (value != "" || !s.Inputs[at].Required)
+		}
+	}
+	return text, complete
+}
+
+// CandidateFor returns the candidate to install with values. In it a ${NAME:-} that
+// has none is an empty text, as in the client, and so takes no argument with it.
+func (s Server) CandidateFor(values registry.Values) registry.Candidate {
+	c := s.Candidate
+	if c.Command == nil {
+		return c
+	}
+	settle := func(t registry.Template) registry.Template {
+		return slices.DeleteFunc(slices.Clone(t), func(p registry.Part) bool {
+			value, _ := s.fill(registry.Template{p}, values)
+			return value == "" && slices.Contains(s.blankable, p.Input)
+		})
+	}
+	c.Command = &registry.Command{Program: c.Command.Program, Dir: settle(c.Command.Dir)}
+	for _, argument := range s.Command.Args {
+		words := argument.Words
+		argument.Words = nil
+		for _, word := range words {
+			argument.Words = append(argument.Words, settle(word))
+		}
+		c.Command.Args = append(c.Command.Args, argument)
+	}
+	for _, setting := range s.Command.Env {
+		c.Command.Env = append(c.Command.Env, registry.Setting{Name: setting.Name, Value: settle(setting.Value)})
+	}
+	return c
+}

@@ -1,0 +1,135 @@
+package sandbox
+
+import (
+	"cmp"
+	"io/fs"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// The usual places of keys and logins. Nothing is hidden by being on these lists,
+// but for what lies in a folder that was given: they decide when a person is asked.
+const (
+	homeLogins = `.ssh .gnupg .password-store .netrc .git-credentials .pgpass .my.cnf .vault-token .bash_history .zsh_history
+		.aws .azure .kube .oci .docker/config.json .terraform.d/credentials.tfrc.json
+		.npmrc .pypirc .cargo/credentials .cargo/credentials.toml .gem/credentials .m2/settings.xml .gradle/gradle.properties
+		.mcp-auth .claude.json .claude/.credentials.json .claude/backups .codex/auth.json .codex/config.toml .cursor/mcp.json
+		.claude/.credentials.json.before-toolgate .codex/auth.json.before-toolgate
+		.grok .gemini .codeium .mozilla .thunderbird .var snap Library/Cookies Library/Keychains`
+	configLogins = `gcloud gh glab-cli hub git/credentials doctl op rclone sops containers/auth.json github-copilot
+		Claude Code/User/mcp.json google-chrome Google chromium BraveSoftware microsoft-edge Firefox`
+	dataLogins = `keyrings kwalletd`
+	// loginVariables put one of them elsewhere.
+	loginVariables = `GNUPGHOME AWS_SHARED_CREDENTIALS_FILE CLOUDSDK_CONFIG AZURE_CONFIG_DIR KUBECONFIG GH_CONFIG_DIR DOCKER_CONFIG
+		CODEX_HOME CLAUDE_CONFIG_DIR`
+	// registrySettings are the system's files that may hold the login for a package registry.
+	registrySettings = `/etc/npmrc /usr/etc/npmrc /usr/local/etc/npmrc /opt/homebrew/etc/npmrc /etc/pip.conf /etc/uv/uv.toml`
+)
+
+var registryLogin = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`_auth|_password|://[^/\s]+@`) })
+
+// Reason says why a path is given only once the user has agreed to that very path.
+type Reason string
+
+// The reasons. Each completes a sentence that starts with the path.
+const (
+	WholeHome    Reason = "holds the whole home folder"
+	Logins       Reason = "holds logins"
+	Sockets      Reason = "holds the sockets of other programs"
+	Display      Reason = "lets it open windows, and also watch and type into yours"
+	NewLink      Reason = "is reached through a link that a server or a checkout could have made"
+	BesideAFile  Reason = "is where its database needs to make a journal, and holds much else: move the database to a folder of its own"
+	displayPlace        = "/tmp/.X11-unix"
+)
+
+func (m machine) logins() []string {
+	home := func(name string) string { return path.Join(m.UserHome, name) }
+	paths := slices.Concat(
+		below(m.UserHome, homeLogins), below(cmp.Or(m.Getenv("XDG_CONFIG_HOME"), home(".config")), configLogins),
+		below(cmp.Or(m.Getenv("XDG_DATA_HOME"), home(".local/share")), dataLogins),
+	)
+	if support := m.UserHome + "/Library/Application Support"; m.exists(support) {
+		paths = append(paths, below(support, configLogins)...)
+	}
+	for name := range strings.FieldsSeq(loginVariables) {
+		paths = append(paths, strings.Split(m.Getenv(name), ":")...)
+	}
+	return slices.DeleteFunc(paths, func(name string) bool { return !path.IsAbs(name) })
+}
+
+// needsAgreement returns nothing for a path that may be given unasked.
+func (m machine) needsAgreement(name string) Reason {
+	end := m.resolve(name)
+	switch {
+	case Contains(end, m.resolve(m.UserHome)), end == "/":
+		return WholeHome
+	case Contains(end, "/run"), end == "/dev", end == "/proc", end == m.resolve(m.Getenv("XDG_RUNTIME_DIR")), path.Dir(end) == "/run/user":
+		return Sockets
+	case Contains(m.resolve(displayPlace), end):
+		return Display
+	}
+	for _, login := range m.logins() {
+		// ~/.config holds more logins than any list knows of, but a project that holds one is only a project.
+		settings := Contains(name, login) && (Contains(m.UserHome+"/Library", name) || strings.HasPrefix(name, m.UserHome+"/."))
+		if settings || Contains(login, name) || Contains(m.resolve(login), end) {
+			return Logins
+		}
+	}
+	return ""
+}
+
+// namesHomeOrLogins reports whether a path, read as text, names the home folder or a place of logins.
+func (m machine) namesHomeOrLogins(name string) bool {
+	return Contains(name, m.UserHome) || slices.ContainsFunc(m.logins(), func(login string) bool { return Contains(login, name) || Contains(name, login) })
+}
+
+// hideLogins returns the rules that keep logins hidden inside the folders that
+// were given. In the home folder itself that is every name with a leading dot.
+func (m machine) hideLogins(given []string) (rules Rules) {
+	hidden := append(m.logins(), m.Getenv("SSH_AUTH_SOCK"), m.Getenv("GOOGLE_APPLICATION_CREDENTIALS"))
+	var ends []string
+	for _, name := range given {
+		ends = append(ends, m.resolve(name))
+	}
+	if slices.Contains(ends, m.resolve(m.UserHome)) {
+		entries, _ := m.list(m.UserHome) // what we cannot list, the program cannot either
+		for _, e := range entries {
+			if e.Name()[0] == '.' || e.Name() == "Library" {
+				hidden = append(hidden, path.Join(m.UserHome, e.Name()))
+			}
+		}
+	}
+	for name := range strings.FieldsSeq(registrySettings) {
+		if text, _ := fs.ReadFile(m.Files, relative(name)); len(text) > 0 && registryLogin().Match(text) {
+			hidden = append(hidden, name)
+		}
+	}
+	if m.Root {
+		hidden = append(hidden, m.unreadableToOthers(m.resolve("/etc"))...)
+	}
+	hidden = slices.DeleteFunc(hidden, func(name string) bool { return slices.Contains(ends, m.resolve(name)) })
+	rules.add(Rule{Access: Hidden, Fixed: true, AtMost: true}, hidden...)
+	return rules
+}
+
+// unreadableToOthers lists what only root may read in a folder, such as /etc/shadow and the host's keys.
+func (m machine) unreadableToOthers(folder string) (paths []string) {
+	entries, _ := m.list(folder)
+	for _, e := range entries {
+		if e.Type()&fs.ModeSymlink != 0 {
+			continue
+		}
+		name := path.Join(folder, e.Name())
+		switch info, err := e.Info(); {
+		case err != nil:
+		case info.Mode()&0o004 == 0:
+			paths = append(paths, name)
+		case e.IsDir():
+			paths = append(paths, m.unreadableToOthers(name)...)
+		}
+	}
+	return paths
+}

@@ -1,0 +1,163 @@
+package signin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/toolgate/toolgate/core/problem"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/server/oauth"
+	"github.com/toolgate/toolgate/core/store/audit"
+	"github.com/toolgate/toolgate/core/store/secret"
+	"github.com/toolgate/toolgate/core/store/vault"
+)
+
+// Result is how far a sign-in has come: either Pending is set, or Record is stored.
+type Result struct {
+	Pending *Pending
+	Record  server.Record
+	Notes
+}
+
+// Notes are what to tell the person once the server is connected.
+type Notes struct {
+	// Moved is set if the server had another URL before.
+	Moved bool `json:"moved,omitzero"`
+	// Dropped names the credentials that did not follow it to the new one.
+	Dropped    []string          `json:"dropped,omitempty"`
+	Departures []oauth.Deviation `json:"departures,omitempty"`
+	// Unverified is set if the server answers the probe without any token too,
+	// so that passing it says nothing about this one.
+	Unverified bool `json:"unverified,omitzero"`
+}
+
+// draft is a server on its way into the store.
+type draft struct {
+	Record server.Record `json:"record"`
+	// Replaces is the Updated of the stored record that the draft was made from.
+	Replaces time.Time `json:"replaces,omitzero"`
+	Unprobed bool      `json:"unprobed,omitzero"`
+	Notes
+
+	instructions string // from the latest probe
+}
+
+// Connect probes a server, signs in if it has to, and stores it. If a person
+// has to consent first, it stores only a pending sign-in.
+func (k *Connector) Connect(ctx context.Context, req Request) (Result, error) {
+	old, err := k.Stored(ctx, req.ID)
+	if err := cmp.Or(err, old.CheckOwn()); err != nil {
+		return Result{}, err
+	}
+	if req.New || old.Name == "" {
+		if err := k.Vault.View(ctx, func(tx vault.Tx) error { return tableOf(req.ID).CheckNameFree(tx, req.ID) }); err != nil {
+			return Result{}, problem.InField("name", err)
+		}
+	}
+	remote, dropped, err := req.over(old)
+	if err != nil {
+		return Result{}, err
+	}
+	moved := old.Remote != nil && !old.Remote.URL.IsZero() && !old.Remote.URL.Equal(remote.URL)
+	dr := &draft{
+		Record:   server.Record{ID: req.ID, Status: server.Connected, Created: old.Created, Remote: &remote},
+		Replaces: old.Updated, Unprobed: req.Challenged != nil, Notes: Notes{Moved: moved, Dropped: dropped},
+	}
+
+	var anonymous error // how the server takes a request without a token
+	if remote.Auth != server.AuthBearer && !dr.Unprobed {
+		dr.instructions, anonymous = k.probe(ctx, dr.Record, secret.Text{})
+	}
+	optional := remote.Auth == "" && anonymous == nil
+	if remote.Auth == "" {
+		remote.Auth = server.AuthNone
+		if refusalIn(anonymous) != nil || optional && remote.OAuth.Challenge != nil {
+			remote.Auth = server.AuthOAuth
+		}
+	}
+	if err := k.Audit.Append(entry(audit.ConnectStarted, dr.Record, "")); err != nil {
+		return Result{}, err
+	}
+
+	var outcome Result
+	switch remote.Auth {
+	case server.AuthNone:
+		outcome, err = k.connectOpen(ctx, dr, anonymous)
+	case server.AuthBearer:
+		outcome, err = k.connectBearer(ctx, dr)
+	default:
+		outcome, err = k.connectOAuth(ctx, dr, req, anonymous)
+		if optional && errors.Is(err, errNoOAuth) { // the kept challenge was about something else
+			remote.Auth = server.AuthNone
+			outcome, err = k.save(ctx, dr)
+		}
+	}
+	return outcome, k.noteFailure(dr.Record, err)
+}
+
+func (k *Connector) connectOpen(ctx context.Context, dr *draft, anonymous error) (Result, error) {
+	switch {
+	case refusalIn(anonymous) != nil && !dr.Record.Remote.Authorization().IsZero():
+		return Result{}, fmt.Errorf("%w: it refused the Authorization header; give a current one with --header-file, or sign in with --auth oauth", refusalIn(anonymous))
+	case refusalIn(anonymous) != nil:
+		return Result{}, fmt.Errorf("%w: leave out --auth none to sign in, or give a token with --token-stdin or a key with --header", refusalIn(anonymous))
+	case anonymous != nil:
+		return Result{}, fmt.Errorf("probe the server: %w", anonymous)
+	}
+	return k.save(ctx, dr)
+}
+
+func (k *Connector) connectBearer(ctx context.Context, dr *draft) (_ Result, err error) {
+	switch dr.instructions, err = k.probe(ctx, dr.Record, dr.Record.Remote.Token); {
+	case refusalIn(err) != nil:
+		return Result{}, fmt.Errorf("%w: give a current token with --token-stdin, or sign in with --auth oauth", refusalIn(err))
+	case err != nil:
+		return Result{}, fmt.Errorf("probe the server: %w", err)
+	}
+	_, anonymous := k.probe(ctx, dr.Record, secret.Text{})
+	dr.Unverified = anonymous == nil
+	return k.save(ctx, dr)
+}
+
+// save stores a draft, unless the server was changed while it was being made.
+func (k *Connector) save(ctx context.Context, dr *draft) (Result, error) {
+	record := dr.Record
+	record.Updated = k.after(dr.Replaces)
+	record.Created = cmp.Or(record.Created, record.Updated)
+	record.Remote.OAuth.Challenge = nil
+	err := k.Vault.Update(ctx, func(tx vault.Tx) error {
+		if err := dr.checkCurrent(tx); err != nil {
+			return err
+		}
+		return tableOf(record.ID).Put(tx, record.Key(), record)
+	})
+	if err != nil {
+		return Result{}, err
+	}
+	if err := k.Audit.Append(entry(audit.Connected, record, "")); err != nil {
+		return Result{}, fmt.Errorf("the server is stored, but: %w", err)
+	}
+	if k.OnConnected != nil {
+		k.OnConnected(ctx, record, dr.instructions)
+	}
+	return Result{Record: record, Notes: dr.Notes}, nil
+}
+
+func (dr *draft) checkCurrent(tx vault.Tx) error {
+	stored, _, err := tableOf(dr.Record.ID).Get(tx, dr.Record.Key())
+	if err == nil && !stored.Updated.Equal(dr.Replaces) {
+		return fmt.Errorf("server %s was connected, changed or removed while this sign-in was under way; connect it again if you still mean to", dr.Record.Name)
+	}
+	return cmp.Or(err, stored.CheckOwn())
+}
+
+// noteFailure audits err, if there is one, and returns it.
+func (k *Connector) noteFailure(record server.Record, err error) error {
+	if err == nil {
+		return nil
+	}
+	return errors.Join(err, k.Audit.Append(entry(audit.ConnectFailed, record, "")))
+}

@@ -1,0 +1,140 @@
+package signin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/server/oauth"
+	"github.com/toolgate/toolgate/core/store/audit"
+	"github.com/toolgate/toolgate/core/store/secret"
+	"github.com/toolgate/toolgate/core/store/vault"
+)
+
+// Revocation says what became of a grant at its provider. It is audited as it is.
+type Revocation string
+
+// The revocations. None proves that the grant has ended: a provider accepts a
+// request for a token that it does not know.
+const (
+	// LocalOnly leaves alone a grant that could be revoked, since others may share it.
+	LocalOnly   Revocation = "local_only_unknown_grant"
+	Requested   Revocation = "requested"
+	Unsupported Revocation = "unsupported"
+	Failed      Revocation = "failed"
+)
+
+// Explain says it to a person. A failure has its error instead.
+func (r Revocation) Explain() string {
+	return map[Revocation]string{
+		LocalOnly:   "This was local only: the grant was not revoked, since others may share it. You can end it in your account with the provider, or next time with --revoke.",
+		Requested:   "Revocation was requested. A provider's answer does not prove that the grant has ended; your account there shows it.",
+		Unsupported: "Revocation could not be requested, since no token was held whose provider offers it. End the credentials where they were issued.",
+	}[r]
+}
+
+// Disconnection is what a disconnect did.
+type Disconnection struct {
+	// Dropped names what was deleted, in words for a person.
+	Dropped []string
+	// Revocation is empty if none was asked for or on offer.
+	Revocation Revocation
+	// Borrowers have lost the server too.
+	Borrowers []string
+}
+
+// Disconnect drops a server's credentials and keeps the server. They are
+// dropped even if the revocation then fails; the result says so beside the error.
+func (k *Connector) Disconnect(ctx context.Context, id server.ID, revoke bool) (Disconnection, error) {
+	record, grant, done, err := k.drop(ctx, id)
+	if err != nil {
+		return Disconnection{}, err
+	}
+	if record.Command != nil {
+		if revoke {
+			done.Revocation = Unsupported
+		}
+		return done, k.Audit.Append(entry(audit.LocalDisconnected, record, ""))
+	}
+	err = k.Audit.Append(entry(audit.Disconnected, record, ""))
+	switch offered := grant != nil && grant.RevocationEndpoint != ""; {
+	case !offered && !revoke:
+		return done, err
+	case !offered:
+		done.Revocation = Unsupported
+	case !revoke:
+		done.Revocation = LocalOnly
+	default:
+		done.Revocation = Requested
+		if failure := k.revoke(ctx, record, grant); failure != nil {
+			done.Revocation = Failed
+			err = errors.Join(err, fmt.Errorf("ask for revocation: %w; the tokens are deleted here, so end the grant in your account with the provider", failure))
+		}
+	}
+	return done, errors.Join(err, k.Audit.Append(entry(audit.OAuthRevocation, record, string(done.Revocation))))
+}
+
+// drop waits for a renewal that is under way, so that it returns the last tokens.
+func (k *Connector) drop(ctx context.Context, id server.ID) (record server.Record, grant *oauth.Grant, done Disconnection, err error) {
+	unlock, err := LockGrant(ctx, k.Locks, id)
+	if err != nil {
+		return record, nil, done, err
+	}
+	defer unlock()
+	err = k.Vault.Update(ctx, func(tx vault.Tx) error {
+		switch record, err = read(tx, id); {
+		case err != nil:
+			return err
+		case record.Owner != "":
+			return record.CheckOwn()
+		case record.Remote != nil:
+			grant = record.Remote.OAuth.Grant
+			done.Dropped = stripRemote(record.Remote)
+		case record.Command != nil:
+			done.Dropped = stripCommand(record.Command)
+		default:
+			return errors.New("that server has never signed in")
+		}
+		done.Borrowers = tableOf(id).SharedWith(tx, id)
+		record.Status, record.Updated = server.Disconnected, k.after(record.Updated)
+		return errors.Join(tableOf(id).Put(tx, id.Key(), record), k.sweep(tx, id))
+	})
+	return record, grant, done, err
+}
+
+// stripRemote keeps an administrator's client where it is useless without consent.
+func stripRemote(r *server.Remote) []string {
+	dropped := tokensAndHeaders(r)
+	r.Token, r.Headers, r.OAuth = secret.Text{}, nil, server.OAuth{Settings: r.OAuth.Settings}
+	if c := &r.OAuth.Settings.Client; r.Auth != server.AuthOAuth && (!c.Secret.IsZero() || !c.Key.IsZero()) {
+		c.Secret, c.Key = secret.Text{}, secret.Text{}
+		dropped = append(dropped, "the client's secret or key")
+	}
+	return dropped
+}
+
+func stripCommand(c *server.Command) (dropped []string) {
+	for _, v := range c.Env {
+		dropped = append(dropped, "the variable "+v.Name)
+	}
+	c.Env = nil
+	return dropped
+}
+
+// revoke sends both tokens, since revoking one need not end the other. Many a
+// provider revokes only refresh tokens, so that answer is the one that counts.
+func (k *Connector) revoke(ctx context.Context, record server.Record, grant *oauth.Grant) error {
+	provider, err := k.Provider(asJudged(record))
+	if err != nil {
+		return err
+	}
+	if grant.Refresh.IsZero() {
+		return provider.Revoke(ctx, grant.GrantParams, grant.Access, "access_token")
+	}
+	if err := provider.Revoke(ctx, grant.GrantParams, grant.Refresh, "refresh_token"); err != nil {
+		return err
+	}
+	_ = provider.Revoke(ctx, grant.GrantParams, grant.Access, "access_token")
+	return nil
+}

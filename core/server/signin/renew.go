@@ -1,0 +1,167 @@
+package signin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/server/oauth"
+	"github.com/toolgate/toolgate/core/store/audit"
+	"github.com/toolgate/toolgate/core/store/secret"
+	"github.com/toolgate/toolgate/core/store/vault"
+)
+
+const (
+	// patience is how long a call whose token still works waits for a renewal.
+	patience = 2 * time.Second
+)
+
+// errUnrenewed marks a renewal that failed and left the grant as it was.
+var errUnrenewed = errors.New("could not renew the token")
+
+// renewal is a provider's answer that is not in the store yet.
+type renewal struct {
+	id           server.ID
+	spent, fresh *oauth.Grant
+}
+
+// tokensOf tells a grant from others, whichever agent holds it by now.
+func tokensOf(g *oauth.Grant) (tokens [2]string) {
+	if g != nil {
+		tokens = [2]string{g.Access.Reveal(), g.Refresh.Reveal()}
+	}
+	return tokens
+}
+
+// renew returns a newer token than that of the record that the caller has seen.
+// ctx ends the caller's wait, but not a renewal that has begun: a refresh token
+// may be spent as soon as it is sent, so its answer is always awaited and
+// stored, at the latest before [Connector.Close] returns.
+func (c *credentials) renew(ctx context.Context, record server.Record) (secret.Text, error) {
+	seen := record.Remote.OAuth.Grant
+	if seen.BackingOff(c.keeper.Now()) {
+		return secret.Text{}, outage(record.OwnerID(), seen.Outage)
+	}
+	var token secret.Text
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		token, err = c.renewInTurn(ctx, record.OwnerID(), seen)
+		for moved, ok := errors.AsType[handedOver](err); ok; moved, ok = errors.AsType[handedOver](err) {
+			token, err = c.renewInTurn(ctx, moved.to, seen)
+		}
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return token, err
+	case <-ctx.Done():
+		return secret.Text{}, fmt.Errorf("%w of server %s: %w", errUnrenewed, c.dialled.Name, ctx.Err())
+	}
+}
+
+// handedOver says that a grant has moved to another record, and so under another lock.
+type handedOver struct{ to server.ID }
+
+func (handedOver) Error() string { return "the server was handed over" }
+
+// renewInTurn writes to the record that holds the grant, id, so that the answer
+// is kept even if a borrower who asked has lost the server meanwhile.
+func (c *credentials) renewInTurn(ctx context.Context, id server.ID, seen *oauth.Grant) (secret.Text, error) {
+	k := c.keeper
+	unlock, err := LockGrant(ctx, k.Locks, id)
+	if err != nil {
+		return secret.Text{}, fmt.Errorf("%w of server %s: %w", errUnrenewed, id.Name, err)
+	}
+	defer unlock()
+	k.renewing.RLock()
+	defer k.renewing.RUnlock()
+	if k.closed {
+		return secret.Text{}, fmt.Errorf("%w of server %s: Toolgate is stopping", errUnrenewed, id.Name)
+	}
+	ctx = context.WithoutCancel(ctx)
+
+	var record server.Record
+	err = k.Vault.View(ctx, func(tx vault.Tx) error {
+		record, err = c.usable(read(tx, c.dialled.ID))
+		return err
+	})
+	if err != nil {
+		return secret.Text{}, err
+	}
+	if record.OwnerID() != id {
+		return secret.Text{}, handedOver{record.OwnerID()}
+	}
+	grant := record.Remote.OAuth.Grant
+	held, _ := k.unsaved.Load(tokensOf(grant))
+	switch unsaved, found := held.(*renewal); {
+	case found && unsaved.spent.Same(grant):
+		return c.keep(ctx, &renewal{id: id, spent: grant, fresh: unsaved.fresh})
+	case !grant.Same(seen): // someone else was first
+		return tokenOf(record), nil
+	case grant.Outage.Failures != seen.Outage.Failures: // and failed, which answers for us too
+		return secret.Text{}, outage(id, grant.Outage)
+	}
+
+	provider, err := k.Provider(asJudged(record))
+	if err != nil {
+		return secret.Text{}, err
+	}
+	sent := k.Now()
+	tokens, err := provider.Token(ctx, grant.GrantParams, oauth.TokenRequest{Refresh: grant.Refresh})
+	if err != nil {
+		return secret.Text{}, c.failed(ctx, record, err)
+	}
+	return c.keep(ctx, &renewal{id: id, spent: grant, fresh: new(grant.With(tokens, sent))})
+}
+
+// keep stores a renewal. If the store fails, the next call on any connection
+// stores it rather than spending the old refresh token again.
+func (c *credentials) keep(ctx context.Context, r *renewal) (secret.Text, error) {
+	c.keeper.unsaved.Store(tokensOf(r.spent), r)
+	replaced, err := c.keeper.replace(ctx, r.id, r.spent, r.fresh)
+	if err != nil {
+		return secret.Text{}, fmt.Errorf("store the renewed token of server %s: %w", c.dialled.Name, err)
+	}
+	c.keeper.unsaved.Delete(tokensOf(r.spent))
+	if replaced {
+		return r.fresh.Access, nil
+	}
+	record, err := c.usable(c.stored(ctx)) // reconnected or removed meanwhile
+	if err != nil {
+		return secret.Text{}, err
+	}
+	return tokenOf(record), nil
+}
+
+func (k *Connector) replace(ctx context.Context, id server.ID, old, next *oauth.Grant) (bool, error) {
+	return k.amend(ctx, id, func(stored *server.Record) bool {
+		same := stored.Remote.OAuth.Grant.Same(old)
+		stored.Remote.OAuth.Grant = next
+		return same
+	})
+}
+
+func (c *credentials) failed(ctx context.Context, record server.Record, cause error) error {
+	if failure := oauth.AsProviderError(cause); failure != nil && failure.EndsGrant() {
+		return c.giveUp(ctx, record, oauth.Challenge{}, failure.Error())
+	}
+	record.ID = record.OwnerID()
+	grant := record.Remote.OAuth.Grant
+	next := grant.Failed(step("ask for a token", cause), c.keeper.Now())
+	_, err := c.keeper.replace(ctx, record.ID, grant, &next)
+	if err == nil && next.Outage.LooksPermanent() && !grant.Outage.LooksPermanent() {
+		err = c.keeper.Audit.Append(entry(audit.RenewalFailing, record, ""))
+	}
+	return errors.Join(outage(record.ID, next.Outage), err)
+}
+
+func outage(id server.ID, o oauth.Outage) error {
+	next := "the sign-in is kept, and later calls try again"
+	if o.LooksPermanent() {
+		next += "; as the provider keeps rejecting it, it has probably ended: " + reconnect(id)
+	}
+	return fmt.Errorf("%w of server %s (%s): %s", errUnrenewed, id.Name, o.Cause, next)
+}

@@ -1,0 +1,195 @@
+package signin
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/server/address"
+	"github.com/toolgate/toolgate/core/server/oauth"
+	"github.com/toolgate/toolgate/core/store/secret"
+)
+
+const maxTokenLength = 16 << 10
+
+// What a caller with a person at hand can ask for, before it tries again.
+var (
+	ErrNoToken        = errors.New("a bearer token is needed: give it with --token-stdin or --token-file")
+	ErrNoClientSecret = errors.New("the client needs its secret or key: give one with --client-secret-stdin, --client-secret-file or --client-key-file")
+)
+
+// Request says what to connect, and how. What it leaves out stays as stored,
+// unless the URL moves to another host or path.
+type Request struct {
+	ID  server.ID
+	URL secret.Text
+	// New refuses a name that is in use, where the stored server would otherwise be changed.
+	New bool
+	// Auth is empty to keep to the stored way, or else find out what is needed.
+	Auth         server.Auth
+	Token        secret.Text
+	Headers      []server.Header
+	ClearHeaders bool
+	ServerStream *bool
+	AllowPrivate []string // one that is empty withdraws the stored ones
+	OAuth        oauth.Settings
+	// ResetOAuth forgets the stored settings, the administrator's client included.
+	ResetOAuth bool
+
+	// Redirect says where a browser can come back to. It is called only when one has
+	// to, with the address that the client is registered with, if that is known.
+	Redirect func(registered string) (string, error)
+	// ClientMetadataURL is the home's, for a server without one of its own.
+	ClientMetadataURL string
+	// Challenged is for a caller whose own request has just been refused, with
+	// a [*RequiredError]. Nothing is probed: sending that request again is the test.
+	Challenged *oauth.Challenge
+}
+
+// over returns the server that the request asks for, without tokens from an
+// earlier sign-in. Its Auth is empty if that has to be found out.
+func (req Request) over(old server.Record) (remote server.Remote, dropped []string, err error) {
+	if err := server.CheckName("server", req.ID.Name); err != nil {
+		return remote, nil, err
+	}
+	switch {
+	case req.ID.Agent != "" && req.ID.Check() != nil:
+		return remote, nil, req.ID.Check()
+	case old.Command != nil:
+		return remote, nil, fmt.Errorf("%s is a local server: choose another name, or first run `toolgate remove %[1]s --agent %s`", old.Name, old.Agent)
+	case old.Remote == nil && req.URL.IsZero():
+		return remote, nil, fmt.Errorf("agent %s has no server %s yet: give its URL, as in `toolgate connect %[2]s URL`", req.ID.Agent, req.ID.Name)
+	case old.Remote != nil:
+		remote = *old.Remote
+	}
+	if !req.URL.IsZero() {
+		moved := secret.New(strings.TrimSpace(req.URL.Reveal()))
+		if earlier := remote; !oauth.SameServer(moved.Reveal(), earlier.URL.Reveal()) {
+			dropped, remote = heldBy(&earlier), server.Remote{ServerStream: earlier.ServerStream}
+			if oauth.Origin(moved.Reveal()) == oauth.Origin(earlier.URL.Reveal()) {
+				remote.AllowPrivate = earlier.AllowPrivate
+			}
+		} else if !moved.Equal(remote.URL) {
+			remote.OAuth.Challenge = nil
+		}
+		remote.URL = moved
+	}
+	req.change(&remote)
+	if remote.Auth, err = req.way(&remote); err != nil {
+		return remote, nil, err
+	}
+	if remote.Auth != server.AuthBearer {
+		remote.Token = secret.Text{}
+	}
+	return remote, dropped, check(asJudged(server.Record{ID: req.ID, Remote: &remote}).Remote)
+}
+
+func (req Request) change(remote *server.Remote) {
+	remote.OAuth.Grant = nil
+	if len(req.Headers) > 0 || req.ClearHeaders {
+		// The kept challenge may have been about the old headers.
+		remote.Headers, remote.OAuth.Challenge = req.Headers, nil
+	}
+	if req.ServerStream != nil {
+		remote.ServerStream = *req.ServerStream
+	}
+	if len(req.AllowPrivate) > 0 {
+		remote.AllowPrivate = slices.DeleteFunc(slices.Clone(req.AllowPrivate), func(exception string) bool { return exception == "" })
+	}
+	if !req.Token.IsZero() {
+		token := strings.TrimSpace(req.Token.Reveal())
+		if scheme, rest, found := strings.Cut(token, " "); found && strings.EqualFold(scheme, "Bearer") {
+			token = strings.TrimSpace(rest)
+		}
+		remote.Token = secret.New(token)
+	}
+	if req.ResetOAuth {
+		remote.OAuth = server.OAuth{}
+	}
+	if len(req.OAuth.Scopes) > 0 && req.Challenged == nil {
+		remote.OAuth.NeededScopes = nil
+	}
+	remote.OAuth.Settings = req.OAuth.Over(remote.OAuth.Settings)
+}
+
+// way is the kind of sign-in that was asked for, implied or used last.
+func (req Request) way(stored *server.Remote) (server.Auth, error) {
+	wantsOAuth, way := req.OAuth.ImplySignIn() || req.Challenged != nil, req.Auth
+	givesHeader := slices.ContainsFunc(req.Headers, server.Header.IsAuthorization)
+	switch {
+	case givesHeader && !req.Token.IsZero():
+		return "", errors.New("give a bearer token or an Authorization header, not both")
+	case way != "":
+	case !req.Token.IsZero():
+		way = server.AuthBearer
+	case !wantsOAuth && (givesHeader || stored.Auth == server.AuthNone && !stored.Authorization().IsZero()):
+		way = server.AuthNone // the header is the way in, so its refusal starts no sign-in
+	case stored.Auth == server.AuthClientCredentials && !req.ResetOAuth && !req.OAuth.Device:
+		way = server.AuthClientCredentials
+	case wantsOAuth, stored.Auth == server.AuthOAuth:
+		way = server.AuthOAuth
+	case stored.Auth == server.AuthBearer && (!stored.Token.IsZero() || req.URL.IsZero()):
+		way = server.AuthBearer
+	}
+	switch way {
+	case "", server.AuthOAuth, server.AuthClientCredentials:
+	case server.AuthNone, server.AuthBearer:
+		if wantsOAuth {
+			return "", fmt.Errorf("OAuth settings do not go with --auth %s", way)
+		}
+	default:
+		return "", errors.New("unknown --auth: choose auto, oauth, bearer, client-credentials or none")
+	}
+	if way != server.AuthBearer && !req.Token.IsZero() {
+		return "", fmt.Errorf("a bearer token does not go with --auth %s", way)
+	}
+	return way, nil
+}
+
+func check(remote *server.Remote) error {
+	if _, err := address.NewScope(remote.URL.Reveal(), remote.AllowPrivate); err != nil {
+		return err
+	}
+	token, settings := remote.Token.Reveal(), remote.OAuth.Settings
+	machine := remote.Auth == server.AuthClientCredentials
+	switch {
+	case remote.Auth == server.AuthBearer && token == "":
+		return ErrNoToken
+	case len(token) > maxTokenLength || !server.IsHeaderValue(token):
+		return fmt.Errorf("the token must be one line of printable ASCII, at most %d KiB; look for curly quotes or invisible characters", maxTokenLength>>10)
+	case machine && settings.Client.ID == "":
+		return errors.New("--auth client-credentials needs --client-id, and that client's secret or key")
+	case machine && settings.Client.Secret.IsZero() && settings.Client.Key.IsZero():
+		return ErrNoClientSecret
+	case !machine && remote.Auth == server.AuthOAuth && settings.TokenEndpoint != "":
+		return errors.New("--token-endpoint is only for --auth client-credentials; --reset-oauth forgets a stored one")
+	}
+	if err := server.CheckHeaders(remote.Headers); err != nil {
+		return err
+	}
+	return settings.Check()
+}
+
+// heldBy names a remote server's credentials, in words for a person.
+func heldBy(r *server.Remote) []string {
+	held := tokensAndHeaders(r)
+	if r.OAuth.Settings.Client.ID != "" {
+		held = append(held, "the OAuth client")
+	}
+	return held
+}
+
+func tokensAndHeaders(r *server.Remote) (held []string) {
+	if !r.Token.IsZero() {
+		held = append(held, "the bearer token")
+	}
+	if r.OAuth.Grant != nil {
+		held = append(held, "the OAuth tokens")
+	}
+	for _, h := range r.Headers {
+		held = append(held, "the header "+h.Name)
+	}
+	return held
+}

@@ -1,0 +1,40 @@
+package backup
+
+import (
+	"testing"
+	"time"
+
+	"github.com/toolgate/toolgate/core/admin/accounts"
+	"github.com/toolgate/toolgate/core/store/audit"
+	"github.com/toolgate/toolgate/core/store/vault"
+	"github.com/toolgate/toolgate/fixtures/fakes/memory"
+)
+
+func TestWhoeverWasLockedOutStaysOut(t *testing.T) {
+	made := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
+	for name, c := range map[string]struct {
+		table, holder string
+		since         audit.Record
+		back          bool
+	}{
+		"a token after a wrong password":         {tokensTable, `"user":"ada"`, audit.Record{Event: audit.UserRefused, Detail: "ada"}, true},
+		"a token after the provider's refusal":   {tokensTable, `"user":"ada"`, audit.Record{Event: audit.UserRefused, Auth: string(accounts.BySSO), Detail: "ada"}, false},
+		"a token after its refusal of another":   {tokensTable, `"user":"ada"`, audit.Record{Event: audit.UserRefused, Auth: string(accounts.BySSO), Detail: "bob"}, true},
+		"an agent's after it refused a stranger": {tokensTable, `"agent":"nova"`, audit.Record{Event: audit.UserRefused, Auth: string(accounts.BySSO)}, true},
+		"a session":                              {sessionsTable, `"user":"ada"`, audit.Record{}, false},
+	} {
+		h := hindsight{heeded: true, hasStore: true, fates: fates(), ended: map[ending]time.Time{}}
+		c.since.Time = made.Add(time.Hour)
+		h.note(c.since, made)
+		err := memory.NewVault().Update(t.Context(), func(tx vault.Tx) error {
+			err := h.put(tx, vault.Record{Table: c.table, Key: "k", Plain: []byte(`{"id":"t1","created":"2025-12-01T00:00:00Z",` + c.holder + `}`)})
+			if vault.Table[struct{}](c.table).Has(tx, "k") != c.back || h.stays(c.table) {
+				t.Errorf("%s: want it back: %t", name, c.back)
+			}
+			return err
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+}

@@ -1,0 +1,70 @@
+package backup
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/toolgate/toolgate/core/agent"
+	"github.com/toolgate/toolgate/core/store/vault"
+)
+
+// Backup is one that has been read to its end and found whole.
+type Backup struct {
+	Summary
+	archive   archive
+	origin    vault.Origin
+	documents map[agent.Document]bool
+	servers   map[string]bool // by key
+	lastLine  []byte          // of the audit log
+	risks     risks
+}
+
+// KeyError names the key that a backup needs.
+type KeyError struct{ ID string }
+
+func (e KeyError) Error() string { return fmt.Sprintf("it is sealed with the key %q", e.ID) }
+
+// Open checks a backup. The file must stay open for as long as the result is used.
+func Open(ctx context.Context, file io.ReaderAt, secrets [][]byte) (*Backup, error) {
+	h, err := readHeader(file)
+	if err != nil {
+		return nil, err
+	}
+	secret := vault.FindKey(secrets, h.keyID)
+	if secret == nil {
+		return nil, KeyError{h.keyID}
+	}
+	b := &Backup{Summary: Summary{KeyID: h.keyID}, archive: archive{file, h, secret}, documents: map[agent.Document]bool{}, servers: map[string]bool{}}
+	for e, err := range b.archive.entries(ctx, aboutEntry, auditEntry) {
+		if err == nil {
+			err = b.note(e)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	if len(b.origin.Root) != sha256.Size {
+		return nil, errDamaged
+	}
+	return b, nil
+}
+
+func (b *Backup) note(e entry) (err error) {
+	switch b.count(e); e.kind {
+	case aboutEntry:
+		b.origin = vault.Origin{ID: e.name, Root: e.content}
+		b.Made, err = time.Parse(time.RFC3339Nano, e.group)
+	case recordEntry:
+		if b.risks.note(e); e.group == serversTable {
+			b.servers[e.name] = true
+		}
+	case documentEntry:
+		b.documents[e.document()], err = true, e.document().Check()
+	case auditEntry:
+		b.lastLine = e.content
+	}
+	return err
+}

@@ -1,0 +1,7 @@
+package vault
+
+const (
+	Policies = policies
+	Skills   = skills
+	Journal  = journal
+)
