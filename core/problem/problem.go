@@ -96,18 +96,23 @@ type Wording func(Remedy) string
 // Describe returns the text of err with each remedy in the given wording,
 // however deeply its problem is wrapped or joined.
 func Describe(err error, wording Wording) string {
-	if p, ok := err.(*Problem); ok { //nolint:errorlint // the recursion below unwraps
-		return Describe(p.Err, wording) + advise(p.Remedies, wording)
-	}
-	var described strings.Builder
+	return rewrite(err, func(remedies []Remedy) string { return advise(remedies, wording) })
+}
+
+// Message returns the text of err without its remedies, for a caller that shows or stores [Remedies] apart.
+func Message(err error) string { return rewrite(err, func([]Remedy) string { return "" }) }
+
+// rewrite finds each problem's text in the text of err, and gives it another ending.
+func rewrite(err error, ending func([]Remedy) string) string {
+	var text strings.Builder
 	rest := err.Error()
-	for _, cause := range causes(err) {
-		if before, after, found := strings.Cut(rest, cause.Error()); found {
-			described.WriteString(before + Describe(cause, wording))
+	for _, p := range outermost(err) {
+		if before, after, found := strings.Cut(rest, p.Error()); found {
+			text.WriteString(before + rewrite(p.Err, ending) + ending(p.Remedies))
 			rest = after
 		}
 	}
-	return described.String() + rest
+	return text.String() + rest
 }
 
 func advise(remedies []Remedy, wording Wording) string {
@@ -123,23 +128,25 @@ func advise(remedies []Remedy, wording Wording) string {
 	return text.String()
 }
 
-// problems returns the problems in err, outermost first.
+// problems returns the problems in err, each before those that it wraps.
 func problems(err error) (found []*Problem) {
-	if p, ok := err.(*Problem); ok { //nolint:errorlint // the recursion below unwraps
-		found = append(found, p)
-	}
-	for _, cause := range causes(err) {
-		found = append(found, problems(cause)...)
+	for _, p := range outermost(err) {
+		found = append(append(found, p), problems(p.Err)...)
 	}
 	return found
 }
 
-func causes(err error) []error {
-	if joined, ok := err.(interface{ Unwrap() []error }); ok {
-		return joined.Unwrap()
+// outermost returns the problems in err that no other problem wraps.
+func outermost(err error) (found []*Problem) {
+	switch err := err.(type) { //nolint:errorlint // this is the unwrapping
+	case *Problem:
+		return []*Problem{err}
+	case interface{ Unwrap() error }:
+		return outermost(err.Unwrap())
+	case interface{ Unwrap() []error }:
+		for _, cause := range err.Unwrap() {
+			found = append(found, outermost(cause)...)
+		}
 	}
-	if cause := errors.Unwrap(err); cause != nil {
-		return []error{cause}
-	}
-	return nil
+	return found
 }

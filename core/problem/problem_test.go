@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -42,6 +43,22 @@ func TestDescribeWordsEveryRemedyWhereItStands(t *testing.T) {
 				t.Error(diff)
 			}
 		})
+	}
+}
+
+// reworded is an error that changes part of its cause's text, as one that hides a URL does.
+type reworded struct{ cause error }
+
+func (r reworded) Error() string { return strings.ReplaceAll(r.cause.Error(), "/key", "") }
+func (r reworded) Unwrap() error { return r.cause }
+
+func TestAWrapperThatRewordsItsCauseKeepsItsWords(t *testing.T) {
+	err := reworded{fmt.Errorf("host/key: %w", inTheWay("a"))}
+	if got := problem.Describe(err, inBrackets); got != "host: the name is taken: choose another[], or remove that server[a]" {
+		t.Errorf("described as %q", got)
+	}
+	if got := problem.Message(err); got != "host: the name is taken" {
+		t.Errorf("the message is %q", got)
 	}
 }
 
