@@ -51,9 +51,9 @@ func optionalArg(run func(*cli.Context, *home.Home, string) error) cli.ActionFun
 	return withArgs(0, 1, func(c *cli.Context, h *home.Home, args []string) error { return run(c, h, args[0]) })
 }
 
-// administer calls one of the gateway's methods. Whoever can read the home is an administrator.
+// administer calls a method as the local user, with the checks and the auditing that a request gets.
 func administer[P, R any](c *cli.Context, h *home.Home, method *admin.Method[P, R], params P) (R, error) {
-	return method.Call(c.Context, h.API(h.Accounts()), accounts.Local(person()), params)
+	return method.Call(c.Context, h.API(), accounts.Local(person()), params)
 }
 
 // person names whoever runs the command, for the audit log.

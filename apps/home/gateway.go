@@ -36,10 +36,18 @@ func (h *Home) Accounts() *accounts.Directory {
 	return book
 }
 
-// API returns what carries out the gateway's methods.
-func (h *Home) API(book *accounts.Directory) *admin.API {
+// API returns what carries out the methods. It is made on first use, and touches no file.
+func (h *Home) API() *admin.API {
+	if h.api == nil {
+		h.api = h.newAPI(h.Accounts())
+	}
+	return h.api
+}
+
+func (h *Home) newAPI(book *accounts.Directory) *admin.API {
 	return admin.New(admin.Dependencies{
-		Config: h.Config, Accounts: book, Installer: h.Installer(), SignIn: h.SignIn, Audit: h.Audit, Tails: h.tails(), Now: time.Now,
+		Config: h.Config, Accounts: book, Vault: h.Vault, Agents: h.Agents, Pins: h.Pins, Inbox: h.Inbox,
+		Installer: h.Installer(), SignIn: h.SignIn, Audit: h.Audit, Tails: h.tails(), Now: time.Now,
 		Gate: h.Gate, Launcher: sync.OnceValue(h.Launcher), Diagnose: h.examine, AgentFiles: h.Agents, Notify: h.Announcer.Send, NewWebhookSecret: notify.NewSecret,
 		Finder: sync.OnceValues(h.Finder), Fetcher: func(allowPrivate []string) ports.Fetcher { return h.Importer(allowPrivate).Fetcher },
 		Events: h.Events(), Work: h.work(), ParseConditions: tomlconfig.ParseConditions,
@@ -75,7 +83,7 @@ func (h *Home) Gateway() (*web.Server, error) {
 	// Anybody may ask, so the store is opened only when it has changed.
 	opens := vault.Watch(h.Vault, func(vault.Tx) (struct{}, error) { return struct{}{}, nil })
 	options := web.Options{
-		Settings: h.Config.Gateway, Accounts: book, API: h.API(book), Log: h.Log,
+		Settings: h.Config.Gateway, Accounts: book, API: h.newAPI(book), Log: h.Log,
 		Ready: func(ctx context.Context) error {
 			_, err := opens(ctx)
 			return err

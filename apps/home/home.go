@@ -24,6 +24,7 @@ import (
 	"github.com/toolgate/toolgate/adapters/store/keyfile"
 	"github.com/toolgate/toolgate/adapters/store/pgstore"
 	"github.com/toolgate/toolgate/apps/internal/console"
+	"github.com/toolgate/toolgate/core/admin"
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/approval/inbox"
 	"github.com/toolgate/toolgate/core/gate"
@@ -77,6 +78,7 @@ type Home struct {
 	// database is the store if that is PostgreSQL, and else nil.
 	database  *pgstore.Store
 	restoring bool
+	api       *admin.API
 	place     place
 	meters    gate.Meters
 }

@@ -17,10 +17,12 @@ import (
 	"github.com/toolgate/toolgate/core/admin/accounts"
 	"github.com/toolgate/toolgate/core/admin/doctor"
 	"github.com/toolgate/toolgate/core/approval"
+	"github.com/toolgate/toolgate/core/approval/inbox"
 	"github.com/toolgate/toolgate/core/automation/autopilot"
 	"github.com/toolgate/toolgate/core/automation/events"
 	"github.com/toolgate/toolgate/core/automation/launch"
 	"github.com/toolgate/toolgate/core/gate"
+	"github.com/toolgate/toolgate/core/gate/pin"
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/registry/install"
 	"github.com/toolgate/toolgate/core/registry/search"
@@ -28,15 +30,19 @@ import (
 	"github.com/toolgate/toolgate/core/server/signin"
 	"github.com/toolgate/toolgate/core/store/config"
 	"github.com/toolgate/toolgate/core/store/secret"
+	"github.com/toolgate/toolgate/core/store/vault"
 	"github.com/toolgate/toolgate/ports"
 )
 
 // Dependencies are the use cases that the methods call.
 type Dependencies struct {
 	// Config's Gateway.Listen is the address that was really bound.
-	Config   config.Config
-	Accounts *accounts.Directory
-	// Installer brings the store, the agents, the pins and the inbox with it.
+	Config     config.Config
+	Accounts   *accounts.Directory
+	Vault      *vault.Vault
+	Agents     ports.Agents
+	Pins       *pin.Pins
+	Inbox      *inbox.Inbox
 	Installer  *install.Installer
 	SignIn     *signin.Connector
 	Audit      ports.AuditTrail

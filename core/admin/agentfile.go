@@ -67,6 +67,6 @@ func (c call) replaceAgentFile(ctx context.Context, p FileChange) (AgentFile, er
 		return c.Audit.Append(audit.Record{Event: audit.PolicyReplaced, Agent: p.Agent, By: c.caller.Name, Detail: "sha256:" + digestOf(text)})
 	}
 	replace := func() error { return c.AgentFiles.Replace(ctx, p.Agent, text, accept) }
-	err := c.Installer.Inbox.EditPolicy(ctx, c.Installer.Agents, p.Agent, c.caller.Name, replace)
+	err := c.Inbox.EditPolicy(ctx, c.Agents, p.Agent, c.caller.Name, replace)
 	return AgentFile{Text: text, Digest: digestOf(text)}, err
 }

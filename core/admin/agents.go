@@ -39,7 +39,7 @@ func (c call) agent(name string) (*agent.Agent, error) {
 // checkTarget vouches for the agent that an install is for. Why its settings
 // cannot be read is for administrators: the error quotes them.
 func (c call) checkTarget(name string) error {
-	switch _, err := c.Installer.Agents.Get(name); {
+	switch _, err := c.Agents.Get(name); {
 	case err == nil, errors.Is(err, agent.ErrUnknown) && name == agent.Default:
 		return nil
 	case Admins.Includes(c.caller):
@@ -54,7 +54,7 @@ type AgentNameList struct {
 }
 
 func (c call) agentNames(context.Context, None) (AgentNameList, error) {
-	names, err := c.Installer.Agents.List()
+	names, err := c.Agents.List()
 	if len(names) == 0 {
 		names = []string{agent.Default}
 	}
@@ -79,7 +79,7 @@ type Agents struct {
 }
 
 func (c call) listAgents(ctx context.Context, _ None) (list Agents, err error) {
-	names, err := c.Installer.Agents.List()
+	names, err := c.Agents.List()
 	if err != nil {
 		return list, err
 	}
@@ -100,7 +100,7 @@ func (c call) describeAgent(name string, users []accounts.User) Agent {
 			described.Approvers = append(described.Approvers, user.Name)
 		}
 	}
-	if found, err := c.Installer.Agents.Get(name); err != nil {
+	if found, err := c.Agents.Get(name); err != nil {
 		described.Problem = err.Error()
 	} else {
 		described.Workspace, described.Runtime, described.Limits = found.Workspace, found.Runtime, found.Limits
@@ -120,7 +120,7 @@ func (c call) addAgent(_ context.Context, p NewAgent) (Agent, error) {
 	if err := checkAbsolute("workspace", p.Workspace); err != nil {
 		return Agent{}, err
 	}
-	switch _, err := c.Installer.Agents.Create(p.Agent, p.Workspace); {
+	switch _, err := c.Agents.Create(p.Agent, p.Workspace); {
 	case errors.Is(err, agent.ErrExists):
 		return Agent{}, problem.InField("agent_id", err)
 	case err != nil:

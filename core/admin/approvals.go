@@ -28,14 +28,14 @@ func (c call) listCards(ctx context.Context, p CardFilter) (Cards, error) {
 	if !slices.Contains([]approval.State{"", approval.Pending, approval.Approved, approval.Denied, approval.Expired, approval.Used}, p.State) {
 		return Cards{}, problem.InField("state", errors.New("choose pending, approved, denied, expired or used"))
 	}
-	cards, err := c.Installer.Inbox.List(ctx, p.Agent)
+	cards, err := c.Inbox.List(ctx, p.Agent)
 	return Cards{slices.DeleteFunc(cards, func(card approval.Card) bool {
 		return !c.caller.MayApprove(card.Agent) || p.State != "" && card.State != p.State
 	})}, err
 }
 
 func (c call) showCard(ctx context.Context, p OfID) (approval.Card, error) {
-	card, err := c.Installer.Inbox.Card(ctx, p.ID)
+	card, err := c.Inbox.Card(ctx, p.ID)
 	if err == nil && !c.caller.MayApprove(card.Agent) {
 		return approval.Card{}, fmt.Errorf("%w: you are not an approver for that agent", ErrForbidden)
 	}
@@ -63,7 +63,7 @@ func (c call) decideCard(ctx context.Context, p ApprovalDecision) (approval.Card
 	if err != nil {
 		return approval.Card{}, err
 	}
-	return c.Installer.Inbox.Decide(ctx, p.ID, approval.Decision{Approve: *p.Approve, By: c.caller.Name, Reason: p.Reason, For: standing})
+	return c.Inbox.Decide(ctx, p.ID, approval.Decision{Approve: *p.Approve, By: c.caller.Name, Reason: p.Reason, For: standing})
 }
 
 // Grants lists the standing approvals of the agents that the caller decides for.
@@ -72,7 +72,7 @@ type Grants struct {
 }
 
 func (c call) listGrants(ctx context.Context, p AnyAgent) (Grants, error) {
-	grants, err := c.Installer.Inbox.Grants(ctx, p.Agent)
+	grants, err := c.Inbox.Grants(ctx, p.Agent)
 	return Grants{slices.DeleteFunc(grants, func(g approval.Grant) bool { return !c.caller.MayApprove(g.Agent) })}, err
 }
 
@@ -85,7 +85,7 @@ func (c call) revokeGrant(ctx context.Context, p OfID) (None, error) {
 	if at < 0 {
 		return None{}, problem.InField("id", errors.New("none of the standing approvals that you can see has that id"))
 	}
-	return None{}, c.Installer.Inbox.Revoke(ctx, theirs.Grants[at].Agent, p.ID, c.caller.Name)
+	return None{}, c.Inbox.Revoke(ctx, theirs.Grants[at].Agent, p.ID, c.caller.Name)
 }
 
 // NamedApprovers are all who decide an agent's calls besides the administrators.

@@ -96,7 +96,7 @@ func (c call) exploreLane(ctx context.Context, id server.ID, s *Subscribed) {
 	}
 	records, _ := c.Installer.Servers(ctx, id.Agent)
 	for _, record := range records {
-		if listing, err := c.Installer.Pins.Listing(ctx, record.ID); err == nil && record.Usable() == nil {
+		if listing, err := c.Pins.Listing(ctx, record.ID); err == nil && record.Usable() == nil {
 			s.ReadOnlyTools = append(s.ReadOnlyTools, usable(gate.Explainer{Agent: own.Agent, Server: record.Name, Listing: listing})...)
 		}
 	}

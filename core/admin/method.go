@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,6 +30,9 @@ const (
 	// Approvers are let in if they are named for any agent. The method then keeps to those agents.
 	Approvers Audience = "administrators and named approvers"
 	Admins    Audience = "administrators"
+	// LocalUser is for methods that use the files, the terminal or the browser of
+	// the gateway's own machine. The HTTP API does not have them.
+	LocalUser Audience = "commands on the gateway's machine"
 )
 
 // Includes reports whether the caller belongs to the audience.
@@ -42,6 +46,8 @@ func (a Audience) Includes(c accounts.Caller) bool {
 		return c.Role == accounts.Admin || c.Role >= accounts.Member && len(c.Approves) > 0
 	case Admins:
 		return c.Role == accounts.Admin
+	case LocalUser:
+		return c.Local
 	}
 	return false
 }
@@ -63,9 +69,19 @@ func (a Audience) Check(c accounts.Caller) error {
 type Method[P, R any] struct {
 	name     string
 	audience Audience
-	audited  bool
+	auditing auditing
 	run      func(call, context.Context, P) (R, error)
 }
+
+// auditing says how a method's calls get into the audit log.
+type auditing int
+
+const (
+	notAudited auditing = iota
+	auditedFirst
+	auditedIfPossible
+	auditedByUseCase
+)
 
 // AnyMethod is a [Method] whose types are not known.
 type AnyMethod interface {
@@ -79,21 +95,36 @@ type AnyMethod interface {
 // table is filled by the declarations, so that no method can be left out of it.
 var table []AnyMethod
 
-// Methods returns every method.
-func Methods() []AnyMethod { return slices.Clone(table) }
+// Methods returns the methods of the HTTP API, which are all but those for the [LocalUser].
+func Methods() []AnyMethod {
+	return slices.DeleteFunc(slices.Clone(table), func(m AnyMethod) bool { return m.Audience() == LocalUser })
+}
+
+func declare[P, R any](m Method[P, R]) *Method[P, R] {
+	table = append(table, &m)
+	return &m
+}
 
 // reads declares a method that changes nothing.
 func reads[P, R any](name string, who Audience, run func(call, context.Context, P) (R, error)) *Method[P, R] {
-	m := &Method[P, R]{name: name, audience: who, run: run}
-	table = append(table, m)
-	return m
+	return declare(Method[P, R]{name, who, notAudited, run})
 }
 
-// changes declares a method that runs only once the audit log has its caller.
+// changes declares a method that runs only once the audit log has recorded the call.
 func changes[P, R any](name string, who Audience, run func(call, context.Context, P) (R, error)) *Method[P, R] {
-	m := reads(name, who, run)
-	m.audited = true
-	return m
+	return declare(Method[P, R]{name, who, auditedFirst, run})
+}
+
+// stops declares a method that only takes access away, which a broken audit log
+// must not prevent. Its result then comes with the log's error.
+func stops[P, R any](name string, who Audience, run func(call, context.Context, P) (R, error)) *Method[P, R] {
+	return declare(Method[P, R]{name, who, auditedIfPossible, run})
+}
+
+// maintains declares a local method that works on the key or the audit log themselves. Nothing
+// is written before it runs, since that would make a key for an empty home. Its use case audits it.
+func maintains[P, R any](name string, run func(call, context.Context, P) (R, error)) *Method[P, R] {
+	return declare(Method[P, R]{name, LocalUser, auditedByUseCase, run})
 }
 
 // Name is the method's name in the API.
@@ -103,7 +134,7 @@ func (m *Method[P, R]) Name() string { return m.name }
 func (m *Method[P, R]) Audience() Audience { return m.audience }
 
 // Changes reports whether it can change something.
-func (m *Method[P, R]) Changes() bool { return m.audited }
+func (m *Method[P, R]) Changes() bool { return m.auditing != notAudited }
 
 // Call runs the method if the caller may.
 func (m *Method[P, R]) Call(ctx context.Context, o *API, caller accounts.Caller, params P) (result R, err error) {
@@ -116,13 +147,15 @@ func (m *Method[P, R]) Call(ctx context.Context, o *API, caller accounts.Caller,
 			return result, err
 		}
 	}
-	if m.audited && !caller.Local {
-		err := o.parts.Audit.Append(audit.Record{Event: audit.MethodCalled, Method: m.name, By: caller.Name, Agent: id.Agent, Server: id.Name})
-		if err != nil {
-			return result, err
+	var unaudited error
+	if m.auditing == auditedFirst || m.auditing == auditedIfPossible {
+		unaudited = o.parts.Audit.Append(audit.Record{Event: audit.MethodCalled, Method: m.name, By: caller.Name, Agent: id.Agent, Server: id.Name})
+		if unaudited != nil && m.auditing == auditedFirst {
+			return result, unaudited
 		}
 	}
-	return m.run(call{&o.parts, caller, o.syncDue, o.devices}, ctx, params)
+	result, err = m.run(call{&o.parts, caller, o.syncDue, o.devices}, ctx, params)
+	return result, cmp.Or(err, unaudited)
 }
 
 // CallJSON refuses an unknown parameter: a typo must not pass for a default.

@@ -19,7 +19,7 @@ type Reviews struct {
 func (c call) listReviews(ctx context.Context, p AnyAgent) (list Reviews, err error) {
 	names := []string{p.Agent}
 	if p.Agent == "" {
-		if names, err = c.Installer.Agents.List(); err != nil {
+		if names, err = c.Agents.List(); err != nil {
 			return list, err
 		}
 	}
@@ -31,7 +31,7 @@ func (c call) listReviews(ctx context.Context, p AnyAgent) (list Reviews, err er
 		case err != nil:
 			continue
 		}
-		found, err := c.Installer.Pins.Reviews(ctx, server.ID{Agent: name}, owner.StrictPinning)
+		found, err := c.Pins.Reviews(ctx, server.ID{Agent: name}, owner.StrictPinning)
 		if err != nil {
 			return list, err
 		}
@@ -60,11 +60,11 @@ func (c call) decideReviews(ctx context.Context, p ReviewDecision) (None, error)
 	case len(ids) == 0 || len(chosen) < len(ids):
 		return None{}, problem.InField("ids", errors.New("name changes that still await review, by their whole ids"))
 	case *p.Accept:
-		return None{}, c.Installer.Pins.Accept(ctx, c.caller.Name, chosen...)
+		return None{}, c.Pins.Accept(ctx, c.caller.Name, chosen...)
 	}
-	return None{}, c.Installer.Pins.Dismiss(ctx, c.caller.Name, chosen...)
+	return None{}, c.Pins.Dismiss(ctx, c.caller.Name, chosen...)
 }
 
 func (c call) resetPins(ctx context.Context, p OfServer) (None, error) {
-	return None{}, c.Installer.Pins.Reset(ctx, c.caller.Name, p.id())
+	return None{}, c.Pins.Reset(ctx, c.caller.Name, p.id())
 }

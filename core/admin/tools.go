@@ -61,12 +61,12 @@ func (c call) toolEffects(ctx context.Context, p OfAgent) (tools Tools, err erro
 	if err != nil {
 		return tools, err
 	}
-	grants, err := c.Installer.Inbox.Grants(ctx, p.Agent)
+	grants, err := c.Inbox.Grants(ctx, p.Agent)
 	if err != nil {
 		return tools, err
 	}
 	for _, record := range records {
-		listing, err := c.Installer.Pins.Listing(ctx, record.ID)
+		listing, err := c.Pins.Listing(ctx, record.ID)
 		if err != nil {
 			return tools, err
 		}

@@ -20,7 +20,7 @@ type Webhook struct {
 }
 
 func (c call) showWebhook(ctx context.Context, _ None) (Webhook, error) {
-	hook, err := inbox.Webhook(ctx, c.Installer.Vault)
+	hook, err := inbox.Webhook(ctx, c.Vault)
 	return Webhook{Host: hook.Host()}, err
 }
 
@@ -38,7 +38,7 @@ func (c call) setWebhook(ctx context.Context, p NewWebhook) (Webhook, error) {
 		}
 		hook = approval.Webhook{URL: secret.New(url), Secret: c.NewWebhookSecret(), AllowPrivate: p.AllowPrivate}
 	}
-	if err := c.Installer.Inbox.SetWebhook(ctx, hook, c.caller.Name); err != nil {
+	if err := c.Inbox.SetWebhook(ctx, hook, c.caller.Name); err != nil {
 		return Webhook{}, err
 	}
 	return Webhook{hook.Host(), hook.Secret.Reveal()}, nil

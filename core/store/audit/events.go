@@ -112,7 +112,7 @@ const (
 	UserSignedIn     Event = "user_signed_in"
 	// UserRefused names only a user who exists: people type passwords in the wrong box.
 	UserRefused Event = "user_sign_in_refused"
-	// MethodCalled precedes a change that is asked for through the API or the dashboard.
+	// MethodCalled precedes a change that is asked for through a command, the API or the dashboard.
 	MethodCalled Event = "gateway_method_called"
 )
 
