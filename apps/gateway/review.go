@@ -11,6 +11,7 @@ import (
 
 	"github.com/toolgate/toolgate/apps/home"
 	"github.com/toolgate/toolgate/apps/internal/console"
+	"github.com/toolgate/toolgate/core/gate/gatestore"
 	"github.com/toolgate/toolgate/core/gate/pin"
 	"github.com/toolgate/toolgate/core/mcp/plaintext"
 	"github.com/toolgate/toolgate/core/rawjson"
@@ -96,7 +97,7 @@ func findReviews(ctx context.Context, h *home.Home, name string) (reviews []pin.
 	return reviews, nil
 }
 
-func askAboutReviews(ctx context.Context, keys *keyboard, pins *pin.Pins, reviews []pin.Review) error {
+func askAboutReviews(ctx context.Context, keys *keyboard, pins *gatestore.Pins, reviews []pin.Review) error {
 	for i, r := range reviews {
 		answer, err := keys.ask(ctx, "\n"+describeReview(r), fmt.Sprintf("Accept %s (%d of %d)? [y/N] ", shortID(r), i+1, len(reviews)))
 		if err != nil {

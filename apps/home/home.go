@@ -28,7 +28,7 @@ import (
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/approval/inbox"
 	"github.com/toolgate/toolgate/core/gate"
-	"github.com/toolgate/toolgate/core/gate/pin"
+	"github.com/toolgate/toolgate/core/gate/gatestore"
 	"github.com/toolgate/toolgate/core/mcp/upstream"
 	"github.com/toolgate/toolgate/core/registry/install"
 	"github.com/toolgate/toolgate/core/server"
@@ -70,7 +70,7 @@ type Home struct {
 	HTTP      *safehttp.Factory
 	Announcer *notify.Notifier
 	Inbox     *inbox.Inbox
-	Pins      *pin.Pins
+	Pins      *gatestore.Pins
 	SignIn    *signin.Connector
 	Roster    *install.Roster
 
@@ -126,7 +126,7 @@ func open(c *cli.Context, load func(dir string) (config.Config, error), use pgst
 	}
 	h.Audit = h.auditLog(func() ([]byte, error) { return h.Vault.DeriveKey(context.Background(), "audit") })
 	h.HTTP = safehttp.New(safehttp.Options{CAFile: h.Config.Network.CAFile})
-	h.Pins = pin.NewPins(h.Vault, h.Audit, time.Now)
+	h.Pins = gatestore.NewPins(h.Vault, h.Audit, time.Now)
 	h.wireApprovals()
 	h.wireSignIn()
 	h.Roster = &install.Roster{

@@ -12,7 +12,9 @@ import (
 	"github.com/toolgate/toolgate/adapters/mcphttp"
 	"github.com/toolgate/toolgate/adapters/safehttp/extrahttp"
 	"github.com/toolgate/toolgate/adapters/stdio"
+	"github.com/toolgate/toolgate/apps/internal/console"
 	"github.com/toolgate/toolgate/core/gate"
+	"github.com/toolgate/toolgate/core/gate/gatestore"
 	"github.com/toolgate/toolgate/core/gate/placeholder"
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 	"github.com/toolgate/toolgate/core/policy"
@@ -36,7 +38,7 @@ func Lane() (policy.Lane, error) {
 // Gate configures the gate to one of the agent's servers: the stored one, or given if that is not nil.
 func (h *Home) Gate(id server.ID, given *server.Record) (gate.Config, error) {
 	lane, err := Lane()
-	stored, meter := h.Roster.Corrected(id, gate.Stored(h.Vault, h.Agents, id, given)), h.meters.Of(id.Agent)
+	stored, meter := h.Roster.Corrected(id, gatestore.Terms(h.Vault, h.Agents, id, given)), h.meters.Of(id.Agent)
 	metered := func(ctx context.Context) (gate.Terms, error) {
 		terms, err := stored(ctx)
 		terms.Meter = meter
@@ -45,8 +47,8 @@ func (h *Home) Gate(id server.ID, given *server.Record) (gate.Config, error) {
 	return gate.Config{
 		Terms: metered, Lane: lane, Dial: h.dial, OnRefreshed: h.rememberInstructions,
 		Audit: h.Audit, Pins: h.Pins, Placeholders: placeholder.NewStore(h.Vault, time.Now),
-		Tasks: &gate.Tasks{Vault: h.Vault, Now: time.Now},
-		Inbox: h.Inbox, Hold: h.Config.Approvals.Hold, Now: time.Now,
+		Tasks: &gatestore.Tasks{Vault: h.Vault, Now: time.Now},
+		Inbox: h.Inbox, Hold: h.Config.Approvals.Hold, Wording: console.WordRemedy, Now: time.Now,
 	}, err
 }
 

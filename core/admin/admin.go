@@ -22,7 +22,7 @@ import (
 	"github.com/toolgate/toolgate/core/automation/events"
 	"github.com/toolgate/toolgate/core/automation/launch"
 	"github.com/toolgate/toolgate/core/gate"
-	"github.com/toolgate/toolgate/core/gate/pin"
+	"github.com/toolgate/toolgate/core/gate/gatestore"
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/registry/install"
 	"github.com/toolgate/toolgate/core/registry/search"
@@ -41,7 +41,7 @@ type Dependencies struct {
 	Accounts   *accounts.Directory
 	Vault      *vault.Vault
 	Agents     ports.Agents
-	Pins       *pin.Pins
+	Pins       *gatestore.Pins
 	Inbox      *inbox.Inbox
 	Installer  *install.Installer
 	SignIn     *signin.Connector

@@ -5,8 +5,10 @@ import (
 	"errors"
 	"regexp"
 	"slices"
+	"time"
 
 	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/problem"
 )
 
 // Default names the agent that is made on first use.
@@ -16,7 +18,18 @@ const Default = "default"
 var (
 	ErrUnknown = errors.New("no such agent")
 	ErrExists  = errors.New("the agent already exists")
+	ErrPaused  = errors.New("paused")
 )
+
+// PauseCheckInterval is how long work under way may take to notice that its agent
+// has been paused or removed.
+const PauseCheckInterval = 200 * time.Millisecond
+
+// PausedError returns the refusal that a paused agent gets. It wraps [ErrPaused].
+func PausedError(name string) error {
+	return problem.New(problem.Denied, "agent %s is %w", name, ErrPaused).With(
+		problem.Do("only an administrator can resume it", problem.ResumeAgent, "", name))
+}
 
 // Agent is shared between goroutines once read, so nobody may change it.
 type Agent struct {

@@ -12,6 +12,7 @@ import (
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/approval"
 	"github.com/toolgate/toolgate/core/gate"
+	"github.com/toolgate/toolgate/core/gate/gatestore"
 	"github.com/toolgate/toolgate/core/mcp"
 	"github.com/toolgate/toolgate/core/mcp/upstream"
 	"github.com/toolgate/toolgate/core/policy"
@@ -61,7 +62,7 @@ func TestAGateThatLacksAPartSaysWhich(t *testing.T) {
 	record := server.Record{ID: server.ID{Agent: "nova", Name: "notes"}, Status: server.Connected}
 	fixed := gate.Fixed(record, *owner)
 	for part, config := range map[string]gate.Config{
-		"Pins":  {Terms: gate.Stored(v, agents, record.ID, &record), Dial: dialNotes, Now: time.Now},
+		"Pins":  {Terms: gatestore.Terms(v, agents, record.ID, &record), Dial: dialNotes, Now: time.Now},
 		"Terms": {Dial: dialNotes, Now: time.Now},
 		"Dial":  {Terms: fixed, Now: time.Now},
 		"Now":   {Terms: fixed, Dial: dialNotes},

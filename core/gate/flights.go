@@ -8,11 +8,10 @@ import (
 
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
-	"github.com/toolgate/toolgate/core/store/vault"
 )
 
 // flights are the calls that have come in and have no answer yet. While there
-// are any, the gate looks at its terms every [vault.PauseCheckInterval], apart from any call.
+// are any, the gate looks at its terms every [agent.PauseCheckInterval], apart from any call.
 type flights struct {
 	mu      sync.Mutex
 	stops   map[*call]context.CancelCauseFunc
@@ -36,7 +35,7 @@ func (g *Gate) follow(c *call) {
 		delete(f.stops, c)
 		f.mu.Unlock()
 		if h, cut := errors.AsType[halted](context.Cause(c.Context)); cut && answer.Failed {
-			answer = jsonrpc.NewFailure(c.Message.ID, refusal("the call was stopped, and may have run in part, because "+h.why.Error()))
+			answer = jsonrpc.NewFailure(c.Message.ID, refusal("the call was stopped, and may have run in part, because "+g.describe(h.why)))
 		}
 		if done(answer); derived {
 			c.Cancel(nil)
@@ -59,7 +58,7 @@ func (g *Gate) tick() bool {
 	select {
 	case <-g.life.Done():
 		return false
-	case <-time.After(vault.PauseCheckInterval):
+	case <-time.After(agent.PauseCheckInterval):
 		return true
 	}
 }
@@ -87,14 +86,14 @@ func (g *Gate) watchFlights() {
 // haltingCause leaves calls alone when the terms merely cannot be read.
 func (g *Gate) haltingCause() error {
 	v, err := g.view()
-	_, removed := errors.AsType[gone](err)
+	_, removed := errors.AsType[Removed](err)
 	switch {
 	case removed:
 		return errors.New("the agent no longer has this server")
 	case errors.Is(err, agent.ErrUnknown):
 		return errors.New("the agent was removed")
 	case v != nil && v.Paused:
-		return vault.PausedError(v.Agent.Name)
+		return agent.PausedError(v.Agent.Name)
 	}
 	return nil
 }

@@ -20,13 +20,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/toolgate/toolgate/core/approval/inbox"
-	"github.com/toolgate/toolgate/core/gate/pin"
-	"github.com/toolgate/toolgate/core/gate/placeholder"
 	"github.com/toolgate/toolgate/core/mcp"
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 	"github.com/toolgate/toolgate/core/mcp/upstream"
 	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/audit"
 	"github.com/toolgate/toolgate/ports"
@@ -34,7 +32,7 @@ import (
 
 // Config is what a gate works with. Terms, Dial and Now are required.
 type Config struct {
-	// Terms is asked before every call, so it must be cheap. See [Fixed] and [Stored].
+	// Terms is asked before every call, so it must be cheap. See [Fixed] and gatestore.Terms.
 	Terms func(context.Context) (Terms, error)
 	Lane  policy.Lane
 	Dial  ports.Dial
@@ -43,16 +41,16 @@ type Config struct {
 
 	// Audit gets every ruling before it takes effect. Nil keeps no record.
 	Audit ports.AuditLog
-	// Pins is required if the terms have pins, as those of [Stored] do, and Placeholders
+	// Pins is required if the terms have pins, as stored ones do, and Placeholders
 	// if the agent redacts. A gate that lacks what it requires refuses every call.
-	Pins         *pin.Pins
-	Placeholders *placeholder.Store
+	Pins         Pins
+	Placeholders Placeholders
 	// Inbox holds the calls that ask, for a person in any process. Without one,
 	// Approve decides them, and with neither they are refused.
-	Inbox   *inbox.Inbox
+	Inbox   Inbox
 	Approve ports.Approve
 	// Tasks keeps an agent to the tasks that it started. Nil leaves that to the server.
-	Tasks *Tasks
+	Tasks Tasks
 	// Hold is how long a call waits for approval before the model is told to repeat it.
 	Hold time.Duration
 	// AskClient also puts approvals to the client's user. It is only for a
@@ -60,7 +58,9 @@ type Config struct {
 	AskClient bool
 	// OnRefreshed, if set, is given the server that [RefreshTools] has listed, and its unredacted instructions.
 	OnRefreshed func(ctx context.Context, record server.Record, instructions string)
-	Now         func() time.Time
+	// Wording words the remedies in what the agent is told. Nil gives their advice alone.
+	Wording problem.Wording
+	Now     func() time.Time
 }
 
 // Request is a client's request.
@@ -239,7 +239,7 @@ func (g *Gate) forward(v *view, c *call) {
 			g.admit(c)
 			return
 		case err != nil:
-			answer = jsonrpc.NewFailure(c.Message.ID, err)
+			answer = g.failure(c.Message.ID, err)
 		case answer.Failed || v.Agent == nil:
 		case c.Message.Method == mcp.ListTools:
 			answer = g.screen(c.Message, answer, generation)
@@ -263,10 +263,22 @@ func (g *Gate) turnAway(c *call, cause error) {
 		c.tool, _ = c.Message.Body.Get("name").Text()
 		_ = g.config.Audit.Append(v.record(audit.ToolRefused, c, policy.Decision{Rule: "the server or its settings are unavailable"})) // it is refused either way
 	}
-	g.fail(c, refusal(cause.Error()))
+	g.fail(c, refusal(g.describe(cause)))
 }
 
-func (g *Gate) fail(c *call, err error) { g.answer(c, jsonrpc.NewFailure(c.Message.ID, err)) }
+func (g *Gate) fail(c *call, err error) { g.answer(c, g.failure(c.Message.ID, err)) }
+
+// describe returns the text of an error for the agent, with its remedies in the configured wording.
+func (g *Gate) describe(err error) string { return problem.Describe(err, g.config.Wording) }
+
+// failure returns the answer that reports an error.
+func (g *Gate) failure(id jsonrpc.ID, err error) jsonrpc.Message {
+	failure := &jsonrpc.Error{Code: jsonrpc.CodeInternal, Message: g.describe(err)}
+	if coded, ok := errors.AsType[*jsonrpc.Error](err); ok {
+		failure.Code, failure.Data = coded.Code, coded.Data
+	}
+	return jsonrpc.NewFailure(id, failure)
+}
 
 // background runs work unless the gate is closed, which it then reports.
 func (g *Gate) background(work func()) error {

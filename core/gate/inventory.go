@@ -23,9 +23,9 @@ type ServerList struct {
 // client's request. A server that does not know the method has an empty one.
 func (g *Gate) List(ctx context.Context, list mcp.List, like jsonrpc.Message) (*ServerList, error) {
 	if v, err := g.view(); err != nil {
-		return nil, refusal(err.Error())
+		return nil, refusal(g.describe(err))
 	} else if v.Paused {
-		return nil, v.pausedRefusal()
+		return nil, g.pausedRefusal(v)
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, g.config.StartTimeout+listingTimeout, errors.New("it did not answer in time"))
 	defer cancel()
@@ -66,7 +66,7 @@ func (g *Gate) Visible(inventory *ServerList) ([]rawjson.Value, error) {
 	var items []rawjson.Value
 	switch {
 	case v.Paused:
-		return nil, v.pausedRefusal()
+		return nil, g.pausedRefusal(v)
 	case inventory.tools != nil:
 		items = v.callable(inventory.tools.entries, inventory.tools.tools)
 	case v.Agent.Policy.DecideServer(v.Server.Name).Verdict != policy.Block:
@@ -95,7 +95,7 @@ func (inventory *ServerList) Names() (names []string) {
 
 // redactError makes an error that may quote the server fit to be shown.
 func (g *Gate) redactError(err error, method string) error {
-	clean, withheld := g.redact(jsonrpc.NewFailure(nil, err), method, "")
+	clean, withheld := g.redact(g.failure(nil, err), method, "")
 	if withheld != nil {
 		return withheld
 	}

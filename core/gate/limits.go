@@ -10,7 +10,6 @@ import (
 	"github.com/toolgate/toolgate/core/mcp"
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 	"github.com/toolgate/toolgate/core/rawjson"
-	"github.com/toolgate/toolgate/core/store/vault"
 )
 
 const (
@@ -20,7 +19,9 @@ const (
 
 func (g *Gate) meter(v *view) *Meter { return cmp.Or(v.Meter, &g.ownMeter) }
 
-func (v *view) pausedRefusal() error { return refusal(vault.PausedError(v.Agent.Name).Error()) }
+func (g *Gate) pausedRefusal(v *view) error {
+	return refusal(g.describe(agent.PausedError(v.Agent.Name)))
+}
 
 // refusePaused answers a ping and a handshake by itself, so that a client can connect and stay until the agent is resumed.
 func (g *Gate) refusePaused(v *view, c *call, d *docket) {
@@ -33,7 +34,7 @@ func (g *Gate) refusePaused(v *view, c *call, d *docket) {
 			_ = g.background(g.announceResume) // a closed gate has nobody to tell
 		}
 	default:
-		g.refuseQuietly(v, c, d, pausedRule, v.pausedRefusal())
+		g.refuseQuietly(v, c, d, pausedRule, g.pausedRefusal(v))
 	}
 }
 

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/toolgate/toolgate/core/gate/placeholder"
 	"github.com/toolgate/toolgate/core/gate/redact"
 	"github.com/toolgate/toolgate/core/mcp"
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
@@ -66,7 +65,7 @@ func (g *Gate) redact(m jsonrpc.Message, method, tool string) (jsonrpc.Message, 
 	if len(findings) == 0 || v.Agent == nil {
 		return clean, nil
 	}
-	origin := placeholder.Origin{Agent: v.Agent.Name, Server: v.Server.Name, Tool: tool}
+	origin := redact.Origin{Agent: v.Agent.Name, Server: v.Server.Name, Tool: tool}
 	if err := g.config.Placeholders.Remember(g.life, origin, findings); err != nil {
 		return jsonrpc.Message{}, fmt.Errorf("its placeholders could not be stored: %w", err)
 	}

@@ -14,7 +14,6 @@ import (
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/secret"
-	"github.com/toolgate/toolgate/core/store/vault"
 	"github.com/toolgate/toolgate/ports"
 )
 
@@ -44,33 +43,14 @@ func Fixed(record server.Record, settings agent.Agent) func(context.Context) (Te
 	return func(context.Context) (Terms, error) { return Terms{Server: &record, Agent: &settings}, nil }
 }
 
-// Stored gives the terms of an agent's server from the home, at the cost of two
-// stats while nothing changes. If the server is not a stored one, given describes it.
-func Stored(v *vault.Vault, agents ports.Agents, id server.ID, given *server.Record) func(context.Context) (Terms, error) {
-	stored := vault.Watch(v, func(tx vault.Tx) (Terms, error) {
-		pins, err := pin.LoadPins(tx, id)
-		terms := Terms{Server: given, Pins: &pins, Paused: vault.PausedAgents.Has(tx, id.Agent)}
-		if err != nil || given != nil {
-			return terms, err
-		}
-		record, err := vault.Server(tx, id)
-		if !vault.Servers.Has(tx, id.Key()) {
-			err = gone{err}
-		}
-		terms.Server = &record
-		return terms, err
-	})
-	return func(ctx context.Context) (Terms, error) {
-		terms, err := stored(ctx)
-		if err == nil {
-			terms.Agent, err = agents.Get(id.Agent)
-		}
-		return terms, err
-	}
-}
+// Removed marks the error of terms whose server no longer exists, as opposed to a
+// store that failed. It ends the session and stops the calls in flight.
+type Removed struct{ Err error }
 
-// gone marks a server that has been removed, as opposed to a store that failed.
-type gone struct{ error }
+func (r Removed) Error() string { return r.Err.Error() }
+
+// Unwrap returns the error that names the server.
+func (r Removed) Unwrap() error { return r.Err }
 
 // view is the terms with what follows from them.
 type view struct {
@@ -105,7 +85,7 @@ func (g *Gate) refresh() (v *view, ended bool, err error) {
 	}
 	terms, err := g.config.Terms(g.life)
 	if err != nil {
-		_, removed := errors.AsType[gone](err)
+		_, removed := errors.AsType[Removed](err)
 		return nil, removed, err
 	}
 	if v = last; v == nil || v.Terms != terms {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/approval"
+	"github.com/toolgate/toolgate/core/approval/inbox"
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/server"
@@ -19,7 +20,7 @@ var askToDelete = byEffect(policy.Delete, policy.Ask)
 // pendingCard returns the one card that is pending.
 func (r *rig) pendingCard() approval.Card {
 	r.Helper()
-	cards, err := r.config.Inbox.List(r.Context(), "")
+	cards, err := r.config.Inbox.(*inbox.Inbox).List(r.Context(), "")
 	r.check(err)
 	var pending []approval.Card
 	for _, card := range cards {

@@ -3,6 +3,7 @@ package relay_test
 import (
 	"testing"
 
+	"github.com/toolgate/toolgate/core/gate/gatestore"
 	"github.com/toolgate/toolgate/core/policy"
 )
 
@@ -29,9 +30,9 @@ func TestAPoisonedToolIsHeldUntilItIsAccepted(t *testing.T) {
 			C< {"id":1,"result":{"tools":[]}}
 			C> {"id":2,"method":"tools/call","params":{"name":"put"}}
 			C< {"id":2,"error":{"code":-32003,"message":"~toolgate tools review"}}`)
-		reviews, err := r.config.Pins.Reviews(r.Context(), serverID, false)
+		reviews, err := r.config.Pins.(*gatestore.Pins).Reviews(r.Context(), serverID, false)
 		r.check(err)
-		r.check(r.config.Pins.Accept(r.Context(), "ada", reviews...))
+		r.check(r.config.Pins.(*gatestore.Pins).Accept(r.Context(), "ada", reviews...))
 		r.play(`
 			C> {"id":3,"method":"tools/call","params":{"name":"put"}}
 			S< {"id":3}`)

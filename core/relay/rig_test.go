@@ -16,11 +16,12 @@ import (
 	"github.com/toolgate/toolgate/core/approval"
 	"github.com/toolgate/toolgate/core/approval/inbox"
 	"github.com/toolgate/toolgate/core/gate"
-	"github.com/toolgate/toolgate/core/gate/pin"
+	"github.com/toolgate/toolgate/core/gate/gatestore"
 	"github.com/toolgate/toolgate/core/gate/placeholder"
 	"github.com/toolgate/toolgate/core/mcp"
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/relay"
 	"github.com/toolgate/toolgate/core/server"
@@ -77,10 +78,10 @@ func run(t *testing.T, rules []policy.Rule, test func(*rig)) {
 			}}
 		})
 		r.config = gate.Config{
-			Terms: gate.Stored(r.vault, r.agents, serverID, nil), Dial: r.dial, Audit: r.audit,
-			Pins: pin.NewPins(r.vault, r.audit, time.Now), Placeholders: placeholder.NewStore(r.vault, time.Now),
-			Inbox: inbox.New(r.vault, r.audit, silence{}, approval.Limits{TTL: ttl, MaxPending: 50}, time.Now),
-			Hold:  hold, AskClient: true, Now: time.Now,
+			Terms: gatestore.Terms(r.vault, r.agents, serverID, nil), Dial: r.dial, Audit: r.audit,
+			Pins: gatestore.NewPins(r.vault, r.audit, time.Now), Placeholders: placeholder.NewStore(r.vault, time.Now),
+			Inbox:   inbox.New(r.vault, r.audit, silence{}, approval.Limits{TTL: ttl, MaxPending: 50}, time.Now),
+			Wording: wordRemedy, Hold: hold, AskClient: true, Now: time.Now,
 		}
 		defer r.end()
 		test(r)
@@ -363,4 +364,9 @@ func byEffect(effect policy.Effect, verdict policy.Verdict) []policy.Rule {
 
 func byTool(tool string, verdict policy.Verdict) []policy.Rule {
 	return []policy.Rule{{Tool: policy.Selector{Server: serverID.Name, Tool: tool}, Verdict: verdict}}
+}
+
+// wordRemedy names a remedy's action and arguments in place of its advice.
+func wordRemedy(r problem.Remedy) string {
+	return strings.Join(append([]string{string(r.Action)}, r.Args...), " ")
 }

@@ -5,13 +5,14 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate/core/gate"
+	"github.com/toolgate/toolgate/core/gate/gatestore"
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/server"
 )
 
 // withOthersTasks has the server know the tasks of another agent and of another lane.
 func (r *rig) withOthersTasks() {
-	r.config.Tasks = &gate.Tasks{Vault: r.vault, Now: time.Now}
+	r.config.Tasks = &gatestore.Tasks{Vault: r.vault, Now: time.Now}
 	r.check(r.config.Tasks.Remember(r.Context(), gate.TaskOwner{Server: server.ID{Agent: "vega", Name: serverID.Name}}, "vega's"))
 	r.check(r.config.Tasks.Remember(r.Context(), gate.TaskOwner{Server: serverID, Lane: policy.Explore}, "explorer's"))
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/approval"
 	"github.com/toolgate/toolgate/core/automation/launch"
 	"github.com/toolgate/toolgate/core/automation/subscription"
@@ -106,7 +107,7 @@ func (w *worker) perform(ctx context.Context, j *job) (_ State, reason string) {
 	} else {
 		run, err = w.launch(ctx, j)
 	}
-	if errors.Is(err, vault.ErrPaused) && j.tickets[0].Item.Run == "" {
+	if errors.Is(err, agent.ErrPaused) && j.tickets[0].Item.Run == "" {
 		return Waiting, ""
 	}
 	j.link(run)

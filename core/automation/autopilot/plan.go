@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/store/vault"
 )
@@ -65,14 +66,14 @@ func pausedAgents(tx vault.Tx) []string { return vault.PausedAgents.Keys(tx, "")
 
 // ready returns why an agent cannot run now. A notice goes whatever its agent's
 // state. It may use the store, so it is not for a transaction.
-func (d *Dispatcher) ready(p *plan, agent string, paused []string) error {
+func (d *Dispatcher) ready(p *plan, name string, paused []string) error {
 	if p.notifies() {
 		return nil
 	}
-	if slices.Contains(paused, agent) {
-		return vault.PausedError(agent)
+	if slices.Contains(paused, name) {
+		return agent.PausedError(name)
 	}
-	_, err := d.Agents.Get(agent)
+	_, err := d.Agents.Get(name)
 	return err
 }
 

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/approval"
 	"github.com/toolgate/toolgate/core/automation/autopilot"
 	"github.com/toolgate/toolgate/core/automation/launch"
@@ -225,7 +226,7 @@ func TestWorkThatALateRefusalReturnsCostsNoBudget(t *testing.T) {
 		racing := *l.Dispatcher
 		racing.Launch = func(context.Context, launch.Request) (launch.Run, error) {
 			l.pauseNova(true)
-			return launch.Run{}, &launch.Refusal{Cause: vault.PausedError("nova")}
+			return launch.Run{}, &launch.Refusal{Cause: agent.PausedError("nova")}
 		}
 		l.serve(&racing)()
 		same(l, "refused", "1 waiting", l.outcomes())

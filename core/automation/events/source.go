@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/automation/subscription"
 	"github.com/toolgate/toolgate/core/gate"
 	"github.com/toolgate/toolgate/core/gate/placeholder"
@@ -14,7 +15,6 @@ import (
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/secret"
-	"github.com/toolgate/toolgate/core/store/vault"
 )
 
 const (
@@ -66,7 +66,7 @@ func (s *source) available(ctx context.Context) (gate.Terms, error) {
 	case err != nil:
 		return terms, err
 	case terms.Paused:
-		return terms, vault.PausedError(s.id.Agent)
+		return terms, agent.PausedError(s.id.Agent)
 	}
 	return terms, terms.Server.Usable()
 }
@@ -123,5 +123,5 @@ func (sr *Subscriber) RedactFor(ctx context.Context, agent string, e subscriptio
 	id, inID := redacted(redactor, rawjson.String(e.EventID))
 	e.Data = data
 	e.EventID, _ = id.Text()
-	return e, ledger.Remember(ctx, placeholder.Origin{Agent: agent, Server: e.Server}, append(inData, inID...))
+	return e, ledger.Remember(ctx, redact.Origin{Agent: agent, Server: e.Server}, append(inData, inID...))
 }

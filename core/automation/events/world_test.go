@@ -22,6 +22,7 @@ import (
 	"github.com/toolgate/toolgate/core/automation/events"
 	"github.com/toolgate/toolgate/core/automation/subscription"
 	"github.com/toolgate/toolgate/core/gate"
+	"github.com/toolgate/toolgate/core/gate/gatestore"
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/server"
@@ -75,7 +76,7 @@ func inWorld(t *testing.T, name string, o fakeevents.Options, test func(*world))
 			w.Subscriber = &events.Subscriber{Vault: v, Locks: w.store, Audit: w.log, Agents: oneAgent{agent: &w.nova}, Settings: config.Default().Events, Now: time.Now}
 			w.Settings.PublicBaseURL = public
 			w.Gate = func(id server.ID) (gate.Config, error) {
-				return gate.Config{Terms: gate.Stored(v, w.Agents, id, nil), Dial: w.dial}, nil
+				return gate.Config{Terms: gatestore.Terms(v, w.Agents, id, nil), Dial: w.dial}, nil
 			}
 			w.setStatus(server.Connected)
 			test(w)

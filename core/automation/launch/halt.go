@@ -32,7 +32,7 @@ func (r *launch) checkPause(ctx context.Context) error {
 	if err != nil || !paused {
 		return err
 	}
-	refusal := &Refusal{audit.RunWhilePaused, vault.PausedError(r.owner.Name)}
+	refusal := &Refusal{audit.RunWhilePaused, agent.PausedError(r.owner.Name)}
 	return errors.Join(refusal, r.Audit.Append(audit.Record{Event: refusal.Code, Agent: r.owner.Name}))
 }
 
@@ -54,12 +54,12 @@ func (r *launch) watch(ctx context.Context, look func(context.Context) (standing
 		case now.removed, errors.Is(err, agent.ErrUnknown):
 			stop(errRemoved)
 		case now.paused:
-			stop(vault.PausedError(r.owner.Name))
+			stop(agent.PausedError(r.owner.Name))
 		}
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(vault.PauseCheckInterval):
+		case <-time.After(agent.PauseCheckInterval):
 		}
 	}
 }

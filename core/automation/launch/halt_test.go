@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/automation/launch"
 	"github.com/toolgate/toolgate/core/store/vault"
 	"github.com/toolgate/toolgate/ports"
@@ -27,10 +28,10 @@ func TestAPauseStopsARunAndRefusesTheNext(t *testing.T) {
 		run, err := w.run(t, launch.Request{})
 		same(t, "outcome", launch.Stopped, run.Outcome)
 		same(t, "says why", true, err == nil && strings.Contains(run.Reason, "nova is paused"))
-		same(t, "in time", true, run.Ended.Sub(run.Started) <= vault.PauseCheckInterval)
+		same(t, "in time", true, run.Ended.Sub(run.Started) <= agent.PauseCheckInterval)
 
 		_, err = w.run(t, launch.Request{})
-		same(t, "refused as paused", true, errors.Is(err, vault.ErrPaused))
+		same(t, "refused as paused", true, errors.Is(err, agent.ErrPaused))
 		same(t, "starts", 1, len(w.jobs))
 	})
 }

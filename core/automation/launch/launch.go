@@ -97,7 +97,7 @@ type launch struct {
 
 // Run returns once the runtime, its servers and its folder are gone. How the
 // runtime fared is in the record. An error is a [*Refusal], or a fault of Toolgate's.
-// The refusal of a paused agent wraps [vault.ErrPaused].
+// The refusal of a paused agent wraps [agent.ErrPaused].
 func (l *Launcher) Run(ctx context.Context, request Request) (Run, error) {
 	r, err := l.accept(request)
 	if err != nil {
@@ -202,7 +202,7 @@ func (r *launch) execute(ctx context.Context, folder ports.RunFolder, prepared p
 	exit, err := prepared.Run(ctx)
 	run := &r.record
 	switch cause := context.Cause(ctx); {
-	case errors.Is(cause, vault.ErrPaused), errors.Is(cause, errRemoved):
+	case errors.Is(cause, agent.ErrPaused), errors.Is(cause, errRemoved):
 		run.Outcome, run.ExitStatus, run.Reason = Stopped, statusStopped, "the run was stopped, because "+cause.Error()
 	case errors.Is(cause, errTimedOut):
 		run.Outcome, run.ExitStatus = TimedOut, statusTimedOut

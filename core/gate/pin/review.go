@@ -1,21 +1,11 @@
 package pin
 
 import (
-	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
 	"github.com/toolgate/toolgate/core/gate/injection"
-	"github.com/toolgate/toolgate/core/gate/redact"
-	"github.com/toolgate/toolgate/core/rawjson"
-	"github.com/toolgate/toolgate/core/server"
-	"github.com/toolgate/toolgate/core/store/audit"
-	"github.com/toolgate/toolgate/core/store/secret"
-	"github.com/toolgate/toolgate/core/store/vault"
 )
 
 // Review is a definition that awaits a person.
@@ -36,177 +26,50 @@ type Review struct {
 	// Reasons are the injection scan's.
 	Reasons     []injection.Reason `json:"reasons"`
 	Differences []Difference       `json:"differences"`
-	// Shown is set if [Pins.MarkShown] has been told of this review.
+	// Shown is set once a person has been shown this review.
 	Shown bool `json:"-"`
-
-	stored Digest
+	// Stored is the digest of the whole definition.
+	Stored Digest `json:"-"`
 }
 
-// changeID differs between agents that run the same server, and is long enough
-// that a server cannot make two definitions share one.
-func changeID(id server.ID, change Change) string {
-	sum := sha256.Sum256([]byte(id.Key() + " " + string(change.Stored.Digest)))
-	return hex.EncodeToString(sum[:16])
-}
+// ShortID is how much of a review's id is enough to name it.
+const ShortID = 8
 
-// Reviews returns what awaits review for a server, or for all an agent's servers
-// if id.Name is empty, by server and tool, oldest first.
-func (k *Pins) Reviews(ctx context.Context, id server.ID, strict bool) ([]Review, error) {
-	var reviews []Review
-	err := k.vault.View(ctx, func(tx vault.Tx) error {
-		for _, key := range keysOf(tx, id) {
-			found, err := reviewsOf(tx, server.ID{Agent: id.Agent, Name: strings.TrimPrefix(key, id.Agent+"/")}, strict)
-			if err != nil {
-				return err
-			}
-			reviews = append(reviews, found...)
-		}
-		return nil
-	})
-	return reviews, err
-}
-
-func reviewsOf(tx vault.Tx, id server.ID, strict bool) ([]Review, error) {
-	set, err := LoadPins(tx, id)
-	if err != nil {
-		return nil, err
-	}
-	stored, _, err := definitions.Get(tx, id.Key())
-	if err != nil {
-		return nil, err
-	}
-	last, _, err := listings.Get(tx, id.Key())
-	if err != nil {
-		return nil, err
-	}
-	record, _, err := vault.Servers.Get(tx, id.Key())
-	if err != nil {
-		return nil, err
-	}
-	sensitive := record.Sensitive()
-	listed := map[Digest]bool{}
-	for _, text := range last.Tools {
-		listed[ParseDefinition(rawjson.Value(text).Object()).Digest] = true
-	}
-	var reviews []Review
-	for _, tool := range slices.Sorted(maps.Keys(set.Pins)) {
-		p := set.Pins[tool]
-		for _, change := range p.Changes {
-			text := rawjson.Value(stored[change.Stored.Digest])
-			def := ParseDefinition(text.Object())
-			_, held := set.Check(def, strict)
-			reviews = append(reviews, Review{
-				ID: changeID(id, change), Agent: id.Agent, Server: id.Name, Tool: tool, stored: change.Stored.Digest,
-				New: len(p.Accepted) == 0, Held: held != "", ClaimsSafer: change.Safer, Listed: listed[def.Digest], Shown: change.Shown,
-				Reasons: change.Scan(def), Differences: scrub(Diff(rawjson.Value(stored[p.Baseline.Digest]), text), sensitive),
-			})
-		}
-	}
-	return reviews, nil
-}
-
-// scrub hides the credentials that are too short for the gate to take out of a definition.
-func scrub(differences []Difference, sensitive []secret.Text) []Difference {
-	for i, d := range differences {
-		for j, name := range d.Path {
-			d.Path[j] = scrubJSON(name, sensitive)
-		}
-		differences[i].Before, differences[i].After = scrubJSON(d.Before, sensitive), scrubJSON(d.After, sensitive)
-	}
-	return differences
-}
-
-// scrubJSON gives a string if the value does not survive as JSON, as when the secret
-// is a number: the reviewer must still see the rest.
-func scrubJSON(value rawjson.Value, secrets []secret.Text) rawjson.Value {
-	text := redact.Scrub(string(value), secrets)
-	if text == string(value) {
-		return value
-	}
-	if scrubbed, err := rawjson.Parse([]byte(text)); err == nil {
-		return scrubbed
-	}
-	return rawjson.String(text)
-}
-
-// MarkShown notes that a person has seen these reviews, so that a later command can
-// tell them from those that arrived in between.
-func (k *Pins) MarkShown(ctx context.Context, reviews []Review) error {
-	unseen := slices.DeleteFunc(slices.Clone(reviews), func(r Review) bool { return r.Shown })
-	return k.apply(ctx, unseen, func(set *Set, reviews []Review) ([]audit.Record, error) {
-		for _, r := range reviews {
-			set.MarkShown(r.Tool, r.stored)
-		}
-		return nil, nil
-	})
-}
-
-// Accept pins exactly the definitions of these reviews, whatever their servers
-// list by now. It fails if one no longer awaits review.
-func (k *Pins) Accept(ctx context.Context, by string, reviews ...Review) error {
-	return k.apply(ctx, reviews, settle((*Set).Accept, "accepted", by))
-}
-
-// Dismiss drops reviews without accepting them. One returns if its definition is listed again.
-func (k *Pins) Dismiss(ctx context.Context, by string, reviews ...Review) error {
-	return k.apply(ctx, reviews, settle((*Set).Dismiss, "dismissed", by))
-}
-
-// Reset forgets a server's pins on a person's word. Its next listing counts as its first.
-func (k *Pins) Reset(ctx context.Context, by string, id server.ID) error {
-	return k.vault.Update(ctx, func(tx vault.Tx) error {
-		if _, found, err := sets.Get(tx, id.Key()); err == nil && !found {
-			return fmt.Errorf("agent %s has no pins for a server %s: check both names with `toolgate list`", id.Agent, id.Name)
-		}
-		if err := ForgetPins(tx, id); err != nil {
-			return err
-		}
-		return k.audit.Append(audit.Record{Event: audit.PinsReset, Agent: id.Agent, Server: id.Name, By: by})
-	})
-}
-
-// edit changes a server's set for some of its reviews.
-type edit func(*Set, []Review) ([]audit.Record, error)
-
-// settle checks all reviews before it settles any, since accepting one can
-// settle another along with it.
-func settle(how func(*Set, string, Digest), verdict, by string) edit {
-	return func(set *Set, reviews []Review) (records []audit.Record, err error) {
-		for _, r := range reviews {
-			if !set.AwaitsReview(r.Tool, r.stored) {
-				return nil, fmt.Errorf("change %s no longer awaits review: `toolgate tools review` shows what does", r.ID)
-			}
-		}
-		for _, r := range reviews {
-			how(set, r.Tool, r.stored)
-			records = append(records, audit.Record{Event: audit.ToolReviewed, Agent: r.Agent, Server: r.Server, Tool: r.Tool, Verdict: verdict, By: by, Detail: r.ID})
-		}
-		return records, nil
-	}
-}
-
-// apply edits each server's set in one transaction.
-func (k *Pins) apply(ctx context.Context, reviews []Review, change edit) error {
-	byServer := map[server.ID][]Review{}
+// SplitByShown splits reviews into those that a person may accept without being shown
+// them first, and those that arrived after they last looked. Someone who has
+// looked at none is taken at their word.
+func SplitByShown(reviews []Review) (seen, unseen []Review) {
+	looked := slices.ContainsFunc(reviews, func(r Review) bool { return r.Shown })
 	for _, r := range reviews {
-		id := server.ID{Agent: r.Agent, Name: r.Server}
-		byServer[id] = append(byServer[id], r)
-	}
-	for id, reviews := range byServer {
-		err := k.vault.Update(ctx, func(tx vault.Tx) error {
-			set, err := LoadPins(tx, id)
-			if err != nil {
-				return err
-			}
-			records, err := change(&set, reviews)
-			if err != nil {
-				return err
-			}
-			return k.save(tx, id, set, nil, records)
-		})
-		if err != nil {
-			return err
+		if looked && !r.Shown {
+			unseen = append(unseen, r)
+		} else {
+			seen = append(seen, r)
 		}
 	}
-	return nil
+	return seen, unseen
+}
+
+// SelectReviews picks the reviews that names stand for, split as by [SplitByShown]. A name is a
+// tool, SERVER.TOOL or an id, and must not fit several reviews that were seen.
+func SelectReviews(reviews []Review, names []string) (seen, unseen []Review, err error) {
+	allSeen, allUnseen := SplitByShown(reviews)
+	for _, name := range names {
+		others := func(r Review) bool {
+			return name != r.Tool && name != r.Server+"."+r.Tool && (len(name) < ShortID || !strings.HasPrefix(r.ID, name))
+		}
+		known, fresh := slices.DeleteFunc(slices.Clone(allSeen), others), slices.DeleteFunc(slices.Clone(allUnseen), others)
+		if len(known)+len(fresh) == 0 {
+			return nil, nil, fmt.Errorf("no change of %q awaits review: `toolgate tools review` shows what does", name)
+		}
+		if len(known) > 1 {
+			var ids strings.Builder
+			for _, r := range known {
+				fmt.Fprintf(&ids, "\n  %s (server %s of agent %s)", r.ID, r.Server, r.Agent)
+			}
+			return nil, nil, fmt.Errorf("%q fits several changes: name one by its id%s", name, &ids)
+		}
+		seen, unseen = append(seen, known...), append(unseen, fresh...)
+	}
+	return seen, unseen, nil
 }

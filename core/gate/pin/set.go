@@ -3,8 +3,10 @@ package pin
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/rawjson"
 )
 
 // Limits on what is stored for one server. A tool past one of them is held.
@@ -138,4 +140,17 @@ func (p Pin) measure() (count, bytes int) {
 // remember appends to a copy of list, and drops the oldest past maxVersions.
 func remember(list []Digest, item Digest) []Digest {
 	return append(slices.Clip(list[max(0, len(list)+1-maxVersions):]), item)
+}
+
+// Listing is what a server last listed. It is for display, and never feeds the gate.
+type Listing struct {
+	// Time is when the server first listed its tools this way, and zero if it has
+	// listed none yet. Seeing the same again costs no write, so it does not move.
+	Time time.Time
+	// Tools are in the order of their names.
+	Tools []rawjson.Object
+	// Partial is set if tools past the limits above were left out.
+	Partial bool
+	// Pins are the server's, read along with the tools.
+	Pins Set
 }

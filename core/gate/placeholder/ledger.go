@@ -40,28 +40,11 @@ const (
 	indexes vault.Table[index] = "placeholder_index"
 )
 
-// Origin says where a value came from.
-type Origin struct {
-	Agent  string `json:"agent"`
-	Server string `json:"server"`
-	Tool   string `json:"tool,omitzero"` // empty if it was not a tool's result
-	// Kind is set by Restore.
-	Kind redact.Kind `json:"kind,omitzero"`
-}
-
-// String describes the value to a person, without showing it.
-func (o Origin) String() string {
-	if o.Tool == "" {
-		return string(o.Kind) + " from server " + o.Server
-	}
-	return string(o.Kind) + " from " + o.Server + "." + o.Tool
-}
-
 type entry struct {
-	Value   secret.Text `json:"value,omitzero"` // empty if Refusal is set
-	Refusal refusal     `json:"refusal,omitzero"`
-	Origin  Origin      `json:"origin"`
-	Expires time.Time   `json:"expires"`
+	Value   secret.Text   `json:"value,omitzero"` // empty if Refusal is set
+	Refusal refusal       `json:"refusal,omitzero"`
+	Origin  redact.Origin `json:"origin"`
+	Expires time.Time     `json:"expires"`
 }
 
 // Store holds the values behind every agent's placeholders. It is safe for

@@ -26,7 +26,7 @@ const held = "held-by-toolgate-itself"
 
 var (
 	token     = "ghp_" + strings.Repeat("a1B2c3", 6)
-	readFile  = placeholder.Origin{Agent: "nova", Server: "files", Tool: "read_file"}
+	readFile  = redact.Origin{Agent: "nova", Server: "files", Tool: "read_file"}
 	detectAll = agent.Redaction{Detect: []string{agent.DetectSecrets, agent.DetectPersonal}}
 )
 

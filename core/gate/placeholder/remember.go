@@ -25,7 +25,7 @@ type summary struct {
 
 // Remember stores the findings of one message, in one transaction, or in none if
 // they are all known and fresh. It must return before the agent gets the message.
-func (l *Store) Remember(ctx context.Context, origin Origin, findings []redact.Finding) error {
+func (l *Store) Remember(ctx context.Context, origin redact.Origin, findings []redact.Finding) error {
 	findings = storable(findings)
 	if len(findings) == 0 {
 		return nil
@@ -36,7 +36,7 @@ func (l *Store) Remember(ctx context.Context, origin Origin, findings []redact.F
 	return nil
 }
 
-func (l *Store) remember(ctx context.Context, origin Origin, findings []redact.Finding) error {
+func (l *Store) remember(ctx context.Context, origin redact.Origin, findings []redact.Finding) error {
 	keyOf, err := l.keysOf(ctx, origin.Agent)
 	if err != nil {
 		return err
@@ -90,7 +90,7 @@ func (l *Store) indexOf(agent string) func(context.Context) (index, error) {
 	return l.watched[agent]
 }
 
-func store(tx vault.Tx, origin Origin, findings map[string]redact.Finding, now time.Time) error {
+func store(tx vault.Tx, origin redact.Origin, findings map[string]redact.Finding, now time.Time) error {
 	known, _, err := indexes.Get(tx, origin.Agent)
 	if err != nil {
 		return err

@@ -39,7 +39,7 @@ func (r refusal) of(placeholder string) error {
 // Restore puts the values back into a call's arguments, all or none, and says
 // where they came from, each origin once. Whether the call may have them is for
 // the caller to decide. Arguments with no placeholder come back as they are.
-func (l *Store) Restore(ctx context.Context, agent string, arguments rawjson.Value) (restored rawjson.Value, origins []Origin, err error) {
+func (l *Store) Restore(ctx context.Context, agent string, arguments rawjson.Value) (restored rawjson.Value, origins []redact.Origin, err error) {
 	if !redact.HasPlaceholder(arguments) {
 		return arguments, nil, nil
 	}

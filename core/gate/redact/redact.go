@@ -54,6 +54,23 @@ type Finding struct {
 	Digest string
 }
 
+// Origin says where a value came from.
+type Origin struct {
+	Agent  string `json:"agent"`
+	Server string `json:"server"`
+	Tool   string `json:"tool,omitzero"` // empty if it was not a tool's result
+	// Kind is set once the value is restored.
+	Kind Kind `json:"kind,omitzero"`
+}
+
+// String describes the value to a person, without showing it.
+func (o Origin) String() string {
+	if o.Tool == "" {
+		return string(o.Kind) + " from server " + o.Server
+	}
+	return string(o.Kind) + " from " + o.Server + "." + o.Tool
+}
+
 // Options say what to look for.
 type Options struct {
 	// Credentials are always replaced, if they have [server.MinSecretLength] bytes.

@@ -16,7 +16,7 @@ import (
 
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/approval/inbox"
-	"github.com/toolgate/toolgate/core/gate/pin"
+	"github.com/toolgate/toolgate/core/gate/gatestore"
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/audit"
@@ -30,7 +30,7 @@ type Roster struct {
 	Agents  ports.Agents
 	Clients ports.ClientConfig
 	Audit   ports.AuditLog
-	Pins    *pin.Pins
+	Pins    *gatestore.Pins
 	Inbox   *inbox.Inbox
 	// Packages, if set, installs what npx and uvx would download.
 	Packages ports.Packages
@@ -63,7 +63,7 @@ func (ro *Roster) Agent(name string) (*agent.Agent, error) {
 	var used bool
 	if err := ro.Vault.View(context.Background(), func(tx vault.Tx) error {
 		all := server.ID{Agent: name}
-		used = len(vault.Servers.Keys(tx, all.Key())) > 0 || pin.HasPins(tx, all)
+		used = len(vault.Servers.Keys(tx, all.Key())) > 0 || gatestore.HasPins(tx, all)
 		return nil
 	}); err != nil {
 		return nil, err

@@ -12,8 +12,7 @@ import (
 	"github.com/toolgate/toolgate/core/automation/events"
 	"github.com/toolgate/toolgate/core/automation/launch"
 	"github.com/toolgate/toolgate/core/automation/toolloop"
-	"github.com/toolgate/toolgate/core/gate"
-	"github.com/toolgate/toolgate/core/gate/pin"
+	"github.com/toolgate/toolgate/core/gate/gatestore"
 	"github.com/toolgate/toolgate/core/gate/placeholder"
 	"github.com/toolgate/toolgate/core/relay/merge"
 	"github.com/toolgate/toolgate/core/server"
@@ -94,8 +93,8 @@ func drop(tx vault.Tx, id server.ID) error {
 
 // forget drops what other packages keep of a server, or of a whole agent if id.Name is empty.
 func forget(tx vault.Tx, id server.ID) error {
-	return errors.Join(inbox.Forget(tx, id), pin.ForgetPins(tx, id), signin.Forget(tx, id),
-		gate.ForgetTasks(tx, id), merge.DeleteInstructions(tx, id), events.Forget(tx, id), autopilot.Forget(tx, id))
+	return errors.Join(inbox.Forget(tx, id), gatestore.ForgetPins(tx, id), signin.Forget(tx, id),
+		gatestore.ForgetTasks(tx, id), merge.DeleteInstructions(tx, id), events.Forget(tx, id), autopilot.Forget(tx, id))
 }
 
 // tidy takes a server that has been dropped out of its agent's files.

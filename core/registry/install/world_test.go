@@ -16,7 +16,7 @@ import (
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/approval"
 	"github.com/toolgate/toolgate/core/approval/inbox"
-	"github.com/toolgate/toolgate/core/gate/pin"
+	"github.com/toolgate/toolgate/core/gate/gatestore"
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 	"github.com/toolgate/toolgate/core/registry"
 	"github.com/toolgate/toolgate/core/registry/install"
@@ -55,7 +55,7 @@ func newWorld(t *testing.T) *world {
 	w.Installer = &install.Installer{
 		Roster: &install.Roster{
 			Vault: v, Agents: w.agents, Clients: clientconfig.New(home, v), Audit: w.log, Home: home, Now: now,
-			Pins: pin.NewPins(v, w.log, now), Inbox: inbox.New(v, w.log, nil, approval.Limits{}, now),
+			Pins: gatestore.NewPins(v, w.log, now), Inbox: inbox.New(v, w.log, nil, approval.Limits{}, now),
 			Binary: func() (string, error) { return filepath.Join(home, "toolgate"), nil },
 		},
 		Locks:  w.store,

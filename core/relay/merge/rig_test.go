@@ -17,7 +17,7 @@ import (
 	"github.com/toolgate/toolgate/core/approval"
 	"github.com/toolgate/toolgate/core/approval/inbox"
 	"github.com/toolgate/toolgate/core/gate"
-	"github.com/toolgate/toolgate/core/gate/pin"
+	"github.com/toolgate/toolgate/core/gate/gatestore"
 	"github.com/toolgate/toolgate/core/gate/placeholder"
 	"github.com/toolgate/toolgate/core/mcp"
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
@@ -57,7 +57,7 @@ func run(t *testing.T, modern bool, test func(*rig)) {
 		r := &rig{T: t, modern: modern, audit: new(memory.AuditLog), agent: &agent.Agent{Name: "nova"}, servers: map[string]*fake{}}
 		r.vault = vault.New(memory.NewStore(), new(memory.Keys))
 		r.inbox = inbox.New(r.vault, r.audit, r, approval.Limits{TTL: time.Hour, MaxPending: 50}, time.Now)
-		pins, pool := pin.NewPins(r.vault, r.audit, time.Now), upstream.NewPool(upstream.PoolLimits{Timeout: idleTimeout, Max: 4, PerAgent: 4}, time.Now)
+		pins, pool := gatestore.NewPins(r.vault, r.audit, time.Now), upstream.NewPool(upstream.PoolLimits{Timeout: idleTimeout, Max: 4, PerAgent: 4}, time.Now)
 		r.config = merge.Config{
 			Servers: merge.Stored(r.vault, r, "nova"), Vault: r.vault, Now: time.Now,
 			OnMissing: func(name string, cause error) {
@@ -65,7 +65,7 @@ func run(t *testing.T, modern bool, test func(*rig)) {
 			},
 			Gate: func(name string) (gate.Config, error) {
 				return gate.Config{
-					Terms: gate.Stored(r.vault, r, server.ID{Agent: "nova", Name: name}, nil), Dial: pool.Dial(r.dial), Audit: r.audit,
+					Terms: gatestore.Terms(r.vault, r, server.ID{Agent: "nova", Name: name}, nil), Dial: pool.Dial(r.dial), Audit: r.audit,
 					Pins: pins, Placeholders: placeholder.NewStore(r.vault, time.Now), Inbox: r.inbox, Hold: time.Minute, Now: time.Now,
 				}, nil
 			},

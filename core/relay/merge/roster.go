@@ -10,7 +10,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/toolgate/toolgate/core/agent"
-	"github.com/toolgate/toolgate/core/gate/pin"
+	"github.com/toolgate/toolgate/core/gate/gatestore"
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/vault"
@@ -45,7 +45,7 @@ func Stored(v *vault.Vault, agents ports.Agents, name string) func(context.Conte
 			id := server.ID{Agent: name, Name: key[len(all.Key()):]}
 			record, _ := vault.Server(tx, id) // if it cannot be read, its gate says so, and the others go on
 			roster.Servers = append(roster.Servers, Server{Name: id.Name, Updated: record.Updated, Status: record.Status})
-			pins, _ := pin.LoadPins(tx, id) // likewise
+			pins, _ := gatestore.LoadPins(tx, id) // likewise
 			fmt.Fprintln(sum, id.Name, record.Updated.UnixNano(), record.Status)
 			_ = json.MarshalWrite(sum, pins, json.Deterministic(true)) // it was read as JSON
 		}

@@ -1,6 +1,4 @@
-// Package pin keeps servers' pins and last listings in the vault, and lets a
-// person review what has changed. Package pin has the rules.
-package pin
+package gatestore
 
 import (
 	"errors"
@@ -8,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/toolgate/toolgate/core/gate/pin"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/audit"
 	"github.com/toolgate/toolgate/core/store/vault"
@@ -17,13 +16,13 @@ import (
 // Each table has one record a server, under its key. Only the first is read on
 // the gate's path.
 const (
-	sets        vault.Table[Set]     = "pins"
+	sets        vault.Table[pin.Set] = "pins"
 	definitions vault.Table[texts]   = "pin_definitions"
 	listings    vault.Table[listing] = "listings"
 )
 
 // texts holds whole definitions in canonical form.
-type texts map[Digest]string
+type texts map[pin.Digest]string
 
 // Pins notices changed tools and keeps what people decided. It is safe for concurrent use.
 type Pins struct {
@@ -41,7 +40,7 @@ func NewPins(v *vault.Vault, log ports.AuditLog, now func() time.Time) *Pins {
 }
 
 // LoadPins reads a server's pins. It suits [vault.Watch].
-func LoadPins(tx vault.Tx, id server.ID) (Set, error) {
+func LoadPins(tx vault.Tx, id server.ID) (pin.Set, error) {
 	set, _, err := sets.Get(tx, id.Key())
 	return set, err
 }
@@ -70,7 +69,7 @@ func keysOf(tx vault.Tx, id server.ID) []string {
 
 // save stores a set with the definitions that it refers to, old or among added.
 // The audit comes last, so that its failure undoes the rest.
-func (k *Pins) save(tx vault.Tx, id server.ID, set Set, added texts, records []audit.Record) error {
+func (k *Pins) save(tx vault.Tx, id server.ID, set pin.Set, added texts, records []audit.Record) error {
 	stored, _, err := definitions.Get(tx, id.Key())
 	if err != nil {
 		return err
@@ -78,7 +77,7 @@ func (k *Pins) save(tx vault.Tx, id server.ID, set Set, added texts, records []a
 	kept, referenced := texts{}, set.Referenced()
 	maps.Copy(kept, stored)
 	maps.Copy(kept, added)
-	maps.DeleteFunc(kept, func(digest Digest, _ string) bool { return !referenced[digest] })
+	maps.DeleteFunc(kept, func(digest pin.Digest, _ string) bool { return !referenced[digest] })
 	if !maps.Equal(kept, stored) {
 		if err := definitions.Put(tx, id.Key(), kept); err != nil {
 			return err

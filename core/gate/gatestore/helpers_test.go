@@ -1,4 +1,4 @@
-package pin_test
+package gatestore_test
 
 import (
 	"fmt"
@@ -9,6 +9,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
+	"github.com/toolgate/toolgate/core/gate/gatestore"
 	"github.com/toolgate/toolgate/core/gate/pin"
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/rawjson"
@@ -26,7 +27,7 @@ var (
 )
 
 type home struct {
-	*pin.Pins
+	*gatestore.Pins
 	t      *testing.T
 	store  *memory.Store
 	vault  *vault.Vault
@@ -42,7 +43,7 @@ func newHome(t *testing.T) *home {
 
 // process shares the store and the log, and nothing in memory.
 func (h home) process() *home {
-	h.Pins = pin.NewPins(h.vault, h.log, time.Now)
+	h.Pins = gatestore.NewPins(h.vault, h.log, time.Now)
 	return &h
 }
 
@@ -67,7 +68,7 @@ func (h *home) list(tools ...rawjson.Object) {
 func (h *home) judge(tool rawjson.Object) (hints policy.Hints, held string) {
 	h.t.Helper()
 	must(h.t, h.vault.View(h.t.Context(), func(tx vault.Tx) error {
-		set, err := pin.LoadPins(tx, files)
+		set, err := gatestore.LoadPins(tx, files)
 		hints, held = set.Check(pin.ParseDefinition(tool), h.strict)
 		return err
 	}))
@@ -136,7 +137,7 @@ func must(t *testing.T, err error) {
 
 func equal[T any](t *testing.T, want, got T) {
 	t.Helper()
-	if diff := cmp.Diff(want, got, cmpopts.IgnoreUnexported(pin.Review{})); diff != "" {
+	if diff := cmp.Diff(want, got, cmpopts.IgnoreFields(pin.Review{}, "Stored")); diff != "" {
 		t.Fatalf("-want +got:\n%s", diff)
 	}
 }

@@ -1,9 +1,10 @@
-package gate
+package gatestore
 
 import (
 	"testing"
 	"time"
 
+	"github.com/toolgate/toolgate/core/gate"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/vault"
 	"github.com/toolgate/toolgate/fixtures/fakes/memory"
@@ -26,7 +27,7 @@ func TestOwnersAreDroppedWhenOldOrForgotten(t *testing.T) {
 		}
 	}
 	remember := func(name, id string) error {
-		return l.Remember(t.Context(), TaskOwner{Server: server.ID{Agent: "nova", Name: name}}, id)
+		return l.Remember(t.Context(), gate.TaskOwner{Server: server.ID{Agent: "nova", Name: name}}, id)
 	}
 	forget := func(name string) error {
 		return l.Vault.Update(t.Context(), func(tx vault.Tx) error { return ForgetTasks(tx, server.ID{Agent: "nova", Name: name}) })
@@ -35,7 +36,7 @@ func TestOwnersAreDroppedWhenOldOrForgotten(t *testing.T) {
 	now = now.Add(keptWeeks * week)
 	leaves(2, remember("depot", "second"))
 	for _, want := range []bool{true, false} {
-		if owned, err := l.Owned(t.Context(), TaskOwner{Server: server.ID{Agent: "nova", Name: "depot"}}, "first"); err != nil || owned[0] != want {
+		if owned, err := l.Owned(t.Context(), gate.TaskOwner{Server: server.ID{Agent: "nova", Name: "depot"}}, "first"); err != nil || owned[0] != want {
 			t.Fatalf("on %v: got %v and %v, want %v", now, owned, err, want)
 		}
 		now = now.Add(week)

@@ -1,9 +1,4 @@
-// Package gate remembers who started each task at a server.
-//
-// A server tells tasks apart by the credential that started them, which the
-// lanes of an agent have in common, and so do agents that share a connection.
-// An owner is remembered for at least four weeks, by every process of the home.
-package gate
+package gatestore
 
 import (
 	"context"
@@ -11,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/gate"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/vault"
 )
@@ -29,13 +24,7 @@ type taskEntry struct {
 	Week int64  `json:"week"`
 }
 
-// TaskOwner is an agent in one lane, at one of its servers.
-type TaskOwner struct {
-	Server server.ID
-	Lane   policy.Lane
-}
-
-func (o TaskOwner) key(week int64, id string) string {
+func taskKey(o gate.TaskOwner, week int64, id string) string {
 	return fmt.Sprintf("%s/%06d/%.16x", o.Server.Key(), week, sha256.Sum256([]byte(o.Lane.String()+" "+id)))
 }
 
@@ -48,7 +37,7 @@ type Tasks struct {
 func (l *Tasks) week() int64 { return l.Now().Unix() / int64(week.Seconds()) }
 
 // Remember notes that o has started a task.
-func (l *Tasks) Remember(ctx context.Context, o TaskOwner, id string) error {
+func (l *Tasks) Remember(ctx context.Context, o gate.TaskOwner, id string) error {
 	now := l.week()
 	return l.Vault.Update(ctx, func(tx vault.Tx) error {
 		var old []string
@@ -61,18 +50,18 @@ func (l *Tasks) Remember(ctx context.Context, o TaskOwner, id string) error {
 		if err := drop(tx, old); err != nil {
 			return err
 		}
-		key := o.key(now, id)
+		key := taskKey(o, now, id)
 		return started.Put(tx, key, taskEntry{Key: key, Week: now})
 	})
 }
 
 // Owned reports for each id whether it is a task of o's.
-func (l *Tasks) Owned(ctx context.Context, o TaskOwner, ids ...string) ([]bool, error) {
+func (l *Tasks) Owned(ctx context.Context, o gate.TaskOwner, ids ...string) ([]bool, error) {
 	now, owned := l.week(), make([]bool, len(ids))
 	return owned, l.Vault.View(ctx, func(tx vault.Tx) error {
 		for i, id := range ids {
 			for week := now; week >= now-keptWeeks && !owned[i]; week-- {
-				owned[i] = started.Has(tx, o.key(week, id))
+				owned[i] = started.Has(tx, taskKey(o, week, id))
 			}
 		}
 		return nil

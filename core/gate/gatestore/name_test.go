@@ -1,4 +1,4 @@
-package pin_test
+package gatestore_test
 
 import (
 	"strings"

@@ -1,4 +1,4 @@
-package pin
+package gatestore
 
 import (
 	"testing"
@@ -10,4 +10,5 @@ func TestTheFirstVersionsRecordsOpen(t *testing.T) {
 	stored.Opens(t, sets)
 	stored.Opens(t, definitions)
 	stored.Opens(t, listings)
+	stored.Opens(t, started)
 }

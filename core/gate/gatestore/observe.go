@@ -1,4 +1,4 @@
-package pin
+package gatestore
 
 import (
 	"context"
@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/toolgate/toolgate/core/gate/pin"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/audit"
 	"github.com/toolgate/toolgate/core/store/vault"
@@ -14,13 +15,13 @@ import (
 
 // observer is what this process knows of one server.
 type observer struct {
-	pins func(context.Context) (Set, error)
+	pins func(context.Context) (pin.Set, error)
 
 	mu    sync.Mutex
 	draft *draft
 	// listed is the last whole listing seen here. Only a different one is stored,
 	// or two processes that see different tools would overwrite each other for ever.
-	listed Digest
+	listed pin.Digest
 }
 
 // errUnchanged ends a transaction without a commit.
@@ -29,16 +30,16 @@ var errUnchanged = errors.New("nothing to save")
 // Observe takes note of one page of a live listing; first and last say where the
 // page stands in it. It pins new tools, audits each change once and keeps the
 // listing for display. When nothing has changed, it neither writes nor scans.
-func (k *Pins) Observe(ctx context.Context, id server.ID, defs []Definition, first, last, strict bool) error {
+func (k *Pins) Observe(ctx context.Context, id server.ID, defs []pin.Definition, first, last, strict bool) error {
 	o := k.observer(id)
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	whole, digest := o.collect(defs, first, last)
-	outdated := func(set Set) bool {
+	outdated := func(set pin.Set) bool {
 		return whole != nil && digest != set.Listing && (digest != o.listed || set.Listing == "")
 	}
-	settled := func(set Set) bool {
-		return !outdated(set) && !slices.ContainsFunc(defs, func(def Definition) bool { return !set.IsRecorded(def, strict) })
+	settled := func(set pin.Set) bool {
+		return !outdated(set) && !slices.ContainsFunc(defs, func(def pin.Definition) bool { return !set.IsRecorded(def, strict) })
 	}
 
 	set, err := o.pins(ctx)
@@ -70,14 +71,14 @@ func (k *Pins) Observe(ctx context.Context, id server.ID, defs []Definition, fir
 	return nil
 }
 
-func observe(set *Set, id server.ID, defs []Definition, strict bool) (added texts, records []audit.Record) {
+func observe(set *pin.Set, id server.ID, defs []pin.Definition, strict bool) (added texts, records []audit.Record) {
 	added = texts{}
 	for _, def := range defs {
 		if set.IsRecorded(def, strict) {
 			continue
 		}
 		text := def.JSON()
-		added[Sum(text)] = string(text)
+		added[pin.Sum(text)] = string(text)
 		change, made := set.Observe(def, strict)
 		if !made {
 			continue
@@ -104,13 +105,13 @@ func (k *Pins) observer(id server.ID) *observer {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if k.servers[id] == nil {
-		k.servers[id] = &observer{pins: vault.Watch(k.vault, func(tx vault.Tx) (Set, error) { return LoadPins(tx, id) })}
+		k.servers[id] = &observer{pins: vault.Watch(k.vault, func(tx vault.Tx) (pin.Set, error) { return LoadPins(tx, id) })}
 	}
 	return k.servers[id]
 }
 
 // collect adds a page to the listing under way, and returns that once it is whole.
-func (o *observer) collect(defs []Definition, first, last bool) (*draft, Digest) {
+func (o *observer) collect(defs []pin.Definition, first, last bool) (*draft, pin.Digest) {
 	if first {
 		// Sessions may page through the same listing at once. The later one must
 		// not wipe out the pages that the earlier one has added.

@@ -1,4 +1,4 @@
-package pin
+package gatestore
 
 import (
 	"context"
@@ -6,23 +6,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/toolgate/toolgate/core/gate/pin"
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/vault"
 )
-
-// Listing is what a server last listed. It is for display, and never feeds the gate.
-type Listing struct {
-	// Time is when the server first listed its tools this way, and zero if it has
-	// listed none yet. Seeing the same again costs no write, so it does not move.
-	Time time.Time
-	// Tools are in the order of their names.
-	Tools []rawjson.Object
-	// Partial is set if tools past the limits of package pin were left out.
-	Partial bool
-	// Pins are the server's, read along with the tools.
-	Pins Set
-}
 
 type listing struct {
 	Time    time.Time `json:"time"`
@@ -31,14 +19,14 @@ type listing struct {
 }
 
 // Listing returns a server's stored listing.
-func (k *Pins) Listing(ctx context.Context, id server.ID) (Listing, error) {
-	var out Listing
+func (k *Pins) Listing(ctx context.Context, id server.ID) (pin.Listing, error) {
+	var out pin.Listing
 	err := k.vault.View(ctx, func(tx vault.Tx) error {
 		stored, _, err := listings.Get(tx, id.Key())
 		if err != nil {
 			return err
 		}
-		out = Listing{Time: stored.Time, Partial: stored.Partial}
+		out = pin.Listing{Time: stored.Time, Partial: stored.Partial}
 		for _, text := range stored.Tools {
 			out.Tools = append(out.Tools, rawjson.Value(text).Object())
 		}
@@ -50,24 +38,24 @@ func (k *Pins) Listing(ctx context.Context, id server.ID) (Listing, error) {
 
 // draft is a listing whose pages are still arriving.
 type draft struct {
-	opening Digest // of the first page
-	tools   map[string]Definition
+	opening pin.Digest // of the first page
+	tools   map[string]pin.Definition
 	bytes   int
 	partial bool
 }
 
-func newDraft(firstPage []Definition) *draft {
-	d := &draft{tools: make(map[string]Definition, len(firstPage))}
+func newDraft(firstPage []pin.Definition) *draft {
+	d := &draft{tools: make(map[string]pin.Definition, len(firstPage))}
 	d.add(firstPage)
 	d.opening = d.digest()
 	return d
 }
 
-func (d *draft) add(defs []Definition) {
+func (d *draft) add(defs []pin.Definition) {
 	for _, def := range defs {
 		earlier, again := d.tools[def.Name]
 		bytes := d.bytes + def.Size - earlier.Size
-		if def.Name == "" || def.Size > MaxDefinitionBytes || bytes > MaxBytes || !again && len(d.tools) >= MaxDefinitions {
+		if def.Name == "" || def.Size > pin.MaxDefinitionBytes || bytes > pin.MaxBytes || !again && len(d.tools) >= pin.MaxDefinitions {
 			d.partial = true
 			continue
 		}
@@ -76,13 +64,13 @@ func (d *draft) add(defs []Definition) {
 }
 
 // digest ignores the order of the tools, which many servers shuffle.
-func (d *draft) digest() Digest {
+func (d *draft) digest() pin.Digest {
 	var text []byte
 	for _, name := range slices.Sorted(maps.Keys(d.tools)) {
 		def := d.tools[name]
 		text = append(append(text, def.Digest...), def.Annotations()...)
 	}
-	return Sum(text)
+	return pin.Sum(text)
 }
 
 func (d *draft) listing(now time.Time) listing {
