@@ -3,6 +3,7 @@
 package bridge
 
 import (
+	"context"
 	"fmt"
 	"slices"
 
@@ -11,6 +12,7 @@ import (
 
 	"github.com/toolgate/toolgate/apps/home"
 	"github.com/toolgate/toolgate/apps/internal/console"
+	"github.com/toolgate/toolgate/core/server/signin"
 )
 
 // Command returns `toolgate bridge`.
@@ -25,7 +27,7 @@ func Command() *cli.Command {
 			"PORT is where the browser then comes back to; 0 is any.",
 		Flags:       flags(),
 		Subcommands: []*cli.Command{listCommand(), forgetCommand()},
-		Action:      home.Action(run),
+		Action:      console.WithHome(run),
 	}
 }
 
@@ -39,9 +41,9 @@ func run(c *cli.Context, h *home.Home) error {
 			return fmt.Errorf("--%s goes with a URL; `toolgate connect` sets up a stored server", others[0])
 		}
 		if !c.IsSet("server") {
-			return h.RelayMerged(c)
+			return h.RelayMerged(c.Context)
 		}
-		return h.Relay(c, nil)
+		return h.Relay(c.Context, c.String("server"), nil)
 	}
 	switch {
 	case c.Bool("debug"):
@@ -54,5 +56,12 @@ func run(c *cli.Context, h *home.Home) error {
 		return err
 	}
 	h.Log.Debug().Str("host", typed.URL.Host).Str("sign-in", string(typed.Server.Remote.Auth)).Msg("relaying")
-	return h.RelayTyped(c, typed)
+	typed.Server.Connect = func(ctx context.Context, request signin.Request) error {
+		_, err := console.Connect(ctx, c, h, request, typed.Consent)
+		if err != nil && ctx.Err() == nil { // the client may have been answered in the server's place by now
+			h.Log.Error().Msg("the sign-in failed: " + console.Describe(err))
+		}
+		return err
+	}
+	return h.RelayTyped(c.Context, typed.Typed)
 }

@@ -16,13 +16,12 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/toolgate/toolgate/adapters/oauth/browser"
-	"github.com/toolgate/toolgate/apps/home"
 	"github.com/toolgate/toolgate/apps/internal/console"
 	"github.com/toolgate/toolgate/fixtures/peers"
 )
 
 // read parses a command line and dials nothing.
-func read(t *testing.T, args ...string) (typed home.Typed, complaint string) {
+func read(t *testing.T, args ...string) (typed settings, complaint string) {
 	t.Helper()
 	command := Command()
 	command.Action = func(c *cli.Context) (err error) {

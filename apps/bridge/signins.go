@@ -20,7 +20,7 @@ func listCommand() *cli.Command {
 		Name:   "list",
 		Usage:  "list the sign-ins that bridges to a URL have made",
 		Flags:  []cli.Flag{console.JSONFlag()},
-		Action: home.Action(list),
+		Action: console.WithHome(list),
 	}
 }
 
@@ -30,7 +30,7 @@ func forgetCommand() *cli.Command {
 		Usage:     "drop one of those sign-ins, or all at a host",
 		ArgsUsage: "NAME|HOST",
 		Flags:     []cli.Flag{&cli.BoolFlag{Name: "revoke", Usage: "also ask the provider to end the grant"}},
-		Action:    home.Action(forget),
+		Action:    console.WithHome(forget),
 	}
 }
 

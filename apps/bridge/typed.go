@@ -36,7 +36,13 @@ func (r *reader) fail(format string, args ...any) {
 
 func (r *reader) text(flag string) string { return strings.TrimSpace(r.String(flag)) }
 
-func readTyped(c *cli.Context, url, port string) (typed home.Typed, err error) {
+// settings are what the flags of `bridge URL` say.
+type settings struct {
+	home.Typed
+	console.Consent
+}
+
+func readTyped(c *cli.Context, url, port string) (typed settings, err error) {
 	if typed.URL, err = address.Parse(url); err != nil {
 		return typed, err
 	}
@@ -53,7 +59,7 @@ func readTyped(c *cli.Context, url, port string) (typed home.Typed, err error) {
 	}
 	remote.OAuth.Settings = r.settings()
 	remote.Auth = r.auth(&remote)
-	typed.Server = bridge.Config{Remote: remote, SignInTimeout: r.period("auth-timeout"), IgnoreTools: r.StringSlice("ignore-tool")}
+	typed.Server = bridge.Config{ID: server.ID{Name: c.String("server")}, Remote: remote, SignInTimeout: r.period("auth-timeout"), IgnoreTools: r.StringSlice("ignore-tool")}
 	if r.Bool("keep-alive") || r.IsSet("ping-interval") {
 		typed.Server.PingInterval = r.period("ping-interval")
 	}

@@ -29,7 +29,7 @@ func addCommand() *cli.Command {
 			&cli.StringFlag{Name: "dir", Usage: "run the server in `DIR`", DefaultText: "here if the command names a relative path, else where the client runs"},
 			noProbeFlag(),
 		}, console.LimitFlags()...),
-		Action: home.Action(addServer),
+		Action: console.WithHome(addServer),
 	}
 }
 

@@ -26,13 +26,13 @@ func approvalsCommand() *cli.Command {
 				Name: "list", Usage: "list the pending calls; with --json, every retained card", Action: noArgs(listCards),
 				Flags: []cli.Flag{&cli.BoolFlag{Name: "all", Usage: "list the answered ones too"}, console.JSONFlag()},
 			},
-			{Name: "show", Usage: "show a call with its whole arguments", ArgsUsage: "ID", Flags: []cli.Flag{console.JSONFlag()}, Action: home.Action(showCard)},
+			{Name: "show", Usage: "show a call with its whole arguments", ArgsUsage: "ID", Flags: []cli.Flag{console.JSONFlag()}, Action: console.WithHome(showCard)},
 			{
-				Name: "approve", Usage: "let a call run, once", ArgsUsage: "ID", Action: home.Action(approveCard),
+				Name: "approve", Usage: "let a call run, once", ArgsUsage: "ID", Action: console.WithHome(approveCard),
 				Flags: []cli.Flag{&cli.StringFlag{Name: "for", Usage: "also answer this rule for this tool for a `SPAN` such as 1h, whatever the arguments"}},
 			},
 			{
-				Name: "deny", Usage: "refuse a call", ArgsUsage: "ID", Action: home.Action(denyCard),
+				Name: "deny", Usage: "refuse a call", ArgsUsage: "ID", Action: console.WithHome(denyCard),
 				Flags: []cli.Flag{&cli.StringFlag{Name: "reason", Usage: "`TEXT` for the model to read"}},
 			},
 			{Name: "grants", Usage: "list the standing approvals that --for has made", Flags: []cli.Flag{console.JSONFlag()}, Action: noArgs(listGrants)},

@@ -27,7 +27,7 @@ func connectCommand() *cli.Command {
 		Description: "It finds out whether the server needs a sign-in. What you leave out stays as it was stored.\n" +
 			"A URL that holds a key can be given as - and is then read from stdin.",
 		Flags: connectFlags(),
-		Action: home.Action(func(c *cli.Context, h *home.Home) error {
+		Action: console.WithHome(func(c *cli.Context, h *home.Home) error {
 			if c.Bool("complete") {
 				return completeSignIn(c, h)
 			}
@@ -52,14 +52,14 @@ func connect(c *cli.Context, h *home.Home) error {
 	if err := prepareConnect(c, h, &request); err != nil {
 		return err
 	}
-	how := home.Consent{Listener: browser.Options{Port: c.Int("callback-port")}, NoBrowser: c.Bool("no-browser"), NoWait: c.Bool("no-wait")}
+	how := console.Consent{Listener: browser.Options{Port: c.Int("callback-port")}, NoBrowser: c.Bool("no-browser"), NoWait: c.Bool("no-wait")}
 	if how.NoBrowser || console.Interactive() {
 		how.Pasted = c.App.Reader
 	}
-	outcome, err := h.Connect(c.Context, c, request, how)
+	outcome, err := console.Connect(c.Context, c, h, request, how)
 	if missing, prompt := missingSecret(&request, err); missing != nil && console.Interactive() {
 		if *missing, err = console.ReadSecret(c, prompt); err == nil {
-			outcome, err = h.Connect(c.Context, c, request, how)
+			outcome, err = console.Connect(c.Context, c, h, request, how)
 		}
 	}
 	switch {

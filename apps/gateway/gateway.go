@@ -30,7 +30,7 @@ func Commands() []*cli.Command {
 
 // withArgs opens the home for a command with so many positional arguments. Those left out are "".
 func withArgs(least, most int, run func(*cli.Context, *home.Home, []string) error) cli.ActionFunc {
-	return home.Action(func(c *cli.Context, h *home.Home) error {
+	return console.WithHome(func(c *cli.Context, h *home.Home) error {
 		args, err := console.Args(c, least, most)
 		if err != nil {
 			return err

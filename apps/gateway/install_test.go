@@ -10,6 +10,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/toolgate/toolgate/apps/home"
+	"github.com/toolgate/toolgate/apps/internal/console"
 	"github.com/toolgate/toolgate/core/admin/accounts"
 	"github.com/toolgate/toolgate/core/registry/install"
 	"github.com/toolgate/toolgate/core/registry/manifest"
@@ -28,7 +29,7 @@ func inHome(t *testing.T, config string, test func(*cli.Context, *home.Home) err
 		t.Fatal(err)
 	}
 	var stderr strings.Builder
-	app := &cli.App{Flags: append(home.Flags(), valueFlags()...), Action: home.Action(test), ErrWriter: &stderr}
+	app := &cli.App{Flags: append(console.HomeFlags(), valueFlags()...), Action: console.WithHome(test), ErrWriter: &stderr}
 	if err := app.RunContext(t.Context(), []string{"toolgate", "--home", dir, "--yes"}); err != nil {
 		t.Fatal(err)
 	}

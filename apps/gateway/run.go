@@ -30,7 +30,7 @@ func runCommand() *cli.Command {
 			&cli.StringFlag{Name: "lane", Usage: "`LANE`: normal, or explore to let it only read", DefaultText: "normal"},
 			&cli.DurationFlag{Name: "timeout", Usage: "end the run after a `SPAN` such as 20m", DefaultText: "the agent's, or 1h"},
 		},
-		Action: home.Action(runAgent),
+		Action: console.WithHome(runAgent),
 	}
 }
 

@@ -33,7 +33,7 @@ func searchCommand() *cli.Command {
 			&cli.IntFlag{Name: "limit", Value: 20, Usage: "show at most `N` servers"},
 			&cli.BoolFlag{Name: "sync", Usage: "first bring the local index up to date, however long that takes"},
 		},
-		Action: home.Action(searchRegistry),
+		Action: console.WithHome(searchRegistry),
 	}
 }
 

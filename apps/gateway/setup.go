@@ -33,7 +33,7 @@ func setupCommand() *cli.Command {
 			&cli.StringSliceFlag{Name: "unconfined", Usage: "take over the local server `NAME` with all your files, also where there is no sandbox"},
 			&cli.StringFlag{Name: "backups", Usage: "only write the kept versions of the workspace's .mcp.json into `DIR`"},
 		),
-		Action: home.Action(setUpClient),
+		Action: console.WithHome(setUpClient),
 	}
 }
 

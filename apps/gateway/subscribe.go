@@ -26,7 +26,7 @@ func subscribeCommand() *cli.Command {
 			&cli.BoolFlag{Name: "trust", Usage: "believe the server when it marks a tool read-only, without asking"},
 			console.JSONFlag(),
 		},
-		Action: home.Action(subscribe),
+		Action: console.WithHome(subscribe),
 	}
 }
 

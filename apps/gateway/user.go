@@ -30,7 +30,7 @@ func userCommand() *cli.Command {
 			{Name: "password", Usage: "set a user's password and end their sessions", ArgsUsage: "NAME", Flags: []cli.Flag{fromStdin()}, Action: oneArg(setPassword)},
 			{Name: "remove", Usage: "remove a user with their sessions and tokens", ArgsUsage: "NAME", Action: oneArg(removeUser)},
 			{
-				Name: "approvers", Usage: "name who besides the administrators decides an agent's calls", ArgsUsage: "[NAME...]", Action: home.Action(setApprovers),
+				Name: "approvers", Usage: "name who besides the administrators decides an agent's calls", ArgsUsage: "[NAME...]", Action: console.WithHome(setApprovers),
 				Flags: []cli.Flag{&cli.BoolFlag{Name: "none", Usage: "leave it to the administrators"}},
 			},
 			{

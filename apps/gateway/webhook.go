@@ -19,7 +19,7 @@ func webhookCommand() *cli.Command {
 		Usage: "announce waiting calls and needed sign-ins, in Slack or elsewhere",
 		Subcommands: []*cli.Command{
 			{
-				Name: "set", Usage: "read the webhook's URL from stdin, and print a new signing secret", Action: home.Action(setWebhook),
+				Name: "set", Usage: "read the webhook's URL from stdin, and print a new signing secret", Action: console.WithHome(setWebhook),
 				Flags: []cli.Flag{&cli.StringSliceFlag{Name: "allow-private", Usage: "allow a `HOST`, address or range on a private network"}},
 			},
 			{Name: "test", Usage: "send a test notice to the webhook and to notify_command", Action: noArgs(testWebhook)},

@@ -8,8 +8,6 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/urfave/cli/v2"
-
 	"github.com/toolgate/toolgate/adapters/config/tomlconfig"
 	"github.com/toolgate/toolgate/adapters/sandbox"
 	"github.com/toolgate/toolgate/adapters/stdio"
@@ -17,8 +15,8 @@ import (
 	"github.com/toolgate/toolgate/adapters/store/keyfile"
 	"github.com/toolgate/toolgate/adapters/store/localdisk"
 	"github.com/toolgate/toolgate/adapters/store/pgstore"
-	"github.com/toolgate/toolgate/apps/internal/console"
 	"github.com/toolgate/toolgate/core/admin/doctor"
+	"github.com/toolgate/toolgate/core/mcp/plaintext"
 	"github.com/toolgate/toolgate/core/registry/install"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/config"
@@ -26,9 +24,9 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// Diagnose checks the home that the command line names, whatever state it is in.
-func Diagnose(c *cli.Context) (doctor.Report, error) {
-	h, err := open(c, func(dir string) (config.Config, error) {
+// Diagnose checks a home, whatever state it is in.
+func Diagnose(ctx context.Context, options Options) (doctor.Report, error) {
+	h, err := open(options, func(dir string) (config.Config, error) {
 		settings := config.Default()
 		if loaded, err := tomlconfig.Load(dir); err == nil { // else that is a finding
 			settings.Store, settings.Registry, settings.Network = loaded.Store, loaded.Registry, loaded.Network
@@ -38,8 +36,8 @@ func Diagnose(c *cli.Context) (doctor.Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer h.keepDatabase(c.Context)()
-	return h.examine(c.Context, h.NamedAgent), nil
+	defer h.closeDatabase()
+	return h.examine(ctx, h.NamedAgent), nil
 }
 
 // examine reads every file anew, as the next process would, and through adapters that write nothing.
@@ -63,7 +61,7 @@ func (h *Home) examine(ctx context.Context, agent string) doctor.Report {
 	d := doctor.Doctor{
 		Paths: paths, Disk: localdisk.Disk{}, User: os.Geteuid(), Keys: keys, Store: store, Database: database, Agents: h.Agents, Audit: log.Verify,
 		Config:    func() (config.Config, error) { return tomlconfig.Load(h.Dir) },
-		Workspace: h.Workspace, Entry: entries.EntryOf, Isolation: sandbox.Check, LandlockLimits: sandbox.LandlockLimits, Quote: console.Quote,
+		Workspace: h.Workspace, Entry: entries.EntryOf, Isolation: sandbox.Check, LandlockLimits: sandbox.LandlockLimits, Quote: plaintext.ShellQuote,
 		Reach: h.reach, Give: h.ConfineCommand, OldDataFolder: h.Homes().OldDataFolder,
 		Registry: func() (ports.Registry, error) {
 			if _, err := tomlconfig.Load(h.Dir); err != nil { // the default registry may be the wrong one to tell what is installed

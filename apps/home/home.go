@@ -6,7 +6,6 @@ package home
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -15,7 +14,6 @@ import (
 	"time"
 
 	"github.com/rs/zerolog"
-	"github.com/urfave/cli/v2"
 
 	"github.com/toolgate/toolgate/adapters/config/clientconfig"
 	"github.com/toolgate/toolgate/adapters/config/tomlconfig"
@@ -23,13 +21,13 @@ import (
 	"github.com/toolgate/toolgate/adapters/safehttp"
 	"github.com/toolgate/toolgate/adapters/store/keyfile"
 	"github.com/toolgate/toolgate/adapters/store/pgstore"
-	"github.com/toolgate/toolgate/apps/internal/console"
 	"github.com/toolgate/toolgate/core/admin"
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/approval/inbox"
 	"github.com/toolgate/toolgate/core/gate"
 	"github.com/toolgate/toolgate/core/gate/gatestore"
 	"github.com/toolgate/toolgate/core/mcp/upstream"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/registry/install"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/server/signin"
@@ -39,19 +37,24 @@ import (
 
 // The environment variables that Toolgate reads.
 const (
-	homeVariable    = "TOOLGATE_HOME"
-	agentVariable   = "TOOLGATE_AGENT_ID"
+	DirVariable     = "TOOLGATE_HOME"
+	AgentVariable   = "TOOLGATE_AGENT_ID"
 	laneVariable    = "TOOLGATE_LANE"
 	keyFileVariable = "TOOLGATE_KEY_FILE"
 	storeVariable   = "TOOLGATE_STORE_URL"
 )
 
-// Flags are the flags that apply throughout.
-func Flags() []cli.Flag {
-	return []cli.Flag{
-		&cli.StringFlag{Name: "home", Usage: "keep everything in `DIR`", EnvVars: []string{homeVariable}, DefaultText: "~/.toolgate"},
-		&cli.StringFlag{Name: "agent", Usage: "act for the agent `NAME`", EnvVars: []string{agentVariable}, DefaultText: agent.Default},
-	}
+// Options say which home to open, and how it reports. The zero value opens the
+// home that the toolgate command would, and logs nothing.
+type Options struct {
+	// Dir is the home's folder. The default is $TOOLGATE_HOME, or else ~/.toolgate.
+	Dir string
+	// Agent is the agent to act for. Empty means the default agent.
+	Agent string
+	// Log gets warnings, and the gateway's requests.
+	Log zerolog.Logger
+	// Wording words the remedies in errors that reach an agent or the log. Nil gives the advice alone.
+	Wording problem.Wording
 }
 
 // Home is everything that a command works with.
@@ -76,37 +79,35 @@ type Home struct {
 
 	pool func() *upstream.Pool
 	// database is the store if that is PostgreSQL, and else nil.
-	database  *pgstore.Store
-	restoring bool
-	api       *admin.API
-	place     place
-	meters    gate.Meters
+	database      *pgstore.Store
+	closeDatabase func()
+	wording       problem.Wording
+	restoring     bool
+	api           *admin.API
+	place         place
+	meters        gate.Meters
 }
 
-// Action opens the home for the length of a command.
-func Action(run func(*cli.Context, *Home) error) cli.ActionFunc {
-	return func(c *cli.Context) error {
-		h, err := open(c, tomlconfig.Load, pgstore.Options{})
-		if err != nil {
-			return err
-		}
-		if err := clientconfig.UpgradeCopy(h.Dir); err != nil {
-			h.Log.Warn().Err(err).Msg("the entries that `go run` wrote still start the earlier version")
-		}
-		defer h.keepDatabase(c.Context)()
-		err = run(c, h)
-		h.SignIn.Close()
-		h.Announcer.Close()
-		return errors.Join(err, h.Audit.Close())
-	}
+// Open reads the home's config.toml. Nothing else is read or created until it is needed.
+// The caller must Close the home.
+func Open(options Options) (*Home, error) {
+	return open(options, tomlconfig.Load, pgstore.Options{})
 }
 
-func open(c *cli.Context, load func(dir string) (config.Config, error), use pgstore.Options) (h *Home, err error) {
-	h = &Home{NamedAgent: c.String("agent"), Log: console.Logger(c), place: clientsPlace()}
+// Close finishes pending writes and notices, and releases the store.
+func (h *Home) Close() error {
+	defer h.closeDatabase()
+	h.SignIn.Close()
+	h.Announcer.Close()
+	return h.Audit.Close()
+}
+
+func open(options Options, load func(dir string) (config.Config, error), use pgstore.Options) (h *Home, err error) {
+	h = &Home{NamedAgent: options.Agent, Log: options.Log, wording: options.Wording, place: clientsPlace()}
 	if err := server.CheckName("agent", h.Agent()); err != nil {
 		return nil, err
 	}
-	if h.Dir, err = absolute(cmp.Or(c.String("home"), "~/.toolgate")); err != nil {
+	if h.Dir, err = absolute(cmp.Or(options.Dir, os.Getenv(DirVariable), "~/.toolgate")); err != nil {
 		return nil, fmt.Errorf("find the home (--home names one): %w", err)
 	}
 	if h.Config, err = load(h.Dir); err != nil {
@@ -137,6 +138,7 @@ func open(c *cli.Context, load func(dir string) (config.Config, error), use pgst
 		},
 	}
 	h.wirePackages()
+	h.closeDatabase = h.keepDatabase()
 	return h, nil
 }
 

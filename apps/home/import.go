@@ -13,7 +13,7 @@ import (
 
 	"github.com/toolgate/toolgate/adapters/config/clientconfig"
 	"github.com/toolgate/toolgate/adapters/registry/registryhttp"
-	"github.com/toolgate/toolgate/apps/internal/console"
+	"github.com/toolgate/toolgate/core/mcp/plaintext"
 	"github.com/toolgate/toolgate/core/registry/install"
 	"github.com/toolgate/toolgate/core/registry/manifest"
 	"github.com/toolgate/toolgate/core/store/secret"
@@ -50,7 +50,7 @@ func readIfRegular(path string) (string, error) {
 		return "", err
 	}
 	defer file.Close()
-	return console.ReadText(file, manifest.MaxTextSize)
+	return plaintext.Read(file, manifest.MaxTextSize)
 }
 
 func thisSystem() clientconfig.System {

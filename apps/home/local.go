@@ -13,10 +13,10 @@ import (
 
 	ossandbox "github.com/toolgate/toolgate/adapters/sandbox"
 	"github.com/toolgate/toolgate/adapters/stdio"
-	"github.com/toolgate/toolgate/apps/internal/console"
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/gate/redact"
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
+	"github.com/toolgate/toolgate/core/mcp/plaintext"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/server/sandbox"
 	"github.com/toolgate/toolgate/core/store/audit"
@@ -78,7 +78,7 @@ func (h *Home) dialLocal(ctx context.Context, record server.Record, at place, re
 				process, err := s.spawn(ctx, cmd)
 				return releasing{process, ready.Release}, err
 			},
-			Stderr: io.MultiWriter(h.tails().Writer(record.ID), console.Labelled(os.Stderr, record.Name)),
+			Stderr: io.MultiWriter(h.tails().Writer(record.ID), plaintext.Labelled(os.Stderr, record.Name)),
 			Scrub:  func(line string) string { return redact.Scrub(line, secrets) },
 		}, receive)
 		if err != nil {
@@ -167,7 +167,7 @@ func (s *localStart) remedy(more server.Limits) string {
 		return err
 	})
 	if stored.Command == nil || !stored.Updated.Equal(s.record.Updated) {
-		return "The user can allow it by adding `" + console.Quote(console.LimitArgs(more)...) + "` to the toolgate command that adds, confines or starts this server."
+		return "The user can allow it by adding `" + plaintext.ShellQuote(limitArgs(more)...) + "` to the toolgate command that adds, confines or starts this server."
 	}
 	return "The user can allow it with `" + s.ConfineCommand(s.record.OwnerID(), more) + "`."
 }
@@ -178,7 +178,7 @@ func (h *Home) ConfineCommand(id server.ID, more server.Limits) string {
 	if more.IsZero() {
 		words[3] = "--reset"
 	} else if !more.Unconfined {
-		words = slices.Concat(words[:3], []string{"--add"}, console.LimitArgs(more))
+		words = slices.Concat(words[:3], []string{"--add"}, limitArgs(more))
 	}
 	if id.Agent != agent.Default {
 		words = append(words, "--agent", id.Agent)
@@ -186,5 +186,14 @@ func (h *Home) ConfineCommand(id server.ID, more server.Limits) string {
 	if user, _ := os.UserHomeDir(); h.Dir != filepath.Join(user, ".toolgate") {
 		words = append(words, "--home", h.Dir)
 	}
-	return console.Quote(words...)
+	return plaintext.ShellQuote(words...)
+}
+
+func limitArgs(limits server.Limits) (words []string) {
+	for _, option := range limits.Options() {
+		if words = append(words, "--"+strings.ReplaceAll(option.Name, "_", "-")); option.Value != "" {
+			words = append(words, option.Value)
+		}
+	}
+	return words
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/toolgate/toolgate/adapters/registry/packages"
 	"github.com/toolgate/toolgate/adapters/stdio"
-	"github.com/toolgate/toolgate/apps/internal/console"
 	"github.com/toolgate/toolgate/core/mcp/plaintext"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/ports"
@@ -38,7 +37,7 @@ func (h *Home) packages() *packages.Manager {
 		Trust: func(env []string) ([]string, error) { return stdio.WithCAFile(env, h.Config.Network.CAFile) },
 		Spawn: stdio.Spawn, Confined: h.spawnInstall,
 		Progress: func(record server.Record, line string) {
-			fmt.Fprintln(console.Labelled(os.Stderr, record.Name), plaintext.Line(line))
+			fmt.Fprintln(plaintext.Labelled(os.Stderr, record.Name), plaintext.Line(line))
 		},
 	}
 }

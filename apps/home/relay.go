@@ -7,12 +7,9 @@ import (
 	"os"
 	"time"
 
-	"github.com/urfave/cli/v2"
-
 	"github.com/toolgate/toolgate/adapters/mcphttp"
 	"github.com/toolgate/toolgate/adapters/safehttp/extrahttp"
 	"github.com/toolgate/toolgate/adapters/stdio"
-	"github.com/toolgate/toolgate/apps/internal/console"
 	"github.com/toolgate/toolgate/core/gate"
 	"github.com/toolgate/toolgate/core/gate/gatestore"
 	"github.com/toolgate/toolgate/core/gate/placeholder"
@@ -48,7 +45,7 @@ func (h *Home) Gate(id server.ID, given *server.Record) (gate.Config, error) {
 		Terms: metered, Lane: lane, Dial: h.dial, OnRefreshed: h.rememberInstructions,
 		Audit: h.Audit, Pins: h.Pins, Placeholders: placeholder.NewStore(h.Vault, time.Now),
 		Tasks: &gatestore.Tasks{Vault: h.Vault, Now: time.Now},
-		Inbox: h.Inbox, Hold: h.Config.Approvals.Hold, Wording: console.WordRemedy, Now: time.Now,
+		Inbox: h.Inbox, Hold: h.Config.Approvals.Hold, Wording: h.wording, Now: time.Now,
 	}, err
 }
 
@@ -56,16 +53,13 @@ func (h *Home) rememberInstructions(ctx context.Context, record server.Record, i
 	merge.SaveInstructions(ctx, h.Vault, h.Agents, record, instructions)
 }
 
-// Relay serves the client on stdin and stdout from the server that --server
-// names: the stored one, or command if that is not nil.
-func (h *Home) Relay(c *cli.Context, command *server.Command) error {
+// Relay serves the client on stdin and stdout from one of the agent's servers:
+// the stored one of that name, or command if that is not nil.
+func (h *Home) Relay(ctx context.Context, name string, command *server.Command) error {
 	if err := h.checkAgent(); err != nil {
 		return err
 	}
-	if !c.IsSet("server") {
-		return fmt.Errorf("name the server with --server; see `%s --help`", c.Command.HelpName)
-	}
-	id, err := h.Server(c.String("server"))
+	id, err := h.Server(name)
 	if err != nil {
 		return err
 	}
@@ -80,11 +74,11 @@ func (h *Home) Relay(c *cli.Context, command *server.Command) error {
 	if _, err := h.Roster.Agent(id.Agent); err != nil {
 		return err
 	}
-	return h.serveStdio(c, config)
+	return h.serveStdio(ctx, config)
 }
 
 // RelayMerged serves the client on stdin and stdout from all of the agent's servers.
-func (h *Home) RelayMerged(c *cli.Context) error {
+func (h *Home) RelayMerged(ctx context.Context) error {
 	if err := h.checkAgent(); err != nil {
 		return err
 	}
@@ -96,26 +90,26 @@ func (h *Home) RelayMerged(c *cli.Context) error {
 	}
 	client, release := stdio.NewProcessClient()
 	defer release()
-	return relay.Serve(c.Context, client, h.mergedAlone())
+	return relay.Serve(ctx, client, h.mergedAlone())
 }
 
 // checkAgent keeps an agent from using another's entry.
 func (h *Home) checkAgent() error {
-	if fixed := os.Getenv(agentVariable); fixed != "" && fixed != h.Agent() {
-		return fmt.Errorf("--agent %s differs from %s=%s: this entry is another agent's", h.Agent(), agentVariable, fixed)
+	if fixed := os.Getenv(AgentVariable); fixed != "" && fixed != h.Agent() {
+		return fmt.Errorf("--agent %s differs from %s=%s: this entry is another agent's", h.Agent(), AgentVariable, fixed)
 	}
 	return nil
 }
 
 // serveStdio relays for a client whose own config started us.
-func (h *Home) serveStdio(c *cli.Context, config gate.Config) error {
-	if _, err := config.Terms(c.Context); err != nil { // here a person sees why, in the client's log
+func (h *Home) serveStdio(ctx context.Context, config gate.Config) error {
+	if _, err := config.Terms(ctx); err != nil { // here a person sees why, in the client's log
 		return err
 	}
 	config.AskClient = !h.Config.Approvals.NotInClient
 	client, release := stdio.NewProcessClient()
 	defer release()
-	return relay.Serve(c.Context, client, relay.Through(config))
+	return relay.Serve(ctx, client, relay.Through(config))
 }
 
 // Client returns the guarded HTTP client for an address that an administrator gave.

@@ -13,8 +13,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/urfave/cli/v2"
-
 	"github.com/toolgate/toolgate/adapters/web"
 	"github.com/toolgate/toolgate/apps/home"
 	"github.com/toolgate/toolgate/core/admin/accounts"
@@ -71,16 +69,14 @@ func withSite(t *testing.T, check func(*site)) {
 
 	dir := t.TempDir()
 	must(t, os.WriteFile(filepath.Join(dir, "config.toml"), fmt.Appendf(nil, "[registry]\nurl = %q\n", registry.URL), 0o600))
-	// The library shares one help flag between all apps, which parallel tests would race for.
-	app := cli.App{HideHelp: true, Flags: home.Flags(), Action: home.Action(func(_ *cli.Context, h *home.Home) (err error) {
-		s := &site{t: t, home: h, remote: remote.URL}
-		if s.gateway, err = h.Gateway(); err == nil {
-			s.fill()
-			check(s)
-		}
-		return err
-	})}
-	must(t, app.Run([]string{"toolgate", "--home", dir}))
+	h, err := home.Open(home.Options{Dir: dir})
+	must(t, err)
+	s := &site{t: t, home: h, remote: remote.URL}
+	s.gateway, err = h.Gateway()
+	must(t, err)
+	s.fill()
+	check(s)
+	must(t, h.Close())
 }
 
 func (s *site) fill() {

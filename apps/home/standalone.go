@@ -7,10 +7,7 @@ import (
 	"net/http"
 	"net/url"
 
-	"github.com/urfave/cli/v2"
-
 	"github.com/toolgate/toolgate/adapters/mcphttp"
-	"github.com/toolgate/toolgate/adapters/oauth/browser"
 	"github.com/toolgate/toolgate/adapters/oauth/oauthhttp"
 	"github.com/toolgate/toolgate/adapters/safehttp"
 	"github.com/toolgate/toolgate/adapters/safehttp/extrahttp"
@@ -20,7 +17,6 @@ import (
 	"github.com/toolgate/toolgate/core/relay/bridge"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/server/address"
-	"github.com/toolgate/toolgate/core/server/signin"
 	"github.com/toolgate/toolgate/ports"
 )
 
@@ -31,14 +27,12 @@ type Typed struct {
 	URL       *url.URL // if plain http, the user has accepted that
 	Transport mcphttp.Transport
 	Extra     extrahttp.Options
-	Listener  browser.Options
-	NoBrowser bool
 	Network   safehttp.Options
 }
 
 // RelayTyped serves the client on stdin and stdout from a server that is not stored.
-func (h *Home) RelayTyped(c *cli.Context, typed Typed) error {
-	id, err := h.typedID(c)
+func (h *Home) RelayTyped(ctx context.Context, typed Typed) error {
+	id, err := h.typedID(typed.Server.ID.Name)
 	if err != nil {
 		return err
 	}
@@ -59,13 +53,6 @@ func (h *Home) RelayTyped(c *cli.Context, typed Typed) error {
 
 	own := typed.Server
 	own.SignIn, own.ID = h.SignIn, id
-	own.Connect = func(ctx context.Context, request signin.Request) error {
-		_, err := h.Connect(ctx, c, request, Consent{Listener: typed.Listener, NoBrowser: typed.NoBrowser})
-		if err != nil && ctx.Err() == nil { // the client may have been answered in the server's place by now
-			h.Log.Error().Msg("the sign-in failed: " + err.Error())
-		}
-		return err
-	}
 	if typed.Extra.Command != nil {
 		own.DynamicHeaders = typed.Extra.Command.Headers
 	}
@@ -86,24 +73,24 @@ func (h *Home) RelayTyped(c *cli.Context, typed Typed) error {
 		}
 		return terms, err
 	}
-	return h.serveStdio(c, config)
+	return h.serveStdio(ctx, config)
 }
 
 // typedID has no agent unless rules are to apply. The default agent's apply
 // only if it is named along with a server.
-func (h *Home) typedID(c *cli.Context) (server.ID, error) {
+func (h *Home) typedID(name string) (server.ID, error) {
 	if err := h.checkAgent(); err != nil {
 		return server.ID{}, err
 	}
-	switch named := c.IsSet("server"); {
+	switch named := name != ""; {
 	case h.NamedAgent != "" && named:
-		return h.Server(c.String("server"))
+		return h.Server(name)
 	case h.Agent() != agent.Default:
 		return server.ID{}, errors.New("agent " + h.Agent() + " is named, so add --server NAME: its rules need a name for this server")
 	case named:
 		h.Log.Warn().Msg("no rules apply, since no agent is named: add --agent")
 	}
-	id := server.ID{Name: cmp.Or(c.String("server"), "remote")}
+	id := server.ID{Name: cmp.Or(name, "remote")}
 	return id, server.CheckName("server", id.Name)
 }
 

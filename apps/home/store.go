@@ -69,11 +69,11 @@ func (h *Home) wireStore(use pgstore.Options) error {
 }
 
 // keepDatabase does what a shared store needs for the length of a command.
-func (h *Home) keepDatabase(ctx context.Context) (end func()) {
+func (h *Home) keepDatabase() (end func()) {
 	if !h.Replicated() {
 		return func() {}
 	}
-	ctx, stop := context.WithCancel(context.WithoutCancel(ctx)) // a gateway drains after its signal
+	ctx, stop := context.WithCancel(context.Background())
 	var chores sync.WaitGroup
 	chores.Go(func() { h.SignIn.RetryUnsaved(ctx) })
 	return func() {

@@ -3,6 +3,7 @@ package proxy
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/urfave/cli/v2"
 
@@ -26,7 +27,7 @@ func Command() *cli.Command {
 			if c.Bool("spawn-scoped") {
 				return joinRun(c)
 			}
-			return home.Action(relay)(c)
+			return console.WithHome(relay)(c)
 		},
 	}
 }
@@ -40,12 +41,14 @@ func relay(c *cli.Context, h *home.Home) error {
 	switch {
 	case err != nil:
 		return err
+	case !c.IsSet("server"):
+		return fmt.Errorf("name the server with --server; see `%s --help`", c.Command.HelpName)
 	case len(words) > 0:
 		command := server.NewCommand(words)
 		command.Author, command.Limits = server.User, limits
-		return h.Relay(c, &command)
+		return h.Relay(c.Context, c.String("server"), &command)
 	case !limits.IsZero():
 		return errors.New("what a stored server may reach is changed with `toolgate confine`")
 	}
-	return h.Relay(c, nil)
+	return h.Relay(c.Context, c.String("server"), nil)
 }

@@ -15,7 +15,6 @@ import (
 
 	"github.com/toolgate/toolgate/apps/bridge"
 	"github.com/toolgate/toolgate/apps/gateway"
-	"github.com/toolgate/toolgate/apps/home"
 	"github.com/toolgate/toolgate/apps/internal/console"
 	"github.com/toolgate/toolgate/apps/proxy"
 )
@@ -39,7 +38,7 @@ func app() *cli.App {
 		HelpName: "toolgate",
 		Usage:    "give AI agents tools from MCP servers without giving them the keys",
 		Version:  cmp.Or(version, build.Main.Version),
-		Flags:    home.Flags(),
+		Flags:    console.HomeFlags(),
 		Commands: slices.Concat(
 			gateway.Commands(),
 			console.InCategory("What a client's config starts", bridge.Command(), proxy.Command()),

@@ -8,9 +8,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 	"golang.org/x/term"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
+	"github.com/toolgate/toolgate/core/mcp/plaintext"
 	"github.com/toolgate/toolgate/core/store/secret"
 )
 
@@ -19,15 +18,6 @@ const maxSecret = 64 << 10
 // Interactive reports whether a person can be asked something.
 func Interactive() bool {
 	return term.IsTerminal(int(os.Stdin.Fd())) && term.IsTerminal(int(os.Stderr.Fd()))
-}
-
-// ReadText reads all of r, at most limit bytes, as a shell or an editor on any system may have written it.
-func ReadText(r io.Reader, limit int) (string, error) {
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), int64(limit)+1))
-	if err == nil && len(text) > limit {
-		err = fmt.Errorf("the input is longer than %d bytes", limit)
-	}
-	return string(text), err
 }
 
 // ReadSecret reads stdin without the space around it. At a terminal it asks
@@ -59,3 +49,6 @@ func ReadSecret(c *cli.Context, prompt string) (secret.Text, error) {
 		return secret.Text{}, ErrReported
 	}
 }
+
+// ReadText is [plaintext.Read].
+func ReadText(r io.Reader, limit int) (string, error) { return plaintext.Read(r, limit) }

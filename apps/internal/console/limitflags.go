@@ -67,23 +67,4 @@ func existingPaths(c *cli.Context, flag string) (paths []string, err error) {
 }
 
 // LimitArgs returns the flags that give these limits.
-func LimitArgs(limits server.Limits) (words []string) {
-	each := func(flag string, values []string) {
-		for _, value := range values {
-			words = append(words, flag, value)
-		}
-	}
-	each("--folder", limits.Folders)
-	each("--read-folder", limits.ReadFolders)
-	each("--allow-host", limits.AllowHosts)
-	if limits.Project != nil {
-		words = append(words, map[bool]string{true: "--project", false: "--no-project"}[*limits.Project])
-	}
-	if limits.NoNetwork {
-		words = append(words, "--no-network")
-	}
-	if limits.Unconfined {
-		words = append(words, "--unconfined")
-	}
-	return words
-}
+func LimitArgs(limits server.Limits) []string { return flagsOf(limits.Options()) }

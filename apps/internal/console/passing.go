@@ -1,7 +1,6 @@
 package console
 
 import (
-	"bytes"
 	"io"
 	"strconv"
 	"unicode/utf8"
@@ -41,21 +40,4 @@ func (s *stream) flush(n int) error {
 	s.held = append(s.held[:0], s.held[n:]...)
 	_, err := io.WriteString(s.to, text)
 	return err
-}
-
-// Labelled puts a name before each line, for a writer that gets whole lines.
-func Labelled(to io.Writer, name string) io.Writer { return labelled{to, "[" + name + "] "} }
-
-type labelled struct {
-	to    io.Writer
-	label string
-}
-
-func (l labelled) Write(lines []byte) (int, error) {
-	var text []byte
-	for line := range bytes.Lines(lines) {
-		text = append(append(text, l.label...), line...)
-	}
-	_, err := l.to.Write(text)
-	return len(lines), err
 }

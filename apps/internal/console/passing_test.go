@@ -19,11 +19,3 @@ func TestAStreamIsTheSameTextWhereverItIsCut(t *testing.T) {
 		}
 	}
 }
-
-func TestEachLineSaysWhoseItIs(t *testing.T) {
-	var got strings.Builder
-	_, _ = console.Labelled(&got, "files").Write([]byte("starting\nready\n"))
-	if want := "[files] starting\n[files] ready\n"; got.String() != want {
-		t.Errorf("got %q, want %q", &got, want)
-	}
-}

@@ -1,0 +1,38 @@
+package console
+
+import (
+	"errors"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/toolgate/toolgate/adapters/config/clientconfig"
+	"github.com/toolgate/toolgate/apps/home"
+	"github.com/toolgate/toolgate/core/agent"
+)
+
+// HomeFlags returns the flags that every command takes.
+func HomeFlags() []cli.Flag {
+	return []cli.Flag{
+		&cli.StringFlag{Name: "home", Usage: "keep everything in `DIR`", EnvVars: []string{home.DirVariable}, DefaultText: "~/.toolgate"},
+		&cli.StringFlag{Name: "agent", Usage: "act for the agent `NAME`", EnvVars: []string{home.AgentVariable}, DefaultText: agent.Default},
+	}
+}
+
+// HomeOptions returns the options for the home that those flags name.
+func HomeOptions(c *cli.Context) home.Options {
+	return home.Options{Dir: c.String("home"), Agent: c.String("agent"), Log: Logger(c), Wording: WordRemedy}
+}
+
+// WithHome opens the home for the length of a command.
+func WithHome(run func(*cli.Context, *home.Home) error) cli.ActionFunc {
+	return func(c *cli.Context) error {
+		h, err := home.Open(HomeOptions(c))
+		if err != nil {
+			return err
+		}
+		if err := clientconfig.UpgradeCopy(h.Dir); err != nil {
+			h.Log.Warn().Err(err).Msg("the entries that `go run` wrote still start the earlier version")
+		}
+		return errors.Join(run(c, h), h.Close())
+	}
+}
