@@ -69,7 +69,7 @@ func disconnect(c *cli.Context, h *home.Home, name string) error {
 	if err != nil {
 		return err
 	}
-	done, err := h.SignIn.Disconnect(c.Context, id, c.Bool("revoke"))
+	done, err := h.SignIn.Disconnect(c.Context, id, c.Bool("revoke"), "")
 	if err != nil && done.Revocation != signin.Failed {
 		return err
 	}

@@ -97,7 +97,7 @@ func (c call) disconnect(ctx context.Context, p Disconnect) (Disconnected, error
 			return Disconnected{}, server.StillShared(named.id(), borrowers)
 		}
 	}
-	done, err := c.SignIn.Disconnect(ctx, named.id(), p.Revoke)
+	done, err := c.SignIn.Disconnect(ctx, named.id(), p.Revoke, "")
 	if p.Forget && (err == nil || done.Revocation == signin.Failed) {
 		_, failure := c.removeServer(ctx, named)
 		err = errors.Join(err, failure)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/toolgate/toolgate/core/admin/plan"
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/server/oauth"
@@ -26,7 +27,7 @@ type Result struct {
 type Notes struct {
 	// Moved is set if the server had another URL before.
 	Moved bool `json:"moved,omitzero"`
-	// Dropped names the credentials that did not follow it to the new one.
+	// Dropped names the credentials that were deleted, such as those of an earlier URL.
 	Dropped    []string          `json:"dropped,omitempty"`
 	Departures []oauth.Deviation `json:"departures,omitempty"`
 	// Unverified is set if the server answers the probe without any token too,
@@ -45,27 +46,50 @@ type draft struct {
 	instructions string // from the latest probe
 }
 
-// Connect probes a server, signs in if it has to, and stores it. If a person
-// has to consent first, it stores only a pending sign-in.
-func (k *Connector) Connect(ctx context.Context, req Request) (Result, error) {
+// PlanConnect returns what [Connector.Connect] would add, replace and delete. It contacts nobody.
+func (k *Connector) PlanConnect(ctx context.Context, req Request) (plan.Plan, error) {
+	_, planned, err := k.newDraft(ctx, req)
+	return planned, err
+}
+
+func (k *Connector) newDraft(ctx context.Context, req Request) (*draft, plan.Plan, error) {
 	old, err := k.Stored(ctx, req.ID)
 	if err := cmp.Or(err, old.CheckOwn()); err != nil {
-		return Result{}, err
+		return nil, plan.Plan{}, err
 	}
 	if req.New || old.Name == "" {
 		if err := k.Vault.View(ctx, func(tx vault.Tx) error { return tableOf(req.ID).CheckNameFree(tx, req.ID) }); err != nil {
-			return Result{}, problem.InField("name", err)
+			return nil, plan.Plan{}, problem.InField("name", err)
 		}
 	}
-	remote, dropped, err := req.over(old)
+	remote, err := req.over(old)
 	if err != nil {
-		return Result{}, err
+		return nil, plan.Plan{}, err
 	}
-	moved := old.Remote != nil && !old.Remote.URL.IsZero() && !old.Remote.URL.Equal(remote.URL)
 	dr := &draft{
 		Record:   server.Record{ID: req.ID, Status: server.Connected, Created: old.Created, Remote: &remote},
-		Replaces: old.Updated, Unprobed: req.Challenged != nil, Notes: Notes{Moved: moved, Dropped: dropped},
+		Replaces: old.Updated, Unprobed: req.Challenged != nil,
 	}
+	next := remote
+	if was := old.Remote; was != nil && !was.URL.IsZero() {
+		dr.Moved = !was.URL.Equal(remote.URL)
+		if oauth.SameServer(was.URL.Reveal(), remote.URL.Reveal()) && was.Auth == remote.Auth {
+			next.OAuth.Grant = was.OAuth.Grant // Signing in again in the same way loses nothing.
+		}
+	}
+	planned := plan.ForServer(old, server.Record{ID: req.ID, Remote: &next})
+	dr.Dropped = plan.Describe(planned.Deletes)
+	return dr, planned, nil
+}
+
+// Connect probes a server, signs in if it has to, and stores it. If a person
+// has to consent first, it stores only a pending sign-in.
+func (k *Connector) Connect(ctx context.Context, req Request) (Result, error) {
+	dr, planned, err := k.newDraft(ctx, req)
+	if err := cmp.Or(err, planned.Check(req.Digest)); err != nil {
+		return Result{}, err
+	}
+	remote := dr.Record.Remote
 
 	var anonymous error // how the server takes a request without a token
 	if remote.Auth != server.AuthBearer && !dr.Unprobed {

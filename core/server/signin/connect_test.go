@@ -179,7 +179,7 @@ func TestConnectingIsAuditedWithHostAndKindOnly(t *testing.T) {
 	w.fails(errOf(w.connect(signin.Request{})), "access_denied")
 	w.Change(func(o *fakeauth.Options) { o.Deny = false })
 	w.connected(signin.Request{})
-	_, err := w.keeper.Disconnect(t.Context(), docs, false)
+	_, err := w.keeper.Disconnect(t.Context(), docs, false, "")
 	w.ok(err)
 	var want []audit.Record
 	got := w.log.Records()

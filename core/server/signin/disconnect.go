@@ -1,10 +1,12 @@
 package signin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 
+	"github.com/toolgate/toolgate/core/admin/plan"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/server/oauth"
 	"github.com/toolgate/toolgate/core/store/audit"
@@ -44,10 +46,21 @@ type Disconnection struct {
 	Borrowers []string
 }
 
+// PlanDisconnect returns what [Connector.Disconnect] would delete.
+func (k *Connector) PlanDisconnect(ctx context.Context, id server.ID) (planned plan.Plan, err error) {
+	err = k.Vault.View(ctx, func(tx vault.Tx) error {
+		before, after, err := withoutCredentials(tx, id)
+		planned = plan.ForServer(before, after)
+		return err
+	})
+	return planned, err
+}
+
 // Disconnect drops a server's credentials and keeps the server. They are
 // dropped even if the revocation then fails; the result says so beside the error.
-func (k *Connector) Disconnect(ctx context.Context, id server.ID, revoke bool) (Disconnection, error) {
-	record, grant, done, err := k.drop(ctx, id)
+// The digest, if there is one, is that of the plan which a person has agreed to.
+func (k *Connector) Disconnect(ctx context.Context, id server.ID, revoke bool, digest string) (Disconnection, error) {
+	record, grant, done, err := k.drop(ctx, id, digest)
 	if err != nil {
 		return Disconnection{}, err
 	}
@@ -76,26 +89,22 @@ func (k *Connector) Disconnect(ctx context.Context, id server.ID, revoke bool) (
 }
 
 // drop waits for a renewal that is under way, so that it returns the last tokens.
-func (k *Connector) drop(ctx context.Context, id server.ID) (record server.Record, grant *oauth.Grant, done Disconnection, err error) {
+func (k *Connector) drop(ctx context.Context, id server.ID, digest string) (record server.Record, grant *oauth.Grant, done Disconnection, err error) {
 	unlock, err := LockGrant(ctx, k.Locks, id)
 	if err != nil {
 		return record, nil, done, err
 	}
 	defer unlock()
 	err = k.Vault.Update(ctx, func(tx vault.Tx) error {
-		switch record, err = read(tx, id); {
-		case err != nil:
+		before, after, err := withoutCredentials(tx, id)
+		planned := plan.ForServer(before, after)
+		if err := cmp.Or(err, planned.Check(digest)); err != nil {
 			return err
-		case record.Owner != "":
-			return record.CheckOwn()
-		case record.Remote != nil:
-			grant = record.Remote.OAuth.Grant
-			done.Dropped = stripRemote(record.Remote)
-		case record.Command != nil:
-			done.Dropped = stripCommand(record.Command)
-		default:
-			return errors.New("that server has never signed in")
 		}
+		if record = after; before.Remote != nil {
+			grant = before.Remote.OAuth.Grant
+		}
+		done.Dropped = plan.Describe(planned.Deletes)
 		done.Borrowers = tableOf(id).SharedWith(tx, id)
 		record.Status, record.Updated = server.Disconnected, k.after(record.Updated)
 		return errors.Join(tableOf(id).Put(tx, id.Key(), record), k.sweep(tx, id))
@@ -103,23 +112,28 @@ func (k *Connector) drop(ctx context.Context, id server.ID) (record server.Recor
 	return record, grant, done, err
 }
 
-// stripRemote keeps an administrator's client where it is useless without consent.
-func stripRemote(r *server.Remote) []string {
-	dropped := tokensAndHeaders(r)
-	r.Token, r.Headers, r.OAuth = secret.Text{}, nil, server.OAuth{Settings: r.OAuth.Settings}
-	if c := &r.OAuth.Settings.Client; r.Auth != server.AuthOAuth && (!c.Secret.IsZero() || !c.Key.IsZero()) {
-		c.Secret, c.Key = secret.Text{}, secret.Text{}
-		dropped = append(dropped, "the client's secret or key")
+// withoutCredentials returns a server as it is stored, and as a disconnect leaves
+// it. An OAuth client's secret stays where it is useless without a person's consent.
+func withoutCredentials(tx vault.Tx, id server.ID) (before, after server.Record, err error) {
+	before, err = read(tx, id)
+	switch after = before; {
+	case err != nil:
+	case before.Owner != "":
+		err = before.CheckOwn()
+	case before.Remote != nil:
+		remote := *before.Remote
+		remote.Token, remote.Headers, remote.OAuth = secret.Text{}, nil, server.OAuth{Settings: remote.OAuth.Settings}
+		if client := &remote.OAuth.Settings.Client; remote.Auth != server.AuthOAuth {
+			client.Secret, client.Key = secret.Text{}, secret.Text{}
+		}
+		after.Remote = &remote
+	case before.Command != nil:
+		after.Command = new(*before.Command)
+		after.Command.Env = nil
+	default:
+		err = errors.New("that server has never signed in")
 	}
-	return dropped
-}
-
-func stripCommand(c *server.Command) (dropped []string) {
-	for _, v := range c.Env {
-		dropped = append(dropped, "the variable "+v.Name)
-	}
-	c.Env = nil
-	return dropped
+	return before, after, err
 }
 
 // revoke sends both tokens, since revoking one need not end the other. Many a

@@ -3,15 +3,17 @@ package signin_test
 import (
 	"testing"
 
+	"github.com/toolgate/toolgate/core/admin/plan"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/server/signin"
 	"github.com/toolgate/toolgate/core/store/audit"
 	"github.com/toolgate/toolgate/fixtures/fakes/fakeauth"
+	"github.com/toolgate/toolgate/fixtures/fakes/fakemcp"
 )
 
 func (w *world) disconnect(revoke bool) signin.Disconnection {
 	w.Helper()
-	done, err := w.keeper.Disconnect(w.Context(), docs, revoke)
+	done, err := w.keeper.Disconnect(w.Context(), docs, revoke, "")
 	w.ok(err)
 	return done
 }
@@ -67,7 +69,7 @@ func TestAFailedRevocationStillDisconnects(t *testing.T) {
 	w := newWorld(t, fakeauth.Options{})
 	w.connected(signin.Request{})
 	w.Change(func(o *fakeauth.Options) { o.Outage = &fakeauth.Outage{Status: 503} })
-	done, err := w.keeper.Disconnect(t.Context(), docs, true)
+	done, err := w.keeper.Disconnect(t.Context(), docs, true, "")
 	w.fails(err, "revocation", "503")
 	equal(w, "revocation", done.Revocation, signin.Failed)
 	equal(w, "status", w.stored().Status, server.Disconnected)
@@ -89,4 +91,26 @@ func TestDisconnectKeepsAClientOnlyWhereItIsNoCredential(t *testing.T) {
 		equal(w, "secret", w.stored().Remote.OAuth.Settings.Client.Secret.Reveal(), want)
 		equal(w, "id", w.stored().Remote.OAuth.Settings.Client.ID, "mine")
 	}
+}
+
+func TestAPlanToConnectOrDisconnectIsRefusedOnceTheServerHasChanged(t *testing.T) {
+	w := newWorld(t, fakeauth.Options{})
+	first := w.keyedServer()
+	w.connected(first)
+	elsewhere := signin.Request{ID: docs, URL: w.plainServer(fakemcp.Options{})}
+	move, err := w.keeper.PlanConnect(t.Context(), elsewhere)
+	w.ok(err)
+	drop, err := w.keeper.PlanDisconnect(t.Context(), docs)
+	w.ok(err)
+	lost := []plan.Item{{Kind: plan.BearerToken}, {Kind: plan.Header, Name: "X-Key"}}
+	equal(w, "deleted by the move", move.Deletes, lost)
+	equal(w, "deleted by the disconnect", drop.Deletes, lost)
+
+	w.connected(first)
+	before := w.stored()
+	elsewhere.Digest = move.Digest
+	w.fails(errOf(w.connect(elsewhere)), "changed since its preview")
+	_, err = w.keeper.Disconnect(t.Context(), docs, false, drop.Digest)
+	w.fails(err, "changed since its preview")
+	equal(w, "record", w.stored(), before)
 }

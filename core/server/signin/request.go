@@ -27,6 +27,8 @@ type Request struct {
 	URL secret.Text
 	// New refuses a name that is in use, where the stored server would otherwise be changed.
 	New bool
+	// Digest, if set, is that of the plan which a person has agreed to.
+	Digest string
 	// Auth is empty to keep to the stored way, or else find out what is needed.
 	Auth         server.Auth
 	Token        secret.Text
@@ -50,24 +52,24 @@ type Request struct {
 
 // over returns the server that the request asks for, without tokens from an
 // earlier sign-in. Its Auth is empty if that has to be found out.
-func (req Request) over(old server.Record) (remote server.Remote, dropped []string, err error) {
+func (req Request) over(old server.Record) (remote server.Remote, err error) {
 	if err := server.CheckName("server", req.ID.Name); err != nil {
-		return remote, nil, err
+		return remote, err
 	}
 	switch {
 	case req.ID.Agent != "" && req.ID.Check() != nil:
-		return remote, nil, req.ID.Check()
+		return remote, req.ID.Check()
 	case old.Command != nil:
-		return remote, nil, fmt.Errorf("%s is a local server: choose another name, or first run `toolgate remove %[1]s --agent %s`", old.Name, old.Agent)
+		return remote, fmt.Errorf("%s is a local server: choose another name, or first run `toolgate remove %[1]s --agent %s`", old.Name, old.Agent)
 	case old.Remote == nil && req.URL.IsZero():
-		return remote, nil, fmt.Errorf("agent %s has no server %s yet: give its URL, as in `toolgate connect %[2]s URL`", req.ID.Agent, req.ID.Name)
+		return remote, fmt.Errorf("agent %s has no server %s yet: give its URL, as in `toolgate connect %[2]s URL`", req.ID.Agent, req.ID.Name)
 	case old.Remote != nil:
 		remote = *old.Remote
 	}
 	if !req.URL.IsZero() {
 		moved := secret.New(strings.TrimSpace(req.URL.Reveal()))
 		if earlier := remote; !oauth.SameServer(moved.Reveal(), earlier.URL.Reveal()) {
-			dropped, remote = heldBy(&earlier), server.Remote{ServerStream: earlier.ServerStream}
+			remote = server.Remote{ServerStream: earlier.ServerStream}
 			if oauth.Origin(moved.Reveal()) == oauth.Origin(earlier.URL.Reveal()) {
 				remote.AllowPrivate = earlier.AllowPrivate
 			}
@@ -78,12 +80,12 @@ func (req Request) over(old server.Record) (remote server.Remote, dropped []stri
 	}
 	req.change(&remote)
 	if remote.Auth, err = req.way(&remote); err != nil {
-		return remote, nil, err
+		return remote, err
 	}
 	if remote.Auth != server.AuthBearer {
 		remote.Token = secret.Text{}
 	}
-	return remote, dropped, check(asJudged(server.Record{ID: req.ID, Remote: &remote}).Remote)
+	return remote, check(asJudged(server.Record{ID: req.ID, Remote: &remote}).Remote)
 }
 
 func (req Request) change(remote *server.Remote) {
@@ -170,26 +172,4 @@ func check(remote *server.Remote) error {
 		return err
 	}
 	return settings.Check()
-}
-
-// heldBy names a remote server's credentials, in words for a person.
-func heldBy(r *server.Remote) []string {
-	held := tokensAndHeaders(r)
-	if r.OAuth.Settings.Client.ID != "" {
-		held = append(held, "the OAuth client")
-	}
-	return held
-}
-
-func tokensAndHeaders(r *server.Remote) (held []string) {
-	if !r.Token.IsZero() {
-		held = append(held, "the bearer token")
-	}
-	if r.OAuth.Grant != nil {
-		held = append(held, "the OAuth tokens")
-	}
-	for _, h := range r.Headers {
-		held = append(held, "the header "+h.Name)
-	}
-	return held
 }

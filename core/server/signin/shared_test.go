@@ -100,7 +100,7 @@ func TestABorrowerCannotMoveRevokeOrReplaceTheGrant(t *testing.T) {
 	b := w.borrower("ada")
 	w.fails(errOf(w.paste(earlier)), "while this sign-in was under way")
 	w.fails(errOf(w.begin(signin.Request{ID: docsOf("ada"), URL: secret.New(w.URL() + "/other")})), "borrows server docs from nova")
-	_, err := w.keeper.Disconnect(t.Context(), docsOf("ada"), true)
+	_, err := w.keeper.Disconnect(t.Context(), docsOf("ada"), true, "")
 	w.fails(err, "use --agent nova")
 	w.ok(b.call(t.Context(), "echo"))
 

@@ -82,7 +82,7 @@ func (k *Connector) Standalone(ctx context.Context) (records []server.Record, er
 // Forget is [Connector.Disconnect] for a standalone server, of which nothing is kept.
 func (k *Connector) Forget(ctx context.Context, name string, revoke bool) (Disconnection, error) {
 	id := server.ID{Name: name}
-	done, err := k.Disconnect(ctx, id, revoke)
+	done, err := k.Disconnect(ctx, id, revoke, "")
 	if err != nil && done.Revocation != Failed {
 		return done, err
 	}

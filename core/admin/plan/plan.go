@@ -1,0 +1,133 @@
+// Package plan describes what a use case would add, replace and delete, so that a
+// person can agree to it first.
+//
+// A use case has two steps. Its preview returns a [Plan] and changes nothing.
+// Applying takes the same parameters and the plan's digest, works the plan out
+// again, and calls [Plan.Check], which refuses if the two differ. Nothing is stored
+// in between, so a plan can be applied by any process of the home.
+//
+// A plan holds names and counts, and never a value.
+package plan
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/toolgate/toolgate/core/problem"
+	"github.com/toolgate/toolgate/core/rawjson"
+)
+
+// Kind is the sort of thing that an [Item] is.
+type Kind string
+
+// The kinds.
+const (
+	Agent        Kind = "agent"
+	Server       Kind = "server"
+	Command      Kind = "command"
+	Variable     Kind = "variable"
+	Limits       Kind = "limits"
+	Version      Kind = "version"
+	Effects      Kind = "effects"
+	Address      Kind = "address"
+	Header       Kind = "header"
+	BearerToken  Kind = "bearer_token"
+	OAuthTokens  Kind = "oauth_tokens"
+	OAuthClient  Kind = "oauth_client"
+	ClientSecret Kind = "client_secret"
+	Subscription Kind = "subscription"
+	// EndedSubscription has only its stored events left.
+	EndedSubscription Kind = "ended_subscription"
+	// Entry is a server's entry in a client's config.
+	Entry Kind = "entry"
+)
+
+// phrases has the words for each kind whose own name would not do.
+var phrases = map[Kind]string{
+	Limits:       "limits on what it may reach",
+	Effects:      "catalogue's effects for its tools",
+	Address:      "address at",
+	BearerToken:  "bearer token",
+	OAuthTokens:  "OAuth tokens",
+	OAuthClient:  "OAuth client",
+	ClientSecret: "client's secret or key",
+	Subscription: "subscription to",
+}
+
+// Item is one thing that is added, replaced or deleted.
+type Item struct {
+	Kind Kind   `json:"kind"`
+	Name string `json:"name,omitzero"`
+	// Events is the number of stored events that go with a subscription.
+	Events int `json:"events,omitzero"`
+}
+
+// String names the item for a person, as in "the header X-Key".
+func (i Item) String() string {
+	phrase, found := phrases[i.Kind]
+	if !found {
+		phrase = strings.ReplaceAll(string(i.Kind), "_", " ")
+	}
+	text := strings.TrimSpace("the " + phrase + " " + i.Name)
+	switch {
+	case i.Events == 1:
+		text += " with 1 stored event"
+	case i.Events > 1:
+		text += fmt.Sprintf(" with %d stored events", i.Events)
+	}
+	return text
+}
+
+// Describe names each item for a person.
+func Describe(items []Item) (texts []string) {
+	for _, item := range items {
+		texts = append(texts, item.String())
+	}
+	return texts
+}
+
+// Changes are what a use case does. Replaces names the old things that give way to new ones.
+type Changes struct {
+	Adds     []Item `json:"adds,omitempty"`
+	Replaces []Item `json:"replaces,omitempty"`
+	Deletes  []Item `json:"deletes,omitempty"`
+}
+
+// Destructive reports whether anything is replaced or deleted.
+func (c Changes) Destructive() bool { return len(c.Replaces)+len(c.Deletes) > 0 }
+
+// Plan is the changes that have not been made yet.
+type Plan struct {
+	Changes
+	// Digest stands for what the plan was made from, and for what it replaces and deletes.
+	Digest string `json:"digest"`
+}
+
+// New returns the plan for changes that were worked out from basis, such as the
+// time at which a server was last changed. The basis is digested as JSON, so a
+// secret in it counts only as present or absent.
+//
+// The counts of events are left out, or no plan for a busy subscription could ever be applied.
+func New[B any](changes Changes, basis B) Plan {
+	lost := slices.Concat(changes.Replaces, changes.Deletes)
+	for i := range lost {
+		lost[i].Events = 0
+	}
+	sum := sha256.Sum256(slices.Concat(rawjson.Encode(basis), rawjson.Encode(lost)))
+	return Plan{Changes: changes, Digest: hex.EncodeToString(sum[:])}
+}
+
+// ErrStale refuses a plan whose basis has changed. Nothing has been applied.
+var ErrStale = problem.New(problem.Conflict, "what this would do has changed since its preview").With(problem.Advise("preview it again"))
+
+// Check returns [ErrStale] unless digest is this plan's. An empty digest passes:
+// it comes from a script that asked for the change without looking at a plan.
+func (p Plan) Check(digest string) error {
+	if digest != "" && digest != p.Digest {
+		return ErrStale
+	}
+	return nil
+}

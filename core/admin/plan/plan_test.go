@@ -1,0 +1,97 @@
+package plan_test
+
+import (
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/toolgate/toolgate/core/admin/plan"
+	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/store/secret"
+)
+
+var crm = server.ID{Agent: "nova", Name: "crm"}
+
+func local(line string, variables ...string) server.Record {
+	command := server.NewCommand(strings.Fields(line))
+	for _, text := range variables {
+		name, value, _ := strings.Cut(text, "=")
+		command.Env = append(command.Env, server.Variable{Name: name, Value: secret.New(value)})
+	}
+	return server.Record{ID: crm, Command: &command}
+}
+
+func remote(url, token string, headers ...server.Header) server.Record {
+	return server.Record{ID: crm, Remote: &server.Remote{URL: secret.New(url), Token: secret.New(token), Headers: headers}}
+}
+
+func TestAPlanNamesWhatAServerGainsAndLosesWithoutItsValues(t *testing.T) {
+	key := server.Header{Name: "X-Key", Value: secret.New("canary")}
+	borrowed := remote("https://h.test/canary", "canary", key)
+	borrowed.Owner = "atlas"
+	limited := local("npx a")
+	limited.Command.Limits.NoNetwork = true
+	for _, tt := range []struct {
+		name                    string
+		before, after           server.Record
+		adds, replaces, deletes string
+	}{
+		{name: "a new server", after: local("/bin/npx canary", "KEY=canary"), adds: "the server crm, the command npx, the variable KEY"},
+		{name: "the same again", before: local("npx a", "KEY=canary"), after: local("npx a", "KEY=canary")},
+		{
+			name: "another command", before: local("npx a", "KEY=canary", "MODE=1"), after: local("uvx b", "MODE=2", "NEW=3"),
+			adds: "the variable NEW", replaces: "the command npx, the variable MODE", deletes: "the variable KEY",
+		},
+		{name: "other arguments", before: local("npx a"), after: local("npx b"), replaces: "the command npx"},
+		{name: "no more limits", before: limited, after: local("npx a"), deletes: "the limits on what it may reach"},
+		{
+			name: "another path", before: remote("https://h.test/canary", "canary", key), after: remote("https://h.test/b", ""),
+			replaces: "the address at h.test", deletes: "the bearer token, the header X-Key",
+		},
+		{name: "a removal", before: remote("https://h.test/canary", "", key), deletes: "the server crm, the address at h.test, the header X-Key"},
+		{name: "a borrower's removal", before: borrowed, deletes: "the server crm"},
+	} {
+		t.Run(tt.name, func(t *testing.T) {
+			p := plan.ForServer(tt.before, tt.after)
+			words := func(items []plan.Item) string { return strings.Join(plan.Describe(items), ", ") }
+			if diff := cmp.Diff([]string{tt.adds, tt.replaces, tt.deletes}, []string{words(p.Adds), words(p.Replaces), words(p.Deletes)}); diff != "" {
+				t.Error(diff)
+			}
+			if text := string(rawjson.Encode(p)); strings.Contains(text, "canary") {
+				t.Errorf("the plan holds a value: %s", text)
+			}
+		})
+	}
+}
+
+func TestAPlanIsStaleOnceItsServerOrItsLossesChange(t *testing.T) {
+	stored, changed := local("npx a"), local("npx a")
+	changed.Updated = time.Unix(1, 0)
+	issues := plan.Item{Kind: plan.Subscription, Name: "issues", Events: 197}
+	busier := issues
+	busier.Events++
+	seen := plan.ForServer(stored, server.Record{}, issues)
+	for name, tt := range map[string]struct {
+		now  plan.Plan
+		want error
+	}{
+		"nothing":              {seen, nil},
+		"more events":          {plan.ForServer(stored, server.Record{}, busier), nil},
+		"the server":           {plan.ForServer(changed, server.Record{}, issues), plan.ErrStale},
+		"another subscription": {plan.ForServer(stored, server.Record{}, issues, issues), plan.ErrStale},
+	} {
+		if err := tt.now.Check(seen.Digest); !errors.Is(err, tt.want) {
+			t.Errorf("after a change of %s: got %v, want %v", name, err, tt.want)
+		}
+		if err := tt.now.Check(""); err != nil {
+			t.Errorf("after a change of %s, applying without a plan: %v", name, err)
+		}
+	}
+	if got := seen.Deletes[2].String(); got != "the subscription to issues with 197 stored events" {
+		t.Errorf("got %q", got)
+	}
+}

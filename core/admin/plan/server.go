@@ -1,0 +1,87 @@
+package plan
+
+import (
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/server"
+)
+
+// ForServer returns the plan for storing one record in place of another. Before
+// is zero for a new server, and after is zero for one that is removed. The
+// further items are deleted too. The plan holds until the server is next changed.
+func ForServer(before, after server.Record, further ...Item) Plan {
+	changes := Compare(before, after)
+	changes.Deletes = append(changes.Deletes, further...)
+	return New(changes, struct {
+		server.ID
+		Owner   string
+		Updated time.Time
+	}{before.ID, before.Owner, before.Updated.UTC()})
+}
+
+// Compare returns what storing one record in place of another changes.
+func Compare(before, after server.Record) (changes Changes) {
+	old, next := partsOf(before), partsOf(after)
+	for _, was := range old {
+		switch at := slices.IndexFunc(next, was.sameSlot); {
+		case at < 0:
+			changes.Deletes = append(changes.Deletes, was.Item)
+		case !slices.Equal(was.values, next[at].values):
+			changes.Replaces = append(changes.Replaces, was.Item)
+		}
+	}
+	for _, part := range next {
+		if !slices.ContainsFunc(old, part.sameSlot) {
+			changes.Adds = append(changes.Adds, part.Item)
+		}
+	}
+	if slices.Contains(changes.Deletes, Item{Kind: OAuthClient}) { // Its secret needs no mention of its own.
+		changes.Deletes = slices.DeleteFunc(changes.Deletes, func(i Item) bool { return i.Kind == ClientSecret })
+	}
+	return changes
+}
+
+// part is an item of a server with its values, which are only compared.
+type part struct {
+	Item
+	values []string
+}
+
+// sameSlot reports whether storing one part overwrites the other.
+func (p part) sameSlot(other part) bool {
+	return p.Kind == other.Kind && (p.Name == other.Name || p.Kind == Command || p.Kind == Address)
+}
+
+func partsOf(record server.Record) (parts []part) {
+	add := func(present bool, kind Kind, name string, values ...string) {
+		if present {
+			parts = append(parts, part{Item{Kind: kind, Name: name}, values})
+		}
+	}
+	add(record.Name != "", Server, record.Name)
+	if record.Owner != "" { // All else is its owner's, and stays.
+		return parts
+	}
+	if command := record.Command; command != nil {
+		add(true, Command, filepath.Base(command.Program), append(command.Words(), command.Dir)...)
+		for _, variable := range command.Env {
+			add(true, Variable, variable.Name, command.Getenv(variable.Name))
+		}
+		add(!command.Limits.IsZero(), Limits, "", string(rawjson.Encode(command.Limits)))
+	}
+	if remote := record.Remote; remote != nil {
+		add(!remote.URL.IsZero(), Address, remote.Host(), remote.URL.Reveal())
+		add(!remote.Token.IsZero(), BearerToken, "", remote.Token.Reveal())
+		add(remote.OAuth.Grant != nil, OAuthTokens, "")
+		for _, header := range remote.Headers {
+			add(true, Header, header.Name, header.Value.Reveal())
+		}
+		client := remote.OAuth.Settings.Client
+		add(client.ID != "", OAuthClient, "", client.ID)
+		add(!client.Secret.IsZero() || !client.Key.IsZero(), ClientSecret, "", client.Secret.Reveal(), client.Key.Reveal())
+	}
+	return parts
+}
