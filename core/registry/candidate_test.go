@@ -16,6 +16,8 @@ import (
 	"github.com/toolgate/toolgate/fixtures/fakes/memory"
 )
 
+var table = vault.Declare[registry.Candidate]("candidates", vault.HomeOwned, vault.FromBackup)
+
 func TestAValueStaysInItsPieceOfTheURL(t *testing.T) {
 	for _, tc := range []struct{ url, value, want string }{
 		{"https://{v}.h.example/mcp", "a.b", "https://a.b.h.example/mcp"},
@@ -90,7 +92,6 @@ func TestCredentialsDoNotPrint(t *testing.T) {
 }
 
 func TestACandidateSurvivesTheVault(t *testing.T) {
-	const table = vault.Table[registry.Candidate]("requests")
 	var opened registry.Candidate
 	err := memory.NewVault().Update(t.Context(), func(tx vault.Tx) (err error) {
 		if err = table.Put(tx, "1", imported()); err == nil {

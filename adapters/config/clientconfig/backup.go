@@ -15,7 +15,7 @@ import (
 // maxBackups is for each file: the first ever made, and the latest ones.
 const maxBackups = 5
 
-const backups vault.Table[[]backup] = "client_config_backups"
+var backups = vault.Declare[[]backup]("client_config_backups", vault.HomeOwned, vault.KeepUnlessLost)
 
 // backup is what a file held before an edit, byte for byte. It may hold secrets.
 type backup struct {

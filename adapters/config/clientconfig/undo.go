@@ -17,7 +17,7 @@ import (
 )
 
 // journals hold each file's writes, oldest first.
-const journals vault.Table[[]write] = "client_setup_backups"
+var journals = vault.Declare[[]write]("client_setup_backups", vault.HomeOwned, vault.KeepUnlessLost)
 
 // write is recorded before it is made, so after a crash it may never have been.
 type write struct {

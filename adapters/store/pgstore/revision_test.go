@@ -8,8 +8,9 @@ import (
 	"github.com/toolgate/toolgate/fixtures/fakes/memory"
 )
 
+var table = vault.Declare[int]("t", vault.HomeOwned, vault.FromBackup)
+
 func watchesByOwner(t *testing.T, url string) {
-	const table vault.Table[int] = "t"
 	keys := &memory.Keys{}
 	here, there := vault.New(attentive{open(t, url)}, keys), vault.New(open(t, url), keys)
 	set := func(v *vault.Vault, value int, names ...string) {

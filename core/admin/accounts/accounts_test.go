@@ -12,6 +12,7 @@ import (
 
 	"github.com/toolgate/toolgate/core/admin/accounts"
 	"github.com/toolgate/toolgate/core/problem"
+	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/secret"
 	"github.com/toolgate/toolgate/core/store/vault"
 	"github.com/toolgate/toolgate/fixtures/fakes/memory"
@@ -127,7 +128,7 @@ func TestAnAgentsTokenHasNoRoleAndEndsWithIt(t *testing.T) {
 	w.is(w.book.SetApprovers(t.Context(), "root", "nova", []string{"nova"}), nil)
 	agents, users := w.token(accounts.Token{Agent: "nova"}), w.token(accounts.Token{User: "nova"})
 	w.holds(agents, "nova none []")
-	w.is(w.vault.Update(t.Context(), func(tx vault.Tx) error { return accounts.ForgetAgent(tx, "nova") }), nil)
+	w.is(w.vault.Update(t.Context(), func(tx vault.Tx) error { return vault.Remove(tx, server.ID{Agent: "nova"}) }), nil)
 	w.holds(agents, "nobody")
 	w.holds(users, "nova member []")
 }

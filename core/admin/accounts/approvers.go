@@ -9,6 +9,7 @@ import (
 	"github.com/toolgate/toolgate/core/approval"
 	"github.com/toolgate/toolgate/core/approval/inbox"
 	"github.com/toolgate/toolgate/core/problem"
+	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/audit"
 	"github.com/toolgate/toolgate/core/store/vault"
 )
@@ -48,9 +49,14 @@ func (b *Directory) endGrants(tx vault.Tx, by string, user User) error {
 	return b.audit.Append(records...)
 }
 
-// ForgetAgent ends an agent's tokens and approvers, so that a later namesake inherits neither.
-func ForgetAgent(tx vault.Tx, agent string) error {
-	return errors.Join(appoint(tx, agent, nil), deleteWhere(tx, tokens, func(t Token) bool { return t.User == "" && t.Agent == agent }))
+// approverRemover takes a removed agent off the lists of those who could approve its calls.
+type approverRemover struct{}
+
+func (approverRemover) Remove(tx vault.Tx, id server.ID) error {
+	if id.Name != "" {
+		return nil
+	}
+	return appoint(tx, id.Agent, nil)
 }
 
 func appoint(tx vault.Tx, agent string, names []string) error {

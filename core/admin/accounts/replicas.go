@@ -12,7 +12,7 @@ import (
 
 // wrongPasswords counts attempts under WINDOW/SUSPECT. All replicas' windows begin
 // at the same moments, so those that are over sort first.
-const wrongPasswords vault.Table[int] = "wrong_passwords"
+var wrongPasswords = vault.Declare[int]("wrong_passwords", vault.HomeOwned, vault.KeepCurrent)
 
 // UseSharedStore prepares a new book for a store that other gateways share. catchUp
 // returns once this process has heard of all that they have written.

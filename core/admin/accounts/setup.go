@@ -13,7 +13,7 @@ import (
 const SetupLifetime = 24 * time.Hour
 
 // setupCodes holds when each code expires, under its digest.
-const setupCodes vault.Table[time.Time] = "setup_codes"
+var setupCodes = vault.Declare[time.Time]("setup_codes", vault.HomeOwned, vault.KeepCurrent)
 
 // ErrSetupCode refuses a code for the first administrator.
 var ErrSetupCode = errors.New("this link is wrong, used or expired: sign in or, if there is no administrator yet, restart `toolgate serve` for a new one")

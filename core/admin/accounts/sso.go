@@ -45,10 +45,9 @@ type subject struct {
 	ID     string `json:"id"`
 }
 
-const (
-	ssoSecrets   vault.Table[secret.Text] = "sso"
-	ssoSecretKey string                   = "client_secret"
-)
+var ssoSecrets = vault.Declare[secret.Text]("sso", vault.HomeOwned, vault.FromBackup)
+
+const ssoSecretKey string = "client_secret"
 
 // SetSSOSecret seals the gateway's client secret. An empty one makes it a public client.
 func (b *Directory) SetSSOSecret(ctx context.Context, by string, value secret.Text) error {

@@ -15,9 +15,9 @@ import (
 	"github.com/toolgate/toolgate/core/store/vault"
 )
 
-const (
-	tokens vault.Table[Token] = "tokens"
+var tokens = vault.Declare[Token]("tokens", vault.OwnerInValue(Token.rowOwner), vault.FromBackup).Holding(vault.TokenRows)
 
+const (
 	// tokenPrefix lets a scanner, or a person, tell what has leaked.
 	tokenPrefix  = "tgt_"
 	idLength     = 12
@@ -37,6 +37,8 @@ type Token struct {
 	// provider's user it is at most [SSOTokenLifetime] after their last sign-in, and moves with the next.
 	Expires time.Time `json:"expires,omitzero"`
 }
+
+func (t Token) rowOwner() vault.Owner { return vault.Owner{User: t.User, Agent: t.Agent} }
 
 // CreateToken fills in t's ID and time, and returns the token itself, which nothing can show again.
 func (b *Directory) CreateToken(ctx context.Context, t Token) (Token, secret.Text, error) {

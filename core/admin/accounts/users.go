@@ -47,7 +47,7 @@ type account struct {
 	Vouched time.Time `json:"vouched,omitzero"`
 }
 
-const users vault.Table[account] = "users"
+var users = vault.Declare[account]("users", vault.RemovedBy(approverRemover{}), vault.FromBackup)
 
 // canonical is a name as it is stored: phones capitalise, and add a space.
 func canonical(name string) string { return strings.ToLower(strings.TrimSpace(name)) }
@@ -163,8 +163,7 @@ func (b *Directory) RemoveUser(ctx context.Context, by, name string) error {
 }
 
 func (b *Directory) lockOut(tx vault.Tx, by, name string) error {
-	theirs := func(t Token) bool { return t.User == name }
-	return errors.Join(deleteWhere(tx, sessions, theirs), deleteWhere(tx, tokens, theirs), b.endGrants(tx, by, User{Name: name}))
+	return errors.Join(vault.RemoveUserRows(tx, name), b.endGrants(tx, by, User{Name: name}))
 }
 
 func keepAnAdmin(tx vault.Tx, leaving account) error {

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate/core/approval"
-	"github.com/toolgate/toolgate/core/approval/inbox"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/vault"
 	"github.com/toolgate/toolgate/ports"
@@ -171,7 +170,7 @@ func TestForgetLeavesNothingForANamesake(t *testing.T) {
 			h.decide(h.abandon(call(`{}`)), forAnHour)
 			w := h.start(unruly)
 
-			must(t, vault.New(h, &h.keys).Update(t.Context(), func(tx vault.Tx) error { return inbox.Forget(tx, id) }))
+			must(t, vault.New(h, &h.keys).Update(t.Context(), func(tx vault.Tx) error { return vault.Remove(tx, id) }))
 			w.refused("withdrawn")
 			equal(t, []string{kept}, h.storedArguments())
 			h.abandon(call(`{}`))

@@ -12,17 +12,17 @@ import (
 	"github.com/toolgate/toolgate/core/store/vault"
 )
 
-const (
+var (
 	// ledgers has one for each agent, under "AGENT/", so that an edit costs the same in a fleet of any size.
-	ledgers vault.Table[approval.Ledger] = "approvals"
+	ledgers = vault.Declare[approval.Ledger]("approvals", withCards, vault.KeepCurrent)
 	// owners names each card's agent, under the card's id.
-	owners vault.Table[string] = "approval_owners"
+	owners = vault.Declare[string]("approval_owners", withCards, vault.KeepCurrent).Holding(vault.ApprovalRows)
 	// arguments holds each card's under its id, as text so that no byte changes.
-	arguments vault.Table[string] = "approval_arguments"
-
-	// tidiedAlong is how many other agents' ledgers an edit tidies, so that an idle one's cards go too.
-	tidiedAlong = 8
+	arguments = vault.Declare[string]("approval_arguments", withCards, vault.KeepCurrent)
 )
+
+// tidiedAlong is how many other agents' ledgers an edit tidies, so that an idle one's cards go too.
+const tidiedAlong = 8
 
 // errUnchanged ends an edit without a commit, which would wake every waiter.
 var errUnchanged = errors.New("nothing to save")
@@ -147,9 +147,13 @@ func amend(tx vault.Tx, agent string, apply func(*approval.Ledger) error) error 
 	return errors.Join(err, ledgers.Put(tx, agent+"/", ledger))
 }
 
-// Forget drops the cards and grants of a server, or of a whole agent if id.Name
+var withCards = vault.RemovedBy(cardRemover{})
+
+type cardRemover struct{}
+
+// Remove drops the cards and grants of a server, or of a whole agent if id.Name
 // is empty, so that a later namesake inherits nothing. Their waiters are refused.
-func Forget(tx vault.Tx, id server.ID) error {
+func (cardRemover) Remove(tx vault.Tx, id server.ID) error {
 	return changed(amend(tx, id.Agent, func(ledger *approval.Ledger) error {
 		if !ledger.Forget(id.Name) {
 			return errUnchanged

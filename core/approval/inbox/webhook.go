@@ -8,10 +8,9 @@ import (
 	"github.com/toolgate/toolgate/core/store/vault"
 )
 
-const (
-	webhooks   vault.Table[approval.Webhook] = "approval_webhook"
-	webhookKey string                        = "webhook"
-)
+var webhooks = vault.Declare[approval.Webhook]("approval_webhook", vault.HomeOwned, vault.FromBackup)
+
+const webhookKey string = "webhook"
 
 // Webhook returns where notices are posted, which may be nowhere.
 func Webhook(ctx context.Context, v *vault.Vault) (hook approval.Webhook, err error) {

@@ -8,10 +8,14 @@ import (
 	"github.com/toolgate/toolgate/core/store/vault"
 )
 
-// Forget removes the rules and responsibilities that name an agent, and all work
+var withAgent = vault.RemovedBy(workRemover{})
+
+type workRemover struct{}
+
+// Remove removes the rules and responsibilities that name an agent, and all work
 // for it or from its events, so that a namesake sees none of it. A server takes
 // nothing with it: its events have happened.
-func Forget(tx vault.Tx, id server.ID) error {
+func (workRemover) Remove(tx vault.Tx, id server.ID) error {
 	if id.Name != "" {
 		return nil
 	}

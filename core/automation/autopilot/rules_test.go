@@ -268,7 +268,7 @@ func TestForgettingAnAgentEndsWhatNamesIt(t *testing.T) {
 		l.emit(1, "nova", normal, "{}")
 		l.emit(1, "nova2", normal, "{}")
 		forget := func(id server.ID) {
-			l.must(l.Vault.Update(l.t.Context(), func(tx vault.Tx) error { return autopilot.Forget(tx, id) }))
+			l.must(l.Vault.Update(l.t.Context(), func(tx vault.Tx) error { return vault.Remove(tx, id) }))
 		}
 		forget(server.ID{Agent: "nova", Name: "git"})
 		same(l, "without a server", "8 waiting", l.outcomes())
@@ -288,7 +288,7 @@ func TestARunThatOutlastsARemovedAgentLeavesNoRecordOfIt(t *testing.T) {
 		l.emit(1, "nova", normal, "{}")
 		l.serve(l.Dispatcher)
 		same(l, "before", "2 running", l.outcomes())
-		l.must(l.Vault.Update(l.t.Context(), func(tx vault.Tx) error { return autopilot.Forget(tx, server.ID{Agent: "nova"}) }))
+		l.must(l.Vault.Update(l.t.Context(), func(tx vault.Tx) error { return vault.Remove(tx, server.ID{Agent: "nova"}) }))
 		l.pass(2 * time.Minute)
 		same(l, "after", "", l.outcomes())
 	})

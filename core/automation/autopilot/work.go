@@ -22,20 +22,20 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-const (
+var (
 	// These have the key of their source. An event opens every rule and responsibility.
-	rules            vault.Table[Rule]           = "autopilot_rules"
-	responsibilities vault.Table[Responsibility] = "autopilot_responsibilities"
-	tallies          vault.Table[Counters]       = "autopilot_tallies"
+	rules            = vault.Declare[Rule]("autopilot_rules", withAgent, vault.KeepUnlessLost).Holding("autopilot rules")
+	responsibilities = vault.Declare[Responsibility]("autopilot_responsibilities", withAgent, vault.KeepUnlessLost).Holding("responsibilities")
+	tallies          = vault.Declare[Counters]("autopilot_tallies", withAgent, vault.KeepUnlessLost)
 
 	// Work that has not ended is in one of these, under SOURCE/AGENT/ID.
-	waiting vault.Table[ticket] = "work_waiting"
-	running vault.Table[ticket] = "work_running"
+	waiting = vault.Declare[ticket]("work_waiting", withAgent, vault.KeepUnlessLost).Holding(vault.WaitingWorkRows)
+	running = vault.Declare[ticket]("work_running", withAgent, vault.KeepUnlessLost)
 
 	// items has all work by its id, and endings the ids in the order in which work ended.
-	items    vault.Table[Item]  = "work_items"
-	endings  vault.Table[int64] = "work_endings"
-	counters vault.Table[int64] = "work_counters"
+	items    = vault.Declare[Item]("work_items", withAgent, vault.KeepUnlessLost)
+	endings  = vault.Declare[int64]("work_endings", vault.HomeOwned, vault.KeepUnlessLost)
+	counters = vault.Declare[int64]("work_counters", vault.HomeOwned, vault.KeepUnlessLost)
 )
 
 // ErrNoNoticeTarget fails a notice that has nowhere to go.

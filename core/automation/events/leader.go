@@ -23,7 +23,7 @@ const (
 
 // reigns holds a token of the one leader whose writes count. The lock alone is
 // not enough: whoever loses it learns that late.
-const reigns vault.Table[string] = "event_leader"
+var reigns = vault.Declare[string]("event_leader", vault.HomeOwned, vault.KeepUnlessLost)
 
 var errDeposed = errors.New("another gateway has taken over the events")
 

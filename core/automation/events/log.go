@@ -17,10 +17,10 @@ import (
 )
 
 // Each key starts with a subscription's id, so that one that is flooded pushes out only its own events.
-const (
-	ledgers vault.Table[ledger]   = "event_ledgers"
-	entries vault.Table[entry]    = "events"
-	marks   vault.Table[struct{}] = "event_marks"
+var (
+	ledgers = vault.Declare[ledger]("event_ledgers", withSubscriptions, vault.KeepUnlessLost)
+	entries = vault.Declare[entry]("events", withSubscriptions, vault.KeepUnlessLost)
+	marks   = vault.Declare[struct{}]("event_marks", withSubscriptions, vault.KeepUnlessLost)
 )
 
 const (

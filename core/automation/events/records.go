@@ -13,10 +13,10 @@ import (
 	"github.com/toolgate/toolgate/core/store/vault"
 )
 
-const (
+var (
 	// Gateways watch subscriptions, so what changes with each event is kept apart, in feeds.
-	subscriptions vault.Table[subscription.Subscription] = "event_subscriptions"
-	feeds         vault.Table[subscription.Feed]         = "event_feeds"
+	subscriptions = vault.Declare[subscription.Subscription]("event_subscriptions", withSubscriptions, vault.KeepUnlessLost).Holding(vault.SubscriptionRows)
+	feeds         = vault.Declare[subscription.Feed]("event_feeds", withSubscriptions, vault.KeepUnlessLost)
 )
 
 // ErrUnknown is for an id that no subscription has.
@@ -122,9 +122,13 @@ func (sr *Subscriber) List(ctx context.Context, agent string) ([]subscription.Re
 	return reports, err
 }
 
-// Forget ends the subscriptions of a server, or of an agent if id has no Name,
+var withSubscriptions = vault.RemovedBy(subscriptionRemover{})
+
+type subscriptionRemover struct{}
+
+// Remove ends the subscriptions of a server, or of an agent if id has no Name,
 // and hides their events. Those that are too many to delete now, a gateway deletes.
-func Forget(tx vault.Tx, id server.ID) error {
+func (subscriptionRemover) Remove(tx vault.Tx, id server.ID) error {
 	subs, err := within(tx, id)
 	if err != nil {
 		return err

@@ -12,16 +12,6 @@ import (
 
 var errRemoved = errors.New("its agent was removed")
 
-// Forget drops the records of an agent's runs. Those under way, in any process, stop for that.
-func Forget(tx vault.Tx, agent string) error {
-	for _, key := range runs.Keys(tx, agent+"/") {
-		if err := errors.Join(runs.Delete(tx, key), outputs.Delete(tx, key), unfinished.Delete(tx, key)); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // checkPause refuses without a record, since whatever starts runs may keep trying.
 func (r *launch) checkPause(ctx context.Context) error {
 	var paused bool

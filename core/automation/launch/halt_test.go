@@ -8,6 +8,7 @@ import (
 
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/automation/launch"
+	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/vault"
 	"github.com/toolgate/toolgate/ports"
 )
@@ -38,7 +39,7 @@ func TestAPauseStopsARunAndRefusesTheNext(t *testing.T) {
 
 func TestARemovedAgentsRunStopsAndLeavesNoRecord(t *testing.T) {
 	scenario(t, func(t *testing.T, w *world) {
-		w.during(t, func(tx vault.Tx) error { return launch.Forget(tx, "nova") })
+		w.during(t, func(tx vault.Tx) error { return vault.Remove(tx, server.ID{Agent: "nova"}) })
 		run, _ := w.run(t, launch.Request{})
 		same(t, "outcome", launch.Stopped, run.Outcome)
 		left, err := w.launcher.List(t.Context(), "")

@@ -26,12 +26,12 @@ const (
 	idLength = 10
 )
 
-// The tables have the keys AGENT/START/ID.
-const (
-	runs    vault.Table[Run]    = "runs"
-	outputs vault.Table[Output] = "run_outputs"
+// The tables have the keys AGENT/START/ID. A run whose record is removed stops, in whichever process it is.
+var (
+	runs    = vault.Declare[Run]("runs", vault.AgentInKey, vault.KeepUnlessLost).Holding("run records")
+	outputs = vault.Declare[Output]("run_outputs", vault.AgentInKey, vault.KeepUnlessLost)
 	// unfinished lists the runs that are on record as running.
-	unfinished vault.Table[bool] = "runs_unfinished"
+	unfinished = vault.Declare[bool]("runs_unfinished", vault.AgentInKey, vault.KeepUnlessLost)
 )
 
 // ErrUnknown means that no run has that id.

@@ -20,7 +20,7 @@ type modelKey struct {
 	Origin string      `json:"origin"`
 }
 
-const modelKeys vault.Table[modelKey] = "model_keys"
+var modelKeys = vault.Declare[modelKey]("model_keys", vault.AgentInKey, vault.FromBackup).Holding("model keys")
 
 // SetKey seals the key of the endpoint that the agent's file names now.
 func SetKey(ctx context.Context, v *vault.Vault, log ports.AuditLog, owner *agent.Agent, key secret.Text, by string) error {
@@ -45,9 +45,6 @@ func RemoveKey(ctx context.Context, v *vault.Vault, log ports.AuditLog, name, by
 	}
 	return log.Append(audit.Record{Event: audit.ModelKeyRemoved, Agent: name, By: by})
 }
-
-// ForgetAgent keeps a later agent of the same name from inheriting the key.
-func ForgetAgent(tx vault.Tx, name string) error { return modelKeys.Delete(tx, name) }
 
 // loadKey returns an empty key if none is stored, as for local inference.
 func loadKey(ctx context.Context, v *vault.Vault, owner *agent.Agent) (key secret.Text, err error) {

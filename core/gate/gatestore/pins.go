@@ -15,10 +15,10 @@ import (
 
 // Each table has one record a server, under its key. Only the first is read on
 // the gate's path.
-const (
-	sets        vault.Table[pin.Set] = "pins"
-	definitions vault.Table[texts]   = "pin_definitions"
-	listings    vault.Table[listing] = "listings"
+var (
+	sets        = vault.Declare[pin.Set]("pins", vault.ServerInKey, vault.FromBackup).Holding("sets of pinned tools")
+	definitions = vault.Declare[texts]("pin_definitions", vault.ServerInKey, vault.FromBackup)
+	listings    = vault.Declare[listing]("listings", vault.ServerInKey, vault.FromBackup)
 )
 
 // texts holds whole definitions in canonical form.
@@ -48,9 +48,9 @@ func LoadPins(tx vault.Tx, id server.ID) (pin.Set, error) {
 // HasPins reports whether anything is pinned for a server, or for any of an agent's if id.Name is empty.
 func HasPins(tx vault.Tx, id server.ID) bool { return len(keysOf(tx, id)) > 0 }
 
-// ForgetPins drops the pins and listing of a server, or of all an agent's servers if
+// deletePins drops the pins and listing of a server, or of all an agent's servers if
 // id.Name is empty.
-func ForgetPins(tx vault.Tx, id server.ID) error {
+func deletePins(tx vault.Tx, id server.ID) error {
 	for _, key := range keysOf(tx, id) {
 		if err := errors.Join(sets.Delete(tx, key), definitions.Delete(tx, key), listings.Delete(tx, key)); err != nil {
 			return err

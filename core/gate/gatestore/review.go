@@ -134,7 +134,7 @@ func (k *Pins) Reset(ctx context.Context, by string, id server.ID) error {
 		if _, found, err := sets.Get(tx, id.Key()); err == nil && !found {
 			return fmt.Errorf("agent %s has no pins for a server %s: check both names with `toolgate list`", id.Agent, id.Name)
 		}
-		if err := ForgetPins(tx, id); err != nil {
+		if err := deletePins(tx, id); err != nil {
 			return err
 		}
 		return k.audit.Append(audit.Record{Event: audit.PinsReset, Agent: id.Agent, Server: id.Name, By: by})

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/toolgate/toolgate/core/gate/gatestore"
 	"github.com/toolgate/toolgate/core/gate/injection"
 	"github.com/toolgate/toolgate/core/gate/pin"
 	"github.com/toolgate/toolgate/core/rawjson"
@@ -95,7 +94,7 @@ func TestForgetDropsOnlyItsOwn(t *testing.T) {
 		h, neighbour := newHome(t), server.ID{Agent: "nova2", Name: "files"}
 		h.list(tool("t", "Does.", isDestructive))
 		must(t, h.Observe(t.Context(), neighbour, []pin.Definition{pin.ParseDefinition(tool("t", "Does."))}, true, true, false))
-		must(t, h.vault.Update(t.Context(), func(tx vault.Tx) error { return gatestore.ForgetPins(tx, id) }))
+		must(t, h.vault.Update(t.Context(), func(tx vault.Tx) error { return vault.Remove(tx, id) }))
 		equal(t, nil, h.listed())
 		h.usable(tool("t", "Does."), modifying)
 		kept, err := h.Listing(t.Context(), neighbour)

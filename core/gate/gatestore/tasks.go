@@ -7,12 +7,11 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate/core/gate"
-	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/vault"
 )
 
 // started has keys that sort by server and week, so that the old ones come first.
-const started vault.Table[taskEntry] = "tasks"
+var started = vault.Declare[taskEntry]("tasks", vault.ServerInKey, vault.KeepUnlessLost)
 
 const (
 	week      = 7 * 24 * time.Hour
@@ -66,15 +65,6 @@ func (l *Tasks) Owned(ctx context.Context, o gate.TaskOwner, ids ...string) ([]b
 		}
 		return nil
 	})
-}
-
-// ForgetTasks drops what is known of a server's tasks, or of all the agent's if id has no name.
-func ForgetTasks(tx vault.Tx, id server.ID) error {
-	prefix := id.Key()
-	if id.Name != "" {
-		prefix += "/"
-	}
-	return drop(tx, started.Keys(tx, prefix))
 }
 
 func drop(tx vault.Tx, keys []string) error {

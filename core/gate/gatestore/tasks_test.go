@@ -30,7 +30,7 @@ func TestOwnersAreDroppedWhenOldOrForgotten(t *testing.T) {
 		return l.Remember(t.Context(), gate.TaskOwner{Server: server.ID{Agent: "nova", Name: name}}, id)
 	}
 	forget := func(name string) error {
-		return l.Vault.Update(t.Context(), func(tx vault.Tx) error { return ForgetTasks(tx, server.ID{Agent: "nova", Name: name}) })
+		return l.Vault.Update(t.Context(), func(tx vault.Tx) error { return vault.Remove(tx, server.ID{Agent: "nova", Name: name}) })
 	}
 	leaves(1, remember("depot", "first"))
 	now = now.Add(keptWeeks * week)

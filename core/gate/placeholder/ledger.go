@@ -33,11 +33,11 @@ const (
 	MaxValueSize = 64 << 10
 )
 
-const (
+var (
 	// values is keyed by agent and a keyed hash, which hides even the kind.
-	values vault.Table[entry] = "placeholders"
+	values = vault.Declare[entry]("placeholders", vault.AgentInKey, vault.KeepUnlessLost).Holding("redacted values")
 	// indexes is keyed by agent.
-	indexes vault.Table[index] = "placeholder_index"
+	indexes = vault.Declare[index]("placeholder_index", vault.AgentInKey, vault.KeepUnlessLost)
 )
 
 type entry struct {
@@ -65,16 +65,6 @@ func NewStore(v *vault.Vault, now func() time.Time) *Store {
 // Key returns the key for an agent's [redact.Options].
 func (l *Store) Key(ctx context.Context, agent string) ([]byte, error) {
 	return l.vault.DeriveKey(ctx, "placeholders of "+agent)
-}
-
-// Forget removes all of an agent's values, for when the agent is removed.
-func Forget(tx vault.Tx, agent string) error {
-	for _, key := range values.Keys(tx, agent+"/") {
-		if err := values.Delete(tx, key); err != nil {
-			return err
-		}
-	}
-	return indexes.Delete(tx, agent)
 }
 
 // keysOf returns the function that gives a placeholder's key in the store.

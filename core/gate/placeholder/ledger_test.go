@@ -211,7 +211,7 @@ func TestTheOldestValuesGiveWayAtTheLimits(t *testing.T) {
 func TestForgetRemovesAnAgentsValues(t *testing.T) {
 	w := newWorld(t)
 	seen := w.read(token)
-	w.must(w.vault.Update(t.Context(), func(tx vault.Tx) error { return placeholder.Forget(tx, "nova") }))
+	w.must(w.vault.Update(t.Context(), func(tx vault.Tx) error { return vault.Remove(tx, server.ID{Agent: "nova"}) }))
 	w.wantRefused("nova", seen, "unknown")
 	w.wantRestored(w.read(token), token)
 }

@@ -93,7 +93,7 @@ func (in *Installer) install(ctx context.Context, plan Spec, o Options, also fun
 		if err := free(tx); err != nil {
 			return err
 		}
-		return errors.Join(forget(tx, plan.ID), also(tx))
+		return errors.Join(vault.Remove(tx, plan.ID), also(tx))
 	})
 	if err != nil {
 		return Result{}, err

@@ -17,7 +17,7 @@ import (
 
 // packageLocks holds the locks that records name, under their digests. It is
 // apart from the records, which every call reads.
-const packageLocks vault.Table[server.PackageLock] = "package_locks"
+var packageLocks = vault.Declare[server.PackageLock]("package_locks", vault.HomeOwned, vault.FromBackup)
 
 // maxInstallTime bounds an install that nobody waits for.
 const maxInstallTime = 30 * time.Minute

@@ -5,18 +5,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/toolgate/toolgate/core/admin/accounts"
 	"github.com/toolgate/toolgate/core/agent"
-	"github.com/toolgate/toolgate/core/approval/inbox"
-	"github.com/toolgate/toolgate/core/automation/autopilot"
-	"github.com/toolgate/toolgate/core/automation/events"
-	"github.com/toolgate/toolgate/core/automation/launch"
-	"github.com/toolgate/toolgate/core/automation/toolloop"
-	"github.com/toolgate/toolgate/core/gate/gatestore"
-	"github.com/toolgate/toolgate/core/gate/placeholder"
-	"github.com/toolgate/toolgate/core/relay/merge"
 	"github.com/toolgate/toolgate/core/server"
-	"github.com/toolgate/toolgate/core/server/signin"
 	"github.com/toolgate/toolgate/core/store/audit"
 	"github.com/toolgate/toolgate/core/store/vault"
 	"github.com/toolgate/toolgate/ports"
@@ -67,7 +57,7 @@ func (ro *Roster) remove(ctx context.Context, id server.ID, by string) error {
 		if !vault.Servers.Has(tx, id.Key()) { // a damaged record must be removable too
 			_, unknown = vault.Server(tx, id)
 		}
-		return drop(tx, id)
+		return vault.Remove(tx, id)
 	})
 	if err != nil {
 		return err
@@ -84,17 +74,6 @@ func (ro *Roster) leave(ctx context.Context, id server.ID, by string) {
 	if ro.BeforeRemove != nil {
 		_ = ro.BeforeRemove(ctx, id, by) // what a server was not told of runs out there
 	}
-}
-
-// drop takes a server out of the store.
-func drop(tx vault.Tx, id server.ID) error {
-	return errors.Join(vault.Servers.Delete(tx, id.Key()), forget(tx, id))
-}
-
-// forget drops what other packages keep of a server, or of a whole agent if id.Name is empty.
-func forget(tx vault.Tx, id server.ID) error {
-	return errors.Join(inbox.Forget(tx, id), gatestore.ForgetPins(tx, id), signin.Forget(tx, id),
-		gatestore.ForgetTasks(tx, id), merge.DeleteInstructions(tx, id), events.Forget(tx, id), autopilot.Forget(tx, id))
 }
 
 // tidy takes a server that has been dropped out of its agent's files.
@@ -134,17 +113,19 @@ func (ro *Roster) RemoveAgent(ctx context.Context, name, by string) (removed Rem
 		return RemovedAgent{}, err
 	}
 	defer ro.SweepPackages(ctx)
+	all := server.ID{Agent: name}
+	pause := func(tx vault.Tx) error { return vault.PausedAgents.Put(tx, name, vault.Pause{By: by, Since: ro.Now()}) }
 	err = ro.Vault.Update(ctx, func(tx vault.Tx) error {
 		var shared error
 		for _, serverName := range serverNames(tx, name) {
 			shared = errors.Join(shared, vault.Servers.CheckUnshared(tx, server.ID{Agent: name, Name: serverName}))
 		}
-		return errors.Join(shared, vault.PausedAgents.Put(tx, name, vault.Pause{By: by, Since: ro.Now()}))
+		return errors.Join(shared, pause(tx))
 	})
 	if err != nil {
 		return RemovedAgent{}, err
 	}
-	ro.leave(ctx, server.ID{Agent: name}, by)
+	ro.leave(ctx, all, by)
 	ctx = context.WithoutCancel(ctx)
 	var stored []server.Record
 	err = ro.Vault.Update(ctx, func(tx vault.Tx) error {
@@ -152,7 +133,7 @@ func (ro *Roster) RemoveAgent(ctx context.Context, name, by string) (removed Rem
 		for _, serverName := range removed.Servers {
 			stored = append(stored, recordOrID(tx, server.ID{Agent: name, Name: serverName}))
 		}
-		return dropAgent(tx, name)
+		return errors.Join(vault.Remove(tx, all), pause(tx))
 	})
 	if err != nil {
 		return RemovedAgent{}, fmt.Errorf("agent %s is paused, but not removed: %w", name, err)
@@ -174,9 +155,7 @@ func (ro *Roster) RemoveAgent(ctx context.Context, name, by string) (removed Rem
 		records = append(records, audit.Record{Event: audit.AgentRemoved, Agent: name, By: by})
 		fallthrough
 	case errors.Is(err, agent.ErrUnknown):
-		err = errors.Join(err, ro.Vault.Update(ctx, func(tx vault.Tx) error {
-			return errors.Join(dropAgent(tx, name), vault.PausedAgents.Delete(tx, name))
-		}))
+		err = errors.Join(err, ro.Vault.Update(ctx, func(tx vault.Tx) error { return vault.Remove(tx, all) }))
 	}
 	if len(records) > 0 {
 		err = errors.Join(err, ro.Audit.Append(records...))
@@ -193,16 +172,4 @@ func (ro *Roster) setHomesAside(name string, stored []server.Record) (dir string
 		return "", fmt.Errorf("agent %s is paused and has no servers, but is not removed, since their data could not be moved aside: %w", name, err)
 	}
 	return dir, nil
-}
-
-func dropAgent(tx vault.Tx, name string) (err error) {
-	all := server.ID{Agent: name}
-	for _, key := range vault.Servers.Keys(tx, all.Key()) {
-		err = errors.Join(err, vault.Servers.Delete(tx, key))
-	}
-	for _, key := range sources.Keys(tx, all.Key()) { // the settings go whole, even if they cannot be read
-		err = errors.Join(err, sources.Delete(tx, key))
-	}
-	return errors.Join(err, forget(tx, all), dropRequests(tx, name), placeholder.Forget(tx, name),
-		accounts.ForgetAgent(tx, name), toolloop.ForgetAgent(tx, name), launch.Forget(tx, name))
 }

@@ -26,10 +26,10 @@ const (
 	maxReason        = 1000
 )
 
-const (
-	requests vault.Table[Request] = "install_requests"
+var (
+	requests = vault.Declare[Request]("install_requests", vault.OwnerInValue(func(r Request) vault.Owner { return vault.Owner{Agent: r.Agent} }), vault.KeepUnlessLost).Holding("install requests")
 	// requestPlans holds the plan, and so the values, of each open request.
-	requestPlans vault.Table[Spec] = "install_request_plans"
+	requestPlans = vault.Declare[Spec]("install_request_plans", vault.OwnerInValue(func(p Spec) vault.Owner { return vault.Owner{Agent: p.ID.Agent} }), vault.KeepUnlessLost)
 )
 
 // Request files a plan for approval, and starts nothing. One that the scan
@@ -222,14 +222,4 @@ func (in *Installer) commit(tx vault.Tx, id string, decision Decision) (Request,
 
 func (r Request) audit(event audit.Event, by User) audit.Record {
 	return audit.Record{Event: event, Agent: r.Agent, Server: r.Name, Verdict: string(r.State), By: by.Name, Detail: r.ID}
-}
-
-// dropRequests keeps a later agent of the same name from getting what was meant for this one.
-func dropRequests(tx vault.Tx, agentName string) (err error) {
-	for _, id := range requests.Keys(tx, "") {
-		if r, _, unreadable := requests.Get(tx, id); unreadable != nil || r.Agent == agentName {
-			err = errors.Join(err, requests.Delete(tx, id), requestPlans.Delete(tx, id))
-		}
-	}
-	return err
 }

@@ -74,7 +74,7 @@ func (ro *Roster) lend(tx vault.Tx, id server.ID, with []string) (added []string
 		case isTaken(tx, loan.ID):
 			return nil, fmt.Errorf("agent %s already has a server %s: first run `toolgate remove %[2]s --agent %[1]s`", name, id.Name)
 		}
-		if err := errors.Join(forget(tx, loan.ID), vault.Servers.PutShared(tx, loan)); err != nil {
+		if err := errors.Join(vault.Remove(tx, loan.ID), vault.Servers.PutShared(tx, loan)); err != nil {
 			return nil, err
 		}
 		added = append(added, name)
@@ -102,7 +102,7 @@ func (ro *Roster) Unshare(ctx context.Context, id server.ID, from []string, by s
 			return err
 		}
 		for _, name := range agents {
-			if err := drop(tx, server.ID{Agent: name, Name: id.Name}); err != nil {
+			if err := vault.Remove(tx, server.ID{Agent: name, Name: id.Name}); err != nil {
 				return err
 			}
 		}

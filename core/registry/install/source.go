@@ -19,8 +19,9 @@ import (
 )
 
 // sources has a row for each server that an [Installer] installed, under its key. It
-// is apart from the record, which calls read and a sign-in rewrites.
-const sources vault.Table[source] = "server_sources"
+// is apart from the record, which calls read and a sign-in rewrites. It is declared as
+// the agent's, because a removed server's row stays until forgetSource has used it.
+var sources = vault.Declare[source]("server_sources", vault.AgentInKey, vault.FromBackup)
 
 // source is where a server came from, and all that an upgrade starts from.
 type source struct {

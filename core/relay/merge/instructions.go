@@ -26,20 +26,7 @@ type said struct {
 	Updated time.Time `json:"updated"` // of the server, when it said so
 }
 
-const sayings vault.Table[said] = "instructions"
-
-// DeleteInstructions drops the instructions of a server, or of all an agent's servers if id.Name is empty.
-func DeleteInstructions(tx vault.Tx, id server.ID) error {
-	for _, key := range sayings.Keys(tx, id.Key()) {
-		if id.Name != "" && key != id.Key() {
-			continue
-		}
-		if err := sayings.Delete(tx, key); err != nil {
-			return err
-		}
-	}
-	return nil
-}
+var sayings = vault.Declare[said]("instructions", vault.ServerInKey, vault.FromBackup)
 
 // id is for a caller that holds the view's mutex.
 func (m *member) id() server.ID { return server.ID{Agent: m.view.roster.Agent.Name, Name: m.name} }

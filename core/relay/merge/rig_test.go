@@ -2,7 +2,6 @@ package merge_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -148,7 +147,7 @@ func (r *rig) store(name string, status server.Status) {
 	id := server.ID{Agent: "nova", Name: name}
 	r.same("the store's error", nil, r.vault.Update(r.Context(), func(tx vault.Tx) error {
 		if status == "" {
-			return errors.Join(vault.Servers.Delete(tx, id.Key()), merge.DeleteInstructions(tx, id))
+			return vault.Remove(tx, id)
 		}
 		return vault.Servers.Put(tx, id.Key(), server.Record{ID: id, Status: status, Updated: time.Now(), Command: &server.Command{Program: name}})
 	}))

@@ -63,7 +63,9 @@ func (k *Connector) Close() {
 	}
 }
 
-const standaloneServers vault.ServerTable = "standalone_servers"
+var failures = vault.Declare[turnFailure]("standalone_failures", vault.HomeOwned, vault.KeepCurrent)
+
+var standaloneServers = vault.ServerTable(vault.Declare[server.Record]("standalone_servers", vault.HomeOwned, vault.FromBackup).Holding(vault.ServerRows))
 
 func tableOf(id server.ID) vault.ServerTable {
 	if id.Agent == "" {

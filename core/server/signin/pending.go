@@ -33,7 +33,9 @@ type Pending struct {
 }
 
 // pendings are kept under their ticket, since keys are stored in the clear.
-const pendings vault.Table[pending] = "pending_sign_ins"
+var pendings = vault.Declare[pending]("pending_sign_ins", vault.OwnerInValue(func(p pending) vault.Owner {
+	return vault.Owner{Agent: p.ID.Agent, Server: p.ID.Name}
+}), vault.KeepCurrent)
 
 // pending outlives its use, without the secrets, to tell those who wait how it ended.
 type pending struct {

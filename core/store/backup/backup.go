@@ -111,12 +111,14 @@ func (k *Archiver) hasDataBesideStore(ctx context.Context) (bool, error) {
 }
 
 func holdsRecords(tx vault.Tx) bool {
-	return slices.ContainsFunc(tx.Tables(), func(table string) bool {
-		for range tx.Records(table) {
-			return true
-		}
-		return false
-	})
+	return slices.ContainsFunc(tx.Tables(), func(table string) bool { return hasRows(tx, table) })
+}
+
+func hasRows(tx vault.Tx, table string) bool {
+	for range tx.Records(table) {
+		return true
+	}
+	return false
 }
 
 func (k *Archiver) files() ([]agent.Document, error) {

@@ -3,7 +3,7 @@ package backup
 import (
 	"bytes"
 	"context"
-	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -12,7 +12,7 @@ import (
 
 	"github.com/toolgate/toolgate/core/admin/accounts"
 	"github.com/toolgate/toolgate/core/agent"
-	"github.com/toolgate/toolgate/core/registry/install"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/audit"
 	"github.com/toolgate/toolgate/core/store/vault"
@@ -27,7 +27,6 @@ type hindsight struct {
 	heeded bool
 	// hasStore is false if the store was lost, and the log alone has survived.
 	hasStore bool
-	fates    map[string]fate
 
 	// ended holds when a token's id, a user or an agent was last revoked or removed.
 	ended   map[ending]time.Time
@@ -46,7 +45,7 @@ type (
 )
 
 func (h *hindsight) learn(ctx context.Context, log ports.AuditArchive, tx vault.Tx, b *Backup, exact bool) error {
-	*h = hindsight{fates: fates(), ended: map[ending]time.Time{}, servers: map[place]server.Record{}, undone: map[audit.Event][]string{}}
+	*h = hindsight{ended: map[ending]time.Time{}, servers: map[place]server.Record{}, undone: map[audit.Event][]string{}}
 	for line, err := range log.Export(ctx) {
 		if err != nil {
 			return err
@@ -60,12 +59,34 @@ func (h *hindsight) learn(ctx context.Context, log ports.AuditArchive, tx vault.
 	_, origin := tx.Secrets()
 	if h.heeded, h.hasStore = h.continues && !exact, origin.ID == b.origin.ID; h.heeded {
 		h.learnGrants(tx)
+		return checkDeclared(tx, b)
 	}
 	return nil
 }
 
+// checkDeclared refuses to guess whether a table's rows in the backup have since been revoked or used up.
+func checkDeclared(tx vault.Tx, b *Backup) error {
+	for _, table := range slices.AppendSeq(tx.Tables(), maps.Keys(b.tables)) {
+		if _, declared := vault.Declared(table); !declared && (b.tables[table] || hasRows(tx, table)) {
+			return problem.New(problem.Conflict, "this program does not know how to restore the table %s", table).With(
+				problem.Advise("use the version of Toolgate that wrote it"), restoreExactly)
+		}
+	}
+	return nil
+}
+
+var restoreExactly = problem.Advise("restore without regard to what the home holds").Set("exact", "")
+
+func declarationOf(table string) vault.Declaration {
+	d, _ := vault.Declared(table)
+	return d
+}
+
 func (h *hindsight) learnGrants(tx vault.Tx) {
-	for _, table := range []string{serversTable, standaloneTable} {
+	for _, table := range tx.Tables() {
+		if declarationOf(table).Contents != vault.ServerRows {
+			continue
+		}
 		for r, damage := range tx.Records(table) {
 			var present server.Record
 			if damage == nil && json.Unmarshal(r.Plain, &present) == nil && (present.Owner != "" || hasGrant(present)) {
@@ -100,7 +121,8 @@ func (h *hindsight) note(r audit.Record, made time.Time) {
 
 // stays reports whether the home keeps its own table in place of the backup's.
 func (h *hindsight) stays(table string) bool {
-	return h.heeded && (h.fates[table] == spendable || h.hasStore && h.fates[table] == progress)
+	policy := declarationOf(table).Restore
+	return h.heeded && (policy == vault.KeepCurrent || h.hasStore && policy == vault.KeepUnlessLost)
 }
 
 // clear empties the tables that do not stay, and takes out of the others what
@@ -121,8 +143,8 @@ func (h *hindsight) clear(tx vault.Tx, b *Backup, agents []string) error {
 		return err
 	}
 	for _, id := range gone {
-		if err := install.Forget(tx, id); err != nil {
-			return fmt.Errorf("%w; --exact restores without regard to what the home holds", err)
+		if err := vault.Remove(tx, id); err != nil {
+			return problem.New(problem.Conflict, "%w", err).With(restoreExactly)
 		}
 	}
 	h.forgotten = len(gone)
@@ -131,10 +153,10 @@ func (h *hindsight) clear(tx vault.Tx, b *Backup, agents []string) error {
 
 // put restores a record, as far as it is still true.
 func (h *hindsight) put(tx vault.Tx, r vault.Record) error {
-	switch {
-	case h.stays(r.Table), h.heeded && h.fates[r.Table] == void:
+	switch d := declarationOf(r.Table); {
+	case h.stays(r.Table), h.heeded && d.Restore == vault.Discard:
 		return nil
-	case h.heeded && r.Table == tokensTable && h.isRevoked(r):
+	case h.heeded && d.Contents == vault.TokenRows && h.isRevoked(r):
 		h.revoked++
 		return nil
 	}

@@ -17,13 +17,13 @@ func TestWhoeverWasLockedOutStaysOut(t *testing.T) {
 		since         audit.Record
 		back          bool
 	}{
-		"a token after a wrong password":         {tokensTable, `"user":"ada"`, audit.Record{Event: audit.UserRefused, Detail: "ada"}, true},
-		"a token after the provider's refusal":   {tokensTable, `"user":"ada"`, audit.Record{Event: audit.UserRefused, Auth: string(accounts.BySSO), Detail: "ada"}, false},
-		"a token after its refusal of another":   {tokensTable, `"user":"ada"`, audit.Record{Event: audit.UserRefused, Auth: string(accounts.BySSO), Detail: "bob"}, true},
-		"an agent's after it refused a stranger": {tokensTable, `"agent":"nova"`, audit.Record{Event: audit.UserRefused, Auth: string(accounts.BySSO)}, true},
-		"a session":                              {sessionsTable, `"user":"ada"`, audit.Record{}, false},
+		"a token after a wrong password":         {"tokens", `"user":"ada"`, audit.Record{Event: audit.UserRefused, Detail: "ada"}, true},
+		"a token after the provider's refusal":   {"tokens", `"user":"ada"`, audit.Record{Event: audit.UserRefused, Auth: string(accounts.BySSO), Detail: "ada"}, false},
+		"a token after its refusal of another":   {"tokens", `"user":"ada"`, audit.Record{Event: audit.UserRefused, Auth: string(accounts.BySSO), Detail: "bob"}, true},
+		"an agent's after it refused a stranger": {"tokens", `"agent":"nova"`, audit.Record{Event: audit.UserRefused, Auth: string(accounts.BySSO)}, true},
+		"a session":                              {"sessions", `"user":"ada"`, audit.Record{}, false},
 	} {
-		h := hindsight{heeded: true, hasStore: true, fates: fates(), ended: map[ending]time.Time{}}
+		h := hindsight{heeded: true, hasStore: true, ended: map[ending]time.Time{}}
 		c.since.Time = made.Add(time.Hour)
 		h.note(c.since, made)
 		err := memory.NewVault().Update(t.Context(), func(tx vault.Tx) error {

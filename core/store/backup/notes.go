@@ -11,6 +11,7 @@ import (
 
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/audit"
+	"github.com/toolgate/toolgate/core/store/vault"
 )
 
 // maxNamed is how many users, agents or servers a note names.
@@ -21,16 +22,16 @@ type risks struct{ tokens, grants, approvals, work, subscriptions int }
 
 func (k *risks) note(e entry) {
 	var r server.Record
-	switch {
-	case e.group == tokensTable || e.group == sessionsTable:
+	switch contents := declarationOf(e.group).Contents; {
+	case contents == vault.TokenRows:
 		k.tokens++
-	case e.group == cardsTable:
+	case contents == vault.ApprovalRows:
 		k.approvals++
-	case e.group == waitingTable:
+	case contents == vault.WaitingWorkRows:
 		k.work++
-	case e.group == subscriptionsTable:
+	case contents == vault.SubscriptionRows:
 		k.subscriptions++
-	case (e.group == serversTable || e.group == standaloneTable) && json.Unmarshal(e.content, &r) == nil && hasGrant(r):
+	case contents == vault.ServerRows && json.Unmarshal(e.content, &r) == nil && hasGrant(r):
 		k.grants++
 	}
 }

@@ -18,7 +18,8 @@ type Backup struct {
 	origin    vault.Origin
 	documents map[agent.Document]bool
 	servers   map[string]bool // by key
-	lastLine  []byte          // of the audit log
+	tables    map[string]bool
+	lastLine  []byte // of the audit log
 	risks     risks
 }
 
@@ -37,7 +38,7 @@ func Open(ctx context.Context, file io.ReaderAt, secrets [][]byte) (*Backup, err
 	if secret == nil {
 		return nil, KeyError{h.keyID}
 	}
-	b := &Backup{Summary: Summary{KeyID: h.keyID}, archive: archive{file, h, secret}, documents: map[agent.Document]bool{}, servers: map[string]bool{}}
+	b := &Backup{Summary: Summary{KeyID: h.keyID}, archive: archive{file, h, secret}, documents: map[agent.Document]bool{}, servers: map[string]bool{}, tables: map[string]bool{}}
 	for e, err := range b.archive.entries(ctx, aboutEntry, auditEntry) {
 		if err == nil {
 			err = b.note(e)
@@ -58,7 +59,8 @@ func (b *Backup) note(e entry) (err error) {
 		b.origin = vault.Origin{ID: e.name, Root: e.content}
 		b.Made, err = time.Parse(time.RFC3339Nano, e.group)
 	case recordEntry:
-		if b.risks.note(e); e.group == serversTable {
+		b.tables[e.group] = true
+		if b.risks.note(e); e.group == string(vault.Servers) {
 			b.servers[e.name] = true
 		}
 	case documentEntry:

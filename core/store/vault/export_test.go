@@ -1,6 +1,6 @@
 package vault
 
-const (
+var (
 	Policies = policies
 	Skills   = skills
 	Journal  = journal

@@ -16,14 +16,16 @@ import (
 	"github.com/toolgate/toolgate/core/agent"
 )
 
-const (
-	policies Table[string]       = "agent_policies" // by agent
-	skills   Table[string]       = "agent_skills"   // by AGENT/SKILL
-	journal  Table[PolicyChange] = "agent_policy_changes"
-
-	// journalLength is how far a process may fall behind before it has to doubt all that it remembers.
-	journalLength = 1000
+// Policies and skills are declared as the home's, because they stand in for files:
+// like those, they are removed through [ports.Agents], after all else of the agent's.
+var (
+	policies = Declare[string]("agent_policies", HomeOwned, FromBackup) // by agent
+	skills   = Declare[string]("agent_skills", HomeOwned, FromBackup)   // by AGENT/SKILL
+	journal  = Declare[PolicyChange]("agent_policy_changes", HomeOwned, FromBackup)
 )
+
+// journalLength is how far a process may fall behind before it has to doubt all that it remembers.
+const journalLength = 1000
 
 func tables() []string { return []string{string(policies), string(skills), string(journal)} }
 

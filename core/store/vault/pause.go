@@ -11,4 +11,4 @@ type Pause struct {
 }
 
 // PausedAgents has a row for each paused agent, under its name.
-const PausedAgents Table[Pause] = "paused_agents"
+var PausedAgents = Declare[Pause]("paused_agents", AgentInKey, KeepUnlessLost)

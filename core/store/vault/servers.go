@@ -1,6 +1,7 @@
 package vault
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 
@@ -8,7 +9,20 @@ import (
 )
 
 // Servers holds every agent's servers, each under its [server.ID.Key].
-const Servers ServerTable = "servers"
+var Servers = ServerTable(Declare[server.Record]("servers", RemovedBy(serverRemover{}), FromBackup).Holding(ServerRows))
+
+// serverRemover refuses to remove a server that other agents share.
+type serverRemover struct{}
+
+func (serverRemover) Remove(tx Tx, id server.ID) (err error) {
+	if id.Name != "" {
+		return Servers.Delete(tx, id.Key())
+	}
+	for _, key := range Servers.Keys(tx, id.Key()) {
+		err = errors.Join(err, Servers.Delete(tx, key))
+	}
+	return err
+}
 
 // ServerTable is a table of servers, of which some are borrowed. A borrower's row
 // names the owner and holds nothing else, so there is no copy to go stale or to

@@ -10,7 +10,7 @@ import (
 	"github.com/toolgate/toolgate/core/store/secret"
 )
 
-// Table is the name of a table of sealed T. Its keys are stored in the clear.
+// Table is the name of a table of sealed T, as [Declare] returns it. Its keys are stored in the clear.
 type Table[T any] string
 
 // Get returns the value under key, and whether there is one.
@@ -71,6 +71,9 @@ func (t Table[T]) Keys(tx Tx, prefix string) []string {
 
 // Put seals value, the content of its secrets included, and stores it under key.
 func (t Table[T]) Put(tx Tx, key string, value T) error {
+	if _, declared := declarations[string(t)]; !declared {
+		return fmt.Errorf("the table %s is not declared", t)
+	}
 	reveal := json.MarshalToFunc(func(e *jsontext.Encoder, s secret.Text) error {
 		return e.WriteToken(jsontext.String(s.Reveal()))
 	})
@@ -83,6 +86,15 @@ func (t Table[T]) Put(tx Tx, key string, value T) error {
 
 // Delete removes the value under key, if there is one, even a damaged one.
 func (t Table[T]) Delete(tx Tx, key string) error { return tx.raw.Delete(string(t), key) }
+
+func (t Table[T]) deleteAll(tx Tx, keys []string) error {
+	for _, key := range keys {
+		if err := t.Delete(tx, key); err != nil {
+			return err
+		}
+	}
+	return nil
+}
 
 // lenient admits the lone surrogates that raw JSON from a peer may hold.
 var lenient = jsontext.AllowInvalidUTF8(true)

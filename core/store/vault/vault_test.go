@@ -15,7 +15,7 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-const tokens vault.Table[secret.Text] = "tokens"
+var tokens = vault.Declare[secret.Text]("secrets", vault.HomeOwned, vault.FromBackup)
 
 func must(t *testing.T, err error) {
 	t.Helper()
@@ -62,14 +62,14 @@ func TestASealedValueOpensOnlyUnchangedAndInItsPlace(t *testing.T) {
 	v := vault.New(store, &memory.Keys{})
 	must(t, put(t, v, "a", "hunter2"))
 	must(t, store.Update(t.Context(), func(tx ports.Tx) error {
-		sealed := tx.Get("tokens", "a")
+		sealed := tx.Get("secrets", "a")
 		if bytes.Contains(sealed, []byte("hunter2")) {
 			t.Error("stored in the clear")
 		}
 		flipped := bytes.Clone(sealed)
 		flipped[len(flipped)/2] ^= 1
-		return errors.Join(tx.Put("tokens", "moved", sealed), tx.Put("other", "a", sealed),
-			tx.Put("tokens", "flipped", flipped), tx.Put("tokens", "short", sealed[:3]), tx.Put("tokens", "empty", nil))
+		return errors.Join(tx.Put("secrets", "moved", sealed), tx.Put("other", "a", sealed),
+			tx.Put("secrets", "flipped", flipped), tx.Put("secrets", "short", sealed[:3]), tx.Put("secrets", "empty", nil))
 	}))
 	for _, key := range []string{"moved", "flipped", "short", "empty"} {
 		_, err := get(t, v, tokens, key)
@@ -78,7 +78,7 @@ func TestASealedValueOpensOnlyUnchangedAndInItsPlace(t *testing.T) {
 	_, err := get(t, v, "other", "a")
 	wantError(t, err, "damaged or was altered")
 	wantError(t, v.View(t.Context(), func(tx vault.Tx) error {
-		_, _, err := vault.Table[int]("tokens").Get(tx, "a")
+		_, _, err := vault.Table[int]("secrets").Get(tx, "a")
 		return err
 	}), "does not know")
 }

@@ -46,10 +46,9 @@ func (tx Tx) Put(r Record) error {
 // Clear empties tables.
 func (tx Tx) Clear(tables ...string) error {
 	for _, table := range tables {
-		for _, key := range Table[struct{}](table).Keys(tx, "") {
-			if err := tx.raw.Delete(table, key); err != nil {
-				return err
-			}
+		rows := Table[struct{}](table)
+		if err := rows.deleteAll(tx, rows.Keys(tx, "")); err != nil {
+			return err
 		}
 	}
 	return nil
