@@ -1,6 +1,8 @@
 package mcp
 
 import (
+	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
@@ -10,13 +12,13 @@ import (
 // List describes one of the lists that a server offers.
 type List struct {
 	Method     string
-	Field      string // of the result, holding the items
+	Field      string // the field of the result that holds the items
 	Capability string
-	Changed    string // the notification of a change
+	Changed    string // the notification that announces a change
 	Filter     string // how subscriptions/listen asks for that notification
 }
 
-// Lists are all the lists there are.
+// Lists are all the lists that the protocol defines.
 var Lists = [...]List{
 	{ListTools, "tools", "tools", ToolsChanged, "toolsListChanged"},
 	{ListPrompts, "prompts", "prompts", PromptsChanged, "promptsListChanged"},
@@ -44,17 +46,36 @@ func FilterOf(notification string) string {
 	return ""
 }
 
-// EmptyAnswer answers a request with nothing, in its era: a listing with no items.
-func EmptyAnswer(request jsonrpc.Message) jsonrpc.Message {
-	result := rawjson.Object{}
-	if list, ok := ListOf(request.Method); ok {
-		result = result.With(list.Field, rawjson.Array())
-	}
-	return Answer(request, result)
-}
-
-// VisibleToModel reports whether a model may be offered a tool. MCP Apps keeps some for its pages alone.
+// VisibleToModel reports whether a model may be offered a tool. The MCP Apps extension
+// reserves some tools for its web pages.
 func VisibleToModel(tool rawjson.Value) bool {
 	audiences := tool.Get("_meta", "ui", "visibility").Elements()
 	return len(audiences) == 0 || slices.ContainsFunc(audiences, func(audience rawjson.Value) bool { return audience.Is("model") })
+}
+
+// MaxPages is the most pages of one listing that Toolgate reads.
+const MaxPages = 1000
+
+// WalkPages calls fetch with the params of each page of a listing in turn.
+// Fetch returns that page's result. The walk ends with the last page, or at a
+// cursor that has come before, since some servers repeat one forever.
+func WalkPages(fetch func(params rawjson.Object) (result rawjson.Object, err error)) error {
+	params := rawjson.Object{}
+	seen := map[string]bool{}
+	for range MaxPages {
+		result, err := fetch(params)
+		if _, refused := errors.AsType[*jsonrpc.Error](err); refused && params.Get("cursor").Is("") {
+			return nil // to this server an empty cursor meant the end
+		}
+		if err != nil {
+			return err
+		}
+		cursor := result.Get("nextCursor")
+		if !cursor.IsString() || seen[string(cursor)] {
+			return nil
+		}
+		seen[string(cursor)] = true
+		params = params.With("cursor", cursor)
+	}
+	return fmt.Errorf("the listing has more than %d pages", MaxPages)
 }

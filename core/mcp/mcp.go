@@ -1,9 +1,10 @@
-// Package mcp is the vocabulary of the Model Context Protocol, as far as a
-// relay needs it.
+// Package mcp has the vocabulary of the Model Context Protocol, and the parts of it that every
+// transport and relay shares: the handshake, the tables of unanswered requests ([Mux] for
+// those that we send, [Inflight] for those that we serve) and the registry of subscriptions ([Listeners]).
 //
-// The protocol has two eras. Legacy revisions open a session with initialize.
-// Modern ones have no session: each request carries its version and the
-// client's capabilities in params._meta, and servers send no requests.
+// The protocol has two eras. Legacy revisions open a session with initialize. Modern ones have
+// no session: each request carries its version and the client's capabilities in params._meta,
+// and servers send no requests.
 package mcp
 
 import (
@@ -89,61 +90,35 @@ const (
 // Error codes beyond JSON-RPC's own.
 const (
 	CodeResourceNotFound   = -32002 // legacy only
-	CodeRefused            = -32003 // Toolgate's: the gate refused, and data.reason says why
+	CodeRefused            = -32003 // Toolgate's own code: the gate refused, and data.reason says why
 	CodeHeaderMismatch     = -32020
 	CodeMissingCapability  = -32021
 	CodeUnsupportedVersion = -32022
 	CodeURLElicitation     = -32042 // legacy only
 )
 
-// ErrSessionLost says that a connection is of no more use and that the request
-// certainly did not run, so it may be sent again on a new one.
+// ErrSessionLost says that a connection can no longer be used and that the request certainly
+// did not run, so it may be sent again on a new connection.
 var ErrSessionLost = errors.New("the session with the server has ended")
 
-// ErrUnreachable marks a failure that says nothing about the server's era, such
-// as a network fault or a refused token, so that trying the other one is useless.
+// ErrUnreachable marks a failure that does not depend on the server's era, such as a network
+// fault or a refused token. Trying the other era would not help.
 var ErrUnreachable = errors.New("the server cannot be reached")
 
-// Meta returns the _meta of a message's params or result.
-func Meta(m jsonrpc.Message) rawjson.Object { return m.Body.Get("_meta").Object() }
+// Unreachable returns an error that has the text of cause and also wraps [ErrUnreachable].
+func Unreachable(cause error) error { return unreachable{cause} }
 
-// WithMeta replaces the _meta of a message, and removes it if it is empty.
-func WithMeta(m jsonrpc.Message, meta rawjson.Object) jsonrpc.Message {
-	if len(meta) == 0 {
-		return m.With("_meta", nil)
-	}
-	return m.With("_meta", meta.Value())
-}
+type unreachable struct{ error }
 
-// VersionOf returns the revision that a modern request names, or "" for a legacy one.
-func VersionOf(request jsonrpc.Message) string {
-	version, _ := Meta(request).Get(MetaVersion).Text()
-	return version
-}
+func (e unreachable) Unwrap() []error { return []error{e.error, ErrUnreachable} }
 
-// Cancellation is the cause of a context that a client's notification cancelled.
-type Cancellation struct{ Reason rawjson.Value }
+// ErrClosed fails the requests that are still waiting when Toolgate closes a connection.
+var ErrClosed = errors.New("the connection to the server was closed")
 
-func (*Cancellation) Error() string { return "the client cancelled the request" }
+// ErrIDInUse answers a request that has the id of an unanswered one.
+var ErrIDInUse = &jsonrpc.Error{Code: jsonrpc.CodeInvalidRequest, Message: "this id belongs to a request that has not been answered"}
 
-// NewCancellation makes the notification that cancels a request, with the
-// client's own reason if cause is a [*Cancellation].
-func NewCancellation(id jsonrpc.ID, cause error) jsonrpc.Message {
-	params := rawjson.Object{}.With("requestId", rawjson.Value(id))
-	if c, ok := errors.AsType[*Cancellation](cause); ok {
-		params = params.With("reason", c.Reason)
-	}
-	return jsonrpc.NewNotification(Cancelled, params)
-}
-
-// NewToolCall makes a tools/call of Toolgate's own that asks for progress.
-func NewToolCall(tool string, arguments rawjson.Value) jsonrpc.Message {
-	if arguments == nil {
-		arguments = rawjson.Object{}.Value()
-	}
-	id := jsonrpc.NewID()
-	return jsonrpc.NewRequest(id, CallTool, rawjson.Object{}.
-		With("name", rawjson.String(tool)).
-		With("arguments", arguments).
-		With("_meta", rawjson.Object{}.With("progressToken", rawjson.Value(id)).Value()))
+// Severity ranks a log level, starting with 0 for debug. It returns -1 for an unknown level.
+func Severity(level rawjson.Value) int {
+	return slices.IndexFunc([]string{"debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"}, level.Is)
 }

@@ -13,16 +13,16 @@ import (
 
 const (
 	wrapperStart, wrapperEnd = "=?base64?", "?="
-	// maxExactInteger is the largest that every JSON parser reads alike.
+	// maxExactInteger is the largest integer that every JSON parser reads the same way.
 	maxExactInteger = 1<<53 - 1
 )
 
-// MirroredHeader is an HTTP header that repeats part of a modern request, for
-// the sake of load balancers that do not read bodies.
+// MirroredHeader is an HTTP header that repeats part of a modern request, so that load
+// balancers need not read the body.
 type MirroredHeader struct{ Name, Value string }
 
-// Mirror returns the headers that go with a modern request or notification
-// beside its version. Params are those of the tool or event that it names.
+// Mirror returns the headers that a modern request or notification needs besides its version.
+// Params are the mirrored arguments of the tool or event that it names.
 func Mirror(m jsonrpc.Message, params []MirroredParam) []MirroredHeader {
 	headers := append(make([]MirroredHeader, 0, 2+len(params)), MirroredHeader{"Mcp-Method", m.Method})
 	if name, ok := mirroredName(m); ok {
@@ -80,7 +80,7 @@ func mirrors(sent []string, text string) bool {
 	return err == nil && string(decoded) == text
 }
 
-// mirroredName returns what a request is about, if its method mirrors that.
+// mirroredName returns the value of the Mcp-Name header, if the request's method has one.
 func mirroredName(m jsonrpc.Message) (string, bool) {
 	switch {
 	case m.Method == GetPrompt || SchemaListing(m.Method) != "":
@@ -104,7 +104,7 @@ func primitiveText(v rawjson.Value) (string, bool) {
 	return v.Text()
 }
 
-// wrapHeaderValue encodes text that would not come through a header as it is.
+// wrapHeaderValue encodes text in base64 if a header could not carry it unchanged.
 func wrapHeaderValue(text string) string {
 	looksWrapped := strings.HasPrefix(text, wrapperStart) && strings.HasSuffix(text, wrapperEnd)
 	if server.IsHeaderValue(text) && strings.TrimSpace(text) == text && !looksWrapped {

@@ -26,20 +26,21 @@ type Mux struct {
 
 	mu        sync.Mutex
 	waiting   map[string]*waiter
-	abandoned map[string]bool // cancelled, yet the server may still answer
+	abandoned map[string]bool // the ids of cancelled requests, which the server may still answer
 	closed    error
 }
 
 type waiter struct {
-	id   jsonrpc.ID // the caller's
-	sent jsonrpc.ID // the one that the server sees
-	slot string
-	open bool // a subscription, which waits for no answer
-	done func(jsonrpc.Message, error)
-	stop func() bool // ends the watch for a cancellation; nil while the request is being written
+	id     jsonrpc.ID // the id that the caller chose
+	sent   jsonrpc.ID // the id that the server sees
+	key    string
+	listen bool // it is a subscriptions/listen, so no answer is due soon
+	done   func(jsonrpc.Message, error)
+	stop   func() bool // stops watching the context; nil while the request is being written
 }
 
-// NewMux sends with write and hands all but responses to receive.
+// NewMux returns a Mux that sends messages with write, and passes the peer's requests and
+// notifications to receive.
 func NewMux(write func(jsonrpc.Message) error, receive func(jsonrpc.Message)) *Mux {
 	return &Mux{
 		write: write, receive: receive, refusals: make(chan struct{}, maxRefusals),
@@ -50,7 +51,7 @@ func NewMux(write func(jsonrpc.Message) error, receive func(jsonrpc.Message)) *M
 // Call writes a request and calls done once with its outcome. If ctx ends
 // first, the server is told that the request is cancelled.
 func (x *Mux) Call(ctx context.Context, request jsonrpc.Message, done func(jsonrpc.Message, error)) {
-	w := &waiter{id: request.ID, sent: request.ID, slot: slotOf(request.ID), open: request.Method == Listen, done: done}
+	w := &waiter{id: request.ID, sent: request.ID, key: keyOf(request.ID), listen: request.Method == Listen, done: done}
 	if err := x.register(ctx, w); err != nil {
 		done(jsonrpc.Message{}, err)
 		return
@@ -61,18 +62,18 @@ func (x *Mux) Call(ctx context.Context, request jsonrpc.Message, done func(jsonr
 		}
 		return
 	}
-	// Watching only now keeps a cancellation from overtaking its request.
+	// The context is watched only after the write, so that a cancellation cannot arrive before its request.
 	cancellable := request.Method != Initialize && request.Method != Discover
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if x.waiting[w.slot] == w && ctx.Done() != nil {
+	if x.waiting[w.key] == w && ctx.Done() != nil {
 		w.stop = context.AfterFunc(ctx, func() { x.abandon(w, context.Cause(ctx), cancellable) })
 	}
 }
 
-// Dispatch takes what [jsonrpc.Parse] made of the server's next message. A
-// malformed response fails its request. It reports false for text that it
-// could do nothing with, which the caller may want to log.
+// Dispatch handles the result of [jsonrpc.Parse] for the server's next message. A malformed
+// response fails its request. Dispatch reports false for text that it could not use, which the
+// caller may want to log.
 func (x *Mux) Dispatch(m jsonrpc.Message, err error) bool {
 	if err == nil && m.Kind != jsonrpc.Response {
 		x.receive(m)
@@ -98,8 +99,8 @@ func (x *Mux) Dispatch(m jsonrpc.Message, err error) bool {
 	return x.answer(bad.ID, jsonrpc.Message{}, fmt.Errorf("the server's answer was refused: %w", err))
 }
 
-// Close fails the waiting requests with cause, since they may have run, and
-// later ones with [ErrSessionLost] beside it.
+// Close fails the waiting requests with cause alone, since they may have run. Later requests
+// fail with an error that also wraps [ErrSessionLost].
 func (x *Mux) Close(cause error) {
 	x.mu.Lock()
 	waiting := x.waiting
@@ -113,8 +114,8 @@ func (x *Mux) Close(cause error) {
 	}
 }
 
-// refuse answers a malformed request. The server may not read until we do, so
-// the write cannot hold up the caller.
+// refuse answers a malformed request. It writes in a goroutine, because the server may not
+// read until our caller has read more of its output.
 func (x *Mux) refuse(bad *jsonrpc.Malformed) {
 	select {
 	case x.refusals <- struct{}{}:
@@ -126,9 +127,9 @@ func (x *Mux) refuse(bad *jsonrpc.Malformed) {
 	}
 }
 
-// slotOf is the same for an id and whatever a server may make of it. One that
-// holds numbers as doubles answers 9007199254740993 with 9007199254740992.
-func slotOf(id jsonrpc.ID) string {
+// keyOf returns the same key for an id and for any form in which a server may echo it. A
+// server that stores numbers as doubles answers 9007199254740993 with 9007199254740992.
+func keyOf(id jsonrpc.ID) string {
 	if len(id) > 0 && id[0] != '"' {
 		if n, err := strconv.ParseFloat(string(id), 64); err == nil {
 			return strconv.FormatFloat(n+0, 'g', -1, 64) // adding 0 turns -0 into 0
@@ -146,46 +147,46 @@ func (x *Mux) register(ctx context.Context, w *waiter) error {
 	case x.closed != nil:
 		return x.closed
 	}
-	for x.waiting[w.slot] != nil || x.abandoned[w.slot] { // it could get another request's answer
+	for x.waiting[w.key] != nil || x.abandoned[w.key] { // with this id, it could get another request's answer
 		w.sent = jsonrpc.NewID()
-		w.slot = slotOf(w.sent)
+		w.key = keyOf(w.sent)
 	}
-	x.waiting[w.slot] = w
+	x.waiting[w.key] = w
 	return nil
 }
 
 func (x *Mux) remove(w *waiter) bool {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if x.waiting[w.slot] != w {
+	if x.waiting[w.key] != w {
 		return false
 	}
-	delete(x.waiting, w.slot)
+	delete(x.waiting, w.key)
 	return true
 }
 
-func (x *Mux) abandon(w *waiter, cause error, tell bool) {
+func (x *Mux) abandon(w *waiter, cause error, notify bool) {
 	x.mu.Lock()
-	if x.waiting[w.slot] != w {
+	if x.waiting[w.key] != w {
 		x.mu.Unlock()
 		return
 	}
-	delete(x.waiting, w.slot)
+	delete(x.waiting, w.key)
 	if len(x.abandoned) >= maxAbandoned {
 		clear(x.abandoned)
 	}
-	x.abandoned[w.slot] = true
+	x.abandoned[w.key] = true
 	x.mu.Unlock()
-	if tell { // aside, so that a server that has stopped reading cannot hold up the outcome
+	if notify { // in a goroutine, so that a server that has stopped reading cannot delay the outcome
 		go x.write(NewCancellation(w.sent, cause)) //nolint:errcheck // a server that is gone has nothing to cancel
 	}
 	w.done(jsonrpc.Message{}, cause)
 }
 
 func (x *Mux) answer(id jsonrpc.ID, m jsonrpc.Message, err error) bool {
-	w, expected := x.take(id)
+	w, expected := x.removeByID(id)
 	if !expected {
-		w, expected = x.take(id.Retyped())
+		w, expected = x.removeByID(id.Retyped())
 	}
 	if w != nil {
 		if err == nil {
@@ -202,7 +203,7 @@ func (x *Mux) onlyWaiting() (id jsonrpc.ID) {
 	defer x.mu.Unlock()
 	for _, w := range x.waiting {
 		switch {
-		case w.open:
+		case w.listen:
 		case id != nil:
 			return nil
 		default:
@@ -212,18 +213,19 @@ func (x *Mux) onlyWaiting() (id jsonrpc.ID) {
 	return id
 }
 
-func (x *Mux) take(id jsonrpc.ID) (w *waiter, expected bool) {
-	slot := slotOf(id)
+func (x *Mux) removeByID(id jsonrpc.ID) (w *waiter, expected bool) {
+	key := keyOf(id)
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	w = x.waiting[slot]
-	late := x.abandoned[slot]
-	delete(x.waiting, slot)
-	delete(x.abandoned, slot)
+	w = x.waiting[key]
+	late := x.abandoned[key]
+	delete(x.waiting, key)
+	delete(x.abandoned, key)
 	return w, w != nil || late
 }
 
-// finish is for whoever took w out of the table, after which stop cannot change.
+// finish reports the outcome. Only the caller that removed w from the table may call it, and
+// by then w.stop no longer changes.
 func (w *waiter) finish(m jsonrpc.Message, err error) {
 	if w.stop != nil {
 		w.stop()

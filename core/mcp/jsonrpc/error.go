@@ -58,12 +58,12 @@ func NewFailure(id ID, err error) Message {
 	return m.WithBody(rawjson.Encode(failure).Object())
 }
 
-// Malformed is the error for text that is no acceptable message. It holds what
-// could still be made out, so that the one request concerned can be failed.
+// Malformed is the error for text that is not an acceptable message. It holds what could still
+// be read, so that only the request concerned has to fail.
 type Malformed struct {
 	Code   int64 // CodeParse or CodeInvalidRequest
 	Reason string
-	Kind   Kind // what it seems meant to be
+	Kind   Kind // the kind that the message appears to be
 	ID     ID
 	Method string
 	// Foreign marks text that does not claim to be JSON-RPC, such as a log line.

@@ -5,12 +5,18 @@
 // edit did not touch is still byte for byte the same.
 package jsonrpc
 
-import "github.com/toolgate/toolgate/core/rawjson"
+import (
+	"math/rand/v2"
+	"strconv"
+	"sync/atomic"
+
+	"github.com/toolgate/toolgate/core/rawjson"
+)
 
 // MaxSize is the size of the largest message, in bytes.
 const MaxSize = 64 << 20
 
-// Kind says what a message is. The zero Kind means that nobody can tell.
+// Kind says what a message is. The zero Kind is for a malformed message whose kind is unknown.
 type Kind uint8
 
 // The kinds of message.
@@ -49,7 +55,7 @@ func NewNotification(method string, params rawjson.Object) Message {
 func newCall(m Message, params rawjson.Object) Message {
 	envelope := version.With("id", rawjson.Value(m.ID)).With("method", rawjson.String(m.Method))
 	if params == nil {
-		return m.enveloped(envelope)
+		return m.withEnvelope(envelope)
 	}
 	m.envelope = envelope
 	return m.WithBody(params)
@@ -63,7 +69,7 @@ func NewResult(id ID, result rawjson.Object) Message {
 // WithBody replaces the params, result or error.
 func (m Message) WithBody(body rawjson.Object) Message {
 	m.Body = body
-	return m.enveloped(m.envelope.With(m.bodyName(), body.Value()))
+	return m.withEnvelope(m.envelope.With(m.bodyName(), body.Value()))
 }
 
 // With sets one member of the params, result or error; a nil value removes it.
@@ -77,10 +83,10 @@ func (m Message) WithID(id ID) Message {
 		return m
 	}
 	m.ID = id
-	return m.enveloped(m.envelope.With("id", rawjson.Value(id)))
+	return m.withEnvelope(m.envelope.With("id", rawjson.Value(id)))
 }
 
-func (m Message) enveloped(envelope rawjson.Object) Message {
+func (m Message) withEnvelope(envelope rawjson.Object) Message {
 	m.envelope, m.Raw = envelope, envelope.Value()
 	joinLines(m.Raw) // a new value may be indented, as arguments from a file are
 	return m
@@ -96,8 +102,8 @@ func (m Message) bodyName() string {
 	return "result"
 }
 
-// Reply receives what comes back for one request. Its functions may block,
-// which holds up the sender: that is how a slow reader causes back-pressure.
+// Reply receives what comes back for one request. Its functions may block and so hold up the
+// sender, which is how a slow reader causes back-pressure.
 type Reply struct {
 	// Related gets the notifications and requests that arrive on this request's
 	// own stream, where the transport has such a thing. If it is nil they go to
@@ -107,3 +113,59 @@ type Reply struct {
 	// error, or else with the reason why there is none.
 	Done func(Message, error)
 }
+
+// maxIDSize bounds the size of an id, which is kept in memory while its request runs.
+const maxIDSize = 1024
+
+// ID is a request's id as it was written: a JSON string or number.
+type ID []byte
+
+// Our own ids are integers from firstOwnID up to twice that. Some servers decode
+// only integers, and some only those of 32 bits. Clients count from 0 or 1, or
+// use the time in milliseconds, which lies above the range.
+const firstOwnID = 1 << 30
+
+var (
+	// ownStart is random so that our ids differ from those of another Toolgate on the same path.
+	ownStart = rand.Uint32()
+	ownCount atomic.Uint32
+)
+
+// NewID returns an id for a request of Toolgate's own.
+func NewID() ID {
+	return strconv.AppendUint(nil, uint64(firstOwnID+(ownStart+ownCount.Add(1))%firstOwnID), 10)
+}
+
+// Key returns a map key that is the same for all spellings of a string id, and differs between 1 and "1".
+func (id ID) Key() string {
+	if v := rawjson.Value(id); v.IsString() {
+		text, _ := v.Text()
+		return `"` + text
+	}
+	return string(id)
+}
+
+// RoundsTo reports whether a peer that stores numbers as doubles would turn id into echoed.
+func (id ID) RoundsTo(echoed ID) bool {
+	sent, err := strconv.ParseFloat(string(id), 64)
+	got, echoErr := strconv.ParseFloat(string(echoed), 64)
+	return err == nil && echoErr == nil && sent == got
+}
+
+// Retyped turns an integer id into a string and a string of digits into an integer, since some
+// peers echo an id in the other type. It returns nil for any other id.
+func (id ID) Retyped() ID {
+	text, quoted := rawjson.Value(id).Text()
+	if !quoted {
+		text = string(id)
+	}
+	if _, err := strconv.ParseInt(text, 10, 64); err != nil {
+		return nil
+	}
+	if quoted {
+		return ID(text)
+	}
+	return ID(rawjson.String(text))
+}
+
+func validID(v rawjson.Value) bool { return len(v) <= maxIDSize && (v.IsString() || v.IsNumber()) }

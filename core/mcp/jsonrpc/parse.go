@@ -32,7 +32,7 @@ func Parse(text []byte) (Message, error) {
 	if err := m.identify(); err != nil {
 		bad := sniff(text).malformed(CodeInvalidRequest, err.Error())
 		if len(m.envelope) == 2 && m.Body != nil && bad.ID != nil && bad.Kind == Response {
-			bad.Foreign = false // a response in all but its version
+			bad.Foreign = false // it is a response that only lacks the jsonrpc member
 		}
 		return Message{}, bad
 	}
@@ -78,7 +78,7 @@ func SplitBatch(text []byte) ([]rawjson.Value, error) {
 	return members, nil
 }
 
-// scan validates the text and picks out the envelope and the body on the way.
+// scan validates the text, and collects the members of the envelope and the body in the same pass.
 func scan(text []byte) (Message, error) {
 	const usualEnvelope, usualBody = 4, 3
 	members := make(rawjson.Object, usualEnvelope+usualBody)
@@ -139,8 +139,8 @@ func (m *Message) identifyCall() error {
 	return nil
 }
 
-// identifyResponse overlooks a null beside the member that counts, which
-// servers that marshal one struct for both outcomes write.
+// identifyResponse accepts a null error beside a result, and the reverse. Servers that marshal
+// one struct for both outcomes write that.
 func (m *Message) identifyResponse() error {
 	result, failure := m.envelope.Get("result"), m.envelope.Get("error")
 	m.Kind, m.Failed = Response, failure.IsObject()
@@ -157,7 +157,8 @@ func (m *Message) identifyResponse() error {
 	return nil
 }
 
-// joinLines may assume valid JSON, where a raw line break is only ever white space.
+// joinLines replaces line breaks with spaces. The text must be valid JSON, where a raw line
+// break can only be white space.
 func joinLines(text []byte) {
 	for _, lineBreak := range [...]byte{'\n', '\r'} {
 		for rest := text; ; {

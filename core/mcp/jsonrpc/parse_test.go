@@ -81,7 +81,7 @@ var (
 	}
 )
 
-func TestParseAcceptsOnlyWhatReadsOneWayAndStillFindsTheID(t *testing.T) {
+func TestParseRefusesAmbiguousMessagesAndStillFindsTheirID(t *testing.T) {
 	for name, c := range readings {
 		if diff := cmp.Diff(c.want, read(jsonrpc.Parse([]byte(c.text)))); diff != "" {
 			t.Errorf("%s: %s", name, diff)
@@ -111,7 +111,7 @@ func TestNoMessageHoldsALineBreak(t *testing.T) {
 	}
 }
 
-func TestF1EditsKeepEveryOtherByte(t *testing.T) {
+func TestEditsKeepEveryOtherByte(t *testing.T) {
 	const result = `"result":{"structuredContent":{"n": 9007199254740993,"$ref":"#\/definitions\/<a>"}`
 	text := `{"x-extra":1.10,` + result + `},"jsonrpc":"2.0","id":9007199254740993}`
 	m, err := jsonrpc.Parse([]byte(text))

@@ -7,10 +7,9 @@ import (
 	"github.com/toolgate/toolgate/core/rawjson"
 )
 
-// Sniffer makes out the id and kind of a message that cannot be parsed or is
-// too large to keep, in constant memory. It only counts quotes and brackets,
-// and must see the whole text: some SDKs write the id last.
-// The zero Sniffer is ready for one message.
+// Sniffer finds the id and kind of a message that cannot be parsed or is too large to keep, in
+// constant memory. It only counts quotes and brackets. It must see the whole text, because
+// some SDKs write the id last. The zero Sniffer is ready for one message.
 type Sniffer struct {
 	depth             int
 	inString, escaped bool
@@ -29,7 +28,7 @@ func sniff(text []byte) *Sniffer {
 	return s
 }
 
-// sniffBroken also finds the id that follows a result whose quotes do not pair.
+// sniffBroken is like sniff, but also finds an id that comes after a result with an unbalanced quote.
 func sniffBroken(text []byte) *Sniffer {
 	s := sniff(text)
 	tail := bytes.LastIndex(text, []byte(`"jsonrpc"`))
@@ -87,7 +86,7 @@ func (s *Sniffer) inside(c byte) {
 		}
 	case c == '{' || c == '[':
 		s.depth++
-	case c <= ' ' && len(s.field) == 0: // padding must not crowd out what follows it
+	case c <= ' ' && len(s.field) == 0: // leading white space would use up the room in s.field
 	default:
 		s.inString = c == '"'
 		s.keep(c)
@@ -105,7 +104,7 @@ func (s *Sniffer) endMember() {
 	case "jsonrpc":
 		s.hasVersion = true
 	case "method":
-		s.hasMethod = s.hasMethod || !bytes.HasPrefix(s.field, []byte("null")) // which some write in a response
+		s.hasMethod = s.hasMethod || !bytes.HasPrefix(s.field, []byte("null")) // some servers write a null method in a response
 		method, _ := rawjson.Parse(s.field)
 		s.method, _ = method.Text()
 	case "result", "error":

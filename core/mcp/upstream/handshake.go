@@ -9,25 +9,28 @@ import (
 	"github.com/toolgate/toolgate/core/mcp"
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/retry"
+	"github.com/toolgate/toolgate/ports"
 )
 
-// handshake is one attempt to open a session.
-type handshake struct {
-	hello       hello
-	opener      jsonrpc.Message // the request that needs the session
+// negotiation is one attempt to open a session and detect the server's era.
+type negotiation struct {
+	client      clientInfo
+	trigger     jsonrpc.Message // the request that needs the session
 	modernFirst bool
 }
 
-// negotiate returns a session that the caller holds.
-func (l *Link) negotiate(ctx context.Context, h handshake) (*session, error) {
-	if !h.modernFirst {
-		return l.dial(ctx, h, h.initializeOrDiscover)
+// negotiate opens a session. The caller must release it.
+func (l *Link) negotiate(ctx context.Context, n negotiation) (*session, error) {
+	if !n.modernFirst {
+		return l.dial(ctx, n, n.initializeOrDiscover)
 	}
-	first, cancel := l.withPatience(ctx, deafPatience, errors.New("the server is silent"))
+	first, cancel := l.withTimeout(ctx, silenceTimeout, errors.New("the server is silent"))
 	defer cancel()
-	s, err := l.dial(first, h, h.discoverOrInitialize)
+	s, err := l.dial(first, n, n.discoverOrInitialize)
 	if _, answered := errors.AsType[*jsonrpc.Error](err); !answered && mayBeOtherEra(ctx, err) {
-		return l.dial(ctx, h, h.initialize) // some legacy servers exit or go deaf unless initialize comes first
+		// Some legacy servers exit or stop answering unless initialize is the first request.
+		return l.dial(ctx, n, n.initialize)
 	}
 	return s, err
 }
@@ -36,88 +39,92 @@ func mayBeOtherEra(ctx context.Context, err error) bool {
 	return err != nil && ctx.Err() == nil && !errors.Is(err, mcp.ErrUnreachable)
 }
 
-func (h handshake) initializeOrDiscover(ctx context.Context, s *session) (greeting, error) {
-	g, err := h.initialize(ctx, s)
+// initializeOrDiscover tries the legacy handshake, and the modern one if that fails.
+func (n negotiation) initializeOrDiscover(ctx context.Context, s *session) (serverHandshake, error) {
+	server, err := n.initialize(ctx, s)
 	if !mayBeOtherEra(ctx, err) {
-		return g, err
+		return server, err
 	}
-	if understood(err) { // so this is probably a legacy server, which may ignore server/discover
+	if refusedByLegacy(err) { // this is probably a legacy server, which may ignore server/discover
 		var cancel context.CancelFunc
-		ctx, cancel = s.link.withPatience(ctx, s.probePatience(), context.DeadlineExceeded)
+		ctx, cancel = s.link.withTimeout(ctx, s.probeTimeout(), context.DeadlineExceeded)
 		defer cancel()
 	}
-	if g, discoverErr := h.discover(ctx, s); discoverErr == nil || errors.Is(discoverErr, mcp.ErrUnreachable) && ctx.Err() == nil {
-		return g, discoverErr
+	if server, discoverErr := n.discover(ctx, s); discoverErr == nil || errors.Is(discoverErr, mcp.ErrUnreachable) && ctx.Err() == nil {
+		return server, discoverErr
 	}
-	return g, err
+	return server, err
 }
 
-// understood reports whether initialize was refused in a way that no modern server would.
-func understood(err error) bool {
+// refusedByLegacy reports whether initialize was refused in a way that no modern server would use.
+func refusedByLegacy(err error) bool {
 	refusal, answered := errors.AsType[*jsonrpc.Error](err)
 	modern := []int64{jsonrpc.CodeUnknownMethod, mcp.CodeHeaderMismatch, mcp.CodeUnsupportedVersion}
 	return answered && !slices.Contains(modern, refusal.Code)
 }
 
-func (h handshake) discoverOrInitialize(ctx context.Context, s *session) (greeting, error) {
-	probe, stop := context.WithCancel(ctx)
+// discoverOrInitialize tries the modern handshake, and the legacy one if that fails or is slow.
+func (n negotiation) discoverOrInitialize(ctx context.Context, s *session) (serverHandshake, error) {
+	probeCtx, stop := context.WithCancel(ctx)
 	defer stop()
 	var (
-		discovered  greeting
+		discovered  serverHandshake
 		discoverErr error
 		probed      = make(chan struct{})
 	)
-	s.link.work.Go(func() {
+	s.link.wg.Go(func() {
 		defer close(probed)
-		discovered, discoverErr = h.discover(probe, s)
+		discovered, discoverErr = n.discover(probeCtx, s)
 	})
 	if s.probedInTime(probed) && !mayBeOtherEra(ctx, discoverErr) {
 		return discovered, discoverErr
 	}
-	// Once initialize is out, its verdict counts: it may have fixed the era of a server that has both.
-	g, err := h.initialize(ctx, s)
+	// Once initialize has been sent, its answer takes precedence: it may have fixed the era of
+	// a server that speaks both.
+	server, err := n.initialize(ctx, s)
 	if err != nil && s.probedInTime(probed) && discoverErr == nil {
 		return discovered, nil
 	}
-	return g, err
+	return server, err
 }
 
-func (h handshake) initialize(ctx context.Context, s *session) (greeting, error) {
-	request := h.opener
+func (n negotiation) initialize(ctx context.Context, s *session) (serverHandshake, error) {
+	request := n.trigger
 	if request.Method != mcp.Initialize {
-		request = h.hello.initializeRequest()
+		request = n.client.initializeRequest()
 	}
 	answer, err := s.fetch(ctx, request)
 	version, _ := answer.Body.Get("protocolVersion").Text()
-	return newGreeting(legacyEra, version, request, answer), err
+	return serverHandshake{mcp.ParseServerInfo(answer), legacyEra, version, request, answer}, err
 }
 
-// discover asks a second time if the server names another version.
-func (h handshake) discover(ctx context.Context, s *session) (greeting, error) {
-	request := h.opener
+// discover sends server/discover, and sends it again if the server asks for another version.
+func (n negotiation) discover(ctx context.Context, s *session) (serverHandshake, error) {
+	request := n.trigger
 	if request.Method != mcp.Discover || mcp.VersionOf(request) == "" {
-		request = h.discoverRequest(mcp.ModernVersion)
+		request = n.discoverRequest(mcp.ModernVersion)
 	}
 	answer, err := s.fetch(ctx, request)
 	if answer.Code() == mcp.CodeUnsupportedVersion {
-		if version := modernAmong(answer.Body.Get("data").Get("supported")); version != "" {
-			request = h.discoverRequest(version)
+		if version := pickModernVersion(answer.Body.Get("data").Get("supported")); version != "" {
+			request = n.discoverRequest(version)
 			answer, err = s.fetch(ctx, request)
 		}
 	}
-	if err == nil && modernAmong(answer.Body.Get("supportedVersions")) == "" {
+	if err == nil && pickModernVersion(answer.Body.Get("supportedVersions")) == "" {
 		err = errors.New("the server lists no modern protocol version")
 	}
-	return newGreeting(modernEra, mcp.VersionOf(request), request, answer), err
+	return serverHandshake{mcp.ParseServerInfo(answer), modernEra, mcp.VersionOf(request), request, answer}, err
 }
 
-func (h handshake) discoverRequest(version string) jsonrpc.Message {
-	params := rawjson.Object{}.With("_meta", h.hello.stamp(nil, version).Value())
+func (n negotiation) discoverRequest(version string) jsonrpc.Message {
+	params := rawjson.Object{}.With("_meta", n.client.modernMeta(nil, version).Value())
 	return jsonrpc.NewRequest(jsonrpc.NewID(), mcp.Discover, params)
 }
 
-// modernAmong picks the modern version that we know, else any later one.
-func modernAmong(versions rawjson.Value) (chosen string) {
+// pickModernVersion returns the modern version that we know if it is listed, or else the
+// oldest later one, or else "".
+func pickModernVersion(versions rawjson.Value) (chosen string) {
 	for _, listed := range versions.Elements() {
 		if version, _ := listed.Text(); version >= mcp.ModernVersion && (chosen == "" || version < chosen) {
 			chosen = version
@@ -126,11 +133,86 @@ func modernAmong(versions rawjson.Value) (chosen string) {
 	return chosen
 }
 
-func within(patience time.Duration, event <-chan struct{}) bool {
+// Some legacy servers ignore a method that they do not know, so initialize is sent as well
+// when server/discover has gone unanswered for probeTimeout. If the transport obliges a server
+// to answer, silence more likely means a modern server that is starting up, which gets
+// slowProbeTimeout.
+const (
+	probeTimeout     = 3 * time.Second
+	slowProbeTimeout = 15 * time.Second
+)
+
+// silenceTimeout is how long both handshakes may go unanswered before the server is restarted.
+// It is shorter than listFallbackDelay, so that such a server is not shown with empty lists.
+const silenceTimeout = 20 * time.Second
+
+func (s *session) probeTimeout() time.Duration {
+	if conn, ok := s.conn.(ports.AnswerGuarantor); ok && conn.AnswersAll() {
+		return slowProbeTimeout
+	}
+	return probeTimeout
+}
+
+// probedInTime waits for probed to close, and reports false if that takes too long.
+func (s *session) probedInTime(probed <-chan struct{}) bool {
+	ctx, cancel := s.link.withTimeout(context.Background(), s.probeTimeout(), nil)
+	defer cancel()
 	select {
-	case <-event:
+	case <-probed:
 		return true
-	case <-time.After(patience):
+	case <-ctx.Done():
 		return false
 	}
+}
+
+// withTimeout is like [context.WithTimeoutCause], but the time starts again if a person was
+// signing in during any part of it.
+func (l *Link) withTimeout(parent context.Context, timeout time.Duration, cause error) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(parent)
+	go func() {
+		for {
+			before, _ := l.signIns()
+			if !retry.Sleep(ctx, timeout) {
+				return
+			}
+			if ended, underWay := l.signIns(); !underWay && ended == before {
+				cancel(cause)
+				return
+			}
+		}
+	}()
+	return ctx, func() { cancel(nil) }
+}
+
+func (l *Link) signIns() (ended int, underWay bool) {
+	if conn := l.signingIn.Load(); conn != nil {
+		return (*conn).SignIns()
+	}
+	return 0, false
+}
+
+// serverHandshake is the outcome of a handshake, in either era.
+type serverHandshake struct {
+	mcp.ServerInfo
+	era     era
+	version string
+	request jsonrpc.Message // the initialize or server/discover that the server answered
+	answer  jsonrpc.Message
+}
+
+// answerClient answers a client's initialize or server/discover from what the server has said.
+func (h *serverHandshake) answerClient(request jsonrpc.Message) jsonrpc.Message {
+	if h.era != legacyEra || request.Method != mcp.Initialize {
+		info := h.ServerInfo
+		info.Capabilities = withoutTasks(info.Capabilities)
+		return info.Answer(request)
+	}
+	// The session may have been opened for an earlier request, in a revision that
+	// this client does not know. Each legacy revision includes the older ones.
+	answer := h.answer.WithID(request.ID)
+	wanted, _ := request.Body.Get("protocolVersion").Text()
+	if !h.request.Body.Get("protocolVersion").Is(wanted) && mcp.IsLegacyVersion(wanted) && wanted < h.version {
+		return answer.With("protocolVersion", rawjson.String(wanted))
+	}
+	return answer
 }

@@ -1,70 +1,62 @@
-// Package upstream keeps a client in session with one server, whatever era
-// either of them speaks.
+// Package upstream keeps a client in session with one server, whichever era of the protocol
+// each of them speaks.
 //
-// A [Link] dials on the first request, finds out the server's era, and sets up
-// a lost session again unseen. Between peers of one era, messages pass
-// untouched; between eras they are translated, except for tasks, whose two
-// designs do not map onto each other. A request that may have run is never
-// sent again.
+// A [Link] dials on the first request, detects the server's era, and replaces a lost session
+// without the client noticing. Between peers of the same era, messages pass unchanged. Between
+// eras they are translated, except for tasks, whose two designs are incompatible. A request
+// that may have run is never sent again.
+//
+// A [Pool] stops local servers that are idle, and limits how many run at once.
 package upstream
 
 import (
 	"cmp"
 	"context"
-	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/toolgate/toolgate/core/mcp"
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
+	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/ports"
 )
 
 // defaultStartTimeout leaves room for a first npx download.
 const defaultStartTimeout = 2 * time.Minute
 
-var errClosed = errors.New("the connection to the server was closed")
-
-// Done receives a request's response, or the reason why there is none.
-type Done = func(jsonrpc.Message, error)
-
-// Client is where the server's own messages go. Its methods may block.
-type Client interface {
-	Notify(m jsonrpc.Message)
-	// Ask calls done exactly once. When ctx ends, the request is withdrawn.
-	Ask(ctx context.Context, request jsonrpc.Message, done Done)
-}
-
-// Config says what a [Link] joins.
+// Config names the two ends of a [Link].
 type Config struct {
 	Dial   func(ctx context.Context, receive func(jsonrpc.Message)) (ports.Connection, error)
 	Client Client
-	// ToolsChanged is called when earlier listings may no longer hold.
+	// ToolsChanged is called when the server's tools may differ from those that it listed earlier.
 	ToolsChanged func()
 	// StartTimeout bounds the handshake. Zero means two minutes.
 	StartTimeout time.Duration
 }
 
-// Link is one client's lasting connection to one server. It is safe for concurrent use.
+// Link is one client's connection to one server, across any number of sessions.
+// It is safe for concurrent use.
 type Link struct {
-	config    Config
-	life      context.Context
-	end       context.CancelCauseFunc
-	work      sync.WaitGroup
-	listeners listeners
-	interests interests
-	standIn   standIn
+	config   Config
+	ctx      context.Context // ends with Close
+	cancel   context.CancelCauseFunc
+	wg       sync.WaitGroup
+	settings clientSettings
+	fallback fallback
+	// listeners are a modern client's subscriptions/listen requests that the link
+	// serves from a legacy server's notifications.
+	listeners mcp.Listeners
+	resumable mcp.Inflight[string, resumableListen]
 
 	modernClient atomic.Bool                          // the era of the client's latest request
-	signing      atomic.Pointer[ports.SignInReporter] // the latest connection, if it is one
+	signingIn    atomic.Pointer[ports.SignInReporter] // the latest connection, if it can wait for a sign-in
 
 	mu      sync.Mutex
-	hello   hello
-	era     era // the server's, as last found
+	client  clientInfo
+	era     era // the server's era, as last detected
 	current *session
-	opening *opening         // set instead of current while a session is being set up
-	kept    map[string]*kept // by the key of the request's id
+	opening *opening // set instead of current while a session is being opened
 }
 
 type era uint8
@@ -75,33 +67,33 @@ const (
 	modernEra
 )
 
-// call is a request on its way.
+// call is a request on its way to the server.
 type call struct {
 	ctx     context.Context
 	request jsonrpc.Message
-	stream  Client // for what belongs to this request, if it has a stream of its own
+	stream  Client // gets the server's messages about this request, if it has a stream of its own
 	done    Done
 	envelope
-	own bool // Toolgate's, so only the server's real answer will do
+	internal bool // Toolgate made the request, so a fallback answer is of no use
 }
 
-// New starts nothing. The caller must Close the link.
+// New returns a link that has not dialled yet. The caller must Close it.
 func New(config Config) *Link {
 	config.StartTimeout = cmp.Or(config.StartTimeout, defaultStartTimeout)
 	l := &Link{config: config}
-	l.life, l.end = context.WithCancelCause(context.Background())
+	l.ctx, l.cancel = context.WithCancelCause(context.Background())
 	return l
 }
 
-// Call sends a client's request, which need not follow a handshake, and calls
-// done exactly once. It blocks only for back-pressure. Ending ctx cancels.
-// After an [IsUnsent] error, the next call gets a new session. Stream, unless it is
-// nil, takes the client's place for what is known to belong to this request.
+// Call sends a client's request, with or without an earlier handshake, and calls done exactly
+// once. It blocks only for back-pressure. Ending ctx cancels the request. After an error for
+// which [IsUnsent] is true, the next call gets a new session. If stream is not nil, it gets
+// the server's messages that are known to belong to this request.
 func (l *Link) Call(ctx context.Context, request jsonrpc.Message, stream Client, done Done) {
 	c := &call{ctx: ctx, request: request, stream: stream, done: done, envelope: envelopeOf(request)}
 	l.modernClient.Store(c.modern)
 	if request.Method == mcp.Listen {
-		l.keep(c)
+		l.makeResumable(c)
 	}
 	l.route(c)
 }
@@ -110,7 +102,7 @@ func (l *Link) Call(ctx context.Context, request jsonrpc.Message, stream Client,
 // response comes back as a [*jsonrpc.Error].
 func (l *Link) Fetch(ctx context.Context, request jsonrpc.Message) (jsonrpc.Message, error) {
 	send := func(done Done) {
-		l.route(&call{ctx: ctx, request: request, done: done, envelope: envelopeOf(request), own: true})
+		l.route(&call{ctx: ctx, request: request, done: done, envelope: envelopeOf(request), internal: true})
 	}
 	answer, err := await(send)
 	if IsUnsent(err) {
@@ -119,22 +111,22 @@ func (l *Link) Fetch(ctx context.Context, request jsonrpc.Message) (jsonrpc.Mess
 	return answer, err
 }
 
-// Instructions returns those that the server gave for the present session, if any.
+// Instructions returns the instructions that the server gave for the current session, if any.
 func (l *Link) Instructions() (text string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.current != nil {
-		text, _ = l.current.greeting.Load().answer.Body.Get("instructions").Text()
+		text, _ = l.current.server.Load().Instructions.Text()
 	}
 	return text
 }
 
-// Notify sends a client's notification. With no session it concerns nobody and is dropped.
+// Notify sends a client's notification. It is dropped if no session is open or being opened.
 func (l *Link) Notify(m jsonrpc.Message) {
 	l.mu.Lock()
 	s := l.current
 	if l.opening != nil {
-		l.opening.holdNotification(m)
+		l.opening.queueNotification(m)
 	}
 	l.mu.Unlock()
 	if s != nil {
@@ -142,8 +134,7 @@ func (l *Link) Notify(m jsonrpc.Message) {
 	}
 }
 
-// Reset gives later requests a new session. The present one ends once its
-// requests are answered.
+// Reset makes later requests use a new session. The current one ends once its requests are answered.
 func (l *Link) Reset() {
 	l.mu.Lock()
 	s := l.current
@@ -155,55 +146,58 @@ func (l *Link) Reset() {
 	l.config.ToolsChanged()
 }
 
-// Close ends every session, failing what still waits, and returns when they are gone.
+// Close ends every session, fails the requests that are still waiting, and returns once the
+// connections are closed.
 func (l *Link) Close() {
 	l.mu.Lock()
-	l.end(errClosed)
+	l.cancel(mcp.ErrClosed)
 	l.current, l.opening = nil, nil
 	l.mu.Unlock()
-	l.work.Wait()
+	l.wg.Wait()
 }
 
+// route sends c on the current session, or queues it for a new one.
 func (l *Link) route(c *call) {
 	l.mu.Lock()
 	s := l.current
 	switch {
 	case s != nil && s.serves(c):
-		s.hold()
+		s.acquire()
 		l.mu.Unlock()
 		l.dispatch(s, c)
 	case s != nil:
 		l.mu.Unlock()
 		l.retire(s)
 		l.route(c)
-	case l.life.Err() != nil:
+	case l.ctx.Err() != nil:
 		l.mu.Unlock()
-		c.done(jsonrpc.Message{}, errClosed)
+		c.done(jsonrpc.Message{}, mcp.ErrClosed)
 	default:
 		o := l.enqueue(c)
 		l.mu.Unlock()
-		l.standInFor(o)
+		l.answerOverdue(o)
 	}
 }
 
-// dispatch sends c on a session that the caller holds for it.
+// dispatch sends c on a session, and releases the reference that the caller acquired for it.
 func (l *Link) dispatch(s *session, c *call) {
-	lasting := c.request.Method == mcp.Listen // and so must not keep a retired session alive
-	if lasting {
+	// A subscription never ends by itself, so it must not keep a replaced session open.
+	isListen := c.request.Method == mcp.Listen
+	if isListen {
 		s.release()
 	}
 	s.send(c, func(answer jsonrpc.Message, err error) {
 		if IsUnsent(err) {
 			l.retire(s)
 		}
-		if !lasting {
+		if !isListen {
 			s.release()
 		}
 		c.done(answer, err)
 	})
 }
 
-// retire is Reset, unless s has been replaced already.
+// retire is like [Link.Reset], but does nothing if s has already been replaced.
 func (l *Link) retire(s *session) {
 	l.mu.Lock()
 	wasCurrent, wasOpening := l.current == s, l.opening != nil && l.opening.session == s
@@ -219,7 +213,8 @@ func (l *Link) retire(s *session) {
 	}
 }
 
-// clientOf returns who gets what belongs to c, which is nil for what belongs to no request.
+// clientOf returns the receiver of the server's messages about c. C is nil for a message that
+// belongs to no request.
 func (l *Link) clientOf(c *call) Client {
 	if c != nil && c.stream != nil {
 		return c.stream
@@ -227,19 +222,25 @@ func (l *Link) clientOf(c *call) Client {
 	return l.config.Client
 }
 
-// tell passes a notification to the client.
-func (l *Link) tell(c *call, m jsonrpc.Message) {
+// notifyClient passes a notification to the client. An acknowledgement is followed by the list
+// changes that the client has missed.
+func (l *Link) notifyClient(c *call, m jsonrpc.Message) {
 	if m.Method != mcp.Acknowledged {
 		l.clientOf(c).Notify(m)
 		return
 	}
-	for _, n := range l.acknowledged(m) {
+	for _, n := range l.onAcknowledged(m) {
 		l.clientOf(c).Notify(n)
 	}
-	l.announceTo(c, m)
+	granted := m.Body.Get("notifications").Object()
+	for _, change := range l.listeners.TakePending(anyChange) {
+		if granted.Get(mcp.FilterOf(change.Method)).IsTrue() {
+			l.clientOf(c).Notify(mcp.WithMeta(change, mcp.Meta(m)))
+		}
+	}
 }
 
-// await turns a call that reports to a Done into one that waits.
+// await runs start and waits for the outcome that it reports. An error response becomes an error.
 func await(start func(Done)) (answer jsonrpc.Message, err error) {
 	finished := make(chan struct{})
 	start(func(m jsonrpc.Message, failure error) {
@@ -249,3 +250,18 @@ func await(start func(Done)) (answer jsonrpc.Message, err error) {
 	<-finished
 	return answer, err
 }
+
+// Probe connects to a server and lists its tools, since some servers check a token only then.
+// Its error wraps the connection's, and may quote the server.
+func Probe(ctx context.Context, dial func(context.Context, func(jsonrpc.Message)) (ports.Connection, error)) (instructions string, err error) {
+	link := New(Config{Dial: dial, Client: NoClient{}, ToolsChanged: func() {}})
+	defer link.Close()
+	answer, err := link.Fetch(ctx, jsonrpc.NewRequest(jsonrpc.NewID(), mcp.ListTools, rawjson.Object{}))
+	if answer.Code() == jsonrpc.CodeUnknownMethod { // a server with only prompts or resources
+		err = nil
+	}
+	return link.Instructions(), err
+}
+
+// Done receives a request's response, or the reason why there is none.
+type Done = func(jsonrpc.Message, error)

@@ -10,50 +10,49 @@ import (
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 )
 
-// maxQueued bounds the notifications that wait for a session. Whoever calls
-// the link bounds the requests.
+// maxQueued bounds the notifications that wait for a session. The caller of the link bounds the requests.
 const maxQueued = 1024
 
-// opening is a session being set up, with the messages that wait for it in
-// their order. The link's mutex guards it.
+// opening is a session that is being opened, with the messages that wait for it in their
+// order. The link's mutex guards it.
 type opening struct {
-	queue    []*queued
-	session  *session // once the handshake is done
-	lateness lateness
+	queue   []*queued
+	session *session      // set once the handshake is done
+	waited  time.Duration // the longest fallback delay that has passed
 }
 
 type queued struct {
 	call         *call // nil for a notification
 	notification jsonrpc.Message
-	stop         func() bool // ends the watch for the call's cancellation
+	stop         func() bool // stops watching the call's context
 }
 
-// enqueue makes c wait for a session, and starts one if need be. The caller holds l.mu.
+// enqueue makes c wait for a session, and starts to open one if necessary. The caller holds l.mu.
 func (l *Link) enqueue(c *call) *opening {
 	if l.opening == nil {
-		o, hello := new(opening), l.hello.after(c)
+		o, client := new(opening), l.client.updatedBy(c)
 		modernFirst := l.era == modernEra || l.era == unknownEra && c.modern
-		l.opening, l.hello = o, hello
-		l.work.Go(func() { l.open(o, handshake{hello: hello, opener: c.request, modernFirst: modernFirst}) })
+		l.opening, l.client = o, client
+		l.wg.Go(func() { l.open(o, negotiation{client: client, trigger: c.request, modernFirst: modernFirst}) })
 	}
 	o, q := l.opening, &queued{call: c}
 	o.queue = append(o.queue, q)
 	q.stop = context.AfterFunc(c.ctx, func() {
-		for range l.take(o, func(other *queued) bool { return other == q }) {
+		for range l.dequeue(o, func(other *queued) bool { return other == q }) {
 			c.done(jsonrpc.Message{}, context.Cause(c.ctx))
 		}
 	})
 	return o
 }
 
-func (o *opening) holdNotification(m jsonrpc.Message) {
+func (o *opening) queueNotification(m jsonrpc.Message) {
 	if len(o.queue) < maxQueued {
 		o.queue = append(o.queue, &queued{notification: m, stop: func() bool { return false }})
 	}
 }
 
-// take removes the chosen messages from the queue. It holds l.mu for chosen.
-func (l *Link) take(o *opening, chosen func(*queued) bool) (taken []*queued) {
+// dequeue removes the chosen messages from the queue and returns them. It calls chosen with l.mu held.
+func (l *Link) dequeue(o *opening, chosen func(*queued) bool) (taken []*queued) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	o.queue = slices.DeleteFunc(o.queue, func(q *queued) bool {
@@ -67,40 +66,40 @@ func (l *Link) take(o *opening, chosen func(*queued) bool) (taken []*queued) {
 	return taken
 }
 
-func (l *Link) open(o *opening, h handshake) {
+func (l *Link) open(o *opening, n negotiation) {
 	timeout := l.config.StartTimeout
-	ctx, cancel := l.withPatience(l.life, timeout, fmt.Errorf("the server did not answer the handshake within %v", timeout))
+	ctx, cancel := l.withTimeout(l.ctx, timeout, fmt.Errorf("the server did not answer the handshake within %v", timeout))
 	defer cancel()
-	defer time.AfterFunc(greetingPatience, func() { l.runLate(o, greetingLate) }).Stop()
-	defer time.AfterFunc(listingPatience, func() { l.runLate(o, listingLate) }).Stop()
+	defer time.AfterFunc(handshakeFallbackDelay, func() { l.onFallbackDelay(o, handshakeFallbackDelay) }).Stop()
+	defer time.AfterFunc(listFallbackDelay, func() { l.onFallbackDelay(o, listFallbackDelay) }).Stop()
 
-	s, err := l.negotiate(ctx, h)
+	s, err := l.negotiate(ctx, n)
 	if err != nil {
-		l.giveUp(o, err)
+		l.failOpening(o, err)
 		return
 	}
-	s.resume(ctx, h)
+	s.restore(ctx, n)
 	l.NotifyListChanges()
 	l.drain(o, s)
 }
 
-func (l *Link) giveUp(o *opening, err error) {
+func (l *Link) failOpening(o *opening, err error) {
 	l.mu.Lock()
 	if l.opening == o {
 		l.opening, l.era = nil, unknownEra
 	}
 	l.mu.Unlock()
-	for _, q := range l.take(o, func(*queued) bool { return true }) {
+	for _, q := range l.dequeue(o, func(*queued) bool { return true }) {
 		if q.call != nil {
 			q.call.done(jsonrpc.Message{}, err)
 		}
 	}
-	l.standIn.discredit()
-	l.NotifyListChanges() // a client that holds an empty list asks again, and learns the cause
+	l.fallback.startFailed.Store(true)
+	l.NotifyListChanges() // a client that was given an empty list asks again, and then gets the error
 }
 
-// drain sends what waited, and makes s current only once the queue is empty, so
-// that nothing overtakes.
+// drain sends the queued messages. It makes s the current session only once the queue is
+// empty, so that no later message can overtake them.
 func (l *Link) drain(o *opening, s *session) {
 	for {
 		l.mu.Lock()
@@ -123,28 +122,30 @@ func (l *Link) drain(o *opening, s *session) {
 				s.notify(q.notification)
 				continue
 			}
-			s.hold()
+			s.acquire()
 			l.dispatch(s, q.call)
 		}
 	}
 }
 
-// resume brings a new session to where the client believes that it stands.
-func (s *session) resume(ctx context.Context, h handshake) {
+// restore brings a new session to the state that the client believes it is in.
+func (s *session) restore(ctx context.Context, n negotiation) {
 	if s.era() == modernEra {
-		s.link.listeners.endAll()
-		if h.hello.greeted() {
+		for _, listener := range s.link.listeners.All() {
+			listener.End() // the client then listens again, and this server serves that itself
+		}
+		if n.client.sentInitialize() {
 			s.watchForLegacyClient()
 		}
 		return
 	}
-	if h.opener.Method != mcp.Initialize { // else the client's own is on its way
+	if n.trigger.Method != mcp.Initialize { // otherwise the client sends the notification itself
 		s.notify(jsonrpc.NewNotification(mcp.Initialized, nil))
 	}
-	if s.link.listeners.any() {
+	if len(s.link.listeners.All()) > 0 {
 		s.conn.Listen()
 	}
-	for _, request := range s.link.interests.requests() {
-		_, _ = s.fetch(ctx, request) // the client was answered long ago, so there is nobody to tell
+	for _, request := range s.link.settings.requests() {
+		_, _ = s.fetch(ctx, request) // the client's own request was answered long ago, so nobody can be told of a failure
 	}
 }

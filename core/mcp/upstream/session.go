@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"sync"
 	"sync/atomic"
 
 	"github.com/toolgate/toolgate/core/mcp"
@@ -12,106 +11,114 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// maxResponses bounds our own answers to a server that are waiting to be written.
-const maxResponses = 4 * maxQuestions
+const (
+	// maxServerRequests bounds a server's requests that wait for the client.
+	maxServerRequests = 256
+	// maxResponses bounds our own answers to a server that are waiting to be written.
+	maxResponses = 4 * maxServerRequests
 
-// session is one connection after its handshake. It ends when the last hold on
-// it is released: the link has one while it is current, and each request has one.
+	tooManyServerRequests = "too many of the server's requests are waiting for the client"
+)
+
+// session is one connection to the server. It is reference-counted: the link has
+// one reference while the session is current, and each request has one.
 type session struct {
-	link  *Link
-	hello hello
-	life  context.Context
-	end   context.CancelCauseFunc
-	holds atomic.Int64
+	link   *Link
+	client clientInfo // what the server was told about the client
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	refs   atomic.Int64
 
-	// The server may speak before these are set.
-	dialled  chan struct{}
-	conn     ports.Connection
-	greeting atomic.Pointer[greeting]
+	// The server may send messages before conn and server are set.
+	dialled chan struct{} // closed once conn is set
+	conn    ports.Connection
+	server  atomic.Pointer[serverHandshake]
 
-	initialized atomic.Bool
-	responding  atomic.Int64
-	questions   questions // legacy server, legacy client
-	rounds      rounds    // legacy server, modern client
-	watches     watches   // modern server, legacy client
-	watching    sync.Once
+	initialized atomic.Bool  // notifications/initialized has been sent
+	responding  atomic.Int64 // the answers to the server that are being written
+
+	// Each pairing of eras has its own way to carry the server's requests and notifications.
+	serverRequests mcp.Inflight[string, context.CancelCauseFunc] // legacy server, legacy client
+	rounds         rounds                                        // legacy server, modern client
+	watches        watches                                       // modern server, legacy client
 }
 
-func (l *Link) dial(ctx context.Context, h handshake, greet func(context.Context, *session) (greeting, error)) (*session, error) {
-	s := &session{link: l, hello: h.hello, dialled: make(chan struct{})}
+// dial connects to the server and runs the handshake. The caller must release the session.
+func (l *Link) dial(ctx context.Context, n negotiation, handshake func(context.Context, *session) (serverHandshake, error)) (*session, error) {
+	s := &session{link: l, client: n.client, dialled: make(chan struct{})}
 	s.rounds.session = s
-	s.greeting.Store(new(greeting))
+	s.server.Store(new(serverHandshake))
 	conn, err := l.config.Dial(ctx, func(m jsonrpc.Message) { s.receive(m, nil, nil) })
 	if err != nil {
-		return nil, unreachable{err}
+		return nil, mcp.Unreachable(err)
 	}
 	s.conn = conn
-	if signing, ok := conn.(ports.SignInReporter); ok {
-		l.signing.Store(&signing)
+	if signingIn, ok := conn.(ports.SignInReporter); ok {
+		l.signingIn.Store(&signingIn)
 	}
-	s.life, s.end = context.WithCancelCause(l.life)
-	s.hold()
+	s.ctx, s.cancel = context.WithCancelCause(l.ctx)
+	s.acquire()
 	close(s.dialled)
-	l.work.Add(1)
-	context.AfterFunc(s.life, func() {
-		defer l.work.Done()
+	l.wg.Add(1)
+	context.AfterFunc(s.ctx, func() {
+		defer l.wg.Done()
 		conn.Close()
-		s.rounds.abandon()
+		s.rounds.abortAll()
 	})
 
-	g, err := greet(ctx, s)
+	server, err := handshake(ctx, s)
 	if err != nil {
 		s.release()
 		return nil, err
 	}
-	s.greeting.Store(&g)
+	s.server.Store(&server)
 	return s, nil
 }
 
-func (s *session) hold() { s.holds.Add(1) }
+func (s *session) acquire() { s.refs.Add(1) }
 
 func (s *session) release() {
-	if s.holds.Add(-1) == 0 {
-		s.end(errClosed)
+	if s.refs.Add(-1) == 0 {
+		s.cancel(mcp.ErrClosed)
 	}
 }
 
-func (s *session) era() era { return s.greeting.Load().era }
+func (s *session) era() era { return s.server.Load().era }
 
-// serves reports false for a modern request that declares more than its legacy
-// server was told, since a legacy session's capabilities are fixed.
+// serves reports whether c can be sent on this session. A legacy session's capabilities are
+// fixed, so a modern request that declares more needs a new one.
 func (s *session) serves(c *call) bool {
-	return !c.modern || s.era() == modernEra || !s.hello.lacks(c.capabilities())
+	return !c.modern || s.era() == modernEra || !s.client.lacks(c.capabilities())
 }
 
-// send passes a request on or translates it.
+// send passes a request on, translating it if the eras differ.
 func (s *session) send(c *call, done Done) {
-	g, request := s.greeting.Load(), c.request
+	server, request := s.server.Load(), c.request
 	switch {
 	case request.Method == mcp.Initialize:
-		s.link.introduce(c)
-		if g.era == modernEra {
+		s.link.rememberClient(c)
+		if server.era == modernEra {
 			s.watchForLegacyClient()
 		}
-		done(g.answerInitialize(request), nil)
-	case request.Method == mcp.Discover && bytes.Equal(request.Raw, g.request.Raw):
-		done(g.answer, nil)
-	case s.link.standIn.promised(request.Method, g):
+		done(server.answerClient(request), nil)
+	case request.Method == mcp.Discover && bytes.Equal(request.Raw, server.request.Raw):
+		done(server.answer, nil)
+	case s.link.fallback.promised(request.Method, server):
 		done(mcp.EmptyAnswer(request), nil)
-	case c.modern && g.era == legacyEra:
+	case c.modern && server.era == legacyEra:
 		s.sendToLegacy(c, done)
-	case !c.modern && g.era == modernEra:
+	case !c.modern && server.era == modernEra:
 		s.sendToModern(c, done)
 	case c.modern:
 		s.sendFirst(c.ctx, c, request, nil, done)
 	default:
-		s.sendFirst(c.ctx, c, request, nil, s.link.interests.note(request, done))
+		s.sendFirst(c.ctx, c, request, nil, s.link.settings.recordOnSuccess(request, done))
 	}
 }
 
-// sendFirst sends the first message of a client's request: the only one whose
-// loss with the session lets that request be started again.
-func (s *session) sendFirst(ctx context.Context, c *call, request jsonrpc.Message, from *flight, done Done) {
+// sendFirst sends the first round of a client's request. Only this round can fail as unsent:
+// once a later one is due, the request may have run in part.
+func (s *session) sendFirst(ctx context.Context, c *call, request jsonrpc.Message, from *roundTrip, done Done) {
 	reply := jsonrpc.Reply{Done: func(answer jsonrpc.Message, err error) {
 		switch {
 		case err != nil && errors.Is(err, mcp.ErrSessionLost):
@@ -127,12 +134,13 @@ func (s *session) sendFirst(ctx context.Context, c *call, request jsonrpc.Messag
 	s.conn.Call(ctx, request, reply)
 }
 
+// agreedOn reports whether a request has the version that the handshake settled on.
 func (s *session) agreedOn(request jsonrpc.Message) bool {
-	g := s.greeting.Load()
-	return g.era == legacyEra || mcp.VersionOf(request) == g.version
+	server := s.server.Load()
+	return server.era == legacyEra || mcp.VersionOf(request) == server.version
 }
 
-// fetch sends a request of the session's own and waits.
+// fetch sends a request of Toolgate's own on this session and waits for its result.
 func (s *session) fetch(ctx context.Context, request jsonrpc.Message) (jsonrpc.Message, error) {
 	return await(func(done Done) { s.conn.Call(ctx, request, jsonrpc.Reply{Done: done}) })
 }
@@ -147,9 +155,9 @@ func (s *session) notify(m jsonrpc.Message) {
 	}
 }
 
-// receive takes a request or notification from the server. C and from are the
-// call and the flight on whose stream it came, if that is known.
-func (s *session) receive(m jsonrpc.Message, c *call, from *flight) {
+// receive handles a request or notification from the server. C and from are the call on whose
+// stream it came, if that is known.
+func (s *session) receive(m jsonrpc.Message, c *call, from *roundTrip) {
 	<-s.dialled
 	if m.Method == mcp.ToolsChanged {
 		s.link.config.ToolsChanged()
@@ -159,22 +167,22 @@ func (s *session) receive(m jsonrpc.Message, c *call, from *flight) {
 	case modernServer && m.Kind == jsonrpc.Request:
 		s.refuse(m, "a server of this protocol version sends no requests")
 	case modernServer && modernClient:
-		s.link.tell(c, m)
+		s.link.notifyClient(c, m)
 	case modernServer:
 		s.receiveFromModern(m, c)
 	case modernClient:
 		s.receiveFromLegacy(m, from)
 	case m.Kind == jsonrpc.Request:
-		s.ask(m, c)
+		s.forwardRequest(m, c)
 	case m.Method == mcp.Cancelled:
-		s.questions.withdraw(m)
+		s.cancelRequest(m)
 	default:
-		s.link.tell(c, m)
+		s.link.notifyClient(c, m)
 	}
 }
 
-// respond answers a server's request without holding up the goroutine that reads
-// the server, which may not read until we do. One that never reads goes unanswered.
+// respond answers a server's request. It writes in a goroutine, because the server may not
+// read until we have read more of its output. Answers to a server that never reads are dropped.
 func (s *session) respond(answer jsonrpc.Message) {
 	if s.responding.Add(1) > maxResponses {
 		s.responding.Add(-1)
@@ -195,8 +203,8 @@ type unsent struct{ error }
 
 func (e unsent) Unwrap() error { return e.error }
 
-// IsUnsent reports whether a request failed with its session and certainly did not
-// run. The caller may send it again, to a server whose tools may be others by then.
+// IsUnsent reports whether a request failed because its session was lost, and certainly did
+// not run. The caller may send it again, but the server's tools may have changed by then.
 func IsUnsent(err error) bool {
 	if err == nil {
 		return false
@@ -205,7 +213,31 @@ func IsUnsent(err error) bool {
 	return is
 }
 
-// unreachable is an [mcp.ErrUnreachable] with its cause's text.
-type unreachable struct{ error }
+// forwardRequest passes a legacy server's request to a legacy client. The answer
+// goes to this session, never to a later one that may use the same id.
+func (s *session) forwardRequest(request jsonrpc.Message, c *call) {
+	ctx, cancel := context.WithCancelCause(s.ctx)
+	key := request.ID.Key()
+	if s.serverRequests.Len() >= maxServerRequests || !s.serverRequests.Add(key, &cancel) {
+		cancel(nil)
+		s.refuse(request, tooManyServerRequests)
+		return
+	}
+	s.link.clientOf(c).Ask(ctx, request, func(answer jsonrpc.Message, err error) {
+		defer cancel(nil)
+		if err != nil {
+			answer = jsonrpc.NewFailure(request.ID, err)
+		}
+		if s.serverRequests.Remove(key, &cancel) && ctx.Err() == nil {
+			s.respond(answer)
+		}
+	})
+}
 
-func (e unreachable) Unwrap() []error { return []error{e.error, mcp.ErrUnreachable} }
+// cancelRequest handles a legacy server's cancellation of a request that it sent.
+func (s *session) cancelRequest(cancellation jsonrpc.Message) {
+	key, cause := mcp.ParseCancellation(cancellation)
+	if cancel := s.serverRequests.Take(key); cancel != nil {
+		(*cancel)(cause)
+	}
+}

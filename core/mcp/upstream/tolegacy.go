@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"context"
 	"slices"
 
 	"github.com/toolgate/toolgate/core/mcp"
@@ -14,18 +15,19 @@ func (s *session) sendToLegacy(c *call, done Done) {
 	case version != nil && !version.Is(mcp.ModernVersion):
 		done(jsonrpc.Message{}, mcp.UnsupportedVersion(version))
 	case request.Method == mcp.Discover:
-		done(s.greeting.Load().answerDiscover(request), nil)
+		done(s.server.Load().answerClient(request), nil)
 	case request.Method == mcp.Listen:
-		go s.listen(c, done)
+		go s.serveListen(c, done)
 	case request.Body.Get("requestState") != nil:
 		s.rounds.resume(c, done)
 	case declined(request.Body.Get("inputResponses").Object()):
 		done(jsonrpc.Message{}, &jsonrpc.Error{Code: jsonrpc.CodeInvalidRequest, Message: "the server needs a step in the browser, which was declined"})
-	case c.meta.Get(mcp.MetaLogLevel) != nil && s.link.interests.level() == nil && s.greeting.Load().offers("logging"):
-		// A session has one level and each request its own, so we take all and filter.
+	case c.meta.Get(mcp.MetaLogLevel) != nil && s.link.settings.level() == nil && s.server.Load().Offers("logging"):
+		// A legacy session has one log level, but each modern request has its own. So we ask
+		// for all messages and filter them.
 		everything := levelRequest(rawjson.String("debug"))
 		s.conn.Call(c.ctx, everything, jsonrpc.Reply{Done: func(jsonrpc.Message, error) {
-			s.link.interests.apply(everything)
+			s.link.settings.apply(everything)
 			go s.rounds.start(c, done)
 		}})
 	default:
@@ -33,8 +35,8 @@ func (s *session) sendToLegacy(c *call, done Done) {
 	}
 }
 
-// legacyRequest gives the request an id of its own, since the client may use
-// its id again while the request waits for input.
+// legacyRequest removes the modern parts of a request. It also gives the request a new id,
+// since the client may reuse its own while the request waits for input.
 func legacyRequest(c *call) jsonrpc.Message {
 	params := c.request.Body.Without("_meta", "inputResponses")
 	if meta := c.meta.Without(mcp.MetaVersion, mcp.MetaCapabilities, mcp.MetaClient, mcp.MetaLogLevel); len(meta) > 0 {
@@ -43,6 +45,7 @@ func legacyRequest(c *call) jsonrpc.Message {
 	return jsonrpc.NewRequest(jsonrpc.NewID(), c.request.Method, params)
 }
 
+// modernAnswer translates a legacy server's response for a modern client.
 func modernAnswer(request, answer jsonrpc.Message, err error) (jsonrpc.Message, error) {
 	switch {
 	case err != nil:
@@ -60,11 +63,11 @@ func modernAnswer(request, answer jsonrpc.Message, err error) (jsonrpc.Message, 
 	return answer.WithID(request.ID), nil
 }
 
-// urlRequests turns "visit these addresses, then try again" into a round. It
-// has no state: the repeat is sent as a new request, as the server asked.
+// urlRequests turns the error that asks a user to visit some URLs into input requests. Their
+// round needs no requestState: the next one is sent as a new request, as the server asked.
 func urlRequests(refusal jsonrpc.Message) (requests rawjson.Object) {
 	elicitations := refusal.Body.Get("data").Get("elicitations").Elements()
-	for i, params := range elicitations[:min(len(elicitations), maxQuestions)] {
+	for i, params := range elicitations[:min(len(elicitations), maxServerRequests)] {
 		requests = requests.With(string(rawjson.Int(int64(i))), mcp.InputRequest(mcp.Elicit, params.Object()))
 	}
 	return requests
@@ -78,28 +81,88 @@ func allowsRounds(method string) bool {
 	return method == mcp.CallTool || method == mcp.GetPrompt || method == mcp.ReadResource
 }
 
-// receiveFromLegacy finds a modern form for a legacy server's message, if it has one.
-func (s *session) receiveFromLegacy(m jsonrpc.Message, from *flight) {
+// receiveFromLegacy translates a legacy server's request or notification for a modern client,
+// and drops one that the modern era does not have.
+func (s *session) receiveFromLegacy(m jsonrpc.Message, from *roundTrip) {
 	switch {
 	case m.Kind == jsonrpc.Request && m.Method == mcp.Ping:
 		s.respond(mcp.EmptyAnswer(m))
 	case m.Kind == jsonrpc.Request:
 		s.rounds.ask(m, from)
 	case m.Method == mcp.Cancelled:
-		s.rounds.withdraw(jsonrpc.ID(m.Body.Get("requestId")))
+		s.rounds.cancelRequest(jsonrpc.ID(m.Body.Get("requestId")))
 	case m.Method == mcp.Progress:
-		if c := s.rounds.reportedOn(m.Body.Get("progressToken")); c != nil {
-			s.link.tell(c, m.With("progressToken", c.meta.Get("progressToken")))
+		if c := s.rounds.wantingProgress(m.Body.Get("progressToken")); c != nil {
+			s.link.notifyClient(c, m.With("progressToken", c.meta.Get("progressToken")))
 		}
 	case m.Method == mcp.LogMessage:
 		if c := s.rounds.wantingLog(m.Body.Get("level"), from); c != nil {
-			s.link.tell(c, m)
+			s.link.notifyClient(c, m)
 		}
 	case m.Method == mcp.ResourceUpdated || mcp.FilterOf(m.Method) != "":
-		for _, c := range s.link.listeners.wanting(m) {
-			s.link.tell(c, onSubscription(c.request.ID, m))
-		}
+		s.link.listeners.Notify(m)
 	case m.Method != mcp.TaskStatus && m.Method != "notifications/elicitation/complete":
-		s.link.tell(nil, m)
+		s.link.notifyClient(nil, m)
+	}
+}
+
+// serveListen serves a modern client's subscriptions/listen from a legacy server's
+// notifications, until it is cancelled. The listener outlives this session.
+func (s *session) serveListen(c *call, done Done) {
+	l := s.link
+	ctx, end := context.WithCancel(c.ctx)
+	defer end()
+	defer context.AfterFunc(l.ctx, end)()
+
+	s.conn.Listen()
+	listener := &mcp.Listener{Request: c.request, End: end, Send: func(m jsonrpc.Message) { l.notifyClient(c, m) }}
+	granted := s.grant(ctx, listener)
+	l.listeners.Add(listener)
+	listener.Acknowledge(granted)
+
+	<-ctx.Done()
+	l.listeners.Remove(listener)
+	l.unsubscribe(listener.URIs)
+	done(mcp.EndOfListen(c.request.ID), context.Cause(c.ctx))
+}
+
+// grant narrows a listener's filter to what the server offers, subscribes to its
+// resources, and returns the narrowed filter.
+func (s *session) grant(ctx context.Context, listener *mcp.Listener) rawjson.Object {
+	server, wanted := s.server.Load(), listener.Request.Body.Get("notifications").Object()
+	listener.Lists = mcp.ListFilter(func(list mcp.List) bool {
+		return wanted.Get(list.Filter).IsTrue() && (server.Offers(list.Capability, "listChanged") || s.link.fallback.answeredHandshake.Load())
+	})
+	if !server.Offers("resources", "subscribe") {
+		return listener.Lists
+	}
+	var granted []rawjson.Value
+	uris := wanted.Get("resourceSubscriptions").Elements()
+	for _, quoted := range uris[:min(len(uris), maxSubscriptions)] {
+		uri, _ := quoted.Text()
+		if _, err := s.link.Fetch(ctx, resourceRequest(mcp.Subscribe, uri)); err == nil {
+			listener.URIs, granted = append(listener.URIs, uri), append(granted, quoted)
+		}
+	}
+	if granted == nil {
+		return listener.Lists
+	}
+	return listener.Lists.With("resourceSubscriptions", rawjson.Array(granted...))
+}
+
+// unsubscribe ends the subscriptions to those of the resources that no listener wants any more.
+func (l *Link) unsubscribe(uris []string) {
+	l.mu.Lock()
+	s := l.current
+	l.mu.Unlock()
+	for _, uri := range uris {
+		if slices.ContainsFunc(l.listeners.All(), func(other *mcp.Listener) bool { return slices.Contains(other.URIs, uri) }) {
+			continue
+		}
+		request := resourceRequest(mcp.Unsubscribe, uri)
+		l.settings.apply(request)
+		if s != nil && s.era() == legacyEra {
+			s.conn.Call(s.ctx, request, jsonrpc.Reply{Done: func(jsonrpc.Message, error) {}})
+		}
 	}
 }

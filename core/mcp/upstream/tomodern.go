@@ -9,26 +9,27 @@ import (
 	"github.com/toolgate/toolgate/core/mcp"
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/retry"
 )
 
 const (
-	// maxRounds ends a request for which a server asks for input forever.
+	// maxRounds ends a request whose server never stops asking for input.
 	maxRounds = 100
-	// idleRoundPause slows rounds that ask for nothing, by which a server sheds load.
-	idleRoundPause = 50 * time.Millisecond
+	// emptyRoundDelay spaces rounds that ask for no input, which a server uses to shed load.
+	emptyRoundDelay = 50 * time.Millisecond
 )
 
 // sendToModern translates a legacy client's request for a modern server.
 func (s *session) sendToModern(c *call, done Done) {
 	switch c.request.Method {
 	case mcp.Ping, mcp.SetLogLevel:
-		s.link.interests.note(c.request, done)(mcp.EmptyAnswer(c.request), nil)
+		s.link.settings.recordOnSuccess(c.request, done)(mcp.EmptyAnswer(c.request), nil)
 		return
 	case mcp.Subscribe, mcp.Unsubscribe:
-		go s.watchResource(c.request, s.link.interests.note(c.request, done))
+		go s.watchResource(c.request, s.link.settings.recordOnSuccess(c.request, done))
 		return
 	}
-	meta := s.stamp(c.meta).With(mcp.MetaLogLevel, s.link.interests.level())
+	meta := s.modernMeta(c.meta).With(mcp.MetaLogLevel, s.link.settings.level())
 	request := c.request.WithBody(c.request.Body.Without("task").With("_meta", meta.Value()))
 	s.sendFirst(c.ctx, c, request, nil, func(answer jsonrpc.Message, err error) {
 		if err != nil || !mcp.NeedsInput(answer) {
@@ -42,15 +43,15 @@ func (s *session) sendToModern(c *call, done Done) {
 	})
 }
 
-func (s *session) stamp(meta rawjson.Object) rawjson.Object {
-	return s.link.currentHello().stamp(meta, s.greeting.Load().version)
+func (s *session) modernMeta(meta rawjson.Object) rawjson.Object {
+	return s.link.currentClient().modernMeta(meta, s.server.Load().version)
 }
 
-// runRounds puts each round's input requests to the client as requests of the
-// server's, and repeats the request with the responses until it is complete.
+// runRounds sends each round's input requests to the client as ordinary requests, and repeats
+// the request with the responses until it is complete.
 func (s *session) runRounds(c *call, request, answer jsonrpc.Message) (jsonrpc.Message, error) {
 	for range maxRounds {
-		responses, err := s.gather(c, answer.Body.Get("inputRequests").Object())
+		responses, err := s.collectInput(c, answer.Body.Get("inputRequests").Object())
 		if err != nil {
 			return jsonrpc.Message{}, err
 		}
@@ -63,20 +64,21 @@ func (s *session) runRounds(c *call, request, answer jsonrpc.Message) (jsonrpc.M
 	return jsonrpc.Message{}, fmt.Errorf("the server still asks for input after %d rounds", maxRounds)
 }
 
-// gather asks one thing at a time, since a person may be the one to answer.
-func (s *session) gather(c *call, requests rawjson.Object) (rawjson.Value, error) {
+// collectInput gets the client's responses to one round. It asks for one at a time, since a
+// person may have to answer.
+func (s *session) collectInput(c *call, requests rawjson.Object) (rawjson.Value, error) {
 	if len(requests) == 0 {
-		within(idleRoundPause, c.ctx.Done())
+		retry.Sleep(c.ctx, emptyRoundDelay)
 		return nil, nil
 	}
-	if len(requests) > maxQuestions {
-		return nil, errors.New(tooManyQuestions)
+	if len(requests) > maxServerRequests {
+		return nil, errors.New(tooManyServerRequests)
 	}
 	var responses rawjson.Object
 	for _, member := range requests {
 		method, _ := member.Value.Get("method").Text()
 		capability, known := inputCapabilities[method]
-		if !known || s.link.currentHello().capabilities.Get(capability) == nil {
+		if !known || s.link.currentClient().capabilities.Get(capability) == nil {
 			return nil, fmt.Errorf("the server needs %.100q, which this client does not offer", method)
 		}
 		params := member.Value.Get("params").Object()
@@ -94,8 +96,8 @@ func (s *session) gather(c *call, requests rawjson.Object) (rawjson.Value, error
 	return responses.Value(), nil
 }
 
-// legacyAnswer narrows a modern response to what the legacy era allows. The
-// members that it does not know do no harm, and removing them would cost a copy.
+// legacyAnswer changes what a legacy client would reject in a modern response. Fields that it
+// merely does not know are left in, since removing them would cost a copy.
 func legacyAnswer(request, answer jsonrpc.Message, err error) (jsonrpc.Message, error) {
 	if err != nil {
 		return jsonrpc.Message{}, err
@@ -131,15 +133,20 @@ func withObjectSchemasOnly(listing jsonrpc.Message) jsonrpc.Message {
 
 // receiveFromModern passes a modern server's notification to a legacy client.
 func (s *session) receiveFromModern(m jsonrpc.Message, c *call) {
-	meta := mcp.Meta(m)
-	switch subscription := jsonrpc.ID(meta.Get(mcp.MetaSubscription)); {
+	switch subscription := mcp.SubscriptionOf(m); {
 	case m.Method == mcp.Acknowledged:
-		s.watches.acknowledge(subscription)
+		if listen := s.watches.listens.Get(subscription.Key()); listen != nil {
+			listen.acknowledged.Store(true)
+			listen.onAcknowledged()
+		}
 	case m.Method == mcp.Cancelled:
-		s.watches.interrupt(jsonrpc.ID(m.Body.Get("requestId")))
+		key, _ := mcp.ParseCancellation(m)
+		if listen := s.watches.listens.Get(key); listen != nil {
+			listen.cancel()
+		}
 	case subscription != nil:
-		s.link.tell(c, mcp.WithMeta(m, meta.Without(mcp.MetaSubscription)))
+		s.link.notifyClient(c, mcp.WithSubscription(m, nil))
 	default:
-		s.link.tell(c, m)
+		s.link.notifyClient(c, m)
 	}
 }

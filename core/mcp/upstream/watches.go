@@ -5,45 +5,43 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/toolgate/toolgate/core/mcp"
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/retry"
 )
 
-const (
-	// acknowledgePatience is how long a legacy client's request waits for its
-	// watch to be in place, so that it misses no change that follows.
-	acknowledgePatience = 2 * time.Second
-
-	firstRelisten, lastRelisten = time.Second, 30 * time.Second
-)
+// acknowledgeTimeout is how long a legacy client's request waits for its watch to
+// be acknowledged, so that the client misses no change that follows the request.
+const acknowledgeTimeout = 2 * time.Second
 
 // watches are the subscriptions/listen requests that a session keeps open on a
 // modern server for a legacy client: one for the lists, and one for each resource.
 type watches struct {
-	mu        sync.Mutex
-	resources map[string]context.CancelFunc
-	attempts  map[string]attempt // by the key of the request's id
+	started   sync.Once
+	resources mcp.Inflight[string, context.CancelFunc] // by URI
+	listens   mcp.Inflight[string, ownListen]
 }
 
-type attempt struct{ acknowledged, interrupt func() }
+// ownListen is one subscriptions/listen request of a watch.
+type ownListen struct {
+	acknowledged   atomic.Bool
+	onAcknowledged func()
+	cancel         context.CancelFunc
+}
 
-// watchForLegacyClient watches what a legacy client expects to hear of unasked.
+// watchForLegacyClient watches the lists, whose changes a legacy client expects
+// without asking, and the resources that it has subscribed to.
 func (s *session) watchForLegacyClient() {
-	s.watching.Do(func() {
-		var filter rawjson.Object
-		for _, list := range mcp.Lists {
-			if s.greeting.Load().offers(list.Capability, "listChanged") {
-				filter = filter.With(list.Filter, rawjson.Value("true"))
-			}
-		}
-		for _, uri := range s.link.interests.resources() {
+	s.watches.started.Do(func() {
+		for _, uri := range s.link.settings.resources() {
 			go s.watchResource(resourceRequest(mcp.Subscribe, uri), func(jsonrpc.Message, error) {})
 		}
-		if filter != nil {
-			s.watch(s.life, filter)
+		if filter := mcp.ListFilter(func(list mcp.List) bool { return s.server.Load().Offers(list.Capability, "listChanged") }); filter != nil {
+			s.watch(s.ctx, filter)
 		}
 	})
 }
@@ -53,106 +51,60 @@ func (s *session) watchResource(request jsonrpc.Message, done Done) {
 	uri, named := request.Body.Get("uri").Text()
 	switch {
 	case !named:
-		done(jsonrpc.Message{}, &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: "uri is a string"})
+		done(jsonrpc.Message{}, &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: "uri must be a string"})
 		return
-	case !s.greeting.Load().offers("resources", "subscribe"):
+	case !s.server.Load().Offers("resources", "subscribe"):
 		done(jsonrpc.Message{}, &jsonrpc.Error{Code: jsonrpc.CodeUnknownMethod, Message: "the server offers no resource subscriptions"})
 		return
 	}
-	s.watches.forget(uri)
+	resources := &s.watches.resources
+	if cancel := resources.Take(uri); cancel != nil {
+		(*cancel)()
+	}
 	if request.Method == mcp.Subscribe {
-		ctx, cancel := context.WithCancel(s.life)
-		if !s.watches.keep(uri, cancel) {
-			cancel()
+		if resources.Len() >= maxSubscriptions {
 			done(jsonrpc.Message{}, fmt.Errorf("no more than %d resources can be subscribed to", maxSubscriptions))
 			return
 		}
-		s.watch(ctx, rawjson.Object{}.With("resourceSubscriptions", rawjson.Array(rawjson.String(uri))))
+		if ctx, cancel := context.WithCancel(s.ctx); resources.Add(uri, &cancel) {
+			s.watch(ctx, rawjson.Object{}.With("resourceSubscriptions", rawjson.Array(rawjson.String(uri))))
+		} else {
+			cancel() // a concurrent request has just subscribed to it
+		}
 	}
 	done(mcp.EmptyAnswer(request), nil)
 }
 
-// watch listens until ctx ends, again after each drop, and returns once it has begun.
+// watch keeps a subscriptions/listen open until ctx ends, sending it again whenever
+// it drops. It returns once the first one has been acknowledged or has failed.
 func (s *session) watch(ctx context.Context, filter rawjson.Object) {
 	begun := make(chan struct{})
 	begin := sync.OnceFunc(func() { close(begun) })
 	go func() {
-		for pause := firstRelisten; ctx.Err() == nil; pause = min(2*pause, lastRelisten) {
+		for failures := 1; ctx.Err() == nil; failures++ {
 			acknowledged, err := s.listenOnce(ctx, filter, begin)
 			begin()
 			if refusal, ok := errors.AsType[*jsonrpc.Error](err); ok && refusal.Code == jsonrpc.CodeUnknownMethod || errors.Is(err, mcp.ErrSessionLost) {
 				return
 			}
 			if acknowledged {
-				pause = firstRelisten
+				failures = 1
 			}
-			within(pause, ctx.Done())
+			retry.Sleep(ctx, listenBackoff.Delay(failures))
 		}
 	}()
-	within(acknowledgePatience, begun)
+	retry.Wait(ctx, acknowledgeTimeout, begun)
 }
 
-func (s *session) listenOnce(ctx context.Context, filter rawjson.Object, begin func()) (acknowledged bool, err error) {
-	ctx, interrupt := context.WithCancel(ctx)
-	defer interrupt()
-	params := rawjson.Object{}.With("notifications", filter.Value()).With("_meta", s.stamp(nil).Value())
+// listenOnce sends one subscriptions/listen and waits until it ends.
+func (s *session) listenOnce(ctx context.Context, filter rawjson.Object, onAcknowledged func()) (acknowledged bool, err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	params := rawjson.Object{}.With("notifications", filter.Value()).With("_meta", s.modernMeta(nil).Value())
 	request := jsonrpc.NewRequest(jsonrpc.NewID(), mcp.Listen, params)
-
-	w, key := &s.watches, request.ID.Key()
-	w.mu.Lock()
-	if w.attempts == nil {
-		w.attempts = map[string]attempt{}
-	}
-	w.attempts[key] = attempt{interrupt: interrupt, acknowledged: func() {
-		acknowledged = true
-		begin()
-	}}
-	w.mu.Unlock()
-
+	listen := &ownListen{onAcknowledged: onAcknowledged, cancel: cancel}
+	s.watches.listens.Add(request.ID.Key(), listen)
+	defer s.watches.listens.Remove(request.ID.Key(), listen)
 	_, err = s.fetch(ctx, request)
-
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	delete(w.attempts, key)
-	return acknowledged, err
-}
-
-func (w *watches) acknowledge(id jsonrpc.ID) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if a, ok := w.attempts[id.Key()]; ok {
-		a.acknowledged()
-	}
-}
-
-func (w *watches) interrupt(id jsonrpc.ID) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if a, ok := w.attempts[id.Key()]; ok {
-		a.interrupt()
-	}
-}
-
-func (w *watches) keep(uri string, cancel context.CancelFunc) bool {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if earlier := w.resources[uri]; earlier != nil {
-		earlier()
-	} else if len(w.resources) >= maxSubscriptions {
-		return false
-	}
-	if w.resources == nil {
-		w.resources = map[string]context.CancelFunc{}
-	}
-	w.resources[uri] = cancel
-	return true
-}
-
-func (w *watches) forget(uri string) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if cancel := w.resources[uri]; cancel != nil {
-		cancel()
-		delete(w.resources, uri)
-	}
+	return listen.acknowledged.Load(), err
 }

@@ -17,19 +17,19 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// late is a modern server over HTTP that refuses initialize at once, and
-// answers the rest once a sign-in and then a pause are over.
-type late struct {
+// slowServer is a modern server over HTTP that refuses initialize at once. It answers other
+// requests after a sign-in and a further delay.
+type slowServer struct {
 	ports.Connection
 	signedIn, awake time.Time
 
-	mu    sync.Mutex
-	heard []string
+	mu      sync.Mutex
+	methods []string
 }
 
-func (l *late) Call(ctx context.Context, request jsonrpc.Message, reply jsonrpc.Reply) {
+func (l *slowServer) Call(ctx context.Context, request jsonrpc.Message, reply jsonrpc.Reply) {
 	l.mu.Lock()
-	l.heard = append(l.heard, request.Method)
+	l.methods = append(l.methods, request.Method)
 	l.mu.Unlock()
 	if request.Method == mcp.Initialize {
 		reply.Done(jsonrpc.NewFailure(request.ID, &jsonrpc.Error{Code: jsonrpc.CodeUnknownMethod}), nil)
@@ -45,17 +45,17 @@ func (l *late) Call(ctx context.Context, request jsonrpc.Message, reply jsonrpc.
 	}()
 }
 
-func (*late) Close()           {}
-func (*late) AnswersAll() bool { return true }
+func (*slowServer) Close()           {}
+func (*slowServer) AnswersAll() bool { return true }
 
-func (l *late) SignIns() (ended int, underWay bool) {
+func (l *slowServer) SignIns() (ended int, underWay bool) {
 	if time.Now().Before(l.signedIn) {
 		return 0, true
 	}
 	return 1, false
 }
 
-func TestAHandshakeOutwaitsAPersonButNotASilentServer(t *testing.T) {
+func TestTheHandshakeWaitsForASignInButNotForASilentServer(t *testing.T) {
 	const modern, legacy = `{"name":"t","_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28"}}`, `{"name":"t"}`
 	for _, c := range []struct {
 		params        string
@@ -69,14 +69,14 @@ func TestAHandshakeOutwaitsAPersonButNotASilentServer(t *testing.T) {
 		{modern, 9 * time.Minute, time.Hour, "[server/discover initialize] false"},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			server := &late{signedIn: time.Now().Add(c.signIn), awake: time.Now().Add(c.signIn + c.pause)}
+			server := &slowServer{signedIn: time.Now().Add(c.signIn), awake: time.Now().Add(c.signIn + c.pause)}
 			link := upstream.New(upstream.Config{
 				Client: upstream.NoClient{}, ToolsChanged: func() {},
 				Dial: func(context.Context, func(jsonrpc.Message)) (ports.Connection, error) { return server, nil },
 			})
 			defer link.Close()
 			_, err := link.Fetch(t.Context(), jsonrpc.NewRequest(jsonrpc.NewID(), mcp.CallTool, rawjson.Value(c.params).Object()))
-			if diff := cmp.Diff(c.want, fmt.Sprint(server.heard, err == nil)); diff != "" {
+			if diff := cmp.Diff(c.want, fmt.Sprint(server.methods, err == nil)); diff != "" {
 				t.Errorf("%+v: %v\n%s", c, err, diff)
 			}
 		})

@@ -1,0 +1,101 @@
+package upstream
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/toolgate/toolgate/core/mcp"
+	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
+	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/retry"
+)
+
+// listenBackoff spaces the attempts to reopen a subscriptions/listen.
+var listenBackoff = retry.Backoff{First: time.Second, Max: 30 * time.Second}
+
+// resumableListen is a modern client's subscriptions/listen that the link sends
+// again if it breaks off, since few clients do that themselves. The link's mutex guards it.
+type resumableListen struct {
+	acknowledged bool
+	// catchUp tells the client that everything in its filter may have changed during
+	// a gap. If it is nil, the listen is not resumed and the client gets the error.
+	catchUp  []jsonrpc.Message
+	failures int // since the last acknowledgement
+}
+
+// makeResumable lets c survive the loss of its stream or its session. It still ends when the server ends it.
+func (l *Link) makeResumable(c *call) {
+	r, key, done := new(resumableListen), c.request.ID.Key(), c.done
+	l.resumable.Take(key) // a cancelled listen with this id may not have ended yet
+	l.resumable.Add(key, r)
+	c.done = func(answer jsonrpc.Message, err error) {
+		l.mu.Lock()
+		again := err != nil && r.catchUp != nil && c.ctx.Err() == nil && l.ctx.Err() == nil
+		if again {
+			r.failures++
+			delay := listenBackoff.Delay(r.failures)
+			l.wg.Go(func() { l.resumeListen(c, delay) })
+		}
+		l.mu.Unlock()
+		if !again {
+			l.resumable.Remove(key, r)
+			done(answer, err)
+		}
+	}
+}
+
+// resumeListen sends c again once there is a session. It opens none itself,
+// because only a request that the gate has just judged may start a server.
+func (l *Link) resumeListen(c *call, delay time.Duration) {
+	ctx, cancel := context.WithCancelCause(c.ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(l.ctx, func() { cancel(mcp.ErrClosed) })()
+	for ; retry.Sleep(ctx, delay); delay = listenBackoff.First {
+		l.mu.Lock()
+		if s := l.current; s != nil {
+			s.acquire()
+			l.mu.Unlock()
+			l.dispatch(s, c)
+			return
+		}
+		l.mu.Unlock()
+	}
+	c.done(jsonrpc.Message{}, context.Cause(ctx))
+}
+
+// onAcknowledged returns what the client gets for a listen's acknowledgement. The
+// first is passed on. That of a resumed listen is replaced by the catch-up notifications.
+func (l *Link) onAcknowledged(m jsonrpc.Message) []jsonrpc.Message {
+	id := mcp.SubscriptionOf(m)
+	r := l.resumable.Get(id.Key())
+	if r == nil {
+		return []jsonrpc.Message{m}
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if r.failures = 0; r.acknowledged {
+		return r.catchUp
+	}
+	r.acknowledged, r.catchUp = true, catchUpFor(id, m.Body.Get("notifications").Object())
+	return []jsonrpc.Message{m}
+}
+
+// catchUpFor returns a change notification for everything in a filter. It returns
+// nil if the filter has a part, such as tasks, for which there is no such notification.
+func catchUpFor(id jsonrpc.ID, filter rawjson.Object) (changes []jsonrpc.Message) {
+	for _, part := range filter {
+		at := slices.IndexFunc(mcp.Lists[:], func(list mcp.List) bool { return part.Is(list.Filter) })
+		switch {
+		case at >= 0 && part.Value.IsTrue():
+			changes = append(changes, mcp.WithSubscription(jsonrpc.NewNotification(mcp.Lists[at].Changed, nil), id))
+		case part.Is("resourceSubscriptions"):
+			for _, uri := range part.Value.Elements() {
+				changes = append(changes, mcp.WithSubscription(jsonrpc.NewNotification(mcp.ResourceUpdated, rawjson.Object{}.With("uri", uri)), id))
+			}
+		case at < 0:
+			return nil
+		}
+	}
+	return changes
+}
