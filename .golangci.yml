@@ -61,6 +61,8 @@ linters:
             - { pkg: log, desc: only adapters and apps log }
             - { pkg: syscall, desc: core reaches the world through ports }
             - { pkg: net/http, desc: core reaches the world through ports }
+            - { pkg: crypto/aes, desc: core seals through ports.Sealer }
+            - { pkg: crypto/cipher, desc: core seals through ports.Sealer }
         adapters:
           files: ["${base-path}/adapters/**", "!$test"]
           list-mode: lax

@@ -59,11 +59,3 @@ type Locks interface {
 	// long work: work's context also ends if the lock is lost.
 	Lead(ctx context.Context, name string, work func(context.Context) error) error
 }
-
-// Keys holds 32-byte master keys, of which a store names the one that seals it.
-type Keys interface {
-	// Load returns the keys, the newest last. If there is none, its error wraps fs.ErrNotExist.
-	Load() ([][]byte, error)
-	// Create makes a key unless there is one by now, and returns what Load would.
-	Create() ([][]byte, error)
-}

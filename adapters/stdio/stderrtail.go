@@ -2,15 +2,13 @@
 // the gateway can show what a proxy in another process saw.
 //
 // A server has at most two files of bounded size. Each line of them is one write,
-// in base64 and sealed with AES-256-GCM under the server's name: a server can
+// in base64 and sealed under the server's name: a server can
 // print what no scrubbing knows. Nothing is synced or locked, so a crash, or
 // processes that rotate at the same moment, can lose lines.
 package stdio
 
 import (
 	"bytes"
-	"crypto/aes"
-	"crypto/cipher"
 	"encoding/base64"
 	"errors"
 	"io"
@@ -21,6 +19,7 @@ import (
 	"sync"
 
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/ports"
 )
 
 // MaxTail is the most of a server's output that is shown, in bytes.
@@ -34,35 +33,22 @@ const (
 
 // Tails is a [ports.StderrLogs]. It needs neither its folder nor its key until a server prints.
 type Tails struct {
-	Dir string
-	// Key returns 32 bytes.
-	Key func() ([]byte, error)
+	Dir    string
+	Sealer func() (ports.Sealer, error)
 }
 
 func (t Tails) path(id server.ID) string { return filepath.Join(t.Dir, id.Agent, id.Name+".log") }
 
-func (t Tails) sealer() (cipher.AEAD, error) {
-	key, err := t.Key()
-	if err != nil {
-		return nil, err
-	}
-	block, err := aes.NewCipher(key)
-	if err != nil {
-		return nil, err
-	}
-	return cipher.NewGCMWithRandomNonce(block)
-}
-
 // Writer takes whole lines. It never fails: a full disk must not cost a client
 // its own copy of the output.
 func (t Tails) Writer(id server.ID) io.Writer {
-	return writer{t.path(id), []byte(id.Key()), sync.OnceValues(t.sealer)}
+	return writer{t.path(id), []byte(id.Key()), sync.OnceValues(t.Sealer)}
 }
 
 type writer struct {
 	path   string
 	name   []byte
-	sealer func() (cipher.AEAD, error)
+	sealer func() (ports.Sealer, error)
 }
 
 func (w writer) Write(lines []byte) (int, error) {
@@ -71,7 +57,7 @@ func (w writer) Write(lines []byte) (int, error) {
 }
 
 func (w writer) append(lines []byte) error {
-	aead, err := w.sealer()
+	sealer, err := w.sealer()
 	if err != nil {
 		return err
 	}
@@ -88,7 +74,7 @@ func (w writer) append(lines []byte) error {
 		return err
 	}
 	// The break comes first, so that a torn line spoils no other.
-	_, err = file.Write(base64.StdEncoding.AppendEncode([]byte("\n"), aead.Seal(nil, nil, last(lines), w.name)))
+	_, err = file.Write(base64.StdEncoding.AppendEncode([]byte("\n"), sealer.Seal(last(lines), w.name)))
 	return errors.Join(err, file.Close())
 }
 
@@ -105,7 +91,7 @@ func last(text []byte) []byte {
 
 // Read returns a server's last output, without the lines that do not open.
 func (t Tails) Read(id server.ID) (string, error) {
-	aead, err := t.sealer()
+	sealer, err := t.Sealer()
 	if err != nil {
 		return "", err
 	}
@@ -117,7 +103,7 @@ func (t Tails) Read(id server.ID) (string, error) {
 		}
 		for line := range bytes.FieldsSeq(content) {
 			sealed, _ := base64.StdEncoding.AppendDecode(nil, line) // a damaged one does not open
-			if plain, err := aead.Open(nil, nil, sealed, []byte(id.Key())); err == nil {
+			if plain, err := sealer.Open(sealed, []byte(id.Key())); err == nil {
 				text = append(text, plain...)
 			}
 		}

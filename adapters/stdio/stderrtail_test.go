@@ -9,13 +9,15 @@ import (
 	"testing"
 
 	"github.com/toolgate/toolgate/adapters/stdio"
+	"github.com/toolgate/toolgate/adapters/store/keyfile"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/ports"
 )
 
 var files = server.ID{Agent: "nova", Name: "files"}
 
 func newTails(t *testing.T) stdio.Tails {
-	return stdio.Tails{Dir: filepath.Join(t.TempDir(), "stderr"), Key: func() ([]byte, error) { return make([]byte, 32), nil }}
+	return stdio.Tails{Dir: filepath.Join(t.TempDir(), "stderr"), Sealer: func() (ports.Sealer, error) { return keyfile.NewSealer([32]byte{}), nil }}
 }
 
 func TestTheFileIsSealedAndATornLineSpoilsNoOther(t *testing.T) {

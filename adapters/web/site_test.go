@@ -12,6 +12,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/toolgate/toolgate/adapters/store/auditlog"
+	"github.com/toolgate/toolgate/adapters/store/keyfile"
 	"github.com/toolgate/toolgate/adapters/web"
 	"github.com/toolgate/toolgate/core/admin"
 	"github.com/toolgate/toolgate/core/admin/accounts"
@@ -44,7 +45,8 @@ func newSite(t *testing.T, settings config.Gateway) *site {
 	t.Cleanup(func() { _ = trail.Close() })
 	s.book = accounts.New(v, &memory.AuditLog{}, time.Now)
 	s.Server = web.New(web.Options{
-		Settings: settings, Accounts: s.book, API: admin.New(admin.Dependencies{Accounts: s.book, Audit: trail, Now: time.Now}), Log: zerolog.New(&s.log),
+		NewSealer: keyfile.NewSealer,
+		Settings:  settings, Accounts: s.book, API: admin.New(admin.Dependencies{Accounts: s.book, Audit: trail, Now: time.Now}), Log: zerolog.New(&s.log),
 		Ready: func(ctx context.Context) error { return v.View(ctx, func(vault.Tx) error { return nil }) },
 	})
 	s.Public(http.MethodGet, "/origin", func(c echo.Context) error { return c.String(http.StatusOK, web.Origin(c)) })

@@ -79,6 +79,8 @@ type Options struct {
 	Settings config.Gateway
 	Accounts *accounts.Directory
 	API      *admin.API
+	// NewSealer seals the secrets that a form carries to its next step.
+	NewSealer ports.NewSealer
 	// SSO is nil without single sign-on.
 	SSO ports.SingleSignOn
 	// Ready returns why the gateway could not do its work now.

@@ -24,7 +24,7 @@ import (
 // Backups returns what backs the home up and restores it.
 func (h *Home) Backups() *backup.Archiver {
 	k := &backup.Archiver{
-		Vault: h.Vault, Locks: h.Store, Audit: h.Audit, Now: time.Now,
+		Vault: h.Vault, Locks: h.Store, Audit: h.Audit, NewSealer: keyfile.NewSealer, Now: time.Now,
 		SaveReplaced: func(write func(io.Writer) error) (string, error) {
 			return localdisk.SaveReplaced(filepath.Join(h.Dir, "backups"), write)
 		},
@@ -51,7 +51,7 @@ func (h *Home) OpenBackup(ctx context.Context, file io.ReaderAt, otherKeyFile st
 		}
 		keys = append(keys, others...)
 	}
-	b, err := backup.Open(ctx, file, keys)
+	b, err := backup.Open(ctx, file, keys, keyfile.NewSealer)
 	switch {
 	case !errors.As(err, new(backup.KeyError)):
 		return b, err

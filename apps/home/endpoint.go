@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/toolgate/toolgate/adapters/store/keyfile"
 	"github.com/toolgate/toolgate/adapters/web"
 	"github.com/toolgate/toolgate/core/gate"
 	"github.com/toolgate/toolgate/core/mcp/upstream"
@@ -16,7 +17,7 @@ import (
 
 func (h *Home) mountEndpoint(s *web.Server) {
 	polling := new(atomic.Int64)
-	s.MCP(endpoint.Config{Endpoint: h.Config.Endpoint, Now: time.Now, Open: func(ctx context.Context, r endpoint.Route) (relay.Open, error) {
+	s.MCP(endpoint.Config{Endpoint: h.Config.Endpoint, NewSealer: keyfile.NewSealer, Now: time.Now, Open: func(ctx context.Context, r endpoint.Route) (relay.Open, error) {
 		gateTo := func(id server.ID) (gate.Config, error) {
 			config, err := h.Gate(id, nil)
 			config.Lane, config.Dial = max(config.Lane, r.Caller.Lane), h.pool().Dial(config.Dial)

@@ -15,6 +15,7 @@ import (
 	"github.com/toolgate/toolgate/adapters/notify"
 	"github.com/toolgate/toolgate/adapters/oauth/sso"
 	"github.com/toolgate/toolgate/adapters/stdio"
+	"github.com/toolgate/toolgate/adapters/store/keyfile"
 	"github.com/toolgate/toolgate/adapters/web"
 	"github.com/toolgate/toolgate/adapters/web/dashboard"
 	"github.com/toolgate/toolgate/core/admin"
@@ -56,8 +57,8 @@ func (h *Home) newAPI(book *accounts.Directory) *admin.API {
 
 func (h *Home) tails() stdio.Tails {
 	return stdio.Tails{
-		Dir: filepath.Join(h.Dir, "stderr"),
-		Key: func() ([]byte, error) { return h.Vault.DeriveKey(context.Background(), "stderr") },
+		Dir:    filepath.Join(h.Dir, "stderr"),
+		Sealer: func() (ports.Sealer, error) { return h.Vault.Sealer(context.Background(), "stderr") },
 	}
 }
 
@@ -83,7 +84,8 @@ func (h *Home) Gateway() (*web.Server, error) {
 	// Anybody may ask, so the store is opened only when it has changed.
 	opens := vault.Watch(h.Vault, func(vault.Tx) (struct{}, error) { return struct{}{}, nil })
 	options := web.Options{
-		Settings: h.Config.Gateway, Accounts: book, API: h.newAPI(book), Log: h.Log,
+		NewSealer: keyfile.NewSealer,
+		Settings:  h.Config.Gateway, Accounts: book, API: h.newAPI(book), Log: h.Log,
 		Ready: func(ctx context.Context) error {
 			_, err := opens(ctx)
 			return err

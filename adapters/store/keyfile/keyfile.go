@@ -1,5 +1,6 @@
 // Package keyfile keeps the master keys in a file, each a line of 64
-// hexadecimal digits, the newest last.
+// hexadecimal digits, the newest last. It also has the cipher for all that
+// Toolgate seals, AES-256-GCM: see [NewSealer].
 //
 // The file is made once, atomically and for its owner only. A key is never
 // taken out of it: what that key sealed would be lost. Space around the digits,

@@ -27,6 +27,7 @@ import (
 	"github.com/toolgate/toolgate/core/store/config"
 	"github.com/toolgate/toolgate/core/store/secret"
 	"github.com/toolgate/toolgate/core/store/vault"
+	"github.com/toolgate/toolgate/ports"
 )
 
 // The refusals that a transport has its own words for. Any other is a [*jsonrpc.Error] about the request itself.
@@ -42,7 +43,9 @@ type Config struct {
 	config.Endpoint
 	// Open says how to reach a route's server, or returns [ErrNoServer].
 	Open func(context.Context, Route) (relay.Open, error)
-	Now  func() time.Time
+	// NewSealer seals the handshake into a session id.
+	NewSealer ports.NewSealer
+	Now       func() time.Time
 }
 
 // CheckServer returns [ErrNoServer] unless a server is stored.
@@ -180,7 +183,7 @@ func (h *Hub) remove(s *session, cause error) {
 
 // Delete ends a legacy session for good, as far as this gateway is concerned.
 func (h *Hub) Delete(r Route) error {
-	if _, issued := readTicket(r); !issued {
+	if _, issued := h.readTicket(r); !issued {
 		return ErrNoSession
 	}
 	h.mu.Lock()

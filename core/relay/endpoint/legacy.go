@@ -11,7 +11,7 @@ import (
 
 // initialize opens a new session, whatever id the request came with.
 func (x *Exchange) initialize(ctx context.Context, request jsonrpc.Message) (err error) {
-	x.route.Session = newTicket(x.route, request)
+	x.route.Session = x.hub.newTicket(x.route, request)
 	if x.session, _, err = x.hub.open(ctx, x.route); err != nil {
 		return err
 	}
@@ -66,7 +66,7 @@ type ServerError struct{ error }
 func (f ServerError) Unwrap() error { return f.error }
 
 func (x *Exchange) reopen(ctx context.Context, needed bool) (err error) {
-	params, issued := readTicket(x.route)
+	params, issued := x.hub.readTicket(x.route)
 	if !issued || !params.IsObject() {
 		return ErrNoSession
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/toolgate/toolgate/adapters/store/keyfile"
 	"github.com/toolgate/toolgate/core/admin/accounts"
 	"github.com/toolgate/toolgate/core/gate"
 	"github.com/toolgate/toolgate/core/mcp"
@@ -98,7 +99,8 @@ func run(t *testing.T, test func(*rig)) {
 			return r.targets[len(r.targets)-1]
 		}
 		r.hub = New(Config{
-			Endpoint: config.Endpoint{IdleTimeout: idleTimeout, MaxSessions: maxSessions}, Now: time.Now,
+			NewSealer: keyfile.NewSealer,
+			Endpoint:  config.Endpoint{IdleTimeout: idleTimeout, MaxSessions: maxSessions}, Now: time.Now,
 			Open: func(context.Context, Route) (relay.Open, error) { return open, nil },
 		}, r.book)
 		var ctx context.Context

@@ -1,13 +1,12 @@
 package endpoint
 
 import (
-	"crypto/aes"
-	"crypto/cipher"
 	"crypto/sha256"
 	"encoding/base64"
 
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/ports"
 )
 
 const (
@@ -22,7 +21,7 @@ const (
 // newTicket returns a session id from which any gateway can repeat the
 // handshake. It is sealed for the route's token and server. A handshake that is
 // too large is left out, and the session then ends with its gateway's memory of it.
-func newTicket(r Route, initialize jsonrpc.Message) string {
+func (h *Hub) newTicket(r Route, initialize jsonrpc.Message) string {
 	params := initialize.Body.Without("_meta")
 	if client := params.Get("clientInfo"); client.IsObject() {
 		params = params.With("clientInfo", client.Object().Without("icons", "description").Value())
@@ -31,25 +30,22 @@ func newTicket(r Route, initialize jsonrpc.Message) string {
 	if len(handshake) > maxTicket {
 		handshake = nil
 	}
-	return base64.RawURLEncoding.EncodeToString(sealer(r).Seal(nil, nil, handshake, []byte(r.Server)))
+	return base64.RawURLEncoding.EncodeToString(h.ticketSealer(r).Seal(handshake, []byte(r.Server)))
 }
 
 // readTicket returns the params of the initialize that a route's session began with, if its id has them.
-func readTicket(r Route) (params rawjson.Value, issued bool) {
+func (h *Hub) readTicket(r Route) (params rawjson.Value, issued bool) {
 	box, err := base64.RawURLEncoding.Strict().DecodeString(r.Session)
 	if err == nil {
-		box, err = sealer(r).Open(nil, nil, box, []byte(r.Server))
+		box, err = h.ticketSealer(r).Open(box, []byte(r.Server))
 	}
 	params, _ = rawjson.Parse(box) // whoever holds the token could have sealed anything
 	return params, err == nil
 }
 
-// sealer's key comes from the token, which every gateway is shown and none has stored.
-func sealer(r Route) cipher.AEAD {
-	key := sha256.Sum256([]byte("mcp session " + r.Token.Reveal()))
-	block, _ := aes.NewCipher(key[:]) // neither fails with a key of this size
-	aead, _ := cipher.NewGCMWithRandomNonce(block)
-	return aead
+// ticketSealer's key comes from the token, which every gateway is shown and none has stored.
+func (h *Hub) ticketSealer(r Route) ports.Sealer {
+	return h.config.NewSealer(sha256.Sum256([]byte("mcp session " + r.Token.Reveal())))
 }
 
 // tombstones are the latest ids that clients have deleted.

@@ -25,9 +25,10 @@ import (
 
 // Archiver backs one home up and restores it.
 type Archiver struct {
-	Vault *vault.Vault
-	Locks ports.Locks
-	Audit interface {
+	Vault     *vault.Vault
+	Locks     ports.Locks
+	NewSealer ports.NewSealer
+	Audit     interface {
 		ports.AuditLog
 		ports.AuditArchive
 	}
@@ -131,7 +132,7 @@ func (k *Archiver) files() ([]agent.Document, error) {
 // writer writes one backup.
 type writer struct {
 	*Archiver
-	out     *sealer
+	out     io.WriteCloser
 	summary Summary
 }
 
@@ -147,7 +148,7 @@ func (w *writer) state(ctx context.Context, to io.Writer, tx vault.Tx) (err erro
 		return errors.New("the store has just been removed; try again")
 	}
 	w.summary = Summary{Made: w.Now(), KeyID: vault.KeyID(secret)}
-	if w.out, err = newSealer(to, secret); err != nil {
+	if w.out, err = beginFile(to, w.NewSealer, secret); err != nil {
 		return err
 	}
 	if err := w.add(ctx, entry{aboutEntry, w.summary.Made.UTC().Format(time.RFC3339Nano), origin.ID, origin.Root}); err != nil {

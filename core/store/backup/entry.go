@@ -11,6 +11,7 @@ import (
 	"math"
 
 	"github.com/toolgate/toolgate/core/agent"
+	"github.com/toolgate/toolgate/ports"
 )
 
 // kind says what an entry is. They come in this order.
@@ -51,7 +52,7 @@ func readEntry(r *bufio.Reader) (entry, error) {
 	for i := range parts {
 		size, err := binary.ReadUvarint(r)
 		if err == nil {
-			parts[i].Grow(int(min(size, chunkSize)) + bytes.MinRead)
+			parts[i].Grow(int(min(size, 64<<10)) + bytes.MinRead)
 			_, err = io.CopyN(&parts[i], r, int64(min(size, math.MaxInt64)))
 		}
 		if errors.Is(err, io.EOF) {
@@ -67,15 +68,15 @@ func readEntry(r *bufio.Reader) (entry, error) {
 type archive struct {
 	file   io.ReaderAt
 	header header
-	secret []byte
+	sealer ports.Sealer
 }
 
 // entries reads the backup anew, and yields those of the kinds from first to last.
 func (a archive) entries(ctx context.Context, first, last kind) iter.Seq2[entry, error] {
 	return func(yield func(entry, error) bool) {
-		c, err := newChunks(a.secret, a.header.line)
+		var err error
 		start := int64(len(a.header.line))
-		r := bufio.NewReader(&opener{chunks: c, from: io.NewSectionReader(a.file, start, math.MaxInt64-start)})
+		r := bufio.NewReader(a.sealer.OpenStream(io.NewSectionReader(a.file, start, math.MaxInt64-start)))
 		for reached := aboutEntry; err == nil; err = ctx.Err() {
 			var e entry
 			if e, err = readEntry(r); err == nil && (e.kind < reached || e.kind > auditEntry) {
@@ -87,6 +88,9 @@ func (a archive) entries(ctx context.Context, first, last kind) iter.Seq2[entry,
 			if reached = e.kind; e.kind > last || e.kind >= first && !yield(e, nil) {
 				return
 			}
+		}
+		if errors.Is(err, ports.ErrNotAuthentic) {
+			err = errDamaged
 		}
 		if !errors.Is(err, io.EOF) {
 			yield(entry{}, err)

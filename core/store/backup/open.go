@@ -9,6 +9,7 @@ import (
 
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/store/vault"
+	"github.com/toolgate/toolgate/ports"
 )
 
 // Backup is one that has been read to its end and found whole.
@@ -29,7 +30,7 @@ type KeyError struct{ ID string }
 func (e KeyError) Error() string { return fmt.Sprintf("it is sealed with the key %q", e.ID) }
 
 // Open checks a backup. The file must stay open for as long as the result is used.
-func Open(ctx context.Context, file io.ReaderAt, secrets [][]byte) (*Backup, error) {
+func Open(ctx context.Context, file io.ReaderAt, secrets [][]byte, newSealer ports.NewSealer) (*Backup, error) {
 	h, err := readHeader(file)
 	if err != nil {
 		return nil, err
@@ -38,7 +39,11 @@ func Open(ctx context.Context, file io.ReaderAt, secrets [][]byte) (*Backup, err
 	if secret == nil {
 		return nil, KeyError{h.keyID}
 	}
-	b := &Backup{Summary: Summary{KeyID: h.keyID}, archive: archive{file, h, secret}, documents: map[agent.Document]bool{}, servers: map[string]bool{}, tables: map[string]bool{}}
+	sealer, err := h.sealer(newSealer, secret)
+	if err != nil {
+		return nil, err
+	}
+	b := &Backup{Summary: Summary{KeyID: h.keyID}, archive: archive{file, h, sealer}, documents: map[agent.Document]bool{}, servers: map[string]bool{}, tables: map[string]bool{}}
 	for e, err := range b.archive.entries(ctx, aboutEntry, auditEntry) {
 		if err == nil {
 			err = b.note(e)

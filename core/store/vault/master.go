@@ -1,8 +1,6 @@
 package vault
 
 import (
-	"crypto/aes"
-	"crypto/cipher"
 	"crypto/hkdf"
 	"crypto/sha256"
 	"encoding/hex"
@@ -55,42 +53,31 @@ type heritage struct {
 type masterKey struct {
 	heritage
 	secret, header []byte
-	aead           cipher.AEAD
+	sealer         ports.Sealer
 }
 
-func newMasterKey(secret []byte) (*masterKey, error) {
-	block, err := aes.NewCipher(derive(secret, "sealing"))
-	if err != nil {
-		return nil, err
-	}
-	aead, err := cipher.NewGCMWithRandomNonce(block)
-	return &masterKey{secret: secret, aead: aead}, err
+func (v *Vault) newMasterKey(secret []byte) *masterKey {
+	return &masterKey{secret: secret, sealer: v.keys.NewSealer([32]byte(derive(secret, "sealing")))}
 }
 
 // install writes the store's header.
-func install(raw ports.Tx, secret []byte, h heritage) (*masterKey, error) {
-	master, err := newMasterKey(secret)
-	if err != nil {
-		return nil, err
-	}
+func (v *Vault) install(raw ports.Tx, secret []byte, h heritage) (*masterKey, error) {
 	plain, err := json.Marshal(h)
 	if err != nil {
 		return nil, err
 	}
+	master := v.newMasterKey(secret)
 	master.heritage, master.header = h, append([]byte(KeyID(secret)), master.seal(metaTable, headerKey, plain)...)
 	return master, raw.Put(metaTable, headerKey, master.header)
 }
 
-func openHeader(header []byte, secrets [][]byte) (*masterKey, error) {
+func (v *Vault) openHeader(header []byte, secrets [][]byte) (*masterKey, error) {
 	id := string(header[:min(len(header), KeyIDSize)])
 	secret := FindKey(secrets, id)
 	if secret == nil {
 		return nil, fmt.Errorf("the key file is not the one that sealed the store, whose key has the id %q; restore the right one (after a rotation, copy the new one here), or check TOOLGATE_KEY_FILE", id)
 	}
-	master, err := newMasterKey(secret)
-	if err != nil {
-		return nil, err
-	}
+	master := v.newMasterKey(secret)
 	plain, err := master.open(metaTable, headerKey, header[KeyIDSize:])
 	if err != nil {
 		return nil, err
@@ -115,12 +102,12 @@ func derive(secret []byte, label string) []byte {
 }
 
 func (k *masterKey) seal(table, key string, plain []byte) []byte {
-	return k.aead.Seal([]byte{sealFormat}, nil, plain, binding(table, key))
+	return append([]byte{sealFormat}, k.sealer.Seal(plain, binding(table, key))...)
 }
 
 func (k *masterKey) open(table, key string, sealed []byte) ([]byte, error) {
 	if k != nil && len(sealed) > 0 && sealed[0] == sealFormat {
-		if plain, err := k.aead.Open(nil, nil, sealed[1:], binding(table, key)); err == nil {
+		if plain, err := k.sealer.Open(sealed[1:], binding(table, key)); err == nil {
 			return plain, nil
 		}
 	}

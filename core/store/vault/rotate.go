@@ -75,7 +75,7 @@ func (v *Vault) Rotate(ctx context.Context) (r Rotation, err error) {
 			return ErrNoNewKey
 		}
 		r = Rotation{From: KeyID(old.secret), To: KeyID(secret)}
-		next, err := install(tx.raw, secret, heritage{Origin: old.Origin, Former: append(slices.Clone(old.Former), r.From)})
+		next, err := v.install(tx.raw, secret, heritage{Origin: old.Origin, Former: append(slices.Clone(old.Former), r.From)})
 		if err != nil {
 			return err
 		}

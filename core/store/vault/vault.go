@@ -1,7 +1,7 @@
 // Package vault seals what Toolgate stores.
 //
-// A stored value is a format byte, a 12-byte nonce, and the AES-256-GCM
-// encryption of a JSON document. Its table and key are authenticated with it,
+// A stored value is a format byte and a JSON document, sealed by the
+// [ports.Sealer] of the store's keys. Its table and key are authenticated with it,
 // so a value that is moved to another record does not open. Only table names
 // and keys are in the clear.
 //
@@ -89,6 +89,15 @@ func (v *Vault) DeriveKey(ctx context.Context, purpose string) ([]byte, error) {
 	return derive(v.master.Load().Root, "purpose "+purpose), nil
 }
 
+// Sealer seals data that is kept outside the store, with the key that [Vault.DeriveKey] gives for a purpose.
+func (v *Vault) Sealer(ctx context.Context, purpose string) (ports.Sealer, error) {
+	key, err := v.DeriveKey(ctx, purpose)
+	if err != nil {
+		return nil, err
+	}
+	return v.keys.NewSealer([32]byte(key)), nil
+}
+
 // unlock returns the key that the store's header names, or nil for a new store.
 func (v *Vault) unlock(raw ports.Tx) (*masterKey, error) {
 	header := raw.Get(metaTable, headerKey)
@@ -104,7 +113,7 @@ func (v *Vault) unlock(raw ports.Tx) (*masterKey, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	master, err := openHeader(header, secrets)
+	master, err := v.openHeader(header, secrets)
 	if err == nil {
 		v.master.Store(master)
 	}
@@ -118,7 +127,7 @@ func (v *Vault) begin(raw ports.Tx, load func() ([][]byte, error)) (*masterKey, 
 		return nil, err
 	}
 	secret := secrets[len(secrets)-1]
-	master, err := install(raw, secret, heritage{Origin: Origin{ID: rand.Text(), Root: derive(secret, "root")}})
+	master, err := v.install(raw, secret, heritage{Origin: Origin{ID: rand.Text(), Root: derive(secret, "root")}})
 	if err == nil {
 		v.master.Store(master)
 	}

@@ -77,7 +77,7 @@ func (v *Vault) BeginRestore(ctx context.Context, origin Origin, write func(tx T
 			err = write(Tx{raw, master}, master.Restoring)
 		}
 		if err == nil {
-			next, err = install(raw, master.secret, heritage{Origin: origin, Former: master.Former, Restoring: true})
+			next, err = v.install(raw, master.secret, heritage{Origin: origin, Former: master.Former, Restoring: true})
 		}
 		return err
 	})
@@ -92,7 +92,7 @@ func (v *Vault) EndRestore(ctx context.Context) error {
 	return v.store.Update(ctx, func(raw ports.Tx) error {
 		master, err := v.unlock(raw)
 		if err == nil && master != nil {
-			_, err = install(raw, master.secret, heritage{Origin: master.Origin, Former: master.Former})
+			_, err = v.install(raw, master.secret, heritage{Origin: master.Origin, Former: master.Former})
 		}
 		return err
 	})
@@ -104,7 +104,7 @@ func (v *Vault) MarkMoved(ctx context.Context, origin Origin) error {
 	return v.store.Update(ctx, func(raw ports.Tx) error {
 		master, err := v.unlock(raw)
 		if err == nil && master != nil && master.ID == origin.ID {
-			_, err = install(raw, master.secret, heritage{Origin: master.Origin, Former: master.Former, Moved: true})
+			_, err = v.install(raw, master.secret, heritage{Origin: master.Origin, Former: master.Former, Moved: true})
 		}
 		return err
 	})
