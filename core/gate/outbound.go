@@ -62,7 +62,7 @@ func (g *Gate) redact(m jsonrpc.Message, method, tool string) (jsonrpc.Message, 
 	if clean.Failed && clean.Code() != mcp.CodeRefused {
 		clean = scrubFailure(clean, v.Server.Sensitive())
 	}
-	if len(findings) == 0 || v.Agent == nil {
+	if len(findings) == 0 || v.Agent == nil || g.config.Placeholders == nil {
 		return clean, nil
 	}
 	origin := redact.Origin{Agent: v.Agent.Name, Server: v.Server.Name, Tool: tool}
