@@ -2,6 +2,7 @@ package stdio
 
 import (
 	"errors"
+	"io"
 	"os"
 	"sync"
 	"time"
@@ -20,7 +21,7 @@ var errNotReading = errors.New("the message was not sent, because the server has
 // in the background: a sender that waited for a busy child could not see its own
 // client cancel or leave.
 type input struct {
-	pipe   *os.File
+	pipe   io.Writer
 	broken func()
 
 	mu      sync.Mutex
@@ -47,9 +48,9 @@ func (in *input) send(text []byte) error {
 		return in.err
 	}
 	rest := [][]byte{text, []byte("\n")}
-	if in.drained == nil && len(text) < shortLine {
+	if file, ok := in.pipe.(*os.File); ok && in.drained == nil && len(text) < shortLine {
 		in.buffer = append(append(in.buffer[:0], text...), '\n')
-		n, err := writeRoom(in.pipe, in.buffer)
+		n, err := writeRoom(file, in.buffer)
 		if err != nil {
 			in.fail(err)
 		}
