@@ -10,6 +10,7 @@ import (
 	"github.com/rs/zerolog"
 	"github.com/urfave/cli/v2"
 
+	"github.com/toolgate/toolgate/adapters/commandline"
 	"github.com/toolgate/toolgate/apps/home"
 	"github.com/toolgate/toolgate/apps/internal/console"
 	"github.com/toolgate/toolgate/core/server/signin"
@@ -59,7 +60,7 @@ func run(c *cli.Context, h *home.Home) error {
 	typed.Server.Connect = func(ctx context.Context, request signin.Request) error {
 		_, err := console.Connect(ctx, c, h, request, typed.Consent)
 		if err != nil && ctx.Err() == nil { // the client may have been answered in the server's place by now
-			h.Log.Error().Msg("the sign-in failed: " + console.Describe(err))
+			h.Log.Error().Msg("the sign-in failed: " + commandline.Describe(err))
 		}
 		return err
 	}

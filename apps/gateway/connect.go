@@ -139,7 +139,7 @@ func finishConnecting(c *cli.Context, h *home.Home, entry install.Entry, outcome
 		}
 		console.Print(c, "The provider gave no refresh token, so this sign-in lasts "+until+". Some give one with --scope offline_access or --provider google.")
 	}
-	for _, departure := range outcome.Departures {
+	for _, departure := range outcome.Deviations {
 		console.Print(c, fmt.Sprintf("Audited as a departure from the standard: %s.", departure))
 	}
 	printEntry(c, entry)

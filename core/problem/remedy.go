@@ -37,6 +37,12 @@ func (r Remedy) Set(name, value string) Remedy {
 	return r
 }
 
+// The two ways to give a remote server credentials without a sign-in.
+var (
+	GiveToken  = Advise("give a token").Set("token_stdin", "")
+	GiveHeader = Advise("give a key").Set("header", "")
+)
+
 // Action names a use case that a remedy can point to.
 type Action string
 

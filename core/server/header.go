@@ -79,7 +79,7 @@ func IsHeaderValue(value string) bool {
 
 func (h Header) check() error {
 	value := h.Value.Reveal()
-	switch reserved := reservation(h.Name); {
+	switch reserved := reservedEntry(h.Name); {
 	case !IsHeaderName(h.Name):
 		return errors.New(`its name must be letters, digits and marks such as "-", without spaces or quotes`)
 	case reserved != "":
@@ -94,8 +94,8 @@ func (h Header) check() error {
 	return nil
 }
 
-// reservation returns the entry of reservedHeaders that covers name, or "".
-func reservation(name string) string {
+// reservedEntry returns the entry of reservedHeaders that covers name, or "".
+func reservedEntry(name string) string {
 	for _, reserved := range reservedHeaders {
 		prefix, open := strings.CutSuffix(reserved, "*")
 		if strings.EqualFold(name, reserved) || open && strings.EqualFold(name[:min(len(name), len(prefix))], prefix) {
@@ -103,4 +103,34 @@ func reservation(name string) string {
 		}
 	}
 	return ""
+}
+
+// SetTypedHeader returns headers with the one that line gives, in place of any
+// of the same name. It reads a bridge's command line, where Accept and
+// Content-Type are ignored, since the transport sets them.
+func SetTypedHeader(headers []Header, line string) ([]Header, error) {
+	name, _, _ := strings.Cut(line, ":")
+	name = strings.TrimSpace(name)
+	if reserved := reservedEntry(name); reserved == "Accept" || reserved == "Content-Type" {
+		return headers, nil
+	}
+	header, err := ParseHeader(line)
+	if err != nil {
+		return nil, err
+	}
+	headers = slices.DeleteFunc(slices.Clone(headers), func(other Header) bool { return strings.EqualFold(other.Name, name) })
+	if len(headers) >= 4*maxHeaders {
+		return nil, errors.New("there are more than 64 headers")
+	}
+	return append(headers, header), nil
+}
+
+// HeaderLines returns the lines of text that are neither blank nor a # comment.
+func HeaderLines(text string) (lines []string) {
+	for line := range strings.FieldsFuncSeq(text, func(c rune) bool { return c == '\n' || c == '\r' }) {
+		if line = strings.TrimSpace(line); line != "" && !strings.HasPrefix(line, "#") {
+			lines = append(lines, line)
+		}
+	}
+	return lines
 }

@@ -13,8 +13,8 @@ import (
 // AnyHost among [Limits.AllowHosts] gives a server the whole network.
 const AnyHost = "*"
 
-// Limits are the user's own decisions about what a local server may reach. Where
-// they are silent, its command and its profile decide.
+// Limits are the user's own decisions about what a local server may reach. What
+// they leave unset is decided by the server's command and its profile.
 type Limits struct {
 	// Folders and ReadFolders are absolute, and may also be files. Naming one here
 	// is the user's agreement, even if it is the home folder or holds logins.

@@ -1,12 +1,19 @@
-// Package server describes the MCP servers that an agent may use.
+// Package server describes the MCP servers that an agent may use: a [Record] is
+// a remote server's address and credentials, or a local server's command.
+// [Record.Secrets] finds the credentials in one, and a [Summary] is the part
+// that may be shown.
 package server
 
 import (
+	"cmp"
 	"fmt"
 	"net/url"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/toolgate/toolgate/core/problem"
+	"github.com/toolgate/toolgate/core/server/oauth"
 	"github.com/toolgate/toolgate/core/store/secret"
 )
 
@@ -36,7 +43,8 @@ const (
 // Record is a stored server: either Remote or Command is set.
 type Record struct {
 	ID
-	// Owner is set if the server is borrowed from that agent. All below but Created is then the owner's.
+	// Owner is set if that agent shares the server with this one. The fields below,
+	// except Created, are then read from the owner's record.
 	Owner   string    `json:"owner,omitzero"`
 	Status  Status    `json:"status"`
 	Created time.Time `json:"created"`
@@ -61,46 +69,6 @@ type Remote struct {
 	AllowPrivate []string `json:"allow_private,omitempty"`
 }
 
-// Command is a server that runs as a child process.
-type Command struct {
-	Program string        `json:"program"`
-	Args    []secret.Text `json:"args,omitempty"`
-	Env     []Variable    `json:"env,omitempty"`
-	// Declared holds the parts of Args and Env that were declared secret, whatever they look like.
-	Declared []secret.Text `json:"declared,omitempty"`
-	// Dir is the working directory; empty means Toolgate's own.
-	Dir string `json:"dir,omitzero"`
-	// Fallback holds the PATH folders of the terminal where the server was added.
-	// A client started from the desktop lacks some of them, such as nvm's.
-	Fallback []string `json:"fallback,omitempty"`
-	Limits   Limits   `json:"limits,omitzero"`
-	// Author says who wrote the command. It is empty in a record that the first version stored.
-	Author Author `json:"author,omitzero"`
-	// Typed holds the values that the user put into a publisher's command.
-	Typed []secret.Text `json:"typed,omitempty"`
-	// Package is what the command's launcher would download, once that has been installed.
-	Package Package `json:"package,omitzero"`
-}
-
-// Author is who wrote a command, which decides what its server is given unasked.
-type Author string
-
-// The authors of a command.
-const (
-	// User typed the command, or had it in a client's config.
-	User Author = "user"
-	// Publisher wrote it for the registry, the catalogue or a document of theirs.
-	Publisher Author = "publisher"
-)
-
-// Variable is one of a local server's environment variables.
-type Variable struct {
-	Name  string      `json:"name"`
-	Value secret.Text `json:"value"`
-	// Secret marks a value that was declared secret, whatever it looks like.
-	Secret bool `json:"secret,omitzero"`
-}
-
 // Host is the part of the URL that may be shown: host and port.
 func (r *Remote) Host() string {
 	u, err := url.Parse(r.URL.Reveal())
@@ -118,15 +86,118 @@ func (r *Remote) Authorization() secret.Text {
 	return secret.Text{}
 }
 
-// Usable returns nil if calls may go to the server, or else what to do about it.
+// Usable returns nil if calls may go to the server, or else a problem with its remedy.
 func (r Record) Usable() error {
 	switch {
 	case r.Status == Connected || r.Status == Local:
 		return nil
 	case r.Command != nil:
-		return fmt.Errorf("server %s is disconnected: an administrator must add it again with `toolgate add %[1]s --agent %s -- COMMAND`", r.Name, r.OwnerID().Agent)
+		return problem.New(problem.SignInNeeded, "server %s is disconnected", r.Name).With(
+			problem.Do("an administrator must add it again", problem.AddServer, r.OwnerID().Agent, r.Name))
 	case r.Status == NeedsSignIn:
-		return fmt.Errorf("server %s needs a new sign-in: an administrator must reconnect it with `toolgate connect %[1]s --agent %s`", r.Name, r.OwnerID().Agent)
+		return problem.New(problem.SignInNeeded, "server %s needs a new sign-in", r.Name).With(Reconnect(r.OwnerID()))
 	}
-	return fmt.Errorf("server %s is disconnected: an administrator must reconnect it with `toolgate connect %[1]s --agent %s`", r.Name, r.OwnerID().Agent)
+	return problem.New(problem.SignInNeeded, "server %s is disconnected", r.Name).With(Reconnect(r.OwnerID()))
+}
+
+// Reconnect is the remedy for a remote server that needs a new sign-in.
+func Reconnect(id ID) problem.Remedy {
+	if id.Agent == "" {
+		return problem.Do("let the next call sign in afresh", problem.ForgetSignIn, "", id.Name)
+	}
+	return problem.Do("an administrator must reconnect it", problem.ConnectServer, id.Agent, id.Name)
+}
+
+const maxNameLength = 64
+
+// ID names one agent's server.
+type ID struct {
+	Agent string `json:"agent"`
+	Name  string `json:"server"`
+}
+
+// Key is the server's key in the store. An agent's servers share the prefix
+// ID{Agent: agent}.Key().
+func (id ID) Key() string { return id.Agent + "/" + id.Name }
+
+// Check returns an error unless both names are valid.
+func (id ID) Check() error {
+	if err := CheckName("agent", id.Agent); err != nil {
+		return err
+	}
+	return CheckName("server", id.Name)
+}
+
+// CheckName returns an error unless name can name an agent or a server; what
+// says which. Two underscores are refused because clients join names with them.
+func CheckName(what, name string) error {
+	valid := name != "" && len(name) <= maxNameLength && !strings.Contains(name, "__")
+	for i, c := range name {
+		alphanumeric := 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9'
+		valid = valid && (alphanumeric || i > 0 && (c == '_' || c == '-'))
+	}
+	if valid {
+		return nil
+	}
+	// The name is not quoted: a URL typed in its place may hold a key.
+	return fmt.Errorf(`invalid %s name: use 1 to %d letters, digits, "-" and "_", starting with a letter or digit and without "__"`, what, maxNameLength)
+}
+
+// OwnerID names the record that holds the server's credentials: the owner's, if it is borrowed.
+func (r Record) OwnerID() ID { return ID{Agent: cmp.Or(r.Owner, r.Agent), Name: r.Name} }
+
+// CheckOwn returns an error for a borrowed server, which only its owner can change.
+func (r Record) CheckOwn() error {
+	if r.Owner == "" {
+		return nil
+	}
+	return problem.New(problem.Conflict, "agent %s borrows server %s from %s", r.Agent, r.Name, r.Owner).With(
+		problem.Advise("change it for all who share it by naming its owner").Set("agent", r.Owner),
+		problem.Do("make room for one of its own", problem.UnshareServer, r.Owner, r.Name).Set("with", r.Agent))
+}
+
+// StillShared is the error of removing a server that others borrow.
+func StillShared(id ID, borrowers []string) error {
+	return problem.New(problem.Conflict, "agent %s shares server %s with %s", id.Agent, id.Name, strings.Join(borrowers, ", ")).With(
+		problem.Do("first hand it over", problem.HandOverServer, id.Agent, id.Name).Set("to", borrowers[0]),
+		problem.Do("take it from them", problem.UnshareServer, id.Agent, id.Name).Set("all", ""))
+}
+
+// OAuth is what is kept of a remote server's sign-in.
+type OAuth struct {
+	Settings oauth.Settings `json:"settings,omitzero"`
+	Grant    *oauth.Grant   `json:"grant,omitzero"`
+	// Challenge is the WWW-Authenticate challenge for the next sign-in. It is kept
+	// because some servers challenge only tool calls, which a probe does not make.
+	Challenge *oauth.Challenge `json:"challenge,omitzero"`
+	// NeededScopes are asked for in every sign-in, since a call once lacked one.
+	NeededScopes []string `json:"needed_scopes,omitempty"`
+}
+
+// Secrets returns the tokens and the clients' secrets and keys.
+func (o OAuth) Secrets() []secret.Text {
+	all := []secret.Text{o.Settings.Client.Secret, o.Settings.Client.Key}
+	if g := o.Grant; g != nil {
+		all = append(all, g.Access, g.Refresh, g.Client.Secret, g.Client.Key)
+	}
+	return slices.DeleteFunc(all, secret.Text.IsZero)
+}
+
+// ScrubbedTexts returns what to take out of a provider's text before it is shown: the
+// credentials, and the parts of the URL, which the provider knows as the resource.
+func (r *Remote) ScrubbedTexts() []secret.Text {
+	const shortest = 8 // below this a part is a word such as "mcp", and hiding it garbles the text
+	hidden := r.OAuth.Secrets()
+	u, err := url.Parse(r.URL.Reveal())
+	if err != nil {
+		return hidden
+	}
+	parts := []string{u.Path, u.EscapedPath(), u.RawQuery}
+	parts = append(parts, strings.FieldsFunc(u.Path+"/"+u.RawQuery, func(c rune) bool { return strings.ContainsRune("/&=", c) })...)
+	for _, part := range parts {
+		if len(part) >= shortest {
+			hidden = append(hidden, secret.New(part))
+		}
+	}
+	return hidden
 }

@@ -100,7 +100,7 @@ func (c *credentials) addWithScheme(value string) {
 	}
 }
 
-// fromParameters judges each NAME=VALUE of a header such as `Token token="...", user=ada`.
+// fromParameters checks each NAME=VALUE of a header such as `Token token="...", user=ada`.
 func (c *credentials) fromParameters(value string) {
 	for parameter := range strings.FieldsFuncSeq(value, func(r rune) bool { return r == ' ' || r == ',' }) {
 		if name, value, named := strings.Cut(parameter, "="); named {
@@ -123,10 +123,10 @@ func (c *credentials) fromArguments(args []string, depth int) {
 	}
 }
 
-// fromSetting judges one value by its name, which may be empty, and its shape.
+// fromSetting decides by its name, which may be empty, and by its shape whether a value is a credential.
 func (c *credentials) fromSetting(name, value string, depth int) {
 	value = strings.Trim(value, " \t\r\n\"'")
-	if len(value) < c.shortest || depth > maxNesting || isPath(value) || isBlank(value) {
+	if len(value) < c.shortest || depth > maxNesting || isPath(value) || isUnfilled(value) {
 		return
 	}
 	if document, err := rawjson.Parse([]byte(value)); err == nil && (document.IsObject() || document.IsArray()) {
@@ -207,7 +207,7 @@ func (c *credentials) fromURL(address string, depth int) {
 	segments := strings.Split(location, "/")
 	for i := 1; i < len(segments); i++ {
 		segment, announced := unescaped(segments[i]), slices.Contains([]string{"s", "key", "token", "secret"}, segments[i-1])
-		if (announced || isKeyLike(segment) || hasRandomWord(segment)) && len(segment) >= MinSecretLength && !isBlank(segment) {
+		if (announced || isKeyLike(segment) || hasRandomWord(segment)) && len(segment) >= MinSecretLength && !isUnfilled(segment) {
 			c.add(segment)
 		}
 	}
@@ -229,9 +229,9 @@ func (c *credentials) fromLogin(rest string, web bool) string {
 	}
 	if password != "" && len(unescaped(password)) < MinSecretLength {
 		host, _, _ := strings.Cut(rest[at:], "/")
-		c.add(rest[:at] + host) // too short to look for alone, but not in its place
+		c.add(rest[:at] + host) // the password alone is too short to search for, but not with its user and host
 	}
-	if len(unescaped(password)) >= c.shortest && !isBlank(password) {
+	if len(unescaped(password)) >= c.shortest && !isUnfilled(password) {
 		c.add(password)
 		c.add(unescaped(password))
 	}

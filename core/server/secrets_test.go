@@ -68,10 +68,10 @@ func TestSecretsNamesEachCredential(t *testing.T) {
 		"parameter":          {withHeader("Authorization", `Token token="`+chosenKey+`", v=2`), []string{`Token token="` + chosenKey + `", v=2`, chosenKey}},
 		"basic":              {withHeader("Authorization", "Basic "+basic), []string{"Basic " + basic, basic, chosenKey}},
 		"cookie":             {withHeader("Cookie", "a=1; sid="+randomKey), []string{"a=1; sid=" + randomKey, randomKey}},
-		"C4 path":            {withURL("https://h.example/api/mcp/s/" + chosenKey + "/mcp"), []string{chosenKey}},
-		"C4 random path":     {withURL("https://h.example/" + someUUID + "/" + randomKey), []string{someUUID, randomKey}},
-		"C4 random word":     {withURL("https://h.example/canary-path-5fa39ce1/mcp"), []string{"canary-path-5fa39ce1"}},
-		"C4 query":           {withURL("https://h.example/mcp?apiKey=" + chosenKey + "&p=" + randomKey + "%3D"), []string{chosenKey, randomKey + "="}},
+		"path":               {withURL("https://h.example/api/mcp/s/" + chosenKey + "/mcp"), []string{chosenKey}},
+		"random path":        {withURL("https://h.example/" + someUUID + "/" + randomKey), []string{someUUID, randomKey}},
+		"random word":        {withURL("https://h.example/canary-path-5fa39ce1/mcp"), []string{"canary-path-5fa39ce1"}},
+		"query":              {withURL("https://h.example/mcp?apiKey=" + chosenKey + "&p=" + randomKey + "%3D"), []string{chosenKey, randomKey + "="}},
 		"any name":           {withVariable("THING", randomKey), []string{randomKey}},
 		"key with slashes":   {withVariable("AWS_SECRET_ACCESS_KEY", "/"+randomKey+"/x9"), []string{"/" + randomKey + "/x9"}},
 		"connection URL":     {withVariable("DATABASE_URL", "postgres://app:"+chosenKey+"%21@db/x"), []string{chosenKey + "%21", chosenKey + "!"}},
@@ -186,5 +186,13 @@ func TestSecretsInRealConfigsAreOnlyKeysInURLs(t *testing.T) {
 	}
 	if keys == 0 {
 		t.Error("missed the random path segments of one vendor's addresses")
+	}
+}
+
+func TestANameHas64CharactersAtMost(t *testing.T) {
+	for length, valid := range map[int]bool{64: true, 65: false} {
+		if err := server.CheckName("server", strings.Repeat("a", length)); (err == nil) != valid {
+			t.Errorf("%d characters: %v", length, err)
+		}
 	}
 }

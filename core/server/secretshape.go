@@ -73,9 +73,9 @@ func isName(text string) bool {
 
 func isPadding(text string) bool { return consistsOf(text, "=") }
 
-// isBlank recognises a place for a value that was never filled in, such as
+// isUnfilled recognises a placeholder for a value that was never filled in, such as
 // "Bearer ${TOKEN}" or YOUR_KEY_HERE.
-func isBlank(value string) bool {
+func isUnfilled(value string) bool {
 	if scheme, rest, ok := strings.Cut(value, " "); ok && consistsOf(scheme, alphanumeric) && rest != "" {
 		value = rest
 	}
@@ -104,7 +104,7 @@ func isPath(value string) bool {
 func isBase64(value string) bool {
 	first, _, _ := strings.Cut(strings.TrimPrefix(value, "/"), "/")
 	underFolder := len(first) >= 3 && !strings.ContainsAny(first, "+0123456789") && strings.ToLower(first[1:]) == first[1:]
-	return consistsOf(value, alphanumeric+"+/=") && !underFolder && noise(value)*7 >= len(value)
+	return consistsOf(value, alphanumeric+"+/=") && !underFolder && irregularities(value)*7 >= len(value)
 }
 
 // isRandom reports whether a whole value looks generated rather than chosen.
@@ -123,12 +123,12 @@ func isKeyLike(text string) bool {
 	}
 	for run := range strings.FieldsFuncSeq(text, func(r rune) bool { return !strings.ContainsRune(alphanumeric, r) }) {
 		oneCase := strings.ToLower(run) == run || strings.ToUpper(run) == run
-		if len(run) >= 12 && noise(run) >= max(3, len(run)/8) ||
+		if len(run) >= 12 && irregularities(run) >= max(3, len(run)/8) ||
 			len(run) >= 16 && consistsOf(run, hexDigits) || len(run) >= 24 && oneCase {
 			return true
 		}
 	}
-	return noise(text) >= max(7, len(text)/5)
+	return irregularities(text) >= max(7, len(text)/5)
 }
 
 // hasRandomWord accepts the likes of "team-5f3a9c1e". It is too eager for
@@ -136,12 +136,12 @@ func isKeyLike(text string) bool {
 func hasRandomWord(segment string) bool {
 	words := strings.FieldsFunc(segment, func(r rune) bool { return !strings.ContainsRune(alphanumeric, r) })
 	isVersionOrFile := strings.Contains(segment, ".")
-	return !isVersionOrFile && slices.ContainsFunc(words, func(word string) bool { return len(word) >= 8 && noise(word) >= 3 })
+	return !isVersionOrFile && slices.ContainsFunc(words, func(word string) bool { return len(word) >= 8 && irregularities(word) >= 3 })
 }
 
-// noise counts the places where text changes in a way that words seldom do:
+// irregularities counts the places where text changes in a way that words seldom do:
 // between a letter and a digit, or to a capital that starts no word.
-func noise(text string) int {
+func irregularities(text string) int {
 	is := func(class func(rune) bool, at int) bool { return at < len(text) && class(rune(text[at])) }
 	count := 0
 	for i := 1; i < len(text); i++ {
@@ -155,8 +155,8 @@ func noise(text string) int {
 }
 
 // IsPlain reports whether a value is evidently a setting: a few ordinary words
-// and small numbers, or a path or a host made of those. It is the opposite of a
-// search for credentials, for where a value that is in doubt must stay hidden.
+// and small numbers, or a path or a host made of those. Use it where a value
+// that is in doubt must stay hidden.
 func IsPlain(value string) bool {
 	const longestName, longestWord, longestNumber, longestMixed = 64, 15, 5, 4
 	if host, port, found := strings.Cut(value, ":"); found && consistsOf(port, digits) && len(port) <= longestNumber {
@@ -180,6 +180,6 @@ func IsPlain(value string) bool {
 		case strings.ContainsAny(word, digits):
 			return len(word) > longestMixed || !consistsOf(word, alphanumeric)
 		}
-		return len(word) > longestWord || noise(word) > 1 || strings.ContainsFunc(word, func(r rune) bool { return !unicode.IsLetter(r) })
+		return len(word) > longestWord || irregularities(word) > 1 || strings.ContainsFunc(word, func(r rune) bool { return !unicode.IsLetter(r) })
 	})
 }

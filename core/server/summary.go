@@ -30,7 +30,7 @@ type Summary struct {
 	RenewalFailing bool `json:"renewal_failing,omitzero"`
 }
 
-// Summary leaves out all that may be secret.
+// Summary returns the record without anything that may be secret.
 func (r Record) Summary() Summary {
 	s := Summary{ID: r.ID, Owner: r.Owner, Status: r.Status, Created: r.Created, Updated: r.Updated}
 	if remote := r.Remote; remote != nil {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/toolgate/toolgate/adapters/commandline"
 	"github.com/toolgate/toolgate/adapters/config/clientconfig"
 	"github.com/toolgate/toolgate/apps/home"
 	"github.com/toolgate/toolgate/core/agent"
@@ -20,7 +21,7 @@ func HomeFlags() []cli.Flag {
 
 // HomeOptions returns the options for the home that those flags name.
 func HomeOptions(c *cli.Context) home.Options {
-	return home.Options{Dir: c.String("home"), Agent: c.String("agent"), Log: Logger(c), Wording: WordRemedy}
+	return home.Options{Dir: c.String("home"), Agent: c.String("agent"), Log: Logger(c), Wording: commandline.WordRemedy}
 }
 
 // WithHome opens the home for the length of a command.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/toolgate/toolgate/adapters/commandline"
 	"github.com/toolgate/toolgate/core/server"
 )
 
@@ -67,4 +68,4 @@ func existingPaths(c *cli.Context, flag string) (paths []string, err error) {
 }
 
 // LimitArgs returns the flags that give these limits.
-func LimitArgs(limits server.Limits) []string { return flagsOf(limits.Options()) }
+func LimitArgs(limits server.Limits) []string { return commandline.Flags(limits.Options()) }

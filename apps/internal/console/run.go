@@ -11,6 +11,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/toolgate/toolgate/adapters/commandline"
 	"github.com/toolgate/toolgate/core/mcp/plaintext"
 )
 
@@ -28,7 +29,7 @@ func Run(ctx context.Context, app *cli.App, examples Examples, args []string) in
 		return int(status)
 	}
 	if !errors.Is(err, ErrReported) {
-		fmt.Fprintf(app.ErrWriter, "%s: %s\n", app.Name, plaintext.Lines(Describe(err)))
+		fmt.Fprintf(app.ErrWriter, "%s: %s\n", app.Name, plaintext.Lines(commandline.Describe(err)))
 	}
 	return 1
 }

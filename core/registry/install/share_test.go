@@ -94,9 +94,9 @@ func TestAServerIsToldOnlyOfACertainRemovalAndWhileTheCredentialsLast(t *testing
 		return errors.New("it is down")
 	}
 	_, err := w.Remove(t.Context(), id, "")
-	w.refuses(err, "toolgate handover")
+	w.refuses(err, "first hand it over")
 	_, err = w.RemoveAgent(t.Context(), id.Agent, "")
-	w.refuses(err, "toolgate handover")
+	w.refuses(err, "first hand it over")
 	_, err = w.Unshare(t.Context(), id, nil, "")
 	w.must(err)
 	_, err = w.RemoveAgent(t.Context(), id.Agent, "")

@@ -9,13 +9,14 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/toolgate/toolgate/adapters/commandline"
 	"github.com/toolgate/toolgate/core/server/address"
 )
 
-// verdict checks that err holds want and no secret, or is nil if want is empty.
-func verdict(t *testing.T, subject string, err error, want string) {
+// checkError checks that err holds want and no secret, or is nil if want is empty.
+func checkError(t *testing.T, subject string, err error, want string) {
 	t.Helper()
-	if (err == nil) != (want == "") || err != nil && (!strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "CANARY")) {
+	if (err == nil) != (want == "") || err != nil && (!strings.Contains(commandline.Describe(err), want) || strings.Contains(commandline.Describe(err), "CANARY")) {
 		t.Errorf("%s: got %v, want %q", subject, err, want)
 	}
 }
@@ -52,50 +53,50 @@ func TestServerURLs(t *testing.T) {
 	} {
 		for origin := range strings.FieldsSeq(origins) {
 			_, err := address.NewScope(origin+"/CANARY?CANARY", nil)
-			verdict(t, origin, err, want)
+			checkError(t, origin, err, want)
 		}
 	}
 }
 
-func TestD3AddressClassesAtTheirEdges(t *testing.T) {
+func TestAddressClassesAtTheirEdges(t *testing.T) {
 	strict, open := scope(t, "https://mcp.test"), scope(t, "https://mcp.test", "mcp.test", "0.0.0.0/0", "::/0")
 	for _, c := range []struct{ addrs, strict, open string }{
 		{"9.255.255.255 11.0.0.0 100.63.255.255 100.128.0.0 172.15.255.255 172.32.0.0 198.20.0.0 2606:4700::1 ::ffff:8.8.8.8 64:ff9b::808:808", "", ""},
-		{"10.0.0.0 10.255.255.255 100.64.0.0 100.127.255.255 172.16.0.0 172.31.255.255 192.168.0.1 198.18.0.0 198.19.255.255 fd12::1 ::ffff:10.0.0.1", "--allow-private HOST|CIDR", ""},
+		{"10.0.0.0 10.255.255.255 100.64.0.0 100.127.255.255 172.16.0.0 172.31.255.255 192.168.0.1 198.18.0.0 198.19.255.255 fd12::1 ::ffff:10.0.0.1", "--allow-private mcp.test", ""},
 		{"127.0.0.1 127.255.255.255 ::1 ::ffff:127.0.0.1", "loopback", "loopback"},
 		{"169.254.0.0 169.254.255.255 fe80::1 ::ffff:169.254.1.1 224.0.0.1 255.255.255.255 0.0.0.1 100.100.100.200 fd00:ec2::254 64:ff9b::7f00:1 2002:7f00:1:: ::7f00:1", "never", "never"},
 	} {
 		for addr := range strings.FieldsSeq(c.addrs) {
-			verdict(t, addr, strict.CheckAddr("mcp.test", netip.MustParseAddr(addr)), c.strict)
-			verdict(t, addr+" with exceptions", open.CheckAddr("mcp.test", netip.MustParseAddr(addr)), c.open)
+			checkError(t, addr, strict.CheckAddr("mcp.test", netip.MustParseAddr(addr)), c.strict)
+			checkError(t, addr+" with exceptions", open.CheckAddr("mcp.test", netip.MustParseAddr(addr)), c.open)
 		}
 	}
 }
 
-func TestD3AnExceptionCoversOnlyWhatItNames(t *testing.T) {
+func TestAnExceptionCoversOnlyWhatItNames(t *testing.T) {
 	s := scope(t, "https://mcp.test", " MCP.test. ", "10.1.0.9/16", "[fd12::1]")
 	for pair, want := range map[string]string{
 		"mcp.test 10.9.9.9": "", "sso.test 10.1.255.255": "", "sso.test fd12::1": "",
 		"sso.test 10.2.0.0": "private", "sso.test fd12::2": "private", "a.mcp.test 10.9.9.9": "private",
 	} {
 		host, addr, _ := strings.Cut(pair, " ")
-		verdict(t, pair, s.CheckAddr(host, netip.MustParseAddr(addr)), want)
+		checkError(t, pair, s.CheckAddr(host, netip.MustParseAddr(addr)), want)
 	}
 	for _, exception := range []string{"", "https://mcp.test/CANARY", "mcp.test:443", "*.test", "10.0.0.0/33", "10.0.0", "169.254.0.0/16"} {
 		_, err := address.NewScope("https://mcp.test", []string{exception})
-		verdict(t, exception, err, "--allow-private value 1")
+		checkError(t, exception, err, "private exception 1 is invalid")
 	}
 }
 
 func TestOnlyALoopbackServerMayPointAtLoopback(t *testing.T) {
 	for _, target := range []string{"http://localhost:2", "https://LOCALHOST.", "http://127.0.0.1", "https://[::ffff:127.0.0.1]"} {
-		verdict(t, target, scope(t, "http://localhost:1").CheckURL(parse(t, target)), "")
-		verdict(t, target, scope(t, "https://mcp.test", "localhost", "127.0.0.0/8").CheckURL(parse(t, target)), "loopback")
+		checkError(t, target, scope(t, "http://localhost:1").CheckURL(parse(t, target)), "")
+		checkError(t, target, scope(t, "https://mcp.test", "localhost", "127.0.0.0/8").CheckURL(parse(t, target)), "loopback")
 	}
-	verdict(t, "http", scope(t, "http://localhost:1").CheckURL(parse(t, "http://mcp.test")), "plain http")
+	checkError(t, "http", scope(t, "http://localhost:1").CheckURL(parse(t, "http://mcp.test")), "plain http")
 }
 
-func TestC5Redirects(t *testing.T) {
+func TestRedirects(t *testing.T) {
 	from := parse(t, "https://mcp.test/CANARY?CANARY")
 	for _, c := range []struct {
 		method          string
@@ -114,11 +115,11 @@ func TestC5Redirects(t *testing.T) {
 		{"GET", 302, 0, "file:///CANARY", "refused"},
 	} {
 		hop := address.Redirect{Method: c.method, Status: c.status, Earlier: c.earlier, From: from, To: parse(t, c.to)}
-		verdict(t, c.to, scope(t, from.String()).CheckRedirect(hop), c.want)
+		checkError(t, c.to, scope(t, from.String()).CheckRedirect(hop), c.want)
 	}
 }
 
-func TestC4ConcealKeepsTheHostAndTheCause(t *testing.T) {
+func TestRedactErrorKeepsTheHostAndTheCause(t *testing.T) {
 	failure := &url.Error{Op: "Post", URL: "https://mcp.test/CANARY?CANARY", Err: io.EOF}
 	for want, err := range map[string]error{
 		"mcp.test: EOF":           failure,
@@ -130,6 +131,6 @@ func TestC4ConcealKeepsTheHostAndTheCause(t *testing.T) {
 			t.Errorf("got %v, want %s", got, want)
 		}
 	}
-	verdict(t, "nil", address.RedactError(nil), "")
-	verdict(t, "parse", address.RedactError(&url.Error{Op: "parse", URL: "CANARY", Err: errors.New("CANARY")}), "not a valid URL")
+	checkError(t, "nil", address.RedactError(nil), "")
+	checkError(t, "parse", address.RedactError(&url.Error{Op: "parse", URL: "CANARY", Err: errors.New("CANARY")}), "not a valid URL")
 }

@@ -34,7 +34,7 @@ func (s Scope) CheckRedirect(r Redirect) error {
 		if strings.EqualFold(r.From.Hostname(), r.To.Hostname()) {
 			secure.Host = r.From.Host // a server behind a TLS proxy knows only its inner scheme and port
 		}
-		return fmt.Errorf("%s redirects to plain http, which is refused: use %s", from, advise(r.From, &secure))
+		return fmt.Errorf("%s redirects to plain http, which is refused: use %s", from, describeTarget(r.From, &secure))
 	}
 	if err := s.CheckURL(r.To); err != nil {
 		return fmt.Errorf("%s redirects to a URL that is refused: %w", from, err)
@@ -43,15 +43,16 @@ func (s Scope) CheckRedirect(r Redirect) error {
 	case r.Method == "GET" || r.Method == "HEAD": //nolint:usestdlibvars // core does not import net/http
 		return nil
 	case Origin(r.To) != from:
-		return fmt.Errorf("%s redirects to another origin, where a %s does not follow: if you trust it, use %s", from, r.Method, advise(r.From, r.To))
+		return fmt.Errorf("%s redirects to another origin, where a %s does not follow: if you trust it, use %s", from, r.Method, describeTarget(r.From, r.To))
 	case r.Status != temporary && r.Status != permanent:
-		return fmt.Errorf("%s redirects with status %d, which a %s does not follow: use %s", from, r.Status, r.Method, advise(r.From, r.To))
+		return fmt.Errorf("%s redirects with status %d, which a %s does not follow: use %s", from, r.Status, r.Method, describeTarget(r.From, r.To))
 	}
 	return nil
 }
 
-// advise describes the URL to by how it differs from the one that the reader has.
-func advise(from, to *url.URL) string {
+// describeTarget describes a redirect's target by how it differs from the URL that
+// the reader already has, since the path itself may be a credential.
+func describeTarget(from, to *url.URL) string {
 	switch to.Path {
 	case from.Path:
 		return Origin(to) + " with the same path"

@@ -6,6 +6,8 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+
+	"github.com/toolgate/toolgate/core/problem"
 )
 
 const maxHostLength = 253
@@ -52,7 +54,7 @@ func checkForm(u *url.URL) error {
 		return errNoURL
 	}
 	if u.User != nil {
-		return errors.New("a URL cannot hold a user name or password: give a token with --token-stdin, or a key with --header")
+		return problem.New(problem.Invalid, "a URL cannot hold a user name or password").With(problem.GiveToken, problem.GiveHeader)
 	}
 	if port := u.Port(); port != "" {
 		if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 {
@@ -83,3 +85,44 @@ func isHostName(host string) bool {
 func notInLabel(c rune) bool {
 	return (c < 'a' || c > 'z') && (c < '0' || c > '9') && c != '-' && c != '_'
 }
+
+// ParseOrigin reads a scheme, a host and perhaps a port, and returns them in the form of [Origin].
+func ParseOrigin(text string) (string, error) {
+	u, err := Parse(text)
+	if err != nil || strings.Trim(u.Path, "/") != "" || u.RawQuery != "" || u.Fragment != "" {
+		return "", errors.New("write an origin like https://tools.example.com or http://nas:18889, with no path and no wildcard")
+	}
+	return Origin(u), nil
+}
+
+// RedactError rewrites an error that is or wraps a [*url.Error], as every error of
+// an HTTP client does, so that its text names the host in place of the whole
+// URL. Other errors, and nil, come back as they are. Call it before such an
+// error is shown, logged or stored.
+func RedactError(err error) error {
+	failure, ok := errors.AsType[*url.Error](err)
+	if !ok {
+		return err
+	}
+	return &redactedError{text: strings.ReplaceAll(err.Error(), failure.Error(), describe(failure)), cause: err}
+}
+
+func describe(failure *url.Error) string {
+	if failure.Op == "parse" {
+		return errNoURL.Error()
+	}
+	cause := RedactError(failure.Err).Error()
+	// After a refused redirect, the URL is the Location header and may be relative.
+	if u, err := url.Parse(failure.URL); err == nil && u.Host != "" && !strings.Contains(cause, u.Host) {
+		return u.Host + ": " + cause
+	}
+	return cause
+}
+
+type redactedError struct {
+	text  string
+	cause error
+}
+
+func (e *redactedError) Error() string { return e.text }
+func (e *redactedError) Unwrap() error { return e.cause }

@@ -83,9 +83,9 @@ func RevealsPath(address string) bool {
 
 // Callback is the address that a provider sent a browser to.
 type Callback struct {
-	State secret.Text
-	place string
-	query url.Values
+	State    secret.Text
+	redirect string // the origin and path that the browser came back to
+	query    url.Values
 }
 
 // ParseCallback reads an address as a browser asked for it or a person pasted
@@ -108,13 +108,13 @@ func ParseCallback(address secret.Text) (Callback, error) {
 			return Callback{}, fmt.Errorf("the address has more than one %s: paste it once only", name)
 		}
 	}
-	return Callback{State: secret.New(query.Get("state")), place: Origin(text) + cmp.Or(u.EscapedPath(), "/"), query: query}, nil
+	return Callback{State: secret.New(query.Get("state")), redirect: Origin(text) + cmp.Or(u.EscapedPath(), "/"), query: query}, nil
 }
 
 // CheckRedirect returns an error unless the callback came to the redirect's own
 // scheme, host, port and path.
 func (a AuthorizationRequest) CheckRedirect(c Callback) error {
-	if u, err := url.Parse(a.Redirect); err != nil || c.place != Origin(a.Redirect)+cmp.Or(u.EscapedPath(), "/") {
+	if u, err := url.Parse(a.Redirect); err != nil || c.redirect != Origin(a.Redirect)+cmp.Or(u.EscapedPath(), "/") {
 		return fmt.Errorf("the address must start with %s: copy it from the browser's address bar, once the provider has sent you on", a.Redirect)
 	}
 	return nil

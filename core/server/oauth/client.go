@@ -6,11 +6,12 @@ import (
 	"net/url"
 	"slices"
 
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server/address"
 	"github.com/toolgate/toolgate/core/store/secret"
 )
 
-// Method is how a client proves itself at the token endpoint.
+// Method is how a client authenticates at the token endpoint.
 type Method string
 
 // The methods.
@@ -21,7 +22,7 @@ const (
 	PrivateKeyJWT Method = "private_key_jwt"
 )
 
-// Client is who Toolgate is to a provider.
+// Client is Toolgate's identity at a provider.
 type Client struct {
 	ID     string      `json:"id,omitzero"`
 	Secret secret.Text `json:"secret,omitzero"`
@@ -37,15 +38,15 @@ func (c Client) IsZero() bool {
 	return c.ID+c.KeyID+string(c.Method) == "" && c.Secret.IsZero() && c.Key.IsZero()
 }
 
-// over never lets a stored secret follow a client to a new issuer: the binding
-// is lifted only along with the secret.
+// over returns base, changed by whatever c sets. A stored secret stays bound to its
+// issuer: Source is cleared only when the secret is replaced or dropped too.
 func (c Client) over(base Client) Client {
-	proves := !c.Secret.IsZero() || !c.Key.IsZero()
-	baseProves := !base.Secret.IsZero() || !base.Key.IsZero()
-	if c.ID != "" && (c.ID != base.ID || proves || !baseProves) {
+	hasSecret := !c.Secret.IsZero() || !c.Key.IsZero()
+	baseHasSecret := !base.Secret.IsZero() || !base.Key.IsZero()
+	if c.ID != "" && (c.ID != base.ID || hasSecret || !baseHasSecret) {
 		return c
 	}
-	if proves {
+	if hasSecret {
 		base.Secret, base.Key = c.Secret, c.Key
 	}
 	base.KeyID, base.Method = cmp.Or(c.KeyID, base.KeyID), cmp.Or(c.Method, base.Method)
@@ -55,16 +56,16 @@ func (c Client) over(base Client) Client {
 func (c Client) check() error {
 	switch {
 	case c.ID == "" && !c.IsZero():
-		return errors.New("a client's secret, key or method needs its --client-id")
+		return problem.New(problem.Invalid, "a client's secret, key or method needs the client's id").With(problem.Advise("give it").Set("client_id", ""))
 	case !c.Secret.IsZero() && !c.Key.IsZero():
 		return errors.New("give the client's secret or its key, not both")
 	case c.Method != "" && c.Method != SecretBasic && c.Method != SecretPost:
-		return errors.New("unknown --client-auth: choose client_secret_basic or client_secret_post")
+		return invalid("client_auth", "unknown client authentication method", "choose client_secret_basic or client_secret_post")
 	}
 	return nil
 }
 
-// PrepareOwnClient readies an administrator's client for this provider.
+// PrepareOwnClient chooses the authentication method of an administrator's client.
 func (d Discovery) PrepareOwnClient(c Client) Client {
 	methods := d.Metadata.AuthMethods
 	switch {
@@ -81,8 +82,9 @@ func (d Discovery) PrepareOwnClient(c Client) Client {
 	return c
 }
 
-// PrepareRegisteredClient readies the client that a registration returned. A provider that
-// hands a public client a secret expects it back, and then in the form.
+// PrepareRegisteredClient chooses the authentication method of a client that a
+// registration returned. A provider that gives a public client a secret expects
+// to get it back, usually in the form body.
 func (d Discovery) PrepareRegisteredClient(c Client) Client {
 	methods := d.Metadata.AuthMethods
 	switch {

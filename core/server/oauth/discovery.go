@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/store/secret"
 )
 
@@ -33,7 +34,7 @@ type Metadata struct {
 	ReadsClientURLs  bool     `json:"client_id_metadata_document_supported"`
 }
 
-// Discovery is what has been learnt about a server's sign-in, and believed.
+// Discovery is the metadata that has been found and accepted for a server's sign-in.
 type Discovery struct {
 	Resource Resource
 	// Source is the issuer whose well-known address gave the metadata. Clients
@@ -41,11 +42,11 @@ type Discovery struct {
 	Source     string
 	Metadata   Metadata
 	Settings   Settings // with the preset filled in
-	Departures []Deviation
+	Deviations []Deviation
 }
 
-// ImpliedResource stands in for a server that publishes nothing, as those of
-// 2025-03-26 do not.
+// ImpliedResource is the resource of a server that publishes no metadata, as is
+// usual with protocol version 2025-03-26.
 func ImpliedResource(serverURL string) Resource {
 	return Resource{ID: secret.New(Origin(serverURL) + pathOf(serverURL))}
 }
@@ -60,13 +61,15 @@ func (r Resource) Check(serverURL string, s Settings) error {
 	case named != "" && named != ResourceAuto && (id == named || id == ""):
 		return nil
 	case id == "":
-		return errors.New("the server's metadata does not say which resource it is about; if you trust it, give the server's URL with --resource")
+		return problem.New(problem.Denied, "the server's metadata does not say which resource it is about").With(
+			problem.Advise("if you trust it, give the server's URL as the resource").Set("resource", ""))
 	}
 	other := "another path on this host"
 	if origin := Origin(id); origin != Origin(serverURL) {
 		other = fmt.Sprintf("another resource (%q)", Scrub(origin))
 	}
-	return fmt.Errorf("the server's metadata is about %s, so its tokens would be for someone else; check the URL, or if that resource is right, give it in full with --resource", other)
+	return problem.New(problem.Denied, "the server's metadata is about %s, so its tokens would be for someone else", other).With(
+		problem.Advise("check the URL"), problem.Advise("if that resource is right, give it in full").Set("resource", ""))
 }
 
 // IssuerCandidates lists the issuers whose metadata is worth asking for, best first.
@@ -87,24 +90,25 @@ func (r Resource) IssuerCandidates(serverURL string, s Settings) []string {
 }
 
 // AcceptMetadata accepts the metadata that was found at a source, if it is that
-// source's own. Hidden is kept out of the error.
+// source's own. The hidden texts are kept out of the error.
 func AcceptMetadata(r Resource, source string, m Metadata, s Settings, hidden []secret.Text) (Discovery, error) {
 	d := Discovery{Resource: r, Source: source, Metadata: m, Settings: s.WithPreset(source, r.ID)}
 	switch {
 	case s.Issuer != "" && m.Issuer != s.Issuer:
-		return d, fmt.Errorf("the provider calls itself %q, but --issuer expects %q", Scrub(m.Issuer, hidden...), Scrub(s.Issuer, hidden...))
+		return d, problem.New(problem.Denied, "the provider calls itself %q, but the expected issuer is %q", Scrub(m.Issuer, hidden...), Scrub(s.Issuer, hidden...)).With(
+			problem.Advise("correct that").Set("issuer", ""))
 	case s.Issuer != "":
 		if !slices.Contains(r.Issuers, s.Issuer) {
-			d.depart(IssuerPinned)
+			d.deviate(IssuerPinned)
 		}
 	case m.Issuer == source:
 	case covers(m.Issuer, source):
-		d.depart(IssuerIsPrefix)
+		d.deviate(IssuerIsPrefix)
 	case d.Settings.Preset == Entra && fillsTemplate(m.Issuer, source):
-		d.depart(IssuerIsTemplate)
+		d.deviate(IssuerIsTemplate)
 	default:
-		return d, fmt.Errorf("the server names the issuer %q, but the metadata there is of %q; if you know that to be right, say so with --issuer",
-			Scrub(source, hidden...), Scrub(m.Issuer, hidden...))
+		return d, problem.New(problem.Denied, "the server names the issuer %q, but the metadata there is of %q", Scrub(source, hidden...), Scrub(m.Issuer, hidden...)).With(
+			problem.Advise("if you know that to be right, name the issuer").Set("issuer", ""))
 	}
 	return d, nil
 }
@@ -120,7 +124,7 @@ func fillsTemplate(template, source string) bool {
 func DefaultEndpoints(serverURL string, s Settings) Discovery {
 	origin, r := Origin(serverURL), ImpliedResource(serverURL)
 	return Discovery{
-		Resource: r, Source: origin, Settings: s.WithPreset(origin, r.ID), Departures: []Deviation{EndpointsGuessed},
+		Resource: r, Source: origin, Settings: s.WithPreset(origin, r.ID), Deviations: []Deviation{EndpointsGuessed},
 		Metadata: Metadata{
 			Issuer: origin, AuthorizationEndpoint: origin + "/authorize", TokenEndpoint: origin + "/token",
 			RegistrationEndpoint: origin + "/register", ChallengeMethods: []string{"S256"},
@@ -132,13 +136,13 @@ func DefaultEndpoints(serverURL string, s Settings) Discovery {
 func FromSettings(s Settings) Discovery {
 	source := Origin(s.TokenEndpoint)
 	return Discovery{
-		Source: source, Settings: s, Departures: []Deviation{EndpointGiven},
+		Source: source, Settings: s, Deviations: []Deviation{EndpointGiven},
 		Metadata: Metadata{Issuer: s.Issuer, TokenEndpoint: s.TokenEndpoint},
 	}
 }
 
 // UsesDefaults reports whether nothing at all was published.
-func (d Discovery) UsesDefaults() bool { return slices.Contains(d.Departures, EndpointsGuessed) }
+func (d Discovery) UsesDefaults() bool { return slices.Contains(d.Deviations, EndpointsGuessed) }
 
 // RequireS256 returns an error unless a code can be bound to its verifier.
 func (d *Discovery) RequireS256() error {
@@ -147,14 +151,16 @@ func (d *Discovery) RequireS256() error {
 	case methods != nil:
 		return errors.New("the provider lists its PKCE methods and S256 is not among them, so a sign-in would not be safe")
 	case !d.Settings.AssumeS256:
-		return errors.New("the provider does not say that it supports PKCE with S256; some do without saying so, and if this is one, add --assume-s256 (or --provider entra or cognito)")
+		return problem.New(problem.Denied, "the provider does not say that it supports PKCE with S256").With(
+			problem.Advise("if you know that it does, assume so").Set("assume_s256", ""),
+			problem.Advise("if it is entra or cognito, name it").Set("provider", ""))
 	default:
-		d.depart(S256Assumed)
+		d.deviate(S256Assumed)
 	}
 	return nil
 }
 
-// GrantParams settles what to ask for. Needed are the scopes that calls have lacked.
+// GrantParams decides what to ask the provider for. The needed scopes are those that calls have lacked.
 func (d *Discovery) GrantParams(grantType string, c Challenge, needed []string) GrantParams {
 	t := GrantParams{
 		GrantType: grantType, Issuer: d.Metadata.Issuer, Resource: d.Resource.ID, Audience: d.Settings.Audience,
@@ -165,22 +171,22 @@ func (d *Discovery) GrantParams(grantType string, c Challenge, needed []string) 
 	case "", ResourceAuto:
 	case ResourceOmit:
 		t.Resource = secret.Text{}
-		d.depart(ResourceOmitted)
+		d.deviate(ResourceOmitted)
 	default:
 		t.Resource = d.Settings.Resource
-		d.depart(ResourceReplaced)
+		d.deviate(ResourceReplaced)
 	}
 	if !t.Audience.IsZero() {
-		d.depart(AudienceAdded)
+		d.deviate(AudienceAdded)
 	}
 	if len(d.Settings.Params) > 0 && grantType == AuthorizationCode {
-		d.depart(ParamsAdded)
+		d.deviate(ParamsAdded)
 	}
 	if t.UseIDToken {
 		t.Scopes = union(t.Scopes, []string{"openid"})
-		d.depart(IDTokenAsBearer)
+		d.deviate(IDTokenAsBearer)
 	}
 	return t
 }
 
-func (d *Discovery) depart(from Deviation) { d.Departures = append(d.Departures, from) }
+func (d *Discovery) deviate(from Deviation) { d.Deviations = append(d.Deviations, from) }

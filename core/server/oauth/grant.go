@@ -7,6 +7,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/toolgate/toolgate/core/problem"
+	"github.com/toolgate/toolgate/core/retry"
 	"github.com/toolgate/toolgate/core/store/secret"
 )
 
@@ -22,15 +24,16 @@ const (
 	// renewalMargin keeps a token from expiring on its way to the server.
 	renewalMargin = time.Minute
 
-	// A renewal that fails is tried again by the next call at first, and then
-	// after a pause that doubles from one second.
-	freeFailures = 2
-	maxPause     = 30 * time.Second
+	// immediateRetries is how many failed renewals the next call may retry at once.
+	immediateRetries = 2
 	// maxRetryAfter bounds the pause that a provider may ask for.
 	maxRetryAfter = 2 * time.Minute
 
-	alarmingRejections = 3
+	// permanentRejections is how many rejected renewals make a grant look ended.
+	permanentRejections = 3
 )
+
+var renewalBackoff = retry.Backoff{First: time.Second, Max: 30 * time.Second}
 
 // GrantParams are what every request of one grant has in common.
 type GrantParams struct {
@@ -65,26 +68,27 @@ type Tokens struct {
 // Grant is a completed sign-in.
 type Grant struct {
 	GrantParams
-	Access  secret.Text `json:"access"` // what the server is shown
+	Access  secret.Text `json:"access"` // the bearer token for the server
 	Refresh secret.Text `json:"refresh,omitzero"`
 	Issued  time.Time   `json:"issued"`
 	Expires time.Time   `json:"expires,omitzero"` // zero if unknown
 	Outage  Outage      `json:"outage,omitzero"`
 }
 
-// Outage is a run of renewals that failed without a verdict on the grant.
+// Outage is a series of failed renewals in which the provider never said that the grant has ended.
 type Outage struct {
 	Failures int `json:"failures"`
 	// Rejections counts those that the provider answered as a bad request.
-	Rejections int       `json:"rejections"`
-	Cause      string    `json:"cause"`
-	RetryAt    time.Time `json:"retry_at"`
+	Rejections int              `json:"rejections"`
+	Cause      string           `json:"cause"`
+	Remedies   []problem.Remedy `json:"remedies,omitempty"`
+	RetryAt    time.Time        `json:"retry_at"`
 }
 
-// LooksPermanent reports whether the grant looks dead, though its provider will not call it so.
-func (o Outage) LooksPermanent() bool { return o.Rejections >= alarmingRejections }
+// LooksPermanent reports whether the grant has probably ended, although its provider does not say so.
+func (o Outage) LooksPermanent() bool { return o.Rejections >= permanentRejections }
 
-// With returns the grant after an answer to a request that was sent at a time.
+// With returns the grant with the tokens from a request that was sent at the given time.
 // A provider that does not rotate the refresh token leaves it out.
 func (g Grant) With(t Tokens, sent time.Time) Grant {
 	g.Refresh, g.Issued, g.Expires, g.Outage = either(t.Refresh, g.Refresh), sent, time.Time{}, Outage{}
@@ -115,14 +119,14 @@ func expiryOf(jwt secret.Text) time.Time {
 	return time.Unix(int64(claims.Expiry), 0)
 }
 
-// Failed returns the grant after a renewal that gave no verdict on it.
+// Failed returns the grant after a failed renewal that did not end it.
 func (g Grant) Failed(cause error, now time.Time) Grant {
 	o := &g.Outage
 	o.Failures++
-	o.Cause = cause.Error()
+	o.Cause, o.Remedies = problem.Message(cause), problem.Remedies(cause)
 	var pause time.Duration
-	if over := o.Failures - freeFailures; over > 0 {
-		pause = min(time.Second<<min(over-1, 10), maxPause)
+	if over := o.Failures - immediateRetries; over > 0 {
+		pause = renewalBackoff.Delay(over)
 	}
 	if f := AsProviderError(cause); f != nil {
 		pause = max(pause, min(f.RetryAfter, maxRetryAfter))
@@ -137,8 +141,8 @@ func (g Grant) Failed(cause error, now time.Time) Grant {
 // Renewable reports whether a new token can be had without a person.
 func (g *Grant) Renewable() bool { return !g.Refresh.IsZero() || g.GrantType == ClientCredentials }
 
-// Due reports whether to renew before the next request. A token that never had
-// more than the margin to live is renewed halfway, and not for every call.
+// Due reports whether to renew before the next request. A token whose whole
+// lifetime is within the margin is renewed halfway through, not for every call.
 func (g *Grant) Due(now time.Time) bool {
 	if g.Expires.IsZero() || !g.Renewable() {
 		return false
@@ -157,12 +161,12 @@ func (g *Grant) BackingOff(now time.Time) bool {
 	return wait > 0 && wait <= maxRetryAfter
 }
 
-// Same reports whether two copies of a grant hold the same issue of its tokens.
+// Same reports whether two copies of a grant hold the same tokens, issued at the same time.
 func (g *Grant) Same(other *Grant) bool {
 	return g != nil && other != nil && g.Issued.Equal(other.Issued) && g.Access.Equal(other.Access) && g.Refresh.Equal(other.Refresh)
 }
 
-// DeviceAuthorization is a provider's invitation to sign in on another device (RFC 8628).
+// DeviceAuthorization is a provider's answer that starts a sign-in on another device (RFC 8628).
 type DeviceAuthorization struct {
 	Code     secret.Text `json:"code"`
 	UserCode string      `json:"user_code"`

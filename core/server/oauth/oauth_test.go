@@ -63,7 +63,7 @@ func TestAResourceMustCoverTheServerByWholeSegments(t *testing.T) {
 	}
 }
 
-func TestA1WhichIssuersAreBelieved(t *testing.T) {
+func TestWhichIssuersAreAccepted(t *testing.T) {
 	const entra = "https://login.microsoftonline.com"
 	for _, c := range []struct{ source, claimed, want string }{
 		{"https://a.test/t1", "https://a.test/t1", "[]"},
@@ -79,7 +79,7 @@ func TestA1WhichIssuersAreBelieved(t *testing.T) {
 	} {
 		got := "refused"
 		if d, err := oauth.AcceptMetadata(oauth.Resource{}, c.source, oauth.Metadata{Issuer: c.claimed}, oauth.Settings{}, nil); err == nil {
-			got = fmt.Sprint(d.Departures)
+			got = fmt.Sprint(d.Deviations)
 		}
 		equal(t, c.source+" as "+c.claimed, got, c.want)
 	}
@@ -114,7 +114,7 @@ func TestEverySettingCountsAndIsKept(t *testing.T) {
 	}
 }
 
-func TestA9HowAClientProvesItself(t *testing.T) {
+func TestHowAClientAuthenticates(t *testing.T) {
 	const basic, post, none = oauth.SecretBasic, oauth.SecretPost, oauth.Public
 	for _, c := range []struct {
 		listed                  []oauth.Method
@@ -174,7 +174,7 @@ func TestWhenATokenIsDue(t *testing.T) {
 	equal(t, "an ID token's own end", g.Expires, issued.Add(5*time.Minute))
 }
 
-func TestB3ThePauseGrowsToALimit(t *testing.T) {
+func TestThePauseGrowsToALimit(t *testing.T) {
 	var (
 		g      oauth.Grant
 		pauses []float64

@@ -1,7 +1,7 @@
 // Package oauth holds the types and rules of an OAuth client for MCP servers:
-// where metadata lives, which of it to believe, what to ask for, and when a
-// token is due. Where a provider bends the standards, a rule gives way only in
-// a named [Deviation].
+// where metadata is published, which of it to accept, what to ask for, and when
+// to renew a token. Where a provider departs from the standards, each relaxed
+// rule is a named [Deviation].
 //
 // It does not cover DPoP, mutual TLS or enterprise-managed authorization.
 package oauth
@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/store/secret"
 )
 
@@ -43,12 +44,12 @@ type Settings struct {
 	UseIDToken bool `json:"use_id_token,omitzero"`
 	// Device signs in with a code that is typed on another device.
 	Device bool `json:"device,omitzero"`
-	// TokenEndpoint stands in for discovery in the client-credentials grant.
+	// TokenEndpoint replaces discovery in the client-credentials grant.
 	TokenEndpoint string `json:"token_endpoint,omitzero"`
 
 	// Client is the administrator's own.
 	Client Client `json:"client,omitzero"`
-	// Redirect is the loopback address that the client is registered with, if it is held to one.
+	// Redirect is the loopback address that the client is registered with, if the provider requires a fixed one.
 	Redirect string `json:"redirect_uri,omitzero"`
 	// ClientMetadataURL is where a Client ID Metadata Document is published.
 	ClientMetadataURL string `json:"client_metadata_url,omitzero"`
@@ -62,7 +63,7 @@ func ParseParams(pairs []string) (map[string]string, error) {
 	for _, pair := range pairs {
 		name, value, found := strings.Cut(pair, "=")
 		if name = strings.TrimSpace(name); !found || name == "" {
-			return nil, errors.New("write --authorize-param as NAME=VALUE")
+			return nil, invalid("authorize_param", "an authorization parameter has no name", "give NAME=VALUE")
 		}
 		params[name] = value
 	}
@@ -73,7 +74,7 @@ func ParseParams(pairs []string) (map[string]string, error) {
 func (s Settings) IsZero() bool { return !s.ImplySignIn() && s.Redirect == "" }
 
 // ImplySignIn reports whether something is set that only makes sense with OAuth.
-// A redirect is no such sign, since entries name a port just in case.
+// A redirect does not count, since clients' entries often name a port just in case.
 func (s Settings) ImplySignIn() bool {
 	texts := string(s.Preset) + s.Resource.Reveal() + s.Audience.Reveal() + s.Issuer + s.TokenEndpoint + s.ClientMetadataURL + s.ClientMetadata.Reveal()
 	switches := s.NoOfflineAccess || s.AssumeS256 || s.UseIDToken || s.Device
@@ -107,26 +108,26 @@ func (s Settings) Over(base Settings) Settings {
 	}
 }
 
-// Check returns an error for a setting that cannot be meant.
+// Check returns an error that names the first invalid setting.
 func (s Settings) Check() error {
 	if !slices.Contains([]Preset{"", NoPreset, Google, Entra, Cognito, Auth0}, s.Preset) {
-		return errors.New("unknown --provider: choose google, entra, cognito, auth0 or none")
+		return invalid("provider", "unknown provider", "choose google, entra, cognito, auth0 or none")
 	}
 	if len(s.Scopes) > maxScopes || slices.ContainsFunc(s.Scopes, badScope) {
-		return fmt.Errorf("invalid --scope: give at most %d, each in printable ASCII without quotes or backslashes", maxScopes)
+		return invalid("scope", fmt.Sprintf("there may be %d scopes, each in printable ASCII without quotes or backslashes", maxScopes), "correct them")
 	}
 	for _, name := range []string{"response_type", "response_mode", "client_id", "client_secret", "redirect_uri", "state", "code_challenge", "code_challenge_method", "scope", "resource"} {
 		if _, set := s.Params[name]; set {
-			return fmt.Errorf("--authorize-param cannot set %s, which is part of the sign-in itself (--scope, --resource and --client-id set those)", name)
+			return invalid("authorize_param", name+" is part of the sign-in itself (the scope, the resource and the client id have settings of their own)", "do not set it")
 		}
 	}
-	for flag, address := range map[string]string{"--issuer": s.Issuer, "--token-endpoint": s.TokenEndpoint} {
+	for option, address := range map[string]string{"issuer": s.Issuer, "token_endpoint": s.TokenEndpoint} {
 		if _, err := ParseEndpoint(address); address != "" && err != nil {
-			return fmt.Errorf("%s %w", flag, err)
+			return invalid(option, fmt.Sprintf("the %s %v", strings.ReplaceAll(option, "_", " "), err), "give another")
 		}
 	}
 	if _, err := ParseRedirect(s.Redirect); s.Redirect != "" && err != nil {
-		return fmt.Errorf("--redirect-uri %w", err)
+		return invalid("redirect_uri", "the redirect URI "+err.Error(), "give another")
 	}
 	if s.ClientMetadataURL != "" {
 		if u, err := url.Parse(s.ClientMetadataURL); err != nil || u.Scheme != "https" || strings.Trim(u.Path, "/") == "" {
@@ -136,9 +137,83 @@ func (s Settings) Check() error {
 	return s.Client.check()
 }
 
+// invalid returns the problem of a wrong setting, with advice on the option that sets it.
+func invalid(option, message, advice string) error {
+	return problem.New(problem.Invalid, "%s", message).With(problem.Advise(advice).Set(option, ""))
+}
+
 func either(first, second secret.Text) secret.Text {
 	if first.IsZero() {
 		return second
 	}
 	return first
+}
+
+// Preset names a provider whose deviations from the standards are known.
+type Preset string
+
+// The presets.
+const (
+	NoPreset Preset = "none"
+	Google   Preset = "google"
+	Entra    Preset = "entra"
+	Cognito  Preset = "cognito"
+	Auth0    Preset = "auth0"
+)
+
+// Deviation names a strict rule that a sign-in did not follow.
+type Deviation string
+
+// The deviations. Each is audited.
+const (
+	IssuerIsPrefix   Deviation = "issuer_is_prefix"
+	IssuerIsTemplate Deviation = "issuer_is_template"
+	IssuerPinned     Deviation = "issuer_pinned"
+	S256Assumed      Deviation = "s256_assumed"
+	ResourceOmitted  Deviation = "resource_omitted"
+	ResourceReplaced Deviation = "resource_replaced"
+	EndpointsGuessed Deviation = "default_endpoints"
+	EndpointGiven    Deviation = "token_endpoint_given"
+	AudienceAdded    Deviation = "audience_added"
+	ParamsAdded      Deviation = "authorize_params_added"
+	IDTokenAsBearer  Deviation = "id_token_as_bearer"
+)
+
+// WithPreset fills in what the issuer's preset knows and the administrator left open.
+// The resource is the one that the server published.
+func (s Settings) WithPreset(issuer string, resource secret.Text) Settings {
+	if s.Preset == "" {
+		s.Preset = presetOf(issuer)
+	}
+	var known Settings
+	switch s.Preset {
+	case Google: // gives a refresh token only when asked like this
+		known.Params = map[string]string{"access_type": "offline", "prompt": "consent"}
+	case Entra:
+		known.AssumeS256, known.Resource = true, secret.New(ResourceOmit)
+	case Cognito:
+		known.AssumeS256 = true
+	case Auth0: // ignores resource, and without an audience issues a token for no API
+		known.Audience = resource
+	}
+	return s.Over(known)
+}
+
+func presetOf(issuer string) Preset {
+	u, err := url.Parse(issuer)
+	if err != nil {
+		return NoPreset
+	}
+	host := strings.ToLower(u.Hostname())
+	switch {
+	case host == "accounts.google.com":
+		return Google
+	case host == "login.microsoftonline.com", host == "login.microsoftonline.us", strings.HasSuffix(host, ".ciamlogin.com"):
+		return Entra
+	case strings.HasPrefix(host, "cognito-idp.") && strings.HasSuffix(host, ".amazonaws.com"):
+		return Cognito
+	case strings.HasSuffix(host, ".auth0.com"):
+		return Auth0
+	}
+	return NoPreset
 }

@@ -29,16 +29,16 @@ type Notes struct {
 	Moved bool `json:"moved,omitzero"`
 	// Dropped names the credentials that were deleted, such as those of an earlier URL.
 	Dropped    []string          `json:"dropped,omitempty"`
-	Departures []oauth.Deviation `json:"departures,omitempty"`
+	Deviations []oauth.Deviation `json:"departures,omitempty"`
 	// Unverified is set if the server answers the probe without any token too,
 	// so that passing it says nothing about this one.
 	Unverified bool `json:"unverified,omitzero"`
 }
 
-// draft is a server on its way into the store.
-type draft struct {
+// candidate is a server record that is stored once its sign-in succeeds.
+type candidate struct {
 	Record server.Record `json:"record"`
-	// Replaces is the Updated of the stored record that the draft was made from.
+	// Replaces is the Updated of the stored record that the candidate was made from.
 	Replaces time.Time `json:"replaces,omitzero"`
 	Unprobed bool      `json:"unprobed,omitzero"`
 	Notes
@@ -52,7 +52,7 @@ func (k *Connector) PlanConnect(ctx context.Context, req Request) (plan.Plan, er
 	return planned, err
 }
 
-func (k *Connector) newDraft(ctx context.Context, req Request) (*draft, plan.Plan, error) {
+func (k *Connector) newDraft(ctx context.Context, req Request) (*candidate, plan.Plan, error) {
 	old, err := k.Stored(ctx, req.ID)
 	if err := cmp.Or(err, old.CheckOwn()); err != nil {
 		return nil, plan.Plan{}, err
@@ -62,11 +62,11 @@ func (k *Connector) newDraft(ctx context.Context, req Request) (*draft, plan.Pla
 			return nil, plan.Plan{}, problem.InField("name", err)
 		}
 	}
-	remote, err := req.over(old)
+	remote, err := req.applyTo(old)
 	if err != nil {
 		return nil, plan.Plan{}, err
 	}
-	dr := &draft{
+	dr := &candidate{
 		Record:   server.Record{ID: req.ID, Status: server.Connected, Created: old.Created, Remote: &remote},
 		Replaces: old.Updated, Unprobed: req.Challenged != nil,
 	}
@@ -91,7 +91,7 @@ func (k *Connector) Connect(ctx context.Context, req Request) (Result, error) {
 	}
 	remote := dr.Record.Remote
 
-	var anonymous error // how the server takes a request without a token
+	var anonymous error // the result of a probe without a token
 	if remote.Auth != server.AuthBearer && !dr.Unprobed {
 		dr.instructions, anonymous = k.probe(ctx, dr.Record, secret.Text{})
 	}
@@ -102,7 +102,7 @@ func (k *Connector) Connect(ctx context.Context, req Request) (Result, error) {
 			remote.Auth = server.AuthOAuth
 		}
 	}
-	if err := k.Audit.Append(entry(audit.ConnectStarted, dr.Record, "")); err != nil {
+	if err := k.Audit.Append(auditRecord(audit.ConnectStarted, dr.Record, "")); err != nil {
 		return Result{}, err
 	}
 
@@ -119,25 +119,28 @@ func (k *Connector) Connect(ctx context.Context, req Request) (Result, error) {
 			outcome, err = k.save(ctx, dr)
 		}
 	}
-	return outcome, k.noteFailure(dr.Record, err)
+	return outcome, k.auditFailure(dr.Record, err)
 }
 
-func (k *Connector) connectOpen(ctx context.Context, dr *draft, anonymous error) (Result, error) {
+var useOAuth = problem.Advise("sign in").Set("auth", string(server.AuthOAuth))
+
+func (k *Connector) connectOpen(ctx context.Context, dr *candidate, anonymous error) (Result, error) {
 	switch {
 	case refusalIn(anonymous) != nil && !dr.Record.Remote.Authorization().IsZero():
-		return Result{}, fmt.Errorf("%w: it refused the Authorization header; give a current one with --header-file, or sign in with --auth oauth", refusalIn(anonymous))
+		return Result{}, problem.New(problem.SignInNeeded, "%w; it refused the Authorization header", refusalIn(anonymous)).With(
+			problem.Advise("give a current one").Set("header_file", ""), useOAuth)
 	case refusalIn(anonymous) != nil:
-		return Result{}, fmt.Errorf("%w: leave out --auth none to sign in, or give a token with --token-stdin or a key with --header", refusalIn(anonymous))
+		return Result{}, problem.New(problem.SignInNeeded, "%w", refusalIn(anonymous)).With(useOAuth, problem.GiveToken, problem.GiveHeader)
 	case anonymous != nil:
 		return Result{}, fmt.Errorf("probe the server: %w", anonymous)
 	}
 	return k.save(ctx, dr)
 }
 
-func (k *Connector) connectBearer(ctx context.Context, dr *draft) (_ Result, err error) {
+func (k *Connector) connectBearer(ctx context.Context, dr *candidate) (_ Result, err error) {
 	switch dr.instructions, err = k.probe(ctx, dr.Record, dr.Record.Remote.Token); {
 	case refusalIn(err) != nil:
-		return Result{}, fmt.Errorf("%w: give a current token with --token-stdin, or sign in with --auth oauth", refusalIn(err))
+		return Result{}, problem.New(problem.SignInNeeded, "%w", refusalIn(err)).With(problem.Advise("give a current token").Set("token_stdin", ""), useOAuth)
 	case err != nil:
 		return Result{}, fmt.Errorf("probe the server: %w", err)
 	}
@@ -146,10 +149,10 @@ func (k *Connector) connectBearer(ctx context.Context, dr *draft) (_ Result, err
 	return k.save(ctx, dr)
 }
 
-// save stores a draft, unless the server was changed while it was being made.
-func (k *Connector) save(ctx context.Context, dr *draft) (Result, error) {
+// save stores a candidate, unless the server was changed while it was being made.
+func (k *Connector) save(ctx context.Context, dr *candidate) (Result, error) {
 	record := dr.Record
-	record.Updated = k.after(dr.Replaces)
+	record.Updated = k.timeAfter(dr.Replaces)
 	record.Created = cmp.Or(record.Created, record.Updated)
 	record.Remote.OAuth.Challenge = nil
 	err := k.Vault.Update(ctx, func(tx vault.Tx) error {
@@ -161,7 +164,7 @@ func (k *Connector) save(ctx context.Context, dr *draft) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	if err := k.Audit.Append(entry(audit.Connected, record, "")); err != nil {
+	if err := k.Audit.Append(auditRecord(audit.Connected, record, "")); err != nil {
 		return Result{}, fmt.Errorf("the server is stored, but: %w", err)
 	}
 	if k.OnConnected != nil {
@@ -170,7 +173,7 @@ func (k *Connector) save(ctx context.Context, dr *draft) (Result, error) {
 	return Result{Record: record, Notes: dr.Notes}, nil
 }
 
-func (dr *draft) checkCurrent(tx vault.Tx) error {
+func (dr *candidate) checkCurrent(tx vault.Tx) error {
 	stored, _, err := tableOf(dr.Record.ID).Get(tx, dr.Record.Key())
 	if err == nil && !stored.Updated.Equal(dr.Replaces) {
 		return fmt.Errorf("server %s was connected, changed or removed while this sign-in was under way; connect it again if you still mean to", dr.Record.Name)
@@ -178,10 +181,10 @@ func (dr *draft) checkCurrent(tx vault.Tx) error {
 	return cmp.Or(err, stored.CheckOwn())
 }
 
-// noteFailure audits err, if there is one, and returns it.
-func (k *Connector) noteFailure(record server.Record, err error) error {
+// auditFailure audits err, if there is one, and returns it.
+func (k *Connector) auditFailure(record server.Record, err error) error {
 	if err == nil {
 		return nil
 	}
-	return errors.Join(err, k.Audit.Append(entry(audit.ConnectFailed, record, "")))
+	return errors.Join(err, k.Audit.Append(auditRecord(audit.ConnectFailed, record, "")))
 }

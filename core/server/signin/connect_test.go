@@ -25,23 +25,23 @@ var (
 	apiKey = []server.Header{{Name: "X-Key", Value: secret.New("k3y")}}
 )
 
-func (w *world) plainServer(o fakemcp.Options) secret.Text {
+func (w *harness) plainServer(o fakemcp.Options) secret.Text {
 	s := httptest.NewServer(fakemcp.New(o))
 	w.Cleanup(s.Close)
 	return secret.New(s.URL + "/mcp")
 }
 
-func (w *world) keyedServer() signin.Request {
+func (w *harness) keyedServer() signin.Request {
 	return signin.Request{URL: w.plainServer(fakemcp.Options{Token: "t0ken", Headers: map[string]string{"X-Key": "k3y"}}), Token: token, Headers: apiKey}
 }
 
-func (w *world) put(r server.Record) {
-	w.ok(w.keeper.Vault.Update(w.Context(), func(tx vault.Tx) error { return vault.Servers.Put(tx, r.Key(), r) }))
+func (w *harness) put(r server.Record) {
+	w.ok(w.connector.Vault.Update(w.Context(), func(tx vault.Tx) error { return vault.Servers.Put(tx, r.Key(), r) }))
 }
 
-func TestC4AServerThatNeedsNothingGetsNoDiscovery(t *testing.T) {
+func TestAServerThatNeedsNothingGetsNoDiscovery(t *testing.T) {
 	for _, auth := range []server.Auth{"", server.AuthNone} {
-		w := newWorld(t, fakeauth.Options{Open: true})
+		w := newHarness(t, fakeauth.Options{Open: true})
 		w.connected(signin.Request{Auth: auth})
 		equal(w, "auth", w.stored().Remote.Auth, server.AuthNone)
 		equal(w, "discovery", len(w.Requests("")), 0)
@@ -49,14 +49,14 @@ func TestC4AServerThatNeedsNothingGetsNoDiscovery(t *testing.T) {
 }
 
 func TestAuthNoneNeverSignsIn(t *testing.T) {
-	w := newWorld(t, fakeauth.Options{})
-	w.fails(errOf(w.connect(signin.Request{Auth: server.AuthNone})), "wants credentials", "--auth none")
+	w := newHarness(t, fakeauth.Options{})
+	w.fails(errOf(w.connect(signin.Request{Auth: server.AuthNone})), "wants credentials", "--auth oauth")
 	equal(w, "discovery", len(w.Requests("")), 0)
 	equal(w, "stored", w.stored().Name, "")
 }
 
 func TestAFailedReconnectLeavesTheWorkingServerAlone(t *testing.T) {
-	w := newWorld(t, fakeauth.Options{})
+	w := newHarness(t, fakeauth.Options{})
 	b := w.connected(w.keyedServer())
 	before := w.stored()
 	w.fails(errOf(w.connect(signin.Request{Token: secret.New("wrong")})), "refused the token", "--token-stdin")
@@ -66,7 +66,7 @@ func TestAFailedReconnectLeavesTheWorkingServerAlone(t *testing.T) {
 }
 
 func TestReconnectingKeepsWhatIsNotGiven(t *testing.T) {
-	w := newWorld(t, fakeauth.Options{})
+	w := newHarness(t, fakeauth.Options{})
 	first := w.keyedServer()
 	first.ServerStream, first.Token = new(true), secret.New(" Bearer t0ken\n")
 	w.connected(first)
@@ -80,14 +80,14 @@ func TestReconnectingKeepsWhatIsNotGiven(t *testing.T) {
 }
 
 func TestHeadersCanBeCleared(t *testing.T) {
-	w := newWorld(t, fakeauth.Options{Open: true})
+	w := newHarness(t, fakeauth.Options{Open: true})
 	w.connected(signin.Request{Headers: apiKey})
 	w.connected(signin.Request{ClearHeaders: true})
 	equal(w, "headers", w.stored().Remote.Headers, nil)
 }
 
 func TestCredentialsDoNotFollowAServerToAnotherOrigin(t *testing.T) {
-	w := newWorld(t, fakeauth.Options{Clients: map[string]string{"mine": "s3cret"}})
+	w := newHarness(t, fakeauth.Options{Clients: map[string]string{"mine": "s3cret"}})
 	req := with(own("mine", "s3cret"))
 	req.Headers, req.AllowPrivate = apiKey, []string{"10.0.0.0/8"}
 	w.connected(req)
@@ -101,7 +101,7 @@ func TestCredentialsDoNotFollowAServerToAnotherOrigin(t *testing.T) {
 func TestCredentialsDoNotFollowAServerToAnotherPath(t *testing.T) {
 	for path, follow := range map[string]bool{"/crm/mcp/": true, "/crm/sse": true, "/crm/mcp?v=2": true, "/billing/mcp": false, "/mcp": false, "/crm/mcp/x": false} {
 		t.Run(path, func(t *testing.T) {
-			w, fake := newWorld(t, fakeauth.Options{}), fakemcp.New(fakemcp.Options{})
+			w, fake := newHarness(t, fakeauth.Options{}), fakemcp.New(fakemcp.Options{})
 			var sent atomic.Bool
 			host := httptest.NewServer(http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
 				if r.RequestURI == path && r.Header.Get("Authorization")+r.Header.Get("X-Key") != "" {
@@ -122,7 +122,7 @@ func TestCredentialsDoNotFollowAServerToAnotherPath(t *testing.T) {
 }
 
 func TestATokenGoesOnlyToTheURLThatItWasStoredFor(t *testing.T) {
-	w := newWorld(t, fakeauth.Options{})
+	w := newHarness(t, fakeauth.Options{})
 	old := w.connected(signin.Request{})
 	w.connected(w.keyedServer())
 	got, err := old.Token(t.Context())
@@ -132,40 +132,40 @@ func TestATokenGoesOnlyToTheURLThatItWasStoredFor(t *testing.T) {
 	equal(w, "status", w.stored().Status, server.Connected)
 }
 
-func TestRequestsThatCannotBeMeantAreRefusedBeforeAnyRequest(t *testing.T) {
+func TestRequestsThatAreInvalidAreRefusedBeforeAnyRequest(t *testing.T) {
 	for want, req := range map[string]signin.Request{
-		"invalid server name":       {ID: server.ID{Agent: "nova", Name: "a__b"}},
-		"invalid agent name":        {ID: server.ID{Agent: "../x", Name: "docs"}},
-		"unknown --auth":            {Auth: "basic"},
-		"a bearer token is needed":  {Auth: server.AuthBearer},
-		"does not go with --auth":   {Auth: server.AuthOAuth, Token: token},
-		"settings do not go with":   {Token: token, OAuth: own("mine", "")},
-		"one line":                  {Token: secret.New("a\nb")},
-		"at most 16 KiB":            {Token: secret.New(strings.Repeat("a", 16<<10+1))},
-		"needs --client-id":         {Auth: server.AuthClientCredentials},
-		"needs its secret or key":   {Auth: server.AuthClientCredentials, OAuth: own("mine", "")},
-		"needs its --client-id":     with(own("", "s3cret")),
-		"is reserved":               {Headers: []server.Header{{Name: "Host", Value: token}}},
-		"cannot set state":          with(oauth.Settings{Params: map[string]string{"state": "x"}}),
-		"unknown --provider":        with(oauth.Settings{Preset: "okta"}),
-		"--issuer is neither https": with(oauth.Settings{Issuer: "http://as.example"}),
-		"only for --auth client":    with(oauth.Settings{TokenEndpoint: "https://as.example/token"}),
-		"https":                     {URL: secret.New("http://mcp.example/mcp")},
+		"invalid server name":                   {ID: server.ID{Agent: "nova", Name: "a__b"}},
+		"invalid agent name":                    {ID: server.ID{Agent: "../x", Name: "docs"}},
+		"none with --auth":                      {Auth: "basic"},
+		"a bearer token is needed":              {Auth: server.AuthBearer},
+		"does not go with the authentication":   {Auth: server.AuthOAuth, Token: token},
+		"settings do not go with":               {Token: token, OAuth: own("mine", "")},
+		"one line":                              {Token: secret.New("a\nb")},
+		"at most 16 KiB":                        {Token: secret.New(strings.Repeat("a", 16<<10+1))},
+		"give its id with --client-id":          {Auth: server.AuthClientCredentials},
+		"needs its secret or key":               {Auth: server.AuthClientCredentials, OAuth: own("mine", "")},
+		"give it with --client-id":              with(own("", "s3cret")),
+		"is reserved":                           {Headers: []server.Header{{Name: "Host", Value: token}}},
+		"state is part of the sign-in itself":   with(oauth.Settings{Params: map[string]string{"state": "x"}}),
+		"none with --provider":                  with(oauth.Settings{Preset: "okta"}),
+		"the issuer is neither https":           with(oauth.Settings{Issuer: "http://as.example"}),
+		"only for the client-credentials grant": with(oauth.Settings{TokenEndpoint: "https://as.example/token"}),
+		"https":                                 {URL: secret.New("http://mcp.example/mcp")},
 	} {
-		w := newWorld(t, fakeauth.Options{})
-		w.keeper.Probe = nil
+		w := newHarness(t, fakeauth.Options{})
+		w.connector.Probe = nil
 		w.fails(errOf(w.begin(req)), want)
 	}
 }
 
 func TestALocalServerIsNotTurnedIntoARemoteOne(t *testing.T) {
-	w := newWorld(t, fakeauth.Options{Open: true})
+	w := newHarness(t, fakeauth.Options{Open: true})
 	w.put(server.Record{ID: docs, Status: server.Local, Command: &server.Command{Program: "cat"}})
 	w.fails(errOf(w.connect(signin.Request{})), "is a local server", "toolgate remove docs")
 }
 
-func TestA5ATokenThatTheProbeCannotCheckIsUnverified(t *testing.T) {
-	w := newWorld(t, fakeauth.Options{OpenHandshake: true})
+func TestATokenThatTheProbeCannotCheckIsUnverified(t *testing.T) {
+	w := newHarness(t, fakeauth.Options{OpenHandshake: true})
 	outcome, err := w.connect(signin.Request{Token: secret.New("wrong")})
 	w.ok(err)
 	equal(w, "unverified", outcome.Unverified, true)
@@ -175,11 +175,11 @@ func TestA5ATokenThatTheProbeCannotCheckIsUnverified(t *testing.T) {
 }
 
 func TestConnectingIsAuditedWithHostAndKindOnly(t *testing.T) {
-	w := newWorld(t, fakeauth.Options{Deny: true, Endpoints: map[string]string{"revocation_endpoint": ""}})
+	w := newHarness(t, fakeauth.Options{Deny: true, Endpoints: map[string]string{"revocation_endpoint": ""}})
 	w.fails(errOf(w.connect(signin.Request{})), "access_denied")
 	w.Change(func(o *fakeauth.Options) { o.Deny = false })
 	w.connected(signin.Request{})
-	_, err := w.keeper.Disconnect(t.Context(), docs, false, "")
+	_, err := w.connector.Disconnect(t.Context(), docs, false, "")
 	w.ok(err)
 	var want []audit.Record
 	got := w.log.Records()
@@ -190,15 +190,15 @@ func TestConnectingIsAuditedWithHostAndKindOnly(t *testing.T) {
 }
 
 func TestNothingIsConnectedWithoutAnAuditLog(t *testing.T) {
-	w := newWorld(t, fakeauth.Options{Open: true})
+	w := newHarness(t, fakeauth.Options{Open: true})
 	w.log.Fail(errors.New("disk full"))
 	w.fails(errOf(w.connect(signin.Request{})), "disk full")
 	equal(w, "stored", w.stored().Name, "")
 }
 
 func TestAServerThatEchoesItsCredentialsIsNotQuotedWithThem(t *testing.T) {
-	w := newWorld(t, fakeauth.Options{})
-	w.keeper.Probe = func(context.Context, server.Record, ports.Credentials) (string, error) {
+	w := newHarness(t, fakeauth.Options{})
+	w.connector.Probe = func(context.Context, server.Record, ports.Credentials) (string, error) {
 		return "", errors.New("bad call to /s/path-key/mcp with t0ken and hdr-key" + strings.Repeat("!", 5000))
 	}
 	_, err := w.connect(signin.Request{
@@ -209,8 +209,8 @@ func TestAServerThatEchoesItsCredentialsIsNotQuotedWithThem(t *testing.T) {
 	equal(w, "the quote is short", len(err.Error()) < 1100, true)
 }
 
-func TestD3AnExceptionIsKeptUntilItIsWithdrawn(t *testing.T) {
-	w := newWorld(t, fakeauth.Options{Open: true})
+func TestAnExceptionIsKeptUntilItIsWithdrawn(t *testing.T) {
+	w := newHarness(t, fakeauth.Options{Open: true})
 	w.connected(signin.Request{AllowPrivate: []string{"login.corp.test"}})
 	w.connected(signin.Request{})
 	equal(w, "kept", w.stored().Remote.AllowPrivate, []string{"login.corp.test"})

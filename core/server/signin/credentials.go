@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/server/oauth"
 	"github.com/toolgate/toolgate/core/store/audit"
@@ -21,24 +22,33 @@ import (
 // A caller that signs in on demand passes the challenge as [Request.Challenged].
 type RequiredError struct {
 	Challenge oauth.Challenge
-	reason    string
+	cause     *problem.Problem
 }
 
-func (n *RequiredError) Error() string { return n.reason }
+func (e *RequiredError) Error() string { return e.cause.Error() }
 
-// Credentials signs the requests of a connection that was dialled with this
+// Unwrap returns the problem, with its remedies.
+func (e *RequiredError) Unwrap() error { return e.cause }
+
+// signInRequired returns a RequiredError whose remedy is to reconnect the server.
+func signInRequired(record server.Record, challenge oauth.Challenge, what string) *RequiredError {
+	cause := problem.New(problem.SignInNeeded, "server %s %s", record.Name, what).With(server.Reconnect(record.OwnerID()))
+	return &RequiredError{challenge, cause}
+}
+
+// Credentials returns the credentials for a connection that was dialled with this
 // record. They follow the stored record for as long as its URL is the same, and
 // while the token is fresh they neither open the store nor take a lock.
 func (k *Connector) Credentials(dialled server.Record) ports.Credentials {
 	stored := vault.Watch(k.Vault, func(tx vault.Tx) (server.Record, error) { return read(tx, dialled.ID) })
-	return &credentials{keeper: k, dialled: dialled, stored: stored}
+	return &credentials{connector: k, dialled: dialled, stored: stored}
 }
 
 type credentials struct {
-	keeper  *Connector
-	dialled server.Record
-	stored  func(context.Context) (server.Record, error)
-	// overdue is the grant whose renewal has outlasted a call's patience.
+	connector *Connector
+	dialled   server.Record
+	stored    func(context.Context) (server.Record, error)
+	// overdue is the grant whose renewal has taken longer than renewalWait, so later calls do not wait for it.
 	overdue atomic.Pointer[oauth.Grant]
 }
 
@@ -48,27 +58,27 @@ func (c *credentials) Token(ctx context.Context) (secret.Text, error) {
 		return secret.Text{}, err
 	}
 	grant := record.Remote.OAuth.Grant
-	if grant == nil || !grant.Due(c.keeper.Now()) {
+	if grant == nil || !grant.Due(c.connector.Now()) {
 		return tokenOf(record), nil
 	}
-	if !c.keeper.Now().Before(grant.Expires) {
+	if !c.connector.Now().Before(grant.Expires) {
 		return c.renew(ctx, record)
 	}
 	// The old token still works, so neither a slow provider nor an outage holds this call up.
 	if overdue := c.overdue.Load(); grant.Same(overdue) && grant.Outage.Failures == overdue.Outage.Failures {
 		return grant.Access, nil
 	}
-	hurried, cancel := context.WithTimeout(ctx, patience)
+	bounded, cancel := context.WithTimeout(ctx, renewalWait)
 	defer cancel()
-	token, err := c.renew(hurried, record)
+	token, err := c.renew(bounded, record)
 	switch {
 	case !errors.Is(err, errUnrenewed) || ctx.Err() != nil:
-	case c.keeper.Now().Before(grant.Expires):
-		if hurried.Err() != nil {
+	case c.connector.Now().Before(grant.Expires):
+		if bounded.Err() != nil {
 			c.overdue.Store(grant)
 		}
 		return grant.Access, nil
-	case hurried.Err() != nil: // it has ended meanwhile
+	case bounded.Err() != nil: // the old token has expired meanwhile
 		return c.renew(ctx, record)
 	}
 	return token, err
@@ -88,22 +98,22 @@ func (c *credentials) Rejected(ctx context.Context, r ports.TokenRejection) erro
 	case r.Status != 401:
 		return fmt.Errorf("server %s forbids this request (HTTP %d)", record.Name, r.Status)
 	case !r.Token.Equal(tokenOf(record)), grant != nil && grant.Renewable() && r.PriorRejections > 0:
-		return &RequiredError{challenge, fmt.Sprintf("server %s refused a new token too; if that lasts, %s", record.Name, reconnect(record.OwnerID()))}
+		return signInRequired(record, challenge, "refused a new token too, and may go on doing so")
 	case grant != nil && grant.Renewable():
 		_, err := c.renew(ctx, record)
 		if needed := refusalIn(err); needed != nil {
-			return &RequiredError{challenge, needed.reason}
+			return &RequiredError{challenge, needed.cause}
 		}
 		return err
-	case r.Listening, !endsSignIn(record.Remote, challenge, c.keeper.Now()),
-		!slices.EqualFunc(record.Remote.Headers, c.dialled.Remote.Headers, sameHeader): // others are stored by now
-		return &RequiredError{challenge, fmt.Sprintf("server %s refused the request's credentials (HTTP 401); if that lasts, %s", record.Name, reconnect(record.OwnerID()))}
+	case r.Listening, !endsSignIn(record.Remote, challenge, c.connector.Now()),
+		!slices.EqualFunc(record.Remote.Headers, c.dialled.Remote.Headers, sameHeader): // the stored headers have changed since
+		return signInRequired(record, challenge, "refused the request's credentials (HTTP 401), and may go on doing so")
 	}
-	return c.giveUp(ctx, record, challenge, "the server refused the request's credentials (HTTP 401)")
+	return c.markNeedsSignIn(ctx, record, challenge, "the server refused the request's credentials (HTTP 401)")
 }
 
-// endsSignIn judges a 401 for credentials that cannot be renewed. A server in
-// trouble answers 401 to good ones too, so that status alone is no verdict.
+// endsSignIn reports whether a 401 proves that credentials which cannot be renewed are
+// no longer valid. The status alone does not: a failing server sends it for good ones too.
 func endsSignIn(remote *server.Remote, challenge oauth.Challenge, now time.Time) bool {
 	switch grant := remote.OAuth.Grant; {
 	case challenge.InvalidToken:
@@ -126,7 +136,7 @@ func (c *credentials) usable(record server.Record, err error) (server.Record, er
 	case record.Remote == nil || !record.Remote.URL.Equal(c.dialled.Remote.URL):
 		return record, fmt.Errorf("server %s has been moved to another address: call again", record.Name)
 	case record.Status == server.NeedsSignIn, record.Status == server.Disconnected && record.Agent == "":
-		needed := &RequiredError{reason: fmt.Sprintf("server %s needs a new sign-in: %s", record.Name, reconnect(record.OwnerID()))}
+		needed := signInRequired(record, oauth.Challenge{}, "needs a new sign-in")
 		if kept := record.Remote.OAuth.Challenge; kept != nil {
 			needed.Challenge = *kept
 		}
@@ -140,30 +150,30 @@ func (c *credentials) usable(record server.Record, err error) (server.Record, er
 func (c *credentials) lacksScope(ctx context.Context, record server.Record, challenge oauth.Challenge) (err error) {
 	if o := record.Remote.OAuth; o.Grant != nil {
 		if needed := oauth.StepUp(slices.Concat(o.Grant.Scopes, o.NeededScopes), challenge.Scopes); !slices.Equal(needed, o.NeededScopes) {
-			_, err = c.keeper.amend(ctx, record.OwnerID(), func(stored *server.Record) bool {
+			_, err = c.connector.updateRecord(ctx, record.OwnerID(), func(stored *server.Record) bool {
 				stored.Remote.OAuth.NeededScopes = oauth.StepUp(needed, stored.Remote.OAuth.NeededScopes)
 				return stored.Updated.Equal(record.Updated)
 			})
 		}
 	}
 	missing := oauth.Scrub(strings.Join(challenge.Scopes, " "), append(record.Remote.ScrubbedTexts(), record.Remote.Token)...)
-	return errors.Join(&RequiredError{challenge, fmt.Sprintf("server %s wants the scope %q for this request; to grant it, %s", record.Name, missing, reconnect(record.OwnerID()))}, err)
+	return errors.Join(signInRequired(record, challenge, fmt.Sprintf("wants the scope %q for this request", missing)), err)
 }
 
-// giveUp turns a server to needs_sign_in, unless it has changed since it was
+// markNeedsSignIn sets a server's status to needs_sign_in, unless it has changed since it was
 // read as record. Nothing is deleted.
-func (c *credentials) giveUp(ctx context.Context, record server.Record, challenge oauth.Challenge, why string) error {
-	needed := &RequiredError{challenge, fmt.Sprintf("server %s needs a new sign-in, because %s: %s", record.Name, why, reconnect(record.OwnerID()))}
-	turned, err := c.keeper.amend(context.WithoutCancel(ctx), record.OwnerID(), func(stored *server.Record) bool {
+func (c *credentials) markNeedsSignIn(ctx context.Context, record server.Record, challenge oauth.Challenge, why string) error {
+	needed := signInRequired(record, challenge, "needs a new sign-in, because "+why)
+	marked, err := c.connector.updateRecord(context.WithoutCancel(ctx), record.OwnerID(), func(stored *server.Record) bool {
 		unchanged := stored.Status == server.Connected && stored.Updated.Equal(record.Updated) && tokenOf(*stored).Equal(tokenOf(record))
 		stored.Status, stored.Remote.OAuth.Challenge = server.NeedsSignIn, &challenge
 		return unchanged
 	})
-	if turned {
+	if marked {
 		record.ID = record.OwnerID()
-		err = c.keeper.Audit.Append(entry(audit.SignInNeeded, record, ""))
-		if c.keeper.OnSignInNeeded != nil {
-			c.keeper.OnSignInNeeded(record.ID)
+		err = c.connector.Audit.Append(auditRecord(audit.SignInNeeded, record, ""))
+		if c.connector.OnSignInNeeded != nil {
+			c.connector.OnSignInNeeded(record.ID)
 		}
 	}
 	return errors.Join(needed, err)
@@ -177,10 +187,3 @@ func tokenOf(record server.Record) secret.Text {
 }
 
 func sameHeader(a, b server.Header) bool { return a.Name == b.Name && a.Value.Equal(b.Value) }
-
-func reconnect(id server.ID) string {
-	if id.Agent == "" {
-		return fmt.Sprintf("`toolgate bridge forget %s` lets the next call sign in afresh", id.Name)
-	}
-	return fmt.Sprintf("an administrator must reconnect it with `toolgate connect %s --agent %s`", id.Name, id.Agent)
-}

@@ -27,10 +27,10 @@ const (
 	Failed      Revocation = "failed"
 )
 
-// Explain says it to a person. A failure has its error instead.
+// Explain describes the revocation to a person. It is empty for [Failed], which comes with an error.
 func (r Revocation) Explain() string {
 	return map[Revocation]string{
-		LocalOnly:   "This was local only: the grant was not revoked, since others may share it. You can end it in your account with the provider, or next time with --revoke.",
+		LocalOnly:   "This was local only: the grant was not revoked, since others may share it. You can end it in your account with the provider, or ask for its revocation when you next disconnect.",
 		Requested:   "Revocation was requested. A provider's answer does not prove that the grant has ended; your account there shows it.",
 		Unsupported: "Revocation could not be requested, since no token was held whose provider offers it. End the credentials where they were issued.",
 	}[r]
@@ -60,7 +60,7 @@ func (k *Connector) PlanDisconnect(ctx context.Context, id server.ID) (planned p
 // dropped even if the revocation then fails; the result says so beside the error.
 // The digest, if there is one, is that of the plan which a person has agreed to.
 func (k *Connector) Disconnect(ctx context.Context, id server.ID, revoke bool, digest string) (Disconnection, error) {
-	record, grant, done, err := k.drop(ctx, id, digest)
+	record, grant, done, err := k.dropCredentials(ctx, id, digest)
 	if err != nil {
 		return Disconnection{}, err
 	}
@@ -68,9 +68,9 @@ func (k *Connector) Disconnect(ctx context.Context, id server.ID, revoke bool, d
 		if revoke {
 			done.Revocation = Unsupported
 		}
-		return done, k.Audit.Append(entry(audit.LocalDisconnected, record, ""))
+		return done, k.Audit.Append(auditRecord(audit.LocalDisconnected, record, ""))
 	}
-	err = k.Audit.Append(entry(audit.Disconnected, record, ""))
+	err = k.Audit.Append(auditRecord(audit.Disconnected, record, ""))
 	switch offered := grant != nil && grant.RevocationEndpoint != ""; {
 	case !offered && !revoke:
 		return done, err
@@ -85,11 +85,11 @@ func (k *Connector) Disconnect(ctx context.Context, id server.ID, revoke bool, d
 			err = errors.Join(err, fmt.Errorf("ask for revocation: %w; the tokens are deleted here, so end the grant in your account with the provider", failure))
 		}
 	}
-	return done, errors.Join(err, k.Audit.Append(entry(audit.OAuthRevocation, record, string(done.Revocation))))
+	return done, errors.Join(err, k.Audit.Append(auditRecord(audit.OAuthRevocation, record, string(done.Revocation))))
 }
 
-// drop waits for a renewal that is under way, so that it returns the last tokens.
-func (k *Connector) drop(ctx context.Context, id server.ID, digest string) (record server.Record, grant *oauth.Grant, done Disconnection, err error) {
+// dropCredentials waits for a renewal that is under way, so that it returns the last tokens.
+func (k *Connector) dropCredentials(ctx context.Context, id server.ID, digest string) (record server.Record, grant *oauth.Grant, done Disconnection, err error) {
 	unlock, err := LockGrant(ctx, k.Locks, id)
 	if err != nil {
 		return record, nil, done, err
@@ -106,8 +106,8 @@ func (k *Connector) drop(ctx context.Context, id server.ID, digest string) (reco
 		}
 		done.Dropped = plan.Describe(planned.Deletes)
 		done.Borrowers = tableOf(id).SharedWith(tx, id)
-		record.Status, record.Updated = server.Disconnected, k.after(record.Updated)
-		return errors.Join(tableOf(id).Put(tx, id.Key(), record), k.sweep(tx, id))
+		record.Status, record.Updated = server.Disconnected, k.timeAfter(record.Updated)
+		return errors.Join(tableOf(id).Put(tx, id.Key(), record), k.deleteExpired(tx, id))
 	})
 	return record, grant, done, err
 }
@@ -139,7 +139,7 @@ func withoutCredentials(tx vault.Tx, id server.ID) (before, after server.Record,
 // revoke sends both tokens, since revoking one need not end the other. Many a
 // provider revokes only refresh tokens, so that answer is the one that counts.
 func (k *Connector) revoke(ctx context.Context, record server.Record, grant *oauth.Grant) error {
-	provider, err := k.Provider(asJudged(record))
+	provider, err := k.Provider(forAddressCheck(record))
 	if err != nil {
 		return err
 	}

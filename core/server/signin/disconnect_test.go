@@ -11,15 +11,15 @@ import (
 	"github.com/toolgate/toolgate/fixtures/fakes/fakemcp"
 )
 
-func (w *world) disconnect(revoke bool) signin.Disconnection {
+func (w *harness) disconnect(revoke bool) signin.Disconnection {
 	w.Helper()
-	done, err := w.keeper.Disconnect(w.Context(), docs, revoke, "")
+	done, err := w.connector.Disconnect(w.Context(), docs, revoke, "")
 	w.ok(err)
 	return done
 }
 
 func TestDisconnectDropsTheCredentialsAndRunningBridgesObey(t *testing.T) {
-	w := newWorld(t, fakeauth.Options{})
+	w := newHarness(t, fakeauth.Options{})
 	req := w.keyedServer()
 	b := w.connected(req)
 	equal(w, "result", w.disconnect(false), signin.Disconnection{Dropped: []string{"the bearer token", "the header X-Key"}})
@@ -31,7 +31,7 @@ func TestDisconnectDropsTheCredentialsAndRunningBridgesObey(t *testing.T) {
 }
 
 func TestDisconnectDropsALocalServersValues(t *testing.T) {
-	w := newWorld(t, fakeauth.Options{})
+	w := newHarness(t, fakeauth.Options{})
 	w.put(server.Record{ID: docs, Status: server.Local, Command: &server.Command{Program: "cat", Env: []server.Variable{{Name: "KEY", Value: token}}}})
 	equal(w, "dropped", w.disconnect(false).Dropped, []string{"the variable KEY"})
 	equal(w, "command", w.stored().Command, &server.Command{Program: "cat"})
@@ -56,7 +56,7 @@ func TestDisconnectIsLocalUnlessRevocationIsAskedFor(t *testing.T) {
 		if !c.offered {
 			o.Endpoints = map[string]string{"revocation_endpoint": ""}
 		}
-		w := newWorld(t, o)
+		w := newHarness(t, o)
 		grant := w.connected(signin.Request{}).dialled.Remote.OAuth.Grant
 		equal(w, "revocation", w.disconnect(c.revoke).Revocation, c.want)
 		equal(w, "audited", w.details(audit.OAuthRevocation), c.audited)
@@ -66,17 +66,17 @@ func TestDisconnectIsLocalUnlessRevocationIsAskedFor(t *testing.T) {
 }
 
 func TestAFailedRevocationStillDisconnects(t *testing.T) {
-	w := newWorld(t, fakeauth.Options{})
+	w := newHarness(t, fakeauth.Options{})
 	w.connected(signin.Request{})
 	w.Change(func(o *fakeauth.Options) { o.Outage = &fakeauth.Outage{Status: 503} })
-	done, err := w.keeper.Disconnect(t.Context(), docs, true, "")
+	done, err := w.connector.Disconnect(t.Context(), docs, true, "")
 	w.fails(err, "revocation", "503")
 	equal(w, "revocation", done.Revocation, signin.Failed)
 	equal(w, "status", w.stored().Status, server.Disconnected)
 }
 
 func TestDisconnectEndsPendingSignIns(t *testing.T) {
-	w := newWorld(t, fakeauth.Options{})
+	w := newHarness(t, fakeauth.Options{})
 	w.connected(signin.Request{})
 	_, callback := w.consent(signin.Request{})
 	w.disconnect(false)
@@ -85,7 +85,7 @@ func TestDisconnectEndsPendingSignIns(t *testing.T) {
 
 func TestDisconnectKeepsAClientOnlyWhereItIsNoCredential(t *testing.T) {
 	for auth, want := range map[server.Auth]string{server.AuthOAuth: "s3cret", server.AuthClientCredentials: ""} {
-		w := newWorld(t, fakeauth.Options{Clients: map[string]string{"mine": "s3cret"}})
+		w := newHarness(t, fakeauth.Options{Clients: map[string]string{"mine": "s3cret"}})
 		w.connected(signin.Request{Auth: auth, OAuth: own("mine", "s3cret")})
 		w.disconnect(false)
 		equal(w, "secret", w.stored().Remote.OAuth.Settings.Client.Secret.Reveal(), want)
@@ -94,13 +94,13 @@ func TestDisconnectKeepsAClientOnlyWhereItIsNoCredential(t *testing.T) {
 }
 
 func TestAPlanToConnectOrDisconnectIsRefusedOnceTheServerHasChanged(t *testing.T) {
-	w := newWorld(t, fakeauth.Options{})
+	w := newHarness(t, fakeauth.Options{})
 	first := w.keyedServer()
 	w.connected(first)
 	elsewhere := signin.Request{ID: docs, URL: w.plainServer(fakemcp.Options{})}
-	move, err := w.keeper.PlanConnect(t.Context(), elsewhere)
+	move, err := w.connector.PlanConnect(t.Context(), elsewhere)
 	w.ok(err)
-	drop, err := w.keeper.PlanDisconnect(t.Context(), docs)
+	drop, err := w.connector.PlanDisconnect(t.Context(), docs)
 	w.ok(err)
 	lost := []plan.Item{{Kind: plan.BearerToken}, {Kind: plan.Header, Name: "X-Key"}}
 	equal(w, "deleted by the move", move.Deletes, lost)
@@ -110,7 +110,7 @@ func TestAPlanToConnectOrDisconnectIsRefusedOnceTheServerHasChanged(t *testing.T
 	before := w.stored()
 	elsewhere.Digest = move.Digest
 	w.fails(errOf(w.connect(elsewhere)), "changed since its preview")
-	_, err = w.keeper.Disconnect(t.Context(), docs, false, drop.Digest)
+	_, err = w.connector.Disconnect(t.Context(), docs, false, drop.Digest)
 	w.fails(err, "changed since its preview")
 	equal(w, "record", w.stored(), before)
 }

@@ -3,28 +3,28 @@ package signin
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/server/oauth"
 	"github.com/toolgate/toolgate/ports"
 )
 
-// discover finds a server's provider, and decides whether to believe it.
+// discover finds and checks the metadata of a server's provider.
 func discover(ctx context.Context, provider ports.OAuthProvider, remote *server.Remote, c oauth.Challenge) (oauth.Discovery, error) {
 	url, settings, hidden := remote.URL.Reveal(), remote.OAuth.Settings, remote.ScrubbedTexts()
 	if settings.TokenEndpoint != "" {
 		return oauth.FromSettings(settings), nil
 	}
-	resource, published, trouble := first(ctx, oauth.ResourceAddresses(url, c), provider.Resource)
+	resource, published, fetchErr := fetchFirst(ctx, oauth.ResourceAddresses(url, c), provider.Resource)
 	switch {
 	case published:
 		if err := resource.Check(url, settings); err != nil {
 			return oauth.Discovery{}, err
 		}
-	case trouble != nil && oauth.AsProviderError(trouble) == nil:
-		return oauth.Discovery{}, fmt.Errorf("read the server's OAuth metadata: %w", trouble)
+	case fetchErr != nil && oauth.AsProviderError(fetchErr) == nil:
+		return oauth.Discovery{}, fmt.Errorf("read the server's OAuth metadata: %w", fetchErr)
 	default:
 		resource = oauth.ImpliedResource(url)
 	}
@@ -32,29 +32,31 @@ func discover(ctx context.Context, provider ports.OAuthProvider, remote *server.
 	sources := resource.IssuerCandidates(url, settings)
 	for _, source := range sources {
 		if _, err := oauth.ParseEndpoint(source); err != nil {
-			trouble = cmp.Or(trouble, fmt.Errorf("the issuer that the server names %w", err))
+			fetchErr = cmp.Or(fetchErr, fmt.Errorf("the issuer that the server names %w", err))
 			continue
 		}
-		metadata, found, err := first(ctx, oauth.MetadataAddresses(source), provider.Metadata)
+		metadata, found, err := fetchFirst(ctx, oauth.MetadataAddresses(source), provider.Metadata)
 		if found {
 			return oauth.AcceptMetadata(resource, source, metadata, settings, hidden)
 		}
-		trouble = cmp.Or(trouble, err)
+		fetchErr = cmp.Or(fetchErr, err)
 	}
 	switch {
-	case oauth.AsProviderError(trouble) != nil:
-		return oauth.Discovery{}, fmt.Errorf("read the OAuth metadata: %w; try again later or, if the server has no OAuth, give a token with --token-stdin", trouble)
-	case trouble != nil:
-		return oauth.Discovery{}, fmt.Errorf("read the OAuth metadata: %w", trouble)
+	case oauth.AsProviderError(fetchErr) != nil:
+		return oauth.Discovery{}, problem.New(problem.Unavailable, "read the OAuth metadata: %w", fetchErr).With(
+			problem.Advise("try again later"), problem.Advise("if the server has no OAuth, give a token").Set("token_stdin", ""))
+	case fetchErr != nil:
+		return oauth.Discovery{}, fmt.Errorf("read the OAuth metadata: %w", fetchErr)
 	case published || settings.Issuer != "":
-		return oauth.Discovery{}, fmt.Errorf("the issuer %q publishes no OAuth or OpenID metadata; if you know the right issuer, give it with --issuer", oauth.Scrub(sources[0], hidden...))
+		return oauth.Discovery{}, problem.New(problem.NotFound, "the issuer %q publishes no OAuth or OpenID metadata", oauth.Scrub(sources[0], hidden...)).With(
+			problem.Advise("if you know the right issuer, give it").Set("issuer", ""))
 	}
 	return oauth.DefaultEndpoints(url, settings), nil
 }
 
-// first returns the first document that one of the addresses has. Without one,
+// fetchFirst returns the first document that one of the addresses has. Without one,
 // an error means that its absence is not certain.
-func first[T any](ctx context.Context, addresses []string, fetch func(context.Context, string) (T, error)) (document T, found bool, trouble error) {
+func fetchFirst[T any](ctx context.Context, addresses []string, fetch func(context.Context, string) (T, error)) (document T, found bool, fetchErr error) {
 	for _, address := range addresses {
 		fetched, err := fetch(ctx, address)
 		switch failure := oauth.AsProviderError(err); {
@@ -63,16 +65,16 @@ func first[T any](ctx context.Context, addresses []string, fetch func(context.Co
 		case failure == nil:
 			return document, false, err
 		case failure.Temporary():
-			trouble = cmp.Or(trouble, err)
+			fetchErr = cmp.Or(fetchErr, err)
 		}
 	}
-	return document, false, trouble
+	return document, false, fetchErr
 }
 
-// step names where a sign-in failed, and the setting that would mend it.
-func step(name string, err error) error {
-	if failure, ok := errors.AsType[*oauth.ProviderError](err); ok && failure.Advice() != "" {
-		return fmt.Errorf("%s: %w; %s", name, err, failure.Advice())
+// failedStep names the step at which a sign-in failed, and adds the remedies that are known.
+func failedStep(name string, err error) error {
+	if failure := oauth.AsProviderError(err); failure != nil {
+		return problem.New(problem.SignInNeeded, "%s: %w", name, err).With(failure.Remedies()...)
 	}
 	return fmt.Errorf("%s: %w", name, err)
 }

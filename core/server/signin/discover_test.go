@@ -28,37 +28,37 @@ func TestProvidersThatCanBeSignedInToAndRenewed(t *testing.T) {
 	for name, c := range map[string]struct {
 		quirks     quirks
 		settings   settings
-		departures []string
+		deviations []string
 	}{
 		"by the book":                     {},
 		"no address in the challenge":     {quirks: quirks{BareChallenge: true}},
-		"A3b a resource without a path":   {quirks: quirks{BareChallenge: true, RootResource: true}},
+		"a resource without a path":       {quirks: quirks{BareChallenge: true, RootResource: true}},
 		"a URL with a trailing slash":     {quirks: quirks{Path: "/mcp/"}},
 		"a tenant":                        {quirks: quirks{Tenant: "/t1"}},
 		"a tenant with OpenID metadata":   {quirks: quirks{Tenant: "/t1", OpenIDOnly: true}},
 		"2025-03-26 with metadata":        {quirks: quirks{Legacy: "metadata"}},
-		"2025-03-26 without":              {quirks: quirks{Legacy: "defaults"}, departures: []string{"default_endpoints"}},
+		"2025-03-26 without":              {quirks: quirks{Legacy: "defaults"}, deviations: []string{"default_endpoints"}},
 		"no iss and none promised":        {quirks: quirks{Iss: "unadvertised"}},
 		"no public clients":               {quirks: quirks{Registration: "confidential"}},
 		"no rotation":                     {quirks: quirks{Refresh: "fixed"}},
-		"A1 the issuer drops the tenant":  {quirks: quirks{Tenant: "/tenant123", IssuerDropsTenant: true}, departures: []string{"issuer_is_prefix"}},
-		"A2 S256 assumed":                 {quirks{OpenIDOnly: true, PKCE: "hidden"}, settings{AssumeS256: true}, []string{"s256_assumed"}},
-		"A2 Cognito":                      {quirks{OpenIDOnly: true, PKCE: "hidden"}, settings{Preset: oauth.Cognito}, []string{"s256_assumed"}},
-		"A2 A3 Entra ID":                  {quirks{PKCE: "hidden", RejectResource: "always"}, settings{Preset: oauth.Entra}, []string{"resource_omitted", "s256_assumed"}},
-		"A3a no resource":                 {quirks{RejectResource: "always"}, settings{Resource: omit}, []string{"resource_omitted"}},
-		"A3c no resource at renewal":      {quirks{RejectResource: "refresh"}, settings{Resource: omit}, []string{"resource_omitted"}},
-		"A3 a resource of another form":   {quirks{Resource: "api://docs"}, settings{Resource: secret.New("api://docs")}, []string{"resource_replaced"}},
-		"A4 an audience":                  {quirks{Audience: "docs-api"}, settings{Audience: secret.New("docs-api")}, []string{"audience_added"}},
-		"A4 an audience as a parameter":   {quirks{Audience: "docs-api"}, settings{Params: map[string]string{"audience": "docs-api"}}, []string{"authorize_params_added"}},
-		"A6 Google":                       {quirks{Refresh: "access_type"}, settings{Preset: oauth.Google}, []string{"authorize_params_added"}},
-		"A7a offline_access":              {quirks: quirks{Refresh: "offline_access", Scopes: []string{"offline_access"}, ResourceScopes: []string{"read"}}},
-		"A9 a secret nobody asked for":    {quirks: quirks{UnaskedSecret: true}},
-		"A10 the administrator's client":  {quirks: quirks{Registration: "absent", Clients: map[string]string{"a:b": "c d+%"}}, settings: own("a:b", "c d+%")},
-		"A10 their public client":         {quirks: quirks{Registration: "closed", Clients: map[string]string{"mine": ""}}, settings: own("mine", "")},
+		"the issuer drops the tenant":     {quirks: quirks{Tenant: "/tenant123", IssuerDropsTenant: true}, deviations: []string{"issuer_is_prefix"}},
+		"S256 assumed":                    {quirks{OpenIDOnly: true, PKCE: "hidden"}, settings{AssumeS256: true}, []string{"s256_assumed"}},
+		"Cognito":                         {quirks{OpenIDOnly: true, PKCE: "hidden"}, settings{Preset: oauth.Cognito}, []string{"s256_assumed"}},
+		"A3 Entra ID":                     {quirks{PKCE: "hidden", RejectResource: "always"}, settings{Preset: oauth.Entra}, []string{"resource_omitted", "s256_assumed"}},
+		"no resource":                     {quirks{RejectResource: "always"}, settings{Resource: omit}, []string{"resource_omitted"}},
+		"no resource at renewal":          {quirks{RejectResource: "refresh"}, settings{Resource: omit}, []string{"resource_omitted"}},
+		"a resource of another form":      {quirks{Resource: "api://docs"}, settings{Resource: secret.New("api://docs")}, []string{"resource_replaced"}},
+		"an audience":                     {quirks{Audience: "docs-api"}, settings{Audience: secret.New("docs-api")}, []string{"audience_added"}},
+		"an audience as a parameter":      {quirks{Audience: "docs-api"}, settings{Params: map[string]string{"audience": "docs-api"}}, []string{"authorize_params_added"}},
+		"Google":                          {quirks{Refresh: "access_type"}, settings{Preset: oauth.Google}, []string{"authorize_params_added"}},
+		"offline_access":                  {quirks: quirks{Refresh: "offline_access", Scopes: []string{"offline_access"}, ResourceScopes: []string{"read"}}},
+		"a secret nobody asked for":       {quirks: quirks{UnaskedSecret: true}},
+		"the administrator's client":      {quirks: quirks{Registration: "absent", Clients: map[string]string{"a:b": "c d+%"}}, settings: own("a:b", "c d+%")},
+		"their public client":             {quirks: quirks{Registration: "closed", Clients: map[string]string{"mine": ""}}, settings: own("mine", "")},
 		"a server that wants an ID token": {quirks{WantIDToken: true}, settings{UseIDToken: true}, []string{"id_token_as_bearer"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t, c.quirks)
+			w := newHarness(t, c.quirks)
 			b := w.connected(with(c.settings))
 			for range 2 {
 				w.pass(time.Hour)
@@ -66,7 +66,7 @@ func TestProvidersThatCanBeSignedInToAndRenewed(t *testing.T) {
 				w.ok(b.call(t.Context(), "echo"))
 			}
 			equal(w, "renewals", w.Refreshes(), 2)
-			equal(w, "departures", w.details(audit.OAuthDeviation), c.departures)
+			equal(w, "deviations", w.details(audit.OAuthDeviation), c.deviations)
 		})
 	}
 }
@@ -80,15 +80,15 @@ func TestProvidersThatAreRefused(t *testing.T) {
 		want     []string
 	}{
 		"a foreign resource":         {quirks: quirks{Resource: "https://other.example/mcp"}, never: "oauth-authorization-server", want: []string{"https://other.example", "--resource"}},
-		"A1 an issuer elsewhere":     {quirks: quirks{ClaimedIssuer: "https://b.example"}, never: "/register", want: []string{"http://127.0.0.1", "https://b.example", "--issuer"}},
-		"A2 PKCE unlisted":           {quirks: quirks{PKCE: "hidden"}, never: "/register", want: []string{"--assume-s256"}},
-		"A2 plain only":              {quirks{PKCE: "plain"}, settings{AssumeS256: true}, "/register", []string{"S256 is not among them"}},
-		"A3a resource rejected":      {quirks: quirks{RejectResource: "always"}, never: "/token", want: []string{"ask for consent", "invalid_target", "--resource omit"}},
-		"A4 a useless token":         {quirks: quirks{Audience: "docs-api"}, never: "/revoke", want: []string{"refused the token", "--audience"}},
-		"A7 a scope not to be had":   {quirks: quirks{ResourceScopes: []string{"admin"}, Grantable: []string{}}, never: "/token", want: []string{"invalid_scope", "--scope"}},
-		"A10a no registration":       {quirks: quirks{Registration: "absent"}, never: "/authorize", want: []string{"does not let clients register", redirect, "--client-id"}},
-		"A10b closed registration":   {quirks: quirks{Registration: "closed"}, never: "/authorize", want: []string{"refused to register", "403", "unknown client name", redirect, "--client-id"}},
-		"A12 consent denied":         {quirks: quirks{Deny: true}, never: "/token", want: []string{"access_denied", "The user said no"}},
+		"an issuer elsewhere":        {quirks: quirks{ClaimedIssuer: "https://b.example"}, never: "/register", want: []string{"http://127.0.0.1", "https://b.example", "--issuer"}},
+		"PKCE unlisted":              {quirks: quirks{PKCE: "hidden"}, never: "/register", want: []string{"--assume-s256"}},
+		"plain only":                 {quirks{PKCE: "plain"}, settings{AssumeS256: true}, "/register", []string{"S256 is not among them"}},
+		"resource rejected":          {quirks: quirks{RejectResource: "always"}, never: "/token", want: []string{"ask for consent", "invalid_target", "--resource omit"}},
+		"a useless token":            {quirks: quirks{Audience: "docs-api"}, never: "/revoke", want: []string{"refused the token", "--audience"}},
+		"a scope not to be had":      {quirks: quirks{ResourceScopes: []string{"admin"}, Grantable: []string{}}, never: "/token", want: []string{"invalid_scope", "--scope"}},
+		"no registration":            {quirks: quirks{Registration: "absent"}, never: "/authorize", want: []string{"does not let clients register", redirect, "--client-id"}},
+		"closed registration":        {quirks: quirks{Registration: "closed"}, never: "/authorize", want: []string{"refused to register", "403", "unknown client name", redirect, "--client-id"}},
+		"consent denied":             {quirks: quirks{Deny: true}, never: "/token", want: []string{"access_denied", "The user said no"}},
 		"no OAuth at all":            {quirks: quirks{Legacy: "defaults", Registration: "absent"}, never: "/authorize", want: []string{"offers no OAuth", "--token-stdin"}},
 		"iss with a slash added":     {quirks: quirks{Iss: "wrong"}, never: "/token", want: []string{"another issuer"}},
 		"iss promised and missing":   {quirks: quirks{Iss: "missing"}, never: "/token", want: []string{"names no issuer"}},
@@ -100,7 +100,7 @@ func TestProvidersThatAreRefused(t *testing.T) {
 		"tokens over plain http":     {quirks: endpoint("token_endpoint", "http://as.example/t"), never: "/register", want: []string{"token endpoint is neither"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t, c.quirks)
+			w := newHarness(t, c.quirks)
 			w.fails(errOf(w.connect(with(c.settings))), c.want...)
 			equal(w, "requests to "+c.never, len(w.Requests(c.never)), 0)
 			equal(w, "renewals", w.Refreshes(), 0)
@@ -110,16 +110,16 @@ func TestProvidersThatAreRefused(t *testing.T) {
 	}
 }
 
-func TestA1AnIssuerElsewhereIsAcceptedOnlyWhenPinned(t *testing.T) {
-	other := newWorld(t, quirks{Legacy: "defaults"}) // a host with no metadata of its own
-	w := newWorld(t, quirks{ClaimedIssuer: other.Issuer()})
-	w.fails(errOf(w.connect(with(settings{Issuer: other.Issuer() + "/x"}))), "--issuer expects")
+func TestAnIssuerElsewhereIsAcceptedOnlyWhenPinned(t *testing.T) {
+	other := newHarness(t, quirks{Legacy: "defaults"}) // a host with no metadata of its own
+	w := newHarness(t, quirks{ClaimedIssuer: other.Issuer()})
+	w.fails(errOf(w.connect(with(settings{Issuer: other.Issuer() + "/x"}))), "the expected issuer")
 	w.connected(with(settings{Issuer: other.Issuer()}))
-	equal(w, "departures", w.details(audit.OAuthDeviation), []string{"issuer_pinned"})
+	equal(w, "deviations", w.details(audit.OAuthDeviation), []string{"issuer_pinned"})
 }
 
 func TestMetadataThatIsDownIsNotTakenForAbsent(t *testing.T) {
-	w := newWorld(t, quirks{})
+	w := newHarness(t, quirks{})
 	down := httptest.NewServer(http.HandlerFunc(func(answer http.ResponseWriter, r *http.Request) {
 		switch {
 		case r.URL.Path == "/mcp":
@@ -134,15 +134,15 @@ func TestMetadataThatIsDownIsNotTakenForAbsent(t *testing.T) {
 	w.fails(errOf(w.connect(signin.Request{URL: secret.New(down.URL + "/mcp")})), "503", "try again later", "--token-stdin")
 }
 
-func TestA4TheAuth0PresetAsksForTheServerAsAudience(t *testing.T) {
-	w := newWorld(t, quirks{})
+func TestTheAuth0PresetAsksForTheServerAsAudience(t *testing.T) {
+	w := newHarness(t, quirks{})
 	url := w.URL()
 	w.Change(func(o *quirks) { o.Audience = url })
 	w.connected(with(settings{Preset: oauth.Auth0}))
 }
 
 func TestDiscoveryTriesPathInsertedFormsFirstAndSendsNoExtraHeader(t *testing.T) {
-	w := newWorld(t, quirks{BareChallenge: true, RootResource: true, Tenant: "/t1", OpenIDOnly: true})
+	w := newHarness(t, quirks{BareChallenge: true, RootResource: true, Tenant: "/t1", OpenIDOnly: true})
 	w.connected(signin.Request{Headers: apiKey})
 	var paths []string
 	for _, r := range w.Requests("") {
@@ -157,7 +157,7 @@ func TestDiscoveryTriesPathInsertedFormsFirstAndSendsNoExtraHeader(t *testing.T)
 }
 
 func TestTheResourceGoesIntoEveryRequestOfAGrant(t *testing.T) {
-	w := newWorld(t, quirks{})
+	w := newHarness(t, quirks{})
 	b := w.connected(signin.Request{})
 	w.ExpireTokens()
 	w.ok(b.call(t.Context(), "echo"))
@@ -170,22 +170,22 @@ func TestTheResourceGoesIntoEveryRequestOfAGrant(t *testing.T) {
 
 func TestTheChallengeIsFoundWhereInitializeMeetsNone(t *testing.T) {
 	for _, era := range []fakemcp.Era{fakemcp.Legacy, fakemcp.Modern} {
-		w := worldOfEra(t, quirks{OpenInitialize: true, ChallengeScope: "read"}, era)
+		w := harnessOfEra(t, quirks{OpenInitialize: true, ChallengeScope: "read"}, era)
 		w.connected(signin.Request{})
 		equal(w, "scope", w.asked("/authorize", "scope"), "read")
 	}
 }
 
-func TestA5ChoosingOAuthDiscoversEvenAfterAWelcome(t *testing.T) {
-	w := newWorld(t, quirks{OpenHandshake: true})
+func TestChoosingOAuthDiscoversEvenIfTheProbeSucceeds(t *testing.T) {
+	w := newHarness(t, quirks{OpenHandshake: true})
 	outcome, err := w.connect(signin.Request{Auth: server.AuthOAuth})
 	w.ok(err)
 	equal(w, "unverified", outcome.Unverified, true)
 	w.ok(w.bridge().call(t.Context(), "echo"))
 }
 
-func TestA5ALaterChallengeIsKeptForTheNextSignIn(t *testing.T) {
-	w := newWorld(t, quirks{OpenHandshake: true})
+func TestALaterChallengeIsKeptForTheNextSignIn(t *testing.T) {
+	w := newHarness(t, quirks{OpenHandshake: true})
 	w.ok(errOf(w.connect(signin.Request{})))
 	b := w.bridge()
 	equal(w, "auth", b.dialled.Remote.Auth, server.AuthNone)
@@ -196,7 +196,7 @@ func TestA5ALaterChallengeIsKeptForTheNextSignIn(t *testing.T) {
 	w.ok(b.call(t.Context(), "echo"))
 }
 
-func TestA7Scopes(t *testing.T) {
+func TestScopes(t *testing.T) {
 	many := strings.Fields("admin read write billing")
 	for name, c := range map[string]struct {
 		quirks   quirks
@@ -212,7 +212,7 @@ func TestA7Scopes(t *testing.T) {
 		"nor if switched off":             {quirks{ChallengeScope: "read", Scopes: []string{"offline_access"}}, settings{NoOfflineAccess: true}, "read"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t, c.quirks)
+			w := newHarness(t, c.quirks)
 			w.connected(with(c.settings))
 			equal(w, "scope", w.asked("/authorize", "scope"), c.want)
 			equal(w, "scope is sent", w.Requests("/authorize")[0].Form.Has("scope"), c.want != "")

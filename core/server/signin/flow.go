@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/server/address"
 	"github.com/toolgate/toolgate/core/server/oauth"
@@ -19,68 +20,69 @@ import (
 
 // flow is one OAuth sign-in, from discovery until it needs a person or a token.
 type flow struct {
-	keeper   *Connector
-	draft    *draft
-	provider ports.OAuthProvider
-	found    oauth.Discovery
-	terms    oauth.GrantParams
+	connector *Connector
+	candidate *candidate
+	provider  ports.OAuthProvider
+	discovery oauth.Discovery
+	params    oauth.GrantParams
 }
 
 // connectOAuth is given the result of a probe without a token. That it passed
 // does not matter: some servers challenge only tool calls.
-func (k *Connector) connectOAuth(ctx context.Context, dr *draft, req Request, anonymous error) (Result, error) {
+func (k *Connector) connectOAuth(ctx context.Context, dr *candidate, req Request, anonymous error) (Result, error) {
 	remote := dr.Record.Remote
 	dr.Unverified = anonymous == nil && !dr.Unprobed
 	challenge := *cmp.Or(req.Challenged, remote.OAuth.Challenge, &oauth.Challenge{})
 	if refusal := refusalIn(anonymous); refusal != nil {
 		challenge, anonymous = refusal.Challenge, nil
 	}
-	provider, err := k.Provider(asJudged(dr.Record))
+	provider, err := k.Provider(forAddressCheck(dr.Record))
 	if err != nil {
 		return Result{}, err
 	}
-	f := &flow{keeper: k, draft: dr, provider: provider}
-	f.found, err = discover(ctx, provider, remote, challenge)
+	f := &flow{connector: k, candidate: dr, provider: provider}
+	f.discovery, err = discover(ctx, provider, remote, challenge)
 	switch {
-	case anonymous != nil && (err != nil || f.found.UsesDefaults()):
+	case anonymous != nil && (err != nil || f.discovery.UsesDefaults()):
 		return Result{}, fmt.Errorf("probe the server: %w", anonymous)
 	case err != nil:
 		return Result{}, err
 	}
-	if err := f.borrowClient(ctx); err != nil {
+	if err := f.reuseClient(ctx); err != nil {
 		return Result{}, err
 	}
 	switch {
 	case remote.Auth == server.AuthClientCredentials:
-		f.terms = f.found.GrantParams(oauth.ClientCredentials, challenge, remote.OAuth.NeededScopes)
-		return f.asMachine(ctx)
+		f.params = f.discovery.GrantParams(oauth.ClientCredentials, challenge, remote.OAuth.NeededScopes)
+		return f.clientCredentials(ctx)
 	case remote.OAuth.Settings.Device:
-		f.terms = f.found.GrantParams(oauth.DeviceCode, challenge, remote.OAuth.NeededScopes)
-		return f.onDevice(ctx, req)
+		f.params = f.discovery.GrantParams(oauth.DeviceCode, challenge, remote.OAuth.NeededScopes)
+		return f.deviceCode(ctx, req)
 	}
-	f.terms = f.found.GrantParams(oauth.AuthorizationCode, challenge, remote.OAuth.NeededScopes)
-	return f.inBrowser(ctx, req)
+	f.params = f.discovery.GrantParams(oauth.AuthorizationCode, challenge, remote.OAuth.NeededScopes)
+	return f.authorizationCode(ctx, req)
 }
 
-func (f *flow) asMachine(ctx context.Context) (Result, error) {
+func (f *flow) clientCredentials(ctx context.Context) (Result, error) {
 	if err := f.prepare(ctx, "", ""); err != nil {
 		return Result{}, err
 	}
-	return f.keeper.redeem(ctx, f.draft, f.terms, oauth.TokenRequest{})
+	return f.connector.redeem(ctx, f.candidate, f.params, oauth.TokenRequest{})
 }
 
-func (f *flow) inBrowser(ctx context.Context, req Request) (Result, error) {
-	if err := f.found.RequireS256(); err != nil {
+func (f *flow) authorizationCode(ctx context.Context, req Request) (Result, error) {
+	if err := f.discovery.RequireS256(); err != nil {
 		return Result{}, err
 	}
-	endpoint, err := f.guarded("authorization endpoint", f.found.Metadata.AuthorizationEndpoint)
+	endpoint, err := f.checkEndpoint("authorization endpoint", f.discovery.Metadata.AuthorizationEndpoint)
 	if err != nil {
 		return Result{}, err
 	}
 	if req.Redirect == nil {
-		return Result{}, errors.New("the server needs a sign-in in a browser, and none can be begun from here: use `toolgate connect`")
+		return Result{}, problem.New(problem.SignInNeeded, "the server needs a sign-in in a browser, and none can be begun from here").With(
+			problem.Do("sign in", problem.ConnectServer, ""))
 	}
-	redirect, err := req.Redirect(f.draft.Record.Remote.OAuth.Settings.Redirect)
+	redirect, err := req.Redirect(f.candidate.Record.Remote.OAuth.Settings.Redirect)
 	if err != nil {
 		return Result{}, err
 	}
@@ -88,54 +90,56 @@ func (f *flow) inBrowser(ctx context.Context, req Request) (Result, error) {
 		return Result{}, err
 	}
 	state := oauth.Random()
-	consent, attempt := f.found.Authorize(*endpoint, f.terms, redirect, state)
-	shown := Pending{Ticket: ticketOf(state), Address: consent, Redirect: redirect, Expires: f.keeper.Now().Add(pendingLifetime)}
-	return f.keeper.hold(ctx, shown, &sealedSignIn{Draft: *f.draft, Terms: f.terms, Attempt: &attempt})
+	consent, attempt := f.discovery.Authorize(*endpoint, f.params, redirect, state)
+	shown := Pending{Ticket: ticketOf(state), Address: consent, Redirect: redirect, Expires: f.connector.Now().Add(pendingLifetime)}
+	return f.connector.savePending(ctx, shown, &signInState{Candidate: *f.candidate, Params: f.params, Authorization: &attempt})
 }
 
-func (f *flow) onDevice(ctx context.Context, req Request) (Result, error) {
+func (f *flow) deviceCode(ctx context.Context, req Request) (Result, error) {
 	const maxLifetime = 30 * 60
-	if f.found.Metadata.DeviceEndpoint == "" {
-		return Result{}, errors.New("the provider does not offer the device grant: use --no-browser instead of --device (--reset-oauth forgets a stored --device)")
+	if f.discovery.Metadata.DeviceEndpoint == "" {
+		return Result{}, problem.New(problem.Invalid, "the provider does not offer the device grant").With(
+			problem.Advise("sign in from another machine").Set("no_browser", ""),
+			problem.Advise("forget a stored choice of that grant").Set("reset_oauth", ""))
 	}
 	if err := f.prepare(ctx, req.ClientMetadataURL, ""); err != nil {
 		return Result{}, err
 	}
-	device, err := f.provider.DeviceAuthorization(ctx, f.found.Metadata.DeviceEndpoint, f.terms)
+	device, err := f.provider.DeviceAuthorization(ctx, f.discovery.Metadata.DeviceEndpoint, f.params)
 	if err != nil {
-		return Result{}, step("ask for a device code", err)
+		return Result{}, failedStep("ask for a device code", err)
 	}
-	if _, err := f.guarded("verification address", device.Address); err != nil {
+	if _, err := f.checkEndpoint("verification address", device.Address); err != nil {
 		return Result{}, err
 	}
 	lifetime := pendingLifetime
 	if device.Lifetime > 0 {
 		lifetime = time.Duration(min(device.Lifetime, maxLifetime)) * time.Second
 	}
-	shown := Pending{Ticket: ticketOf(oauth.Random()), Address: device.Address, UserCode: device.UserCode, Expires: f.keeper.Now().Add(lifetime)}
-	return f.keeper.hold(ctx, shown, &sealedSignIn{Draft: *f.draft, Terms: f.terms, Device: &device})
+	shown := Pending{Ticket: ticketOf(oauth.Random()), Address: device.Address, UserCode: device.UserCode, Expires: f.connector.Now().Add(lifetime)}
+	return f.connector.savePending(ctx, shown, &signInState{Candidate: *f.candidate, Params: f.params, Device: &device})
 }
 
 // prepare does what every grant needs before a person or a secret is involved.
 func (f *flow) prepare(ctx context.Context, homeDocument, redirect string) error {
-	if _, err := f.guarded("token endpoint", f.terms.TokenEndpoint); err != nil {
+	if _, err := f.checkEndpoint("token endpoint", f.params.TokenEndpoint); err != nil {
 		return err
 	}
-	if err := f.identify(ctx, homeDocument, redirect); err != nil {
+	if err := f.chooseClient(ctx, homeDocument, redirect); err != nil {
 		return err
 	}
-	f.draft.Departures = f.found.Departures
-	for _, departure := range f.found.Departures {
-		if err := f.keeper.Audit.Append(entry(audit.OAuthDeviation, f.draft.Record, string(departure))); err != nil {
+	f.candidate.Deviations = f.discovery.Deviations
+	for _, deviation := range f.discovery.Deviations {
+		if err := f.connector.Audit.Append(auditRecord(audit.OAuthDeviation, f.candidate.Record, string(deviation))); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// guarded puts a provider's address to the guard, as far as that can be done
-// without fetching it.
-func (f *flow) guarded(role, text string) (*url.URL, error) {
+// checkEndpoint checks a provider's address against the server's [address.Scope], as
+// far as that can be done without fetching it.
+func (f *flow) checkEndpoint(role, text string) (*url.URL, error) {
 	if text == "" {
 		return nil, fmt.Errorf("the provider names no %s", role)
 	}
@@ -143,7 +147,7 @@ func (f *flow) guarded(role, text string) (*url.URL, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the provider's %s %w", role, err)
 	}
-	remote := asJudged(f.draft.Record).Remote
+	remote := forAddressCheck(f.candidate.Record).Remote
 	scope, err := address.NewScope(remote.URL.Reveal(), remote.AllowPrivate)
 	if err == nil {
 		err = scope.CheckURL(u)
@@ -155,36 +159,40 @@ func (f *flow) guarded(role, text string) (*url.URL, error) {
 }
 
 // redeem gets a grant's first tokens, tries them on the server, and stores it.
-func (k *Connector) redeem(ctx context.Context, dr *draft, terms oauth.GrantParams, proof oauth.TokenRequest) (Result, error) {
-	provider, err := k.Provider(asJudged(dr.Record))
+func (k *Connector) redeem(ctx context.Context, dr *candidate, terms oauth.GrantParams, proof oauth.TokenRequest) (Result, error) {
+	provider, err := k.Provider(forAddressCheck(dr.Record))
 	if err != nil {
 		return Result{}, err
 	}
 	sent := k.Now()
 	tokens, err := provider.Token(ctx, terms, proof)
 	if err != nil {
-		return Result{}, step("ask for a token", err)
+		return Result{}, failedStep("ask for a token", err)
 	}
 	grant := oauth.Grant{GrantParams: terms}.With(tokens, sent)
 	dr.Record.Remote.OAuth.Grant = &grant
 	if grant.Access.IsZero() {
-		return Result{}, errors.New("ask for a token: the provider gave no ID token, which --use-id-token needs")
+		return Result{}, errors.New("ask for a token: the provider gave no ID token, which is the one that is set to be sent")
 	}
 	if !dr.Unprobed {
 		if dr.instructions, err = k.probe(ctx, dr.Record, grant.Access); err != nil {
-			return Result{}, uselessToken(err, dr.Record.Remote.ScrubbedTexts())
+			return Result{}, rejectedTokenError(err, dr.Record.Remote.ScrubbedTexts())
 		}
 	}
 	return k.save(ctx, dr)
 }
 
-func uselessToken(err error, hidden []secret.Text) error {
+func rejectedTokenError(err error, hidden []secret.Text) error {
 	switch refusal := refusalIn(err); {
 	case refusal == nil:
 		return fmt.Errorf("try the new token: %w", err)
 	case refusal.Challenge.InsufficientScope:
-		return fmt.Errorf("try the new token: %w for lack of the scope %q; ask for it with --scope", refusal, oauth.Scrub(strings.Join(refusal.Challenge.Scopes, " "), hidden...))
+		return problem.New(problem.SignInNeeded, "try the new token: %w for lack of the scope %q", refusal, oauth.Scrub(strings.Join(refusal.Challenge.Scopes, " "), hidden...)).With(
+			problem.Advise("ask for it").Set("scope", ""))
 	default:
-		return fmt.Errorf("try the new token: the provider signed you in, but %w; it may be meant for something else, which --audience (as Auth0 needs), --resource or --use-id-token would change", refusal)
+		return problem.New(problem.SignInNeeded, "try the new token: the provider signed you in, but %w, so it may be meant for something else", refusal).With(
+			problem.Advise("name an audience (as Auth0 needs)").Set("audience", ""),
+			problem.Advise("name another resource").Set("resource", ""),
+			problem.Advise("send the ID token").Set("use_id_token", ""))
 	}
 }

@@ -19,12 +19,12 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-func TestA12AnAddressWorksOnceAndAfterARestart(t *testing.T) {
-	w := newWorld(t, quirks{})
+func TestAnAddressWorksOnceAndAfterARestart(t *testing.T) {
+	w := newHarness(t, quirks{})
 	_, callback := w.consent(signin.Request{})
 	state, _ := base64.RawURLEncoding.DecodeString(w.asked("/authorize", "state"))
 	equal(w, "bytes of state", len(state), 32)
-	w.keeper = newKeeper(w.keeper.Vault, w.store, w.log)
+	w.connector = newConnector(w.connector.Vault, w.store, w.log)
 	var (
 		pasters   sync.WaitGroup
 		successes atomic.Int32
@@ -43,8 +43,8 @@ func TestA12AnAddressWorksOnceAndAfterARestart(t *testing.T) {
 	w.ok(w.bridge().call(t.Context(), "echo"))
 }
 
-func TestAWrongAddressIsRefusedAndSpoilsNothing(t *testing.T) {
-	w := newWorld(t, quirks{})
+func TestAWrongAddressIsRefusedAndLeavesTheSignInUsable(t *testing.T) {
+	w := newHarness(t, quirks{})
 	pending, callback := w.consent(signin.Request{})
 	for _, change := range [][2]string{{"127.0.0.1:", "localhost:"}, {":18890", ":18891"}, {"/callback", "/callback/"}, {"http:", "https:"}} {
 		w.fails(errOf(w.paste(strings.Replace(callback, change[0], change[1], 1))), "must start with "+redirect)
@@ -53,32 +53,32 @@ func TestAWrongAddressIsRefusedAndSpoilsNothing(t *testing.T) {
 	w.fails(errOf(w.paste(strings.Replace(callback, "state=", "state=x", 1))), "unknown")
 	w.fails(errOf(w.paste(callback+"&code=x")), "more than one code")
 	refuse := func(id server.ID) error { return errors.New("not " + id.Key()) }
-	w.fails(errOf(w.keeper.Complete(t.Context(), secret.New(callback), refuse)), "not nova/docs")
+	w.fails(errOf(w.connector.Complete(t.Context(), secret.New(callback), refuse)), "not nova/docs")
 	w.ok(errOf(w.paste(callback)))
 }
 
 func TestASignInLastsTenMinutes(t *testing.T) {
-	w := newWorld(t, quirks{})
+	w := newHarness(t, quirks{})
 	_, callback := w.consent(signin.Request{})
 	w.pass(10 * time.Minute)
 	w.ok(errOf(w.paste(callback)))
 	pending, callback := w.consent(signin.Request{})
 	w.pass(10*time.Minute + time.Second)
 	w.fails(errOf(w.paste(callback)), "not completed in time")
-	w.fails(errOf(w.keeper.Await(t.Context(), pending.Ticket)), "not completed in time")
+	w.fails(errOf(w.connector.Await(t.Context(), pending.Ticket)), "not completed in time")
 	equal(w, "failures audited", len(w.details(audit.ConnectFailed)), 1)
 }
 
-func TestOldSignInsAreSweptAway(t *testing.T) {
-	w := newWorld(t, quirks{})
+func TestOldSignInsAreDeleted(t *testing.T) {
+	w := newHarness(t, quirks{})
 	old, _ := w.consent(signin.Request{})
 	w.pass(time.Hour)
 	w.consent(signin.Request{})
-	w.fails(errOf(w.keeper.Await(t.Context(), old.Ticket)), "unknown")
+	w.fails(errOf(w.connector.Await(t.Context(), old.Ticket)), "unknown")
 }
 
 func TestAnErrorFromAnotherIssuerIsNotShown(t *testing.T) {
-	w := newWorld(t, quirks{Deny: true, Iss: "wrong"})
+	w := newHarness(t, quirks{Deny: true, Iss: "wrong"})
 	_, err := w.connect(signin.Request{})
 	w.fails(err, "another issuer")
 	equal(w, "the text is shown", strings.Contains(err.Error(), "said no"), false)
@@ -86,11 +86,11 @@ func TestAnErrorFromAnotherIssuerIsNotShown(t *testing.T) {
 
 func TestAwaitLearnsHowASignInEndedElsewhere(t *testing.T) {
 	for _, deny := range []bool{false, true} {
-		w := newWorld(t, quirks{Deny: deny})
+		w := newHarness(t, quirks{Deny: deny})
 		pending, callback := w.consent(signin.Request{})
 		pasted := make(chan error)
 		go func() { pasted <- errOf(w.paste(callback)) }()
-		outcome, err := w.keeper.Await(t.Context(), pending.Ticket)
+		outcome, err := w.connector.Await(t.Context(), pending.Ticket)
 		if there := <-pasted; deny {
 			w.fails(err, there.Error())
 			continue
@@ -101,19 +101,19 @@ func TestAwaitLearnsHowASignInEndedElsewhere(t *testing.T) {
 }
 
 func TestGivingUpTheWaitLeavesTheSignInPending(t *testing.T) {
-	w := newWorld(t, quirks{})
+	w := newHarness(t, quirks{})
 	pending, callback := w.consent(signin.Request{})
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	equal(w, "cancelled", errors.Is(errOf(w.keeper.Await(ctx, pending.Ticket)), context.Canceled), true)
+	equal(w, "cancelled", errors.Is(errOf(w.connector.Await(ctx, pending.Ticket)), context.Canceled), true)
 	w.ok(errOf(w.paste(callback)))
 }
 
 func TestASignInDoesNotBringBackARemovedServer(t *testing.T) {
-	w := newWorld(t, quirks{})
+	w := newHarness(t, quirks{})
 	w.connected(signin.Request{})
 	_, callback := w.consent(signin.Request{})
-	w.ok(w.keeper.Vault.Update(t.Context(), func(tx vault.Tx) error { return vault.Servers.Delete(tx, docs.Key()) }))
+	w.ok(w.connector.Vault.Update(t.Context(), func(tx vault.Tx) error { return vault.Servers.Delete(tx, docs.Key()) }))
 	w.fails(errOf(w.paste(callback)), "removed")
 	equal(w, "stored", w.stored().Name, "")
 }
@@ -122,14 +122,14 @@ func TestTheDeviceGrantPollsUntilThePersonDecides(t *testing.T) {
 	for _, deny := range []bool{false, true} {
 		t.Run(map[bool]string{false: "approved", true: "denied"}[deny], func(t *testing.T) {
 			t.Parallel()
-			w := newWorld(t, quirks{Deny: deny})
+			w := newHarness(t, quirks{Deny: deny})
 			outcome, err := w.begin(signin.Request{OAuth: settings{Device: true}, Redirect: func(string) (string, error) { return "", errors.New("needs no port") }})
 			w.ok(err)
 			pending := outcome.Pending
 			equal(w, "the code is in the address", strings.HasSuffix(pending.Address, "="+pending.UserCode), true)
 			// The person decides only once the first poll has been turned away.
 			w.Change(func(o *quirks) { o.OnToken = sync.OnceFunc(func() { _, _ = fakeauth.Consent(pending.Address) }) })
-			_, err = w.keeper.Await(t.Context(), pending.Ticket)
+			_, err = w.connector.Await(t.Context(), pending.Ticket)
 			equal(w, "polls", len(w.Requests("/token")), 2)
 			if deny {
 				w.fails(err, "access_denied")
@@ -143,7 +143,7 @@ func TestTheDeviceGrantPollsUntilThePersonDecides(t *testing.T) {
 }
 
 // approvedDevice begins a sign-in by device code, to which the person has said yes.
-func (w *world) approvedDevice() (ticket string) {
+func (w *harness) approvedDevice() (ticket string) {
 	outcome, err := w.begin(with(settings{Device: true}))
 	w.ok(err)
 	_, _ = fakeauth.Consent(outcome.Pending.Address)
@@ -152,28 +152,28 @@ func (w *world) approvedDevice() (ticket string) {
 
 func TestADevicesTokensOutliveTheWaiterThatAskedForThem(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, quirks{})
+	w := newHarness(t, quirks{})
 	ticket := w.approvedDevice()
 	ctx, cancel := context.WithCancel(t.Context())
 	w.Change(func(o *quirks) { o.OnToken = cancel })
-	_, _ = w.keeper.Await(ctx, ticket)
-	w.ok(errOf(w.keeper.Await(t.Context(), ticket)))
+	_, _ = w.connector.Await(ctx, ticket)
+	w.ok(errOf(w.connector.Await(t.Context(), ticket)))
 	w.ok(w.bridge().call(t.Context(), "echo"))
 }
 
 func TestTwoWaitersSpendADeviceCodeOnce(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, quirks{})
+	w := newHarness(t, quirks{})
 	ticket, other := w.approvedDevice(), make(chan error)
-	go func() { other <- errOf(w.keeper.Await(t.Context(), ticket)) }()
-	w.ok(errors.Join(errOf(w.keeper.Await(t.Context(), ticket)), <-other))
+	go func() { other <- errOf(w.connector.Await(t.Context(), ticket)) }()
+	w.ok(errors.Join(errOf(w.connector.Await(t.Context(), ticket)), <-other))
 	equal(w, "polls", len(w.Requests("/token")), 1)
 }
 
 // onDemand signs in whenever a request needs it, as a standalone bridge does.
 type onDemand struct {
 	ports.Credentials
-	w  *world
+	w  *harness
 	id server.ID
 }
 
@@ -186,10 +186,10 @@ func (o onDemand) Rejected(ctx context.Context, r ports.TokenRejection) error {
 }
 
 func TestAStandaloneBridgeSignsInAndStepsUpInTheMiddleOfACall(t *testing.T) {
-	w := newWorld(t, quirks{ChallengeScope: "read", ToolScopes: map[string]string{"write": "write"}})
-	w.keeper.Probe = nil
+	w := newHarness(t, quirks{ChallengeScope: "read", ToolScopes: map[string]string{"write": "write"}})
+	w.connector.Probe = nil
 	dialled := server.Record{ID: server.ID{Name: "docs"}, Status: server.Connected, Remote: &server.Remote{URL: secret.New(w.URL())}}
-	b := bridge{dialled, onDemand{w.keeper.Credentials(dialled), w, dialled.ID}}
+	b := bridge{dialled, onDemand{w.connector.Credentials(dialled), w, dialled.ID}}
 	w.ok(b.call(t.Context(), "write"))
 	equal(w, "sign-ins", len(w.Requests("/authorize")), 2)
 	equal(w, "scope", w.asked("/authorize", "scope"), "write read")
@@ -198,7 +198,7 @@ func TestAStandaloneBridgeSignsInAndStepsUpInTheMiddleOfACall(t *testing.T) {
 	w.Change(func(o *quirks) { o.Tenant = "/moved" })
 	w.ok(b.call(t.Context(), "write"))
 	equal(w, "sign-ins", len(w.Requests("/authorize")), 3)
-	w.ok(w.keeper.Vault.View(t.Context(), func(tx vault.Tx) error {
+	w.ok(w.connector.Vault.View(t.Context(), func(tx vault.Tx) error {
 		equal(w, "agents' servers", vault.Servers.Keys(tx, ""), nil)
 		return nil
 	}))

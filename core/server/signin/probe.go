@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate/core/gate/redact"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/server/oauth"
 	"github.com/toolgate/toolgate/core/store/secret"
@@ -21,7 +22,7 @@ const probeTimeout = time.Minute
 func (k *Connector) probe(ctx context.Context, record server.Record, token secret.Text) (instructions string, err error) {
 	bounded, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	tried := &trial{token: token}
+	tried := &staticCredentials{token: token}
 	instructions, err = k.Probe(bounded, record, tried)
 	switch {
 	case err == nil:
@@ -40,20 +41,20 @@ func (k *Connector) probe(ctx context.Context, record server.Record, token secre
 	return "", fmt.Errorf("%.1000s", redact.Scrub(err.Error(), hidden))
 }
 
-// trial is credentials that are being tried, and so cannot be bettered.
-type trial struct {
+// staticCredentials are a fixed token, or none. They remember a refusal and never renew.
+type staticCredentials struct {
 	token   secret.Text
 	refusal atomic.Pointer[RequiredError]
 }
 
-func (t *trial) Token(context.Context) (secret.Text, error) { return t.token, nil }
+func (t *staticCredentials) Token(context.Context) (secret.Text, error) { return t.token, nil }
 
-func (t *trial) Rejected(_ context.Context, r ports.TokenRejection) error {
+func (t *staticCredentials) Rejected(_ context.Context, r ports.TokenRejection) error {
 	what := "wants credentials"
 	if !t.token.IsZero() {
 		what = "refused the token"
 	}
-	refusal := &RequiredError{oauth.ParseChallenge(r.Challenges), fmt.Sprintf("the server %s (HTTP %d)", what, r.Status)}
+	refusal := &RequiredError{oauth.ParseChallenge(r.Challenges), problem.New(problem.SignInNeeded, "the server %s (HTTP %d)", what, r.Status)}
 	t.refusal.Store(refusal)
 	return refusal
 }
@@ -61,4 +62,16 @@ func (t *trial) Rejected(_ context.Context, r ports.TokenRejection) error {
 func refusalIn(err error) *RequiredError {
 	needed, _ := errors.AsType[*RequiredError](err)
 	return needed
+}
+
+// ProbeRecord probes a remote server with no more than its record holds, and stores
+// nothing. The error is a [*RequiredError] if the server wants other credentials.
+func (k *Connector) ProbeRecord(ctx context.Context, record server.Record) error {
+	_, err := k.probe(ctx, record, record.Remote.Token)
+	return err
+}
+
+// StaticCredentials returns the credentials of a remote server that is not stored yet.
+func StaticCredentials(remote *server.Remote) ports.Credentials {
+	return &staticCredentials{token: remote.Token}
 }

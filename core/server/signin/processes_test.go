@@ -24,21 +24,21 @@ const homeVariable = "SIGNIN_TEST_HOME"
 
 func TestMain(m *testing.M) {
 	if home := os.Getenv(homeVariable); home != "" {
-		fmt.Println(callOnCue(home))
+		fmt.Println(callWhenStdinCloses(home))
 		return
 	}
 	m.Run()
 }
 
-func keeperOnDisk(home string) *signin.Connector {
+func connectorOnDisk(home string) *signin.Connector {
 	store := boltstore.New(filepath.Join(home, "toolgate.db"))
-	return newKeeper(vault.New(store, keyfile.New(filepath.Join(home, "keyfile"))), store, &memory.AuditLog{})
+	return newConnector(vault.New(store, keyfile.New(filepath.Join(home, "keyfile"))), store, &memory.AuditLog{})
 }
 
-// callOnCue is a bridge in a process of its own. It loads the token, and makes
+// callWhenStdinCloses is a bridge in a process of its own. It loads the token, and makes
 // its call when stdin closes.
-func callOnCue(home string) error {
-	ctx, keeper := context.Background(), keeperOnDisk(home)
+func callWhenStdinCloses(home string) error {
+	ctx, keeper := context.Background(), connectorOnDisk(home)
 	record, err := keeper.Stored(ctx, docs)
 	if err != nil {
 		return err
@@ -60,14 +60,14 @@ type process struct {
 	output *bufio.Reader
 }
 
-func (w *world) onDisk() (home string) {
+func (w *harness) onDisk() (home string) {
 	home = w.TempDir()
-	w.keeper = keeperOnDisk(home)
+	w.connector = connectorOnDisk(home)
 	w.connected(signin.Request{})
 	return home
 }
 
-func (w *world) spawn(home string) process {
+func (w *harness) spawn(home string) process {
 	w.Helper()
 	command := exec.CommandContext(w.Context(), os.Args[0])
 	command.Env = append(os.Environ(), homeVariable+"="+home, "GORACE=atexit_sleep_ms=0")
@@ -90,10 +90,10 @@ func (p process) start(cue string) {
 	p.cue.Close()
 }
 
-func TestB1TwentyProcessesSpendOneRefreshToken(t *testing.T) {
+func TestTwentyProcessesSpendOneRefreshToken(t *testing.T) {
 	for name, cue := range map[string]string{"told by the clock": "later", "told by a 401": ""} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t, quirks{})
+			w := newHarness(t, quirks{})
 			home := w.onDisk()
 			var all []process
 			for range 20 {
@@ -115,7 +115,7 @@ func TestB1TwentyProcessesSpendOneRefreshToken(t *testing.T) {
 }
 
 func TestAProcessKilledWhileItHoldsTheLockBlocksNobody(t *testing.T) {
-	w := newWorld(t, quirks{})
+	w := newHarness(t, quirks{})
 	home := w.onDisk()
 	victim, waiter := w.spawn(home), w.spawn(home)
 	holding := make(chan struct{})

@@ -14,7 +14,7 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-func TestA401EndsASignInThatCannotBeRenewedOnlyIfItIsAVerdict(t *testing.T) {
+func TestA401EndsASignInThatCannotBeRenewedOnlyIfItProvesTheTokenInvalid(t *testing.T) {
 	const invalid, signIn = `Bearer error="invalid_token"`, `Bearer resource_metadata="https://mcp.test/metadata"`
 	bearer, keyed := server.Remote{Auth: server.AuthBearer, Token: token}, server.Remote{Auth: server.AuthNone, Headers: apiKey}
 	ending := func(in time.Duration) server.Remote {
@@ -30,15 +30,15 @@ func TestA401EndsASignInThatCannotBeRenewedOnlyIfItIsAVerdict(t *testing.T) {
 		"a token, a bare challenge":    {bearer, signIn, false, server.Connected},
 		"a token called invalid":       {bearer, invalid, false, server.NeedsSignIn},
 		"a key, no reason":             {keyed, "", false, server.Connected},
-		"A5 a header, and OAuth":       {keyed, signIn, false, server.NeedsSignIn},
-		"A5 no credentials":            {server.Remote{Auth: server.AuthNone}, "", false, server.NeedsSignIn},
+		"a header, and OAuth":          {keyed, signIn, false, server.NeedsSignIn},
+		"no credentials":               {server.Remote{Auth: server.AuthNone}, "", false, server.NeedsSignIn},
 		"a grant before its end":       {ending(time.Hour), signIn, false, server.Connected},
 		"a grant past its end":         {ending(-time.Hour), signIn, false, server.NeedsSignIn},
 		"the stream, no credentials":   {server.Remote{Auth: server.AuthNone}, signIn, true, server.Connected},
 		"the stream, whatever it says": {bearer, invalid, true, server.Connected},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t, quirks{})
+			w := newHarness(t, quirks{})
 			w.put(server.Record{ID: docs, Status: server.Connected, Remote: &c.remote})
 			b := w.bridge()
 			sent, err := b.Token(t.Context())
@@ -60,14 +60,14 @@ func TestAServerThatOnlyTakesKeysIsNotTakenForAProvider(t *testing.T) {
 			_, _ = io.WriteString(w, `{"error":"no"}`)
 		}))
 		t.Cleanup(s.Close)
-		w := newWorld(t, quirks{})
+		w := newHarness(t, quirks{})
 		w.fails(errOf(w.begin(signin.Request{URL: secret.New(s.URL + "/mcp")})), "offers no OAuth", "--token-stdin")
 	}
 }
 
 func TestMetadataThatNamesNoResourceNeedsTheSetting(t *testing.T) {
 	const url = "https://mcp.test/mcp"
-	w := &world{T: t}
+	w := &harness{T: t}
 	w.fails(oauth.Resource{}.Check(url, settings{}), "does not say which resource", "--resource")
 	w.fails(oauth.Resource{}.Check(url, settings{Resource: secret.New(oauth.ResourceAuto)}), "does not say which resource")
 	w.ok(oauth.Resource{}.Check(url, settings{Resource: secret.New(url)}))

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/toolgate/toolgate/core/problem"
+	"github.com/toolgate/toolgate/core/retry"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/server/oauth"
 	"github.com/toolgate/toolgate/core/store/audit"
@@ -13,10 +15,8 @@ import (
 	"github.com/toolgate/toolgate/core/store/vault"
 )
 
-const (
-	// patience is how long a call whose token still works waits for a renewal.
-	patience = 2 * time.Second
-)
+// renewalWait is how long a call whose token still works waits for a renewal.
+const renewalWait = 2 * time.Second
 
 // errUnrenewed marks a renewal that failed and left the grant as it was.
 var errUnrenewed = errors.New("could not renew the token")
@@ -27,7 +27,7 @@ type renewal struct {
 	spent, fresh *oauth.Grant
 }
 
-// tokensOf tells a grant from others, whichever agent holds it by now.
+// tokensOf identifies a grant, whichever agent holds it by now.
 func tokensOf(g *oauth.Grant) (tokens [2]string) {
 	if g != nil {
 		tokens = [2]string{g.Access.Reveal(), g.Refresh.Reveal()}
@@ -41,16 +41,16 @@ func tokensOf(g *oauth.Grant) (tokens [2]string) {
 // stored, at the latest before [Connector.Close] returns.
 func (c *credentials) renew(ctx context.Context, record server.Record) (secret.Text, error) {
 	seen := record.Remote.OAuth.Grant
-	if seen.BackingOff(c.keeper.Now()) {
-		return secret.Text{}, outage(record.OwnerID(), seen.Outage)
+	if seen.BackingOff(c.connector.Now()) {
+		return secret.Text{}, outageError(record.OwnerID(), seen.Outage)
 	}
 	var token secret.Text
 	done := make(chan error, 1)
 	go func() {
 		var err error
-		token, err = c.renewInTurn(ctx, record.OwnerID(), seen)
+		token, err = c.renewLocked(ctx, record.OwnerID(), seen)
 		for moved, ok := errors.AsType[handedOver](err); ok; moved, ok = errors.AsType[handedOver](err) {
-			token, err = c.renewInTurn(ctx, moved.to, seen)
+			token, err = c.renewLocked(ctx, moved.to, seen)
 		}
 		done <- err
 	}()
@@ -67,10 +67,10 @@ type handedOver struct{ to server.ID }
 
 func (handedOver) Error() string { return "the server was handed over" }
 
-// renewInTurn writes to the record that holds the grant, id, so that the answer
+// renewLocked writes to the record that holds the grant, id, so that the answer
 // is kept even if a borrower who asked has lost the server meanwhile.
-func (c *credentials) renewInTurn(ctx context.Context, id server.ID, seen *oauth.Grant) (secret.Text, error) {
-	k := c.keeper
+func (c *credentials) renewLocked(ctx context.Context, id server.ID, seen *oauth.Grant) (secret.Text, error) {
+	k := c.connector
 	unlock, err := LockGrant(ctx, k.Locks, id)
 	if err != nil {
 		return secret.Text{}, fmt.Errorf("%w of server %s: %w", errUnrenewed, id.Name, err)
@@ -98,34 +98,34 @@ func (c *credentials) renewInTurn(ctx context.Context, id server.ID, seen *oauth
 	held, _ := k.unsaved.Load(tokensOf(grant))
 	switch unsaved, found := held.(*renewal); {
 	case found && unsaved.spent.Same(grant):
-		return c.keep(ctx, &renewal{id: id, spent: grant, fresh: unsaved.fresh})
-	case !grant.Same(seen): // someone else was first
+		return c.saveRenewal(ctx, &renewal{id: id, spent: grant, fresh: unsaved.fresh})
+	case !grant.Same(seen): // another process has renewed it
 		return tokenOf(record), nil
-	case grant.Outage.Failures != seen.Outage.Failures: // and failed, which answers for us too
-		return secret.Text{}, outage(id, grant.Outage)
+	case grant.Outage.Failures != seen.Outage.Failures: // another process has just tried and failed
+		return secret.Text{}, outageError(id, grant.Outage)
 	}
 
-	provider, err := k.Provider(asJudged(record))
+	provider, err := k.Provider(forAddressCheck(record))
 	if err != nil {
 		return secret.Text{}, err
 	}
 	sent := k.Now()
 	tokens, err := provider.Token(ctx, grant.GrantParams, oauth.TokenRequest{Refresh: grant.Refresh})
 	if err != nil {
-		return secret.Text{}, c.failed(ctx, record, err)
+		return secret.Text{}, c.recordFailure(ctx, record, err)
 	}
-	return c.keep(ctx, &renewal{id: id, spent: grant, fresh: new(grant.With(tokens, sent))})
+	return c.saveRenewal(ctx, &renewal{id: id, spent: grant, fresh: new(grant.With(tokens, sent))})
 }
 
-// keep stores a renewal. If the store fails, the next call on any connection
+// saveRenewal stores a renewal. If the store fails, the next call on any connection
 // stores it rather than spending the old refresh token again.
-func (c *credentials) keep(ctx context.Context, r *renewal) (secret.Text, error) {
-	c.keeper.unsaved.Store(tokensOf(r.spent), r)
-	replaced, err := c.keeper.replace(ctx, r.id, r.spent, r.fresh)
+func (c *credentials) saveRenewal(ctx context.Context, r *renewal) (secret.Text, error) {
+	c.connector.unsaved.Store(tokensOf(r.spent), r)
+	replaced, err := c.connector.replaceGrant(ctx, r.id, r.spent, r.fresh)
 	if err != nil {
 		return secret.Text{}, fmt.Errorf("store the renewed token of server %s: %w", c.dialled.Name, err)
 	}
-	c.keeper.unsaved.Delete(tokensOf(r.spent))
+	c.connector.unsaved.Delete(tokensOf(r.spent))
 	if replaced {
 		return r.fresh.Access, nil
 	}
@@ -136,32 +136,50 @@ func (c *credentials) keep(ctx context.Context, r *renewal) (secret.Text, error)
 	return tokenOf(record), nil
 }
 
-func (k *Connector) replace(ctx context.Context, id server.ID, old, next *oauth.Grant) (bool, error) {
-	return k.amend(ctx, id, func(stored *server.Record) bool {
+func (k *Connector) replaceGrant(ctx context.Context, id server.ID, old, next *oauth.Grant) (bool, error) {
+	return k.updateRecord(ctx, id, func(stored *server.Record) bool {
 		same := stored.Remote.OAuth.Grant.Same(old)
 		stored.Remote.OAuth.Grant = next
 		return same
 	})
 }
 
-func (c *credentials) failed(ctx context.Context, record server.Record, cause error) error {
+func (c *credentials) recordFailure(ctx context.Context, record server.Record, cause error) error {
 	if failure := oauth.AsProviderError(cause); failure != nil && failure.EndsGrant() {
-		return c.giveUp(ctx, record, oauth.Challenge{}, failure.Error())
+		return c.markNeedsSignIn(ctx, record, oauth.Challenge{}, failure.Error())
 	}
 	record.ID = record.OwnerID()
 	grant := record.Remote.OAuth.Grant
-	next := grant.Failed(step("ask for a token", cause), c.keeper.Now())
-	_, err := c.keeper.replace(ctx, record.ID, grant, &next)
+	next := grant.Failed(failedStep("ask for a token", cause), c.connector.Now())
+	_, err := c.connector.replaceGrant(ctx, record.ID, grant, &next)
 	if err == nil && next.Outage.LooksPermanent() && !grant.Outage.LooksPermanent() {
-		err = c.keeper.Audit.Append(entry(audit.RenewalFailing, record, ""))
+		err = c.connector.Audit.Append(auditRecord(audit.RenewalFailing, record, ""))
 	}
-	return errors.Join(outage(record.ID, next.Outage), err)
+	return errors.Join(outageError(record.ID, next.Outage), err)
 }
 
-func outage(id server.ID, o oauth.Outage) error {
-	next := "the sign-in is kept, and later calls try again"
+func outageError(id server.ID, o oauth.Outage) error {
+	err := problem.New(problem.Unavailable, "%w of server %s (%w): the sign-in is kept, and later calls try again", errUnrenewed, id.Name, failureOf(o.Cause, o.Remedies))
 	if o.LooksPermanent() {
-		next += "; as the provider keeps rejecting it, it has probably ended: " + reconnect(id)
+		return problem.New(problem.SignInNeeded, "%w; as the provider keeps rejecting it, it has probably ended", err).With(server.Reconnect(id))
 	}
-	return fmt.Errorf("%w of server %s (%s): %s", errUnrenewed, id.Name, o.Cause, next)
+	return err
+}
+
+// saveInterval is the time between tries to store a renewal. After an outage the store
+// delays new locks for much longer, so the renewal is stored before another process can renew.
+const saveInterval = 100 * time.Millisecond
+
+// RetryUnsaved keeps trying, until ctx ends, to store the renewals that the store could
+// not take. Otherwise another replica would spend their refresh tokens again.
+func (k *Connector) RetryUnsaved(ctx context.Context) {
+	for retry.Sleep(ctx, saveInterval) {
+		for spent, held := range k.unsaved.Range {
+			if r, ok := held.(*renewal); ok {
+				if _, err := k.replaceGrant(ctx, r.id, r.spent, r.fresh); err == nil {
+					k.unsaved.CompareAndDelete(spent, r)
+				}
+			}
+		}
+	}
 }

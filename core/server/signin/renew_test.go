@@ -17,10 +17,10 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-func (w *world) outage(o *fakeauth.Outage) { w.Change(func(q *quirks) { q.Outage = o }) }
+func (w *harness) outage(o *fakeauth.Outage) { w.Change(func(q *quirks) { q.Outage = o }) }
 
 func TestATokenIsRenewedSixtySecondsEarlyWithoutMovingUpdated(t *testing.T) {
-	w := newWorld(t, quirks{})
+	w := newHarness(t, quirks{})
 	b := w.connected(signin.Request{})
 	w.pass(59*time.Minute - time.Second)
 	w.ok(b.call(t.Context(), "echo"))
@@ -31,13 +31,13 @@ func TestATokenIsRenewedSixtySecondsEarlyWithoutMovingUpdated(t *testing.T) {
 	equal(w, "updated", w.stored().Updated, b.dialled.Updated)
 }
 
-// unopened is a store that may only be asked for its revision.
-type unopened struct {
+// revisionOnlyStore is a store that may only be asked for its revision.
+type revisionOnlyStore struct {
 	ports.Store
 	sealed bool
 }
 
-func (s *unopened) View(ctx context.Context, read func(ports.Tx) error) error {
+func (s *revisionOnlyStore) View(ctx context.Context, read func(ports.Tx) error) error {
 	if s.sealed {
 		return errors.New("the store was opened")
 	}
@@ -45,9 +45,9 @@ func (s *unopened) View(ctx context.Context, read func(ports.Tx) error) error {
 }
 
 func TestAFreshTokenTakesNoLockStoreOrAllocation(t *testing.T) {
-	w := newWorld(t, quirks{})
-	store := &unopened{Store: w.store}
-	w.keeper.Vault, w.keeper.Locks = vault.New(store, &memory.Keys{}), nil
+	w := newHarness(t, quirks{})
+	store := &revisionOnlyStore{Store: w.store}
+	w.connector.Vault, w.connector.Locks = vault.New(store, &memory.Keys{}), nil
 	b := w.connected(signin.Request{})
 	store.sealed = true
 	equal(w, "allocations", testing.AllocsPerRun(100, func() {
@@ -57,7 +57,7 @@ func TestAFreshTokenTakesNoLockStoreOrAllocation(t *testing.T) {
 }
 
 func TestA401EarnsOneRenewalAndOneRetry(t *testing.T) {
-	w := newWorld(t, quirks{Lifetime: -1})
+	w := newHarness(t, quirks{Lifetime: -1})
 	b := w.connected(signin.Request{})
 	w.pass(1000 * time.Hour)
 	w.ok(b.call(t.Context(), "echo"))
@@ -72,10 +72,10 @@ func TestA401EarnsOneRenewalAndOneRetry(t *testing.T) {
 	equal(w, "status", w.stored().Status, server.Connected)
 }
 
-func TestA6AGrantWithoutARefreshTokenLastsUntilTheServerRefusesIt(t *testing.T) {
-	w := newWorld(t, quirks{Refresh: "access_type"})
+func TestAGrantWithoutARefreshTokenLastsUntilTheServerRefusesIt(t *testing.T) {
+	w := newHarness(t, quirks{Refresh: "access_type"})
 	b := w.connected(signin.Request{})
-	equal(w, "end", w.stored().Remote.OAuth.Grant.Expires, w.keeper.Now().Add(time.Hour))
+	equal(w, "end", w.stored().Remote.OAuth.Grant.Expires, w.connector.Now().Add(time.Hour))
 	w.pass(2 * time.Hour)
 	w.ok(b.call(t.Context(), "echo"))
 	w.ExpireTokens()
@@ -84,7 +84,7 @@ func TestA6AGrantWithoutARefreshTokenLastsUntilTheServerRefusesIt(t *testing.T) 
 }
 
 func TestADeadGrantIsAnnouncedOnceAndRecoversWithoutARestart(t *testing.T) {
-	w := newWorld(t, quirks{})
+	w := newHarness(t, quirks{})
 	b := w.connected(signin.Request{})
 	w.EndGrants()
 	var callers sync.WaitGroup
@@ -105,8 +105,8 @@ func TestADeadGrantIsAnnouncedOnceAndRecoversWithoutARestart(t *testing.T) {
 	w.ok(b.call(t.Context(), "echo"))
 }
 
-func TestA8AToolThatLacksAScopeFailsAloneAndTheNextSignInAddsIt(t *testing.T) {
-	w := newWorld(t, quirks{ChallengeScope: "read", ToolScopes: map[string]string{"write": "write"}})
+func TestAToolThatLacksAScopeFailsAloneAndTheNextSignInAddsIt(t *testing.T) {
+	w := newHarness(t, quirks{ChallengeScope: "read", ToolScopes: map[string]string{"write": "write"}})
 	b := w.connected(signin.Request{})
 	w.fails(b.call(t.Context(), "write"), `scope "write"`, "toolgate connect docs")
 	w.ok(b.call(t.Context(), "echo"))
@@ -121,16 +121,16 @@ func TestA8AToolThatLacksAScopeFailsAloneAndTheNextSignInAddsIt(t *testing.T) {
 	equal(w, "scope once it is named", w.asked("/authorize", "scope"), "read")
 }
 
-func TestA3cARenewalThatRejectsTheResourceNamesTheSetting(t *testing.T) {
-	w := newWorld(t, quirks{RejectResource: "refresh"})
+func TestARenewalThatRejectsTheResourceNamesTheSetting(t *testing.T) {
+	w := newHarness(t, quirks{RejectResource: "refresh"})
 	b := w.connected(signin.Request{})
 	w.pass(time.Hour)
 	w.fails(b.call(t.Context(), "echo"), "invalid_target", "--resource omit")
 	equal(w, "status", w.stored().Status, server.Connected)
 }
 
-func TestB2ARenewalOutlivesItsCaller(t *testing.T) {
-	w := newWorld(t, quirks{})
+func TestARenewalOutlivesItsCaller(t *testing.T) {
+	w := newHarness(t, quirks{})
 	b := w.connected(signin.Request{})
 	ctx, cancel := context.WithCancel(t.Context())
 	w.Change(func(o *quirks) {
@@ -145,32 +145,32 @@ func TestB2ARenewalOutlivesItsCaller(t *testing.T) {
 	equal(w, "renewals", w.Refreshes(), 1)
 }
 
-func TestB2ClosingWaitsForATokenThatIsOnItsWayAndSpendsNoOther(t *testing.T) {
-	w := newWorld(t, quirks{})
+func TestClosingWaitsForATokenThatIsOnItsWayAndSpendsNoOther(t *testing.T) {
+	w := newHarness(t, quirks{})
 	b, rotated := w.connected(signin.Request{}), make(chan struct{})
 	w.Change(func(o *quirks) { o.OnToken = func() { close(rotated); time.Sleep(100 * time.Millisecond) } })
 	w.pass(time.Hour)
 	go func() { _, _ = b.Token(t.Context()) }()
 	<-rotated
-	w.keeper.Close()
+	w.connector.Close()
 	equal(w, "the old tokens are stored", w.stored().Remote.OAuth.Grant.Same(b.dialled.Remote.OAuth.Grant), false)
 	w.pass(time.Hour)
 	w.fails(b.call(t.Context(), "echo"), "stopping")
 	equal(w, "renewals", w.Refreshes(), 1)
 }
 
-func TestB2ARotatedTokenSurvivesAStoreThatFails(t *testing.T) {
+func TestARotatedTokenSurvivesAStoreThatFails(t *testing.T) {
 	for _, restart := range []bool{false, true} {
-		w := newWorld(t, quirks{})
+		w := newHarness(t, quirks{})
 		b := w.connected(signin.Request{})
 		w.Change(func(o *quirks) { o.OnToken = func() { w.store.Fail(errors.New("disk full")) } })
 		w.pass(time.Hour)
 		w.fails(b.call(t.Context(), "echo"), "disk full")
 		w.store.Fail(nil)
-		if old := w.keeper; restart {
+		if old := w.connector; restart {
 			old.Close()
-			w.keeper = newKeeper(old.Vault, w.store, w.log)
-			w.keeper.Now = old.Now
+			w.connector = newConnector(old.Vault, w.store, w.log)
+			w.connector.Now = old.Now
 		}
 		w.ok(w.bridge().call(t.Context(), "echo"))
 		equal(w, "renewals", w.Refreshes(), 1)
@@ -178,7 +178,7 @@ func TestB2ARotatedTokenSurvivesAStoreThatFails(t *testing.T) {
 }
 
 func TestARenewalDoesNotOverwriteAReconnect(t *testing.T) {
-	w := newWorld(t, quirks{})
+	w := newHarness(t, quirks{})
 	b := w.connected(signin.Request{})
 	reconnected := w.stored()
 	reconnected.Remote.Auth, reconnected.Remote.Token, reconnected.Remote.OAuth = server.AuthBearer, token, server.OAuth{}
@@ -190,7 +190,7 @@ func TestARenewalDoesNotOverwriteAReconnect(t *testing.T) {
 	equal(w, "record", w.stored(), reconnected)
 }
 
-func TestB3AnOutageDeletesNothingAndIsWaitedOut(t *testing.T) {
+func TestAnOutageDeletesNothingAndIsWaitedOut(t *testing.T) {
 	for name, c := range map[string]struct {
 		outage fakeauth.Outage
 		alerts int
@@ -203,7 +203,7 @@ func TestB3AnOutageDeletesNothingAndIsWaitedOut(t *testing.T) {
 		"400 of no kind":     {fakeauth.Outage{Status: 400, Body: `{"error_code":"refresh_token_not_found"}`}, 1},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t, quirks{})
+			w := newHarness(t, quirks{})
 			b := w.connected(signin.Request{})
 			w.outage(&c.outage)
 			w.pass(59 * time.Minute)
@@ -230,7 +230,7 @@ func TestB3AnOutageDeletesNothingAndIsWaitedOut(t *testing.T) {
 
 func TestACallWhoseTokenStillWorksDoesNotWaitLongForAnothersRenewal(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, quirks{})
+	w := newHarness(t, quirks{})
 	b, slow := w.connected(signin.Request{}), w.bridge()
 	holding, release, done := make(chan struct{}), make(chan struct{}), make(chan error)
 	w.Change(func(o *quirks) { o.OnToken = func() { close(holding); <-release } })
@@ -243,9 +243,9 @@ func TestACallWhoseTokenStillWorksDoesNotWaitLongForAnothersRenewal(t *testing.T
 	equal(w, "token", got, b.dialled.Remote.OAuth.Grant.Access)
 }
 
-func TestB3ASlowProviderDoesNotHoldUpACallWhoseTokenStillWorks(t *testing.T) {
+func TestASlowProviderDoesNotHoldUpACallWhoseTokenStillWorks(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, quirks{})
+	w := newHarness(t, quirks{})
 	b, release := w.connected(signin.Request{}), make(chan struct{})
 	w.Change(func(o *quirks) { o.OnToken = func() { <-release } })
 	w.pass(59 * time.Minute)
@@ -264,11 +264,11 @@ func TestB3ASlowProviderDoesNotHoldUpACallWhoseTokenStillWorks(t *testing.T) {
 // lateLocks is held by a peer for longer than a token has left.
 type lateLocks struct {
 	ports.Locks
-	w *world
+	w *harness
 }
 
 func (l lateLocks) Lock(ctx context.Context, name string) (func(), error) {
-	if _, hurried := ctx.Deadline(); !hurried {
+	if _, bounded := ctx.Deadline(); !bounded {
 		return l.Locks.Lock(ctx, name)
 	}
 	l.w.pass(time.Minute)
@@ -278,9 +278,9 @@ func (l lateLocks) Lock(ctx context.Context, name string) (func(), error) {
 
 func TestACallWhoseTokenEndsWhileItWaitsGoesOnWaiting(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, quirks{})
+	w := newHarness(t, quirks{})
 	b := w.connected(signin.Request{})
-	w.keeper.Locks = lateLocks{w.store, w}
+	w.connector.Locks = lateLocks{w.store, w}
 	w.pass(59 * time.Minute)
 	got, err := b.Token(t.Context())
 	w.ok(err)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/server/address"
 	"github.com/toolgate/toolgate/core/server/oauth"
@@ -14,10 +15,12 @@ import (
 
 const maxTokenLength = 16 << 10
 
-// What a caller with a person at hand can ask for, before it tries again.
+// A caller that can prompt a person may ask for what these errors lack, and try again.
 var (
-	ErrNoToken        = errors.New("a bearer token is needed: give it with --token-stdin or --token-file")
-	ErrNoClientSecret = errors.New("the client needs its secret or key: give one with --client-secret-stdin, --client-secret-file or --client-key-file")
+	ErrNoToken error = problem.New(problem.Invalid, "a bearer token is needed").With(
+		problem.Advise("give it").Set("token_stdin", ""), problem.Advise("name its file").Set("token_file", ""))
+	ErrNoClientSecret error = problem.New(problem.Invalid, "the client needs its secret or key").With(
+		problem.Advise("give the secret").Set("client_secret_stdin", ""), problem.Advise("name the key's file").Set("client_key_file", ""))
 )
 
 // Request says what to connect, and how. What it leaves out stays as stored,
@@ -50,9 +53,9 @@ type Request struct {
 	Challenged *oauth.Challenge
 }
 
-// over returns the server that the request asks for, without tokens from an
+// applyTo returns the server that the request asks for, without tokens from an
 // earlier sign-in. Its Auth is empty if that has to be found out.
-func (req Request) over(old server.Record) (remote server.Remote, err error) {
+func (req Request) applyTo(old server.Record) (remote server.Remote, err error) {
 	if err := server.CheckName("server", req.ID.Name); err != nil {
 		return remote, err
 	}
@@ -60,9 +63,11 @@ func (req Request) over(old server.Record) (remote server.Remote, err error) {
 	case req.ID.Agent != "" && req.ID.Check() != nil:
 		return remote, req.ID.Check()
 	case old.Command != nil:
-		return remote, fmt.Errorf("%s is a local server: choose another name, or first run `toolgate remove %[1]s --agent %s`", old.Name, old.Agent)
+		return remote, problem.New(problem.Conflict, "%s is a local server", old.Name).With(
+			problem.Advise("choose another name"), problem.Do("first remove that one", problem.RemoveServer, old.Agent, old.Name))
 	case old.Remote == nil && req.URL.IsZero():
-		return remote, fmt.Errorf("agent %s has no server %s yet: give its URL, as in `toolgate connect %[2]s URL`", req.ID.Agent, req.ID.Name)
+		return remote, problem.New(problem.NotFound, "agent %s has no server %s yet", req.ID.Agent, req.ID.Name).With(
+			problem.Do("give its URL", problem.ConnectServer, "", req.ID.Name, "URL"))
 	case old.Remote != nil:
 		remote = *old.Remote
 	}
@@ -79,13 +84,13 @@ func (req Request) over(old server.Record) (remote server.Remote, err error) {
 		remote.URL = moved
 	}
 	req.change(&remote)
-	if remote.Auth, err = req.way(&remote); err != nil {
+	if remote.Auth, err = req.chooseAuth(&remote); err != nil {
 		return remote, err
 	}
 	if remote.Auth != server.AuthBearer {
 		remote.Token = secret.Text{}
 	}
-	return remote, check(asJudged(server.Record{ID: req.ID, Remote: &remote}).Remote)
+	return remote, checkRemote(forAddressCheck(server.Record{ID: req.ID, Remote: &remote}).Remote)
 }
 
 func (req Request) change(remote *server.Remote) {
@@ -116,8 +121,8 @@ func (req Request) change(remote *server.Remote) {
 	remote.OAuth.Settings = req.OAuth.Over(remote.OAuth.Settings)
 }
 
-// way is the kind of sign-in that was asked for, implied or used last.
-func (req Request) way(stored *server.Remote) (server.Auth, error) {
+// chooseAuth returns the kind of sign-in that was asked for, implied or used last.
+func (req Request) chooseAuth(stored *server.Remote) (server.Auth, error) {
 	wantsOAuth, way := req.OAuth.ImplySignIn() || req.Challenged != nil, req.Auth
 	givesHeader := slices.ContainsFunc(req.Headers, server.Header.IsAuthorization)
 	switch {
@@ -127,7 +132,7 @@ func (req Request) way(stored *server.Remote) (server.Auth, error) {
 	case !req.Token.IsZero():
 		way = server.AuthBearer
 	case !wantsOAuth && (givesHeader || stored.Auth == server.AuthNone && !stored.Authorization().IsZero()):
-		way = server.AuthNone // the header is the way in, so its refusal starts no sign-in
+		way = server.AuthNone // the header is the credential, so its refusal starts no sign-in
 	case stored.Auth == server.AuthClientCredentials && !req.ResetOAuth && !req.OAuth.Device:
 		way = server.AuthClientCredentials
 	case wantsOAuth, stored.Auth == server.AuthOAuth:
@@ -139,18 +144,18 @@ func (req Request) way(stored *server.Remote) (server.Auth, error) {
 	case "", server.AuthOAuth, server.AuthClientCredentials:
 	case server.AuthNone, server.AuthBearer:
 		if wantsOAuth {
-			return "", fmt.Errorf("OAuth settings do not go with --auth %s", way)
+			return "", fmt.Errorf("OAuth settings do not go with the authentication %q", way)
 		}
 	default:
-		return "", errors.New("unknown --auth: choose auto, oauth, bearer, client-credentials or none")
+		return "", problem.New(problem.Invalid, "unknown authentication").With(problem.Advise("choose auto, oauth, bearer, client-credentials or none").Set("auth", ""))
 	}
 	if way != server.AuthBearer && !req.Token.IsZero() {
-		return "", fmt.Errorf("a bearer token does not go with --auth %s", way)
+		return "", fmt.Errorf("a bearer token does not go with the authentication %q", way)
 	}
 	return way, nil
 }
 
-func check(remote *server.Remote) error {
+func checkRemote(remote *server.Remote) error {
 	if _, err := address.NewScope(remote.URL.Reveal(), remote.AllowPrivate); err != nil {
 		return err
 	}
@@ -162,11 +167,12 @@ func check(remote *server.Remote) error {
 	case len(token) > maxTokenLength || !server.IsHeaderValue(token):
 		return fmt.Errorf("the token must be one line of printable ASCII, at most %d KiB; look for curly quotes or invisible characters", maxTokenLength>>10)
 	case machine && settings.Client.ID == "":
-		return errors.New("--auth client-credentials needs --client-id, and that client's secret or key")
+		return problem.New(problem.Invalid, "the client-credentials grant needs a client, and its secret or key").With(problem.Advise("give its id").Set("client_id", ""))
 	case machine && settings.Client.Secret.IsZero() && settings.Client.Key.IsZero():
 		return ErrNoClientSecret
 	case !machine && remote.Auth == server.AuthOAuth && settings.TokenEndpoint != "":
-		return errors.New("--token-endpoint is only for --auth client-credentials; --reset-oauth forgets a stored one")
+		return problem.New(problem.Invalid, "a token endpoint is only for the client-credentials grant").With(
+			problem.Advise("leave it out"), problem.Advise("forget a stored one").Set("reset_oauth", ""))
 	}
 	if err := server.CheckHeaders(remote.Headers); err != nil {
 		return err

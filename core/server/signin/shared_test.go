@@ -17,23 +17,23 @@ import (
 
 func docsOf(agent string) server.ID { return server.ID{Agent: agent, Name: docs.Name} }
 
-func (w *world) borrower(agent string) bridge {
+func (w *harness) borrower(agent string) bridge {
 	w.Helper()
-	w.ok(w.keeper.Vault.Update(w.Context(), func(tx vault.Tx) error {
+	w.ok(w.connector.Vault.Update(w.Context(), func(tx vault.Tx) error {
 		return vault.Servers.PutShared(tx, server.Record{ID: docsOf(agent), Owner: docs.Agent})
 	}))
-	record, err := w.keeper.Stored(w.Context(), docsOf(agent))
+	record, err := w.connector.Stored(w.Context(), docsOf(agent))
 	w.ok(err)
-	return bridge{record, w.keeper.Credentials(record)}
+	return bridge{record, w.connector.Credentials(record)}
 }
 
-func (w *world) handOver(from, to string) error {
-	installer := install.Installer{Roster: &install.Roster{Vault: w.keeper.Vault, Audit: w.log}, Locks: w.store}
+func (w *harness) handOver(from, to string) error {
+	installer := install.Installer{Roster: &install.Roster{Vault: w.connector.Vault, Audit: w.log}, Locks: w.store}
 	return installer.HandOver(w.Context(), docsOf(from), to, "")
 }
 
 func TestTenAgentsRenewOneGrantOnceAlsoWhileItIsHandedAround(t *testing.T) {
-	w := newWorld(t, quirks{})
+	w := newHarness(t, quirks{})
 	all := []bridge{w.connected(signin.Request{})}
 	for i := range 9 {
 		all = append(all, w.borrower(fmt.Sprint("agent", i)))
@@ -54,36 +54,36 @@ func TestTenAgentsRenewOneGrantOnceAlsoWhileItIsHandedAround(t *testing.T) {
 	}
 }
 
-// meddling runs a change between a caller's choice of a lock and its getting it.
-type meddling struct {
+// interceptedLocks runs a change between a caller's choice of a lock and its getting it.
+type interceptedLocks struct {
 	ports.Locks
 	change func()
 	names  []string
 }
 
-func (m *meddling) Lock(ctx context.Context, name string) (func(), error) {
+func (m *interceptedLocks) Lock(ctx context.Context, name string) (func(), error) {
 	m.change()
 	m.names = append(m.names, name)
 	return m.Locks.Lock(ctx, name)
 }
 
 func TestARenewalThatWaitedOutAHandoverTakesTheNewOwnersLock(t *testing.T) {
-	w := newWorld(t, quirks{})
+	w := newHarness(t, quirks{})
 	w.connected(signin.Request{})
 	b := w.borrower("ada")
-	locks := &meddling{Locks: w.store, change: sync.OnceFunc(func() { w.ok(w.handOver("nova", "ada")) })}
-	w.keeper.Locks = locks
+	locks := &interceptedLocks{Locks: w.store, change: sync.OnceFunc(func() { w.ok(w.handOver("nova", "ada")) })}
+	w.connector.Locks = locks
 	w.pass(time.Hour)
 	w.ok(b.call(t.Context(), "echo"))
 	equal(w, "locks", locks.names, []string{"grant/nova/docs", "grant/ada/docs"})
 }
 
 func TestARotatedTokenIsKeptThoughTheBorrowerWhoAskedIsGone(t *testing.T) {
-	w := newWorld(t, quirks{})
+	w := newHarness(t, quirks{})
 	owner, b := w.connected(signin.Request{}), w.borrower("ada")
 	w.Change(func(q *quirks) {
 		q.OnToken = func() {
-			w.ok(w.keeper.Vault.Update(t.Context(), func(tx vault.Tx) error { return vault.Servers.Delete(tx, b.dialled.Key()) }))
+			w.ok(w.connector.Vault.Update(t.Context(), func(tx vault.Tx) error { return vault.Servers.Delete(tx, b.dialled.Key()) }))
 		}
 	})
 	w.pass(time.Hour)
@@ -94,14 +94,14 @@ func TestARotatedTokenIsKeptThoughTheBorrowerWhoAskedIsGone(t *testing.T) {
 }
 
 func TestABorrowerCannotMoveRevokeOrReplaceTheGrant(t *testing.T) {
-	w := newWorld(t, quirks{})
+	w := newHarness(t, quirks{})
 	w.connected(signin.Request{})
 	_, earlier := w.consent(signin.Request{ID: docsOf("ada")})
 	b := w.borrower("ada")
 	w.fails(errOf(w.paste(earlier)), "while this sign-in was under way")
 	w.fails(errOf(w.begin(signin.Request{ID: docsOf("ada"), URL: secret.New(w.URL() + "/other")})), "borrows server docs from nova")
-	_, err := w.keeper.Disconnect(t.Context(), docsOf("ada"), true, "")
-	w.fails(err, "use --agent nova")
+	_, err := w.connector.Disconnect(t.Context(), docsOf("ada"), true, "")
+	w.fails(err, "owner with --agent nova")
 	w.ok(b.call(t.Context(), "echo"))
 
 	w.EndGrants()

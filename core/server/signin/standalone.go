@@ -5,23 +5,25 @@ import (
 	"errors"
 	"time"
 
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/server/address"
 	"github.com/toolgate/toolgate/core/store/secret"
 	"github.com/toolgate/toolgate/core/store/vault"
 )
 
-// turnFailures tells the bridges that waited for another's sign-in how it ended.
-const turnFailures vault.Table[turnFailure] = "standalone_failures"
+// standaloneFailures tells the bridges that waited for another's sign-in how it ended.
+const standaloneFailures vault.Table[standaloneFailure] = "standalone_failures"
 
-type turnFailure struct {
-	At    time.Time `json:"at"`
-	Cause string    `json:"cause"`
+type standaloneFailure struct {
+	At       time.Time        `json:"at"`
+	Cause    string           `json:"cause"`
+	Remedies []problem.Remedy `json:"remedies,omitempty"`
 }
 
-// asJudged is a record as the address guard is to see it. A standalone bridge's
+// forAddressCheck returns the record whose URL the address checks are to use. A standalone bridge's
 // user may have accepted plain http to the server, which its provider does not inherit.
-func asJudged(record server.Record) server.Record {
+func forAddressCheck(record server.Record) server.Record {
 	if u, err := address.Parse(record.Remote.URL.Reveal()); err == nil && record.Agent == "" && address.IsCleartextRemote(u) {
 		remote := *record.Remote
 		remote.URL, record.Remote = secret.New(address.AsHTTPS(u).String()), &remote
@@ -30,12 +32,12 @@ func asJudged(record server.Record) server.Record {
 }
 
 // WithSignInLock runs signIn while no other process signs in to that standalone server.
-// If one fails meanwhile, its failure is returned instead, so that a person who
-// has said no is not asked again by each copy. One that is stopped passes the turn on.
+// If one fails meanwhile, its failure is remarked instead, so that a person who
+// has said no is not asked again by each copy. If a process is stopped, the next one signs in.
 func (k *Connector) WithSignInLock(ctx context.Context, id server.ID, signIn func() error) error {
-	last := func() (failure turnFailure, err error) {
+	last := func() (failure standaloneFailure, err error) {
 		err = k.Vault.View(ctx, func(tx vault.Tx) error {
-			failure, _, err = turnFailures.Get(tx, id.Key())
+			failure, _, err = standaloneFailures.Get(tx, id.Key())
 			return err
 		})
 		return failure, err
@@ -53,14 +55,14 @@ func (k *Connector) WithSignInLock(ctx context.Context, id server.ID, signIn fun
 	case err != nil:
 		return err
 	case since.At.After(before.At):
-		return errors.New(since.Cause)
+		return failureOf(since.Cause, since.Remedies)
 	}
 	failure := signIn()
 	if failure == nil || ctx.Err() != nil {
 		return failure
 	}
 	return errors.Join(failure, k.Vault.Update(ctx, func(tx vault.Tx) error {
-		return turnFailures.Put(tx, id.Key(), turnFailure{At: k.after(before.At), Cause: failure.Error()})
+		return standaloneFailures.Put(tx, id.Key(), standaloneFailure{At: k.timeAfter(before.At), Cause: problem.Message(failure), Remedies: problem.Remedies(failure)})
 	}))
 }
 
@@ -90,7 +92,7 @@ func (k *Connector) Forget(ctx context.Context, name string, revoke bool) (Disco
 		if record, _, err := standaloneServers.Get(tx, id.Key()); err != nil || record.Status != server.Disconnected {
 			return err // a running bridge has signed in again
 		}
-		return errors.Join(standaloneServers.Delete(tx, id.Key()), turnFailures.Delete(tx, id.Key()))
+		return errors.Join(standaloneServers.Delete(tx, id.Key()), standaloneFailures.Delete(tx, id.Key()))
 	}))
 }
 

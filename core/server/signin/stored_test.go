@@ -8,5 +8,5 @@ import (
 
 func TestTheFirstVersionsRecordsOpen(t *testing.T) {
 	stored.Opens(t, pendings)
-	stored.Opens(t, turnFailures)
+	stored.Opens(t, standaloneFailures)
 }

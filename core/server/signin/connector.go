@@ -36,15 +36,15 @@ type Connector struct {
 	Audit    ports.AuditLog
 	Now      func() time.Time
 	Provider ports.OpenOAuthProvider
-	// Probe shakes hands with a server and lists its tools.
+	// Probe makes a handshake with a server and lists its tools.
 	Probe func(context.Context, server.Record, ports.Credentials) (instructions string, err error)
 	// OnConnected, if set, is given a server that has just been stored, and its unredacted instructions.
 	OnConnected func(ctx context.Context, record server.Record, instructions string)
-	// OnSignInNeeded, if set, is called by the one process that turns a server
-	// to needs_sign_in. A request is waiting for it to return.
+	// OnSignInNeeded, if set, is called by the one process that sets a server's
+	// status to needs_sign_in. A request is waiting for it to return.
 	OnSignInNeeded func(server.ID)
 
-	// renewing is held, shared, while a refresh token is out.
+	// renewing is read-locked while a renewal is under way.
 	renewing sync.RWMutex
 	closed   bool
 	unsaved  sync.Map // the spent grant's tokens -> *renewal
@@ -58,12 +58,12 @@ func (k *Connector) Close() {
 	k.closed = true
 	for _, held := range k.unsaved.Range {
 		if r, ok := held.(*renewal); ok {
-			_, _ = k.replace(context.Background(), r.id, r.spent, r.fresh) // a last try: its call has reported the store's failure
+			_, _ = k.replaceGrant(context.Background(), r.id, r.spent, r.fresh) // a last try: its call has reported the store's failure
 		}
 	}
 }
 
-var failures = vault.Declare[turnFailure]("standalone_failures", vault.HomeOwned, vault.KeepCurrent)
+var failures = vault.Declare[standaloneFailure]("standalone_failures", vault.HomeOwned, vault.KeepCurrent)
 
 var standaloneServers = vault.ServerTable(vault.Declare[server.Record]("standalone_servers", vault.HomeOwned, vault.FromBackup).Holding(vault.ServerRows))
 
@@ -92,9 +92,9 @@ func (k *Connector) Stored(ctx context.Context, id server.ID) (record server.Rec
 	return record, err
 }
 
-// amend stores a remote server again if it is still there and edit changes it.
+// updateRecord stores a remote server again if it is still there and edit changes it.
 // For a borrowed one, that is the owner's.
-func (k *Connector) amend(ctx context.Context, id server.ID, edit func(*server.Record) bool) (changed bool, err error) {
+func (k *Connector) updateRecord(ctx context.Context, id server.ID, edit func(*server.Record) bool) (changed bool, err error) {
 	err = k.Vault.Update(ctx, func(tx vault.Tx) error {
 		record, _, err := tableOf(id).Get(tx, id.Key())
 		if err == nil && record.Owner != "" {
@@ -108,9 +108,9 @@ func (k *Connector) amend(ctx context.Context, id server.ID, edit func(*server.R
 	return changed && err == nil, err
 }
 
-// after returns the time, but later than last even if the clock was set back:
+// timeAfter returns the current time, but later than last even if the clock was set back:
 // relays and pending sign-ins tell a change by Updated.
-func (k *Connector) after(last time.Time) time.Time {
+func (k *Connector) timeAfter(last time.Time) time.Time {
 	if now := k.Now(); now.After(last) {
 		return now
 	}
@@ -123,7 +123,7 @@ func LockGrant(ctx context.Context, locks ports.Locks, holder server.ID) (unlock
 	return locks.Lock(ctx, "grant/"+holder.Key())
 }
 
-func entry(event audit.Event, r server.Record, detail string) audit.Record {
+func auditRecord(event audit.Event, r server.Record, detail string) audit.Record {
 	e := audit.Record{Event: event, Agent: r.Agent, Server: r.Name, Detail: detail}
 	if r.Remote != nil {
 		e.Host, e.Auth = r.Remote.Host(), string(r.Remote.Auth)

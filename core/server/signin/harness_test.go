@@ -11,6 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
+	"github.com/toolgate/toolgate/adapters/commandline"
 	"github.com/toolgate/toolgate/adapters/mcphttp"
 	"github.com/toolgate/toolgate/adapters/oauth/oauthhttp"
 	"github.com/toolgate/toolgate/adapters/safehttp"
@@ -36,32 +37,32 @@ const redirect = "http://127.0.0.1:18890" + oauth.CallbackPath
 
 var docs = server.ID{Agent: "nova", Name: "docs"}
 
-// world is a keeper with the real HTTP adapters, and a provider with a server behind it.
-type world struct {
+// harness is a Connector with the real HTTP adapters, and a provider with a server behind it.
+type harness struct {
 	*testing.T
 	*fakeauth.Provider
-	keeper    *signin.Connector
+	connector *signin.Connector
 	store     *memory.Store
 	log       *memory.AuditLog
 	ahead     atomic.Int64 // of the real clock
 	announced atomic.Int32
 }
 
-func newWorld(t *testing.T, o fakeauth.Options) *world { return worldOfEra(t, o, "") }
+func newHarness(t *testing.T, o fakeauth.Options) *harness { return harnessOfEra(t, o, "") }
 
-func worldOfEra(t *testing.T, o fakeauth.Options, era fakemcp.Era) *world {
-	w := &world{T: t, Provider: fakeauth.Start(o, fakemcp.New(fakemcp.Options{Era: era})), store: memory.NewStore(), log: &memory.AuditLog{}}
+func harnessOfEra(t *testing.T, o fakeauth.Options, era fakemcp.Era) *harness {
+	w := &harness{T: t, Provider: fakeauth.Start(o, fakemcp.New(fakemcp.Options{Era: era})), store: memory.NewStore(), log: &memory.AuditLog{}}
 	t.Cleanup(w.Close)
-	w.keeper = newKeeper(vault.New(w.store, &memory.Keys{}), w.store, w.log)
+	w.connector = newConnector(vault.New(w.store, &memory.Keys{}), w.store, w.log)
 	start := time.Now()
-	w.keeper.Now = func() time.Time { return start.Add(time.Duration(w.ahead.Load())) }
-	w.keeper.OnSignInNeeded = func(server.ID) { w.announced.Add(1) }
+	w.connector.Now = func() time.Time { return start.Add(time.Duration(w.ahead.Load())) }
+	w.connector.OnSignInNeeded = func(server.ID) { w.announced.Add(1) }
 	return w
 }
 
-func newKeeper(v *vault.Vault, locks ports.Locks, log ports.AuditLog) *signin.Connector {
+func newConnector(v *vault.Vault, locks ports.Locks, log ports.AuditLog) *signin.Connector {
 	return &signin.Connector{
-		Vault: v, Locks: locks, Audit: log, Now: time.Now, Provider: oauthhttp.New(guarded),
+		Vault: v, Locks: locks, Audit: log, Now: time.Now, Provider: oauthhttp.New(guardedClient),
 		Probe: func(ctx context.Context, r server.Record, c ports.Credentials) (string, error) {
 			return "", send(ctx, r, c, mcp.ListTools, nil)
 		},
@@ -70,7 +71,7 @@ func newKeeper(v *vault.Vault, locks ports.Locks, log ports.AuditLog) *signin.Co
 
 var clients = safehttp.New(safehttp.Options{})
 
-func guarded(r *server.Remote) (*http.Client, error) {
+func guardedClient(r *server.Remote) (*http.Client, error) {
 	scope, err := address.NewScope(r.URL.Reveal(), r.AllowPrivate)
 	return clients.Client(scope), err
 }
@@ -79,7 +80,7 @@ func send(ctx context.Context, r server.Record, c ports.Credentials, method stri
 	link := upstream.New(upstream.Config{
 		Client: upstream.NoClient{}, ToolsChanged: func() {},
 		Dial: func(_ context.Context, receive func(jsonrpc.Message)) (ports.Connection, error) {
-			client, err := guarded(r.Remote)
+			client, err := guardedClient(r.Remote)
 			return mcphttp.Dial(mcphttp.Options{Client: client, Remote: r.Remote, Credentials: c}, receive), err
 		},
 	})
@@ -98,19 +99,19 @@ func (b bridge) call(ctx context.Context, tool string) error {
 	return send(ctx, b.dialled, b.Credentials, mcp.CallTool, rawjson.Value(`{"name":"`+tool+`","arguments":{}}`).Object())
 }
 
-func (w *world) bridge() bridge { return bridge{w.stored(), w.keeper.Credentials(w.stored())} }
+func (w *harness) bridge() bridge { return bridge{w.stored(), w.connector.Credentials(w.stored())} }
 
-func (w *world) pass(d time.Duration) { w.ahead.Add(int64(d)) }
+func (w *harness) pass(d time.Duration) { w.ahead.Add(int64(d)) }
 
-func (w *world) stored() server.Record {
+func (w *harness) stored() server.Record {
 	w.Helper()
-	record, err := w.keeper.Stored(w.Context(), docs)
+	record, err := w.connector.Stored(w.Context(), docs)
 	w.ok(err)
 	return record
 }
 
 // begin fills in the server, its URL and the redirect.
-func (w *world) begin(req signin.Request) (signin.Result, error) {
+func (w *harness) begin(req signin.Request) (signin.Result, error) {
 	if req.ID.Name == "" {
 		req.ID = docs
 	}
@@ -120,11 +121,11 @@ func (w *world) begin(req signin.Request) (signin.Result, error) {
 	if req.Redirect == nil {
 		req.Redirect = func(string) (string, error) { return redirect, nil }
 	}
-	return w.keeper.Connect(w.Context(), req)
+	return w.connector.Connect(w.Context(), req)
 }
 
 // consent begins a sign-in and returns the address that the browser ends up at.
-func (w *world) consent(req signin.Request) (*signin.Pending, string) {
+func (w *harness) consent(req signin.Request) (*signin.Pending, string) {
 	w.Helper()
 	outcome, err := w.begin(req)
 	w.ok(err)
@@ -133,12 +134,12 @@ func (w *world) consent(req signin.Request) (*signin.Pending, string) {
 	return outcome.Pending, callback
 }
 
-func (w *world) paste(callback string) (signin.Result, error) {
-	return w.keeper.Complete(w.Context(), secret.New(callback), nil)
+func (w *harness) paste(callback string) (signin.Result, error) {
+	return w.connector.Complete(w.Context(), secret.New(callback), nil)
 }
 
 // connect goes all the way, consenting if it is asked to.
-func (w *world) connect(req signin.Request) (signin.Result, error) {
+func (w *harness) connect(req signin.Request) (signin.Result, error) {
 	w.Helper()
 	outcome, err := w.begin(req)
 	if err != nil || outcome.Pending == nil {
@@ -150,7 +151,7 @@ func (w *world) connect(req signin.Request) (signin.Result, error) {
 }
 
 // connected returns a bridge that has made one call.
-func (w *world) connected(req signin.Request) bridge {
+func (w *harness) connected(req signin.Request) bridge {
 	w.Helper()
 	_, err := w.connect(req)
 	w.ok(err)
@@ -160,7 +161,7 @@ func (w *world) connected(req signin.Request) bridge {
 }
 
 // asked returns a parameter of the last request to an endpoint.
-func (w *world) asked(endpoint, name string) string {
+func (w *harness) asked(endpoint, name string) string {
 	w.Helper()
 	requests := w.Requests(endpoint)
 	if len(requests) == 0 {
@@ -170,7 +171,7 @@ func (w *world) asked(endpoint, name string) string {
 }
 
 // details lists the detail of each record of an event.
-func (w *world) details(event audit.Event) (all []string) {
+func (w *harness) details(event audit.Event) (all []string) {
 	for _, r := range w.log.Records() {
 		if r.Event == event {
 			all = append(all, r.Detail)
@@ -179,26 +180,26 @@ func (w *world) details(event audit.Event) (all []string) {
 	return all
 }
 
-func (w *world) ok(err error) {
+func (w *harness) ok(err error) {
 	w.Helper()
 	if err != nil {
 		w.Fatal(err)
 	}
 }
 
-func (w *world) fails(err error, parts ...string) {
+func (w *harness) fails(err error, parts ...string) {
 	w.Helper()
 	if err == nil {
 		w.Fatalf("no error, want one with %q", parts)
 	}
 	for _, part := range parts {
-		if !strings.Contains(err.Error(), part) {
-			w.Errorf("the error lacks %q: %v", part, err)
+		if text := commandline.Describe(err); !strings.Contains(text, part) {
+			w.Errorf("the error lacks %q: %s", part, text)
 		}
 	}
 }
 
-func equal[T any](w *world, what string, got, want T) {
+func equal[T any](w *harness, what string, got, want T) {
 	w.Helper()
 	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
 		w.Errorf("%s (-want +got):\n%s", what, diff)

@@ -18,7 +18,7 @@ import (
 const document = "https://toolgate.example/client.json"
 
 func TestClientIdentityIsOwnThenDocumentThenRegistration(t *testing.T) {
-	w := newWorld(t, quirks{Clients: map[string]string{"mine": ""}})
+	w := newHarness(t, quirks{Clients: map[string]string{"mine": ""}})
 	w.connected(signin.Request{ClientMetadataURL: document})
 	for name, want := range map[string]string{"client_name": "Toolgate", "token_endpoint_auth_method": "none", "application_type": "native", "grant_types": "authorization_code refresh_token", "redirect_uris": redirect} {
 		equal(w, name, w.asked("/register", name), want)
@@ -32,7 +32,7 @@ func TestClientIdentityIsOwnThenDocumentThenRegistration(t *testing.T) {
 }
 
 func TestADashboardRegistersAsAWebApplicationWithAnyExtraMetadata(t *testing.T) {
-	w := newWorld(t, quirks{})
+	w := newHarness(t, quirks{})
 	w.connected(signin.Request{
 		Redirect: func(string) (string, error) { return "https://tools.example" + oauth.CallbackPath, nil },
 		OAuth:    settings{ClientMetadata: secret.New(`{"software_id":"s1"}`)},
@@ -41,21 +41,21 @@ func TestADashboardRegistersAsAWebApplicationWithAnyExtraMetadata(t *testing.T) 
 	equal(w, "software_id", w.asked("/register", "software_id"), "s1")
 }
 
-func TestA10AnAdministratorsClientServesEveryAgentButNoStandaloneBridge(t *testing.T) {
-	w := newWorld(t, quirks{Registration: "absent", Clients: map[string]string{"mine": "s3cret"}})
+func TestAnAdministratorsClientServesEveryAgentButNoStandaloneBridge(t *testing.T) {
+	w := newHarness(t, quirks{Registration: "absent", Clients: map[string]string{"mine": "s3cret"}})
 	w.connected(with(own("mine", "s3cret")))
 	w.ok(errOf(w.connect(signin.Request{ID: server.ID{Agent: "other", Name: "wiki"}})))
-	w.fails(errOf(w.connect(signin.Request{ID: server.ID{Name: "docs"}})), "--client-id")
+	w.fails(errOf(w.connect(signin.Request{ID: server.ID{Name: "docs"}})), "--static-oauth-client-info")
 }
 
 func TestTheHomesDocumentIsNotUsedWithAServersOwnRedirect(t *testing.T) {
-	w := newWorld(t, quirks{ReadsClientURLs: true})
+	w := newHarness(t, quirks{ReadsClientURLs: true})
 	w.connected(signin.Request{ClientMetadataURL: document, OAuth: settings{Redirect: redirect}})
 	equal(w, "registrations", len(w.Requests("/register")), 1)
 }
 
-func TestAClientsRedirectIsKeptAndLentWithIt(t *testing.T) {
-	w := newWorld(t, quirks{Registration: "absent", Clients: map[string]string{"mine": "s3cret"}})
+func TestAClientsRedirectIsKeptAndReusedWithIt(t *testing.T) {
+	w := newHarness(t, quirks{Registration: "absent", Clients: map[string]string{"mine": "s3cret"}})
 	first := with(own("mine", "s3cret"))
 	first.OAuth.Redirect = "http://localhost:3118"
 	for _, req := range []signin.Request{first, {}, {ID: server.ID{Agent: "other", Name: "wiki"}}} {
@@ -65,14 +65,14 @@ func TestAClientsRedirectIsKeptAndLentWithIt(t *testing.T) {
 	}
 }
 
-func TestAMachinesClientIsNotLent(t *testing.T) {
-	w := newWorld(t, quirks{Registration: "absent", Clients: map[string]string{"mine": "s3cret"}})
+func TestAMachinesClientIsNotReused(t *testing.T) {
+	w := newHarness(t, quirks{Registration: "absent", Clients: map[string]string{"mine": "s3cret"}})
 	w.connected(signin.Request{Auth: server.AuthClientCredentials, OAuth: own("mine", "s3cret")})
 	w.fails(errOf(w.connect(signin.Request{ID: server.ID{Agent: "other", Name: "docs"}})), "--client-id")
 }
 
-func TestA11AForgottenClientIsRegisteredAfresh(t *testing.T) {
-	w := newWorld(t, quirks{})
+func TestAForgottenClientIsRegisteredAfresh(t *testing.T) {
+	w := newHarness(t, quirks{})
 	b := w.connected(signin.Request{})
 	w.ForgetClients()
 	w.ExpireTokens()
@@ -82,8 +82,8 @@ func TestA11AForgottenClientIsRegisteredAfresh(t *testing.T) {
 	w.ok(b.call(t.Context(), "echo"))
 }
 
-func TestA11AnAdministratorsClientIsNeverDiscarded(t *testing.T) {
-	w := newWorld(t, quirks{Clients: map[string]string{"mine": "s3cret"}})
+func TestAnAdministratorsClientIsNeverDiscarded(t *testing.T) {
+	w := newHarness(t, quirks{Clients: map[string]string{"mine": "s3cret"}})
 	b := w.connected(with(own("mine", "s3cret")))
 	w.Change(func(o *quirks) { o.Clients = map[string]string{"mine": "rotated"} })
 	w.ExpireTokens()
@@ -93,7 +93,7 @@ func TestA11AnAdministratorsClientIsNeverDiscarded(t *testing.T) {
 }
 
 func TestAClientIsBoundToItsIssuer(t *testing.T) {
-	w := newWorld(t, quirks{Tenant: "/one", Clients: map[string]string{"mine": "s3cret"}})
+	w := newHarness(t, quirks{Tenant: "/one", Clients: map[string]string{"mine": "s3cret"}})
 	w.connected(with(own("mine", "s3cret")))
 	w.Change(func(o *quirks) { o.Tenant = "/two" })
 	for _, req := range []signin.Request{{}, with(own("mine", ""))} {
@@ -105,8 +105,8 @@ func TestAClientIsBoundToItsIssuer(t *testing.T) {
 	equal(w, "registrations", len(w.Requests("/register")), 1)
 }
 
-func TestA13ClientCredentialsAreExchangedAgainBeforeExpiry(t *testing.T) {
-	w := newWorld(t, quirks{PKCE: "hidden", Clients: map[string]string{"m2m": "s3cret"}, ResourceScopes: []string{"read"}, Scopes: []string{"offline_access"}})
+func TestClientCredentialsAreExchangedAgainBeforeExpiry(t *testing.T) {
+	w := newHarness(t, quirks{PKCE: "hidden", Clients: map[string]string{"m2m": "s3cret"}, ResourceScopes: []string{"read"}, Scopes: []string{"offline_access"}})
 	b := w.connected(signin.Request{Auth: server.AuthClientCredentials, OAuth: own("m2m", "s3cret")})
 	w.pass(59 * time.Minute)
 	w.ok(b.call(t.Context(), "echo"))
@@ -118,17 +118,17 @@ func TestA13ClientCredentialsAreExchangedAgainBeforeExpiry(t *testing.T) {
 }
 
 func TestAGivenTokenEndpointReplacesDiscovery(t *testing.T) {
-	w := newWorld(t, quirks{Clients: map[string]string{"m2m": "s3cret"}})
+	w := newHarness(t, quirks{Clients: map[string]string{"m2m": "s3cret"}})
 	s := own("m2m", "s3cret")
 	s.TokenEndpoint = w.Issuer() + "/token"
 	w.connected(signin.Request{Auth: server.AuthClientCredentials, OAuth: s})
 	equal(w, "requests", len(w.Requests("")), 1)
 }
 
-func TestAMachineCanProveItselfWithAKey(t *testing.T) {
+func TestAMachineCanAuthenticateWithAKey(t *testing.T) {
 	key, _ := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	der, _ := x509.MarshalPKCS8PrivateKey(key)
-	w := newWorld(t, quirks{Clients: map[string]string{"m2m": ""}, ClientKey: key.Public()})
+	w := newHarness(t, quirks{Clients: map[string]string{"m2m": ""}, ClientKey: key.Public()})
 	keyed := func(key []byte) signin.Request {
 		return signin.Request{Auth: server.AuthClientCredentials, OAuth: settings{Client: oauth.Client{ID: "m2m", Key: secret.New(string(key))}}}
 	}

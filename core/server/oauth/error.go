@@ -10,13 +10,14 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/store/secret"
 )
 
 // maxQuote bounds, in characters, what is repeated of a provider's text.
 const maxQuote = 300
 
-// ProviderError is a provider's answer other than the one that was hoped for. Its
+// ProviderError is an error response from a provider. Its
 // texts have been through [Scrub].
 type ProviderError struct {
 	Status      int    // zero in a callback
@@ -25,7 +26,7 @@ type ProviderError struct {
 	RetryAfter  time.Duration
 }
 
-// AsProviderError returns the Failure that err wraps, or nil.
+// AsProviderError returns the ProviderError that err wraps, or nil.
 func AsProviderError(err error) *ProviderError {
 	f, _ := errors.AsType[*ProviderError](err)
 	return f
@@ -47,8 +48,8 @@ func (f *ProviderError) Temporary() bool {
 	return f.Status >= 500 || f.Status == 429 || f.Status == 408
 }
 
-// EndsGrant reports whether a renewal's failure is the provider's explicit
-// word that only a new sign-in will help.
+// EndsGrant reports whether the provider has said explicitly that the grant is
+// no longer valid, so that only a new sign-in will help.
 func (f *ProviderError) EndsGrant() bool {
 	return !f.Temporary() && slices.Contains([]string{
 		"invalid_grant", "invalid_client", "unauthorized_client", "access_denied",
@@ -57,21 +58,30 @@ func (f *ProviderError) EndsGrant() bool {
 	}, f.Code)
 }
 
-// Advice names the setting that would mend the failure, or is empty.
-func (f *ProviderError) Advice() string {
+// Remedies returns the changes of settings that may avoid the error, if any are known.
+func (f *ProviderError) Remedies() []problem.Remedy {
 	said := strings.ToLower(f.Description)
 	switch {
 	case f.Temporary():
-		return ""
+		return nil
 	case f.Code == "invalid_target", strings.Contains(said, "aadsts9010010"), strings.Contains(said, "aadsts901002"),
 		f.Code == "invalid_request" && strings.Contains(said, "resource"):
-		return "connect with --resource omit, or with --resource and the value that the provider expects"
+		return []problem.Remedy{
+			problem.Advise("leave out the resource").Set("resource", ResourceOmit),
+			problem.Advise("give the one that the provider expects").Set("resource", ""),
+		}
 	case f.Code == "invalid_scope":
-		return "name the scopes with --scope, or leave out offline_access with --no-offline-access"
+		return []problem.Remedy{
+			problem.Advise("name the scopes").Set("scope", ""),
+			problem.Advise("leave out offline_access").Set("no_offline_access", ""),
+		}
 	case f.Code == "invalid_client", f.Code == "unauthorized_client":
-		return "check --client-id and its secret or key, or try the other --client-auth"
+		return []problem.Remedy{
+			problem.Advise("check the client's secret or key and give its id").Set("client_id", ""),
+			problem.Advise("try the other authentication method").Set("client_auth", ""),
+		}
 	}
-	return ""
+	return nil
 }
 
 // Scrub makes a provider's text fit to show: on one line, short, and without

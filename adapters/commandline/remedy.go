@@ -1,8 +1,10 @@
-package console
+// Package commandline writes Toolgate's own command lines, which core never names.
+package commandline
 
 import (
 	"strings"
 
+	"github.com/toolgate/toolgate/core/mcp/plaintext"
 	"github.com/toolgate/toolgate/core/problem"
 )
 
@@ -59,7 +61,7 @@ func WordRemedy(r problem.Remedy) string {
 	case r.Action != "":
 		return r.Advice + " with `" + Command(r) + "`"
 	case len(r.Options) > 0:
-		return r.Advice + " with " + Quote(flagsOf(r.Options)...)
+		return r.Advice + " with " + plaintext.ShellQuote(Flags(r.Options)...)
 	}
 	return r.Advice
 }
@@ -73,14 +75,15 @@ func Command(r problem.Remedy) string {
 	if r.Agent != "" {
 		words = append(words, "--agent", r.Agent)
 	}
-	words = append(words, flagsOf(r.Options)...)
+	words = append(words, Flags(r.Options)...)
 	if r.Action == problem.AddServer {
 		words = append(words, "--", "COMMAND")
 	}
-	return Quote(words...)
+	return plaintext.ShellQuote(words...)
 }
 
-func flagsOf(options []problem.Option) (words []string) {
+// Flags returns options as the words of a command line.
+func Flags(options []problem.Option) (words []string) {
 	for _, option := range options {
 		words = append(words, "--"+strings.ReplaceAll(option.Name, "_", "-"))
 		if option.Value != "" {
