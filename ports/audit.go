@@ -19,6 +19,8 @@ type AuditTrail interface {
 	AuditLog
 	// Records yields the matching records, oldest first: the last so many, or all if last is 0.
 	Records(ctx context.Context, filter audit.Filter, last int) iter.Seq2[audit.Record, error]
+	// Follow yields what Records would, and then each new matching record, until ctx ends.
+	Follow(ctx context.Context, filter audit.Filter, last int) iter.Seq2[audit.Record, error]
 	Verify(ctx context.Context) (audit.Report, error)
 }
 

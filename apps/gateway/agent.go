@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"fmt"
+	"path/filepath"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -9,7 +10,6 @@ import (
 	"github.com/toolgate/toolgate/apps/home"
 	"github.com/toolgate/toolgate/apps/internal/console"
 	"github.com/toolgate/toolgate/core/admin"
-	"github.com/toolgate/toolgate/core/store/vault"
 )
 
 func agentCommand() *cli.Command {
@@ -22,28 +22,30 @@ func agentCommand() *cli.Command {
 				Flags: []cli.Flag{&cli.StringFlag{Name: "dir", Usage: "the `WORKSPACE` that gets its .mcp.json", DefaultText: "a folder in the home"}},
 			},
 			{Name: "list", Usage: "list the agents", Flags: []cli.Flag{console.JSONFlag()}, Action: noArgs(listAgents)},
-			{Name: "pause", Usage: "stop all of an agent's calls and runs, also those under way", ArgsUsage: "NAME", Action: switchAgent(admin.AgentPause,
+			{Name: "pause", Usage: "stop all of an agent's calls and runs, also those under way", ArgsUsage: "NAME", Action: pauseAction(admin.AgentPause,
 				"Paused agent %s: its calls and runs are stopped until `toolgate agent resume %[1]s`.", "Agent %s is paused already.")},
-			{Name: "resume", Usage: "end an agent's pause", ArgsUsage: "NAME", Action: switchAgent(admin.AgentResume,
+			{Name: "resume", Usage: "end an agent's pause", ArgsUsage: "NAME", Action: pauseAction(admin.AgentResume,
 				"Resumed agent %s.", "Agent %s is not paused.")},
 			{Name: "remove", Usage: "remove an agent with all that it has but its workspace and its servers' data", ArgsUsage: "NAME", Action: oneArg(removeAgent)},
 		},
 	}
 }
 
-func addAgent(c *cli.Context, h *home.Home, name string) error {
-	made, err := h.Agents.Create(name, c.String("dir"))
-	if err != nil {
-		return err
+func addAgent(c *cli.Context, h *home.Home, name string) (err error) {
+	params := admin.NewAgent{Agent: name, Workspace: c.String("dir")}
+	if params.Workspace != "" && !strings.HasPrefix(params.Workspace+"/", "~/") {
+		if params.Workspace, err = filepath.Abs(params.Workspace); err != nil {
+			return err
+		}
 	}
-	console.Print(c, fmt.Sprintf("Added agent %s.\n  Rules:     %s\n  Workspace: %s", made.Name, h.Agents.Path(made.Name), made.Workspace))
-	return nil
+	added, err := administer(c, h, admin.AgentAdd, params)
+	return conclude(c, err, fmt.Sprintf("Added agent %s.\n  Rules:     %s\n  Workspace: %s", name, h.Agents.Path(name), added.Workspace))
 }
 
-func switchAgent(method *admin.Method[admin.OfAgent, admin.PauseResult], changed, unchanged string) cli.ActionFunc {
+func pauseAction(method *admin.Method[admin.OfAgent, admin.PauseResult], changed, unchanged string) cli.ActionFunc {
 	return oneArg(func(c *cli.Context, h *home.Home, name string) error {
 		switch done, err := administer(c, h, method, admin.OfAgent{Agent: name}); {
-		case done.Changed: // a pause holds even if it could not be audited
+		case done.Changed: // A pause holds even if it could not be audited.
 			console.Print(c, fmt.Sprintf(changed, name))
 			return err
 		case err != nil:
@@ -59,7 +61,7 @@ type agentRow struct {
 	Workspace string       `json:"workspace"`
 	Runtime   string       `json:"runtime"`
 	Rules     string       `json:"rules"`
-	Paused    *vault.Pause `json:"paused,omitzero"`
+	Paused    *admin.Pause `json:"paused,omitzero"`
 	Problem   string       `json:"problem,omitzero"`
 }
 
@@ -71,22 +73,15 @@ func (r agentRow) state() string {
 }
 
 func listAgents(c *cli.Context, h *home.Home) error {
-	names, err := h.Agents.List()
+	list, err := administer(c, h, admin.AgentList, admin.None{})
 	if err != nil {
 		return err
 	}
-	paused, err := h.Roster.Paused(c.Context)
-	if err != nil {
-		return err
-	}
-	rows := make([]agentRow, len(names))
-	for i, name := range names {
-		rows[i] = agentRow{Agent: name, Rules: h.Agents.Path(name), Paused: paused[name]}
-		if found, err := h.Agents.Get(name); err != nil {
-			rows[i].Problem = err.Error()
-			console.Tell(c, err.Error())
-		} else {
-			rows[i].Workspace, rows[i].Runtime = found.Workspace, found.Runtime
+	rows := make([]agentRow, len(list.Agents))
+	for i, a := range list.Agents {
+		rows[i] = agentRow{a.Name, a.Workspace, a.Runtime, h.Agents.Path(a.Name), a.Paused, a.Problem}
+		if a.Problem != "" {
+			console.Tell(c, a.Problem)
 		}
 	}
 	return console.Table[agentRow]{

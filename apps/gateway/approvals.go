@@ -13,6 +13,7 @@ import (
 	"github.com/toolgate/toolgate/apps/internal/console"
 	"github.com/toolgate/toolgate/core/admin"
 	"github.com/toolgate/toolgate/core/approval"
+	"github.com/toolgate/toolgate/core/mcp/plaintext"
 )
 
 func approvalsCommand() *cli.Command {
@@ -26,13 +27,13 @@ func approvalsCommand() *cli.Command {
 				Name: "list", Usage: "list the pending calls; with --json, every retained card", Action: noArgs(listCards),
 				Flags: []cli.Flag{&cli.BoolFlag{Name: "all", Usage: "list the answered ones too"}, console.JSONFlag()},
 			},
-			{Name: "show", Usage: "show a call with its whole arguments", ArgsUsage: "ID", Flags: []cli.Flag{console.JSONFlag()}, Action: console.WithHome(showCard)},
+			{Name: "show", Usage: "show a call with its whole arguments", ArgsUsage: "ID", Flags: []cli.Flag{console.JSONFlag()}, Action: oneArg(showCard)},
 			{
-				Name: "approve", Usage: "let a call run, once", ArgsUsage: "ID", Action: console.WithHome(approveCard),
+				Name: "approve", Usage: "let a call run, once", ArgsUsage: "ID", Action: oneArg(approveCard),
 				Flags: []cli.Flag{&cli.StringFlag{Name: "for", Usage: "also answer this rule for this tool for a `SPAN` such as 1h, whatever the arguments"}},
 			},
 			{
-				Name: "deny", Usage: "refuse a call", ArgsUsage: "ID", Action: console.WithHome(denyCard),
+				Name: "deny", Usage: "refuse a call", ArgsUsage: "ID", Action: oneArg(denyCard),
 				Flags: []cli.Flag{&cli.StringFlag{Name: "reason", Usage: "`TEXT` for the model to read"}},
 			},
 			{Name: "grants", Usage: "list the standing approvals that --for has made", Flags: []cli.Flag{console.JSONFlag()}, Action: noArgs(listGrants)},
@@ -43,10 +44,11 @@ func approvalsCommand() *cli.Command {
 }
 
 func listCards(c *cli.Context, h *home.Home) error {
-	cards, err := h.Inbox.List(c.Context, h.NamedAgent)
+	list, err := administer(c, h, admin.ApprovalList, admin.CardFilter{Agent: h.NamedAgent})
 	if err != nil {
 		return err
 	}
+	cards := list.Cards
 	if c.Bool("json") {
 		return printExactJSON(c, cards)
 	}
@@ -58,14 +60,14 @@ func listCards(c *cli.Context, h *home.Home) error {
 	return console.Table[approval.Card]{
 		Headings: []string{"ID", "STATE", "ASKED", "AGENT", "SERVER", "TOOL", "ARGUMENTS"},
 		Cells: func(card approval.Card) []string {
-			return []string{card.ID, string(card.State), span(time.Since(card.Created)) + " ago", card.Agent, card.Server, card.Tool, glance(card)}
+			return []string{card.ID, string(card.State), span(time.Since(card.Created)) + " ago", card.Agent, card.Server, card.Tool, argumentsCell(card)}
 		},
 		Empty: empty,
 	}.Print(c, cards)
 }
 
-func showCard(c *cli.Context, h *home.Home) error {
-	card, err := namedCard(c, h)
+func showCard(c *cli.Context, h *home.Home, id string) error {
+	card, err := findCard(c, h, id)
 	if err != nil {
 		return err
 	}
@@ -76,34 +78,29 @@ func showCard(c *cli.Context, h *home.Home) error {
 	return nil
 }
 
-func approveCard(c *cli.Context, h *home.Home) (err error) {
-	decision := approval.Decision{Approve: true, By: person()}
-	if c.IsSet("for") {
-		if decision.For, err = parseSpan(c.String("for")); err != nil {
-			return err
-		}
+func approveCard(c *cli.Context, h *home.Home, id string) error {
+	if c.IsSet("for") && strings.TrimSpace(c.String("for")) == "" {
+		return errors.New("a standing approval lasts for a span such as 30m, 1h or 2d")
 	}
-	return decideCard(c, h, decision)
+	return decideCard(c, h, admin.ApprovalDecision{ID: id, Approve: new(true), For: c.String("for")})
 }
 
-func denyCard(c *cli.Context, h *home.Home) error {
-	return decideCard(c, h, approval.Decision{By: person(), Reason: c.String("reason")})
+func denyCard(c *cli.Context, h *home.Home, id string) error {
+	return decideCard(c, h, admin.ApprovalDecision{ID: id, Approve: new(false), Reason: c.String("reason")})
 }
 
-func decideCard(c *cli.Context, h *home.Home, decision approval.Decision) error {
-	card, err := namedCard(c, h)
+func decideCard(c *cli.Context, h *home.Home, decision admin.ApprovalDecision) error {
+	card, err := findCard(c, h, decision.ID)
 	if err != nil {
 		return err
 	}
-	if card, err = h.Inbox.Decide(c.Context, card.ID, decision); err != nil {
-		return err
-	}
-	console.Print(c, describeDecision(card, decision))
-	return nil
+	decision.ID = card.ID
+	_, err = administer(c, h, admin.ApprovalDecide, decision)
+	return conclude(c, err, describeDecision(card, decision))
 }
 
 func listGrants(c *cli.Context, h *home.Home) error {
-	grants, err := h.Inbox.Grants(c.Context, h.NamedAgent)
+	list, err := administer(c, h, admin.GrantList, admin.AnyAgent{Agent: h.NamedAgent})
 	if err != nil {
 		return err
 	}
@@ -113,33 +110,126 @@ func listGrants(c *cli.Context, h *home.Home) error {
 			return []string{g.ID, localTime(g.Until), g.By, g.Agent, g.Server, g.Tool, g.Rule}
 		},
 		Empty: "No standing approvals. `toolgate approvals approve ID --for 1h` makes one.",
-	}.Print(c, grants)
+	}.Print(c, list.Grants)
 }
 
 func revokeGrant(c *cli.Context, h *home.Home, id string) error {
 	id = cardID(id)
-	return conclude(c, h.Inbox.Revoke(c.Context, h.NamedAgent, id, person()), "Revoked "+id+". The calls that it covered ask again.")
+	list, err := administer(c, h, admin.GrantList, admin.AnyAgent{})
+	if i := slices.IndexFunc(list.Grants, func(g approval.Grant) bool { return g.ID == id }); i >= 0 {
+		err = checkOwner(h, "standing approval "+id, list.Grants[i].Agent)
+	}
+	if err == nil {
+		_, err = administer(c, h, admin.GrantRevoke, admin.OfID{ID: id})
+	}
+	return conclude(c, err, "Revoked "+id+". The calls that it covered ask again.")
 }
 
-func namedCard(c *cli.Context, h *home.Home) (approval.Card, error) {
-	args, err := console.Args(c, 1, 1)
+func findCard(c *cli.Context, h *home.Home, id string) (approval.Card, error) {
+	card, err := administer(c, h, admin.ApprovalShow, admin.OfID{ID: cardID(id)})
 	if err != nil {
-		return approval.Card{}, err
+		return card, err
 	}
-	id := cardID(args[0])
-	card, err := h.Inbox.Card(c.Context, id)
-	if err == nil && h.NamedAgent != "" && card.Agent != h.NamedAgent {
-		err = fmt.Errorf("card %s belongs to agent %s, not %s: name that agent with --agent", id, card.Agent, h.NamedAgent)
-	}
-	return card, err
+	return card, checkOwner(h, "card "+card.ID, card.Agent)
 }
 
 func cardID(typed string) string { return strings.ToLower(strings.TrimSpace(typed)) }
 
-func parseSpan(text string) (time.Duration, error) {
-	length, err := admin.ParseSpan("for", text)
-	if err != nil || length == 0 {
-		return 0, errors.New("a standing approval lasts for a span such as 30m, 1h or 2d")
+// maxInlineArguments is how many bytes of arguments fit in a row of the list.
+const maxInlineArguments = 100
+
+// describeCard names the call again at the end, since long arguments push the
+// beginning off the screen.
+func describeCard(card approval.Card) string {
+	var out strings.Builder
+	field := func(name, value string) {
+		if value != "" {
+			fmt.Fprintf(&out, "%-10s %s\n", name+":", plaintext.Line(value))
+		}
 	}
-	return length, nil
+	field("Card", card.ID)
+	field("Agent", card.Agent)
+	field("Server", card.Server)
+	field("Tool", card.Tool)
+	field("Effect", card.Effect.String())
+	field("Rule", card.Rule)
+	field("Asked", localTime(card.Created))
+	out.WriteString("Arguments: " + plaintext.JSON(card.Arguments) + "\n")
+	field("Note", card.Note)
+	field("By", card.By)
+	field("Reason", card.Reason)
+	fmt.Fprintf(&out, "The call of %s is %s", describeCall(card), card.State)
+	if card.State == approval.Pending || card.State == approval.Approved {
+		out.WriteString(", and expires in " + span(time.Until(card.Expires)))
+	}
+	return out.String() + "."
+}
+
+func describeDecision(card approval.Card, decision admin.ApprovalDecision) string {
+	switch {
+	case !*decision.Approve:
+		return fmt.Sprintf("Denied %s: %s.", card.ID, describeCall(card))
+	case decision.For != "":
+		return fmt.Sprintf("Approved %s: %s, and its further calls under that rule for %s. `toolgate approvals revoke %[1]s` ends that.", card.ID, describeCall(card), strings.TrimSpace(decision.For))
+	}
+	return fmt.Sprintf("Approved %s: %s, once.", card.ID, describeCall(card))
+}
+
+func describeCall(card approval.Card) string {
+	return plaintext.Line(card.Server+"."+card.Tool) + " by agent " + card.Agent
+}
+
+// argumentsCell shows the arguments whole or not at all, so that nobody decides on their beginning alone.
+func argumentsCell(card approval.Card) string {
+	arguments := card.Arguments.Canonical()
+	if len(arguments) > maxInlineArguments || card.Note != "" {
+		return fmt.Sprintf("(%d bytes: see `toolgate approvals show %s`)", len(card.Arguments), card.ID)
+	}
+	return string(arguments)
+}
+
+func webhookCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "webhook",
+		Usage: "announce waiting calls and needed sign-ins, in Slack or elsewhere",
+		Subcommands: []*cli.Command{
+			{
+				Name: "set", Usage: "read the webhook's URL from stdin, and print a new signing secret", Action: console.WithHome(setWebhook),
+				Flags: []cli.Flag{&cli.StringSliceFlag{Name: "allow-private", Usage: "allow a `HOST`, address or range on a private network"}},
+			},
+			{Name: "test", Usage: "send a test notice to the webhook and to notify_command", Action: noArgs(testWebhook)},
+			{Name: "remove", Usage: "forget the webhook", Action: noArgs(removeWebhook)},
+		},
+	}
+}
+
+func setWebhook(c *cli.Context, h *home.Home) error {
+	const how = "the URL is often a credential, so it is read from stdin: run `toolgate approvals webhook set` and paste it, or pipe it in"
+	if c.Args().Present() {
+		return errors.New(how)
+	}
+	url, err := console.ReadSecret(c, "Webhook URL")
+	if err != nil {
+		return err
+	}
+	if url.IsZero() {
+		return errors.New("no URL was given; " + how)
+	}
+	hook, err := administer(c, h, admin.WebhookSet, admin.NewWebhook{URL: url, AllowPrivate: c.StringSlice("allow-private")})
+	if err != nil {
+		return err
+	}
+	console.Tell(c, fmt.Sprintf("Notices now go to %s; `toolgate approvals webhook test` sends one.\nThey are signed with this secret, which is not shown again:", hook.Host))
+	console.Print(c, hook.Secret)
+	return nil
+}
+
+func testWebhook(c *cli.Context, h *home.Home) error {
+	_, err := administer(c, h, admin.WebhookTest, admin.None{})
+	return conclude(c, err, "The test notice was delivered.")
+}
+
+func removeWebhook(c *cli.Context, h *home.Home) error {
+	_, err := administer(c, h, admin.WebhookSet, admin.NewWebhook{})
+	return conclude(c, err, "No webhook is set now.")
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/toolgate/toolgate/apps/home"
 	"github.com/toolgate/toolgate/apps/internal/console"
+	"github.com/toolgate/toolgate/core/admin"
 	"github.com/toolgate/toolgate/core/mcp/plaintext"
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/store/audit"
@@ -47,14 +48,15 @@ func showAudit(c *cli.Context, h *home.Home) error {
 		Agent: h.NamedAgent, Server: c.String("server"), Tool: c.String("tool"),
 		Event: audit.Event(c.String("event")), Verdict: c.String("verdict"), Since: since,
 	}
-	read, asArray := h.Audit.Records, c.Bool("json")
-	if c.Bool("follow") {
-		read, asArray = h.Audit.Follow, false
+	records, err := administer(c, h, admin.AuditStream, admin.AuditQuery{Filter: filter, Last: c.Int("last"), Follow: c.Bool("follow")})
+	if err != nil {
+		return err
 	}
 
-	before := "[" // an array is written as it is read, since the log may be larger than memory
+	// An array is written as it is read, since the log may be larger than memory.
+	asArray, before := c.Bool("json") && !c.Bool("follow"), "["
 	none := true
-	for record, err := range read(c.Context, filter, c.Int("last")) {
+	for record, err := range records {
 		none = false
 		switch {
 		case err != nil && c.Err() == nil:
@@ -118,10 +120,11 @@ func describeRecord(r audit.Record) string {
 }
 
 func verifyAudit(c *cli.Context, h *home.Home) error {
-	report, err := h.Audit.Verify(c.Context)
+	verified, err := administer(c, h, admin.AuditVerify, admin.None{})
 	if err != nil {
 		return err
 	}
+	report := verified.Report
 	if c.Bool("json") {
 		return errors.Join(console.PrintJSON(c, report), report.Err())
 	}

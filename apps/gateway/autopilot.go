@@ -10,6 +10,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/toolgate/toolgate/adapters/commandline"
 	"github.com/toolgate/toolgate/apps/home"
 	"github.com/toolgate/toolgate/apps/internal/console"
 	"github.com/toolgate/toolgate/core/admin"
@@ -59,8 +60,8 @@ func replaceFlag() cli.Flag {
 	return &cli.BoolFlag{Name: "replace", Usage: "take the place of one with this name, and keep its waiting work"}
 }
 
-// saving is the verb for what an add has done.
-func saving(c *cli.Context) string {
+// savedOrAdded is the verb that reports what an add command has done.
+func savedOrAdded(c *cli.Context) string {
 	if c.Bool("replace") {
 		return "Saved"
 	}
@@ -100,13 +101,6 @@ func conditionsOf(c *cli.Context) rawjson.Value {
 	return rawjson.String("[" + strings.Join(parts, ", ") + "]")
 }
 
-func textOrStdin(c *cli.Context, text string) (string, error) {
-	if text != "-" {
-		return text, nil
-	}
-	return console.ReadText(c.App.Reader, autopilot.MaxText)
-}
-
 func readRule(c *cli.Context, h *home.Home, name string) (rule admin.NewAutopilotRule, err error) {
 	rule = admin.NewAutopilotRule{
 		Name: name, Agent: h.Agent(), AllAgents: c.Bool("all-agents"), When: conditionsOf(c),
@@ -122,7 +116,7 @@ func readRule(c *cli.Context, h *home.Home, name string) (rule admin.NewAutopilo
 			rule.Action = action
 		}
 	}
-	rule.Prompt, err = textOrStdin(c, c.String("prompt"))
+	rule.Prompt, err = textOrStdin(c, c.String("prompt"), autopilot.MaxText)
 	return rule, err
 }
 
@@ -138,10 +132,10 @@ func addRule(c *cli.Context, h *home.Home, name string) error {
 	if err != nil {
 		return err
 	}
-	console.Print(c, fmt.Sprintf("%s rule %s. It sees the events of %s.", saving(c), rule.Name, cmp.Or(rule.EventsOf, "every agent")))
+	console.Print(c, fmt.Sprintf("%s rule %s. It sees the events of %s.", savedOrAdded(c), rule.Name, cmp.Or(rule.EventsOf, "every agent")))
 	if rule.Action == autopilot.Notify {
-		if err := h.CanNotify(c.Context); err != nil {
-			console.Tell(c, "Note: "+err.Error())
+		if _, err := administer(c, h, admin.NoticeCheck, admin.None{}); err != nil {
+			console.Tell(c, "Note: "+commandline.Describe(err))
 		}
 	}
 	console.Tell(c, whileServing+" `toolgate autopilot try "+rule.Name+"` tries it on the stored events.")
@@ -149,7 +143,7 @@ func addRule(c *cli.Context, h *home.Home, name string) error {
 }
 
 func listRules(c *cli.Context, h *home.Home) error {
-	list, err := administer(c, h, admin.AutopilotList, admin.WorkOwner{Agent: h.NamedAgent})
+	list, err := administer(c, h, admin.AutopilotList, admin.AnyAgent{Agent: h.NamedAgent})
 	if err != nil {
 		return err
 	}
@@ -160,13 +154,13 @@ func listRules(c *cli.Context, h *home.Home) error {
 			if r.To != "" {
 				action += " to " + r.To
 			}
-			return append([]string{r.Name, cmp.Or(r.EventsOf, "every agent"), action}, standingCells(r.Activity, r.Budget)...)
+			return append([]string{r.Name, cmp.Or(r.EventsOf, "every agent"), action}, activityCells(r.Activity, r.Budget)...)
 		},
 		Empty: "No rules. `toolgate autopilot add NAME --prompt TEXT` makes one.",
 	}.Print(c, list.Rules)
 }
 
-func standingCells(s autopilot.Activity, budget int) []string {
+func activityCells(s autopilot.Activity, budget int) []string {
 	status := string(s.Status)
 	if !s.HeldUntil.IsZero() {
 		status += " until " + localTime(s.HeldUntil)
@@ -184,7 +178,7 @@ func tryRule(c *cli.Context, h *home.Home, name string) error {
 		if err != nil {
 			return err
 		}
-		draft.Action = cmp.Or(draft.Action, autopilot.Notify) // conditions may be tried alone
+		draft.Action = cmp.Or(draft.Action, autopilot.Notify) // Conditions may be tried without an action.
 		trial.Name, trial.Draft = "", &draft
 	} else if trial.Name == "" {
 		return console.UsageError(c)

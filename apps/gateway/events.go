@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -18,9 +19,8 @@ import (
 )
 
 const (
-	eventsShown = 50
-	eventsAPage = 1000
-	noGateway   = "No gateway is running: nothing arrives until `toolgate serve` starts."
+	defaultEventLimit = 50
+	noGateway         = "No gateway is running: nothing arrives until `toolgate serve` starts."
 )
 
 func eventsCommand() *cli.Command {
@@ -37,7 +37,7 @@ func eventsCommand() *cli.Command {
 				Flags: []cli.Flag{
 					&cli.StringFlag{Name: "server", Usage: "only those of `SERVER`"},
 					&cli.StringFlag{Name: "subscription", Usage: "only those of the subscription `ID`"},
-					&cli.IntFlag{Name: "limit", Usage: "at most `N`", DefaultText: fmt.Sprint(eventsShown, "; with --json, all")},
+					&cli.IntFlag{Name: "limit", Usage: "at most `N`", DefaultText: fmt.Sprint(defaultEventLimit, "; with --json, all")},
 					console.JSONFlag(),
 				},
 			},
@@ -77,7 +77,7 @@ func discoverEvents(c *cli.Context, h *home.Home, name string) error {
 }
 
 func listSubscriptions(c *cli.Context, h *home.Home) error {
-	list, err := administer(c, h, admin.EventsList, admin.SubscriptionFilter{Agent: h.NamedAgent})
+	list, err := administer(c, h, admin.EventsList, admin.AnyAgent{Agent: h.NamedAgent})
 	if err != nil {
 		return err
 	}
@@ -111,7 +111,7 @@ func tellProblem(c *cli.Context, r subscription.Report) {
 }
 
 func listEvents(c *cli.Context, h *home.Home) error {
-	limit := eventsShown
+	limit := defaultEventLimit
 	if c.IsSet("limit") {
 		limit = c.Int("limit")
 	} else if c.Bool("json") {
@@ -124,7 +124,7 @@ func listEvents(c *cli.Context, h *home.Home) error {
 	var events []subscription.Event
 	more := true
 	for more && len(events) < limit {
-		filter.Limit = min(limit-len(events), eventsAPage)
+		filter.Limit = min(limit-len(events), admin.MaxPage)
 		page, err := administer(c, h, admin.EventsLog, filter)
 		if err != nil {
 			return err
@@ -146,21 +146,21 @@ func listEvents(c *cli.Context, h *home.Home) error {
 			if e.Suspicious {
 				scan = "SUSPICIOUS"
 			}
-			return []string{localTime(e.Time), e.Agent, e.Server, e.Name, opening(e.EventID, 40), scan, opening(string(e.Data), 60)}
+			return []string{localTime(e.Time), e.Agent, e.Server, e.Name, shorten(e.EventID, 40), scan, shorten(string(e.Data), 60)}
 		},
 		Empty: "No such events are stored. `toolgate events list` shows the subscriptions.",
 	}.Print(c, events)
 }
 
-// opening keeps a cell within so many bytes.
-func opening(text string, bytes int) string {
+// shorten cuts a text to at most this many bytes, and marks the cut.
+func shorten(text string, bytes int) string {
 	if len(text) > bytes {
 		return subscription.Truncate(text, bytes) + "…"
 	}
 	return text
 }
 
-func rotateSubscription(c *cli.Context, h *home.Home, id admin.SubscriptionID) error {
+func rotateSubscription(c *cli.Context, h *home.Home, id admin.OfID) error {
 	state, err := administer(c, h, admin.EventsRotate, id)
 	if err != nil {
 		return err
@@ -173,7 +173,7 @@ func rotateSubscription(c *cli.Context, h *home.Home, id admin.SubscriptionID) e
 	return nil
 }
 
-func unsubscribe(c *cli.Context, h *home.Home, id admin.SubscriptionID) error {
+func unsubscribe(c *cli.Context, h *home.Home, id admin.OfID) error {
 	ended, err := administer(c, h, admin.EventsUnsubscribe, id)
 	if err != nil {
 		return err
@@ -185,19 +185,17 @@ func unsubscribe(c *cli.Context, h *home.Home, id admin.SubscriptionID) error {
 	return nil
 }
 
-// onSubscription refuses another agent's, if an agent is named.
-func onSubscription(run func(*cli.Context, *home.Home, admin.SubscriptionID) error) cli.ActionFunc {
+// onSubscription makes the action of a command that takes the id of a subscription.
+func onSubscription(run func(*cli.Context, *home.Home, admin.OfID) error) cli.ActionFunc {
 	return oneArg(func(c *cli.Context, h *home.Home, id string) error {
 		id = strings.TrimSpace(id)
-		list, err := administer(c, h, admin.EventsList, admin.SubscriptionFilter{})
-		for _, r := range list.Subscriptions {
-			if r.ID == id && h.NamedAgent != "" && r.Agent != h.NamedAgent {
-				return fmt.Errorf("subscription %s belongs to agent %s, not %s: name that agent with --agent", id, r.Agent, h.NamedAgent)
-			}
+		list, err := administer(c, h, admin.EventsList, admin.AnyAgent{})
+		if i := slices.IndexFunc(list.Subscriptions, func(r subscription.Report) bool { return r.ID == id }); i >= 0 {
+			err = checkOwner(h, "subscription "+id, list.Subscriptions[i].Agent)
 		}
 		if err != nil {
 			return err
 		}
-		return run(c, h, admin.SubscriptionID{ID: id})
+		return run(c, h, admin.OfID{ID: id})
 	})
 }

@@ -2,10 +2,13 @@
 package gateway
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"os/user"
 	"slices"
+	"strings"
+	"time"
 
 	"github.com/urfave/cli/v2"
 
@@ -13,6 +16,8 @@ import (
 	"github.com/toolgate/toolgate/apps/internal/console"
 	"github.com/toolgate/toolgate/core/admin"
 	"github.com/toolgate/toolgate/core/admin/accounts"
+	"github.com/toolgate/toolgate/core/mcp/plaintext"
+	"github.com/toolgate/toolgate/core/rawjson"
 )
 
 // Commands returns them in the order of the help.
@@ -53,7 +58,28 @@ func optionalArg(run func(*cli.Context, *home.Home, string) error) cli.ActionFun
 
 // administer calls a method as the local user, with the checks and the auditing that a request gets.
 func administer[P, R any](c *cli.Context, h *home.Home, method *admin.Method[P, R], params P) (R, error) {
-	return method.Call(c.Context, h.API(), accounts.Local(person()), params)
+	return administerUntil(c.Context, h, method, params)
+}
+
+// administerUntil is [administer] with another context than the command's.
+func administerUntil[P, R any](ctx context.Context, h *home.Home, method *admin.Method[P, R], params P) (R, error) {
+	return method.Call(ctx, h.API(), accounts.Local(person()), params)
+}
+
+// textOrStdin returns the text, or for "-" at most limit bytes of stdin.
+func textOrStdin(c *cli.Context, text string, limit int) (string, error) {
+	if text != "-" {
+		return text, nil
+	}
+	return console.ReadText(c.App.Reader, limit)
+}
+
+// checkOwner refuses what belongs to another agent than the one that is named, if one is.
+func checkOwner(h *home.Home, what, owner string) error {
+	if h.NamedAgent != "" && owner != h.NamedAgent {
+		return fmt.Errorf("%s belongs to agent %s, not %s: name that agent with --agent", what, owner, h.NamedAgent)
+	}
+	return nil
 }
 
 // person names whoever runs the command, for the audit log.
@@ -63,3 +89,27 @@ func person() string {
 	}
 	return fmt.Sprint("uid ", os.Getuid())
 }
+
+// conclude prints what was done, unless it failed.
+func conclude(c *cli.Context, err error, done string) error {
+	if err == nil {
+		console.Print(c, done)
+	}
+	return err
+}
+
+// printExactJSON is for values that hold a peer's JSON, whose indentation must
+// stay bounded however deeply it nests.
+func printExactJSON[T any](c *cli.Context, value T) error {
+	_, err := fmt.Fprintln(c.App.Writer, plaintext.JSON(rawjson.Encode(value)))
+	return err
+}
+
+func localTime(t time.Time) string { return t.Local().Format(time.DateTime) }
+
+// span writes 1h for 1h0m0s.
+func span(d time.Duration) string {
+	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.Round(time.Second).String())
+}
+
+func inLine(names []string) string { return plaintext.Line(strings.Join(names, ", ")) }

@@ -11,11 +11,11 @@ import (
 	"golang.org/x/term"
 )
 
-// stillness is how long no key must have been pressed before a question appears.
-const stillness = 250 * time.Millisecond
+// quietPeriod is how long no key must have been pressed before a question appears.
+const quietPeriod = 250 * time.Millisecond
 
-// errLeft is the cause with which a keyboard's context ends on Ctrl-C or Ctrl-D.
-var errLeft = errors.New("the person left")
+// errQuit is the cause with which a keyboard's context ends on Ctrl-C or Ctrl-D.
+var errQuit = errors.New("the person quit")
 
 // keyboard asks questions that only keys pressed after them can answer. It keeps
 // the terminal raw, so that no half-typed line waits unseen in the kernel.
@@ -26,20 +26,20 @@ type keyboard struct {
 }
 
 // openKeyboard returns nil if there is no terminal to ask at. The context that it
-// returns ends when the person leaves. The caller must call restore.
+// returns ends when the person quits. The caller must call restore.
 func openKeyboard(ctx context.Context) (*keyboard, context.Context) {
 	input, screen := os.Stdin, os.Stdout
 	if !term.IsTerminal(int(screen.Fd())) {
 		return nil, ctx
 	}
-	cooked, err := term.MakeRaw(int(input.Fd()))
+	previous, err := term.MakeRaw(int(input.Fd()))
 	if err != nil {
 		return nil, ctx
 	}
-	ctx, leave := context.WithCancelCause(ctx)
-	k := &keyboard{screen: screen, keys: make(chan byte, 4096), restore: func() { _ = term.Restore(int(input.Fd()), cooked) }}
-	go func() { // a read of a terminal cannot be called off, so this ends with the process
-		defer leave(errLeft)
+	ctx, quit := context.WithCancelCause(ctx)
+	k := &keyboard{screen: screen, keys: make(chan byte, 4096), restore: func() { _ = term.Restore(int(input.Fd()), previous) }}
+	go func() { // A read of a terminal cannot be cancelled, so this ends with the process.
+		defer quit(errQuit)
 		const ctrlC, ctrlD = 3, 4
 		key := []byte{0}
 		for {
@@ -48,15 +48,15 @@ func openKeyboard(ctx context.Context) (*keyboard, context.Context) {
 			}
 			select {
 			case k.keys <- key[0]:
-			default: // nobody is asking
+			default: // The buffer is full because no question is being asked.
 			}
 		}
 	}()
 	return k, ctx
 }
 
-// say writes text, which a raw terminal needs with carriage returns.
-func (k *keyboard) say(text string) {
+// print writes text, which a raw terminal needs with carriage returns.
+func (k *keyboard) print(text string) {
 	_, _ = io.WriteString(k.screen, strings.ReplaceAll(text, "\n", "\r\n"))
 }
 
@@ -77,10 +77,10 @@ func (k *keyboard) drain(ctx context.Context, quiet time.Duration) {
 
 // ask shows a question and reads a line, or returns why ctx ended.
 func (k *keyboard) ask(ctx context.Context, question, prompt string) (string, error) {
-	if k.drain(ctx, stillness); ctx.Err() != nil {
+	if k.drain(ctx, quietPeriod); ctx.Err() != nil {
 		return "", context.Cause(ctx)
 	}
-	k.say(question)
+	k.print(question)
 	editor := term.NewTerminal(struct {
 		io.Reader
 		io.Writer
@@ -90,7 +90,7 @@ func (k *keyboard) ask(ctx context.Context, question, prompt string) (string, er
 	}
 	line, err := editor.ReadLine()
 	if err != nil {
-		k.say("\n")
+		k.print("\n")
 	}
 	return strings.TrimSpace(line), err
 }

@@ -55,7 +55,7 @@ func applyPolicy(c *cli.Context, h *home.Home, path string) error {
 	} else if err != nil {
 		return err
 	}
-	if applied, err := h.Agents.Get(h.Agent()); err == nil && len(applied.Policy.Rules) == 0 {
+	if applied, err := administer(c, h, admin.PolicyShow, admin.OfAgent{Agent: h.Agent()}); err == nil && len(applied.Rules) == 0 {
 		console.Tell(c, "It has no action_rules, so every call is allowed.")
 	}
 	console.Print(c, "Saved as "+h.Agents.Path(h.Agent())+". It holds from the next call.")
@@ -82,7 +82,7 @@ func readDocument(c *cli.Context, path string) (text, source string, err error) 
 	return text, source, nil
 }
 
-// printDocument gives a file or a pipe the very bytes, so that they can be applied again.
+// printDocument gives a file or a pipe the exact bytes, so that they can be applied again.
 func printDocument(c *cli.Context, text string) error {
 	if term.IsTerminal(int(os.Stdout.Fd())) {
 		console.Print(c, strings.TrimSuffix(strings.ReplaceAll(text, "\r\n", "\n"), "\n"))

@@ -53,14 +53,14 @@ func addResponsibility(c *cli.Context, h *home.Home, args []string) (err error) 
 	if c.IsSet("on-events") {
 		wanted.OnEvents = new(c.Bool("on-events"))
 	}
-	if wanted.Objective, err = textOrStdin(c, args[1]); err != nil {
+	if wanted.Objective, err = textOrStdin(c, args[1], autopilot.MaxText); err != nil {
 		return err
 	}
 	added, err := administer(c, h, admin.ResponsibilityAdd, wanted)
 	if err != nil {
 		return err
 	}
-	console.Print(c, fmt.Sprintf("%s responsibility %s of %s, woken by %s.", saving(c), added.Name, added.Agent, added.WokenBy()))
+	console.Print(c, fmt.Sprintf("%s responsibility %s of %s, woken by %s.", savedOrAdded(c), added.Name, added.Agent, added.WokenBy()))
 	if !added.NextCheck.IsZero() {
 		console.Print(c, "Its first check is at "+added.NextCheck.Local().Format(time.DateTime+" MST")+".")
 	} else if added.Scheduled() {
@@ -74,7 +74,7 @@ func addResponsibility(c *cli.Context, h *home.Home, args []string) (err error) 
 }
 
 func listResponsibilities(c *cli.Context, h *home.Home) error {
-	list, err := administer(c, h, admin.ResponsibilityList, admin.WorkOwner{Agent: h.NamedAgent})
+	list, err := administer(c, h, admin.ResponsibilityList, admin.AnyAgent{Agent: h.NamedAgent})
 	if err != nil {
 		return err
 	}
@@ -85,7 +85,7 @@ func listResponsibilities(c *cli.Context, h *home.Home) error {
 			if !r.NextCheck.IsZero() {
 				next = localTime(r.NextCheck)
 			}
-			return append([]string{r.Name, r.Agent, r.WokenBy(), next}, standingCells(r.Activity, r.Budget)...)
+			return append([]string{r.Name, r.Agent, r.WokenBy(), next}, activityCells(r.Activity, r.Budget)...)
 		},
 		Empty: "No responsibilities. `toolgate responsibility add NAME OBJECTIVE` makes one.",
 	}.Print(c, list.Responsibilities)

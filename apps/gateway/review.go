@@ -11,8 +11,7 @@ import (
 
 	"github.com/toolgate/toolgate/apps/home"
 	"github.com/toolgate/toolgate/apps/internal/console"
-	"github.com/toolgate/toolgate/core/gate/gatestore"
-	"github.com/toolgate/toolgate/core/gate/pin"
+	"github.com/toolgate/toolgate/core/admin"
 	"github.com/toolgate/toolgate/core/mcp/plaintext"
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/server"
@@ -43,7 +42,7 @@ func reviewTools(c *cli.Context, h *home.Home, name string) error {
 	if c.Bool("reset") {
 		return resetPins(c, h, name)
 	}
-	reviews, err := findReviews(c.Context, h, name)
+	reviews, err := findReviews(c, h, name)
 	switch {
 	case err != nil:
 		return err
@@ -52,14 +51,14 @@ func reviewTools(c *cli.Context, h *home.Home, name string) error {
 	case c.IsSet("dismiss"):
 		return dismissReviews(c, h, reviews)
 	case c.Bool("json"):
-		return errors.Join(printExactJSON(c, reviews), h.Pins.MarkShown(c.Context, reviews))
+		return errors.Join(printExactJSON(c, reviews), markShown(c, h, reviews...))
 	case len(reviews) == 0:
 		console.Tell(c, "Nothing awaits review.")
 		return nil
 	}
 	if keys, ctx := openKeyboard(c.Context); keys != nil {
 		defer keys.restore()
-		if err := askAboutReviews(ctx, keys, h.Pins, reviews); ctx.Err() == nil {
+		if err := askAboutReviews(ctx, keys, h, reviews); ctx.Err() == nil {
 			return err
 		}
 		return nil
@@ -68,36 +67,24 @@ func reviewTools(c *cli.Context, h *home.Home, name string) error {
 		console.Print(c, describeReview(r))
 	}
 	console.Tell(c, "Accept with `toolgate tools review --accept TOOL`, or --accept-all.")
-	return h.Pins.MarkShown(c.Context, reviews)
+	return markShown(c, h, reviews...)
 }
 
-func findReviews(ctx context.Context, h *home.Home, name string) (reviews []pin.Review, err error) {
-	if name != "" {
-		if err := server.CheckName("server", name); err != nil {
-			return nil, err
-		}
+// findReviews returns the reviews of the named server, or of all if name is empty.
+func findReviews(c *cli.Context, h *home.Home, name string) ([]admin.Review, error) {
+	if err := server.CheckName("server", name); name != "" && err != nil {
+		return nil, err
 	}
-	agents := []string{h.NamedAgent}
-	if h.NamedAgent == "" {
-		if agents, err = h.Agents.List(); err != nil {
-			return nil, err
-		}
-	}
-	for _, agent := range agents {
-		settings, err := h.Roster.Agent(agent)
-		if err != nil {
-			return nil, err
-		}
-		found, err := h.Pins.Reviews(ctx, server.ID{Agent: agent, Name: name}, settings.StrictPinning)
-		if err != nil {
-			return nil, err
-		}
-		reviews = append(reviews, found...)
-	}
-	return reviews, nil
+	list, err := administer(c, h, admin.ReviewList, admin.AnyAgent{Agent: h.NamedAgent})
+	return slices.DeleteFunc(list.Reviews, func(r admin.Review) bool { return name != "" && r.Server != name }), err
 }
 
-func askAboutReviews(ctx context.Context, keys *keyboard, pins *gatestore.Pins, reviews []pin.Review) error {
+func markShown(c *cli.Context, h *home.Home, reviews ...admin.Review) error {
+	_, err := administer(c, h, admin.ReviewMarkShown, admin.Reviews{Reviews: reviews})
+	return err
+}
+
+func askAboutReviews(ctx context.Context, keys *keyboard, h *home.Home, reviews []admin.Review) error {
 	for i, r := range reviews {
 		answer, err := keys.ask(ctx, "\n"+describeReview(r), fmt.Sprintf("Accept %s (%d of %d)? [y/N] ", shortID(r), i+1, len(reviews)))
 		if err != nil {
@@ -105,28 +92,25 @@ func askAboutReviews(ctx context.Context, keys *keyboard, pins *gatestore.Pins, 
 		}
 		outcome := "Left as it is.\n"
 		if strings.EqualFold(answer, "y") || strings.EqualFold(answer, "yes") {
-			outcome, err = "Accepted.\n", pins.Accept(ctx, person(), r)
+			outcome = "Accepted.\n"
+			_, err = administerUntil(ctx, h, admin.ReviewDecide, admin.ReviewDecision{IDs: []string{r.ID}, Accept: new(true)})
 		} else {
-			err = pins.MarkShown(ctx, reviews[i:i+1])
+			_, err = administerUntil(ctx, h, admin.ReviewMarkShown, admin.Reviews{Reviews: []admin.Review{r}})
 		}
 		if err != nil {
 			return err
 		}
-		keys.say(outcome)
+		keys.print(outcome)
 	}
 	return nil
 }
 
-func acceptReviews(c *cli.Context, h *home.Home, all []pin.Review) (err error) {
-	accepted, unseen := pin.SplitByShown(all)
-	if !c.Bool("accept-all") {
-		if accepted, unseen, err = pin.SelectReviews(all, c.StringSlice("accept")); err != nil {
-			return err
-		}
-	}
-	if err := h.Pins.Accept(c.Context, person(), accepted...); err != nil {
+func acceptReviews(c *cli.Context, h *home.Home, all []admin.Review) error {
+	result, err := administer(c, h, admin.ReviewDecideByName, admin.NamedReviews{Among: all, Names: c.StringSlice("accept"), All: c.Bool("accept-all"), Accept: true})
+	if err != nil {
 		return err
 	}
+	accepted, unseen := result.Decided, result.Unseen
 	for _, r := range accepted {
 		console.Print(c, "Accepted: "+headline(r)+"\n"+describeChange(r))
 	}
@@ -139,19 +123,15 @@ func acceptReviews(c *cli.Context, h *home.Home, all []pin.Review) (err error) {
 	if len(unseen) == 0 {
 		return nil
 	}
-	return errors.Join(errors.New("what is marked NOT accepted arrived after you last looked: read it, then run the command again to accept it too"), h.Pins.MarkShown(c.Context, unseen))
+	return errors.Join(errors.New("what is marked NOT accepted arrived after you last looked: read it, then run the command again to accept it too"), markShown(c, h, unseen...))
 }
 
-func dismissReviews(c *cli.Context, h *home.Home, all []pin.Review) error {
-	seen, unseen, err := pin.SelectReviews(all, c.StringSlice("dismiss"))
+func dismissReviews(c *cli.Context, h *home.Home, all []admin.Review) error {
+	result, err := administer(c, h, admin.ReviewDecideByName, admin.NamedReviews{Among: all, Names: c.StringSlice("dismiss")})
 	if err != nil {
 		return err
 	}
-	chosen := slices.Concat(seen, unseen)
-	if err := h.Pins.Dismiss(c.Context, person(), chosen...); err != nil {
-		return err
-	}
-	for _, r := range chosen {
+	for _, r := range result.Decided {
 		console.Print(c, "Dismissed: "+headline(r))
 	}
 	return nil
@@ -161,17 +141,13 @@ func resetPins(c *cli.Context, h *home.Home, name string) error {
 	if name == "" {
 		return errors.New("name the server whose pins to forget: `toolgate tools review SERVER --reset`")
 	}
-	id, err := h.Server(name)
-	if err != nil {
-		return err
-	}
-	err = h.Pins.Reset(c.Context, person(), id)
-	return conclude(c, err, fmt.Sprintf("Forgot the pins of server %s of agent %s. Its next listing counts as its first.", id.Name, id.Agent))
+	_, err := administer(c, h, admin.ResetPins, admin.OfServer{Agent: h.Agent(), Name: name})
+	return conclude(c, err, fmt.Sprintf("Forgot the pins of server %s of agent %s. Its next listing counts as its first.", name, h.Agent()))
 }
 
-func shortID(r pin.Review) string { return r.ID[:pin.ShortID] }
+func shortID(r admin.Review) string { return r.ID[:admin.ShortReviewID] }
 
-func headline(r pin.Review) string {
+func headline(r admin.Review) string {
 	what := "has changed"
 	if r.New {
 		what = "is new"
@@ -179,7 +155,7 @@ func headline(r pin.Review) string {
 	return fmt.Sprintf("%s of agent %s %s (%s)", plaintext.Line(r.Server+"."+r.Tool), r.Agent, what, shortID(r))
 }
 
-func describeReview(r pin.Review) string {
+func describeReview(r admin.Review) string {
 	text := headline(r) + "\n"
 	if r.Held {
 		text += "  It is hidden and refused until you accept it.\n"
@@ -193,9 +169,9 @@ func describeReview(r pin.Review) string {
 	return text + describeChange(r)
 }
 
-// describeChange starts each line of the server's with a sign of ours, so that
-// none can pass for one of Toolgate's.
-func describeChange(r pin.Review) string {
+// describeChange starts each line of the server's text with + or -, so that
+// none can be mistaken for a line of Toolgate's.
+func describeChange(r admin.Review) string {
 	var out strings.Builder
 	for _, reason := range r.Reasons {
 		fmt.Fprintf(&out, "  The injection scan found: %s\n", reason)

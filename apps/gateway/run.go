@@ -13,9 +13,9 @@ import (
 
 	"github.com/toolgate/toolgate/apps/home"
 	"github.com/toolgate/toolgate/apps/internal/console"
+	"github.com/toolgate/toolgate/core/admin"
 	"github.com/toolgate/toolgate/core/automation/autopilot"
 	"github.com/toolgate/toolgate/core/automation/launch"
-	"github.com/toolgate/toolgate/core/policy"
 )
 
 func runCommand() *cli.Command {
@@ -35,49 +35,34 @@ func runCommand() *cli.Command {
 }
 
 func runAgent(c *cli.Context, h *home.Home) error {
-	request, err := readRunRequest(c, h)
+	args, err := console.Args(c, 1, 1)
+	if err != nil {
+		return fmt.Errorf("%w, with the whole prompt in one pair of quotes", err)
+	}
+	if c.IsSet("timeout") && c.Duration("timeout") <= 0 {
+		return errors.New("--timeout takes a span above zero, such as 20m")
+	}
+	prompt, err := textOrStdin(c, args[0], launch.MaxPrompt)
 	if err != nil {
 		return err
 	}
-	if _, err := h.Roster.Agent(request.Agent); err != nil {
-		return err
-	}
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a reader that leaves must not end the launcher
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // A reader that closes the pipe must not end the launcher.
 	stdout, stderr := console.NewTextWriter(c.App.Writer), console.NewTextWriter(c.App.ErrWriter)
-	request.Stdout, request.Stderr = stdout, stderr
-	request.Started = func(run launch.Run) {
-		for _, note := range run.Notes {
-			console.Tell(c, "Note: "+note)
-		}
-	}
-	run, err := h.Launcher().Run(c.Context, request)
+	run, err := administer(c, h, admin.RunStart, admin.NewRun{
+		Agent: h.Agent(), Prompt: prompt, Runtime: c.String("runtime"), Lane: c.String("lane"), Timeout: c.Duration("timeout"),
+		Stdout: stdout, Stderr: stderr,
+		OnStart: func(run admin.Run) {
+			for _, note := range run.Notes {
+				console.Tell(c, "Note: "+note)
+			}
+		},
+	})
 	_, _ = stdout.Close(), stderr.Close()
 	if err != nil || run.Outcome == launch.Succeeded {
 		return err
 	}
 	console.Tell(c, "toolgate: run "+run.ID+": "+run.Reason)
 	return console.ExitStatus(run.ExitStatus)
-}
-
-func readRunRequest(c *cli.Context, h *home.Home) (request launch.Request, err error) {
-	args, err := console.Args(c, 1, 1)
-	if err != nil {
-		return request, fmt.Errorf("%w, with the whole prompt in one pair of quotes", err)
-	}
-	request = launch.Request{Agent: h.Agent(), Prompt: args[0], Trigger: "cli", Runtime: c.String("runtime"), Timeout: c.Duration("timeout")}
-	if c.IsSet("timeout") && request.Timeout <= 0 {
-		return request, errors.New("--timeout takes a span above zero, such as 20m")
-	}
-	asked, askedErr := policy.ParseLane(c.String("lane"))
-	fixed, err := home.Lane()
-	if err := errors.Join(askedErr, err); err != nil {
-		return request, err
-	}
-	request.Lane = max(asked, fixed) // the flag cannot lift the environment's lane
-	if request.Prompt == "-" {
-		request.Prompt, err = console.ReadText(c.App.Reader, launch.MaxPrompt)
-	}
-	return request, err
 }
 
 func runsCommand() *cli.Command {
@@ -94,13 +79,17 @@ func listRuns(c *cli.Context, h *home.Home, id string) error {
 	if id != "" {
 		return showRun(c, h, id)
 	}
-	runs, err := h.Launcher().List(c.Context, h.NamedAgent)
-	if err != nil {
-		return err
+	var runs []admin.Run
+	for more := true; more; {
+		page, err := administer(c, h, admin.RunList, admin.RunFilter{Agent: h.NamedAgent, Offset: len(runs), Limit: admin.MaxPage})
+		if err != nil {
+			return err
+		}
+		runs, more = append(runs, page.Runs...), page.More
 	}
-	return console.Table[launch.Run]{
+	return console.Table[admin.Run]{
 		Headings: []string{"ID", "STARTED", "AGENT", "RUNTIME", "TRIGGER", "LANE", "OUTCOME", "PROMPT"},
-		Cells: func(r launch.Run) []string {
+		Cells: func(r admin.Run) []string {
 			prompt := fmt.Sprintf("%.40s", strings.Join(strings.Fields(autopilot.Task(r.Prompt)), " "))
 			return []string{r.ID, localTime(r.Started), r.Agent, r.Runtime, r.Trigger, r.Lane, string(r.Outcome), prompt}
 		},
@@ -109,7 +98,7 @@ func listRuns(c *cli.Context, h *home.Home, id string) error {
 }
 
 func showRun(c *cli.Context, h *home.Home, id string) error {
-	r, err := h.Launcher().Show(c.Context, id)
+	r, err := administer(c, h, admin.RunShow, admin.OfID{ID: id})
 	if err != nil {
 		return err
 	}
@@ -134,4 +123,31 @@ func showRun(c *cli.Context, h *home.Home, id string) error {
 	}
 	console.Print(c, "\n"+strings.TrimRight(r.Text, "\n"))
 	return nil
+}
+
+func modelKeyCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "model-key",
+		Usage: "keep the key of the agent's endpoint, for the openai runtime",
+		Subcommands: []*cli.Command{
+			{Name: "set", Usage: "read the key from stdin and seal it", Action: noArgs(setModelKey)},
+			{Name: "remove", Usage: "forget the key", Action: noArgs(removeModelKey)},
+		},
+	}
+}
+
+func setModelKey(c *cli.Context, h *home.Home) error {
+	key, err := console.ReadSecret(c, "Key")
+	if err == nil {
+		_, err = administer(c, h, admin.ModelKeySet, admin.ModelKey{Agent: h.Agent(), Key: key})
+	}
+	if err == nil {
+		console.Tell(c, "The key of "+h.Agent()+" is sealed.")
+	}
+	return err
+}
+
+func removeModelKey(c *cli.Context, h *home.Home) error {
+	_, err := administer(c, h, admin.ModelKeyRemove, admin.OfAgent{Agent: h.Agent()})
+	return err
 }

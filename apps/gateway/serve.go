@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"slices"
 
 	"github.com/rs/zerolog"
 	"github.com/urfave/cli/v2"
@@ -14,7 +13,7 @@ import (
 	"github.com/toolgate/toolgate/adapters/web"
 	"github.com/toolgate/toolgate/apps/home"
 	"github.com/toolgate/toolgate/apps/internal/console"
-	"github.com/toolgate/toolgate/core/admin/accounts"
+	"github.com/toolgate/toolgate/core/admin"
 )
 
 func serveCommand() *cli.Command {
@@ -56,11 +55,7 @@ func serve(c *cli.Context, h *home.Home) error {
 	if err != nil {
 		return err
 	}
-	code, err := h.Accounts().NewSetupCode(c.Context)
-	if err != nil {
-		return err
-	}
-	users, err := h.Accounts().Users(c.Context)
+	first, err := administer(c, h, admin.FirstAdminCheck, admin.None{})
 	if err != nil {
 		return err
 	}
@@ -68,10 +63,10 @@ func serve(c *cli.Context, h *home.Home) error {
 	local := localURL(listener)
 	h.Log.Info().Str("address", listener.Addr().String()).Msg("listening")
 	console.Tell(c, "The gateway is at:\n"+local)
-	if !code.IsZero() {
+	if !first.SetupCode.IsZero() {
 		console.Tell(c, "To become its first administrator, open this link. It works once, for a day:")
-		console.Tell(c, cmp.Or(settings.PublicURL, local)+web.SetupPath+"?code="+code.Reveal())
-	} else if !slices.ContainsFunc(users, func(u accounts.User) bool { return u.Role == accounts.Admin && u.SignIn != accounts.TokenOnly }) {
+		console.Tell(c, cmp.Or(settings.PublicURL, local)+web.SetupPath+"?code="+first.SetupCode.Reveal())
+	} else if !first.CanSignIn {
 		console.Tell(c, "No administrator can sign in to the dashboard yet: `toolgate user password NAME` gives one a password.")
 	}
 	return server.Serve(c.Context, listener)
@@ -79,7 +74,7 @@ func serve(c *cli.Context, h *home.Home) error {
 
 // localURL is how a browser on this machine reaches a listener.
 func localURL(listener net.Listener) string {
-	bound, _ := netip.ParseAddrPort(listener.Addr().String()) // that of TCP always parses
+	bound, _ := netip.ParseAddrPort(listener.Addr().String()) // A TCP address always parses.
 	if bound.Addr().IsUnspecified() {
 		return fmt.Sprint("http://127.0.0.1:", bound.Port())
 	}

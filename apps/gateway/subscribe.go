@@ -35,14 +35,14 @@ func subscribe(c *cli.Context, h *home.Home) error {
 	if err != nil {
 		return err
 	}
-	wish := admin.NewSubscription{
+	params := admin.NewSubscription{
 		Agent: h.Agent(), Server: args[0], Names: args[1:],
 		Mode: c.String("mode"), Delivery: c.String("delivery"), ServerKey: c.String("server-key"),
 	}
-	if wish.Arguments, err = eventArguments(c, wish.Names); err != nil {
+	if params.Arguments, err = eventArguments(c, params.Names); err != nil {
 		return err
 	}
-	made, err := administer(c, h, admin.EventsSubscribe, wish)
+	made, err := administer(c, h, admin.EventsSubscribe, params)
 	if err != nil {
 		return err
 	}
@@ -63,7 +63,8 @@ func subscribe(c *cli.Context, h *home.Home) error {
 	return printExactJSON(c, made)
 }
 
-// eventArguments takes an object to be by event name if all of its members are such objects.
+// eventArguments reads --arguments. It holds one object for each event name or,
+// if there is only one event, may be that event's own object.
 func eventArguments(c *cli.Context, names []string) (map[string]rawjson.Value, error) {
 	all, err := readArguments(c, c.String("arguments"))
 	byName := map[string]rawjson.Value{}

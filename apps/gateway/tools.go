@@ -4,13 +4,16 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/toolgate/toolgate/apps/home"
 	"github.com/toolgate/toolgate/apps/internal/console"
-	"github.com/toolgate/toolgate/core/gate"
-	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/admin"
+	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
+	"github.com/toolgate/toolgate/core/mcp/plaintext"
+	"github.com/toolgate/toolgate/core/rawjson"
 )
 
 func toolsCommand() *cli.Command {
@@ -27,35 +30,32 @@ func toolsCommand() *cli.Command {
 }
 
 func listTools(c *cli.Context, h *home.Home, named string) error {
-	names := []string{named}
-	if named == "" {
-		records, err := h.Roster.Servers(c.Context, h.Agent())
-		if err != nil {
-			return err
-		}
-		names = nil
-		for _, record := range records {
-			names = append(names, record.Name)
+	var tools admin.Tools
+	var failures error
+	if named != "" && !c.Bool("stored") {
+		tools, failures = administer(c, h, admin.ToolRefresh, admin.OfServer{Agent: h.Agent(), Name: named})
+	} else {
+		tools, failures = administer(c, h, admin.ToolList, admin.ToolQuery{Agent: h.Agent(), Server: named})
+	}
+	for _, listing := range tools.Servers {
+		if len(listing.Unmatched) > 0 {
+			console.Tell(c, fmt.Sprintf("Check the spelling in %s: its rules name tools that %s does not list: %s.",
+				h.Agents.Path(h.Agent()), listing.Server, strings.Join(listing.Unmatched, ", ")))
 		}
 	}
-
-	var rows []gate.Explanation
-	var failures error
-	for _, name := range names {
-		explainer, err := explainerFor(c, h, name, named != "" && !c.Bool("stored"))
-		rows, failures = append(rows, explainer.Tools()...), errors.Join(failures, err)
-		if err == nil && explainer.Unmatched() != nil {
-			console.Tell(c, fmt.Sprintf("Check the spelling in %s: its rules name tools that %s does not list: %s.",
-				h.Agents.Path(h.Agent()), name, strings.Join(explainer.Unmatched(), ", ")))
-		}
+	var rows []admin.Explanation
+	for _, tool := range tools.Tools {
+		rows = append(rows, tool.Explanation)
 	}
 	if failures != nil && rows == nil {
 		return failures
 	}
-	return errors.Join(failures, console.Table[gate.Explanation]{
+	return errors.Join(failures, console.Table[admin.Explanation]{
 		Headings: []string{"SERVER", "TOOL", "EFFECT", "VERDICT", "RULE"},
-		Cells:    func(e gate.Explanation) []string { return []string{e.Server, e.Tool, effects(e), verdict(e), e.Rule} },
-		Empty:    "No tools. `toolgate list` shows the servers.",
+		Cells: func(e admin.Explanation) []string {
+			return []string{e.Server, e.Tool, effects(e), verdict(e), e.Rule}
+		},
+		Empty: "No tools. `toolgate list` shows the servers.",
 	}.Print(c, rows))
 }
 
@@ -74,13 +74,16 @@ func explainCall(c *cli.Context, h *home.Home, args []string) error {
 	if err != nil {
 		return err
 	}
-	explainer, err := explainerFor(c, h, args[0], false)
+	explained, err := administer(c, h, admin.PolicyExplain, admin.ToolRequest{Agent: h.Agent(), Server: args[0], Tool: args[1], Arguments: arguments})
 	if err != nil {
 		return err
 	}
-	e := explainer.Call(args[1], arguments)
-	if err := tellStanding(c, h, e.Server); err != nil {
-		return err
+	e := explained.Explanation
+	if explained.SharedBy != "" {
+		console.Tell(c, fmt.Sprintf("Agent %s borrows %s from %s, whose rules play no part in its calls.", h.Agent(), e.Server, explained.SharedBy))
+	}
+	if explained.AgentPaused {
+		console.Tell(c, fmt.Sprintf("Agent %s is paused, so every call is refused until `toolgate agent resume %[1]s`.", h.Agent()))
 	}
 	if c.Bool("json") {
 		return console.PrintJSON(c, e)
@@ -92,41 +95,7 @@ func explainCall(c *cli.Context, h *home.Home, args []string) error {
 	return nil
 }
 
-// tellStanding says what the rules alone do not show.
-func tellStanding(c *cli.Context, h *home.Home, name string) error {
-	config, err := h.Gate(server.ID{Agent: h.Agent(), Name: name}, nil)
-	if err != nil {
-		return err
-	}
-	terms, err := config.Terms(c.Context)
-	if err != nil {
-		return err
-	}
-	if owner := terms.Server.Owner; owner != "" {
-		console.Tell(c, fmt.Sprintf("Agent %s borrows %s from %s, whose rules play no part in its calls.", h.Agent(), name, owner))
-	}
-	if terms.Paused {
-		console.Tell(c, fmt.Sprintf("Agent %s is paused, so every call is refused until `toolgate agent resume %[1]s`.", h.Agent()))
-	}
-	return nil
-}
-
-func explainerFor(c *cli.Context, h *home.Home, name string, fresh bool) (e gate.Explainer, err error) {
-	id, err := h.Server(name)
-	if err != nil {
-		return e, err
-	}
-	if _, err := h.Roster.Agent(id.Agent); err != nil {
-		return e, err
-	}
-	config, err := h.Gate(id, nil)
-	if err != nil {
-		return e, err
-	}
-	return gate.Explain(c.Context, config, fresh)
-}
-
-func effects(e gate.Explanation) string {
+func effects(e admin.Explanation) string {
 	words := make([]string, len(e.Effects))
 	for i, effect := range e.Effects {
 		words[i] = effect.String()
@@ -134,7 +103,7 @@ func effects(e gate.Explanation) string {
 	return strings.Join(words, ", ")
 }
 
-func verdict(e gate.Explanation) string {
+func verdict(e admin.Explanation) string {
 	text := e.Verdict.String()
 	if e.Conditional {
 		text += " (depends on arguments)"
@@ -143,4 +112,79 @@ func verdict(e gate.Explanation) string {
 		text += fmt.Sprintf(", but approved by %s until %s (%s)", g.By, localTime(g.Until), g.ID)
 	}
 	return text
+}
+
+func callCommand() *cli.Command {
+	return &cli.Command{
+		Name:        "call",
+		Usage:       "call a tool through the gate, as the agent would",
+		ArgsUsage:   "SERVER TOOL [JSON]",
+		Description: "JSON is an object of arguments, or - to read it from stdin.",
+		Flags:       []cli.Flag{console.JSONFlag()},
+		Action:      withArgs(2, 3, callTool),
+	}
+}
+
+func callTool(c *cli.Context, h *home.Home, args []string) error {
+	arguments, err := readArguments(c, args[2])
+	if err != nil {
+		return err
+	}
+	called, err := administer(c, h, admin.ToolCall, admin.ToolRequest{
+		Agent: h.Agent(), Server: args[0], Tool: args[1], Arguments: arguments, OnProgress: progressPrinter(c),
+	})
+	if failure, ok := errors.AsType[*jsonrpc.Error](err); ok {
+		return fmt.Errorf("%w (error %d)", err, failure.Code)
+	} else if err != nil {
+		return err
+	}
+	printResult(c, called.Result.Object())
+	if called.Result.Get("isError").IsTrue() {
+		return errors.New("the result is marked as an error")
+	}
+	return nil
+}
+
+// readArguments returns nil if none were given.
+func readArguments(c *cli.Context, text string) (arguments rawjson.Value, err error) {
+	switch text {
+	case "":
+		return nil, nil
+	case "-":
+		if text, err = console.ReadText(c.App.Reader, jsonrpc.MaxSize); err != nil {
+			return nil, err
+		}
+	}
+	if arguments, err = rawjson.Parse([]byte(text)); err == nil && !arguments.IsObject() {
+		err = errors.New("this is not an object")
+	}
+	if err != nil {
+		return nil, fmt.Errorf(`the arguments must be one JSON object, as in '{"name":"value"}': %w`, err)
+	}
+	return arguments, nil
+}
+
+// printResult shows a result that is only text as that text, and any other as JSON.
+func printResult(c *cli.Context, result rawjson.Object) {
+	var texts []string
+	blocks := result.Get("content").Elements()
+	for _, block := range blocks {
+		if text, ok := block.Get("text").Text(); ok {
+			texts = append(texts, strings.TrimSuffix(text, "\n"))
+		}
+	}
+	if c.Bool("json") || len(texts) == 0 || len(texts) < len(blocks) {
+		texts = []string{plaintext.JSON(result.Value())}
+	}
+	console.Print(c, strings.Join(texts, "\n"))
+}
+
+// progressPrinter prints each progress message that differs from the one before it.
+func progressPrinter(c *cli.Context) func(message string) {
+	var previous atomic.Pointer[string]
+	return func(message string) {
+		if last := previous.Swap(&message); last == nil || *last != message {
+			console.Tell(c, plaintext.Line(message))
+		}
+	}
 }

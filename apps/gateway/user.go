@@ -41,7 +41,7 @@ func userCommand() *cli.Command {
 	}
 }
 
-// readPassword gives none if there is nobody to ask and stdin was not offered.
+// readPassword returns no password if there is neither a terminal nor --password-stdin.
 func readPassword(c *cli.Context) (secret.Text, error) {
 	if !c.Bool("password-stdin") && !console.Interactive() {
 		return secret.Text{}, nil
@@ -69,7 +69,7 @@ func addUser(c *cli.Context, h *home.Home, name string) error {
 	if err != nil {
 		return err
 	}
-	user, err := h.Accounts().AddUser(c.Context, person(), name, role, password)
+	user, err := administer(c, h, admin.UserAdd, admin.NewUser{Name: name, Role: role, Password: password})
 	if err != nil {
 		return err
 	}
@@ -81,7 +81,7 @@ func addUser(c *cli.Context, h *home.Home, name string) error {
 }
 
 func listUsers(c *cli.Context, h *home.Home) error {
-	users, err := h.Accounts().Users(c.Context)
+	list, err := administer(c, h, admin.UserList, admin.None{})
 	if err != nil {
 		return err
 	}
@@ -91,7 +91,7 @@ func listUsers(c *cli.Context, h *home.Home) error {
 			return []string{u.Name, u.Role.String(), string(u.SignIn), strings.Join(u.Approves, ", ")}
 		},
 		Empty: "No users yet. `toolgate serve` prints a link that makes the first.",
-	}.Print(c, users)
+	}.Print(c, list.Users)
 }
 
 func setRole(c *cli.Context, h *home.Home, args []string) error {
@@ -99,7 +99,8 @@ func setRole(c *cli.Context, h *home.Home, args []string) error {
 	if err != nil {
 		return err
 	}
-	return conclude(c, h.Accounts().SetRole(c.Context, person(), args[0], role), fmt.Sprintf("%s is now %s.", args[0], role))
+	_, err = administer(c, h, admin.UserSetRole, admin.UserRole{Name: args[0], Role: role})
+	return conclude(c, err, fmt.Sprintf("%s is now %s.", args[0], role))
 }
 
 func setPassword(c *cli.Context, h *home.Home, name string) error {
@@ -110,11 +111,13 @@ func setPassword(c *cli.Context, h *home.Home, name string) error {
 	case password.IsZero():
 		return errors.New("type a password at a terminal, or give one with --password-stdin")
 	}
-	return conclude(c, h.Accounts().SetPassword(c.Context, person(), name, password), "Set the password of "+name+" and ended their sessions.")
+	_, err = administer(c, h, admin.UserSetPassword, admin.UserPassword{Name: name, Password: password})
+	return conclude(c, err, "Set the password of "+name+" and ended their sessions.")
 }
 
 func removeUser(c *cli.Context, h *home.Home, name string) error {
-	return conclude(c, h.Accounts().RemoveUser(c.Context, person(), name), "Removed "+name+" with their sessions and tokens.")
+	_, err := administer(c, h, admin.UserRemove, admin.OfUser{Name: name})
+	return conclude(c, err, "Removed "+name+" with their sessions and tokens.")
 }
 
 func setApprovers(c *cli.Context, h *home.Home) error {
@@ -129,7 +132,8 @@ func setApprovers(c *cli.Context, h *home.Home) error {
 
 func setSSOSecret(c *cli.Context, h *home.Home) error {
 	if c.Bool("none") {
-		return conclude(c, h.Accounts().SetSSOSecret(c.Context, person(), secret.Text{}), "Dropped the client secret.")
+		_, err := administer(c, h, admin.SetSSOSecret, admin.SSOSecret{})
+		return conclude(c, err, "Dropped the client secret.")
 	}
 	value, err := console.ReadSecret(c, "Client secret")
 	switch {
@@ -138,5 +142,71 @@ func setSSOSecret(c *cli.Context, h *home.Home) error {
 	case value.IsZero():
 		return errors.New("stdin holds no secret; --none drops the stored one")
 	}
-	return conclude(c, h.Accounts().SetSSOSecret(c.Context, person(), value), "Sealed the client secret. It holds from the next sign-in on.")
+	_, err = administer(c, h, admin.SetSSOSecret, admin.SSOSecret{ClientSecret: value})
+	return conclude(c, err, "Sealed the client secret. It holds from the next sign-in on.")
+}
+
+func tokenCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "token",
+		Usage: "make and revoke the tokens of agents and of the API",
+		Subcommands: []*cli.Command{
+			{
+				Name: "create", Usage: "make a token and print it, once", ArgsUsage: "--agent NAME | --user NAME", Action: noArgs(createToken),
+				Flags: []cli.Flag{
+					&cli.StringFlag{Name: "user", Usage: "the user whose role it has; an agent's token has none"},
+					&cli.StringFlag{Name: "lane", Usage: "`LANE` explore lets an agent call only tools that read", DefaultText: "normal"},
+					&cli.StringFlag{Name: "label", Usage: "`TEXT` that says what it is for"},
+					&cli.StringFlag{Name: "expires", Usage: "end it after a `SPAN` such as 12h or 30d", DefaultText: "never"},
+				},
+			},
+			{Name: "list", Usage: "list the tokens", Flags: []cli.Flag{console.JSONFlag()}, Action: noArgs(listTokens)},
+			{Name: "revoke", Usage: "end a token", ArgsUsage: "ID|TOKEN", Action: oneArg(revokeToken)},
+		},
+	}
+}
+
+func createToken(c *cli.Context, h *home.Home) error {
+	wanted := admin.NewToken{User: c.String("user"), Agent: h.NamedAgent, Lane: c.String("lane"), Label: c.String("label"), Expires: c.String("expires")}
+	if (wanted.User == "") == (wanted.Agent == "") {
+		return errors.New("a token is for either a user or an agent: give --user, or else --agent or TOOLGATE_AGENT_ID")
+	}
+	created, err := administer(c, h, admin.TokenCreate, wanted)
+	if err != nil {
+		return err
+	}
+	console.Print(c, created.Secret)
+	console.Tell(c, "It cannot be shown again. `toolgate token revoke "+created.ID+"` ends it.")
+	if created.Agent != "" {
+		console.Tell(c, "The agent sends it as `Authorization: Bearer` to "+h.Config.Gateway.PublicURL+"/mcp, or to /mcp/SERVER for one server, while `toolgate serve` runs.")
+	}
+	return nil
+}
+
+func listTokens(c *cli.Context, h *home.Home) error {
+	list, err := administer(c, h, admin.TokenList, admin.None{})
+	if err != nil {
+		return err
+	}
+	tokens := slices.DeleteFunc(list.Tokens, func(t accounts.Token) bool { return h.NamedAgent != "" && t.Agent != h.NamedAgent })
+	return console.Table[accounts.Token]{
+		Headings: []string{"ID", "USER", "AGENT", "LANE", "CREATED", "EXPIRES", "LABEL"},
+		Cells: func(t accounts.Token) []string {
+			expires := "never"
+			if !t.Expires.IsZero() {
+				expires = localTime(t.Expires)
+			}
+			var lane string
+			if t.Agent != "" {
+				lane = t.Lane.String()
+			}
+			return []string{t.ID, t.User, t.Agent, lane, localTime(t.Created), expires, t.Label}
+		},
+		Empty: "No tokens. `toolgate token create` makes one, with --agent NAME or --user NAME.",
+	}.Print(c, tokens)
+}
+
+func revokeToken(c *cli.Context, h *home.Home, given string) error {
+	revoked, err := administer(c, h, admin.TokenRevoke, admin.OfID{ID: given})
+	return conclude(c, err, "Revoked "+revoked.ID+".")
 }

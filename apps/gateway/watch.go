@@ -9,16 +9,17 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/toolgate/toolgate/adapters/commandline"
 	"github.com/toolgate/toolgate/apps/home"
 	"github.com/toolgate/toolgate/apps/internal/console"
+	"github.com/toolgate/toolgate/core/admin"
 	"github.com/toolgate/toolgate/core/approval"
-	"github.com/toolgate/toolgate/core/approval/inbox"
 	"github.com/toolgate/toolgate/core/mcp/plaintext"
 )
 
-// afterSurprise is how long keys are thrown away after a card has left by itself,
-// since the person may have been about to answer it.
-const afterSurprise = time.Second
+// discardAfterSettled is how long keys are thrown away after a card has expired or
+// was decided elsewhere, since the person may have been about to answer it.
+const discardAfterSettled = time.Second
 
 func watchCards(c *cli.Context, h *home.Home) error {
 	console.Tell(c, "Waiting for calls that need approval. Ctrl-C ends.")
@@ -26,11 +27,15 @@ func watchCards(c *cli.Context, h *home.Home) error {
 	if keys != nil {
 		defer keys.restore()
 	}
-	for card, err := range h.Inbox.Follow(ctx, h.NamedAgent) {
+	cards, err := administerUntil(ctx, h, admin.ApprovalFollow, admin.AnyAgent{Agent: h.NamedAgent})
+	if err != nil {
+		return err
+	}
+	for card, err := range cards {
 		if err == nil && keys == nil {
 			console.Print(c, describeCard(card)+"\n")
 		} else if err == nil {
-			err = askAboutCard(ctx, keys, h.Inbox, card)
+			err = askAboutCard(ctx, keys, h, card)
 		}
 		if ctx.Err() != nil {
 			break
@@ -42,11 +47,11 @@ func watchCards(c *cli.Context, h *home.Home) error {
 	return nil
 }
 
-func askAboutCard(ctx context.Context, keys *keyboard, in *inbox.Inbox, card approval.Card) error {
+func askAboutCard(ctx context.Context, keys *keyboard, h *home.Home, card approval.Card) error {
 	asking, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	go func() {
-		err := in.AwaitDecision(asking, card.ID)
+		_, err := administerUntil(asking, h, admin.ApprovalAwait, admin.OfID{ID: card.ID})
 		if err == nil {
 			err = approval.ErrSettled
 		}
@@ -60,43 +65,38 @@ func askAboutCard(ctx context.Context, keys *keyboard, in *inbox.Inbox, card app
 	for {
 		answer, err := keys.ask(asking, question, fmt.Sprintf("Approve %s? [%s] ", card.ID, choices))
 		if errors.Is(err, approval.ErrSettled) {
-			keys.say(describeEnd(ctx, in, card.ID) + "\n")
-			keys.drain(ctx, afterSurprise)
+			keys.print(describeEnd(ctx, h, card.ID) + "\n")
+			keys.drain(ctx, discardAfterSettled)
 			return nil
 		}
 		if err != nil || strings.EqualFold(answer, "s") {
 			return err
 		}
-		decision, err := parseAnswer(answer)
+		decision, err := parseAnswer(card.ID, answer)
 		if err == nil {
-			_, err = in.Decide(ctx, card.ID, decision)
+			_, err = administerUntil(ctx, h, admin.ApprovalDecide, decision)
 		}
 		if err == nil {
-			keys.say(describeDecision(card, decision) + "\n")
+			keys.print(describeDecision(card, decision) + "\n")
 			return nil
 		}
-		question = "Not decided: " + plaintext.Line(err.Error()) + "\n"
+		question = "Not decided: " + plaintext.Line(commandline.Describe(err)) + "\n"
 	}
 }
 
-func parseAnswer(answer string) (decision approval.Decision, err error) {
+func parseAnswer(id, answer string) (admin.ApprovalDecision, error) {
 	word, rest, _ := strings.Cut(answer, " ")
-	decision.By = person()
 	switch strings.ToLower(word) {
 	case "y", "yes":
-		if decision.Approve = true; rest != "" {
-			decision.For, err = parseSpan(rest)
-		}
+		return admin.ApprovalDecision{ID: id, Approve: new(true), For: rest}, nil
 	case "n", "no":
-		decision.Reason = strings.TrimSpace(rest)
-	default:
-		err = errors.New("answer y to approve, n to deny or s to skip")
+		return admin.ApprovalDecision{ID: id, Approve: new(false), Reason: strings.TrimSpace(rest)}, nil
 	}
-	return decision, err
+	return admin.ApprovalDecision{}, errors.New("answer y to approve, n to deny or s to skip")
 }
 
-func describeEnd(ctx context.Context, in *inbox.Inbox, id string) string {
-	switch card, err := in.Card(ctx, id); {
+func describeEnd(ctx context.Context, h *home.Home, id string) string {
+	switch card, err := administerUntil(ctx, h, admin.ApprovalShow, admin.OfID{ID: id}); {
 	case err != nil:
 		return id + " is no longer pending."
 	case card.State == approval.Expired:

@@ -3,7 +3,6 @@ package home
 import (
 	"context"
 	"fmt"
-	"iter"
 	"os"
 	"path/filepath"
 	"strings"
@@ -12,7 +11,6 @@ import (
 	"github.com/toolgate/toolgate/adapters/store/auditlog"
 	"github.com/toolgate/toolgate/adapters/store/boltstore"
 	"github.com/toolgate/toolgate/adapters/store/pgstore"
-	"github.com/toolgate/toolgate/core/store/audit"
 	"github.com/toolgate/toolgate/core/store/secret"
 	"github.com/toolgate/toolgate/ports"
 )
@@ -27,7 +25,6 @@ type Store interface {
 type AuditLog interface {
 	ports.AuditTrail
 	ports.AuditArchive
-	Follow(ctx context.Context, filter audit.Filter, last int) iter.Seq2[audit.Record, error]
 	Close() error
 }
 

@@ -33,6 +33,10 @@ type trail struct {
 	read int
 }
 
+func (l *trail) Follow(ctx context.Context, f audit.Filter, last int) iter.Seq2[audit.Record, error] {
+	return l.Records(ctx, f, last)
+}
+
 func (*trail) Verify(context.Context) (audit.Report, error) { return audit.Report{}, nil }
 
 func (l *trail) Records(_ context.Context, _ audit.Filter, last int) iter.Seq2[audit.Record, error] {

@@ -4,13 +4,25 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/toolgate/toolgate/core/admin/accounts"
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/registry/install"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/store/audit"
 	"github.com/toolgate/toolgate/core/store/vault"
+)
+
+// The methods for agents.
+var (
+	AgentNames  = reads("agents.names", SignedIn, call.agentNames)
+	AgentList   = reads("agents.list", Admins, call.listAgents)
+	AgentAdd    = changes("agents.add", Admins, call.addAgent)
+	AgentRemove = stops("agents.remove", Admins, call.removeAgent)
+	AgentPause  = stops("agents.pause", Admins, call.pause)
+	AgentResume = changes("agents.resume", Admins, call.resume)
 )
 
 // OfAgent names an agent.
@@ -36,8 +48,8 @@ func (c call) agent(name string) (*agent.Agent, error) {
 	return found, err
 }
 
-// checkTarget vouches for the agent that an install is for. Why its settings
-// cannot be read is for administrators: the error quotes them.
+// checkTarget checks the agent that an install is for. Only an administrator is
+// told why its settings cannot be read, because that error quotes them.
 func (c call) checkTarget(name string) error {
 	switch _, err := c.Agents.Get(name); {
 	case err == nil, errors.Is(err, agent.ErrUnknown) && name == agent.Default:
@@ -45,10 +57,10 @@ func (c call) checkTarget(name string) error {
 	case Admins.Includes(c.caller):
 		return problem.InField("agent_id", err)
 	}
-	return problem.InField("agent_id", errors.New("that agent does not exist, or an administrator must mend its settings"))
+	return problem.InField("agent_id", errors.New("that agent does not exist, or an administrator must correct its settings"))
 }
 
-// AgentNameList is all that a member learns of the agents: whom to ask an install for.
+// AgentNameList is all that a member learns of the agents: the names for which an install can be requested.
 type AgentNameList struct {
 	Agents []string `json:"agents"`
 }
@@ -61,13 +73,16 @@ func (c call) agentNames(context.Context, None) (AgentNameList, error) {
 	return AgentNameList{names}, err
 }
 
+// Pause says who paused an agent, and when.
+type Pause = vault.Pause
+
 // Agent describes one agent.
 type Agent struct {
 	Name      string       `json:"agent"`
 	Workspace string       `json:"workspace"`
 	Runtime   string       `json:"runtime"`
 	Approvers []string     `json:"approvers"`
-	Paused    *vault.Pause `json:"paused,omitzero"`
+	Paused    *Pause       `json:"paused,omitzero"`
 	Limits    agent.Limits `json:"limits"`
 	// Problem says why its settings cannot be read, which stops its calls.
 	Problem string `json:"problem,omitzero"`
@@ -84,13 +99,13 @@ func (c call) listAgents(ctx context.Context, _ None) (list Agents, err error) {
 		return list, err
 	}
 	users, err := c.Accounts.Users(ctx)
-	paused, unread := c.Installer.Paused(ctx)
+	paused, pausedErr := c.pausedAgents(ctx)
 	for _, name := range names {
 		described := c.describeAgent(name, users)
 		described.Paused = paused[name]
 		list.Agents = append(list.Agents, described)
 	}
-	return list, errors.Join(err, unread)
+	return list, errors.Join(err, pausedErr)
 }
 
 func (c call) describeAgent(name string, users []accounts.User) Agent {
@@ -108,7 +123,7 @@ func (c call) describeAgent(name string, users []accounts.User) Agent {
 	return described
 }
 
-// NewAgent gets a workspace in the home unless it names one.
+// NewAgent describes an agent to add. Without a Workspace, it gets one in the home.
 type NewAgent struct {
 	Agent     string `json:"agent_id"`
 	Workspace string `json:"workspace"`
@@ -117,7 +132,7 @@ type NewAgent struct {
 func (p NewAgent) subject() (server.ID, error) { return agentNamed(p.Agent) }
 
 func (c call) addAgent(_ context.Context, p NewAgent) (Agent, error) {
-	if err := checkAbsolute("workspace", p.Workspace); err != nil {
+	if err := checkAbsolute("workspace", p.Workspace); err != nil && !strings.HasPrefix(p.Workspace+"/", "~/") {
 		return Agent{}, err
 	}
 	switch _, err := c.Agents.Create(p.Agent, p.Workspace); {
@@ -137,17 +152,53 @@ func (c call) removeAgent(ctx context.Context, p OfAgent) (install.RemovedAgent,
 	return removed, errors.Join(err, c.Tails.Remove(server.ID{Agent: p.Agent}))
 }
 
-// PauseResult is false if the agent was already as it was asked to be.
+// PauseResult is the result of pausing or resuming an agent.
 type PauseResult struct {
+	// Changed is false if the agent was already in that state.
 	Changed bool `json:"changed"`
 }
 
-func (c call) pause(ctx context.Context, p OfAgent) (PauseResult, error) {
-	changed, err := c.Installer.Pause(ctx, p.Agent, c.caller.Name)
-	return PauseResult{changed}, err
+// pause stops an agent's calls and runs, in every process, until it is resumed.
+// Neither broken settings nor a broken audit log prevent it.
+func (c call) pause(ctx context.Context, p OfAgent) (result PauseResult, err error) {
+	if _, err := c.agent(p.Agent); errors.Is(err, agent.ErrUnknown) {
+		return result, err
+	}
+	err = c.Vault.Update(ctx, func(tx vault.Tx) error {
+		if result.Changed = !vault.PausedAgents.Has(tx, p.Agent); !result.Changed {
+			return nil
+		}
+		return vault.PausedAgents.Put(tx, p.Agent, Pause{By: c.caller.Name, Since: c.Now()})
+	})
+	if err != nil || !result.Changed {
+		return PauseResult{}, err
+	}
+	return result, c.Audit.Append(audit.Record{Event: audit.AgentPaused, Agent: p.Agent, By: c.caller.Name})
 }
 
-func (c call) resume(ctx context.Context, p OfAgent) (PauseResult, error) {
-	changed, err := c.Installer.Resume(ctx, p.Agent, c.caller.Name)
-	return PauseResult{changed}, err
+func (c call) resume(ctx context.Context, p OfAgent) (result PauseResult, err error) {
+	if _, err := c.agent(p.Agent); errors.Is(err, agent.ErrUnknown) {
+		return result, err
+	}
+	err = c.Vault.Update(ctx, func(tx vault.Tx) error {
+		if result.Changed = vault.PausedAgents.Has(tx, p.Agent); !result.Changed {
+			return nil
+		}
+		if err := vault.PausedAgents.Delete(tx, p.Agent); err != nil {
+			return err
+		}
+		return c.Audit.Append(audit.Record{Event: audit.AgentResumed, Agent: p.Agent, By: c.caller.Name})
+	})
+	return PauseResult{result.Changed && err == nil}, err
+}
+
+func (c call) pausedAgents(ctx context.Context) (map[string]*Pause, error) {
+	paused := map[string]*Pause{}
+	return paused, c.Vault.View(ctx, func(tx vault.Tx) error {
+		for _, name := range vault.PausedAgents.Keys(tx, "") {
+			pause, _, _ := vault.PausedAgents.Get(tx, name) // A damaged row still pauses its agent.
+			paused[name] = &pause
+		}
+		return nil
+	})
 }

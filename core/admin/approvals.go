@@ -4,11 +4,33 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
+	"strings"
 
 	"github.com/toolgate/toolgate/core/approval"
+	"github.com/toolgate/toolgate/core/approval/inbox"
+	"github.com/toolgate/toolgate/core/automation/autopilot"
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/server/address"
+	"github.com/toolgate/toolgate/core/store/secret"
+)
+
+// The methods for calls that wait for a person.
+var (
+	ApprovalList   = reads("approvals.list", Approvers, call.listCards)
+	ApprovalShow   = reads("approvals.show", Approvers, call.showCard)
+	ApprovalDecide = changes("approvals.decide", Approvers, call.decideCard)
+	GrantList      = reads("approvals.grants", Approvers, call.listGrants)
+	GrantRevoke    = changes("approvals.revoke", Approvers, call.revokeGrant)
+	SetApprovers   = changes("approvals.set_approvers", Admins, call.setApprovers)
+	WebhookShow    = reads("approvals.webhook", Admins, call.showWebhook)
+	WebhookSet     = changes("approvals.set_webhook", Admins, call.setWebhook)
+	WebhookTest    = changes("approvals.test_webhook", Admins, call.testWebhook)
+	ApprovalFollow = reads("approvals.follow", LocalUser, call.followCards)
+	ApprovalAwait  = reads("approvals.await", LocalUser, call.awaitDecision)
+	NoticeCheck    = reads("approvals.check_notices", LocalUser, call.checkNotices)
 )
 
 // CardFilter selects cards. What it leaves empty selects all.
@@ -19,7 +41,7 @@ type CardFilter struct {
 
 func (p CardFilter) subject() (server.ID, error) { return agentOrAll(p.Agent) }
 
-// Cards lists those that the caller may decide, oldest first.
+// Cards lists the approval cards that the caller may decide, oldest first.
 type Cards struct {
 	Cards []approval.Card `json:"approvals"`
 }
@@ -66,6 +88,16 @@ func (c call) decideCard(ctx context.Context, p ApprovalDecision) (approval.Card
 	return c.Inbox.Decide(ctx, p.ID, approval.Decision{Approve: *p.Approve, By: c.caller.Name, Reason: p.Reason, For: standing})
 }
 
+// followCards yields the pending cards, and then each new one, until ctx ends.
+func (c call) followCards(ctx context.Context, p AnyAgent) (iter.Seq2[approval.Card, error], error) {
+	return c.Inbox.Follow(ctx, p.Agent), nil
+}
+
+// awaitDecision returns when a card is no longer pending.
+func (c call) awaitDecision(ctx context.Context, p OfID) (None, error) {
+	return None{}, c.Inbox.AwaitDecision(ctx, p.ID)
+}
+
 // Grants lists the standing approvals of the agents that the caller decides for.
 type Grants struct {
 	Grants []approval.Grant `json:"grants"`
@@ -77,15 +109,16 @@ func (c call) listGrants(ctx context.Context, p AnyAgent) (Grants, error) {
 }
 
 func (c call) revokeGrant(ctx context.Context, p OfID) (None, error) {
-	theirs, err := c.listGrants(ctx, AnyAgent{})
+	visible, err := c.listGrants(ctx, AnyAgent{})
 	if err != nil {
 		return None{}, err
 	}
-	at := slices.IndexFunc(theirs.Grants, func(g approval.Grant) bool { return g.ID == p.ID })
+	at := slices.IndexFunc(visible.Grants, func(g approval.Grant) bool { return g.ID == p.ID })
 	if at < 0 {
-		return None{}, problem.InField("id", errors.New("none of the standing approvals that you can see has that id"))
+		return None{}, problem.InField("id", problem.New(problem.NotFound, "none of the standing approvals that you can see has that id").With(
+			problem.Do("list them", problem.ListGrants, "")))
 	}
-	return None{}, c.Inbox.Revoke(ctx, theirs.Grants[at].Agent, p.ID, c.caller.Name)
+	return None{}, c.Inbox.Revoke(ctx, visible.Grants[at].Agent, p.ID, c.caller.Name)
 }
 
 // NamedApprovers are all who decide an agent's calls besides the administrators.
@@ -101,4 +134,52 @@ func (c call) setApprovers(ctx context.Context, p NamedApprovers) (None, error) 
 		return None{}, err
 	}
 	return None{}, c.Accounts.SetApprovers(ctx, c.caller.Name, p.Agent, p.Users)
+}
+
+// Webhook says where waiting calls are announced. Host is empty if nowhere.
+type Webhook struct {
+	Host string `json:"host"`
+	// Secret signs the notices. It is shown only when the webhook is set.
+	Secret string `json:"secret,omitzero"`
+}
+
+func (c call) showWebhook(ctx context.Context, _ None) (Webhook, error) {
+	hook, err := inbox.Webhook(ctx, c.Vault)
+	return Webhook{Host: hook.Host()}, err
+}
+
+// NewWebhook replaces the webhook. Without a URL it removes it.
+type NewWebhook struct {
+	URL          secret.Text `json:"url"`
+	AllowPrivate []string    `json:"allow_private"`
+}
+
+func (c call) setWebhook(ctx context.Context, p NewWebhook) (Webhook, error) {
+	var hook approval.Webhook
+	if url := strings.TrimSpace(p.URL.Reveal()); url != "" {
+		if _, err := address.NewScope(url, p.AllowPrivate); err != nil {
+			return Webhook{}, problem.InField("url", err)
+		}
+		hook = approval.Webhook{URL: secret.New(url), Secret: c.NewWebhookSecret(), AllowPrivate: p.AllowPrivate}
+	}
+	if err := c.Inbox.SetWebhook(ctx, hook, c.caller.Name); err != nil {
+		return Webhook{}, err
+	}
+	return Webhook{hook.Host(), hook.Secret.Reveal()}, nil
+}
+
+// checkNotices returns a problem if a notice would reach nobody.
+func (c call) checkNotices(ctx context.Context, _ None) (None, error) {
+	hook, err := c.showWebhook(ctx, None{})
+	if err == nil && hook.Host == "" && len(c.Config.Approvals.NotifyCommand) == 0 {
+		err = autopilot.ErrNoNoticeTarget
+	}
+	return None{}, err
+}
+
+func (c call) testWebhook(ctx context.Context, _ None) (None, error) {
+	if _, err := c.checkNotices(ctx, None{}); err != nil {
+		return None{}, err
+	}
+	return None{}, c.Notify(ctx, approval.Notice{Type: approval.Test})
 }

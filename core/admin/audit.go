@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"iter"
 	"slices"
 	"time"
 
@@ -13,14 +14,25 @@ import (
 	"github.com/toolgate/toolgate/core/store/audit"
 )
 
+// The methods for the audit log.
+var (
+	AuditList   = reads("audit.list", Admins, call.listAudit)
+	AuditCounts = reads("audit.counts", Admins, call.countCalls)
+	AuditVerify = reads("audit.verify", Admins, call.verifyAudit)
+	AuditStream = reads("audit.stream", LocalUser, call.streamAudit)
+)
+
+// MaxPage is the highest limit that a paged listing takes.
+const MaxPage = 1000
+
 const (
-	defaultRecords, maxRecords = 100, 1000
+	defaultPage                = 100
 	maxOffset                  = 1_000_000
 	defaultBuckets, maxBuckets = 24, 1000
 	maxStep                    = 31 * 24 * time.Hour
 )
 
-// AuditFilter selects a page of records. What it leaves empty selects all.
+// AuditFilter selects a page of records. An empty field selects all.
 type AuditFilter struct {
 	Agent   string      `json:"agent_id"`
 	Server  string      `json:"server"`
@@ -28,7 +40,7 @@ type AuditFilter struct {
 	Event   audit.Event `json:"event"`
 	Verdict string      `json:"verdict"`
 	Since   time.Time   `json:"since"`
-	// Offset is how many of the newest to pass over.
+	// Offset is how many of the newest to skip.
 	Offset int `json:"offset"`
 	Limit  int `json:"limit"`
 }
@@ -41,10 +53,10 @@ type Records struct {
 }
 
 func (c call) listAudit(ctx context.Context, p AuditFilter) (page Records, err error) {
-	if err := cmp.Or(within("limit", p.Limit, maxRecords), within("offset", p.Offset, maxOffset)); err != nil {
+	if err := cmp.Or(within("limit", p.Limit, MaxPage), within("offset", p.Offset, maxOffset)); err != nil {
 		return page, err
 	}
-	limit, total := cmp.Or(p.Limit, defaultRecords), 0
+	limit, total := cmp.Or(p.Limit, defaultPage), 0
 	filter := audit.Filter{Agent: p.Agent, Server: p.Server, Tool: p.Tool, Event: p.Event, Verdict: p.Verdict, Since: p.Since}
 	for record, err := range c.Audit.Records(ctx, filter, p.Offset+limit+1) {
 		if err != nil {
@@ -62,8 +74,24 @@ func (c call) listAudit(ctx context.Context, p AuditFilter) (page Records, err e
 	return page, nil
 }
 
-// CountFilter asks for so many buckets up to now, each a Step such as "1h" long.
-// The default is 24 of an hour.
+// AuditQuery selects records to be read one at a time, since the log may be larger than memory.
+type AuditQuery struct {
+	audit.Filter
+	// Last limits the records to the newest ones, unless it is 0.
+	Last int
+	// Follow goes on with each new record until the context ends.
+	Follow bool
+}
+
+func (c call) streamAudit(ctx context.Context, p AuditQuery) (iter.Seq2[audit.Record, error], error) {
+	if p.Follow {
+		return c.Audit.Follow(ctx, p.Filter, p.Last), nil
+	}
+	return c.Audit.Records(ctx, p.Filter, p.Last), nil
+}
+
+// CountFilter asks for a number of buckets that end now, each as long as a Step
+// such as "1h". The default is 24 buckets of one hour.
 type CountFilter struct {
 	Agent   string `json:"agent_id"`
 	Step    string `json:"step"`
@@ -95,7 +123,7 @@ func (c call) countCalls(ctx context.Context, p CountFilter) (Counts, error) {
 	}
 	buckets := make([]Bucket, cmp.Or(p.Buckets, defaultBuckets))
 	first := c.Now().Truncate(step).Add(-step * time.Duration(len(buckets)-1))
-	// Reading ever more of the log's end keeps the cost to the span, however long the log is.
+	// Each round reads a longer tail of the log, so the cost depends on the span and not on the log's length.
 	for last := 1024; ; last *= 8 {
 		for i := range buckets {
 			buckets[i] = Bucket{Start: first.Add(step * time.Duration(i))}
@@ -133,7 +161,7 @@ func (b *Bucket) count(r audit.Record) {
 
 // AuditVerification is the state of the audit log's chain.
 type AuditVerification struct {
-	// Intact is set if a crash explains every finding.
+	// Intact is set if there is no finding, or only those that a crash can leave.
 	Intact bool `json:"intact"`
 	audit.Report
 }

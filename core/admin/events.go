@@ -13,6 +13,16 @@ import (
 	"github.com/toolgate/toolgate/core/server"
 )
 
+// The methods for MCP Events.
+var (
+	EventsDiscover    = reads("mcp.events_discover", Admins, call.discoverEvents)
+	EventsSubscribe   = changes("mcp.events_subscribe", Admins, call.subscribe)
+	EventsList        = reads("mcp.events_list", Admins, call.listSubscriptions)
+	EventsRotate      = changes("mcp.events_rotate", Admins, call.rotateSubscription)
+	EventsUnsubscribe = changes("mcp.events_unsubscribe", Admins, call.unsubscribe)
+	EventsLog         = reads("mcp.events_log", Admins, call.eventLog)
+)
+
 // EventSource names a server whose events are asked about.
 type EventSource struct {
 	Agent  string `json:"agent_id"`
@@ -47,7 +57,7 @@ func (p NewSubscription) subject() (server.ID, error) {
 // SubscriptionState is a subscription after a change.
 type SubscriptionState struct {
 	subscription.Report
-	// GatewayRunning is false if nothing arrives until `toolgate serve` starts.
+	// GatewayRunning is false if nothing arrives until a gateway starts.
 	GatewayRunning bool `json:"gateway_running"`
 }
 
@@ -73,14 +83,15 @@ func (c call) subscribe(ctx context.Context, p NewSubscription) (s Subscribed, e
 		Source: id, Names: p.Names, Mode: p.Mode, Delivery: p.Delivery, Arguments: p.Arguments, ServerKey: p.ServerKey, Actor: actor,
 	})
 	if err == nil {
-		c.exploreLane(ctx, id, &s)
+		c.findReadOnlyTools(ctx, id, &s)
 	}
 	return s, err
 }
 
-// exploreLane asks only the subscribed server for its tools, and goes by the
-// others' stored listings. It is advice, so what cannot be read is left out.
-func (c call) exploreLane(ctx context.Context, id server.ID, s *Subscribed) {
+// findReadOnlyTools fills in the tools that the explore lane has. It asks only the
+// subscribed server, and uses the stored listings of the others. The result is
+// only advice, so whatever cannot be read is left out.
+func (c call) findReadOnlyTools(ctx context.Context, id server.ID, s *Subscribed) {
 	own, _ := c.explainer(ctx, id, false)
 	if own.Agent == nil {
 		return
@@ -107,7 +118,7 @@ func (c call) exploreLane(ctx context.Context, id server.ID, s *Subscribed) {
 	s.IfTrusted = slices.DeleteFunc(usable(own), func(tool string) bool { return slices.Contains(s.ReadOnlyTools, tool) })
 }
 
-// actor knows without asking that a gateway runs if the call came through one.
+// actor says who acts and whether a gateway runs, which it does if the call came through one.
 func (c call) actor(ctx context.Context) (actor events.Actor, err error) {
 	actor = events.Actor{By: c.caller.Name, Served: true}
 	if c.caller.Local {
@@ -116,20 +127,13 @@ func (c call) actor(ctx context.Context) (actor events.Actor, err error) {
 	return actor, err
 }
 
-// SubscriptionFilter selects one agent's subscriptions, or everyone's.
-type SubscriptionFilter struct {
-	Agent string `json:"agent_id"`
-}
-
-func (p SubscriptionFilter) subject() (server.ID, error) { return agentOrAll(p.Agent) }
-
-// Subscriptions are oldest first.
+// Subscriptions lists subscriptions, oldest first.
 type Subscriptions struct {
 	Subscriptions  []subscription.Report `json:"subscriptions"`
 	GatewayRunning bool                  `json:"gateway_running"`
 }
 
-func (c call) listSubscriptions(ctx context.Context, p SubscriptionFilter) (Subscriptions, error) {
+func (c call) listSubscriptions(ctx context.Context, p AnyAgent) (Subscriptions, error) {
 	actor, err := c.actor(ctx)
 	if err != nil {
 		return Subscriptions{}, err
@@ -138,12 +142,7 @@ func (c call) listSubscriptions(ctx context.Context, p SubscriptionFilter) (Subs
 	return Subscriptions{reports, actor.Served}, err
 }
 
-// SubscriptionID names a subscription.
-type SubscriptionID struct {
-	ID string `json:"id"`
-}
-
-func (c call) rotateSubscription(ctx context.Context, p SubscriptionID) (SubscriptionState, error) {
+func (c call) rotateSubscription(ctx context.Context, p OfID) (SubscriptionState, error) {
 	actor, err := c.actor(ctx)
 	if err != nil {
 		return SubscriptionState{}, err
@@ -152,13 +151,13 @@ func (c call) rotateSubscription(ctx context.Context, p SubscriptionID) (Subscri
 	return SubscriptionState{report, actor.Served}, err
 }
 
-// Unsubscribed is a subscription that has ended here.
+// Unsubscribed is the result of ending a subscription.
 type Unsubscribed struct {
 	// ServerTold is false if the server could not be told, and may try to deliver until its lease runs out.
 	ServerTold bool `json:"server_told"`
 }
 
-func (c call) unsubscribe(ctx context.Context, p SubscriptionID) (Unsubscribed, error) {
+func (c call) unsubscribe(ctx context.Context, p OfID) (Unsubscribed, error) {
 	told, err := c.Events.Unsubscribe(ctx, p.ID, c.caller.Name)
 	return Unsubscribed{told}, err
 }
@@ -175,7 +174,7 @@ type EventFilter struct {
 
 func (p EventFilter) subject() (server.ID, error) { return agentOrAll(p.Agent) }
 
-// Events are newest first.
+// Events is a page of stored events, newest first.
 type Events struct {
 	Events []subscription.Event `json:"events"`
 	// More is set if there are older ones.
@@ -183,10 +182,10 @@ type Events struct {
 }
 
 func (c call) eventLog(ctx context.Context, p EventFilter) (page Events, err error) {
-	if err := within("limit", p.Limit, maxRecords); err != nil {
+	if err := within("limit", p.Limit, MaxPage); err != nil {
 		return page, err
 	}
-	filter := events.Filter{Agent: p.Agent, Server: p.Server, Subscription: p.Subscription, Before: p.Before, Limit: cmp.Or(p.Limit, defaultRecords)}
+	filter := events.Filter{Agent: p.Agent, Server: p.Server, Subscription: p.Subscription, Before: p.Before, Limit: cmp.Or(p.Limit, defaultPage)}
 	page.Events, page.More, err = c.Events.Events(ctx, filter)
 	return page, err
 }

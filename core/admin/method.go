@@ -13,7 +13,6 @@ import (
 	"github.com/toolgate/toolgate/core/admin/accounts"
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/rawjson"
-	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/audit"
 )
 
@@ -23,11 +22,11 @@ var ErrForbidden = errors.New("you may not do this")
 // Audience says who may call a method or see a page. It never includes an agent.
 type Audience string
 
-// The audiences. Any other admits nobody.
+// The audiences. Any other value includes nobody.
 const (
 	SignedIn Audience = "people who are signed in"
 	Managers Audience = "managers and administrators"
-	// Approvers are let in if they are named for any agent. The method then keeps to those agents.
+	// Approvers includes whoever is named for any agent. The method itself then limits them to those agents.
 	Approvers Audience = "administrators and named approvers"
 	Admins    Audience = "administrators"
 	// LocalUser is for methods that use the files, the terminal or the browser of
@@ -83,7 +82,7 @@ const (
 	auditedByUseCase
 )
 
-// AnyMethod is a [Method] whose types are not known.
+// AnyMethod is a [Method] with any types of parameters and result.
 type AnyMethod interface {
 	Name() string
 	Audience() Audience
@@ -136,20 +135,19 @@ func (m *Method[P, R]) Audience() Audience { return m.audience }
 // Changes reports whether it can change something.
 func (m *Method[P, R]) Changes() bool { return m.auditing != notAudited }
 
-// Call runs the method if the caller may.
+// Call checks the caller and the names in the parameters, audits a change, and runs the method.
 func (m *Method[P, R]) Call(ctx context.Context, o *API, caller accounts.Caller, params P) (result R, err error) {
 	if err := m.audience.Check(caller); err != nil {
 		return result, err
 	}
-	var id server.ID
-	if about, ok := any(params).(subject); ok {
-		if id, err = about.subject(); err != nil {
-			return result, err
-		}
+	record, err := auditRecord(params)
+	if err != nil {
+		return result, err
 	}
+	record.Event, record.Method, record.By = audit.MethodCalled, m.name, caller.Name
 	var unaudited error
 	if m.auditing == auditedFirst || m.auditing == auditedIfPossible {
-		unaudited = o.parts.Audit.Append(audit.Record{Event: audit.MethodCalled, Method: m.name, By: caller.Name, Agent: id.Agent, Server: id.Name})
+		unaudited = o.parts.Audit.Append(record)
 		if unaudited != nil && m.auditing == auditedFirst {
 			return result, unaudited
 		}
@@ -158,7 +156,7 @@ func (m *Method[P, R]) Call(ctx context.Context, o *API, caller accounts.Caller,
 	return result, cmp.Or(err, unaudited)
 }
 
-// CallJSON refuses an unknown parameter: a typo must not pass for a default.
+// CallJSON refuses an unknown parameter, so that a typo does not silently leave a default in force.
 func (m *Method[P, R]) CallJSON(ctx context.Context, o *API, caller accounts.Caller, text rawjson.Value) (rawjson.Value, error) {
 	if err := m.audience.Check(caller); err != nil {
 		return nil, err
@@ -166,7 +164,7 @@ func (m *Method[P, R]) CallJSON(ctx context.Context, o *API, caller accounts.Cal
 	var params P
 	if text != nil {
 		if err := json.Unmarshal(text, &params, json.RejectUnknownMembers(true)); err != nil {
-			return nil, misfit(m.name, err)
+			return nil, describeBadParams(m.name, err)
 		}
 	}
 	result, err := m.Call(ctx, o, caller, params)
@@ -176,8 +174,8 @@ func (m *Method[P, R]) CallJSON(ctx context.Context, o *API, caller accounts.Cal
 	return json.Marshal(result, json.Deterministic(true), jsontext.AllowInvalidUTF8(true), jsontext.PreserveRawStrings(true))
 }
 
-// misfit words a decoder's error without the value, which may be a secret.
-func misfit(method string, err error) error {
+// describeBadParams words a decoder's error without the value, which may be a secret.
+func describeBadParams(method string, err error) error {
 	if wrong, ok := errors.AsType[*json.SemanticError](err); ok {
 		for name := range wrong.JSONPointer.Tokens() {
 			if errors.Is(err, json.ErrUnknownName) {

@@ -10,6 +10,12 @@ import (
 	"github.com/toolgate/toolgate/core/server"
 )
 
+// The methods for the state of the whole home.
+var (
+	OverviewShow = reads("overview.show", SignedIn, call.overview)
+	DoctorCheck  = reads("doctor.check", Admins, call.examine)
+)
+
 // Overview is what needs the caller now. It holds only what other methods would show them.
 type Overview struct {
 	Approvals []approval.Card `json:"approvals"`

@@ -10,11 +10,33 @@ import (
 
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/store/audit"
 )
 
 // A subject is parameters that name an agent, and perhaps its server. The names
 // are checked before they reach a path, a key of the store or the audit log.
 type subject interface{ subject() (server.ID, error) }
+
+// An auditedChange is parameters that say in the method's audit record what is
+// changed, because the change has no audit event of its own.
+type auditedChange interface {
+	describe(*audit.Record) error
+}
+
+// auditRecord checks and returns what the audit log keeps of a method's parameters.
+func auditRecord[P any](params P) (record audit.Record, err error) {
+	if about, ok := any(params).(subject); ok {
+		id, err := about.subject()
+		if err != nil {
+			return record, err
+		}
+		record.Agent, record.Server = id.Agent, id.Name
+	}
+	if change, ok := any(params).(auditedChange); ok {
+		err = change.describe(&record)
+	}
+	return record, err
+}
 
 func agentNamed(name string) (server.ID, error) {
 	return server.ID{Agent: name}, problem.InField("agent_id", server.CheckName("agent", name))
@@ -35,7 +57,7 @@ func serverNamed(agent, parameter, name string) (server.ID, error) {
 	return id, err
 }
 
-// OfID names a token, a card or a standing approval.
+// OfID names a token, an approval card, a standing approval, a subscription or a run.
 type OfID struct {
 	ID string `json:"id"`
 }

@@ -2,13 +2,27 @@ package admin
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/store/audit"
+)
+
+// The methods for an agent's policy.
+var (
+	PolicyShow        = reads("policy.show", Admins, call.showPolicy)
+	PolicySetRule     = changes("policy.set_rule", Admins, call.setRule)
+	PolicySetEffect   = changes("policy.set_effect", Admins, call.setEffect)
+	PolicyTrust       = changes("policy.trust", Admins, call.trustServer)
+	PolicyReadFile    = reads("policy.read_file", Admins, call.readAgentFile)
+	PolicyReplaceFile = changes("policy.replace_file", Admins, call.replaceAgentFile)
 )
 
 // Rule is one of an agent's rules, for either a tool or an effect.
@@ -98,6 +112,12 @@ func (p RuleChange) rule() (rule policy.Rule, err error) {
 	return rule, err
 }
 
+func (p RuleChange) describe(record *audit.Record) error {
+	rule, err := p.rule()
+	record.Server, record.Tool, record.Effect, record.Verdict = rule.Tool.Server, rule.Tool.Tool, p.Effect, p.Verdict
+	return err
+}
+
 func (c call) setRule(ctx context.Context, p RuleChange) (Policy, error) {
 	rule, err := p.rule()
 	if err != nil {
@@ -124,22 +144,32 @@ type EffectChange struct {
 
 func (p EffectChange) subject() (server.ID, error) { return agentNamed(p.Agent) }
 
+// parse returns the zero effect for [Unset].
+func (p EffectChange) parse() (tool policy.Selector, effect policy.Effect, err error) {
+	if tool, err = policy.ParseSelector(p.Tool); err != nil || p.Effect == Unset {
+		return tool, effect, problem.InField("tool", err)
+	}
+	err = effect.UnmarshalText([]byte(p.Effect))
+	return tool, effect, problem.InField("effect", err)
+}
+
+func (p EffectChange) describe(record *audit.Record) error {
+	tool, _, err := p.parse()
+	record.Server, record.Tool, record.Effect = tool.Server, tool.Tool, p.Effect
+	return err
+}
+
 func (c call) setEffect(ctx context.Context, p EffectChange) (Policy, error) {
-	tool, err := policy.ParseSelector(p.Tool)
+	tool, effect, err := p.parse()
 	if err != nil {
-		return Policy{}, problem.InField("tool", err)
+		return Policy{}, err
 	}
-	var change agent.Amendment
-	if p.Effect != Unset {
-		var effect policy.Effect
-		if err := effect.UnmarshalText([]byte(p.Effect)); err != nil {
-			return Policy{}, problem.InField("effect", err)
-		}
-		change.Add.ToolEffects = map[policy.Selector]policy.Effect{tool: effect}
-	}
-	return c.amend(ctx, p.Agent, func(current policy.Policy) agent.Amendment {
+	return c.amend(ctx, p.Agent, func(current policy.Policy) (change agent.Amendment) {
 		if earlier, set := current.ToolEffects[tool]; set {
 			change.Remove.ToolEffects = map[policy.Selector]policy.Effect{tool: earlier}
+		}
+		if p.Effect != Unset {
+			change.Add.ToolEffects = map[policy.Selector]policy.Effect{tool: effect}
 		}
 		return change
 	})
@@ -154,10 +184,19 @@ type TrustChange struct {
 
 func (p TrustChange) subject() (server.ID, error) { return serverNamed(p.Agent, "server", p.Server) }
 
-func (c call) trustServer(ctx context.Context, p TrustChange) (Policy, error) {
-	if p.Trusted == nil {
-		return Policy{}, problem.InField("trusted", errors.New("say whether to trust it: true or false"))
+func (p TrustChange) describe(record *audit.Record) error {
+	switch {
+	case p.Trusted == nil:
+		return problem.InField("trusted", errors.New("say whether to trust it: true or false"))
+	case *p.Trusted:
+		record.Verdict = "trusted"
+	default:
+		record.Verdict = "untrusted"
 	}
+	return nil
+}
+
+func (c call) trustServer(ctx context.Context, p TrustChange) (Policy, error) {
 	return c.amend(ctx, p.Agent, func(policy.Policy) agent.Amendment {
 		clauses := agent.Clauses{TrustedServers: []string{p.Server}}
 		if *p.Trusted {
@@ -165,4 +204,62 @@ func (c call) trustServer(ctx context.Context, p TrustChange) (Policy, error) {
 		}
 		return agent.Amendment{Remove: clauses}
 	})
+}
+
+// AgentFile is an agent.toml as a person wrote it.
+type AgentFile struct {
+	Text string `json:"text"`
+	// Digest identifies this text. A [FileChange] gives it as its Base.
+	Digest string `json:"digest"`
+	// Problem says why the file is not valid.
+	Problem string `json:"problem,omitzero"`
+}
+
+func digestOf(text string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(text))) }
+
+// readAgentFile also returns a file that is not valid, so that it can be corrected.
+func (c call) readAgentFile(_ context.Context, p OfAgent) (AgentFile, error) {
+	_, invalid := c.agent(p.Agent)
+	if errors.Is(invalid, agent.ErrUnknown) {
+		return AgentFile{}, invalid
+	}
+	text, err := c.AgentFiles.Text(p.Agent)
+	file := AgentFile{Text: text, Digest: digestOf(text)}
+	if invalid != nil {
+		file.Problem = invalid.Error()
+	}
+	return file, err
+}
+
+// FileChange replaces an agent.toml whole.
+type FileChange struct {
+	Agent string `json:"agent_id"`
+	// Text must be given: an empty file is valid, and allows every call.
+	Text *string `json:"text"`
+	// Base is the Digest of the file that was edited.
+	Base string `json:"base"`
+}
+
+func (p FileChange) subject() (server.ID, error) { return agentNamed(p.Agent) }
+
+func (c call) replaceAgentFile(ctx context.Context, p FileChange) (AgentFile, error) {
+	if p.Text == nil {
+		return AgentFile{}, problem.InField("text", errors.New("give the file's new text"))
+	}
+	text := strings.TrimPrefix(*p.Text, "\ufeff")
+	if err := c.AgentFiles.Check(p.Agent, text); err != nil {
+		return AgentFile{}, problem.InField("text", fmt.Errorf("nothing was saved: %w", err))
+	}
+	accept := func(current string) error {
+		if digestOf(current) != p.Base {
+			return problem.InField("base", errors.New("base is not the digest of the file as it is now: read it again with policy.read_file, and repeat the edit"))
+		}
+		if current == text {
+			return nil
+		}
+		return c.Audit.Append(audit.Record{Event: audit.PolicyReplaced, Agent: p.Agent, By: c.caller.Name, Detail: "sha256:" + digestOf(text)})
+	}
+	replace := func() error { return c.AgentFiles.Replace(ctx, p.Agent, text, accept) }
+	err := c.Inbox.EditPolicy(ctx, c.Agents, p.Agent, c.caller.Name, replace)
+	return AgentFile{Text: text, Digest: digestOf(text)}, err
 }

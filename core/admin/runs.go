@@ -3,42 +3,103 @@ package admin
 import (
 	"cmp"
 	"context"
+	"io"
+	"time"
 
 	"github.com/toolgate/toolgate/core/automation/launch"
+	"github.com/toolgate/toolgate/core/automation/toolloop"
+	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/store/secret"
+)
+
+// The methods for runs, whose output may hold whatever the agent has read.
+var (
+	RunList        = reads("runs.list", Admins, call.listRuns)
+	RunShow        = reads("runs.show", Admins, call.showRun)
+	RunStart       = changes("runs.start", LocalUser, call.startRun)
+	ModelKeySet    = changes("model_key.set", LocalUser, call.setModelKey)
+	ModelKeyRemove = changes("model_key.remove", LocalUser, call.removeModelKey)
 )
 
 // RunFilter selects a page of one agent's runs, or of everyone's.
 type RunFilter struct {
 	Agent string `json:"agent_id"`
-	// Offset is how many of the newest to pass over.
+	// Offset is how many of the newest to skip.
 	Offset int `json:"offset"`
 	Limit  int `json:"limit"`
 }
 
 func (p RunFilter) subject() (server.ID, error) { return agentOrAll(p.Agent) }
 
-// Runs are newest first.
+// Run is the record of one run of an agent.
+type Run = launch.Run
+
+// Runs is a page of runs, newest first.
 type Runs struct {
-	Runs []launch.Run `json:"runs"`
+	Runs []Run `json:"runs"`
 	// More is set if there are older ones.
 	More bool `json:"more"`
 }
 
-// RunID names a run.
-type RunID struct {
-	ID string `json:"id"`
-}
-
 func (c call) listRuns(ctx context.Context, p RunFilter) (Runs, error) {
-	if err := cmp.Or(within("limit", p.Limit, maxRecords), within("offset", p.Offset, maxOffset)); err != nil {
+	if err := cmp.Or(within("limit", p.Limit, MaxPage), within("offset", p.Offset, maxOffset)); err != nil {
 		return Runs{}, err
 	}
 	runs, err := c.Launcher().List(ctx, p.Agent)
-	runs, limit := runs[min(p.Offset, len(runs)):], cmp.Or(p.Limit, defaultRecords)
+	runs, limit := runs[min(p.Offset, len(runs)):], cmp.Or(p.Limit, defaultPage)
 	return Runs{runs[:min(limit, len(runs))], len(runs) > limit}, err
 }
 
-func (c call) showRun(ctx context.Context, p RunID) (launch.Report, error) {
+func (c call) showRun(ctx context.Context, p OfID) (launch.Report, error) {
 	return c.Launcher().Show(ctx, p.ID)
+}
+
+// NewRun describes a run to start.
+type NewRun struct {
+	Agent, Prompt string
+	// Runtime, Lane and Timeout are the agent's own unless they are given.
+	Runtime, Lane  string
+	Timeout        time.Duration
+	Stdout, Stderr io.Writer
+	// OnStart is called with the run's record before the runtime writes anything.
+	OnStart func(Run)
+}
+
+func (p NewRun) subject() (server.ID, error) { return agentNamed(p.Agent) }
+
+// startRun returns when the run has ended.
+func (c call) startRun(ctx context.Context, p NewRun) (Run, error) {
+	lane, err := policy.ParseLane(p.Lane)
+	if err != nil {
+		return Run{}, problem.InField("lane", err)
+	}
+	if _, err := c.agent(p.Agent); err != nil {
+		return Run{}, err
+	}
+	return c.Work.Launch(ctx, launch.Request{
+		Agent: p.Agent, Prompt: p.Prompt, Trigger: "cli", Runtime: p.Runtime, Lane: lane, Timeout: p.Timeout,
+		Stdout: p.Stdout, Stderr: p.Stderr, Started: p.OnStart,
+	})
+}
+
+// ModelKey is the key of an agent's endpoint, for the openai runtime.
+type ModelKey struct {
+	Agent string
+	Key   secret.Text
+}
+
+func (p ModelKey) subject() (server.ID, error) { return agentNamed(p.Agent) }
+
+func (c call) setModelKey(ctx context.Context, p ModelKey) (None, error) {
+	owner, err := c.agent(p.Agent)
+	if err != nil {
+		return None{}, err
+	}
+	return None{}, toolloop.SetKey(ctx, c.Vault, c.Audit, owner, p.Key, c.caller.Name)
+}
+
+func (c call) removeModelKey(ctx context.Context, p OfAgent) (None, error) {
+	return None{}, toolloop.RemoveKey(ctx, c.Vault, c.Audit, p.Agent, c.caller.Name)
 }

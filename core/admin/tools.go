@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -8,6 +9,7 @@ import (
 	"github.com/toolgate/toolgate/core/gate"
 	"github.com/toolgate/toolgate/core/gate/redact"
 	"github.com/toolgate/toolgate/core/mcp"
+	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 	"github.com/toolgate/toolgate/core/mcp/upstream"
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/problem"
@@ -15,9 +17,21 @@ import (
 	"github.com/toolgate/toolgate/core/server"
 )
 
-// Tool is what the gate would make of a tool. Its Description is the server's text.
+// The methods for listing, explaining and calling tools.
+var (
+	ToolEffects   = reads("mcp.tool_effects", Admins, call.toolEffects)
+	ToolRefresh   = changes("tools.refresh", Admins, call.refreshTools)
+	ToolCall      = changes("tools.call", Admins, call.callTool)
+	PolicyExplain = reads("policy.explain", Admins, call.explain)
+	ToolList      = reads("tools.list", LocalUser, call.listTools)
+)
+
+// Explanation is what the gate would do with a tool's calls, and why.
+type Explanation = gate.Explanation
+
+// Tool is a listed tool with its explanation. Its Description is the server's text.
 type Tool struct {
-	gate.Explanation
+	Explanation
 	Description string `json:"description"`
 }
 
@@ -27,6 +41,8 @@ type ListingStatus struct {
 	// Listed is when it first listed its tools this way, and zero if it never has.
 	Listed  time.Time `json:"listed,omitzero"`
 	Partial bool      `json:"partial,omitzero"`
+	// Unmatched are the tools that rules name and the listing lacks, which suggests a typo.
+	Unmatched []string `json:"-"`
 }
 
 // Tools are those of an agent's servers, by server and name.
@@ -35,17 +51,17 @@ type Tools struct {
 	Servers []ListingStatus `json:"servers"`
 }
 
-// add hides the credentials that are too short for the gate to have taken out.
+// add appends a server's tools. It also hides the credentials that are too short for the gate to have redacted.
 func (t *Tools) add(record server.Record, e gate.Explainer) {
 	secrets := record.Sensitive()
 	for i, explanation := range e.Tools() {
 		description, _ := e.Listing.Tools[i].Get("description").Text()
 		t.Tools = append(t.Tools, Tool{explanation, redact.Scrub(description, secrets)})
 	}
-	t.Servers = append(t.Servers, ListingStatus{record.Name, e.Listing.Time, e.Listing.Partial})
+	t.Servers = append(t.Servers, ListingStatus{record.Name, e.Listing.Time, e.Listing.Partial, e.Unmatched()})
 }
 
-// toolEffects starts no server.
+// toolEffects lists an agent's tools from the stored listings, and starts no server.
 func (c call) toolEffects(ctx context.Context, p OfAgent) (tools Tools, err error) {
 	if _, err := c.agent(p.Agent); err != nil {
 		return tools, err
@@ -75,27 +91,63 @@ func (c call) toolEffects(ctx context.Context, p OfAgent) (tools Tools, err erro
 	return tools, err
 }
 
+// refreshTools asks a server for its tools. If that fails, the stored listing comes with the error.
 func (c call) refreshTools(ctx context.Context, p OfServer) (tools Tools, err error) {
-	record, err := c.server(ctx, p.id())
-	if err != nil {
-		return tools, err
+	err = c.addTools(ctx, &tools, p.id(), true)
+	return tools, err
+}
+
+// ToolQuery selects the tools of one of an agent's servers, or of all if Server is empty.
+type ToolQuery struct{ Agent, Server string }
+
+func (p ToolQuery) subject() (server.ID, error) {
+	if p.Server == "" {
+		return agentNamed(p.Agent)
 	}
-	explainer, err := c.explainer(ctx, p.id(), true)
-	if err == nil {
-		tools.add(record, explainer)
+	return serverNamed(p.Agent, "server", p.Server)
+}
+
+// listTools starts only the servers that have no stored listing. The tools of
+// the servers that work come with the errors of those that do not.
+func (c call) listTools(ctx context.Context, p ToolQuery) (tools Tools, err error) {
+	records := []server.Record{{ID: server.ID{Agent: p.Agent, Name: p.Server}}}
+	if p.Server == "" {
+		if records, err = c.Installer.Servers(ctx, p.Agent); err != nil {
+			return tools, err
+		}
+	}
+	for _, record := range records {
+		err = errors.Join(err, c.addTools(ctx, &tools, record.ID, false))
 	}
 	return tools, err
 }
 
-func (c call) explainer(ctx context.Context, id server.ID, fresh bool) (gate.Explainer, error) {
-	if _, err := c.agent(id.Agent); err != nil {
-		return gate.Explainer{}, err
+func (c call) addTools(ctx context.Context, tools *Tools, id server.ID, refresh bool) error {
+	explainer, err := c.explainer(ctx, id, refresh)
+	if explainer.Listing.Time.IsZero() && err != nil {
+		return err
 	}
-	config, err := c.Gate(id, nil)
+	record, recordErr := c.server(ctx, id)
+	if recordErr == nil {
+		tools.add(record, explainer)
+	}
+	return cmp.Or(err, recordErr)
+}
+
+func (c call) explainer(ctx context.Context, id server.ID, refresh bool) (gate.Explainer, error) {
+	config, err := c.gateConfig(id)
 	if err != nil {
 		return gate.Explainer{}, err
 	}
-	return gate.Explain(ctx, config, fresh)
+	return gate.Explain(ctx, config, refresh)
+}
+
+// gateConfig configures the gate to a stored server, and makes the default agent on first use.
+func (c call) gateConfig(id server.ID) (gate.Config, error) {
+	if _, err := c.agent(id.Agent); err != nil {
+		return gate.Config{}, err
+	}
+	return c.Gate(id, nil)
 }
 
 // ToolRequest is a tool call as an agent would make it.
@@ -106,6 +158,8 @@ type ToolRequest struct {
 	Arguments rawjson.Value `json:"arguments"`
 	// Lane is normal, which is the default, or explore.
 	Lane string `json:"lane"`
+	// OnProgress, if set, gets each progress message, such as that the call waits for approval.
+	OnProgress func(message string) `json:"-"`
 }
 
 func (p ToolRequest) subject() (server.ID, error) { return serverNamed(p.Agent, "server", p.Server) }
@@ -121,17 +175,29 @@ func (p ToolRequest) check() (policy.Lane, error) {
 	return lane, problem.InField("lane", err)
 }
 
-func (c call) explain(ctx context.Context, p ToolRequest) (gate.Explanation, error) {
+// CallExplanation explains one call, and adds what the agent's rules alone do not show.
+type CallExplanation struct {
+	Explanation
+	// AgentPaused is set if the call would be refused whatever the verdict.
+	AgentPaused bool `json:"agent_paused,omitzero"`
+	// SharedBy is the agent that owns the server, if that is another. Its rules play no part.
+	SharedBy string `json:"shared_by,omitzero"`
+}
+
+func (c call) explain(ctx context.Context, p ToolRequest) (result CallExplanation, err error) {
 	lane, err := p.check()
 	if err != nil {
-		return gate.Explanation{}, err
+		return result, err
 	}
-	explainer, err := c.explainer(ctx, server.ID{Agent: p.Agent, Name: p.Server}, false)
+	id := server.ID{Agent: p.Agent, Name: p.Server}
+	explainer, err := c.explainer(ctx, id, false)
 	if err != nil {
-		return gate.Explanation{}, err
+		return result, err
 	}
 	explainer.Lane = max(explainer.Lane, lane)
-	return explainer.Call(p.Tool, p.Arguments), nil
+	record, err := c.server(ctx, id)
+	paused, pausedErr := c.pausedAgents(ctx)
+	return CallExplanation{explainer.Call(p.Tool, p.Arguments), paused[p.Agent] != nil, record.Owner}, cmp.Or(err, pausedErr)
 }
 
 // CallResult is a tool's result, as the agent would get it.
@@ -144,13 +210,25 @@ func (c call) callTool(ctx context.Context, p ToolRequest) (CallResult, error) {
 	if err != nil {
 		return CallResult{}, err
 	}
-	config, err := c.Gate(server.ID{Agent: p.Agent, Name: p.Server}, nil)
+	config, err := c.gateConfig(server.ID{Agent: p.Agent, Name: p.Server})
 	if err != nil {
 		return CallResult{}, err
 	}
-	config.Lane = max(config.Lane, lane) // a request cannot lift the gateway's own
-	g := gate.New(config, upstream.NoClient{})
+	config.Lane = max(config.Lane, lane) // A request can only narrow the gateway's own lane.
+	g := gate.New(config, progressClient{onProgress: p.OnProgress})
 	defer g.Close()
 	answer := g.Call(ctx, mcp.NewToolCall(p.Tool, p.Arguments))
 	return CallResult{answer.Body.Value()}, answer.Err()
+}
+
+// progressClient is a client without capabilities that passes progress messages on.
+type progressClient struct {
+	upstream.NoClient
+	onProgress func(message string)
+}
+
+func (p progressClient) Notify(m jsonrpc.Message) {
+	if message, _ := m.Body.Get("message").Text(); p.onProgress != nil && m.Method == mcp.Progress && message != "" {
+		p.onProgress(message)
+	}
 }

@@ -2,14 +2,34 @@ package admin
 
 import (
 	"context"
+	"slices"
 
 	"github.com/toolgate/toolgate/core/admin/accounts"
+	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/problem"
+	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/secret"
+)
+
+// The methods for users and tokens.
+var (
+	Whoami          = reads("account.whoami", SignedIn, call.whoami)
+	ChangePassword  = changes("account.change_password", SignedIn, call.changePassword)
+	UserList        = reads("users.list", Admins, call.listUsers)
+	UserAdd         = changes("users.add", Admins, call.addUser)
+	UserSetRole     = changes("users.set_role", Admins, call.setRole)
+	UserSetPassword = changes("users.set_password", Admins, call.setPassword)
+	UserRemove      = changes("users.remove", Admins, call.removeUser)
+	SetSSOSecret    = changes("users.set_sso_secret", Admins, call.setSSOSecret)
+	FirstAdminCheck = reads("users.check_first_admin", LocalUser, call.checkFirstAdmin)
+	TokenList       = reads("tokens.list", Admins, call.listTokens)
+	TokenCreate     = changes("tokens.create", Admins, call.createToken)
+	TokenRevoke     = changes("tokens.revoke", Admins, call.revokeToken)
 )
 
 func (c call) whoami(context.Context, None) (accounts.User, error) { return c.caller.User, nil }
 
-// PasswordChange is a user's own.
+// PasswordChange changes the caller's own password.
 type PasswordChange struct {
 	Current  secret.Text `json:"current"`
 	Password secret.Text `json:"password"`
@@ -19,7 +39,7 @@ func (c call) changePassword(ctx context.Context, p PasswordChange) (None, error
 	return None{}, c.Accounts.ChangePassword(ctx, c.caller, p.Current, p.Password)
 }
 
-// Users lists everybody.
+// Users lists all users by name.
 type Users struct {
 	Users []accounts.User `json:"users"`
 }
@@ -29,7 +49,7 @@ func (c call) listUsers(ctx context.Context, _ None) (Users, error) {
 	return Users{users}, err
 }
 
-// NewUser may lack a password, and can then only use a token.
+// NewUser describes a user to add. One without a password can only use a token.
 type NewUser struct {
 	Name     string        `json:"name"`
 	Role     accounts.Role `json:"role"`
@@ -38,6 +58,23 @@ type NewUser struct {
 
 func (c call) addUser(ctx context.Context, p NewUser) (accounts.User, error) {
 	return c.Accounts.AddUser(ctx, c.caller.Name, p.Name, p.Role, p.Password)
+}
+
+// FirstAdmin says what is left to do before an administrator can use the dashboard.
+type FirstAdmin struct {
+	// SetupCode is a new code that creates the first administrator. It is empty if there is one.
+	SetupCode secret.Text
+	// CanSignIn is set if an administrator has a password or uses single sign-on.
+	CanSignIn bool
+}
+
+func (c call) checkFirstAdmin(ctx context.Context, _ None) (first FirstAdmin, err error) {
+	if first.SetupCode, err = c.Accounts.NewSetupCode(ctx); err != nil {
+		return first, err
+	}
+	users, err := c.Accounts.Users(ctx)
+	first.CanSignIn = slices.ContainsFunc(users, func(u accounts.User) bool { return u.Role == accounts.Admin && u.SignIn != accounts.TokenOnly })
+	return first, err
 }
 
 // UserRole gives a user a role.
@@ -76,4 +113,64 @@ type SSOSecret struct {
 
 func (c call) setSSOSecret(ctx context.Context, p SSOSecret) (None, error) {
 	return None{}, c.Accounts.SetSSOSecret(ctx, c.caller.Name, p.ClientSecret)
+}
+
+// Tokens lists the API tokens, oldest first.
+type Tokens struct {
+	Tokens []accounts.Token `json:"tokens"`
+}
+
+func (c call) listTokens(ctx context.Context, _ None) (Tokens, error) {
+	tokens, err := c.Accounts.Tokens(ctx)
+	return Tokens{tokens}, err
+}
+
+// NewToken describes a token to create, for either a user or an agent.
+type NewToken struct {
+	User  string `json:"user"`
+	Agent string `json:"agent_id"`
+	// Lane is "explore" for an agent that may only read through this token.
+	Lane  string `json:"lane"`
+	Label string `json:"label"`
+	// Expires is a span such as "720h". Without one the token lasts until it is revoked.
+	Expires string `json:"expires"`
+}
+
+func (p NewToken) subject() (server.ID, error) { return agentOrAll(p.Agent) }
+
+// CreatedToken is the only result that holds the token itself.
+type CreatedToken struct {
+	accounts.Token
+	Secret string `json:"token"`
+}
+
+func (c call) createToken(ctx context.Context, p NewToken) (CreatedToken, error) {
+	wanted := accounts.Token{User: p.User, Agent: p.Agent, Label: p.Label, By: c.caller.Name}
+	lifetime, err := ParseSpan("expires", p.Expires)
+	if err != nil {
+		return CreatedToken{}, err
+	}
+	if wanted.Lane, err = policy.ParseLane(p.Lane); err != nil {
+		return CreatedToken{}, problem.InField("lane", err)
+	}
+	if lifetime > 0 {
+		wanted.Expires = c.Now().Add(lifetime)
+	}
+	if p.Agent != "" {
+		if _, err := c.agent(p.Agent); err != nil {
+			return CreatedToken{}, err
+		}
+	}
+	token, value, err := c.Accounts.CreateToken(ctx, wanted)
+	return CreatedToken{token, value.Reveal()}, err
+}
+
+// RevokedToken has the id of the token, which may have been given by its value.
+type RevokedToken struct {
+	ID string `json:"-"`
+}
+
+func (c call) revokeToken(ctx context.Context, p OfID) (RevokedToken, error) {
+	id, err := c.Accounts.RevokeToken(ctx, c.caller.Name, p.ID)
+	return RevokedToken{id}, err
 }

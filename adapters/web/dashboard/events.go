@@ -37,7 +37,7 @@ type eventBoard struct {
 func loadEvents(c echo.Context) (page eventBoard, err error) {
 	var errs [3]error
 	filter := admin.EventFilter{Subscription: typed(c, "subscription"), Before: typed(c, "before"), Limit: eventsPerPage}
-	page.Subscriptions, errs[0] = web.Call(c, admin.EventsList, admin.SubscriptionFilter{})
+	page.Subscriptions, errs[0] = web.Call(c, admin.EventsList, admin.AnyAgent{})
 	page.Servers, errs[1] = web.Call(c, admin.ServerList, admin.AnyAgent{})
 	page.Events, errs[2] = web.Call(c, admin.EventsLog, filter)
 	if shown := page.Events.Events; page.More {
@@ -92,12 +92,12 @@ func trustSource(c echo.Context) error {
 }
 
 func rotateSubscription(c echo.Context) error {
-	_, err := web.Call(c, admin.EventsRotate, admin.SubscriptionID{ID: c.FormValue("id")})
+	_, err := web.Call(c, admin.EventsRotate, admin.OfID{ID: c.FormValue("id")})
 	return then(c, err, "/events", "done", "rotated")
 }
 
 func unsubscribe(c echo.Context) error {
-	ended, err := web.Call(c, admin.EventsUnsubscribe, admin.SubscriptionID{ID: c.FormValue("id")})
+	ended, err := web.Call(c, admin.EventsUnsubscribe, admin.OfID{ID: c.FormValue("id")})
 	if !ended.ServerTold {
 		return then(c, err, "/events", "done", "untold")
 	}

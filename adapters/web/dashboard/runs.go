@@ -20,7 +20,7 @@ func mountRuns(s section) {
 }
 
 func loadRun(c echo.Context) (launch.Report, error) {
-	report, err := web.Call(c, admin.RunShow, admin.RunID{ID: c.Param("id")})
+	report, err := web.Call(c, admin.RunShow, admin.OfID{ID: c.Param("id")})
 	if errors.Is(err, launch.ErrUnknown) {
 		err = echo.NewHTTPError(http.StatusNotFound, "there is no such run; only an agent's latest are kept")
 	}

@@ -155,7 +155,7 @@ func tryTool(c echo.Context) error {
 	}
 	call := admin.ToolRequest{Agent: page.Agent, Server: page.Server, Tool: page.Tool.Tool, Arguments: rawjson.Value(cmp.Or(typed(c, "arguments"), "{}"))}
 	explained, err := web.Call(c, admin.PolicyExplain, call)
-	if page.Explained = &explained; err == nil && checked(c, "call") {
+	if page.Explained = &explained.Explanation; err == nil && checked(c, "call") {
 		var answer admin.CallResult
 		answer, err = web.Call(c, admin.ToolCall, call)
 		page.Result = answer.Result

@@ -27,7 +27,7 @@ const (
 )
 
 func mountWork(s section) {
-	rules, ruleForm := answer("autopilot", admin.AutopilotList, admin.WorkOwner{}), show("autopilot-rule", loadRuleForm)
+	rules, ruleForm := answer("autopilot", admin.AutopilotList, admin.AnyAgent{}), show("autopilot-rule", loadRuleForm)
 	s.get(rulesPath, rules)
 	s.get(rulesPath+"/add", ruleForm)
 	s.post(rulesPath+"/add", addOrTryRule, ruleForm)
@@ -36,7 +36,7 @@ func mountWork(s section) {
 	})
 	mountControls(s, rulesPath, admin.AutopilotPause, admin.AutopilotRemove, rules)
 
-	duties, dutyForm := answer("responsibilities", admin.ResponsibilityList, admin.WorkOwner{}), show("responsibility-add", loadResponsibilityForm)
+	duties, dutyForm := answer("responsibilities", admin.ResponsibilityList, admin.AnyAgent{}), show("responsibility-add", loadResponsibilityForm)
 	s.get(responsibilitiesPath, duties)
 	s.get(responsibilitiesPath+"/add", dutyForm)
 	s.post(responsibilitiesPath+"/add", addResponsibility, dutyForm)
@@ -67,7 +67,7 @@ func loadRuleForm(c echo.Context) (page ruleForm, err error) {
 	if page.AgentNameList, err = web.Call(c, admin.AgentNames, admin.None{}); err != nil || !replacing(c) {
 		return page, err
 	}
-	list, err := web.Call(c, admin.AutopilotList, admin.WorkOwner{})
+	list, err := web.Call(c, admin.AutopilotList, admin.AnyAgent{})
 	for _, rule := range list.Rules {
 		if rule.Name == savedName(c) {
 			page.Old = rule.Rule
@@ -85,7 +85,7 @@ func loadResponsibilityForm(c echo.Context) (page responsibilityForm, err error)
 	if page.AgentNameList, err = web.Call(c, admin.AgentNames, admin.None{}); err != nil || !replacing(c) {
 		return page, err
 	}
-	list, err := web.Call(c, admin.ResponsibilityList, admin.WorkOwner{})
+	list, err := web.Call(c, admin.ResponsibilityList, admin.AnyAgent{})
 	for _, duty := range list.Responsibilities {
 		if duty.Name == savedName(c) {
 			page.Old = duty.Responsibility

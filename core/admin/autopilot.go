@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json"
 
@@ -18,27 +19,34 @@ import (
 	"github.com/toolgate/toolgate/core/server"
 )
 
-// maxConditions bounds the text of a rule's conditions, which every event pays for.
+// The methods for autopilot rules and responsibilities. [AutopilotLog] lists the work of both.
+var (
+	AutopilotList        = reads("autopilot.list", Admins, call.listAutopilot)
+	AutopilotAdd         = changes("autopilot.add", Admins, call.addAutopilot)
+	AutopilotTry         = reads("autopilot.try", Admins, call.tryAutopilot)
+	AutopilotPause       = changes("autopilot.pause", Admins, call.pauseAutopilot)
+	AutopilotRemove      = changes("autopilot.remove", Admins, call.removeAutopilot)
+	AutopilotLog         = reads("autopilot.log", Admins, call.listWork)
+	ResponsibilityList   = reads("responsibilities.list", Admins, call.listResponsibilities)
+	ResponsibilityAdd    = changes("responsibilities.add", Admins, call.addResponsibility)
+	ResponsibilityPause  = changes("responsibilities.pause", Admins, call.pauseResponsibility)
+	ResponsibilityRemove = changes("responsibilities.remove", Admins, call.removeResponsibility)
+)
+
+// maxConditions limits the text of a rule's conditions, since they are evaluated for every event.
 const maxConditions = 16 << 10
 
-// WorkOwner selects what concerns one agent, or everything.
-type WorkOwner struct {
-	Agent string `json:"agent_id"`
-}
-
-func (p WorkOwner) subject() (server.ID, error) { return agentOrAll(p.Agent) }
-
-// AutopilotRules are in the order of their names.
+// AutopilotRules lists rules by name.
 type AutopilotRules struct {
 	Rules []autopilot.RuleReport `json:"rules"`
 }
 
-func (c call) listAutopilot(ctx context.Context, p WorkOwner) (AutopilotRules, error) {
+func (c call) listAutopilot(ctx context.Context, p AnyAgent) (AutopilotRules, error) {
 	rules, _, err := c.Work.List(ctx, p.Agent)
 	return AutopilotRules{rules}, err
 }
 
-// NewAutopilotRule sees the events of either one agent or all.
+// NewAutopilotRule describes a rule to add, for the events of either one agent or all.
 type NewAutopilotRule struct {
 	Name      string `json:"name"`
 	Trigger   string `json:"trigger"`
@@ -58,7 +66,7 @@ type NewAutopilotRule struct {
 
 func (p NewAutopilotRule) subject() (server.ID, error) { return agentOrAll(p.Agent) }
 
-func (c call) draftRule(p NewAutopilotRule) (rule autopilot.Rule, err error) {
+func (c call) parseRule(p NewAutopilotRule) (rule autopilot.Rule, err error) {
 	rule = autopilot.Rule{
 		Name: p.Name, Trigger: cmp.Or(p.Trigger, autopilot.OnEvent), EventsOf: p.Agent, Action: p.Action, To: p.To, Prompt: p.Prompt,
 		Skill: strings.TrimSuffix(p.Skill, ".md"), ReadOnly: p.ReadOnly, Budget: *cmp.Or(p.Budget, new(autopilot.DefaultRuleBudget)), Created: c.Now(),
@@ -108,7 +116,7 @@ func (c call) conditions(when rawjson.Value) (all policy.Conditions, err error) 
 }
 
 func (c call) addAutopilot(ctx context.Context, p NewAutopilotRule) (autopilot.Rule, error) {
-	rule, err := c.draftRule(p)
+	rule, err := c.parseRule(p)
 	if err != nil {
 		return rule, err
 	}
@@ -122,27 +130,27 @@ type AutopilotTrial struct {
 	Limit int               `json:"limit"`
 }
 
-// TrialResult is newest first.
+// TrialResult says what the rule makes of each event, newest first.
 type TrialResult struct {
 	Events []autopilot.Attempt `json:"events"`
 }
 
 func (c call) tryAutopilot(ctx context.Context, p AutopilotTrial) (tried TrialResult, err error) {
 	var rule autopilot.Rule
-	switch err = within("limit", p.Limit, maxRecords); {
+	switch err = within("limit", p.Limit, MaxPage); {
 	case err != nil:
 	case (p.Name == "") == (p.Draft == nil):
 		err = problem.InField("name", errors.New("give either the name of a rule, or a rule to try"))
 	case p.Draft == nil:
 		rule, err = c.Work.Rule(ctx, p.Name)
 	default:
-		rule, err = c.draftRule(*p.Draft)
+		rule, err = c.parseRule(*p.Draft)
 		rule.Name = cmp.Or(rule.Name, "draft")
 	}
 	if err != nil {
 		return tried, err
 	}
-	stored, _, err := c.Events.Events(ctx, events.Filter{Agent: rule.EventsOf, Limit: cmp.Or(p.Limit, defaultRecords)})
+	stored, _, err := c.Events.Events(ctx, events.Filter{Agent: rule.EventsOf, Limit: cmp.Or(p.Limit, defaultPage)})
 	if err == nil {
 		tried.Events, err = c.Work.Try(rule, stored)
 	}
@@ -182,7 +190,7 @@ type WorkFilter struct {
 
 func (p WorkFilter) subject() (server.ID, error) { return agentOrAll(p.Agent) }
 
-// WorkPage is newest first.
+// WorkPage is a page of work, newest first.
 type WorkPage struct {
 	Items []autopilot.Item `json:"items"`
 	// More is set if there are older ones.
@@ -199,9 +207,98 @@ func (c call) listWork(ctx context.Context, p WorkFilter) (page WorkPage, err er
 	case !slices.Contains([]string{"", "rule", "responsibility"}, p.Kind):
 		return page, problem.InField("kind", errors.New("the kind is rule or responsibility"))
 	}
-	page.Items, page.More, err = c.Work.Log(ctx, p.Before, cmp.Or(p.Limit, defaultRecords), func(item autopilot.Item) bool {
+	page.Items, page.More, err = c.Work.Log(ctx, p.Before, cmp.Or(p.Limit, defaultPage), func(item autopilot.Item) bool {
 		return (p.Title() == "" || p.Source == item.Source) && (p.Kind == "" || p.Kind == item.Kind()) &&
 			(p.State == "" || p.State == item.State) && (p.Agent == "" || p.Agent == item.Agent || p.Agent == item.EventAgent)
 	})
 	return page, err
+}
+
+// Responsibilities lists responsibilities by name.
+type Responsibilities struct {
+	Responsibilities []autopilot.ResponsibilityReport `json:"responsibilities"`
+}
+
+func (c call) listResponsibilities(ctx context.Context, p AnyAgent) (Responsibilities, error) {
+	_, all, err := c.Work.List(ctx, p.Agent)
+	return Responsibilities{all}, err
+}
+
+// NewResponsibility describes a responsibility to add. It has at most one of Every, At and Cron.
+type NewResponsibility struct {
+	Name      string `json:"name"`
+	Agent     string `json:"agent_id"`
+	Objective string `json:"objective"`
+	// OnEvents is by default true with conditions, or without a schedule.
+	OnEvents    *bool         `json:"on_events"`
+	When        rawjson.Value `json:"when"`
+	Every       string        `json:"every"`
+	At          string        `json:"at"`
+	Cron        string        `json:"cron"`
+	Zone        string        `json:"zone"`
+	ReadOnly    bool          `json:"read_only"`
+	MinInterval string        `json:"min_interval"`
+	Budget      *int          `json:"budget"`
+	// Until is its last day, or a time as in RFC 3339.
+	Until string `json:"until"`
+	// Replace lets it take the place of a responsibility of the same name.
+	Replace bool `json:"replace"`
+}
+
+func (p NewResponsibility) subject() (server.ID, error) { return agentNamed(p.Agent) }
+
+func (c call) addResponsibility(ctx context.Context, p NewResponsibility) (added autopilot.ResponsibilityReport, err error) {
+	wanted := autopilot.Responsibility{
+		Name: p.Name, Agent: p.Agent, Objective: p.Objective, Zone: cmp.Or(p.Zone, "UTC"), ReadOnly: p.ReadOnly,
+		Budget: *cmp.Or(p.Budget, new(autopilot.DefaultResponsibilityBudget)), Created: c.Now(),
+	}
+	var errs [6]error
+	var every, minInterval time.Duration
+	_, errs[0] = c.agent(p.Agent)
+	wanted.When, errs[1] = c.conditions(p.When)
+	every, errs[2] = ParseSpan("every", p.Every)
+	minInterval, errs[3] = ParseSpan("min_interval", p.MinInterval)
+	wanted.Cron, errs[4] = p.cronLine()
+	wanted.Until, errs[5] = c.endDate(p.Until, wanted.Zone)
+	if err := cmp.Or(errs[:]...); err != nil {
+		return added, err
+	}
+	wanted.Every = autopilot.Span(every)
+	wanted.MinInterval = autopilot.Span(cmp.Or(minInterval, min(every, autopilot.DefaultMinInterval), autopilot.DefaultMinInterval))
+	wanted.OnEvents = *cmp.Or(p.OnEvents, new(len(wanted.When) > 0 || !wanted.Scheduled()))
+	return c.Work.AddResponsibility(ctx, c.caller.Name, wanted, p.Replace)
+}
+
+func (p NewResponsibility) cronLine() (string, error) {
+	if p.At == "" {
+		return p.Cron, nil
+	}
+	at, err := time.Parse("15:04", p.At)
+	if err != nil || p.Cron != "" {
+		return "", problem.InField("at", errors.New("write a time of day such as 09:00 or 17:30, and no other schedule"))
+	}
+	return fmt.Sprintf("%d %d * * *", at.Minute(), at.Hour()), nil
+}
+
+func (c call) endDate(text, zoneName string) (time.Time, error) {
+	zone, err := c.Work.Location(zoneName)
+	if err != nil || text == "" {
+		return time.Time{}, err
+	}
+	if day, err := time.ParseInLocation(time.DateOnly, text, zone); err == nil {
+		return day.AddDate(0, 0, 1), nil
+	}
+	end, err := time.Parse(time.RFC3339, text)
+	if err != nil {
+		return end, problem.InField("until", errors.New("write the last day as 2030-01-31, or a time as 2030-01-31T17:00:00Z"))
+	}
+	return end, nil
+}
+
+func (c call) pauseResponsibility(ctx context.Context, p WorkPause) (None, error) {
+	return None{}, c.Work.Pause(ctx, c.caller.Name, autopilot.Source{Responsibility: p.Name}, !p.Resume)
+}
+
+func (c call) removeResponsibility(ctx context.Context, p WorkName) (None, error) {
+	return None{}, c.Work.Remove(ctx, c.caller.Name, autopilot.Source{Responsibility: p.Name})
 }
