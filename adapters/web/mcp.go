@@ -6,13 +6,18 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/labstack/echo/v4"
 
 	"github.com/toolgate/toolgate/core/admin/accounts"
 	"github.com/toolgate/toolgate/core/mcp"
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
+	"github.com/toolgate/toolgate/core/problem"
+	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/relay/endpoint"
 	"github.com/toolgate/toolgate/ports"
 )
@@ -23,14 +28,16 @@ const (
 )
 
 var (
-	errNoToken   = echo.NewHTTPError(http.StatusUnauthorized, "send an agent's token that is still valid as Authorization: Bearer; `toolgate token create --agent NAME` makes one")
-	errUserToken = echo.NewHTTPError(http.StatusForbidden, "this token is a user's, and MCP needs an agent's: `toolgate token create --agent NAME` makes one")
-	errAstray    = echo.NewHTTPError(http.StatusNotFound, "MCP is served at /mcp and /mcp/SERVER, over Streamable HTTP")
-	errMethod    = echo.NewHTTPError(http.StatusMethodNotAllowed, "MCP is spoken by POST; GET and DELETE are for a session that initialize has opened")
-	errNoStream  = echo.NewHTTPError(http.StatusNotAcceptable, "GET is answered with a stream: send Accept: text/event-stream")
-	errTooLarge  = echo.NewHTTPError(http.StatusRequestEntityTooLarge, fmt.Sprintf("a message has at most %d MiB", jsonrpc.MaxSize>>20))
-	errCutShort  = echo.NewHTTPError(http.StatusBadRequest, "the request's body broke off or came too slowly")
+	errNoToken        = echo.NewHTTPError(http.StatusUnauthorized, problem.New(problem.Denied, "send an agent's token that is still valid as Authorization: Bearer").With(createToken))
+	errUserToken      = echo.NewHTTPError(http.StatusForbidden, problem.New(problem.Denied, "this token is a user's, and MCP needs an agent's").With(createToken))
+	errWrongPath      = echo.NewHTTPError(http.StatusNotFound, "MCP is served at /mcp and /mcp/SERVER, over Streamable HTTP")
+	errMethod         = echo.NewHTTPError(http.StatusMethodNotAllowed, "MCP is spoken by POST; GET and DELETE are for a session that initialize has opened")
+	errNoStream       = echo.NewHTTPError(http.StatusNotAcceptable, "GET is answered with a stream: send Accept: text/event-stream")
+	errTooLarge       = echo.NewHTTPError(http.StatusRequestEntityTooLarge, fmt.Sprintf("a message has at most %d MiB", jsonrpc.MaxSize>>20))
+	errIncompleteBody = echo.NewHTTPError(http.StatusBadRequest, "the request's body broke off or came too slowly")
 )
+
+var createToken = problem.Do("an administrator can make one", problem.CreateToken, "NAME")
 
 // MCP serves the agents of the server's accounts at /mcp and /mcp/SERVER.
 func (s *Server) MCP(config endpoint.Config) {
@@ -47,7 +54,7 @@ func isMCP(c echo.Context) bool {
 
 func (s *Server) mcp(c echo.Context) error {
 	r := c.Request()
-	route, err := s.admitAgent(c)
+	route, err := s.checkAgentRequest(c)
 	if err != nil {
 		return refuseMCP(c, nil, err)
 	}
@@ -79,9 +86,9 @@ func (s *Server) mcp(c echo.Context) error {
 	return nil
 }
 
-// admitAgent is admit for a request that only an agent's token will do for. The agent's own limits replace the API's.
-func (s *Server) admitAgent(c echo.Context) (route endpoint.Route, err error) {
-	r, v := c.Request(), visitOf(c)
+// checkAgentRequest is checkRequest for a request that needs an agent's token. The agent's own limits replace the API's.
+func (s *Server) checkAgentRequest(c echo.Context) (route endpoint.Route, err error) {
+	r, v := c.Request(), requestOf(c)
 	if err := s.checkOrigin(r); err != nil {
 		return route, err
 	}
@@ -92,7 +99,7 @@ func (s *Server) admitAgent(c echo.Context) (route endpoint.Route, err error) {
 	case v.caller.Agent != "":
 		return endpoint.Route{Caller: v.caller, Token: v.token, Server: c.Param("server"), Session: r.Header.Get(sessionHeader)}, nil
 	case !v.withinRate():
-		return route, echo.NewHTTPError(http.StatusTooManyRequests, tooMany)
+		return route, echo.NewHTTPError(http.StatusTooManyRequests, tooManyRequests)
 	case v.caller.Name != "":
 		return route, errUserToken
 	case err != nil && !errors.Is(err, accounts.ErrUnauthenticated):
@@ -125,7 +132,7 @@ func readMessage(r *http.Request, x *endpoint.Exchange) ([]byte, error) {
 	}
 	body := make([]byte, r.ContentLength)
 	if _, err := io.ReadFull(r.Body, body); err != nil {
-		return nil, errCutShort
+		return nil, errIncompleteBody
 	}
 	return body, nil
 }
@@ -140,7 +147,7 @@ func readUnsized(source io.Reader, x *endpoint.Exchange) ([]byte, error) {
 		case errors.Is(err, io.EOF):
 			return body.Bytes(), nil
 		case err != nil:
-			return nil, errCutShort
+			return nil, errIncompleteBody
 		}
 		if err := x.Reserve(endpoint.SmallBody); err != nil {
 			return nil, err
@@ -148,7 +155,7 @@ func readUnsized(source io.Reader, x *endpoint.Exchange) ([]byte, error) {
 	}
 }
 
-// refuseMCP answers a request that went no further.
+// refuseMCP answers an MCP request that failed before it reached a server.
 func refuseMCP(c echo.Context, id jsonrpc.ID, err error) error {
 	status, header := http.StatusInternalServerError, c.Response().Header()
 	plain, isHTTP := errors.AsType[*echo.HTTPError](err)
@@ -157,7 +164,11 @@ func refuseMCP(c echo.Context, id jsonrpc.ID, err error) error {
 	case c.Request().Context().Err() != nil:
 		status = statusClientLeft
 	case isHTTP:
-		status, err = plain.Code, invalidRequest(fmt.Sprint(plain.Message))
+		message := fmt.Sprint(plain.Message)
+		if p, ok := plain.Message.(*problem.Problem); ok {
+			message = problem.Describe(p, requestOf(c).server.options.Wording)
+		}
+		status, err = plain.Code, invalidRequest(message)
 	case failed && id != nil:
 		status = http.StatusOK
 	case failed, errors.Is(err, endpoint.ErrStopping):
@@ -171,7 +182,7 @@ func refuseMCP(c echo.Context, id jsonrpc.ID, err error) error {
 	case isFault:
 		status = max(http.StatusBadRequest, modernStatus(fault.Code))
 	default:
-		visitOf(c).server.options.Log.Error().Err(err).Str("route", c.Path()).Msg("request failed")
+		requestOf(c).server.options.Log.Error().Err(err).Str("route", c.Path()).Msg("request failed")
 		err = errors.New(fmt.Sprint(errInternal.Message))
 	}
 	switch status {
@@ -191,7 +202,7 @@ func invalidRequest(reason string) error {
 }
 
 func challenge(c echo.Context) string {
-	if visitOf(c).token.IsZero() {
+	if requestOf(c).token.IsZero() {
 		return `Bearer realm="toolgate"`
 	}
 	return `Bearer realm="toolgate", error="invalid_token"`
@@ -206,4 +217,95 @@ func modernStatus(code int64) int {
 		return http.StatusNotFound
 	}
 	return http.StatusOK
+}
+
+const streamType = "text/event-stream"
+
+// Header values that all responses share.
+var (
+	contentJSON = []string{echo.MIMEApplicationJSON}
+	noStore     = []string{"no-store"}
+)
+
+// respond answers with plain JSON if nothing but answers comes, and with a
+// stream from the moment that anything else must go out, a keep-alive included.
+func respond(c echo.Context, x *endpoint.Exchange, plain, streams bool) {
+	r, w := c.Request(), c.Response()
+	if r.Method == http.MethodPost && !x.HasRequest {
+		w.WriteHeader(http.StatusAccepted)
+		return
+	}
+	keepAliveTimer := time.NewTimer(keepAlive)
+	defer keepAliveTimer.Stop()
+	if r.Method == http.MethodGet {
+		keepAliveTimer.Reset(0)
+	} else if !streams {
+		keepAliveTimer.Stop()
+	}
+	for {
+		select {
+		case <-x.Ready():
+		case <-keepAliveTimer.C:
+		case <-r.Context().Done():
+			return
+		}
+		messages, last := x.Next()
+		if x.Session != "" && !w.Committed && (!last || len(messages) > 0 && !messages[len(messages)-1].Failed) {
+			w.Header().Set(sessionHeader, x.Session)
+		}
+		if last && plain && !w.Committed && onlyAnswers(messages) {
+			writeAnswers(w, x, messages)
+			return
+		}
+		if writeEvents(w, messages) != nil || last {
+			return
+		}
+		keepAliveTimer.Reset(keepAlive)
+	}
+}
+
+func onlyAnswers(messages []jsonrpc.Message) bool {
+	return len(messages) > 0 && !slices.ContainsFunc(messages, func(m jsonrpc.Message) bool { return m.Kind != jsonrpc.Response })
+}
+
+func writeAnswers(w *echo.Response, x *endpoint.Exchange, answers []jsonrpc.Message) {
+	status, body := http.StatusOK, answers[0].Raw
+	if x.Modern {
+		status = modernStatus(answers[0].Code())
+	} else if x.Batch {
+		all := make([]rawjson.Value, len(answers))
+		for i, answer := range answers {
+			all[i] = answer.Raw
+		}
+		body = rawjson.Array(all...)
+	}
+	header := w.Header()
+	header["Content-Type"], header["Content-Length"] = contentJSON, []string{strconv.Itoa(len(body))}
+	w.WriteHeader(status)
+	_, _ = w.Write(body) // a client that has gone needs nothing more
+}
+
+// writeEvents writes a comment if there are no messages.
+func writeEvents(w *echo.Response, messages []jsonrpc.Message) (err error) {
+	write := func(text []byte) {
+		if err == nil {
+			_, err = w.Write(text)
+		}
+	}
+	if !w.Committed {
+		w.Header().Set("Content-Type", streamType)
+		w.Header().Set("X-Accel-Buffering", "no")
+	}
+	if len(messages) == 0 {
+		write([]byte(": keep-alive\n\n"))
+	}
+	for _, m := range messages {
+		write([]byte("event: message\ndata: "))
+		write(m.Raw)
+		write([]byte("\n\n"))
+	}
+	if err != nil {
+		return err
+	}
+	return http.NewResponseController(w.Writer).Flush()
 }

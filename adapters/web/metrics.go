@@ -21,10 +21,10 @@ const metricsPath = "/metrics"
 // durationBounds are the histogram's upper bounds, in seconds.
 var durationBounds = [...]float64{0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 60}
 
-// meter counts requests, and writes Prometheus's text format itself: the client
+// requestMetrics counts requests, and writes Prometheus's text format itself: the client
 // library's initialisation would add most of a millisecond to every bridge's start.
 // Labels are route patterns and status codes, so no request can add a series.
-type meter struct {
+type requestMetrics struct {
 	mu     sync.Mutex
 	series map[series]*histogram
 }
@@ -41,7 +41,7 @@ type histogram struct {
 	sum     float64
 }
 
-func (m *meter) observe(route string, status int, took time.Duration) {
+func (m *requestMetrics) observe(route string, status int, took time.Duration) {
 	key := series{route, status}
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -61,7 +61,7 @@ func (m *meter) observe(route string, status int, took time.Duration) {
 	}
 }
 
-func (m *meter) write(w io.Writer) {
+func (m *requestMetrics) write(w io.Writer) {
 	const name = "toolgate_http_request_duration_seconds"
 	describe(w, name, "histogram", "Requests by route and status.")
 	m.mu.Lock()
@@ -95,7 +95,7 @@ func (s *Server) metrics(c echo.Context) error {
 		return err
 	}
 	var w strings.Builder
-	s.meter.write(&w)
+	s.requests.write(&w)
 
 	const calls = "toolgate_tool_calls_last_minute"
 	minute := counts.Buckets[0]

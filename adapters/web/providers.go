@@ -27,22 +27,22 @@ const (
 
 // mountProviders mounts what OAuth and OpenID providers fetch, or send a browser to.
 func (s *Server) mountProviders() {
-	s.echo.GET(oauth.CallbackPath, s.callback, s.admit)
+	s.echo.GET(oauth.CallbackPath, s.callback, s.checkRequest)
 	if s.options.Settings.ServeClientMetadata {
 		document := rawjson.Encode(admin.ClientMetadataOf(s.options.Settings))
 		s.echo.GET(admin.ClientMetadataPath, func(c echo.Context) error {
 			c.Response().Header().Set("Cache-Control", "public, max-age=300")
 			return c.JSONBlob(http.StatusOK, document)
-		}, s.admit)
+		}, s.checkRequest)
 	}
 	if s.options.SSO != nil {
-		s.echo.GET(SSOPath, s.startSSO, s.admit)
-		s.echo.GET(ssoCallbackPath, s.finishSSO, s.admit)
+		s.echo.GET(SSOPath, s.startSSO, s.checkRequest)
+		s.echo.GET(ssoCallbackPath, s.finishSSO, s.checkRequest)
 	}
 }
 
 func (s *Server) callback(c echo.Context) error {
-	r, v := c.Request(), visitOf(c)
+	r, v := c.Request(), requestOf(c)
 	connection, err := s.options.API.Callback(r.Context(), secret.New(Origin(c)+r.URL.RequestURI()))
 	if err != nil && !admin.Admins.Includes(v.caller) {
 		s.options.Log.Warn().Err(err).Str("peer", v.peer).Msg("a sign-in to a remote server failed")
@@ -76,7 +76,7 @@ func (s *Server) startSSO(c echo.Context) error {
 }
 
 func (s *Server) finishSSO(c echo.Context) error {
-	v, ctx := visitOf(c), c.Request().Context()
+	v, ctx := requestOf(c), c.Request().Context()
 	var seed, next string
 	if cookie, err := c.Cookie(v.cookieName(ssoCookie)); !errors.Is(err, http.ErrNoCookie) {
 		seed, next, _ = strings.Cut(cookie.Value, ".")
@@ -87,7 +87,7 @@ func (s *Server) finishSSO(c echo.Context) error {
 	if err == nil {
 		session, err = s.options.Accounts.SignInSSO(ctx, s.options.Settings.SSO, claims, v.peer)
 	}
-	if err := startSession(c, session, v.forStranger(err, errSSO)); err != nil {
+	if err := startSession(c, session, v.publicError(err, errSSO)); err != nil {
 		return echo.NewHTTPError(http.StatusForbidden, err.Error())
 	}
 	path, _ := base64.RawURLEncoding.DecodeString(next)

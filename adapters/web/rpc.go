@@ -20,9 +20,9 @@ const rpcPath = "/rpc"
 
 // The API's own error codes.
 const (
-	codeFailed    = -32000
-	codeNobody    = -32001
-	codeForbidden = -32003
+	codeFailed          = -32000
+	codeUnauthenticated = -32001
+	codeForbidden       = -32003
 )
 
 func (s *Server) rpc() echo.HandlerFunc {
@@ -61,9 +61,9 @@ func readRPC(c echo.Context) ([]byte, error) {
 	if err := admin.SignedIn.Check(Caller(c)); err != nil {
 		return nil, err
 	}
-	// A token is proof enough, and curl labels everything as a form.
+	// A request with a token cannot be forged by another site, and curl labels every body as a form.
 	kind, _, _ := mime.ParseMediaType(c.Request().Header.Get("Content-Type"))
-	if kind != echo.MIMEApplicationJSON && visitOf(c).token.IsZero() {
+	if kind != echo.MIMEApplicationJSON && requestOf(c).token.IsZero() {
 		return nil, echo.NewHTTPError(http.StatusUnsupportedMediaType, "send Content-Type: application/json")
 	}
 	if err := checkCSRF(c); err != nil {
@@ -75,8 +75,8 @@ func readRPC(c echo.Context) ([]byte, error) {
 // answer looks the caller up for each message: an earlier one of the batch may have changed their role.
 func (s *Server) answer(c echo.Context, method admin.AnyMethod, m jsonrpc.Message, batch bool) jsonrpc.Message {
 	switch {
-	case batch && !visitOf(c).withinRate():
-		return jsonrpc.NewFailure(m.ID, &jsonrpc.Error{Code: codeFailed, Message: tooMany})
+	case batch && !requestOf(c).withinRate():
+		return jsonrpc.NewFailure(m.ID, &jsonrpc.Error{Code: codeFailed, Message: tooManyRequests})
 	case m.Kind == jsonrpc.Response:
 		return jsonrpc.NewFailure(m.ID, &jsonrpc.Error{Code: jsonrpc.CodeInvalidRequest, Message: "a request names a method"})
 	case method == nil:
@@ -84,12 +84,12 @@ func (s *Server) answer(c echo.Context, method admin.AnyMethod, m jsonrpc.Messag
 	}
 	ctx := c.Request().Context()
 	var result rawjson.Value
-	caller, err := visitOf(c).current(ctx)
+	caller, err := requestOf(c).currentCaller(ctx)
 	if err == nil {
 		result, err = method.CallJSON(ctx, s.options.API, caller, m.Raw.Get("params"))
 	}
 	if err != nil {
-		failure := rpcError(err)
+		failure := s.rpcError(err)
 		s.logCall(c, zerolog.InfoLevel, method, failure.Code)
 		return jsonrpc.NewFailure(m.ID, failure)
 	}
@@ -101,9 +101,9 @@ func (s *Server) answer(c echo.Context, method admin.AnyMethod, m jsonrpc.Messag
 	return jsonrpc.NewResult(m.ID, result.Object())
 }
 
-// logCall says what the request's own line cannot: its status is 200 whatever was asked or refused.
+// logCall logs one API call. The request's own log line is not enough, since its status is 200 even if the call fails.
 func (s *Server) logCall(c echo.Context, level zerolog.Level, method admin.AnyMethod, code int64) {
-	v := visitOf(c)
+	v := requestOf(c)
 	s.options.Log.WithLevel(level).Str("rpc", method.Name()).Int64("code", code).Str("peer", v.peer).Str("user", v.caller.Name).Msg("call")
 }
 
@@ -112,25 +112,36 @@ func postOnly(c echo.Context) error {
 	return echo.NewHTTPError(http.StatusMethodNotAllowed, "the API takes JSON-RPC 2.0 by POST")
 }
 
-func rpcError(err error) *jsonrpc.Error {
-	failure := &jsonrpc.Error{Code: codeFailed, Message: err.Error()}
-	switch name := problem.FieldOf(err); {
+// errorData is the data of an API error that is a problem.
+type errorData struct {
+	Field    string           `json:"field,omitzero"`
+	Code     problem.Code     `json:"code"`
+	Remedies []problem.Remedy `json:"remedies,omitempty"`
+}
+
+func (s *Server) rpcError(err error) *jsonrpc.Error {
+	failure := &jsonrpc.Error{Code: codeFailed, Message: problem.Describe(err, s.options.Wording)}
+	data := errorData{problem.FieldOf(err), problem.CodeOf(err), problem.Remedies(err)}
+	if data.Code != "" {
+		failure.Data = rawjson.Encode(data)
+	}
+	switch {
 	case errors.Is(err, accounts.ErrUnauthenticated):
-		failure.Code = codeNobody
+		failure.Code = codeUnauthenticated
 	case errors.Is(err, admin.ErrForbidden):
 		failure.Code = codeForbidden
-	case name != "":
-		failure.Code, failure.Data = jsonrpc.CodeInvalidParams, rawjson.Object{}.With("field", rawjson.String(name)).Value()
+	case data.Field != "":
+		failure.Code = jsonrpc.CodeInvalidParams
 	}
 	return failure
 }
 
-// refusalOf is the body for a request that was refused before it was read.
-func refusalOf(status int, message string) rawjson.Value {
+// rpcRefusal is the body for a request that was refused before it was read.
+func rpcRefusal(status int, message string) rawjson.Value {
 	failure := &jsonrpc.Error{Code: codeFailed, Message: message}
 	switch status {
 	case http.StatusUnauthorized:
-		failure.Code = codeNobody
+		failure.Code = codeUnauthenticated
 	case http.StatusForbidden:
 		failure.Code = codeForbidden
 	}

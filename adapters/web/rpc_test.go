@@ -9,7 +9,7 @@ import (
 )
 
 func TestTheAPISpeaksJSONRPC(t *testing.T) {
-	s := newSite(t, config.Gateway{})
+	s := newHarness(t, config.Gateway{})
 	token := s.user("ada", accounts.Admin)
 	call := func(rest string) string { return `{"jsonrpc":"2.0","id":"a","method":` + rest + `}` }
 	for body, want := range map[string]string{
@@ -20,10 +20,10 @@ func TestTheAPISpeaksJSONRPC(t *testing.T) {
 		`{"jsonrpc":"2.0","id":1,"result":{}}`: `"code":-32600`,
 		call(`"users.purge"`):                  `"id":"a","error":{"code":-32601`,
 		call(`"users.list","params":null`):     `"result":{"users":[`,
-		call(`"users.add","params":{"name":"bob","role":"member","pasword":"hush"}`):    `no parameter \"pasword\"","data":{"field":"pasword"}`,
-		call(`"users.add","params":{"name":"bob","role":"hush"}`):                       `"data":{"field":"role"}`,
-		call(`"users.add","params":{"name":"bob","role":"member","password":["hush"]}`): `"data":{"field":"password"}`,
-		call(`"users.add","params":{"name":"bob","role":"member","password":"hush"}`):   `"data":{"field":"password"}`,
+		call(`"users.add","params":{"name":"bob","role":"member","pasword":"hush"}`):    `no parameter \"pasword\"","data":{"field":"pasword","code":"invalid"}`,
+		call(`"users.add","params":{"name":"bob","role":"hush"}`):                       `"data":{"field":"role","code":"invalid"}`,
+		call(`"users.add","params":{"name":"bob","role":"member","password":["hush"]}`): `"data":{"field":"password","code":"invalid"}`,
+		call(`"users.add","params":{"name":"bob","role":"member","password":"hush"}`):   `"data":{"field":"password","code":"invalid"}`,
 		call(`"users.add","params":{"name":"bob","role":"member","role":"admin"}`):      `"code":-32700`,
 		call(`"users.remove","params":{"name":"ada"}`):                                  `"code":-32000,"message":"the last administrator`,
 	} {
@@ -35,7 +35,7 @@ func TestTheAPISpeaksJSONRPC(t *testing.T) {
 }
 
 func TestADemotionHoldsForTheRestOfItsBatch(t *testing.T) {
-	s := newSite(t, config.Gateway{})
+	s := newHarness(t, config.Gateway{})
 	s.user("root", accounts.Admin)
 	got := s.want(200, "POST /rpc", `[
 		{"jsonrpc":"2.0","id":1,"method":"users.set_role","params":{"name":"ada","role":"member"}},

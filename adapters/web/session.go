@@ -16,7 +16,7 @@ const sessionCookie = "toolgate_session"
 
 // cookieName keeps two gateways on one host apart and, under https, keeps a
 // sibling domain from planting a cookie.
-func (v *visit) cookieName(name string) string {
+func (v *request) cookieName(name string) string {
 	if u, err := url.Parse(v.origin); err == nil && u.Port() != "" {
 		name += "_" + u.Port()
 	}
@@ -29,7 +29,7 @@ func (v *visit) cookieName(name string) string {
 // setCookie deletes the cookie if lifetime is negative. It is Lax, since a link
 // in a notification must find its reader signed in.
 func setCookie(c echo.Context, name, value string, lifetime time.Duration) {
-	v := visitOf(c)
+	v := requestOf(c)
 	c.SetCookie(&http.Cookie{
 		Name: v.cookieName(name), Value: value, Path: "/", MaxAge: int(lifetime.Seconds()),
 		HttpOnly: true, Secure: v.secure(), SameSite: http.SameSiteLaxMode,
@@ -45,14 +45,14 @@ func startSession(c echo.Context, session secret.Text, err error) error {
 
 // SignIn checks a password and sets the session's cookie. The page then redirects.
 func SignIn(c echo.Context, name string, password secret.Text) error {
-	v := visitOf(c)
+	v := requestOf(c)
 	session, err := v.server.options.Accounts.SignIn(c.Request().Context(), name, password, v.peer)
-	return startSession(c, session, v.forStranger(err, errSignIn))
+	return startSession(c, session, v.publicError(err, errSignIn))
 }
 
 // SignOut ends the request's session.
 func SignOut(c echo.Context) error {
-	v := visitOf(c)
+	v := requestOf(c)
 	setCookie(c, sessionCookie, "", -time.Second)
 	return v.server.options.Accounts.SignOut(c.Request().Context(), v.caller)
 }
@@ -61,27 +61,27 @@ func SignOut(c echo.Context) error {
 type SignInOptions struct {
 	// SSO is set if [SSOPath] leads somewhere.
 	SSO bool
-	// NeedsSetup is set until the link that `toolgate serve` printed has been used.
+	// NeedsSetup is set until the first administrator has been created.
 	NeedsSetup bool
 }
 
 // SignInOptionsOf returns the gateway's [SignInOptions].
 func SignInOptionsOf(c echo.Context) (SignInOptions, error) {
-	options := visitOf(c).server.options
+	options := requestOf(c).server.options
 	has, err := options.Accounts.HasAdmin(c.Request().Context())
 	return SignInOptions{SSO: options.Settings.SSO.Issuer != "", NeedsSetup: !has}, err
 }
 
 // CheckSetup returns nil if [SetUp] would take the code.
 func CheckSetup(c echo.Context, code secret.Text) error {
-	return visitOf(c).server.options.Accounts.CheckSetupCode(c.Request().Context(), code)
+	return requestOf(c).server.options.Accounts.CheckSetupCode(c.Request().Context(), code)
 }
 
 // SetUp makes the first administrator and signs them in.
 func SetUp(c echo.Context, code secret.Text, name string, password secret.Text) error {
-	v := visitOf(c)
+	v := requestOf(c)
 	session, err := v.server.options.Accounts.CreateFirstAdmin(c.Request().Context(), code, name, password, v.peer)
-	return startSession(c, session, v.forStranger(err, errSignIn))
+	return startSession(c, session, v.publicError(err, errSignIn))
 }
 
 // LocalPath returns next if it is a path on the gateway, and else "/".

@@ -15,8 +15,8 @@ import (
 )
 
 func TestACookieChangesNothingWithoutItsOwnCSRFToken(t *testing.T) {
-	s := newSite(t, config.Gateway{})
-	ada, eve := sending(s.signIn(local, "ada", accounts.Admin)), sending(s.signIn(local, "eve", accounts.Member))
+	s := newHarness(t, config.Gateway{})
+	ada, eve := cookieHeader(s.signIn(local, "ada", accounts.Admin)), cookieHeader(s.signIn(local, "eve", accounts.Member))
 	right, others := s.want(200, "GET /form", "", ada).Body.String(), s.want(200, "GET /form", "", eve).Body.String()
 	const json = "Content-Type: application/json"
 
@@ -34,22 +34,22 @@ func TestACookieChangesNothingWithoutItsOwnCSRFToken(t *testing.T) {
 }
 
 func TestAPageThatChecksNothingIsStillNoMorePermissiveThanTheAPI(t *testing.T) {
-	s := newSite(t, config.Gateway{})
+	s := newHarness(t, config.Gateway{})
 	s.want(401, "POST /careless", "")
 	s.want(403, "POST /careless", "", s.user("max", accounts.Manager))
-	s.want(403, "POST /careless", "", sending(s.signIn(local, "bob", accounts.Admin)))
+	s.want(403, "POST /careless", "", cookieHeader(s.signIn(local, "bob", accounts.Admin)))
 	s.want(200, "POST /careless", "", s.user("ada", accounts.Admin))
 }
 
 func TestWrongPasswordsAreThrottledByTheRealPeer(t *testing.T) {
-	s := newSite(t, config.Gateway{TrustedProxies: loopbackProxy})
+	s := newHarness(t, config.Gateway{TrustedProxies: loopbackProxy})
 	for i, status := range []int{401, 401, 401, 401, 401, 429} {
 		s.want(status, "POST /signin", "name=ada&password=guess", "X-Forwarded-For: 2001:db8::"+strings.Repeat("1:", i%3)+"1")
 	}
 	s.want(401, "POST /signin", "name=ada&password=guess", "X-Forwarded-For: 2001:db8:1::1")
 }
 
-func TestTheWayBackStaysOnTheGateway(t *testing.T) {
+func TestTheRedirectAfterSignInStaysOnTheGateway(t *testing.T) {
 	for _, next := range []string{"", "https://evil.test", "//evil.test", `/\evil.test`, "/\t/evil.test", "evil.test"} {
 		if got := web.LocalPath(next); got != "/" {
 			t.Errorf("%q leads to %q", next, got)
@@ -60,8 +60,8 @@ func TestTheWayBackStaysOnTheGateway(t *testing.T) {
 	}
 }
 
-func TestAStrangerReadsNothingOfTheStoresFailure(t *testing.T) {
-	s := newSite(t, config.Gateway{})
+func TestAnAnonymousCallerReadsNothingOfTheStoresFailure(t *testing.T) {
+	s := newHarness(t, config.Gateway{})
 	s.Public(http.MethodPost, "/telling", func(c echo.Context) error { // as a form shows its error
 		return c.String(http.StatusOK, errors.Join(web.SignIn(c, "ada", secret.New(password)), web.SetUp(c, secret.New("code"), "ada", secret.New(password))).Error())
 	})

@@ -8,27 +8,29 @@ import (
 	"time"
 
 	"github.com/labstack/echo/v4"
+
+	"github.com/toolgate/toolgate/core/retry"
 )
 
 const (
-	lookInterval = 250 * time.Millisecond
+	pollInterval = 250 * time.Millisecond
 	// keepAlive is well within the minute after which proxies close a silent stream.
 	keepAlive = 15 * time.Second
 )
 
 // Stream answers with server-sent events: one at once, and another whenever
-// look gives other text. It ends with look's first error, when the browser
+// read returns a different text. It ends with the first error of read, when the browser
 // leaves, or when the gateway drains.
-func Stream(c echo.Context, look func() (string, error)) error {
+func Stream(c echo.Context, read func() (string, error)) error {
 	ctx, cancel := context.WithCancel(c.Request().Context())
 	defer cancel()
-	defer context.AfterFunc(visitOf(c).server.draining, cancel)()
+	defer context.AfterFunc(requestOf(c).server.draining, cancel)()
 
 	w := c.Response()
 	var last string
 	var wrote time.Time
 	for {
-		text, err := look()
+		text, err := read()
 		if err != nil {
 			return err
 		}
@@ -49,10 +51,8 @@ func Stream(c echo.Context, look func() (string, error)) error {
 			}
 			last, wrote = text, time.Now()
 		}
-		select {
-		case <-ctx.Done():
+		if !retry.Sleep(ctx, pollInterval) {
 			return nil
-		case <-time.After(lookInterval):
 		}
 	}
 }

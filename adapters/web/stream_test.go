@@ -17,9 +17,9 @@ import (
 	"github.com/toolgate/toolgate/core/store/config"
 )
 
-func TestD4AStreamIsKeptAliveAndEndsWithItsUser(t *testing.T) {
+func TestAStreamIsKeptAliveAndEndsWithItsUser(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := newSite(t, config.Gateway{})
+		s := newHarness(t, config.Gateway{})
 		s.Page(http.MethodGet, "/live", admin.SignedIn, func(c echo.Context) error {
 			return web.Stream(c, func() (string, error) {
 				user, err := web.Call(c, admin.Whoami, admin.None{})
@@ -37,7 +37,7 @@ func TestD4AStreamIsKeptAliveAndEndsWithItsUser(t *testing.T) {
 }
 
 func TestADrainEndsStreamsAndFinishesRequests(t *testing.T) {
-	s := newSite(t, config.Gateway{})
+	s := newHarness(t, config.Gateway{})
 	release := make(chan struct{})
 	s.Public(http.MethodGet, "/live", func(c echo.Context) error { return web.Stream(c, func() (string, error) { return "x", nil }) })
 	s.Public(http.MethodGet, "/slow", func(c echo.Context) error {

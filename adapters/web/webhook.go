@@ -13,8 +13,8 @@ import (
 	"github.com/toolgate/toolgate/core/rawjson"
 )
 
-// ReceiveEvents mounts the callback for servers' webhooks. A signature is all that
-// admits one: its host, its origin and a stranger's allowance do not matter.
+// ReceiveEvents mounts the callback for servers' webhooks. Only a delivery's
+// signature is checked, not its host, its origin or the anonymous rate limit.
 func (s *Server) ReceiveEvents(gateway *events.Receiver) {
 	s.echo.POST(subscription.CallbackPath+":id", func(c echo.Context) error {
 		r := c.Request()

@@ -84,8 +84,8 @@ func (h *Home) Gateway() (*web.Server, error) {
 	// Anybody may ask, so the store is opened only when it has changed.
 	opens := vault.Watch(h.Vault, func(vault.Tx) (struct{}, error) { return struct{}{}, nil })
 	options := web.Options{
-		NewSealer: keyfile.NewSealer,
-		Settings:  h.Config.Gateway, Accounts: book, API: h.newAPI(book), Log: h.Log,
+		NewSealer: keyfile.NewSealer, Wording: h.wording,
+		Settings: h.Config.Gateway, Accounts: book, API: h.newAPI(book), Log: h.Log,
 		Ready: func(ctx context.Context) error {
 			_, err := opens(ctx)
 			return err

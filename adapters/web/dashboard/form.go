@@ -56,6 +56,14 @@ func (v *visit) Error() string {
 	return ""
 }
 
+// Remedies returns the links that go with the failure of this request.
+func (v *visit) Remedies() []link {
+	if v.failure == nil {
+		return nil
+	}
+	return v.remedyLinks(v.failure.err)
+}
+
 // A form is one of a page's forms. It sends its ID along, so that only it shows what was typed.
 type form struct {
 	visit *visit
@@ -68,6 +76,9 @@ func (v *visit) Form(words ...string) form {
 	id := anchor(words...)
 	return form{v, id, v.c.Request().PostFormValue("form") == id}
 }
+
+// Remedies returns the links that go with the form's failure.
+func (f form) Remedies() []link { return f.visit.Remedies() }
 
 // CSRF is the session's proof.
 func (f form) CSRF() string { return web.CSRF(f.visit.c) }
@@ -89,6 +100,7 @@ type control struct {
 	Kind, ID, Name, Label, Value string
 	Hint, Example, Autocomplete  string
 	Error                        string
+	Remedies                     []link
 	// Sealed carries a secret that was typed before.
 	Sealed   string
 	Required bool
@@ -109,7 +121,7 @@ func (c control) Chosen(value string) bool { return slices.Contains(c.chosen, va
 func (f form) Field(kind, name, label string) control {
 	c := control{Kind: kind, ID: anchor(f.ID, name), Name: name, Label: label, Autocomplete: "off", sent: f.Sent}
 	if f.Failed() && problem.FieldOf(f.visit.failure.err) == name {
-		c.Error, f.visit.failure.byField = f.visit.failure.err.Error(), true
+		c.Error, c.Remedies, f.visit.failure.byField = f.visit.failure.err.Error(), f.Remedies(), true
 	}
 	switch {
 	case !f.Sent, kind == "password":

@@ -63,8 +63,6 @@ func (k *Connector) Close() {
 	}
 }
 
-var failures = vault.Declare[standaloneFailure]("standalone_failures", vault.HomeOwned, vault.KeepCurrent)
-
 var standaloneServers = vault.ServerTable(vault.Declare[server.Record]("standalone_servers", vault.HomeOwned, vault.FromBackup).Holding(vault.ServerRows))
 
 func tableOf(id server.ID) vault.ServerTable {

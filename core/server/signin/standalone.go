@@ -13,7 +13,7 @@ import (
 )
 
 // standaloneFailures tells the bridges that waited for another's sign-in how it ended.
-const standaloneFailures vault.Table[standaloneFailure] = "standalone_failures"
+var standaloneFailures = vault.Declare[standaloneFailure]("standalone_failures", vault.HomeOwned, vault.KeepCurrent)
 
 type standaloneFailure struct {
 	At       time.Time        `json:"at"`

@@ -3,13 +3,16 @@ package web
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/netip"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/labstack/echo/v4"
+	"golang.org/x/time/rate"
 
 	"github.com/toolgate/toolgate/core/server/address"
 )
@@ -20,12 +23,12 @@ const MaxBody = 4 << 20
 // maxAnonymousBody is enough for a name and a password.
 const maxAnonymousBody = 16 << 10
 
-// protect sets what holds for every answer. A handler may replace Cache-Control.
-func protect(next echo.HandlerFunc) echo.HandlerFunc {
+// securityHeaders sets the headers that every response has. A handler may replace Cache-Control.
+func securityHeaders(next echo.HandlerFunc) echo.HandlerFunc {
 	return func(c echo.Context) error {
 		h := c.Response().Header()
-		c.Response().Writer = patientWriter{c.Response().Writer}
-		if isMCP(c) { // no browser shows what takes a token in a header
+		c.Response().Writer = deadlineWriter{c.Response().Writer}
+		if isMCP(c) { // a browser never renders these responses, which need a token in a header
 			h["Cache-Control"] = noStore
 			return next(c)
 		}
@@ -42,24 +45,24 @@ func protect(next echo.HandlerFunc) echo.HandlerFunc {
 	}
 }
 
-// patientWriter gives each write its own deadline.
-type patientWriter struct{ http.ResponseWriter }
+// deadlineWriter gives each write its own deadline.
+type deadlineWriter struct{ http.ResponseWriter }
 
-func (w patientWriter) Write(p []byte) (int, error) {
+func (w deadlineWriter) Write(p []byte) (int, error) {
 	_ = http.NewResponseController(w.ResponseWriter).SetWriteDeadline(time.Now().Add(writeTimeout)) // a recorder has none
 	return w.ResponseWriter.Write(p)
 }
 
-func (w patientWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+func (w deadlineWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
-// admit checks where a request comes from, finds out whose it is, and limits it.
-func (s *Server) admit(next echo.HandlerFunc) echo.HandlerFunc {
+// checkRequest checks where a request comes from, finds out whose it is, and limits it.
+func (s *Server) checkRequest(next echo.HandlerFunc) echo.HandlerFunc {
 	return func(c echo.Context) (err error) {
-		r, v := c.Request(), visitOf(c)
+		r, v := c.Request(), requestOf(c)
 		if v.origin, err = s.origin(r); err != nil {
 			return err
 		}
-		// It binds every port of the host, so it is only for a host that is the gateway's alone.
+		// HSTS applies to every port of the host, so it is set only on the default port of a public name.
 		if host, https := strings.CutPrefix(v.origin, "https://"); https && !strings.Contains(host, ":") && !address.IsLoopback(host) {
 			c.Response().Header().Set("Strict-Transport-Security", "max-age=31536000")
 		}
@@ -68,13 +71,13 @@ func (s *Server) admit(next echo.HandlerFunc) echo.HandlerFunc {
 		}
 		if !v.withinRate() {
 			c.Response().Header().Set("Retry-After", "1")
-			return echo.NewHTTPError(http.StatusTooManyRequests, tooMany)
+			return echo.NewHTTPError(http.StatusTooManyRequests, tooManyRequests)
 		}
 		limit := int64(maxAnonymousBody)
 		if v.caller.Name != "" {
 			limit = MaxBody
 		}
-		// A page would take a form that is cut short for an empty one. The API first asks who calls.
+		// A page would read a truncated form as an empty one. The API checks the size after it has checked the caller.
 		if r.ContentLength > limit && c.Path() != rpcPath {
 			return &http.MaxBytesError{Limit: limit}
 		}
@@ -83,9 +86,12 @@ func (s *Server) admit(next echo.HandlerFunc) echo.HandlerFunc {
 	}
 }
 
-func changing(r *http.Request) bool { return r.Method != http.MethodGet && r.Method != http.MethodHead }
+func isUnsafeMethod(r *http.Request) bool {
+	return r.Method != http.MethodGet && r.Method != http.MethodHead
+}
 
-// checkOrigin is origin at no cost for the usual agent, which is no browser and names the same host each time.
+// checkOrigin checks a request as origin does, with a fast path for the usual
+// agent, which is not a browser and names the same host each time.
 func (s *Server) checkOrigin(r *http.Request) error {
 	usual := r.Header["Origin"] == nil && r.Header["Sec-Fetch-Site"] == nil && r.Header["X-Forwarded-Host"] == nil
 	if known := s.host.Load(); usual && known != nil && *known == r.Host {
@@ -100,25 +106,25 @@ func (s *Server) checkOrigin(r *http.Request) error {
 
 // origin returns the origin that the browser shows, if it is one of the gateway's.
 func (s *Server) origin(r *http.Request) (string, error) {
-	own, known := s.addressed(r)
+	own, known := s.requestOrigin(r)
 	if !known {
 		return "", echo.NewHTTPError(http.StatusForbidden, "this host name is not the gateway's: set public_url or allowed_origins under [gateway] in config.toml")
 	}
 	switch from, site := r.Header.Get("Origin"), r.Header.Get("Sec-Fetch-Site"); {
 	case from == own:
-	case !changing(r) && r.Header.Get("Sec-Fetch-Mode") == "navigate": // as when a provider's form sends the browser back
+	case !isUnsafeMethod(r) && r.Header.Get("Sec-Fetch-Mode") == "navigate": // as when a provider's form sends the browser back
 	case slices.Contains(s.options.Settings.Origins(), from):
 		return from, nil // a proxy may have put its own Host in place of the browser's
-	case from != "", changing(r) && (site == "cross-site" || site == "same-site"):
+	case from != "", isUnsafeMethod(r) && (site == "cross-site" || site == "same-site"):
 		return "", echo.NewHTTPError(http.StatusForbidden, "another site may not ask this; if it is the gateway's own address, set public_url under [gateway] in config.toml")
 	}
 	return own, nil
 }
 
-// addressed returns the origin that a request was sent to, and whether the
-// gateway answers to it. Rebinding takes a name in somebody else's DNS, so an
-// address or a loopback name is always known.
-func (s *Server) addressed(r *http.Request) (origin string, known bool) {
+// requestOrigin returns the origin that a request was sent to, and whether the
+// gateway answers to it. DNS rebinding needs a name in somebody else's DNS,
+// so an IP address or a loopback name is always accepted.
+func (s *Server) requestOrigin(r *http.Request) (origin string, known bool) {
 	host, scheme := r.Host, ""
 	if s.trusts(remoteAddress(r)) {
 		host, scheme = cmp.Or(lastValue(r, "X-Forwarded-Host"), host), lastValue(r, "X-Forwarded-Proto")
@@ -137,11 +143,11 @@ func (s *Server) addressed(r *http.Request) (origin string, known bool) {
 	return address.Origin(u), notLiteral == nil || address.IsLoopback(u.Hostname()) || strings.EqualFold(u.Host, s.options.Settings.Listen)
 }
 
-// peer returns the nearest address that is not a trusted proxy's. One of IPv6
-// counts by its network, in which a host may pick any number.
+// peer returns the nearest address that is not a trusted proxy's. For IPv6 it
+// returns the /64 network, in which one host can choose any address.
 func (s *Server) peer(r *http.Request) string {
 	peer := remoteAddress(r)
-	for _, hop := range slices.Backward(values(r, "X-Forwarded-For")) {
+	for _, hop := range slices.Backward(headerValues(r, "X-Forwarded-For")) {
 		earlier, err := netip.ParseAddr(hop)
 		if withPort, bad := netip.ParseAddrPort(hop); bad == nil { // as Azure's proxies write it
 			earlier, err = withPort.Addr(), nil
@@ -166,14 +172,53 @@ func remoteAddress(r *http.Request) netip.Addr {
 	return remote.Addr().Unmap()
 }
 
-func values(r *http.Request, header string) []string {
+func headerValues(r *http.Request, header string) []string {
 	return strings.FieldsFunc(strings.Join(r.Header.Values(header), ","), func(c rune) bool { return c == ',' || c == ' ' })
 }
 
-// lastValue is the one that the nearest proxy added.
+// lastValue returns the value of a header that the nearest proxy added.
 func lastValue(r *http.Request, header string) string {
-	if all := values(r, header); len(all) > 0 {
+	if all := headerValues(r, header); len(all) > 0 {
 		return all[len(all)-1]
 	}
 	return ""
+}
+
+// The rate limit of one user, one agent, or one address without a sign-in.
+const (
+	requestsPerSecond = 50
+	requestBurst      = 500
+)
+
+const tooManyRequests = "too many requests: wait a second"
+
+// withinRate counts a request against its caller, so that anonymous requests cannot use up a user's limit.
+func (v *request) withinRate() bool {
+	who := "peer " + v.peer
+	if v.caller.Name != "" || v.caller.Agent != "" {
+		who = "caller " + v.caller.Name + "/" + v.caller.Agent
+	}
+	return v.server.limiter.allow(who, time.Now())
+}
+
+type limiter struct {
+	mu      sync.Mutex
+	buckets map[string]*rate.Limiter
+	swept   time.Time
+}
+
+func (l *limiter) allow(who string, now time.Time) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.buckets == nil {
+		l.buckets = map[string]*rate.Limiter{}
+	}
+	if now.Sub(l.swept) > time.Minute { // a full bucket is as good as none
+		maps.DeleteFunc(l.buckets, func(_ string, b *rate.Limiter) bool { return b.TokensAt(now) >= requestBurst })
+		l.swept = now
+	}
+	if l.buckets[who] == nil {
+		l.buckets[who] = rate.NewLimiter(requestsPerSecond, requestBurst)
+	}
+	return l.buckets[who].AllowN(now, 1)
 }

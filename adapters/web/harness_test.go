@@ -29,8 +29,8 @@ const (
 	whoami   = `{"jsonrpc":"2.0","id":1,"method":"account.whoami"}`
 )
 
-// site is a server with the least pages that use what it offers to pages.
-type site struct {
+// harness is a server with the least pages that use what it offers to pages.
+type harness struct {
 	*web.Server
 	t     *testing.T
 	store *memory.Store
@@ -38,8 +38,8 @@ type site struct {
 	log   peers.Output
 }
 
-func newSite(t *testing.T, settings config.Gateway) *site {
-	s := &site{t: t, store: memory.NewStore()}
+func newHarness(t *testing.T, settings config.Gateway) *harness {
+	s := &harness{t: t, store: memory.NewStore()}
 	v := vault.New(s.store, &memory.Keys{})
 	trail := auditlog.New(t.TempDir()+"/audit.jsonl", func() ([]byte, error) { return make([]byte, 32), nil }, auditlog.Options{})
 	t.Cleanup(func() { _ = trail.Close() })
@@ -63,7 +63,7 @@ func newSite(t *testing.T, settings config.Gateway) *site {
 }
 
 // user makes one, and returns the header with their token.
-func (s *site) user(name string, role accounts.Role) string {
+func (s *harness) user(name string, role accounts.Role) string {
 	s.t.Helper()
 	_, err := s.book.AddUser(s.t.Context(), "root", name, role, secret.Text{})
 	_, token, tokenErr := s.book.CreateToken(s.t.Context(), accounts.Token{User: name})
@@ -73,7 +73,7 @@ func (s *site) user(name string, role accounts.Role) string {
 	return "Authorization: Bearer " + token.Reveal()
 }
 
-func (s *site) signIn(origin, name string, role accounts.Role) *http.Cookie {
+func (s *harness) signIn(origin, name string, role accounts.Role) *http.Cookie {
 	s.t.Helper()
 	if _, err := s.book.AddUser(s.t.Context(), "root", name, role, secret.New(password)); err != nil {
 		s.t.Fatal(err)
@@ -85,10 +85,10 @@ func (s *site) signIn(origin, name string, role accounts.Role) *http.Cookie {
 	return cookie
 }
 
-func sending(c *http.Cookie) string { return "Cookie: " + c.Name + "=" + c.Value }
+func cookieHeader(c *http.Cookie) string { return "Cookie: " + c.Name + "=" + c.Value }
 
 // send makes a request from a loopback peer, without a network.
-func (s *site) send(line, body string, headers ...string) *httptest.ResponseRecorder {
+func (s *harness) send(line, body string, headers ...string) *httptest.ResponseRecorder {
 	method, url, _ := strings.Cut(line, " ")
 	if url[0] == '/' {
 		url = local + url
@@ -105,7 +105,7 @@ func (s *site) send(line, body string, headers ...string) *httptest.ResponseReco
 	return answer
 }
 
-func (s *site) want(status int, line, body string, headers ...string) *httptest.ResponseRecorder {
+func (s *harness) want(status int, line, body string, headers ...string) *httptest.ResponseRecorder {
 	s.t.Helper()
 	answer := s.send(line, body, headers...)
 	if answer.Code != status {

@@ -16,7 +16,7 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// What a stranger is told in place of a provider's or the store's own words.
+// These are what a caller who is not signed in gets in place of a provider's or the store's error.
 var (
 	errInternal = echo.NewHTTPError(http.StatusInternalServerError, "the gateway failed; its log says why")
 	errOutage   = fmt.Errorf("%w, so the gateway refuses every request: try again later", ports.ErrUnreachable)
@@ -25,21 +25,21 @@ var (
 	errCallback = errors.New("the link may be used or expired; the dialog that you came from, or else the gateway's log, says why")
 )
 
-// forStranger returns a sign-in's failure if it was written for anybody to read.
-// Any other goes to the log, and the stranger gets instead.
-func (v *visit) forStranger(err, instead error) error {
+// publicError returns a sign-in's error if it is safe for anybody to read. It logs
+// any other, and returns fallback in its place.
+func (v *request) publicError(err, fallback error) error {
 	if err == nil || errors.Is(err, accounts.ErrThrottled) || problem.FieldOf(err) != "" {
 		return err
 	}
 	for _, refusal := range []error{accounts.ErrWrongPassword, accounts.ErrSetupCode, accounts.ErrNoRole, accounts.ErrUnverified, accounts.ErrRolesOmitted} {
 		if errors.Is(err, refusal) { // alone, since the store's error may be joined to it
-			instead = refusal
+			fallback = refusal
 		}
 	}
-	if err.Error() != instead.Error() {
+	if err.Error() != fallback.Error() {
 		v.server.options.Log.Warn().Err(err).Str("peer", v.peer).Msg("a sign-in failed")
 	}
-	return instead
+	return fallback
 }
 
 // Status returns the HTTP status for an error of [Call], [SignIn] or [SetUp].
@@ -65,10 +65,13 @@ func Status(err error) int {
 	return http.StatusUnprocessableEntity
 }
 
-// fail answers with an error that no handler dealt with. A stranger is told
-// only what is meant for strangers.
-func (s *Server) fail(err error, c echo.Context) {
+// handleError answers with an error that no handler dealt with. A caller who is not
+// signed in gets no details of an internal one.
+func (s *Server) handleError(err error, c echo.Context) {
 	status, message := Status(err), err.Error()
+	if c.Request().URL.Path == rpcPath {
+		message = problem.Describe(err, s.options.Wording)
+	}
 	if status == http.StatusUnprocessableEntity && Caller(c).Name == "" {
 		s.options.Log.Error().Err(err).Str("route", c.Path()).Msg("request failed")
 		err, status = errInternal, errInternal.Code
@@ -91,9 +94,9 @@ func (s *Server) fail(err error, c echo.Context) {
 	}
 	switch {
 	case c.Request().URL.Path == rpcPath:
-		err = c.JSONBlob(status, refusalOf(status, message))
+		err = c.JSONBlob(status, rpcRefusal(status, message))
 	case status == http.StatusNotFound && Caller(c).Agent != "":
-		err = refuseMCP(c, nil, errAstray)
+		err = refuseMCP(c, nil, errWrongPath)
 	case Origin(c) == "", c.Path() == metricsPath: // a page's style would be refused too, and a scraper reads none
 		err = c.String(status, message+"\n")
 	default:
@@ -107,18 +110,18 @@ func (s *Server) fail(err error, c echo.Context) {
 // observe logs and counts every request, and keeps a panic to that request.
 func (s *Server) observe(next echo.HandlerFunc) echo.HandlerFunc {
 	return func(c echo.Context) error {
-		began, v := time.Now(), &visit{server: s, peer: s.peer(c.Request())}
-		c.Set(visitKey, v)
+		began, v := time.Now(), &request{server: s, peer: s.peer(c.Request())}
+		c.Set(requestKey, v)
 		defer func() {
 			if cause := recover(); cause != nil {
 				s.options.Log.Error().Str("panic", fmt.Sprint(cause)).Bytes("stack", debug.Stack()).Msg("request failed")
 				c.Error(errInternal)
 			}
 			status, level := c.Response().Status, zerolog.DebugLevel
-			if changed := changing(c.Request()) && c.Path() != rpcPath && !isMCP(c); status >= http.StatusBadRequest && status != http.StatusTooManyRequests || changed && status < http.StatusBadRequest {
+			if changed := isUnsafeMethod(c.Request()) && c.Path() != rpcPath && !isMCP(c); status >= http.StatusBadRequest && status != http.StatusTooManyRequests || changed && status < http.StatusBadRequest {
 				level = zerolog.InfoLevel
 			}
-			s.meter.observe(c.Path(), status, time.Since(began))
+			s.requests.observe(c.Path(), status, time.Since(began))
 			if level == zerolog.DebugLevel && isMCP(c) { // the audit log has the calls
 				return
 			}

@@ -15,6 +15,7 @@ import (
 	"github.com/toolgate/toolgate/core/admin"
 	"github.com/toolgate/toolgate/core/admin/accounts"
 	"github.com/toolgate/toolgate/core/store/secret"
+	"github.com/toolgate/toolgate/ports"
 )
 
 // Where a request by cookie carries the value of [CSRF].
@@ -23,10 +24,10 @@ const (
 	CSRFHeader = "X-CSRF-Token"
 )
 
-const visitKey = "toolgate.visit"
+const requestKey = "toolgate.visit"
 
-// visit is what is known about one request.
-type visit struct {
+// request is what is known about one request.
+type request struct {
 	server       *Server
 	peer, origin string
 	// A request has at most one of the two credentials.
@@ -34,20 +35,20 @@ type visit struct {
 	caller         accounts.Caller
 }
 
-func visitOf(c echo.Context) *visit {
-	v, _ := c.Get(visitKey).(*visit)
+func requestOf(c echo.Context) *request {
+	v, _ := c.Get(requestKey).(*request)
 	return v
 }
 
-func (v *visit) secure() bool { return strings.HasPrefix(v.origin, "https:") }
+func (v *request) secure() bool { return strings.HasPrefix(v.origin, "https:") }
 
 // identify leaves the caller zero if the request has no good credential.
-func (v *visit) identify(c echo.Context) (err error) {
+func (v *request) identify(c echo.Context) (err error) {
 	v.token = bearer(c.Request())
 	if cookie, err := c.Cookie(v.cookieName(sessionCookie)); err == nil && v.token.IsZero() {
 		v.session = secret.New(cookie.Value)
 	}
-	if v.caller, err = v.current(c.Request().Context()); errors.Is(err, accounts.ErrUnauthenticated) {
+	if v.caller, err = v.currentCaller(c.Request().Context()); errors.Is(err, accounts.ErrUnauthenticated) {
 		return nil
 	}
 	return err
@@ -61,28 +62,28 @@ func bearer(r *http.Request) secret.Text {
 	return secret.New(strings.TrimSpace(token))
 }
 
-// current returns the caller as they stand now.
-func (v *visit) current(ctx context.Context) (accounts.Caller, error) {
-	switch book := v.server.options.Accounts; {
+// currentCaller looks up the caller again, whose role or session may have changed.
+func (v *request) currentCaller(ctx context.Context) (accounts.Caller, error) {
+	switch directory := v.server.options.Accounts; {
 	case !v.token.IsZero():
-		return book.ByToken(ctx, v.token)
+		return directory.ByToken(ctx, v.token)
 	case !v.session.IsZero():
-		return book.BySession(ctx, v.session)
+		return directory.BySession(ctx, v.session)
 	}
 	return accounts.Caller{}, accounts.ErrUnauthenticated
 }
 
 // Caller returns whose request it is, or the zero Caller.
-func Caller(c echo.Context) accounts.Caller { return visitOf(c).caller }
+func Caller(c echo.Context) accounts.Caller { return requestOf(c).caller }
 
 // Origin returns the origin that the browser shows.
-func Origin(c echo.Context) string { return visitOf(c).origin }
+func Origin(c echo.Context) string { return requestOf(c).origin }
 
 // Call calls a method as the request's caller. It looks them up again, so that a
 // stream which calls it ends with their session or role.
 func Call[P, R any](c echo.Context, method *admin.Method[P, R], params P) (result R, err error) {
-	v, ctx := visitOf(c), c.Request().Context()
-	caller, err := v.current(ctx)
+	v, ctx := requestOf(c), c.Request().Context()
+	caller, err := v.currentCaller(ctx)
 	if err == nil {
 		err = checkCSRF(c)
 	}
@@ -94,7 +95,7 @@ func Call[P, R any](c echo.Context, method *admin.Method[P, R], params P) (resul
 
 // CSRF returns the value that proves a request to come from one of this session's pages.
 func CSRF(c echo.Context) string {
-	session := visitOf(c).session
+	session := requestOf(c).session
 	if session.IsZero() {
 		return ""
 	}
@@ -104,7 +105,7 @@ func CSRF(c echo.Context) string {
 
 func checkCSRF(c echo.Context) error {
 	r := c.Request()
-	if !changing(r) || visitOf(c).session.IsZero() {
+	if !isUnsafeMethod(r) || requestOf(c).session.IsZero() {
 		return nil
 	}
 	given := r.Header.Get(CSRFHeader)
@@ -123,9 +124,9 @@ func checkCSRF(c echo.Context) error {
 func require(who admin.Audience) echo.MiddlewareFunc {
 	return func(next echo.HandlerFunc) echo.HandlerFunc {
 		return func(c echo.Context) error {
-			r, v := c.Request(), visitOf(c)
+			r, v := c.Request(), requestOf(c)
 			err := who.Check(v.caller)
-			if errors.Is(err, accounts.ErrUnauthenticated) && v.token.IsZero() && !changing(r) {
+			if errors.Is(err, accounts.ErrUnauthenticated) && v.token.IsZero() && !isUnsafeMethod(r) {
 				return c.Redirect(http.StatusSeeOther, SignInPath+"?"+url.Values{"next": {r.URL.RequestURI()}}.Encode())
 			}
 			if err == nil {
@@ -137,4 +138,24 @@ func require(who admin.Audience) echo.MiddlewareFunc {
 			return next(c)
 		}
 	}
+}
+
+// Seal lets a form carry a secret to its next step without the page holding it.
+// The key comes from the request's credential, which neither a page nor the store has.
+func Seal(c echo.Context, value secret.Text) string {
+	return base64.RawURLEncoding.EncodeToString(requestOf(c).sealer().Seal([]byte(value.Reveal()), nil))
+}
+
+// Unseal opens what [Seal] gave to the same session.
+func Unseal(c echo.Context, sealed string) (secret.Text, error) {
+	box, _ := base64.RawURLEncoding.DecodeString(sealed) // what is cut short does not open
+	value, err := requestOf(c).sealer().Open(box, nil)
+	if err != nil {
+		return secret.Text{}, errors.New("what you entered earlier is no longer known: enter it again")
+	}
+	return secret.New(string(value)), nil
+}
+
+func (v *request) sealer() ports.Sealer {
+	return v.server.options.NewSealer(sha256.Sum256([]byte("seal " + v.session.Reveal() + v.token.Reveal())))
 }

@@ -11,8 +11,8 @@
 //	})
 //
 // A page reads and changes things only through [Call], which is the API's own
-// way in. [Server.Page] sends nobody to [SignInPath], with the way back in
-// "next", and demands [CSRF] of every request but GET and HEAD: in the form field
+// way in. [Server.Page] redirects a visitor who is not signed in to [SignInPath],
+// with the page to return to in "next", and requires [CSRF] of every request but GET and HEAD: in the form field
 // [CSRFField] or the header [CSRFHeader]. [Server.Public] is for assets and for
 // the pages at [SignInPath] and [SetupPath], which call [SignIn] and [SetUp].
 // An error that a handler returns goes to [Server.ErrorPage], and the end of a
@@ -48,6 +48,7 @@ import (
 	"github.com/toolgate/toolgate/adapters/internal/heap"
 	"github.com/toolgate/toolgate/core/admin"
 	"github.com/toolgate/toolgate/core/admin/accounts"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/relay/endpoint"
 	"github.com/toolgate/toolgate/core/store/config"
 	"github.com/toolgate/toolgate/ports"
@@ -81,6 +82,8 @@ type Options struct {
 	API      *admin.API
 	// NewSealer seals the secrets that a form carries to its next step.
 	NewSealer ports.NewSealer
+	// Wording words remedies for the API and for agents. Pages show links instead.
+	Wording problem.Wording
 	// SSO is nil without single sign-on.
 	SSO ports.SingleSignOn
 	// Ready returns why the gateway could not do its work now.
@@ -101,9 +104,9 @@ type Server struct {
 	hub      *endpoint.Hub
 	host     atomic.Pointer[string] // the last that was found to be the gateway's
 	routes   []Route
-	chores   []func(context.Context)
+	workers  []func(context.Context)
 	limiter  limiter
-	meter    meter
+	requests requestMetrics
 	started  time.Time
 	draining context.Context
 	drain    context.CancelFunc
@@ -119,36 +122,36 @@ type Route struct {
 func New(options Options) *Server {
 	s := &Server{options: options, echo: echo.New(), started: time.Now(), ErrorPage: echo.Context.String, CallbackPage: plainCallbackPage}
 	s.draining, s.drain = context.WithCancel(context.Background())
-	s.echo.HTTPErrorHandler = s.fail
-	s.echo.Use(s.observe, protect)
+	s.echo.HTTPErrorHandler = s.handleError
+	s.echo.Use(s.observe, securityHeaders)
 
-	// A load balancer asks by whatever name it likes, and learns nothing.
+	// These accept any host name, for load balancers, and reveal nothing.
 	probes := []string{http.MethodGet, http.MethodHead}
 	s.echo.Match(probes, "/healthz", func(c echo.Context) error { return c.String(http.StatusOK, "ok\n") })
 	s.echo.Match(probes, "/readyz", s.ready)
 
-	s.echo.POST(rpcPath, s.rpc(), s.admit)
-	s.echo.GET(rpcPath, postOnly, s.admit)
-	s.echo.GET(metricsPath, s.metrics, s.admit)
+	s.echo.POST(rpcPath, s.rpc(), s.checkRequest)
+	s.echo.GET(rpcPath, postOnly, s.checkRequest)
+	s.echo.GET(metricsPath, s.metrics, s.checkRequest)
 	s.mountProviders()
-	s.echo.RouteNotFound("/*", func(echo.Context) error { return echo.ErrNotFound }, s.admit)
+	s.echo.RouteNotFound("/*", func(echo.Context) error { return echo.ErrNotFound }, s.checkRequest)
 	return s
 }
 
 // Page mounts a handler for an audience.
 func (s *Server) Page(method, path string, who admin.Audience, handler echo.HandlerFunc) {
 	s.routes = append(s.routes, Route{method, path, who})
-	s.echo.Add(method, path, handler, s.admit, require(who))
+	s.echo.Add(method, path, handler, s.checkRequest, require(who))
 }
 
 // Public mounts a handler that needs no sign-in.
 func (s *Server) Public(method, path string, handler echo.HandlerFunc) {
 	s.routes = append(s.routes, Route{Method: method, Path: path})
-	s.echo.Add(method, path, handler, s.admit)
+	s.echo.Add(method, path, handler, s.checkRequest)
 }
 
-// AddWorker has Serve run a chore once it answers requests. The chore returns when its context ends.
-func (s *Server) AddWorker(chore func(context.Context)) { s.chores = append(s.chores, chore) }
+// AddWorker has Serve run a worker once it answers requests. The worker returns when its context ends.
+func (s *Server) AddWorker(worker func(context.Context)) { s.workers = append(s.workers, worker) }
 
 // Routes lists what Page and Public have mounted.
 func (s *Server) Routes() []Route { return slices.Clone(s.routes) }
@@ -163,14 +166,14 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 		ReadHeaderTimeout: headerTimeout, ReadTimeout: bodyTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaders,
 	}
 	ctx, stop := context.WithCancel(ctx)
-	var chores sync.WaitGroup
+	var workers sync.WaitGroup
 	defer s.options.API.Close()
-	defer chores.Wait()
+	defer workers.Wait()
 	defer stop()
-	for _, chore := range s.chores {
-		chores.Go(func() { chore(ctx) })
+	for _, worker := range s.workers {
+		workers.Go(func() { worker(ctx) })
 	}
-	chores.Go(func() {
+	workers.Go(func() {
 		s.options.API.SyncIndex(ctx, func(err error) { s.options.Log.Warn().Err(err).Msg("the registry's index stays behind") })
 	})
 	failed := make(chan error, 1)
@@ -182,9 +185,9 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	}
 	s.options.Log.Info().Msg("draining")
 	s.drain()
-	patience, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
+	deadline, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
 	defer cancel()
-	if server.Shutdown(patience) != nil {
+	if server.Shutdown(deadline) != nil {
 		return errors.Join(errors.New("some requests did not finish in time and were cut off"), server.Close())
 	}
 	return nil

@@ -20,8 +20,8 @@ const public = "https://tools.example.com"
 
 var loopbackProxy = []netip.Prefix{netip.MustParsePrefix("127.0.0.1/32")}
 
-func TestD4PublicURLAloneMakesTheGatewayWorkBehindAProxy(t *testing.T) {
-	s := newSite(t, config.Gateway{PublicURL: public})
+func TestPublicURLAloneMakesTheGatewayWorkBehindAProxy(t *testing.T) {
+	s := newHarness(t, config.Gateway{PublicURL: public})
 	answer := s.want(200, "GET http://tools.example.com/origin", "")
 	if answer.Body.String() != public || answer.Header().Get("X-Accel-Buffering") != "no" || answer.Header().Get("Strict-Transport-Security") == "" {
 		t.Errorf("origin %s, headers %v", answer.Body, answer.Header())
@@ -35,7 +35,7 @@ func TestD4PublicURLAloneMakesTheGatewayWorkBehindAProxy(t *testing.T) {
 }
 
 func TestOnlyTheGatewaysOwnHostsAreAnswered(t *testing.T) {
-	s := newSite(t, config.Gateway{Listen: "gate:80", PublicURL: public, AllowedOrigins: []string{"http://nas:18889"}})
+	s := newHarness(t, config.Gateway{Listen: "gate:80", PublicURL: public, AllowedOrigins: []string{"http://nas:18889"}})
 	for host, want := range map[string]string{
 		"localhost:9": "http://localhost:9", "[::1]:9": "http://[::1]:9", "192.168.1.5:9": "http://192.168.1.5:9",
 		"NAS:18889": "http://nas:18889", "tools.example.com:443": public, "gate:80": "http://gate",
@@ -50,7 +50,7 @@ func TestOnlyTheGatewaysOwnHostsAreAnswered(t *testing.T) {
 }
 
 func TestAnotherSiteCannotAskForAChange(t *testing.T) {
-	s := newSite(t, config.Gateway{PublicURL: public})
+	s := newHarness(t, config.Gateway{PublicURL: public})
 	token := s.user("ada", accounts.Admin)
 	for header, status := range map[string]int{
 		"Origin: " + local: 200, "Origin: " + public: 200, "Sec-Fetch-Site: same-origin": 200,
@@ -68,7 +68,7 @@ func TestForwardedHeadersCountOnlyFromATrustedProxy(t *testing.T) {
 		trusted      []netip.Prefix
 		origin, peer string
 	}{{nil, local, "127.0.0.1"}, {loopbackProxy, public, "203.0.113.9"}} {
-		s := newSite(t, config.Gateway{PublicURL: public, TrustedProxies: tt.trusted})
+		s := newHarness(t, config.Gateway{PublicURL: public, TrustedProxies: tt.trusted})
 		answer := s.send("GET /origin", "", "X-Forwarded-Host: tools.example.com", "X-Forwarded-Proto: https", "X-Forwarded-For: 198.51.100.1, 203.0.113.9")
 		if answer.Body.String() != tt.origin || !strings.Contains(s.log.String(), `"peer":"`+tt.peer+`"`) {
 			t.Errorf("trusting %v: origin %s, log %s", tt.trusted, answer.Body, s.log.String())
@@ -78,7 +78,7 @@ func TestForwardedHeadersCountOnlyFromATrustedProxy(t *testing.T) {
 
 func TestAProxyMayForwardAnAddressWithItsPort(t *testing.T) {
 	for hop, peer := range map[string]string{"203.0.113.9:4711": "203.0.113.9", "[2001:db8::1]:4711": "2001:db8::/64", "unknown": "127.0.0.1"} {
-		s := newSite(t, config.Gateway{TrustedProxies: loopbackProxy})
+		s := newHarness(t, config.Gateway{TrustedProxies: loopbackProxy})
 		if s.send("GET /origin", "", "X-Forwarded-For: "+hop); !strings.Contains(s.log.String(), `"peer":"`+peer+`"`) {
 			t.Errorf("%s: %s", hop, s.log.String())
 		}
@@ -86,13 +86,13 @@ func TestAProxyMayForwardAnAddressWithItsPort(t *testing.T) {
 }
 
 func TestTheAPISaysWhichMethodItTakes(t *testing.T) {
-	if allow := newSite(t, config.Gateway{}).want(405, "GET /rpc", "").Header().Get("Allow"); allow != http.MethodPost {
+	if allow := newHarness(t, config.Gateway{}).want(405, "GET /rpc", "").Header().Get("Allow"); allow != http.MethodPost {
 		t.Errorf("it allows %q", allow)
 	}
 }
 
 func TestBodiesAreLimited(t *testing.T) {
-	s := newSite(t, config.Gateway{})
+	s := newHarness(t, config.Gateway{})
 	token := s.user("ada", accounts.Member)
 	s.want(200, "POST /rpc", whoami+strings.Repeat(" ", web.MaxBody-len(whoami)), token)
 	s.want(413, "POST /rpc", whoami+strings.Repeat(" ", web.MaxBody-len(whoami)+1), token)
@@ -100,9 +100,9 @@ func TestBodiesAreLimited(t *testing.T) {
 	s.want(413, "POST /signin", strings.Repeat("x", 16<<10+1))
 }
 
-func TestStrangersCannotUseUpAUsersRate(t *testing.T) {
+func TestAnonymousRequestsCannotUseUpAUsersRate(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := newSite(t, config.Gateway{})
+		s := newHarness(t, config.Gateway{})
 		token := s.user("ada", accounts.Member)
 		for range 500 {
 			s.want(401, "POST /rpc", whoami)
@@ -119,8 +119,8 @@ func TestStrangersCannotUseUpAUsersRate(t *testing.T) {
 	})
 }
 
-func TestStrangersAndLogsLearnNothingFromAFailure(t *testing.T) {
-	s := newSite(t, config.Gateway{})
+func TestAnonymousCallersAndLogsLearnNothingFromAFailure(t *testing.T) {
+	s := newHarness(t, config.Gateway{})
 	s.Public(http.MethodGet, "/panic", func(echo.Context) error { panic("hush") })
 	answers := s.want(500, "GET /panic", "").Body.String()
 	missing := s.want(404, "GET /keyinpath?code=keyinquery", "")

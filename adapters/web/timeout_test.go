@@ -15,28 +15,28 @@ import (
 	"github.com/toolgate/toolgate/core/store/config"
 )
 
-// onePipe is a listener with one connection, in memory so that time can be fake.
-type onePipe chan net.Conn
+// singleConnListener is a listener with one connection, in memory so that time can be fake.
+type singleConnListener chan net.Conn
 
-func (p onePipe) Accept() (net.Conn, error) {
+func (p singleConnListener) Accept() (net.Conn, error) {
 	if conn, open := <-p; open {
 		return conn, nil
 	}
 	return nil, net.ErrClosed
 }
 
-func (p onePipe) Close() error { close(p); return nil }
-func (onePipe) Addr() net.Addr { return &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)} }
+func (p singleConnListener) Close() error { close(p); return nil }
+func (singleConnListener) Addr() net.Addr { return &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)} }
 
-// closing notes when the gateway hangs up.
-type closing struct {
+// notifyingConn notes when the gateway hangs up.
+type notifyingConn struct {
 	net.Conn
 	note context.CancelFunc
 }
 
-func (c closing) Close() error { c.note(); return c.Conn.Close() }
+func (c notifyingConn) Close() error { c.note(); return c.Conn.Close() }
 
-func TestASlowOrIdleClientIsHungUpOn(t *testing.T) {
+func TestASlowOrIdleClientIsDisconnected(t *testing.T) {
 	const head = " HTTP/1.1\r\nHost: 127.0.0.1:18889\r\n"
 	for name, c := range map[string]struct {
 		sent  string
@@ -50,12 +50,12 @@ func TestASlowOrIdleClientIsHungUpOn(t *testing.T) {
 		"too many headers":    {"GET /healthz" + head + "X: " + strings.Repeat("x", 70<<10), true, 0},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			s := newSite(t, config.Gateway{})
+			s := newHarness(t, config.Gateway{})
 			s.Public(http.MethodGet, "/large", func(c echo.Context) error { return c.String(http.StatusOK, strings.Repeat("x", 1<<20)) })
 			client, served := net.Pipe()
 			hungUp, note := context.WithCancel(t.Context())
-			listener := make(onePipe, 1)
-			listener <- closing{served, note}
+			listener := make(singleConnListener, 1)
+			listener <- notifyingConn{served, note}
 			go func() { _, _ = io.WriteString(client, c.sent) }()
 			if c.reads {
 				go func() { _, _ = io.Copy(io.Discard, client) }()

@@ -1,0 +1,50 @@
+package dashboard
+
+import (
+	"net/url"
+	"slices"
+
+	"github.com/toolgate/toolgate/core/problem"
+)
+
+// remedyLinks returns links to the pages where the caller can carry out an error's remedies.
+func (v *visit) remedyLinks(err error) (links []link) {
+	for _, remedy := range problem.Remedies(err) {
+		if l := linkTo(remedy); l.Who.Includes(v.Caller) && !slices.Contains(links, l) {
+			links = append(links, l)
+		}
+	}
+	return links
+}
+
+// sectionOf has the section of the navigation in which each action is carried out.
+var sectionOf = map[problem.Action]string{
+	problem.SearchRegistry: "/marketplace", problem.InstallServer: "/marketplace", problem.ImportServers: "/marketplace",
+	problem.ListServers: "/servers", problem.AddServer: "/servers", problem.ConnectServer: "/servers",
+	problem.DisconnectServer: "/servers", problem.UpgradeServer: "/servers", problem.ConfineServer: "/servers",
+	problem.RemoveServer: "/servers", problem.ShareServer: "/servers", problem.UnshareServer: "/servers", problem.HandOverServer: "/servers",
+	problem.ListTools: "/tools", problem.ReviewTools: "/tools",
+	problem.ListAgents: "/agents", problem.AddAgent: "/agents", problem.ResumeAgent: "/agents",
+	problem.ListApprovals: "/approvals", problem.ShowApproval: "/approvals", problem.Approve: "/approvals",
+	problem.ListGrants: "/approvals", problem.SetWebhook: "/approvals",
+	problem.DiscoverEvents: "/events", problem.ListSubscriptions: "/events", problem.Unsubscribe: "/events",
+	problem.ListWork: "/autopilot", problem.ListRuns: "/runs",
+	problem.ListUsers: "/users", problem.SetSSOSecret: "/users", problem.ListTokens: "/tokens", problem.CreateToken: "/tokens",
+	problem.ShowAudit: "/audit", problem.VerifyAudit: "/audit", problem.CheckHome: "/doctor",
+}
+
+// linkTo returns the link for a remedy. If no page carries it out, the link is zero, and for nobody.
+func linkTo(remedy problem.Remedy) link {
+	at := slices.IndexFunc(navigation, func(l link) bool { return l.Path == sectionOf[remedy.Action] })
+	if at < 0 {
+		return link{}
+	}
+	l := navigation[at]
+	switch {
+	case remedy.Action == problem.ReviewTools:
+		l.Label, l.Path = "Reviews", "/tools/reviews"
+	case l.Path == "/servers" && remedy.Agent != "" && len(remedy.Args) > 0:
+		l.Label, l.Path = remedy.Args[0], "/servers/"+url.PathEscape(remedy.Agent)+"/"+url.PathEscape(remedy.Args[0])
+	}
+	return l
+}
