@@ -2,50 +2,42 @@ package ports
 
 import (
 	"context"
+	"errors"
 
 	"github.com/toolgate/toolgate/core/agent"
 )
 
-// Agents keeps the agents' settings, shared by all processes of one home.
+// ErrInvalidDocument means that [Agents.Write] refused a text for its size or its content.
+var ErrInvalidDocument = errors.New("nothing was saved")
+
+// Agents keeps the agents' documents for all processes of one home: an agent.toml
+// for each, and its skills. The first four methods deal in settings, and the others
+// in the text that a person edits.
+//
+// An error wraps [agent.ErrUnknown] if an agent.toml is missing, and fs.ErrNotExist
+// if a skill is. The methods may use the store, so none may be called in a transaction.
 type Agents interface {
-	// Get returns the current settings, and the same pointer while they are
-	// unchanged. It is cheap enough to ask for every call. Settings that cannot
-	// be read are an error, which wraps [agent.ErrUnknown] if there are none.
+	// Get returns the current settings, and the same pointer while they are unchanged.
+	// It is cheap enough to ask for every call. Settings that cannot be read are an error.
 	Get(name string) (*agent.Agent, error)
+	// List returns the names in order, also of agents whose settings are broken.
+	List() ([]string, error)
 	// Create makes an agent that asks before delete, purchase and admin, and its
 	// workspace; "" picks the default one. If the name is taken, also by a racing
 	// process, its error wraps [agent.ErrExists].
 	Create(name, workspace string) (*agent.Agent, error)
 	// Amend shows decide the current settings and makes the amendment that it
-	// returns, whole or not at all, while other amendments wait. All else stays as
-	// a person wrote it. decide may use the store, so Amend must not be called in
-	// a transaction.
+	// returns, whole or not at all, while other changes wait. All else stays as
+	// a person wrote it. decide may use the store.
 	Amend(ctx context.Context, name string, decide func(*agent.Agent) (agent.Amendment, error)) error
-	// List returns the names in order, also of agents whose settings are broken.
-	List() ([]string, error)
-	// Remove drops an agent's settings and leaves its workspace. If there is no
-	// such agent, its error wraps [agent.ErrUnknown].
-	Remove(name string) error
-}
 
-// AgentFiles gives the agents' settings as the text that a person edits.
-type AgentFiles interface {
-	// Text also returns settings that are not valid.
-	Text(name string) (string, error)
-	// Check returns why a text would not be valid settings for the agent.
-	Check(name, text string) error
-	// Replace saves a checked text if accept takes the current one, while other changes wait.
-	Replace(ctx context.Context, name, text string, accept func(current string) error) error
-}
-
-// AgentFolder is the agents' texts as files, for a backup.
-type AgentFolder interface {
-	// Documents lists every policy and skill.
+	// Documents lists every agent.toml and skill, in order.
 	Documents() ([]agent.Document, error)
+	// Read returns a document's text, also if it is not valid.
 	Read(agent.Document) (string, error)
-	// Contained returns an error if a link would lead Restore or Remove out of the home.
-	Contained() error
-	// Restore writes a text durably. It replaces a link to another text, and does not follow it.
-	Restore(doc agent.Document, text string) error
+	// Write replaces an agent.toml, or saves a skill. Once it has found the text valid, it
+	// shows accept the current one, and saves nothing if accept returns an error.
+	Write(ctx context.Context, doc agent.Document, text string, accept func(current string) error) error
+	// Remove deletes a skill or an agent.toml. The agent's workspace stays.
 	Remove(agent.Document) error
 }

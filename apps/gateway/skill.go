@@ -1,10 +1,15 @@
 package gateway
 
 import (
+	"cmp"
+	"errors"
+	"io/fs"
+
 	"github.com/urfave/cli/v2"
 
 	"github.com/toolgate/toolgate/apps/home"
 	"github.com/toolgate/toolgate/apps/internal/console"
+	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/store/audit"
 )
 
@@ -27,13 +32,15 @@ type skillRow struct {
 }
 
 func listSkills(c *cli.Context, h *home.Home) error {
-	names, err := h.Agents.Skills(h.Agent())
-	if err != nil {
+	documents, err := h.Agents.Documents()
+	if err := cmp.Or(agent.PolicyOf(h.Agent()).Check(), err); err != nil {
 		return err
 	}
-	rows := make([]skillRow, len(names))
-	for i, name := range names {
-		rows[i] = skillRow{h.Agent(), name}
+	rows := []skillRow{}
+	for _, doc := range documents {
+		if doc.Agent == h.Agent() && doc.Skill != "" {
+			rows = append(rows, skillRow{doc.Agent, doc.Skill})
+		}
 	}
 	return console.Table[skillRow]{
 		Headings: []string{"AGENT", "SKILL"},
@@ -58,17 +65,28 @@ func applySkill(c *cli.Context, h *home.Home, args []string) error {
 	if _, err := h.Roster.Agent(h.Agent()); err != nil {
 		return err
 	}
-	err = h.Agents.SaveSkill(h.Agent(), args[0], text, auditSkill(h, audit.SkillSaved, args[0]))
+	doc, err := agent.SkillOf(h.Agent(), args[0])
+	if err != nil {
+		return err
+	}
+	err = h.Agents.Write(c.Context, doc, text, func(string) error { return auditSkill(h, audit.SkillSaved, doc) })
 	return conclude(c, err, "Saved skill "+args[0]+" of agent "+h.Agent()+".")
 }
 
 func removeSkill(c *cli.Context, h *home.Home, name string) error {
-	err := h.Agents.RemoveSkill(h.Agent(), name, auditSkill(h, audit.SkillRemoved, name))
+	doc, err := agent.SkillOf(h.Agent(), name)
+	if err != nil {
+		return err
+	}
+	if _, err := h.Agents.Read(doc); errors.Is(err, fs.ErrNotExist) { // A skill that cannot be read must be removable too.
+		return err
+	}
+	if err = auditSkill(h, audit.SkillRemoved, doc); err == nil {
+		err = h.Agents.Remove(doc)
+	}
 	return conclude(c, err, "Removed skill "+name+" of agent "+h.Agent()+".")
 }
 
-func auditSkill(h *home.Home, event audit.Event, skill string) func() error {
-	return func() error {
-		return h.Audit.Append(audit.Record{Event: event, Agent: h.Agent(), By: person(), Detail: skill})
-	}
+func auditSkill(h *home.Home, event audit.Event, doc agent.Document) error {
+	return h.Audit.Append(audit.Record{Event: event, Agent: doc.Agent, By: person(), Detail: doc.Skill})
 }

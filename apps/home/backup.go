@@ -30,7 +30,8 @@ func (h *Home) Backups() *backup.Archiver {
 		},
 	}
 	if file, local := h.Store.(*boltstore.Store); local {
-		k.Folder, k.MoveDamagedStore = tomlconfig.Folder{Home: h.Dir}, file.MoveIfDamaged
+		k.Files, k.MoveDamagedStore = h.Agents, file.MoveIfDamaged
+		k.PrepareFiles = func() (func(agent.Document, string) error, error) { return tomlconfig.PrepareRestore(h.Dir) }
 	} else if _, err := os.Stat(h.storeFile()); err == nil {
 		k.LocalVault = vault.New(boltstore.New(h.storeFile()), keyfile.New(h.KeyFile))
 	}

@@ -46,7 +46,7 @@ type Dependencies struct {
 	Installer  *install.Installer
 	SignIn     *signin.Connector
 	Audit      ports.AuditTrail
-	AgentFiles ports.AgentFiles
+	AgentFiles ports.Agents
 	Tails      ports.StderrLogs
 	Now        func() time.Time
 	// Gate configures the gate to an agent's server: the stored one, or given if that is not nil.

@@ -13,6 +13,7 @@ import (
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/audit"
+	"github.com/toolgate/toolgate/ports"
 )
 
 // The methods for an agent's policy.
@@ -223,7 +224,7 @@ func (c call) readAgentFile(_ context.Context, p OfAgent) (AgentFile, error) {
 	if errors.Is(invalid, agent.ErrUnknown) {
 		return AgentFile{}, invalid
 	}
-	text, err := c.AgentFiles.Text(p.Agent)
+	text, err := c.Agents.Read(agent.PolicyOf(p.Agent))
 	file := AgentFile{Text: text, Digest: digestOf(text)}
 	if invalid != nil {
 		file.Problem = invalid.Error()
@@ -247,9 +248,6 @@ func (c call) replaceAgentFile(ctx context.Context, p FileChange) (AgentFile, er
 		return AgentFile{}, problem.InField("text", errors.New("give the file's new text"))
 	}
 	text := strings.TrimPrefix(*p.Text, "\ufeff")
-	if err := c.AgentFiles.Check(p.Agent, text); err != nil {
-		return AgentFile{}, problem.InField("text", fmt.Errorf("nothing was saved: %w", err))
-	}
 	accept := func(current string) error {
 		if digestOf(current) != p.Base {
 			return problem.InField("base", errors.New("base is not the digest of the file as it is now: read it again with policy.read_file, and repeat the edit"))
@@ -259,7 +257,10 @@ func (c call) replaceAgentFile(ctx context.Context, p FileChange) (AgentFile, er
 		}
 		return c.Audit.Append(audit.Record{Event: audit.PolicyReplaced, Agent: p.Agent, By: c.caller.Name, Detail: "sha256:" + digestOf(text)})
 	}
-	replace := func() error { return c.AgentFiles.Replace(ctx, p.Agent, text, accept) }
+	replace := func() error { return c.Agents.Write(ctx, agent.PolicyOf(p.Agent), text, accept) }
 	err := c.Inbox.EditPolicy(ctx, c.Agents, p.Agent, c.caller.Name, replace)
+	if errors.Is(err, ports.ErrInvalidDocument) {
+		return AgentFile{}, problem.InField("text", err)
+	}
 	return AgentFile{Text: text, Digest: digestOf(text)}, err
 }

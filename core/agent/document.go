@@ -12,6 +12,15 @@ const MaxDocumentSize = 1 << 20
 // Document names one of an agent's texts: a skill or, without one, its agent.toml.
 type Document struct{ Agent, Skill string }
 
+// PolicyOf returns the document that is an agent's agent.toml.
+func PolicyOf(name string) Document { return Document{Agent: name} }
+
+// SkillOf returns the document that is one of an agent's skills. It refuses an
+// empty name too, which would mean the agent.toml.
+func SkillOf(name, skill string) (Document, error) {
+	return Document{Agent: name, Skill: skill}, server.CheckName("skill", skill)
+}
+
 // Check refuses names that could lead out of the agent's folder.
 func (d Document) Check() error {
 	if err := server.CheckName("agent", d.Agent); err != nil || d.Skill == "" {

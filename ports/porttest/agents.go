@@ -3,8 +3,10 @@ package porttest
 
 import (
 	"errors"
+	"io/fs"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -24,6 +26,8 @@ func Agents(t *testing.T, newHome func(*testing.T) (open func() ports.Agents)) {
 		"agents are listed in order until removed":           agentsComeAndGo,
 		"one of many racing creators wins":                   oneCreatorWins,
 		"racing amendments all hold":                         amendmentsAllHold,
+		"a text is saved only if it is valid and accepted":   textsAreChecked,
+		"skills are listed and read until removed":           skillsComeAndGo,
 		"an invalid name is refused":                         invalidAgentNames,
 	} {
 		t.Run(name, func(t *testing.T) { promise(t, newHome(t)) })
@@ -71,14 +75,14 @@ func agentsComeAndGo(t *testing.T, open func() ports.Agents) {
 		}
 	}
 	lists("abe", "zed")
-	if err := admin.Remove("abe"); err != nil {
+	if err := admin.Remove(agent.PolicyOf("abe")); err != nil {
 		t.Fatal(err)
 	}
 	lists("zed")
 	if _, err := running.Get("abe"); !errors.Is(err, agent.ErrUnknown) {
 		t.Errorf("Get after Remove: %v", err)
 	}
-	if err := admin.Remove("abe"); !errors.Is(err, agent.ErrUnknown) {
+	if err := admin.Remove(agent.PolicyOf("abe")); !errors.Is(err, agent.ErrUnknown) {
 		t.Errorf("second Remove: %v", err)
 	}
 }
@@ -135,6 +139,64 @@ func amendmentsAllHold(t *testing.T, open func() ports.Agents) {
 	}
 }
 
+func textsAreChecked(t *testing.T, open func() ports.Agents) {
+	agents, doc, errStale := open(), agent.PolicyOf("nova"), errors.New("stale")
+	const strict = "pinning = 'strict'\n"
+	if err := agents.Write(t.Context(), doc, strict, acceptAny); !errors.Is(err, agent.ErrUnknown) {
+		t.Errorf("Write before Create: %v", err)
+	}
+	_, createErr := agents.Create("nova", "")
+	original, err := agents.Read(doc)
+	if err := errors.Join(createErr, err); err != nil {
+		t.Fatal(err)
+	}
+	for text, want := range map[string]error{
+		"pinning = 1": ports.ErrInvalidDocument, strings.Repeat("#", agent.MaxDocumentSize+1): ports.ErrInvalidDocument, strict: errStale,
+	} {
+		err := agents.Write(t.Context(), doc, text, func(string) error { return errStale })
+		if now, _ := agents.Read(doc); !errors.Is(err, want) || now != original {
+			t.Errorf("Write(%.20q) = %v, want %v and no change", text, err, want)
+		}
+	}
+	var shown string
+	err = agents.Write(t.Context(), doc, strict, func(current string) error {
+		shown = current
+		return nil
+	})
+	if got, getErr := open().Get("nova"); err != nil || getErr != nil || !got.StrictPinning || shown != original {
+		t.Errorf("Write: %v, after showing %q; Get = %+v, %v", err, shown, got, getErr)
+	}
+}
+
+func acceptAny(string) error { return nil }
+
+func skillsComeAndGo(t *testing.T, open func() ports.Agents) {
+	agents, triage, sum := open(), agent.Document{Agent: "nova", Skill: "triage"}, agent.Document{Agent: "nova", Skill: "sum"}
+	_, err := agents.Create("nova", "")
+	if err := errors.Join(err, agents.Write(t.Context(), triage, "Sort it.", acceptAny), agents.Write(t.Context(), sum, "Sum up.", acceptAny)); err != nil {
+		t.Fatal(err)
+	}
+	if err := agents.Write(t.Context(), triage, "Other.", func(string) error { return fs.ErrPermission }); !errors.Is(err, fs.ErrPermission) {
+		t.Errorf("a Write that was not accepted: %v", err)
+	}
+	if got, err := open().Documents(); err != nil || !cmp.Equal(got, []agent.Document{agent.PolicyOf("nova"), sum, triage}) {
+		t.Errorf("Documents = %v, %v", got, err)
+	}
+	if got, err := open().Read(triage); err != nil || got != "Sort it." {
+		t.Errorf("Read = %q, %v", got, err)
+	}
+	if err := agents.Remove(triage); err != nil {
+		t.Fatal(err)
+	}
+	_, readErr := agents.Read(triage)
+	if removeErr := agents.Remove(triage); !errors.Is(readErr, fs.ErrNotExist) || !errors.Is(removeErr, fs.ErrNotExist) {
+		t.Errorf("after Remove, Read: %v; Remove: %v", readErr, removeErr)
+	}
+	if err := agents.Write(t.Context(), agent.Document{Agent: "nova", Skill: "../agent"}, "", acceptAny); err == nil {
+		t.Error("a skill's name may lead out of its folder")
+	}
+}
+
 func invalidAgentNames(t *testing.T, open func() ports.Agents) {
 	agents := open()
 	if _, err := agents.Create("nova", ""); err != nil {
@@ -143,7 +205,7 @@ func invalidAgentNames(t *testing.T, open func() ports.Agents) {
 	for _, name := range []string{"", "..", "nova/", "x/../nova", "a__b"} {
 		_, getErr := agents.Get(name)
 		_, createErr := agents.Create(name, "")
-		if removeErr := agents.Remove(name); getErr == nil || createErr == nil || removeErr == nil {
+		if removeErr := agents.Remove(agent.PolicyOf(name)); getErr == nil || createErr == nil || removeErr == nil {
 			t.Errorf("%q: Get: %v; Create: %v; Remove: %v", name, getErr, createErr, removeErr)
 		}
 	}

@@ -14,7 +14,7 @@ import (
 
 	"github.com/toolgate/toolgate/adapters/internal/files"
 	"github.com/toolgate/toolgate/core/agent"
-	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/ports"
 )
 
 const (
@@ -29,26 +29,26 @@ var starter string
 // starterWorkspace is the line of the starter that a chosen workspace replaces.
 const starterWorkspace = `# workspace = "~/projects/example"`
 
-// Agents implements ports.Agents with one agent.toml for each, kept either in
-// the home or in the store. Workspaces are always this machine's.
+// Agents implements [ports.Agents]. It keeps the documents either as files in the
+// home or in the store. Workspaces are always folders on this machine.
 type Agents struct {
-	home  string
-	shelf shelf
+	home    string
+	storage storage
 }
 
-// A shelf is where the agents' texts are kept. It is given checked names only,
-// and its errors wrap fs.ErrNotExist or fs.ErrExist where they apply.
-type shelf interface {
-	// where names a text's place for a person.
-	where(agent.Document) string
-	Read(agent.Document) (string, error)
-	// write saves a text unless accept, which gets what Read would return, objects.
+// storage is where the documents are kept. It is given valid names only, and
+// its errors wrap fs.ErrNotExist or fs.ErrExist where they apply.
+type storage interface {
+	// path names a document's place for a person.
+	path(agent.Document) string
+	read(agent.Document) (string, error)
+	// write saves a text unless accept returns an error. accept is given what read would return.
 	write(doc agent.Document, text string, accept func(current string, err error) error) error
 	create(doc agent.Document, text string) error
-	Remove(agent.Document) error
+	remove(agent.Document) error
 	agents() ([]string, error)
-	skills(name string) ([]string, error)
-	// settings parses a text once for each change.
+	documents() ([]agent.Document, error)
+	// settings parses an agent.toml once for each change.
 	settings(name string) (*agent.Agent, error)
 	stamp(name string) string
 	lock(ctx context.Context, name string) (unlock func(), err error)
@@ -56,41 +56,31 @@ type shelf interface {
 
 type parser func(name, text string) (*agent.Agent, error)
 
-func policyOf(name string) agent.Document { return agent.Document{Agent: name} }
+// Path says where an agent's settings are kept. It is only for messages, since the store has no files.
+func (a *Agents) Path(name string) string { return a.storage.path(agent.PolicyOf(name)) }
 
-// Path says where an agent's settings are kept. It is for messages: in the store they have no file.
-func (a *Agents) Path(name string) string { return a.shelf.where(policyOf(name)) }
+// Stamp returns a text that changes whenever an agent's file is saved, by any
+// program. It is empty in the store, where only Toolgate can save.
+func (a *Agents) Stamp(name string) string { return a.storage.stamp(name) }
 
 // Get costs one stat while the file is unchanged, and no I/O in the store. After an edit
 // that leaves a file with fewer rules it waits half a second, in case it is only half saved.
 func (a *Agents) Get(name string) (*agent.Agent, error) {
-	if err := server.CheckName("agent", name); err != nil {
+	doc := agent.PolicyOf(name)
+	if err := doc.Check(); err != nil {
 		return nil, err
 	}
-	settings, err := a.shelf.settings(name)
-	return settings, a.explain(name, err)
+	settings, err := a.storage.settings(name)
+	return settings, a.explainMissing(doc, err)
 }
 
-// Stamp returns a text that changes whenever an agent's file is saved, by any
-// program. It is empty in the store, where only Toolgate can save.
-func (a *Agents) Stamp(name string) string { return a.shelf.stamp(name) }
-
-func (a *Agents) explain(name string, err error) error {
-	if absent(err) {
-		return fmt.Errorf("%w: %s is missing; make it with `toolgate agent add %s`", agent.ErrUnknown, a.Path(name), name)
-	}
-	return err
-}
-
-// absent tells a missing text from a store that is missing its key or its socket.
-func absent(err error) bool {
-	return err != nil && errors.Is(err, fs.ErrNotExist) && !errors.As(err, new(storeError))
-}
+// List returns the names of the agents that have an agent.toml.
+func (a *Agents) List() ([]string, error) { return a.storage.agents() }
 
 // Create takes a relative workspace from the current folder.
 func (a *Agents) Create(name, workspace string) (*agent.Agent, error) {
 	exists := fmt.Errorf("%w: its rules are in %s, which `toolgate policy` shows and changes; or choose another name", agent.ErrExists, a.Path(name))
-	switch _, err := a.Text(name); {
+	switch _, err := a.Read(agent.PolicyOf(name)); {
 	case err == nil:
 		return nil, exists
 	case !errors.Is(err, agent.ErrUnknown):
@@ -104,11 +94,11 @@ func (a *Agents) Create(name, workspace string) (*agent.Agent, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The workspace comes first, so that whoever sees the agent finds it.
+	// The workspace is made first, so that it exists for whoever sees the agent.
 	if err := os.MkdirAll(settings.Workspace, files.DirMode); err != nil {
 		return nil, fmt.Errorf("make the workspace: %w", err)
 	}
-	if err := a.shelf.create(policyOf(name), text); errors.Is(err, fs.ErrExist) {
+	if err := a.storage.create(agent.PolicyOf(name), text); errors.Is(err, fs.ErrExist) {
 		return nil, exists
 	} else if err != nil {
 		return nil, err
@@ -116,7 +106,7 @@ func (a *Agents) Create(name, workspace string) (*agent.Agent, error) {
 	return settings, nil
 }
 
-// starterFor leaves the default workspace unwritten, so that a home can move.
+// starterFor returns a new agent's file. It does not write the default workspace, so that a home can be moved.
 func (a *Agents) starterFor(name, workspace string) (string, error) {
 	if workspace == "" {
 		return starter, nil
@@ -135,17 +125,100 @@ func (a *Agents) starterFor(name, workspace string) (string, error) {
 	return strings.Replace(starter, starterWorkspace, strings.TrimSpace(string(line)), 1), err
 }
 
-// List returns the names of those that have an agent.toml.
-func (a *Agents) List() ([]string, error) { return a.shelf.agents() }
+// Documents includes the skill files that removed agents have left behind.
+func (a *Agents) Documents() ([]agent.Document, error) { return a.storage.documents() }
 
-// Remove deletes the agent.toml, and the agent's skills unless they are files.
-func (a *Agents) Remove(name string) error {
-	if err := server.CheckName("agent", name); err != nil {
+// Read implements [ports.Agents].
+func (a *Agents) Read(doc agent.Document) (string, error) {
+	if err := doc.Check(); err != nil {
+		return "", err
+	}
+	text, err := a.storage.read(doc)
+	return text, a.explainMissing(doc, err)
+}
+
+// Skill returns the text of one of an agent's skills.
+func (a *Agents) Skill(name, skill string) (string, error) {
+	doc, err := agent.SkillOf(name, skill)
+	if err != nil {
+		return "", err
+	}
+	return a.Read(doc)
+}
+
+// Write implements [ports.Agents].
+func (a *Agents) Write(ctx context.Context, doc agent.Document, text string, accept func(current string) error) error {
+	if err := doc.Check(); err != nil {
 		return err
 	}
-	err := a.shelf.Remove(policyOf(name))
-	if absent(err) {
-		return fmt.Errorf("%w: %s; see `toolgate agent list`", agent.ErrUnknown, name)
+	if len(text) > maxFileSize {
+		return fmt.Errorf("%w: an agent's file or skill has at most %d MiB", ports.ErrInvalidDocument, maxFileSize>>20)
 	}
-	return err
+	if doc.Skill != "" {
+		current, _ := a.storage.read(doc) // A skill that is new or cannot be read counts as empty.
+		if err := accept(current); err != nil {
+			return err
+		}
+		return a.storage.write(doc, text, func(string, error) error { return nil })
+	}
+	if _, err := a.parse(doc.Agent, text); err != nil {
+		return fmt.Errorf("%w: %w", ports.ErrInvalidDocument, err)
+	}
+	return a.editPolicy(ctx, doc.Agent, func(current string) (string, error) { return text, accept(current) })
+}
+
+// editPolicy replaces an agent.toml with what edit makes of it, while other edits wait.
+func (a *Agents) editPolicy(ctx context.Context, name string, edit func(current string) (string, error)) error {
+	doc := agent.PolicyOf(name)
+	if _, err := a.Read(doc); err != nil { // Taking the lock may leave a file behind, so the agent must exist.
+		return err
+	}
+	unlock, err := a.storage.lock(ctx, name)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	before, err := a.Read(doc)
+	if err != nil {
+		return err
+	}
+	after, err := edit(before)
+	if err != nil || after == before {
+		return err
+	}
+	// The text is compared once more, because a person's editor, a removal and a restore take no lock.
+	return a.storage.write(doc, after, func(current string, err error) error {
+		if err == nil && current != before {
+			err = fmt.Errorf("%s was edited meanwhile; try again", a.Path(name))
+		}
+		return a.explainMissing(doc, err)
+	})
+}
+
+// Remove implements [ports.Agents]. In the store an agent's skills go with its agent.toml; as files they stay.
+func (a *Agents) Remove(doc agent.Document) error {
+	if err := doc.Check(); err != nil {
+		return err
+	}
+	err := a.storage.remove(doc)
+	if isMissing(err) && doc.Skill == "" {
+		return fmt.Errorf("%w: %s; see `toolgate agent list`", agent.ErrUnknown, doc.Agent)
+	}
+	return a.explainMissing(doc, err)
+}
+
+// explainMissing says how to make a document that does not exist, and returns any other error as it is.
+func (a *Agents) explainMissing(doc agent.Document, err error) error {
+	switch {
+	case !isMissing(err):
+		return err
+	case doc.Skill != "":
+		return fmt.Errorf("%s: %w; `toolgate skill apply %s FILE --agent %s` adds it", a.storage.path(doc), fs.ErrNotExist, doc.Skill, doc.Agent)
+	}
+	return fmt.Errorf("%w: %s is missing; make it with `toolgate agent add %s`", agent.ErrUnknown, a.storage.path(doc), doc.Agent)
+}
+
+// isMissing tells a missing document from a store that is missing its key file or its socket.
+func isMissing(err error) bool {
+	return err != nil && errors.Is(err, fs.ErrNotExist) && !errors.As(err, new(storeError))
 }

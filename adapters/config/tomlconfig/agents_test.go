@@ -154,7 +154,7 @@ func TestWorkspaces(t *testing.T) {
 		if want = filepath.Join(user, want); err != nil || got.Workspace != want {
 			t.Errorf("%q: Get = %+v, %v; want %s", given, got, err, want)
 		}
-		must(t, agents.Remove("nova"))
+		must(t, agents.Remove(agent.PolicyOf("nova")))
 		if _, err := os.Stat(want); err != nil {
 			t.Errorf("%q: the workspace was not made, or not kept: %v", given, err)
 		}
@@ -168,7 +168,7 @@ func TestWorkspaces(t *testing.T) {
 		if _, err := agents.Get("nova"); err == nil || !strings.Contains(err.Error(), "agent.toml:2: workspace") {
 			t.Errorf("%s in the file: %v", dir, err)
 		}
-		must(t, agents.Remove("nova"))
+		must(t, agents.Remove(agent.PolicyOf("nova")))
 	}
 }
 

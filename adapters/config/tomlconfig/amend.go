@@ -19,32 +19,29 @@ import (
 // Amend keeps the file's comments, order and line endings, and saves it as
 // UTF-8. It saves nothing unless the new text reads as exactly the amended settings.
 func (a *Agents) Amend(ctx context.Context, name string, decide func(*agent.Agent) (agent.Amendment, error)) error {
-	return a.locked(ctx, name, func(text string) error { return a.amend(name, text, decide) })
-}
-
-func (a *Agents) amend(name, text string, decide func(*agent.Agent) (agent.Amendment, error)) error {
-	before, err := a.parse(name, text)
-	if err != nil {
-		return err
-	}
-	amendment, err := decide(before)
-	if err != nil {
-		return err
-	}
-	wanted := before.Amended(amendment)
-	if reflect.DeepEqual(before, wanted) {
-		return nil
-	}
-
-	d := newDraft(text)
-	d.amend(before, before.Amended(agent.Amendment{Remove: amendment.Remove}), wanted)
-	switch after, err := a.parse(name, d.text); {
-	case err != nil:
-		return fmt.Errorf("the change was not saved, since the file would then be invalid: %w", err)
-	case len(d.text) > maxFileSize || !reflect.DeepEqual(after, wanted):
-		return fmt.Errorf("%s cannot be changed safely in this way: edit it by hand, or with `toolgate policy`", a.Path(name))
-	}
-	return a.swap(name, text, d.text)
+	return a.editPolicy(ctx, name, func(text string) (string, error) {
+		before, err := a.parse(name, text)
+		if err != nil {
+			return "", err
+		}
+		amendment, err := decide(before)
+		if err != nil {
+			return "", err
+		}
+		wanted := before.Amended(amendment)
+		if reflect.DeepEqual(before, wanted) {
+			return text, nil
+		}
+		d := newDraft(text)
+		d.amend(before, before.Amended(agent.Amendment{Remove: amendment.Remove}), wanted)
+		switch after, err := a.parse(name, d.text); {
+		case err != nil:
+			return "", fmt.Errorf("the change was not saved, since the file would then be invalid: %w", err)
+		case len(d.text) > maxFileSize || !reflect.DeepEqual(after, wanted):
+			return "", fmt.Errorf("%s cannot be changed safely in this way: edit it by hand, or with `toolgate policy`", a.Path(name))
+		}
+		return d.text, nil
+	})
 }
 
 // amend goes from before to kept by removing, and from there to wanted by adding.

@@ -11,12 +11,12 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// NewStoredAgents keeps the texts in the store, so that they hold on every
+// NewStoredAgents keeps the documents in the store, so that they hold on every
 // machine that shares it. It touches nothing yet.
 func NewStoredAgents(home string, v *vault.Vault, locks ports.Locks) *Agents {
 	a := &Agents{home: home}
 	s := &stored{vault: v, locks: locks, parse: a.parse, readings: map[string]*reading{}}
-	s.follow, a.shelf = vault.Watch(v, s.catchUp), s
+	s.follow, a.storage = vault.Watch(v, s.catchUp), s
 	return a
 }
 
@@ -61,7 +61,7 @@ func transact(begin func(context.Context, func(vault.Tx) error) error, work func
 	return err
 }
 
-func (s *stored) where(doc agent.Document) string { return "the store's " + doc.Path() }
+func (s *stored) path(doc agent.Document) string { return "the store's " + doc.Path() }
 
 func textIn(tx vault.Tx, doc agent.Document) (string, error) {
 	text, found, err := vault.GetDocument(tx, doc)
@@ -71,7 +71,7 @@ func textIn(tx vault.Tx, doc agent.Document) (string, error) {
 	return text, err
 }
 
-func (s *stored) Read(doc agent.Document) (text string, err error) {
+func (s *stored) read(doc agent.Document) (text string, err error) {
 	err = transact(s.vault.View, func(tx vault.Tx) error {
 		text, err = textIn(tx, doc)
 		return err
@@ -90,14 +90,14 @@ func (s *stored) write(doc agent.Document, text string, accept func(string, erro
 
 func (s *stored) create(doc agent.Document, text string) error {
 	return s.write(doc, text, func(_ string, err error) error {
-		if absent(err) {
+		if isMissing(err) {
 			return nil
 		}
 		return fs.ErrExist
 	})
 }
 
-func (s *stored) Remove(doc agent.Document) error {
+func (s *stored) remove(doc agent.Document) error {
 	return transact(s.vault.Update, func(tx vault.Tx) error {
 		found, err := vault.DeleteDocument(tx, doc)
 		if !found {
@@ -107,18 +107,26 @@ func (s *stored) Remove(doc agent.Document) error {
 	})
 }
 
-func (s *stored) agents() ([]string, error) { return s.list(vault.AgentNames) }
-
-func (s *stored) skills(name string) ([]string, error) {
-	return s.list(func(tx vault.Tx) []string { return vault.SkillNames(tx, name) })
-}
-
-func (s *stored) list(read func(vault.Tx) []string) (names []string, err error) {
+func (s *stored) agents() (names []string, err error) {
 	err = transact(s.vault.View, func(tx vault.Tx) error {
-		names = read(tx)
+		names = vault.AgentNames(tx)
 		return nil
 	})
 	return names, err
+}
+
+func (s *stored) documents() (documents []agent.Document, err error) {
+	err = transact(s.vault.View, func(tx vault.Tx) error {
+		documents = nil
+		for _, name := range vault.AgentNames(tx) {
+			documents = append(documents, agent.PolicyOf(name))
+			for _, skill := range vault.SkillNames(tx, name) {
+				documents = append(documents, agent.Document{Agent: name, Skill: skill})
+			}
+		}
+		return nil
+	})
+	return documents, err
 }
 
 func (s *stored) lock(ctx context.Context, name string) (unlock func(), err error) {
@@ -165,7 +173,7 @@ func (s *stored) settings(name string) (*agent.Agent, error) {
 	if r.fresh.Swap(true) { // before the read, so that a change during it is not forgotten
 		return r.settings, r.invalid
 	}
-	text, err := s.Read(policyOf(name))
+	text, err := s.read(agent.PolicyOf(name))
 	if err != nil {
 		r.fresh.Store(false)
 		s.mu.Lock()

@@ -148,7 +148,7 @@ func (ro *Roster) RemoveAgent(ctx context.Context, name, by string) (removed Rem
 		}
 	}
 	if removed.Data, err = ro.setHomesAside(name, stored); err == nil {
-		err = ro.Agents.Remove(name)
+		err = ro.Agents.Remove(agent.PolicyOf(name))
 	}
 	switch {
 	case err == nil:

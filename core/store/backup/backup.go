@@ -32,8 +32,11 @@ type Archiver struct {
 		ports.AuditLog
 		ports.AuditArchive
 	}
-	// Folder is nil if the agents' texts are in the store.
-	Folder ports.AgentFolder
+	// Files keeps the agents' documents if they are files, and is nil if they are in the store.
+	Files ports.Agents
+	// PrepareFiles goes with Files. It returns what writes a restored document, valid or
+	// not, and fails if a link would lead a restore out of the home.
+	PrepareFiles func() (write func(doc agent.Document, text string) error, err error)
 	// SaveReplaced saves a backup of what a restore replaces, durably, and returns its name.
 	SaveReplaced func(write func(io.Writer) error) (name string, err error)
 	// MoveDamagedStore moves a damaged store out of the way and returns its new name, or
@@ -123,10 +126,10 @@ func hasRows(tx vault.Tx, table string) bool {
 }
 
 func (k *Archiver) files() ([]agent.Document, error) {
-	if k.Folder == nil {
+	if k.Files == nil {
 		return nil, nil
 	}
-	return k.Folder.Documents()
+	return k.Files.Documents()
 }
 
 // writer writes one backup.
@@ -177,7 +180,7 @@ func (w *writer) documents(ctx context.Context, tx vault.Tx) error {
 	documents, err := w.files()
 	for i := 0; i < len(documents) && err == nil; i++ {
 		var text string
-		if text, err = w.Folder.Read(documents[i]); err == nil {
+		if text, err = w.Files.Read(documents[i]); err == nil {
 			err = w.add(ctx, entry{documentEntry, documents[i].Agent, documents[i].Skill, []byte(text)})
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"iter"
 	"time"
 
+	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/store/audit"
 	"github.com/toolgate/toolgate/core/store/vault"
 )
@@ -62,11 +63,13 @@ type restore struct {
 	backup  *Backup
 	past    hindsight
 	outcome RestoreResult
+	// writeFile is what PrepareFiles has returned.
+	writeFile func(doc agent.Document, text string) error
 }
 
 func (r *restore) prepare(ctx context.Context) (err error) {
-	if r.Folder != nil {
-		if err := r.Folder.Contained(); err != nil {
+	if r.Files != nil {
+		if r.writeFile, err = r.PrepareFiles(); err != nil {
 			return err
 		}
 	}
@@ -94,7 +97,7 @@ func (r *restore) store(ctx context.Context, tx vault.Tx, resumed bool) error {
 		return err
 	}
 	last := recordEntry
-	if r.Folder == nil {
+	if r.Files == nil {
 		last = documentEntry
 		if err := vault.ResetDocuments(tx); err != nil {
 			return err
@@ -149,7 +152,7 @@ func (r *restore) keep(ctx context.Context, tx vault.Tx) error {
 }
 
 func (r *restore) finish(ctx context.Context) error {
-	if r.Folder != nil {
+	if r.Files != nil {
 		if err := r.folder(ctx); err != nil {
 			return err
 		}
@@ -173,10 +176,10 @@ func (r *restore) finish(ctx context.Context) error {
 
 // folder removes first: on a disk that ignores letter case, two names may be one file.
 func (r *restore) folder(ctx context.Context) error {
-	present, err := r.Folder.Documents()
+	present, err := r.Files.Documents()
 	for _, doc := range present {
 		if err == nil && !r.backup.documents[doc] {
-			err = r.Folder.Remove(doc)
+			err = r.Files.Remove(doc)
 		}
 	}
 	if err != nil {
@@ -184,7 +187,7 @@ func (r *restore) folder(ctx context.Context) error {
 	}
 	for e, err := range r.backup.archive.entries(ctx, documentEntry, documentEntry) {
 		if err == nil {
-			err = r.Folder.Restore(e.document(), string(e.content))
+			err = r.writeFile(e.document(), string(e.content))
 		}
 		if err != nil {
 			return err
