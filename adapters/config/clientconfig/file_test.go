@@ -164,8 +164,8 @@ command = "hunter" """"
 
 [mcp_servers."s"] # mine
 command = "tg"
-args = ["proxy", "s"]
 # [removed by toolgate]
+args = ["proxy", "s"]
 enabled_tools = ["a"]
 tool_timeout_sec = 3600.0
 # OLD_KEY = "[removed by toolgate]"
@@ -189,16 +189,18 @@ b.command = "x"
 b.env.K = "v"
 b.required = true
 `, `[mcp_servers]
-a = { command = "tg", args = ["proxy", "a"], tool_timeout_sec = 900, required = true } # one
+a = { command = "tg", required = true, args = ["proxy", "a"], tool_timeout_sec = 900 } # one
 b.command = "tg"
+b.required = true
 b.args = ["proxy", "b"]
 b.tool_timeout_sec = 900
-b.required = true
 
 [mcp_servers.new]
 command = "tg"
 args = ["proxy", "new"]
 tool_timeout_sec = 900
+`}, {"codex", `mcp_servers = { a = { command = "x" } }
+`, `mcp_servers = { a = { command = "tg", args = ["proxy", "a"], tool_timeout_sec = 900 }, new.command = "tg", new.args = ["proxy", "new"], new.tool_timeout_sec = 900 }
 `}}
 
 func TestF6ATakeoverChangesOnlyHowServersStartAndComesBackByteForByte(t *testing.T) {
@@ -280,7 +282,6 @@ func TestF6WhatCannotBeTakenOverSafelyIsLeftAlone(t *testing.T) {
 		{"cursor", `{"mcpServers": {}, "mcpServers": {}}`, "same name twice"},
 		{"cursor", `{"mcpServers": {"s": {"command": "hunter"}}}`, "has just been changed"},
 		{"codex", "[mcp_servers.s]\ncommand = hunter", "line 2"},
-		{"codex", `mcp_servers = { t = { command = "hunter" } }`, "cannot edit safely"},
 	} {
 		config := configOf(t, c.client, c.text)
 		if err := config.file.Write(t.Context(), []ports.EntryChange{gatedAs("s")}); err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "hunter") {

@@ -49,42 +49,32 @@ func (jsonLanguage) extent(text []byte, path []string) []configtext.Span {
 	return []configtext.Span{{Start: m.Name.StartOffset, End: m.Value.EndOffset}}
 }
 
-func (jsonLanguage) add(text []byte, path []string, entry rawjson.Object) ([]byte, error) {
+func (jsonLanguage) put(text []byte, path []string, old, entry rawjson.Value) ([]byte, error) {
 	d, object, rest, err := descend(text, path)
-	if err != nil {
+	switch {
+	case err != nil:
 		return nil, err
+	case old == nil:
+		return d.insert(object, d.style().lines(rest[0], replaced(nil, rest, entry).Get(rest[0]))), nil
+	case entry == nil:
+		return d.remove(object, index(object, rest[0])), nil
 	}
-	return d.insert(object, d.style().lines(rest[0], replaced(nil, rest, entry.Value()).Get(rest[0]))), nil
-}
-
-func (jsonLanguage) remove(text []byte, path []string) ([]byte, error) {
-	d, object, rest, err := descend(text, path)
-	if err != nil {
-		return nil, err
-	}
-	return d.remove(object, index(object, rest[0])), nil
+	return d.change(member(object, rest[0]), old, entry)
 }
 
 // change works on the entry's own text, since the whole may be megabytes to parse for each key.
-func (jsonLanguage) change(text []byte, path []string, set rawjson.Object, drop []string) ([]byte, error) {
-	d, object, rest, err := descend(text, path)
-	if err != nil {
-		return nil, err
-	}
-	old := member(object, rest[0])
-	lead := d.style().newline + d.margin(old.StartOffset)
-	entry := slices.Concat([]byte(lead), text[old.StartOffset:old.EndOffset])
-	for _, m := range set {
-		if entry, err = setKey(entry, m.Name(), m.Value); err != nil {
-			return nil, err
+func (d *document) change(written *hujson.Value, old, entry rawjson.Value) (_ []byte, err error) {
+	lead := d.style().newline + d.margin(written.StartOffset)
+	text := slices.Concat([]byte(lead), d.text[written.StartOffset:written.EndOffset])
+	dropped := slices.DeleteFunc(old.Object(), func(m rawjson.Member) bool { return entry.Get(m.Name()) != nil })
+	for _, m := range slices.Concat(entry.Object(), dropped) {
+		if key := m.Name(); !same(old.Get(key), entry.Get(key)) {
+			if text, err = setKey(text, key, entry.Get(key)); err != nil {
+				return nil, err
+			}
 		}
 	}
-	for _, key := range drop {
-		if entry, err = setKey(entry, key, nil); err != nil {
-			return nil, err
-		}
-	}
-	return splice(text, old.StartOffset, old.EndOffset, string(entry[len(lead):])), nil
+	return splice(d.text, written.StartOffset, written.EndOffset, string(text[len(lead):])), nil
 }
 
 // setKey removes the key if value is nil. Comments within its old value move above it.

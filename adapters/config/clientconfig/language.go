@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/toolgate/toolgate/adapters/config/internal/tomledit"
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/store/configtext"
 )
@@ -16,10 +17,41 @@ type language interface {
 	// comments returns where a text's comments are, and extent where an entry is.
 	comments(text []byte) []configtext.Span
 	extent(text []byte, path []string) []configtext.Span
-	add(text []byte, path []string, entry rawjson.Object) ([]byte, error)
-	// change sets some of an entry's keys and drops others. Their comments stay.
-	change(text []byte, path []string, set rawjson.Object, drop []string) ([]byte, error)
-	remove(text []byte, path []string) ([]byte, error)
+	// put changes the entry at path from old to entry, either of which is nil for none. Comments stay.
+	put(text []byte, path []string, old, entry rawjson.Value) ([]byte, error)
+}
+
+// tomlLanguage edits an entry whether it is a table, an inline table or dotted keys.
+type tomlLanguage struct{}
+
+func (tomlLanguage) meaning(text []byte) (rawjson.Value, error) { return configtext.TOML(text) }
+
+func (tomlLanguage) comments(text []byte) []configtext.Span {
+	return configtext.Outline(string(text)).Comments
+}
+
+// extent returns each of the entry's headers and keys, with the comment lines that follow it directly.
+func (tomlLanguage) extent(text []byte, path []string) (spans []configtext.Span) {
+	entry := tomledit.NewEditor(string(text)).Find(path...)
+	if entry == nil {
+		return nil
+	}
+	for _, span := range entry.Spans() {
+		for next := lineEnd(text, span.End); bytes.HasPrefix(bytes.TrimLeft(text[next:], " \t"), []byte("#")); next = lineEnd(text, next) {
+			span.End = next
+		}
+		spans = append(spans, span)
+	}
+	return spans
+}
+
+func (tomlLanguage) put(text []byte, path []string, old, entry rawjson.Value) ([]byte, error) {
+	if old == nil {
+		old = rawjson.Value("{}") // A new entry is added key by key, which gives it a header of its own.
+	}
+	e := tomledit.NewEditor(string(text))
+	e.Update(path, old, entry)
+	return []byte(e.Text()), nil
 }
 
 var errUneditable = errors.New("its servers are written in a form that Toolgate cannot edit safely, so it was left as it is; " +
@@ -45,25 +77,10 @@ func newDraft(l language, text []byte, paths [][]string) (*draft, error) {
 
 // put makes the entry at path say what entry does, or removes it if that is nil.
 func (d *draft) put(path []string, entry rawjson.Value) (err error) {
-	old := d.meant.Get(path...)
-	switch {
-	case same(old, entry):
-		return nil
-	case old == nil:
-		d.text, err = d.add(d.text, path, entry.Object())
-	case entry == nil:
-		d.text, err = d.remove(d.text, path)
-	default:
-		var drop []string
-		for _, m := range old.Object() {
-			if entry.Get(m.Name()) == nil {
-				drop = append(drop, m.Name())
-			}
-		}
-		set := slices.DeleteFunc(entry.Object(), func(m rawjson.Member) bool { return same(old.Get(m.Name()), m.Value) })
-		d.text, err = d.change(d.text, path, set, drop)
+	if old := d.meant.Get(path...); !same(old, entry) {
+		d.text, err = d.language.put(d.text, path, old, entry)
+		d.meant = replaced(d.meant, path, entry)
 	}
-	d.meant = replaced(d.meant, path, entry)
 	return err
 }
 

@@ -71,7 +71,7 @@ func (a *Agents) parse(name, text string) (*agent.Agent, error) {
 func readPinning(top, nested node) (strict bool) {
 	a, b := word(top, "warn", "strict"), word(nested, "warn", "strict")
 	if a != "" && b != "" && a != b {
-		nested.fail("pinning has another value on line %d; keep one of the two", top.place.line)
+		nested.fail("pinning has another value on line %d; keep one of the two", top.place.Line)
 	}
 	return a == "strict" || b == "strict"
 }

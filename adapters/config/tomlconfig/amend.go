@@ -7,10 +7,8 @@ import (
 	"maps"
 	"reflect"
 	"slices"
-	"strings"
 
-	"github.com/BurntSushi/toml"
-
+	"github.com/toolgate/toolgate/adapters/config/internal/tomledit"
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/rawjson"
@@ -32,129 +30,121 @@ func (a *Agents) Amend(ctx context.Context, name string, decide func(*agent.Agen
 		if reflect.DeepEqual(before, wanted) {
 			return text, nil
 		}
-		d := newDraft(text)
-		d.amend(before, before.Amended(agent.Amendment{Remove: amendment.Remove}), wanted)
-		switch after, err := a.parse(name, d.text); {
+		text = amendText(text, before, amendment)
+		switch after, err := a.parse(name, text); {
 		case err != nil:
 			return "", fmt.Errorf("the change was not saved, since the file would then be invalid: %w", err)
-		case len(d.text) > maxFileSize || !reflect.DeepEqual(after, wanted):
+		case len(text) > maxFileSize || !reflect.DeepEqual(after, wanted):
 			return "", fmt.Errorf("%s cannot be changed safely in this way: edit it by hand, or with `toolgate policy`", a.Path(name))
 		}
-		return d.text, nil
+		return text, nil
 	})
 }
 
-// amend goes from before to kept by removing, and from there to wanted by adding.
-func (d *draft) amend(before, kept, wanted *agent.Agent) {
-	amendList(d, []string{"capabilities", "action_rules"}, before.Policy.Rules, kept.Policy.Rules, wanted.Policy.Rules,
-		func(r policy.Rule) (string, []string) { return "", rulePairs(r) })
-	amendList(d, []string{"capabilities", "trusted_read_hint_servers"},
-		before.Policy.TrustedReadHintServers, kept.Policy.TrustedReadHintServers, wanted.Policy.TrustedReadHintServers,
-		func(server string) (string, []string) { return quote(server), nil })
-	amendList(d, []string{"redaction", "restore_tools"}, before.Redaction.RestoreTools, kept.Redaction.RestoreTools, wanted.Redaction.RestoreTools,
-		func(tool policy.Selector) (string, []string) { return quote(tool.String()), nil })
+// amendText makes an amendment in the text of the settings before.
+func amendText(text string, before *agent.Agent, amendment agent.Amendment) string {
+	e, rulesPath := tomledit.NewEditor(text), []string{"capabilities", "action_rules"}
+	rules, wanted := amendment.ChangeVerdicts(before.Policy.Rules), before.Amended(amendment)
+	for i, rule := range rules {
+		if rule.Verdict != before.Policy.Rules[i].Verdict {
+			e.Replace(e.Find(rulesPath...).Items[i].Keys["verdict"], rawjson.String(rule.Verdict.String()))
+		}
+	}
+	amendList(e, rulesPath, rules, wanted.Policy.Rules, encodeRule)
+	amendList(e, []string{"capabilities", "trusted_read_hint_servers"},
+		before.Policy.TrustedReadHintServers, wanted.Policy.TrustedReadHintServers, rawjson.String)
+	amendList(e, []string{"redaction", "restore_tools"},
+		before.Redaction.RestoreTools, wanted.Redaction.RestoreTools, func(tool policy.Selector) rawjson.Value { return rawjson.String(tool.String()) })
+	amendEffects(e, before.Policy.ToolEffects, wanted.Policy.ToolEffects)
+	return e.Text()
+}
 
+// amendList keeps the items with which wanted begins, removes the others and appends the rest of wanted.
+func amendList[T any](e *tomledit.Editor, path []string, before, wanted []T, encode func(T) rawjson.Value) {
+	kept := 0
+	for _, item := range before {
+		if kept < len(wanted) && reflect.DeepEqual(item, wanted[kept]) {
+			kept++
+		} else {
+			e.Remove(e.Find(path...).Items[kept])
+		}
+	}
+	for _, item := range wanted[kept:] {
+		e.Append(path, encode(item))
+	}
+	if kept < len(before) {
+		e.RemoveEmpty(path)
+	}
+}
+
+func amendEffects(e *tomledit.Editor, before, wanted map[policy.Selector]policy.Effect) {
 	path := []string{"capabilities", "tool_effects"}
-	for tool := range before.Policy.ToolEffects {
-		if _, stays := kept.Policy.ToolEffects[tool]; stays {
-			continue
-		}
-		for p := effectOf(d.find(path), "", tool); p != nil; p = effectOf(d.find(path), "", tool) {
-			d.remove(p)
-		}
-	}
+	find := func(tool policy.Selector) []*tomledit.Node { return findEffects(e.Find(path...), "", tool) }
 	byName := func(a, b policy.Selector) int { return cmp.Compare(a.String(), b.String()) }
-	for _, tool := range slices.SortedFunc(maps.Keys(wanted.Policy.ToolEffects), byName) {
-		if _, stays := kept.Policy.ToolEffects[tool]; !stays {
-			d.set(path, quote(tool.String())+" = "+quote(wanted.Policy.ToolEffects[tool].String()))
+	for _, tool := range slices.SortedFunc(maps.Keys(wanted), byName) {
+		switch effect := rawjson.String(wanted[tool].String()); before[tool] {
+		case wanted[tool]:
+		case 0:
+			e.Set(append(path, tool.String()), effect)
+		default:
+			for i := range find(tool) {
+				e.Replace(find(tool)[i], effect)
+			}
 		}
 	}
-	if len(kept.Policy.ToolEffects) < len(before.Policy.ToolEffects) {
-		d.prune(path)
+	for tool := range before {
+		if wanted[tool] == 0 {
+			for range find(tool) {
+				e.Remove(find(tool)[0])
+			}
+			e.RemoveEmpty(path)
+		}
 	}
 }
 
-func amendList[T any](d *draft, path []string, before, kept, wanted []T, write func(T) (item string, pairs []string)) {
-	for i, item := range slices.Backward(before) {
-		if slices.ContainsFunc(kept, func(other T) bool { return reflect.DeepEqual(item, other) }) {
-			continue
+// findEffects returns where a tool is named below tool_effects, in the order of
+// the text. Its name may be spelled in several ways, and be split at its dots.
+func findEffects(table *tomledit.Node, prefix string, tool policy.Selector) (found []*tomledit.Node) {
+	for key, n := range table.Keys {
+		if selector, err := policy.ParseSelector(prefix + key); err == nil && selector == tool && len(n.Keys) == 0 {
+			found = append(found, n)
 		}
-		if list := d.find(path); list != nil && i < len(list.items) {
-			d.remove(list.items[i])
-		}
+		found = append(found, findEffects(n, prefix+key+".", tool)...)
 	}
-	for _, item := range wanted[len(kept):] {
-		text, pairs := write(item)
-		d.push(path, text, pairs...)
-	}
-	if len(kept) < len(before) {
-		d.prune(path)
-	}
+	slices.SortFunc(found, func(a, b *tomledit.Node) int { return a.Start - b.Start })
+	return found
 }
 
-// effectOf finds a tool below tool_effects, however its name is spelled or split.
-func effectOf(table *place, prefix string, tool policy.Selector) *place {
-	if table == nil {
-		return nil
-	}
-	for key, p := range table.keys {
-		if selector, err := policy.ParseSelector(prefix + key); err == nil && selector == tool && len(p.keys) == 0 {
-			return p
-		}
-		if found := effectOf(p, prefix+key+".", tool); found != nil {
-			return found
-		}
-	}
-	return nil
-}
-
-func rulePairs(r policy.Rule) (pairs []string) {
+func encodeRule(r policy.Rule) rawjson.Value {
+	var table rawjson.Object
 	if r.Tool != (policy.Selector{}) {
-		pairs = append(pairs, "tool = "+quote(r.Tool.String()))
+		table = table.With("tool", rawjson.String(r.Tool.String()))
 	}
 	if len(r.Except) > 0 {
-		pairs = append(pairs, "except = "+writeList(r.Except, quote))
+		table = table.With("except", rawjson.Encode(r.Except))
 	}
 	if r.Effect != 0 {
-		pairs = append(pairs, "effect = "+quote(r.Effect.String()))
+		table = table.With("effect", rawjson.String(r.Effect.String()))
 	}
 	if len(r.When) > 0 {
-		pairs = append(pairs, "when = "+writeConditions(r.When))
+		table = table.With("when", encodeConditions(r.When))
 	}
-	return append(pairs, "verdict = "+quote(r.Verdict.String()))
+	return table.With("verdict", rawjson.String(r.Verdict.String())).Value()
 }
 
-func writeConditions(conditions policy.Conditions) string {
-	return writeList(conditions, func(c policy.Condition) string {
+func encodeConditions(conditions policy.Conditions) rawjson.Value {
+	var tables []rawjson.Value
+	for _, c := range conditions {
+		var table rawjson.Object
 		switch {
 		case len(c.All) > 0:
-			return "{ all = " + writeConditions(c.All) + " }"
+			table = table.With("all", encodeConditions(c.All))
 		case len(c.Any) > 0:
-			return "{ any = " + writeConditions(c.Any) + " }"
+			table = table.With("any", encodeConditions(c.Any))
+		default:
+			table = table.With("field", rawjson.String(c.Field)).With("op", rawjson.String(fmt.Sprint(c.Op))).With("value", c.Value)
 		}
-		return fmt.Sprintf("{ field = %s, op = %s, value = %s }", quote(c.Field), quote(fmt.Sprint(c.Op)), writeValue(c.Value))
-	})
-}
-
-func writeValue(value rawjson.Value) string {
-	if text, ok := value.Text(); ok {
-		return quote(text)
+		tables = append(tables, table.Value())
 	}
-	if value.IsArray() {
-		return writeList(value.Elements(), writeValue)
-	}
-	return string(value)
-}
-
-func writeList[T any](items []T, write func(T) string) string {
-	texts := make([]string, len(items))
-	for i, item := range items {
-		texts[i] = write(item)
-	}
-	return "[" + strings.Join(texts, ", ") + "]"
-}
-
-func quote(text string) string {
-	quoted, _ := toml.Marshal(text) // a string always has a form
-	return string(quoted)
+	return rawjson.Array(tables...)
 }

@@ -79,8 +79,39 @@ func TestAnAmendmentLeavesWhatAPersonWrote(t *testing.T) {
 		}
 	}
 	replace := agent.Amendment{Remove: agent.Clauses{ToolEffects: map[policy.Selector]policy.Effect{tool: policy.Delete}}, Add: read}
-	if got, want := amend(t, agents, replace), "[capabilities.tool_effects]\n # mine\n\"a.b\" = \"read\"\n"; got != want {
+	if got, want := amend(t, agents, replace), "[capabilities.tool_effects]\nmcp__a__b = \"read\" # mine"; got != want {
 		t.Errorf("replacing gave %q, want %q", got, want)
+	}
+}
+
+func TestAVerdictIsChangedInPlace(t *testing.T) {
+	ask := policy.Rule{Tool: policy.Selector{Server: "a", Tool: "b"}, Verdict: policy.Ask}
+	block := ask
+	block.Verdict = policy.Block
+	for name, text := range map[string]string{
+		"list": `[capabilities]
+action_rules = [
+  # Ada asked for this.
+  { verdict = VERDICT, tool = 'a.b' }, # until May
+  { effect = "send", verdict = "ask" },
+]
+`,
+		"tables": `# Ada asked for this.
+[[capabilities.action_rules]] # the first
+tool    = "mcp__a__b"
+# Allow it later.
+verdict = VERDICT # until May
+
+[[capabilities.action_rules]]
+effect = "send"
+verdict = "ask"
+`,
+	} {
+		agents := withNova(t, strings.Replace(text, "VERDICT", `"ask"`, 1))
+		got := amend(t, agents, agent.Amendment{Remove: agent.Clauses{Rules: []policy.Rule{ask}}, Add: agent.Clauses{Rules: []policy.Rule{block}}})
+		if diff := cmp.Diff(strings.Replace(text, "VERDICT", `"block"`, 1), got); diff != "" {
+			t.Errorf("%s (-want +got):\n%s", name, diff)
+		}
 	}
 }
 

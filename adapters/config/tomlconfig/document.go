@@ -19,6 +19,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/toolgate/toolgate/adapters/config/internal/tomledit"
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/store/configtext"
 )
@@ -50,24 +51,24 @@ type document struct {
 // parse returns the top-level table. It decodes into a map because the library
 // matches a struct's fields in any letter case.
 func (d *document) parse(text string) node {
-	root := node{doc: d, place: &place{line: 1}}
-	o := outlineOf(text)
-	if o.tooDeep > 0 {
-		d.fail(o.tooDeep, fmt.Sprintf("tables and lists nest deeper than %d levels", configtext.MaxTOMLDepth))
+	root := node{doc: d, place: &tomledit.Node{Line: 1}}
+	o := tomledit.Parse(text)
+	if o.TooDeep > 0 {
+		d.fail(o.TooDeep, fmt.Sprintf("tables and lists nest deeper than %d levels", configtext.MaxTOMLDepth))
 		return root
 	}
 	var values map[string]any
 	_, err := toml.Decode(text, &values)
 	syntax, located := errors.AsType[toml.ParseError](err)
 	switch {
-	case o.repeated != nil && (err == nil || syntax.Position.Line >= o.repeated.again):
-		d.fail(o.repeated.again, fmt.Sprintf("%q is already set on line %d; merge the two", o.repeated.key, o.repeated.line))
+	case o.Duplicate != nil && (err == nil || syntax.Position.Line >= o.Duplicate.Line):
+		d.fail(o.Duplicate.Line, fmt.Sprintf("%q is already set on line %d; merge the two", o.Duplicate.Key, o.Duplicate.FirstLine))
 	case located:
 		d.fail(syntax.Position.Line, printable(syntax.Message))
 	case err != nil:
 		d.err = fmt.Errorf("%s: %w", d.path, err)
 	default:
-		root.value, root.place = values, o.root
+		root.value, root.place = values, o.Root
 	}
 	return root.table(topLevel)
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/toolgate/toolgate/adapters/config/internal/tomledit"
 )
 
 // node is a value in a document, or the absence of one. Reading it as the
@@ -14,13 +16,13 @@ type node struct {
 	doc   *document
 	key   string // an item has its list's
 	value any    // as the TOML library decodes it
-	place *place
+	place *tomledit.Node
 }
 
 func (n node) present() bool { return n.value != nil }
 
 func (n node) fail(format string, args ...any) {
-	n.doc.fail(n.place.line, fmt.Sprintf(format, args...))
+	n.doc.fail(n.place.Line, fmt.Sprintf(format, args...))
 }
 
 func (n node) check(err error) {
@@ -39,7 +41,7 @@ func as[T any](n node, what string) T {
 
 func (n node) get(key string) node {
 	values, _ := n.value.(map[string]any)
-	return node{n.doc, key, values[key], cmp.Or(n.place.keys[key], &place{line: n.place.line})}
+	return node{n.doc, key, values[key], cmp.Or(n.place.Keys[key], &tomledit.Node{Line: n.place.Line})}
 }
 
 // require is like get for a key that must be there.
@@ -58,7 +60,7 @@ func (n node) members() []node {
 		members = append(members, n.get(key))
 	}
 	slices.SortFunc(members, func(a, b node) int {
-		return cmp.Or(cmp.Compare(a.place.line, b.place.line), cmp.Compare(a.key, b.key))
+		return cmp.Or(cmp.Compare(a.place.Line, b.place.Line), cmp.Compare(a.key, b.key))
 	})
 	return members
 }
@@ -76,9 +78,9 @@ func (n node) table(s section) node {
 func (n node) items() []node {
 	var items []node
 	add := func(value any) {
-		at := &place{line: n.place.line}
-		if len(items) < len(n.place.items) {
-			at = n.place.items[len(items)]
+		at := &tomledit.Node{Line: n.place.Line}
+		if len(items) < len(n.place.Items) {
+			at = n.place.Items[len(items)]
 		}
 		items = append(items, node{n.doc, n.key, value, at})
 	}

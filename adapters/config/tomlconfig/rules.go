@@ -136,7 +136,7 @@ func readValue(n node) rawjson.Value {
 	case int64:
 		return rawjson.Int(value)
 	case float64: // from its digits, which a float64 may have rounded
-		number, err := rawjson.Parse([]byte(strings.TrimPrefix(strings.ReplaceAll(n.place.bare, "_", ""), "+")))
+		number, err := rawjson.Parse([]byte(strings.TrimPrefix(strings.ReplaceAll(n.place.Raw, "_", ""), "+")))
 		if err == nil {
 			return number
 		}
