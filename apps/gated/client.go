@@ -63,7 +63,7 @@ func (c *Client) ListTools(ctx context.Context) ([]Tool, error) {
 	if err != nil {
 		return nil, typedError(ctx, err)
 	}
-	visible, err := c.gate.Visible(all)
+	visible, err := c.gate.Visible(ctx, all)
 	if err != nil {
 		return nil, typedError(ctx, err)
 	}

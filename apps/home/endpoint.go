@@ -20,7 +20,7 @@ func (h *Home) mountEndpoint(s *web.Server) {
 	s.MCP(endpoint.Config{Endpoint: h.Config.Endpoint, NewSealer: keyfile.NewSealer, Now: time.Now, Open: func(ctx context.Context, r endpoint.Route) (relay.Open, error) {
 		gateTo := func(id server.ID) (gate.Config, error) {
 			config, err := h.Gate(id, nil)
-			config.Lane, config.Dial = max(config.Lane, r.Caller.Lane), h.pool().Dial(config.Dial)
+			config.Dial = h.pool().Dial(config.Dial)
 			return config, err
 		}
 		if r.Server == "" {
@@ -53,7 +53,7 @@ func (h *Home) merged(agent string, polling *atomic.Int64, gateTo func(server.ID
 			h.Log.Warn().Str("agent", agent).Str("server", name).Err(cause).Msg("left out of the merged listing")
 		},
 	}
-	return func(client upstream.Client) relay.Target { return merge.New(config, client) }
+	return func(ctx context.Context, client upstream.Client) relay.Target { return merge.New(ctx, config, client) }
 }
 
 func (h *Home) newPool(perAgent int) *upstream.Pool {

@@ -42,12 +42,6 @@ func (h *Home) work() *autopilot.Dispatcher {
 	}
 }
 
-// launchWork cannot lift the environment's lane any more than `toolgate run` can.
 func (h *Home) launchWork(ctx context.Context, request launch.Request) (launch.Run, error) {
-	fixed, err := Lane()
-	if err != nil {
-		return launch.Run{}, err
-	}
-	request.Lane = max(request.Lane, fixed)
 	return h.Launcher().Run(ctx, request)
 }

@@ -28,7 +28,7 @@ func (h *Home) Launcher() *launch.Launcher {
 		Vault: h.Vault, Agents: h.Agents, Audit: h.Audit, Runtimes: all,
 		Folders: h.runFolders(),
 		Gate:    h.gateForRun, Isolation: isolation, Workspace: h.enterWorkspace, Confined: h.dialConfined,
-		ApprovalTTL: h.Config.Approvals.TTL, Now: time.Now,
+		Ceiling: Lane, ApprovalTTL: h.Config.Approvals.TTL, Now: time.Now,
 	}
 }
 

@@ -88,9 +88,7 @@ func (h *Home) RelayMerged(ctx context.Context) error {
 	if _, err := h.Roster.Agent(h.Agent()); err != nil {
 		return err
 	}
-	client, release := stdio.NewProcessClient()
-	defer release()
-	return relay.Serve(ctx, client, h.mergedAlone())
+	return serveAgent(ctx, h.Agent(), h.mergedAlone())
 }
 
 // checkAgent keeps an agent from using another's entry.
@@ -103,13 +101,19 @@ func (h *Home) checkAgent() error {
 
 // serveStdio relays for a client whose own config started us.
 func (h *Home) serveStdio(ctx context.Context, config gate.Config) error {
-	if _, err := config.Terms(ctx); err != nil { // here a person sees why, in the client's log
+	terms, err := config.Terms(ctx)
+	if err != nil { // here a person sees why, in the client's log
 		return err
 	}
 	config.AskClient = !h.Config.Approvals.NotInClient
+	return serveAgent(ctx, terms.Server.Agent, relay.Through(config))
+}
+
+// serveAgent serves the client on stdin and stdout, whose requests are the agent's.
+func serveAgent(ctx context.Context, agent string, open relay.Open) error {
 	client, release := stdio.NewProcessClient()
 	defer release()
-	return relay.Serve(ctx, client, relay.Through(config))
+	return relay.Serve(policy.WithPrincipal(ctx, policy.Principal{Agent: agent}), client, open)
 }
 
 // Client returns the guarded HTTP client for an address that an administrator gave.

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/toolgate/toolgate/core/approval"
@@ -15,38 +16,46 @@ import (
 	"github.com/toolgate/toolgate/core/mcp"
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/store/audit"
 )
 
-// progressInterval keeps alive the clients that time out on silence.
+// progressInterval is how often a waiting call reports progress, for clients that time out on silence.
 const progressInterval = 5 * time.Second
 
+// These errors end a call's wait while its card stays pending.
 var (
 	errStillPending = errors.New("the approval is still pending")
 	errAskInRound   = errors.New("the client's user is to be asked first")
 )
 
-// seekApproval has a call wait for a person, while other calls go on.
-func (g *Gate) seekApproval(v *view, c *call, r ruling) {
-	if err := g.background(func() { g.awaitApproval(v, c, r) }); err != nil {
+// seekApproval has a call wait for a person in the background, so that other calls go on.
+func (g *Gate) seekApproval(s *snapshot, c *call, e evaluation) {
+	if err := g.background(func() { g.awaitApproval(s, c, e) }); err != nil {
 		g.fail(c, err)
 	}
 }
 
-func (g *Gate) awaitApproval(v *view, c *call, r ruling) {
+// awaitApproval admits the call again once it is approved, and otherwise answers it.
+func (g *Gate) awaitApproval(s *snapshot, c *call, e evaluation) {
+	// The approver sees the arguments as the agent sent them, with their placeholders.
+	question := approval.Call{
+		Server: s.Server.ID, Tool: c.tool, Effect: e.Effect, Rule: e.Rule, Grounds: e.grounds,
+		Arguments: c.Message.Body.Get("arguments"), Note: e.note,
+	}
 	var (
 		card approval.Card
 		err  error
 	)
 	if g.config.Inbox != nil {
-		card, err = g.hold(c, v.question(c, r))
+		card, err = g.waitInInbox(c, question)
 	} else {
-		err = g.consult(c, v.question(c, r))
+		err = g.askApprover(c, question)
 	}
 	if err == nil {
-		c.approved, c.listed = true, nil
-		g.admit(c) // the rules, or the tool, may have changed meanwhile
+		c.approved, c.info = true, nil
+		g.admit(c) // The rules or the tool may have changed during the wait.
 		return
 	}
 	if errors.Is(err, errAskInRound) {
@@ -54,44 +63,35 @@ func (g *Gate) awaitApproval(v *view, c *call, r ruling) {
 		return
 	}
 
-	record := v.record(audit.ToolRefused, c, r.Decision)
-	answer := jsonrpc.NewFailure(c.Message.ID, refusal(fmt.Sprintf("%s: %v", r.Rule, err)))
+	record := s.record(audit.ToolRefused, c.principal, c.tool, e.Decision)
+	answer := jsonrpc.NewFailure(c.Message.ID, refusal(e.Rule+": "+g.describe(err)))
 	switch {
 	case c.Context.Err() != nil:
 		record.Detail = "cancelled"
 	case errors.Is(err, errStillPending):
 		record.Detail, answer = "pending", pendingAnswer(c.Message, card)
 	}
-	_ = g.config.Audit.Append(record) // the call does not run either way
+	_ = g.config.Audit.Append(record) // The call does not run either way.
 	g.answer(c, answer)
 }
 
-func (v *view) question(c *call, r ruling) approval.Call {
-	return approval.Call{
-		Server: v.Server.ID, Tool: c.tool, Effect: r.Effect, Rule: r.Rule, Grounds: r.grounds,
-		Arguments: c.Message.Body.Get("arguments"), Note: r.note,
-	}
-}
-
-// grounds digests why a call asks, and which server, as last set up, would run it.
-func (v *view) grounds(rules []policy.Rule) string {
-	parts := []string{v.Server.Updated.UTC().String()}
-	for _, rule := range rules {
-		parts = append(parts, fmt.Sprintf("%s %q", rule, rule.When))
-	}
+// grounds returns a digest of the rules that ask and of the time when the server was last
+// set up. A standing approval covers a call only while that digest stays the same.
+func (t Terms) grounds(asking []policy.Rule) string {
+	parts := append(policy.Describe(asking), t.Server.Updated.UTC().String())
 	slices.Sort(parts)
 	return string(pin.Sum(fmt.Appendf(nil, "%q", parts)))
 }
 
-// consult puts a call to the embedder, for as long as somebody waits for the answer.
-func (g *Gate) consult(c *call, question approval.Call) error {
+// askApprover puts a call to [Config.Approve], for as long as the client waits for the answer.
+func (g *Gate) askApprover(c *call, question approval.Call) error {
 	if g.config.Approve == nil {
 		return errors.New("it needs an approval, and there is nobody to ask")
 	}
 	ctx, cancel := context.WithCancel(c.Context)
 	defer cancel()
-	defer context.AfterFunc(g.patience, cancel)()
-	question.Arguments = bytes.Clone(question.Arguments) // what was judged is what runs
+	defer context.AfterFunc(g.waiting, cancel)()
+	question.Arguments = bytes.Clone(question.Arguments) // The approver must not be able to change what runs.
 	approved, err := g.config.Approve(ctx, question)
 	if err == nil && !approved {
 		err = errors.New("the approver said no")
@@ -99,18 +99,19 @@ func (g *Gate) consult(c *call, question approval.Call) error {
 	return err
 }
 
-// hold waits for as long as a client can be expected to. It returns the card that it last waited on.
-func (g *Gate) hold(c *call, question approval.Call) (card approval.Card, err error) {
+// waitInInbox waits for a decision for at most [Config.Hold], and also asks the client's
+// user if it may. It returns the card that it last waited on.
+func (g *Gate) waitInInbox(c *call, question approval.Call) (card approval.Card, err error) {
+	var reporter sync.WaitGroup
+	defer reporter.Wait() // No progress may follow the call's answer.
 	ctx, stop := context.WithCancelCause(c.Context)
 	defer stop(nil)
-	stopReports := func() {}
-	defer func() { stopReports() }()
 
-	// The clock starts once there is a card, so that even the shortest hold leaves one.
+	// The hold starts only once there is a card, so that even the shortest hold leaves one.
 	err = g.config.Inbox.Await(ctx, question, func(waitingOn approval.Card) {
 		first := card.ID == ""
 		card = waitingOn
-		switch asks := g.config.AskClient && !c.asked && g.elicits(c.Message); {
+		switch asks := g.config.AskClient && !c.asked && g.clientShowsForms(c.Message); {
 		case asks && mcp.VersionOf(c.Message) != "":
 			stop(errAskInRound)
 			return
@@ -118,51 +119,42 @@ func (g *Gate) hold(c *call, question approval.Call) (card approval.Card, err er
 			g.askInDialog(card)
 		}
 		if first {
-			stopReports = g.report(ctx, c, card, stop)
+			reporter.Go(func() {
+				g.reportWaiting(ctx, c, waitingOn)
+				stop(errStillPending)
+			})
 		}
 	})
 	return card, err
 }
 
-// report sends progress, if the request asked for it, and calls giveUp when the
-// hold is over. After stop has returned it sends nothing more.
-func (g *Gate) report(ctx context.Context, c *call, card approval.Card, giveUp context.CancelCauseFunc) (stop func()) {
-	ctx, cancel := context.WithCancel(ctx)
-	stopped := make(chan struct{})
-	go func() {
-		defer close(stopped)
-		over := time.After(g.config.Hold)
-		for count := 1; ; count++ {
-			if token := mcp.Meta(c.Message).Get("progressToken"); token != nil {
-				cmp.Or(c.Stream, g.client).Notify(waitingProgress(token, count, card))
-			}
-			select {
-			case <-time.After(progressInterval):
-				continue
-			case <-over:
-			case <-c.Disconnected:
-			case <-g.patience.Done():
-			case <-ctx.Done():
-				return
-			}
-			giveUp(errStillPending)
-			return
+// reportWaiting sends progress, if the request asked for it, until ctx ends, the hold
+// is over or the client leaves.
+func (g *Gate) reportWaiting(ctx context.Context, c *call, card approval.Card) {
+	holdOver := time.After(g.config.Hold)
+	message := g.describe(problem.New(problem.ReviewNeeded, "Waiting for a person's approval").With(
+		problem.Do("approve it", problem.Approve, "", card.ID)))
+	for count := 1; ; count++ {
+		if token := mcp.Meta(c.Message).Get("progressToken"); token != nil {
+			// It counts in thousandths, to stay below the progress that the server reports later.
+			cmp.Or(c.Stream, g.client).Notify(jsonrpc.NewNotification(mcp.Progress, rawjson.Object{}.
+				With("progressToken", token).
+				With("progress", strconv.AppendFloat(nil, float64(count)/1000, 'f', -1, 64)).
+				With("message", rawjson.String(message))))
 		}
-	}()
-	return func() {
-		cancel()
-		<-stopped
+		select {
+		case <-time.After(progressInterval):
+			continue
+		case <-holdOver:
+		case <-c.Disconnected:
+		case <-g.waiting.Done():
+		case <-ctx.Done():
+		}
+		return
 	}
 }
 
-// waitingProgress counts in thousandths, to stay below what the server reports later.
-func waitingProgress(token rawjson.Value, count int, card approval.Card) jsonrpc.Message {
-	return jsonrpc.NewNotification(mcp.Progress, rawjson.Object{}.
-		With("progressToken", token).
-		With("progress", strconv.AppendFloat(nil, float64(count)/1000, 'f', -1, 64)).
-		With("message", rawjson.String("Waiting for a person's approval: toolgate approvals approve "+card.ID)))
-}
-
+// pendingAnswer tells the model to repeat the call. It is a tool's result, which every client shows to its model.
 func pendingAnswer(request jsonrpc.Message, card approval.Card) jsonrpc.Message {
 	text := "This call has not run: a person's approval is pending (card " + card.ID + "). " +
 		"Tell the user, and repeat the same call with exactly the same arguments to go on waiting. " +

@@ -28,9 +28,9 @@ func TestAnEmbeddedGateRefusesWhatNobodyApproved(t *testing.T) {
 		approve ports.Approve
 		detect  []string
 	}{
-		"nobody to ask":  {},
-		"the pager died": {approve: func(context.Context, approval.Call) (bool, error) { return true, errors.New("the pager died") }},
-		"no ledger":      {detect: []string{agent.DetectSecrets}},
+		"nobody to ask":   {},
+		"the pager died":  {approve: func(context.Context, approval.Call) (bool, error) { return true, errors.New("the pager died") }},
+		"no Placeholders": {detect: []string{agent.DetectSecrets}},
 		"canceled": {approve: func(ctx context.Context, _ approval.Call) (bool, error) {
 			<-ctx.Done()
 			return false, ctx.Err()

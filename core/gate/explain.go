@@ -3,18 +3,18 @@ package gate
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/approval"
 	"github.com/toolgate/toolgate/core/gate/pin"
 	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/server"
 )
 
-// Explanation is what the gate would make of a tool, and why.
+// Explanation is what the gate would do with a tool, and why.
 type Explanation struct {
 	Server  string          `json:"server"`
 	Tool    string          `json:"tool"`
@@ -31,7 +31,8 @@ type Explanation struct {
 	Standing *approval.Grant `json:"standing,omitzero"`
 }
 
-// Explainer applies an agent's present settings to a stored listing.
+// Explainer applies an agent's present settings to a stored listing. It describes each
+// tool and asks the evaluator just as the gate does for a call.
 type Explainer struct {
 	Agent   *agent.Agent
 	Lane    policy.Lane
@@ -40,12 +41,13 @@ type Explainer struct {
 	// Grants are the agent's standing approvals. They hold for the server as it was set up at Updated.
 	Grants  []approval.Grant
 	Updated time.Time
+
+	wording problem.Wording
 }
 
-// Explain returns the explainer of the agent's server that a config's terms name.
-// It asks the server if there is no stored listing, or a fresh one is wanted. If
-// that fails, the explainer beside the error has the stored listing.
-func Explain(ctx context.Context, config Config, fresh bool) (e Explainer, err error) {
+// ExplainStored returns the explainer for the config's terms, in the lane of the context's
+// principal. It never contacts the server, so the listing may be empty.
+func ExplainStored(ctx context.Context, config Config) (e Explainer, err error) {
 	if config.Pins == nil {
 		return e, errNoPins
 	}
@@ -53,81 +55,99 @@ func Explain(ctx context.Context, config Config, fresh bool) (e Explainer, err e
 	if err != nil {
 		return e, err
 	}
-	id, name := terms.Server.ID, terms.Server.Name
-	e = Explainer{Agent: terms.Agent, Lane: config.Lane, Server: name, Updated: terms.Server.Updated}
+	e = Explainer{
+		Agent: terms.Agent, Lane: policy.PrincipalOf(ctx, config.Lane).Lane,
+		Server: terms.Server.Name, Updated: terms.Server.Updated, wording: config.Wording,
+	}
 	if config.Inbox != nil {
-		if e.Grants, err = config.Inbox.Grants(ctx, id.Agent); err != nil {
+		if e.Grants, err = config.Inbox.Grants(ctx, terms.Server.Agent); err != nil {
 			return e, err
 		}
 	}
-	if e.Listing, err = config.Pins.Listing(ctx, id); err != nil || !fresh && !e.Listing.Time.IsZero() {
+	e.Listing, err = config.Pins.Listing(ctx, terms.Server.ID)
+	return e, err
+}
+
+// Explain is like [ExplainStored], but lists the server if there is no stored listing or a
+// fresh one is wanted. If that fails, the explainer beside the error has the stored listing.
+func Explain(ctx context.Context, config Config, fresh bool) (Explainer, error) {
+	e, err := ExplainStored(ctx, config)
+	if err != nil || !fresh && !e.Listing.Time.IsZero() {
 		return e, err
 	}
 	switch err := RefreshTools(ctx, config); {
 	case err == nil:
+		return ExplainStored(ctx, config)
 	case e.Listing.Time.IsZero():
-		return e, fmt.Errorf("%s: %w", name, err)
+		return e, fmt.Errorf("%s: %w", e.Server, err)
 	default:
-		return e, fmt.Errorf("%s: %w\nWhat is shown is its listing of %s", name, err, e.Listing.Time.Local().Format(time.DateTime))
+		return e, fmt.Errorf("%s: %w\nWhat is shown is its listing of %s", e.Server, err, e.Listing.Time.Local().Format(time.DateTime))
 	}
-	e.Listing, err = config.Pins.Listing(ctx, id)
-	return e, err
 }
 
 // Tools explains every listed tool.
 func (e Explainer) Tools() []Explanation {
 	explanations := make([]Explanation, len(e.Listing.Tools))
 	for i, tool := range e.Listing.Tools {
-		definition := pin.ParseDefinition(tool)
-		explanations[i] = e.explain(definition.Name, definition, nil)
+		info := storedInfo(tool)
+		explanations[i] = e.explain(info.definition.Name, info, nil)
 	}
 	return explanations
 }
 
-// Unmatched returns the tools that rules name on this server and that it does
-// not list, which is what a typo looks like.
-func (e Explainer) Unmatched() (tools []string) {
-	for _, rule := range e.Agent.Policy.Rules {
-		for _, name := range append([]string{rule.Tool.Tool}, rule.Except...) {
-			listed := slices.ContainsFunc(e.Listing.Tools, func(tool rawjson.Object) bool { return tool.Get("name").Is(name) })
-			if rule.Tool.Server == e.Server && name != policy.EveryTool && !listed && !slices.Contains(tools, name) {
-				tools = append(tools, name)
-			}
+// Call explains one call. Without arguments it gives the verdict for a listing. It does
+// not restore placeholders, so a rule's conditions see them as they are written.
+func (e Explainer) Call(name string, arguments rawjson.Value) Explanation {
+	return e.explain(name, lookUp(e.byName(), name), arguments)
+}
+
+// Unmatched returns the tools that the rules name on this server but that it does not
+// list. They are probably typos.
+func (e Explainer) Unmatched() (names []string) {
+	tools := e.byName()
+	for _, name := range e.Agent.Policy.NamedTools(e.Server) {
+		if tools[name] == nil {
+			names = append(names, name)
 		}
+	}
+	return names
+}
+
+func (e Explainer) byName() map[string]*toolInfo {
+	tools := make(map[string]*toolInfo, len(e.Listing.Tools))
+	for _, tool := range e.Listing.Tools {
+		info := storedInfo(tool)
+		tools[info.definition.Name] = info
 	}
 	return tools
 }
 
-// Call explains one call. Without arguments it gives the verdict for a listing.
-func (e Explainer) Call(name string, arguments rawjson.Value) Explanation {
-	for _, tool := range e.Listing.Tools {
-		if tool.Get("name").Is(name) {
-			return e.explain(name, pin.ParseDefinition(tool), arguments)
-		}
-	}
-	return e.explain(name, pin.Definition{}, arguments)
+func storedInfo(tool rawjson.Object) *toolInfo {
+	definition := pin.ParseDefinition(tool)
+	return &toolInfo{definition: definition, hints: definition.Hints}
 }
 
-func (e Explainer) explain(name string, definition pin.Definition, arguments rawjson.Value) Explanation {
-	v := view{Terms: Terms{Server: &server.Record{ID: server.ID{Name: e.Server}, Updated: e.Updated}, Agent: e.Agent, Pins: &e.Listing.Pins}}
-	tool, held := v.appraise(name, &listed{definition: definition, hints: definition.Hints})
-	rules := &e.Agent.Policy
-	decision := rules.Preview(e.Lane, tool)
-	switch {
-	case held != "":
-		decision = policy.Decision{Effect: decision.Effect, Rule: heldRule + ": " + held}
-	case arguments != nil:
-		decision = rules.Decide(e.Lane, tool, arguments)
+func (e Explainer) explain(name string, info *toolInfo, arguments rawjson.Value) Explanation {
+	terms := Terms{Server: &server.Record{ID: server.ID{Name: e.Server}, Updated: e.Updated}, Agent: e.Agent, Pins: &e.Listing.Pins}
+	tool, held := terms.describeTool(name, info)
+	judged := policy.Call{Tool: tool, Arguments: arguments, Discloses: terms.discloses(name, arguments)}
+	rules := e.Agent.Policy.In(e.Lane)
+	decision := rules.Preview(tool)
+	if arguments != nil {
+		decision = rules.Decide(judged)
 	}
-	var standing *approval.Grant
-	for _, g := range e.Grants {
-		if g.Server == e.Server && g.Tool == name && (decision.Conditional ||
-			decision.Verdict == policy.Ask && g.Rule == decision.Rule && g.Grounds == v.grounds(rules.Asking(tool, arguments))) {
-			standing = &g
+	explanation := Explanation{
+		Server: e.Server, Tool: name, Effect: decision.Effect, Effects: e.Agent.Policy.Effects(tool),
+		Verdict: decision.Verdict, Rule: decision.Rule, Conditional: decision.Conditional, Listed: info.definition.Name != "",
+	}
+	if held != nil {
+		explanation.Rule += ": " + problem.Describe(held, e.wording)
+	}
+	for _, grant := range e.Grants {
+		if grant.Server == e.Server && grant.Tool == name && !judged.Discloses && (decision.Conditional ||
+			decision.Verdict == policy.Ask && grant.Rule == decision.Rule && grant.Grounds == terms.grounds(rules.AskRules(judged))) {
+			explanation.Standing = &grant
 		}
 	}
-	return Explanation{
-		Server: e.Server, Tool: name, Effect: decision.Effect, Effects: rules.Effects(tool),
-		Verdict: decision.Verdict, Rule: decision.Rule, Conditional: decision.Conditional, Listed: definition.Name != "", Standing: standing,
-	}
+	return explanation
 }

@@ -56,7 +56,7 @@ func (g *Gate) follow(c *call) {
 // tick waits until it is time to look at the terms again, and reports false if the gate closes first.
 func (g *Gate) tick() bool {
 	select {
-	case <-g.life.Done():
+	case <-g.lifetime.Done():
 		return false
 	case <-time.After(agent.PauseCheckInterval):
 		return true
@@ -85,7 +85,7 @@ func (g *Gate) watchFlights() {
 
 // haltingCause leaves calls alone when the terms merely cannot be read.
 func (g *Gate) haltingCause() error {
-	v, err := g.view()
+	v, err := g.snapshot()
 	_, removed := errors.AsType[Removed](err)
 	switch {
 	case removed:

@@ -5,6 +5,15 @@
 // audit log before the server can see it. If the policy, the store or the log
 // cannot be read or written, calls are refused.
 //
+// # The path of a call
+//
+// A request's context says who makes it (see [policy.Principal]). The gate reads
+// the current [Terms], checks for a pause and the rate limit, and looks the tool up
+// in the server's live listing. It restores any placeholders and asks the
+// [policy.Evaluator] for a verdict. A call that needs an approval waits in the
+// [Inbox] or for [Config.Approve] while other calls go on, and is judged again once
+// it is approved. An allowed call is audited and forwarded, and its answer is redacted.
+//
 // # Embedding
 //
 // Describe the server and the agent's rules with [Fixed], and give a way to
@@ -20,7 +29,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/toolgate/toolgate/core/mcp"
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 	"github.com/toolgate/toolgate/core/mcp/upstream"
 	"github.com/toolgate/toolgate/core/policy"
@@ -32,31 +40,39 @@ import (
 
 // Config is what a gate works with. Terms, Dial and Now are required.
 type Config struct {
-	// Terms is asked before every call, so it must be cheap. See [Fixed] and gatestore.Terms.
+	// Terms is called before every call, so it must be cheap. See [Fixed] and gatestore.Terms.
 	Terms func(context.Context) (Terms, error)
-	Lane  policy.Lane
 	Dial  ports.Dial
 	// StartTimeout bounds the handshake with the server. Zero means two minutes.
 	StartTimeout time.Duration
 
-	// Audit gets every ruling before it takes effect. Nil keeps no record.
+	// Lane is the widest lane that a request can be in. Its principal can only narrow that.
+	Lane policy.Lane
+	// RequirePrincipal refuses a request whose context has no principal. Otherwise such
+	// a request counts as the agent's, in Lane. Another agent's request is always refused.
+	RequirePrincipal bool
+
+	// Audit gets every decision before it takes effect. Nil keeps no record.
 	Audit ports.AuditLog
-	// Pins is required if the terms have pins, as stored ones do, and Placeholders
-	// if the agent redacts. A gate that lacks what it requires refuses every call.
+	// Pins is required if the terms have pins, and Placeholders if the agent redacts.
+	// A gate that lacks what it requires refuses every call.
 	Pins         Pins
 	Placeholders Placeholders
-	// Inbox holds the calls that ask, for a person in any process. Without one,
-	// Approve decides them, and with neither they are refused.
-	Inbox   Inbox
-	Approve ports.Approve
 	// Tasks keeps an agent to the tasks that it started. Nil leaves that to the server.
 	Tasks Tasks
-	// Hold is how long a call waits for approval before the model is told to repeat it.
+
+	// Inbox holds the calls that need an approval, for a person in any process. Without
+	// one, Approve decides them, and with neither they are refused.
+	Inbox   Inbox
+	Approve ports.Approve
+	// Hold is how long a call waits in the inbox before the model is told to repeat it.
 	Hold time.Duration
-	// AskClient also puts approvals to the client's user. It is only for a
+	// AskClient also shows the inbox's questions to the client's user. It is only for a
 	// client that a person configured and sits at.
 	AskClient bool
-	// OnRefreshed, if set, is given the server that [RefreshTools] has listed, and its unredacted instructions.
+
+	// OnRefreshed, if set, is given the server that [RefreshTools] has listed, and its
+	// unredacted instructions.
 	OnRefreshed func(ctx context.Context, record server.Record, instructions string)
 	// Wording words the remedies in what the agent is told. Nil gives their advice alone.
 	Wording problem.Wording
@@ -65,18 +81,19 @@ type Config struct {
 
 // Request is a client's request.
 type Request struct {
-	// Context cancels the request, and with it any chance that it runs later.
+	// Context carries the request's [policy.Principal]. Once it ends, the request is
+	// cancelled and can no longer run.
 	Context context.Context
-	// Cancel, if set, ends Context. It spares the gate a context of its own.
+	// Cancel, if set, ends Context. The gate then needs no context of its own.
 	Cancel  context.CancelCauseFunc
 	Message jsonrpc.Message
 	// Done gets the one answer. It may block.
 	Done func(jsonrpc.Message)
-	// Stream gets the notifications and questions that are known to belong to this
-	// request, which on a server's shared stream few are. Nil means the gate's client.
+	// Stream gets the server's notifications and requests that are known to belong to
+	// this request. Nil sends them to the gate's client.
 	Stream upstream.Client
 	// Disconnected, if set, is closed once nobody is there for the answer. A call that has
-	// been sent goes on; one that waits for a person is left pending.
+	// been sent goes on, and one that waits for a person is left pending.
 	Disconnected <-chan struct{}
 }
 
@@ -86,35 +103,39 @@ type Gate struct {
 	client upstream.Client
 	link   *upstream.Link
 
-	views     views
-	catalogue catalogue
-	walk      walk
-	dialogs   dialogs
-	repeats   repeats
-	flights   flights
-	ownMeter  Meter       // for terms without one
-	resuming  atomic.Bool // a client waits to hear of the end of a pause
+	reading sync.Mutex               // keeps older terms from replacing newer ones
+	latest  atomic.Pointer[snapshot] // is nil until the terms have been read once
 
-	life        context.Context
-	end         context.CancelFunc
-	patience    context.Context // of calls that wait for a person
-	endPatience context.CancelCauseFunc
-	starting    sync.Mutex // keeps work from growing once life has ended
-	work        sync.WaitGroup
+	tools    toolCache
+	pager    pager
+	dialogs  dialogs
+	rounds   rounds
+	flights  flights
+	ownMeter Meter       // counts calls if the terms have no meter
+	resuming atomic.Bool // is set while a client waits to hear that a pause has ended
+
+	// lifetime ends when the gate is closed.
+	lifetime context.Context
+	cancel   context.CancelFunc
+	// waiting ends when calls are to stop waiting for approvals.
+	waiting     context.Context
+	stopWaiting context.CancelCauseFunc
+	starting    sync.Mutex // keeps workers from being added once lifetime has ended
+	workers     sync.WaitGroup
 }
 
-// New starts nothing: the server is dialled for the first request. The caller must Close the gate.
+// New returns a gate, which dials the server only for the first request. The caller must Close it.
 func New(config Config, client upstream.Client) *Gate {
 	if config.Audit == nil {
 		config.Audit = noLog{}
 	}
 	g := &Gate{config: config, client: client}
-	g.life, g.end = context.WithCancel(context.Background())
-	g.patience, g.endPatience = context.WithCancelCause(g.life)
+	g.lifetime, g.cancel = context.WithCancel(context.Background())
+	g.waiting, g.stopWaiting = context.WithCancelCause(g.lifetime)
 	g.link = upstream.New(upstream.Config{
 		Dial:         g.dial,
-		Client:       redacted{g, client},
-		ToolsChanged: g.catalogue.forget,
+		Client:       redactingClient{g, client},
+		ToolsChanged: g.tools.invalidate,
 		StartTimeout: config.StartTimeout,
 	})
 	return g
@@ -124,24 +145,12 @@ type noLog struct{}
 
 func (noLog) Append(...audit.Record) error { return nil }
 
-// call is a request on its way through the gate.
-type call struct {
-	Request
-	tool     string
-	listed   *listed // what the server says of the tool, once that is known
-	approved bool    // a person has agreed to it
-	asked    bool    // the client's user has just had the question
-	resent   bool    // it passed once, and was lost unrun with its session
-	recorded audit.Record
-	forward  jsonrpc.Message // what the server is to get, once the call has passed
-}
-
 // Admit judges requests that arrived together and forwards those that pass, in
 // order. It blocks only for back-pressure.
 func (g *Gate) Admit(requests ...Request) {
 	calls := make([]*call, len(requests))
 	for i, r := range requests {
-		calls[i] = &call{Request: r}
+		calls[i] = &call{Request: r, principal: g.principalOf(r.Context)}
 	}
 	g.admit(calls...)
 }
@@ -153,14 +162,16 @@ func (g *Gate) Call(ctx context.Context, request jsonrpc.Message) jsonrpc.Messag
 	return <-answer
 }
 
-// Notify passes on a client's notification, if it is one that may pass.
-func (g *Gate) Notify(m jsonrpc.Message) {
-	v, err := g.view()
+// Notify forwards a client's notification, unless a rule is against it. The context
+// only carries the principal.
+func (g *Gate) Notify(ctx context.Context, m jsonrpc.Message) {
+	s, err := g.snapshot()
 	if err != nil {
 		return
 	}
-	if rule := v.againstNotification(m.Method); rule != "" {
-		_ = g.config.Audit.Append(v.refusedMethod(m.Method, rule)) // it is dropped either way
+	who := g.principalOf(ctx)
+	if rule := g.ruleAgainstNotification(s, who, m.Method); rule != "" {
+		_ = g.config.Audit.Append(s.methodRefusal(who, m.Method, rule)) // It is dropped either way.
 		return
 	}
 	g.link.Notify(m)
@@ -168,125 +179,33 @@ func (g *Gate) Notify(m jsonrpc.Message) {
 
 // StopWaiting tells calls that wait for a person, now or later, that their
 // approval is pending. It is for when the client is leaving.
-func (g *Gate) StopWaiting() { g.endPatience(errStillPending) }
+func (g *Gate) StopWaiting() { g.stopWaiting(errStillPending) }
 
-// Close ends the session with the server and fails what still waits.
+// Close ends the session with the server and fails the calls that are still waiting.
 func (g *Gate) Close() {
 	g.starting.Lock()
-	g.end()
+	g.cancel()
 	g.starting.Unlock()
 	g.link.Close()
-	g.work.Wait()
+	g.workers.Wait()
 }
 
-// docket collects the rulings on a group of calls, so that they share one write to the audit log.
-type docket struct {
-	records []audit.Record
-	passed  []*call
-	refused []refused
-}
-
-type refused struct {
-	call *call
-	err  error
-}
-
-func (g *Gate) admit(calls ...*call) {
-	v, err := g.view()
-	if err != nil {
-		for _, c := range calls {
-			g.turnAway(c, err)
-		}
-		return
-	}
-	d := docket{passed: calls[:0], records: make([]audit.Record, 0, len(calls))}
-	for _, c := range calls {
-		g.judge(v, c, &d)
-	}
-	var unrecorded error
-	if len(d.records) > 0 {
-		unrecorded = g.config.Audit.Append(d.records...)
-	}
-	for _, r := range d.refused {
-		g.fail(r.call, r.err)
-	}
-	for _, c := range d.passed {
-		if unrecorded != nil && c.Message.Method == mcp.CallTool {
-			g.fail(c, refusal("the audit log cannot be written: "+unrecorded.Error()))
-		} else {
-			g.forward(v, c)
-		}
-	}
-}
-
-func (g *Gate) forward(v *view, c *call) {
-	confined := g.config.Tasks != nil && v.Agent != nil
-	if confined {
-		if err := g.confineTasks(v, c); err != nil {
-			g.fail(c, err)
-			return
-		}
-	}
-	generation := g.catalogue.generation.Load()
-	var stream upstream.Client
-	if c.Stream != nil {
-		stream = redacted{g, c.Stream}
-	}
-	g.link.Call(c.Context, c.forward, stream, func(answer jsonrpc.Message, err error) {
-		switch {
-		case upstream.IsUnsent(err) && !c.resent:
-			c.resent, c.listed = true, nil
-			g.admit(c)
-			return
-		case err != nil:
-			answer = g.failure(c.Message.ID, err)
-		case answer.Failed || v.Agent == nil:
-		case c.Message.Method == mcp.ListTools:
-			answer = g.screen(c.Message, answer, generation)
-		case c.approved && mcp.NeedsInput(answer):
-			g.repeats.expect(c, answer.Body.Get("requestState"), round{approved: true}, g.config.Now())
-		case confined:
-			answer = g.noteTasks(v, c, answer)
-		}
-		g.answer(c, answer)
-	})
-}
-
-// turnAway answers while the terms forbid every call or cannot be read. A ping
-// still succeeds, so that the client stays for when they are mended.
-func (g *Gate) turnAway(c *call, cause error) {
-	if c.Message.Method == mcp.Ping {
-		c.Done(mcp.EmptyAnswer(c.Message))
-		return
-	}
-	if v := g.views.last.Load(); v != nil && v.Agent != nil && c.Message.Method == mcp.CallTool {
-		c.tool, _ = c.Message.Body.Get("name").Text()
-		_ = g.config.Audit.Append(v.record(audit.ToolRefused, c, policy.Decision{Rule: "the server or its settings are unavailable"})) // it is refused either way
-	}
-	g.fail(c, refusal(g.describe(cause)))
-}
-
-func (g *Gate) fail(c *call, err error) { g.answer(c, g.failure(c.Message.ID, err)) }
-
-// describe returns the text of an error for the agent, with its remedies in the configured wording.
-func (g *Gate) describe(err error) string { return problem.Describe(err, g.config.Wording) }
-
-// failure returns the answer that reports an error.
-func (g *Gate) failure(id jsonrpc.ID, err error) jsonrpc.Message {
-	failure := &jsonrpc.Error{Code: jsonrpc.CodeInternal, Message: g.describe(err)}
-	if coded, ok := errors.AsType[*jsonrpc.Error](err); ok {
-		failure.Code, failure.Data = coded.Code, coded.Data
-	}
-	return jsonrpc.NewFailure(id, failure)
-}
-
-// background runs work unless the gate is closed, which it then reports.
+// background runs work in a goroutine that Close waits for. It fails if the gate is closed.
 func (g *Gate) background(work func()) error {
 	g.starting.Lock()
 	defer g.starting.Unlock()
-	if g.life.Err() != nil {
+	if g.lifetime.Err() != nil {
 		return errors.New("the gate is closed")
 	}
-	g.work.Go(work)
+	g.workers.Go(work)
 	return nil
+}
+
+func (g *Gate) principalOf(ctx context.Context) policy.Principal {
+	return policy.PrincipalOf(ctx, g.config.Lane)
+}
+
+// serves reports whether a principal may use the agent's terms.
+func (g *Gate) serves(s *snapshot, who policy.Principal) bool {
+	return who.Agent == s.Agent.Name || who.Agent == "" && !g.config.RequirePrincipal
 }

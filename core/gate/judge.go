@@ -5,6 +5,7 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/gate/redact"
 	"github.com/toolgate/toolgate/core/mcp"
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
@@ -13,63 +14,76 @@ import (
 	"github.com/toolgate/toolgate/core/store/audit"
 )
 
+// These are the gate's own rules, as the audit log and the agent are told them. They
+// are about the protocol and the gate's state; package policy has those about tools.
 const (
-	placeholderRule = "ask for a placeholder in a tool outside restore_tools"
-	unusableRule    = "block a placeholder that cannot be restored"
-	malformedRule   = "block a call that could be read in two ways"
-	lookalikeRule   = "block another spelling of a tool's name: write it exactly as it is listed"
-	heldRule        = "block a tool that awaits review"
+	unavailableRule  = "the server or its settings are unavailable"
+	unlistableRule   = "the server's tools could not be listed"
+	principalRule    = "block a request that is not known to come from this agent"
+	pausedRule       = "block a paused agent"
+	rateRule         = "block a call past the agent's rate limit"
+	malformedRule    = "block a call that could be read in two ways"
+	unrestorableRule = "block a placeholder that cannot be restored"
+	strayRule        = "block a placeholder outside a tool call: only there can it be restored"
+	eventsRule       = "block events/*: only an administrator subscribes to events"
+	unknownRule      = "block a method that the gate does not know, since rules or a lane apply"
+	misspeltRule     = "block another spelling of a method that the gate knows"
+	notificationRule = "block a request that is sent as a notification"
 )
 
-// judge enters a ruling on c, unless c has to wait for a listing or a person.
-// Then it comes back through admit, and is judged afresh.
-func (g *Gate) judge(v *view, c *call, d *docket) {
-	arrives := c.forward.Method == ""
+// judge adds c to the batch as passed or refused, unless c has to wait for a listing
+// or a person. After such a wait it comes back through admit and is judged again.
+func (g *Gate) judge(s *snapshot, c *call, b *batch) {
+	isNew := c.forward.Method == ""
 	c.forward = c.Message
-	if arrives && v.Agent != nil && c.Message.Method != mcp.Listen { // which lasts, and ends with its session
+	// A listen request lasts as long as its session, which a pause or a removal ends anyway.
+	if isNew && s.Agent != nil && c.Message.Method != mcp.Listen {
 		g.follow(c)
 	}
 	switch {
-	case c.Context.Err() != nil: // while it waited
-		d.refused = append(d.refused, refused{c, context.Cause(c.Context)})
-	case v.Agent == nil:
-		d.passed = append(d.passed, c)
-	case v.Paused:
-		g.refusePaused(v, c, d)
-	case arrives && !g.withinLimits(v, c, d):
+	case c.Context.Err() != nil:
+		b.refuse(c, context.Cause(c.Context))
+	case s.Agent == nil:
+		b.pass(c)
+	case !g.serves(s, c.principal):
+		b.refuse(c, refusal(principalRule), s.requestRefusal(c, principalRule))
+	case s.Paused:
+		g.refusePaused(s, c, b)
+	case isNew && !g.withinLimits(s, c, b):
 	case c.Message.Method == mcp.CallTool:
-		g.judgeTool(v, c, d)
+		g.judgeTool(s, c, b)
 	default:
-		g.judgeOther(v, c, d)
+		g.judgeMethod(s, c, b)
 	}
 }
 
-func (g *Gate) judgeTool(v *view, c *call, d *docket) {
+func (g *Gate) judgeTool(s *snapshot, c *call, b *batch) {
 	if err := c.readTool(); err != nil {
-		d.refuse(c, v.record(audit.ToolRefused, c, policy.Decision{Rule: malformedRule}), err)
+		b.refuse(c, err, s.requestRefusal(c, malformedRule))
 		return
 	}
-	if c.listed == nil {
-		if c.listed = g.catalogue.find(c.tool, g.config.Now()); c.listed == nil {
+	if c.info == nil {
+		if c.info = g.tools.find(c.tool, g.config.Now()); c.info == nil {
 			g.awaitListing(c)
 			return
 		}
 	}
 	g.resumeRound(c)
-	ruling := g.rule(v, c)
+	e := g.evaluate(s, c)
 	switch {
-	case ruling.Verdict == policy.Block:
-		d.refuse(c, v.record(audit.ToolRefused, c, ruling.Decision), ruling.refusal)
-	case ruling.Verdict == policy.Ask && !c.approved:
-		g.seekApproval(v, c, ruling)
+	case e.Verdict == policy.Block:
+		b.refuse(c, e.refusal, s.record(audit.ToolRefused, c.principal, c.tool, e.Decision))
+	case e.Verdict == policy.Ask && !c.approved:
+		g.seekApproval(s, c, e)
 	default:
-		if record := v.record(audit.ToolCalled, c, ruling.Decision); record != c.recorded { // a call that is resent is one call
-			d.records, c.recorded = append(d.records, record), record
+		if e.Decision != c.audited { // A call that is resent is audited only once.
+			b.records, c.audited = append(b.records, s.record(audit.ToolCalled, c.principal, c.tool, e.Decision)), e.Decision
 		}
-		d.passed = append(d.passed, c)
+		b.pass(c)
 	}
 }
 
+// readTool sets c.tool. It fails if a server could read the parameters differently.
 func (c *call) readTool() error {
 	params := c.Message.Body
 	err := params.CheckUnambiguous("name", "arguments", "_meta", "requestState", "inputResponses")
@@ -86,88 +100,97 @@ func (c *call) readTool() error {
 	return nil
 }
 
-// ruling is a decision on a tool call.
-type ruling struct {
+// evaluation is the decision on a tool call, with what it takes to carry it out.
+type evaluation struct {
 	policy.Decision
-	refusal error  // for Block
-	note    string // for Ask: where the values of placeholders came from
-	grounds string // for Ask: see [approval.Call]
+	// refusal is the agent's answer if the verdict is Block.
+	refusal error
+	// note and grounds go on the [approval.Call] if the verdict is Ask.
+	note, grounds string
 }
 
-// rule judges a call with its placeholders restored, and sets what is forwarded to just that.
-func (g *Gate) rule(v *view, c *call) ruling {
-	tool, held := v.appraise(c.tool, c.listed)
-	rules := &v.Agent.Policy
-	block := func(rule, reason string) ruling {
-		return ruling{Decision: policy.Decision{Effect: rules.Effects(tool)[0], Rule: rule}, refusal: refusal(reason)}
-	}
-	switch {
-	case held != "":
-		return block(heldRule, held)
-	case c.listed.lookalike:
-		return block(lookalikeRule, lookalikeRule)
-	}
-	arguments := c.Message.Body.Get("arguments")
-	var origins []string
-	if g.config.Placeholders != nil && redact.HasPlaceholder(arguments) {
-		restored, from, err := g.config.Placeholders.Restore(c.Context, v.Agent.Name, arguments)
+// evaluate restores a call's placeholders and decides it. The restored arguments
+// are what the rules see, and also what is forwarded.
+func (g *Gate) evaluate(s *snapshot, c *call) evaluation {
+	tool, held := s.describeTool(c.tool, c.info)
+	judged := policy.Call{Tool: tool, Arguments: c.Message.Body.Get("arguments")}
+	var e evaluation
+	if held == nil && g.config.Placeholders != nil && redact.HasPlaceholder(judged.Arguments) {
+		restored, origins, err := g.config.Placeholders.Restore(c.Context, s.Agent.Name, judged.Arguments)
 		if err != nil {
-			return block(unusableRule, err.Error())
+			e.Effect, e.Rule, e.refusal = s.Agent.Policy.Effects(tool)[0], unrestorableRule, refusal(g.describe(err))
+			return e
 		}
-		for _, origin := range from {
-			origins = append(origins, origin.String())
+		if judged.Discloses = s.discloses(c.tool, judged.Arguments); judged.Discloses {
+			e.note = disclosureNote(origins)
 		}
-		arguments, c.forward = restored, c.Message.With("arguments", restored)
+		judged.Arguments, c.forward = restored, c.Message.With("arguments", restored)
 	}
 
-	r := ruling{Decision: rules.Decide(v.lane, tool, arguments)}
-	if r.Verdict == policy.Ask {
-		r.grounds = v.grounds(rules.Asking(tool, arguments))
+	rules := s.rules(c.principal)
+	switch e.Decision = rules.Decide(judged); {
+	case held != nil:
+		e.refusal = refusal(g.describe(held))
+	case e.Verdict == policy.Block:
+		e.refusal = refusal(e.Rule)
+	case e.Verdict == policy.Ask:
+		e.grounds = s.grounds(rules.AskRules(judged))
 	}
-	switch {
-	case r.Verdict == policy.Block:
-		r.refusal = refusal(r.Rule)
-	case origins != nil && !v.Agent.Redaction.Restores(tool.Server, tool.Name):
-		r.note = "Approving sends the real values behind its placeholders: " + strings.Join(origins, "; ") + "."
-		if r.Verdict == policy.Allow {
-			r.Verdict, r.Rule = policy.Ask, placeholderRule
-		}
-	}
-	return r
+	return e
 }
 
-// appraise returns a tool as the rules are to see it, and why it is held, if it is.
-func (v *view) appraise(name string, l *listed) (tool policy.Tool, held string) {
-	tool = policy.Tool{Server: v.Server.Name, Name: name, Hints: l.hints}
-	if v.Pins != nil && l.definition.Name != "" {
+// discloses reports whether a call has placeholders, for a tool that is not among the agent's restore_tools.
+func (t Terms) discloses(tool string, arguments rawjson.Value) bool {
+	return !t.Agent.Redaction.Restores(t.Server.Name, tool) && redact.HasPlaceholder(arguments)
+}
+
+// disclosureNote tells the approver where the redacted values in a call came from.
+func disclosureNote(origins []redact.Origin) string {
+	texts := make([]string, len(origins))
+	for i, origin := range origins {
+		texts[i] = origin.String()
+	}
+	return "Approving sends the real values behind its placeholders: " + strings.Join(texts, "; ") + "."
+}
+
+// describeTool returns a tool as the rules see it. If the tool is held for review, it also returns why.
+func (t Terms) describeTool(name string, info *toolInfo) (tool policy.Tool, held error) {
+	tool = policy.Tool{Server: t.Server.Name, Name: name, Hints: info.hints, Lookalike: info.lookalike}
+	if t.Pins != nil && info.definition.Name != "" {
 		var pinned policy.Hints
-		pinned, held = v.Pins.Check(l.definition, v.Agent.StrictPinning)
-		tool.Hints = stricter(tool.Hints, pinned)
+		pinned, held = t.Pins.Check(info.definition, t.Agent.StrictPinning)
+		tool.Hints, tool.Held = tool.Hints.Stricter(pinned), held != nil
 	}
 	return tool, held
 }
 
-func stricter(a, b policy.Hints) policy.Hints {
-	return policy.Hints{ReadOnly: a.ReadOnly && b.ReadOnly, Destructive: a.Destructive || b.Destructive}
-}
-
-func (d *docket) refuse(c *call, record audit.Record, err error) {
-	d.records = append(d.records, record)
-	d.refused = append(d.refused, refused{c, err})
-}
-
-func (v *view) record(event audit.Event, c *call, decision policy.Decision) audit.Record {
-	return audit.Record{
-		Event: event, Agent: v.Agent.Name, Server: v.Server.Name, Tool: c.tool,
-		Effect: decision.Effect.String(), Verdict: decision.Verdict.String(), Rule: decision.Rule,
+// refusePaused answers a ping and a handshake itself, so that a client can connect
+// and stay connected until the agent is resumed. It refuses every other request.
+func (g *Gate) refusePaused(s *snapshot, c *call, b *batch) {
+	switch c.Message.Method {
+	case mcp.Ping:
+		c.Done(mcp.EmptyAnswer(c.Message))
+	case mcp.Initialize, mcp.Discover:
+		c.Done(g.link.AnswerHandshake(c.Message))
+		if !g.resuming.Swap(true) {
+			_ = g.background(g.announceResume) // A closed gate has no client to tell.
+		}
+	default:
+		g.refuseCounted(s, c, b, pausedRule, g.pausedRefusal(s))
 	}
 }
 
-// refusal is the gate's own no.
-func refusal(reason string) error {
-	return &jsonrpc.Error{
-		Code:    mcp.CodeRefused,
-		Message: "refused by Toolgate: " + reason,
-		Data:    rawjson.Object{}.With("reason", rawjson.String(reason)).Value(),
+func (g *Gate) pausedRefusal(s *snapshot) error {
+	return refusal(g.describe(agent.PausedError(s.Agent.Name)))
+}
+
+// announceResume waits for the pause to end, and then has the client ask for its lists again.
+func (g *Gate) announceResume() {
+	for g.tick() {
+		if s, err := g.snapshot(); err == nil && !s.Paused {
+			g.resuming.Store(false)
+			g.link.NotifyListChanges()
+			return
+		}
 	}
 }

@@ -9,59 +9,51 @@ import (
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/rawjson"
-	"github.com/toolgate/toolgate/core/store/audit"
 )
 
-// The requests that we know, other than tools/call.
 var (
-	// harmless ones do nothing, or concern a call that has passed the gate.
-	harmless = []string{
+	// harmlessMethods change nothing, or concern a call that has already passed the gate.
+	harmlessMethods = []string{
 		mcp.Initialize, mcp.Discover, mcp.Ping, mcp.SetLogLevel, mcp.Listen, mcp.ListTools, mcp.Unsubscribe,
 		mcp.GetTask, mcp.UpdateTask, mcp.CancelTask, mcp.ListTasks, mcp.TaskResult,
 	}
-	// content ones reach resources and prompts.
-	content = []string{
+	// contentMethods reach a server's resources and prompts.
+	contentMethods = []string{
 		mcp.ListPrompts, mcp.GetPrompt, mcp.ListResources, mcp.ListResourceTemplates, mcp.ReadResource,
 		mcp.Subscribe, mcp.Complete,
 	}
+	knownMethods       = slices.Concat(harmlessMethods, contentMethods, []string{mcp.CallTool})
+	knownNotifications = []string{mcp.Initialized, mcp.Progress, mcp.RootsChanged, mcp.TaskStatus}
 )
 
-var knownNotifications = []string{mcp.Initialized, mcp.Progress, mcp.RootsChanged, mcp.TaskStatus}
-
-const (
-	eventsRule       = "block events/*: only an administrator subscribes to events"
-	unknownRule      = "block a method that the gate does not know, since rules or a lane apply"
-	disguisedRule    = "block another spelling of a method that the gate knows"
-	notificationRule = "block a request that is sent as a notification"
-	strayRule        = "block a placeholder outside a tool call: only there can it be restored"
-)
-
-func (g *Gate) judgeOther(v *view, c *call, d *docket) {
+// judgeMethod judges a request other than a tool call.
+func (g *Gate) judgeMethod(s *snapshot, c *call, b *batch) {
 	method, params := c.Message.Method, c.Message.Body
-	shut := v.Agent.Policy.DecideServer(v.Server.Name)
+	rules := s.rules(c.principal)
+	content := rules.DecideServer(s.Server.Name)
 	_, isList := mcp.ListOf(method)
 	var rule string
 	switch {
-	case method == mcp.Listen && shut.Verdict == policy.Block:
+	case method == mcp.Listen && content.Verdict == policy.Block:
 		c.forward, rule = withoutResources(c.Message)
 	case method == mcp.Initialize:
-		g.dialogs.note(c.Message)
-	case slices.Contains(harmless, method):
-	case !slices.Contains(content, method):
-		rule = v.againstUnknown(method)
-	case shut.Verdict == policy.Block && isList:
+		g.dialogs.supported.Store(supportsForms(params.Get("capabilities")))
+	case slices.Contains(harmlessMethods, method):
+	case !slices.Contains(contentMethods, method):
+		rule = ruleAgainstUnknown(rules, method)
+	case content.Verdict == policy.Block && isList:
 		c.Done(mcp.EmptyAnswer(c.Message))
 		return
-	case shut.Verdict == policy.Block:
-		rule = shut.Rule
+	case content.Verdict == policy.Block:
+		rule = content.Rule
 	case redact.HasPlaceholder(params.Get("arguments")) || redact.HasPlaceholder(params.Get("uri")):
 		rule = strayRule
 	}
 	if rule != "" {
-		d.refuse(c, v.refusedMethod(method, rule), refusal(rule))
+		b.refuse(c, refusal(rule), s.requestRefusal(c, rule))
 		return
 	}
-	d.passed = append(d.passed, c)
+	b.pass(c)
 }
 
 // withoutResources takes the resources out of a subscriptions/listen, or returns the rule against it.
@@ -74,36 +66,38 @@ func withoutResources(listen jsonrpc.Message) (jsonrpc.Message, string) {
 	return listen.With("notifications", filter.Without(resources).Value()), ""
 }
 
-// againstUnknown returns the rule against a method that we do not know, or "".
-func (v *view) againstUnknown(method string) string {
-	resembles := func(known string) bool { return rawjson.EqualFold(strings.TrimSpace(method), known) }
-	family, _, _ := strings.Cut(strings.TrimSpace(method), "/")
+// ruleAgainstUnknown returns the rule against a method that the gate does not know, or "" if it may pass.
+func ruleAgainstUnknown(rules policy.Evaluator, method string) string {
+	method = strings.TrimSpace(method)
+	family, _, _ := strings.Cut(method, "/")
 	switch {
 	case rawjson.EqualFold(family, "events"):
 		return eventsRule
-	case v.restricted():
+	case rules.Restricts():
 		return unknownRule
-	case resembles(mcp.CallTool) || slices.ContainsFunc(harmless, resembles) || slices.ContainsFunc(content, resembles):
-		return disguisedRule
+	case slices.ContainsFunc(knownMethods, func(known string) bool { return rawjson.EqualFold(method, known) }):
+		return misspeltRule
 	}
 	return ""
 }
 
-// againstNotification returns the rule against a notification, or "". Some
-// servers run a request that lacks an id, so none passes in that form.
-func (v *view) againstNotification(method string) string {
+// ruleAgainstNotification returns the rule against a notification, or "" if it may pass.
+// Some servers run a request that lacks an id, so no request passes in that form.
+func (g *Gate) ruleAgainstNotification(s *snapshot, who policy.Principal, method string) string {
 	switch {
-	case v.Agent == nil || slices.Contains(knownNotifications, method):
+	case s.Agent == nil:
 		return ""
-	case method == mcp.CallTool || slices.Contains(harmless, method) || slices.Contains(content, method):
+	case !g.serves(s, who):
+		return principalRule
+	case slices.Contains(knownNotifications, method):
+		return ""
+	case slices.Contains(knownMethods, method):
 		return notificationRule
 	}
-	return v.againstUnknown(method)
+	return ruleAgainstUnknown(s.rules(who), method)
 }
 
-func (v *view) refusedMethod(method, rule string) audit.Record {
-	return audit.Record{
-		Event: audit.ToolRefused, Agent: v.Agent.Name, Server: v.Server.Name,
-		Method: method, Verdict: policy.Block.String(), Rule: rule,
-	}
+// RefusedAsUnknown reports whether an answer refuses a method only because the gate does not know it.
+func RefusedAsUnknown(answer jsonrpc.Message) bool {
+	return answer.Code() == mcp.CodeRefused && answer.Body.Get("data").Get("reason").Is(unknownRule)
 }

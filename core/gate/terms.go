@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
-	"sync/atomic"
 
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/gate/pin"
@@ -17,14 +15,14 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// maxCredentials bounds the credentials that are kept out of answers, which
-// include earlier ones: an answer may be to a request that carried the old token.
+// maxCredentials bounds the credentials that are kept out of answers. They include
+// earlier ones, because an answer may belong to a request that carried an old token.
 const maxCredentials = 64
 
 var errNoPins = errors.New("the server's tools are pinned, but the gate's Config has no Pins")
 
-// Terms are what holds for the next call. A gate takes equal pointers to mean
-// that nothing has changed.
+// Terms are the settings under which the next call is judged. A gate takes equal
+// pointers to mean that nothing has changed.
 type Terms struct {
 	Server *server.Record
 	// Agent is nil for a transparent relay, which judges and audits nothing and
@@ -38,7 +36,7 @@ type Terms struct {
 	Meter *Meter
 }
 
-// Fixed gives terms that never change: one server, and the agent whose rules apply.
+// Fixed returns terms that never change: one server, and the agent whose rules apply.
 func Fixed(record server.Record, settings agent.Agent) func(context.Context) (Terms, error) {
 	return func(context.Context) (Terms, error) { return Terms{Server: &record, Agent: &settings}, nil }
 }
@@ -52,88 +50,98 @@ func (r Removed) Error() string { return r.Err.Error() }
 // Unwrap returns the error that names the server.
 func (r Removed) Unwrap() error { return r.Err }
 
-// view is the terms with what follows from them.
-type view struct {
+// rules returns the evaluator for a principal's requests.
+func (t Terms) rules(who policy.Principal) policy.Evaluator { return t.Agent.Policy.In(who.Lane) }
+
+// snapshot holds the current terms and the redactor that was built from them.
+type snapshot struct {
 	Terms
-	lane        policy.Lane
 	credentials []secret.Text
 	redactor    *redact.Redactor
 }
 
-// views is how the terms stand.
-type views struct {
-	mu   sync.Mutex // keeps an older reading from replacing a newer one
-	last atomic.Pointer[view]
-}
-
-// view returns the present terms, or why no call may go through now.
-func (g *Gate) view() (*view, error) {
-	g.views.mu.Lock()
-	v, ended, err := g.refresh()
-	g.views.mu.Unlock()
-	if ended {
+// snapshot reads the terms. An error says why no call may go through now.
+func (g *Gate) snapshot() (*snapshot, error) {
+	g.reading.Lock()
+	s, endSession, err := g.readTerms()
+	g.reading.Unlock()
+	if endSession {
 		g.link.Reset()
 	}
-	return v, err
+	return s, err
 }
 
-// refresh also reports whether the session that the earlier terms led to must end.
-func (g *Gate) refresh() (v *view, ended bool, err error) {
-	last := g.views.last.Load()
+// readTerms updates g.latest, and reports whether the session that was opened under
+// the earlier terms must end. The caller holds g.reading.
+func (g *Gate) readTerms() (s *snapshot, endSession bool, err error) {
+	last := g.latest.Load()
 	if g.config.Terms == nil || g.config.Dial == nil || g.config.Now == nil {
 		return nil, false, errors.New("the gate's Config needs Terms, Dial and Now")
 	}
-	terms, err := g.config.Terms(g.life)
+	terms, err := g.config.Terms(g.lifetime)
 	if err != nil {
 		_, removed := errors.AsType[Removed](err)
 		return nil, removed, err
 	}
-	if v = last; v == nil || v.Terms != terms {
-		if v, err = g.newView(terms, last); err != nil {
+	if s = last; s == nil || s.Terms != terms {
+		if s, err = g.newSnapshot(terms, last); err != nil {
 			return nil, false, err
 		}
-		g.views.last.Store(v)
+		g.latest.Store(s)
 	}
 	err = terms.Server.Usable()
 	changed := last != nil && (!last.Server.Updated.Equal(terms.Server.Updated) || terms.Paused && !last.Paused)
-	return v, err != nil || changed, err
+	return s, err != nil || changed, err
 }
 
-func (g *Gate) newView(terms Terms, last *view) (v *view, err error) {
+// newSnapshot carries over the credentials of the last snapshot, and its redactor if that still fits.
+func (g *Gate) newSnapshot(terms Terms, last *snapshot) (s *snapshot, err error) {
 	if terms.Pins != nil && g.config.Pins == nil {
 		return nil, errNoPins
 	}
-	v = &view{Terms: terms, lane: g.config.Lane, credentials: terms.Server.Secrets()}
+	s = &snapshot{Terms: terms, credentials: terms.Server.Secrets()}
 	if last != nil {
 		for _, earlier := range last.credentials {
-			if len(v.credentials) < maxCredentials && !slices.ContainsFunc(v.credentials, earlier.Equal) {
-				v.credentials = append(v.credentials, earlier)
+			if len(s.credentials) < maxCredentials && !slices.ContainsFunc(s.credentials, earlier.Equal) {
+				s.credentials = append(s.credentials, earlier)
 			}
 		}
-		if last.Agent == terms.Agent && slices.EqualFunc(last.credentials, v.credentials, secret.Text.Equal) {
-			v.redactor = last.redactor
-			return v, nil
+		if last.Agent == terms.Agent && slices.EqualFunc(last.credentials, s.credentials, secret.Text.Equal) {
+			s.redactor = last.redactor
+			return s, nil
 		}
 	}
-	options := redact.Options{Credentials: v.credentials}
+	options := redact.Options{Credentials: s.credentials}
 	if terms.Agent != nil && redact.UsesPlaceholders(terms.Agent.Redaction) {
 		if g.config.Placeholders == nil {
-			return nil, errors.New("the agent redacts, but the gate has no ledger for placeholders")
+			return nil, errors.New("the agent redacts, but the gate's Config has no Placeholders")
 		}
 		options.Settings = terms.Agent.Redaction
-		options.Key, err = g.config.Placeholders.Key(g.life, terms.Agent.Name)
+		options.Key, err = g.config.Placeholders.Key(g.lifetime, terms.Agent.Name)
 	}
-	v.redactor = redact.New(options)
-	return v, err
+	s.redactor = redact.New(options)
+	return s, err
+}
+
+// snapshotForAnswer returns the snapshot by which to read what the server has sent. It
+// reads the terms again if the request may have renewed the server's token, so that the
+// new token is redacted too. It returns nil if the terms have never been read.
+func (g *Gate) snapshotForAnswer() *snapshot {
+	s := g.latest.Load()
+	if s == nil {
+		return nil
+	}
+	if remote := s.Server.Remote; remote == nil || remote.Auth == server.AuthNone || remote.Auth == server.AuthBearer {
+		return s
+	}
+	_, _ = g.snapshot() // If this fails, the last terms that could be read are used.
+	return g.latest.Load()
 }
 
 func (g *Gate) dial(ctx context.Context, receive func(jsonrpc.Message)) (ports.Connection, error) {
-	record := g.views.last.Load().Server
+	record := g.latest.Load().Server
 	if err := record.Usable(); err != nil {
 		return nil, err
 	}
 	return g.config.Dial(ctx, *record, receive)
 }
-
-// restricted reports whether any rule or a lane applies.
-func (v *view) restricted() bool { return v.Agent.Policy.Restricts(v.lane) }

@@ -16,7 +16,7 @@ func TestAFilterBlocksAndLeavesTheOtherToolsToTheOtherRules(t *testing.T) {
 			t.Errorf("%s: %+v, want %s", name, got, want)
 		}
 	}
-	if got := p.DecideServer("db"); got.Verdict != policy.Allow {
+	if got := p.In(policy.Normal).DecideServer("db"); got.Verdict != policy.Allow {
 		t.Errorf("its resources and prompts: %+v", got)
 	}
 }

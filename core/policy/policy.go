@@ -1,8 +1,9 @@
 // Package policy decides what an agent may do with a tool.
 //
-// A decision depends only on the policy, the lane, the tool and its arguments,
-// and never on the order of the rules. Doubt about an argument can make a
-// verdict stricter and never more lenient.
+// A [Policy] holds an agent's rules, and its [Evaluator] answers every question
+// about what they allow. A decision depends only on the policy, the lane, the tool
+// and its arguments, and never on the order of the rules. Doubt about an argument
+// can make a verdict stricter and never more lenient.
 //
 // Known gaps: effects come from what a server says and from English words in a
 // tool's name, so a tool can do more than its effects show. Paths are compared
@@ -12,14 +13,7 @@ package policy
 import (
 	"fmt"
 	"slices"
-
-	"github.com/toolgate/toolgate/core/rawjson"
-)
-
-// What a [Decision] names when no rule decided.
-const (
-	noRule   = "no rule matched"
-	laneRule = "the explore lane allows only tools whose effect is read"
+	"strings"
 )
 
 // Policy is one agent's rules. The zero value restricts nothing. It is safe
@@ -32,97 +26,8 @@ type Policy struct {
 	ToolEffects map[Selector]Effect
 }
 
-// Decision is a verdict and its reason.
-type Decision struct {
-	Verdict Verdict
-	// Effect is the one that the deciding rule names, or else the declared one.
-	// Resources and prompts have none.
-	Effect Effect
-	// Rule names what decided, as [Rule.String] does. It holds no argument.
-	Rule string
-	// Conditional marks a preview whose verdict some arguments would change.
-	Conditional bool
-}
-
-// Restricts reports whether any rule or a lane applies.
-func (p *Policy) Restricts(lane Lane) bool { return lane != Normal || len(p.Rules) > 0 }
-
-// Decide judges one call. It reads the arguments, which must be valid JSON or
-// absent, only if a rule about this tool has conditions.
-func (p *Policy) Decide(lane Lane, tool Tool, arguments rawjson.Value) Decision {
-	var members rawjson.Object
-	return p.judge(lane, tool, func(r *Rule) truth {
-		if members == nil {
-			members = arguments.Object()
-		}
-		return r.When.all(members, 1)
-	})
-}
-
-// Asking returns every ask rule that may apply to a call, whichever of them decides.
-func (p *Policy) Asking(tool Tool, arguments rawjson.Value) (rules []Rule) {
-	effects, members := p.Effects(tool), arguments.Object()
-	for _, r := range p.Rules {
-		concerned := r.Verdict == Ask && (r.Effect == 0 || slices.Contains(effects, r.Effect)) && r.selects(tool) != no
-		if concerned && (len(r.When) == 0 || r.When.all(members, 1) != no) {
-			rules = append(rules, r)
-		}
-	}
-	return rules
-}
-
-// SameFor reports whether two policies have the same settings for a tool,
-// whatever its hints are. A rule for an effect counts for every tool.
-func (p *Policy) SameFor(other *Policy, server, name string) bool {
-	tool := Tool{Server: server, Name: name, Hints: Hints{ReadOnly: true}}
-	rules := func(p *Policy) (texts []string) {
-		for _, r := range p.Rules {
-			if r.selects(tool) != no {
-				texts = append(texts, fmt.Sprintf("%s %q", r, r.When))
-			}
-		}
-		slices.Sort(texts)
-		return texts
-	}
-	return slices.Equal(rules(p), rules(other)) && slices.Equal(p.Effects(tool), other.Effects(tool))
-}
-
-// Preview judges a tool for a listing. The verdict is the one for a call that
-// meets no rule's conditions. If that is Block, it is the best that a call
-// could get, so Block means that no arguments would let the tool through.
-func (p *Policy) Preview(lane Lane, tool Tool) Decision {
-	supposing := func(met *Rule) Decision {
-		return p.judge(lane, tool, func(r *Rule) truth { return known(r == met) })
-	}
-	usual := supposing(nil)
-	best, conditional := usual, false
-	for i := range p.Rules {
-		if r := &p.Rules[i]; len(r.When) > 0 && r.selects(tool) != no {
-			d := supposing(r)
-			conditional = conditional || d.Verdict != usual.Verdict
-			better := d.Verdict > best.Verdict || d.Verdict == best.Verdict && d.Rule < best.Rule
-			if usual.Verdict == Block && d.Verdict != Block && better {
-				best = d
-			}
-		}
-	}
-	best.Conditional = conditional
-	return best
-}
-
-// DecideServer judges a server's resources and prompts, which only a block of
-// all its tools, without conditions or exceptions, shuts off. Using them is reading,
-// so every lane may.
-func (p *Policy) DecideServer(server string) Decision {
-	var block *Rule
-	for i := range p.Rules {
-		r := &p.Rules[i]
-		if r.Verdict == Block && r.level() == serverLevel && r.Effect == 0 && len(r.Except) == 0 && r.selects(Tool{Server: server}) != no {
-			block = stricter(block, r)
-		}
-	}
-	return decisionOf(block, 0)
-}
+// Trusts reports whether a server is believed when it calls a tool read-only.
+func (p *Policy) Trusts(server string) bool { return slices.Contains(p.TrustedReadHintServers, server) }
 
 // Effects returns a tool's declared effect, then those that its name suggests.
 func (p *Policy) Effects(tool Tool) []Effect {
@@ -151,48 +56,99 @@ func (p *Policy) declared(tool Tool) (effect Effect, final bool) {
 	switch {
 	case tool.Hints.Destructive:
 		return Delete, false
-	case tool.Hints.ReadOnly && slices.Contains(p.TrustedReadHintServers, tool.Server):
+	case tool.Hints.ReadOnly && p.Trusts(tool.Server):
 		return Read, true
 	}
 	return Modify, false
 }
 
-// judge asks met about the conditions of each rule that concerns the tool.
-func (p *Policy) judge(lane Lane, tool Tool, met func(*Rule) truth) Decision {
-	declared, final := p.declared(tool)
-	if lane != Normal && declared != Read {
-		return Decision{Verdict: Block, Effect: declared, Rule: laneRule}
+// SameFor reports whether two policies have the same settings for a tool,
+// whatever its hints are. A rule for an effect counts for every tool.
+func (p *Policy) SameFor(other *Policy, server, name string) bool {
+	tool := Tool{Server: server, Name: name, Hints: Hints{ReadOnly: true}}
+	selecting := func(p *Policy) []string {
+		return Describe(slices.DeleteFunc(slices.Clone(p.Rules), func(r Rule) bool { return r.selects(tool) == no }))
 	}
-	effects := setOf(declared)
-	var sure, doubtful ranking
-	for i := range p.Rules {
-		r := &p.Rules[i]
-		if r.Effect != 0 && !final {
-			effects, final = effects|suggestedBy(tool.Name), true
-		}
-		if r.Effect != 0 && !effects.has(r.Effect) {
-			continue
-		}
-		matches := r.selects(tool)
-		if matches != no && len(r.When) > 0 {
-			matches = min(matches, met(r))
-		}
-		switch matches {
-		case yes:
-			sure.add(r)
-		case doubt:
-			doubtful.add(r)
-		}
-	}
-	return decisionOf(sure.winnerDespite(doubtful), declared)
+	return slices.Equal(selecting(p), selecting(other)) && slices.Equal(p.Effects(tool), other.Effects(tool))
 }
 
-func decisionOf(r *Rule, effect Effect) Decision {
-	if r == nil {
-		return Decision{Verdict: Allow, Effect: effect, Rule: noRule}
+// Describe returns a text for each rule that, unlike [Rule.String], includes the
+// values of its conditions. The texts are sorted. They are for comparing sets of
+// rules, and must not be shown to an agent.
+func Describe(rules []Rule) (texts []string) {
+	for _, r := range rules {
+		texts = append(texts, fmt.Sprintf("%s %q", r, r.When))
 	}
-	if r.Effect != 0 {
-		effect = r.Effect
+	slices.Sort(texts)
+	return texts
+}
+
+// NamedServers returns the servers that the settings mention, sorted.
+func (p *Policy) NamedServers() []string {
+	names := slices.Clone(p.TrustedReadHintServers)
+	for _, r := range p.Rules {
+		if r.Tool.Server != "" {
+			names = append(names, r.Tool.Server)
+		}
 	}
-	return Decision{Verdict: r.Verdict, Effect: effect, Rule: r.String()}
+	for tool := range p.ToolEffects {
+		names = append(names, tool.Server)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// NamedTools returns the tools of a server that the rules mention, each once.
+func (p *Policy) NamedTools(server string) (names []string) {
+	for _, r := range p.Rules {
+		for _, name := range append([]string{r.Tool.Tool}, r.Except...) {
+			if r.Tool.Server == server && name != EveryTool && !slices.Contains(names, name) {
+				names = append(names, name)
+			}
+		}
+	}
+	return names
+}
+
+// WithAlias returns a policy under which every rule that restricts a server also
+// holds for an alias. The alias gains nothing that the server is allowed.
+func (p *Policy) WithAlias(server, alias string) Policy {
+	aliased := *p
+	aliased.Rules = slices.Clone(p.Rules)
+	for _, rule := range p.Rules {
+		if rule.Verdict == Allow || !strings.EqualFold(rule.Tool.Server, server) {
+			continue
+		}
+		rule.Tool.Server = alias
+		aliased.Rules = append(aliased.Rules, rule)
+		// An ask rule that names a tool outranks a block of an effect, so each such block is
+		// repeated at the ask rule's level.
+		for _, block := range p.Rules {
+			if rule.Verdict == Ask && block.Verdict == Block && block.level() == effectLevel {
+				block.Tool, block.When = rule.Tool, slices.Concat(rule.When, block.When)
+				aliased.Rules = append(aliased.Rules, block)
+			}
+		}
+	}
+	return aliased
+}
+
+// Filter narrows a server's tools, as a client's config can. The zero value leaves them all.
+type Filter struct {
+	// Limited is set if only the tools in Only may be used, which may be none.
+	Limited bool     `json:"limited,omitzero"`
+	Only    []string `json:"only,omitempty"`
+	Blocked []string `json:"blocked,omitempty"`
+}
+
+// Rules returns the rules that apply a filter to a server. They only block, so
+// the tools that remain are judged as they would be without them.
+func (f Filter) Rules(server string) (rules []Rule) {
+	if f.Limited {
+		rules = append(rules, Rule{Tool: Selector{server, EveryTool}, Except: append([]string(nil), f.Only...), Verdict: Block})
+	}
+	for _, tool := range f.Blocked {
+		rules = append(rules, Rule{Tool: Selector{server, tool}, Verdict: Block})
+	}
+	return rules
 }

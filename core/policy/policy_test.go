@@ -132,7 +132,7 @@ func TestPreview(t *testing.T) {
 	} {
 		p := policy.Policy{Rules: c.rules}
 		want := policy.Decision{Verdict: c.verdict, Effect: policy.Modify, Rule: c.rule, Conditional: c.conditional}
-		if got := p.Preview(policy.Normal, policy.Tool{Server: "s", Name: "t"}); got != want {
+		if got := p.In(policy.Normal).Preview(policy.Tool{Server: "s", Name: "t"}); got != want {
 			t.Errorf("%v: %+v, want %+v", c.rules, got, want)
 		}
 	}
@@ -140,21 +140,21 @@ func TestPreview(t *testing.T) {
 
 func TestOnlyAWholeServersBlockShutsOffResources(t *testing.T) {
 	p := policy.Policy{Rules: rules{onTool("t", block), onTool("*", ask), onTool("*", block, is("a", policy.Eq, "1")), onEffect(policy.Read, block)}}
-	if d := p.DecideServer("s"); d.Verdict != allow {
+	if d := p.In(policy.Normal).DecideServer("s"); d.Verdict != allow {
 		t.Errorf("without the block: %+v", d)
 	}
 	p.Rules = append(p.Rules, onTool("*", block), onTool("t", allow))
-	if d := p.DecideServer("s"); d != (policy.Decision{Rule: "block tool s.*"}) {
+	if d := p.In(policy.Normal).DecideServer("s"); d != (policy.Decision{Rule: "block tool s.*"}) {
 		t.Errorf("with the block: %+v", d)
 	}
-	if d := p.DecideServer("other"); d.Verdict != allow {
+	if d := p.In(policy.Normal).DecideServer("other"); d.Verdict != allow {
 		t.Errorf("another server: %+v", d)
 	}
 }
 
 func TestRestricts(t *testing.T) {
 	none, some := policy.Policy{}, policy.Policy{Rules: rules{onTool("t", allow)}}
-	if none.Restricts(policy.Normal) || !none.Restricts(policy.Explore) || !some.Restricts(policy.Normal) {
+	if none.In(policy.Normal).Restricts() || !none.In(policy.Explore).Restricts() || !some.In(policy.Normal).Restricts() {
 		t.Error("Restricts must hold exactly when a rule or a lane applies")
 	}
 }

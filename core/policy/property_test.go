@@ -60,8 +60,8 @@ func TestTheOrderOfRulesNeverMatters(t *testing.T) {
 		p, lane, tool := drawWorld(t)
 		q, call := p, pick(t, everyCall()...)
 		q.Rules = rapid.Permutation(p.Rules).Draw(t, "order")
-		if p.Decide(lane, tool, call) != q.Decide(lane, tool, call) || p.Preview(lane, tool) != q.Preview(lane, tool) ||
-			p.DecideServer("s") != q.DecideServer("s") {
+		if p.Decide(lane, tool, call) != q.Decide(lane, tool, call) || p.In(lane).Preview(tool) != q.In(lane).Preview(tool) ||
+			p.In(policy.Normal).DecideServer("s") != q.In(policy.Normal).DecideServer("s") {
 			t.Fatal("the decisions differ")
 		}
 	})
@@ -84,7 +84,7 @@ func TestAddingABlockNeverLetsMoreThrough(t *testing.T) {
 func TestPreviewBlocksOnlyWhatEveryCallWould(t *testing.T) {
 	check(t, func(t *rapid.T) {
 		p, lane, tool := drawWorld(t)
-		preview := p.Preview(lane, tool)
+		preview := p.In(lane).Preview(tool)
 		for _, call := range everyCall() {
 			if d := p.Decide(lane, tool, call); d.Verdict != preview.Verdict && (preview.Verdict == block || !preview.Conditional) {
 				t.Fatalf("%s: %+v, but the preview is %+v", call, d, preview)

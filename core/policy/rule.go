@@ -40,6 +40,9 @@ func (r Rule) String() string {
 	return name
 }
 
+// Conditional reports whether the rule holds only for some arguments, or leaves some tools out.
+func (r Rule) Conditional() bool { return len(r.When) > 0 || len(r.Except) > 0 }
+
 func (r *Rule) selects(tool Tool) truth {
 	if r.Tool == (Selector{}) {
 		return yes

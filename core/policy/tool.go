@@ -15,10 +15,20 @@ import (
 type Tool struct {
 	Server, Name string
 	Hints        Hints
+	// Held is set while the tool's definition awaits a person's review.
+	Held bool
+	// Lookalike is set for a name that the server does not list, but that a lenient
+	// server could take for one that it does.
+	Lookalike bool
 }
 
 // Hints are a server's claims about a tool.
 type Hints struct{ ReadOnly, Destructive bool }
+
+// Stricter combines two sets of hints, taking the more cautious claim of each pair.
+func (h Hints) Stricter(other Hints) Hints {
+	return Hints{ReadOnly: h.ReadOnly && other.ReadOnly, Destructive: h.Destructive || other.Destructive}
+}
 
 // HintsOf reads the annotations of a tool's definition. Only true counts.
 func HintsOf(tool rawjson.Object) Hints {

@@ -49,7 +49,7 @@ func TestAPauseStopsACallInFlightAndEndsItsSession(t *testing.T) {
 			S< {"method":"notifications/cancelled","params":{"requestId":1}}
 			C< {"id":1,"error":{"message":"~may have run in part, because agent nova is paused"}}
 			C> {"id":2,"method":"tools/call","params":{"name":"read"}}
-			C< {"id":2,"error":{"message":"~resume_agent nova"}}
+			C< {"id":2,"error":{"message":"~toolgate agent resume nova"}}
 			C> {"id":3,"method":"resources/read","params":{"uri":"file:///a"}}
 			C< {"id":3,"error":{"message":"~is paused"}}
 			C> {"id":4,"method":"ping"}

@@ -53,14 +53,13 @@ func (r *relay) receive(ctx context.Context, text []byte, from *batch) {
 	case m.Method == mcp.Cancelled:
 		r.cancel(m)
 	default:
-		r.target.Notify(m)
+		r.target.Notify(r.caller, m)
 	}
 }
 
 func (r *relay) receiveRequest(ctx context.Context, m jsonrpc.Message, from *batch) {
 	request := &request{id: m.ID, key: m.ID.Key(), method: m.Method, size: len(m.Raw), batch: from}
-	// Not derived from ctx: that would cost a lock on every call, and we cancel each by hand.
-	calling, cancel := context.WithCancelCause(context.Background())
+	calling, cancel := context.WithCancelCause(r.caller)
 	request.cancel = cancel
 
 	err := r.pending.add(request)

@@ -35,20 +35,23 @@ var (
 // face. Its methods are those of a gate.
 type Target interface {
 	Admit(requests ...gate.Request)
-	Notify(m jsonrpc.Message)
+	Notify(ctx context.Context, m jsonrpc.Message)
 	StopWaiting()
 	Close()
 }
 
-// Open makes the target for one client.
-type Open func(upstream.Client) Target
+// Open makes the target for one client. The context carries the client's principal, and never ends.
+type Open func(context.Context, upstream.Client) Target
 
 // Through opens a gate to one server.
 func Through(config gate.Config) Open {
-	return func(client upstream.Client) Target { return gate.New(config, client) }
+	return func(_ context.Context, client upstream.Client) Target { return gate.New(config, client) }
 }
 
 type relay struct {
+	// caller carries the principal to each request. It never ends, because deriving from
+	// a context that can would cost a lock on every call.
+	caller  context.Context
 	client  ports.Client
 	target  Target
 	asked   *mcp.Mux // requests to the client
@@ -60,12 +63,13 @@ type relay struct {
 
 // Serve relays until the client closes its output or ctx ends, and returns once
 // the server's session has ended. If ctx ends, a Receive may be left waiting.
+// Every request is made by the principal of ctx.
 func Serve(ctx context.Context, client ports.Client, open Open) error {
 	serving, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	r := &relay{client: client, pending: newPending(), fail: fail}
+	r := &relay{caller: context.WithoutCancel(ctx), client: client, pending: newPending(), fail: fail}
 	r.asked = mcp.NewMux(func(m jsonrpc.Message) error { return r.send(m.Raw) }, nil)
-	r.target = open(r)
+	r.target = open(r.caller, r)
 	defer r.target.Close()
 
 	finished := make(chan struct{})

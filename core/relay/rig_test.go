@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/toolgate/toolgate/adapters/commandline"
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/approval"
 	"github.com/toolgate/toolgate/core/approval/inbox"
@@ -21,7 +22,6 @@ import (
 	"github.com/toolgate/toolgate/core/mcp"
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 	"github.com/toolgate/toolgate/core/policy"
-	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/relay"
 	"github.com/toolgate/toolgate/core/server"
@@ -81,7 +81,7 @@ func run(t *testing.T, rules []policy.Rule, test func(*rig)) {
 			Terms: gatestore.Terms(r.vault, r.agents, serverID, nil), Dial: r.dial, Audit: r.audit,
 			Pins: gatestore.NewPins(r.vault, r.audit, time.Now), Placeholders: placeholder.NewStore(r.vault, time.Now),
 			Inbox:   inbox.New(r.vault, r.audit, silence{}, approval.Limits{TTL: ttl, MaxPending: 50}, time.Now),
-			Wording: wordRemedy, Hold: hold, AskClient: true, Now: time.Now,
+			Wording: commandline.WordRemedy, Hold: hold, AskClient: true, Now: time.Now,
 		}
 		defer r.end()
 		test(r)
@@ -364,9 +364,4 @@ func byEffect(effect policy.Effect, verdict policy.Verdict) []policy.Rule {
 
 func byTool(tool string, verdict policy.Verdict) []policy.Rule {
 	return []policy.Rule{{Tool: policy.Selector{Server: serverID.Name, Tool: tool}, Verdict: verdict}}
-}
-
-// wordRemedy names a remedy's action and arguments in place of its advice.
-func wordRemedy(r problem.Remedy) string {
-	return strings.Join(append([]string{string(r.Action)}, r.Args...), " ")
 }

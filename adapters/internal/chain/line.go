@@ -96,6 +96,7 @@ func (c *Chain) appendLine(b []byte, prev Link, stamp []byte, r *audit.Record) (
 	b = append(append(append(b, `,"time":"`...), stamp...), '"')
 	b = appendMember(b, `,"event":"`, string(r.Event))
 	b = appendMember(b, `,"agent":"`, r.Agent)
+	b = appendMember(b, `,"lane":"`, r.Lane)
 	b = appendMember(b, `,"server":"`, r.Server)
 	b = appendMember(b, `,"tool":"`, r.Tool)
 	b = appendMember(b, `,"method":"`, r.Method)

@@ -47,6 +47,8 @@ type Launcher struct {
 	Runtimes map[string]ports.Runtime
 	// Gate configures the gate to an agent's server: the stored one, or given if that is not nil.
 	Gate func(id server.ID, given *server.Record) (gate.Config, error)
+	// Ceiling returns the widest lane that a run can be in. Nil sets no limit.
+	Ceiling func() (policy.Lane, error)
 	// Isolation returns nil if programs can be isolated here, and otherwise why not.
 	Isolation func() error
 	// Workspace reads the .mcp.json of an agent's workspace.
@@ -99,6 +101,10 @@ type launch struct {
 // runtime fared is in the record. An error is a [*Refusal], or a fault of Toolgate's.
 // The refusal of a paused agent wraps [agent.ErrPaused].
 func (l *Launcher) Run(ctx context.Context, request Request) (Run, error) {
+	ctx, err := l.withPrincipal(ctx, &request)
+	if err != nil {
+		return Run{}, err
+	}
 	r, err := l.accept(request)
 	if err != nil {
 		return Run{}, err
@@ -135,6 +141,18 @@ func (l *Launcher) Run(ctx context.Context, request Request) (Run, error) {
 	return r.record, err
 }
 
+// withPrincipal returns the context in which the run's calls are made, whether they come
+// through its socket or from the tool loop. It sets the request's lane to the one that applies.
+func (l *Launcher) withPrincipal(ctx context.Context, request *Request) (_ context.Context, err error) {
+	var ceiling policy.Lane
+	if l.Ceiling != nil {
+		ceiling, err = l.Ceiling()
+	}
+	ctx = policy.WithPrincipal(ctx, policy.Principal{Agent: request.Agent, Lane: request.Lane})
+	request.Lane = policy.PrincipalOf(ctx, ceiling).Lane
+	return ctx, err
+}
+
 func (l *Launcher) accept(request Request) (*launch, error) {
 	switch {
 	case strings.TrimSpace(request.Prompt) == "":
@@ -168,9 +186,10 @@ func (r *launch) prepare(ctx context.Context, paths ports.RunPaths) (none ports.
 	if err != nil {
 		return none, &Refusal{audit.GateConfigUnavailable, err}
 	}
+	open := func(missing func(string, error)) ports.ToolSession { return r.open(ctx, missing) }
 	prepared, err := r.runtime.Prepare(ctx, ports.Job{
 		Agent: r.owner, Lane: r.request.Lane, Prompt: r.request.Prompt, Paths: paths,
-		Servers: slices.Sorted(maps.Keys(r.servers)), Open: r.open, Entries: entries,
+		Servers: slices.Sorted(maps.Keys(r.servers)), Open: open, Entries: entries,
 		ToolTimeout: r.ApprovalTTL + r.request.Timeout,
 		Stdout:      r.output.beside(r.request.Stdout), Stderr: r.output.beside(r.request.Stderr),
 	})

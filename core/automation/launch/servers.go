@@ -133,7 +133,7 @@ func (r *launch) gateTo(name string) (config gate.Config, err error) {
 		config, err = r.Gate(id, guest)
 		config.Terms, config.Dial = asGuest(config.Terms, guestTerms(r.Agents, name, guest)), r.Confined(r.owner)
 	}
-	config.Lane, config.AskClient = r.request.Lane, false
+	config.AskClient = false
 	if r.runtime.Capabilities().HonorsToolTimeout {
 		config.Hold = r.ApprovalTTL + holdMargin
 	}
@@ -153,14 +153,14 @@ func asGuest(stored, guest func(context.Context) (gate.Terms, error)) func(conte
 	}
 }
 
-func (r *launch) open(missing func(string, error)) ports.ToolSession {
+func (r *launch) open(ctx context.Context, missing func(string, error)) ports.ToolSession {
 	var servers []merge.Server
 	for _, name := range slices.Sorted(maps.Keys(r.servers)) {
 		servers = append(servers, merge.Server{Name: name})
 	}
 	s := &session{}
 	s.owner.Store(r.owner)
-	s.Merger = merge.New(merge.Config{
+	s.Merger = merge.New(ctx, merge.Config{
 		Servers: func(context.Context) (merge.AgentServers, error) {
 			return merge.AgentServers{Agent: s.owner.Load(), Servers: servers}, nil
 		},

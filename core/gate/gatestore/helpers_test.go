@@ -9,6 +9,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
+	"github.com/toolgate/toolgate/adapters/commandline"
 	"github.com/toolgate/toolgate/core/gate/gatestore"
 	"github.com/toolgate/toolgate/core/gate/pin"
 	"github.com/toolgate/toolgate/core/policy"
@@ -69,7 +70,10 @@ func (h *home) judge(tool rawjson.Object) (hints policy.Hints, held string) {
 	h.t.Helper()
 	must(h.t, h.vault.View(h.t.Context(), func(tx vault.Tx) error {
 		set, err := gatestore.LoadPins(tx, files)
-		hints, held = set.Check(pin.ParseDefinition(tool), h.strict)
+		var reason error
+		if hints, reason = set.Check(pin.ParseDefinition(tool), h.strict); reason != nil {
+			held = commandline.Describe(reason)
+		}
 		return err
 	}))
 	return hints, held

@@ -84,7 +84,7 @@ func observe(set *pin.Set, id server.ID, defs []pin.Definition, strict bool) (ad
 			continue
 		}
 		record := audit.Record{Event: audit.ToolChanged, Agent: id.Agent, Server: id.Name, Tool: def.Name, Verdict: "usable", Detail: changeID(id, change)}
-		if _, held := set.Check(def, strict); held != "" {
+		if _, held := set.Check(def, strict); held != nil {
 			record.Verdict = "held"
 		}
 		if len(set.Pins[def.Name].Accepted) == 0 {

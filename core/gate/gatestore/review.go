@@ -73,7 +73,7 @@ func reviewsOf(tx vault.Tx, id server.ID, strict bool) ([]pin.Review, error) {
 			_, held := set.Check(def, strict)
 			reviews = append(reviews, pin.Review{
 				ID: changeID(id, change), Agent: id.Agent, Server: id.Name, Tool: tool, Stored: change.Stored.Digest,
-				New: len(p.Accepted) == 0, Held: held != "", ClaimsSafer: change.Safer, Listed: listed[def.Digest], Shown: change.Shown,
+				New: len(p.Accepted) == 0, Held: held != nil, ClaimsSafer: change.Safer, Listed: listed[def.Digest], Shown: change.Shown,
 				Reasons: change.Scan(def), Differences: scrub(pin.Diff(rawjson.Value(stored[p.Baseline.Digest]), text), sensitive),
 			})
 		}

@@ -78,7 +78,7 @@ func (s Set) IsRecorded(def Definition, strict bool) bool {
 	if at := pin.find(novelty); at >= 0 {
 		return !pin.admits(pin.Changes[at], strict)
 	}
-	return novelty == Novelty{} || s.refusal(def) != ""
+	return novelty == Novelty{} || s.checkLimits(def) != nil
 }
 
 // Observe takes note of a definition. If that makes a change for a person to
@@ -92,7 +92,7 @@ func (s *Set) Observe(def Definition, strict bool) (change Change, made bool) {
 	pin.Hints = def.tighten(pin.Hints)
 	defer func() { s.put(def.Name, pin) }()
 
-	novelty, room := pin.noveltyOf(def), s.refusal(def) == ""
+	novelty, room := pin.noveltyOf(def), s.checkLimits(def) == nil
 	if room && novelty.Label != "" && (Novelty{Label: novelty.Label}).Scan(def) == nil {
 		pin.Labels, novelty.Label = remember(pin.Labels, novelty.Label), ""
 	}

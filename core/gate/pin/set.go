@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/rawjson"
 )
 
@@ -56,53 +57,54 @@ type Ref struct {
 // Check returns the hints to go by, which are the stricter of those reviewed and
 // those claimed. If the tool is to be hidden and refused, held says why.
 //
-// It goes by the definition that it is given, not by the one last observed. It
-// only compares digests, unless the set has no record of this definition: then
-// it runs the scan itself.
-func (s Set) Check(def Definition, strict bool) (hints policy.Hints, held string) {
+// It goes by the definition that it is given, not by the one last observed. It only
+// compares digests, unless the set has no record of this definition: then it also
+// runs the injection scan.
+func (s Set) Check(def Definition, strict bool) (hints policy.Hints, held error) {
 	pin, known := s.Pins[def.Name]
 	if hints = def.Hints; known {
-		hints = policy.Hints{ReadOnly: hints.ReadOnly && pin.Hints.ReadOnly, Destructive: hints.Destructive || pin.Hints.Destructive}
+		hints = hints.Stricter(pin.Hints)
 	}
 	novelty := pin.noveltyOf(def)
 	if novelty.Text == "" && novelty.Label == "" {
-		return hints, ""
+		return hints, nil
 	}
 	if at := pin.find(novelty); at >= 0 {
-		return hints, pin.hold(pin.Changes[at].Flagged(), strict && novelty.Text != "")
+		return hints, pin.holdReason(pin.Changes[at].Flagged(), strict && novelty.Text != "")
 	}
-	if reason := s.refusal(def); reason != "" {
-		return hints, reason
+	if err := s.checkLimits(def); err != nil {
+		return hints, err
 	}
-	return hints, pin.hold(novelty.Scan(def) != nil, strict && novelty.Text != "")
+	return hints, pin.holdReason(novelty.Scan(def) != nil, strict && novelty.Text != "")
 }
 
-func (p Pin) hold(flagged, strict bool) string {
-	const next = ": a person must look at it with `toolgate tools review`"
-	subject := "its definition has changed"
+// holdReason returns why a new or changed tool is held, or nil if it may be used.
+func (p Pin) holdReason(flagged, strict bool) error {
+	if !flagged && !strict {
+		return nil
+	}
+	what, why := "its definition has changed", "pinning is strict"
 	if len(p.Accepted) == 0 {
-		subject = "it is new"
+		what = "it is new"
 	}
-	switch {
-	case flagged:
-		return subject + " and its text looks like a prompt injection" + next
-	case strict:
-		return subject + " and pinning is strict" + next
+	if flagged {
+		why = "its text looks like a prompt injection"
 	}
-	return ""
+	return problem.New(problem.ReviewNeeded, "%s and %s", what, why).With(problem.Do("a person must look at it", problem.ReviewTools, ""))
 }
 
-// refusal says why a definition cannot be recorded, if it cannot.
-func (s Set) refusal(def Definition) string {
+// checkLimits returns why a definition cannot be recorded, or nil if it can.
+func (s Set) checkLimits(def Definition) error {
 	switch {
 	case def.Name == "" || len(def.Name) > maxName:
-		return fmt.Sprintf("it has no valid name of at most %d bytes, so it cannot be pinned: tell the server's author", maxName)
+		return fmt.Errorf("it has no valid name of at most %d bytes, so it cannot be pinned: tell the server's author", maxName)
 	case def.Size > MaxDefinitionBytes:
-		return fmt.Sprintf("its definition is larger than %d bytes, so it cannot be pinned: tell the server's author", MaxDefinitionBytes)
+		return fmt.Errorf("its definition is larger than %d bytes, so it cannot be pinned: tell the server's author", MaxDefinitionBytes)
 	case s.Definitions >= MaxDefinitions || s.Bytes+def.Size > MaxBytes:
-		return fmt.Sprintf("its server has used up the %d definitions or %d bytes that can be pinned: a person must clear them with `toolgate tools review SERVER --reset`", MaxDefinitions, MaxBytes)
+		return problem.New(problem.ReviewNeeded, "its server has used up the %d definitions or %d bytes that can be pinned", MaxDefinitions, MaxBytes).With(
+			problem.Do("a person must clear them", problem.ReviewTools, "", "SERVER").Set("reset", ""))
 	}
-	return ""
+	return nil
 }
 
 // Referenced returns the digests of the whole definitions that must stay stored.

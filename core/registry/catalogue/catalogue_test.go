@@ -36,7 +36,7 @@ func TestEveryListedToolHasAnEffectAndOnlyTheDangerousOnesAsk(t *testing.T) {
 		for _, raw := range listed.Elements() {
 			tool := policy.Tool{Server: "s", Hints: policy.HintsOf(raw.Object())}
 			tool.Name, _ = raw.Get("name").Text()
-			if rules.Preview(policy.Normal, tool).Verdict != policy.Allow {
+			if rules.In(policy.Normal).Preview(tool).Verdict != policy.Allow {
 				asks = append(asks, tool.Name)
 			}
 			if _, found := rules.ToolEffects[policy.Selector{Server: "s", Tool: tool.Name}]; !found {

@@ -41,7 +41,7 @@ func (s *session) admit(c *call, x *Exchange, request jsonrpc.Message, meta rawj
 			x.left = make(chan struct{})
 		}
 	}
-	ctx, cancel := context.WithCancelCause(context.Background())
+	ctx, cancel := context.WithCancelCause(s.caller)
 	c.cancel = cancel
 	if err := s.add(c); err != nil {
 		return err

@@ -76,7 +76,7 @@ func (x *Exchange) reopen(ctx context.Context, needed bool) (err error) {
 	var fresh bool
 	if x.session, fresh, err = x.hub.open(ctx, x.route); fresh {
 		request := jsonrpc.NewRequest(jsonrpc.NewID(), mcp.Initialize, params.Object())
-		x.session.target.Admit(gate.Request{Context: context.WithoutCancel(ctx), Message: request, Done: x.greeted})
+		x.session.target.Admit(gate.Request{Context: x.session.caller, Message: request, Done: x.greeted})
 	}
 	return err
 }
@@ -97,14 +97,14 @@ func (x *Exchange) receive(c *call, m jsonrpc.Message, meta rawjson.Object) erro
 	case m.Method == mcp.Initialized:
 		s.confirm()
 	default:
-		s.target.Notify(m)
+		s.target.Notify(s.caller, m)
 	}
 	return nil
 }
 
 // confirm ends the handshake, since the client's own word may have gone to another gateway.
 func (s *session) confirm() {
-	s.confirming.Do(func() { s.target.Notify(jsonrpc.NewNotification(mcp.Initialized, nil)) })
+	s.confirming.Do(func() { s.target.Notify(s.caller, jsonrpc.NewNotification(mcp.Initialized, nil)) })
 }
 
 func (s *session) cancel(notification jsonrpc.Message) {

@@ -62,8 +62,8 @@ func (t *target) Admit(requests ...gate.Request) {
 	}
 }
 
-func (*target) Notify(jsonrpc.Message) {}
-func (*target) StopWaiting()           {}
+func (*target) Notify(context.Context, jsonrpc.Message) {}
+func (*target) StopWaiting()                            {}
 
 func (t *target) Close() {
 	t.mu.Lock()
@@ -94,7 +94,7 @@ func run(t *testing.T, test func(*rig)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{T: t, book: accounts.New(vault.New(memory.NewStore(), new(memory.Keys)), new(memory.AuditLog), time.Now)}
-		open := func(client upstream.Client) relay.Target {
+		open := func(_ context.Context, client upstream.Client) relay.Target {
 			r.targets = append(r.targets, &target{Client: client, down: r.down})
 			return r.targets[len(r.targets)-1]
 		}

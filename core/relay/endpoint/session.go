@@ -1,6 +1,7 @@
 package endpoint
 
 import (
+	"context"
 	"errors"
 	"maps"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"github.com/toolgate/toolgate/core/mcp"
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 	"github.com/toolgate/toolgate/core/mcp/upstream"
+	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/relay"
 )
 
@@ -18,6 +20,7 @@ var errNobodyToAsk = errors.New("the client cannot be asked now")
 // session is the client of one target: a legacy client, or all modern clients of a token.
 type session struct {
 	route  Route
+	caller context.Context // carries the token's principal to each request, and never ends
 	tenant *tenant
 	target relay.Target
 
@@ -47,7 +50,8 @@ func newSession(r Route, t *tenant, open relay.Open) *session {
 		route: r, tenant: t, greeted: make(chan struct{}),
 		calls: map[*call]struct{}{}, byID: map[string]*call{}, byToken: map[string]*call{}, questions: map[string]upstream.Done{},
 	}
-	s.target = open(s)
+	s.caller = policy.WithPrincipal(context.Background(), policy.Principal{Agent: r.Caller.Agent, Lane: r.Caller.Lane})
+	s.target = open(s.caller, s)
 	return s
 }
 

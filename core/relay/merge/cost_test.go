@@ -67,7 +67,7 @@ func TestAnUnusedServerCostsUnderAKibibyteAndNoGoroutine(t *testing.T) {
 		}
 		before, goroutines := heap(), runtime.NumGoroutine()
 		for range clients {
-			view := merge.New(r.config, r)
+			view := merge.New(r.Context(), r.config, r)
 			defer view.Close()
 			view.Admit()
 		}

@@ -85,7 +85,7 @@ func (m *member) greet(g *gate.Gate, hello *greeting, like jsonrpc.Message) {
 		}
 	}})
 	if request.Method == mcp.Initialize {
-		g.Notify(jsonrpc.NewNotification(mcp.Initialized, nil))
+		g.Notify(m.view.life, jsonrpc.NewNotification(mcp.Initialized, nil))
 	}
 }
 

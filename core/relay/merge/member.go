@@ -67,9 +67,9 @@ func (m *member) forward(r gate.Request) error {
 }
 
 // notify passes on a notification, unless the server has never been needed.
-func (m *member) notify(n jsonrpc.Message) {
+func (m *member) notify(ctx context.Context, n jsonrpc.Message) {
 	if m.inUse() {
-		_ = m.enqueue(gate.Request{Message: n}) // nobody waits for it
+		_ = m.enqueue(gate.Request{Context: ctx, Message: n}) // nobody waits for it
 	}
 }
 
@@ -94,7 +94,7 @@ func (m *member) drain() {
 		g, _, err := m.open(first)
 		switch {
 		case first.Kind == jsonrpc.Notification && err == nil:
-			g.Notify(first)
+			g.Notify(batch[0].Context, first)
 		case first.Kind == jsonrpc.Notification:
 		case err == nil:
 			m.attend(g)

@@ -71,11 +71,12 @@ type Merger struct {
 }
 
 // New starts nothing. The caller must Close the view.
-func New(config Config, client upstream.Client) *Merger {
+// The requests that it makes on its own have the principal of ctx.
+func New(ctx context.Context, config Config, client upstream.Client) *Merger {
 	config.ListTimeout = cmp.Or(config.ListTimeout, defaultPatience)
 	config.Pollers = cmp.Or(config.Pollers, new(atomic.Int64))
 	v := &Merger{config: config, client: client}
-	v.life, v.end = context.WithCancel(context.Background())
+	v.life, v.end = context.WithCancel(context.WithoutCancel(ctx))
 	return v
 }
 
@@ -141,19 +142,19 @@ func (v *Merger) Call(ctx context.Context, request jsonrpc.Message) jsonrpc.Mess
 }
 
 // Notify passes a client's notification to the servers that it concerns.
-func (v *Merger) Notify(n jsonrpc.Message) {
+func (v *Merger) Notify(ctx context.Context, n jsonrpc.Message) {
 	v.mu.Lock()
 	members := v.members
 	v.mu.Unlock()
 	switch n.Method {
 	case mcp.RootsChanged:
 		for _, m := range members {
-			m.notify(n)
+			m.notify(ctx, n)
 		}
 	case mcp.Progress:
 		m, written := unmark(members, "", n.Body.Get("progressToken"))
 		if token, err := rawjson.Parse([]byte(written)); m != nil && err == nil {
-			m.notify(n.With("progressToken", token.Canonical()))
+			m.notify(ctx, n.With("progressToken", token.Canonical()))
 		}
 	}
 }

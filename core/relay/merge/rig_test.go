@@ -91,7 +91,7 @@ func (r *rig) connect() string {
 	if r.view != nil {
 		r.view.Close()
 	}
-	r.view = merge.New(r.config, r)
+	r.view = merge.New(r.Context(), r.config, r)
 	if !r.modern {
 		return r.ask(mcp.Initialize, `"protocolVersion":"2025-11-25","capabilities":{"elicitation":{}}`)
 	}

@@ -85,7 +85,7 @@ func (v *Merger) adopt(roster AgentServers) {
 	upheaval := v.roster.Agent != nil && v.roster.Agent.ToolSearch != roster.Agent.ToolSearch
 	var members []*member
 	for _, s := range roster.Servers {
-		m, shut := find(v.members, s.Name), isShut(&roster.Agent.Policy, s.Name)
+		m, shut := find(v.members, s.Name), roster.Agent.Policy.In(policy.Normal).HidesServer(s.Name)
 		switch {
 		case m == nil:
 			m, upheaval = &member{view: v, name: s.Name, prefix: prefixOf(s.Name)}, upheaval || !shut
@@ -106,15 +106,6 @@ func (v *Merger) adopt(roster AgentServers) {
 		v.changes.unreviewed, v.changes.upheaval = true, v.changes.upheaval || upheaval
 	}
 	v.roster, v.members = roster, members
-}
-
-// isShut reports whether the rules leave nothing of a server, which is then not started for a listing.
-func isShut(p *policy.Policy, name string) bool {
-	mayLift := func(r policy.Rule) bool {
-		return r.Verdict != policy.Block && r.Tool != (policy.Selector{}) && r.Tool.Matches(name, r.Tool.Tool) &&
-			(r.Tool.Tool != policy.EveryTool || len(r.When) > 0)
-	}
-	return p.DecideServer(name).Verdict == policy.Block && !slices.ContainsFunc(p.Rules, mayLift)
 }
 
 // visible leaves out the members that are shut.

@@ -87,7 +87,7 @@ func TestQuestionsProgressLogsAndCancellationsKeepToTheirServer(t *testing.T) {
 			f.say(`"id":1,"method":"elicitation/create","params":{"message":"Who?","_meta":{"progressToken":1}}`)
 		}
 		r.has(r.notes(), `"progress":0`, `!"progress":1`, `"logger":"a/a"`, `"logger":"b/a"`, `"progressToken":"b/1"`, `!"id":1,`)
-		r.view.Notify(jsonrpc.NewNotification(mcp.Progress, rawjson.Value(`{"progressToken":"b/1"}`).Object()))
+		r.view.Notify(r.Context(), jsonrpc.NewNotification(mcp.Progress, rawjson.Value(`{"progressToken":"b/1"}`).Object()))
 		cancel()
 		<-hanging
 		r.has(a.received(), `"id":1,"result":{"to":"[a] Who?"}`, mcp.Cancelled, "![b]", "!"+mcp.Progress)

@@ -44,7 +44,7 @@ func (m *member) show(k kind) (items []rawjson.Value, changed bool, cause error)
 	}
 	v.mu.Unlock()
 	if inventory != nil {
-		items, cause = g.Visible(inventory)
+		items, cause = g.Visible(m.view.life, inventory)
 		items = m.rename(k, items, names)
 	}
 

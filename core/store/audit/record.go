@@ -8,6 +8,7 @@ type Record struct {
 	Time    time.Time `json:"time"` // set by the log
 	Event   Event     `json:"event"`
 	Agent   string    `json:"agent,omitzero"`
+	Lane    string    `json:"lane,omitzero"` // when a request was not in the normal lane
 	Server  string    `json:"server,omitzero"`
 	Tool    string    `json:"tool,omitzero"`
 	Method  string    `json:"method,omitzero"` // when it was not a tool call

@@ -1,0 +1,172 @@
+package gate
+
+import (
+	"errors"
+
+	"github.com/toolgate/toolgate/core/mcp"
+	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
+	"github.com/toolgate/toolgate/core/mcp/upstream"
+	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/problem"
+	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/store/audit"
+)
+
+// call is a request on its way through the gate.
+type call struct {
+	Request
+	principal policy.Principal
+	tool      string
+	info      *toolInfo       // is nil until the server's listing has been consulted
+	approved  bool            // a person has agreed to the call
+	asked     bool            // the client's user has just been asked about the call
+	resent    bool            // the call passed once, but its session ended before it was sent
+	audited   policy.Decision // is the decision under which the call was last audited
+	forward   jsonrpc.Message // is what the server gets once the call has passed
+}
+
+// batch collects the outcomes of calls that arrived together, so that they share
+// one write to the audit log.
+type batch struct {
+	records []audit.Record
+	passed  []*call
+	refused []refusedCall
+}
+
+type refusedCall struct {
+	call *call
+	err  error
+}
+
+func (b *batch) pass(c *call) { b.passed = append(b.passed, c) }
+
+func (b *batch) refuse(c *call, err error, records ...audit.Record) {
+	b.records, b.refused = append(b.records, records...), append(b.refused, refusedCall{c, err})
+}
+
+// admit judges calls, audits the decisions, and only then answers or forwards each call.
+func (g *Gate) admit(calls ...*call) {
+	s, err := g.snapshot()
+	if err != nil {
+		for _, c := range calls {
+			g.reject(c, err)
+		}
+		return
+	}
+	b := batch{passed: calls[:0], records: make([]audit.Record, 0, len(calls))}
+	for _, c := range calls {
+		g.judge(s, c, &b)
+	}
+	var auditErr error
+	if len(b.records) > 0 {
+		auditErr = g.config.Audit.Append(b.records...)
+	}
+	for _, r := range b.refused {
+		g.fail(r.call, r.err)
+	}
+	for _, c := range b.passed {
+		if auditErr != nil && c.Message.Method == mcp.CallTool {
+			g.fail(c, refusal("the audit log cannot be written: "+g.describe(auditErr)))
+		} else {
+			g.forward(s, c)
+		}
+	}
+}
+
+// forward sends a call that has passed to the server, and its answer to the client.
+func (g *Gate) forward(s *snapshot, c *call) {
+	tracksTasks := g.config.Tasks != nil && s.Agent != nil
+	if tracksTasks {
+		if err := g.restrictToOwnTasks(s, c); err != nil {
+			g.fail(c, err)
+			return
+		}
+	}
+	generation := g.tools.generation.Load()
+	var stream upstream.Client
+	if c.Stream != nil {
+		stream = redactingClient{g, c.Stream}
+	}
+	g.link.Call(c.Context, c.forward, stream, func(answer jsonrpc.Message, err error) {
+		switch {
+		case upstream.IsUnsent(err) && !c.resent:
+			c.resent, c.info = true, nil
+			g.admit(c)
+			return
+		case err != nil:
+			answer = g.failure(c.Message.ID, err)
+		case answer.Failed || s.Agent == nil:
+		case c.Message.Method == mcp.ListTools:
+			answer = g.filterTools(c, answer, generation)
+		case c.approved && mcp.NeedsInput(answer):
+			g.rounds.expect(c, answer.Body.Get("requestState"), round{approved: true}, g.config.Now())
+		case tracksTasks:
+			answer = g.trackTasks(s, c, answer)
+		}
+		g.answer(c, answer)
+	})
+}
+
+// reject answers a call while the server is unusable or the terms cannot be read. A
+// ping still succeeds, so that the client stays connected until that is mended.
+func (g *Gate) reject(c *call, cause error) {
+	if c.Message.Method == mcp.Ping {
+		c.Done(mcp.EmptyAnswer(c.Message))
+		return
+	}
+	if s := g.latest.Load(); s != nil && s.Agent != nil && c.Message.Method == mcp.CallTool {
+		_ = g.config.Audit.Append(s.requestRefusal(c, unavailableRule)) // It is refused either way.
+	}
+	g.fail(c, refusal(g.describe(cause)))
+}
+
+func (g *Gate) fail(c *call, err error) { g.answer(c, g.failure(c.Message.ID, err)) }
+
+// failure returns the answer that reports an error.
+func (g *Gate) failure(id jsonrpc.ID, err error) jsonrpc.Message {
+	failure := &jsonrpc.Error{Code: jsonrpc.CodeInternal, Message: g.describe(err)}
+	if coded, ok := errors.AsType[*jsonrpc.Error](err); ok {
+		failure.Code, failure.Data = coded.Code, coded.Data
+	}
+	return jsonrpc.NewFailure(id, failure)
+}
+
+// describe returns the text of an error for the agent, with its remedies in the configured wording.
+func (g *Gate) describe(err error) string { return problem.Describe(err, g.config.Wording) }
+
+// refusal returns the error for a request that the gate itself refuses.
+func refusal(reason string) *jsonrpc.Error {
+	return &jsonrpc.Error{
+		Code:    mcp.CodeRefused,
+		Message: "refused by Toolgate: " + reason,
+		Data:    rawjson.Object{}.With("reason", rawjson.String(reason)).Value(),
+	}
+}
+
+// record returns the audit record of a decision. The normal lane is not written down.
+func (s *snapshot) record(event audit.Event, who policy.Principal, tool string, decision policy.Decision) audit.Record {
+	record := audit.Record{
+		Event: event, Agent: s.Agent.Name, By: who.Person, Server: s.Server.Name, Tool: tool,
+		Effect: decision.Effect.String(), Verdict: decision.Verdict.String(), Rule: decision.Rule,
+	}
+	if who.Lane != policy.Normal {
+		record.Lane = who.Lane.String()
+	}
+	return record
+}
+
+// methodRefusal returns the audit record for refusing something other than a tool call.
+func (s *snapshot) methodRefusal(who policy.Principal, method, rule string) audit.Record {
+	record := s.record(audit.ToolRefused, who, "", policy.Decision{Rule: rule})
+	record.Method = method
+	return record
+}
+
+// requestRefusal returns the audit record for refusing any request under one of the gate's own rules.
+func (s *snapshot) requestRefusal(c *call, rule string) audit.Record {
+	if c.Message.Method != mcp.CallTool {
+		return s.methodRefusal(c.principal, c.Message.Method, rule)
+	}
+	tool, _ := c.Message.Body.Get("name").Text()
+	return s.record(audit.ToolRefused, c.principal, tool, policy.Decision{Rule: rule})
+}
