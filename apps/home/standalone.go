@@ -1,9 +1,7 @@
 package home
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"net/http"
 	"net/url"
 
@@ -11,8 +9,6 @@ import (
 	"github.com/toolgate/toolgate/adapters/oauth/oauthhttp"
 	"github.com/toolgate/toolgate/adapters/safehttp"
 	"github.com/toolgate/toolgate/adapters/safehttp/extrahttp"
-	"github.com/toolgate/toolgate/core/agent"
-	"github.com/toolgate/toolgate/core/gate"
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 	"github.com/toolgate/toolgate/core/relay/bridge"
 	"github.com/toolgate/toolgate/core/server"
@@ -40,10 +36,10 @@ func (h *Home) RelayTyped(ctx context.Context, typed Typed) error {
 	if err != nil {
 		return err
 	}
-	if id.Agent == "" {
-		config.Terms = bridge.TermsWithoutAgent(config.Lane)
-	} else if _, err := h.Roster.Agent(id.Agent); err != nil {
-		return err
+	if id.Agent != "" {
+		if _, err := h.Roster.Agent(id.Agent); err != nil {
+			return err
+		}
 	}
 	client, err := h.typedClient(typed)
 	if err != nil {
@@ -65,14 +61,7 @@ func (h *Home) RelayTyped(ctx context.Context, typed Typed) error {
 	config.Dial = func(_ context.Context, _ server.Record, receive func(jsonrpc.Message)) (ports.Connection, error) {
 		return remote.Wrap(mcphttp.Dial(options, receive)), nil
 	}
-	rules := config.Terms
-	config.Terms = func(ctx context.Context) (gate.Terms, error) {
-		terms, err := rules(ctx)
-		if err == nil {
-			terms.Server, err = remote.Record(ctx)
-		}
-		return terms, err
-	}
+	config.Terms = remote.Terms(config.Terms, config.Lane)
 	return h.serveStdio(ctx, config)
 }
 
@@ -82,16 +71,10 @@ func (h *Home) typedID(name string) (server.ID, error) {
 	if err := h.checkAgent(); err != nil {
 		return server.ID{}, err
 	}
-	switch named := name != ""; {
-	case h.NamedAgent != "" && named:
-		return h.Server(name)
-	case h.Agent() != agent.Default:
-		return server.ID{}, errors.New("agent " + h.Agent() + " is named, so add --server NAME: its rules need a name for this server")
-	case named:
+	if h.NamedAgent == "" && name != "" {
 		h.Log.Warn().Msg("no rules apply, since no agent is named: add --agent")
 	}
-	id := server.ID{Name: cmp.Or(name, "remote")}
-	return id, server.CheckName("server", id.Name)
+	return bridge.Identify(h.NamedAgent, name)
 }
 
 func (h *Home) typedClient(typed Typed) (*http.Client, error) {

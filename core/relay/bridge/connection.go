@@ -2,18 +2,23 @@ package bridge
 
 import (
 	"context"
+	"regexp"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/toolgate/toolgate/core/mcp"
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
+	"github.com/toolgate/toolgate/core/problem"
+	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/ports"
 )
 
-// Wrap wraps a connection that has the server as its [ports.Credentials].
+// Wrap adds the tool filter and keep-alive pings to a connection whose [ports.Credentials] are s.
 func (s *Server) Wrap(inner ports.Connection) ports.Connection {
 	c := &connection{Connection: inner, server: s}
-	c.life, c.end = context.WithCancel(context.Background())
+	c.ctx, c.cancel = context.WithCancel(context.Background())
 	return c
 }
 
@@ -21,18 +26,18 @@ type connection struct {
 	ports.Connection
 	server *Server
 
-	life    context.Context
-	end     context.CancelFunc
+	ctx     context.Context
+	cancel  context.CancelFunc
 	pinging sync.Once
 }
 
 func (c *connection) Call(ctx context.Context, request jsonrpc.Message, reply jsonrpc.Reply) {
 	s, done := c.server, reply.Done
 	if err := s.ignored.check(request); err != nil {
-		done(jsonrpc.NewFailure(request.ID, err), nil)
+		done(jsonrpc.Message{}, err)
 		return
 	}
-	if method := request.Method; method != mcp.Ping && method != mcp.Listen { // nobody sits waiting for those
+	if method := request.Method; method != mcp.Ping && method != mcp.Listen { // no person waits for these
 		s.waiting.Add(1)
 		reply.Done = func(answer jsonrpc.Message, err error) {
 			s.waiting.Add(-1)
@@ -55,11 +60,11 @@ func (c *connection) Send(m jsonrpc.Message) {
 	}
 }
 
-// keepAlive ends with the connection. An answer matters to nobody.
+// keepAlive pings the server until the connection is closed, and ignores the answers.
 func (c *connection) keepAlive(period time.Duration) {
 	for ticks := time.Tick(period); ; {
 		select {
-		case <-c.life.Done():
+		case <-c.ctx.Done():
 			return
 		case <-ticks:
 		}
@@ -78,13 +83,50 @@ func (c *connection) AnswersAll() bool {
 func (c *connection) SignIns() (ended int, underWay bool) {
 	c.server.mu.Lock()
 	defer c.server.mu.Unlock()
-	if t := &c.server.tries; t.current != nil {
-		return t.begun - 1, true
+	if t := &c.server.signIns; t.current != nil {
+		return t.started - 1, true
 	}
-	return c.server.tries.begun, false
+	return c.server.signIns.started, false
 }
 
 func (c *connection) Close() {
-	c.end()
+	c.cancel()
 	c.Connection.Close()
+}
+
+// toolFilter hides and refuses the tools that the client is not to have.
+type toolFilter struct{ names *regexp.Regexp } // nil matches none
+
+func newToolFilter(patterns []string) toolFilter {
+	if len(patterns) == 0 {
+		return toolFilter{}
+	}
+	choices := make([]string, len(patterns))
+	for i, pattern := range patterns {
+		choices[i] = strings.ReplaceAll(regexp.QuoteMeta(strings.ToValidUTF8(strings.TrimSpace(pattern), "\uFFFD")), `\*`, ".*")
+	}
+	return toolFilter{regexp.MustCompile(`(?is)^(?:` + strings.Join(choices, "|") + `)$`)}
+}
+
+// matches also holds for a name that JSON parsers could read in two ways.
+func (f toolFilter) matches(named rawjson.Object) bool {
+	name, isText := named.Get("name").Text()
+	return !isText || named.CheckUnambiguous("name") != nil || f.names.MatchString(name)
+}
+
+func (f toolFilter) check(m jsonrpc.Message) error {
+	if f.names == nil || m.Method != mcp.CallTool || !f.matches(m.Body) {
+		return nil
+	}
+	const reason = "this tool is not available"
+	refusal := &jsonrpc.Error{Code: mcp.CodeRefused, Message: "refused by Toolgate: " + reason, Data: rawjson.Object{}.With("reason", rawjson.String(reason)).Value()}
+	return problem.New(problem.Denied, "%w", refusal).With(problem.Advise("ask the user, who left it out").Set("ignore_tool", ""))
+}
+
+func (f toolFilter) hide(listing jsonrpc.Message) jsonrpc.Message {
+	if f.names == nil || listing.Failed || !listing.Body.Get("tools").IsArray() {
+		return listing
+	}
+	shown := slices.DeleteFunc(listing.Body.Get("tools").Elements(), func(tool rawjson.Value) bool { return f.matches(tool.Object()) })
+	return listing.With("tools", rawjson.Array(shown...))
 }
