@@ -130,7 +130,7 @@ func (s *localStart) spawn(ctx context.Context, cmd *exec.Cmd) (ports.Process, e
 	}
 	s.warn(process, reach)
 	s.explainer = &sandbox.Explainer{
-		Host: host, Layout: process.Layout, Reach: reach, Refusals: &process.Refusals, Remedy: s.remedy, NoNamespaces: process.Weaker != nil,
+		Host: host, Layout: process.Layout, Reach: reach, Refusals: &process.Refusals, Remedy: s.remedy, Wording: s.wording, NoNamespaces: process.Weaker != nil,
 		Likely: func() []string { return s.Homes().LikelyPaths(s.record) },
 	}
 	return process, nil

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/toolgate/toolgate/core/problem"
 )
 
 // AnyHost among [Limits.AllowHosts] gives a server the whole network.
@@ -98,4 +100,28 @@ func ParseHost(text string) (host string, port int, err error) {
 		return "", 0, fmt.Errorf("write a host as HOST or HOST:PORT, such as api.example.com, *.example.com or localhost:5432; %q is any host", AnyHost)
 	}
 	return host, port, nil
+}
+
+// Options returns the limits as the options of a remedy.
+func (l Limits) Options() (options []problem.Option) {
+	add := func(name string, values ...string) {
+		for _, value := range values {
+			options = append(options, problem.Option{Name: name, Value: value})
+		}
+	}
+	add("folder", l.Folders...)
+	add("read_folder", l.ReadFolders...)
+	add("allow_host", l.AllowHosts...)
+	if l.Project != nil && *l.Project {
+		add("project", "")
+	} else if l.Project != nil {
+		add("no_project", "")
+	}
+	if l.NoNetwork {
+		add("no_network", "")
+	}
+	if l.Unconfined {
+		add("unconfined", "")
+	}
+	return options
 }

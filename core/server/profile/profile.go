@@ -3,7 +3,7 @@
 //
 // A profile is one embedded TOML file, whose keys are the tags of [Profile]. It is
 // recognised by a package or a program, never by the name that a user gave the
-// server. It lies beneath the user's settings and is never copied into them.
+// server. The user's settings override it, and it is never copied into them.
 package profile
 
 import (
@@ -67,11 +67,11 @@ type Needs struct {
 }
 
 // Data describes a server that keeps all its data in one file, and reads that
-// file anew for each call. Its calls take turns across processes.
+// file anew for each call. Its calls are serialized across processes.
 type Data struct {
 	// Variable tells the server where the file is.
 	Variable string `toml:"variable"`
-	// Since is the first version that heeds the variable.
+	// Since is the first version that reads the variable.
 	Since string `toml:"since"`
 	// File is where it is without the variable, below the package's folder.
 	File string `toml:"file"`

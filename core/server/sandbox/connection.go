@@ -21,26 +21,26 @@ type connection struct {
 }
 
 // WrapConnection wraps the connection to a confined server. The roots that its client
-// announces are cut down to what it was given, and an answer in which the sandbox
-// had a part says so.
+// announces are restricted to what the server was given, and an answer that the
+// sandbox has affected gets a note that says so.
 func WrapConnection(inner ports.Connection, e *Explainer) ports.Connection {
 	return connection{inner, e}
 }
 
-// Send carries a legacy client's roots.
+// Send restricts the roots with which a legacy client answers the server.
 func (c connection) Send(m jsonrpc.Message) {
 	if roots := m.Body.Get("roots"); m.Kind == jsonrpc.Response && roots != nil {
-		m = m.With("roots", c.cutRoots(roots))
+		m = m.With("roots", c.restrictRoots(roots))
 	}
 	c.Connection.Send(m)
 }
 
-// Call carries a modern client's roots, among its answers to the server's questions.
+// Call restricts the roots that a modern client sends among its inputResponses, and explains the answer.
 func (c connection) Call(ctx context.Context, request jsonrpc.Message, reply jsonrpc.Reply) {
 	if answers := request.Body.Get("inputResponses").Object(); answers != nil {
 		for _, answer := range answers {
 			if roots := answer.Value.Get("roots"); roots != nil {
-				answers = answers.With(answer.Name(), answer.Value.Object().With("roots", c.cutRoots(roots)).Value())
+				answers = answers.With(answer.Name(), answer.Value.Object().With("roots", c.restrictRoots(roots)).Value())
 			}
 		}
 		request = request.With("inputResponses", answers.Value())
@@ -73,10 +73,10 @@ func withNote(answer jsonrpc.Message, method, note string) jsonrpc.Message {
 	return answer
 }
 
-// cutRoots keeps a root that lies in something given, replaces one that holds
+// restrictRoots keeps a root that lies in something given, replaces one that holds
 // given folders by those, and drops the others.
-func (e *Explainer) cutRoots(roots rawjson.Value) rawjson.Value {
-	m := e.Host.look()
+func (e *Explainer) restrictRoots(roots rawjson.Value) rawjson.Value {
+	m := e.Host.view()
 	var kept []rawjson.Value
 	var folders []string
 	add := func(name string) {

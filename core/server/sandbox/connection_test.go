@@ -35,7 +35,7 @@ func connectTo(t *testing.T, inner *scriptedServer) (ports.Connection, *sandbox.
 	command, host := typed("server ~/notes ~/.kube ~/diary"), newHost("~/.toolgate/homes/own/report ~/.aws/credentials ~/tools/kubectl* ~/notes/out>../.ssh ~/notes/data>../../../srv/data /srv/data/file", nil)
 	command.Limits.ReadFolders = []string{inHome("~/manuals")}
 	e := &sandbox.Explainer{Host: host, Refusals: &sandbox.Refusals{}, NoNamespaces: true, Likely: func() []string { return nil }}
-	e.Layout, e.Reach = lay(t, host, startedIn("~/project", command), inHome("PATH=~/tools"))
+	e.Layout, e.Reach = layoutOf(t, host, startedIn("~/project", command), inHome("PATH=~/tools"))
 	e.Remedy = func(more server.Limits) string {
 		return fmt.Sprint("Give w:", more.Folders, " r:", more.ReadFolders, " h:", more.AllowHosts)
 	}
@@ -51,7 +51,7 @@ func parse(t *testing.T, text string) jsonrpc.Message {
 	return m
 }
 
-func TestRootsAreCutDownToWhatTheServerWasGiven(t *testing.T) {
+func TestRootsAreRestrictedToWhatTheServerWasGiven(t *testing.T) {
 	for announced, want := range map[string]string{
 		"file://~":                           "file://~/notes file://~/manuals file://~/project",
 		"file:///":                           "file://~/notes file://~/manuals file://~/project",

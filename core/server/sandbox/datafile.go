@@ -28,7 +28,7 @@ var dataMethods = []string{mcp.CallTool, mcp.ReadResource, mcp.GetPrompt}
 // never while another connection, in any process, has one under way.
 //
 // A cancelled request is answered at once, but the server is not told: it would
-// then keep quiet, and nobody would know when it had finished writing.
+// then send no answer, so there would be no way to know when it had finished writing.
 func SerializeCalls(conn ports.Connection, file ports.DataFile, locks ports.Locks) ports.Connection {
 	c := &serialConnection{Connection: conn, file: file, locks: locks, last: make(chan struct{}), closeServer: sync.OnceFunc(conn.Close)}
 	c.open, c.markClosed = context.WithCancel(context.Background())
@@ -45,7 +45,7 @@ type serialConnection struct {
 	closeServer func()
 
 	mu   sync.Mutex
-	last chan struct{} // closed once the latest request has had its turn
+	last chan struct{} // closed once the latest request has finished
 }
 
 func (c *serialConnection) Call(ctx context.Context, request jsonrpc.Message, reply jsonrpc.Reply) {
@@ -82,7 +82,7 @@ func (c *serialConnection) callLocked(ctx context.Context, request jsonrpc.Messa
 	if err != nil {
 		return jsonrpc.Message{}, fmt.Errorf("the call was not made, since the server's data cannot be read: %w", err)
 	}
-	response, err := c.callToEnd(ctx, request, related)
+	response, err := c.callAndWait(ctx, request, related)
 	if err != nil {
 		return jsonrpc.Message{}, err
 	}
@@ -110,8 +110,8 @@ func (c *serialConnection) lock(ctx context.Context) (unlock func(), err error) 
 	return nil, fmt.Errorf("wait for the server's data file: %w", errors.Join(err, ctx.Err()))
 }
 
-// callToEnd returns only when the server can no longer write for this request.
-func (c *serialConnection) callToEnd(ctx context.Context, request jsonrpc.Message, related func(jsonrpc.Message)) (response jsonrpc.Message, err error) {
+// callAndWait returns only when the server can no longer write for this request.
+func (c *serialConnection) callAndWait(ctx context.Context, request jsonrpc.Message, related func(jsonrpc.Message)) (response jsonrpc.Message, err error) {
 	answered := make(chan struct{})
 	defer context.AfterFunc(ctx, func() {
 		select {

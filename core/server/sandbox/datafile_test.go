@@ -118,7 +118,7 @@ func withDataFile(t *testing.T, test func(*testing.T, *dataFile)) {
 	synctest.Test(t, func(t *testing.T) { test(t, &dataFile{t: t, held: make(chan struct{}, 1)}) })
 }
 
-func TestRequestsForDataTakeTurnsInOrder(t *testing.T) {
+func TestRequestsForDataRunOneAtATimeInOrder(t *testing.T) {
 	withDataFile(t, func(t *testing.T, f *dataFile) {
 		a, b := f.connect(), f.connect()
 		a.call(t.Context(), mcp.CallTool, "1")
@@ -137,7 +137,7 @@ func TestRequestsForDataTakeTurnsInOrder(t *testing.T) {
 	})
 }
 
-func TestACancelledCallKeepsItsTurnUntilTheServerAnswers(t *testing.T) {
+func TestACancelledCallKeepsTheLockUntilTheServerAnswers(t *testing.T) {
 	withDataFile(t, func(t *testing.T, f *dataFile) {
 		s := f.connect()
 		ctx, cancel := context.WithCancel(t.Context())

@@ -12,14 +12,15 @@ import (
 
 	"github.com/toolgate/toolgate/core/mcp"
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server"
 )
 
 const (
 	// maxExplained is the size up to which an answer is searched for a refusal, and a request for paths.
 	maxExplained = 16 << 10
-	// maxQuietFailure is that size for an answer that does not say that it is a failure.
-	maxQuietFailure = 2 << 10
+	// maxUnflaggedFailure is that size for an answer that does not say that it is a failure.
+	maxUnflaggedFailure = 2 << 10
 	// maxNotes bounds the lines of one explanation.
 	maxNotes = 4
 )
@@ -34,6 +35,9 @@ var (
 	browserErrors = []string{"No usable sandbox", "SUID sandbox", "sandboxing failed", "(Target.setDiscoverTargets): Target closed"}
 )
 
+var errNoBrowserSandbox = problem.New(problem.Unavailable, "this system forbids user namespaces, and without them Chromium's own sandbox cannot start inside Toolgate's").With(
+	problem.Do("find out how to allow them", problem.CheckHome, ""), problem.Advise("have the server start the browser with Chromium's --no-sandbox"))
+
 // pathInText matches a quoted text, or a word with a slash.
 var pathInText = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`'[^'\n]+'|"[^"\n]+"|[^\s'"()\[\]<>,;=` + "`" + `]*/[^\s'"()\[\]<>,;` + "`" + `]+`)
@@ -45,7 +49,7 @@ var missingProgram = sync.OnceValue(func() *regexp.Regexp {
 })
 
 // Explainer says what part the sandbox had in a server's failure, and what the user can do about it.
-// A server's own text only points it to paths: what it says of them comes from the layout and the disk.
+// It takes only paths from a server's own text. What it says about them comes from the layout and the disk.
 type Explainer struct {
 	Host     Host
 	Layout   Layout
@@ -53,20 +57,24 @@ type Explainer struct {
 	Refusals *Refusals
 	// NoNamespaces is set if the system forbids user namespaces.
 	NoNamespaces bool
+	// Wording words the other remedies.
+	Wording problem.Wording
 	// Remedy words how the user gives the server more.
 	Remedy func(more server.Limits) string
 	// Likely returns the paths in the user's home that the server probably needs.
 	Likely func() []string
 }
 
-// explanation is a note in the making.
+// explanation collects the lines of one note.
 type explanation struct {
 	*Explainer
-	machine
+	hostView
 	lines []string
 }
 
-func (e *Explainer) begin() *explanation { return &explanation{Explainer: e, machine: e.Host.look()} }
+func (e *Explainer) newExplanation() *explanation {
+	return &explanation{Explainer: e, hostView: e.Host.view()}
+}
 
 func (x *explanation) add(format string, args ...any) {
 	if line := "Toolgate's sandbox: " + fmt.Sprintf(format, args...); len(x.lines) < maxNotes && !slices.Contains(x.lines, line) {
@@ -78,10 +86,10 @@ func (x *explanation) String() string { return strings.Join(x.lines, "\n") }
 
 // explainExit explains the end of the server, whose last output is in text.
 func (e *Explainer) explainExit(text string) string {
-	x := e.begin()
-	x.refusals(e.Refusals.since(0, true))
-	x.failure(text, nil)
-	x.likely()
+	x := e.newExplanation()
+	x.explainRefusals(e.Refusals.since(0, true))
+	x.explainFailure(text, nil)
+	x.explainLikelyNeeds()
 	return x.String()
 }
 
@@ -92,16 +100,16 @@ func (e *Explainer) explainAnswer(request, answer jsonrpc.Message, since int64) 
 		return ""
 	}
 	// Many servers report a failure as an ordinary result.
-	failing := failed || len(answer.Raw) <= maxQuietFailure && (hasAny(answer.Raw, writeErrors) || hasAny(answer.Raw, otherErrors))
+	failing := failed || len(answer.Raw) <= maxUnflaggedFailure && (hasAny(answer.Raw, writeErrors) || hasAny(answer.Raw, otherErrors))
 	refusals := e.Refusals.since(since, failing)
 	arguments := request.Body.Get("arguments")
-	namesPath := len(arguments) <= maxQuietFailure && (bytes.Contains(arguments, []byte(`"/`)) || bytes.Contains(arguments, []byte(`"~`)))
+	namesPath := len(arguments) <= maxUnflaggedFailure && (bytes.Contains(arguments, []byte(`"/`)) || bytes.Contains(arguments, []byte(`"~`)))
 	if !failing && len(refusals) == 0 && !namesPath && !e.replacedLink() {
 		return ""
 	}
-	x := e.begin()
-	x.refusals(refusals)
-	x.replacedLinks()
+	x := e.newExplanation()
+	x.explainRefusals(refusals)
+	x.explainReplacedLinks()
 	var values, texts []string
 	if len(request.Raw) <= maxExplained {
 		values = textsIn(request.Body.Get("uri"), textsIn(arguments, nil))
@@ -109,17 +117,17 @@ func (e *Explainer) explainAnswer(request, answer jsonrpc.Message, since int64) 
 		values = []string{named}
 	}
 	if !failing {
-		x.partlyHidden(values)
-		x.ownHome(values)
+		x.explainPartlyHidden(values)
+		x.explainOwnHome(values)
 		return x.String()
 	}
 	if len(answer.Raw) <= maxExplained {
 		texts = textsIn(answer.Body.Value(), nil)
 	}
 	if text := strings.Join(texts, "\n"); failed || hasAny([]byte(text), writeErrors) {
-		x.failure(text, values)
+		x.explainFailure(text, values)
 	} else {
-		x.paths(text, values)
+		x.explainPaths(text, values)
 	}
 	return x.String()
 }
@@ -128,24 +136,23 @@ func hasAny(text []byte, words []string) bool {
 	return slices.ContainsFunc(words, func(word string) bool { return bytes.Contains(text, []byte(word)) })
 }
 
-func (x *explanation) refusals(refusals []Refusal) {
+func (x *explanation) explainRefusals(refusals []Refusal) {
 	for _, r := range slices.Backward(refusals) {
 		if r.Host != "" {
 			x.add("it refused a connection to %s, which this server was not given. %s", r.Host, x.Remedy(server.Limits{AllowHosts: []string{r.Host}}))
 		} else {
-			x.hook(r.Path)
+			x.explainHook(r.Path)
 		}
 	}
 }
 
-// failure explains by the paths involved or else, since those are often not named, by what was withheld.
-func (x *explanation) failure(text string, arguments []string) {
+// explainFailure explains by the paths involved or else, since those are often not named, by what was withheld.
+func (x *explanation) explainFailure(text string, arguments []string) {
 	if x.NoNamespaces && hasAny([]byte(text), browserErrors) && !strings.Contains(strings.Join(x.Layout.Program.Args, " "), "no-sandbox") {
-		x.add("this system forbids user namespaces, and without them Chromium's own sandbox cannot start inside Toolgate's. " +
-			"`toolgate doctor` says how to allow them. Otherwise have the server start the browser with --no-sandbox.")
+		x.add("%s.", problem.Describe(errNoBrowserSandbox, x.Wording))
 		return
 	}
-	x.paths(text, arguments)
+	x.explainPaths(text, arguments)
 	if hasAny([]byte(text), renameErrors) {
 		x.add("this server cannot rename a file from one given folder to another. It can copy the file, or be given a folder that holds both.")
 	}
@@ -170,7 +177,7 @@ func (x *explanation) failure(text string, arguments []string) {
 
 func lowerFirst(text string) string { return strings.ToLower(text[:1]) + text[1:] }
 
-func (x *explanation) likely() {
+func (x *explanation) explainLikelyNeeds() {
 	for _, name := range x.Likely() {
 		named := slices.ContainsFunc(x.lines, func(line string) bool { return strings.Contains(line, name+",") })
 		if !named && !x.Layout.Rules.At(x.resolve(name)).Visible() {
@@ -179,13 +186,13 @@ func (x *explanation) likely() {
 	}
 }
 
-// paths looks at those among a call's arguments and in the text of its failure.
-func (x *explanation) paths(text string, arguments []string) {
+// explainPaths looks at those among a call's arguments and in the text of its failure.
+func (x *explanation) explainPaths(text string, arguments []string) {
 	earlier, failedWrite, known := len(x.lines), hasAny([]byte(text), writeErrors), slices.Clone(x.Layout.given)
 	for _, value := range arguments {
 		name := x.asPath(value, "")
 		known = append(known, name)
-		x.path(name, failedWrite)
+		x.explainPath(name, failedWrite)
 	}
 	for line := range strings.Lines(text) {
 		wrote := hasAny([]byte(line), writeErrors) || strings.Contains(line, "mkdir") // which Node reports as a missing file
@@ -197,28 +204,28 @@ func (x *explanation) paths(text string, arguments []string) {
 				}
 				// A word may be only the start of a path that has a space.
 				if name := x.asPath(word, here); !slices.ContainsFunc(known, func(whole string) bool { return strings.HasPrefix(whole, name+" ") }) {
-					x.path(name, wrote)
+					x.explainPath(name, wrote)
 				}
 			}
 		}
 		if names := missingProgram().FindStringSubmatch(line); names != nil {
-			x.program(strings.Join(names[1:], ""))
+			x.explainProgram(strings.Join(names[1:], ""))
 		}
 	}
 	for _, value := range arguments { // last, since a server may take them from another folder than its own
 		if strings.HasPrefix(value, ".") && len(x.lines) == earlier {
-			x.path(path.Join(x.Layout.Program.Dir, value), failedWrite)
+			x.explainPath(path.Join(x.Layout.Program.Dir, value), failedWrite)
 		}
 	}
 }
 
-// path explains a path that is out of the server's reach, or read-only if it tried to write.
-func (x *explanation) path(name string, wrote bool) {
+// explainPath explains a path that is out of the server's reach, or read-only if it tried to write.
+func (x *explanation) explainPath(name string, wrote bool) {
 	if rest, inOwnHome := strings.CutPrefix(name, x.Layout.home+"/"); inOwnHome && wrote && slices.Contains(x.Layout.Pins, name) {
-		x.singleFile(path.Join(x.UserHome, rest))
+		x.explainSingleFile(path.Join(x.UserHome, rest))
 		return
 	} else if inOwnHome && !x.exists(name) {
-		x.missingInOwnHome(path.Join(x.UserHome, rest))
+		x.explainMissingInOwnHome(path.Join(x.UserHome, rest))
 		return
 	}
 	r, err := x.walk(name) // after an error it ends at the nearest folder that exists
@@ -229,14 +236,14 @@ func (x *explanation) path(name string, wrote bool) {
 		x.add("%s belongs to Toolgate, and no server is given it.", name)
 	case !rule.Access.Visible() && err == nil && slices.ContainsFunc(r.links, func(link Link) bool { return x.Layout.Rules.Around(link.Path) == Writable }):
 		x.add("%s leads through a link to %s.", name, r.end)
-		x.hidden(r.end, r.end, true)
+		x.explainHidden(r.end, r.end, true)
 	case !rule.Access.Visible():
-		x.hidden(name, r.end, err == nil)
+		x.explainHidden(name, r.end, err == nil)
 	case x.Layout.byArguments && slices.Contains(x.Layout.given, name) && !x.isFolder(name):
-		x.wholeFolders(name)
+		x.explainWholeFolders(name)
 	case !wrote:
 	case rule.Hook:
-		x.hook(rule.Path)
+		x.explainHook(rule.Path)
 	case rule.Access == ReadOnly && (rule.Exempt || rule.AtMost):
 		x.add("%s is part of a program, which this server may only read. Have it keep its files elsewhere, by its own settings. If it cannot, %s",
 			name, lowerFirst(x.Remedy(server.Limits{Unconfined: true})))
@@ -255,17 +262,17 @@ func (x *explanation) folderFor(end string, rule Rule) string {
 	return end
 }
 
-// hidden explains a path of which nearest exists. That is the path itself if exists is set.
-func (x *explanation) hidden(name, nearest string, exists bool) {
+// explainHidden explains a path of which nearest exists. That is the path itself if exists is set.
+func (x *explanation) explainHidden(name, nearest string, exists bool) {
 	reason := x.needsAgreement(nearest)
 	beside := slices.IndexFunc(x.Reach.Folders, func(given string) bool { return path.Dir(given) == path.Dir(name) && !x.isFolder(given) })
 	switch {
 	case !exists && beside >= 0 && isTemporary(path.Base(name), path.Base(x.Reach.Folders[beside])):
-		x.singleFile(x.Reach.Folders[beside])
+		x.explainSingleFile(x.Reach.Folders[beside])
 	case !exists && nearest == x.resolve("/tmp"):
 		x.add("this server was not given %s. Its temporary folder is %s. %s", name, getenv(x.Layout.Program.Env, "TMPDIR"), x.Remedy(server.Limits{Folders: []string{"/tmp"}}))
 	case exists && reason == "" && x.Layout.byArguments && !x.isFolder(name):
-		x.wholeFolders(name)
+		x.explainWholeFolders(name)
 	case exists && reason == Logins:
 		x.add("this server was not given %s, which %s. %s", name, reason, x.Remedy(server.Limits{ReadFolders: []string{name}}))
 	case exists && reason != "":
@@ -280,7 +287,7 @@ func (x *explanation) hidden(name, nearest string, exists bool) {
 			top = path.Dir(top)
 		}
 		if top == name && x.Layout.byArguments && path.Ext(name) != "" {
-			x.wholeFolders(name)
+			x.explainWholeFolders(name)
 		} else {
 			x.add("this server was not given %s, which must exist before it can be given. %s", top, x.Remedy(server.Limits{Folders: []string{top}}))
 		}
@@ -289,8 +296,8 @@ func (x *explanation) hidden(name, nearest string, exists bool) {
 	}
 }
 
-// wholeFolders explains a file to a server that keeps to the folders among its arguments.
-func (x *explanation) wholeFolders(file string) {
+// explainWholeFolders explains a file to a server that keeps to the folders among its arguments.
+func (x *explanation) explainWholeFolders(file string) {
 	folder := path.Dir(file)
 	if reason := x.needsAgreement(folder); reason != "" {
 		x.add("this server takes only whole folders, and %s lies in %s, which %s. Keep the file in one of its folders.", file, folder, reason)
@@ -304,8 +311,8 @@ func isTemporary(name, other string) bool {
 	return strings.Contains(name, other) || strings.Contains(name, "tmp") || strings.HasPrefix(name, "sed")
 }
 
-// singleFile explains a failure to save a given file by making another and renaming that.
-func (x *explanation) singleFile(name string) {
+// explainSingleFile explains a failure to save a given file by making another and renaming that.
+func (x *explanation) explainSingleFile(name string) {
 	x.add("this server was given the file %s, but can make no other beside it, as saving by a rename needs. Keep the file in a folder of its own. If that is %s, %s",
 		name, path.Dir(name), lowerFirst(x.Remedy(server.Limits{Folders: []string{path.Dir(name)}})))
 }
@@ -316,12 +323,12 @@ func (e *Explainer) replacedLink() bool {
 	if !e.NoNamespaces || len(e.Layout.Pins) == 0 {
 		return false
 	}
-	x := e.begin()
-	x.replacedLinks()
+	x := e.newExplanation()
+	x.explainReplacedLinks()
 	return len(x.lines) > 0
 }
 
-func (x *explanation) replacedLinks() {
+func (x *explanation) explainReplacedLinks() {
 	for _, name := range x.Layout.Pins {
 		if rest, inOwnHome := strings.CutPrefix(name, x.resolve(x.Layout.home)+"/"); inOwnHome && x.lstat(name).err == nil && x.lstat(name).target == "" {
 			x.add("this server has saved to %s in its own home folder, and %s is unchanged: copy it there to keep the change.", name, path.Join(x.UserHome, rest))
@@ -329,8 +336,8 @@ func (x *explanation) replacedLinks() {
 	}
 }
 
-// ownHome explains a call that succeeded on a path which starts with "~", if that led into the server's own home.
-func (x *explanation) ownHome(arguments []string) {
+// explainOwnHome explains a call that succeeded on a path which starts with "~", if that led into the server's own home.
+func (x *explanation) explainOwnHome(arguments []string) {
 	for _, value := range arguments {
 		own := x.Layout.home + strings.TrimPrefix(value, "~")
 		if strings.HasPrefix(value, "~/") && x.exists(own) && Contains(x.resolve(x.Layout.home), x.resolve(own)) && getenv(x.Layout.Program.Env, "HOME") == x.Layout.home {
@@ -339,18 +346,18 @@ func (x *explanation) ownHome(arguments []string) {
 	}
 }
 
-// missingInOwnHome explains a file that the server looked for in its own home, if the user's has it.
-func (x *explanation) missingInOwnHome(name string) {
+// explainMissingInOwnHome explains a file that the server looked for in its own home, if the user's has it.
+func (x *explanation) explainMissingInOwnHome(name string) {
 	switch end := x.resolve(name); {
 	case !x.exists(name):
 	case x.Layout.Rules.At(end).Visible():
 		x.add("this server has a home folder of its own, so write %s in full and without \"~\".", name)
 	case !x.isSecret(end):
-		x.hidden(name, end, true)
+		x.explainHidden(name, end, true)
 	}
 }
 
-func (x *explanation) hook(name string) {
+func (x *explanation) explainHook(name string) {
 	x.add("it keeps %s read-only, since Git or a client runs what that says outside the sandbox, so the change was not saved. %s",
 		name, x.Remedy(server.Limits{Folders: []string{folderForHook(name)}}))
 }
@@ -364,15 +371,15 @@ func folderForHook(hook string) string {
 	return hook
 }
 
-func (x *explanation) program(name string) {
+func (x *explanation) explainProgram(name string) {
 	if found := x.lookPath(name, getenv(x.Layout.Program.Env, "PATH")); found != "" && !x.Layout.Rules.At(x.resolve(found)).Visible() {
 		x.add("this server was not given the program %s. %s", found, x.Remedy(server.Limits{ReadFolders: []string{found}}))
 	}
 }
 
-// partlyHidden explains a call that succeeded on a folder of which the server
+// explainPartlyHidden explains a call that succeeded on a folder of which the server
 // sees only the way to what it was given, so that it looks nearly empty.
-func (x *explanation) partlyHidden(arguments []string) {
+func (x *explanation) explainPartlyHidden(arguments []string) {
 	for _, value := range arguments {
 		end := x.resolve(x.asPath(value, ""))
 		onTheWay := end == x.Layout.Program.Dir || slices.ContainsFunc(x.Layout.Rules, func(r Rule) bool { return Contains(end, r.Path) })

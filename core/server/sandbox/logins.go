@@ -10,8 +10,8 @@ import (
 	"sync"
 )
 
-// The usual places of keys and logins. Nothing is hidden by being on these lists,
-// but for what lies in a folder that was given: they decide when a person is asked.
+// These are the usual places of keys and logins. A server sees only what it was given,
+// so the lists only decide when a person is asked, and what is hidden inside a given folder.
 const (
 	homeLogins = `.ssh .gnupg .password-store .netrc .git-credentials .pgpass .my.cnf .vault-token .bash_history .zsh_history
 		.aws .azure .kube .oci .docker/config.json .terraform.d/credentials.tfrc.json
@@ -36,23 +36,23 @@ type Reason string
 
 // The reasons. Each completes a sentence that starts with the path.
 const (
-	WholeHome    Reason = "holds the whole home folder"
-	Logins       Reason = "holds logins"
-	Sockets      Reason = "holds the sockets of other programs"
-	Display      Reason = "lets it open windows, and also watch and type into yours"
-	NewLink      Reason = "is reached through a link that a server or a checkout could have made"
-	BesideAFile  Reason = "is where its database needs to make a journal, and holds much else: move the database to a folder of its own"
-	displayPlace        = "/tmp/.X11-unix"
+	WholeHome     Reason = "holds the whole home folder"
+	Logins        Reason = "holds logins"
+	Sockets       Reason = "holds the sockets of other programs"
+	Display       Reason = "lets it open windows, and also watch and type into yours"
+	NewLink       Reason = "is reached through a link that a server or a checkout could have made"
+	BesideAFile   Reason = "is where its database needs to make a journal, and holds much else: move the database to a folder of its own"
+	displayFolder        = "/tmp/.X11-unix"
 )
 
-func (m machine) logins() []string {
+func (m hostView) logins() []string {
 	home := func(name string) string { return path.Join(m.UserHome, name) }
 	paths := slices.Concat(
-		below(m.UserHome, homeLogins), below(cmp.Or(m.Getenv("XDG_CONFIG_HOME"), home(".config")), configLogins),
-		below(cmp.Or(m.Getenv("XDG_DATA_HOME"), home(".local/share")), dataLogins),
+		pathsIn(m.UserHome, homeLogins), pathsIn(cmp.Or(m.Getenv("XDG_CONFIG_HOME"), home(".config")), configLogins),
+		pathsIn(cmp.Or(m.Getenv("XDG_DATA_HOME"), home(".local/share")), dataLogins),
 	)
 	if support := m.UserHome + "/Library/Application Support"; m.exists(support) {
-		paths = append(paths, below(support, configLogins)...)
+		paths = append(paths, pathsIn(support, configLogins)...)
 	}
 	for name := range strings.FieldsSeq(loginVariables) {
 		paths = append(paths, strings.Split(m.Getenv(name), ":")...)
@@ -60,19 +60,19 @@ func (m machine) logins() []string {
 	return slices.DeleteFunc(paths, func(name string) bool { return !path.IsAbs(name) })
 }
 
-// needsAgreement returns nothing for a path that may be given unasked.
-func (m machine) needsAgreement(name string) Reason {
+// needsAgreement returns why the user must agree to a path, or "" if it may be given without asking.
+func (m hostView) needsAgreement(name string) Reason {
 	end := m.resolve(name)
 	switch {
 	case Contains(end, m.resolve(m.UserHome)), end == "/":
 		return WholeHome
 	case Contains(end, "/run"), end == "/dev", end == "/proc", end == m.resolve(m.Getenv("XDG_RUNTIME_DIR")), path.Dir(end) == "/run/user":
 		return Sockets
-	case Contains(m.resolve(displayPlace), end):
+	case Contains(m.resolve(displayFolder), end):
 		return Display
 	}
 	for _, login := range m.logins() {
-		// ~/.config holds more logins than any list knows of, but a project that holds one is only a project.
+		// A folder such as ~/.config holds more logins than any list knows of. A project that holds one does not count.
 		settings := Contains(name, login) && (Contains(m.UserHome+"/Library", name) || strings.HasPrefix(name, m.UserHome+"/."))
 		if settings || Contains(login, name) || Contains(m.resolve(login), end) {
 			return Logins
@@ -82,13 +82,13 @@ func (m machine) needsAgreement(name string) Reason {
 }
 
 // namesHomeOrLogins reports whether a path, read as text, names the home folder or a place of logins.
-func (m machine) namesHomeOrLogins(name string) bool {
+func (m hostView) namesHomeOrLogins(name string) bool {
 	return Contains(name, m.UserHome) || slices.ContainsFunc(m.logins(), func(login string) bool { return Contains(login, name) || Contains(name, login) })
 }
 
 // hideLogins returns the rules that keep logins hidden inside the folders that
 // were given. In the home folder itself that is every name with a leading dot.
-func (m machine) hideLogins(given []string) (rules Rules) {
+func (m hostView) hideLogins(given []string) (rules Rules) {
 	hidden := append(m.logins(), m.Getenv("SSH_AUTH_SOCK"), m.Getenv("GOOGLE_APPLICATION_CREDENTIALS"))
 	var ends []string
 	for _, name := range given {
@@ -103,7 +103,7 @@ func (m machine) hideLogins(given []string) (rules Rules) {
 		}
 	}
 	for name := range strings.FieldsSeq(registrySettings) {
-		if text, _ := fs.ReadFile(m.Files, relative(name)); len(text) > 0 && registryLogin().Match(text) {
+		if text, _ := fs.ReadFile(m.Files, fsPath(name)); len(text) > 0 && registryLogin().Match(text) {
 			hidden = append(hidden, name)
 		}
 	}
@@ -116,7 +116,7 @@ func (m machine) hideLogins(given []string) (rules Rules) {
 }
 
 // unreadableToOthers lists what only root may read in a folder, such as /etc/shadow and the host's keys.
-func (m machine) unreadableToOthers(folder string) (paths []string) {
+func (m hostView) unreadableToOthers(folder string) (paths []string) {
 	entries, _ := m.list(folder)
 	for _, e := range entries {
 		if e.Type()&fs.ModeSymlink != 0 {

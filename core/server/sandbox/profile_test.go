@@ -16,14 +16,14 @@ func TestAToolchainReadsWhatTheUserHasInstalledWithIt(t *testing.T) {
 		"uv run server":                       "r:~/.local/share/uv/python -:~/.local/share/uv/credentials",
 	} {
 		t.Run(line, func(t *testing.T) {
-			layout, _ := lay(t, newHost(files, nil), startedIn("/", typed(line)))
+			layout, _ := layoutOf(t, newHost(files, nil), startedIn("/", typed(line)))
 			wantAccess(t, layout, want)
 		})
 	}
 }
 
 func TestWhatAProfilesVariableNamesIsNotLinkedIntoTheServersHome(t *testing.T) {
-	layout, _ := lay(t, newHost("~/.cache/ms-playwright/file", nil), startedIn("/", typed("playwright-mcp ~/notes")))
+	layout, _ := layoutOf(t, newHost("~/.cache/ms-playwright/file", nil), startedIn("/", typed("playwright-mcp ~/notes")))
 	wantAccess(t, layout, "r:~/.cache/ms-playwright -:~/.cache")
 	if !slices.Equal(layout.InHome, []string{inHome("~/notes")}) || !slices.Contains(layout.Program.Env, inHome("PLAYWRIGHT_BROWSERS_PATH=~/.cache/ms-playwright")) {
 		t.Errorf("it has the links %q and the variables %q", layout.InHome, layout.Program.Env)
@@ -48,7 +48,7 @@ func TestAGitServerReadsTheFilesThatTheUsersSettingsName(t *testing.T) {
 			disk["home/ada/.gitconfig"] = &fstest.MapFile{Data: []byte(c.settings)}
 			disk["home/ada/extra"] = &fstest.MapFile{Data: []byte("[include]\npath = ~/diary")}
 			disk["home/ada/project/extra"] = disk["home/ada/extra"]
-			layout, _ := lay(t, host, startedIn("~/project", typed("mcp-server-git")))
+			layout, _ := layoutOf(t, host, startedIn("~/project", typed("mcp-server-git")))
 			wantAccess(t, layout, c.want)
 			homes := slices.DeleteFunc(layout.Program.Env, func(entry string) bool { return !strings.HasPrefix(entry, "HOME=") })
 			if !slices.Equal(homes, []string{inHome(c.home)}) {

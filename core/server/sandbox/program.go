@@ -25,13 +25,13 @@ const (
 
 // isScript reports whether a toolchain is given this file in order to run it.
 func isScript(name string) bool {
-	return among(path.Ext(name), modules+" .sh") || path.Base(name) == "Cargo.toml"
+	return inList(path.Ext(name), modules+" .sh") || path.Base(name) == "Cargo.toml"
 }
 
 // programFiles lists what a program needs in order to start from a folder that
 // is otherwise hidden: itself, its interpreters, and the installation of each.
 // A link that the program could have made never decides what else is shown.
-func (m machine) programFiles(program, searchPath string, rules Rules) (paths []string) {
+func (m hostView) programFiles(program, searchPath string, rules Rules) (paths []string) {
 	planted := func(name string) bool {
 		r, _ := m.walk(name)
 		return slices.ContainsFunc(r.links, func(link Link) bool { return rules.Around(link.Path) == Writable })
@@ -58,7 +58,7 @@ func (m machine) programFiles(program, searchPath string, rules Rules) (paths []
 
 // installation names the folders that belong to a program. Of a prefix that
 // programs share with data and tokens, such as ~/.local, it takes only the libraries.
-func (m machine) installation(program string) []string {
+func (m hostView) installation(program string) []string {
 	if prefix, _, found := strings.Cut(program, "/node_modules/"); found {
 		return []string{prefix + "/node_modules"}
 	}
@@ -66,22 +66,22 @@ func (m machine) installation(program string) []string {
 	prefix := path.Dir(folder)
 	switch {
 	case path.Base(folder) == "shims", path.Base(prefix) == ".volta": // a version manager picks the program
-		return append(below(m.UserHome, shimSettings), prefix)
+		return append(pathsIn(m.UserHome, shimSettings), prefix)
 	case path.Base(folder) != "bin" && strings.Contains(prefix, "/.") && m.mayBeProject(folder): // an installer's own, such as ~/.local/share/pnpm
 		return []string{folder}
 	case path.Base(folder) != "bin", prefix == m.UserHome:
 		return nil
 	case !m.mayBeProject(prefix):
-		return below(prefix, "lib")
+		return pathsIn(prefix, "lib")
 	case m.has(prefix, toolchainMarkers):
 		return []string{prefix}
 	}
-	return below(prefix, "bin lib lib64 libexec include")
+	return pathsIn(prefix, "bin lib lib64 libexec include")
 }
 
 // sourceFiles names what belongs to a script or a program that the command names:
 // its project and the libraries above that or, for a lone script, the modules beside it.
-func (m machine) sourceFiles(script string) (paths []string) {
+func (m hostView) sourceFiles(script string) (paths []string) {
 	end := m.resolve(script)
 	if strings.Contains(end, "/node_modules/") {
 		return append(m.installation(end), script)
@@ -92,7 +92,7 @@ func (m machine) sourceFiles(script string) (paths []string) {
 	if !isScript(end) { // a virtual environment may hold its project as a link
 		end = script
 	}
-	for folder := path.Dir(end); folder != "/" && among(path.Ext(end), ".js .mjs .cjs .ts .mts"); folder = path.Dir(folder) {
+	for folder := path.Dir(end); folder != "/" && inList(path.Ext(end), ".js .mjs .cjs .ts .mts"); folder = path.Dir(folder) {
 		paths = append(paths, folder+"/node_modules")
 	}
 	if project := m.projectOf(end); project != "" {
@@ -104,7 +104,7 @@ func (m machine) sourceFiles(script string) (paths []string) {
 // sourceMarkers names the files by which the top folder of a script's source is known.
 func sourceMarkers(script string) string {
 	switch extension := path.Ext(script); {
-	case among(extension, ".js .mjs .cjs .ts .mts"):
+	case inList(extension, ".js .mjs .cjs .ts .mts"):
 		return "package.json deno.json"
 	case extension == ".py", path.Base(path.Dir(script)) == "bin" && extension == "":
 		return "pyproject.toml setup.py requirements.txt"
@@ -113,7 +113,7 @@ func sourceMarkers(script string) string {
 }
 
 // projectOf returns the top folder of a script's source, or nothing for a lone script.
-func (m machine) projectOf(script string) string {
+func (m hostView) projectOf(script string) string {
 	for depth, folder := 0, path.Dir(script); depth <= maxSourceDepth; depth, folder = depth+1, path.Dir(folder) {
 		if m.has(folder, sourceMarkers(script)) && m.mayBeProject(folder) {
 			return folder
@@ -122,9 +122,9 @@ func (m machine) projectOf(script string) string {
 	return ""
 }
 
-func (m machine) modulesBeside(script string) (paths []string) {
+func (m hostView) modulesBeside(script string) (paths []string) {
 	folder := path.Dir(script)
-	if !among(path.Ext(script), modules) || !m.mayBeProject(folder) {
+	if !inList(path.Ext(script), modules) || !m.mayBeProject(folder) {
 		return nil
 	}
 	entries, _ := m.list(folder)
@@ -139,8 +139,8 @@ func (m machine) modulesBeside(script string) (paths []string) {
 }
 
 // interpreters reads a script's #! line.
-func (m machine) interpreters(program string) []string {
-	file, err := m.Files.Open(relative(program))
+func (m hostView) interpreters(program string) []string {
+	file, err := m.Files.Open(fsPath(program))
 	if err != nil {
 		return nil
 	}
@@ -154,7 +154,7 @@ func (m machine) interpreters(program string) []string {
 	// The first word is what runs. A later one that names any other program in full would only show its folder.
 	names := strings.Fields(words)
 	for i, name := range names {
-		if base := path.Base(name); i > 0 && path.IsAbs(name) && !strings.HasPrefix(base, "python") && !among(base, "node bun deno") {
+		if base := path.Base(name); i > 0 && path.IsAbs(name) && !strings.HasPrefix(base, "python") && !inList(base, "node bun deno") {
 			names[i] = "-"
 		}
 	}
@@ -167,7 +167,7 @@ func (m machine) interpreters(program string) []string {
 	})
 }
 
-func (m machine) lookPath(name, searchPath string) string {
+func (m hostView) lookPath(name, searchPath string) string {
 	if path.IsAbs(name) {
 		return name
 	}
@@ -177,4 +177,55 @@ func (m machine) lookPath(name, searchPath string) string {
 		}
 	}
 	return ""
+}
+
+const (
+	// maxWords bounds the words of a command and its scripts that are looked for on PATH.
+	maxWords = 128
+	// maxShellText is how much of a shell script is read.
+	maxShellText = 4 << 10
+)
+
+// shellText returns the start of a shell script that is not the system's, and else nothing.
+func (m hostView) shellText(script string) string {
+	if mode, exists := m.mode(script); !exists || !mode.IsRegular() || m.inSystem(m.resolve(script)) {
+		return ""
+	}
+	file, err := m.Files.Open(fsPath(m.resolve(script)))
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	text, _ := io.ReadAll(io.LimitReader(file, maxShellText))
+	first, _, _ := strings.Cut(string(text), "\n")
+	isShell := func(word string) bool { return inList(path.Base(word), "sh bash dash zsh ksh") }
+	if path.Ext(script) == ".sh" || strings.HasPrefix(first, "#!") && slices.ContainsFunc(strings.Fields(first), isShell) {
+		return string(text)
+	}
+	return ""
+}
+
+func shellWords(text string) []string {
+	return strings.FieldsFunc(text, func(r rune) bool { return r <= ' ' || strings.ContainsRune("\"';|&()`", r) })
+}
+
+// programNames picks the words of some texts that could name a program on PATH.
+func programNames(texts []string) (names []string) {
+	for _, word := range shellWords(strings.Join(texts, " ")) {
+		if len(names) < maxWords && !strings.ContainsAny(word, "/=$") && word[0] != '-' && !slices.Contains(names, word) {
+			names = append(names, word)
+		}
+	}
+	return names
+}
+
+// execTargets returns the programs and scripts that a wrapper script names in full in its exec command.
+func (m hostView) execTargets(text string) (code []string) {
+	for line := range strings.Lines(text) {
+		words := shellWords(line)
+		if at := slices.Index(words, "exec"); at >= 0 && words[0][0] != '#' {
+			code = append(code, slices.DeleteFunc(words[at:], func(word string) bool { return !m.isProgram(word) && (!isScript(word) || !m.exists(word)) })...)
+		}
+	}
+	return code
 }

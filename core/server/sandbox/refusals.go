@@ -18,7 +18,7 @@ type Refusal struct {
 	Path string
 }
 
-// Refusals remembers those of one running program. It is safe for concurrent use.
+// Refusals records the refusals of one running program. It is safe for concurrent use.
 type Refusals struct {
 	// First, if set, is told of each refusal the first time that it happens.
 	First func(Refusal)
@@ -27,11 +27,11 @@ type Refusals struct {
 
 	count atomic.Int64
 	mu    sync.Mutex
-	seen  map[Refusal]refused
+	seen  map[Refusal]occurrences
 }
 
-// refused holds the count at a refusal's first and latest occurrence.
-type refused struct{ first, latest int64 }
+// occurrences holds the count at a refusal's first and latest occurrence.
+type occurrences struct{ first, latest int64 }
 
 // Add records a refusal.
 func (r *Refusals) Add(refusal Refusal) {
@@ -43,10 +43,10 @@ func (r *Refusals) Add(refusal Refusal) {
 		before.first = count
 	}
 	if r.seen == nil {
-		r.seen = map[Refusal]refused{}
+		r.seen = map[Refusal]occurrences{}
 	}
 	if room {
-		r.seen[refusal] = refused{before.first, count}
+		r.seen[refusal] = occurrences{before.first, count}
 	}
 	r.mu.Unlock()
 	if !known && room && r.First != nil {

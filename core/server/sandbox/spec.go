@@ -30,21 +30,21 @@ type Spec struct {
 	code        []string // scripts, which are shown with what belongs to them
 	programs    []string // further programs to show, by their names on PATH
 	wholePath   bool     // every folder on PATH is shown
-	byArguments bool     // it keeps to the folders among its arguments
-	added       []string // those that the user has given it besides
-	args        []string // go after its own
+	byArguments bool     // it restricts itself to the folders among its arguments
+	added       []string // further folders that the user has given it
+	args        []string // arguments to add after its own
 	env         []string // NAME=value, in which $HOME and $TMPDIR are its own
 	kept        []string // the names of variables that stay as they are
 }
 
 // ServerSpec returns the spec of a local server, whose installed code lies in the folders named.
 func (h Host) ServerSpec(local LocalServer, installed ...string) (Spec, Reach) {
-	g := h.look().grants(local)
+	g := h.view().grants(local)
 	if g.Unconfined {
 		spec := Spec{Unconfined: true, AbstractSockets: true, dir: g.Here}
 		spec.Rules.add(Rule{Access: Writable}, "/")
 		spec.Rules.add(Rule{Access: Writable, Exempt: true}, append(installed, local.Home, local.Workspace)...)
-		spec.Rules = g.guard(spec.Rules)
+		spec.Rules = g.protectToolgate(spec.Rules)
 		return spec, g.Reach
 	}
 	spec := Spec{
@@ -69,23 +69,24 @@ func (h Host) ServerSpec(local LocalServer, installed ...string) (Spec, Reach) {
 	}
 	spec.Rules = slices.Concat(spec.Rules, g.hideLogins(slices.Concat(spec.given, g.projects)), g.hookRules(written))
 	g.addNeeds(&spec)
-	spec.Rules = g.guard(spec.Rules)
+	spec.Rules = g.protectToolgate(spec.Rules)
 	return spec, g.Reach
 }
 
-// startFolder is the client's if the server has it or something that is named from there, and else its own home.
+// startFolder returns the server's working folder: the client's, if the server is given
+// that or its command names a file in it, and otherwise its own home.
 func (g *grants) startFolder() string {
 	named := func(arg string) bool {
 		return !path.IsAbs(arg) && g.Here != "" && g.exists(path.Join(g.Here, arg)) && arg != ""
 	}
 	words := g.Command.Words()
-	if g.Here != "" && g.covers(g.resolve(g.Here)) || g.Command.Author != server.Publisher && slices.ContainsFunc(words[1:], named) {
+	if g.Here != "" && g.isGiven(g.resolve(g.Here)) || g.Command.Author != server.Publisher && slices.ContainsFunc(words[1:], named) {
 		return g.Here
 	}
 	return g.LocalServer.Home
 }
 
-// hookRules leave out what the user has given by its own name.
+// hookRules makes the hooks in writable folders read-only, except those that the user has given by name.
 func (g *grants) hookRules(written []string) (rules Rules) {
 	for _, folder := range written {
 		for _, hook := range g.hooks(g.resolve(folder)) {
@@ -111,7 +112,7 @@ func (g *grants) databaseRules(name string) (rules Rules) {
 		other := path.Join(folder, e.Name())
 		own := slices.ContainsFunc(g.Databases, func(name string) bool {
 			suffix, found := strings.CutPrefix(e.Name(), path.Base(g.resolve(name)))
-			return found && (suffix == "" || among(suffix, "-journal -wal -shm .wal .tmp"))
+			return found && (suffix == "" || inList(suffix, "-journal -wal -shm .wal .tmp"))
 		})
 		if !own && g.lstat(other).target == "" {
 			rules.add(Rule{Access: Hidden}, other)
@@ -121,7 +122,7 @@ func (g *grants) databaseRules(name string) (rules Rules) {
 }
 
 func (g *grants) addNeeds(spec *Spec) {
-	display := g.agreedTo(g.resolve(displayPlace))
+	display := g.agreedTo(g.resolve(displayFolder))
 	if display {
 		cookie := g.expand([]string{"$XAUTHORITY", "~/.Xauthority"})[0]
 		spec.Rules.add(Rule{Access: ReadOnly}, cookie)
@@ -175,11 +176,11 @@ type Run struct {
 // RuntimeSpec returns the spec of an agent's runtime. Unlike a server it has a
 // private /tmp, the programs on PATH, and Toolgate's own binary.
 func (h Host) RuntimeSpec(run Run) Spec {
-	m, workspace := h.look(), Writable
+	m, workspace := h.view(), Writable
 	if run.ReadOnly {
 		workspace, run.Listed, run.Shown = ReadOnly, nil, nil
 	} else if run.Workspace != "" { // commits need the user's name
-		git := grants{machine: m, LocalServer: LocalServer{Command: &server.Command{}}, projects: append([]string{run.Workspace}, run.Listed...)}
+		git := grants{hostView: m, LocalServer: LocalServer{Command: &server.Command{}}, projects: append([]string{run.Workspace}, run.Listed...)}
 		git.giveGitSettings()
 		run.Shown = slices.Concat(run.Shown, git.ReadFolders)
 	}
@@ -194,6 +195,6 @@ func (h Host) RuntimeSpec(run Run) Spec {
 	spec.Rules.add(Rule{Access: ReadOnly, Fixed: true}, run.Shown...)
 	spec.Rules.add(Rule{Access: Writable, Fixed: true}, run.Listed...)
 	spec.Rules.add(Rule{Access: workspace, Fixed: true, Exempt: true}, run.Workspace)
-	spec.Rules = m.guard(append(spec.Rules, m.hideLogins(append([]string{run.Workspace}, spec.given...))...))
+	spec.Rules = m.protectToolgate(append(spec.Rules, m.hideLogins(append([]string{run.Workspace}, spec.given...))...))
 	return spec
 }

@@ -24,7 +24,7 @@ const (
 // setting is an argument of a command, or the value of one of its variables.
 type setting struct{ variable, text string }
 
-// settingsOf returns the parts of a command that the user wrote, but for one variable.
+// settingsOf returns the parts of a command that the user wrote, except for one variable.
 func settingsOf(command *server.Command, except string) (settings []setting) {
 	if command.Author == server.Publisher {
 		for _, value := range command.Typed {
@@ -78,7 +78,7 @@ func textsIn(v rawjson.Value, texts []string) []string {
 // pathsNamed returns the paths that a setting may name, which need not exist.
 // A list such as "a:b" counts only if the whole is no file's name. Of a command
 // line, as after "sh -c", only the programs count.
-func (m machine) pathsNamed(s setting, here string) (paths []string) {
+func (m hostView) pathsNamed(s setting, here string) (paths []string) {
 	for _, value := range s.values() {
 		paths = append(paths, m.pathsInAddress(value)...)
 		whole := m.asPath(value, here)
@@ -100,7 +100,7 @@ func (m machine) pathsNamed(s setting, here string) (paths []string) {
 
 // pathsInAddress returns the socket and the certificates in a database's address,
 // such as postgresql:///shop?host=/run/postgresql.
-func (m machine) pathsInAddress(address string) (paths []string) {
+func (m hostView) pathsInAddress(address string) (paths []string) {
 	_, rest, found := strings.Cut(address, "://")
 	if !found {
 		return nil
@@ -119,8 +119,8 @@ func (m machine) pathsInAddress(address string) (paths []string) {
 
 // asPath reads a text as a path, or as the URL of a file, a socket or a database
 // file. It returns nothing for a relative path if here is empty.
-func (m machine) asPath(text, here string) string {
-	if scheme, rest, found := strings.Cut(text, ":"); found && among(scheme, "file unix sqlite sqlite3 duckdb") {
+func (m hostView) asPath(text, here string) string {
+	if scheme, rest, found := strings.Cut(text, ":"); found && inList(scheme, "file unix sqlite sqlite3 duckdb") {
 		rest, _, _ = strings.Cut(strings.TrimPrefix(strings.TrimPrefix(rest, "//"), "path="), "?")
 		if scheme == "unix" {
 			rest, _, _ = strings.Cut(rest, ",")
@@ -144,14 +144,14 @@ func (m machine) asPath(text, here string) string {
 }
 
 // expandHome reads a leading "~" as the user's home, which the program would take for its own.
-func (m machine) expandHome(text string) string {
+func (m hostView) expandHome(text string) string {
 	if m.UserHome != "" && (text == "~" || strings.HasPrefix(text, "~/")) {
 		return m.UserHome + text[1:]
 	}
 	return text
 }
 
-func isDatabase(name string) bool { return among(path.Ext(name), ".db .sqlite .sqlite3 .duckdb") }
+func isDatabase(name string) bool { return inList(path.Ext(name), ".db .sqlite .sqlite3 .duckdb") }
 
 // hostsNamed returns the hosts of the URLs among the settings, and the values of variables such as PGHOST.
 func hostsNamed(settings []setting) (hosts []string) {

@@ -28,7 +28,7 @@ type Access int
 const (
 	// Secret is hidden, and only a rule marked Exempt opens anything below it.
 	Secret Access = iota
-	// Hidden can be neither read nor written. It holds wherever no rule does.
+	// Hidden can be neither read nor written. It is the access where no rule applies.
 	Hidden
 	// Private starts empty, may be written, and goes when the program ends. A
 	// sandbox that cannot mount a folder hides it instead.
@@ -49,14 +49,15 @@ type Rule struct {
 	Fixed bool
 	// Exempt lets Path lie in a secret folder, though not lead there by a link.
 	Exempt bool
-	// AtMost makes the rule hold only where the others allow more.
+	// AtMost makes the rule apply only where the others allow more.
 	AtMost bool
 	// Hook marks a file in a writable folder that Git or a client runs. Landlock
 	// could keep it read-only only by allowing no new file beside it, and does not.
 	Hook bool
 }
 
-// Rules hold by the longest path, and for equal paths by the later rule.
+// Rules decide the access to every path. The rule with the longest matching path
+// applies, and of two with the same path the later one.
 type Rules []Rule
 
 // At returns the access to a path that is free of links.
@@ -75,7 +76,7 @@ func (r Rules) ruleAt(name string) Rule {
 // Around returns the access to the folder that holds a path.
 func (r Rules) Around(name string) Access { return r.At(path.Dir(name)) }
 
-// Ordered returns the rules that hold, each folder before what lies in it.
+// Ordered returns the rules that apply, each folder before what lies in it.
 func (r Rules) Ordered() Rules {
 	rules := slices.Clone(r)
 	slices.Reverse(rules)
@@ -92,7 +93,7 @@ func (r *Rules) Narrow(rules ...Rule) {
 	}
 }
 
-// add gives like's terms to each path, leaving out unset and relative ones.
+// add adds a copy of a rule for each path, leaving out empty and relative paths.
 func (r *Rules) add(like Rule, paths ...string) {
 	for _, name := range paths {
 		if path.IsAbs(name) {
@@ -108,13 +109,13 @@ func Contains(folder, name string) bool {
 	return found && folder != "" && (rest == "" || rest[0] == '/' || folder == "/")
 }
 
-// within reports whether one of the folders holds name.
-func within(folders []string, name string) bool {
+// containedInAny reports whether one of the folders holds name.
+func containedInAny(folders []string, name string) bool {
 	return slices.ContainsFunc(folders, func(folder string) bool { return Contains(folder, name) })
 }
 
-// below gives the paths in a folder that a text names, and none if the folder is unknown.
-func below(folder, names string) (paths []string) {
+// pathsIn joins a folder with each of the space-separated names. It returns nothing if the folder is empty.
+func pathsIn(folder, names string) (paths []string) {
 	for name := range strings.FieldsSeq(names) {
 		if folder != "" {
 			paths = append(paths, path.Join(folder, name))
@@ -123,5 +124,5 @@ func below(folder, names string) (paths []string) {
 	return paths
 }
 
-// among reports whether word is in a list that spaces separate.
-func among(word, list string) bool { return slices.Contains(strings.Fields(list), word) }
+// inList reports whether word is in a list that spaces separate.
+func inList(word, list string) bool { return slices.Contains(strings.Fields(list), word) }

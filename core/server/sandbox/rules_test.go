@@ -64,7 +64,7 @@ func startedIn(folder string, command *server.Command) sandbox.LocalServer {
 	return sandbox.LocalServer{Command: command, Stored: stored, Here: folder, Projects: []string{folder}, Home: inHome("~/.toolgate/homes/own")}
 }
 
-func lay(t *testing.T, host sandbox.Host, local sandbox.LocalServer, env ...string) (sandbox.Layout, sandbox.Reach) {
+func layoutOf(t *testing.T, host sandbox.Host, local sandbox.LocalServer, env ...string) (sandbox.Layout, sandbox.Reach) {
 	t.Helper()
 	spec, reach := host.ServerSpec(local)
 	program := sandbox.Program{Path: local.Command.Program, Args: local.Command.Words(), Dir: local.Command.Dir, Env: env}

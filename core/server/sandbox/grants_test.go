@@ -46,7 +46,7 @@ func TestAServerGetsThePathsThatItsCommandNames(t *testing.T) {
 		"MEMORY_FILE_PATH=~/diary mcp-server-memory":  "-:~/diary",
 	} {
 		t.Run(line, func(t *testing.T) {
-			layout, _ := lay(t, newHost(files, nil), startedIn("/", typed(line)))
+			layout, _ := layoutOf(t, newHost(files, nil), startedIn("/", typed(line)))
 			wantAccess(t, layout, want)
 		})
 	}
@@ -66,7 +66,7 @@ func TestAServerGetsItsOwnProgramReadOnly(t *testing.T) {
 		"~/conda/env/bin/tool":                         "r:~/conda/env/share -:~/conda/other",
 	} {
 		t.Run(line, func(t *testing.T) {
-			layout, _ := lay(t, newHost(files, nil), startedIn("/", typed(line)))
+			layout, _ := layoutOf(t, newHost(files, nil), startedIn("/", typed(line)))
 			wantAccess(t, layout, want)
 		})
 	}
@@ -82,7 +82,7 @@ func TestAWrapperScriptShowsWhatItStartsUnlessTheServerCouldHaveWrittenIt(t *tes
 		host := newHost("~/app/package.json ~/app/index.js ~/other.js ~/tools/helper* ~/tools/other*", nil)
 		disk, _ := host.Files.(fstest.MapFS)
 		disk[inHome(script)[1:]] = &fstest.MapFile{Mode: 0o755, Data: []byte(text)}
-		layout, _ := lay(t, host, startedIn("~/project", typed(script)), inHome("PATH=~/tools"))
+		layout, _ := layoutOf(t, host, startedIn("~/project", typed(script)), inHome("PATH=~/tools"))
 		wantAccess(t, layout, want)
 	}
 }
@@ -90,7 +90,7 @@ func TestAWrapperScriptShowsWhatItStartsUnlessTheServerCouldHaveWrittenIt(t *tes
 func TestAPublishersCommandGetsOnlyWhatTheUserTyped(t *testing.T) {
 	command := typed("DATA=~/diary server ~/manuals ~/notes ~/project/src")
 	command.Author, command.Typed, command.Dir = server.Publisher, []secret.Text{secret.New(inHome("~/notes\n/srv/data"))}, inHome("~/manuals")
-	layout, _ := lay(t, newHost("/srv/data/file", nil), startedIn("~/project", command))
+	layout, _ := layoutOf(t, newHost("/srv/data/file", nil), startedIn("~/project", command))
 	wantAccess(t, layout, "w:~/notes w:/srv/data -:~/manuals -:~/diary -:~/project -:~/project/src")
 }
 
@@ -116,7 +116,7 @@ func TestWhoGetsTheProject(t *testing.T) {
 	} {
 		command := typed("server")
 		command.Author, command.Limits.Project = c.author, c.project
-		layout, _ := lay(t, newHost("", nil), startedIn(c.here, command))
+		layout, _ := layoutOf(t, newHost("", nil), startedIn(c.here, command))
 		if wantAccess(t, layout, c.want); layout.Program.Dir != inHome(c.dir) {
 			t.Errorf("%+v: it starts in %s", c, layout.Program.Dir)
 		}
@@ -130,7 +130,7 @@ func TestAProjectIsNotReachedByALinkThatTheServerMayHaveLeft(t *testing.T) {
 		"~/project/new>src":        "w:~/project/src",
 	} {
 		here, _, _ := strings.Cut(link, ">")
-		layout, reach := lay(t, newHost(link, nil), startedIn(here, typed("server .")))
+		layout, reach := layoutOf(t, newHost(link, nil), startedIn(here, typed("server .")))
 		if wantAccess(t, layout, want); (len(reach.Withheld) == 1) != (want[0] == '-') {
 			t.Errorf("%s: withheld %v", link, reach.Withheld)
 		}
@@ -138,7 +138,7 @@ func TestAProjectIsNotReachedByALinkThatTheServerMayHaveLeft(t *testing.T) {
 }
 
 func TestALinkInACheckoutOpensNothing(t *testing.T) {
-	layout, reach := lay(t, newHost("~/project/data>../manuals ~/project/inner>src", nil), startedIn("~/project", typed("server ./data ./inner")))
+	layout, reach := layoutOf(t, newHost("~/project/data>../manuals ~/project/inner>src", nil), startedIn("~/project", typed("server ./data ./inner")))
 	wantAccess(t, layout, "-:~/manuals w:~/project/src")
 	if diff := cmp.Diff([]sandbox.Withheld{{Path: inHome("~/manuals"), Write: true, Reason: sandbox.NewLink}}, reach.Withheld); diff != "" {
 		t.Error(diff)
@@ -147,7 +147,7 @@ func TestALinkInACheckoutOpensNothing(t *testing.T) {
 
 func TestAnOldLinkInAServersOwnFolderOpensNothingEither(t *testing.T) {
 	host := newHost("~/notes/later>../manuals ~/srv/server.js ~/srv/node_modules>../manuals ~/work/old>../project", nil)
-	layout, reach := lay(t, host, startedIn("/", typed("node ~/srv/server.js ~/notes/later ~/notes ~/work/old")))
+	layout, reach := layoutOf(t, host, startedIn("/", typed("node ~/srv/server.js ~/notes/later ~/notes ~/work/old")))
 	wantAccess(t, layout, "w:~/notes -:~/manuals")
 	want := inHome("reads and writes ~/notes, ~/work/old (which is ~/project), the project that its client starts it in and a home folder of its own")
 	if reach.Files() != want || len(reach.Withheld) != 1 {
@@ -158,7 +158,7 @@ func TestAnOldLinkInAServersOwnFolderOpensNothingEither(t *testing.T) {
 func TestAPreviewNamesTheProjectOfAScript(t *testing.T) {
 	host := newHost("~/Downloads/requirements.txt ~/Downloads/x/s.js ~/Downloads/x/s.py", nil)
 	for script, want := range map[string][]string{"s.js": nil, "s.py": {inHome("~/Downloads")}} {
-		layout, reach := lay(t, host, startedIn("/", typed("server ~/Downloads/x/"+script)))
+		layout, reach := layoutOf(t, host, startedIn("/", typed("server ~/Downloads/x/"+script)))
 		if !slices.Equal(reach.Sources, want) || layout.Rules.At(inHome("~/Downloads")).Visible() != (want != nil) {
 			t.Errorf("%s: it %s", script, reach.Files())
 		}
@@ -185,7 +185,7 @@ func TestTheUsersLimitsOutrankTheCommandAndAreTheirAgreement(t *testing.T) {
 		t.Run(c.line+" "+c.want, func(t *testing.T) {
 			command := typed(c.line)
 			command.Limits = c.limits
-			layout, reach := lay(t, newHost("~/work/keys>../.ssh", nil), startedIn("~/project", command))
+			layout, reach := layoutOf(t, newHost("~/work/keys>../.ssh", nil), startedIn("~/project", command))
 			if wantAccess(t, layout, c.want); len(reach.Withheld) != c.withheld {
 				t.Errorf("withheld: %v", reach.Withheld)
 			}
@@ -195,7 +195,7 @@ func TestTheUsersLimitsOutrankTheCommandAndAreTheirAgreement(t *testing.T) {
 
 func TestHooksAreFoundThreeFoldersDeep(t *testing.T) {
 	const files = `~/notes/a/b/c/.git/hooks/x ~/notes/a/b/c/d/.mcp.json ~/notes/.cursor/rules ~/notes/tree/.git ~/notes/a/.git/modules/m/config`
-	layout, _ := lay(t, newHost(files, nil), startedIn("/", typed("server ~/notes")))
+	layout, _ := layoutOf(t, newHost(files, nil), startedIn("/", typed("server ~/notes")))
 	wantAccess(t, layout, "r:~/notes/a/b/c/.git/hooks w:~/notes/a/b/c/.git/index w:~/notes/a/b/c/d/.mcp.json r:~/notes/.cursor/new r:~/notes/tree/.git r:~/notes/a/.git/modules/m/config")
 }
 
@@ -208,13 +208,13 @@ func numbered(format string, count int) (files string) {
 }
 
 func TestHooksAreLookedForIn1000Folders(t *testing.T) {
-	layout, _ := lay(t, newHost(numbered("~/notes/%03d/.mcp.json", 1000), nil), startedIn("/", typed("server ~/notes")))
+	layout, _ := layoutOf(t, newHost(numbered("~/notes/%03d/.mcp.json", 1000), nil), startedIn("/", typed("server ~/notes")))
 	wantAccess(t, layout, "r:~/notes/998/.mcp.json w:~/notes/999/.mcp.json")
 }
 
 func TestADatabaseInACrowdedFolderIsGivenAlone(t *testing.T) {
 	for others, want := range map[int]string{199: "w:~/db/a.db-wal", 200: "-:~/db/a.db-wal"} {
-		layout, _ := lay(t, newHost("~/db/a.db "+numbered("~/db/%d", others), nil), startedIn("/", typed("server ~/db/a.db")))
+		layout, _ := layoutOf(t, newHost("~/db/a.db "+numbered("~/db/%d", others), nil), startedIn("/", typed("server ~/db/a.db")))
 		wantAccess(t, layout, "w:~/db/a.db -:~/db/0 "+want)
 	}
 }
@@ -228,7 +228,7 @@ func TestAServersEnvironmentLeadsToItsOwnHome(t *testing.T) {
 	for name, value := range own {
 		inherited = append(inherited, name+"="+inHome(value))
 	}
-	layout, _ := lay(t, newHost("", own), startedIn("~/project", typed("OUT=^/missing server ^/notes --to=^")), inherited...)
+	layout, _ := layoutOf(t, newHost("", own), startedIn("~/project", typed("OUT=^/missing server ^/notes --to=^")), inherited...)
 	slices.Sort(layout.Program.Env)
 	want := inHome("CLAUDE_PROJECT_DIR=~/project HOME=~/.toolgate/homes/own LANG=C NODE_EXTRA_CA_CERTS=~/diary OUT=~/missing TMPDIR= server ~/notes --to=~ ~/notes ~/diary")
 	if diff := cmp.Diff(strings.Fields(want), slices.Concat(layout.Program.Env, layout.Program.Args, layout.InHome)); diff != "" {
