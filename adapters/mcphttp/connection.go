@@ -1,19 +1,17 @@
-// Package mcphttp connects to a remote MCP server: by Streamable HTTP in either
-// era, or by the old HTTP+SSE transport.
+// Package mcphttp connects to a remote MCP server, by Streamable HTTP in either era or by the
+// deprecated HTTP+SSE transport.
 //
-// Messages pass byte for byte. Each call ends exactly once, and is sent again
-// only after the server has turned it away unrun: for its token or its mirrored
-// headers. Errors name the host and the status, never a path, a query, a header
-// value or the text of an HTTP error. Those that say nothing about the server's
-// era wrap [mcp.ErrUnreachable].
+// Messages pass byte for byte. Each call ends exactly once. It is sent again only if the
+// server rejected it without running it, because of its token or its mirrored headers. Errors
+// name the host and the status, and never a path, a query, a header value or the text of an
+// HTTP error. Errors that do not depend on the server's era wrap [mcp.ErrUnreachable].
 //
-// One gap cannot be closed: if a server drops a kept-alive connection while a
-// request is on its way, nobody can tell whether it ran, and the call fails.
+// If a server drops a kept-alive connection while a request is on its way, nobody can tell
+// whether the request ran, so the call fails.
 package mcphttp
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -33,20 +31,19 @@ import (
 const (
 	// closeGrace is how long Close waits at each of its three steps.
 	closeGrace = 1500 * time.Millisecond
-	// maxIdleWorkers bounds the goroutines that are kept for their grown stacks.
+	// maxIdleWorkers bounds the goroutines that are kept for later calls.
 	maxIdleWorkers = 32
-	// workerPatience is how long one is kept, since a gateway has many connections that rest.
-	workerPatience = 100 * time.Millisecond
+	// workerIdleTimeout is how long such a goroutine is kept. It is short because a gateway
+	// has many idle connections.
+	workerIdleTimeout = 100 * time.Millisecond
 )
 
-var errClosed = errors.New("the connection to the server was closed")
-
-// Transport chooses between Streamable HTTP and the old HTTP+SSE.
+// Transport chooses between Streamable HTTP and the deprecated HTTP+SSE.
 type Transport uint8
 
 // The transports.
 const (
-	Auto           Transport = iota // Streamable HTTP, or HTTP+SSE if initialize is turned away
+	Auto           Transport = iota // Streamable HTTP, or HTTP+SSE if initialize is rejected
 	StreamableOnly                  // never HTTP+SSE
 	SSEOnly                         // never Streamable HTTP
 	SSEFirst                        // HTTP+SSE if the server offers it
@@ -54,7 +51,7 @@ const (
 
 // Options say where and how to connect.
 type Options struct {
-	Client      *http.Client // guarded, and with no overall timeout
+	Client      *http.Client // the guarded client, with no overall timeout
 	Remote      *server.Remote
 	Credentials ports.Credentials // nil sends no token
 	Log         zerolog.Logger
@@ -66,14 +63,14 @@ type connection struct {
 	receive func(jsonrpc.Message)
 	url     *url.URL
 	host    string
-	extra   http.Header // what every request carries
+	extra   http.Header // the headers that every request carries
 
 	ctx  context.Context // ends with Close
 	stop context.CancelCauseFunc
 
 	session       atomic.Pointer[session] // nil until initialize is answered
 	modernVersion atomic.Pointer[string]  // of the latest modern request
-	old           oldTransport
+	httpSSE       sseTransport
 	schemas       mcp.Schemas
 
 	sendSlots, largeSlots chan struct{}
@@ -84,8 +81,8 @@ type connection struct {
 
 	mu      sync.Mutex
 	calls   map[*call]struct{}
-	barrier chan struct{} // calls made now wait for it to close; nil if there is none
-	ended   error         // why there can be no new call
+	barrier chan struct{} // new calls wait until it is closed; nil if there is none
+	ended   error         // if set, new calls fail with it
 	closed  bool
 
 	initialized, wantsStream, streaming bool
@@ -98,7 +95,7 @@ func Dial(options Options, receive func(jsonrpc.Message)) ports.Connection {
 		Options: options, receive: receive, extra: extraHeaders(options.Remote.Headers),
 		sendSlots: make(chan struct{}, maxSends), largeSlots: make(chan struct{}, maxLargeBodies),
 		jobs: make(chan *call), calls: map[*call]struct{}{}, wantsStream: options.Remote.ServerStream,
-		old: oldTransport{opening: make(chan struct{}, 1)},
+		httpSSE: sseTransport{opening: make(chan struct{}, 1)},
 	}
 	c.ctx, c.stop = context.WithCancelCause(context.Background())
 	var err error
@@ -126,18 +123,18 @@ func (c *connection) Call(ctx context.Context, request jsonrpc.Message, reply js
 	select {
 	case c.jobs <- k:
 	default:
-		c.goroutines.Go(func() { c.work(k) })
+		c.goroutines.Go(func() { c.runWorker(k) })
 	}
 }
 
 // AnswersAll implements [ports.AnswerGuarantor]. Over HTTP+SSE an answer is a message of its own, which may never come.
 func (c *connection) AnswersAll() bool { return c.Transport == Auto || c.Transport == StreamableOnly }
 
-// work runs calls one after another, since growing a new goroutine's stack is a
-// large part of what a small call costs.
-func (c *connection) work(k *call) {
-	rest := time.NewTimer(workerPatience)
-	defer rest.Stop()
+// runWorker runs calls one after another. Goroutines are reused because growing a new one's
+// stack is a large part of what a small call costs.
+func (c *connection) runWorker(k *call) {
+	idleTimer := time.NewTimer(workerIdleTimeout)
+	defer idleTimer.Stop()
 	for k != nil {
 		k.run()
 		c.mu.Lock()
@@ -147,18 +144,18 @@ func (c *connection) work(k *call) {
 			c.idleWorkers.Add(-1)
 			return
 		}
-		rest.Reset(workerPatience)
+		idleTimer.Reset(workerIdleTimeout)
 		select {
 		case k = <-c.jobs:
-		case <-rest.C:
+		case <-idleTimer.C:
 			k = nil
 		}
 		c.idleWorkers.Add(-1)
 	}
 }
 
-// lose ends the session for new calls, and returns the error that they get.
-func (c *connection) lose(cause error) error {
+// markLost makes new calls fail as those of a lost session, and returns the error that they get.
+func (c *connection) markLost(cause error) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.ended == nil {
@@ -173,8 +170,8 @@ func (c *connection) endedBy() error {
 	return c.ended
 }
 
-// holdCalls makes later calls wait until release, which must itself wait for
-// the earlier barrier. The caller holds mu.
+// holdCalls makes later calls wait until release is called. The caller must hold c.mu now, and
+// must wait for the earlier barrier before it releases.
 func (c *connection) holdCalls() (earlier <-chan struct{}, release func()) {
 	earlier, barrier := c.barrier, make(chan struct{})
 	c.barrier = barrier
@@ -194,7 +191,7 @@ func (c *connection) close() {
 	c.mu.Lock()
 	alive := c.ended == nil
 	if alive {
-		c.ended = fmt.Errorf("%w: %w", mcp.ErrSessionLost, errClosed)
+		c.ended = fmt.Errorf("%w: %w", mcp.ErrSessionLost, mcp.ErrClosed)
 	}
 	c.closed = true
 	close(c.jobs)
@@ -206,17 +203,17 @@ func (c *connection) close() {
 	}
 	c.mu.Unlock()
 
-	briefly(func() {
+	waitBriefly(func() {
 		c.sends.Wait()
 		for _, k := range cancelled {
 			<-k.ctx.Done()
 		}
 	})
-	c.stop(errClosed)
-	if s := c.session.Load(); alive && s.named() {
+	c.stop(mcp.ErrClosed)
+	if s := c.session.Load(); alive && s.hasID() {
 		c.endSession(s)
 	}
-	briefly(c.goroutines.Wait) // only a Reply that blocks can hold this up
+	waitBriefly(c.goroutines.Wait) // only a Reply that blocks can hold this up
 }
 
 func (c *connection) endSession(s *session) {
@@ -230,8 +227,8 @@ func (c *connection) endSession(s *session) {
 	resp.Body.Close()
 }
 
-// briefly runs wait, and gives up on it after closeGrace.
-func briefly(wait func()) {
+// waitBriefly runs wait, and stops waiting for it after closeGrace.
+func waitBriefly(wait func()) {
 	ctx, done := context.WithTimeout(context.Background(), closeGrace)
 	go func() {
 		defer done()
@@ -240,21 +237,13 @@ func briefly(wait func()) {
 	<-ctx.Done()
 }
 
-// await waits for a barrier, if there is one.
-func await(ctx context.Context, barrier <-chan struct{}) error {
+// awaitBarrier waits for a barrier, if there is one, or until ctx ends.
+func awaitBarrier(ctx context.Context, barrier <-chan struct{}) error {
 	if barrier != nil {
 		select {
 		case <-barrier:
 		case <-ctx.Done():
 		}
-	}
-	return context.Cause(ctx)
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
 	}
 	return context.Cause(ctx)
 }

@@ -38,7 +38,7 @@ func TestServerEverythingSamplesOverBothTransports(t *testing.T) {
 	for mode, path := range map[string]string{"streamableHttp": "/mcp", "sse": "/sse"} {
 		t.Run(mode, func(t *testing.T) {
 			url := peers.Start(t, peers.Everything.Command(t, mode)).URL + path
-			r := &rig{t: t}
+			r := &testConn{t: t}
 			r.Connection = dialLoopback(t, url, func(m jsonrpc.Message) {
 				if m.Method == mcp.Sample {
 					r.Send(jsonrpc.NewResult(m.ID, rawjson.Value(sampling).Object()))

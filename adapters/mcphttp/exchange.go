@@ -25,7 +25,7 @@ const (
 	jsonType      = "application/json"
 	streamType    = "text/event-stream"
 
-	// maxTokenTries is how often a request goes out before a refusal is final.
+	// maxTokenTries is how many times a request is sent before the rejection of its token is final.
 	maxTokenTries = 4
 )
 
@@ -36,12 +36,12 @@ var (
 	acceptStream = []string{streamType}
 )
 
-var errForgotten = errors.New("the server no longer knows the session")
+var errUnknownSession = errors.New("the server no longer knows the session")
 
-// session holds what initialize settled, as header values; either may be nil.
+// session holds the session id and protocol version from initialize, as header values. Either may be nil.
 type session struct{ id, version []string }
 
-func (s *session) named() bool { return s != nil && s.id != nil }
+func (s *session) hasID() bool { return s != nil && s.id != nil }
 
 // exchange is an HTTP request that can be made more than once.
 type exchange struct {
@@ -54,13 +54,13 @@ type exchange struct {
 	inSession bool
 	// listening says that it opens the server's own stream.
 	listening bool
-	// refusals counts how often its credentials have been turned away.
+	// refusals counts how often its credentials have been rejected.
 	refusals int
-	// caller, if set, keeps the request from going out once it has ended, when
-	// its cancellation could overtake it.
+	// If caller is set and has ended, the request is not sent, since its cancellation might
+	// already have reached the server.
 	caller context.Context
-	// timer, if set, allows sendTimeout, and stands still while a better token is
-	// being got: that may take a person.
+	// timer, if set, enforces sendTimeout. It is paused while a new token is fetched, because
+	// a person may have to sign in.
 	timer *time.Timer
 }
 
@@ -76,7 +76,7 @@ func extraHeaders(headers []server.Header) http.Header {
 	for _, h := range headers {
 		name := http.CanonicalHeaderKey(h.Name)
 		if strings.HasSuffix(name, "Idempotency-Key") {
-			name = strings.ToLower(name) // under its usual spelling, net/http would repeat a POST that broke off
+			name = strings.ToLower(name) // with the canonical spelling, net/http would repeat a POST that broke off
 		}
 		extra[name] = []string{h.Value.Reveal()}
 	}
@@ -89,7 +89,7 @@ func (c *connection) header(accept []string, s *session) http.Header {
 	if accept != nil {
 		h["Accept"] = accept
 	}
-	if s.named() {
+	if s.hasID() {
 		h[sessionHeader] = s.id
 	}
 	if s != nil && s.version != nil {
@@ -102,20 +102,20 @@ func (c *connection) legacyPost(m jsonrpc.Message) *exchange {
 	s := c.session.Load()
 	return &exchange{
 		method: http.MethodPost, url: c.url, header: c.header(acceptBoth, s), body: m.Raw,
-		session: s, inSession: s.named(),
+		session: s, inSession: s.hasID(),
 	}
 }
 
 func (c *connection) streamGet(s *session, lastEventID string) *exchange {
-	x := &exchange{method: http.MethodGet, url: c.url, header: c.header(acceptStream, s), inSession: s.named()}
+	x := &exchange{method: http.MethodGet, url: c.url, header: c.header(acceptStream, s), inSession: s.hasID()}
 	if lastEventID != "" {
 		x.header.Set("Last-Event-ID", lastEventID)
 	}
 	return x
 }
 
-// do makes the exchange, with a better token for as long as there is one. It
-// returns one of: a 2xx response, the server's rejection, or an error.
+// do sends the request, and sends it again for as long as a rejected token can be replaced. It
+// returns exactly one of a 2xx response, the server's rejection and an error.
 func (c *connection) do(ctx context.Context, x *exchange) (*http.Response, *rejection, error) {
 	for {
 		resp, token, err := c.attempt(ctx, x)
@@ -126,8 +126,8 @@ func (c *connection) do(ctx context.Context, x *exchange) (*http.Response, *reje
 		if x.method == http.MethodGet && rejected.offersNoStream() {
 			return nil, rejected, nil // many servers say 404 for a GET that they have no route for
 		}
-		if x.inSession && rejected.forgetsSession() {
-			return nil, nil, c.lose(fmt.Errorf("%w (HTTP %d from %s)", errForgotten, rejected.status, c.host))
+		if x.inSession && rejected.isUnknownSession() {
+			return nil, nil, c.markLost(fmt.Errorf("%w (HTTP %d from %s)", errUnknownSession, rejected.status, c.host))
 		}
 		if c.Credentials == nil || !rejected.refusesToken() {
 			return nil, rejected, nil
@@ -151,7 +151,7 @@ func (c *connection) refused(ctx context.Context, x *exchange, refusal ports.Tok
 	return c.Credentials.Rejected(ctx, refusal)
 }
 
-// attempt makes the exchange once, and reports the token that it bore.
+// attempt sends the request once, and also returns the token that it carried.
 func (c *connection) attempt(ctx context.Context, x *exchange) (resp *http.Response, token secret.Text, err error) {
 	if c.Credentials != nil {
 		if token, err = c.Credentials.Token(ctx); err != nil {

@@ -26,10 +26,10 @@ func listing(id, members string) string {
 	return `{"jsonrpc":"2.0","id":` + id + `,"result":{` + members + `}}`
 }
 
-func TestAListingTeachesTheHeadersAndLosesItsInvalidTools(t *testing.T) {
+func TestAListingDefinesTheMirroredHeadersAndItsInvalidToolsAreDropped(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var log bytes.Buffer
-		r := newRig(t, func(v visit) {
+		r := newTestConn(t, func(v httpRequest) {
 			if v.name() == mcp.ListTools {
 				v.json(listing("1", `"tools":[`+badTool+`,`+goodTool+`],"ttlMs":0`))
 				return
@@ -40,7 +40,7 @@ func TestAListingTeachesTheHeadersAndLosesItsInvalidTools(t *testing.T) {
 		r.expect(modernCall, result)
 		r.Send(parse(t, progress))
 		r.Close()
-		same(t, seen(r, headers("MCP-Protocol-Version", "Mcp-Method", "Mcp-Name", "Mcp-Param-To")),
+		wantEqual(t, seen(r, headers("MCP-Protocol-Version", "Mcp-Method", "Mcp-Name", "Mcp-Param-To")),
 			"tools/list|2026-07-28|tools/list||",
 			"tools/call|2026-07-28|tools/call|go|=?base64?WsO8cmljaA==?=",
 			"notifications/progress|2026-07-28|notifications/progress||")
@@ -56,7 +56,7 @@ func TestAHeaderMismatchListsAgainAndRetriesOnce(t *testing.T) {
 		"mended": {"Mcp-Param-To", result}, "beyond mending": {"Mcp-Param-Other", mismatch},
 	} {
 		bubble(t, name, func(t *testing.T) {
-			r := newRig(t, func(v visit) {
+			r := newTestConn(t, func(v httpRequest) {
 				switch id := string(v.message.ID); {
 				case v.name() == mcp.ListTools && v.message.Body.Get("cursor") == nil:
 					v.stream(event(listing(id, `"tools":[],"nextCursor":""`)))
@@ -69,8 +69,8 @@ func TestAHeaderMismatchListsAgainAndRetriesOnce(t *testing.T) {
 				}
 			})
 			r.expect(modernCall, c.want)
-			same(t, seen(r, visit.name), mcp.CallTool, mcp.ListTools, mcp.ListTools, mcp.CallTool)
-			same(t, seen(r, func(v visit) string { return mcp.VersionOf(v.message) }, mcp.ListTools), mcp.ModernVersion, mcp.ModernVersion)
+			wantEqual(t, seen(r, httpRequest.name), mcp.CallTool, mcp.ListTools, mcp.ListTools, mcp.CallTool)
+			wantEqual(t, seen(r, func(v httpRequest) string { return mcp.VersionOf(v.message) }, mcp.ListTools), mcp.ModernVersion, mcp.ModernVersion)
 		})
 	}
 }
@@ -78,7 +78,7 @@ func TestAHeaderMismatchListsAgainAndRetriesOnce(t *testing.T) {
 func TestAModernCallIsCancelledByAbortingAndNeverResumed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		aborted := make(chan struct{})
-		r := newRig(t, func(v visit) {
+		r := newTestConn(t, func(v httpRequest) {
 			v.stream("id: a\n\n")
 			if v.name() == mcp.Discover {
 				panic(http.ErrAbortHandler)
@@ -91,6 +91,6 @@ func TestAModernCallIsCancelledByAbortingAndNeverResumed(t *testing.T) {
 		wantError(t, <-r.start(ctx, modernCall), "deadline")
 		<-aborted
 		wantError(t, r.call(discover), "broke")
-		same(t, seen(r, visit.name), mcp.CallTool, mcp.Discover)
+		wantEqual(t, seen(r, httpRequest.name), mcp.CallTool, mcp.Discover)
 	})
 }

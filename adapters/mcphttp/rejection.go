@@ -13,6 +13,7 @@ import (
 
 	"github.com/toolgate/toolgate/core/mcp"
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server/address"
 )
 
@@ -20,8 +21,8 @@ const (
 	maxRejectionSize = largeBody
 	// rejectionTimeout keeps an error body that never ends from delaying the error.
 	rejectionTimeout = 2 * time.Second
-	// maxComplaint is the longest text that is searched for word of the session.
-	maxComplaint = 1 << 10
+	// maxSessionError is the longest error body that is searched for a mention of the session.
+	maxSessionError = 1 << 10
 )
 
 // unknownSession matches how servers say that they do not know a session. The
@@ -32,8 +33,8 @@ var unknownSession = sync.OnceValue(func() *regexp.Regexp {
 		`|server not initiali[sz]ed`)
 })
 
-// transportSession matches a complaint whose subject is plainly the MCP session,
-// unlike "checkout session cs_1 has expired" or "Browser session not found".
+// transportSession matches an error message that is clearly about the MCP session, unlike
+// "checkout session cs_1 has expired" or "Browser session not found".
 var transportSession = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`(?i)mcp[ _-]session|^((bad request|not found|unauthorized): )?` +
 		`(server not initiali[sz]ed|((unknown|invalid|or|expired|stale|no|valid|such|active) )*session( id)?` +
@@ -56,7 +57,7 @@ func (c *connection) readRejection(resp *http.Response) *rejection {
 	if sameOrigin(resp.Request.URL, c.url) {
 		r.challenges = resp.Header.Values("WWW-Authenticate")
 	}
-	r.body, _ = io.ReadAll(io.LimitReader(resp.Body, maxRejectionSize)) // the status stands without it
+	r.body, _ = io.ReadAll(io.LimitReader(resp.Body, maxRejectionSize)) // the status is enough if the body cannot be read
 	if m, err := jsonrpc.Parse(bytes.Clone(r.body)); err == nil && m.Failed {
 		r.failure = m
 	}
@@ -67,13 +68,13 @@ func (r *rejection) refusesToken() bool {
 	return r.status == http.StatusUnauthorized || r.status == http.StatusForbidden && len(r.challenges) > 0
 }
 
-// forgetsSession reports whether a request that named a session was turned
-// away for that. It will be sent again, so an error that may come from the
-// method itself, such as a tool's about a session of its own, does not count.
-func (r *rejection) forgetsSession() bool {
+// isUnknownSession reports whether a request was rejected because the server does not know its
+// session. Such a request is sent again, so an error that may come from the method itself,
+// such as a tool's error about a session of its own, does not count.
+func (r *rejection) isUnknownSession() bool {
 	code, addressed := r.failure.Code(), r.failure.ID != nil
-	complaint, _ := r.failure.Body.Get("message").Text()
-	if addressed && (code == jsonrpc.CodeInvalidParams || code == jsonrpc.CodeInternal || !transportSession().MatchString(complaint)) {
+	message, _ := r.failure.Body.Get("message").Text()
+	if addressed && (code == jsonrpc.CodeInvalidParams || code == jsonrpc.CodeInternal || !transportSession().MatchString(message)) {
 		return false
 	}
 	switch r.status {
@@ -89,11 +90,11 @@ func (r *rejection) forgetsSession() bool {
 }
 
 func (r *rejection) namesSession() bool {
-	return len(r.body) <= maxComplaint && unknownSession().Match(r.body)
+	return len(r.body) <= maxSessionError && unknownSession().Match(r.body)
 }
 
-// suggestsOldTransport judges the rejection of an initialize.
-func (r *rejection) suggestsOldTransport() bool {
+// suggestsSSE reports whether the rejection of an initialize looks like that of an HTTP+SSE server.
+func (r *rejection) suggestsSSE() bool {
 	switch r.failure.Code() {
 	case mcp.CodeHeaderMismatch, mcp.CodeMissingCapability, mcp.CodeUnsupportedVersion, jsonrpc.CodeUnknownMethod:
 		return false
@@ -105,8 +106,9 @@ func (r *rejection) offersNoStream() bool {
 	return r.status == http.StatusNotFound || r.status == http.StatusMethodNotAllowed
 }
 
-// silentOnEra reports whether the server never got as far as the protocol.
-func (r *rejection) silentOnEra() bool {
+// beforeProtocol reports whether the request was rejected before it reached the protocol, so
+// that the rejection says nothing about the server's era.
+func (r *rejection) beforeProtocol() bool {
 	switch r.status {
 	case http.StatusUnauthorized, http.StatusForbidden, http.StatusProxyAuthRequired, http.StatusRequestTimeout, http.StatusTooManyRequests:
 		return true
@@ -114,43 +116,40 @@ func (r *rejection) silentOnEra() bool {
 	return r.status > http.StatusNotImplemented // some legacy servers crash on a method that they do not know
 }
 
-// settle hands the body to answer if it is the request's response, and returns
-// an error otherwise.
-func (r *rejection) settle(request jsonrpc.Message, answer answerFunc) error {
-	// An error answer to these would be taken for a verdict on the era.
+// deliver passes the body to answer if it is the request's JSON-RPC response, and returns an error otherwise.
+func (r *rejection) deliver(request jsonrpc.Message, answer answerFunc) error {
+	// An error response to a handshake would be taken as evidence of the server's era.
 	opening := request.Method == mcp.Initialize || request.Method == mcp.Discover
 	// Python's SDK writes "server-error" where others write null.
 	ours := r.status/100 == 4 || sameID(request.ID, r.failure.ID)
-	if !r.failure.Failed || !ours || opening && r.silentOnEra() {
+	if !r.failure.Failed || !ours || opening && r.beforeProtocol() {
 		return r.err()
 	}
 	answer(r.failure.WithID(request.ID))
 	return nil
 }
 
+// err describes the rejection by its status alone, since the body may hold secrets.
 func (r *rejection) err() error {
-	var advice string
+	status := strings.TrimSpace(fmt.Sprint(r.status, " ", http.StatusText(r.status)))
+	p := problem.New(problem.Unavailable, "%s answered HTTP %s", r.host, status)
 	switch {
 	case r.status == http.StatusUnauthorized:
-		advice = ": it wants a valid sign-in, which `toolgate connect` sets up"
+		p = p.With(problem.Do("it wants a valid sign-in; set one up", problem.ConnectServer, ""))
+		p.Code = problem.SignInNeeded
 	case r.status == http.StatusForbidden:
-		advice = ": check what the account or key is allowed to do"
+		p = p.With(problem.Advise("check what the account or key is allowed to do"))
+		p.Code = problem.Denied
 	case r.offersNoStream():
-		advice = ": check the URL's path, which often ends in /mcp"
+		p = p.With(problem.Advise("check the URL's path, which often ends in /mcp"))
 	case r.status == http.StatusTooManyRequests || r.status >= http.StatusInternalServerError:
-		advice = ": try again later"
+		p = p.With(problem.Advise("try again later"))
 	}
-	status := strings.TrimSpace(fmt.Sprint(r.status, " ", http.StatusText(r.status)))
-	err := fmt.Errorf("%s answered HTTP %s%s", r.host, status, advice)
-	if r.silentOnEra() {
-		return unreachable(err)
+	if r.beforeProtocol() {
+		return unreachable(p)
 	}
-	return err
+	return p
 }
 
-// unreachableError wraps [mcp.ErrUnreachable] without adding its text.
-type unreachableError struct{ error }
-
-func unreachable(err error) error { return unreachableError{address.RedactError(err)} }
-
-func (e unreachableError) Unwrap() []error { return []error{e.error, mcp.ErrUnreachable} }
+// unreachable marks an error as [mcp.ErrUnreachable], and removes any URL from its text.
+func unreachable(err error) error { return mcp.Unreachable(address.RedactError(err)) }

@@ -11,21 +11,21 @@ import (
 )
 
 const (
-	// maxSends bounds the notifications and responses under way; Send blocks beyond it.
+	// maxSends bounds the notifications and responses that are being posted. Send blocks beyond it.
 	maxSends    = 64
 	sendTimeout = time.Minute
 )
 
 // Send implements [ports.Connection].
 func (c *connection) Send(m jsonrpc.Message) {
-	room := slot{slots: c.sendSlots}
-	if room.take(c.ctx) != nil {
+	turn := slot{slots: c.sendSlots}
+	if turn.acquire(c.ctx) != nil {
 		return
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.closed || c.url == nil {
-		room.release()
+		turn.release()
 		return
 	}
 	var earlier <-chan struct{}
@@ -35,15 +35,15 @@ func (c *connection) Send(m jsonrpc.Message) {
 		earlier, release = c.holdCalls()
 		c.initialized = true
 		c.startStream()
-	case m.Kind == jsonrpc.Notification: // a response does not wait: the server may need it to get on
+	case m.Kind == jsonrpc.Notification: // a response skips the barrier, since the server may be blocked until it arrives
 		earlier = c.barrier
 	}
 	c.sends.Add(1)
 	c.goroutines.Go(func() {
 		defer c.sends.Done()
-		defer room.release()
+		defer turn.release()
 		defer release()
-		if await(c.ctx, earlier) == nil {
+		if awaitBarrier(c.ctx, earlier) == nil {
 			c.deliver(m)
 		}
 	})
@@ -67,11 +67,11 @@ func (c *connection) deliver(m jsonrpc.Message) {
 	}
 }
 
-// oneWayPost picks the era for a message that need not name one: legacy if
-// there is a session, or else that of the modern requests so far.
+// oneWayPost prepares the POST of a notification or a response. Such a message need not name
+// its era: it is legacy if there is a session, and otherwise has the version of the latest modern request.
 func (c *connection) oneWayPost(m jsonrpc.Message) *exchange {
-	if old := c.old.open.Load(); old != nil {
-		return c.oldPost(old, m)
+	if httpSSE := c.httpSSE.open.Load(); httpSSE != nil {
+		return c.ssePost(httpSSE, m)
 	}
 	if m.Kind == jsonrpc.Notification && m.Method != mcp.Initialized {
 		if version := mcp.VersionOf(m); version != "" {
@@ -89,6 +89,6 @@ func discard(resp *http.Response) {
 	defer resp.Body.Close()
 	if resp.ContentLength != 0 {
 		defer time.AfterFunc(drainTimeout, func() { resp.Body.Close() }).Stop()
-		_, _ = io.CopyN(io.Discard, resp.Body, largeBody) // a failure only costs the connection
+		_, _ = io.CopyN(io.Discard, resp.Body, largeBody) // after a failure the connection is merely not reused
 	}
 }

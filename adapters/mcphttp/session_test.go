@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -13,11 +14,12 @@ import (
 	"github.com/toolgate/toolgate/core/mcp"
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/store/secret"
+	"github.com/toolgate/toolgate/ports"
 )
 
 func TestEveryRequestCarriesSessionVersionTokenAndExtraHeaders(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, withSession(func(v visit) {
+		r := newTestConn(t, withSession(func(v httpRequest) {
 			if v.Method == http.MethodGet {
 				v.respond(404, "text/plain", "Cannot GET")
 				return
@@ -28,7 +30,7 @@ func TestEveryRequestCarriesSessionVersionTokenAndExtraHeaders(t *testing.T) {
 		r.expect(toolCall, result)
 		r.Close()
 		const rest = "|Bearer t0|" + canary + "|i"
-		same(t, seen(r, headers("Mcp-Session-Id", "MCP-Protocol-Version", "Authorization", "X-Key", "Idempotency-Key")),
+		wantEqual(t, seen(r, headers("Mcp-Session-Id", "MCP-Protocol-Version", "Authorization", "X-Key", "Idempotency-Key")),
 			"initialize||"+rest, "notifications/initialized|s1|2025-06-18"+rest, "GET|s1|2025-06-18"+rest,
 			"tools/call|s1|2025-06-18"+rest, "DELETE|s1|2025-06-18"+rest)
 	})
@@ -36,8 +38,8 @@ func TestEveryRequestCarriesSessionVersionTokenAndExtraHeaders(t *testing.T) {
 
 func TestInitializedHoldsBackLaterCallsButNotTheCaller(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		session := withSession(func(v visit) { v.json(result) })
-		r := newRig(t, func(v visit) {
+		session := withSession(func(v httpRequest) { v.json(result) })
+		r := newTestConn(t, func(v httpRequest) {
 			if v.name() == mcp.Initialized {
 				time.Sleep(3 * time.Second)
 			}
@@ -46,21 +48,21 @@ func TestInitializedHoldsBackLaterCallsButNotTheCaller(t *testing.T) {
 		done := r.start(t.Context(), toolCall)
 		r.Send(parse(t, `{"jsonrpc":"2.0","id":77,"result":{}}`))
 		<-done
-		same(t, seen(r, seconds, "77", mcp.CallTool), 0, 3)
+		wantEqual(t, seen(r, seconds, "77", mcp.CallTool), 0, 3)
 	})
 }
 
 func TestSendsRunTogetherUpToABound(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, func(visit) { time.Sleep(time.Second) })
+		r := newTestConn(t, func(httpRequest) { time.Sleep(time.Second) })
 		for range 65 {
 			r.Send(parse(t, progress))
 		}
-		same(t, seen(r, seconds), append(make([]float64, 64), 1)...)
+		wantEqual(t, seen(r, seconds), append(make([]float64, 64), 1)...)
 	})
 }
 
-func TestC1ForgottenSession(t *testing.T) {
+func TestOnlyAnUnknownSessionCountsAsLost(t *testing.T) {
 	for _, c := range []struct {
 		name            string
 		status          int
@@ -83,7 +85,7 @@ func TestC1ForgottenSession(t *testing.T) {
 	} {
 		bubble(t, c.name, func(t *testing.T) {
 			credentials := &tokens{verdict: errors.New("sign in again")}
-			r := newRig(t, withSession(func(v visit) {
+			r := newTestConn(t, withSession(func(v httpRequest) {
 				if v.name() == mcp.Ping {
 					time.Sleep(time.Second)
 					v.json(result)
@@ -104,16 +106,16 @@ func TestC1ForgottenSession(t *testing.T) {
 			}
 			if c.lost {
 				r.Close()
-				same(t, seen(r, visit.name, mcp.CallTool, "DELETE"), mcp.CallTool)
-				same(t, credentials.refusals)
+				wantEqual(t, seen(r, httpRequest.name, mcp.CallTool, "DELETE"), mcp.CallTool)
+				wantEqual(t, credentials.refusals)
 			}
 		})
 	}
 }
 
-func TestC1A404WithoutASessionLosesNone(t *testing.T) {
+func Test04WithoutASessionLosesNone(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		got := newRig(t, func(v visit) { v.respond(404, "text/plain", "session not found") }).call(toolCall)
+		got := newTestConn(t, func(v httpRequest) { v.respond(404, "text/plain", "session not found") }).call(toolCall)
 		if wantError(t, got, "HTTP 404"); errors.Is(got.err, mcp.ErrSessionLost) {
 			t.Error(got.err)
 		}
@@ -123,12 +125,12 @@ func TestC1A404WithoutASessionLosesNone(t *testing.T) {
 func TestLegacyCancellationIsPostedBeforeTheStreamDropsAndTheSessionEnds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dropped := make(chan time.Time, 1)
-		session := withSession(func(v visit) {
+		session := withSession(func(v httpRequest) {
 			v.stream(": working\n\n")
 			v.hang()
 			dropped <- time.Now()
 		})
-		r := newRig(t, func(v visit) {
+		r := newTestConn(t, func(v httpRequest) {
 			if v.name() == mcp.Cancelled {
 				time.Sleep(time.Second / 2)
 			}
@@ -143,14 +145,14 @@ func TestLegacyCancellationIsPostedBeforeTheStreamDropsAndTheSessionEnds(t *test
 		if got := <-done; !errors.Is(got.err, cause) {
 			t.Errorf("got %v", got)
 		}
-		same(t, seen(r, raw, mcp.Cancelled), `{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":1,"reason":"bored"}}`)
-		same(t, append(seen(r, seconds, "DELETE"), (<-dropped).Sub(began).Seconds()), 0.5, 0.5)
+		wantEqual(t, seen(r, raw, mcp.Cancelled), `{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":1,"reason":"bored"}}`)
+		wantEqual(t, append(seen(r, seconds, "DELETE"), (<-dropped).Sub(began).Seconds()), 0.5, 0.5)
 	})
 }
 
 func TestAServerThatHangsDelaysNeitherCancellationNorClose(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, func(v visit) {
+		r := newTestConn(t, func(v httpRequest) {
 			if v.name() == mcp.Initialize || v.name() == mcp.Initialized {
 				withSession(nil)(v)
 				return
@@ -186,11 +188,11 @@ func (c *slowTokens) Token(ctx context.Context) (secret.Text, error) {
 
 func TestACallCancelledWhileItWaitsForATokenIsNeverSent(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, withSession(func(v visit) { v.json(result) }), func(o *mcphttp.Options) { o.Credentials = new(slowTokens) })
+		r := newTestConn(t, withSession(func(v httpRequest) { v.json(result) }), func(o *mcphttp.Options) { o.Credentials = new(slowTokens) })
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second/4)
 		defer cancel()
 		wantError(t, <-r.start(ctx, toolCall), "deadline")
-		same(t, seen(r, visit.name, mcp.CallTool))
+		wantEqual(t, seen(r, httpRequest.name, mcp.CallTool))
 	})
 }
 
@@ -212,7 +214,7 @@ func TestRefusedTokens(t *testing.T) {
 	} {
 		bubble(t, c.name, func(t *testing.T) {
 			credentials := &tokens{verdict: c.verdict}
-			got := newRig(t, func(v visit) {
+			got := newTestConn(t, func(v httpRequest) {
 				if v.Header.Get("Authorization") == "Bearer "+c.accepts {
 					v.json(result)
 					return
@@ -222,9 +224,9 @@ func TestRefusedTokens(t *testing.T) {
 				}
 				v.w.WriteHeader(c.status)
 			}, credentials.use).call(toolCall)
-			same(t, credentials.refusals, c.refusals...)
+			wantEqual(t, credentials.refusals, c.refusals...)
 			if c.wantErr == "" {
-				same(t, []string{got.text}, result)
+				wantEqual(t, []string{got.text}, result)
 				return
 			}
 			wantError(t, got, c.wantErr)
@@ -233,4 +235,37 @@ func TestRefusedTokens(t *testing.T) {
 			}
 		})
 	}
+}
+
+// slowPerson takes five minutes to sign in.
+type slowPerson struct{ signedIn atomic.Bool }
+
+func (p *slowPerson) Token(context.Context) (token secret.Text, _ error) {
+	if p.signedIn.Load() {
+		token = secret.New("token")
+	}
+	return token, nil
+}
+
+func (p *slowPerson) Rejected(ctx context.Context, _ ports.TokenRejection) error {
+	time.Sleep(5 * time.Minute)
+	p.signedIn.Store(true)
+	return ctx.Err()
+}
+
+func TestANotificationDoesNotTimeOutDuringASignIn(t *testing.T) {
+	bubble(t, "initialized", func(t *testing.T) {
+		r := newTestConn(t, func(v httpRequest) {
+			switch {
+			case v.name() == "initialize":
+				v.json(welcome)
+			case v.Header.Get("Authorization") == "":
+				v.respond(http.StatusUnauthorized, "text/plain", "")
+			default:
+				v.json(result)
+			}
+		}, func(o *mcphttp.Options) { o.Credentials = new(slowPerson) }).handshake()
+		r.expect(toolCall, result)
+		wantEqual(t, seen(r, seconds, "notifications/initialized"), 0, 300)
+	})
 }

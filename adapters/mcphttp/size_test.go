@@ -8,12 +8,12 @@ import (
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 )
 
-func TestC7TheLargestMessagePassesAndALargerOneFailsAlone(t *testing.T) {
+func TestTheLargestMessagePassesAndALargerOneFailsAlone(t *testing.T) {
 	largest, over := resultOf(jsonrpc.MaxSize), resultOf(jsonrpc.MaxSize+3)
 	for name, write := range framings {
 		bubble(t, name, func(t *testing.T) {
 			bodies := make(chan string, 1)
-			r := newRig(t, func(v visit) { write(v, <-bodies) })
+			r := newTestConn(t, func(v httpRequest) { write(v, <-bodies) })
 			bodies <- over
 			wantError(t, r.call(toolCall), "64 MiB")
 			bodies <- largest

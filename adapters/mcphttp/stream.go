@@ -1,6 +1,7 @@
 package mcphttp
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -8,11 +9,12 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
+	"github.com/toolgate/toolgate/core/retry"
 )
 
 const (
-	maxFruitlessResumptions = 5
-	maxResumptions          = 20
+	maxFailedResumptions = 5
+	maxResumptions       = 20
 	// drainTimeout is how long a stream may stay open after its response. Reading
 	// it to the end is what lets its connection be used again.
 	drainTimeout = 250 * time.Millisecond
@@ -21,33 +23,33 @@ const (
 // answerStream is the event stream that answers one request.
 type answerStream struct {
 	*call
-	events  *events
+	events  *eventStream
 	id      jsonrpc.ID
 	deliver answerFunc
-	// resumptions counts the GETs so far; fruitless those since the last new event.
-	resumptions, fruitless int
+	// resumptions counts the GETs so far, and failures those since the last new event.
+	resumptions, failures int
 }
 
-// follow reads an event stream up to the request's response, resuming it where
-// the era and the server allow.
-func (k *call) follow(request jsonrpc.Message, resp *http.Response, s *session, answer answerFunc) error {
-	stream := answerStream{call: k, events: k.newEvents(k.ctx, resp.Body), id: request.ID, deliver: answer}
+// readStream reads an event stream up to the request's response, and resumes it after a break
+// if the era and the server allow that.
+func (k *call) readStream(request jsonrpc.Message, resp *http.Response, s *session, answer answerFunc) error {
+	stream := answerStream{call: k, events: k.newEventStream(k.ctx, resp.Body), id: request.ID, deliver: answer}
 	defer stream.events.close()
 	for body := resp.Body; ; {
 		before := stream.events.LastID()
-		settled, err := stream.scan()
+		finished, err := stream.scan()
 		body.Close()
 		switch {
-		case settled:
+		case finished:
 			return err
 		case k.version == "" && stream.events.LastID() != "":
 		case errors.Is(err, io.EOF):
 			return fmt.Errorf("%s ended its answer stream (HTTP %d) without a response; the request may have run", k.host, resp.StatusCode)
 		default:
-			return k.brokeOff()
+			return k.brokenError()
 		}
 		if stream.events.LastID() != before {
-			stream.fruitless = 0
+			stream.failures = 0
 		}
 		if body, err = stream.resume(s); err != nil {
 			return fmt.Errorf("the answer from %s broke off and could not be resumed, and the request may have run: %w", k.host, err)
@@ -56,36 +58,37 @@ func (k *call) follow(request jsonrpc.Message, resp *http.Response, s *session, 
 	}
 }
 
-// scan reads one connection's events. If they do not settle the request, its
-// error is what ended the connection.
-func (s *answerStream) scan() (settled bool, err error) {
+// scan reads the events of one connection. Finished reports whether the request has its
+// outcome. If it has not, the error is what ended the connection.
+func (s *answerStream) scan() (finished bool, err error) {
 	for {
-		data, tooLarge, err := s.events.message()
+		data, tooLarge, err := s.events.nextMessage()
 		if err != nil {
 			return false, err
 		}
 		if tooLarge != nil {
-			if s.refuse(tooLarge); tooLarge.Kind != jsonrpc.Request && tooLarge.Kind != jsonrpc.Notification {
+			if s.handleMalformed(tooLarge); tooLarge.Kind != jsonrpc.Request && tooLarge.Kind != jsonrpc.Notification {
 				return true, fmt.Errorf("%s: %w", s.host, errTooLarge)
 			}
 			continue
 		}
-		response, problem := s.sift(s.id, data)
+		response, fault := s.dispatch(s.id, data)
 		switch {
 		case response.Kind == jsonrpc.Response:
 			s.deliver(response)
 			s.drain()
 			return true, nil
-		case errors.Is(problem, errWrongID) && s.resumptions > 0: // some servers replay all their streams
-		case problem != nil:
-			return true, fmt.Errorf("%s answered with an event stream, but %w", s.host, problem)
+		case errors.Is(fault, errWrongID) && s.resumptions > 0: // some servers replay all their streams
+		case fault != nil:
+			return true, fmt.Errorf("%s answered with an event stream, but %w", s.host, fault)
 		}
 	}
 }
 
+// drain reads what follows the response, so that the connection can be used again.
 func (s *answerStream) drain() {
 	if !s.finished.Load() {
-		return // the call goes on with another request, which an abort would hit
+		return // the call continues with another request, which must not be aborted
 	}
 	if !s.events.Ended() {
 		abort := s.abort
@@ -94,14 +97,14 @@ func (s *answerStream) drain() {
 	s.forward(s.events)
 }
 
-// resume opens the rest of the stream.
+// resume reconnects and returns the rest of the stream.
 func (s *answerStream) resume(in *session) (io.ReadCloser, error) {
 	cause := errors.New("it brought no response")
-	for s.fruitless < maxFruitlessResumptions && s.resumptions < maxResumptions {
-		if err := sleep(s.ctx, s.events.wait(s.fruitless)); err != nil {
-			return nil, err
+	for s.failures < maxFailedResumptions && s.resumptions < maxResumptions {
+		if !retry.Sleep(s.ctx, s.events.retryDelay(s.failures)) {
+			return nil, context.Cause(s.ctx)
 		}
-		s.fruitless++
+		s.failures++
 		s.resumptions++
 		resp, _, err := s.attempt(s.ctx, s.streamGet(in, s.events.LastID()))
 		switch {

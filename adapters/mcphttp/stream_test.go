@@ -17,9 +17,9 @@ import (
 )
 
 // breaking answers a call with a stream that breaks after opening, and numbers the GETs from 1.
-func breaking(opening string, get func(v visit, n int)) func(visit) {
+func breaking(opening string, get func(v httpRequest, n int)) func(httpRequest) {
 	var gets atomic.Int32
-	return withSession(func(v visit) {
+	return withSession(func(v httpRequest) {
 		if v.Method == http.MethodGet {
 			get(v, int(gets.Add(1)))
 			return
@@ -31,7 +31,7 @@ func breaking(opening string, get func(v visit, n int)) func(visit) {
 
 func TestABrokenAnswerResumesFromItsLastCompleteEvent(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, breaking("id: a\ndata:\n\nid: cut\ndata: {", func(v visit, n int) {
+		r := newTestConn(t, breaking("id: a\ndata:\n\nid: cut\ndata: {", func(v httpRequest, n int) {
 			switch n {
 			case 1:
 				v.w.WriteHeader(http.StatusBadGateway)
@@ -43,41 +43,41 @@ func TestABrokenAnswerResumesFromItsLastCompleteEvent(t *testing.T) {
 			}
 		})).handshake()
 		r.expect(toolCall, result)
-		same(t, seen(r, headers("Last-Event-ID", "Mcp-Session-Id"), "GET"), "GET|a|s1", "GET|a|s1", "GET|b|s1")
-		same(t, seen(r, seconds, mcp.CallTool, "GET"), 0, 1, 3, 4)
-		same(t, r.heard(), progress)
+		wantEqual(t, seen(r, headers("Last-Event-ID", "Mcp-Session-Id"), "GET"), "GET|a|s1", "GET|a|s1", "GET|b|s1")
+		wantEqual(t, seen(r, seconds, mcp.CallTool, "GET"), 0, 1, 3, 4)
+		wantEqual(t, r.receivedMessages(), progress)
 	})
 }
 
 func TestResumptionGivesUp(t *testing.T) {
 	type schedule struct {
 		opening string
-		get     func(visit, int)
+		get     func(httpRequest, int)
 		at      []float64
 	}
 	const primed = "id: a\n\n"
-	empty := func(v visit, _ int) { v.stream("") }
+	empty := func(v httpRequest, _ int) { v.stream("") }
 	cases := map[string]schedule{
 		"without an event id":       {event(progress), empty, nil},
 		"after 5 fruitless tries":   {primed, empty, []float64{1, 3, 7, 15, 31}},
 		"waiting the server's time": {"retry: 500\n" + primed, empty, []float64{0.5, 1, 1.5, 2, 2.5}},
 		"waiting 30 s at most":      {"retry: 30001\n" + primed, empty, []float64{30, 60, 90, 120, 150}},
 		"after 20 tries in all": {
-			primed, func(v visit, n int) { v.stream(fmt.Sprintf("id: %d\n\n", n)) },
+			primed, func(v httpRequest, n int) { v.stream(fmt.Sprintf("id: %d\n\n", n)) },
 			[]float64{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20},
 		},
 	}
 	for _, status := range []int{200, 401, 403, 404, 405} {
-		cases["at once on "+strconv.Itoa(status)] = schedule{primed, func(v visit, _ int) { v.respond(status, jsonType, "session not found") }, []float64{1}}
+		cases["at once on "+strconv.Itoa(status)] = schedule{primed, func(v httpRequest, _ int) { v.respond(status, jsonType, "session not found") }, []float64{1}}
 	}
 	for name, c := range cases {
 		bubble(t, name, func(t *testing.T) {
-			r := newRig(t, breaking(c.opening, c.get), new(tokens).use).handshake()
+			r := newTestConn(t, breaking(c.opening, c.get), new(tokens).use).handshake()
 			got := r.call(toolCall)
 			if wantError(t, got, "may have run"); errors.Is(got.err, mcp.ErrSessionLost) {
 				t.Error("the call would be sent again")
 			}
-			same(t, seen(r, seconds, "GET"), c.at...)
+			wantEqual(t, seen(r, seconds, "GET"), c.at...)
 		})
 	}
 }
@@ -86,23 +86,23 @@ func serverStream(o *mcphttp.Options) { o.Remote.ServerStream = true }
 
 func TestTheServersStreamOpensOnceWhenWantedAndInitialized(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		handle := withSession(func(v visit) {
+		handle := withSession(func(v httpRequest) {
 			v.stream(event(progress))
 			v.hang()
 		})
-		same(t, seen(newRig(t, handle).handshake(), visit.name, "GET"))
-		r := newRig(t, handle)
+		wantEqual(t, seen(newTestConn(t, handle).handshake(), httpRequest.name, "GET"))
+		r := newTestConn(t, handle)
 		r.Listen()
-		same(t, seen(r, visit.name))
+		wantEqual(t, seen(r, httpRequest.name))
 		r.handshake().Listen()
-		same(t, seen(r, visit.name), mcp.Initialize, mcp.Initialized, "GET")
-		same(t, r.heard(), progress)
+		wantEqual(t, seen(r, httpRequest.name), mcp.Initialize, mcp.Initialized, "GET")
+		wantEqual(t, r.receivedMessages(), progress)
 	})
 }
 
 func TestTheServersStreamReopens(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, breaking("", func(v visit, n int) {
+		r := newTestConn(t, breaking("", func(v httpRequest, n int) {
 			switch n {
 			case 8:
 				v.stream("id: a\n" + event(progress))
@@ -120,54 +120,54 @@ func TestTheServersStreamReopens(t *testing.T) {
 			}
 		}), serverStream).handshake()
 		time.Sleep(time.Hour)
-		same(t, seen(r, seconds, "GET"), 0, 1, 3, 7, 15, 31, 61, 91, 92, 753, 755)
-		same(t, seen(r, headers("Last-Event-ID"), "GET")[7:], "GET|", "GET|a", "GET|a", "GET|")
+		wantEqual(t, seen(r, seconds, "GET"), 0, 1, 3, 7, 15, 31, 61, 91, 92, 753, 755)
+		wantEqual(t, seen(r, headers("Last-Event-ID"), "GET")[7:], "GET|", "GET|a", "GET|a", "GET|")
 	})
 }
 
-func TestC1ASession401OnTheServersStreamIsNotBlamedOnTheToken(t *testing.T) {
+func TestASession401OnTheServersStreamIsNotBlamedOnTheToken(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		credentials := new(tokens)
-		r := newRig(t, withSession(func(v visit) { v.respond(401, "text/plain", "Session not found") }), serverStream, credentials.use).handshake()
+		r := newTestConn(t, withSession(func(v httpRequest) { v.respond(401, "text/plain", "Session not found") }), serverStream, credentials.use).handshake()
 		if got := r.call(toolCall); !errors.Is(got.err, mcp.ErrSessionLost) {
 			t.Errorf("got %v", got)
 		}
-		same(t, credentials.refusals)
+		wantEqual(t, credentials.refusals)
 	})
 }
 
 func TestAStreamWhoseHeadersNeverComeDelaysCallsOnlyBriefly(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, withSession(func(v visit) {
+		r := newTestConn(t, withSession(func(v httpRequest) {
 			if v.Method == http.MethodGet {
 				v.hang()
 			}
 			v.json(result)
 		}), serverStream).handshake()
 		r.expect(toolCall, result)
-		same(t, seen(r, seconds, mcp.CallTool), 0.5)
+		wantEqual(t, seen(r, seconds, mcp.CallTool), 0.5)
 	})
 }
 
-// noted keeps each refusal, and has no better token.
-type noted struct {
+// recordingTokens records each rejection, and never has a new token.
+type recordingTokens struct {
 	tokens
 	seen chan string
 }
 
-func (n *noted) Rejected(_ context.Context, r ports.TokenRejection) error {
+func (n *recordingTokens) Rejected(_ context.Context, r ports.TokenRejection) error {
 	n.seen <- fmt.Sprint(r.Listening, r.PriorRejections)
 	return errors.New("no")
 }
 
-func TestA4RefusalsOfTheServersStreamAreOneRequestsUntilItOpens(t *testing.T) {
+func TestRejectionsOfTheServersStreamCountAsOneRequestUntilItOpens(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		statuses, credentials := []int{401, 401, 200, 401, 405}, &noted{seen: make(chan string, 9)}
-		r := newRig(t, withSession(func(v visit) {
+		statuses, credentials := []int{401, 401, 200, 401, 405}, &recordingTokens{seen: make(chan string, 9)}
+		r := newTestConn(t, withSession(func(v httpRequest) {
 			v.respond(statuses[0], "text/event-stream", "")
 			statuses = statuses[1:]
 		}), func(o *mcphttp.Options) { o.Credentials = credentials }).handshake()
 		r.Listen()
-		same(t, []string{<-credentials.seen, <-credentials.seen, <-credentials.seen}, "true 0", "true 1", "true 0")
+		wantEqual(t, []string{<-credentials.seen, <-credentials.seen, <-credentials.seen}, "true 0", "true 1", "true 0")
 	})
 }

@@ -70,7 +70,7 @@ func TestReceiveReturnsWhatHasArrivedWithoutWaitingForMore(t *testing.T) {
 	}
 }
 
-func TestC7LongLinesPassWholeAmongShortOnes(t *testing.T) {
+func TestLongLinesPassWholeAmongShortOnes(t *testing.T) {
 	var want []string
 	for i, size := range []int{shortLine - 1, 1, shortLine, shortLine + 1, growth*shortLine - 1, growth * shortLine, 2, 5 << 20, 65 << 10, 3, shortLine} {
 		want = append(want, strings.Repeat(string(rune('a'+i)), size))

@@ -9,7 +9,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/toolgate/toolgate/core/registry/scan"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/store/secret"
 )
 
 // Program says where a command's program is.
@@ -20,7 +22,7 @@ type Program struct {
 	Fallback []string
 }
 
-// FindProgram looks for a command's program as [Start] would, in Toolgate's environment environ.
+// FindProgram looks for a command's program as [Start] would. Environ is Toolgate's own environment.
 func FindProgram(command *server.Command, environ []string) (Program, error) {
 	env := inherit(environ, onWindows)
 	ownPath := env.addOwn(command.Env)
@@ -30,7 +32,7 @@ func FindProgram(command *server.Command, environ []string) (Program, error) {
 	}
 	var fallback []string
 	for _, folder := range searchable(filepath.SplitList(env.get("PATH"))) {
-		// The link may last only as long as this terminal, as fnm's do.
+		// The folder may be a link that lasts only as long as this terminal, as fnm's links do.
 		if target, err := filepath.EvalSymlinks(folder); err == nil {
 			fallback = append(fallback, folder, target)
 		}
@@ -115,7 +117,7 @@ func findIn(folders, names []string) string {
 	return ""
 }
 
-// searchable drops repeats, and relative folders: those lie in the workspace,
+// searchable drops duplicates and relative folders. A relative folder lies in the workspace,
 // where the agent could plant a program that would then get the server's secrets.
 func searchable(folders []string) (kept []string) {
 	for _, folder := range folders {
@@ -128,8 +130,8 @@ func searchable(folders []string) (kept []string) {
 
 func joinFolders(folders []string) string { return strings.Join(folders, string(os.PathListSeparator)) }
 
-// withExtensions lists the file names that program stands for on Windows. A bare
-// npx is not one of them: beside npx.cmd lies a shell script of that name.
+// withExtensions lists the file names that program may mean on Windows. The name without an
+// extension is not among them, because "npx" beside npx.cmd is a Unix shell script.
 func withExtensions(program, pathext string) (names []string) {
 	for extension := range strings.SplitSeq(strings.ToLower(cmp.Or(pathext, ".com;.exe;.bat;.cmd")), ";") {
 		switch extension = strings.TrimSpace(extension); {
@@ -141,4 +143,41 @@ func withExtensions(program, pathext string) (names []string) {
 		}
 	}
 	return names
+}
+
+// ResolvePaths makes a command independent of the current folder and PATH, so that it works
+// wherever a client starts it. It fails if the program cannot be found.
+func ResolvePaths(command server.Command, environ []string) (server.Command, error) {
+	var err error
+	if command.Dir != "" || slices.ContainsFunc(command.Args, isLocalPath) || runsLocalModule(command.Words()) {
+		if command.Dir, err = filepath.Abs(command.Dir); err != nil {
+			return command, err
+		}
+	}
+	found, err := FindProgram(&command, environ)
+	if err != nil {
+		return command, err
+	}
+	if filepath.Base(command.Program) != command.Program {
+		command.Program = found.Path
+	}
+	command.Fallback = found.Fallback
+	return command, nil
+}
+
+// isLocalPath reports whether an argument, or a flag's value, is a relative path to something that exists.
+func isLocalPath(arg secret.Text) bool {
+	path := arg.Reveal()
+	if strings.HasPrefix(path, "-") {
+		_, path, _ = strings.Cut(path, "=")
+	}
+	_, err := os.Stat(path)
+	return !filepath.IsAbs(path) && (err == nil || strings.HasPrefix(path, "./"))
+}
+
+// runsModuleFromHere recognises `python -m MODULE` for a module in the current folder.
+func runsLocalModule(words []string) bool {
+	at := scan.PythonModuleIndex(words)
+	top, _, _ := strings.Cut(words[at], ".")
+	return at > 0 && (isLocalPath(secret.New(top)) || isLocalPath(secret.New(top+".py")))
 }

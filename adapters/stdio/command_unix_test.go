@@ -18,7 +18,7 @@ func script(text string) Options {
 	return Options{Command: command(shell, []string{"-c", text}), Environ: os.Environ()}
 }
 
-func TestE4AProgramAddedUnderNvmRunsWithoutItOnPATH(t *testing.T) {
+func TestAProgramAddedUnderNvmRunsWithoutItOnPATH(t *testing.T) {
 	nvm, system, link := t.TempDir(), t.TempDir(), filepath.Join(t.TempDir(), "this-terminal")
 	writeFile(t, nvm, "npx", "#!/bin/sh\nexec node\n")
 	writeFile(t, nvm, "node", "#!/bin/sh\necho new node >&2\n")
@@ -38,7 +38,7 @@ func TestE4AProgramAddedUnderNvmRunsWithoutItOnPATH(t *testing.T) {
 	}
 }
 
-func TestE4WhatCannotStartSaysWhy(t *testing.T) {
+func TestWhatCannotStartSaysWhy(t *testing.T) {
 	dir := t.TempDir()
 	t.Chdir(dir)
 	writeFile(t, dir, "planted", "#!/bin/sh\n")
@@ -85,12 +85,12 @@ func TestCloseFreesACallToAChildThatDoesNotRead(t *testing.T) {
 	reading := make(chan struct{})
 	c := start(t, script(`head -c 1 >/dev/null; echo '{"jsonrpc":"2.0","method":"m"}'; exec sleep 600`), func(jsonrpc.Message) { close(reading) })
 	go func() { <-reading; c.Close() }()
-	if got := call(c, mcp.Ping, `{"a":"`+strings.Repeat("x", 2*widePipe)+`"}`); !errors.Is(got.err, errClosed) {
+	if got := call(c, mcp.Ping, `{"a":"`+strings.Repeat("x", 2*widePipe)+`"}`); !errors.Is(got.err, mcp.ErrClosed) {
 		t.Errorf("got %v", got.err)
 	}
 }
 
-func TestE3AnswersAlreadyWrittenOutliveTheChild(t *testing.T) {
+func TestAnswersAlreadyWrittenOutliveTheChild(t *testing.T) {
 	exited := make(chan struct{})
 	c := start(t, script(`read -r a; read -r b; echo '{"jsonrpc":"2.0","method":"m"}'; read -r c
 		echo '{"jsonrpc":"2.0","id":1,"result":{}}'; exit 5`), func(jsonrpc.Message) { exited <- struct{}{}; <-exited })

@@ -15,14 +15,13 @@ import (
 	"github.com/toolgate/toolgate/core/gate/redact"
 	"github.com/toolgate/toolgate/core/mcp"
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
+	"github.com/toolgate/toolgate/core/retry"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/ports"
 )
 
 // flushGrace is how long Close waits for a receiver or a log that has stopped reading.
 const flushGrace = 250 * time.Millisecond
-
-var errClosed = errors.New("the connection to the server was closed")
 
 // Options says how to run a local server.
 type Options struct {
@@ -35,7 +34,7 @@ type Options struct {
 	Stderr io.Writer
 	// Scrub removes the server's secrets from each such line. Nil removes none.
 	Scrub func(string) string
-	// Spawn starts the program, in a sandbox for one. Nil means [Spawn].
+	// Spawn starts the program, for example in a sandbox. Nil means [Spawn].
 	Spawn func(*exec.Cmd) (ports.Process, error)
 }
 
@@ -90,10 +89,12 @@ func (c *connection) Close() {
 	c.closing.Store(true)
 	c.child.stop()
 	<-c.child.gone
-	if !within(flushGrace, c.delivered) {
-		go c.mux.Close(errClosed) // a reply may block as the receiver does
+	select {
+	case <-c.delivered:
+	case <-time.After(flushGrace):
+		go c.mux.Close(mcp.ErrClosed) // the receiver is blocked, so a reply may block too
 	}
-	within(flushGrace, c.log.flushed())
+	retry.Wait(context.Background(), flushGrace, c.log.flushed())
 }
 
 func (c *connection) write(m jsonrpc.Message) error {
@@ -101,7 +102,7 @@ func (c *connection) write(m jsonrpc.Message) error {
 	if err == nil || errors.Is(err, errNotReading) {
 		return err
 	}
-	return fmt.Errorf("%w: %w", mcp.ErrSessionLost, c.end())
+	return fmt.Errorf("%w: %w", mcp.ErrSessionLost, c.exitError())
 }
 
 func (c *connection) readMessages() {
@@ -111,7 +112,7 @@ func (c *connection) readMessages() {
 	for {
 		frames, err := lines.Receive()
 		if err != nil {
-			c.mux.Close(c.end())
+			c.mux.Close(c.exitError())
 			return
 		}
 		for _, frame := range frames {
@@ -136,8 +137,9 @@ func (c *connection) dispatch(frame ports.Frame) {
 	}
 }
 
-// withoutAnswer delivers an answer that was written right behind chatter with no
-// line end, and returns the chatter. One that a log line quotes is set off from it.
+// withoutAnswer handles a line on which a response directly follows other output, because that
+// had no line end. It delivers the response and returns the other output. A response that a
+// log line quotes comes after a space or punctuation, and is not delivered.
 func (c *connection) withoutAnswer(line []byte) []byte {
 	start := bytes.Index(line, []byte(`{"`))
 	if start < 1 || strings.IndexByte(" \t:=>([\"'`", line[start-1]) >= 0 {
@@ -155,28 +157,18 @@ func (c *connection) readStderr() {
 	c.log.addAll(c.child.stderr)
 }
 
-// end stops a child that can no longer be talked to, and says what became of it.
-func (c *connection) end() error {
+// exitError stops a child that can no longer be talked to, and returns an error that says how it ended.
+func (c *connection) exitError() error {
 	c.child.stop()
 	<-c.child.exited
 	<-c.logged
 	if c.closing.Load() {
-		return errClosed
+		return mcp.ErrClosed
 	}
 	if tail := c.log.lastLines(); tail != "" {
-		return fmt.Errorf("the server %s; its last output was:\n%s", c.child.fate, tail)
+		return fmt.Errorf("the server %s; its last output was:\n%s", c.child.exitStatus, tail)
 	}
-	return fmt.Errorf("the server %s and printed no reason", c.child.fate)
-}
-
-// within reports whether done is closed before the time is up.
-func within(limit time.Duration, done <-chan struct{}) bool {
-	select {
-	case <-done:
-		return true
-	case <-time.After(limit):
-		return false
-	}
+	return fmt.Errorf("the server %s and printed no reason", c.child.exitStatus)
 }
 
 // Dial is a [ports.Dial] for embedders: it starts the record's command with no

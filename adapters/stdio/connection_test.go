@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -33,8 +35,8 @@ func hiding(secret string) func(string) string {
 	return strings.NewReplacer(secret, "[secret]").Replace
 }
 
-func TestC7F1LargeCallsPassExactlyInBothDirectionsAtOnce(t *testing.T) {
-	c := initialized(t, Options{Command: playing("fakemcp")}, nil)
+func TestLargeCallsPassExactlyInBothDirectionsAtOnce(t *testing.T) {
+	c := initialized(t, Options{Command: commandInRole("fakemcp")}, nil)
 	waiting := map[string]<-chan outcome{}
 	for _, size := range []int{1, 65 << 10, 2 << 20, 1 << 20, 2} {
 		arguments := `{"n": 9007199254740993,"s":"\u00e9` + strings.Repeat("x", size) + `"}`
@@ -57,7 +59,7 @@ func TestABusyChildDoesNotHoldUpItsCaller(t *testing.T) {
 	}
 }
 
-func TestE2AnAnswerRightBehindChatterCountsAndAQuotedOneDoesNot(t *testing.T) {
+func TestAnAnswerRightAfterOtherOutputIsDeliveredButAQuotedOneIsNot(t *testing.T) {
 	const script = `read line; id=${line#*'"id":'}; id=${id%%,*}
 		echo 'will send: {"jsonrpc":"2.0","id":'$id',"result":{"real":false}}'
 		echo 'working...{"jsonrpc":"2.0","id":'$id',"result":{"real":true}}'; read line`
@@ -70,7 +72,7 @@ func TestE2AnAnswerRightBehindChatterCountsAndAQuotedOneDoesNot(t *testing.T) {
 func TestProgressArrivesAndCancellationReachesTheChild(t *testing.T) {
 	record := filepath.Join(t.TempDir(), "calls")
 	ctx, cancel := context.WithCancel(t.Context())
-	c := initialized(t, Options{Command: playing("fakemcp", "-record", record)}, func(jsonrpc.Message) { cancel() })
+	c := initialized(t, Options{Command: commandInRole("fakemcp", "-record", record)}, func(jsonrpc.Message) { cancel() })
 	c.Send(jsonrpc.NewNotification(mcp.Initialized, nil))
 	if got := <-begin(ctx, c, mcp.CallTool, longSleep); !errors.Is(got.err, context.Canceled) {
 		t.Errorf("got %v", got.err)
@@ -81,10 +83,10 @@ func TestProgressArrivesAndCancellationReachesTheChild(t *testing.T) {
 	})
 }
 
-func TestE2ChatterGoesToTheLogAsHarmlessText(t *testing.T) {
+func TestOtherOutputGoesToTheLogAsHarmlessText(t *testing.T) {
 	const key = "-----BEGIN KEY-----\nMIIEvQIBADANBg\n-----END KEY-----"
 	var log transcript
-	child := playing("fakemcp", "-banner", strings.Join([]string{
+	child := commandInRole("fakemcp", "-banner", strings.Join([]string{
 		"v1 \x1b[32mready\x1b[0m with hun\x1b[1mter2", `{"level":"info","key":"hunter2"}`, "[1,2]",
 		"\x1b]0;title\a\rover\u202e\u009b\xff\tü", key, strings.Repeat("x", maxLogLine-3) + "hunter2",
 	}, "\n"))
@@ -102,10 +104,10 @@ func TestE2ChatterGoesToTheLogAsHarmlessText(t *testing.T) {
 
 func TestStderrLinesOnBothSidesOfTheLimit(t *testing.T) {
 	var log transcript
-	l, longest := newChildLog(Options{Command: playing(), Stderr: &log}), strings.Repeat("x", maxLogLine)
+	l, longest := newChildLog(Options{Command: commandInRole(), Stderr: &log}), strings.Repeat("x", maxLogLine)
 	l.addAll(strings.NewReader(longest + "\r\n" + longest + "y\n" + longest + longest + "secret\nlast"))
 	<-l.flushed()
-	if log.String() != longest+"\n"+longLineNote+"\n"+longLineNote+"\nlast\n" || len(l.lastLines()) > maxTail {
+	if log.String() != longest+"\n"+longLineNote+"\n"+longLineNote+"\nlast\n" || len(l.lastLines()) > maxQuotedOutput {
 		t.Errorf("the log ends in %q", l.lastLines())
 	}
 }
@@ -113,13 +115,13 @@ func TestStderrLinesOnBothSidesOfTheLimit(t *testing.T) {
 func TestALogThatNobodyReadsStallsNothing(t *testing.T) {
 	var log transcript
 	log.Lock()
-	initialized(t, Options{Command: playing("flood"), Stderr: &log}, nil).Close()
+	initialized(t, Options{Command: commandInRole("flood"), Stderr: &log}, nil).Close()
 	log.Unlock()
 	eventually(t, "the loss is reported", func() bool { return strings.Contains(log.String(), "faster than the log was read") })
 }
 
-func TestE3AChildThatDiesAtStartSaysWhy(t *testing.T) {
-	c := start(t, Options{Command: playing("die", "starting\nbad key hunter2"), Scrub: hiding("hunter2")}, nil)
+func TestAChildThatDiesAtStartSaysWhy(t *testing.T) {
+	c := start(t, Options{Command: commandInRole("die", "starting\nbad key hunter2"), Scrub: hiding("hunter2")}, nil)
 	for range 2 {
 		if got := call(c, mcp.Initialize, "{}"); !got.failedWith("exited with code 4", "starting\nbad key [secret]") {
 			t.Errorf("got %v", got.err)
@@ -128,7 +130,7 @@ func TestE3AChildThatDiesAtStartSaysWhy(t *testing.T) {
 }
 
 func TestACallThatMayHaveRunIsNotReportedLost(t *testing.T) {
-	c := initialized(t, Options{Command: playing("fakemcp")}, nil)
+	c := initialized(t, Options{Command: commandInRole("fakemcp")}, nil)
 	if got := call(c, mcp.CallTool, `{"name":"crash"}`); !got.failedWith("code 3", "crashing") || errors.Is(got.err, mcp.ErrSessionLost) {
 		t.Errorf("the fatal call got %v", got.err)
 	}
@@ -140,16 +142,16 @@ func TestACallThatMayHaveRunIsNotReportedLost(t *testing.T) {
 func TestCloseFailsWaitingCallsThoughTheReceiverIsStuck(t *testing.T) {
 	t.Parallel()
 	stuck := make(chan struct{})
-	c := initialized(t, Options{Command: playing("fakemcp")}, func(jsonrpc.Message) { close(stuck); <-t.Context().Done() })
+	c := initialized(t, Options{Command: commandInRole("fakemcp")}, func(jsonrpc.Message) { close(stuck); <-t.Context().Done() })
 	waiting := begin(t.Context(), c, mcp.CallTool, longSleep)
 	<-stuck
 	c.Close()
-	if got := <-waiting; !errors.Is(got.err, errClosed) {
+	if got := <-waiting; !errors.Is(got.err, mcp.ErrClosed) {
 		t.Errorf("got %v", got.err)
 	}
 }
 
-func TestD2TheChildGetsWhatProgramsNeedAndNoSecrets(t *testing.T) {
+func TestTheChildGetsWhatProgramsNeedAndNoSecrets(t *testing.T) {
 	passed := []string{
 		"HOME=/h", "LC_ALL=C", "https_proxy=http://proxy.example", "NO_PROXY=a", "SSL_CERT_FILE=/ca", "SystemRoot=C:\\Windows",
 		"APPDATA=a", "ComSpec=c", "PATHEXT=.EXE", "NVM_DIR=/n", "ASDF_NODEJS_VERSION=22", "MISE_DATA_DIR=/m", "VOLTA_HOME=/v",
@@ -160,7 +162,7 @@ func TestD2TheChildGetsWhatProgramsNeedAndNoSecrets(t *testing.T) {
 		"ANTHROPIC_API_KEY=k", "OPENAI_API_KEY=k", "TOOLGATE_HOME=/t", "MISE_GITHUB_TOKEN=k", "npm_config__authToken=k",
 		"SSH_AUTH_SOCK=/s", "NODE_OPTIONS=-r x", "PIP_INDEX_URL=https://u:k@mirror.example", "LANG=overridden", "=C:=C:\\",
 	}
-	child := playing("fakemcp")
+	child := commandInRole("fakemcp")
 	child.Env = append(child.Env, variable("LANG", "own"), variable("OWN_TOKEN", "a=b"))
 	got := call(initialized(t, Options{Command: child, Environ: slices.Concat(passed, withheld)}, nil), mcp.CallTool, `{"name":"env"}`)
 	text, _ := got.Body.Get("content").Elements()[0].Get("text").Text()
@@ -170,7 +172,7 @@ func TestD2TheChildGetsWhatProgramsNeedAndNoSecrets(t *testing.T) {
 	}
 }
 
-func TestD2APrivateCAIsAddedToTheRootsInUse(t *testing.T) {
+func TestAPrivateCAIsAddedToTheRootsInUse(t *testing.T) {
 	dir := t.TempDir()
 	for _, name := range []string{"HOME", "XDG_CACHE_HOME", "LocalAppData"} {
 		t.Setenv(name, dir)
@@ -198,7 +200,7 @@ func writeFile(t *testing.T, dir, name, content string) string {
 func BenchmarkCall(b *testing.B) {
 	for _, size := range []int{200, 10 << 20} {
 		b.Run(strconv.Itoa(size), func(b *testing.B) {
-			c := start(b, Options{Command: playing("sized")}, nil)
+			c := start(b, Options{Command: commandInRole("sized")}, nil)
 			b.SetBytes(int64(size))
 			for b.Loop() {
 				if got := <-begin(b.Context(), c, strconv.Itoa(size), "{}"); got.err != nil {
@@ -211,9 +213,22 @@ func BenchmarkCall(b *testing.B) {
 
 func BenchmarkStartToFirstAnswer(b *testing.B) {
 	for b.Loop() {
-		c := initialized(b, Options{Command: playing("fakemcp"), Environ: os.Environ()}, nil)
+		c := initialized(b, Options{Command: commandInRole("fakemcp"), Environ: os.Environ()}, nil)
 		b.StopTimer()
 		c.Close()
 		b.StartTimer()
 	}
+}
+
+func TestAtMost16MiBOfInputWaitForAChild(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		stuck := input{size: 16<<20 - 1, drained: make(chan struct{})}
+		began := time.Now()
+		if err := stuck.send(nil); err != nil || time.Since(began) != 0 {
+			t.Errorf("with room for a line: %v after %v", err, time.Since(began))
+		}
+		if err := stuck.send(nil); !errors.Is(err, errNotReading) || time.Since(began) != 10*time.Second {
+			t.Errorf("without: %v after %v", err, time.Since(began))
+		}
+	})
 }

@@ -12,8 +12,8 @@ import (
 
 const onWindows = runtime.GOOS == "windows"
 
-// inherited names the variables that a child gets from us. A pattern never takes
-// all of a tool's prefix, under which it also keeps tokens (MISE_GITHUB_TOKEN).
+// inherited names the variables that a child gets from us. No pattern matches a tool's whole
+// prefix, because tools also keep tokens there, such as MISE_GITHUB_TOKEN.
 const inherited = `
 	PATH HOME USER LOGNAME SHELL TERM TMPDIR TZ LANG LANGUAGE LC_* __CF_USER_TEXT_ENCODING
 	XDG_*_HOME XDG_*_DIRS XDG_RUNTIME_DIR DISPLAY WAYLAND_DISPLAY XAUTHORITY
@@ -34,8 +34,8 @@ const inherited = `
 	JAVA_HOME DOTNET_ROOT GOROOT GOPATH CARGO_HOME RUSTUP_HOME GOMODCACHE
 	DOCKER_HOST DOCKER_CONTEXT DOCKER_TLS_VERIFY DOCKER_CERT_PATH DOCKER_CONFIG ` + sandbox.ProjectVariables
 
-// mirrors are inherited without their logins. A launcher that lacked them would
-// look for a company's own package in the public registry.
+// mirrors names the variables that select a package registry. They are inherited without their
+// logins. Without them, a launcher would look for a company's private package in the public registry.
 const mirrors = `NPM_CONFIG_*REGISTRY PIP_*INDEX_URL UV_*INDEX_URL UV_*INDEX GOPROXY GOPRIVATE GONOPROXY GONOSUMDB GOSUMDB`
 
 // environment is a list of NAME=value.
@@ -50,7 +50,7 @@ func inherit(environ []string, foldCase bool) *environment {
 	patterns, mirrorPatterns := strings.Fields(inherited), strings.Fields(mirrors)
 	for _, entry := range environ {
 		name, value, _ := strings.Cut(entry, "=")
-		upper := strings.ToUpper(name) // https_proxy and npm_config_cache are as usual
+		upper := strings.ToUpper(name) // lower-case names such as https_proxy are just as common
 		named := func(pattern string) bool { return matches(pattern, upper) }
 		if slices.ContainsFunc(patterns, named) {
 			env.set(name, value)
@@ -95,3 +95,6 @@ func (e *environment) set(name, value string) {
 }
 
 func (e *environment) same(a, b string) bool { return a == b || e.foldCase && strings.EqualFold(a, b) }
+
+// InheritedEnv returns what any child may have of Toolgate's environment environ.
+func InheritedEnv(environ []string) []string { return inherit(environ, onWindows).entries }

@@ -19,9 +19,9 @@ const (
 	maxLogLine = 64 << 10
 	// maxBacklog bounds what waits for a slow Stderr. Lines beyond it are counted.
 	maxBacklog = 1 << 20
-	// maxTail bounds the output that an error quotes.
-	maxTail = 2 << 10
-	// minSecretLine keeps the likes of "}" in a secret from being masked everywhere.
+	// maxQuotedOutput bounds the output that an error quotes.
+	maxQuotedOutput = 2 << 10
+	// minSecretLine keeps a short line of a multi-line secret, such as "}", from being masked everywhere.
 	minSecretLine = 8
 
 	longLineNote = "[left out: a line over 64 KiB]"
@@ -29,11 +29,11 @@ const (
 
 var colours = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile("\x1b\\[[0-9;]*m") })
 
-// childLog passes on what a child prints, as harmless text, and never blocks.
+// childLog passes on what a child prints, without secrets or control characters. It never blocks.
 type childLog struct {
 	out         io.Writer
 	scrub       func(string) string
-	secretLines []string // of secrets that span lines, such as PEM keys
+	secretLines []string // the lines of multi-line secrets, such as PEM keys
 
 	mu      sync.Mutex
 	tail    []byte
@@ -58,7 +58,7 @@ func newChildLog(o Options) *childLog {
 	return l
 }
 
-// learnSecretLines notes the lines of value that scrub knows only together.
+// learnSecretLines remembers the lines of a multi-line secret, since scrub recognises only the whole value.
 func (l *childLog) learnSecretLines(value string) {
 	if !strings.Contains(value, "\n") {
 		return
@@ -96,7 +96,7 @@ func (l *childLog) add(raw []byte) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.tail = append(l.tail, line...)
-	l.tail = l.tail[max(0, len(l.tail)-maxTail):]
+	l.tail = l.tail[max(0, len(l.tail)-maxQuotedOutput):]
 	if l.dropped > 0 || len(l.backlog)+len(line) > maxBacklog {
 		l.dropped++
 	} else {

@@ -21,7 +21,7 @@ import (
 )
 
 const (
-	patience   = time.Minute
+	waitLimit  = time.Minute
 	sendFailed = 9
 )
 
@@ -71,8 +71,8 @@ func roleCommand(args ...string) *exec.Cmd {
 	return exec.Command(self, args...)
 }
 
-// playing runs the test binary in a role.
-func playing(args ...string) *server.Command {
+// commandInRole returns the command that runs the test binary in a role.
+func commandInRole(args ...string) *server.Command {
 	// The race detector would sleep for a second before each exit.
 	return command(roleCommand().Path, args, variable("GORACE", "atexit_sleep_ms=0"))
 }
@@ -124,14 +124,14 @@ func begin(ctx context.Context, c ports.Connection, method, params string) <-cha
 }
 
 func call(c ports.Connection, method, params string) outcome {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), waitLimit)
 	defer cancel()
 	return <-begin(ctx, c, method, params)
 }
 
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(5 * time.Millisecond) {
+	for deadline := time.Now().Add(waitLimit); !holds(); time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatal("gave up waiting until", what)
 		}

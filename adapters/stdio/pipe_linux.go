@@ -6,8 +6,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// widenPipe lets a large message cross a pipe with fewer wake-ups. It waits for
-// such a message because a user's pipes share a quota. Other streams stay as they are.
+// widenPipe enlarges a pipe so that a large message needs fewer wake-ups. It is called only
+// once there is such a message, because all of a user's pipes share a quota. It does nothing
+// to other kinds of stream.
 func widenPipe(stream any) {
 	file, ok := stream.(syscall.Conn)
 	if !ok {

@@ -31,8 +31,8 @@ func TestSizeLimitFailsOneLineInConstantMemory(t *testing.T) {
 	}
 }
 
-func TestC7AnAnswerOverTheLimitFailsOnlyItsRequest(t *testing.T) {
-	c := start(t, Options{Command: playing("sized")}, nil)
+func TestAnAnswerOverTheLimitFailsOnlyItsRequest(t *testing.T) {
+	c := start(t, Options{Command: commandInRole("sized")}, nil)
 	if got := call(c, strconv.Itoa(jsonrpc.MaxSize+1), "{}"); !got.failedWith("larger than 64 MiB") {
 		t.Errorf("got %v", got.err)
 	}

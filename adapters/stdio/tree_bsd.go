@@ -12,7 +12,8 @@ import (
 
 func (*tree) start(cmd *exec.Cmd) error { return cmd.Start() }
 
-// signalMembers signals the group, if more than the watchdog is left of it, and reports that.
+// signalMembers signals the process group if it has any member besides the watchdog, and
+// reports whether it did.
 func (t *tree) signalMembers(signal syscall.Signal) bool {
 	listed, _ := exec.Command("/usr/bin/pgrep", "-g", strconv.Itoa(t.leader.Pid)).Output()
 	found := slices.ContainsFunc(strings.Fields(string(listed)), func(field string) bool {

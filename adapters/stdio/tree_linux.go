@@ -11,7 +11,7 @@ import (
 )
 
 func (t *tree) start(cmd *exec.Cmd) error {
-	// This covers the moment before the watchdog runs, and systems that can have none.
+	// The death signal covers the moment before the watchdog runs, and systems that have no shell for it.
 	cmd.SysProcAttr.Pdeathsig = syscall.SIGTERM
 	if unix.Access(shell, unix.X_OK) != nil {
 		cmd.SysProcAttr.Pdeathsig = syscall.SIGKILL
@@ -19,8 +19,9 @@ func (t *tree) start(cmd *exec.Cmd) error {
 	if err := cmd.Start(); err != nil {
 		return err
 	}
-	// A process may be given an empty environment, or write its title over it.
-	// The limit on file locks is inherited regardless, and Linux does not enforce it.
+	// A descendant may have an empty environment, or overwrite it with its title, so the mark
+	// is also stored as the limit on file locks. That limit is always inherited, and Linux
+	// does not enforce it.
 	_ = unix.Prlimit(cmd.Process.Pid, unix.RLIMIT_LOCKS, &unix.Rlimit{Cur: t.mark, Max: unix.RLIM_INFINITY}, nil)
 	return nil
 }
@@ -30,19 +31,20 @@ func (t *tree) signalMembers(signal syscall.Signal) (found bool) {
 	entries, _ := os.ReadDir("/proc")
 	for _, entry := range entries {
 		pid, err := strconv.Atoi(entry.Name())
-		if err != nil || t.isWatchdog(pid) || !t.holds(pid) {
+		if err != nil || t.isWatchdog(pid) || !t.contains(pid) {
 			continue
 		}
-		// The handle stays with one process, whoever gets its id next.
+		// The handle keeps referring to this process even if its id is reused.
 		if process, err := os.FindProcess(pid); err == nil {
-			found = t.holds(pid) && process.Signal(signal) == nil || found
+			found = t.contains(pid) && process.Signal(signal) == nil || found
 			_ = process.Release()
 		}
 	}
 	return found
 }
 
-func (t *tree) holds(pid int) bool {
+// contains reports whether a process is a living member of the tree.
+func (t *tree) contains(pid int) bool {
 	const state, group, threads = 0, 2, 17 // in stat, after the name
 	read := func(name string) []byte {
 		text, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/" + name)

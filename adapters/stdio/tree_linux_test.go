@@ -17,16 +17,16 @@ import (
 	"github.com/toolgate/toolgate/core/mcp"
 )
 
-// family is a launcher and its three children.
+// family is the number of processes: a launcher and its three children.
 const family = 4
 
 func init() {
 	roles["tidy"] = runTwice
-	// "stubborn" ignores EOF and SIGTERM, and signs in with a file named by its id.
+	// "stubborn" ignores EOF and SIGTERM, and announces itself with a file that is named by its process id.
 	roles["stubborn"] = func(args []string) {
 		signal.Ignore(syscall.SIGTERM)
 		_ = os.WriteFile(filepath.Join(args[0], strconv.Itoa(os.Getpid())), nil, 0o600)
-		time.Sleep(3 * patience)
+		time.Sleep(3 * waitLimit)
 	}
 	// "launcher" starts children that hold its pipes: in its group, detached, and
 	// detached with no environment. It then stays, or exits at the second request.
@@ -46,10 +46,10 @@ func init() {
 		if requests.Scan() {
 			roles["die"]([]string{"launcher gave up"})
 		}
-		time.Sleep(3 * patience)
+		time.Sleep(3 * waitLimit)
 	}
 	roles["proxy"] = func(args []string) {
-		c, err := Start(Options{Command: playing("launcher", args[0])}, nil)
+		c, err := Start(Options{Command: commandInRole("launcher", args[0])}, nil)
 		if err != nil {
 			panic(err)
 		}
@@ -71,8 +71,9 @@ func hasWatchdog() bool {
 	return children == 2 || len(lists) == 0
 }
 
-// signedIn waits for the whole family, and returns a count of those that still run.
-func signedIn(t *testing.T, dir string) (running func() int) {
+// awaitProcesses waits until the launcher and its children have started, and returns a
+// function that counts those that still run.
+func awaitProcesses(t *testing.T, dir string) (running func() int) {
 	t.Helper()
 	var entries []os.DirEntry
 	eventually(t, "all have started", func() bool { entries, _ = os.ReadDir(dir); return len(entries) == family })
@@ -95,10 +96,10 @@ func signedIn(t *testing.T, dir string) (running func() int) {
 	}
 }
 
-// bystander checks, as the test ends, that another server's run was left alone.
-func bystander(t *testing.T) {
+// checkOtherRunSurvives checks, as the test ends, that another server's processes were left alone.
+func checkOtherRunSurvives(t *testing.T) {
 	t.Helper()
-	c := start(t, Options{Command: playing("fakemcp")}, nil)
+	c := start(t, Options{Command: commandInRole("fakemcp")}, nil)
 	t.Cleanup(func() {
 		if got := call(c, mcp.Ping, "{}"); got.err != nil {
 			t.Errorf("the bystander got %v", got.err)
@@ -106,38 +107,38 @@ func bystander(t *testing.T) {
 	})
 }
 
-func TestE1CloseEndsTheWholeTree(t *testing.T) {
+func TestCloseEndsTheWholeTree(t *testing.T) {
 	t.Parallel()
-	bystander(t)
+	checkOtherRunSurvives(t)
 	dir := t.TempDir()
-	c := start(t, Options{Command: playing("launcher", dir)}, nil)
+	c := start(t, Options{Command: commandInRole("launcher", dir)}, nil)
 	begin(t.Context(), c, mcp.Ping, "{}")
-	running := signedIn(t, dir)
+	running := awaitProcesses(t, dir)
 	c.Close()
 	eventually(t, "all have ended", func() bool { return running() == 0 })
 }
 
-func TestE1KillingTheProxyEndsTheWholeTree(t *testing.T) {
+func TestKillingTheProxyEndsTheWholeTree(t *testing.T) {
 	t.Parallel()
-	bystander(t)
+	checkOtherRunSurvives(t)
 	dir := t.TempDir()
 	proxy := roleCommand("proxy", dir)
 	proxy.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 	if err := proxy.Start(); err != nil {
 		t.Fatal(err)
 	}
-	running := signedIn(t, dir)
+	running := awaitProcesses(t, dir)
 	_ = syscall.Kill(-proxy.Process.Pid, syscall.SIGKILL) // its group, as a client may do
 	_ = proxy.Wait()
 	eventually(t, "all have ended", func() bool { return running() == 0 })
 }
 
-func TestE1E3AnExitIsReportedThoughGrandchildrenHoldThePipes(t *testing.T) {
+func TestAnExitIsReportedThoughGrandchildrenHoldThePipes(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	c := start(t, Options{Command: playing("launcher", dir)}, nil)
+	c := start(t, Options{Command: commandInRole("launcher", dir)}, nil)
 	begin(t.Context(), c, mcp.Ping, "{}")
-	running := signedIn(t, dir)
+	running := awaitProcesses(t, dir)
 	if got := call(c, mcp.Ping, "{}"); !got.failedWith("code 4", "launcher gave up") {
 		t.Errorf("got %v", got.err)
 	}
@@ -158,7 +159,7 @@ func TestOutputEndsWithTheChildWhoeverElseHoldsThePipe(t *testing.T) {
 	}
 }
 
-func TestE1CloseAsksBeforeItKills(t *testing.T) {
+func TestCloseAsksBeforeItKills(t *testing.T) {
 	t.Parallel()
 	var log transcript
 	o := script(`trap 'echo TERM >&2; exit' TERM; echo ready >&2; cat; echo EOF >&2; sleep 600 & wait`)
@@ -178,7 +179,7 @@ func TestCloseLeavesNoProcessOrDescriptor(t *testing.T) {
 // runTwice prints whatever two runs have left behind in this process.
 func runTwice([]string) {
 	descriptorsAfterRun := func() int {
-		c, _ := Start(Options{Command: playing("fakemcp")}, nil)
+		c, _ := Start(Options{Command: commandInRole("fakemcp")}, nil)
 		c.Close()
 		<-c.(*connection).delivered //nolint:errcheck // Start makes no other kind
 		open, _ := os.ReadDir("/proc/self/fd")

@@ -20,9 +20,9 @@ const (
 	killGrace    = 300 * time.Millisecond
 )
 
-// watchdogScript ends the tree if Toolgate dies, which it learns from the end of
-// its stdin. It runs inside the child's process group: so "kill 0" cannot reach a
-// stranger, and the group's id is not reused until we have reaped the watchdog.
+// watchdogScript ends the tree if Toolgate dies, which it notices when its stdin closes. It
+// runs inside the child's process group, so "kill 0" cannot reach an unrelated process, and
+// the group's id is not reused until we have reaped the watchdog.
 const watchdogScript = `trap '' HUP INT QUIT TERM TSTP TTIN TTOU
 read -r _
 mark=$1
@@ -36,17 +36,17 @@ kill -s TERM 0; marked TERM
 sleep 1
 marked KILL; marked KILL; kill -s KILL 0`
 
-// tree is a child's process group and, on Linux, all that bears its mark.
+// tree is a child's process group and, on Linux, every process that carries its mark.
 type tree struct {
-	leader   *os.Process
-	mark     uint64
-	watchdog *exec.Cmd
-	lifeline *os.File // only Toolgate holds this end of the watchdog's stdin
+	leader        *os.Process
+	mark          uint64
+	watchdog      *exec.Cmd
+	watchdogStdin *os.File // only Toolgate holds this end of the watchdog's stdin
 }
 
 func startTree(cmd *exec.Cmd) (*tree, error) {
 	t := &tree{mark: 1<<62 | rand.Uint64()>>2} // always 19 digits, which no other text holds by chance
-	// If we are another Toolgate's child, its mark goes on too.
+	// If another Toolgate started us, its mark is passed on too.
 	cmd.Env = append(cmd.Env, markVariable+"="+t.markText()+os.Getenv(markVariable))
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	if err := t.start(cmd); err != nil {
@@ -58,9 +58,9 @@ func startTree(cmd *exec.Cmd) (*tree, error) {
 
 func (t *tree) markText() string { return strconv.FormatUint(t.mark, 10) }
 
-// guard starts the watchdog, if there is a shell. The leader must not be reaped yet.
-func (t *tree) guard() {
-	stdin, lifeline, err := os.Pipe()
+// startWatchdog starts the watchdog, if there is a shell. The leader must not have been reaped yet.
+func (t *tree) startWatchdog() {
+	stdin, watchdogStdin, err := os.Pipe()
 	if err != nil {
 		return
 	}
@@ -70,10 +70,10 @@ func (t *tree) guard() {
 	watchdog.Env = []string{"PATH=/usr/bin:/bin:/run/current-system/sw/bin"} // the last is NixOS's
 	watchdog.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: t.leader.Pid}
 	if watchdog.Start() != nil {
-		_ = lifeline.Close()
+		_ = watchdogStdin.Close()
 		return
 	}
-	t.watchdog, t.lifeline = watchdog, lifeline
+	t.watchdog, t.watchdogStdin = watchdog, watchdogStdin
 }
 
 // end sends SIGTERM to whatever still runs, and SIGKILL after grace.
@@ -86,11 +86,11 @@ func (t *tree) end(grace time.Duration) {
 	if t.watchdog != nil {
 		_ = syscall.Kill(-t.leader.Pid, syscall.SIGKILL)
 		_ = t.watchdog.Wait()
-		_ = t.lifeline.Close()
+		_ = t.watchdogStdin.Close()
 	}
 }
 
-// repeat sends a signal until nobody is left to get it, or the time is up.
+// repeat sends a signal until no member is left or the time is up.
 func (t *tree) repeat(signal syscall.Signal, limit time.Duration) {
 	for deadline := time.Now().Add(limit); t.signalMembers(signal) && time.Now().Before(deadline); {
 		time.Sleep(pollInterval)

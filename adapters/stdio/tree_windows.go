@@ -74,8 +74,8 @@ func (t *tree) adopt(pid int) error {
 	return nil
 }
 
-// guard has nothing to add to the job.
-func (*tree) guard() {}
+// startWatchdog does nothing, since the job object already ends with Toolgate.
+func (*tree) startWatchdog() {}
 
 // end gives no grace, since Windows has no SIGTERM.
 func (t *tree) end(time.Duration) {
@@ -83,7 +83,7 @@ func (t *tree) end(time.Duration) {
 	_ = windows.CloseHandle(t.job)
 }
 
-// readWaiting follows a read deadline, which Windows' pipes do not have.
+// readWaiting is only called after a read deadline, which pipes on Windows do not have.
 func readWaiting(*os.File, []byte) int { return 0 }
 
 // writeRoom writes nothing, since any write to a Windows pipe may block.

@@ -33,7 +33,7 @@ func trust(env *environment, caFile string) error {
 	if err != nil {
 		return err
 	}
-	node, _ := os.ReadFile(env.get("NODE_EXTRA_CA_CERTS")) // Node too goes on without it
+	node, _ := os.ReadFile(env.get("NODE_EXTRA_CA_CERTS")) // Node also ignores a file that it cannot read
 	if err := setBundle(env, "NODE_EXTRA_CA_CERTS", node, extra); err != nil {
 		return err
 	}

@@ -16,7 +16,7 @@ import (
 
 const (
 	byteOrderMark = "\ufeff"
-	// maxName is past the longest field name, with a byte order mark before it.
+	// maxName is longer than the longest field name with a byte order mark before it.
 	maxName = len(byteOrderMark+"retry") + 1
 	// maxValue bounds the value of an id, event or retry field.
 	maxValue = 8 << 10
@@ -32,10 +32,10 @@ type Event struct {
 
 // Reader reads the events of one stream, over any number of connections.
 type Reader struct {
-	lines lines
-	data  data
+	lines lineScanner
+	data  eventData
 
-	started   bool // the first line, which may have a byte order mark, is behind us
+	started   bool // the first line, which may have a byte order mark, has been read
 	name      []byte
 	inValue   bool
 	skipSpace bool
@@ -49,18 +49,18 @@ type Reader struct {
 
 // NewReader reads from source. Call [Reader.Release] when done with it.
 func NewReader(source io.Reader, limits Limits) *Reader {
-	return &Reader{lines: newLines(source), data: data{Limits: limits}}
+	return &Reader{lines: newLineScanner(source), data: eventData{Limits: limits}}
 }
 
 // Resume goes on with a new connection, keeping the last id and the retry time.
 func (r *Reader) Resume(source io.Reader) {
 	*r = Reader{
-		lines: lines{source: source, buffer: r.lines.buffer}, data: data{Limits: r.data.Limits},
+		lines: lineScanner{source: source, buffer: r.lines.buffer}, data: eventData{Limits: r.data.Limits},
 		id: r.lastID, lastID: r.lastID, retry: r.retry, hasRetry: r.hasRetry,
 	}
 }
 
-// Release hands the reader's buffer on to other readers.
+// Release returns the reader's buffer to a pool. The reader must not be used afterwards.
 func (r *Reader) Release() { r.lines.release() }
 
 // LastID is the id that the last complete event had or inherited, even if it had no data.
@@ -80,7 +80,7 @@ func (r *Reader) Next() (Event, error) {
 	for {
 		part, complete, err := r.lines.next()
 		if err == nil {
-			err = r.take(part)
+			err = r.readPart(part)
 		}
 		switch {
 		case err != nil:
@@ -98,8 +98,8 @@ func (r *Reader) Next() (Event, error) {
 	}
 }
 
-// take reads the next part of a line.
-func (r *Reader) take(part []byte) error {
+// readPart reads the next part of a line.
+func (r *Reader) readPart(part []byte) error {
 	if !r.inValue {
 		name, rest, found := bytes.Cut(part, []byte(":"))
 		r.name = appendUpTo(r.name, name, maxName)

@@ -46,7 +46,7 @@ var framings = map[string][]string{
 	"id: 1\n\nid: 2\ndata: cut\n":                     {"1"},
 }
 
-func TestC6FramingAtEverySplit(t *testing.T) {
+func TestFramingAtEverySplit(t *testing.T) {
 	for text, want := range framings {
 		for at := range len(text) + 1 {
 			got := transcript(iotest.DataErrReader(io.MultiReader(strings.NewReader(text[:at]), strings.NewReader(text[at:]))))
@@ -89,7 +89,7 @@ func TestAnIDTooLongToKeepLeavesNone(t *testing.T) {
 	}
 }
 
-func TestC7DataAtTheLimitPassesAndMoreOverflowsAlone(t *testing.T) {
+func TestDataAtTheLimitPassesAndMoreOverflowsAlone(t *testing.T) {
 	data := strings.Repeat("0123456789", 500_000)
 	var overflow []byte
 	var reserved int

@@ -9,8 +9,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// pollStdin returns a non-blocking stdin, or os.Stdin where that mode, which all
-// holders of the stream share, would upset another: a terminal, or our own output.
+// pollStdin returns a non-blocking stdin. That mode is shared by everything that has the
+// stream open, so it returns plain os.Stdin if stdin is a terminal or is also our own output.
 func pollStdin() (stdin *os.File, restore func()) {
 	info, err := os.Stdin.Stat()
 	if err != nil || info.Mode()&(fs.ModeNamedPipe|fs.ModeSocket) == 0 || isStream(os.Stdout, info) || isStream(os.Stderr, info) {

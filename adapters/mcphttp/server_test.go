@@ -38,33 +38,33 @@ const (
 	discover    = `{"jsonrpc":"2.0","id":1,"method":"server/discover","params":{` + modernMeta + `}}`
 )
 
-// visit is one HTTP request, as the server sees it.
-type visit struct {
+// httpRequest is one HTTP request, as the server sees it.
+type httpRequest struct {
 	*http.Request
 	w       http.ResponseWriter
 	message jsonrpc.Message
 	at      time.Duration // since the test began
 }
 
-func (v visit) name() string {
+func (v httpRequest) name() string {
 	return cmp.Or(v.message.Method, string(v.message.ID), v.Method)
 }
 
-func (v visit) respond(status int, contentType, body string) {
+func (v httpRequest) respond(status int, contentType, body string) {
 	v.w.Header().Set("Content-Type", contentType)
 	v.w.WriteHeader(status)
 	_, _ = io.WriteString(v.w, body)
 }
 
-func (v visit) json(body string) { v.respond(http.StatusOK, "application/json", body) }
+func (v httpRequest) json(body string) { v.respond(http.StatusOK, "application/json", body) }
 
-func (v visit) stream(text string) {
+func (v httpRequest) stream(text string) {
 	v.w.Header().Set("Content-Type", "text/event-stream; charset=utf-8")
 	_, _ = io.WriteString(v.w, text)
 	_ = http.NewResponseController(v.w).Flush()
 }
 
-func (v visit) hang() { <-v.Context().Done() }
+func (v httpRequest) hang() { <-v.Context().Done() }
 
 func event(data string) string { return "data: " + data + "\n\n" }
 
@@ -73,8 +73,8 @@ func failure(id string, code int, message string) string {
 }
 
 // withSession answers the handshake, DELETE and other notifications, and leaves the rest to handle.
-func withSession(handle func(visit)) func(visit) {
-	return func(v visit) {
+func withSession(handle func(httpRequest)) func(httpRequest) {
+	return func(v httpRequest) {
 		switch {
 		case v.name() == mcp.Initialize:
 			v.w.Header().Set("Mcp-Session-Id", "s1")
@@ -87,15 +87,15 @@ func withSession(handle func(visit)) func(visit) {
 	}
 }
 
-// rig is a connection to a real HTTP server over in-memory pipes, so that a
-// synctest bubble owns every timer and notices every leaked goroutine.
-type rig struct {
+// testConn is a connection to a real HTTP server over in-memory pipes, so that a synctest
+// bubble owns every timer and notices every leaked goroutine.
+type testConn struct {
 	ports.Connection
 	t     *testing.T
 	dials atomic.Int32
 
 	mu       sync.Mutex
-	visits   []visit
+	requests []httpRequest
 	received []string
 }
 
@@ -103,14 +103,14 @@ func bubble(t *testing.T, name string, test func(t *testing.T)) {
 	t.Run(name, func(t *testing.T) { synctest.Test(t, test) })
 }
 
-func newRig(t *testing.T, handle func(visit), adjust ...func(*mcphttp.Options)) *rig {
-	r, began, pipes := &rig{t: t}, time.Now(), make(pipeListener)
+func newTestConn(t *testing.T, handle func(httpRequest), adjust ...func(*mcphttp.Options)) *testConn {
+	r, began, pipes := &testConn{t: t}, time.Now(), make(pipeListener)
 	web := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		body, _ := io.ReadAll(req.Body)
-		v := visit{Request: req, w: w, at: time.Since(began)}
+		v := httpRequest{Request: req, w: w, at: time.Since(began)}
 		v.message, _ = jsonrpc.Parse(body)
 		r.mu.Lock()
-		r.visits = append(r.visits, v)
+		r.requests = append(r.requests, v)
 		r.mu.Unlock()
 		handle(v)
 	})}
@@ -168,7 +168,7 @@ func parse(t testing.TB, text string) jsonrpc.Message {
 }
 
 // start makes a call, and checks that it ends only once and with no secret in its error.
-func (r *rig) start(ctx context.Context, request string) <-chan outcome {
+func (r *testConn) start(ctx context.Context, request string) <-chan outcome {
 	done := make(chan outcome, 1)
 	var ended atomic.Bool
 	r.Call(ctx, parse(r.t, request), jsonrpc.Reply{Done: func(m jsonrpc.Message, err error) {
@@ -183,28 +183,28 @@ func (r *rig) start(ctx context.Context, request string) <-chan outcome {
 	return done
 }
 
-func (r *rig) call(request string) outcome { return <-r.start(r.t.Context(), request) }
+func (r *testConn) call(request string) outcome { return <-r.start(r.t.Context(), request) }
 
-func (r *rig) expect(request, response string) {
+func (r *testConn) expect(request, response string) {
 	r.t.Helper()
 	if got := r.call(request); got.err != nil || got.text != response {
 		r.t.Fatalf("got %.200s, %v; want %.200s", got.text, got.err, response)
 	}
 }
 
-func (r *rig) handshake() *rig {
+func (r *testConn) handshake() *testConn {
 	r.t.Helper()
 	r.expect(initialize, welcome)
 	r.Send(parse(r.t, initialized))
 	return r
 }
 
-// seen describes the visits so far with one of these names, or all of them.
-func seen[T any](r *rig, describe func(visit) T, names ...string) (descriptions []T) {
+// seen describes the requests so far that have one of these names, or all of them.
+func seen[T any](r *testConn, describe func(httpRequest) T, names ...string) (descriptions []T) {
 	synctest.Wait()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, v := range r.visits {
+	for _, v := range r.requests {
 		if names == nil || slices.Contains(names, v.name()) {
 			descriptions = append(descriptions, describe(v))
 		}
@@ -212,15 +212,15 @@ func seen[T any](r *rig, describe func(visit) T, names ...string) (descriptions 
 	return descriptions
 }
 
-func (r *rig) heard() []string {
+func (r *testConn) receivedMessages() []string {
 	synctest.Wait()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return slices.Clone(r.received)
 }
 
-func headers(names ...string) func(visit) string {
-	return func(v visit) string {
+func headers(names ...string) func(httpRequest) string {
+	return func(v httpRequest) string {
 		values := []string{v.name()}
 		for _, name := range names {
 			values = append(values, v.Header.Get(name))
@@ -229,11 +229,11 @@ func headers(names ...string) func(visit) string {
 	}
 }
 
-func seconds(v visit) float64 { return v.at.Seconds() }
+func seconds(v httpRequest) float64 { return v.at.Seconds() }
 
-func raw(v visit) string { return string(v.message.Raw) }
+func raw(v httpRequest) string { return string(v.message.Raw) }
 
-func same[T any](t *testing.T, got []T, want ...T) {
+func wantEqual[T any](t *testing.T, got []T, want ...T) {
 	t.Helper()
 	if diff := gocmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
 		t.Errorf("-want +got:\n%s", diff)
@@ -247,7 +247,7 @@ func wantError(t *testing.T, got outcome, text string) {
 	}
 }
 
-// tokens hands out t0, t1 and so on, moving on at each refusal unless it has a verdict.
+// tokens hands out t0, t1 and so on. It moves to the next at each rejection, unless it is set to fail.
 type tokens struct {
 	mu       sync.Mutex
 	refusals []string

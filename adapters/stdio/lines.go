@@ -3,6 +3,8 @@ package stdio
 import (
 	"bytes"
 	"io"
+	"runtime"
+	"sync"
 
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 	"github.com/toolgate/toolgate/ports"
@@ -11,7 +13,8 @@ import (
 const (
 	// shortLine is the size up to which a line goes through a reused buffer.
 	shortLine = 64 << 10
-	// growth is steep because each step copies, and pages never touched cost nothing.
+	// growth is the factor by which a long line's buffer grows. It is large because each step
+	// copies, while pages that are never touched cost nothing.
 	growth = 4
 
 	byteOrderMark = "\xef\xbb\xbf"
@@ -19,13 +22,13 @@ const (
 	maxLine = len(byteOrderMark) + jsonrpc.MaxSize + len("\r\n")
 )
 
-// lineReader cuts a stream into frames. Short lines are copied out of its
-// buffer, all at once. A long one is read straight into memory of its own.
+// lineReader splits a stream into frames. All the short lines in its buffer are copied out at
+// once. A long line is read directly into memory of its own.
 type lineReader struct {
 	in       io.Reader
 	buffer   []byte // read, but not yet returned
 	frames   []ports.Frame
-	lastLong int // long lines tend to come in runs of like size
+	lastLong int // the size of the last long line, since the next is often similar
 	err      error
 }
 
@@ -53,7 +56,8 @@ func (r *lineReader) Receive() ([]ports.Frame, error) {
 	return r.frames, nil
 }
 
-// fill reads once, and no more than the buffer could take over.
+// fill appends the result of one read to b. It reads at most shortLine bytes, so that what
+// follows a long line fits into r.buffer.
 func (r *lineReader) fill(b []byte) []byte {
 	if r.err != nil {
 		return b
@@ -63,7 +67,7 @@ func (r *lineReader) fill(b []byte) []byte {
 	return b[:len(b)+n]
 }
 
-// cut moves the buffer's complete lines to frames. None ends before searched.
+// cut moves the buffer's complete lines to frames. The first searched bytes are known to hold no line end.
 func (r *lineReader) cut(searched int) {
 	end := len(r.buffer)
 	if r.err == nil {
@@ -113,7 +117,7 @@ func (r *lineReader) readLong() {
 	}
 	r.lastLong = len(line)
 	if len(line) < cap(line)/growth {
-		line = bytes.Clone(line) // whoever keeps the line must not keep far more
+		line = bytes.Clone(line) // otherwise keeping the line would keep a much larger buffer alive
 	}
 	r.add(line)
 }
@@ -126,7 +130,7 @@ func (r *lineReader) nextSize(size int) int {
 	return size
 }
 
-// skip discards the rest of a line that is too large, learning whose it was.
+// skip discards the rest of a line that is too large, but finds out which request it belongs to.
 func (r *lineReader) skip(start []byte) {
 	var sniffer jsonrpc.Sniffer
 	sniffer.Feed(bytes.TrimPrefix(start, []byte(byteOrderMark)))
@@ -137,4 +141,40 @@ func (r *lineReader) skip(start []byte) {
 		r.buffer = append(r.buffer, rest...)
 	}
 	r.frames = append(r.frames, ports.Frame{TooLarge: sniffer.TooLarge()})
+}
+
+// lineWriter writes whole lines for any number of goroutines.
+type lineWriter struct {
+	out io.Writer
+
+	mu     sync.Mutex
+	buffer []byte // short lines that are about to be written
+	err    error  // it is permanent, since a later line would continue a half-written one
+}
+
+// Send implements [ports.Client].
+func (w *lineWriter) Send(text []byte) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if len(text) < shortLine {
+		w.buffer = append(append(w.buffer, text...), '\n')
+		w.mu.Unlock()
+		runtime.Gosched() // lets other senders add their lines, so that they share one write
+		w.mu.Lock()
+		return w.flush()
+	}
+	if w.flush() == nil {
+		widenPipe(w.out)
+		_, w.err = w.out.Write(text)
+		w.buffer = append(w.buffer, '\n')
+	}
+	return w.flush()
+}
+
+func (w *lineWriter) flush() error {
+	if w.err == nil && len(w.buffer) > 0 {
+		_, w.err = w.out.Write(w.buffer)
+	}
+	w.buffer = w.buffer[:0]
+	return w.err
 }

@@ -1,25 +1,28 @@
 package stdio
 
 import (
+	"context"
 	"errors"
 	"io"
 	"os"
 	"sync"
 	"time"
+
+	"github.com/toolgate/toolgate/core/retry"
 )
 
 const (
 	// maxInputBacklog is how many bytes may wait for a child that is not reading.
 	maxInputBacklog = 16 << 20
-	// backlogPatience is how long a further message waits for room.
-	backlogPatience = 10 * time.Second
+	// backlogTimeout is how long a further message waits for room in the backlog.
+	backlogTimeout = 10 * time.Second
 )
 
 var errNotReading = errors.New("the message was not sent, because the server has stopped reading its input")
 
-// input is our end of the child's stdin. What the pipe has no room for is written
-// in the background: a sender that waited for a busy child could not see its own
-// client cancel or leave.
+// input is our end of the child's stdin. What does not fit into the pipe is written in the
+// background, because a sender that waited for a busy child could not notice its own client
+// cancelling or leaving.
 type input struct {
 	pipe   io.Writer
 	broken func()
@@ -32,15 +35,15 @@ type input struct {
 	err     error
 }
 
-// send writes a line or queues it. After an error none of it can have run.
+// send writes a line or queues it. After an error, the child cannot have received the whole line.
 func (in *input) send(text []byte) error {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	for in.size >= maxInputBacklog && in.err == nil {
 		drained := in.drained
 		in.mu.Unlock()
-		room := within(backlogPatience, drained)
-		if in.mu.Lock(); !room && in.size >= maxInputBacklog {
+		retry.Wait(context.Background(), backlogTimeout, drained)
+		if in.mu.Lock(); in.drained == drained && in.size >= maxInputBacklog {
 			return errNotReading
 		}
 	}
@@ -88,4 +91,33 @@ func (in *input) drain() {
 func (in *input) fail(err error) {
 	in.err = err
 	in.broken()
+}
+
+// widePipe is the most that a pipe holds under Linux's default limit.
+const widePipe = 1 << 20
+
+// output is our end of the child's stdout or stderr. It ends with the last byte
+// that the child wrote, even if a grandchild still holds the other end.
+type output struct {
+	*os.File
+	drained int
+}
+
+// childExited makes reads stop waiting for more data. Windows has no read deadline for pipes
+// and needs none, since every process that holds the pipe ends with the job object.
+func (o *output) childExited() { _ = o.SetReadDeadline(time.Unix(0, 1)) }
+
+func (o *output) Read(p []byte) (int, error) {
+	n, err := o.File.Read(p)
+	if !errors.Is(err, os.ErrDeadlineExceeded) {
+		return n, err
+	}
+	if o.drained >= widePipe { // the rest comes from a grandchild, which may never stop writing
+		return 0, io.EOF
+	}
+	if n = readWaiting(o.File, p); n <= 0 {
+		return 0, io.EOF
+	}
+	o.drained += n
+	return n, nil
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 )
 
-func TestE4WindowsFindsAProgramByPATHEXT(t *testing.T) {
+func TestWindowsFindsAProgramByPATHEXT(t *testing.T) {
 	for _, c := range []struct {
 		program, pathext string
 		want             []string
@@ -27,7 +27,7 @@ func TestE4WindowsFindsAProgramByPATHEXT(t *testing.T) {
 	}
 }
 
-func TestE4BatchArgumentsStayText(t *testing.T) {
+func TestBatchArgumentsStayText(t *testing.T) {
 	for name, want := range map[string]bool{`C:\n\npx.cmd`: true, `a.BAT .`: true, `C:\a.cmd\node.exe`: false} {
 		if isBatchFile(name) != want {
 			t.Errorf("%q: want %v", name, want)

@@ -1,25 +1,27 @@
 package stdio
 
 import (
-	"fmt"
 	"path"
 	"strings"
+
+	"github.com/toolgate/toolgate/core/problem"
 )
 
-// isBatchFile reports whether Windows would hand program to cmd.exe. It drops
-// dots and spaces from the end of a name first.
+// isBatchFile reports whether Windows would run program with cmd.exe. Like Windows, it ignores
+// dots and spaces at the end of the name.
 func isBatchFile(program string) bool {
 	extension := path.Ext(strings.TrimRight(program, ". "))
 	return strings.EqualFold(extension, ".cmd") || strings.EqualFold(extension, ".bat")
 }
 
-// batchCommandLine makes the command line on which cmd.exe runs a script such as
-// npx.cmd and takes nothing in the arguments for a command or a variable.
+// batchCommandLine makes the command line with which cmd.exe runs a script such as npx.cmd. It
+// is quoted so that cmd.exe treats nothing in the arguments as a command or a variable.
 func batchCommandLine(script string, args []string) (string, error) {
 	words := []string{quoteForBatch(script)}
 	for i, arg := range args {
 		if strings.ContainsAny(arg, "\r\n\x00") {
-			return "", fmt.Errorf("argument %d holds a line break, which a .cmd or .bat file cannot be given: pass it with --env", i+1)
+			return "", problem.New(problem.Invalid, "argument %d holds a line break, which a .cmd or .bat file cannot be given", i+1).
+				With(problem.Advise("pass it as an environment variable").Set("env", ""))
 		}
 		if arg == "" || strings.ContainsFunc(arg, needsQuotes) {
 			arg = quoteForBatch(arg)
@@ -34,8 +36,8 @@ func needsQuotes(r rune) bool {
 	return !strings.ContainsRune(`abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_./:@+\`, r)
 }
 
-// quoteForBatch writes a word for two readers: cmd.exe, and then the program
-// that the script passes it to.
+// quoteForBatch quotes a word for two parsers in turn: that of cmd.exe, and that of the
+// program to which the script passes it.
 func quoteForBatch(word string) string {
 	var out strings.Builder
 	out.WriteByte('"')
@@ -44,7 +46,7 @@ func quoteForBatch(word string) string {
 		switch c {
 		case '"': // doubled, since cmd.exe knows no backslash escape
 			out.WriteString(strings.Repeat(`\`, backslashes) + `""`)
-		case '%': // an empty expansion right behind it keeps it from opening a variable
+		case '%': // an empty expansion right after it keeps it from starting a variable
 			out.WriteString("%%cd:~,%")
 		default:
 			out.WriteByte(c)

@@ -19,7 +19,7 @@ const (
 	streamType = "text/event-stream"
 )
 
-func TestC2EveryCallEndsOnceAndAtOnce(t *testing.T) {
+func TestEveryCallEndsExactlyOnceAndPromptly(t *testing.T) {
 	refusal := failure("1", -32000, "no")
 	for _, c := range []struct {
 		name              string
@@ -51,23 +51,23 @@ func TestC2EveryCallEndsOnceAndAtOnce(t *testing.T) {
 		{name: "duplicate key", status: 200, contentType: streamType, body: event(`{"jsonrpc":"2.0","id":1,"result":{"CANARY":1,"CANARY":2}}`), wantErr: "malformed"},
 	} {
 		bubble(t, c.name, func(t *testing.T) {
-			r := newRig(t, withSession(func(v visit) { v.respond(c.status, c.contentType, c.body) })).handshake()
+			r := newTestConn(t, withSession(func(v httpRequest) { v.respond(c.status, c.contentType, c.body) })).handshake()
 			began := time.Now()
 			if c.wantErr == "" {
 				r.expect(toolCall, c.want)
 			} else {
 				got := r.call(toolCall)
 				wantError(t, got, c.wantErr)
-				same(t, []bool{errors.Is(got.err, mcp.ErrUnreachable), errors.Is(got.err, mcp.ErrSessionLost)}, c.unreachable, false)
+				wantEqual(t, []bool{errors.Is(got.err, mcp.ErrUnreachable), errors.Is(got.err, mcp.ErrSessionLost)}, c.unreachable, false)
 			}
-			same(t, append(seen(r, seconds, mcp.CallTool), time.Since(began).Seconds()), 0, 0)
+			wantEqual(t, append(seen(r, seconds, mcp.CallTool), time.Since(began).Seconds()), 0, 0)
 		})
 	}
 }
 
-func TestC2AnErrorBodyThatNeverEndsStillFailsTheCall(t *testing.T) {
+func TestAnErrorBodyThatNeverEndsStillFailsTheCall(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		wantError(t, newRig(t, func(v visit) {
+		wantError(t, newTestConn(t, func(v httpRequest) {
 			v.w.WriteHeader(http.StatusBadGateway)
 			v.stream("x")
 			v.hang()
@@ -75,29 +75,29 @@ func TestC2AnErrorBodyThatNeverEndsStillFailsTheCall(t *testing.T) {
 	})
 }
 
-func TestC4ACallThatMayHaveRunIsNotRepeatedAndItsErrorHidesTheURL(t *testing.T) {
+func TestACallThatMayHaveRunIsNotRepeatedAndItsErrorHidesTheURL(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, withSession(func(visit) { panic(http.ErrAbortHandler) })).handshake()
+		r := newTestConn(t, withSession(func(httpRequest) { panic(http.ErrAbortHandler) })).handshake()
 		got := r.call(toolCall)
 		wantError(t, got, "may have run")
-		same(t, seen(r, visit.name, mcp.CallTool), mcp.CallTool)
+		wantEqual(t, seen(r, httpRequest.name, mcp.CallTool), mcp.CallTool)
 		if r.dials.Load() != 1 || !errors.Is(got.err, mcp.ErrUnreachable) {
 			t.Errorf("%d connections, %v", r.dials.Load(), got.err)
 		}
 	})
 }
 
-func TestC3OnlyAVerdictOnTheEraIsAnAnswerToDiscover(t *testing.T) {
+func TestDiscoverIsAnsweredOnlyByErrorsThatShowTheEra(t *testing.T) {
 	for status, verdict := range map[int]bool{200: true, 400: true, 404: true, 401: false, 403: false, 429: false, 500: true, 503: false} {
 		bubble(t, strconv.Itoa(status), func(t *testing.T) {
-			r := newRig(t, withSession(func(v visit) { v.respond(status, jsonType, failure("1", -32000, "Session not found")) }))
+			r := newTestConn(t, withSession(func(v httpRequest) { v.respond(status, jsonType, failure("1", -32000, "Session not found")) }))
 			got := r.call(discover)
-			same(t, []bool{got.err == nil, errors.Is(got.err, mcp.ErrUnreachable)}, verdict, !verdict)
+			wantEqual(t, []bool{got.err == nil, errors.Is(got.err, mcp.ErrUnreachable)}, verdict, !verdict)
 			r.expect(initialize, welcome)
 			if again := r.call(discover); errors.Is(again.err, mcp.ErrSessionLost) {
 				t.Error(again.err)
 			}
-			same(t, seen(r, headers("Mcp-Session-Id"), mcp.Discover), "server/discover|", "server/discover|")
+			wantEqual(t, seen(r, headers("Mcp-Session-Id"), mcp.Discover), "server/discover|", "server/discover|")
 		})
 	}
 }
@@ -105,7 +105,7 @@ func TestC3OnlyAVerdictOnTheEraIsAnAnswerToDiscover(t *testing.T) {
 func TestMessagesOnARequestsStreamAreRelatedAndABadRequestIsAnswered(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const ping = `{"jsonrpc":"2.0","id":1,"method":"ping"}`
-		r := newRig(t, withSession(func(v visit) {
+		r := newTestConn(t, withSession(func(v httpRequest) {
 			v.stream(event("["+progress+","+ping+"]") + event(`{"jsonrpc":"2.0","id":8,"method":"ping","params":3}`) + event(result))
 		})).handshake()
 		var got []string
@@ -113,28 +113,28 @@ func TestMessagesOnARequestsStreamAreRelatedAndABadRequestIsAnswered(t *testing.
 			Related: func(m jsonrpc.Message) { got = append(got, string(m.Raw)) },
 			Done:    func(m jsonrpc.Message, _ error) { got = append(got, string(m.Raw)) },
 		})
-		same(t, seen(r, raw, "8"), failure("8", -32600, "params is an object"))
-		same(t, got, progress, ping, result)
-		same(t, r.heard())
+		wantEqual(t, seen(r, raw, "8"), failure("8", -32600, "params is an object"))
+		wantEqual(t, got, progress, ping, result)
+		wantEqual(t, r.receivedMessages())
 		r.expect(toolCall, result)
-		same(t, r.heard(), progress, ping)
+		wantEqual(t, r.receivedMessages(), progress, ping)
 	})
 }
 
 func TestAStreamIsDrainedAfterItsAnswerSoThatItsConnectionIsKept(t *testing.T) {
 	for linger, connections := range map[time.Duration]int32{100 * time.Millisecond: 1, time.Minute: 3} {
 		bubble(t, linger.String(), func(t *testing.T) {
-			r := newRig(t, func(v visit) {
+			r := newTestConn(t, func(v httpRequest) {
 				v.stream(event(result))
 				time.Sleep(linger)
 			})
 			for range 3 {
 				began := time.Now()
 				r.expect(toolCall, result)
-				same(t, []time.Duration{time.Since(began)}, 0)
+				wantEqual(t, []time.Duration{time.Since(began)}, 0)
 				time.Sleep(2 * time.Minute)
 			}
-			same(t, []int32{r.dials.Load()}, connections)
+			wantEqual(t, []int32{r.dials.Load()}, connections)
 		})
 	}
 }
@@ -145,20 +145,20 @@ func resultOf(size int) string {
 	return start + strings.Repeat("x", size-len(start+end)) + end
 }
 
-var framings = map[string]func(v visit, body string){
-	"sized": func(v visit, body string) {
+var framings = map[string]func(v httpRequest, body string){
+	"sized": func(v httpRequest, body string) {
 		v.w.Header().Set("Content-Length", strconv.Itoa(len(body)))
 		v.json(body)
 	},
-	"chunked": visit.json,
-	"stream":  func(v visit, body string) { v.stream(event(body)) },
+	"chunked": httpRequest.json,
+	"stream":  func(v httpRequest, body string) { v.stream(event(body)) },
 }
 
 func TestASlowClientLetsOnlyFourLargeAnswersIn(t *testing.T) {
 	for name, write := range framings {
 		for size, want := range map[int]int32{256 << 10: 9, 256<<10 + 1: 4} {
 			bubble(t, name+strconv.Itoa(size), func(t *testing.T) {
-				r := newRig(t, func(v visit) { write(v, resultOf(size)) })
+				r := newTestConn(t, func(v httpRequest) { write(v, resultOf(size)) })
 				var arrived atomic.Int32
 				reading := make(chan struct{})
 				for range 9 {
@@ -173,7 +173,7 @@ func TestASlowClientLetsOnlyFourLargeAnswersIn(t *testing.T) {
 				stalled := arrived.Load()
 				close(reading)
 				synctest.Wait()
-				same(t, []int32{stalled, arrived.Load()}, want, 9)
+				wantEqual(t, []int32{stalled, arrived.Load()}, want, 9)
 			})
 		}
 	}
