@@ -23,9 +23,8 @@ const (
 //
 // Like the file's, its records reach the disk shortly after Append returns.
 type AuditLog struct {
-	pool             *pool
-	readers, writers turns
-	key              func() ([]byte, error)
+	pool *pool
+	key  func() ([]byte, error)
 
 	mu        sync.Mutex
 	gathering *batch
@@ -47,7 +46,7 @@ type batch struct {
 
 // AuditLog returns the log in the store's database. It calls key when first needed.
 func (s *Store) AuditLog(key func() ([]byte, error)) *AuditLog {
-	return &AuditLog{pool: s.pool, readers: s.readers, writers: make(turns, 1), key: key}
+	return &AuditLog{pool: s.pool, key: key}
 }
 
 // Close has nothing to finish, and leaves the connections to [Store.Close].
@@ -96,7 +95,7 @@ func (l *AuditLog) write(ctx context.Context, records []audit.Record) (err error
 	}
 	unsynced := sql(`select set_config('synchronous_commit', 'off', true)`)
 	if l.alone {
-		err := l.pool.use(ctx, l.writers, []statement{unsynced, l.extend(records)}, func(_ *conn, results []rows) error {
+		err := l.pool.use(ctx, l.pool.auditors, []statement{unsynced, l.extend(records)}, func(_ *conn, results []rows) error {
 			l.alone = len(results[1]) > 0
 			return nil
 		})
@@ -104,7 +103,7 @@ func (l *AuditLog) write(ctx context.Context, records []audit.Record) (err error
 			return err
 		}
 	}
-	return l.pool.use(ctx, l.writers, []statement{sql(`begin`), limitSilence(headSilence), unsynced, lockHead()}, func(c *conn, results []rows) error {
+	return l.pool.use(ctx, l.pool.auditors, []statement{sql(`begin`), limitSilence(headSilence), unsynced, lockHead()}, func(c *conn, results []rows) error {
 		head := results[3][0]
 		notes, err := l.resume(ctx, c, head[0], head[1][0] != 0)
 		if err == nil {

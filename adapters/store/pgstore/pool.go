@@ -5,11 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/puddle/v2"
 )
 
 const (
@@ -24,30 +24,38 @@ const (
 	answerWait = lockWait + time.Second
 )
 
-// turns bounds the connections that one kind of work has. Reading, writing and
-// auditing each have their own, so none can wait for a connection that another,
-// which waits for it, holds.
-type turns chan struct{}
+// quota limits the connections that one kind of work holds at a time. Reading,
+// writing and auditing each have their own, because an update may append to the
+// audit log and must never wait for a connection that other updates have taken.
+type quota chan struct{}
 
-// pool keeps the connections that are not in use.
+// pool has the connections for transactions and the audit log.
 type pool struct {
+	conns                      *puddle.Pool[*conn]
+	readers, writers, auditors quota
+
 	config   *pgconn.Config
 	unusable error // why there is no config
 	options  Options
 	// keepsSessions is set once [pool.checkPooler] has passed, until the database is lost.
 	keepsSessions atomic.Bool
-
-	mu     sync.Mutex
-	idle   []*conn
-	closed bool
 }
 
-// use lends work a connection on which the first statements have run. They are
+func newPool(url string, options Options) *pool {
+	// A process has only one writer, so that if it freezes it delays the others only once.
+	p := &pool{options: options, readers: make(quota, maxReaders), writers: make(quota, 1), auditors: make(quota, 1)}
+	p.config, p.unusable = parse(url)
+	p.conns, _ = puddle.NewPool(&puddle.Config[*conn]{ // fails only for a size below 1
+		Constructor: func(ctx context.Context) (*conn, error) { return p.connect(ctx, nil) },
+		Destructor:  (*conn).close,
+		MaxSize:     int32(cap(p.readers) + cap(p.writers) + cap(p.auditors)),
+	})
+	return p
+}
+
+// use calls work with a connection on which the first statements have run. They are
 // tried again if an idle connection turns out to be dead, so they must be safe to repeat.
-func (p *pool) use(ctx context.Context, kind turns, first []statement, work func(*conn, []rows) error) error {
-	if ctx.Err() != nil {
-		return context.Cause(ctx)
-	}
+func (p *pool) use(ctx context.Context, kind quota, first []statement, work func(*conn, []rows) error) error {
 	select {
 	case kind <- struct{}{}:
 		defer func() { <-kind }()
@@ -56,70 +64,43 @@ func (p *pool) use(ctx context.Context, kind turns, first []statement, work func
 	case <-time.After(answerWait):
 		return errBusy
 	}
-	for {
-		c, reused, err := p.get(ctx)
-		if err != nil {
-			return err
+	for began := time.Now(); ; {
+		acquired, err := p.conns.Acquire(ctx)
+		if errors.Is(err, puddle.ErrClosedPool) {
+			return errClosed
+		} else if err != nil {
+			return cmp.Or(context.Cause(ctx), err)
 		}
-		results, err := c.run(ctx, answerWait, first...)
+		results, err := acquired.Value().run(ctx, answerWait, first...)
 		if err == nil {
-			defer p.put(c)
-			return work(c, results)
+			defer releaseConn(acquired)
+			return work(acquired.Value(), results)
 		}
-		if !reused || ctx.Err() != nil || errors.Is(err, errBusy) || errors.Is(err, errSilent) {
+		wasIdle := acquired.CreationTime().Before(began)
+		acquired.Destroy()
+		if !wasIdle || ctx.Err() != nil || errors.Is(err, errBusy) || errors.Is(err, errSilent) {
 			return err
 		}
 	}
 }
 
-func (p *pool) get(ctx context.Context) (c *conn, reused bool, err error) {
-	p.mu.Lock()
-	closed := p.closed
-	if last := len(p.idle) - 1; last >= 0 {
-		c, p.idle = p.idle[last], p.idle[:last]
-	}
-	p.mu.Unlock()
-	switch {
-	case closed:
-		return nil, false, errClosed
-	case c != nil:
-		return c, true, nil
-	}
-	c, err = p.connect(ctx, nil)
-	return c, false, err
-}
-
-// put rolls back whatever was left open.
-func (p *pool) put(c *conn) {
+// releaseConn rolls back a transaction that was left open, and gives the connection back.
+func releaseConn(acquired *puddle.Resource[*conn]) {
+	c := acquired.Value()
 	if !c.IsClosed() && c.TxStatus() != 'I' {
-		_, _ = c.run(context.Background(), maxSilence, sql(`rollback`)) // closing does it too
+		_, _ = c.run(context.Background(), maxSilence, sql(`rollback`)) // a failure closes the connection, which also rolls back
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if c.IsClosed() || c.bare || p.closed {
-		c.close()
+	if c.IsClosed() || c.bare {
+		acquired.Destroy()
 	} else {
-		p.idle = append(p.idle, c)
+		acquired.Release()
 	}
 }
 
-// drain drops the idle connections, which may lead to a machine that is gone.
-func (p *pool) drain() {
+// reset discards the connections, because they may lead to a machine that is gone.
+func (p *pool) reset() {
 	p.keepsSessions.Store(false)
-	p.mu.Lock()
-	idle := p.idle
-	p.idle = nil
-	p.mu.Unlock()
-	for _, c := range idle {
-		c.close()
-	}
-}
-
-func (p *pool) close() {
-	p.mu.Lock()
-	p.closed = true
-	p.mu.Unlock()
-	p.drain()
+	p.conns.Reset()
 }
 
 func (p *pool) connect(ctx context.Context, notified pgconn.NotificationHandler) (*conn, error) {

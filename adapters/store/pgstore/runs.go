@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/toolgate/toolgate/core/retry"
 	"github.com/toolgate/toolgate/ports"
 )
 
@@ -50,11 +51,8 @@ func (f runFolders) Alive(ctx context.Context, ids []string) (alive []string, er
 		for _, id := range ids {
 			probes = append(probes, sql(`select not pg_try_advisory_xact_lock_shared($1)`, bigint(lockKey(runLock(id)))))
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(pause):
-		}
-		err = f.store.pool.use(ctx, f.store.readers, probes, func(_ *conn, held []rows) error {
+		retry.Sleep(ctx, pause)
+		err = f.store.pool.use(ctx, f.store.pool.readers, probes, func(_ *conn, held []rows) error {
 			for i, id := range ids {
 				if held[i].yes() && !slices.Contains(alive, id) {
 					alive = append(alive, id)

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"sync"
 	"time"
+
+	"github.com/toolgate/toolgate/core/retry"
 )
 
 const (
@@ -97,11 +99,8 @@ func (s *session) run(ctx context.Context) {
 			}
 		}
 		s.lose(err)
-		s.pool.drain()
-		select {
-		case <-ctx.Done():
-		case <-time.After(time.Until(began.Add(beatInterval))):
-		}
+		s.pool.reset()
+		retry.Sleep(ctx, time.Until(began.Add(beatInterval)))
 	}
 }
 

@@ -33,18 +33,15 @@ type Options struct {
 
 // Store is a [ports.Store] and a [ports.Locks].
 type Store struct {
-	pool             *pool
-	session          *session
-	readers, writers turns
+	pool    *pool
+	session *session
 }
 
 // New does not connect, and a URL that cannot be used fails each use. As with psql,
 // the PG* variables and the password file supply what it leaves out; they are read now.
 func New(url secret.Text, options Options) *Store {
-	pool := &pool{options: options}
-	pool.config, pool.unusable = parse(url.Reveal())
-	// With one writer a process, a frozen one holds up the others only once.
-	return &Store{pool: pool, session: newSession(pool), readers: make(turns, maxReaders), writers: make(turns, 1)}
+	pool := newPool(url.Reveal(), options)
+	return &Store{pool: pool, session: newSession(pool)}
 }
 
 // LacksAuthentication reports whether the database is reached over the network with neither a password nor a certificate.
@@ -56,15 +53,15 @@ func (s *Store) LacksAuthentication() bool {
 	return !filepath.IsAbs(c.Host)
 }
 
-// Close releases the locks and the connections.
+// Close releases the locks, waits for the transactions under way, and closes the connections.
 func (s *Store) Close() {
 	s.session.close()
-	s.pool.close()
+	s.pool.conns.Close()
 }
 
 // View implements [ports.Store].
 func (s *Store) View(ctx context.Context, read func(ports.Tx) error) error {
-	return s.pool.use(ctx, s.readers, []statement{sql(`begin isolation level repeatable read, read only`)}, func(c *conn, _ []rows) error {
+	return s.pool.use(ctx, s.pool.readers, []statement{sql(`begin isolation level repeatable read, read only`)}, func(c *conn, _ []rows) error {
 		t := &tx{conn: c}
 		if err := t.call(read); err != nil {
 			return err
@@ -80,7 +77,7 @@ func (s *Store) Update(ctx context.Context, write func(ports.Tx) error) error {
 		return errReadOnly
 	}
 	begin := []statement{sql(`begin isolation level read committed`), limitSilence(maxSilence), takeTurn()}
-	return s.pool.use(ctx, s.writers, begin, func(c *conn, _ []rows) error {
+	return s.pool.use(ctx, s.pool.writers, begin, func(c *conn, _ []rows) error {
 		t := &tx{conn: c, author: s.session.author(), written: map[change]bool{}}
 		if err := t.call(write); err != nil {
 			return err

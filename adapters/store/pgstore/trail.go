@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate/adapters/internal/chain"
+	"github.com/toolgate/toolgate/core/retry"
 	"github.com/toolgate/toolgate/core/store/audit"
 	"github.com/toolgate/toolgate/ports"
 )
@@ -28,7 +29,7 @@ type extent struct {
 }
 
 func (l *AuditLog) query(ctx context.Context, query statement) (found rows, err error) {
-	err = l.pool.use(ctx, l.readers, []statement{query}, func(_ *conn, results []rows) error {
+	err = l.pool.use(ctx, l.pool.readers, []statement{query}, func(_ *conn, results []rows) error {
 		found = results[0]
 		return nil
 	})
@@ -91,13 +92,9 @@ func (l *AuditLog) read(ctx context.Context, filter audit.Filter, last int, foll
 		if r.next, err = l.findLast(ctx, filter, last); err == nil {
 			err = r.more(ctx)
 		}
-		for follow && r.wanted && err == nil && ctx.Err() == nil {
-			select {
-			case <-ctx.Done():
-			case <-time.After(followInterval):
-				if err = r.more(ctx); errors.Is(err, ports.ErrUnreachable) || ctx.Err() != nil {
-					err = nil
-				}
+		for follow && r.wanted && err == nil && retry.Sleep(ctx, followInterval) {
+			if err = r.more(ctx); errors.Is(err, ports.ErrUnreachable) || ctx.Err() != nil {
+				err = nil
 			}
 		}
 		if r.wanted && err != nil {
@@ -190,7 +187,7 @@ func (l *AuditLog) Export(ctx context.Context) iter.Seq2[[]byte, error] {
 func (l *AuditLog) Import(ctx context.Context, pieces iter.Seq2[[]byte, error]) error {
 	// A writer that waited only for the head's row would hold the log's table meanwhile, and so deadlock with this.
 	begin := []statement{sql(`begin`), limitSilence(lockWait), sql(`lock toolgate.audit_head in exclusive mode`), lockHead(), sql(`truncate toolgate.audit`)}
-	err := l.pool.use(ctx, l.writers, begin, func(c *conn, _ []rows) error {
+	err := l.pool.use(ctx, l.pool.auditors, begin, func(c *conn, _ []rows) error {
 		var (
 			marker []byte
 			lines  [][]byte
