@@ -43,7 +43,7 @@ func oneChain(t *testing.T, url string) {
 	}
 }
 
-func adoptsAmidWriters(t *testing.T, url string) {
+func importsWhileOthersWrite(t *testing.T, url string) {
 	writer, restorer := open(t, url).AuditLog(key), open(t, url).AuditLog(key)
 	must(t, writer.Append(called))
 	must(t, writer.Append(called)) // from now on it writes with one statement

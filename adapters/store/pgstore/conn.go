@@ -18,16 +18,16 @@ type statement struct {
 
 func sql(text string, args ...[]byte) statement { return statement{text, args} }
 
-// rows is a statement's result, in the same form.
+// rows is a statement's result, with each value in PostgreSQL's binary form.
 type rows [][][]byte
 
-// bytea differs from a conversion in that it is never NULL.
+// bytea copies a value into a slice that is never nil, because the driver sends nil as NULL.
 func bytea[T string | []byte](value T) []byte { return append([]byte{}, value...) }
 
 func bigint(n int64) []byte { return binary.BigEndian.AppendUint64(nil, uint64(n)) }
 
-// byteas is an array of one dimension.
-func byteas(values [][]byte) (array []byte) {
+// byteaArray encodes the values as a one-dimensional bytea[].
+func byteaArray(values [][]byte) (array []byte) {
 	const byteaType = 17
 	for _, word := range []int{1, 0, byteaType, len(values), 1} {
 		array = binary.BigEndian.AppendUint32(array, uint32(word))
@@ -40,20 +40,21 @@ func byteas(values [][]byte) (array []byte) {
 
 func asBigint(value []byte) int64 { return int64(binary.BigEndian.Uint64(value)) }
 
-func (r rows) yes() bool { return r[0][0][0] != 0 }
+func (r rows) isTrue() bool { return r[0][0][0] != 0 }
 
-// conn is one connection. It uses the driver's lowest layer alone, so that a
-// program that never connects has little to load.
+// conn is one connection. It uses only pgconn, the driver's lowest layer, which keeps start-up
+// quick for programs that never connect.
 type conn struct {
 	*pgconn.PgConn
-	prepared map[string]string // names, by their SQL
-	bare     bool              // the schema is not there and may not be made, so every result is empty
+	prepared map[string]string // the name of each prepared statement, by its SQL
+	// noSchema means that a read-only store found no schema. Every result is then empty.
+	noSchema bool
 }
 
 // run makes one round trip, however many statements there are and whether or not
 // they were prepared before. Any failure closes the connection.
 func (c *conn) run(ctx context.Context, wait time.Duration, statements ...statement) ([]rows, error) {
-	if c.bare {
+	if c.noSchema {
 		return make([]rows, len(statements)), nil
 	}
 	limited, cancel := context.WithTimeout(ctx, wait)
@@ -66,7 +67,7 @@ func (c *conn) run(ctx context.Context, wait time.Duration, statements ...statem
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
-	return nil, explain(err)
+	return nil, translate(err)
 }
 
 func (c *conn) exchange(ctx context.Context, statements []statement) (results []rows, err error) {
@@ -101,12 +102,12 @@ func (c *conn) exchange(ctx context.Context, statements []statement) (results []
 }
 
 func (c *conn) close() {
-	ctx, cancel := context.WithTimeout(context.Background(), beatInterval)
+	ctx, cancel := context.WithTimeout(context.Background(), heartbeatInterval)
 	defer cancel()
-	_ = c.Close(ctx) // the socket closes even if the farewell is lost
+	_ = c.Close(ctx) // the socket is closed even if the database does not answer
 }
 
-// limitSilence makes the database end a transaction whose process has stopped.
-func limitSilence(limit time.Duration) statement {
+// limitIdleTime makes the database end the transaction if this process stops for that long.
+func limitIdleTime(limit time.Duration) statement {
 	return sql(`set local idle_in_transaction_session_timeout = ` + strconv.FormatInt(limit.Milliseconds(), 10))
 }

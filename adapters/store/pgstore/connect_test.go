@@ -3,8 +3,10 @@ package pgstore_test
 import (
 	"context"
 	"errors"
+	"net"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/toolgate/toolgate/adapters/config/tomlconfig"
 	"github.com/toolgate/toolgate/adapters/store/pgstore"
@@ -43,12 +45,13 @@ func hidesRefusals(t *testing.T, url string) {
 	}
 }
 
-// attentive has heard of all that the others have written, which else takes a moment.
-type attentive struct{ *pgstore.Store }
+// caughtUp is a store whose revisions include all finished updates, which otherwise takes a
+// moment.
+type caughtUp struct{ *pgstore.Store }
 
-func (a attentive) Revision(parts ...string) (uint64, error) {
+func (a caughtUp) Revision(parts ...string) (uint64, error) {
 	for errors.Is(a.CatchUp(context.Background()), ports.ErrUnreachable) {
-		continue // a loaded machine has delayed the beat
+		continue // a loaded machine has delayed the heartbeat
 	}
 	return a.Store.Revision(parts...)
 }
@@ -56,7 +59,39 @@ func (a attentive) Revision(parts ...string) (uint64, error) {
 func storedAgents(t *testing.T, url string) func() ports.Agents {
 	home, keys := t.TempDir(), &memory.Keys{}
 	return func() ports.Agents {
-		s := attentive{open(t, url)}
+		s := caughtUp{open(t, url)}
 		return tomlconfig.NewStoredAgents(home, vault.New(s, keys), s)
+	}
+}
+
+func TestConnectingToASilentDatabaseTimesOut(t *testing.T) {
+	t.Parallel()
+	silent, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	defer silent.Close()
+	began := time.Now()
+	err = put(t.Context(), open(t, "postgres://toolgate@"+silent.Addr().String()+"/toolgate?sslmode=disable"), "key")
+	if !errors.Is(err, ports.ErrUnreachable) || time.Since(began) < 5*time.Second {
+		t.Errorf("got %v after %v", err, time.Since(began))
+	}
+}
+
+func TestNoLockIsTakenFor2SecondsAfterAReconnection(t *testing.T) {
+	t.Parallel()
+	url := postgres.Start(t).Database(t)
+	s := open(t, url)
+	lock := func() bool {
+		unlock, err := s.Lock(t.Context(), "name")
+		if err == nil {
+			unlock()
+		}
+		return err == nil
+	}
+	eventually(t, "a lock", lock)
+	began := time.Now()
+	postgres.Query(t, url, `select pg_terminate_backend(pid, 60000) from pg_stat_activity where datname = current_database() and application_name = 'toolgate'`)
+	eventually(t, "a lock after the reconnection", lock)
+	if waited := time.Since(began); waited < 2*time.Second {
+		t.Errorf("a lock was taken after %v", waited)
 	}
 }

@@ -13,8 +13,8 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// examine reads the store as the doctor does.
-func examine(t *testing.T, url string) string {
+// readOnlyKeys reads the store as the doctor does.
+func readOnlyKeys(t *testing.T, url string) string {
 	t.Helper()
 	s := pgstore.New(secret.New(url), pgstore.Options{ReadOnly: true})
 	defer s.Close()
@@ -38,7 +38,7 @@ func worksThroughSessionPooler(t *testing.T, direct string) {
 	if revision(t, b, "t") == before {
 		t.Error("a change went unnoticed")
 	}
-	if got := examine(t, url); got != "[a b]" {
+	if got := readOnlyKeys(t, url); got != "[a b]" {
 		t.Errorf("the keys are %s", got)
 	}
 	// The pooler hands the sessions of these two to their successor, which must find no lock or setting in them.
@@ -81,8 +81,8 @@ func TestAStoreFollowsAFailoverToAStandby(t *testing.T) {
 	lead(t, s, "before")
 	log := s.AuditLog(key)
 	must(t, log.Append(called))
-	if got := examine(t, url); got != "[before]" {
-		t.Errorf("an examination finds %s", got)
+	if got := readOnlyKeys(t, url); got != "[before]" {
+		t.Errorf("a read-only store finds %s", got)
 	}
 	written := postgres.Query(t, direct, `select pg_current_wal_flush_lsn()`)[0]
 	eventually(t, "the standby to catch up", func() bool {
@@ -103,7 +103,7 @@ func TestAStoreFollowsAFailoverToAStandby(t *testing.T) {
 	if revision(t, other, "t") == before {
 		t.Error("a change went unnoticed")
 	}
-	if got := examine(t, url); got != "[after before]" || len(records(t, log)) != 2 {
+	if got := readOnlyKeys(t, url); got != "[after before]" || len(records(t, log)) != 2 {
 		t.Errorf("the keys are %s, with %d audit records", got, len(records(t, log)))
 	}
 }

@@ -15,22 +15,22 @@ import (
 )
 
 var (
-	errSilent   = unreachable("it does not answer")
-	errBusy     = errors.New("the store's database is too busy: another process is holding it, perhaps for a restore or a key rotation; try again")
-	errDeposed  = errors.New("this process has lost the leader's lock in the store's database")
-	errReadOnly = errors.New("this transaction is for reading only")
-	errClosed   = errors.New("the store is closed")
+	errNoAnswer       = unreachable("it does not answer")
+	errBusy           = errors.New("the store's database is too busy: another process is holding it, perhaps for a restore or a key rotation; try again")
+	errLostLeadership = errors.New("this process has lost the leader's lock in the store's database")
+	errReadOnly       = errors.New("this transaction is for reading only")
+	errClosed         = errors.New("the store is closed")
 )
 
 func unreachable(why string) error {
 	return fmt.Errorf("%w (%s); try again when PostgreSQL is back", ports.ErrUnreachable, why)
 }
 
-// explain words a driver's error anew, since those name the user, the host and
+// translate replaces a driver's error with one of ours. The driver's name the user, the host and
 // the database, and ours may be shown to an agent.
-func explain(err error) error {
+func translate(err error) error {
 	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok {
-		return explainRefusal(refusal)
+		return translateServerError(refusal)
 	}
 	errno, isErrno := errors.AsType[syscall.Errno](err)
 	switch {
@@ -41,7 +41,7 @@ func explain(err error) error {
 	case errors.As(err, new(*net.DNSError)):
 		return unreachable("its host was not found")
 	case pgconn.Timeout(err) || errors.Is(err, context.DeadlineExceeded):
-		return errSilent
+		return errNoAnswer
 	case isErrno:
 		return unreachable(errno.Error())
 	case strings.Contains(err.Error(), "server refused TLS"):
@@ -50,12 +50,12 @@ func explain(err error) error {
 	return unreachable("the connection was lost")
 }
 
-func explainRefusal(refusal *pgconn.PgError) error {
+func translateServerError(refusal *pgconn.PgError) error {
 	switch code := refusal.Code; {
-	case code == deposedCode:
-		return errDeposed
+	case code == lostLeadershipCode:
+		return errLostLeadership
 	case code == "08P01" && refusal.Routine == "":
-		return explainPooler(refusal.Message)
+		return translatePoolerError(refusal.Message)
 	case code == "42P05", code == "26000": // the session has another connection's prepared statements
 		return errSharedSessions
 	case code == "25006":

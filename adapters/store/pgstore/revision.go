@@ -11,23 +11,23 @@ import (
 )
 
 const (
-	// trustFor is how long after a beat a process believes what it remembers.
-	trustFor = time.Second
-	// doubtFor is how long callers then wait for a late beat, before they are refused.
-	doubtFor = 500 * time.Millisecond
+	// freshFor is how long after a heartbeat the revisions in memory count as current.
+	freshFor = time.Second
+	// staleGrace is how long callers then wait for a late heartbeat before they fail.
+	staleGrace = 500 * time.Millisecond
 )
 
-// change says which of a table's parts was written to. Parts share slots, so that
-// neither a notification nor the memory for them grows with the keys.
+// change identifies the partition of a table that was written to. Partitions are hashed into a
+// fixed number of slots, so neither notifications nor memory grow with the keys.
 type change struct {
 	table string
 	slot  uint16
 }
 
-// anySlot is that of a change that may be to any part.
+// anySlot marks a change that may be to any partition of its table.
 const anySlot = 0
 
-// changeOf takes a [ports.Partition].
+// changeOf returns the change for a [ports.Partition].
 func changeOf(part string) change {
 	table, owner, _ := strings.Cut(part, "/")
 	if owner == "" {
@@ -42,13 +42,15 @@ func changeOf(part string) change {
 
 // revisions counts the changes that this process has noticed.
 type revisions struct {
-	// own marks the notifications of updates that were counted when they committed.
+	// own tags this process's notifications, so that its updates, which are counted when they
+	// commit, are not counted again.
 	own    string
 	all    uint64
 	tables map[string]uint64
-	// slots has the tables whose parts somebody has asked about.
+	// slots counts changes by slot, only for tables whose partitions somebody has asked about.
 	slots map[string]*[1 << 16]uint32
-	// connections counts for every table, since notifications may have been missed.
+	// connections counts as a change to every table, because notifications may be missed between
+	// two connections.
 	connections uint64
 }
 
@@ -72,23 +74,23 @@ func (r *revisions) of(c change) uint64 {
 	return uint64(slots[c.slot]) + uint64(slots[anySlot])
 }
 
-// Revision implements [ports.Store] from memory. It fails once the database has
-// not been heard for a second and a half, and trusts nothing after the first second.
+// Revision implements [ports.Store] from memory. If the last answered heartbeat is more than a
+// second old, it waits up to half a second for the next, and fails without one.
 func (s *Store) Revision(parts ...string) (revision uint64, err error) {
 	n := s.session
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if now := time.Now(); now.Sub(n.heard) > trustFor {
-		if n.doubted.IsZero() {
-			n.doubted = now
+	if now := time.Now(); now.Sub(n.lastHeartbeat) > freshFor {
+		if n.staleSince.IsZero() {
+			n.staleSince = now
 		}
-		deadline := n.doubted.Add(doubtFor)
+		deadline := n.staleSince.Add(staleGrace)
 		if n.connections == 0 {
-			deadline = n.doubted.Add(answerWait)
+			deadline = n.staleSince.Add(roundTripTimeout)
 		}
-		ctx, cancel := context.WithDeadlineCause(context.Background(), deadline, errSilent)
+		ctx, cancel := context.WithDeadlineCause(context.Background(), deadline, errNoAnswer)
 		defer cancel()
-		if err := n.hear(ctx, now.Add(-trustFor)); err != nil {
+		if err := n.awaitHeartbeat(ctx, now.Add(-freshFor)); err != nil {
 			return 0, err
 		}
 	}
@@ -104,37 +106,38 @@ func (s *Store) Revision(parts ...string) (revision uint64, err error) {
 // CatchUp returns once [Store.Revision] shows every update that any process had
 // finished when it was called. Concurrent callers share a round trip.
 func (s *Store) CatchUp(ctx context.Context) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, trustFor+doubtFor, errSilent)
+	ctx, cancel := context.WithTimeoutCause(ctx, freshFor+staleGrace, errNoAnswer)
 	defer cancel()
 	s.session.mu.Lock()
 	defer s.session.mu.Unlock()
-	return s.session.hear(ctx, time.Now())
+	return s.session.awaitHeartbeat(ctx, time.Now())
 }
 
-// hear waits for the answer to a beat that began after a moment. It needs s.mu.
-func (s *session) hear(ctx context.Context, after time.Time) error {
-	for s.wake(); !s.heard.After(after); {
+// awaitHeartbeat waits for the answer to a heartbeat that was sent after the given time. The
+// caller holds s.mu.
+func (s *session) awaitHeartbeat(ctx context.Context, after time.Time) error {
+	for s.requestHeartbeat(); !s.lastHeartbeat.After(after); {
 		if s.err != nil {
 			return s.err
 		}
-		if err := s.await(ctx); err != nil {
+		if err := s.waitForChange(ctx); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// notice is a change's notification. That of a lock's release is empty.
-func (c change) notice(author string) string {
+// payload is the text of a change's notification. The notification for a released lock has none.
+func (c change) payload(author string) string {
 	return author + " " + strconv.Itoa(int(c.slot)) + " " + c.table
 }
 
-func (s *session) notified(_ *pgconn.PgConn, n *pgconn.Notification) {
+func (s *session) onNotification(_ *pgconn.PgConn, n *pgconn.Notification) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch author, rest, changed := strings.Cut(n.Payload, " "); {
 	case !changed && s.waiting():
-		s.hurry()
+		s.endPause()
 	case changed && author != s.own:
 		number, table, _ := strings.Cut(rest, " ")
 		slot, _ := strconv.ParseUint(number, 10, 16)
@@ -148,9 +151,9 @@ func (s *session) author() string {
 	return s.own
 }
 
-// wrote counts this process's own update at once. One whose commit failed may
-// have taken effect, or may yet, so its notifications must count too.
-func (s *session) wrote(written map[change]bool, committed bool) {
+// countOwnUpdate counts this process's update at once. If its commit failed it may still take
+// effect, so the tag is replaced and its notifications count too.
+func (s *session) countOwnUpdate(written map[change]bool, committed bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !committed {

@@ -12,7 +12,7 @@ var table = vault.Declare[int]("t", vault.HomeOwned, vault.FromBackup)
 
 func watchesByOwner(t *testing.T, url string) {
 	keys := &memory.Keys{}
-	here, there := vault.New(attentive{open(t, url)}, keys), vault.New(open(t, url), keys)
+	here, there := vault.New(caughtUp{open(t, url)}, keys), vault.New(open(t, url), keys)
 	set := func(v *vault.Vault, value int, names ...string) {
 		must(t, v.Update(t.Context(), func(tx vault.Tx) error {
 			for _, name := range names {
@@ -21,9 +21,9 @@ func watchesByOwner(t *testing.T, url string) {
 			return nil
 		}))
 	}
-	var crowd []string
+	var otherKeys []string
 	for i := range 300 {
-		crowd = append(crowd, fmt.Sprint("other", i, "/a"))
+		otherKeys = append(otherKeys, fmt.Sprint("other", i, "/a"))
 	}
 	set(there, 0, "nova/a")
 	for name, c := range map[string]struct {
@@ -34,7 +34,7 @@ func watchesByOwner(t *testing.T, url string) {
 		"an owner's keys":  {func(tx vault.Tx) (int, error) { all, err := table.List(tx, "nova/"); return all[0], err }, true},
 		"a shorter prefix": {func(tx vault.Tx) (int, error) { all, err := table.List(tx, "no"); return all[0], err }, false},
 		"many owners": {func(tx vault.Tx) (int, error) {
-			for _, other := range crowd[:40] {
+			for _, other := range otherKeys[:40] {
 				table.Has(tx, other)
 			}
 			n, _, err := table.Get(tx, "nova/a")
@@ -47,7 +47,7 @@ func watchesByOwner(t *testing.T, url string) {
 			func(n int) { set(there, n, "nova/a") },
 			func(n int) { set(there, n, "nova/a") },
 			func(n int) { set(here, n, "nova/a") },
-			func(n int) { set(there, n, append(crowd, "nova/a")...) },
+			func(n int) { set(there, n, append(otherKeys, "nova/a")...) },
 		} {
 			edit(i)
 			if got, err := current(t.Context()); got != i || err != nil {

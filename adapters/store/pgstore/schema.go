@@ -9,9 +9,9 @@ import (
 )
 
 const (
-	format        = 1
-	oldestVersion = 14 // the first that can end an idle session
-	deposedCode   = "TG001"
+	format             = 1
+	oldestVersion      = 14 // the first version with idle_session_timeout
+	lostLeadershipCode = "TG001"
 )
 
 // Names and keys are bytes, so that they sort alike under any locale and encoding.
@@ -25,64 +25,65 @@ func schema() []statement {
 		sql(`create table toolgate.audit (place bigint generated always as identity primary key, line bytea not null)`),
 		sql(`create table toolgate.audit_head (one boolean primary key default true check (one), marker bytea not null, exact boolean not null)`),
 		sql(`create function toolgate.deposed() returns void language plpgsql
-			as $$ begin raise 'a former leader tried to write' using errcode = '` + deposedCode + `'; end $$`),
+			as $$ begin raise 'a former leader tried to write' using errcode = '` + lostLeadershipCode + `'; end $$`),
 	}
 }
 
-// takeTurn waits for the lock under which updates run. Its key has two parts, so
-// it cannot be that of a named lock.
-func takeTurn() statement {
+// lockUpdates takes the lock under which updates run. Its key is a pair of numbers, so it cannot
+// collide with a named lock.
+func lockUpdates() statement {
 	return sql(`select pg_advisory_xact_lock(x'746f6f6c'::int, x'67617465'::int)`)
 }
 
-// enter makes the schema if need be, and refuses a database that is not fit for use.
-func (c *conn) enter(ctx context.Context, options Options) error {
+// prepareSchema creates the schema if necessary, and refuses a database that cannot be used.
+func (c *conn) prepareSchema(ctx context.Context, options Options) error {
 	major, _, _ := strings.Cut(c.ParameterStatus("server_version"), ".")
 	if version, err := strconv.Atoi(major); err == nil && version < oldestVersion {
 		return fmt.Errorf("the store's database is PostgreSQL %d, and Toolgate needs %d or newer", version, oldestVersion)
 	}
 	// Unlike to_regclass, this sees what was committed while it waited for the lock.
 	made := sql(`select exists (select from pg_tables where schemaname = 'toolgate' and tablename = 'format')`)
-	if _, err := c.run(ctx, connectWait, settings(options.ReadOnly)...); err != nil {
+	if _, err := c.run(ctx, connectTimeout, settings(options.ReadOnly)...); err != nil {
 		return err
 	}
-	found, err := c.run(ctx, connectWait, made)
+	found, err := c.run(ctx, connectTimeout, made)
 	if err != nil {
 		return err
 	}
-	vacant := true
+	empty := true
 	switch {
-	case found[0].yes():
+	case found[0].isTrue():
 	case options.ReadOnly:
-		c.bare = true
+		c.noSchema = true
 	default:
 		err = c.create(ctx, made)
 	}
-	if err == nil && !c.bare {
-		vacant, err = c.inspect(ctx)
+	if err == nil && !c.noSchema {
+		empty, err = c.checkFormat(ctx)
 	}
-	if err == nil && vacant && options.CheckEmpty != nil {
+	if err == nil && empty && options.CheckEmpty != nil {
 		err = options.CheckEmpty()
 	}
 	return err
 }
 
 func (c *conn) create(ctx context.Context, made statement) error {
-	found, err := c.run(ctx, answerWait, sql(`begin`), limitSilence(maxSilence), takeTurn(), made)
+	found, err := c.run(ctx, roundTripTimeout, sql(`begin`), limitIdleTime(idleLimit), lockUpdates(), made)
 	if err != nil {
 		return err
 	}
 	var steps []statement
-	if !found[3].yes() {
+	if !found[3].isTrue() {
 		steps = schema()
 	}
-	_, err = c.run(ctx, answerWait, append(steps, sql(`commit`))...)
+	_, err = c.run(ctx, roundTripTimeout, append(steps, sql(`commit`))...)
 	return err
 }
 
-// inspect reads the format apart, since a newer one may lack any other table.
-func (c *conn) inspect(ctx context.Context) (vacant bool, err error) {
-	found, err := c.run(ctx, connectWait, sql(`select version from toolgate.format`))
+// checkFormat reads the format's number before anything else, because a newer format may not have
+// the other tables.
+func (c *conn) checkFormat(ctx context.Context) (empty bool, err error) {
+	found, err := c.run(ctx, connectTimeout, sql(`select version from toolgate.format`))
 	switch {
 	case err != nil:
 		return false, err
@@ -91,6 +92,6 @@ func (c *conn) inspect(ctx context.Context) (vacant bool, err error) {
 	case asBigint(found[0][0][0]) > format:
 		return false, fmt.Errorf("the store's database has format %d, from a newer Toolgate, and was left as it is: upgrade this one", asBigint(found[0][0][0]))
 	}
-	found, err = c.run(ctx, connectWait, sql(`select not exists (select from toolgate.records)`))
-	return err == nil && found[0].yes(), err
+	found, err = c.run(ctx, connectTimeout, sql(`select not exists (select from toolgate.records)`))
+	return err == nil && found[0].isTrue(), err
 }

@@ -13,65 +13,66 @@ import (
 const (
 	channel = "toolgate"
 
-	beatInterval = 250 * time.Millisecond
-	// beatWait is under maxSilence, so a leader stops before another can start.
-	beatWait = maxSilence - 4*beatInterval
+	heartbeatInterval = 250 * time.Millisecond
+	// heartbeatTimeout is shorter than idleLimit, so a leader stops before another can start.
+	heartbeatTimeout = idleLimit - 4*heartbeatInterval
 )
 
-// session is a process's lasting connection. Each beat is one round trip that
-// brings in the notifications, and takes and releases the named locks.
+// session is a process's long-lived connection. Each heartbeat is one round trip, which also
+// receives notifications and takes and releases the named locks.
 type session struct {
 	pool *pool
 
-	mu      sync.Mutex
-	stop    context.CancelFunc // nil until it is first needed
-	done    chan struct{}
-	hurry   context.CancelFunc // ends the pause between two beats
-	news    chan struct{}      // closed and replaced after each beat and each failure
-	err     error              // why the last try to connect failed
-	heard   time.Time          // when the last beat that was answered began; zero without a connection
-	doubted time.Time          // when somebody first found that too long ago
+	mu            sync.Mutex
+	stop          context.CancelFunc // nil until it is first needed
+	done          chan struct{}
+	endPause      context.CancelFunc // ends the pause between two heartbeats
+	changed       chan struct{}      // closed and replaced after each heartbeat and each failure
+	err           error              // why the last attempt to connect failed
+	lastHeartbeat time.Time          // when the last answered heartbeat was sent; zero without a connection
+	staleSince    time.Time          // when a caller first found lastHeartbeat too old
 
 	revisions
-	claims map[int64]*claim
-	// reopens is when locks may be taken again, after the connection was lost.
-	reopens time.Time
+	requests map[int64]*lockRequest
+	// locksResume is when locks may be taken again, after the connection was lost.
+	locksResume time.Time
 }
 
 func newSession(pool *pool) *session {
 	return &session{
-		pool: pool, news: make(chan struct{}), hurry: func() {}, claims: map[int64]*claim{},
+		pool: pool, changed: make(chan struct{}), endPause: func() {}, requests: map[int64]*lockRequest{},
 		revisions: revisions{own: rand.Text(), tables: map[string]uint64{}, slots: map[string]*[1 << 16]uint32{}},
 	}
 }
 
-// wake asks for a beat now. Like await and announce, it needs s.mu.
-func (s *session) wake() {
+// requestHeartbeat starts the session if necessary, and has it send a heartbeat now. The caller
+// holds s.mu, as for waitForChange and broadcast.
+func (s *session) requestHeartbeat() {
 	if s.stop == nil {
 		var ctx context.Context
 		ctx, s.stop = context.WithCancel(context.Background())
 		s.done = make(chan struct{})
 		go s.run(ctx)
 	}
-	s.hurry()
+	s.endPause()
 }
 
-// await lets go of s.mu until there is news or ctx ends.
-func (s *session) await(ctx context.Context) error {
-	news := s.news
+// waitForChange releases s.mu until the next broadcast, or until ctx ends.
+func (s *session) waitForChange(ctx context.Context) error {
+	changed := s.changed
 	s.mu.Unlock()
 	defer s.mu.Lock()
 	select {
-	case <-news:
+	case <-changed:
 		return nil
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
 }
 
-func (s *session) announce() {
-	close(s.news)
-	s.news = make(chan struct{})
+func (s *session) broadcast() {
+	close(s.changed)
+	s.changed = make(chan struct{})
 }
 
 func (s *session) close() {
@@ -83,7 +84,7 @@ func (s *session) close() {
 		stop()
 		<-done
 	}
-	s.lose(errClosed)
+	s.disconnected(errClosed)
 }
 
 func (s *session) run(ctx context.Context) {
@@ -92,81 +93,81 @@ func (s *session) run(ctx context.Context) {
 		began := time.Now()
 		c, err := s.connect(ctx)
 		if err == nil {
-			err = s.keep(ctx, c, again)
+			err = s.runHeartbeats(ctx, c, again)
 			c.close()
-			if time.Since(began) > beatInterval {
-				err = nil // it worked for a while, so callers may wait for one more try
+			if time.Since(began) > heartbeatInterval {
+				err = nil // the connection worked for a while, so callers wait for one more attempt
 			}
 		}
-		s.lose(err)
+		s.disconnected(err)
 		s.pool.reset()
-		retry.Sleep(ctx, time.Until(began.Add(beatInterval)))
+		retry.Sleep(ctx, time.Until(began.Add(heartbeatInterval)))
 	}
 }
 
 func (s *session) connect(ctx context.Context) (*conn, error) {
-	c, err := s.pool.connect(ctx, s.notified)
+	c, err := s.pool.connect(ctx, s.onNotification)
 	if err == nil {
-		_, err = c.run(ctx, beatWait, sql(`listen `+channel), sql(fmt.Sprint(`set idle_session_timeout = `, maxSilence.Milliseconds())))
+		_, err = c.run(ctx, heartbeatTimeout, sql(`listen `+channel), sql(fmt.Sprint(`set idle_session_timeout = `, idleLimit.Milliseconds())))
 	}
 	return c, err
 }
 
-// keep beats until the connection fails.
-func (s *session) keep(ctx context.Context, c *conn, again bool) error {
+// runHeartbeats sends heartbeats until the connection fails.
+func (s *session) runHeartbeats(ctx context.Context, c *conn, again bool) error {
 	s.mu.Lock()
 	s.connections++
 	if again {
-		s.reopens = time.Now().Add(reclaimWait)
+		s.locksResume = time.Now().Add(reclaimPeriod)
 	}
 	s.mu.Unlock()
-	for held := map[int64]*claim{}; ; {
-		pause, hurry := context.WithTimeout(ctx, beatInterval)
-		err := s.beat(ctx, c, held, hurry)
+	for held := map[int64]*lockRequest{}; ; {
+		pause, endPause := context.WithTimeout(ctx, heartbeatInterval)
+		err := s.heartbeat(ctx, c, held, endPause)
 		for err == nil && pause.Err() == nil {
 			if failure := c.WaitForNotification(pause); failure != nil && c.IsClosed() {
-				err = explain(failure)
+				err = translate(failure)
 			}
 		}
-		if hurry(); err != nil {
+		if endPause(); err != nil {
 			return err
 		}
 	}
 }
 
-func (s *session) beat(ctx context.Context, c *conn, held map[int64]*claim, hurry context.CancelFunc) error {
+func (s *session) heartbeat(ctx context.Context, c *conn, held map[int64]*lockRequest, endPause context.CancelFunc) error {
 	s.mu.Lock()
 	began := time.Now()
-	s.hurry = hurry
+	s.endPause = endPause
 	tried, statements := s.reconcile(held, began)
 	s.mu.Unlock()
 
-	results, err := c.run(ctx, beatWait, append(statements, sql(`select`))...)
+	results, err := c.run(ctx, heartbeatTimeout, append(statements, sql(`select`))...)
 	if err != nil {
 		return err
 	}
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for i, claim := range tried {
-		if results[len(statements)-len(tried)+i].yes() {
-			held[claim.key], claim.granted = claim, true
+	for i, request := range tried {
+		if results[len(statements)-len(tried)+i].isTrue() {
+			held[request.key], request.granted = request, true
 		}
 	}
-	s.heard, s.doubted, s.err = began, time.Time{}, nil
-	s.announce()
+	s.lastHeartbeat, s.staleSince, s.err = began, time.Time{}, nil
+	s.broadcast()
 	return nil
 }
 
-// lose notes that there is no connection, and with it no lock.
-func (s *session) lose(err error) {
+// disconnected records that the connection is lost, and every lock with it.
+func (s *session) disconnected(err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.heard, s.err = time.Time{}, err
-	for _, claim := range s.claims {
-		if claim.granted && claim.depose != nil {
-			claim.depose(errDeposed)
+	s.lastHeartbeat, s.err = time.Time{}, err
+	for _, request := range s.requests {
+		if request.granted && request.stopLeader != nil {
+			request.stopLeader(errLostLeadership)
 		}
 	}
-	s.announce()
+	s.broadcast()
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// revision waits out a beat that a loaded machine has delayed.
+// revision retries if a loaded machine has delayed the heartbeat.
 func revision(t *testing.T, s *pgstore.Store, table string) (n uint64) {
 	t.Helper()
 	eventually(t, "a revision", func() bool {
@@ -28,7 +28,7 @@ func revision(t *testing.T, s *pgstore.Store, table string) (n uint64) {
 	return n
 }
 
-func hearsOthers(t *testing.T, url string) {
+func seesOtherProcessesChanges(t *testing.T, url string) {
 	a, b := open(t, url), open(t, url)
 	other := revision(t, b, "other")
 	for range 50 {
@@ -45,39 +45,39 @@ func hearsOthers(t *testing.T, url string) {
 	}
 }
 
-func noticesSilence(t *testing.T, url string) {
-	cable := postgres.NewProxy(t, url)
-	s := open(t, cable.URL)
+func noticesFrozenConnection(t *testing.T, url string) {
+	proxy := postgres.NewProxy(t, url)
+	s := open(t, proxy.URL)
 	before := revision(t, s, "t")
-	cable.Freeze()
+	proxy.Freeze()
 	time.Sleep(time.Second + 10*time.Millisecond)
 	_, err := s.Revision("t")
 	wantError(t, err, "cannot be reached (it does not answer)")
 	postgres.Query(t, url, endSessions)
 	must(t, put(t.Context(), open(t, url), "missed"))
-	cable.Resume()
+	proxy.Resume()
 	if revision(t, s, "t") == before {
 		t.Error("a change went unnoticed")
 	}
 }
 
-func deposesTheFrozen(t *testing.T, url string) {
-	cable := postgres.NewProxy(t, url)
-	frozen, other := open(t, cable.URL), open(t, url)
+func frozenLeaderLosesLock(t *testing.T, url string) {
+	proxy := postgres.NewProxy(t, url)
+	frozen, other := open(t, proxy.URL), open(t, url)
 	err := frozen.Lead(t.Context(), "leader", func(ctx context.Context) error {
-		must(t, put(ctx, frozen, "in office"))
+		must(t, put(ctx, frozen, "as leader"))
 		wantError(t, frozen.Update(ctx, func(tx ports.Tx) error {
-			cable.Freeze()
+			proxy.Freeze()
 			must(t, other.Lead(t.Context(), "leader", func(ctx context.Context) error { return put(ctx, other, "successor") }))
 			<-ctx.Done()
-			cable.Resume()
+			proxy.Resume()
 			return tx.Put("t", "under way", nil)
 		}), "cannot be reached")
 		wantError(t, put(context.WithoutCancel(ctx), frozen, "deposed"), "lost the leader's lock")
 		return nil
 	})
 	wantError(t, err, "lost the leader's lock")
-	if got := keys(t, other); !slices.Equal(got, []string{"in office", "successor"}) {
+	if got := keys(t, other); !slices.Equal(got, []string{"as leader", "successor"}) {
 		t.Errorf("the store holds %q", got)
 	}
 }

@@ -1,14 +1,14 @@
 // Package pgstore keeps the store, its locks and the audit log in PostgreSQL 14
 // or newer, for processes on any number of machines.
 //
-// Everything lies in the schema "toolgate", which the first connection makes.
-// Updates take turns under an advisory lock and name the parts that they changed
-// in notifications. One lasting session a process hears those, holds the named
-// locks, and proves four times a second that the database is there. The database
-// ends the sessions of a process that has been silent for five seconds.
+// Everything is in the schema "toolgate", which the first connection creates. Updates run one at a
+// time under an advisory lock, and send a notification for each partition that they change. Each
+// process keeps one long-lived session, which receives those notifications, holds the named locks,
+// and sends a heartbeat four times a second. The database ends the sessions of a process that has
+// been silent for five seconds.
 //
-// No error holds any part of the URL. A pooler must pass whole sessions through,
-// and one that does not is refused.
+// No error contains any part of the URL. A connection pooler must be in session mode, and is
+// refused otherwise.
 //
 // Known gaps: another process's update shows in [Store.Revision] when its
 // notification arrives, not when it commits.
@@ -25,9 +25,10 @@ import (
 
 // Options adapts a store to its use.
 type Options struct {
-	// ReadOnly is for an examination: nothing is made or written.
+	// ReadOnly is for diagnosis: nothing is created or written.
 	ReadOnly bool
-	// CheckEmpty, if set, may object to using a database that holds no record yet.
+	// CheckEmpty, if set, is called for a database that holds no record yet. Its error refuses
+	// that database.
 	CheckEmpty func() error
 }
 
@@ -61,7 +62,7 @@ func (s *Store) Close() {
 
 // View implements [ports.Store].
 func (s *Store) View(ctx context.Context, read func(ports.Tx) error) error {
-	return s.pool.use(ctx, s.pool.readers, []statement{sql(`begin isolation level repeatable read, read only`)}, func(c *conn, _ []rows) error {
+	return s.pool.withConn(ctx, s.pool.readers, []statement{sql(`begin isolation level repeatable read, read only`)}, func(c *conn, _ []rows) error {
 		t := &tx{conn: c}
 		if err := t.call(read); err != nil {
 			return err
@@ -76,8 +77,8 @@ func (s *Store) Update(ctx context.Context, write func(ports.Tx) error) error {
 	if s.pool.options.ReadOnly {
 		return errReadOnly
 	}
-	begin := []statement{sql(`begin isolation level read committed`), limitSilence(maxSilence), takeTurn()}
-	return s.pool.use(ctx, s.pool.writers, begin, func(c *conn, _ []rows) error {
+	begin := []statement{sql(`begin isolation level read committed`), limitIdleTime(idleLimit), lockUpdates()}
+	return s.pool.withConn(ctx, s.pool.writers, begin, func(c *conn, _ []rows) error {
 		t := &tx{conn: c, author: s.session.author(), written: map[change]bool{}}
 		if err := t.call(write); err != nil {
 			return err
@@ -86,7 +87,7 @@ func (s *Store) Update(ctx context.Context, write func(ports.Tx) error) error {
 			t.pending = append(t.pending, fence(ctx)...)
 		}
 		err := t.commit()
-		s.session.wrote(t.written, err == nil)
+		s.session.countOwnUpdate(t.written, err == nil)
 		return err
 	})
 }

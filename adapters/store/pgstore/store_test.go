@@ -72,34 +72,34 @@ func keys(t *testing.T, s ports.Store) (all []string) {
 	return all
 }
 
-// TestPostgreSQL gives each promise a database in one cluster.
+// TestPostgreSQL gives each subtest a database of its own in one cluster.
 func TestPostgreSQL(t *testing.T) {
 	t.Parallel()
 	server := postgres.Start(t)
-	for name, promise := range map[string]func(*testing.T, string){
-		"the schema is made once, and updates take turns":     madeOnce,
-		"a newer format is refused":                           refusesNewerFormat,
-		"an examination makes nothing":                        examinesOnly,
-		"scans page by count and size, and allow reads":       scansInPages,
-		"a failed read is never a missing record":             failsOnFailedRead,
-		"no error holds the URL":                              keepsURLSecret,
-		"another process's change shows after catching up":    hearsOthers,
-		"silence is noticed, and what was missed counts":      noticesSilence,
-		"a frozen process loses its locks and cannot commit":  deposesTheFrozen,
-		"a slow update keeps its turn":                        keepsSlowUpdate,
-		"waiting for locks takes no connection":               waitsWithoutConnections,
-		"a run is alive everywhere until its launcher is not": knowsLiveRuns,
-		"a watch reads again only for its own owner":          watchesByOwner,
-		"a refusal names neither user nor database":           hidesRefusals,
-		"PgBouncer in session mode works":                     worksThroughSessionPooler,
-		"PgBouncer in any other mode is refused by name":      refusesTransactionPooler,
-		"a log is adopted while others write":                 adoptsAmidWriters,
-		"processes write one audit chain":                     oneChain,
-		"a change to the audit log stays visible":             showsTampering,
+	for name, test := range map[string]func(*testing.T, string){
+		"the schema is made once, and updates run one at a time":   createsSchemaOnce,
+		"a newer format is refused":                                refusesNewerFormat,
+		"a read-only store creates nothing":                        readOnlyCreatesNothing,
+		"scans page by count and size, and allow reads":            scansInPages,
+		"a failed read is never a missing record":                  failsOnFailedRead,
+		"no error holds the URL":                                   keepsURLSecret,
+		"another process's change shows after catching up":         seesOtherProcessesChanges,
+		"a frozen connection is noticed, and missed changes count": noticesFrozenConnection,
+		"a frozen process loses its locks and cannot commit":       frozenLeaderLosesLock,
+		"a slow update keeps its lock":                             keepsSlowUpdate,
+		"waiting for locks takes no connection":                    waitsWithoutConnections,
+		"a run is alive everywhere until its launcher is not":      knowsLiveRuns,
+		"a watch reads again only for its own owner":               watchesByOwner,
+		"a refusal names neither user nor database":                hidesRefusals,
+		"PgBouncer in session mode works":                          worksThroughSessionPooler,
+		"PgBouncer in any other mode is refused by name":           refusesTransactionPooler,
+		"a log is imported while others write":                     importsWhileOthersWrite,
+		"processes write one audit chain":                          oneChain,
+		"a change to the audit log stays visible":                  showsTampering,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			promise(t, server.Database(t))
+			test(t, server.Database(t))
 		})
 	}
 	porttest.Store(t, func(t *testing.T) ports.Store { return open(t, server.Database(t)) })

@@ -14,21 +14,24 @@ const (
 	// maxKey keeps a table's name and a key within what an index entry holds.
 	maxKey = 2 << 10
 
-	// A scan's pages grow, since most callers take few records.
+	// A scan's pages grow from the first size to the last, because most callers read only a few
+	// records.
 	firstPage, lastPage = 16, 1024
-	// pageBytes ends a page early, and sends the writes that have gathered.
+	// pageBytes ends a page early. Pending writes are sent once they reach this size or
+	// maxPending.
 	pageBytes  = 1 << 20
 	maxPending = 512
-	// maxNotices is how many parts an update names before it takes to whole tables.
-	maxNotices = 256
+	// maxNotifications is how many partitions an update reports before it reports whole tables
+	// instead.
+	maxNotifications = 256
 )
 
-// tx is a [ports.Tx]. Its writes travel with its next read or its commit.
+// tx is a [ports.Tx]. Its writes are sent together with its next read or its commit.
 type tx struct {
 	conn   *conn
 	author string
-	// written is nil in a view. It holds the parts that were written to, and
-	// whether that is known to have changed them.
+	// written holds the partitions that were written to, and whether each is known to have
+	// changed. It is nil in a view.
 	written map[change]bool
 
 	mu      sync.Mutex
@@ -38,16 +41,16 @@ type tx struct {
 	err     error
 }
 
-// abandon is the panic with which a failed read leaves the caller's function.
-// Reads return no error, and to go on would be to take a record for missing.
-type abandon struct{}
+// readFailed is the panic with which a failed read leaves the caller's function. Reads return no
+// error, and a caller that continued would take the record for missing.
+type readFailed struct{}
 
 func (t *tx) call(work func(ports.Tx) error) (err error) {
 	if t.written != nil {
 		defer t.keepAlive()()
 	}
 	defer func() {
-		if cause := recover(); cause != nil && cause != (abandon{}) {
+		if cause := recover(); cause != nil && cause != (readFailed{}) {
 			panic(cause)
 		}
 		t.mu.Lock()
@@ -59,7 +62,8 @@ func (t *tx) call(work func(ports.Tx) error) (err error) {
 	return work(t)
 }
 
-// keepAlive tells a slow update from a frozen process, for the database.
+// keepAlive pings the database during a slow update, so that it does not take the process for
+// frozen.
 func (t *tx) keepAlive() (stop func()) {
 	var (
 		timer   *time.Timer
@@ -67,12 +71,12 @@ func (t *tx) keepAlive() (stop func()) {
 	)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	timer = time.AfterFunc(maxSilence/5, func() {
+	timer = time.AfterFunc(idleLimit/5, func() {
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		if !stopped {
 			t.send(sql(`select`))
-			timer.Reset(maxSilence / 5)
+			timer.Reset(idleLimit / 5)
 		}
 	})
 	return func() {
@@ -83,14 +87,14 @@ func (t *tx) keepAlive() (stop func()) {
 	}
 }
 
-// send runs what is pending and then last. Like bbolt's, a transaction that has
-// begun outlasts its context, which would otherwise leave a commit in doubt.
+// send runs the pending writes and then last. As with bbolt, a transaction that has begun ignores
+// its context, because a cancelled commit may or may not have taken effect.
 func (t *tx) send(last statement) rows {
 	if t.err != nil {
 		return nil
 	}
 	var results []rows
-	if results, t.err = t.conn.run(context.Background(), answerWait, append(t.pending, last)...); t.err != nil {
+	if results, t.err = t.conn.run(context.Background(), roundTripTimeout, append(t.pending, last)...); t.err != nil {
 		return nil
 	}
 	for i, c := range t.changes {
@@ -110,7 +114,7 @@ func (t *tx) read(query statement) rows {
 	defer t.mu.Unlock()
 	found := t.send(query)
 	if t.err != nil {
-		panic(abandon{})
+		panic(readFailed{})
 	}
 	return found
 }
@@ -160,7 +164,7 @@ func (t *tx) walk(table, start, end, order string) iter.Seq2[string, []byte] {
 	}
 }
 
-// Tables leaps from each to the next, past their records.
+// Tables uses the index to skip from one table to the next without reading their records.
 func (t *tx) Tables() (tables []string) {
 	for _, row := range t.read(sql(`with recursive found (tab) as (
 		(select tab from toolgate.records order by tab limit 1) union all
@@ -182,8 +186,8 @@ func (t *tx) Delete(table, key string) error {
 	return t.write(table, key, `delete from toolgate.records where tab = $2 and key = $3`)
 }
 
-// write adds a change and, if it has an effect, its notification. The database
-// sends equal notifications once, on commit.
+// write queues a statement that also sends a notification if it changes a row. The database
+// delivers notifications on commit, and equal ones only once.
 func (t *tx) write(table, key, edit string, value ...[]byte) error {
 	if t.written == nil {
 		return errReadOnly
@@ -191,13 +195,13 @@ func (t *tx) write(table, key, edit string, value ...[]byte) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	c := changeOf(ports.Partition(table, key))
-	if len(t.written) >= maxNotices {
+	if len(t.written) >= maxNotifications {
 		c.slot = anySlot
 	}
 	if !t.written[c] {
 		t.written[c] = false
 	}
-	args := append([][]byte{bytea(c.notice(t.author)), bytea(table), bytea(key)}, value...)
+	args := append([][]byte{bytea(c.payload(t.author)), bytea(table), bytea(key)}, value...)
 	t.changes = append(t.changes, c)
 	t.pending = append(t.pending, sql(`with changed as (`+edit+` returning 1) select pg_notify('`+channel+`', $1) from changed`, args...))
 	if t.bytes += len(args[len(args)-1]); t.bytes >= pageBytes || len(t.pending) >= maxPending {

@@ -21,7 +21,7 @@ import (
 
 const endSessions = `select pg_terminate_backend(pid, 60000) from pg_stat_activity where datname = current_database() and application_name = 'toolgate'`
 
-func madeOnce(t *testing.T, url string) {
+func createsSchemaOnce(t *testing.T, url string) {
 	var group sync.WaitGroup
 	for range 6 {
 		group.Go(func() {
@@ -48,7 +48,7 @@ func refusesNewerFormat(t *testing.T, url string) {
 	wantError(t, err, "format 2")
 }
 
-func examinesOnly(t *testing.T, url string) {
+func readOnlyCreatesNothing(t *testing.T, url string) {
 	s := pgstore.New(secret.New(url), pgstore.Options{ReadOnly: true})
 	defer s.Close()
 	report, err := s.AuditLog(key).Verify(t.Context())
@@ -146,4 +146,16 @@ func TestSecretFilesNameWhatOpensTheDatabase(t *testing.T) {
 			t.Errorf("%s is not among %q", want, got)
 		}
 	}
+}
+
+// BenchmarkUpdate reads and writes one record. Updates take turns, so this is a whole fleet's rate.
+func BenchmarkUpdate(b *testing.B) {
+	s := pgstore.New(secret.New(postgres.Start(b, "fsync=on").Database(b)), pgstore.Options{})
+	defer s.Close()
+	for b.Loop() {
+		if _, err := porttest.Increment(b.Context(), s); err != nil {
+			b.Fatal(err)
+		}
+	}
+	b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "updates/s")
 }

@@ -16,8 +16,8 @@ import (
 	"github.com/toolgate/toolgate/core/store/secret"
 )
 
-// parse takes verified TLS as the default for another machine. The driver's own
-// default accepts any certificate, and no TLS at all.
+// parse makes verified TLS the default for a database on another machine. The driver's own default
+// accepts any certificate, and even no TLS.
 func parse(text string) (*pgconn.Config, error) {
 	scheme, rest, _ := strings.Cut(text, "://")
 	if scheme != "postgres" && scheme != "postgresql" {
@@ -35,14 +35,14 @@ func parse(text string) (*pgconn.Config, error) {
 	if err != nil { // its text may quote the password
 		return nil, errors.New("the store's URL cannot be used: check its port, its options and the files that they name, and write % in a password as %25")
 	}
-	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, connectWait)
+	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, connectTimeout)
 	config.RuntimeParams["application_name"] = cmp.Or(config.RuntimeParams["application_name"], "toolgate")
 	return config, nil
 }
 
 func optionsOf(text string) url.Values {
 	_, query, _ := strings.Cut(text, "?")
-	options, _ := url.ParseQuery(strings.ReplaceAll(query, "+", "%2B")) // a plus is no space here
+	options, _ := url.ParseQuery(strings.ReplaceAll(query, "+", "%2B")) // a plus sign does not stand for a space here
 	return options
 }
 
@@ -55,19 +55,21 @@ func isRemote(host *pgconn.FallbackConfig) bool {
 	return network != "unix" && !address.IsLoopback(host.Host)
 }
 
-// settings returns what a connection sets first, whatever the database's defaults
-// are. They are no start-up parameters, since a pooler refuses those, and a
-// connection that starts read-only would pass for one to a standby.
+// settings returns the statements that override the database's defaults on a new connection. They
+// are not start-up parameters, because a pooler refuses those, and because a connection that
+// starts read-only would be mistaken for one to a standby.
 func settings(readOnly bool) (all []statement) {
 	for name, value := range map[string]string{
 		"default_transaction_isolation": "read committed",
 		"default_transaction_read_only": fmt.Sprint(readOnly),
-		"lock_timeout":                  fmt.Sprint(lockWait.Milliseconds()),
-		// For a machine that vanishes in the middle of a message, when no session is idle.
-		"tcp_user_timeout":        fmt.Sprint(2 * maxSilence.Milliseconds()),
-		"tcp_keepalives_idle":     fmt.Sprint(maxSilence.Seconds()),
+		"lock_timeout":                  fmt.Sprint(lockTimeout.Milliseconds()),
+		// These detect a machine that disappears in the middle of a message, when its session is
+		// not idle.
+		"tcp_user_timeout":        fmt.Sprint(2 * idleLimit.Milliseconds()),
+		"tcp_keepalives_idle":     fmt.Sprint(idleLimit.Seconds()),
 		"tcp_keepalives_interval": "1",
-		// A plan made while a table is small must still serve when it is large.
+		// A query plan that was prepared while a table was small must still be fast when it is
+		// large.
 		"enable_seqscan": "off", "enable_bitmapscan": "off", "jit": "off",
 	} {
 		all = append(all, sql(fmt.Sprintf(`set %s = '%s'`, name, value)))

@@ -12,32 +12,34 @@ import (
 )
 
 const (
-	// appendWait is how long a call waits for its record to be written.
-	appendWait = 10 * time.Second
-	// headSilence is how long a frozen process can hold up everybody's calls.
-	headSilence = 2 * time.Second
+	// appendTimeout is how long a call waits for its record to be written.
+	appendTimeout = 10 * time.Second
+	// headIdleLimit is how long a frozen process can block the audit log, and with it every call.
+	headIdleLimit = 2 * time.Second
 )
 
-// AuditLog is a [ports.AuditTrail] and a [ports.AuditArchive]: the file's lines,
-// one a row, and its marker in a row whose lock orders the writers.
+// AuditLog is a [ports.AuditTrail] and a [ports.AuditArchive]. It stores the same lines as the
+// file log, one in each row. The marker of the log's end is in a row of its own, whose lock orders
+// the writers.
 //
-// Like the file's, its records reach the disk shortly after Append returns.
+// As with the file log, records reach the disk shortly after Append returns.
 type AuditLog struct {
 	pool *pool
 	key  func() ([]byte, error)
 
 	mu        sync.Mutex
-	gathering *batch
+	nextBatch *batch
 
 	writing sync.Mutex
 	chain   *chain.Chain
 	tail    chain.Link
-	// marker is what this process last wrote. While alone, it expects to find it there still.
-	marker []byte
-	alone  bool
+	// marker is the one that this process last wrote. While soleWriter is set, the process expects
+	// it to be unchanged, which saves a round trip.
+	marker     []byte
+	soleWriter bool
 }
 
-// batch is the records that arrived while the last ones were being written.
+// batch holds the records that arrived while the previous ones were being written.
 type batch struct {
 	records []audit.Record
 	done    chan struct{}
@@ -59,10 +61,10 @@ func (l *AuditLog) Append(records ...audit.Record) error {
 		return nil
 	}
 	l.mu.Lock()
-	b, first := l.gathering, l.gathering == nil
+	b, first := l.nextBatch, l.nextBatch == nil
 	if first {
 		b = &batch{done: make(chan struct{})}
-		l.gathering = b
+		l.nextBatch = b
 	}
 	b.records = append(b.records, records...)
 	l.mu.Unlock()
@@ -75,15 +77,15 @@ func (l *AuditLog) Append(records ...audit.Record) error {
 
 func (l *AuditLog) flush(b *batch) {
 	defer close(b.done)
-	ctx, cancel := context.WithTimeoutCause(context.Background(), appendWait, errSilent)
+	ctx, cancel := context.WithTimeoutCause(context.Background(), appendTimeout, errNoAnswer)
 	defer cancel()
 	l.writing.Lock()
 	defer l.writing.Unlock()
 	l.mu.Lock()
-	l.gathering = nil
+	l.nextBatch = nil
 	l.mu.Unlock()
 	if err := l.write(ctx, b.records); err != nil {
-		l.alone, b.err = false, fmt.Errorf("write the audit log: %w", err)
+		l.soleWriter, b.err = false, fmt.Errorf("write the audit log: %w", err)
 	}
 }
 
@@ -94,33 +96,34 @@ func (l *AuditLog) write(ctx context.Context, records []audit.Record) (err error
 		}
 	}
 	unsynced := sql(`select set_config('synchronous_commit', 'off', true)`)
-	if l.alone {
-		err := l.pool.use(ctx, l.pool.auditors, []statement{unsynced, l.extend(records)}, func(_ *conn, results []rows) error {
-			l.alone = len(results[1]) > 0
+	if l.soleWriter {
+		err := l.pool.withConn(ctx, l.pool.auditors, []statement{unsynced, l.extend(records)}, func(_ *conn, results []rows) error {
+			l.soleWriter = len(results[1]) > 0
 			return nil
 		})
-		if err != nil || l.alone {
+		if err != nil || l.soleWriter {
 			return err
 		}
 	}
-	return l.pool.use(ctx, l.pool.auditors, []statement{sql(`begin`), limitSilence(headSilence), unsynced, lockHead()}, func(c *conn, results []rows) error {
+	return l.pool.withConn(ctx, l.pool.auditors, []statement{sql(`begin`), limitIdleTime(headIdleLimit), unsynced, lockHead()}, func(c *conn, results []rows) error {
 		head := results[3][0]
 		notes, err := l.resume(ctx, c, head[0], head[1][0] != 0)
 		if err == nil {
-			_, err = c.run(ctx, appendWait, l.extend(append(notes, records...)), sql(`commit`))
+			_, err = c.run(ctx, appendTimeout, l.extend(append(notes, records...)), sql(`commit`))
 		}
 		return err
 	})
 }
 
-// lockHead also makes the row, for the first record or after somebody removed it.
+// lockHead locks the marker's row. It creates the row for the first record, or if somebody has
+// deleted it.
 func lockHead() statement {
 	return sql(`insert into toolgate.audit_head as head values (true, '', false)
 		on conflict (one) do update set marker = head.marker returning marker, exact`)
 }
 
-// extend moves this process's tail past the records, and returns the statement
-// that does so in the database unless another process has come first.
+// extend advances this process's tail past the records. It returns a statement that appends them
+// in the database, unless another process has written since.
 func (l *AuditLog) extend(records []audit.Record) statement {
 	var text []byte
 	text, l.tail = l.chain.Append(nil, l.tail, records...)
@@ -128,24 +131,25 @@ func (l *AuditLog) extend(records []audit.Record) statement {
 	l.marker = l.chain.Marker(l.tail)
 	return sql(`with moved as (update toolgate.audit_head set marker = $2 where marker = $1 and exact returning 1),
 		added as (insert into toolgate.audit (line) select line from moved, unnest($3::bytea[]) with ordinality as lines (line, n) order by n)
-		select from moved`, expected, l.marker, byteas(bytes.Split(text[:len(text)-1], []byte("\n"))))
+		select from moved`, expected, l.marker, byteaArray(bytes.Split(text[:len(text)-1], []byte("\n"))))
 }
 
-// resume finds the chain's end under the lock, and returns records of what is amiss.
-// The marker names it exactly, unless it was adopted, damaged or never written.
+// resume finds the chain's end while the marker's row is locked, and returns records for anything
+// that is wrong. The marker names the last record, unless it was imported, damaged or never
+// written.
 func (l *AuditLog) resume(ctx context.Context, c *conn, marker []byte, exact bool) (notes []audit.Record, err error) {
-	l.alone, l.marker = bytes.Equal(marker, l.marker) && exact, bytea(marker)
+	l.soleWriter, l.marker = bytes.Equal(marker, l.marker) && exact, bytea(marker)
 	var intact bool
 	if l.tail, intact = l.chain.CheckMarker(marker); intact && exact {
 		return nil, nil
 	}
-	signer, err := chain.New(l.key) // a restore may have brought another
+	signer, err := chain.New(l.key) // a restore may have changed the key
 	if err != nil {
 		return nil, err
 	}
 	l.chain = signer
 	l.tail, intact = l.chain.CheckMarker(marker)
-	last, err := c.run(ctx, appendWait, sql(`select line from toolgate.audit order by place desc limit 100`), sql(`update toolgate.audit_head set exact = true`))
+	last, err := c.run(ctx, appendTimeout, sql(`select line from toolgate.audit order by place desc limit 100`), sql(`update toolgate.audit_head set exact = true`))
 	if err != nil {
 		return nil, err
 	}

@@ -15,28 +15,28 @@ import (
 
 const (
 	followInterval = 200 * time.Millisecond
-	// span bounds the rows that one statement searches, however few of them match.
-	span = 50_000
+	// maxRowsSearched bounds the rows that one statement searches, however few of them match.
+	maxRowsSearched = 50_000
 
 	logTable, headTable = "toolgate.audit", "toolgate.audit_head"
 )
 
-// extent is the log at one moment: the rows from the place first to before end.
-// Rows are only ever added after them, so no transaction need last while they are read.
+// extent is the log at one moment: the rows whose place is at least first and less than end. Rows
+// are only ever appended, so they can be read without a transaction that lasts.
 type extent struct {
 	marker     []byte
 	first, end int64
 }
 
 func (l *AuditLog) query(ctx context.Context, query statement) (found rows, err error) {
-	err = l.pool.use(ctx, l.pool.readers, []statement{query}, func(_ *conn, results []rows) error {
+	err = l.pool.withConn(ctx, l.pool.readers, []statement{query}, func(_ *conn, results []rows) error {
 		found = results[0]
 		return nil
 	})
 	return found, err
 }
 
-func (l *AuditLog) measure(ctx context.Context) (e extent, err error) {
+func (l *AuditLog) currentExtent(ctx context.Context) (e extent, err error) {
 	found, err := l.query(ctx, sql(`select (select marker from toolgate.audit_head), coalesce(min(place), 1), coalesce(max(place), 0) + 1 from toolgate.audit`))
 	for _, row := range found {
 		e = extent{row[0], asBigint(row[1]), asBigint(row[2])}
@@ -44,16 +44,16 @@ func (l *AuditLog) measure(ctx context.Context) (e extent, err error) {
 	return e, err
 }
 
-// walk visits the rows that hold all the needles, until visit returns false.
-func (l *AuditLog) walk(ctx context.Context, e extent, order string, needles [][]byte, visit func(place int64, line []byte) bool) error {
+// walk visits the rows that contain all the substrings, until visit returns false.
+func (l *AuditLog) walk(ctx context.Context, e extent, order string, substrings [][]byte, visit func(place int64, line []byte) bool) error {
 	page := `select place, line from toolgate.audit where place >= $1 and place < $2
-		and not exists (select from unnest($3::bytea[]) needle where position(needle in line) = 0) order by place ` + order + ` limit $4`
+		and not exists (select from unnest($3::bytea[]) wanted where position(wanted in line) = 0) order by place ` + order + ` limit $4`
 	for limit := firstPage; e.first < e.end; limit = min(4*limit, lastPage) {
-		from, to := e.first, min(e.first+span, e.end)
+		from, to := e.first, min(e.first+maxRowsSearched, e.end)
 		if order == "desc" {
-			from, to = max(e.first, e.end-span), e.end
+			from, to = max(e.first, e.end-maxRowsSearched), e.end
 		}
-		found, err := l.query(ctx, sql(page, bigint(from), bigint(to), byteas(needles), bigint(int64(limit))))
+		found, err := l.query(ctx, sql(page, bigint(from), bigint(to), byteaArray(substrings), bigint(int64(limit))))
 		if err != nil {
 			return err
 		}
@@ -75,12 +75,13 @@ func (l *AuditLog) walk(ctx context.Context, e extent, order string, needles [][
 	return nil
 }
 
-// Records implements [ports.AuditTrail]. It needs no key, and passes over rows that are not records.
+// Records implements [ports.AuditTrail]. It needs no key, and skips rows that are not records.
 func (l *AuditLog) Records(ctx context.Context, filter audit.Filter, last int) iter.Seq2[audit.Record, error] {
 	return l.read(ctx, filter, last, false)
 }
 
-// Follow is like [AuditLog.Records], then yields new records until ctx ends. It outlasts an outage.
+// Follow is like [AuditLog.Records], then yields new records until ctx ends. It continues after an
+// outage.
 func (l *AuditLog) Follow(ctx context.Context, filter audit.Filter, last int) iter.Seq2[audit.Record, error] {
 	return l.read(ctx, filter, last, true)
 }
@@ -90,10 +91,10 @@ func (l *AuditLog) read(ctx context.Context, filter audit.Filter, last int, foll
 		r := reader{log: l, filter: filter, yield: yield, wanted: true}
 		var err error
 		if r.next, err = l.findLast(ctx, filter, last); err == nil {
-			err = r.more(ctx)
+			err = r.readNew(ctx)
 		}
 		for follow && r.wanted && err == nil && retry.Sleep(ctx, followInterval) {
-			if err = r.more(ctx); errors.Is(err, ports.ErrUnreachable) || ctx.Err() != nil {
+			if err = r.readNew(ctx); errors.Is(err, ports.ErrUnreachable) || ctx.Err() != nil {
 				err = nil
 			}
 		}
@@ -108,12 +109,12 @@ type reader struct {
 	filter audit.Filter
 	yield  func(audit.Record, error) bool
 	wanted bool
-	next   int64 // the first place not yet looked at
+	next   int64 // the first place that has not been read
 }
 
-// more yields what has come since the last look.
-func (r *reader) more(ctx context.Context) error {
-	e, err := r.log.measure(ctx)
+// readNew yields the records that were added since its last call.
+func (r *reader) readNew(ctx context.Context) error {
+	e, err := r.log.currentExtent(ctx)
 	if err != nil {
 		return err
 	}
@@ -136,7 +137,7 @@ func (l *AuditLog) findLast(ctx context.Context, filter audit.Filter, last int) 
 	if last <= 0 {
 		return 0, nil
 	}
-	e, err := l.measure(ctx)
+	e, err := l.currentExtent(ctx)
 	if first = e.end; err == nil {
 		err = l.walk(ctx, e, "desc", chain.Substrings(filter), func(place int64, line []byte) bool {
 			if _, matches := chain.Match(line, filter); matches {
@@ -155,7 +156,7 @@ func (l *AuditLog) Verify(ctx context.Context) (report audit.Report, err error) 
 			err = fmt.Errorf("verify the audit log: %w", err)
 		}
 	}()
-	e, err := l.measure(ctx)
+	e, err := l.currentExtent(ctx)
 	if err != nil || len(e.marker) == 0 && e.first == e.end { // nothing was ever written, so there may be no key either
 		return report, err
 	}
@@ -173,7 +174,7 @@ func (l *AuditLog) Verify(ctx context.Context) (report audit.Report, err error) 
 // Export implements [ports.AuditArchive].
 func (l *AuditLog) Export(ctx context.Context) iter.Seq2[[]byte, error] {
 	return func(yield func([]byte, error) bool) {
-		e, err := l.measure(ctx)
+		e, err := l.currentExtent(ctx)
 		if err == nil && yield(e.marker, nil) {
 			err = l.walk(ctx, e, "asc", nil, func(_ int64, line []byte) bool { return yield(line, nil) })
 		}
@@ -185,17 +186,18 @@ func (l *AuditLog) Export(ctx context.Context) iter.Seq2[[]byte, error] {
 
 // Import implements [ports.AuditArchive], in one transaction.
 func (l *AuditLog) Import(ctx context.Context, pieces iter.Seq2[[]byte, error]) error {
-	// A writer that waited only for the head's row would hold the log's table meanwhile, and so deadlock with this.
-	begin := []statement{sql(`begin`), limitSilence(lockWait), sql(`lock toolgate.audit_head in exclusive mode`), lockHead(), sql(`truncate toolgate.audit`)}
-	err := l.pool.use(ctx, l.pool.auditors, begin, func(c *conn, _ []rows) error {
+	// The marker's whole table is locked first. A writer that waited only for its row would
+	// meanwhile hold a lock on the log's table, and deadlock with the truncate.
+	begin := []statement{sql(`begin`), limitIdleTime(lockTimeout), sql(`lock toolgate.audit_head in exclusive mode`), lockHead(), sql(`truncate toolgate.audit`)}
+	err := l.pool.withConn(ctx, l.pool.auditors, begin, func(c *conn, _ []rows) error {
 		var (
 			marker []byte
 			lines  [][]byte
 		)
 		send := func(more ...statement) error {
-			add := sql(`insert into toolgate.audit (line) select line from unnest($1::bytea[]) with ordinality as lines (line, n) order by n`, byteas(lines))
+			add := sql(`insert into toolgate.audit (line) select line from unnest($1::bytea[]) with ordinality as lines (line, n) order by n`, byteaArray(lines))
 			lines = nil
-			_, err := c.run(ctx, answerWait, append([]statement{add}, more...)...)
+			_, err := c.run(ctx, roundTripTimeout, append([]statement{add}, more...)...)
 			return err
 		}
 		for piece, err := range pieces {
