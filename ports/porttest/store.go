@@ -24,13 +24,13 @@ func Store(t *testing.T, open func(*testing.T) ports.Store) {
 		"a scan is ordered and keeps to a prefix": storeScans,
 		"a scan back starts before a key":         storeScansBack,
 		"tables are listed":                       storeListsTables,
-		"a revision ignores other tables":         storeRevisesByTable,
+		"a revision ignores other tables":         storeRevisionIsPerTable,
 		"a failed update changes nothing":         storeRollsBack,
 		"a caller's panic is its own":             storePassesPanics,
 		"a view cannot write":                     storeViewsOnly,
 		"updates take effect one after another":   storeSerializes,
-		"every change gives another revision":     storeRevises,
-		"an ended context starts no transaction":  storeHeedsContext,
+		"every change gives another revision":     storeChangesRevision,
+		"an ended context starts no transaction":  storeRespectsContext,
 	} {
 		t.Run(name, func(t *testing.T) { promise(t, open(t)) })
 	}
@@ -185,7 +185,7 @@ func storeSerializes(t *testing.T, s ports.Store) {
 	}
 }
 
-func storeRevises(t *testing.T, s ports.Store) {
+func storeChangesRevision(t *testing.T, s ports.Store) {
 	seen := map[uint64]bool{}
 	for range 20 {
 		revision, err := s.Revision()
@@ -199,7 +199,7 @@ func storeRevises(t *testing.T, s ports.Store) {
 	}
 }
 
-func storeHeedsContext(t *testing.T, s ports.Store) {
+func storeRespectsContext(t *testing.T, s ports.Store) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	work := func(ports.Tx) error { return errors.New("it ran") }
@@ -249,7 +249,7 @@ func storeListsTables(t *testing.T, s ports.Store) {
 	}))
 }
 
-func storeRevisesByTable(t *testing.T, s ports.Store) {
+func storeRevisionIsPerTable(t *testing.T, s ports.Store) {
 	revision := func(tables ...string) uint64 {
 		t.Helper()
 		n, err := s.Revision(tables...)

@@ -32,15 +32,15 @@ const (
 	macOpen   = `,"mac":"`
 	lineClose = `"}`
 
-	digestSize  = sha256.Size // half the bytes, two digits each
+	digestSize  = sha256.Size // half of the hash's bytes, at two hex digits each
 	macSize     = len(macOpen) + digestSize + len(lineClose)
 	trailerSize = len(prevOpen) + digestSize + len(`"`) + macSize
 )
 
 // The limits, in bytes.
 const (
-	MaxField = 256      // of a member's text
-	MaxLine  = 32 << 10 // above any line that is written
+	MaxField = 256      // the longest text of a member
+	MaxLine  = 32 << 10 // longer than any line that is written
 )
 
 type digest [digestSize]byte
@@ -57,7 +57,7 @@ type Chain struct {
 	sum  [sha256.Size]byte
 }
 
-// New asks for the key.
+// New calls key once.
 func New(key func() ([]byte, error)) (*Chain, error) {
 	secret, err := key()
 	if err != nil {
@@ -145,7 +145,7 @@ func appendMember(b []byte, open, value string) []byte {
 
 // check returns an authentic line's link and the hash of the line before it.
 func (c *Chain) check(line []byte) (self Link, prev digest, authentic bool) {
-	if !whole(line) {
+	if !looksComplete(line) {
 		return Link{}, prev, false
 	}
 	signed := line[:len(line)-macSize]
@@ -154,7 +154,7 @@ func (c *Chain) check(line []byte) (self Link, prev digest, authentic bool) {
 		return Link{}, prev, false
 	}
 	number, _, _ := bytes.Cut(line[len(seqOpen):], []byte(","))
-	self.Seq, _ = strconv.ParseUint(string(number), 10, 64) // we signed it
+	self.Seq, _ = strconv.ParseUint(string(number), 10, 64) // a line that we signed has a valid number
 	return self, digest(line[len(line)-trailerSize+len(prevOpen):]), true
 }
 
@@ -166,7 +166,7 @@ func (c *Chain) Authentic(line []byte) (self Link, authentic bool) {
 
 // Match returns a line's record if the filter selects it. It needs no key.
 func Match(line []byte, filter audit.Filter) (record audit.Record, matches bool) {
-	matches = whole(line) && json.Unmarshal(line, &record) == nil && filter.Match(record)
+	matches = looksComplete(line) && json.Unmarshal(line, &record) == nil && filter.Match(record)
 	return record, matches
 }
 
@@ -180,14 +180,14 @@ func Substrings(f audit.Filter) (needles [][]byte) {
 	return needles
 }
 
-// whole reports whether a line has the beginning and the end of a record.
-func whole(line []byte) bool {
+// looksComplete reports whether a line has the beginning and the end of a record.
+func looksComplete(line []byte) bool {
 	return len(line) > len(seqOpen)+trailerSize && bytes.HasPrefix(line, []byte(seqOpen)) &&
 		bytes.HasPrefix(line[len(line)-macSize:], []byte(macOpen)) && bytes.HasSuffix(line, []byte(lineClose))
 }
 
-// HasZeros reports whether a line has the zeros that a power cut leaves in place
-// of a block that was never written.
+// HasZeros reports whether a line has the zeros that a power cut leaves in place of a block that
+// was never written.
 func HasZeros(line []byte) bool { return bytes.IndexByte(line, 0) >= 0 }
 
 // Torn reports whether a line is the beginning of a record.
@@ -201,4 +201,29 @@ func Torn(line []byte) bool {
 // escaped, so no value can pass for the member.
 func HasEvent(line []byte, event audit.Event) bool {
 	return bytes.Contains(line, []byte(`,"event":"`+event+`"`))
+}
+
+const seqDigits = 20
+
+// MarkerSize is the size of every marker.
+const MarkerSize = seqDigits + 2*(1+digestSize) + 1
+
+// Marker is one line: a record's number and hash, and the keyed hash of both. It is kept apart
+// from the log, so that records cut from the end are detected.
+func (c *Chain) Marker(at Link) []byte {
+	text := fmt.Appendf(nil, "%0*d %s ", seqDigits, at.Seq, at.digits())
+	return fmt.Appendf(text, "%s\n", c.sign(text))
+}
+
+// CheckMarker returns the record that an authentic marker names.
+func (c *Chain) CheckMarker(text []byte) (at Link, authentic bool) {
+	if len(text) != MarkerSize {
+		return Link{}, false
+	}
+	at.Seq, _ = strconv.ParseUint(string(text[:seqDigits]), 10, 64) // a bad number fails the comparison below
+	at.mac = digest(text[seqDigits+1:])
+	if !hmac.Equal(text, c.Marker(at)) {
+		return Link{}, false
+	}
+	return at, true
 }

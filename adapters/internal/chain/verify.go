@@ -8,7 +8,7 @@ import (
 	"github.com/toolgate/toolgate/core/store/audit"
 )
 
-// Verifier judges a log that is shown to it line by line.
+// Verifier checks a log that is given to it line by line.
 type Verifier struct {
 	chain        *Chain
 	marked       Link
@@ -17,20 +17,20 @@ type Verifier struct {
 
 	file string
 	line int
-	last Link // the furthest authentic record
+	last Link // the authentic record with the highest number
 
-	run       run
-	excusable []int // findings that a crash explains if they were not yet synced
-	gaps      []int // findings of removed records, which may yet turn up
+	bad             badRun
+	crashCandidates []int // the findings that a crash explains if their records were not yet synced
+	gaps            []int // the findings of missing records, which may still appear out of order
 }
 
-// run is the lines since the last authentic one. They make one finding.
-type run struct {
-	lines       uint64
-	torn, holed bool // all of them; any of them
+// badRun describes the lines since the last authentic one. Together they make one finding.
+type badRun struct {
+	lines          uint64
+	torn, hasZeros bool // whether all of them are torn, and whether any has zeros
 }
 
-func (v *Verifier) note(flaw audit.Flaw, seq, through uint64) {
+func (v *Verifier) addFinding(flaw audit.Flaw, seq, through uint64) {
 	v.report.Findings = append(v.report.Findings, audit.Finding{Flaw: flaw, File: v.file, Line: v.line, Seq: seq, Through: through})
 }
 
@@ -45,14 +45,14 @@ func (c *Chain) Verifier(marker []byte) *Verifier {
 func (v *Verifier) Report(file string, number int, markerFile string) audit.Report {
 	v.file, v.line = file, number
 	end := v.marked.Seq
-	if !v.run.torn && !v.run.holed {
-		end = max(end, v.last.Seq+v.run.lines)
+	if !v.bad.torn && !v.bad.hasZeros {
+		end = max(end, v.last.Seq+v.bad.lines)
 	}
-	v.reach(end + 1)
-	v.excuse(v.marked.Seq)
+	v.reportGap(end + 1)
+	v.attributeToCrash(v.marked.Seq)
 	if !v.markerIntact {
 		v.file, v.line = markerFile, 1
-		v.note(audit.MarkerLost, v.last.Seq+1, v.last.Seq+1)
+		v.addFinding(audit.MarkerLost, v.last.Seq+1, v.last.Seq+1)
 	}
 	return v.report
 }
@@ -62,66 +62,66 @@ func (v *Verifier) Visit(file string, number int, line []byte) {
 	v.file, v.line = file, number
 	self, prev, authentic := v.chain.check(line)
 	if !authentic {
-		if v.run.lines == 0 {
-			v.note(audit.Edited, v.last.Seq+1, v.last.Seq+1)
-			v.run.torn = true
+		if v.bad.lines == 0 {
+			v.addFinding(audit.Edited, v.last.Seq+1, v.last.Seq+1)
+			v.bad.torn = true
 		}
-		v.run = run{v.run.lines + 1, v.run.torn && Torn(line), v.run.holed || HasZeros(line)}
+		v.bad = badRun{v.bad.lines + 1, v.bad.torn && Torn(line), v.bad.hasZeros || HasZeros(line)}
 		return
 	}
 	v.report.Records++
 	recovered := HasEvent(line, audit.LogRecovered)
 	// A process that dies tears only the last line, so the next writer saw it.
-	v.run.torn = v.run.torn && recovered
-	v.reach(self.Seq)
+	v.bad.torn = v.bad.torn && recovered
+	v.reportGap(self.Seq)
 	if self.Seq <= v.last.Seq {
 		v.misplaced(self.Seq)
 		return
 	}
 	if self.Seq == v.last.Seq+1 && prev != v.last.digits() || self.Seq == v.marked.Seq && self != v.marked {
-		v.note(audit.Edited, self.Seq, self.Seq) // authentic, but from another chain
+		v.addFinding(audit.Edited, self.Seq, self.Seq) // authentic, but from another chain
 	}
 	if recovered {
 		detail, _ := rawjson.Value(line).Get("detail").Text()
 		if synced, err := strconv.ParseUint(detail, 10, 64); err == nil {
-			v.excuse(synced)
+			v.attributeToCrash(synced)
 		}
 	}
 	if HasEvent(line, audit.LogMarkerLost) {
-		v.note(audit.MarkerLost, self.Seq, self.Seq)
+		v.addFinding(audit.MarkerLost, self.Seq, self.Seq)
 	}
 	v.last = self
 }
 
-// reach accounts for the records between the last one and seq.
-func (v *Verifier) reach(seq uint64) {
+// reportGap adds findings for the records between the last one and seq.
+func (v *Verifier) reportGap(seq uint64) {
 	next := v.last.Seq + 1
-	if v.run.lines > 0 {
+	if v.bad.lines > 0 {
 		index := len(v.report.Findings) - 1
-		if v.run.torn || v.run.holed {
-			v.excusable = append(v.excusable, index)
+		if v.bad.torn || v.bad.hasZeros {
+			v.crashCandidates = append(v.crashCandidates, index)
 		}
-		if next += v.run.lines; v.run.holed || next > seq { // a hole may span any number
+		if next += v.bad.lines; v.bad.hasZeros || next > seq { // zeros may have replaced any number of records
 			next = seq
 		}
 		finding := &v.report.Findings[index]
 		finding.Through = max(finding.Seq, next-1)
-		v.run = run{}
+		v.bad = badRun{}
 	}
 	if seq > next {
 		v.gaps = append(v.gaps, len(v.report.Findings))
-		v.note(audit.Removed, next, seq-1)
+		v.addFinding(audit.Removed, next, seq-1)
 	}
 }
 
-// excuse puts down to a crash the damage that lies after the last synced record.
-func (v *Verifier) excuse(synced uint64) {
-	for _, index := range v.excusable {
+// attributeToCrash reclassifies as torn the damage that lies after the last synced record.
+func (v *Verifier) attributeToCrash(synced uint64) {
+	for _, index := range v.crashCandidates {
 		if finding := &v.report.Findings[index]; finding.Seq > synced {
 			finding.Flaw = audit.Torn
 		}
 	}
-	v.excusable = nil
+	v.crashCandidates = nil
 }
 
 // misplaced handles a record that comes too late, or again.
@@ -139,5 +139,5 @@ func (v *Verifier) misplaced(seq uint64) {
 		v.report.Findings[v.gaps[at]].Flaw = audit.Reordered
 		return
 	}
-	v.note(audit.Reordered, seq, seq)
+	v.addFinding(audit.Reordered, seq, seq)
 }

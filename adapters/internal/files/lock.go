@@ -11,15 +11,15 @@ import (
 	"github.com/gofrs/flock"
 )
 
-// LockPath returns the side file in dir for a name that may hold any text.
+// LockPath returns the lock file in dir for a name, which may be any text.
 func LockPath(dir, name string) string {
 	digest := sha256.Sum256([]byte(name))
 	return filepath.Join(dir, fmt.Sprintf("%x.lock", digest[:16]))
 }
 
-// Lock takes an exclusive lock on a side file, against other goroutines and
-// processes. The kernel queues the waiters, where polling would starve some,
-// and releases the lock of a process that dies.
+// Lock takes an exclusive lock on a lock file, against other goroutines and processes. The kernel
+// queues the waiters, where polling would starve some, and releases the lock of a process that
+// dies.
 func Lock(ctx context.Context, path string) (unlock func(), err error) {
 	gaveUp := func() error { return fmt.Errorf("wait for %s: %w", path, context.Cause(ctx)) }
 	if ctx.Err() != nil {
@@ -28,16 +28,16 @@ func Lock(ctx context.Context, path string) (unlock func(), err error) {
 	if err := os.MkdirAll(filepath.Dir(path), DirMode); err != nil {
 		return nil, err
 	}
-	turn := turnAt(path)
+	semaphore := semaphoreFor(path)
 	select {
-	case turn <- struct{}{}:
+	case semaphore <- struct{}{}:
 	case <-ctx.Done():
 		return nil, gaveUp()
 	}
 	lock := flock.New(path, flock.SetPermissions(FileMode))
 	release := sync.OnceFunc(func() {
 		_ = lock.Close() // closing releases it whatever the error
-		<-turn
+		<-semaphore
 	})
 
 	held, err := lock.TryLock()
@@ -63,18 +63,18 @@ func Lock(ctx context.Context, path string) (unlock func(), err error) {
 	return release, nil
 }
 
-// A wait in the kernel cannot be given up and occupies a thread, so only one
-// goroutine at a time gets that far for each path.
+// A wait in the kernel cannot be cancelled and occupies a thread, so each path has a semaphore
+// that lets only one goroutine get that far.
 var (
-	turnsMu sync.Mutex
-	turns   = map[string]chan struct{}{}
+	semaphoresMu sync.Mutex
+	semaphores   = map[string]chan struct{}{}
 )
 
-func turnAt(path string) chan struct{} {
-	turnsMu.Lock()
-	defer turnsMu.Unlock()
-	if turns[path] == nil {
-		turns[path] = make(chan struct{}, 1)
+func semaphoreFor(path string) chan struct{} {
+	semaphoresMu.Lock()
+	defer semaphoresMu.Unlock()
+	if semaphores[path] == nil {
+		semaphores[path] = make(chan struct{}, 1)
 	}
-	return turns[path]
+	return semaphores[path]
 }

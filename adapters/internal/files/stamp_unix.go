@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// stampOf is os.Stat without its garbage, which was a tenth of a relayed call's.
+// stampOf avoids os.Stat, whose allocations would be a tenth of those of a relayed call.
 func stampOf(path string) (stamp, error) {
 	var stat unix.Stat_t
 	err := unix.Stat(path, &stat)

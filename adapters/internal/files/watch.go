@@ -20,7 +20,7 @@ type Watcher struct {
 
 	mu       sync.Mutex
 	last     stamp
-	settled  bool // any later write must give another time
+	settled  bool // whether any later write is sure to change the modification time
 	revision uint64
 }
 

@@ -38,11 +38,11 @@ func (l *Log) Export(ctx context.Context) iter.Seq2[[]byte, error] {
 
 // Import implements [ports.AuditArchive]. All the lines go into one file.
 func (l *Log) Import(ctx context.Context, pieces iter.Seq2[[]byte, error]) error {
-	draft := l.path + ".new"
-	defer os.Remove(draft)
-	marker, err := writeDraft(ctx, draft, pieces)
+	temp := l.path + ".new"
+	defer os.Remove(temp)
+	marker, err := writeTemp(ctx, temp, pieces)
 	if err == nil {
-		err = l.replace(draft, marker)
+		err = l.replace(temp, marker)
 	}
 	if err != nil {
 		return fmt.Errorf("replace the audit log %s: %w", l.path, err)
@@ -50,7 +50,7 @@ func (l *Log) Import(ctx context.Context, pieces iter.Seq2[[]byte, error]) error
 	return nil
 }
 
-func writeDraft(ctx context.Context, path string, pieces iter.Seq2[[]byte, error]) (marker []byte, err error) {
+func writeTemp(ctx context.Context, path string, pieces iter.Seq2[[]byte, error]) (marker []byte, err error) {
 	if err := os.MkdirAll(filepath.Dir(path), files.DirMode); err != nil {
 		return nil, err
 	}
@@ -74,15 +74,15 @@ func writeDraft(ctx context.Context, path string, pieces iter.Seq2[[]byte, error
 	return marker, errors.Join(lines.Flush(), file.Sync())
 }
 
-// replace puts the draft in place last, which is what sends writers to the new file.
-func (l *Log) replace(draft string, marker []byte) error {
+// replace renames the temporary file last, because that is what makes writers switch to it.
+func (l *Log) replace(temp string, marker []byte) error {
 	for current := false; !current; {
 		file, err := openHandle(l.path, os.O_RDWR|os.O_CREATE)
 		if err != nil {
 			return err
 		}
 		defer file.release()
-		if _, current, err = file.lock(l.path, time.Now().Add(l.lockWait)); err != nil {
+		if _, current, err = file.lock(l.path, time.Now().Add(l.lockTimeout)); err != nil {
 			return err
 		}
 	}
@@ -90,35 +90,35 @@ func (l *Log) replace(draft string, marker []byte) error {
 	for _, s := range older {
 		err = errors.Join(err, os.Remove(s.path))
 	}
-	if err := errors.Join(err, files.Replace(l.markerPath(), marker), files.Replace(l.adoptionPath(), []byte(rand.Text()))); err != nil {
+	if err := errors.Join(err, files.Replace(l.markerPath(), marker), files.Replace(l.importIDPath(), []byte(rand.Text()))); err != nil {
 		return err
 	}
 	if len(marker) == 0 {
 		err = os.Remove(l.markerPath())
 	}
-	return errors.Join(err, os.Rename(draft, l.path), files.SyncDir(filepath.Dir(l.path)))
+	return errors.Join(err, os.Rename(temp, l.path), files.SyncDir(filepath.Dir(l.path)))
 }
 
-// adoptionPath holds a random word that each adoption replaces. By it a writer
-// tells a log that was restored from one that was cut short.
-func (l *Log) adoptionPath() string { return l.path + ".restored" }
+// importIDPath names a file with a random id that each import replaces. It lets a writer tell a
+// log that was restored from one that was truncated.
+func (l *Log) importIDPath() string { return l.path + ".restored" }
 
-func (l *Log) readAdoption() (string, error) {
-	word, err := os.ReadFile(l.adoptionPath())
+func (l *Log) readImportID() (string, error) {
+	id, err := os.ReadFile(l.importIDPath())
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", nil
 	}
-	return string(word), err
+	return string(id), err
 }
 
-func (l *Log) followAdoption() error {
-	adoption, err := l.readAdoption()
-	if err != nil || adoption == l.adoption {
+func (l *Log) followImport() error {
+	id, err := l.readImportID()
+	if err != nil || id == l.importID {
 		return err
 	}
 	signer, err := chain.New(l.key)
 	if err == nil {
-		l.adoption, l.chain, l.tail = adoption, signer, chain.Link{}
+		l.importID, l.chain, l.tail = id, signer, chain.Link{}
 	}
 	return err
 }

@@ -1,10 +1,9 @@
 // Package auditlog keeps the audit log as chained lines of JSON.
 //
-// Any number of processes append under a lock on the file itself. Each line has
-// a sequence number, the keyed hash of the line before, and its own. A full file
-// is renamed and never deleted, and the chain goes on in the next. After each
-// background sync a keyed marker beside the log names the last record on disk,
-// which is how records cut from the end are missed.
+// Any number of processes append under a lock on the file itself. Each line has a sequence number,
+// the keyed hash of the line before, and its own. A full file is renamed and never deleted, and
+// the chain continues in the next. After each background sync, a keyed marker beside the log names
+// the last record on disk, so that records cut from the end are detected.
 //
 // It cannot detect a change by someone who has the key, the loss of records
 // that were not yet synced, or the log and its marker being deleted or rolled
@@ -28,7 +27,7 @@ import (
 const (
 	defaultRotateAt = 16 << 20
 	syncDelay       = 200 * time.Millisecond
-	lockWait        = 10 * time.Second
+	lockTimeout     = 10 * time.Second
 	unknownSize     = -1
 )
 
@@ -40,25 +39,25 @@ type Options struct {
 
 // Log is a [ports.AuditLog] that can also be read and verified.
 type Log struct {
-	path     string
-	key      func() ([]byte, error)
-	rotateAt int64
-	lockWait time.Duration
-	fsync    func(*os.File) error
+	path        string
+	key         func() ([]byte, error)
+	rotateAt    int64
+	lockTimeout time.Duration
+	fsync       func(*os.File) error
 
 	syncing sync.Mutex // taken before mu
 
-	mu       sync.Mutex
-	chain    *chain.Chain // nil until the key is needed
-	file     *handle
-	size     int64 // of the file when tail was its end
-	tail     chain.Link
-	adoption string // the one that chain and tail belong to
-	buffer   []byte
-	timer    *time.Timer // set while records await a sync
-	syncErr  error       // the last sync's failure, until an Append has returned it
-	suspect  bool        // no sync has worked since that failure
-	closed   bool
+	mu         sync.Mutex
+	chain      *chain.Chain // nil until the key is needed
+	file       *handle
+	size       int64 // the file's size when tail was its last record
+	tail       chain.Link
+	importID   string // the import that chain and tail belong to
+	buffer     []byte
+	timer      *time.Timer // set while records await a sync
+	syncErr    error       // the last sync's failure, until an Append has returned it
+	syncFailed bool        // no sync has succeeded since that failure
+	closed     bool
 }
 
 // New touches neither the file nor the key until they are needed. Append calls
@@ -66,7 +65,7 @@ type Log struct {
 func New(path string, key func() ([]byte, error), options Options) *Log {
 	return &Log{
 		path: path, key: key, rotateAt: cmp.Or(max(options.RotateAt, 0), defaultRotateAt),
-		lockWait: lockWait, fsync: (*os.File).Sync,
+		lockTimeout: lockTimeout, fsync: (*os.File).Sync,
 	}
 }
 
@@ -75,7 +74,7 @@ func (l *Log) Append(records ...audit.Record) error {
 	if len(records) == 0 {
 		return nil
 	}
-	deadline := time.Now().Add(l.lockWait) // waiting behind other goroutines counts
+	deadline := time.Now().Add(l.lockTimeout) // this includes the wait for other goroutines
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	err := l.acquire(deadline)
@@ -112,7 +111,7 @@ func (l *Log) acquire(deadline time.Time) error {
 			}
 			err = l.rotate()
 		}
-		l.drop()
+		l.closeFile()
 		if err != nil {
 			return err
 		}
@@ -126,7 +125,7 @@ func (l *Log) ready() (err error) {
 	case l.syncErr != nil:
 		err, l.syncErr = l.syncErr, nil
 	case l.chain == nil:
-		if l.adoption, err = l.readAdoption(); err == nil {
+		if l.importID, err = l.readImportID(); err == nil {
 			l.chain, err = chain.New(l.key)
 		}
 	}
@@ -145,7 +144,7 @@ func (l *Log) open() (err error) {
 	return err
 }
 
-func (l *Log) drop() {
+func (l *Log) closeFile() {
 	if l.file != nil {
 		l.file.release()
 		l.file = nil
@@ -159,7 +158,7 @@ func (l *Log) write(text []byte, records ...audit.Record) error {
 		l.buffer = text
 	}
 	if _, err := l.file.Write(text); err != nil {
-		_ = l.file.Truncate(l.size) // failing that, the next writer finds a torn line
+		_ = l.file.Truncate(l.size) // if this fails, the next writer finds a torn line
 		l.size = unknownSize
 		return err
 	}
@@ -179,7 +178,7 @@ func (l *Log) Close() error {
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.drop()
+	l.closeFile()
 	if l.syncErr != nil {
 		return fmt.Errorf("close the audit log %s: %w", l.path, l.syncErr)
 	}

@@ -214,7 +214,7 @@ func TestAStuckHolderTimesOut(t *testing.T) {
 	must(t, err)
 	_, err = files.TryLock(holder.File)
 	must(t, err)
-	l.lockWait = 10 * time.Millisecond
+	l.lockTimeout = 10 * time.Millisecond
 	if err := l.Append(call(2)); !errors.Is(err, errBusy) {
 		t.Errorf("got %v", err)
 	}
@@ -235,4 +235,12 @@ func BenchmarkAppend(b *testing.B) {
 			}
 		})
 	}
+}
+
+func TestTrailContract(t *testing.T) {
+	porttest.AuditTrail(t, func(t *testing.T, key func() ([]byte, error)) porttest.Trail {
+		l := New(newPath(t), key, Options{RotateAt: 500})
+		t.Cleanup(func() { must(t, l.Close()) })
+		return l
+	})
 }

@@ -9,14 +9,15 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate/adapters/internal/chain"
+	"github.com/toolgate/toolgate/core/retry"
 	"github.com/toolgate/toolgate/core/store/audit"
 )
 
 const followInterval = 100 * time.Millisecond
 
-// Records yields the matching records, oldest first: the last so many, or all
-// if last is 0. It needs no key and passes over lines that are not records;
-// [Log.Verify] judges those. The text in a record may come from an agent.
+// Records yields the matching records, oldest first: the last so many, or all if last is 0. It
+// needs no key and skips lines that are not records, which [Log.Verify] reports. The text in a
+// record may come from an agent.
 func (l *Log) Records(ctx context.Context, filter audit.Filter, last int) iter.Seq2[audit.Record, error] {
 	return l.read(ctx, filter, last, false)
 }
@@ -31,12 +32,8 @@ func (l *Log) read(ctx context.Context, filter audit.Filter, last int, follow bo
 		r := reader{log: l, filter: filter, yield: yield}
 		defer func() { r.seen.close() }()
 		err := r.begin(ctx, last)
-		for follow && err == nil && !r.stopped && ctx.Err() == nil {
-			select {
-			case <-ctx.Done():
-			case <-time.After(followInterval):
-				err = r.more(ctx)
-			}
+		for follow && err == nil && !r.stopped && retry.Sleep(ctx, followInterval) {
+			err = r.readNew(ctx)
 		}
 		if err == nil && !follow {
 			err = ctx.Err()
@@ -52,7 +49,7 @@ type reader struct {
 	filter  audit.Filter
 	yield   func(audit.Record, error) bool
 	stopped bool
-	seen    snapshot // kept open, so that no new file can take its identity
+	seen    snapshot // kept open, so that no new file can reuse its inode
 }
 
 // begin counts back to the first record wanted, so nothing is held in memory.
@@ -75,8 +72,9 @@ func (r *reader) begin(ctx context.Context, last int) (err error) {
 	return r.emit(ctx, r.seen.segments[first:], from)
 }
 
-// more yields what has come since the last look, however often the log rotated.
-func (r *reader) more(ctx context.Context) error {
+// readNew yields the records that were added since its last call, however often the log was
+// rotated.
+func (r *reader) readNew(ctx context.Context) error {
 	now, err := r.log.snapshot()
 	if err != nil {
 		return err
@@ -120,4 +118,38 @@ func (r *reader) emit(ctx context.Context, segments []segment, from int64) error
 		from = 0
 	}
 	return nil
+}
+
+// Verify checks every file of the log while writers go on. An error means that
+// it could not check; the verdict is the report's [audit.Report.Err].
+func (l *Log) Verify(ctx context.Context) (report audit.Report, err error) {
+	defer func() {
+		if err != nil {
+			err = fmt.Errorf("verify the audit log %s: %w", l.path, err)
+		}
+	}()
+	log, err := l.snapshot()
+	if err != nil {
+		return report, err
+	}
+	defer log.close()
+	if log.marker == nil && !slices.ContainsFunc(log.segments, func(s segment) bool { return s.file == nil || s.size > 0 }) {
+		return report, nil // nothing was ever written, so there may be no key either
+	}
+
+	signer, err := chain.New(l.key)
+	if err != nil {
+		return report, err
+	}
+	v, file, number := signer.Verifier(log.marker), l.path, 0
+	for _, s := range log.segments {
+		file, number = s.path, 0
+		if err := s.forward(0, func(line []byte) bool { number++; v.Visit(file, number, line); return ctx.Err() == nil }); err != nil {
+			return report, err
+		}
+	}
+	if err := ctx.Err(); err != nil {
+		return report, err
+	}
+	return v.Report(file, number+1, l.markerPath()), nil
 }

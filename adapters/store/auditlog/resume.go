@@ -8,10 +8,10 @@ import (
 	"github.com/toolgate/toolgate/core/store/audit"
 )
 
-// catchUp makes the locked file, now of this size, fit to append to.
+// catchUp prepares the locked file, which now has this size, for appending.
 func (l *Log) catchUp(size int64) error {
 	if l.size == unknownSize {
-		if err := l.followAdoption(); err != nil {
+		if err := l.followImport(); err != nil {
 			return err
 		}
 	}
@@ -21,17 +21,17 @@ func (l *Log) catchUp(size int64) error {
 			return err
 		}
 	}
-	if l.suspect {
-		if err := l.settle(); err != nil {
+	if l.syncFailed {
+		if err := l.syncNow(); err != nil {
 			return err
 		}
-		l.suspect = false
+		l.syncFailed = false
 	}
 	return nil
 }
 
-// resume finds the chain's end after somebody else has touched the log, and
-// records what is amiss there before new records bury it.
+// resume finds the chain's end after another process has changed the log. It records anything that
+// is wrong there before new records follow it.
 func (l *Log) resume(size int64) error {
 	text, err := l.readMarker()
 	if err != nil {
@@ -42,7 +42,7 @@ func (l *Log) resume(size int64) error {
 	if err != nil {
 		return err
 	}
-	// Going on from the furthest record known keeps a cut visible for good.
+	// Continuing from the highest record known leaves a permanent gap where records were cut off.
 	for _, known := range []chain.Link{end.last, marked} {
 		if known.Seq >= l.tail.Seq {
 			l.tail = known
@@ -74,16 +74,16 @@ func (l *Log) resume(size int64) error {
 	return files.Replace(l.markerPath(), l.chain.Marker(chain.Link{}))
 }
 
-// ending is how the log ends.
-type ending struct {
+// logEnd describes the last lines of the log.
+type logEnd struct {
 	last         chain.Link // the last authentic record
 	crashed      bool
 	unterminated bool
 }
 
-// findEnd reads back to the last authentic record. On a process's first look it
-// goes on to the marked one, since a power cut may have left holes in between.
-func (l *Log) findEnd(size int64, marked chain.Link) (end ending, err error) {
+// findEnd reads back to the last authentic record. The first time, a process continues back to the
+// marked record, because a power cut may have left zeros in between.
+func (l *Log) findEnd(size int64, marked chain.Link) (end logEnd, err error) {
 	var lastByte [1]byte
 	if size > 0 {
 		if _, err := l.file.ReadAt(lastByte[:], size-1); err != nil {

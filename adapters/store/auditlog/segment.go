@@ -17,6 +17,7 @@ import (
 
 	"github.com/toolgate/toolgate/adapters/internal/chain"
 	"github.com/toolgate/toolgate/adapters/internal/files"
+	"github.com/toolgate/toolgate/core/retry"
 )
 
 // segment is one file of the log.
@@ -127,11 +128,11 @@ func (s snapshot) close() {
 }
 
 func (l *Log) snapshot() (snapshot, error) {
-	deadline := time.Now().Add(l.lockWait)
+	deadline := time.Now().Add(l.lockTimeout)
 	for {
 		file, err := openHandle(l.path, os.O_RDONLY)
 		if errors.Is(err, fs.ErrNotExist) {
-			s, err := l.survey()
+			s, err := l.listFiles()
 			if _, gone := os.Stat(l.path); gone != nil || err != nil {
 				return s, err
 			}
@@ -142,7 +143,7 @@ func (l *Log) snapshot() (snapshot, error) {
 		size, current, err := file.lock(l.path, deadline)
 		if current {
 			var s snapshot
-			if s, err = l.survey(); err == nil {
+			if s, err = l.listFiles(); err == nil {
 				files.Unlock(file.File)
 				s.segments, s.current = append(s.segments, segment{path: l.path, file: file, size: size}), file
 				return s, nil
@@ -155,10 +156,71 @@ func (l *Log) snapshot() (snapshot, error) {
 	}
 }
 
-// survey reads the marker first, so that it is never ahead of the files.
-func (l *Log) survey() (s snapshot, err error) {
+// listFiles reads the marker first, so that it never names a record beyond the files listed.
+func (l *Log) listFiles() (s snapshot, err error) {
 	if s.marker, err = l.readMarker(); err == nil {
 		s.segments, err = rotated(l.path)
 	}
 	return s, err
+}
+
+var errBusy = errors.New("another process is holding it; resume or end any toolgate process that is suspended")
+
+// handle is an open file of the log.
+type handle struct {
+	*os.File
+	identity  fs.FileInfo
+	dirSynced bool // its entry in the folder is known to be on disk
+}
+
+func openHandle(path string, flag int) (*handle, error) {
+	file, err := files.OpenShared(path, flag)
+	if err != nil {
+		return nil, err
+	}
+	info, err := file.Stat()
+	if err == nil && !info.Mode().IsRegular() {
+		err = errors.New("it is not a regular file; move it away")
+	}
+	if err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return &handle{File: file, identity: info}, nil
+}
+
+// lock takes the file's lock, and keeps it if path still names this file. A single stat reveals
+// deletion, replacement and rotation, and through the size also another writer.
+//
+// It polls, because a wait in the kernel cannot be cancelled and a holder needs only microseconds.
+func (h *handle) lock(path string, deadline time.Time) (size int64, current bool, err error) {
+	backoff := retry.Backoff{First: 10 * time.Microsecond, Max: time.Millisecond}
+	for failures := 1; ; failures++ {
+		held, err := files.TryLock(h.File)
+		if err != nil {
+			return 0, false, err
+		}
+		if held {
+			break
+		}
+		if time.Now().After(deadline) {
+			return 0, false, errBusy
+		}
+		time.Sleep(backoff.Delay(failures))
+	}
+	info, err := os.Stat(path)
+	if err == nil && os.SameFile(info, h.identity) {
+		return info.Size(), true, nil
+	}
+	files.Unlock(h.File)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = nil
+	}
+	return 0, false, err
+}
+
+// release unlocks first, since a sync or a child being started may keep the
+// descriptor alive.
+func (h *handle) release() {
+	files.Unlock(h.File)
+	_ = h.Close() // any write error is reported by a sync
 }

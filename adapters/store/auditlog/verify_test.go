@@ -27,7 +27,7 @@ func rewrite(t *testing.T, path string, lines ...string) {
 	must(t, os.WriteFile(path, []byte(strings.Join(lines, "")), 0o600))
 }
 
-// wantLasting checks findings both at once and after the log has gone on.
+// wantLasting checks the findings now, and again after more records have been appended.
 func wantLasting(t *testing.T, path string, want ...string) {
 	t.Helper()
 	l := open(t, path, 0)

@@ -7,7 +7,8 @@ import (
 	"syscall"
 )
 
-// keepOwner spares the gateway's account a store that root has made its own.
+// keepOwner gives a copy the original's owner, so that the gateway's account can still open a
+// store that root has compacted.
 func keepOwner(from, to string) error {
 	info, err := os.Stat(from)
 	if err != nil {

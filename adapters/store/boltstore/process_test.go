@@ -75,7 +75,7 @@ func TestRacingProcessesLoseNoUpdate(t *testing.T) {
 
 func TestAKillLosesNothingAcknowledged(t *testing.T) {
 	for round := range 25 {
-		s := fresh(t) // so that early kills strike its creation
+		s := fresh(t) // so that early kills interrupt its creation
 		writer := child.Start(t, "count", s.path, "1000000")
 		lines := []string{writer.Line()}
 		time.Sleep(time.Duration(round*round) * 20 * time.Microsecond)
@@ -101,17 +101,17 @@ func TestAStuckHolderTimesOutAndADeadOneReleases(t *testing.T) {
 	s := filled(t)
 	holder := child.Start(t, "hold", s.path)
 	holder.Line()
-	s.lockWait = 20 * time.Millisecond
+	s.lockTimeout = 20 * time.Millisecond
 	if err := s.View(t.Context(), readAll); !errors.Is(err, errBusy) {
 		t.Errorf("got %v", err)
 	}
-	ctx, cancel := context.WithTimeout(t.Context(), s.lockWait)
+	ctx, cancel := context.WithTimeout(t.Context(), s.lockTimeout)
 	defer cancel()
 	if _, err := s.Lock(ctx, "named"); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("got %v", err)
 	}
 	holder.Kill()
-	s.lockWait = lockWait
+	s.lockTimeout = lockTimeout
 	wantNext(t, s, 2, 2)
 	unlock, err := s.Lock(t.Context(), "named")
 	must(t, err)

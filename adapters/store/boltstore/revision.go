@@ -11,8 +11,8 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// stampTable holds, for each table, a random stamp that every change replaces.
-// Unlike a counter, it also tells a store that was put back from a copy.
+// stampTable holds a random stamp for each table, which every change replaces. Unlike a counter,
+// it also reveals a store that was replaced by an earlier copy.
 const stampTable = ".stamps"
 
 // revisions counts the changes that this process has noticed. It opens the
@@ -76,12 +76,12 @@ func (r *revisions) read(tx ports.Tx) error {
 
 // stamp notes that a transaction has changed a table.
 func (t *tx) stamp(table string) error {
-	if t.written = true; own(table) || slices.Contains(t.changed, table) {
+	if t.written = true; isInternal(table) || slices.Contains(t.changed, table) {
 		return nil
 	}
 	t.changed = append(t.changed, table)
 	return t.Put(stampTable, table, []byte(rand.Text()))
 }
 
-// own reports whether a table is the store's and no caller's.
-func own(table string) bool { return table == stampTable || table == formatTable }
+// isInternal reports whether a table is the store's own, which callers never see.
+func isInternal(table string) bool { return table == stampTable || table == formatTable }

@@ -70,7 +70,7 @@ func TestReadingLeavesTheRevision(t *testing.T) {
 	}
 }
 
-func TestADraftLeftByACrashIsIgnored(t *testing.T) {
+func TestATemporaryFileLeftByACrashIsIgnored(t *testing.T) {
 	s := fresh(t)
 	must(t, os.MkdirAll(filepath.Dir(s.path), 0o700))
 	must(t, os.WriteFile(s.path+".new", []byte("half"), 0o644))
@@ -87,5 +87,51 @@ func BenchmarkView(b *testing.B) {
 	s := filled(b)
 	for b.Loop() {
 		must(b, s.View(b.Context(), func(tx ports.Tx) error { tx.Get("t", "key1"); return nil }))
+	}
+}
+
+func TestAScanBackCrossesPagesThatItsTransactionEmptied(t *testing.T) {
+	const records = 600
+	for _, kept := range []int{0, 100} { // at each end
+		s := New(filepath.Join(t.TempDir(), "toolgate.db"))
+		err := s.Update(t.Context(), func(tx ports.Tx) (err error) {
+			for i := range records {
+				err = errors.Join(err, tx.Put("t", fmt.Sprintf("%04d", i), make([]byte, 100)))
+			}
+			return err
+		})
+		seen := 0
+		err = errors.Join(err, s.Update(t.Context(), func(tx ports.Tx) (err error) {
+			for i := kept; i < records-kept; i++ {
+				err = errors.Join(err, tx.Delete("t", fmt.Sprintf("%04d", i)))
+			}
+			for range tx.ScanBack("t", "", "") {
+				seen++
+			}
+			return err
+		}))
+		if err != nil || seen != 2*kept {
+			t.Errorf("saw %d of %d records, %v", seen, 2*kept, err)
+		}
+	}
+}
+
+func BenchmarkAWriteBesideRecords(b *testing.B) {
+	for _, records := range []int{100, 100_000} {
+		b.Run(fmt.Sprint(records), func(b *testing.B) {
+			s := New(filepath.Join(b.TempDir(), "toolgate.db"))
+			err := s.Update(b.Context(), func(tx ports.Tx) (err error) {
+				for i := 0; i < records && err == nil; i++ {
+					err = tx.Put("t", fmt.Sprintf("%09d", i), make([]byte, 500))
+				}
+				return err
+			})
+			for b.Loop() {
+				if err != nil {
+					b.Fatal(err)
+				}
+				_, err = porttest.Increment(b.Context(), s)
+			}
+		})
 	}
 }

@@ -38,11 +38,11 @@ func (s *Store) transact(path string, mode access, work func(ports.Tx) error) (e
 	// bbolt trusts its mapped file: on damage it panics, or reads past the end.
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
-		if t.inCaller { // any panic is the caller's own
+		if t.inCaller { // a panic in the caller's code is not ours to recover
 			return
 		}
 		if recover() != nil {
-			err = s.failed(errBadPage)
+			err = s.wrap(errBadPage)
 			if file != nil { // a panic in Open leaves it open and locked
 				files.Unlock(file)
 				_ = file.Close()
@@ -52,7 +52,7 @@ func (s *Store) transact(path string, mode access, work func(ports.Tx) error) (e
 
 	db, err := bbolt.Open(path, files.FileMode, &bbolt.Options{
 		ReadOnly:     mode == reading,
-		Timeout:      s.lockWait, // for a program that ignores the side file
+		Timeout:      s.lockTimeout, // in case another program has the file open without our lock file
 		NoStatistics: true,
 		OpenFile: func(path string, flag int, perm fs.FileMode) (_ *os.File, err error) {
 			file, err = s.open(path, flag, perm, mode)
@@ -63,11 +63,11 @@ func (s *Store) transact(path string, mode access, work func(ports.Tx) error) (e
 		err = errBusy
 	}
 	if err != nil {
-		return s.failed(err)
+		return s.wrap(err)
 	}
 	defer db.Close()
 	if t.bolt, err = db.Begin(mode != reading); err != nil {
-		return s.failed(err)
+		return s.wrap(err)
 	}
 	defer t.bolt.Rollback() //nolint:errcheck // fails only after a commit
 
@@ -77,7 +77,7 @@ func (s *Store) transact(path string, mode access, work func(ports.Tx) error) (e
 		err = checkFormat(t.Get(formatTable, formatKey))
 	}
 	if err != nil {
-		return s.failed(err)
+		return s.wrap(err)
 	}
 	t.inCaller = true
 	err = work(&t)
@@ -86,9 +86,9 @@ func (s *Store) transact(path string, mode access, work func(ports.Tx) error) (e
 		return err
 	}
 	if err := t.bolt.Commit(); err != nil {
-		return s.failed(err)
+		return s.wrap(err)
 	}
-	s.vouch(file)
+	s.writeMark(file)
 	return nil
 }
 
@@ -110,7 +110,7 @@ func checkFormat(stored []byte) error {
 	version, err := strconv.Atoi(string(stored))
 	switch {
 	case err != nil || version < 1:
-		return damage("it has no format version")
+		return damageError("it has no format version")
 	case version > format:
 		return fmt.Errorf("it has format %d and this version of Toolgate reads format %d: upgrade Toolgate", version, format)
 	}

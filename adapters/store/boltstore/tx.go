@@ -13,14 +13,14 @@ import (
 // the mapped file. The zero tx reads a store that does not exist.
 type tx struct {
 	bolt *bbolt.Tx
-	// inCaller tells a panic of the caller's code from one that damage caused.
-	inCaller bool
-	written  bool
-	changed  []string // the caller's tables
-	thinned  []string // those that have lost a record
+	// inCaller distinguishes a panic in the caller's code from one that damage caused in bbolt.
+	inCaller    bool
+	written     bool
+	changed     []string // the tables that were changed, without the internal ones
+	deletedFrom []string // the tables from which a record was deleted
 }
 
-// enter marks the time until leave as bbolt's. A panic skips leave.
+// enter notes that bbolt's code is running, until leave is called. A panic skips leave.
 func (t *tx) enter() (leave func()) {
 	was := t.inCaller
 	t.inCaller = false
@@ -34,8 +34,8 @@ func (t *tx) table(name string) *bbolt.Bucket {
 	return t.bolt.Bucket([]byte(name))
 }
 
-// copyOut does not believe a length that the file could not hold. A write has
-// had every length checked, and may read back a value that is not in the file yet.
+// copyOut refuses a length that exceeds the file. A write needs no such check: all lengths were
+// checked before it, and it may read back a value that is not in the file yet.
 func (t *tx) copyOut(mapped []byte) []byte {
 	if !t.bolt.Writable() && int64(len(mapped)) > t.bolt.Size() {
 		panic("a length exceeds the file")
@@ -62,7 +62,7 @@ func (t *tx) ScanBack(table, prefix, before string) iter.Seq2[string, []byte] {
 	if before != "" {
 		end = min(end, before)
 	}
-	if slices.Contains(t.thinned, table) {
+	if slices.Contains(t.deletedFrom, table) {
 		return t.reversed(table, prefix, end)
 	}
 	last := func(c *bbolt.Cursor) (key, value []byte) {
@@ -74,8 +74,8 @@ func (t *tx) ScanBack(table, prefix, before string) iter.Seq2[string, []byte] {
 	return t.walk(table, prefix, last, (*bbolt.Cursor).Prev)
 }
 
-// reversed does without bbolt's way back, which stops or spins at a page that
-// this transaction has emptied.
+// reversed scans forward and reverses the keys. bbolt's Cursor.Prev stops early or loops for ever
+// at a page that this transaction has emptied.
 func (t *tx) reversed(table, prefix, end string) iter.Seq2[string, []byte] {
 	return func(yield func(string, []byte) bool) {
 		var keys []string
@@ -117,7 +117,7 @@ func (t *tx) Tables() (tables []string) {
 	leave := t.enter()
 	cursor := t.bolt.Cursor()
 	for name, _ := cursor.First(); name != nil; name, _ = cursor.Next() {
-		if table := string(t.copyOut(name)); !own(table) {
+		if table := string(t.copyOut(name)); !isInternal(table) {
 			tables = append(tables, table)
 		}
 	}
@@ -148,8 +148,8 @@ func (t *tx) Delete(table, key string) (err error) {
 	if t.Get(table, key) == nil {
 		return nil
 	}
-	if !slices.Contains(t.thinned, table) {
-		t.thinned = append(t.thinned, table)
+	if !slices.Contains(t.deletedFrom, table) {
+		t.deletedFrom = append(t.deletedFrom, table)
 	}
 	leave := t.enter()
 	err = t.table(table).Delete([]byte(key))

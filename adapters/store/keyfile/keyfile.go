@@ -97,9 +97,9 @@ func (f File) Create() ([][]byte, error) {
 	return f.Load()
 }
 
-// Add puts a new key at the end, durably. It appends with a single write: a
-// file that took this one's place would lose its owner and mode, and would not
-// be hidden from the isolated programs that are running.
+// Add appends a new key, durably and with a single write. It does not replace the file, because a
+// new file would have another owner and mode, and would not be hidden from the sandboxed programs
+// that are already running.
 func (f File) Add() error {
 	content, err := f.read()
 	if err != nil {
@@ -112,7 +112,7 @@ func (f File) Add() error {
 	switch info, err := os.Stat(f.path); {
 	case err != nil:
 		return err
-	case info.Mode()&0o200 == 0: // which root would not notice
+	case info.Mode()&0o200 == 0: // root could write to it regardless
 		return fmt.Errorf("the key file %s is read-only", f.path)
 	case bytes.IndexByte(content, 0) >= 0:
 		return fmt.Errorf("the key file %s is saved as UTF-16, which is read but not written", f.path)

@@ -1,4 +1,5 @@
-// Package localdisk looks at this machine's files. It does not read Windows's access lists.
+// Package localdisk keeps backups in files that only their owner can read, and
+// tells who can access a file on this machine. It does not read Windows's access lists.
 package localdisk
 
 import (

@@ -4,11 +4,16 @@ package files
 import (
 	"cmp"
 	"errors"
+	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
 	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // Only the owner may read what Toolgate keeps.
@@ -29,11 +34,11 @@ func Replace(path string, content []byte) error {
 
 // ReplaceProgram is [Replace] for a file that must be executable at every moment.
 func ReplaceProgram(path string, content []byte) error {
-	return place(path, content, func(draft, path string) error {
-		if err := os.Chmod(draft, DirMode); err != nil {
+	return place(path, content, func(temp, path string) error {
+		if err := os.Chmod(temp, DirMode); err != nil {
 			return err
 		}
-		return os.Rename(draft, path)
+		return os.Rename(temp, path)
 	})
 }
 
@@ -52,7 +57,7 @@ func Resolve(path string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if name == ".." { // out of a missing folder, which could lead back to a link for ever
+	if name == ".." { // leaving a missing folder could lead back to a link, and so loop for ever
 		return "", &fs.PathError{Op: "resolve", Path: path, Err: fs.ErrNotExist}
 	}
 	path = filepath.Join(dir, name)
@@ -69,21 +74,39 @@ func Resolve(path string) (string, error) {
 // Create is like [Replace], but fails with fs.ErrExist if the file is there.
 func Create(path string, content []byte) error { return place(path, content, os.Link) }
 
-func place(path string, content []byte, publish func(draft, path string) error) error {
+// ReplaceStream is [Replace] for content that write produces. It neither creates
+// the folder nor follows a symbolic link.
+func ReplaceStream(path string, write func(io.Writer) error) error {
+	return placeStream(path, write, os.Rename)
+}
+
+func place(path string, content []byte, publish func(temp, path string) error) error {
+	if err := os.MkdirAll(filepath.Dir(path), DirMode); err != nil {
+		return err
+	}
+	return placeStream(path, func(w io.Writer) error {
+		_, err := w.Write(content)
+		return err
+	}, publish)
+}
+
+// placeStream writes and syncs a temporary file beside path, and has publish give it that name.
+func placeStream(path string, write func(io.Writer) error, publish func(temp, path string) error) error {
 	dir := filepath.Dir(path)
-	if err := os.MkdirAll(dir, DirMode); err != nil {
+	temp, err := os.CreateTemp(dir, "."+filepath.Base(path)+".*.tmp")
+	if cause, failed := errors.AsType[*fs.PathError](err); failed { // the temporary name would mean nothing to a person
+		return fmt.Errorf("write in the folder %s: %w", dir, cause.Err)
+	} else if err != nil {
 		return err
 	}
-	draft, err := os.CreateTemp(dir, "."+filepath.Base(path)+".*.tmp")
-	if err != nil {
+	defer os.Remove(temp.Name()) // already gone after a rename
+	if err = write(temp); err == nil {
+		err = temp.Sync()
+	}
+	if err := errors.Join(err, temp.Close()); err != nil {
 		return err
 	}
-	defer os.Remove(draft.Name()) // already gone after a rename
-	_, err = draft.Write(content)
-	if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
-		return err
-	}
-	if err := publish(draft.Name(), path); err != nil {
+	if err := publish(temp.Name(), path); err != nil {
 		return err
 	}
 	return SyncDir(dir)
@@ -99,4 +122,10 @@ func SyncDir(dir string) error {
 		return err
 	}
 	return errors.Join(folder.Sync(), folder.Close())
+}
+
+// DecodeText returns a file's content as UTF-8 with no byte order mark.
+func DecodeText(content []byte) ([]byte, error) {
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), content)
+	return text, err
 }

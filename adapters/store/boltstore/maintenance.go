@@ -3,9 +3,7 @@ package boltstore
 import (
 	"context"
 	"errors"
-	"io/fs"
 	"os"
-	"path/filepath"
 	"time"
 
 	"go.etcd.io/bbolt"
@@ -17,34 +15,26 @@ import (
 // compactBatch is how many bytes are copied in one transaction.
 const compactBatch = 16 << 20
 
-// Compact puts a copy of the live records in the file's place. The file keeps
-// replaced values in its free pages otherwise.
+// Compact replaces the file with a copy of its live records. Until then, overwritten values remain
+// in its free pages.
 func (s *Store) Compact(ctx context.Context) error {
-	unlock, err := s.hold(ctx)
+	unlock, err := s.lockFile(ctx)
 	if err != nil {
 		return err
 	}
 	defer unlock()
-	if err := s.examine(); err != nil {
+	if err := s.checkAllPages(); err != nil {
 		return err
 	}
 	path, err := files.Resolve(s.path)
 	if err != nil {
-		return s.failed(err)
+		return s.wrap(err)
 	}
-	draft := path + ".new"
-	if err := os.Remove(draft); err != nil && !errors.Is(err, fs.ErrNotExist) { // left by a crash
-		return s.failed(err)
-	}
-	defer os.Remove(draft)
-	if err = s.copyLive(path, draft); err == nil {
-		err = os.Rename(draft, path)
-	}
-	return s.failed(errors.Join(err, files.SyncDir(filepath.Dir(path))))
+	return s.replaceFile(path, func(temp string) error { return s.wrap(s.copyLive(path, temp)) })
 }
 
 func (s *Store) copyLive(from, to string) error {
-	source, err := bbolt.Open(from, files.FileMode, &bbolt.Options{ReadOnly: true, Timeout: s.lockWait})
+	source, err := bbolt.Open(from, files.FileMode, &bbolt.Options{ReadOnly: true, Timeout: s.lockTimeout})
 	if err != nil {
 		return err
 	}
@@ -58,7 +48,7 @@ func (s *Store) copyLive(from, to string) error {
 
 // MoveIfDamaged renames a damaged file, and returns its new name. It leaves any other alone.
 func (s *Store) MoveIfDamaged(ctx context.Context) (string, error) {
-	unlock, err := s.hold(ctx)
+	unlock, err := s.lockFile(ctx)
 	if err != nil {
 		return "", err
 	}
@@ -66,25 +56,25 @@ func (s *Store) MoveIfDamaged(ctx context.Context) (string, error) {
 	if s.missing() {
 		return "", nil
 	}
-	if err := s.examine(); !errors.As(err, new(damage)) {
+	if err := s.checkAllPages(); !errors.As(err, new(damageError)) {
 		return "", err
 	}
-	aside := s.path + ".damaged-" + time.Now().UTC().Format("20060102-150405.000000")
-	return aside, s.failed(os.Rename(s.path, aside))
+	moved := s.path + ".damaged-" + time.Now().UTC().Format("20060102-150405.000000")
+	return moved, s.wrap(os.Rename(s.path, moved))
 }
 
-// examine checks every page, whatever this process has checked before.
-func (s *Store) examine() error {
+// checkAllPages checks every page, even if this process has checked them before.
+func (s *Store) checkAllPages() error {
 	file, err := files.OpenShared(s.path, os.O_RDONLY)
 	if err != nil {
-		return s.failed(err)
+		return s.wrap(err)
 	}
 	info, err := file.Stat()
 	if err == nil {
 		err = checkFile(file, info, writing)
 	}
 	if err := errors.Join(err, file.Close()); err != nil {
-		return s.failed(err)
+		return s.wrap(err)
 	}
 	return s.transact(s.path, reading, func(ports.Tx) error { return nil })
 }

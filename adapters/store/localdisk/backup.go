@@ -1,4 +1,3 @@
-// Package localdisk keeps backups in files that only their owner can read.
 package localdisk
 
 import (
@@ -14,8 +13,8 @@ import (
 	"github.com/toolgate/toolgate/core/store/backup"
 )
 
-// WriteBackup streams a backup into a draft, which takes the file's place once it is
-// whole and on disk. It replaces nothing but an earlier backup or an empty file.
+// WriteBackup replaces the file only once the backup is complete and on disk. It replaces nothing
+// but an earlier backup or an empty file.
 func WriteBackup(path string, write func(io.Writer) error) error {
 	path, err := files.Resolve(path)
 	if err == nil {
@@ -24,23 +23,7 @@ func WriteBackup(path string, write func(io.Writer) error) error {
 	if err != nil {
 		return err
 	}
-	draft, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*.tmp")
-	if cause, failed := errors.AsType[*fs.PathError](err); failed {
-		return fmt.Errorf("write in the folder %s: %w", filepath.Dir(path), cause.Err)
-	} else if err != nil {
-		return err
-	}
-	defer os.Remove(draft.Name()) // already gone after the rename
-	if err = write(draft); err == nil {
-		err = draft.Sync()
-	}
-	if err := errors.Join(err, draft.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(draft.Name(), path); err != nil {
-		return err
-	}
-	return files.SyncDir(filepath.Dir(path))
+	return files.ReplaceStream(path, write)
 }
 
 func replaceable(path string) error {
