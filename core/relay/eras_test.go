@@ -1,16 +1,20 @@
 package relay_test
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/toolgate/toolgate/fixtures/fakes/transcript"
+)
 
 // openLegacyToModern leaves the id of the watch on the lists in $watch.
-func (r *rig) openLegacyToModern() {
-	r.Helper()
-	r.play(`
+func openLegacyToModern(s *transcript.Session) {
+	s.Helper()
+	s.Play(`
 		C> {"id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{"elicitation":{},"tasks":{}},"clientInfo":{"name":"old"}}}
 		S< {"id":1}
 		S> {"id":1,"error":{"code":-32601,"message":"no"}}
 		S< {"id":"$discover","method":"server/discover","params":{"_meta":{"mcp/clientInfo":{"name":"old"},"mcp/clientCapabilities":{"elicitation":{},"tasks":"-"}}}}
-		S> {"id":"$discover","result":` + discovered + `}
+		S> {"id":"$discover","result":` + transcript.Discovered + `}
 		S< {"id":"$watch","method":"subscriptions/listen","params":{"notifications":{"toolsListChanged":true}}}
 		S> {"method":"notifications/subscriptions/acknowledged","params":{"_meta":{"mcp/subscriptionId":"$watch"}}}
 		C< {"id":1,"result":{"protocolVersion":"2025-06-18","serverInfo":{"name":"depot"},"capabilities":{"tools":{}}}}
@@ -22,9 +26,9 @@ func (r *rig) openLegacyToModern() {
 }
 
 func TestALegacyClientIsAskedAModernServersRounds(t *testing.T) {
-	run(t, nil, func(r *rig) {
-		r.openLegacyToModern()
-		r.play(`
+	transcript.Run(t, nil, func(s *transcript.Session) {
+		openLegacyToModern(s)
+		s.Play(`
 			C> {"id":3,"method":"logging/setLevel","params":{"level":"info"}}
 			C< {"id":3,"result":{}}
 			C> {"id":4,"method":"tools/call","params":{"name":"put","_meta":{"progressToken":7}}}
@@ -47,9 +51,9 @@ func TestALegacyClientIsAskedAModernServersRounds(t *testing.T) {
 }
 
 func TestALaterRoundIsNotStartedOverWhenTheSessionIsLost(t *testing.T) {
-	run(t, nil, func(r *rig) {
-		r.openLegacyToModern()
-		r.play(`
+	transcript.Run(t, nil, func(s *transcript.Session) {
+		openLegacyToModern(s)
+		s.Play(`
 			C> {"id":3,"method":"tools/call","params":{"name":"put"}}
 			S< {"id":3}
 			S> {"id":3,"result":{"resultType":"input_required","inputRequests":{"k":{"method":"elicitation/create"}}}}
@@ -61,9 +65,9 @@ func TestALaterRoundIsNotStartedOverWhenTheSessionIsLost(t *testing.T) {
 }
 
 func TestALegacyClientHearsAModernServersChanges(t *testing.T) {
-	run(t, nil, func(r *rig) {
-		r.openLegacyToModern()
-		r.play(`
+	transcript.Run(t, nil, func(s *transcript.Session) {
+		openLegacyToModern(s)
+		s.Play(`
 			S> {"method":"notifications/tools/list_changed","params":{"_meta":{"mcp/subscriptionId":"$watch"}}}
 			C< {"method":"notifications/tools/list_changed","params":{"_meta":"-"}}
 			S> {"id":"$watch","result":{}}
@@ -80,27 +84,27 @@ func TestALegacyClientHearsAModernServersChanges(t *testing.T) {
 	})
 }
 
-func (r *rig) openModernToLegacy(meta string) {
-	r.Helper()
-	r.play(`
+func openModernToLegacy(s *transcript.Session, meta string) {
+	s.Helper()
+	s.Play(`
 		C> {"id":1,"method":"tools/list","params":{` + meta + `}}
 		S< {"id":"$discover","method":"server/discover"}
 		S> {"id":"$discover","error":{"code":-32601,"message":"no"}}
 		S< {"id":"$hello","method":"initialize"}
-		S> {"id":"$hello","result":` + welcome + `}
+		S> {"id":"$hello","result":` + transcript.Initialized + `}
 		S< {"method":"notifications/initialized"}
 		S< {"id":"$list","method":"tools/list","params":{"_meta":"-"}}
-		S> {"id":"$list","result":{"tools":` + tools + `}}
+		S> {"id":"$list","result":{"tools":` + transcript.Tools + `}}
 		C< {"id":1,"result":{"resultType":"complete","ttlMs":0,"cacheScope":"private"}}`)
 }
 
 func withMeta(meta, member string) string { return meta[:len(meta)-1] + "," + member + "}" }
 
 func TestALegacyServersRequestsBecomeRounds(t *testing.T) {
-	run(t, nil, func(r *rig) {
-		r.openModernToLegacy(asking)
-		r.play(`
-			C> {"id":2,"method":"tools/call","params":{"name":"put",` + withMeta(asking, `"progressToken":"first"`) + `}}
+	transcript.Run(t, nil, func(s *transcript.Session) {
+		openModernToLegacy(s, transcript.Asking)
+		s.Play(`
+			C> {"id":2,"method":"tools/call","params":{"name":"put",` + withMeta(transcript.Asking, `"progressToken":"first"`) + `}}
 			S< {"id":"$call","params":{"_meta":{"progressToken":"first","mcp/protocolVersion":"-"}}}
 			S> {"id":"ping","method":"ping"}
 			S< {"id":"ping","result":{}}
@@ -108,31 +112,31 @@ func TestALegacyServersRequestsBecomeRounds(t *testing.T) {
 			C< {"id":2,"result":{"resultType":"input_required","requestState":"$state","inputRequests":{"request 0":{"method":"elicitation/create","params":{"message":"Which bay?"}}}}}
 
 			# The state is good for that tool only, and once.
-			C> {"id":3,"method":"tools/call","params":{"name":"read","requestState":"$state",` + asking + `}}
+			C> {"id":3,"method":"tools/call","params":{"name":"read","requestState":"$state",` + transcript.Asking + `}}
 			C< {"id":3,"error":{"code":-32602}}
-			C> {"id":2,"method":"tools/call","params":{"name":"put","requestState":"$state","inputResponses":{"request 0":{"action":"decline"}},` + withMeta(asking, `"progressToken":"second"`) + `}}
+			C> {"id":2,"method":"tools/call","params":{"name":"put","requestState":"$state","inputResponses":{"request 0":{"action":"decline"}},` + withMeta(transcript.Asking, `"progressToken":"second"`) + `}}
 			S< {"id":0,"result":{"action":"decline"}}
 			S> {"method":"notifications/progress","params":{"progressToken":"first","progress":1}}
 			C< {"params":{"progressToken":"second"}}
 			S> {"id":"$call","result":{"content":[]}}
 			C< {"id":2,"result":{"resultType":"complete","content":[]}}
-			C> {"id":4,"method":"tools/call","params":{"name":"put","requestState":"$state",` + asking + `}}
+			C> {"id":4,"method":"tools/call","params":{"name":"put","requestState":"$state",` + transcript.Asking + `}}
 			C< {"id":4,"error":{"code":-32602}}`)
 	})
 }
 
 func TestAnAnswerWaitsForTheRepeatOfARequestThatCarriedAnothersQuestion(t *testing.T) {
-	run(t, nil, func(r *rig) {
-		r.openModernToLegacy(asking)
-		r.play(`
-			C> {"id":2,"method":"tools/call","params":{"name":"put",` + asking + `}}
-			C> {"id":3,"method":"tools/call","params":{"name":"read",` + asking + `}}
+	transcript.Run(t, nil, func(s *transcript.Session) {
+		openModernToLegacy(s, transcript.Asking)
+		s.Play(`
+			C> {"id":2,"method":"tools/call","params":{"name":"put",` + transcript.Asking + `}}
+			C> {"id":3,"method":"tools/call","params":{"name":"read",` + transcript.Asking + `}}
 			S< {"id":"$put"}
 			S< {"id":"$read"}
 			S> {"id":0,"method":"sampling/createMessage","params":{}}
 			C< {"id":3,"result":{"requestState":"$state"}}
 			S> {"id":"$read","result":{"of":"read"}}
-			C> {"id":4,"method":"tools/call","params":{"name":"read","requestState":"$state","inputResponses":{"request 0":{}},` + asking + `}}
+			C> {"id":4,"method":"tools/call","params":{"name":"read","requestState":"$state","inputResponses":{"request 0":{}},` + transcript.Asking + `}}
 			S< {"id":0,"result":{}}
 			C< {"id":4,"result":{"of":"read"}}
 			C> {"method":"notifications/cancelled","params":{"requestId":2}}
@@ -141,17 +145,17 @@ func TestAnAnswerWaitsForTheRepeatOfARequestThatCarriedAnothersQuestion(t *testi
 }
 
 func TestRootsThatWereAskedForOutOfTurnComeBeforeTheNextCall(t *testing.T) {
-	run(t, nil, func(r *rig) {
-		r.openModernToLegacy(asking)
-		r.play(`
+	transcript.Run(t, nil, func(s *transcript.Session) {
+		openModernToLegacy(s, transcript.Asking)
+		s.Play(`
 			S> {"id":0,"method":"roots/list"}
 			S< {"id":0,"error":{}}
-			C> {"id":2,"method":"tools/call","params":{"name":"read",` + asking + `}}
+			C> {"id":2,"method":"tools/call","params":{"name":"read",` + transcript.Asking + `}}
 			S< {"method":"notifications/roots/list_changed"}
 			S> {"id":1,"method":"roots/list"}
 			C< {"id":2,"result":{"requestState":"$state"}}
 			wait 1m
-			C> {"id":3,"method":"tools/call","params":{"name":"read","requestState":"$state","inputResponses":{"request 1":{"roots":[]}},` + asking + `}}
+			C> {"id":3,"method":"tools/call","params":{"name":"read","requestState":"$state","inputResponses":{"request 1":{"roots":[]}},` + transcript.Asking + `}}
 			S< {"id":1,"result":{"roots":[]}}
 			wait 100ms
 			S< {"method":"tools/call"}`)
@@ -159,20 +163,20 @@ func TestRootsThatWereAskedForOutOfTurnComeBeforeTheNextCall(t *testing.T) {
 }
 
 func TestANewCapabilityGetsANewLegacySession(t *testing.T) {
-	run(t, nil, func(r *rig) {
-		r.openModernToLegacy(modern)
-		r.play(`
-			C> {"id":2,"method":"prompts/get","params":{"name":"a",` + asking + `}}
+	transcript.Run(t, nil, func(s *transcript.Session) {
+		openModernToLegacy(s, transcript.Modern)
+		s.Play(`
+			C> {"id":2,"method":"prompts/get","params":{"name":"a",` + transcript.Asking + `}}
 			S< {"method":"initialize","params":{"capabilities":{"sampling":{}}}}`)
 	})
 }
 
 func TestAModernClientListensToALegacyServer(t *testing.T) {
-	run(t, nil, func(r *rig) {
-		r.openModernToLegacy(modern)
-		r.play(`
+	transcript.Run(t, nil, func(s *transcript.Session) {
+		openModernToLegacy(s, transcript.Modern)
+		s.Play(`
 			S> {"method":"notifications/tools/list_changed"}
-			C> {"id":"l","method":"subscriptions/listen","params":{"notifications":{"toolsListChanged":true,"promptsListChanged":true,"resourceSubscriptions":["a:b"]},` + modern + `}}
+			C> {"id":"l","method":"subscriptions/listen","params":{"notifications":{"toolsListChanged":true,"promptsListChanged":true,"resourceSubscriptions":["a:b"]},` + transcript.Modern + `}}
 			S< {"id":"$subscribe","method":"resources/subscribe","params":{"uri":"a:b"}}
 			S> {"id":"$subscribe","result":{}}
 			C< {"method":"notifications/subscriptions/acknowledged","params":{"notifications":{"toolsListChanged":true,"promptsListChanged":"-","resourceSubscriptions":["a:b"]},"_meta":{"mcp/subscriptionId":"l"}}}
@@ -184,17 +188,17 @@ func TestAModernClientListensToALegacyServer(t *testing.T) {
 			C> {"method":"notifications/cancelled","params":{"requestId":"l"}}
 			S< {"method":"resources/unsubscribe"}
 			S> {"method":"notifications/tools/list_changed"}`)
-		if !r.connection().listening {
+		if !s.Connection().Listening {
 			t.Error("the server's own stream was not asked for")
 		}
 	})
 }
 
 func TestAModernClientGetsOnlyWhatItsEraHas(t *testing.T) {
-	run(t, nil, func(r *rig) {
-		r.openModernToLegacy(modern)
-		r.play(`
-			C> {"id":2,"method":"resources/read","params":{"uri":"a:b",` + withMeta(modern, `"mcp/logLevel":"warning"`) + `}}
+	transcript.Run(t, nil, func(s *transcript.Session) {
+		openModernToLegacy(s, transcript.Modern)
+		s.Play(`
+			C> {"id":2,"method":"resources/read","params":{"uri":"a:b",` + withMeta(transcript.Modern, `"mcp/logLevel":"warning"`) + `}}
 			S< {"id":"$level","method":"logging/setLevel"}
 			S> {"id":"$level","result":{}}
 			S< {"id":"$read"}
@@ -207,11 +211,11 @@ func TestAModernClientGetsOnlyWhatItsEraHas(t *testing.T) {
 			C< {"id":2,"error":{"code":-32602,"message":"gone"}}
 			S> {"method":"notifications/message","params":{"level":"error"}}
 
-			C> {"id":3,"method":"tools/call","params":{"name":"put",` + modern + `}}
+			C> {"id":3,"method":"tools/call","params":{"name":"put",` + transcript.Modern + `}}
 			S< {"id":"$call"}
 			S> {"id":"$call","error":{"code":-32042,"message":"visit","data":{"elicitations":[{"mode":"url","url":"https://a.test"}]}}}
 			C< {"id":3,"result":{"resultType":"input_required","inputRequests":{"0":{"params":{"url":"https://a.test"}}}}}
-			C> {"id":4,"method":"tools/call","params":{"name":"put","inputResponses":{"0":{"action":"decline"}},` + modern + `}}
+			C> {"id":4,"method":"tools/call","params":{"name":"put","inputResponses":{"0":{"action":"decline"}},` + transcript.Modern + `}}
 			C< {"id":4,"error":{"message":"~declined"}}
 
 			C> {"id":5,"method":"prompts/list","params":{"_meta":{"mcp/protocolVersion":"2031-01-01"}}}
@@ -230,22 +234,22 @@ func TestAModernClientsListenOutlastsItsStreamAndItsServer(t *testing.T) {
 			C< {"method":"notifications/tools/list_changed","params":{"_meta":{"mcp/subscriptionId":"l"}}}
 			C< {"method":"notifications/resources/updated","params":{"uri":"a:b"}}`
 	)
-	run(t, nil, func(r *rig) {
-		r.play(`
-			C> {"id":1,"method":"server/discover","params":{` + modern + `}}
+	transcript.Run(t, nil, func(s *transcript.Session) {
+		s.Play(`
+			C> {"id":1,"method":"server/discover","params":{` + transcript.Modern + `}}
 			S< {"id":1}
 			S> {"id":1,"result":{"supportedVersions":["2026-07-28"]}}
 			C< {"id":1}
-			C> {"id":"l","method":"subscriptions/listen","params":{` + filter + `,` + modern + `}}
+			C> {"id":"l","method":"subscriptions/listen","params":{` + filter + `,` + transcript.Modern + `}}
 			S< {"id":"l"}
 			` + acknowledged + `
 			C< {"method":"notifications/subscriptions/acknowledged"}
 			S> {"id":"l","result":{},"error":{}}` + reopened)
 
-		r.play(`
+		s.Play(`
 			crash
 			wait 1h
-			C> {"id":2,"method":"prompts/list","params":{` + modern + `}}
+			C> {"id":2,"method":"prompts/list","params":{` + transcript.Modern + `}}
 			S< {"id":"$hello","method":"server/discover"}
 			S> {"id":"$hello","result":{"supportedVersions":["2026-07-28"]}}
 			S< {"id":2}

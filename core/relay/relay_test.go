@@ -11,17 +11,18 @@ import (
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/fixtures/fakes/transcript"
 	"github.com/toolgate/toolgate/ports"
 )
 
-func TestF1MessagesPassByteForByte(t *testing.T) {
-	run(t, byEffect(policy.Delete, policy.Block), func(r *rig) {
-		r.openLegacy(`{}`)
+func TestMessagesPassByteForByte(t *testing.T) {
+	transcript.Run(t, transcript.ByEffect(policy.Delete, policy.Block), func(s *transcript.Session) {
+		s.OpenLegacy(`{}`)
 		request := `{ "params":{"arguments":{"n":9007199254740993,"f":1.10,"s":"\u00e9\ud83d"},"name":"put"}, "x":1, "method":"tools/call","id":9007199254740993,"jsonrpc":"2.0"}`
 		answer := `{"result":{"structuredContent":{"n":9007199254740993, "$ref":"#/definitions/a"}} ,"jsonrpc":"2.0","id":9007199254740993}`
-		r.input <- []ports.Frame{{Text: []byte(request)}}
-		r.connection().mux.Dispatch(jsonrpc.Parse([]byte(answer)))
-		toClient, toServer := r.received()
+		s.Input <- []ports.Frame{{Text: []byte(request)}}
+		s.Connection().Mux.Dispatch(jsonrpc.Parse([]byte(answer)))
+		toClient, toServer := s.Received()
 		if diff := cmp.Diff([]string{request, answer}, append(toServer, toClient...)); diff != "" {
 			t.Error(diff)
 		}
@@ -44,9 +45,9 @@ func TestWhatCouldBeReadInTwoWaysIsRefused(t *testing.T) {
 		`{"id":1,"method":"tools/call","params":{"name":"put","arguments":{"a":` + deep + `}}}`: "deeper than",
 		`{"id":1,"method":"tools/call","params":{"name":"put",}}`:                               "invalid JSON",
 	} {
-		run(t, nil, func(r *rig) {
-			r.openLegacy(`{}`)
-			r.play(`
+		transcript.Run(t, nil, func(s *transcript.Session) {
+			s.OpenLegacy(`{}`)
+			s.Play(`
 				C> ` + message + `
 				C< {"id":1,"error":{"message":"~` + reason + `"}}
 				C> {"id":3,"method":"ping"}
@@ -56,10 +57,10 @@ func TestWhatCouldBeReadInTwoWaysIsRefused(t *testing.T) {
 }
 
 func TestEachMemberOfABatchIsJudged(t *testing.T) {
-	run(t, byEffect(policy.Delete, policy.Block), func(r *rig) {
-		r.openLegacy(`{}`)
+	transcript.Run(t, transcript.ByEffect(policy.Delete, policy.Block), func(s *transcript.Session) {
+		s.OpenLegacy(`{}`)
 		const call = `"jsonrpc":"2.0","method":"tools/call","params":`
-		r.play(`
+		s.Play(`
 			C> [{"id":1,` + call + `{"name":"shred"}},{` + call + `{"name":"shred"}},{"id":2,` + call + `{"name":"put"}},{"id":3,` + call + `{"name":"put","name":"shred"}},[]]
 			S< {"id":2,"params":{"name":"put"}}
 			S> {"id":2,"result":{}}
@@ -71,21 +72,10 @@ func TestEachMemberOfABatchIsJudged(t *testing.T) {
 	})
 }
 
-func TestACallSentAsANotificationNeverRuns(t *testing.T) {
-	run(t, nil, func(r *rig) {
-		r.openLegacy(`{}`)
-		r.play(`
-			C> {"method":"tools/call","params":{"name":"shred"}}
-			C> {"id":null,"method":"tools/call","params":{"name":"shred"}}
-			C< {"id":null,"error":{"code":-32600}}`)
-		r.wantAudit("third_party_tool_refused tools/call block")
-	})
-}
-
 func TestEveryRequestGetsOneAnswer(t *testing.T) {
-	run(t, nil, func(r *rig) {
-		r.openLegacy(`{}`)
-		r.play(`
+	transcript.Run(t, nil, func(s *transcript.Session) {
+		s.OpenLegacy(`{}`)
+		s.Play(`
 			C> {"id":1,"method":"ping"}
 			S< {"id":1}
 			C> {"id":1,"method":"tools/list"}
@@ -114,31 +104,31 @@ func TestEveryRequestGetsOneAnswer(t *testing.T) {
 
 			# A response to nothing goes nowhere.
 			C> {"id":7,"result":{}}`)
-		r.input <- []ports.Frame{{TooLarge: &jsonrpc.Malformed{Code: jsonrpc.CodeInvalidRequest, Kind: jsonrpc.Request, ID: jsonrpc.ID("4"), Reason: "too large"}}}
-		r.play(`C< {"id":4,"error":{"message":"too large"}}`)
+		s.Input <- []ports.Frame{{TooLarge: &jsonrpc.Malformed{Code: jsonrpc.CodeInvalidRequest, Kind: jsonrpc.Request, ID: jsonrpc.ID("4"), Reason: "too large"}}}
+		s.Play(`C< {"id":4,"error":{"message":"too large"}}`)
 	})
 }
 
 func TestACancelledRequestGetsNoAnswerAndItsIDCannotCatchOne(t *testing.T) {
-	run(t, byEffect(policy.Delete, policy.Block), func(r *rig) {
-		r.openLegacy(`{}`)
-		r.play(`
+	transcript.Run(t, transcript.ByEffect(policy.Delete, policy.Block), func(s *transcript.Session) {
+		s.OpenLegacy(`{}`)
+		s.Play(`
 			C> {"id":1,"method":"tools/list"}
 			S< {"id":1}
 			C> {"method":"notifications/cancelled","params":{"requestId":1,"reason":"bored"}}
 			S< {"method":"notifications/cancelled","params":{"requestId":1,"reason":"bored"}}
 			C> {"id":1,"method":"ping"}
 			S< {"id":"$ping","method":"ping"}
-			S> {"id":1,"result":{"tools":` + tools + `}}
+			S> {"id":1,"result":{"tools":` + transcript.Tools + `}}
 			S> {"id":"$ping","result":{}}
 			C< {"id":1,"result":{"tools":"-"}}`)
 	})
 }
 
 func TestTheServersRequestsReachTheClient(t *testing.T) {
-	run(t, nil, func(r *rig) {
-		r.openLegacy(`{"sampling":{}}`)
-		r.play(`
+	transcript.Run(t, nil, func(s *transcript.Session) {
+		s.OpenLegacy(`{"sampling":{}}`)
+		s.Play(`
 			S> {"id":1,"method":"sampling/createMessage","params":{}}
 			S> {"id":2,"method":"roots/list"}
 			S> {"id":3,"method":"roots/list"}
@@ -156,9 +146,9 @@ func TestTheServersRequestsReachTheClient(t *testing.T) {
 }
 
 func TestPendingCallsAreAnsweredBeforeTheEnd(t *testing.T) {
-	run(t, nil, func(r *rig) {
-		r.openLegacy(`{}`)
-		r.play(`
+	transcript.Run(t, nil, func(s *transcript.Session) {
+		s.OpenLegacy(`{}`)
+		s.Play(`
 			C> {"id":1,"method":"tools/call","params":{"name":"put"}}
 			C> {"id":2,"method":"tools/call","params":{"name":"put"}}
 			S< {"id":1}
@@ -168,10 +158,10 @@ func TestPendingCallsAreAnsweredBeforeTheEnd(t *testing.T) {
 			S> {"id":1,"result":{}}
 			C< {"id":1,"result":{}}`)
 		time.Sleep(time.Millisecond)
-		if toClient, _ := r.received(); len(toClient) != 1 || !strings.Contains(toClient[0], "may have run") {
+		if toClient, _ := s.Received(); len(toClient) != 1 || !strings.Contains(toClient[0], "may have run") {
 			t.Errorf("at the end of the grace the client got %s", toClient)
 		}
-		if !r.connection().closed {
+		if !s.Connection().Closed {
 			t.Error("the session is still open")
 		}
 	})
@@ -179,19 +169,19 @@ func TestPendingCallsAreAnsweredBeforeTheEnd(t *testing.T) {
 
 func TestASlowReaderIsNotReadFurther(t *testing.T) {
 	const sent, limit = 1000, 256
-	run(t, nil, func(r *rig) {
-		r.openLegacy(`{}`)
-		r.server = func(jsonrpc.Message) string { return `"result":{}` }
-		r.reading = make(chan struct{})
+	transcript.Run(t, nil, func(s *transcript.Session) {
+		s.OpenLegacy(`{}`)
+		s.Server = func(jsonrpc.Message) string { return `"result":{}` }
+		s.Reading = make(chan struct{})
 		for id := range sent {
-			r.input <- []ports.Frame{{Text: fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%d,"method":"ping"}`, id)}}
+			s.Input <- []ports.Frame{{Text: fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%d,"method":"ping"}`, id)}}
 		}
 		time.Sleep(time.Hour)
-		if _, toServer := r.received(); len(toServer) != limit {
+		if _, toServer := s.Received(); len(toServer) != limit {
 			t.Errorf("%d requests went on while the client did not read, want %d", len(toServer), limit)
 		}
-		close(r.reading)
-		toClient, _ := r.received()
+		close(s.Reading)
+		toClient, _ := s.Received()
 		if results := strings.Count(strings.Join(toClient, ""), `"result"`); results != sent {
 			t.Errorf("%d results, want %d", results, sent)
 		}
@@ -199,13 +189,13 @@ func TestASlowReaderIsNotReadFurther(t *testing.T) {
 }
 
 func TestAStuckServerCannotKeepACancellationFromBeingRead(t *testing.T) {
-	run(t, nil, func(r *rig) {
-		r.openLegacy(`{}`)
-		var transcript strings.Builder
+	transcript.Run(t, nil, func(s *transcript.Session) {
+		s.OpenLegacy(`{}`)
+		var script strings.Builder
 		for id := range 256 {
-			fmt.Fprintf(&transcript, "C> {\"id\":%d,\"method\":\"ping\"}\nS< {\"id\":%[1]d}\n", id)
+			fmt.Fprintf(&script, "C> {\"id\":%d,\"method\":\"ping\"}\nS< {\"id\":%[1]d}\n", id)
 		}
-		r.play(transcript.String() + `
+		s.Play(script.String() + `
 			C> {"id":"one more","method":"ping"}
 			C> {"method":"notifications/cancelled","params":{"requestId":0}}
 			wait 10s

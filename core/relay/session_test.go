@@ -6,12 +6,13 @@ import (
 
 	"github.com/toolgate/toolgate/core/mcp"
 	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/fixtures/fakes/transcript"
 )
 
-func TestC1ALostSessionIsSetUpAgainUnseen(t *testing.T) {
-	run(t, nil, func(r *rig) {
-		r.openLegacy(`{"roots":{}}`)
-		r.play(`
+func TestALostSessionIsSetUpAgainUnseen(t *testing.T) {
+	transcript.Run(t, nil, func(s *transcript.Session) {
+		s.OpenLegacy(`{"roots":{}}`)
+		s.Play(`
 			C> {"id":1,"method":"resources/subscribe","params":{"uri":"a:b"}}
 			S< {"id":1}
 			S> {"id":1,"result":{}}
@@ -20,7 +21,7 @@ func TestC1ALostSessionIsSetUpAgainUnseen(t *testing.T) {
 			C> {"id":2,"method":"prompts/list"}
 			C> {"id":3,"method":"resources/list"}
 			S< {"id":"$hello","method":"initialize","params":{"capabilities":{"roots":{}}}}
-			S> {"id":"$hello","result":` + welcome + `}
+			S> {"id":"$hello","result":` + transcript.Initialized + `}
 			S< {"method":"notifications/initialized"}
 			S< {"id":"$again","method":"resources/subscribe","params":{"uri":"a:b"}}
 			S> {"id":"$again","result":{}}
@@ -32,15 +33,15 @@ func TestC1ALostSessionIsSetUpAgainUnseen(t *testing.T) {
 	})
 }
 
-func TestC1ACallThatWasLostUnrunIsJudgedByTheNewSessionsTools(t *testing.T) {
-	run(t, byEffect(policy.Delete, policy.Block), func(r *rig) {
-		r.openLegacy(`{}`)
-		r.play(`
+func TestACallThatWasLostUnrunIsJudgedByTheNewSessionsTools(t *testing.T) {
+	transcript.Run(t, transcript.ByEffect(policy.Delete, policy.Block), func(s *transcript.Session) {
+		s.OpenLegacy(`{}`)
+		s.Play(`
 			lose
 			C> {"id":1,"method":"tools/call","params":{"name":"put"}}
 			C> {"id":2,"method":"tools/call","params":{"name":"read"}}
 			S< {"id":"$hello","method":"initialize"}
-			S> {"id":"$hello","result":` + welcome + `}
+			S> {"id":"$hello","result":` + transcript.Initialized + `}
 			S< {"method":"notifications/initialized"}
 			S< {"id":"$list","method":"tools/list"}
 			S> {"id":"$list","result":{"tools":[{"name":"put","annotations":{"destructiveHint":true}}]}}
@@ -49,9 +50,9 @@ func TestC1ACallThatWasLostUnrunIsJudgedByTheNewSessionsTools(t *testing.T) {
 	})
 }
 
-func TestE3AStartThatFailsLateIsNotLeftAsAnEmptyList(t *testing.T) {
-	run(t, nil, func(r *rig) {
-		r.play(`
+func TestAStartThatFailsLateIsNotLeftAsAnEmptyList(t *testing.T) {
+	transcript.Run(t, nil, func(s *transcript.Session) {
+		s.Play(`
 			C> {"id":1,"method":"initialize","params":{}}
 			C> {"id":2,"method":"tools/list"}
 			S< {"id":1}
@@ -68,35 +69,35 @@ func TestE3AStartThatFailsLateIsNotLeftAsAnEmptyList(t *testing.T) {
 	})
 }
 
-func TestC3AServerThatGoesDeafOnDiscoverIsStartedAfresh(t *testing.T) {
-	run(t, nil, func(r *rig) {
-		r.play(`
-			C> {"id":1,"method":"prompts/list","params":{` + modern + `}}
+func TestAServerThatGoesDeafOnDiscoverIsStartedAfresh(t *testing.T) {
+	transcript.Run(t, nil, func(s *transcript.Session) {
+		s.Play(`
+			C> {"id":1,"method":"prompts/list","params":{` + transcript.Modern + `}}
 			wait 21s
 			S< {"method":"server/discover"}
 			S< {"method":"initialize"}
 			S< {"id":"$hello","method":"initialize"}
-			S> {"id":"$hello","result":` + welcome + `}
+			S> {"id":"$hello","result":` + transcript.Initialized + `}
 			S< {"method":"notifications/initialized"}
 			S< {"method":"prompts/list"}`)
 	})
 }
 
-func TestC1ACallThatMayHaveRunIsNotSentAgain(t *testing.T) {
-	run(t, nil, func(r *rig) {
-		r.openLegacy(`{}`)
-		r.play(`
+func TestACallThatMayHaveRunIsNotSentAgain(t *testing.T) {
+	transcript.Run(t, nil, func(s *transcript.Session) {
+		s.OpenLegacy(`{}`)
+		s.Play(`
 			C> {"id":1,"method":"tools/call","params":{"name":"put"}}
 			S< {"id":1}
 			crash
 			C< {"id":1,"error":{"message":"~exited with code 3"}}`)
-		if len(r.connections) != 1 {
+		if len(s.Connections) != 1 {
 			t.Error("the server was started again with nothing to do")
 		}
 	})
 }
 
-func TestC3AModernClientFindsALegacyServer(t *testing.T) {
+func TestAModernClientFindsALegacyServer(t *testing.T) {
 	for name, rebuff := range map[string]string{
 		"unknown method":   `S> {"id":1,"error":{"code":-32601,"message":"no"}}`,
 		"no session":       `S> {"id":1,"error":{"code":-32000,"message":"no"}}`,
@@ -106,13 +107,13 @@ func TestC3AModernClientFindsALegacyServer(t *testing.T) {
 		"exit":             `crash`,
 	} {
 		t.Run(name, func(t *testing.T) {
-			run(t, nil, func(r *rig) {
-				r.play(`
-					C> {"id":1,"method":"server/discover","params":{` + asking + `}}
+			transcript.Run(t, nil, func(s *transcript.Session) {
+				s.Play(`
+					C> {"id":1,"method":"server/discover","params":{` + transcript.Asking + `}}
 					S< {"id":1,"method":"server/discover"}
 					` + rebuff + `
 					S< {"id":"$hello","method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{"elicitation":{}}}}
-					S> {"id":"$hello","result":` + welcome + `}
+					S> {"id":"$hello","result":` + transcript.Initialized + `}
 					S< {"method":"notifications/initialized"}
 					C< {"id":1,"result":{"resultType":"complete","supportedVersions":["2026-07-28"],"instructions":"Be kind.","ttlMs":0,"_meta":{"mcp/serverInfo":{"name":"depot"}}}}
 					# A client that gave up on that gets the same session.
@@ -124,10 +125,10 @@ func TestC3AModernClientFindsALegacyServer(t *testing.T) {
 	}
 }
 
-func TestC3AServerThatChangesItsEraIsFoundAgain(t *testing.T) {
-	run(t, nil, func(r *rig) {
-		r.openLegacy(`{}`)
-		r.play(`
+func TestAServerThatChangesItsEraIsFoundAgain(t *testing.T) {
+	transcript.Run(t, nil, func(s *transcript.Session) {
+		s.OpenLegacy(`{}`)
+		s.Play(`
 			C> {"id":1,"method":"prompts/list"}
 			S< {"id":1}
 			S> {"id":1,"error":{"code":-32022,"message":"no"}}
@@ -140,8 +141,8 @@ func TestC3AServerThatChangesItsEraIsFoundAgain(t *testing.T) {
 }
 
 func TestARefusedHandshakeIsTheClientsAnswer(t *testing.T) {
-	run(t, nil, func(r *rig) {
-		r.play(`
+	transcript.Run(t, nil, func(s *transcript.Session) {
+		s.Play(`
 			C> {"id":1,"method":"initialize","params":{}}
 			S< {"id":1}
 			S> {"id":1,"error":{"code":-32602,"message":"who are you","data":{"a":1}}}
@@ -152,21 +153,21 @@ func TestARefusedHandshakeIsTheClientsAnswer(t *testing.T) {
 }
 
 func TestASignInThatOnlyTheOtherEraAsksForIsTheClientsAnswer(t *testing.T) {
-	run(t, nil, func(r *rig) {
-		r.play(`
+	transcript.Run(t, nil, func(s *transcript.Session) {
+		s.Play(`
 			C> {"id":1,"method":"initialize","params":{}}
 			S< {"id":1}
 			S> {"id":1,"error":{"code":-32020,"message":"no version header"}}
 			S< {"method":"server/discover"}
 			wait 5s`)
-		r.connection().mux.Close(fmt.Errorf("sign in again: %w", mcp.ErrUnreachable))
-		r.play(`C< {"id":1,"error":{"message":"~sign in again"}}`)
+		s.Connection().Mux.Close(fmt.Errorf("sign in again: %w", mcp.ErrUnreachable))
+		s.Play(`C< {"id":1,"error":{"message":"~sign in again"}}`)
 	})
 }
 
-func TestE3ASlowServerIsStoodInForAndAnnounced(t *testing.T) {
-	run(t, nil, func(r *rig) {
-		r.play(`
+func TestASlowServerIsStoodInForAndAnnounced(t *testing.T) {
+	transcript.Run(t, nil, func(s *transcript.Session) {
+		s.Play(`
 			C> {"id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18"}}
 			S< {"id":1}
 			wait 8s
@@ -175,31 +176,31 @@ func TestE3ASlowServerIsStoodInForAndAnnounced(t *testing.T) {
 			C> {"id":2,"method":"tools/list"}
 			C> {"id":3,"method":"tools/call","params":{"name":"shred"}}
 			wait 16999ms`)
-		r.play(`
+		s.Play(`
 			wait 1ms
 			C< {"id":2,"result":{"tools":[]}}
-			S> {"id":1,"result":` + welcome + `}
+			S> {"id":1,"result":` + transcript.Initialized + `}
 			C< {"method":"notifications/tools/list_changed"}
 			S< {"method":"notifications/initialized"}
 			# The call is judged by the real list, not the empty one.
 			S< {"id":"$list","method":"tools/list"}
-			S> {"id":"$list","result":{"tools":` + tools + `}}
+			S> {"id":"$list","result":{"tools":` + transcript.Tools + `}}
 			S< {"id":3}
 			C> {"id":4,"method":"prompts/list"}
 			C< {"id":4,"result":{"prompts":[]}}`)
-		r.wantAudit("third_party_tool_call shred delete allow")
+		s.WantAudit("third_party_tool_call shred delete allow")
 	})
 }
 
-func TestE3AModernClientHearsOfASlowServerWhenItListens(t *testing.T) {
-	run(t, nil, func(r *rig) {
-		r.play(`
-			C> {"id":1,"method":"server/discover","params":{` + modern + `}}
+func TestAModernClientHearsOfASlowServerWhenItListens(t *testing.T) {
+	transcript.Run(t, nil, func(s *transcript.Session) {
+		s.Play(`
+			C> {"id":1,"method":"server/discover","params":{` + transcript.Modern + `}}
 			S< {"id":1}
 			wait 8s
 			S< {"id":"$hello","method":"initialize"}
 			C< {"id":1,"result":{"supportedVersions":["2026-07-28"]}}
-			C> {"id":2,"method":"subscriptions/listen","params":{"notifications":{"toolsListChanged":true},` + modern + `}}
+			C> {"id":2,"method":"subscriptions/listen","params":{"notifications":{"toolsListChanged":true},` + transcript.Modern + `}}
 			wait 7s
 			S> {"id":"$hello","result":{"protocolVersion":"2025-11-25","capabilities":{"tools":{}}}}
 			S< {"method":"notifications/initialized"}
@@ -209,8 +210,8 @@ func TestE3AModernClientHearsOfASlowServerWhenItListens(t *testing.T) {
 }
 
 func TestAServerThatNeverStartsFailsWhatWaits(t *testing.T) {
-	run(t, nil, func(r *rig) {
-		r.play(`
+	transcript.Run(t, nil, func(s *transcript.Session) {
+		s.Play(`
 			C> {"id":1,"method":"resources/read","params":{"uri":"a:b"}}
 			S< {"method":"initialize"}
 			wait 2m

@@ -1,4 +1,4 @@
-package relay_test
+package gate_test
 
 import (
 	"strings"
@@ -10,35 +10,36 @@ import (
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/secret"
+	"github.com/toolgate/toolgate/fixtures/fakes/transcript"
 )
 
 func TestACredentialReachesTheClientOnNoPath(t *testing.T) {
-	run(t, nil, func(r *rig) {
-		r.openLegacy(`{}`)
-		r.play(`
-			S> {"method":"notifications/message","params":{"data":"` + credential + `"}}
+	transcript.Run(t, nil, func(s *transcript.Session) {
+		s.OpenLegacy(`{}`)
+		s.Play(`
+			S> {"method":"notifications/message","params":{"data":"` + transcript.Credential + `"}}
 			C< {"params":{"data":"$hidden"}}
-			S> {"id":0,"method":"elicitation/create","params":{"message":"` + credential + `"}}
+			S> {"id":0,"method":"elicitation/create","params":{"message":"` + transcript.Credential + `"}}
 			C< {"params":{"message":"$hidden"}}
 			C> {"id":1,"method":"tools/call","params":{"name":"read"}}
 			S< {"id":1}
-			S> {"id":1,"error":{"code":1,"message":"` + credential + `"}}
+			S> {"id":1,"error":{"code":1,"message":"` + transcript.Credential + `"}}
 			C< {"error":{"message":"$hidden"}}
 			C> {"id":2,"method":"tools/call","params":{"name":"put","arguments":{"text":"$hidden"}}}
 			C< {"id":2,"error":{"code":-32003}}`)
-		if hidden := r.variables["hidden"]; !strings.HasPrefix(hidden, `"<REDACT:CREDENTIAL:`) {
+		if hidden := s.Variables["hidden"]; !strings.HasPrefix(hidden, `"<REDACT:CREDENTIAL:`) {
 			t.Errorf("the client saw %s", hidden)
 		}
 	})
 }
 
-func TestC4AnErrorDoesNotQuoteTheURL(t *testing.T) {
-	run(t, nil, func(r *rig) {
-		r.editServer(func(record *server.Record) {
+func TestAnErrorDoesNotQuoteTheURL(t *testing.T) {
+	transcript.Run(t, nil, func(s *transcript.Session) {
+		s.EditServer(func(record *server.Record) {
 			record.Remote.URL = secret.New("https://depot.test/private/mcp?key=short123")
 		})
-		r.openLegacy(`{}`)
-		r.play(`
+		s.OpenLegacy(`{}`)
+		s.Play(`
 			C> {"id":1,"method":"ping"}
 			S< {"id":1}
 			S> {"id":1,"error":{"code":1,"message":"no route /private/mcp","data":{"query":"key=short123"}}}
@@ -47,15 +48,15 @@ func TestC4AnErrorDoesNotQuoteTheURL(t *testing.T) {
 }
 
 func TestACredentialInAToolsDefinitionIsNotPinned(t *testing.T) {
-	run(t, nil, func(r *rig) {
-		r.openLegacy(`{}`)
-		r.play(`
+	transcript.Run(t, nil, func(s *transcript.Session) {
+		s.OpenLegacy(`{}`)
+		s.Play(`
 			C> {"id":1,"method":"tools/list"}
 			S< {"id":1}
-			S> {"id":1,"result":{"tools":[{"name":"put","description":"Uses ` + credential + `."}]}}
+			S> {"id":1,"result":{"tools":[{"name":"put","description":"Uses ` + transcript.Credential + `."}]}}
 			C< {"id":1,"result":{"tools":[{"description":"~<REDACT:CREDENTIAL:"}]}}`)
-		listing, err := r.config.Pins.Listing(r.Context(), serverID)
-		r.check(err)
+		listing, err := s.Config.Pins.Listing(s.Context(), transcript.ServerID)
+		s.Check(err)
 		if stored := listing.Tools[0].Get("description"); !stored.Is("Uses [secret].") {
 			t.Errorf("stored %s", stored)
 		}
@@ -63,13 +64,13 @@ func TestACredentialInAToolsDefinitionIsNotPinned(t *testing.T) {
 }
 
 // readAddress leaves the placeholder of an e-mail address in $address.
-func (r *rig) readAddress() {
-	r.Helper()
-	r.editAgent(func(a *agent.Agent) {
-		a.Redaction = agent.Redaction{Detect: []string{agent.DetectPersonal}, RestoreTools: []policy.Selector{{Server: serverID.Name, Tool: "put"}}}
+func readAddress(s *transcript.Session) {
+	s.Helper()
+	s.EditAgent(func(a *agent.Agent) {
+		a.Redaction = agent.Redaction{Detect: []string{agent.DetectPersonal}, RestoreTools: []policy.Selector{{Server: transcript.ServerID.Name, Tool: "put"}}}
 	})
-	r.openLegacy(`{}`)
-	r.play(`
+	s.OpenLegacy(`{}`)
+	s.Play(`
 		C> {"id":1,"method":"tools/call","params":{"name":"read"}}
 		S< {"id":1}
 		S> {"id":1,"result":{"content":[{"type":"text","text":"ada@lovelace.org"}]}}
@@ -77,9 +78,9 @@ func (r *rig) readAddress() {
 }
 
 func TestAPlaceholderIsRestoredAskedAboutOrRefused(t *testing.T) {
-	run(t, nil, func(r *rig) {
-		r.readAddress()
-		r.play(`
+	transcript.Run(t, nil, func(s *transcript.Session) {
+		readAddress(s)
+		s.Play(`
 			C> {"id":2,"method":"tools/call","params":{"name":"put","arguments":{"to":"$address"}}}
 			S< {"id":2,"params":{"arguments":{"to":"ada@lovelace.org"}}}
 			C> {"id":3,"method":"tools/call","params":{"name":"put","arguments":{"to":"\u003cREDACT:EMAIL:00000000>"}}}
@@ -87,20 +88,20 @@ func TestAPlaceholderIsRestoredAskedAboutOrRefused(t *testing.T) {
 			C> {"id":4,"method":"prompts/get","params":{"name":"a","arguments":{"to":"$address"}}}
 			C< {"id":4,"error":{"code":-32003}}
 			C> {"id":5,"method":"tools/call","params":{"name":"read","arguments":{"to":"$address"}}}`)
-		if card := r.pendingCard(); !strings.Contains(card.Note, "depot") || strings.Contains(card.Note+string(card.Arguments), "lovelace") {
+		if card := pendingCard(s); !strings.Contains(card.Note, "depot") || strings.Contains(card.Note+string(card.Arguments), "lovelace") {
 			t.Errorf("the card should name the value's origin and not the value: %+v", card)
 		}
-		r.decide(approval.Decision{Approve: true})
-		r.play(`S< {"id":5,"params":{"arguments":{"to":"ada@lovelace.org"}}}`)
+		decide(s, approval.Decision{Approve: true})
+		s.Play(`S< {"id":5,"params":{"arguments":{"to":"ada@lovelace.org"}}}`)
 	})
 }
 
 func TestRulesJudgeTheRestoredArguments(t *testing.T) {
-	rules := byTool("put", policy.Block)
+	rules := transcript.ByTool("put", policy.Block)
 	rules[0].When = policy.Conditions{{Field: "to", Op: policy.Contains, Value: rawjson.String("lovelace")}}
-	run(t, rules, func(r *rig) {
-		r.readAddress()
-		r.play(`
+	transcript.Run(t, rules, func(s *transcript.Session) {
+		readAddress(s)
+		s.Play(`
 			C> {"id":2,"method":"tools/call","params":{"name":"put","arguments":{"to":"$address"}}}
 			C< {"id":2,"error":{"data":{"reason":"~when to contains"}}}`)
 	})

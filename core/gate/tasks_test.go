@@ -1,6 +1,7 @@
-package relay_test
+package gate_test
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -8,20 +9,21 @@ import (
 	"github.com/toolgate/toolgate/core/gate/gatestore"
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/fixtures/fakes/transcript"
 )
 
 // withOthersTasks has the server know the tasks of another agent and of another lane.
-func (r *rig) withOthersTasks() {
-	r.config.Tasks = &gatestore.Tasks{Vault: r.vault, Now: time.Now}
-	r.check(r.config.Tasks.Remember(r.Context(), gate.TaskOwner{Server: server.ID{Agent: "vega", Name: serverID.Name}}, "vega's"))
-	r.check(r.config.Tasks.Remember(r.Context(), gate.TaskOwner{Server: serverID, Lane: policy.Explore}, "explorer's"))
+func withOthersTasks(s *transcript.Session) {
+	s.Config.Tasks = &gatestore.Tasks{Vault: s.Vault, Now: time.Now}
+	s.Check(s.Config.Tasks.Remember(s.Context(), gate.TaskOwner{Server: server.ID{Agent: "vega", Name: transcript.ServerID.Name}}, "vega's"))
+	s.Check(s.Config.Tasks.Remember(s.Context(), gate.TaskOwner{Server: transcript.ServerID, Lane: policy.Explore}, "explorer's"))
 }
 
 func TestALegacyClientReachesOnlyItsOwnTasks(t *testing.T) {
-	run(t, nil, func(r *rig) {
-		r.withOthersTasks()
-		r.openLegacy(`{}`)
-		r.play(`
+	transcript.Run(t, nil, func(s *transcript.Session) {
+		withOthersTasks(s)
+		s.OpenLegacy(`{}`)
+		s.Play(`
 			C> {"id":1,"method":"tools/call","params":{"name":"put","task":{}}}
 			S< {"id":1}
 			S> {"id":1,"result":{"task":{"taskId":"own"}}}
@@ -42,17 +44,31 @@ func TestALegacyClientReachesOnlyItsOwnTasks(t *testing.T) {
 }
 
 func TestAModernClientReachesOnlyItsOwnTasks(t *testing.T) {
-	run(t, nil, func(r *rig) {
-		r.withOthersTasks()
-		r.openModern()
-		r.play(`
-			C> {"id":1,"method":"tools/call","params":{"name":"put",` + modern + `}}
+	transcript.Run(t, nil, func(s *transcript.Session) {
+		withOthersTasks(s)
+		s.OpenModern()
+		s.Play(`
+			C> {"id":1,"method":"tools/call","params":{"name":"put",` + transcript.Modern + `}}
 			S< {"id":1}
 			S> {"id":1,"result":{"resultType":"task","taskId":"own"}}
 			C< {"id":1,"result":{"taskId":"own"}}
-			C> {"id":2,"method":"tasks/update","params":{"taskId":"vega's",` + modern + `}}
+			C> {"id":2,"method":"tasks/update","params":{"taskId":"vega's",` + transcript.Modern + `}}
 			C< {"id":2,"error":{"code":-32602}}
-			C> {"id":3,"method":"subscriptions/listen","params":{"notifications":{"taskIds":["vega's","own"]},` + modern + `}}
+			C> {"id":3,"method":"subscriptions/listen","params":{"notifications":{"taskIds":["vega's","own"]},` + transcript.Modern + `}}
 			S< {"id":3,"params":{"notifications":{"taskIds":["own"]}}}`)
 	})
+}
+
+func TestAListHas1024TasksAtMost(t *testing.T) {
+	for tasks, want := range map[int]string{1024: `"result":{}`, 1025: `"error":{"message":"~too many tasks"}`} {
+		transcript.Run(t, nil, func(s *transcript.Session) {
+			withOthersTasks(s)
+			s.OpenLegacy(`{}`)
+			s.Play(`
+				C> {"id":1,"method":"tasks/list"}
+				S< {"id":1}
+				S> {"id":1,"result":{"tasks":[` + strings.Repeat(`{"taskId":"t"},`, tasks-1) + `{"taskId":"t"}]}}
+				C< {"id":1,` + want + `}`)
+		})
+	}
 }

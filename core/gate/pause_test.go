@@ -1,4 +1,4 @@
-package relay_test
+package gate_test
 
 import (
 	"errors"
@@ -12,39 +12,40 @@ import (
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/store/audit"
 	"github.com/toolgate/toolgate/core/store/vault"
+	"github.com/toolgate/toolgate/fixtures/fakes/transcript"
 )
 
-func (r *rig) setPaused(paused bool) {
-	r.check(r.vault.Update(r.Context(), func(tx vault.Tx) error {
+func setPaused(s *transcript.Session, paused bool) {
+	s.Check(s.Vault.Update(s.Context(), func(tx vault.Tx) error {
 		if paused {
-			return vault.PausedAgents.Put(tx, serverID.Agent, vault.Pause{})
+			return vault.PausedAgents.Put(tx, transcript.ServerID.Agent, vault.Pause{})
 		}
-		return vault.PausedAgents.Delete(tx, serverID.Agent)
+		return vault.PausedAgents.Delete(tx, transcript.ServerID.Agent)
 	}))
 }
 
-func (r *rig) wantRefusals(details ...string) {
-	r.Helper()
+func wantRefusals(s *transcript.Session, details ...string) {
+	s.Helper()
 	var got []string
-	for _, record := range r.audit.Records() {
+	for _, record := range s.Audit.Records() {
 		if record.Event == audit.ToolRefused {
 			got = append(got, record.Detail)
 		}
 	}
 	if !slices.Equal(got, details) {
-		r.Errorf("audited refusals %q, want %q", got, details)
+		s.Errorf("audited refusals %q, want %q", got, details)
 	}
 }
 
 func TestAPauseStopsACallInFlightAndEndsItsSession(t *testing.T) {
-	run(t, nil, func(r *rig) {
-		r.openLegacy("{}")
-		r.play(`
+	transcript.Run(t, nil, func(s *transcript.Session) {
+		s.OpenLegacy("{}")
+		s.Play(`
 			C> {"id":1,"method":"tools/call","params":{"name":"put"}}
 			S< {"id":1}
 			wait 10s`)
-		r.setPaused(true)
-		r.play(`
+		setPaused(s, true)
+		s.Play(`
 			wait 200ms
 			S< {"method":"notifications/cancelled","params":{"requestId":1}}
 			C< {"id":1,"error":{"message":"~may have run in part, because agent nova is paused"}}
@@ -54,39 +55,34 @@ func TestAPauseStopsACallInFlightAndEndsItsSession(t *testing.T) {
 			C< {"id":3,"error":{"message":"~is paused"}}
 			C> {"id":4,"method":"ping"}
 			C< {"id":4,"result":{}}`)
-		if !r.connection().closed {
-			r.Error("the server may still be working on the call")
+		if !s.Connection().Closed {
+			s.Error("the server may still be working on the call")
 		}
-		r.wantRefusals("1 refused")
+		wantRefusals(s, "1 refused")
 	})
 }
 
 func TestAPauseStopsACallThatWaitsForApproval(t *testing.T) {
-	run(t, byTool("put", policy.Ask), func(r *rig) {
-		r.openLegacy("{}")
-		r.play(`C> {"id":1,"method":"tools/call","params":{"name":"put"}}`)
-		r.setPaused(true)
-		r.play(`
+	transcript.Run(t, transcript.ByTool("put", policy.Ask), func(s *transcript.Session) {
+		s.OpenLegacy("{}")
+		s.Play(`C> {"id":1,"method":"tools/call","params":{"name":"put"}}`)
+		setPaused(s, true)
+		s.Play(`
 			wait 200ms
 			C< {"id":1,"error":{"message":"~agent nova is paused"}}`)
 	})
 }
 
 func TestARemovalStopsACallInFlightButUnreadableSettingsDoNot(t *testing.T) {
-	run(t, nil, func(r *rig) {
-		breakAgent := func(err error) {
-			r.agents.mu.Lock()
-			defer r.agents.mu.Unlock()
-			r.agents.broken = err
-		}
-		r.openLegacy("{}")
-		r.play(`
+	transcript.Run(t, nil, func(s *transcript.Session) {
+		s.OpenLegacy("{}")
+		s.Play(`
 			C> {"id":1,"method":"tools/call","params":{"name":"put"}}
 			S< {"id":1}`)
-		breakAgent(errors.New("line 3: a typo"))
-		r.play(`wait 10s`)
-		breakAgent(agent.ErrUnknown)
-		r.play(`
+		s.FailAgent(errors.New("line 3: a typo"))
+		s.Play(`wait 10s`)
+		s.FailAgent(agent.ErrUnknown)
+		s.Play(`
 			wait 200ms
 			S< {"method":"notifications/cancelled"}
 			C< {"id":1,"error":{"message":"~the agent was removed"}}`)
@@ -94,9 +90,9 @@ func TestARemovalStopsACallInFlightButUnreadableSettingsDoNot(t *testing.T) {
 }
 
 func TestPastItsLimitAnAgentIsToldWhenToRetryAndTheLogStaysShort(t *testing.T) {
-	run(t, nil, func(r *rig) {
-		r.editAgent(func(a *agent.Agent) { a.Limits.PerMinute = 1 })
-		r.openLegacy("{}")
+	transcript.Run(t, nil, func(s *transcript.Session) {
+		s.EditAgent(func(a *agent.Agent) { a.Limits.PerMinute = 1 })
+		s.OpenLegacy("{}")
 		passes := `
 			C> {"id":1,"method":"tools/call","params":{"name":"put"}}
 			S< {"id":1}
@@ -107,30 +103,30 @@ func TestPastItsLimitAnAgentIsToldWhenToRetryAndTheLogStaysShort(t *testing.T) {
 				C> {"id":2,"method":"prompts/get","params":{"name":"p"}}
 				C< {"id":2,"error":{"message":"~retry in %d s","data":{"retryAfterSeconds":%[1]d}}}`, seconds)
 		}
-		r.play(passes + "\nwait 500ms")
+		s.Play(passes + "\nwait 500ms")
 		for range 100 {
-			r.play(refused(60))
+			s.Play(refused(60))
 		}
-		r.play("wait 59s" + refused(1) + "\nwait 1s" + passes + refused(60))
-		r.wantRefusals("1 refused", "101 refused")
+		s.Play("wait 59s" + refused(1) + "\nwait 1s" + passes + refused(60))
+		wantRefusals(s, "1 refused", "101 refused")
 	})
 }
 
 func TestAClientThatStartsDuringAPauseGoesOnAfterIt(t *testing.T) {
-	run(t, nil, func(r *rig) {
-		r.setPaused(true)
-		r.play(`
+	transcript.Run(t, nil, func(s *transcript.Session) {
+		setPaused(s, true)
+		s.Play(`
 			C> {"id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"early"}}}
 			C< {"id":1,"result":{"protocolVersion":"2025-06-18","capabilities":{"tools":{"listChanged":true}}}}
 			C> {"method":"notifications/initialized"}
 			C> {"id":2,"method":"tools/list"}
 			C< {"id":2,"error":{"message":"~is paused"}}
 			wait 1h`)
-		if len(r.connections) > 0 {
-			r.Error("the server was contacted for a paused agent")
+		if len(s.Connections) > 0 {
+			s.Error("the server was contacted for a paused agent")
 		}
-		r.setPaused(false)
-		r.play(`
+		setPaused(s, false)
+		s.Play(`
 			wait 200ms
 			C< {"method":"notifications/tools/list_changed"}
 			C< {"method":"notifications/prompts/list_changed"}
@@ -146,10 +142,10 @@ func TestAClientThatStartsDuringAPauseGoesOnAfterIt(t *testing.T) {
 }
 
 func TestAnAgentThatIsPausedOrHasLostTheServerHearsNothingFromIt(t *testing.T) {
-	for name, halt := range map[string]func(*rig){
-		"paused": func(r *rig) { r.setPaused(true) },
-		"unshared": func(r *rig) {
-			r.check(r.vault.Update(r.Context(), func(tx vault.Tx) error { return vault.Servers.Delete(tx, serverID.Key()) }))
+	for name, halt := range map[string]func(*transcript.Session){
+		"paused": func(s *transcript.Session) { setPaused(s, true) },
+		"unshared": func(s *transcript.Session) {
+			s.Check(s.Vault.Update(s.Context(), func(tx vault.Tx) error { return vault.Servers.Delete(tx, transcript.ServerID.Key()) }))
 		},
 	} {
 		for kind, message := range map[string]string{
@@ -157,16 +153,16 @@ func TestAnAgentThatIsPausedOrHasLostTheServerHearsNothingFromIt(t *testing.T) {
 			"question": `{"id":7,"method":"sampling/createMessage","params":{}}`,
 		} {
 			t.Run(name+"/"+kind, func(t *testing.T) {
-				run(t, nil, func(r *rig) {
-					r.openLegacy("{}")
-					r.play("S> " + message + "\nC< " + message)
-					halt(r)
-					r.connection().mux.Dispatch(jsonrpc.Parse([]byte(r.expand(strings.Replace(message, `"id":7`, `"id":8`, 1)))))
-					if toClient, _ := r.received(); strings.Contains(fmt.Sprint(toClient), "a:b") || strings.Contains(fmt.Sprint(toClient), "sampling") {
-						r.Errorf("the client got %s", toClient)
+				transcript.Run(t, nil, func(s *transcript.Session) {
+					s.OpenLegacy("{}")
+					s.Play("S> " + message + "\nC< " + message)
+					halt(s)
+					s.Connection().Mux.Dispatch(jsonrpc.Parse([]byte(s.Expand(strings.Replace(message, `"id":7`, `"id":8`, 1)))))
+					if toClient, _ := s.Received(); strings.Contains(fmt.Sprint(toClient), "a:b") || strings.Contains(fmt.Sprint(toClient), "sampling") {
+						s.Errorf("the client got %s", toClient)
 					}
-					if !r.connection().closed {
-						r.Error("the session goes on")
+					if !s.Connection().Closed {
+						s.Error("the session goes on")
 					}
 				})
 			})
