@@ -25,10 +25,10 @@ func (h *Home) wirePackages() {
 	}
 }
 
-func (h *Home) packages() *packages.Manager {
+func (h *Home) packages() *packages.Folder {
 	userHome, _ := os.UserHomeDir() // without it, the user has no settings
 	environ := os.Environ()
-	return &packages.Manager{
+	return &packages.Folder{
 		Dir: filepath.Join(h.Dir, "packages"), UserHome: userHome, Environ: environ, Inherited: stdio.InheritedEnv(environ),
 		Find: func(command *server.Command) (string, error) {
 			found, err := stdio.FindProgram(command, environ)

@@ -8,16 +8,21 @@
 package registry
 
 import (
+	"errors"
+	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/server/oauth"
+	"github.com/toolgate/toolgate/core/store/secret"
 )
 
 // Candidate is one way to run or to reach a server. Unless it has an Obstacle,
-// exactly one of Command and Remote is set. Its literals print as "[secret]"
-// and survive the vault; [Candidate.Display] is the form to show.
+// exactly one of Command and Remote is set. Its literal texts print as "[secret]"
+// and are stored only in the vault; [Candidate.Display] is the form to show.
 type Candidate struct {
 	// Name is the proposed local name; see [ProposeName] and [UniqueName].
 	Name    string   `json:"name"`
@@ -47,7 +52,7 @@ func (c *Candidate) AddInput(input Input) Part {
 	return Part{Input: input.Name}
 }
 
-// Kind is a kind of package. The set is open.
+// Kind is a kind of package. An entry may name kinds that are not listed here.
 type Kind string
 
 // The kinds that can be run.
@@ -78,14 +83,13 @@ type Command struct {
 	Dir     Template   `json:"dir,omitempty"`
 }
 
-// Argument is a few words that stand or fall together, such as a flag and its
-// value. They are left out if an optional input in them has no value.
+// Argument is a few words that belong together, such as a flag and its value. All
+// are left out if an optional input in them has no value.
 type Argument struct {
 	Words []Template `json:"words"`
 	// Switch names a boolean input that must be true for the words to appear.
 	Switch string `json:"switch,omitzero"`
-	// PassesVariable names a variable of Env that must be set for them to appear: the
-	// words hand it to a container.
+	// PassesVariable names a variable of Env that the words hand to a container. They appear only if it is set.
 	PassesVariable string `json:"passes,omitzero"`
 }
 
@@ -117,7 +121,7 @@ type Remote struct {
 	ServerStream bool     `json:"server_stream,omitzero"`
 	// SignIn is used if there is no token.
 	SignIn SignIn `json:"sign_in,omitzero"`
-	// AllowPrivate is an administrator's word, and never read from an entry.
+	// AllowPrivate is set only by an administrator, and is never read from an entry.
 	AllowPrivate []string `json:"allow_private,omitempty"`
 	// SSEOnly ranks an endpoint behind the others of its registry entry.
 	SSEOnly bool `json:"-"`
@@ -130,7 +134,7 @@ type SignIn struct {
 	Settings     oauth.Settings `json:"settings,omitzero"`
 	ClientID     Template       `json:"client_id,omitempty"`
 	ClientSecret Template       `json:"client_secret,omitempty"`
-	// CallbackPort is only in plans that the first version stored. Settings now has the whole redirect.
+	// CallbackPort is read from stored plans that have no redirect URL in Settings.
 	CallbackPort int `json:"callback_port,omitzero"`
 }
 
@@ -160,10 +164,92 @@ type Obstacle struct {
 	Detail string `json:"detail"`
 }
 
-// String gives both, or nothing if there is no obstacle.
+// String returns the reason and the sentence, or nothing if there is no obstacle.
 func (o Obstacle) String() string {
 	if o.Reason == "" {
 		return ""
 	}
 	return string(o.Reason) + ": " + o.Detail
+}
+
+// Template is a text made of literals and of the values of inputs.
+type Template []Part
+
+// Part is the value of the named Input or, without a name, the literal Text.
+type Part struct {
+	Input string      `json:"input,omitzero"`
+	Text  secret.Text `json:"text,omitzero"`
+	// Secret marks a literal that is known to be a credential.
+	Secret bool `json:"secret,omitzero"`
+}
+
+// Literal returns a template that always gives text.
+func Literal(text string) Template { return Template{{Text: secret.New(text)}} }
+
+// SecretLiteral is like [Literal] for a credential, which is never displayed.
+func SecretLiteral(text string) Template { return Template{{Text: secret.New(text), Secret: true}} }
+
+// Format says what kind of value an input takes. Empty means any text.
+type Format string
+
+// The formats besides text.
+const (
+	Number   Format = "number"
+	Boolean  Format = "boolean"
+	FilePath Format = "filepath"
+)
+
+// Input is a value that the user is asked for.
+type Input struct {
+	Name        string `json:"name"`
+	Description string `json:"description,omitzero"`
+	Required    bool   `json:"required"`
+	Secret      bool   `json:"secret"`
+	// Default is used when no value is given. It may be an imported credential.
+	Default secret.Text `json:"default,omitzero"`
+	// Example shows what a value looks like, and is never used as one.
+	Example string   `json:"example,omitzero"`
+	Choices []string `json:"choices,omitempty"`
+	Format  Format   `json:"format,omitzero"`
+	// Repeated takes several values, one a line, and repeats its argument for each.
+	Repeated bool `json:"repeated,omitzero"`
+}
+
+// RepeatSeparator joins several values for one input, which only a Repeated input
+// accepts. A line break would not do, since a single value such as a PEM key has those.
+const RepeatSeparator = "\x00"
+
+// Needed reports whether the user has to give a value.
+func (i Input) Needed() bool { return i.Required && i.Default.IsZero() }
+
+// Check returns an error unless the input can take value. It never quotes value.
+func (i Input) Check(value secret.Text) error {
+	for _, text := range i.split(value.Reveal()) {
+		if err := i.check(text); err != nil {
+			return fmt.Errorf("the value of %s %w", i.Name, err)
+		}
+	}
+	return nil
+}
+
+func (i Input) check(text string) error {
+	_, notNumber := strconv.ParseFloat(text, 64)
+	_, notBoolean := strconv.ParseBool(text)
+	switch {
+	case strings.Contains(text, RepeatSeparator):
+		return errors.New("is given more than once, or holds a NUL character")
+	case slices.Contains(i.Choices, text):
+		return nil
+	case len(i.Choices) > 0:
+		return fmt.Errorf("must be one of %s", strings.Join(i.Choices, ", "))
+	case i.Format == Number && notNumber != nil:
+		return errors.New("must be a number")
+	case i.Format == Boolean && notBoolean != nil:
+		return errors.New("must be true or false")
+	}
+	return nil
+}
+
+func (i Input) split(value string) []string {
+	return strings.FieldsFunc(value, func(r rune) bool { return i.Repeated && strings.ContainsRune("\n\r"+RepeatSeparator, r) })
 }

@@ -33,16 +33,16 @@ type DisplayInput struct {
 // without a value takes its argument, variable or header with it.
 func (c Candidate) Display(values Values) Display {
 	var d Display
-	f := filling{}
+	f := inputValues{}
 	for _, input := range c.Inputs {
 		value := cmp.Or(values[input.Name].Reveal(), input.Default.Reveal())
 		switch {
 		case value != "" && input.Secret:
-			f[input.Name] = filled{input, mask}
+			f[input.Name] = inputValue{input, mask}
 		case value != "":
-			f[input.Name] = filled{input, value}
+			f[input.Name] = inputValue{input, value}
 		case input.Required:
-			f[input.Name] = filled{input, "{" + input.Name + "}"}
+			f[input.Name] = inputValue{input, "{" + input.Name + "}"}
 		}
 		d.Inputs = append(d.Inputs, displayInput(input))
 	}
@@ -61,10 +61,10 @@ func displayInput(input Input) DisplayInput {
 		shown = mask
 	}
 	asVariable := server.Command{Env: []server.Variable{{Name: input.Name, Value: input.Default}}}
-	return DisplayInput{Input: input, Default: filling{}.maskAll(shown, server.Record{Command: &asVariable}.Secrets())}
+	return DisplayInput{Input: input, Default: inputValues{}.maskAll(shown, server.Record{Command: &asVariable}.Secrets())}
 }
 
-func (d *Display) showCommand(c Command, f filling) {
+func (d *Display) showCommand(c Command, f inputValues) {
 	c.Args = slices.Clone(c.Args)
 	for i, argument := range c.Args {
 		c.Args[i].Words = nil
@@ -88,7 +88,7 @@ func (d *Display) showCommand(c Command, f filling) {
 	}
 }
 
-func (d *Display) showRemote(r *Remote, f filling) {
+func (d *Display) showRemote(r *Remote, f inputValues) {
 	for _, part := range r.URL.masked() {
 		d.URL += part.Text.Reveal() + f[part.Input].value
 	}
@@ -117,7 +117,7 @@ func (t Template) masked() Template {
 	return t
 }
 
-func (f filling) maskAll(text string, secrets []secret.Text) string {
+func (f inputValues) maskAll(text string, secrets []secret.Text) string {
 	for _, s := range secrets {
 		if !f.hasPlaceholder(s.Reveal()) {
 			text = strings.ReplaceAll(text, s.Reveal(), mask)
@@ -127,7 +127,7 @@ func (f filling) maskAll(text string, secrets []secret.Text) string {
 }
 
 // maskNamed catches a credential that is too short to be known by its shape.
-func (f filling) maskNamed(name, value string) string {
+func (f inputValues) maskNamed(name, value string) string {
 	ends := func(ending string) bool { return strings.HasSuffix(strings.ToLower(name), ending) }
 	if value == "" || f.hasPlaceholder(value) || !server.IsSecretName(name) || !slices.ContainsFunc([]string{"key", "passwd", "password", "secret", "token"}, ends) {
 		return value
@@ -135,7 +135,7 @@ func (f filling) maskNamed(name, value string) string {
 	return mask
 }
 
-func (f filling) maskAssigned(word string) string {
+func (f inputValues) maskAssigned(word string) string {
 	name, value, assigned := strings.Cut(word, "=")
 	if !assigned {
 		return word
@@ -143,7 +143,7 @@ func (f filling) maskAssigned(word string) string {
 	return name + "=" + f.maskNamed(name, value)
 }
 
-func (f filling) hasPlaceholder(text string) bool {
+func (f inputValues) hasPlaceholder(text string) bool {
 	_, rest, _ := strings.Cut(text, "{")
 	name, _, closed := strings.Cut(rest, "}")
 	return closed && f[name].value == "{"+name+"}"

@@ -11,7 +11,7 @@ import (
 	"github.com/toolgate/toolgate/core/rawjson"
 )
 
-// ErrNotEntry means JSON of some other kind, which another parser may know.
+// ErrNotEntry means that a text is JSON of some other kind, which another parser may know.
 var ErrNotEntry = errors.New("this is neither a server.json nor a registry entry")
 
 const officialMeta = "io.modelcontextprotocol.registry/official"
@@ -46,7 +46,7 @@ func ParseEntry(text []byte) (Entry, error) {
 	if outer["server"].IsObject() {
 		doc = fieldsOf(outer["server"])
 	}
-	// Only the outer block is the registry's word; one inside "server" is the publisher's.
+	// The registry writes only the outer block. One inside "server" comes from the publisher, and is not trusted.
 	official := fieldsOf(outer["meta"].Get(officialMeta))
 	detail := fieldsOf(doc["versiondetail"])
 	e := Entry{
@@ -62,7 +62,7 @@ func ParseEntry(text []byte) (Entry, error) {
 	}
 	e.Updated, _ = time.Parse(time.RFC3339, official.word("updatedat", "publishedat"))
 	e.Candidates = candidates(doc)
-	name, withdrawn := ProposeName(e.Name), withdrawal(e.Status, official.word("statusmessage"))
+	name, withdrawn := ProposeName(e.Name), statusObstacle(e.Status, official.word("statusmessage"))
 	for i := range e.Candidates {
 		c := &e.Candidates[i]
 		c.Name, c.Origin.Server, c.Origin.ServerVersion = name, e.Name, e.Version
@@ -93,7 +93,7 @@ func candidates(doc fields) []Candidate {
 func preference(c Candidate) int {
 	switch {
 	case c.Obstacle.Reason == UnsupportedPackage:
-		return 3 // any other obstacle says more
+		return 3 // Any other obstacle is more useful to show.
 	case !c.Installable():
 		return 2
 	case c.Remote != nil && c.Remote.SSEOnly:
@@ -102,7 +102,7 @@ func preference(c Candidate) int {
 	return 0
 }
 
-func withdrawal(status, message string) Obstacle {
+func statusObstacle(status, message string) Obstacle {
 	reason := Reason(status)
 	if reason != Deprecated && reason != Deleted {
 		return Obstacle{}
@@ -111,4 +111,53 @@ func withdrawal(status, message string) Obstacle {
 		message = ": " + message
 	}
 	return Obstacle{reason, "the registry marks this version as " + status + message}
+}
+
+// fields is a JSON object whose keys are in lower case and without underscores,
+// so that every schema date reads alike. A member of the wrong type is absent.
+type fields map[string]rawjson.Value
+
+func fieldsOf(v rawjson.Value) fields {
+	f := fields{}
+	for _, member := range v.Object() {
+		f[strings.ToLower(strings.ReplaceAll(member.Name(), "_", ""))] = member.Value
+	}
+	return f
+}
+
+// text returns the first of the members that is not empty. A number or a
+// boolean counts as its spelling.
+func (f fields) text(keys ...string) string {
+	for _, key := range keys {
+		if text := scalar(f[key]); text != "" {
+			return text
+		}
+	}
+	return ""
+}
+
+// word is like text, but trims the space around the value.
+func (f fields) word(keys ...string) string { return strings.TrimSpace(f.text(keys...)) }
+
+func (f fields) is(key string) bool    { return f.text(key) == "true" }
+func (f fields) isNot(key string) bool { return f.text(key) == "false" }
+
+func (f fields) list(key string) []fields {
+	var list []fields
+	for _, element := range f[key].Elements() {
+		if element.IsString() { // Some entries list an argument as a bare word.
+			list = append(list, fields{"value": element})
+		} else if element.IsObject() {
+			list = append(list, fieldsOf(element))
+		}
+	}
+	return list
+}
+
+func scalar(v rawjson.Value) string {
+	if v.IsNumber() || v.IsTrue() || string(v) == "false" {
+		return string(v)
+	}
+	text, _ := v.Text()
+	return text
 }

@@ -197,7 +197,7 @@ var oddities = []struct{ name, document, values, want string }{
 	{"501 uses of inputs", npm(`'packageArguments':[{'value':'` + strings.Repeat("{a}", 501) + `','variables':{'a':{}}}]`), "", "too_large"},
 }
 
-func TestEachOddityGivesTheRightCommandOrReason(t *testing.T) {
+func TestUnusualEntriesGiveTheRightCommandOrReason(t *testing.T) {
 	for _, tc := range oddities {
 		t.Run(tc.name, func(t *testing.T) {
 			var got []string

@@ -6,7 +6,7 @@ import (
 )
 
 // identify checks the package's name and source, and pins it to its own version.
-func (a *assembly) identify(p fields) {
+func (a *packageBuilder) identify(p fields) {
 	version, source := p.word("version"), ""
 	if base := p.word("registrybaseurl"); base != "" {
 		source = "an invalid address"
@@ -29,14 +29,15 @@ func (a *assembly) identify(p fields) {
 	}
 }
 
-// requirePublic keeps a private package's name from fetching a stranger's public one.
-func (a *assembly) requirePublic(source string, public bool) {
+// requirePublic refuses a package from a private registry, whose name could
+// otherwise fetch a stranger's public package.
+func (a *packageBuilder) requirePublic(source string, public bool) {
 	if source != "" && !public {
 		a.refuse(OtherSource, "the package is at %s, not in the public %s registry", source, a.Origin.Kind)
 	}
 }
 
-func (a *assembly) requireName(valid bool) {
+func (a *packageBuilder) requireName(valid bool) {
 	if !valid {
 		a.refuse(InvalidPackage, "%q is not the name of a package of the kind %s", a.Origin.Identifier, a.Origin.Kind)
 	}
@@ -57,7 +58,7 @@ func IsArchive(name string) bool {
 	return false
 }
 
-func (a *assembly) identifyNPM(version string) {
+func (a *packageBuilder) identifyNPM(version string) {
 	id := a.Origin.Identifier
 	if at := strings.LastIndexByte(id, '@'); at > 0 {
 		if id = id[:at]; version == "" {
@@ -78,7 +79,7 @@ func (a *assembly) identifyNPM(version string) {
 	}
 }
 
-func (a *assembly) identifyPyPI(version string) {
+func (a *packageBuilder) identifyPyPI(version string) {
 	id, extras := cutExtras(a.Origin.Identifier)
 	if a.requireName(IsPlainName(id) && !IsArchive(id)); a.Installable() {
 		a.Origin.Identifier, a.extras = id, extras
@@ -97,7 +98,7 @@ func cutExtras(spec string) (name, extras string) {
 	return spec, ""
 }
 
-func (a *assembly) identifyImage(version, source string) {
+func (a *packageBuilder) identifyImage(version, source string) {
 	image, tag, digest := splitImage(a.Origin.Identifier)
 	first, _, nested := strings.Cut(image, "/")
 	hasHost := nested && (strings.ContainsAny(first, ".:") || first == "localhost")
@@ -108,7 +109,7 @@ func (a *assembly) identifyImage(version, source string) {
 	if !a.Installable() {
 		return
 	}
-	a.Origin.Identifier = strings.ToLower(image) // Docker refuses capitals, and registries ignore case
+	a.Origin.Identifier = strings.ToLower(image) // Docker refuses capitals, and registries ignore case.
 	if tag == "" && digest == "" {
 		if tag = version; strings.HasPrefix(version, "sha256:") {
 			tag, digest = "", version
@@ -129,7 +130,7 @@ func (a *assembly) identifyImage(version, source string) {
 	}
 }
 
-// splitImage does not mistake a registry's port for a tag.
+// splitImage takes an image reference apart. It does not mistake a registry's port for a tag.
 func splitImage(reference string) (image, tag, digest string) {
 	image, digest, _ = strings.Cut(reference, "@")
 	if colon := strings.LastIndexByte(image, ':'); colon > strings.LastIndexByte(image, '/') {
@@ -140,7 +141,7 @@ func splitImage(reference string) (image, tag, digest string) {
 
 // pinTo records the pin, or why there is none, and reports whether version can
 // be written after the package's name.
-func (a *assembly) pinTo(version string, exact bool) bool {
+func (a *packageBuilder) pinTo(version string, exact bool) bool {
 	switch {
 	case version == "":
 		a.Origin.UnpinnedReason = "the entry gives no version of the package"

@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -26,24 +27,24 @@ type Listing struct {
 	Updated time.Time `json:"updated,omitzero"`
 }
 
-// Listing sums the entry up.
+// Listing returns the entry's summary.
 func (e Entry) Listing() Listing {
 	const short, long, most = 64, 300, 20
 	publisher, _, _ := strings.Cut(e.Name, "/")
 	l := Listing{
-		Name: cut(e.Name, long), Publisher: cut(publisher, long), Title: cut(e.Title, long), Version: cut(e.Version, long),
-		Description: cut(e.Description, long), Repository: cut(e.Repository, long), Status: cut(e.Status, short), Updated: e.Updated,
-		Installable: e.Candidates[0].Installable(), Reason: cut(e.Obstacle().String(), long),
+		Name: truncate(e.Name, long), Publisher: truncate(publisher, long), Title: truncate(e.Title, long), Version: truncate(e.Version, long),
+		Description: truncate(e.Description, long), Repository: truncate(e.Repository, long), Status: truncate(e.Status, short), Updated: e.Updated,
+		Installable: e.Candidates[0].Installable(), Reason: truncate(e.Obstacle().String(), long),
 	}
 	for _, c := range e.Candidates {
 		l.Hosted = l.Hosted || c.Remote != nil
-		if kind := Kind(cut(string(c.Origin.Kind), short)); kind != "" && !slices.Contains(l.Packages, kind) && len(l.Packages) < most {
+		if kind := Kind(truncate(string(c.Origin.Kind), short)); kind != "" && !slices.Contains(l.Packages, kind) && len(l.Packages) < most {
 			l.Packages = append(l.Packages, kind)
 		}
 	}
 	for _, input := range e.Candidates[0].Inputs {
 		if input.Needed() && len(l.Inputs) < most {
-			l.Inputs = append(l.Inputs, cut(input.Name, short))
+			l.Inputs = append(l.Inputs, truncate(input.Name, short))
 		}
 	}
 	return l
@@ -52,7 +53,7 @@ func (e Entry) Listing() Listing {
 // Deleted reports whether the registry has withdrawn the server.
 func (l Listing) Deleted() bool { return l.Status == string(Deleted) }
 
-func cut(text string, most int) string {
+func truncate(text string, most int) string {
 	for at := range text {
 		if most--; most < 0 {
 			return text[:at] + "…"
@@ -67,7 +68,8 @@ type Checkpoint struct {
 	Synced time.Time `json:"synced,omitzero"`
 	// Since is the registry's own time after which changes may be missing.
 	Since time.Time `json:"since,omitzero"`
-	// An unfinished pass goes on at Cursor. It Began then, and has seen changes up to Newest.
+	// Cursor is where an unfinished pass continues. Began is when that pass started,
+	// and Newest is the latest change that it has seen.
 	Cursor string    `json:"cursor,omitzero"`
 	Began  time.Time `json:"began,omitzero"`
 	Newest time.Time `json:"newest,omitzero"`
@@ -79,4 +81,28 @@ type CachedSearch struct {
 	Listings []Listing `json:"listings"`
 	// Truncated is set if the registry has further pages.
 	Truncated bool `json:"cut,omitzero"`
+}
+
+// The errors of a registry on which callers act.
+var (
+	ErrNotFound = errors.New("the registry has no such server or version")
+	// ErrRefused means that the registry works, and did not accept the query.
+	ErrRefused = errors.New("the registry refused the request")
+)
+
+// Query asks for one page of servers, each at its latest version unless Since is set.
+type Query struct {
+	// Search is part of a name; the registry looks at nothing else.
+	Search string
+	// Since asks for every version that changed after it, deletions included.
+	Since          time.Time
+	IncludeDeleted bool
+	// Cursor is the Next of the previous page, which must have had the same filters.
+	Cursor string
+}
+
+// Page is part of an answer. The last one has no Next, and may be empty.
+type Page struct {
+	Entries []Entry
+	Next    string
 }

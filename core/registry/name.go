@@ -37,10 +37,10 @@ func shorten(segment string) string {
 	if slices.Contains(strings.Fields("api cli core docs main public remote service sse tools v1"), name) {
 		return ""
 	}
-	return clip(name)
+	return truncateName(name)
 }
 
-func clip(name string) string {
+func truncateName(name string) string {
 	return strings.TrimRight(name[:min(len(name), maxProposedName)], "-_")
 }
 
@@ -53,7 +53,7 @@ func SanitizeName(name string) string {
 	if len(words) == 0 {
 		return "unnamed"
 	}
-	return clip(strings.Join(words, "-"))
+	return truncateName(strings.Join(words, "-"))
 }
 
 // UniqueName returns name, numbered if it is among those taken. Case does not
@@ -61,7 +61,7 @@ func SanitizeName(name string) string {
 func UniqueName(name string, taken []string) string {
 	unique := name
 	for n := 2; slices.ContainsFunc(taken, func(other string) bool { return strings.EqualFold(other, unique) }); n++ {
-		unique = clip(name) + "-" + strconv.Itoa(n)
+		unique = truncateName(name) + "-" + strconv.Itoa(n)
 	}
 	return unique
 }

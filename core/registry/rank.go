@@ -27,13 +27,13 @@ func (l Listing) SearchKey() SearchKey {
 	owner := strings.TrimPrefix(namespace, "io.github.")
 	key := SearchKey(standing + "|")
 	for _, text := range []string{name, owner, l.Title, l.Description, strings.TrimSuffix(namespace, owner)} {
-		key = append(key, " "+strings.Join(fold(text), " ")+" |"...)
+		key = append(key, " "+strings.Join(normalizeWords(text), " ")+" |"...)
 	}
 	return key
 }
 
-// fold splits text into words in lower case and without accents.
-func fold(text string) []string {
+// normalizeWords splits text into words in lower case and without accents.
+func normalizeWords(text string) []string {
 	plain := strings.Map(func(r rune) rune {
 		if unicode.Is(unicode.Mn, r) {
 			return -1
@@ -46,13 +46,13 @@ func fold(text string) []string {
 // SearchTerms are the words of a search, all of which a listing must have.
 type SearchTerms struct {
 	terms []term
-	// names are what a server's name is if it is named just that.
+	// names are the forms of a server's name that match the search exactly, such as "x" and "x mcp".
 	names [][]byte
 	full  []string
 }
 
 type term struct {
-	// stem lacks a plural's s, and start has a space before it.
+	// stem is the word without a plural's s. start is the stem with a space before it.
 	stem, start []byte
 	// wholes are the word between spaces, in the singular and the plural.
 	wholes [2][]byte
@@ -65,9 +65,9 @@ func IsStopWord(word string) bool {
 	return slices.Contains([]string{"a", "an", "and", "for", "in", "mcp", "of", "server", "servers", "the", "to", "with"}, strings.ToLower(word))
 }
 
-// ParseSearchTerms leaves out filler, unless there is nothing else.
+// ParseSearchTerms splits a search into words. It leaves out stop words, unless there is nothing else.
 func ParseSearchTerms(query string) SearchTerms {
-	t := SearchTerms{full: fold(query)}
+	t := SearchTerms{full: normalizeWords(query)}
 	words := slices.DeleteFunc(slices.Clone(t.full), IsStopWord)
 	if len(words) == 0 {
 		words = t.full
@@ -92,8 +92,8 @@ func ParseSearchTerms(query string) SearchTerms {
 // Empty reports whether the search has no letter or digit.
 func (t SearchTerms) Empty() bool { return len(t.terms) == 0 }
 
-// weights are for a whole word, its beginning and any other part of it, in the
-// order of a key's fields. Inside a word only names match, as at the registry.
+// weights are the points for matching a whole word, its beginning or any other part of it,
+// for each of a key's fields. As at the registry, a match inside a word counts only in names.
 var weights = [...][3]int{{100, 70, 50}, {80, 50, 20}, {45, 30, 0}, {15, 10, 0}, {1, 1, 1}}
 
 // Score is zero unless key has every term, and else higher for a better match:
@@ -127,7 +127,7 @@ func (t SearchTerms) Score(key SearchKey) int {
 	if string(standing) == "1" {
 		score *= 2
 	}
-	const perPoint = 16 // among equals, the name with fewer words wins
+	const perPoint = 16 // Among equal matches, the name with fewer words wins.
 	return score*perPoint - min(bytes.Count(texts[0], []byte(" ")), perPoint-1)
 }
 
@@ -137,7 +137,7 @@ func (t term) points(text []byte, weight [3]int) int {
 		return 0
 	case bytes.Contains(text, t.wholes[0]), bytes.Contains(text, t.wholes[1]):
 		return weight[0]
-	case len(t.stem) == 1: // a letter begins too many words
+	case len(t.stem) == 1: // A single letter begins too many words.
 		return 0
 	case t.unspaced, bytes.Contains(text, t.start):
 		return weight[1]
@@ -148,7 +148,7 @@ func (t term) points(text []byte, weight [3]int) int {
 func (t SearchTerms) nameBonus(name, owner, prefix []byte) int {
 	if len(t.full) > 1 && bytes.HasSuffix(name[:max(len(name)-1, 0)], []byte(t.full[len(t.full)-1])) &&
 		slices.Equal(strings.Fields(string(prefix)+string(owner)+string(name)), t.full) {
-		return 10_000 // the search is the server's full name
+		return 10_000 // The search is the server's full name.
 	}
 	// In "com.stripe/mcp" the publisher is the name.
 	if bare := string(name); (bare == " mcp " || bare == " mcp server " || bare == " server ") && bytes.HasSuffix(owner, t.names[0]) {

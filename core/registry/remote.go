@@ -10,7 +10,7 @@ import (
 )
 
 func fromRemote(r fields) Candidate {
-	d := draft{Candidate: Candidate{Remote: &Remote{}}}
+	d := candidateBuilder{Candidate: Candidate{Remote: &Remote{}}}
 	switch transport := strings.ToLower(r.word("type", "transporttype")); {
 	case transport == "sse":
 		d.Remote.SSEOnly = true
@@ -33,8 +33,8 @@ func fromRemote(r fields) Candidate {
 	return d.finish()
 }
 
-// endpoint tries the URL with stand-ins for its variables.
-func (d *draft) endpoint(r fields) {
+// endpoint reads the URL, and checks it with dummy values in place of its inputs.
+func (d *candidateBuilder) endpoint(r fields) {
 	d.Remote.URL = d.template(r.word("url"), r, always)
 	var trial string
 	for _, part := range d.Remote.URL {
@@ -43,7 +43,7 @@ func (d *draft) endpoint(r fields) {
 			continue
 		}
 		if _, rest, _ := strings.Cut(trial, "://"); !strings.ContainsAny(rest, "/?#") {
-			d.AddInput(Input{Name: part.Input, Required: true}) // there is no host without it
+			d.AddInput(Input{Name: part.Input, Required: true}) // The input is part of the host, so it cannot be optional.
 		}
 		switch {
 		case trial == "":
@@ -64,7 +64,7 @@ func (d *draft) endpoint(r fields) {
 	}
 }
 
-func (d *draft) header(h fields) {
+func (d *candidateBuilder) header(h fields) {
 	name := h.word("name")
 	if strings.EqualFold(name, "Authorization") {
 		if d.Remote.Bearer == nil {
@@ -82,7 +82,7 @@ func (d *draft) header(h fields) {
 }
 
 // credential treats every input in the Authorization header as secret, whatever the entry says.
-func (d *draft) credential(h fields) Template {
+func (d *candidateBuilder) credential(h fields) Template {
 	token := d.value("Authorization", h, always)
 	for i, part := range token {
 		if part.Input == "" {
@@ -94,7 +94,7 @@ func (d *draft) credential(h fields) Template {
 	return token
 }
 
-func (d *draft) extraHeader(name string, h fields) (problem string) {
+func (d *candidateBuilder) extraHeader(name string, h fields) (problem string) {
 	if slices.ContainsFunc(d.Remote.Headers, func(s Setting) bool { return strings.EqualFold(s.Name, name) }) {
 		return ""
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/toolgate/toolgate/core/store/vault"
 )
 
-// maxBackups is for each file: the first ever made, and the latest ones.
+// maxBackups is how many versions of each file are kept: the first one and the latest ones.
 const maxBackups = 5
 
 var backups = vault.Declare[[]backup]("client_config_backups", vault.HomeOwned, vault.KeepUnlessLost)
@@ -44,7 +44,7 @@ func (e *Editor) WriteBackups(ctx context.Context, path, dir string) (written []
 	return written, err
 }
 
-func (e *Editor) keep(ctx context.Context, path string, content []byte) error {
+func (e *Editor) saveBackup(ctx context.Context, path string, content []byte) error {
 	if len(content) == 0 {
 		return nil
 	}

@@ -47,14 +47,15 @@ func copyPath(home, running string) string {
 	return filepath.Join(home, "bin", filepath.Base(running))
 }
 
-// builtByGoRun knows Go's temporary folder, and its cache wherever GOCACHE puts that.
+// builtByGoRun reports whether a program lies in Go's temporary folder or in its
+// build cache, wherever GOCACHE puts that.
 func builtByGoRun(path string) bool {
 	const digestLength = 64
 	digest, cached := strings.CutSuffix(filepath.Base(filepath.Dir(path)), "-d")
 	return cached && len(digest) == digestLength || strings.Contains(path, string(filepath.Separator)+"go-build")
 }
 
-// keepCopy gives the copy the program's own time, by which [newer] judges it.
+// keepCopy copies the program along with its modification time, which [newer] compares.
 func keepCopy(from, to string) error {
 	info, statErr := os.Stat(from)
 	program, err := os.ReadFile(from)

@@ -13,24 +13,91 @@ import (
 	"github.com/toolgate/toolgate/core/registry/manifest"
 )
 
+// clients has one row for each client that `toolgate setup` knows. To add a client,
+// add its row here, and its path to TestEachClientsConfigIsFoundOnEachSystem.
+var clients = []Client{{
+	Name: "claude-code", Title: "Claude Code", format: jsonFormat{}, Syntax: manifest.Braces,
+	userConfig: []string{"$CLAUDE_CONFIG_DIR/.claude.json", "~/.claude.json"}, userOnly: true,
+	serverMaps: [][]string{{"mcpServers"}, {"projects", "*", "mcpServers"}}, needsType: true,
+	timeout: timeoutSetting{"timeout", time.Millisecond, 27 * time.Hour},
+}, {
+	Name: "claude-desktop", Title: "Claude Desktop", format: jsonFormat{}, Syntax: manifest.Verbatim,
+	userConfig: []string{"APPS/Claude/claude_desktop_config.json"}, userOnly: true, windowsPackage: "Claude_*",
+	serverMaps: [][]string{{"mcpServers"}},
+}, {
+	Name: "codex", Title: "Codex", format: tomlFormat{}, Syntax: manifest.Verbatim,
+	userConfig: []string{"$CODEX_HOME/config.toml", "~/.codex/config.toml"}, projectFolder: ".codex",
+	serverMaps: [][]string{{"mcp_servers"}},
+	timeout:    timeoutSetting{"tool_timeout_sec", time.Second, time.Minute},
+}, {
+	Name: "cursor", Title: "Cursor", format: jsonFormat{}, Syntax: manifest.Braces,
+	userConfig: []string{"~/.cursor/mcp.json"}, projectFolder: ".cursor",
+	serverMaps: [][]string{{"mcpServers"}},
+}, {
+	Name: "vscode", Title: "VS Code", format: jsonFormat{}, Syntax: manifest.Braces,
+	userConfig:    []string{"$VSCODE_PORTABLE/user-data/User/mcp.json", "$VSCODE_APPDATA/Code/User/mcp.json", "APPS/Code/User/mcp.json"},
+	projectFolder: ".vscode",
+	serverMaps:    [][]string{{"servers"}, {"mcp", "servers"}, {"mcp.servers"}}, needsType: true,
+	newMapIn: map[string][]string{"settings.json": {"mcp", "servers"}},
+}, {
+	Name: "gemini", Title: "Gemini CLI", format: jsonFormat{}, Syntax: manifest.Dollars,
+	userConfig: []string{"$GEMINI_CLI_HOME/.gemini/settings.json", "~/.gemini/settings.json"}, projectFolder: ".gemini",
+	serverMaps: [][]string{{"mcpServers"}},
+	timeout:    timeoutSetting{"timeout", time.Millisecond, 10 * time.Minute},
+}}
+
 // Client describes where and how a client keeps its servers.
 type Client struct {
+	// Name is what a user types after `toolgate setup`, and Title is what messages say.
 	Name, Title string
-	Syntax      manifest.Syntax
+	format      format
+	// Syntax says which references to variables the client expands in an entry.
+	Syntax manifest.Syntax
 
-	path     func(System) string
-	language language
-	// maps are the paths of its maps of servers; "*" is any key. A new entry goes in the first.
-	maps [][]string
-	// typed says that its entries name their transport.
-	typed   bool
-	timeout timeout
+	// userConfig lists the places of the user's own config. Each starts with "~" for
+	// the home folder, "APPS" for the system's folder of application settings, or a
+	// variable. The first one counts, but one whose variable is not set is skipped.
+	userConfig []string
+	// userOnly is set if a file of that name is the user's own wherever it lies.
+	userOnly bool
+	// windowsPackage matches the name of the client's MSIX package, if it has one.
+	windowsPackage string
+	// projectFolder is the folder in a project that holds the project's config, if there is one.
+	projectFolder string
+
+	// serverMaps are the paths of keys that lead to maps of servers; "*" is any key.
+	// A new entry goes into the first that the file has, or else into the first.
+	serverMaps [][]string
+	// newMapIn names another map to make, by the name of the file.
+	newMapIn map[string][]string
+	// needsType is set if an entry must say "type": "stdio".
+	needsType bool
+	// timeout is zero if an entry has no key for it.
+	timeout timeoutSetting
 }
 
-// timeout is a client's per-server limit on a tool call.
-type timeout struct {
-	key         string
-	unit, unset time.Duration
+// timeoutSetting is the key with which an entry limits the time of a tool call.
+type timeoutSetting struct {
+	key string
+	// unit is what the key counts, and fallback is the limit without the key.
+	unit, fallback time.Duration
+}
+
+// ClientNames returns the names of all clients.
+func ClientNames() (names []string) {
+	for _, client := range clients {
+		names = append(names, client.Name)
+	}
+	return names
+}
+
+// FindClient returns the client of a name.
+func FindClient(name string) (Client, error) {
+	at := slices.Index(ClientNames(), name)
+	if at < 0 {
+		return Client{}, fmt.Errorf("there is no such client; choose from %s", strings.Join(ClientNames(), ", "))
+	}
+	return clients[at], nil
 }
 
 // System is what the place of a user's config depends on.
@@ -39,90 +106,44 @@ type System struct {
 	Getenv   func(name string) string
 }
 
-func clients() []Client {
-	usual := [][]string{{"mcpServers"}}
-	return []Client{{
-		Name: "claude-code", Title: "Claude Code", Syntax: manifest.Braces, language: jsonLanguage{}, typed: true,
-		maps:    append(usual, []string{"projects", "*", "mcpServers"}),
-		timeout: timeout{"timeout", time.Millisecond, 27 * time.Hour},
-		path: func(s System) string {
-			return filepath.Join(cmp.Or(s.Getenv("CLAUDE_CONFIG_DIR"), s.Home), ".claude.json")
-		},
-	}, {
-		Name: "claude-desktop", Title: "Claude Desktop", Syntax: manifest.Verbatim, language: jsonLanguage{}, maps: usual,
-		path: claudeDesktopPath,
-	}, {
-		Name: "codex", Title: "Codex", Syntax: manifest.Verbatim, language: tomlLanguage{}, maps: [][]string{{"mcp_servers"}},
-		timeout: timeout{"tool_timeout_sec", time.Second, time.Minute},
-		path: func(s System) string {
-			return filepath.Join(cmp.Or(s.Getenv("CODEX_HOME"), filepath.Join(s.Home, ".codex")), "config.toml")
-		},
-	}, {
-		Name: "cursor", Title: "Cursor", Syntax: manifest.Braces, language: jsonLanguage{}, maps: usual,
-		path: func(s System) string { return filepath.Join(s.Home, ".cursor", "mcp.json") },
-	}, {
-		Name: "vscode", Title: "VS Code", Syntax: manifest.Braces, language: jsonLanguage{}, typed: true,
-		maps: [][]string{{"servers"}, {"mcp", "servers"}, {"mcp.servers"}},
-		path: func(s System) string {
-			if portable := s.Getenv("VSCODE_PORTABLE"); portable != "" {
-				return filepath.Join(portable, "user-data", "User", "mcp.json")
-			}
-			return filepath.Join(cmp.Or(s.Getenv("VSCODE_APPDATA"), s.configs()), "Code", "User", "mcp.json")
-		},
-	}, {
-		Name: "gemini", Title: "Gemini CLI", Syntax: manifest.Dollars, language: jsonLanguage{}, maps: usual,
-		timeout: timeout{"timeout", time.Millisecond, 10 * time.Minute},
-		path: func(s System) string {
-			return filepath.Join(cmp.Or(s.Getenv("GEMINI_CLI_HOME"), s.Home), ".gemini", "settings.json")
-		},
-	}}
-}
-
-// ClientNames returns those of the clients.
-func ClientNames() (names []string) {
-	for _, client := range clients() {
-		names = append(names, client.Name)
-	}
-	return names
-}
-
-// FindClient returns a client.
-func FindClient(name string) (Client, error) {
-	at := slices.Index(ClientNames(), name)
-	if at < 0 {
-		return Client{}, fmt.Errorf("there is no such client; choose from %s", strings.Join(ClientNames(), ", "))
-	}
-	return clients()[at], nil
-}
-
-// Path returns where the client keeps a user's own config.
-func (c Client) Path(s System) string { return c.path(s) }
-
-// configs is the folder for desktop applications' settings.
-func (s System) configs() string {
-	switch s.OS {
-	case "darwin":
+// folder returns what the first element of a userConfig stands for, or nothing for a variable that is not set.
+func (s System) folder(name string) string {
+	switch {
+	case name == "~":
+		return s.Home
+	case name != "APPS":
+		return s.Getenv(strings.TrimPrefix(name, "$"))
+	case s.OS == "darwin":
 		return filepath.Join(s.Home, "Library", "Application Support")
-	case "windows":
+	case s.OS == "windows":
 		return cmp.Or(s.Getenv("APPDATA"), filepath.Join(s.Home, "AppData", "Roaming"))
 	}
 	return cmp.Or(s.Getenv("XDG_CONFIG_HOME"), filepath.Join(s.Home, ".config"))
 }
 
-const claudeDesktopFile = "claude_desktop_config.json"
-
-// claudeDesktopPath heeds an MSIX package on Windows. That reads its own copy of
-// the file if there is one, else the usual file, and makes a new one in its own folder.
-func claudeDesktopPath(s System) string {
-	usual := filepath.Join(s.configs(), "Claude", claudeDesktopFile)
-	if s.OS != "windows" {
-		return usual
+// Path returns where the client keeps the user's own config.
+func (c Client) Path(s System) string {
+	for _, place := range c.userConfig {
+		first, rest, _ := strings.Cut(place, "/")
+		switch folder := s.folder(first); {
+		case folder == "":
+		case s.OS == "windows" && c.windowsPackage != "":
+			return c.packagedPath(s, filepath.Join(folder, rest), rest)
+		default:
+			return filepath.Join(folder, rest)
+		}
 	}
+	return ""
+}
+
+// packagedPath follows the rules of an MSIX package. That reads its own copy of a
+// file if there is one, else the usual file, and makes a new one in its own folder.
+func (c Client) packagedPath(s System, usual, belowAppData string) string {
 	packages := filepath.Join(cmp.Or(s.Getenv("LOCALAPPDATA"), filepath.Join(s.Home, "AppData", "Local")), "Packages")
-	names, _ := fs.Glob(os.DirFS(packages), "Claude_*") // the pattern is valid
+	names, _ := fs.Glob(os.DirFS(packages), c.windowsPackage) // The pattern is valid.
 	var paths []string
 	for _, name := range names {
-		paths = append(paths, filepath.Join(packages, name, "LocalCache", "Roaming", "Claude", claudeDesktopFile))
+		paths = append(paths, filepath.Join(packages, name, "LocalCache", "Roaming", belowAppData))
 	}
 	paths = append(paths, usual)
 	return paths[max(0, slices.IndexFunc(paths, func(path string) bool {
@@ -135,11 +156,18 @@ func claudeDesktopPath(s System) string {
 // or nothing if it is the user's own for every project.
 func ProjectOf(s System, path string) string {
 	dir := filepath.Dir(path)
-	if slices.Contains([]string{".vscode", ".cursor", ".gemini", ".codex", ".agents"}, filepath.Base(dir)) {
+	inProjectFolder := filepath.Base(dir) == ".agents" // Several agents share this folder.
+	for _, c := range clients {
+		own := c.Path(s)
+		if sameFolder(filepath.Dir(own), dir) || c.userOnly && filepath.Base(own) == filepath.Base(path) {
+			return ""
+		}
+		inProjectFolder = inProjectFolder || filepath.Base(dir) == c.projectFolder
+	}
+	if inProjectFolder {
 		dir = filepath.Dir(dir)
 	}
-	isUsers := func(c Client) bool { return sameFolder(filepath.Dir(c.path(s)), filepath.Dir(path)) }
-	if name := filepath.Base(path); name == ".claude.json" || name == claudeDesktopFile || sameFolder(dir, s.Home) || slices.ContainsFunc(clients(), isUsers) {
+	if sameFolder(dir, s.Home) {
 		return ""
 	}
 	return dir

@@ -15,13 +15,13 @@ import (
 const removedMark = "[removed by toolgate]"
 
 // scrub takes secrets out of the comments within an entry, directly above it and at the end of its lines.
-func (d *draft) scrub(path []string, known []secret.Text) {
+func (d *textEdit) scrub(path []string, known []secret.Text) {
 	comments, text := d.comments(d.text), d.text
 	if len(comments) == 0 {
 		return
 	}
 	extent := d.extent(text, path)
-	above := -1 // the line that the last comment of the entry starts on
+	above := -1 // This is where the line of the entry's highest comment so far starts.
 	for _, comment := range slices.Backward(comments) {
 		line, next := lineStart(text, comment.Start), lineEnd(text, comment.End)
 		alone := len(bytes.TrimSpace(text[line:comment.Start])) == 0
@@ -39,7 +39,8 @@ var assignment = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`([\w-]+)["']?\s*[:=]\s*(?:"([^"\n]{4,})"|'([^'\n]{4,})'|([\w.~+-]{4,})(?:\s|$))`)
 })
 
-// scrubbed also finds a secret that the entry no longer has, such as a key that was commented out.
+// scrubbed returns a comment without secrets. It also finds one that the entry no
+// longer has, such as a key that was commented out.
 func scrubbed(comment string, known []secret.Text) string {
 	words := strings.FieldsFunc(comment, func(c rune) bool { return strings.ContainsRune(" \t\r\n\"',[](){}", c) })
 	command := server.NewCommand(append([]string{""}, words...))

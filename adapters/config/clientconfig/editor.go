@@ -1,14 +1,16 @@
 // Package clientconfig edits Toolgate's entries in a workspace's .mcp.json and,
 // through a [File], takes over those in a client's own config.
 //
+// The clients that it knows are rows of data in clients.go.
+//
 // An edit changes the bytes of one entry and no others, and replaces the file
 // atomically at mode 0600, as UTF-8 without a byte order mark. A file that does
 // not parse is left alone, as is a workspace's entry that is not ours. What a
 // file held before is kept in the vault, because other entries may hold secrets; for the
 // same reason no error quotes it.
 //
-// The lock is the home's. A program that does not take it, such as the client,
-// loses a change only if it saves in the moment while ours is being written.
+// Toolgate's processes take a lock in the home. A client does not, but loses a
+// change only if it saves at the very moment when Toolgate writes.
 package clientconfig
 
 import (
@@ -23,9 +25,7 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate/adapters/internal/files"
-	"github.com/toolgate/toolgate/core/registry/manifest"
 	"github.com/toolgate/toolgate/core/store/vault"
-	"github.com/toolgate/toolgate/ports"
 )
 
 const (
@@ -33,7 +33,7 @@ const (
 	lockWait    = 30 * time.Second
 )
 
-// Editor is a [ports.ClientConfig].
+// Editor changes clients' configs on behalf of one home. It implements [ports.ClientConfig].
 type Editor struct {
 	home  string
 	vault *vault.Vault
@@ -42,65 +42,15 @@ type Editor struct {
 // New returns an editor of the entries that belong to a home.
 func New(home string, v *vault.Vault) *Editor { return &Editor{home: home, vault: v} }
 
-// change returns a document's new text.
-type change func(*document) ([]byte, error)
-
-// Check implements [ports.ClientConfig].
-func (e *Editor) Check(_ context.Context, path, name string, entry ports.ClientEntry) error {
-	_, err := e.checkPlan(path, maxFileSize, func(before []byte) ([]byte, error) { return plan(before, e.put(name, entry)) })
-	return failed(path, err)
-}
-
-// Put implements [ports.ClientConfig].
-func (e *Editor) Put(ctx context.Context, path, name string, entry ports.ClientEntry) error {
-	return failed(path, e.edit(ctx, path, e.put(name, entry)))
-}
-
-// Delete implements [ports.ClientConfig].
-func (e *Editor) Delete(ctx context.Context, path, name, agent string) error {
-	return failed(path, e.edit(ctx, path, func(d *document) ([]byte, error) {
-		if err := e.checkOwner(d, name, agent); err != nil {
-			return nil, err
-		}
-		return d.without(name)
-	}))
-}
-
-func (e *Editor) put(name string, entry ports.ClientEntry) change {
-	return func(d *document) ([]byte, error) {
-		agent := manifest.ReadRelay(entry.Args).Agent
-		if err := e.checkOwner(d, name, agent); err != nil {
-			return nil, err
-		}
-		if member(d.servers, name) == nil && e.servesAll(d, agent) { // a second entry would offer each tool twice
-			return d.text, nil
-		}
-		return d.with(name, entry)
-	}
-}
-
-func failed(path string, err error) error {
+func withPath(path string, err error) error {
 	if err == nil {
 		return nil
 	}
 	return fmt.Errorf("edit %s: %w", path, err)
 }
 
-func (e *Editor) edit(ctx context.Context, path string, change change) error {
-	return e.rewrite(ctx, path, maxFileSize, func(path string, before []byte) ([]byte, error) {
-		after, err := plan(before, change)
-		if err != nil || after == nil {
-			return nil, err
-		}
-		if err := e.keep(ctx, path, before); err != nil {
-			return nil, fmt.Errorf("keep a backup: %w", err)
-		}
-		return after, nil
-	})
-}
-
-// rewrite replaces a file with what next makes of it, unless that is nil. Next
-// is given the path free of links, and is called again if the file moves on.
+// rewrite replaces a file with the content that next returns, unless that is nil. next is
+// given the path with its links resolved, and is called again if the file changes meanwhile.
 func (e *Editor) rewrite(ctx context.Context, path string, limit int64, next func(path string, before []byte) ([]byte, error)) error {
 	path, err := e.resolve(path)
 	if err != nil {
@@ -122,7 +72,7 @@ func (e *Editor) rewrite(ctx context.Context, path string, limit int64, next fun
 		if err != nil || after == nil {
 			return err
 		}
-		// That may have waited for the store, while the client saved the file.
+		// next may have waited for the store, and the client may have saved the file meanwhile.
 		if now, err := read(path, limit); err != nil {
 			return err
 		} else if bytes.Equal(now, before) {
@@ -134,8 +84,8 @@ func (e *Editor) rewrite(ctx context.Context, path string, limit int64, next fun
 	}
 }
 
-// resolve follows links, but none that an agent could have planted in its
-// workspace to have us write one of the home's own files.
+// resolve follows links. It refuses a link into the home, which an agent could
+// plant in its workspace to make Toolgate overwrite one of its own files.
 func (e *Editor) resolve(path string) (string, error) {
 	target, targetErr := files.Resolve(path)
 	folder, folderErr := files.Resolve(filepath.Dir(path))
@@ -147,26 +97,6 @@ func (e *Editor) resolve(path string) (string, error) {
 		return "", errors.New("it is a link into Toolgate's home; remove the link")
 	}
 	return target, nil
-}
-
-// plan returns what to replace a file's content with, or nil to leave it.
-func plan(before []byte, change change) ([]byte, error) {
-	text, err := files.DecodeText(before)
-	if err != nil {
-		return nil, err
-	}
-	d, err := parse(text)
-	if err != nil {
-		return nil, err
-	}
-	after, err := change(d)
-	if err != nil || bytes.Equal(after, d.text) {
-		return nil, err
-	}
-	if len(after) > maxFileSize && len(after) > len(before) {
-		return nil, tooLarge(maxFileSize)
-	}
-	return after, nil
 }
 
 func tooLarge(limit int64) error {
@@ -203,7 +133,7 @@ func (e *Editor) checkPlan(path string, limit int64, next func(before []byte) ([
 	return true, checkWritable(filepath.Dir(path))
 }
 
-// checkWritable tries the nearest folder that exists, and leaves nothing behind.
+// checkWritable tries to write in the nearest folder that exists, and leaves nothing behind.
 func checkWritable(dir string) error {
 	probe, err := os.CreateTemp(dir, ".toolgate.*.tmp")
 	if errors.Is(err, fs.ErrNotExist) && filepath.Dir(dir) != dir {
@@ -212,4 +142,10 @@ func checkWritable(dir string) error {
 		return fmt.Errorf("its folder must be writable: %w", err)
 	}
 	return errors.Join(probe.Close(), os.Remove(probe.Name()))
+}
+
+func errorAt(line int, what string) error { return leftAlone(fmt.Errorf("line %d: %s", line, what)) }
+
+func leftAlone(cause error) error {
+	return fmt.Errorf("%w, so it was left as it is; mend it or move it away, then try again", cause)
 }

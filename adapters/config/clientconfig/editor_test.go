@@ -15,6 +15,7 @@ import (
 	"github.com/toolgate/toolgate/core/store/vault"
 	"github.com/toolgate/toolgate/fixtures/fakes/memory"
 	"github.com/toolgate/toolgate/fixtures/peers/child"
+	"github.com/toolgate/toolgate/fixtures/stored"
 	"github.com/toolgate/toolgate/ports"
 )
 
@@ -44,38 +45,38 @@ func entry(agent, home string) ports.ClientEntry {
 	return ports.ClientEntry{Command: "/bin/toolgate", Args: []string{"bridge", "--agent", agent, "--server", "s", "--home", home}}
 }
 
-// workspace is a file and its editor. In its texts ARGS stands for our arguments.
-type workspace struct {
+// workspaceFile is a file and its editor. In its texts ARGS stands for our arguments.
+type workspaceFile struct {
 	*Editor
 	t    *testing.T
 	path string
 }
 
-func saved(t *testing.T, text string) workspace {
-	w := workspace{New(t.TempDir(), memory.NewVault()), t, filepath.Join(t.TempDir(), ".mcp.json")}
+func saved(t *testing.T, text string) workspaceFile {
+	w := workspaceFile{New(t.TempDir(), memory.NewVault()), t, filepath.Join(t.TempDir(), ".mcp.json")}
 	must(t, os.WriteFile(w.path, []byte(strings.ReplaceAll(text, "ARGS", w.args())), 0o644))
 	return w
 }
 
-func (w workspace) args() string { return list(entry("a", w.home).Args) }
-func (w workspace) add() error   { return w.Put(w.t.Context(), w.path, "s", entry("a", w.home)) }
-func (w workspace) drop() error  { return w.Delete(w.t.Context(), w.path, "s", "a") }
-func (w workspace) check() error { return w.Check(w.t.Context(), w.path, "s", entry("a", w.home)) }
+func (w workspaceFile) args() string { return list(entry("a", w.home).Args) }
+func (w workspaceFile) add() error   { return w.Put(w.t.Context(), w.path, "s", entry("a", w.home)) }
+func (w workspaceFile) drop() error  { return w.Delete(w.t.Context(), w.path, "s", "a") }
+func (w workspaceFile) check() error { return w.Check(w.t.Context(), w.path, "s", entry("a", w.home)) }
 
-func (w workspace) text() string {
+func (w workspaceFile) text() string {
 	content, err := os.ReadFile(w.path)
 	must(w.t, err)
 	return strings.ReplaceAll(string(content), w.args(), "ARGS")
 }
 
-func (w workspace) want(text string) {
+func (w workspaceFile) want(text string) {
 	w.t.Helper()
 	if diff := cmp.Diff(text, w.text()); diff != "" {
 		w.t.Errorf("(-want +got):\n%s", diff)
 	}
 }
 
-func TestF6WhatCannotBeEditedIsLeftAlone(t *testing.T) {
+func TestWhatCannotBeEditedIsLeftAlone(t *testing.T) {
 	ours := func(args ports.ClientEntry) string {
 		return `{"mcpServers": {"s": {"command": "x", "args": ` + list(args.Args) + `}}}`
 	}
@@ -163,7 +164,7 @@ func TestALinkIntoTheHomeIsNotFollowed(t *testing.T) {
 	}
 }
 
-func TestF6BackupsAreSealedAndComeBack(t *testing.T) {
+func TestBackupsAreSealedAndComeBack(t *testing.T) {
 	const original = "\ufeff{\"token\": \"hunter2\"}"
 	w, store := saved(t, original), memory.NewStore()
 	w.vault = vault.New(store, &memory.Keys{})
@@ -200,7 +201,7 @@ func TestF6BackupsAreSealedAndComeBack(t *testing.T) {
 	}))
 }
 
-func TestF6RacingAndKilledProcessesLoseNoEntry(t *testing.T) {
+func TestRacingAndKilledProcessesLoseNoEntry(t *testing.T) {
 	w := saved(t, "")
 	var writers []*child.Process
 	for i := range 6 {
@@ -215,4 +216,9 @@ func TestF6RacingAndKilledProcessesLoseNoEntry(t *testing.T) {
 	if got := strings.Count(w.text(), "ARGS"); got != acknowledged && got != acknowledged+1 {
 		t.Errorf("%d entries of %d", got, acknowledged)
 	}
+}
+
+func TestTheFirstVersionsRecordsOpen(t *testing.T) {
+	stored.Opens(t, backups)
+	stored.Opens(t, journals)
 }

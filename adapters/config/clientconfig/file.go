@@ -22,7 +22,7 @@ import (
 const connectionKeys = `command args env environment env_vars cwd url httpUrl serverUrl headers http_headers env_http_headers
 	requestInit bearer_token bearer_token_env_var oauth auth scopes oauth_resource authProviderType transport transportType`
 
-// File is a [ports.ClientFile].
+// File is one client's config. It implements [ports.ClientFile].
 type File struct {
 	editor *Editor
 	client Client
@@ -40,21 +40,21 @@ func (e *Editor) File(client Client, path string, env map[string]string) *File {
 func (f *File) Read(context.Context) ([]byte, error) {
 	content, err := read(f.path, manifest.MaxSize)
 	if err != nil {
-		return nil, failed(f.path, err)
+		return nil, withPath(f.path, err)
 	}
-	d, err := f.draft(content, nil)
+	d, err := f.startEdit(content, nil)
 	if err != nil {
-		return nil, failed(f.path, err)
+		return nil, withPath(f.path, err)
 	}
-	return d.folds.unfold(d.text), nil
+	return d.masked.restore(d.text), nil
 }
 
-func (f *File) draft(content []byte, paths [][]string) (*draft, error) {
+func (f *File) startEdit(content []byte, paths [][]string) (*textEdit, error) {
 	text, err := files.DecodeText(content)
 	if err != nil {
 		return nil, err
 	}
-	d, err := newDraft(f.client.language, text, paths)
+	d, err := newTextEdit(f.client.format, text, paths)
 	if err != nil {
 		return nil, leftAlone(err)
 	}
@@ -63,7 +63,7 @@ func (f *File) draft(content []byte, paths [][]string) (*draft, error) {
 
 // IsServerPath implements [ports.ClientFile].
 func (f *File) IsServerPath(path []string) bool {
-	return len(path) > 0 && slices.ContainsFunc(f.client.maps, func(pattern []string) bool {
+	return len(path) > 0 && slices.ContainsFunc(f.client.serverMaps, func(pattern []string) bool {
 		return slices.EqualFunc(pattern, path[:len(path)-1], func(want, key string) bool { return want == "*" || want == key })
 	})
 }
@@ -71,16 +71,16 @@ func (f *File) IsServerPath(path []string) bool {
 // WouldChange implements [ports.ClientFile].
 func (f *File) WouldChange(_ context.Context, entries []ports.EntryChange) (bool, error) {
 	changes, err := f.editor.checkPlan(f.path, manifest.MaxSize, func(before []byte) ([]byte, error) {
-		after, _, err := f.gate(before, entries)
+		after, _, err := f.apply(before, entries)
 		return after, err
 	})
-	return changes, failed(f.path, err)
+	return changes, withPath(f.path, err)
 }
 
 // Write implements [ports.ClientFile].
 func (f *File) Write(ctx context.Context, entries []ports.EntryChange) error {
-	return failed(f.path, f.editor.rewrite(ctx, f.path, manifest.MaxSize, func(path string, before []byte) ([]byte, error) {
-		after, swaps, err := f.gate(before, entries)
+	return withPath(f.path, f.editor.rewrite(ctx, f.path, manifest.MaxSize, func(path string, before []byte) ([]byte, error) {
+		after, swaps, err := f.apply(before, entries)
 		if err != nil || after == nil {
 			return nil, err
 		}
@@ -88,28 +88,28 @@ func (f *File) Write(ctx context.Context, entries []ports.EntryChange) error {
 	}))
 }
 
-// gate returns the new content, or nil if there is nothing to change.
-func (f *File) gate(content []byte, entries []ports.EntryChange) (after []byte, swaps []swap, err error) {
-	paths := slices.Clone(f.client.maps)
+// apply returns the new content, or nil if there is nothing to change.
+func (f *File) apply(content []byte, entries []ports.EntryChange) (after []byte, swaps []changedEntry, err error) {
+	paths := slices.Clone(f.client.serverMaps)
 	for _, entry := range entries {
 		if entry.Path != nil {
 			paths = append(paths, entry.Path)
 		}
 	}
-	d, err := f.draft(content, paths)
+	d, err := f.startEdit(content, paths)
 	if err != nil {
 		return nil, nil, err
 	}
 	for _, entry := range entries {
 		path := entry.Path
 		if path == nil {
-			path = append(slices.Clone(f.mapFor(d.meant)), entry.Name)
+			path = append(slices.Clone(f.mapFor(d.want)), entry.Name)
 		}
-		old := d.meant.Get(path...)
+		old := d.want.Get(path...)
 		if was := entry.Was.Reveal(); was == "" && old != nil || was != "" && !same(old, rawjson.Value(was)) {
 			return nil, nil, fmt.Errorf("its entry %q has just been changed, or is there twice, so the file was left as it is; try again", entry.Name)
 		}
-		gated := f.gated(old, entry)
+		gated := f.changedValue(old, entry)
 		if same(old, gated) {
 			continue
 		}
@@ -117,7 +117,7 @@ func (f *File) gate(content []byte, entries []ports.EntryChange) (after []byte, 
 		if err := d.put(path, gated); err != nil {
 			return nil, nil, err
 		}
-		swaps = append(swaps, swap{Path: path, Before: old, After: gated})
+		swaps = append(swaps, changedEntry{Path: path, Before: old, After: gated})
 	}
 	if swaps == nil {
 		return nil, nil, nil
@@ -128,26 +128,26 @@ func (f *File) gate(content []byte, entries []ports.EntryChange) (after []byte, 
 
 // mapFor returns where a new entry goes.
 func (f *File) mapFor(root rawjson.Value) []string {
-	for _, path := range f.client.maps {
+	for _, path := range f.client.serverMaps {
 		if root.Get(path...) != nil {
 			return path
 		}
 	}
-	if f.client.Name == "vscode" && filepath.Base(f.path) == "settings.json" {
-		return f.client.maps[1]
+	if path, found := f.client.newMapIn[filepath.Base(f.path)]; found {
+		return path
 	}
-	return f.client.maps[0]
+	return f.client.serverMaps[0]
 }
 
-// gated returns what an entry becomes. One that is ours keeps what the user has added to it.
-func (f *File) gated(old rawjson.Value, entry ports.EntryChange) rawjson.Value {
+// changedValue returns what an entry becomes. One that is ours keeps what the user has added to it.
+func (f *File) changedValue(old rawjson.Value, entry ports.EntryChange) rawjson.Value {
 	if entry.Drop {
 		return nil
 	}
 	object, args := old.Object(), rawjson.Encode(entry.Args)
 	if entry.Command != "" && !same(old.Get("args"), args) {
 		object = object.Without(strings.Fields(connectionKeys)...)
-		if f.client.typed || old.Get("type") != nil {
+		if f.client.needsType || old.Get("type") != nil {
 			object = object.With("type", rawjson.String("stdio"))
 		}
 	}
@@ -158,7 +158,7 @@ func (f *File) gated(old rawjson.Value, entry ports.EntryChange) rawjson.Value {
 		object = object.With("env", object.Get("env").Object().With(name, rawjson.String(f.env[name])).Value())
 	}
 	if limit := f.client.timeout; limit.key != "" {
-		allowed := float64(limit.unset)
+		allowed := float64(limit.fallback)
 		if count, err := strconv.ParseFloat(string(bytes.Trim(object.Get(limit.key), `"`)), 64); err == nil {
 			allowed = count * float64(limit.unit)
 		}

@@ -15,17 +15,17 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-type config struct {
-	workspace
+type clientFile struct {
+	workspaceFile
 	file *File
 }
 
-func configOf(t *testing.T, client, text string) config {
+func configOf(t *testing.T, client, text string) clientFile {
 	t.Helper()
 	described, err := FindClient(client)
 	must(t, err)
 	w := saved(t, text)
-	return config{w, w.File(described, w.path, nil)}
+	return clientFile{w, w.File(described, w.path, nil)}
 }
 
 func gatedAs(name string) ports.EntryChange {
@@ -36,7 +36,7 @@ func gatedAs(name string) ports.EntryChange {
 }
 
 // entries replace every server of the file, and add others.
-func (c config) entries(added ...string) (entries []ports.EntryChange) {
+func (c clientFile) entries(added ...string) (entries []ports.EntryChange) {
 	text, err := c.file.Read(c.t.Context())
 	must(c.t, err)
 	servers, _ := manifest.Parse(text, manifest.Options{})
@@ -53,28 +53,28 @@ func (c config) entries(added ...string) (entries []ports.EntryChange) {
 	return entries
 }
 
-func (c config) takeOver(added ...string) {
+func (c clientFile) takeOver(added ...string) {
 	must(c.t, c.file.Write(c.t.Context(), c.entries(added...)))
 }
 
-func (c config) undo() ports.UndoResult {
+func (c clientFile) undo() ports.UndoResult {
 	undone, err := c.file.Undo(c.t.Context(), false)
 	must(c.t, err)
 	return undone
 }
 
-func (c config) userEdits(old, now string) {
+func (c clientFile) userEdits(old, now string) {
 	if !strings.Contains(c.text(), old) {
 		c.t.Fatalf("no %q in %s", old, c.text())
 	}
 	must(c.t, os.WriteFile(c.path, []byte(strings.Replace(c.text(), old, now, 1)), 0o600))
 }
 
-func (c config) means(want string) {
+func (c clientFile) means(want string) {
 	c.t.Helper()
-	wanted, err := c.file.client.language.meaning([]byte(want))
+	wanted, err := c.file.client.format.toJSON([]byte(want))
 	must(c.t, err)
-	if got, err := c.file.client.language.meaning([]byte(c.text())); err != nil || !same(got, wanted) {
+	if got, err := c.file.client.format.toJSON([]byte(c.text())); err != nil || !same(got, wanted) {
 		c.t.Errorf("got %v\n%s\nwant the meaning of\n%s", err, c.text(), want)
 	}
 }
@@ -203,7 +203,7 @@ tool_timeout_sec = 900
 `, `mcp_servers = { a = { command = "tg", args = ["proxy", "a"], tool_timeout_sec = 900 }, new.command = "tg", new.args = ["proxy", "new"], new.tool_timeout_sec = 900 }
 `}}
 
-func TestF6ATakeoverChangesOnlyHowServersStartAndComesBackByteForByte(t *testing.T) {
+func TestATakeoverChangesOnlyHowServersStartAndComesBackByteForByte(t *testing.T) {
 	for _, c := range takeovers {
 		for _, breaks := range []string{"\n", "\r\n"} {
 			before := "\ufeff" + strings.ReplaceAll(c.before, "\n", breaks)
@@ -276,7 +276,7 @@ func TestAWriteThatWasRecordedButNeverMadeDoesNoHarm(t *testing.T) {
 	c.want(before)
 }
 
-func TestF6WhatCannotBeTakenOverSafelyIsLeftAlone(t *testing.T) {
+func TestWhatCannotBeTakenOverSafelyIsLeftAlone(t *testing.T) {
 	for _, c := range []struct{ client, text, want string }{
 		{"cursor", `{"mcpServers": {"s": {"command": "hunter`, "not valid JSON"},
 		{"cursor", `{"mcpServers": {}, "mcpServers": {}}`, "same name twice"},
@@ -291,7 +291,7 @@ func TestF6WhatCannotBeTakenOverSafelyIsLeftAlone(t *testing.T) {
 	}
 }
 
-func TestF6RealConfigsAreTakenOverAndGivenBack(t *testing.T) {
+func TestRealConfigsAreTakenOverAndGivenBack(t *testing.T) {
 	paths, _ := filepath.Glob(peers.SharedData("configs/*__*"))
 	if len(paths) == 0 {
 		t.Skip("the real files are not here")
@@ -388,8 +388,8 @@ func FuzzTakeover(f *testing.F) {
 				entries = append(entries, entry)
 			}
 		}
-		if after, swaps, err := file.gate([]byte(text), entries); err == nil {
-			if _, _, err := file.unwind(after, []write{{Swaps: swaps}}); err != nil {
+		if after, swaps, err := file.apply([]byte(text), entries); err == nil {
+			if _, _, err := file.undoWrites(after, []journalEntry{{Swaps: swaps}}); err != nil {
 				t.Errorf("%v\n%s", err, after)
 			}
 		}

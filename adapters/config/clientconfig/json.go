@@ -11,14 +11,14 @@ import (
 	"github.com/toolgate/toolgate/core/store/configtext"
 )
 
-// jsonLanguage is JSON, with or without comments.
-type jsonLanguage struct{}
+// jsonFormat is JSON, with or without comments.
+type jsonFormat struct{}
 
-func (jsonLanguage) meaning(text []byte) (rawjson.Value, error) {
+func (jsonFormat) toJSON(text []byte) (rawjson.Value, error) {
 	return configtext.JSON(orEmptyObject(text))
 }
 
-func (jsonLanguage) comments(text []byte) []configtext.Span { return configtext.JSONComments(text) }
+func (jsonFormat) comments(text []byte) []configtext.Span { return configtext.JSONComments(text) }
 
 func orEmptyObject(text []byte) []byte {
 	if len(bytes.TrimSpace(text)) == 0 {
@@ -28,8 +28,8 @@ func orEmptyObject(text []byte) []byte {
 }
 
 // descend returns the last object on the way to path's entry, and the keys from there.
-func descend(text []byte, path []string) (d *document, object *hujson.Value, rest []string, err error) {
-	d = &document{text: orEmptyObject(text)}
+func descend(text []byte, path []string) (d *jsonDocument, object *hujson.Value, rest []string, err error) {
+	d = &jsonDocument{text: orEmptyObject(text)}
 	if d.root, err = configtext.JSONTree(d.text); err != nil {
 		return nil, nil, nil, err
 	}
@@ -40,7 +40,7 @@ func descend(text []byte, path []string) (d *document, object *hujson.Value, res
 	}
 }
 
-func (jsonLanguage) extent(text []byte, path []string) []configtext.Span {
+func (jsonFormat) extent(text []byte, path []string) []configtext.Span {
 	_, object, rest, err := descend(text, path)
 	if err != nil || index(object, rest[0]) < 0 {
 		return nil
@@ -49,7 +49,7 @@ func (jsonLanguage) extent(text []byte, path []string) []configtext.Span {
 	return []configtext.Span{{Start: m.Name.StartOffset, End: m.Value.EndOffset}}
 }
 
-func (jsonLanguage) put(text []byte, path []string, old, entry rawjson.Value) ([]byte, error) {
+func (jsonFormat) put(text []byte, path []string, old, entry rawjson.Value) ([]byte, error) {
 	d, object, rest, err := descend(text, path)
 	switch {
 	case err != nil:
@@ -62,8 +62,9 @@ func (jsonLanguage) put(text []byte, path []string, old, entry rawjson.Value) ([
 	return d.change(member(object, rest[0]), old, entry)
 }
 
-// change works on the entry's own text, since the whole may be megabytes to parse for each key.
-func (d *document) change(written *hujson.Value, old, entry rawjson.Value) (_ []byte, err error) {
+// change sets some of an entry's keys and drops others. It works on the entry's
+// own text, since the whole file may be megabytes to parse for each key.
+func (d *jsonDocument) change(written *hujson.Value, old, entry rawjson.Value) (_ []byte, err error) {
 	lead := d.style().newline + d.margin(written.StartOffset)
 	text := slices.Concat([]byte(lead), d.text[written.StartOffset:written.EndOffset])
 	dropped := slices.DeleteFunc(old.Object(), func(m rawjson.Member) bool { return entry.Get(m.Name()) != nil })

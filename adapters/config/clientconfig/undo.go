@@ -16,31 +16,33 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// journals hold each file's writes, oldest first.
-var journals = vault.Declare[[]write]("client_setup_backups", vault.HomeOwned, vault.KeepUnlessLost)
+// journals hold the writes of set-up to each file, oldest first.
+var journals = vault.Declare[[]journalEntry]("client_setup_backups", vault.HomeOwned, vault.KeepUnlessLost)
 
-// write is recorded before it is made, so after a crash it may never have been.
-type write struct {
+// journalEntry describes one write to a file. It is stored before the write is
+// made, so after a crash it may describe one that never happened.
+type journalEntry struct {
 	// Before is the file, unless it was Missing. Sum is the SHA-256 of what replaced it.
-	Before  []byte `json:"before,omitempty"`
-	Missing bool   `json:"missing,omitzero"`
-	Sum     []byte `json:"sum,omitempty"`
-	Swaps   []swap `json:"swaps"`
+	Before  []byte         `json:"before,omitempty"`
+	Missing bool           `json:"missing,omitzero"`
+	Sum     []byte         `json:"sum,omitempty"`
+	Swaps   []changedEntry `json:"swaps"`
 }
 
-// swap is one entry as JSON. Before is empty for one that was added, and After for one that was dropped.
-type swap struct {
+// changedEntry holds one entry as JSON, before and after a write. Before is empty
+// for an entry that was added, and After for one that was dropped.
+type changedEntry struct {
 	Path   []string `json:"path"`
 	Before []byte   `json:"before,omitempty"`
 	After  []byte   `json:"after"`
 }
 
-func (w write) produced(content []byte) bool {
+func (w journalEntry) produced(content []byte) bool {
 	sum := sha256.Sum256(content)
 	return bytes.Equal(w.Sum, sum[:])
 }
 
-func (f *File) record(ctx context.Context, path string, before, after []byte, swaps []swap) error {
+func (f *File) record(ctx context.Context, path string, before, after []byte, swaps []changedEntry) error {
 	sum := sha256.Sum256(after)
 	err := f.editor.vault.Update(ctx, func(tx vault.Tx) error {
 		writes, _, err := journals.Get(tx, backupKey(path))
@@ -48,14 +50,14 @@ func (f *File) record(ctx context.Context, path string, before, after []byte, sw
 			return err
 		}
 		if last := len(writes) - 1; last >= 0 && writes[last].Sum != nil && bytes.Equal(writes[last].Before, before) {
-			writes = writes[:last] // it was never made
+			writes = writes[:last] // That write never happened.
 		}
 		if last := len(writes) - 1; last >= 0 && !writes[last].produced(before) {
-			for i := range writes { // the file has moved on, and only their entries can come back
+			for i := range writes { // The file has been edited since, so only their entries can be restored.
 				writes[i].Before, writes[i].Sum = nil, nil
 			}
 		}
-		return journals.Put(tx, backupKey(path), append(writes, write{Before: before, Missing: before == nil, Sum: sum[:], Swaps: swaps}))
+		return journals.Put(tx, backupKey(path), append(writes, journalEntry{Before: before, Missing: before == nil, Sum: sum[:], Swaps: swaps}))
 	})
 	if err != nil {
 		return fmt.Errorf("keep a backup: %w", err)
@@ -63,11 +65,11 @@ func (f *File) record(ctx context.Context, path string, before, after []byte, sw
 	return nil
 }
 
-// Undo implements [ports.ClientFile]. The backup goes only once the file is back.
+// Undo implements [ports.ClientFile]. It deletes the backup only after the file has been restored.
 func (f *File) Undo(ctx context.Context, dryRun bool) (undone ports.UndoResult, err error) {
 	var key string
 	err = f.editor.rewrite(ctx, f.path, manifest.MaxSize, func(path string, content []byte) ([]byte, error) {
-		var writes []write
+		var writes []journalEntry
 		key = backupKey(path)
 		err := f.editor.vault.View(ctx, func(tx vault.Tx) (err error) {
 			writes, _, err = journals.Get(tx, key)
@@ -79,7 +81,7 @@ func (f *File) Undo(ctx context.Context, dryRun bool) (undone ports.UndoResult, 
 		if err != nil {
 			return nil, err
 		}
-		if content, undone, err = f.unwind(content, writes); err != nil || dryRun {
+		if content, undone, err = f.undoWrites(content, writes); err != nil || dryRun {
 			return nil, err
 		}
 		if undone.Exact && writes[0].Missing {
@@ -88,18 +90,18 @@ func (f *File) Undo(ctx context.Context, dryRun bool) (undone ports.UndoResult, 
 		return content, nil
 	})
 	if err != nil || dryRun {
-		return undone, failed(f.path, err)
+		return undone, withPath(f.path, err)
 	}
 	return undone, f.editor.vault.Update(ctx, func(tx vault.Tx) error { return journals.Delete(tx, key) })
 }
 
-func (f *File) unwind(content []byte, writes []write) ([]byte, ports.UndoResult, error) {
+func (f *File) undoWrites(content []byte, writes []journalEntry) ([]byte, ports.UndoResult, error) {
 	undone := ports.UndoResult{Exact: true}
 	for _, w := range slices.Backward(writes) {
 		if w.produced(content) {
 			content = append([]byte{}, w.Before...)
 			for _, s := range w.Swaps {
-				s.count(&undone)
+				s.report(&undone)
 			}
 			continue
 		}
@@ -107,7 +109,7 @@ func (f *File) unwind(content []byte, writes []write) ([]byte, ports.UndoResult,
 		for _, s := range w.Swaps {
 			paths = append(paths, s.Path)
 		}
-		d, err := f.draft(content, paths)
+		d, err := f.startEdit(content, paths)
 		if err != nil {
 			return nil, undone, err
 		}
@@ -128,11 +130,11 @@ func (f *File) unwind(content []byte, writes []write) ([]byte, ports.UndoResult,
 	return content, undone, nil
 }
 
-func (s swap) name() string { return s.Path[len(s.Path)-1] }
+func (s changedEntry) name() string { return s.Path[len(s.Path)-1] }
 
-func (s swap) count(undone *ports.UndoResult) {
+func (s changedEntry) report(undone *ports.UndoResult) {
 	switch before := rawjson.Value(s.Before); {
-	case len(s.After) == 0: // the write that made the entry, if there is one, says what becomes of it
+	case len(s.After) == 0: // A dropped entry is reported for the write that added it, if there is one.
 	case len(before) == 0:
 		undone.Removed = append(undone.Removed, s.name())
 	case !same(before.Get("args"), rawjson.Value(s.After).Get("args")):
@@ -141,8 +143,8 @@ func (s swap) count(undone *ports.UndoResult) {
 }
 
 // revert puts back the keys that the swap changed, unless the user has changed them since.
-func (s swap) revert(d *draft, undone *ports.UndoResult) error {
-	now, before, after := d.meant.Get(s.Path...), rawjson.Value(s.Before), rawjson.Value(s.After)
+func (s changedEntry) revert(d *textEdit, undone *ports.UndoResult) error {
+	now, before, after := d.want.Get(s.Path...), rawjson.Value(s.Before), rawjson.Value(s.After)
 	switch {
 	case same(now, before):
 		return nil
@@ -152,7 +154,7 @@ func (s swap) revert(d *draft, undone *ports.UndoResult) error {
 		undone.Kept = append(undone.Kept, s.name())
 		return nil
 	}
-	s.count(undone)
+	s.report(undone)
 	if len(before) == 0 {
 		return d.put(s.Path, nil)
 	}
@@ -160,7 +162,8 @@ func (s swap) revert(d *draft, undone *ports.UndoResult) error {
 	return d.put(s.Path, reverted(now, before, replaced(after, []string{"command"}, now.Get("command"))))
 }
 
-// reverted is a three-way merge in which now wins.
+// reverted takes the change from before to after back out of now. It is a
+// three-way merge in which now wins a conflict.
 func reverted(now, before, after rawjson.Value) rawjson.Value {
 	switch {
 	case same(now, after):

@@ -6,8 +6,11 @@ import (
 	"regexp"
 	"regexp/syntax"
 	"strings"
+	"time"
 
 	"github.com/toolgate/toolgate/core/agent"
+	"github.com/toolgate/toolgate/core/server/address"
+	"github.com/toolgate/toolgate/core/store/secret"
 )
 
 const (
@@ -23,7 +26,7 @@ const (
 
 const (
 	maxPatternName = 32
-	// mostCalls bounds the memory of a limit, which keeps the time of each call.
+	// mostCalls bounds the memory that a rate limit needs, since it keeps the time of each call.
 	mostCalls = 1_000_000
 )
 
@@ -116,18 +119,70 @@ func readPattern(n node) agent.Pattern {
 	n.table(inPattern)
 	name, source := n.require("name", "a pattern"), n.require("regexp", "a pattern")
 	// The name becomes part of a placeholder.
-	if text := name.text(); text == "" || len(text) > maxPatternName || strings.ContainsFunc(text, breaksPlaceholder) {
+	if text := name.text(); text == "" || len(text) > maxPatternName || strings.ContainsFunc(text, isNotNameCharacter) {
 		name.fail(`a pattern's name is 1 to %d letters, digits, "-" and "_"`, maxPatternName)
 	}
 	compiled, err := regexp.Compile(source.verbatim())
 	if invalid, ok := errors.AsType[*syntax.Error](err); ok {
-		source.fail("regexp is not valid RE2: %s", invalid.Code) // the full error quotes what it is meant to hide
+		source.fail("regexp is not valid RE2: %s", invalid.Code) // The full error would quote the pattern, which may hold a secret.
 	} else if source.check(err); err == nil && compiled.MatchString("") {
 		source.fail("regexp matches empty text; make it match at least one character")
 	}
 	return agent.Pattern{Name: name.text(), Regexp: compiled}
 }
 
-func breaksPlaceholder(c rune) bool {
+func isNotNameCharacter(c rune) bool {
 	return (c < 'a' || c > 'z') && (c < 'A' || c > 'Z') && (c < '0' || c > '9') && c != '_' && c != '-'
+}
+
+const mostTurns = 10_000
+
+func readRun(run, openai node) agent.Run {
+	model := run.get("model")
+	if strings.HasPrefix(model.text(), "-") {
+		model.fail(`a model's name cannot start with "-"`)
+	}
+	return agent.Run{
+		Timeout:       run.get("timeout").duration(0, time.Second),
+		Model:         model.text(),
+		Env:           each(run.get("env"), readPassedVariable),
+		WebFetchHosts: each(run.get("web_fetch_hosts"), readFetchHost),
+		OpenAI:        readOpenAI(openai),
+	}
+}
+
+func readOpenAI(table node) agent.OpenAI {
+	settings := agent.OpenAI{
+		AllowPrivate:   each(table.get("allow_private"), node.text),
+		MaxTurns:       table.get("max_turns").integer(0, 1, mostTurns),
+		RequestTimeout: table.get("request_timeout").duration(0, time.Second),
+	}
+	if url := table.get("base_url"); url.present() {
+		_, err := address.Parse(url.text())
+		url.check(err)
+		settings.BaseURL = secret.New(url.text())
+	}
+	return settings
+}
+
+func readPassedVariable(n node) string {
+	name := n.text()
+	switch {
+	case name == "" || strings.ContainsFunc(name, isNotNameCharacter):
+		n.fail(`env takes the names of variables without their values, such as "GH_HOST"`)
+	case strings.HasPrefix(strings.ToUpper(name), "TOOLGATE_"):
+		n.fail("a runtime gets none of Toolgate's own variables; take %s out of env", name)
+	}
+	return name
+}
+
+// readFetchHost accepts only a bare host name, since the host is pasted into a runtime's permission rule.
+func readFetchHost(n node) string {
+	host := strings.ToLower(n.text())
+	for label := range strings.SplitSeq(host, ".") {
+		if label == "" || strings.ContainsFunc(label, isNotNameCharacter) {
+			n.fail(`web_fetch_hosts takes bare host names, such as "docs.example.com"`)
+		}
+	}
+	return host
 }

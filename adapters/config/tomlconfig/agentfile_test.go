@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/text/encoding/unicode"
@@ -14,6 +15,7 @@ import (
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/store/secret"
 )
 
 const inlineForm = `runtime = "claude"
@@ -102,7 +104,7 @@ func TestEveryWayToWriteAnAgentReadsTheSame(t *testing.T) {
 	}
 }
 
-func TestATypoNamesItsLineAndItsCure(t *testing.T) {
+func TestATypoIsReportedWithItsLineAndASuggestion(t *testing.T) {
 	const good = "{ effect = 'delete', verdict = 'ask' },\n"
 	rule := func(text string) string {
 		return "[capabilities]\naction_rules = [\n" + good + text + ",\n" + good + "]"
@@ -168,7 +170,7 @@ func TestATypoNamesItsLineAndItsCure(t *testing.T) {
 	}
 }
 
-func TestTheSizeLimit(t *testing.T) {
+func TestAFileAboveTheSizeLimitIsRefused(t *testing.T) {
 	full := oneRule + strings.Repeat("#", 1<<20-len(oneRule))
 	wantRules(t, withNova(t, full), 1)
 	if _, err := withNova(t, full+"#").Get("nova"); err == nil || !strings.Contains(err.Error(), "1 MiB") {
@@ -183,7 +185,7 @@ func TestTheStartersExamplesWorkUncommented(t *testing.T) {
 	wantRules(t, withNova(t, regexp.MustCompile(`(?m)^ *# (\w+ = |\{)`).ReplaceAllString(string(starter), "$1")), 5)
 }
 
-func TestIsolationHoldsUnlessItIsWaivedInSoManyWords(t *testing.T) {
+func TestIsolationIsOnUnlessExplicitlyTurnedOff(t *testing.T) {
 	user := t.TempDir()
 	t.Setenv("HOME", user)
 	for _, c := range []struct {
@@ -207,6 +209,38 @@ func TestIsolationHoldsUnlessItIsWaivedInSoManyWords(t *testing.T) {
 		got, err := agents.Get("nova")
 		if err != nil && (c.refusal == "" || !strings.Contains(err.Error(), c.refusal)) || err == nil && (c.refusal != "" || !cmp.Equal(got.Isolation, c.want)) {
 			t.Errorf("%s: got %+v, %v", c.text, got, err)
+		}
+	}
+}
+
+func TestRunSettingsAreReadAndChecked(t *testing.T) {
+	read := func(text string) (*agent.Agent, error) {
+		agents := tomlconfig.NewAgents(t.TempDir())
+		write(t, agents.Path("nova"), text)
+		return agents.Get("nova")
+	}
+	got, err := read(`run = { timeout = "20m", model = " small ", env = ["GH_HOST"], web_fetch_hosts = ["Docs.Example.com "] }
+openai = { base_url = "http://localhost:11434/v1", allow_private = ["10.0.0.0/8"], max_turns = 9, request_timeout = "1m" }`)
+	must(t, err)
+	if diff := cmp.Diff(agent.Run{
+		Timeout: 20 * time.Minute, Model: "small", Env: []string{"GH_HOST"}, WebFetchHosts: []string{"docs.example.com"},
+		OpenAI: agent.OpenAI{BaseURL: secret.New("http://localhost:11434/v1"), AllowPrivate: []string{"10.0.0.0/8"}, MaxTurns: 9, RequestTimeout: time.Minute},
+	}, got.Run); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+	for text, want := range map[string]string{
+		`run.web_fetch_hosts = ["a.com),Bash("]`:  "bare host names",
+		`run.web_fetch_hosts = ["https://a.com"]`: "bare host names",
+		`run.env = ["TOKEN=hidden"]`:              "without their values",
+		`run.env = ["*"]`:                         "without their values",
+		`run.env = ["TOOLGATE_HOME"]`:             "none of Toolgate's",
+		`run.model = "--yolo"`:                    "cannot start with",
+		`openai.model = "small"`:                  "under [run]",
+		`openai.max_turns = 0`:                    "from 1 to",
+		`openai.base_url = "ftp://a.com/hidden"`:  "base_url",
+	} {
+		if _, err := read(text); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hidden") {
+			t.Errorf("%s: got %v, want %q", text, err, want)
 		}
 	}
 }

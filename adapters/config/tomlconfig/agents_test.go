@@ -57,7 +57,7 @@ func TestAgentsContract(t *testing.T) {
 	})
 }
 
-func TestEditsHoldFromTheNextGet(t *testing.T) {
+func TestEditsApplyFromTheNextGet(t *testing.T) {
 	agents := withNova(t, oneRule)
 	for range 20 { // faster than the file system's clock, and all of one size
 		for _, effect := range []string{"modify", "delete"} {
@@ -91,7 +91,7 @@ func TestABrokenFileIsAnErrorUntilMended(t *testing.T) {
 	}
 }
 
-func TestAHalfSavedFileNeverOpensTheGate(t *testing.T) {
+func TestAHalfSavedFileNeverLoosensTheRules(t *testing.T) {
 	for name, c := range map[string]struct {
 		half    string
 		running bool
@@ -132,7 +132,7 @@ func TestAFileThatStaysEmptyRestrictsNothing(t *testing.T) {
 	})
 }
 
-func TestWorkspaces(t *testing.T) {
+func TestAWorkspaceMayBeAnyFolderButToolgatesOwn(t *testing.T) {
 	user := t.TempDir()
 	t.Setenv("HOME", user)
 	t.Setenv("USERPROFILE", user)
@@ -182,7 +182,7 @@ func TestAWorkspaceMayNotHoldTheTargetOfALinkedPolicy(t *testing.T) {
 	}
 }
 
-func TestListShowsBrokenAgentsAndSkipsStrays(t *testing.T) {
+func TestListShowsBrokenAgentsAndSkipsOtherFiles(t *testing.T) {
 	agents := withNova(t, "broken")
 	dir := filepath.Dir(filepath.Dir(agents.Path("nova")))
 	write(t, filepath.Join(dir, "README"), "")

@@ -1,4 +1,5 @@
-// Package tomlconfig reads a home's config.toml and its agents' agent.toml.
+// Package tomlconfig reads a home's config.toml, and keeps its agents' agent.toml
+// and skills, as files or in the store.
 //
 // Reading is strict, so that a typo never switches a rule off: a key or word
 // that is unknown, misplaced, repeated or in the wrong letter case is an error
@@ -10,12 +11,18 @@
 package tomlconfig
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
+	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/BurntSushi/toml"
+	"github.com/xrash/smetrics"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
@@ -40,7 +47,7 @@ func readText(path string) (string, error) {
 	return string(text), err
 }
 
-// document is a file being read. The first fault sticks, so that readers can
+// document is a file being read. It keeps the first error, so that readers can
 // carry on with zero values and check once at the end.
 type document struct {
 	path   string
@@ -87,3 +94,57 @@ type LineError struct {
 }
 
 func (e *LineError) Error() string { return fmt.Sprintf("%s:%d: %s", e.File, e.Line, e.Problem) }
+
+// section is a kind of table, worded to complete "the key belongs ...".
+type section string
+
+const topLevel section = "at the top, before any [table]"
+
+// schema lists the keys of each section.
+type schema map[section][]string
+
+// advise says what to write in place of an unknown key.
+func (s schema) advise(in section, key string) string {
+	var homes []string
+	for _, other := range slices.Sorted(maps.Keys(s)) {
+		if slices.Contains(s[other], key) {
+			homes = append(homes, string(other))
+		}
+	}
+	if homes != nil {
+		return "it belongs " + strings.Join(homes, " or ")
+	}
+	return suggest(key, s[in])
+}
+
+func suggest(typed string, valid []string) string {
+	const enough = 64 // Only this many bytes of a word are compared.
+	typed = strings.ToLower(typed[:min(len(typed), enough)])
+	typed = cmp.Or(synonymOf(typed), typed)
+	distance := func(word string) int { return smetrics.WagnerFischer(typed, word, 1, 1, 2) }
+	nearest := slices.MinFunc(valid, func(a, b string) int { return distance(a) - distance(b) })
+	return fmt.Sprintf("did you mean %q? (valid: %s)", nearest, strings.Join(valid, ", "))
+}
+
+// synonymOf returns the valid word for a typed one whose nearest spelling would mean something else.
+func synonymOf(typed string) string {
+	switch typed {
+	case "deny", "refuse", "reject", "forbid", "disallow":
+		return "block"
+	case "confirm", "prompt", "approve":
+		return "ask"
+	case "write":
+		return "modify"
+	case "ne", "!=":
+		return "neq"
+	}
+	return ""
+}
+
+// printable quotes a text with control characters, so that a file cannot send commands to the terminal.
+func printable(text string) string {
+	if strings.ContainsFunc(text, func(c rune) bool { return !strconv.IsPrint(c) }) {
+		return strconv.Quote(text)
+	}
+	return text
+}

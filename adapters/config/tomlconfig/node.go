@@ -14,8 +14,8 @@ import (
 // wrong type fails the document; reading an absent one gives the default.
 type node struct {
 	doc   *document
-	key   string // an item has its list's
-	value any    // as the TOML library decodes it
+	key   string // An item of a list has the list's key.
+	value any    // This is what the TOML library decodes.
 	place *tomledit.Node
 }
 
@@ -53,7 +53,7 @@ func (n node) require(key, owner string) node {
 	return member
 }
 
-// members returns a table's, in the order of their lines.
+// members returns a table's members, in the order of their lines.
 func (n node) members() []node {
 	var members []node
 	for key := range as[map[string]any](n, "a table") {
@@ -105,7 +105,7 @@ func each[T any](list node, read func(node) T) []T {
 	return values
 }
 
-// verbatim is for a string whose outer spaces may be meant.
+// verbatim reads a string and keeps the spaces around it.
 func (n node) verbatim() string { return as[string](n, "a string in quotes") }
 
 func (n node) text() string { return strings.TrimSpace(n.verbatim()) }

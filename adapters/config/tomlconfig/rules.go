@@ -96,7 +96,7 @@ func ParseConditions(text string) (policy.Conditions, error) {
 	return conditions, doc.err
 }
 
-// readConditions takes a lone condition for a list of one.
+// readConditions reads a list of conditions, or a single one.
 func readConditions(n node) policy.Conditions {
 	if _, lone := n.value.(map[string]any); lone {
 		return policy.Conditions{readCondition(n)}
@@ -135,7 +135,7 @@ func readValue(n node) rawjson.Value {
 		return rawjson.Encode(value)
 	case int64:
 		return rawjson.Int(value)
-	case float64: // from its digits, which a float64 may have rounded
+	case float64: // The digits are read as written, since a float64 may have rounded them.
 		number, err := rawjson.Parse([]byte(strings.TrimPrefix(strings.ReplaceAll(n.place.Raw, "_", ""), "+")))
 		if err == nil {
 			return number

@@ -15,26 +15,26 @@ import (
 // machine that shares it. It touches nothing yet.
 func NewStoredAgents(home string, v *vault.Vault, locks ports.Locks) *Agents {
 	a := &Agents{home: home}
-	s := &stored{vault: v, locks: locks, parse: a.parse, readings: map[string]*reading{}}
-	s.follow, a.storage = vault.Watch(v, s.catchUp), s
+	s := &vaultStorage{vault: v, locks: locks, parse: a.parse, cache: map[string]*cachedPolicy{}}
+	s.follow, a.storage = vault.Watch(v, s.markChanged), s
 	return a
 }
 
-// stored is a shelf in the store.
-type stored struct {
+// vaultStorage keeps the documents in the store.
+type vaultStorage struct {
 	vault *vault.Vault
 	locks ports.Locks
 	parse parser
-	// follow marks what has changed as stale, and fails while the store is out of reach.
+	// follow marks the cached settings that have changed as stale. It fails while the store cannot be reached.
 	follow func(context.Context) (struct{}, error)
 
-	mu       sync.Mutex
-	seen     vault.PolicyChange
-	readings map[string]*reading
+	mu    sync.Mutex
+	seen  vault.PolicyChange
+	cache map[string]*cachedPolicy
 }
 
-// reading is what one policy's text came to.
-type reading struct {
+// cachedPolicy is the result of parsing one agent.toml.
+type cachedPolicy struct {
 	fresh atomic.Bool
 
 	mu       sync.Mutex
@@ -48,7 +48,8 @@ type storeError struct{ error }
 
 func (e storeError) Unwrap() error { return e.error }
 
-// transact keeps work's own errors apart from the store's.
+// transact runs work in a transaction. It wraps a failure of the store itself in a
+// storeError, and returns work's own error as it is.
 func transact(begin func(context.Context, func(vault.Tx) error) error, work func(vault.Tx) error) error {
 	var own error
 	err := begin(context.Background(), func(tx vault.Tx) error {
@@ -61,7 +62,7 @@ func transact(begin func(context.Context, func(vault.Tx) error) error, work func
 	return err
 }
 
-func (s *stored) path(doc agent.Document) string { return "the store's " + doc.Path() }
+func (s *vaultStorage) path(doc agent.Document) string { return "the store's " + doc.Path() }
 
 func textIn(tx vault.Tx, doc agent.Document) (string, error) {
 	text, found, err := vault.GetDocument(tx, doc)
@@ -71,7 +72,7 @@ func textIn(tx vault.Tx, doc agent.Document) (string, error) {
 	return text, err
 }
 
-func (s *stored) read(doc agent.Document) (text string, err error) {
+func (s *vaultStorage) read(doc agent.Document) (text string, err error) {
 	err = transact(s.vault.View, func(tx vault.Tx) error {
 		text, err = textIn(tx, doc)
 		return err
@@ -79,7 +80,7 @@ func (s *stored) read(doc agent.Document) (text string, err error) {
 	return text, err
 }
 
-func (s *stored) write(doc agent.Document, text string, accept func(string, error) error) error {
+func (s *vaultStorage) write(doc agent.Document, text string, accept func(string, error) error) error {
 	return transact(s.vault.Update, func(tx vault.Tx) error {
 		if err := accept(textIn(tx, doc)); err != nil {
 			return err
@@ -88,7 +89,7 @@ func (s *stored) write(doc agent.Document, text string, accept func(string, erro
 	})
 }
 
-func (s *stored) create(doc agent.Document, text string) error {
+func (s *vaultStorage) create(doc agent.Document, text string) error {
 	return s.write(doc, text, func(_ string, err error) error {
 		if isMissing(err) {
 			return nil
@@ -97,7 +98,7 @@ func (s *stored) create(doc agent.Document, text string) error {
 	})
 }
 
-func (s *stored) remove(doc agent.Document) error {
+func (s *vaultStorage) remove(doc agent.Document) error {
 	return transact(s.vault.Update, func(tx vault.Tx) error {
 		found, err := vault.DeleteDocument(tx, doc)
 		if !found {
@@ -107,7 +108,7 @@ func (s *stored) remove(doc agent.Document) error {
 	})
 }
 
-func (s *stored) agents() (names []string, err error) {
+func (s *vaultStorage) agents() (names []string, err error) {
 	err = transact(s.vault.View, func(tx vault.Tx) error {
 		names = vault.AgentNames(tx)
 		return nil
@@ -115,7 +116,7 @@ func (s *stored) agents() (names []string, err error) {
 	return names, err
 }
 
-func (s *stored) documents() (documents []agent.Document, err error) {
+func (s *vaultStorage) documents() (documents []agent.Document, err error) {
 	err = transact(s.vault.View, func(tx vault.Tx) error {
 		documents = nil
 		for _, name := range vault.AgentNames(tx) {
@@ -129,14 +130,14 @@ func (s *stored) documents() (documents []agent.Document, err error) {
 	return documents, err
 }
 
-func (s *stored) lock(ctx context.Context, name string) (unlock func(), err error) {
+func (s *vaultStorage) lock(ctx context.Context, name string) (unlock func(), err error) {
 	return s.locks.Lock(ctx, agentFile+" of "+name)
 }
 
-func (*stored) stamp(string) string { return "" }
+func (*vaultStorage) stamp(string) string { return "" }
 
-func (s *stored) catchUp(tx vault.Tx) (none struct{}, err error) {
-	latest, changed, complete, err := vault.PolicyChangesSince(tx, s.seen) // the watch runs one of these at a time
+func (s *vaultStorage) markChanged(tx vault.Tx) (none struct{}, err error) {
+	latest, changed, complete, err := vault.PolicyChangesSince(tx, s.seen) // The watch never runs two of these calls at once.
 	if err != nil {
 		return none, err
 	}
@@ -144,33 +145,33 @@ func (s *stored) catchUp(tx vault.Tx) (none struct{}, err error) {
 	defer s.mu.Unlock()
 	s.seen = latest
 	if !complete {
-		for _, r := range s.readings {
+		for _, r := range s.cache {
 			r.fresh.Store(false)
 		}
 	}
 	for _, name := range changed {
-		if r := s.readings[name]; r != nil {
+		if r := s.cache[name]; r != nil {
 			r.fresh.Store(false)
 		}
 	}
 	return none, nil
 }
 
-func (s *stored) settings(name string) (*agent.Agent, error) {
+func (s *vaultStorage) settings(name string) (*agent.Agent, error) {
 	if _, err := s.follow(context.Background()); err != nil {
 		return nil, storeError{err}
 	}
 	s.mu.Lock()
-	r := s.readings[name]
+	r := s.cache[name]
 	if r == nil {
-		r = &reading{}
-		s.readings[name] = r
+		r = &cachedPolicy{}
+		s.cache[name] = r
 	}
 	s.mu.Unlock()
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.fresh.Swap(true) { // before the read, so that a change during it is not forgotten
+	if r.fresh.Swap(true) { // It is marked before the read, so that a change during the read is not missed.
 		return r.settings, r.invalid
 	}
 	text, err := s.read(agent.PolicyOf(name))
@@ -178,7 +179,7 @@ func (s *stored) settings(name string) (*agent.Agent, error) {
 		r.fresh.Store(false)
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		delete(s.readings, name) // made-up names must not fill the map
+		delete(s.cache, name) // The names of agents that do not exist must not fill the map.
 		return nil, err
 	}
 	if r.settings == nil || text != r.text {

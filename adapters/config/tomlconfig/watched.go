@@ -20,7 +20,7 @@ const (
 	maxRereads = 20
 )
 
-// watchedAgent is the latest valid reading of one agent.toml.
+// watchedAgent caches the settings of one agent.toml until the file changes.
 type watchedAgent struct {
 	path    string
 	watcher *files.Watcher
@@ -58,7 +58,7 @@ func (w *watchedAgent) reload() error {
 		if err != nil {
 			return err
 		}
-		if !w.mayBeHalfSaved(text, settings) || w.stays(text) {
+		if !w.mayBeHalfSaved(text, settings) || w.staysUnchanged(text) {
 			w.text, w.settings = text, settings
 			return nil
 		}
@@ -68,7 +68,7 @@ func (w *watchedAgent) reload() error {
 
 func (w *watchedAgent) mayBeHalfSaved(text string, next *agent.Agent) bool {
 	if w.settings != nil {
-		return text == "" || safeguards(next) < safeguards(w.settings)
+		return text == "" || countRestrictions(next) < countRestrictions(w.settings)
 	}
 	if text != "" {
 		return false
@@ -78,7 +78,7 @@ func (w *watchedAgent) mayBeHalfSaved(text string, next *agent.Agent) bool {
 	return err != nil || time.Since(info.ModTime()).Abs() < settleTime
 }
 
-func safeguards(a *agent.Agent) int {
+func countRestrictions(a *agent.Agent) int {
 	count := len(a.Policy.Rules) + len(a.Policy.ToolEffects) + len(a.Redaction.Detect) + len(a.Redaction.Patterns)
 	if a.StrictPinning {
 		count++
@@ -86,7 +86,7 @@ func safeguards(a *agent.Agent) int {
 	return count
 }
 
-func (w *watchedAgent) stays(text string) bool {
+func (w *watchedAgent) staysUnchanged(text string) bool {
 	for range settleTime / settlePoll {
 		time.Sleep(settlePoll)
 		if again, err := readText(w.path); err != nil || again != text {

@@ -51,7 +51,7 @@ func expandTilde(path string) (string, error) {
 // links or on a file system that ignores letter case.
 func holds(dir, path string) bool {
 	dir = resolve(dir)
-	want, _ := os.Stat(dir) // a missing folder is the same as none
+	want, _ := os.Stat(dir) // A missing folder matches no file.
 	for path = resolve(path); ; path = filepath.Dir(path) {
 		if got, err := os.Stat(path); path == dir || err == nil && os.SameFile(got, want) {
 			return true

@@ -20,10 +20,10 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// FindProgram implements [ports.Packages]. Only a name without a version can be such
-// a program. The current folder counts only without -y, which asks for a download.
-func (f *Manager) FindProgram(record server.Record, here bool) string {
-	j, ok := f.jobOf(record)
+// FindProgram implements [ports.Packages]. npx looks for an installed program only if the
+// name has no version. The current folder counts only without -y, which asks for a download.
+func (f *Folder) FindProgram(record server.Record, here bool) string {
+	j, ok := f.parseServer(record)
 	name := j.launch.Package.Name
 	if !ok || j.launch.Package.Kind != registry.NPM || name == "" || name != j.launch.Package.Spec || j.launch.Program != "" || record.Command.Author == server.Publisher {
 		return ""
@@ -96,7 +96,8 @@ func binOf(dir string) (bin map[string]string) {
 	return bin
 }
 
-// startExisting names no folders of code. The sandbox finds what belongs to a program, and distrusts the links on the way.
+// startExisting starts a program that Toolgate did not install. It names no folders of
+// code: the sandbox finds those itself, and does not trust the links that lead to them.
 func (n npm) startExisting(ctx context.Context) (ports.Installation, error) {
 	program := n.record.Command.Package.Program
 	info, err := os.Stat(program)
@@ -115,9 +116,9 @@ var mentionsLauncher = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`(^|[\s/\\;&|(])(npx|pnpx|npm(\.cmd)? (exec|x)|pnpm dlx)(\.cmd)?(\s|$)`)
 })
 
-// asTyped leaves the start to the command's own program, and keeps a project's
-// .npmrc from acting on an npx in it. uvx reads no project's settings anyway.
-func (j job) asTyped() (ports.Installation, error) {
+// startAsTyped runs the command as the user wrote it, but keeps a project's .npmrc
+// from affecting an npx in it. uvx reads no project's settings anyway.
+func (j launchedServer) startAsTyped() (ports.Installation, error) {
 	command, words := *j.record.Command, j.record.Command.Words()
 	installation := ports.Installation{Command: &command, Release: func() {}}
 	if command.Dir == "" {
@@ -126,7 +127,8 @@ func (j job) asTyped() (ports.Installation, error) {
 	if !mentionsLauncher().MatchString(strings.Join(words, " ")) {
 		return installation, nil
 	}
-	// Variables count for more than any .npmrc, also where a shell starts npx. An empty one would not count.
+	// These variables override any .npmrc, also where a shell starts npx. They hold a
+	// space, since npm ignores an empty one.
 	guards := []server.Variable{{Name: npmPrefix + "node_options", Value: secret.New(" ")}, {Name: npmPrefix + "script_shell", Value: secret.New(" ")}}
 	guards = slices.DeleteFunc(guards, func(guard server.Variable) bool {
 		return slices.ContainsFunc(command.Env, func(v server.Variable) bool { return variableName(v.Name) == variableName(guard.Name) })
@@ -142,14 +144,14 @@ func (j job) asTyped() (ports.Installation, error) {
 	}
 	if program := j.projectProgramAmong(words[at:]); program != "" && command.Dir == "" {
 		return installation, fmt.Errorf("npx would start %s, which is this project's: add the server with --dir for that, or with `npx -y` for the package", program)
-	} else if program != "" { // so npx asks no registry
+	} else if program != "" { // npx starts the project's program, and asks no registry.
 		return installation, nil
 	}
-	// npm takes its prefix for the project. It would look there for an archive with a relative path.
+	// npm treats its prefix as the project, so it is given an empty one. The path of an archive must then be absolute.
 	empty := filepath.Join(j.Dir, ".settings", "no-project")
 	for i := at; i < len(words)-len(j.launch.Args); i++ {
 		if registry.IsArchive(words[i]) {
-			words[i] = j.local(words[i])
+			words[i] = j.localPath(words[i])
 		}
 	}
 	command.Args, installation.Code = server.NewCommand(slices.Insert(words, at, "--prefix="+empty)).Args, []string{empty}
@@ -170,7 +172,7 @@ func withoutProjectModules(words []string) []secret.Text {
 
 // checkClientsProject refuses a launcher in a shell command if the project that a client happens
 // to be in would choose its registry. No variable can undo a registry that the user has not set.
-func (j job) checkClientsProject() error {
+func (j launchedServer) checkClientsProject() error {
 	if c := j.record.Command; c.Dir != "" || c.Limits.Project == nil && c.Author == server.Publisher || c.Limits.Project != nil && !*c.Limits.Project {
 		return nil
 	}
@@ -185,7 +187,7 @@ func (j job) checkClientsProject() error {
 }
 
 // projectSettings reads the .npmrc of the project that the server would run in.
-func (j job) projectSettings() (file string, found settings) {
+func (j launchedServer) projectSettings() (file string, found settings) {
 	all := ancestors(j.record.Command.Dir)
 	at := slices.IndexFunc(all, func(dir string) bool {
 		return exists(filepath.Join(dir, "package.json")) || exists(filepath.Join(dir, "node_modules"))
@@ -198,9 +200,9 @@ func (j job) projectSettings() (file string, found settings) {
 }
 
 // projectProgramAmong returns the project's program that the first operand of npx names, if npx would start that.
-func (j job) projectProgramAmong(args []string) string {
+func (j launchedServer) projectProgramAmong(args []string) string {
 	for _, arg := range args {
-		switch name, _, _ := strings.Cut(arg, " "); { // npx -c takes a whole command
+		switch name, _, _ := strings.Cut(arg, " "); { // npx -c takes a whole command.
 		case (arg == "-y" || arg == "--yes") && j.record.Command.Dir == "":
 			return ""
 		case !strings.HasPrefix(arg, "-") && !slices.Contains([]string{"exec", "x"}, arg):

@@ -18,23 +18,24 @@ import (
 	"github.com/toolgate/toolgate/core/server"
 )
 
-// Mirrors returns the variables that name the user's own registries for npm, uv,
+// mirrorVariables returns the variables that name the user's own registries for npm, uv,
 // pip and Go, without any login. A confined program sees none of the user's
 // settings, and would otherwise ask the public registry for a private name.
-func Mirrors(environ []string, userHome string) []string {
+func mirrorVariables(environ []string, userHome string) []string {
 	return slices.Concat(npmSettings(environ, userHome).registries().variables(), uvMirrors(environ, userHome), pipMirrors(environ, userHome), goMirrors(environ, userHome))
 }
 
-// WithMirrors adds [Mirrors] to a confined program's environment, in which its own
+// WithMirrors adds the user's registries to a confined program's environment, in which its own
 // settings stay. The program must be able to read the files that it returns.
-func (f *Manager) WithMirrors(env []string) (_, readable []string, err error) {
+func (f *Folder) WithMirrors(env []string) (_, readable []string, err error) {
 	mirrors, readable, err := f.mirrors(f.Environ)
 	return setenv(mirrors, env...), readable, err
 }
 
-// mirrors also names a file of npm's registries, since a shell drops the variable of a scope's registry for its name.
-func (f *Manager) mirrors(environ []string) (env, readable []string, err error) {
-	env = Mirrors(environ, f.UserHome)
+// mirrors returns the variables that name the user's registries. npm's also go into a
+// file, because a shell drops a variable with a name such as npm_config_@scope:registry.
+func (f *Folder) mirrors(environ []string) (env, readable []string, err error) {
+	env = mirrorVariables(environ, f.UserHome)
 	if !slices.ContainsFunc(env, func(entry string) bool { return strings.HasPrefix(entry, npmPrefix+"@") }) {
 		return env, nil, nil
 	}
@@ -53,7 +54,7 @@ func isLogin(name string) bool {
 }
 
 func readText(path string) string {
-	text, _ := os.ReadFile(path) // one that is missing sets nothing
+	text, _ := os.ReadFile(path) // A missing file sets nothing.
 	text, _ = files.DecodeText(text)
 	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text))
 }
@@ -112,7 +113,7 @@ var npmVariable = sync.OnceValue(func() *regexp.Regexp {
 
 func readNpmrc(path string, environ []string) settings {
 	found := settings{}
-	if !filepath.IsAbs(path) { // which would be a project's
+	if !filepath.IsAbs(path) { // A relative path would lead into a project.
 		return found
 	}
 	plain := func(text string) string {
@@ -126,7 +127,7 @@ func readNpmrc(path string, environ []string) settings {
 		})
 	}
 	for line := range strings.Lines(readText(path)) {
-		if strings.HasPrefix(line, "[") { // npm reads nothing in a section
+		if strings.HasPrefix(line, "[") { // npm reads nothing in a section.
 			break
 		}
 		if name, value, ok := strings.Cut(line, "="); ok && plain(name) != "" {
@@ -136,7 +137,7 @@ func readNpmrc(path string, environ []string) settings {
 	return found
 }
 
-// fill adds the settings of a file that counts for less.
+// fill adds the settings of a file with lower priority.
 func (s settings) fill(from settings) {
 	for name, value := range from {
 		if _, set := s[name]; !set {
@@ -194,7 +195,7 @@ func configDir(environ []string, userHome string) string {
 	return cmp.Or(getenv(environ, "XDG_CONFIG_HOME"), filepath.Join(userHome, ".config"))
 }
 
-// systemConfigs returns a file's places among the system's settings, the first that counts first.
+// systemConfigs returns a file's places among the system's settings, in order of priority.
 func systemConfigs(environ []string, file string) (paths []string) {
 	if onWindows {
 		return []string{filepath.Join(getenv(environ, "PROGRAMDATA"), file)}
@@ -234,7 +235,7 @@ func uvMirrors(environ []string, userHome string) []string {
 			uvIndexes
 			Pip uvIndexes
 		}
-		if _, err := toml.Decode(readText(path), &file); err != nil || file.NoIndex { // uv itself stops at a faulty file
+		if _, err := toml.Decode(readText(path), &file); err != nil || file.NoIndex { // uv itself stops at a faulty file.
 			main = cmp.Or(main, noIndex)
 		}
 		for _, index := range file.Index {
@@ -246,15 +247,17 @@ func uvMirrors(environ []string, userHome string) []string {
 		}
 		main, extra = cmp.Or(main, file.IndexURL, file.Pip.IndexURL), slices.Concat(extra, file.ExtraIndexURL, file.Pip.ExtraIndexURL)
 	}
-	// These two count for least, so a command's own options and variables still decide. They take no names.
+	// These two variables have the lowest priority, so a command's own options and
+	// variables still decide. They do not accept an index's name.
 	for i, index := range extra {
 		extra[i] = indexName().ReplaceAllString(index, "")
 	}
 	return indexVariables(environ, userHome, "UV_INDEX_URL", indexName().ReplaceAllString(main, ""), "UV_EXTRA_INDEX_URL", extra)
 }
 
-// indexVariables makes an extra index that takes a login the main one, if there is
-// none. Without the login it may deny having a package, and the public index is next.
+// indexVariables returns the variables for a main index and extra ones. If there
+// is no main index, an extra one that needs a login becomes it. Without the login
+// that index may deny having a package, and the public index would be asked next.
 func indexVariables(environ []string, userHome, mainName, main, extraName string, extra []string) (env []string) {
 	for i, index := range extra {
 		if extra[i] = server.WithoutLogin(index); main == "" && (extra[i] != index || hasLogin(environ, userHome, index)) {

@@ -20,7 +20,7 @@ func write(t *testing.T, path, text string) {
 }
 
 func TestMirrorsNameTheUsersRegistriesWithoutLogins(t *testing.T) {
-	if system := Mirrors([]string{"PREFIX=" + t.TempDir()}, t.TempDir()); len(system) > 0 {
+	if system := mirrorVariables([]string{"PREFIX=" + t.TempDir()}, t.TempDir()); len(system) > 0 {
 		t.Skip("this machine names a Python index for everybody")
 	}
 	for name, c := range map[string]struct {
@@ -66,7 +66,7 @@ func TestMirrorsNameTheUsersRegistriesWithoutLogins(t *testing.T) {
 				write(t, filepath.Join(home, file), saved(text))
 			}
 			environ := strings.Fields(strings.ReplaceAll(c.environ+" PREFIX=~", "~", home))
-			if diff := cmp.Diff(c.want, strings.Join(Mirrors(environ, home), " ")); diff != "" {
+			if diff := cmp.Diff(c.want, strings.Join(mirrorVariables(environ, home), " ")); diff != "" {
 				t.Errorf("%s (-want +got):\n%s", name, diff)
 			}
 		}
@@ -74,7 +74,7 @@ func TestMirrorsNameTheUsersRegistriesWithoutLogins(t *testing.T) {
 }
 
 func TestAProgramsOwnRegistryComesBeforeTheUsers(t *testing.T) {
-	f := &Manager{Dir: t.TempDir(), UserHome: t.TempDir(), Environ: []string{"npm_config_registry=https://user.test", "GOPROXY=https://u:p@go.test", "NPM_TOKEN=login"}}
+	f := &Folder{Dir: t.TempDir(), UserHome: t.TempDir(), Environ: []string{"npm_config_registry=https://user.test", "GOPROXY=https://u:p@go.test", "NPM_TOKEN=login"}}
 	own := []string{"NPM_CONFIG_REGISTRY=https://own.test"}
 	env, _, err := f.WithMirrors(own)
 	if all := strings.Join(env, " "); err != nil || !strings.HasSuffix(all, "GOPROXY=https://go.test "+own[0]) || strings.Contains(all, "user.test") || strings.Contains(all, "login") {
@@ -86,7 +86,7 @@ func TestALogIsShownWithoutLogins(t *testing.T) {
 	home := t.TempDir()
 	write(t, filepath.Join(home, ".npmrc"), "//a.test/:_authToken=token-canary\n")
 	log := "npm warn old\nGET https://me:password@a.test/path-key/x?q=1 failed\n\nsent token-canary and \x1b[1mvariable-canary"
-	got := job{Manager: &Manager{UserHome: home}}.shown([]byte(log), []string{"UV_INDEX_CORP_PASSWORD=variable-canary"})
+	got := launchedServer{Folder: &Folder{UserHome: home}}.logExcerpt([]byte(log), []string{"UV_INDEX_CORP_PASSWORD=variable-canary"})
 	if !strings.HasPrefix(got, "  GET https://a.test failed\n  sent [secret] and") || strings.Contains(got, "canary") || strings.Contains(got, "\x1b") {
 		t.Errorf("got %q", got)
 	}

@@ -29,7 +29,7 @@ type node struct {
 func (n npm) node(ctx context.Context) (found node, err error) {
 	var program string
 	if launcher, err := n.find(n.launch.Launcher); err == nil {
-		program = n.beside(launcher, "node")
+		program = n.findSibling(launcher, "node")
 	}
 	if program == "" {
 		if program, err = n.find("node"); err != nil {

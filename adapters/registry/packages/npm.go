@@ -20,7 +20,7 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-type npm struct{ job }
+type npm struct{ launchedServer }
 
 // npmLock is what we read of a package-lock.json. The project's own entry has the empty name.
 type npmLock struct {
@@ -32,18 +32,19 @@ type npmLock struct {
 	}
 }
 
-// noProgram stands in for Git and the shell while npm has the login. To fetch a
-// dependency from Git, npm would run that repository's scripts.
+// noProgram replaces Git and the shell while npm has the login. To fetch a
+// dependency from Git, npm would otherwise run that repository's scripts.
 const noProgram = "toolgate-runs-no-code-here"
 
-// environ holds the command's options as variables, since an option may hold a login.
+// environ returns npm's environment. The command's options go there and not on its
+// command line, since an option may hold a login.
 func (n npm) environ() []string {
 	env := n.userEnviron()
 	for _, o := range n.launch.Options {
 		name, negated := strings.CutPrefix(o.Name, "no-")
 		value := cmp.Or(o.Value, fmt.Sprint(!negated))
 		if slices.Contains([]string{"userconfig", "globalconfig", "cache", "cafile"}, name) {
-			value = n.local(value)
+			value = n.localPath(value)
 		}
 		env = setenv(env, npmPrefix+name+"="+value)
 	}
@@ -54,8 +55,8 @@ func (n npm) ownRegistry() bool {
 	return npmSettings(n.environ(), n.UserHome).registryOf(n.launch.Package.Name) != ""
 }
 
-// asUser runs npm with the user's settings and login, and so that it runs no package's code.
-func (n npm) asUser(ctx context.Context, dir string, args ...string) ([]byte, error) {
+// runAsUser runs npm with the user's settings and login, and so that it runs no package's code.
+func (n npm) runAsUser(ctx context.Context, dir string, args ...string) ([]byte, error) {
 	tool, err := n.neededTool()
 	if err != nil {
 		return nil, err
@@ -99,7 +100,7 @@ func (n npm) resolve(ctx context.Context, dir, version string) (found server.Pac
 		return found, err
 	}
 	n.Progress(n.record, "looking up "+specs[0])
-	if _, err := n.asUser(ctx, dir, slices.Concat([]string{"install", "--package-lock-only", "--save-exact", "--save-prod"}, specs)...); err != nil {
+	if _, err := n.runAsUser(ctx, dir, slices.Concat([]string{"install", "--package-lock-only", "--save-exact", "--save-prod"}, specs)...); err != nil {
 		if strings.Contains(err.Error(), "EALLOWGIT") || strings.Contains(err.Error(), noProgram) {
 			return found, errLauncherOnly
 		}
@@ -112,7 +113,7 @@ func (n npm) resolve(ctx context.Context, dir, version string) (found server.Pac
 	}
 	found = server.Package{Name: main.Name, Version: lock.Packages["node_modules/"+main.Name].Version, Unsaved: &server.PackageLock{Text: readText(file)}}
 	for _, entry := range lock.Packages {
-		// What is left with an address is an archive that a package names itself.
+		// An entry that still has an address is an archive that a package names directly.
 		if entry.Link || entry.Resolved != "" && (!strings.HasPrefix(entry.Resolved, "http") || server.HasLogin(entry.Resolved)) {
 			return found, errLauncherOnly
 		}
@@ -128,7 +129,7 @@ func (n npm) checkProject(ctx context.Context, dir string) error {
 	if named == "" || n.ownRegistry() {
 		return nil
 	}
-	public, err := n.asUser(ctx, dir, "config", "get", "registry")
+	public, err := n.runAsUser(ctx, dir, "config", "get", "registry")
 	if err == nil && strings.TrimRight(named, "/") != strings.TrimRight(string(public), "/\r\n") {
 		err = fmt.Errorf("%s names a registry for it, and a project's settings do not count: put that line into ~/.npmrc, or give npx --registry", file)
 	}
@@ -141,7 +142,7 @@ func (n npm) versions(ctx context.Context, dir string) (versions []string, err e
 		spec = n.launch.Package.Name
 	}
 	// With the user's cache, npm would answer from it while the registry is down.
-	text, err := n.asUser(ctx, dir, "view", spec, "version", "--json", "--fetch-retries=0", "--cache="+filepath.Join(dir, "cache"))
+	text, err := n.runAsUser(ctx, dir, "view", spec, "version", "--json", "--fetch-retries=0", "--cache="+filepath.Join(dir, "cache"))
 	if err != nil {
 		return nil, err
 	}
@@ -168,10 +169,10 @@ func (n npm) install(ctx context.Context, dir string, locked server.PackageLock)
 	if err := errors.Join(writeJSON(filepath.Join(dir, "package.json"), manifest), files.Replace(filepath.Join(dir, "package-lock.json"), []byte(locked.Text))); err != nil {
 		return r, err
 	}
-	if _, err := n.asUser(ctx, dir, "ci"); err != nil {
+	if _, err := n.runAsUser(ctx, dir, "ci"); err != nil {
 		return r, err
 	}
-	if err := os.RemoveAll(filepath.Join(dir, "node_modules", ".package-lock.json")); err != nil { // it may note the addresses
+	if err := os.RemoveAll(filepath.Join(dir, "node_modules", ".package-lock.json")); err != nil { // That file may hold the registry's address with its login.
 		return r, err
 	}
 	if n.record.Command.Package.Builds {
@@ -218,13 +219,13 @@ func (n npm) build(ctx context.Context, dir string, lock npmLock) error {
 	target, _ := filepath.EvalSymlinks(tool)
 	prefix := nodePrefix(node.Path)
 	for _, script := range []string{target, filepath.Join(prefix, "lib/node_modules/npm/bin/npm-cli.js")} {
-		if strings.HasSuffix(script, ".js") && exists(script) { // which needs no version manager
+		if strings.HasSuffix(script, ".js") && exists(script) { // Started directly, it needs no version manager.
 			words, readable = []string{node.Path, script}, append(readable, filepath.Join(script, "..", ".."))
 			break
 		}
 	}
-	if headers := filepath.Join(prefix, "include", "node"); own["nodedir"] == "" && exists(filepath.Join(headers, "uv.h")) { // which conda keeps elsewhere
-		own["nodedir"] = prefix // so that node-gyp need not download them
+	if headers := filepath.Join(prefix, "include", "node"); own["nodedir"] == "" && exists(filepath.Join(headers, "uv.h")) { // conda keeps that file elsewhere.
+		own["nodedir"] = prefix // node-gyp then need not download the headers.
 	}
 	for _, path := range []string{filepath.Join(own["nodedir"], "include", "node"), own["cafile"]} {
 		if filepath.IsAbs(path) && exists(path) {
@@ -232,7 +233,7 @@ func (n npm) build(ctx context.Context, dir string, lock npmLock) error {
 		}
 	}
 	n.Progress(n.record, "running its install scripts")
-	env := setenv(n.Inherited, slices.Concat(n.switches(), mirrors, own.variables(), []string{"PATH=" + joinPath(filepath.Dir(node.Path), getenv(n.Inherited, "PATH"))})...)
+	env := setenv(n.Inherited, slices.Concat(n.switchVariables(), mirrors, own.variables(), []string{"PATH=" + joinPath(filepath.Dir(node.Path), getenv(n.Inherited, "PATH"))})...)
 	rebuild := func(folders ...string) error {
 		_, err := n.run(ctx, n.Confined(ctx, n.record, []string{dir}, readable), dir, env,
 			slices.Concat(words, []string{"rebuild", "--prefix=" + dir, "--no-update-notifier", "--no-color", "--loglevel=error"}, folders)...)
@@ -242,7 +243,7 @@ func (n npm) build(ctx context.Context, dir string, lock npmLock) error {
 		return nil
 	}
 	// "npm install" leaves out an optional package whose script fails, but "npm rebuild" gives up.
-	root, openErr := os.OpenRoot(dir) // the scripts may have made links
+	root, openErr := os.OpenRoot(dir) // The scripts may have made links that lead outside.
 	if openErr != nil {
 		return openErr
 	}
@@ -259,9 +260,9 @@ func (n npm) build(ctx context.Context, dir string, lock npmLock) error {
 	return err
 }
 
-// switches returns the server's variables that only turn something on or off, such
+// switchVariables returns the server's variables that only turn something on or off, such
 // as an install script's download or its telemetry. Such a value is no secret.
-func (n npm) switches() (env []string) {
+func (n npm) switchVariables() (env []string) {
 	for _, v := range n.record.Command.Env {
 		if slices.Contains(strings.Fields("0 1 true false yes no on off"), strings.ToLower(v.Value.Reveal())) {
 			env = append(env, v.Name+"="+v.Value.Reveal())

@@ -44,8 +44,8 @@ import (
 // Spawn starts a program.
 type Spawn = func(*exec.Cmd) (ports.Process, error)
 
-// Manager keeps installed packages. It implements [ports.Packages].
-type Manager struct {
+// Folder keeps installed packages. It implements [ports.Packages].
+type Folder struct {
 	Dir      string
 	UserHome string
 	// Environ is the user's environment, and Inherited what any child may have of it.
@@ -64,9 +64,9 @@ type Manager struct {
 // errLauncherOnly means that a package cannot be locked without running its code.
 var errLauncherOnly = errors.New("it needs a Git repository, an address or a folder, which cannot be locked")
 
-// manager is npm or uv, at work for one server.
-type manager interface {
-	// resolve works in an empty folder. Its result lacks Request and Lock.
+// packageManager runs npm or uv for one server.
+type packageManager interface {
+	// resolve locks the package, working in an empty folder. Its result lacks Request and Lock.
 	resolve(ctx context.Context, dir, version string) (server.Package, error)
 	versions(ctx context.Context, dir string) ([]string, error)
 	// runtime names what a build depends on, apart from its lock.
@@ -78,7 +78,7 @@ type manager interface {
 	ownRegistry() bool
 }
 
-// receipt describes a finished installation. It is out of the package's reach.
+// receipt describes a finished installation. It is stored where the package cannot change it.
 type receipt struct {
 	Lock string `json:"lock"`
 	// Server is the key of the server that it was built for, or empty if servers share it.
@@ -91,19 +91,19 @@ type receipt struct {
 	Readable []string `json:"readable,omitempty"`
 }
 
-// job is a server whose command is a launcher's.
-type job struct {
-	*Manager
+// launchedServer is a server that npx or uvx would start.
+type launchedServer struct {
+	*Folder
 	record server.Record
 	launch scan.LauncherCommand
 }
 
-func (f *Manager) jobOf(record server.Record) (job, bool) {
+func (f *Folder) parseServer(record server.Record) (launchedServer, bool) {
 	launch, ok := scan.ParseLauncherCommand(record.Command)
-	return job{f, record, launch}, ok
+	return launchedServer{f, record, launch}, ok
 }
 
-func (j job) manager() manager {
+func (j launchedServer) packageManager() packageManager {
 	if j.launch.Package.Kind == registry.PyPI {
 		return uv{j}
 	}
@@ -111,8 +111,8 @@ func (j job) manager() manager {
 }
 
 // Resolve implements [ports.Packages].
-func (f *Manager) Resolve(ctx context.Context, record server.Record, version string, earlier server.PackageLock) (found server.Package, err error) {
-	j, ok := f.jobOf(record)
+func (f *Folder) Resolve(ctx context.Context, record server.Record, version string, earlier server.PackageLock) (found server.Package, err error) {
+	j, ok := f.parseServer(record)
 	if !ok {
 		return found, nil
 	}
@@ -123,7 +123,7 @@ func (f *Manager) Resolve(ctx context.Context, record server.Record, version str
 		return found, err
 	}
 	err = f.inWorkFolder(func(dir string) (err error) {
-		found, err = j.manager().resolve(ctx, dir, version)
+		found, err = j.packageManager().resolve(ctx, dir, version)
 		return err
 	})
 	switch {
@@ -133,33 +133,34 @@ func (f *Manager) Resolve(ctx context.Context, record server.Record, version str
 	case err != nil:
 		return server.Package{}, fmt.Errorf("cannot install %s: %w", cmp.Or(j.launch.Package.Name, "the package"), err)
 	}
-	found.Unsaved.OwnRegistry = j.manager().ownRegistry()
+	found.Unsaved.OwnRegistry = j.packageManager().ownRegistry()
 	found.Request, found.Lock = j.launch.Digest(), digest(found.Unsaved.Text, found.Unsaved.Python, fmt.Sprint(found.Unsaved.OwnRegistry))
 	return found, nil
 }
 
 // Versions implements [ports.Packages].
-func (f *Manager) Versions(ctx context.Context, record server.Record, locked server.PackageLock) (versions []string, err error) {
-	j, _ := f.jobOf(record)
+func (f *Folder) Versions(ctx context.Context, record server.Record, locked server.PackageLock) (versions []string, err error) {
+	j, _ := f.parseServer(record)
 	if err := j.checkRegistry(locked); err != nil {
 		return nil, err
 	}
 	err = f.inWorkFolder(func(dir string) (err error) {
-		versions, err = j.manager().versions(ctx, dir)
+		versions, err = j.packageManager().versions(ctx, dir)
 		return err
 	})
 	return versions, err
 }
 
-// checkRegistry keeps a process that lacks the terminal's variables from asking the public registry.
-func (j job) checkRegistry(locked server.PackageLock) error {
-	if locked.OwnRegistry && !j.manager().ownRegistry() {
+// checkRegistry fails if a package came from the user's own registry and none is set now.
+// A process that lacks the terminal's variables would otherwise ask the public registry.
+func (j launchedServer) checkRegistry(locked server.PackageLock) error {
+	if locked.OwnRegistry && !j.packageManager().ownRegistry() {
 		return errors.New("it came from a registry of your own, and none is set here: name that in ~/.npmrc or uv.toml, or else remove the server and add it again")
 	}
 	return nil
 }
 
-func (f *Manager) inWorkFolder(work func(dir string) error) error {
+func (f *Folder) inWorkFolder(work func(dir string) error) error {
 	parent := filepath.Join(f.Dir, ".work")
 	if err := os.MkdirAll(parent, files.DirMode); err != nil {
 		return err
@@ -173,12 +174,12 @@ func (f *Manager) inWorkFolder(work func(dir string) error) error {
 }
 
 // Open implements [ports.Packages].
-func (f *Manager) Open(ctx context.Context, record server.Record, lock func() (server.PackageLock, error)) (ports.Installation, error) {
-	j, ok := f.jobOf(record)
+func (f *Folder) Open(ctx context.Context, record server.Record, lock func() (server.PackageLock, error)) (ports.Installation, error) {
+	j, ok := f.parseServer(record)
 	pinned := record.Command.Package
 	switch {
 	case !ok || pinned.Request != j.launch.Digest() || pinned.Lock+pinned.Program == "":
-		return j.asTyped()
+		return j.startAsTyped()
 	case pinned.Program != "":
 		return npm{j}.startExisting(ctx)
 	}
@@ -189,24 +190,24 @@ func (f *Manager) Open(ctx context.Context, record server.Record, lock func() (s
 	return installation, nil
 }
 
-func (j job) open(ctx context.Context, lock func() (server.PackageLock, error)) (installation ports.Installation, err error) {
-	name, owner, err := j.name(ctx)
+func (j launchedServer) open(ctx context.Context, lock func() (server.PackageLock, error)) (installation ports.Installation, err error) {
+	name, owner, err := j.installationName(ctx)
 	if err != nil {
 		return installation, err
 	}
 	inUse, err := j.useLock(name)
 	if err == nil {
-		err = inUse.RLock() // which waits only for a sweep that is deleting this very installation
+		err = inUse.RLock() // This waits only while this same installation is being deleted.
 	}
 	if err != nil {
 		return installation, err
 	}
-	r, ok := j.finished(name)
+	r, ok := j.readReceipt(name)
 	if !ok {
 		r, err = j.install(ctx, name, owner, lock)
 	}
 	if err == nil {
-		installation, err = j.manager().start(ctx, filepath.Join(j.Dir, name), r)
+		installation, err = j.packageManager().start(ctx, filepath.Join(j.Dir, name), r)
 	}
 	if installation.Release = func() { _ = inUse.Close() }; err != nil {
 		installation.Release()
@@ -218,15 +219,15 @@ var notInName = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`[^a-z0-9.]+`)
 })
 
-// name gives a package that builds an installation for each server, since its
-// scripts may put files into that server's private home, or read some from there.
-// An unconfined server has its own too, since it could change another server's code.
-func (j job) name(ctx context.Context) (name, owner string, err error) {
+// installationName returns the installation's folder name, and the server that owns it if it is not shared.
+// A package that builds is installed for each server, since its scripts may use that server's private home.
+// An unconfined server has its own installation too, since it could change another server's code.
+func (j launchedServer) installationName(ctx context.Context) (name, owner string, err error) {
 	pinned := j.record.Command.Package
 	var runtime string
 	if pinned.Builds {
 		owner = j.record.Key()
-		runtime, err = j.manager().runtime(ctx)
+		runtime, err = j.packageManager().runtime(ctx)
 	} else if j.record.Command.Limits.Unconfined {
 		owner = j.record.Key()
 	}
@@ -235,24 +236,24 @@ func (j job) name(ctx context.Context) (name, owner string, err error) {
 	return fmt.Sprintf("%.48s-%.16s", title, digest(pinned.Lock, owner, runtime)), owner, err
 }
 
-func (f *Manager) useLock(name string) (*flock.Flock, error) {
+func (f *Folder) useLock(name string) (*flock.Flock, error) {
 	dir := filepath.Join(f.Dir, ".locks")
 	return flock.New(filepath.Join(dir, name+".use"), flock.SetPermissions(files.FileMode)), os.MkdirAll(dir, files.DirMode)
 }
 
-func (j job) finished(name string) (r receipt, ok bool) {
+func (j launchedServer) readReceipt(name string) (r receipt, ok bool) {
 	dir := filepath.Join(j.Dir, name)
 	ok = readJSON(dir+".json", &r) == nil
-	return r, ok && j.manager().intact(dir, r)
+	return r, ok && j.packageManager().intact(dir, r)
 }
 
-func (j job) install(ctx context.Context, name, owner string, lock func() (server.PackageLock, error)) (receipt, error) {
+func (j launchedServer) install(ctx context.Context, name, owner string, lock func() (server.PackageLock, error)) (receipt, error) {
 	unlock, err := files.Lock(ctx, filepath.Join(j.Dir, ".locks", name+".install"))
 	if err != nil {
 		return receipt{}, err
 	}
 	defer unlock()
-	if r, ok := j.finished(name); ok {
+	if r, ok := j.readReceipt(name); ok {
 		return r, nil
 	}
 	locked, err := lock()
@@ -274,7 +275,7 @@ func (j job) install(ctx context.Context, name, owner string, lock func() (serve
 	if err := os.Mkdir(dir, files.DirMode); err != nil {
 		return receipt{}, err
 	}
-	r, err := j.manager().install(ctx, dir, locked)
+	r, err := j.packageManager().install(ctx, dir, locked)
 	if r.Lock, r.Server = pinned.Lock, owner; err == nil {
 		err = writeJSON(dir+".files", fileStamps(dir))
 	}
@@ -288,7 +289,7 @@ func (j job) install(ctx context.Context, name, owner string, lock func() (serve
 }
 
 // command returns the server's command with another program, and with folders put first on its PATH.
-func (j job) command(program string, args []string, path ...string) *server.Command {
+func (j launchedServer) command(program string, args []string, path ...string) *server.Command {
 	command := *j.record.Command
 	direct := server.NewCommand(slices.Concat([]string{program}, args, j.launch.Args))
 	command.Program, command.Args, command.Env = direct.Program, direct.Args, nil
@@ -308,8 +309,8 @@ func (j job) command(program string, args []string, path ...string) *server.Comm
 	return &command
 }
 
-// local returns the absolute path of a spec or an option's value that names a file, and any other as it is.
-func (j job) local(text string) string {
+// localPath returns the absolute path of a spec or an option's value that names a file, and any other as it is.
+func (j launchedServer) localPath(text string) string {
 	path := strings.TrimPrefix(text, "file:")
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(j.record.Command.Dir, path)

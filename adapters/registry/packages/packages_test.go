@@ -17,18 +17,18 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// machine has a Node and an npm that install one script. The scripts in fixtures/scripts use the real ones.
-type machine struct {
-	*Manager
+// fakeMachine has a Node and an npm that install one script. The scripts in fixtures/e2e/scripts use the real ones.
+type fakeMachine struct {
+	*Folder
 	t        *testing.T
 	bin      string
 	installs int
 }
 
-func newMachine(t *testing.T) *machine {
-	m := &machine{t: t, bin: t.TempDir()}
+func newMachine(t *testing.T) *fakeMachine {
+	m := &fakeMachine{t: t, bin: t.TempDir()}
 	environ := []string{"PATH=" + m.bin + ":/usr/bin:/bin"}
-	m.Manager = &Manager{
+	m.Folder = &Folder{
 		Dir: t.TempDir(), UserHome: t.TempDir(), Environ: environ, Inherited: environ, Spawn: stdio.Spawn, Progress: func(server.Record, string) {},
 		Confined: func(context.Context, server.Record, []string, []string) Spawn { return stdio.Spawn },
 		Find: func(command *server.Command) (string, error) {
@@ -53,7 +53,7 @@ func recordOf(name, lock string, builds bool) server.Record {
 	return server.Record{ID: server.ID{Agent: "default", Name: name}, Command: &command}
 }
 
-func (m *machine) open(record server.Record) ports.Installation {
+func (m *fakeMachine) open(record server.Record) ports.Installation {
 	m.t.Helper()
 	installation, err := m.Open(m.t.Context(), record, func() (server.PackageLock, error) {
 		m.installs++
@@ -66,7 +66,7 @@ func (m *machine) open(record server.Record) ports.Installation {
 	return installation
 }
 
-func (m *machine) sweep(records []server.Record, dropped ...string) {
+func (m *fakeMachine) sweep(records []server.Record, dropped ...string) {
 	m.t.Helper()
 	if kept, err := m.RemoveUnused(records, dropped); err != nil || kept != nil {
 		m.t.Fatal(kept, err)
@@ -119,7 +119,7 @@ func TestAnInstallationThatWasCutShortOrDeletedIsMadeAgain(t *testing.T) {
 	}
 }
 
-func TestASweepSparesWhatIsUsedRunningOrBeingAdded(t *testing.T) {
+func TestRemoveUnusedSparesWhatIsUsedRunningOrBeingAdded(t *testing.T) {
 	m, used := newMachine(t), recordOf("a", "used", false)
 	dirs := map[string]string{}
 	for _, lock := range []string{"used", "dropped", "new", "abandoned"} {
@@ -130,7 +130,7 @@ func TestASweepSparesWhatIsUsedRunningOrBeingAdded(t *testing.T) {
 	running := m.open(recordOf("a", "running", false))
 	dirs["running"] = running.Code[0]
 	for _, lock := range []string{"used", "abandoned"} {
-		if long := time.Now().Add(-grace); os.Chtimes(dirs[lock]+".json", long, long) != nil {
+		if long := time.Now().Add(-gracePeriod); os.Chtimes(dirs[lock]+".json", long, long) != nil {
 			t.Fatal("the receipt is missing")
 		}
 	}
@@ -146,7 +146,7 @@ func TestASweepSparesWhatIsUsedRunningOrBeingAdded(t *testing.T) {
 	}
 }
 
-func TestASweepKeepsWhatAServerWroteOrChanged(t *testing.T) {
+func TestRemoveUnusedKeepsWhatAServerWroteOrChanged(t *testing.T) {
 	m := newMachine(t)
 	installation := m.open(recordOf("a", "lock", false))
 	installation.Release()

@@ -24,8 +24,9 @@ import (
 
 const onWindows = runtime.GOOS == "windows"
 
-// find prefers the PATH of the terminal where the server was added, so that every client starts it on the same Node.
-func (j job) find(program string) (string, error) {
+// find returns a program's path. It prefers the PATH of the terminal where the
+// server was added, so that every client starts the server on the same Node.
+func (j launchedServer) find(program string) (string, error) {
 	command := server.Command{Program: program, Env: j.record.Command.Env, Fallback: j.record.Command.Fallback, Dir: j.record.Command.Dir}
 	terminal := command
 	terminal.Env = append([]server.Variable{{Name: "PATH", Value: secret.New(joinPath(command.Fallback...))}}, command.Env...)
@@ -35,8 +36,8 @@ func (j job) find(program string) (string, error) {
 	return j.Find(&command)
 }
 
-// beside returns the program of that name in the folder of another, or of a link on the way to it.
-func (j job) beside(program, name string) string {
+// findSibling returns the program of that name in the folder of another, or of a link on the way to it.
+func (j launchedServer) findSibling(program, name string) string {
 	const maxLinks = 8
 	for range maxLinks {
 		if path, err := j.Find(&server.Command{Program: filepath.Join(filepath.Dir(program), name)}); err == nil {
@@ -56,18 +57,18 @@ func (j job) beside(program, name string) string {
 
 // tool returns the npm or uv that comes with the launcher. It is empty for a
 // launcher that has none, which is some other program of that name.
-func (j job) tool() (string, error) {
+func (j launchedServer) tool() (string, error) {
 	launcher, err := j.find(j.launch.Launcher)
 	switch {
 	case err != nil:
 		return "", err
 	case j.launch.Package.Kind == registry.PyPI:
-		return j.beside(launcher, "uv"), nil
+		return j.findSibling(launcher, "uv"), nil
 	}
-	return j.beside(launcher, "npm"), nil
+	return j.findSibling(launcher, "npm"), nil
 }
 
-func (j job) neededTool() (string, error) {
+func (j launchedServer) neededTool() (string, error) {
 	tool, err := j.tool()
 	if err == nil && tool == "" {
 		err = fmt.Errorf("%s on this machine comes without npm or uv", j.launch.Launcher)
@@ -76,7 +77,7 @@ func (j job) neededTool() (string, error) {
 }
 
 // userEnviron is the user's environment, with the variables that the command sets for its launcher.
-func (j job) userEnviron() []string {
+func (j launchedServer) userEnviron() []string {
 	env := slices.DeleteFunc(slices.Clone(j.Environ), func(entry string) bool { return strings.HasPrefix(entry, "TOOLGATE_") })
 	for _, v := range j.launch.Variables {
 		env = setenv(env, v.Name+"="+v.Value.Reveal())
@@ -85,14 +86,14 @@ func (j job) userEnviron() []string {
 }
 
 // run returns a program's stdout, or an error with the end of what it printed.
-func (j job) run(ctx context.Context, spawn Spawn, dir string, env []string, words ...string) ([]byte, error) {
+func (j launchedServer) run(ctx context.Context, spawn Spawn, dir string, env []string, words ...string) ([]byte, error) {
 	if j.Trust != nil {
 		var err error
 		if env, err = j.Trust(env); err != nil {
 			return nil, err
 		}
 	}
-	stdout, stderr := &tail{limit: 16 << 20}, &tail{limit: 64 << 10}
+	stdout, stderr := &tailBuffer{limit: 16 << 20}, &tailBuffer{limit: 64 << 10}
 	process, err := spawn(&exec.Cmd{Path: words[0], Args: words, Dir: dir, Env: env, Stdout: stdout, Stderr: stderr, WaitDelay: time.Second})
 	if err != nil {
 		return nil, err
@@ -106,18 +107,18 @@ func (j job) run(ctx context.Context, spawn Spawn, dir string, env []string, wor
 		err = context.Cause(ctx)
 	}
 	if process.End(time.Second); err == nil && exit.Code != 0 {
-		err = fmt.Errorf("%s %s:\n%s", filepath.Base(words[0]), exit, j.shown(stderr.text, env))
+		err = fmt.Errorf("%s %s:\n%s", filepath.Base(words[0]), exit, j.logExcerpt(stderr.text, env))
 	}
 	return stdout.text, err
 }
 
-// tail keeps at least the last limit bytes.
-type tail struct {
+// tailBuffer keeps at least the last limit bytes.
+type tailBuffer struct {
 	text  []byte
 	limit int
 }
 
-func (t *tail) Write(p []byte) (int, error) {
+func (t *tailBuffer) Write(p []byte) (int, error) {
 	if t.text = append(t.text, p...); len(t.text) > 2*t.limit {
 		t.text = bytes.Clone(t.text[len(t.text)-t.limit:])
 	}
@@ -128,8 +129,8 @@ var address = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`(https?://)(?:[^\s/]*@)?([^\s/?#'"` + "`" + `)]*)[^\s'"` + "`" + `)]*`)
 })
 
-// shown returns the last lines of a program's log, with no login and with each address cut down to its host.
-func (j job) shown(log []byte, env []string) string {
+// logExcerpt returns the last lines of a program's log, with no login and with each address cut down to its host.
+func (j launchedServer) logExcerpt(log []byte, env []string) string {
 	secrets := j.record.Sensitive()
 	for _, entry := range slices.Concat(env, npmSettings(env, j.UserHome).entries()) {
 		if name, value, _ := strings.Cut(entry, "="); isLogin(name) && len(value) > len("false") {

@@ -18,7 +18,7 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-type uv struct{ job }
+type uv struct{ launchedServer }
 
 // options returns the environment and the flags for the command's options. One that may hold a login becomes a variable.
 func (u uv) options() (env, flags []string) {
@@ -28,7 +28,7 @@ func (u uv) options() (env, flags []string) {
 		switch o.Name {
 		case "index", "index-url", "default-index", "extra-index-url", "find-links", "config-file", "cache-dir", "python", "python-preference":
 			if o.Name != "python" || strings.ContainsAny(o.Value, `/\`) {
-				o.Value = u.local(o.Value)
+				o.Value = u.localPath(o.Value)
 			}
 			given[o.Name] = append(given[o.Name], o.Value)
 		case "offline", "native-tls", "system-certs", "no-config", "no-cache", "managed-python", "no-managed-python":
@@ -57,8 +57,8 @@ func (u uv) ownRegistry() bool {
 	return len(uvMirrors(env, u.UserHome)) > 0
 }
 
-// asUser runs uv with the user's settings and login. Only a command that builds nothing may be given to it.
-func (u uv) asUser(ctx context.Context, dir string, args ...string) ([]byte, error) {
+// runAsUser runs uv with the user's settings and login. Only a command that builds nothing may be given to it.
+func (u uv) runAsUser(ctx context.Context, dir string, args ...string) ([]byte, error) {
 	tool, err := u.neededTool()
 	if err != nil {
 		return nil, err
@@ -71,8 +71,8 @@ func (u uv) asUser(ctx context.Context, dir string, args ...string) ([]byte, err
 	return u.run(ctx, u.Spawn, dir, env, slices.Concat([]string{tool}, args, []string{"--no-progress", "--color=never"})...)
 }
 
-// confined runs uv without the login, so that it may build source packages.
-func (u uv) confined(ctx context.Context, dir string, python receipt, args ...string) ([]byte, error) {
+// runConfined runs uv without the login, so that it may build source packages.
+func (u uv) runConfined(ctx context.Context, dir string, python receipt, args ...string) ([]byte, error) {
 	tool, err := u.neededTool()
 	if err != nil {
 		return nil, err
@@ -105,12 +105,12 @@ func (u uv) pip(ctx context.Context, dir string, python receipt, args ...string)
 	_, flags := u.options()
 	flags = slices.DeleteFunc(flags, func(flag string) bool { return flag == "--no-build" })
 	args = slices.Concat([]string{"pip"}, args, flags, []string{"--python", venvProgram(dir, "python")})
-	text, err = u.asUser(ctx, dir, append(args, "--no-build")...)
+	text, err = u.runAsUser(ctx, dir, append(args, "--no-build")...)
 	if _, all := u.options(); err == nil || slices.Contains(all, "--no-build") || !needsBuild.MatchString(strings.Join(strings.Fields(err.Error()), " ")) {
 		return text, false, err
 	}
 	u.Progress(u.record, "building from source")
-	text, err = u.confined(ctx, dir, python, args...)
+	text, err = u.runConfined(ctx, dir, python, args...)
 	return text, true, err
 }
 
@@ -140,7 +140,7 @@ func (u uv) venv(ctx context.Context, dir, wanted string) (r receipt, version st
 	if err := os.RemoveAll(filepath.Join(dir, "venv")); err != nil {
 		return r, "", err
 	}
-	if _, err := u.asUser(ctx, dir, args...); err != nil {
+	if _, err := u.runAsUser(ctx, dir, args...); err != nil {
 		return r, "", err
 	}
 	minor, home := pythonMinor.FindStringSubmatch(venvConfig(dir)), pythonHome.FindStringSubmatch(venvConfig(dir))
@@ -166,7 +166,7 @@ func (u uv) specs() []string {
 	}
 	for i, spec := range specs {
 		if strings.HasSuffix(spec, ".whl") {
-			specs[i] = u.local(spec)
+			specs[i] = u.localPath(spec)
 		}
 	}
 	return specs
@@ -175,7 +175,7 @@ func (u uv) specs() []string {
 func (u uv) compile(ctx context.Context, dir string, python receipt, specs []string, flags ...string) (text string, built bool, err error) {
 	var wanted []byte
 	for _, spec := range specs {
-		if filepath.IsAbs(spec) { // so that the lock has its name
+		if filepath.IsAbs(spec) { // The name is added so that the lock has it.
 			name, _, _ := strings.Cut(filepath.Base(spec), "-")
 			spec = name + " @ " + (&url.URL{Scheme: "file", Path: path.Join("/", filepath.ToSlash(spec))}).String()
 		}
@@ -192,8 +192,8 @@ func (u uv) compile(ctx context.Context, dir string, python receipt, specs []str
 	return strings.Join(lines, "\n"), built, err
 }
 
-// choose returns the version that uv takes for a package on its own, in a new environment whose Python suits it.
-func (u uv) choose(ctx context.Context, dir, spec, wanted string) (found server.Package, python receipt, err error) {
+// chooseVersion returns the version that uv takes for a package on its own, in a new environment whose Python suits it.
+func (u uv) chooseVersion(ctx context.Context, dir, spec, wanted string) (found server.Package, python receipt, err error) {
 	found.Unsaved = &server.PackageLock{}
 	if python, found.Unsaved.Python, err = u.venv(ctx, dir, wanted); err != nil {
 		return found, python, err
@@ -203,7 +203,7 @@ func (u uv) choose(ctx context.Context, dir, spec, wanted string) (found server.
 	if err != nil || line == nil {
 		return found, python, cmp.Or(err, errors.New("uv named no version"))
 	}
-	if found.Name, found.Version = line[1], line[2]; line[3] != "" { // a wheel is named NAME-VERSION-TAGS
+	if found.Name, found.Version = line[1], line[2]; line[3] != "" { // A wheel is named NAME-VERSION-TAGS.
 		found.Version = strings.Split(filepath.Base(line[3])+"-", "-")[1]
 	}
 	return found, python, nil
@@ -221,8 +221,9 @@ func (u uv) resolve(ctx context.Context, dir, version string) (server.Package, e
 	}
 	u.Progress(u.record, "looking up "+filepath.Base(specs[0]))
 	return withSuitablePython(func(wanted string) (server.Package, error) {
-		// Its version is settled first. On wheels alone uv would otherwise go back to an old one whose dependencies all have wheels.
-		found, python, err := u.choose(ctx, dir, specs[0], wanted)
+		// The package's version is chosen first. With wheels alone, uv would otherwise go
+		// back to an old version whose dependencies all have wheels.
+		found, python, err := u.chooseVersion(ctx, dir, specs[0], wanted)
 		if err != nil {
 			return found, err
 		}
@@ -255,13 +256,13 @@ func (u uv) versions(ctx context.Context, dir string) ([]string, error) {
 		spec = u.launch.Package.Name
 	}
 	found, err := withSuitablePython(func(wanted string) (server.Package, error) {
-		found, _, err := u.choose(ctx, dir, spec, wanted)
+		found, _, err := u.chooseVersion(ctx, dir, spec, wanted)
 		return found, err
 	})
 	return []string{found.Version}, err
 }
 
-// runtime is empty, since a lock is for one Python, and intact notices another.
+// runtime is empty, since a lock is for one version of Python, and intact notices if that has changed.
 func (uv) runtime(context.Context) (string, error) { return "", nil }
 
 func (u uv) install(ctx context.Context, dir string, lock server.PackageLock) (receipt, error) {

@@ -65,7 +65,7 @@ func TestDamageAnywhereOnlyMovesTheCheckpointBack(t *testing.T) {
 	}
 }
 
-func TestWritersTakeTurnsAndReadersSeeWholePages(t *testing.T) {
+func TestWritersRunOneAtATimeAndReadersSeeWholePages(t *testing.T) {
 	dir := t.TempDir()
 	var group sync.WaitGroup
 	for range 4 {

@@ -31,13 +31,13 @@ const (
 	maxFrame  = 64 << 20
 )
 
-// index is what one reading keeps of the file's sound part: no text, only places.
+// index says where the rows are in the intact part of the file. It holds none of their text.
 type index struct {
 	checkpoint registry.Checkpoint
 	// rows has the current row of each name that is not deleted, by the name's hash.
 	rows map[uint64]row
 	seed maphash.Seed
-	// written counts the rows in the file, and size is its sound bytes.
+	// written counts the rows in the file, and size is the length of its intact part.
 	written int
 	size    int64
 	// terms, if any, score each row as it passes.
@@ -70,7 +70,7 @@ func (c *Cache) load(file io.Reader, terms registry.SearchTerms) *index {
 	}
 }
 
-// apply takes in the frame that follows the sound part, if it is sound too.
+// apply adds the frame that follows the intact part. It reports false if the frame is damaged.
 func (x *index) apply(frame []byte) bool {
 	first, rows, _ := bytes.Cut(frame[frameHead:], []byte("\n"))
 	var checkpoint registry.Checkpoint

@@ -35,7 +35,7 @@ func (c *Cache) Update(ctx context.Context, pass func(ports.IndexState, ports.Ad
 	if err == nil {
 		err = pass(x.state(), func(listings []registry.Listing, next registry.Checkpoint) (ports.IndexState, error) {
 			if slices.ContainsFunc(listings, func(l registry.Listing) bool { return l.Deleted() && x.has(l.Name) }) {
-				c.keepAnswers(0)
+				c.pruneSearches(0)
 			}
 			err := x.add(file, listings, next)
 			return x.state(), err

@@ -1,7 +1,8 @@
-// Package registryhttp reads an MCP Registry through version 0.1 of its API.
+// Package registryhttp reads an MCP Registry through version 0.1 of its API, and
+// downloads the documents that servers are imported from.
 //
-// An answer is read up to 2 MiB and for eight seconds. Errors name the
-// registry's host and no more of its URL.
+// A registry's answer is read up to 2 MiB and for eight seconds. Errors name a
+// host, and no more of a URL.
 package registryhttp
 
 import (
@@ -9,6 +10,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -19,6 +22,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/toolgate/toolgate/core/registry"
+	"github.com/toolgate/toolgate/core/retry"
 	"github.com/toolgate/toolgate/core/server/address"
 )
 
@@ -54,7 +58,7 @@ func (r *Registry) List(ctx context.Context, query registry.Query) (registry.Pag
 	}
 	if !query.Since.IsZero() {
 		params.Set("updated_since", query.Since.UTC().Format(time.RFC3339Nano))
-		params.Del("version") // a deleted version is no longer the latest
+		params.Del("version") // A deleted version is no longer the latest, and must be listed too.
 	} else if query.IncludeDeleted {
 		params.Set("include_deleted", "true")
 	}
@@ -77,7 +81,7 @@ func (r *Registry) page(body []byte) (page registry.Page, err error) {
 	var list struct {
 		Servers  jsontext.Value `json:"servers"`
 		Metadata struct {
-			Next string `json:"nextCursor,case:ignore"` // next_cursor before October 2025
+			Next string `json:"nextCursor,case:ignore"` // Older registries write next_cursor.
 		} `json:"metadata"`
 	}
 	// Each row is judged strictly by itself, so that one cannot spoil the page.
@@ -119,4 +123,90 @@ func escape(segment string) string { return strings.ReplaceAll(url.PathEscape(se
 
 func (r *Registry) notRegistry() error {
 	return fmt.Errorf("%s did not answer like an MCP Registry: check url under [registry] in config.toml", r.base.Host)
+}
+
+const (
+	maxAnswer = 2 << 20
+	timeout   = 8 * time.Second
+	// maxPauses bounds the sum of the pauses after answers with status 429.
+	maxPauses = time.Minute
+)
+
+var errTooLarge = errors.New("the registry's answer is larger than 2 MiB")
+
+// fetch returns the body of a route. After a 429 it waits and tries again if ctx
+// leaves time for that, and else fails at once.
+func (r *Registry) fetch(ctx context.Context, route *url.URL, params url.Values) ([]byte, error) {
+	target, query := *route, route.Query()
+	maps.Copy(query, params)
+	target.RawQuery = query.Encode()
+	backoff := retry.Backoff{First: 500 * time.Millisecond, Max: maxPauses}
+	for attempt, paused := 1, time.Duration(0); ; attempt++ {
+		response, body, err := r.fetchOnce(ctx, target.String()) //nolint:bodyclose // fetchOnce has closed it
+		switch {
+		case err != nil:
+			return nil, err
+		case response.StatusCode == http.StatusOK:
+			return body, nil
+		case response.StatusCode != http.StatusTooManyRequests:
+			return nil, r.statusError(response.StatusCode, body)
+		}
+		wait := max(backoff.Delay(attempt), retryAfter(response.Header.Get("Retry-After")))
+		deadline, bounded := ctx.Deadline()
+		if paused += wait; paused > maxPauses || bounded && time.Until(deadline) < wait {
+			return nil, fmt.Errorf("the registry at %s is limiting requests (429): try again in a minute", r.base.Host)
+		}
+		if !retry.Sleep(ctx, wait) {
+			return nil, ctx.Err()
+		}
+	}
+}
+
+func (r *Registry) fetchOnce(ctx context.Context, target string) (response *http.Response, body []byte, err error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, target, nil)
+	if err != nil {
+		return nil, nil, address.RedactError(err)
+	}
+	request.Header.Set("Accept", "application/json, application/problem+json")
+	if response, err = r.client.Do(request); err == nil {
+		defer response.Body.Close()
+		body, err = io.ReadAll(io.LimitReader(response.Body, maxAnswer+1))
+	}
+	switch {
+	case err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded):
+		return nil, nil, fmt.Errorf("the registry at %s did not answer in time", r.base.Host)
+	case err != nil:
+		return nil, nil, fmt.Errorf("the registry cannot be reached: %w", address.RedactError(err))
+	case len(body) > maxAnswer:
+		return nil, nil, errTooLarge
+	}
+	return response, body, nil
+}
+
+func retryAfter(header string) time.Duration {
+	if date, err := http.ParseTime(header); err == nil {
+		return min(time.Until(date), time.Hour)
+	}
+	seconds, _ := strconv.ParseUint(header, 10, 16) // A number that is too large gives the largest value.
+	return time.Duration(seconds) * time.Second
+}
+
+// statusError returns the error for a status. It quotes the body only if that is problem JSON.
+func (r *Registry) statusError(status int, body []byte) error {
+	var said struct {
+		Title  string `json:"title"`
+		Detail string `json:"detail"`
+		Error  string `json:"error"`
+	}
+	_ = json.Unmarshal(body, &said) // Any other body, such as a proxy's page, is ignored.
+	words := strings.Join(strings.Fields(cmp.Or(said.Detail, said.Error, said.Title, http.StatusText(status))), " ")
+	switch status {
+	case http.StatusNotFound:
+		return registry.ErrNotFound
+	case http.StatusBadRequest, http.StatusUnprocessableEntity:
+		return fmt.Errorf("%w (%d): %.200s", registry.ErrRefused, status, words)
+	}
+	return fmt.Errorf("the registry at %s answered %d: %.200s", r.base.Host, status, words)
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/toolgate/toolgate/core/store/secret"
 )
 
-// Entry is a server of the catalogue. Its Name is its candidate's.
+// Entry is a server of the catalogue.
 type Entry struct {
 	registry.Candidate
 	Title, Description string
@@ -25,7 +25,7 @@ type Entry struct {
 	Effects map[policy.Effect][]string
 	// RestoreTools need the real values in place of redaction's placeholders.
 	RestoreTools []string
-	// domain is an aggregator's.
+	// domain is set only for an aggregator, a service that relays calls to many other apps.
 	domain string
 }
 
@@ -49,7 +49,7 @@ func first(match func(Entry) bool) (Entry, bool) {
 }
 
 // Notice returns what to tell a person who connects a server at host, which may
-// have a port. It is empty unless that is an aggregator's.
+// have a port. It is empty unless the host belongs to an aggregator.
 func Notice(host string) string {
 	name := strings.TrimSuffix(strings.ToLower((&url.URL{Host: host}).Hostname()), ".")
 	e, found := first(func(e Entry) bool { return e.domain != "" && strings.HasSuffix("."+name, "."+e.domain) })
@@ -60,8 +60,8 @@ func Notice(host string) string {
 		"Enable only the few actions that the agent needs, and make a separate connection for each agent."
 }
 
-// Endpoint returns the URL with which to connect a server, and the [Notice] for
-// where that leads. A new one that is given none gets that of the entry of its name.
+// Endpoint returns the URL with which to connect a server, and the [Notice] for its host.
+// A new server that is given no URL gets that of the catalogue's entry with the same name.
 func Endpoint(name string, given secret.Text, stored server.Record) (_ secret.Text, notice string) {
 	target := server.Remote{URL: given}
 	switch entry, _ := Find(name); {

@@ -75,7 +75,7 @@ func TestAWildcardOfTheUsersIsNotOverridden(t *testing.T) {
 	}
 }
 
-func TestTheNoticeGoesByHost(t *testing.T) {
+func TestTheAggregatorNoticeDependsOnTheHost(t *testing.T) {
 	for host, want := range map[string]string{
 		"mcp.zapier.com": "Zapier", "MCP.Zapier.com.:443": "Zapier", "backend.composio.dev": "Composio",
 		"notzapier.com": "", "zapier.com.example.com": "", "": "",

@@ -5,15 +5,16 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/registry"
 	"github.com/toolgate/toolgate/core/server"
 )
 
-func (r *reading) readCommand(words []string) {
+func (r *entryParser) readCommand(words []string) {
 	r.Command = &registry.Command{}
-	for len(words) > 1 { // NAME=value before the program, as in a shell
+	for len(words) > 1 { // NAME=value may come before the program, as in a shell.
 		name, value, assigned := strings.Cut(words[0], "=")
 		if !assigned || !registry.IsVariableName(name) {
 			break
@@ -36,15 +37,15 @@ func (r *reading) readCommand(words []string) {
 	r.readDir(words)
 }
 
-func (r *reading) env() rawjson.Object {
+func (r *entryParser) env() rawjson.Object {
 	return first(r.entry.Get("env"), r.entry.Get("environment"), r.entry.Get("command", "env")).Object()
 }
 
 func isNested(v rawjson.Value) bool { return v.IsObject() || v.IsArray() }
 
-// readProgram settles the program now, since no input may choose it.
-func (r *reading) readProgram(word string) {
-	aside := &reading{file: r.file}
+// readProgram fills in the program's variables at once, because an input must never choose the program.
+func (r *entryParser) readProgram(word string) {
+	aside := &entryParser{file: r.file}
 	template := aside.template(word, "")
 	program, complete := aside.fill(template, aside.Values)
 	r.Command.Program, r.Notes = program, append(r.Notes, aside.Notes...)
@@ -58,13 +59,13 @@ func (r *reading) readProgram(word string) {
 	}
 }
 
-func (r *reading) setVariable(name, value string) {
+func (r *entryParser) setVariable(name, value string) {
 	if name == "" || strings.ContainsFunc(name, func(c rune) bool { return c <= ' ' || c > '~' || c == '=' }) {
 		r.refuse(InvalidEntry, `a name in its env is empty, or holds a space or "="`)
 		return
 	}
 	setting := registry.Setting{Name: name}
-	if r.gemini && !r.InUse && value == "$"+name && !server.IsSecretName(name) { // Gemini's way to hand on what may be unset
+	if r.gemini && !r.InUse && value == "$"+name && !server.IsSecretName(name) { // This is how Gemini passes on a variable that may be unset.
 		setting.Value = registry.Template{r.variable(registry.Input{Name: name})}
 	} else {
 		setting.Value = r.template(value, name)
@@ -72,8 +73,9 @@ func (r *reading) setVariable(name, value string) {
 	r.Command.Env = append(r.Command.Env, setting)
 }
 
-// argument takes the flag before a word, or the name before its "=", as what it is about.
-func (r *reading) argument(before, word string) registry.Template {
+// argument returns the template of one word. It names the word's inputs after the
+// flag before it, or after the name before its "=".
+func (r *entryParser) argument(before, word string) registry.Template {
 	if at := strings.IndexAny(word, "=:"); at > 0 && isName(word[:at]) && !strings.HasPrefix(word[at:], "://") && (word[at] == '=' || server.IsSecretName(word[:at])) {
 		return append(registry.Literal(word[:at+1]), r.template(word[at+1:], word[:at])...)
 	}
@@ -83,10 +85,10 @@ func (r *reading) argument(before, word string) registry.Template {
 	return r.template(word, "")
 }
 
-// passVariables adds those that the client would hand on from its own
-// environment, which a server under Toolgate does not inherit.
-func (r *reading) passVariables(words []string) {
-	if r.overgrown() {
+// passVariables adds the variables that the client would pass on from its own
+// environment, since a server under Toolgate inherits none.
+func (r *entryParser) passVariables(words []string) {
+	if r.exceedsLimits() {
 		return
 	}
 	var names []string
@@ -112,9 +114,9 @@ func (r *reading) passVariables(words []string) {
 	}
 }
 
-// readDir ties a command to its project if it names a file there. Any other
-// runs where its client does.
-func (r *reading) readDir(words []string) {
+// readDir sets the working folder. A command that names a file of its project runs
+// in that project, and any other runs where its client does.
+func (r *entryParser) readDir(words []string) {
 	var workspace string
 	if r.Local != nil {
 		workspace = r.Local.Workspace
@@ -136,4 +138,100 @@ func (r *reading) readDir(words []string) {
 	case workspace != "" && (r.InUse || slices.ContainsFunc(words, inWorkspace)):
 		r.Command.Dir = registry.Literal(workspace)
 	}
+}
+
+// words returns an entry's program and arguments, in whichever form it has them.
+func (r *entryParser) words() []string {
+	command, args := r.entry.Get("command"), r.entry.Get("args")
+	words := texts(command)
+	switch line := strings.TrimSpace(text(first(command.Get("path"), command))); {
+	case line == "":
+	case r.isOneWord(line, len(args.Elements()) > 0):
+		words = []string{line}
+	default:
+		words = r.split(line)
+	}
+	if len(words) == 0 || words[0] == "" {
+		return nil
+	}
+	if args.IsString() {
+		words = append(words, r.split(text(args))...)
+	}
+	list := first(args, command.Get("args"))
+	if list.IsObject() || slices.ContainsFunc(list.Elements(), isNested) {
+		r.refuse(InvalidEntry, "its args are not a list of strings")
+	}
+	return r.withoutCmd(append(words, texts(list)...))
+}
+
+// isOneWord tells a path with spaces from a command line.
+func (r *entryParser) isOneWord(line string, hasArgs bool) bool {
+	words := strings.Fields(line)
+	switch {
+	case len(words) == 1:
+		return !strings.ContainsAny(line[:1], `"'`)
+	case !strings.ContainsAny(words[0], `/\`) || strings.ContainsAny(words[0], `"'=`):
+		return false
+	case r.Local != nil && (r.Local.Exists(line) || r.Local.Exists(words[0])):
+		return r.Local.Exists(line)
+	}
+	isArgument := func(word string) bool { return strings.ContainsAny(word[:1], `-/.~@$`) || strings.Contains(word, ":") }
+	return !slices.ContainsFunc(words[1:], isArgument) && (hasArgs || strings.ContainsAny(words[len(words)-1], `/\`))
+}
+
+// split divides a command line into words, and heeds quotes. A backslash escapes
+// only a quote or a space, since it also separates the parts of a Windows path.
+func (r *entryParser) split(line string) (words []string) {
+	var word strings.Builder
+	var quote rune
+	var started, escaped bool
+	for i, c := range line + " " {
+		switch {
+		case escaped:
+			escaped = false
+			word.WriteRune(c)
+		case c == '\\' && quote != '\'' && i+1 < len(line) && strings.ContainsRune(`" `, rune(line[i+1])):
+			escaped, started = true, true
+		case quote != 0 && c == quote:
+			quote = 0
+		case quote != 0:
+			word.WriteRune(c)
+		case c == '"' || c == '\'':
+			quote, started = c, true
+		case !unicode.IsSpace(c):
+			started = true
+			word.WriteRune(c)
+		case started:
+			words, started = append(words, word.String()), false
+			word.Reset()
+		}
+	}
+	if quote != 0 {
+		r.refuse(InvalidEntry, "its command has a quote that is never closed")
+	}
+	if slices.ContainsFunc(words, func(w string) bool { return w != "" && strings.Trim(w, "&|;<>2") == "" && w != "2" }) {
+		r.refuse(InvalidEntry, "its command line needs a shell: write it as one program with its args")
+	}
+	return words
+}
+
+// withoutCmd drops the `cmd /c` that clients on Windows need to start npx. If
+// the shell has more to do than that, it stays for the scan to judge.
+func (r *entryParser) withoutCmd(words []string) []string {
+	if len(words) < 3 || programName(words[0]) != "cmd" || !strings.EqualFold(words[1], "/c") ||
+		strings.ContainsAny(strings.Join(words, ""), `&|^%"`) || !slices.Contains(launchers(), programName(words[2])) {
+		return words
+	}
+	r.note("`cmd /c` is left out, since Toolgate starts %s by itself", programName(words[2]))
+	return words[2:]
+}
+
+func launchers() []string {
+	return strings.Fields("npx bunx pnpx pnpm yarn npm uvx uv pipx node docker mcp-remote")
+}
+
+// ProgramName returns the name in a program's path of any system, in lower case and without a Windows ending.
+func programName(program string) string {
+	name := strings.ToLower(program[strings.LastIndexAny(program, `/\`)+1:])
+	return strings.TrimSuffix(strings.TrimSuffix(name, ".exe"), ".cmd")
 }

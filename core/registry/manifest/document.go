@@ -2,8 +2,11 @@ package manifest
 
 import (
 	"cmp"
+	"errors"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/registry"
@@ -11,8 +14,8 @@ import (
 	"github.com/toolgate/toolgate/core/store/secret"
 )
 
-// wrappers are where clients keep their map of servers.
-var wrappers = [...][]string{
+// serverMapPaths are where clients keep their map of servers.
+var serverMapPaths = [...][]string{
 	{"mcpServers"},
 	{"servers"},
 	{"mcp_servers"},
@@ -23,17 +26,18 @@ var wrappers = [...][]string{
 	{"amp.mcpServers"},
 }
 
-// file is what the entries of one document share.
+// file holds the settings that apply to all entries of one document.
 type file struct {
 	Options
 	project string
 	gemini  bool
-	// block is the env of the entry being read, if a reference is looked up there first, as by mcp-remote and Goose.
-	block rawjson.Object
+	// entryEnv is the env of the entry being read. It is set only where references are
+	// looked up there first, as mcp-remote and Goose do.
+	entryEnv rawjson.Object
 	// prompts are VS Code's inputs, and settings a Gemini extension's variables.
 	prompts, settings []registry.Input
 	disabled, allowed []string
-	// disabledElsewhere holds the name of the file that switches a server off.
+	// disabledElsewhere maps a server's name to the other file that switches it off.
 	disabledElsewhere map[string]string
 }
 
@@ -51,13 +55,13 @@ func readDocument(document rawjson.Value, options Options) ([]Server, error) {
 			servers = append(servers, f.readMap(entries, path)...)
 		}
 	}
-	for _, path := range wrappers {
+	for _, path := range serverMapPaths {
 		add(f, document.Get(path...), path...)
 	}
 	for _, project := range document.Get("projects").Object() {
 		add(f.inProject(project.Name(), project.Value), project.Value.Get("mcpServers"), "projects", project.Name(), "mcpServers")
 	}
-	if list, extensions := document.Get("mcpServers"), document.Get("extensions"); !f.InUse { // set-up cannot rewrite these
+	if list, extensions := document.Get("mcpServers"), document.Get("extensions"); !f.InUse { // Set-up cannot rewrite these forms.
 		if len(servers)+len(list.Elements())+len(extensions.Elements())+len(extensions.Object()) > maxServers {
 			return nil, errTooMany
 		}
@@ -71,14 +75,14 @@ func readDocument(document rawjson.Value, options Options) ([]Server, error) {
 		add(f, document.Get("mcp"), "mcp")
 	case isBareMap(document):
 		add(f, document)
-	case document.Get("command") != nil && document.Get("args") != nil || remoteTypes(document.Get("type")) && isEntry(document):
+	case document.Get("command") != nil && document.Get("args") != nil || isRemoteType(document.Get("type")) && isEntry(document):
 		servers = append(servers, f.readNameless(document))
 	}
 	return servers, err
 }
 
 func newFile(document rawjson.Value, options Options) file {
-	f := file{Options: options, gemini: isGeminis(document), disabled: texts(document.Get("mcp", "excluded")), allowed: texts(document.Get("mcp", "allowed"))}
+	f := file{Options: options, gemini: isGeminiConfig(document), disabled: texts(document.Get("mcp", "excluded")), allowed: texts(document.Get("mcp", "allowed"))}
 	if f.Syntax == 0 {
 		if f.Syntax = Braces; f.gemini {
 			f.Syntax = Dollars
@@ -89,7 +93,7 @@ func newFile(document rawjson.Value, options Options) file {
 			Name: text(prompt.Get("id")), Description: text(prompt.Get("description")), Required: true,
 			Secret: prompt.Get("password").IsTrue(), Default: secret.New(text(prompt.Get("default"))),
 		}
-		if f.InUse { // the client holds what the user typed, which may be something else
+		if f.InUse { // The client has stored what the user typed, which may not be the default.
 			input.Default = secret.Text{}
 		}
 		for _, option := range prompt.Get("options").Elements() {
@@ -108,8 +112,8 @@ func newFile(document rawjson.Value, options Options) file {
 	return f
 }
 
-func isGeminis(document rawjson.Value) bool {
-	if document.Get("name") != nil && document.Get("version") != nil { // an extension
+func isGeminiConfig(document rawjson.Value) bool {
+	if document.Get("name") != nil && document.Get("version") != nil { // It is the manifest of an extension.
 		return true
 	}
 	return hasAny(document, "contextFileName selectedAuthType autoAccept general security ui") ||
@@ -131,12 +135,12 @@ func (f file) readMap(entries rawjson.Value, path []string) (servers []Server) {
 	seen := map[string]bool{}
 	for _, m := range entries.Object() {
 		name := m.Name()
-		if !m.Value.IsObject() && isRemark(name) {
+		if !m.Value.IsObject() && isCommentKey(name) {
 			continue
 		}
 		s := f.readEntry(name, m.Value)
 		s.Path, s.Entry = append(slices.Clone(path), name), secret.New(string(m.Value))
-		if seen[name] { // as in the clients, the last one counts
+		if seen[name] { // The last entry of a name counts, as it does in the clients.
 			servers = slices.DeleteFunc(servers, func(earlier Server) bool { return slices.Equal(earlier.Path, s.Path) })
 			s.note("the file has this name more than once, and its last entry counts")
 		}
@@ -149,27 +153,29 @@ func (f file) readNameless(entry rawjson.Value) Server {
 	name := text(entry.Get("name"))
 	s := f.readEntry(name, entry)
 	if name == "" {
-		subject, _, _ := strings.Cut(strings.TrimPrefix(s.subject(), "@"), "?")
+		subject, _, _ := strings.Cut(strings.TrimPrefix(s.hostOrPackage(), "@"), "?")
 		s.Name = registry.ProposeName(subject)
 	}
 	return s
 }
 
-// isBareMap is strict, since much JSON has a member with a "url".
+// isBareMap reports whether v is a map of servers with no key around it. It is
+// strict, since much other JSON has a member with a "url".
 func isBareMap(v rawjson.Value) bool {
-	entries := slices.DeleteFunc(v.Object(), func(m rawjson.Member) bool { return isRemark(m.Name()) })
+	entries := slices.DeleteFunc(v.Object(), func(m rawjson.Member) bool { return isCommentKey(m.Name()) })
 	return len(entries) > 0 && !slices.ContainsFunc(entries, func(m rawjson.Member) bool { return !isEntry(m.Value) })
 }
 
 func isEntry(v rawjson.Value) bool { return hasAny(v, "command "+urlKeys) }
 
-func isRemark(name string) bool { return name != "" && strings.ContainsAny(name[:1], "$_/#") }
+func isCommentKey(name string) bool { return name != "" && strings.ContainsAny(name[:1], "$_/#") }
 
 func hasAny(v rawjson.Value, names string) bool {
 	return slices.ContainsFunc(v.Object(), func(m rawjson.Member) bool { return slices.Contains(strings.Fields(names), m.Name()) })
 }
 
-// text also takes a number or a boolean, which people write for a port or a switch.
+// text returns a string's content, or the spelling of a number or a boolean, which
+// people write for a port or a switch.
 func text(v rawjson.Value) string {
 	if s, ok := v.Text(); ok {
 		return s
@@ -195,4 +201,80 @@ func first(values ...rawjson.Value) rawjson.Value {
 		}
 	}
 	return nil
+}
+
+// readRegistry reads a server.json, a registry entry or a list of either.
+func readRegistry(document rawjson.Value) (servers []Server, err error) {
+	entries := first(document.Get("servers"), document).Elements()
+	if entries == nil {
+		entries = append(entries, document)
+	}
+	if len(entries) > maxServers {
+		return nil, errTooMany
+	}
+	for _, text := range entries {
+		entry, err := registry.ParseEntry(text)
+		if errors.Is(err, registry.ErrNotEntry) {
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		s := Server{Candidate: entry.Candidates[0]}
+		for _, other := range entry.Candidates[1:] {
+			s.addAlternative(Server{Candidate: other})
+		}
+		servers = append(servers, s)
+	}
+	return servers, nil
+}
+
+// yamlConfig tells a client's YAML from other text, most of which is valid YAML too.
+var yamlConfig = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?m)(^|\r)[ \t]*["']?(mcpServers|mcp_servers|extensions)["']?[ \t]*:`)
+})
+
+func looksLikeYAML(text []byte) bool { return !startsLikeJSON(text) && yamlConfig().Match(text) }
+
+// readContinue reads Continue's list of servers.
+func (f file) readContinue(entries rawjson.Value) (servers []Server) {
+	for _, entry := range entries.Elements() {
+		members := entry.Object()
+		members = members.With("headers", first(entry.Get("requestOptions", "headers"), entry.Get("headers"))).With("bearer_token", entry.Get("apiKey"))
+		if block := text(entry.Get("uses")); block != "" { // The entry is in Continue's hub, so there is nothing to run.
+			members = members.With("name", rawjson.String(registry.ProposeName(block)))
+		}
+		servers = append(servers, f.readNameless(members.Value()))
+	}
+	return servers
+}
+
+// readGoose reads Goose's extensions, which are a map in its config and a list in
+// a recipe. It skips those that are part of Goose itself.
+func (f file) readGoose(extensions rawjson.Value) (servers []Server) {
+	entries := extensions.Elements()
+	for _, m := range extensions.Object() {
+		entries = append(entries, m.Value.Object().With("name", rawjson.String(m.Name())).Value())
+	}
+	for _, entry := range entries {
+		if !hasAny(entry, "cmd uri") {
+			continue
+		}
+		env := entry.Get("envs").Object()
+		keys := texts(entry.Get("env_keys")) // Goose keeps their values elsewhere.
+		for _, key := range keys[:min(len(keys), maxInputs+1)] {
+			if env.Get(key) == nil {
+				env = env.With(key, rawjson.String("${"+key+"}"))
+			}
+		}
+		members := entry.Object().With("command", entry.Get("cmd")).With("url", entry.Get("uri")).With("env", env.Value())
+		if tools := entry.Get("available_tools"); len(tools.Elements()) > 0 { // An empty list stands for all.
+			members = members.With("enabled_tools", tools)
+		}
+		own := f
+		if entry.Get("uri") != nil { // Its URL and headers may name its variables.
+			own.Syntax, own.entryEnv = Dollars, env
+		}
+		servers = append(servers, own.readNameless(members.Value()))
+	}
+	return servers
 }

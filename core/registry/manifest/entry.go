@@ -3,16 +3,20 @@ package manifest
 import (
 	"cmp"
 	"fmt"
+	"path/filepath"
+	"slices"
 	"strings"
 
+	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/registry"
+	"github.com/toolgate/toolgate/core/store/configtext"
 )
 
 const urlKeys = "httpUrl serverUrl url"
 
-// reading is one entry on its way to a server.
-type reading struct {
+// entryParser turns one entry of a config into a [Server].
+type entryParser struct {
 	file
 	Server
 	entry rawjson.Value
@@ -21,9 +25,9 @@ type reading struct {
 }
 
 func (f file) readEntry(name string, entry rawjson.Value) Server {
-	r := &reading{file: f, entry: entry}
+	r := &entryParser{file: f, entry: entry}
 	r.Name, r.Project, r.FromLocalFile = registry.SanitizeName(name), f.project, f.Local != nil
-	if where := f.switchedOff(name, entry); where != "" {
+	if where := f.disabledIn(name, entry); where != "" {
 		r.refuse(Disabled, "it is switched off in "+where)
 	}
 	if len(entry) > maxEntrySize {
@@ -37,8 +41,8 @@ func (f file) readEntry(name string, entry rawjson.Value) Server {
 	return r.Server
 }
 
-// overgrown refuses an entry whose references multiply.
-func (r *reading) overgrown() bool {
+// exceedsLimits reports whether the entry has too many inputs or expands too far, and refuses it if so.
+func (r *entryParser) exceedsLimits() bool {
 	over := len(r.Inputs)+len(r.settings) > maxInputs || r.expanded > 2*maxEntrySize
 	if over {
 		r.refuse(registry.TooLarge, fmt.Sprintf("it has more than %d inputs, or its variables expand beyond %d KiB", maxInputs, 2*maxEntrySize>>10))
@@ -46,7 +50,7 @@ func (r *reading) overgrown() bool {
 	return over
 }
 
-func (r *reading) read() {
+func (r *entryParser) read() {
 	r.checkSettings()
 	r.readToolFilter()
 	var url string
@@ -58,7 +62,7 @@ func (r *reading) read() {
 	switch {
 	case kind.Is("ws") || kind.Is("websocket") || kind.Is("sdk") || strings.HasPrefix(url, "ws") || r.entry.Get("tcp") != nil:
 		r.refuse(registry.UnsupportedTransport, "Toolgate speaks stdio, Streamable HTTP and SSE, and this server none of them")
-	case url != "" && (len(words) == 0 || remoteTypes(kind)):
+	case url != "" && (len(words) == 0 || isRemoteType(kind)):
 		r.readRemote(url)
 	case len(words) == 0 && hasAny(r.entry, urlKeys):
 		r.refuse(registry.InvalidURL, "its URL is empty: fill it in, or use `toolgate connect NAME URL`")
@@ -76,13 +80,13 @@ func (r *reading) read() {
 	}
 }
 
-func remoteTypes(kind rawjson.Value) bool {
+func isRemoteType(kind rawjson.Value) bool {
 	name := strings.ToLower(text(kind))
 	return name == "sse" || name == "remote" || strings.HasSuffix(name, "http")
 }
 
-// checkSettings names what only the client can do for a server.
-func (r *reading) checkSettings() {
+// checkSettings refuses or notes the settings that only the client itself can carry out.
+func (r *entryParser) checkSettings() {
 	for _, setting := range [...]struct{ key, why string }{
 		{"envFile", "Toolgate reads no file of variables; put them in env"},
 		{"headersHelper", "Toolgate runs no command for headers; give them with `toolgate connect --header`"},
@@ -97,9 +101,137 @@ func (r *reading) checkSettings() {
 		r.refuse(UnsupportedSetting, "authProviderType cannot carry over: Toolgate does not sign in with Google's credentials")
 	}
 	if r.entry.Get("sandboxEnabled").IsTrue() {
-		r.lose("sandboxEnabled", "the sandbox is the client's")
+		r.loseSetting("sandboxEnabled", "the sandbox is the client's")
 	}
 	if r.entry.Get("experimental_environment").Is("remote") {
-		r.lose("experimental_environment", "Toolgate runs a server on this machine")
+		r.loseSetting("experimental_environment", "Toolgate runs a server on this machine")
 	}
+}
+
+// The keys under which clients list the only tools to use, and those to leave out.
+const (
+	includeKeys = "enabled_tools enabledTools includeTools tools"
+	excludeKeys = "disabled_tools disabledTools excludeTools"
+)
+
+func (r *entryParser) readToolFilter() {
+	for key := range strings.FieldsSeq(includeKeys) {
+		names, found := r.toolNames(key)
+		if !found || slices.Contains(names, policy.EveryTool) {
+			continue
+		}
+		if r.Tools.Limited { // Another key has limited them already, and both limits apply.
+			names = slices.DeleteFunc(names, func(name string) bool { return !slices.Contains(r.Tools.Only, name) })
+		}
+		r.Tools.Limited, r.Tools.Only = true, names
+	}
+	for key := range strings.FieldsSeq(excludeKeys) {
+		names, _ := r.toolNames(key)
+		r.Tools.Blocked = append(r.Tools.Blocked, names...)
+	}
+}
+
+// toolNames returns the tools that the entry lists under a key, and whether it has such a list.
+func (r *entryParser) toolNames(key string) (names []string, found bool) {
+	list := r.entry.Get(key)
+	isList := list.IsArray() && !slices.ContainsFunc(list.Elements(), func(v rawjson.Value) bool { return !v.IsString() })
+	if !isList && !list.IsNull() && key != "tools" { // Codex and others keep other settings under that key.
+		r.refuse(InvalidEntry, key+" is not a list of tools' names")
+	}
+	if !isList {
+		return nil, false
+	}
+	for _, name := range texts(list) {
+		if key == "includeTools" { // Gemini takes "name(arguments)" for the tool.
+			name, _, _ = strings.Cut(name, "(")
+		}
+		names = r.addTool(names, key, name)
+	}
+	return names, true
+}
+
+// addTool refuses the entry if no rule could name the tool, since the server would then offer more than it did.
+func (r *entryParser) addTool(names []string, setting, name string) []string {
+	if strings.TrimSpace(name) == "" {
+		return names
+	}
+	selector, err := policy.ParseSelector("server." + name)
+	if err != nil {
+		r.refuse(UnsupportedSetting, setting+" has a pattern or a name that no rule can express: name each tool")
+		return names
+	}
+	return append(names, selector.Tool)
+}
+
+// noteToolFilter says which rules an install will add.
+func (r *entryParser) noteToolFilter() {
+	switch filter := r.Tools; {
+	case filter.Limited && len(filter.Only) == 0:
+		r.note("a rule blocks all its tools, since its entry enables none")
+	case filter.Limited:
+		r.note("a rule blocks all its tools except %s", strings.Join(filter.Only, ", "))
+	}
+	if len(r.Tools.Blocked) > 0 {
+		r.note("a rule blocks each of %s", strings.Join(r.Tools.Blocked, ", "))
+	}
+}
+
+// disabledIn returns where the server of an entry is switched off, if it is.
+func (f file) disabledIn(name string, entry rawjson.Value) (where string) {
+	listed := func(names []string) bool {
+		return slices.ContainsFunc(names, func(other string) bool {
+			return other == name || f.project == "" && geminiName(other) == geminiName(name)
+		})
+	}
+	if entry.Get("disabled").IsTrue() || text(entry.Get("enabled")) == "false" || listed(f.disabled) || f.allowed != nil && !listed(f.allowed) {
+		return "the file"
+	}
+	if f.Syntax == Dollars {
+		name = geminiName(name)
+	}
+	return f.disabledElsewhere[name]
+}
+
+// geminiName is a server's name as Gemini compares it.
+func geminiName(name string) string { return strings.ToLower(strings.TrimSpace(name)) }
+
+// readDisabledElsewhere returns the servers that the file's client has switched off
+// in other files, each with that file's name. One that cannot be read is an error.
+func (f file) readDisabledElsewhere() (map[string]string, error) {
+	disabled := map[string]string{}
+	for _, path := range f.disablingFiles() {
+		content, err := f.Local.Read(path)
+		var document rawjson.Value
+		if err == nil && strings.TrimSpace(content) != "" {
+			document, err = configtext.JSON([]byte(content))
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s, which says which servers are switched off: %w", path, err)
+		}
+		for _, name := range texts(document.Get("disabledMcpjsonServers")) {
+			disabled[name] = filepath.Base(path)
+		}
+		for _, m := range document.Object() {
+			if f.Syntax == Dollars && text(m.Value.Get("enabled")) == "false" {
+				disabled[geminiName(m.Name())] = filepath.Base(path)
+			}
+		}
+	}
+	return disabled, nil
+}
+
+// disablingFiles names the files in which Gemini switches off any server, and
+// Claude Code those of a project's .mcp.json.
+func (f file) disablingFiles() []string {
+	const enablement = "mcp-server-enablement.json"
+	switch l := f.Local; {
+	case l == nil || l.Read == nil:
+		return nil
+	case f.Syntax == Dollars:
+		return []string{filepath.Join(cmp.Or(l.Getenv("GEMINI_CLI_HOME"), l.Home), ".gemini", enablement), filepath.Join(l.Dir, enablement)}
+	case l.Name == ".mcp.json":
+		own := cmp.Or(l.Getenv("CLAUDE_CONFIG_DIR"), filepath.Join(l.Home, ".claude"))
+		return []string{filepath.Join(own, "settings.json"), filepath.Join(l.Dir, ".claude", "settings.json"), filepath.Join(l.Dir, ".claude", "settings.local.json")}
+	}
+	return nil
 }

@@ -19,9 +19,9 @@ import (
 )
 
 const (
-	// MaxSize leaves room for ~/.claude.json, which also holds Claude Code's state.
+	// MaxSize is the largest JSON text. It leaves room for ~/.claude.json, which also holds Claude Code's state.
 	MaxSize = 32 << 20
-	// MaxTextSize is for TOML, YAML and Markdown, and for whatever is fetched.
+	// MaxTextSize is the largest text in TOML, YAML or Markdown, and the largest that is fetched.
 	MaxTextSize = 2 << 20
 
 	maxServers   = 1000
@@ -45,11 +45,11 @@ var ErrNoServers = errors.New("it describes no MCP server: expected are a client
 // Syntax says which references to variables a client expands.
 type Syntax int
 
-// The syntaxes. The zero Syntax is told from the content.
+// The syntaxes. With the zero Syntax, it is guessed from the content.
 const (
-	Verbatim Syntax = iota + 1 // none
+	Verbatim Syntax = iota + 1 // No reference is expanded.
 	Braces                     // ${NAME}, ${NAME:-default}, ${env:NAME}, ${input:id}
-	Dollars                    // those, and $NAME
+	Dollars                    // These and $NAME are expanded.
 )
 
 // Options say what is known about a file besides its content.
@@ -62,7 +62,7 @@ type Options struct {
 	Local *LocalFile
 }
 
-// LocalFile is the surroundings of a file on the user's disk.
+// LocalFile describes where a file lies on the user's disk, and gives access to what is around it.
 type LocalFile struct {
 	// Dir holds the file, which is called Name. Workspace is the project that it belongs to, if any.
 	Dir, Name, Workspace, Home string
@@ -75,8 +75,8 @@ type LocalFile struct {
 // Server is one server of a file.
 type Server struct {
 	registry.Candidate
-	// ID tells it from the file's other servers. It is its name, or NAME@1, NAME@2
-	// and so on if several have that name in any letter case.
+	// ID is unique in the file. It is the server's name, or NAME@1, NAME@2 and so on
+	// if several servers have that name in any letter case.
 	ID string
 	// Path leads to its entry in a client's config, and ends in its name there.
 	Path []string
@@ -92,14 +92,14 @@ type Server struct {
 	Values registry.Values
 	// LostSettings names the settings without which the server behaves differently.
 	LostSettings []string
-	// Way tells it from its Alternatives, which are other ways to the same server.
+	// Alternatives are other ways to run or reach the same server. Way is the label of this one among them.
 	Way          string
 	Alternatives []Server
 
-	blankable []string // inputs that stand for an empty text if they have no value
+	emptyByDefault []string // These inputs give an empty text if they have no value.
 }
 
-// Parse tells the format of a UTF-8 text by its content, and returns its servers.
+// Parse returns the servers in a UTF-8 text. It detects the format from the content.
 func Parse(text []byte, options Options) ([]Server, error) {
 	if len(text) > MaxSize {
 		return nil, tooLarge(MaxSize)
@@ -111,11 +111,11 @@ func Parse(text []byte, options Options) ([]Server, error) {
 	case len(servers) == 0:
 		return nil, ErrNoServers
 	}
-	identify(servers)
+	assignIDs(servers)
 	return servers, nil
 }
 
-func identify(servers []Server) {
+func assignIDs(servers []Server) {
 	total, seen := map[string]int{}, map[string]int{}
 	for _, s := range servers {
 		total[strings.ToLower(s.Name)]++
@@ -154,10 +154,10 @@ func parse(text []byte, options Options) ([]Server, error) {
 			}
 		}
 	}
-	if snippets := fenced(string(text)); len(snippets) > 0 {
+	if snippets := fencedBlocks(string(text)); len(snippets) > 0 {
 		return readSnippets(snippets)
 	}
-	switch fragment, err := configtext.JSON(enclose(text)); {
+	switch fragment, err := configtext.JSON(addBraces(text)); {
 	case err == nil:
 		return readDocument(fragment, options)
 	case startsLikeJSON(text):
@@ -175,8 +175,8 @@ func startsLikeJSON(text []byte) bool {
 	return len(text) > 0 && bytes.ContainsAny(text[:1], `{/"`)
 }
 
-// enclose completes members that were copied without the braces around them.
-func enclose(text []byte) []byte { return fmt.Appendf(nil, "{%s\n}", text) }
+// addBraces completes members that were copied without the braces around them.
+func addBraces(text []byte) []byte { return fmt.Appendf(nil, "{%s\n}", text) }
 
 func tooLarge(limit int) error {
 	return fmt.Errorf("it is larger than %d MiB; check that it is the right file", limit>>20)
@@ -188,14 +188,14 @@ func (s *Server) note(format string, args ...any) {
 	s.Notes = append(s.Notes, fmt.Sprintf(format, args...))
 }
 
-// refuse keeps the first obstacle.
+// refuse marks the server as not installable. Only the first reason is kept.
 func (s *Server) refuse(reason registry.Reason, detail string) {
 	if s.Installable() {
 		s.Obstacle = registry.Obstacle{Reason: reason, Detail: detail}
 	}
 }
 
-func (s *Server) lose(setting, advice string) {
+func (s *Server) loseSetting(setting, advice string) {
 	s.LostSettings = append(s.LostSettings, setting)
 	s.note("%s does not carry over: %s", setting, advice)
 }

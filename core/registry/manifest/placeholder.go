@@ -12,8 +12,8 @@ import (
 
 const longestPlaceholder = 80
 
-// wholePlaceholder recognises a value that is an example through and through.
-func (r *reading) wholePlaceholder(value, about string) (registry.Template, bool) {
+// wholePlaceholder recognises a value that is only an example, such as "your-api-key", and turns it into an input.
+func (r *entryParser) wholePlaceholder(value, about string) (registry.Template, bool) {
 	scheme, example := "", strings.TrimSpace(value)
 	if rest, found := strings.CutPrefix(example, "Bearer "); found {
 		scheme, example = "Bearer ", rest
@@ -29,13 +29,13 @@ func (r *reading) wholePlaceholder(value, about string) (registry.Template, bool
 	case strings.Contains("/"+lower, "/path/to/"), strings.Contains(lower, "/users/username/"):
 		name = lower[strings.LastIndexByte(strings.TrimRight(lower, "/"), '/')+1:] + " path"
 	case strings.Contains(lower, "@host/"), strings.Contains(lower, "@host:"):
-		return registry.Template{r.AddInput(registry.Input{Name: r.askFor(cmp.Or(about, "url"), about, example).Input, Secret: true})}, true
+		return registry.Template{r.AddInput(registry.Input{Name: r.addPlaceholderInput(cmp.Or(about, "url"), about, example).Input, Secret: true})}, true
 	case isExample(lower, about):
 		name = example
 	default:
 		return nil, false
 	}
-	return append(literal(scheme, ""), r.askFor(cmp.Or(about, name), about, example)), true
+	return append(literal(scheme, ""), r.addPlaceholderInput(cmp.Or(about, name), about, example)), true
 }
 
 func isExample(lower, about string) bool {
@@ -54,8 +54,9 @@ func isExample(lower, about string) bool {
 		slices.Contains([]string{"replaceme", "placeholder", "todo"}, strings.Join(words, ""))
 }
 
-// placeholder reads the one at an offset of value, and returns its size, or zero.
-func (r *reading) placeholder(value string, at int, about string) (registry.Template, int) {
+// placeholder reads a placeholder such as <token> at an offset of value. It
+// returns its size, which is zero if there is none.
+func (r *entryParser) placeholder(value string, at int, about string) (registry.Template, int) {
 	if r.InUse {
 		return nil, 0
 	}
@@ -63,13 +64,13 @@ func (r *reading) placeholder(value string, at int, about string) (registry.Temp
 	var example string
 	switch inner, _, closed := strings.Cut(text[1:], ">"); {
 	case strings.TrimRight(before[max(0, at-1):], variableLetters+"?") == "" && at > 0 && !strings.HasSuffix(before, "_"):
-		return nil, 0 // within a word, or a regular expression's group
+		return nil, 0 // It is within a word, or is a group of a regular expression.
 	case text[0] == '<' && closed && consistsOf(inner, variableLetters+"-./' ") && inner[0] != '/' && !strings.Contains(text, "</"):
 		example = "<" + inner + ">"
 	case strings.HasPrefix(text, "YOUR_"), strings.HasPrefix(text, "YOUR-"):
 		example = text[:len(text)-len(strings.TrimLeft(text, upper+digits+"_-"))]
 	case text[0] == '{' && strings.HasPrefix(value, "http") && !strings.HasSuffix(before, "$"), text[0] == '{' && server.IsSecretName(about):
-		return r.braced(text, about)
+		return r.bracedPlaceholder(text, about)
 	default:
 		return nil, 0
 	}
@@ -77,16 +78,16 @@ func (r *reading) placeholder(value string, at int, about string) (registry.Temp
 	if about != "" && strings.TrimSpace(strings.TrimPrefix(value, "Bearer")) == example {
 		name = about
 	}
-	return registry.Template{r.askFor(name, about, example)}, len(example)
+	return registry.Template{r.addPlaceholderInput(name, about, example)}, len(example)
 }
 
-// braced reads {name} or {one | other}.
-func (r *reading) braced(text, about string) (registry.Template, int) {
+// bracedPlaceholder reads {name} or {one | other}.
+func (r *entryParser) bracedPlaceholder(text, about string) (registry.Template, int) {
 	inner, _, closed := strings.Cut(text[1:], "}")
 	if !closed || !consistsOf(inner, variableLetters+"-| ") {
 		return nil, 0
 	}
-	part := r.askFor(strings.ReplaceAll(inner, "|", " or "), about, "{"+inner+"}")
+	part := r.addPlaceholderInput(strings.ReplaceAll(inner, "|", " or "), about, "{"+inner+"}")
 	if strings.Contains(inner, "|") {
 		at := slices.IndexFunc(r.Inputs, func(input registry.Input) bool { return input.Name == part.Input })
 		r.Inputs[at].Choices = strings.Fields(strings.ReplaceAll(inner, "|", " "))
@@ -94,8 +95,9 @@ func (r *reading) braced(text, about string) (registry.Template, int) {
 	return registry.Template{part}, len(inner) + 2
 }
 
-// askFor names an input like a variable. Different examples never share a value.
-func (r *reading) askFor(name, about, example string) registry.Part {
+// addPlaceholderInput adds an input with a name in the style of a variable.
+// Different examples get different inputs.
+func (r *entryParser) addPlaceholderInput(name, about, example string) registry.Part {
 	words := strings.FieldsFunc(strings.ToUpper(name), func(c rune) bool { return !strings.ContainsRune(upper+digits, c) })
 	words = slices.DeleteFunc(words, func(word string) bool { return word == "YOUR" || word == "HERE" })
 	base := cmp.Or(strings.Join(words, "_"), "VALUE")

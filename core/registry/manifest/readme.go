@@ -11,9 +11,9 @@ import (
 	"github.com/toolgate/toolgate/core/store/configtext"
 )
 
-// fenced returns the content of Markdown's fenced blocks, also within lists and
+// fencedBlocks returns the content of Markdown's fenced blocks, also within lists and
 // quotations, without the lines of dots that stand for the rest of a file.
-func fenced(markdown string) (snippets []string) {
+func fencedBlocks(markdown string) (snippets []string) {
 	var fence string
 	var snippet strings.Builder
 	for line := range strings.Lines(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(markdown)) {
@@ -30,7 +30,7 @@ func fenced(markdown string) (snippets []string) {
 			snippet.Reset()
 		case line != "" && strings.Trim(line, ".…,") == "" && line != ",":
 		default:
-			snippet.WriteString(margin[strings.LastIndexByte(margin, '>')+1:] + line + "\n") // YAML needs its indentation
+			snippet.WriteString(margin[strings.LastIndexByte(margin, '>')+1:] + line + "\n") // YAML needs its indentation.
 		}
 	}
 	if fence != "" {
@@ -39,7 +39,8 @@ func fenced(markdown string) (snippets []string) {
 	return snippets
 }
 
-// readSnippets falls back on commands that add a server only if there is no config.
+// readSnippets returns the servers in the configs of a README. If there are none,
+// it reads commands such as `claude mcp add`.
 func readSnippets(snippets []string) ([]Server, error) {
 	var configs, commands []rawjson.Value
 	var broken error
@@ -51,22 +52,22 @@ func readSnippets(snippets []string) ([]Server, error) {
 		configs, commands = append(configs, config), append(commands, addCommands(snippet)...)
 	}
 	for _, documents := range [][]rawjson.Value{configs, commands} {
-		if servers, err := merged(documents); servers != nil || err != nil {
+		if servers, err := mergeSnippets(documents); servers != nil || err != nil {
 			return servers, err
 		}
 	}
 	return nil, broken
 }
 
-// merged takes a README as somebody else's text wherever it lies, so it reaches
-// neither the environment nor any folder. A snippet that runs the same thing as
-// an earlier one is dropped, and one that has its name is an alternative.
-func merged(documents []rawjson.Value) (servers []Server, err error) {
+// mergeSnippets returns the servers of several snippets. A README is never trusted, so
+// it gets neither the environment nor any folder. A server that runs the same thing as
+// an earlier one is dropped, and one with the same name becomes an alternative.
+func mergeSnippets(documents []rawjson.Value) (servers []Server, err error) {
 	seen := map[string]bool{}
 	for _, document := range documents {
-		found, _ := readDocument(document, Options{Syntax: Dollars}) // an error is an example of something else
+		found, _ := readDocument(document, Options{Syntax: Dollars}) // A snippet that fails shows something other than a server.
 		for _, s := range found {
-			line := cmp.Or(s.line(), s.Name)
+			line := cmp.Or(s.fingerprint(), s.Name)
 			switch at := slices.IndexFunc(servers, func(known Server) bool { return strings.EqualFold(known.Name, s.Name) }); {
 			case seen[line]:
 			case len(seen) == maxServers:
@@ -86,7 +87,7 @@ func decodeSnippet(snippet []byte) rawjson.Value {
 	if document, err := configtext.JSON(snippet); err == nil {
 		return document
 	}
-	if document, err := configtext.JSON(enclose(snippet)); err == nil {
+	if document, err := configtext.JSON(addBraces(snippet)); err == nil {
 		return document
 	}
 	document, err := configtext.TOML(snippet)
@@ -123,9 +124,9 @@ func (s Server) kind() string {
 	return "other"
 }
 
-// line is what a server runs or reaches, without what differs between two
-// spellings of one example: the names of inputs, "-y" and "@latest".
-func (s Server) line() string {
+// fingerprint sums up what a server runs or reaches. It leaves out what differs
+// between two spellings of one example: the names of inputs, "-y" and "@latest".
+func (s Server) fingerprint() string {
 	var words []string
 	if !s.Installable() {
 		return ""
@@ -148,8 +149,8 @@ func (s Server) line() string {
 	return strings.Join(words, "\x00")
 }
 
-// subject is the host or the package that a server is known by.
-func (s Server) subject() string {
+// hostOrPackage is the host or the package that a server is known by.
+func (s Server) hostOrPackage() string {
 	shown := s.Display(nil)
 	if _, rest, found := strings.Cut(shown.URL, "://"); found {
 		host, _, _ := strings.Cut(rest, "/")
@@ -163,4 +164,71 @@ func (s Server) subject() string {
 	}
 	name := shown.Args[at][1:]
 	return shown.Args[at][:1+strings.IndexAny(name+"@", "@=:")]
+}
+
+// addCommands turns lines such as `claude mcp add NAME -- COMMAND` into the
+// configs that they would write. Codex and Gemini have the same command.
+func addCommands(snippet string) (configs []rawjson.Value) {
+	for line := range strings.Lines(strings.ReplaceAll(snippet, "\\\n", " ")) {
+		_, rest, found := strings.Cut(line, " mcp add")
+		if !found || len(line) > maxEntrySize {
+			continue
+		}
+		r := &entryParser{}
+		words := r.split(rest)
+		if comment := slices.Index(words, "#"); comment >= 0 {
+			words = words[:comment]
+		}
+		if name, entry := addedEntry(words); entry != nil && r.Installable() {
+			configs = append(configs, rawjson.Object{}.With("mcpServers", rawjson.Object{}.With(name, entry).Value()).Value())
+		}
+	}
+	return configs
+}
+
+func addedEntry(words []string) (name string, entry rawjson.Value) {
+	var positional []string
+	var fields, env, headers rawjson.Object
+	for len(words) > 0 {
+		word := words[0]
+		flag, value, assigned := strings.Cut(word, "=")
+		words = words[1:]
+		if !assigned && len(words) > 0 && slices.Contains(strings.Fields("-e --env -H --header -t --transport -s --scope --url --include-tools --exclude-tools"), flag) {
+			value, words = words[0], words[1:]
+		}
+		switch flag {
+		case "--":
+			positional, words = append(positional, words...), nil
+		case "-e", "--env":
+			variable, value, _ := strings.Cut(value, "=")
+			env = env.With(variable, rawjson.String(value))
+		case "-H", "--header":
+			header, value, _ := strings.Cut(value, ":")
+			headers = headers.With(header, rawjson.String(strings.TrimSpace(value)))
+		case "-t", "--transport":
+			fields = fields.With("type", rawjson.String(value))
+		case "-s", "--scope", "-json", "--trust":
+		case "--include-tools":
+			fields = fields.With("includeTools", rawjson.Encode(strings.Split(value, ",")))
+		case "--exclude-tools":
+			fields = fields.With("excludeTools", rawjson.Encode(strings.Split(value, ",")))
+		case "--url":
+			positional = append(positional, value)
+		default:
+			if strings.HasPrefix(word, "-") && len(positional) < 2 {
+				return "", nil // The flag is unknown, so the next word may be its value.
+			}
+			positional = append(positional, word)
+		}
+	}
+	switch {
+	case len(positional) < 2:
+		return "", nil
+	case strings.HasPrefix(positional[1], "{"):
+		entry, _ = rawjson.Parse([]byte(positional[1]))
+		return positional[0], entry
+	case strings.Contains(positional[1], "://"):
+		return positional[0], fields.With("url", rawjson.String(positional[1])).With("headers", headers.Value()).Value()
+	}
+	return positional[0], fields.With("command", rawjson.Encode(positional[1:])).With("env", env.Value()).Value()
 }

@@ -1,18 +1,21 @@
 package manifest
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
+	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/registry"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/server/address"
+	"github.com/toolgate/toolgate/core/server/oauth"
 	"github.com/toolgate/toolgate/core/store/secret"
 )
 
 const authorization = "Authorization"
 
-func (r *reading) readRemote(location string) {
+func (r *entryParser) readRemote(location string) {
 	r.readURL(location)
 	headers := first(r.entry.Get("headers"), r.entry.Get("http_headers"), r.entry.Get("requestInit", "headers"))
 	for _, m := range headers.Object() {
@@ -34,8 +37,9 @@ func (r *reading) readRemote(location string) {
 	r.readSignIn()
 }
 
-// readURL keeps the server's stream on, as every client and mcp-remote do.
-func (r *reading) readURL(location string) {
+// readURL makes the server a remote one. It leaves the server's own stream of
+// messages on, as every client and mcp-remote do.
+func (r *entryParser) readURL(location string) {
 	base, query, hasQuery := strings.Cut(location, "?")
 	r.Remote = &registry.Remote{URL: r.template(base, ""), ServerStream: true}
 	if hasQuery {
@@ -50,8 +54,8 @@ func (r *reading) readURL(location string) {
 	}
 }
 
-// readQuery keeps every value from being shown: any of them may be a key.
-func (r *reading) readQuery(query string) {
+// readQuery appends a query to the URL. It marks every value as secret, since any of them may be a key.
+func (r *entryParser) readQuery(query string) {
 	separator := "?"
 	for pair := range strings.SplitSeq(query, "&") {
 		name, value, named := strings.Cut(pair, "=")
@@ -68,8 +72,9 @@ func (r *reading) readQuery(query string) {
 	}
 }
 
-// setHeader reads the value only of a header that is kept, so that no other asks for an input.
-func (r *reading) setHeader(name string, value func(name string) registry.Template) {
+// setHeader adds a header, or says why it cannot. It calls value only for a header
+// that is kept, so that a dropped one adds no input.
+func (r *entryParser) setHeader(name string, value func(name string) registry.Template) {
 	name = strings.TrimSpace(name)
 	err := server.CheckHeaders([]server.Header{{Name: name, Value: secret.New("value")}})
 	switch lower := strings.ToLower(name); {
@@ -86,3 +91,52 @@ func (r *reading) setHeader(name string, value func(name string) registry.Templa
 		r.Remote.Headers = append(r.Remote.Headers, registry.Setting{Name: name, Value: value(name)})
 	}
 }
+
+// readSignIn reads an entry's OAuth settings, as Claude Code, Gemini, Cursor and Codex spell them.
+func (r *entryParser) readSignIn() {
+	block := first(r.entry.Get("oauth"), r.entry.Get("auth"))
+	r.readClient(block)
+	settings := &r.Remote.SignIn.Settings
+	settings.Scopes = scopes(first(block.Get("scopes"), block.Get("scope"), r.entry.Get("scopes")))
+	settings.Resource = secret.New(text(r.entry.Get("oauth_resource")))
+	settings.Audience = secret.New(strings.Join(texts(block.Get("audiences")), " "))
+	r.readRedirect(block)
+	for key := range strings.FieldsSeq("authServerMetadataUrl authorizationUrl tokenUrl") {
+		if block.Get(key) != nil {
+			r.loseSetting(key, "Toolgate discovers the provider, or takes it from `toolgate connect --issuer`")
+		}
+	}
+}
+
+func (r *entryParser) readClient(block rawjson.Value) {
+	if id := text(first(block.Get("clientId"), block.Get("client_id"), block.Get("CLIENT_ID"))); id != "" {
+		r.Remote.SignIn.ClientID = r.template(id, "CLIENT_ID")
+	}
+	if key := text(first(block.Get("clientSecret"), block.Get("client_secret"), block.Get("CLIENT_SECRET"))); key != "" {
+		r.Remote.SignIn.ClientSecret = r.template(key, "CLIENT_SECRET")
+	}
+}
+
+// readRedirect keeps the redirect URL that the entry's own client uses, since an
+// OAuth client that was registered by hand accepts no other.
+func (r *entryParser) readRedirect(block rawjson.Value) {
+	port := text(block.Get("callbackPort"))
+	switch written := text(block.Get("redirectUri")); {
+	case written != "":
+		r.setRedirect(written)
+	case r.entry.Get("type").Is("remote") && (port != "" || r.Remote.SignIn.ClientID != nil): // OpenCode
+		r.setRedirect("http://127.0.0.1:" + cmp.Or(port, "19876") + "/mcp/oauth/callback")
+	case port != "": // Claude Code
+		r.setRedirect("http://localhost:" + port + "/callback")
+	}
+}
+
+func (r *entryParser) setRedirect(redirect string) {
+	if _, err := oauth.ParseRedirect(redirect); err != nil {
+		r.loseSetting("the redirect", "it "+err.Error()+"; name one with `toolgate connect --redirect-uri`")
+		return
+	}
+	r.Remote.SignIn.Settings.Redirect = redirect
+}
+
+func scopes(v rawjson.Value) []string { return append(texts(v), strings.Fields(text(v))...) }

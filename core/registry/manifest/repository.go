@@ -9,8 +9,8 @@ import (
 	"github.com/toolgate/toolgate/core/store/secret"
 )
 
-// repositoryFiles are in the order of how surely they describe the repository's
-// own server. A .mcp.json often lists the tools of its developers instead.
+// repositoryFiles are tried in order, starting with the one most likely to describe the
+// repository's own server. A .mcp.json often lists the tools of its developers instead.
 var repositoryFiles = [...]string{"server.json", "README.md", "readme.md", "gemini-extension.json", "mcp.json", ".mcp.json"}
 
 // Location is an address to try. File names it within a repository.
@@ -40,7 +40,7 @@ func Locations(url secret.Text) ([]Location, error) {
 	case len(segments) < 2:
 	case host == "github.com":
 		root, page = "https://raw.githubusercontent.com/"+repository(segments[:2]), segments[2:]
-	case dash >= 2: // any GitLab, since only its pages have this segment
+	case dash >= 2: // This is a GitLab on any host, since only its pages have this segment.
 		root, page = address.Origin(u)+"/"+repository(segments[:dash])+"/-/raw", segments[dash+1:]
 	case host == "gitlab.com" && segments[0] != "api":
 		root = "https://gitlab.com/" + repository(segments) + "/-/raw"

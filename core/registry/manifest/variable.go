@@ -26,8 +26,8 @@ func isName(name string) bool { return consistsOf(name, variableLetters+"-.") }
 
 // template turns a value's references and placeholders into inputs. About is
 // the variable, header or flag that the value is for, if any.
-func (r *reading) template(value, about string) (t registry.Template) {
-	if r.expanded += len(value); r.overgrown() {
+func (r *entryParser) template(value, about string) (t registry.Template) {
+	if r.expanded += len(value); r.exceedsLimits() {
 		return nil
 	}
 	if whole, found := r.wholePlaceholder(value, about); found {
@@ -44,7 +44,7 @@ func (r *reading) template(value, about string) (t registry.Template) {
 		}
 		if size > 0 {
 			t = append(append(t, literal(value[start:at], about)...), parts...)
-			if start, at = at+size, at+size-1; r.overgrown() {
+			if start, at = at+size, at+size-1; r.exceedsLimits() {
 				return nil
 			}
 		}
@@ -52,9 +52,9 @@ func (r *reading) template(value, about string) (t registry.Template) {
 	return append(t, literal(value[start:], about)...)
 }
 
-// noteDollar says that what looks like a shell's variable stays as text. It repeats
-// only a name that is plainly one, since a password may start with a dollar sign too.
-func (r *reading) noteDollar(after string) {
+// noteDollar warns that something like $NAME is not expanded. It repeats the name only
+// if that is clearly a variable's, since a password may start with a dollar sign too.
+func (r *entryParser) noteDollar(after string) {
 	name := after[:len(after)-len(strings.TrimLeft(after, variableLetters))]
 	if !registry.IsVariableName(name) {
 		return
@@ -71,7 +71,8 @@ func (r *reading) noteDollar(after string) {
 	}
 }
 
-// literal marks what is a credential by its place, however short and plain it is.
+// literal returns a template of fixed text. It marks as secret whatever stands
+// where a credential would, however short and plain it is.
 func literal(text, about string) registry.Template {
 	scheme, rest, _ := strings.Cut(text, "://")
 	login := rest[:max(0, strings.LastIndexByte(rest, '@'))]
@@ -80,7 +81,7 @@ func literal(text, about string) registry.Template {
 		return nil
 	case server.IsSecretName(about) && !strings.EqualFold(strings.TrimSpace(text), "bearer"):
 		return registry.SecretLiteral(text)
-	case password != "" && !strings.Contains(user, "/") && !registry.IsVariableName(about): // a variable is never shown
+	case password != "" && !strings.Contains(user, "/") && !registry.IsVariableName(about): // A variable's value is never shown anyway.
 		return slices.Concat(registry.Literal(scheme+"://"+user+":"), registry.SecretLiteral(password), withoutQuery(rest[len(login):]))
 	case rest != "" && !registry.IsVariableName(about):
 		return withoutQuery(text)
@@ -95,13 +96,14 @@ func withoutQuery(url string) registry.Template {
 	return registry.Literal(url)
 }
 
-// reference reads the one that text starts with, and returns its size, or zero.
-func (r *reading) reference(text, about string) (registry.Template, int) {
+// reference reads a reference such as ${NAME} at the start of text. It returns its
+// size, which is zero if there is none.
+func (r *entryParser) reference(text, about string) (registry.Template, int) {
 	const longest = 1024
-	if text[0] == '{' && !r.InUse { // no client that is set up has these
+	if text[0] == '{' && !r.InUse { // No client that set-up supports has this form.
 		return r.openCodeReference(text[:min(len(text), longest)], about)
 	}
-	if text[0] != '$' || r.Syntax == Verbatim && r.block == nil {
+	if text[0] != '$' || r.Syntax == Verbatim && r.entryEnv == nil {
 		return nil, 0
 	}
 	if inner, _, closed := strings.Cut(text[:min(len(text), longest)], "}"); closed && strings.HasPrefix(inner, "${") {
@@ -123,7 +125,7 @@ func (r *reading) reference(text, about string) (registry.Template, int) {
 
 // openCodeReference reads {env:NAME} or {file:PATH}. The file is asked for and not
 // read, since a config from somebody else's repository could name any file of the user's.
-func (r *reading) openCodeReference(text, about string) (registry.Template, int) {
+func (r *entryParser) openCodeReference(text, about string) (registry.Template, int) {
 	inner, _, closed := strings.Cut(text[1:], "}")
 	size := len(inner) + len("{}")
 	switch kind, name, _ := strings.Cut(inner, ":"); {
@@ -131,7 +133,7 @@ func (r *reading) openCodeReference(text, about string) (registry.Template, int)
 		t, _ := r.expand(inner, about)
 		return t, size
 	case closed && kind == "file" && name != "":
-		part := r.askFor(cmp.Or(about, "file"), about, "{"+inner+"}")
+		part := r.addPlaceholderInput(cmp.Or(about, "file"), about, "{"+inner+"}")
 		r.AddInput(registry.Input{Name: part.Input, Secret: true})
 		r.note("%s stands for the content of the file %q, which is not read unasked: give it with --set-file %[1]s=FILE", part.Input, name)
 		return registry.Template{part}, size
@@ -139,47 +141,48 @@ func (r *reading) openCodeReference(text, about string) (registry.Template, int)
 	return nil, 0
 }
 
-func (r *reading) expand(reference, about string) (registry.Template, bool) {
-	if t, known := r.folder(reference); known {
+func (r *entryParser) expand(reference, about string) (registry.Template, bool) {
+	if t, known := r.expandFolder(reference); known {
 		return t, true
 	}
 	reference, fallback, optional := strings.Cut(reference, ":-")
 	input := registry.Input{Required: !optional || fallback != "", Default: secret.New(fallback), Secret: server.IsSecretName(about)}
 	input.Name = strings.TrimPrefix(strings.TrimPrefix(reference, "env:"), "process.env.")
-	if value := r.block.Get(input.Name); value != nil {
-		block := r.block
-		defer func() { r.block = block }()
-		r.block = nil // its value may name a variable of the client's, even of the same name
+	if value := r.entryEnv.Get(input.Name); value != nil {
+		block := r.entryEnv
+		defer func() { r.entryEnv = block }()
+		r.entryEnv = nil // The value may refer to one of the client's variables, even of the same name.
 		return r.template(text(value), input.Name), true
 	}
 	if registry.IsVariableName(input.Name) {
 		if optional {
-			r.blankable = append(r.blankable, input.Name)
+			r.emptyByDefault = append(r.emptyByDefault, input.Name)
 		}
 		return registry.Template{r.variable(input)}, true
 	}
 	for _, prefix := range [...]string{"input:", "inputs.", "user_config.", "config:", "command:"} {
 		if id, found := strings.CutPrefix(reference, prefix); found && consistsOf(id, variableLetters+"-. ") {
 			input.Name = id
-			return registry.Template{r.AddInput(described(input, r.prompts))}, true
+			return registry.Template{r.AddInput(withDeclaration(input, r.prompts))}, true
 		}
 	}
 	return nil, false
 }
 
-// variable asks for what the client would take from its environment.
-func (r *reading) variable(input registry.Input) registry.Part {
+// variable adds an input for a variable that the client would take from its
+// environment, and fills it in if it is set here.
+func (r *entryParser) variable(input registry.Input) registry.Part {
 	if r.Local != nil && r.Local.Getenv(input.Name) != "" {
 		if r.Values == nil {
 			r.Values = registry.Values{}
 		}
 		r.Values[input.Name] = secret.New(r.Local.Getenv(input.Name))
 	}
-	return r.AddInput(described(input, r.settings))
+	return r.AddInput(withDeclaration(input, r.settings))
 }
 
-// described adds what the file declares about an input.
-func described(input registry.Input, declared []registry.Input) registry.Input {
+// withDeclaration adds what the file declares about an input.
+func withDeclaration(input registry.Input, declared []registry.Input) registry.Input {
 	if at := slices.IndexFunc(declared, func(d registry.Input) bool { return d.Name == input.Name }); at >= 0 {
 		d := declared[at]
 		input.Description, input.Choices = d.Description, d.Choices
@@ -190,8 +193,8 @@ func described(input registry.Input, declared []registry.Input) registry.Input {
 	return input
 }
 
-// folder expands the names that clients have for places.
-func (r *reading) folder(name string) (registry.Template, bool) {
+// expandFolder expands the clients' names for folders, such as ${workspaceFolder}.
+func (r *entryParser) expandFolder(name string) (registry.Template, bool) {
 	var local LocalFile
 	if r.Local != nil {
 		local = *r.Local
@@ -221,7 +224,7 @@ func (r *reading) folder(name string) (registry.Template, bool) {
 	return registry.Literal(path), true
 }
 
-// fill reports false if a required input in t has no value.
+// fill returns a template's text with values put in. It reports false if a required input has no value.
 func (s *Server) fill(t registry.Template, values registry.Values) (text string, complete bool) {
 	complete = true
 	for _, part := range t {
@@ -234,8 +237,8 @@ func (s *Server) fill(t registry.Template, values registry.Values) (text string,
 	return text, complete
 }
 
-// CandidateFor returns the candidate to install with values. In it a ${NAME:-} that
-// has none is an empty text, as in the client, and so takes no argument with it.
+// CandidateFor returns the candidate to install with values. As in the client, a
+// ${NAME:-} without a value becomes an empty text, so its argument is not left out.
 func (s Server) CandidateFor(values registry.Values) registry.Candidate {
 	c := s.Candidate
 	if c.Command == nil {
@@ -244,7 +247,7 @@ func (s Server) CandidateFor(values registry.Values) registry.Candidate {
 	settle := func(t registry.Template) registry.Template {
 		return slices.DeleteFunc(slices.Clone(t), func(p registry.Part) bool {
 			value, _ := s.fill(registry.Template{p}, values)
-			return value == "" && slices.Contains(s.blankable, p.Input)
+			return value == "" && slices.Contains(s.emptyByDefault, p.Input)
 		})
 	}
 	c.Command = &registry.Command{Program: c.Command.Program, Dir: settle(c.Command.Dir)}

@@ -25,9 +25,9 @@ func runGrammar() grammar {
 	}
 }
 
-func (s *scan) engine(name string, args []string) {
+func (s *scanner) containerEngine(name string, args []string) {
 	for _, v := range s.variables {
-		if variable := canonical(v.Name); among(variable, choosesEngine) {
+		if variable := canonical(v.Name); inList(variable, choosesEngine) {
 			s.block(PackageSource, "the variable %s points %s at another engine or other settings", listedAs(variable, choosesEngine), name)
 		}
 	}
@@ -40,21 +40,21 @@ func (s *scan) engine(name string, args []string) {
 	}
 	switch {
 	case !ok:
-	case len(rest) == 0 || strings.HasSuffix(name, "-compose") || !among(rest[0], "run exec start attach mcp"):
+	case len(rest) == 0 || strings.HasSuffix(name, "-compose") || !inList(rest[0], "run exec start attach mcp"):
 		s.block(Unreadable, "%s is not used to run one container whose settings the scan can see", name)
 	case rest[0] == "run":
-		s.run(name, rest[1:])
+		s.containerRun(name, rest[1:])
 	default:
 		s.warn(UnknownLauncher, "%s %s uses containers whose settings the scan cannot see", name, rest[0])
 		if rest[0] == "exec" {
 			if _, command := s.container(name, rest[1:]); len(command) > 1 {
-				s.known(command[1:])
+				s.checkKnown(command[1:])
 			}
 		}
 	}
 }
 
-func (s *scan) run(engine string, args []string) {
+func (s *scanner) containerRun(engine string, args []string) {
 	options, rest := s.container(engine, args)
 	if rest == nil {
 		return
@@ -67,27 +67,27 @@ func (s *scan) run(engine string, args []string) {
 	command := rest[1:]
 	if entrypoints := valuesOf(options, "--entrypoint"); entrypoints != nil {
 		last := entrypoints[len(entrypoints)-1]
-		if strings.HasPrefix(strings.TrimSpace(last), "[") { // Podman reads a whole command from JSON
+		if strings.HasPrefix(strings.TrimSpace(last), "[") { // Podman reads a whole command from JSON.
 			s.block(Unreadable, "the container's entrypoint is not a program's name")
 		}
 		command = append(strings.Fields(last), rest[1:]...)
-		s.doubt = true
+		s.uncertain = true
 	} else if base := strings.TrimPrefix(strings.TrimPrefix(image.Name, "docker.io/"), "library/"); len(command) == 0 || isOption(command[0]) {
-		command = append([]string{base}, command...) // official images such as node start their namesake
+		command = append([]string{base}, command...) // An official image such as node starts the program of the same name.
 		if strings.Contains(base, "/") {
 			command = nil
 		}
-	} else if among(command[0], "watch find git script env time") && strings.Contains(base, "/") {
-		command = nil // more likely a subcommand of the image's own program
+	} else if inList(command[0], "watch find git script env time") && strings.Contains(base, "/") {
+		command = nil // This is more likely a subcommand of the image's own program.
 	}
-	if len(command) > 0 && readerOf(programName(command[0])) != nil {
-		s.known(command)
+	if len(command) > 0 && checkerFor(programName(command[0])) != nil {
+		s.checkKnown(command)
 	}
 	s.Package = image
 }
 
 // container judges the options of run or exec. Unless it blocks, rest starts with the image or container.
-func (s *scan) container(engine string, args []string) (options []option, rest []string) {
+func (s *scanner) container(engine string, args []string) (options []option, rest []string) {
 	options, rest, ok := s.options(engine, runGrammar(), args)
 	for _, o := range options {
 		s.containerOption(o)
@@ -101,28 +101,28 @@ func (s *scan) container(engine string, args []string) (options []option, rest [
 	return nil, nil
 }
 
-func (s *scan) containerOption(o option) {
+func (s *scanner) containerOption(o option) {
 	value := strings.ToLower(strings.TrimSpace(o.value))
 	switch {
 	case o.name == "--privileged" && value != "false":
 		s.block(Privilege, "the container is privileged")
-	case o.name == "--security-opt" && !among(value, "no-new-privileges no-new-privileges:true no-new-privileges=true"):
+	case o.name == "--security-opt" && !inList(value, "no-new-privileges no-new-privileges:true no-new-privileges=true"):
 		s.block(Privilege, "--security-opt lifts the container's confinement")
-	case among(o.name, namespaces):
+	case inList(o.name, namespaces):
 		for field := range strings.SplitSeq(strings.ReplaceAll(value, `"`, ""), ",") {
-			if among(strings.TrimSpace(strings.TrimPrefix(strings.TrimSpace(field), "name=")), "host container:* ns:*") {
+			if inList(strings.TrimSpace(strings.TrimPrefix(strings.TrimSpace(field), "name=")), "host container:* ns:*") {
 				s.block(HostNamespace, "%s shares a namespace of the host or of another container", o.name)
 			}
 		}
-	case among(o.name, "-v --volume"):
+	case inList(o.name, "-v --volume"):
 		s.volume(o.value)
 	case o.name == "--mount":
 		s.mount(o.value)
-	case among(o.name, "-e --env"):
+	case inList(o.name, "-e --env"):
 		name, _, _ := strings.Cut(o.value, "=")
-		if name = canonical(name); among(name, loadsCode) {
+		if name = canonical(name); inList(name, loadsCode) {
 			s.block(LoaderVariable, "the variable %s loads code into the server or its launcher", listedAs(name, loadsCode))
-		} else if among(name, choosesPackages) && !among(name, harmless) {
+		} else if inList(name, choosesPackages) && !inList(name, harmless) {
 			s.block(PackageSource, "the variable %s can change where packages come from", listedAs(name, choosesPackages))
 		}
 	}
@@ -138,6 +138,6 @@ func parseImage(spec string) (Package, bool) {
 		p.Name = p.Name[:colon]
 	}
 	// Podman also reads images from archives and folders.
-	transport := among(spec, "docker-archive:* oci-archive:* oci:* dir:* docker-daemon:* containers-storage:*") || strings.Contains(spec, "://")
+	transport := inList(spec, "docker-archive:* oci-archive:* oci:* dir:* docker-daemon:* containers-storage:*") || strings.Contains(spec, "://")
 	return p, p.Name != "" && consistsOf(spec[:1], alphanumeric) && consistsOf(spec, alphanumeric+"._-/:@") && !transport
 }

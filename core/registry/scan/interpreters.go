@@ -31,9 +31,9 @@ func interpreterGrammar(name string) (grammar, bool) {
 	return grammar{}, false
 }
 
-func (s *scan) interpreter(name string, args []string) {
+func (s *scanner) interpreter(name string, args []string) {
 	g, _ := interpreterGrammar(name)
-	if len(args) > 0 && among(args[0], "watch inspect") { // subcommands that take the same options
+	if len(args) > 0 && inList(args[0], "watch inspect") { // These subcommands take the same options.
 		args = args[1:]
 	}
 	if _, rest, ok := s.options(name, g, args); ok {
@@ -42,8 +42,8 @@ func (s *scan) interpreter(name string, args []string) {
 }
 
 // script checks that an interpreter is given a file on this machine.
-func (s *scan) script(interpreter string, rest []string) {
-	s.doubt = true
+func (s *scanner) script(interpreter string, rest []string) {
+	s.uncertain = true
 	switch {
 	case len(rest) == 0 || strings.TrimSpace(rest[0]) == "" || isStream(rest[0]):
 		s.block(InlineCode, "%s has no script, so it would run its input as code", interpreter)
@@ -52,9 +52,9 @@ func (s *scan) script(interpreter string, rest []string) {
 	}
 }
 
-func (s *scan) python(name string, args []string) {
+func (s *scanner) python(name string, args []string) {
 	if name == "py" && len(args) > 0 && isOption(args[0]) && consistsOf(args[0], digits+".-") {
-		args = args[1:] // the version, as in -3.12
+		args = args[1:] // This is the version, as in -3.12.
 	}
 	options, rest, ok := s.options(name, grammar{
 		switches: "-u -B -E -I -O -P -s -S -q -b -v", valued: "-m -W -X", last: "-m",
@@ -69,17 +69,17 @@ func (s *scan) python(name string, args []string) {
 	}
 }
 
-func (s *scan) module(module string, args []string) {
-	s.doubt = true
+func (s *scanner) module(module string, args []string) {
+	s.uncertain = true
 	switch top, _, _ := strings.Cut(strings.ToLower(module), "."); {
-	case among(top, "uv pipx pip"):
-		s.known(append([]string{top}, args...))
-	case top == "" || among(top, "code pdb timeit runpy cprofile profile trace asyncio idlelib ipython pty pickle doctest ensurepip"):
+	case inList(top, "uv pipx pip"):
+		s.checkKnown(append([]string{top}, args...))
+	case top == "" || inList(top, "code pdb timeit runpy cprofile profile trace asyncio idlelib ipython pty pickle doctest ensurepip"):
 		s.block(InlineCode, "python is given a module that runs other code")
 	}
 }
 
-func (s *scan) bun(name string, args []string) {
+func (s *scanner) bun(name string, args []string) {
 	g := grammar{
 		switches: "--bun -b --silent --smol --hot --watch --no-install", valued: "--cwd --env-file --shell",
 		refused: map[Rule]string{InlineCode: nodeCode, PackageSource: "-c --config --registry"},
@@ -91,13 +91,13 @@ func (s *scan) bun(name string, args []string) {
 	switch {
 	case !ok:
 	case len(rest) > 0 && rest[0] == "x":
-		s.doubt = s.doubt || len(rest) < len(args)
+		s.uncertain = s.uncertain || len(rest) < len(args)
 		s.npx("bunx", rest[1:])
-	case len(rest) > 0 && among(rest[0], "exec repl"):
+	case len(rest) > 0 && inList(rest[0], "exec repl"):
 		s.block(InlineCode, "bun %s runs code from its arguments or its input", rest[0])
-	case len(rest) > 0 && among(rest[0], "add install i create"):
+	case len(rest) > 0 && inList(rest[0], "add install i create"):
 		s.block(Downloader, "bun %s downloads packages", rest[0])
-	case len(rest) > 0 && s.known(rest):
+	case len(rest) > 0 && s.checkKnown(rest):
 	case len(rest) > 0 && registry.IsPlainName(rest[0]) && !strings.Contains(rest[0], "."):
 		s.projectScript(name, rest)
 	default:
@@ -105,24 +105,24 @@ func (s *scan) bun(name string, args []string) {
 	}
 }
 
-func (s *scan) deno(name string, args []string) {
+func (s *scanner) deno(name string, args []string) {
 	g := grammar{
 		switches: "-A -R -W -N -E -S -q --quiet --allow-* --deny-* --no-* --unstable* --env-file --node-modules-dir --cached-only --frozen",
 		refused:  map[Rule]string{InlineCode: nodeCode, PackageSource: "--import-map -c --config"},
 	}
 	_, rest, ok := s.options(name, g, args)
-	if ok && len(rest) > 0 && among(rest[0], "run serve x") {
+	if ok && len(rest) > 0 && inList(rest[0], "run serve x") {
 		_, rest, ok = s.options(name, g, rest[1:])
 	}
-	s.doubt = true
+	s.uncertain = true
 	switch {
 	case !ok:
-	case len(rest) > 0 && among(rest[0], "eval repl task jupyter"):
+	case len(rest) > 0 && inList(rest[0], "eval repl task jupyter"):
 		s.block(InlineCode, "deno %s runs code or commands besides the server's own", rest[0])
-	case len(rest) > 0 && among(rest[0], "add install i"):
+	case len(rest) > 0 && inList(rest[0], "add install i"):
 		s.block(Downloader, "deno %s downloads packages", rest[0])
-	case len(rest) > 0 && among(rest[0], "npm:* jsr:*"):
-		s.fetch(name, parseNPM, nil, append([]string{rest[0][len("npm:"):]}, rest[1:]...))
+	case len(rest) > 0 && inList(rest[0], "npm:* jsr:*"):
+		s.checkPackage(name, parseNPM, nil, append([]string{rest[0][len("npm:"):]}, rest[1:]...))
 	default:
 		s.script(name, rest)
 	}

@@ -2,8 +2,8 @@ package scan
 
 import "strings"
 
-// grammar lists a program's options. One that it lacks blocks, since nobody can
-// tell whether the next word is its value or the thing to run.
+// grammar lists a program's options. An option that is not listed blocks the command,
+// since the scan cannot tell whether the next word is its value or the thing to run.
 type grammar struct {
 	switches, valued string
 	// refused options block whatever their value.
@@ -20,7 +20,7 @@ func isOption(word string) bool { return len(word) > 1 && word[0] == '-' }
 
 // options reads the options at the front of args, in every spelling: --name
 // value, --name=value, -n value, -nvalue and -abn value. If it blocks, ok is false.
-func (s *scan) options(program string, g grammar, args []string) (found []option, rest []string, ok bool) {
+func (s *scanner) options(program string, g grammar, args []string) (found []option, rest []string, ok bool) {
 	for len(args) > 0 && isOption(args[0]) {
 		word := args[0]
 		if args = args[1:]; word == "--" {
@@ -33,10 +33,10 @@ func (s *scan) options(program string, g grammar, args []string) (found []option
 			if !s.allows(program, g, o.name, joined) {
 				return nil, nil, false
 			}
-			if among(o.name, g.valued) && !joined && len(args) > 0 {
+			if inList(o.name, g.valued) && !joined && len(args) > 0 {
 				o.value, args = args[0], args[1:]
 			}
-			if found = append(found, o); among(o.name, g.last) {
+			if found = append(found, o); inList(o.name, g.last) {
 				return found, args, true
 			}
 		}
@@ -44,12 +44,12 @@ func (s *scan) options(program string, g grammar, args []string) (found []option
 	return found, args, true
 }
 
-// first takes one option off a word. More is left only of a run of short ones.
+// first takes one option off a word. more is what remains of a run of short options such as -abc.
 func (g grammar) first(word string) (o option, joined bool, more string) {
 	if strings.HasPrefix(word, "--") {
 		o.name, o.value, joined = strings.Cut(word, "=")
-		if !among(o.name, "--@* --//*") { // but in npm's scopes and addresses,
-			o.name = strings.ReplaceAll(o.name, "_", "-") // Node takes either
+		if !inList(o.name, "--@* --//*") { // In npm's scopes and addresses, an underscore must stay.
+			o.name = strings.ReplaceAll(o.name, "_", "-") // Node accepts either spelling.
 		}
 		return o, joined, ""
 	}
@@ -57,29 +57,29 @@ func (g grammar) first(word string) (o option, joined bool, more string) {
 	switch {
 	case more == "":
 		return o, false, ""
-	case more[0] == '=' || among(o.name, g.valued):
+	case more[0] == '=' || inList(o.name, g.valued):
 		o.value = strings.TrimPrefix(more, "=")
 		return o, true, ""
 	}
 	return o, false, "-" + more
 }
 
-func (s *scan) allows(program string, g grammar, name string, joined bool) bool {
+func (s *scanner) allows(program string, g grammar, name string, joined bool) bool {
 	for rule, names := range g.refused {
-		if among(name, names) {
-			s.block(rule, "%s of %s %s", mention(name), program, consequence(rule))
+		if inList(name, names) {
+			s.block(rule, "%s of %s %s", describeOption(name), program, consequence(rule))
 			return false
 		}
 	}
-	if among(name, g.switches) || among(name, g.valued) || g.joined && joined && len(name) > len("-x") {
+	if inList(name, g.switches) || inList(name, g.valued) || g.joined && joined && len(name) > len("-x") {
 		return true
 	}
-	s.block(Unreadable, "%s of %s is unknown to the scan", mention(name), program)
+	s.block(Unreadable, "%s of %s is unknown to the scan", describeOption(name), program)
 	return false
 }
 
-// mention names an option only if it could not be a credential.
-func mention(name string) string {
+// describeOption names an option for a message, but only if the name could not be a credential.
+func describeOption(name string) string {
 	if len(name) == len("-x") && consistsOf(name[1:], alphanumeric) || len(name) <= 24 && consistsOf(name, lowerCase+"-") {
 		return "the option " + name
 	}
@@ -103,7 +103,7 @@ func consequence(rule Rule) string {
 // valuesOf returns the values of the options with one of these names.
 func valuesOf(options []option, names string) (values []string) {
 	for _, o := range options {
-		if among(o.name, names) {
+		if inList(o.name, names) {
 			values = append(values, o.value)
 		}
 	}

@@ -20,33 +20,33 @@ func npxGrammar() grammar {
 	}
 }
 
-func (s *scan) npx(name string, args []string) {
+func (s *scanner) npx(name string, args []string) {
 	options, rest, ok := s.options(name, npxGrammar(), args)
 	if !ok {
 		return
 	}
 	// npm would read "true" after a switch as its value, and run the next word.
-	if len(rest) > 0 && among(rest[0], "true false null") {
+	if len(rest) > 0 && inList(rest[0], "true false null") {
 		s.block(Unreadable, "the scan cannot tell which package %s runs", name)
 		return
 	}
-	s.fetch(name, parseNPM, valuesOf(options, "-p --package"), rest)
+	s.checkPackage(name, parseNPM, valuesOf(options, "-p --package"), rest)
 }
 
-func (s *scan) nodePackageManager(name string, args []string) {
+func (s *scanner) nodePackageManager(name string, args []string) {
 	g := npxGrammar()
 	g.valued += " --prefix --dir --cwd -C"
 	g.refused[PackageSource] = "--reg* --@* --userconfig --globalconfig"
 	options, rest, ok := s.options(name, g, args)
 	switch {
 	case !ok:
-	case len(rest) > 0 && (rest[0] == "dlx" || name == "npm" && among(rest[0], "exec exe x")):
+	case len(rest) > 0 && (rest[0] == "dlx" || name == "npm" && inList(rest[0], "exec exe x")):
 		words := slices.Concat(args[:len(args)-len(rest)], rest[1:])
 		if name == "npm" {
 			words = optionsFirst(npxGrammar(), words)
 		}
 		s.npx(name, words)
-	case len(rest) > 0 && among(rest[0], "install i add create init explore"):
+	case len(rest) > 0 && inList(rest[0], "install i add create init explore"):
 		s.block(Downloader, "%s %s downloads packages", name, rest[0])
 	case len(rest) > 1 && rest[0] == "exec" && name == "yarn":
 		s.block(Shell, "yarn exec runs a shell command")
@@ -57,9 +57,9 @@ func (s *scan) nodePackageManager(name string, args []string) {
 	}
 }
 
-func (s *scan) projectScript(manager string, words []string) {
+func (s *scanner) projectScript(manager string, words []string) {
 	s.warn(UnknownLauncher, "%s runs a script of a local project, which the scan cannot see", manager)
-	s.lookInside(words)
+	s.checkNestedProgram(words)
 }
 
 // optionsFirst orders words as npm reads them: up to "--", an option is npm's
@@ -70,7 +70,7 @@ func optionsFirst(g grammar, words []string) []string {
 		switch word := words[i]; {
 		case word == "--":
 			return slices.Concat(options, []string{"--"}, operands, words[i+1:])
-		case among(word, g.valued) && i+1 < len(words):
+		case inList(word, g.valued) && i+1 < len(words):
 			options = append(options, word, words[i+1])
 			i++
 		case isOption(word):
@@ -94,24 +94,24 @@ func uvGrammar() grammar {
 	}
 }
 
-// uvOptions also checks --python, which takes any program's path for a version.
-func (s *scan) uvOptions(name string, g grammar, args []string) (options []option, rest []string, ok bool) {
+// uvOptions reads uv's options. It checks --python too, which takes the path of any program in place of a version.
+func (s *scanner) uvOptions(name string, g grammar, args []string) (options []option, rest []string, ok bool) {
 	options, rest, ok = s.options(name, g, args)
 	for _, python := range valuesOf(options, "-p --python") {
-		if !consistsOf(python, digits+".<>=,~t") && !among(programName(python), "python cpython cpython@ pypy pypy@") {
+		if !consistsOf(python, digits+".<>=,~t") && !inList(programName(python), "python cpython cpython@ pypy pypy@") {
 			s.block(PackageSource, "%s is given something other than Python as its interpreter", name)
 		}
 	}
 	return options, rest, ok
 }
 
-func (s *scan) uvx(name string, args []string) {
+func (s *scanner) uvx(name string, args []string) {
 	if options, rest, ok := s.uvOptions(name, uvGrammar(), args); ok {
-		s.fetch(name, parsePyPI, valuesOf(options, "--from --spec"), rest)
+		s.checkPackage(name, parsePyPI, valuesOf(options, "--from --spec"), rest)
 	}
 }
 
-func (s *scan) pipx(name string, args []string) {
+func (s *scanner) pipx(name string, args []string) {
 	if len(args) == 0 || args[0] != "run" {
 		s.block(Downloader, "pipx is not used to run a package")
 		return
@@ -119,11 +119,11 @@ func (s *scan) pipx(name string, args []string) {
 	s.uvx(name, args[1:])
 }
 
-func (s *scan) uv(name string, args []string) {
+func (s *scanner) uv(name string, args []string) {
 	_, rest, ok := s.uvOptions(name, uvGrammar(), args)
 	switch {
 	case !ok:
-	case len(rest) > 1 && rest[0] == "tool" && among(rest[1], "run uvx"):
+	case len(rest) > 1 && rest[0] == "tool" && inList(rest[1], "run uvx"):
 		s.uvx(name, rest[2:])
 	case len(rest) == 0 || rest[0] != "run":
 		s.block(Downloader, "uv is not used to run a package or a script")
@@ -132,8 +132,8 @@ func (s *scan) uv(name string, args []string) {
 	}
 }
 
-// uvRun admits --with, by which a local script names its libraries.
-func (s *scan) uvRun(name string, args []string) {
+// uvRun checks `uv run`. It allows --with, by which a local script names its libraries.
+func (s *scanner) uvRun(name string, args []string) {
 	g := uvGrammar()
 	g.valued += " -w --with"
 	g.refused[PackageSource] = strings.Replace(g.refused[PackageSource], "-w --with*", "--with-*", 1)
@@ -149,17 +149,17 @@ func (s *scan) uvRun(name string, args []string) {
 	case !ok:
 	case len(command) > 0 && valuesOf(options, "-m --module") != nil:
 		s.module(command[0], command[1:])
-	case len(command) == 0 || strings.Contains(command[0], "://") || !s.known(command):
+	case len(command) == 0 || strings.Contains(command[0], "://") || !s.checkKnown(command):
 		s.script(name, command)
-		s.lookInside(command)
+		s.checkNestedProgram(command)
 	}
 }
 
 const notAPackage = "%s is given a URL, a repository, a path or an alias in place of a package's name and version"
 
-// fetch judges what a launcher is to run: the package that rest starts with or,
-// if an option names the package, a program of that.
-func (s *scan) fetch(launcher string, parse func(string) (Package, bool), named, rest []string) {
+// checkPackage checks what a launcher is to run. That is the package that rest
+// starts with or, if an option names the package, a program of that package.
+func (s *scanner) checkPackage(launcher string, parse func(string) (Package, bool), named, rest []string) {
 	if len(rest) == 0 {
 		s.block(Shell, "%s names nothing to run, so it would open a shell or fail", launcher)
 		return
@@ -171,26 +171,26 @@ func (s *scan) fetch(launcher string, parse func(string) (Package, bool), named,
 	case len(named) > 1, len(named) == 1 && !consistsOf(rest[0], alphanumeric+"._-"):
 		s.block(PackageSource, "%s is given more than one package", launcher)
 	case len(named) == 1:
-		if s.Package, s.doubt = found, true; !s.known(rest) {
-			s.handedOn(rest)
+		if s.Package, s.uncertain = found, true; !s.checkKnown(rest) {
+			s.checkTrailingCommand(rest)
 		}
 	default:
 		s.Package = found
-		if !strings.Contains(found.Name, "/") && readerOf(programName(found.Name)) != nil { // as in "npx node -e"
-			s.doubt = true
-			s.known(append([]string{found.Name}, rest[1:]...))
+		if !strings.Contains(found.Name, "/") && checkerFor(programName(found.Name)) != nil { // as in "npx node -e"
+			s.uncertain = true
+			s.checkKnown(append([]string{found.Name}, rest[1:]...))
 		} else {
-			s.handedOn(rest)
+			s.checkTrailingCommand(rest)
 		}
 	}
 }
 
-// handedOn judges a command that a package is given to start, as in "npx dotenv-cli -- sh -c".
-func (s *scan) handedOn(args []string) {
+// checkTrailingCommand judges a command that a package is given to start, as in "npx dotenv-cli -- sh -c".
+func (s *scanner) checkTrailingCommand(args []string) {
 	outer := s.Package
-	if at := slices.Index(args, "--"); at >= 0 && len(args) > at+2 && readerOf(programName(args[at+1])) != nil {
-		s.known(args[at+1:])
-		s.Package, s.doubt = outer, true
+	if at := slices.Index(args, "--"); at >= 0 && len(args) > at+2 && checkerFor(programName(args[at+1])) != nil {
+		s.checkKnown(args[at+1:])
+		s.Package, s.uncertain = outer, true
 	}
 }
 
@@ -219,7 +219,7 @@ func parsePyPI(spec string) (Package, bool) {
 	return p, valid && isVersion(p.Version) && !registry.IsArchive(spec) && !registry.IsArchive(name)
 }
 
-// isVersion also takes ranges and tags. A leading dot would make it a folder.
+// isVersion reports whether a text is a version, a range or a tag. With a leading dot it would be a folder.
 func isVersion(version string) bool {
 	return consistsOf(version, alphanumeric+".+_-~^<>=!*,") && !strings.HasPrefix(version, ".")
 }

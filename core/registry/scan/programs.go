@@ -20,77 +20,78 @@ const (
 		chroot nsenter unshare systemd-run machinectl launchctl schtasks psexec chmod chown setcap mount`
 )
 
-// programName is what a system would take a word to name: no folder, letter
-// case, Windows ending or version tells two programs apart.
+// programName returns the program that a word names. It ignores the folder, the
+// letter case, a Windows ending and a version.
 func programName(word string) string {
 	name := path.Base(strings.ReplaceAll(strings.ToLower(word), `\`, "/"))
 	name = strings.TrimRight(strings.Trim(name, " \t\"'"), ". ")
-	if ending := path.Ext(name); among(ending, ".exe .cmd .bat .com .ps1") {
+	if ending := path.Ext(name); inList(ending, ".exe .cmd .bat .com .ps1") {
 		name = strings.TrimSuffix(name, ending)
 	}
-	if stem, version, found := strings.Cut(name, "3."); found && among(stem, "python pythonw pypy") && len(version) <= len("13td") {
+	if stem, version, found := strings.Cut(name, "3."); found && inList(stem, "python pythonw pypy") && len(version) <= len("13td") {
 		return stem
 	}
-	if name == "run0" { // which is no version of "run"
+	if name == "run0" { // This is not a version of "run".
 		return name
 	}
 	return strings.TrimRight(name, digits+".-")
 }
 
-// reader judges the arguments of one kind of program.
-type reader func(s *scan, name string, args []string)
+// checker judges the arguments of one kind of program.
+type checker func(s *scanner, name string, args []string)
 
-func refuse(rule Rule, what string) reader {
-	return func(s *scan, name string, _ []string) { s.block(rule, "%s %s", name, what) }
+func refuse(rule Rule, what string) checker {
+	return func(s *scanner, name string, _ []string) { s.block(rule, "%s %s", name, what) }
 }
 
-// readerOf returns nil for a program that the scan does not know.
-func readerOf(name string) reader {
+// checkerFor returns nil for a program that the scan does not know.
+func checkerFor(name string) checker {
 	for _, class := range []struct {
 		names string
-		read  reader
+		read  checker
 	}{
 		{shells, refuse(Shell, "runs whatever commands it is given")},
 		{commandBuilders, refuse(InlineCode, "can run code from its arguments or its input")},
 		{downloaders, refuse(Downloader, "downloads or transfers files")},
 		{privilegeTools, refuse(Privilege, "changes privileges")},
-		{"env cross-env", (*scan).env},
-		{"cmd", (*scan).cmd},
-		{"wsl", (*scan).wsl},
-		{"npx pnpx bunx", (*scan).npx},
-		{"npm pnpm yarn", (*scan).nodePackageManager},
-		{"bun", (*scan).bun},
-		{"deno", (*scan).deno},
-		{"uvx", (*scan).uvx},
-		{"uv", (*scan).uv},
-		{"pipx", (*scan).pipx},
-		{"python pythonw pypy py", (*scan).python},
-		{"docker podman nerdctl finch podman-remote docker-compose podman-compose", (*scan).engine},
+		{"env cross-env", (*scanner).env},
+		{"cmd", (*scanner).cmd},
+		{"wsl", (*scanner).wsl},
+		{"npx pnpx bunx", (*scanner).npx},
+		{"npm pnpm yarn", (*scanner).nodePackageManager},
+		{"bun", (*scanner).bun},
+		{"deno", (*scanner).deno},
+		{"uvx", (*scanner).uvx},
+		{"uv", (*scanner).uv},
+		{"pipx", (*scanner).pipx},
+		{"python pythonw pypy py", (*scanner).python},
+		{"docker podman nerdctl finch podman-remote docker-compose podman-compose", (*scanner).containerEngine},
 	} {
-		if among(name, class.names) {
+		if inList(name, class.names) {
 			return class.read
 		}
 	}
 	if _, found := wrapperGrammar(name); found {
-		return (*scan).wrapper
+		return (*scanner).wrapper
 	}
 	if _, found := interpreterGrammar(name); found {
-		return (*scan).interpreter
+		return (*scanner).interpreter
 	}
 	return nil
 }
 
-// launch judges a program that is to run on this machine.
-func (s *scan) launch(words []string) {
-	if s.known(words) {
+// checkProgram judges a program that is to run on this machine.
+func (s *scanner) checkProgram(words []string) {
+	if s.checkKnown(words) {
 		return
 	}
 	s.warn(UnknownLauncher, "the scan does not know the program that this starts")
-	s.lookInside(words[1:])
+	s.checkNestedProgram(words[1:])
 }
 
-// known judges a program and its arguments, unless it is one that the scan does not know.
-func (s *scan) known(words []string) bool {
+// checkKnown checks a program and its arguments. It reports false, and does
+// nothing, if the scan does not know the program.
+func (s *scanner) checkKnown(words []string) bool {
 	if s.depth++; len(words) == 0 || strings.TrimSpace(words[0]) == "" || s.depth > maxNesting {
 		s.block(Unreadable, "the scan cannot find the program that this runs")
 		return true
@@ -102,33 +103,33 @@ func (s *scan) known(words []string) bool {
 		return true
 	}
 	name := cmp.Or(programName(program), program)
-	read := readerOf(name)
-	if s.inShell && among(name, shellWords) {
+	read := checkerFor(name)
+	if s.inShell && inList(name, shellWords) {
 		read = refuse(Shell, "runs whatever commands it is given")
 	}
 	if read == nil {
 		return false
 	}
-	s.doubt = s.doubt || strings.ContainsAny(program, `/\`) && !s.isInstalled(program)
+	s.uncertain = s.uncertain || strings.ContainsAny(program, `/\`) && !s.isInstalled(program)
 	read(s, name, words[1:])
 	return true
 }
 
 // isInstalled reports whether a program is where Node's and Python's tools are
 // usually put. Desktop clients lack the terminal's PATH, so their configs name it.
-func (s *scan) isInstalled(program string) bool {
-	return among(strings.ReplaceAll(s.fromHome(path.Dir(normal(program))), " ", "_"),
+func (s *scanner) isInstalled(program string) bool {
+	return inList(strings.ReplaceAll(s.fromHome(path.Dir(normalizePath(program))), " ", "_"),
 		`/usr/bin /usr/local/bin /opt/homebrew/bin /program_files/nodejs ~/.local/bin ~/.volta/bin ~/.bun/bin ~/.nvm/versions/node/*`)
 }
 
-// lookInside finds a program that an unknown one starts, as in "poetry run python -c".
-func (s *scan) lookInside(args []string) {
+// checkNestedProgram finds a program that an unknown one starts, as in "poetry run python -c".
+func (s *scanner) checkNestedProgram(args []string) {
 	previous := ""
 	for i, arg := range args {
-		announced := among(previous, "-- run exec")
+		announced := inList(previous, "-- run exec")
 		hasOption := i+1 < len(args) && isOption(args[i+1]) && !isOption(previous)
-		if (announced || hasOption) && readerOf(programName(arg)) != nil {
-			s.known(args[i:])
+		if (announced || hasOption) && checkerFor(programName(arg)) != nil {
+			s.checkKnown(args[i:])
 			return
 		}
 		previous = arg
@@ -138,5 +139,5 @@ func (s *scan) lookInside(args []string) {
 // isStream recognises a path that stands for a process's input or its files.
 func isStream(file string) bool {
 	clean := path.Clean("/" + file)
-	return file == "-" || (path.IsAbs(file) || strings.HasPrefix(file, "..")) && among(clean, "/dev/* /proc/*")
+	return file == "-" || (path.IsAbs(file) || strings.HasPrefix(file, "..")) && inList(clean, "/dev/* /proc/*")
 }

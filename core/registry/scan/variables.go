@@ -15,7 +15,8 @@ const (
 		DOTNET_STARTUP_HOOKS DOTNET_ADDITIONAL_DEPS CORECLR_* COR_PROFILER* BASH_ENV BASH_FUNC_* SHELLOPTS BASHOPTS PS4 IFS
 		PROMPT_COMMAND ZDOTDIR COMSPEC GIT_SSH GIT_SSH_COMMAND GIT_ASKPASS GIT_EXEC_PATH GIT_CONFIG* GIT_PROXY_COMMAND
 		GIT_EXTERNAL_DIFF GIT_TEMPLATE_DIR SSH_ASKPASS RUSTC_WRAPPER GOFLAGS`
-	// Inside a container these only choose among the image's own files.
+	// These choose where code is found. Inside a container they are harmless, since
+	// they only choose among the image's own files.
 	findsCode = `PATH PATHEXT LD_LIBRARY_PATH* NODE_PATH NODE_COMPILE_CACHE PYTHONPATH PYTHONHOME PYTHONUSERBASE PYTHONEXECUTABLE
 		PYTHONPYCACHEPREFIX PYTHONPLATLIBDIR PERL5LIB PERLLIB RUBYLIB GEM_HOME GEM_PATH LUA_PATH* LUA_CPATH* CLASSPATH PSMODULEPATH`
 	choosesPackages = `NPM_CONFIG_* PNPM_CONFIG_* YARN_* COREPACK_* BUN_CONFIG_* BUN_INSTALL* UV_* PIP_* PIPX_*
@@ -30,28 +31,28 @@ const (
 	choosesEngine = `DOCKER_HOST DOCKER_CONTEXT DOCKER_CONFIG CONTAINER_HOST CONTAINER_CONNECTION CONTAINERS_* CONTAINERD_*`
 )
 
-// variable judges one that is set on this machine.
-func (s *scan) variable(v server.Variable) {
+// variable checks a variable that the command sets on this machine.
+func (s *scanner) variable(v server.Variable) {
 	s.variables = append(s.variables, v)
 	name, value := canonical(v.Name), v.Value.Reveal()
 	switch {
 	case name == "" || strings.ContainsAny(name, "=\x00"):
 		s.block(Unreadable, "a variable has no valid name")
-	case among(name, harmless):
-	case among(name, loadsCode), name == "PYTHONWARNINGS" && strings.Contains(value, "."): // a category is imported
+	case inList(name, harmless):
+	case inList(name, loadsCode), name == "PYTHONWARNINGS" && strings.Contains(value, "."): // Python imports the module of a warning category.
 		s.block(LoaderVariable, "the variable %s loads code into the server or its launcher", listedAs(name, loadsCode))
-	case among(name, findsCode):
+	case inList(name, findsCode):
 		s.block(LoaderVariable, "the variable %s changes where programs and libraries are found", listedAs(name, findsCode))
-	case among(name, choosesPackages):
+	case inList(name, choosesPackages):
 		s.block(PackageSource, "the variable %s can change where packages come from", listedAs(name, choosesPackages))
-	case among(name, opensSockets):
+	case inList(name, opensSockets):
 		s.block(Privilege, "the variable %s opens a socket through which programs can be started outside the server's isolation", name)
-	case among(name, movesSettings):
+	case inList(name, movesSettings):
 		s.warn(PackageSource, "the variable %s changes where the launcher reads its settings", name)
 	case name == "NODE_TLS_REJECT_UNAUTHORIZED" && value != "1":
 		s.warn(PackageSource, "the variable %s switches certificate checks off", name)
-	case among(name, changesTrust):
-		s.doubt = true
+	case inList(name, changesTrust):
+		s.uncertain = true
 	}
 }
 
@@ -60,10 +61,11 @@ func canonical(name string) string {
 	return strings.ReplaceAll(strings.ToUpper(strings.TrimSpace(name)), "-", "_")
 }
 
-// listedAs returns the list's own spelling, since the rest of a name may be anything.
+// listedAs returns the item of a list that matches name. Messages show that, since
+// the rest of the name may be any text.
 func listedAs(name, list string) string {
 	for item := range strings.FieldsSeq(list) {
-		if among(name, item) && item != name+"*" {
+		if inList(name, item) && item != name+"*" {
 			return item
 		}
 	}

@@ -27,18 +27,18 @@ func wrapperGrammar(name string) (grammar, bool) {
 	return grammar{}, false
 }
 
-func (s *scan) wrapper(name string, args []string) {
+func (s *scanner) wrapper(name string, args []string) {
 	g, _ := wrapperGrammar(name)
 	_, rest, ok := s.options(name, g, args)
-	if len(rest) > 0 && among(name, "timeout gtimeout flock taskset chrt") {
-		rest = rest[1:] // a duration, a file, a mask or a priority
+	if len(rest) > 0 && inList(name, "timeout gtimeout flock taskset chrt") {
+		rest = rest[1:] // The first operand is a duration, a file, a mask or a priority.
 	}
 	if ok {
-		s.launch(rest)
+		s.checkProgram(rest)
 	}
 }
 
-func (s *scan) env(name string, args []string) {
+func (s *scanner) env(name string, args []string) {
 	_, rest, ok := s.options(name, grammar{
 		switches: "-i --ignore-environment", valued: "-u --unset",
 		refused: map[Rule]string{Shell: "-S --split-string", PackageSource: "-P"},
@@ -50,21 +50,21 @@ func (s *scan) env(name string, args []string) {
 	switch {
 	case !ok:
 	case name == "cross-env":
-		s.plain(name, rest, posixSyntax)
+		s.checkThroughShell(name, rest, posixSyntax)
 	default:
-		s.launch(rest)
+		s.checkProgram(rest)
 	}
 }
 
-// What a shell would act on, where the words pass through one.
+// The characters that a shell would interpret, where the words pass through one.
 const (
 	windowsSyntax = "&|<>^\"\r\n"
 	posixSyntax   = "&|<>;$`\"'\\(){}*?\r\n"
 )
 
-// cmd admits "cmd /c PROGRAM ...", which is how Windows starts npx.
-func (s *scan) cmd(name string, args []string) {
-	for len(args) > 0 && among(strings.ToLower(args[0]), "/d /s /q") {
+// cmd allows only "cmd /c PROGRAM ...", which is how Windows starts npx.
+func (s *scanner) cmd(name string, args []string) {
+	for len(args) > 0 && inList(strings.ToLower(args[0]), "/d /s /q") {
 		args = args[1:]
 	}
 	if len(args) < 2 || !strings.EqualFold(args[0], "/c") {
@@ -85,34 +85,35 @@ func (s *scan) cmd(name string, args []string) {
 		s.block(Shell, "cmd is given more than a plain command")
 		return
 	}
-	s.plain(name, words, windowsSyntax)
+	s.checkThroughShell(name, words, windowsSyntax)
 }
 
-func (s *scan) wsl(name string, args []string) {
+func (s *scanner) wsl(name string, args []string) {
 	options, rest, ok := s.options(name, grammar{
 		switches: "-e --exec", valued: "-d --distribution --cd", last: "-e --exec",
 		refused: map[Rule]string{Privilege: "-u --user --system"},
 	}, args)
-	s.doubt = true
+	s.uncertain = true
 	switch {
 	case !ok:
 	case valuesOf(options, "-e --exec") != nil:
-		s.launch(rest)
+		s.checkProgram(rest)
 	case len(rest) > 0 && strings.ContainsAny(rest[0], "= \t~["):
 		s.block(Shell, "wsl is given more than a plain command")
 	default:
-		s.plain(name, rest, posixSyntax)
+		s.checkThroughShell(name, rest, posixSyntax)
 	}
 }
 
-// plain judges words as the command that they are if a shell finds nothing in them.
-func (s *scan) plain(shell string, words []string, syntax string) {
+// checkThroughShell checks words that pass through a shell. It blocks them if the
+// shell would interpret any of their characters.
+func (s *scanner) checkThroughShell(shell string, words []string, syntax string) {
 	if slices.ContainsFunc(words, func(word string) bool { return strings.ContainsAny(word, syntax) }) {
 		s.block(Shell, "%s is given more than a plain command", shell)
 		return
 	}
 	s.inShell = true
-	s.launch(words)
+	s.checkProgram(words)
 }
 
 func hasDrive(file string) bool {

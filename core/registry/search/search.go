@@ -22,15 +22,15 @@ import (
 )
 
 const (
-	// fresh is how long an answer is reused, and how long the index goes without a sync.
-	fresh = 10 * time.Minute
-	// A stalled registry costs one search patience, or longPatience while no index can answer for it.
-	patience, longPatience = 3 * time.Second, 8 * time.Second
-	maxQuery               = 200
+	// maxAge is how long a cached search is reused, and how long the index goes without a sync.
+	maxAge = 10 * time.Minute
+	// A search waits this long for the registry, and longer if there is no complete index to use instead.
+	registryTimeout, registryTimeoutWithoutIndex = 3 * time.Second, 8 * time.Second
+	maxQuery                                     = 200
 	// The registry refuses a word below minWord bytes.
 	minWord, maxWords = 3, 3
-	// Names come in alphabetical order, so ranking needs more than it shows.
-	minAsked, maxPages = 500, 100
+	// The registry returns names in alphabetical order, so more are fetched for ranking than are shown.
+	minFetched, maxPages = 500, 100
 )
 
 // Finder searches one registry.
@@ -64,15 +64,15 @@ func (f *Finder) Search(ctx context.Context, query string, limit int) (Result, e
 		return Result{}, errors.New("give a word to search for")
 	}
 
-	words := nameWords(query)
+	words := registryQueries(query)
 	answers, failures := make([]registry.CachedSearch, len(words)), make([]error, len(words))
-	asking, cancel := context.WithTimeout(ctx, longPatience)
+	asking, cancel := context.WithTimeout(ctx, registryTimeoutWithoutIndex)
 	defer cancel()
-	giveUp := time.AfterFunc(patience, cancel)
+	giveUp := time.AfterFunc(registryTimeout, cancel)
 	defer giveUp.Stop()
 	var group sync.WaitGroup
 	for i, word := range words {
-		group.Go(func() { answers[i], failures[i] = f.answer(asking, word, max(limit+1, minAsked)) })
+		group.Go(func() { answers[i], failures[i] = f.searchRegistry(asking, word, max(limit+1, minFetched)) })
 	}
 	indexed, state := f.Cache.Find(terms, limit+1)
 	if state.Synced.IsZero() {
@@ -96,14 +96,15 @@ func (f *Finder) Search(ctx context.Context, query string, limit int) (Result, e
 	return result, nil
 }
 
-// isFresh distrusts a time in the future, which a clock that was set back leaves behind.
+// isFresh reports whether a time is recent. A time in the future is not, since it
+// comes from a clock that was set back.
 func (f *Finder) isFresh(at time.Time) bool {
 	age := f.Now().Sub(at)
-	return 0 <= age && age < fresh
+	return 0 <= age && age < maxAge
 }
 
-// nameWords picks what to ask the registry, which takes a search as one piece of a name.
-func nameWords(query string) []string {
+// registryQueries picks the words to ask the registry for. The registry matches each query as one piece of a name.
+func registryQueries(query string) []string {
 	words := strings.Fields(strings.ToLower(query))
 	slices.SortFunc(words, func(a, b string) int { return cmp.Or(len(b)-len(a), cmp.Compare(a, b)) })
 	words = slices.Compact(words)
@@ -114,8 +115,9 @@ func nameWords(query string) []string {
 	return telling[:min(len(telling), maxWords)]
 }
 
-// answer returns what it has got so far, and an older answer, along with an error.
-func (f *Finder) answer(ctx context.Context, word string, wanted int) (registry.CachedSearch, error) {
+// searchRegistry returns the matches for one word, from the cache if they are fresh.
+// After an error it also returns the pages fetched so far and any older cached matches.
+func (f *Finder) searchRegistry(ctx context.Context, word string, wanted int) (registry.CachedSearch, error) {
 	cached, found := f.Cache.LoadSearch(word)
 	if found && f.isFresh(cached.At) && (!cached.Truncated || len(cached.Listings) >= wanted) {
 		return cached, nil
@@ -135,7 +137,7 @@ func (f *Finder) answer(ctx context.Context, word string, wanted int) (registry.
 	if err != nil {
 		return registry.CachedSearch{Listings: append(cached.Listings, answer.Listings...)}, err
 	}
-	_ = f.Cache.SaveSearch(word, answer) // a home that cannot be written can still search
+	_ = f.Cache.SaveSearch(word, answer) // A home that cannot be written can still search.
 	return answer, nil
 }
 
@@ -154,8 +156,9 @@ func latest(entries []registry.Entry) (listings []registry.Listing) {
 	return listings
 }
 
-// rank keeps the newest word on each name, and of equals the later one. An answer
-// is as new as the time it was given, since the latest version may have become an older one.
+// rank returns the matches, best first. Of several listings with one name it keeps
+// the newest, or else the later one. A listing from the registry counts as new as
+// the time it was fetched, since the latest version may have become an older one.
 func rank(terms registry.SearchTerms, indexed []registry.Listing, answers []registry.CachedSearch) []registry.Listing {
 	newest, scores, asOf := map[string]registry.Listing{}, map[string]int{}, map[string]time.Time{}
 	for _, answer := range append([]registry.CachedSearch{{Listings: indexed}}, answers...) {
@@ -169,4 +172,10 @@ func rank(terms registry.SearchTerms, indexed []registry.Listing, answers []regi
 	return slices.SortedFunc(maps.Values(newest), func(a, b registry.Listing) int {
 		return cmp.Or(scores[b.Name]-scores[a.Name], cmp.Compare(a.Name, b.Name))
 	})
+}
+
+// Incomplete reports whether the Failure may have cost matches. The registry
+// refuses a very short word, but a complete index makes up for that.
+func (r Result) Incomplete() bool {
+	return r.Failure != nil && (r.Index.Synced.IsZero() || !errors.Is(r.Failure, registry.ErrRefused))
 }

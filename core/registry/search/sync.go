@@ -12,7 +12,8 @@ import (
 )
 
 const (
-	// overlap covers the registry's own caching, and a clock that is a little ahead.
+	// overlap is how far each sync reaches back before the last one. It covers the
+	// registry's own caching, and a clock that is a little ahead.
 	overlap = 5 * time.Minute
 	// maxServers and maxSyncPages stop a registry that never ends.
 	maxServers, maxSyncPages = 1_000_000, 50_000
@@ -25,20 +26,20 @@ func (f *Finder) Sync(ctx context.Context, report func(ports.IndexState)) error 
 	return f.Cache.Update(ctx, func(state ports.IndexState, add ports.AddToIndex) error {
 		point := state.Checkpoint
 		if point.Cursor != "" {
-			err := f.pass(ctx, &point, add, report)
+			err := f.syncPages(ctx, &point, add, report)
 			switch {
-			case errors.Is(err, registry.ErrRefused): // the registry no longer knows the cursor
+			case errors.Is(err, registry.ErrRefused): // The registry no longer knows the cursor.
 			case err != nil, f.isFresh(point.Synced):
 				return err
 			}
 		}
 		// A pass that began long ago is followed by one for what has changed since.
 		point = registry.Checkpoint{Synced: point.Synced, Since: point.Since, Began: f.Now()}
-		return f.pass(ctx, &point, add, report)
+		return f.syncPages(ctx, &point, add, report)
 	})
 }
 
-func (f *Finder) pass(ctx context.Context, point *registry.Checkpoint, add ports.AddToIndex, report func(ports.IndexState)) error {
+func (f *Finder) syncPages(ctx context.Context, point *registry.Checkpoint, add ports.AddToIndex, report func(ports.IndexState)) error {
 	followed := map[string]bool{}
 	for len(followed) < maxSyncPages {
 		followed[point.Cursor] = true
@@ -68,9 +69,8 @@ func (f *Finder) pass(ctx context.Context, point *registry.Checkpoint, add ports
 	return fmt.Errorf("the registry has more than %d servers or %d pages, which is more than the index holds", maxServers, maxSyncPages)
 }
 
-// current returns the latest version of each server that a page has news of. When
-// the registry deletes a latest version, the older one that takes its place does
-// not count as changed, so it is fetched and dated by the deletion.
+// current returns the latest version of each server on a page. When the registry deletes a latest version, it
+// does not report the older one that takes its place, so that one is fetched and given the time of the deletion.
 func (f *Finder) current(ctx context.Context, entries []registry.Entry) ([]registry.Listing, error) {
 	newest := slices.DeleteFunc(slices.Clone(entries), func(e registry.Entry) bool { return e.Superseded })
 	for _, gone := range entries {

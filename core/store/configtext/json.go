@@ -1,5 +1,5 @@
-// Package configtext reads the languages of config files: JSON with comments and
-// TOML, for their meaning and for the places that an edit needs, and YAML for its meaning.
+// Package configtext parses the formats of config files: JSON with comments, TOML and YAML. It returns
+// each as plain JSON. For the first two it also finds where things are written, which an edit needs.
 //
 // Such files hold secrets, so an error gives a line and never quotes the text.
 // Nesting is bounded before a parser that recurses without a bound sees it.
@@ -21,7 +21,7 @@ func tooDeep(limit int) error { return fmt.Errorf("it is nested more than %d lev
 
 // JSONTree parses JSON that may have comments and trailing commas.
 func JSONTree(text []byte) (*hujson.Value, error) {
-	if _, depth := skim(text); depth > maxJSONDepth {
+	if _, depth := scanJSON(text); depth > maxJSONDepth {
 		return nil, tooDeep(maxJSONDepth)
 	}
 	// The parser wants a line comment ended, even at the end of the file.
@@ -35,7 +35,7 @@ func JSONTree(text []byte) (*hujson.Value, error) {
 	return &root, nil
 }
 
-// JSON returns the same as plain JSON, in which a name may still be repeated.
+// JSON turns JSON with comments and trailing commas into plain JSON, in which a name may still be repeated.
 func JSON(text []byte) (rawjson.Value, error) {
 	root, err := JSONTree(text)
 	if err != nil {
@@ -45,13 +45,13 @@ func JSON(text []byte) (rawjson.Value, error) {
 	return root.Pack(), nil
 }
 
-// JSONComments returns where the comments of such a text are.
+// JSONComments returns where the comments of a JSON text are.
 func JSONComments(text []byte) []Span {
-	comments, _ := skim(text)
+	comments, _ := scanJSON(text)
 	return comments
 }
 
-func skim(text []byte) (comments []Span, deepest int) {
+func scanJSON(text []byte) (comments []Span, deepest int) {
 	for i, depth := 0, 0; i < len(text); i++ {
 		switch rest := text[i:]; {
 		case rest[0] == '"':

@@ -31,7 +31,7 @@ func YAML(text []byte) (rawjson.Value, error) {
 		_, _ = fmt.Sscanf(err.Error(), "yaml: line %d", &line)
 		return nil, invalidYAML(text, max(1, line))
 	}
-	e := yamlEncoder{room: 8*len(text) + maxAliasGrowth}
+	e := yamlEncoder{budget: 8*len(text) + maxAliasGrowth}
 	for _, document := range root.Content {
 		e.value(document, 0)
 	}
@@ -61,9 +61,9 @@ func lookalikeIndent(text []byte) (line int) {
 
 // yamlEncoder writes JSON, and stops at its first error.
 type yamlEncoder struct {
-	out  []byte
-	room int // what may still be read or written
-	err  error
+	out    []byte
+	budget int // This many bytes may still be read or written.
+	err    error
 }
 
 // enter returns the node that n stands for, or nil after an error.
@@ -71,11 +71,11 @@ func (e *yamlEncoder) enter(n *yaml.Node, depth int) *yaml.Node {
 	if n.Kind == yaml.AliasNode {
 		n = n.Alias
 	}
-	switch e.room -= len(n.Value) + 1; {
+	switch e.budget -= len(n.Value) + 1; {
 	case e.err != nil:
 	case depth > maxJSONDepth:
 		e.err = tooDeep(maxJSONDepth)
-	case e.room < 0:
+	case e.budget < 0:
 		e.err = errors.New("its aliases repeat too much; write the values out")
 	default:
 		return n

@@ -58,11 +58,11 @@ func ParseLauncherCommand(command *server.Command) (l LauncherCommand, ok bool) 
 	if l.Launcher = words[0]; l.Package.Kind == registry.PyPI {
 		names = "UV_*"
 	}
-	if command.Author != server.Publisher { // whose proxy would see the user's login
+	if command.Author != server.Publisher { // A proxy that a publisher chose would see the user's login.
 		names += " HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY NODE_EXTRA_CA_CERTS SSL_CERT_FILE SSL_CERT_DIR"
 	}
 	for _, v := range command.Env {
-		if among(canonical(v.Name), names) {
+		if inList(canonical(v.Name), names) {
 			l.Variables = append(l.Variables, v)
 		}
 	}
@@ -78,7 +78,7 @@ func NpxOptionsIndex(words []string) int {
 		if _, found := afterSubcommand(npxLaunchGrammar(), words[i+1:], "exec exe x"); name == "npx" || name == "npm" && found {
 			return i + 1
 		}
-		if !wraps && !among(programName(words[0]), "env cross-env cmd") {
+		if !wraps && !inList(programName(words[0]), "env cross-env cmd") {
 			break
 		}
 	}
@@ -90,7 +90,7 @@ func NpxOptionsIndex(words []string) int {
 func (l LauncherCommand) Digest() string {
 	var variables []string
 	for _, v := range l.Variables {
-		if among(canonical(v.Name), "NPM_CONFIG_* UV_*") && !among(canonical(v.Name), harmless) && !server.IsSecretName(v.Name) {
+		if inList(canonical(v.Name), "NPM_CONFIG_* UV_*") && !inList(canonical(v.Name), harmless) && !server.IsSecretName(v.Name) {
 			variables = append(variables, v.Name+"="+v.Value.Reveal())
 		}
 	}
@@ -123,14 +123,14 @@ func (p Package) SpecFor(version string) string {
 
 // afterSubcommand returns the arguments without the words of a subcommand, each of which is one of a list.
 func afterSubcommand(g grammar, args []string, subcommand ...string) ([]string, bool) {
-	_, rest, ok := new(scan).options("", g, args)
-	if !ok || len(rest) < len(subcommand) || !slices.EqualFunc(rest[:len(subcommand)], subcommand, among) {
+	_, rest, ok := new(scanner).options("", g, args)
+	if !ok || len(rest) < len(subcommand) || !slices.EqualFunc(rest[:len(subcommand)], subcommand, inList) {
 		return nil, false
 	}
 	return slices.Concat(args[:len(args)-len(rest)], rest[len(subcommand):]), true
 }
 
-// npxLaunchGrammar also takes what the scan refuses in somebody else's command, such as a registry.
+// npxLaunchGrammar also accepts options that the scan refuses in a stranger's command, such as a registry.
 func npxLaunchGrammar() grammar {
 	g := npxGrammar()
 	return grammar{
@@ -140,21 +140,21 @@ func npxLaunchGrammar() grammar {
 }
 
 func readNpx(args []string) (l LauncherCommand, ok bool) {
-	options, rest, ok := new(scan).options("", npxLaunchGrammar(), args)
-	if !ok || len(rest) == 0 || among(rest[0], "true false null") {
+	options, rest, ok := new(scanner).options("", npxLaunchGrammar(), args)
+	if !ok || len(rest) == 0 || inList(rest[0], "true false null") {
 		return l, false
 	}
 	for _, o := range options {
 		switch {
-		case among(o.name, "-y --yes"):
+		case inList(o.name, "-y --yes"):
 			l.Yes, l.No = o.value != "false", o.value == "false"
-		case among(o.name, "--no --no-install"):
+		case inList(o.name, "--no --no-install"):
 			l.No = true
-		case !among(o.name, "-p --package -q --quiet -s --silent --loglevel --bun --ignore-existing --no-fund --no-audit --no-update-notifier"):
+		case !inList(o.name, "-p --package -q --quiet -s --silent --loglevel --bun --ignore-existing --no-fund --no-audit --no-update-notifier"):
 			l.Options = append(l.Options, Option{o.name[2:], o.value})
 		}
 	}
-	l.take(parseNPM, valuesOf(options, "-p --package"), rest)
+	l.setPackage(parseNPM, valuesOf(options, "-p --package"), rest)
 	return l, true
 }
 
@@ -169,7 +169,7 @@ func uvxLaunchGrammar() grammar {
 }
 
 func readUvx(args []string) (l LauncherCommand, ok bool) {
-	options, rest, ok := new(scan).options("", uvxLaunchGrammar(), args)
+	options, rest, ok := new(scanner).options("", uvxLaunchGrammar(), args)
 	if !ok || len(rest) == 0 {
 		return l, false
 	}
@@ -178,18 +178,18 @@ func readUvx(args []string) (l LauncherCommand, ok bool) {
 		if name, short := long[o.name]; short {
 			o.name = name
 		}
-		if !among(o.name, `--from -w --with -q --quiet -v --verbose --isolated --no-progress --color --compile-bytecode --link-mode
+		if !inList(o.name, `--from -w --with -q --quiet -v --verbose --isolated --no-progress --color --compile-bytecode --link-mode
 			-U --upgrade --reinstall --refresh --refresh-package`) {
 			l.Options = append(l.Options, Option{o.name[2:], o.value})
 		}
 	}
 	from := valuesOf(options, "--from")
-	l.take(parsePyPI, from, rest)
+	l.setPackage(parsePyPI, from, rest)
 	for _, list := range valuesOf(options, "-w --with") {
 		l.With = append(l.With, splitRequirements(list)...)
 	}
 	// "uvx python" runs an interpreter, which is no package.
-	return l, len(from) == 1 || from == nil && !among(programName(l.Package.Name), "python pythonw pypy cpython")
+	return l, len(from) == 1 || from == nil && !inList(programName(l.Package.Name), "python pythonw pypy cpython")
 }
 
 // splitRequirements splits at the commas between packages, not at those among extras or versions.
@@ -205,8 +205,9 @@ func splitRequirements(list string) (all []string) {
 	return all
 }
 
-// take reads the package that rest starts with or, if options name packages, a program of those.
-func (l *LauncherCommand) take(parse func(string) (Package, bool), named, rest []string) {
+// setPackage reads the package that rest starts with. If options have named the
+// packages, rest starts with a program of theirs instead.
+func (l *LauncherCommand) setPackage(parse func(string) (Package, bool), named, rest []string) {
 	spec := rest[0]
 	if l.Args = rest[1:]; len(named) > 0 {
 		spec, l.With, l.Program = named[0], named[1:], rest[0]
@@ -219,7 +220,7 @@ func (l *LauncherCommand) take(parse func(string) (Package, bool), named, rest [
 
 // PythonModuleIndex returns the place of MODULE in the words of `python -m MODULE`, or 0 for any other command.
 func PythonModuleIndex(words []string) int {
-	if !among(programName(words[0]), "python pythonw pypy py") {
+	if !inList(programName(words[0]), "python pythonw pypy py") {
 		return 0
 	}
 	for i := 1; i < len(words)-1 && isOption(words[i]) && words[i] != "-c"; i++ {

@@ -6,8 +6,8 @@ import (
 	"unicode"
 )
 
-// lookalikeOn names, for the end of an error, the first character of a line that looks
-// like a plain one or like none, as text from a web page has. It is empty if there is none.
+// lookalikeOn returns a hint to append to an error, or nothing. The hint names the first character
+// of a line that is invisible or only looks like ASCII, as happens in text copied from a web page.
 func lookalikeOn(text []byte, line int) string {
 	for written := range strings.Lines(string(text)) {
 		if line--; line > 0 {

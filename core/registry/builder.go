@@ -17,27 +17,27 @@ const maxItems = 500
 
 var tooLarge = Obstacle{TooLarge, "the entry lists more than " + strconv.Itoa(maxItems) + " packages, arguments, variables or headers"}
 
-// draft is a candidate that is being put together from an entry.
-type draft struct {
+// candidateBuilder puts a candidate together from an entry.
+type candidateBuilder struct {
 	Candidate
-	asked int
+	inputUses int
 }
 
-func (d *draft) note(format string, args ...any) {
+func (d *candidateBuilder) note(format string, args ...any) {
 	if note := fmt.Sprintf(format, args...); !slices.Contains(d.Notes, note) {
 		d.Notes = append(d.Notes, note)
 	}
 }
 
-// refuse keeps the first obstacle.
-func (d *draft) refuse(reason Reason, format string, args ...any) {
+// refuse marks the candidate as not installable. Only the first reason is kept.
+func (d *candidateBuilder) refuse(reason Reason, format string, args ...any) {
 	d.Obstacle = cmp.Or(d.Obstacle, Obstacle{reason, fmt.Sprintf(format, args...)})
 }
 
-// ask numbers an input whose name is taken by another meaning: a variable's
-// name holds only within its own argument.
-func (d *draft) ask(input Input) Part {
-	if d.asked++; d.asked > maxItems {
+// addUniqueInput adds an input, and numbers its name if a different input has that
+// already. An entry's variable names are unique only within one argument.
+func (d *candidateBuilder) addUniqueInput(input Input) Part {
+	if d.inputUses++; d.inputUses > maxItems {
 		d.Obstacle = tooLarge
 		return Part{}
 	}
@@ -71,7 +71,7 @@ func inputOf(name string, f fields) Input {
 	}
 	switch preset := f.text("default"); {
 	case slices.Contains(input.Choices, "stdio") && strings.Contains(strings.ToLower(name), "transport"):
-		input.Default = secret.New("stdio") // with any other the server would never answer
+		input.Default = secret.New("stdio") // With any other transport the server would never answer.
 	case isSample(preset) || strings.Contains(preset, "${"):
 		input.Example = preset
 	default:
@@ -92,19 +92,19 @@ func isSample(value string) bool {
 
 // value returns the template of an argument, a variable or a header. A fixed
 // value stays fixed; without one the user is asked, under the given name.
-func (d *draft) value(name string, f fields, unknown func(name string) bool) Template {
+func (d *candidateBuilder) value(name string, f fields, unknown func(name string) bool) Template {
 	fixed := f.text("value")
 	if fixed != "" && (!isSample(fixed) || strings.Contains(fixed, "{")) {
 		return d.template(fixed, f, unknown)
 	}
 	input := inputOf(name, f)
 	input.Example = cmp.Or(input.Example, fixed)
-	return Template{d.ask(input)}
+	return Template{d.addUniqueInput(input)}
 }
 
-// template finds the placeholders in text. One that the owner does not declare
-// is asked for if unknown says so, or if it is written "${name}", and else is text.
-func (d *draft) template(text string, owner fields, unknown func(name string) bool) (t Template) {
+// template turns the {placeholders} in text into inputs. One that the owner does not declare
+// becomes an input if unknown returns true or if it is written "${name}". Otherwise it stays text.
+func (d *candidateBuilder) template(text string, owner fields, unknown func(name string) bool) (t Template) {
 	declared := map[string]Input{}
 	for _, member := range owner["variables"].Object() {
 		declared[member.Name()] = inputOf(member.Name(), fieldsOf(member.Value))
@@ -129,12 +129,12 @@ func (d *draft) template(text string, owner fields, unknown func(name string) bo
 		if !known {
 			input = inputOf(name, nil)
 		}
-		if !known && len(piece) == len(text) && before == "" { // the owner describes this very value
+		if !known && len(piece) == len(text) && before == "" { // The placeholder is the whole value, so the owner describes it.
 			input.Default, input.Choices, input.Description = inherited.Default, inherited.Choices, inherited.Description
 		}
 		input.Required = inherited.Required || (input.Required || !known) && !optional
 		input.Secret = input.Secret || inherited.Secret
-		if t = append(t, d.ask(input)); d.asked > maxItems {
+		if t = append(t, d.addUniqueInput(input)); d.inputUses > maxItems {
 			return nil
 		}
 	}
@@ -146,8 +146,8 @@ func (d *draft) template(text string, owner fields, unknown func(name string) bo
 
 func always(string) bool { return true }
 
-// finish drops the inputs of whatever was left out.
-func (d *draft) finish() Candidate {
+// finish returns the candidate, without the inputs that nothing in it uses.
+func (d *candidateBuilder) finish() Candidate {
 	used := map[string]bool{}
 	use := func(templates ...Template) {
 		for _, part := range slices.Concat(templates...) {

@@ -97,20 +97,20 @@ type ProtectedFolders struct{ UserHome, ToolgateHome string }
 // maxNesting bounds how many programs may start one another.
 const maxNesting = 8
 
-type scan struct {
+type scanner struct {
 	Report
 	machine   ProtectedFolders
 	dir       string
 	variables []server.Variable
 	depth     int
 	inShell   bool
-	// doubt is set by what is no finding, yet could change which code runs.
-	doubt bool
+	// uncertain is set by anything that is not a finding but could change which code runs.
+	uncertain bool
 }
 
 // Command judges a command whose values are all filled in.
 func Command(command server.Command, machine ProtectedFolders) Report {
-	s := &scan{machine: machine, dir: command.Dir}
+	s := &scanner{machine: machine, dir: command.Dir}
 	for _, v := range command.Env {
 		s.variable(v)
 	}
@@ -118,16 +118,20 @@ func Command(command server.Command, machine ProtectedFolders) Report {
 	for _, arg := range command.Args {
 		words = append(words, arg.Reveal())
 	}
-	s.launch(words)
-	s.Package.Genuine = s.Package.Name != "" && !s.doubt && len(s.Findings) == 0
+	s.checkProgram(words)
+	s.Package.Genuine = s.Package.Name != "" && !s.uncertain && len(s.Findings) == 0
 	return s.Report
 }
 
-func (s *scan) block(rule Rule, format string, args ...any) { s.find(Block, rule, format, args...) }
+func (s *scanner) block(rule Rule, format string, args ...any) {
+	s.addFinding(Block, rule, format, args...)
+}
 
-func (s *scan) warn(rule Rule, format string, args ...any) { s.find(Warn, rule, format, args...) }
+func (s *scanner) warn(rule Rule, format string, args ...any) {
+	s.addFinding(Warn, rule, format, args...)
+}
 
-func (s *scan) find(severity Severity, rule Rule, format string, args ...any) {
+func (s *scanner) addFinding(severity Severity, rule Rule, format string, args ...any) {
 	const enough = 32
 	f := Finding{severity, rule, fmt.Sprintf(format, args...)}
 	room := len(s.Findings) < enough || severity == Block && s.Err() == nil
@@ -136,9 +140,9 @@ func (s *scan) find(severity Severity, rule Rule, format string, args ...any) {
 	}
 }
 
-// among reports whether word is in a list that spaces separate. An item that
+// inList reports whether word is in a list that spaces separate. An item that
 // ends in "*" stands for every word that starts like it.
-func among(word, list string) bool {
+func inList(word, list string) bool {
 	for item := range strings.FieldsSeq(list) {
 		if stem, open := strings.CutSuffix(item, "*"); item == word || open && strings.HasPrefix(word, stem) {
 			return true

@@ -80,7 +80,7 @@ var blocked = map[scan.Rule]string{
 		docker run --mount "src=/",dst=/h a/b ; podman run --entrypoint ["sh"] a/b ; sh␣-c␣x ; wsl ; uv run - ; nohup ; env env env env env env env env env npx a`,
 }
 
-func TestWhatIsBlocked(t *testing.T) {
+func TestScanBlocksDangerousCommands(t *testing.T) {
 	for rule, list := range blocked {
 		for _, line := range commands(list) {
 			report := scan.Command(parse(line), machine)
@@ -92,7 +92,7 @@ func TestWhatIsBlocked(t *testing.T) {
 	}
 }
 
-func TestItDoesNotCryWolf(t *testing.T) {
+func TestScanAcceptsOrdinaryCommands(t *testing.T) {
 	for _, line := range commands(`npx -y @s/a@1.2.3 ; npx a@latest ; npx --yes --quiet -- a ; npx -y --package=a a-server ; npx.cmd -y a ; /usr/local/bin/npx a
 		npx -y a -e x -c y --registry h --eval sh -- bash ; npx -y a postgres://u:p&w;$(x)@h/d ; npm exec -y a -- --registry h ; pnpm dlx a ; bunx --bun a
 		C:\Program␣Files␣(x86)\nodejs\npx.cmd -y a ; cmd /c npx -y @s/a C:\My␣Files ; CMD.EXE /d /s /C npx␣-y␣a ; cmd /c npx a 50%
@@ -111,7 +111,7 @@ func TestItDoesNotCryWolf(t *testing.T) {
 	}
 }
 
-func TestWhatOnlyWarns(t *testing.T) {
+func TestScanOnlyWarnsAboutUnknownLaunchersAndSettings(t *testing.T) {
 	for _, line := range commands(`my-server --shell bash --port 1 ; ./npx-like ; java -jar a.jar ; npm run start ; env my-server ; docker mcp gateway run
 		docker exec -i c my-server ; HOME=/h npx a ; NODE_TLS_REJECT_UNAUTHORIZED=0 npx a ; docker run -v .:/w a/b
 		bun run --cwd /plugin --shell=bun --silent start ; /opt/server/run ; ./start ; uv run --with mcp[cli] mcp run a.py`) {
@@ -121,7 +121,7 @@ func TestWhatOnlyWarns(t *testing.T) {
 	}
 }
 
-func TestMountsOnBothSidesOfTheLine(t *testing.T) {
+func TestScanBlocksOnlyDangerousMounts(t *testing.T) {
 	for list, want := range map[string]bool{
 		`/ // /. /tmp/.. /tmp/../home/bob/ /home /Users/bob /root ~ ~/ ~/x/../.. $HOME ${HOME}/ %USERPROFILE% C:\ c:/Users C:\Users\Bob /c/Users/bob
 		/mnt /mnt/c /host_mnt/Users /private/etc /srv /srv/people/ada /srv/people/ada/.ssh /home/bob/.toolgate/keyfile /opt /opt/gate/home/agents
@@ -167,7 +167,7 @@ func TestThePackageIsGenuineOnlyFromItsUsualSource(t *testing.T) {
 	}
 }
 
-func TestAFloodOfWarningsHidesNoBlock(t *testing.T) {
+func TestManyWarningsDoNotHideABlock(t *testing.T) {
 	line := "HOME=a USERPROFILE=a APPDATA=a " + strings.Repeat("PREFIX=a ", 100) + "sh"
 	if scan.Command(parse(line), machine).Err() == nil {
 		t.Error("not blocked")

@@ -14,23 +14,24 @@ import (
 	"github.com/toolgate/toolgate/core/server"
 )
 
-// grace is how long an installation may wait for its server to be stored, while a person reads a preview.
-const grace = time.Hour
+// gracePeriod is how long an unused installation is kept, since its server may be
+// about to be stored while a person reads a preview.
+const gracePeriod = time.Hour
 
 // RemoveUnused implements [ports.Packages].
-func (f *Manager) RemoveUnused(records []server.Record, dropped []string) (kept []string, err error) {
-	work, _ := filepath.Glob(filepath.Join(f.Dir, ".work", "*")) // left by a process that was killed
+func (f *Folder) RemoveUnused(records []server.Record, dropped []string) (kept []string, err error) {
+	work, _ := filepath.Glob(filepath.Join(f.Dir, ".work", "*")) // A process that was killed leaves its folder behind.
 	for _, dir := range work {
 		if isOld(dir) {
 			err = errors.Join(err, os.RemoveAll(dir))
 		}
 	}
-	entries, _ := os.ReadDir(f.Dir) // it is missing until something is installed
+	entries, _ := os.ReadDir(f.Dir) // The folder is missing until something is installed.
 	for _, entry := range entries {
 		if !entry.IsDir() || strings.HasPrefix(entry.Name(), ".") {
 			continue
 		}
-		folder, failure := f.sweep(entry.Name(), records, dropped)
+		folder, failure := f.removeIfUnused(entry.Name(), records, dropped)
 		if err = errors.Join(err, failure); folder != "" {
 			kept = append(kept, folder)
 		}
@@ -38,7 +39,7 @@ func (f *Manager) RemoveUnused(records []server.Record, dropped []string) (kept 
 	return kept, err
 }
 
-func (f *Manager) sweep(name string, records []server.Record, dropped []string) (kept string, err error) {
+func (f *Folder) removeIfUnused(name string, records []server.Record, dropped []string) (kept string, err error) {
 	var r receipt
 	file := filepath.Join(f.Dir, name+".json")
 	if readJSON(file, &r) == nil {
@@ -55,11 +56,11 @@ func (f *Manager) sweep(name string, records []server.Record, dropped []string) 
 	}
 	defer inUse.Close()
 	if free, err := inUse.TryLock(); !free {
-		long := time.Now().Add(-grace)
-		_ = os.Chtimes(file, long, long) // so that the next sweep need not wait for it
+		long := time.Now().Add(-gracePeriod)
+		_ = os.Chtimes(file, long, long) // The next clean-up then skips the grace period.
 		return "", err
 	}
-	if r.Lock == "" && exists(file) { // it was finished just now
+	if r.Lock == "" && exists(file) { // The installation has just been finished.
 		return "", nil
 	}
 	return f.remove(name)
@@ -67,18 +68,18 @@ func (f *Manager) sweep(name string, records []server.Record, dropped []string) 
 
 func isOld(path string) bool {
 	info, err := os.Stat(path)
-	return err == nil && time.Since(info.ModTime()) >= grace
+	return err == nil && time.Since(info.ModTime()) >= gracePeriod
 }
 
-// remove deletes an installation, whole or not. If files in it are not as they
-// were installed, it keeps those, and returns their new folder.
-func (f *Manager) remove(name string) (kept string, err error) {
+// remove deletes an installation, finished or not. It keeps the files that have
+// changed since they were installed, and returns the folder that it moved them to.
+func (f *Folder) remove(name string) (kept string, err error) {
 	dir := filepath.Join(f.Dir, name)
 	if err := os.Remove(dir + ".json"); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return "", err
 	}
 	var installed map[string]string
-	if err := readJSON(dir+".files", &installed); errors.Is(err, fs.ErrNotExist) { // so no server has ever run there
+	if err := readJSON(dir+".files", &installed); errors.Is(err, fs.ErrNotExist) { // The installation was never finished, so no server has run there.
 		return "", os.RemoveAll(dir)
 	}
 	for file, stamp := range fileStamps(dir) {
@@ -103,10 +104,11 @@ func removeEmpty(dir string) {
 			removeEmpty(filepath.Join(dir, entry.Name()))
 		}
 	}
-	_ = os.Remove(dir) // which fails if anything is left
+	_ = os.Remove(dir) // This fails if anything is left.
 }
 
-// fileStamps has the stamp of everything below dir but folders. What it cannot read it leaves out, so that is never deleted.
+// fileStamps returns the stamp of each file below dir. A file that it cannot read
+// is left out, and so is never deleted.
 func fileStamps(dir string) map[string]string {
 	stamps := map[string]string{}
 	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {

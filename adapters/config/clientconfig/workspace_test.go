@@ -23,7 +23,7 @@ const plain = `{
 }
 `
 
-func TestF6PutChangesOnlyOurEntry(t *testing.T) {
+func TestPutChangesOnlyOurEntry(t *testing.T) {
 	for name, c := range map[string]struct{ before, after string }{
 		"empty":  {"", plain},
 		"blank":  {" \n", plain},
@@ -60,7 +60,7 @@ func TestABridgeCanBecomeAProxy(t *testing.T) {
 	w.want(strings.Replace(plain, "ARGS", list(proxy.Args), 1))
 }
 
-func TestF6DeleteKeepsTheNeighbours(t *testing.T) {
+func TestDeleteKeepsTheNeighbours(t *testing.T) {
 	for before, after := range map[string]string{
 		`OURS`:                                   ``,
 		`OURS,"x":1`:                             `"x":1`,
@@ -120,7 +120,7 @@ func wantOnlyOurEntryChanged(t *testing.T, before string) {
 	}
 }
 
-func TestF6RealConfigs(t *testing.T) {
+func TestRealConfigsChangeOnlyInOurEntry(t *testing.T) {
 	paths, _ := filepath.Glob(peers.SharedData("configs/*.json"))
 	if len(paths) == 0 {
 		t.Skip("the sample configurations are not here")

@@ -9,12 +9,19 @@ import (
 	"github.com/tailscale/hujson"
 )
 
+// jsonDocument is a parsed file. Edits splice its text at the parser's offsets.
+type jsonDocument struct {
+	text    []byte
+	root    *hujson.Value
+	servers *hujson.Value // nil if the file has none
+}
+
 const blanks = " \t\r\n"
 
 // style is how a file is laid out.
 type style struct{ indent, newline string }
 
-func (d *document) style() style {
+func (d *jsonDocument) style() style {
 	s := style{indent: "  ", newline: newline(d.text)}
 	if top := members(d.root); len(top) > 0 {
 		s.indent = cmp.Or(strings.TrimPrefix(d.margin(top[0].Name.StartOffset), d.margin(d.root.StartOffset)), s.indent)
@@ -23,7 +30,7 @@ func (d *document) style() style {
 }
 
 // margin returns the indentation of the line that holds an offset.
-func (d *document) margin(offset int) string {
+func (d *jsonDocument) margin(offset int) string {
 	line := d.text[lineStart(d.text, offset):offset]
 	return string(line[:len(line)-len(bytes.TrimLeft(line, " \t"))])
 }
@@ -42,7 +49,7 @@ func quote(text string) string { return string(hujson.String(text)) }
 func field(name, value string) string { return quote(name) + ": " + value }
 
 // comma returns the offset of the comma after a member, or -1.
-func (d *document) comma(m hujson.ObjectMember) int {
+func (d *jsonDocument) comma(m hujson.ObjectMember) int {
 	if at := m.Value.EndOffset + len(m.Value.AfterExtra); d.text[at] == ',' {
 		return at
 	}
@@ -50,12 +57,12 @@ func (d *document) comma(m hujson.ObjectMember) int {
 }
 
 // insert adds a member at the end of an object, after any comments there.
-func (d *document) insert(object *hujson.Value, lines []string) []byte {
+func (d *jsonDocument) insert(object *hujson.Value, lines []string) []byte {
 	style, siblings := d.style(), members(object)
 	closing := object.EndOffset - 1
 	at := len(bytes.TrimRight(d.text[:closing], blanks))
 	if end := bytes.IndexAny(d.text[at:closing], "\r\n"); end >= 0 {
-		at += end // spaces that end a line stay on it
+		at += end // Spaces at the end of a line stay on it.
 	}
 	outer := d.margin(object.StartOffset)
 	margin, commaAt, comma, trailingComma := outer+style.indent, at, "", ""
@@ -78,7 +85,7 @@ func (d *document) insert(object *hujson.Value, lines []string) []byte {
 }
 
 // remove takes out an object's ith member and one comma. Comments around it stay.
-func (d *document) remove(object *hujson.Value, i int) []byte {
+func (d *jsonDocument) remove(object *hujson.Value, i int) []byte {
 	siblings, text := members(object), slices.Clone(d.text)
 	start, end := siblings[i].Name.StartOffset, siblings[i].Value.EndOffset
 	comma := d.comma(siblings[i])
@@ -97,4 +104,69 @@ func (d *document) remove(object *hujson.Value, i int) []byte {
 		text = slices.Delete(text, comma, comma+1)
 	}
 	return text
+}
+
+// The functions below look into a parsed value. They find nothing in nil or in a value of another kind.
+
+func members(v *hujson.Value) []hujson.ObjectMember {
+	if v != nil {
+		if object, ok := v.Value.(*hujson.Object); ok {
+			return object.Members
+		}
+	}
+	return nil
+}
+
+func elements(v *hujson.Value) []hujson.Value {
+	if v != nil {
+		if array, ok := v.Value.(*hujson.Array); ok {
+			return array.Elements
+		}
+	}
+	return nil
+}
+
+func stringOf(v *hujson.Value) string {
+	literal, ok := v.Value.(hujson.Literal)
+	if !ok || literal.Kind() != '"' {
+		return ""
+	}
+	return literal.String()
+}
+
+func index(object *hujson.Value, name string) int {
+	return slices.IndexFunc(members(object), func(m hujson.ObjectMember) bool { return stringOf(&m.Name) == name })
+}
+
+func member(object *hujson.Value, name string) *hujson.Value {
+	if i := index(object, name); i >= 0 {
+		return &members(object)[i].Value
+	}
+	return nil
+}
+
+func arguments(entry *hujson.Value) []string {
+	var args []string
+	for _, element := range elements(member(entry, "args")) {
+		args = append(args, stringOf(&element))
+	}
+	return args
+}
+
+func (d *jsonDocument) line(offset int) int { return 1 + bytes.Count(d.text[:offset], []byte("\n")) }
+
+// checkObject fails unless v is an object without a repeated name, which clients read in different ways.
+func (d *jsonDocument) checkObject(v *hujson.Value, what string) error {
+	if v.Value.Kind() != '{' {
+		return errorAt(d.line(v.StartOffset), what+" is not a JSON object")
+	}
+	seen := map[string]bool{}
+	for _, m := range members(v) {
+		name := stringOf(&m.Name)
+		if seen[name] {
+			return errorAt(d.line(m.Name.StartOffset), what+" has the same name twice")
+		}
+		seen[name] = true
+	}
+	return nil
 }

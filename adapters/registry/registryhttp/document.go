@@ -1,4 +1,3 @@
-// Package registryhttp fetches the documents that servers are imported from.
 package registryhttp
 
 import (
@@ -16,7 +15,7 @@ import (
 
 const fetchTimeout = 30 * time.Second
 
-// Fetcher is a [ports.Fetcher].
+// Fetcher downloads the documents that servers are imported from. It implements [ports.Fetcher].
 type Fetcher struct {
 	// Client returns the guarded client for an address.
 	Client func(url secret.Text) (*http.Client, error)

@@ -1,0 +1,176 @@
+package clientconfig
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+
+	"github.com/toolgate/toolgate/adapters/internal/files"
+	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/registry/manifest"
+	"github.com/toolgate/toolgate/core/store/configtext"
+	"github.com/toolgate/toolgate/ports"
+)
+
+const serversKey = "mcpServers"
+
+// change returns a document's new text.
+type change func(*jsonDocument) ([]byte, error)
+
+// Check implements [ports.ClientConfig].
+func (e *Editor) Check(_ context.Context, path, name string, entry ports.ClientEntry) error {
+	_, err := e.checkPlan(path, maxFileSize, func(before []byte) ([]byte, error) { return plan(before, e.put(name, entry)) })
+	return withPath(path, err)
+}
+
+// Put implements [ports.ClientConfig].
+func (e *Editor) Put(ctx context.Context, path, name string, entry ports.ClientEntry) error {
+	return withPath(path, e.edit(ctx, path, e.put(name, entry)))
+}
+
+// Delete implements [ports.ClientConfig].
+func (e *Editor) Delete(ctx context.Context, path, name, agent string) error {
+	return withPath(path, e.edit(ctx, path, func(d *jsonDocument) ([]byte, error) {
+		if err := e.checkOwner(d, name, agent); err != nil {
+			return nil, err
+		}
+		return d.without(name)
+	}))
+}
+
+func (e *Editor) put(name string, entry ports.ClientEntry) change {
+	return func(d *jsonDocument) ([]byte, error) {
+		agent := manifest.ReadRelay(entry.Args).Agent
+		if err := e.checkOwner(d, name, agent); err != nil {
+			return nil, err
+		}
+		if member(d.servers, name) == nil && e.hasMergedEntry(d, agent) { // A second entry would offer each tool twice.
+			return d.text, nil
+		}
+		return d.with(name, entry)
+	}
+}
+
+func (e *Editor) edit(ctx context.Context, path string, change change) error {
+	return e.rewrite(ctx, path, maxFileSize, func(path string, before []byte) ([]byte, error) {
+		after, err := plan(before, change)
+		if err != nil || after == nil {
+			return nil, err
+		}
+		if err := e.saveBackup(ctx, path, before); err != nil {
+			return nil, fmt.Errorf("keep a backup: %w", err)
+		}
+		return after, nil
+	})
+}
+
+// Create writes a file with these entries, unless there is one. It stores nothing.
+func (e *Editor) Create(ctx context.Context, path string, entries map[string]ports.ClientEntry) error {
+	return withPath(path, e.rewrite(ctx, path, maxFileSize, func(_ string, before []byte) (text []byte, err error) {
+		for _, name := range slices.Sorted(maps.Keys(entries)) {
+			if before == nil && err == nil {
+				text, err = plan(text, e.put(name, entries[name]))
+			}
+		}
+		return text, err
+	}))
+}
+
+// checkOwner returns nil if the name is free or this agent's.
+func (e *Editor) checkOwner(d *jsonDocument, name, agent string) error {
+	entry := member(d.servers, name)
+	if entry == nil {
+		return nil
+	}
+	var whose string
+	switch its := manifest.ReadRelay(arguments(entry)); {
+	case !its.Stored || its.Agent == "" || its.Home == "":
+		whose = "was not written by Toolgate, or its arguments were changed"
+	case !sameFolder(its.Home, e.home):
+		whose = fmt.Sprintf("belongs to the Toolgate home %q", its.Home)
+	case its.Agent != agent:
+		whose = fmt.Sprintf("belongs to agent %q", its.Agent)
+	default:
+		return nil
+	}
+	return fmt.Errorf("%w: the entry %q on line %d %s; use another name, or rename or remove that entry", ports.ErrForeignEntry, name, d.line(entry.StartOffset), whose)
+}
+
+// hasMergedEntry reports whether a document has the agent's merged entry.
+func (e *Editor) hasMergedEntry(d *jsonDocument, agent string) bool {
+	found, _ := manifest.Parse(d.text, manifest.Options{InUse: true}) // A file that does not parse has no such entry.
+	return slices.ContainsFunc(found, func(s manifest.Server) bool {
+		home := manifest.ReadRelay(s.Gate).Home
+		return s.Merges(agent) && s.Path[0] == serversKey &&
+			(home == "" || sameFolder(home, e.home))
+	})
+}
+
+func sameFolder(a, b string) bool {
+	resolvedA, errA := files.Resolve(a)
+	resolvedB, errB := files.Resolve(b)
+	return filepath.Clean(a) == filepath.Clean(b) || errA == nil && errB == nil && resolvedA == resolvedB
+}
+
+func parse(text []byte) (*jsonDocument, error) {
+	text = orEmptyObject(text)
+	root, err := configtext.JSONTree(text)
+	if err != nil {
+		return nil, leftAlone(err)
+	}
+	d := &jsonDocument{text: text, root: root, servers: member(root, serversKey)}
+	if err := d.checkObject(d.root, "the file"); err != nil {
+		return nil, err
+	}
+	if d.servers != nil {
+		return d, d.checkObject(d.servers, serversKey)
+	}
+	return d, nil
+}
+
+// with returns the text with an entry added, or its command and args updated.
+func (d *jsonDocument) with(name string, entry ports.ClientEntry) ([]byte, error) {
+	return d.edit(name, func(old rawjson.Value) rawjson.Value {
+		return old.Object().With("command", rawjson.String(entry.Command)).With("args", rawjson.Encode(entry.Args)).Value()
+	})
+}
+
+// without returns the text with an entry removed, if there is one.
+func (d *jsonDocument) without(name string) ([]byte, error) {
+	return d.edit(name, func(rawjson.Value) rawjson.Value { return nil })
+}
+
+func (d *jsonDocument) edit(name string, next func(old rawjson.Value) rawjson.Value) ([]byte, error) {
+	path := []string{serversKey, name}
+	draft, err := newTextEdit(jsonFormat{}, d.text, [][]string{path})
+	if err == nil {
+		err = draft.put(path, next(draft.want.Get(path...)))
+	}
+	if err != nil {
+		return nil, err
+	}
+	return draft.verified()
+}
+
+// plan returns what to replace a file's content with, or nil to leave it.
+func plan(before []byte, change change) ([]byte, error) {
+	text, err := files.DecodeText(before)
+	if err != nil {
+		return nil, err
+	}
+	d, err := parse(text)
+	if err != nil {
+		return nil, err
+	}
+	after, err := change(d)
+	if err != nil || bytes.Equal(after, d.text) {
+		return nil, err
+	}
+	if len(after) > maxFileSize && len(after) > len(before) {
+		return nil, tooLarge(maxFileSize)
+	}
+	return after, nil
+}
