@@ -101,6 +101,7 @@ func describeRecord(r audit.Record) string {
 	words := []string{localTime(r.Time), string(r.Event)}
 	for _, field := range [][2]string{
 		{"agent", r.Agent},
+		{"lane", r.Lane},
 		{"server", r.Server},
 		{"tool", r.Tool},
 		{"method", r.Method},

@@ -42,7 +42,7 @@ func (h *Home) Gate(id server.ID, given *server.Record) (gate.Config, error) {
 		return terms, err
 	}
 	return gate.Config{
-		Terms: metered, Lane: lane, Dial: h.dial, OnRefreshed: h.rememberInstructions,
+		Terms: metered, Lane: lane, RequirePrincipal: true, Dial: h.dial, OnRefreshed: h.rememberInstructions,
 		Audit: h.Audit, Pins: h.Pins, Placeholders: placeholder.NewStore(h.Vault, time.Now),
 		Tasks: &gatestore.Tasks{Vault: h.Vault, Now: time.Now},
 		Inbox: h.Inbox, Hold: h.Config.Approvals.Hold, Wording: h.wording, Now: time.Now,

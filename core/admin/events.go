@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/automation/events"
 	"github.com/toolgate/toolgate/core/automation/subscription"
 	"github.com/toolgate/toolgate/core/gate"
@@ -111,10 +112,8 @@ func (c call) findReadOnlyTools(ctx context.Context, id server.ID, s *Subscribed
 			s.ReadOnlyTools = append(s.ReadOnlyTools, usable(gate.Explainer{Agent: own.Agent, Server: record.Name, Listing: listing})...)
 		}
 	}
-	trusting := *own.Agent
-	s.Trusted = slices.Contains(trusting.Policy.TrustedReadHintServers, id.Name)
-	trusting.Policy.TrustedReadHintServers = append(slices.Clone(trusting.Policy.TrustedReadHintServers), id.Name)
-	own.Agent = &trusting
+	s.Trusted = own.Agent.Policy.Trusts(id.Name)
+	own.Agent = own.Agent.Amended(agent.Amendment{Add: agent.Clauses{TrustedServers: []string{id.Name}}})
 	s.IfTrusted = slices.DeleteFunc(usable(own), func(tool string) bool { return slices.Contains(s.ReadOnlyTools, tool) })
 }
 

@@ -37,8 +37,6 @@ type Rule struct {
 	Text string `json:"text"`
 }
 
-func isConditional(r policy.Rule) bool { return len(r.When) > 0 || len(r.Except) > 0 }
-
 // Policy is what an agent may do.
 type Policy struct {
 	Rules          []Rule                   `json:"rules"`
@@ -46,6 +44,8 @@ type Policy struct {
 	ToolEffects    map[string]policy.Effect `json:"tool_effects"`
 	StrictPinning  bool                     `json:"strict_pinning"`
 	Detect         []string                 `json:"detect"`
+	// Verdicts is as from [policy.Policy.PlainVerdicts].
+	Verdicts map[string]policy.Verdict `json:"-"`
 }
 
 func (c call) showPolicy(_ context.Context, p OfAgent) (Policy, error) {
@@ -55,10 +55,10 @@ func (c call) showPolicy(_ context.Context, p OfAgent) (Policy, error) {
 	}
 	shown := Policy{
 		TrustedServers: owner.Policy.TrustedReadHintServers, ToolEffects: map[string]policy.Effect{},
-		StrictPinning: owner.StrictPinning, Detect: owner.Redaction.Detect,
+		StrictPinning: owner.StrictPinning, Detect: owner.Redaction.Detect, Verdicts: owner.Policy.PlainVerdicts(),
 	}
 	for _, r := range owner.Policy.Rules {
-		rule := Rule{Effect: r.Effect, Verdict: r.Verdict, Conditional: isConditional(r), Text: r.String()}
+		rule := Rule{Effect: r.Effect, Verdict: r.Verdict, Conditional: r.Conditional(), Text: r.String()}
 		if r.Effect == 0 {
 			rule.Tool = r.Tool.String()
 		}
@@ -126,7 +126,7 @@ func (c call) setRule(ctx context.Context, p RuleChange) (Policy, error) {
 	}
 	return c.amend(ctx, p.Agent, func(current policy.Policy) (change agent.Amendment) {
 		change.Remove.Rules = slices.DeleteFunc(slices.Clone(current.Rules), func(r policy.Rule) bool {
-			return r.Tool != rule.Tool || r.Effect != rule.Effect || isConditional(r) || r.Verdict == rule.Verdict && p.Verdict != Unset
+			return r.Tool != rule.Tool || r.Effect != rule.Effect || r.Conditional() || r.Verdict == rule.Verdict && p.Verdict != Unset
 		})
 		if p.Verdict != Unset {
 			change.Add.Rules = []policy.Rule{rule}

@@ -68,25 +68,15 @@ func (c call) toolEffects(ctx context.Context, p OfAgent) (tools Tools, err erro
 	}
 	records, err := c.Installer.Servers(ctx, p.Agent)
 	for _, record := range records {
-		err = errors.Join(err, c.Installer.CorrectEffects(ctx, record.ID))
-	}
-	if err != nil {
-		return tools, err
-	}
-	owner, err := c.agent(p.Agent)
-	if err != nil {
-		return tools, err
-	}
-	grants, err := c.Inbox.Grants(ctx, p.Agent)
-	if err != nil {
-		return tools, err
-	}
-	for _, record := range records {
-		listing, err := c.Pins.Listing(ctx, record.ID)
+		config, err := c.Gate(record.ID, nil)
 		if err != nil {
 			return tools, err
 		}
-		tools.add(record, gate.Explainer{Agent: owner, Server: record.Name, Listing: listing, Grants: grants, Updated: record.Updated})
+		explainer, err := gate.ExplainStored(ctx, config)
+		if err != nil {
+			return tools, err
+		}
+		tools.add(record, explainer)
 	}
 	return tools, err
 }
@@ -164,15 +154,16 @@ type ToolRequest struct {
 
 func (p ToolRequest) subject() (server.ID, error) { return serverNamed(p.Agent, "server", p.Server) }
 
-func (p ToolRequest) check() (policy.Lane, error) {
+// asPrincipal checks the request, and returns a context in which the caller makes it in the agent's name.
+func (c call) asPrincipal(ctx context.Context, p ToolRequest) (context.Context, error) {
 	lane, err := policy.ParseLane(p.Lane)
 	if p.Tool == "" {
-		return lane, problem.InField("tool", errors.New("name the tool"))
+		return nil, problem.InField("tool", errors.New("name the tool"))
 	}
 	if _, bad := rawjson.Parse(p.Arguments); p.Arguments != nil && (bad != nil || !p.Arguments.IsObject()) {
-		return lane, problem.InField("arguments", errors.New(`the arguments must be one JSON object, such as {"name":"value"}`))
+		return nil, problem.InField("arguments", errors.New(`the arguments must be one JSON object, such as {"name":"value"}`))
 	}
-	return lane, problem.InField("lane", err)
+	return policy.WithPrincipal(ctx, policy.Principal{Agent: p.Agent, Lane: lane, Person: c.caller.Name}), problem.InField("lane", err)
 }
 
 // CallExplanation explains one call, and adds what the agent's rules alone do not show.
@@ -185,7 +176,7 @@ type CallExplanation struct {
 }
 
 func (c call) explain(ctx context.Context, p ToolRequest) (result CallExplanation, err error) {
-	lane, err := p.check()
+	ctx, err = c.asPrincipal(ctx, p)
 	if err != nil {
 		return result, err
 	}
@@ -194,7 +185,6 @@ func (c call) explain(ctx context.Context, p ToolRequest) (result CallExplanatio
 	if err != nil {
 		return result, err
 	}
-	explainer.Lane = max(explainer.Lane, lane)
 	record, err := c.server(ctx, id)
 	paused, pausedErr := c.pausedAgents(ctx)
 	return CallExplanation{explainer.Call(p.Tool, p.Arguments), paused[p.Agent] != nil, record.Owner}, cmp.Or(err, pausedErr)
@@ -206,7 +196,7 @@ type CallResult struct {
 }
 
 func (c call) callTool(ctx context.Context, p ToolRequest) (CallResult, error) {
-	lane, err := p.check()
+	ctx, err := c.asPrincipal(ctx, p)
 	if err != nil {
 		return CallResult{}, err
 	}
@@ -214,7 +204,6 @@ func (c call) callTool(ctx context.Context, p ToolRequest) (CallResult, error) {
 	if err != nil {
 		return CallResult{}, err
 	}
-	config.Lane = max(config.Lane, lane) // A request can only narrow the gateway's own lane.
 	g := gate.New(config, progressClient{onProgress: p.OnProgress})
 	defer g.Close()
 	answer := g.Call(ctx, mcp.NewToolCall(p.Tool, p.Arguments))

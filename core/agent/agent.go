@@ -49,6 +49,16 @@ type Agent struct {
 	Limits     Limits
 }
 
+// NamedServers returns the servers that the agent's settings mention, sorted.
+func (a *Agent) NamedServers() []string {
+	names := a.Policy.NamedServers()
+	for _, tool := range a.Redaction.RestoreTools {
+		names = append(names, tool.Server)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
 // Isolation says how the agent's runtime is confined. Its local servers always are.
 type Isolation struct {
 	// Off runs it with all of the user's access.

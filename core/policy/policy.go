@@ -83,6 +83,22 @@ func Describe(rules []Rule) (texts []string) {
 	return texts
 }
 
+// PlainVerdicts returns the verdict that the unconditional rules give each selector and
+// each effect, by its text. Where several rules have the same one, the strictest counts.
+func (p *Policy) PlainVerdicts() map[string]Verdict {
+	verdicts := map[string]Verdict{}
+	for _, r := range p.Rules {
+		target := r.Effect.String()
+		if r.Tool != (Selector{}) {
+			target = r.Tool.String()
+		}
+		if earlier, set := verdicts[target]; !r.Conditional() && (!set || r.Verdict < earlier) {
+			verdicts[target] = r.Verdict
+		}
+	}
+	return verdicts
+}
+
 // NamedServers returns the servers that the settings mention, sorted.
 func (p *Policy) NamedServers() []string {
 	names := slices.Clone(p.TrustedReadHintServers)

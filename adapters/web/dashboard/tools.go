@@ -75,10 +75,8 @@ type ruleSwitch struct {
 // Switch returns the switch for a target of the kind "tool" or "effect".
 func (t tools) Switch(v view[tools], kind, target string) ruleSwitch {
 	s := ruleSwitch{v.Form("rule", kind, target), t.Agents.Chosen, kind, target, admin.Unset}
-	for _, rule := range t.Policy.Rules {
-		if !rule.Conditional && cmp.Or(rule.Tool, rule.Effect.String()) == target {
-			s.Verdict = rule.Verdict.String()
-		}
+	if verdict, set := t.Policy.Verdicts[target]; set {
+		s.Verdict = verdict.String()
 	}
 	return s
 }

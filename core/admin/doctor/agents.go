@@ -77,15 +77,8 @@ func (e *exam) agent(name string) {
 // strayRules finds the typo that leaves a rule without effect. Guests are the
 // workspace's own servers, which a run or a wrapping entry puts under the rules.
 func (e *exam) strayRules(owner *agent.Agent, guests []string) {
-	named := slices.Clone(owner.Policy.TrustedReadHintServers)
-	for _, rule := range owner.Policy.Rules {
-		named = append(named, rule.Tool.Server)
-	}
-	for _, tool := range slices.AppendSeq(slices.Clone(owner.Redaction.RestoreTools), maps.Keys(owner.Policy.ToolEffects)) {
-		named = append(named, tool.Server)
-	}
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(named))) {
-		if id := (server.ID{Agent: owner.Name, Name: name}); name != "" && e.lacks(id) && !slices.Contains(guests, name) {
+	for _, name := range owner.NamedServers() {
+		if id := (server.ID{Agent: owner.Name, Name: name}); e.lacks(id) && !slices.Contains(guests, name) {
 			e.about("rules", id).add(Warning, "the rules name a server that the agent does not have",
 				fmt.Sprintf("Spell it in %s as `toolgate list --agent %s` does, or take it out.", e.Paths.Rules(owner.Name), owner.Name))
 		}
