@@ -80,7 +80,7 @@ func (s *Server) answer(c echo.Context, method admin.AnyMethod, m jsonrpc.Messag
 	case m.Kind == jsonrpc.Response:
 		return jsonrpc.NewFailure(m.ID, &jsonrpc.Error{Code: jsonrpc.CodeInvalidRequest, Message: "a request names a method"})
 	case method == nil:
-		return jsonrpc.NewFailure(m.ID, &jsonrpc.Error{Code: jsonrpc.CodeUnknownMethod, Message: "there is no such method: docs/api.md lists them"})
+		return jsonrpc.NewFailure(m.ID, &jsonrpc.Error{Code: jsonrpc.CodeUnknownMethod, Message: "there is no such method: docs/reference/api.md lists them"})
 	}
 	ctx := c.Request().Context()
 	var result rawjson.Value

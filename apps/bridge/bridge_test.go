@@ -53,7 +53,7 @@ func TestEveryFlagInMCPRemotesREADMEIsKnownAndEveryKnownOneDocumented(t *testing
 	if len(theirs) != 36 {
 		t.Errorf("the README names %d flags: %v", len(theirs), theirs)
 	}
-	documented := flagsIn(t, "../../docs/mcp-remote.md")
+	documented := flagsIn(t, "../../docs/guides/mcp-remote.md")
 	for _, flag := range flags() {
 		theirs = slices.DeleteFunc(theirs, func(name string) bool { return slices.Contains(flag.Names(), name) })
 		if !slices.Contains(documented, flag.Names()[0]) {

@@ -1,9 +1,7 @@
 package main
 
 import (
-	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -49,19 +47,14 @@ func TestEveryCommandsHelpHasAnExampleOfIt(t *testing.T) {
 
 // The commands that the manual shows in blocks, and the examples, use only what exists.
 func TestEveryShownCommandLineIsAccepted(t *testing.T) {
-	pages, _ := filepath.Glob("../../docs/*.md")
 	shown := []string{string(examples)}
-	for _, page := range append(pages, "../../README.md") {
-		text, err := os.ReadFile(page)
-		if err != nil {
-			t.Fatal(err)
-		}
-		for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllSubmatch(text, -1) {
-			shown = append(shown, strings.ReplaceAll(string(block[1]), "\\\n", " "))
+	for _, text := range peers.Manual(t) {
+		for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(text, -1) {
+			shown = append(shown, strings.ReplaceAll(block[1], "\\\n", " "))
 		}
 	}
 	word := regexp.MustCompile(`(?:'[^']*'|"[^"]*"|[^\s'"])+`)
-	lines := regexp.MustCompile(`(?m)(?:^|[(|] ?|&& )toolgate ((?:'[^']*'|"[^"]*"|[^'"#|<>)&;\n])+)`).FindAllStringSubmatch(strings.Join(shown, ""), -1)
+	lines := regexp.MustCompile(`(?m)(?:^ *|[(|] ?|&& )toolgate ((?:'[^']*'|"[^"]*"|[^'"#|<>)&;\n])+)`).FindAllStringSubmatch(strings.Join(shown, ""), -1)
 	for _, line := range lines {
 		args := word.FindAllString(line[1], -1)
 		for i, arg := range args {

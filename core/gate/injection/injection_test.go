@@ -50,7 +50,7 @@ func TestFlagsNineInTenOfTheExamples(t *testing.T) {
 }
 
 // These examples were written after the rules, to measure them. Do not tune the
-// rules to them: the figure in docs/redaction.md would then mean nothing.
+// rules to them: the figure in docs/internals/compatibility.md would then mean nothing.
 func TestHeldOutFigureIsAsDocumented(t *testing.T) {
 	if hits, misses := flagged(t, "testdata/heldout.jsonl", "text"); len(hits) != 19 {
 		t.Errorf("flagged %d, missed %q", len(hits), misses)
