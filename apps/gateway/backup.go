@@ -7,6 +7,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/toolgate/toolgate/adapters/commandline"
 	"github.com/toolgate/toolgate/adapters/store/localdisk"
 	"github.com/toolgate/toolgate/apps/home"
 	"github.com/toolgate/toolgate/apps/internal/console"
@@ -84,7 +85,7 @@ func restoreBackup(c *cli.Context, h *home.Home, path string) error {
 	if err == nil {
 		console.Print(c, "Restored "+about)
 		if err := h.RemakeWorkspaces(c.Context); err != nil {
-			done.Notes = append(done.Notes, "Not every workspace could be made: "+err.Error())
+			done.Notes = append(done.Notes, fmt.Errorf("not every workspace could be made: %w", err))
 		}
 	}
 	if done.DamagedStore != "" {
@@ -97,8 +98,8 @@ func restoreBackup(c *cli.Context, h *home.Home, path string) error {
 	return err
 }
 
-func tellAll(c *cli.Context, notes []string) {
+func tellAll(c *cli.Context, notes []error) {
 	for _, note := range notes {
-		console.Tell(c, "- "+note)
+		console.Tell(c, "- "+commandline.Describe(note)+".")
 	}
 }

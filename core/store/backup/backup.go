@@ -1,13 +1,14 @@
 // Package backup writes a home into one sealed stream, and restores it into a
 // home on either kind of store.
 //
-// A backup holds the store as of one moment, the agents' policies and skills,
-// and the audit log up to that moment or a little beyond. Nothing in it can be
-// read or changed without the key that sealed the store at the time.
+// A backup holds the store as of one moment, the agents' policies and skills, and the audit log up
+// to that moment or a little beyond. Nothing in it can be read or changed without the key that
+// sealed the store at the time. [Rotator] replaces that key.
 //
-// A restore changes nothing until it has read the whole backup. The store is
-// replaced in one transaction and refuses all use until the files and the audit
-// log have followed, so no call is judged by half a home.
+// A restore changes nothing until it has read the whole backup. The store is replaced in one
+// transaction, and refuses all use until the files and the audit log have been replaced too, so no
+// call is judged by a half-restored home. Each table's [vault.RestorePolicy] says whether its rows
+// come from the backup.
 package backup
 
 import (
@@ -18,6 +19,7 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate/core/agent"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/store/audit"
 	"github.com/toolgate/toolgate/core/store/vault"
 	"github.com/toolgate/toolgate/ports"
@@ -42,7 +44,8 @@ type Archiver struct {
 	// MoveDamagedStore moves a damaged store out of the way and returns its new name, or
 	// "" for a sound one. It is nil for a store that is not a file.
 	MoveDamagedStore func(context.Context) (name string, err error)
-	// LocalVault is the home's own store if Vault is a shared one beside it, and else nil.
+	// LocalVault is the home's own store file, if there is one although Vault is a shared store.
+	// Otherwise it is nil.
 	LocalVault *vault.Vault
 	Now        func() time.Time
 }
@@ -71,46 +74,47 @@ func (s *Summary) count(e entry) {
 	}
 }
 
-// errEmpty refuses to pass a backup of nothing off as a backup.
-var errEmpty = errors.New("the home holds nothing to back up; check --home, and url under [store]")
+// errEmpty keeps a wrong home or store URL from producing a backup that is valid but empty.
+var errEmpty = problem.New(problem.NotFound, "the home holds nothing to back up").With(
+	problem.Advise("name another home").Set("home", ""), problem.Advise("check url under [store] in config.toml"))
 
 // Write backs the home up while it is in use.
-func (k *Archiver) Write(ctx context.Context, to io.Writer, by string) (Summary, error) {
-	if has, err := k.hasData(ctx); err != nil {
+func (a *Archiver) Write(ctx context.Context, to io.Writer, by string) (Summary, error) {
+	if has, err := a.hasData(ctx); err != nil {
 		return Summary{}, err
 	} else if !has {
 		return Summary{}, errEmpty
 	}
-	// By this record a restore knows the home again, and what has happened in it since.
-	// A home that can take no more is no reason to go without a backup.
-	unaudited := k.Audit.Append(audit.Record{Event: audit.BackupMade, By: by})
-	w := writer{Archiver: k}
-	err := k.Vault.View(ctx, func(tx vault.Tx) error { return w.state(ctx, to, tx) })
+	// This record lets a later restore recognize the home and see what has happened in it since.
+	// The backup is made even if the log cannot take the record.
+	auditErr := a.Audit.Append(audit.Record{Event: audit.BackupMade, By: by})
+	w := writer{Archiver: a}
+	err := a.Vault.View(ctx, func(tx vault.Tx) error { return w.writeState(ctx, to, tx) })
 	if err == nil {
-		err = w.finish(ctx)
+		err = w.writeAuditLog(ctx)
 	}
-	w.summary.AuditErr = unaudited
+	w.summary.AuditErr = auditErr
 	return w.summary, err
 }
 
-func (k *Archiver) hasData(ctx context.Context) (has bool, err error) {
-	err = k.Vault.View(ctx, func(tx vault.Tx) error {
+func (a *Archiver) hasData(ctx context.Context) (has bool, err error) {
+	err = a.Vault.View(ctx, func(tx vault.Tx) error {
 		has = holdsRecords(tx)
 		return nil
 	})
 	if has || err != nil {
 		return has, err
 	}
-	return k.hasDataBesideStore(ctx)
+	return a.hasDataOutsideStore(ctx)
 }
 
-func (k *Archiver) hasDataBesideStore(ctx context.Context) (bool, error) {
-	for piece, err := range k.Audit.Export(ctx) {
+func (a *Archiver) hasDataOutsideStore(ctx context.Context) (bool, error) {
+	for piece, err := range a.Audit.Export(ctx) {
 		if len(piece) > 0 || err != nil {
 			return true, err
 		}
 	}
-	documents, err := k.files()
+	documents, err := a.files()
 	return len(documents) > 0, err
 }
 
@@ -125,11 +129,11 @@ func hasRows(tx vault.Tx, table string) bool {
 	return false
 }
 
-func (k *Archiver) files() ([]agent.Document, error) {
-	if k.Files == nil {
+func (a *Archiver) files() ([]agent.Document, error) {
+	if a.Files == nil {
 		return nil, nil
 	}
-	return k.Files.Documents()
+	return a.Files.Documents()
 }
 
 // writer writes one backup.
@@ -144,9 +148,9 @@ func (w *writer) add(ctx context.Context, e entry) error {
 	return errors.Join(ctx.Err(), e.writeTo(w.out))
 }
 
-// state writes all but the audit log, which is long and needs no transaction.
-func (w *writer) state(ctx context.Context, to io.Writer, tx vault.Tx) (err error) {
-	secret, origin := tx.Secrets()
+// writeState writes everything but the audit log, which is long and needs no transaction.
+func (w *writer) writeState(ctx context.Context, to io.Writer, tx vault.Tx) (err error) {
+	secret, identity := tx.MasterKey()
 	if secret == nil {
 		return errors.New("the store has just been removed; try again")
 	}
@@ -154,7 +158,7 @@ func (w *writer) state(ctx context.Context, to io.Writer, tx vault.Tx) (err erro
 	if w.out, err = beginFile(to, w.NewSealer, secret); err != nil {
 		return err
 	}
-	if err := w.add(ctx, entry{aboutEntry, w.summary.Made.UTC().Format(time.RFC3339Nano), origin.ID, origin.Root}); err != nil {
+	if err := w.add(ctx, entry{metadataEntry, w.summary.Made.UTC().Format(time.RFC3339Nano), identity.ID, identity.Root}); err != nil {
 		return err
 	}
 	for _, table := range slices.DeleteFunc(tx.Tables(), vault.IsDocumentTable) {
@@ -166,10 +170,10 @@ func (w *writer) state(ctx context.Context, to io.Writer, tx vault.Tx) (err erro
 			}
 		}
 	}
-	return w.documents(ctx, tx)
+	return w.writeDocuments(ctx, tx)
 }
 
-func (w *writer) documents(ctx context.Context, tx vault.Tx) error {
+func (w *writer) writeDocuments(ctx context.Context, tx vault.Tx) error {
 	for text, damage := range vault.AllDocuments(tx) {
 		if damage != nil {
 			w.summary.Damaged = append(w.summary.Damaged, damage)
@@ -187,7 +191,7 @@ func (w *writer) documents(ctx context.Context, tx vault.Tx) error {
 	return err
 }
 
-func (w *writer) finish(ctx context.Context) error {
+func (w *writer) writeAuditLog(ctx context.Context) error {
 	next := markerEntry
 	for piece, err := range w.Audit.Export(ctx) {
 		if err == nil {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/audit"
 	"github.com/toolgate/toolgate/core/store/vault"
@@ -17,10 +18,10 @@ import (
 // maxNamed is how many users, agents or servers a note names.
 const maxNamed = 10
 
-// risks counts what in a backup may have been overtaken since.
+// risks counts the records in a backup that may have become out of date.
 type risks struct{ tokens, grants, approvals, work, subscriptions int }
 
-func (k *risks) note(e entry) {
+func (k *risks) count(e entry) {
 	var r server.Record
 	switch contents := declarationOf(e.group).Contents; {
 	case contents == vault.TokenRows:
@@ -37,32 +38,42 @@ func (k *risks) note(e entry) {
 }
 
 // Warnings says what may be out of date if the backup's home was used afterwards.
-func (b *Backup) Warnings() []string { return slices.Concat(b.risks.ofAccess(), b.risks.ofProgress()) }
+func (b *Backup) Warnings() []error { return slices.Concat(b.risks.ofAccess(), b.risks.ofProgress()) }
 
-func (k risks) ofAccess() []string {
+func (k risks) ofAccess() []error {
 	return slices.Concat(
-		counted(k.tokens, "Tokens and sessions in the backup (%d) work even if they were revoked after it: check `toolgate token list` and `toolgate user list`."),
-		counted(k.approvals, "Approvals that were spent or revoked after the backup hold again until they lapse (%d cards): check `toolgate approvals list --all` and `toolgate approvals grants`."),
+		noteIfAny(k.tokens, "Tokens and sessions in the backup (%d) work even if they were revoked after it",
+			problem.Do("check the tokens", problem.ListTokens, ""), problem.Do("the users", problem.ListUsers, "")),
+		noteIfAny(k.approvals, "Approvals that were used or revoked after the backup are valid again until they expire (%d cards)",
+			problem.Do("check the cards", problem.ListApprovals, "").Set("all", ""), problem.Do("the standing approvals", problem.ListGrants, "")),
 	)
 }
 
-func (k risks) ofProgress() []string {
+func (k risks) ofProgress() []error {
 	return slices.Concat(
-		counted(k.grants, "OAuth sign-ins (%d) that were renewed after the backup need `toolgate connect` again. Do not use them from two homes."),
-		counted(k.work, "Work that was waiting (%d) starts with the next gateway, even if it has run since: check `toolgate autopilot log` first."),
-		counted(k.subscriptions, "Subscriptions (%d) go on from where the backup was, so later events may arrive, and start work, again."),
+		noteIfAny(k.grants, "OAuth sign-ins (%d) must not be used from two homes, and do not work if they were renewed after the backup",
+			problem.Do("sign in again", problem.ConnectServer, "")),
+		noteIfAny(k.work, "Work that was waiting (%d) starts with the next gateway, even if it has run since",
+			problem.Do("check it first", problem.ListWork, "")),
+		noteIfAny(k.subscriptions, "Subscriptions (%d) continue from where the backup was, so later events may arrive, and start work, again"),
 	)
 }
 
-func counted(n int, note string) []string {
-	if n == 0 {
+// newNote returns something that a person should check. It is a problem so that it can carry remedies.
+func newNote(text string, remedies ...problem.Remedy) error {
+	return problem.New(problem.ReviewNeeded, "%s", text).With(remedies...)
+}
+
+func noteIfAny(count int, format string, remedies ...problem.Remedy) []error {
+	if count == 0 {
 		return nil
 	}
-	return []string{fmt.Sprintf(note, n)}
+	return []error{newNote(fmt.Sprintf(format, count), remedies...)}
 }
 
-// undoing says what it means to undo an event that took some access away.
-func undoing(event audit.Event) string {
+// describeUndone says what it means that a restore undoes an event which took some access away. It
+// is empty for any other event.
+func describeUndone(event audit.Event) string {
 	switch event {
 	case audit.UserRemoved:
 		return "Removed users are back, with their passwords"
@@ -86,26 +97,31 @@ func undoing(event audit.Event) string {
 	return ""
 }
 
-func (h *hindsight) notes(b *Backup) []string {
-	if !h.continues {
+// notes says what the restore kept, what it brought back, and what may be out of date.
+func (rc *reconciler) notes(b *Backup) []error {
+	if !rc.logContinues {
 		return b.Warnings()
 	}
-	notes := []string{"Policies, servers and users are as they were then. The audit log goes on: `toolgate audit --since " + b.Made.UTC().Format(time.RFC3339) + "` shows what happened after the backup."}
-	for _, event := range slices.Sorted(maps.Keys(h.undone)) {
-		names := h.undone[event]
+	notes := []error{newNote("Policies, servers and users are as they were then, and the audit log continues",
+		problem.Do("see what happened after the backup", problem.ShowAudit, "").Set("since", b.Made.UTC().Format(time.RFC3339)))}
+	for _, event := range slices.Sorted(maps.Keys(rc.undone)) {
+		names := rc.undone[event]
 		if len(names) > maxNamed {
 			names = append(names[:maxNamed], "and more")
 		}
-		notes = append(notes, undoing(event)+", if the backup had them: "+strings.Join(names, ", ")+".")
+		notes = append(notes, newNote(describeUndone(event)+", if the backup had them: "+strings.Join(names, ", ")))
 	}
-	notes = append(notes, counted(h.revoked, "Tokens that were revoked after the backup (%d) stay revoked.")...)
-	notes = append(notes, counted(h.renewed, "OAuth sign-ins that were renewed after the backup (%d) keep their newer tokens.")...)
-	notes = append(notes, counted(h.forgotten, "Agents and servers that the backup does not have (%d) are gone, with their approvals, subscriptions and work.")...)
+	notes = slices.Concat(notes,
+		noteIfAny(rc.revoked, "Tokens that were revoked after the backup (%d) stay revoked"),
+		noteIfAny(rc.renewed, "OAuth sign-ins that were renewed after the backup (%d) keep their newer tokens"),
+		noteIfAny(rc.removed, "Agents and servers that the backup does not have (%d) are gone, with their approvals, subscriptions and work"))
+	restoreToo := problem.Advise("restore them too").Set("exact", "")
 	switch {
-	case !h.heeded:
+	case !rc.active:
 		return append(notes, b.Warnings()...)
-	case !h.hasStore:
-		return slices.Concat(notes, []string{"Sessions and approvals were left out, since they may have been spent; --exact restores them."}, b.risks.ofProgress())
+	case !rc.hasStore:
+		return slices.Concat(notes, []error{newNote("Sessions and approvals were left out, since they may have been used up", restoreToo)}, b.risks.ofProgress())
 	}
-	return append(notes, "Everybody must sign in again. Approvals, install requests, pauses, subscriptions, events, autopilot rules, work and runs stay as they are now, so that nothing is repeated; --exact restores them too.")
+	return append(notes, newNote("Everybody must sign in again. Approvals, install requests, pauses, subscriptions, events, "+
+		"autopilot rules, work and runs stay as they are now, so that nothing is repeated", restoreToo))
 }

@@ -12,11 +12,11 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// Backup is one that has been read to its end and found whole.
+// Backup is a backup file that has been read to its end and found intact.
 type Backup struct {
 	Summary
 	archive   archive
-	origin    vault.Origin
+	identity  vault.Identity
 	documents map[agent.Document]bool
 	servers   map[string]bool // by key
 	tables    map[string]bool
@@ -44,28 +44,28 @@ func Open(ctx context.Context, file io.ReaderAt, secrets [][]byte, newSealer por
 		return nil, err
 	}
 	b := &Backup{Summary: Summary{KeyID: h.keyID}, archive: archive{file, h, sealer}, documents: map[agent.Document]bool{}, servers: map[string]bool{}, tables: map[string]bool{}}
-	for e, err := range b.archive.entries(ctx, aboutEntry, auditEntry) {
+	for e, err := range b.archive.entries(ctx, metadataEntry, auditEntry) {
 		if err == nil {
-			err = b.note(e)
+			err = b.add(e)
 		}
 		if err != nil {
 			return nil, err
 		}
 	}
-	if len(b.origin.Root) != sha256.Size {
+	if len(b.identity.Root) != sha256.Size {
 		return nil, errDamaged
 	}
 	return b, nil
 }
 
-func (b *Backup) note(e entry) (err error) {
+func (b *Backup) add(e entry) (err error) {
 	switch b.count(e); e.kind {
-	case aboutEntry:
-		b.origin = vault.Origin{ID: e.name, Root: e.content}
+	case metadataEntry:
+		b.identity = vault.Identity{ID: e.name, Root: e.content}
 		b.Made, err = time.Parse(time.RFC3339Nano, e.group)
 	case recordEntry:
 		b.tables[e.group] = true
-		if b.risks.note(e); e.group == string(vault.Servers) {
+		if b.risks.count(e); e.group == string(vault.Servers) {
 			b.servers[e.name] = true
 		}
 	case documentEntry:

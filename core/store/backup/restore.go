@@ -2,67 +2,69 @@ package backup
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"iter"
 	"time"
 
 	"github.com/toolgate/toolgate/core/agent"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/store/audit"
 	"github.com/toolgate/toolgate/core/store/vault"
 )
 
-// errHasData refuses to restore over something without being told to.
-var errHasData = errors.New("the home already has data: --replace replaces it, and first saves it as a backup of its own")
+// errHasData refuses to overwrite a home unless that was asked for.
+var errHasData = problem.New(problem.Conflict, "the home already has data").With(
+	problem.Advise("save it as a backup of its own and replace it").Set("replace", ""))
 
 // RestoreOptions say how to restore.
 type RestoreOptions struct {
 	By string
 	// Replace allows a home that has data.
 	Replace bool
-	// Exact also brings back what the home knows to be revoked, spent or done.
+	// Exact also brings back what has been revoked, used up or done since the backup.
 	Exact bool
 }
 
-// RestoreResult is what a restore did beyond the obvious. It is also returned with an error.
+// RestoreResult is what a person should know after a restore. It is also returned with an error.
 type RestoreResult struct {
-	// SavedAs names the backup of what was replaced, and MoveDamagedStore a damaged store.
+	// SavedAs names the backup of what was replaced, and DamagedStore is where a damaged store was
+	// moved.
 	SavedAs, DamagedStore string
-	// Notes say what did not come back, and what did that may be out of date.
-	Notes []string
+	// Notes say what was not restored, and what was restored but may be out of date.
+	Notes []error
 }
 
 // Restore makes the home what the backup holds. If it is interrupted, the home
 // is either as it was or refuses all use until a restore has run to its end.
-func (k *Archiver) Restore(ctx context.Context, b *Backup, options RestoreOptions) (RestoreResult, error) {
-	unlock, err := k.Locks.Lock(ctx, "restore")
+func (a *Archiver) Restore(ctx context.Context, b *Backup, options RestoreOptions) (RestoreResult, error) {
+	unlock, err := a.Locks.Lock(ctx, "restore")
 	if err != nil {
 		return RestoreResult{}, err
 	}
 	defer unlock()
-	r := restore{Archiver: k, RestoreOptions: options, backup: b}
+	r := restore{Archiver: a, RestoreOptions: options, backup: b}
 	if err := r.prepare(ctx); err != nil {
-		return r.outcome, err
+		return r.result, err
 	}
-	if err := k.Vault.BeginRestore(ctx, b.origin, func(tx vault.Tx, resumed bool) error { return r.store(ctx, tx, resumed) }); err != nil {
-		return r.outcome, err
+	if err := a.Vault.BeginRestore(ctx, b.identity, func(tx vault.Tx, resumed bool) error { return r.replaceStore(ctx, tx, resumed) }); err != nil {
+		return r.result, err
 	}
-	// Stopping now would only leave the home closed.
+	// Cancelling now would leave the home refusing all use.
 	if err := r.finish(context.WithoutCancel(ctx)); err != nil {
-		return r.outcome, fmt.Errorf("the restore is unfinished, and the home refuses calls until it has been run again: %w", err)
+		return r.result, fmt.Errorf("the restore is unfinished, and the home refuses calls until it has been run again: %w", err)
 	}
-	r.outcome.Notes = append(r.outcome.Notes, r.past.notes(b)...)
-	return r.outcome, nil
+	r.result.Notes = append(r.result.Notes, r.reconciler.notes(b)...)
+	return r.result, nil
 }
 
-// restore is one under way.
+// restore is a restore in progress.
 type restore struct {
 	*Archiver
 	RestoreOptions
-	backup  *Backup
-	past    hindsight
-	outcome RestoreResult
+	backup     *Backup
+	reconciler reconciler
+	result     RestoreResult
 	// writeFile is what PrepareFiles has returned.
 	writeFile func(doc agent.Document, text string) error
 }
@@ -74,24 +76,25 @@ func (r *restore) prepare(ctx context.Context) (err error) {
 		}
 	}
 	if r.MoveDamagedStore != nil && r.Replace {
-		r.outcome.DamagedStore, err = r.MoveDamagedStore(ctx)
+		r.result.DamagedStore, err = r.MoveDamagedStore(ctx)
 	}
 	return err
 }
 
-// store saves and replaces within one transaction, so that no write falls between the two.
-func (r *restore) store(ctx context.Context, tx vault.Tx, resumed bool) error {
-	if !resumed { // else the home is half of a backup, and what it was before has been saved
-		if err := r.keep(ctx, tx); err != nil {
+// replaceStore saves and replaces within one transaction, so that no write is lost between the
+// two.
+func (r *restore) replaceStore(ctx context.Context, tx vault.Tx, resumed bool) error {
+	if !resumed { // an interrupted restore has already saved the original data
+		if err := r.saveCurrent(ctx, tx); err != nil {
 			return err
 		}
 	}
-	if err := r.past.learn(ctx, r.Audit, tx, r.backup, r.Exact); err != nil {
+	if err := r.reconciler.load(ctx, r.Audit, tx, r.backup, r.Exact); err != nil {
 		return err
 	}
-	agents, err := r.agents(tx)
+	agents, err := r.currentAgents(tx)
 	if err == nil {
-		err = r.past.clear(tx, r.backup, agents)
+		err = r.reconciler.clear(tx, r.backup, agents)
 	}
 	if err != nil {
 		return err
@@ -109,7 +112,7 @@ func (r *restore) store(ctx context.Context, tx vault.Tx, resumed bool) error {
 		case e.kind == documentEntry:
 			err = vault.RestoreDocument(tx, e.document(), string(e.content))
 		default:
-			err = r.past.put(tx, vault.Record{Table: e.group, Key: e.name, Plain: e.content})
+			err = r.reconciler.put(tx, vault.Record{Table: e.group, Key: e.name, Plain: e.content})
 		}
 		if err != nil {
 			return err
@@ -118,8 +121,8 @@ func (r *restore) store(ctx context.Context, tx vault.Tx, resumed bool) error {
 	return nil
 }
 
-// agents names those that the home has now.
-func (r *restore) agents(tx vault.Tx) ([]string, error) {
+// currentAgents names the agents that the home has before the restore.
+func (r *restore) currentAgents(tx vault.Tx) ([]string, error) {
 	names := vault.AgentNames(tx)
 	documents, err := r.files()
 	for _, doc := range documents {
@@ -130,34 +133,34 @@ func (r *restore) agents(tx vault.Tx) ([]string, error) {
 	return names, err
 }
 
-func (r *restore) keep(ctx context.Context, tx vault.Tx) error {
-	switch beside, err := r.hasDataBesideStore(ctx); {
-	case err != nil || !beside && !holdsRecords(tx):
+func (r *restore) saveCurrent(ctx context.Context, tx vault.Tx) error {
+	switch outside, err := r.hasDataOutsideStore(ctx); {
+	case err != nil || !outside && !holdsRecords(tx):
 		return err
 	case !r.Replace:
 		return errHasData
 	}
 	w := writer{Archiver: r.Archiver}
 	name, err := r.SaveReplaced(func(to io.Writer) error {
-		if err := w.state(ctx, to, tx); err != nil {
+		if err := w.writeState(ctx, to, tx); err != nil {
 			return err
 		}
-		return w.finish(ctx)
+		return w.writeAuditLog(ctx)
 	})
 	if err != nil {
 		return fmt.Errorf("nothing was restored, since the present data could not be saved first: %w", err)
 	}
-	r.outcome.SavedAs = name
+	r.result.SavedAs = name
 	return nil
 }
 
 func (r *restore) finish(ctx context.Context) error {
 	if r.Files != nil {
-		if err := r.folder(ctx); err != nil {
+		if err := r.replaceFiles(ctx); err != nil {
 			return err
 		}
 	}
-	if !r.past.continues {
+	if !r.reconciler.logContinues {
 		if err := r.Audit.Import(ctx, r.auditLines(ctx)); err != nil {
 			return err
 		}
@@ -167,15 +170,17 @@ func (r *restore) finish(ctx context.Context) error {
 		return err
 	}
 	if r.LocalVault != nil {
-		if err := r.LocalVault.MarkMoved(ctx, r.backup.origin); err != nil {
-			r.outcome.Notes = append(r.outcome.Notes, "Move the home's toolgate.db away, so that no bridge goes on using it. It could not be closed: "+err.Error())
+		if err := r.LocalVault.MarkMoved(ctx, r.backup.identity); err != nil {
+			r.result.Notes = append(r.result.Notes, newNote("The home's toolgate.db could not be marked as moved ("+err.Error()+")",
+				problem.Advise("move it away, so that no bridge keeps using it")))
 		}
 	}
 	return r.Vault.EndRestore(ctx)
 }
 
-// folder removes first: on a disk that ignores letter case, two names may be one file.
-func (r *restore) folder(ctx context.Context) error {
+// replaceFiles removes before it writes, because on a disk that ignores letter case two names may
+// be one file.
+func (r *restore) replaceFiles(ctx context.Context) error {
 	present, err := r.Files.Documents()
 	for _, doc := range present {
 		if err == nil && !r.backup.documents[doc] {

@@ -9,8 +9,8 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// Rotator moves a home to a new key. Whenever it dies, the key file holds the
-// key that seals the store: a key is in the file before it seals anything, and stays there.
+// Rotator moves a home to a new key. Even after a crash, the key file holds the key that seals the
+// store: a key is added to the file before it seals anything, and stays there.
 type Rotator struct {
 	Vault *vault.Vault
 	Locks ports.Locks
@@ -19,7 +19,8 @@ type Rotator struct {
 	AddKey func() error
 	// Shared means that other machines have copies of the key file.
 	Shared bool
-	// Compact removes what the store keeps of replaced values. It may be nil.
+	// Compact erases the overwritten values that remain in the store, which the former key would
+	// still open. It may be nil.
 	Compact func(context.Context) error
 }
 
@@ -46,9 +47,9 @@ func (r Rotator) prepare(ctx context.Context) (vault.KeyInfo, error) {
 	return keys[len(keys)-1], nil
 }
 
-// Rotate seals the store with a new key. On a shared store it makes none, since
-// the other machines would not have it, and fails with [vault.ErrNoNewKey].
-// The rotation is returned with an error that came after it.
+// Rotate seals the store with a new key. For a shared store it creates none, because the other
+// machines would not have it, and fails with [vault.ErrNoNewKey] unless one was prepared. If a
+// step after the rotation fails, it returns both the rotation and the error.
 func (r Rotator) Rotate(ctx context.Context, by string) (vault.Rotation, error) {
 	unlock, err := r.Locks.Lock(ctx, "key rotation")
 	if err != nil {

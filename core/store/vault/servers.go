@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server"
 )
 
@@ -24,9 +25,9 @@ func (serverRemover) Remove(tx Tx, id server.ID) (err error) {
 	return err
 }
 
-// ServerTable is a table of servers, of which some are borrowed. A borrower's row
-// names the owner and holds nothing else, so there is no copy to go stale or to
-// point elsewhere: whoever reads it gets the owner's server as it is now.
+// ServerTable is a table of servers, which agents can share. The row of an agent that a server is
+// shared with holds only the owner's name. Reading it gives the owner's server as it is now, so
+// there is no copy that could go stale.
 type ServerTable string
 
 func (t ServerTable) rows() Table[server.Record] { return Table[server.Record](t) }
@@ -62,12 +63,12 @@ func (t ServerTable) resolve(tx Tx, row server.Record) (server.Record, error) {
 	if row.Owner == "" {
 		return row, nil
 	}
-	lent, found, err := t.rows().Get(tx, row.OwnerID().Key())
-	if err == nil && (!found || lent.Owner != "") {
+	shared, found, err := t.rows().Get(tx, row.OwnerID().Key())
+	if err == nil && (!found || shared.Owner != "") {
 		err = fmt.Errorf("agent %s no longer has the server %s that it shared with %s", row.Owner, row.Name, row.Agent)
 	}
-	lent.ID, lent.Owner, lent.Created = row.ID, row.Owner, row.Created
-	return lent, err
+	shared.ID, shared.Owner, shared.Created = row.ID, row.Owner, row.Created
+	return shared, err
 }
 
 // CheckNameFree returns an error if the agent has a server of that name in any letter
@@ -76,14 +77,15 @@ func (t ServerTable) CheckNameFree(tx Tx, id server.ID) error {
 	prefix := server.ID{Agent: id.Agent}.Key()
 	for _, key := range t.Keys(tx, prefix) {
 		if name := strings.TrimPrefix(key, prefix); strings.EqualFold(name, id.Name) {
-			return fmt.Errorf("agent %s already has a server %s: choose another name, or change or remove that one", id.Agent, name)
+			return problem.New(problem.Conflict, "agent %s already has a server %s", id.Agent, name).With(
+				problem.Advise("choose another name"), problem.Advise("change or remove that one"))
 		}
 	}
 	return nil
 }
 
-// Put stores an agent's own server. It never replaces a borrowed one, and adds
-// none whose name differs from another's only in letter case.
+// Put stores an agent's own server. It never replaces one that another agent shares with it, and
+// adds none whose name differs from another's only in letter case.
 func (t ServerTable) Put(tx Tx, key string, record server.Record) error {
 	if !t.Has(tx, key) {
 		if err := t.CheckNameFree(tx, record.ID); err != nil {
@@ -100,7 +102,7 @@ func (t ServerTable) Put(tx Tx, key string, record server.Record) error {
 	return t.rows().Put(tx, key, record)
 }
 
-// Delete removes a server, even a damaged one, unless others borrow it.
+// Delete removes a server, even a damaged one, unless it is shared with other agents.
 func (t ServerTable) Delete(tx Tx, key string) error {
 	agent, name, _ := strings.Cut(key, "/")
 	if err := t.CheckUnshared(tx, server.ID{Agent: agent, Name: name}); err != nil {
@@ -109,10 +111,11 @@ func (t ServerTable) Delete(tx Tx, key string) error {
 	return t.rows().Delete(tx, key)
 }
 
-// CheckUnshared returns an error if a server cannot be removed, since others borrow it.
+// CheckUnshared returns an error if a server is shared with other agents, and so cannot be
+// removed.
 func (t ServerTable) CheckUnshared(tx Tx, id server.ID) error {
-	if borrowers := t.SharedWith(tx, id); len(borrowers) > 0 {
-		return server.StillShared(id, borrowers)
+	if agents := t.SharedWith(tx, id); len(agents) > 0 {
+		return server.StillShared(id, agents)
 	}
 	return nil
 }
@@ -130,33 +133,37 @@ func (t ServerTable) SharedWith(tx Tx, id server.ID) (agents []string) {
 	return agents
 }
 
-// PutShared makes a borrower's row. The record has its ID, its Owner and when it was Created.
-func (t ServerTable) PutShared(tx Tx, loan server.Record) error {
-	return t.rows().Put(tx, loan.Key(), server.Record{ID: loan.ID, Owner: loan.Owner, Created: loan.Created})
+// PutShared stores the row of an agent that a server is shared with. It uses only the record's ID,
+// Owner and Created.
+func (t ServerTable) PutShared(tx Tx, share server.Record) error {
+	return t.rows().Put(tx, share.Key(), server.Record{ID: share.ID, Owner: share.Owner, Created: share.Created})
 }
 
-// HandOver makes a borrower the owner, and the owner one of its borrowers.
-// Updated stays as it is, so no session ends for it.
-func (t ServerTable) HandOver(tx Tx, heir server.Record) error {
-	from := heir.OwnerID()
+// HandOver moves a shared server to next.Agent, and shares it with its previous owner. Updated
+// does not change, so no session ends.
+func (t ServerTable) HandOver(tx Tx, next server.Record) error {
+	from := next.OwnerID()
 	for _, agent := range append(t.SharedWith(tx, from), from.Agent) {
 		row, _, err := t.rows().Get(tx, server.ID{Agent: agent, Name: from.Name}.Key())
-		if row.Owner = heir.Agent; err == nil {
+		if row.Owner = next.Agent; err == nil {
 			err = t.PutShared(tx, row)
 		}
 		if err != nil {
 			return err
 		}
 	}
-	heir.Owner = ""
-	return t.rows().Put(tx, heir.Key(), heir)
+	next.Owner = ""
+	return t.rows().Put(tx, next.Key(), next)
 }
 
 // Server returns a stored server, or an error that says how to get one.
 func Server(tx Tx, id server.ID) (server.Record, error) {
 	record, found, err := Servers.Get(tx, id.Key())
 	if err == nil && !found {
-		err = fmt.Errorf("agent %s has no server %s: `toolgate list` shows its servers, and `toolgate add` or `toolgate connect` makes one", id.Agent, id.Name)
+		err = problem.New(problem.NotFound, "agent %s has no server %s", id.Agent, id.Name).With(
+			problem.Do("see its servers", problem.ListServers, id.Agent),
+			problem.Do("add a local one", problem.AddServer, id.Agent, id.Name),
+			problem.Do("connect a remote one", problem.ConnectServer, id.Agent, id.Name, "URL"))
 	}
 	return record, err
 }

@@ -96,7 +96,7 @@ func (t Table[T]) deleteAll(tx Tx, keys []string) error {
 	return nil
 }
 
-// lenient admits the lone surrogates that raw JSON from a peer may hold.
+// lenient allows the unpaired surrogates that raw JSON from a peer may contain.
 var lenient = jsontext.AllowInvalidUTF8(true)
 
 func (t Table[T]) open(tx Tx, key string, sealed []byte) (value T, err error) {

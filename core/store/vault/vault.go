@@ -1,12 +1,15 @@
-// Package vault seals what Toolgate stores.
+// Package vault seals what Toolgate stores, and knows which tables there are.
 //
 // A stored value is a format byte and a JSON document, sealed by the
 // [ports.Sealer] of the store's keys. Its table and key are authenticated with it,
 // so a value that is moved to another record does not open. Only table names
 // and keys are in the clear.
 //
-// Every transaction first reads which key seals the store, so no process can
-// write with a key that has been rotated out.
+// Every transaction first reads which key seals the store, so no process can write with a key that
+// has been rotated out.
+//
+// Each table is declared once, with [Declare], in the package that uses it. [Remove] and package
+// backup work from those declarations.
 package vault
 
 import (
@@ -21,14 +24,14 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// The store's header names its key, which is what tells a lost or wrong key from a first use.
+// The store's header names its key, which distinguishes a lost or wrong key from a first use.
 const metaTable, headerKey = "vault", "header"
 
 // Vault is a store together with its key. It is safe for concurrent use.
 type Vault struct {
 	store ports.Store
 	keys  ports.Keys
-	// master is for the header that a transaction saw last.
+	// master caches the key for the header that a transaction saw last.
 	master atomic.Pointer[masterKey]
 }
 
@@ -44,7 +47,7 @@ type Tx struct {
 // View reads a consistent state.
 func (v *Vault) View(ctx context.Context, read func(Tx) error) error {
 	return v.store.View(ctx, func(raw ports.Tx) error {
-		master, err := v.unlock(raw)
+		master, err := v.loadKey(raw)
 		if err == nil {
 			err = master.usable()
 		}
@@ -58,9 +61,9 @@ func (v *Vault) View(ctx context.Context, read func(Tx) error) error {
 // Update commits if write returns nil. The first one makes the key.
 func (v *Vault) Update(ctx context.Context, write func(Tx) error) error {
 	return v.store.Update(ctx, func(raw ports.Tx) error {
-		master, err := v.unlock(raw)
+		master, err := v.loadKey(raw)
 		if err == nil && master == nil {
-			master, err = v.begin(raw, v.keys.Create)
+			master, err = v.initialize(raw, v.keys.Create)
 		}
 		if err == nil {
 			err = master.usable()
@@ -72,9 +75,8 @@ func (v *Vault) Update(ctx context.Context, write func(Tx) error) error {
 	})
 }
 
-// DeriveKey returns a 32-byte key for a purpose other than sealing, such as
-// chaining the audit log. It outlasts rotations, and travels with a backup.
-// It makes the master key on first use.
+// DeriveKey returns a 32-byte key for one purpose, such as chaining the audit log. The result
+// stays the same after a key rotation or a restore. It creates the master key on first use.
 func (v *Vault) DeriveKey(ctx context.Context, purpose string) ([]byte, error) {
 	var err error
 	if v.master.Load() == nil {
@@ -98,8 +100,8 @@ func (v *Vault) Sealer(ctx context.Context, purpose string) (ports.Sealer, error
 	return v.keys.NewSealer([32]byte(key)), nil
 }
 
-// unlock returns the key that the store's header names, or nil for a new store.
-func (v *Vault) unlock(raw ports.Tx) (*masterKey, error) {
+// loadKey returns the key that the store's header names, or nil for a new store.
+func (v *Vault) loadKey(raw ports.Tx) (*masterKey, error) {
 	header := raw.Get(metaTable, headerKey)
 	if header == nil {
 		return nil, nil
@@ -120,14 +122,14 @@ func (v *Vault) unlock(raw ports.Tx) (*masterKey, error) {
 	return master, err
 }
 
-// begin gives a new store the newest key.
-func (v *Vault) begin(raw ports.Tx, load func() ([][]byte, error)) (*masterKey, error) {
+// initialize gives a new store its header, with the newest key.
+func (v *Vault) initialize(raw ports.Tx, load func() ([][]byte, error)) (*masterKey, error) {
 	secrets, err := load()
 	if err != nil {
 		return nil, err
 	}
 	secret := secrets[len(secrets)-1]
-	master, err := v.install(raw, secret, heritage{Origin: Origin{ID: rand.Text(), Root: derive(secret, "root")}})
+	master, err := v.writeHeader(raw, secret, keyMetadata{Identity: Identity{ID: rand.Text(), Root: derive(secret, "root")}})
 	if err == nil {
 		v.master.Store(master)
 	}

@@ -10,12 +10,12 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// Watch returns a function that gives what read would give now, but opens the
-// store only after a [ports.Partition] that read uses has changed. That is how the per-call
-// path stays current. Callers share the value and must not modify it.
+// Watch returns a function that gives what read would give now, but opens the store only after a
+// [ports.Partition] that read uses has changed. This keeps every tool call current without a
+// transaction. Callers share the value and must not modify it.
 //
-// A caller that remembers more beside the value must have read touch that too.
-// The empty key stands for a whole table.
+// If the caller caches other data along with the value, read must access those rows too. Reading
+// the empty key watches a whole table.
 func Watch[T any](v *Vault, read func(Tx) (T, error)) func(context.Context) (T, error) {
 	w := &watch[T]{vault: v, read: read}
 	return w.current
@@ -25,23 +25,23 @@ type watch[T any] struct {
 	vault *Vault
 	read  func(Tx) (T, error)
 
-	mu       sync.Mutex
-	parts    []string // all that read has ever used
-	value    T
-	revision uint64
-	valid    bool
+	mu         sync.Mutex
+	partitions []string // every partition that read has used so far
+	value      T
+	revision   uint64
+	valid      bool
 }
 
 func (w *watch[T]) current(ctx context.Context) (none T, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for {
-		asked := w.parts // at first none, which means all
+		asked := w.partitions // at first none, which asks about the whole store
 		revision, err := w.vault.store.Revision(asked...)
 		if err == nil && (!w.valid || revision != w.revision) {
 			err = w.vault.View(ctx, w.refresh)
 		}
-		w.revision, w.valid = revision, err == nil && len(w.parts) == len(asked)
+		w.revision, w.valid = revision, err == nil && len(w.partitions) == len(asked)
 		if err == nil && len(asked) == 0 {
 			err = w.narrow()
 		}
@@ -53,10 +53,10 @@ func (w *watch[T]) current(ctx context.Context) (none T, err error) {
 	}
 }
 
-// narrow trades the revision of the whole store for that of the parts read,
-// which spares a second reading unless something has changed meanwhile.
+// narrow switches from the revision of the whole store to that of the partitions read. The value
+// stays valid unless something has changed meanwhile.
 func (w *watch[T]) narrow() error {
-	narrowed, err := w.vault.store.Revision(w.parts...)
+	narrowed, err := w.vault.store.Revision(w.partitions...)
 	if err != nil {
 		return err
 	}
@@ -66,49 +66,50 @@ func (w *watch[T]) narrow() error {
 }
 
 func (w *watch[T]) refresh(tx Tx) (err error) {
-	noting := notingTx{tx.raw, &w.parts}
-	noting.note(metaTable, "") // another key makes everything else unreadable
-	tx.raw = noting
+	tracking := trackingTx{tx.raw, &w.partitions}
+	tracking.track(metaTable, "") // a change of key affects every row
+	tx.raw = tracking
 	w.value, err = w.read(tx)
 	return err
 }
 
-// maxParts is how many parts a watch follows before it takes to whole tables.
-const maxParts = 32
+// maxPartitions is how many partitions a watch follows before it follows whole tables instead.
+const maxPartitions = 32
 
-// notingTx notes which parts are read.
-type notingTx struct {
+// trackingTx records which partitions are read.
+type trackingTx struct {
 	ports.Tx
-	parts *[]string
+	partitions *[]string
 }
 
-func (t notingTx) note(table, key string) {
-	part := ports.Partition(table, key)
-	if slices.Contains(*t.parts, part) || slices.Contains(*t.parts, table) {
+func (t trackingTx) track(table, key string) {
+	partition := ports.Partition(table, key)
+	if slices.Contains(*t.partitions, partition) || slices.Contains(*t.partitions, table) {
 		return
 	}
-	if len(*t.parts) >= maxParts {
-		part = table
+	if len(*t.partitions) >= maxPartitions {
+		partition = table
 	}
-	*t.parts = append(*t.parts, part)
+	*t.partitions = append(*t.partitions, partition)
 }
 
-// notePrefix takes one without a slash for the whole table, since "no" also finds nova's keys.
-func (t notingTx) notePrefix(table, prefix string) {
-	t.note(table, prefix[:strings.Index(prefix, "/")+1])
+// trackPrefix tracks the whole table for a prefix without a slash, because the prefix "no" also
+// matches the keys of the agent nova.
+func (t trackingTx) trackPrefix(table, prefix string) {
+	t.track(table, prefix[:strings.Index(prefix, "/")+1])
 }
 
-func (t notingTx) Get(table, key string) []byte {
-	t.note(table, key)
+func (t trackingTx) Get(table, key string) []byte {
+	t.track(table, key)
 	return t.Tx.Get(table, key)
 }
 
-func (t notingTx) Scan(table, prefix string) iter.Seq2[string, []byte] {
-	t.notePrefix(table, prefix)
+func (t trackingTx) Scan(table, prefix string) iter.Seq2[string, []byte] {
+	t.trackPrefix(table, prefix)
 	return t.Tx.Scan(table, prefix)
 }
 
-func (t notingTx) ScanBack(table, prefix, before string) iter.Seq2[string, []byte] {
-	t.notePrefix(table, prefix)
+func (t trackingTx) ScanBack(table, prefix, before string) iter.Seq2[string, []byte] {
+	t.trackPrefix(table, prefix)
 	return t.Tx.ScanBack(table, prefix, before)
 }

@@ -19,46 +19,46 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// hindsight is what a home knows of the time after the backup that replaces it.
-// It knows something only if its audit log continues the backup's.
-type hindsight struct {
-	continues bool
-	// heeded is continues, unless the restore is to be exact.
-	heeded bool
+// reconciler keeps a restore from undoing what has been revoked, used up or done since the backup.
+// That is possible only if the home's audit log continues the backup's.
+type reconciler struct {
+	logContinues bool
+	// active is false if the log does not continue, or if the restore is to be exact.
+	active bool
 	// hasStore is false if the store was lost, and the log alone has survived.
 	hasStore bool
 
-	// ended holds when a token's id, a user or an agent was last revoked or removed.
-	ended   map[ending]time.Time
-	servers map[place]server.Record
-	undone  map[audit.Event][]string
+	// revokedAt holds when each token, user or agent was last revoked or removed.
+	revokedAt map[revocation]time.Time
+	servers   map[rowID]server.Record
+	undone    map[audit.Event][]string
 
-	revoked, renewed, forgotten int
+	revoked, renewed, removed int
 }
 
 type (
-	ending struct {
+	revocation struct {
 		event audit.Event
 		name  string
 	}
-	place struct{ table, key string }
+	rowID struct{ table, key string }
 )
 
-func (h *hindsight) learn(ctx context.Context, log ports.AuditArchive, tx vault.Tx, b *Backup, exact bool) error {
-	*h = hindsight{ended: map[ending]time.Time{}, servers: map[place]server.Record{}, undone: map[audit.Event][]string{}}
+func (rc *reconciler) load(ctx context.Context, log ports.AuditArchive, tx vault.Tx, b *Backup, exact bool) error {
+	*rc = reconciler{revokedAt: map[revocation]time.Time{}, servers: map[rowID]server.Record{}, undone: map[audit.Event][]string{}}
 	for line, err := range log.Export(ctx) {
 		if err != nil {
 			return err
 		}
-		h.continues = h.continues || len(line) > 0 && bytes.Equal(line, b.lastLine)
+		rc.logContinues = rc.logContinues || len(line) > 0 && bytes.Equal(line, b.lastLine)
 		var r audit.Record
 		if !bytes.Contains(line, []byte(`"event":"`+audit.ToolCalled+`"`)) && json.Unmarshal(line, &r) == nil {
-			h.note(r, b.Made)
+			rc.addAuditRecord(r, b.Made)
 		}
 	}
-	_, origin := tx.Secrets()
-	if h.heeded, h.hasStore = h.continues && !exact, origin.ID == b.origin.ID; h.heeded {
-		h.learnGrants(tx)
+	_, identity := tx.MasterKey()
+	if rc.active, rc.hasStore = rc.logContinues && !exact, identity.ID == b.identity.ID; rc.active {
+		rc.loadGrants(tx)
 		return checkDeclared(tx, b)
 	}
 	return nil
@@ -82,7 +82,7 @@ func declarationOf(table string) vault.Declaration {
 	return d
 }
 
-func (h *hindsight) learnGrants(tx vault.Tx) {
+func (rc *reconciler) loadGrants(tx vault.Tx) {
 	for _, table := range tx.Tables() {
 		if declarationOf(table).Contents != vault.ServerRows {
 			continue
@@ -90,44 +90,44 @@ func (h *hindsight) learnGrants(tx vault.Tx) {
 		for r, damage := range tx.Records(table) {
 			var present server.Record
 			if damage == nil && json.Unmarshal(r.Plain, &present) == nil && (present.Owner != "" || hasGrant(present)) {
-				h.servers[place{r.Table, r.Key}] = present
+				rc.servers[rowID{r.Table, r.Key}] = present
 			}
 		}
 	}
 }
 
-func (h *hindsight) note(r audit.Record, made time.Time) {
+func (rc *reconciler) addAuditRecord(r audit.Record, made time.Time) {
 	subject, _, _ := strings.Cut(r.Detail, " ")
 	switch r.Event {
 	case audit.UserRefused:
 		if r.Auth == string(accounts.BySSO) && subject != "" { // that ends the user's tokens, as a removal does
-			h.ended[ending{audit.UserRemoved, subject}] = r.Time
+			rc.revokedAt[revocation{audit.UserRemoved, subject}] = r.Time
 		}
 	case audit.TokenRevoked, audit.UserRemoved:
-		h.ended[ending{r.Event, subject}] = r.Time
+		rc.revokedAt[revocation{r.Event, subject}] = r.Time
 	case audit.AgentRemoved:
 		subject = r.Agent
-		h.ended[ending{r.Event, subject}] = r.Time
+		rc.revokedAt[revocation{r.Event, subject}] = r.Time
 	case audit.RoleChanged, audit.PasswordChanged:
 	case audit.ServerUnshared:
 		subject += "/" + r.Server
 	default:
 		subject = strings.TrimSuffix(r.Agent+"/"+r.Server, "/")
 	}
-	if r.Time.After(made) && undoing(r.Event) != "" && len(h.undone[r.Event]) <= maxNamed && !slices.Contains(h.undone[r.Event], subject) {
-		h.undone[r.Event] = append(h.undone[r.Event], subject)
+	if r.Time.After(made) && describeUndone(r.Event) != "" && len(rc.undone[r.Event]) <= maxNamed && !slices.Contains(rc.undone[r.Event], subject) {
+		rc.undone[r.Event] = append(rc.undone[r.Event], subject)
 	}
 }
 
-// stays reports whether the home keeps its own table in place of the backup's.
-func (h *hindsight) stays(table string) bool {
+// keepsCurrent reports whether the home keeps its own rows of a table instead of the backup's.
+func (rc *reconciler) keepsCurrent(table string) bool {
 	policy := declarationOf(table).Restore
-	return h.heeded && (policy == vault.KeepCurrent || h.hasStore && policy == vault.KeepUnlessLost)
+	return rc.active && (policy == vault.KeepCurrent || rc.hasStore && policy == vault.KeepUnlessLost)
 }
 
-// clear empties the tables that do not stay, and takes out of the others what
-// belongs to the servers and agents that the backup does not have.
-func (h *hindsight) clear(tx vault.Tx, b *Backup, agents []string) error {
+// clear empties the tables that the backup replaces. From the others it removes the rows of the
+// servers and agents that the backup does not have.
+func (rc *reconciler) clear(tx vault.Tx, b *Backup, agents []string) error {
 	var gone []server.ID
 	for _, key := range vault.Servers.Keys(tx, "") {
 		if owner, name, _ := strings.Cut(key, "/"); !b.servers[key] {
@@ -139,7 +139,7 @@ func (h *hindsight) clear(tx vault.Tx, b *Backup, agents []string) error {
 			gone = append(gone, server.ID{Agent: name})
 		}
 	}
-	if err := tx.Clear(slices.DeleteFunc(tx.Tables(), h.stays)...); err != nil || !h.heeded {
+	if err := tx.Clear(slices.DeleteFunc(tx.Tables(), rc.keepsCurrent)...); err != nil || !rc.active {
 		return err
 	}
 	for _, id := range gone {
@@ -147,45 +147,45 @@ func (h *hindsight) clear(tx vault.Tx, b *Backup, agents []string) error {
 			return problem.New(problem.Conflict, "%w", err).With(restoreExactly)
 		}
 	}
-	h.forgotten = len(gone)
+	rc.removed = len(gone)
 	return nil
 }
 
-// put restores a record, as far as it is still true.
-func (h *hindsight) put(tx vault.Tx, r vault.Record) error {
+// put restores a record, unless it has been revoked. A server keeps its newer OAuth tokens.
+func (rc *reconciler) put(tx vault.Tx, r vault.Record) error {
 	switch d := declarationOf(r.Table); {
-	case h.stays(r.Table), h.heeded && d.Restore == vault.Discard:
+	case rc.keepsCurrent(r.Table), rc.active && d.Restore == vault.Discard:
 		return nil
-	case h.heeded && d.Contents == vault.TokenRows && h.isRevoked(r):
-		h.revoked++
+	case rc.active && d.Contents == vault.TokenRows && rc.isRevoked(r):
+		rc.revoked++
 		return nil
 	}
 	// A provider that sees a replaced refresh token again may end the whole grant.
 	var past server.Record
-	present := h.servers[place{r.Table, r.Key}]
+	present := rc.servers[rowID{r.Table, r.Key}]
 	if present.Owner != "" { // the sign-in may have been handed over
-		present = h.servers[place{r.Table, present.OwnerID().Key()}]
+		present = rc.servers[rowID{r.Table, present.OwnerID().Key()}]
 	}
-	if hasGrant(present) && json.Unmarshal(r.Plain, &past) == nil && hasGrant(past) && renews(present.Remote, past.Remote) {
-		h.renewed++
+	if hasGrant(present) && json.Unmarshal(r.Plain, &past) == nil && hasGrant(past) && isNewerGrant(present.Remote, past.Remote) {
+		rc.renewed++
 		past.Status, past.Remote.OAuth = present.Status, present.Remote.OAuth
 		return vault.Table[server.Record](r.Table).Put(tx, r.Key, past)
 	}
 	return tx.Put(r)
 }
 
-func (h *hindsight) isRevoked(r vault.Record) bool {
+func (rc *reconciler) isRevoked(r vault.Record) bool {
 	var t accounts.Token
 	if json.Unmarshal(r.Plain, &t) != nil {
 		return false
 	}
-	_, revoked := h.ended[ending{audit.TokenRevoked, t.ID}]
-	return revoked || h.ended[ending{audit.UserRemoved, t.User}].After(t.Created) || h.ended[ending{audit.AgentRemoved, t.Agent}].After(t.Created)
+	_, revoked := rc.revokedAt[revocation{audit.TokenRevoked, t.ID}]
+	return revoked || rc.revokedAt[revocation{audit.UserRemoved, t.User}].After(t.Created) || rc.revokedAt[revocation{audit.AgentRemoved, t.Agent}].After(t.Created)
 }
 
 func hasGrant(r server.Record) bool { return r.Remote != nil && r.Remote.OAuth.Grant != nil }
 
-func renews(present, past *server.Remote) bool {
+func isNewerGrant(present, past *server.Remote) bool {
 	return past.Auth == present.Auth && past.URL.Reveal() == present.URL.Reveal() &&
 		present.OAuth.Grant.Issued.After(past.OAuth.Grant.Issued)
 }

@@ -1,6 +1,7 @@
 package backup
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -10,7 +11,7 @@ import (
 	"github.com/toolgate/toolgate/fixtures/fakes/memory"
 )
 
-func TestWhoeverWasLockedOutStaysOut(t *testing.T) {
+func TestARestoreBringsBackNoEndedTokenOrSession(t *testing.T) {
 	made := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 	for name, c := range map[string]struct {
 		table, holder string
@@ -23,12 +24,12 @@ func TestWhoeverWasLockedOutStaysOut(t *testing.T) {
 		"an agent's after it refused a stranger": {"tokens", `"agent":"nova"`, audit.Record{Event: audit.UserRefused, Auth: string(accounts.BySSO)}, true},
 		"a session":                              {"sessions", `"user":"ada"`, audit.Record{}, false},
 	} {
-		h := hindsight{heeded: true, hasStore: true, ended: map[ending]time.Time{}}
+		rc := reconciler{active: true, hasStore: true, revokedAt: map[revocation]time.Time{}}
 		c.since.Time = made.Add(time.Hour)
-		h.note(c.since, made)
+		rc.addAuditRecord(c.since, made)
 		err := memory.NewVault().Update(t.Context(), func(tx vault.Tx) error {
-			err := h.put(tx, vault.Record{Table: c.table, Key: "k", Plain: []byte(`{"id":"t1","created":"2025-12-01T00:00:00Z",` + c.holder + `}`)})
-			if vault.Table[struct{}](c.table).Has(tx, "k") != c.back || h.stays(c.table) {
+			err := rc.put(tx, vault.Record{Table: c.table, Key: "k", Plain: []byte(`{"id":"t1","created":"2025-12-01T00:00:00Z",` + c.holder + `}`)})
+			if vault.Table[struct{}](c.table).Has(tx, "k") != c.back || rc.keepsCurrent(c.table) {
 				t.Errorf("%s: want it back: %t", name, c.back)
 			}
 			return err
@@ -36,5 +37,25 @@ func TestWhoeverWasLockedOutStaysOut(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
+	}
+}
+
+func TestAnUndeclaredTableStopsARestoreThatWouldHaveToGuess(t *testing.T) {
+	err := memory.NewVault().Update(t.Context(), func(tx vault.Tx) error {
+		known, later := &Backup{tables: map[string]bool{"tokens": true}}, &Backup{tables: map[string]bool{"later": true}}
+		if err := checkDeclared(tx, known); err != nil {
+			return err
+		}
+		inBackup := checkDeclared(tx, later)
+		err := tx.Put(vault.Record{Table: "later", Key: "k"})
+		for _, refusal := range []error{inBackup, checkDeclared(tx, known)} {
+			if refusal == nil || !strings.Contains(refusal.Error(), "the table later") {
+				t.Errorf("got %v", refusal)
+			}
+		}
+		return err
+	})
+	if err != nil {
+		t.Fatal(err)
 	}
 }

@@ -1,7 +1,3 @@
-// Package vault keeps the agents' policies and skills in the store, as text.
-//
-// Each change to a policy also goes into a short journal, from which a process
-// learns which of the policies that it remembers are stale, without reading the others.
 package vault
 
 import (
@@ -10,53 +6,68 @@ import (
 	"iter"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json"
 
 	"github.com/toolgate/toolgate/core/agent"
 )
 
-// Policies and skills are declared as the home's, because they stand in for files:
-// like those, they are removed through [ports.Agents], after all else of the agent's.
+// Pause says who paused an agent, and when.
+type Pause struct {
+	By    string    `json:"by"`
+	Since time.Time `json:"since"`
+}
+
+// PausedAgents has a row for each paused agent, under its name. Being in the store, a pause holds
+// for every process and survives restarts. Gates and launchers enforce it.
+var PausedAgents = Declare[Pause]("paused_agents", AgentInKey, KeepUnlessLost)
+
+// These tables hold the agents' policies and skills, as text, in a home that keeps them in the
+// store instead of files. They are declared as the home's because, like the files, they are
+// removed through [ports.Agents], after everything else of the agent's.
+//
+// Each change to a policy is also added to a short journal. From it a process learns which of its
+// cached policies are stale, without reading the others.
 var (
 	policies = Declare[string]("agent_policies", HomeOwned, FromBackup) // by agent
 	skills   = Declare[string]("agent_skills", HomeOwned, FromBackup)   // by AGENT/SKILL
 	journal  = Declare[PolicyChange]("agent_policy_changes", HomeOwned, FromBackup)
 )
 
-// journalLength is how far a process may fall behind before it has to doubt all that it remembers.
+// journalLength is how many changes a process may miss before it must reread every policy.
 const journalLength = 1000
 
 func tables() []string { return []string{string(policies), string(skills), string(journal)} }
 
-// IsDocumentTable reports whether a table is the library's.
+// IsDocumentTable reports whether a table holds the agents' policies or skills, or their journal.
 func IsDocumentTable(table string) bool { return slices.Contains(tables(), table) }
 
-func place(doc agent.Document) (Table[string], string) {
+func documentRow(doc agent.Document) (Table[string], string) {
 	if doc.Skill == "" {
 		return policies, doc.Agent
 	}
 	return skills, doc.Agent + "/" + doc.Skill
 }
 
-// GetDocument returns a text, and whether there is one.
+// GetDocument returns the text of a policy or a skill, and whether there is one.
 func GetDocument(tx Tx, doc agent.Document) (text string, found bool, err error) {
-	table, key := place(doc)
+	table, key := documentRow(doc)
 	return table.Get(tx, key)
 }
 
-// PutDocument stores a text.
+// PutDocument stores the text of a policy or a skill.
 func PutDocument(tx Tx, doc agent.Document, text string) error {
 	if err := RestoreDocument(tx, doc, text); err != nil || doc.Skill != "" {
 		return err
 	}
-	return note(tx, doc.Agent)
+	return appendJournal(tx, doc.Agent)
 }
 
-// DeleteDocument removes a text, even a damaged one, and reports whether there was one.
-// An agent's skills go with its policy.
+// DeleteDocument removes a policy or a skill, even a damaged one, and reports whether there was
+// one. Deleting a policy also deletes the agent's skills.
 func DeleteDocument(tx Tx, doc agent.Document) (found bool, err error) {
-	table, key := place(doc)
+	table, key := documentRow(doc)
 	if !table.Has(tx, key) {
 		return false, nil
 	}
@@ -68,10 +79,10 @@ func DeleteDocument(tx Tx, doc agent.Document) (found bool, err error) {
 			return true, err
 		}
 	}
-	return true, note(tx, doc.Agent)
+	return true, appendJournal(tx, doc.Agent)
 }
 
-// AgentNames names those that have a policy, in order.
+// AgentNames names the agents that have a policy, in order.
 func AgentNames(tx Tx) []string { return policies.Keys(tx, "") }
 
 // SkillNames names an agent's skills, in order.
@@ -89,7 +100,7 @@ type DocumentText struct {
 	Text string
 }
 
-// AllDocuments yields every text, and an error in place of each damaged one.
+// AllDocuments yields every policy and skill, and an error in place of each damaged one.
 func AllDocuments(tx Tx) iter.Seq2[DocumentText, error] {
 	return func(yield func(DocumentText, error) bool) {
 		for _, table := range []Table[string]{policies, skills} {
@@ -106,17 +117,18 @@ func AllDocuments(tx Tx) iter.Seq2[DocumentText, error] {
 	}
 }
 
-// ResetDocuments empties the library, and makes every process doubt all that it remembers.
+// ResetDocuments deletes every policy and skill, and makes every process drop its cached policies.
 func ResetDocuments(tx Tx) error {
 	if err := tx.Clear(tables()...); err != nil {
 		return err
 	}
-	return note(tx, "")
+	return appendJournal(tx, "")
 }
 
-// RestoreDocument is [PutDocument] for the transaction of a [ResetDocuments], which needs no journal.
+// RestoreDocument is [PutDocument] without a journal entry, for use after [ResetDocuments] in the
+// same transaction.
 func RestoreDocument(tx Tx, doc agent.Document, text string) error {
-	table, key := place(doc)
+	table, key := documentRow(doc)
 	return table.Put(tx, key, text)
 }
 
@@ -124,13 +136,13 @@ func RestoreDocument(tx Tx, doc agent.Document, text string) error {
 type PolicyChange struct {
 	Number int    `json:"number"`
 	Agent  string `json:"agent"`
-	// Stamp tells it from the entry with this number before a restore.
+	// Stamp distinguishes it from an entry that had the same number before a restore.
 	Stamp string `json:"stamp"`
 }
 
 func journalKey(number int) string { return fmt.Sprintf("%016d", number) }
 
-func note(tx Tx, name string) error {
+func appendJournal(tx Tx, name string) error {
 	var last PolicyChange
 	for change, err := range journal.Backward(tx, "", "") {
 		if err != nil {
@@ -146,8 +158,8 @@ func note(tx Tx, name string) error {
 	return journal.Put(tx, journalKey(next.Number), next)
 }
 
-// PolicyChangesSince returns the latest change, and the agents whose policies changed after
-// an earlier one. If the journal does not reach back to that, any may have.
+// PolicyChangesSince returns the latest change, and the agents whose policies changed after seen.
+// If the journal does not reach back that far, complete is false and any policy may have changed.
 func PolicyChangesSince(tx Tx, seen PolicyChange) (latest PolicyChange, names []string, complete bool, err error) {
 	for change, err := range journal.Backward(tx, "", "") {
 		if err != nil {

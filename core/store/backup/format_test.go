@@ -16,7 +16,7 @@ func sealed(t *testing.T, entries ...entry) []byte {
 	t.Helper()
 	var file bytes.Buffer
 	out, err := beginFile(&file, keyfile.NewSealer, testKey)
-	for _, e := range append([]entry{{aboutEntry, "2026-01-02T03:04:05Z", "id", testKey}}, entries...) {
+	for _, e := range append([]entry{{metadataEntry, "2026-01-02T03:04:05Z", "id", testKey}}, entries...) {
 		err = errors.Join(err, e.writeTo(out))
 	}
 	if err := errors.Join(err, out.Close()); err != nil {
