@@ -6,9 +6,8 @@ import (
 	"github.com/toolgate/toolgate/core/approval"
 )
 
-// Approve decides a call that a rule asks about. It may block until ctx ends,
-// and several calls may be with it at once. An error refuses the call, and the
-// model reads its text.
+// Approve decides a call that a rule asks about. It may block until ctx ends, and may be called
+// concurrently. An error refuses the call, and the model reads its text.
 type Approve func(ctx context.Context, call approval.Call) (bool, error)
 
 // Notifier tells people that something waits for them.

@@ -27,9 +27,9 @@ type AuditTrail interface {
 // AuditArchive is an audit log that can be moved whole, without its key. Its
 // pieces are the marker of its end, which may be empty, and then its lines.
 type AuditArchive interface {
-	// Export yields the pieces. Each lasts until the next.
+	// Export yields the pieces. Each is valid only until the next is yielded.
 	Export(ctx context.Context) iter.Seq2[[]byte, error]
-	// Import replaces the log. Those who are writing to it ask for their key again
-	// and go on from its end. If it is interrupted, it can be repeated.
+	// Import replaces the log. Processes that are writing to it ask for their key again and
+	// continue from its new end. If it is interrupted, it can be repeated.
 	Import(ctx context.Context, pieces iter.Seq2[[]byte, error]) error
 }

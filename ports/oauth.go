@@ -10,8 +10,8 @@ import (
 	"github.com/toolgate/toolgate/core/store/secret"
 )
 
-// OpenOAuthProvider gives the way to a remote server's OAuth provider, behind that
-// server's address guard. It sends none of the server's extra headers.
+// OpenOAuthProvider returns a client for a remote server's OAuth provider, behind that server's
+// address guard. It sends none of the server's extra headers.
 type OpenOAuthProvider func(server.Record) (OAuthProvider, error)
 
 // OAuthProvider makes OAuth requests, each within a bounded time. An answer other

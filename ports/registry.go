@@ -2,8 +2,10 @@ package ports
 
 import (
 	"context"
+	"errors"
 
 	"github.com/toolgate/toolgate/core/registry"
+	"github.com/toolgate/toolgate/core/store/secret"
 )
 
 // Registry is the one configured MCP Registry. It is safe for concurrent use,
@@ -11,8 +13,8 @@ import (
 type Registry interface {
 	// List leaves out rows that are not entries.
 	List(ctx context.Context, query registry.Query) (registry.Page, error)
-	// Get fetches exactly that version afresh, or the latest for "" or "latest".
-	// A deleted one comes back with that obstacle, and an unknown one is
+	// Get fetches exactly that version without using a cache, or the latest for "" or "latest". A
+	// deleted entry is returned with its deletion as an obstacle. An unknown one gives
 	// [registry.ErrNotFound].
 	Get(ctx context.Context, name, version string) (registry.Entry, error)
 }
@@ -20,7 +22,7 @@ type Registry interface {
 // RegistryCache keeps public data from one registry, for all processes of a
 // home. Whatever it cannot read counts as absent.
 type RegistryCache interface {
-	// LoadSearch returns what was last remembered for a word, however old.
+	// LoadSearch returns the results that were last saved for a word, however old.
 	LoadSearch(word string) (registry.CachedSearch, bool)
 	SaveSearch(word string, answer registry.CachedSearch) error
 	// Find returns the index's best matches, at most limit, none of them deleted.
@@ -36,7 +38,17 @@ type IndexState struct {
 	Servers int
 }
 
-// AddToIndex stores listings and the checkpoint that follows them, both or
-// neither, and returns the new state. A listing replaces any other of its name,
-// and if that deletes one, the cache forgets its answers.
+// AddToIndex atomically stores listings and the checkpoint that follows them, and returns the new
+// state. A listing replaces any other of its name. If that deletes a server, the cache also
+// discards its saved searches.
 type AddToIndex func([]registry.Listing, registry.Checkpoint) (IndexState, error)
+
+// ErrNoDocument means that the host has nothing at an address.
+var ErrNoDocument = errors.New("nothing is at that address")
+
+// Fetcher gets a public document, through the address guard and without credentials.
+type Fetcher interface {
+	// Fetch returns it as UTF-8, and refuses one of more than limit bytes. No
+	// error holds the URL's path or query.
+	Fetch(ctx context.Context, url secret.Text, limit int) ([]byte, error)
+}

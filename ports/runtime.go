@@ -19,12 +19,12 @@ var ErrNoRuntime = errors.New("the runtime is not ready")
 // Runtime is what drives an agent's model.
 type Runtime interface {
 	Capabilities() RuntimeCapabilities
-	// Prepare starts nothing. Its error wraps [ErrNoRuntime], or else means that
-	// the runtime could not be kept to the job's servers.
+	// Prepare starts nothing. Its error wraps [ErrNoRuntime], or else means that the runtime could
+	// not be restricted to the job's servers.
 	Prepare(ctx context.Context, job Job) (PreparedJob, error)
 }
 
-// RuntimeCapabilities are what runtimes differ in.
+// RuntimeCapabilities says which optional features a runtime supports.
 type RuntimeCapabilities struct {
 	// ReadOnly is set if the read-only lane can be enforced.
 	ReadOnly bool
@@ -37,9 +37,9 @@ type Job struct {
 	Agent  *agent.Agent
 	Lane   policy.Lane
 	Prompt string
-	// Servers are all that the runtime may have. A program reaches them through
-	// Paths.Socket, and Toolgate's own loop through Open, which merges them and
-	// tells missing of each that a listing lacks.
+	// Servers are the only ones that the runtime may use. An external program reaches them through
+	// Paths.Socket. Toolgate's own tool loop uses Open, which merges them into one session and
+	// calls missing for each server whose tools could not be listed.
 	Servers []string
 	Open    func(missing func(server string, cause error)) ToolSession
 	// Entries are the names in the workspace's .mcp.json, as they are written there.
@@ -51,13 +51,13 @@ type Job struct {
 
 // PreparedJob is a job that is ready to start.
 type PreparedJob struct {
-	// Run returns once all that it started has ended, which it brings about when ctx ends.
+	// Run returns once everything that it started has ended. When ctx ends, it stops them.
 	Run func(ctx context.Context) (Exit, error)
 	// Secrets are the model's keys, to be kept out of the run's record.
 	Secrets []secret.Text
 }
 
-// ToolSession is a way to servers, through their gates.
+// ToolSession sends requests to a job's servers, through their gates.
 type ToolSession interface {
 	Call(ctx context.Context, request jsonrpc.Message) jsonrpc.Message
 	// UseToolSearch makes later listings offer a search in place of the servers' tools.
@@ -65,7 +65,7 @@ type ToolSession interface {
 	Close()
 }
 
-// RunPaths last as long as their run.
+// RunPaths exist for as long as their run.
 type RunPaths struct {
 	// Shared is a folder that the runtime may read, and State one that it may write.
 	Shared, State string
@@ -73,7 +73,7 @@ type RunPaths struct {
 	Socket string
 }
 
-// RunFolders gives each run a place that only its runtime can reach.
+// RunFolders gives each run a folder that only its runtime can reach.
 type RunFolders interface {
 	Create(ctx context.Context, id string) (RunFolder, error)
 	// RemoveAbandoned removes what dead launchers have left, and returns the ids of the other runs.
@@ -87,7 +87,7 @@ type SharedRunFolders interface {
 	Alive(ctx context.Context, ids []string) ([]string, error)
 }
 
-// RunFolder is one run's place.
+// RunFolder is one run's folder, with the socket through which its runtime reaches the servers.
 type RunFolder interface {
 	Paths() RunPaths
 	// Serve takes at most limit connections at a time until ctx ends, and returns

@@ -3,11 +3,12 @@ package ports
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"iter"
 	"strings"
 )
 
-// ErrUnreachable marks a store's failure that should pass. Anybody may be told this much.
+// ErrUnreachable marks a store's failure as temporary. Its own text is safe to show to anybody.
 var ErrUnreachable = errors.New("the store's database cannot be reached")
 
 // Store keeps tables of opaque values, shared by all processes of one home.
@@ -19,16 +20,16 @@ type Store interface {
 	// Update commits durably if write returns nil, and else changes nothing.
 	// Updates take effect one after another.
 	Update(ctx context.Context, write func(Tx) error) error
-	// Revision returns the same number as an earlier call for the same parts only
-	// if nobody has changed them in between. Each is a table's name or a [Partition],
-	// and none means all. Changes to other tables leave it alone. It is cheap
-	// enough to ask for every call.
-	Revision(parts ...string) (uint64, error)
+	// Revision returns the same number as an earlier call with the same arguments only if nobody
+	// has changed those partitions in between. Each argument is a table's name or a [Partition],
+	// and none means the whole store. Changes to other tables do not affect it. It is cheap enough
+	// to use for every tool call.
+	Revision(partitions ...string) (uint64, error)
 }
 
-// Partition names, for [Store.Revision], a table's records whose keys begin like this
-// one up to its first slash, which is mostly an agent's. A store may take a part
-// for its whole table.
+// Partition names, for [Store.Revision], the records of a table whose keys have the same first
+// segment as this key. That segment is usually an agent's name. A store may treat a partition as
+// its whole table.
 func Partition(table, key string) string {
 	if owner, _, _ := strings.Cut(key, "/"); owner != "" {
 		return table + "/" + owner
@@ -36,7 +37,8 @@ func Partition(table, key string) string {
 	return table
 }
 
-// Tx is a transaction. Tables and keys are UTF-8. The values that it returns last until it ends.
+// Tx is a transaction. Tables and keys are UTF-8. The values that it returns are valid until it
+// ends.
 type Tx interface {
 	// Get returns nil for a key that is not there.
 	Get(table, key string) []byte
@@ -58,4 +60,19 @@ type Locks interface {
 	// Lead runs work under the named lock, for which it waits like Lock. It is for
 	// long work: work's context also ends if the lock is lost.
 	Lead(ctx context.Context, name string, work func(context.Context) error) error
+}
+
+// Disk looks at files, through symbolic links, without opening them.
+type Disk interface {
+	// Stat's error wraps fs.ErrNotExist for a missing file.
+	Stat(path string) (FileState, error)
+	// Same reports whether two paths lead to one file.
+	Same(a, b string) bool
+}
+
+// FileState says who can get at a file. Where the system has neither modes nor
+// numbered users, every file is private to user 0.
+type FileState struct {
+	Mode  fs.FileMode
+	Owner int
 }

@@ -21,12 +21,12 @@ const (
 
 // The events of pinning.
 const (
-	// ToolChanged is a definition that awaits review. Its Verdict is held or
-	// usable, and its Detail is the change's id followed by what is special about it.
+	// ToolChanged is a changed definition that awaits review. Its Verdict is held or usable, and
+	// its Detail is the change's id followed by any warnings about it.
 	ToolChanged Event = "third_party_tool_changed"
 	// ToolReviewed has the Verdict accepted or dismissed, and the change's id as Detail.
 	ToolReviewed Event = "third_party_tool_reviewed"
-	// PinsReset says that a person had a server's pins forgotten.
+	// PinsReset means that a person deleted a server's pins.
 	PinsReset Event = "third_party_tool_pins_reset"
 )
 
@@ -38,7 +38,8 @@ const (
 	AgentRemoved   Event = "agent_removed"
 )
 
-// HostRefused is a local server's first attempt, in one start, to contact a host that it was not given.
+// HostRefused is recorded the first time, after each start, that a local server tries to contact a
+// host that it is not allowed.
 const HostRefused Event = "mcp_server_host_refused"
 
 // The events of installs from the catalogue, the registry or an import, and of requests for them.
@@ -61,7 +62,7 @@ const (
 	OAuthDeviation  Event = "remote_mcp_oauth_departure"
 	OAuthRevocation Event = "remote_mcp_token_revocation"
 
-	// LocalDisconnected is a local server's losing its environment values.
+	// LocalDisconnected means that a local server's environment values were deleted.
 	LocalDisconnected Event = "mcp_server_disconnected"
 )
 
@@ -141,7 +142,7 @@ const (
 	AutopilotInterrupted Event = "autopilot_interrupted"
 )
 
-// The events of backups, keys, and the agents' texts.
+// The events of backups, keys, policies and skills.
 const (
 	BackupMade     Event = "backup_made"
 	BackupRestored Event = "backup_restored"
@@ -153,9 +154,10 @@ const (
 
 // The events that the log records about itself.
 const (
-	// LogRecovered follows what a crash left. Its Detail is the number of the
+	// LogRecovered follows the damaged lines that a crash left. Its Detail is the number of the
 	// last record that was known to be on disk.
 	LogRecovered Event = "audit_log_recovered"
-	// LogMarkerLost says that the marker of the log's end had to be made anew.
+	// LogMarkerLost means that the marker of the log's end was missing or damaged, and was created
+	// again.
 	LogMarkerLost Event = "audit_log_marker_lost"
 )

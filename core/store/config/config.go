@@ -2,6 +2,7 @@
 package config
 
 import (
+	"net/netip"
 	"time"
 
 	"github.com/toolgate/toolgate/core/store/secret"
@@ -27,7 +28,8 @@ type Approvals struct {
 	TTL time.Duration
 	// Hold is how long a call waits before the model is told to repeat it.
 	Hold time.Duration
-	// NotInClient keeps questions out of clients, for those that answer by themselves.
+	// NotInClient stops Toolgate from asking through the client, for clients that answer without
+	// asking a person.
 	NotInClient bool
 	// MaxPending caps one agent's open questions.
 	MaxPending int
@@ -74,7 +76,7 @@ type Autopilot struct {
 	MaxRuns int
 	// MaxWaiting bounds the queue of each rule and responsibility.
 	MaxWaiting int
-	// FiringsPerMinute pause a rule for a minute.
+	// FiringsPerMinute is how often a rule may fire in a minute before it is paused for a minute.
 	FiringsPerMinute int
 }
 
@@ -82,12 +84,14 @@ type Autopilot struct {
 type Events struct {
 	// PublicBaseURL is where servers reach the gateway. Empty means the gateway's PublicURL.
 	PublicBaseURL string
-	// MaxAge is how far back a server is asked to replay, beside any wait that Toolgate chose.
+	// MaxAge is how far back a server is asked to replay events, in addition to any time that
+	// Toolgate chose to wait.
 	MaxAge    time.Duration
 	PollFloor time.Duration
-	// MaxPollSubscriptions holds for the whole home, and WebhookRate, a minute, for each subscription.
+	// MaxPollSubscriptions is a limit for the whole home. WebhookRate is the deliveries a minute
+	// for each subscription.
 	MaxPollSubscriptions, WebhookRate int
-	// Each subscription keeps so many events, of so many bytes together, for so long.
+	// These limit each subscription's stored events by number, total size and age.
 	KeepEvents, KeepBytes int
 	KeepFor               time.Duration
 }
@@ -110,4 +114,38 @@ func Default() Config {
 		Audit:     Audit{MaxSizeMiB: 16},
 		Registry:  Registry{URL: "https://registry.modelcontextprotocol.io"},
 	}
+}
+
+// Gateway says how the HTTP gateway is reached.
+type Gateway struct {
+	Listen string
+	// PublicURL and AllowedOrigins are origins, spelled as a browser spells them.
+	PublicURL      string
+	AllowedOrigins []string
+	// TrustedProxies are the peers whose X-Forwarded headers count.
+	TrustedProxies []netip.Prefix
+	// ServeClientMetadata publishes a Client ID Metadata Document under PublicURL, and uses it.
+	ServeClientMetadata bool
+	SSO                 SSO
+}
+
+// Origins lists every origin that the settings name, the public one first.
+func (g Gateway) Origins() []string {
+	if g.PublicURL == "" {
+		return g.AllowedOrigins
+	}
+	return append([]string{g.PublicURL}, g.AllowedOrigins...)
+}
+
+// SSO describes an OpenID Connect provider. Without an Issuer there is none.
+type SSO struct {
+	Issuer, ClientID string
+	Scopes           []string
+	// NameClaim and RoleClaim name claims. A dot selects a nested claim.
+	NameClaim, RoleClaim string
+	// Admins, Managers and Members are the values of RoleClaim that give each
+	// role. "*" stands for everybody whom the provider signs in.
+	Admins, Managers, Members []string
+	// AllowPrivate is an exception to the address guard, as for a server.
+	AllowPrivate []string
 }
