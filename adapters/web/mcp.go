@@ -174,7 +174,7 @@ func refuseMCP(c echo.Context, id jsonrpc.ID, err error) error {
 	case failed, errors.Is(err, endpoint.ErrStopping):
 		status = http.StatusServiceUnavailable
 	case errors.Is(err, endpoint.ErrNoServer), errors.Is(err, endpoint.ErrNoSession):
-		status, err = http.StatusNotFound, invalidRequest(err.Error())
+		status, err = http.StatusNotFound, invalidRequest(problem.Describe(err, requestOf(c).server.options.Wording))
 	case errors.Is(err, endpoint.ErrBusy):
 		status = http.StatusTooManyRequests
 	case errors.Is(err, ports.ErrUnreachable):

@@ -1,8 +1,6 @@
 package gate
 
 import (
-	"errors"
-
 	"github.com/toolgate/toolgate/core/mcp"
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 	"github.com/toolgate/toolgate/core/mcp/upstream"
@@ -124,11 +122,7 @@ func (g *Gate) fail(c *call, err error) { g.answer(c, g.failure(c.Message.ID, er
 
 // failure returns the answer that reports an error.
 func (g *Gate) failure(id jsonrpc.ID, err error) jsonrpc.Message {
-	failure := &jsonrpc.Error{Code: jsonrpc.CodeInternal, Message: g.describe(err)}
-	if coded, ok := errors.AsType[*jsonrpc.Error](err); ok {
-		failure.Code, failure.Data = coded.Code, coded.Data
-	}
-	return jsonrpc.NewFailure(id, failure)
+	return jsonrpc.NewWordedFailure(id, err, g.config.Wording)
 }
 
 // describe returns the text of an error for the agent, with its remedies in the configured wording.

@@ -29,6 +29,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/toolgate/toolgate/core/mcp"
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 	"github.com/toolgate/toolgate/core/mcp/upstream"
 	"github.com/toolgate/toolgate/core/policy"
@@ -110,7 +111,8 @@ type Gate struct {
 	pager    pager
 	dialogs  dialogs
 	rounds   rounds
-	flights  flights
+	inflight mcp.Inflight[*call, call]
+	watching atomic.Bool // watchCalls is running
 	ownMeter Meter       // counts calls if the terms have no meter
 	resuming atomic.Bool // is set while a client waits to hear that a pause has ended
 

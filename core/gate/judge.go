@@ -38,7 +38,7 @@ func (g *Gate) judge(s *snapshot, c *call, b *batch) {
 	c.forward = c.Message
 	// A listen request lasts as long as its session, which a pause or a removal ends anyway.
 	if isNew && s.Agent != nil && c.Message.Method != mcp.Listen {
-		g.follow(c)
+		g.track(c)
 	}
 	switch {
 	case c.Context.Err() != nil:

@@ -3,12 +3,25 @@ package relay
 import (
 	"context"
 	"errors"
+	"fmt"
+	"sync"
 
 	"github.com/toolgate/toolgate/core/gate"
 	"github.com/toolgate/toolgate/core/mcp"
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
+	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/ports"
 )
+
+// request is a client's request that has not been answered.
+type request struct {
+	id     jsonrpc.ID
+	key    string
+	method string
+	size   int64
+	batch  *batch // nil if it came alone
+	cancel context.CancelCauseFunc
+}
 
 func (r *relay) receiveFrame(ctx context.Context, frame ports.Frame) {
 	switch {
@@ -21,8 +34,7 @@ func (r *relay) receiveFrame(ctx context.Context, frame ports.Frame) {
 	}
 }
 
-// receiveBatch takes a batch apart, so that the gate judges each member and no
-// server has to know batches.
+// receiveBatch splits a batch, so that the gate judges each member and no server has to support batches.
 func (r *relay) receiveBatch(ctx context.Context, text []byte) {
 	members, err := jsonrpc.SplitBatch(text)
 	if err != nil {
@@ -34,22 +46,22 @@ func (r *relay) receiveBatch(ctx context.Context, text []byte) {
 	for _, member := range members {
 		r.receive(ctx, member, b)
 	}
-	b.settle(nil, nil)
+	b.complete(nil, nil)
 }
 
-// receive takes one message; from is its batch, if it has one.
+// receive handles one message. From is the batch that it came in, or nil.
 func (r *relay) receive(ctx context.Context, text []byte, from *batch) {
 	m, err := jsonrpc.Parse(text)
 	if err == nil && m.Kind == jsonrpc.Request {
 		r.receiveRequest(ctx, m, from)
 		return
 	}
-	r.admit() // what came before goes first
+	r.admit() // earlier requests must reach the server first
 	switch {
 	case err != nil:
 		r.reject(err, from)
 	case m.Kind == jsonrpc.Response:
-		r.asked.Dispatch(m, nil)
+		r.toClient.Dispatch(m, nil)
 	case m.Method == mcp.Cancelled:
 		r.cancel(m)
 	default:
@@ -58,22 +70,22 @@ func (r *relay) receive(ctx context.Context, text []byte, from *batch) {
 }
 
 func (r *relay) receiveRequest(ctx context.Context, m jsonrpc.Message, from *batch) {
-	request := &request{id: m.ID, key: m.ID.Key(), method: m.Method, size: len(m.Raw), batch: from}
-	calling, cancel := context.WithCancelCause(r.caller)
+	request := &request{id: m.ID, key: m.ID.Key(), method: m.Method, size: int64(len(m.Raw)), batch: from}
+	callCtx, cancel := context.WithCancelCause(r.caller)
 	request.cancel = cancel
 
-	err := r.pending.add(request)
-	if errors.Is(err, errFull) {
-		r.admit()
-		err = r.pending.addWhenRoom(ctx, request)
+	err := r.awaitRoom(ctx, request.size)
+	if err == nil && !r.inflight.Add(request.key, request) {
+		err = mcp.ErrIDInUse
 	}
 	if err != nil {
 		r.answerAtOnce(jsonrpc.NewFailure(m.ID, err), from)
 		return
 	}
+	r.quota.acquire(request.size)
 	from.expect()
-	r.group = append(r.group, gate.Request{Context: calling, Cancel: cancel, Message: m, Done: func(answer jsonrpc.Message) {
-		if r.pending.claim(request) {
+	r.group = append(r.group, gate.Request{Context: callCtx, Cancel: cancel, Message: m, Done: func(answer jsonrpc.Message) {
+		if r.inflight.Remove(request.key, request) {
 			r.deliver(request, answer.Raw)
 		}
 	}})
@@ -90,17 +102,19 @@ func (r *relay) admit() {
 }
 
 func (r *relay) cancel(notification jsonrpc.Message) {
-	request := r.pending.find(jsonrpc.ID(notification.Body.Get("requestId")))
-	if request != nil && request.method != mcp.Initialize && r.pending.claim(request) {
-		request.cancel(&mcp.Cancellation{Reason: notification.Body.Get("reason")})
+	key, cause := mcp.ParseCancellation(notification)
+	request := r.inflight.Get(key)
+	if request != nil && request.method != mcp.Initialize && r.inflight.Remove(request.key, request) {
+		request.cancel(cause)
 		r.deliver(request, nil)
 	}
 }
 
+// reject answers a malformed message. If that was meant as a response, it fails the request that it was for.
 func (r *relay) reject(err error, from *batch) {
 	bad, _ := errors.AsType[*jsonrpc.Malformed](err)
 	if bad.Kind == jsonrpc.Response {
-		r.asked.Dispatch(jsonrpc.Message{}, bad)
+		r.toClient.Dispatch(jsonrpc.Message{}, bad)
 		return
 	}
 	r.answerAtOnce(bad.Answer(), from)
@@ -112,16 +126,54 @@ func (r *relay) answerAtOnce(answer jsonrpc.Message, from *batch) {
 		return
 	}
 	from.expect()
-	from.settle(answer.ID, answer.Raw)
+	from.complete(answer.ID, answer.Raw)
 }
 
-// deliver writes a claimed request's answer, if it gets one, and only then makes
-// room for the next request.
+// deliver writes the answer, if there is one, to a request that has been removed from the
+// table. Only then does it make room for the next request.
 func (r *relay) deliver(request *request, answer []byte) {
-	defer r.pending.release(request)
+	defer r.quota.release(request.size)
 	if request.batch != nil {
-		request.batch.settle(request.id, answer)
+		request.batch.complete(request.id, answer)
 	} else if answer != nil {
 		_ = r.send(answer)
+	}
+}
+
+// batch collects the answers to a batch, which go out as one array.
+type batch struct {
+	send func([]byte) error
+
+	mu          sync.Mutex
+	outstanding int
+	answers     []rawjson.Value
+	size        int
+}
+
+// expect announces one more call of complete. It does nothing on a nil batch.
+func (b *batch) expect() {
+	if b == nil {
+		return
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.outstanding++
+}
+
+// complete adds a member's answer, which is nil for a member that gets none. After the last
+// one it sends the batch.
+func (b *batch) complete(id jsonrpc.ID, answer rawjson.Value) {
+	b.mu.Lock()
+	if answer != nil {
+		if b.size+len(answer) > jsonrpc.MaxSize {
+			answer = jsonrpc.NewFailure(id, fmt.Errorf("the request ran, but the batch's answers exceed %d MiB", jsonrpc.MaxSize>>20)).Raw
+		}
+		b.answers, b.size = append(b.answers, answer), b.size+len(answer)
+	}
+	b.outstanding--
+	ready := b.outstanding == 0 && len(b.answers) > 0
+	b.mu.Unlock()
+	if ready {
+		_ = b.send(rawjson.Array(b.answers...))
 	}
 }

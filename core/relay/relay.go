@@ -1,8 +1,7 @@
-// Package relay serves one client from one server, through the gate.
+// Package relay connects one client to a [Target]: a gate to one server, or several servers merged into one.
 //
-// Each request gets exactly one answer, unless the client cancels it. Input
-// that is no acceptable message fails that one request. A client that sends
-// faster than it reads is made to wait.
+// Each request gets exactly one answer, unless the client cancels it. Input that is not an
+// acceptable message fails only that request. A client that sends faster than it reads is made to wait.
 package relay
 
 import (
@@ -20,10 +19,10 @@ import (
 )
 
 const (
-	// grace is how long requests may still take once the client has closed its output.
-	grace = 5 * time.Second
-	// lastWords is how long an interrupted relay waits for a client that is not reading.
-	lastWords = time.Second
+	// drainTimeout is how long requests may still take once the client has closed its output.
+	drainTimeout = 5 * time.Second
+	// flushTimeout is how long an interrupted relay waits for a client that is not reading.
+	flushTimeout = time.Second
 )
 
 var (
@@ -31,8 +30,8 @@ var (
 	errStopped    = errors.New("the relay stopped before the server answered; the request may have run")
 )
 
-// Target is what a client's messages go to: a [gate.Gate], or several behind one
-// face. Its methods are those of a gate.
+// Target receives a client's messages. It is a [gate.Gate], or several merged into one, and
+// its methods work like those of a gate.
 type Target interface {
 	Admit(requests ...gate.Request)
 	Notify(ctx context.Context, m jsonrpc.Message)
@@ -51,24 +50,24 @@ func Through(config gate.Config) Open {
 type relay struct {
 	// caller carries the principal to each request. It never ends, because deriving from
 	// a context that can would cost a lock on every call.
-	caller  context.Context
-	client  ports.Client
-	target  Target
-	asked   *mcp.Mux // requests to the client
-	pending *pending
-	fail    context.CancelCauseFunc
+	caller   context.Context
+	client   ports.Client
+	target   Target
+	toClient *mcp.Mux                      // requests to the client
+	inflight mcp.Inflight[string, request] // requests from the client
+	quota    quota
+	fail     context.CancelCauseFunc
 
-	group []gate.Request // read, and about to be admitted together
+	group []gate.Request // requests that have been read and will be admitted together
 }
 
-// Serve relays until the client closes its output or ctx ends, and returns once
-// the server's session has ended. If ctx ends, a Receive may be left waiting.
-// Every request is made by the principal of ctx.
+// Serve relays messages until the client closes its output or ctx ends, and returns once the
+// server's session has ended. If ctx ends, a call of client.Receive may still be waiting.
 func Serve(ctx context.Context, client ports.Client, open Open) error {
 	serving, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	r := &relay{caller: context.WithoutCancel(ctx), client: client, pending: newPending(), fail: fail}
-	r.asked = mcp.NewMux(func(m jsonrpc.Message) error { return r.send(m.Raw) }, nil)
+	r := &relay{caller: context.WithoutCancel(ctx), client: client, quota: quota{released: make(chan struct{}, 1)}, fail: fail}
+	r.toClient = mcp.NewMux(func(m jsonrpc.Message) error { return r.send(m.Raw) }, nil)
 	r.target = open(r.caller, r)
 	defer r.target.Close()
 
@@ -78,7 +77,7 @@ func Serve(ctx context.Context, client ports.Client, open Open) error {
 		if err := r.read(serving); !errors.Is(err, io.EOF) {
 			fail(err)
 		}
-		r.finish(serving)
+		r.drain(serving)
 	}()
 	select {
 	case <-finished:
@@ -86,7 +85,7 @@ func Serve(ctx context.Context, client ports.Client, open Open) error {
 		r.interrupt()
 	}
 	if ctx.Err() != nil {
-		return nil // being told to stop is no failure
+		return nil // being told to stop is not a failure
 	}
 	return context.Cause(serving)
 }
@@ -105,41 +104,41 @@ func (r *relay) read(ctx context.Context) error {
 	return context.Cause(ctx)
 }
 
-// finish lets the pending requests be answered, and fails those that take too long.
-func (r *relay) finish(ctx context.Context) {
-	r.asked.Close(errClientLeft)
+// drain waits for the unanswered requests once the client has left, and fails those that take too long.
+func (r *relay) drain(ctx context.Context) {
+	r.toClient.Close(errClientLeft)
 	r.target.StopWaiting()
-	for _, listen := range r.pending.all(mcp.Listen) {
-		r.end(listen, mcp.EndOfListen(listen.id))
+	for _, request := range r.inflight.All() {
+		if request.method == mcp.Listen {
+			r.end(request, mcp.EndOfListen(request.id))
+		}
 	}
-	patience, cancel := context.WithTimeout(ctx, grace)
+	draining, cancel := context.WithTimeout(ctx, drainTimeout)
 	defer cancel()
-	r.pending.awaitNone(patience)
+	r.quota.awaitEmpty(draining)
 	r.failAll()
-	r.pending.awaitNone(ctx) // answers that a slow client is still reading
+	r.quota.awaitEmpty(ctx) // answers that a slow client is still reading
 }
 
+// interrupt fails the unanswered requests, but does not wait long for the client to read that.
 func (r *relay) interrupt() {
-	told := make(chan struct{})
+	ctx, flushed := context.WithTimeout(context.Background(), flushTimeout)
 	go func() {
-		defer close(told)
+		defer flushed()
 		r.failAll()
 	}()
-	select {
-	case <-told:
-	case <-time.After(lastWords):
-	}
+	<-ctx.Done()
 }
 
 func (r *relay) failAll() {
-	for _, request := range r.pending.all("") {
+	for _, request := range r.inflight.All() {
 		r.end(request, jsonrpc.NewFailure(request.id, errStopped))
 	}
 }
 
 // end answers a request in the server's place, and cancels it there.
 func (r *relay) end(request *request, answer jsonrpc.Message) {
-	if r.pending.claim(request) {
+	if r.inflight.Remove(request.key, request) {
 		request.cancel(errStopped)
 		r.deliver(request, answer.Raw)
 	}
@@ -158,5 +157,5 @@ func (r *relay) Notify(m jsonrpc.Message) { _ = r.send(m.Raw) }
 
 // Ask passes a request to the client.
 func (r *relay) Ask(ctx context.Context, request jsonrpc.Message, done func(jsonrpc.Message, error)) {
-	r.asked.Call(ctx, request, done)
+	r.toClient.Call(ctx, request, done)
 }

@@ -3,6 +3,7 @@ package jsonrpc
 import (
 	"errors"
 
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/rawjson"
 )
 
@@ -56,6 +57,11 @@ func NewFailure(id ID, err error) Message {
 	}
 	m := Message{Kind: Response, ID: id, Failed: true, envelope: version.With("id", written)}
 	return m.WithBody(rawjson.Encode(failure).Object())
+}
+
+// NewWordedFailure is like [NewFailure], but words the remedies of the problems in err for the client.
+func NewWordedFailure(id ID, err error, wording problem.Wording) Message {
+	return NewFailure(id, err).With("message", rawjson.String(problem.Describe(err, wording)))
 }
 
 // Malformed is the error for text that is not an acceptable message. It holds what could still

@@ -11,34 +11,39 @@ import (
 	"github.com/toolgate/toolgate/core/rawjson"
 )
 
-var (
-	errIDInUse = invalid("this id belongs to a request that has not been answered")
-	errEnded   = ServerError{errors.New("the session ended just now; the request has not run, so send it again")}
-)
+var errEnded = ServerError{errors.New("the session ended just now; the request has not run, so send it again")}
 
-// call is a request until it is answered.
+// call is a client's request that has not been answered.
 type call struct {
 	exchange *Exchange
 	method   string
-	id       jsonrpc.ID    // the client's
-	token    rawjson.Value // the client's, for progress
-	logs     bool          // a log message without an owner may go here
+	id       jsonrpc.ID    // the id that the client chose
+	token    rawjson.Value // the progress token that the client chose
+	logs     bool          // it may get log messages that name no request
 	cancel   context.CancelCauseFunc
 	observe  func(answer jsonrpc.Message)
 
-	idKey, tokenKey string // in the session's tables, or empty
-	number          uint64
+	key      callKey
+	tokenKey string // its key in the session's byToken, or empty
+	number   uint64 // its position among the session's calls
 }
 
-// admit makes c of a request and hands that to the target.
+// callKey finds a call by the id that the server sees. A modern call that is not a
+// subscriptions/listen has its number instead, since several clients may use the same id.
+type callKey struct {
+	id     string
+	number uint64
+}
+
+// admit fills in c for a request and passes the request to the target.
 func (s *session) admit(c *call, x *Exchange, request jsonrpc.Message, meta rawjson.Object) error {
 	c.exchange, c.method, c.id, c.token = x, request.Method, request.ID, meta.Get("progressToken")
 	if x.Modern {
-		request, c.logs = c.disguise(request, meta), meta.Get(mcp.MetaLogLevel) != nil
+		request, c.logs = c.rewriteIDs(request, meta), meta.Get(mcp.MetaLogLevel) != nil
 	} else {
-		c.idKey, c.tokenKey, c.logs = request.ID.Key(), jsonrpc.ID(c.token).Key(), true
-		if x.left == nil {
-			x.left = make(chan struct{})
+		c.key.id, c.tokenKey, c.logs = request.ID.Key(), jsonrpc.ID(c.token).Key(), true
+		if x.disconnected == nil {
+			x.disconnected = make(chan struct{})
 		}
 	}
 	ctx, cancel := context.WithCancelCause(s.caller)
@@ -46,19 +51,20 @@ func (s *session) admit(c *call, x *Exchange, request jsonrpc.Message, meta rawj
 	if err := s.add(c); err != nil {
 		return err
 	}
-	s.target.Admit(gate.Request{Context: ctx, Cancel: cancel, Message: request, Done: c.answer, Stream: c, Disconnected: x.left})
+	s.target.Admit(gate.Request{Context: ctx, Cancel: cancel, Message: request, Done: c.answer, Stream: c, Disconnected: x.disconnected})
 	return nil
 }
 
-// disguise replaces what the server will refer to, since other clients of the session may have chosen the same.
-func (c *call) disguise(request jsonrpc.Message, meta rawjson.Object) jsonrpc.Message {
+// rewriteIDs replaces the ids that the server's notifications will refer to, since other
+// clients of the session may have chosen the same ones.
+func (c *call) rewriteIDs(request jsonrpc.Message, meta rawjson.Object) jsonrpc.Message {
 	if c.token != nil {
 		own := jsonrpc.NewID()
 		request, c.tokenKey = mcp.WithMeta(request, meta.With("progressToken", rawjson.Value(own))), own.Key()
 	}
 	if c.method == mcp.Listen {
 		request = request.WithID(jsonrpc.NewID())
-		c.idKey = request.ID.Key()
+		c.key.id = request.ID.Key()
 	}
 	return request
 }
@@ -66,59 +72,55 @@ func (c *call) disguise(request jsonrpc.Message, meta rawjson.Object) jsonrpc.Me
 func (s *session) add(c *call) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.count++
+	if c.number = s.count; c.key.id == "" {
+		c.key.number = c.number
+	}
 	switch {
-	case s.over:
+	case s.closed:
 		return errEnded
-	case s.byID[c.idKey] != nil:
-		return errIDInUse
+	case !s.calls.Add(c.key, c):
+		return mcp.ErrIDInUse
 	case s.tenant.requests.Add(1) > maxRequests:
-		s.tenant.requests.Add(-1)
+		c.remove()
 		return errTooMany
 	}
-	s.count++
-	s.calls[c], c.number = struct{}{}, s.count
-	if c.idKey != "" {
-		s.byID[c.idKey] = c
-	}
 	if c.tokenKey != "" {
-		s.byToken[c.tokenKey] = c
+		s.byToken.Take(c.tokenKey) // if a client repeats a token, its latest call gets the progress
+		s.byToken.Add(c.tokenKey, c)
 	}
 	c.exchange.expect()
 	s.flush(c.exchange)
 	return nil
 }
 
-// claim reports true to the one caller who is to settle c.
-func (c *call) claim() bool {
+// remove takes c out of its session. It reports true to only one caller, who must then complete c.
+func (c *call) remove() bool {
 	s := c.exchange.session
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if _, open := s.calls[c]; !open {
+	if !s.calls.Remove(c.key, c) {
 		return false
 	}
-	delete(s.calls, c)
-	delete(s.byID, c.idKey)
-	if s.byToken[c.tokenKey] == c {
-		delete(s.byToken, c.tokenKey)
+	if c.tokenKey != "" {
+		s.byToken.Remove(c.tokenKey, c)
 	}
 	s.tenant.requests.Add(-1)
 	return true
 }
 
 func (c *call) answer(m jsonrpc.Message) {
-	if !c.claim() {
+	if !c.remove() {
 		return
 	}
 	if c.method == mcp.Listen {
-		m = c.onSubscription(m).WithID(c.id)
+		m = c.withClientID(m).WithID(c.id)
 	}
-	if c.exchange.Modern && gate.RefusedAsUnknown(m) { // for which this era prescribes the code
+	if c.exchange.Modern && gate.RefusedAsUnknown(m) { // the modern era prescribes the code for an unknown method
 		m = m.With("code", rawjson.Int(jsonrpc.CodeUnknownMethod))
 	}
 	if c.observe != nil {
 		c.observe(m)
 	}
-	c.exchange.settle(m)
+	c.exchange.complete(m)
 }
 
 // end answers in the server's place, and cancels the request there.
@@ -127,26 +129,26 @@ func (c *call) end(answer jsonrpc.Message, cause error) {
 	c.cancel(cause)
 }
 
-// withdraw cancels a request that is to get no answer.
-func (c *call) withdraw(cause error) {
-	if c.claim() {
+// cancelSilently cancels a request and gives it no answer.
+func (c *call) cancelSilently(cause error) {
+	if c.remove() {
 		c.cancel(cause)
-		c.exchange.settle()
+		c.exchange.complete()
 	}
 }
 
-// onSubscription gives a subscription's message the id that the client knows.
-func (c *call) onSubscription(m jsonrpc.Message) jsonrpc.Message {
-	if meta := mcp.Meta(m); meta.Get(mcp.MetaSubscription) != nil {
-		return mcp.WithMeta(m, meta.With(mcp.MetaSubscription, rawjson.Value(c.id)))
+// withClientID gives a subscription's message the subscription id that the client knows.
+func (c *call) withClientID(m jsonrpc.Message) jsonrpc.Message {
+	if mcp.SubscriptionOf(m) != nil {
+		return mcp.WithSubscription(m, c.id)
 	}
 	return m
 }
 
-// Notify takes a notification that came on this request's stream.
+// Notify receives a notification that came on this request's stream.
 func (c *call) Notify(m jsonrpc.Message) { c.exchange.session.notify(m, c) }
 
-// Ask takes a question that came on this request's stream.
-func (c *call) Ask(ctx context.Context, question jsonrpc.Message, done upstream.Done) {
-	c.exchange.session.ask(ctx, question, done, c)
+// Ask receives a server's request that came on this request's stream.
+func (c *call) Ask(ctx context.Context, request jsonrpc.Message, done upstream.Done) {
+	c.exchange.session.ask(ctx, request, done, c)
 }

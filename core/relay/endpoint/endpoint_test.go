@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -15,34 +16,34 @@ import (
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 )
 
-func TestModernClientsOfOneTokenGetOnlyTheirOwnThoughTheyChooseAlike(t *testing.T) {
-	run(t, func(r *rig) {
+func TestModernClientsThatUseTheSameIDsGetOnlyTheirOwnMessages(t *testing.T) {
+	run(t, func(r *testHub) {
 		nova := r.nova()
 		first, second := r.modern(nova, mcp.CallTool, `"progressToken":7,`), r.modern(nova, mcp.CallTool, `"progressToken":7,`)
 		listens, listensToo := r.modern(nova, mcp.Listen, ""), r.modern(nova, mcp.Listen, "")
 		server := r.targets[0]
 		for i, request := range server.requests[:2] {
-			server.says(mcp.Progress, fmt.Sprintf(`{"progressToken":%s,"progress":%d}`, mcp.Meta(request.Message).Get("progressToken"), i))
+			server.notify(mcp.Progress, fmt.Sprintf(`{"progressToken":%s,"progress":%d}`, mcp.Meta(request.Message).Get("progressToken"), i))
 		}
-		server.says(mcp.ToolsChanged, fmt.Sprintf(`{"_meta":{%q:%s}}`, mcp.MetaSubscription, server.last().Message.ID))
-		server.says(mcp.LogMessage, `{"level":"info"}`) // nobody asked for logs
+		server.notify(mcp.ToolsChanged, fmt.Sprintf(`{"_meta":{%q:%s}}`, mcp.MetaSubscription, server.last().Message.ID))
+		server.notify(mcp.LogMessage, `{"level":"info"}`) // nobody asked for logs
 		r.post(nova, `{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":1,"_meta":{"`+mcp.MetaVersion+`":"2026-07-28"}}}`).Close()
 		answer(server.requests[1], `{"for":"second"}`)
 
-		r.gets(first, `"progressToken":7,"progress":0`)
-		r.gets(second, `"progressToken":7,"progress":1`, `"id":1,"result":{"for":"second"}`, "end")
-		r.gets(listens)
-		r.gets(listensToo, `subscriptionId":1}`)
+		r.expectMessages(first, `"progressToken":7,"progress":0`)
+		r.expectMessages(second, `"progressToken":7,"progress":1`, `"id":1,"result":{"for":"second"}`, "end")
+		r.expectMessages(listens)
+		r.expectMessages(listensToo, `subscriptionId":1}`)
 		if first.Close(); server.requests[0].Context.Err() == nil || server.last().Context.Err() != nil {
 			r.Error("closing a response must cancel its own request, and no other")
 		}
 		r.stop()
-		r.gets(listens, `"id":1,"result":{"_meta":{"io.modelcontextprotocol/subscriptionId":1}`, "end")
+		r.expectMessages(listens, `"id":1,"result":{"_meta":{"io.modelcontextprotocol/subscriptionId":1}`, "end")
 	})
 }
 
 func TestMirroredArgumentsAreCheckedOnceTheToolHasBeenListed(t *testing.T) {
-	run(t, func(r *rig) {
+	run(t, func(r *testHub) {
 		nova := r.nova()
 		r.modern(nova, mcp.ListTools, "")
 		answer(r.targets[0].last(), `{"tools":[{"name":"ship","inputSchema":{"properties":{"to":{"type":"string","x-mcp-header":"To"}}}}]}`)
@@ -56,50 +57,50 @@ func TestMirroredArgumentsAreCheckedOnceTheToolHasBeenListed(t *testing.T) {
 	})
 }
 
-func TestAQuestionFindsAStreamAndItsAnswerFindsTheServer(t *testing.T) {
-	run(t, func(r *rig) {
+func TestAServersRequestReachesAStreamAndItsAnswerReachesTheServer(t *testing.T) {
+	run(t, func(r *testHub) {
 		nova, other := r.session(r.nova()), r.session(r.nova())
 		server, outcomes := r.targets[0], make(chan string, 1)
 		ask := func(ctx context.Context) {
 			server.Ask(ctx, jsonrpc.NewRequest(jsonrpc.ID("0"), mcp.ListRoots, nil), func(m jsonrpc.Message, err error) { outcomes <- fmt.Sprint(string(m.Raw), err) })
 		}
 		ask(r.Context()) // before any stream is open
-		server.says(mcp.ToolsChanged, "{}")
-		server.says(mcp.ToolsChanged, "{}")
+		server.notify(mcp.ToolsChanged, "{}")
+		server.notify(mcp.ToolsChanged, "{}")
 		call := r.post(nova, request(1, mcp.CallTool, "{}"))
-		response := string(jsonrpc.NewResult(r.gets(call, mcp.ListRoots)[0].ID, nil).Raw)
+		response := string(jsonrpc.NewResult(r.expectMessages(call, mcp.ListRoots)[0].ID, nil).Raw)
 		if _, err := r.try(other, response, nil); err == nil {
 			r.Error("another session answered the question")
 		}
-		r.gets(r.post(nova, response), "end")
+		r.expectMessages(r.post(nova, response), "end")
 		if got := <-outcomes; got != `{"jsonrpc":"2.0","id":0,"result":{}}<nil>` {
 			r.Errorf("the server got %s", got)
 		}
 
 		stream := r.listen(nova)
-		r.gets(stream, mcp.ToolsChanged)
-		server.says(mcp.LogMessage, "{}")
+		r.expectMessages(stream, mcp.ToolsChanged)
+		server.notify(mcp.LogMessage, "{}")
 		answer(server.last(), "{}")
-		r.gets(call, mcp.LogMessage, `"id":1`, "end")
+		r.expectMessages(call, mcp.LogMessage, `"id":1`, "end")
 		ctx, withdraw := context.WithCancel(r.Context())
 		ask(ctx)
-		id := r.gets(stream, mcp.ListRoots)[0].ID
+		id := r.expectMessages(stream, mcp.ListRoots)[0].ID
 		withdraw()
-		r.gets(stream, `"requestId":`+string(id))
+		r.expectMessages(stream, `"requestId":`+string(id))
 		r.listen(nova)
-		r.gets(stream, "end")
+		r.expectMessages(stream, "end")
 	})
 }
 
 func TestOnlyItsNotificationCancelsALegacyRequest(t *testing.T) {
-	run(t, func(r *rig) {
+	run(t, func(r *testHub) {
 		nova := r.session(r.nova())
 		r.post(nova, request(1, mcp.CallTool, "{}")).Close()
 		dropped := r.targets[0].last()
 		if <-dropped.Disconnected; dropped.Context.Err() != nil {
 			r.Error("a dropped connection cancelled the request")
 		}
-		if _, err := r.try(nova, request(1, mcp.Ping, "{}"), nil); !errors.Is(err, errIDInUse) {
+		if _, err := r.try(nova, request(1, mcp.Ping, "{}"), nil); !errors.Is(err, mcp.ErrIDInUse) {
 			r.Errorf("an id in use gave %v", err)
 		}
 		batch := r.post(nova, "["+request(2, mcp.CallTool, "{}")+","+request(3, mcp.CallTool, "{}")+"]")
@@ -108,15 +109,15 @@ func TestOnlyItsNotificationCancelsALegacyRequest(t *testing.T) {
 			r.Error("a batch's answer did not wait for the other")
 		}
 		r.post(nova, `{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":2}}`).Close()
-		r.gets(batch, `"id":3`, "end")
+		r.expectMessages(batch, `"id":3`, "end")
 		if r.targets[0].requests[2].Context.Err() == nil {
 			r.Error("the request was not cancelled")
 		}
 	})
 }
 
-func TestE1AnIdleSessionIsClosedAndItsIdOpensItAgain(t *testing.T) {
-	run(t, func(r *rig) {
+func TestAnIdleSessionIsClosedAndItsIdOpensItAgain(t *testing.T) {
+	run(t, func(r *testHub) {
 		idle, listening := r.session(r.nova()), r.session(r.nova())
 		r.listen(listening)
 		if time.Sleep(idleTimeout - time.Second); r.targets[0].isClosed() {
@@ -126,7 +127,7 @@ func TestE1AnIdleSessionIsClosedAndItsIdOpensItAgain(t *testing.T) {
 			r.Fatal("want the idle session closed, and the one with a stream open")
 		}
 		r.post(idle, request(1, mcp.Ping, "{}"))
-		if got := r.targets[2].requests[0].Message; got.Method != mcp.Initialize || string(got.Body.Value()) != greeting {
+		if got := r.targets[2].requests[0].Message; got.Method != mcp.Initialize || string(got.Body.Value()) != initializeParams {
 			r.Errorf("it was opened again with %s", got.Raw)
 		}
 	})
@@ -134,7 +135,7 @@ func TestE1AnIdleSessionIsClosedAndItsIdOpensItAgain(t *testing.T) {
 
 func TestAHandshakeTooLargeForAnIdLastsAsLongAsItsSession(t *testing.T) {
 	for extra, want := range []error{nil, ErrNoSession} {
-		run(t, func(r *rig) {
+		run(t, func(r *testHub) {
 			nova := r.nova()
 			x := r.post(nova, request(0, mcp.Initialize, `{"x":"`+strings.Repeat("x", maxTicket-len(`{"x":""}`)+extra)+`"}`))
 			x.Close()
@@ -149,7 +150,7 @@ func TestAHandshakeTooLargeForAnIdLastsAsLongAsItsSession(t *testing.T) {
 }
 
 func TestAnAgentsSessionsAreBoundedAndTheLongestUnusedMakesRoom(t *testing.T) {
-	run(t, func(r *rig) {
+	run(t, func(r *testHub) {
 		nova := r.nova()
 		var sessions []Route
 		for range maxSessions + 1 {
@@ -162,7 +163,7 @@ func TestAnAgentsSessionsAreBoundedAndTheLongestUnusedMakesRoom(t *testing.T) {
 		for _, s := range sessions[1:] {
 			r.listen(s)
 		}
-		if _, err := r.try(nova, request(0, mcp.Initialize, greeting), nil); !errors.Is(err, ErrBusy) {
+		if _, err := r.try(nova, request(0, mcp.Initialize, initializeParams), nil); !errors.Is(err, ErrBusy) {
 			r.Errorf("with every session in use: %v", err)
 		}
 		r.session(r.token(accounts.Token{Agent: "vega"}))
@@ -170,7 +171,7 @@ func TestAnAgentsSessionsAreBoundedAndTheLongestUnusedMakesRoom(t *testing.T) {
 }
 
 func TestAnAgentsRequestsAreBounded(t *testing.T) {
-	run(t, func(r *rig) {
+	run(t, func(r *testHub) {
 		nova := r.session(r.nova())
 		for id := range maxRequests {
 			r.post(nova, request(id, mcp.Ping, "{}"))
@@ -184,7 +185,7 @@ func TestAnAgentsRequestsAreBounded(t *testing.T) {
 }
 
 func TestWhatAnAgentLeavesUnreadIsBounded(t *testing.T) {
-	run(t, func(r *rig) {
+	run(t, func(r *testHub) {
 		nova, large := r.session(r.nova()), `{"x":"`+strings.Repeat("x", 1<<20)+`"}`
 		upload := r.hub.NewExchange(nova, true)
 		r.check(upload.Reserve(maxBytes))
@@ -194,7 +195,7 @@ func TestWhatAnAgentLeavesUnreadIsBounded(t *testing.T) {
 		for _, want := range []string{"its answer was dropped", `"result"`} {
 			x := r.post(nova, request(1, mcp.CallTool, "{}"))
 			answer(r.targets[0].last(), large)
-			r.gets(x, want, "end")
+			r.expectMessages(x, want, "end")
 			upload.Close()
 		}
 
@@ -208,29 +209,29 @@ func TestWhatAnAgentLeavesUnreadIsBounded(t *testing.T) {
 		for range maxUnread>>20 + 1 {
 			r.targets[0].Client.Notify(update)
 		}
-		r.gets(stream, "end")
+		r.expectMessages(stream, "end")
 	})
 }
 
 func TestASessionEndsWithinASecondOfItsTokenAndNoOtherDoes(t *testing.T) {
-	for name, end := range map[string]func(*rig, string){
-		"revoked": func(r *rig, id string) {
-			_, err := r.book.RevokeToken(r.Context(), "root", id)
+	for name, end := range map[string]func(*testHub, string){
+		"revoked": func(r *testHub, id string) {
+			_, err := r.directory.RevokeToken(r.Context(), "root", id)
 			r.check(err)
 		},
-		"expired": func(*rig, string) { time.Sleep(time.Minute) },
+		"expired": func(*testHub, string) { time.Sleep(time.Minute) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			run(t, func(r *rig) {
+			run(t, func(r *testHub) {
 				token := r.token(accounts.Token{Agent: "nova", Expires: time.Now().Add(time.Minute)})
-				list, err := r.book.Tokens(r.Context())
+				list, err := r.directory.Tokens(r.Context())
 				r.check(err)
 				stream, call, kept := r.listen(r.session(token)), r.modern(token, mcp.CallTool, ""), r.listen(r.session(r.nova()))
 				end(r, list[0].ID)
 				time.Sleep(time.Second / 2)
-				r.gets(stream, "end")
-				r.gets(call, "revoked or has expired", "end")
-				r.gets(kept)
+				r.expectMessages(stream, "end")
+				r.expectMessages(call, "revoked or has expired", "end")
+				r.expectMessages(kept)
 				if r.targets[1].last().Context.Err() == nil {
 					r.Error("the call was not cancelled")
 				}
@@ -240,7 +241,7 @@ func TestASessionEndsWithinASecondOfItsTokenAndNoOtherDoes(t *testing.T) {
 }
 
 func TestStoppingAnswersEvenACallThatNeverEnds(t *testing.T) {
-	run(t, func(r *rig) {
+	run(t, func(r *testHub) {
 		nova := r.session(r.nova())
 		call := r.post(nova, request(1, mcp.CallTool, "{}"))
 		r.stop()
@@ -248,15 +249,15 @@ func TestStoppingAnswersEvenACallThatNeverEnds(t *testing.T) {
 		if _, err := r.try(nova, request(2, mcp.Ping, "{}"), nil); !errors.Is(err, ErrStopping) {
 			r.Errorf("a new request: %v", err)
 		}
-		time.Sleep(drainPatience - time.Second)
-		r.gets(call)
+		time.Sleep(drainTimeout - time.Second)
+		r.expectMessages(call)
 		time.Sleep(2 * time.Second)
-		r.gets(call, "may have run", "end")
+		r.expectMessages(call, "may have run", "end")
 	})
 }
 
 func TestASessionThatCannotBeOpenedAgainFailsItsRequestAndIsTriedAfresh(t *testing.T) {
-	run(t, func(r *rig) {
+	run(t, func(r *testHub) {
 		nova := r.session(r.nova())
 		time.Sleep(idleTimeout + time.Second)
 		r.down = true
@@ -266,6 +267,23 @@ func TestASessionThatCannotBeOpenedAgainFailsItsRequestAndIsTriedAfresh(t *testi
 		r.down = false
 		x := r.post(nova, request(1, mcp.Ping, "{}"))
 		answer(r.targets[2].last(), "{}")
-		r.gets(x, `"result"`, "end")
+		r.expectMessages(x, `"result"`, "end")
+	})
+}
+
+func TestAtMost32SmallMessagesWaitForAStream(t *testing.T) {
+	run(t, func(r *testHub) {
+		nova := r.session(r.nova())
+		padding := 64<<10 - len(notification(mcp.ToolsChanged, `{"n":"00"}`).Raw)
+		notify := func(n, padding int) {
+			r.targets[0].notify(mcp.ToolsChanged, fmt.Sprintf(`{"n":"%02d%s"}`, n, strings.Repeat("x", padding)))
+		}
+		notify(99, padding+1)
+		var want []string
+		for n := range 33 {
+			notify(n, padding)
+			want = append(want, fmt.Sprintf(`"n":"%02d`, n))
+		}
+		r.expectMessages(r.listen(nova), slices.Delete(want, 32, 33)...)
 	})
 }

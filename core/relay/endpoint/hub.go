@@ -1,16 +1,15 @@
-// Package endpoint serves agents that hold a token and nothing else: the rules
-// of Streamable HTTP in both eras, without the HTTP.
+// Package endpoint serves agents that have only a token. It implements the rules of Streamable
+// HTTP in both eras, and leaves HTTP itself to an adapter.
 //
-// A session has a [relay.Target] of its own and belongs to one token and one
-// address. A legacy client opens its session with initialize. The modern
-// requests of one token share one, in which no client gets another's progress
-// or subscription, whatever ids they choose.
+// A session has its own [relay.Target], and belongs to one token and one URL. A legacy client
+// opens its session with initialize. All the modern requests of one token share a session, in
+// which no client gets another's progress or subscription, whatever ids they choose.
 //
-// Each request gets one answer, unless its client cancels it. A client that
-// reads slowly holds up no other. A session ends within a second of its token.
+// Each request gets one answer, unless its client cancels it. A client that reads slowly holds
+// up no other. A session ends within a second after its token does.
 //
-// Known gaps: a broken stream cannot be resumed, and what an open session holds
-// (questions, subscriptions, requests to cancel) is known to one gateway only.
+// A broken stream cannot be resumed. The state of an open session (the server's requests,
+// subscriptions and requests that can be cancelled) is known to only one gateway.
 package endpoint
 
 import (
@@ -22,7 +21,12 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate/core/admin/accounts"
+	"github.com/toolgate/toolgate/core/mcp"
+	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
+	"github.com/toolgate/toolgate/core/problem"
+	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/relay"
+	"github.com/toolgate/toolgate/core/retry"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/config"
 	"github.com/toolgate/toolgate/core/store/secret"
@@ -30,15 +34,16 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// The refusals that a transport has its own words for. Any other is a [*jsonrpc.Error] about the request itself.
+// These are the errors for which a transport has a status of its own. Any other is a
+// [ServerError], or a [*jsonrpc.Error] about the request itself.
 var (
-	ErrNoServer  = errors.New("this agent has no such server: `toolgate list` shows its servers")
+	ErrNoServer  = problem.New(problem.NotFound, "this agent has no such server").With(problem.Do("see its servers", problem.ListServers, ""))
 	ErrNoSession = errors.New("this session has ended or is not this token's: send initialize again, without Mcp-Session-Id")
 	ErrBusy      = errors.New("try again later")
 	ErrStopping  = errors.New("the gateway is stopping; the request has not run, so send it again")
 )
 
-// Config is what a hub works with.
+// Config holds a hub's settings and dependencies.
 type Config struct {
 	config.Endpoint
 	// Open says how to reach a route's server, or returns [ErrNoServer].
@@ -58,7 +63,7 @@ func CheckServer(ctx context.Context, v *vault.Vault, id server.ID) error {
 	})
 }
 
-// Route says whose a request is and where it is going.
+// Route says who sends a request and where it goes.
 type Route struct {
 	Caller accounts.Caller
 	Token  secret.Text
@@ -70,9 +75,9 @@ type Route struct {
 
 // Hub holds the sessions of all agents. It is safe for concurrent use.
 type Hub struct {
-	config  Config
-	book    *accounts.Directory
-	closing sync.WaitGroup
+	config    Config
+	directory *accounts.Directory
+	closing   sync.WaitGroup
 
 	mu       sync.Mutex
 	tenants  map[string]*tenant
@@ -80,7 +85,7 @@ type Hub struct {
 	stopping bool
 }
 
-// tenant is one agent's share of the hub.
+// tenant holds one agent's sessions, and what counts against its limits.
 type tenant struct {
 	sessions        map[sessionKey]*session // guarded by the hub's mutex
 	requests, bytes atomic.Int64
@@ -90,12 +95,12 @@ type sessionKey struct{ token, server, id string }
 
 func (r Route) key() sessionKey { return sessionKey{r.Token.Reveal(), r.Server, r.Session} }
 
-// New starts nothing. The caller must [Hub.Run] it.
-func New(config Config, book *accounts.Directory) *Hub {
-	return &Hub{config: config, book: book, tenants: map[string]*tenant{}}
+// New returns an empty hub. The caller must [Hub.Run] it.
+func New(config Config, directory *accounts.Directory) *Hub {
+	return &Hub{config: config, directory: directory, tenants: map[string]*tenant{}}
 }
 
-// tenant needs h.mu.
+// tenant returns an agent's tenant, creating it if necessary. The caller holds h.mu.
 func (h *Hub) tenant(agent string) *tenant {
 	t := h.tenants[agent]
 	if t == nil {
@@ -105,20 +110,20 @@ func (h *Hub) tenant(agent string) *tenant {
 	return t
 }
 
-// find returns the route's session if it is open, and the caller must then leave it.
+// find returns the route's session, or nil if it is not open. The caller must release it.
 func (h *Hub) find(r Route) (*session, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return h.use(r)
+	return h.findLocked(r)
 }
 
-// use needs h.mu.
-func (h *Hub) use(r Route) (*session, error) {
+// findLocked is find for a caller that holds h.mu.
+func (h *Hub) findLocked(r Route) (*session, error) {
 	switch s := h.tenant(r.Caller.Agent).sessions[r.key()]; {
 	case h.stopping:
 		return nil, ErrStopping
 	case s != nil:
-		s.users++
+		s.exchanges++
 		return s, nil
 	case h.ended.has(r.Session):
 		return nil, ErrNoSession
@@ -126,7 +131,7 @@ func (h *Hub) use(r Route) (*session, error) {
 	return nil, nil
 }
 
-// open returns the route's session, which the caller must leave, and whether it is new.
+// open returns the route's session, opening it if necessary, and whether it is new. The caller must release it.
 func (h *Hub) open(ctx context.Context, r Route) (s *session, fresh bool, err error) {
 	open, err := h.config.Open(ctx, r)
 	if err != nil {
@@ -134,7 +139,7 @@ func (h *Hub) open(ctx context.Context, r Route) (s *session, fresh bool, err er
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if s, err := h.use(r); s != nil || err != nil {
+	if s, err := h.findLocked(r); s != nil || err != nil {
 		return s, false, err
 	}
 	t := h.tenant(r.Caller.Agent)
@@ -142,22 +147,23 @@ func (h *Hub) open(ctx context.Context, r Route) (s *session, fresh bool, err er
 		return nil, false, fmt.Errorf("this agent has %d sessions in use, which is max_sessions under [endpoint]: %w", len(t.sessions), ErrBusy)
 	}
 	s = newSession(r, t, open)
-	s.users, t.sessions[r.key()] = 1, s
+	s.exchanges, t.sessions[r.key()] = 1, s
 	return s, true, nil
 }
 
-func (h *Hub) leave(s *session) {
+func (h *Hub) release(s *session) {
 	now := h.config.Now()
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	s.users, s.used = s.users-1, now
+	s.exchanges, s.lastUsed = s.exchanges-1, now
 }
 
-// evict ends the session that has been out of use for longest. Its id will open it again. It needs h.mu.
+// evict closes the session that has been unused for longest, and reports whether there was
+// one. Its id can open it again. The caller holds h.mu.
 func (h *Hub) evict(t *tenant) bool {
 	var oldest *session
 	for _, s := range t.sessions {
-		if s.users == 0 && (oldest == nil || s.used.Before(oldest.used)) {
+		if s.exchanges == 0 && (oldest == nil || s.lastUsed.Before(oldest.lastUsed)) {
 			oldest = s
 		}
 	}
@@ -173,7 +179,7 @@ func (h *Hub) end(s *session, cause error) {
 	h.remove(s, cause)
 }
 
-// remove needs h.mu, and so leaves the work to a goroutine.
+// remove ends a session. The caller holds h.mu, so the closing is left to a goroutine.
 func (h *Hub) remove(s *session, cause error) {
 	if key := s.route.key(); s.tenant.sessions[key] == s {
 		delete(s.tenant.sessions, key)
@@ -181,7 +187,7 @@ func (h *Hub) remove(s *session, cause error) {
 	}
 }
 
-// Delete ends a legacy session for good, as far as this gateway is concerned.
+// Delete ends a legacy session, and keeps its id from opening it again on this gateway.
 func (h *Hub) Delete(r Route) error {
 	if _, issued := h.readTicket(r); !issued {
 		return ErrNoSession
@@ -198,7 +204,7 @@ func (h *Hub) Delete(r Route) error {
 	return nil
 }
 
-// Stats is what a hub holds now.
+// Stats are a hub's current counts.
 type Stats struct{ Agents, Sessions, Requests int64 }
 
 // Stats counts the agents that have a session, the sessions, and the unanswered requests.
@@ -211,4 +217,96 @@ func (h *Hub) Stats() (load Stats) {
 		load.Requests += t.requests.Load()
 	}
 	return load
+}
+
+const (
+	// sweepInterval is how often sessions are checked for idleness and for revoked tokens.
+	sweepInterval = 200 * time.Millisecond
+	// drainTimeout is shorter than the HTTP server's shutdown timeout, so that a call which
+	// takes too long still gets an error response.
+	drainTimeout  = 20 * time.Second
+	drainInterval = 10 * time.Millisecond
+)
+
+// These tell a session's unanswered requests why it ended.
+var (
+	errIdle    = errors.New("the session was idle and has been closed; the request may have run")
+	errDeleted = errors.New("the client ended the session; the request may have run")
+	errStopped = errors.New("the gateway stopped before the server answered; the request may have run")
+	errRevoked = &jsonrpc.Error{
+		Code: mcp.CodeRefused, Message: "refused by Toolgate: the token has been revoked or has expired; a request that was already sent may have run",
+		Data: rawjson.Value(`{"reason":"the token has been revoked or has expired"}`),
+	}
+)
+
+// Run ends the sessions that are idle or whose token is no longer valid. When ctx ends, it
+// lets the calls in progress finish, and returns once all sessions are closed.
+func (h *Hub) Run(ctx context.Context) {
+	ticker := time.NewTicker(sweepInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			h.sweep(ctx)
+		case <-ctx.Done():
+			h.drain(context.WithoutCancel(ctx))
+			return
+		}
+	}
+}
+
+func (h *Hub) sweep(ctx context.Context) {
+	// The sessions are listed before the tokens, since a later session may have a token that
+	// is not in that list.
+	if open := h.sessions(); len(open) > 0 {
+		roll := h.directory.SnapshotTokens(ctx)
+		for _, s := range open {
+			if roll.Invalid(s.route.Caller) {
+				h.end(s, errRevoked)
+			}
+		}
+	}
+	now := h.config.Now()
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for agent, t := range h.tenants {
+		for _, s := range t.sessions {
+			if s.exchanges == 0 && now.Sub(s.lastUsed) >= h.config.IdleTimeout {
+				h.remove(s, errIdle)
+			}
+		}
+		if len(t.sessions) == 0 && t.requests.Load() == 0 && t.bytes.Load() == 0 {
+			delete(h.tenants, agent)
+		}
+	}
+}
+
+func (h *Hub) drain(ctx context.Context) {
+	h.mu.Lock()
+	h.stopping = true
+	h.mu.Unlock()
+	for _, s := range h.sessions() {
+		s.drain()
+	}
+	draining, cancel := context.WithTimeout(ctx, drainTimeout)
+	defer cancel()
+	for h.Stats().Requests > 0 && draining.Err() == nil {
+		retry.Sleep(draining, drainInterval)
+		h.sweep(draining)
+	}
+	for _, s := range h.sessions() {
+		h.end(s, errStopped)
+	}
+	h.closing.Wait()
+}
+
+func (h *Hub) sessions() (all []*session) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, t := range h.tenants {
+		for _, s := range t.sessions {
+			all = append(all, s)
+		}
+	}
+	return all
 }

@@ -16,25 +16,25 @@ func (x *Exchange) initialize(ctx context.Context, request jsonrpc.Message) (err
 		return err
 	}
 	x.Session = x.route.Session
-	x.sole.observe = x.greeted
-	if err = x.session.admit(&x.sole, x, request, nil); err != nil {
-		x.greeted(jsonrpc.NewFailure(request.ID, err))
+	x.single.observe = x.onInitialized
+	if err = x.session.admit(&x.single, x, request, nil); err != nil {
+		x.onInitialized(jsonrpc.NewFailure(request.ID, err))
 	}
 	return err
 }
 
-// greeted takes the answer to the handshake, and lets the session's requests through.
-func (x *Exchange) greeted(answer jsonrpc.Message) {
+// onInitialized receives the answer to initialize, and lets the session's other requests through.
+func (x *Exchange) onInitialized(answer jsonrpc.Message) {
 	s := x.session
 	s.version, _ = answer.Body.Get("protocolVersion").Text()
 	if s.failure = answer.Err(); s.failure != nil {
 		x.hub.end(s, s.failure)
 	}
-	close(s.greeted)
+	close(s.initialized)
 }
 
-// join finds the route's session. If this gateway does not have it open, it
-// repeats the handshake in the id, or else leaves x.session nil.
+// join finds the route's legacy session. If this gateway does not have it open and reopen is
+// set, it repeats the handshake that is sealed in the session's id. Otherwise it leaves x.session nil.
 func (x *Exchange) join(ctx context.Context, headers Headers, reopen bool) (err error) {
 	if x.route.Session == "" {
 		return errNeedsSession
@@ -47,7 +47,7 @@ func (x *Exchange) join(ctx context.Context, headers Headers, reopen bool) (err 
 		return err
 	}
 	select {
-	case <-s.greeted:
+	case <-s.initialized:
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
@@ -60,7 +60,8 @@ func (x *Exchange) join(ctx context.Context, headers Headers, reopen bool) (err 
 	return nil
 }
 
-// ServerError is the error for a sound request whose server is out of reach. It is that request's answer.
+// ServerError is the error for a valid request whose server cannot be reached. It is sent as
+// that request's answer.
 type ServerError struct{ error }
 
 func (f ServerError) Unwrap() error { return f.error }
@@ -76,51 +77,53 @@ func (x *Exchange) reopen(ctx context.Context, needed bool) (err error) {
 	var fresh bool
 	if x.session, fresh, err = x.hub.open(ctx, x.route); fresh {
 		request := jsonrpc.NewRequest(jsonrpc.NewID(), mcp.Initialize, params.Object())
-		x.session.target.Admit(gate.Request{Context: x.session.caller, Message: request, Done: x.greeted})
+		x.session.target.Admit(gate.Request{Context: x.session.caller, Message: request, Done: x.onInitialized})
 	}
 	return err
 }
 
-// receive takes a message of a legacy session. C is for it, if it is a request.
+// receive handles a message of a legacy session. If it is a request, c becomes its call.
 func (x *Exchange) receive(c *call, m jsonrpc.Message, meta rawjson.Object) error {
 	switch s := x.session; {
 	case m.Kind == jsonrpc.Request:
-		s.confirm()
+		s.sendInitialized()
 		return s.admit(c, x, m, meta)
 	case m.Kind == jsonrpc.Response:
 		if s == nil || !s.answered(m.ID, m, nil) {
 			return errNotAsked
 		}
-	case s == nil: // nothing is under way here that it could concern
+	case s == nil: // the session is not open here, so the notification concerns nothing
 	case m.Method == mcp.Cancelled:
 		s.cancel(m)
 	case m.Method == mcp.Initialized:
-		s.confirm()
+		s.sendInitialized()
 	default:
 		s.target.Notify(s.caller, m)
 	}
 	return nil
 }
 
-// confirm ends the handshake, since the client's own word may have gone to another gateway.
-func (s *session) confirm() {
-	s.confirming.Do(func() { s.target.Notify(s.caller, jsonrpc.NewNotification(mcp.Initialized, nil)) })
+// sendInitialized completes the handshake once, since the client's own notification may have
+// gone to another gateway.
+func (s *session) sendInitialized() {
+	s.initializedOnce.Do(func() { s.target.Notify(s.caller, jsonrpc.NewNotification(mcp.Initialized, nil)) })
 }
 
 func (s *session) cancel(notification jsonrpc.Message) {
+	id, cause := mcp.ParseCancellation(notification)
 	s.mu.Lock()
-	c := s.byID[jsonrpc.ID(notification.Body.Get("requestId")).Key()]
+	c := s.calls.Get(callKey{id: id})
 	s.mu.Unlock()
 	if c != nil {
-		c.withdraw(&mcp.Cancellation{Reason: notification.Body.Get("reason")})
+		c.cancelSilently(cause)
 	}
 }
 
-// Listen makes the exchange the stream for what belongs to no request of a legacy session.
+// Listen makes the exchange a legacy session's stream for the messages that belong to no request.
 func (x *Exchange) Listen(ctx context.Context, headers Headers) error {
 	if err := x.join(ctx, headers, true); err != nil {
 		return err
 	}
-	x.session.confirm()
+	x.session.sendInitialized()
 	return x.session.attach(x)
 }

@@ -9,18 +9,18 @@ import (
 	"github.com/toolgate/toolgate/core/mcp/upstream"
 )
 
-// A legacy session keeps this many messages, each of at most this size, for a stream that is not open yet.
-const maxBacklog, maxBacklogged = 32, 64 << 10
+// While a legacy session has no stream, it keeps at most this many messages, each of at most this size.
+const maxBacklog, maxBacklogSize = 32, 64 << 10
 
-// Notify takes a notification that came on no request's stream.
+// Notify receives a notification that came on no request's stream.
 func (s *session) Notify(m jsonrpc.Message) { s.notify(m, nil) }
 
-// Ask takes a question that came on no request's stream.
-func (s *session) Ask(ctx context.Context, question jsonrpc.Message, done upstream.Done) {
-	s.ask(ctx, question, done, nil)
+// Ask receives a server's request that came on no request's stream.
+func (s *session) Ask(ctx context.Context, request jsonrpc.Message, done upstream.Done) {
+	s.ask(ctx, request, done, nil)
 }
 
-// notify finds a notification its stream. From is the call on whose stream it came, or nil.
+// notify sends a notification on the right stream. From is the call on whose stream the server sent it, or nil.
 func (s *session) notify(m jsonrpc.Message, from *call) {
 	if s.modern() {
 		s.notifyModern(m, from)
@@ -30,24 +30,25 @@ func (s *session) notify(m jsonrpc.Message, from *call) {
 	defer s.mu.Unlock()
 	switch {
 	case from == nil && m.Method == mcp.Progress:
-		from = s.byToken[jsonrpc.ID(m.Body.Get("progressToken")).Key()]
+		from = s.byToken.Get(jsonrpc.ID(m.Body.Get("progressToken")).Key())
 	case from == nil && m.Method == mcp.LogMessage:
 		from = s.latest()
 	}
 	s.send(m, from)
 }
 
-// notifyModern drops what has no request to go with.
+// notifyModern sends a notification on the stream of the request that it belongs to, and drops
+// it if there is none.
 func (s *session) notifyModern(m jsonrpc.Message, to *call) {
-	subscription := jsonrpc.ID(mcp.Meta(m).Get(mcp.MetaSubscription))
+	subscription := mcp.SubscriptionOf(m)
 	s.mu.Lock()
 	switch {
 	case m.Method == mcp.Progress:
-		to = s.byToken[jsonrpc.ID(m.Body.Get("progressToken")).Key()]
+		to = s.byToken.Get(jsonrpc.ID(m.Body.Get("progressToken")).Key())
 	case m.Method == mcp.Cancelled:
-		to = s.byID[jsonrpc.ID(m.Body.Get("requestId")).Key()]
+		to = s.calls.Get(callKey{id: jsonrpc.ID(m.Body.Get("requestId")).Key()})
 	case subscription != nil:
-		to = s.byID[subscription.Key()]
+		to = s.calls.Get(callKey{id: subscription.Key()})
 	case to == nil && m.Method == mcp.LogMessage:
 		to = s.latest()
 	}
@@ -56,17 +57,17 @@ func (s *session) notifyModern(m jsonrpc.Message, to *call) {
 	case to == nil:
 	case m.Method == mcp.Progress:
 		to.exchange.send(m.With("progressToken", to.token))
-	case m.Method == mcp.Cancelled: // how a server on stdio ends a subscription
+	case m.Method == mcp.Cancelled: // this is how a server on stdio ends a subscription
 		to.end(mcp.EndOfListen(to.id), context.Canceled)
 	default:
-		to.exchange.send(to.onSubscription(m))
+		to.exchange.send(to.withClientID(m))
 	}
 }
 
-// latest returns the call that a message most likely belongs to, where the
-// server's transport does not say. It needs s.mu.
+// latest returns the newest call that can carry a server's message. It is the best guess if
+// the server's transport does not say which call the message belongs to.
 func (s *session) latest() (latest *call) {
-	for c := range s.calls {
+	for _, c := range s.calls.All() {
 		if c.logs && c.exchange.streams && (latest == nil || c.number > latest.number) {
 			latest = c
 		}
@@ -74,12 +75,12 @@ func (s *session) latest() (latest *call) {
 	return latest
 }
 
-// send tries a call's stream, then the session's, then the backlog. It needs s.mu.
+// send tries the call's stream, then the session's stream, then the backlog. The caller holds s.mu.
 func (s *session) send(m jsonrpc.Message, with *call) bool {
 	if with != nil && with.exchange.send(m) || s.stream != nil && s.stream.send(m) {
 		return true
 	}
-	if s.over || len(m.Raw) > maxBacklogged || len(s.backlog) >= maxBacklog || m.Method == mcp.Progress || m.Method == mcp.LogMessage {
+	if s.closed || len(m.Raw) > maxBacklogSize || len(s.backlog) >= maxBacklog || m.Method == mcp.Progress || m.Method == mcp.LogMessage {
 		return false
 	}
 	if !slices.ContainsFunc(s.backlog, func(kept jsonrpc.Message) bool { return string(kept.Raw) == string(m.Raw) }) {
@@ -88,22 +89,23 @@ func (s *session) send(m jsonrpc.Message, with *call) bool {
 	return true
 }
 
-// flush passes on the backlog. A request's stream takes only questions, which hold up the server. It needs s.mu.
+// flush moves the backlog to a stream. A request's stream takes only the server's requests,
+// since the server is waiting for those. The caller holds s.mu.
 func (s *session) flush(x *Exchange) {
 	s.backlog = slices.DeleteFunc(s.backlog, func(m jsonrpc.Message) bool {
 		return (x == s.stream || m.Kind == jsonrpc.Request) && x.send(m)
 	})
 }
 
-// attach makes x the session's stream. An earlier one ends: its client has most likely lost it.
+// attach makes x the session's stream. An earlier stream is ended, since its client has most likely lost it.
 func (s *session) attach(x *Exchange) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.over {
+	if s.closed {
 		return errEnded
 	}
 	if s.stream != nil {
-		s.stream.settle()
+		s.stream.complete()
 	}
 	s.stream = x
 	x.expect()
@@ -116,20 +118,27 @@ func (s *session) detach(x *Exchange) {
 	defer s.mu.Unlock()
 	if x != nil && s.stream == x {
 		s.stream = nil
-		x.settle()
+		x.complete()
 	}
 }
 
-// ask gives a question an id that no other gateway uses, since the answer may go astray to one.
-func (s *session) ask(ctx context.Context, question jsonrpc.Message, done upstream.Done, from *call) {
+// serverRequest is a server's request that the client has not answered.
+type serverRequest struct {
+	id   jsonrpc.ID // the id that the client sees
+	done upstream.Done
+}
+
+// ask sends a server's request to the client. It uses an id that no other gateway uses, since
+// a load balancer may send the answer to one of them.
+func (s *session) ask(ctx context.Context, request jsonrpc.Message, done upstream.Done, from *call) {
 	id := jsonrpc.NewID()
 	s.mu.Lock()
 	if from == nil {
 		from = s.latest()
 	}
-	if s.over || s.modern() || !s.send(question.WithID(id), from) {
+	if s.closed || s.modern() || !s.send(request.WithID(id), from) {
 		s.mu.Unlock()
-		done(jsonrpc.Message{}, errNobodyToAsk)
+		done(jsonrpc.Message{}, errCannotAsk)
 		return
 	}
 	defer s.mu.Unlock()
@@ -138,24 +147,23 @@ func (s *session) ask(ctx context.Context, question jsonrpc.Message, done upstre
 			s.notify(mcp.NewCancellation(id, context.Cause(ctx)), from)
 		}
 	})
-	s.questions[id.Key()] = func(answer jsonrpc.Message, err error) {
+	s.serverRequests.Add(id.Key(), &serverRequest{id: id, done: func(answer jsonrpc.Message, err error) {
 		if stop(); err == nil {
-			answer = answer.WithID(question.ID)
+			answer = answer.WithID(request.ID)
 		}
 		done(answer, err)
-	}
+	}})
 }
 
-// answered ends a question, and reports whether it was open.
+// answered ends a server's request, and reports whether it was still open.
 func (s *session) answered(id jsonrpc.ID, answer jsonrpc.Message, err error) bool {
 	key := id.Key()
 	s.mu.Lock()
-	done := s.questions[key]
-	delete(s.questions, key)
+	request := s.serverRequests.Take(key)
 	s.backlog = slices.DeleteFunc(s.backlog, func(m jsonrpc.Message) bool { return m.ID != nil && m.ID.Key() == key })
 	s.mu.Unlock()
-	if done != nil {
-		done(answer, err)
+	if request != nil {
+		request.done(answer, err)
 	}
-	return done != nil
+	return request != nil
 }

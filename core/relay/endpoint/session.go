@@ -3,53 +3,51 @@ package endpoint
 import (
 	"context"
 	"errors"
-	"maps"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/toolgate/toolgate/core/mcp"
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
-	"github.com/toolgate/toolgate/core/mcp/upstream"
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/relay"
 )
 
-var errNobodyToAsk = errors.New("the client cannot be asked now")
+var errCannotAsk = errors.New("the client cannot be asked now")
 
-// session is the client of one target: a legacy client, or all modern clients of a token.
+// session is the client side of one target. It serves one legacy client, or all the modern clients of a token.
 type session struct {
 	route  Route
-	caller context.Context // carries the token's principal to each request, and never ends
 	tenant *tenant
 	target relay.Target
+	caller context.Context // carries the token's principal to each request, and never ends
 
-	users int       // exchanges; the hub's mutex guards it
-	used  time.Time // likewise
+	// The hub's mutex guards these two.
+	exchanges int // the exchanges that are using the session
+	lastUsed  time.Time
 
-	schemas mcp.Schemas // modern
+	schemas mcp.Schemas // for a modern session
 
-	greeted    chan struct{} // legacy: closed once the next two are set
-	version    string
-	failure    error
-	confirming sync.Once
+	// These are for a legacy session.
+	initialized     chan struct{} // closed once version and failure are set
+	version         string
+	failure         error
+	initializedOnce sync.Once
 
-	mu        sync.Mutex
-	calls     map[*call]struct{}
-	count     uint64           // of the calls so far
-	byID      map[string]*call // as the server knows them; of modern ones, only those that listen
-	byToken   map[string]*call // likewise, for progress
-	stream    *Exchange        // for what belongs to no request
-	backlog   []jsonrpc.Message
-	questions map[string]upstream.Done
-	over      bool // it takes no new request or stream
+	calls          mcp.Inflight[callKey, call]
+	byToken        mcp.Inflight[string, call] // the calls that want progress, by the token that the server sees
+	serverRequests mcp.Inflight[string, serverRequest]
+
+	// mu is also held while a request is added to the tables above or looked up in
+	// them, so that nobody finds one that is only partly set up.
+	mu      sync.Mutex
+	count   uint64    // the calls so far
+	stream  *Exchange // for messages that belong to no request
+	backlog []jsonrpc.Message
+	closed  bool // it takes no new request or stream
 }
 
 func newSession(r Route, t *tenant, open relay.Open) *session {
-	s := &session{
-		route: r, tenant: t, greeted: make(chan struct{}),
-		calls: map[*call]struct{}{}, byID: map[string]*call{}, byToken: map[string]*call{}, questions: map[string]upstream.Done{},
-	}
+	s := &session{route: r, tenant: t, initialized: make(chan struct{})}
 	s.caller = policy.WithPrincipal(context.Background(), policy.Principal{Agent: r.Caller.Agent, Lane: r.Caller.Lane})
 	s.target = open(s.caller, s)
 	return s
@@ -57,24 +55,24 @@ func newSession(r Route, t *tenant, open relay.Open) *session {
 
 func (s *session) modern() bool { return s.route.Session == "" }
 
-// abandon deals with an exchange whose client has gone.
-func (s *session) abandon(x *Exchange) {
+// onDisconnect handles an exchange whose client left before all its answers came.
+func (s *session) onDisconnect(x *Exchange) {
 	switch {
 	case x.Modern:
-		x.sole.withdraw(&mcp.Cancellation{})
-	case x.Session != "": // it has most likely never seen the id
+		x.single.cancelSilently(&mcp.Cancellation{})
+	case x.Session != "": // the client has most likely never seen the session's id
 		x.hub.end(s, errDeleted)
-	case x.left != nil:
-		close(x.left)
+	case x.disconnected != nil:
+		close(x.disconnected)
 	default:
 		s.detach(x)
 	}
 }
 
-// drain ends all that would wait for ever, and leaves the calls that a server is working on.
+// drain ends everything that would wait for ever, and leaves the calls that a server is working on.
 func (s *session) drain() {
 	s.target.StopWaiting()
-	for _, c := range s.shut() {
+	for _, c := range s.stopAccepting() {
 		if c.method == mcp.Listen {
 			c.end(mcp.EndOfListen(c.id), errStopped)
 		}
@@ -82,21 +80,22 @@ func (s *session) drain() {
 }
 
 func (s *session) close(cause error) {
-	for _, c := range s.shut() {
+	for _, c := range s.stopAccepting() {
 		c.end(jsonrpc.NewFailure(c.id, cause), cause)
 	}
 	s.target.Close()
 }
 
-// shut ends the session's stream and its questions, and returns the unanswered calls.
-func (s *session) shut() []*call {
+// stopAccepting refuses new requests, ends the session's stream and the server's requests, and
+// returns the unanswered calls.
+func (s *session) stopAccepting() []*call {
 	s.mu.Lock()
-	calls, stream, questions := slices.Collect(maps.Keys(s.calls)), s.stream, s.questions
-	s.over, s.questions, s.backlog = true, nil, nil
+	stream := s.stream
+	s.closed, s.backlog = true, nil
 	s.mu.Unlock()
 	s.detach(stream)
-	for _, done := range questions {
-		done(jsonrpc.Message{}, errNobodyToAsk)
+	for _, request := range s.serverRequests.All() {
+		s.answered(request.id, jsonrpc.Message{}, errCannotAsk)
 	}
-	return calls
+	return s.calls.All()
 }

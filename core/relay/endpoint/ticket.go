@@ -10,17 +10,17 @@ import (
 )
 
 const (
-	// maxTicket bounds the handshake in an id, which proxies must let through as a header.
+	// maxTicket bounds the handshake in a session id, which must fit into a header that proxies accept.
 	maxTicket = 2 << 10
-	// nonceLength is how much of an id is random.
+	// nonceLength is the length of the random start of a session id.
 	nonceLength = 16
-	// maxTombstones is how many deleted sessions are remembered at the least.
+	// maxTombstones is the least number of deleted sessions that are remembered.
 	maxTombstones = 8192
 )
 
-// newTicket returns a session id from which any gateway can repeat the
-// handshake. It is sealed for the route's token and server. A handshake that is
-// too large is left out, and the session then ends with its gateway's memory of it.
+// newTicket returns a session id that holds the handshake, so that any gateway can repeat it.
+// It is sealed for the route's token and server. A handshake that is too large is left out,
+// and such a session cannot be opened again once it has been closed.
 func (h *Hub) newTicket(r Route, initialize jsonrpc.Message) string {
 	params := initialize.Body.Without("_meta")
 	if client := params.Get("clientInfo"); client.IsObject() {
@@ -33,22 +33,23 @@ func (h *Hub) newTicket(r Route, initialize jsonrpc.Message) string {
 	return base64.RawURLEncoding.EncodeToString(h.ticketSealer(r).Seal(handshake, []byte(r.Server)))
 }
 
-// readTicket returns the params of the initialize that a route's session began with, if its id has them.
+// readTicket returns the params of initialize from a route's session id, if it holds them, and
+// whether the id was issued for this route.
 func (h *Hub) readTicket(r Route) (params rawjson.Value, issued bool) {
-	box, err := base64.RawURLEncoding.Strict().DecodeString(r.Session)
+	sealed, err := base64.RawURLEncoding.Strict().DecodeString(r.Session)
 	if err == nil {
-		box, err = h.ticketSealer(r).Open(box, []byte(r.Server))
+		sealed, err = h.ticketSealer(r).Open(sealed, []byte(r.Server))
 	}
-	params, _ = rawjson.Parse(box) // whoever holds the token could have sealed anything
+	params, _ = rawjson.Parse(sealed) // whoever holds the token could have sealed anything
 	return params, err == nil
 }
 
-// ticketSealer's key comes from the token, which every gateway is shown and none has stored.
+// ticketSealer derives its key from the token, which every gateway sees in the request and none stores.
 func (h *Hub) ticketSealer(r Route) ports.Sealer {
 	return h.config.NewSealer(sha256.Sum256([]byte("mcp session " + r.Token.Reveal())))
 }
 
-// tombstones are the latest ids that clients have deleted.
+// tombstones are the ids of the sessions that clients have deleted most recently.
 type tombstones struct {
 	newer, older map[[nonceLength]byte]bool
 }

@@ -27,19 +27,19 @@ import (
 )
 
 const (
-	idleTimeout = 10 * time.Minute
-	maxSessions = 3
-	greeting    = `{"protocolVersion":"2025-11-25","capabilities":{"roots":{}}}`
+	idleTimeout      = 10 * time.Minute
+	maxSessions      = 3
+	initializeParams = `{"protocolVersion":"2025-11-25","capabilities":{"roots":{}}}`
 )
 
-// rig is a hub on a fake clock, with the test as its clients and its targets.
-type rig struct {
+// testHub is a hub on a fake clock. The test plays its clients and its targets.
+type testHub struct {
 	*testing.T
-	hub     *Hub
-	book    *accounts.Directory
-	stop    context.CancelFunc
-	targets []*target
-	down    bool // new targets refuse the handshake
+	hub       *Hub
+	directory *accounts.Directory
+	stop      context.CancelFunc
+	targets   []*target
+	down      bool // new targets refuse the handshake
 }
 
 // target answers the handshake, and leaves all other requests to the test.
@@ -58,7 +58,7 @@ func (t *target) Admit(requests ...gate.Request) {
 	if r := requests[0]; t.down {
 		r.Done(jsonrpc.NewFailure(r.Message.ID, errors.New("the server is down")))
 	} else if r.Message.Method == mcp.Initialize {
-		answer(r, greeting)
+		answer(r, initializeParams)
 	}
 }
 
@@ -78,7 +78,7 @@ func (t *target) isClosed() bool {
 	return t.closed
 }
 
-func (t *target) says(method, params string) { t.Client.Notify(notification(method, params)) }
+func (t *target) notify(method, params string) { t.Client.Notify(notification(method, params)) }
 
 func (t *target) last() gate.Request { return t.requests[len(t.requests)-1] }
 
@@ -90,10 +90,10 @@ func notification(method, params string) jsonrpc.Message {
 	return jsonrpc.NewNotification(method, rawjson.Value(params).Object())
 }
 
-func run(t *testing.T, test func(*rig)) {
+func run(t *testing.T, test func(*testHub)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		r := &rig{T: t, book: accounts.New(vault.New(memory.NewStore(), new(memory.Keys)), new(memory.AuditLog), time.Now)}
+		r := &testHub{T: t, directory: accounts.New(vault.New(memory.NewStore(), new(memory.Keys)), new(memory.AuditLog), time.Now)}
 		open := func(_ context.Context, client upstream.Client) relay.Target {
 			r.targets = append(r.targets, &target{Client: client, down: r.down})
 			return r.targets[len(r.targets)-1]
@@ -102,7 +102,7 @@ func run(t *testing.T, test func(*rig)) {
 			NewSealer: keyfile.NewSealer,
 			Endpoint:  config.Endpoint{IdleTimeout: idleTimeout, MaxSessions: maxSessions}, Now: time.Now,
 			Open: func(context.Context, Route) (relay.Open, error) { return open, nil },
-		}, r.book)
+		}, r.directory)
 		var ctx context.Context
 		var running sync.WaitGroup
 		ctx, r.stop = context.WithCancel(t.Context())
@@ -118,28 +118,28 @@ func run(t *testing.T, test func(*rig)) {
 	})
 }
 
-func (r *rig) check(err error) {
+func (r *testHub) check(err error) {
 	r.Helper()
 	if err != nil {
 		r.Fatal(err)
 	}
 }
 
-func (r *rig) token(t accounts.Token) Route {
-	_, value, err := r.book.CreateToken(r.Context(), t)
+func (r *testHub) token(t accounts.Token) Route {
+	_, value, err := r.directory.CreateToken(r.Context(), t)
 	r.check(err)
-	caller, err := r.book.ByToken(r.Context(), value)
+	caller, err := r.directory.ByToken(r.Context(), value)
 	r.check(err)
 	return Route{Caller: caller, Token: value, Server: "depot"}
 }
 
-func (r *rig) nova() Route { return r.token(accounts.Token{Agent: "nova"}) }
+func (r *testHub) nova() Route { return r.token(accounts.Token{Agent: "nova"}) }
 
 func request(id int, method, params string) string {
 	return fmt.Sprintf(`{"jsonrpc":"2.0","id":%d,"method":%q,"params":%s}`, id, method, params)
 }
 
-func (r *rig) try(route Route, body string, headers http.Header) (*Exchange, error) {
+func (r *testHub) try(route Route, body string, headers http.Header) (*Exchange, error) {
 	x := r.hub.NewExchange(route, true)
 	err := x.Post(r.Context(), []byte(body), headers)
 	if err != nil {
@@ -148,7 +148,7 @@ func (r *rig) try(route Route, body string, headers http.Header) (*Exchange, err
 	return x, err
 }
 
-func (r *rig) post(route Route, body string) *Exchange {
+func (r *testHub) post(route Route, body string) *Exchange {
 	r.Helper()
 	x, err := r.try(route, body, nil)
 	r.check(err)
@@ -156,7 +156,7 @@ func (r *rig) post(route Route, body string) *Exchange {
 }
 
 // modern posts a request with the id 1. Meta has further members of _meta, each with its comma.
-func (r *rig) modern(route Route, method, meta string) *Exchange {
+func (r *testHub) modern(route Route, method, meta string) *Exchange {
 	r.Helper()
 	params := fmt.Sprintf(`{"_meta":{%s%q:%q,%q:{}}}`, meta, mcp.MetaVersion, mcp.ModernVersion, mcp.MetaCapabilities)
 	x, err := r.try(route, request(1, method, params), http.Header{versionHeader: {mcp.ModernVersion}, "Mcp-Method": {method}})
@@ -164,23 +164,24 @@ func (r *rig) modern(route Route, method, meta string) *Exchange {
 	return x
 }
 
-func (r *rig) session(route Route) Route {
+func (r *testHub) session(route Route) Route {
 	r.Helper()
-	x := r.post(route, request(0, mcp.Initialize, greeting))
+	x := r.post(route, request(0, mcp.Initialize, initializeParams))
 	x.Close()
 	route.Session = x.Session
 	return route
 }
 
-func (r *rig) listen(route Route) *Exchange {
+func (r *testHub) listen(route Route) *Exchange {
 	r.Helper()
 	x := r.hub.NewExchange(route, true)
 	r.check(x.Listen(r.Context(), http.Header{}))
 	return x
 }
 
-// gets wants an exchange to hold one message for each part, and then "end" if it is over.
-func (r *rig) gets(x *Exchange, parts ...string) []jsonrpc.Message {
+// expectMessages checks that an exchange holds one message for each part, and that the last
+// part is "end" if the exchange is over.
+func (r *testHub) expectMessages(x *Exchange, parts ...string) []jsonrpc.Message {
 	r.Helper()
 	synctest.Wait()
 	messages, last := x.Next()
