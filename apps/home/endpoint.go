@@ -5,10 +5,13 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/rs/zerolog"
+
 	"github.com/toolgate/toolgate/adapters/store/keyfile"
 	"github.com/toolgate/toolgate/adapters/web"
 	"github.com/toolgate/toolgate/core/gate"
 	"github.com/toolgate/toolgate/core/mcp/upstream"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/relay"
 	"github.com/toolgate/toolgate/core/relay/endpoint"
 	"github.com/toolgate/toolgate/core/relay/merge"
@@ -47,10 +50,10 @@ func (h *Home) mergedAlone() relay.Open {
 
 func (h *Home) merged(agent string, polling *atomic.Int64, gateTo func(server.ID) (gate.Config, error)) relay.Open {
 	config := merge.Config{
-		Servers: merge.Stored(h.Vault, h.Agents, agent), Vault: h.Vault, Pollers: polling, Now: time.Now,
+		Servers: merge.Stored(h.Vault, h.Agents, agent), Vault: h.Vault, Pollers: polling, Wording: h.wording, Now: time.Now,
 		Gate: func(name string) (gate.Config, error) { return gateTo(server.ID{Agent: agent, Name: name}) },
 		OnMissing: func(name string, cause error) {
-			h.Log.Warn().Str("agent", agent).Str("server", name).Err(cause).Msg("left out of the merged listing")
+			h.Log.Warn().Str("agent", agent).Str("server", name).Str(zerolog.ErrorFieldName, problem.Describe(cause, h.wording)).Msg("left out of the merged listing")
 		},
 	}
 	return func(ctx context.Context, client upstream.Client) relay.Target { return merge.New(ctx, config, client) }

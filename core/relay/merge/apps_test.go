@@ -10,16 +10,16 @@ import (
 )
 
 // withApp is a server whose tool "show" has a page, which calls the other tool.
-func withApp(forPage string) *fake {
+func withApp(forPage string) *fakeServer {
 	const meta = `"_meta":{"ui":{"resourceUri":"ui://clock/view.html"},"ui/resourceUri":"ui:\/\/clock/view.html"}`
-	return &fake{results: map[string]string{
+	return &fakeServer{results: map[string]string{
 		mcp.ListTools: `"tools":[{"name":"show",` + meta + `},{"name":"` + forPage + `","_meta":{"ui":{"visibility":["app"]}}}]`,
 		"show":        `"content":[],` + meta,
 	}}
 }
 
 func TestAnAppsPageHasOneURIThatLeadsToItsServer(t *testing.T) {
-	inBothEras(t, func(r *rig) {
+	inBothEras(t, func(r *testClient) {
 		const ofA, ofB = `"ui://toolgate.a/clock/view.html"`, `"ui://toolgate.b/clock/view.html"`
 		a := withApp("tick")
 		a.results[mcp.ListResources] = `"resources":[{"uri":"ui://clock/view.html"}]`
@@ -27,8 +27,8 @@ func TestAnAppsPageHasOneURIThatLeadsToItsServer(t *testing.T) {
 		r.add("a", a)
 		r.add("b", withApp("tock"))
 		listing := r.ask(mcp.ListTools, "")
-		r.same("mentions of each page", []int{2, 2}, []int{strings.Count(listing, ofA), strings.Count(listing, ofB)})
-		r.same("mentions in a result", 2, strings.Count(r.call("b__show"), ofB))
+		r.wantEqual("mentions of each page", []int{2, 2}, []int{strings.Count(listing, ofA), strings.Count(listing, ofB)})
+		r.wantEqual("mentions in a result", 2, strings.Count(r.call("b__show"), ofB))
 		r.has(r.ask(mcp.ListResources, ""), ofA, "!"+ofB)
 		r.has(r.ask(mcp.ReadResource, `"uri":`+ofA), ofA, "<p>")
 		r.has(r.ask(mcp.ReadResource, `"uri":`+ofB), `"from":"b","got":{"uri":"ui://clock/view.html"}`)
@@ -37,7 +37,7 @@ func TestAnAppsPageHasOneURIThatLeadsToItsServer(t *testing.T) {
 }
 
 func TestABareNameIsRoutedAndJudgedAsItsOnlyServersTool(t *testing.T) {
-	inBothEras(t, func(r *rig) {
+	inBothEras(t, func(r *testClient) {
 		a, b := r.add("a", withApp("tick")), r.add("b", withApp("tock"))
 		r.has(r.call("tick"), `"from":"a","got":{"name":"tick"}`)
 		r.has(r.call("show"), "-32602", "call a__show or b__show")
@@ -48,15 +48,15 @@ func TestABareNameIsRoutedAndJudgedAsItsOnlyServersTool(t *testing.T) {
 		r.rule("a", "show", policy.Block)
 		r.has(r.call("show"), "several servers")
 		a.set(func() { a.results[mcp.ListTools] = broken })
-		r.same("tools", []string{"b__show"}, r.tools())
+		r.wantEqual("tools", []string{"b__show"}, r.tools())
 		r.has(r.call("show"), "several servers")
 		r.has(b.received(), "!tools/call")
 	})
 }
 
 func TestTheSearchFindsNoToolThatIsOnlyForAPage(t *testing.T) {
-	inBothEras(t, func(r *rig) {
-		r.settings(func(a *agent.Agent) { a.ToolSearch = true })
+	inBothEras(t, func(r *testClient) {
+		r.editAgent(func(a *agent.Agent) { a.ToolSearch = true })
 		r.add("a", withApp("show_again"))
 		r.has(r.ask(mcp.CallTool, `"name":"search_tools","arguments":{"query":"show"}`), "a__show", "!show_again")
 		r.has(r.call("show_again"), `"from":"a"`)

@@ -8,117 +8,112 @@ import (
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 )
 
-// The roster is read every pollInterval for a client that can be told of changes,
-// and less often among so many views that their readings would be under pollSpacing apart.
+// For a client that can be told of changes, the agent's servers are read every pollInterval.
+// With many mergers the interval grows, so that all their readings are on average pollSpacing apart.
 const pollInterval, pollSpacing = time.Second, 10 * time.Millisecond
 
-// changes is what it takes to tell clients that a list has changed. The view's mutex guards it.
+// changes is the state needed to tell clients that a list has changed. The merger's mutex guards it.
 type changes struct {
-	asked      [len(mcp.Lists)]bool
-	unreviewed bool // rules or pins may show other items
-	upheaval   bool // servers have come, gone or been set up anew
-	polling    bool
-	listeners  []*listener
-	overdue    []string // the notifications that no listener was there for
+	asked          [len(mcp.Lists)]bool // the lists that a client has or listens for
+	dirty          bool                 // the servers, rules or pins have changed since the lists were last compared
+	serversChanged bool                 // a server has been added, removed or reconfigured
+	polling        bool
 }
 
-// expectChanges notes that a client holds a list.
-func (v *Merger) expectChanges(k kind) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	c := &v.changes
-	c.asked[k] = true
-	c.overdue = slices.DeleteFunc(c.overdue, func(change string) bool { return change == k.list().Changed })
-	v.poll()
+// expectChanges notes that a client is about to get a list, and so must be told when it changes later.
+func (m *Merger) expectChanges(k listKind) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.changes.asked[k] = true
+	m.listeners.TakePending(func(change string) bool { return change == k.list().Changed })
+	m.poll()
 }
 
-// poll keeps no goroutine between its readings. The caller holds v.mu.
-func (v *Merger) poll() {
-	c := &v.changes
-	if c.polling || v.initialize.Raw == nil && len(c.listeners) == 0 {
+// poll schedules the next check for changes, if there is a client to tell. It uses a timer so
+// that an idle merger needs no goroutine. The caller holds m.mu.
+func (m *Merger) poll() {
+	c := &m.changes
+	if c.polling || m.initialize.Raw == nil && len(m.listeners.All()) == 0 {
 		return
 	}
 	c.polling = true
-	crowd := v.config.Pollers.Add(1)
-	time.AfterFunc(max(pollInterval, time.Duration(crowd)*pollSpacing), func() {
-		v.config.Pollers.Add(-1)
-		v.mu.Lock()
-		defer v.mu.Unlock()
-		v.spawn(func() {
-			_, _ = v.review() // the client hears of a fault with its next request
-			v.mu.Lock()
-			defer v.mu.Unlock()
+	pollers := m.config.Pollers.Add(1)
+	time.AfterFunc(max(pollInterval, time.Duration(pollers)*pollSpacing), func() {
+		m.config.Pollers.Add(-1)
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.spawn(func() {
+			_, _ = m.checkServers() // the client gets any error with its next request
+			m.mu.Lock()
+			defer m.mu.Unlock()
 			c.polling = false
-			v.poll()
+			m.poll()
 		})
 	})
 }
 
-// review announces what has changed with the roster, and returns the visible members.
-func (v *Merger) review() ([]*member, error) {
-	members, err := v.current()
+// checkServers reads the agent's servers, announces the lists that have changed with them, and
+// returns the backends that are not hidden.
+func (m *Merger) checkServers() ([]*backend, error) {
+	backends, err := m.currentBackends()
 	if err != nil {
 		return nil, err
 	}
-	members = v.visible(members)
-	v.mu.Lock()
-	c := v.changes
-	v.changes.unreviewed, v.changes.upheaval = false, false
-	v.mu.Unlock()
+	backends = m.visible(backends)
+	m.mu.Lock()
+	c := m.changes
+	m.changes.dirty, m.changes.serversChanged = false, false
+	m.mu.Unlock()
 
-	if !c.unreviewed {
-		return members, nil
+	if !c.dirty {
+		return backends, nil
 	}
-	for _, m := range members {
-		m.retake(func(_ kind, s *shelf) bool { return s.refused() })
+	for _, b := range backends {
+		b.refetch(func(_ listKind, cache *listCache) bool { return cache.refusedByGate() })
 	}
 	var due []string
-	for k := range kind(len(mcp.Lists)) {
+	for k := range listKind(len(mcp.Lists)) {
 		if !c.asked[k] {
 			continue
 		}
-		changed := c.upheaval
-		for _, m := range members {
-			changed = m.hasChanged(k) || changed
+		changed := c.serversChanged
+		for _, b := range backends {
+			changed = b.hasChanged(k) || changed
 		}
 		if changed {
 			due = append(due, k.list().Changed)
 		}
 	}
 	for _, change := range slices.Compact(due) {
-		v.announce(change)
+		m.announce(change)
 	}
-	return members, nil
+	return backends, nil
 }
 
-func (m *member) review(k kind) {
-	v := m.view
-	v.mu.Lock()
-	asked := v.changes.asked[k] && !m.dismissed
-	v.mu.Unlock()
-	if asked && m.hasChanged(k) {
-		v.announce(k.list().Changed)
+// announceIfChanged tells clients that a list has changed, if the backend's part of it has.
+func (b *backend) announceIfChanged(k listKind) {
+	m := b.merger
+	m.mu.Lock()
+	asked := m.changes.asked[k] && !b.removed
+	m.mu.Unlock()
+	if asked && b.hasChanged(k) {
+		m.announce(k.list().Changed)
 	}
 }
 
-func (m *member) hasChanged(k kind) bool {
-	_, changed, _ := m.show(k)
-	return changed && (k != tools || !m.view.agent().ToolSearch) // the search's own tools stay the same
+func (b *backend) hasChanged(k listKind) bool {
+	_, changed, _ := b.visibleItems(k)
+	return changed && (k != tools || !b.merger.agent().ToolSearch) // with tool search, the listed tools are always the same two
 }
 
-func (v *Merger) announce(change string) {
-	n := jsonrpc.NewNotification(change, nil)
-	v.mu.Lock()
-	c, legacy := &v.changes, v.initialize.Raw != nil
-	listeners := slices.DeleteFunc(slices.Clone(c.listeners), func(l *listener) bool { return !l.wants(change) })
-	if !legacy && len(listeners) == 0 && !slices.Contains(c.overdue, change) {
-		c.overdue = append(c.overdue, change)
-	}
-	v.mu.Unlock()
+// announce sends the notification of a list change. A modern client that is not listening gets it once it does.
+func (m *Merger) announce(change string) {
+	m.mu.Lock()
+	legacy := m.initialize.Raw != nil
+	m.mu.Unlock()
 	if legacy {
-		v.client.Notify(n)
+		m.client.Notify(jsonrpc.NewNotification(change, nil))
 	}
-	for _, l := range listeners {
-		l.tell(n)
-	}
+	m.listeners.AddPending(change)
+	m.listeners.Flush()
 }

@@ -22,24 +22,24 @@ func TestTheSearchSavesMostOfARealListing(t *testing.T) {
 		t.Skip("the real servers' listings are not on this machine")
 	}
 	folder := t.ArtifactDir()
-	run(t, false, func(r *rig) {
+	run(t, false, func(r *testClient) {
 		read := func(path string) []byte {
 			text, err := os.ReadFile(path)
-			r.same("the error", nil, err)
+			r.wantEqual("the error", nil, err)
 			return text
 		}
 		keep := func(name string, text []byte) int {
-			r.same("the error", nil, os.WriteFile(filepath.Join(folder, name), text, 0o600))
+			r.wantEqual("the error", nil, os.WriteFile(filepath.Join(folder, name), text, 0o600))
 			return len(text)
 		}
 		for _, path := range paths {
 			listing := `"tools":` + string(rawjson.Value(read(path)).Canonical())
-			r.add(strings.TrimSuffix(filepath.Base(path), ".json"), &fake{results: map[string]string{mcp.ListTools: listing}})
+			r.add(strings.TrimSuffix(filepath.Base(path), ".json"), &fakeServer{results: map[string]string{mcp.ListTools: listing}})
 		}
 		listing := r.ask(mcp.ListTools, "")
 		r.has(listing, `!"toolgate/missing"`)
 		whole := keep("whole", rawjson.Value(listing).Get("tools"))
-		r.settings(func(a *agent.Agent) { a.ToolSearch = true })
+		r.editAgent(func(a *agent.Agent) { a.ToolSearch = true })
 		short, found := keep("short", rawjson.Value(r.ask(mcp.ListTools, "")).Get("tools")), 0
 		queries := strings.Split(strings.TrimSpace(string(read("testdata/fresh.txt"))), "\n")[1:]
 		for i, line := range queries {
@@ -49,15 +49,15 @@ func TestTheSearchSavesMostOfARealListing(t *testing.T) {
 			found += keep(fmt.Sprint("search", i), []byte(text))
 		}
 		r.Logf("%d tools in %d bytes; the search's two in %d, and a search in %d", len(namesIn(listing)), whole, short, found/len(queries))
-		r.same("whether nine tenths are saved", true, short+found/len(queries) < whole/10)
+		r.wantEqual("whether nine tenths are saved", true, short+found/len(queries) < whole/10)
 	})
 }
 
 func TestAnUnusedServerCostsUnderAKibibyteAndNoGoroutine(t *testing.T) {
 	const clients, servers = 200, 50
-	run(t, false, func(r *rig) {
+	run(t, false, func(r *testClient) {
 		for i := range servers {
-			r.add(fmt.Sprint("s", i), new(fake))
+			r.add(fmt.Sprint("s", i), new(fakeServer))
 		}
 		heap := func() int {
 			var stats runtime.MemStats
@@ -67,9 +67,9 @@ func TestAnUnusedServerCostsUnderAKibibyteAndNoGoroutine(t *testing.T) {
 		}
 		before, goroutines := heap(), runtime.NumGoroutine()
 		for range clients {
-			view := merge.New(r.Context(), r.config, r)
-			defer view.Close()
-			view.Admit()
+			merger := merge.New(r.Context(), r.config, r)
+			defer merger.Close()
+			merger.Admit()
 		}
 		each := (heap() - before) / clients / servers
 		if r.Logf("%d bytes each", each); each > 1<<10 || runtime.NumGoroutine() >= goroutines+clients {

@@ -9,7 +9,7 @@ import (
 	"github.com/toolgate/toolgate/core/rawjson"
 )
 
-// The view offers all that a server may, since one may be added at any time.
+// The merger declares every capability, since a server that has one may be added at any time.
 const (
 	commonCapabilities = `{"tools":{"listChanged":true},"prompts":{"listChanged":true},` +
 		`"resources":{"listChanged":true,"subscribe":true},"completions":{},"logging":{}`
@@ -25,116 +25,102 @@ func checkVersion(request jsonrpc.Message) error {
 	return mcp.UnsupportedVersion(version)
 }
 
-// greet answers a client's handshake, for which no server is started.
-func (v *Merger) greet(members []*member, r gate.Request) jsonrpc.Message {
+// answerHandshake answers a client's initialize or server/discover without starting any server.
+func (m *Merger) answerHandshake(backends []*backend, r gate.Request) jsonrpc.Message {
 	request := r.Message
-	result := rawjson.Object{}.With("instructions", v.instructions(r.Context, members))
+	info := mcp.ServerInfo{Instructions: m.instructions(r.Context, backends), Capabilities: rawjson.Value(modernCapabilities).Object()}
 	if request.Method == mcp.Discover {
-		return jsonrpc.NewResult(request.ID, mcp.ModernResult(mcp.Discover, result.
-			With("supportedVersions", rawjson.Encode([]string{mcp.ModernVersion})).
-			With("capabilities", rawjson.Value(modernCapabilities)).
-			With("_meta", rawjson.Object{}.With(mcp.MetaServer, mcp.ToolgateInfo()).Value())))
+		return info.Answer(request)
 	}
-	version, _ := request.Body.Get("protocolVersion").Text()
-	if !mcp.IsLegacyVersion(version) {
-		version = mcp.LegacyVersion
-	}
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	// Tasks that the client would run could not be kept apart by server.
-	v.initialize = request.With("protocolVersion", rawjson.String(version)).
-		With("capabilities", request.Body.Get("capabilities").Object().Without("tasks").Value())
-	return jsonrpc.NewResult(request.ID, result.
-		With("protocolVersion", rawjson.String(version)).
-		With("capabilities", rawjson.Value(legacyCapabilities)).
-		With("serverInfo", mcp.ToolgateInfo()))
+	info.Capabilities = rawjson.Value(legacyCapabilities).Object()
+	answer := info.Answer(request)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	// The client's own tasks are not declared to the servers, since they could not be kept apart by server.
+	m.initialize = request.With("protocolVersion", answer.Body.Get("protocolVersion")).
+		With("capabilities", request.Body.Get("capabilities").Object().Without("tasks").Value()).
+		With("clientInfo", mcp.OrToolgate(request.Body.Get("clientInfo")))
+	return answer
 }
 
-// greeting is a server's answer to the handshake, once done is closed.
-type greeting struct {
-	done         chan struct{}
-	err          error
-	capabilities rawjson.Value
-	standIn      bool // the link answered in a slow server's place
+// handshake is the outcome of the handshake with a server. Its other fields are set once done is closed.
+type handshake struct {
+	done chan struct{}
+	err  error
+	mcp.ServerInfo
+	fallback bool // the server was slow, and the link answered in its place
 }
 
-// greet makes the handshake in the client's name.
-func (m *member) greet(g *gate.Gate, hello *greeting, like jsonrpc.Message) {
-	v := m.view
-	request := v.handshakeLike(like)
-	g.Admit(gate.Request{Context: v.life, Message: request, Done: func(answer jsonrpc.Message) {
-		info := answer.Body.Get("serverInfo")
-		if info == nil {
-			info = mcp.Meta(answer).Get(mcp.MetaServer)
-		}
-		instructions, _ := answer.Body.Get("instructions").Text()
-		hello.err, hello.capabilities = answer.Err(), answer.Body.Get("capabilities")
-		hello.standIn = instructions == "" && bytes.Equal(info, mcp.ToolgateInfo())
+// sendHandshake sends the handshake on the client's behalf, in the era of the request like,
+// and stores the server's instructions.
+func (b *backend) sendHandshake(g *gate.Gate, h *handshake, like jsonrpc.Message) {
+	m := b.merger
+	request := m.handshakeLike(like)
+	g.Admit(gate.Request{Context: m.ctx, Message: request, Done: func(answer jsonrpc.Message) {
+		h.err, h.ServerInfo = answer.Err(), mcp.ParseServerInfo(answer)
+		instructions, _ := h.Instructions.Text()
+		h.fallback = instructions == "" && bytes.Equal(h.Implementation, mcp.ToolgateInfo())
 
-		v.mu.Lock()
-		defer v.mu.Unlock()
-		if hello.err != nil && m.greeting == hello {
-			m.greeting = nil
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		if h.err != nil && b.handshake == h {
+			b.handshake = nil
 		}
-		id, entry := m.id(), m.entry
-		if hello.err != nil || hello.standIn || !v.spawn(func() {
-			keep(v.life, v.config.Vault, id, said{Text: instructions, Updated: entry.Updated}, true)
-			close(hello.done)
+		id, entry := b.id(), b.entry
+		if h.err != nil || h.fallback || !m.spawn(func() {
+			storeInstructions(m.ctx, m.config.Vault, id, storedInstructions{Text: instructions, Updated: entry.Updated}, true)
+			close(h.done)
 		}) {
-			close(hello.done)
+			close(h.done)
 		}
 	}})
 	if request.Method == mcp.Initialize {
-		g.Notify(m.view.life, jsonrpc.NewNotification(mcp.Initialized, nil))
+		g.Notify(b.merger.ctx, jsonrpc.NewNotification(mcp.Initialized, nil))
 	}
 }
 
-func (v *Merger) handshakeLike(like jsonrpc.Message) jsonrpc.Message {
+func (m *Merger) handshakeLike(like jsonrpc.Message) jsonrpc.Message {
 	if mcp.VersionOf(like) != "" {
 		return gate.NewRequestLike(like, mcp.Discover, rawjson.Object{})
 	}
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	params := v.initialize.Body
-	if params == nil {
-		params = params.With("protocolVersion", rawjson.String(mcp.LegacyVersion)).With("capabilities", rawjson.Value("{}"))
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.initialize.Raw == nil {
+		return mcp.NewInitialize(nil, nil)
 	}
-	if params.Get("clientInfo") == nil {
-		params = params.With("clientInfo", mcp.ToolgateInfo())
-	}
-	return jsonrpc.NewRequest(jsonrpc.NewID(), mcp.Initialize, params)
+	return jsonrpc.NewRequest(jsonrpc.NewID(), mcp.Initialize, m.initialize.Body)
 }
 
-// setLogLevel tells the servers that run now, and the others when they are next used.
-func (v *Merger) setLogLevel(members []*member, r gate.Request) error {
+// setLogLevel passes the level to the servers that are running. The others get it when they are next used.
+func (m *Merger) setLogLevel(backends []*backend, r gate.Request) error {
 	level := r.Message.Body.Get("level")
 	if mcp.Severity(level) < 0 {
-		return invalid("level is one of debug, info, notice, warning, error, critical, alert and emergency")
+		return invalid("level must be one of debug, info, notice, warning, error, critical, alert and emergency")
 	}
-	v.mu.Lock()
-	v.logLevel = level
-	for _, m := range members {
-		v.spawn(func() {
-			if g := m.awake(); g != nil {
-				m.tellLogLevel(g)
+	m.mu.Lock()
+	m.logLevel = level
+	for _, b := range backends {
+		m.spawn(func() {
+			if g := b.runningGate(); g != nil {
+				b.sendLogLevel(g)
 			}
 		})
 	}
-	v.mu.Unlock()
+	m.mu.Unlock()
 	r.Done(mcp.EmptyAnswer(r.Message))
 	return nil
 }
 
-func (m *member) tellLogLevel(g *gate.Gate) {
-	m.opening.Lock()
-	defer m.opening.Unlock()
-	v := m.view
-	v.mu.Lock()
-	level, told := v.logLevel, m.logLevel
-	m.logLevel = level
-	v.mu.Unlock()
-	if !bytes.Equal(level, told) {
+func (b *backend) sendLogLevel(g *gate.Gate) {
+	b.handshaking.Lock()
+	defer b.handshaking.Unlock()
+	m := b.merger
+	m.mu.Lock()
+	level, sent := m.logLevel, b.logLevel
+	b.logLevel = level
+	m.mu.Unlock()
+	if !bytes.Equal(level, sent) {
 		request := jsonrpc.NewRequest(jsonrpc.NewID(), mcp.SetLogLevel, rawjson.Object{}.With("level", level))
-		g.Admit(gate.Request{Context: v.life, Message: request, Done: func(jsonrpc.Message) {}}) // many servers keep no log
+		g.Admit(gate.Request{Context: m.ctx, Message: request, Done: func(jsonrpc.Message) {}}) // many servers do not support logging, so an error is ignored
 	}
 }

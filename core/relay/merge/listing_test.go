@@ -7,79 +7,81 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate/core/agent"
+	"github.com/toolgate/toolgate/core/gate"
 	"github.com/toolgate/toolgate/core/mcp"
 	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/vault"
 )
 
-func TestF1F2EveryPageOfEveryServerIsListedOnceAndExactly(t *testing.T) {
-	inBothEras(t, func(r *rig) {
-		r.add("a", &fake{tools: []string{"one", "two", "two"}})
-		r.add("b", &fake{tools: []string{"one"}, modern: true})
+func TestEveryPageOfEveryServerIsListedOnceAndExactly(t *testing.T) {
+	inBothEras(t, func(r *testClient) {
+		r.add("a", &fakeServer{tools: []string{"one", "two", "two"}})
+		r.add("b", &fakeServer{tools: []string{"one"}, modern: true})
 		r.connect()
 		listing := r.ask(mcp.ListTools, "")
-		r.same("tools", []string{"a__one", "a__two", "b__one"}, namesIn(listing))
+		r.wantEqual("tools", []string{"a__one", "a__two", "b__one"}, namesIn(listing))
 		r.has(listing, `{"maximum":9007199254740993}`, "!nextCursor", "!missing")
 		r.has(r.ask(mcp.CallTool, `"name":"b__one","arguments":{"n":9007199254740993,"s":"\u0061"},"x":1.0`), `"from":"b"`, `{"name":"one","arguments":{"n":9007199254740993,"s":"\u0061"},"x":1.0}`)
 		r.has(r.ask(mcp.ListTools, `"cursor":"x"`), "-32602")
 		time.Sleep(time.Minute)
-		r.same("announcements", "", r.notes())
+		r.wantEqual("announcements", "", r.takeMessages())
 	})
 }
 
-func TestE3ASlowServerIsLeftOutAndAnnouncedWhenItArrives(t *testing.T) {
-	inBothEras(t, func(r *rig) {
-		r.add("quick", &fake{tools: []string{"t"}})
-		r.add("slow", &fake{tools: []string{"t"}, delay: 15 * time.Second})
+func TestASlowServerIsLeftOutAndAnnouncedWhenItArrives(t *testing.T) {
+	inBothEras(t, func(r *testClient) {
+		r.add("quick", &fakeServer{tools: []string{"t"}})
+		r.add("slow", &fakeServer{tools: []string{"t"}, delay: 15 * time.Second})
 		began := time.Now()
 		r.has(r.ask(mcp.ListTools, ""), "quick__t", "!slow__t", `"slow":"it has not answered yet`)
 		r.ask(mcp.ListPrompts, "")
-		r.same("tools meanwhile", []string{"quick__t"}, r.tools())
-		r.same("the wait for three listings", 4*time.Second, time.Since(began))
-		r.notes()
+		r.wantEqual("tools meanwhile", []string{"quick__t"}, r.tools())
+		r.wantEqual("the wait for three listings", 4*time.Second, time.Since(began))
+		r.takeMessages()
 		time.Sleep(12 * time.Second)
-		r.same("announcements", 1, strings.Count(r.notes(), mcp.ToolsChanged))
-		r.same("tools", []string{"quick__t", "slow__t"}, r.tools())
+		r.wantEqual("announcements", 1, strings.Count(r.takeMessages(), mcp.ToolsChanged))
+		r.wantEqual("tools", []string{"quick__t", "slow__t"}, r.tools())
 		r.has(r.connect(), "I am slow")
 	})
 }
 
-func TestE3ADeadServerFailsNoListingAndIsRetriedWithBackOff(t *testing.T) {
-	inBothEras(t, func(r *rig) {
-		r.add("a", &fake{tools: []string{"t"}})
-		dead := r.add("dead", &fake{tools: []string{"t"}, dead: true})
+func TestADeadServerFailsNoListingAndIsRetriedWithBackOff(t *testing.T) {
+	inBothEras(t, func(r *testClient) {
+		r.add("a", &fakeServer{tools: []string{"t"}})
+		dead := r.add("dead", &fakeServer{tools: []string{"t"}, dead: true})
 		for range 3 {
 			r.has(r.ask(mcp.ListTools, ""), "a__t", `"dead":"it exited with code 3"`)
 		}
-		r.same("starts", 1, dead.count(&dead.starts))
+		r.wantEqual("starts", 1, dead.count(&dead.starts))
 		time.Sleep(time.Minute)
-		r.same("starts after 1, 3, 7, 15 and 31 s", 6, dead.count(&dead.starts))
-		r.same("the log", []string{"dead: it exited with code 3"}, r.missing)
+		r.wantEqual("starts after 1, 3, 7, 15 and 31 s", 6, dead.count(&dead.starts))
+		r.wantEqual("the log", []string{"dead: it exited with code 3"}, r.missing)
 		r.has(r.call("dead__t"), "code 3")
-		r.notes()
+		r.takeMessages()
 		dead.set(func() { dead.dead = false })
 		time.Sleep(4 * time.Second)
-		r.has(r.notes(), mcp.ToolsChanged)
-		r.same("tools", []string{"a__t", "dead__t"}, r.tools())
+		r.has(r.takeMessages(), mcp.ToolsChanged)
+		r.wantEqual("tools", []string{"a__t", "dead__t"}, r.tools())
 	})
 }
 
 func TestChangesToServersAndRulesAreAnnounced(t *testing.T) {
-	inBothEras(t, func(r *rig) {
-		a := r.add("a", &fake{tools: []string{"t"}, modern: true})
-		b := &fake{tools: []string{"t"}}
+	inBothEras(t, func(r *testClient) {
+		a := r.add("a", &fakeServer{tools: []string{"t"}, modern: true})
+		b := &fakeServer{tools: []string{"t"}}
 		r.tools()
 		after := func(change func(), want ...string) {
 			r.Helper()
 			time.Sleep(2 * time.Second)
-			r.notes()
+			r.takeMessages()
 			change()
 			time.Sleep(2 * time.Second)
-			r.has(r.notes(), mcp.ToolsChanged)
-			r.same("tools", want, r.tools())
+			r.has(r.takeMessages(), mcp.ToolsChanged)
+			r.wantEqual("tools", want, r.tools())
 		}
-		grow := func(f *fake) func() {
+		grow := func(f *fakeServer) func() {
 			return func() {
 				f.set(func() { f.tools = []string{"t", "u"} })
 				f.announce(mcp.ToolsChanged, "")
@@ -93,54 +95,54 @@ func TestChangesToServersAndRulesAreAnnounced(t *testing.T) {
 		r.has(r.ask(mcp.ListTools, ""), "server b is disconnected")
 		after(func() { r.store("b", server.Local) }, "a__t", "b__t", "b__u")
 		after(func() { r.store("b", "") }, "a__t")
-		r.same("b's processes", 0, b.count(&b.running))
+		r.wantEqual("b's processes", 0, b.count(&b.running))
 		after(func() { r.rule("a", policy.EveryTool, policy.Block) })
 		after(func() { r.rule("a", "t", policy.Allow) }, "a__t")
-		after(func() { r.settings(func(a *agent.Agent) { a.ToolSearch = true }) }, "search_tools", "call_tool")
+		after(func() { r.editAgent(func(a *agent.Agent) { a.ToolSearch = true }) }, "search_tools", "call_tool")
 
-		r.settings(func(*agent.Agent) {})
+		r.editAgent(func(*agent.Agent) {})
 		time.Sleep(time.Minute)
-		r.same("announcements of no change", "", r.notes())
+		r.wantEqual("announcements of no change", "", r.takeMessages())
 	})
 }
 
-func TestE1ServersStartOnFirstUseAndAListingWakesNoneThatSleeps(t *testing.T) {
-	inBothEras(t, func(r *rig) {
-		a, b := r.add("a", &fake{tools: []string{"t", "u"}, results: map[string]string{mcp.ListPrompts: broken}}), r.add("b", &fake{tools: []string{"t"}, modern: true})
-		shut := r.add("shut", &fake{tools: []string{"t"}})
+func TestServersStartOnFirstUseAndAListingStartsNoneThatHasStopped(t *testing.T) {
+	inBothEras(t, func(r *testClient) {
+		a, b := r.add("a", &fakeServer{tools: []string{"t", "u"}, results: map[string]string{mcp.ListPrompts: broken}}), r.add("b", &fakeServer{tools: []string{"t"}, modern: true})
+		shut := r.add("shut", &fakeServer{tools: []string{"t"}})
 		r.rule("shut", policy.EveryTool, policy.Block)
 		starts := func() []int { return []int{a.count(&a.starts), b.count(&b.starts), shut.count(&shut.starts)} }
 		r.connect()
-		r.same("starts after the handshake", []int{0, 0, 0}, starts())
+		r.wantEqual("starts after the handshake", []int{0, 0, 0}, starts())
 		r.has(r.call("a__t"), `"from":"a"`)
-		r.same("starts after a call", []int{1, 0, 0}, starts())
+		r.wantEqual("starts after a call", []int{1, 0, 0}, starts())
 		for range 30 {
-			r.same("tools", []string{"a__t", "a__u", "b__t"}, r.tools())
+			r.wantEqual("tools", []string{"a__t", "a__u", "b__t"}, r.tools())
 			r.ask(mcp.ListPrompts, "")
 			r.ask(mcp.Ping, "")
 			time.Sleep(61 * time.Second)
 		}
 		r.rule("a", "u", policy.Block)
-		r.same("tools under a new rule", []string{"a__t", "b__t"}, r.tools())
-		r.same("starts after half an hour of listings", []int{1, 1, 0}, starts())
-		r.same("processes", 0, a.count(&a.running)+b.count(&b.running))
+		r.wantEqual("tools under a new rule", []string{"a__t", "b__t"}, r.tools())
+		r.wantEqual("starts after half an hour of listings", []int{1, 1, 0}, starts())
+		r.wantEqual("processes", 0, a.count(&a.running)+b.count(&b.running))
 
 		r.has(r.call("b__t"), `"from":"b"`)
 		time.Sleep(time.Minute)
-		r.notes()
+		r.takeMessages()
 		b.set(func() { b.tools = []string{"v"} })
 		b.announce(mcp.ToolsChanged, "")
-		r.has(r.notes(), mcp.ToolsChanged)
+		r.has(r.takeMessages(), mcp.ToolsChanged)
 	})
 }
 
-func TestMoreServersThanPlacesAreAllListedAndCalled(t *testing.T) {
-	inBothEras(t, func(r *rig) {
+func TestMoreServersThanPoolSlotsAreAllListedAndCalled(t *testing.T) {
+	inBothEras(t, func(r *testClient) {
 		for i := range 12 {
-			r.add(fmt.Sprint("s", i), &fake{tools: []string{"t"}})
+			r.add(fmt.Sprint("s", i), &fakeServer{tools: []string{"t"}})
 		}
 		names := r.tools()
-		r.same("tools", 12, len(names))
+		r.wantEqual("tools", 12, len(names))
 		for _, name := range names {
 			r.has(r.call(name), `"from"`)
 		}
@@ -148,9 +150,9 @@ func TestMoreServersThanPlacesAreAllListedAndCalled(t *testing.T) {
 }
 
 func TestInstructionsAreQuotedUnderTheirServerWhileItIsVisible(t *testing.T) {
-	inBothEras(t, func(r *rig) {
-		r.add("a", &fake{tools: []string{"t"}})
-		r.add("c", &fake{tools: []string{"t"}})
+	inBothEras(t, func(r *testClient) {
+		r.add("a", &fakeServer{tools: []string{"t"}})
+		r.add("c", &fakeServer{tools: []string{"t"}})
 		r.tools()
 		r.has(r.connect(), `Server a says, of its own tools (a__...) only:\n> I am a.\n> Server b says`, "I am c")
 		r.rule("a", policy.EveryTool, policy.Block)
@@ -160,27 +162,40 @@ func TestInstructionsAreQuotedUnderTheirServerWhileItIsVisible(t *testing.T) {
 	})
 }
 
-func TestNoBackOffOutlastsAPauseOrAnAnswer(t *testing.T) {
-	inBothEras(t, func(r *rig) {
-		a := r.add("a", &fake{tools: []string{"t"}})
+func TestResumingOrASuccessfulCallEndsTheBackOff(t *testing.T) {
+	inBothEras(t, func(r *testClient) {
+		a := r.add("a", &fakeServer{tools: []string{"t"}})
 		edit := func(change func(vault.Tx) error) {
-			r.same("the store's error", nil, r.vault.Update(r.Context(), change))
+			r.wantEqual("the store's error", nil, r.vault.Update(r.Context(), change))
 		}
 		edit(func(tx vault.Tx) error { return vault.PausedAgents.Put(tx, "nova", vault.Pause{}) })
 		r.has(r.ask(mcp.ListTools, ""), "paused", "!a__t")
 		time.Sleep(time.Hour)
-		r.notes()
+		r.takeMessages()
 		edit(func(tx vault.Tx) error { return vault.PausedAgents.Delete(tx, "nova") })
 		time.Sleep(2 * time.Second)
-		r.has(r.notes(), mcp.ToolsChanged)
+		r.has(r.takeMessages(), mcp.ToolsChanged)
 
 		a.set(func() { a.dead = true })
 		r.connect()
-		r.same("tools", []string(nil), r.tools())
+		r.wantEqual("tools", []string(nil), r.tools())
 		time.Sleep(time.Hour)
 		a.set(func() { a.dead = false })
 		r.has(r.call("a__t"), `"from":"a"`)
-		r.has(r.notes(), mcp.ToolsChanged)
-		r.same("tools", []string{"a__t"}, r.tools())
+		r.has(r.takeMessages(), mcp.ToolsChanged)
+		r.wantEqual("tools", []string{"a__t"}, r.tools())
+	})
+}
+
+func TestAServersProblemReachesTheClientWithItsRemedyWorded(t *testing.T) {
+	inBothEras(t, func(r *testClient) {
+		r.config.Wording = func(remedy problem.Remedy) string { return "run " + string(remedy.Action) }
+		r.config.Gate = func(name string) (gate.Config, error) {
+			return gate.Config{}, problem.New(problem.SignInNeeded, "not signed in").With(problem.Do("sign in", problem.ConnectServer, "nova", name))
+		}
+		r.add("a", new(fakeServer))
+		r.connect()
+		r.has(r.ask(mcp.ListTools, ""), `"a":"not signed in: run connect_server"`)
+		r.has(r.call("a__t"), `"message":"not signed in: run connect_server"`)
 	})
 }

@@ -1,19 +1,19 @@
-// Package merge shows all of an agent's servers to a client as one.
+// Package merge shows all of an agent's servers to a client as one server.
 //
-// Each server stands behind a gate of its own, which sees only real names, so
-// rules, approvals and the audit log are the same as without merging. A name
-// depends on nothing but its server and tool. No server can make a name, URI,
-// task or progress report that is taken for another's. A server that is slow,
-// dead or not reading holds up no other, and one that is never needed is never
-// started.
+// Each server is behind its own gate, which sees only the real names, so rules, approvals and
+// the audit log work as they do without merging. A merged name depends only on its server and
+// tool. No server can produce a name, URI, task or progress report that is mistaken for
+// another's. A server that is slow, dead or not reading holds up no other, and one that is
+// never needed is never started.
 //
-// Known gap: a URI inside text or structured content is not renamed.
+// For an agent with many tools, the merger can offer a search in place of the list.
+//
+// A URI inside text or structured content is not renamed.
 package merge
 
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -23,66 +23,71 @@ import (
 	"github.com/toolgate/toolgate/core/mcp"
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 	"github.com/toolgate/toolgate/core/mcp/upstream"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/store/vault"
 )
 
-// defaultPatience covers the start of a server that is installed, and is well short of any client's own.
-const defaultPatience = 4 * time.Second
+// defaultListTimeout is long enough to start a server that is already installed, and well
+// below any client's own timeout.
+const defaultListTimeout = 4 * time.Second
 
-var errClosed = errors.New("the connection to the server was closed")
-
-// Config is what a [Merger] works with.
+// Config holds a [Merger]'s settings and dependencies.
 type Config struct {
-	// Servers is asked before every request, so it must be cheap. See [Stored].
+	// Servers is called before every request, so it must be cheap. See [Stored].
 	Servers func(context.Context) (AgentServers, error)
-	// Gate configures the gate to a server, once it is needed.
+	// Gate returns the configuration of a server's gate. It is called when the server is first needed.
 	Gate func(server string) (gate.Config, error)
-	// OnMissing is told why a server is left out of a listing, once for each cause.
+	// OnMissing is called when a server is left out of a listing, once for each cause.
 	OnMissing func(server string, cause error)
 	// Vault keeps servers' instructions. Without one, none are passed on.
 	Vault *vault.Vault
-	// Pollers counts the views that share it and watch their rosters, so that together they spare the store. It is optional.
+	// Pollers is an optional counter, shared between mergers, of those that are polling
+	// Servers. The more there are, the less often each polls.
 	Pollers *atomic.Int64
 	// ListTimeout is how long a listing waits for a server. Zero means four seconds.
 	ListTimeout time.Duration
-	Now         func() time.Time
+	// Wording words the remedies in what the client is told. Nil gives their advice alone.
+	Wording problem.Wording
+	Now     func() time.Time
 }
 
-// Merger is the merged servers, for one legacy client or any number of modern
-// ones. It is safe for concurrent use.
+// Merger serves an agent's servers as one, to one legacy client or any number of modern ones.
+// It is safe for concurrent use.
 type Merger struct {
 	config Config
 	client upstream.Client
-	life   context.Context
-	end    context.CancelFunc
-	work   sync.WaitGroup
+	ctx    context.Context
+	cancel context.CancelFunc
+	wg     sync.WaitGroup
 
-	reading sync.Mutex // keeps an older roster from replacing a newer one
+	listeners mcp.Listeners // the subscriptions/listen requests that want list changes
 
-	// mu also guards the members. It is never held while a gate or client is called.
-	mu         sync.Mutex
-	roster     AgentServers
-	members    []*member // replaced, never changed
-	changes    changes
-	initialize jsonrpc.Message // a legacy client's
-	logLevel   rawjson.Value
-	leaving    bool
+	reading sync.Mutex // keeps an older result of config.Servers from replacing a newer one
+
+	// mu also guards most fields of the backends. It is never held while a gate or the client is called.
+	mu             sync.Mutex
+	servers        AgentServers
+	backends       []*backend // replaced, never changed in place
+	changes        changes
+	initialize     jsonrpc.Message // set only for a legacy client
+	logLevel       rawjson.Value
+	stoppedWaiting bool
 }
 
-// New starts nothing. The caller must Close the view.
-// The requests that it makes on its own have the principal of ctx.
+// New returns a merger that has started no server. The caller must Close it. The requests that
+// it makes on its own have the principal of ctx.
 func New(ctx context.Context, config Config, client upstream.Client) *Merger {
-	config.ListTimeout = cmp.Or(config.ListTimeout, defaultPatience)
+	config.ListTimeout = cmp.Or(config.ListTimeout, defaultListTimeout)
 	config.Pollers = cmp.Or(config.Pollers, new(atomic.Int64))
-	v := &Merger{config: config, client: client}
-	v.life, v.end = context.WithCancel(context.WithoutCancel(ctx))
-	return v
+	m := &Merger{config: config, client: client}
+	m.ctx, m.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	return m
 }
 
-// Admit passes each request to its server, in order, or answers it from all of them.
-func (v *Merger) Admit(requests ...gate.Request) {
-	members, unreadable := v.current()
+// Admit passes each request to its server, in order, or answers it from all the servers.
+func (m *Merger) Admit(requests ...gate.Request) {
+	backends, unreadable := m.currentBackends()
 	for _, r := range requests {
 		err := checkVersion(r.Message)
 		switch {
@@ -92,121 +97,123 @@ func (v *Merger) Admit(requests ...gate.Request) {
 		case unreadable != nil:
 			err = unreadable
 		default:
-			err = v.admit(members, r)
+			err = m.admit(backends, r)
 		}
 		if err != nil {
-			fail(r, err)
+			m.fail(r, err)
 		}
 	}
 }
 
-// admit returns an error unless r is answered, now or later.
-func (v *Merger) admit(members []*member, r gate.Request) error {
+// admit handles one request. If it returns an error, the caller must answer the request with it.
+func (m *Merger) admit(backends []*backend, r gate.Request) error {
 	switch method := r.Message.Method; method {
 	case mcp.Initialize, mcp.Discover:
-		r.Done(v.greet(members, r))
+		r.Done(m.answerHandshake(backends, r))
 		return nil
 	case mcp.SetLogLevel:
-		return v.setLogLevel(members, r)
+		return m.setLogLevel(backends, r)
 	case mcp.Listen:
-		return v.aside(r, func() error { return v.listen(members, r) })
+		return m.inBackground(r, func() error { return m.listen(backends, r) })
 	case mcp.ListTasks:
-		return v.aside(r, func() error { return v.listTasks(members, r) })
+		return m.inBackground(r, func() error { return m.listTasks(backends, r) })
 	case mcp.ListTools, mcp.ListPrompts, mcp.ListResources, mcp.ListResourceTemplates:
-		return v.aside(r, func() error { return v.list(r) })
+		return m.inBackground(r, func() error { return m.list(r) })
 	case mcp.CallTool:
-		return v.callTool(members, r)
+		return m.callTool(backends, r)
 	case mcp.GetPrompt:
-		return v.routeByName(members, r, prompts, "name")
+		return m.routeByName(backends, r, prompts, "name")
 	case mcp.ReadResource:
-		return v.read(members, r)
+		return m.read(backends, r)
 	case mcp.Subscribe, mcp.Unsubscribe:
-		return routeByMark(members, r, scheme, "uri")
+		return routeQualified(backends, r, scheme, "uri")
 	case mcp.Complete:
 		if r.Message.Body.Get("ref").Get("type").Is("ref/prompt") {
-			return v.routeByName(members, r, prompts, "ref", "name")
+			return m.routeByName(backends, r, prompts, "ref", "name")
 		}
-		return routeByMark(members, r, scheme, "ref", "uri")
+		return routeQualified(backends, r, scheme, "ref", "uri")
 	case mcp.GetTask, mcp.UpdateTask, mcp.CancelTask, mcp.TaskResult:
-		return routeByMark(members, r, "", "taskId")
+		return routeQualified(backends, r, "", "taskId")
 	default:
 		return &jsonrpc.Error{Code: jsonrpc.CodeUnknownMethod, Message: fmt.Sprintf("%.100q names no server, so it cannot be sent to merged ones", method)}
 	}
 }
 
 // Call admits one request and waits for its answer.
-func (v *Merger) Call(ctx context.Context, request jsonrpc.Message) jsonrpc.Message {
+func (m *Merger) Call(ctx context.Context, request jsonrpc.Message) jsonrpc.Message {
 	answers := make(chan jsonrpc.Message, 1)
-	v.Admit(gate.Request{Context: ctx, Message: request, Done: func(m jsonrpc.Message) { answers <- m }})
+	m.Admit(gate.Request{Context: ctx, Message: request, Done: func(answer jsonrpc.Message) { answers <- answer }})
 	return <-answers
 }
 
 // Notify passes a client's notification to the servers that it concerns.
-func (v *Merger) Notify(ctx context.Context, n jsonrpc.Message) {
-	v.mu.Lock()
-	members := v.members
-	v.mu.Unlock()
+func (m *Merger) Notify(ctx context.Context, n jsonrpc.Message) {
+	m.mu.Lock()
+	backends := m.backends
+	m.mu.Unlock()
 	switch n.Method {
 	case mcp.RootsChanged:
-		for _, m := range members {
-			m.notify(ctx, n)
+		for _, b := range backends {
+			b.notify(ctx, n)
 		}
 	case mcp.Progress:
-		m, written := unmark(members, "", n.Body.Get("progressToken"))
-		if token, err := rawjson.Parse([]byte(written)); m != nil && err == nil {
-			m.notify(ctx, n.With("progressToken", token.Canonical()))
+		b, written := unqualify(backends, "", n.Body.Get("progressToken"))
+		if token, err := rawjson.Parse([]byte(written)); b != nil && err == nil {
+			b.notify(ctx, n.With("progressToken", token.Canonical()))
 		}
 	}
 }
 
 // StopWaiting tells calls that wait for a person, now or later, that their approval is pending.
-func (v *Merger) StopWaiting() {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	v.leaving = true
-	for _, m := range v.members {
-		if m.gate != nil {
-			m.gate.StopWaiting()
+func (m *Merger) StopWaiting() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.stoppedWaiting = true
+	for _, b := range m.backends {
+		if b.gate != nil {
+			b.gate.StopWaiting()
 		}
 	}
 }
 
 // Close ends the sessions with all servers and fails what still waits.
-func (v *Merger) Close() {
-	v.mu.Lock()
-	for _, m := range v.members {
-		m.dismiss()
+func (m *Merger) Close() {
+	m.mu.Lock()
+	for _, b := range m.backends {
+		b.remove()
 	}
-	v.members = nil
-	v.end()
-	v.mu.Unlock()
-	v.work.Wait()
+	m.backends = nil
+	m.cancel()
+	m.mu.Unlock()
+	m.wg.Wait()
 }
 
-// spawn runs work unless the view is closed. The caller holds v.mu.
-func (v *Merger) spawn(work func()) bool {
-	open := v.life.Err() == nil
+// spawn runs work in a goroutine, or reports false if the merger is closed. The caller holds m.mu.
+func (m *Merger) spawn(work func()) bool {
+	open := m.ctx.Err() == nil
 	if open {
-		v.work.Go(work)
+		m.wg.Go(work)
 	}
 	return open
 }
 
-// aside serves a request that has to wait, while others go on.
-func (v *Merger) aside(r gate.Request, serve func() error) error {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if !v.spawn(func() {
+// inBackground serves a request that has to wait, without holding up the others.
+func (m *Merger) inBackground(r gate.Request, serve func() error) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if !m.spawn(func() {
 		if err := serve(); err != nil {
-			fail(r, err)
+			m.fail(r, err)
 		}
 	}) {
-		return errClosed
+		return mcp.ErrClosed
 	}
 	return nil
 }
 
-func fail(r gate.Request, err error) { r.Done(jsonrpc.NewFailure(r.Message.ID, err)) }
+func (m *Merger) fail(r gate.Request, err error) {
+	r.Done(jsonrpc.NewWordedFailure(r.Message.ID, err, m.config.Wording))
+}
 
 func invalid(message string) error {
 	return &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: message}

@@ -10,21 +10,22 @@ import (
 )
 
 const (
-	// maxName leaves 16 of the 64 characters that model APIs take to the client, as for "mcp__toolgate__".
+	// maxName leaves 16 of the 64 characters that model APIs allow for the client's own
+	// prefix, such as "mcp__toolgate__".
 	maxName = 48
-	// maxPlainServer is the longest name of a server that stands unchanged before its tools.
+	// maxPlainServer is the length of the longest server name that is used unchanged as a prefix.
 	maxPlainServer = 24
-	// digestMark comes before or after a digest, and in no name that stands unchanged.
+	// digestMark separates a digest from the rest of a name. A name that contains it is never used unchanged.
 	digestMark = "___"
-	// scheme opens a merged URI. What follows is opaque, so no client normalizes it.
+	// scheme starts a merged URI. What follows it is opaque, so no client normalizes it.
 	scheme = "toolgate:"
-	// The page of an MCP App must keep pageScheme, so its merged URI opens with
-	// pageOpening. The server's name is part of the host, which no ".." can leave.
-	pageScheme, pageOpening = "ui://", "ui://toolgate."
+	// The URI of an MCP App's page must keep pageScheme, so its merged form starts with
+	// pagePrefix. That makes the server's name part of the host, which a ".." cannot leave.
+	pageScheme, pagePrefix = "ui://", "ui://toolgate."
 )
 
-// prefixOf returns what opens the names of a server's tools and prompts. It ends
-// with the name's first run of underscores, so no server's opens another's names.
+// prefixOf returns the prefix for the names of a server's tools and prompts. A prefix ends at
+// its first run of several underscores, so no server's prefix starts another server's names.
 func prefixOf(server string) string {
 	if len(server) <= maxPlainServer && server[0] > '9' && !strings.HasSuffix(server, "_") {
 		return server + "__"
@@ -36,7 +37,8 @@ func prefixOf(server string) string {
 	return short + "-" + digest(server) + digestMark
 }
 
-// alias is the name itself after the prefix if that is safe, and otherwise ends in a digest of it.
+// alias returns the merged name of a tool or prompt. That is the prefix and the name if every
+// client accepts the result. Otherwise it is a shortened, safe form that ends in a digest of the name.
 func alias(prefix, name string) string {
 	safe := strings.TrimLeft(strings.Map(func(c rune) rune {
 		if 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9' || c == '-' {
@@ -53,17 +55,18 @@ func alias(prefix, name string) string {
 
 func digest(name string) string { return fmt.Sprintf("%.4x", sha256.Sum256([]byte(name))) }
 
-// ownerOf returns the member whose prefix opens an alias, and the rest of it.
-func ownerOf(members []*member, alias string) (*member, string) {
-	for _, m := range members {
-		if rest, opens := strings.CutPrefix(alias, m.prefix); opens && rest != "" && rest[0] != '_' {
-			return m, rest
+// backendOf returns the backend whose prefix starts an alias, and the rest of the alias.
+func backendOf(backends []*backend, alias string) (*backend, string) {
+	for _, b := range backends {
+		if rest, hasPrefix := strings.CutPrefix(alias, b.prefix); hasPrefix && rest != "" && rest[0] != '_' {
+			return b, rest
 		}
 	}
 	return nil, ""
 }
 
-// prepend puts text, which needs no escapes, before a string and leaves its bytes alone.
+// prepend puts text before the content of a JSON string, and keeps the string's bytes. The
+// text must need no escapes.
 func prepend(text string, value rawjson.Value) rawjson.Value {
 	if !value.IsString() {
 		return value
@@ -71,29 +74,30 @@ func prepend(text string, value rawjson.Value) rawjson.Value {
 	return append(append(append(make(rawjson.Value, 0, len(text)+len(value)), '"'), text...), value[1:]...)
 }
 
-// mark makes an id that a server chose its own.
-func (m *member) mark(id rawjson.Value) rawjson.Value { return prepend(m.name+"/", id) }
+// qualify puts the server's name before an id that the server chose.
+func (b *backend) qualify(id rawjson.Value) rawjson.Value { return prepend(b.name+"/", id) }
 
-// markURI does the same for a URI or a template.
-func (m *member) markURI(uri rawjson.Value) rawjson.Value {
+// qualifyURI puts the server's name into a URI or a URI template.
+func (b *backend) qualifyURI(uri rawjson.Value) rawjson.Value {
 	text, _ := uri.Text()
 	if rest, isPage := strings.CutPrefix(text, pageScheme); isPage {
-		return rawjson.String(pageOpening + m.name + "/" + rest)
+		return rawjson.String(pagePrefix + b.name + "/" + rest)
 	}
-	return prepend(scheme+m.name+"/", uri)
+	return prepend(scheme+b.name+"/", uri)
 }
 
-// unmark undoes mark, or markURI if opening is the scheme. The member is nil if the mark is nobody's.
-func unmark(members []*member, opening string, marked rawjson.Value) (*member, string) {
-	text, _ := marked.Text()
+// unqualify undoes qualify if prefix is empty, and qualifyURI if prefix is the scheme. The
+// backend is nil if the value names none of them.
+func unqualify(backends []*backend, prefix string, qualified rawjson.Value) (*backend, string) {
+	text, _ := qualified.Text()
 	var restored string
-	if opening == scheme && strings.HasPrefix(text, pageOpening) {
-		opening, restored = pageOpening, pageScheme
+	if prefix == scheme && strings.HasPrefix(text, pagePrefix) {
+		prefix, restored = pagePrefix, pageScheme
 	}
-	text, opens := strings.CutPrefix(text, opening)
+	text, hasPrefix := strings.CutPrefix(text, prefix)
 	name, original, divided := strings.Cut(text, "/")
-	if !opens || !divided {
+	if !hasPrefix || !divided {
 		return nil, ""
 	}
-	return find(members, name), restored + original
+	return findBackend(backends, name), restored + original
 }

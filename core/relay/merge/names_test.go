@@ -9,7 +9,7 @@ import (
 	"github.com/toolgate/toolgate/core/server"
 )
 
-func TestF3NamesAreSafeAndLeadBackToTheirOwnServerAndTool(t *testing.T) {
+func TestNamesAreSafeAndLeadBackToTheirOwnServerAndTool(t *testing.T) {
 	random, safe := rand.New(rand.NewPCG(1, 2)), regexp.MustCompile(`^[A-Za-z][\w-]{0,47}$`)
 	word := func(parts ...string) (w string) {
 		for range 1 + random.IntN(5) {
@@ -17,26 +17,26 @@ func TestF3NamesAreSafeAndLeadBackToTheirOwnServerAndTool(t *testing.T) {
 		}
 		return w
 	}
-	var members []*member
-	for len(members) < 100 {
-		if name := word("a", "s", "1", "_", "-", "longer-than-that"); server.CheckName("server", name) == nil && find(members, name) == nil {
-			members = append(members, &member{name: name, prefix: prefixOf(name)})
+	var backends []*backend
+	for len(backends) < 100 {
+		if name := word("a", "s", "1", "_", "-", "longer-than-that"); server.CheckName("server", name) == nil && findBackend(backends, name) == nil {
+			backends = append(backends, &backend{name: name, prefix: prefixOf(name)})
 		}
 	}
-	taken := map[string]string{}
+	fetchedAt := map[string]string{}
 	for range 20_000 {
-		m, other := members[random.IntN(len(members))], members[random.IntN(len(members))]
+		b, other := backends[random.IntN(len(backends))], backends[random.IntN(len(backends))]
 		tool := word("a", "_", "__", ".", "é", "1", other.prefix, other.name, digestMark+digest("."))
-		name, pair := alias(m.prefix, tool), m.name+" "+tool
-		if owner, _ := ownerOf(members, name); owner != m || !safe.MatchString(name) || taken[name] != "" && taken[name] != pair {
-			t.Fatalf("%q is %s, which is unsafe, another server's or also %q", pair, name, taken[name])
+		name, pair := alias(b.prefix, tool), b.name+" "+tool
+		if owner, _ := backendOf(backends, name); owner != b || !safe.MatchString(name) || fetchedAt[name] != "" && fetchedAt[name] != pair {
+			t.Fatalf("%q is %s, which is unsafe, another server's or also %q", pair, name, fetchedAt[name])
 		}
-		taken[name] = pair
+		fetchedAt[name] = pair
 	}
 }
 
 // Clients keep permissions by these names, so they must never change.
-func TestF3ANameIsPlainUpToTheLimitAndStable(t *testing.T) {
+func TestANameIsPlainUpToTheLimitAndStable(t *testing.T) {
 	fits := strings.Repeat("x", 45)
 	for _, c := range [][3]string{
 		{"s", fits, "s__" + fits},

@@ -11,49 +11,49 @@ import (
 	"github.com/toolgate/toolgate/core/rawjson"
 )
 
-// routeByName passes on a request that has the alias of a tool or prompt at a path.
-// Only an alias with a digest needs the server's list.
-func (v *Merger) routeByName(members []*member, r gate.Request, k kind, path ...string) error {
-	wanted, _ := at(r.Message, path...).Text()
-	m, name := ownerOf(members, wanted)
+// routeByName forwards a request that has the alias of a tool or prompt at path. The server's
+// list is needed only for an alias that has a digest.
+func (m *Merger) routeByName(backends []*backend, r gate.Request, k listKind, path ...string) error {
+	wanted, _ := valueAt(r.Message, path...).Text()
+	b, name := backendOf(backends, wanted)
 	forward := func(name string) error {
-		r.Message = put(r.Message, name, path...)
-		return m.forward(r)
+		r.Message = replaceText(r.Message, name, path...)
+		return b.forward(r)
 	}
 	switch {
-	case m == nil && k == tools && wanted != "":
-		return v.aside(r, func() error { return v.routeBareName(members, r, wanted) })
-	case m == nil || len(wanted) > maxName:
+	case b == nil && k == tools && wanted != "":
+		return m.inBackground(r, func() error { return m.routeBareName(backends, r, wanted) })
+	case b == nil || len(wanted) > maxName:
 		return unknownName(k, wanted)
-	case alias(m.prefix, name) == wanted:
+	case alias(b.prefix, name) == wanted:
 		return forward(name)
 	case !strings.Contains(name, digestMark):
 		return unknownName(k, wanted)
 	}
-	if name, known := m.realName(k, wanted); known {
+	if name, known := b.realName(k, wanted); known {
 		return forward(name)
 	}
-	return v.aside(r, func() error {
-		if err := m.awaitTake(r, k); err != nil {
+	return m.inBackground(r, func() error {
+		if err := b.awaitFetch(r, k); err != nil {
 			return err
 		}
-		if name, known := m.realName(k, wanted); known {
+		if name, known := b.realName(k, wanted); known {
 			return forward(name)
 		}
 		return unknownName(k, wanted)
 	})
 }
 
-// routeBareName passes on a call that has a server's own name for a tool, as an MCP App's page
-// sends it. A tool counts even if it is blocked or its server has since failed, so that a
-// page's call never falls to another server's tool of that name.
-func (v *Merger) routeBareName(members []*member, r gate.Request, name string) error {
-	if _, err := v.gather(r, tools, recent); err != nil {
+// routeBareName forwards a call that uses a server's own name for a tool, as an MCP App's page
+// does. A tool counts even if it is blocked or its server has since failed, so that a page's
+// call never goes to another server's tool of the same name.
+func (m *Merger) routeBareName(backends []*backend, r gate.Request, name string) error {
+	if _, err := m.gather(r, tools, maxSearchAge); err != nil {
 		return err
 	}
-	v.mu.Lock()
-	owners := slices.DeleteFunc(slices.Clone(members), func(m *member) bool { return !slices.Contains(m.shelves[tools].offered, name) })
-	v.mu.Unlock()
+	m.mu.Lock()
+	owners := slices.DeleteFunc(slices.Clone(backends), func(b *backend) bool { return !slices.Contains(b.caches[tools].offered, name) })
+	m.mu.Unlock()
 	switch len(owners) {
 	case 0:
 		return unknownName(tools, name)
@@ -63,28 +63,29 @@ func (v *Merger) routeBareName(members []*member, r gate.Request, name string) e
 	return invalid(fmt.Sprintf("several servers have a tool %.100q; call %s or %s", name, alias(owners[0].prefix, name), alias(owners[1].prefix, name)))
 }
 
-func unknownName(k kind, name string) error {
+func unknownName(k listKind, name string) error {
 	return invalid(fmt.Sprintf("%.100q is not among the agent's %s; their names have the form SERVER__NAME", name, k.list().Field))
 }
 
-// routeByMark passes on a request that has a marked URI or id at a path.
-func routeByMark(members []*member, r gate.Request, opening string, path ...string) error {
-	m, original := unmark(members, opening, at(r.Message, path...))
-	if m == nil {
-		return invalid(fmt.Sprintf("%s names none of the agent's servers; it has the form %sSERVER/...", strings.Join(path, "."), opening))
+// routeQualified forwards a request that has a qualified URI or id at path.
+func routeQualified(backends []*backend, r gate.Request, prefix string, path ...string) error {
+	b, original := unqualify(backends, prefix, valueAt(r.Message, path...))
+	if b == nil {
+		return invalid(fmt.Sprintf("%s names none of the agent's servers; it has the form %sSERVER/...", strings.Join(path, "."), prefix))
 	}
-	r.Message = put(r.Message, original, path...)
-	return m.forward(r)
+	r.Message = replaceText(r.Message, original, path...)
+	return b.forward(r)
 }
 
-// read also takes a server's own URI, as a model finds it in text, if only one server offers it.
-func (v *Merger) read(members []*member, r gate.Request) error {
-	if m, _ := unmark(members, scheme, r.Message.Body.Get("uri")); m != nil {
-		return routeByMark(members, r, scheme, "uri")
+// read forwards a resources/read. It also accepts a server's own URI, as a model may find it
+// in text, if only one server offers that URI.
+func (m *Merger) read(backends []*backend, r gate.Request) error {
+	if b, _ := unqualify(backends, scheme, r.Message.Body.Get("uri")); b != nil {
+		return routeQualified(backends, r, scheme, "uri")
 	}
 	uri, _ := r.Message.Body.Get("uri").Text()
-	return v.aside(r, func() error {
-		owners, err := v.offering(r, uri)
+	return m.inBackground(r, func() error {
+		owners, err := m.offering(r, uri)
 		switch {
 		case err != nil:
 			return err
@@ -101,21 +102,21 @@ func (v *Merger) read(members []*member, r gate.Request) error {
 	})
 }
 
-// offering returns the members that list a URI, or a template that opens as it does.
-func (v *Merger) offering(r gate.Request, uri string) (owners []*member, err error) {
-	for _, k := range []kind{resources, templates} {
-		stocks, err := v.gather(r, k, recent)
+// offering returns the backends that list a URI, or a template whose fixed start matches it.
+func (m *Merger) offering(r gate.Request, uri string) (owners []*backend, err error) {
+	for _, k := range []listKind{resources, templates} {
+		results, err := m.gather(r, k, maxSearchAge)
 		if err != nil {
 			return nil, err
 		}
-		for _, s := range stocks {
+		for _, part := range results {
 			fits := func(item rawjson.Value) bool {
-				_, own := unmark([]*member{s.member}, scheme, item.Get(k.key()))
-				opening, _, varies := strings.Cut(own, "{")
-				return own == uri || k == templates && varies && opening != "" && strings.HasPrefix(uri, opening)
+				_, own := unqualify([]*backend{part.backend}, scheme, item.Get(k.key()))
+				prefix, _, varies := strings.Cut(own, "{")
+				return own == uri || k == templates && varies && prefix != "" && strings.HasPrefix(uri, prefix)
 			}
-			if !slices.Contains(owners, s.member) && slices.ContainsFunc(s.items, fits) {
-				owners = append(owners, s.member)
+			if !slices.Contains(owners, part.backend) && slices.ContainsFunc(part.items, fits) {
+				owners = append(owners, part.backend)
 			}
 		}
 	}

@@ -15,12 +15,12 @@ import (
 	"github.com/toolgate/toolgate/core/rawjson"
 )
 
-func TestF3OddNamesAreCalledWithNoEarlierListAndJudgedByTheirRealOnes(t *testing.T) {
-	inBothEras(t, func(r *rig) {
+func TestOddNamesAreCalledWithNoEarlierListAndJudgedByTheirRealOnes(t *testing.T) {
+	inBothEras(t, func(r *testClient) {
 		odd := []string{"a.b", "a/b", "a_b", "_lead", "größe", strings.Repeat("x", 60), "b__t"}
-		r.add("1_", &fake{tools: odd})
+		r.add("1_", &fakeServer{tools: odd})
 		aliases := r.tools()
-		r.same("tools", len(odd), len(aliases))
+		r.wantEqual("tools", len(odd), len(aliases))
 		for i, alias := range aliases {
 			r.connect()
 			r.has(r.call(alias), fmt.Sprintf(`{"name":%q}`, odd[i]))
@@ -35,7 +35,7 @@ func TestF3OddNamesAreCalledWithNoEarlierListAndJudgedByTheirRealOnes(t *testing
 }
 
 func TestTheSameURIOnTwoServersReachesTheRightOne(t *testing.T) {
-	inBothEras(t, func(r *rig) {
+	inBothEras(t, func(r *testClient) {
 		offer := func(own string) map[string]string {
 			return map[string]string{
 				mcp.ListResources:         `"resources":[{"uri":"file:///x"},{"uri":"` + own + `://y"}]`,
@@ -43,7 +43,7 @@ func TestTheSameURIOnTwoServersReachesTheRightOne(t *testing.T) {
 				"links":                   `"content":[{"type":"resource_link","\u0075ri":"toolgate:a/file:///x"},{"resource":{"ur\u0069":"q:"}}]`,
 			}
 		}
-		a, b := r.add("a", &fake{tools: []string{"t"}, results: offer("a")}), r.add("b", &fake{tools: []string{"links"}, results: offer("b"), modern: true})
+		a, b := r.add("a", &fakeServer{tools: []string{"t"}, results: offer("a")}), r.add("b", &fakeServer{tools: []string{"links"}, results: offer("b"), modern: true})
 		r.has(r.ask(mcp.ListResources, ""), `"toolgate:a/file:///x"`, `"toolgate:b/file:///x"`)
 		r.has(r.ask(mcp.ListResourceTemplates, ""), `"toolgate:b/b://n/{id}"`)
 		r.has(r.call("b__links"), `"toolgate:b/toolgate:a/file:///x"`, `"toolgate:b/q:"`)
@@ -57,37 +57,37 @@ func TestTheSameURIOnTwoServersReachesTheRightOne(t *testing.T) {
 		r.has(r.ask(mcp.Complete, `"ref":{"type":"ref/prompt","name":"a__p"}`), `"from":"a"`, `"name":"p"`)
 		r.has(r.ask(mcp.GetPrompt, `"name":"b__p"`), `"from":"b"`, `"name":"p"`)
 
-		for _, f := range []*fake{a, b} {
+		for _, f := range []*fakeServer{a, b} {
 			uri := `"toolgate:` + f.name + `/file:///x"`
 			if r.modern {
 				r.start(r.Context(), mcp.Listen, `"notifications":{"resourceSubscriptions":[`+uri+`,"nobody:"]}`)
-				r.has(r.notes(), `"resourceSubscriptions":[`+uri+`]`)
+				r.has(r.takeMessages(), `"resourceSubscriptions":[`+uri+`]`)
 			} else {
 				r.ask(mcp.Subscribe, `"uri":`+uri)
 			}
 			time.Sleep(2 * idleTimeout)
 			f.announce(mcp.ResourceUpdated, `"uri":"file:///x"`)
-			r.same("updates", 1, strings.Count(r.notes(), uri))
+			r.wantEqual("updates", 1, strings.Count(r.takeMessages(), uri))
 		}
 	})
 }
 
-func TestQuestionsProgressLogsAndCancellationsKeepToTheirServer(t *testing.T) {
-	run(t, false, func(r *rig) {
-		a, b := r.add("a", &fake{tools: []string{"hang"}, results: map[string]string{"hang": ""}}), r.add("b", &fake{tools: []string{"t"}})
+func TestServerRequestsProgressLogsAndCancellationsKeepToTheirServer(t *testing.T) {
+	run(t, false, func(r *testClient) {
+		a, b := r.add("a", &fakeServer{tools: []string{"hang"}, results: map[string]string{"hang": ""}}), r.add("b", &fakeServer{tools: []string{"t"}})
 		r.ask(mcp.SetLogLevel, `"level":"debug"`)
 		r.tools()
 		r.has(b.received(), `"level":"debug"`, `"elicitation":{}`)
-		r.notes()
+		r.takeMessages()
 		ctx, cancel := context.WithCancel(r.Context())
 		hanging := r.start(ctx, mcp.CallTool, `"name":"a__hang","_meta":{"progressToken":7}`)
-		for i, f := range []*fake{a, b} {
-			f.say(fmt.Sprintf(`"method":%q,"params":{"progressToken":7,"progress":%d}`, mcp.Progress, i))
-			f.say(`"method":"notifications/message","params":{"logger":"a"}`)
-			f.say(`"id":1,"method":"elicitation/create","params":{"message":"Who?","_meta":{"progressToken":1}}`)
+		for i, f := range []*fakeServer{a, b} {
+			f.send(fmt.Sprintf(`"method":%q,"params":{"progressToken":7,"progress":%d}`, mcp.Progress, i))
+			f.send(`"method":"notifications/message","params":{"logger":"a"}`)
+			f.send(`"id":1,"method":"elicitation/create","params":{"message":"Who?","_meta":{"progressToken":1}}`)
 		}
-		r.has(r.notes(), `"progress":0`, `!"progress":1`, `"logger":"a/a"`, `"logger":"b/a"`, `"progressToken":"b/1"`, `!"id":1,`)
-		r.view.Notify(r.Context(), jsonrpc.NewNotification(mcp.Progress, rawjson.Value(`{"progressToken":"b/1"}`).Object()))
+		r.has(r.takeMessages(), `"progress":0`, `!"progress":1`, `"logger":"a/a"`, `"logger":"b/a"`, `"progressToken":"b/1"`, `!"id":1,`)
+		r.merger.Notify(r.Context(), jsonrpc.NewNotification(mcp.Progress, rawjson.Value(`{"progressToken":"b/1"}`).Object()))
 		cancel()
 		<-hanging
 		r.has(a.received(), `"id":1,"result":{"to":"[a] Who?"}`, mcp.Cancelled, "![b]", "!"+mcp.Progress)
@@ -96,13 +96,13 @@ func TestQuestionsProgressLogsAndCancellationsKeepToTheirServer(t *testing.T) {
 }
 
 func TestAStateOrTaskGoesBackOnlyToItsServer(t *testing.T) {
-	run(t, true, func(r *rig) {
-		r.add("a", &fake{tools: []string{"t", "ask", "job"}, modern: true, results: map[string]string{
+	run(t, true, func(r *testClient) {
+		r.add("a", &fakeServer{tools: []string{"t", "ask", "job"}, modern: true, results: map[string]string{
 			"ask":       `"resultType":"input_required","requestState":"b/s","inputRequests":{"k":{"params":{"message":"Who?"}}}`,
 			"job":       `"resultType":"task","taskId":"1"`,
 			mcp.GetTask: `"taskId":"1","result":{"content":[{"uri":"x:"}]}`,
 		}})
-		b := r.add("b", &fake{tools: []string{"t"}, modern: true})
+		b := r.add("b", &fakeServer{tools: []string{"t"}, modern: true})
 		r.has(r.call("a__ask"), `"requestState":"a/b/s"`, "[a] Who?")
 		r.has(r.ask(mcp.CallTool, `"name":"a__t","requestState":"a/b/s"`), `"got":{"name":"t","requestState":"b/s"}`)
 		r.has(r.ask(mcp.CallTool, `"name":"b__t","requestState":"a/b/s"`), "is not from b")
@@ -110,11 +110,11 @@ func TestAStateOrTaskGoesBackOnlyToItsServer(t *testing.T) {
 		r.has(r.ask(mcp.GetTask, `"taskId":"a/1"`), `"taskId":"a/1"`, "toolgate:a/x:")
 		r.has(r.ask(mcp.CancelTask, `"taskId":"a/1"`), `"got":{"taskId":"1"}`)
 		r.has(r.ask(mcp.GetTask, `"taskId":"1"`), "-32602")
-		r.same("what b got", "", b.received())
+		r.wantEqual("what b got", "", b.received())
 	})
-	run(t, false, func(r *rig) {
+	run(t, false, func(r *testClient) {
 		for _, name := range []string{"a", "b"} {
-			r.add(name, &fake{tools: []string{"job"}, results: map[string]string{"job": `"task":{"taskId":"1"}`, mcp.ListTasks: `"tasks":[{"taskId":"1"}]`}})
+			r.add(name, &fakeServer{tools: []string{"job"}, results: map[string]string{"job": `"task":{"taskId":"1"}`, mcp.ListTasks: `"tasks":[{"taskId":"1"}]`}})
 			r.has(r.call(name+"__job"), `{"taskId":"`+name+`/1"}`)
 		}
 		r.has(r.ask(mcp.ListTasks, ""), `"a/1"`, `"b/1"`)
@@ -123,29 +123,29 @@ func TestAStateOrTaskGoesBackOnlyToItsServer(t *testing.T) {
 }
 
 func TestAServerThatStopsReadingHoldsUpNoOther(t *testing.T) {
-	run(t, false, func(r *rig) {
-		a := r.add("a", &fake{tools: []string{"t"}})
-		r.add("b", &fake{tools: []string{"t"}})
+	run(t, false, func(r *testClient) {
+		a := r.add("a", &fakeServer{tools: []string{"t"}})
+		r.add("b", &fakeServer{tools: []string{"t"}})
 		r.tools()
-		deaf := make(chan struct{})
-		a.set(func() { a.deaf = deaf })
+		blocked := make(chan struct{})
+		a.set(func() { a.blocked = blocked })
 		stuck := r.start(r.Context(), mcp.CallTool, `"name":"a__t"`)
 		r.has(r.call("b__t"), `"from":"b"`)
-		r.same("tools", []string{"a__t", "b__t"}, r.tools())
-		close(deaf)
+		r.wantEqual("tools", []string{"a__t", "b__t"}, r.tools())
+		close(blocked)
 		r.has(<-stuck, `"from":"a"`)
 	})
 }
 
 func TestTheSearchHidesWhatAListingDoesAndItsCallIsGatedAsTheRealTool(t *testing.T) {
-	inBothEras(t, func(r *rig) {
-		r.settings(func(a *agent.Agent) { a.ToolSearch = true })
+	inBothEras(t, func(r *testClient) {
+		r.editAgent(func(a *agent.Agent) { a.ToolSearch = true })
 		r.rule("a", "note_burn", policy.Block)
 		r.rule("a", "note.send", policy.Ask)
-		a := r.add("a", &fake{tools: []string{"note_read", "note_burn", "note.send"}})
-		r.add("dead", &fake{dead: true})
+		a := r.add("a", &fakeServer{tools: []string{"note_read", "note_burn", "note.send"}})
+		r.add("dead", &fakeServer{dead: true})
 		r.has(r.ask(mcp.ListTools, ""), "servers are: a, dead.", `"destructiveHint":true`, "!note")
-		r.same("starts", 0, a.count(&a.starts))
+		r.wantEqual("starts", 0, a.count(&a.starts))
 		search := func(arguments string) string {
 			text, _ := rawjson.Value(r.ask(mcp.CallTool, `"name":"search_tools","arguments":`+arguments)).Get("content").Elements()[0].Get("text").Text()
 			return text
@@ -163,13 +163,13 @@ func TestTheSearchHidesWhatAListingDoesAndItsCallIsGatedAsTheRealTool(t *testing
 		waiting := r.start(r.Context(), mcp.CallTool, call(`{"name":"`+send+`","arguments":{"n":9007199254740993}}`))
 		r.has(a.received(), "!"+mcp.CallTool)
 		cards, _ := r.inbox.List(r.Context(), "nova")
-		r.same("the card", `a note.send {"n":9007199254740993}`, fmt.Sprintf("%s %s %s", cards[0].Server, cards[0].Tool, cards[0].Arguments))
+		r.wantEqual("the card", `a note.send {"n":9007199254740993}`, fmt.Sprintf("%s %s %s", cards[0].Server, cards[0].Tool, cards[0].Arguments))
 		_, err := r.inbox.Decide(r.Context(), cards[0].ID, approval.Decision{Approve: true, By: "ada"})
-		r.same("the decision's error", nil, err)
+		r.wantEqual("the decision's error", nil, err)
 		r.has(<-waiting, `{"name":"note.send","arguments":{"n":9007199254740993}}`)
 		r.has(fmt.Sprint(r.audit.Records()), "note.send", "note_burn", "!call_tool")
 
-		r.settings(func(a *agent.Agent) { a.StrictPinning = true })
+		r.editAgent(func(a *agent.Agent) { a.StrictPinning = true })
 		a.set(func() { a.tools = []string{"note_read", "note_new"} })
 		a.announce(mcp.ToolsChanged, "")
 		r.has(search(`{"query":"note_new"}`), "!note_new", "!note_send")

@@ -7,5 +7,5 @@ import (
 )
 
 func TestTheFirstVersionsRecordsOpen(t *testing.T) {
-	stored.Opens(t, sayings)
+	stored.Opens(t, instructionsTable)
 }

@@ -10,12 +10,13 @@ import (
 )
 
 const (
-	// each, in a path, stands for all elements or members.
+	// each stands for all the elements or members at its place in a path.
 	each        = "*"
 	relatedTask = "io.modelcontextprotocol/related-task"
 )
 
-// Where the protocol has what a server names, in results, errors, notifications and questions.
+// These paths lead to the URIs and ids that a server chooses, in its results, errors,
+// notifications and requests.
 var (
 	uriPaths = [][]string{
 		{"uri"},
@@ -27,7 +28,8 @@ var (
 		{"messages", each, "content", "uri"},
 		{"messages", each, "content", "resource", "uri"},
 	}
-	// pagePaths lead from a _meta to the page of an MCP App: the standard's place, its earlier one, and OpenAI's.
+	// pagePaths lead from a _meta to the URI of an MCP App's page: the standard field, its
+	// earlier form, and OpenAI's.
 	pagePaths = [][]string{{"ui", "resourceUri"}, {"ui/resourceUri"}, {"openai/outputTemplate"}}
 	idPaths   = [][]string{
 		{"requestState"},
@@ -40,45 +42,48 @@ var (
 	}
 )
 
-// outward gives a server's message the names that the client knows.
-func (m *member) outward(message jsonrpc.Message) jsonrpc.Message {
+// toClient qualifies the URIs and ids in a server's message with the server's name.
+func (b *backend) toClient(message jsonrpc.Message) jsonrpc.Message {
+	// Most messages have no "uri" key, whether written plainly or with escapes, and are not walked.
 	if bytes.Contains(message.Raw, []byte(`"uri"`)) || bytes.Contains(message.Raw, []byte(`\u007`)) || bytes.Contains(message.Raw, []byte(`\u006`)) {
 		for _, path := range uriPaths {
-			message = edit(message, m.markURI, path...)
+			message = edit(message, b.qualifyURI, path...)
 		}
 	}
 	for _, path := range idPaths {
-		message = edit(message, m.mark, path...)
+		message = edit(message, b.qualify, path...)
 	}
 	if meta := message.Body.Get("_meta"); bytes.Contains(meta, []byte("ui:")) {
-		message = message.With("_meta", m.markPages(meta))
+		message = message.With("_meta", b.qualifyPages(meta))
 	}
 	message = edit(message, func(rawjson.Value) rawjson.Value { return mcp.ToolgateInfo() }, "_meta", mcp.MetaServer)
-	return edit(message, func(params rawjson.Value) rawjson.Value { return m.sign(params.Object()).Value() }, "inputRequests", each, "params")
+	return edit(message, func(params rawjson.Value) rawjson.Value { return b.labelRequest(params.Object()).Value() }, "inputRequests", each, "params")
 }
 
-// markPages gives the pages that a _meta names the URIs under which they are listed and read.
-func (m *member) markPages(meta rawjson.Value) rawjson.Value {
+// qualifyPages qualifies the URIs of the MCP App pages in a _meta, so that they match the
+// merged resource list.
+func (b *backend) qualifyPages(meta rawjson.Value) rawjson.Value {
 	for _, path := range pagePaths {
-		meta, _ = editValue(meta, m.markURI, path)
+		meta, _ = editValue(meta, b.qualifyURI, path)
 	}
 	return meta
 }
 
-// sign tells the user which server asks, since the client can only name Toolgate.
-// It also drops a wish for context, which would be that of all servers.
-func (m *member) sign(question rawjson.Object) rawjson.Object {
-	return question.With("message", prepend("["+m.name+"] ", question.Get("message"))).Without("includeContext")
+// labelRequest puts the server's name into a request for the user, since the client can only
+// name Toolgate. It also drops includeContext, which would include the context of all the servers.
+func (b *backend) labelRequest(request rawjson.Object) rawjson.Object {
+	return request.With("message", prepend("["+b.name+"] ", request.Get("message"))).Without("includeContext")
 }
 
-// inward takes m's mark off the ids that a client hands back. It reports false if one is another server's.
-func (m *member) inward(message jsonrpc.Message) (_ jsonrpc.Message, own bool) {
+// toServer removes the server's name from the ids that a client sends back. It reports false
+// if one of them belongs to another server.
+func (b *backend) toServer(message jsonrpc.Message) (_ jsonrpc.Message, own bool) {
 	own = true
-	strip := func(marked rawjson.Value) rawjson.Value {
-		if marked.IsNull() || marked.Is("") {
-			return marked
+	strip := func(qualified rawjson.Value) rawjson.Value {
+		if qualified.IsNull() || qualified.Is("") {
+			return qualified
 		}
-		owner, original := unmark([]*member{m}, "", marked)
+		owner, original := unqualify([]*backend{b}, "", qualified)
 		own = own && owner != nil
 		return rawjson.String(original)
 	}
@@ -116,22 +121,23 @@ func editValue(value rawjson.Value, change func(rawjson.Value) rawjson.Value, pa
 		}
 		return value, changed
 	}
-	members := slices.Clone(value.Object())
-	for i := range members {
-		if path[0] == each || members[i].Is(path[0]) {
-			descend(&members[i].Value)
+	fields := slices.Clone(value.Object())
+	for i := range fields {
+		if path[0] == each || fields[i].Is(path[0]) {
+			descend(&fields[i].Value)
 		}
 	}
 	if changed {
-		value = members.Value()
+		value = fields.Value()
 	}
 	return value, changed
 }
 
-func put(message jsonrpc.Message, text string, path ...string) jsonrpc.Message {
+// replaceText replaces the values at a path with a string.
+func replaceText(message jsonrpc.Message, text string, path ...string) jsonrpc.Message {
 	return edit(message, func(rawjson.Value) rawjson.Value { return rawjson.String(text) }, path...)
 }
 
-func at(message jsonrpc.Message, path ...string) rawjson.Value {
+func valueAt(message jsonrpc.Message, path ...string) rawjson.Value {
 	return message.Body.Get(path[0]).Get(path[1:]...)
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/toolgate/toolgate/fixtures/peers"
 )
 
-func namesOf(tools []Tool) (names []string) {
+func namesOf(tools []searchItem) (names []string) {
 	for _, tool := range tools {
 		names = append(names, tool.Server+"."+tool.Name)
 	}
@@ -22,21 +22,21 @@ func namesOf(tools []Tool) (names []string) {
 }
 
 func TestWordsMatchInAnyFormAndAnExactNameComesFirst(t *testing.T) {
-	var tools []Tool
+	var tools []searchItem
 	for _, name := range []string{"listDirectories", "remove-file", "file", "größe_ändern"} {
-		tools = append(tools, Tool{Server: "s", Name: name, Definition: rawjson.Value(`{"description":7,"inputSchema":[]}`)})
+		tools = append(tools, searchItem{Server: "s", Name: name, Definition: rawjson.Value(`{"description":7,"inputSchema":[]}`)})
 	}
 	for query, want := range map[string][]string{
 		"listing a folder": {"s.listDirectories"}, "Deleted files": {"s.remove-file", "s.file"}, "file": {"s.file", "s.remove-file"},
 		"Größe": {"s.größe_ändern"}, "weather": nil, "the ?!": nil,
 	} {
-		if diff := cmp.Diff(want, namesOf(Best(tools, query, 5))); diff != "" {
+		if diff := cmp.Diff(want, namesOf(rankTools(tools, query, 5))); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", query, diff)
 		}
 	}
 }
 
-func realTools(t testing.TB) (tools []Tool) {
+func realTools(t testing.TB) (tools []searchItem) {
 	paths, _ := filepath.Glob(peers.SharedData("tools/*.json"))
 	if len(paths) == 0 {
 		t.Skip("the real servers' listings are not on this machine")
@@ -48,7 +48,7 @@ func realTools(t testing.TB) (tools []Tool) {
 		}
 		for _, definition := range rawjson.Value(text).Canonical().Elements() {
 			name, _ := definition.Get("name").Text()
-			tools = append(tools, Tool{Server: strings.TrimSuffix(filepath.Base(path), ".json"), Name: name, Definition: definition})
+			tools = append(tools, searchItem{Server: strings.TrimSuffix(filepath.Base(path), ".json"), Name: name, Definition: definition})
 		}
 	}
 	return tools
@@ -69,7 +69,7 @@ func TestTheRightToolIsAmongTheFirstFive(t *testing.T) {
 			if slices.ContainsFunc(right, func(name string) bool { return !slices.Contains(namesOf(tools), name) }) {
 				t.Fatalf("no such tool: %s", line)
 			}
-			found := namesOf(Best(tools, query, 5))
+			found := namesOf(rankTools(tools, query, 5))
 			switch slices.IndexFunc(found, func(name string) bool { return slices.Contains(right, name) }) {
 			case -1:
 				t.Logf("missed %q: %s", query, found)
@@ -90,6 +90,15 @@ func TestTheRightToolIsAmongTheFirstFive(t *testing.T) {
 func BenchmarkSearch(b *testing.B) {
 	tools := realTools(b)
 	for b.Loop() {
-		Best(tools, "get the diff of a pull request", 5)
+		rankTools(tools, "get the diff of a pull request", 5)
+	}
+}
+
+func TestTheFirst4KiBOfADescriptionAreSearched(t *testing.T) {
+	for end, want := range map[int]int{4 << 10: 1, 4<<10 + len("zebra"): 0} {
+		definition := `{"name":"t","description":"` + strings.Repeat(".", end-len("zebra")) + `zebra"}`
+		if found := rankTools([]searchItem{{Server: "s", Name: "t", Definition: rawjson.Value(definition)}}, "zebra", 5); len(found) != want {
+			t.Errorf("a word that ends at byte %d found %d tools", end, len(found))
+		}
 	}
 }
