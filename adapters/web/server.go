@@ -170,12 +170,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	defer s.options.API.Close()
 	defer workers.Wait()
 	defer stop()
-	for _, worker := range s.workers {
-		workers.Go(func() { worker(ctx) })
-	}
-	workers.Go(func() {
-		s.options.API.SyncIndex(ctx, func(err error) { s.options.Log.Warn().Err(err).Msg("the registry's index stays behind") })
-	})
+	workers.Go(func() { s.runWorkers(ctx) })
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
 	select {
@@ -184,13 +179,32 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	case <-ctx.Done():
 	}
 	s.options.Log.Info().Msg("draining")
-	s.drain()
 	deadline, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
 	defer cancel()
 	if server.Shutdown(deadline) != nil {
 		return errors.Join(errors.New("some requests did not finish in time and were cut off"), server.Close())
 	}
 	return nil
+}
+
+// Run does all that Serve does except listen, for a program that serves the handler itself.
+func (s *Server) Run(ctx context.Context) {
+	s.runWorkers(ctx)
+	s.options.API.Close()
+}
+
+// runWorkers ends the open streams when ctx ends, and returns once the workers have.
+func (s *Server) runWorkers(ctx context.Context) {
+	var workers sync.WaitGroup
+	for _, worker := range s.workers {
+		workers.Go(func() { worker(ctx) })
+	}
+	workers.Go(func() {
+		s.options.API.SyncIndex(ctx, func(err error) { s.options.Log.Warn().Err(err).Msg("the registry's index stays behind") })
+	})
+	<-ctx.Done()
+	s.drain()
+	workers.Wait()
 }
 
 func (s *Server) ready(c echo.Context) error {

@@ -10,7 +10,6 @@ import (
 	"github.com/rs/zerolog"
 	"github.com/urfave/cli/v2"
 
-	"github.com/toolgate/toolgate/adapters/web"
 	"github.com/toolgate/toolgate/apps/home"
 	"github.com/toolgate/toolgate/apps/internal/console"
 	"github.com/toolgate/toolgate/core/admin"
@@ -25,21 +24,30 @@ func serveCommand() *cli.Command {
 			&cli.StringFlag{Name: "listen", Usage: "listen on `ADDRESS:PORT`; port 0 takes a free one", DefaultText: "[gateway] listen, or 127.0.0.1:18889"},
 			&cli.BoolFlag{Name: "verbose", Usage: "log every request, not only changes and failures"},
 		},
-		Action: noArgs(serve),
+		Action: func(c *cli.Context) error {
+			if _, err := console.Args(c, 0, 0); err != nil {
+				return err
+			}
+			return console.UseHome(c, serveOptions(c), serve)
+		},
 	}
 }
 
-func serve(c *cli.Context, h *home.Home) error {
-	log := h.Log
+// serveOptions logs JSON lines unless a person is watching.
+func serveOptions(c *cli.Context) home.Options {
+	options := console.HomeOptions(c)
+	options.InProject = false
 	if !console.Interactive() {
-		log = zerolog.New(c.App.ErrWriter).Level(zerolog.InfoLevel).With().Timestamp().Logger()
+		options.Log = zerolog.New(c.App.ErrWriter).Level(zerolog.InfoLevel).With().Timestamp().Logger()
 	}
 	if c.Bool("verbose") {
-		log = log.Level(zerolog.DebugLevel)
+		options.Log = options.Log.Level(zerolog.DebugLevel)
 	}
-	h.LogTo(log)
-	settings := &h.Config.Gateway
-	wanted := cmp.Or(c.String("listen"), settings.Listen)
+	return options
+}
+
+func serve(c *cli.Context, h *home.Home) error {
+	wanted := cmp.Or(c.String("listen"), h.Config.Gateway.Listen)
 	host, _, err := net.SplitHostPort(wanted)
 	if err != nil {
 		return errors.New("--listen takes an address and a port, such as 127.0.0.1:18889")
@@ -50,26 +58,25 @@ func serve(c *cli.Context, h *home.Home) error {
 	}
 	defer listener.Close()
 	_, port, _ := net.SplitHostPort(listener.Addr().String())
-	settings.Listen = net.JoinHostPort(host, port)
-	server, err := h.Gateway()
+	gateway, err := h.Gateway(net.JoinHostPort(host, port))
 	if err != nil {
 		return err
 	}
-	first, err := administer(c, h, admin.FirstAdminCheck, admin.None{})
+	link, err := gateway.SetupLink(c.Context)
 	if err != nil {
 		return err
 	}
 
-	local := localURL(listener)
 	h.Log.Info().Str("address", listener.Addr().String()).Msg("listening")
-	console.Tell(c, "The gateway is at:\n"+local)
-	if !first.SetupCode.IsZero() {
-		console.Tell(c, "To become its first administrator, open this link. It works once, for a day:")
-		console.Tell(c, cmp.Or(settings.PublicURL, local)+web.SetupPath+"?code="+first.SetupCode.Reveal())
+	console.Tell(c, "The gateway is at:\n"+localURL(listener))
+	if link != "" {
+		console.Tell(c, "To become its first administrator, open this link. It works once, for a day:\n"+link)
+	} else if first, err := administer(c, h, admin.FirstAdminCheck, admin.None{}); err != nil {
+		return err
 	} else if !first.CanSignIn {
 		console.Tell(c, "No administrator can sign in to the dashboard yet: `toolgate user password NAME` gives one a password.")
 	}
-	return server.Serve(c.Context, listener)
+	return gateway.Serve(c.Context, listener)
 }
 
 // localURL is how a browser on this machine reaches a listener.

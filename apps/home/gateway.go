@@ -1,15 +1,16 @@
 package home
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
 	"sync"
 	"time"
-
-	"github.com/rs/zerolog"
 
 	"github.com/toolgate/toolgate/adapters/config/tomlconfig"
 	"github.com/toolgate/toolgate/adapters/notify"
@@ -62,17 +63,25 @@ func (h *Home) tails() stdio.Tails {
 	}
 }
 
-// LogTo replaces the logger, also for the announcements. Call it before any is made.
-func (h *Home) LogTo(log zerolog.Logger) {
-	h.Log = log
-	h.Announcer.Close()
-	h.wireApprovals()
-	h.Roster.Inbox = h.Inbox
+// Gateway is the [http.Handler] that the serve command runs: the agents' MCP
+// endpoints, the dashboard, the API, and the addresses for OAuth and events. It
+// must be mounted at the root of its host.
+type Gateway struct {
+	server *web.Server
+	api    *admin.API
+	url    string
 }
 
-// Gateway returns the HTTP server, with the dashboard.
-func (h *Home) Gateway() (*web.Server, error) {
-	h.place = place{} // the folder that it was started in is nobody's project
+// Gateway returns the handler for a server that listens at listen, such as
+// "127.0.0.1:8080". It starts nothing: call [Gateway.Run] or [Gateway.Serve].
+func (h *Home) Gateway(listen string) (*Gateway, error) {
+	host, port, err := net.SplitHostPort(listen)
+	if err != nil {
+		return nil, err
+	} else if host == "" || net.ParseIP(host).IsUnspecified() {
+		host = "127.0.0.1"
+	}
+	h.Config.Gateway.Listen = listen
 	for text := range strings.FieldsSeq(strings.ReplaceAll(os.Getenv(originsVariable), ",", " ")) {
 		origin, err := address.ParseOrigin(text)
 		if err != nil {
@@ -102,5 +111,28 @@ func (h *Home) Gateway() (*web.Server, error) {
 	dashboard.Mount(server)
 	h.mountEndpoint(server)
 	h.mountEvents(server)
-	return server, nil
+	return &Gateway{server: server, api: options.API, url: cmp.Or(options.Settings.PublicURL, "http://"+net.JoinHostPort(host, port))}, nil
+}
+
+func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) { g.server.ServeHTTP(w, r) }
+
+// Run does the gateway's background work, such as events and autopilot, for a
+// program that serves the handler itself. When ctx ends it closes the open streams,
+// so that [http.Server.Shutdown] can finish, and returns once that work has stopped.
+func (g *Gateway) Run(ctx context.Context) { g.server.Run(ctx) }
+
+// Serve is [Gateway.Run] together with an HTTP server on the listener. When ctx
+// ends, it lets the requests under way finish.
+func (g *Gateway) Serve(ctx context.Context, listener net.Listener) error {
+	return g.server.Serve(ctx, listener)
+}
+
+// SetupLink returns a link that makes whoever opens it the first administrator,
+// or "" if there is one already. It works once, for a day.
+func (g *Gateway) SetupLink(ctx context.Context) (string, error) {
+	first, err := admin.FirstAdminCheck.Call(ctx, g.api, accounts.Local("gateway"), admin.None{})
+	if err != nil || first.SetupCode.IsZero() {
+		return "", err
+	}
+	return g.url + web.SetupPath + "?code=" + first.SetupCode.Reveal(), nil
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/toolgate/toolgate/adapters/commandline"
 	"github.com/toolgate/toolgate/adapters/config/clientconfig"
 	"github.com/toolgate/toolgate/adapters/config/tomlconfig"
 	"github.com/toolgate/toolgate/adapters/notify"
@@ -30,6 +31,7 @@ import (
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/registry/install"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/server/sandbox"
 	"github.com/toolgate/toolgate/core/server/signin"
 	"github.com/toolgate/toolgate/core/store/config"
 	"github.com/toolgate/toolgate/core/store/vault"
@@ -53,8 +55,9 @@ type Options struct {
 	Agent string
 	// Log gets warnings, and the gateway's requests.
 	Log zerolog.Logger
-	// Wording words the remedies in errors that reach an agent or the log. Nil gives the advice alone.
-	Wording problem.Wording
+	// InProject lets local servers work in this process's folder, as those of a
+	// client do. Leave it unset for a gateway, whose folder is nobody's project.
+	InProject bool
 }
 
 // Home is everything that a command works with.
@@ -84,7 +87,7 @@ type Home struct {
 	wording       problem.Wording
 	restoring     bool
 	api           *admin.API
-	place         place
+	place         sandbox.Place
 	meters        gate.Meters
 }
 
@@ -103,7 +106,11 @@ func (h *Home) Close() error {
 }
 
 func open(options Options, load func(dir string) (config.Config, error), use pgstore.Options) (h *Home, err error) {
-	h = &Home{NamedAgent: options.Agent, Log: options.Log, wording: options.Wording, place: clientsPlace()}
+	h = &Home{NamedAgent: options.Agent, Log: options.Log, wording: commandline.WordRemedy}
+	if options.InProject {
+		dir, _ := os.Getwd() // a folder that has been deleted is no project
+		h.place = sandbox.ClientPlace(dir, os.Getenv)
+	}
 	if err := server.CheckName("agent", h.Agent()); err != nil {
 		return nil, err
 	}

@@ -54,11 +54,9 @@ func (h *Home) enterWorkspace(owner *agent.Agent) (launch.Workspace, error) {
 	return h.Workspace(owner)
 }
 
-// gateForRun gives a server the workspace as its project, but does not start it there,
-// where a launcher would pick up what the agent has planted and hand it the server's secrets.
 func (h *Home) gateForRun(id server.ID, given *server.Record) (gate.Config, error) {
 	config, err := h.Gate(id, given)
-	config.Dial = h.dialAt(place{projects: []string{h.workspace(id.Agent)}})
+	config.Dial = h.dialAt(sandbox.RunPlace(h.workspace(id.Agent)))
 	return config, err
 }
 
@@ -66,7 +64,7 @@ func (h *Home) runtimeHost() runtimes.Host {
 	user, _ := os.UserHomeDir()
 	return runtimes.Host{
 		Binary: h.Roster.Binary, Environ: os.Environ(), Inherited: stdio.InheritedEnv(os.Environ()), UserHome: user,
-		Secrets: h.secrets, SocketVariable: runtimes.SocketVariable, Spawn: h.spawnRuntime,
+		Secrets: func() []string { return h.machine().Secrets }, SocketVariable: runtimes.SocketVariable, Spawn: h.spawnRuntime,
 	}
 }
 

@@ -2,65 +2,36 @@ package home
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
-	"strings"
 
+	"github.com/toolgate/toolgate/adapters/commandline"
 	ossandbox "github.com/toolgate/toolgate/adapters/sandbox"
 	"github.com/toolgate/toolgate/adapters/stdio"
-	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/gate/redact"
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 	"github.com/toolgate/toolgate/core/mcp/plaintext"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/server/sandbox"
-	"github.com/toolgate/toolgate/core/store/audit"
 	"github.com/toolgate/toolgate/core/store/vault"
 	"github.com/toolgate/toolgate/ports"
 )
 
-// place is where a local server's client works. A gateway has the zero place.
-type place struct {
-	// here is where the client would have started the server.
-	here     string
-	projects []string
-}
-
-// clientsPlace is that of a process which a client or a person has started.
-func clientsPlace() (p place) {
-	p.here, _ = os.Getwd() // a folder that is gone is no project
-	p.projects = []string{p.here}
-	for name := range strings.FieldsSeq(sandbox.ProjectVariables) {
-		p.projects = append(p.projects, strings.FieldsFunc(os.Getenv(name), func(r rune) bool { return r == ',' })...)
-	}
-	return p
-}
-
-func (h *Home) local(record server.Record, at place) sandbox.LocalServer {
-	stored := record.Created
-	if record.Updated.Before(stored) { // a borrower's Created is its own, and Updated the owner's
-		stored = record.Updated
-	}
-	return sandbox.LocalServer{
-		Command: record.Command, Stored: stored, Here: at.here, Projects: at.projects,
-		Workspace: h.workspace(record.Agent), Home: h.Homes().Path(record),
-	}
+func (h *Home) local(record server.Record, at sandbox.Place) sandbox.LocalServer {
+	return at.Server(record, h.workspace(record.Agent), h.Homes().Path(record))
 }
 
 // reach returns what a local server is given wherever it is started.
 func (h *Home) reach(record server.Record) sandbox.Reach {
-	reach := h.machine().Reach(h.local(record, place{}))
+	reach := h.machine().Reach(h.local(record, sandbox.Place{}))
 	reach.Suggest(h.Homes().LikelyPaths(record))
 	return reach
 }
 
 // dialLocal starts a local server for a client that works at a place.
-func (h *Home) dialLocal(ctx context.Context, record server.Record, at place, receive func(jsonrpc.Message)) (ports.Connection, error) {
+func (h *Home) dialLocal(ctx context.Context, record server.Record, at sandbox.Place, receive func(jsonrpc.Message)) (ports.Connection, error) {
 	record, err := h.Roster.WithAuthor(ctx, record)
 	if err != nil {
 		return nil, err
@@ -118,14 +89,9 @@ func (s *localStart) spawn(ctx context.Context, cmd *exec.Cmd) (ports.Process, e
 	}
 	spec, reach := host.ServerSpec(s.local, s.code...)
 	process, err := s.startConfined(cmd, ossandbox.Options{Host: host, Spec: spec, Refused: s.refused}, s.local.Home)
-	switch unavailable := errors.Is(err, sandbox.ErrUnavailable); {
-	case unavailable && reach.Unconfined:
-		return stdio.Spawn(cmd)
-	case unavailable:
-		return nil, fmt.Errorf("%w. Without a sandbox it could read all your files and Toolgate's keys. %s", err, s.remedy(server.Limits{Unconfined: true}))
-	case err != nil:
-		return nil, err
-	case reach.Unconfined:
+	if err != nil {
+		return s.spawnPlain(cmd, err)
+	} else if reach.Unconfined {
 		return process, nil
 	}
 	s.warn(process, reach)
@@ -134,6 +100,14 @@ func (s *localStart) spawn(ctx context.Context, cmd *exec.Cmd) (ports.Process, e
 		Likely: func() []string { return s.Homes().LikelyPaths(s.record) },
 	}
 	return process, nil
+}
+
+// spawnPlain starts a program that could not be started in a sandbox, if that is allowed.
+func (s *localStart) spawnPlain(cmd *exec.Cmd, failure error) (ports.Process, error) {
+	if err := sandbox.WithoutSandbox(failure, s.record.Command.Limits, s.remedy); err != nil {
+		return nil, err
+	}
+	return stdio.Spawn(cmd)
 }
 
 func (s *localStart) warn(process *ossandbox.Process, reach sandbox.Reach) {
@@ -152,9 +126,9 @@ func (s *localStart) refused(r sandbox.Refusal) {
 		log.Warn().Msgf("the server could not change %s, which is read-only to it", r.Path)
 		return
 	}
-	host := redact.Scrub(r.Host, s.record.Sensitive()) // a server can put anything into a name that it looks up
-	log.Warn().Msgf("refused a connection to %s", host)
-	if err := s.Audit.Append(audit.Record{Event: audit.HostRefused, Agent: s.record.Agent, Server: s.record.Name, Host: host}); err != nil {
+	record := r.AuditRecord(s.record)
+	log.Warn().Msgf("refused a connection to %s", record.Host)
+	if err := s.Audit.Append(record); err != nil {
 		log.Warn().Err(err).Msg("the refusal could not be audited")
 	}
 }
@@ -167,33 +141,16 @@ func (s *localStart) remedy(more server.Limits) string {
 		return err
 	})
 	if stored.Command == nil || !stored.Updated.Equal(s.record.Updated) {
-		return "The user can allow it by adding `" + plaintext.ShellQuote(limitArgs(more)...) + "` to the toolgate command that adds, confines or starts this server."
+		return "The user can allow it by adding `" + plaintext.ShellQuote(commandline.Flags(more.Options())...) + "` to the toolgate command that adds, confines or starts this server."
 	}
 	return "The user can allow it with `" + s.ConfineCommand(s.record.OwnerID(), more) + "`."
 }
 
 // ConfineCommand returns the command that gives a stored server more, or for no limits its defaults.
 func (h *Home) ConfineCommand(id server.ID, more server.Limits) string {
-	words := []string{"toolgate", "confine", id.Name, "--none"}
-	if more.IsZero() {
-		words[3] = "--reset"
-	} else if !more.Unconfined {
-		words = slices.Concat(words[:3], []string{"--add"}, limitArgs(more))
-	}
-	if id.Agent != agent.Default {
-		words = append(words, "--agent", id.Agent)
-	}
+	remedy := sandbox.Widen(id, more)
 	if user, _ := os.UserHomeDir(); h.Dir != filepath.Join(user, ".toolgate") {
-		words = append(words, "--home", h.Dir)
+		remedy = remedy.Set("home", h.Dir)
 	}
-	return plaintext.ShellQuote(words...)
-}
-
-func limitArgs(limits server.Limits) (words []string) {
-	for _, option := range limits.Options() {
-		if words = append(words, "--"+strings.ReplaceAll(option.Name, "_", "-")); option.Value != "" {
-			words = append(words, option.Value)
-		}
-	}
-	return words
+	return commandline.Command(remedy)
 }

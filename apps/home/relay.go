@@ -19,6 +19,7 @@ import (
 	"github.com/toolgate/toolgate/core/relay/merge"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/server/address"
+	"github.com/toolgate/toolgate/core/server/sandbox"
 	"github.com/toolgate/toolgate/core/store/secret"
 	"github.com/toolgate/toolgate/ports"
 )
@@ -130,7 +131,7 @@ func (h *Home) dial(ctx context.Context, record server.Record, receive func(json
 }
 
 // dialAt reaches servers for a client that works at a place.
-func (h *Home) dialAt(at place) ports.Dial {
+func (h *Home) dialAt(at sandbox.Place) ports.Dial {
 	return func(ctx context.Context, record server.Record, receive func(jsonrpc.Message)) (ports.Connection, error) {
 		if record.Remote != nil {
 			return h.dialRemote(record, h.SignIn.Credentials(record), receive)

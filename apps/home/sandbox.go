@@ -3,12 +3,10 @@ package home
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 
 	ossandbox "github.com/toolgate/toolgate/adapters/sandbox"
 	"github.com/toolgate/toolgate/adapters/stdio"
@@ -30,9 +28,7 @@ func (h *Home) startConfined(cmd *exec.Cmd, o ossandbox.Options, dir string) (*o
 	if err != nil {
 		return nil, err
 	}
-	for _, file := range files {
-		o.Spec.Rules = append(o.Spec.Rules, sandbox.Rule{Path: file, Access: sandbox.ReadOnly, Exempt: true})
-	}
+	o.Spec.AllowSettings(files)
 	cmd.Env, o.Prepare = env, func(layout sandbox.Layout) error { return h.Homes().Link(dir, layout.InHome) }
 	return ossandbox.Start(cmd, o)
 }
@@ -45,13 +41,8 @@ func (h *Home) spawnRuntime(ctx context.Context, owner *agent.Agent, run sandbox
 	if owner.Isolation.Off {
 		return stdio.Spawn
 	}
-	run.Workspace, run.Listed, run.Shown = owner.Workspace, owner.Isolation.Writable, slices.Concat(run.Shown, owner.Isolation.Readable)
-	return func(cmd *exec.Cmd) (_ ports.Process, err error) {
-		if run.ReadOnly { // what an earlier run left in its home must not act in this lane
-			run.Home, err = os.MkdirTemp(run.State[0], "home-")
-		} else {
-			run.Home, err = h.Homes().Runtime(owner.Name)
-		}
+	return func(cmd *exec.Cmd) (ports.Process, error) {
+		run, err := run.For(owner, h.Homes().Runtime, os.MkdirTemp)
 		if err != nil {
 			return nil, err
 		}
@@ -77,12 +68,10 @@ func (h *Home) spawnInstall(ctx context.Context, record server.Record, writable,
 		}
 		spec := host.RuntimeSpec(sandbox.Run{Home: dir, State: writable, Readable: readable})
 		process, err := ossandbox.Start(cmd, ossandbox.Options{Host: host, Spec: spec, Spawn: stdio.Spawn})
-		if errors.Is(err, sandbox.ErrUnavailable) && record.Command.Limits.Unconfined {
-			return stdio.Spawn(cmd)
-		} else if errors.Is(err, sandbox.ErrUnavailable) {
-			return nil, fmt.Errorf("%w. %s", err, (&localStart{Home: h, record: record}).remedy(server.Limits{Unconfined: true}))
+		if err != nil {
+			return (&localStart{Home: h, record: record}).spawnPlain(cmd, err)
 		}
-		return process, err
+		return process, nil
 	}
 }
 
@@ -107,42 +96,12 @@ func (h *Home) host(ctx context.Context) (sandbox.Host, error) {
 }
 
 func (h *Home) machine() sandbox.Host {
-	host := ossandbox.ThisHost()
-	host.Secrets, host.Binaries = h.secrets(), append(host.Binaries, filepath.Join(h.Dir, "bin"))
-	host.Trusted = slices.Concat(host.Trusted, []string{h.Config.Network.CAFile}, ossandbox.CommandFiles(h.Config.Approvals.NotifyCommand))
-	return host
-}
-
-// existing also drops what is out of our own reach, which must not keep a program from starting.
-func existing(paths []string) []string {
-	return slices.DeleteFunc(paths, func(path string) bool {
-		_, err := os.Stat(path)
-		return err != nil
-	})
-}
-
-// secrets names the home, the key file, whatever the home's files may link to,
-// and what opens the database.
-func (h *Home) secrets() []string {
-	paths := append(h.linkedFiles(), h.Dir, h.KeyFile)
+	own := sandbox.OwnFiles{
+		Home: h.Dir, KeyFile: h.KeyFile, Data: []string{filepath.Join(h.Dir, "config.toml"), h.storeFile(), h.auditFile()},
+		Trusted: append(ossandbox.CommandFiles(h.Config.Approvals.NotifyCommand), h.Config.Network.CAFile),
+	}
 	if h.Replicated() {
-		paths = append(paths, existing(pgstore.SecretFiles(h.Config.Store.URL))...)
+		own.DatabaseLogins = pgstore.SecretFiles(h.Config.Store.URL)
 	}
-	return paths
-}
-
-// linkedFiles names the files of the home that are links, into a folder of dotfiles for one.
-func (h *Home) linkedFiles() []string {
-	paths := []string{filepath.Join(h.Dir, "config.toml"), h.storeFile(), h.auditFile()}
-	agents := filepath.Join(h.Dir, "agents")
-	entries, _ := os.ReadDir(agents)
-	for _, entry := range entries {
-		if entry.IsDir() || entry.Type() == fs.ModeSymlink {
-			paths = append(paths, filepath.Join(agents, entry.Name()), filepath.Join(agents, entry.Name(), "agent.toml"))
-		}
-	}
-	return slices.DeleteFunc(append(paths, agents), func(path string) bool {
-		info, err := os.Lstat(path)
-		return err != nil || info.Mode()&fs.ModeSymlink == 0
-	})
+	return ossandbox.ThisHost().Protect(own)
 }

@@ -13,7 +13,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/toolgate/toolgate/adapters/web"
 	"github.com/toolgate/toolgate/apps/home"
 	"github.com/toolgate/toolgate/core/admin/accounts"
 	"github.com/toolgate/toolgate/core/approval"
@@ -38,7 +37,7 @@ const (
 type site struct {
 	t       *testing.T
 	home    *home.Home
-	gateway *web.Server
+	gateway *home.Gateway
 	// remote is an MCP server's address, and the others are ids.
 	remote, card, run string
 	admin             visitor
@@ -72,7 +71,7 @@ func withSite(t *testing.T, check func(*site)) {
 	h, err := home.Open(home.Options{Dir: dir})
 	must(t, err)
 	s := &site{t: t, home: h, remote: remote.URL}
-	s.gateway, err = h.Gateway()
+	s.gateway, err = h.Gateway(strings.TrimPrefix(origin, "http://"))
 	must(t, err)
 	s.fill()
 	check(s)

@@ -5,7 +5,6 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/toolgate/toolgate/adapters/commandline"
 	"github.com/toolgate/toolgate/adapters/config/clientconfig"
 	"github.com/toolgate/toolgate/apps/home"
 	"github.com/toolgate/toolgate/core/agent"
@@ -21,19 +20,22 @@ func HomeFlags() []cli.Flag {
 
 // HomeOptions returns the options for the home that those flags name.
 func HomeOptions(c *cli.Context) home.Options {
-	return home.Options{Dir: c.String("home"), Agent: c.String("agent"), Log: Logger(c), Wording: commandline.WordRemedy}
+	return home.Options{Dir: c.String("home"), Agent: c.String("agent"), Log: Logger(c), InProject: true}
 }
 
 // WithHome opens the home for the length of a command.
 func WithHome(run func(*cli.Context, *home.Home) error) cli.ActionFunc {
-	return func(c *cli.Context) error {
-		h, err := home.Open(HomeOptions(c))
-		if err != nil {
-			return err
-		}
-		if err := clientconfig.UpgradeCopy(h.Dir); err != nil {
-			h.Log.Warn().Err(err).Msg("the entries that `go run` wrote still start the earlier version")
-		}
-		return errors.Join(run(c, h), h.Close())
+	return func(c *cli.Context) error { return UseHome(c, HomeOptions(c), run) }
+}
+
+// UseHome is [WithHome] for a command that changes the options first.
+func UseHome(c *cli.Context, options home.Options, run func(*cli.Context, *home.Home) error) error {
+	h, err := home.Open(options)
+	if err != nil {
+		return err
 	}
+	if err := clientconfig.UpgradeCopy(h.Dir); err != nil {
+		h.Log.Warn().Err(err).Msg("the entries that `go run` wrote still start the earlier version")
+	}
+	return errors.Join(run(c, h), h.Close())
 }
