@@ -30,6 +30,7 @@ var commands = map[problem.Action]string{
 	problem.ListAgents:     "agent list",
 	problem.AddAgent:       "agent add",
 	problem.ResumeAgent:    "agent resume",
+	problem.ApplyPolicy:    "policy apply",
 	problem.ListApprovals:  "approvals list",
 	problem.ShowApproval:   "approvals show",
 	problem.Approve:        "approvals approve",
@@ -38,10 +39,11 @@ var commands = map[problem.Action]string{
 	problem.RemoveModelKey: "model-key remove",
 	problem.ListRuns:       "runs",
 
-	problem.DiscoverEvents:    "events discover",
-	problem.ListSubscriptions: "events list",
-	problem.Unsubscribe:       "events unsubscribe",
-	problem.ListWork:          "autopilot log",
+	problem.DiscoverEvents:       "events discover",
+	problem.ListSubscriptions:    "events list",
+	problem.Unsubscribe:          "events unsubscribe",
+	problem.ResumeResponsibility: "responsibility resume",
+	problem.ListWork:             "autopilot log",
 
 	problem.Serve:        "serve",
 	problem.CheckHome:    "doctor",
@@ -52,7 +54,7 @@ var commands = map[problem.Action]string{
 	problem.SetSSOSecret: "user sso-secret",
 	problem.ListTokens:   "token list",
 	problem.CreateToken:  "token create",
-	problem.SetWebhook:   "approvals webhook",
+	problem.SetWebhook:   "approvals webhook set",
 }
 
 // WordRemedy is the terminal's [problem.Wording]: the advice, then the command or the flags that follow it.

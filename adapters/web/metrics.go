@@ -14,6 +14,7 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"github.com/toolgate/toolgate/core/admin"
+	"github.com/toolgate/toolgate/core/admin/doctor"
 )
 
 const metricsPath = "/metrics"
@@ -101,6 +102,12 @@ func (s *Server) metrics(c echo.Context) error {
 	minute := counts.Buckets[0]
 	describe(&w, calls, "gauge", "Tool calls of all the home's processes in the last whole minute.")
 	fmt.Fprintf(&w, "%[1]s{verdict=\"allow\"} %[2]d\n%[1]s{verdict=\"ask\"} %[3]d\n%[1]s{verdict=\"block\"} %[4]d\n", calls, minute.Allow, minute.Ask, minute.Block)
+
+	const problems = "toolgate_problems"
+	describe(&w, problems, "gauge", "Open problems, as the overview lists them.")
+	for _, level := range []doctor.Level{doctor.Fault, doctor.Warning} {
+		fmt.Fprintf(&w, "%s{level=%q} %d\n", problems, level, overview.Problems.Count(level))
+	}
 
 	gauge(&w, "toolgate_approvals_pending", "Calls that wait for a person.", int64(len(overview.Approvals)))
 	gauge(&w, "toolgate_install_requests_pending", "Install requests that await a decision.", int64(len(overview.Requests)))

@@ -18,11 +18,11 @@ func doctorCommand() *cli.Command {
 		Usage:       "check the home, the agents and their servers, and say how to mend what is wrong",
 		Description: "It changes nothing and contacts no server. Only a fault makes it exit with 1; a warning does not.",
 		Flags:       []cli.Flag{console.JSONFlag()},
-		Action:      examine,
+		Action:      diagnose,
 	}
 }
 
-func examine(c *cli.Context) error {
+func diagnose(c *cli.Context) error {
 	if _, err := console.Args(c, 0, 0); err != nil {
 		return err
 	}
@@ -41,14 +41,12 @@ func examine(c *cli.Context) error {
 }
 
 func printReport(c *cli.Context, report doctor.Report) {
-	levels := map[doctor.Level]int{}
 	for _, f := range report {
-		levels[f.Level]++
 		subject := strings.TrimRight(f.Check+" "+f.Agent+"/"+f.Server, " /")
 		console.Print(c, fmt.Sprintf("%-8s %s: %s", f.Level, subject, plaintext.Line(f.Detail)))
 		if f.Mend != "" {
 			console.Print(c, fmt.Sprintf("%-8s -> %s", "", plaintext.Line(f.Mend)))
 		}
 	}
-	console.Print(c, fmt.Sprintf("\nFaults: %d. Warnings: %d.", levels[doctor.Fault], levels[doctor.Warning]))
+	console.Print(c, fmt.Sprintf("\nFaults: %d. Warnings: %d.", report.Count(doctor.Fault), report.Count(doctor.Warning)))
 }

@@ -16,7 +16,8 @@ import (
 	"github.com/toolgate/toolgate/adapters/store/localdisk"
 	"github.com/toolgate/toolgate/adapters/store/pgstore"
 	"github.com/toolgate/toolgate/core/admin/doctor"
-	"github.com/toolgate/toolgate/core/mcp/plaintext"
+	"github.com/toolgate/toolgate/core/gate"
+	"github.com/toolgate/toolgate/core/gate/gatestore"
 	"github.com/toolgate/toolgate/core/registry/install"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/config"
@@ -52,17 +53,24 @@ func (h *Home) examine(ctx context.Context, agent string) doctor.Report {
 		store, database = h.database, &doctor.Database{NoPassword: h.database.LacksAuthentication()}
 		database.IgnoredFiles, _ = fs.Glob(os.DirFS(h.Dir), "agents/*/agent.toml") // the pattern is valid
 	}
-	log := h.auditLog(func() ([]byte, error) { return vault.New(store, keys).DeriveKey(ctx, "audit") })
+	readOnly := vault.New(store, keys)
+	subscriber, dispatcher := h.Events(), h.work()
+	subscriber.Vault, dispatcher.Vault = readOnly, readOnly
+	subscriber.Gate = func(id server.ID) (gate.Config, error) {
+		return gate.Config{Terms: gatestore.Terms(readOnly, h.Agents, id, nil)}, nil
+	}
+	log := h.auditLog(func() ([]byte, error) { return readOnly.DeriveKey(ctx, "audit") })
 	defer log.Close()
 	entries := install.Roster{Home: h.Dir, Binary: func() (string, error) {
 		running, err := os.Executable()
 		return cmp.Or(sandbox.FindProgram(os.Args[0]), running), err
 	}}
 	d := doctor.Doctor{
-		Paths: paths, Disk: localdisk.Disk{}, User: os.Geteuid(), Keys: keys, Store: store, Database: database, Agents: h.Agents, Audit: log.Verify,
+		State: doctor.State{Vault: readOnly, Agents: h.Agents, Subscriptions: subscriber.List, Work: dispatcher.List, Wording: h.wording},
+		Paths: paths, Disk: localdisk.Disk{}, User: os.Geteuid(), Keys: keys, Store: store, Database: database, VerifyAudit: log.Verify,
 		Config:    func() (config.Config, error) { return tomlconfig.Load(h.Dir) },
-		Workspace: h.Workspace, Entry: entries.EntryOf, Isolation: sandbox.Check, LandlockLimits: sandbox.LandlockLimits, Quote: plaintext.ShellQuote,
-		Reach: h.reach, Give: h.ConfineCommand, OldDataFolder: h.Homes().OldDataFolder,
+		Workspace: h.Workspace, Entry: entries.EntryOf, Isolation: sandbox.Check, LandlockLimits: sandbox.LandlockLimits,
+		Reach: h.reach, OldDataFolder: h.Homes().OldDataFolder,
 		Registry: func() (ports.Registry, error) {
 			if _, err := tomlconfig.Load(h.Dir); err != nil { // the default registry may be the wrong one to tell what is installed
 				return nil, errors.New("config.toml, which names the registry, cannot be read")

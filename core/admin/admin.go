@@ -1,17 +1,19 @@
-// Package admin is what people can do through the gateway, and who may do what.
+// Package admin holds every use case that a person can ask for, and says who may ask.
 //
-// Each operation is one [Method], declared in table.go with its name and its
-// [Audience]. A page calls it with typed parameters and the API with JSON, and
-// both go through [Method.Call], so no page can be more permissive than the API.
-// The one other way into an [API] is [API.Callback], which a one-use state guards.
+// Each use case is one [Method], declared with its name and its [Audience] at
+// the top of the file that implements it. A command and a page call it with
+// typed parameters, and the HTTP API with JSON. All go through [Method.Call],
+// so they get the same checks and the same auditing. The only other way in for
+// a request is [API.Callback], which a one-use state guards.
 //
-// No result holds a secret, but for a new token or signing key, once, a
+// No result holds a secret, except a new token or signing key (once), a
 // sign-in's address, and whatever a person wrote in an [AgentFile].
 // An error that one parameter caused names it, for [problem.FieldOf].
 package admin
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/toolgate/toolgate/core/admin/accounts"
@@ -24,10 +26,12 @@ import (
 	"github.com/toolgate/toolgate/core/gate"
 	"github.com/toolgate/toolgate/core/gate/gatestore"
 	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/registry/install"
 	"github.com/toolgate/toolgate/core/registry/search"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/server/signin"
+	"github.com/toolgate/toolgate/core/store/audit"
 	"github.com/toolgate/toolgate/core/store/config"
 	"github.com/toolgate/toolgate/core/store/secret"
 	"github.com/toolgate/toolgate/core/store/vault"
@@ -53,6 +57,8 @@ type Dependencies struct {
 	Gate func(id server.ID, given *server.Record) (gate.Config, error)
 	// Diagnose checks the home, and one agent or all.
 	Diagnose func(ctx context.Context, agent string) doctor.Report
+	// Wording words the remedies in the texts that results hold. Nil gives the advice alone.
+	Wording problem.Wording
 	// Launcher has the records of runs.
 	Launcher func() *launch.Launcher
 	// Finder searches the registry. Only the methods that need it ask for it.
@@ -74,18 +80,23 @@ type API struct {
 	parts   Dependencies
 	syncDue chan struct{}
 	devices *devices
+	// lastVerified is the latest report on the audit log's chain, if there is one.
+	lastVerified atomic.Pointer[audit.Report]
 }
 
 // New touches nothing until a method is called.
-func New(parts Dependencies) *API { return &API{parts, make(chan struct{}, 1), newDevices()} }
+func New(parts Dependencies) *API {
+	return &API{parts: parts, syncDue: make(chan struct{}, 1), devices: newDevices()}
+}
 
-// call is one caller's use of the parts.
+// call is what a method works with: the dependencies, the API's state and who is calling.
 type call struct {
 	*Dependencies
-	caller  accounts.Caller
-	syncDue chan<- struct{}
-	devices *devices
+	*API
+	caller accounts.Caller
 }
+
+func (api *API) callAs(caller accounts.Caller) call { return call{&api.parts, api, caller} }
 
 // None is the parameters or the result of a method that has none.
 type None struct{}

@@ -116,7 +116,7 @@ func (c call) describeAgent(name string, users []accounts.User) Agent {
 		}
 	}
 	if found, err := c.Agents.Get(name); err != nil {
-		described.Problem = err.Error()
+		described.Problem = problem.Describe(err, c.Wording)
 	} else {
 		described.Workspace, described.Runtime, described.Limits = found.Workspace, found.Runtime, found.Limits
 	}

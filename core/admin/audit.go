@@ -8,8 +8,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/toolgate/toolgate/core/admin/accounts"
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/problem"
+	"github.com/toolgate/toolgate/core/retry"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/audit"
 )
@@ -168,5 +170,20 @@ type AuditVerification struct {
 
 func (c call) verifyAudit(ctx context.Context, _ None) (AuditVerification, error) {
 	report, err := c.Audit.Verify(ctx)
+	if err == nil {
+		c.lastVerified.Store(&report)
+	}
 	return AuditVerification{report.Err() == nil, report}, err
+}
+
+// verifyInterval is how often a gateway verifies the audit log by itself.
+const verifyInterval = time.Hour
+
+// WatchAudit verifies the audit log now and then regularly until ctx ends, so
+// that a broken chain becomes an open problem without anybody asking.
+func (api *API) WatchAudit(ctx context.Context) {
+	for running := true; running; running = retry.Sleep(ctx, verifyInterval) {
+		// A log that cannot be read fails every call, which reports it.
+		_, _ = api.callAs(accounts.Caller{}).verifyAudit(ctx, None{})
+	}
 }

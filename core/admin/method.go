@@ -88,7 +88,7 @@ type AnyMethod interface {
 	Audience() Audience
 	Changes() bool
 	// CallJSON is [Method.Call] with JSON in and out. Absent parameters are empty ones.
-	CallJSON(ctx context.Context, o *API, caller accounts.Caller, params rawjson.Value) (rawjson.Value, error)
+	CallJSON(ctx context.Context, api *API, caller accounts.Caller, params rawjson.Value) (rawjson.Value, error)
 }
 
 // table is filled by the declarations, so that no method can be left out of it.
@@ -136,7 +136,7 @@ func (m *Method[P, R]) Audience() Audience { return m.audience }
 func (m *Method[P, R]) Changes() bool { return m.auditing != notAudited }
 
 // Call checks the caller and the names in the parameters, audits a change, and runs the method.
-func (m *Method[P, R]) Call(ctx context.Context, o *API, caller accounts.Caller, params P) (result R, err error) {
+func (m *Method[P, R]) Call(ctx context.Context, api *API, caller accounts.Caller, params P) (result R, err error) {
 	if err := m.audience.Check(caller); err != nil {
 		return result, err
 	}
@@ -147,17 +147,17 @@ func (m *Method[P, R]) Call(ctx context.Context, o *API, caller accounts.Caller,
 	record.Event, record.Method, record.By = audit.MethodCalled, m.name, caller.Name
 	var unaudited error
 	if m.auditing == auditedFirst || m.auditing == auditedIfPossible {
-		unaudited = o.parts.Audit.Append(record)
+		unaudited = api.parts.Audit.Append(record)
 		if unaudited != nil && m.auditing == auditedFirst {
 			return result, unaudited
 		}
 	}
-	result, err = m.run(call{&o.parts, caller, o.syncDue, o.devices}, ctx, params)
+	result, err = m.run(api.callAs(caller), ctx, params)
 	return result, cmp.Or(err, unaudited)
 }
 
 // CallJSON refuses an unknown parameter, so that a typo does not silently leave a default in force.
-func (m *Method[P, R]) CallJSON(ctx context.Context, o *API, caller accounts.Caller, text rawjson.Value) (rawjson.Value, error) {
+func (m *Method[P, R]) CallJSON(ctx context.Context, api *API, caller accounts.Caller, text rawjson.Value) (rawjson.Value, error) {
 	if err := m.audience.Check(caller); err != nil {
 		return nil, err
 	}
@@ -167,7 +167,7 @@ func (m *Method[P, R]) CallJSON(ctx context.Context, o *API, caller accounts.Cal
 			return nil, describeBadParams(m.name, err)
 		}
 	}
-	result, err := m.Call(ctx, o, caller, params)
+	result, err := m.Call(ctx, api, caller, params)
 	if err != nil {
 		return nil, err
 	}

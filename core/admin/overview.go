@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -8,18 +9,21 @@ import (
 	"github.com/toolgate/toolgate/core/admin/doctor"
 	"github.com/toolgate/toolgate/core/approval"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/store/audit"
 )
 
 // The methods for the state of the whole home.
 var (
 	OverviewShow = reads("overview.show", SignedIn, call.overview)
-	DoctorCheck  = reads("doctor.check", Admins, call.examine)
+	DoctorCheck  = reads("doctor.check", Admins, call.diagnose)
 )
 
 // Overview is what needs the caller now. It holds only what other methods would show them.
 type Overview struct {
 	Approvals []approval.Card `json:"approvals"`
 	Requests  []Request       `json:"requests"`
+	// Problems are the open problems, which [DoctorCheck] also reports.
+	Problems doctor.Report `json:"problems"`
 	// Unconnected are the servers that take no calls until somebody connects them.
 	Unconnected  []server.Summary `json:"unconnected"`
 	BrokenAgents []Agent          `json:"broken_agents"`
@@ -42,6 +46,7 @@ func (c call) overview(ctx context.Context, _ None) (o Overview, err error) {
 	if !Admins.Includes(c.caller) {
 		return o, nil
 	}
+	o.Problems = c.openProblems(ctx)
 	agents, agentsErr := c.listAgents(ctx, None{})
 	servers, serversErr := c.listServers(ctx, AnyAgent{})
 	reviews, reviewsErr := c.listReviews(ctx, AnyAgent{})
@@ -51,13 +56,19 @@ func (c call) overview(ctx context.Context, _ None) (o Overview, err error) {
 	return o, errors.Join(agentsErr, serversErr, reviewsErr)
 }
 
-// Diagnosis is what `toolgate doctor` would say with the gateway's user and PATH.
+// openProblems reports the audit log as it was last verified.
+func (c call) openProblems(ctx context.Context) doctor.Report {
+	state := doctor.State{Vault: c.Vault, Agents: c.Agents, Subscriptions: c.Events.List, Work: c.Work.List, Wording: c.Wording}
+	return state.OpenProblems(ctx, *cmp.Or(c.lastVerified.Load(), &audit.Report{}))
+}
+
+// Diagnosis is the result of every check, made with the gateway's user and PATH.
 type Diagnosis struct {
 	Healthy  bool          `json:"healthy"`
 	Findings doctor.Report `json:"findings"`
 }
 
-func (c call) examine(ctx context.Context, p AnyAgent) (Diagnosis, error) {
+func (c call) diagnose(ctx context.Context, p AnyAgent) (Diagnosis, error) {
 	report := c.Diagnose(ctx, p.Agent)
 	return Diagnosis{report.Healthy(), report}, ctx.Err()
 }

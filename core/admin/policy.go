@@ -227,7 +227,7 @@ func (c call) readAgentFile(_ context.Context, p OfAgent) (AgentFile, error) {
 	text, err := c.Agents.Read(agent.PolicyOf(p.Agent))
 	file := AgentFile{Text: text, Digest: digestOf(text)}
 	if invalid != nil {
-		file.Problem = invalid.Error()
+		file.Problem = problem.Describe(invalid, c.Wording)
 	}
 	return file, err
 }

@@ -71,6 +71,7 @@ const (
 	ListAgents     Action = "list_agents"
 	AddAgent       Action = "add_agent"
 	ResumeAgent    Action = "resume_agent"
+	ApplyPolicy    Action = "apply_policy"
 	ListApprovals  Action = "list_approvals"
 	ShowApproval   Action = "show_approval"
 	Approve        Action = "approve"
@@ -82,10 +83,11 @@ const (
 
 // Actions on events.
 const (
-	DiscoverEvents    Action = "discover_events"
-	ListSubscriptions Action = "list_subscriptions"
-	Unsubscribe       Action = "unsubscribe"
-	ListWork          Action = "list_work"
+	DiscoverEvents       Action = "discover_events"
+	ListSubscriptions    Action = "list_subscriptions"
+	Unsubscribe          Action = "unsubscribe"
+	ResumeResponsibility Action = "resume_responsibility"
+	ListWork             Action = "list_work"
 )
 
 // Actions on the home.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/toolgate/toolgate/adapters/web"
 	"github.com/toolgate/toolgate/core/admin"
+	"github.com/toolgate/toolgate/core/admin/doctor"
 )
 
 type overview struct {
@@ -17,7 +18,12 @@ type overview struct {
 
 // Calm reports whether nothing needs the caller.
 func (o overview) Calm() bool {
-	return len(o.Approvals)+len(o.Requests)+len(o.Unconnected)+len(o.BrokenAgents)+o.Reviews == 0
+	return len(o.Approvals)+len(o.Requests)+len(o.Problems)+o.Reviews == 0
+}
+
+// Findings returns the open problems, faults first.
+func (o overview) Findings() []finding {
+	return append(findings(o.Problems, doctor.Fault), findings(o.Problems, doctor.Warning)...)
 }
 
 func loadOverview(c echo.Context) (page overview, err error) {

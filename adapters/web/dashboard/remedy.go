@@ -24,11 +24,11 @@ var sectionOf = map[problem.Action]string{
 	problem.DisconnectServer: "/servers", problem.UpgradeServer: "/servers", problem.ConfineServer: "/servers",
 	problem.RemoveServer: "/servers", problem.ShareServer: "/servers", problem.UnshareServer: "/servers", problem.HandOverServer: "/servers",
 	problem.ListTools: "/tools", problem.ReviewTools: "/tools",
-	problem.ListAgents: "/agents", problem.AddAgent: "/agents", problem.ResumeAgent: "/agents",
+	problem.ListAgents: "/agents", problem.AddAgent: "/agents", problem.ResumeAgent: "/agents", problem.ApplyPolicy: "/agents",
 	problem.ListApprovals: "/approvals", problem.ShowApproval: "/approvals", problem.Approve: "/approvals",
 	problem.ListGrants: "/approvals", problem.SetWebhook: "/approvals",
 	problem.DiscoverEvents: "/events", problem.ListSubscriptions: "/events", problem.Unsubscribe: "/events",
-	problem.ListWork: "/autopilot", problem.ListRuns: "/runs",
+	problem.ListWork: "/autopilot", problem.ResumeResponsibility: "/autopilot", problem.ListRuns: "/runs",
 	problem.ListUsers: "/users", problem.SetSSOSecret: "/users", problem.ListTokens: "/tokens", problem.CreateToken: "/tokens",
 	problem.ShowAudit: "/audit", problem.VerifyAudit: "/audit", problem.CheckHome: "/doctor",
 }
@@ -43,6 +43,10 @@ func linkTo(remedy problem.Remedy) link {
 	switch {
 	case remedy.Action == problem.ReviewTools:
 		l.Label, l.Path = "Reviews", "/tools/reviews"
+	case remedy.Action == problem.ApplyPolicy:
+		l.Label, l.Path = "agent.toml", "/agents/"+url.PathEscape(remedy.Agent)+"/file"
+	case remedy.Action == problem.ResumeResponsibility:
+		l.Label, l.Path = "Responsibilities", responsibilitiesPath
 	case l.Path == "/servers" && remedy.Agent != "" && len(remedy.Args) > 0:
 		l.Label, l.Path = remedy.Args[0], "/servers/"+url.PathEscape(remedy.Agent)+"/"+url.PathEscape(remedy.Args[0])
 	}

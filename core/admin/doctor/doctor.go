@@ -1,10 +1,15 @@
-// Package doctor examines a home, and says how to mend what it finds.
+// Package doctor finds what is wrong with a home, and gives each problem its remedies.
 //
-// It changes nothing, starts and contacts no MCP server, and goes on past whatever is
-// broken. No finding holds a secret.
+// [State.OpenProblems] is the one list of what has stopped working or needs a
+// person. It reads only the store and the agents' settings, so the dashboard's
+// overview and the metrics can ask for it often. [Doctor.Check] reports the same
+// problems, and also checks the machine, the files and the registry.
+//
+// Neither changes anything, starts or contacts an MCP server, or stops at the
+// first fault. No finding holds a secret.
 //
 // Known gaps: a connection's state is the stored one, and the only client config
-// that it reads is the .mcp.json of each workspace.
+// that is read is the .mcp.json of each workspace.
 package doctor
 
 import (
@@ -12,46 +17,76 @@ import (
 	"slices"
 
 	"github.com/toolgate/toolgate/core/agent"
+	"github.com/toolgate/toolgate/core/automation/autopilot"
 	"github.com/toolgate/toolgate/core/automation/launch"
+	"github.com/toolgate/toolgate/core/automation/subscription"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/registry/install"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/server/sandbox"
 	"github.com/toolgate/toolgate/core/store/audit"
 	"github.com/toolgate/toolgate/core/store/config"
+	"github.com/toolgate/toolgate/core/store/vault"
 	"github.com/toolgate/toolgate/ports"
 )
 
-// Level says how much a finding matters.
-type Level string
-
-// The levels.
-const (
-	OK Level = "ok"
-	// Skipped is a check that another finding kept from running.
-	Skipped Level = "skipped"
-	// Warning is what works, or may be meant, but deserves a look.
-	Warning Level = "warning"
-	// Fault is what cannot work, or gives other users a way in.
-	Fault Level = "fault"
-)
-
-// Finding is the outcome of one check.
-type Finding struct {
-	Level  Level  `json:"level"`
-	Check  string `json:"check"`
-	Agent  string `json:"agent,omitzero"`
-	Server string `json:"server,omitzero"`
-	Detail string `json:"detail"`
-	// Mend is the next step, which every warning and fault has.
-	Mend string `json:"mend,omitzero"`
+// State holds the ways to read what a home has stored, none of which may change it.
+type State struct {
+	Vault  *vault.Vault
+	Agents ports.Agents
+	// Subscriptions and Work list those of one agent, or of all for "".
+	Subscriptions func(ctx context.Context, agent string) ([]subscription.Report, error)
+	Work          func(ctx context.Context, agent string) ([]autopilot.RuleReport, []autopilot.ResponsibilityReport, error)
+	// Wording words the remedies in each finding's Mend.
+	Wording problem.Wording
 }
 
-// Report holds the findings about the home, and then those about each agent.
-type Report []Finding
+// OpenProblems returns the faults and warnings in the stored state of all agents.
+// Verifying the audit log takes long, so the caller gives the latest result.
+func (s State) OpenProblems(ctx context.Context, verified audit.Report) Report {
+	c := &checker{Doctor: &Doctor{State: s}}
+	if err := c.readStore(ctx); err != nil {
+		c.about("store").fail(err)
+	}
+	c.damagedRecords()
+	c.auditChain(verified)
+	for _, name := range c.agentNames() {
+		c.agentState(name)
+	}
+	c.automation(ctx)
+	return slices.DeleteFunc(c.report, func(f Finding) bool { return f.Level != Fault && f.Level != Warning })
+}
 
-// Healthy reports whether there is no fault.
-func (r Report) Healthy() bool {
-	return !slices.ContainsFunc(r, func(f Finding) bool { return f.Level == Fault })
+// Doctor holds the ways to look at a whole home, none of which may change it.
+type Doctor struct {
+	// State's Vault is made of Store and Keys, which are also checked apart.
+	State
+	Keys  ports.Keys
+	Store ports.Store
+	// Database is set if Store is a database and not a file.
+	Database *Database
+
+	Paths Paths
+	Disk  ports.Disk
+	// User is the id of the user that Toolgate runs as.
+	User        int
+	Config      func() (config.Config, error)
+	VerifyAudit func(context.Context) (audit.Report, error)
+	Registry    func() (ports.Registry, error)
+
+	Workspace func(*agent.Agent) (launch.Workspace, error)
+	// Entry returns what a client should start for a server.
+	Entry func(id server.ID, local bool) (install.Entry, error)
+	// FindProgram returns why a command's program could not be started.
+	FindProgram func(*server.Command) error
+	// Isolation returns why programs cannot be isolated here, or else why only by
+	// Landlock. LandlockLimits says what Landlock alone does not prevent.
+	Isolation      func() (weaker, err error)
+	LandlockLimits string
+	// Reach returns what a local server is given.
+	Reach func(server.Record) sandbox.Reach
+	// OldDataFolder returns the folder that holds what a server once wrote beside its code, if there is one.
+	OldDataFolder func(server.Record) string
 }
 
 // Paths say where a home's files are.
@@ -60,83 +95,49 @@ type Paths struct {
 	Rules                           func(agent string) string
 }
 
-// Doctor holds the ways to look at a home, none of which may change it.
-type Doctor struct {
-	Paths Paths
-	Disk  ports.Disk
-	// User is the number of the user that Toolgate runs as.
-	User   int
-	Config func() (config.Config, error)
-	Keys   ports.Keys
-	Store  ports.Store
-	// Database is set if Store is a database and no file.
-	Database *Database
-	Agents   ports.Agents
-	Audit    func(context.Context) (audit.Report, error)
-	Registry func() (ports.Registry, error)
-
-	Workspace func(*agent.Agent) (launch.Workspace, error)
-	// Entry returns what a client should start for a server.
-	Entry func(id server.ID, local bool) (install.Entry, error)
-	// FindProgram returns why a command's program could not be started.
-	FindProgram func(*server.Command) error
-	// Isolation returns why programs cannot be isolated here, or else why only in a
-	// weaker way. Weaker says what is then weaker.
-	Isolation      func() (weaker, err error)
-	LandlockLimits string
-	// Reach returns what a local server is given, and Give the command that gives it more.
-	Reach func(server.Record) sandbox.Reach
-	Give  func(id server.ID, more server.Limits) string
-	// OldDataFolder returns the folder that holds what a server once wrote beside its code, if there is one.
-	OldDataFolder func(server.Record) string
-	// Quote writes words for a shell.
-	Quote func(words ...string) string
-}
-
-// exam is one examination.
-type exam struct {
-	*Doctor
-	report Report
-
-	// stored holds the keys of all servers, the damaged ones too. It is nil if the store did not open.
-	stored         map[string]bool
-	servers        []server.Record
-	paused         []string
-	configHoldsURL bool
-	vacant         bool // nothing was ever stored
-	unisolated     error
+// Database describes a store that replicas share.
+type Database struct {
+	// NoPassword is set if whoever reaches its port can use it.
+	NoPassword bool
+	// IgnoredFiles are the agents' files, relative to the home, that the store's texts replace.
+	IgnoredFiles []string
 }
 
 // Check checks the home and one agent, or all of them if only is empty.
 func (d *Doctor) Check(ctx context.Context, only string) Report {
-	e := &exam{Doctor: d}
-	if e.home() || e.Database != nil {
-		e.config()
-		e.keyAndStore(ctx, only)
-		e.database()
-		e.permissions()
-		e.audit(ctx)
+	c := &checker{Doctor: d, only: only}
+	if c.home() || c.Database != nil {
+		c.config()
+		c.keyAndStore(ctx)
+		c.damagedRecords()
+		c.database()
+		c.permissions()
+		c.audit(ctx)
 	}
-	e.launchers()
-	e.isolation()
-	e.agents(only)
-	e.withdrawals(ctx, only)
-	return e.report
+	c.launchers()
+	c.isolation()
+	for _, name := range c.agentNames() {
+		c.agentSetup(name, c.agentState(name))
+	}
+	c.automation(ctx)
+	c.withdrawals(ctx)
+	return c.report
 }
 
-// topic is what some findings are about.
-type topic struct {
-	report *Report
-	check  string
-	id     server.ID
+// checker runs the checks once, and keeps what the earlier ones found out for the later ones.
+type checker struct {
+	*Doctor
+	// only is the one agent to check, or empty for all.
+	only   string
+	report Report
+
+	// stored has the key of every server, with the error if its record is damaged.
+	// It is nil if the store could not be read.
+	stored  map[string]error
+	servers map[string][]server.Record // by agent
+	paused  []string
+
+	configHoldsURL bool
+	storeIsEmpty   bool
+	noSandbox      error
 }
-
-func (e *exam) about(check string, id server.ID) topic { return topic{&e.report, check, id} }
-
-func (e *exam) check(name string) topic { return e.about(name, server.ID{}) }
-
-func (t topic) add(level Level, detail, mend string) {
-	*t.report = append(*t.report, Finding{level, t.check, t.id.Agent, t.id.Name, detail, mend})
-}
-
-func (t topic) ok(detail string) { t.add(OK, detail, "") }

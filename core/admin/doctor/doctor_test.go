@@ -4,17 +4,22 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/toolgate/toolgate/adapters/commandline"
 	"github.com/toolgate/toolgate/adapters/config/tomlconfig"
-	"github.com/toolgate/toolgate/apps/internal/console"
 	"github.com/toolgate/toolgate/core/admin/doctor"
+	"github.com/toolgate/toolgate/core/automation/autopilot"
+	"github.com/toolgate/toolgate/core/automation/subscription"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/server/sandbox"
 	"github.com/toolgate/toolgate/core/store/audit"
 	"github.com/toolgate/toolgate/core/store/config"
+	"github.com/toolgate/toolgate/core/store/secret"
 	"github.com/toolgate/toolgate/core/store/vault"
 	"github.com/toolgate/toolgate/fixtures/fakes/memory"
 	"github.com/toolgate/toolgate/ports"
@@ -31,7 +36,7 @@ func (d disk) Stat(path string) (ports.FileState, error) {
 
 func (disk) Same(a, b string) bool { return a == b }
 
-// newDoctor examines a home of user 1000 with an agent whose workspace is not on the disk.
+// newDoctor checks a home of user 1000 with an agent whose workspace is not on the disk.
 func newDoctor(t *testing.T, files disk, servers ...server.Record) *doctor.Doctor {
 	store, keys, agents := memory.NewStore(), &memory.Keys{}, tomlconfig.NewAgents(t.TempDir())
 	_, err := agents.Create("nova", "")
@@ -47,13 +52,19 @@ func newDoctor(t *testing.T, files disk, servers ...server.Record) *doctor.Docto
 	files["/h"] = ports.FileState{Mode: fs.ModeDir | 0o700, Owner: 1000}
 	return &doctor.Doctor{
 		Paths: doctor.Paths{Home: "/h", Store: "/h/db", Key: "/etc/key", Rules: agents.Path}, Disk: files, User: 1000,
-		Keys: keys, Store: store, Agents: agents, Quote: console.Quote,
+		Keys: keys, Store: store,
+		State: doctor.State{
+			Vault: vault.New(store, keys), Agents: agents, Wording: commandline.WordRemedy,
+			Subscriptions: func(context.Context, string) ([]subscription.Report, error) { return nil, nil },
+			Work: func(context.Context, string) ([]autopilot.RuleReport, []autopilot.ResponsibilityReport, error) {
+				return nil, nil, nil
+			},
+		},
 		Config:        func() (config.Config, error) { return config.Default(), nil },
-		Audit:         func(context.Context) (audit.Report, error) { return audit.Report{}, nil },
+		VerifyAudit:   func(context.Context) (audit.Report, error) { return audit.Report{}, nil },
 		FindProgram:   func(*server.Command) error { return nil },
 		Isolation:     func() (weaker, err error) { return nil, nil },
 		Reach:         func(r server.Record) sandbox.Reach { return sandbox.Reach{Unconfined: r.Command.Limits.Unconfined} },
-		Give:          func(id server.ID, _ server.Limits) string { return "confine " + id.Name },
 		OldDataFolder: func(server.Record) string { return "" },
 	}
 }
@@ -72,7 +83,7 @@ func wantFaults(t *testing.T, d *doctor.Doctor, want ...string) {
 	}
 }
 
-func TestAFileThatSudoLeftIsAFaultAlsoToRoot(t *testing.T) {
+func TestAFileOwnedByRootIsAFaultEvenWhenRunAsRoot(t *testing.T) {
 	for _, user := range []int{0, 1000} {
 		d := newDoctor(t, disk{"/h/db": {Mode: 0o600}})
 		d.User = user
@@ -81,7 +92,7 @@ func TestAFileThatSudoLeftIsAFaultAlsoToRoot(t *testing.T) {
 	wantFaults(t, newDoctor(t, disk{"/h/db": {Mode: 0o600, Owner: 1000}}))
 }
 
-func TestAKeyOutsideTheHomeHasNoShelter(t *testing.T) {
+func TestAReadableKeyOutsideTheHomeIsAFault(t *testing.T) {
 	wantFaults(t, newDoctor(t, disk{"/etc/key": {Mode: 0o604}}), "permissions ")
 	wantFaults(t, newDoctor(t, disk{"/etc/key": {Mode: 0o640}}))
 }
@@ -90,7 +101,7 @@ func TestWithoutIsolationEveryServerIsAFaultButAnUnconfinedOne(t *testing.T) {
 	local := func(name string, limits server.Limits) server.Record {
 		return server.Record{ID: server.ID{Agent: "nova", Name: name}, Status: server.Local, Command: &server.Command{Program: "npx", Limits: limits}}
 	}
-	d := newDoctor(t, disk{}, local("free", server.Limits{Unconfined: true}), local("plain", server.Limits{}))
+	d := newDoctor(t, disk{"/h/db": {Mode: 0o600, Owner: 1000}}, local("free", server.Limits{Unconfined: true}), local("plain", server.Limits{}))
 	wantFaults(t, d)
 	d.Isolation = func() (weaker, err error) { return errors.New("user namespaces are off"), nil }
 	wantFaults(t, d)
@@ -99,9 +110,68 @@ func TestWithoutIsolationEveryServerIsAFaultButAnUnconfinedOne(t *testing.T) {
 }
 
 func TestADamagedRecordHidesNoOtherServersFault(t *testing.T) {
-	d := newDoctor(t, disk{}, server.Record{ID: server.ID{Agent: "nova", Name: "notes"}, Status: server.NeedsSignIn, Remote: &server.Remote{}})
-	if err := d.Store.Update(t.Context(), func(tx ports.Tx) error { return tx.Put(string(vault.Servers), "nova/files", []byte("rot")) }); err != nil {
+	d := newDoctor(t, disk{"/h/db": {Mode: 0o600, Owner: 1000}}, server.Record{ID: server.ID{Agent: "nova", Name: "notes"}, Status: server.NeedsSignIn, Remote: &server.Remote{}})
+	if err := d.Store.Update(t.Context(), func(tx ports.Tx) error { return tx.Put(string(vault.Servers), "nova/files", []byte("damaged")) }); err != nil {
 		t.Fatal(err)
 	}
 	wantFaults(t, d, "store files", "server notes")
+}
+
+func TestOpenProblemsAreThoseOfAFullCheck(t *testing.T) {
+	notes := server.ID{Agent: "nova", Name: "notes"}
+	d := newDoctor(t, disk{"/h/db": {Mode: 0o600, Owner: 1000}}, server.Record{ID: notes, Status: server.NeedsSignIn, Remote: &server.Remote{URL: secret.New("https://notes.test/key")}})
+	if err := d.Vault.Update(t.Context(), func(tx vault.Tx) error { return vault.PausedAgents.Put(tx, "nova", vault.Pause{}) }); err != nil {
+		t.Fatal(err)
+	}
+	edited := audit.Report{Findings: []audit.Finding{{File: "log", Line: 2}}}
+	d.VerifyAudit = func(context.Context) (audit.Report, error) { return edited, nil }
+	d.Subscriptions = func(context.Context, string) ([]subscription.Report, error) {
+		return []subscription.Report{
+			{ID: "fine", Status: subscription.Active, Health: subscription.Healthy},
+			{ID: "waits", Status: subscription.Active, Health: subscription.Unavailable},
+			{ID: "fails", Agent: "nova", Status: subscription.Active, Health: subscription.Failing},
+			{ID: "ended", Agent: "nova", Status: subscription.Terminated},
+		}, nil
+	}
+	d.Work = func(context.Context, string) ([]autopilot.RuleReport, []autopilot.ResponsibilityReport, error) {
+		rule := func(name string, failures int, status autopilot.Status) autopilot.RuleReport {
+			return autopilot.RuleReport{Rule: autopilot.Rule{Name: name}, Activity: autopilot.Activity{Failures: failures, Status: status}}
+		}
+		responsibility := func(name string, status autopilot.Status) autopilot.ResponsibilityReport {
+			return autopilot.ResponsibilityReport{Responsibility: autopilot.Responsibility{Name: name}, Activity: autopilot.Activity{Status: status}}
+		}
+		return []autopilot.RuleReport{rule("four", 4, autopilot.Active), rule("five", 5, autopilot.Active), rule("off", 5, autopilot.Paused)},
+			[]autopilot.ResponsibilityReport{responsibility("paused", autopilot.Paused), responsibility("failing", autopilot.Failing)}, nil
+	}
+
+	var got []string
+	all := d.Check(t.Context(), "")
+	for _, open := range d.OpenProblems(t.Context(), edited) {
+		got = append(got, string(open.Level)+" "+commandline.Command(open.Remedies[0]))
+		same := func(f doctor.Finding) bool {
+			return f.Level == open.Level && f.Detail == open.Detail && f.Code == open.Code
+		}
+		if !slices.ContainsFunc(all, same) || !strings.Contains(open.Mend, commandline.Command(open.Remedies[0])) {
+			t.Errorf("a full check lacks this, or its remedy is not worded: %+v", open)
+		}
+	}
+	want := []string{
+		"fault toolgate audit verify",
+		"warning toolgate agent resume nova",
+		"fault toolgate connect notes --agent nova",
+		"fault toolgate events list --agent nova",
+		"fault toolgate events unsubscribe ended --agent nova",
+		"fault toolgate autopilot log five",
+		"fault toolgate responsibility resume failing",
+	}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func TestAdviceOnTheSetupIsNoOpenProblem(t *testing.T) {
+	d := newDoctor(t, disk{"/h/db": {Mode: 0o644, Owner: 1000}})
+	if warnings, open := d.Check(t.Context(), "").Count(doctor.Warning), d.OpenProblems(t.Context(), audit.Report{}); warnings == 0 || len(open) > 0 {
+		t.Errorf("%d warnings, and open: %+v", warnings, open)
+	}
 }

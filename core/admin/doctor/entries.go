@@ -2,95 +2,98 @@ package doctor
 
 import (
 	"cmp"
-	"fmt"
 	"path/filepath"
 	"strings"
 
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/automation/launch"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/server"
 )
 
 // entries compares a workspace's .mcp.json with its agent's servers, and returns
-// the names under which rules can apply to the file's own.
-func (e *exam) entries(owner *agent.Agent, servers []server.Record) (guests []string) {
-	t, file := e.about("entries", server.ID{Agent: owner.Name}), filepath.Join(owner.Workspace, ".mcp.json")
-	if e.missing(owner.Workspace) {
-		t.add(Warning, "the workspace "+owner.Workspace+" is missing", "Make it, or change workspace in "+e.Paths.Rules(owner.Name)+".")
+// the names under which rules can apply to the servers that only the file has.
+func (c *checker) entries(owner *agent.Agent, servers []server.Record) (workspaceServers []string) {
+	t, file := c.about("entries").of(server.ID{Agent: owner.Name}), filepath.Join(owner.Workspace, ".mcp.json")
+	if c.missing(owner.Workspace) {
+		t.warn(problem.New(problem.NotFound, "the workspace %s is missing", owner.Workspace), advise("make it"), advise("change workspace in %s", c.Paths.Rules(owner.Name)))
 		return nil
 	}
 	var entries []launch.Entry
-	workspace, err := e.Workspace(owner)
+	workspace, err := c.Workspace(owner)
 	if err == nil {
 		entries, err = workspace.Entries()
 	}
 	if err != nil {
-		t.add(Fault, err.Error(), "Correct "+file+", or move it away and run `toolgate doctor` again for the entries to write.")
+		t.fail(problem.New(problem.Invalid, "%w", err), advise("correct %s", file), problem.Do("move it away, and see which entries to write", problem.CheckHome, ""))
 		return nil
 	}
-	before, reached := len(e.report), map[server.ID]bool{}
+	before, reached := len(c.report), map[server.ID]bool{}
 	for _, entry := range entries {
-		t := e.about("entries", server.ID{Agent: owner.Name, Name: entry.Name})
+		t := c.about("entries").of(server.ID{Agent: owner.Name, Name: entry.Name})
 		switch relay := entry.Relay; {
 		case relay != nil && relay.Merged && cmp.Or(relay.Agent, agent.Default) == owner.Name:
 			for _, record := range servers {
 				reached[record.ID] = true
 			}
 		case entry.Kind == launch.Remote:
-			t.add(Warning, "a url entry bypasses the gate, and runs leave it out",
-				fmt.Sprintf("Take it out of %s, and run `toolgate connect %s URL --agent %s`.", file, entry.Name, owner.Name))
+			t.warn(problem.New(problem.Invalid, "a url entry bypasses the gate, and runs leave it out"), connectInstead(file, t.id))
 		case entry.Kind == launch.Ungated:
-			guests = append(guests, entry.Name)
-			t.add(Warning, "a client starts this entry directly, which bypasses the gate",
-				"Take it out of "+file+", and add its command with `toolgate add "+entry.Name+" --agent "+owner.Name+" -- COMMAND`.")
+			workspaceServers = append(workspaceServers, entry.Name)
+			t.warn(problem.New(problem.Invalid, "a client starts this entry directly, which bypasses the gate"),
+				problem.Do("take it out of "+file+", and add its command", problem.AddServer, owner.Name, entry.Name))
 		case entry.Kind == launch.Gated && relay != nil:
 			if relay.Wraps {
-				guests = append(guests, entry.Name, relay.Server)
+				workspaceServers = append(workspaceServers, entry.Name, relay.Server)
 			}
-			reached[e.relay(t, relay, file)] = true
+			reached[c.relay(t, relay, file)] = true
 		}
 	}
 	for _, record := range servers {
 		if !reached[record.ID] {
-			e.about("entries", record.ID).add(Warning, "it has no entry, so a client in the workspace does not see it",
-				fmt.Sprintf(`Put this under "mcpServers" in %s: %q: %s`, file, record.Name, e.wanted(record.ID, record.Command != nil).Value()))
+			c.about("entries").of(record.ID).warn(problem.New(problem.NotFound, "it has no entry, so a client in the workspace does not see it"),
+				advise(`put this under "mcpServers" in %s: %q: %s`, file, record.Name, c.expectedEntry(record.ID, record.Command != nil).Value()))
 		}
 	}
-	if len(e.report) == before {
+	if len(c.report) == before {
 		t.ok("nothing in " + file + " is stale or bypasses the gate")
 	}
-	return guests
+	return workspaceServers
 }
 
 // relay checks an entry that starts Toolgate, and returns which of this home's servers it is for.
-func (e *exam) relay(t topic, r *launch.Relay, file string) server.ID {
+func (c *checker) relay(t topic, r *launch.Relay, file string) server.ID {
 	// Only the client knows what a variable holds, or where a relative path starts.
-	judged := filepath.IsAbs(r.Program) || filepath.Base(r.Program) == r.Program
-	if judged && r.Program != "" && !strings.Contains(r.Program, "$") && !e.found(r.Program) {
-		t.add(Fault, "the entry starts a Toolgate binary that is gone",
-			fmt.Sprintf(`Set its "command" in %s to %s.`, file, e.wanted(t.id, false).Get("command")))
+	checkable := filepath.IsAbs(r.Program) || filepath.Base(r.Program) == r.Program
+	if checkable && r.Program != "" && !strings.Contains(r.Program, "$") && !c.programExists(r.Program) {
+		t.fail(problem.New(problem.NotFound, "the entry starts a Toolgate binary that is gone"),
+			advise(`set its "command" in %s to %s`, file, c.expectedEntry(t.id, false).Get("command")))
 	}
 	id := server.ID{Agent: cmp.Or(r.Agent, agent.Default), Name: r.Server}
 	switch {
 	case r.Server == "":
-		t.add(Warning, "the entry bridges a URL outside the agent's rules",
-			fmt.Sprintf("Take it out of %s, and run `toolgate connect %s URL --agent %s`.", file, t.id.Name, t.id.Agent))
-	case filepath.IsAbs(r.Home) && e.missing(r.Home):
-		t.add(Fault, "the entry names a home that is gone", fmt.Sprintf("Set its --home in %s to %s.", file, e.Paths.Home))
+		t.warn(problem.New(problem.Invalid, "the entry bridges a URL outside the agent's rules"), connectInstead(file, t.id))
+	case filepath.IsAbs(r.Home) && c.missing(r.Home):
+		t.fail(problem.New(problem.NotFound, "the entry names a home that is gone"), advise("change that home in %s to %s", file, c.Paths.Home))
 		return id
-	case filepath.IsAbs(r.Home) && !e.Disk.Same(r.Home, e.Paths.Home), r.Wraps, id.Check() != nil:
-	case e.lacks(id):
-		t.add(Fault, fmt.Sprintf("the entry is for a server %s, which agent %s does not have", id.Name, id.Agent), "Take it out of "+file+", or add or connect that server again.")
+	case filepath.IsAbs(r.Home) && !c.Disk.Same(r.Home, c.Paths.Home), r.Wraps, id.Check() != nil:
+	case c.isUnknown(id):
+		t.fail(problem.New(problem.NotFound, "the entry is for a server %s, which agent %s does not have", id.Name, id.Agent),
+			advise("take it out of %s", file), advise("add or connect that server again"))
 	default:
 		return id
 	}
 	return server.ID{}
 }
 
-// wanted is a server's entry as Toolgate would write it.
-func (e *exam) wanted(id server.ID, local bool) rawjson.Object {
-	entry, _ := e.Entry(id, local) // at worst it lacks the program
+func connectInstead(file string, id server.ID) problem.Remedy {
+	return problem.Do("take it out of "+file+", and connect the server", problem.ConnectServer, id.Agent, id.Name, "URL")
+}
+
+// expectedEntry is a server's entry as Toolgate would write it.
+func (c *checker) expectedEntry(id server.ID, local bool) rawjson.Object {
+	entry, _ := c.Entry(id, local) // After an error, only the program is missing.
 	var args []rawjson.Value
 	for _, arg := range entry.Args {
 		args = append(args, rawjson.String(arg))

@@ -1,192 +1,96 @@
 package doctor
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"net"
 	"strings"
 
-	"github.com/toolgate/toolgate/core/registry/install"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/server/address"
-	"github.com/toolgate/toolgate/core/store/config"
-	"github.com/toolgate/toolgate/core/store/vault"
-	"github.com/toolgate/toolgate/ports"
 )
 
-func (e *exam) missing(path string) bool {
-	_, err := e.Disk.Stat(path)
+func (c *checker) missing(path string) bool {
+	_, err := c.Disk.Stat(path)
 	return errors.Is(err, fs.ErrNotExist)
 }
 
-// home reports whether there is one to look into.
-func (e *exam) home() bool {
-	t := e.check("home")
-	switch state, err := e.Disk.Stat(e.Paths.Home); {
+func (c *checker) programExists(program string) bool {
+	return c.FindProgram(&server.Command{Program: program}) == nil
+}
+
+// home reports whether there is a home to look into.
+func (c *checker) home() bool {
+	t, another := c.about("home"), advise("name another home").Set("home", "")
+	switch state, err := c.Disk.Stat(c.Paths.Home); {
 	case errors.Is(err, fs.ErrNotExist):
-		t.add(Warning, e.Paths.Home+" does not exist yet", "The first `toolgate add`, `connect` or `serve` makes it. If yours is elsewhere, name it with --home.")
+		t.warn(problem.New(problem.NotFound, "%s does not exist yet", c.Paths.Home), advise("add or connect a server, which makes it"), another)
 	case err != nil:
-		t.add(Fault, err.Error(), "Run Toolgate as the home's owner, or name another home with --home.")
+		t.fail(err, advise("run Toolgate as the home's owner"), another)
 	case !state.Mode.IsDir():
-		t.add(Fault, e.Paths.Home+" is not a folder", "Move it away, or name another home with --home.")
+		t.fail(problem.New(problem.Conflict, "%s is not a folder", c.Paths.Home), advise("move it away"), another)
 	default:
-		t.ok(e.Paths.Home)
+		t.ok(c.Paths.Home)
 		return true
 	}
 	return false
 }
 
-func (e *exam) config() {
-	t := e.check("config")
-	settings, err := e.Config()
+func (c *checker) config() {
+	t := c.about("config")
+	settings, err := c.Config()
 	switch {
 	case err != nil:
-		t.add(Fault, err.Error(), "Correct config.toml, or move it away to use the defaults. No other command runs until then.")
+		t.fail(problem.New(problem.Invalid, "%w", err), advise("correct config.toml, without which no other command runs"), advise("move it away to use the defaults"))
 		return
-	case e.missing(e.Paths.Config):
+	case c.missing(c.Paths.Config):
 		t.ok("there is no config.toml, so the defaults hold")
 	default:
 		t.ok("config.toml is valid")
 	}
-	if file := settings.Network.CAFile; file != "" && e.missing(file) {
-		t.add(Fault, "the CA file "+file+" is missing", "Put it back, or change ca_file under [network].")
+	c.configHoldsURL = !settings.Store.URL.IsZero()
+	if file := settings.Network.CAFile; file != "" && c.missing(file) {
+		t.fail(problem.New(problem.NotFound, "the CA file %s is missing", file), advise("put it back"), advise("change ca_file under [network]"))
 	}
-	if words := settings.Approvals.NotifyCommand; len(words) > 0 && !e.found(words[0]) {
-		t.add(Fault, "the program of notify_command was not found", "Install it, or give its full path under [approvals].")
+	if words := settings.Approvals.NotifyCommand; len(words) > 0 && !c.programExists(words[0]) {
+		t.fail(problem.New(problem.NotFound, "the program of notify_command was not found"), advise("install it"), advise("give its full path under [approvals]"))
 	}
-	e.configHoldsURL = !settings.Store.URL.IsZero()
-	exposure(t, settings.Gateway)
-}
-
-func exposure(t topic, g config.Gateway) {
-	host, _, _ := net.SplitHostPort(g.Listen)
-	switch proxied := strings.HasPrefix(g.PublicURL, "https:"); {
+	host, _, _ := net.SplitHostPort(settings.Gateway.Listen)
+	switch proxied := strings.HasPrefix(settings.Gateway.PublicURL, "https:"); {
 	case !proxied && !address.IsLoopback(host):
-		t.add(Warning, "the gateway listens beyond loopback without https, so passwords travel in the clear", "Put it behind a proxy with TLS, and set public_url under [gateway].")
-	case proxied && len(g.TrustedProxies) == 0:
-		t.add(Warning, "all visitors share the proxy's address, so anybody's wrong passwords can lock a user out", "List the proxy in trusted_proxies under [gateway].")
+		t.warn(problem.New(problem.Invalid, "the gateway listens beyond loopback without https, so passwords travel in the clear"),
+			advise("put it behind a proxy with TLS, and set public_url under [gateway]"))
+	case proxied && len(settings.Gateway.TrustedProxies) == 0:
+		t.warn(problem.New(problem.Invalid, "all visitors share the proxy's address, so anybody's wrong passwords can lock a user out"),
+			advise("list the proxy in trusted_proxies under [gateway]"))
 	}
 }
 
-// keyAndStore tells a fault of the one from a fault of the other, and reads the servers.
-func (e *exam) keyAndStore(ctx context.Context, only string) {
-	key, store := e.check("key"), e.check("store")
-	storeErr := e.Store.View(ctx, func(tx ports.Tx) error {
-		if e.vacant = e.missing(e.Paths.Store); e.Database != nil {
-			e.vacant = len(tx.Tables()) == 0
-		}
-		return nil
-	})
-	_, keyErr := e.Keys.Load()
-	unmade := errors.Is(keyErr, fs.ErrNotExist) && e.vacant
-	if unmade {
-		keyErr = nil
-	}
-	damaged := map[string]error{}
-	if keyErr == nil && storeErr == nil {
-		keyErr = vault.New(e.Store, e.Keys).View(ctx, func(tx vault.Tx) error {
-			e.readServers(tx, damaged)
-			return nil
-		})
-	}
-	switch {
-	case keyErr != nil:
-		key.add(Fault, keyErr.Error(), "Restore "+e.Paths.Key+" from a backup, or set TOOLGATE_KEY_FILE. If the key is lost, move the home away and connect the servers again.")
-	case unmade:
-		key.ok("there is none yet; the first change makes it")
-	default:
-		key.ok(e.Paths.Key)
-	}
-	switch {
-	case storeErr != nil && e.Database != nil:
-		store.add(Fault, storeErr.Error(), "Every call is refused until the database can be used.")
-	case storeErr != nil:
-		store.add(Fault, storeErr.Error(), "Every call is refused until "+e.Paths.Store+" opens. If it is damaged, restore it from a backup.")
-	case keyErr != nil:
-		store.add(Skipped, "its servers cannot be read without the key", "")
-	case e.Database != nil:
-		store.ok("PostgreSQL answers, and holds " + count(len(e.stored), "server"))
-	case !e.vacant:
-		store.ok("it opens, and holds " + count(len(e.stored), "server"))
-	case !e.missing(e.Paths.Audit):
-		store.add(Warning, e.Paths.Store+" is gone, though the home has been used", "Restore it from a backup, or add the servers again.")
-	default:
-		store.ok("nothing is stored yet")
-	}
-	for _, id := range e.storedIDs() {
-		if err := damaged[id.Key()]; err != nil && (only == "" || only == id.Agent) {
-			e.about("store", id).add(Fault, err.Error(), "Run "+command("remove", id)+", and add it again.")
-		}
-	}
-}
-
-func (e *exam) readServers(tx vault.Tx, damaged map[string]error) {
-	e.stored, e.paused = map[string]bool{}, vault.PausedAgents.Keys(tx, "")
-	for _, key := range vault.Servers.Keys(tx, "") {
-		record, _, err := vault.Servers.Get(tx, key)
-		if e.stored[key], damaged[key] = true, err; err == nil {
-			e.servers = append(e.servers, install.WithAuthor(tx, record))
-		}
-	}
-}
-
-func (e *exam) audit(ctx context.Context) {
-	t := e.check("audit")
-	report, err := e.Audit(ctx)
-	switch {
-	case err != nil && (e.stored == nil || e.vacant):
-		t.add(Skipped, "its chain cannot be checked without the key and the store", "")
-	case err != nil:
-		t.add(Fault, err.Error(), "Calls are refused while the log cannot be used: make it a file that this user can read and write.")
-	case report.Err() != nil && e.Database != nil:
-		t.add(Fault, report.Err().Error(), "`toolgate audit verify` lists every place. Find out who can write to the database.")
-	case report.Err() != nil:
-		t.add(Fault, report.Err().Error(), "`toolgate audit verify` lists every place. Find out who can write to the home; to start a new chain, move "+e.Paths.Audit+" and the files named after it away.")
-	default:
-		t.ok("the chain of " + count(report.Records, "record") + " is intact")
-	}
-}
-
-func (e *exam) found(program string) bool {
-	return e.FindProgram(&server.Command{Program: program}) == nil
-}
-
-// launchers only informs: one that a server needs is that server's fault.
-func (e *exam) launchers() {
+// launchers only informs. A missing launcher that a server needs is reported as that server's fault.
+func (c *checker) launchers() {
 	var states []string
 	for _, launcher := range []string{"npx", "uvx", "docker"} {
-		if e.found(launcher) {
+		if c.programExists(launcher) {
 			states = append(states, launcher+" is on PATH")
 		} else {
 			states = append(states, launcher+" is not on PATH")
 		}
 	}
-	e.check("launchers").ok(strings.Join(states, ", "))
+	c.about("launchers").ok(strings.Join(states, ", "))
 }
 
-func (e *exam) isolation() {
-	t := e.check("isolation")
+func (c *checker) isolation() {
+	t := c.about("isolation")
 	var weaker error
-	switch weaker, e.unisolated = e.Isolation(); {
-	case e.unisolated != nil:
-		t.add(Warning, "a local server starts only unconfined, since "+e.unisolated.Error(), "On Linux, allow unprivileged user namespaces; elsewhere, run local servers in containers.")
+	switch weaker, c.noSandbox = c.Isolation(); {
+	case c.noSandbox != nil:
+		t.warn(fmt.Errorf("a local server starts only unconfined, since %w", c.noSandbox),
+			advise("on Linux, allow unprivileged user namespaces"), advise("run local servers in containers"))
 	case weaker != nil:
-		t.add(Warning, "local servers are confined by Landlock alone, so "+e.LandlockLimits, "For the full sandbox, mend this: "+weaker.Error()+".")
+		t.warn(fmt.Errorf("local servers are confined by Landlock alone, so %s", c.LandlockLimits), advise("for the full sandbox, correct this: %v", weaker))
 	default:
 		t.ok("local servers are isolated")
 	}
-}
-
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
-}
-
-// command needs no quoting, since the names of agents and servers are plain.
-func command(verb string, id server.ID) string {
-	return fmt.Sprintf("`toolgate %s %s --agent %s`", verb, id.Name, id.Agent)
 }

@@ -137,3 +137,16 @@ func TestTheBreakerCountsAnyMinute(t *testing.T) {
 		}
 	}
 }
+
+func TestARulesFailuresAreCountedButDoNotPauseIt(t *testing.T) {
+	counters := autopilot.Counters{Source: autopilot.Source{Rule: "triage"}}
+	for range 5 {
+		counters.Finish(autopilot.Failed)
+	}
+	if status, _ := counters.Status(autopilot.RateLimit{Budget: 1}, 0, time.Now()); counters.Failures != 5 || status != autopilot.Active {
+		t.Errorf("%d failures, and it is %s", counters.Failures, status)
+	}
+	if counters.Finish(autopilot.Succeeded); counters.Failures != 0 {
+		t.Errorf("%d failures after a success", counters.Failures)
+	}
+}

@@ -219,5 +219,5 @@ func (d *Dispatcher) conclude(tx vault.Tx, j *job, state State, reason string) (
 	if p.Finish(state); state == Waiting {
 		p.Refund()
 	}
-	return state == Failed && p.Failures == MaxFailures, tallies.Put(tx, j.Source.Key(), p.Counters)
+	return state == Failed && p.Failures == MaxFailures && j.Source.Responsibility != "", tallies.Put(tx, j.Source.Key(), p.Counters)
 }

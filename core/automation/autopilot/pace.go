@@ -95,7 +95,7 @@ func (t *Counters) Status(p RateLimit, running int, now time.Time) (_ Status, un
 		return Ended, until
 	case t.Paused:
 		return Paused, until
-	case t.Failures >= MaxFailures:
+	case t.Failures >= MaxFailures && t.Source.Responsibility != "":
 		return Failing, until
 	case t.UsedToday(now) >= p.Budget:
 		return BudgetSpent, t.Day.Add(day)
@@ -125,13 +125,11 @@ func (t *Counters) Start(p RateLimit, now time.Time) {
 // Refund gives the budget back a start that came to nothing.
 func (t *Counters) Refund() { t.Used = max(0, t.Used-1) }
 
-// Finish counts a responsibility's failures in a row. An interruption is not its fault.
+// Finish counts the failures in a row, which pause a responsibility but not a rule. An interruption does not count.
 func (t *Counters) Finish(state State) {
-	switch {
-	case t.Source.Responsibility == "":
-	case state == Succeeded:
+	if state == Succeeded {
 		t.Failures = 0
-	case state == Failed:
+	} else if state == Failed {
 		t.Failures++
 	}
 }

@@ -1,0 +1,63 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/toolgate/toolgate/core/automation/autopilot"
+	"github.com/toolgate/toolgate/core/automation/subscription"
+	"github.com/toolgate/toolgate/core/problem"
+	"github.com/toolgate/toolgate/core/server"
+)
+
+// ruleFailures is how many of a rule's runs must fail in a row before that is reported.
+const ruleFailures = 5
+
+// automation reports the subscriptions, rules and responsibilities that have stopped working.
+func (c *checker) automation(ctx context.Context) {
+	if c.stored == nil || c.storeIsEmpty {
+		return
+	}
+	c.subscriptions(ctx)
+	c.work(ctx)
+}
+
+// subscriptions leaves out those whose server is unavailable, since the cause of that is reported already.
+func (c *checker) subscriptions(ctx context.Context) {
+	reports, err := c.Subscriptions(ctx, c.only)
+	if err != nil {
+		c.about("events").fail(err, problem.Do("list the subscriptions", problem.ListSubscriptions, c.only))
+	}
+	for _, r := range reports {
+		t := c.about("events").of(server.ID{Agent: r.Agent, Name: r.Server})
+		switch {
+		case r.Status == subscription.Terminated:
+			t.fail(fmt.Errorf("subscription %s was terminated, so none of its events arrive", r.ID),
+				problem.Do("subscribe again, and end this one", problem.Unsubscribe, r.Agent, r.ID))
+		case r.Health == subscription.Failing:
+			t.fail(fmt.Errorf("subscription %s is failing: %s", r.ID, r.Problem),
+				problem.Do("correct the cause, and check its health", problem.ListSubscriptions, r.Agent))
+		}
+	}
+}
+
+func (c *checker) work(ctx context.Context) {
+	t := c.about("autopilot")
+	rules, responsibilities, err := c.Work(ctx, c.only)
+	if err != nil {
+		t.fail(err, problem.Do("list the work", problem.ListWork, c.only))
+	}
+	for _, r := range rules {
+		if r.Failures >= ruleFailures && r.Status != autopilot.Paused {
+			t.ofAgent(cmp.Or(r.To, r.EventsOf)).fail(fmt.Errorf("the last %d runs of rule %s failed", r.Failures, r.Name),
+				problem.Do("find out why", problem.ListWork, "", r.Name))
+		}
+	}
+	for _, r := range responsibilities {
+		if r.Status == autopilot.Failing {
+			t.ofAgent(r.Agent).fail(fmt.Errorf("responsibility %s is paused, since its last %d runs failed", r.Name, r.Failures),
+				problem.Do("correct what made them fail, and resume it", problem.ResumeResponsibility, "", r.Name))
+		}
+	}
+}

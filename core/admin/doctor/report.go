@@ -1,0 +1,117 @@
+package doctor
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/toolgate/toolgate/core/problem"
+	"github.com/toolgate/toolgate/core/server"
+)
+
+// Level says how much a finding matters.
+type Level string
+
+// The levels.
+const (
+	OK Level = "ok"
+	// Skipped is a check that another finding kept from running.
+	Skipped Level = "skipped"
+	// Warning is what works, or may be intended, but deserves a look.
+	Warning Level = "warning"
+	// Fault is what cannot work, or gives other users a way in.
+	Fault Level = "fault"
+)
+
+// Finding is the result of one check. A warning or a fault is a [problem.Problem], with its code and its remedies.
+type Finding struct {
+	Level  Level  `json:"level"`
+	Check  string `json:"check"`
+	Agent  string `json:"agent,omitzero"`
+	Server string `json:"server,omitzero"`
+	Detail string `json:"detail"`
+	// Mend is the remedies as one sentence.
+	Mend     string           `json:"mend,omitzero"`
+	Code     problem.Code     `json:"code,omitzero"`
+	Remedies []problem.Remedy `json:"remedies,omitempty"`
+}
+
+// Report holds the findings about the home, and then those about each agent.
+type Report []Finding
+
+// Healthy reports whether there is no fault.
+func (r Report) Healthy() bool { return r.Count(Fault) == 0 }
+
+// Count returns how many findings have this level.
+func (r Report) Count(level Level) (n int) {
+	for _, f := range r {
+		if f.Level == level {
+			n++
+		}
+	}
+	return n
+}
+
+// A topic adds findings about one thing to the report.
+type topic struct {
+	checker *checker
+	check   string
+	id      server.ID
+}
+
+func (c *checker) about(check string) topic { return topic{checker: c, check: check} }
+
+func (t topic) of(id server.ID) topic { return topic{t.checker, t.check, id} }
+
+func (t topic) ofAgent(name string) topic { return t.of(server.ID{Agent: name}) }
+
+func (t topic) ok(detail string) { t.add(Finding{Level: OK, Detail: detail}) }
+
+func (t topic) skip(reason string) { t.add(Finding{Level: Skipped, Detail: reason}) }
+
+func (t topic) warn(err error, remedies ...problem.Remedy) { t.addProblem(Warning, err, remedies) }
+
+func (t topic) fail(err error, remedies ...problem.Remedy) { t.addProblem(Fault, err, remedies) }
+
+// addProblem reports err with its own remedies and then the given ones.
+func (t topic) addProblem(level Level, err error, more []problem.Remedy) {
+	remedies := problem.Remedies(err)
+	for _, remedy := range more {
+		if remedy.Action == "" || !slices.ContainsFunc(remedies, func(r problem.Remedy) bool { return r.Action == remedy.Action }) {
+			remedies = append(remedies, remedy)
+		}
+	}
+	t.add(Finding{
+		Level: level, Detail: problem.Message(err), Code: cmp.Or(problem.CodeOf(err), problem.Unavailable),
+		Remedies: remedies, Mend: Sentence(remedies, t.checker.Wording),
+	})
+}
+
+func (t topic) add(f Finding) {
+	f.Check, f.Agent, f.Server = t.check, t.id.Agent, t.id.Name
+	t.checker.report = append(t.checker.report, f)
+}
+
+// Sentence words remedies as one sentence. One that ends in JSON, to be copied, gets no full stop.
+func Sentence(remedies []problem.Remedy, wording problem.Wording) string {
+	if len(remedies) == 0 {
+		return ""
+	}
+	text := strings.TrimPrefix(problem.Describe(problem.New("", "").With(remedies...), wording), ": ")
+	if !strings.HasSuffix(text, "}") {
+		text += "."
+	}
+	return strings.ToUpper(text[:1]) + text[1:]
+}
+
+func advise(format string, args ...any) problem.Remedy {
+	return problem.Advise(fmt.Sprintf(format, args...))
+}
+
+func count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
+}

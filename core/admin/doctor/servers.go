@@ -1,0 +1,148 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/toolgate/toolgate/core/problem"
+	"github.com/toolgate/toolgate/core/registry"
+	"github.com/toolgate/toolgate/core/registry/install"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/server/address"
+	"github.com/toolgate/toolgate/core/server/sandbox"
+)
+
+// serverState reports a server that takes no calls until somebody connects it.
+func (c *checker) serverState(record server.Record) {
+	t, owner := c.about("server").of(record.ID), record.OwnerID()
+	reconnect := problem.Do("connect it", problem.ConnectServer, owner.Agent, owner.Name)
+	switch {
+	case record.Status == server.Connected || record.Status == server.Local:
+	case record.Remote == nil:
+		t.warn(problem.New(problem.SignInNeeded, "it is disconnected"), addAgain(record))
+	case record.Status == server.NeedsSignIn:
+		t.fail(problem.New(problem.SignInNeeded, "%s needs a new sign-in", record.Remote.Host()), reconnect)
+	default:
+		t.warn(problem.New(problem.SignInNeeded, "it is disconnected from %s", record.Remote.Host()), reconnect)
+	}
+}
+
+func addAgain(record server.Record) problem.Remedy {
+	return problem.Do("add it again", problem.AddServer, record.OwnerID().Agent, record.Name)
+}
+
+func sharedFrom(record server.Record) string {
+	if record.OwnerID() == record.ID {
+		return ""
+	}
+	return " (shared from " + record.OwnerID().Agent + ")"
+}
+
+func (c *checker) remoteSetup(record server.Record) {
+	t := c.about("server").of(record.ID)
+	if record.Status == server.Connected {
+		t.ok("connected to " + record.Remote.Host() + sharedFrom(record))
+	}
+	u, err := url.Parse(record.Remote.URL.Reveal())
+	if err != nil || !strings.HasSuffix(strings.TrimRight(u.Path, "/"), "/sse") {
+		return
+	}
+	newURL := "URL"
+	if strings.Trim(u.Path, "/") == "sse" && u.RawQuery == "" { // A longer path or a query may hold a key.
+		newURL = address.Origin(u) + "/mcp"
+	}
+	t.warn(problem.New(problem.Invalid, "its address ends in /sse, which providers are retiring"),
+		problem.Do("try its address with /mcp in place of /sse", problem.ConnectServer, record.OwnerID().Agent, record.Name, newURL))
+}
+
+func (c *checker) localSetup(record server.Record) {
+	t := c.about("server").of(record.ID)
+	inContainer, _ := sandbox.InContainer(record.Command)
+	switch err := c.FindProgram(record.Command); {
+	case record.Status != server.Local: // serverState has reported it.
+	case err != nil:
+		t.fail(err, advise("put back what is missing"), addAgain(record))
+	case c.noSandbox != nil && !inContainer && !record.Command.Limits.Unconfined:
+		t.fail(errors.New("it cannot start, since there is no sandbox"), advise("make isolation available"),
+			confine("let it read all your files and Toolgate's keys", record).Set("none", ""))
+	default:
+		t.ok("local, started by " + record.Summary().Program + sharedFrom(record))
+	}
+	c.reach(record)
+}
+
+func confine(advice string, record server.Record) problem.Remedy {
+	return problem.Do(advice, problem.ConfineServer, record.OwnerID().Agent, record.Name)
+}
+
+// reach says what a local server is given, and what else it probably needs.
+func (c *checker) reach(record server.Record) {
+	t, reach := c.about("reach").of(record.ID), c.Reach(record)
+	switch {
+	case reach.Container:
+		return
+	case reach.Unconfined && c.noSandbox == nil:
+		t.warn(problem.New(problem.ReviewNeeded, "it is unconfined, so it can read and change all your files"),
+			confine("if it does not need that, confine it", record).Set("reset", ""))
+	default:
+		t.ok("files: " + reach.Files() + ". Network: " + reach.Network.String())
+	}
+	allow := func(more server.Limits) problem.Remedy {
+		remedy := confine("if it should have that, allow it", record).Set("add", "")
+		remedy.Options = append(remedy.Options, more.Options()...)
+		return remedy
+	}
+	for _, withheld := range reach.Withheld {
+		if withheld.Reason != sandbox.Display {
+			t.warn(problem.New(problem.Denied, "it asks for %s", withheld), allow(withheld.Limits()))
+		}
+	}
+	for _, path := range reach.Missing {
+		t.warn(problem.New(problem.NotFound, "it was given %s, which does not exist", path), advise("make it"), confine("set the server's limits anew", record))
+	}
+	for _, path := range reach.Likely {
+		t.warn(problem.New(problem.Denied, "it probably needs %s", path), allow(server.Limits{Folders: []string{path}}))
+	}
+	if folder := c.OldDataFolder(record); folder != "" {
+		t.warn(problem.New(problem.ReviewNeeded, "what it once wrote beside its code is in %s, where it does not look", folder),
+			advise("point it there by its own settings"), advise("delete that folder"))
+	}
+}
+
+// withdrawals reports the installed versions that the registry has deleted or
+// deprecated. It asks the registry only about servers that came from one.
+func (c *checker) withdrawals(ctx context.Context) {
+	var records []server.Record
+	for _, name := range slices.Sorted(maps.Keys(c.servers)) {
+		if c.only == "" || c.only == name {
+			records = append(records, c.servers[name]...)
+		}
+	}
+	if len(records) == 0 {
+		return
+	}
+	found, err := install.Withdrawals(ctx, c.Vault, c.Registry, records)
+	for _, w := range found {
+		if w.Failure != nil {
+			err = w.Failure
+			continue
+		}
+		level := Warning
+		if w.Reason == registry.Deleted {
+			level = Fault
+		}
+		c.about("registry").of(w.ID).addProblem(level,
+			problem.New(problem.ReviewNeeded, "%s %s is installed, and %s", w.Origin.Server, w.Origin.ServerVersion, w.Detail),
+			[]problem.Remedy{
+				problem.Do("remove it", problem.RemoveServer, w.Agent, w.Name),
+				advise("move to another version. If it may be harmful, also replace the credentials that it was given"),
+			})
+	}
+	if err != nil {
+		c.about("registry").skip("it is not known whether an installed version has been deleted: " + problem.Message(err))
+	}
+}
