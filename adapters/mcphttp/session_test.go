@@ -12,6 +12,7 @@ import (
 
 	"github.com/toolgate/toolgate/adapters/mcphttp"
 	"github.com/toolgate/toolgate/core/mcp"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/store/secret"
 	"github.com/toolgate/toolgate/ports"
@@ -267,5 +268,15 @@ func TestANotificationDoesNotTimeOutDuringASignIn(t *testing.T) {
 		}, func(o *mcphttp.Options) { o.Credentials = new(slowPerson) }).handshake()
 		r.expect(toolCall, result)
 		wantEqual(t, seen(r, seconds, "notifications/initialized"), 0, 300)
+	})
+}
+
+func TestA401WithoutCredentialsHasConnectingAsItsRemedy(t *testing.T) {
+	bubble(t, "401", func(t *testing.T) {
+		got := newTestConn(t, func(v httpRequest) { v.respond(http.StatusUnauthorized, "text/plain", "no") }).call(`{"jsonrpc":"2.0","id":1,"method":"ping"}`)
+		remedies := problem.Remedies(got.err)
+		if problem.CodeOf(got.err) != problem.SignInNeeded || len(remedies) != 1 || remedies[0].Action != problem.ConnectServer {
+			t.Errorf("got %v with the remedies %v", got.err, remedies)
+		}
 	})
 }

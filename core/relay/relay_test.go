@@ -109,7 +109,7 @@ func TestEveryRequestGetsOneAnswer(t *testing.T) {
 	})
 }
 
-func TestACancelledRequestGetsNoAnswerAndItsIDCannotCatchOne(t *testing.T) {
+func TestACancelledRequestGetsNoAnswerAndItsLateAnswerReachesNoOtherRequest(t *testing.T) {
 	transcript.Run(t, transcript.ByEffect(policy.Delete, policy.Block), func(s *transcript.Session) {
 		s.OpenLegacy(`{}`)
 		s.Play(`
@@ -188,7 +188,7 @@ func TestASlowReaderIsNotReadFurther(t *testing.T) {
 	})
 }
 
-func TestAStuckServerCannotKeepACancellationFromBeingRead(t *testing.T) {
+func TestAStuckServerDoesNotKeepACancellationFromBeingRead(t *testing.T) {
 	transcript.Run(t, nil, func(s *transcript.Session) {
 		s.OpenLegacy(`{}`)
 		var script strings.Builder
@@ -197,9 +197,20 @@ func TestAStuckServerCannotKeepACancellationFromBeingRead(t *testing.T) {
 		}
 		s.Play(script.String() + `
 			C> {"id":"one more","method":"ping"}
+			C> {"id":"another","method":"ping"}
 			C> {"method":"notifications/cancelled","params":{"requestId":0}}
 			wait 10s
 			C< {"id":"one more","error":{"message":"~256 requests"}}
-			S< {"method":"notifications/cancelled"}`)
+			C< {"id":"another","error":{"message":"~256 requests"}}
+			S< {"method":"notifications/cancelled"}
+
+			# Now that one has ended, a request that finds no room waits again.
+			C> {"id":"fits","method":"ping"}
+			S< {"id":"fits"}
+			C> {"id":"waits","method":"ping"}
+			wait 9s
+			S> {"id":1,"result":{}}
+			C< {"id":1}
+			S< {"id":"waits"}`)
 	})
 }

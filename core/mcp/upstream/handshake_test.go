@@ -14,6 +14,7 @@ import (
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 	"github.com/toolgate/toolgate/core/mcp/upstream"
 	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/fixtures/fakes/transcript"
 	"github.com/toolgate/toolgate/ports"
 )
 
@@ -81,4 +82,96 @@ func TestTheHandshakeWaitsForASignInButNotForASilentServer(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAModernClientFindsALegacyServer(t *testing.T) {
+	for name, refusal := range map[string]string{
+		"unknown method":   `S> {"id":1,"error":{"code":-32601,"message":"no"}}`,
+		"no session":       `S> {"id":1,"error":{"code":-32000,"message":"no"}}`,
+		"empty result":     `S> {"id":1,"result":{}}`,
+		"only old version": `S> {"id":1,"error":{"code":-32022,"message":"no","data":{"supported":["2025-11-25"]}}}`,
+		"silence":          `wait 3s`,
+		"exit":             `crash`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			transcript.Run(t, nil, func(s *transcript.Session) {
+				s.Play(`
+					C> {"id":1,"method":"server/discover","params":{` + transcript.Asking + `}}
+					S< {"id":1,"method":"server/discover"}
+					` + refusal + `
+					S< {"id":"$init","method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{"elicitation":{}}}}
+					S> {"id":"$init","result":` + transcript.Initialized + `}
+					S< {"method":"notifications/initialized"}
+					C< {"id":1,"result":{"resultType":"complete","supportedVersions":["2026-07-28"],"instructions":"Be kind.","ttlMs":0,"_meta":{"mcp/serverInfo":{"name":"depot"}}}}
+					# A client that gave up on that gets the same session.
+					C> {"id":2,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{}}}
+					C< {"id":2,"result":{"protocolVersion":"2025-06-18","serverInfo":{"name":"depot"}}}
+					C> {"method":"notifications/initialized"}`)
+			})
+		})
+	}
+}
+
+func TestAServerThatStopsAnsweringAfterDiscoverIsRestarted(t *testing.T) {
+	transcript.Run(t, nil, func(s *transcript.Session) {
+		s.Play(`
+			C> {"id":1,"method":"prompts/list","params":{` + transcript.Modern + `}}
+			wait 21s
+			S< {"method":"server/discover"}
+			S< {"method":"initialize"}
+			S< {"id":"$init","method":"initialize"}
+			S> {"id":"$init","result":` + transcript.Initialized + `}
+			S< {"method":"notifications/initialized"}
+			S< {"method":"prompts/list"}`)
+	})
+}
+
+func TestAServerThatChangesItsEraIsFoundAgain(t *testing.T) {
+	transcript.Run(t, nil, func(s *transcript.Session) {
+		s.OpenLegacy(`{}`)
+		s.Play(`
+			C> {"id":1,"method":"prompts/list"}
+			S< {"id":1}
+			S> {"id":1,"error":{"code":-32022,"message":"no"}}
+			S< {"id":"$init","method":"initialize"}
+			S> {"id":"$init","error":{"code":-32022,"message":"no"}}
+			S< {"id":"$discover","method":"server/discover"}
+			S> {"id":"$discover","result":{"supportedVersions":["2026-07-28"],"capabilities":{}}}
+			S< {"id":1,"params":{"_meta":{"mcp/protocolVersion":"2026-07-28"}}}`)
+	})
+}
+
+func TestARefusedHandshakeIsTheClientsAnswer(t *testing.T) {
+	transcript.Run(t, nil, func(s *transcript.Session) {
+		s.Play(`
+			C> {"id":1,"method":"initialize","params":{}}
+			S< {"id":1}
+			S> {"id":1,"error":{"code":-32602,"message":"who are you","data":{"a":1}}}
+			S< {"method":"server/discover"}
+			wait 3s
+			C< {"id":1,"error":{"code":-32602,"message":"who are you","data":{"a":1}}}`)
+	})
+}
+
+func TestASignInThatOnlyTheOtherEraAsksForIsTheClientsAnswer(t *testing.T) {
+	transcript.Run(t, nil, func(s *transcript.Session) {
+		s.Play(`
+			C> {"id":1,"method":"initialize","params":{}}
+			S< {"id":1}
+			S> {"id":1,"error":{"code":-32020,"message":"no version header"}}
+			S< {"method":"server/discover"}
+			wait 5s`)
+		s.Connection().Mux.Close(fmt.Errorf("sign in again: %w", mcp.ErrUnreachable))
+		s.Play(`C< {"id":1,"error":{"message":"~sign in again"}}`)
+	})
+}
+
+func TestAServerThatNeverStartsFailsWhatWaits(t *testing.T) {
+	transcript.Run(t, nil, func(s *transcript.Session) {
+		s.Play(`
+			C> {"id":1,"method":"resources/read","params":{"uri":"a:b"}}
+			S< {"method":"initialize"}
+			wait 2m
+			C< {"id":1,"error":{"message":"~did not answer the handshake within 2m"}}`)
+	})
 }

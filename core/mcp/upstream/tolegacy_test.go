@@ -1,88 +1,13 @@
-package relay_test
+package upstream_test
 
 import (
+	"strings"
 	"testing"
+	"time"
 
+	"github.com/toolgate/toolgate/core/mcp"
 	"github.com/toolgate/toolgate/fixtures/fakes/transcript"
 )
-
-// openLegacyToModern leaves the id of the watch on the lists in $watch.
-func openLegacyToModern(s *transcript.Session) {
-	s.Helper()
-	s.Play(`
-		C> {"id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{"elicitation":{},"tasks":{}},"clientInfo":{"name":"old"}}}
-		S< {"id":1}
-		S> {"id":1,"error":{"code":-32601,"message":"no"}}
-		S< {"id":"$discover","method":"server/discover","params":{"_meta":{"mcp/clientInfo":{"name":"old"},"mcp/clientCapabilities":{"elicitation":{},"tasks":"-"}}}}
-		S> {"id":"$discover","result":` + transcript.Discovered + `}
-		S< {"id":"$watch","method":"subscriptions/listen","params":{"notifications":{"toolsListChanged":true}}}
-		S> {"method":"notifications/subscriptions/acknowledged","params":{"_meta":{"mcp/subscriptionId":"$watch"}}}
-		C< {"id":1,"result":{"protocolVersion":"2025-06-18","serverInfo":{"name":"depot"},"capabilities":{"tools":{}}}}
-		C> {"method":"notifications/initialized"}
-		C> {"id":2,"method":"tools/list"}
-		S< {"id":2,"params":{"_meta":{"mcp/protocolVersion":"2026-07-28"}}}
-		S> {"id":2,"result":{"tools":[{"name":"put","outputSchema":{"type":"array"}}]}}
-		C< {"id":2,"result":{"tools":[{"name":"put","outputSchema":"-"}]}}`)
-}
-
-func TestALegacyClientIsAskedAModernServersRounds(t *testing.T) {
-	transcript.Run(t, nil, func(s *transcript.Session) {
-		openLegacyToModern(s)
-		s.Play(`
-			C> {"id":3,"method":"logging/setLevel","params":{"level":"info"}}
-			C< {"id":3,"result":{}}
-			C> {"id":4,"method":"tools/call","params":{"name":"put","_meta":{"progressToken":7}}}
-			S< {"id":4,"params":{"_meta":{"progressToken":7,"mcp/logLevel":"info"}}}
-			S> {"id":4,"result":{"resultType":"input_required","requestState":"s1","inputRequests":{"k":{"method":"elicitation/create","params":{"mode":"url"}}}}}
-			C< {"id":"$ask","method":"elicitation/create","params":{"elicitationId":"$any"}}
-			C> {"id":"$ask","result":{"action":"accept"}}
-			S< {"id":"$second","params":{"name":"put","requestState":"s1","inputResponses":{"k":{"action":"accept"}}}}
-			S> {"id":"$second","result":{"resultType":"input_required","requestState":"s2"}}
-			wait 50ms
-			S< {"id":"$third","params":{"requestState":"s2","inputResponses":"-"}}
-			S> {"id":"$third","result":{"resultType":"complete","structuredContent":[9007199254740993]}}
-			C< {"id":4,"result":{"structuredContent":{"result":[9007199254740993]}}}
-
-			C> {"id":5,"method":"tools/call","params":{"name":"put"}}
-			S< {"id":5}
-			S> {"id":5,"result":{"resultType":"input_required","inputRequests":{"k":{"method":"sampling/createMessage"}}}}
-			C< {"id":5,"error":{"message":"~does not offer"}}`)
-	})
-}
-
-func TestALaterRoundIsNotStartedOverWhenTheSessionIsLost(t *testing.T) {
-	transcript.Run(t, nil, func(s *transcript.Session) {
-		openLegacyToModern(s)
-		s.Play(`
-			C> {"id":3,"method":"tools/call","params":{"name":"put"}}
-			S< {"id":3}
-			S> {"id":3,"result":{"resultType":"input_required","inputRequests":{"k":{"method":"elicitation/create"}}}}
-			C< {"id":"$ask"}
-			lose
-			C> {"id":"$ask","result":{"action":"accept"}}
-			C< {"id":3,"error":{"message":"~exited"}}`)
-	})
-}
-
-func TestALegacyClientHearsAModernServersChanges(t *testing.T) {
-	transcript.Run(t, nil, func(s *transcript.Session) {
-		openLegacyToModern(s)
-		s.Play(`
-			S> {"method":"notifications/tools/list_changed","params":{"_meta":{"mcp/subscriptionId":"$watch"}}}
-			C< {"method":"notifications/tools/list_changed","params":{"_meta":"-"}}
-			S> {"id":"$watch","result":{}}
-			wait 1s
-			S< {"method":"subscriptions/listen"}
-
-			C> {"id":3,"method":"resources/subscribe","params":{"uri":"a:b"}}
-			S< {"id":"$resource","method":"subscriptions/listen","params":{"notifications":{"resourceSubscriptions":["a:b"]}}}
-			S> {"method":"notifications/subscriptions/acknowledged","params":{"_meta":{"mcp/subscriptionId":"$resource"}}}
-			C< {"id":3,"result":{}}
-			C> {"id":4,"method":"resources/unsubscribe","params":{"uri":"a:b"}}
-			S< {"method":"notifications/cancelled","params":{"requestId":"$resource"}}
-			C< {"id":4,"result":{}}`)
-	})
-}
 
 func openModernToLegacy(s *transcript.Session, meta string) {
 	s.Helper()
@@ -90,8 +15,8 @@ func openModernToLegacy(s *transcript.Session, meta string) {
 		C> {"id":1,"method":"tools/list","params":{` + meta + `}}
 		S< {"id":"$discover","method":"server/discover"}
 		S> {"id":"$discover","error":{"code":-32601,"message":"no"}}
-		S< {"id":"$hello","method":"initialize"}
-		S> {"id":"$hello","result":` + transcript.Initialized + `}
+		S< {"id":"$init","method":"initialize"}
+		S> {"id":"$init","result":` + transcript.Initialized + `}
 		S< {"method":"notifications/initialized"}
 		S< {"id":"$list","method":"tools/list","params":{"_meta":"-"}}
 		S> {"id":"$list","result":{"tools":` + transcript.Tools + `}}
@@ -125,7 +50,7 @@ func TestALegacyServersRequestsBecomeRounds(t *testing.T) {
 	})
 }
 
-func TestAnAnswerWaitsForTheRepeatOfARequestThatCarriedAnothersQuestion(t *testing.T) {
+func TestAnAnswerThatComesBetweenRoundsWaitsForTheNextRound(t *testing.T) {
 	transcript.Run(t, nil, func(s *transcript.Session) {
 		openModernToLegacy(s, transcript.Asking)
 		s.Play(`
@@ -144,7 +69,7 @@ func TestAnAnswerWaitsForTheRepeatOfARequestThatCarriedAnothersQuestion(t *testi
 	})
 }
 
-func TestRootsThatWereAskedForOutOfTurnComeBeforeTheNextCall(t *testing.T) {
+func TestRootsAskedForOutsideACallAreFetchedBeforeTheNextCall(t *testing.T) {
 	transcript.Run(t, nil, func(s *transcript.Session) {
 		openModernToLegacy(s, transcript.Asking)
 		s.Play(`
@@ -223,40 +148,56 @@ func TestAModernClientGetsOnlyWhatItsEraHas(t *testing.T) {
 	})
 }
 
-func TestAModernClientsListenOutlastsItsStreamAndItsServer(t *testing.T) {
-	const (
-		filter       = `"notifications":{"toolsListChanged":true,"resourceSubscriptions":["a:b"]}`
-		acknowledged = `S> {"method":"notifications/subscriptions/acknowledged","params":{` + filter + `,"_meta":{"mcp/subscriptionId":"l"}}}`
-		reopened     = `
-			wait 1s
-			S< {"id":"l","method":"subscriptions/listen"}
-			` + acknowledged + `
-			C< {"method":"notifications/tools/list_changed","params":{"_meta":{"mcp/subscriptionId":"l"}}}
-			C< {"method":"notifications/resources/updated","params":{"uri":"a:b"}}`
-	)
+func TestAResourceStaysSubscribedUntilItsLastListenerEnds(t *testing.T) {
+	const listen = `"method":"subscriptions/listen","params":{"notifications":{"resourceSubscriptions":["a:b"]},` + transcript.Modern + `}}`
 	transcript.Run(t, nil, func(s *transcript.Session) {
+		openModernToLegacy(s, transcript.Modern)
+		for _, id := range []string{"first", "second"} {
+			s.Play(`
+				C> {"id":"` + id + `",` + listen + `
+				S< {"id":"$` + id + `","method":"resources/subscribe"}
+				S> {"id":"$` + id + `","result":{}}
+				C< {"method":"notifications/subscriptions/acknowledged"}`)
+		}
 		s.Play(`
-			C> {"id":1,"method":"server/discover","params":{` + transcript.Modern + `}}
-			S< {"id":1}
-			S> {"id":1,"result":{"supportedVersions":["2026-07-28"]}}
-			C< {"id":1}
-			C> {"id":"l","method":"subscriptions/listen","params":{` + filter + `,` + transcript.Modern + `}}
-			S< {"id":"l"}
-			` + acknowledged + `
-			C< {"method":"notifications/subscriptions/acknowledged"}
-			S> {"id":"l","result":{},"error":{}}` + reopened)
+			C> {"method":"notifications/cancelled","params":{"requestId":"first"}}
+			S> {"method":"notifications/resources/updated","params":{"uri":"a:b/part"}}
+			C< {"params":{"uri":"a:b/part","_meta":{"mcp/subscriptionId":"second"}}}
+			C> {"method":"notifications/cancelled","params":{"requestId":"second"}}
+			S< {"method":"resources/unsubscribe","params":{"uri":"a:b"}}`)
+	})
+}
 
+func TestAListenEndsCleanlyWhenTheLegacyServerIsReplacedByAModernOne(t *testing.T) {
+	transcript.Run(t, nil, func(s *transcript.Session) {
+		openModernToLegacy(s, transcript.Modern)
 		s.Play(`
-			crash
-			wait 1h
+			C> {"id":"l","method":"subscriptions/listen","params":{"notifications":{"toolsListChanged":true},` + transcript.Modern + `}}
+			C< {"method":"notifications/subscriptions/acknowledged"}
+			lose
 			C> {"id":2,"method":"prompts/list","params":{` + transcript.Modern + `}}
-			S< {"id":"$hello","method":"server/discover"}
-			S> {"id":"$hello","result":{"supportedVersions":["2026-07-28"]}}
+			S< {"id":"$again","method":"initialize"}
+			S> {"id":"$again","error":{"code":-32601,"message":"no"}}
+			S< {"id":"$found","method":"server/discover"}
+			S> {"id":"$found","result":` + transcript.Discovered + `}
 			S< {"id":2}
-			S> {"id":2,"result":{}}
-			C< {"id":2}` + reopened + `
-			S> {"id":"l","result":{"resultType":"complete"}}
-			C< {"id":"l","result":{}}
-			wait 1h`)
+			C< {"id":"l","result":{"resultType":"complete"}}`)
+	})
+}
+
+func TestARequestIsCancelledIfTheClientNeverSendsItsNextRound(t *testing.T) {
+	transcript.Run(t, nil, func(s *transcript.Session) {
+		openModernToLegacy(s, transcript.Asking)
+		s.Play(`
+			C> {"id":2,"method":"tools/call","params":{"name":"put",` + transcript.Asking + `}}
+			S< {"id":"$call"}
+			S> {"id":0,"method":"elicitation/create","params":{}}
+			C< {"id":2,"result":{"resultType":"input_required"}}
+			wait 14m59s`)
+		time.Sleep(time.Second)
+		_, toServer := s.Received()
+		if got := strings.Join(toServer, "\n"); len(toServer) != 2 || !strings.Contains(got, "did not come back") || !strings.Contains(got, mcp.Cancelled) {
+			t.Errorf("the server got %s", got)
+		}
 	})
 }
