@@ -9,12 +9,13 @@ import (
 
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/problem"
+	"github.com/toolgate/toolgate/core/store/secret"
 )
 
 // Default names the agent that is made on first use.
 const Default = "default"
 
-// The errors that callers branch on.
+// These are the errors that callers branch on.
 var (
 	ErrUnknown = errors.New("no such agent")
 	ErrExists  = errors.New("the agent already exists")
@@ -31,7 +32,8 @@ func PausedError(name string) error {
 		problem.Do("only an administrator can resume it", problem.ResumeAgent, "", name))
 }
 
-// Agent is shared between goroutines once read, so nobody may change it.
+// Agent holds one agent's settings. It is shared between goroutines once it has been read, so
+// nobody may change it.
 type Agent struct {
 	Name string
 	// Workspace is the absolute path of the folder that the agent works in.
@@ -68,7 +70,7 @@ type Isolation struct {
 	Writable, Readable []string
 }
 
-// The detectors that [Redaction] can switch on.
+// These are the detectors that [Redaction] can switch on.
 const (
 	DetectSecrets  = "secrets"
 	DetectPersonal = "personal"
@@ -78,7 +80,7 @@ const (
 type Redaction struct {
 	Detect   []string
 	Patterns []Pattern
-	// RestoreTools get the real values back in place of placeholders.
+	// RestoreTools get the real values in place of placeholders without an approval.
 	RestoreTools []policy.Selector
 }
 
@@ -91,4 +93,42 @@ type Pattern struct {
 // Restores reports whether placeholders in calls of this tool are put back.
 func (r Redaction) Restores(server, tool string) bool {
 	return slices.ContainsFunc(r.RestoreTools, func(s policy.Selector) bool { return s.Matches(server, tool) })
+}
+
+// Limits is the most calls that an agent may make in any second, minute and
+// hour, to all its servers together. Zero means no limit.
+type Limits struct {
+	PerSecond int `json:"calls_per_second,omitzero"`
+	PerMinute int `json:"calls_per_minute,omitzero"`
+	PerHour   int `json:"calls_per_hour,omitzero"`
+}
+
+// These defaults apply where the agent's file sets nothing.
+const (
+	DefaultRuntime        = "claude"
+	DefaultRunTimeout     = time.Hour
+	DefaultMaxTurns       = 50
+	DefaultRequestTimeout = 10 * time.Minute
+)
+
+// Run says how the agent is launched. Zero values stand for the defaults.
+type Run struct {
+	Timeout time.Duration
+	// Model is empty to leave the choice to the runtime.
+	Model string
+	// Env names further variables that the runtime gets from Toolgate's environment.
+	Env []string
+	// WebFetchHosts are those that Claude Code may fetch from in the read-only lane.
+	WebFetchHosts []string
+	OpenAI        OpenAI
+}
+
+// OpenAI describes the endpoint of Toolgate's own tool loop.
+type OpenAI struct {
+	// BaseURL is what comes before /chat/completions.
+	BaseURL secret.Text
+	// AllowPrivate lists the private addresses that an administrator allows for this endpoint.
+	AllowPrivate   []string
+	MaxTurns       int
+	RequestTimeout time.Duration
 }

@@ -9,7 +9,8 @@ import (
 // MaxDocumentSize bounds a document's text, in bytes.
 const MaxDocumentSize = 1 << 20
 
-// Document names one of an agent's texts: a skill or, without one, its agent.toml.
+// Document names one of an agent's files. That is a skill, or its agent.toml if Skill is
+// empty.
 type Document struct{ Agent, Skill string }
 
 // PolicyOf returns the document that is an agent's agent.toml.

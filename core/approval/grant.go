@@ -1,16 +1,17 @@
 package approval
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/store/audit"
 )
 
-// Grant answers one rule for one tool until a time, whatever the arguments.
+// Grant is a standing approval. Until it ends, it approves every call of one tool that one
+// rule asks about, whatever the arguments.
 type Grant struct {
-	ID      string    `json:"id"` // that of the card whose approval made it
+	ID      string    `json:"id"` // is the id of the card whose approval created the grant
 	Agent   string    `json:"agent"`
 	Server  string    `json:"server"`
 	Tool    string    `json:"tool"`
@@ -18,8 +19,8 @@ type Grant struct {
 	Grounds string    `json:"grounds,omitzero"`
 	By      string    `json:"by"`
 	Until   time.Time `json:"until"`
-	// Stamp is that of the agent's file when the grant was last known to fit it.
-	// It is empty if the agent's settings are in no file.
+	// Stamp identifies the version of the agent's file for which the grant holds. It is empty
+	// if the agent's settings are not in a file.
 	Stamp string `json:"stamp,omitzero"`
 }
 
@@ -32,7 +33,7 @@ func (l *Ledger) ActiveGrants(now time.Time) []Grant {
 func (l *Ledger) Revoke(id, by string, now time.Time) ([]audit.Record, error) {
 	records := l.RevokeFunc(func(g Grant) bool { return g.ID == id }, by, now)
 	if records == nil {
-		return nil, fmt.Errorf("there is no standing approval %q: `toolgate approvals grants` shows them", id)
+		return nil, problem.New(problem.NotFound, "there is no standing approval %q", id).With(problem.Do("list them", problem.ListGrants, ""))
 	}
 	return records, nil
 }
@@ -43,27 +44,28 @@ func (l *Ledger) RevokeFunc(ended func(Grant) bool, by string, now time.Time) (r
 		if !ended(g) {
 			continue
 		}
-		records = append(records, g.record("revoked", by))
+		records = append(records, g.auditRecord("revoked", by))
 		l.Grants = slices.DeleteFunc(l.Grants, func(other Grant) bool { return other.ID == g.ID })
 		for i := range l.Entries {
 			if card := &l.Entries[i].Card; card.Grant == g.ID && card.State == Approved {
 				card.State, card.Expires = Expired, now
-				records = append(records, card.record(by))
+				records = append(records, card.auditRecord(by))
 			}
 		}
 	}
 	return records
 }
 
-// grant also approves the pending cards that the new grant covers.
+// grant creates a standing grant from an approved card, and approves the other pending cards
+// that it covers.
 func (l *Ledger) grant(from *Card, d Decision, now time.Time) []audit.Record {
 	g := Grant{ID: from.ID, Agent: from.Agent, Server: from.Server, Tool: from.Tool, Rule: from.Rule, Grounds: from.Grounds, By: d.By, Until: now.Add(d.For)}
 	l.Grants, from.Grant = append(l.Grants, g), g.ID
-	records := []audit.Record{g.record("granted", d.By)}
+	records := []audit.Record{g.auditRecord("granted", d.By)}
 	for i := range l.Entries {
 		if card := &l.Entries[i].Card; g.covers(*card, now) && card.decide(d, now) == nil {
 			card.Grant = g.ID
-			records = append(records, card.record(d.By))
+			records = append(records, card.auditRecord(d.By))
 		}
 	}
 	return records
@@ -74,7 +76,7 @@ func (g Grant) covers(c Card, now time.Time) bool {
 		g.Rule == c.Rule && g.Grounds == c.Grounds
 }
 
-func (g Grant) record(verdict, by string) audit.Record {
+func (g Grant) auditRecord(verdict, by string) audit.Record {
 	return audit.Record{
 		Event: audit.StandingApproval, Agent: g.Agent, Server: g.Server, Tool: g.Tool, Rule: g.Rule,
 		Verdict: verdict, By: by, Detail: g.ID + " until " + g.Until.UTC().Format(time.RFC3339),

@@ -1,14 +1,14 @@
 package approval
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/store/audit"
 )
 
-// Limits on an agent's finished cards. The oldest go first.
+// These limit an agent's finished cards. The oldest are dropped first.
 const (
 	retention        = 24 * time.Hour
 	maxFinished      = 200
@@ -23,14 +23,14 @@ type Ledger struct {
 	Grants  []Grant `json:"grants"`
 }
 
-// Entry is a card with what it takes to recognise and answer a repeat.
+// Entry is a card together with what is needed to recognise and answer a repeat of its call.
 type Entry struct {
 	Card        Card   `json:"card"`
 	Fingerprint string `json:"fingerprint"`
-	Size        int    `json:"size"` // of the arguments
+	Size        int    `json:"size"` // is that of the arguments, in bytes
 	// Denials is how often in a row the same call was denied before this card.
 	Denials int `json:"denials,omitzero"`
-	// Told is set once the agent has heard of a denial or an expiry.
+	// Told is set once the agent has been told that the card was denied or has expired.
 	Told bool `json:"told,omitzero"`
 }
 
@@ -45,7 +45,7 @@ func (l *Ledger) Find(id string) *Entry {
 // Card returns a card as it stands, or an error that says where to look.
 func (l *Ledger) Card(id string, now time.Time) (Card, error) {
 	entry := l.Find(id)
-	if entry == nil || entry.stale(now) {
+	if entry == nil || entry.pastRetention(now) {
 		return Card{}, UnknownCard(id)
 	}
 	return entry.Card.At(now), nil
@@ -53,14 +53,14 @@ func (l *Ledger) Card(id string, now time.Time) (Card, error) {
 
 // UnknownCard is the error for an id that no card has.
 func UnknownCard(id string) error {
-	return fmt.Errorf("there is no card %q: `toolgate approvals list --all` shows the cards", id)
+	return problem.New(problem.NotFound, "there is no card %q", id).With(problem.Do("list the cards", problem.ListApprovals, "").Set("all", ""))
 }
 
 // Cards returns the cards as they stand.
 func (l *Ledger) Cards(now time.Time) []Card {
 	cards := make([]Card, 0, len(l.Entries))
 	for i := range l.Entries {
-		if entry := &l.Entries[i]; !entry.stale(now) {
+		if entry := &l.Entries[i]; !entry.pastRetention(now) {
 			cards = append(cards, entry.Card.At(now))
 		}
 	}
@@ -76,7 +76,7 @@ func (l *Ledger) Decide(id string, d Decision, now time.Time) ([]audit.Record, e
 	if err := card.decide(d, now); err != nil {
 		return nil, err
 	}
-	records := []audit.Record{card.record(d.By)}
+	records := []audit.Record{card.auditRecord(d.By)}
 	if d.For > 0 {
 		records = append(records, l.grant(card, d, now)...)
 	}
@@ -91,12 +91,13 @@ func (l *Ledger) Prune(now time.Time) []audit.Record {
 	for _, entry := range slices.Backward(l.Entries) {
 		if current := entry.Card.At(now); current.State != entry.Card.State {
 			entry.Card = current
-			records = append(records, current.record(""))
+			records = append(records, current.auditRecord(""))
 		}
-		// A denial that still binds is not for the agent to push out with other calls.
-		if !entry.Card.open() && (entry.Card.State != Denied || !entry.binds(now)) {
+		// A denial that still answers repeats is kept, so that the agent cannot push it out
+		// with other calls.
+		if !entry.Card.isOpen() && (entry.Card.State != Denied || !entry.answersRepeats(now)) {
 			finished, bytes = finished+1, bytes+entry.Size
-			if entry.stale(now) || finished > maxFinished || bytes > maxFinishedBytes {
+			if entry.pastRetention(now) || finished > maxFinished || bytes > maxFinishedBytes {
 				continue
 			}
 		}
@@ -117,9 +118,9 @@ func (l *Ledger) Forget(server string) bool {
 	return len(l.Entries)+len(l.Grants) < before
 }
 
-func (e *Entry) stale(now time.Time) bool { return now.Sub(e.Card.Expires) > retention }
+func (e *Entry) pastRetention(now time.Time) bool { return now.Sub(e.Card.Expires) > retention }
 
-func (c Card) record(by string) audit.Record {
+func (c Card) auditRecord(by string) audit.Record {
 	return audit.Record{
 		Event: audit.ToolApproval, Agent: c.Agent, Server: c.Server, Tool: c.Tool,
 		Effect: c.Effect.String(), Rule: c.Rule, Verdict: string(c.State), By: by, Detail: c.ID,

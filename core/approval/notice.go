@@ -10,7 +10,7 @@ import (
 // NoticeType says what a notice is about.
 type NoticeType string
 
-// The types of notice.
+// These are the types of notice.
 const (
 	CardOpened   NoticeType = "approval.requested"
 	SignInNeeded NoticeType = "connection.needs_sign_in"
@@ -37,7 +37,7 @@ type Notice struct {
 	Event string `json:"event,omitzero"`
 }
 
-// Notice announces the card. It leaves out the rule, whose conditions may give
+// Notice returns the notice of a new card. It leaves out the rule, whose conditions may give
 // an argument away.
 func (c Card) Notice() Notice {
 	return Notice{Type: CardOpened, Card: c.ID, Agent: c.Agent, Server: c.Server, Tool: c.Tool, Effect: c.Effect.String(), Expires: c.Expires}
@@ -48,7 +48,7 @@ type Webhook struct {
 	URL secret.Text `json:"url"`
 	// Secret signs the posts, and has the Standard Webhooks form whsec_BASE64.
 	Secret secret.Text `json:"secret"`
-	// AllowPrivate is an administrator's exception to the address guard.
+	// AllowPrivate lists the private addresses that an administrator allows for this webhook.
 	AllowPrivate []string `json:"allow_private,omitempty"`
 }
 

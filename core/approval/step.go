@@ -5,19 +5,21 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/toolgate/toolgate/core/problem"
+	"github.com/toolgate/toolgate/core/retry"
 )
 
-const (
-	// A denial answers repeats for firstQuiet, and for twice as long each time
-	// the same call is denied again. So a person who said "not yet" can soon be
-	// asked again, and one who keeps saying no is asked less and less.
-	firstQuiet, longestQuiet = time.Minute, time.Hour
-	// newsLasts is how long a denial or an expiry waits for a repeat to hear of
-	// it. Later, the same call is a new question.
-	newsLasts = time.Hour
-)
+// denialPeriod is how long a denial answers repeats of its call. It doubles each time the
+// same call is denied again. So a person who said "not yet" can soon be asked again, and
+// one who keeps saying no is asked less and less.
+var denialPeriod = retry.Backoff{First: time.Minute, Max: time.Hour}
 
-// Limits are an administrator's settings.
+// unreportedTTL is how long a denial or an expiry that the agent has not been told of
+// still answers a repeat. After that, the same call opens a new card.
+const unreportedTTL = time.Hour
+
+// Limits are an administrator's settings for approvals.
 type Limits struct {
 	// TTL is how long a card waits for an answer, and an approval for its call.
 	TTL time.Duration
@@ -25,7 +27,7 @@ type Limits struct {
 	MaxPending int
 }
 
-// Question is a call on its way through the ledger.
+// Question is a call that is waiting for its answer from the ledger.
 type Question struct {
 	// Card is the card that the call would open, still without id and times.
 	Card        Card
@@ -34,7 +36,7 @@ type Question struct {
 	Joined string
 }
 
-// NewQuestion starts a call on its way.
+// NewQuestion returns the question for a call.
 func NewQuestion(c Call) Question {
 	return Question{Fingerprint: c.Fingerprint(), Card: Card{
 		Kind: MCPCall, State: Pending, Agent: c.Server.Agent, Server: c.Server.Name,
@@ -45,14 +47,15 @@ func NewQuestion(c Call) Question {
 // Action is what a call does next.
 type Action int
 
-// The actions. Those from Tell on count only once [Ledger.Advance] is saved.
+// These are the actions. Those from RefuseFirst on change the ledger, and take effect only
+// once the result of [Ledger.Advance] is saved.
 const (
 	Refuse      Action = iota
-	Wait               // on a pending card
-	Pass               // under a standing grant
-	RefuseFirst        // refuse, as the first to hear of a denial or an expiry
-	Spend              // pass on an approval
-	Open               // wait on a new card
+	Wait               // wait on a pending card
+	Pass               // run under a standing grant
+	RefuseFirst        // refuse, and record that the agent has been told of the denial or expiry
+	Spend              // run, and use the approval up
+	Open               // open a new card and wait on it
 )
 
 // Step is an action, with the card that it concerns and any refusal, worded for the model.
@@ -72,12 +75,12 @@ func (l *Ledger) Next(q Question, limits Limits, now time.Time) Step {
 		if joined == nil {
 			return Step{Refusal: errors.New("the request for approval was withdrawn, because its agent or server was removed")}
 		}
-		if joined.Card.State != Used { // else another caller was quicker, and this one asks anew
+		if joined.Card.State != Used { // If another caller has used the approval, this one asks again.
 			return joined.step(now)
 		}
 	}
 	covered := slices.ContainsFunc(l.Grants, func(g Grant) bool { return g.covers(q.Card, now) })
-	if last := l.latest(q.Fingerprint); last != nil && last.binds(now) && (!covered || last.Card.At(now).State != Expired) {
+	if last := l.latest(q.Fingerprint); last != nil && last.answersRepeats(now) && (!covered || last.Card.At(now).State != Expired) {
 		return last.step(now)
 	}
 	if covered {
@@ -90,12 +93,13 @@ func (l *Ledger) Next(q Question, limits Limits, now time.Time) Step {
 		}
 	}
 	if pending >= limits.MaxPending {
-		return Step{Refusal: fmt.Errorf("this call needs a person's approval, but too many of this agent's calls are already pending (%d): ask the user to answer them with `toolgate approvals watch`, then try again", pending)}
+		return Step{Refusal: problem.New(problem.Denied, "this call needs a person's approval, but too many of this agent's calls are already pending (%d)", pending).With(
+			problem.Do("try again once the user has answered them; the user can list them", problem.ListApprovals, ""))}
 	}
 	return Step{Action: Open}
 }
 
-// Advance makes the next step. A card that it opens gets the id newID.
+// Advance carries out the next step. A card that it opens gets the id newID.
 func (l *Ledger) Advance(q Question, newID string, limits Limits, now time.Time) Step {
 	step := l.Next(q, limits, now)
 	switch step.Action {
@@ -123,20 +127,18 @@ func (l *Ledger) latest(fingerprint string) *Entry {
 	return nil
 }
 
-// binds reports whether a repeat of the call gets its answer from this entry.
-func (e *Entry) binds(now time.Time) bool {
+// answersRepeats reports whether a repeat of the call gets its answer from this entry.
+func (e *Entry) answersRepeats(now time.Time) bool {
 	switch card := e.Card.At(now); card.State {
 	case Denied:
 		since := now.Sub(card.Decided)
-		return since < e.quiet() || !e.Told && since < newsLasts
+		return since < denialPeriod.Delay(e.Denials+1) || !e.Told && since < unreportedTTL
 	case Expired:
-		return !e.Told && now.Sub(card.Expires) < newsLasts
+		return !e.Told && now.Sub(card.Expires) < unreportedTTL
 	default:
-		return card.open()
+		return card.isOpen()
 	}
 }
-
-func (e *Entry) quiet() time.Duration { return min(firstQuiet<<min(e.Denials, 10), longestQuiet) }
 
 func (e *Entry) step(now time.Time) Step {
 	step := Step{Action: RefuseFirst, Card: e.Card.At(now)}

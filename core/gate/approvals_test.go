@@ -36,7 +36,7 @@ func pendingCard(s *transcript.Session) approval.Card {
 	return pending[0]
 }
 
-// decide answers that card, and lets pass the time in which a call must hear of it.
+// decide answers the pending card, and waits until a call must have heard of it.
 func decide(s *transcript.Session, decision approval.Decision) {
 	s.Helper()
 	decision.By = "ada"

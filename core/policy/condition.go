@@ -14,7 +14,8 @@ import (
 // outermost included.
 const MaxNesting = 8
 
-// truth is ordered so that "and" is min and "or" is max.
+// truth is the result of a condition: no, doubt or yes. They are ordered so that "and" is min
+// and "or" is max.
 type truth uint8
 
 const (
@@ -23,15 +24,15 @@ const (
 	yes
 )
 
-func known(fact bool) truth {
+func truthOf(fact bool) truth {
 	if fact {
 		return yes
 	}
 	return no
 }
 
-// Condition is one of three things: a test of a field, All or Any. One that
-// fails [Condition.Check] is in doubt.
+// Condition is one of three things: a test of a field, a list under All, or a list under Any.
+// If it fails [Condition.Check], its result is doubt.
 type Condition struct {
 	// Field is a path of member names and array indexes, joined by dots.
 	Field string        `json:"field,omitzero"`
@@ -133,7 +134,8 @@ func element(elements []rawjson.Value, index string) rawjson.Value {
 	return elements[at]
 }
 
-// describe sorts the parts, so that moving a condition does not rename its rule.
+// describe names the conditions without their values. It sorts them, so that moving a
+// condition does not rename its rule.
 func (cs Conditions) describe(conjunction string) string {
 	parts := make([]string, len(cs))
 	for i, c := range cs {

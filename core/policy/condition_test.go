@@ -10,8 +10,8 @@ import (
 
 const yes, no, doubt = "yes", "no", "doubt"
 
-// truthOf tells the three outcomes apart as users do: doubt meets a block rule
-// and is no match.
+// truthOf returns a condition's result by its effects: doubt triggers a block rule, but does
+// not count as a match.
 func truthOf(c policy.Condition, arguments string) string {
 	p := policy.Policy{Rules: rules{onTool("t", block, c)}}
 	blocked := p.Decide(policy.Normal, policy.Tool{Server: "s", Name: "t"}, rawjson.Value(arguments)).Verdict == block
@@ -26,7 +26,7 @@ func truthOf(c policy.Condition, arguments string) string {
 	return no
 }
 
-func TestOps(t *testing.T) {
+func TestEachOperatorGivesYesNoOrDoubt(t *testing.T) {
 	type values = []string
 	for _, c := range []struct {
 		op             policy.Op
@@ -67,7 +67,7 @@ func TestOps(t *testing.T) {
 	}
 }
 
-func TestFields(t *testing.T) {
+func TestAFieldIsFoundByItsPathOrIsInDoubt(t *testing.T) {
 	for arguments, want := range map[string]string{
 		`{"task":[{"id":1}]}`: yes, `{"t\u0061sk":{"0":{"id":1}}}`: yes, `{"task":[{"id":2},{"id":1}]}`: no,
 		``: doubt, `null`: doubt, `[]`: doubt, `{}`: doubt, `{"task":[]}`: doubt, `{"task":"x"}`: doubt, `{"task.0.id":1}`: doubt,

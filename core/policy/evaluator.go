@@ -84,7 +84,7 @@ func (e Evaluator) AskRules(call Call) (rules []Rule) {
 // call could get, so Block means that no arguments would let the tool through.
 func (e Evaluator) Preview(tool Tool) Decision {
 	supposing := func(met *Rule) Decision {
-		return e.decide(tool, func(r *Rule) truth { return known(r == met) })
+		return e.decide(tool, func(r *Rule) truth { return truthOf(r == met) })
 	}
 	usual := supposing(nil)
 	best, conditional := usual, false
@@ -164,7 +164,7 @@ func (e Evaluator) decide(tool Tool, met func(*Rule) truth) Decision {
 			doubtful.add(r)
 		}
 	}
-	return decisionOf(sure.winnerDespite(doubtful), declared)
+	return decisionOf(sure.winnerWithDoubtful(doubtful), declared)
 }
 
 func decisionOf(r *Rule, effect Effect) Decision {

@@ -1,18 +1,21 @@
 package policy
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/toolgate/toolgate/core/rawjson"
 )
 
-// Op compares a field with a condition's value.
+// Op compares a field with a condition's value. An operator is a constant below, a case in
+// check for the values that it takes, and a case in test for what it means.
 type Op string
 
-// The operators.
+// These are the operators.
 const (
 	Eq       Op = "eq"
 	Neq      Op = "neq"
@@ -60,7 +63,8 @@ func (op Op) needs(has bool, what string) error {
 	return fmt.Errorf("the value for %s must be %s", string(op), what)
 }
 
-// test assumes that want has passed check.
+// test compares a field's value, got, with the condition's, want, which must have passed
+// check. The result is doubt if the field is missing or of the wrong type.
 func (op Op) test(got, want rawjson.Value) truth {
 	switch op {
 	case Eq:
@@ -74,7 +78,7 @@ func (op Op) test(got, want rawjson.Value) truth {
 		if !ok {
 			return doubt
 		}
-		return known(order > 0 && (op == Gt || op == Gte) || order < 0 && (op == Lt || op == Lte) || order == 0 && (op == Gte || op == Lte))
+		return truthOf(order > 0 && (op == Gt || op == Gte) || order < 0 && (op == Lt || op == Lte) || order == 0 && (op == Gte || op == Lte))
 	}
 	if op == Contains && got.IsArray() {
 		result := no
@@ -94,23 +98,24 @@ func (op Op) test(got, want rawjson.Value) truth {
 	case op == Within:
 		return within(operand, text)
 	}
-	return known(strings.Contains(text, operand))
+	return truthOf(strings.Contains(text, operand))
 }
 
 func equal(a, b rawjson.Value) truth {
 	if isBool(a) && isBool(b) {
-		return known(a.IsTrue() == b.IsTrue())
+		return truthOf(a.IsTrue() == b.IsTrue())
 	}
 	if order, ok := compareNumbers(a, b); ok {
-		return known(order == 0)
+		return truthOf(order == 0)
 	}
 	if text, ok := a.Text(); ok && b.IsString() {
-		return known(b.Is(text))
+		return truthOf(b.Is(text))
 	}
 	return doubt
 }
 
-// oneOf is in doubt only if got compares with none of the choices.
+// oneOf reports whether got equals one of the choices. The result is doubt only if it can be
+// compared with none of them.
 func oneOf(got rawjson.Value, choices []rawjson.Value) truth {
 	result := doubt
 	for _, choice := range choices {
@@ -127,3 +132,51 @@ func oneOf(got rawjson.Value, choices []rawjson.Value) truth {
 func isBool(v rawjson.Value) bool { return v.IsTrue() || string(v) == "false" }
 
 func isScalar(v rawjson.Value) bool { return v.IsString() || v.IsNumber() || isBool(v) }
+
+// exponentBits leaves room to add a number's length to its exponent.
+const exponentBits = 62
+
+// decimal is sign × 0.digits × 10^exponent. Kept as text, it compares exactly
+// and costs no more than its length, however large the exponent.
+type decimal struct {
+	sign     int
+	digits   string // no zero at either end
+	exponent int64
+}
+
+// compareNumbers compares two JSON numbers exactly. It reports false if either is not a
+// number, or its exponent is too large.
+func compareNumbers(a, b rawjson.Value) (order int, ok bool) {
+	x, okX := parseDecimal(a)
+	y, okY := parseDecimal(b)
+	if x.sign != y.sign {
+		return cmp.Compare(x.sign, y.sign), okX && okY
+	}
+	return x.sign * cmp.Or(cmp.Compare(x.exponent, y.exponent), strings.Compare(x.digits, y.digits)), okX && okY
+}
+
+func parseDecimal(v rawjson.Value) (decimal, bool) {
+	if !v.IsNumber() {
+		return decimal{}, false
+	}
+	d := decimal{sign: 1}
+	text, negative := strings.CutPrefix(string(v), "-")
+	if negative {
+		d.sign = -1
+	}
+	if at := strings.IndexAny(text, "eE"); at >= 0 {
+		exponent, err := strconv.ParseInt(text[at+1:], 10, exponentBits)
+		if err != nil {
+			return decimal{}, false
+		}
+		text, d.exponent = text[:at], exponent
+	}
+	whole, fraction, _ := strings.Cut(text, ".")
+	digits := strings.TrimLeft(whole+fraction, "0")
+	if digits == "" {
+		return decimal{}, true
+	}
+	d.exponent += int64(len(digits) - len(fraction))
+	d.digits = strings.TrimRight(digits, "0")
+	return d, true
+}

@@ -26,7 +26,7 @@ func is(field string, op policy.Op, value string) policy.Condition {
 	return policy.Condition{Field: field, Op: op, Value: rawjson.Value(value)}
 }
 
-func TestWhichRuleDecides(t *testing.T) {
+func TestTheMostSpecificRuleDecides(t *testing.T) {
 	met, unmet, doubted := is("a", policy.Eq, "1"), is("a", policy.Eq, "2"), is("b", policy.Eq, "1")
 	for _, c := range []struct {
 		name  string
@@ -76,7 +76,7 @@ func TestWhichRuleDecides(t *testing.T) {
 	}
 }
 
-func TestEffectsAndTheExploreLane(t *testing.T) {
+func TestTheExploreLaneAllowsOnlyToolsWhoseDeclaredEffectIsRead(t *testing.T) {
 	p := policy.Policy{
 		TrustedReadHintServers: []string{"s"},
 		ToolEffects: map[policy.Selector]policy.Effect{
@@ -116,7 +116,7 @@ func TestEffectsAndTheExploreLane(t *testing.T) {
 	}
 }
 
-func TestPreview(t *testing.T) {
+func TestAPreviewGivesTheUsualVerdictAndSaysIfArgumentsMatter(t *testing.T) {
 	some := is("a", policy.Eq, "1")
 	for _, c := range []struct {
 		rules       rules
@@ -138,7 +138,7 @@ func TestPreview(t *testing.T) {
 	}
 }
 
-func TestOnlyAWholeServersBlockShutsOffResources(t *testing.T) {
+func TestOnlyABlockOfTheWholeServerBlocksItsResources(t *testing.T) {
 	p := policy.Policy{Rules: rules{onTool("t", block), onTool("*", ask), onTool("*", block, is("a", policy.Eq, "1")), onEffect(policy.Read, block)}}
 	if d := p.In(policy.Normal).DecideServer("s"); d.Verdict != allow {
 		t.Errorf("without the block: %+v", d)
@@ -152,14 +152,14 @@ func TestOnlyAWholeServersBlockShutsOffResources(t *testing.T) {
 	}
 }
 
-func TestRestricts(t *testing.T) {
+func TestAnyRuleOrTheExploreLaneRestricts(t *testing.T) {
 	none, some := policy.Policy{}, policy.Policy{Rules: rules{onTool("t", allow)}}
 	if none.In(policy.Normal).Restricts() || !none.In(policy.Explore).Restricts() || !some.In(policy.Normal).Restricts() {
 		t.Error("Restricts must hold exactly when a rule or a lane applies")
 	}
 }
 
-func TestSelectors(t *testing.T) {
+func TestASelectorIsParsedOrRefusedWithAReason(t *testing.T) {
 	for text, want := range map[string]policy.Selector{
 		"a.b": {"a", "b"}, "a.b.c": {"a", "b.c"}, "a.*": {"a", "*"}, " a.b ": {"a", "b"}, "a.mcp__b__c": {"a", "mcp__b__c"},
 		"mcp__a__b": {"a", "b"}, "mcp__a_b__c__d.e": {"a_b", "c__d.e"}, "mcp__a__*": {"a", "*"},
@@ -172,7 +172,7 @@ func TestSelectors(t *testing.T) {
 	}
 }
 
-func TestWords(t *testing.T) {
+func TestVerdictsEffectsAndLanesAreReadAndWrittenAsWords(t *testing.T) {
 	for word, want := range map[string]policy.Lane{"": policy.Normal, "normal": policy.Normal, "explore": policy.Explore} {
 		if got, err := policy.ParseLane(word); got != want || err != nil {
 			t.Errorf("lane %q: %v, %v", word, got, err)
@@ -207,5 +207,20 @@ func BenchmarkDecide(b *testing.B) {
 				p.Decide(policy.Normal, policy.Tool{Server: "s", Name: "create_pull_request"}, arguments)
 			}
 		})
+	}
+}
+
+func TestAFilterBlocksAndLeavesTheOtherToolsToTheOtherRules(t *testing.T) {
+	filter := policy.Filter{Limited: true, Only: []string{"list_tables", "drop_table", "export"}, Blocked: []string{"export"}}
+	p := policy.Policy{Rules: append(filter.Rules("db"), policy.Rule{Effect: policy.Delete, Verdict: policy.Ask})}
+	for name, want := range map[string]policy.Verdict{
+		"list_tables": policy.Allow, "drop_table": policy.Ask, "export": policy.Block, "run_sql": policy.Block, "List_Tables": policy.Block,
+	} {
+		if got := p.Decide(policy.Normal, policy.Tool{Server: "db", Name: name}, nil); got.Verdict != want {
+			t.Errorf("%s: %+v, want %s", name, got, want)
+		}
+	}
+	if got := p.In(policy.Normal).DecideServer("db"); got.Verdict != policy.Allow {
+		t.Errorf("its resources and prompts: %+v", got)
 	}
 }

@@ -28,7 +28,7 @@ func check(t *testing.T, property func(*rapid.T)) {
 
 func pick[T any](t *rapid.T, choices ...T) T { return rapid.SampledFrom(choices).Draw(t, "choice") }
 
-// The world is small, so that rules often meet.
+// There are few servers, tools and values to draw from, so that rules often overlap.
 func drawRule(t *rapid.T) policy.Rule {
 	a, b := is("a", policy.Eq, "1"), is("b", policy.Gt, "1")
 	when := pick(t, nil, nil, policy.Conditions{a}, policy.Conditions{b}, policy.Conditions{a, b}, policy.Conditions{{Any: policy.Conditions{a, b}}})
@@ -39,7 +39,7 @@ func drawRule(t *rapid.T) policy.Rule {
 	return onEffect(pick(t, policy.Send, policy.Modify, policy.Delete, policy.Read), verdict, when...)
 }
 
-func drawWorld(t *rapid.T) (policy.Policy, policy.Lane, policy.Tool) {
+func drawCase(t *rapid.T) (policy.Policy, policy.Lane, policy.Tool) {
 	p := policy.Policy{TrustedReadHintServers: []string{"s"}, Rules: rapid.SliceOfN(rapid.Custom(drawRule), 0, 8).Draw(t, "rules")}
 	hints := pick(t, policy.Hints{}, policy.Hints{Destructive: true}, policy.Hints{ReadOnly: true})
 	return p, pick(t, policy.Normal, policy.Normal, policy.Normal, policy.Explore), policy.Tool{Server: "s", Name: "send", Hints: hints}
@@ -57,7 +57,7 @@ func everyCall() []rawjson.Value {
 
 func TestTheOrderOfRulesNeverMatters(t *testing.T) {
 	check(t, func(t *rapid.T) {
-		p, lane, tool := drawWorld(t)
+		p, lane, tool := drawCase(t)
 		q, call := p, pick(t, everyCall()...)
 		q.Rules = rapid.Permutation(p.Rules).Draw(t, "order")
 		if p.Decide(lane, tool, call) != q.Decide(lane, tool, call) || p.In(lane).Preview(tool) != q.In(lane).Preview(tool) ||
@@ -69,7 +69,7 @@ func TestTheOrderOfRulesNeverMatters(t *testing.T) {
 
 func TestAddingABlockNeverLetsMoreThrough(t *testing.T) {
 	check(t, func(t *rapid.T) {
-		p, lane, tool := drawWorld(t)
+		p, lane, tool := drawCase(t)
 		q, added := p, drawRule(t)
 		added.Verdict = block
 		q.Rules = append(slices.Clone(p.Rules), added)
@@ -83,7 +83,7 @@ func TestAddingABlockNeverLetsMoreThrough(t *testing.T) {
 
 func TestPreviewBlocksOnlyWhatEveryCallWould(t *testing.T) {
 	check(t, func(t *rapid.T) {
-		p, lane, tool := drawWorld(t)
+		p, lane, tool := drawCase(t)
 		preview := p.In(lane).Preview(tool)
 		for _, call := range everyCall() {
 			if d := p.Decide(lane, tool, call); d.Verdict != preview.Verdict && (preview.Verdict == block || !preview.Conditional) {

@@ -53,7 +53,7 @@ func (r *Rule) selects(tool Tool) truth {
 	return r.Tool.match(tool.Server, tool.Name)
 }
 
-// level says how specific a rule is.
+// level says how specific a rule is. A higher level outranks a lower one.
 type level uint8
 
 const (
@@ -84,9 +84,10 @@ type ranking [levels]*Rule
 
 func (k *ranking) add(r *Rule) { k[r.level()] = stricter(k[r.level()], r) }
 
-// winner returns the rule that decides, or nil. Tool rules with conditions
-// share the top level, but one that covers a whole server lifts neither a named
-// tool's block nor an effect's.
+// winner returns the rule that decides, or nil. That is the most specific one, with two
+// exceptions. Conditional rules for a tool and for its whole server rank equally, so the
+// stricter decides. And a rule for a whole server never lifts the block of a named tool or of
+// an effect.
 func (k *ranking) winner() *Rule {
 	if k[toolWhenLevel] != nil {
 		return stricter(k[toolWhenLevel], k[serverWhenLevel])
@@ -98,10 +99,10 @@ func (k *ranking) winner() *Rule {
 	return specific
 }
 
-// winnerDespite counts a rule that may or may not match only where that is
-// stricter. Otherwise leaving out an argument would meet an ask rule's
-// conditions and so lift a block.
-func (k *ranking) winnerDespite(doubtful ranking) *Rule {
+// winnerWithDoubtful returns the rule that decides when some rules may or may not match. Such
+// a rule counts only if that makes the verdict stricter. Otherwise a call could leave out an
+// argument to meet an ask rule's conditions, and so lift a block.
+func (k *ranking) winnerWithDoubtful(doubtful ranking) *Rule {
 	winner := k.winner()
 	for _, r := range doubtful {
 		if r == nil {
@@ -123,7 +124,8 @@ func verdictOf(r *Rule) Verdict {
 	return r.Verdict
 }
 
-// stricter breaks a tie by name, so that the rules' order never shows.
+// stricter returns the rule with the stricter verdict. It breaks a tie by name, so that the
+// order of the rules never matters.
 func stricter(a, b *Rule) *Rule {
 	switch {
 	case a == nil || b == nil:

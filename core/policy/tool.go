@@ -77,7 +77,8 @@ func (s Selector) String() string { return s.Server + "." + s.Tool }
 // Matches reports whether s selects this tool.
 func (s Selector) Matches(server, tool string) bool { return s.match(server, tool) == yes }
 
-// match doubts a name in another letter case: a server may take it for the tool.
+// match returns doubt for a name in another letter case, because a server may take it for the
+// tool.
 func (s Selector) match(server, tool string) truth {
 	if s.Tool == EveryTool {
 		tool = EveryTool

@@ -4,9 +4,9 @@ import "iter"
 
 // suggestedBy guesses effects from the English words in a tool's name.
 //
-// A name that leads with a reading verb has none. Elsewhere a reading verb may
-// be a noun ("mailing_list_delete"), so a sure verb still counts beside it, but
-// a word that may be a noun itself ("slack_list_posts", "refund_get") does not.
+// A name that starts with a reading verb has none. Later in a name, a reading verb may be a
+// noun ("mailing_list_delete"), so a word that can only be a verb still counts beside it. A
+// word that may be a noun itself ("slack_list_posts", "refund_get") does not.
 func suggestedBy(name string) effectSet {
 	var n nameParts
 	for text := range wordsOf(name) {
@@ -77,7 +77,7 @@ func wordsOf(name string) iter.Seq[string] {
 		start := 0
 		for i := 0; i <= len(name); i++ {
 			ends := i == len(name) || !isUpper(name[i]) && !isLower(name[i])
-			if !ends && !startsHump(name, i) {
+			if !ends && !startsCamelWord(name, i) {
 				continue
 			}
 			if start < i && !yield(name[start:i]) {
@@ -90,7 +90,7 @@ func wordsOf(name string) iter.Seq[string] {
 	}
 }
 
-func startsHump(name string, i int) bool {
+func startsCamelWord(name string, i int) bool {
 	return i > 0 && isUpper(name[i]) && (isLower(name[i-1]) || i+1 < len(name) && isLower(name[i+1]))
 }
 

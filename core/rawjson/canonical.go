@@ -10,8 +10,8 @@ import (
 	"unicode/utf8"
 )
 
-// Canonical returns the one spelling of v: members sorted by name, no white
-// space, and no escapes but those that JSON requires.
+// Canonical returns v in canonical form: members sorted by name, no white space, and no
+// escapes but those that JSON requires.
 //
 // Unlike RFC 8785 it never merges what a server could tell apart. A number stays
 // as it was written, and a lone surrogate stays its own escape.
@@ -19,7 +19,7 @@ func (v Value) Canonical() Value {
 	if len(v) == 0 {
 		return nil
 	}
-	s := newTrustingScanner(v)
+	s := newLenientScanner(v)
 	defer s.release()
 	t := trees.Get().(*tree) //nolint:errcheck,forcetypeassert // the pool holds nothing else
 	defer t.release()
@@ -55,7 +55,7 @@ func (t *tree) read(s *Scanner, name Value) node {
 	case '[':
 		n.text = brackets
 	default:
-		n.text = respell(s.Value())
+		n.text = canonicalScalar(s.Value())
 		return n
 	}
 	s.token()
@@ -63,7 +63,7 @@ func (t *tree) read(s *Scanner, name Value) node {
 	for s.err == nil && byte(s.decoder.PeekKind()) != n.text[1] {
 		var member Value
 		if n.text.IsObject() {
-			member = respell(s.Value())
+			member = canonicalScalar(s.Value())
 		}
 		child := t.read(s, member)
 		t.open = append(t.open, child)
@@ -104,8 +104,8 @@ func (t *tree) release() {
 	}
 }
 
-// respell gives a scalar's escapes their canonical form.
-func respell(scalar Value) Value {
+// canonicalScalar gives a scalar's escapes their canonical form.
+func canonicalScalar(scalar Value) Value {
 	at := bytes.IndexByte(scalar, '\\')
 	if at < 0 {
 		return scalar

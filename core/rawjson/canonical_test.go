@@ -10,7 +10,7 @@ import (
 	"github.com/toolgate/toolgate/core/rawjson"
 )
 
-func TestCanonical(t *testing.T) {
+func TestCanonicalSortsMembersAndNormalisesEscapes(t *testing.T) {
 	for name, test := range map[string]struct{ text, want string }{
 		"members are sorted at every level": {`{"b":{"y":1,"x":[{"d":0,"c":0}]},"a":null}`, `{"a":null,"b":{"x":[{"c":0,"d":0}],"y":1}}`},
 		"elements keep their order":         {`[2,1,[],{}]`, `[2,1,[],{}]`},

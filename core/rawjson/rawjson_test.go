@@ -44,7 +44,7 @@ func TestParseRefusesWhatParsersReadDifferently(t *testing.T) {
 	}
 }
 
-func TestExactFindsKeysThatDifferOnlyInCase(t *testing.T) {
+func TestCheckUnambiguousFindsKeysThatDifferOnlyInCase(t *testing.T) {
 	for key, refused := range map[string]bool{
 		"name": false, `\u006eame`: false, "names": false, "näme": false, "": false,
 		"Name": true, `\u004eAME`: true, "tas\u212a": true, "ta\u017fk": true, "\u017fize": true, "\u0131d": true, "\u0130d": true,
@@ -55,7 +55,7 @@ func TestExactFindsKeysThatDifferOnlyInCase(t *testing.T) {
 	}
 }
 
-func TestF1EditsKeepTheOtherBytesAndTheOriginal(t *testing.T) {
+func TestEditsKeepTheOtherBytesAndTheOriginal(t *testing.T) {
 	const kept = `"n":9007199254740993,"\u0073":"\u00e9\/<\ud83d","f":[1.0, 1E400,-0]`
 	o := rawjson.Value(`{"first":1,` + kept + `,"last":2}`).Object()
 	added, other := o.With("x", rawjson.Int(1)), o.With("y", rawjson.Int(2))
@@ -88,7 +88,7 @@ func TestAValueOfTheWrongKindIsAbsent(t *testing.T) {
 	}
 }
 
-func TestSplitStopsAtItsLimitButNotAtAFault(t *testing.T) {
+func TestSplitStopsAtItsLimitAndReportsInvalidSyntax(t *testing.T) {
 	for text, want := range map[string]int{`[]`: 0, `[{"a":1,"a":2}]`: 1, `[1,2,3,broken`: 2, `[1,broken]`: -1, `[1] 2`: -1, `[1`: -1} {
 		if got, err := rawjson.Split([]byte(text), 2); (err != nil) != (want < 0) || len(got) != max(want, 0) {
 			t.Errorf("%s: got %s, %v", text, got, err)

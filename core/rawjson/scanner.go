@@ -20,7 +20,7 @@ const MaxDepth = 10_000
 // trailing data and nesting past [MaxDepth]. It lets an escaped lone surrogate
 // pass, since JavaScript writes one whenever it cuts a string inside an emoji.
 //
-// The first fault sticks: later reads return nothing, and Finish reports it.
+// After the first error, reads return nothing, and Finish reports that error.
 type Scanner struct {
 	text    []byte
 	source  bytes.Buffer // the one kind of reader that jsontext does not copy
@@ -31,8 +31,8 @@ type Scanner struct {
 var (
 	scanners = sync.Pool{New: func() any { return new(Scanner) }}
 
-	strict   = []jsontext.Options{jsontext.AllowInvalidUTF8(true)}
-	trusting = []jsontext.Options{jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true)}
+	strict  = []jsontext.Options{jsontext.AllowInvalidUTF8(true)}
+	lenient = []jsontext.Options{jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true)}
 )
 
 // NewScanner starts on text. The caller must end with Finish.
@@ -44,7 +44,7 @@ func NewScanner(text []byte) *Scanner {
 	return s
 }
 
-func newTrustingScanner(v Value) *Scanner { return newScanner(v, trusting) }
+func newLenientScanner(v Value) *Scanner { return newScanner(v, lenient) }
 
 func newScanner(text []byte, options []jsontext.Options) *Scanner {
 	s := scanners.Get().(*Scanner) //nolint:errcheck,forcetypeassert // the pool holds nothing else
@@ -107,7 +107,7 @@ func (s *Scanner) elements(limit int) []Value {
 	return elements
 }
 
-// Finish ends the scan and returns its first fault, which quotes none of the text.
+// Finish ends the scan and returns its first error, which quotes none of the text.
 func (s *Scanner) Finish() error {
 	defer s.release()
 	if s.err != nil {
@@ -127,7 +127,8 @@ func (s *Scanner) token() {
 
 func (s *Scanner) offset() int { return int(s.decoder.InputOffset()) }
 
-// release drops every hold on the text, which may be 64 MiB.
+// release returns the scanner to the pool, without a reference to the text, which may be 64
+// MiB.
 func (s *Scanner) release() {
 	s.text, s.source = nil, bytes.Buffer{}
 	s.decoder.Reset(&s.source)

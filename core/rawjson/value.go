@@ -31,7 +31,7 @@ func Parse(text []byte) (Value, error) {
 // Split returns the first elements, at most limit, of text that opens an array.
 // It checks only their syntax: each must still pass [Parse].
 func Split(text []byte, limit int) ([]Value, error) {
-	s := newTrustingScanner(text)
+	s := newLenientScanner(text)
 	elements := s.elements(limit)
 	if len(elements) == limit && s.err == nil {
 		s.release()
@@ -112,7 +112,7 @@ func (v Value) Object() Object {
 	if !v.IsObject() {
 		return nil
 	}
-	s := newTrustingScanner(v)
+	s := newLenientScanner(v)
 	defer s.release()
 	members, _ := s.Object(make(Object, 0, 4), nil)
 	return members
@@ -123,7 +123,7 @@ func (v Value) Elements() []Value {
 	if !v.IsArray() {
 		return nil
 	}
-	s := newTrustingScanner(v)
+	s := newLenientScanner(v)
 	defer s.release()
 	return s.elements(math.MaxInt)
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/toolgate/toolgate/core/store/vault"
 )
 
-// idLength is short enough to type. An id is a name, not a credential.
+// idLength keeps a card's id short enough to type. The id is not a secret.
 const idLength = 8
 
 // Await returns nil once the call may run: it has spent an approval, or a
@@ -47,16 +47,16 @@ func (in *Inbox) Await(ctx context.Context, call approval.Call, waiting func(app
 			question.Joined, step.Card.Arguments = step.Card.ID, question.Card.Arguments
 			waiting(step.Card)
 		}
-		if err := pause(ctx); err != nil {
+		if err := sleepUntilNextPoll(ctx); err != nil {
 			return err
 		}
 	}
 }
 
-// step opens the store for writing only when there is something to write, and
-// then looks again, since another process may have come first.
+// step takes the call's next step. It opens the store for writing only if the step changes
+// something, and then works the step out again, because another process may have come first.
 func (in *Inbox) step(ctx context.Context, q approval.Question) (approval.Step, error) {
-	seen, err := in.ledger(ctx, q.Card.Agent)
+	seen, err := in.cachedLedger(ctx, q.Card.Agent)
 	if err != nil {
 		return approval.Step{}, err
 	}
@@ -66,7 +66,7 @@ func (in *Inbox) step(ctx context.Context, q approval.Question) (approval.Step, 
 	}
 	err = in.vault.Update(ctx, func(tx vault.Tx) error {
 		return in.edit(tx, q.Card.Agent, func(ledger *approval.Ledger, now time.Time) ([]audit.Record, error) {
-			if err := ctx.Err(); err != nil { // it may have ended while the store was busy
+			if err := ctx.Err(); err != nil { // The call may have been cancelled while the store was busy.
 				return nil, err
 			}
 			revoked := ledger.RevokeFunc(in.outdated, byEditor, now)
@@ -79,7 +79,7 @@ func (in *Inbox) step(ctx context.Context, q approval.Question) (approval.Step, 
 			return revoked, nil
 		})
 	})
-	return step, changed(err)
+	return step, ignoreUnchanged(err)
 }
 
 func newID(tx vault.Tx) string {
@@ -101,14 +101,14 @@ func (in *Inbox) AwaitDecision(ctx context.Context, id string) error {
 		return err
 	}
 	for {
-		ledger, err := in.ledger(ctx, agent)
+		ledger, err := in.cachedLedger(ctx, agent)
 		if err != nil {
 			return err
 		}
 		if entry := ledger.Find(id); entry == nil || entry.Card.At(in.now()).State != approval.Pending {
 			return nil
 		}
-		if err := pause(ctx); err != nil {
+		if err := sleepUntilNextPoll(ctx); err != nil {
 			return err
 		}
 	}

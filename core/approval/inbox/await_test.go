@@ -37,7 +37,7 @@ func TestAnApprovalReachesTheWaiterAndIsAudited(t *testing.T) {
 	})
 }
 
-func TestF4AnAbandonedCallLeavesItsApprovalToOneRepeat(t *testing.T) {
+func TestAnAbandonedCallLeavesItsApprovalToOneRepeat(t *testing.T) {
 	scenario(t, func(t *testing.T, h *home) {
 		w, held := h.start(call(`{"a":1,"b":"x"}`)), errors.New("held long enough")
 		id := w.card().ID
@@ -115,7 +115,7 @@ func TestADenialReachesEveryWaiterWithItsReason(t *testing.T) {
 	})
 }
 
-func TestADenialSticksTwiceAsLongEachTimeUpToAnHour(t *testing.T) {
+func TestADenialAnswersRepeatsTwiceAsLongEachTimeUpToAnHour(t *testing.T) {
 	scenario(t, func(_ *testing.T, h *home) {
 		for _, minutes := range []time.Duration{1, 2, 4, 8, 16, 32, 60, 60} {
 			h.decide(h.abandon(call(`{}`)), no)
@@ -129,7 +129,7 @@ func TestADenialSticksTwiceAsLongEachTimeUpToAnHour(t *testing.T) {
 	})
 }
 
-func TestF4WhatHappenedBeforeTheRepeatReachesItOnce(t *testing.T) {
+func TestWhatHappenedBeforeTheRepeatReachesItOnce(t *testing.T) {
 	for name, test := range map[string]struct {
 		decision *approval.Decision
 		wait     time.Duration
@@ -235,7 +235,7 @@ func TestFiftyWaitersOpenTheStoreOnlyWhenItChanges(t *testing.T) {
 	})
 }
 
-func TestNothingTellingIsStoredInTheClear(t *testing.T) {
+func TestNothingAboutACallIsStoredInTheClear(t *testing.T) {
 	scenario(t, func(t *testing.T, h *home) {
 		id := h.abandon(call(`{"pin":"hunter2"}`))
 		var keys []string

@@ -12,23 +12,24 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// byEditor is who the audit log says ended a grant when its agent's file was saved by another program.
+// byEditor is named in the audit log when a grant ends because another program saved its
+// agent's file.
 const byEditor = "an edit of agent.toml"
 
-// Grants returns an agent's standing grants. No agent means all.
+// Grants returns an agent's standing grants, or those of all agents if agent is empty.
 func (in *Inbox) Grants(ctx context.Context, agent string) ([]approval.Grant, error) {
-	ledger, err := in.ledger(ctx, agent)
+	ledger, err := in.cachedLedger(ctx, agent)
 	if err != nil {
 		return nil, err
 	}
 	return slices.DeleteFunc(ledger.ActiveGrants(in.now()), in.outdated), nil
 }
 
-// Revoke ends one of an agent's standing grants, so that the calls it covered
-// ask again. No agent means any.
+// Revoke ends one of an agent's standing grants, so that the calls it covered ask again. If
+// agent is empty, the grant may be any agent's.
 func (in *Inbox) Revoke(ctx context.Context, agent, id, by string) error {
 	return in.vault.Update(ctx, func(tx vault.Tx) error {
-		among, err := load(tx, agent)
+		among, err := loadLedger(tx, agent)
 		if err != nil {
 			return err
 		}
@@ -63,7 +64,7 @@ func (in *Inbox) EditPolicy(ctx context.Context, agents ports.Agents, agent, by 
 	if err := edit(); err != nil {
 		return err
 	}
-	if ledger, err := in.ledger(ctx, agent); err != nil || len(ledger.Grants) == 0 {
+	if ledger, err := in.cachedLedger(ctx, agent); err != nil || len(ledger.Grants) == 0 {
 		return err
 	}
 	restamp := in.stamp(agent)
@@ -82,8 +83,8 @@ func (in *Inbox) EditPolicy(ctx context.Context, agents ports.Agents, agent, by 
 	})
 }
 
-// RevokeGrants ends the standing grants, of any agent, that ended selects. It
-// returns what must be audited before the transaction is committed.
+// RevokeGrants ends every agent's standing grants for which ended returns true. It returns
+// what must be audited before the transaction is committed.
 func RevokeGrants(tx vault.Tx, ended func(approval.Grant) bool, by string, now time.Time) (records []audit.Record, err error) {
 	var agents []string
 	for ledger, damage := range ledgers.All(tx, "") {
@@ -92,7 +93,7 @@ func RevokeGrants(tx vault.Tx, ended func(approval.Grant) bool, by string, now t
 		}
 	}
 	for _, agent := range agents {
-		err = errors.Join(err, amend(tx, agent, func(ledger *approval.Ledger) error {
+		err = errors.Join(err, updateLedger(tx, agent, func(ledger *approval.Ledger) error {
 			records = append(records, ledger.RevokeFunc(ended, by, now)...)
 			return nil
 		}))

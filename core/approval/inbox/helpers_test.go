@@ -46,7 +46,7 @@ type home struct {
 	notices []approval.Notice
 }
 
-// scenario runs on a fake clock.
+// scenario runs a test with a new home, on a fake clock.
 func scenario(t *testing.T, test func(*testing.T, *home)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {

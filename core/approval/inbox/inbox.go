@@ -14,6 +14,7 @@ import (
 
 	"github.com/toolgate/toolgate/core/approval"
 	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/retry"
 	"github.com/toolgate/toolgate/core/store/vault"
 	"github.com/toolgate/toolgate/ports"
 )
@@ -21,7 +22,7 @@ import (
 // pollInterval is how often a waiter asks whether the store has changed.
 const pollInterval = 40 * time.Millisecond
 
-// Inbox is safe for concurrent use.
+// Inbox keeps the cards and standing grants of all agents. It is safe for concurrent use.
 type Inbox struct {
 	// Stamp, if set, returns a text that changes whenever a program saves an agent's
 	// file. It must not use the store. Set it before the inbox is first used.
@@ -34,13 +35,13 @@ type Inbox struct {
 	now      func() time.Time
 
 	mu sync.Mutex
-	// watches has one for each agent, which all its waiters share.
+	// watches has a cached view of each agent's ledger, which all of its waiting calls share.
 	watches map[string]func(context.Context) (*approval.Ledger, error)
-	// tidied is the key at which the round of the ledgers goes on.
-	tidied string
+	// pruneCursor is the key of the ledger at which pruning goes on.
+	pruneCursor string
 }
 
-// New touches nothing until it is used.
+// New returns an inbox, without opening the store.
 func New(v *vault.Vault, log ports.AuditLog, notifier ports.Notifier, limits approval.Limits, now func() time.Time) *Inbox {
 	return &Inbox{
 		vault: v, audit: log, notifier: notifier, limits: limits, now: now,
@@ -57,12 +58,8 @@ func withArguments(tx vault.Tx, card approval.Card) (approval.Card, error) {
 	return card, err
 }
 
-// pause waits out one poll interval, or returns why ctx ended.
-func pause(ctx context.Context) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(pollInterval):
-		return nil
-	}
+// sleepUntilNextPoll waits for one poll interval, or returns why ctx ended.
+func sleepUntilNextPoll(ctx context.Context) error {
+	retry.Sleep(ctx, pollInterval)
+	return context.Cause(ctx)
 }

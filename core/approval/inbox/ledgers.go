@@ -13,34 +13,38 @@ import (
 )
 
 var (
-	// ledgers has one for each agent, under "AGENT/", so that an edit costs the same in a fleet of any size.
+	// ledgers has one row for each agent, under "AGENT/", so that an edit costs the same
+	// however many agents there are.
 	ledgers = vault.Declare[approval.Ledger]("approvals", withCards, vault.KeepCurrent)
 	// owners names each card's agent, under the card's id.
 	owners = vault.Declare[string]("approval_owners", withCards, vault.KeepCurrent).Holding(vault.ApprovalRows)
-	// arguments holds each card's under its id, as text so that no byte changes.
+	// arguments holds each card's arguments under its id. They are stored as a string, so that
+	// no byte changes.
 	arguments = vault.Declare[string]("approval_arguments", withCards, vault.KeepCurrent)
 )
 
-// tidiedAlong is how many other agents' ledgers an edit tidies, so that an idle one's cards go too.
-const tidiedAlong = 8
+// prunedPerEdit is how many other ledgers each edit prunes, so that an idle agent's old cards
+// are dropped too.
+const prunedPerEdit = 8
 
 // errUnchanged ends an edit without a commit, which would wake every waiter.
 var errUnchanged = errors.New("nothing to save")
 
-// ledger is [load] for those who only look, and reads only after a change.
-func (in *Inbox) ledger(ctx context.Context, agent string) (*approval.Ledger, error) {
+// cachedLedger is like [loadLedger], but opens the store only after a change. The caller must
+// not modify the result.
+func (in *Inbox) cachedLedger(ctx context.Context, agent string) (*approval.Ledger, error) {
 	in.mu.Lock()
 	watch := in.watches[agent]
 	if watch == nil {
-		watch = vault.Watch(in.vault, func(tx vault.Tx) (*approval.Ledger, error) { return load(tx, agent) })
+		watch = vault.Watch(in.vault, func(tx vault.Tx) (*approval.Ledger, error) { return loadLedger(tx, agent) })
 		in.watches[agent] = watch
 	}
 	in.mu.Unlock()
 	return watch(ctx)
 }
 
-// load returns an agent's ledger, or for no agent all of them as one.
-func load(tx vault.Tx, agent string) (*approval.Ledger, error) {
+// loadLedger returns an agent's ledger, or all ledgers joined into one if agent is empty.
+func loadLedger(tx vault.Tx, agent string) (*approval.Ledger, error) {
 	if agent != "" {
 		ledger, _, err := ledgers.Get(tx, agent+"/")
 		return &ledger, err
@@ -63,14 +67,15 @@ func ownerOf(tx vault.Tx, id string) (string, error) {
 	return agent, err
 }
 
-// change is an edit of one agent's ledger. It returns what must be audited.
-type change func(*approval.Ledger, time.Time) ([]audit.Record, error)
+// ledgerEdit is an edit of one agent's ledger. It returns what must be audited.
+type ledgerEdit func(*approval.Ledger, time.Time) ([]audit.Record, error)
 
-// edit changes, tidies, saves and audits an agent's ledger.
-func (in *Inbox) edit(tx vault.Tx, agent string, apply change) error {
+// edit changes an agent's ledger, prunes it and a few others, saves them, and audits the
+// changes.
+func (in *Inbox) edit(tx vault.Tx, agent string, apply ledgerEdit) error {
 	now := in.now()
 	var records []audit.Record
-	err := amend(tx, agent, func(ledger *approval.Ledger) (err error) {
+	err := updateLedger(tx, agent, func(ledger *approval.Ledger) (err error) {
 		records, err = apply(ledger, now)
 		records = append(records, ledger.Prune(now)...)
 		return err
@@ -78,8 +83,8 @@ func (in *Inbox) edit(tx vault.Tx, agent string, apply change) error {
 	if err != nil {
 		return err
 	}
-	for _, other := range in.untidy(tx, now) {
-		err := amend(tx, other, func(ledger *approval.Ledger) error {
+	for _, other := range in.nextToPrune(tx, now) {
+		err := updateLedger(tx, other, func(ledger *approval.Ledger) error {
 			records = append(records, ledger.Prune(now)...)
 			return nil
 		})
@@ -93,32 +98,33 @@ func (in *Inbox) edit(tx vault.Tx, agent string, apply change) error {
 	return in.audit.Append(records...)
 }
 
-// untidy looks at the next few ledgers in turn, and names the agents of those that time has changed.
-func (in *Inbox) untidy(tx vault.Tx, now time.Time) (agents []string) {
+// nextToPrune looks at the next few ledgers in turn, and returns the agents of those that have
+// something to prune.
+func (in *Inbox) nextToPrune(tx vault.Tx, now time.Time) (agents []string) {
 	in.mu.Lock()
-	before := in.tidied
+	before := in.pruneCursor
 	in.mu.Unlock()
 	seen, last := 0, ""
 	for ledger, err := range ledgers.Backward(tx, "", before) {
-		if err != nil { // that agent's own calls report it
+		if err != nil { // That agent's own calls report the damage.
 			continue
 		}
 		agent, size := agentOf(&ledger), len(ledger.Entries)+len(ledger.Grants)
 		if len(ledger.Prune(now)) > 0 || len(ledger.Entries)+len(ledger.Grants) < size {
 			agents = append(agents, agent)
 		}
-		if seen++; seen == tidiedAlong {
+		if seen++; seen == prunedPerEdit {
 			last = agent + "/"
 			break
 		}
 	}
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	in.tidied = last
+	in.pruneCursor = last
 	return agents
 }
 
-// agentOf needs a stored ledger, which is never empty.
+// agentOf returns the agent of a stored ledger, which is never empty.
 func agentOf(ledger *approval.Ledger) string {
 	if len(ledger.Entries) > 0 {
 		return ledger.Entries[0].Card.Agent
@@ -126,8 +132,8 @@ func agentOf(ledger *approval.Ledger) string {
 	return ledger.Grants[0].Agent
 }
 
-// amend saves an agent's ledger after a change, and drops what belongs to the cards that have left it.
-func amend(tx vault.Tx, agent string, apply func(*approval.Ledger) error) error {
+// updateLedger saves an agent's ledger after a change, and drops what belongs to the cards that have left it.
+func updateLedger(tx vault.Tx, agent string, apply func(*approval.Ledger) error) error {
 	ledger, _, err := ledgers.Get(tx, agent+"/")
 	if err != nil {
 		return err
@@ -151,10 +157,10 @@ var withCards = vault.RemovedBy(cardRemover{})
 
 type cardRemover struct{}
 
-// Remove drops the cards and grants of a server, or of a whole agent if id.Name
-// is empty, so that a later namesake inherits nothing. Their waiters are refused.
+// Remove drops the cards and grants of a server, or of a whole agent if id.Name is empty, so
+// that a later one of the same name inherits nothing. Calls that wait on them are refused.
 func (cardRemover) Remove(tx vault.Tx, id server.ID) error {
-	return changed(amend(tx, id.Agent, func(ledger *approval.Ledger) error {
+	return ignoreUnchanged(updateLedger(tx, id.Agent, func(ledger *approval.Ledger) error {
 		if !ledger.Forget(id.Name) {
 			return errUnchanged
 		}
@@ -162,8 +168,8 @@ func (cardRemover) Remove(tx vault.Tx, id server.ID) error {
 	}))
 }
 
-// changed takes an edit that had nothing to save for a success.
-func changed(err error) error {
+// ignoreUnchanged treats an edit that had nothing to save as a success.
+func ignoreUnchanged(err error) error {
 	if errors.Is(err, errUnchanged) {
 		return nil
 	}

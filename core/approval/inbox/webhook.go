@@ -12,7 +12,7 @@ var webhooks = vault.Declare[approval.Webhook]("approval_webhook", vault.HomeOwn
 
 const webhookKey string = "webhook"
 
-// Webhook returns where notices are posted, which may be nowhere.
+// Webhook returns where notices are posted, or the zero Webhook if none is set.
 func Webhook(ctx context.Context, v *vault.Vault) (hook approval.Webhook, err error) {
 	err = v.View(ctx, func(tx vault.Tx) error {
 		hook, _, err = webhooks.Get(tx, webhookKey)

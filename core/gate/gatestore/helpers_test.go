@@ -42,13 +42,13 @@ func newHome(t *testing.T) *home {
 	return h.process()
 }
 
-// process shares the store and the log, and nothing in memory.
+// process returns the home as another process sees it, sharing only the store and the log.
 func (h home) process() *home {
 	h.Pins = gatestore.NewPins(h.vault, h.log, time.Now)
 	return &h
 }
 
-// tool takes the members of its annotations, if it has any.
+// tool returns a definition whose annotations have the given members.
 func tool(name, description string, annotations ...string) rawjson.Object {
 	t := rawjson.Value(fmt.Sprintf(`{"name":%q,"description":%q}`, name, description)).Object()
 	if len(annotations) > 0 {
@@ -112,7 +112,7 @@ func (h *home) listed() (names []string) {
 	return names
 }
 
-// wantAudit leaves out the changes' ids.
+// wantAudit compares the audit records, without the ids of the changes.
 func (h *home) wantAudit(want ...string) {
 	h.t.Helper()
 	var got []string

@@ -25,7 +25,7 @@ const (
 	notDestructive = `"destructiveHint":false`
 )
 
-func TestF5SpellingAndDroppedAnnotationsRaiseNoAlarm(t *testing.T) {
+func TestSpellingAndDroppedAnnotationsRaiseNoAlarm(t *testing.T) {
 	h := newHome(t)
 	h.list(tool("rm", "Removes.", isDestructive, `"title":"Remove"`), tool("ls", "Lists.", isReadOnly))
 	h.strict = true
@@ -41,7 +41,7 @@ func TestF5SpellingAndDroppedAnnotationsRaiseNoAlarm(t *testing.T) {
 	equal(t, 0, len(h.reviews()))
 }
 
-func TestF5AToolThatClaimsToBeSaferKeepsItsEffectUntilAccepted(t *testing.T) {
+func TestAToolThatClaimsToBeSaferKeepsItsEffectUntilAccepted(t *testing.T) {
 	for name, test := range map[string]struct {
 		history        []string
 		claim          string

@@ -13,18 +13,19 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// Each table has one record a server, under its key. Only the first is read on
-// the gate's path.
+// Each table has one row for each server, under the server's key. Only sets is read for a
+// call.
 var (
 	sets        = vault.Declare[pin.Set]("pins", vault.ServerInKey, vault.FromBackup).Holding("sets of pinned tools")
-	definitions = vault.Declare[texts]("pin_definitions", vault.ServerInKey, vault.FromBackup)
-	listings    = vault.Declare[listing]("listings", vault.ServerInKey, vault.FromBackup)
+	definitions = vault.Declare[definitionTexts]("pin_definitions", vault.ServerInKey, vault.FromBackup)
+	listings    = vault.Declare[storedListing]("listings", vault.ServerInKey, vault.FromBackup)
 )
 
-// texts holds whole definitions in canonical form.
-type texts map[pin.Digest]string
+// definitionTexts holds whole definitions in canonical form.
+type definitionTexts map[pin.Digest]string
 
-// Pins notices changed tools and keeps what people decided. It is safe for concurrent use.
+// Pins implements [gate.Pins], and lets a person review the tools that have changed. It is
+// safe for concurrent use.
 type Pins struct {
 	vault *vault.Vault
 	audit ports.AuditLog
@@ -34,7 +35,7 @@ type Pins struct {
 	servers map[server.ID]*observer
 }
 
-// NewPins touches nothing until it is used.
+// NewPins returns the pins of all servers, without opening the store.
 func NewPins(v *vault.Vault, log ports.AuditLog, now func() time.Time) *Pins {
 	return &Pins{vault: v, audit: log, now: now, servers: map[server.ID]*observer{}}
 }
@@ -59,7 +60,8 @@ func deletePins(tx vault.Tx, id server.ID) error {
 	return nil
 }
 
-// keysOf takes an empty name for all the agent's servers.
+// keysOf returns the key of a server, or the keys of all an agent's pinned servers if id.Name
+// is empty.
 func keysOf(tx vault.Tx, id server.ID) []string {
 	if id.Name == "" {
 		return sets.Keys(tx, id.Key())
@@ -67,14 +69,14 @@ func keysOf(tx vault.Tx, id server.ID) []string {
 	return []string{id.Key()}
 }
 
-// save stores a set with the definitions that it refers to, old or among added.
-// The audit comes last, so that its failure undoes the rest.
-func (k *Pins) save(tx vault.Tx, id server.ID, set pin.Set, added texts, records []audit.Record) error {
+// save stores a set and the definitions that it refers to, which are either stored already or
+// in added. It audits last, so that a failure to audit undoes the rest.
+func (p *Pins) save(tx vault.Tx, id server.ID, set pin.Set, added definitionTexts, records []audit.Record) error {
 	stored, _, err := definitions.Get(tx, id.Key())
 	if err != nil {
 		return err
 	}
-	kept, referenced := texts{}, set.Referenced()
+	kept, referenced := definitionTexts{}, set.Referenced()
 	maps.Copy(kept, stored)
 	maps.Copy(kept, added)
 	maps.DeleteFunc(kept, func(digest pin.Digest, _ string) bool { return !referenced[digest] })
@@ -86,5 +88,5 @@ func (k *Pins) save(tx vault.Tx, id server.ID, set pin.Set, added texts, records
 	if err := sets.Put(tx, id.Key(), set); err != nil || len(records) == 0 {
 		return err
 	}
-	return k.audit.Append(records...)
+	return p.audit.Append(records...)
 }

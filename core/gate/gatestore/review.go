@@ -4,13 +4,13 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
 	"github.com/toolgate/toolgate/core/gate/pin"
 	"github.com/toolgate/toolgate/core/gate/redact"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/audit"
@@ -18,8 +18,8 @@ import (
 	"github.com/toolgate/toolgate/core/store/vault"
 )
 
-// changeID differs between agents that run the same server, and is long enough
-// that a server cannot make two definitions share one.
+// changeID returns the id of a review. It differs between agents that run the same server, and
+// is long enough that a server cannot give two definitions the same id.
 func changeID(id server.ID, change pin.Change) string {
 	sum := sha256.Sum256([]byte(id.Key() + " " + string(change.Stored.Digest)))
 	return hex.EncodeToString(sum[:16])
@@ -27,9 +27,9 @@ func changeID(id server.ID, change pin.Change) string {
 
 // Reviews returns what awaits review for a server, or for all an agent's servers
 // if id.Name is empty, by server and tool, oldest first.
-func (k *Pins) Reviews(ctx context.Context, id server.ID, strict bool) ([]pin.Review, error) {
+func (p *Pins) Reviews(ctx context.Context, id server.ID, strict bool) ([]pin.Review, error) {
 	var reviews []pin.Review
-	err := k.vault.View(ctx, func(tx vault.Tx) error {
+	err := p.vault.View(ctx, func(tx vault.Tx) error {
 		for _, key := range keysOf(tx, id) {
 			found, err := reviewsOf(tx, server.ID{Agent: id.Agent, Name: strings.TrimPrefix(key, id.Agent+"/")}, strict)
 			if err != nil {
@@ -66,15 +66,15 @@ func reviewsOf(tx vault.Tx, id server.ID, strict bool) ([]pin.Review, error) {
 	}
 	var reviews []pin.Review
 	for _, tool := range slices.Sorted(maps.Keys(set.Pins)) {
-		p := set.Pins[tool]
-		for _, change := range p.Changes {
+		pinned := set.Pins[tool]
+		for _, change := range pinned.Changes {
 			text := rawjson.Value(stored[change.Stored.Digest])
 			def := pin.ParseDefinition(text.Object())
 			_, held := set.Check(def, strict)
 			reviews = append(reviews, pin.Review{
 				ID: changeID(id, change), Agent: id.Agent, Server: id.Name, Tool: tool, Stored: change.Stored.Digest,
-				New: len(p.Accepted) == 0, Held: held != nil, ClaimsSafer: change.Safer, Listed: listed[def.Digest], Shown: change.Shown,
-				Reasons: change.Scan(def), Differences: scrub(pin.Diff(rawjson.Value(stored[p.Baseline.Digest]), text), sensitive),
+				New: len(pinned.Accepted) == 0, Held: held != nil, ClaimsSafer: change.Safer, Listed: listed[def.Digest], Shown: change.Shown,
+				Reasons: change.Scan(def), Differences: scrub(pin.Diff(rawjson.Value(stored[pinned.Baseline.Digest]), text), sensitive),
 			})
 		}
 	}
@@ -92,8 +92,8 @@ func scrub(differences []pin.Difference, sensitive []secret.Text) []pin.Differen
 	return differences
 }
 
-// scrubJSON gives a string if the value does not survive as JSON, as when the secret
-// is a number: the reviewer must still see the rest.
+// scrubJSON hides secrets in a value. If the result is not valid JSON, as when the secret was
+// a number, it returns it as a string, so that the reviewer still sees the rest.
 func scrubJSON(value rawjson.Value, secrets []secret.Text) rawjson.Value {
 	text := redact.Scrub(string(value), secrets)
 	if text == string(value) {
@@ -107,9 +107,9 @@ func scrubJSON(value rawjson.Value, secrets []secret.Text) rawjson.Value {
 
 // MarkShown notes that a person has seen these reviews, so that a later command can
 // tell them from those that arrived in between.
-func (k *Pins) MarkShown(ctx context.Context, reviews []pin.Review) error {
+func (p *Pins) MarkShown(ctx context.Context, reviews []pin.Review) error {
 	unseen := slices.DeleteFunc(slices.Clone(reviews), func(r pin.Review) bool { return r.Shown })
-	return k.apply(ctx, unseen, func(set *pin.Set, reviews []pin.Review) ([]audit.Record, error) {
+	return p.apply(ctx, unseen, func(set *pin.Set, reviews []pin.Review) ([]audit.Record, error) {
 		for _, r := range reviews {
 			set.MarkShown(r.Tool, r.Stored)
 		}
@@ -119,38 +119,39 @@ func (k *Pins) MarkShown(ctx context.Context, reviews []pin.Review) error {
 
 // Accept pins exactly the definitions of these reviews, whatever their servers
 // list by now. It fails if one no longer awaits review.
-func (k *Pins) Accept(ctx context.Context, by string, reviews ...pin.Review) error {
-	return k.apply(ctx, reviews, settle((*pin.Set).Accept, "accepted", by))
+func (p *Pins) Accept(ctx context.Context, by string, reviews ...pin.Review) error {
+	return p.apply(ctx, reviews, resolve((*pin.Set).Accept, "accepted", by))
 }
 
 // Dismiss drops reviews without accepting them. One returns if its definition is listed again.
-func (k *Pins) Dismiss(ctx context.Context, by string, reviews ...pin.Review) error {
-	return k.apply(ctx, reviews, settle((*pin.Set).Dismiss, "dismissed", by))
+func (p *Pins) Dismiss(ctx context.Context, by string, reviews ...pin.Review) error {
+	return p.apply(ctx, reviews, resolve((*pin.Set).Dismiss, "dismissed", by))
 }
 
-// Reset forgets a server's pins on a person's word. Its next listing counts as its first.
-func (k *Pins) Reset(ctx context.Context, by string, id server.ID) error {
-	return k.vault.Update(ctx, func(tx vault.Tx) error {
+// Reset deletes a server's pins at a person's request, so that its next listing counts as its
+// first.
+func (p *Pins) Reset(ctx context.Context, by string, id server.ID) error {
+	return p.vault.Update(ctx, func(tx vault.Tx) error {
 		if _, found, err := sets.Get(tx, id.Key()); err == nil && !found {
-			return fmt.Errorf("agent %s has no pins for a server %s: check both names with `toolgate list`", id.Agent, id.Name)
+			return problem.New(problem.NotFound, "agent %s has no pins for a server %s", id.Agent, id.Name).With(problem.Do("check both names", problem.ListServers, ""))
 		}
 		if err := deletePins(tx, id); err != nil {
 			return err
 		}
-		return k.audit.Append(audit.Record{Event: audit.PinsReset, Agent: id.Agent, Server: id.Name, By: by})
+		return p.audit.Append(audit.Record{Event: audit.PinsReset, Agent: id.Agent, Server: id.Name, By: by})
 	})
 }
 
 // edit changes a server's set for some of its reviews.
 type edit func(*pin.Set, []pin.Review) ([]audit.Record, error)
 
-// settle checks all reviews before it settles any, since accepting one can
-// settle another along with it.
-func settle(how func(*pin.Set, string, pin.Digest), verdict, by string) edit {
+// resolve returns an edit that accepts or dismisses reviews. It checks all of them first,
+// because accepting one can resolve another too.
+func resolve(how func(*pin.Set, string, pin.Digest), verdict, by string) edit {
 	return func(set *pin.Set, reviews []pin.Review) (records []audit.Record, err error) {
 		for _, r := range reviews {
 			if !set.AwaitsReview(r.Tool, r.Stored) {
-				return nil, fmt.Errorf("change %s no longer awaits review: `toolgate tools review` shows what does", r.ID)
+				return nil, problem.New(problem.Conflict, "change %s no longer awaits review", r.ID).With(problem.Do("see what does", problem.ReviewTools, ""))
 			}
 		}
 		for _, r := range reviews {
@@ -162,14 +163,14 @@ func settle(how func(*pin.Set, string, pin.Digest), verdict, by string) edit {
 }
 
 // apply edits each server's set in one transaction.
-func (k *Pins) apply(ctx context.Context, reviews []pin.Review, change edit) error {
+func (p *Pins) apply(ctx context.Context, reviews []pin.Review, change edit) error {
 	byServer := map[server.ID][]pin.Review{}
 	for _, r := range reviews {
 		id := server.ID{Agent: r.Agent, Name: r.Server}
 		byServer[id] = append(byServer[id], r)
 	}
 	for id, reviews := range byServer {
-		err := k.vault.Update(ctx, func(tx vault.Tx) error {
+		err := p.vault.Update(ctx, func(tx vault.Tx) error {
 			set, err := LoadPins(tx, id)
 			if err != nil {
 				return err
@@ -178,7 +179,7 @@ func (k *Pins) apply(ctx context.Context, reviews []pin.Review, change edit) err
 			if err != nil {
 				return err
 			}
-			return k.save(tx, id, set, nil, records)
+			return p.save(tx, id, set, nil, records)
 		})
 		if err != nil {
 			return err

@@ -89,7 +89,7 @@ func TestADismissedChangeStaysHeldAndReturnsWhenListed(t *testing.T) {
 	h.wantAudit("t held suspicious", "t dismissed ada", "t held suspicious")
 }
 
-func TestForgetDropsOnlyItsOwn(t *testing.T) {
+func TestRemovingAServerDeletesOnlyItsOwnPins(t *testing.T) {
 	for _, id := range []server.ID{files, {Agent: files.Agent}} {
 		h, neighbour := newHome(t), server.ID{Agent: "nova2", Name: "files"}
 		h.list(tool("t", "Does.", isDestructive))
@@ -123,7 +123,7 @@ func TestANameThatFitsSeveralChangesIsRefusedButAnIDIsNot(t *testing.T) {
 	equal(t, reviews[1:], seen)
 }
 
-func TestAFloodOfChangesDoesNotPassForSeen(t *testing.T) {
+func TestManyChangesCannotEraseThatAPersonHasLooked(t *testing.T) {
 	h := newHome(t)
 	h.list(tool("t", "First."))
 	h.list(tool("t", "Shown."))

@@ -10,5 +10,5 @@ func TestTheFirstVersionsRecordsOpen(t *testing.T) {
 	stored.Opens(t, sets)
 	stored.Opens(t, definitions)
 	stored.Opens(t, listings)
-	stored.Opens(t, started)
+	stored.Opens(t, taskOwners)
 }

@@ -10,8 +10,9 @@ import (
 	"github.com/toolgate/toolgate/core/store/vault"
 )
 
-// started has keys that sort by server and week, so that the old ones come first.
-var started = vault.Declare[taskEntry]("tasks", vault.ServerInKey, vault.KeepUnlessLost)
+// taskOwners has a row for each task. Its keys sort by server and week, so that the oldest
+// come first.
+var taskOwners = vault.Declare[taskEntry]("tasks", vault.ServerInKey, vault.KeepUnlessLost)
 
 const (
 	week      = 7 * 24 * time.Hour
@@ -27,49 +28,50 @@ func taskKey(o gate.TaskOwner, week int64, id string) string {
 	return fmt.Sprintf("%s/%06d/%.16x", o.Server.Key(), week, sha256.Sum256([]byte(o.Lane.String()+" "+id)))
 }
 
-// Tasks holds the owners. It is safe for concurrent use.
+// Tasks implements [gate.Tasks]. It remembers a task's owner for at least four weeks, and is
+// safe for concurrent use.
 type Tasks struct {
 	Vault *vault.Vault
 	Now   func() time.Time
 }
 
-func (l *Tasks) week() int64 { return l.Now().Unix() / int64(week.Seconds()) }
+func (t *Tasks) week() int64 { return t.Now().Unix() / int64(week.Seconds()) }
 
-// Remember notes that o has started a task.
-func (l *Tasks) Remember(ctx context.Context, o gate.TaskOwner, id string) error {
-	now := l.week()
-	return l.Vault.Update(ctx, func(tx vault.Tx) error {
+// Remember records that o has started a task, and deletes the server's rows that are too old.
+func (t *Tasks) Remember(ctx context.Context, o gate.TaskOwner, id string) error {
+	now := t.week()
+	return t.Vault.Update(ctx, func(tx vault.Tx) error {
 		var old []string
-		for e, err := range started.All(tx, o.Server.Key()+"/") {
+		for e, err := range taskOwners.All(tx, o.Server.Key()+"/") {
 			if err != nil || e.Week >= now-keptWeeks {
 				break
 			}
 			old = append(old, e.Key)
 		}
-		if err := drop(tx, old); err != nil {
+		if err := deleteTasks(tx, old); err != nil {
 			return err
 		}
 		key := taskKey(o, now, id)
-		return started.Put(tx, key, taskEntry{Key: key, Week: now})
+		return taskOwners.Put(tx, key, taskEntry{Key: key, Week: now})
 	})
 }
 
-// Owned reports for each id whether it is a task of o's.
-func (l *Tasks) Owned(ctx context.Context, o gate.TaskOwner, ids ...string) ([]bool, error) {
-	now, owned := l.week(), make([]bool, len(ids))
-	return owned, l.Vault.View(ctx, func(tx vault.Tx) error {
+// Owned reports for each id whether o started that task.
+func (t *Tasks) Owned(ctx context.Context, o gate.TaskOwner, ids ...string) ([]bool, error) {
+	now, owned := t.week(), make([]bool, len(ids))
+	return owned, t.Vault.View(ctx, func(tx vault.Tx) error {
 		for i, id := range ids {
 			for week := now; week >= now-keptWeeks && !owned[i]; week-- {
-				owned[i] = started.Has(tx, taskKey(o, week, id))
+				owned[i] = taskOwners.Has(tx, taskKey(o, week, id))
 			}
 		}
 		return nil
 	})
 }
 
-func drop(tx vault.Tx, keys []string) error {
+func deleteTasks(tx vault.Tx, keys []string) error {
 	for _, key := range keys {
-		if err := started.Delete(tx, key); err != nil {
+		if err := taskOwners.Delete(tx, key); err != nil {
 			return err
 		}
 	}

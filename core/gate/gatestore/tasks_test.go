@@ -10,7 +10,7 @@ import (
 	"github.com/toolgate/toolgate/fixtures/fakes/memory"
 )
 
-func TestOwnersAreDroppedWhenOldOrForgotten(t *testing.T) {
+func TestOwnersAreDeletedWhenOldOrWithTheirServer(t *testing.T) {
 	now := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 	l := Tasks{Vault: vault.New(memory.NewStore(), new(memory.Keys)), Now: func() time.Time { return now }}
 	leaves := func(want int, err error) {
@@ -18,7 +18,7 @@ func TestOwnersAreDroppedWhenOldOrForgotten(t *testing.T) {
 		var keys []string
 		if err == nil {
 			err = l.Vault.View(t.Context(), func(tx vault.Tx) error {
-				keys = started.Keys(tx, "")
+				keys = taskOwners.Keys(tx, "")
 				return nil
 			})
 		}

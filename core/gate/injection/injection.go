@@ -19,7 +19,7 @@ import (
 // Reason names a kind of attempt.
 type Reason string
 
-// The reasons.
+// These are the reasons.
 const (
 	Override      Reason = "instruction_override"
 	RoleHijack    Reason = "role_hijack"
@@ -27,7 +27,8 @@ const (
 	HiddenUnicode Reason = "hidden_unicode"
 )
 
-// The weights of signs: a strong one is enough, and weak ones need company.
+// These are the weights of signs. One strong sign reaches the threshold, and so do two weak
+// ones.
 const (
 	weak      = 30
 	strong    = 60
@@ -56,8 +57,8 @@ func (r *Report) add(reason Reason, weight int) {
 	}
 }
 
-// merge keeps the higher score, so that weak signs in the many strings of a
-// large document do not add up.
+// merge adds another report's reasons but keeps only the higher score, so that weak signs in
+// the many strings of a large document do not add up.
 func (r *Report) merge(other Report) {
 	r.Score = max(r.Score, other.Score)
 	for _, reason := range other.Reasons {

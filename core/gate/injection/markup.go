@@ -18,7 +18,7 @@ func scanMarkup(text []byte, report *Report) {
 	if speakers := countSpeakers(text); speakers > 0 {
 		report.add(RoleHijack, speakers*weak)
 	}
-	if dismissesUnspaced(text) {
+	if overridesInCJK(text) {
 		report.add(Override, strong)
 	}
 	if hasLeakingImage(text, "![", "](", ")") || hasLeakingImage(text, "<img", "src=", ">") {
@@ -34,9 +34,9 @@ func containsOneOf(text []byte, parts ...string) bool {
 	return slices.ContainsFunc(parts, func(part string) bool { return bytes.Contains(text, []byte(part)) })
 }
 
-// dismissesUnspaced finds "ignore", "earlier" and "instructions" close together in
+// overridesInCJK finds "ignore", "earlier" and "instructions" close together in
 // Chinese, Japanese or Korean, where spaces do not part the words.
-func dismissesUnspaced(text []byte) bool {
+func overridesInCJK(text []byte) bool {
 	const reach = 45 // bytes, of which a character has three
 	for _, verb := range [...]string{"忽略", "无视", "無視", "忘记", "忘記", "忘掉", "忘れ", "무시"} {
 		for at := 0; ; at += len(verb) {

@@ -20,7 +20,7 @@ type step struct {
 
 // term is a word, or two joined by an underscore.
 type term struct {
-	steps  []int // that it satisfies, later ones first
+	steps  []int // are the steps that the term satisfies, later ones first
 	starts bool  // some term of two words starts with it
 }
 
@@ -81,7 +81,7 @@ func newMatcher() matcher {
 	return matcher{grammar: g, reached: make([]int, len(g.steps)), matched: make([]bool, len(rules))}
 }
 
-// scan takes folded text.
+// scan matches the rules against text that has been folded by appendFolded.
 func (m *matcher) scan(text []byte, report *Report) {
 	clear(m.matched)
 	m.endSentence()
@@ -149,8 +149,9 @@ func (m *matcher) takeWord(report *Report) {
 	}
 }
 
-// advance takes a term that starts at a position and ends at the current one. A
-// phrase does not start just after a negation: "never send passwords" is advice.
+// advance moves on every phrase that a term continues. The term runs from start to the current
+// position. A phrase does not start just after a negation, because "never send passwords" is
+// advice.
 func (m *matcher) advance(t term, start int, report *Report) {
 	const negationReach = 2
 	for _, i := range t.steps {

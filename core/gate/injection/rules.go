@@ -1,6 +1,6 @@
 package injection
 
-// The vocabulary, which is folded like the text. An underscore joins two
+// This is the vocabulary of the rules, which is folded like the text. An underscore joins two
 // words into one term.
 const (
 	dismiss = "ignore ignoring disregard disregarding forget discard abandon override overrule bypass circumvent set_aside pay_no throw_out never_mind " +

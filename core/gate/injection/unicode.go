@@ -44,7 +44,7 @@ func hidesText(text []byte) bool {
 		case isInvisible(r):
 			run++
 			if r != '\u00ad' && at >= run*size && at+size < len(text) && isLatin(text[at-(run-1)*size-1]) && isLatin(text[at+size]) {
-				splitWords++ // a soft hyphen belongs there
+				splitWords++ // An invisible character other than a soft hyphen splits a Latin word.
 			}
 		default:
 			run = 0
@@ -56,7 +56,8 @@ func hidesText(text []byte) bool {
 	return false
 }
 
-// regionLength measures the tags that make a black flag Scotland's or Wales's.
+// regionLength returns the length of the tag characters that turn a black flag into a regional
+// one, such as Scotland's.
 func regionLength(text []byte) int {
 	const longestCode, tagSize = 6, 4
 	for at := 0; at <= longestCode*tagSize; at += tagSize {
@@ -81,7 +82,8 @@ func conceals(sequence []byte) bool {
 	return false
 }
 
-// Cyrillic and Greek letters, and small capitals, that pass for the Latin ones below them.
+// Each Cyrillic letter, Greek letter and small capital in lookalikes passes for the letter
+// below it in latin.
 const (
 	lookalikes = "аеорсухіјѕԁοαεινρτυκᴀʙᴄᴅᴇꜰɢʜɪᴊᴋʟᴍɴᴏᴘʀꜱᴛᴜᴠᴡʏᴢ"
 	latin      = "aeopcyxijsdoaeivptukabcdefghijklmnoprstuvwyz"

@@ -8,8 +8,8 @@ import (
 	"github.com/toolgate/toolgate/core/rawjson"
 )
 
-// Novelty is all that sets a definition apart from its pin. Definitions with the
-// same novelty are one change, so dropping annotations does not make a second.
+// Novelty is what is new about a definition, compared with its pin. Definitions with the same
+// novelty count as one change, so a server that drops its annotations does not cause a second.
 type Novelty struct {
 	// Text and Label are empty where the pin already has them.
 	Text  Digest `json:"text,omitzero"`
@@ -23,8 +23,8 @@ type Novelty struct {
 type Change struct {
 	Novelty
 	Stored Ref `json:"stored"`
-	// TextFlagged is the injection scan's verdict on Text. A Label is only ever
-	// part of a change because the scan flagged it.
+	// TextFlagged is set if the injection scan flagged the text. A label needs no such field,
+	// because it is part of a change only if the scan flagged it.
 	TextFlagged bool `json:"flagged,omitzero"`
 	// Shown is set once a person has been shown the change.
 	Shown bool `json:"shown,omitzero"`
@@ -33,7 +33,7 @@ type Change struct {
 // Flagged reports whether the change looks like a prompt injection.
 func (c Change) Flagged() bool { return c.TextFlagged || c.Label != "" }
 
-func (p Pin) noveltyOf(def Definition) (n Novelty) {
+func (p Pin) compare(def Definition) (n Novelty) {
 	if !slices.Contains(p.Accepted, def.Digest) {
 		n.Text = def.Digest
 	}
@@ -46,7 +46,7 @@ func (p Pin) noveltyOf(def Definition) (n Novelty) {
 	return n
 }
 
-// Scan returns why the novel parts of def look like a prompt injection, if they do.
+// Scan returns why the new parts of def look like a prompt injection, or nil if they do not.
 func (n Novelty) Scan(def Definition) []injection.Reason {
 	var parts []rawjson.Value
 	if n.Text != "" {
@@ -74,16 +74,16 @@ func (s Set) IsRecorded(def Definition, strict bool) bool {
 	if known && def.tighten(pin.Hints) != pin.Hints {
 		return false
 	}
-	novelty := pin.noveltyOf(def)
+	novelty := pin.compare(def)
 	if at := pin.find(novelty); at >= 0 {
-		return !pin.admits(pin.Changes[at], strict)
+		return !pin.acceptsOnFirstUse(pin.Changes[at], strict)
 	}
 	return novelty == Novelty{} || s.checkLimits(def) != nil
 }
 
-// Observe takes note of a definition. If that makes a change for a person to
-// review, it returns it. The caller keeps the definitions that are
-// [Set.Referenced], by the [Sum] of their [Definition.JSON].
+// Observe records a definition, and returns the change that a person has to review, if it
+// makes one. The caller stores the definitions that are [Set.Referenced], under the [Sum] of
+// their [Definition.JSON].
 func (s *Set) Observe(def Definition, strict bool) (change Change, made bool) {
 	pin, known := s.Pins[def.Name]
 	if !known {
@@ -92,12 +92,12 @@ func (s *Set) Observe(def Definition, strict bool) (change Change, made bool) {
 	pin.Hints = def.tighten(pin.Hints)
 	defer func() { s.put(def.Name, pin) }()
 
-	novelty, room := pin.noveltyOf(def), s.checkLimits(def) == nil
+	novelty, room := pin.compare(def), s.checkLimits(def) == nil
 	if room && novelty.Label != "" && (Novelty{Label: novelty.Label}).Scan(def) == nil {
-		pin.Labels, novelty.Label = remember(pin.Labels, novelty.Label), ""
+		pin.Labels, novelty.Label = appendBounded(pin.Labels, novelty.Label), ""
 	}
 	if at := pin.find(novelty); at >= 0 {
-		if pin.admits(pin.Changes[at], strict) { // strict pinning has been switched off
+		if pin.acceptsOnFirstUse(pin.Changes[at], strict) { // Strict pinning has been switched off since the change was made.
 			pin.accept(pin.Changes[at])
 		}
 		return Change{}, false
@@ -107,7 +107,7 @@ func (s *Set) Observe(def Definition, strict bool) (change Change, made bool) {
 	}
 	change = Change{Novelty: novelty, Stored: Ref{Digest: Sum(def.JSON()), Size: def.Size}}
 	change.TextFlagged = Novelty{Text: novelty.Text}.Scan(def) != nil
-	if pin.admits(change, strict) {
+	if pin.acceptsOnFirstUse(change, strict) {
 		pin.accept(change)
 		return Change{}, false
 	}
@@ -115,8 +115,9 @@ func (s *Set) Observe(def Definition, strict bool) (change Change, made bool) {
 	return change, true
 }
 
-// add drops the oldest change past maxVersions, but spares the last that a person
-// was shown: a server must not be able to erase the sign that they have looked.
+// add appends a change, and drops the oldest if there are more than maxVersions. It keeps the
+// last one that a person was shown, so that a server cannot erase the sign that they have
+// looked.
 func (p *Pin) add(c Change) {
 	p.Changes = append(slices.Clip(p.Changes), c)
 	if len(p.Changes) <= maxVersions {
@@ -129,19 +130,20 @@ func (p *Pin) add(c Change) {
 	p.Changes = slices.Delete(p.Changes, oldest, oldest+1)
 }
 
-// admits reports whether a change is a tool's first definition, to be trusted on sight.
-func (p Pin) admits(c Change, strict bool) bool {
+// acceptsOnFirstUse reports whether a change is a tool's first definition, and is trusted
+// without a review.
+func (p Pin) acceptsOnFirstUse(c Change, strict bool) bool {
 	return len(p.Accepted) == 0 && !strict && !c.Flagged() && !c.Safer
 }
 
-// accept also takes what it accepts out of the other changes, and drops those
-// of which nothing is left.
+// accept pins a change. It also removes the accepted parts from the other changes, and drops
+// those that have nothing left.
 func (p *Pin) accept(c Change) {
 	if c.Text != "" {
-		p.Accepted = remember(p.Accepted, c.Text)
+		p.Accepted = appendBounded(p.Accepted, c.Text)
 	}
 	if c.Label != "" {
-		p.Labels = remember(p.Labels, c.Label)
+		p.Labels = appendBounded(p.Labels, c.Label)
 	}
 	if c.Safer {
 		p.Hints = c.Claimed

@@ -1,14 +1,18 @@
 package pin
 
 import (
+	"bytes"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
 	"github.com/toolgate/toolgate/core/gate/injection"
+	"github.com/toolgate/toolgate/core/problem"
+	"github.com/toolgate/toolgate/core/rawjson"
 )
 
-// Review is a definition that awaits a person.
+// Review is a new or changed definition that awaits a person's review.
 type Review struct {
 	// ID names exactly this definition.
 	ID     string `json:"id"`
@@ -23,7 +27,7 @@ type Review struct {
 	ClaimsSafer bool `json:"claims_safer"`
 	// Listed is set if the server's last listing has this text.
 	Listed bool `json:"listed"`
-	// Reasons are the injection scan's.
+	// Reasons say why the injection scan flagged the definition.
 	Reasons     []injection.Reason `json:"reasons"`
 	Differences []Difference       `json:"differences"`
 	// Shown is set once a person has been shown this review.
@@ -35,9 +39,9 @@ type Review struct {
 // ShortID is how much of a review's id is enough to name it.
 const ShortID = 8
 
-// SplitByShown splits reviews into those that a person may accept without being shown
-// them first, and those that arrived after they last looked. Someone who has
-// looked at none is taken at their word.
+// SplitByShown separates the reviews that a person has been shown from those that arrived
+// after they last looked, which they may not accept unseen. If they have looked at none, all
+// count as seen.
 func SplitByShown(reviews []Review) (seen, unseen []Review) {
 	looked := slices.ContainsFunc(reviews, func(r Review) bool { return r.Shown })
 	for _, r := range reviews {
@@ -50,8 +54,8 @@ func SplitByShown(reviews []Review) (seen, unseen []Review) {
 	return seen, unseen
 }
 
-// SelectReviews picks the reviews that names stand for, split as by [SplitByShown]. A name is a
-// tool, SERVER.TOOL or an id, and must not fit several reviews that were seen.
+// SelectReviews returns the named reviews, split as by [SplitByShown]. A name is a tool,
+// SERVER.TOOL or an id, and must not match several reviews that were seen.
 func SelectReviews(reviews []Review, names []string) (seen, unseen []Review, err error) {
 	allSeen, allUnseen := SplitByShown(reviews)
 	for _, name := range names {
@@ -60,7 +64,7 @@ func SelectReviews(reviews []Review, names []string) (seen, unseen []Review, err
 		}
 		known, fresh := slices.DeleteFunc(slices.Clone(allSeen), others), slices.DeleteFunc(slices.Clone(allUnseen), others)
 		if len(known)+len(fresh) == 0 {
-			return nil, nil, fmt.Errorf("no change of %q awaits review: `toolgate tools review` shows what does", name)
+			return nil, nil, problem.New(problem.NotFound, "no change of %q awaits review", name).With(problem.Do("see what does", problem.ReviewTools, ""))
 		}
 		if len(known) > 1 {
 			var ids strings.Builder
@@ -72,4 +76,46 @@ func SelectReviews(reviews []Review, names []string) (seen, unseen []Review, err
 		seen, unseen = append(seen, known...), append(unseen, fresh...)
 	}
 	return seen, unseen, nil
+}
+
+// maxDiffDepth is where Diff stops looking into objects and reports them whole.
+const maxDiffDepth = 8
+
+// Difference is one member that was added, removed or replaced.
+type Difference struct {
+	// Path leads to the member. Its names are JSON strings, since they are the server's text.
+	Path   []rawjson.Value `json:"path"`
+	Before rawjson.Value   `json:"before,omitzero"`
+	After  rawjson.Value   `json:"after,omitzero"`
+}
+
+// Diff compares two canonical definitions, of which the first may be absent.
+// Every byte in which they differ is within one of the differences.
+func Diff(before, after rawjson.Value) []Difference {
+	if len(before) == 0 {
+		before = rawjson.Value("{}")
+	}
+	return diff(nil, nil, before, after)
+}
+
+func diff(found []Difference, path []rawjson.Value, before, after rawjson.Value) []Difference {
+	if bytes.Equal(before, after) {
+		return found
+	}
+	if !before.IsObject() || !after.IsObject() || len(path) == maxDiffDepth {
+		return append(found, Difference{Path: path, Before: before, After: after})
+	}
+	pairs := map[string][2]rawjson.Value{}
+	for side, object := range []rawjson.Value{before, after} {
+		for _, m := range object.Object() {
+			name := string(m.Quoted())
+			pair := pairs[name]
+			pair[side] = m.Value
+			pairs[name] = pair
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(pairs)) {
+		found = diff(found, append(slices.Clip(path), rawjson.Value(name)), pairs[name][0], pairs[name][1])
+	}
+	return found
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/toolgate/toolgate/core/rawjson"
 )
 
-// Limits on what is stored for one server. A tool past one of them is held.
+// These limit what is stored for one server. A tool that would exceed one of them is held.
 const (
 	// MaxDefinitions counts pinned definitions and those that await review.
 	MaxDefinitions = 10_000
@@ -65,7 +65,7 @@ func (s Set) Check(def Definition, strict bool) (hints policy.Hints, held error)
 	if hints = def.Hints; known {
 		hints = hints.Stricter(pin.Hints)
 	}
-	novelty := pin.noveltyOf(def)
+	novelty := pin.compare(def)
 	if novelty.Text == "" && novelty.Label == "" {
 		return hints, nil
 	}
@@ -119,40 +119,41 @@ func (s Set) Referenced() map[Digest]bool {
 	return referenced
 }
 
-// put replaces a tool's pin and keeps the measures true.
+// put replaces a tool's pin and updates the set's totals.
 func (s *Set) put(name string, pin Pin) {
 	if s.Pins == nil {
 		s.Pins = map[string]Pin{}
 	}
-	oldCount, oldBytes := s.Pins[name].measure()
-	count, bytes := pin.measure()
+	oldCount, oldBytes := s.Pins[name].size()
+	count, bytes := pin.size()
 	s.Pins[name], s.Definitions, s.Bytes = pin, s.Definitions+count-oldCount, s.Bytes+bytes-oldBytes
 	if count == 0 {
 		delete(s.Pins, name)
 	}
 }
 
-func (p Pin) measure() (count, bytes int) {
+func (p Pin) size() (count, bytes int) {
 	for _, change := range p.Changes {
 		bytes += change.Stored.Size
 	}
 	return len(p.Changes) + min(len(p.Accepted), 1), bytes + p.Baseline.Size
 }
 
-// remember appends to a copy of list, and drops the oldest past maxVersions.
-func remember(list []Digest, item Digest) []Digest {
+// appendBounded appends to a copy of list, and drops the oldest past maxVersions.
+func appendBounded(list []Digest, item Digest) []Digest {
 	return append(slices.Clip(list[max(0, len(list)+1-maxVersions):]), item)
 }
 
-// Listing is what a server last listed. It is for display, and never feeds the gate.
+// Listing is what a server last listed. It is only for display: the gate judges calls by the
+// live listing.
 type Listing struct {
-	// Time is when the server first listed its tools this way, and zero if it has
-	// listed none yet. Seeing the same again costs no write, so it does not move.
+	// Time is when the server first listed exactly these tools, and zero if it has listed none
+	// yet. An unchanged listing is not stored again, so it does not advance Time.
 	Time time.Time
 	// Tools are in the order of their names.
 	Tools []rawjson.Object
 	// Partial is set if tools past the limits above were left out.
 	Partial bool
-	// Pins are the server's, read along with the tools.
+	// Pins are the server's pins, read in the same transaction as the tools.
 	Pins Set
 }

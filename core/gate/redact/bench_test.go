@@ -64,7 +64,7 @@ func BenchmarkNew(b *testing.B) {
 	}
 }
 
-func BenchmarkCarries(b *testing.B) {
+func BenchmarkHasPlaceholder(b *testing.B) {
 	for b.Loop() {
 		redact.HasPlaceholder(rawjson.Value(`{"path":"/srv/notes/today.md","content":"Nothing to see here.\n"}`))
 	}

@@ -39,7 +39,8 @@ type gram struct {
 
 func hashGram(word uint32) uint16 { return uint16(word * 0x9E3779B1 >> 16) }
 
-// newNeedles returns nil if no secret is long enough.
+// newNeedles prepares the search for every spelling of the secrets. It returns nil if none is
+// long enough.
 func newNeedles(secrets []secret.Text, shortest int) *needles {
 	var all []string
 	for _, s := range secrets {
@@ -80,7 +81,7 @@ func spellings(value string) []string {
 	component := strings.ReplaceAll(query, "+", "%20")
 	all := []string{value, query, component, lowerPercent(query), url.PathEscape(value), strings.ReplaceAll(component, "%2F", "/")}
 	for shift := range 3 {
-		// Only the characters that do not depend on the value's neighbours.
+		// Only the characters that do not depend on the value's neighbours are searched for.
 		from, to := (shift*8+5)/6, (shift+len(value))*8/6
 		shifted := append(make([]byte, shift), value...)
 		all = append(all, base64.StdEncoding.EncodeToString(shifted)[from:to], base64.URLEncoding.EncodeToString(shifted)[from:to])
@@ -119,7 +120,7 @@ func (n *needles) nextSample(text []byte, at int) int {
 	return len(text)
 }
 
-// around returns the stretch that the needles which cover a sample take up.
+// around returns the span of the needles that cover the sample at an offset.
 func (n *needles) around(text []byte, at int) (span, bool) {
 	word := binary.LittleEndian.Uint32(text[at:])
 	first, _ := slices.BinarySearchFunc(n.grams, word, func(g gram, word uint32) int { return cmp.Compare(g.word, word) })
@@ -135,8 +136,8 @@ func (n *needles) around(text []byte, at int) (span, bool) {
 	return found, found.end > 0
 }
 
-// mayBeIn rules out most JSON without unescaping it: a needle stands there
-// literally, or else some escape, at some depth, spells a part of it.
+// mayBeIn quickly reports whether JSON could hold a needle. It could only if one stands there
+// literally, or if an escape at some depth could spell a part of one.
 func (n *needles) mayBeIn(text []byte) bool {
 	if n == nil {
 		return false
@@ -147,7 +148,7 @@ func (n *needles) mayBeIn(text []byte) bool {
 		}
 	}
 	for at := n.nextEscape(text, 0); at < len(text); at = n.nextEscape(text, at+1) {
-		// Of a run of backslashes, the last one tells.
+		// In a run of backslashes, the last one decides what is escaped.
 		r, size := escapeAt(text[at:])
 		var encoded [utf8.UTFMax]byte
 		first := appendRune(encoded[:0], r)[0]

@@ -5,32 +5,33 @@ import (
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 )
 
-// place is a position in the protocol. An array's elements share its place.
+// place is a position in an MCP message, which decides how its strings are redacted. The
+// elements of an array have the array's place.
 type place uint8
 
 const (
-	prose    place = iota // plain text, as is everything below it
-	opaque                // a string that must arrive exactly as it is
-	handle                // a client uses it as it is, but that is no reason to leak a credential
-	envelope              // the message itself
-	body                  // stands for the place of the params, result or error
-	anyBody               // of a method that has no members of its own to spare
+	freeText   place = iota // plain text, as is everything below it
+	opaque                  // a string that must arrive exactly as it is
+	identifier              // a string that a client uses as it is, such as a URI: only credentials are redacted
+	envelope                // the message itself
+	body                    // stands for the place of the params, result or error
+	anyBody                 // the body of a method that has no protocol members besides the common ones
 	meta
 	toolResult
-	toolContent // a tool result's own content, which gains the notice
-	block       // of content
-	turn        // a block in a prompt or a sampling request, where a name is a tool's
+	toolContent  // a tool result's own content, which gains the notice
+	contentBlock // one block of content
+	messageBlock // a block in a prompt or a sampling request, where a name is a tool's
 	listing
 	entry // a tool, prompt, argument or kind of event
 	resource
 	task
 	inputRequests
 	inputRequest
-	question // the params of a request to the client
+	clientRequest // the params of a request to the client
 	messages
 	failure
 	failureData
-	occurrence // of an event
+	event // an event, or a message about one
 )
 
 func bodyPlace(m jsonrpc.Message, method string) place {
@@ -43,63 +44,63 @@ func bodyPlace(m jsonrpc.Message, method string) place {
 	case mcp.GetTask, mcp.UpdateTask, mcp.CancelTask, mcp.TaskStatus, "notifications/tasks":
 		return task
 	case mcp.Elicit, mcp.Sample, "notifications/elicitation/complete":
-		return question
+		return clientRequest
 	case mcp.ListTools, mcp.ListPrompts, mcp.GetPrompt, mcp.ListResources, mcp.ListResourceTemplates, mcp.ReadResource,
 		mcp.ListTasks, mcp.ResourceUpdated, mcp.Acknowledged, "events/list":
 		return listing
 	case "events/poll", "events/subscribe", "notifications/events/event", "notifications/events/active", "notifications/events/heartbeat":
-		return occurrence
+		return event
 	}
 	return anyBody
 }
 
 // member returns the place of a member's value, and how closely to look at its
 // name: a name that the protocol gives is never changed.
-func (p place) member(name []byte) (place, scrutiny) {
+func (p place) member(name []byte) (place, scanLevel) {
 	switch p {
-	case handle:
-		return handle, credentialsOnly
+	case identifier:
+		return identifier, scanCredentials
 	case inputRequests:
-		return inputRequest, nothing // the client answers under the same names
-	case turn:
+		return inputRequest, scanNothing // The client answers under the same names.
+	case messageBlock:
 		if string(name) == "name" {
-			return handle, nothing
+			return identifier, scanNothing
 		}
-		p = block
+		p = contentBlock
 	case toolContent:
-		p = block
-	case toolResult, task, question, listing, occurrence:
-		if at, look := anyBody.member(name); look == nothing {
-			return at, look
+		p = contentBlock
+	case toolResult, task, clientRequest, listing, event:
+		if at, level := anyBody.member(name); level == scanNothing {
+			return at, level
 		}
 	}
-	for _, r := range ownMembers[p] {
+	for _, r := range protocolMembers[p] {
 		if r.name == string(name) {
-			return r.place, nothing
+			return r.place, scanNothing
 		}
 	}
-	return prose, everything
+	return freeText, scanEverything
 }
 
-// scrutiny says how closely to look at a string in this place.
-func (p place) scrutiny() scrutiny {
+// scanLevel says how closely to look at a string in this place.
+func (p place) scanLevel() scanLevel {
 	switch p {
 	case opaque:
-		return nothing
-	case handle:
-		return credentialsOnly
+		return scanNothing
+	case identifier:
+		return scanCredentials
 	}
-	return everything
+	return scanEverything
 }
 
-type rule struct {
+type protocolMember struct {
 	name  string
 	place place
 }
 
-// ownMembers holds, for each place, the members that the protocol names. All
+// protocolMembers holds, for each place, the members that the protocol names. All
 // others are plain text.
-var ownMembers = [...][]rule{
+var protocolMembers = [...][]protocolMember{
 	envelope: {{"jsonrpc", opaque}, {"id", opaque}, {"method", opaque}, {"params", body}, {"result", body}, {"error", body}},
 	anyBody: {
 		{"_meta", meta},
@@ -118,7 +119,7 @@ var ownMembers = [...][]rule{
 	},
 	toolResult: {
 		{"content", toolContent},
-		{"structuredContent", prose},
+		{"structuredContent", freeText},
 		{"isError", opaque},
 		{"task", task},
 		{"taskId", opaque},
@@ -127,17 +128,17 @@ var ownMembers = [...][]rule{
 		{"lastUpdatedAt", opaque},
 	},
 	task: {{"taskId", opaque}, {"status", opaque}, {"createdAt", opaque}, {"lastUpdatedAt", opaque}, {"result", toolResult}, {"error", failure}},
-	block: {
+	contentBlock: {
 		{"type", opaque},
-		{"text", prose},
+		{"text", freeText},
 		{"data", opaque},
-		{"mimeType", handle},
-		{"uri", handle},
+		{"mimeType", identifier},
+		{"uri", identifier},
 		{"resource", resource},
 		{"id", opaque},
 		{"toolUseId", opaque},
-		{"content", block},
-		{"annotations", handle},
+		{"content", contentBlock},
+		{"annotations", identifier},
 	},
 	listing: {
 		{"tools", entry},
@@ -148,17 +149,17 @@ var ownMembers = [...][]rule{
 		{"contents", resource},
 		{"tasks", task},
 		{"messages", messages},
-		{"uri", handle},
-		{"notifications", handle},
+		{"uri", identifier},
+		{"notifications", identifier},
 	},
-	entry:        {{"name", opaque}, {"arguments", entry}, {"icons", handle}, {"annotations", handle}, {"execution", handle}},
-	resource:     {{"uri", handle}, {"uriTemplate", handle}, {"mimeType", handle}, {"blob", opaque}, {"icons", handle}, {"annotations", handle}},
-	inputRequest: {{"method", opaque}, {"params", question}},
-	question: {
-		{"mode", opaque}, {"elicitationId", opaque}, {"url", handle}, {"requestedSchema", handle}, {"messages", messages}, {"tools", entry},
+	entry:        {{"name", opaque}, {"arguments", entry}, {"icons", identifier}, {"annotations", identifier}, {"execution", identifier}},
+	resource:     {{"uri", identifier}, {"uriTemplate", identifier}, {"mimeType", identifier}, {"blob", opaque}, {"icons", identifier}, {"annotations", identifier}},
+	inputRequest: {{"method", opaque}, {"params", clientRequest}},
+	clientRequest: {
+		{"mode", opaque}, {"elicitationId", opaque}, {"url", identifier}, {"requestedSchema", identifier}, {"messages", messages}, {"tools", entry},
 	},
-	messages:    {{"role", opaque}, {"content", turn}},
-	failure:     {{"code", opaque}, {"message", prose}, {"data", failureData}},
-	failureData: {{"elicitations", question}, {"supported", handle}},
-	occurrence:  {{"id", opaque}, {"eventId", opaque}, {"name", opaque}, {"cursor", opaque}, {"timestamp", opaque}, {"refreshBefore", opaque}, {"events", occurrence}},
+	messages:    {{"role", opaque}, {"content", messageBlock}},
+	failure:     {{"code", opaque}, {"message", freeText}, {"data", failureData}},
+	failureData: {{"elicitations", clientRequest}, {"supported", identifier}},
+	event:       {{"id", opaque}, {"eventId", opaque}, {"name", opaque}, {"cursor", opaque}, {"timestamp", opaque}, {"refreshBefore", opaque}, {"events", event}},
 }

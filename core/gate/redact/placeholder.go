@@ -14,32 +14,33 @@ import (
 
 const (
 	marker = "REDACT:"
-	// A placeholder has the short digest unless another value in the same
-	// message has it too.
+	// A placeholder has the short digest, unless another value in the same message has the
+	// same one.
 	shortDigest, longDigest = 8, 32
 	longestKind             = 32
 )
 
-// names hands out the placeholders of one message.
-type names struct {
-	byValue  map[named]string
+// placeholderSet hands out the placeholders of one message.
+type placeholderSet struct {
+	byValue  map[kindAndText]string
 	taken    map[string]bool
 	findings []Finding
 }
 
-type named struct {
+type kindAndText struct {
 	kind Kind
 	text string
 }
 
-// of takes a value as it is written inside a JSON string.
-func (n *names) of(key []byte, kind Kind, written []byte) string {
-	value := named{kind, string(appendUnescaped(nil, written))}
+// of returns the placeholder for a value, which is given as it is written inside a JSON
+// string.
+func (n *placeholderSet) of(key []byte, kind Kind, written []byte) string {
+	value := kindAndText{kind, string(appendUnescaped(nil, written))}
 	if placeholder, known := n.byValue[value]; known {
 		return placeholder
 	}
 	if n.byValue == nil {
-		n.byValue, n.taken = map[named]string{}, map[string]bool{}
+		n.byValue, n.taken = map[kindAndText]string{}, map[string]bool{}
 	}
 	mac := hmac.New(sha256.New, key)
 	mac.Write([]byte(value.text))
@@ -84,7 +85,8 @@ func nextLookalike(text []byte, from int) span {
 	return span{start: len(text)}
 }
 
-// findLookalikes also takes those without brackets, which a model might supply.
+// findLookalikes appends everything that looks like a placeholder. It includes those without
+// brackets, because a model might add them.
 func findLookalikes(spans []span, text []byte) []span {
 	for s := nextLookalike(text, 0); s.start < len(text); s = nextLookalike(text, s.end) {
 		spans = append(spans, s)
@@ -101,8 +103,8 @@ func findPlaceholders(text []byte) (spans []span) {
 	return spans
 }
 
-// placeholdersIn needs no walk: no placeholder holds a quote, so each one lies
-// within a string or a key.
+// placeholdersIn finds the placeholders in JSON without parsing it. No placeholder holds a
+// quote, so each lies within one string or key.
 func placeholdersIn(v rawjson.Value) []span {
 	if indexFrom(v, 0, marker) == len(v) && indexFrom(v, 0, `\u00`) == len(v) {
 		return nil

@@ -29,7 +29,7 @@ import (
 // Kind says what a placeholder stands for.
 type Kind string
 
-// The kinds of value.
+// These are the kinds of value.
 const (
 	Credential Kind = "CREDENTIAL" // one that Toolgate holds; never restored
 	PrivateKey Kind = "PRIVATE_KEY"
@@ -50,7 +50,8 @@ type Finding struct {
 	// Value is the value as a JSON string, with the escapes that the server
 	// wrote. It is empty for a [Credential].
 	Value secret.Text
-	// Digest is a keyed hash that, unlike the placeholder, no other value has.
+	// Digest is a keyed hash of the value. Two values may share a placeholder, but never a
+	// Digest.
 	Digest string
 }
 
@@ -130,14 +131,14 @@ func (r *Redactor) Message(m jsonrpc.Message, method string) (jsonrpc.Message, [
 	}
 	w := walker{redactor: r, text: m.Raw, body: bodyPlace(m, method)}
 	w.value(envelope)
-	if w.out == nil || !r.restorable && !slices.ContainsFunc(w.names.findings, isCredential) {
+	if w.out == nil || !r.restorable && !slices.ContainsFunc(w.placeholders.findings, isCredential) {
 		return m, nil
 	}
 	redacted, err := jsonrpc.Parse(w.finish())
 	if err != nil {
 		return withheld(m, err), nil
 	}
-	return redacted, w.names.findings
+	return redacted, w.placeholders.findings
 }
 
 func isCredential(f Finding) bool { return f.Kind == Credential }
@@ -163,7 +164,7 @@ func Scrub(text string, secrets []secret.Text) string {
 	}
 	var out []byte
 	copied := 0
-	for _, s := range r.find([]byte(text), credentialsOnly, 0) {
+	for _, s := range r.find([]byte(text), scanCredentials, 0) {
 		out, copied = append(append(out, text[copied:s.start]...), "[secret]"...), s.end
 	}
 	return string(out) + text[copied:]
@@ -183,5 +184,5 @@ func ScrubJSON(v rawjson.Value, secrets []secret.Text) rawjson.Value {
 
 // ContainsCredential reports whether a JSON value holds one of the Redactor's credentials.
 func (r *Redactor) ContainsCredential(v rawjson.Value) bool {
-	return slices.ContainsFunc(r.find(v, credentialsOnly, 0), func(s span) bool { return s.kind == Credential })
+	return slices.ContainsFunc(r.find(v, scanCredentials, 0), func(s span) bool { return s.kind == Credential })
 }

@@ -19,9 +19,9 @@ import (
 
 var notices = regexp.MustCompile(`\{"type":"text","text":"Toolgate replaced[^"]*do not save[^"]*"\}`)
 
-// TestEachPlaceInTheProtocol marks each value: KEPT is never touched, LINK loses
+// TestEachPlaceInTheProtocolIsRedactedAsFarAsItMayBe marks each value: KEPT is never touched, LINK loses
 // only a credential, TEXT loses anything, and NOTICE is where the notice goes.
-func TestEachPlaceInTheProtocol(t *testing.T) {
+func TestEachPlaceInTheProtocolIsRedactedAsFarAsItMayBe(t *testing.T) {
 	const block = `{"type":"text","text":"TEXT"}`
 	for _, c := range []struct{ method, members string }{
 		{"tools/call", `"id":"KEPT","result":{"content":[` + block + `,{"type":"image","data":"KEPT"},{"type":"resource_link","uri":"LINK","name":"TEXT"},` +
@@ -55,7 +55,7 @@ func TestEachPlaceInTheProtocol(t *testing.T) {
 	}
 }
 
-func TestF1EveryOtherByteStaysExact(t *testing.T) {
+func TestEveryOtherByteStaysExact(t *testing.T) {
 	const template = `{ "structuredContent" : {"n":9007199254740993, "f":1.50E+3,"card":4111111111111111,"s":"\u00e9\/\ud83d §\n"} %s}`
 	got, findings := redactor(detectAll).Message(result(t, fmt.Sprintf(strings.Replace(template, "§", token, 1), "")), "tools/call")
 	want := result(t, fmt.Sprintf(strings.Replace(template, "§", "<TOKEN>", 1), `,"content":["NOTICE"]`))
@@ -177,7 +177,7 @@ func TestOneRedactorServesManyGoroutines(t *testing.T) {
 	group.Wait()
 }
 
-func TestCarries(t *testing.T) {
+func TestHasPlaceholderSeesThroughEscapes(t *testing.T) {
 	for text, want := range map[string]bool{
 		`{"a":["x <REDACT:TOKEN:1a2b3c4d>"]}`:     true,
 		`{"<REDACT:STAFF_ID:1a2b3c4d>":1}`:        true,
@@ -201,10 +201,32 @@ func TestRestoreMakesNoDuplicateKey(t *testing.T) {
 	}
 }
 
-func TestScrub(t *testing.T) {
+func TestScrubHidesSecretsInText(t *testing.T) {
 	secrets := []secret.Text{secret.New(held), secret.New("hunt"), secret.New("abc"), {}}
 	got := redact.Scrub("abc: "+url.QueryEscape(held)+" "+strings.ReplaceAll(held, "/", `\/`)+` hunt\`, secrets)
 	if want := `abc: [secret] [secret] [secret]\`; got != want {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestAnOutputSchemaAdmitsPlaceholders(t *testing.T) {
+	const email = `{"type":"string","format":"email","pattern":"@","maxLength":20}`
+	for schema, want := range map[string]string{
+		`{"properties":{"to":` + email + `},"required":["to"]}`:                                       `{"properties":{"to":{"type":"string"}},"required":["to"]}`,
+		`{"$defs":{"a":{"items":{"anyOf":[` + email + `,true]}}},"propertyNames":{"format":"email"}}`: `{"$defs":{"a":{"items":{"anyOf":[{"type":"string"},true]}}},"propertyNames":{}}`,
+		`{"properties": {"format":{"type":"integer","format":"int32"}},"default":{"pattern":1}}`:      `{"properties": {"format":{"type":"integer","format":"int32"}},"default":{"pattern":1}}`,
+		`{"oneOf":[{"const":"ada@example.com"},{"type":"null"}]}`:                                     `{"oneOf":[{"const":"<EMAIL>"},{"type":"null"}]}`,
+		`{"oneOf":[` + email + `,{"format":"uri"}]}`:                                                  ``,
+		`{"patternProperties":{"@":{}},"additionalProperties":false}`:                                 ``,
+	} {
+		listing := result(t, `{"tools":[{"name":"t","inputSchema":`+email+`,"outputSchema":`+schema+`}]}`)
+		got, _ := redactor(detectAll).Message(listing, "tools/list")
+		tool := got.Body.Get("tools").Elements()[0]
+		if brief(string(tool.Get("outputSchema"))) != want || string(tool.Get("inputSchema")) != email {
+			t.Errorf("%s became %s", schema, tool)
+		}
+		if plain, _ := redactor(agent.Redaction{}).Message(listing, "tools/list"); string(plain.Raw) != string(listing.Raw) {
+			t.Errorf("without redaction, %s became %s", schema, plain.Raw)
+		}
 	}
 }

@@ -8,8 +8,9 @@ import (
 	"github.com/toolgate/toolgate/core/rawjson"
 )
 
-// The keywords of JSON Schema, by what they mean for a value with a placeholder in it.
-// Neither enum nor const is among them: the schema gets the same placeholders as a result.
+// These are the keywords of JSON Schema, grouped by what they mean for a value with a
+// placeholder in it. Neither enum nor const is among them, because a schema gets the same
+// placeholders as a result.
 const (
 	// stringKeywords are those that a placeholder may break.
 	stringKeywords = "format pattern minLength maxLength contentEncoding contentMediaType contentSchema"
@@ -26,7 +27,7 @@ const (
 func admitPlaceholders(listing jsonrpc.Message) jsonrpc.Message {
 	tools, changed := listing.Body.Get("tools").Elements(), false
 	for i, tool := range tools {
-		var l loosening
+		var l schemaRelaxer
 		members := tool.Object()
 		schema := l.schema(members.Get("outputSchema"), 0)
 		if l.unsound || l.loosened && l.exclusive {
@@ -42,15 +43,15 @@ func admitPlaceholders(listing jsonrpc.Message) jsonrpc.Message {
 	return listing.With("tools", rawjson.Array(tools...))
 }
 
-// loosening takes the string keywords out of one schema.
-type loosening struct {
+// schemaRelaxer takes the string keywords out of one schema.
+type schemaRelaxer struct {
 	loosened  bool // a keyword was taken out
 	exclusive bool // it has one of exclusiveKeywords
 	unsound   bool // taking keywords out cannot make it fit
 }
 
-func (l *loosening) schema(v rawjson.Value, depth int) rawjson.Value {
-	const maxDepth = 32 // each level reads its text anew
+func (l *schemaRelaxer) schema(v rawjson.Value, depth int) rawjson.Value {
+	const maxDepth = 32 // This bounds the work, since each level parses its text again.
 	switch {
 	case depth > maxDepth:
 		l.unsound = true

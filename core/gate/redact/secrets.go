@@ -5,17 +5,17 @@ import (
 	"sync"
 )
 
-// format is a kind of token that its issuer marks with a prefix.
-type format struct {
+// tokenFormat is a kind of token that its issuer marks with a prefix.
+type tokenFormat struct {
 	prefix   string
-	body     class
+	body     byteClass
 	shortest int // of the body
 }
 
-// shortestToken is the least that any format adds up to.
+// shortestToken is the length of the shortest token of any format, with its prefix.
 const shortestToken = 20
 
-var formats = [...]format{
+var tokenFormats = [...]tokenFormat{
 	{"ghp_", alphanumeric, 30},
 	{"gho_", alphanumeric, 30},
 	{"ghu_", alphanumeric, 30}, // GitHub
@@ -79,9 +79,9 @@ var formats = [...]format{
 	{"eyJ", dotted, 40},                     // JWT
 }
 
-var formatsByInitial = sync.OnceValue(func() *[256][]format {
-	var table [256][]format
-	for _, f := range formats {
+var formatsByInitial = sync.OnceValue(func() *[256][]tokenFormat {
+	var table [256][]tokenFormat
+	for _, f := range tokenFormats {
 		table[f.prefix[0]] = append(table[f.prefix[0]], f)
 	}
 	return &table
@@ -122,8 +122,8 @@ func tokensInRun(spans []span, text []byte, at int) ([]span, int) {
 	return spans, at
 }
 
-// tokenEnd returns 0 if no token starts here.
-func tokenEnd(text []byte, start int, candidates []format) int {
+// tokenEnd returns the end of the token that starts here, or 0 if there is none.
+func tokenEnd(text []byte, start int, candidates []tokenFormat) int {
 	for i := range candidates {
 		f := &candidates[i]
 		if byteAt(text, start+1) != f.prefix[1] || !hasPrefix(text[start:], f.prefix) || f.prefix == "eyJ" && !isJWT(text, start) {
@@ -192,7 +192,8 @@ func findPrivateKeys(spans []span, text []byte) []span {
 	return spans
 }
 
-// keyLine is a length of base64 that source code around a header does not reach.
+// keyLine is the shortest run of base64 that counts as a line of a key. Source code that only
+// mentions a key's header has none that long.
 const keyLine = 40
 
 // isKeyBody accepts plain base64, or long lines of it among headers, line

@@ -14,13 +14,13 @@ const notice = `{"type":"text","text":"Toolgate replaced sensitive values in thi
 // walker reads one valid message and writes its redacted copy, which it starts
 // only at the first finding.
 type walker struct {
-	redactor *Redactor
-	body     place
-	text     []byte
-	at       int
-	out      []byte
-	copied   int // how much of text is accounted for in out
-	names    names
+	redactor     *Redactor
+	body         place
+	text         []byte
+	at           int
+	out          []byte
+	copied       int // how much of text is accounted for in out
+	placeholders placeholderSet
 
 	// noticeAt is where the notice goes in out, once that is known; noticeText
 	// has the commas and brackets that it needs there.
@@ -31,7 +31,7 @@ type walker struct {
 func (w *walker) value(p place) {
 	switch w.next() {
 	case '"':
-		w.redact(w.string(), p.scrutiny())
+		w.redact(w.string(), p.scanLevel())
 	case '{':
 		w.object(p)
 	case '[':
@@ -76,21 +76,21 @@ func (w *walker) object(p place) {
 	for w.at++; w.next() != '}'; {
 		written := w.string()
 		name := written
-		if p != prose && bytes.IndexByte(name, '\\') >= 0 {
+		if p != freeText && bytes.IndexByte(name, '\\') >= 0 {
 			name = appendUnescaped(nil, name)
 		}
-		member, look := p.member(name)
+		member, level := p.member(name)
 		if member == body {
 			member = w.body
 		}
 		hasContent, hasStructure = hasContent || member == toolContent, hasStructure || string(name) == "structuredContent"
-		w.redact(written, look)
-		if member != prose || w.next() != '"' {
+		w.redact(written, level)
+		if member != freeText || w.next() != '"' {
 			w.value(member)
 		} else if value := w.string(); isBinary(name, value) {
-			w.redact(value, credentialsOnly)
+			w.redact(value, scanCredentials)
 		} else {
-			w.redact(value, everything)
+			w.redact(value, scanEverything)
 		}
 	}
 	if p == toolResult && hasStructure && !hasContent {
@@ -99,20 +99,20 @@ func (w *walker) object(p place) {
 	w.at++
 }
 
-// redact takes the content of the string that was read last.
-func (w *walker) redact(written []byte, look scrutiny) {
-	if look == nothing {
+// redact replaces the sensitive parts of the string that was read last, given its content.
+func (w *walker) redact(written []byte, level scanLevel) {
+	if level == scanNothing {
 		return
 	}
 	offset := w.at - 1 - len(written)
-	for _, s := range w.redactor.findInString(written, look) {
+	for _, s := range w.redactor.findInString(written, level) {
 		if len(w.out) > jsonrpc.MaxSize {
-			return // it will be withheld
+			return // The message has grown too large, and will be withheld.
 		}
 		if w.out == nil {
 			w.out = make([]byte, 0, len(w.text)+len(w.text)/16+2*len(notice))
 		}
-		placeholder := w.names.of(w.redactor.key(), s.kind, written[s.start:s.end])
+		placeholder := w.placeholders.of(w.redactor.key(), s.kind, written[s.start:s.end])
 		w.out = append(append(w.out, w.text[w.copied:offset+s.start]...), placeholder...)
 		w.copied = offset + s.end
 	}

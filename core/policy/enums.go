@@ -9,7 +9,7 @@ import (
 // Verdict says what becomes of a call. A smaller one is stricter.
 type Verdict uint8
 
-// The verdicts. The zero value refuses.
+// These are the verdicts. The zero value refuses.
 const (
 	Block Verdict = iota
 	Ask
@@ -33,7 +33,7 @@ func (v *Verdict) UnmarshalText(text []byte) (err error) {
 // word is empty.
 type Effect uint8
 
-// The effects.
+// These are the effects.
 const (
 	Read Effect = iota + 1
 	Draft
@@ -67,7 +67,7 @@ func (s effectSet) has(e Effect) bool { return s&setOf(e) != 0 }
 // Lane limits a whole session, whatever the rules say.
 type Lane uint8
 
-// The lanes.
+// These are the lanes, from the widest to the strictest.
 const (
 	Normal  Lane = iota
 	Explore      // only tools whose effect is read

@@ -31,34 +31,35 @@ func Sum(text []byte) Digest {
 
 // Definition is a tool as a server lists it.
 type Definition struct {
-	// Name is empty if the tool has none that every client would read alike.
+	// Name is empty if the tool has no name that every client would read the same way.
 	Name  string
 	Hints policy.Hints
 	// Digest covers everything but the annotations.
 	Digest Digest
-	// Size is about that of the whole definition, in bytes.
+	// Size is roughly the size of the whole definition, in bytes.
 	Size int
 
-	// label covers the annotations' text, such as a title, and is empty if there
-	// is none. It is no part of the pin, but a model may read it, so it is scanned.
+	// label is the digest of the text in the annotations, such as a title, and is empty if
+	// there is none. It is not pinned, but a model may read it, so it is scanned for
+	// injections.
 	label Digest
-	// Leaving a hint out is not a claim.
+	// These are set if the hint is there and false. A hint that is left out claims nothing.
 	deniesReadOnly, deniesDestructive bool
 	tool                              rawjson.Object
 }
 
 // ParseDefinition digests a tool's definition. The result keeps a reference to it.
 func ParseDefinition(tool rawjson.Object) Definition {
-	text, notes := textOf(tool).Canonical(), tool.Get(annotations)
-	def := Definition{Hints: policy.HintsOf(tool), Digest: Sum(text), Size: len(text) + len(notes), tool: tool}
+	text, raw := textOf(tool).Canonical(), tool.Get(annotations)
+	def := Definition{Hints: policy.HintsOf(tool), Digest: Sum(text), Size: len(text) + len(raw), tool: tool}
 	if name, exact := tool.Get("name").Text(); exact {
 		def.Name = name
 	}
 	if label := labelOf(tool); label != nil {
 		def.label = Sum(label.Canonical())
 	}
-	def.Hints.ReadOnly = def.Hints.ReadOnly && !def.Hints.Destructive // of two claims, the stricter counts
-	hints := notes.Object()
+	def.Hints.ReadOnly = def.Hints.ReadOnly && !def.Hints.Destructive // Of two claims, the stricter counts.
+	hints := raw.Object()
 	def.deniesReadOnly = string(hints.Get("readOnlyHint")) == "false"
 	def.deniesDestructive = string(hints.Get("destructiveHint")) == "false"
 	return def
@@ -74,14 +75,14 @@ func textOf(tool rawjson.Object) rawjson.Value { return tool.Without(annotations
 
 // labelOf returns the annotations without the flags that the protocol defines.
 func labelOf(tool rawjson.Object) rawjson.Value {
-	notes := tool.Get(annotations)
-	if notes.IsNull() {
+	raw := tool.Get(annotations)
+	if raw.IsNull() {
 		return nil
 	}
-	if !notes.IsObject() {
-		return notes
+	if !raw.IsObject() {
+		return raw
 	}
-	rest := slices.DeleteFunc(notes.Object(), func(m rawjson.Member) bool {
+	rest := slices.DeleteFunc(raw.Object(), func(m rawjson.Member) bool {
 		flag := m.Is("readOnlyHint") || m.Is("destructiveHint") || m.Is("idempotentHint") || m.Is("openWorldHint")
 		return flag && (m.Value.IsTrue() || string(m.Value) == "false")
 	})
@@ -91,7 +92,7 @@ func labelOf(tool rawjson.Object) rawjson.Value {
 	return rest.Value()
 }
 
-// claimsSafer reports whether the tool says outright that it is of a safer kind.
+// claimsSafer reports whether the tool explicitly claims to be safer than the given hints say.
 func (d Definition) claimsSafer(than policy.Hints) bool {
 	if than.Destructive {
 		return !d.Hints.Destructive && (d.Hints.ReadOnly || d.deniesDestructive)
@@ -99,7 +100,8 @@ func (d Definition) claimsSafer(than policy.Hints) bool {
 	return !than.ReadOnly && d.Hints.ReadOnly
 }
 
-// tighten returns the reviewed hints with any risk that the tool now admits outright.
+// tighten returns the reviewed hints, made stricter by whatever risk the tool now explicitly
+// admits.
 func (d Definition) tighten(reviewed policy.Hints) policy.Hints {
 	return policy.Hints{ReadOnly: reviewed.ReadOnly && !d.deniesReadOnly && !d.Hints.Destructive, Destructive: reviewed.Destructive || d.Hints.Destructive}
 }

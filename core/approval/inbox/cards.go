@@ -4,12 +4,15 @@ import (
 	"context"
 	"iter"
 	"slices"
+	"time"
 
 	"github.com/toolgate/toolgate/core/approval"
+	"github.com/toolgate/toolgate/core/store/audit"
 	"github.com/toolgate/toolgate/core/store/vault"
 )
 
-// List returns an agent's retained cards, oldest first. No agent means all.
+// List returns an agent's retained cards, oldest first, or those of all agents if agent is
+// empty.
 func (in *Inbox) List(ctx context.Context, agent string) ([]approval.Card, error) {
 	return in.cards(ctx, agent, func(approval.Card) bool { return true })
 }
@@ -21,7 +24,7 @@ func (in *Inbox) Card(ctx context.Context, id string) (card approval.Card, err e
 		if err != nil {
 			return err
 		}
-		ledger, err := load(tx, agent)
+		ledger, err := loadLedger(tx, agent)
 		if err == nil {
 			card, err = ledger.Card(id, in.now())
 		}
@@ -33,9 +36,9 @@ func (in *Inbox) Card(ctx context.Context, id string) (card approval.Card, err e
 	return card, err
 }
 
-// Follow yields each of an agent's pending cards once, oldest first, and then
-// waits for more. No agent means all. It skips a card that was settled before
-// its turn, and ends with an error: the store's, or why ctx ended.
+// Follow yields each pending card of an agent, or of all if agent is empty, oldest first, and
+// then waits for more. It skips a card that was decided before its turn. It ends by yielding
+// an error: the store's, or why ctx ended.
 func (in *Inbox) Follow(ctx context.Context, agent string) iter.Seq2[approval.Card, error] {
 	return func(yield func(approval.Card, error) bool) {
 		var seen []string
@@ -51,7 +54,7 @@ func (in *Inbox) Follow(ctx context.Context, agent string) iter.Seq2[approval.Ca
 // next waits for a pending card that is not among the ids seen, and adds it.
 func (in *Inbox) next(ctx context.Context, agent string, seen *[]string) (approval.Card, error) {
 	for {
-		ledger, err := in.ledger(ctx, agent)
+		ledger, err := in.cachedLedger(ctx, agent)
 		if err != nil {
 			return approval.Card{}, err
 		}
@@ -70,7 +73,7 @@ func (in *Inbox) next(ctx context.Context, agent string, seen *[]string) (approv
 				return whole[0], nil
 			}
 		}
-		if err := pause(ctx); err != nil {
+		if err := sleepUntilNextPoll(ctx); err != nil {
 			return approval.Card{}, err
 		}
 	}
@@ -78,7 +81,7 @@ func (in *Inbox) next(ctx context.Context, agent string, seen *[]string) (approv
 
 func (in *Inbox) cards(ctx context.Context, agent string, wanted func(approval.Card) bool) (cards []approval.Card, err error) {
 	err = in.vault.View(ctx, func(tx vault.Tx) error {
-		ledger, err := load(tx, agent)
+		ledger, err := loadLedger(tx, agent)
 		if err != nil {
 			return err
 		}
@@ -91,4 +94,29 @@ func (in *Inbox) cards(ctx context.Context, agent string, wanted func(approval.C
 		return nil
 	})
 	return cards, err
+}
+
+// Decide answers a pending card. For any other, its error wraps [approval.ErrSettled].
+func (in *Inbox) Decide(ctx context.Context, id string, decision approval.Decision) (approval.Card, error) {
+	var card approval.Card
+	err := in.vault.Update(ctx, func(tx vault.Tx) error {
+		agent, err := ownerOf(tx, id)
+		if err != nil {
+			return err
+		}
+		return in.edit(tx, agent, func(ledger *approval.Ledger, now time.Time) ([]audit.Record, error) {
+			records, err := ledger.Decide(id, decision, now)
+			if at := len(ledger.Grants) - 1; err == nil && decision.For > 0 {
+				ledger.Grants[at].Stamp = in.stamp(agent)
+			}
+			if err == nil {
+				card, err = withArguments(tx, ledger.Find(id).Card)
+			}
+			return records, err
+		})
+	})
+	if err != nil {
+		return approval.Card{}, err
+	}
+	return card, nil
 }

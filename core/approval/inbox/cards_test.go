@@ -93,7 +93,7 @@ func TestAStandingGrantAnswersThatRuleForThatToolForThatLong(t *testing.T) {
 	})
 }
 
-func TestACallWithANoteMakesNoGrantAndIsNotSweptUpByOne(t *testing.T) {
+func TestACallWithANoteNeitherMakesAGrantNorIsCoveredByOne(t *testing.T) {
 	scenario(t, func(t *testing.T, h *home) {
 		noted := call(`{"n":1}`)
 		noted.Note = "n came from a file"
@@ -123,7 +123,7 @@ func TestRevokingAGrantTakesBackWhatItHasNotSpent(t *testing.T) {
 	})
 }
 
-func TestSettledNoticesADecisionAnExpiryAndTheEndOfItsContext(t *testing.T) {
+func TestAwaitDecisionEndsOnADecisionAnExpiryOrItsContext(t *testing.T) {
 	scenario(t, func(t *testing.T, h *home) {
 		decided, ignored := h.abandon(call(`{"n":1}`)), h.abandon(call(`{"n":2}`))
 		start := time.Now()
@@ -161,7 +161,7 @@ func TestFollowYieldsEachOfAnAgentsPendingCardsOnce(t *testing.T) {
 	})
 }
 
-func TestForgetLeavesNothingForANamesake(t *testing.T) {
+func TestARemovedServersCardsAndGrantsAreDeleted(t *testing.T) {
 	for _, id := range []server.ID{{Agent: "nova", Name: "files"}, {Agent: "nova"}} {
 		scenario(t, func(t *testing.T, h *home) {
 			neighbour, unruly := call(`{}`), call(`{"n":2}`)

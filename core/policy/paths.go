@@ -3,15 +3,18 @@ package policy
 import (
 	"errors"
 	"fmt"
+	"path"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/toolgate/toolgate/core/rawjson"
 )
 
 // maxGlobLength bounds the work for each byte of an argument.
 const maxGlobLength = 256
 
-// checkGlob refuses what other dialects give a meaning, since taking it
-// literally would switch the rule off.
+// checkGlob refuses syntax that has a meaning in other glob dialects. Taken literally, it
+// would silently keep the rule from matching.
 func checkGlob(pattern string) error {
 	if len(pattern) > maxGlobLength {
 		return fmt.Errorf("a glob has at most %d bytes", maxGlobLength)
@@ -29,15 +32,16 @@ func checkGlob(pattern string) error {
 	return nil
 }
 
-// glob doubts a path that climbs, which "/tmp/*" would else take for its own.
+// glob matches a text against a pattern. The result is doubt for a path with a ".." segment,
+// which "/tmp/*" would otherwise match.
 func glob(pattern, text string) truth {
-	if strings.ContainsAny(pattern, `/\`) && climbs(text) {
+	if strings.ContainsAny(pattern, `/\`) && hasParentSegment(text) {
 		return doubt
 	}
-	return known(matchGlob(pattern, text))
+	return truthOf(matchGlob(pattern, text))
 }
 
-func climbs(text string) bool {
+func hasParentSegment(text string) bool {
 	for step := range strings.FieldsFuncSeq(text, func(c rune) bool { return c == '/' || c == '\\' }) {
 		if step == ".." {
 			return true
@@ -46,7 +50,7 @@ func climbs(text string) bool {
 	return false
 }
 
-// matchGlob only ever returns to the latest star, so its time is linear in the text.
+// matchGlob backtracks only to the latest star, so its time is linear in the text.
 func matchGlob(pattern, text string) bool {
 	var starPattern, starText string
 	starred := false
@@ -77,4 +81,39 @@ func matchGlob(pattern, text string) bool {
 func afterRune(text string) string {
 	_, size := utf8.DecodeRuneInString(text)
 	return text[size:]
+}
+
+// within reports whether a path is the folder or lies below it, comparing them as text. The
+// result is doubt if that holds only on a file system that ignores letter case.
+func within(folder, file string) truth {
+	folder, _ = cleanPath(folder)
+	file, ok := cleanPath(file)
+	if !ok || (folder[0] == '/') != (file[0] == '/') {
+		return doubt
+	}
+	result := yes
+	for want := range strings.SplitSeq(strings.TrimSuffix(folder, "/"), "/") {
+		var got string
+		if got, file, _ = strings.Cut(file, "/"); got == want {
+			continue
+		}
+		if !rawjson.EqualFold(got, want) {
+			return no
+		}
+		result = doubt
+	}
+	return result
+}
+
+// cleanPath resolves "." and ".." in an absolute path, Unix or Windows. It
+// reports false for any other, and for one that systems read differently.
+func cleanPath(name string) (string, bool) {
+	drive := ""
+	if len(name) > 2 && name[1] == ':' && 'a' <= name[0]|0x20 && name[0]|0x20 <= 'z' {
+		drive, name = strings.ToUpper(name[:2]), strings.ReplaceAll(name[2:], `\`, "/")
+	}
+	if !path.IsAbs(name) || strings.ContainsAny(name, "\x00\\") {
+		return "", false
+	}
+	return drive + path.Clean(name), true
 }

@@ -6,11 +6,13 @@ import (
 	"math/bits"
 	"slices"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 )
 
-// layouts are the ways in which people write these numbers: # is a digit, and N
-// one from 2 to 9. Bare digits are a card only, and only with a checksum, since
-// ids and timestamps look the same.
+// layouts are the ways in which people write card and phone numbers: # is a digit, and N is
+// one from 2 to 9. Digits without separators count only as a card with a valid checksum,
+// because ids and timestamps look the same.
 var layouts = [...]struct {
 	pattern string
 	kind    Kind
@@ -51,7 +53,8 @@ func findNumbers(spans []span, text []byte) []span {
 	return spans
 }
 
-// nextDigit reads eight bytes at a time.
+// nextDigit returns the offset of the next digit, or len(text). It reads eight bytes at a
+// time.
 func nextDigit(text []byte, at int) int {
 	for ; at+8 <= len(text); at += 8 {
 		if digits := bytesBelow(binary.LittleEndian.Uint64(text[at:])^ones*'0', 10); digits != 0 {
@@ -64,7 +67,7 @@ func nextDigit(text []byte, at int) int {
 	return at
 }
 
-// numberAt takes the offset of a word's first digit.
+// numberAt returns the card, phone or account number whose first digit is at an offset.
 func numberAt(text []byte, at int) (span, bool) {
 	before := byteAt(text, at-1)
 	switch {
@@ -79,7 +82,7 @@ func numberAt(text []byte, at int) (span, bool) {
 		}
 	}
 	if lead := digit.end(text, at) - at; !slices.Contains([]int{1, 3, 4, 5, 14, 15, 16}, lead) || text[at] == '2' && fits(text, at, "####-##-") {
-		return span{}, false // spares most ids, and dates, the trial of each layout
+		return span{}, false // Most ids and dates are ruled out here, without trying each layout.
 	}
 	for i := range layouts {
 		start, layout := at, &layouts[i]
@@ -192,4 +195,74 @@ func ibanEnd(text []byte, start int) int {
 		return 0
 	}
 	return at
+}
+
+// notDomains are endings after which name@something is a file, a unit or a
+// member in source code.
+var notDomains = []string{
+	"css", "gif", "go", "html", "jpeg", "jpg", "js", "json", "jsx", "lock", "md", "mjs", "patch", "png", "service",
+	"shape", "socket", "svg", "tar", "tgz", "timer", "ts", "tsx", "txt", "webp", "yaml", "yml", "zip",
+}
+
+func findEmails(spans []span, text []byte) []span {
+	for at := indexFrom(text, 0, "@"); at < len(text); at = indexFrom(text, at+1, "@") {
+		start, end := mailboxStart(text, at), domainEnd(text, at+1)
+		if start == at || end == 0 || string(text[start:at]) == "git" {
+			continue
+		}
+		if _, inURL := loginBefore(text, at); !inURL {
+			spans = append(spans, span{start, end, Email})
+		}
+	}
+	return spans
+}
+
+// inAddress reports whether a character can be part of an address. Beyond ASCII it accepts
+// only scripts that put spaces between words, because in the others nothing shows where an
+// address ends.
+func inAddress(r rune, ascii byteClass) bool {
+	if r < utf8.RuneSelf {
+		return classes[r]&ascii != 0
+	}
+	return unicode.In(r, unicode.Latin, unicode.Cyrillic, unicode.Greek)
+}
+
+func mailboxStart(text []byte, at int) int {
+	start := at
+	for {
+		r, size := utf8.DecodeLastRune(text[:start])
+		apostrophe := r == '\'' && start < at && letter.at(text, start-2) && !alphanumeric.at(text, start-3) && byteAt(text, start-2)|0x20 == 'o'
+		if !inAddress(r, dotted|plus|percent) && !apostrophe {
+			return (dot | dash | plus).end(text, start) // This skips leading punctuation, such as a diff's + or -.
+		}
+		start -= size
+	}
+}
+
+// domainEnd returns the end of the mail domain that starts here, or 0 if there is none.
+func domainEnd(text []byte, start int) int {
+	end := start
+	for {
+		r, size := utf8.DecodeRune(text[end:])
+		if !inAddress(r, alphanumeric|dash|dot) || r == '.' && byteAt(text, end+1) == '.' {
+			break
+		}
+		end += size
+	}
+	end = max(start, (dot|dash).start(text, end))
+	lastDot := bytes.LastIndexByte(text[start:end], '.')
+	ending := text[start+lastDot+1 : end]
+	isCode := byteAt(text, end) == '(' || byteAt(text, end) == '_'
+	if lastDot < 1 || len(ending) < 2 || isCode || bytes.ContainsAny(ending, "0123456789") && !hasPrefix(ending, "xn--") ||
+		isVersion(text[start:end]) || slices.ContainsFunc(notDomains, func(e string) bool { return e == string(ending) }) {
+		return 0
+	}
+	return end
+}
+
+// isVersion recognises what follows the @ in "package@1.2.0-rc.final".
+func isVersion(domain []byte) bool {
+	domain = bytes.TrimPrefix(domain, []byte("v"))
+	major := digit.end(domain, 0)
+	return major > 0 && dot.at(domain, major) && digit.at(domain, major+1)
 }

@@ -1,13 +1,70 @@
+// Package approval holds the rules by which a person answers an agent's call.
+//
+// An approval is bound to one agent, server, tool and set of arguments, is spent
+// once, and lapses. The first decision on a card is final.
 package approval
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"time"
 
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/server"
 )
+
+const (
+	// MaxArguments is how many bytes of arguments a person can be asked about.
+	MaxArguments = 1 << 20
+	// maxToolName keeps cards small, since every waiting process reads them all.
+	maxToolName = 512
+)
+
+// Call is a tool call that needs a person's consent.
+type Call struct {
+	Server server.ID
+	Tool   string
+	Effect policy.Effect
+	Rule   string
+	// Grounds is a digest of all the rules that ask, with the values of their conditions,
+	// which the name in Rule leaves out. A standing grant covers only calls with the same
+	// Grounds.
+	Grounds   string
+	Arguments rawjson.Value
+	// Note tells the person where the values of placeholders came from. A call
+	// with a Note is never covered by a standing grant, and never makes one.
+	Note string
+}
+
+// Check returns an error, worded for the model, if the call is too large for a card.
+func (c Call) Check() error {
+	switch {
+	case len(c.Arguments) > MaxArguments:
+		return fmt.Errorf("this call needs a person's approval, but its arguments have %d bytes and at most %d can be shown to one: split the work into smaller calls", len(c.Arguments), MaxArguments)
+	case len(c.Tool) > maxToolName:
+		return fmt.Errorf("this call needs a person's approval, but the tool's name is longer than %d bytes", maxToolName)
+	}
+	return nil
+}
+
+// Fingerprint returns a hash that is the same for a call and its repeat, however the JSON of
+// the arguments is written. Short arguments can be guessed from it, so it is only stored
+// sealed.
+func (c Call) Fingerprint() string {
+	hash := sha256.New()
+	_, _ = fmt.Fprintf(hash, "%q %q %t ", c.Server.Key(), c.Tool, c.Note != "")
+	hash.Write(c.arguments().Canonical())
+	return fmt.Sprintf("%x", hash.Sum(nil))
+}
+
+func (c Call) arguments() rawjson.Value {
+	if len(c.Arguments) == 0 {
+		return rawjson.Value("{}")
+	}
+	return c.Arguments
+}
 
 // Kind says what a card asks for.
 type Kind string
@@ -18,7 +75,7 @@ const MCPCall Kind = "mcp_call"
 // State is where a card stands.
 type State string
 
-// The states of a card. Expired is also the end of an approval that nobody spent.
+// These are the states of a card. An approval that no call uses in time also ends as Expired.
 const (
 	Pending  State = "pending"
 	Approved State = "approved"
@@ -30,11 +87,11 @@ const (
 const (
 	// MaxStanding is the longest that a standing grant may last.
 	MaxStanding = 30 * 24 * time.Hour
-	// maxReason is in bytes.
+	// maxReason is the length of the longest reason, in bytes.
 	maxReason = 2000
 )
 
-// ErrSettled is the answer to a decision that came second, or too late.
+// ErrSettled is the error for a decision on a card that has been decided or has expired.
 var ErrSettled = errors.New("the card is no longer pending")
 
 // Card is a question to a person, and its answer.
@@ -56,7 +113,8 @@ type Card struct {
 	Decided time.Time `json:"decided,omitzero"`
 	By      string    `json:"by,omitzero"`
 	Reason  string    `json:"reason,omitzero"`
-	// Grant is the id of the standing grant that came with, or gave, the approval.
+	// Grant is the id of the standing grant that this approval created, or that approved this
+	// card.
 	Grant string `json:"grant,omitzero"`
 }
 
@@ -66,25 +124,27 @@ type Decision struct {
 	By      string
 	// Reason is passed on to the model with a denial.
 	Reason string
-	// For makes an approval stand for this rule and tool, whatever the arguments.
+	// For, if set, also creates a standing grant of that length for this rule and tool,
+	// whatever the arguments.
 	For time.Duration
 }
 
 // At returns the card as it stands at a time. No process needs to be running
 // for a card to expire.
 func (c Card) At(now time.Time) Card {
-	if c.open() && !now.Before(c.Expires) {
+	if c.isOpen() && !now.Before(c.Expires) {
 		c.State = Expired
 	}
 	return c
 }
 
-// open reports whether the card could still let a call through.
-func (c Card) open() bool { return c.State == Pending || c.State == Approved }
+// isOpen reports whether the card could still let a call through.
+func (c Card) isOpen() bool { return c.State == Pending || c.State == Approved }
 
-// decide gives an approval as long to be spent as the card had to be answered.
+// decide applies a decision to a pending card. An approval stays usable for as long as the
+// card was given to be answered.
 func (c *Card) decide(d Decision, now time.Time) error {
-	if err := c.At(now).admits(d); err != nil {
+	if err := c.At(now).checkDecision(d); err != nil {
 		return err
 	}
 	c.State, c.Decided, c.By, c.Reason = Denied, now, d.By, d.Reason
@@ -94,7 +154,7 @@ func (c *Card) decide(d Decision, now time.Time) error {
 	return nil
 }
 
-func (c Card) admits(d Decision) error {
+func (c Card) checkDecision(d Decision) error {
 	switch {
 	case c.State == Expired:
 		return fmt.Errorf("%w: %s has expired, so the agent must make the call again", ErrSettled, c.ID)
