@@ -3,18 +3,16 @@ package gateway
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/toolgate/toolgate/adapters/config/clientconfig"
-	"github.com/toolgate/toolgate/adapters/stdio"
 	"github.com/toolgate/toolgate/apps/home"
 	"github.com/toolgate/toolgate/apps/internal/console"
-	"github.com/toolgate/toolgate/core/gate"
-	"github.com/toolgate/toolgate/core/registry/catalogue"
+	"github.com/toolgate/toolgate/core/admin"
 	"github.com/toolgate/toolgate/core/registry/install"
-	"github.com/toolgate/toolgate/core/registry/scan"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/secret"
 )
@@ -27,6 +25,8 @@ func addCommand() *cli.Command {
 		Flags: append([]cli.Flag{
 			&cli.StringSliceFlag{Name: "env", Aliases: []string{"e"}, KeepSpace: true, Usage: "set `NAME=VALUE`; NAME alone takes the value from this environment, or asks for it"},
 			&cli.StringFlag{Name: "dir", Usage: "run the server in `DIR`", DefaultText: "here if the command names a relative path, else where the client runs"},
+			// It has no --yes, which would be taken from a command such as `npx --yes PACKAGE`.
+			&cli.BoolFlag{Name: "replace", Usage: "replace a server of that name without asking"},
 			noProbeFlag(),
 		}, console.LimitFlags()...),
 		Action: console.WithHome(addServer),
@@ -38,64 +38,54 @@ func addServer(c *cli.Context, h *home.Home) error {
 	if err != nil || len(words) == 0 {
 		return console.UsageError(c)
 	}
-	id, err := h.Server(args[0])
-	if err != nil {
-		return err
+	p := admin.NewServer{OfServer: namedServer(h, args[0]), Command: words[0], Args: server.NewCommand(words).Args, NoProbe: c.Bool("no-probe")}
+	if c.String("dir") != "" {
+		if p.Dir, err = filepath.Abs(c.String("dir")); err != nil {
+			return err
+		}
 	}
-	command := server.NewCommand(words)
-	command.Dir, command.Author = c.String("dir"), server.User
 	for _, text := range c.StringSlice("env") {
 		variable, err := server.ParseVariable(text, func(name string) (secret.Text, error) { return variableValue(c, name) })
 		if err != nil {
 			return fmt.Errorf("--env: %w", err)
 		}
-		command.Env = append(command.Env, variable)
+		p.Variables = append(p.Variables, variable)
 	}
-	if command.Limits, err = console.ReadLimits(c); err != nil {
+	if p.Limits, err = console.ReadLimits(c); err != nil {
 		return err
 	}
-	if err := install.CheckLimits(&command); err != nil {
-		return err
-	}
-	if command, err = stdio.ResolvePaths(command, os.Environ()); err != nil {
-		return err
-	}
-	reach := h.Installer().Reach(server.Record{ID: id, Command: &command})
-	if command.Limits, err = askAgreement(c, id.Name, command.Limits, &reach); err != nil {
-		return err
-	}
-
-	record, entry, err := h.Roster.Add(c.Context, id, command, probe(c, h))
+	preview, err := administer(c, h, admin.ServerAddPreview, p)
 	if err != nil {
 		return err
 	}
-	console.Print(c, fmt.Sprintf("Added %s for agent %s. `toolgate tools %[1]s` shows what it may do.", id.Name, id.Agent)+
-		describeReach(new(h.Installer().Reach(record)), func(more server.Limits) string { return h.ConfineCommand(id, more) }))
-	if command.Dir != "" {
-		console.Print(c, "It runs in "+command.Dir+".")
+	if p.Limits, err = askAgreement(c, p.Name, p.Limits, &preview.Reach); err != nil {
+		return err
 	}
-	if known, found := catalogue.ForPackage(scan.Command(command, scan.ProtectedFolders{}).Package); found {
-		console.Print(c, "Installed with `toolgate install "+known.Name+"`, it would come with its tools' effects.")
-	}
-	printEntry(c, entry)
-	return nil
-}
-
-// probe starts a server once before it is saved. It is nil if --no-probe is given.
-func probe(c *cli.Context, h *home.Home) func(server.Record) error {
-	if c.Bool("no-probe") {
-		return nil
-	}
-	return func(record server.Record) error {
-		config, err := h.Gate(record.ID, &record)
-		if err != nil {
+	if mayAsk(c) && !c.Bool("replace") {
+		if preview, err = administer(c, h, admin.ServerAddPreview, p); err != nil { // The limits are part of the plan.
 			return err
 		}
-		if err := gate.RefreshTools(c.Context, config); err != nil {
-			return fmt.Errorf("%w\nNothing was saved. Mend the command, or save it as it is with --no-probe", err)
+		if p.Digest, err = confirmPlan(c, preview.Plan, "Replace "+p.Name+"?"); err != nil {
+			return err
 		}
-		return nil
 	}
+	added, err := administer(c, h, admin.ServerAdd, p)
+	if err == nil {
+		printAdded(c, h, added)
+	}
+	return err
+}
+
+func printAdded(c *cli.Context, h *home.Home, added admin.AddedServer) {
+	console.Print(c, fmt.Sprintf("Added %s for agent %s. `toolgate tools %[1]s` shows what it may do.", added.Name, added.Agent)+
+		describeLosses("Replaced", "Deleted", added.Changes)+describeReach(&added.Reach, confineCommandOf(h, added.ID)))
+	if added.Dir != "" {
+		console.Print(c, "It runs in "+added.Dir+".")
+	}
+	if added.InCatalogue != "" {
+		console.Print(c, "Installed with `toolgate install "+added.InCatalogue+"`, it would come with its tools' effects.")
+	}
+	printEntry(c, added.Entry)
 }
 
 // printEntry says how to point a client at an entry.

@@ -40,7 +40,7 @@ func confineServer(c *cli.Context, h *home.Home, name string) error {
 	if err != nil {
 		return err
 	}
-	named := admin.OfServer{Agent: h.Agent(), Name: name}
+	named := namedServer(h, name)
 	if c.Bool("reset") && (!limits.IsZero() || c.Bool("add")) {
 		return errors.New("--reset takes no other limits: without --add, those replace the old ones anyway")
 	} else if limits.IsZero() && !c.Bool("reset") {
@@ -52,7 +52,7 @@ func confineServer(c *cli.Context, h *home.Home, name string) error {
 	}
 	changed, err := administer(c, h, admin.ServerConfine, admin.Confine{OfServer: named, Limits: limits, Add: c.Bool("add"), NoProbe: c.Bool("no-probe")})
 	if err != nil {
-		return explainNoStart(err)
+		return err
 	}
 	if !c.Bool("json") {
 		console.Print(c, fmt.Sprintf("Saved the limits of %s for agent %s.", name, h.Agent()))
@@ -82,11 +82,14 @@ func printConfinement(c *cli.Context, h *home.Home, name string, shown install.C
 	if c.Bool("json") {
 		return console.PrintJSON(c, shown)
 	}
-	text := name + ", for agent " + h.Agent() + describeReach(&shown.Reach, func(more server.Limits) string {
-		return h.ConfineCommand(server.ID{Agent: h.Agent(), Name: name}, more)
-	})
+	text := name + ", for agent " + h.Agent() + describeReach(&shown.Reach, confineCommandOf(h, server.ID{Agent: h.Agent(), Name: name}))
 	console.Print(c, text+labelled("Home", shown.Reach.Home))
 	return nil
+}
+
+// confineCommandOf returns a function that words the command which gives a stored server more.
+func confineCommandOf(h *home.Home, id server.ID) func(server.Limits) string {
+	return func(more server.Limits) string { return h.ConfineCommand(id, more) }
 }
 
 // describeReach gives the lines of a preview that say what a local server may
@@ -137,12 +140,4 @@ func askAgreement(c *cli.Context, name string, limits server.Limits, reach *sand
 		}
 	}
 	return limits, nil
-}
-
-// agreeToPlan is [askAgreement] for a plan.
-func agreeToPlan(c *cli.Context, in *install.Installer, plan install.Spec) (_ install.Spec, err error) {
-	if plan.Limits, err = askAgreement(c, plan.ID.Name, plan.Limits, plan.Reach); err != nil {
-		return plan, err
-	}
-	return in.Fill(plan, nil)
 }

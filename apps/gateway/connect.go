@@ -1,19 +1,20 @@
 package gateway
 
 import (
+	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/toolgate/toolgate/adapters/commandline"
 	"github.com/toolgate/toolgate/adapters/oauth/browser"
 	"github.com/toolgate/toolgate/apps/home"
 	"github.com/toolgate/toolgate/apps/internal/console"
-	"github.com/toolgate/toolgate/core/registry/catalogue"
-	"github.com/toolgate/toolgate/core/registry/install"
+	"github.com/toolgate/toolgate/core/admin"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/server/signin"
 	"github.com/toolgate/toolgate/core/store/secret"
@@ -41,34 +42,55 @@ func connect(c *cli.Context, h *home.Home) error {
 	if err != nil {
 		return err
 	}
-	entry, err := h.Roster.PlanEntry(c.Context, server.ID{Agent: h.Agent(), Name: args[0]}, false)
+	id, err := h.Server(args[0])
 	if err != nil {
-		return err
-	}
-	request, err := connectRequest(c, entry.ID, args[1])
-	if err != nil {
-		return err
-	}
-	if err := prepareConnect(c, h, &request); err != nil {
 		return err
 	}
 	how := console.Consent{Listener: browser.Options{Port: c.Int("callback-port")}, NoBrowser: c.Bool("no-browser"), NoWait: c.Bool("no-wait")}
 	if how.NoBrowser || console.Interactive() {
 		how.Pasted = c.App.Reader
 	}
-	outcome, err := console.Connect(c.Context, c, h, request, how)
-	if missing, prompt := missingSecret(&request, err); missing != nil && console.Interactive() {
-		if *missing, err = console.ReadSecret(c, prompt); err == nil {
-			outcome, err = console.Connect(c.Context, c, h, request, how)
-		}
-	}
-	switch {
-	case err != nil && c.Err() != nil:
-		return errors.New("interrupted; a browser sign-in whose address was printed can still be finished with `toolgate connect --complete`")
-	case err != nil, outcome.Pending != nil:
+	p := admin.ConnectRequest{SignIn: func(ctx context.Context, request signin.Request) (signin.Result, error) {
+		return console.Connect(ctx, c, h, request, how)
+	}}
+	if p.Request, err = connectRequest(c, id, args[1]); err != nil {
 		return err
 	}
-	return finishConnecting(c, h, entry, outcome)
+	planned, err := previewConnect(c, h, &p)
+	if err != nil {
+		return err
+	}
+	if planned.Notice != "" {
+		console.Tell(c, planned.Notice)
+	}
+	if p.Digest, err = confirmPlan(c, planned.Plan, "Connect "+id.Name+" anew?"); err != nil {
+		return err
+	}
+	switch done, err := administer(c, h, admin.ServerConnect, p); {
+	case err != nil && c.Err() != nil:
+		return errors.New("interrupted; a browser sign-in whose address was printed can still be finished with `toolgate connect --complete`")
+	case err != nil, done.Status == admin.Pending:
+		return err
+	default:
+		printConnection(c, done)
+		return nil
+	}
+}
+
+// previewConnect asks a person for the values and the secret that the request lacks.
+func previewConnect(c *cli.Context, h *home.Home, p *admin.ConnectRequest) (admin.ConnectPlan, error) {
+	planned, err := administer(c, h, admin.ConnectPreview, *p)
+	if len(planned.Inputs) > 0 {
+		if p.Env, err = askValues(c, planned.Inputs, nil); err == nil {
+			planned, err = administer(c, h, admin.ConnectPreview, *p)
+		}
+	}
+	if missing, prompt := missingSecret(&p.Request, err); missing != nil && console.Interactive() {
+		if *missing, err = console.ReadSecret(c, prompt); err == nil {
+			planned, err = administer(c, h, admin.ConnectPreview, *p)
+		}
+	}
+	return planned, err
 }
 
 // missingSecret returns the part of a request that err asks for, if any.
@@ -97,90 +119,42 @@ func completeSignIn(c *cli.Context, h *home.Home) error {
 			return err
 		}
 	}
-	var entry install.Entry
-	outcome, err := h.SignIn.Complete(c.Context, address, func(id server.ID) (err error) {
-		switch {
-		case name != "" && name != id.Name, h.NamedAgent != "" && h.NamedAgent != id.Agent:
-			return fmt.Errorf("that address answers the sign-in of server %s for agent %q", id.Name, id.Agent)
-		case id.Agent != "":
-			entry, err = h.Roster.PlanEntry(c.Context, id, false)
-		}
-		return err
-	})
-	switch {
-	case err != nil:
-		return err
-	case outcome.Record.Agent == "": // a standalone bridge's, which has no entry
-		console.Print(c, "Signed in to "+outcome.Record.Remote.Host()+".")
-		return nil
+	done, err := administer(c, h, admin.RemoteComplete, admin.CallbackAddress{URL: address, For: server.ID{Agent: h.NamedAgent, Name: name}})
+	if err == nil {
+		printConnection(c, done)
 	}
-	return finishConnecting(c, h, entry, outcome)
+	return err
 }
 
-func finishConnecting(c *cli.Context, h *home.Home, entry install.Entry, outcome signin.Result) error {
-	if err := h.Roster.WriteEntry(c.Context, entry); err != nil {
-		return fmt.Errorf("server %s is connected, but has no entry yet: %w", entry.ID.Name, err)
+func printConnection(c *cli.Context, done admin.Connection) {
+	if done.Agent == "" { // A standalone bridge's server has no entry.
+		console.Print(c, "Signed in to "+done.Host+".")
+		return
 	}
-	remote := outcome.Record.Remote
-	console.Print(c, fmt.Sprintf("Connected %s for agent %s (%s, sign-in: %s).", entry.ID.Name, entry.ID.Agent, remote.Host(), remote.Auth))
-	if outcome.Moved {
-		console.Print(c, "This replaces the address that "+entry.ID.Name+" had.")
+	console.Print(c, fmt.Sprintf("Connected %s for agent %s (%s, sign-in: %s).", done.Name, done.Agent, done.Host, done.Auth))
+	if done.Moved {
+		console.Print(c, "This replaces the address that "+done.Name+" had.")
 	}
-	if len(outcome.Dropped) > 0 {
-		console.Print(c, "These belonged to the earlier address, and were dropped: "+strings.Join(outcome.Dropped, ", ")+".")
+	if len(done.Dropped) > 0 {
+		console.Print(c, "These belonged to the earlier settings, and were dropped: "+strings.Join(done.Dropped, ", ")+".")
 	}
-	if outcome.Unverified {
+	if done.Unverified {
 		console.Print(c, "The token is unverified: this server lists its tools without one, so only a call will tell.")
 	}
-	if grant := remote.OAuth.Grant; grant != nil && !grant.Renewable() {
+	if done.Unrenewable {
 		until := "until the server refuses its token"
-		if !grant.Expires.IsZero() {
-			until = "until " + grant.Expires.Local().Format(time.DateTime+" MST")
+		if !done.Ends.IsZero() {
+			until = "until " + done.Ends.Local().Format(time.DateTime+" MST")
 		}
 		console.Print(c, "The provider gave no refresh token, so this sign-in lasts "+until+". Some give one with --scope offline_access or --provider google.")
 	}
-	for _, departure := range outcome.Deviations {
+	for _, departure := range done.Deviations {
 		console.Print(c, fmt.Sprintf("Audited as a departure from the standard: %s.", departure))
 	}
-	printEntry(c, entry)
-	return nil
+	printEntry(c, done.Entry)
 }
 
-// prepareConnect adds to a request what an install or the catalogue knows of its
-// server. An aggregator's notice comes now, before the person consents to anything.
-func prepareConnect(c *cli.Context, h *home.Home, request *signin.Request) error {
-	if err := askDeclared(c, h, request); err != nil {
-		return err
-	}
-	stored, err := h.SignIn.Stored(c.Context, request.ID)
-	if err != nil {
-		return err
-	}
-	var notice string
-	if request.URL, notice = catalogue.Endpoint(request.ID.Name, request.URL, stored); notice != "" {
-		console.Tell(c, notice)
-	}
-	return nil
-}
-
-// askDeclared completes a request to connect an installed server with the
-// headers and URL variables that its entry declares and that have no value yet.
-func askDeclared(c *cli.Context, h *home.Home, request *signin.Request) error {
-	plan, found, err := h.Roster.IncompleteSpec(c.Context, request.ID)
-	if err != nil || !found {
-		return err
-	}
-	if plan.Values, err = askValues(c, plan.MissingFor(*request), plan.Values); err != nil {
-		return err
-	}
-	lacking, err := plan.Complete(request)
-	if err != nil || len(lacking) == 0 {
-		return err
-	}
-	for i, name := range lacking {
-		if lacking[i] = "--header '" + name + ": VALUE'"; name == "" {
-			lacking[i] = "its whole URL after the name"
-		}
-	}
-	return fmt.Errorf("%s needs values that were not given when it was installed: give %s", request.ID.Name, strings.Join(slices.Compact(lacking), " and "))
+// commandToConnect is what an administrator runs to sign in to a remote server.
+func commandToConnect(id server.ID) string {
+	return commandline.Command(problem.Remedy{Action: problem.ConnectServer, Agent: id.Agent, Args: []string{id.Name}})
 }

@@ -24,6 +24,7 @@ func connectFlags() []cli.Flag {
 		&cli.BoolFlag{Name: "clear-headers", Usage: "drop the stored headers"},
 		&cli.BoolFlag{Name: "server-stream", Usage: "keep the server's own event stream open; =false stops that"},
 		&cli.StringSliceFlag{Name: "allow-private", Usage: "let this server use `HOST|CIDR` on a private network; '' withdraws that"},
+		yesFlag(),
 
 		&cli.BoolFlag{Category: console.ConsentCategory, Name: "no-browser", Usage: "only print the address, and take the answer pasted on stdin too"},
 		&cli.BoolFlag{Category: console.ConsentCategory, Name: "no-wait", Usage: "print the address and exit; finish with --complete"},

@@ -4,14 +4,18 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/toolgate/toolgate/adapters/commandline"
 	"github.com/toolgate/toolgate/apps/home"
 	"github.com/toolgate/toolgate/apps/internal/console"
+	"github.com/toolgate/toolgate/core/admin"
+	"github.com/toolgate/toolgate/core/registry"
 	"github.com/toolgate/toolgate/core/registry/install"
 	"github.com/toolgate/toolgate/core/registry/manifest"
 	"github.com/toolgate/toolgate/core/server"
@@ -36,81 +40,77 @@ func importCommand() *cli.Command {
 }
 
 func importServers(c *cli.Context, h *home.Home, source string) error {
-	importer := h.Importer(c.StringSlice("allow-private"))
-	servers, err := readManifest(c, importer, source)
+	read, err := readManifest(c, h, source)
 	if err != nil {
 		return err
 	}
-	values, err := givenValues(c)
-	if err != nil {
+	p := admin.Import{Agent: h.Agent(), NoProbe: c.Bool("no-probe")}
+	p.Source = admin.Source{Manifest: &read, Only: commaSeparated(c, "only"), AllowPrivate: c.StringSlice("allow-private")}
+	if p.Env, err = givenValues(c); err != nil {
 		return err
 	}
-	only := strings.FieldsFunc(strings.Join(c.StringSlice("only"), ","), func(r rune) bool { return r == ',' })
-	choices, err := install.ChooseImports(servers, only, values)
-	if err != nil {
+	if p.Limits, err = console.ReadLimits(c); err != nil {
 		return err
 	}
-	if importer.Limits, err = console.ReadLimits(c); err != nil {
+	switch preview, err := administer(c, h, admin.ImportPreview, p); {
+	case err != nil:
 		return err
-	} else if !importer.Limits.IsZero() && len(choices) > 1 {
-		return errors.New("what a server may reach is decided for one server at a time: name it with --only")
+	case c.Bool("dry-run"):
+		return printPreviews(c, preview)
+	default:
+		return importAll(c, h, p, preview.Items)
 	}
-	items, err := importer.Review(c.Context, choices)
-	if err != nil {
-		return err
-	}
-	if c.Bool("dry-run") {
-		return printPreviews(c, items)
-	}
-	return importAll(c, h, importer, items)
 }
 
-func readManifest(c *cli.Context, importer *install.Importer, source string) ([]manifest.Server, error) {
+// commaSeparated returns the values of a flag that may be repeated, each of which may hold several.
+func commaSeparated(c *cli.Context, flag string) []string {
+	return strings.FieldsFunc(strings.Join(c.StringSlice(flag), ","), func(r rune) bool { return r == ',' })
+}
+
+func readManifest(c *cli.Context, h *home.Home, source string) (read admin.Manifest, err error) {
 	if _, err := os.Stat(source); err != nil && manifest.IsAddress(source) {
-		servers, file, err := importer.Fetch(c.Context, secret.New(source))
-		if file != "" {
-			console.Tell(c, "Read the repository's "+file+".")
+		read, err := administer(c, h, admin.ImportRead, admin.ManifestSource{URL: secret.New(source), AllowPrivate: c.StringSlice("allow-private")})
+		if read.File != "" {
+			console.Tell(c, "Read the repository's "+read.File+".")
 		}
-		return servers, err
+		return read, err
 	}
 	var options manifest.Options
 	name, input := "stdin", c.App.Reader
 	if source != "-" {
 		file, err := os.Open(source)
 		if err != nil { // the path is not repeated: it may be an address that holds a key
-			return nil, fmt.Errorf("open the file: %w; an address starts with https://", errors.Unwrap(err))
+			return read, fmt.Errorf("open the file: %w; an address starts with https://", errors.Unwrap(err))
 		}
 		defer file.Close()
 		name, input = source, file
 		// A pipe, such as <(curl ...), is as much somebody else's text as stdin is.
 		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() && !strings.HasPrefix(source, "/dev/") {
 			if options.Local, err = home.LocalFile(source); err != nil {
-				return nil, err
+				return read, err
 			}
 			if filepath.Base(options.Local.Dir) == ".gemini" {
 				options.Syntax = manifest.Dollars
 			}
 		}
 	}
-	var servers []manifest.Server
 	text, err := console.ReadText(input, manifest.MaxSize)
 	if err == nil {
-		servers, err = manifest.Parse([]byte(text), options)
+		read, err = administer(c, h, admin.ImportRead, admin.ManifestSource{Text: secret.New(text), Options: options})
 	}
 	if err != nil {
-		return nil, fmt.Errorf("read %s: %w", name, err)
+		return read, fmt.Errorf("read %s: %w", name, err)
 	}
-	return servers, nil
+	return read, nil
 }
 
-func printPreviews(c *cli.Context, items []install.ImportItem) error {
-	var previews []install.ImportPreview
-	var texts []string
-	for _, item := range items {
-		previews, texts = append(previews, item.Preview()), append(texts, describeItem(item))
-	}
+func printPreviews(c *cli.Context, preview admin.ImportPreviews) error {
 	if c.Bool("json") {
-		return console.PrintJSON(c, previews)
+		return console.PrintJSON(c, preview.Servers)
+	}
+	var texts []string
+	for _, item := range preview.Items {
+		texts = append(texts, describeItem(item))
 	}
 	console.Print(c, strings.Join(texts, "\n\n"))
 	return nil
@@ -118,14 +118,14 @@ func printPreviews(c *cli.Context, items []install.ImportItem) error {
 
 func describeItem(item install.ImportItem) string {
 	p := item.Preview()
-	plan := install.Preview{
+	preview := install.Preview{
 		Agent: item.Spec.ID.Agent, Name: p.Name, Origin: p.Origin, Env: p.Env, Dir: p.Dir,
 		URL: p.URL, Headers: p.Headers, Missing: p.Missing, Findings: p.Findings, Notes: p.Notes, Reach: p.Reach,
 	}
 	if p.Command != "" {
-		plan.Command = append([]string{p.Command}, p.Args...)
+		preview.Command = append([]string{p.Command}, p.Args...)
 	}
-	text := describePlan(plan)
+	text := describePreview(preview)
 	line := func(label, value string) { text += labelled(label, value) }
 	if item.ID != item.Name {
 		line("Entry", strings.TrimSuffix(item.ID+", of "+p.Project, ", of "))
@@ -155,7 +155,7 @@ type imported struct {
 }
 
 // importAll goes on past a server that fails, and names them all at the end.
-func importAll(c *cli.Context, h *home.Home, importer *install.Importer, items []install.ImportItem) error {
+func importAll(c *cli.Context, h *home.Home, p admin.Import, items []install.ImportItem) error {
 	results := c.App.Writer
 	if c.Bool("json") {
 		c.App.Writer = c.App.ErrWriter
@@ -167,15 +167,15 @@ func importAll(c *cli.Context, h *home.Home, importer *install.Importer, items [
 		if i > 0 {
 			console.Print(c, "")
 		}
-		row, err := importOne(c, h, importer, item)
+		row, err := importOne(c, h, p, item)
 		switch {
 		case c.Err() != nil || errors.Is(err, console.ErrReported):
 			return console.ErrReported
 		case errors.Is(err, errDeclined), item.Skipped():
 			row.Status = "skipped"
 		case err != nil && item.Installable():
-			console.Tell(c, err.Error())
-			row.Reason = err.Error()
+			row.Reason = commandline.Describe(err)
+			console.Tell(c, row.Reason)
 			fallthrough
 		case err != nil:
 			row.Status, failed = "failed", append(failed, item.ID)
@@ -196,7 +196,7 @@ func importAll(c *cli.Context, h *home.Home, importer *install.Importer, items [
 	return nil
 }
 
-func importOne(c *cli.Context, h *home.Home, importer *install.Importer, item install.ImportItem) (row imported, err error) {
+func importOne(c *cli.Context, h *home.Home, p admin.Import, item install.ImportItem) (row imported, err error) {
 	console.Print(c, describeItem(item))
 	if row.ImportPreview = item.Preview(); !item.Installable() {
 		return row, item.Err()
@@ -204,34 +204,57 @@ func importOne(c *cli.Context, h *home.Home, importer *install.Importer, item in
 	if err := goAhead(c, "Import it?"); err != nil {
 		return row, err
 	}
-	given, err := askValues(c, item.UnsetInputs(), item.Given)
-	if err == nil {
-		item, err = importer.Complete(c.Context, item, given)
-	}
-	if err != nil {
+	p.Only = []string{row.Pick}
+	if item, err = completeItem(c, h, &p, item); err != nil {
 		return row, err
 	}
 	row.ImportPreview = item.Preview()
 	if item.Skipped() {
 		console.Print(c, item.Obstacle.Detail)
 		return row, errDeclined
-	} else if missing := item.Spec.Missing(); len(missing) > 0 {
-		return row, errMissing(item.ID, missing)
 	} else if err := item.Err(); err != nil {
+		return row, explainMissing(err)
+	}
+	if p.Limits, err = askAgreement(c, item.Spec.ID.Name, p.Limits, item.Spec.Reach); err != nil {
 		return row, err
 	}
-	if item.Spec, err = agreeToPlan(c, importer.Installs, item.Spec); err != nil {
+	p.ServerName = item.Spec.ID.Name
+	warnOfStart(c, item.Command != nil)
+	all, err := administer(c, h, admin.ImportInstall, p)
+	if err != nil {
 		return row, err
 	}
-	row.ImportPreview = item.Preview()
-	outcome, err := importer.Install(c.Context, item, beginInstall(c, item.Spec))
-	if row.Status, row.file = outcome.Record.Status, outcome.Entry.File; err != nil {
-		return row, explainNoStart(err)
+	done := all.Servers[0]
+	row.ImportPreview, row.Status, row.file = done.Preview, done.Report.Server.Status, done.Report.Entry.File
+	switch {
+	case done.Err != nil:
+		return row, done.Err
+	case done.Unconnected == nil:
+		return row, printInstalled(c, done.Report)
 	}
-	if outcome.Unconnected == nil {
-		return row, printInstalled(c, h, outcome.Result)
-	}
-	row.Next = item.ConnectCommand()
-	console.Print(c, fmt.Sprintf("Installed %s for agent %s, but %v.\nConnect it with `%s`.", item.Spec.ID.Name, h.Agent(), outcome.Unconnected, row.Next))
+	row.Next = commandToConnect(item.Spec.ID)
+	console.Print(c, fmt.Sprintf("Installed %s for agent %s, but %s.\nConnect it with `%s`.", done.Name, p.Agent, commandline.Describe(done.Unconnected), row.Next))
 	return row, nil
+}
+
+// completeItem asks for an item's values and sets them in p. It reviews the item again if there are new ones.
+func completeItem(c *cli.Context, h *home.Home, p *admin.Import, item install.ImportItem) (install.ImportItem, error) {
+	given, err := askValues(c, item.UnsetInputs(), item.Given)
+	if err != nil {
+		return item, err
+	}
+	p.Env = registry.Values{}
+	for _, input := range item.Inputs {
+		if value, found := given[input.Name]; found {
+			p.Env[item.ID+"."+input.Name] = value
+		}
+	}
+	if maps.EqualFunc(given, item.Given, secret.Text.Equal) {
+		return item, nil
+	}
+	again, err := administer(c, h, admin.ImportPreview, *p)
+	if err != nil {
+		return item, err
+	}
+	return again.Items[0], nil
 }

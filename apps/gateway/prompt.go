@@ -9,10 +9,15 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/toolgate/toolgate/apps/internal/console"
+	"github.com/toolgate/toolgate/core/admin/plan"
 	"github.com/toolgate/toolgate/core/mcp/plaintext"
 )
 
 var errDeclined = errors.New("nothing was changed")
+
+func yesFlag() cli.Flag {
+	return &cli.BoolFlag{Name: "yes", Aliases: []string{"y"}, Usage: "ask nothing"}
+}
 
 func mayAsk(c *cli.Context) bool { return console.Interactive() && !c.Bool("yes") }
 
@@ -26,6 +31,25 @@ func goAhead(c *cli.Context, question string) error {
 		return errDeclined
 	}
 	return err
+}
+
+// confirmPlan shows a person what a plan would replace and delete, if anything, and
+// asks the question. It returns the digest with which to apply the plan. That is
+// empty if there is nobody to ask, since nobody has then seen the plan.
+func confirmPlan(c *cli.Context, p plan.Plan, question string) (digest string, err error) {
+	if !mayAsk(c) {
+		return "", nil
+	}
+	if p.Destructive() {
+		console.Tell(c, "This would:"+describeLosses("Replace", "Delete", p.Changes))
+		err = goAhead(c, question)
+	}
+	return p.Digest, err
+}
+
+// describeLosses gives a line for each thing that is replaced or deleted.
+func describeLosses(replaced, deleted string, changes plan.Changes) string {
+	return labelled(replaced, plan.Describe(changes.Replaces)...) + labelled(deleted, plan.Describe(changes.Deletes)...)
 }
 
 func askYes(c *cli.Context, question string) (bool, error) {
@@ -55,4 +79,15 @@ func askLine(c *cli.Context, prompt string) (string, error) {
 	}
 	console.Tell(c, "")
 	return "", errDeclined
+}
+
+// labelled keeps each of a publisher's texts on a line that starts with our label.
+func labelled(label string, values ...string) string {
+	var text strings.Builder
+	for _, value := range values {
+		if value = strings.TrimSpace(value); value != "" {
+			fmt.Fprintf(&text, "\n  %-10s%s", label+":", plaintext.Line(value))
+		}
+	}
+	return text.String()
 }

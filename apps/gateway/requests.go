@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/toolgate/toolgate/apps/home"
 	"github.com/toolgate/toolgate/apps/internal/console"
+	"github.com/toolgate/toolgate/core/admin"
 	"github.com/toolgate/toolgate/core/admin/accounts"
 	"github.com/toolgate/toolgate/core/mcp/plaintext"
 	"github.com/toolgate/toolgate/core/registry/install"
@@ -36,7 +36,7 @@ func requestsCommand() *cli.Command {
 			{
 				Name: "approve", Usage: "approve a request; an administrator's approval installs it", ArgsUsage: "ID", Action: onRequest(approveRequest),
 				Flags: []cli.Flag{
-					userFlag(), role(), &cli.BoolFlag{Name: "yes", Aliases: []string{"y"}, Usage: "ask nothing"},
+					userFlag(), role(), yesFlag(),
 					&cli.BoolFlag{Name: "no-probe", Usage: "install it without starting it once"},
 				},
 			},
@@ -52,16 +52,21 @@ func userFlag() cli.Flag {
 	return &cli.StringFlag{Name: "user", Usage: "act on a request as the person `NAME`", DefaultText: "this account"}
 }
 
-// actor believes the flags, since whoever can read the home is an administrator anyway.
-func actor(c *cli.Context, role accounts.Role) install.User {
-	if c.IsSet("role") {
-		role, _ = accounts.ParseRole(c.String("role")) // the installer refuses the zero role, and names the others
+// administerAs calls a method as the person and the role that the flags name. It
+// believes them, since whoever can read the home is an administrator anyway.
+func administerAs[P, R any](c *cli.Context, h *home.Home, role accounts.Role, method *admin.Method[P, R], params P) (result R, err error) {
+	caller := accounts.Local(cmp.Or(c.String("user"), person()))
+	if caller.Role = role; c.IsSet("role") {
+		if caller.Role, err = accounts.ParseRole(c.String("role")); err != nil {
+			return result, err
+		}
 	}
-	return install.User{Name: cmp.Or(c.String("user"), person()), Role: role}
+	return method.Call(c.Context, h.API(), caller, params)
 }
 
-func fileRequest(c *cli.Context, h *home.Home, plan install.Spec) error {
-	review, err := h.Installer().Review(plan, c.StringSlice("secret")...)
+func fileRequest(c *cli.Context, h *home.Home, p admin.RequestParams) error {
+	p.Secret = c.StringSlice("secret")
+	review, err := administer(c, h, admin.RequestPreview, p)
 	if err != nil {
 		return err
 	}
@@ -71,14 +76,14 @@ func fileRequest(c *cli.Context, h *home.Home, plan install.Spec) error {
 			hints = append(hints, "--secret "+value.Name+" hides "+value.Shown)
 		}
 	}
-	console.Print(c, "Approvers will see this:\n"+describePlan(review.Preview)+labelled("Secret?", hints...))
+	console.Print(c, "Approvers will see this:\n"+describePreview(review.Preview)+labelled("Secret?", hints...))
 	if c.Bool("dry-run") {
 		return nil
 	}
 	if err := goAhead(c, "Request it?"); err != nil {
 		return err
 	}
-	r, err := h.Installer().Request(c.Context, plan, actor(c, accounts.Member), c.StringSlice("secret")...)
+	r, err := administerAs(c, h, accounts.Member, admin.InstallRequest, p)
 	if err != nil {
 		return err
 	}
@@ -88,8 +93,16 @@ func fileRequest(c *cli.Context, h *home.Home, plan install.Spec) error {
 
 func localMinute(t time.Time) string { return t.Local().Format("2006-01-02 15:04") }
 
+func allRequests(c *cli.Context, h *home.Home) (all []install.Request, err error) {
+	list, err := administer(c, h, admin.RequestList, admin.None{})
+	for _, r := range list.Requests {
+		all = append(all, r.Request)
+	}
+	return all, err
+}
+
 func listRequests(c *cli.Context, h *home.Home) error {
-	all, err := h.Installer().Requests(c.Context, actor(c, accounts.Admin))
+	all, err := allRequests(c, h)
 	if err != nil {
 		return err
 	}
@@ -107,14 +120,11 @@ func listRequests(c *cli.Context, h *home.Home) error {
 
 func onRequest(run func(*cli.Context, *home.Home, install.Request) error) cli.ActionFunc {
 	return oneArg(func(c *cli.Context, h *home.Home, id string) error {
-		r, err := h.Installer().FindRequest(c.Context, install.User{Name: person(), Role: accounts.Admin}, strings.TrimSpace(id))
-		if errors.Is(err, install.ErrNoRequest) {
-			return fmt.Errorf("%w; see `toolgate requests list --all`", err)
+		all, err := allRequests(c, h)
+		if at := slices.IndexFunc(all, func(r install.Request) bool { return r.ID == strings.TrimSpace(id) }); at >= 0 {
+			return run(c, h, all[at])
 		}
-		if err != nil {
-			return err
-		}
-		return run(c, h, r)
+		return cmp.Or(err, fmt.Errorf("%w; see `toolgate requests list --all`", install.ErrNoRequest))
 	})
 }
 
@@ -123,7 +133,7 @@ func showRequest(c *cli.Context, _ *home.Home, r install.Request) error {
 		return console.PrintJSON(c, r)
 	}
 	console.Print(c, plaintext.Line(fmt.Sprintf("Request %s by %s, %s: %s", r.ID, r.By.Name, localMinute(r.Created), r.State)))
-	console.Print(c, describePlan(r.Preview))
+	console.Print(c, describePreview(r.Preview))
 	for _, d := range r.Decisions {
 		word := "Denied"
 		if d.Approved {
@@ -141,20 +151,18 @@ func approveRequest(c *cli.Context, h *home.Home, r install.Request) error {
 	if err := goAhead(c, "Approve it?"); err != nil {
 		return err
 	}
-	r, outcome, err := h.Installer().Approve(c.Context, r.ID, actor(c, accounts.Admin), c.Bool("no-probe"))
+	decided, err := administerAs(c, h, accounts.Admin, admin.RequestDecide, admin.RequestDecision{ID: r.ID, Approve: new(true), NoProbe: c.Bool("no-probe")})
 	switch {
-	case errors.Is(err, install.ErrNoStart):
-		return fmt.Errorf("%w\nThe request is still open. --no-probe installs it without starting it", err)
 	case err != nil:
 		return err
-	case r.State.Open():
+	case decided.State.Open():
 		console.Print(c, "Approved. It now awaits an administrator.")
 		return nil
 	}
-	return reportInstall(c, h, outcome)
+	return reportInstall(c, decided.Report)
 }
 
 func denyRequest(c *cli.Context, h *home.Home, r install.Request) error {
-	_, err := h.Installer().Deny(c.Context, r.ID, actor(c, accounts.Admin), c.String("reason"))
+	_, err := administerAs(c, h, accounts.Admin, admin.RequestDecide, admin.RequestDecision{ID: r.ID, Approve: new(false), Reason: c.String("reason")})
 	return conclude(c, err, fmt.Sprintf("Denied request %s.", r.ID))
 }

@@ -10,6 +10,8 @@ import (
 
 	"github.com/toolgate/toolgate/apps/home"
 	"github.com/toolgate/toolgate/apps/internal/console"
+	"github.com/toolgate/toolgate/core/admin"
+	"github.com/toolgate/toolgate/core/admin/accounts"
 	"github.com/toolgate/toolgate/core/mcp/plaintext"
 	"github.com/toolgate/toolgate/core/registry"
 	"github.com/toolgate/toolgate/core/registry/search"
@@ -17,7 +19,6 @@ import (
 )
 
 const (
-	maxResults = 1000
 	// A search works on the index for this long, so that no process outlives it.
 	// A person already has the results by then, sees the bar and can stop it.
 	syncInScript, syncAtTerminal = 2 * time.Second, 5 * time.Second
@@ -43,16 +44,12 @@ func searchRegistry(c *cli.Context, h *home.Home) error {
 	switch {
 	case query == "" && !c.Bool("sync"):
 		return console.UsageError(c)
-	case limit < 1 || limit > maxResults:
-		return fmt.Errorf("--limit is a number from 1 to %d", maxResults)
-	}
-	finder, err := h.Finder()
-	if err != nil {
-		return err
+	case limit < 1 || limit > admin.MaxSearchResults:
+		return fmt.Errorf("--limit is a number from 1 to %d", admin.MaxSearchResults)
 	}
 	if c.Bool("sync") {
 		var index ports.IndexState
-		if err := syncIndex(c.Context, c, finder, &index); err != nil {
+		if err := syncIndex(c.Context, c, h, &index); err != nil {
 			return fmt.Errorf("%w; `toolgate search --sync` goes on from where this stopped", err)
 		}
 		if query == "" {
@@ -61,11 +58,15 @@ func searchRegistry(c *cli.Context, h *home.Home) error {
 		}
 	}
 
-	result, err := finder.Search(c.Context, query, limit)
+	find := func() (search.Result, error) {
+		page, err := administer(c, h, admin.RegistrySearch, admin.Search{Query: query, Limit: limit})
+		return page.Found, err
+	}
+	result, err := find()
 	if err == nil && result.SyncDue && len(result.Listings) == 0 {
 		// There is nothing to keep waiting, and a description may yet match.
-		topUpIndex(c, finder, &result.Index)
-		result, err = finder.Search(c.Context, query, limit)
+		topUpIndex(c, h, &result.Index)
+		result, err = find()
 		result.SyncDue = false
 	}
 	if err == nil {
@@ -75,24 +76,25 @@ func searchRegistry(c *cli.Context, h *home.Home) error {
 		return err
 	}
 	if result.SyncDue {
-		topUpIndex(c, finder, &result.Index)
+		topUpIndex(c, h, &result.Index)
 	}
 	explainResult(c, result)
 	return nil
 }
 
-func syncIndex(ctx context.Context, c *cli.Context, finder *search.Finder, index *ports.IndexState) error {
+func syncIndex(ctx context.Context, c *cli.Context, h *home.Home, index *ports.IndexState) error {
 	bar := console.NewProgress(c)
 	defer bar.Clear()
 	bar.Step("Indexing the registry (Ctrl-C stops)")
-	return finder.Sync(ctx, func(state ports.IndexState) {
+	_, err := admin.RegistrySync.Call(ctx, h.API(), accounts.Local(person()), func(state ports.IndexState) {
 		*index = state
 		bar.Step(fmt.Sprintf("Indexing the registry: %s (Ctrl-C stops)", counted(state.Servers, "server")))
 	})
+	return err
 }
 
 // topUpIndex never fails the search that it follows.
-func topUpIndex(c *cli.Context, finder *search.Finder, index *ports.IndexState) {
+func topUpIndex(c *cli.Context, h *home.Home, index *ports.IndexState) {
 	budget := syncInScript
 	if console.NewProgress(c).Visible() {
 		budget = syncAtTerminal
@@ -100,7 +102,7 @@ func topUpIndex(c *cli.Context, finder *search.Finder, index *ports.IndexState) 
 	ctx, cancel := context.WithTimeout(c.Context, budget)
 	defer cancel()
 	before := index.Synced
-	if err := syncIndex(ctx, c, finder, index); err != nil && ctx.Err() == nil {
+	if err := syncIndex(ctx, c, h, index); err != nil && ctx.Err() == nil {
 		console.Tell(c, plaintext.Line(fmt.Sprintf("The local index was not brought up to date: %v.", err)))
 	}
 	if before.IsZero() && !index.Synced.IsZero() {

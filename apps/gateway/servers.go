@@ -14,6 +14,10 @@ import (
 	"github.com/toolgate/toolgate/core/server/signin"
 )
 
+func namedServer(h *home.Home, name string) admin.OfServer {
+	return admin.OfServer{Agent: h.Agent(), Name: name}
+}
+
 func listCommand() *cli.Command {
 	return &cli.Command{
 		Name:   "list",
@@ -24,7 +28,7 @@ func listCommand() *cli.Command {
 }
 
 func listServers(c *cli.Context, h *home.Home) error {
-	rows, err := h.Roster.Summaries(c.Context, h.NamedAgent)
+	list, err := administer(c, h, admin.ServerList, admin.AnyAgent{Agent: h.NamedAgent})
 	if err != nil {
 		return err
 	}
@@ -35,19 +39,31 @@ func listServers(c *cli.Context, h *home.Home) error {
 			return []string{r.Agent, r.Name, string(r.Status), r.Host + r.Program, r.SignIn(), names, r.Sharing()}
 		},
 		Empty: "No servers yet. `toolgate setup CLIENT` takes over a client's, and `toolgate install` finds new ones.",
-	}.Print(c, rows)
+	}.Print(c, list.Servers)
 }
 
 func removeCommand() *cli.Command {
-	return &cli.Command{Name: "remove", Usage: "remove a server with its credentials and its entry", ArgsUsage: "SERVER", Action: oneArg(removeServer)}
+	return &cli.Command{
+		Name: "remove", Usage: "remove a server with its credentials, its subscriptions and its entry", ArgsUsage: "SERVER",
+		Flags: []cli.Flag{yesFlag()}, Action: oneArg(removeServer),
+	}
 }
 
 func removeServer(c *cli.Context, h *home.Home, name string) error {
-	removed, err := administer(c, h, admin.ServerRemove, admin.OfServer{Agent: h.Agent(), Name: name})
+	p := admin.RemoveServer{OfServer: namedServer(h, name)}
+	planned, err := administer(c, h, admin.ServerRemovePreview, p.OfServer)
 	if err != nil {
 		return err
 	}
-	console.Print(c, fmt.Sprintf("Removed %s from agent %s. If a client was set up, `toolgate setup CLIENT` drops its entry there.", name, h.Agent()))
+	if p.Digest, err = confirmPlan(c, planned, "Remove "+name+"?"); err != nil {
+		return err
+	}
+	removed, err := administer(c, h, admin.ServerRemove, p)
+	if err != nil {
+		return err
+	}
+	console.Print(c, fmt.Sprintf("Removed %s from agent %s. If a client was set up, `toolgate setup CLIENT` drops its entry there.", name, h.Agent())+
+		describeLosses("Replaced", "Deleted", removed.Changes))
 	for _, place := range removed.Data {
 		console.Print(c, "Its data is still in "+plaintext.Line(place))
 	}
@@ -59,17 +75,21 @@ func disconnectCommand() *cli.Command {
 		Name:      "disconnect",
 		Usage:     "drop a server's credentials and keep the server",
 		ArgsUsage: "SERVER",
-		Flags:     []cli.Flag{&cli.BoolFlag{Name: "revoke", Usage: "also ask the provider to end the grant, which other agents may share"}},
+		Flags:     []cli.Flag{&cli.BoolFlag{Name: "revoke", Usage: "also ask the provider to end the grant, which other agents may share"}, yesFlag()},
 		Action:    oneArg(disconnect),
 	}
 }
 
 func disconnect(c *cli.Context, h *home.Home, name string) error {
-	id, err := h.Server(name)
+	p := admin.Disconnect{OfServer: namedServer(h, name), Revoke: c.Bool("revoke")}
+	planned, err := administer(c, h, admin.RemoteDisconnectPreview, p)
 	if err != nil {
 		return err
 	}
-	done, err := h.SignIn.Disconnect(c.Context, id, c.Bool("revoke"), "")
+	if p.Digest, err = confirmPlan(c, planned, "Disconnect "+name+"?"); err != nil {
+		return err
+	}
+	done, err := administer(c, h, admin.RemoteDisconnect, p)
 	if err != nil && done.Revocation != signin.Failed {
 		return err
 	}
@@ -77,7 +97,7 @@ func disconnect(c *cli.Context, h *home.Home, name string) error {
 	if len(done.Dropped) > 0 {
 		dropped = "Dropped " + strings.Join(done.Dropped, ", ") + "."
 	}
-	console.Print(c, fmt.Sprintf("Disconnected %s. %s", id.Name, dropped))
+	console.Print(c, fmt.Sprintf("Disconnected %s. %s", name, dropped))
 	if len(done.Borrowers) > 0 {
 		console.Print(c, "It is disconnected too for those that borrow it: "+strings.Join(done.Borrowers, ", ")+".")
 	}

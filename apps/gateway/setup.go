@@ -2,21 +2,21 @@ package gateway
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/toolgate/toolgate/adapters/commandline"
 	"github.com/toolgate/toolgate/adapters/config/clientconfig"
 	"github.com/toolgate/toolgate/apps/home"
 	"github.com/toolgate/toolgate/apps/internal/console"
-	"github.com/toolgate/toolgate/core/agent"
+	"github.com/toolgate/toolgate/core/admin"
 	"github.com/toolgate/toolgate/core/mcp/plaintext"
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/registry/install"
-	"github.com/toolgate/toolgate/core/server"
 )
 
 func setupCommand() *cli.Command {
@@ -59,20 +59,16 @@ func setUpClient(c *cli.Context, h *home.Home) error {
 	}
 	console.Print(c, fmt.Sprintf("%s: %s", client.Title, plaintext.Line(path)))
 	if c.Bool("undo") {
-		return undoSetup(c, h, s)
+		return undoSetup(c, h, admin.ClientSetup{Setup: s})
 	}
-	return setUp(c, h, s, client)
+	return setUp(c, h, admin.ClientSetup{Setup: s}, client)
 }
 
-func setUp(c *cli.Context, h *home.Home, s *install.Setup, client clientconfig.Client) error {
-	steps, err := trySetup(c, h, s)
-	if err != nil {
-		return err
-	}
-	switch changes, err := s.Changes(c.Context, steps); {
+func setUp(c *cli.Context, h *home.Home, p admin.ClientSetup, client clientconfig.Client) (err error) {
+	switch p.Plan, err = planSetup(c, h, p); {
 	case err != nil:
 		return err
-	case !changes:
+	case !p.Plan.ChangesFile:
 		console.Print(c, "There is nothing to change.")
 		return nil
 	case c.Bool("dry-run"):
@@ -82,8 +78,8 @@ func setUp(c *cli.Context, h *home.Home, s *install.Setup, client clientconfig.C
 	if err := goAhead(c, "Change the file?"); err != nil {
 		return err
 	}
-	exposed, err := s.Apply(c.Context, steps, person())
-	for _, step := range steps {
+	done, err := administer(c, h, admin.SetupApply, p)
+	for _, step := range done.Steps {
 		printDataNotes(c, map[string][]string{step.Key: step.DataNotes})
 	}
 	if err != nil {
@@ -95,80 +91,53 @@ func setUp(c *cli.Context, h *home.Home, s *install.Setup, client clientconfig.C
 	}
 	console.Print(c, fmt.Sprintf("Done. Restart %s. `%s` puts the file back.", client.Title, console.Quote(undo...)))
 	console.Print(c, "The rules are in "+h.Agents.Path(h.Agent())+". `toolgate approvals watch` shows the calls that ask.")
-	for _, step := range steps {
+	for _, step := range done.Steps {
 		if step.Unconnected && step.Action != install.LeaveAlone {
-			console.Print(c, fmt.Sprintf("%s works once you have run `%s`.", plaintext.Line(step.Key), step.ConnectCommand()))
+			console.Print(c, fmt.Sprintf("%s works once you have run `%s`.", plaintext.Line(step.Key), commandToConnect(step.Spec.ID)))
 		}
 	}
-	for _, key := range exposed {
+	for _, key := range done.Exposed {
 		console.Print(c, fmt.Sprintf("A secret of %s is also elsewhere in the file, where it was left.", plaintext.Line(key)))
 	}
 	return nil
 }
 
-// trySetup shows what would become of each entry.
-func trySetup(c *cli.Context, h *home.Home, s *install.Setup) ([]install.SetupStep, error) {
-	values, err := givenValues(c)
-	if err != nil {
-		return nil, err
+// planSetup settles what each local server may reach, has the servers tried, and shows what would become of each entry.
+func planSetup(c *cli.Context, h *home.Home, p admin.ClientSetup) (planned install.SetupPlan, err error) {
+	if p.Values, err = givenValues(c); err != nil {
+		return planned, err
 	}
-	owner, err := h.Roster.Agent(h.Agent())
-	if err != nil {
-		return nil, err
-	}
-	steps, err := s.Plan(c.Context, values)
-	if err != nil {
-		return nil, err
-	}
-	if err := agreeToSteps(c, s, steps); err != nil {
-		return nil, err
+	p.Unconfined = commaSeparated(c, "unconfined")
+	if p.Plan, err = administer(c, h, admin.SetupReview, p); err != nil {
+		return planned, err
 	}
 	var tried []string
-	for _, step := range steps {
-		if step.Tried() {
-			tried = append(tried, step.Key)
+	for i, step := range p.Plan.Steps {
+		if !step.Tried() {
+			continue
+		}
+		if tried = append(tried, step.Key); !c.Bool("dry-run") {
+			if p.Plan.Steps[i].Spec.Limits, err = askAgreement(c, step.Spec.ID.Name, step.Spec.Limits, step.Spec.Reach); err != nil {
+				return planned, err
+			}
 		}
 	}
 	if tried != nil {
 		console.Tell(c, "Starting or contacting these servers, to list their tools: "+plaintext.Line(strings.Join(tried, ", ")))
 	}
-	if err := s.Try(c.Context, steps); err != nil {
-		return nil, err
+	if planned, err = administer(c, h, admin.SetupTry, p); err != nil {
+		return planned, err
 	}
-	for _, step := range steps {
-		if err := printStep(c, h, s, step, owner); err != nil {
-			return nil, err
-		}
+	for _, step := range planned.Steps {
+		printStep(c, h, step)
 	}
-	if install.OverlapsMerged(steps) {
+	if planned.OverlapsMerged() {
 		console.Print(c, "The merged entry will offer the tools of those taken over a second time. Their own entries can then be deleted.")
 	}
-	return steps, nil
+	return planned, nil
 }
 
-// agreeToSteps settles what each local server may reach, before any is started.
-func agreeToSteps(c *cli.Context, s *install.Setup, steps []install.SetupStep) (err error) {
-	unconfined := strings.FieldsFunc(strings.Join(c.StringSlice("unconfined"), ","), func(r rune) bool { return r == ',' })
-	for _, name := range unconfined {
-		if !slices.ContainsFunc(steps, func(step install.SetupStep) bool { return step.Key == name }) {
-			return errors.New("--unconfined takes the name of an entry in the client's config")
-		}
-	}
-	for i := range steps {
-		if step := &steps[i]; step.Tried() && step.Spec.Reach != nil {
-			step.Spec.Limits.Unconfined = slices.Contains(unconfined, step.Key)
-			if step.Spec, err = s.Importer.Installs.Fill(step.Spec, nil); err == nil && !c.Bool("dry-run") {
-				step.Spec, err = agreeToPlan(c, s.Importer.Installs, step.Spec)
-			}
-			if err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-func printStep(c *cli.Context, h *home.Home, s *install.Setup, step install.SetupStep, owner *agent.Agent) error {
+func printStep(c *cli.Context, h *home.Home, step install.SetupStep) {
 	title := step.Key
 	if step.Project != "" {
 		title += " (in " + step.Project + ")"
@@ -180,20 +149,20 @@ func printStep(c *cli.Context, h *home.Home, s *install.Setup, step install.Setu
 	detail := func(text string) { console.Print(c, "    "+plaintext.Line(text)) }
 	switch step.Action {
 	case install.LeaveAlone:
-		for line := range strings.SplitSeq(step.Reason, "\n") {
+		reason := commandline.Describe(step.Reason)
+		for line := range strings.SplitSeq(reason, "\n") {
 			detail(line)
 		}
 		if step.Installable() && len(step.Spec.Missing()) > 0 {
 			detail("give it with --set " + step.ID + "." + step.Spec.Missing()[0].Name + "=VALUE or --set-file")
-		} else if step.Spec.Reach != nil && strings.Contains(step.Reason, "to the toolgate command") {
+		} else if step.Spec.Reach != nil && strings.Contains(reason, "to the toolgate command") {
 			detail("that command is `toolgate import FILE --only " + step.Name + "`, with this file; then run setup again")
 		}
-		return nil
+		return
 	case install.KeepMerged, install.DropEntry:
-		return nil
+		return
 	case install.TakeOver:
-		give := func(more server.Limits) string { return h.ConfineCommand(step.Spec.ID, more) }
-		for line := range strings.Lines(describeReach(step.Spec.Reach, give)) {
+		for line := range strings.Lines(describeReach(step.Spec.Reach, confineCommandOf(h, step.Spec.ID))) {
 			if line = strings.TrimSpace(line); line != "" {
 				detail(line)
 			}
@@ -203,15 +172,14 @@ func printStep(c *cli.Context, h *home.Home, s *install.Setup, step install.Setu
 		}
 	}
 	if step.Unconnected {
-		detail("it will need `" + step.ConnectCommand() + "`")
+		detail("it will need `" + commandToConnect(step.Spec.ID) + "`")
 	}
-	explanations, err := s.Verdicts(c.Context, step, owner)
 	tools := map[policy.Verdict][]string{}
-	for _, e := range explanations {
+	for _, e := range step.Verdicts {
 		tools[e.Verdict] = append(tools[e.Verdict], e.Tool)
 	}
-	if step.Action != install.KeepEntry && len(explanations) > 0 {
-		detail(fmt.Sprintf("%d of %d tools run without asking", len(tools[policy.Allow]), len(explanations)))
+	if len(step.Verdicts) > 0 {
+		detail(fmt.Sprintf("%d of %d tools run without asking", len(tools[policy.Allow]), len(step.Verdicts)))
 		if asks := tools[policy.Ask]; asks != nil {
 			detail("will now ask: " + strings.Join(asks, ", "))
 		}
@@ -219,5 +187,45 @@ func printStep(c *cli.Context, h *home.Home, s *install.Setup, step install.Setu
 			detail("will be blocked: " + strings.Join(blocked, ", "))
 		}
 	}
-	return err
+}
+
+func undoSetup(c *cli.Context, h *home.Home, p admin.ClientSetup) error {
+	method := admin.SetupUndo
+	if c.Bool("dry-run") {
+		method = admin.SetupUndoPreview
+	}
+	undone, err := administer(c, h, method, p)
+	if err != nil {
+		printDataNotes(c, undone.Notes) // the data may be back already
+		return err
+	}
+	for _, list := range []struct {
+		what  string
+		names []string
+	}{{"restore", undone.Restored}, {"remove the entry", undone.Removed}, {"leave alone, since it has been changed or removed", undone.Kept}} {
+		for _, name := range list.names {
+			console.Print(c, "  "+plaintext.Line(name)+": "+list.what)
+		}
+	}
+	printDataNotes(c, undone.Notes)
+	switch {
+	case c.Bool("dry-run"):
+		console.Print(c, "Nothing was changed.")
+		return nil
+	case undone.Exact:
+		console.Print(c, "The file is as it was, byte for byte.")
+	default:
+		console.Print(c, "The file had changed since, so only those entries were put back.")
+	}
+	console.Print(c, "Restart the client. The servers are still in Toolgate; `toolgate remove NAME` drops one.")
+	return nil
+}
+
+// printDataNotes shows, for each entry, what became of its server's data.
+func printDataNotes(c *cli.Context, notes map[string][]string) {
+	for _, name := range slices.Sorted(maps.Keys(notes)) {
+		for _, note := range notes[name] {
+			console.Print(c, plaintext.Line("  "+name+": "+note))
+		}
+	}
 }

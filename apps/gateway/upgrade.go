@@ -11,6 +11,7 @@ import (
 	"github.com/toolgate/toolgate/apps/home"
 	"github.com/toolgate/toolgate/apps/internal/console"
 	"github.com/toolgate/toolgate/core/admin"
+	"github.com/toolgate/toolgate/core/admin/plan"
 	"github.com/toolgate/toolgate/core/gate"
 	"github.com/toolgate/toolgate/core/gate/pin"
 	"github.com/toolgate/toolgate/core/mcp/plaintext"
@@ -60,61 +61,53 @@ func upgradeCommand() *cli.Command {
 }
 
 func upgradeServer(c *cli.Context, h *home.Home, wanted string) error {
-	upgrade, err := planUpgrade(c, h, wanted)
-	if errors.Is(err, install.ErrUpToDate) {
+	name, version := splitVersion(wanted)
+	p := admin.Upgrade{OfServer: namedServer(h, name), Version: version, DryRun: true}
+	if err := reviewUpgrade(c, h, &p); errors.Is(err, install.ErrUpToDate) {
 		console.Print(c, err.Error()+".")
 		return nil
-	}
-	if err != nil {
+	} else if err != nil {
 		return err
 	}
 	if err := goAhead(c, "Start this version once, with your values?"); err != nil {
 		return err
 	}
-	name := upgrade.Spec.ID.Name
-	trial, err := h.Installer().Try(c.Context, upgrade)
+	tried, err := administer(c, h, admin.ServerUpgrade, p)
 	if err != nil {
-		return fmt.Errorf("%w\nNothing was saved: %s stays at %s", err, name, upgrade.From)
+		return err
 	}
-	console.Print(c, plaintext.Line(fmt.Sprintf("From %s to %s:", upgrade.From, upgrade.To))+"\n"+describeToolChanges(trial.Changes))
+	console.Print(c, plaintext.Line(fmt.Sprintf("From %s to %s:", tried.From, tried.To))+labelled("Delete", plan.Describe(tried.Deletes)...))
+	console.Print(c, describeToolChanges(tried.Tools))
 	if c.Bool("dry-run") {
 		return nil
 	}
 	if err := goAhead(c, "Upgrade it?"); err != nil {
 		return err
 	}
-	return conclude(c, h.Installer().Upgrade(c.Context, trial, person()), plaintext.Line(fmt.Sprintf("Upgraded %s to %s.", name, upgrade.To)))
+	p.DryRun, p.Digest, p.Trial = false, tried.Digest, tried.Trial
+	_, err = administer(c, h, admin.ServerUpgrade, p)
+	return conclude(c, err, plaintext.Line(fmt.Sprintf("Upgraded %s to %s.", name, tried.To)))
 }
 
-// planUpgrade asks only for what the new version newly needs.
-func planUpgrade(c *cli.Context, h *home.Home, wanted string) (u install.Upgrade, err error) {
-	name, version := splitVersion(wanted)
-	id, err := h.Server(name)
-	if err != nil {
-		return u, err
-	}
+// reviewUpgrade shows the new version. It asks only for the values that this version needs and the old one did not.
+func reviewUpgrade(c *cli.Context, h *home.Home, p *admin.Upgrade) error {
 	given, err := givenValues(c)
 	if err != nil {
-		return u, err
+		return err
 	}
-	feed, err := h.Registry()
+	u, err := administer(c, h, admin.UpgradeReview, *p)
 	if err != nil {
-		return u, err
+		return err
 	}
-	installer := h.Installer()
-	if u, err = installer.PlanUpgrade(c.Context, feed, id, version); err != nil {
-		return u, err
+	p.Reviewed = new(u)
+	if p.Env, err = askValues(c, u.InputsToAsk(given), given); err != nil {
+		return err
 	}
-	if given, err = askValues(c, u.InputsToAsk(given), given); err != nil {
-		return u, err
+	if u, err = administer(c, h, admin.UpgradeReview, *p); err != nil {
+		return err
 	}
-	if u, err = installer.FillUpgrade(u, given); err != nil {
-		return u, err
-	}
-	if console.Print(c, describePlan(u.Preview())); u.Scanned() {
-		err = planError(u.Spec)
-	}
-	return u, err
+	console.Print(c, describePreview(u.Preview()))
+	return explainMissing(u.Err())
 }
 
 func describeToolChanges(changes []install.ToolChange) string {

@@ -15,6 +15,7 @@ import (
 	"github.com/toolgate/toolgate/apps/internal/console"
 	"github.com/toolgate/toolgate/core/mcp/plaintext"
 	"github.com/toolgate/toolgate/core/registry"
+	"github.com/toolgate/toolgate/core/registry/install"
 	"github.com/toolgate/toolgate/core/store/secret"
 )
 
@@ -23,7 +24,7 @@ func valueFlags() []cli.Flag {
 	return []cli.Flag{
 		&cli.StringSliceFlag{Name: "set", Aliases: []string{"env", "e"}, KeepSpace: true, Usage: "give an input as `NAME=VALUE`; NAME alone takes the value from this environment"},
 		&cli.StringSliceFlag{Name: "set-file", Usage: "read an input from a file, as `NAME=FILE`; - is stdin"},
-		&cli.BoolFlag{Name: "yes", Aliases: []string{"y"}, Usage: "ask nothing"},
+		yesFlag(),
 	}
 }
 
@@ -145,9 +146,13 @@ func absolutePaths(value secret.Text) (secret.Text, error) {
 	return secret.New(strings.Join(paths, "\n")), nil
 }
 
-// errMissing names the flags that would give inputs their values.
-func errMissing(name string, inputs []registry.Input) error {
-	lines := []string{name + " needs values that were not given:"}
+// explainMissing names the flags that give missing inputs their values. It leaves any other error as it is.
+func explainMissing(err error) error {
+	missing, found := errors.AsType[*install.MissingValuesError](err)
+	if !found {
+		return err
+	}
+	inputs, lines := missing.Inputs, []string{missing.Server + " needs values that were not given:"}
 	for _, input := range inputs {
 		flag := "--set " + console.Quote(input.Name+"="+cmp.Or(strings.Join(input.Choices, "|"), "VALUE"))
 		if input.Secret {

@@ -164,7 +164,12 @@ func TestTheFormForANewServerReplacesNone(t *testing.T) {
 			holds(t, page, true, "already has a server crm", `aria-invalid="true"`)
 		}
 		holds(t, s.get("/servers/nova/crm"), true, "bearer", "X-Team")
-		page := s.post(http.StatusOK, "/servers/connect?server=crm", "agent_id", "nova", "name", "crm", "url", s.remote+"/other")
+		move := []string{"agent_id", "nova", "name", "crm", "url", s.remote + "/hunter2"}
+		page := s.post(http.StatusOK, "/servers/connect?server=crm", move...)
+		holds(t, page, true, "Nothing has been changed yet", "the address at 127.0.0.1", "the bearer token", "the header X-Team")
+		holds(t, page, false, "hunter2")
+		holds(t, s.get("/servers/nova/crm"), true, "bearer", "X-Team")
+		page = s.post(http.StatusOK, "/servers/connect?server=crm", "agent_id", "nova", "name", "crm", "sealed.url", hidden(page, "sealed.url"), "digest", hidden(page, "digest"))
 		holds(t, page, true, "replaces the address", "the bearer token, the header X-Team")
 	})
 }

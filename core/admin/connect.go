@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,10 +10,12 @@ import (
 	"strings"
 	"time"
 
+	"github.com/toolgate/toolgate/core/admin/plan"
 	"github.com/toolgate/toolgate/core/gate"
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/registry"
 	"github.com/toolgate/toolgate/core/registry/catalogue"
+	"github.com/toolgate/toolgate/core/registry/install"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/server/address"
 	"github.com/toolgate/toolgate/core/server/oauth"
@@ -20,12 +23,17 @@ import (
 	"github.com/toolgate/toolgate/core/store/secret"
 )
 
-const (
-	// glance and patience are how long a look at a sign-in takes. Patience is within a drain.
-	glance, patience = 200 * time.Millisecond, 18 * time.Second
-	// listingTime bounds the listing that follows a first connection.
-	listingTime = 10 * time.Second
+// The methods for connecting remote servers. A command has its own, since the
+// browser comes back to that command and not to the gateway.
+var (
+	RemoteConnectPreview = reads("mcp.remote_connect.preview", Admins, call.previewRemoteConnect)
+	RemoteConnect        = changes("mcp.remote_connect", Admins, call.remoteConnect)
+	ConnectPreview       = reads("servers.connect.preview", LocalUser, call.previewConnect)
+	ServerConnect        = changes("servers.connect", LocalUser, call.connect)
 )
+
+// firstListingTimeout bounds the listing that follows a first connection.
+const firstListingTimeout = 10 * time.Second
 
 // Connect connects a remote server, or reconnects one. What it leaves out stays as stored.
 type Connect struct {
@@ -49,13 +57,15 @@ type Connect struct {
 	ResetOAuth   bool                   `json:"reset_oauth"`
 	// Env holds values for the Inputs of a [Remote].
 	Env registry.Values `json:"env"`
+	// Digest, from a preview, refuses to replace or delete anything that the preview did not name.
+	Digest string `json:"digest"`
 }
 
 func (p Connect) subject() (server.ID, error) { return serverNamed(p.Agent, "name", p.Name) }
 
 func (p Connect) request() (signin.Request, error) {
 	request := signin.Request{
-		ID: server.ID{Agent: p.Agent, Name: p.Name}, URL: p.URL, New: p.New, Token: p.Bearer, ServerStream: p.ServerStream,
+		ID: server.ID{Agent: p.Agent, Name: p.Name}, URL: p.URL, New: p.New, Digest: p.Digest, Token: p.Bearer, ServerStream: p.ServerStream,
 		ClearHeaders: p.Headers != nil && len(p.Headers) == 0, AllowPrivate: p.AllowPrivate, OAuth: p.OAuth, ResetOAuth: p.ResetOAuth,
 	}
 	switch p.Auth {
@@ -103,155 +113,161 @@ type Connection struct {
 	Auth server.Auth `json:"auth,omitzero"`
 	// Notice is what to tell the person about an aggregator.
 	Notice string `json:"notice,omitzero"`
+	// Unrenewable is set if the provider gave no refresh token. Ends then says when the sign-in runs out, if that is known.
+	Unrenewable bool      `json:"unrenewable,omitzero"`
+	Ends        time.Time `json:"ends,omitzero"`
 	signin.Notes
+	// Entry is for a command to print.
+	Entry install.Entry `json:"-"`
 }
 
-func (c call) connect(ctx context.Context, p Connect) (Connection, error) {
+// ConnectRequest is [Connect] with the way in which a person's consent is obtained.
+type ConnectRequest struct {
+	signin.Request
+	// Env holds values for the inputs that an installed server still lacks.
+	Env registry.Values
+	// SignIn passes the completed request to [signin.Connector.Connect], with a place for the browser to come back to.
+	SignIn func(context.Context, signin.Request) (signin.Result, error)
+}
+
+func (p ConnectRequest) subject() (server.ID, error) {
+	return serverNamed(p.ID.Agent, "name", p.ID.Name)
+}
+
+// ConnectPlan is what connecting would do. Nobody has been contacted.
+type ConnectPlan struct {
+	plan.Plan
+	// Notice is what to tell the person about an aggregator, before they consent.
+	Notice string `json:"notice,omitzero"`
+	// Inputs are those that a command can still ask for. They also come with the error that one of them is missing.
+	Inputs []registry.Input `json:"-"`
+}
+
+func (c call) previewRemoteConnect(ctx context.Context, p Connect) (ConnectPlan, error) {
 	request, err := p.request()
 	if err != nil {
-		return Connection{}, err
+		return ConnectPlan{}, err
 	}
-	if err := c.addDeclared(ctx, &request, p.Env); err != nil {
+	return c.previewConnect(ctx, ConnectRequest{Request: request, Env: p.Env})
+}
+
+func (c call) remoteConnect(ctx context.Context, p Connect) (Connection, error) {
+	request, err := p.request()
+	if err != nil {
 		return Connection{}, err
 	}
 	redirect, paste, err := redirectFor(c.Config.Gateway, p.RedirectOrigin)
 	if err != nil {
 		return Connection{}, err
 	}
+	request.ClientMetadataURL = clientMetadataURL(c.Config, redirect)
 	request.Redirect = func(registered string) (string, error) {
-		if registered != "" && registered != redirect { // nothing waits there, on the browser's machine
+		if registered != "" && registered != redirect { // Nothing listens there on the browser's machine.
 			redirect, paste = registered, true
 		}
 		return redirect, nil
 	}
-	request.ClientMetadataURL = clientMetadataURL(c.Config, redirect)
-	if _, err := c.Installer.PlanEntry(ctx, request.ID, false); err != nil {
-		return Connection{}, err
+	done, err := c.connect(ctx, ConnectRequest{Request: request, Env: p.Env, SignIn: c.SignIn.Connect})
+	if done.UserCode != "" {
+		c.devices.follow(done.Ticket, func(ctx context.Context) { _, _ = c.await(ctx, done.Ticket) }) // The store keeps how it ended.
 	}
-	outcome, err := c.SignIn.Connect(ctx, request)
-	switch pending := outcome.Pending; {
-	case errors.Is(err, signin.ErrNoToken):
-		return Connection{}, problem.InField("bearer", errors.New("this way to sign in needs a token"))
-	case errors.Is(err, signin.ErrNoClientSecret):
-		return Connection{}, problem.InField("client_secret", errors.New("the client needs its secret or key"))
-	case err != nil:
-		return Connection{}, err
-	case pending != nil:
-		if pending.UserCode != "" {
-			c.devices.follow(pending.Ticket, func(ctx context.Context) { _, _ = c.await(ctx, pending.Ticket) }) // the store keeps how it ended
-		}
-		return Connection{
-			Agent: p.Agent, Name: p.Name, Status: Pending, AuthorizeURL: pending.Address, Ticket: pending.Ticket,
-			RedirectURI: pending.Redirect, Paste: paste && pending.Redirect != "", UserCode: pending.UserCode, Expires: pending.Expires,
-		}, nil
-	}
-	return c.connected(ctx, outcome)
+	done.Paste = paste && done.RedirectURI != ""
+	return done, err
 }
 
-// addDeclared completes a request with what an installed server's entry declares.
-func (c call) addDeclared(ctx context.Context, request *signin.Request, values registry.Values) error {
-	plan, unfinished, err := c.Installer.IncompleteSpec(ctx, request.ID)
-	if err == nil {
-		err = checkValues("env", plan.Candidate.Inputs, values)
+func (c call) previewConnect(ctx context.Context, p ConnectRequest) (ConnectPlan, error) {
+	return c.planConnect(ctx, &p)
+}
+
+// planConnect first completes the request with what an install or the catalogue knows of its server.
+func (c call) planConnect(ctx context.Context, p *ConnectRequest) (planned ConnectPlan, err error) {
+	if err := c.checkTarget(p.ID.Agent); err != nil {
+		return planned, err
 	}
-	if err != nil || !unfinished {
-		return err
+	if planned.Inputs, err = c.addDeclared(ctx, p); err != nil {
+		return planned, err
 	}
-	given := registry.Values{}
-	maps.Copy(given, plan.Values)
-	maps.Copy(given, values)
-	plan.Values = given
-	lacking, err := plan.Complete(request)
-	if wanted := plan.MissingFor(*request); err == nil && len(lacking) > 0 && len(wanted) > 0 {
-		err = problem.InField("env."+wanted[0].Name, fmt.Errorf("%s needs %s, which was not given when it was installed", request.ID.Name, wanted[0].Name))
+	stored, err := c.SignIn.Stored(ctx, p.ID)
+	if err != nil {
+		return planned, err
 	}
-	return err
+	p.URL, planned.Notice = catalogue.Endpoint(p.ID.Name, p.URL, stored)
+	switch planned.Plan, err = c.SignIn.PlanConnect(ctx, p.Request); {
+	case errors.Is(err, signin.ErrNoToken):
+		err = problem.InField("bearer", err)
+	case errors.Is(err, signin.ErrNoClientSecret):
+		err = problem.InField("client_secret", err)
+	}
+	return planned, err
+}
+
+// addDeclared adds the URL and the headers that an installed server's description
+// declares. It returns the inputs that still have no value.
+func (c call) addDeclared(ctx context.Context, p *ConnectRequest) (unset []registry.Input, err error) {
+	spec, incomplete, err := c.Installer.IncompleteSpec(ctx, p.ID)
+	if err := cmp.Or(err, checkValues(spec.Candidate.Inputs, p.Env)); err != nil || !incomplete {
+		return nil, err
+	}
+	values := registry.Values{}
+	maps.Copy(values, spec.Values)
+	maps.Copy(values, p.Env)
+	spec.Values = values
+	unset = spec.MissingFor(p.Request)
+	return unset, spec.Complete(&p.Request)
+}
+
+func (c call) connect(ctx context.Context, p ConnectRequest) (Connection, error) {
+	planned, err := c.planConnect(ctx, &p)
+	if err != nil {
+		return Connection{}, err
+	}
+	if _, err := c.Installer.PlanEntry(ctx, p.ID, false); err != nil {
+		return Connection{}, err
+	}
+	result, err := p.SignIn(ctx, p.Request)
+	if err != nil {
+		return Connection{}, err
+	}
+	if pending := result.Pending; pending != nil {
+		return Connection{
+			Agent: p.ID.Agent, Name: p.ID.Name, Status: Pending, Notice: planned.Notice, AuthorizeURL: pending.Address,
+			Ticket: pending.Ticket, RedirectURI: pending.Redirect, UserCode: pending.UserCode, Expires: pending.Expires,
+		}, nil
+	}
+	return c.connected(ctx, result)
 }
 
 // connected gives a stored server its entry and its first listing. It may be repeated.
-func (c call) connected(ctx context.Context, outcome signin.Result) (Connection, error) {
-	record := outcome.Record
-	done := Connection{
-		Agent: record.Agent, Name: record.Name, Status: record.Status, Notes: outcome.Notes,
-		Host: record.Remote.Host(), Auth: record.Remote.Auth, Notice: catalogue.Notice(record.Remote.Host()),
+func (c call) connected(ctx context.Context, result signin.Result) (done Connection, err error) {
+	record, remote := result.Record, result.Record.Remote
+	done = Connection{
+		Agent: record.Agent, Name: record.Name, Status: record.Status, Notes: result.Notes,
+		Host: remote.Host(), Auth: remote.Auth, Notice: catalogue.Notice(remote.Host()),
 	}
-	if record.Agent == "" { // a standalone bridge's
+	if grant := remote.OAuth.Grant; grant != nil && !grant.Renewable() {
+		done.Unrenewable, done.Ends = true, grant.Expires
+	}
+	if record.Agent == "" { // A standalone bridge's server has no entry and no listing.
 		return done, nil
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), listingTime)
-	defer cancel()
-	entry, err := c.Installer.PlanEntry(ctx, record.ID, false)
-	if err == nil {
-		err = c.Installer.WriteEntry(ctx, entry)
+	ctx = context.WithoutCancel(ctx)
+	if done.Entry, err = c.Installer.PlanEntry(ctx, record.ID, false); err == nil {
+		err = c.Installer.WriteEntry(ctx, done.Entry)
 	}
 	if err != nil {
 		return done, fmt.Errorf("server %s is connected, but has no entry yet: %w", record.Name, err)
 	}
-	if listing, err := c.Installer.Pins.Listing(ctx, record.ID); err == nil && listing.Time.IsZero() {
-		if config, err := c.Gate(record.ID, nil); err == nil {
-			_ = gate.RefreshTools(ctx, config) // without it the tools show after their first use
-		}
-	}
+	c.storeFirstListing(ctx, record.ID)
 	return done, nil
 }
 
-// CallbackAddress is the address that a provider sent the browser to.
-type CallbackAddress struct {
-	URL secret.Text `json:"url"`
-}
-
-func (c call) complete(ctx context.Context, p CallbackAddress) (Connection, error) {
-	var taken bool
-	// The code works once, so a browser that leaves must not cut its exchange short.
-	outcome, err := c.SignIn.Complete(context.WithoutCancel(ctx), p.URL, func(id server.ID) (err error) {
-		if taken = true; id.Agent != "" {
-			_, err = c.Installer.PlanEntry(ctx, id, false)
-		}
-		return err
-	})
-	switch {
-	case err == nil:
-		return c.connected(ctx, outcome)
-	case !taken:
-		err = problem.InField("url", err)
-	}
-	return Connection{}, err
-}
-
-// Callback is [RemoteComplete] for the browser that a provider sent back. It needs
-// no caller: only an administrator's sign-in has a state, which works once.
-func (api *API) Callback(ctx context.Context, address secret.Text) (Connection, error) {
-	return call{Dependencies: &api.parts}.complete(ctx, CallbackAddress{address})
-}
-
-// Progress asks after a pending sign-in.
-type Progress struct {
-	Ticket string `json:"ticket"`
-	// Wait holds the answer for a while.
-	Wait bool `json:"wait"`
-}
-
-func (c call) progress(ctx context.Context, p Progress) (Connection, error) {
-	wait := glance
-	if p.Wait {
-		wait = patience
-	}
-	waiting, cancel := context.WithTimeout(ctx, wait)
+// storeFirstListing lets a server's tools be shown before their first use. If it fails, that use stores them.
+func (c call) storeFirstListing(ctx context.Context, id server.ID) {
+	ctx, cancel := context.WithTimeout(ctx, firstListingTimeout)
 	defer cancel()
-	if c.devices.await(waiting, p.Ticket) != nil {
-		return Connection{Status: Pending, Ticket: p.Ticket}, nil
+	if listing, err := c.Pins.Listing(ctx, id); err == nil && listing.Time.IsZero() {
+		if config, err := c.Gate(id, nil); err == nil {
+			_ = gate.RefreshTools(ctx, config)
+		}
 	}
-	return c.await(waiting, p.Ticket)
-}
-
-// await follows a sign-in until ctx ends, which leaves it pending.
-func (c call) await(ctx context.Context, ticket string) (Connection, error) {
-	outcome, err := c.SignIn.Await(ctx, ticket)
-	switch {
-	case err == nil:
-		return c.connected(ctx, outcome)
-	case ctx.Err() != nil:
-		return Connection{Status: Pending, Ticket: ticket}, nil //nolint:nilerr // only the wait has ended
-	}
-	return Connection{}, err
 }

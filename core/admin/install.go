@@ -8,10 +8,19 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/toolgate/toolgate/core/admin/plan"
+	"github.com/toolgate/toolgate/core/gate"
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/registry"
 	"github.com/toolgate/toolgate/core/registry/install"
 	"github.com/toolgate/toolgate/core/server"
+)
+
+// The methods for installing a server by its name.
+var (
+	RegistryCandidates = reads("servers.candidates", LocalUser, call.candidates)
+	RegistryPreview    = reads("mcp.registry_preview", SignedIn, call.previewInstall)
+	RegistryInstall    = changes("mcp.registry_install", SignedIn, call.install)
 )
 
 // Install names a server of the catalogue or the registry, and whom it is for.
@@ -29,6 +38,10 @@ type Install struct {
 	Limits server.Limits   `json:"limits"`
 	// NoProbe saves a local server without starting it once.
 	NoProbe bool `json:"no_probe"`
+	// Digest, from a preview, refuses a server whose description has changed since.
+	Digest string `json:"digest"`
+	// Candidates, from [RegistryCandidates], spare a command further requests to the registry.
+	Candidates []registry.Candidate `json:"-"`
 }
 
 func (p Install) subject() (server.ID, error) {
@@ -38,12 +51,12 @@ func (p Install) subject() (server.ID, error) {
 	return serverNamed(p.Agent, "server_name", p.ServerName)
 }
 
-func (p Install) choose(offers []registry.Candidate) (int, error) {
-	if p.Choice < 0 || p.Choice > len(offers) {
-		return 0, problem.InField("choice", fmt.Errorf("choose a way from 1 to %d", len(offers)))
+func (p Install) choose(candidates []registry.Candidate) (int, error) {
+	if p.Choice < 0 || p.Choice > len(candidates) {
+		return 0, problem.InField("choice", fmt.Errorf("choose a way from 1 to %d", len(candidates)))
 	}
-	for i, offer := range offers {
-		if (p.Choice == 0 || p.Choice == i+1) && (p.Remote == nil || *p.Remote == (offer.Remote != nil)) {
+	for i, candidate := range candidates {
+		if (p.Choice == 0 || p.Choice == i+1) && (p.Remote == nil || *p.Remote == (candidate.Remote != nil)) {
 			return i, nil
 		}
 	}
@@ -60,70 +73,78 @@ type Way struct {
 // InstallPreview is what would be installed. Nothing has been saved or started.
 type InstallPreview struct {
 	install.Preview
+	plan.Plan
 	Ways []Way `json:"ways"`
 	// Choice is the way that the preview is of, counted from 1.
 	Choice int `json:"choice"`
+	// Existing names the agent's server that has the same package and values. Only
+	// an administrator learns of it, since it can confirm a guess at a secret.
+	Existing string `json:"existing,omitzero"`
 	// Problem says why it cannot be installed as it is.
 	Problem string `json:"problem,omitzero"`
+	// Err is that problem, for a command.
+	Err error `json:"-"`
 }
 
-func (c call) plan(ctx context.Context, p Install) (plan install.Spec, shown InstallPreview, err error) {
-	if err := c.checkTarget(p.Agent); err != nil {
-		return plan, shown, err
+func (c call) candidates(ctx context.Context, p Install) ([]registry.Candidate, error) {
+	if p.Candidates != nil {
+		return p.Candidates, nil
 	}
 	finder, err := c.Finder()
 	if err != nil {
-		return plan, shown, err
+		return nil, err
 	}
-	offers, err := install.Candidates(ctx, finder.Registry, strings.TrimSpace(p.Name), strings.TrimSpace(p.Version))
-	if err != nil {
-		return plan, shown, problem.InField("name", err)
-	}
-	at, err := p.choose(offers)
-	if err == nil {
-		err = cmp.Or(checkValues("env", offers[at].Inputs, p.Env), checkLimits(p.Limits))
-	}
-	if err != nil {
-		return plan, shown, err
-	}
-	if plan, err = c.Installer.NewSpec(ctx, install.Order{Agent: p.Agent, Name: p.ServerName, Candidate: offers[at], Values: p.Env, Limits: p.Limits}); err != nil {
-		return plan, shown, err
-	}
-	shown = InstallPreview{Preview: plan.Preview(), Choice: at + 1}
-	for _, offer := range offers {
-		shown.Ways = append(shown.Ways, Way{offer.Remote != nil, offer.Origin, offer.Display(nil)})
-	}
-	if err := plan.Err(); err != nil {
-		shown.Problem = err.Error()
-	}
-	return plan, shown, nil
+	found, err := install.Candidates(ctx, finder.Registry, strings.TrimSpace(p.Name), strings.TrimSpace(p.Version))
+	return found, problem.InField("name", err)
 }
 
-// checkValues blames a value as PARAMETER.INPUT.
-func checkValues(parameter string, inputs []registry.Input, values registry.Values) error {
-	for name, value := range values {
-		at := slices.IndexFunc(inputs, func(input registry.Input) bool { return input.Name == name })
-		if at < 0 { // not quoted: a key may stand in place of a name
-			return problem.InField(parameter, errors.New("a value names none of the server's inputs, which its preview lists"))
+func (c call) planInstall(ctx context.Context, p Install) (spec install.Spec, shown InstallPreview, err error) {
+	if err := c.checkTarget(p.Agent); err != nil {
+		return spec, shown, err
+	}
+	candidates, err := c.candidates(ctx, p)
+	if err != nil {
+		return spec, shown, err
+	}
+	at, err := p.choose(candidates)
+	if err := cmp.Or(err, checkValues(candidates[at].Inputs, p.Env), checkLimits(p.Limits)); err != nil {
+		return spec, shown, err
+	}
+	order := install.Order{Agent: p.Agent, Name: p.ServerName, Candidate: candidates[at], Values: p.Env, Limits: p.Limits}
+	if spec, err = c.Installer.NewSpec(ctx, order); err != nil {
+		return spec, shown, err
+	}
+	shown = InstallPreview{Preview: spec.Preview(), Plan: spec.Plan(), Choice: at + 1, Err: spec.Err()}
+	for _, candidate := range candidates {
+		shown.Ways = append(shown.Ways, Way{candidate.Remote != nil, candidate.Origin, candidate.Display(nil)})
+	}
+	if shown.Err != nil {
+		shown.Problem = shown.Err.Error()
+	} else if p.ServerName == "" && Admins.Includes(c.caller) {
+		shown.Existing, err = c.Installer.FindDuplicate(ctx, spec)
+	}
+	return spec, shown, cmp.Or(err, shown.Check(p.Digest))
+}
+
+// checkValues names a wrong value's field as env.INPUT.
+func checkValues(inputs []registry.Input, values registry.Values) error {
+	var names []string
+	for _, input := range inputs {
+		if value := values[input.Name]; !value.IsZero() && input.Check(value) != nil {
+			return problem.InField("env."+input.Name, input.Check(value))
 		}
-		if err := inputs[at].Check(value); err != nil && !value.IsZero() {
-			return problem.InField(parameter+"."+name, err)
+		names = append(names, input.Name)
+	}
+	for name := range values {
+		if !slices.Contains(names, name) { // It is not quoted, since a key may have been typed in place of a name.
+			return problem.InField("env", fmt.Errorf("a value names no input of the server, which takes %s", cmp.Or(strings.Join(names, ", "), "none")))
 		}
 	}
 	return nil
 }
 
-// planError blames the first value that a local server lacks.
-func planError(plan install.Spec) error {
-	err := plan.Err()
-	if missing := plan.MissingToInstall(); len(missing) > 0 {
-		return problem.InField("env."+missing[0].Name, err)
-	}
-	return err
-}
-
 func (c call) previewInstall(ctx context.Context, p Install) (InstallPreview, error) {
-	_, shown, err := c.plan(ctx, p)
+	_, shown, err := c.planInstall(ctx, p)
 	return shown, err
 }
 
@@ -134,20 +155,53 @@ type Installed struct {
 	// Server is disconnected if it is a hosted one: [RemoteConnect] connects it.
 	Server  *server.Summary  `json:"server,omitzero"`
 	Request *install.Request `json:"request,omitzero"`
+	// Existing is set if the agent had the server already, so that nothing was changed.
+	Existing bool          `json:"existing,omitzero"`
+	Report   InstallReport `json:"-"`
 }
 
 func (c call) install(ctx context.Context, p Install) (Installed, error) {
-	plan, _, err := c.plan(ctx, p)
-	if err == nil {
-		err = planError(plan)
-	}
-	if err != nil {
-		return Installed{}, err
-	}
-	if !Admins.Includes(c.caller) {
-		request, err := c.Installer.Request(ctx, plan, c.requester())
+	spec, shown, err := c.planInstall(ctx, p)
+	switch {
+	case err != nil, shown.Err != nil:
+		return Installed{}, cmp.Or(err, shown.Err)
+	case !Admins.Includes(c.caller):
+		request, err := c.Installer.Request(ctx, spec, c.requester())
 		return Installed{Status: "requested", Request: &request}, err
+	case shown.Existing != "" && !p.Limits.IsZero():
+		return Installed{}, problem.New(problem.Conflict, "agent %s already has it, as %s, and its limits were not changed", p.Agent, shown.Existing).With(
+			problem.Do("change them", problem.ConfineServer, p.Agent, shown.Existing), problem.Advise("give a name to install a second one"))
+	case shown.Existing != "":
+		record, err := c.server(ctx, server.ID{Agent: p.Agent, Name: shown.Existing})
+		return Installed{Status: "installed", Server: new(record.Summary()), Existing: true}, err
 	}
-	outcome, err := c.Installer.Install(ctx, plan, install.Options{By: c.caller.Name, NoProbe: p.NoProbe})
-	return Installed{Status: "installed", Server: new(outcome.Record.Summary())}, err
+	result, err := c.Installer.Install(ctx, spec, install.Options{By: c.caller.Name, NoProbe: p.NoProbe})
+	if err != nil {
+		return Installed{}, notSaved(err)
+	}
+	report, err := c.report(ctx, result)
+	return Installed{Status: "installed", Server: &report.Server, Report: report}, err
+}
+
+// InstallReport is what a command prints about a server that has been installed.
+type InstallReport struct {
+	Server server.Summary
+	Entry  install.Entry
+	// Listed is set if the server was started. Tools then says what the gate will make of each of its tools.
+	Listed bool
+	Tools  []gate.Explanation
+}
+
+func (c call) report(ctx context.Context, result install.Result) (InstallReport, error) {
+	id, report := result.Record.ID, InstallReport{Server: result.Record.Summary(), Entry: result.Entry, Listed: result.Listed}
+	if !result.Listed {
+		return report, nil
+	}
+	owner, err := c.Agents.Get(id.Agent)
+	if err != nil {
+		return report, err
+	}
+	listing, err := c.Pins.Listing(ctx, id)
+	report.Tools = gate.Explainer{Agent: owner, Server: id.Name, Listing: listing}.Tools()
+	return report, err
 }

@@ -1,13 +1,22 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
 
+	"github.com/toolgate/toolgate/core/admin/plan"
 	"github.com/toolgate/toolgate/core/registry"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/server/signin"
+)
+
+// The methods for connected servers.
+var (
+	RemoteStatus            = reads("mcp.remote_status", Admins, call.remoteStatus)
+	RemoteDisconnectPreview = reads("mcp.remote_disconnect.preview", Admins, call.previewDisconnect)
+	RemoteDisconnect        = stops("mcp.remote_disconnect", Admins, call.disconnect)
 )
 
 // Remote is a remote server's state, with names and never values.
@@ -41,13 +50,10 @@ func (c call) remoteStatus(ctx context.Context, p AnyAgent) (list Remotes, err e
 		if record.Remote == nil {
 			continue
 		}
-		s, signIn := record.Summary(), record.Remote.OAuth
+		s := record.Summary()
 		remote := Remote{
 			Agent: s.Agent, Name: s.Name, Owner: s.Owner, Status: s.Status, Auth: s.Auth, Host: s.Host, Updated: s.Updated,
-			HeaderNames: s.HeaderNames, ServerStream: s.ServerStream, OwnClient: signIn.Settings.Client.ID != "",
-		}
-		if signIn.Grant != nil && !signIn.Grant.Renewable() {
-			remote.Ends = signIn.Grant.Expires
+			HeaderNames: s.HeaderNames, ServerStream: s.ServerStream, OwnClient: record.Remote.OAuth.Settings.Client.ID != "", Ends: s.Ends,
 		}
 		if record.Status == server.Disconnected {
 			if remote.Inputs, err = c.missingInputs(ctx, record.ID); err != nil {
@@ -60,24 +66,23 @@ func (c call) remoteStatus(ctx context.Context, p AnyAgent) (list Remotes, err e
 }
 
 func (c call) missingInputs(ctx context.Context, id server.ID) ([]registry.DisplayInput, error) {
-	plan, unfinished, err := c.Installer.IncompleteSpec(ctx, id)
+	spec, unfinished, err := c.Installer.IncompleteSpec(ctx, id)
 	if !unfinished {
 		return nil, err
 	}
-	return registry.Candidate{Inputs: plan.Missing()}.Display(nil).Inputs, nil
+	return registry.Candidate{Inputs: spec.Missing()}.Display(nil).Inputs, nil
 }
 
 // Disconnect drops a server's credentials.
 type Disconnect struct {
-	Agent string `json:"agent_id"`
-	Name  string `json:"name"`
+	OfServer
 	// Forget also removes the server.
 	Forget bool `json:"forget"`
 	// Revoke also asks the provider to end the grant, which other agents may share.
 	Revoke bool `json:"revoke"`
+	// Digest, from a preview, refuses to delete anything that the preview did not name.
+	Digest string `json:"digest"`
 }
-
-func (p Disconnect) subject() (server.ID, error) { return serverNamed(p.Agent, "name", p.Name) }
 
 // Disconnected says what was dropped, in words for a person.
 type Disconnected struct {
@@ -87,19 +92,24 @@ type Disconnected struct {
 	Borrowers []string `json:"borrowers,omitempty"`
 }
 
-func (c call) disconnect(ctx context.Context, p Disconnect) (Disconnected, error) {
-	named := OfServer{p.Agent, p.Name}
-	if p.Forget { // all of it or nothing
-		switch borrowers, err := c.Installer.Borrowers(ctx, named.id()); {
-		case err != nil:
-			return Disconnected{}, err
-		case len(borrowers) > 0:
-			return Disconnected{}, server.StillShared(named.id(), borrowers)
-		}
+func (c call) previewDisconnect(ctx context.Context, p Disconnect) (plan.Plan, error) {
+	if p.Forget {
+		return c.previewRemoval(ctx, p.OfServer)
 	}
-	done, err := c.SignIn.Disconnect(ctx, named.id(), p.Revoke, "")
+	return c.SignIn.PlanDisconnect(ctx, p.id())
+}
+
+func (c call) disconnect(ctx context.Context, p Disconnect) (Disconnected, error) {
+	if p.Forget { // Nothing is dropped unless the server can then be removed as planned.
+		planned, err := c.previewRemoval(ctx, p.OfServer)
+		if err := cmp.Or(err, planned.Check(p.Digest)); err != nil {
+			return Disconnected{}, err
+		}
+		p.Digest = ""
+	}
+	done, err := c.SignIn.Disconnect(ctx, p.id(), p.Revoke, p.Digest)
 	if p.Forget && (err == nil || done.Revocation == signin.Failed) {
-		_, failure := c.removeServer(ctx, named)
+		_, failure := c.removeServer(ctx, RemoveServer{OfServer: p.OfServer})
 		err = errors.Join(err, failure)
 	}
 	return Disconnected(done), err

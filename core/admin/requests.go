@@ -11,6 +11,14 @@ import (
 	"github.com/toolgate/toolgate/core/server"
 )
 
+// The methods for install requests.
+var (
+	RequestPreview = reads("mcp.install_request.preview", SignedIn, call.previewRequest)
+	InstallRequest = changes("mcp.install_request", SignedIn, call.request)
+	RequestList    = reads("mcp.install_request.list", SignedIn, call.listRequests)
+	RequestDecide  = changes("mcp.install_request.decide", Managers, call.decideRequest)
+)
+
 func (c call) requester() install.User { return install.User{Name: c.caller.Name, Role: c.caller.Role} }
 
 // RequestParams asks for one server: by Name as [Install] does, or else from a [Source].
@@ -22,49 +30,83 @@ type RequestParams struct {
 	// Secret names values of the request's preview that approvers must not see.
 	Secret []string `json:"secret"`
 
-	Name    string `json:"name"`
-	Version string `json:"version"`
-	Remote  *bool  `json:"remote"`
-	Choice  int    `json:"choice"`
+	Name       string               `json:"name"`
+	Version    string               `json:"version"`
+	Remote     *bool                `json:"remote"`
+	Choice     int                  `json:"choice"`
+	Candidates []registry.Candidate `json:"-"`
 
 	Source
 }
 
+// Request returns the parameters that ask for the same install.
+func (p Install) Request() RequestParams {
+	return RequestParams{
+		Agent: p.Agent, ServerName: p.ServerName, Env: p.Env, Limits: p.Limits,
+		Name: p.Name, Version: p.Version, Remote: p.Remote, Choice: p.Choice, Candidates: p.Candidates, Source: Source{Digest: p.Digest},
+	}
+}
+
 func (p RequestParams) install() Install {
-	return Install{Name: p.Name, Version: p.Version, Agent: p.Agent, Remote: p.Remote, Choice: p.Choice, ServerName: p.ServerName, Env: p.Env, Limits: p.Limits}
+	return Install{
+		Agent: p.Agent, ServerName: p.ServerName, Env: p.Env, Limits: p.Limits,
+		Name: p.Name, Version: p.Version, Remote: p.Remote, Choice: p.Choice, Candidates: p.Candidates, Digest: p.Digest,
+	}
 }
 
 func (p RequestParams) subject() (server.ID, error) { return p.install().subject() }
 
-func (c call) planRequest(ctx context.Context, p RequestParams) (plan install.Spec, err error) {
+func (c call) requestedSpec(ctx context.Context, p RequestParams) (spec install.Spec, err error) {
 	switch imported := !p.URL.IsZero() || !p.Text.IsZero(); {
 	case imported == (p.Name != ""):
 		err = problem.InField("name", errors.New("give a server's name, or else a url or a text to import it from"))
 	case imported:
-		plan, err = c.planImported(ctx, p)
+		spec, err = c.importedSpec(ctx, p)
 	default:
-		plan, _, err = c.plan(ctx, p.install())
+		spec, _, err = c.planInstall(ctx, p.install())
 	}
-	if err == nil {
-		err = planError(plan)
+	if err != nil {
+		return spec, err
 	}
-	return plan, err
+	return spec, spec.Err()
+}
+
+func (c call) importedSpec(ctx context.Context, p RequestParams) (install.Spec, error) {
+	choices, err := c.choose(ctx, &Import{Agent: p.Agent, Source: p.Source, Env: p.Env, Limits: p.Limits})
+	if err != nil {
+		return install.Spec{}, err
+	}
+	if len(choices) > 1 {
+		choices = slices.DeleteFunc(choices, func(choice install.ImportChoice) bool { return !choice.Installable() })
+	}
+	if len(choices) != 1 {
+		return install.Spec{}, problem.InField("only", errors.New("a request is for one server that can be installed: pick it from the preview"))
+	}
+	choices[0].As, choices[0].Alternatives = p.ServerName, nil
+	items, err := (&install.Importer{Agent: p.Agent, Installs: c.Installer, Limits: p.Limits, IgnoreStored: true}).Review(ctx, choices)
+	if err != nil {
+		return install.Spec{}, err
+	}
+	if !items[0].Installable() {
+		return install.Spec{}, items[0].Err()
+	}
+	return items[0].Spec, nil
 }
 
 func (c call) previewRequest(ctx context.Context, p RequestParams) (install.Review, error) {
-	plan, err := c.planRequest(ctx, p)
+	spec, err := c.requestedSpec(ctx, p)
 	if err != nil {
 		return install.Review{}, err
 	}
-	return c.Installer.Review(plan, p.Secret...)
+	return c.Installer.Review(spec, p.Secret...)
 }
 
 func (c call) request(ctx context.Context, p RequestParams) (install.Request, error) {
-	plan, err := c.planRequest(ctx, p)
+	spec, err := c.requestedSpec(ctx, p)
 	if err != nil {
 		return install.Request{}, err
 	}
-	return c.Installer.Request(ctx, plan, c.requester(), p.Secret...)
+	return c.Installer.Request(ctx, spec, c.requester(), p.Secret...)
 }
 
 // Request is an install request, as the caller sees it.
@@ -82,8 +124,7 @@ type Requests struct {
 func (c call) listRequests(ctx context.Context, _ None) (list Requests, err error) {
 	all, err := c.Installer.Requests(ctx, c.requester())
 	for _, r := range all {
-		atStage := Admins.Includes(c.caller) && r.State.Open() || Managers.Includes(c.caller) && r.State == install.AwaitsManager
-		list.Requests = append(list.Requests, Request{r, atStage && r.By.Name != c.caller.Name})
+		list.Requests = append(list.Requests, Request{r, r.CheckDecider(c.requester()) == nil})
 	}
 	return list, err
 }
@@ -93,7 +134,7 @@ func (c call) requestsToDecide(ctx context.Context) ([]Request, error) {
 	return slices.DeleteFunc(list.Requests, func(r Request) bool { return !r.Yours }), err
 }
 
-// RequestDecision is one person's word. A manager's approval passes the request
+// RequestDecision is one person's decision. A manager's approval passes the request
 // on to the administrators, and an administrator's installs it.
 type RequestDecision struct {
 	ID      string `json:"id"`
@@ -102,14 +143,28 @@ type RequestDecision struct {
 	NoProbe bool   `json:"no_probe"`
 }
 
-func (c call) decideRequest(ctx context.Context, p RequestDecision) (r install.Request, err error) {
+// DecidedRequest is a request after a decision.
+type DecidedRequest struct {
+	install.Request
+	// Report is for a command to print, if the decision has installed the server.
+	Report InstallReport `json:"-"`
+}
+
+func (c call) decideRequest(ctx context.Context, p RequestDecision) (r DecidedRequest, err error) {
 	switch {
 	case p.Approve == nil:
 		err = problem.InField("approve", errors.New("say whether to approve: true or false"))
 	case *p.Approve:
-		r, _, err = c.Installer.Approve(ctx, p.ID, c.requester(), p.NoProbe)
+		var result install.Result
+		if r.Request, result, err = c.Installer.Approve(ctx, p.ID, c.requester(), p.NoProbe); err == nil {
+			r.Report, err = c.report(ctx, result)
+		}
 	default:
-		r, err = c.Installer.Deny(ctx, p.ID, c.requester(), p.Reason)
+		r.Request, err = c.Installer.Deny(ctx, p.ID, c.requester(), p.Reason)
+	}
+	if errors.Is(err, install.ErrNoStart) {
+		err = problem.New(problem.Unavailable, "%w\nThe request is still open", err).With(
+			problem.Advise("mend the cause"), problem.Advise("install it unstarted").Set("no_probe", ""))
 	}
 	if errors.Is(err, install.ErrForbidden) {
 		err = forbidden{err}

@@ -11,11 +11,23 @@ import (
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/registry"
 	"github.com/toolgate/toolgate/core/registry/catalogue"
+	"github.com/toolgate/toolgate/core/registry/search"
+	"github.com/toolgate/toolgate/core/retry"
 	"github.com/toolgate/toolgate/ports"
 )
 
+// The methods for finding servers.
+var (
+	Catalogue      = reads("mcp.catalogue", SignedIn, call.catalogue)
+	RegistrySearch = reads("mcp.registry_search", SignedIn, call.search)
+	// RegistrySync updates the home's index of the registry, which is only a cache, and reports its progress.
+	RegistrySync = reads("servers.sync_index", LocalUser, call.syncIndex)
+)
+
 const (
-	pageSize, maxMatches = 20, 1000
+	// MaxSearchResults is how far a search can be followed.
+	MaxSearchResults = 1000
+	pageSize         = 20
 	// syncPause keeps a registry that fails from being asked again at every keystroke.
 	syncPause = time.Minute
 )
@@ -27,7 +39,8 @@ type CatalogueEntry struct {
 	Description string          `json:"description"`
 	Origin      registry.Origin `json:"origin"`
 	// Hosted is set for an aggregator, which is connected and not run.
-	Hosted bool `json:"hosted"`
+	Hosted bool   `json:"hosted"`
+	URL    string `json:"url,omitzero"`
 }
 
 // CatalogueEntries is the whole catalogue.
@@ -37,7 +50,7 @@ type CatalogueEntries struct {
 
 func (call) catalogue(context.Context, None) (list CatalogueEntries, _ error) {
 	for _, e := range catalogue.Entries() {
-		list.Servers = append(list.Servers, CatalogueEntry{e.Name, e.Title, e.Description, e.Origin, e.Remote != nil})
+		list.Servers = append(list.Servers, CatalogueEntry{e.Name, e.Title, e.Description, e.Origin, e.Remote != nil, e.Display(nil).URL})
 	}
 	return list, nil
 }
@@ -47,6 +60,8 @@ type Search struct {
 	Query string `json:"query"`
 	// Cursor is an earlier answer's NextCursor.
 	Cursor string `json:"cursor"`
+	// Limit is the size of a command's page.
+	Limit int `json:"-"`
 }
 
 // SearchResults is a page of listings, the best first. Their texts are the publishers'.
@@ -57,12 +72,14 @@ type SearchResults struct {
 	Indexed time.Time `json:"indexed,omitzero"`
 	// Problem says why the registry's own answer is missing.
 	Problem string `json:"problem,omitzero"`
+	// Found is the whole result, from which a command explains the state of the index.
+	Found search.Result `json:"-"`
 }
 
 func (c call) search(ctx context.Context, p Search) (SearchResults, error) {
 	from, err := strconv.Atoi(cmp.Or(p.Cursor, "0"))
 	switch {
-	case err != nil || from < 0 || from >= maxMatches:
+	case err != nil || from < 0 || from >= MaxSearchResults:
 		return SearchResults{}, problem.InField("cursor", errors.New("that is no next_cursor of an earlier answer"))
 	case strings.TrimSpace(p.Query) == "":
 		return SearchResults{}, problem.InField("query", errors.New("give a word to search for"))
@@ -71,13 +88,14 @@ func (c call) search(ctx context.Context, p Search) (SearchResults, error) {
 	if err != nil {
 		return SearchResults{}, err
 	}
-	found, err := finder.Search(ctx, p.Query, from+pageSize)
+	end := from + cmp.Or(p.Limit, pageSize)
+	found, err := finder.Search(ctx, p.Query, end)
 	if err != nil {
 		return SearchResults{}, err
 	}
-	page := SearchResults{Servers: found.Listings[min(from, len(found.Listings)):], Indexed: found.Index.Synced}
-	if found.More && from+pageSize < maxMatches {
-		page.NextCursor = strconv.Itoa(from + pageSize)
+	page := SearchResults{Servers: found.Listings[min(from, len(found.Listings)):], Indexed: found.Index.Synced, Found: found}
+	if found.More && end < MaxSearchResults {
+		page.NextCursor = strconv.Itoa(end)
 	}
 	if found.Incomplete() {
 		page.Problem = found.Failure.Error()
@@ -91,6 +109,14 @@ func (c call) search(ctx context.Context, p Search) (SearchResults, error) {
 	return page, nil
 }
 
+func (c call) syncIndex(ctx context.Context, progress func(ports.IndexState)) (None, error) {
+	finder, err := c.Finder()
+	if err != nil {
+		return None{}, err
+	}
+	return None{}, finder.Sync(ctx, progress)
+}
+
 // SyncIndex brings the registry's index up to date whenever a search has found
 // it behind, until ctx ends. Without a search it asks the registry nothing.
 func (api *API) SyncIndex(ctx context.Context, failed func(error)) {
@@ -100,16 +126,10 @@ func (api *API) SyncIndex(ctx context.Context, failed func(error)) {
 			return
 		case <-api.syncDue:
 		}
-		finder, err := api.parts.Finder()
-		if err == nil {
-			err = finder.Sync(ctx, func(ports.IndexState) {})
-		}
+		_, err := call{Dependencies: &api.parts}.syncIndex(ctx, func(ports.IndexState) {})
 		if err != nil && ctx.Err() == nil {
 			failed(err)
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(syncPause):
-		}
+		retry.Sleep(ctx, syncPause)
 	}
 }

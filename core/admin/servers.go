@@ -4,16 +4,23 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"maps"
-	"slices"
-	"strings"
 
+	"github.com/toolgate/toolgate/core/admin/plan"
+	"github.com/toolgate/toolgate/core/automation/events"
 	"github.com/toolgate/toolgate/core/problem"
-	"github.com/toolgate/toolgate/core/registry/install"
 	"github.com/toolgate/toolgate/core/server"
-	"github.com/toolgate/toolgate/core/store/secret"
 	"github.com/toolgate/toolgate/core/store/vault"
+)
+
+// The methods for listing, removing and sharing servers.
+var (
+	ServerList          = reads("servers.list", Admins, call.listServers)
+	ServerStderr        = reads("servers.stderr", Admins, call.serverStderr)
+	ServerRemovePreview = reads("servers.remove.preview", Admins, call.previewRemoval)
+	ServerRemove        = stops("servers.remove", Admins, call.removeServer)
+	ServerShare         = changes("servers.share", Admins, call.share)
+	ServerUnshare       = changes("servers.unshare", Admins, call.unshare)
+	ServerHandOver      = changes("servers.hand_over", Admins, call.handOver)
 )
 
 // OfServer names an agent's server.
@@ -27,7 +34,7 @@ func (p OfServer) subject() (server.ID, error) { return serverNamed(p.Agent, "na
 func (p OfServer) id() server.ID { return server.ID{Agent: p.Agent, Name: p.Name} }
 
 func (c call) server(ctx context.Context, id server.ID) (record server.Record, err error) {
-	err = c.Installer.Vault.View(ctx, func(tx vault.Tx) error {
+	err = c.Vault.View(ctx, func(tx vault.Tx) error {
 		record, err = vault.Server(tx, id)
 		return err
 	})
@@ -44,75 +51,49 @@ func (c call) listServers(ctx context.Context, p AnyAgent) (list Servers, err er
 	return list, err
 }
 
-// NewServer is a command that runs on the gateway's machine, as the gateway's user.
-type NewServer struct {
-	Agent   string                 `json:"agent_id"`
-	Name    string                 `json:"name"`
-	Command string                 `json:"command"`
-	Args    []secret.Text          `json:"args"`
-	Env     map[string]secret.Text `json:"env"`
-	Dir     string                 `json:"dir"`
-	Limits  server.Limits          `json:"limits"`
-	// NoProbe saves it without starting it once.
-	NoProbe bool `json:"no_probe"`
+// RemoveServer names a server to remove.
+type RemoveServer struct {
+	OfServer
+	// Digest, from a preview, refuses the removal if it would now do something else.
+	Digest string `json:"digest"`
 }
 
-func (p NewServer) subject() (server.ID, error) { return serverNamed(p.Agent, "name", p.Name) }
-
-func (p NewServer) command() (server.Command, error) {
-	command := server.Command{Program: strings.TrimSpace(p.Command), Args: p.Args, Dir: p.Dir, Limits: p.Limits, Author: server.User}
-	if command.Program == "" {
-		return command, problem.InField("command", errors.New("name the program to run"))
-	}
-	for _, name := range slices.Sorted(maps.Keys(p.Env)) {
-		variable, err := server.ParseVariable(name, func(string) (secret.Text, error) { return p.Env[name], nil })
-		if err != nil || variable.Name != name {
-			return command, problem.InField("env", errors.New(`a variable's name is ASCII, with no space and no "="`))
-		}
-		command.Env = append(command.Env, variable)
-	}
-	if err := cmp.Or(checkLimits(p.Limits), problem.InField("limits", install.CheckLimits(&command))); err != nil {
-		return command, err
-	}
-	return command, checkAbsolute("dir", p.Dir)
-}
-
-func (c call) addServer(ctx context.Context, p NewServer) (added server.Summary, err error) {
-	command, err := p.command()
-	if err != nil {
-		return added, err
-	}
-	if command, err = c.Installer.Anchor(command); err != nil {
-		return added, problem.InField("command", err)
-	}
-	id := server.ID{Agent: p.Agent, Name: p.Name}
-	probe := func(record server.Record) error {
-		if err := c.probe(ctx, record); err != nil {
-			return problem.InField("command", fmt.Errorf("%w\nNothing was saved. Mend the command, or save it without starting it", err))
-		}
-		return nil
-	}
-	if p.NoProbe {
-		probe = nil
-	}
-	record, _, err := c.Installer.Add(ctx, id, command, probe)
-	return record.Summary(), err
-}
-
-// RemovedServer names the folders and files that still hold a local server's data.
+// RemovedServer says what was deleted.
 type RemovedServer struct {
+	plan.Changes
+	// Data names the folders and files that still hold a local server's data.
 	Data []string `json:"data,omitempty"`
 }
 
-func (c call) removeServer(ctx context.Context, p OfServer) (RemovedServer, error) {
+// previewRemoval gives a plan also for a damaged server, which must be removable,
+// and an empty one for an unknown server, whose removal may have been cut short.
+func (c call) previewRemoval(ctx context.Context, p OfServer) (planned plan.Plan, err error) {
+	id := p.id()
+	err = c.Vault.View(ctx, func(tx vault.Tx) error {
+		record, _, damaged := vault.Servers.Get(tx, id.Key())
+		if damaged != nil {
+			record = server.Record{ID: id}
+		}
+		subscriptions, err := events.PlanItems(tx, id)
+		planned = plan.ForServer(record, server.Record{}, subscriptions...)
+		return cmp.Or(vault.Servers.CheckUnshared(tx, id), err)
+	})
+	return planned, err
+}
+
+func (c call) removeServer(ctx context.Context, p RemoveServer) (RemovedServer, error) {
+	planned, err := c.previewRemoval(ctx, p.OfServer)
+	if err := cmp.Or(err, planned.Check(p.Digest)); err != nil {
+		return RemovedServer{}, err
+	}
 	data, err := c.Installer.Remove(ctx, p.id(), c.caller.Name)
 	if err != nil {
 		return RemovedServer{}, err
 	}
-	return RemovedServer{data}, c.Tails.Remove(p.id())
+	return RemovedServer{planned.Changes, data}, c.Tails.Remove(p.id())
 }
 
-// Stderr is the last that a local server printed in any process, without its secrets.
+// Stderr is the latest output of a local server in any process, without its secrets.
 type Stderr struct {
 	Text string `json:"text"`
 }
@@ -123,4 +104,76 @@ func (c call) serverStderr(ctx context.Context, p OfServer) (Stderr, error) {
 	}
 	text, err := c.Tails.Read(p.id())
 	return Stderr{text}, err
+}
+
+// Share names an agent's own server, and other agents.
+type Share struct {
+	OfServer
+	With []string `json:"with"`
+}
+
+func (p Share) check() error {
+	if len(p.With) == 0 {
+		return problem.InField("with", errors.New("name at least one agent"))
+	}
+	for _, name := range p.With {
+		if err := server.CheckName("agent", name); err != nil {
+			return problem.InField("with", err)
+		}
+	}
+	return nil
+}
+
+// Shared names the agents that borrow a server now.
+type Shared struct {
+	With []string `json:"shared_with"`
+}
+
+func (c call) share(ctx context.Context, p Share) (Shared, error) {
+	if err := p.check(); err != nil {
+		return Shared{}, err
+	}
+	if err := c.Installer.Share(ctx, p.id(), p.With, c.caller.Name); err != nil {
+		return Shared{}, err
+	}
+	with, err := c.Installer.Borrowers(ctx, p.id())
+	return Shared{with}, err
+}
+
+// Unshare names some of a server's borrowers, unless All is set.
+type Unshare struct {
+	Share
+	All bool `json:"all"`
+}
+
+// Unshared names the agents that have lost a server.
+type Unshared struct {
+	Agents []string `json:"agents"`
+}
+
+func (c call) unshare(ctx context.Context, p Unshare) (Unshared, error) {
+	if p.All && len(p.With) > 0 {
+		return Unshared{}, problem.InField("with", errors.New("either name agents or ask for all"))
+	}
+	if err := p.check(); err != nil && !p.All {
+		return Unshared{}, err
+	}
+	agents, err := c.Installer.Unshare(ctx, p.id(), p.With, c.caller.Name)
+	for _, name := range agents {
+		err = errors.Join(err, c.Tails.Remove(server.ID{Agent: name, Name: p.Name}))
+	}
+	return Unshared{agents}, err
+}
+
+// HandOver names an agent's own server, and the borrower that is to own it.
+type HandOver struct {
+	OfServer
+	To string `json:"to"`
+}
+
+func (c call) handOver(ctx context.Context, p HandOver) (None, error) {
+	if err := server.CheckName("agent", p.To); err != nil {
+		return None{}, problem.InField("to", err)
+	}
+	return None{}, c.Installer.HandOver(ctx, p.id(), p.To, c.caller.Name)
 }

@@ -1,11 +1,20 @@
 package admin
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 
+	"github.com/toolgate/toolgate/core/admin/plan"
 	"github.com/toolgate/toolgate/core/registry"
 	"github.com/toolgate/toolgate/core/registry/install"
-	"github.com/toolgate/toolgate/core/server"
+)
+
+// The methods for upgrading. [UpgradeReview] lets a command show the new version before it is started.
+var (
+	ServerOutdated = reads("servers.outdated", Admins, call.outdated)
+	UpgradeReview  = reads("servers.upgrade.review", LocalUser, call.reviewUpgrade)
+	ServerUpgrade  = changes("servers.upgrade", Admins, call.upgrade)
 )
 
 // Outdated lists the installed servers that have a newer version.
@@ -24,45 +33,64 @@ func (c call) outdated(ctx context.Context, p AnyAgent) (Outdated, error) {
 
 // Upgrade moves a server to a version, or to the latest.
 type Upgrade struct {
-	Agent   string          `json:"agent_id"`
-	Name    string          `json:"name"`
+	OfServer
 	Version string          `json:"version"`
 	Env     registry.Values `json:"env"`
 	// DryRun starts the new version once, with the server's values, and saves nothing.
 	DryRun bool `json:"dry_run"`
+	// Digest, from a dry run, refuses the upgrade if the server, the new version or its tools have changed since.
+	Digest string `json:"digest"`
+
+	// Reviewed, from [UpgradeReview], spares a command a second request to the
+	// registry, and Trial, from a dry run, a second start.
+	Reviewed *install.Upgrade `json:"-"`
+	Trial    *install.Trial   `json:"-"`
 }
 
-func (p Upgrade) subject() (server.ID, error) { return serverNamed(p.Agent, "name", p.Name) }
-
-// Upgraded says how the tools change.
+// Upgraded says how the server and its tools change.
 type Upgraded struct {
 	From    string               `json:"from"`
 	To      string               `json:"to"`
 	Preview install.Preview      `json:"preview"`
-	Changes []install.ToolChange `json:"changes"`
+	Tools   []install.ToolChange `json:"changes"`
+	plan.Plan
+	Trial *install.Trial `json:"-"`
+}
+
+// reviewUpgrade finds the new version and gives it the values. It starts nothing.
+func (c call) reviewUpgrade(ctx context.Context, p Upgrade) (u install.Upgrade, err error) {
+	finder, err := c.Finder()
+	switch {
+	case err != nil:
+	case p.Reviewed != nil:
+		u = *p.Reviewed
+	default:
+		u, err = c.Installer.PlanUpgrade(ctx, finder.Registry, p.id(), p.Version)
+	}
+	if err != nil {
+		return u, err
+	}
+	if err := checkValues(u.Spec.Candidate.Inputs, p.Env); err != nil {
+		return u, err
+	}
+	return c.Installer.FillUpgrade(u, p.Env)
 }
 
 func (c call) upgrade(ctx context.Context, p Upgrade) (Upgraded, error) {
-	finder, err := c.Finder()
-	if err != nil {
+	u, err := c.reviewUpgrade(ctx, p)
+	if err := cmp.Or(err, u.Err()); err != nil {
 		return Upgraded{}, err
 	}
-	u, err := c.Installer.PlanUpgrade(ctx, finder.Registry, server.ID{Agent: p.Agent, Name: p.Name}, p.Version)
-	if err == nil {
-		err = checkValues("env", u.Spec.Candidate.Inputs, p.Env)
+	if p.Trial == nil {
+		trial, err := c.Installer.Try(ctx, u)
+		if err != nil {
+			return Upgraded{}, fmt.Errorf("%w\nNothing was saved: %s stays at %s", err, p.Name, u.From)
+		}
+		p.Trial = &trial
 	}
-	if err != nil {
-		return Upgraded{}, err
+	done := Upgraded{From: u.From, To: u.To, Preview: u.Preview(), Tools: p.Trial.Changes, Plan: p.Trial.Plan(), Trial: p.Trial}
+	if err := done.Check(p.Digest); err != nil || p.DryRun {
+		return done, err
 	}
-	if u, err = c.Installer.FillUpgrade(u, p.Env); err == nil && u.Scanned() {
-		err = planError(u.Spec)
-	}
-	if err != nil {
-		return Upgraded{}, err
-	}
-	trial, err := c.Installer.Try(ctx, u)
-	if err == nil && !p.DryRun {
-		err = c.Installer.Upgrade(ctx, trial, c.caller.Name)
-	}
-	return Upgraded{u.From, u.To, u.Preview(), trial.Changes}, err
+	return done, c.Installer.Upgrade(ctx, *p.Trial, c.caller.Name)
 }

@@ -63,8 +63,16 @@ func connect(c echo.Context) error {
 		p.ClientID, p.ClientSecret = typed(c, "client_id"), clientSecret
 		p.OAuth = oauth.Settings{Scopes: words(c, "scopes"), Device: checked(c, "device")}
 	}
-	connection, err := web.Call(c, admin.RemoteConnect, p)
-	return showConnection(c, connection, err)
+	preview, err := web.Call(c, admin.RemoteConnectPreview, p)
+	if err != nil {
+		return err
+	}
+	question := confirmation{Title: "Connect " + p.Name + " anew", Button: "Connect", Back: serverPath(p.Agent, p.Name), Plan: preview.Plan}
+	return confirm(c, question, func(digest string) error {
+		p.Digest = digest
+		connection, err := web.Call(c, admin.RemoteConnect, p)
+		return showConnection(c, connection, err)
+	})
 }
 
 func showConnection(c echo.Context, connection admin.Connection, err error) error {

@@ -1,11 +1,14 @@
 package dashboard
 
 import (
+	"slices"
+
 	"github.com/labstack/echo/v4"
 
 	"github.com/toolgate/toolgate/adapters/web"
 	"github.com/toolgate/toolgate/core/admin"
 	"github.com/toolgate/toolgate/core/problem"
+	"github.com/toolgate/toolgate/core/registry/install"
 	"github.com/toolgate/toolgate/core/server"
 )
 
@@ -66,18 +69,18 @@ func loadInstall(c echo.Context) (page installForm, err error) {
 
 func installServer(c echo.Context) (err error) {
 	order := wanted(c, c.FormValue("agent_id"))
-	order.ServerName, order.NoProbe, order.Limits = typed(c, "server_name"), checked(c, "no_probe"), readLimits(c)
+	order.ServerName, order.NoProbe, order.Limits, order.Digest = typed(c, "server_name"), checked(c, "no_probe"), readLimits(c), c.FormValue("digest")
 	if order.Env, err = inputs(c, "env."); err != nil {
 		return err
 	}
 	if !admin.Admins.Includes(web.Caller(c)) {
-		return requestServer(c, admin.RequestParams{
-			Agent: order.Agent, ServerName: order.ServerName, Env: order.Env, Limits: order.Limits, Name: order.Name, Version: order.Version, Choice: order.Choice,
-		})
+		return requestServer(c, order.Request())
 	}
 	switch done, err := web.Call(c, admin.RegistryInstall, order); {
 	case err != nil:
 		return err
+	case done.Existing:
+		return then(c, nil, serverPath(done.Server.Agent, done.Server.Name), "done", "existing")
 	case done.Server.Status == server.Disconnected:
 		return then(c, nil, "/servers/connect", "agent_id", done.Server.Agent, "server", done.Server.Name, "done", "connect")
 	default:
@@ -90,4 +93,28 @@ func decideRequest(c echo.Context) error {
 		ID: c.FormValue("id"), Approve: new(checked(c, "approve")), Reason: typed(c, "reason"), NoProbe: checked(c, "no_probe"),
 	})
 	return then(c, err, "/marketplace/requests", "done", "decided")
+}
+
+type requestReview struct {
+	install.Review
+	repeatedForm
+}
+
+// requestServer shows what approvers will see, and files the request once the
+// requester has seen that. Taking a mark off would show more, so it needs another look.
+func requestServer(c echo.Context, p admin.RequestParams) error {
+	p.Secret = several(c, "secret")
+	unmarked := slices.ContainsFunc(several(c, "was_secret"), func(name string) bool { return !slices.Contains(p.Secret, name) })
+	if checked(c, "send") && !unmarked {
+		_, err := web.Call(c, admin.InstallRequest, p)
+		if err == nil {
+			return then(c, nil, "/marketplace/requests", "done", "requested")
+		}
+		c.Set(failureKey, &failure{err: err})
+	}
+	review, err := web.Call(c, admin.RequestPreview, p)
+	if err != nil {
+		return err
+	}
+	return render(c, "request-review", requestReview{review, repeatForm(c, "secret", "was_secret", "send")})
 }

@@ -5,11 +5,13 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 
 	"github.com/labstack/echo/v4"
 
 	"github.com/toolgate/toolgate/adapters/web"
 	"github.com/toolgate/toolgate/core/admin"
+	"github.com/toolgate/toolgate/core/admin/plan"
 	"github.com/toolgate/toolgate/core/registry/install"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/secret"
@@ -46,6 +48,8 @@ type serverDetail struct {
 	Others []string
 	// Confinement is set for a local server.
 	Confinement *install.Confinement
+	// Disconnect and Removal are the plans of those two forms, where they can be used.
+	Disconnect, Removal plan.Plan
 }
 
 func loadServer(c echo.Context) (serverDetail, error) {
@@ -67,6 +71,12 @@ func loadServer(c echo.Context) (serverDetail, error) {
 	if err = cmp.Or(err, unlisted); err == nil && page.Program != "" {
 		page.Confinement = new(install.Confinement)
 		*page.Confinement, err = web.Call(c, admin.ServerConfinement, named)
+	}
+	if err == nil && page.Host != "" && page.Owner == "" {
+		page.Disconnect, err = web.Call(c, admin.RemoteDisconnectPreview, admin.Disconnect{OfServer: named})
+	}
+	if err == nil && len(page.SharedWith) == 0 {
+		page.Removal, err = web.Call(c, admin.ServerRemovePreview, named)
 	}
 	return page, err
 }
@@ -91,8 +101,8 @@ func handOverServer(c echo.Context) error {
 
 func addServer(c echo.Context) (err error) {
 	p := admin.NewServer{
-		Agent: c.FormValue("agent_id"), Name: typed(c, "name"), Command: typed(c, "command"), Dir: typed(c, "dir"), NoProbe: checked(c, "no_probe"),
-		Limits: readLimits(c),
+		OfServer: admin.OfServer{Agent: c.FormValue("agent_id"), Name: typed(c, "name")},
+		Command:  typed(c, "command"), Dir: typed(c, "dir"), NoProbe: checked(c, "no_probe"), Limits: readLimits(c),
 	}
 	args, err := private(c, "args")
 	if err != nil {
@@ -101,15 +111,32 @@ func addServer(c echo.Context) (err error) {
 	for _, arg := range lines(args.Reveal()) {
 		p.Args = append(p.Args, secret.New(arg))
 	}
-	if p.Env, err = pairs(c, "env", "="); err == nil {
-		_, err = web.Call(c, admin.ServerAdd, p)
+	if p.Env, err = pairs(c, "env", "="); err != nil {
+		return err
 	}
-	return then(c, err, serverPath(p.Agent, p.Name), "done", "installed")
+	preview, err := web.Call(c, admin.ServerAddPreview, p)
+	if err != nil {
+		return err
+	}
+	question := confirmation{Title: p.Agent + " already has a server " + p.Name, Button: "Replace " + p.Name, Back: "/servers", Plan: preview.Plan}
+	return confirm(c, question, func(digest string) error {
+		p.Digest = digest
+		_, err := web.Call(c, admin.ServerAdd, p)
+		return then(c, err, serverPath(p.Agent, p.Name), "done", "installed")
+	})
+}
+
+type disconnected struct {
+	admin.OfServer
+	admin.Disconnected
 }
 
 func disconnect(c echo.Context) error {
 	named := namedServer(c)
-	_, err := web.Call(c, admin.RemoteDisconnect, admin.Disconnect{Agent: named.Agent, Name: named.Name, Revoke: checked(c, "revoke")})
+	done, err := web.Call(c, admin.RemoteDisconnect, admin.Disconnect{OfServer: named, Revoke: checked(c, "revoke"), Digest: c.FormValue("digest")})
+	if err == nil && checked(c, "revoke") { // The grant may still be live at the provider.
+		return render(c, "disconnected", disconnected{named, done})
+	}
 	return then(c, err, serverPath(named.Agent, named.Name), "done", "disconnected")
 }
 
@@ -122,7 +149,7 @@ type removed struct {
 
 func removeServer(c echo.Context) error {
 	named := namedServer(c)
-	result, err := web.Call(c, admin.ServerRemove, named)
+	result, err := web.Call(c, admin.ServerRemove, admin.RemoveServer{OfServer: named, Digest: c.FormValue("digest")})
 	if err == nil && len(result.Data) > 0 {
 		return render(c, "removed", removed{Name: named.Name, Data: result.Data, Back: "/servers"})
 	}
@@ -142,11 +169,47 @@ func upgrade(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	p := admin.Upgrade{Agent: named.Agent, Name: named.Name, Version: c.FormValue("version"), Env: values, DryRun: !checked(c, "save")}
+	p := admin.Upgrade{OfServer: named, Version: c.FormValue("version"), Digest: c.FormValue("digest"), Env: values, DryRun: !checked(c, "save")}
 	done, err := web.Call(c, admin.ServerUpgrade, p)
 	if err != nil {
 		return err
 	}
 	env, _ := private(c, "env") // pairs has read it
 	return render(c, "upgrade", upgraded{done, !p.DryRun, web.Seal(c, env)})
+}
+
+// limitFields are the fields of a form that say what a local server may reach.
+type limitFields struct {
+	Form   form
+	Limits server.Limits
+}
+
+// LimitFields returns them for a server that has these limits, or none yet.
+func (f form) LimitFields(current ...server.Limits) limitFields {
+	return limitFields{f, append(current, server.Limits{})[0]}
+}
+
+// Project is the value of the field of that name.
+func (l limitFields) Project() string {
+	if l.Limits.Project == nil {
+		return ""
+	}
+	return strconv.FormatBool(*l.Limits.Project)
+}
+
+func readLimits(c echo.Context) server.Limits {
+	limits := server.Limits{
+		Folders: lines(c.FormValue("folders")), ReadFolders: lines(c.FormValue("read_folders")), AllowHosts: lines(c.FormValue("allow_hosts")),
+		NoNetwork: checked(c, "no_network"), Unconfined: checked(c, "unconfined"),
+	}
+	if project, err := strconv.ParseBool(c.FormValue("project")); err == nil {
+		limits.Project = &project
+	}
+	return limits
+}
+
+func confineServer(c echo.Context) error {
+	named := namedServer(c)
+	_, err := web.Call(c, admin.ServerConfine, admin.Confine{OfServer: named, Limits: readLimits(c), Add: checked(c, "add"), NoProbe: checked(c, "no_probe")})
+	return then(c, err, serverPath(named.Agent, named.Name), "done", "saved")
 }

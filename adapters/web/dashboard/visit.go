@@ -72,6 +72,7 @@ func (v *visit) Notice() string {
 		"removed":      "Removed.",
 		"revoked":      "Revoked.",
 		"installed":    "Installed. The agent gets its tools when it next starts.",
+		"existing":     "The agent has this server already, so nothing was changed. Give it a name to install a second one.",
 		"connect":      "Installed. Connect it to finish.",
 		"disconnected": "Disconnected. Its credentials are gone from the gateway.",
 		"requested":    "Requested. A manager decides first, then an administrator.",

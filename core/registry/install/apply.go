@@ -2,19 +2,21 @@ package install
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"time"
 
+	"github.com/toolgate/toolgate/core/admin/plan"
 	"github.com/toolgate/toolgate/ports"
 )
 
 // callTime is what an approved call has left to run in.
 const callTime = 10 * time.Minute
 
-// Changes reports whether applying steps would change the file, or why it would fail.
-func (s *Setup) Changes(ctx context.Context, steps []SetupStep) (bool, error) {
+// changesFile reports whether applying steps would change the file, or why it would fail.
+func (s *Setup) changesFile(ctx context.Context, steps []SetupStep) (bool, error) {
 	entries, err := s.entries(steps)
 	if err != nil {
 		return false, err
@@ -22,9 +24,16 @@ func (s *Setup) Changes(ctx context.Context, steps []SetupStep) (bool, error) {
 	return s.File.WouldChange(ctx, entries)
 }
 
-// Apply stores the servers that [Setup.Try] has passed, and then writes the file.
-// It returns the keys of the entries whose secrets are also elsewhere in it.
-func (s *Setup) Apply(ctx context.Context, steps []SetupStep, by string) (exposed []string, err error) {
+// Apply stores the servers that [Setup.Try] has passed, notes in their steps what
+// became of them, and then writes the file. It refuses if the file's entries or the
+// agent's servers have changed since the review. It returns the keys of the entries
+// whose secrets are also elsewhere in the file.
+func (s *Setup) Apply(ctx context.Context, p SetupPlan, by string) (exposed []string, err error) {
+	found, stored, err := s.current(ctx)
+	if err := cmp.Or(err, plan.New(p.Changes, basisOf(found, stored)).Check(p.Digest)); err != nil {
+		return nil, err
+	}
+	steps := p.Steps
 	for i := range steps {
 		if step := &steps[i]; step.Action == TakeOver && !step.repeats() {
 			if err := s.store(ctx, step, by); err != nil {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/registry"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/server/oauth"
@@ -97,24 +98,34 @@ func (p Spec) allowsURL(url string) bool {
 	return !absolute && strings.HasPrefix(declared, "{") || strings.Contains(host, "{") || oauth.Origin(declared) == oauth.Origin(url)
 }
 
-// Complete adds the plan's URL, headers, token and OAuth settings to a request that lacks them.
-// If values are still missing, it names their headers instead, and "" for the
-// URL. A missing token is not among them, since the server may offer a sign-in.
-func (p Spec) Complete(request *signin.Request) (lacking []string, err error) {
+// Complete adds the spec's URL, headers, token and OAuth settings to a request that
+// lacks them. It fails if the URL or a header still lacks a value. A missing token
+// is no fault, since the server may offer a sign-in.
+func (p Spec) Complete(request *signin.Request) error {
 	c := p.unfilled(*request)
+	var lacking []string
+	remedy := problem.Advise("give what is missing")
 	for _, input := range p.Missing() {
-		if uses(c.Remote.URL, input.Name) {
-			lacking = append(lacking, "")
+		inURL, options := uses(c.Remote.URL, input.Name), len(remedy.Options)
+		if inURL {
+			remedy.Advice = "give its whole URL and any missing header"
 		}
 		for _, header := range c.Remote.Headers {
 			if uses(header.Value, input.Name) {
-				lacking = append(lacking, header.Name)
+				remedy = remedy.Set("header", header.Name+": VALUE")
 			}
 		}
+		if inURL || len(remedy.Options) > options {
+			lacking = append(lacking, input.Name)
+		}
+	}
+	if lacking != nil {
+		remedy.Options = slices.Compact(remedy.Options)
+		return problem.InField("env."+lacking[0], problem.New(problem.Invalid, "%s was installed without %s", p.ID.Name, strings.Join(lacking, " and ")).With(remedy))
 	}
 	remote, err := resolveRemote(c, p.Values)
-	if err != nil || lacking != nil {
-		return lacking, err
+	if err != nil {
+		return err
 	}
 	request.URL, request.Headers = remote.URL, append(remote.Headers, request.Headers...)
 	if !remote.Token.IsZero() {
@@ -122,5 +133,5 @@ func (p Spec) Complete(request *signin.Request) (lacking []string, err error) {
 	} else {
 		request.Auth, request.OAuth = cmp.Or(request.Auth, remote.Auth), request.OAuth.Over(remote.OAuth.Settings)
 	}
-	return nil, nil
+	return nil
 }

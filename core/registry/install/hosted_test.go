@@ -14,7 +14,7 @@ func TestAnUnfinishedInstallsTokenGoesToNoOtherPath(t *testing.T) {
 	c.Remote = &registry.Remote{URL: registry.Literal("https://h.test/crm/mcp"), Bearer: registry.Literal("t0ken")}
 	for url, follows := range map[string]bool{"https://h.test/crm/mcp/": true, "https://h.test/billing/mcp": false} {
 		request := signin.Request{URL: secret.New(url)}
-		if _, err := (install.Spec{Candidate: c}).Complete(&request); err != nil || request.Token.IsZero() == follows {
+		if err := (install.Spec{Candidate: c}).Complete(&request); err != nil || request.Token.IsZero() == follows {
 			t.Errorf("%s: has the token: %t, %v", url, !request.Token.IsZero(), err)
 		}
 	}

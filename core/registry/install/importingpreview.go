@@ -65,8 +65,3 @@ func (i ImportItem) Preview() ImportPreview {
 	}
 	return p
 }
-
-// ConnectCommand is what an administrator runs to sign in to a remote server.
-func (i ImportItem) ConnectCommand() string {
-	return "toolgate connect " + i.Spec.ID.Name + " --agent " + i.Spec.ID.Agent
-}

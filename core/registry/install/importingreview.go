@@ -42,20 +42,11 @@ func (i ImportItem) Err() error {
 	if !i.Installable() {
 		return errors.New(i.Obstacle.Detail)
 	}
+	if missing := i.Spec.Missing(); len(missing) > 0 {
+		return &MissingValuesError{i.ID, missing}
+	}
 	_, err := i.Spec.Candidate.Resolve(i.Spec.Values)
 	return err
-}
-
-// Complete reviews an item again with the values that a person has given since, if they differ.
-func (im *Importer) Complete(ctx context.Context, item ImportItem, given registry.Values) (ImportItem, error) {
-	if maps.EqualFunc(given, item.Given, secret.Text.Equal) {
-		return item, nil
-	}
-	again, err := im.Review(ctx, []ImportChoice{{item.Server, given, item.As}})
-	if err != nil {
-		return item, err
-	}
-	return again[0], nil
 }
 
 // UnsetInputs returns the inputs for which the environment has given no value.
@@ -117,7 +108,7 @@ func (r review) item(ctx context.Context, choice ImportChoice) ImportItem {
 		remote.AllowPrivate, item.Spec.Candidate.Remote = r.AllowPrivate, &remote
 	}
 	record, incomplete := item.Spec.Candidate.Resolve(values)
-	if incomplete == nil {
+	if incomplete == nil && choice.As == "" {
 		item.Stored = r.find(choice.Name, record)
 	}
 	if item.Stored != nil {

@@ -17,7 +17,6 @@ import (
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/approval/inbox"
 	"github.com/toolgate/toolgate/core/gate/gatestore"
-	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/audit"
 	"github.com/toolgate/toolgate/core/store/vault"
@@ -113,48 +112,6 @@ func (ro *Roster) EntryOf(id server.ID, local bool) (Entry, error) {
 // WriteEntry puts a planned entry in its file.
 func (ro *Roster) WriteEntry(ctx context.Context, entry Entry) error {
 	return ro.Clients.Put(ctx, entry.File, entry.ID.Name, entry.ClientEntry)
-}
-
-// Add stores a local server, or replaces one, and writes its entry. Nothing is
-// stored unless probe accepts the server. Without a probe, its package is not installed either.
-func (ro *Roster) Add(ctx context.Context, id server.ID, command server.Command, probe func(server.Record) error) (record server.Record, entry Entry, err error) {
-	if entry, err = ro.PlanEntry(ctx, id, true); err != nil {
-		return record, entry, err
-	}
-	now := ro.Now()
-	record = server.Record{ID: id, Status: server.Local, Created: now, Updated: now, Command: &command}
-	succeed := func(tx vault.Tx) error {
-		earlier, found, err := vault.Servers.Get(tx, id.Key())
-		if err := earlier.CheckOwn(); err != nil {
-			return err
-		}
-		if found && earlier.Remote != nil {
-			return fmt.Errorf("%s is a remote server: choose another name, or first run `toolgate remove %[1]s --agent %s`", id.Name, id.Agent)
-		}
-		if found {
-			record.Created = earlier.Created
-		}
-		return err
-	}
-	if err := ro.Vault.View(ctx, succeed); err != nil {
-		return record, entry, err
-	}
-	if err := ro.preparePackage(ctx, record, probe != nil); err != nil {
-		return record, entry, problem.InField("command", fmt.Errorf("%w\nNothing was saved", err))
-	}
-	if probe != nil {
-		if err := probe(record); err != nil {
-			return record, entry, err
-		}
-	}
-	// What was granted to an installed server does not pass to another command.
-	if err := errors.Join(ro.forgetSource(ctx, id), ro.forgetBorrowedSources(ctx, id)); err != nil {
-		return record, entry, err
-	}
-	if err := ro.save(ctx, &record, nil, auditOf(audit.ServerAdded, record, ""), succeed); err != nil {
-		return record, entry, err
-	}
-	return record, entry, ro.WriteEntry(ctx, entry)
 }
 
 // save stores a server and its source, if it has one, provided that first agrees.

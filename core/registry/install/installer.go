@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/toolgate/toolgate/core/admin/plan"
 	"github.com/toolgate/toolgate/core/gate"
 	"github.com/toolgate/toolgate/core/relay/merge"
 	"github.com/toolgate/toolgate/core/server"
@@ -31,6 +32,8 @@ type Result struct {
 	Record server.Record
 	// Listed is set if the server was started, and its tools are pinned and stored.
 	Listed bool
+	// Changes say what an added command has replaced.
+	Changes plan.Changes
 }
 
 // ErrNoStart is wrapped by the error of a server that was started and did not list its tools.

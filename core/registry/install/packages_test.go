@@ -59,9 +59,9 @@ func (p *fakePackages) RemoveUnused(_ []server.Record, dropped []string) ([]stri
 
 func (w *world) addUnprobed(line string) server.Record {
 	w.t.Helper()
-	record, _, err := w.Add(w.t.Context(), server.ID{Agent: agent.Default, Name: "tool"}, server.NewCommand(strings.Fields(line)), nil)
+	added, err := w.Add(w.t.Context(), server.ID{Agent: agent.Default, Name: "tool"}, server.NewCommand(strings.Fields(line)), install.AddOptions{})
 	w.must(err)
-	return record
+	return added.Record
 }
 
 func TestTheFirstStartStoresALockAndIsNoChangeToTheServer(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/toolgate/toolgate/core/agent"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/registry"
 	"github.com/toolgate/toolgate/core/registry/catalogue"
 	"github.com/toolgate/toolgate/core/registry/scan"
@@ -152,7 +153,7 @@ func isTaken(tx vault.Tx, id server.ID) bool {
 }
 
 func errTaken(id server.ID) error {
-	return fmt.Errorf("agent %s already has a server %s: choose another name, or first run `toolgate remove %[2]s --agent %[1]s`", id.Agent, id.Name)
+	return problem.New(problem.Conflict, "agent %s already has a server %s", id.Agent, id.Name).With(freeTheName(id)...)
 }
 
 // Scan judges the command that a candidate gives with these values. One that
@@ -206,19 +207,28 @@ func (p Spec) Missing() []registry.Input {
 	return slices.DeleteFunc(slices.Clone(p.Candidate.Inputs), func(input registry.Input) bool { return !lacks(input, p.Values) })
 }
 
-// MissingToInstall returns the missing inputs if they are what keeps the plan from being installed.
-func (p Spec) MissingToInstall() []registry.Input {
-	if p.Scan.Err() != nil || p.Candidate.Command == nil {
-		return nil
-	}
-	return p.Missing()
+// MissingValuesError says that a local server cannot be installed until its inputs have values.
+type MissingValuesError struct {
+	Server string
+	Inputs []registry.Input
 }
 
-// Err says why the plan cannot be installed, if it cannot. A hosted server can
+func (e *MissingValuesError) Error() string {
+	var names []string
+	for _, input := range e.Inputs {
+		names = append(names, input.Name)
+	}
+	return e.Server + " needs a value for " + strings.Join(names, ", ")
+}
+
+// Err says why the spec cannot be installed, if it cannot. A hosted server can
 // do without its values until it is connected.
 func (p Spec) Err() error {
 	if err := p.Scan.Err(); err != nil {
 		return err
+	}
+	if missing := p.Missing(); p.Candidate.Command != nil && len(missing) > 0 {
+		return problem.InField("env."+missing[0].Name, &MissingValuesError{p.ID.Name, missing})
 	}
 	_, err := p.resolve()
 	return err

@@ -76,21 +76,31 @@ func (r *Request) expire(now time.Time) {
 	}
 }
 
-// decide is the only way forward: a manager's approval leads to the
-// administrators, and an administrator's installs, at either stage.
-func (r *Request) decide(d Decision) error {
-	r.expire(d.Time)
+// CheckDecider says why a person cannot decide the request now, if they cannot.
+func (r Request) CheckDecider(by User) error {
 	switch {
-	case d.By.check() != nil:
-		return d.By.check()
-	case d.By.Role == accounts.Member:
+	case by.check() != nil:
+		return by.check()
+	case by.Role == accounts.Member:
 		return fmt.Errorf("%w: only a manager or an administrator decides a request", ErrForbidden)
-	case d.By.is(r.By):
+	case by.is(r.By):
 		return fmt.Errorf("%w: nobody decides their own request", ErrForbidden)
 	case !r.State.Open():
 		return fmt.Errorf("request %s can no longer be decided: it is %s", r.ID, r.State)
-	case d.By.Role == accounts.Manager && r.State == AwaitsAdmin:
+	case by.Role == accounts.Manager && r.State == AwaitsAdmin:
 		return fmt.Errorf("%w: a manager has approved request %s, and it now awaits an administrator", ErrForbidden, r.ID)
+	}
+	return nil
+}
+
+// decide moves the request to its next state. A manager's approval passes it on to
+// the administrators, and an administrator's approval installs it, at either stage.
+func (r *Request) decide(d Decision) error {
+	r.expire(d.Time)
+	if err := r.CheckDecider(d.By); err != nil {
+		return err
+	}
+	switch {
 	case !d.Approved:
 		r.State = Denied
 	case d.By.Role == accounts.Manager:

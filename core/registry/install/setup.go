@@ -11,12 +11,16 @@ package install
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/toolgate/toolgate/core/admin/plan"
 	"github.com/toolgate/toolgate/core/gate"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/registry"
 	"github.com/toolgate/toolgate/core/registry/manifest"
 	"github.com/toolgate/toolgate/core/registry/scan"
@@ -54,50 +58,107 @@ type SetupStep struct {
 	Key string
 	ImportItem
 	// Reason says why it is left alone.
-	Reason string
+	Reason error
 	// Unconnected is set for a remote server that cannot be called until somebody connects it.
 	Unconnected bool
-	// Offer is known once the server has been tried.
+	// Probe is known once the server has been tried.
 	gate.Probe
+	// Verdicts say what the gate will make of its tools, as far as they are known.
+	Verdicts []gate.Explanation
 	// DataNotes say, once it is stored, what became of the data that it had saved without Toolgate.
 	DataNotes []string
 }
 
-func (s *SetupStep) leave(reason string) { s.Action, s.Reason = LeaveAlone, reason }
+func (s *SetupStep) leave(reason error) { s.Action, s.Reason = LeaveAlone, reason }
 
 // repeats reports whether an earlier entry, such as another project's, is the same server.
 func (s SetupStep) repeats() bool { return s.Obstacle.Reason == Repeated }
 
-// Plan reads the file, and starts and stores nothing. It fails if the file could
-// not be written. See [ChooseImports] for the values.
-func (s *Setup) Plan(ctx context.Context, values registry.Values) ([]SetupStep, error) {
-	servers, err := s.read(ctx)
-	if err != nil {
-		return nil, err
+// SetupPlan is what a set-up would do. [Setup.Review] gives its steps, and [Setup.Try] the rest.
+type SetupPlan struct {
+	plan.Plan
+	Steps []SetupStep
+	// ChangesFile is false if the client's config is already as it should be.
+	ChangesFile bool
+
+	basis setupBasis
+}
+
+// setupBasis is what a set-up is planned from. It leaves out the rest of the file,
+// in which a running client may keep its state.
+type setupBasis struct {
+	Entries []string
+	Servers []string
+}
+
+func basisOf(entries []manifest.Server, stored []server.Record) (basis setupBasis) {
+	for _, entry := range entries {
+		basis.Entries = append(basis.Entries, fmt.Sprintf("%q %x", entry.Path, sha256.Sum256([]byte(entry.Entry.Reveal()))))
 	}
-	choices, err := ChooseImports(servers, nil, values)
+	for _, record := range stored {
+		basis.Servers = append(basis.Servers, fmt.Sprint(record.Name, " ", record.Updated.UnixNano()))
+	}
+	return basis
+}
+
+// Review reads the file, and starts and stores nothing. It fails if the file could
+// not be written. See [ChooseImports] for the values. The entries that are named
+// as unconfined are to run with all the user's files.
+func (s *Setup) Review(ctx context.Context, values registry.Values, unconfined []string) (SetupPlan, error) {
+	entries, stored, err := s.current(ctx)
 	if err != nil {
-		return nil, err
+		return SetupPlan{}, err
+	}
+	choices, err := ChooseImports(entries, nil, values)
+	if err != nil {
+		return SetupPlan{}, err
 	}
 	items, err := s.Importer.Review(ctx, choices)
 	if err != nil {
-		return nil, err
-	}
-	stored, err := s.Importer.Installs.Servers(ctx, s.Importer.Agent)
-	if err != nil {
-		return nil, err
+		return SetupPlan{}, err
 	}
 	var steps []SetupStep
 	for _, item := range items {
-		steps = append(steps, s.stepFor(item, stored))
+		step := s.stepFor(item, stored)
+		step.Spec.Limits.Unconfined = step.Spec.Reach != nil && slices.Contains(unconfined, step.Key)
+		steps = append(steps, step)
 	}
 	for _, record := range stored {
 		if !slices.ContainsFunc(steps, func(step SetupStep) bool { return step.reaches(record.ID) }) {
 			steps = append(steps, addition(record, steps))
 		}
 	}
-	_, err = s.Changes(ctx, steps)
-	return steps, err
+	for _, key := range unconfined {
+		if !slices.ContainsFunc(steps, func(step SetupStep) bool { return step.Key == key }) {
+			return SetupPlan{}, problem.New(problem.Invalid, "the client's config has no entry of that name").With(
+				problem.Advise("name one of its entries").Set("unconfined", ""))
+		}
+	}
+	if err := s.applyLimits(steps); err != nil {
+		return SetupPlan{}, err
+	}
+	_, err = s.changesFile(ctx, steps)
+	return SetupPlan{Steps: steps, basis: basisOf(entries, stored)}, err
+}
+
+// current returns the file's entries and the agent's servers.
+func (s *Setup) current(ctx context.Context) (entries []manifest.Server, stored []server.Record, err error) {
+	if entries, err = s.read(ctx); err == nil {
+		stored, err = s.Importer.Installs.Servers(ctx, s.Importer.Agent)
+	}
+	return entries, stored, err
+}
+
+// applyLimits works out anew what each local server may reach, after its limits have been set.
+func (s *Setup) applyLimits(steps []SetupStep) (err error) {
+	for i := range steps {
+		if step := &steps[i]; step.Tried() && !step.Spec.Limits.IsZero() {
+			if step.Spec, err = s.Importer.Installs.Fill(step.Spec, nil); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // reaches reports whether the step's entry gives the client that server.
@@ -107,9 +168,9 @@ func (s SetupStep) reaches(id server.ID) bool {
 
 // OverlapsMerged reports whether a server is taken over beside a merged entry. It keeps
 // its own entry, since the client's settings for its tools go by that name.
-func OverlapsMerged(steps []SetupStep) bool {
+func (p SetupPlan) OverlapsMerged() bool {
 	has := func(action SetupAction) bool {
-		return slices.ContainsFunc(steps, func(step SetupStep) bool { return step.Action == action })
+		return slices.ContainsFunc(p.Steps, func(step SetupStep) bool { return step.Action == action })
 	}
 	return has(KeepMerged) && has(TakeOver)
 }
@@ -126,7 +187,8 @@ func (s *Setup) read(ctx context.Context) ([]manifest.Server, error) {
 		return nil, err
 	}
 	if servers = slices.DeleteFunc(servers, func(found manifest.Server) bool { return !s.File.IsServerPath(found.Path) }); len(servers) == 0 {
-		return nil, errors.New("the file's servers are not where this client's config has them: name the right client, or use `toolgate import`")
+		return nil, problem.New(problem.Invalid, "the file's servers are not where this client's config has them").With(
+			problem.Advise("name the right client"), problem.Do("import them", problem.ImportServers, "", "FILE"))
 	}
 	return servers, nil
 }
@@ -144,12 +206,12 @@ func (s *Setup) stepFor(item ImportItem, stored []server.Record) SetupStep {
 	case item.Merges(s.Importer.Agent) && cmp.Or(relay.Home, home) == home:
 		step.Action = KeepMerged
 	case item.Obstacle.Reason == manifest.AlreadyGated:
-		step.leave("it starts Toolgate, but for no server that this agent has in this home")
+		step.leave(errors.New("it starts Toolgate, but for no server that this agent has in this home"))
 	case len(item.LostSettings) > 0 && (item.Installable() || item.Stored != nil || step.repeats()):
-		step.leave("it would lose " + strings.Join(item.LostSettings, ", "))
+		step.leave(errors.New("it would lose " + strings.Join(item.LostSettings, ", ")))
 	case item.Stored != nil, step.repeats():
 	case item.Err() != nil:
-		step.leave(item.Err().Error())
+		step.leave(item.Err())
 	}
 	step.Unconnected = step.Stored != nil && step.Stored.Usable() != nil
 	return step
@@ -159,7 +221,7 @@ func addition(record server.Record, steps []SetupStep) SetupStep {
 	step := SetupStep{Action: AddEntry, Key: record.Name, Unconnected: record.Usable() != nil}
 	step.Stored, step.Spec.ID = &record, record.ID
 	if slices.ContainsFunc(steps, func(other SetupStep) bool { return other.Project == "" && strings.EqualFold(other.Key, record.Name) }) {
-		step.leave("the agent's server of this name gets no entry, since the file has another")
+		step.leave(errors.New("the agent's server of this name gets no entry, since the file has another"))
 	}
 	return step
 }

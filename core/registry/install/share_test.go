@@ -9,6 +9,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/toolgate/toolgate/core/agent"
+	"github.com/toolgate/toolgate/core/registry/install"
 	"github.com/toolgate/toolgate/core/server"
 )
 
@@ -39,7 +40,7 @@ func TestABorrowerHasTheCataloguesSettingsWhileItHasThatPackage(t *testing.T) {
 
 	heir := server.ID{Agent: "ada", Name: id.Name}
 	_, err = w.PlanUpgrade(t.Context(), nil, id, "9.9.9")
-	w.refuses(err, "use --agent ada")
+	w.refuses(err, "borrows server tool from ada")
 	upgrade, err := w.PlanUpgrade(t.Context(), nil, heir, "9.9.9")
 	w.must(err)
 	trial, err := w.Try(t.Context(), upgrade)
@@ -49,7 +50,7 @@ func TestABorrowerHasTheCataloguesSettingsWhileItHasThatPackage(t *testing.T) {
 		t.Errorf("the borrower runs %s", both[1].Command.Args[0].Reveal())
 	}
 
-	_, _, err = w.Add(t.Context(), heir, server.Command{Program: "other"}, func(server.Record) error { return nil })
+	_, err = w.Add(t.Context(), heir, server.Command{Program: "other"}, install.AddOptions{})
 	w.must(err)
 	if diff := cmp.Diff([]int{0, 0, 0}, []int{w.effectsOf(agent.Default), w.effectsOf("ada"), w.effectsOf("rex")}); diff != "" {
 		t.Errorf("effects that are left (-want +got):\n%s", diff)
@@ -60,7 +61,7 @@ func TestAServerIsSharedWithAllOrNone(t *testing.T) {
 	w := newWorld(t)
 	w.addAgents("ada", "rex")
 	id := w.install(command("npx a"))
-	_, _, err := w.Add(t.Context(), server.ID{Agent: "rex", Name: "TOOL"}, server.Command{Program: "b"}, func(server.Record) error { return nil })
+	_, err := w.Add(t.Context(), server.ID{Agent: "rex", Name: "TOOL"}, server.Command{Program: "b"}, install.AddOptions{})
 	w.must(err)
 	w.refuses(w.Share(t.Context(), id, []string{"ada", "rex"}, ""), "rex already has a server")
 	w.refuses(w.Share(t.Context(), id, []string{"ada", id.Agent}, ""), "owns server")

@@ -9,6 +9,7 @@ import (
 	"github.com/toolgate/toolgate/core/gate"
 	"github.com/toolgate/toolgate/core/gate/pin"
 	"github.com/toolgate/toolgate/core/gate/redact"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/server"
 )
@@ -41,7 +42,7 @@ func (in *Installer) peek(ctx context.Context, record server.Record) (gate.Probe
 	defer cancel()
 	offer, err := gate.ProbeTools(ctx, gate.Config{Dial: in.Dial, StartTimeout: firstStart, Now: in.Now}, record)
 	if err != nil {
-		return gate.Probe{}, fmt.Errorf("%w: %s", ErrNoStart, redact.Scrub(err.Error(), record.Sensitive()))
+		return gate.Probe{}, problem.New(problem.Unavailable, "%w: %s", ErrNoStart, redact.Scrub(problem.Message(err), record.Sensitive())).With(problem.Remedies(err)...)
 	}
 	return offer, nil
 }

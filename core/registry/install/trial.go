@@ -3,10 +3,12 @@ package install
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/toolgate/toolgate/core/admin/plan"
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/gate"
 	"github.com/toolgate/toolgate/core/gate/pin"
@@ -25,9 +27,51 @@ func (s SetupStep) Tried() bool {
 	return s.Action == TakeOver && !s.repeats() && (s.Stored == nil || s.Unconnected)
 }
 
-// Try lists the tools of each server to be taken over, and stores nothing. One
+// Try completes a reviewed plan, in whose steps a person may have widened the limits.
+// It lists the tools of each server to be taken over, and stores nothing. A server
 // that does not work under Toolgate is then left alone.
-func (s *Setup) Try(ctx context.Context, steps []SetupStep) error {
+func (s *Setup) Try(ctx context.Context, p SetupPlan) (_ SetupPlan, err error) {
+	p.Steps = slices.Clone(p.Steps)
+	if err := s.applyLimits(p.Steps); err != nil {
+		return p, err
+	}
+	if s.tryAll(ctx, p.Steps); ctx.Err() != nil {
+		return p, ctx.Err()
+	}
+	owner, err := s.Importer.Installs.Agent(s.Importer.Agent)
+	if err != nil {
+		return p, err
+	}
+	for i, step := range p.Steps {
+		if step.Action == TakeOver || step.Action == AddEntry {
+			if p.Steps[i].Verdicts, err = s.verdicts(ctx, step, owner); err != nil {
+				return p, err
+			}
+		}
+	}
+	p.Plan = plan.New(changesOf(p.Steps), p.basis)
+	p.ChangesFile, err = s.changesFile(ctx, p.Steps)
+	return p, err
+}
+
+func changesOf(steps []SetupStep) (changes plan.Changes) {
+	for _, step := range steps {
+		switch entry := (plan.Item{Kind: plan.Entry, Name: step.Key}); step.Action {
+		case TakeOver:
+			if changes.Replaces = append(changes.Replaces, entry); step.Stored == nil && !step.repeats() {
+				changes.Adds = append(changes.Adds, plan.Item{Kind: plan.Server, Name: step.Spec.ID.Name})
+			}
+		case AddEntry:
+			changes.Adds = append(changes.Adds, entry)
+		case DropEntry:
+			changes.Deletes = append(changes.Deletes, entry)
+		case KeepEntry, KeepMerged, LeaveAlone:
+		}
+	}
+	return changes
+}
+
+func (s *Setup) tryAll(ctx context.Context, steps []SetupStep) {
 	var trials sync.WaitGroup
 	turns := make(chan struct{}, trialsAtOnce)
 	for i := range steps {
@@ -36,7 +80,7 @@ func (s *Setup) Try(ctx context.Context, steps []SetupStep) error {
 			trials.Go(func() {
 				defer func() { <-turns }()
 				if err := s.try(ctx, step); err != nil {
-					step.leave("it did not work under Toolgate: " + err.Error())
+					step.leave(fmt.Errorf("it did not work under Toolgate: %w", err))
 				}
 			})
 		}
@@ -48,7 +92,6 @@ func (s *Setup) Try(ctx context.Context, steps []SetupStep) error {
 			steps[i].Action, steps[i].Reason = first.Action, first.Reason
 		}
 	}
-	return ctx.Err()
 }
 
 func (s *Setup) try(ctx context.Context, step *SetupStep) (err error) {
@@ -66,8 +109,7 @@ func (s *Setup) try(ctx context.Context, step *SetupStep) (err error) {
 	return err
 }
 
-// Verdicts says what the gate will make of a step's tools, as far as they are known.
-func (s *Setup) Verdicts(ctx context.Context, step SetupStep, owner *agent.Agent) ([]gate.Explanation, error) {
+func (s *Setup) verdicts(ctx context.Context, step SetupStep, owner *agent.Agent) ([]gate.Explanation, error) {
 	explainer := gate.Explainer{Agent: step.Spec.Amended(owner), Server: step.Spec.ID.Name, Listing: pin.Listing{Tools: step.Tools}}
 	var err error
 	if step.Stored != nil && step.Tools == nil {

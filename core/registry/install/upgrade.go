@@ -121,8 +121,13 @@ func (u Upgrade) Preview() Preview {
 	}
 }
 
-// Scanned reports whether the new command comes from the plan, which must then be complete and pass the scan.
-func (u Upgrade) Scanned() bool { return u.command == nil }
+// Err says why the new version cannot be started, such as a missing value. A command that was typed is not scanned.
+func (u Upgrade) Err() error {
+	if u.command != nil {
+		return nil
+	}
+	return u.Spec.Err()
+}
 
 // InputsToAsk returns the inputs that are given anew, and those that the new version needs and has no value for.
 func (u Upgrade) InputsToAsk(given registry.Values) []registry.Input {
@@ -136,8 +141,9 @@ type Trial struct {
 	Changes []ToolChange
 
 	upgrade Upgrade
-	record  server.Record
-	tools   []rawjson.Object
+	// old is the stored server, and record the one that replaces it.
+	old, record server.Record
+	tools       []rawjson.Object
 }
 
 // Try starts the new version once, with the user's values, and stores nothing.
@@ -151,7 +157,7 @@ func (in *Installer) Try(ctx context.Context, u Upgrade) (Trial, error) {
 	if err != nil {
 		return Trial{}, err
 	}
-	t := Trial{upgrade: u, record: old}
+	t := Trial{upgrade: u, old: old, record: old}
 	if u.command != nil {
 		t.record.Command = new(*u.command)
 	} else if t.record, err = in.prepare(&t.upgrade.Spec, old.Command.Dir, false); err != nil {

@@ -1,0 +1,59 @@
+package dashboard
+
+import (
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/toolgate/toolgate/adapters/web"
+	"github.com/toolgate/toolgate/core/admin/plan"
+	"github.com/toolgate/toolgate/core/store/secret"
+)
+
+// repeatedForm lets a page send the form that led to it once more.
+type repeatedForm struct {
+	Action  string
+	Carried url.Values
+}
+
+// secretFields are the fields of the servers' forms that may hold a secret, besides the inputs.
+var secretFields = []string{"args", "env", "url", "headers", "bearer", "client_secret"}
+
+// repeatForm carries all that was sent but the named fields. A secret is carried only sealed.
+func repeatForm(c echo.Context, without ...string) repeatedForm {
+	form := repeatedForm{Action: c.Request().URL.RequestURI(), Carried: url.Values{}}
+	for name, values := range c.Request().PostForm {
+		switch {
+		case slices.Contains(without, name):
+		case strings.HasPrefix(name, "env.") || slices.Contains(secretFields, name):
+			if value := typed(c, name); value != "" {
+				form.Carried.Set("sealed."+name, web.Seal(c, secret.New(value)))
+			}
+		case !form.Carried.Has(name): // What was typed anew replaces what was sealed before.
+			form.Carried[name] = values
+		}
+	}
+	return form
+}
+
+// confirmation asks whether to apply a plan that replaces or deletes something.
+type confirmation struct {
+	Title, Button, Back string
+	Plan                plan.Plan
+	repeatedForm
+}
+
+// confirm calls apply with the digest of a plan that the person has seen, or of
+// one that loses nothing. For any other plan it shows the question instead.
+func confirm(c echo.Context, question confirmation, apply func(digest string) error) error {
+	if !question.Plan.Destructive() || question.Plan.Digest == c.FormValue("digest") {
+		return apply(question.Plan.Digest)
+	}
+	if checked(c, "digest") {
+		c.Set(failureKey, &failure{err: plan.ErrStale})
+	}
+	question.repeatedForm = repeatForm(c, "digest")
+	return render(c, "confirm", question)
+}

@@ -1,0 +1,102 @@
+package install
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/toolgate/toolgate/core/admin/plan"
+	"github.com/toolgate/toolgate/core/problem"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/store/audit"
+	"github.com/toolgate/toolgate/core/store/vault"
+)
+
+// AddOptions say how to add a command.
+type AddOptions struct {
+	// By is the person who acts, for the audit log.
+	By string
+	// Digest, if set, is that of the plan which the person has agreed to.
+	Digest string
+	// Probe, if set, must accept the server before it is stored. Without it, the
+	// server's package is not installed until its first start.
+	Probe func(server.Record) error
+}
+
+// PlanAdd returns what [Roster.Add] would add, replace and delete.
+func (ro *Roster) PlanAdd(ctx context.Context, id server.ID, command server.Command) (planned plan.Plan, err error) {
+	err = ro.Vault.View(ctx, func(tx vault.Tx) error {
+		earlier, err := replaceable(tx, id)
+		var granted []plan.Item
+		if from, _, _ := sources.Get(tx, id.Key()); len(from.Effects) > 0 { // A damaged row grants nothing.
+			granted = append(granted, plan.Item{Kind: plan.Effects})
+		}
+		planned = plan.ForServer(earlier, server.Record{ID: id, Command: &command}, granted...)
+		return err
+	})
+	return planned, err
+}
+
+// replaceable returns the server whose place a new command takes, which is zero if the name is free.
+func replaceable(tx vault.Tx, id server.ID) (server.Record, error) {
+	earlier, found, err := vault.Servers.Get(tx, id.Key())
+	switch {
+	case err != nil:
+	case !found:
+		err = vault.Servers.CheckNameFree(tx, id)
+	case earlier.Owner != "":
+		err = earlier.CheckOwn()
+	case earlier.Remote != nil:
+		err = problem.New(problem.Conflict, "%s is a remote server", id.Name).With(freeTheName(id)...)
+	}
+	return earlier, problem.InField("name", err)
+}
+
+func freeTheName(id server.ID) []problem.Remedy {
+	return []problem.Remedy{problem.Advise("choose another name"), problem.Do("first remove that server", problem.RemoveServer, id.Agent, id.Name)}
+}
+
+// Add stores a command that an administrator has typed, or replaces one, and writes its entry.
+func (ro *Roster) Add(ctx context.Context, id server.ID, command server.Command, o AddOptions) (added Result, err error) {
+	if added.Entry, err = ro.PlanEntry(ctx, id, true); err != nil {
+		return Result{}, err
+	}
+	checkPlan := func() error {
+		planned, err := ro.PlanAdd(ctx, id, command)
+		added.Changes = planned.Changes
+		return cmp.Or(err, planned.Check(o.Digest))
+	}
+	if err := checkPlan(); err != nil {
+		return Result{}, err
+	}
+	now := ro.Now()
+	record := server.Record{ID: id, Status: server.Local, Created: now, Updated: now, Command: &command}
+	if earlier := ro.RecordOrID(ctx, id); earlier.Command != nil {
+		record.Created = earlier.Created
+	}
+	if err := ro.preparePackage(ctx, record, o.Probe != nil); err != nil {
+		return Result{}, fmt.Errorf("%w: %w", ErrNoStart, err)
+	}
+	if o.Probe != nil {
+		if err := o.Probe(record); err != nil {
+			return Result{}, err
+		}
+	}
+	if err := checkPlan(); err != nil { // A first start can take minutes.
+		return Result{}, err
+	}
+	// What was granted to an installed server does not pass to another command.
+	if err := errors.Join(ro.forgetSource(ctx, id), ro.forgetBorrowedSources(ctx, id)); err != nil {
+		return Result{}, err
+	}
+	err = ro.save(ctx, &record, nil, auditOf(audit.ServerAdded, record, o.By), func(tx vault.Tx) error {
+		_, err := replaceable(tx, id)
+		return err
+	})
+	if err != nil {
+		return Result{}, err
+	}
+	added.Record, added.Listed = record, o.Probe != nil
+	return added, ro.WriteEntry(ctx, added.Entry)
+}
