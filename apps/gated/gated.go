@@ -31,7 +31,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"net"
 	"sync"
 	"time"
 
@@ -86,24 +85,26 @@ func Serve(ctx context.Context, config Config, in io.Reader, out io.Writer) erro
 // Pipe returns a connection on which an MCP client talks to the gated server, one
 // message a line. Closing it cancels the calls under way and stops the server.
 //
-// The official Go SDK takes it as &mcp.IOTransport{Reader: conn, Writer: conn}.
-func Pipe(config Config) (io.ReadWriteCloser, error) {
-	settings, err := config.gateConfig()
-	if err != nil {
-		return nil, err
-	}
+// If the config is invalid, reading and writing return that error.
+//
+// The official Go SDK takes the connection as &mcp.IOTransport{Reader: conn, Writer: conn}.
+func Pipe(config Config) io.ReadWriteCloser {
+	in, requests := io.Pipe()
+	answers, out := io.Pipe()
 	ctx, cancel := context.WithCancel(context.Background())
-	theirs, ours := net.Pipe()
-	p := &pipe{ReadWriteCloser: theirs, cancel: cancel}
+	p := &pipe{ReadCloser: answers, WriteCloser: requests, cancel: cancel}
 	p.serving.Go(func() {
-		defer ours.Close()
-		_ = relay.Serve(ctx, stdio.NewClient(ours, ours), relay.Through(settings)) // it fails only if the client has closed its end
+		err := Serve(ctx, config, in, out)
+		in.CloseWithError(err)
+		out.CloseWithError(err)
 	})
-	return p, nil
+	return p
 }
 
+// pipe is the client's end.
 type pipe struct {
-	io.ReadWriteCloser
+	io.ReadCloser
+	io.WriteCloser
 	cancel  context.CancelFunc
 	serving sync.WaitGroup
 }
@@ -111,5 +112,5 @@ type pipe struct {
 func (p *pipe) Close() error {
 	p.cancel()
 	defer p.serving.Wait()
-	return p.ReadWriteCloser.Close()
+	return errors.Join(p.ReadCloser.Close(), p.WriteCloser.Close())
 }

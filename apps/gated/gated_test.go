@@ -158,7 +158,7 @@ func TestInvalidConfigIsReportedByEveryEntryPoint(t *testing.T) {
 		client := newClient(t, config)
 		_, listErr := client.ListTools(ctx)
 		_, callErr := client.CallTool(ctx, "echo", nil)
-		_, pipeErr := gated.Pipe(config)
+		_, pipeErr := io.ReadAll(gated.Pipe(config))
 		for _, err := range []error{listErr, callErr, pipeErr, gated.Serve(ctx, config, strings.NewReader(""), io.Discard)} {
 			if !strings.Contains(fmt.Sprint(err), want) {
 				t.Errorf("got %v, want %q", err, want)
@@ -186,15 +186,12 @@ func TestErrorOfAnInProcessServerReachesTheCaller(t *testing.T) {
 
 func TestClosingAPipeStopsAServerThatHasNotAnswered(t *testing.T) {
 	started, stopped := make(chan struct{}), false
-	conn, err := gated.Pipe(configFor(gated.Func(func(ctx context.Context, _ io.ReadWriteCloser) error {
+	conn := gated.Pipe(configFor(gated.Func(func(ctx context.Context, _ io.ReadWriteCloser) error {
 		close(started)
 		<-ctx.Done()
 		stopped = true
 		return nil
 	})))
-	if err != nil {
-		t.Fatal(err)
-	}
 	fmt.Fprintln(conn, `{"jsonrpc":"2.0","id":1,"method":"tools/list"}`)
 	<-started
 	if err := conn.Close(); err != nil || !stopped {
