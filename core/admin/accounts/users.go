@@ -158,12 +158,14 @@ func (b *Directory) RemoveUser(ctx context.Context, by, name string) error {
 		if err := keepAnAdmin(tx, a); err != nil {
 			return err
 		}
-		return errors.Join(users.Delete(tx, name), b.lockOut(tx, by, name))
+		return errors.Join(users.Delete(tx, name), vault.RemoveUserRows(tx, name), b.endGrants(tx, by, User{Name: name}))
 	})
 }
 
+// lockOut ends the sessions, tokens and standing approvals of a user whose account stays.
 func (b *Directory) lockOut(tx vault.Tx, by, name string) error {
-	return errors.Join(vault.RemoveUserRows(tx, name), b.endGrants(tx, by, User{Name: name}))
+	user := vault.Owner{User: name}
+	return errors.Join(sessions.DeleteOwned(tx, user), tokens.DeleteOwned(tx, user), b.endGrants(tx, by, User{Name: name}))
 }
 
 func keepAnAdmin(tx vault.Tx, leaving account) error {

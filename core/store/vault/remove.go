@@ -97,6 +97,11 @@ func Remove(tx Tx, id server.ID) error { return remove(tx, Owner{Agent: id.Agent
 // RemoveUserRows drops the rows that name a user as their [Owner], as [Remove] does for an agent.
 func RemoveUserRows(tx Tx, name string) error { return remove(tx, Owner{User: name}) }
 
+// DeleteOwned applies a removal to this one table, whatever the other tables hold.
+func (t Table[T]) DeleteOwned(tx Tx, owner Owner) error {
+	return declarations[string(t)].Owner.remove(tx, string(t), owner)
+}
+
 func remove(tx Tx, owner Owner) error {
 	if owner.Agent == "" && owner.User == "" {
 		return errors.New("a removal must name an agent or a user")

@@ -137,6 +137,10 @@ func TestARemovalIsRefusedIfAnUndeclaredTableMentionsTheOwner(t *testing.T) {
 		wantError(t, remove(novaDocs), "table later mentions nova")
 		wantError(t, remove(server.ID{Agent: "nova"}), "table later mentions nova")
 		wantError(t, remove(server.ID{}), "must name an agent")
+		must(t, v.Update(t.Context(), func(tx vault.Tx) error { return valueRows.DeleteOwned(tx, vault.Owner{User: "nova"}) }))
+		if allKeys(t, v)["by_value user"] {
+			t.Error("an undeclared table kept a row in another table from being deleted")
+		}
 		must(t, errors.Join(remove(server.ID{Agent: "nova", Name: "mail"}), remove(server.ID{Agent: "vega"})))
 	}
 }
