@@ -3,6 +3,7 @@ package gate
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/toolgate/toolgate/core/agent"
@@ -98,28 +99,23 @@ func (e Explainer) Tools() []Explanation {
 // Call explains one call. Without arguments it gives the verdict for a listing. It does
 // not restore placeholders, so a rule's conditions see them as they are written.
 func (e Explainer) Call(name string, arguments rawjson.Value) Explanation {
-	return e.explain(name, lookUp(e.byName(), name), arguments)
-}
-
-// Unmatched returns the tools that the rules name on this server but that it does not
-// list. They are probably typos.
-func (e Explainer) Unmatched() (names []string) {
-	tools := e.byName()
-	for _, name := range e.Agent.Policy.NamedTools(e.Server) {
-		if tools[name] == nil {
-			names = append(names, name)
-		}
-	}
-	return names
-}
-
-func (e Explainer) byName() map[string]*toolInfo {
 	tools := make(map[string]*toolInfo, len(e.Listing.Tools))
 	for _, tool := range e.Listing.Tools {
 		info := storedInfo(tool)
 		tools[info.definition.Name] = info
 	}
-	return tools
+	return e.explain(name, lookUp(tools, name), arguments)
+}
+
+// Unmatched returns the tools that the rules name on this server but that it does not
+// list. They are probably typos.
+func (e Explainer) Unmatched() (names []string) {
+	for _, name := range e.Agent.Policy.NamedTools(e.Server) {
+		if !slices.ContainsFunc(e.Listing.Tools, func(tool rawjson.Object) bool { return tool.Get("name").Is(name) }) {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 func storedInfo(tool rawjson.Object) *toolInfo {

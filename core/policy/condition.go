@@ -10,9 +10,9 @@ import (
 	"github.com/toolgate/toolgate/core/rawjson"
 )
 
-// MaxNesting is how many lists of conditions may lie within one another, the
+// maxNesting is how many lists of conditions may lie within one another, the
 // outermost included.
-const MaxNesting = 8
+const maxNesting = 8
 
 // truth is the result of a condition: no, doubt or yes. They are ordered so that "and" is min
 // and "or" is max.
@@ -68,8 +68,8 @@ func (c *Condition) checkShape(depth int) error {
 	test := c.Field != "" || c.Op != "" || c.Value != nil
 	all, some := len(c.All) > 0, len(c.Any) > 0
 	switch {
-	case depth > MaxNesting:
-		return fmt.Errorf("conditions nest deeper than %d levels", MaxNesting)
+	case depth > maxNesting:
+		return fmt.Errorf("conditions nest deeper than %d levels", maxNesting)
 	case all != some && !test:
 		return nil
 	case all || some || !test:

@@ -97,7 +97,8 @@ func TestAllAndAnyCarryDoubt(t *testing.T) {
 func TestAnInvalidConditionIsReportedAndInDoubt(t *testing.T) {
 	valid := is("a", policy.Eq, "1")
 	deepest := valid
-	for range policy.MaxNesting - 1 {
+	const maxNesting = 8
+	for range maxNesting - 1 {
 		deepest = policy.Condition{All: policy.Conditions{deepest}}
 	}
 	if err := deepest.Check(); err != nil || truthOf(deepest, `{"a":1}`) != yes {

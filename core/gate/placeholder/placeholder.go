@@ -26,15 +26,15 @@ import (
 
 // These limit what is kept for one agent. Past them, the oldest values are evicted.
 const (
-	// Lifetime is how long a value is kept. Seeing it again renews it once half
+	// lifetime is how long a value is kept. Seeing it again renews it once half
 	// of that has passed.
-	Lifetime = 24 * time.Hour
-	// MaxValues is the most values that are kept.
-	MaxValues = 10_000
-	// MaxBytes is the most that their sizes add up to.
-	MaxBytes = 16 << 20
-	// MaxValueSize is the size of the largest value that is kept.
-	MaxValueSize = 64 << 10
+	lifetime = 24 * time.Hour
+	// maxValues is the most values that are kept.
+	maxValues = 10_000
+	// maxBytes is the most that their sizes add up to.
+	maxBytes = 16 << 20
+	// maxValueSize is the size of the largest value that is kept.
+	maxValueSize = 64 << 10
 )
 
 var (
@@ -95,9 +95,9 @@ func credentialsOf(tx vault.Tx, agent string) (*redact.Redactor, error) {
 	return redact.New(redact.Options{Credentials: held}), err
 }
 
-// ErrUnusable marks a placeholder that has no value to put back, as opposed to
+// errUnusable marks a placeholder that has no value to put back, as opposed to
 // a store that failed. The error's text tells the model what to do instead.
-var ErrUnusable = errors.New("cannot be restored")
+var errUnusable = errors.New("cannot be restored")
 
 // refusal is the reason why a placeholder has no value.
 type refusal string
@@ -116,7 +116,7 @@ func (r refusal) of(placeholder string) error {
 	case credential:
 		advice = "it stands for a credential that Toolgate holds and never hands on; leave that part of the text untouched, or ask the user to make the change"
 	}
-	return fmt.Errorf("the placeholder %s %w: %s", placeholder, ErrUnusable, advice)
+	return fmt.Errorf("the placeholder %s %w: %s", placeholder, errUnusable, advice)
 }
 
 // Restore puts the values back into a call's arguments, all or none, and says

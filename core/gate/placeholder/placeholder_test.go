@@ -1,4 +1,4 @@
-package placeholder_test
+package placeholder
 
 import (
 	"context"
@@ -11,7 +11,6 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/toolgate/toolgate/core/agent"
-	"github.com/toolgate/toolgate/core/gate/placeholder"
 	"github.com/toolgate/toolgate/core/gate/redact"
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 	"github.com/toolgate/toolgate/core/rawjson"
@@ -44,7 +43,7 @@ type fixture struct {
 	*testing.T
 	store  *countingStore
 	vault  *vault.Vault
-	values *placeholder.Store
+	values *Store
 	now    time.Time
 }
 
@@ -55,8 +54,8 @@ func newFixture(t *testing.T) *fixture {
 	return f
 }
 
-func (f *fixture) anotherProcess() *placeholder.Store {
-	return placeholder.NewStore(f.vault, func() time.Time { return f.now })
+func (f *fixture) anotherProcess() *Store {
+	return NewStore(f.vault, func() time.Time { return f.now })
 }
 
 func (f *fixture) must(err error) {
@@ -98,7 +97,7 @@ func (f *fixture) wantRestored(v rawjson.Value, want string) {
 func (f *fixture) wantRefused(agent string, v rawjson.Value, advice string) {
 	f.Helper()
 	got, origins, err := f.values.Restore(f.Context(), agent, v)
-	if got != nil || origins != nil || !errors.Is(err, placeholder.ErrUnusable) || !strings.Contains(err.Error(), advice) {
+	if got != nil || origins != nil || !errors.Is(err, errUnusable) || !strings.Contains(err.Error(), advice) {
 		f.Errorf("%s became %.80s, %v; want a refusal with %q", v, got, err, advice)
 	}
 }
@@ -138,7 +137,7 @@ func TestOnlyTheAgentsOwnLivingPlaceholdersAreRestored(t *testing.T) {
 	seen := f.read(token)
 	f.wantRefused("other", seen, "read the value's source again")
 	f.wantRefused("nova", rawjson.Array(seen, rawjson.String("<REDACT:TOKEN:1a2b3c4d>")), "<REDACT:TOKEN:1a2b3c4d>")
-	f.now = f.now.Add(placeholder.Lifetime - time.Millisecond)
+	f.now = f.now.Add(lifetime - time.Millisecond)
 	f.wantRestored(seen, token)
 	f.now = f.now.Add(time.Millisecond)
 	f.wantRefused("nova", seen, "expired")
@@ -170,7 +169,7 @@ func TestAMessageCostsOneWriteAndAKnownOneNone(t *testing.T) {
 	for _, step := range []struct {
 		after  time.Duration
 		writes int
-	}{{0, 1}, {placeholder.Lifetime/2 - time.Second, 0}, {time.Second, 1}, {time.Second, 0}} {
+	}{{0, 1}, {lifetime/2 - time.Second, 0}, {time.Second, 1}, {time.Second, 0}} {
 		f.now, f.store.updates = f.now.Add(step.after), 0
 		if f.read(token + " ada@example.com"); f.store.updates != step.writes {
 			t.Errorf("at %s: %d writes, want %d", f.now, f.store.updates, step.writes)
@@ -183,15 +182,15 @@ func TestAPlaceholderThatTwoValuesHaveHadIsRefused(t *testing.T) {
 	shared := f.remember(0, 1, 1)
 	f.remember(0, 1, 2)
 	f.wantRefused("nova", shared, "two different values")
-	f.now = f.now.Add(placeholder.Lifetime - time.Hour)
+	f.now = f.now.Add(lifetime - time.Hour)
 	f.remember(0, 1, 1)
 	f.wantRefused("nova", shared, "two different values")
 }
 
 func TestTheOldestValuesAreEvictedAtTheLimits(t *testing.T) {
 	for _, limit := range []struct{ count, size int }{
-		{placeholder.MaxValues, 1},
-		{placeholder.MaxBytes / placeholder.MaxValueSize, placeholder.MaxValueSize},
+		{maxValues, 1},
+		{maxBytes / maxValueSize, maxValueSize},
 	} {
 		f, value := newFixture(t), strings.Repeat("v", limit.size)
 		oldest := f.remember(0, 1, limit.size)
@@ -202,8 +201,8 @@ func TestTheOldestValuesAreEvictedAtTheLimits(t *testing.T) {
 		f.wantRestored(second, value)
 	}
 	f := newFixture(t)
-	f.wantRefused("nova", f.remember(0, 1, placeholder.MaxValueSize+1), "unknown")
-	if f.remember(0, placeholder.MaxValues+1, 1); len(f.rows()) != placeholder.MaxValues {
+	f.wantRefused("nova", f.remember(0, 1, maxValueSize+1), "unknown")
+	if f.remember(0, maxValues+1, 1); len(f.rows()) != maxValues {
 		t.Errorf("one message stored %d values", len(f.rows()))
 	}
 }

@@ -48,7 +48,7 @@ func (s *Store) remember(ctx context.Context, origin redact.Origin, findings []r
 	now := s.now()
 	needsWrite := func(f redact.Finding) bool {
 		row := known[keyOf(f.Placeholder)]
-		return row.Digest != f.Digest && row.Digest != "" || row.Expires <= now.Add(Lifetime/2).UnixMilli()
+		return row.Digest != f.Digest && row.Digest != "" || row.Expires <= now.Add(lifetime/2).UnixMilli()
 	}
 	if !slices.ContainsFunc(findings, needsWrite) {
 		return nil
@@ -65,10 +65,10 @@ func storable(findings []redact.Finding) []redact.Finding {
 	var kept []redact.Finding
 	total := 0
 	for _, f := range findings {
-		if f.Kind == redact.Credential || sizeOf(f) > MaxValueSize {
+		if f.Kind == redact.Credential || sizeOf(f) > maxValueSize {
 			continue
 		}
-		if total += sizeOf(f); total > MaxBytes || len(kept) == MaxValues {
+		if total += sizeOf(f); total > maxBytes || len(kept) == maxValues {
 			break
 		}
 		kept = append(kept, f)
@@ -103,7 +103,7 @@ func putFindings(tx vault.Tx, origin redact.Origin, findings map[string]redact.F
 		known = index{}
 	}
 	for key, f := range findings {
-		e := entry{Origin: origin, Expires: now.Add(Lifetime)}
+		e := entry{Origin: origin, Expires: now.Add(lifetime)}
 		row := summary{Digest: f.Digest, Expires: e.Expires.UnixMilli()}
 		switch earlier := known[key]; {
 		case earlier.Expires > now.UnixMilli() && earlier.Digest != f.Digest:
@@ -132,7 +132,7 @@ func evict(tx vault.Tx, known index, keep map[string]redact.Finding, now time.Ti
 	}
 	oldestFirst := slices.SortedFunc(maps.Keys(known), func(a, b string) int { return cmp.Compare(known[a].Expires, known[b].Expires) })
 	for _, key := range oldestFirst {
-		if known[key].Expires > now.UnixMilli() && len(known) <= MaxValues && total <= MaxBytes {
+		if known[key].Expires > now.UnixMilli() && len(known) <= maxValues && total <= maxBytes {
 			break
 		}
 		if _, kept := keep[key]; kept {
