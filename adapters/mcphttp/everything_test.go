@@ -31,9 +31,9 @@ func dialLoopback(t testing.TB, url string, receive func(jsonrpc.Message)) ports
 
 func TestServerEverythingSamplesOverBothTransports(t *testing.T) {
 	const (
-		hello    = `{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{"sampling":{}},"clientInfo":{"name":"test","version":"1"}}}`
-		sample   = `{"jsonrpc":"2.0","id":2,"method":"tools/call","params":{"name":"trigger-sampling-request","arguments":{"prompt":"hi"}}}`
-		sampling = `{"role":"assistant","model":"m","content":{"type":"text","text":"from the client"}}`
+		initialize = `{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{"sampling":{}},"clientInfo":{"name":"test","version":"1"}}}`
+		sample     = `{"jsonrpc":"2.0","id":2,"method":"tools/call","params":{"name":"trigger-sampling-request","arguments":{"prompt":"hi"}}}`
+		sampling   = `{"role":"assistant","model":"m","content":{"type":"text","text":"from the client"}}`
 	)
 	for mode, path := range map[string]string{"streamableHttp": "/mcp", "sse": "/sse"} {
 		t.Run(mode, func(t *testing.T) {
@@ -49,7 +49,7 @@ func TestServerEverythingSamplesOverBothTransports(t *testing.T) {
 			if got := <-r.start(ctx, discover); errors.Is(got.err, mcp.ErrUnreachable) || strings.Contains(got.text, `"result"`) {
 				t.Fatalf("discover got %v", got)
 			}
-			if got := <-r.start(ctx, hello); !strings.Contains(got.text, "serverInfo") {
+			if got := <-r.start(ctx, initialize); !strings.Contains(got.text, "serverInfo") {
 				t.Fatalf("initialize got %v", got)
 			}
 			r.Listen()

@@ -271,7 +271,7 @@ func TestANotificationDoesNotTimeOutDuringASignIn(t *testing.T) {
 	})
 }
 
-func TestA401WithoutCredentialsHasConnectingAsItsRemedy(t *testing.T) {
+func TestUnauthorizedWithoutCredentialsHasConnectingAsItsRemedy(t *testing.T) {
 	bubble(t, "401", func(t *testing.T) {
 		got := newTestConn(t, func(v httpRequest) { v.respond(http.StatusUnauthorized, "text/plain", "no") }).call(`{"jsonrpc":"2.0","id":1,"method":"ping"}`)
 		remedies := problem.Remedies(got.err)

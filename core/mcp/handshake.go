@@ -40,7 +40,7 @@ func (s ServerInfo) Answer(request jsonrpc.Message) jsonrpc.Message {
 	}
 	version := request.Body.Get("protocolVersion")
 	if wanted, _ := version.Text(); !IsLegacyVersion(wanted) {
-		version = rawjson.String(LegacyVersion)
+		version = rawjson.String(legacyVersion)
 	}
 	return jsonrpc.NewResult(request.ID, result.With("protocolVersion", version).With("serverInfo", OrToolgate(s.Implementation)))
 }
@@ -48,7 +48,7 @@ func (s ServerInfo) Answer(request jsonrpc.Message) jsonrpc.Message {
 // NewInitialize makes an initialize for a client that has not sent one. Both arguments may be nil.
 func NewInitialize(capabilities rawjson.Object, clientInfo rawjson.Value) jsonrpc.Message {
 	return jsonrpc.NewRequest(jsonrpc.NewID(), Initialize, rawjson.Object{}.
-		With("protocolVersion", rawjson.String(LegacyVersion)).
+		With("protocolVersion", rawjson.String(legacyVersion)).
 		With("capabilities", capabilities.Value()).
 		With("clientInfo", OrToolgate(clientInfo)))
 }

@@ -53,8 +53,8 @@ func VisibleToModel(tool rawjson.Value) bool {
 	return len(audiences) == 0 || slices.ContainsFunc(audiences, func(audience rawjson.Value) bool { return audience.Is("model") })
 }
 
-// MaxPages is the most pages of one listing that Toolgate reads.
-const MaxPages = 1000
+// maxPages is the most pages of one listing that Toolgate reads.
+const maxPages = 1000
 
 // WalkPages calls fetch with the params of each page of a listing in turn.
 // Fetch returns that page's result. The walk ends with the last page, or at a
@@ -62,7 +62,7 @@ const MaxPages = 1000
 func WalkPages(fetch func(params rawjson.Object) (result rawjson.Object, err error)) error {
 	params := rawjson.Object{}
 	seen := map[string]bool{}
-	for range MaxPages {
+	for range maxPages {
 		result, err := fetch(params)
 		if _, refused := errors.AsType[*jsonrpc.Error](err); refused && params.Get("cursor").Is("") {
 			return nil // to this server an empty cursor meant the end
@@ -77,5 +77,5 @@ func WalkPages(fetch func(params rawjson.Object) (result rawjson.Object, err err
 		seen[string(cursor)] = true
 		params = params.With("cursor", cursor)
 	}
-	return fmt.Errorf("the listing has more than %d pages", MaxPages)
+	return fmt.Errorf("the listing has more than %d pages", maxPages)
 }

@@ -17,13 +17,13 @@ import (
 
 // The newest revision of each era.
 const (
-	LegacyVersion = "2025-11-25"
+	legacyVersion = "2025-11-25"
 	ModernVersion = "2026-07-28"
 )
 
 // IsLegacyVersion reports whether version is a revision that opens with initialize.
 func IsLegacyVersion(version string) bool {
-	return slices.Contains([]string{"2024-11-05", "2025-03-26", "2025-06-18", LegacyVersion}, version)
+	return slices.Contains([]string{"2024-11-05", "2025-03-26", "2025-06-18", legacyVersion}, version)
 }
 
 // IsModernVersion reports whether version is the first revision without initialize, or a later one.

@@ -1,4 +1,4 @@
-package mcp_test
+package mcp
 
 import (
 	"strings"
@@ -6,14 +6,13 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/toolgate/toolgate/core/mcp"
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 	"github.com/toolgate/toolgate/core/rawjson"
 )
 
-func mirrored(method, params string, schema ...mcp.MirroredParam) string {
+func mirrored(method, params string, schema ...MirroredParam) string {
 	var lines []string
-	for _, h := range mcp.Mirror(jsonrpc.NewRequest(jsonrpc.ID("1"), method, rawjson.Value(params).Object()), schema) {
+	for _, h := range Mirror(jsonrpc.NewRequest(jsonrpc.ID("1"), method, rawjson.Value(params).Object()), schema) {
 		lines = append(lines, h.Name+": "+h.Value)
 	}
 	return strings.Join(lines, "; ")
@@ -43,7 +42,7 @@ func TestMirrorWritesArgumentsAsHeadersCanCarryThem(t *testing.T) {
 		`9007199254740992`: none, `1.5`: none, `null`: none, `[1]`: none,
 	} {
 		got := mirrored("tools/call", `{"arguments":{"a":{"b":`+value+`}}}`,
-			mcp.MirroredParam{Header: "B", Path: []string{"a", "b"}}, mcp.MirroredParam{Header: "Absent", Path: []string{"z", "b"}})
+			MirroredParam{Header: "B", Path: []string{"a", "b"}}, MirroredParam{Header: "Absent", Path: []string{"z", "b"}})
 		if got = strings.TrimPrefix(got, none+"; Mcp-Param-B: "); got != want {
 			t.Errorf("%s: got %q, want %q", value, got, want)
 		}
@@ -51,11 +50,11 @@ func TestMirrorWritesArgumentsAsHeadersCanCarryThem(t *testing.T) {
 }
 
 func TestMirroredParamsAreFoundThroughPropertiesAndNotInData(t *testing.T) {
-	got, err := mcp.MirroredParams(rawjson.Value(`{"default":{"x-mcp-header":"no"},"properties":{
+	got, err := mirroredParams(rawjson.Value(`{"default":{"x-mcp-header":"no"},"properties":{
 		"x-mcp-header":{"type":"string"},
 		"a":{"type":["null","integer"],"x-mcp-heade\u0072":"A"},
 		"o":{"properties":{"b":{"type":"boolean","x-mcp-header":"B"}}}}}`))
-	want := []mcp.MirroredParam{{Header: "A", Path: []string{"a"}}, {Header: "B", Path: []string{"o", "b"}}}
+	want := []MirroredParam{{Header: "A", Path: []string{"a"}}, {Header: "B", Path: []string{"o", "b"}}}
 	if diff := cmp.Diff(want, got); err != nil || diff != "" {
 		t.Error(err, diff)
 	}
@@ -72,7 +71,7 @@ func TestInvalidHeaderAnnotations(t *testing.T) {
 		schemas = append(schemas, `{"properties":{"p":`+property+`}}`)
 	}
 	for _, schema := range schemas {
-		if params, err := mcp.MirroredParams(rawjson.Value(schema)); err == nil {
+		if params, err := mirroredParams(rawjson.Value(schema)); err == nil {
 			t.Errorf("%s gave %v", schema, params)
 		}
 	}

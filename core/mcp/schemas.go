@@ -47,7 +47,7 @@ func (s *Schemas) Learn(method string, response jsonrpc.Message, dropped func(na
 	kept := slices.DeleteFunc(entries, func(entry rawjson.Value) bool {
 		fields := entry.Object()
 		name, _ := fields.Get("name").Text()
-		params, err := MirroredParams(fields.Get("inputSchema"))
+		params, err := mirroredParams(fields.Get("inputSchema"))
 		s.set(schemaKey{method, name}, params)
 		if err != nil {
 			dropped(name, err)
@@ -108,9 +108,9 @@ func listedSchemas(method string) string {
 	return ""
 }
 
-// MirroredParams reads the x-mcp-header annotations of an input schema. An
+// mirroredParams reads the x-mcp-header annotations of an input schema. An
 // error means that an HTTP client must not offer the tool.
-func MirroredParams(schema rawjson.Value) ([]MirroredParam, error) {
+func mirroredParams(schema rawjson.Value) ([]MirroredParam, error) {
 	var found annotations
 	if err := found.walk(schema, nil, true); err != nil {
 		return nil, err

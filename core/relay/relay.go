@@ -62,7 +62,8 @@ type relay struct {
 }
 
 // Serve relays messages until the client closes its output or ctx ends, and returns once the
-// server's session has ended. If ctx ends, a call of client.Receive may still be waiting.
+// server's session has ended. Every request is made by the principal of ctx. If ctx ends, a
+// call of client.Receive may still be waiting.
 func Serve(ctx context.Context, client ports.Client, open Open) error {
 	serving, fail := context.WithCancelCause(ctx)
 	defer fail(nil)

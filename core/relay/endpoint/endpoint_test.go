@@ -70,7 +70,7 @@ func TestAServersRequestReachesAStreamAndItsAnswerReachesTheServer(t *testing.T)
 		call := r.post(nova, request(1, mcp.CallTool, "{}"))
 		response := string(jsonrpc.NewResult(r.expectMessages(call, mcp.ListRoots)[0].ID, nil).Raw)
 		if _, err := r.try(other, response, nil); err == nil {
-			r.Error("another session answered the question")
+			r.Error("another session answered the server's request")
 		}
 		r.expectMessages(r.post(nova, response), "end")
 		if got := <-outcomes; got != `{"jsonrpc":"2.0","id":0,"result":{}}<nil>` {

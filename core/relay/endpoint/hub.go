@@ -208,15 +208,15 @@ func (h *Hub) Delete(r Route) error {
 type Stats struct{ Agents, Sessions, Requests int64 }
 
 // Stats counts the agents that have a session, the sessions, and the unanswered requests.
-func (h *Hub) Stats() (load Stats) {
+func (h *Hub) Stats() (stats Stats) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, t := range h.tenants {
-		load.Agents += int64(min(1, len(t.sessions)))
-		load.Sessions += int64(len(t.sessions))
-		load.Requests += t.requests.Load()
+		stats.Agents += int64(min(1, len(t.sessions)))
+		stats.Sessions += int64(len(t.sessions))
+		stats.Requests += t.requests.Load()
 	}
-	return load
+	return stats
 }
 
 const (
@@ -259,9 +259,9 @@ func (h *Hub) sweep(ctx context.Context) {
 	// The sessions are listed before the tokens, since a later session may have a token that
 	// is not in that list.
 	if open := h.sessions(); len(open) > 0 {
-		roll := h.directory.SnapshotTokens(ctx)
+		tokens := h.directory.SnapshotTokens(ctx)
 		for _, s := range open {
-			if roll.Invalid(s.route.Caller) {
+			if tokens.Invalid(s.route.Caller) {
 				h.end(s, errRevoked)
 			}
 		}

@@ -64,7 +64,7 @@ func (x *Exchange) join(ctx context.Context, headers Headers, reopen bool) (err 
 // that request's answer.
 type ServerError struct{ error }
 
-func (f ServerError) Unwrap() error { return f.error }
+func (e ServerError) Unwrap() error { return e.error }
 
 func (x *Exchange) reopen(ctx context.Context, needed bool) (err error) {
 	params, issued := x.hub.readTicket(x.route)

@@ -119,9 +119,9 @@ func (r *testClient) Notify(m jsonrpc.Message) {
 }
 
 // Ask answers with the request's own message.
-func (r *testClient) Ask(_ context.Context, question jsonrpc.Message, done upstream.Done) {
-	r.Notify(question)
-	done(jsonrpc.NewResult(question.ID, rawjson.Object{}.With("to", question.Body.Get("message"))), nil)
+func (r *testClient) Ask(_ context.Context, request jsonrpc.Message, done upstream.Done) {
+	r.Notify(request)
+	done(jsonrpc.NewResult(request.ID, rawjson.Object{}.With("to", request.Body.Get("message"))), nil)
 }
 
 // takeMessages returns what the client has been sent since the last call, one message per line.
