@@ -1,0 +1,49 @@
+package home_test
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+)
+
+func TestTheFormThatAddsACommandAsksBeforeItReplacesOne(t *testing.T) {
+	t.Parallel()
+	withSite(t, func(s *site) {
+		form := []string{"agent_id", "nova", "name", "local", "command", "sh", "no_probe", "on"}
+		first := func() { s.post(http.StatusSeeOther, "/servers/add", append(form, "env", "NOTES_KEY=hunter2")...) }
+		first()
+		question := s.post(http.StatusOK, "/servers/add", append(form, "args", "hunter2")...)
+		holds(t, question, true, "Replace local", "the command sh", "the variable NOTES_KEY")
+		holds(t, question, false, "hunter2")
+		holds(t, s.get("/servers/nova/local"), true, "NOTES_KEY")
+
+		first() // Somebody else changes the server while the question is open.
+		form = append(form, "sealed.args", hidden(question, "sealed.args"))
+		again := s.send(s.admin, http.MethodPost, "/servers/add", append(form, "digest", hidden(question, "digest"))...).Body.String()
+		holds(t, again, true, "changed since its preview", "the variable NOTES_KEY")
+		s.post(http.StatusSeeOther, "/servers/add", append(form, "digest", hidden(again, "digest"))...)
+		holds(t, s.get("/servers/nova/local"), false, "NOTES_KEY")
+	})
+}
+
+func TestAServersPageListsWhatDisconnectingAndRemovingDelete(t *testing.T) {
+	t.Parallel()
+	withSite(t, func(s *site) {
+		connect := []string{"agent_id", "nova", "name", "crm", "url", s.remote, "auth", "bearer", "bearer", "hunter2", "headers", "X-Team: blue"}
+		s.post(http.StatusOK, "/servers/connect", connect...)
+		form := func(action string) string {
+			_, rest, _ := strings.Cut(s.get("/servers/nova/crm"), `action="/servers/nova/crm/`+action+`"`)
+			text, _, _ := strings.Cut(rest, "</form>")
+			return text
+		}
+		disconnect, remove := form("disconnect"), form("remove")
+		holds(t, disconnect, true, "the bearer token", "the header X-Team")
+		holds(t, remove, true, "the server crm", "the bearer token", "the header X-Team")
+
+		done := s.post(http.StatusOK, "/servers/nova/crm/disconnect", "digest", hidden(disconnect, "digest"), "revoke", "on")
+		holds(t, done, true, "Revocation could not be requested")
+		stale := s.send(s.admin, http.MethodPost, "/servers/nova/crm/remove", "form", "remove", "digest", hidden(remove, "digest"))
+		holds(t, stale.Body.String(), true, "changed since its preview")
+		s.post(http.StatusSeeOther, "/servers/nova/crm/remove", "digest", hidden(form("remove"), "digest"))
+	})
+}
