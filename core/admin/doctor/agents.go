@@ -2,7 +2,6 @@ package doctor
 
 import (
 	"errors"
-	"maps"
 	"slices"
 
 	"github.com/toolgate/toolgate/core/agent"
@@ -78,15 +77,8 @@ func (c *checker) agentSetup(name string, owner *agent.Agent) {
 // unknownServers finds the typo that leaves a rule without effect. Rules may also
 // name the workspace's own servers, which a run or a wrapping entry puts under them.
 func (c *checker) unknownServers(owner *agent.Agent, workspaceServers []string) {
-	named := slices.Clone(owner.Policy.TrustedReadHintServers)
-	for _, rule := range owner.Policy.Rules {
-		named = append(named, rule.Tool.Server)
-	}
-	for _, tool := range slices.AppendSeq(slices.Clone(owner.Redaction.RestoreTools), maps.Keys(owner.Policy.ToolEffects)) {
-		named = append(named, tool.Server)
-	}
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(named))) {
-		if id := (server.ID{Agent: owner.Name, Name: name}); name != "" && c.isUnknown(id) && !slices.Contains(workspaceServers, name) {
+	for _, name := range owner.NamedServers() {
+		if id := (server.ID{Agent: owner.Name, Name: name}); c.isUnknown(id) && !slices.Contains(workspaceServers, name) {
 			c.about("rules").of(id).warn(problem.New(problem.NotFound, "the rules name a server that the agent does not have"),
 				advise("take it out of %s", c.Paths.Rules(owner.Name)), problem.Do("look up its spelling", problem.ListServers, owner.Name))
 		}
