@@ -5,12 +5,25 @@ import (
 	"errors"
 	"time"
 
+	"github.com/toolgate/toolgate/core/registry/manifest"
+	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/secret"
 )
 
-// ClientEntry tells an MCP client how to start Toolgate for one server. Args are
-// `bridge|proxy --agent A --server S --home H`, which is also how an entry is
-// known as that agent's and that home's.
+// CommandLine writes and reads the command lines with which an MCP client starts a relay of Toolgate.
+type CommandLine interface {
+	// Program returns an absolute path of Toolgate that an entry can rely on.
+	Program() (string, error)
+	// ServerArgs returns the arguments that serve a local or remote server of this home.
+	ServerArgs(id server.ID, local bool) []string
+	// RunArgs returns the arguments that connect a runtime to one of the servers of its run.
+	RunArgs(name string) []string
+	// Parse reads a program with its arguments, and returns nil unless they start a relay.
+	Parse(words []string) *manifest.Relay
+}
+
+// ClientEntry tells an MCP client how to start Toolgate for one server. Args come from
+// [CommandLine.ServerArgs], and also mark the entry as that agent's and that home's.
 type ClientEntry struct {
 	Command string
 	Args    []string
@@ -38,8 +51,8 @@ type ClientFile interface {
 	// Read returns its text as UTF-8, which is empty if there is no file. It
 	// fails for a file that could not be written.
 	Read(ctx context.Context) ([]byte, error)
-	// IsServerPath reports whether the client looks for a server at a path of keys.
-	IsServerPath(path []string) bool
+	// Servers returns the entries that the client uses. Of the options, the caller gives Local and Wording.
+	Servers(ctx context.Context, options manifest.Options) ([]manifest.Server, error)
 	// WouldChange reports whether Write would change the file, or why it would fail.
 	WouldChange(ctx context.Context, entries []EntryChange) (bool, error)
 	// Write makes all the entries start Toolgate, or none, and keeps a sealed backup.

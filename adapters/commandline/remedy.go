@@ -1,4 +1,5 @@
-// Package commandline writes Toolgate's own command lines, which core never names.
+// Package commandline knows Toolgate's own command lines, which core never names. It words
+// remedies as commands, and writes and reads the lines with which a client starts a relay.
 package commandline
 
 import (
@@ -30,6 +31,7 @@ var commands = map[problem.Action]string{
 	problem.ListAgents:     "agent list",
 	problem.AddAgent:       "agent add",
 	problem.ResumeAgent:    "agent resume",
+	problem.SaveSkill:      "skill apply",
 	problem.ApplyPolicy:    "policy apply",
 	problem.ListApprovals:  "approvals list",
 	problem.ShowApproval:   "approvals show",

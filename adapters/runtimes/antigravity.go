@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -54,7 +53,12 @@ func writeAntigravityEntries(s *setup) error {
 		return err
 	}
 	for _, m := range config.Get("mcpServers").Object() {
-		if !slices.ContainsFunc(m.Value.Get("args").Elements(), func(arg rawjson.Value) bool { return arg.Is("--spawn-scoped") }) {
+		words := []string{""} // Toolgate may have moved, so only the arguments count.
+		for _, arg := range m.Value.Get("args").Elements() {
+			word, _ := arg.Text()
+			words = append(words, word)
+		}
+		if relay := s.host.CommandLine.Parse(words); relay == nil || !relay.Scoped {
 			return fmt.Errorf("the server %.64q in %s would not be gated: move it to .mcp.json, or add it with `toolgate import`",
 				m.Name(), filepath.Join(s.Agent.Workspace, name))
 		}

@@ -31,8 +31,8 @@ const termGrace = 3 * time.Second
 
 // Host is what the runtimes need of this machine.
 type Host struct {
-	// Binary gives the absolute path of Toolgate.
-	Binary func() (string, error)
+	// CommandLine writes and reads the entries that start Toolgate.
+	CommandLine ports.CommandLine
 	// Environ is Toolgate's own environment, and Inherited the part that any child may have.
 	Environ, Inherited []string
 	UserHome           string
@@ -69,7 +69,7 @@ func (p program) Prepare(_ context.Context, job ports.Job) (none ports.PreparedJ
 		return none, fmt.Errorf("%w: %s is not on PATH; install it, or choose another with --runtime", ports.ErrNoRuntime, p.command)
 	}
 	s := &setup{Job: job, host: p.host, readOnly: job.Lane != policy.Normal, dir: job.Agent.Workspace}
-	if s.binary, err = p.host.Binary(); err != nil {
+	if s.binary, err = p.host.CommandLine.Program(); err != nil {
 		return none, err
 	}
 	s.env = append(p.host.Passed(job.Agent), p.host.matching(strings.Fields(p.variables))...)

@@ -81,7 +81,7 @@ func (s *setup) promptAsArgument(flag string) error {
 func (s *setup) entry(server string) rawjson.Object {
 	return rawjson.Object{}.
 		With("command", rawjson.String(s.binary)).
-		With("args", rawjson.Encode([]string{"proxy", "--spawn-scoped", "--server", server}))
+		With("args", rawjson.Encode(s.host.CommandLine.RunArgs(server)))
 }
 
 // runEntry is an entry for a file that lasts only as long as the run.

@@ -68,14 +68,14 @@ func commaSeparated(c *cli.Context, flag string) []string {
 }
 
 func readManifest(c *cli.Context, h *home.Home, source string) (read admin.Manifest, err error) {
+	options := manifest.Options{Wording: commandline.WordRemedy}
 	if _, err := os.Stat(source); err != nil && manifest.IsAddress(source) {
-		read, err := administer(c, h, admin.ImportRead, admin.ManifestSource{URL: secret.New(source), AllowPrivate: c.StringSlice("allow-private")})
+		read, err := administer(c, h, admin.ImportRead, admin.ManifestSource{URL: secret.New(source), AllowPrivate: c.StringSlice("allow-private"), Options: options})
 		if read.File != "" {
 			console.Tell(c, "Read the repository's "+read.File+".")
 		}
 		return read, err
 	}
-	var options manifest.Options
 	name, input := "stdin", c.App.Reader
 	if source != "-" {
 		file, err := os.Open(source)

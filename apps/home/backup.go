@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/toolgate/toolgate/adapters/config/clientconfig"
 	"github.com/toolgate/toolgate/adapters/config/tomlconfig"
 	"github.com/toolgate/toolgate/adapters/store/boltstore"
 	"github.com/toolgate/toolgate/adapters/store/keyfile"
@@ -94,7 +93,7 @@ func (h *Home) writeEntries(ctx context.Context, owner *agent.Agent) error {
 		}
 		entries[record.Name] = entry.ClientEntry
 	}
-	return clientconfig.New(h.Dir, h.Vault).Create(ctx, filepath.Join(owner.Workspace, ".mcp.json"), entries)
+	return h.clientConfigs().Create(ctx, filepath.Join(owner.Workspace, ".mcp.json"), entries)
 }
 
 // Rotator returns what moves the home to a new key.

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/toolgate/toolgate/adapters/commandline"
 	"github.com/toolgate/toolgate/adapters/config/tomlconfig"
 	"github.com/toolgate/toolgate/adapters/sandbox"
 	"github.com/toolgate/toolgate/adapters/stdio"
@@ -61,10 +62,10 @@ func (h *Home) examine(ctx context.Context, agent string) doctor.Report {
 	}
 	log := h.auditLog(func() ([]byte, error) { return readOnly.DeriveKey(ctx, "audit") })
 	defer log.Close()
-	entries := install.Roster{Home: h.Dir, Binary: func() (string, error) {
+	entries := install.Roster{CommandLine: commandline.Relays{Home: h.Dir, Locate: func() (string, error) {
 		running, err := os.Executable()
 		return cmp.Or(sandbox.FindProgram(os.Args[0]), running), err
-	}}
+	}}}
 	d := doctor.Doctor{
 		State: doctor.State{Vault: readOnly, Agents: h.Agents, Subscriptions: subscriber.List, Work: dispatcher.List, Wording: h.wording},
 		Paths: paths, Disk: localdisk.Disk{}, User: os.Geteuid(), Keys: keys, Store: store, Database: database, VerifyAudit: log.Verify,

@@ -16,7 +16,6 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/toolgate/toolgate/adapters/commandline"
-	"github.com/toolgate/toolgate/adapters/config/clientconfig"
 	"github.com/toolgate/toolgate/adapters/config/tomlconfig"
 	"github.com/toolgate/toolgate/adapters/notify"
 	"github.com/toolgate/toolgate/adapters/safehttp"
@@ -138,8 +137,8 @@ func open(options Options, load func(dir string) (config.Config, error), use pgs
 	h.wireApprovals()
 	h.wireSignIn()
 	h.Roster = &install.Roster{
-		Vault: h.Vault, Agents: h.Agents, Clients: clientconfig.New(h.Dir, h.Vault), Audit: h.Audit, Pins: h.Pins, Inbox: h.Inbox, Homes: h.Homes(),
-		Binary: func() (string, error) { return clientconfig.Binary(h.Dir) }, Home: h.Dir, Now: time.Now,
+		Vault: h.Vault, Agents: h.Agents, Clients: h.clientConfigs(), Audit: h.Audit, Pins: h.Pins, Inbox: h.Inbox, Homes: h.Homes(),
+		CommandLine: commandline.Relays{Home: h.Dir}, Home: h.Dir, Now: time.Now,
 		BeforeRemove: func(ctx context.Context, id server.ID, by string) error {
 			return h.Events().UnsubscribeAll(ctx, id, by)
 		},

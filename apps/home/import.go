@@ -11,6 +11,7 @@ import (
 	"runtime"
 	"syscall"
 
+	"github.com/toolgate/toolgate/adapters/commandline"
 	"github.com/toolgate/toolgate/adapters/config/clientconfig"
 	"github.com/toolgate/toolgate/adapters/registry/registryhttp"
 	"github.com/toolgate/toolgate/core/mcp/plaintext"
@@ -70,14 +71,14 @@ func (h *Home) Setup(client clientconfig.Client, file string, allowPrivate []str
 		}
 	}
 	s = &install.Setup{
-		Importer: h.Importer(allowPrivate), File: clientconfig.New(h.Dir, h.Vault).File(client, path, env),
-		Syntax: client.Syntax, ApprovalTTL: h.Config.Approvals.TTL,
+		Importer: h.Importer(allowPrivate), File: h.clientConfigs().File(client, path, env),
+		Options: manifest.Options{Wording: h.wording}, ApprovalTTL: h.Config.Approvals.TTL,
 	}
 	if owner, err := h.Agents.Get(h.Agent()); err == nil {
 		s.Importer.NoEntry = path == filepath.Join(owner.Workspace, ".mcp.json")
 	}
 	s.Importer.Installs.Anchor = install.InPlace(s.Importer.Installs.Anchor)
-	s.Local, err = LocalFile(path)
+	s.Options.Local, err = LocalFile(path)
 	return s, path, err
 }
 
@@ -87,5 +88,9 @@ func (h *Home) WriteBackups(ctx context.Context, dir string) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	return clientconfig.New(h.Dir, h.Vault).WriteBackups(ctx, filepath.Join(owner.Workspace, ".mcp.json"), dir)
+	return h.clientConfigs().WriteBackups(ctx, filepath.Join(owner.Workspace, ".mcp.json"), dir)
+}
+
+func (h *Home) clientConfigs() *clientconfig.Editor {
+	return clientconfig.New(h.Dir, h.Vault, commandline.Relays{Home: h.Dir})
 }

@@ -44,7 +44,7 @@ func (h *Home) runFolders() ports.RunFolders {
 func (h *Home) Workspace(owner *agent.Agent) (launch.Workspace, error) {
 	host := h.runtimeHost()
 	text, err := runtimes.ReadWithin(owner.Workspace, ".mcp.json")
-	return launch.Workspace{Text: text, Dir: owner.Workspace, UserHome: host.UserHome, Environ: host.Passed(owner)}, err
+	return launch.Workspace{Text: text, Dir: owner.Workspace, UserHome: host.UserHome, Environ: host.Passed(owner), ParseRelay: host.CommandLine.Parse, Wording: h.wording}, err
 }
 
 func (h *Home) enterWorkspace(owner *agent.Agent) (launch.Workspace, error) {
@@ -63,7 +63,7 @@ func (h *Home) gateForRun(id server.ID, given *server.Record) (gate.Config, erro
 func (h *Home) runtimeHost() runtimes.Host {
 	user, _ := os.UserHomeDir()
 	return runtimes.Host{
-		Binary: h.Roster.Binary, Environ: os.Environ(), Inherited: stdio.InheritedEnv(os.Environ()), UserHome: user,
+		CommandLine: h.Roster.CommandLine, Environ: os.Environ(), Inherited: stdio.InheritedEnv(os.Environ()), UserHome: user,
 		Secrets: func() []string { return h.machine().Secrets }, SocketVariable: runtimes.SocketVariable, Spawn: h.spawnRuntime,
 	}
 }

@@ -11,9 +11,11 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/toolgate/toolgate/adapters/commandline"
 	"github.com/toolgate/toolgate/core/admin"
 	"github.com/toolgate/toolgate/core/admin/accounts"
 	"github.com/toolgate/toolgate/core/problem"
+	"github.com/toolgate/toolgate/core/registry/install"
 	"github.com/toolgate/toolgate/core/store/audit"
 	"github.com/toolgate/toolgate/core/store/secret"
 	"github.com/toolgate/toolgate/fixtures/fakes/memory"
@@ -98,7 +100,10 @@ func (n *intranet) Fetch(_ context.Context, url secret.Text, _ int) ([]byte, err
 
 func TestAMemberNeitherReachesNorMapsThePrivateNetwork(t *testing.T) {
 	var asked intranet
-	api := admin.New(admin.Dependencies{Fetcher: func([]string) ports.Fetcher { return &asked }})
+	api := admin.New(admin.Dependencies{
+		Fetcher:   func([]string) ports.Fetcher { return &asked },
+		Installer: &install.Installer{Roster: &install.Roster{CommandLine: commandline.Relays{}}},
+	})
 	preview := func(caller accounts.Caller, url string) error {
 		_, err := admin.ImportPreview.Call(t.Context(), api, caller, admin.Import{Agent: "nova", Source: admin.Source{URL: secret.New(url)}})
 		return err

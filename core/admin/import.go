@@ -93,7 +93,7 @@ func (f fetcher) Fetch(ctx context.Context, url secret.Text, limit int) ([]byte,
 type ManifestSource struct {
 	URL, Text    secret.Text
 	AllowPrivate []string
-	// Options are set for a text that a command has read from one of the user's files.
+	// Options are set by a command: its wording, and where the file lies if it has read one of the user's.
 	Options manifest.Options
 }
 
@@ -109,6 +109,7 @@ type Manifest struct {
 
 func (c call) readManifest(ctx context.Context, p ManifestSource) (read Manifest, err error) {
 	fetcher := fetcher{c.Fetcher(p.AllowPrivate), Admins.Includes(c.caller), sha256.New()}
+	p.Options.ParseRelay = c.Installer.CommandLine.Parse
 	parameter := "url"
 	switch {
 	case p.URL.IsZero():
@@ -119,7 +120,7 @@ func (c call) readManifest(ctx context.Context, p ManifestSource) (read Manifest
 	case !fetcher.admin && len(p.AllowPrivate) > 0:
 		err = errNotPublic
 	default:
-		read.Servers, read.File, err = (&install.Importer{Fetcher: fetcher}).Fetch(ctx, p.URL)
+		read.Servers, read.File, err = (&install.Importer{Fetcher: fetcher}).Fetch(ctx, p.URL, manifest.Options{ParseRelay: p.Options.ParseRelay, Wording: p.Options.Wording})
 	}
 	read.sum = fetcher.sum.Sum(nil)
 	return read, problem.InField(parameter, err)

@@ -71,6 +71,7 @@ const (
 	ListAgents     Action = "list_agents"
 	AddAgent       Action = "add_agent"
 	ResumeAgent    Action = "resume_agent"
+	SaveSkill      Action = "save_skill"
 	ApplyPolicy    Action = "apply_policy"
 	ListApprovals  Action = "list_approvals"
 	ShowApproval   Action = "show_approval"

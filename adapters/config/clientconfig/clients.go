@@ -16,31 +16,31 @@ import (
 // clients has one row for each client that `toolgate setup` knows. To add a client,
 // add its row here, and its path to TestEachClientsConfigIsFoundOnEachSystem.
 var clients = []Client{{
-	Name: "claude-code", Title: "Claude Code", format: jsonFormat{}, Syntax: manifest.Braces,
+	Name: "claude-code", Title: "Claude Code", format: jsonFormat{}, syntax: manifest.Braces,
 	userConfig: []string{"$CLAUDE_CONFIG_DIR/.claude.json", "~/.claude.json"}, userOnly: true,
 	serverMaps: [][]string{{"mcpServers"}, {"projects", "*", "mcpServers"}}, needsType: true,
 	timeout: timeoutSetting{"timeout", time.Millisecond, 27 * time.Hour},
 }, {
-	Name: "claude-desktop", Title: "Claude Desktop", format: jsonFormat{}, Syntax: manifest.Verbatim,
+	Name: "claude-desktop", Title: "Claude Desktop", format: jsonFormat{}, syntax: manifest.Verbatim,
 	userConfig: []string{"APPS/Claude/claude_desktop_config.json"}, userOnly: true, windowsPackage: "Claude_*",
 	serverMaps: [][]string{{"mcpServers"}},
 }, {
-	Name: "codex", Title: "Codex", format: tomlFormat{}, Syntax: manifest.Verbatim,
+	Name: "codex", Title: "Codex", format: tomlFormat{}, syntax: manifest.Verbatim,
 	userConfig: []string{"$CODEX_HOME/config.toml", "~/.codex/config.toml"}, projectFolder: ".codex",
 	serverMaps: [][]string{{"mcp_servers"}},
 	timeout:    timeoutSetting{"tool_timeout_sec", time.Second, time.Minute},
 }, {
-	Name: "cursor", Title: "Cursor", format: jsonFormat{}, Syntax: manifest.Braces,
+	Name: "cursor", Title: "Cursor", format: jsonFormat{}, syntax: manifest.Braces,
 	userConfig: []string{"~/.cursor/mcp.json"}, projectFolder: ".cursor",
 	serverMaps: [][]string{{"mcpServers"}},
 }, {
-	Name: "vscode", Title: "VS Code", format: jsonFormat{}, Syntax: manifest.Braces,
+	Name: "vscode", Title: "VS Code", format: jsonFormat{}, syntax: manifest.Braces,
 	userConfig:    []string{"$VSCODE_PORTABLE/user-data/User/mcp.json", "$VSCODE_APPDATA/Code/User/mcp.json", "APPS/Code/User/mcp.json"},
 	projectFolder: ".vscode",
 	serverMaps:    [][]string{{"servers"}, {"mcp", "servers"}, {"mcp.servers"}}, needsType: true,
 	newMapIn: map[string][]string{"settings.json": {"mcp", "servers"}},
 }, {
-	Name: "gemini", Title: "Gemini CLI", format: jsonFormat{}, Syntax: manifest.Dollars,
+	Name: "gemini", Title: "Gemini CLI", format: jsonFormat{}, syntax: manifest.Dollars,
 	userConfig: []string{"$GEMINI_CLI_HOME/.gemini/settings.json", "~/.gemini/settings.json"}, projectFolder: ".gemini",
 	serverMaps: [][]string{{"mcpServers"}},
 	timeout:    timeoutSetting{"timeout", time.Millisecond, 10 * time.Minute},
@@ -51,8 +51,8 @@ type Client struct {
 	// Name is what a user types after `toolgate setup`, and Title is what messages say.
 	Name, Title string
 	format      format
-	// Syntax says which references to variables the client expands in an entry.
-	Syntax manifest.Syntax
+	// syntax says which references to variables the client expands in an entry.
+	syntax manifest.Syntax
 
 	// userConfig lists the places of the user's own config. Each starts with "~" for
 	// the home folder, "APPS" for the system's folder of application settings, or a
@@ -65,8 +65,8 @@ type Client struct {
 	// projectFolder is the folder in a project that holds the project's config, if there is one.
 	projectFolder string
 
-	// serverMaps are the paths of keys that lead to maps of servers; "*" is any key.
-	// A new entry goes into the first that the file has, or else into the first.
+	// serverMaps are the paths of keys that lead to maps of servers. "*" is any project of
+	// Claude Code's. A new entry goes into the first that the file has, or else into the first.
 	serverMaps [][]string
 	// newMapIn names another map to make, by the name of the file.
 	newMapIn map[string][]string

@@ -26,6 +26,7 @@ import (
 
 	"github.com/toolgate/toolgate/adapters/internal/files"
 	"github.com/toolgate/toolgate/core/store/vault"
+	"github.com/toolgate/toolgate/ports"
 )
 
 const (
@@ -35,12 +36,15 @@ const (
 
 // Editor changes clients' configs on behalf of one home. It implements [ports.ClientConfig].
 type Editor struct {
-	home  string
-	vault *vault.Vault
+	home        string
+	vault       *vault.Vault
+	commandLine ports.CommandLine
 }
 
 // New returns an editor of the entries that belong to a home.
-func New(home string, v *vault.Vault) *Editor { return &Editor{home: home, vault: v} }
+func New(home string, v *vault.Vault, commandLine ports.CommandLine) *Editor {
+	return &Editor{home: home, vault: v, commandLine: commandLine}
+}
 
 func withPath(path string, err error) error {
 	if err == nil {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/toolgate/toolgate/adapters/commandline"
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/store/vault"
 	"github.com/toolgate/toolgate/fixtures/fakes/memory"
@@ -23,7 +24,7 @@ var _ ports.ClientConfig = (*Editor)(nil)
 
 func TestMain(m *testing.M) {
 	child.Main(m, child.Roles{"put": func(args []string) (err error) {
-		e := New(args[0], memory.NewVault())
+		e := New(args[0], memory.NewVault(), commandline.Relays{})
 		for i := range 10 {
 			err = errors.Join(err, e.Put(context.Background(), args[1], fmt.Sprint(args[2], "-", i), entry("a", e.home)))
 			fmt.Println(i)
@@ -53,7 +54,7 @@ type workspaceFile struct {
 }
 
 func saved(t *testing.T, text string) workspaceFile {
-	w := workspaceFile{New(t.TempDir(), memory.NewVault()), t, filepath.Join(t.TempDir(), ".mcp.json")}
+	w := workspaceFile{New(t.TempDir(), memory.NewVault(), commandline.Relays{}), t, filepath.Join(t.TempDir(), ".mcp.json")}
 	must(t, os.WriteFile(w.path, []byte(strings.ReplaceAll(text, "ARGS", w.args())), 0o644))
 	return w
 }
@@ -147,7 +148,7 @@ func TestLinksToTheFileAndTheHomeAreFollowed(t *testing.T) {
 	w, dir := saved(t, ""), t.TempDir()
 	file, home := filepath.Join(dir, "file"), filepath.Join(dir, "home")
 	must(t, errors.Join(os.Symlink(w.path, file), os.Symlink(w.home, home)))
-	must(t, New(home, w.vault).Put(t.Context(), file, "s", entry("a", home)))
+	must(t, New(home, w.vault, commandline.Relays{}).Put(t.Context(), file, "s", entry("a", home)))
 	if !strings.Contains(w.text(), home) {
 		t.Errorf("the link's target has %s", w.text())
 	}
@@ -158,7 +159,7 @@ func TestALinkIntoTheHomeIsNotFollowed(t *testing.T) {
 	w := saved(t, "")
 	link, settings := filepath.Join(t.TempDir(), ".mcp.json"), filepath.Join(w.home, "config.toml")
 	must(t, os.Symlink(settings, link))
-	err := New(w.home, w.vault).Put(t.Context(), link, "s", entry("a", w.home))
+	err := New(w.home, w.vault, commandline.Relays{}).Put(t.Context(), link, "s", entry("a", w.home))
 	if _, missing := os.Stat(settings); err == nil || missing == nil {
 		t.Errorf("the home's own file was written: %v", err)
 	}

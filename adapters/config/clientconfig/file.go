@@ -3,6 +3,7 @@ package clientconfig
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate/adapters/internal/files"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/registry/manifest"
 	"github.com/toolgate/toolgate/ports"
@@ -61,8 +63,29 @@ func (f *File) startEdit(content []byte, paths [][]string) (*textEdit, error) {
 	return d, nil
 }
 
-// IsServerPath implements [ports.ClientFile].
-func (f *File) IsServerPath(path []string) bool {
+// Servers implements [ports.ClientFile].
+func (f *File) Servers(ctx context.Context, options manifest.Options) ([]manifest.Server, error) {
+	text, err := f.Read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	options.InUse, options.Syntax, options.ParseRelay = true, f.client.syntax, f.editor.commandLine.Parse
+	options.ServerMaps = slices.DeleteFunc(slices.Clone(f.client.serverMaps), func(path []string) bool { return slices.Contains(path, "*") })
+	servers, err := manifest.Parse(text, options)
+	if errors.Is(err, manifest.ErrNoServers) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	if servers = slices.DeleteFunc(servers, func(s manifest.Server) bool { return !f.isServerPath(s.Path) }); len(servers) == 0 {
+		return nil, problem.New(problem.Invalid, "the file's servers are not where this client's config has them").With(
+			problem.Advise("name the right client"), problem.Do("import the file", problem.ImportServers, "", "FILE"))
+	}
+	return servers, nil
+}
+
+// isServerPath reports whether the client looks for a server at a path of keys.
+func (f *File) isServerPath(path []string) bool {
 	return len(path) > 0 && slices.ContainsFunc(f.client.serverMaps, func(pattern []string) bool {
 		return slices.EqualFunc(pattern, path[:len(path)-1], func(want, key string) bool { return want == "*" || want == key })
 	})

@@ -37,15 +37,12 @@ func gatedAs(name string) ports.EntryChange {
 
 // entries replace every server of the file, and add others.
 func (c clientFile) entries(added ...string) (entries []ports.EntryChange) {
-	text, err := c.file.Read(c.t.Context())
+	servers, err := c.file.Servers(c.t.Context(), manifest.Options{})
 	must(c.t, err)
-	servers, _ := manifest.Parse(text, manifest.Options{})
 	for _, s := range servers {
-		if c.file.IsServerPath(s.Path) {
-			entry := gatedAs(s.Name)
-			entry.Path, entry.Was = s.Path, s.Entry
-			entries = append(entries, entry)
-		}
+		entry := gatedAs(s.Name)
+		entry.Path, entry.Was = s.Path, s.Entry
+		entries = append(entries, entry)
 	}
 	for _, name := range added {
 		entries = append(entries, gatedAs(name))
@@ -305,13 +302,22 @@ func TestRealConfigsAreTakenOverAndGivenBack(t *testing.T) {
 		} else if strings.Contains(string(text), `"servers"`) {
 			client = "vscode"
 		}
-		if c := configOf(t, client, string(text)); len(c.entries()) > 0 {
+		c := configOf(t, client, string(text))
+		if servers, _ := c.file.Servers(t.Context(), manifest.Options{}); len(servers) > 0 {
 			c.takeOver("new")
 			c.userEdits("", remark)
 			c.undo()
 			c.means(string(text))
 		}
 	}
+}
+
+func TestARowOfDataIsAllThatANewClientNeeds(t *testing.T) {
+	w := saved(t, `{"tools": {"mcp": {"s": {"command": "x"}}}}`)
+	client := Client{format: jsonFormat{}, syntax: manifest.Verbatim, serverMaps: [][]string{{"tools", "mcp"}}}
+	c := clientFile{w, w.File(client, w.path, nil)}
+	c.takeOver("new")
+	c.means(`{"tools": {"mcp": {"s": {"command": "tg", "args": ["proxy", "s"]}, "new": {"command": "tg", "args": ["proxy", "new"]}}}}`)
 }
 
 func TestClaudeDesktopsConfigIsFoundInItsWindowsPackage(t *testing.T) {
@@ -383,7 +389,7 @@ func FuzzTakeover(f *testing.F) {
 		file, entries := &File{client: client}, []ports.EntryChange{gatedAs("new")}
 		servers, _ := manifest.Parse([]byte(text), manifest.Options{})
 		for _, s := range servers {
-			if entry := gatedAs(s.Name); file.IsServerPath(s.Path) && s.Installable() {
+			if entry := gatedAs(s.Name); file.isServerPath(s.Path) && s.Installable() {
 				entry.Path, entry.Was = s.Path, s.Entry
 				entries = append(entries, entry)
 			}

@@ -43,7 +43,7 @@ func (e *Editor) Delete(ctx context.Context, path, name, agent string) error {
 
 func (e *Editor) put(name string, entry ports.ClientEntry) change {
 	return func(d *jsonDocument) ([]byte, error) {
-		agent := manifest.ReadRelay(entry.Args).Agent
+		agent := e.commandLine.Parse(append([]string{entry.Command}, entry.Args...)).Agent
 		if err := e.checkOwner(d, name, agent); err != nil {
 			return nil, err
 		}
@@ -86,8 +86,8 @@ func (e *Editor) checkOwner(d *jsonDocument, name, agent string) error {
 		return nil
 	}
 	var whose string
-	switch its := manifest.ReadRelay(arguments(entry)); {
-	case !its.Stored || its.Agent == "" || its.Home == "":
+	switch its := e.commandLine.Parse(append([]string{""}, arguments(entry)...)); { // The program may have moved, so only the arguments count.
+	case its == nil || !its.Stored || its.Agent == "" || its.Home == "":
 		whose = "was not written by Toolgate, or its arguments were changed"
 	case !sameFolder(its.Home, e.home):
 		whose = fmt.Sprintf("belongs to the Toolgate home %q", its.Home)
@@ -101,11 +101,9 @@ func (e *Editor) checkOwner(d *jsonDocument, name, agent string) error {
 
 // hasMergedEntry reports whether a document has the agent's merged entry.
 func (e *Editor) hasMergedEntry(d *jsonDocument, agent string) bool {
-	found, _ := manifest.Parse(d.text, manifest.Options{InUse: true}) // A file that does not parse has no such entry.
+	found, _ := manifest.Parse(d.text, manifest.Options{InUse: true, ParseRelay: e.commandLine.Parse}) // A file that does not parse has no such entry.
 	return slices.ContainsFunc(found, func(s manifest.Server) bool {
-		home := manifest.ReadRelay(s.Gate).Home
-		return s.Merges(agent) && s.Path[0] == serversKey &&
-			(home == "" || sameFolder(home, e.home))
+		return s.Merges(agent) && s.Path[0] == serversKey && (s.Relay.Home == "" || sameFolder(s.Relay.Home, e.home))
 	})
 }
 

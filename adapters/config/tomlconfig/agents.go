@@ -14,6 +14,7 @@ import (
 
 	"github.com/toolgate/toolgate/adapters/internal/files"
 	"github.com/toolgate/toolgate/core/agent"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/ports"
 )
 
@@ -79,7 +80,7 @@ func (a *Agents) List() ([]string, error) { return a.storage.agents() }
 
 // Create takes a relative workspace from the current folder.
 func (a *Agents) Create(name, workspace string) (*agent.Agent, error) {
-	exists := fmt.Errorf("%w: its rules are in %s, which `toolgate policy` shows and changes; or choose another name", agent.ErrExists, a.Path(name))
+	exists := problem.New(problem.Conflict, "%w, and its rules are in %s", agent.ErrExists, a.Path(name)).With(problem.Advise("choose another name"))
 	switch _, err := a.Read(agent.PolicyOf(name)); {
 	case err == nil:
 		return nil, exists
@@ -202,7 +203,7 @@ func (a *Agents) Remove(doc agent.Document) error {
 	}
 	err := a.storage.remove(doc)
 	if isMissing(err) && doc.Skill == "" {
-		return fmt.Errorf("%w: %s; see `toolgate agent list`", agent.ErrUnknown, doc.Agent)
+		return problem.New(problem.NotFound, "%w: %s", agent.ErrUnknown, doc.Agent).With(problem.Do("list the agents", problem.ListAgents, ""))
 	}
 	return a.explainMissing(doc, err)
 }
@@ -213,9 +214,11 @@ func (a *Agents) explainMissing(doc agent.Document, err error) error {
 	case !isMissing(err):
 		return err
 	case doc.Skill != "":
-		return fmt.Errorf("%s: %w; `toolgate skill apply %s FILE --agent %s` adds it", a.storage.path(doc), fs.ErrNotExist, doc.Skill, doc.Agent)
+		return problem.New(problem.NotFound, "%s: %w", a.storage.path(doc), fs.ErrNotExist).With(
+			problem.Do("add the skill", problem.SaveSkill, doc.Agent, doc.Skill, "FILE"))
 	}
-	return fmt.Errorf("%w: %s is missing; make it with `toolgate agent add %s`", agent.ErrUnknown, a.storage.path(doc), doc.Agent)
+	return problem.New(problem.NotFound, "%w: %s is missing", agent.ErrUnknown, a.storage.path(doc)).With(
+		problem.Do("add the agent", problem.AddAgent, "", doc.Agent))
 }
 
 // isMissing tells a missing document from a store that is missing its key file or its socket.

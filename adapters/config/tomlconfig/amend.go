@@ -11,6 +11,7 @@ import (
 	"github.com/toolgate/toolgate/adapters/config/internal/tomledit"
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/rawjson"
 )
 
@@ -35,7 +36,8 @@ func (a *Agents) Amend(ctx context.Context, name string, decide func(*agent.Agen
 		case err != nil:
 			return "", fmt.Errorf("the change was not saved, since the file would then be invalid: %w", err)
 		case len(text) > maxFileSize || !reflect.DeepEqual(after, wanted):
-			return "", fmt.Errorf("%s cannot be changed safely in this way: edit it by hand, or with `toolgate policy`", a.Path(name))
+			return "", problem.New(problem.Invalid, "%s cannot be changed safely in this way", a.Path(name)).With(
+				problem.Advise("edit it by hand"), problem.Do("replace its text", problem.ApplyPolicy, name, "FILE"))
 		}
 		return text, nil
 	})

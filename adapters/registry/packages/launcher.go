@@ -13,6 +13,7 @@ import (
 	"sync"
 
 	"github.com/toolgate/toolgate/adapters/internal/files"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/registry"
 	"github.com/toolgate/toolgate/core/registry/scan"
 	"github.com/toolgate/toolgate/core/server"
@@ -143,7 +144,8 @@ func (j launchedServer) startAsTyped() (ports.Installation, error) {
 		return installation, nil
 	}
 	if program := j.projectProgramAmong(words[at:]); program != "" && command.Dir == "" {
-		return installation, fmt.Errorf("npx would start %s, which is this project's: add the server with --dir for that, or with `npx -y` for the package", program)
+		return installation, problem.New(problem.Invalid, "npx would start %s, which is this project's", program).With(
+			problem.Advise("to run that, tie the server to this folder").Set("dir", ""), problem.Advise("add it with `npx -y` to run the package"))
 	} else if program != "" { // npx starts the project's program, and asks no registry.
 		return installation, nil
 	}
@@ -180,7 +182,9 @@ func (j launchedServer) checkClientsProject() error {
 	own := npmSettings(j.Environ, j.UserHome).registries()
 	for name, value := range project.registries() {
 		if own[name] != value && (name != "registry" || own[name] == "") {
-			return fmt.Errorf("%s would choose where this server's package comes from: add the server with npx as its program, or with --dir or --no-project", file)
+			return problem.New(problem.Denied, "%s would choose where this server's package comes from", file).With(
+				problem.Advise("add the server with npx as its program"), problem.Advise("give it a folder of its own").Set("dir", ""),
+				problem.Advise("keep it out of the project").Set("no_project", ""))
 		}
 	}
 	return nil

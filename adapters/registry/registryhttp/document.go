@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate/adapters/internal/files"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server/address"
 	"github.com/toolgate/toolgate/core/store/secret"
 	"github.com/toolgate/toolgate/ports"
@@ -44,8 +45,9 @@ func (f Fetcher) Fetch(ctx context.Context, url secret.Text, limit int) ([]byte,
 	case status == http.StatusNotFound:
 		return nil, fmt.Errorf("%s: %w; if it is private, download the file and import that", host, ports.ErrNoDocument)
 	case status != http.StatusOK, response.Header.Get("Content-Type") == "text/event-stream":
-		return nil, fmt.Errorf("%s answers with status %d and no document. If this is a server's own address, "+
-			"use `toolgate connect NAME URL`; else download the file and import that", host, status)
+		return nil, problem.New(problem.Invalid, "%s answers with status %d and no document", host, status).With(
+			problem.Advise("download the file and import that"),
+			problem.Do("if this is a server's own address, connect it", problem.ConnectServer, "", "NAME", "URL"))
 	}
 	content, err := io.ReadAll(io.LimitReader(response.Body, int64(limit)+1))
 	switch {

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/toolgate/toolgate/adapters/commandline"
 	"github.com/toolgate/toolgate/adapters/registry/registryhttp"
 	"github.com/toolgate/toolgate/adapters/safehttp"
 	"github.com/toolgate/toolgate/core/server/address"
@@ -67,7 +68,7 @@ func TestAFetchIsGuardedCappedAndQuotesNoPath(t *testing.T) {
 		text, err := fetcher.Fetch(t.Context(), secret.New(location+"?canary"), limit)
 		got := "text " + string(text) + "."
 		if err != nil {
-			got = err.Error()
+			got = commandline.Describe(err)
 		}
 		if !strings.Contains(got, want) || strings.Contains(got, "canary") {
 			t.Errorf("%s: got %.200s, want %.40s", location, got, want)

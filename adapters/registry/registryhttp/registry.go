@@ -21,6 +21,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/registry"
 	"github.com/toolgate/toolgate/core/retry"
 	"github.com/toolgate/toolgate/core/server/address"
@@ -103,7 +104,8 @@ func (r *Registry) page(body []byte) (page registry.Page, err error) {
 func (r *Registry) Get(ctx context.Context, name, version string) (registry.Entry, error) {
 	version = cmp.Or(version, "latest")
 	if namespace, rest, _ := strings.Cut(name, "/"); strings.Trim(namespace, ".") == "" || strings.Trim(rest, ".") == "" || strings.Trim(version, ".") == "" {
-		return registry.Entry{}, fmt.Errorf("%w: a name looks like io.github.owner/server, and `toolgate search` finds it", registry.ErrNotFound)
+		return registry.Entry{}, problem.New(problem.NotFound, "%w; a name looks like io.github.owner/server", registry.ErrNotFound).With(
+			problem.Do("search for it", problem.SearchRegistry, "", "WORDS"))
 	}
 	body, err := r.fetch(ctx, r.base.JoinPath(escape(name), "versions", escape(version)), url.Values{"include_deleted": {"true"}})
 	if err != nil {

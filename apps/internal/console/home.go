@@ -5,7 +5,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/toolgate/toolgate/adapters/config/clientconfig"
+	"github.com/toolgate/toolgate/adapters/commandline"
 	"github.com/toolgate/toolgate/apps/home"
 	"github.com/toolgate/toolgate/core/agent"
 )
@@ -34,7 +34,7 @@ func UseHome(c *cli.Context, options home.Options, run func(*cli.Context, *home.
 	if err != nil {
 		return err
 	}
-	if err := clientconfig.UpgradeCopy(h.Dir); err != nil {
+	if err := commandline.UpgradeCopy(h.Dir); err != nil {
 		h.Log.Warn().Err(err).Msg("the entries that `go run` wrote still start the earlier version")
 	}
 	return errors.Join(run(c, h), h.Close())

@@ -9,6 +9,7 @@ import (
 	"github.com/toolgate/toolgate/core/automation/launch"
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/registry/manifest"
 	"github.com/toolgate/toolgate/core/server"
 )
 
@@ -63,7 +64,7 @@ func (c *checker) entries(owner *agent.Agent, servers []server.Record) (workspac
 }
 
 // relay checks an entry that starts Toolgate, and returns which of this home's servers it is for.
-func (c *checker) relay(t topic, r *launch.Relay, file string) server.ID {
+func (c *checker) relay(t topic, r *manifest.Relay, file string) server.ID {
 	// Only the client knows what a variable holds, or where a relative path starts.
 	checkable := filepath.IsAbs(r.Program) || filepath.Base(r.Program) == r.Program
 	if checkable && r.Program != "" && !strings.Contains(r.Program, "$") && !c.programExists(r.Program) {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/toolgate/toolgate/adapters/commandline"
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/automation/launch"
 	"github.com/toolgate/toolgate/core/mcp"
@@ -46,7 +47,7 @@ func scenario(t *testing.T, test func(*testing.T, *world)) {
 			Vault: memory.NewVault(), Agents: w, Audit: &w.log, Folders: folders(w.folders), Runtimes: map[string]ports.Runtime{"claude": w},
 			Isolation: func() error { return w.isolation }, Now: time.Now,
 			Workspace: func(*agent.Agent) (launch.Workspace, error) {
-				return launch.Workspace{Text: []byte(w.file), Dir: "/work"}, nil
+				return launch.Workspace{Text: []byte(w.file), ParseRelay: commandline.Relays{}.Parse, Dir: "/work"}, nil
 			},
 		}
 		test(t, w)
@@ -232,7 +233,7 @@ func TestWhichOfAWorkspacesEntriesJoinARun(t *testing.T) {
 }
 
 func TestEntriesSaysHowEachStandsToTheGate(t *testing.T) {
-	entries, err := launch.Workspace{Dir: "/work", Environ: []string{"KNOWN=known"}, Text: []byte(`{"mcpServers":{ // with a comment
+	entries, err := launch.Workspace{ParseRelay: commandline.Relays{}.Parse, Dir: "/work", Environ: []string{"KNOWN=known"}, Text: []byte(`{"mcpServers":{ // with a comment
 		"plain":   {"command":"node","args":["${KNOWN}","${OTHER:-default}"]},
 		"needy":   {"command":"node","args":["${OTHER}"]},
 		"url":     {"type":"http","url":"https://mcp.example.com/${OTHER}"},

@@ -4,9 +4,9 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/registry/manifest"
 	"github.com/toolgate/toolgate/core/server"
@@ -20,6 +20,9 @@ type Workspace struct {
 	Dir, UserHome string
 	// Environ is all that the file's variables may be filled from.
 	Environ []string
+	// ParseRelay and Wording are as in [manifest.Options].
+	ParseRelay func(words []string) *manifest.Relay
+	Wording    problem.Wording
 }
 
 // Kind says how an entry stands to the gate.
@@ -43,7 +46,7 @@ type Entry struct {
 	Name, Written string
 	Kind          Kind
 	// Relay is nil unless the entry starts Toolgate.
-	Relay *Relay
+	Relay *manifest.Relay
 	// Command is what a run may start for it: for a Toolgate proxy, the command
 	// that this wraps. If it is nil, Obstacle says why.
 	Command  *server.Command
@@ -75,7 +78,7 @@ func (w Workspace) parse(text []byte) ([]manifest.Server, error) {
 	if servers := document.Get("mcpServers"); !document.IsObject() || !servers.IsObject() && !servers.IsNull() {
 		return nil, errors.New(`it must be an object, and so must its "mcpServers"`)
 	}
-	servers, err := manifest.Parse(text, manifest.Options{Syntax: manifest.Braces, InUse: true, Local: &manifest.LocalFile{
+	servers, err := manifest.Parse(text, manifest.Options{Syntax: manifest.Braces, InUse: true, ParseRelay: w.ParseRelay, Wording: w.Wording, Local: &manifest.LocalFile{
 		Dir: w.Dir, Workspace: w.Dir, Home: w.UserHome, Getenv: w.getenv, Exists: func(string) bool { return false },
 	}})
 	if errors.Is(err, manifest.ErrNoServers) {
@@ -94,7 +97,7 @@ func (w Workspace) getenv(name string) string {
 }
 
 func (w Workspace) entry(s manifest.Server) Entry {
-	e := Entry{Name: s.Name, Written: s.Path[len(s.Path)-1], Kind: kindOf(s), Relay: relayOf(s)}
+	e := Entry{Name: s.Name, Written: s.Path[len(s.Path)-1], Kind: kindOf(s), Relay: s.Relay}
 	if e.Kind == Gated {
 		s = w.unwrap(s)
 	}
@@ -120,7 +123,7 @@ func kindOf(s manifest.Server) Kind {
 	switch {
 	case s.Obstacle.Reason == manifest.Disabled:
 		return Inert
-	case s.Gate != nil, slices.ContainsFunc(written.Get("args").Elements(), func(arg rawjson.Value) bool { return arg.Is("--spawn-scoped") }):
+	case s.Relay != nil:
 		return Gated
 	case s.Command != nil:
 		return Ungated
@@ -130,14 +133,12 @@ func kindOf(s manifest.Server) Kind {
 	return Inert
 }
 
-// unwrap gives the server that `toolgate proxy -- COMMAND` would run, so that
+// unwrap gives the server that a relay with a command of its own would run, so that
 // one gate stands before it. Any other server stays as it is.
 func (w Workspace) unwrap(s manifest.Server) manifest.Server {
 	var words []rawjson.Value
-	if dashes := slices.Index(s.Gate, "--"); dashes >= 0 && slices.Contains(s.Gate[:dashes], "proxy") {
-		for _, word := range s.Gate[dashes+1:] {
-			words = append(words, rawjson.String(word))
-		}
+	for _, word := range s.Relay.Command {
+		words = append(words, rawjson.String(word))
 	}
 	if len(words) == 0 {
 		return s

@@ -40,7 +40,7 @@ type Importer struct {
 
 // Fetch reads the manifest at an address. For a repository it takes the first
 // file that has a server to install, and also returns that file's name.
-func (im *Importer) Fetch(ctx context.Context, url secret.Text) (servers []manifest.Server, file string, err error) {
+func (im *Importer) Fetch(ctx context.Context, url secret.Text, options manifest.Options) (servers []manifest.Server, file string, err error) {
 	locations, err := manifest.Locations(url)
 	if err != nil {
 		return nil, "", err
@@ -53,7 +53,7 @@ func (im *Importer) Fetch(ctx context.Context, url secret.Text) (servers []manif
 		} else if err != nil {
 			return nil, "", err
 		}
-		switch found, err := manifest.Parse(text, manifest.Options{}); {
+		switch found, err := manifest.Parse(text, options); {
 		case err != nil && location.File == "":
 			return nil, "", fmt.Errorf("read the document at that address: %w", err)
 		case err != nil && !errors.Is(err, manifest.ErrNoServers):

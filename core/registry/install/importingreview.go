@@ -39,6 +39,9 @@ func (i ImportItem) Skipped() bool {
 
 // Err says why the item cannot be installed as it is.
 func (i ImportItem) Err() error {
+	if i.Obstacle.Reason == Blocked {
+		return i.Spec.Scan.Err()
+	}
 	if !i.Installable() {
 		return errors.New(i.Obstacle.Detail)
 	}

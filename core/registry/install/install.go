@@ -37,9 +37,9 @@ type Roster struct {
 	OnSwept func(kept []string, err error)
 	// Homes is nil where local servers have no private homes.
 	Homes ports.ServerHomes
-	// Binary and Home are what an entry starts. Binary is an absolute path.
-	Binary func() (string, error)
-	Home   string
+	// CommandLine writes what an entry starts, and Home is the home that entries name.
+	CommandLine ports.CommandLine
+	Home        string
 	// BeforeRemove, if set, ends at the servers what an agent holds there, while it still has the
 	// credentials. It gets a server, or a whole agent if Name is empty. Its failure stops no removal.
 	BeforeRemove func(ctx context.Context, id server.ID, by string) error
@@ -96,16 +96,12 @@ func (ro *Roster) PlanEntry(ctx context.Context, id server.ID, local bool) (Entr
 
 // EntryOf returns what a client starts for a server, without a file to put it in.
 func (ro *Roster) EntryOf(id server.ID, local bool) (Entry, error) {
-	binary, err := ro.Binary()
+	binary, err := ro.CommandLine.Program()
 	if err != nil {
 		return Entry{}, fmt.Errorf("find this program: %w", err)
 	}
-	relay := "bridge"
-	if local {
-		relay = "proxy"
-	}
 	entry := Entry{ID: id}
-	entry.Command, entry.Args = binary, []string{relay, "--agent", id.Agent, "--server", id.Name, "--home", ro.Home}
+	entry.Command, entry.Args = binary, ro.CommandLine.ServerArgs(id, local)
 	return entry, nil
 }
 

@@ -32,8 +32,8 @@ import (
 type Setup struct {
 	Importer *Importer
 	File     ports.ClientFile
-	Syntax   manifest.Syntax
-	Local    *manifest.LocalFile
+	// Options say where the file lies, and how its notes are worded.
+	Options manifest.Options
 	// ApprovalTTL is the longest that a call may wait for a person.
 	ApprovalTTL time.Duration
 }
@@ -143,7 +143,7 @@ func (s *Setup) Review(ctx context.Context, values registry.Values, unconfined [
 
 // current returns the file's entries and the agent's servers.
 func (s *Setup) current(ctx context.Context) (entries []manifest.Server, stored []server.Record, err error) {
-	if entries, err = s.read(ctx); err == nil {
+	if entries, err = s.File.Servers(ctx, s.Options); err == nil {
 		stored, err = s.Importer.Installs.Servers(ctx, s.Importer.Agent)
 	}
 	return entries, stored, err
@@ -175,27 +175,9 @@ func (p SetupPlan) OverlapsMerged() bool {
 	return has(KeepMerged) && has(TakeOver)
 }
 
-func (s *Setup) read(ctx context.Context) ([]manifest.Server, error) {
-	text, err := s.File.Read(ctx)
-	if err != nil {
-		return nil, err
-	}
-	servers, err := manifest.Parse(text, manifest.Options{Syntax: s.Syntax, InUse: true, Local: s.Local})
-	if errors.Is(err, manifest.ErrNoServers) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
-	}
-	if servers = slices.DeleteFunc(servers, func(found manifest.Server) bool { return !s.File.IsServerPath(found.Path) }); len(servers) == 0 {
-		return nil, problem.New(problem.Invalid, "the file's servers are not where this client's config has them").With(
-			problem.Advise("name the right client"), problem.Do("import them", problem.ImportServers, "", "FILE"))
-	}
-	return servers, nil
-}
-
 func (s *Setup) stepFor(item ImportItem, stored []server.Record) SetupStep {
 	step := SetupStep{Action: TakeOver, Key: item.Path[len(item.Path)-1], ImportItem: item}
-	relay, home := manifest.ReadRelay(item.Gate), s.Importer.Installs.Home
+	relay, home := cmp.Or(item.Relay, &manifest.Relay{}), s.Importer.Installs.Home
 	at := slices.IndexFunc(stored, func(record server.Record) bool { return record.Name == relay.Server })
 	ours := relay.Stored && relay.Agent == s.Importer.Agent && relay.Home == home
 	switch {

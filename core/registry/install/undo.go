@@ -26,7 +26,7 @@ func (s *Setup) Undo(ctx context.Context, dryRun bool) (Undone, error) {
 		return Undone{}, err
 	}
 	undone := Undone{UndoResult: planned, Notes: map[string][]string{}}
-	entries, _ := s.read(ctx) // without them, each server is looked for under its entry's name
+	entries, _ := s.File.Servers(ctx, s.Options) // without them, each server is looked for under its entry's name
 	installs := s.Importer.Installs
 	var done []server.ID
 	for _, name := range planned.Restored {
@@ -46,7 +46,7 @@ func (s *Setup) Undo(ctx context.Context, dryRun bool) (Undone, error) {
 // serversOf returns the servers that the entries of one name start, in all projects.
 func (s *Setup) serversOf(name string, entries []manifest.Server) (ids []server.ID) {
 	for _, entry := range entries {
-		if relay := manifest.ReadRelay(entry.Gate); relay.Stored && relay.Home == s.Importer.Installs.Home && entry.Path[len(entry.Path)-1] == name {
+		if relay := entry.Relay; relay != nil && relay.Stored && relay.Home == s.Importer.Installs.Home && entry.Path[len(entry.Path)-1] == name {
 			ids = append(ids, server.ID{Agent: relay.Agent, Name: relay.Server})
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/toolgate/toolgate/adapters/commandline"
 	"github.com/toolgate/toolgate/adapters/config/clientconfig"
 	"github.com/toolgate/toolgate/adapters/config/tomlconfig"
 	"github.com/toolgate/toolgate/adapters/mcphttp"
@@ -52,11 +53,12 @@ func newWorld(t *testing.T) *world {
 	fake := httptest.NewServer(fakemcp.New(fakemcp.Options{Paged: true}))
 	t.Cleanup(fake.Close)
 	v, now := vault.New(w.store, &memory.Keys{}), func() time.Time { return w.now }
+	relays := commandline.Relays{Home: home, Locate: func() (string, error) { return filepath.Join(home, "toolgate"), nil }}
 	w.Installer = &install.Installer{
 		Roster: &install.Roster{
-			Vault: v, Agents: w.agents, Clients: clientconfig.New(home, v), Audit: w.log, Home: home, Now: now,
+			Vault: v, Agents: w.agents, Clients: clientconfig.New(home, v, relays), Audit: w.log, Home: home, Now: now,
 			Pins: gatestore.NewPins(v, w.log, now), Inbox: inbox.New(v, w.log, nil, approval.Limits{}, now),
-			Binary: func() (string, error) { return filepath.Join(home, "toolgate"), nil },
+			CommandLine: relays,
 		},
 		Locks:  w.store,
 		Anchor: func(c server.Command) (server.Command, error) { return c, nil },

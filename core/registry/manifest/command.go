@@ -25,7 +25,7 @@ func (r *entryParser) readCommand(words []string) {
 	r.readProgram(words[0])
 	for _, m := range r.env() {
 		if isNested(m.Value) {
-			r.refuse(InvalidEntry, "a value in its env is not a string")
+			r.refuse(invalidEntry, "a value in its env is not a string")
 		} else if !m.Value.IsNull() {
 			r.setVariable(m.Name(), text(m.Value))
 		}
@@ -55,13 +55,13 @@ func (r *entryParser) readProgram(word string) {
 		r.refuse(aside.Obstacle.Reason, aside.Obstacle.Detail)
 	case !complete || program == "":
 		r.Command.Program = word
-		r.refuse(UnknownProgram, "its command holds a placeholder, or a variable that has no value here: write the program's path there")
+		r.refuse(unknownProgram, "its command holds a placeholder, or a variable that has no value here: write the program's path there")
 	}
 }
 
 func (r *entryParser) setVariable(name, value string) {
 	if name == "" || strings.ContainsFunc(name, func(c rune) bool { return c <= ' ' || c > '~' || c == '=' }) {
-		r.refuse(InvalidEntry, `a name in its env is empty, or holds a space or "="`)
+		r.refuse(invalidEntry, `a name in its env is empty, or holds a space or "="`)
 		return
 	}
 	setting := registry.Setting{Name: name}
@@ -95,7 +95,7 @@ func (r *entryParser) passVariables(words []string) {
 	for _, passed := range r.entry.Get("env_vars").Elements() {
 		names = append(names, cmp.Or(text(passed), text(passed.Get("name"))))
 	}
-	if program := programName(words[0]); program == "docker" || program == "podman" {
+	if program := ProgramName(words[0]); program == "docker" || program == "podman" {
 		for i, word := range words[1:] {
 			if words[i] == "-e" || words[i] == "--env" {
 				names = append(names, word)
@@ -159,7 +159,7 @@ func (r *entryParser) words() []string {
 	}
 	list := first(args, command.Get("args"))
 	if list.IsObject() || slices.ContainsFunc(list.Elements(), isNested) {
-		r.refuse(InvalidEntry, "its args are not a list of strings")
+		r.refuse(invalidEntry, "its args are not a list of strings")
 	}
 	return r.withoutCmd(append(words, texts(list)...))
 }
@@ -207,10 +207,10 @@ func (r *entryParser) split(line string) (words []string) {
 		}
 	}
 	if quote != 0 {
-		r.refuse(InvalidEntry, "its command has a quote that is never closed")
+		r.refuse(invalidEntry, "its command has a quote that is never closed")
 	}
 	if slices.ContainsFunc(words, func(w string) bool { return w != "" && strings.Trim(w, "&|;<>2") == "" && w != "2" }) {
-		r.refuse(InvalidEntry, "its command line needs a shell: write it as one program with its args")
+		r.refuse(invalidEntry, "its command line needs a shell: write it as one program with its args")
 	}
 	return words
 }
@@ -218,11 +218,11 @@ func (r *entryParser) split(line string) (words []string) {
 // withoutCmd drops the `cmd /c` that clients on Windows need to start npx. If
 // the shell has more to do than that, it stays for the scan to judge.
 func (r *entryParser) withoutCmd(words []string) []string {
-	if len(words) < 3 || programName(words[0]) != "cmd" || !strings.EqualFold(words[1], "/c") ||
-		strings.ContainsAny(strings.Join(words, ""), `&|^%"`) || !slices.Contains(launchers(), programName(words[2])) {
+	if len(words) < 3 || ProgramName(words[0]) != "cmd" || !strings.EqualFold(words[1], "/c") ||
+		strings.ContainsAny(strings.Join(words, ""), `&|^%"`) || !slices.Contains(launchers(), ProgramName(words[2])) {
 		return words
 	}
-	r.note("`cmd /c` is left out, since Toolgate starts %s by itself", programName(words[2]))
+	r.note("`cmd /c` is left out, since Toolgate starts %s by itself", ProgramName(words[2]))
 	return words[2:]
 }
 
@@ -231,7 +231,7 @@ func launchers() []string {
 }
 
 // ProgramName returns the name in a program's path of any system, in lower case and without a Windows ending.
-func programName(program string) string {
+func ProgramName(program string) string {
 	name := strings.ToLower(program[strings.LastIndexAny(program, `/\`)+1:])
 	return strings.TrimSuffix(strings.TrimSuffix(name, ".exe"), ".cmd")
 }

@@ -55,8 +55,11 @@ func readDocument(document rawjson.Value, options Options) ([]Server, error) {
 			servers = append(servers, f.readMap(entries, path)...)
 		}
 	}
-	for _, path := range serverMapPaths {
-		add(f, document.Get(path...), path...)
+	paths := slices.Concat(serverMapPaths[:], options.ServerMaps)
+	for i, path := range paths {
+		if slices.IndexFunc(paths, func(other []string) bool { return slices.Equal(other, path) }) == i {
+			add(f, document.Get(path...), path...)
+		}
 	}
 	for _, project := range document.Get("projects").Object() {
 		add(f.inProject(project.Name(), project.Value), project.Value.Get("mcpServers"), "projects", project.Name(), "mcpServers")

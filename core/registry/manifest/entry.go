@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/registry"
 	"github.com/toolgate/toolgate/core/store/configtext"
@@ -33,7 +34,7 @@ func (f file) readEntry(name string, entry rawjson.Value) Server {
 	if len(entry) > maxEntrySize {
 		r.refuse(registry.TooLarge, fmt.Sprintf("its entry is larger than %d KiB", maxEntrySize>>10))
 	} else if _, err := rawjson.Parse(entry); err != nil {
-		r.refuse(InvalidEntry, "its entry has the same key twice, or text that is not UTF-8")
+		r.refuse(invalidEntry, "its entry has the same key twice, or text that is not UTF-8")
 	} else {
 		r.read()
 		r.noteToolFilter()
@@ -65,11 +66,10 @@ func (r *entryParser) read() {
 	case url != "" && (len(words) == 0 || isRemoteType(kind)):
 		r.readRemote(url)
 	case len(words) == 0 && hasAny(r.entry, urlKeys):
-		r.refuse(registry.InvalidURL, "its URL is empty: fill it in, or use `toolgate connect NAME URL`")
+		r.refuse(registry.InvalidURL, "its URL is empty: fill it in, or "+r.advise(problem.Do("connect the server", problem.ConnectServer, "", "NAME", "URL")))
 	case len(words) == 0:
 		r.refuse(registry.NothingToRun, "its entry has neither a command nor a URL")
-	case isGate(words):
-		r.Gate = words[1:]
+	case r.readRelay(words):
 		r.refuse(AlreadyGated, "it already starts Toolgate")
 	default:
 		if args, found := mcpRemoteArguments(words); found {
@@ -80,6 +80,27 @@ func (r *entryParser) read() {
 	}
 }
 
+// readRelay reports whether a command starts Toolgate, and records how.
+func (r *entryParser) readRelay(words []string) bool {
+	if r.ParseRelay != nil {
+		r.Relay = r.ParseRelay(words)
+	}
+	return r.Relay != nil
+}
+
+// advise returns a remedy in the caller's wording.
+func (f file) advise(remedy problem.Remedy) string {
+	if f.Wording == nil {
+		return remedy.Advice
+	}
+	return f.Wording(remedy)
+}
+
+// connectWith returns the remedy of connecting the server by hand with an option.
+func (f file) connectWith(advice, option, value string) string {
+	return f.advise(problem.Do(advice, problem.ConnectServer, "", "NAME", "URL").Set(option, value))
+}
+
 func isRemoteType(kind rawjson.Value) bool {
 	name := strings.ToLower(text(kind))
 	return name == "sse" || name == "remote" || strings.HasSuffix(name, "http")
@@ -87,18 +108,19 @@ func isRemoteType(kind rawjson.Value) bool {
 
 // checkSettings refuses or notes the settings that only the client itself can carry out.
 func (r *entryParser) checkSettings() {
+	noHelper := "Toolgate runs no command for headers; " + r.connectWith("give them when you connect the server", "header", "HEADER")
 	for _, setting := range [...]struct{ key, why string }{
 		{"envFile", "Toolgate reads no file of variables; put them in env"},
-		{"headersHelper", "Toolgate runs no command for headers; give them with `toolgate connect --header`"},
-		{"http_headers_helper", "Toolgate runs no command for headers; give them with `toolgate connect --header`"},
+		{"headersHelper", noHelper},
+		{"http_headers_helper", noHelper},
 		{"targetServiceAccount", "Toolgate does not sign in with Google's credentials"},
 	} {
 		if text(r.entry.Get(setting.key)) != "" {
-			r.refuse(UnsupportedSetting, setting.key+" cannot carry over: "+setting.why)
+			r.refuse(unsupportedSetting, setting.key+" cannot carry over: "+setting.why)
 		}
 	}
 	if r.entry.Get("authProviderType").Is("google_credentials") {
-		r.refuse(UnsupportedSetting, "authProviderType cannot carry over: Toolgate does not sign in with Google's credentials")
+		r.refuse(unsupportedSetting, "authProviderType cannot carry over: Toolgate does not sign in with Google's credentials")
 	}
 	if r.entry.Get("sandboxEnabled").IsTrue() {
 		r.loseSetting("sandboxEnabled", "the sandbox is the client's")
@@ -136,7 +158,7 @@ func (r *entryParser) toolNames(key string) (names []string, found bool) {
 	list := r.entry.Get(key)
 	isList := list.IsArray() && !slices.ContainsFunc(list.Elements(), func(v rawjson.Value) bool { return !v.IsString() })
 	if !isList && !list.IsNull() && key != "tools" { // Codex and others keep other settings under that key.
-		r.refuse(InvalidEntry, key+" is not a list of tools' names")
+		r.refuse(invalidEntry, key+" is not a list of tools' names")
 	}
 	if !isList {
 		return nil, false
@@ -157,7 +179,7 @@ func (r *entryParser) addTool(names []string, setting, name string) []string {
 	}
 	selector, err := policy.ParseSelector("server." + name)
 	if err != nil {
-		r.refuse(UnsupportedSetting, setting+" has a pattern or a name that no rule can express: name each tool")
+		r.refuse(unsupportedSetting, setting+" has a pattern or a name that no rule can express: name each tool")
 		return names
 	}
 	return append(names, selector.Tool)

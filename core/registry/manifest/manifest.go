@@ -9,10 +9,13 @@ package manifest
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
 
+	"github.com/toolgate/toolgate/core/agent"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/registry"
 	"github.com/toolgate/toolgate/core/store/configtext"
 	"github.com/toolgate/toolgate/core/store/secret"
@@ -33,10 +36,10 @@ const (
 const (
 	Disabled           registry.Reason = "disabled"
 	AlreadyGated       registry.Reason = "already_toolgate"
-	InvalidEntry       registry.Reason = "invalid_entry"
-	UnsupportedSetting registry.Reason = "unsupported_setting"
-	UnknownProgram     registry.Reason = "unknown_program"
-	NeedsFiles         registry.Reason = "needs_files"
+	invalidEntry       registry.Reason = "invalid_entry"
+	unsupportedSetting registry.Reason = "unsupported_setting"
+	unknownProgram     registry.Reason = "unknown_program"
+	needsFiles         registry.Reason = "needs_files"
 )
 
 // ErrNoServers means that a text could be read, and describes no server.
@@ -60,6 +63,12 @@ type Options struct {
 	InUse bool
 	// Local is nil unless the file is on the user's disk.
 	Local *LocalFile
+	// ServerMaps are paths of keys that lead to maps of servers, besides those that well-known clients use.
+	ServerMaps [][]string
+	// ParseRelay recognises a command that starts Toolgate. Without it, such an entry is read like any other.
+	ParseRelay func(words []string) *Relay
+	// Wording words the remedies in notes and obstacles. Nil gives the advice alone.
+	Wording problem.Wording
 }
 
 // LocalFile describes where a file lies on the user's disk, and gives access to what is around it.
@@ -86,8 +95,8 @@ type Server struct {
 	Project string
 	// FromLocalFile is set if it is from a config on the user's disk.
 	FromLocalFile bool
-	// Gate holds the arguments of an entry that already starts Toolgate.
-	Gate []string
+	// Relay is nil unless the entry already starts Toolgate.
+	Relay *Relay
 	// Values are those that were found in the environment.
 	Values registry.Values
 	// LostSettings names the settings without which the server behaves differently.
@@ -97,6 +106,26 @@ type Server struct {
 	Alternatives []Server
 
 	emptyByDefault []string // These inputs give an empty text if they have no value.
+}
+
+// Relay describes a command line that starts Toolgate for a client. What the line does not say is empty.
+type Relay struct {
+	Program, Agent, Server, Home string
+	// Stored is set if it names a stored server, and nothing else to start or reach.
+	Stored bool
+	// Merged is set if it names no server and no URL, and so serves all of its agent's servers.
+	Merged bool
+	// Scoped is set if it only connects to the run that it is part of.
+	Scoped bool
+	// Wraps is set if it brings a command of its own, and so needs no stored server.
+	// Command is that command, if the relay would start it.
+	Wraps   bool
+	Command []string
+}
+
+// Merges reports whether the entry is switched on and starts that agent's merged view.
+func (s Server) Merges(name string) bool {
+	return s.Obstacle.Reason == AlreadyGated && s.Relay.Merged && cmp.Or(s.Relay.Agent, agent.Default) == name
 }
 
 // Parse returns the servers in a UTF-8 text. It detects the format from the content.
@@ -155,7 +184,7 @@ func parse(text []byte, options Options) ([]Server, error) {
 		}
 	}
 	if snippets := fencedBlocks(string(text)); len(snippets) > 0 {
-		return readSnippets(snippets)
+		return readSnippets(snippets, options)
 	}
 	switch fragment, err := configtext.JSON(addBraces(text)); {
 	case err == nil:

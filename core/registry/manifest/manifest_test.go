@@ -9,6 +9,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/toolgate/toolgate/adapters/commandline"
 	"github.com/toolgate/toolgate/core/registry"
 	"github.com/toolgate/toolgate/core/registry/manifest"
 )
@@ -25,6 +26,7 @@ func disk() *manifest.LocalFile {
 
 func parse(t *testing.T, text string, options manifest.Options) []manifest.Server {
 	t.Helper()
+	options.ParseRelay, options.Wording = commandline.Relays{}.Parse, commandline.WordRemedy
 	servers, err := manifest.Parse([]byte(text), options)
 	if err != nil {
 		t.Fatalf("%s: %v", text, err)

@@ -30,13 +30,13 @@ const (
 
 // mcpRemoteArguments returns the arguments of mcp-remote, if words are a command that starts it.
 func mcpRemoteArguments(words []string) ([]string, bool) {
-	if !slices.Contains(launchers(), programName(words[0])) {
+	if !slices.Contains(launchers(), ProgramName(words[0])) {
 		return nil, false
 	}
 	isIt := func(word string) bool { return word == "mcp-remote" || strings.HasPrefix(word, "mcp-remote@") }
 	for i, word := range words {
 		switch {
-		case i == 0 && programName(word) == "mcp-remote", isIt(word) && words[i-1] != "-p" && words[i-1] != "--package":
+		case i == 0 && ProgramName(word) == "mcp-remote", isIt(word) && words[i-1] != "-p" && words[i-1] != "--package":
 			return slices.DeleteFunc(slices.Clone(words[i+1:]), func(arg string) bool { return arg == "--" }), true
 		case i > 0 && !isIt(word) && !strings.HasPrefix(word, "-") && !slices.Contains([]string{"dlx", "exec", "x"}, word):
 			return nil, false
@@ -135,7 +135,7 @@ func (r *entryParser) readFlag(flag, value string) {
 func (r *entryParser) dropFlag(flag string) {
 	switch {
 	case flag == "--header-file" || flag == "--header-command":
-		r.refuse(UnsupportedSetting, flag+" cannot carry over: give the headers with --header")
+		r.refuse(unsupportedSetting, flag+" cannot carry over: give the headers with --header")
 	case slices.Contains(strings.Fields(unneededFlags), flag):
 		r.note("%s does not carry over: Toolgate has its own way", flag)
 	case isName(flag):
@@ -147,7 +147,7 @@ func (r *entryParser) dropFlag(flag string) {
 
 func (r *entryParser) withoutVariables(flag, value string) string {
 	if strings.Contains(value, "${") {
-		r.refuse(UnsupportedSetting, flag+" cannot carry over with a variable in it: write its value out")
+		r.refuse(unsupportedSetting, flag+" cannot carry over with a variable in it: write its value out")
 	}
 	return value
 }
@@ -155,7 +155,7 @@ func (r *entryParser) withoutVariables(flag, value string) string {
 func (r *entryParser) inlineJSON(flag, value string) rawjson.Value {
 	object, _ := rawjson.Parse([]byte(value))
 	if !object.IsObject() {
-		r.refuse(UnsupportedSetting, flag+" carries over only as a JSON object, not as a file")
+		r.refuse(unsupportedSetting, flag+" carries over only as a JSON object, not as a file")
 	}
 	return object
 }

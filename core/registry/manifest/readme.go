@@ -41,7 +41,7 @@ func fencedBlocks(markdown string) (snippets []string) {
 
 // readSnippets returns the servers in the configs of a README. If there are none,
 // it reads commands such as `claude mcp add`.
-func readSnippets(snippets []string) ([]Server, error) {
+func readSnippets(snippets []string, options Options) ([]Server, error) {
 	var configs, commands []rawjson.Value
 	var broken error
 	for i, snippet := range snippets {
@@ -52,7 +52,7 @@ func readSnippets(snippets []string) ([]Server, error) {
 		configs, commands = append(configs, config), append(commands, addCommands(snippet)...)
 	}
 	for _, documents := range [][]rawjson.Value{configs, commands} {
-		if servers, err := mergeSnippets(documents); servers != nil || err != nil {
+		if servers, err := mergeSnippets(documents, options); servers != nil || err != nil {
 			return servers, err
 		}
 	}
@@ -62,10 +62,11 @@ func readSnippets(snippets []string) ([]Server, error) {
 // mergeSnippets returns the servers of several snippets. A README is never trusted, so
 // it gets neither the environment nor any folder. A server that runs the same thing as
 // an earlier one is dropped, and one with the same name becomes an alternative.
-func mergeSnippets(documents []rawjson.Value) (servers []Server, err error) {
+func mergeSnippets(documents []rawjson.Value, options Options) (servers []Server, err error) {
+	options = Options{Syntax: Dollars, ParseRelay: options.ParseRelay, Wording: options.Wording}
 	seen := map[string]bool{}
 	for _, document := range documents {
-		found, _ := readDocument(document, Options{Syntax: Dollars}) // A snippet that fails shows something other than a server.
+		found, _ := readDocument(document, options) // A snippet that fails shows something other than a server.
 		for _, s := range found {
 			line := cmp.Or(s.fingerprint(), s.Name)
 			switch at := slices.IndexFunc(servers, func(known Server) bool { return strings.EqualFold(known.Name, s.Name) }); {
@@ -118,8 +119,8 @@ func (s Server) kind() string {
 		return "remote"
 	case isName(string(s.Origin.Kind)):
 		return string(s.Origin.Kind)
-	case s.Command != nil && isName(programName(s.Command.Program)):
-		return programName(s.Command.Program)
+	case s.Command != nil && isName(ProgramName(s.Command.Program)):
+		return ProgramName(s.Command.Program)
 	}
 	return "other"
 }
@@ -159,8 +160,8 @@ func (s Server) hostOrPackage() string {
 	at := slices.IndexFunc(shown.Args, func(word string) bool {
 		return len(word) > 3 && consistsOf(word[:1], "@"+letters) && word != strings.ToUpper(word)
 	})
-	if at < 0 || !slices.Contains(launchers(), programName(shown.Command)) {
-		return programName(shown.Command)
+	if at < 0 || !slices.Contains(launchers(), ProgramName(shown.Command)) {
+		return ProgramName(shown.Command)
 	}
 	name := shown.Args[at][1:]
 	return shown.Args[at][:1+strings.IndexAny(name+"@", "@=:")]

@@ -32,7 +32,7 @@ func (r *entryParser) readRemote(location string) {
 	if name := text(r.entry.Get("bearer_token_env_var")); registry.IsVariableName(name) {
 		r.Remote.Bearer, r.Remote.AsWritten = registry.Template{r.variable(registry.Input{Name: name, Required: true, Secret: true})}, false
 	} else if name != "" {
-		r.refuse(InvalidEntry, "bearer_token_env_var must be the name of a variable")
+		r.refuse(invalidEntry, "bearer_token_env_var must be the name of a variable")
 	}
 	r.readSignIn()
 }
@@ -103,7 +103,7 @@ func (r *entryParser) readSignIn() {
 	r.readRedirect(block)
 	for key := range strings.FieldsSeq("authServerMetadataUrl authorizationUrl tokenUrl") {
 		if block.Get(key) != nil {
-			r.loseSetting(key, "Toolgate discovers the provider, or takes it from `toolgate connect --issuer`")
+			r.loseSetting(key, "Toolgate discovers the provider, or you can "+r.connectWith("name it when you connect the server", "issuer", "URL"))
 		}
 	}
 }
@@ -133,7 +133,7 @@ func (r *entryParser) readRedirect(block rawjson.Value) {
 
 func (r *entryParser) setRedirect(redirect string) {
 	if _, err := oauth.ParseRedirect(redirect); err != nil {
-		r.loseSetting("the redirect", "it "+err.Error()+"; name one with `toolgate connect --redirect-uri`")
+		r.loseSetting("the redirect", "it "+err.Error()+"; "+r.connectWith("name one when you connect the server", "redirect_uri", "URL"))
 		return
 	}
 	r.Remote.SignIn.Settings.Redirect = redirect

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/registry"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/secret"
@@ -135,7 +136,8 @@ func (r *entryParser) openCodeReference(text, about string) (registry.Template, 
 	case closed && kind == "file" && name != "":
 		part := r.addPlaceholderInput(cmp.Or(about, "file"), about, "{"+inner+"}")
 		r.AddInput(registry.Input{Name: part.Input, Secret: true})
-		r.note("%s stands for the content of the file %q, which is not read unasked: give it with --set-file %[1]s=FILE", part.Input, name)
+		r.note("%s stands for the content of the file %q, which is not read unasked: %s", part.Input, name,
+			r.advise(problem.Advise("give that content").Set("set_file", part.Input+"=FILE")))
 		return registry.Template{part}, size
 	}
 	return nil, 0
@@ -212,7 +214,7 @@ func (r *entryParser) expandFolder(name string) (registry.Template, bool) {
 		what = "the name of the project's folder"
 	case "extensionPath", "CLAUDE_PLUGIN_ROOT":
 		if path = local.Dir; path == "" {
-			r.refuse(NeedsFiles, "it runs from the files of its plugin: get a copy of them, and import this file from there")
+			r.refuse(needsFiles, "it runs from the files of its plugin: get a copy of them, and import this file from there")
 			path = "${" + name + "}"
 		}
 	default:

@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/registry"
 	"github.com/toolgate/toolgate/core/server"
 )
@@ -88,7 +89,8 @@ func (r Report) Err() error {
 	if reasons == nil {
 		return nil
 	}
-	return fmt.Errorf("%w: %s. An administrator who trusts it can type it after `toolgate add NAME --`", ErrBlocked, strings.Join(reasons, "; "))
+	return problem.New(problem.Denied, "%w: %s", ErrBlocked, strings.Join(reasons, "; ")).With(
+		problem.Do("an administrator who trusts the command can add it", problem.AddServer, "", "NAME"))
 }
 
 // ProtectedFolders names the folders that no container may be given. Either may be empty.

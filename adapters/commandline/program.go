@@ -1,4 +1,4 @@
-package clientconfig
+package commandline
 
 import (
 	"errors"
@@ -10,16 +10,18 @@ import (
 	"github.com/toolgate/toolgate/adapters/internal/files"
 )
 
-// Binary returns an absolute path of this program that an entry can rely on.
-// That is the one it was started by, since a package manager's link outlasts an
-// upgrade. A program that `go run` built will be deleted, so it is copied to the home.
-func Binary(home string) (string, error) {
+// Program implements [ports.CommandLine]. It returns the path that this program was started by, since a package
+// manager's link outlasts an upgrade. A program that `go run` built will be deleted, so it is copied to the home.
+func (r Relays) Program() (string, error) {
+	if r.Locate != nil {
+		return r.Locate()
+	}
 	running, err := os.Executable()
 	if err != nil {
 		return "", err
 	}
 	if builtByGoRun(running) {
-		return copyPath(home, running), keepCopy(running, copyPath(home, running))
+		return copyPath(r.Home, running), keepCopy(running, copyPath(r.Home, running))
 	}
 	if started, err := exec.LookPath(os.Args[0]); err == nil && sameFile(started, running) {
 		return filepath.Abs(started)
@@ -27,7 +29,7 @@ func Binary(home string) (string, error) {
 	return running, nil
 }
 
-// UpgradeCopy replaces the copy that [Binary] made, if there is one and this
+// UpgradeCopy replaces the copy that [Relays.Program] made, if there is one and this
 // program is newer. Its entries would otherwise stay at the old version for ever.
 func UpgradeCopy(home string) error {
 	running, err := os.Executable()
