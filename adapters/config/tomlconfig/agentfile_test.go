@@ -111,6 +111,7 @@ func TestATypoIsReportedWithItsLineAndASuggestion(t *testing.T) {
 	}
 	when := func(text string) string { return rule("{ tool = 's.t', verdict = 'block', when = [" + text + "] }") }
 	for _, c := range []struct{ text, line, want string }{
+		{"pinning = ''", "1", "choose from warn, strict"},
 		{"\n[capability]", "2", `did you mean "capabilities"`},
 		{"[Capabilities]\naction_rules = []", "1", `did you mean "capabilities"`},
 		{"[capabilities]\naction_rule = []", "2", `did you mean "action_rules"`},

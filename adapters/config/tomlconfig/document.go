@@ -123,6 +123,9 @@ func suggest(typed string, valid []string) string {
 	typed = cmp.Or(synonymOf(typed), typed)
 	distance := func(word string) int { return smetrics.WagnerFischer(typed, word, 1, 1, 2) }
 	nearest := slices.MinFunc(valid, func(a, b string) int { return distance(a) - distance(b) })
+	if distance(nearest) == len(typed)+len(nearest) { // They have no letter in common.
+		return "choose from " + strings.Join(valid, ", ")
+	}
 	return fmt.Sprintf("did you mean %q? (valid: %s)", nearest, strings.Join(valid, ", "))
 }
 

@@ -67,6 +67,20 @@ func (e *Editor) Set(path []string, value rawjson.Value) {
 // Update changes the value at path from old to value, either of which is nil for
 // none. In a table that stays, it touches only the keys that differ.
 func (e *Editor) Update(path []string, old, value rawjson.Value) {
+	n := e.Find(path...)
+	if n == nil || n.form != headed || len(value.Object()) == 0 {
+		e.update(path, old, value)
+		return
+	}
+	// Each step parses the text again, so the steps work only on the lines that the table spans.
+	headers := slices.DeleteFunc(n.parts(), func(part *Node) bool { return part.form != headed })
+	start, end := e.lineStart(headers[0].Start), e.contentEnd(headers[len(headers)-1])
+	table := &Editor{e.text[start:end], e.newline}
+	table.update(path, old, value)
+	e.text = e.text[:start] + table.text + e.text[end:]
+}
+
+func (e *Editor) update(path []string, old, value rawjson.Value) {
 	switch {
 	case old == nil && value == nil, old != nil && value != nil && bytes.Equal(old.Canonical(), value.Canonical()):
 	case value == nil:
@@ -74,7 +88,7 @@ func (e *Editor) Update(path []string, old, value rawjson.Value) {
 	case old.IsObject() && len(value.Object()) > 0:
 		// Keys are added first, because a table of dotted keys would vanish with its last one.
 		for _, m := range value.Object() {
-			e.Update(slices.Concat(path, []string{m.Name()}), old.Get(m.Name()), m.Value)
+			e.update(slices.Concat(path, []string{m.Name()}), old.Get(m.Name()), m.Value)
 		}
 		for _, m := range old.Object() {
 			if value.Get(m.Name()) == nil {
