@@ -91,3 +91,50 @@ func printDocument(c *cli.Context, text string) error {
 	_, err := io.WriteString(c.App.Writer, text)
 	return err
 }
+
+func skillCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "skill",
+		Usage: "keep the prompts that autopilot rules run by name",
+		Subcommands: []*cli.Command{
+			{Name: "list", Usage: "list the agent's skills", Flags: []cli.Flag{console.JSONFlag()}, Action: noArgs(listSkills)},
+			{Name: "show", Usage: "print a skill", ArgsUsage: "NAME", Action: oneArg(showSkill)},
+			{Name: "apply", Usage: "save a file, or stdin for -, as a skill", ArgsUsage: "NAME FILE", Action: withArgs(2, 2, applySkill)},
+			{Name: "remove", Usage: "remove a skill", ArgsUsage: "NAME", Action: oneArg(removeSkill)},
+		},
+	}
+}
+
+func listSkills(c *cli.Context, h *home.Home) error {
+	skills, err := administer(c, h, admin.SkillList, admin.OfAgent{Agent: h.Agent()})
+	if err != nil {
+		return err
+	}
+	return console.Table[admin.Skill]{
+		Headings: []string{"AGENT", "SKILL"},
+		Cells:    func(r admin.Skill) []string { return []string{r.Agent, r.Name} },
+		Empty:    "Agent " + h.Agent() + " has no skills. `toolgate skill apply NAME FILE` adds one.",
+	}.Print(c, skills)
+}
+
+func showSkill(c *cli.Context, h *home.Home, name string) error {
+	text, err := administer(c, h, admin.SkillShow, admin.Skill{Agent: h.Agent(), Name: name})
+	if err != nil {
+		return err
+	}
+	return printDocument(c, text)
+}
+
+func applySkill(c *cli.Context, h *home.Home, args []string) error {
+	text, _, err := readDocument(c, args[1])
+	if err != nil {
+		return err
+	}
+	_, err = administer(c, h, admin.SkillSave, admin.SkillText{Skill: admin.Skill{Agent: h.Agent(), Name: args[0]}, Text: text})
+	return conclude(c, err, "Saved skill "+args[0]+" of agent "+h.Agent()+".")
+}
+
+func removeSkill(c *cli.Context, h *home.Home, name string) error {
+	_, err := administer(c, h, admin.SkillRemove, admin.Skill{Agent: h.Agent(), Name: name})
+	return conclude(c, err, "Removed skill "+name+" of agent "+h.Agent()+".")
+}

@@ -50,9 +50,10 @@ func (h *Home) newAPI(book *accounts.Directory) *admin.API {
 	return admin.New(admin.Dependencies{
 		Config: h.Config, Accounts: book, Vault: h.Vault, Agents: h.Agents, Pins: h.Pins, Inbox: h.Inbox,
 		Installer: h.Installer(), SignIn: h.SignIn, Audit: h.Audit, Tails: h.tails(), Now: time.Now,
-		Gate: h.Gate, Launcher: sync.OnceValue(h.Launcher), Diagnose: h.examine, AgentFiles: h.Agents, Notify: h.Announcer.Send, NewWebhookSecret: notify.NewSecret,
+		Gate: h.Gate, Launcher: sync.OnceValue(h.Launcher), Diagnose: h.examine, Notify: h.Announcer.Send, NewWebhookSecret: notify.NewSecret,
 		Finder: sync.OnceValues(h.Finder), Fetcher: func(allowPrivate []string) ports.Fetcher { return h.Importer(allowPrivate).Fetcher },
-		Events: h.Events(), Work: h.work(), ParseConditions: tomlconfig.ParseConditions,
+		Backups: admin.Backups{Archiver: h.Backups, Rotator: h.Rotator(), Open: h.OpenBackup, BeforeRestore: h.beginRestore, RemakeWorkspaces: h.RemakeWorkspaces},
+		Wording: h.wording, Events: h.Events(), Work: h.work(), ParseConditions: tomlconfig.ParseConditions,
 	})
 }
 
@@ -108,6 +109,7 @@ func (h *Home) Gateway(listen string) (*Gateway, error) {
 		options.SSO = &sso.Provider{Settings: settings, Client: client, Secret: book.SSOSecret}
 	}
 	server := web.New(options)
+	server.AddWorker(options.API.WatchAudit)
 	dashboard.Mount(server)
 	h.mountEndpoint(server)
 	h.mountEvents(server)

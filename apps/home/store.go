@@ -31,9 +31,9 @@ type AuditLog interface {
 // Replicated reports whether the store is PostgreSQL, which other machines may share.
 func (h *Home) Replicated() bool { return h.database != nil }
 
-// Restoring lets an empty database be used though the home has a store of its
+// beginRestore lets an empty database be used though the home has a store of its
 // own. Call it before the first use of the store.
-func (h *Home) Restoring() { h.restoring = true }
+func (h *Home) beginRestore() { h.restoring = true }
 
 func (h *Home) storeFile() string { return filepath.Join(h.Dir, "toolgate.db") }
 

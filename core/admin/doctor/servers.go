@@ -68,15 +68,18 @@ func (c *checker) localSetup(record server.Record) {
 		t.fail(err, advise("put back what is missing"), addAgain(record))
 	case c.noSandbox != nil && !inContainer && !record.Command.Limits.Unconfined:
 		t.fail(errors.New("it cannot start, since there is no sandbox"), advise("make isolation available"),
-			confine("let it read all your files and Toolgate's keys", record).Set("none", ""))
+			widen("let it read all your files and Toolgate's keys", record, server.Limits{Unconfined: true}))
 	default:
 		t.ok("local, started by " + record.Summary().Program + sharedFrom(record))
 	}
 	c.reach(record)
 }
 
-func confine(advice string, record server.Record) problem.Remedy {
-	return problem.Do(advice, problem.ConfineServer, record.OwnerID().Agent, record.Name)
+// widen returns [sandbox.Widen]'s remedy with other advice.
+func widen(advice string, record server.Record, more server.Limits) problem.Remedy {
+	remedy := sandbox.Widen(record.OwnerID(), more)
+	remedy.Advice = advice
+	return remedy
 }
 
 // reach says what a local server is given, and what else it probably needs.
@@ -87,14 +90,12 @@ func (c *checker) reach(record server.Record) {
 		return
 	case reach.Unconfined && c.noSandbox == nil:
 		t.warn(problem.New(problem.ReviewNeeded, "it is unconfined, so it can read and change all your files"),
-			confine("if it does not need that, confine it", record).Set("reset", ""))
+			widen("if it does not need that, confine it", record, server.Limits{}))
 	default:
 		t.ok("files: " + reach.Files() + ". Network: " + reach.Network.String())
 	}
 	allow := func(more server.Limits) problem.Remedy {
-		remedy := confine("if it should have that, allow it", record).Set("add", "")
-		remedy.Options = append(remedy.Options, more.Options()...)
-		return remedy
+		return widen("if it should have that, allow it", record, more)
 	}
 	for _, withheld := range reach.Withheld {
 		if withheld.Reason != sandbox.Display {
@@ -102,7 +103,8 @@ func (c *checker) reach(record server.Record) {
 		}
 	}
 	for _, path := range reach.Missing {
-		t.warn(problem.New(problem.NotFound, "it was given %s, which does not exist", path), advise("make it"), confine("set the server's limits anew", record))
+		t.warn(problem.New(problem.NotFound, "it was given %s, which does not exist", path), advise("make it"),
+			problem.Do("set the server's limits anew", problem.ConfineServer, record.OwnerID().Agent, record.Name))
 	}
 	for _, path := range reach.Likely {
 		t.warn(problem.New(problem.Denied, "it probably needs %s", path), allow(server.Limits{Folders: []string{path}}))
