@@ -26,40 +26,40 @@ import (
 // ErrUnauthenticated is the answer to a missing, wrong, expired or revoked credential.
 var ErrUnauthenticated = errors.New("sign in, or send a valid token as Authorization: Bearer")
 
-// Directory holds the accounts. It is safe for concurrent use, and checks nobody's
-// role: "by" only names who acts, for the audit log.
+// Directory holds the accounts. It is safe for concurrent use. It does not check
+// the caller's role: the parameter "by" only names who acts, for the audit log.
 type Directory struct {
 	vault *vault.Vault
 	audit ports.AuditLog
 	now   func() time.Time
 
-	tokens, sessions register
+	tokens, sessions holderCache
 
 	attempts throttle
 	hashing  chan struct{}
-	catchUp  func(context.Context) error // nil unless there may be replicas
+	catchUp  func(context.Context) error // It is nil unless there may be replicas.
 }
 
 // New touches nothing until it is used.
 func New(v *vault.Vault, log ports.AuditLog, now func() time.Time) *Directory {
 	return &Directory{
 		vault: v, audit: log, now: now, hashing: make(chan struct{}, concurrentHashes),
-		tokens: newRegister(v, tokens), sessions: newRegister(v, sessions),
+		tokens: newHolderCache(v, tokens), sessions: newHolderCache(v, sessions),
 	}
 }
 
 // change commits an edit together with its audit record.
-func (b *Directory) change(ctx context.Context, record audit.Record, edit func(vault.Tx) error) error {
-	return b.vault.Update(ctx, func(tx vault.Tx) error {
+func (d *Directory) change(ctx context.Context, record audit.Record, edit func(vault.Tx) error) error {
+	return d.vault.Update(ctx, func(tx vault.Tx) error {
 		if err := edit(tx); err != nil {
 			return err
 		}
-		return b.audit.Append(record)
+		return d.audit.Append(record)
 	})
 }
 
-// mint returns a new credential of 130 random bits.
-func mint(prefix string) secret.Text { return secret.New(prefix + rand.Text()) }
+// newCredential returns a new credential of 130 random bits.
+func newCredential(prefix string) secret.Text { return secret.New(prefix + rand.Text()) }
 
 // digest is the key that a credential is stored under.
 func digest(credential secret.Text) string {
@@ -67,10 +67,10 @@ func digest(credential secret.Text) string {
 	return hex.EncodeToString(sum[:])
 }
 
-// deleteWhere drops the doomed values of a table, and the damaged ones, which admit nobody.
-func deleteWhere[T any](tx vault.Tx, table vault.Table[T], doomed func(T) bool) error {
+// deleteWhere deletes the values of a table that match, and the damaged ones, which nobody can use.
+func deleteWhere[T any](tx vault.Tx, table vault.Table[T], matches func(T) bool) error {
 	for _, key := range table.Keys(tx, "") {
-		if value, _, damaged := table.Get(tx, key); damaged != nil || doomed(value) {
+		if value, _, damaged := table.Get(tx, key); damaged != nil || matches(value) {
 			if err := table.Delete(tx, key); err != nil {
 				return err
 			}

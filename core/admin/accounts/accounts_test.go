@@ -1,6 +1,7 @@
 package accounts_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -16,6 +17,7 @@ import (
 	"github.com/toolgate/toolgate/core/store/secret"
 	"github.com/toolgate/toolgate/core/store/vault"
 	"github.com/toolgate/toolgate/fixtures/fakes/memory"
+	"github.com/toolgate/toolgate/ports"
 )
 
 var (
@@ -24,187 +26,187 @@ var (
 	none     secret.Text
 )
 
-// world has two books on one store, as a command and a gateway have.
-type world struct {
+// fixture has two directories on one store, as a command and a gateway have.
+type fixture struct {
 	*testing.T
-	book, other *accounts.Directory
-	vault       *vault.Vault
-	store       hookedStore
-	log         memory.AuditLog
-	now         time.Time
+	directory, other *accounts.Directory
+	vault            *vault.Vault
+	store            hookedStore
+	log              memory.AuditLog
+	now              time.Time
 }
 
-func newWorld(t *testing.T) *world {
+func newFixture(t *testing.T) *fixture {
 	t.Parallel()
-	w := &world{T: t, now: time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)}
-	w.store.Store = memory.NewStore()
-	v, now := vault.New(&w.store, &memory.Keys{}), func() time.Time { return w.now }
-	w.vault = v
-	w.book, w.other = accounts.New(v, &w.log, now), accounts.New(v, &w.log, now)
-	return w
+	f := &fixture{T: t, now: time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)}
+	f.store.Store = memory.NewStore()
+	v, now := vault.New(&f.store, &memory.Keys{}), func() time.Time { return f.now }
+	f.vault = v
+	f.directory, f.other = accounts.New(v, &f.log, now), accounts.New(v, &f.log, now)
+	return f
 }
 
-func (w *world) is(err, want error) {
-	w.Helper()
+func (f *fixture) wantErr(err, want error) {
+	f.Helper()
 	if !errors.Is(err, want) {
-		w.Fatalf("got %v, want %v", err, want)
+		f.Fatalf("got %v, want %v", err, want)
 	}
 }
 
-func (w *world) add(name string, role accounts.Role, password secret.Text) {
-	w.Helper()
-	_, err := w.book.AddUser(w.Context(), "root", name, role, password)
-	w.is(err, nil)
+func (f *fixture) add(name string, role accounts.Role, password secret.Text) {
+	f.Helper()
+	_, err := f.directory.AddUser(f.Context(), "root", name, role, password)
+	f.wantErr(err, nil)
 }
 
-func (w *world) token(t accounts.Token) secret.Text {
-	w.Helper()
-	_, value, err := w.book.CreateToken(w.Context(), t)
-	w.is(err, nil)
+func (f *fixture) token(t accounts.Token) secret.Text {
+	f.Helper()
+	_, value, err := f.directory.CreateToken(f.Context(), t)
+	f.wantErr(err, nil)
 	return value
 }
 
-func (w *world) signInAda() secret.Text {
-	w.Helper()
-	session, err := w.book.SignIn(w.Context(), "ada", password, "here")
-	w.is(err, nil)
+func (f *fixture) signInAda() secret.Text {
+	f.Helper()
+	session, err := f.directory.SignIn(f.Context(), "ada", password, "here")
+	f.wantErr(err, nil)
 	return session
 }
 
-// holds checks who a token or a session stands for.
-func (w *world) holds(credential secret.Text, want string) {
-	w.Helper()
-	identify := w.book.BySession
+// wantHolder checks who a token or a session stands for.
+func (f *fixture) wantHolder(credential secret.Text, want string) {
+	f.Helper()
+	identify := f.directory.BySession
 	if strings.HasPrefix(credential.Reveal(), "tgt_") {
-		identify = w.book.ByToken
+		identify = f.directory.ByToken
 	}
 	got := "nobody"
-	if c, err := identify(w.Context(), credential); !errors.Is(err, accounts.ErrUnauthenticated) {
+	if c, err := identify(f.Context(), credential); !errors.Is(err, accounts.ErrUnauthenticated) {
 		got = fmt.Sprint(c.Name, c.Agent, " ", c.Role, c.Approves)
 	}
 	if got != want {
-		w.Errorf("it stands for %s, want %s", got, want)
+		f.Errorf("it stands for %s, want %s", got, want)
 	}
 }
 
 func TestAChangeInAnotherProcessHoldsAtOnce(t *testing.T) {
-	w := newWorld(t)
-	w.add("root", accounts.Admin, none)
-	w.add("ada", accounts.Admin, password)
-	held := []secret.Text{w.signInAda(), w.token(accounts.Token{User: "ada"})}
+	f := newFixture(t)
+	f.add("root", accounts.Admin, none)
+	f.add("ada", accounts.Admin, password)
+	held := []secret.Text{f.signInAda(), f.token(accounts.Token{User: "ada"})}
 	all := func(want string) {
 		t.Helper()
-		w.holds(held[0], want)
-		w.holds(held[1], want)
+		f.wantHolder(held[0], want)
+		f.wantHolder(held[1], want)
 	}
 	all("ada admin []")
-	w.is(w.other.SetRole(t.Context(), "root", "Ada", accounts.Member), nil)
-	w.is(w.other.SetApprovers(t.Context(), "root", "nova", []string{"ADA"}), nil)
+	f.wantErr(f.other.SetRole(t.Context(), "root", "Ada", accounts.Member), nil)
+	f.wantErr(f.other.SetApprovers(t.Context(), "root", "nova", []string{"ADA"}), nil)
 	all("ada member [nova]")
-	w.is(w.other.RemoveUser(t.Context(), "root", "ada"), nil)
+	f.wantErr(f.other.RemoveUser(t.Context(), "root", "ada"), nil)
 	all("nobody")
-	w.add("ada", accounts.Admin, none)
+	f.add("ada", accounts.Admin, none)
 	all("nobody")
 }
 
 func TestTwoAdministratorsCannotRemoveEachOther(t *testing.T) {
-	w := newWorld(t)
-	w.add("ada", accounts.Admin, none)
-	w.add("bob", accounts.Admin, none)
+	f := newFixture(t)
+	f.add("ada", accounts.Admin, none)
+	f.add("bob", accounts.Admin, none)
 	var removal, demotion error
 	var both sync.WaitGroup
-	both.Go(func() { removal = w.book.RemoveUser(t.Context(), "ada", "bob") })
-	both.Go(func() { demotion = w.other.SetRole(t.Context(), "bob", "ada", accounts.Manager) })
+	both.Go(func() { removal = f.directory.RemoveUser(t.Context(), "ada", "bob") })
+	both.Go(func() { demotion = f.other.SetRole(t.Context(), "bob", "ada", accounts.Manager) })
 	both.Wait()
 	if (removal == nil) == (demotion == nil) {
 		t.Errorf("exactly one must fail: %v, %v", removal, demotion)
 	}
-	w.is(errors.Join(removal, demotion), accounts.ErrLastAdmin)
+	f.wantErr(errors.Join(removal, demotion), accounts.ErrLastAdmin)
 }
 
 func TestAnAgentsTokenHasNoRoleAndEndsWithIt(t *testing.T) {
-	w := newWorld(t)
-	w.add("nova", accounts.Member, none)
-	w.is(w.book.SetApprovers(t.Context(), "root", "nova", []string{"nova"}), nil)
-	agents, users := w.token(accounts.Token{Agent: "nova"}), w.token(accounts.Token{User: "nova"})
-	w.holds(agents, "nova none []")
-	w.is(w.vault.Update(t.Context(), func(tx vault.Tx) error { return vault.Remove(tx, server.ID{Agent: "nova"}) }), nil)
-	w.holds(agents, "nobody")
-	w.holds(users, "nova member []")
+	f := newFixture(t)
+	f.add("nova", accounts.Member, none)
+	f.wantErr(f.directory.SetApprovers(t.Context(), "root", "nova", []string{"nova"}), nil)
+	agents, users := f.token(accounts.Token{Agent: "nova"}), f.token(accounts.Token{User: "nova"})
+	f.wantHolder(agents, "nova none []")
+	f.wantErr(f.vault.Update(t.Context(), func(tx vault.Tx) error { return vault.Remove(tx, server.ID{Agent: "nova"}) }), nil)
+	f.wantHolder(agents, "nobody")
+	f.wantHolder(users, "nova member []")
 }
 
 func TestCredentialsLastExactlyTheirTime(t *testing.T) {
-	w := newWorld(t)
-	w.add("ada", accounts.Member, password)
-	session, token := w.signInAda(), w.token(accounts.Token{User: "ada", Expires: w.now.Add(accounts.SessionLifetime)})
-	_, err := w.book.ByToken(t.Context(), session)
-	w.is(err, accounts.ErrUnauthenticated)
-	w.now = w.now.Add(accounts.SessionLifetime - 1)
-	w.holds(session, "ada member []")
-	w.holds(token, "ada member []")
-	w.now = w.now.Add(1)
-	w.holds(session, "nobody")
-	w.holds(token, "nobody")
+	f := newFixture(t)
+	f.add("ada", accounts.Member, password)
+	session, token := f.signInAda(), f.token(accounts.Token{User: "ada", Expires: f.now.Add(accounts.SessionLifetime)})
+	_, err := f.directory.ByToken(t.Context(), session)
+	f.wantErr(err, accounts.ErrUnauthenticated)
+	f.now = f.now.Add(accounts.SessionLifetime - 1)
+	f.wantHolder(session, "ada member []")
+	f.wantHolder(token, "ada member []")
+	f.now = f.now.Add(1)
+	f.wantHolder(session, "nobody")
+	f.wantHolder(token, "nobody")
 }
 
 func TestRevokingTakesAWholeIDOrTheTokenItself(t *testing.T) {
-	w := newWorld(t)
-	made, value, err := w.book.CreateToken(t.Context(), accounts.Token{Agent: "nova"})
-	w.is(err, nil)
+	f := newFixture(t)
+	made, value, err := f.directory.CreateToken(t.Context(), accounts.Token{Agent: "nova"})
+	f.wantErr(err, nil)
 	for _, id := range []string{"", made.ID[:11], "tgt_", value.Reveal()[:20]} {
-		if _, err := w.other.RevokeToken(t.Context(), "root", id); err == nil || strings.Contains(err.Error(), "tgt_") {
+		if _, err := f.other.RevokeToken(t.Context(), "root", id); err == nil || strings.Contains(err.Error(), "tgt_") {
 			t.Errorf("revoking %q: %v", id, err)
 		}
 	}
-	w.holds(value, "nova none []")
-	second, itself, err := w.book.CreateToken(t.Context(), accounts.Token{Agent: "nova"})
-	w.is(err, nil)
+	f.wantHolder(value, "nova none []")
+	second, itself, err := f.directory.CreateToken(t.Context(), accounts.Token{Agent: "nova"})
+	f.wantErr(err, nil)
 	for given, want := range map[string]string{made.ID: made.ID, " " + itself.Reveal() + "\r\n": second.ID} {
-		if id, err := w.other.RevokeToken(t.Context(), "root", given); err != nil || id != want {
+		if id, err := f.other.RevokeToken(t.Context(), "root", given); err != nil || id != want {
 			t.Errorf("revoked %q, want %q: %v", id, want, err)
 		}
 	}
-	w.holds(value, "nobody")
-	w.holds(itself, "nobody")
+	f.wantHolder(value, "nobody")
+	f.wantHolder(itself, "nobody")
 }
 
 func TestANewPasswordEndsTheOtherSessions(t *testing.T) {
-	w := newWorld(t)
-	w.add("ada", accounts.Member, password)
-	mine, stolen := w.signInAda(), w.signInAda()
-	caller, _ := w.book.BySession(t.Context(), mine)
-	w.is(w.book.ChangePassword(t.Context(), caller, wrong, wrong), accounts.ErrWrongPassword)
-	w.is(w.book.ChangePassword(t.Context(), caller, password, wrong), nil)
-	w.holds(mine, "ada member []")
-	w.holds(stolen, "nobody")
-	w.is(w.other.SetPassword(t.Context(), "root", "ada", password), nil)
-	w.holds(mine, "nobody")
+	f := newFixture(t)
+	f.add("ada", accounts.Member, password)
+	mine, stolen := f.signInAda(), f.signInAda()
+	caller, _ := f.directory.BySession(t.Context(), mine)
+	f.wantErr(f.directory.ChangePassword(t.Context(), caller, wrong, wrong), accounts.ErrWrongPassword)
+	f.wantErr(f.directory.ChangePassword(t.Context(), caller, password, wrong), nil)
+	f.wantHolder(mine, "ada member []")
+	f.wantHolder(stolen, "nobody")
+	f.wantErr(f.other.SetPassword(t.Context(), "root", "ada", password), nil)
+	f.wantHolder(mine, "nobody")
 }
 
-func TestSigningInForgivesAKeyboardButNotAGuess(t *testing.T) {
-	w := newWorld(t)
-	w.add("ada", accounts.Member, password)
-	w.add("robot", accounts.Member, none)
-	_, err := w.book.SignIn(t.Context(), "Ada ", secret.New("correct horse cafe\u0301 "), "here")
-	w.is(err, nil)
+func TestSignInNormalizesWhatIsTypedAndRefusesAWrongPassword(t *testing.T) {
+	f := newFixture(t)
+	f.add("ada", accounts.Member, password)
+	f.add("robot", accounts.Member, none)
+	_, err := f.directory.SignIn(t.Context(), "Ada ", secret.New("correct horse cafe\u0301 "), "here")
+	f.wantErr(err, nil)
 	for name, guess := range map[string]secret.Text{"ada": wrong, "robot": none, "hunter2hunter2": password, "": none} {
-		_, err := w.book.SignIn(t.Context(), name, guess, "here")
-		w.is(err, accounts.ErrWrongPassword)
+		_, err := f.directory.SignIn(t.Context(), name, guess, "here")
+		f.wantErr(err, accounts.ErrWrongPassword)
 	}
-	if log := fmt.Sprint(w.log.Records()); strings.Contains(log, "hunter2") || !strings.Contains(log, "user_sign_in_refused") {
+	if log := fmt.Sprint(f.log.Records()); strings.Contains(log, "hunter2") || !strings.Contains(log, "user_sign_in_refused") {
 		t.Errorf("the audit log: %s", log)
 	}
 }
 
 func TestGuessesInParallelAreThrottledWithoutLockingTheUserOut(t *testing.T) {
-	w := newWorld(t)
-	w.add("ada", accounts.Member, password)
+	f := newFixture(t)
+	f.add("ada", accounts.Member, password)
 	var mu sync.Mutex
 	var guessers sync.WaitGroup
 	throttled := map[bool]int{}
 	for range 12 {
 		guessers.Go(func() {
-			_, err := w.book.SignIn(t.Context(), "ada", wrong, "there")
+			_, err := f.directory.SignIn(t.Context(), "ada", wrong, "there")
 			mu.Lock()
 			defer mu.Unlock()
 			throttled[errors.Is(err, accounts.ErrThrottled)]++
@@ -214,22 +216,22 @@ func TestGuessesInParallelAreThrottledWithoutLockingTheUserOut(t *testing.T) {
 	if diff := cmp.Diff(map[bool]int{false: 5, true: 7}, throttled); diff != "" {
 		t.Errorf("throttled (-want +got):\n%s", diff)
 	}
-	w.signInAda()
-	w.now = w.now.Add(15*time.Minute - 1)
-	_, err := w.book.SignIn(t.Context(), "ada", password, "there")
-	w.is(err, accounts.ErrThrottled)
-	w.now = w.now.Add(1)
-	_, err = w.book.SignIn(t.Context(), "ada", password, "there")
-	w.is(err, nil)
+	f.signInAda()
+	f.now = f.now.Add(15*time.Minute - 1)
+	_, err := f.directory.SignIn(t.Context(), "ada", password, "there")
+	f.wantErr(err, accounts.ErrThrottled)
+	f.now = f.now.Add(1)
+	_, err = f.directory.SignIn(t.Context(), "ada", password, "there")
+	f.wantErr(err, nil)
 }
 
 func TestNewUsersAreChecked(t *testing.T) {
-	w := newWorld(t)
+	f := newFixture(t)
 	for _, tt := range []struct {
 		name     string
 		role     accounts.Role
 		password int
-		blamed   string
+		field    string
 	}{
 		{"ada@example.com", accounts.Admin, accounts.MinPassword, ""},
 		{strings.Repeat("b", 128), accounts.Member, accounts.MaxPassword, ""},
@@ -240,44 +242,123 @@ func TestNewUsersAreChecked(t *testing.T) {
 		{"cy", accounts.Member, accounts.MinPassword - 1, "password"},
 		{"cy", accounts.Member, accounts.MaxPassword + 1, "password"},
 	} {
-		_, err := w.book.AddUser(t.Context(), "root", tt.name, tt.role, secret.New(strings.Repeat("\u00e9", tt.password)))
-		if problem.FieldOf(err) != tt.blamed || (err == nil) != (tt.blamed == "") {
+		_, err := f.directory.AddUser(t.Context(), "root", tt.name, tt.role, secret.New(strings.Repeat("\u00e9", tt.password)))
+		if problem.FieldOf(err) != tt.field || (err == nil) != (tt.field == "") {
 			t.Errorf("%+v: %v", tt, err)
 		}
 	}
 }
 
 func TestNothingChangesUnlessItIsAudited(t *testing.T) {
-	w := newWorld(t)
+	f := newFixture(t)
 	full := errors.New("the disk is full")
-	w.log.Fail(full)
-	_, err := w.book.AddUser(t.Context(), "root", "ada", accounts.Admin, none)
-	w.is(err, full)
-	if users, _ := w.book.Users(t.Context()); len(users) > 0 {
+	f.log.Fail(full)
+	_, err := f.directory.AddUser(t.Context(), "root", "ada", accounts.Admin, none)
+	f.wantErr(err, full)
+	if users, _ := f.directory.Users(t.Context()); len(users) > 0 {
 		t.Errorf("stored %v", users)
 	}
 }
 
 func TestTheSetupCodeWorksOnceAndOnlyWithoutAnAdministrator(t *testing.T) {
-	w := newWorld(t)
-	replaced, _ := w.book.NewSetupCode(t.Context())
-	lapsed, _ := w.book.NewSetupCode(t.Context())
-	w.is(w.book.CheckSetupCode(t.Context(), replaced), accounts.ErrSetupCode)
-	w.now = w.now.Add(accounts.SetupLifetime - 1)
-	w.is(w.book.CheckSetupCode(t.Context(), lapsed), nil)
-	w.now = w.now.Add(1)
-	w.is(w.book.CheckSetupCode(t.Context(), lapsed), accounts.ErrSetupCode)
+	f := newFixture(t)
+	replaced, _ := f.directory.NewSetupCode(t.Context())
+	lapsed, _ := f.directory.NewSetupCode(t.Context())
+	f.wantErr(f.directory.CheckSetupCode(t.Context(), replaced), accounts.ErrSetupCode)
+	f.now = f.now.Add(accounts.SetupLifetime - 1)
+	f.wantErr(f.directory.CheckSetupCode(t.Context(), lapsed), nil)
+	f.now = f.now.Add(1)
+	f.wantErr(f.directory.CheckSetupCode(t.Context(), lapsed), accounts.ErrSetupCode)
 
-	code, _ := w.book.NewSetupCode(t.Context())
-	if _, err := w.book.CreateFirstAdmin(t.Context(), code, "ada", none, "here"); problem.FieldOf(err) != "password" {
+	code, _ := f.directory.NewSetupCode(t.Context())
+	if _, err := f.directory.CreateFirstAdmin(t.Context(), code, "ada", none, "here"); problem.FieldOf(err) != "password" {
 		t.Errorf("without a password: %v", err)
 	}
-	session, err := w.book.CreateFirstAdmin(t.Context(), code, "ada", password, "here")
-	w.is(err, nil)
-	w.holds(session, "ada admin []")
-	_, err = w.book.CreateFirstAdmin(t.Context(), code, "eve", password, "here")
-	w.is(err, accounts.ErrSetupCode)
-	if again, err := w.book.NewSetupCode(t.Context()); err != nil || !again.IsZero() {
+	session, err := f.directory.CreateFirstAdmin(t.Context(), code, "ada", password, "here")
+	f.wantErr(err, nil)
+	f.wantHolder(session, "ada admin []")
+	_, err = f.directory.CreateFirstAdmin(t.Context(), code, "eve", password, "here")
+	f.wantErr(err, accounts.ErrSetupCode)
+	if again, err := f.directory.NewSetupCode(t.Context()); err != nil || !again.IsZero() {
 		t.Errorf("another code was offered: %v", err)
+	}
+}
+
+// hookedStore calls a function after each read.
+type hookedStore struct {
+	ports.Store
+	afterView func()
+}
+
+func (s *hookedStore) View(ctx context.Context, read func(ports.Tx) error) error {
+	if s.afterView != nil {
+		defer s.afterView()
+	}
+	return s.Store.View(ctx, read)
+}
+
+func TestMadeUpCredentialsDoNotOpenTheStore(t *testing.T) {
+	f := newFixture(t)
+	f.add("ada", accounts.Member, none)
+	f.wantHolder(f.token(accounts.Token{User: "ada"}), "ada member []")
+	f.wantHolder(secret.New("a first session"), "nobody") // Each table is read once.
+	f.store.afterView = func() { t.Error("the store was opened") }
+	f.wantHolder(secret.New("tgt_made_up"), "nobody")
+	f.wantHolder(secret.New("made_up"), "nobody")
+}
+
+func TestAPasswordChangeUnderWayDoesNotUndoAReset(t *testing.T) {
+	f := newFixture(t)
+	f.add("ada", accounts.Member, wrong)
+	f.store.afterView = func() {
+		f.store.afterView = nil
+		f.wantErr(f.other.SetPassword(t.Context(), "root", "ada", password), nil)
+	}
+	ada := accounts.Caller{User: accounts.User{Name: "ada"}}
+	f.wantErr(f.directory.ChangePassword(t.Context(), ada, wrong, secret.New("the thief's choice")), accounts.ErrWrongPassword)
+	f.signInAda()
+}
+
+func TestOthersMistakesDoNotKeepAUserFromChangingTheirPassword(t *testing.T) {
+	f := newFixture(t)
+	for i := range 30 {
+		other := accounts.Caller{User: accounts.User{Name: fmt.Sprint("user", i/5)}}
+		f.wantErr(f.directory.ChangePassword(t.Context(), other, wrong, password), accounts.ErrWrongPassword)
+	}
+	f.add("ada", accounts.Member, wrong)
+	f.wantErr(f.directory.ChangePassword(t.Context(), accounts.Caller{User: accounts.User{Name: "ada"}}, wrong, password), nil)
+}
+
+func TestOtherCredentialsCostKnownAgentsAtMostOneRead(t *testing.T) {
+	f := newFixture(t)
+	f.add("ada", accounts.Member, password)
+	fleet := []secret.Text{f.token(accounts.Token{Agent: "nova"}), f.token(accounts.Token{Agent: "rex"})}
+	readings := func() (count int) {
+		f.store.afterView = func() { count++ }
+		defer func() { f.store.afterView = nil }()
+		for _, token := range fleet {
+			_, err := f.directory.ByToken(t.Context(), token)
+			f.wantErr(err, nil)
+		}
+		return count
+	}
+	readings()
+	f.signInAda()
+	if got := readings(); got != 0 {
+		t.Errorf("a sign-in cost %d readings", got)
+	}
+	f.token(accounts.Token{Agent: "vega"})
+	if got := readings(); got != 1 {
+		t.Errorf("a new token cost %d readings", got)
+	}
+}
+
+func TestALabelHas200BytesAtMost(t *testing.T) {
+	f := newFixture(t)
+	for size, field := range map[int]bool{200: false, 201: true} {
+		_, _, err := f.directory.CreateToken(t.Context(), accounts.Token{Agent: "nova", Label: strings.Repeat("x", size)})
+		if (problem.FieldOf(err) == "label") != field {
+			t.Errorf("%d bytes: %v", size, err)
+		}
 	}
 }

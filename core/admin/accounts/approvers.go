@@ -15,38 +15,38 @@ import (
 )
 
 // SetApprovers names who, besides the administrators, may decide an agent's calls.
-func (b *Directory) SetApprovers(ctx context.Context, by, agent string, names []string) error {
+func (d *Directory) SetApprovers(ctx context.Context, by, agent string, names []string) error {
 	names = slices.Clone(names)
 	for i := range names {
 		names[i] = canonical(names[i])
 	}
 	record := audit.Record{Event: audit.ApproversChanged, By: by, Agent: agent, Detail: strings.Join(names, " ")}
-	return b.change(ctx, record, func(tx vault.Tx) error {
+	return d.change(ctx, record, func(tx vault.Tx) error {
 		for _, name := range names {
 			if _, err := find(tx, name); err != nil {
 				return problem.InField("users", err)
 			}
 		}
 		before, err := users.List(tx, "")
-		err = errors.Join(err, appoint(tx, agent, names))
+		err = errors.Join(err, setApprovers(tx, agent, names))
 		for _, a := range before {
 			if slices.Contains(a.Approves, agent) && !slices.Contains(names, a.Name) {
 				a.Approves = slices.DeleteFunc(a.Approves, func(other string) bool { return other == agent })
-				err = errors.Join(err, b.endGrants(tx, by, a.User))
+				err = errors.Join(err, d.endGrants(tx, by, a.User))
 			}
 		}
 		return err
 	})
 }
 
-// endGrants ends the standing approvals that a user gave and, as they are now, could not give.
-func (b *Directory) endGrants(tx vault.Tx, by string, user User) error {
+// endGrants ends the standing approvals that a user gave and could no longer give.
+func (d *Directory) endGrants(tx vault.Tx, by string, user User) error {
 	ended := func(g approval.Grant) bool { return g.By == user.Name && !Caller{User: user}.MayApprove(g.Agent) }
-	records, err := inbox.RevokeGrants(tx, ended, by, b.now())
+	records, err := inbox.RevokeGrants(tx, ended, by, d.now())
 	if err != nil || records == nil {
 		return err
 	}
-	return b.audit.Append(records...)
+	return d.audit.Append(records...)
 }
 
 // approverRemover takes a removed agent off the lists of those who could approve its calls.
@@ -56,10 +56,10 @@ func (approverRemover) Remove(tx vault.Tx, id server.ID) error {
 	if id.Name != "" {
 		return nil
 	}
-	return appoint(tx, id.Agent, nil)
+	return setApprovers(tx, id.Agent, nil)
 }
 
-func appoint(tx vault.Tx, agent string, names []string) error {
+func setApprovers(tx vault.Tx, agent string, names []string) error {
 	all, err := users.List(tx, "")
 	for _, a := range all {
 		switch at, is := slices.BinarySearch(a.Approves, agent); {

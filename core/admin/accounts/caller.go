@@ -11,21 +11,21 @@ import (
 	"github.com/toolgate/toolgate/core/store/vault"
 )
 
-// Caller is who holds a credential: a user, or else an agent, which has no
-// role. The zero Caller is nobody.
+// Caller is the holder of a credential: a user, or else an agent, which has no
+// role. The zero Caller is not authenticated.
 type Caller struct {
 	User
 	Agent string
-	// Lane is the one that an agent's token fixes.
+	// Lane is the lane to which an agent's token limits it.
 	Lane policy.Lane
 	// Local is set for the command line, and never for a request.
 	Local bool
 
-	credential string // its digest
+	credential string // The digest of the token or session.
 	expires    time.Time
 }
 
-// Local is whoever runs a command in the home, which makes them an administrator.
+// Local returns the caller for a command. Whoever can open the home is an administrator.
 func Local(name string) Caller { return Caller{User: User{Name: name, Role: Admin}, Local: true} }
 
 // MayApprove reports whether the caller may decide an agent's tool calls.
@@ -34,55 +34,57 @@ func (c Caller) MayApprove(agent string) bool {
 }
 
 // ByToken returns the holder of an API token, or [ErrUnauthenticated].
-func (b *Directory) ByToken(ctx context.Context, token secret.Text) (Caller, error) {
-	return b.identify(ctx, b.tokens, token)
+func (d *Directory) ByToken(ctx context.Context, token secret.Text) (Caller, error) {
+	return d.identify(ctx, d.tokens, token)
 }
 
 // BySession returns the user of a session, or [ErrUnauthenticated].
-func (b *Directory) BySession(ctx context.Context, session secret.Text) (Caller, error) {
-	return b.identify(ctx, b.sessions, session)
+func (d *Directory) BySession(ctx context.Context, session secret.Text) (Caller, error) {
+	return d.identify(ctx, d.sessions, session)
 }
 
-// TokenSnapshot is the tokens as they stood at one moment.
+// TokenSnapshot holds the tokens that existed at one moment.
 type TokenSnapshot struct {
 	known *sync.Map
 	at    time.Time
 }
 
-// SnapshotTokens opens the store only if it has changed. While it cannot be read, a roll knows only of expiry.
-func (b *Directory) SnapshotTokens(ctx context.Context) TokenSnapshot {
-	known, _ := b.tokens.known(ctx) // every new request reports that
-	return TokenSnapshot{known, b.now()}
+// SnapshotTokens opens the store only if it has changed. If the store cannot
+// be read, the snapshot can only tell that a token has expired.
+func (d *Directory) SnapshotTokens(ctx context.Context) TokenSnapshot {
+	known, _ := d.tokens.known(ctx) // Every new request reports the error.
+	return TokenSnapshot{known, d.now()}
 }
 
 // Invalid reports whether the token that an agent was identified by has been revoked or has expired.
-func (r TokenSnapshot) Invalid(c Caller) bool {
+func (s TokenSnapshot) Invalid(c Caller) bool {
 	stored := true
-	if r.known != nil {
-		_, stored = r.known.Load(c.credential)
+	if s.known != nil {
+		_, stored = s.known.Load(c.credential)
 	}
-	return !stored || lapsed(c.expires, r.at)
+	return !stored || expired(c.expires, s.at)
 }
 
-// register is the credentials of one table.
-type register struct {
+// holderCache caches the holders of the credentials in one table.
+type holderCache struct {
 	table vault.Table[Token]
 	// known maps each digest to its holder, or to nil until that has been read.
 	known func(context.Context) (*sync.Map, error)
 }
 
-// newRegister forgets the users among the holders at each change. Nothing about an agent's token ever changes.
-func newRegister(v *vault.Vault, table vault.Table[Token]) register {
+// newHolderCache returns a cache that drops the users at each change of the store.
+// It keeps the agents, since nothing about an agent's token ever changes.
+func newHolderCache(v *vault.Vault, table vault.Table[Token]) holderCache {
 	last := new(sync.Map)
-	return register{table, vault.Watch(v, func(tx vault.Tx) (*sync.Map, error) {
+	return holderCache{table, vault.Watch(v, func(tx vault.Tx) (*sync.Map, error) {
 		known := new(sync.Map)
-		users.Has(tx, "") // so that a change to a user counts
+		users.Has(tx, "") // Reading the table makes the watch notice changes to users.
 		for _, key := range table.Keys(tx, "") {
-			remembered, _ := last.Load(key)
-			if caller, _ := remembered.(Caller); caller.Agent == "" {
-				remembered = nil
+			cached, _ := last.Load(key)
+			if caller, _ := cached.(Caller); caller.Agent == "" {
+				cached = nil
 			}
-			known.Store(key, remembered)
+			known.Store(key, cached)
 		}
 		last = known
 		return known, nil
@@ -91,28 +93,28 @@ func newRegister(v *vault.Vault, table vault.Table[Token]) register {
 
 // identify opens the store only for a real credential that it has not seen since
 // the last change, so that strangers cannot keep it locked against the bridges.
-func (b *Directory) identify(ctx context.Context, r register, credential secret.Text) (Caller, error) {
+func (d *Directory) identify(ctx context.Context, r holderCache, credential secret.Text) (Caller, error) {
 	known, err := r.known(ctx)
 	if err != nil {
 		return Caller{}, err
 	}
 	key := digest(credential)
-	remembered, stored := known.Load(key)
-	if !stored && b.catchUp != nil && !credential.IsZero() { // another replica may have made it a moment ago
-		if err = b.catchUp(ctx); err == nil {
+	cached, stored := known.Load(key)
+	if !stored && d.catchUp != nil && !credential.IsZero() { // Another replica may have just created it.
+		if err = d.catchUp(ctx); err == nil {
 			known, err = r.known(ctx)
 		}
 		if err != nil {
 			return Caller{}, err
 		}
-		remembered, stored = known.Load(key)
+		cached, stored = known.Load(key)
 	}
 	if !stored {
 		return Caller{}, ErrUnauthenticated
 	}
-	caller, found := remembered.(Caller)
+	caller, found := cached.(Caller)
 	if !found {
-		err := b.vault.View(ctx, func(tx vault.Tx) (err error) {
+		err := d.vault.View(ctx, func(tx vault.Tx) (err error) {
 			caller, err = holder(tx, r.table, key)
 			return err
 		})
@@ -121,7 +123,7 @@ func (b *Directory) identify(ctx context.Context, r register, credential secret.
 		}
 		known.Store(key, caller)
 	}
-	if lapsed(caller.expires, b.now()) {
+	if expired(caller.expires, d.now()) {
 		return Caller{}, ErrUnauthenticated
 	}
 	return caller, nil
@@ -133,7 +135,7 @@ func holder(tx vault.Tx, table vault.Table[Token], key string) (Caller, error) {
 	if found && err == nil && token.Agent == "" {
 		var stored account
 		stored, found, err = users.Get(tx, token.User)
-		caller.User, caller.expires = stored.User, stored.ends(token)
+		caller.User, caller.expires = stored.User, stored.expiryOf(token)
 	}
 	if err == nil && !found {
 		err = ErrUnauthenticated
@@ -141,4 +143,4 @@ func holder(tx vault.Tx, table vault.Table[Token], key string) (Caller, error) {
 	return caller, err
 }
 
-func lapsed(expires, now time.Time) bool { return !expires.IsZero() && !now.Before(expires) }
+func expired(expires, now time.Time) bool { return !expires.IsZero() && !now.Before(expires) }

@@ -12,49 +12,49 @@ import (
 	"github.com/toolgate/toolgate/fixtures/fakes/memory"
 )
 
-// lagging is a store that hears of changes only when it catches up.
-type lagging struct {
+// laggingStore reports a new revision only once it has caught up.
+type laggingStore struct {
 	*memory.Store
-	heard uint64
+	revision uint64
 }
 
-func (l *lagging) Revision(...string) (uint64, error) { return l.heard, nil }
+func (l *laggingStore) Revision(...string) (uint64, error) { return l.revision, nil }
 
-func twoReplicas(now *time.Time) (books [2]*accounts.Directory) {
+func twoReplicas(now *time.Time) (replicas [2]*accounts.Directory) {
 	store, keys := memory.NewStore(), &memory.Keys{}
-	for i := range books {
-		own := &lagging{Store: store}
-		books[i] = accounts.New(vault.New(own, keys), &memory.AuditLog{}, func() time.Time { return *now })
-		books[i].UseSharedStore(func(context.Context) (err error) {
-			own.heard, err = store.Revision()
+	for i := range replicas {
+		own := &laggingStore{Store: store}
+		replicas[i] = accounts.New(vault.New(own, keys), &memory.AuditLog{}, func() time.Time { return *now })
+		replicas[i].UseSharedStore(func(context.Context) (err error) {
+			own.revision, err = store.Revision()
 			return err
 		})
 	}
-	return books
+	return replicas
 }
 
-func TestATokenWorksOnAReplicaThatHasNotHeardOfIt(t *testing.T) {
-	books := twoReplicas(new(time.Now()))
-	if _, err := books[1].ByToken(t.Context(), secret.New("tgt_wrong")); !errors.Is(err, accounts.ErrUnauthenticated) {
+func TestATokenWorksOnAReplicaThatHasNotCaughtUp(t *testing.T) {
+	replicas := twoReplicas(new(time.Now()))
+	if _, err := replicas[1].ByToken(t.Context(), secret.New("tgt_wrong")); !errors.Is(err, accounts.ErrUnauthenticated) {
 		t.Fatalf("got %v", err)
 	}
-	_, token, err := books[0].CreateToken(t.Context(), accounts.Token{Agent: "nova"})
-	if caller, refusal := books[1].ByToken(t.Context(), token); err != nil || refusal != nil || caller.Agent != "nova" {
+	_, token, err := replicas[0].CreateToken(t.Context(), accounts.Token{Agent: "nova"})
+	if caller, refusal := replicas[1].ByToken(t.Context(), token); err != nil || refusal != nil || caller.Agent != "nova" {
 		t.Errorf("got %v, %v, %v", caller, err, refusal)
 	}
 }
 
 func TestReplicasKeepEachOthersSetupCodesAndShareTheLimitOnWrongPasswords(t *testing.T) {
 	now, password := time.Now(), secret.New("correct horse battery")
-	books := twoReplicas(&now)
-	first, _ := books[0].NewSetupCode(t.Context())
-	second, _ := books[1].NewSetupCode(t.Context())
-	if _, err := books[1].CreateFirstAdmin(t.Context(), first, "ada", password, "peer"); err != nil || books[0].CheckSetupCode(t.Context(), second) == nil {
+	replicas := twoReplicas(&now)
+	first, _ := replicas[0].NewSetupCode(t.Context())
+	second, _ := replicas[1].NewSetupCode(t.Context())
+	if _, err := replicas[1].CreateFirstAdmin(t.Context(), first, "ada", password, "peer"); err != nil || replicas[0].CheckSetupCode(t.Context(), second) == nil {
 		t.Fatalf("the first code got %v, or the second outlasted it", err)
 	}
 	try := func(replica int, password secret.Text, want error) {
 		t.Helper()
-		if _, err := books[replica%2].SignIn(t.Context(), "ada", password, "peer"); !errors.Is(err, want) {
+		if _, err := replicas[replica%2].SignIn(t.Context(), "ada", password, "peer"); !errors.Is(err, want) {
 			t.Fatalf("got %v, want %v", err, want)
 		}
 	}

@@ -26,20 +26,20 @@ var ErrUnverified = errors.New("the provider has not verified the address that w
 var ErrRolesOmitted = errors.New("the provider left your groups or roles out of its answer, as Entra ID does above 200 groups, so your role here is not known and nothing was changed: " +
 	`ask an administrator to have it send only the groups that are assigned to this application, or to use app roles with role_claim = "roles" under [gateway.sso]`)
 
-// SSOTokenLifetime is how long a provider's user keeps the use of their tokens after a
-// sign-in. The gateway does not hear when the provider ends an account.
+// SSOTokenLifetime is how long a single sign-on user's tokens keep working after a
+// sign-in, since the gateway is not told when the provider closes an account.
 const SSOTokenLifetime = 7 * 24 * time.Hour
 
-// ends is when one of the account's credentials stops working, as things stand.
-func (a account) ends(t Token) time.Time {
+// expiryOf returns when one of the account's credentials stops working, unless the user signs in again.
+func (a account) expiryOf(t Token) time.Time {
 	if limit := a.Vouched.Add(SSOTokenLifetime); a.SignIn == BySSO && (t.Expires.IsZero() || limit.Before(t.Expires)) {
 		return limit
 	}
 	return t.Expires
 }
 
-// subject is who a user is to a provider. A name is only a label: people can
-// often choose theirs, so it never leads to an account.
+// subject identifies a user at a provider. People can often choose their name
+// there, so an account is never looked up by it.
 type subject struct {
 	Issuer string `json:"issuer"`
 	ID     string `json:"id"`
@@ -50,13 +50,13 @@ var ssoSecrets = vault.Declare[secret.Text]("sso", vault.HomeOwned, vault.FromBa
 const ssoSecretKey string = "client_secret"
 
 // SetSSOSecret seals the gateway's client secret. An empty one makes it a public client.
-func (b *Directory) SetSSOSecret(ctx context.Context, by string, value secret.Text) error {
-	return b.change(ctx, audit.Record{Event: audit.SSOSecretChanged, By: by}, func(tx vault.Tx) error { return ssoSecrets.Put(tx, ssoSecretKey, value) })
+func (d *Directory) SetSSOSecret(ctx context.Context, by string, value secret.Text) error {
+	return d.change(ctx, audit.Record{Event: audit.SSOSecretChanged, By: by}, func(tx vault.Tx) error { return ssoSecrets.Put(tx, ssoSecretKey, value) })
 }
 
 // SSOSecret returns what [Directory.SetSSOSecret] was given.
-func (b *Directory) SSOSecret(ctx context.Context) (value secret.Text, err error) {
-	err = b.vault.View(ctx, func(tx vault.Tx) error {
+func (d *Directory) SSOSecret(ctx context.Context) (value secret.Text, err error) {
+	err = d.vault.View(ctx, func(tx vault.Tx) error {
 		value, _, err = ssoSecrets.Get(tx, ssoSecretKey)
 		return err
 	})
@@ -67,14 +67,14 @@ func (b *Directory) SSOSecret(ctx context.Context) (value secret.Text, err error
 // makes the user on first sight and sets their role anew each time. A known
 // user who is refused loses their sessions, tokens and standing approvals, unless
 // the provider has left their roles out.
-func (b *Directory) SignInSSO(ctx context.Context, sso config.SSO, claims rawjson.Value, peer string) (session secret.Text, err error) {
+func (d *Directory) SignInSSO(ctx context.Context, sso config.SSO, claims rawjson.Value, peer string) (session secret.Text, err error) {
 	id, _ := claims.Get("sub").Text()
 	if id == "" {
 		return session, errors.New("the provider did not say who signed in")
 	}
 	who, role := subject{sso.Issuer, id}, roleOf(sso, claims)
 	var refusal error
-	err = b.vault.Update(ctx, func(tx vault.Tx) error {
+	err = d.vault.Update(ctx, func(tx vault.Tx) error {
 		all, err := users.List(tx, "")
 		if err != nil {
 			return err
@@ -83,7 +83,7 @@ func (b *Directory) SignInSSO(ctx context.Context, sso config.SSO, claims rawjso
 		if i := slices.IndexFunc(all, func(a account) bool { return a.Subject == who }); i >= 0 {
 			a = all[i]
 		}
-		leftOut := rolesLeftOut(sso, claims)
+		leftOut := rolesOmitted(sso, claims)
 		switch {
 		case leftOut:
 			refusal = ErrRolesOmitted
@@ -92,24 +92,24 @@ func (b *Directory) SignInSSO(ctx context.Context, sso config.SSO, claims rawjso
 		case a.Name == "" && unverified(claims, sso.NameClaim):
 			refusal = ErrUnverified
 		case a.Name == "":
-			a = account{Subject: who, User: User{Name: nameOf(sso, claims), Role: role, SignIn: BySSO, Created: b.now()}}
-			err = b.enrol(tx, a, sso)
+			a = account{Subject: who, User: User{Name: nameOf(sso, claims), Role: role, SignIn: BySSO, Created: d.now()}}
+			err = d.addSSOUser(tx, a, sso)
 		case a.Role != role:
-			if refusal = b.assign(tx, "", a, role); refusal == nil {
-				err = b.audit.Append(audit.Record{Event: audit.RoleChanged, Auth: string(BySSO), Detail: a.Name + " " + role.String()})
+			if refusal = d.assignRole(tx, "", a, role); refusal == nil {
+				err = d.audit.Append(audit.Record{Event: audit.RoleChanged, Auth: string(BySSO), Detail: a.Name + " " + role.String()})
 			}
 		}
 		if refusal != nil && a.Name != "" && !leftOut {
-			err = b.lockOut(tx, "", a.Name)
+			err = d.lockOut(tx, "", a.Name)
 		}
 		switch {
 		case err != nil:
 		case refusal != nil:
-			err = b.audit.Append(audit.Record{Event: audit.UserRefused, Auth: string(BySSO), Host: peer, Detail: a.Name})
+			err = d.audit.Append(audit.Record{Event: audit.UserRefused, Auth: string(BySSO), Host: peer, Detail: a.Name})
 		default:
-			a.Role, a.Vouched = role, b.now()
+			a.Role, a.Vouched = role, d.now()
 			if err = users.Put(tx, a.Name, a); err == nil {
-				session, err = b.openSession(tx, a, peer)
+				session, err = d.openSession(tx, a, peer)
 			}
 		}
 		return err
@@ -117,7 +117,7 @@ func (b *Directory) SignInSSO(ctx context.Context, sso config.SSO, claims rawjso
 	return session, errors.Join(refusal, err)
 }
 
-func (b *Directory) enrol(tx vault.Tx, a account, sso config.SSO) error {
+func (d *Directory) addSSOUser(tx vault.Tx, a account, sso config.SSO) error {
 	if a.Name == "" {
 		return fmt.Errorf("the provider's claim %q is missing or is no name: an administrator must check scopes and name_claim under [gateway.sso]", sso.NameClaim)
 	}
@@ -127,7 +127,7 @@ func (b *Directory) enrol(tx vault.Tx, a account, sso config.SSO) error {
 	if err := users.Put(tx, a.Name, a); err != nil {
 		return err
 	}
-	return b.audit.Append(added("", a))
+	return d.audit.Append(addedRecord("", a))
 }
 
 func nameOf(sso config.SSO, claims rawjson.Value) string {
@@ -157,10 +157,10 @@ func roleOf(sso config.SSO, claims rawjson.Value) Role {
 	return 0
 }
 
-// rolesLeftOut reports whether a role depends on a claim that the provider has,
+// rolesOmitted reports whether a role depends on a claim that the provider has,
 // but did not send. OpenID Connect lists such claims in _claim_names, and Entra ID
 // may also send hasgroups.
-func rolesLeftOut(sso config.SSO, claims rawjson.Value) bool {
+func rolesOmitted(sso config.SSO, claims rawjson.Value) bool {
 	outer, _, _ := strings.Cut(sso.RoleClaim, ".")
 	elsewhere := claims.Get("_claim_names", sso.RoleClaim) != nil || claims.Get("_claim_names", outer) != nil ||
 		sso.RoleClaim == "groups" && (claims.Get("hasgroups").IsTrue() || claims.Get("hasgroups").Is("true"))
@@ -182,7 +182,7 @@ func unverified(claims rawjson.Value, name string) bool {
 
 // claim returns the strings of a claim: itself, its items, or its keys, as ZITADEL gives roles.
 func claim(claims rawjson.Value, name string) (values []string) {
-	value := claims.Get(name) // a name may itself hold dots, as a URL does
+	value := claims.Get(name) // A name may itself hold dots, as a URL does.
 	if outer, inner, nested := strings.Cut(name, "."); value == nil && nested {
 		return claim(claims.Get(outer), inner)
 	}

@@ -10,17 +10,17 @@ import (
 	"github.com/toolgate/toolgate/core/store/secret"
 )
 
-func (w *world) arrive(roleClaim, claims string) (secret.Text, error) {
+func (f *fixture) signInSSO(roleClaim, claims string) (secret.Text, error) {
 	if roleClaim != "email" {
 		claims += `,"email_verified":true`
 	}
-	return w.book.SignInSSO(w.Context(), config.SSO{
+	return f.directory.SignInSSO(f.Context(), config.SSO{
 		Issuer: "https://id.test", NameClaim: "email", RoleClaim: roleClaim,
 		Admins: []string{"ops", "ada@a.test"}, Managers: []string{"leads"}, Members: []string{"staff"},
 	}, rawjson.Value(`{"sub":"1","email":"ada@a.test",`+claims+`}`), "here")
 }
 
-func TestAnUnverifiedAddressNamesNobody(t *testing.T) {
+func TestAnUnverifiedAddressCannotBeAUsersName(t *testing.T) {
 	const address = `"email":"ceo@corp.test"`
 	for _, tt := range []struct {
 		nameClaim, claims string
@@ -37,17 +37,17 @@ func TestAnUnverifiedAddressNamesNobody(t *testing.T) {
 		{"phone_number", `"phone_number":"15550100","email_verified":true`, false},
 	} {
 		t.Run(tt.nameClaim+" of "+tt.claims, func(t *testing.T) {
-			w := newWorld(t)
+			f := newFixture(t)
 			sso := config.SSO{Issuer: "https://id.test", NameClaim: tt.nameClaim, RoleClaim: "groups", Members: []string{"*"}}
-			session, err := w.book.SignInSSO(t.Context(), sso, rawjson.Value(`{"sub":"1",`+tt.claims+`}`), "here")
+			session, err := f.directory.SignInSSO(t.Context(), sso, rawjson.Value(`{"sub":"1",`+tt.claims+`}`), "here")
 			if !tt.named {
-				w.is(err, accounts.ErrUnverified)
-				w.holds(session, "nobody")
+				f.wantErr(err, accounts.ErrUnverified)
+				f.wantHolder(session, "nobody")
 				sso.NameClaim = "email"
-				session, err = w.book.SignInSSO(t.Context(), sso, rawjson.Value(`{"sub":"owner","email_verified":true,`+address+`}`), "here")
+				session, err = f.directory.SignInSSO(t.Context(), sso, rawjson.Value(`{"sub":"owner","email_verified":true,`+address+`}`), "here")
 			}
-			w.is(err, nil)
-			w.holds(session, "ceo@corp.test member []")
+			f.wantErr(err, nil)
+			f.wantHolder(session, "ceo@corp.test member []")
 		})
 	}
 }
@@ -64,104 +64,104 @@ func TestClaimsGiveTheHighestRoleInEveryProvidersShape(t *testing.T) {
 		{"groups", `"groups":["OPS","*"]`, ""},
 	} {
 		t.Run(tt.claims, func(t *testing.T) {
-			w := newWorld(t)
-			if session, err := w.arrive(tt.claim, tt.claims); tt.want == "" {
-				w.is(err, accounts.ErrNoRole)
+			f := newFixture(t)
+			if session, err := f.signInSSO(tt.claim, tt.claims); tt.want == "" {
+				f.wantErr(err, accounts.ErrNoRole)
 			} else {
-				w.holds(session, "ada@a.test "+tt.want+" []")
+				f.wantHolder(session, "ada@a.test "+tt.want+" []")
 			}
 		})
 	}
 }
 
 func TestAProvidersNameNeverLeadsToAnotherAccount(t *testing.T) {
-	w := newWorld(t)
-	w.add("ada@a.test", accounts.Admin, none)
-	if session, err := w.arrive("groups", `"groups":"staff"`); err == nil || !strings.Contains(err.Error(), "already called") || !session.IsZero() {
+	f := newFixture(t)
+	f.add("ada@a.test", accounts.Admin, none)
+	if session, err := f.signInSSO("groups", `"groups":"staff"`); err == nil || !strings.Contains(err.Error(), "already called") || !session.IsZero() {
 		t.Errorf("signed in: %v", err)
 	}
 }
 
-func TestTheProviderHasTheLastWordOnARole(t *testing.T) {
-	w := newWorld(t)
-	session, _ := w.arrive("groups", `"groups":"ops"`)
-	_, err := w.arrive("groups", `"groups":"staff"`)
-	w.is(err, accounts.ErrLastAdmin)
-	w.holds(session, "nobody")
+func TestTheProviderSetsTheRoleAtEachSignIn(t *testing.T) {
+	f := newFixture(t)
+	session, _ := f.signInSSO("groups", `"groups":"ops"`)
+	_, err := f.signInSSO("groups", `"groups":"staff"`)
+	f.wantErr(err, accounts.ErrLastAdmin)
+	f.wantHolder(session, "nobody")
 
-	w.add("root", accounts.Admin, none)
-	token := w.token(accounts.Token{User: "ada@a.test"})
-	session, _ = w.arrive("groups", `"groups":"staff"`)
-	w.holds(token, "ada@a.test member []")
-	if w.book.SetPassword(t.Context(), "root", "ada@a.test", password) == nil || w.book.SetRole(t.Context(), "root", "ada@a.test", accounts.Admin) == nil {
+	f.add("root", accounts.Admin, none)
+	token := f.token(accounts.Token{User: "ada@a.test"})
+	session, _ = f.signInSSO("groups", `"groups":"staff"`)
+	f.wantHolder(token, "ada@a.test member []")
+	if f.directory.SetPassword(t.Context(), "root", "ada@a.test", password) == nil || f.directory.SetRole(t.Context(), "root", "ada@a.test", accounts.Admin) == nil {
 		t.Error("the provider's user was given a password or a role")
 	}
-	_, err = w.arrive("groups", `"groups":[]`)
-	w.is(err, accounts.ErrNoRole)
-	w.holds(session, "nobody")
-	w.holds(token, "nobody")
+	_, err = f.signInSSO("groups", `"groups":[]`)
+	f.wantErr(err, accounts.ErrNoRole)
+	f.wantHolder(session, "nobody")
+	f.wantHolder(token, "nobody")
 }
 
 func TestRolesThatTheProviderLeftOutRefuseTheSignInAndChangeNothing(t *testing.T) {
 	const overage = `"_claim_names":{"groups":"src1"},"_claim_sources":{"src1":{"endpoint":"https://graph.test"}}`
-	w := newWorld(t)
-	w.add("root", accounts.Admin, none)
-	arrive := func(sso config.SSO, claims string) (secret.Text, error) {
+	f := newFixture(t)
+	f.add("root", accounts.Admin, none)
+	signInSSO := func(sso config.SSO, claims string) (secret.Text, error) {
 		sso.Issuer, sso.NameClaim, sso.Members = "https://id.test", "name", []string{"*"}
-		return w.book.SignInSSO(t.Context(), sso, rawjson.Value(`{"sub":"1","name":"ada",`+claims+`}`), "here")
+		return f.directory.SignInSSO(t.Context(), sso, rawjson.Value(`{"sub":"1","name":"ada",`+claims+`}`), "here")
 	}
 	byGroup := config.SSO{RoleClaim: "groups", Admins: []string{"ops"}}
-	earlier, _ := arrive(byGroup, `"groups":["ops"]`)
+	earlier, _ := signInSSO(byGroup, `"groups":["ops"]`)
 	for _, tt := range []struct{ roleClaim, claims string }{{"groups", overage}, {"groups", `"hasgroups":true`}, {"groups.names", overage}} {
-		session, err := arrive(config.SSO{RoleClaim: tt.roleClaim, Admins: byGroup.Admins}, tt.claims)
+		session, err := signInSSO(config.SSO{RoleClaim: tt.roleClaim, Admins: byGroup.Admins}, tt.claims)
 		if err == nil || !strings.Contains(err.Error(), "left your groups or roles out") {
 			t.Errorf("%v gave %v", tt, err)
 		}
-		w.holds(session, "nobody")
-		w.holds(earlier, "ada admin []")
+		f.wantHolder(session, "nobody")
+		f.wantHolder(earlier, "ada admin []")
 	}
 
 	// The groups are not missed where they are there after all, or where no role depends on them.
-	session, _ := arrive(byGroup, overage+`,"groups":["ops"]`)
-	w.holds(session, "ada admin []")
-	session, _ = arrive(config.SSO{RoleClaim: "roles", Admins: byGroup.Admins}, overage+`,"roles":["ops"]`)
-	w.holds(session, "ada admin []")
-	session, _ = arrive(config.SSO{RoleClaim: "groups"}, overage)
-	w.holds(session, "ada member []")
+	session, _ := signInSSO(byGroup, overage+`,"groups":["ops"]`)
+	f.wantHolder(session, "ada admin []")
+	session, _ = signInSSO(config.SSO{RoleClaim: "roles", Admins: byGroup.Admins}, overage+`,"roles":["ops"]`)
+	f.wantHolder(session, "ada admin []")
+	session, _ = signInSSO(config.SSO{RoleClaim: "groups"}, overage)
+	f.wantHolder(session, "ada member []")
 }
 
 func TestOneSessionTooManyEndsTheOldest(t *testing.T) {
-	w := newWorld(t)
+	f := newFixture(t)
 	var sessions []secret.Text
 	for range accounts.MaxSessions + 1 {
-		session, _ := w.arrive("groups", `"groups":"staff"`)
-		sessions, w.now = append(sessions, session), w.now.Add(1)
+		session, _ := f.signInSSO("groups", `"groups":"staff"`)
+		sessions, f.now = append(sessions, session), f.now.Add(1)
 	}
-	w.holds(sessions[0], "nobody")
-	w.holds(sessions[1], "ada@a.test member []")
+	f.wantHolder(sessions[0], "nobody")
+	f.wantHolder(sessions[1], "ada@a.test member []")
 }
 
 func TestAProvidersUserKeepsTheirTokensOnlyBySigningIn(t *testing.T) {
-	w := newWorld(t)
-	_, _ = w.arrive("groups", `"groups":"staff"`)
-	w.add("ci", accounts.Member, none)
-	ends := w.now.Add(accounts.SSOTokenLifetime)
-	token, dated := w.token(accounts.Token{User: "ada@a.test"}), w.token(accounts.Token{User: "ada@a.test", Expires: ends.Add(1)})
-	if list, _ := w.book.Tokens(t.Context()); !list[0].Expires.Equal(ends) || !list[1].Expires.Equal(ends) {
+	f := newFixture(t)
+	_, _ = f.signInSSO("groups", `"groups":"staff"`)
+	f.add("ci", accounts.Member, none)
+	ends := f.now.Add(accounts.SSOTokenLifetime)
+	token, dated := f.token(accounts.Token{User: "ada@a.test"}), f.token(accounts.Token{User: "ada@a.test", Expires: ends.Add(1)})
+	if list, _ := f.directory.Tokens(t.Context()); !list[0].Expires.Equal(ends) || !list[1].Expires.Equal(ends) {
 		t.Errorf("they are listed as %+v", list)
 	}
-	local := w.token(accounts.Token{User: "ci"})
-	w.now = ends.Add(-1)
-	w.holds(token, "ada@a.test member []")
-	w.now = ends
-	w.holds(token, "nobody")
-	w.holds(dated, "nobody")
-	w.holds(local, "ci member []")
-	if _, _, err := w.book.CreateToken(t.Context(), accounts.Token{User: "ada@a.test"}); err == nil {
+	local := f.token(accounts.Token{User: "ci"})
+	f.now = ends.Add(-1)
+	f.wantHolder(token, "ada@a.test member []")
+	f.now = ends
+	f.wantHolder(token, "nobody")
+	f.wantHolder(dated, "nobody")
+	f.wantHolder(local, "ci member []")
+	if _, _, err := f.directory.CreateToken(t.Context(), accounts.Token{User: "ada@a.test"}); err == nil {
 		t.Error("a token was made that does not work")
 	}
-	w.now = ends.Add(1)
-	_, _ = w.arrive("groups", `"groups":"leads"`)
-	w.holds(token, "ada@a.test manager []")
-	w.holds(dated, "nobody")
+	f.now = ends.Add(1)
+	_, _ = f.signInSSO("groups", `"groups":"leads"`)
+	f.wantHolder(token, "ada@a.test manager []")
+	f.wantHolder(dated, "nobody")
 }

@@ -1,14 +1,18 @@
 package accounts
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"sync"
 	"time"
+
+	"github.com/toolgate/toolgate/core/store/secret"
+	"github.com/toolgate/toolgate/core/store/vault"
 )
 
-// How many wrong passwords a window admits. One stranger cannot lock a user
+// These limit the wrong passwords in one window. One stranger cannot lock a user
 // out, since the limit for a name is far above that for one address.
 const (
 	throttleWindow = 15 * time.Minute
@@ -20,60 +24,60 @@ const (
 // ErrThrottled refuses a password without looking at it.
 var ErrThrottled = errors.New("too many wrong passwords")
 
-// A suspect's empty part stands for any.
-type suspect struct{ name, peer string }
+// A source is what attempts are counted by. An empty field stands for any value.
+type source struct{ name, peer string }
 
-type tally struct {
+type counter struct {
 	attempts int
 	until    time.Time
 }
 
 type throttle struct {
-	mu      sync.Mutex
-	tallies map[suspect]*tally
-	swept   time.Time
+	mu       sync.Mutex
+	counters map[source]*counter
+	swept    time.Time
 }
 
-// suspects returns whom an attempt counts against, with their limits.
-func suspects(name, peer string) (exact suspect, limits map[suspect]int) {
+// sourcesOf returns the sources that an attempt counts against, with their limits.
+func sourcesOf(name, peer string) (exact source, limits map[source]int) {
 	peer = "from " + peer
-	exact = suspect{name, peer}
-	return exact, map[suspect]int{exact: perNameAndPeer, {peer: peer}: perPeer, {name: name}: perName}
+	exact = source{name, peer}
+	return exact, map[source]int{exact: perNameAndPeer, {peer: peer}: perPeer, {name: name}: perName}
 }
 
 func throttled(wait time.Duration) error {
 	return fmt.Errorf("%w: try again in %d min", ErrThrottled, (wait+time.Minute-1)/time.Minute)
 }
 
-// admit counts an attempt as wrong until it is forgiven, so that guessing in parallel gains nothing.
-func (t *throttle) admit(name, peer string, now time.Time) (forgive func(), err error) {
-	exact, limits := suspects(name, peer)
+// admit counts an attempt as wrong until undo is called, so that guessing in parallel gains nothing.
+func (t *throttle) admit(name, peer string, now time.Time) (undo func(), err error) {
+	exact, limits := sourcesOf(name, peer)
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.tallies == nil {
-		t.tallies = map[suspect]*tally{}
+	if t.counters == nil {
+		t.counters = map[source]*counter{}
 	}
 	if now.Sub(t.swept) > throttleWindow {
-		maps.DeleteFunc(t.tallies, func(_ suspect, n *tally) bool { return !now.Before(n.until) })
+		maps.DeleteFunc(t.counters, func(_ source, n *counter) bool { return !now.Before(n.until) })
 		t.swept = now
 	}
 	var wait time.Duration
 	for s, limit := range limits {
-		if n := t.tallies[s]; n != nil && n.attempts >= limit {
+		if n := t.counters[s]; n != nil && n.attempts >= limit {
 			wait = max(wait, n.until.Sub(now))
 		}
 	}
 	if wait > 0 {
 		return nil, throttled(wait)
 	}
-	var counted []*tally
+	var counted []*counter
 	for s := range limits {
-		if n := t.tallies[s]; n == nil || !now.Before(n.until) {
-			t.tallies[s] = &tally{until: now.Add(throttleWindow)}
+		if n := t.counters[s]; n == nil || !now.Before(n.until) {
+			t.counters[s] = &counter{until: now.Add(throttleWindow)}
 		}
-		t.tallies[s].attempts++
-		counted = append(counted, t.tallies[s])
+		t.counters[s].attempts++
+		counted = append(counted, t.counters[s])
 	}
 	return func() {
 		t.mu.Lock()
@@ -81,6 +85,66 @@ func (t *throttle) admit(name, peer string, now time.Time) (forgive func(), err 
 		for _, n := range counted {
 			n.attempts--
 		}
-		delete(t.tallies, exact)
+		delete(t.counters, exact)
 	}, nil
+}
+
+// wrongPasswords counts attempts under the key WINDOW/SOURCE. The windows of all
+// replicas begin at the same moments, so those that are over sort first.
+var wrongPasswords = vault.Declare[int]("wrong_passwords", vault.HomeOwned, vault.KeepCurrent)
+
+// UseSharedStore prepares a new directory for a store that other gateways share. catchUp
+// returns once this process has revision of all that they have written.
+func (d *Directory) UseSharedStore(catchUp func(context.Context) error) { d.catchUp = catchUp }
+
+// admit counts an attempt as wrong until undo is called. The count in memory comes
+// first, so that a stranger who is refused cannot keep the store busy.
+func (d *Directory) admit(ctx context.Context, name, peer string) (undo func() error, err error) {
+	undoHere, err := d.attempts.admit(name, peer, d.now())
+	if err != nil || d.catchUp == nil {
+		return func() error { undoHere(); return nil }, err
+	}
+	undoAll, err := d.admitAmongReplicas(ctx, name, peer)
+	if err != nil && !errors.Is(err, ErrThrottled) {
+		undoHere() // An outage is not a wrong password.
+	}
+	return func() error { undoHere(); return undoAll() }, err
+}
+
+func (d *Directory) admitAmongReplicas(ctx context.Context, name, peer string) (undo func() error, err error) {
+	pepper, err := d.vault.DeriveKey(ctx, "wrong passwords") // The names are hashed, since people type passwords into the name field.
+	if err != nil {
+		return nil, err
+	}
+	now := d.now()
+	began := now.Truncate(throttleWindow)
+	window := func(start time.Time) string { return fmt.Sprintf("%016x/", start.Unix()) }
+	key := func(s source) string { return window(began) + digest(secret.New(string(pepper)+s.name+"\x00"+s.peer)) }
+	exact, limits := sourcesOf(name, peer)
+	count := func(tx vault.Tx, by int) error {
+		for s, limit := range limits {
+			n, _, err := wrongPasswords.Get(tx, key(s))
+			if err == nil && n+by > limit {
+				err = throttled(began.Add(throttleWindow).Sub(now))
+			}
+			if err != nil {
+				return err
+			}
+			if err := wrongPasswords.Put(tx, key(s), n+by); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	err = d.vault.Update(ctx, func(tx vault.Tx) (err error) {
+		for _, old := range wrongPasswords.Keys(tx, "") {
+			if old < window(began.Add(-throttleWindow)) { // Another replica's clock may still be in the previous window.
+				err = errors.Join(err, wrongPasswords.Delete(tx, old))
+			}
+		}
+		return errors.Join(err, count(tx, 1))
+	})
+	return func() error {
+		return d.vault.Update(ctx, func(tx vault.Tx) error { return errors.Join(count(tx, -1), wrongPasswords.Delete(tx, key(exact))) })
+	}, err
 }

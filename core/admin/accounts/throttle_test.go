@@ -18,8 +18,8 @@ func TestSprayingIsLimitedByPeerAndByName(t *testing.T) {
 				t.Errorf("attempt %d of %d: %v", i+1, limit, err)
 			}
 		}
-		if _, err := guard.admit("bob", "here", time.Unix(0, 0).Add(2*throttleWindow)); err != nil || len(guard.tallies) != 3 {
-			t.Errorf("later: %v, with %d tallies kept", err, len(guard.tallies))
+		if _, err := guard.admit("bob", "here", time.Unix(0, 0).Add(2*throttleWindow)); err != nil || len(guard.counters) != 3 {
+			t.Errorf("later: %v, with %d tallies kept", err, len(guard.counters))
 		}
 	}
 }

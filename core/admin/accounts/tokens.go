@@ -41,10 +41,10 @@ type Token struct {
 func (t Token) rowOwner() vault.Owner { return vault.Owner{User: t.User, Agent: t.Agent} }
 
 // CreateToken fills in t's ID and time, and returns the token itself, which nothing can show again.
-func (b *Directory) CreateToken(ctx context.Context, t Token) (Token, secret.Text, error) {
-	value := mint(tokenPrefix)
-	t.ID, t.User, t.Label, t.Created = digest(value)[:idLength], canonical(t.User), strings.TrimSpace(t.Label), b.now()
-	err := b.change(ctx, t.record(audit.TokenCreated, t.By), func(tx vault.Tx) error {
+func (d *Directory) CreateToken(ctx context.Context, t Token) (Token, secret.Text, error) {
+	value := newCredential(tokenPrefix)
+	t.ID, t.User, t.Label, t.Created = digest(value)[:idLength], canonical(t.User), strings.TrimSpace(t.Label), d.now()
+	err := d.change(ctx, t.record(audit.TokenCreated, t.By), func(tx vault.Tx) error {
 		var owner account
 		switch {
 		case (t.User == "") == (t.Agent == ""):
@@ -60,7 +60,7 @@ func (b *Directory) CreateToken(ctx context.Context, t Token) (Token, secret.Tex
 			}
 		}
 		stored := t
-		if t.Expires = owner.ends(t); owner.SignIn == BySSO && lapsed(t.Expires, t.Created) {
+		if t.Expires = owner.expiryOf(t); owner.SignIn == BySSO && expired(t.Expires, t.Created) {
 			return problem.InField("user", fmt.Errorf("the token would not work until %s signs in through the provider again: have them do that first", t.User))
 		}
 		return tokens.Put(tx, digest(value), stored)
@@ -72,12 +72,12 @@ func (b *Directory) CreateToken(ctx context.Context, t Token) (Token, secret.Tex
 }
 
 // Tokens lists the tokens that have not been revoked, oldest first.
-func (b *Directory) Tokens(ctx context.Context) (list []Token, err error) {
-	err = b.vault.View(ctx, func(tx vault.Tx) error {
+func (d *Directory) Tokens(ctx context.Context) (list []Token, err error) {
+	err = d.vault.View(ctx, func(tx vault.Tx) error {
 		list, err = tokens.List(tx, "")
 		for i, t := range list {
-			owner, _, _ := users.Get(tx, t.User) // an agent's token has none
-			list[i].Expires = owner.ends(t)
+			owner, _, _ := users.Get(tx, t.User) // An agent's token has no user.
+			list[i].Expires = owner.expiryOf(t)
 		}
 		return err
 	})
@@ -86,21 +86,21 @@ func (b *Directory) Tokens(ctx context.Context) (list []Token, err error) {
 }
 
 // RevokeToken ends a token, given by its ID or whole, and returns its ID.
-func (b *Directory) RevokeToken(ctx context.Context, by, given string) (id string, err error) {
+func (d *Directory) RevokeToken(ctx context.Context, by, given string) (id string, err error) {
 	if id = canonical(given); strings.HasPrefix(id, tokenPrefix) {
 		id = digest(secret.New(strings.TrimSpace(given)))[:idLength]
 	}
-	return id, b.vault.Update(ctx, func(tx vault.Tx) error {
+	return id, d.vault.Update(ctx, func(tx vault.Tx) error {
 		keys := tokens.Keys(tx, id)
-		if len(id) != idLength || len(keys) == 0 { // the id is not repeated: it may be part of a token
-			return problem.InField("id", errors.New("no token has that id or value: `toolgate token list` shows the ids"))
+		if len(id) != idLength || len(keys) == 0 { // The error leaves out the id, which may be part of a token.
+			return problem.InField("id", problem.New(problem.NotFound, "no token has that id or value").With(problem.Do("list the ids", problem.ListTokens, "")))
 		}
-		t, _, _ := tokens.Get(tx, keys[0]) // a damaged one must be revocable too
+		t, _, _ := tokens.Get(tx, keys[0]) // A damaged token must be revocable too.
 		t.ID = id
 		if err := tokens.Delete(tx, keys[0]); err != nil {
 			return err
 		}
-		return b.audit.Append(t.record(audit.TokenRevoked, by))
+		return d.audit.Append(t.record(audit.TokenRevoked, by))
 	})
 }
 

@@ -49,15 +49,15 @@ type account struct {
 
 var users = vault.Declare[account]("users", vault.RemovedBy(approverRemover{}), vault.FromBackup)
 
-// canonical is a name as it is stored: phones capitalise, and add a space.
+// canonical returns a name as it is stored. Phones capitalise a name and add a space after it.
 func canonical(name string) string { return strings.ToLower(strings.TrimSpace(name)) }
 
-// checkName admits ASCII only, so that no name can pass for another.
+// checkName accepts only ASCII, so that no name can look like another.
 func checkName(name string) error {
-	foreign := func(c rune) bool {
+	invalid := func(c rune) bool {
 		return (c < 'a' || c > 'z') && (c < '0' || c > '9') && !strings.ContainsRune("._-+@'", c)
 	}
-	if name == "" || len(name) > maxNameLength || strings.ContainsFunc(name, foreign) {
+	if name == "" || len(name) > maxNameLength || strings.ContainsFunc(name, invalid) {
 		return fmt.Errorf("a user's name is 1 to %d ASCII letters, digits and . _ - + @ ', such as an email address", maxNameLength)
 	}
 	return nil
@@ -69,14 +69,14 @@ func find(tx vault.Tx, name string) (account, error) {
 	}
 	stored, found, err := users.Get(tx, name)
 	if err == nil && !found {
-		err = fmt.Errorf("there is no user %s: `toolgate user list` shows who there is", name)
+		err = problem.New(problem.NotFound, "there is no user %s", name).With(problem.Do("list the users", problem.ListUsers, ""))
 	}
 	return stored, err
 }
 
-// Users lists everybody by name.
-func (b *Directory) Users(ctx context.Context) (list []User, err error) {
-	err = b.vault.View(ctx, func(tx vault.Tx) error {
+// Users lists all users by name.
+func (d *Directory) Users(ctx context.Context) (list []User, err error) {
+	err = d.vault.View(ctx, func(tx vault.Tx) error {
 		stored, err := users.List(tx, "")
 		for _, a := range stored {
 			list = append(list, a.User)
@@ -86,17 +86,17 @@ func (b *Directory) Users(ctx context.Context) (list []User, err error) {
 	return list, err
 }
 
-// AddUser makes a local user. Without a password, only a token admits them.
-func (b *Directory) AddUser(ctx context.Context, by, name string, role Role, password secret.Text) (User, error) {
-	a, err := b.newAccount(ctx, name, role, password)
+// AddUser makes a local user. Without a password, they can only use a token.
+func (d *Directory) AddUser(ctx context.Context, by, name string, role Role, password secret.Text) (User, error) {
+	a, err := d.newAccount(ctx, name, role, password)
 	if err != nil {
 		return User{}, err
 	}
-	return a.User, b.change(ctx, added(by, a), func(tx vault.Tx) error { return insert(tx, a) })
+	return a.User, d.change(ctx, addedRecord(by, a), func(tx vault.Tx) error { return insert(tx, a) })
 }
 
-func (b *Directory) newAccount(ctx context.Context, name string, role Role, password secret.Text) (a account, err error) {
-	a.User = User{Name: canonical(name), Role: role, SignIn: TokenOnly, Created: b.now()}
+func (d *Directory) newAccount(ctx context.Context, name string, role Role, password secret.Text) (a account, err error) {
+	a.User = User{Name: canonical(name), Role: role, SignIn: TokenOnly, Created: d.now()}
 	if err := checkName(a.Name); err != nil {
 		return a, problem.InField("name", err)
 	}
@@ -104,11 +104,11 @@ func (b *Directory) newAccount(ctx context.Context, name string, role Role, pass
 		return a, problem.InField("role", err)
 	}
 	a.SignIn = ByPassword
-	a.Password, err = b.hash(ctx, password)
+	a.Password, err = d.hash(ctx, password)
 	return a, err
 }
 
-func added(by string, a account) audit.Record {
+func addedRecord(by string, a account) audit.Record {
 	return audit.Record{Event: audit.UserAdded, By: by, Auth: string(a.SignIn), Detail: a.Name + " " + a.Role.String()}
 }
 
@@ -120,12 +120,12 @@ func insert(tx vault.Tx, a account) error {
 }
 
 // SetRole changes a local user's role, also for their open sessions and tokens.
-func (b *Directory) SetRole(ctx context.Context, by, name string, role Role) error {
+func (d *Directory) SetRole(ctx context.Context, by, name string, role Role) error {
 	if err := role.check(); err != nil {
 		return problem.InField("role", err)
 	}
 	name = canonical(name)
-	return b.change(ctx, audit.Record{Event: audit.RoleChanged, By: by, Detail: name + " " + role.String()}, func(tx vault.Tx) error {
+	return d.change(ctx, audit.Record{Event: audit.RoleChanged, By: by, Detail: name + " " + role.String()}, func(tx vault.Tx) error {
 		a, err := find(tx, name)
 		switch {
 		case err != nil:
@@ -133,42 +133,42 @@ func (b *Directory) SetRole(ctx context.Context, by, name string, role Role) err
 		case a.SignIn == BySSO:
 			return fmt.Errorf("the role of %s comes from single sign-on: change it at the provider, and remove the user here to end their sessions now", name)
 		}
-		return b.assign(tx, by, a, role)
+		return d.assignRole(tx, by, a, role)
 	})
 }
 
-func (b *Directory) assign(tx vault.Tx, by string, a account, role Role) error {
+func (d *Directory) assignRole(tx vault.Tx, by string, a account, role Role) error {
 	if role != Admin {
-		if err := keepAnAdmin(tx, a); err != nil {
+		if err := checkNotLastAdmin(tx, a); err != nil {
 			return err
 		}
 	}
 	a.Role = role
-	return errors.Join(users.Put(tx, a.Name, a), b.endGrants(tx, by, a.User))
+	return errors.Join(users.Put(tx, a.Name, a), d.endGrants(tx, by, a.User))
 }
 
 // RemoveUser drops a user with their sessions, tokens and standing approvals.
-func (b *Directory) RemoveUser(ctx context.Context, by, name string) error {
+func (d *Directory) RemoveUser(ctx context.Context, by, name string) error {
 	name = canonical(name)
-	return b.change(ctx, audit.Record{Event: audit.UserRemoved, By: by, Detail: name}, func(tx vault.Tx) error {
+	return d.change(ctx, audit.Record{Event: audit.UserRemoved, By: by, Detail: name}, func(tx vault.Tx) error {
 		a, err := find(tx, name)
 		if err != nil {
 			return problem.InField("name", err)
 		}
-		if err := keepAnAdmin(tx, a); err != nil {
+		if err := checkNotLastAdmin(tx, a); err != nil {
 			return err
 		}
-		return errors.Join(users.Delete(tx, name), vault.RemoveUserRows(tx, name), b.endGrants(tx, by, User{Name: name}))
+		return errors.Join(users.Delete(tx, name), vault.RemoveUserRows(tx, name), d.endGrants(tx, by, User{Name: name}))
 	})
 }
 
 // lockOut ends the sessions, tokens and standing approvals of a user whose account stays.
-func (b *Directory) lockOut(tx vault.Tx, by, name string) error {
+func (d *Directory) lockOut(tx vault.Tx, by, name string) error {
 	user := vault.Owner{User: name}
-	return errors.Join(sessions.DeleteOwned(tx, user), tokens.DeleteOwned(tx, user), b.endGrants(tx, by, User{Name: name}))
+	return errors.Join(sessions.DeleteOwned(tx, user), tokens.DeleteOwned(tx, user), d.endGrants(tx, by, User{Name: name}))
 }
 
-func keepAnAdmin(tx vault.Tx, leaving account) error {
+func checkNotLastAdmin(tx vault.Tx, leaving account) error {
 	if leaving.Role != Admin {
 		return nil
 	}
@@ -182,4 +182,45 @@ func keepAnAdmin(tx vault.Tx, leaving account) error {
 func hasAdmin(tx vault.Tx, besides string) (bool, error) {
 	all, err := users.List(tx, "")
 	return slices.ContainsFunc(all, func(a account) bool { return a.Role == Admin && a.Name != besides }), err
+}
+
+// Role is what a user may do. Each includes those before it, and the zero Role may do nothing.
+type Role uint8
+
+// The roles.
+const (
+	Member Role = iota + 1
+	Manager
+	Admin
+)
+
+var (
+	roleNames = [...]string{"none", "member", "manager", "admin"}
+	errRole   = errors.New("choose a role: admin, manager or member")
+)
+
+// ParseRole reads a role's name.
+func ParseRole(text string) (Role, error) {
+	if i := slices.Index(roleNames[:], strings.ToLower(strings.TrimSpace(text))); i > 0 {
+		return Role(i), nil
+	}
+	return 0, errRole
+}
+
+func (r Role) String() string { return roleNames[r] }
+
+// MarshalText returns the role's name.
+func (r Role) MarshalText() ([]byte, error) { return []byte(r.String()), nil }
+
+// UnmarshalText is [ParseRole].
+func (r *Role) UnmarshalText(text []byte) (err error) {
+	*r, err = ParseRole(string(text))
+	return err
+}
+
+func (r Role) check() error {
+	if r < Member || r > Admin {
+		return errRole
+	}
+	return nil
 }
