@@ -3,9 +3,13 @@
 package bridge
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
+	"time"
 
 	"github.com/rs/zerolog"
 	"github.com/urfave/cli/v2"
@@ -13,6 +17,8 @@ import (
 	"github.com/toolgate/toolgate/adapters/commandline"
 	"github.com/toolgate/toolgate/apps/home"
 	"github.com/toolgate/toolgate/apps/internal/console"
+	"github.com/toolgate/toolgate/core/relay/bridge"
+	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/server/signin"
 )
 
@@ -28,41 +34,119 @@ func Command() *cli.Command {
 			"PORT is where the browser then comes back to; 0 is any.",
 		Flags:       flags(),
 		Subcommands: []*cli.Command{listCommand(), forgetCommand()},
-		Action:      console.WithHome(run),
+		Action: func(c *cli.Context) error {
+			options := console.HomeOptions(c)
+			if c.Bool("debug") {
+				options.Log = options.Log.Level(zerolog.DebugLevel)
+			} else if c.Bool("silent") {
+				options.Log = options.Log.Level(zerolog.Disabled)
+			}
+			return console.UseHome(c, options, relay)
+		},
 	}
 }
 
-func run(c *cli.Context, h *home.Home) error {
+func relay(c *cli.Context, h *home.Home) error {
 	args, err := console.Args(c, 0, 2)
-	if err != nil {
+	if err := cmp.Or(err, console.CheckEntry(c)); err != nil {
 		return err
 	}
-	if !c.Args().Present() {
-		if others := slices.DeleteFunc(c.LocalFlagNames(), func(name string) bool { return name == "server" }); len(others) > 0 {
-			return fmt.Errorf("--%s goes with a URL; `toolgate connect` sets up a stored server", others[0])
-		}
-		if !c.IsSet("server") {
-			return h.RelayMerged(c.Context)
-		}
-		return h.Relay(c.Context, c.String("server"), nil)
+	name, named := c.String("server"), c.IsSet("server")
+	if err := server.CheckName("server", name); named && err != nil {
+		return err
 	}
+	urlFlags := slices.DeleteFunc(c.LocalFlagNames(), func(flag string) bool { return flag == "server" })
 	switch {
-	case c.Bool("debug"):
-		h.Log = h.Log.Level(zerolog.DebugLevel)
-	case c.Bool("silent"):
-		h.Log = h.Log.Level(zerolog.Disabled)
+	case c.Args().Present():
+		return relayURL(c, h, args[0], args[1])
+	case len(urlFlags) > 0:
+		return fmt.Errorf("--%s goes with a URL; `toolgate connect` sets up a stored server", urlFlags[0])
+	case named:
+		return h.Relay(c.Context, server.ID{Agent: console.Agent(c), Name: name}, nil)
 	}
-	typed, err := readTyped(c, args[0], args[1])
+	return h.RelayMerged(c.Context, console.Agent(c))
+}
+
+func relayURL(c *cli.Context, h *home.Home, url, port string) error {
+	s, err := readSettings(c, url, port)
 	if err != nil {
 		return err
 	}
-	h.Log.Debug().Str("host", typed.URL.Host).Str("sign-in", string(typed.Server.Remote.Auth)).Msg("relaying")
-	typed.Server.Connect = func(ctx context.Context, request signin.Request) error {
-		_, err := console.Connect(ctx, c, h, request, typed.Consent)
-		if err != nil && ctx.Err() == nil { // the client may have been answered in the server's place by now
+	if s.Server.ID, err = bridge.Identify(console.NamedAgent(c), c.String("server")); err != nil {
+		return err
+	} else if s.Server.ID.Agent == "" && c.IsSet("server") {
+		h.Log.Warn().Msg("no rules apply, since no agent is named: add --agent")
+	}
+	s.Server.Connect = func(ctx context.Context, request signin.Request) error {
+		_, err := console.Connect(ctx, c, h, request, s.Consent)
+		if err != nil && ctx.Err() == nil { // it is logged, since no request may be waiting for it by now
 			h.Log.Error().Msg("the sign-in failed: " + commandline.Describe(err))
 		}
 		return err
 	}
-	return h.RelayTyped(c.Context, typed.Typed)
+	h.Log.Debug().Str("host", s.URL.Host).Str("sign-in", string(s.Server.Remote.Auth)).Msg("relaying")
+	return h.RelayURL(c.Context, s.URLOptions)
+}
+
+func listCommand() *cli.Command {
+	return &cli.Command{
+		Name:   "list",
+		Usage:  "list the sign-ins that bridges to a URL have made",
+		Flags:  []cli.Flag{console.JSONFlag()},
+		Action: console.WithHome(list),
+	}
+}
+
+func forgetCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "forget",
+		Usage:     "drop one of those sign-ins, or all at a host",
+		ArgsUsage: "NAME|HOST",
+		Flags:     []cli.Flag{&cli.BoolFlag{Name: "revoke", Usage: "also ask the provider to end the grant"}},
+		Action:    console.WithHome(forget),
+	}
+}
+
+func list(c *cli.Context, h *home.Home) error {
+	if _, err := console.Args(c, 0, 0); err != nil {
+		return err
+	}
+	records, err := h.SignIn.Standalone(c.Context)
+	if err != nil {
+		return err
+	}
+	rows := make([]server.Summary, len(records))
+	for i, record := range records {
+		rows[i] = record.Summary()
+	}
+	return console.Table[server.Summary]{
+		Headings: []string{"NAME", "HOST", "STATUS", "SIGN-IN", "SINCE"},
+		Cells: func(r server.Summary) []string {
+			return []string{r.Name, r.Host, string(r.Status), r.SignIn(), r.Updated.Local().Format(time.DateTime)}
+		},
+		Empty: "No bridge to a URL has signed in. `toolgate list` shows the agents' servers.",
+	}.Print(c, rows)
+}
+
+func forget(c *cli.Context, h *home.Home) error {
+	args, err := console.Args(c, 1, 1)
+	if err != nil {
+		return err
+	}
+	records, err := h.SignIn.Standalone(c.Context)
+	if err != nil {
+		return err
+	}
+	records = slices.DeleteFunc(records, func(r server.Record) bool { return r.Name != args[0] && !strings.EqualFold(r.Remote.Host(), args[0]) })
+	if len(records) == 0 {
+		return errors.New("no sign-in has that name or host: `toolgate bridge list` shows them")
+	}
+	for _, record := range records {
+		done, failure := h.SignIn.Forget(c.Context, record.Name, c.Bool("revoke"))
+		if err = errors.Join(err, failure); failure != nil && done.Revocation != signin.Failed {
+			continue
+		}
+		console.Print(c, strings.TrimSpace(fmt.Sprintf("Forgot %s (%s). %s", record.Name, record.Remote.Host(), done.Revocation.Explain())))
+	}
+	return err
 }

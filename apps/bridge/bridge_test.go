@@ -21,16 +21,16 @@ import (
 )
 
 // read parses a command line and dials nothing.
-func read(t *testing.T, args ...string) (typed settings, complaint string) {
+func read(t *testing.T, args ...string) (got settings, printed string) {
 	t.Helper()
 	command := Command()
 	command.Action = func(c *cli.Context) (err error) {
-		typed, err = readTyped(c, c.Args().Get(0), c.Args().Get(1))
+		got, err = readSettings(c, c.Args().Get(0), c.Args().Get(1))
 		return err
 	}
 	var stderr strings.Builder
 	console.Run(t.Context(), &cli.App{Commands: []*cli.Command{command}, ErrWriter: &stderr}, "", append([]string{"toolgate", "bridge"}, args...))
-	return typed, stderr.String()
+	return got, stderr.String()
 }
 
 func flagsIn(t *testing.T, path string) (names []string) {
@@ -92,8 +92,8 @@ func TestAClientRegisteredForMCPRemoteKeepsItsPort(t *testing.T) {
 			}
 			_ = theirs.Process.Kill()
 			_ = theirs.Wait()
-			if typed, complaint := read(t, args...); strconv.Itoa(typed.Listener.Port) != want {
-				t.Errorf("port %d, and mcp-remote's is %q %s", typed.Listener.Port, want, complaint)
+			if got, stderr := read(t, args...); strconv.Itoa(got.Listener.Port) != want {
+				t.Errorf("port %d, and mcp-remote's is %q %s", got.Listener.Port, want, stderr)
 			}
 		})
 	}
@@ -107,8 +107,8 @@ func TestTheRedirectFollowsTheFlags(t *testing.T) {
 			Port: 7, Host: "box", Path: "/oauth/callback", Next: "http://intranet.test/done",
 		},
 	} {
-		typed, complaint := read(t, strings.Fields("https://mcp.test/mcp "+line)...)
-		if diff := cmp.Diff(want, typed.Listener) + complaint; diff != "" {
+		got, stderr := read(t, strings.Fields("https://mcp.test/mcp "+line)...)
+		if diff := cmp.Diff(want, got.Listener) + stderr; diff != "" {
 			t.Errorf("%s: %s", line, diff)
 		}
 	}
@@ -121,11 +121,11 @@ func TestOnlyTheTypedHostIsExceptedAndPlainHTTPTakesAFlag(t *testing.T) {
 		"http://intranet.test/mcp --allow-http": "",
 		"http://intranet.test/mcp":              "add --allow-http",
 	} {
-		typed, complaint := read(t, strings.Fields(line)...)
-		if !strings.Contains(complaint, want) || (complaint == "") != (want == "") {
-			t.Errorf("%s: got %q, want %q", line, complaint, want)
+		got, stderr := read(t, strings.Fields(line)...)
+		if !strings.Contains(stderr, want) || (stderr == "") != (want == "") {
+			t.Errorf("%s: got %q, want %q", line, stderr, want)
 		}
-		if diff := cmp.Diff([]string{typed.URL.Hostname()}, typed.Server.Remote.AllowPrivate); diff != "" {
+		if diff := cmp.Diff([]string{got.URL.Hostname()}, got.Server.Remote.AllowPrivate); diff != "" {
 			t.Errorf("%s: %s", line, diff)
 		}
 	}
@@ -143,10 +143,10 @@ func TestFilesAreReadHoweverTheyWereSaved(t *testing.T) {
 			}
 			return path
 		}
-		typed, complaint := read(t, "https://mcp.test", "--header-file", file("# keys\n\nx-key: old\nX-Key: $5 ${KEY}\n"),
+		parsed, stderr := read(t, "https://mcp.test", "--header-file", file("# keys\n\nx-key: old\nX-Key: $5 ${KEY}\n"),
 			"--static-oauth-client-info", "@"+file("{\"client_id\": \"mine\",\n\"client_secret\": \"${KEY}\"}\n"))
-		remote := typed.Server.Remote
-		got := []string{complaint, remote.OAuth.Settings.Client.ID, remote.OAuth.Settings.Client.Secret.Reveal()}
+		remote := parsed.Server.Remote
+		got := []string{stderr, remote.OAuth.Settings.Client.ID, remote.OAuth.Settings.Client.Secret.Reveal()}
 		for _, h := range remote.Headers {
 			got = append(got, h.Name+": "+h.Value.Reveal())
 		}

@@ -26,7 +26,7 @@ func flags() []cli.Flag {
 		&cli.BoolFlag{Category: console.ClientCategory, Name: "client-credentials", Usage: "sign in as your own client, without a person"},
 		&cli.Float64Flag{Category: console.ConsentCategory, Name: "auth-timeout", Value: 600, Usage: "wait `SECONDS` for a sign-in"},
 		&cli.BoolFlag{Category: console.ProviderCategory, Name: "disable-resource-parameter", Usage: "send no resource"},
-		&cli.BoolFlag{Name: "skip-issuer-metadata-validation", Hidden: true}, // refused by name
+		&cli.BoolFlag{Name: "skip-issuer-metadata-validation", Hidden: true}, // defined only so that its refusal can give the reason
 
 		&cli.StringFlag{Category: console.ClientCategory, Name: "static-oauth-client-info", Usage: "be the client in `JSON|@FILE`, with ${VAR} taken from the environment"},
 		&cli.StringFlag{Category: console.ClientCategory, Name: "static-oauth-client-metadata", Usage: "register with the members of `JSON|@FILE`, and ask for its scope"},

@@ -2,15 +2,21 @@ package bridge
 
 import (
 	"cmp"
+	"runtime"
+	"strconv"
 	"strings"
 
+	"github.com/toolgate/toolgate/adapters/oauth/browser"
 	"github.com/toolgate/toolgate/apps/internal/console"
 	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/registry/manifest"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/server/address"
 	"github.com/toolgate/toolgate/core/server/oauth"
 	"github.com/toolgate/toolgate/core/store/secret"
 )
 
-func (r *reader) settings() oauth.Settings {
+func (r *flagReader) oauthSettings() oauth.Settings {
 	if r.Bool("skip-issuer-metadata-validation") {
 		r.fail("--skip-issuer-metadata-validation is refused, since any provider could then pass for another: " +
 			"name the issuer to accept with --authorization-server URL; Entra ID's shared endpoints need neither")
@@ -41,15 +47,15 @@ func (r *reader) settings() oauth.Settings {
 	return s
 }
 
-// client completes the flags' client from mcp-remote's documents.
-func (r *reader) client(flagged oauth.Client, metadata rawjson.Object) oauth.Client {
+// client completes the client that the flags give from the JSON documents that mcp-remote takes.
+func (r *flagReader) client(fromFlags oauth.Client, metadata rawjson.Object) oauth.Client {
 	const flag = "static-oauth-client-info"
 	info := r.object(flag)
-	member := func(name string) string { // expanded once parsed, so that a secret may hold quotes
+	member := func(name string) string { // variables are expanded after parsing, so that a secret may hold quotes
 		text, _ := info.Get(name).Text()
 		return strings.TrimSpace(r.expand("--"+flag, text))
 	}
-	client := oauth.Client{ID: cmp.Or(flagged.ID, member("client_id")), Secret: secret.New(member("client_secret")), KeyID: flagged.KeyID}
+	client := oauth.Client{ID: cmp.Or(fromFlags.ID, member("client_id")), Secret: secret.New(member("client_secret")), KeyID: fromFlags.KeyID}
 	if r.IsSet(flag) && client.ID == "" {
 		r.fail(`--%s needs a "client_id", as a string`, flag)
 	}
@@ -59,7 +65,7 @@ func (r *reader) client(flagged oauth.Client, metadata rawjson.Object) oauth.Cli
 		}
 	}
 	method, _ := metadata.Get("token_endpoint_auth_method").Text()
-	switch method := oauth.Method(cmp.Or(string(flagged.Method), member("token_endpoint_auth_method"), method)); {
+	switch method := oauth.Method(cmp.Or(string(fromFlags.Method), member("token_endpoint_auth_method"), method)); {
 	case method == oauth.Public:
 		client.Secret = secret.Text{}
 	case !client.Secret.IsZero():
@@ -69,7 +75,7 @@ func (r *reader) client(flagged oauth.Client, metadata rawjson.Object) oauth.Cli
 }
 
 // object reads a flag that holds JSON, or @ and the path of a file that does.
-func (r *reader) object(flag string) rawjson.Object {
+func (r *flagReader) object(flag string) rawjson.Object {
 	if !r.IsSet(flag) {
 		return nil
 	}
@@ -83,4 +89,52 @@ func (r *reader) object(flag string) rawjson.Object {
 		return nil
 	}
 	return value.Object()
+}
+
+// listener returns the options for the same redirect address that mcp-remote would use,
+// since a client that was registered by hand must keep its address.
+func (r *flagReader) listener(remote *server.Remote, port string) browser.Options {
+	o := browser.Options{
+		Host: strings.Trim(r.text("host"), "[]"), Bind: strings.Trim(r.text("bind-host"), "[]"),
+		Path: r.text("callback-path"), Next: r.successPage(),
+	}
+	switch {
+	case o.Bind == "::1":
+		o.Host = cmp.Or(o.Host, o.Bind)
+	case runtime.GOOS != "windows":
+		o.Host = cmp.Or(o.Host, "localhost")
+	}
+	if !strings.HasPrefix(o.Path, "/") || strings.ContainsAny(o.Path, "?#% ") {
+		r.fail("--callback-path must be a plain path that starts with /")
+	}
+	if port != "" {
+		number, err := strconv.ParseUint(strings.TrimSpace(port), 10, 16)
+		if err != nil {
+			r.fail(`what follows the URL must be a port from 0 to 65535; if it is the rest of a header that the client split at a space, write the header as "Name:${VAR}"`)
+		}
+		o.Port = int(number)
+	} else if r.IsSet("static-oauth-client-info") || r.IsSet("client-metadata-url") {
+		o.Port = r.derivedPort(remote)
+	}
+	return o
+}
+
+func (r *flagReader) derivedPort(remote *server.Remote) int {
+	given, _ := console.ReadOAuthSettings(r.Context) // its error is reported with the settings
+	if r.Bool("disable-resource-parameter") {
+		given.Resource = secret.Text{}
+	}
+	return manifest.MCPRemotePort(remote, given)
+}
+
+func (r *flagReader) successPage() string {
+	page := r.text("auth-success-url")
+	if page == "" {
+		return ""
+	}
+	u, err := address.Parse(page)
+	if err != nil || strings.ContainsAny(page, "?#") || address.IsCleartextRemote(u) && !r.Bool("allow-http") {
+		r.fail("--auth-success-url takes an https URL (or http on loopback, or with --allow-http) without a login, query or fragment")
+	}
+	return page
 }

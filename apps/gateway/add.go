@@ -12,6 +12,7 @@ import (
 	"github.com/toolgate/toolgate/apps/home"
 	"github.com/toolgate/toolgate/apps/internal/console"
 	"github.com/toolgate/toolgate/core/admin"
+	"github.com/toolgate/toolgate/core/mcp/plaintext"
 	"github.com/toolgate/toolgate/core/registry/install"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/secret"
@@ -90,11 +91,11 @@ func printAdded(c *cli.Context, h *home.Home, added admin.AddedServer) {
 
 // printEntry says how to point a client at an entry.
 func printEntry(c *cli.Context, entry install.Entry) {
-	start := console.Quote(append([]string{entry.Command}, entry.Args...)...)
+	start := plaintext.ShellQuote(append([]string{entry.Command}, entry.Args...)...)
 	console.Print(c, fmt.Sprintf(`
 %s gives it to a client that lacks it (%s). Or by hand:
   One session:  claude --mcp-config %s
-  Any client:   %s`, "`toolgate setup CLIENT`", strings.Join(clientconfig.ClientNames(), ", "), console.Quote(entry.File), start))
+  Any client:   %s`, "`toolgate setup CLIENT`", strings.Join(clientconfig.ClientNames(), ", "), plaintext.ShellQuote(entry.File), start))
 	if os.Getenv("TOOLGATE_KEY_FILE") != "" {
 		console.Print(c, "The client must pass on TOOLGATE_KEY_FILE, which the entry does not hold.")
 	}

@@ -114,7 +114,7 @@ func describeRecord(r audit.Record) string {
 		{"detail", r.Detail},
 	} {
 		if field[1] != "" {
-			words = append(words, field[0]+"="+console.Quote(field[1]))
+			words = append(words, field[0]+"="+plaintext.ShellQuote(field[1]))
 		}
 	}
 	return plaintext.Line(strings.Join(words, " "))

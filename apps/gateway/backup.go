@@ -15,6 +15,7 @@ import (
 	"github.com/toolgate/toolgate/apps/home"
 	"github.com/toolgate/toolgate/apps/internal/console"
 	"github.com/toolgate/toolgate/core/admin"
+	"github.com/toolgate/toolgate/core/mcp/plaintext"
 	"github.com/toolgate/toolgate/core/store/backup"
 )
 
@@ -92,7 +93,7 @@ func restoreBackup(c *cli.Context, h *home.Home, path string) error {
 		console.Print(c, "The damaged store is now "+done.DamagedStore+".")
 	}
 	if done.SavedAs != "" {
-		console.Print(c, "What the home held is saved: `"+console.Quote("toolgate", "restore", done.SavedAs, "--replace", "--exact", "--home", h.Dir)+"` brings it back.")
+		console.Print(c, "What the home held is saved: `"+plaintext.ShellQuote("toolgate", "restore", done.SavedAs, "--replace", "--exact", "--home", h.Dir)+"` brings it back.")
 	}
 	tellNotes(c, done.Notes)
 	return err

@@ -72,7 +72,7 @@ func droppedFlags(before, after server.Limits) string {
 	dropped := func(items []string) []string {
 		return slices.DeleteFunc(slices.Clone(items), func(item string) bool { return slices.Contains(kept, item) })
 	}
-	return console.Quote(console.LimitArgs(server.Limits{
+	return plaintext.ShellQuote(console.LimitArgs(server.Limits{
 		Folders: dropped(before.Folders), ReadFolders: dropped(before.ReadFolders), AllowHosts: dropped(before.AllowHosts),
 		NoNetwork: before.NoNetwork && !after.NoNetwork,
 	})...)
@@ -99,7 +99,7 @@ func describeReach(reach *sandbox.Reach, give func(server.Limits) string) string
 		return ""
 	}
 	if give == nil {
-		give = func(more server.Limits) string { return console.Quote(console.LimitArgs(more)...) }
+		give = func(more server.Limits) string { return plaintext.ShellQuote(console.LimitArgs(more)...) }
 	}
 	var network string
 	var withheld, missing, likely []string

@@ -71,7 +71,7 @@ func textOrStdin(c *cli.Context, text string, limit int) (string, error) {
 	if text != "-" {
 		return text, nil
 	}
-	return console.ReadText(c.App.Reader, limit)
+	return plaintext.Read(c.App.Reader, limit)
 }
 
 // checkOwner refuses what belongs to another agent than the one that is named, if one is.

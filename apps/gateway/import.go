@@ -15,6 +15,7 @@ import (
 	"github.com/toolgate/toolgate/apps/home"
 	"github.com/toolgate/toolgate/apps/internal/console"
 	"github.com/toolgate/toolgate/core/admin"
+	"github.com/toolgate/toolgate/core/mcp/plaintext"
 	"github.com/toolgate/toolgate/core/registry"
 	"github.com/toolgate/toolgate/core/registry/install"
 	"github.com/toolgate/toolgate/core/registry/manifest"
@@ -94,7 +95,7 @@ func readManifest(c *cli.Context, h *home.Home, source string) (read admin.Manif
 			}
 		}
 	}
-	text, err := console.ReadText(input, manifest.MaxSize)
+	text, err := plaintext.Read(input, manifest.MaxSize)
 	if err == nil {
 		read, err = administer(c, h, admin.ImportRead, admin.ManifestSource{Text: secret.New(text), Options: options})
 	}

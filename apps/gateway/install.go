@@ -119,7 +119,7 @@ func describePreview(p install.Preview) string {
 	}
 	return fmt.Sprintf("%s, for agent %s", p.Name, p.Agent) +
 		labelled("From", p.Origin.Server+" "+p.Origin.ServerVersion) +
-		labelled("Command", console.Quote(p.Command...)) +
+		labelled("Command", plaintext.ShellQuote(p.Command...)) +
 		labelled("Variable", p.Env...) +
 		labelled("Folder", p.Dir) +
 		describeReach(p.Reach, nil) +

@@ -15,6 +15,7 @@ import (
 	"github.com/toolgate/toolgate/apps/internal/console"
 	"github.com/toolgate/toolgate/core/admin"
 	"github.com/toolgate/toolgate/core/agent"
+	"github.com/toolgate/toolgate/core/mcp/plaintext"
 )
 
 func policyCommand() *cli.Command {
@@ -73,7 +74,7 @@ func readDocument(c *cli.Context, path string) (text, source string, err error) 
 		defer file.Close()
 		from, source = file, path
 	}
-	if text, err = console.ReadText(from, agent.MaxDocumentSize); err != nil {
+	if text, err = plaintext.Read(from, agent.MaxDocumentSize); err != nil {
 		return "", "", fmt.Errorf("nothing was saved: %s: %w", source, err)
 	}
 	if strings.TrimSpace(text) == "" {

@@ -89,7 +89,7 @@ func setUp(c *cli.Context, h *home.Home, p admin.ClientSetup, client clientconfi
 	if c.IsSet("file") {
 		undo = append(undo, "--file", c.String("file"))
 	}
-	console.Print(c, fmt.Sprintf("Done. Restart %s. `%s` puts the file back.", client.Title, console.Quote(undo...)))
+	console.Print(c, fmt.Sprintf("Done. Restart %s. `%s` puts the file back.", client.Title, plaintext.ShellQuote(undo...)))
 	console.Print(c, "The rules are in "+h.Agents.Path(h.Agent())+". `toolgate approvals watch` shows the calls that ask.")
 	for _, step := range done.Steps {
 		if step.Unconnected && step.Action != install.LeaveAlone {

@@ -151,7 +151,7 @@ func readArguments(c *cli.Context, text string) (arguments rawjson.Value, err er
 	case "":
 		return nil, nil
 	case "-":
-		if text, err = console.ReadText(c.App.Reader, jsonrpc.MaxSize); err != nil {
+		if text, err = plaintext.Read(c.App.Reader, jsonrpc.MaxSize); err != nil {
 			return nil, err
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/toolgate/toolgate/apps/internal/console"
 	"github.com/toolgate/toolgate/core/admin"
 	"github.com/toolgate/toolgate/core/admin/accounts"
+	"github.com/toolgate/toolgate/core/mcp/plaintext"
 	"github.com/toolgate/toolgate/core/store/secret"
 )
 
@@ -75,7 +76,7 @@ func addUser(c *cli.Context, h *home.Home, name string) error {
 	}
 	console.Print(c, fmt.Sprintf("Added %s as %s.", user.Name, user.Role))
 	if password.IsZero() {
-		console.Print(c, fmt.Sprintf("There is no password yet: `toolgate user password %s` sets one, and `toolgate token create --user %[1]s` makes a token.", console.Quote(user.Name)))
+		console.Print(c, fmt.Sprintf("There is no password yet: `toolgate user password %s` sets one, and `toolgate token create --user %[1]s` makes a token.", plaintext.ShellQuote(user.Name)))
 	}
 	return nil
 }

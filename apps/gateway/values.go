@@ -154,9 +154,9 @@ func explainMissing(err error) error {
 	}
 	inputs, lines := missing.Inputs, []string{missing.Server + " needs values that were not given:"}
 	for _, input := range inputs {
-		flag := "--set " + console.Quote(input.Name+"="+cmp.Or(strings.Join(input.Choices, "|"), "VALUE"))
+		flag := "--set " + plaintext.ShellQuote(input.Name+"="+cmp.Or(strings.Join(input.Choices, "|"), "VALUE"))
 		if input.Secret {
-			flag = "--set-file " + console.Quote(input.Name+"=FILE")
+			flag = "--set-file " + plaintext.ShellQuote(input.Name+"=FILE")
 		}
 		lines = append(lines, "  "+plaintext.Line(strings.TrimSpace(flag+"  "+input.Description)))
 	}

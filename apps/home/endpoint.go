@@ -39,9 +39,9 @@ func (h *Home) mountEndpoint(s *web.Server) {
 }
 
 // mergedAlone is for a process that serves one client, whose own config started it.
-func (h *Home) mergedAlone() relay.Open {
+func (h *Home) mergedAlone(agent string) relay.Open {
 	pool := h.newPool(h.Config.Endpoint.MaxLocalServers)
-	return h.merged(h.Agent(), nil, func(id server.ID) (gate.Config, error) {
+	return h.merged(agent, nil, func(id server.ID) (gate.Config, error) {
 		config, err := h.Gate(id, nil)
 		config.Dial, config.AskClient = pool.Dial(config.Dial), !h.Config.Approvals.NotInClient
 		return config, err

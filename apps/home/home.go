@@ -39,7 +39,6 @@ import (
 // The environment variables that Toolgate reads.
 const (
 	DirVariable     = "TOOLGATE_HOME"
-	AgentVariable   = "TOOLGATE_AGENT_ID"
 	laneVariable    = "TOOLGATE_LANE"
 	keyFileVariable = "TOOLGATE_KEY_FILE"
 	storeVariable   = "TOOLGATE_STORE_URL"

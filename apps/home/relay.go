@@ -54,14 +54,10 @@ func (h *Home) rememberInstructions(ctx context.Context, record server.Record, i
 	merge.SaveInstructions(ctx, h.Vault, h.Agents, record, instructions)
 }
 
-// Relay serves the client on stdin and stdout from one of the agent's servers:
-// the stored one of that name, or command if that is not nil.
-func (h *Home) Relay(ctx context.Context, name string, command *server.Command) error {
-	if err := h.checkAgent(); err != nil {
-		return err
-	}
-	id, err := h.Server(name)
-	if err != nil {
+// Relay serves the client on stdin and stdout from one server: the stored one,
+// or command if that is not nil. It is what the proxy and bridge commands run.
+func (h *Home) Relay(ctx context.Context, id server.ID, command *server.Command) error {
+	if err := id.Check(); err != nil {
 		return err
 	}
 	var given *server.Record
@@ -79,25 +75,14 @@ func (h *Home) Relay(ctx context.Context, name string, command *server.Command) 
 }
 
 // RelayMerged serves the client on stdin and stdout from all of the agent's servers.
-func (h *Home) RelayMerged(ctx context.Context) error {
-	if err := h.checkAgent(); err != nil {
-		return err
-	}
+func (h *Home) RelayMerged(ctx context.Context, agent string) error {
 	if _, err := Lane(); err != nil {
 		return err
 	}
-	if _, err := h.Roster.Agent(h.Agent()); err != nil {
+	if _, err := h.Roster.Agent(agent); err != nil {
 		return err
 	}
-	return serveAgent(ctx, h.Agent(), h.mergedAlone())
-}
-
-// checkAgent keeps an agent from using another's entry.
-func (h *Home) checkAgent() error {
-	if fixed := os.Getenv(AgentVariable); fixed != "" && fixed != h.Agent() {
-		return fmt.Errorf("--agent %s differs from %s=%s: this entry is another agent's", h.Agent(), AgentVariable, fixed)
-	}
-	return nil
+	return serveAgent(ctx, agent, h.mergedAlone(agent))
 }
 
 // serveStdio relays for a client whose own config started us.

@@ -16,8 +16,8 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// Typed is a remote server as a bridge's command line gives it.
-type Typed struct {
+// URLOptions is a remote server as a bridge's command line gives it.
+type URLOptions struct {
 	// Server lacks the parts that the home supplies.
 	Server    bridge.Config
 	URL       *url.URL // if plain http, the user has accepted that
@@ -26,12 +26,9 @@ type Typed struct {
 	Network   safehttp.Options
 }
 
-// RelayTyped serves the client on stdin and stdout from a server that is not stored.
-func (h *Home) RelayTyped(ctx context.Context, typed Typed) error {
-	id, err := h.typedID(typed.Server.ID.Name)
-	if err != nil {
-		return err
-	}
+// RelayURL serves the client on stdin and stdout from a server that is not stored.
+func (h *Home) RelayURL(ctx context.Context, typed URLOptions) error {
+	id := typed.Server.ID
 	config, err := h.Gate(id, &server.Record{ID: id})
 	if err != nil {
 		return err
@@ -48,7 +45,7 @@ func (h *Home) RelayTyped(ctx context.Context, typed Typed) error {
 	h.SignIn.Provider = oauthhttp.New(func(*server.Remote) (*http.Client, error) { return client, nil })
 
 	own := typed.Server
-	own.SignIn, own.ID = h.SignIn, id
+	own.SignIn = h.SignIn
 	if typed.Extra.Command != nil {
 		own.DynamicHeaders = typed.Extra.Command.Headers
 	}
@@ -65,19 +62,7 @@ func (h *Home) RelayTyped(ctx context.Context, typed Typed) error {
 	return h.serveStdio(ctx, config)
 }
 
-// typedID has no agent unless rules are to apply. The default agent's apply
-// only if it is named along with a server.
-func (h *Home) typedID(name string) (server.ID, error) {
-	if err := h.checkAgent(); err != nil {
-		return server.ID{}, err
-	}
-	if h.NamedAgent == "" && name != "" {
-		h.Log.Warn().Msg("no rules apply, since no agent is named: add --agent")
-	}
-	return bridge.Identify(h.NamedAgent, name)
-}
-
-func (h *Home) typedClient(typed Typed) (*http.Client, error) {
+func (h *Home) typedClient(typed URLOptions) (*http.Client, error) {
 	typed.Network.CAFile = h.Config.Network.CAFile
 	h.HTTP = safehttp.New(typed.Network)
 	remote := &typed.Server.Remote

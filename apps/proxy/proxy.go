@@ -4,9 +4,11 @@ package proxy
 import (
 	"errors"
 	"fmt"
+	"os"
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/toolgate/toolgate/adapters/runtimes"
 	"github.com/toolgate/toolgate/apps/home"
 	"github.com/toolgate/toolgate/apps/internal/console"
 	"github.com/toolgate/toolgate/core/server"
@@ -37,6 +39,10 @@ func relay(c *cli.Context, h *home.Home) error {
 	if err != nil {
 		return err
 	}
+	if err := console.CheckEntry(c); err != nil {
+		return err
+	}
+	id := server.ID{Agent: console.Agent(c), Name: c.String("server")}
 	limits, err := console.ReadLimits(c)
 	switch {
 	case err != nil:
@@ -46,9 +52,21 @@ func relay(c *cli.Context, h *home.Home) error {
 	case len(words) > 0:
 		command := server.NewCommand(words)
 		command.Author, command.Limits = server.User, limits
-		return h.Relay(c.Context, c.String("server"), &command)
+		return h.Relay(c.Context, id, &command)
 	case !limits.IsZero():
 		return errors.New("what a stored server may reach is changed with `toolgate confine`")
 	}
-	return h.Relay(c.Context, c.String("server"), nil)
+	return h.Relay(c.Context, id, nil)
+}
+
+// joinRun connects the client to the launcher of its run. It opens no home, since the
+// launcher holds the keys, and knows the agent and the lane.
+func joinRun(c *cli.Context) error {
+	if c.Args().Present() {
+		return errors.New("--spawn-scoped starts nothing, so it takes no command")
+	}
+	if err := server.CheckName("server", c.String("server")); err != nil {
+		return err
+	}
+	return runtimes.ConnectToRun(c.Context, os.Getenv(runtimes.SocketVariable), c.String("server"), os.Stdin, os.Stdout)
 }

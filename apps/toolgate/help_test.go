@@ -65,7 +65,7 @@ func TestEveryShownCommandLineIsAccepted(t *testing.T) {
 		}
 	}
 	if _, status := dryRun(t, "list", "--jsno"); status == 0 || len(lines) < 100 {
-		t.Errorf("the check is blind: a typo gave %d, and it found %d lines", status, len(lines))
+		t.Errorf("the check cannot fail: a typo gave status %d, and %d lines were found", status, len(lines))
 	}
 }
 

@@ -59,7 +59,7 @@ func tunnelTo(t *testing.T, target *httptest.Server, tunnels *atomic.Int32) (hos
 	return proxy.Listener.Addr().String()
 }
 
-func TestD1D2TheEnvironmentsProxyAndCAServeMCPAndOAuth(t *testing.T) {
+func TestTheEnvironmentsProxyAndCAServeMCPAndOAuth(t *testing.T) {
 	const server, issuer = "https://mcp.example.com", "https://login.example.com" // in httptest's certificate
 	routes := http.NewServeMux()
 	routes.Handle("mcp.example.com/mcp", fakemcp.New(fakemcp.Options{Token: "t0ken"}))

@@ -68,26 +68,26 @@ complete -c PROGRAM -f -n 'count (__PROGRAM_offers) >/dev/null' -a '(__PROGRAM_o
 	return ""
 }
 
-// complete prints what the last of words may become. That word comes behind an
-// underscore, because some shells drop an empty argument.
+// complete prints the completions of the last word. The scripts put an underscore
+// before that word, because some shells drop an empty argument.
 func complete(app *cli.App, words []string) {
 	if len(words) == 0 {
 		return
 	}
 	before, typed := words[:len(words)-1], strings.TrimPrefix(words[len(words)-1], "_")
-	for _, offer := range offers(app, before, typed) {
-		if strings.HasPrefix(offer, typed) {
-			fmt.Fprintln(app.Writer, offer)
+	for _, word := range completions(app, before, typed) {
+		if strings.HasPrefix(word, typed) {
+			fmt.Fprintln(app.Writer, word)
 		}
 	}
 }
 
-func offers(app *cli.App, before []string, typed string) (words []string) {
+func completions(app *cli.App, before []string, typed string) (words []string) {
 	line, err := parse(app, before)
 	if err != nil || slices.Contains(line.positional, "--") {
 		return nil
 	}
-	command := find(app, line.names)
+	command := findCommand(app, line.names)
 	switch {
 	case strings.HasPrefix(typed, "-"):
 		for _, flag := range slices.Concat(command.VisibleFlags(), app.Flags, []cli.Flag{cli.HelpFlag}) {

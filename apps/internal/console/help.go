@@ -11,16 +11,16 @@ import (
 	"github.com/urfave/cli/v2"
 )
 
-// Examples holds command lines, one a line. Each is shown in the help of the
-// command that it runs, and the first of them also in that of the command above.
+// Examples holds command lines, one a line. Each is shown in the help of the command
+// that it runs. A parent command's help shows the first one of each subcommand.
 type Examples string
 
-// of returns the lines for a command, which is the app's own if it has no names.
-func (e Examples) of(app *cli.App, names []string) (lines []string) {
+// forCommand returns the examples for the command with these names, or for the program if there are none.
+func (e Examples) forCommand(app *cli.App, names []string) (lines []string) {
 	shown := map[string]bool{}
 	for line := range strings.Lines(string(e)) {
 		_, typed, found := strings.Cut(line, app.Name+" ")
-		runs := leadingNames(root(app), strings.Fields(typed))
+		runs := leadingNames(rootCommand(app), strings.Fields(typed))
 		if !found || len(runs) < len(names) || !slices.Equal(runs[:len(names)], names) {
 			continue
 		}
@@ -39,25 +39,25 @@ func InCategory(heading string, commands ...*cli.Command) []*cli.Command {
 	return commands
 }
 
-func root(app *cli.App) *cli.Command {
+func rootCommand(app *cli.App) *cli.Command {
 	return &cli.Command{
 		Usage: app.Usage, Description: app.Description, ArgsUsage: "COMMAND",
 		Subcommands: app.Commands, Flags: append(slices.Clone(app.Flags), cli.VersionFlag),
 	}
 }
 
-// find returns the command that names lead to.
-func find(app *cli.App, names []string) *cli.Command {
-	command := root(app)
+// findCommand returns the command that names lead to.
+func findCommand(app *cli.App, names []string) *cli.Command {
+	command := rootCommand(app)
 	for _, name := range names {
 		command = command.Command(name)
 	}
 	return command
 }
 
-// writeHelp replaces the library's, which has no place for examples.
+// writeHelp replaces the help of urfave/cli, which has no place for examples.
 func writeHelp(to io.Writer, app *cli.App, names []string, examples Examples) error {
-	command := find(app, names)
+	command := findCommand(app, names)
 	page := tabwriter.NewWriter(to, 0, 0, 2, ' ', 0)
 	called := strings.Join(append([]string{app.Name}, names...), " ")
 	arguments := command.ArgsUsage
@@ -74,9 +74,9 @@ func writeHelp(to io.Writer, app *cli.App, names []string, examples Examples) er
 		parts.add(cmp.Or(sub.Category, "Commands"), sub.Name+"\t"+sub.Usage)
 	}
 	for _, flag := range visibleFlags(command) {
-		parts.add(cmp.Or(flag.GetCategory(), "Flags"), describe(flag))
+		parts.add(cmp.Or(flag.GetCategory(), "Flags"), describeFlag(flag))
 	}
-	for _, line := range examples.of(app, names) {
+	for _, line := range examples.forCommand(app, names) {
 		parts.add("Examples", line)
 	}
 	for _, part := range parts {
@@ -104,7 +104,7 @@ func (s *sections) add(heading, line string) {
 	(*s)[at].lines = append((*s)[at].lines, line)
 }
 
-// describedFlag is what every flag of the library is.
+// describedFlag is implemented by every flag type of urfave/cli.
 type describedFlag interface {
 	cli.DocGenerationFlag
 	cli.CategorizableFlag
@@ -119,8 +119,8 @@ func visibleFlags(command *cli.Command) (flags []describedFlag) {
 	return flags
 }
 
-// describe takes the name of a flag's value from the backquotes in its usage.
-func describe(flag describedFlag) string {
+// describeFlag returns a flag's line of help. The name of its value is the word in backquotes in its usage.
+func describeFlag(flag describedFlag) string {
 	typed, usage := "--"+flag.Names()[0], strings.Replace(flag.GetUsage(), "`", "", 2)
 	if !flag.TakesValue() {
 		return typed + "\t" + usage

@@ -1,7 +1,10 @@
 package console
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
+	"os"
 
 	"github.com/urfave/cli/v2"
 
@@ -10,11 +13,13 @@ import (
 	"github.com/toolgate/toolgate/core/agent"
 )
 
+const agentVariable = "TOOLGATE_AGENT_ID"
+
 // HomeFlags returns the flags that every command takes.
 func HomeFlags() []cli.Flag {
 	return []cli.Flag{
 		&cli.StringFlag{Name: "home", Usage: "keep everything in `DIR`", EnvVars: []string{home.DirVariable}, DefaultText: "~/.toolgate"},
-		&cli.StringFlag{Name: "agent", Usage: "act for the agent `NAME`", EnvVars: []string{home.AgentVariable}, DefaultText: agent.Default},
+		&cli.StringFlag{Name: "agent", Usage: "act for the agent `NAME`", EnvVars: []string{agentVariable}, DefaultText: agent.Default},
 	}
 }
 
@@ -38,4 +43,20 @@ func UseHome(c *cli.Context, options home.Options, run func(*cli.Context, *home.
 		h.Log.Warn().Err(err).Msg("the entries that `go run` wrote still start the earlier version")
 	}
 	return errors.Join(run(c, h), h.Close())
+}
+
+// Agent returns the name of the agent that the command acts for.
+func Agent(c *cli.Context) string { return cmp.Or(NamedAgent(c), agent.Default) }
+
+// NamedAgent returns the agent that --agent or the environment names, or "" if neither does.
+func NamedAgent(c *cli.Context) string { return c.String("agent") }
+
+// CheckEntry is for the commands that a client's config starts. It returns an
+// error if the entry names another agent than the environment does.
+func CheckEntry(c *cli.Context) error {
+	running := os.Getenv(agentVariable)
+	if err := agent.CheckEntry(running, Agent(c)); err != nil {
+		return fmt.Errorf("--agent %s differs from %s=%s: %w", Agent(c), agentVariable, running, err)
+	}
+	return nil
 }

@@ -1,8 +1,8 @@
 package console
 
 import (
+	"errors"
 	"fmt"
-	"io"
 	"os"
 	"strings"
 
@@ -25,7 +25,7 @@ func Interactive() bool {
 func ReadSecret(c *cli.Context, prompt string) (secret.Text, error) {
 	stdin := int(os.Stdin.Fd())
 	if !term.IsTerminal(stdin) {
-		text, err := ReadText(c.App.Reader, maxSecret)
+		text, err := plaintext.Read(c.App.Reader, maxSecret)
 		return secret.New(strings.TrimSpace(text)), err
 	}
 	state, err := term.GetState(stdin)
@@ -45,10 +45,22 @@ func ReadSecret(c *cli.Context, prompt string) (secret.Text, error) {
 	case err := <-read:
 		return secret.New(strings.TrimSpace(string(typed))), err
 	case <-c.Done():
-		_ = term.Restore(stdin, state) // else the shell is left without echo
+		_ = term.Restore(stdin, state) // otherwise the terminal is left without echo
 		return secret.Text{}, ErrReported
 	}
 }
 
-// ReadText is [plaintext.Read].
-func ReadText(r io.Reader, limit int) (string, error) { return plaintext.Read(r, limit) }
+// maxSecretFile has room for as many headers as a server may have, each of the greatest size.
+const maxSecretFile = 512 << 10
+
+// ReadSecretFile reads a file's text without the space around it. No error
+// repeats the path, which may be the secret itself.
+func ReadSecretFile(path string) (secret.Text, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return secret.Text{}, fmt.Errorf("open its file: %w", errors.Unwrap(err))
+	}
+	defer file.Close()
+	text, err := plaintext.Read(file, maxSecretFile)
+	return secret.New(strings.TrimSpace(text)), err
+}

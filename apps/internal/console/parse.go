@@ -14,8 +14,8 @@ type commandLine struct {
 	wantsHelp                        bool
 }
 
-// ordered is the only form that urfave/cli reads: the app's flags, the command's
-// names, its flags, then its positional arguments.
+// ordered returns the words in the only order that urfave/cli accepts: the global
+// flags, the command's names, its flags, and then its positional arguments.
 func (l commandLine) ordered() []string {
 	if l.positional == nil {
 		return slices.Concat(l.global, l.names, l.flags)
@@ -44,7 +44,7 @@ func parse(app *cli.App, args []string) (line commandLine, err error) {
 			continue
 		}
 
-		flag, isGlobal, err := lookUp(app, command, arg)
+		flag, isGlobal, err := resolveFlag(app, command, arg)
 		if err != nil {
 			return line, fmt.Errorf("%w; see `%s --help`", err, strings.Join(append([]string{app.Name}, line.names...), " "))
 		}
@@ -58,9 +58,9 @@ func parse(app *cli.App, args []string) (line commandLine, err error) {
 		case flag == cli.HelpFlag:
 			return commandLine{names: append(line.names, leadingNames(command, args[1:])...), wantsHelp: true}, nil
 		case isGlobal:
-			line.global = append(line.global, spelled(flag, args[:words]))
+			line.global = append(line.global, normalizeFlag(flag, args[:words]))
 		default:
-			line.flags = append(line.flags, spelled(flag, args[:words]))
+			line.flags = append(line.flags, normalizeFlag(flag, args[:words]))
 		}
 		args = args[words:]
 	}
@@ -68,15 +68,16 @@ func parse(app *cli.App, args []string) (line commandLine, err error) {
 	return line, nil
 }
 
-// spelled writes a flag as one word under its first name: the library refuses a mix of its names.
-func spelled(flag cli.Flag, words []string) string {
+// normalizeFlag writes a flag as one word under its first name, because urfave/cli
+// refuses a flag that is given under two of its names.
+func normalizeFlag(flag cli.Flag, words []string) string {
 	if _, value, assigned := strings.Cut(strings.Join(words, "="), "="); assigned {
 		return "--" + flag.Names()[0] + "=" + value
 	}
 	return "--" + flag.Names()[0]
 }
 
-// leadingNames returns those of args that go on naming subcommands.
+// leadingNames returns the leading arguments that name a subcommand, one below the other.
 func leadingNames(command *cli.Command, args []string) []string {
 	for i, arg := range args {
 		if command = command.Command(arg); command == nil {
@@ -86,13 +87,13 @@ func leadingNames(command *cli.Command, args []string) []string {
 	return args
 }
 
-func lookUp(app *cli.App, command *cli.Command, arg string) (flag cli.Flag, global bool, err error) {
+func resolveFlag(app *cli.App, command *cli.Command, arg string) (flag cli.Flag, global bool, err error) {
 	typed, _, _ := strings.Cut(arg, "=")
 	name := strings.TrimLeft(typed, "-")
-	if flag := named(slices.Concat(app.Flags, []cli.Flag{cli.HelpFlag}), name); flag != nil {
+	if flag := findFlag(slices.Concat(app.Flags, []cli.Flag{cli.HelpFlag}), name); flag != nil {
 		return flag, true, nil
 	}
-	if flag := flagBelow(command, name); flag != nil {
+	if flag := findFlagInTree(command, name); flag != nil {
 		return flag, false, nil
 	}
 	if command.Name == "" && slices.Contains(cli.VersionFlag.Names(), name) {
@@ -104,18 +105,18 @@ func lookUp(app *cli.App, command *cli.Command, arg string) (flag cli.Flag, glob
 	return nil, false, fmt.Errorf("unknown flag %s", typed)
 }
 
-// flagBelow also searches the subcommands, since a flag may come before its command's name.
-func flagBelow(command *cli.Command, name string) cli.Flag {
-	found := named(command.Flags, name)
+// findFlagInTree also searches the subcommands, since a flag may come before its command's name.
+func findFlagInTree(command *cli.Command, name string) cli.Flag {
+	found := findFlag(command.Flags, name)
 	for _, sub := range command.Subcommands {
 		if found == nil {
-			found = flagBelow(sub, name)
+			found = findFlagInTree(sub, name)
 		}
 	}
 	return found
 }
 
-func named(flags []cli.Flag, name string) cli.Flag {
+func findFlag(flags []cli.Flag, name string) cli.Flag {
 	for _, flag := range flags {
 		if slices.Contains(flag.Names(), name) {
 			return flag

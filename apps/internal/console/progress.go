@@ -17,7 +17,7 @@ type Progress struct {
 	steps, drawn int
 }
 
-// NewProgress draws nothing yet.
+// NewProgress returns a bar, which is first drawn by [Progress.Step].
 func NewProgress(c *cli.Context) *Progress {
 	if file, ok := c.App.ErrWriter.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
 		return &Progress{terminal: file}
@@ -28,7 +28,7 @@ func NewProgress(c *cli.Context) *Progress {
 // Visible reports whether a person sees the bar.
 func (p *Progress) Visible() bool { return p.terminal != nil }
 
-// Step moves the bar on, with a label beside it.
+// Step advances the bar, and shows a label beside it.
 func (p *Progress) Step(label string) {
 	const track = 16
 	at := p.steps % (2 * track)
@@ -36,7 +36,7 @@ func (p *Progress) Step(label string) {
 	p.draw(fmt.Sprintf("[%s====%s] %s", strings.Repeat(" ", at), strings.Repeat(" ", track-at), plaintext.Line(label)))
 }
 
-// Clear takes the bar away.
+// Clear erases the bar.
 func (p *Progress) Clear() { p.draw("") }
 
 func (p *Progress) draw(line string) {

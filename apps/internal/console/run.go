@@ -1,5 +1,6 @@
-// Package console is how the commands read their arguments and talk to a person.
-// Whatever it prints, other people's text stays text.
+// Package console holds what the commands share: parsing the command line, the
+// common flags, opening the home, help, and talking to a person. Whatever it
+// prints, it escapes the control characters in other people's text.
 package console
 
 import (
@@ -47,27 +48,27 @@ func run(ctx context.Context, app *cli.App, examples Examples, args []string) er
 	}
 	app.DisableSliceFlagSeparator, app.HideHelpCommand = true, true
 	app.ExitErrHandler = func(*cli.Context, error) {}
-	app.OnUsageError, app.Action = usageError, needSubcommand
-	prepare(app.Commands)
+	app.OnUsageError, app.Action = onUsageError, unknownCommand
+	setDefaults(app.Commands)
 	return app.RunContext(ctx, append([]string{app.Name}, line.ordered()...))
 }
 
-func prepare(commands []*cli.Command) {
+func setDefaults(commands []*cli.Command) {
 	for _, command := range commands {
-		command.HideHelpCommand, command.OnUsageError = true, usageError
+		command.HideHelpCommand, command.OnUsageError = true, onUsageError
 		if command.Action == nil {
-			command.Action = needSubcommand
+			command.Action = unknownCommand
 		}
-		prepare(command.Subcommands)
+		setDefaults(command.Subcommands)
 	}
 }
 
-// usageError replaces the library's, which prints the help on stdout.
-func usageError(c *cli.Context, err error, _ bool) error {
+// onUsageError replaces the handler of urfave/cli, which prints the help on stdout.
+func onUsageError(c *cli.Context, err error, _ bool) error {
 	return fmt.Errorf("%w; see `%s --help`", err, c.Command.HelpName)
 }
 
-func needSubcommand(c *cli.Context) error {
+func unknownCommand(c *cli.Context) error {
 	var names []string
 	for _, command := range c.Command.VisibleCommands() {
 		names = append(names, command.Name)
@@ -76,8 +77,8 @@ func needSubcommand(c *cli.Context) error {
 	return fmt.Errorf("`%s` has no such command; choose from %s", c.Command.HelpName, strings.Join(names, ", "))
 }
 
-// Args returns the positional arguments, padded with "" to most of them, or an
-// error that shows the usage if there are fewer than least or more than most.
+// Args returns the positional arguments, padded with "" to a length of most. If there
+// are fewer than least or more than most, it returns an error that shows the usage.
 func Args(c *cli.Context, least, most int) ([]string, error) {
 	args := slices.DeleteFunc(c.Args().Slice(), func(arg string) bool { return arg == "--" })
 	if len(args) < least || len(args) > most {
@@ -91,8 +92,8 @@ func UsageError(c *cli.Context) error {
 	return fmt.Errorf("usage: %s", strings.TrimSpace(c.Command.HelpName+" "+c.Command.ArgsUsage))
 }
 
-// CommandLine returns the first own positional arguments, and the command that
-// follows them, usually after "--".
+// CommandLine splits the positional arguments into the first own of them, which are
+// for Toolgate, and the command that follows, usually after "--".
 func CommandLine(c *cli.Context, own int) (args, command []string, err error) {
 	all := c.Args().Slice()
 	switch dashes := slices.Index(all, "--"); {

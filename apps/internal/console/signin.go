@@ -8,19 +8,20 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/toolgate/toolgate/adapters/commandline"
 	"github.com/toolgate/toolgate/adapters/oauth/browser"
 	"github.com/toolgate/toolgate/apps/home"
 	"github.com/toolgate/toolgate/core/server/oauth"
 	"github.com/toolgate/toolgate/core/server/signin"
 )
 
-// Consent says how a command gets a person's consent.
+// Consent says how a command asks a person to sign in.
 type Consent struct {
 	Listener  browser.Options
 	NoBrowser bool
 	// NoWait returns as soon as the address is printed, with the sign-in pending.
 	NoWait bool
-	// Pasted, if set, is read for callback addresses, one a line. Nothing waits for it.
+	// Pasted, if set, is read for the addresses that a browser ended at, one a line.
 	Pasted io.Reader
 }
 
@@ -71,15 +72,16 @@ func Connect(ctx context.Context, c *cli.Context, h *home.Home, request signin.R
 			Tell(c, "No browser was opened for you ("+err.Error()+").")
 		}
 	}
-	return listener.Await(ctx, h.SignIn, request.ID, pending.Ticket, how.Pasted, func(err error) { Tell(c, err.Error()) })
+	return listener.Await(ctx, h.SignIn, request.ID, pending.Ticket, how.Pasted, func(err error) { Tell(c, commandline.Describe(err)) })
 }
 
-// showAddress keeps a server's path off stderr, which clients log, unless that is a person's terminal.
+// showAddress prints the address of a sign-in. If that reveals the server's path, which
+// may be a secret, it stays off stderr unless that is a terminal, because clients log stderr.
 func showAddress(c *cli.Context, address string, listener *browser.Listener, noWait bool) {
 	switch {
 	case Interactive() || !oauth.RevealsPath(address):
 		Tell(c, "To sign in, open this address:\n"+address+"\n")
-	case noWait: // no listener stays to send the browser on
+	case noWait: // no listener remains that could redirect the browser
 		Tell(c, "To sign in, open the address on stdout. It holds the server's path, so keep it out of logs.")
 		Print(c, address)
 	default:

@@ -3,11 +3,14 @@ package console
 import (
 	"fmt"
 	"io"
+	"strconv"
 	"strings"
 	"text/tabwriter"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	"github.com/rs/zerolog"
 	"github.com/urfave/cli/v2"
 
 	"github.com/toolgate/toolgate/core/mcp/plaintext"
@@ -71,5 +74,50 @@ func writeRow(w io.Writer, cells []string) {
 	fmt.Fprintln(w)
 }
 
-// Quote is [plaintext.ShellQuote].
-func Quote(words ...string) string { return plaintext.ShellQuote(words...) }
+// Logger writes readable lines on stderr.
+func Logger(c *cli.Context) zerolog.Logger {
+	lines := zerolog.ConsoleWriter{Out: plainWriter{c.App.ErrWriter}, NoColor: true, PartsExclude: []string{zerolog.TimestampFieldName}}
+	return zerolog.New(lines).Level(zerolog.InfoLevel)
+}
+
+type plainWriter struct{ io.Writer }
+
+func (w plainWriter) Write(line []byte) (int, error) {
+	_, err := io.WriteString(w.Writer, plaintext.Lines(string(line)))
+	return len(line), err
+}
+
+// ExitStatus ends a command with another program's exit status, and prints nothing.
+type ExitStatus int
+
+func (s ExitStatus) Error() string { return "exit status " + strconv.Itoa(int(s)) }
+
+// NewTextWriter passes on another program's output as it comes, with its control
+// characters escaped. The caller must Close it.
+func NewTextWriter(to io.Writer) io.WriteCloser { return &textWriter{to: to} }
+
+type textWriter struct {
+	to      io.Writer
+	pending []byte // an incomplete character, or a CR that an LF may follow
+}
+
+func (s *textWriter) Write(p []byte) (int, error) {
+	s.pending = append(s.pending, p...)
+	whole := len(s.pending)
+	for at := max(0, whole-utf8.UTFMax); at < len(s.pending); at++ {
+		if rest := s.pending[at:]; !utf8.FullRune(rest) || string(rest) == "\r" {
+			whole = at
+			break
+		}
+	}
+	return len(p), s.flush(whole)
+}
+
+func (s *textWriter) Close() error { return s.flush(len(s.pending)) }
+
+func (s *textWriter) flush(n int) error {
+	text := plaintext.Lines(string(s.pending[:n]))
+	s.pending = append(s.pending[:0], s.pending[n:]...)
+	_, err := io.WriteString(s.to, text)
+	return err
+}

@@ -7,7 +7,7 @@ import (
 	"github.com/toolgate/toolgate/apps/internal/console"
 )
 
-func TestAStreamIsTheSameTextWhereverItIsCut(t *testing.T) {
+func TestTextWriterGivesTheSameTextWhereverItsInputIsSplit(t *testing.T) {
 	const text, want = "größe 🙂\r\n\x1b[2J\r", "größe 🙂\n\\u001b[2J\\u000d"
 	for at := range len(text) {
 		var got strings.Builder

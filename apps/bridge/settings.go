@@ -24,57 +24,57 @@ import (
 
 const maxSeconds = 365 * 24 * 60 * 60
 
-// reader reads flags and keeps the first error. None quotes a value, which may be a secret.
-type reader struct {
+// flagReader reads flags and keeps the first error. No error quotes a value, which may be a secret.
+type flagReader struct {
 	*cli.Context
 	err error
 }
 
-func (r *reader) fail(format string, args ...any) {
+func (r *flagReader) fail(format string, args ...any) {
 	r.err = cmp.Or(r.err, fmt.Errorf(format, args...))
 }
 
-func (r *reader) text(flag string) string { return strings.TrimSpace(r.String(flag)) }
+func (r *flagReader) text(flag string) string { return strings.TrimSpace(r.String(flag)) }
 
 // settings are what the flags of `bridge URL` say.
 type settings struct {
-	home.Typed
+	home.URLOptions
 	console.Consent
 }
 
-func readTyped(c *cli.Context, url, port string) (typed settings, err error) {
-	if typed.URL, err = address.Parse(url); err != nil {
-		return typed, err
+func readSettings(c *cli.Context, url, port string) (s settings, err error) {
+	if s.URL, err = address.Parse(url); err != nil {
+		return s, err
 	}
-	r := &reader{Context: c}
-	if address.IsCleartextRemote(typed.URL) && !r.Bool("allow-http") {
-		r.fail("plain http would show all that is sent to %s to anyone on the way: use https, or on a network that you trust add --allow-http", typed.URL.Host)
+	r := &flagReader{Context: c}
+	if address.IsCleartextRemote(s.URL) && !r.Bool("allow-http") {
+		r.fail("plain http would show all that is sent to %s to anyone on the way: use https, or on a network that you trust add --allow-http", s.URL.Host)
 	}
 	if mode := r.text("protocol"); mode != "auto" && mode != "legacy" {
 		r.fail("unknown --protocol: choose auto or legacy")
 	}
 	remote := server.Remote{
 		URL: secret.New(strings.TrimSpace(url)), Headers: r.headers(), ServerStream: true,
-		AllowPrivate: append(r.StringSlice("allow-private"), address.TypedHostException(typed.URL)...),
+		AllowPrivate: append(r.StringSlice("allow-private"), address.TypedHostException(s.URL)...),
 	}
-	remote.OAuth.Settings = r.settings()
+	remote.OAuth.Settings = r.oauthSettings()
 	remote.Auth = r.auth(&remote)
-	typed.Server = bridge.Config{ID: server.ID{Name: c.String("server")}, Remote: remote, SignInTimeout: r.period("auth-timeout"), IgnoreTools: r.StringSlice("ignore-tool")}
+	s.Server = bridge.Config{Remote: remote, SignInTimeout: r.positiveSeconds("auth-timeout"), IgnoreTools: r.StringSlice("ignore-tool")}
 	if r.Bool("keep-alive") || r.IsSet("ping-interval") {
-		typed.Server.PingInterval = r.period("ping-interval")
+		s.Server.PingInterval = r.positiveSeconds("ping-interval")
 	}
-	typed.Listener, typed.NoBrowser = r.listener(&remote, port), r.Bool("no-browser")
-	typed.Transport, typed.Network = r.transport(), safehttp.DialOptions(r.Bool("ipv4"), r.seconds("connect-timeout"))
-	typed.Extra = extrahttp.Options{
+	s.Listener, s.NoBrowser = r.listener(&remote, port), r.Bool("no-browser")
+	s.Transport, s.Network = r.transport(), safehttp.DialOptions(r.Bool("ipv4"), r.seconds("connect-timeout"))
+	s.Extra = extrahttp.Options{
 		NoCookies: r.Bool("disable-cookies"), HeadersTimeout: r.seconds("headers-timeout"), BodyTimeout: r.seconds("body-timeout"),
 	}
-	if timeout := r.period("header-command-timeout"); r.err == nil && r.IsSet("header-command") {
-		typed.Extra.Command, r.err = extrahttp.RunCommand(c.Context, r.String("header-command"), remote.URL, timeout)
+	if timeout := r.positiveSeconds("header-command-timeout"); r.err == nil && r.IsSet("header-command") {
+		s.Extra.Command, r.err = extrahttp.RunCommand(c.Context, r.String("header-command"), remote.URL, timeout)
 	}
-	return typed, r.err
+	return s, r.err
 }
 
-func (r *reader) transport() mcphttp.Transport {
+func (r *flagReader) transport() mcphttp.Transport {
 	transport, known := map[string]mcphttp.Transport{
 		"http-first": mcphttp.Auto, "sse-first": mcphttp.SSEFirst, "http-only": mcphttp.StreamableOnly, "sse-only": mcphttp.SSEOnly,
 	}[r.text("transport")]
@@ -84,7 +84,7 @@ func (r *reader) transport() mcphttp.Transport {
 	return transport
 }
 
-func (r *reader) seconds(flag string) time.Duration {
+func (r *flagReader) seconds(flag string) time.Duration {
 	if seconds := r.Float64(flag); seconds >= 0 {
 		return time.Duration(min(seconds, maxSeconds) * float64(time.Second))
 	}
@@ -92,8 +92,8 @@ func (r *reader) seconds(flag string) time.Duration {
 	return 0
 }
 
-// period is seconds where zero means nothing.
-func (r *reader) period(flag string) time.Duration {
+// positiveSeconds reads a flag for which zero makes no sense.
+func (r *flagReader) positiveSeconds(flag string) time.Duration {
 	period := r.seconds(flag)
 	if period == 0 {
 		r.fail("--%s takes a number of seconds above 0", flag)
@@ -101,8 +101,8 @@ func (r *reader) period(flag string) time.Duration {
 	return period
 }
 
-// headers lets a later header replace an earlier one, and --header a file's.
-func (r *reader) headers() (headers []server.Header) {
+// headers reads the header files and then --header. A later header replaces an earlier one of its name.
+func (r *flagReader) headers() (headers []server.Header) {
 	add := func(source string, lines []string) {
 		for i, line := range lines {
 			where := fmt.Sprintf("%s, header %d", source, i+1)
@@ -122,8 +122,8 @@ func (r *reader) headers() (headers []server.Header) {
 	return headers
 }
 
-// expand replaces each ${VAR}. Any other $ is text, and so is a variable's value.
-func (r *reader) expand(where, text string) string {
+// expand replaces each ${VAR} by its value, which is not expanded again. Any other $ stays as it is.
+func (r *flagReader) expand(where, text string) string {
 	var expanded strings.Builder
 	for {
 		before, rest, _ := strings.Cut(text, "${")
@@ -140,7 +140,7 @@ func (r *reader) expand(where, text string) string {
 	}
 }
 
-func (r *reader) file(flag, path string) string {
+func (r *flagReader) file(flag, path string) string {
 	text, err := console.ReadSecretFile(path)
 	if err == nil && text.IsZero() {
 		err = errors.New("it is empty")
@@ -151,8 +151,8 @@ func (r *reader) file(flag, path string) string {
 	return text.Reveal()
 }
 
-// auth takes a typed Authorization header as the way in, unless a flag asks for a sign-in too.
-func (r *reader) auth(remote *server.Remote) server.Auth {
+// auth chooses how to authenticate. An Authorization header replaces a sign-in, unless a flag asks for one too.
+func (r *flagReader) auth(remote *server.Remote) server.Auth {
 	signInFlags := []string{
 		"device-code", "client-credentials", "static-oauth-client-metadata", "static-oauth-client-info",
 		"client-metadata-url", "authorization-server", "client-id",
