@@ -61,7 +61,7 @@ func TestAThousandPublishedServersAreInstallable(t *testing.T) {
 func TestEveryPublishedCandidateResolvesOrHasAReason(t *testing.T) {
 	for _, entry := range append(published(t, "*.jsonl"), published(t, "standalone/*.json")...) {
 		for _, c := range entry.Candidates {
-			checkPromises(t, c)
+			checkInvariants(t, c)
 			if !c.Installable() {
 				continue
 			}
@@ -92,8 +92,8 @@ func plausibleValues(c registry.Candidate) registry.Values {
 	return values
 }
 
-// checkPromises holds for whatever is parsed.
-func checkPromises(t *testing.T, c registry.Candidate) {
+// checkInvariants checks what must be true of every entry that parses.
+func checkInvariants(t *testing.T, c registry.Candidate) {
 	t.Helper()
 	if err := server.CheckName("server", c.Name); err != nil || c.Name == "mcp" || c.Name == "server" {
 		t.Errorf("%s is to be named %q", c.Origin.Server, c.Name)

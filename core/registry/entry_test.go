@@ -202,7 +202,7 @@ func TestUnusualEntriesGiveTheRightCommandOrReason(t *testing.T) {
 		t.Run(tc.name, func(t *testing.T) {
 			var got []string
 			for _, c := range parse(t, tc.document).Candidates {
-				checkPromises(t, c)
+				checkInvariants(t, c)
 				got = append(got, outcome(c, given(tc.values)))
 			}
 			if diff := cmp.Diff(tc.want, strings.Join(got, " | ")); diff != "" {
@@ -258,7 +258,7 @@ func FuzzParseEntry(f *testing.F) {
 			t.Errorf("the key %q would break a row", key)
 		}
 		for _, c := range entry.Candidates {
-			checkPromises(t, c)
+			checkInvariants(t, c)
 			c.Display(nil)
 			record, err := c.Resolve(plausibleValues(c))
 			if err == nil && record.Command != nil && !strings.Contains(resolved(record), c.Origin.Identifier) {

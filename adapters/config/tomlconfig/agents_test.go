@@ -59,7 +59,7 @@ func TestAgentsContract(t *testing.T) {
 
 func TestEditsApplyFromTheNextGet(t *testing.T) {
 	agents := withNova(t, oneRule)
-	for range 20 { // faster than the file system's clock, and all of one size
+	for range 20 { // The edits come faster than the file system's clock ticks, and all have one size.
 		for _, effect := range []string{"modify", "delete"} {
 			write(t, agents.Path("nova"), strings.Replace(oneRule, "delete", effect, 1))
 			if got, err := agents.Get("nova"); err != nil || got.Policy.Rules[0].Effect.String() != effect {
@@ -125,7 +125,7 @@ func TestAFileThatStaysEmptyRestrictsNothing(t *testing.T) {
 
 		before := time.Now()
 		wantRules(t, agents, 0)
-		wantRules(t, withNova(t, ""), 0) // by this test's clock, not a fresh file
+		wantRules(t, withNova(t, ""), 0) // By this test's clock the file is not new.
 		if waited := time.Since(before); waited > 0 {
 			t.Errorf("waited %s for a file long empty", waited)
 		}

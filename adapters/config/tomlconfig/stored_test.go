@@ -65,7 +65,7 @@ func TestAReplicaRereadsOnlyThePolicyThatChanged(t *testing.T) {
 	}
 
 	put("nova", oneRule, 1)
-	put("other0", oneRule, 1001) // which pushes that edit out of the journal
+	put("other0", oneRule, 1001) // These edits push nova's out of the journal.
 	readsOfAll(1)
 
 	store.Fail(fmt.Errorf("its socket: %w", fs.ErrNotExist))

@@ -31,7 +31,7 @@ func addNext(t *testing.T, cache *registrycache.Cache) {
 	}
 }
 
-// count fails unless the listings are those that the checkpoint speaks of.
+// count fails unless the index holds exactly as many listings as the checkpoint's cursor says.
 func count(t *testing.T, cache *registrycache.Cache) int {
 	t.Helper()
 	listings, state := cache.Find(everything, 1000)

@@ -28,7 +28,7 @@ func playwright() Entry {
 				browser_click browser_hover browser_drag browser_type browser_press_key browser_fill_form
 				browser_select_option browser_handle_dialog browser_tabs browser_resize browser_emulate_media browser_close`),
 			policy.Send:  {"browser_file_upload", "browser_drop"},
-			policy.Admin: {"browser_evaluate", "browser_run_code_unsafe"}, // they run the agent's code
+			policy.Admin: {"browser_evaluate", "browser_run_code_unsafe"}, // These run the agent's code.
 		},
 	}
 }
@@ -44,7 +44,7 @@ func browserbase() Entry {
 		Effects: map[policy.Effect][]string{
 			policy.Read:   strings.Fields(`browserbase_stagehand_extract browserbase_stagehand_observe browserbase_stagehand_get_url browserbase_screenshot`),
 			policy.Modify: {"browserbase_session_create", "browserbase_session_close", "browserbase_stagehand_navigate", "browserbase_stagehand_act"},
-			policy.Admin:  {"browserbase_stagehand_agent"}, // another model acts on its own, out of the gate's sight
+			policy.Admin:  {"browserbase_stagehand_agent"}, // Another model acts here, and the gate cannot see its actions.
 		},
 	}
 }

@@ -295,7 +295,7 @@ func FuzzParse(f *testing.F) {
 }
 
 func TestAJSONFileHas32MiBAtMost(t *testing.T) {
-	// Past the limit it is not read, so only the other side needs a server.
+	// A text past the limit is refused unread, so only the one within it needs a server.
 	if _, err := manifest.Parse(make([]byte, 32<<20+1), manifest.Options{}); !strings.Contains(fmt.Sprint(err), "larger than 32 MiB") {
 		t.Errorf("got %v", err)
 	}

@@ -225,13 +225,13 @@ func TestADeletedLatestVersionIsReplacedByTheOlderOne(t *testing.T) {
 		f.sync()
 		f.Delete("com.example/sky", "3.0.0", "malware")
 		time.Sleep(time.Minute)
-		offers("sky", "2.0.0") // by the registry's answer, before any sync
+		offers("sky", "2.0.0") // This comes from the registry, before any sync.
 
 		time.Sleep(time.Minute)
 		f.Delete("com.example/sky", "2.0.0", "malware")
 		f.sync()
-		offers("forecasts", "1.0.0") // by the index alone
-		offers("sky", "1.0.0")       // in spite of the remembered answer
+		offers("forecasts", "1.0.0") // This comes from the index alone.
+		offers("sky", "1.0.0")       // The cached search does not hide the change.
 	})
 }
 
@@ -251,7 +251,7 @@ func TestASyncResumesAndMissesNothingThatChangedMeanwhile(t *testing.T) {
 		if state := f.sync(); state.Servers != 252 || !state.Synced.Equal(time.Now()) {
 			f.Errorf("the index is %+v", state)
 		}
-		f.wasAsked(3) // two pages were left, and one has the changes
+		f.wasAsked(3) // Two pages were left, and a third has the changes.
 		f.finds("forecasts", "app.behind/cursor", "org.ahead/cursor")
 	})
 }

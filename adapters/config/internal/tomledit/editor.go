@@ -232,7 +232,7 @@ func (e *Editor) cut(n *Node, comments string) {
 	default:
 		before, after = before[:start], rest
 		if n.form == headed && (before == e.newline || strings.HasSuffix(before, e.newline+e.newline)) {
-			before = strings.TrimSuffix(before, e.newline) // the blank line that set the table off
+			before = strings.TrimSuffix(before, e.newline) // The blank line above the table goes with it.
 		}
 	}
 	e.text = before + after
