@@ -51,15 +51,15 @@ func deliveryStatus(err error) int {
 		return http.StatusOK
 	case errors.Is(err, events.ErrMalformed):
 		return http.StatusBadRequest
-	case errors.Is(err, subscription.ErrForged), errors.Is(err, subscription.ErrStale), errors.Is(err, events.ErrForeign):
+	case errors.Is(err, subscription.ErrForged), errors.Is(err, subscription.ErrStale), errors.Is(err, events.ErrUnknownRemoteID):
 		return http.StatusUnauthorized
 	case errors.Is(err, events.ErrUnknown):
 		return http.StatusNotFound
-	case errors.Is(err, events.ErrEnded), errors.Is(err, events.ErrUnasked):
+	case errors.Is(err, events.ErrTerminated), errors.Is(err, events.ErrNotSubscribed):
 		return http.StatusGone
 	case errors.Is(err, events.ErrTooLarge):
 		return http.StatusRequestEntityTooLarge
-	case errors.Is(err, events.ErrTooMany):
+	case errors.Is(err, events.ErrRateLimited):
 		return http.StatusTooManyRequests
 	}
 	return http.StatusServiceUnavailable

@@ -11,6 +11,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/toolgate/toolgate/adapters/commandline"
 	"github.com/toolgate/toolgate/apps/home"
 	"github.com/toolgate/toolgate/apps/internal/console"
 	"github.com/toolgate/toolgate/core/admin"
@@ -105,8 +106,8 @@ func listSubscriptions(c *cli.Context, h *home.Home) error {
 }
 
 func tellProblem(c *cli.Context, r subscription.Report) {
-	if r.Problem != "" {
-		console.Tell(c, r.ID+": "+plaintext.Line(r.Problem))
+	if err := r.Err(); err != nil {
+		console.Tell(c, r.ID+": "+plaintext.Line(commandline.Describe(err)))
 	}
 }
 

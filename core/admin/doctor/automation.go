@@ -36,7 +36,7 @@ func (c *checker) subscriptions(ctx context.Context) {
 			t.fail(fmt.Errorf("subscription %s was terminated, so none of its events arrive", r.ID),
 				problem.Do("subscribe again, and end this one", problem.Unsubscribe, r.Agent, r.ID))
 		case r.Health == subscription.Failing:
-			t.fail(fmt.Errorf("subscription %s is failing: %s", r.ID, r.Problem),
+			t.fail(fmt.Errorf("subscription %s is failing: %w", r.ID, problem.FromText(r.Problem, r.Remedies)),
 				problem.Do("correct the cause, and check its health", problem.ListSubscriptions, r.Agent))
 		}
 	}

@@ -1,19 +1,19 @@
-// Package events subscribes to servers' events, and stores each of them once.
+// Package events subscribes to servers' events, and stores each event once.
 //
-// Commands and gateways share nothing but the store. Any process may use a
-// [Subscriber] to subscribe, rotate, unsubscribe and read. Every gateway has a
-// [Receiver], which takes webhook deliveries; the one that holds the leader lock
-// also renews, polls and streams, and sees within a second what a Subscriber has changed.
+// Commands and gateways share only the store. Any process may use a [Subscriber] to subscribe, rotate
+// a secret, unsubscribe and read events. Every gateway has a [Receiver], which accepts webhook
+// deliveries. The gateway that holds the leader lock also renews, polls and streams, and notices a
+// Subscriber's changes within a second.
 //
 // # Guarantees
 //
-// An event, its mark against repeats, its cursor and the work that it starts are
-// stored in one transaction. A leader that has been replaced can store nothing.
-// Storing costs the same however many events are kept. The server's credentials
-// and the webhook's secret are taken out of all that is stored or shown.
+// An event, its deduplication keys, its cursor and the work that it starts are stored in one
+// transaction. A leader that has been replaced can store nothing. Storing an event costs the same
+// however many are kept. The server's credentials and the webhook's secret are redacted from all that
+// is stored or shown.
 //
-// Known gap: if a server's answer to a cursor is not even valid JSON-RPC, the
-// way past it is to start from now, which shows as a gap.
+// Known gap: if a server's answer to a cursor is not valid JSON-RPC, the only way past it is to start
+// from now, which shows as a gap.
 package events
 
 import (
@@ -28,24 +28,24 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// Subscriber keeps the subscriptions and their events. It is safe for concurrent use.
+// Subscriber manages the subscriptions and reads their events. It is safe for concurrent use.
 type Subscriber struct {
 	Vault  *vault.Vault
 	Locks  ports.Locks
 	Audit  ports.AuditLog
 	Agents ports.Agents
-	// Gate gives the way to a server: its Terms and its Dial.
+	// Gate returns a server's gate configuration, of which Terms and Dial are used.
 	Gate func(server.ID) (gate.Config, error)
-	// Settings have the PublicBaseURL that holds, whichever table named it.
+	// Settings must have the effective PublicBaseURL, whichever table of config.toml sets it.
 	Settings config.Events
 	Now      func() time.Time
 }
 
-// OnEvent is called in the transaction that stores an event. Whole is its data
-// before any cut. An error undoes the transaction, and the server sends the event again.
-type OnEvent func(tx vault.Tx, e subscription.Event, whole rawjson.Value) error
+// OnEvent is called in the transaction that stores an event. FullData is the event's data before
+// truncation. An error rolls the transaction back, and the server sends the event again.
+type OnEvent func(tx vault.Tx, e subscription.Event, fullData rawjson.Value) error
 
-// Request is a wish for a subscription.
+// Request asks for a subscription.
 type Request struct {
 	Source server.ID
 	Names  []string
@@ -61,14 +61,14 @@ type Request struct {
 // Actor is who asks for a change.
 type Actor struct {
 	By string
-	// Served says that a gateway is running, so that its word with the server can be waited for.
+	// Served is set if a gateway is running, so that the server's confirmation can be awaited.
 	Served bool
 }
 
 // Filter selects a page of stored events. A field that is left empty selects all.
 type Filter struct {
 	Agent, Server, Subscription string
-	// Before is the ID of the last event on the page before.
+	// Before is the ID of the last event on the previous page.
 	Before string
 	Limit  int
 }

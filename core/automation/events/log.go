@@ -16,129 +16,136 @@ import (
 	"github.com/toolgate/toolgate/core/store/vault"
 )
 
-// Each key starts with a subscription's id, so that one that is flooded pushes out only its own events.
+// Each subscription has its own log, whose keys start with its id, so that a flood of events
+// pushes out only that subscription's older ones.
 var (
-	ledgers = vault.Declare[ledger]("event_ledgers", withSubscriptions, vault.KeepUnlessLost)
-	entries = vault.Declare[entry]("events", withSubscriptions, vault.KeepUnlessLost)
-	marks   = vault.Declare[struct{}]("event_marks", withSubscriptions, vault.KeepUnlessLost)
+	logStatsTable = vault.Declare[logStats]("event_ledgers", withSubscriptions, vault.KeepUnlessLost)
+	logEntries    = vault.Declare[logEntry]("events", withSubscriptions, vault.KeepUnlessLost)
+	dedupKeys     = vault.Declare[struct{}]("event_marks", withSubscriptions, vault.KeepUnlessLost)
 )
 
 const (
-	// chunk is the most events that one transaction stores, and about the most that it deletes.
-	chunk = 500
-	// entryOverhead is roughly what an event takes beside its data.
+	// maxEventsPerTx is the most events that one transaction stores. It may delete twice as many.
+	maxEventsPerTx = 500
+	// entryOverhead is roughly how many bytes a stored event takes besides its data.
 	entryOverhead = 512
 )
 
-// entry is a stored event, with the marks that stop its repeats for as long as it is kept.
-type entry struct {
-	Event subscription.Event `json:"event"`
-	Marks []string           `json:"marks"`
+// logEntry is a stored event. Its deduplication keys are kept for as long as it is.
+type logEntry struct {
+	Event     subscription.Event `json:"event"`
+	DedupKeys []string           `json:"marks"`
 }
 
-func (e entry) key() string { return e.Event.Subscription + "/" + e.Event.ID }
-func (e entry) size() int   { return len(e.Event.Data) + entryOverhead }
+func (e logEntry) key() string { return e.Event.Subscription + "/" + e.Event.ID }
+func (e logEntry) size() int   { return len(e.Event.Data) + entryOverhead }
 
-// arrival is an event that is ready to be stored.
-type arrival struct {
-	entry
-	whole rawjson.Value
+// incomingEvent is an event that is ready to be stored.
+type incomingEvent struct {
+	logEntry
+	fullData rawjson.Value
 }
 
-// arrivalOf reads an occurrence, and reports false for one that is not the feed's or has no id.
-func arrivalOf(sub subscription.Subscription, name string, body rawjson.Object, clean func(rawjson.Value) rawjson.Value) (arrival, bool) {
-	id, claimed := identifier(body.Get("eventId")), body.Get("name")
+// parseEvent reads an event as the server sent it. It returns false if the event has no id, or has
+// another name than its feed.
+func parseEvent(sub subscription.Subscription, name string, body rawjson.Object, clean func(rawjson.Value) rawjson.Value) (incomingEvent, bool) {
+	id, claimed := parseID(body.Get("eventId")), body.Get("name")
 	if id == "" || claimed != nil && !claimed.Is(name) {
-		return arrival{}, false
+		return incomingEvent{}, false
 	}
 	shownID, _ := clean(rawjson.String(id)).Text()
-	whole := clean(body.Get("data"))
-	event := sub.NewEvent(name, shownID, instant(body.Get("timestamp")), whole)
-	return arrival{entry{event, []string{markOf(sub.ID, name, "event", id)}}, whole}, true
+	fullData := clean(body.Get("data"))
+	event := sub.NewEvent(name, shownID, parseTime(body.Get("timestamp")), fullData)
+	return incomingEvent{logEntry{event, []string{dedupKey(sub.ID, name, "event", id)}}, fullData}, true
 }
 
-func markOf(sub, name, kind, id string) string { return sub + "/" + digest(name, kind, id) }
+func dedupKey(sub, name, kind, id string) string { return sub + "/" + digest(name, kind, id) }
 
-func (a arrival) seen(tx vault.Tx) bool {
-	return slices.ContainsFunc(a.Marks, func(mark string) bool { return marks.Has(tx, mark) })
+func (a incomingEvent) isDuplicate(tx vault.Tx) bool {
+	return slices.ContainsFunc(a.DedupKeys, func(key string) bool { return dedupKeys.Has(tx, key) })
 }
 
-// ledger keeps count of one subscription's events, so that nobody has to. It lasts as long as any of them.
-type ledger struct {
+// logStats has the totals of one subscription's log, so that they need not be counted. It is kept for
+// as long as the subscription or any of its events is.
+type logStats struct {
 	Subscription string `json:"subscription"`
 	Agent        string `json:"agent"`
 	Server       string `json:"server"`
 	Count        int    `json:"count"`
 	Bytes        int    `json:"bytes"`
-	// Last is the newest event's place in the order of arrival: about its time, in nanoseconds.
-	Last      int64                   `json:"last"`
-	Allowance subscription.RateWindow `json:"allowance,omitempty"`
-	Forgotten bool                    `json:"forgotten,omitzero"`
+	// Last is the newest event's sequence number, which is roughly its time in nanoseconds.
+	Last       int64                   `json:"last"`
+	RateWindow subscription.RateWindow `json:"allowance,omitempty"`
+	// OwnerRemoved is set once the server or the agent has been removed. The events are then hidden
+	// until they are deleted.
+	OwnerRemoved bool `json:"forgotten,omitzero"`
 }
 
-func ledgerOf(tx vault.Tx, sub subscription.Subscription) (ledger, error) {
-	l, _, err := ledgers.Get(tx, sub.ID)
+func statsOf(tx vault.Tx, sub subscription.Subscription) (logStats, error) {
+	l, _, err := logStatsTable.Get(tx, sub.ID)
 	l.Subscription, l.Agent, l.Server = sub.ID, sub.Agent, sub.Server
 	return l, err
 }
 
-func (l *ledger) add(tx vault.Tx, now time.Time, e entry) (subscription.Event, error) {
+func (l *logStats) append(tx vault.Tx, now time.Time, e logEntry) (subscription.Event, error) {
 	l.Count, l.Bytes, l.Last = l.Count+1, l.Bytes+e.size(), max(l.Last+1, now.UnixNano())
 	e.Event.ID, e.Event.Time = fmt.Sprintf("%016x%s", l.Last, strings.TrimPrefix(l.Subscription, idPrefix)), now
-	for _, mark := range e.Marks {
-		if err := marks.Put(tx, mark, struct{}{}); err != nil {
+	for _, key := range e.DedupKeys {
+		if err := dedupKeys.Put(tx, key, struct{}{}); err != nil {
 			return e.Event, err
 		}
 	}
-	return e.Event, entries.Put(tx, e.key(), e)
+	return e.Event, logEntries.Put(tx, e.key(), e)
 }
 
-// tidy saves the ledger after it has dropped the oldest events while they are
-// surplus, and reports whether it stopped only because a transaction should be short.
-func (l *ledger) tidy(tx vault.Tx, surplus func(oldest subscription.Event) bool) (more bool, err error) {
-	var doomed []entry
-	for e, err := range entries.All(tx, l.Subscription+"/") {
+// deleteOldest deletes the oldest events while shouldDelete returns true, and saves the totals. It
+// reports whether it stopped early to keep the transaction short.
+func (l *logStats) deleteOldest(tx vault.Tx, shouldDelete func(oldest subscription.Event) bool) (more bool, err error) {
+	var expired []logEntry
+	for e, err := range logEntries.All(tx, l.Subscription+"/") {
 		if err != nil {
 			return false, err
 		}
-		if more = len(doomed) == 2*chunk; more || !surplus(e.Event) {
+		if more = len(expired) == 2*maxEventsPerTx; more || !shouldDelete(e.Event) {
 			break
 		}
-		doomed, l.Count, l.Bytes = append(doomed, e), l.Count-1, l.Bytes-e.size()
+		expired, l.Count, l.Bytes = append(expired, e), l.Count-1, l.Bytes-e.size()
 	}
-	for _, e := range doomed {
-		for _, mark := range e.Marks {
-			err = cmp.Or(err, marks.Delete(tx, mark))
+	for _, e := range expired {
+		for _, key := range e.DedupKeys {
+			err = cmp.Or(err, dedupKeys.Delete(tx, key))
 		}
-		err = cmp.Or(err, entries.Delete(tx, e.key()))
+		err = cmp.Or(err, logEntries.Delete(tx, e.key()))
 	}
 	if l.Count == 0 && !subscriptions.Has(tx, l.Subscription) {
-		return false, cmp.Or(err, ledgers.Delete(tx, l.Subscription))
+		return false, cmp.Or(err, logStatsTable.Delete(tx, l.Subscription))
 	}
-	return more, cmp.Or(err, ledgers.Put(tx, l.Subscription, *l))
+	return more, cmp.Or(err, logStatsTable.Put(tx, l.Subscription, *l))
 }
 
-// retain holds a ledger to the settings. The newest event is never too large to keep.
-func (sr *Subscriber) retain(tx vault.Tx, l *ledger) (more bool, err error) {
-	horizon := sr.Now().Add(-sr.Settings.KeepFor)
-	return l.tidy(tx, func(oldest subscription.Event) bool {
-		return l.Forgotten || oldest.Time.Before(horizon) || l.Count > sr.Settings.KeepEvents || l.Bytes > sr.Settings.KeepBytes && l.Count > 1
+// applyRetention deletes the events that the settings do not keep. The newest event is kept even if it
+// alone is over the size limit.
+func (sr *Subscriber) applyRetention(tx vault.Tx, l *logStats) (more bool, err error) {
+	oldestAllowed := sr.Now().Add(-sr.Settings.KeepFor)
+	return l.deleteOldest(tx, func(oldest subscription.Event) bool {
+		return l.OwnerRemoved || oldest.Time.Before(oldestAllowed) || l.Count > sr.Settings.KeepEvents || l.Bytes > sr.Settings.KeepBytes && l.Count > 1
 	})
 }
 
-// prune is for the subscriptions that get no new events, with which the others are pruned.
+// prune applies the retention settings to every log. Storing an event does so too, but only for its
+// own log.
 func (sr *Subscriber) prune(ctx context.Context) error {
 	var ids []string
 	err := sr.Vault.View(ctx, func(tx vault.Tx) error {
-		ids = ledgers.Keys(tx, "")
+		ids = logStatsTable.Keys(tx, "")
 		return nil
 	})
 	for _, id := range ids {
 		for more := true; more && err == nil; {
 			err = sr.Vault.Update(ctx, func(tx vault.Tx) (err error) {
-				var l ledger
-				if l, more, err = ledgers.Get(tx, id); more && err == nil {
-					more, err = sr.retain(tx, &l)
+				var l logStats
+				if l, more, err = logStatsTable.Get(tx, id); more && err == nil {
+					more, err = sr.applyRetention(tx, &l)
 				}
 				return err
 			})
@@ -153,32 +160,33 @@ func (sr *Subscriber) Events(ctx context.Context, f Filter) (events []subscripti
 		return nil, false, problem.InField("before", errors.New("before must be the id of a stored event"))
 	}
 	err = sr.Vault.View(ctx, func(tx vault.Tx) (err error) {
-		events, err = newest(tx, f, f.Limit+1)
+		events, err = newestEvents(tx, f, f.Limit+1)
 		return err
 	})
 	return events[:min(len(events), f.Limit)], len(events) > f.Limit, err
 }
 
-// newest merges the subscriptions' logs, and reads each only as far as it can still matter.
-func newest(tx vault.Tx, f Filter, n int) (events []subscription.Event, _ error) {
-	all, err := ledgers.List(tx, "")
+// newestEvents returns the n newest events that the filter selects. It merges the logs, and reads each
+// only as far as needed.
+func newestEvents(tx vault.Tx, f Filter, n int) (events []subscription.Event, _ error) {
+	all, err := logStatsTable.List(tx, "")
 	if err != nil {
 		return nil, err
 	}
 	for _, l := range all {
-		if l.Forgotten || !covers(server.ID{Agent: f.Agent, Name: f.Server}, l.Agent, l.Server) || cmp.Or(f.Subscription, l.Subscription) != l.Subscription {
+		if l.OwnerRemoved || !inScope(server.ID{Agent: f.Agent, Name: f.Server}, l.Agent, l.Server) || cmp.Or(f.Subscription, l.Subscription) != l.Subscription {
 			continue
 		}
 		prefix := l.Subscription + "/"
-		for e, err := range entries.Backward(tx, prefix, prefix+cmp.Or(f.Before, "~")) {
+		for e, err := range logEntries.Backward(tx, prefix, prefix+cmp.Or(f.Before, "~")) {
 			if err != nil {
 				return nil, err
 			}
-			at, _ := slices.BinarySearchFunc(events, e.Event.ID, func(e subscription.Event, id string) int { return strings.Compare(id, e.ID) })
-			if at >= n {
+			i, _ := slices.BinarySearchFunc(events, e.Event.ID, func(e subscription.Event, id string) int { return strings.Compare(id, e.ID) })
+			if i >= n {
 				break
 			}
-			events = slices.Insert(events, at, e.Event)
+			events = slices.Insert(events, i, e.Event)
 			events = events[:min(len(events), n)]
 		}
 	}

@@ -11,7 +11,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/toolgate/toolgate/core/automation/events"
 	"github.com/toolgate/toolgate/core/automation/subscription"
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 	"github.com/toolgate/toolgate/core/store/audit"
@@ -19,58 +18,58 @@ import (
 )
 
 func TestASlowPollIsClampedAndLosesNothing(t *testing.T) {
-	for wish, want := range map[time.Duration]time.Duration{
+	for requested, want := range map[time.Duration]time.Duration{
 		4999 * time.Millisecond: 5 * time.Second, 5001 * time.Millisecond: 5001 * time.Millisecond,
 		time.Hour - time.Second: time.Hour - time.Second, time.Hour + time.Second: time.Hour,
 	} {
-		inWorld(t, wish.String(), fakeevents.Options{NextPoll: wish}, func(w *world) {
-			w.serve()
-			w.subscribe(subscription.Poll, done)
-			w.server.Emit(done, `1`)
-			pass(2 * want)
-			w.has("e1")
-			same(w, "pauses", []time.Duration{want, want}, w.pauses("events/poll"))
-			calls := w.server.Calls("events/poll")
-			same(w, "cursors", []string{"", "c0", "c1"}, []string{calls[0].Cursor, calls[1].Cursor, calls[2].Cursor})
-			same(w, "maxAgeMs", 5*time.Minute+want, calls[2].MaxAge)
+		withFixture(t, requested.String(), fakeevents.Options{NextPoll: requested}, func(f *fixture) {
+			f.serve()
+			f.subscribe(subscription.Poll, done)
+			f.server.Emit(done, `1`)
+			advance(2 * want)
+			f.wantEvents("e1")
+			equal(f, "intervals", []time.Duration{want, want}, f.intervals("events/poll"))
+			calls := f.server.Calls("events/poll")
+			equal(f, "cursors", []string{"", "c0", "c1"}, []string{calls[0].Cursor, calls[1].Cursor, calls[2].Cursor})
+			equal(f, "maxAgeMs", 5*time.Minute+want, calls[2].MaxAge)
 		})
 	}
 }
 
-func TestAPassDrainsTenBatches(t *testing.T) {
-	inWorld(t, "", fakeevents.Options{Batch: 1, NextPoll: time.Hour}, func(w *world) {
-		w.serve()
-		w.subscribe(subscription.Poll, done)
+func TestOnePollReadsTenBatches(t *testing.T) {
+	withFixture(t, "", fakeevents.Options{Batch: 1, NextPoll: time.Hour}, func(f *fixture) {
+		f.serve()
+		f.subscribe(subscription.Poll, done)
 		for range 11 {
-			w.server.Emit(done, `1`)
+			f.server.Emit(done, `1`)
 		}
-		pass(time.Hour)
-		same(w, "after a pass", 10, len(w.stored()))
-		pass(5 * time.Second)
-		same(w, "after the next", 11, len(w.stored()))
+		advance(time.Hour)
+		equal(f, "after one poll", 10, len(f.stored()))
+		advance(5 * time.Second)
+		equal(f, "after the next", 11, len(f.stored()))
 	})
 }
 
 func TestFailedPollsBackOffToFifteenMinutesAndLoseNothing(t *testing.T) {
-	inWorld(t, "", fakeevents.Options{}, func(w *world) {
-		w.serve()
-		w.subscribe(subscription.Poll, done)
-		w.server.Refuse("events/poll", "", fakeevents.Broken)
-		w.server.Emit(done, `1`)
-		pass(55 * time.Minute)
-		same(w, "pauses", "[5s 5s 10s 20s 40s 1m20s 2m40s 5m20s 10m40s 15m0s 15m0s]", fmt.Sprint(w.pauses("events/poll")))
-		same(w, "health", subscription.Failing, w.reports()[0].Health)
-		w.server.Refuse("events/poll", "", "")
-		pass(15 * time.Minute)
-		w.has("e1")
-		same(w, "health", subscription.Healthy, w.reports()[0].Health)
+	withFixture(t, "", fakeevents.Options{}, func(f *fixture) {
+		f.serve()
+		f.subscribe(subscription.Poll, done)
+		f.server.Refuse("events/poll", "", fakeevents.Broken)
+		f.server.Emit(done, `1`)
+		advance(55 * time.Minute)
+		equal(f, "intervals", "[5s 5s 10s 20s 40s 1m20s 2m40s 5m20s 10m40s 15m0s 15m0s]", fmt.Sprint(f.intervals("events/poll")))
+		equal(f, "health", subscription.Failing, f.reports()[0].Health)
+		f.server.Refuse("events/poll", "", "")
+		advance(15 * time.Minute)
+		f.wantEvents("e1")
+		equal(f, "health", subscription.Healthy, f.reports()[0].Health)
 	})
 }
 
 func TestFourPollsRunAtOnce(t *testing.T) {
-	inWorld(t, "", fakeevents.Options{Types: manyTypes(9)}, func(w *world) {
+	withFixture(t, "", fakeevents.Options{Types: manyTypes(9)}, func(f *fixture) {
 		for i := range 9 {
-			w.subscribe(subscription.Poll, fmt.Sprint("t", i))
+			f.subscribe(subscription.Poll, fmt.Sprint("t", i))
 		}
 		var (
 			mu         sync.Mutex
@@ -82,7 +81,7 @@ func TestFourPollsRunAtOnce(t *testing.T) {
 			open += by
 			most = max(most, open)
 		}
-		w.intercept(func(m jsonrpc.Message) string {
+		f.intercept(func(m jsonrpc.Message) string {
 			if m.Method == "events/poll" {
 				count(1)
 				time.Sleep(3 * time.Second)
@@ -90,102 +89,102 @@ func TestFourPollsRunAtOnce(t *testing.T) {
 			}
 			return ""
 		})
-		stop := w.serve()
-		pass(time.Minute)
+		stop := f.serve()
+		advance(time.Minute)
 		stop()
-		pass(time.Minute)
-		same(w, "at once", events.MaxRequests, most)
+		advance(time.Minute)
+		equal(f, "at once", 4, most)
 	})
 }
 
 func TestMalformedAndHugeEventsDoNotHoldTheCursor(t *testing.T) {
-	inWorld(t, "", fakeevents.Options{}, func(w *world) {
-		w.serve()
-		w.subscribe(subscription.Poll, done)
-		w.intercept(func(m jsonrpc.Message) string {
+	withFixture(t, "", fakeevents.Options{}, func(f *fixture) {
+		f.serve()
+		f.subscribe(subscription.Poll, done)
+		f.intercept(func(m jsonrpc.Message) string {
 			if m.Method != "events/poll" || !m.Body.Get("cursor").Is("c0") {
 				return ""
 			}
 			return `"result":{"cursor":"c1","nextPollMs":1e400,"events":[7,{},{"eventId":"x","name":"other"},{"eventId":42,"timestamp":"9999-12-31T23:59:59-23:00"},
 				{"eventId":"\ud800","data":"\udc00"},{"eventId":"big","data":"` + strings.Repeat("x", 1<<20) + `"}]}`
 		})
-		w.server.Emit(done, `1`)
-		w.server.Emit(done, `2`)
-		pass(time.Hour + 6*time.Second)
-		w.has(`42 "\ud800" big e2`)
-		same(w, "audit", []string{"malformed build.done count=3"}, w.audited(audit.EventRejected))
-		same(w, "health", subscription.Gapped, w.reports()[0].Health)
+		f.server.Emit(done, `1`)
+		f.server.Emit(done, `2`)
+		advance(time.Hour + 6*time.Second)
+		f.wantEvents(`42 "\ud800" big e2`)
+		equal(f, "audit", []string{"malformed build.done count=3"}, f.audited(audit.EventRejected))
+		equal(f, "health", subscription.Gapped, f.reports()[0].Health)
 	})
 }
 
-func TestAnEventThatSpoilsItsAnswerIsSkippedAsAGap(t *testing.T) {
-	inWorld(t, "", fakeevents.Options{}, func(w *world) {
-		w.serve()
-		w.subscribe(subscription.Poll, done)
-		w.server.Emit(done, `1`)
-		w.server.Emit(done, `{"twice":1,"twice":2}`)
-		pass(6 * time.Second)
-		w.server.Emit(done, `3`)
-		pass(time.Minute)
-		w.has("e1 e3")
-		same(w, "health", subscription.Gapped, w.reports()[0].Health)
+func TestAnEventThatMakesItsBatchUnreadableIsSkippedAsAGap(t *testing.T) {
+	withFixture(t, "", fakeevents.Options{}, func(f *fixture) {
+		f.serve()
+		f.subscribe(subscription.Poll, done)
+		f.server.Emit(done, `1`)
+		f.server.Emit(done, `{"twice":1,"twice":2}`)
+		advance(6 * time.Second)
+		f.server.Emit(done, `3`)
+		advance(time.Minute)
+		f.wantEvents("e1 e3")
+		equal(f, "health", subscription.Gapped, f.reports()[0].Health)
 	})
 }
 
-func TestAPushedEventThatIsNoJSONRPCShowsAsAGapAndHoldsUpNoOther(t *testing.T) {
+func TestAPushedEventThatIsInvalidJSONRPCShowsAsAGapAndHoldsUpNoOther(t *testing.T) {
 	for _, dialect := range dialects {
-		inWorld(t, string(dialect), fakeevents.Options{Dialect: dialect}, func(w *world) {
-			w.serve()
-			w.subscribe(subscription.Push, done)
-			w.server.Emit(done, `1`)
-			w.server.Emit(done, `{"twice":1,"twice":2}`)
-			w.server.Emit(done, `3`)
-			pass(time.Second)
-			w.has("e1 e3")
-			report := w.reports()[0]
-			same(w, "report", "gap true 1", fmt.Sprint(report.Health, " ", report.Gap, report.Feeds[0].Unreadable))
-			same(w, "audit", []string{"malformed build.done count=1"}, w.audited(audit.EventRejected))
+		withFixture(t, string(dialect), fakeevents.Options{Dialect: dialect}, func(f *fixture) {
+			f.serve()
+			f.subscribe(subscription.Push, done)
+			f.server.Emit(done, `1`)
+			f.server.Emit(done, `{"twice":1,"twice":2}`)
+			f.server.Emit(done, `3`)
+			advance(time.Second)
+			f.wantEvents("e1 e3")
+			report := f.reports()[0]
+			equal(f, "report", "gap true 1", fmt.Sprint(report.Health, " ", report.Gap, report.Feeds[0].Unreadable))
+			equal(f, "audit", []string{"malformed build.done count=1"}, f.audited(audit.EventRejected))
 		})
 	}
 }
 
-func TestACursorThatTheServerRefusesIsGivenUp(t *testing.T) {
+func TestACursorThatTheServerRefusesIsDropped(t *testing.T) {
 	for _, by := range deliveries {
-		inWorld(t, string(by), fakeevents.Options{TTL: 10 * time.Second}, func(w *world) {
-			w.serve()
-			w.subscribe(by, done)
-			w.intercept(func(m jsonrpc.Message) string {
+		withFixture(t, string(by), fakeevents.Options{TTL: 10 * time.Second}, func(f *fixture) {
+			f.serve()
+			f.subscribe(by, done)
+			f.intercept(func(m jsonrpc.Message) string {
 				if m.Body.Get("cursor").Is("c0") {
 					return `"error":{"code":-32602,"message":"unknown cursor"}`
 				}
 				return ""
 			})
-			w.server.Emit(failed, `1`)
-			w.server.DropStreams()
-			pass(time.Minute)
-			w.server.Emit(done, `2`)
-			pass(6 * time.Second)
-			w.has("e2")
-			same(w, "gap", true, w.reports()[0].Gap)
+			f.server.Emit(failed, `1`)
+			f.server.DropStreams()
+			advance(time.Minute)
+			f.server.Emit(done, `2`)
+			advance(6 * time.Second)
+			f.wantEvents("e2")
+			equal(f, "gap", true, f.reports()[0].Gap)
 		})
 	}
 }
 
-func TestAServerThatAlwaysWantsMoreCannotMakeUsSpin(t *testing.T) {
+func TestAServerThatAlwaysHasMoreCausesNoBusyLoop(t *testing.T) {
 	for _, by := range []subscription.Delivery{subscription.Poll, subscription.Webhook} {
-		inWorld(t, string(by), fakeevents.Options{}, func(w *world) {
+		withFixture(t, string(by), fakeevents.Options{}, func(f *fixture) {
 			var requests atomic.Int64
-			w.intercept(func(m jsonrpc.Message) string {
+			f.intercept(func(m jsonrpc.Message) string {
 				if m.Method != "events/poll" && m.Method != "events/subscribe" {
 					return ""
 				}
 				return fmt.Sprintf(`"result":{"id":"h","refreshBefore":"1999-01-01T00:00:00Z","events":[],"cursor":"n%d","hasMore":true,"truncated":true,"nextPollMs":-1}`, requests.Add(1))
 			})
-			w.serve()
-			w.subscribe(by, done)
-			pass(2 * time.Minute)
-			if most := int64(2 * 25 * events.MaxBatches); requests.Load() > most || len(w.log.Records()) > 50 {
-				w.Errorf("%d requests and %d audit records in two minutes", requests.Load(), len(w.log.Records()))
+			f.serve()
+			f.subscribe(by, done)
+			advance(2 * time.Minute)
+			if most := int64(2 * 25 * batchesPerPoll); requests.Load() > most || len(f.log.Records()) > 50 {
+				f.Errorf("%d requests and %d audit records in two minutes", requests.Load(), len(f.log.Records()))
 			}
 		})
 	}
@@ -193,47 +192,47 @@ func TestAServerThatAlwaysWantsMoreCannotMakeUsSpin(t *testing.T) {
 
 func TestASilentStreamIsOpenedAgainFromItsCursor(t *testing.T) {
 	for dialect, silence := range map[fakeevents.Dialect]time.Duration{fakeevents.Beta: 30 * time.Second, fakeevents.Sketch: 20 * time.Second} {
-		inWorld(t, string(dialect), fakeevents.Options{Dialect: dialect, Heartbeat: 10 * time.Second}, func(w *world) {
-			w.serve()
-			w.subscribe(subscription.Push, done)
-			w.server.Emit(failed, `"only a heartbeat moves the cursor past this"`)
-			pass(time.Until(w.server.Calls("events/stream")[1].At.Add(time.Minute)))
-			w.server.Mute(true)
-			w.server.Emit(done, `2`)
-			pass(silence)
-			same(w, "open at the limit", 1, w.server.OpenStreams())
-			pass(200 * time.Millisecond)
-			same(w, "open past it", 0, w.server.OpenStreams())
-			w.server.Mute(false)
-			pass(2 * time.Second)
-			w.has("e2")
-			again := w.server.Calls("events/stream")[2]
-			same(w, "from the cursor, with the silence", true, again.Cursor == "c1" && again.MaxAge > 5*time.Minute+silence)
+		withFixture(t, string(dialect), fakeevents.Options{Dialect: dialect, Heartbeat: 10 * time.Second}, func(f *fixture) {
+			f.serve()
+			f.subscribe(subscription.Push, done)
+			f.server.Emit(failed, `"only a heartbeat moves the cursor past this"`)
+			advance(time.Until(f.server.Calls("events/stream")[1].At.Add(time.Minute)))
+			f.server.Mute(true)
+			f.server.Emit(done, `2`)
+			advance(silence)
+			equal(f, "open at the limit", 1, f.server.OpenStreams())
+			advance(200 * time.Millisecond)
+			equal(f, "open past it", 0, f.server.OpenStreams())
+			f.server.Mute(false)
+			advance(2 * time.Second)
+			f.wantEvents("e2")
+			again := f.server.Calls("events/stream")[2]
+			equal(f, "from the cursor, with the silence", true, again.Cursor == "c1" && again.MaxAge > 5*time.Minute+silence)
 		})
 	}
 }
 
 func TestStreamsThatKeepBreakingBackOffWithJitter(t *testing.T) {
-	inWorld(t, "", fakeevents.Options{}, func(w *world) {
-		w.serve()
-		w.subscribe(subscription.Push, done)
+	withFixture(t, "", fakeevents.Options{}, func(f *fixture) {
+		f.serve()
+		f.subscribe(subscription.Push, done)
 		for range 600 {
-			w.server.DropStreams()
-			pass(time.Second)
+			f.server.DropStreams()
+			advance(time.Second)
 		}
-		pauses := w.pauses("events/stream")
-		if len(pauses) > 12 || !slices.ContainsFunc(pauses[2:], func(d time.Duration) bool { return d%time.Millisecond != 0 }) {
-			w.Errorf("the pauses were %v", pauses)
+		intervals := f.intervals("events/stream")
+		if len(intervals) > 12 || !slices.ContainsFunc(intervals[2:], func(d time.Duration) bool { return d%time.Millisecond != 0 }) {
+			f.Errorf("the pauses were %v", intervals)
 		}
 	})
 }
 
 func TestAFloodOnAStreamIsHeldBack(t *testing.T) {
-	inWorld(t, "", fakeevents.Options{}, func(w *world) {
-		w.subscribe(subscription.Push, done)
-		w.front.Store(new(http.Handler(http.HandlerFunc(func(to http.ResponseWriter, r *http.Request) {
+	withFixture(t, "", fakeevents.Options{}, func(f *fixture) {
+		f.subscribe(subscription.Push, done)
+		f.serverHandler.Store(new(http.Handler(http.HandlerFunc(func(to http.ResponseWriter, r *http.Request) {
 			if r.Header.Get("Mcp-Method") != "events/stream" {
-				w.server.ServeHTTP(to, r)
+				f.server.ServeHTTP(to, r)
 				return
 			}
 			to.Header().Set("Content-Type", "text/event-stream")
@@ -241,10 +240,10 @@ func TestAFloodOnAStreamIsHeldBack(t *testing.T) {
 				_, _ = io.WriteString(to, fmt.Sprintf("data: {\"jsonrpc\":\"2.0\",\"method\":\"notifications/events/heartbeat\",\"params\":{\"cursor\":\"n%d\"}}\n\n", i))
 			}
 		}))))
-		w.serve()
-		pass(time.Second / 2)
-		before := w.store.transactions.Load()
-		pass(2 * time.Second)
-		same(w, "transactions", 2, w.store.transactions.Load()-before)
+		f.serve()
+		advance(time.Second / 2)
+		before := f.store.transactions.Load()
+		advance(2 * time.Second)
+		equal(f, "transactions", 2, f.store.transactions.Load()-before)
 	})
 }

@@ -3,32 +3,35 @@ package events
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/toolgate/toolgate/core/admin/plan"
 	"github.com/toolgate/toolgate/core/automation/subscription"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/vault"
 )
 
 var (
-	// Gateways watch subscriptions, so what changes with each event is kept apart, in feeds.
+	// Gateways read all subscriptions again whenever one changes, so the state that changes with
+	// each event has its own table, feeds.
 	subscriptions = vault.Declare[subscription.Subscription]("event_subscriptions", withSubscriptions, vault.KeepUnlessLost).Holding(vault.SubscriptionRows)
 	feeds         = vault.Declare[subscription.Feed]("event_feeds", withSubscriptions, vault.KeepUnlessLost)
 )
 
-// ErrUnknown is for an id that no subscription has.
-var ErrUnknown = errors.New("there is no such subscription: `toolgate events list` shows those that there are")
+// ErrUnknown means that no subscription has the given id.
+var ErrUnknown error = problem.New(problem.NotFound, "there is no such subscription").With(
+	problem.Do("list the subscriptions", problem.ListSubscriptions, ""))
 
 const idPrefix, idLength = "sub_", 20
 
-// feedKey names the feed of a subscription's Names[at].
-func feedKey(id string, at int) string { return fmt.Sprintf("%s/%03d", id, at) }
+// feedKey returns the key of the feed of a subscription's Names[i].
+func feedKey(id string, i int) string { return fmt.Sprintf("%s/%03d", id, i) }
 
 func subscriptionOf(tx vault.Tx, id string) (subscription.Subscription, error) {
-	if len(id) != idLength || server.CheckName("", id) != nil { // not every text can be a key
+	if len(id) != idLength || server.CheckName("", id) != nil { // Other text may not be valid as a key.
 		return subscription.Subscription{}, ErrUnknown
 	}
 	sub, found, err := subscriptions.Get(tx, id)
@@ -38,13 +41,13 @@ func subscriptionOf(tx vault.Tx, id string) (subscription.Subscription, error) {
 	return sub, err
 }
 
-// record is all that is stored of a subscription, but for its events.
+// record is a subscription with its feeds.
 type record struct {
 	subscription.Subscription
 	feeds []subscription.Feed
 }
 
-func load(tx vault.Tx, id string) (r record, err error) {
+func loadRecord(tx vault.Tx, id string) (r record, err error) {
 	if r.Subscription, err = subscriptionOf(tx, id); err == nil {
 		r.feeds, err = feeds.List(tx, id+"/")
 	}
@@ -52,15 +55,15 @@ func load(tx vault.Tx, id string) (r record, err error) {
 }
 
 func (r record) save(tx vault.Tx) error {
-	for at, f := range r.feeds {
-		if err := feeds.Put(tx, feedKey(r.ID, at), f); err != nil {
+	for i, f := range r.feeds {
+		if err := feeds.Put(tx, feedKey(r.ID, i), f); err != nil {
 			return err
 		}
 	}
 	return subscriptions.Put(tx, r.ID, r.Subscription)
 }
 
-func remove(tx vault.Tx, id string) error {
+func deleteRecord(tx vault.Tx, id string) error {
 	for _, key := range feeds.Keys(tx, id+"/") {
 		if err := feeds.Delete(tx, key); err != nil {
 			return err
@@ -69,35 +72,35 @@ func remove(tx vault.Tx, id string) error {
 	return subscriptions.Delete(tx, id)
 }
 
-// covers reports whether scope, in which an empty part means any, takes in an agent's server.
-func covers(scope server.ID, agent, name string) bool {
+// inScope reports whether scope includes an agent's server. An empty part of scope matches anything.
+func inScope(scope server.ID, agent, name string) bool {
 	return cmp.Or(scope.Agent, agent) == agent && cmp.Or(scope.Name, name) == name
 }
 
-// within returns the subscriptions in a scope, oldest first.
-func within(tx vault.Tx, scope server.ID) ([]subscription.Subscription, error) {
+// subscriptionsIn returns the subscriptions in a scope, oldest first.
+func subscriptionsIn(tx vault.Tx, scope server.ID) ([]subscription.Subscription, error) {
 	all, err := subscriptions.List(tx, "")
-	all = slices.DeleteFunc(all, func(s subscription.Subscription) bool { return !covers(scope, s.Agent, s.Server) })
+	all = slices.DeleteFunc(all, func(s subscription.Subscription) bool { return !inScope(scope, s.Agent, s.Server) })
 	slices.SortFunc(all, func(a, b subscription.Subscription) int {
 		return cmp.Or(a.Created.Compare(b.Created), strings.Compare(a.ID, b.ID))
 	})
 	return all, err
 }
 
-// inScope is within, in a transaction of its own.
-func (sr *Subscriber) inScope(ctx context.Context, scope server.ID) (subs []subscription.Subscription, err error) {
+// listSubscriptions calls subscriptionsIn in a transaction of its own.
+func (sr *Subscriber) listSubscriptions(ctx context.Context, scope server.ID) (subs []subscription.Subscription, err error) {
 	err = sr.Vault.View(ctx, func(tx vault.Tx) (err error) {
-		subs, err = within(tx, scope)
+		subs, err = subscriptionsIn(tx, scope)
 		return err
 	})
 	return subs, err
 }
 
-// List returns an agent's subscriptions, or everyone's, oldest first. It asks no server.
+// List returns an agent's subscriptions, or all of them for "", oldest first. It contacts no server.
 func (sr *Subscriber) List(ctx context.Context, agent string) ([]subscription.Report, error) {
 	var records []record
 	err := sr.Vault.View(ctx, func(tx vault.Tx) error {
-		subs, err := within(tx, server.ID{Agent: agent})
+		subs, err := subscriptionsIn(tx, server.ID{Agent: agent})
 		for _, sub := range subs {
 			own, err := feeds.List(tx, sub.ID+"/")
 			if err != nil {
@@ -113,7 +116,7 @@ func (sr *Subscriber) List(ctx context.Context, agent string) ([]subscription.Re
 		if !known {
 			var s *source
 			if s, unavailable = sr.source(r.Source()); unavailable == nil {
-				_, unavailable = s.available(ctx)
+				_, unavailable = s.checkAvailable(ctx)
 			}
 			states[r.Source()] = unavailable
 		}
@@ -126,27 +129,49 @@ var withSubscriptions = vault.RemovedBy(subscriptionRemover{})
 
 type subscriptionRemover struct{}
 
-// Remove ends the subscriptions of a server, or of an agent if id has no Name,
-// and hides their events. Those that are too many to delete now, a gateway deletes.
+// Remove deletes the subscriptions of a server, or of an agent if id has no Name, and their events. If
+// there are too many events for one transaction, the rest are hidden until a gateway deletes them.
 func (subscriptionRemover) Remove(tx vault.Tx, id server.ID) error {
-	subs, err := within(tx, id)
+	subs, err := subscriptionsIn(tx, id)
 	if err != nil {
 		return err
 	}
 	for _, sub := range subs {
-		if err := remove(tx, sub.ID); err != nil {
+		if err := deleteRecord(tx, sub.ID); err != nil {
 			return err
 		}
 	}
-	all, err := ledgers.List(tx, "")
+	all, err := logStatsTable.List(tx, "")
 	for _, l := range all {
-		if l.Forgotten || !covers(id, l.Agent, l.Server) {
+		if l.OwnerRemoved || !inScope(id, l.Agent, l.Server) {
 			continue
 		}
-		l.Agent, l.Server, l.Forgotten = "", "", true
-		if _, err := l.tidy(tx, func(subscription.Event) bool { return true }); err != nil {
+		l.Agent, l.Server, l.OwnerRemoved = "", "", true
+		if _, err := l.deleteOldest(tx, func(subscription.Event) bool { return true }); err != nil {
 			return err
 		}
 	}
 	return err
+}
+
+// PlanItems names the subscriptions that end with a server, or with an agent if id
+// has no Name, and counts their stored events. A subscription that has already
+// ended is named by its id while it still has events.
+func PlanItems(tx vault.Tx, id server.ID) (items []plan.Item, err error) {
+	subs, unreadable := subscriptionsIn(tx, id)
+	all, err := logStatsTable.List(tx, "")
+	counts := map[string]int{}
+	for _, l := range all {
+		counts[l.Subscription] = l.Count
+	}
+	for _, sub := range subs {
+		items = append(items, plan.Item{Kind: plan.Subscription, Name: strings.Join(sub.Names, " and "), Events: counts[sub.ID]})
+		delete(counts, sub.ID)
+	}
+	for _, l := range all {
+		if counts[l.Subscription] > 0 && !l.OwnerRemoved && inScope(id, l.Agent, l.Server) {
+			items = append(items, plan.Item{Kind: plan.EndedSubscription, Name: l.Subscription, Events: l.Count})
+		}
+	}
+	return items, cmp.Or(unreadable, err)
 }

@@ -7,10 +7,10 @@ import (
 )
 
 func TestTheFirstVersionsRecordsOpen(t *testing.T) {
-	stored.Opens(t, reigns)
-	stored.Opens(t, ledgers)
-	stored.Opens(t, entries)
-	stored.Opens(t, marks)
+	stored.Opens(t, leaderTokens)
+	stored.Opens(t, logStatsTable)
+	stored.Opens(t, logEntries)
+	stored.Opens(t, dedupKeys)
 	stored.Opens(t, subscriptions)
 	stored.Opens(t, feeds)
 }

@@ -9,6 +9,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
 	"unicode"
 	"unicode/utf8"
 
@@ -16,15 +19,16 @@ import (
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/retry"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/audit"
 	"github.com/toolgate/toolgate/core/store/vault"
 )
 
-// The sizes of the longest event name, and of one name's arguments, in bytes.
+// The longest event name, and the largest arguments of one name, in bytes.
 const (
-	MaxName      = 200
-	MaxArguments = 4 << 10
+	maxName      = 200
+	maxArguments = 4 << 10
 )
 
 // Discover asks a server what events it has now.
@@ -33,50 +37,50 @@ func (sr *Subscriber) Discover(ctx context.Context, id server.ID) (subscription.
 	if err != nil {
 		return subscription.Listing{}, err
 	}
-	p := s.connect(nil)
-	defer p.link.Close()
-	offer, err := p.list(ctx)
+	conn := s.connect(nil)
+	defer conn.link.Close()
+	listing, err := conn.list(ctx)
 	if err != nil {
-		err = errors.New(s.explain(ctx, subscription.Subscription{}, err))
+		err = s.sanitize(ctx, subscription.Subscription{}, err)
 	}
-	return offer, err
+	return listing, err
 }
 
-// Subscribe makes a subscription that the server has accepted for every name, or
-// none. Only a webhook while no gateway runs stays pending, since nobody could answer its challenge.
+// Subscribe creates a subscription if the server accepts every name, and otherwise nothing. A webhook
+// stays pending while no gateway runs, since nothing could answer the server's challenge.
 func (sr *Subscriber) Subscribe(ctx context.Context, r Request) (subscription.Report, error) {
-	made, err := sr.plan(ctx, r)
+	created, err := sr.prepare(ctx, r)
 	if err == nil {
 		err = sr.Vault.Update(ctx, func(tx vault.Tx) error {
-			if err := sr.hasRoom(tx, made, subscription.Delivery(r.Delivery)); err != nil {
+			if err := sr.checkConflicts(tx, created, subscription.Delivery(r.Delivery)); err != nil {
 				return err
 			}
-			return made.save(tx)
+			return created.save(tx)
 		})
 	}
 	if err != nil {
 		return subscription.Report{}, err
 	}
-	id := made.ID
-	if made.Delivery == subscription.Webhook && r.Served {
-		made, err = sr.awaitServer(ctx, id)
+	id := created.ID
+	if created.Delivery == subscription.Webhook && r.Served {
+		created, err = sr.awaitConfirmation(ctx, id)
 	}
 	if err == nil {
-		err = sr.auditBy(r.By, recordOn(made.Subscription, audit.SubscriptionCreated, string(made.Delivery), string(made.Mode), strings.Join(made.Names, " ")))
+		err = sr.auditBy(r.By, auditRecord(created.Subscription, audit.SubscriptionCreated, string(created.Delivery), string(created.Mode), strings.Join(created.Names, " ")))
 	}
 	if err != nil {
-		_, undone := sr.end(context.WithoutCancel(ctx), id, nil)
-		if errors.Is(undone, ErrUnknown) {
-			undone = nil
+		_, undoErr := sr.removeSubscription(context.WithoutCancel(ctx), id, nil)
+		if errors.Is(undoErr, ErrUnknown) {
+			undoErr = nil
 		}
-		return subscription.Report{}, errors.Join(fmt.Errorf("nothing was subscribed: %w", err), undone)
+		return subscription.Report{}, errors.Join(fmt.Errorf("nothing was subscribed: %w", err), undoErr)
 	}
-	return made.Report(sr.Now(), made.feeds, nil), nil
+	return created.Report(sr.Now(), created.feeds, nil), nil
 }
 
-// plan does all that can be done without leaving a trace, here or at the server.
-func (sr *Subscriber) plan(ctx context.Context, r Request) (record, error) {
-	sub, err := r.check()
+// prepare checks a request and builds its record. It changes nothing in the store or at the server.
+func (sr *Subscriber) prepare(ctx context.Context, r Request) (record, error) {
+	sub, err := r.parse()
 	if err != nil {
 		return record{}, err
 	}
@@ -84,16 +88,16 @@ func (sr *Subscriber) plan(ctx context.Context, r Request) (record, error) {
 	if err != nil {
 		return record{}, err
 	}
-	p := s.connect(nil)
-	defer p.link.Close()
-	offer, err := p.list(ctx)
-	if _, refused := errors.AsType[*jsonrpc.Error](err); err != nil && !refused { // one that will not list may still deliver
-		return record{}, errors.New(s.explain(ctx, sub, err))
+	conn := s.connect(nil)
+	defer conn.link.Close()
+	listing, err := conn.list(ctx)
+	if _, refused := errors.AsType[*jsonrpc.Error](err); err != nil && !refused { // A server that refuses to list its events may still deliver them.
+		return record{}, s.sanitize(ctx, sub, err)
 	}
 	sub.Created = sr.Now()
-	if sub.Delivery, err = offer.Choose(subscription.Delivery(r.Delivery), sub.Names, sr.Settings.PublicBaseURL); err != nil {
-		if slices.ContainsFunc(sub.Names, offer.Lacks) {
-			return record{}, problem.InField("event_types", err)
+	if sub.Delivery, err = listing.ChooseDelivery(subscription.Delivery(r.Delivery), sub.Names, sr.Settings.PublicBaseURL); err != nil {
+		if slices.ContainsFunc(sub.Names, listing.Lacks) {
+			return record{}, r.invalidNames(err)
 		}
 		return record{}, problem.InField("delivery", err)
 	}
@@ -102,32 +106,33 @@ func (sr *Subscriber) plan(ctx context.Context, r Request) (record, error) {
 	} else if sub.ServerKey != nil {
 		return record{}, problem.InField("server_key", fmt.Errorf("a server's key checks webhooks, and these events would come by %s", sub.Delivery))
 	}
-	made := record{Subscription: sub}
+	created := record{Subscription: sub}
 	for _, name := range sub.Names {
 		arguments := rawjson.Object{}.Value()
 		if given := r.Arguments[name]; given != nil {
 			arguments = given.Canonical()
 		}
-		f := subscription.NewFeed(name, arguments, sub.Delivery == subscription.Poll || offer.Offers(name, subscription.Poll))
-		if err := sr.start(ctx, p, sub, &f); err != nil {
-			return record{}, fmt.Errorf("nothing was subscribed: %s: %s", name, s.explain(ctx, sub, err))
+		f := subscription.NewFeed(name, arguments, sub.Delivery == subscription.Poll || listing.Offers(name, subscription.Poll))
+		if err := sr.probe(ctx, conn, sub, &f); err != nil {
+			return record{}, fmt.Errorf("nothing was subscribed: %s: %w", name, s.sanitize(ctx, sub, err))
 		}
-		made.feeds = append(made.feeds, f)
+		created.feeds = append(created.feeds, f)
 	}
-	return made, nil
+	return created, nil
 }
 
-// start gets the cursor for "now", which also shows at once whether the server takes the name and its arguments.
-func (sr *Subscriber) start(ctx context.Context, p *peer, sub subscription.Subscription, f *subscription.Feed) (err error) {
+// probe gets the cursor for "now" from the server, which also shows whether it accepts the name and
+// its arguments. A webhook only gets its callback.
+func (sr *Subscriber) probe(ctx context.Context, conn *connection, sub subscription.Subscription, f *subscription.Feed) (err error) {
 	var answer rawjson.Object
 	began := sr.Now()
-	switch params := sr.params(*f, subscription.Position{}, began); sub.Delivery {
+	switch params := sr.eventParams(*f, subscription.Position{}, began); sub.Delivery {
 	case subscription.Poll:
-		answer, err = p.poll(ctx, params)
-		f.Polled(began, sr.Now(), span(answer.Get("nextPollMs"), subscription.MaxPollWait), sr.Settings.PollFloor, false)
+		answer, err = conn.poll(ctx, params)
+		f.Polled(began, sr.Now(), parseMillis(answer.Get("nextPollMs"), subscription.MaxPollWait), sr.Settings.PollFloor, false)
 	case subscription.Push:
-		answer, err = p.tryStream(ctx, params)
-		f.Opened(sr.Now())
+		answer, err = conn.probeStream(ctx, params)
+		f.Accepted(sr.Now())
 	default:
 		f.Callback = sub.Callback(sr.Settings.PublicBaseURL)
 	}
@@ -135,10 +140,11 @@ func (sr *Subscriber) start(ctx context.Context, p *peer, sub subscription.Subsc
 	return err
 }
 
-// hasRoom also makes sure that the server has not been removed meanwhile. Only
-// a delivery that was asked for by name makes a subscription differ from another.
-func (sr *Subscriber) hasRoom(tx vault.Tx, made record, wish subscription.Delivery) error {
-	if _, err := vault.Server(tx, made.Source()); err != nil {
+// checkConflicts returns an error if the server has been removed meanwhile, the subscription
+// duplicates another, or there are too many polls. Another delivery makes it a different subscription
+// only if that delivery was requested by name.
+func (sr *Subscriber) checkConflicts(tx vault.Tx, created record, requested subscription.Delivery) error {
+	if _, err := vault.Server(tx, created.Source()); err != nil {
 		return err
 	}
 	all, err := subscriptions.List(tx, "")
@@ -147,33 +153,35 @@ func (sr *Subscriber) hasRoom(tx vault.Tx, made record, wish subscription.Delive
 		if other.Delivery == subscription.Poll {
 			polled++
 		}
-		if other.Source() == made.Source() && (other.Delivery == made.Delivery || wish != made.Delivery) && other.Mode == made.Mode {
-			err = cmp.Or(err, made.differs(tx, other.ID))
+		if other.Source() == created.Source() && (other.Delivery == created.Delivery || requested != created.Delivery) && other.Mode == created.Mode {
+			err = cmp.Or(err, created.checkDuplicate(tx, other.ID))
 		}
 	}
-	if err == nil && made.Delivery == subscription.Poll && polled >= sr.Settings.MaxPollSubscriptions {
+	if err == nil && created.Delivery == subscription.Poll && polled >= sr.Settings.MaxPollSubscriptions {
 		return fmt.Errorf("there are %d poll subscriptions already: end one, choose another delivery, or raise max_poll_subscriptions under [mcp_events]", polled)
 	}
 	return err
 }
 
-// differs refuses what a repeated command would make: each event stored twice, and its work done twice.
-func (r record) differs(tx vault.Tx, other string) error {
-	theirs, err := feeds.List(tx, other+"/")
-	for _, f := range theirs {
-		at := slices.Index(r.Names, f.Name)
-		if at >= 0 && bytes.Equal(r.feeds[at].Arguments, f.Arguments) && (f.Status != subscription.Terminated || f.Revivable) {
-			return problem.InField("event_types", fmt.Errorf("agent %s already gets %s from subscription %s: keep that one, or end it with `toolgate events unsubscribe %[3]s`", r.Agent, f.Name, other))
+// checkDuplicate returns an error if the other subscription already gets one of these events with the
+// same arguments. Each event would be stored twice, and its work done twice.
+func (r record) checkDuplicate(tx vault.Tx, other string) error {
+	otherFeeds, err := feeds.List(tx, other+"/")
+	for _, f := range otherFeeds {
+		i := slices.Index(r.Names, f.Name)
+		if i >= 0 && bytes.Equal(r.feeds[i].Arguments, f.Arguments) && (f.Status != subscription.Terminated || f.Retryable) {
+			return problem.InField("event_types", problem.New(problem.Conflict, "agent %s already gets %s from subscription %s", r.Agent, f.Name, other).With(
+				problem.Advise("keep that one"), problem.Do("end it", problem.Unsubscribe, "", other)))
 		}
 	}
 	return err
 }
 
-// check returns the subscription as far as the request settles it.
-func (r Request) check() (sub subscription.Subscription, err error) {
+// parse validates the request, and returns the subscription without its delivery and its secret.
+func (r Request) parse() (sub subscription.Subscription, err error) {
 	sub = subscription.Subscription{ID: (idPrefix + strings.ToLower(rand.Text()))[:idLength], Agent: r.Source.Agent, Server: r.Source.Name}
-	if len(r.Names) == 0 || len(r.Names) > MaxTypes {
-		return sub, problem.InField("event_types", fmt.Errorf("name 1 to %d events; `toolgate events discover` lists them", MaxTypes))
+	if len(r.Names) == 0 || len(r.Names) > maxTypes {
+		return sub, r.invalidNames(fmt.Errorf("a subscription needs 1 to %d events", maxTypes))
 	}
 	for _, name := range r.Names {
 		if err := checkName(name); err != nil {
@@ -189,8 +197,8 @@ func (r Request) check() (sub subscription.Subscription, err error) {
 			err = fmt.Errorf(`the arguments are one object for each event name, as in {%q:{"key":"value"}}, and %.60q is not among the names`, sub.Names[0], name)
 		case bad != nil || !parsed.IsObject():
 			err = fmt.Errorf("the arguments of %s must be one JSON object", name)
-		case len(parsed.Canonical()) > MaxArguments:
-			err = fmt.Errorf("the arguments of %s may have %d KiB at most", name, MaxArguments>>10)
+		case len(parsed.Canonical()) > maxArguments:
+			err = fmt.Errorf("the arguments of %s may have %d KiB at most", name, maxArguments>>10)
 		}
 	}
 	if err != nil {
@@ -203,9 +211,182 @@ func (r Request) check() (sub subscription.Subscription, err error) {
 	return sub, problem.InField("server_key", err)
 }
 
+// invalidNames returns err as a fault in the event names, with the remedy of looking them up.
+func (r Request) invalidNames(err error) error {
+	return problem.InField("event_types", problem.New(problem.Invalid, "%w", err).With(
+		problem.Do("list the server's events", problem.DiscoverEvents, r.Source.Agent, r.Source.Name)))
+}
+
 func checkName(name string) error {
-	if name == "" || len(name) > MaxName || !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl) {
-		return fmt.Errorf("an event's name has 1 to %d bytes of text, on one line", MaxName)
+	if name == "" || len(name) > maxName || !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl) {
+		return fmt.Errorf("an event's name has 1 to %d bytes of text, on one line", maxName)
 	}
 	return nil
+}
+
+const (
+	// confirmTimeout is how long a change waits for the leader to get the server's confirmation.
+	confirmTimeout = 2 * time.Minute
+	// unsubscribeTimeout is how long a server has to answer the requests that end a subscription.
+	unsubscribeTimeout = 10 * time.Second
+	// storePollInterval is how often the store is read while waiting for another process to write it.
+	storePollInterval = 50 * time.Millisecond
+)
+
+func (sr *Subscriber) auditBy(by string, r audit.Record) error {
+	r.By = by
+	return sr.Audit.Append(r)
+}
+
+// Served reports whether any gateway is running, by trying to take the leader lock.
+func (sr *Subscriber) GatewayRunning(ctx context.Context) (bool, error) {
+	began := sr.Now()
+	unlock, err := sr.Locks.Lock(ctx, leaderLock+"-asking") // This also measures how long it takes to get a free lock.
+	if err != nil {
+		return false, err
+	}
+	defer unlock()
+	attemptCtx, cancel := context.WithTimeout(ctx, 2*storePollInterval+min(2*sr.Now().Sub(began), time.Second))
+	defer cancel()
+	release, err := sr.Locks.Lock(attemptCtx, leaderLock)
+	switch {
+	case err == nil:
+		release()
+		return false, nil
+	case attemptCtx.Err() != nil:
+		return true, ctx.Err()
+	}
+	return false, err
+}
+
+// awaitConfirmation waits until the leader has the server's answer to the current secret, for every
+// feed but the terminated ones. Only the leader sends secrets, so that an old one cannot overtake a
+// new one.
+func (sr *Subscriber) awaitConfirmation(ctx context.Context, id string, terminated ...string) (record, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, confirmTimeout, fmt.Errorf("the server has not confirmed within %v; the gateway's log may say why", confirmTimeout))
+	defer cancel()
+	current := vault.Watch(sr.Vault, func(tx vault.Tx) (record, error) { return loadRecord(tx, id) })
+	for {
+		r, err := current(ctx)
+		if err != nil {
+			return r, err
+		}
+		answered := true
+		for _, f := range r.feeds {
+			switch {
+			case slices.Contains(terminated, f.Name), f.Status == subscription.Active && f.Rotations == r.Rotations:
+			case f.Problem != "":
+				err = cmp.Or[error](err, problem.FromText(f.Name+": "+f.Problem, f.Remedies))
+			default:
+				answered = false
+			}
+		}
+		if answered {
+			return r, err
+		}
+		if !retry.Sleep(ctx, storePollInterval) {
+			return r, cmp.Or(err, context.Cause(ctx))
+		}
+	}
+}
+
+// Rotate gives a webhook subscription a new secret. If the server cannot be told now, the new secret
+// is kept and a gateway keeps trying.
+func (sr *Subscriber) Rotate(ctx context.Context, id string, actor Actor) (subscription.Report, error) {
+	var (
+		r          record
+		terminated []string
+	)
+	err := sr.Vault.Update(ctx, func(tx vault.Tx) (err error) {
+		if r, err = loadRecord(tx, id); err != nil {
+			return err
+		}
+		for i := range r.feeds {
+			if r.feeds[i].ScheduleRenewal(); r.feeds[i].Status == subscription.Terminated {
+				terminated = append(terminated, r.feeds[i].Name)
+			}
+		}
+		if len(terminated) == len(r.feeds) {
+			return errors.New("the server has terminated this subscription: unsubscribe, and subscribe again")
+		}
+		if err := r.Rotate(sr.Now(), subscription.NewSecret()); err != nil {
+			return err
+		}
+		r.Revision++
+		if err := r.save(tx); err != nil {
+			return err
+		}
+		return sr.auditBy(actor.By, auditRecord(r.Subscription, audit.SubscriptionRotated))
+	})
+	if err == nil && actor.Served {
+		if r, err = sr.awaitConfirmation(ctx, id, terminated...); err != nil {
+			err = fmt.Errorf("the server has not accepted the new secret yet; the gateway keeps trying, and accepts the old one for %v minutes: %w", subscription.RotationGrace.Minutes(), err)
+		}
+	}
+	return r.Report(sr.Now(), r.feeds, nil), err
+}
+
+// Unsubscribe deletes a subscription, and then reports whether the server could be told. The stored
+// events are kept.
+func (sr *Subscriber) Unsubscribe(ctx context.Context, id, by string) (told bool, err error) {
+	return sr.removeSubscription(ctx, id, func(sub subscription.Subscription) error {
+		return sr.auditBy(by, auditRecord(sub, audit.SubscriptionRevoked))
+	})
+}
+
+// UnsubscribeAll ends the subscriptions of a server, or of an agent if id has no Name. It is called
+// before a removal, while the credentials still exist.
+func (sr *Subscriber) UnsubscribeAll(ctx context.Context, id server.ID, by string) error {
+	subs, err := sr.listSubscriptions(ctx, id)
+	failures := make([]error, len(subs))
+	var all sync.WaitGroup
+	for i, sub := range subs {
+		all.Go(func() {
+			if _, err := sr.Unsubscribe(ctx, sub.ID, by); !errors.Is(err, ErrUnknown) {
+				failures[i] = err
+			}
+		})
+	}
+	all.Wait()
+	return cmp.Or(err, cmp.Or(failures...))
+}
+
+// removeSubscription deletes a subscription, unless beforeCommit, which may be nil, fails. It then
+// tells the server, which is needed only for a webhook.
+func (sr *Subscriber) removeSubscription(ctx context.Context, id string, beforeCommit func(subscription.Subscription) error) (told bool, err error) {
+	var r record
+	err = sr.Vault.Update(ctx, func(tx vault.Tx) (err error) {
+		if r, err = loadRecord(tx, id); err != nil {
+			return err
+		}
+		if err := deleteRecord(tx, id); err != nil || beforeCommit == nil {
+			return err
+		}
+		return beforeCommit(r.Subscription)
+	})
+	if err != nil || r.Delivery != subscription.Webhook {
+		return err == nil, err
+	}
+	s, err := sr.source(r.Source())
+	if err != nil {
+		return false, err
+	}
+	conn := s.connect(nil)
+	defer conn.link.Close()
+	ctx, cancel := context.WithTimeout(ctx, unsubscribeTimeout)
+	defer cancel()
+	var (
+		all      sync.WaitGroup
+		missed   atomic.Bool
+		requests = make(semaphore, maxRequests)
+	)
+	for _, f := range r.feeds {
+		all.Go(func() {
+			if requests.do(ctx, func() error { return conn.unsubscribe(ctx, f, f.Callback) }) != nil {
+				missed.Store(true)
+			}
+		})
+	}
+	all.Wait()
+	return !missed.Load(), nil
 }

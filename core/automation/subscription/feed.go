@@ -4,7 +4,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/retry"
 )
 
 const (
@@ -14,93 +16,103 @@ const (
 	MaxPollWait = time.Hour
 	// TTL is how long a server is asked to keep a webhook subscription.
 	TTL = 24 * time.Hour
-	// Sweep is the longest that a webhook goes without a renewal, and any feed without being looked at.
-	Sweep = 10 * time.Minute
+	// CheckInterval is the longest time between two renewals of a webhook, and between two checks of
+	// any feed's state.
+	CheckInterval = 10 * time.Minute
 
-	// leastWait keeps a server that grants next to no time from making us spin.
-	leastWait = 250 * time.Millisecond
-	// patientSnags is how often a cursor is tried in vain before anything is skipped.
-	patientSnags = 2
-	// maxControls bounds the ids of gap and terminated messages that are remembered.
-	maxControls = 32
+	// minWait prevents a busy loop with a server that grants very short leases.
+	minWait = 250 * time.Millisecond
+	// cursorRetries is how often a cursor may fail before events are skipped to get past it.
+	cursorRetries = 2
+	// maxControlIDs is how many ids of "gap" and "terminated" messages are remembered.
+	maxControlIDs = 32
 )
 
-// Feed is one event name of a subscription. It changes only through its methods,
-// and once it is terminated only [Feed.Relisted] brings it back.
+// Feed is the state of one event name of a subscription. It changes only through its methods. Once it
+// is terminated, only [Feed.ApplyListing] starts it again.
 type Feed struct {
 	FeedStatus
-	// Cursor is the server's own JSON value. Nil means "from now".
+	// Cursor is the server's opaque position in its events. Nil means "from now".
 	Cursor rawjson.Value `json:"cursor,omitzero"`
-	// Waited is the time by which Toolgate itself has let the cursor age.
-	Waited Span `json:"waited,omitzero"`
-	// Earlier is the position before a gap or a throttled delivery, until it has been polled.
-	Earlier  *Position `json:"earlier,omitzero"`
-	Pollable bool      `json:"pollable,omitzero"`
-	// Snags counts the failures in a row that the cursor may be to blame for. Snagged is when the first came.
-	Snags   int       `json:"snags,omitzero"`
-	Snagged time.Time `json:"snagged,omitzero"`
-	// Revivable marks an end after which the server may take the name again. Endings counts recent ones.
-	Revivable bool      `json:"revivable,omitzero"`
-	Endings   int       `json:"endings,omitzero"`
-	Ended     time.Time `json:"ended,omitzero"`
+	// Waited is how long Toolgate has chosen to wait since the feed last caught up. It is added to the
+	// age of the events that the server is asked to replay.
+	Waited Duration `json:"waited,omitzero"`
+	// BackfillFrom is the position before a gap or a throttled delivery. It is kept until the missed
+	// events have been polled for.
+	BackfillFrom *Position `json:"earlier,omitzero"`
+	// Pollable is set if the server offers this event by polling.
+	Pollable bool `json:"pollable,omitzero"`
+	// CursorFailures counts the consecutive failures that the cursor may have caused.
+	CursorFailures     int       `json:"snags,omitzero"`
+	FirstCursorFailure time.Time `json:"snagged,omitzero"`
+	// Retryable is set if the server has terminated the feed but may accept it again later.
+	// Terminations counts the recent terminations, for the back-off.
+	Retryable      bool      `json:"revivable,omitzero"`
+	Terminations   int       `json:"endings,omitzero"`
+	LastTerminated time.Time `json:"ended,omitzero"`
 
-	// What the server was last told and answered, for a webhook.
-	Callback  string   `json:"callback,omitzero"`
-	Rotations int      `json:"rotations,omitzero"`
+	// Callback and Rotations are as they were last sent to the server, for a webhook.
+	Callback  string `json:"callback,omitzero"`
+	Rotations int    `json:"rotations,omitzero"`
+	// RemoteIDs are digests of the server's current and previous ids for the subscription.
 	RemoteIDs []string `json:"remote_ids,omitempty"`
-	Troubles  int      `json:"troubles,omitzero"` // leases in a row that came lapsed, or with bad news
-	Controls  []string `json:"controls,omitempty"`
+	// UnhealthyRenewals counts the consecutive renewals that came already expired or reported a
+	// problem.
+	UnhealthyRenewals int `json:"troubles,omitzero"`
+	// ControlIDs are digests of the ids of recent "gap" and "terminated" messages.
+	ControlIDs []string `json:"controls,omitempty"`
 }
 
-// Span is a [time.Duration] that JSON can hold.
-type Span int64
+// Duration is a [time.Duration] that is stored as a number of nanoseconds.
+type Duration int64
 
-// Position is a cursor with the waiting that it has been through.
+// Position is where a request for events starts: a cursor, and its [Feed.Waited].
 type Position struct {
 	Cursor rawjson.Value `json:"cursor"`
-	Waited Span          `json:"waited"`
+	Waited Duration      `json:"waited"`
 	// Since, unless it is zero, asks the server to skip all that is older.
 	Since time.Time `json:"since,omitzero"`
 }
 
-// MaxAge is how far back a server is to replay: the setting, and all waiting that
-// was our own choice, which includes the time since the attempt began.
+// MaxAge returns the age of the oldest event that the server is asked to replay. That is the setting
+// plus all the time that Toolgate has chosen to wait, including the time since the attempt began.
 func (p Position) MaxAge(setting time.Duration, began, now time.Time) time.Duration {
 	if !p.Since.IsZero() {
 		return max(now.Sub(p.Since), time.Millisecond)
 	}
-	return setting + time.Duration(p.Waited) + max(now.Sub(began), 0).Truncate(leastWait)
+	return setting + time.Duration(p.Waited) + max(now.Sub(began), 0).Truncate(minWait)
 }
 
-// NewFeed is pending, and due at once.
+// NewFeed returns a feed that is pending and due at once.
 func NewFeed(name string, arguments rawjson.Value, pollable bool) Feed {
 	return Feed{FeedStatus: FeedStatus{Name: name, Arguments: arguments, Status: Pending}, Pollable: pollable}
 }
 
-// Position is where the next request starts. To get past a snag, it first skips
-// what had happened when the snag came, and then gives the cursor up.
+// Position returns where the next request starts. If the cursor keeps failing, it first skips the
+// events from before the first failure, and then drops the cursor.
 func (f Feed) Position() Position {
 	switch {
-	case f.Snags > patientSnags:
+	case f.CursorFailures > cursorRetries:
 		return Position{}
-	case f.Snags == patientSnags:
-		return Position{Cursor: f.Cursor, Since: f.Snagged}
+	case f.CursorFailures == cursorRetries:
+		return Position{Cursor: f.Cursor, Since: f.FirstCursorFailure}
 	}
 	return Position{Cursor: f.Cursor, Waited: f.Waited}
 }
 
-// Skipping reports whether the next request leaves a gap if it succeeds.
-func (f Feed) Skipping() bool { return f.Snags >= patientSnags }
+// SkipsEvents reports whether the next request leaves a gap if it succeeds.
+func (f Feed) SkipsEvents() bool { return f.CursorFailures >= cursorRetries }
 
-// Wait is how long there is nothing to do, in a subscription that has had so many rotations.
-func (f Feed) Wait(now time.Time, rotations int) time.Duration {
+// DueIn returns how long the feed has nothing to do. Rotations is the subscription's count: a secret
+// that the server does not have yet makes the feed due at once.
+func (f Feed) DueIn(now time.Time, rotations int) time.Duration {
 	switch {
-	case f.Status == Terminated && !f.Revivable:
-		return Sweep
+	case f.Status == Terminated && !f.Retryable:
+		return CheckInterval
 	case f.Rotations != rotations && f.Problem == "" && f.Status != Terminated:
 		return 0
 	}
-	return min(max(f.Due.Sub(now), 0), Sweep)
+	return min(max(f.Due.Sub(now), 0), CheckInterval)
 }
 
 // Advance moves the cursor, unless the server gave none.
@@ -110,45 +122,49 @@ func (f *Feed) Advance(cursor rawjson.Value) {
 	}
 }
 
-// Count notes events that were stored. A server that brings new ones is not backed off from for long.
-func (f *Feed) Count(now time.Time, events int) {
+// CountEvents records newly stored events. They show that the server works, so the back-off starts
+// again from its shortest wait.
+func (f *Feed) CountEvents(now time.Time, events int) {
 	if events > 0 {
 		f.Received, f.LastEvent, f.Failures = f.Received+events, now, min(f.Failures, 1)
 	}
 }
 
-// Opened notes that the server has accepted a request. A stream has yet to prove that it lasts.
-func (f *Feed) Opened(now time.Time) {
+// Accepted records that the server has accepted a request. It does not reset the back-off, because a
+// stream may break again at once.
+func (f *Feed) Accepted(now time.Time) {
 	if f.Status != Terminated {
-		f.Status, f.Problem, f.Snags, f.Heard, f.Due = Active, "", 0, now, time.Time{}
+		f.Status, f.CursorFailures, f.Heard, f.Due = Active, 0, now, time.Time{}
+		f.Problem, f.Remedies = "", nil
 	}
 }
 
-// CaughtUp notes that the server has nothing more to replay.
+// CaughtUp records that the server has nothing more to replay.
 func (f *Feed) CaughtUp(now time.Time) {
 	if f.Status != Terminated {
-		f.Opened(now)
+		f.Accepted(now)
 		f.Failures, f.Waited = 0, 0
 	}
 }
 
-// RecordError notes an error that a stream outlives.
-func (f *Feed) RecordError(problem string) {
+// RecordError records an error that a stream has reported without ending.
+func (f *Feed) RecordError(reason string) {
 	if f.Status != Terminated {
-		f.Problem = problem
+		f.Problem, f.Remedies = reason, nil
 	}
 }
 
-// Polled schedules the next pass, after one that began then. More says that it left events at the server.
-func (f *Feed) Polled(began, now time.Time, wish, floor time.Duration, more bool) {
+// Polled records a successful poll and schedules the next, after the wait that the server requested
+// but no sooner than floor. More is set if the server still has events.
+func (f *Feed) Polled(began, now time.Time, requested, floor time.Duration, more bool) {
 	if f.Status == Terminated {
 		return
 	}
 	waited := f.Waited
 	if f.CaughtUp(now); more {
-		f.Waited, wish = waited, 0
+		f.Waited, requested = waited, 0
 	}
-	f.wait(began, now, min(max(wish, floor), MaxPollWait))
+	f.schedule(began, now, min(max(requested, floor), MaxPollWait))
 }
 
 // Lease is a server's acceptance of a webhook subscription.
@@ -157,103 +173,111 @@ type Lease struct {
 	Callback  string
 	Rotations int
 	RemoteID  string
-	// RefreshBefore is zero for a subscription that does not lapse.
+	// RefreshBefore is zero for a subscription that does not expire.
 	RefreshBefore  time.Time
 	DeliveryStatus *DeliveryStatus
 }
 
-// Renewed schedules the next renewal for when half of the lease has run, or for
-// the next sweep: only a renewal makes a server take up deliveries that it has suspended.
+// Renewed records a lease, and schedules the next renewal for when half of it has passed. That is
+// within [CheckInterval] even for a long lease, because only a renewal makes a server resume
+// deliveries that it has suspended.
 func (f *Feed) Renewed(now time.Time, lease Lease) {
 	if f.Status == Terminated {
 		return
 	}
 	f.CaughtUp(now)
 	f.Callback, f.Rotations, f.RefreshBefore, f.DeliveryStatus = lease.Callback, lease.Rotations, lease.RefreshBefore, lease.DeliveryStatus
-	if !slices.Contains(f.RemoteIDs, lease.RemoteID) { // deliveries under the one before may be on their way
+	if !slices.Contains(f.RemoteIDs, lease.RemoteID) { // The previous id stays valid, since deliveries under it may be in flight.
 		f.RemoteIDs = append([]string{lease.RemoteID}, f.RemoteIDs[:min(len(f.RemoteIDs), 1)]...)
 	}
-	wait, troubled := Sweep, 0
+	wait, unhealthy := CheckInterval, 0
 	if left := lease.RefreshBefore.Sub(now); left > 0 {
-		wait = min(max(left/2, leastWait), wait)
+		wait = min(max(left/2, minWait), wait)
 	}
-	if f.trouble(now) != "" { // it may be over by now, or one of the two clocks may be wrong
-		troubled = f.Troubles + 1
-		wait = min(doubled(time.Second, troubled), wait)
+	if f.currentProblem(now) != "" { // Renew sooner, to learn whether the problem is over.
+		unhealthy = f.UnhealthyRenewals + 1
+		wait = min(backoff(time.Second, unhealthy), wait)
 	}
-	f.Troubles = troubled
-	f.wait(now, now, wait)
+	f.UnhealthyRenewals = unhealthy
+	f.schedule(now, now, wait)
 }
 
-// Failure is an attempt that came to nothing.
+// Failure describes a failed attempt.
 type Failure struct {
-	// Began is when it was due, or when its stream last spoke.
-	Began   time.Time
-	Problem string
-	// Snag says that the cursor may be to blame: it was refused, or what follows it cannot be read.
-	Snag bool
-	// Backoff is the wait after a first failure. Jitter, from 0 to 1, takes up to half off every wait.
+	// Began is when the attempt began, or when its stream last had nothing left to replay.
+	Began    time.Time
+	Problem  string
+	Remedies []problem.Remedy
+	// CursorSuspect is set if the cursor may be the cause: the server refused it, or the events after
+	// it cannot be read.
+	CursorSuspect bool
+	// Backoff is the wait after a first failure. Jitter, from 0 to 1, shortens every wait by up to
+	// half.
 	Backoff time.Duration
 	Jitter  float64
 }
 
-// Failed backs off, though not past a lease that can still be renewed.
+// Failed records a failure and backs off, but never past the end of a lease that can still be renewed.
 func (f *Feed) Failed(now time.Time, failure Failure) {
 	if f.Status == Terminated {
 		return
 	}
-	f.Failures, f.Problem = f.Failures+1, failure.Problem
-	if failure.Snag && f.Position().Cursor != nil {
-		if f.Snags++; f.Snags == 1 {
-			f.Snagged = now
+	f.Failures, f.Problem, f.Remedies = f.Failures+1, failure.Problem, failure.Remedies
+	if failure.CursorSuspect && f.Position().Cursor != nil {
+		if f.CursorFailures++; f.CursorFailures == 1 {
+			f.FirstCursorFailure = now
 		}
 	} else {
-		f.Snags = 0 // if starting from now fails too, the cursor was not to blame
+		f.CursorFailures = 0 // A request without a cursor has failed too, so the cursor is not the cause.
 	}
-	wait := doubled(failure.Backoff, f.Failures)
+	wait := backoff(failure.Backoff, f.Failures)
 	wait -= time.Duration(failure.Jitter * float64(wait/2))
 	if f.Callback != "" {
-		wait = min(wait, Sweep)
+		wait = min(wait, CheckInterval)
 	}
 	if left := f.RefreshBefore.Sub(now); left > 0 {
 		wait = min(wait, left/2)
 	}
-	f.wait(failure.Began, now, max(wait, leastWait))
+	f.schedule(failure.Began, now, max(wait, minWait))
 }
 
-// Terminate ends the feed. If it is revivable, the server's list is due to be read again.
-func (f *Feed) Terminate(now time.Time, problem string, revivable bool) {
+// Terminate ends the feed. If it is retryable, the server's listing will be read again.
+func (f *Feed) Terminate(now time.Time, reason string, retryable bool) {
 	if f.Status == Terminated {
 		return
 	}
-	if now.Sub(f.Ended) > 2*MaxBackoff {
-		f.Endings = 0
+	if now.Sub(f.LastTerminated) > 2*MaxBackoff {
+		f.Terminations = 0
 	}
-	f.Status, f.Problem, f.Revivable, f.Due, f.RefreshBefore = Terminated, problem, revivable, time.Time{}, time.Time{}
-	f.AwaitListing(now)
+	f.Status, f.Retryable, f.Due, f.RefreshBefore = Terminated, retryable, time.Time{}, time.Time{}
+	f.Problem, f.Remedies = reason, nil
+	f.ScheduleRelist(now)
 }
 
-// AwaitListing puts off the next look at the list, for longer each time, if the feed is revivable.
-func (f *Feed) AwaitListing(now time.Time) {
-	if f.Revivable {
-		f.Endings, f.Ended = f.Endings+1, now
-		f.wait(now, now, doubled(time.Second, f.Endings))
-	}
-}
-
-// Relisted takes in the server's present list. A revivable feed that the list does not rule out starts again.
-func (f *Feed) Relisted(offer Listing) {
-	f.Unlisted = offer.Lacks(f.Name)
-	if _, listed := offer.Find(f.Name); listed {
-		f.Pollable = offer.admits(Poll, []string{f.Name}) == nil && f.Pollable || offer.Offers(f.Name, Poll)
-	}
-	if f.Revivable && !f.Unlisted {
-		f.Status, f.Revivable, f.Due = Pending, false, time.Time{}
+// ScheduleRelist sets when a retryable feed next reads the server's listing. Each call doubles the
+// wait.
+func (f *Feed) ScheduleRelist(now time.Time) {
+	if f.Retryable {
+		f.Terminations, f.LastTerminated = f.Terminations+1, now
+		f.schedule(now, now, backoff(time.Second, f.Terminations))
 	}
 }
 
-// Resume is for when a gateway takes the feed up, or its server comes back. Only
-// a sound poll keeps its time. The wait for a renewal excuses no downtime.
+// ApplyListing updates the feed from the server's current listing. A retryable feed starts again,
+// unless the listing shows that its event is gone.
+func (f *Feed) ApplyListing(listing Listing) {
+	f.Unlisted = listing.Lacks(f.Name)
+	if _, listed := listing.Find(f.Name); listed {
+		f.Pollable = listing.checkDelivery(Poll, []string{f.Name}) == nil && f.Pollable || listing.Offers(f.Name, Poll)
+	}
+	if f.Retryable && !f.Unlisted {
+		f.Status, f.Retryable, f.Due = Pending, false, time.Time{}
+	}
+}
+
+// Resume is called when a gateway starts to work on the feed, or its server becomes available again.
+// It makes the feed due at once, except that a healthy poll keeps its schedule. A healthy webhook or
+// stream forgets Waited, so that a long downtime shows as a gap.
 func (f *Feed) Resume(by Delivery) {
 	if f.Status == Terminated || by == Poll && f.Failures == 0 {
 		return
@@ -264,27 +288,80 @@ func (f *Feed) Resume(by Delivery) {
 	}
 }
 
-// Rekey makes a renewal due, for a secret that the server has yet to be told.
-func (f *Feed) Rekey() {
+// ScheduleRenewal makes a renewal due at once, so that the server is sent a new secret.
+func (f *Feed) ScheduleRenewal() {
 	if f.Status != Terminated {
-		f.Due, f.Problem = time.Time{}, ""
+		f.Due, f.Problem, f.Remedies = time.Time{}, "", nil
 	}
 }
 
-// FirstControl reports whether a gap or terminated message has a new id, and remembers it.
-func (f *Feed) FirstControl(id string) bool {
-	if slices.Contains(f.Controls, id) {
+// RememberControl remembers the id of a "gap" or "terminated" message, and reports whether it is new.
+func (f *Feed) RememberControl(id string) bool {
+	if slices.Contains(f.ControlIDs, id) {
 		return false
 	}
-	f.Controls = append([]string{id}, f.Controls[:min(len(f.Controls), maxControls-1)]...)
+	f.ControlIDs = append([]string{id}, f.ControlIDs[:min(len(f.ControlIDs), maxControlIDs-1)]...)
 	return true
 }
 
-func (f *Feed) wait(began, now time.Time, wait time.Duration) {
-	f.Due, f.Waited = now.Add(wait), f.Waited+Span(max(now.Sub(began), 0)+wait)
+// schedule makes the feed due after wait, and adds the attempt's duration and that wait to Waited.
+func (f *Feed) schedule(began, now time.Time, wait time.Duration) {
+	f.Due, f.Waited = now.Add(wait), f.Waited+Duration(max(now.Sub(began), 0)+wait)
 }
 
-// doubled is the wait after so many failures in a row.
-func doubled(first time.Duration, failures int) time.Duration {
-	return min(first<<min(failures-1, 20), MaxBackoff)
+// backoff returns the wait after this many consecutive failures.
+func backoff(first time.Duration, failures int) time.Duration {
+	return retry.Backoff{First: first, Max: MaxBackoff}.Delay(failures)
 }
+
+// RecordGap records that the server has skipped events. It must be called before the cursor moves past
+// them.
+func (f *Feed) RecordGap(now time.Time) {
+	f.Gaps, f.LastGap = f.Gaps+1, now
+	f.saveBackfillPosition()
+}
+
+// RecordThrottled records that the rate limit has refused a delivery. Servers drop such a delivery
+// without notice, so it is polled for later if that is possible, and is otherwise a gap.
+func (f *Feed) RecordThrottled(now time.Time) {
+	if now.Before(f.BackfillAt()) {
+		return
+	}
+	if f.Throttled = now; !f.saveBackfillPosition() {
+		f.LastGap = now
+	}
+}
+
+// saveBackfillPosition keeps the current position for a backfill, unless an earlier one is kept
+// already. It reports whether there is a position to poll.
+func (f *Feed) saveBackfillPosition() bool {
+	if f.Pollable && f.BackfillFrom == nil && f.Cursor != nil {
+		f.BackfillFrom = &Position{Cursor: f.Cursor, Waited: f.Waited}
+	}
+	return f.BackfillFrom != nil
+}
+
+// RecordUnreadable records events that could not be read. They are a gap, since the server would only
+// send the same again.
+func (f *Feed) RecordUnreadable(now time.Time, occurrences int) {
+	if occurrences > 0 {
+		f.Unreadable, f.LastGap = f.Unreadable+occurrences, now
+	}
+}
+
+// BackfillAt returns when [Feed.BackfillFrom] may be polled. By then the rate window has passed, so
+// that one backfill covers all the deliveries that were refused in it.
+func (f Feed) BackfillAt() time.Time { return f.Throttled.Add(rateWindowLength) }
+
+// Backfilled records the position that a backfill has reached. Before is the feed as it was when the
+// backfill began. The position is kept if the server has more events, or if another gap or throttled
+// delivery has occurred meanwhile.
+func (f *Feed) Backfilled(before Feed, reached Position, more bool) {
+	f.BackfillFrom = &reached
+	if !more && f.Gaps == before.Gaps && f.Throttled.Equal(before.Throttled) {
+		f.BackfillFrom = nil
+	}
+}
+
+// BackfillFailed records that a backfill has failed, or came too late for some events.
+func (f *Feed) BackfillFailed(now time.Time) { f.LastGap = now }

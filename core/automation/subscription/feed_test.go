@@ -18,8 +18,8 @@ const (
 	floor  = 5 * time.Second
 )
 
-// machine drives a feed as a gateway that never stops would, against a server that may answer anything.
-type machine struct {
+// machine drives a feed like a gateway that never stops, against a server that may answer anything.
+type feedDriver struct {
 	subscription.Feed
 	now time.Time
 	// current is when the feed last had all of the server's events.
@@ -33,7 +33,7 @@ func duration(t *rapid.T, least, most time.Duration) time.Duration {
 }
 
 // attempt waits until the feed is due, lets a request take its time, and checks what holds after any outcome.
-func (m *machine) attempt(t *rapid.T, outcome func(began time.Time)) {
+func (m *feedDriver) attempt(t *rapid.T, outcome func(began time.Time)) {
 	if m.Status == subscription.Terminated {
 		before := m.Feed
 		outcome(m.now)
@@ -42,14 +42,14 @@ func (m *machine) attempt(t *rapid.T, outcome func(began time.Time)) {
 		}
 		return
 	}
-	for wait := m.Wait(m.now, 0); wait > 0; wait = m.Wait(m.now, 0) {
-		if wait > subscription.Sweep {
-			t.Fatalf("no sweep for %v", wait)
+	for wait := m.DueIn(m.now, 0); wait > 0; wait = m.DueIn(m.now, 0) {
+		if wait > subscription.CheckInterval {
+			t.Fatalf("no check for %v", wait)
 		}
 		m.now = m.now.Add(wait)
 	}
 	began := m.now
-	if age := m.Position().MaxAge(maxAge, began, m.now); !m.Skipping() && age < m.now.Sub(m.current)+maxAge {
+	if age := m.Position().MaxAge(maxAge, began, m.now); !m.SkipsEvents() && age < m.now.Sub(m.current)+maxAge {
 		t.Fatalf("our own waiting loses events: %v back after %v", age, m.now.Sub(m.current))
 	}
 	m.now = m.now.Add(duration(t, 0, 30*time.Second))
@@ -62,7 +62,7 @@ func (m *machine) attempt(t *rapid.T, outcome func(began time.Time)) {
 	}
 }
 
-func (m *machine) succeed(t *rapid.T, by subscription.Delivery) {
+func (m *feedDriver) succeed(t *rapid.T, by subscription.Delivery) {
 	m.attempt(t, func(began time.Time) {
 		more := by == subscription.Poll && rapid.Bool().Draw(t, "more")
 		if by == subscription.Poll {
@@ -81,12 +81,12 @@ func (m *machine) succeed(t *rapid.T, by subscription.Delivery) {
 	})
 }
 
-func (m *machine) actions(by subscription.Delivery) map[string]func(*rapid.T) {
+func (m *feedDriver) actions(by subscription.Delivery) map[string]func(*rapid.T) {
 	return map[string]func(*rapid.T){
 		"succeed": func(t *rapid.T) { m.succeed(t, by) },
 		"fail": func(t *rapid.T) {
 			m.attempt(t, func(began time.Time) {
-				m.Failed(m.now, subscription.Failure{Began: began, Problem: "p", Snag: rapid.Bool().Draw(t, "snag"), Backoff: floor, Jitter: rapid.Float64Range(0, 1).Draw(t, "jitter")})
+				m.Failed(m.now, subscription.Failure{Began: began, Problem: "p", CursorSuspect: rapid.Bool().Draw(t, "cursor suspect"), Backoff: floor, Jitter: rapid.Float64Range(0, 1).Draw(t, "jitter")})
 				if m.Due.Sub(m.now) > subscription.MaxBackoff {
 					t.Fatalf("a back-off of %v", m.Due.Sub(m.now))
 				}
@@ -103,58 +103,58 @@ func (m *machine) actions(by subscription.Delivery) map[string]func(*rapid.T) {
 		},
 		"gap": func(t *rapid.T) {
 			want, before := m.cursor, m.Feed
-			if m.Earlier != nil {
-				want = m.Earlier.Cursor
+			if m.BackfillFrom != nil {
+				want = m.BackfillFrom.Cursor
 			}
 			if rapid.Bool().Draw(t, "throttled") && !m.now.Before(m.BackfillAt()) {
-				m.Throttle(m.now)
+				m.RecordThrottled(m.now)
 			} else {
-				m.Gap(m.now)
+				m.RecordGap(m.now)
 			}
-			if before.Earlier != nil {
-				m.Backfilled(before, *before.Earlier, false) // by a poll that began before this gap
+			if before.BackfillFrom != nil {
+				m.Backfilled(before, *before.BackfillFrom, false) // This poll began before the gap.
 			}
-			if want != nil && string(m.Earlier.Cursor) != string(want) {
-				t.Fatalf("the position before the first gap is lost: %s", m.Earlier.Cursor)
+			if want != nil && string(m.BackfillFrom.Cursor) != string(want) {
+				t.Fatalf("the position before the first gap is lost: %s", m.BackfillFrom.Cursor)
 			}
 		},
-		"mend":    func(*rapid.T) { m.Backfilled(m.Feed, subscription.Position{}, false) },
-		"control": func(*rapid.T) { m.FirstControl(fmt.Sprint(m.now)) },
+		"backfill": func(*rapid.T) { m.Backfilled(m.Feed, subscription.Position{}, false) },
+		"control":  func(*rapid.T) { m.RememberControl(fmt.Sprint(m.now)) },
 		"terminate": func(t *rapid.T) {
 			m.attempt(t, func(began time.Time) {
-				m.Terminate(began, "p", rapid.IntRange(0, 9).Draw(t, "revivable") > 0)
+				m.Terminate(began, "p", rapid.IntRange(0, 9).Draw(t, "retryable") > 0)
 				m.current = m.current.Add(m.now.Sub(began))
 			})
 		},
 		"relist": func(t *rapid.T) {
 			listed := rapid.SampledFrom([]string{m.Name, "other"}).Draw(t, "listed")
-			stays := m.Status == subscription.Terminated && (!m.Revivable || listed != m.Name)
-			m.Relisted(subscription.Listing{Types: []subscription.Type{{Name: listed}}})
+			stays := m.Status == subscription.Terminated && (!m.Retryable || listed != m.Name)
+			m.ApplyListing(subscription.Listing{Types: []subscription.EventType{{Name: listed}}})
 			if (m.Status == subscription.Terminated) != stays {
 				t.Fatalf("%s after the list has %s", m.Status, listed)
 			}
 		},
 		"": func(t *rapid.T) {
-			if string(m.Cursor) != string(m.cursor) || len(m.RemoteIDs) > 2 || len(m.Controls) > 32 {
+			if string(m.Cursor) != string(m.cursor) || len(m.RemoteIDs) > 2 || len(m.ControlIDs) > 32 {
 				t.Fatalf("want the cursor %s and a bounded record: %+v", m.cursor, m.Feed)
 			}
 		},
 	}
 }
 
-func TestAFeedNeitherSpinsNorLapsesNorLosesEvents(t *testing.T) {
+func TestAFeedNeverBusyLoopsMissesARenewalOrLosesEvents(t *testing.T) {
 	for name, value := range map[string]string{"rapid.seed": "8", "rapid.checks": "500", "rapid.nofailfile": "true"} {
 		if err := flag.Set(name, value); err != nil {
 			t.Fatal(err)
 		}
 	}
 	rapid.Check(t, func(t *rapid.T) {
-		m := &machine{Feed: subscription.NewFeed("name", nil, true), now: sent, current: sent}
+		m := &feedDriver{Feed: subscription.NewFeed("name", nil, true), now: sent, current: sent}
 		t.Repeat(m.actions(rapid.SampledFrom([]subscription.Delivery{subscription.Poll, subscription.Webhook}).Draw(t, "delivery")))
 	})
 }
 
-func TestALongLeaseIsRenewedAtEachSweep(t *testing.T) {
+func TestALongLeaseIsRenewedEveryTenMinutes(t *testing.T) {
 	for _, end := range []time.Time{{}, sent.Add(subscription.TTL)} {
 		f := subscription.NewFeed("name", nil, false)
 		if f.Renewed(sent, subscription.Lease{RefreshBefore: end}); f.Due.Sub(sent) != 10*time.Minute {

@@ -5,10 +5,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/rawjson"
 )
 
-// Status is where a feed, or a subscription, stands with its server.
+// Status says whether the server has accepted a feed, or all the feeds of a subscription.
 type Status string
 
 // The statuses.
@@ -19,28 +20,30 @@ const (
 	Terminated Status = "terminated"
 )
 
-// Health is the worst that is known of a subscription.
+// Health sums up a subscription by its worst problem.
 type Health string
 
-// The healths, from good to bad.
+// The values of Health, from best to worst.
 const (
 	Healthy Health = "ok"
-	// Gapped says that events were skipped or unreadable in the last day.
+	// Gapped means that events were skipped or unreadable in the last day.
 	Gapped  Health = "gap"
 	Failing Health = "failing"
-	// Unavailable is a server that is paused or disconnected, or needs a sign-in.
+	// Unavailable means that the agent is paused, or that the server is disconnected or needs a
+	// sign-in.
 	Unavailable Health = "server_unavailable"
 )
 
-const gapMemory = 24 * time.Hour
+// gapVisibleFor is how long a gap affects a subscription's health.
+const gapVisibleFor = 24 * time.Hour
 
-// DeliveryStatus is what is kept of a server's account of its webhook deliveries.
+// DeliveryStatus is what a server reports about its webhook deliveries, without any free text.
 type DeliveryStatus struct {
 	Active       bool      `json:"active"`
 	Throttled    bool      `json:"throttled,omitzero"`
 	LastDelivery time.Time `json:"last_delivery,omitzero"`
 	FailedSince  time.Time `json:"failed_since,omitzero"`
-	// LastError is one of the protocol's six words, or empty.
+	// LastError is one of the six reasons that the protocol defines, or empty.
 	LastError string `json:"last_error,omitzero"`
 }
 
@@ -50,11 +53,12 @@ type FeedStatus struct {
 	Arguments rawjson.Value `json:"arguments"`
 	Status    Status        `json:"status"`
 	// Problem is why the last attempt failed, or the feed ended. It may quote the server.
-	Problem  string `json:"problem,omitzero"`
-	Failures int    `json:"failures,omitzero"`
-	// Unlisted says that the server's list no longer has the name.
+	Problem  string           `json:"problem,omitzero"`
+	Remedies []problem.Remedy `json:"remedies,omitempty"`
+	Failures int              `json:"failures,omitzero"`
+	// Unlisted is set if the server's listing no longer has the name.
 	Unlisted bool `json:"unlisted,omitzero"`
-	// Heard is when the server last answered, and Due when it is asked next.
+	// Heard is when the server last answered, and Due is when the next request will be made.
 	Heard          time.Time       `json:"last_heard,omitzero"`
 	Due            time.Time       `json:"due,omitzero"`
 	RefreshBefore  time.Time       `json:"refresh_before,omitzero"`
@@ -62,7 +66,7 @@ type FeedStatus struct {
 	Received       int             `json:"received"`
 	LastEvent      time.Time       `json:"last_event,omitzero"`
 	Gaps           int             `json:"gaps,omitzero"`
-	// Unreadable counts the occurrences that could not be stored, each of which is a gap too.
+	// Unreadable counts the events that could not be read. Each of them is also a gap.
 	Unreadable int `json:"unreadable,omitzero"`
 	// Throttled is when, to the minute, an event was last refused for coming too fast.
 	Throttled time.Time `json:"throttled,omitzero"`
@@ -78,12 +82,13 @@ type Report struct {
 	Mode     Mode      `json:"mode"`
 	Delivery Delivery  `json:"delivery"`
 	Created  time.Time `json:"created"`
-	// Status is terminated once every feed is, and else pending while any is.
+	// Status is Terminated if all feeds are, Pending if any feed is, and otherwise Active.
 	Status Status `json:"status"`
 	Health Health `json:"health"`
 	// Problem explains a Health that is failing or worse. It may quote the server.
-	Problem string `json:"problem,omitzero"`
-	// Gap says that events were skipped or unreadable, however long ago.
+	Problem  string           `json:"problem,omitzero"`
+	Remedies []problem.Remedy `json:"remedies,omitempty"`
+	// Gap is set if events were ever skipped or unreadable.
 	Gap       bool      `json:"gap"`
 	Received  int       `json:"received"`
 	LastEvent time.Time `json:"last_event,omitzero"`
@@ -93,7 +98,7 @@ type Report struct {
 	Feeds        []FeedStatus `json:"feeds"`
 }
 
-// Report sums up the feeds. Unavailable is why the server cannot be asked now, or nil.
+// Report sums up the feeds. Unavailable is why the server cannot be used now, or nil.
 func (s Subscription) Report(now time.Time, feeds []Feed, unavailable error) Report {
 	r := Report{
 		ID: s.ID, Agent: s.Agent, Server: s.Server, Names: s.Names, Mode: s.Mode, Delivery: s.Delivery, Created: s.Created,
@@ -106,32 +111,42 @@ func (s Subscription) Report(now time.Time, feeds []Feed, unavailable error) Rep
 		if f.Status != Terminated && r.Status != Pending {
 			r.Status = f.Status
 		}
-		if now.Sub(f.LastGap) < gapMemory {
+		if now.Sub(f.LastGap) < gapVisibleFor {
 			r.Health = Gapped
 		}
-		if trouble := f.trouble(now); trouble != "" {
-			r.Problem = cmp.Or(r.Problem, f.Name+": "+trouble)
+		if reason := f.currentProblem(now); reason != "" && r.Problem == "" {
+			r.Problem, r.Remedies = f.Name+": "+reason, f.Remedies
 		}
 	}
 	switch {
 	case unavailable != nil:
-		r.Health, r.Problem = Unavailable, unavailable.Error()
+		flat := problem.Flatten(unavailable, nil)
+		r.Health, r.Problem, r.Remedies = Unavailable, flat.Error(), flat.Remedies
 	case r.Problem != "":
 		r.Health = Failing
 	}
 	return r
 }
 
-func (f Feed) trouble(now time.Time) string {
+// Err returns the Problem with its remedies, or nil if there is none.
+func (r Report) Err() error {
+	if r.Problem == "" {
+		return nil
+	}
+	return problem.FromText(r.Problem, r.Remedies)
+}
+
+// currentProblem returns what is wrong with the feed, or "".
+func (f Feed) currentProblem(now time.Time) string {
 	switch status := f.DeliveryStatus; {
 	case f.Problem != "":
 		return f.Problem
 	case f.Unlisted:
 		return "the server no longer lists this event"
 	case !f.RefreshBefore.IsZero() && !now.Before(f.RefreshBefore):
-		return "it has lapsed at the server; a running gateway renews it"
+		return "the subscription has expired at the server; a running gateway renews it"
 	case status != nil && (!status.Active || !status.FailedSince.IsZero()):
-		return "the server cannot deliver to the callback (" + cmp.Or(status.LastError, "it gives no known reason") + "): check the public address"
+		return "the server cannot deliver to the callback (" + cmp.Or(status.LastError, "for an unknown reason") + "): check the public address"
 	}
 	return ""
 }

@@ -25,7 +25,7 @@ func vector(signatures string) subscription.SignedMessage {
 	return subscription.SignedMessage{ID: "msg_p5jXN8AQM9LWM0D4loKWxJek", Timestamp: "1614265330", Body: []byte(`{"test": 2432232314}`), Signatures: signatures}
 }
 
-func TestThePublishedVectors(t *testing.T) {
+func TestVerifyAgreesWithThePublishedVectors(t *testing.T) {
 	key, err := subscription.ParseServerKey(vectorX)
 	if err != nil {
 		t.Fatal(err)
@@ -66,7 +66,7 @@ func TestThePublishedVectors(t *testing.T) {
 	}
 }
 
-func TestASecondRotationLeavesTheFirstSecretItsGrace(t *testing.T) {
+func TestASecondRotationKeepsTheFirstSecretsGracePeriod(t *testing.T) {
 	for ago, want := range map[time.Duration]error{15 * time.Minute: nil, 15*time.Minute + time.Second: subscription.ErrForged} {
 		sub := subscription.Subscription{Delivery: subscription.Webhook, Secret: secret.New(vectorSecret)}
 		err := errors.Join(sub.Rotate(sent.Add(-ago), subscription.NewSecret()), sub.Rotate(sent, subscription.NewSecret()))

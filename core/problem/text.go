@@ -1,0 +1,51 @@
+package problem
+
+import (
+	"cmp"
+	"errors"
+	"strings"
+)
+
+// Flatten returns err as one problem that wraps nothing and ends in all of its remedies. Its
+// text and its remedies can then be stored side by side, and read back with [FromText].
+// If edit is not nil, it gets the message without the remedies, to redact or shorten it.
+func Flatten(err error, edit func(string) string) *Problem {
+	message := Message(err)
+	if edit != nil {
+		message = edit(message)
+	}
+	return &Problem{Code: cmp.Or(CodeOf(err), Unavailable), Err: errors.New(message), Field: FieldOf(err), Remedies: Remedies(err)}
+}
+
+// FromText returns the problem that was stored as its text and its remedies.
+func FromText(text string, remedies []Remedy) *Problem {
+	return &Problem{Code: Unavailable, Err: errors.New(strings.TrimSuffix(text, advise(remedies, nil))), Remedies: remedies}
+}
+
+// NoteList holds errors as text with their remedies. It is embedded in a record or a result.
+type NoteList struct {
+	Notes []string `json:"notes,omitempty"`
+	// NoteRemedies has the remedies of the note with the same index. It ends at the last note that has any.
+	NoteRemedies [][]Remedy `json:"note_remedies,omitempty"`
+}
+
+// AddNote appends an error to the notes.
+func (l *NoteList) AddNote(err error) {
+	flat := Flatten(err, nil)
+	if len(flat.Remedies) > 0 {
+		l.NoteRemedies = append(l.NoteRemedies, make([][]Remedy, len(l.Notes)-len(l.NoteRemedies))...)
+		l.NoteRemedies = append(l.NoteRemedies, flat.Remedies)
+	}
+	l.Notes = append(l.Notes, flat.Error())
+}
+
+// DescribeNotes returns the notes with each remedy in the given wording.
+func (l NoteList) DescribeNotes(wording Wording) (notes []string) {
+	for i, note := range l.Notes {
+		if i < len(l.NoteRemedies) {
+			note = Describe(FromText(note, l.NoteRemedies[i]), wording)
+		}
+		notes = append(notes, note)
+	}
+	return notes
+}
