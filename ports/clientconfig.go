@@ -43,6 +43,8 @@ type ClientConfig interface {
 	Put(ctx context.Context, path, name string, entry ClientEntry) error
 	// Delete removes an agent's entry. A missing entry or file is no error.
 	Delete(ctx context.Context, path, name, agent string) error
+	// WriteBackups writes the versions of the file that were kept into a folder, and returns their paths.
+	WriteBackups(ctx context.Context, path, dir string) ([]string, error)
 }
 
 // ClientFile is the config in which one client keeps its servers. It uses the

@@ -39,7 +39,7 @@ func setupCommand() *cli.Command {
 
 func setUpClient(c *cli.Context, h *home.Home) error {
 	if c.IsSet("backups") {
-		written, err := h.WriteBackups(c.Context, c.String("backups"))
+		written, err := administer(c, h, admin.SetupBackups, admin.EntryBackups{OfAgent: admin.OfAgent{Agent: h.Agent()}, Dir: c.String("backups")})
 		if err == nil {
 			console.Print(c, cmp.Or(strings.Join(written, "\n"), "No earlier version of the workspace's .mcp.json is kept."))
 		}

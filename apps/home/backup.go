@@ -10,11 +10,13 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/toolgate/toolgate/adapters/commandline"
 	"github.com/toolgate/toolgate/adapters/config/tomlconfig"
 	"github.com/toolgate/toolgate/adapters/store/boltstore"
 	"github.com/toolgate/toolgate/adapters/store/keyfile"
 	"github.com/toolgate/toolgate/adapters/store/localdisk"
 	"github.com/toolgate/toolgate/core/agent"
+	"github.com/toolgate/toolgate/core/registry/install"
 	"github.com/toolgate/toolgate/core/store/backup"
 	"github.com/toolgate/toolgate/core/store/vault"
 	"github.com/toolgate/toolgate/ports"
@@ -81,13 +83,13 @@ func (h *Home) RemakeWorkspaces(ctx context.Context) error {
 }
 
 func (h *Home) writeEntries(ctx context.Context, owner *agent.Agent) error {
-	servers, err := h.Roster.Servers(ctx, owner.Name)
+	servers, err := h.Servers.Records.List(ctx, owner.Name)
 	if err != nil {
 		return err
 	}
 	entries := map[string]ports.ClientEntry{}
 	for _, record := range servers {
-		entry, err := h.Roster.EntryOf(record.ID, record.Command != nil)
+		entry, err := install.EntryOf(commandline.Relays{Home: h.Dir}, record.ID, record.Command != nil)
 		if err != nil {
 			return err
 		}

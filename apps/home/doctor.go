@@ -62,15 +62,16 @@ func (h *Home) examine(ctx context.Context, agent string) doctor.Report {
 	}
 	log := h.auditLog(func() ([]byte, error) { return readOnly.DeriveKey(ctx, "audit") })
 	defer log.Close()
-	entries := install.Roster{CommandLine: commandline.Relays{Home: h.Dir, Locate: func() (string, error) {
+	relays := commandline.Relays{Home: h.Dir, Locate: func() (string, error) {
 		running, err := os.Executable()
 		return cmp.Or(sandbox.FindProgram(os.Args[0]), running), err
-	}}}
+	}}
+	entry := func(id server.ID, local bool) (install.Entry, error) { return install.EntryOf(relays, id, local) }
 	d := doctor.Doctor{
 		State: doctor.State{Vault: readOnly, Agents: h.Agents, Subscriptions: subscriber.List, Work: dispatcher.List, Wording: h.wording},
 		Paths: paths, Disk: localdisk.Disk{}, User: os.Geteuid(), Keys: keys, Store: store, Database: database, VerifyAudit: log.Verify,
 		Config:    func() (config.Config, error) { return tomlconfig.Load(h.Dir) },
-		Workspace: h.Workspace, Entry: entries.EntryOf, Isolation: sandbox.Check, LandlockLimits: sandbox.LandlockLimits,
+		Workspace: h.Workspace, Entry: entry, Isolation: sandbox.Check, LandlockLimits: sandbox.LandlockLimits,
 		Reach: h.reach, OldDataFolder: h.Homes().OldDataFolder,
 		Registry: func() (ports.Registry, error) {
 			if _, err := tomlconfig.Load(h.Dir); err != nil { // the default registry may be the wrong one to tell what is installed

@@ -49,9 +49,9 @@ func (h *Home) API() *admin.API {
 func (h *Home) newAPI(book *accounts.Directory) *admin.API {
 	return admin.New(admin.Dependencies{
 		Config: h.Config, Accounts: book, Vault: h.Vault, Agents: h.Agents, Pins: h.Pins, Inbox: h.Inbox,
-		Installer: h.Installer(), SignIn: h.SignIn, Audit: h.Audit, Tails: h.tails(), Now: time.Now,
+		Servers: h.Servers, SignIn: h.SignIn, Audit: h.Audit, Tails: h.tails(), Now: time.Now,
 		Gate: h.Gate, Launcher: sync.OnceValue(h.Launcher), Diagnose: h.examine, Notify: h.Announcer.Send, NewWebhookSecret: notify.NewSecret,
-		Finder: sync.OnceValues(h.Finder), Fetcher: func(allowPrivate []string) ports.Fetcher { return h.Importer(allowPrivate).Fetcher },
+		Finder: sync.OnceValues(h.Finder), Fetcher: h.fetcher,
 		Backups: admin.Backups{Archiver: h.Backups, Rotator: h.Rotator(), Open: h.OpenBackup, BeforeRestore: h.beginRestore, RemakeWorkspaces: h.RemakeWorkspaces},
 		Wording: h.wording, Events: h.Events(), Work: h.work(), ParseConditions: tomlconfig.ParseConditions,
 	})

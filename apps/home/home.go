@@ -76,7 +76,7 @@ type Home struct {
 	Inbox     *inbox.Inbox
 	Pins      *gatestore.Pins
 	SignIn    *signin.Connector
-	Roster    *install.Roster
+	Servers   *install.Servers
 
 	pool func() *upstream.Pool
 	// database is the store if that is PostgreSQL, and else nil.
@@ -135,14 +135,7 @@ func open(options Options, load func(dir string) (config.Config, error), use pgs
 	h.Pins = gatestore.NewPins(h.Vault, h.Audit, time.Now)
 	h.wireApprovals()
 	h.wireSignIn()
-	h.Roster = &install.Roster{
-		Vault: h.Vault, Agents: h.Agents, Clients: h.clientConfigs(), Audit: h.Audit, Pins: h.Pins, Inbox: h.Inbox, Homes: h.Homes(),
-		CommandLine: commandline.Relays{Home: h.Dir}, Home: h.Dir, Now: time.Now,
-		BeforeRemove: func(ctx context.Context, id server.ID, by string) error {
-			return h.Events().UnsubscribeAll(ctx, id, by)
-		},
-	}
-	h.wirePackages()
+	h.wireServers()
 	h.closeDatabase = h.keepDatabase()
 	return h, nil
 }

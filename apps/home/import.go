@@ -2,7 +2,6 @@ package home
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"io/fs"
 	"net/http"
@@ -18,12 +17,12 @@ import (
 	"github.com/toolgate/toolgate/core/registry/install"
 	"github.com/toolgate/toolgate/core/registry/manifest"
 	"github.com/toolgate/toolgate/core/store/secret"
+	"github.com/toolgate/toolgate/ports"
 )
 
-// Importer imports for the agent. It and the servers may use the private addresses in allowPrivate.
-func (h *Home) Importer(allowPrivate []string) *install.Importer {
-	fetcher := registryhttp.Fetcher{Client: func(url secret.Text) (*http.Client, error) { return h.Client(url, allowPrivate) }}
-	return &install.Importer{Agent: h.Agent(), Installs: h.Installer(), SignIn: h.SignIn, Fetcher: fetcher, AllowPrivate: allowPrivate}
+// fetcher gets what is imported. It may use the private addresses in allowPrivate.
+func (h *Home) fetcher(allowPrivate []string) ports.Fetcher {
+	return registryhttp.Fetcher{Client: func(url secret.Text) (*http.Client, error) { return h.Client(url, allowPrivate) }}
 }
 
 // LocalFile returns those of a file on this machine.
@@ -71,24 +70,15 @@ func (h *Home) Setup(client clientconfig.Client, file string, allowPrivate []str
 		}
 	}
 	s = &install.Setup{
-		Importer: h.Importer(allowPrivate), File: h.clientConfigs().File(client, path, env),
-		Options: manifest.Options{Wording: h.wording}, ApprovalTTL: h.Config.Approvals.TTL,
+		Importer: &install.Importer{Agent: h.Agent(), Servers: h.Servers.InPlace(), SignIn: h.SignIn, AllowPrivate: allowPrivate},
+		File:     h.clientConfigs().File(client, path, env),
+		Options:  manifest.Options{Wording: h.wording}, ApprovalTTL: h.Config.Approvals.TTL,
 	}
 	if owner, err := h.Agents.Get(h.Agent()); err == nil {
 		s.Importer.NoEntry = path == filepath.Join(owner.Workspace, ".mcp.json")
 	}
-	s.Importer.Installs.Anchor = install.InPlace(s.Importer.Installs.Anchor)
 	s.Options.Local, err = LocalFile(path)
 	return s, path, err
-}
-
-// WriteBackups writes the kept versions of the .mcp.json in the agent's workspace into a folder.
-func (h *Home) WriteBackups(ctx context.Context, dir string) ([]string, error) {
-	owner, err := h.Agents.Get(h.Agent())
-	if err != nil {
-		return nil, err
-	}
-	return h.clientConfigs().WriteBackups(ctx, filepath.Join(owner.Workspace, ".mcp.json"), dir)
 }
 
 func (h *Home) clientConfigs() *clientconfig.Editor {

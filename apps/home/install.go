@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/toolgate/toolgate/adapters/commandline"
 	"github.com/toolgate/toolgate/adapters/registry/registrycache"
 	"github.com/toolgate/toolgate/adapters/registry/registryhttp"
 	"github.com/toolgate/toolgate/adapters/stdio"
@@ -22,14 +23,22 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// Installer returns what installs, upgrades and takes requests.
-func (h *Home) Installer() *install.Installer {
-	userHome, _ := os.UserHomeDir() // without it, the scan still knows where homes usually are
-	return &install.Installer{
-		Roster: h.Roster, Machine: scan.ProtectedFolders{UserHome: userHome, ToolgateHome: h.Dir}, Dial: h.dialUnstored, Locks: h.Store,
-		Anchor: func(command server.Command) (server.Command, error) { return stdio.ResolvePaths(command, os.Environ()) },
-		Reach:  h.reach,
-	}
+func (h *Home) wireServers() {
+	userHome, _ := os.UserHomeDir() // Without it, the scan still knows where homes usually are.
+	h.Servers = install.New(install.Config{
+		Vault: h.Vault, Locks: h.Store, Audit: h.Audit, Now: time.Now, Agents: h.Agents,
+		EditPolicy: func(ctx context.Context, agent, by string, edit func() error) error {
+			return h.Inbox.EditPolicy(ctx, h.Agents, agent, by, edit)
+		},
+		Clients: h.clientConfigs(), CommandLine: commandline.Relays{Home: h.Dir}, Home: h.Dir,
+		Protected: scan.ProtectedFolders{UserHome: userHome, ToolgateHome: h.Dir}, Reach: h.reach, Homes: h.Homes(),
+		ResolvePaths: func(command server.Command) (server.Command, error) { return stdio.ResolvePaths(command, os.Environ()) },
+		Packages:     h.packages(), OnSwept: h.logSweep,
+		Dial: h.dialUnstored, Pins: h.Pins, SaveInstructions: h.rememberInstructions,
+		BeforeRemove: func(ctx context.Context, id server.ID, by string) error {
+			return h.Events().UnsubscribeAll(ctx, id, by)
+		},
+	})
 }
 
 func (h *Home) dialUnstored(ctx context.Context, record server.Record, receive func(jsonrpc.Message)) (ports.Connection, error) {

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/toolgate/toolgate/adapters/commandline"
 	"github.com/toolgate/toolgate/adapters/runtimes"
 	"github.com/toolgate/toolgate/adapters/stdio"
 	"github.com/toolgate/toolgate/core/agent"
@@ -63,7 +64,7 @@ func (h *Home) gateForRun(id server.ID, given *server.Record) (gate.Config, erro
 func (h *Home) runtimeHost() runtimes.Host {
 	user, _ := os.UserHomeDir()
 	return runtimes.Host{
-		CommandLine: h.Roster.CommandLine, Environ: os.Environ(), Inherited: stdio.InheritedEnv(os.Environ()), UserHome: user,
+		CommandLine: commandline.Relays{Home: h.Dir}, Environ: os.Environ(), Inherited: stdio.InheritedEnv(os.Environ()), UserHome: user,
 		Secrets: func() []string { return h.machine().Secrets }, SocketVariable: runtimes.SocketVariable, Spawn: h.spawnRuntime,
 	}
 }

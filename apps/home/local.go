@@ -32,12 +32,12 @@ func (h *Home) reach(record server.Record) sandbox.Reach {
 
 // dialLocal starts a local server for a client that works at a place.
 func (h *Home) dialLocal(ctx context.Context, record server.Record, at sandbox.Place, receive func(jsonrpc.Message)) (ports.Connection, error) {
-	record, err := h.Roster.WithAuthor(ctx, record)
+	record, err := h.Servers.Records.WithAuthor(ctx, record)
 	if err != nil {
 		return nil, err
 	}
 	return h.withDataFile(record, func(started server.Record) (ports.Connection, error) {
-		ready, err := h.Installer().EnsurePackage(ctx, started)
+		ready, err := h.Servers.Packages.Ensure(ctx, started)
 		if err != nil {
 			return nil, err
 		}

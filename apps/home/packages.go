@@ -13,15 +13,12 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-func (h *Home) wirePackages() {
-	h.Roster.Packages = h.packages()
-	h.Roster.OnSwept = func(kept []string, err error) {
-		for _, folder := range kept {
-			h.Log.Warn().Msgf("a server wrote files into its package, which is no longer used; they are now in %s", folder)
-		}
-		if err != nil {
-			h.Log.Warn().Err(err).Msg("packages that no server uses could not be deleted")
-		}
+func (h *Home) logSweep(kept []string, err error) {
+	for _, folder := range kept {
+		h.Log.Warn().Msgf("a server wrote files into its package, which is no longer used; they are now in %s", folder)
+	}
+	if err != nil {
+		h.Log.Warn().Err(err).Msg("packages that no server uses could not be deleted")
 	}
 }
 

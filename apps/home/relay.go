@@ -36,7 +36,7 @@ func Lane() (policy.Lane, error) {
 // Gate configures the gate to one of the agent's servers: the stored one, or given if that is not nil.
 func (h *Home) Gate(id server.ID, given *server.Record) (gate.Config, error) {
 	lane, err := Lane()
-	stored, meter := h.Roster.Corrected(id, gatestore.Terms(h.Vault, h.Agents, id, given)), h.meters.Of(id.Agent)
+	stored, meter := h.Servers.Settings.Corrected(id, gatestore.Terms(h.Vault, h.Agents, id, given)), h.meters.Of(id.Agent)
 	metered := func(ctx context.Context) (gate.Terms, error) {
 		terms, err := stored(ctx)
 		terms.Meter = meter
@@ -68,7 +68,7 @@ func (h *Home) Relay(ctx context.Context, id server.ID, command *server.Command)
 	if err != nil {
 		return err
 	}
-	if _, err := h.Roster.Agent(id.Agent); err != nil {
+	if _, err := h.Servers.Settings.Agent(id.Agent); err != nil {
 		return err
 	}
 	return h.serveStdio(ctx, config)
@@ -79,7 +79,7 @@ func (h *Home) RelayMerged(ctx context.Context, agent string) error {
 	if _, err := Lane(); err != nil {
 		return err
 	}
-	if _, err := h.Roster.Agent(agent); err != nil {
+	if _, err := h.Servers.Settings.Agent(agent); err != nil {
 		return err
 	}
 	return serveAgent(ctx, agent, h.mergedAlone(agent))

@@ -34,7 +34,7 @@ func (h *Home) RelayURL(ctx context.Context, typed URLOptions) error {
 		return err
 	}
 	if id.Agent != "" {
-		if _, err := h.Roster.Agent(id.Agent); err != nil {
+		if _, err := h.Servers.Settings.Agent(id.Agent); err != nil {
 			return err
 		}
 	}

@@ -41,18 +41,18 @@ import (
 // Dependencies are the use cases that the methods call.
 type Dependencies struct {
 	// Config's Gateway.Listen is the address that was really bound.
-	Config    config.Config
-	Accounts  *accounts.Directory
-	Vault     *vault.Vault
-	Agents    ports.Agents
-	Pins      *gatestore.Pins
-	Inbox     *inbox.Inbox
-	Installer *install.Installer
-	SignIn    *signin.Connector
-	Audit     ports.AuditTrail
-	Backups   Backups
-	Tails     ports.StderrLogs
-	Now       func() time.Time
+	Config   config.Config
+	Accounts *accounts.Directory
+	Vault    *vault.Vault
+	Agents   ports.Agents
+	Pins     *gatestore.Pins
+	Inbox    *inbox.Inbox
+	Servers  *install.Servers
+	SignIn   *signin.Connector
+	Audit    ports.AuditTrail
+	Backups  Backups
+	Tails    ports.StderrLogs
+	Now      func() time.Time
 	// Gate configures the gate to an agent's server: the stored one, or given if that is not nil.
 	Gate func(id server.ID, given *server.Record) (gate.Config, error)
 	// Diagnose checks the home, and one agent or all.

@@ -101,8 +101,8 @@ func (n *intranet) Fetch(_ context.Context, url secret.Text, _ int) ([]byte, err
 func TestAMemberNeitherReachesNorMapsThePrivateNetwork(t *testing.T) {
 	var asked intranet
 	api := admin.New(admin.Dependencies{
-		Fetcher:   func([]string) ports.Fetcher { return &asked },
-		Installer: &install.Installer{Roster: &install.Roster{CommandLine: commandline.Relays{}}},
+		Fetcher: func([]string) ports.Fetcher { return &asked },
+		Servers: install.New(install.Config{CommandLine: commandline.Relays{}}),
 	})
 	preview := func(caller accounts.Caller, url string) error {
 		_, err := admin.ImportPreview.Call(t.Context(), api, caller, admin.Import{Agent: "nova", Source: admin.Source{URL: secret.New(url)}})

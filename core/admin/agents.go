@@ -41,7 +41,7 @@ func (p AnyAgent) subject() (server.ID, error) { return agentOrAll(p.Agent) }
 
 // agent returns an agent's settings, and makes the default one on first use.
 func (c call) agent(name string) (*agent.Agent, error) {
-	found, err := c.Installer.Agent(name)
+	found, err := c.Servers.Settings.Agent(name)
 	if errors.Is(err, agent.ErrUnknown) {
 		err = problem.InField("agent_id", err)
 	}
@@ -145,7 +145,7 @@ func (c call) addAgent(_ context.Context, p NewAgent) (Agent, error) {
 }
 
 func (c call) removeAgent(ctx context.Context, p OfAgent) (install.RemovedAgent, error) {
-	removed, err := c.Installer.RemoveAgent(ctx, p.Agent, c.caller.Name)
+	removed, err := c.Servers.Remover.RemoveAgent(ctx, p.Agent, c.caller.Name)
 	if err != nil && removed.Servers == nil {
 		return install.RemovedAgent{}, err
 	}

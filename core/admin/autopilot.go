@@ -79,7 +79,7 @@ func (c call) parseRule(p NewAutopilotRule) (rule autopilot.Rule, err error) {
 			continue
 		}
 		if err = server.CheckName("agent", name); err == nil {
-			_, err = c.Installer.Agent(name)
+			_, err = c.Servers.Settings.Agent(name)
 		}
 		if err != nil {
 			return rule, problem.InField(parameter, err)

@@ -204,7 +204,7 @@ func (c call) planConnect(ctx context.Context, p *ConnectRequest) (planned Conne
 // addDeclared adds the URL and the headers that an installed server's description
 // declares. It returns the inputs that still have no value.
 func (c call) addDeclared(ctx context.Context, p *ConnectRequest) (unset []registry.Input, err error) {
-	spec, incomplete, err := c.Installer.IncompleteSpec(ctx, p.ID)
+	spec, incomplete, err := c.Servers.Records.IncompleteSpec(ctx, p.ID)
 	if err := cmp.Or(err, checkValues(spec.Candidate.Inputs, p.Env)); err != nil || !incomplete {
 		return nil, err
 	}
@@ -221,7 +221,7 @@ func (c call) connect(ctx context.Context, p ConnectRequest) (Connection, error)
 	if err != nil {
 		return Connection{}, err
 	}
-	if _, err := c.Installer.PlanEntry(ctx, p.ID, false); err != nil {
+	if _, err := c.Servers.Entries.Prepare(ctx, p.ID, false); err != nil {
 		return Connection{}, err
 	}
 	result, err := p.SignIn(ctx, p.Request)
@@ -251,8 +251,8 @@ func (c call) connected(ctx context.Context, result signin.Result) (done Connect
 		return done, nil
 	}
 	ctx = context.WithoutCancel(ctx)
-	if done.Entry, err = c.Installer.PlanEntry(ctx, record.ID, false); err == nil {
-		err = c.Installer.WriteEntry(ctx, done.Entry)
+	if done.Entry, err = c.Servers.Entries.Prepare(ctx, record.ID, false); err == nil {
+		err = c.Servers.Entries.Write(ctx, done.Entry)
 	}
 	if err != nil {
 		return done, fmt.Errorf("server %s is connected, but has no entry yet: %w", record.Name, err)

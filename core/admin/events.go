@@ -106,7 +106,7 @@ func (c call) findReadOnlyTools(ctx context.Context, id server.ID, s *Subscribed
 		}
 		return tools
 	}
-	records, _ := c.Installer.Servers(ctx, id.Agent)
+	records, _ := c.Servers.Records.List(ctx, id.Agent)
 	for _, record := range records {
 		if listing, err := c.Pins.Listing(ctx, record.ID); err == nil && record.Usable() == nil {
 			s.ReadOnlyTools = append(s.ReadOnlyTools, usable(gate.Explainer{Agent: own.Agent, Server: record.Name, Listing: listing})...)

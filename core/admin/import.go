@@ -109,7 +109,7 @@ type Manifest struct {
 
 func (c call) readManifest(ctx context.Context, p ManifestSource) (read Manifest, err error) {
 	fetcher := fetcher{c.Fetcher(p.AllowPrivate), Admins.Includes(c.caller), sha256.New()}
-	p.Options.ParseRelay = c.Installer.CommandLine.Parse
+	p.Options.ParseRelay = c.Servers.Entries.ParseRelay
 	parameter := "url"
 	switch {
 	case p.URL.IsZero():
@@ -120,7 +120,7 @@ func (c call) readManifest(ctx context.Context, p ManifestSource) (read Manifest
 	case !fetcher.admin && len(p.AllowPrivate) > 0:
 		err = errNotPublic
 	default:
-		read.Servers, read.File, err = (&install.Importer{Fetcher: fetcher}).Fetch(ctx, p.URL, manifest.Options{ParseRelay: p.Options.ParseRelay, Wording: p.Options.Wording})
+		read.Servers, read.File, err = install.FetchManifest(ctx, fetcher, p.URL, manifest.Options{ParseRelay: p.Options.ParseRelay, Wording: p.Options.Wording})
 	}
 	read.sum = fetcher.sum.Sum(nil)
 	return read, problem.InField(parameter, err)
@@ -156,7 +156,7 @@ func (c call) reviewImport(ctx context.Context, p *Import) (*install.Importer, [
 	case p.ServerName != "" || !p.Limits.IsZero():
 		return nil, nil, problem.New(problem.Invalid, "a name and limits are for one server at a time").With(problem.Advise("choose one").Set("only", ""))
 	}
-	importer := &install.Importer{Agent: p.Agent, Installs: c.Installer, SignIn: c.SignIn, Limits: p.Limits, IgnoreStored: true}
+	importer := &install.Importer{Agent: p.Agent, Servers: c.Servers, SignIn: c.SignIn, Limits: p.Limits, IgnoreStored: true}
 	if Admins.Includes(c.caller) {
 		importer.IgnoreStored, importer.AllowPrivate = false, p.AllowPrivate
 	}

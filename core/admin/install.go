@@ -111,7 +111,7 @@ func (c call) planInstall(ctx context.Context, p Install) (spec install.Spec, sh
 		return spec, shown, err
 	}
 	order := install.Order{Agent: p.Agent, Name: p.ServerName, Candidate: candidates[at], Values: p.Env, Limits: p.Limits}
-	if spec, err = c.Installer.NewSpec(ctx, order); err != nil {
+	if spec, err = c.Servers.Planner.NewSpec(ctx, order); err != nil {
 		return spec, shown, err
 	}
 	shown = InstallPreview{Preview: spec.Preview(), Plan: spec.Plan(), Choice: at + 1, Err: spec.Err()}
@@ -121,7 +121,7 @@ func (c call) planInstall(ctx context.Context, p Install) (spec install.Spec, sh
 	if shown.Err != nil {
 		shown.Problem = shown.Err.Error()
 	} else if p.ServerName == "" && Admins.Includes(c.caller) {
-		shown.Existing, err = c.Installer.FindDuplicate(ctx, spec)
+		shown.Existing, err = c.Servers.Planner.FindDuplicate(ctx, spec)
 	}
 	return spec, shown, cmp.Or(err, shown.Check(p.Digest))
 }
@@ -166,7 +166,7 @@ func (c call) install(ctx context.Context, p Install) (Installed, error) {
 	case err != nil, shown.Err != nil:
 		return Installed{}, cmp.Or(err, shown.Err)
 	case !Admins.Includes(c.caller):
-		request, err := c.Installer.Request(ctx, spec, c.requester())
+		request, err := c.Servers.Requests.File(ctx, spec, c.requester())
 		return Installed{Status: "requested", Request: &request}, err
 	case shown.Existing != "" && !p.Limits.IsZero():
 		return Installed{}, problem.New(problem.Conflict, "agent %s already has it, as %s, and its limits were not changed", p.Agent, shown.Existing).With(
@@ -175,7 +175,7 @@ func (c call) install(ctx context.Context, p Install) (Installed, error) {
 		record, err := c.server(ctx, server.ID{Agent: p.Agent, Name: shown.Existing})
 		return Installed{Status: "installed", Server: new(record.Summary()), Existing: true}, err
 	}
-	result, err := c.Installer.Install(ctx, spec, install.Options{By: c.caller.Name, NoProbe: p.NoProbe})
+	result, err := c.Servers.Installer.Install(ctx, spec, install.Options{By: c.caller.Name, NoProbe: p.NoProbe})
 	if err != nil {
 		return Installed{}, notSaved(err)
 	}

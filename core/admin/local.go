@@ -73,7 +73,7 @@ func (c call) resolveCommand(p NewServer) (server.Command, error) {
 	if err != nil {
 		return command, err
 	}
-	command, err = c.Installer.Anchor(command)
+	command, err = c.Servers.Planner.ResolvePaths(command)
 	return command, problem.InField("command", err)
 }
 
@@ -82,8 +82,8 @@ func (c call) previewAdd(ctx context.Context, p NewServer) (AddPreview, error) {
 	if err := cmp.Or(err, c.checkTarget(p.Agent)); err != nil {
 		return AddPreview{}, err
 	}
-	planned, err := c.Installer.PlanAdd(ctx, p.id(), command)
-	return AddPreview{planned, c.Installer.Reach(server.Record{ID: p.id(), Command: &command})}, err
+	planned, err := c.Servers.Installer.PlanAdd(ctx, p.id(), command)
+	return AddPreview{planned, c.Servers.Planner.Reach(server.Record{ID: p.id(), Command: &command})}, err
 }
 
 // AddedServer is the stored server, and what it has replaced.
@@ -104,7 +104,7 @@ func (c call) addServer(ctx context.Context, p NewServer) (AddedServer, error) {
 	if err != nil {
 		return AddedServer{}, err
 	}
-	added, err := c.Installer.Add(ctx, p.id(), command, install.AddOptions{By: c.caller.Name, Digest: p.Digest, Probe: c.prober(ctx, p.NoProbe)})
+	added, err := c.Servers.Installer.Add(ctx, p.id(), command, install.AddOptions{By: c.caller.Name, Digest: p.Digest, Probe: c.prober(ctx, p.NoProbe)})
 	if errors.Is(err, install.ErrNoStart) {
 		err = problem.InField("command", notSaved(err))
 	}
@@ -114,7 +114,7 @@ func (c call) addServer(ctx context.Context, p NewServer) (AddedServer, error) {
 	known, _ := catalogue.ForPackage(scan.Command(command, scan.ProtectedFolders{}).Package)
 	return AddedServer{
 		Summary: added.Record.Summary(), Changes: added.Changes, InCatalogue: known.Name,
-		Reach: c.Installer.Reach(added.Record), Dir: command.Dir, Entry: added.Entry,
+		Reach: c.Servers.Planner.Reach(added.Record), Dir: command.Dir, Entry: added.Entry,
 	}, nil
 }
 
@@ -128,7 +128,7 @@ func notSaved(err error) error {
 }
 
 func (c call) confinement(ctx context.Context, p OfServer) (install.Confinement, error) {
-	return c.Installer.Confinement(ctx, p.id())
+	return c.Servers.Installer.Confinement(ctx, p.id())
 }
 
 // Confine changes what a local server may reach.
@@ -152,7 +152,7 @@ func (c call) confine(ctx context.Context, p Confine) (done Confined, err error)
 		return done, err
 	}
 	change := install.ConfineOptions{Limits: p.Limits, Add: p.Add, By: c.caller.Name, Probe: c.prober(ctx, p.NoProbe)}
-	done.Before, done.Confinement, err = c.Installer.Confine(ctx, p.id(), change)
+	done.Before, done.Confinement, err = c.Servers.Installer.Confine(ctx, p.id(), change)
 	return done, notSaved(err)
 }
 

@@ -75,7 +75,7 @@ func (c call) amend(ctx context.Context, name string, decide func(policy.Policy)
 	if _, err := c.agent(name); err != nil {
 		return Policy{}, err
 	}
-	err := c.Installer.Amend(ctx, name, c.caller.Name, func(a *agent.Agent) (agent.Amendment, error) { return decide(a.Policy), nil })
+	err := c.Servers.Settings.Amend(ctx, name, c.caller.Name, func(a *agent.Agent) (agent.Amendment, error) { return decide(a.Policy), nil })
 	if err != nil {
 		return Policy{}, err
 	}

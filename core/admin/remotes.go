@@ -45,7 +45,7 @@ type Remotes struct {
 }
 
 func (c call) remoteStatus(ctx context.Context, p AnyAgent) (list Remotes, err error) {
-	records, err := c.Installer.Servers(ctx, p.Agent)
+	records, err := c.Servers.Records.List(ctx, p.Agent)
 	for _, record := range records {
 		if record.Remote == nil {
 			continue
@@ -66,7 +66,7 @@ func (c call) remoteStatus(ctx context.Context, p AnyAgent) (list Remotes, err e
 }
 
 func (c call) missingInputs(ctx context.Context, id server.ID) ([]registry.DisplayInput, error) {
-	spec, unfinished, err := c.Installer.IncompleteSpec(ctx, id)
+	spec, unfinished, err := c.Servers.Records.IncompleteSpec(ctx, id)
 	if !unfinished {
 		return nil, err
 	}

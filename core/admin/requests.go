@@ -83,7 +83,7 @@ func (c call) importedSpec(ctx context.Context, p RequestParams) (install.Spec, 
 		return install.Spec{}, problem.InField("only", errors.New("a request is for one server that can be installed: pick it from the preview"))
 	}
 	choices[0].As, choices[0].Alternatives = p.ServerName, nil
-	items, err := (&install.Importer{Agent: p.Agent, Installs: c.Installer, Limits: p.Limits, IgnoreStored: true}).Review(ctx, choices)
+	items, err := (&install.Importer{Agent: p.Agent, Servers: c.Servers, Limits: p.Limits, IgnoreStored: true}).Review(ctx, choices)
 	if err != nil {
 		return install.Spec{}, err
 	}
@@ -98,7 +98,7 @@ func (c call) previewRequest(ctx context.Context, p RequestParams) (install.Revi
 	if err != nil {
 		return install.Review{}, err
 	}
-	return c.Installer.Review(spec, p.Secret...)
+	return c.Servers.Planner.Review(spec, p.Secret...)
 }
 
 func (c call) request(ctx context.Context, p RequestParams) (install.Request, error) {
@@ -106,7 +106,7 @@ func (c call) request(ctx context.Context, p RequestParams) (install.Request, er
 	if err != nil {
 		return install.Request{}, err
 	}
-	return c.Installer.Request(ctx, spec, c.requester(), p.Secret...)
+	return c.Servers.Requests.File(ctx, spec, c.requester(), p.Secret...)
 }
 
 // Request is an install request, as the caller sees it.
@@ -122,7 +122,7 @@ type Requests struct {
 }
 
 func (c call) listRequests(ctx context.Context, _ None) (list Requests, err error) {
-	all, err := c.Installer.Requests(ctx, c.requester())
+	all, err := c.Servers.Requests.List(ctx, c.requester())
 	for _, r := range all {
 		list.Requests = append(list.Requests, Request{r, r.CheckDecider(c.requester()) == nil})
 	}
@@ -156,11 +156,11 @@ func (c call) decideRequest(ctx context.Context, p RequestDecision) (r DecidedRe
 		err = problem.InField("approve", errors.New("say whether to approve: true or false"))
 	case *p.Approve:
 		var result install.Result
-		if r.Request, result, err = c.Installer.Approve(ctx, p.ID, c.requester(), p.NoProbe); err == nil {
+		if r.Request, result, err = c.Servers.Requests.Approve(ctx, p.ID, c.requester(), p.NoProbe); err == nil {
 			r.Report, err = c.report(ctx, result)
 		}
 	default:
-		r.Request, err = c.Installer.Deny(ctx, p.ID, c.requester(), p.Reason)
+		r.Request, err = c.Servers.Requests.Deny(ctx, p.ID, c.requester(), p.Reason)
 	}
 	if errors.Is(err, install.ErrNoStart) {
 		err = problem.New(problem.Unavailable, "%w\nThe request is still open", err).With(

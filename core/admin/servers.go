@@ -47,7 +47,7 @@ type Servers struct {
 }
 
 func (c call) listServers(ctx context.Context, p AnyAgent) (list Servers, err error) {
-	list.Servers, err = c.Installer.Summaries(ctx, p.Agent)
+	list.Servers, err = c.Servers.Records.Summaries(ctx, p.Agent)
 	return list, err
 }
 
@@ -86,7 +86,7 @@ func (c call) removeServer(ctx context.Context, p RemoveServer) (RemovedServer, 
 	if err := cmp.Or(err, planned.Check(p.Digest)); err != nil {
 		return RemovedServer{}, err
 	}
-	data, err := c.Installer.Remove(ctx, p.id(), c.caller.Name)
+	data, err := c.Servers.Remover.Remove(ctx, p.id(), c.caller.Name)
 	if err != nil {
 		return RemovedServer{}, err
 	}
@@ -133,11 +133,15 @@ func (c call) share(ctx context.Context, p Share) (Shared, error) {
 	if err := p.check(); err != nil {
 		return Shared{}, err
 	}
-	if err := c.Installer.Share(ctx, p.id(), p.With, c.caller.Name); err != nil {
+	if err := c.Servers.Sharing.Share(ctx, p.id(), p.With, c.caller.Name); err != nil {
 		return Shared{}, err
 	}
-	with, err := c.Installer.Borrowers(ctx, p.id())
-	return Shared{with}, err
+	var shared Shared
+	err := c.Vault.View(ctx, func(tx vault.Tx) error {
+		shared.With = vault.Servers.SharedWith(tx, p.id())
+		return nil
+	})
+	return shared, err
 }
 
 // Unshare names some of a server's borrowers, unless All is set.
@@ -158,7 +162,7 @@ func (c call) unshare(ctx context.Context, p Unshare) (Unshared, error) {
 	if err := p.check(); err != nil && !p.All {
 		return Unshared{}, err
 	}
-	agents, err := c.Installer.Unshare(ctx, p.id(), p.With, c.caller.Name)
+	agents, err := c.Servers.Sharing.Unshare(ctx, p.id(), p.With, c.caller.Name)
 	for _, name := range agents {
 		err = errors.Join(err, c.Tails.Remove(server.ID{Agent: name, Name: p.Name}))
 	}
@@ -175,5 +179,5 @@ func (c call) handOver(ctx context.Context, p HandOver) (None, error) {
 	if err := server.CheckName("agent", p.To); err != nil {
 		return None{}, problem.InField("to", err)
 	}
-	return None{}, c.Installer.HandOver(ctx, p.id(), p.To, c.caller.Name)
+	return None{}, c.Servers.Sharing.HandOver(ctx, p.id(), p.To, c.caller.Name)
 }

@@ -17,6 +17,7 @@ var (
 	SetupApply       = changes("setup.apply", LocalUser, call.applySetup)
 	SetupUndoPreview = reads("setup.undo.preview", LocalUser, call.previewUndo)
 	SetupUndo        = changes("setup.undo", LocalUser, call.undoSetup)
+	SetupBackups     = changes("setup.backups", LocalUser, call.writeEntryBackups)
 )
 
 // ClientSetup names a client's config, and holds what has been settled about it so far.
@@ -61,4 +62,14 @@ func (call) previewUndo(ctx context.Context, p ClientSetup) (install.Undone, err
 
 func (call) undoSetup(ctx context.Context, p ClientSetup) (install.Undone, error) {
 	return p.Setup.Undo(ctx, false)
+}
+
+// EntryBackups names an agent, and the folder that gets the kept versions of its .mcp.json.
+type EntryBackups struct {
+	OfAgent
+	Dir string
+}
+
+func (c call) writeEntryBackups(ctx context.Context, p EntryBackups) ([]string, error) {
+	return c.Servers.Entries.WriteBackups(ctx, p.Agent, p.Dir)
 }

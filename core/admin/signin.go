@@ -36,7 +36,7 @@ func (c call) complete(ctx context.Context, p CallbackAddress) (Connection, erro
 			return fmt.Errorf("that address answers the sign-in of server %s for agent %q", id.Name, id.Agent)
 		}
 		if taken = true; id.Agent != "" {
-			_, err = c.Installer.PlanEntry(ctx, id, false)
+			_, err = c.Servers.Entries.Prepare(ctx, id, false)
 		}
 		return err
 	})

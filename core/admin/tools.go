@@ -66,7 +66,7 @@ func (c call) toolEffects(ctx context.Context, p OfAgent) (tools Tools, err erro
 	if _, err := c.agent(p.Agent); err != nil {
 		return tools, err
 	}
-	records, err := c.Installer.Servers(ctx, p.Agent)
+	records, err := c.Servers.Records.List(ctx, p.Agent)
 	for _, record := range records {
 		config, err := c.Gate(record.ID, nil)
 		if err != nil {
@@ -102,7 +102,7 @@ func (p ToolQuery) subject() (server.ID, error) {
 func (c call) listTools(ctx context.Context, p ToolQuery) (tools Tools, err error) {
 	records := []server.Record{{ID: server.ID{Agent: p.Agent, Name: p.Server}}}
 	if p.Server == "" {
-		if records, err = c.Installer.Servers(ctx, p.Agent); err != nil {
+		if records, err = c.Servers.Records.List(ctx, p.Agent); err != nil {
 			return tools, err
 		}
 	}

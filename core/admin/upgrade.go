@@ -27,7 +27,7 @@ func (c call) outdated(ctx context.Context, p AnyAgent) (Outdated, error) {
 	if err != nil {
 		return Outdated{}, err
 	}
-	rows, err := c.Installer.Outdated(ctx, finder.Registry, p.Agent)
+	rows, err := c.Servers.Upgrader.Outdated(ctx, finder.Registry, p.Agent)
 	return Outdated{rows}, err
 }
 
@@ -65,7 +65,7 @@ func (c call) reviewUpgrade(ctx context.Context, p Upgrade) (u install.Upgrade, 
 	case p.Reviewed != nil:
 		u = *p.Reviewed
 	default:
-		u, err = c.Installer.PlanUpgrade(ctx, finder.Registry, p.id(), p.Version)
+		u, err = c.Servers.Upgrader.Find(ctx, finder.Registry, p.id(), p.Version)
 	}
 	if err != nil {
 		return u, err
@@ -73,7 +73,7 @@ func (c call) reviewUpgrade(ctx context.Context, p Upgrade) (u install.Upgrade, 
 	if err := checkValues(u.Spec.Candidate.Inputs, p.Env); err != nil {
 		return u, err
 	}
-	return c.Installer.FillUpgrade(u, p.Env)
+	return c.Servers.Upgrader.Fill(u, p.Env)
 }
 
 func (c call) upgrade(ctx context.Context, p Upgrade) (Upgraded, error) {
@@ -82,7 +82,7 @@ func (c call) upgrade(ctx context.Context, p Upgrade) (Upgraded, error) {
 		return Upgraded{}, err
 	}
 	if p.Trial == nil {
-		trial, err := c.Installer.Try(ctx, u)
+		trial, err := c.Servers.Upgrader.Try(ctx, u)
 		if err != nil {
 			return Upgraded{}, fmt.Errorf("%w\nNothing was saved: %s stays at %s", err, p.Name, u.From)
 		}
@@ -92,5 +92,5 @@ func (c call) upgrade(ctx context.Context, p Upgrade) (Upgraded, error) {
 	if err := done.Check(p.Digest); err != nil || p.DryRun {
 		return done, err
 	}
-	return done, c.Installer.Upgrade(ctx, *p.Trial, c.caller.Name)
+	return done, c.Servers.Upgrader.Apply(ctx, *p.Trial, c.caller.Name)
 }

@@ -24,9 +24,9 @@ type AddOptions struct {
 	Probe func(server.Record) error
 }
 
-// PlanAdd returns what [Roster.Add] would add, replace and delete.
-func (ro *Roster) PlanAdd(ctx context.Context, id server.ID, command server.Command) (planned plan.Plan, err error) {
-	err = ro.Vault.View(ctx, func(tx vault.Tx) error {
+// PlanAdd returns what [Installer.Add] would add, replace and delete.
+func (in *Installer) PlanAdd(ctx context.Context, id server.ID, command server.Command) (planned plan.Plan, err error) {
+	err = in.vault.View(ctx, func(tx vault.Tx) error {
 		earlier, err := replaceable(tx, id)
 		var granted []plan.Item
 		if from, _, _ := sources.Get(tx, id.Key()); len(from.Effects) > 0 { // A damaged row grants nothing.
@@ -53,29 +53,25 @@ func replaceable(tx vault.Tx, id server.ID) (server.Record, error) {
 	return earlier, problem.InField("name", err)
 }
 
-func freeTheName(id server.ID) []problem.Remedy {
-	return []problem.Remedy{problem.Advise("choose another name"), problem.Do("first remove that server", problem.RemoveServer, id.Agent, id.Name)}
-}
-
 // Add stores a command that an administrator has typed, or replaces one, and writes its entry.
-func (ro *Roster) Add(ctx context.Context, id server.ID, command server.Command, o AddOptions) (added Result, err error) {
-	if added.Entry, err = ro.PlanEntry(ctx, id, true); err != nil {
+func (in *Installer) Add(ctx context.Context, id server.ID, command server.Command, o AddOptions) (added Result, err error) {
+	if added.Entry, err = in.entries.Prepare(ctx, id, true); err != nil {
 		return Result{}, err
 	}
 	checkPlan := func() error {
-		planned, err := ro.PlanAdd(ctx, id, command)
+		planned, err := in.PlanAdd(ctx, id, command)
 		added.Changes = planned.Changes
 		return cmp.Or(err, planned.Check(o.Digest))
 	}
 	if err := checkPlan(); err != nil {
 		return Result{}, err
 	}
-	now := ro.Now()
+	now := in.now()
 	record := server.Record{ID: id, Status: server.Local, Created: now, Updated: now, Command: &command}
-	if earlier := ro.RecordOrID(ctx, id); earlier.Command != nil {
+	if earlier := in.recordOrID(ctx, id); earlier.Command != nil {
 		record.Created = earlier.Created
 	}
-	if err := ro.preparePackage(ctx, record, o.Probe != nil); err != nil {
+	if err := in.packages.prepare(ctx, record, o.Probe != nil); err != nil {
 		return Result{}, fmt.Errorf("%w: %w", ErrNoStart, err)
 	}
 	if o.Probe != nil {
@@ -87,10 +83,10 @@ func (ro *Roster) Add(ctx context.Context, id server.ID, command server.Command,
 		return Result{}, err
 	}
 	// What was granted to an installed server does not pass to another command.
-	if err := errors.Join(ro.forgetSource(ctx, id), ro.forgetBorrowedSources(ctx, id)); err != nil {
+	if err := errors.Join(in.settings.dropSource(ctx, id), in.settings.dropBorrowedSources(ctx, id)); err != nil {
 		return Result{}, err
 	}
-	err = ro.save(ctx, &record, nil, auditOf(audit.ServerAdded, record, o.By), func(tx vault.Tx) error {
+	err = in.save(ctx, &record, nil, auditOf(audit.ServerAdded, record, o.By), func(tx vault.Tx) error {
 		_, err := replaceable(tx, id)
 		return err
 	})
@@ -98,5 +94,5 @@ func (ro *Roster) Add(ctx context.Context, id server.ID, command server.Command,
 		return Result{}, err
 	}
 	added.Record, added.Listed = record, o.Probe != nil
-	return added, ro.WriteEntry(ctx, added.Entry)
+	return added, in.entries.Write(ctx, added.Entry)
 }

@@ -24,11 +24,11 @@ func (in *Installer) Confinement(ctx context.Context, id server.ID) (Confinement
 	if err != nil {
 		return Confinement{}, err
 	}
-	return Confinement{record.Command.Limits, in.Reach(record)}, nil
+	return Confinement{record.Command.Limits, in.planner.Reach(record)}, nil
 }
 
 func (in *Installer) localServer(ctx context.Context, id server.ID) (record server.Record, err error) {
-	err = in.Vault.View(ctx, func(tx vault.Tx) (err error) {
+	err = in.vault.View(ctx, func(tx vault.Tx) (err error) {
 		if record, err = vault.Server(tx, id); err == nil {
 			record = WithAuthor(tx, record)
 		}
@@ -59,7 +59,7 @@ func (in *Installer) Confine(ctx context.Context, id server.ID, change ConfineOp
 	if err != nil {
 		return before, after, err
 	}
-	before = Confinement{record.Command.Limits, in.Reach(record)}
+	before = Confinement{record.Command.Limits, in.planner.Reach(record)}
 	limits, read := change.Limits, record.Updated
 	if change.Add {
 		kept := before.Limits
@@ -68,11 +68,11 @@ func (in *Installer) Confine(ctx context.Context, id server.ID, change ConfineOp
 		}
 		limits = kept.With(limits)
 	}
-	record.Command.Limits, record.Updated = limits, in.Now()
+	record.Command.Limits, record.Updated = limits, in.now()
 	if err := CheckLimits(record.Command); err != nil {
 		return before, after, problem.InField("limits", err)
 	}
-	after = Confinement{limits, in.Reach(record)}
+	after = Confinement{limits, in.planner.Reach(record)}
 	for _, name := range slices.Concat(change.Limits.Folders, change.Limits.ReadFolders) {
 		if slices.Contains(after.Reach.Missing, name) {
 			return before, after, problem.InField("limits", fmt.Errorf("%s does not exist", name))
@@ -101,34 +101,4 @@ func CheckLimits(command *server.Command) error {
 	}
 	_, err := sandbox.InContainer(command)
 	return err
-}
-
-// WithAuthor is [WithAuthor] outside a transaction. It reads the store only if it must.
-func (ro *Roster) WithAuthor(ctx context.Context, record server.Record) (_ server.Record, err error) {
-	if record.Command.Author == "" {
-		err = ro.Vault.View(ctx, func(tx vault.Tx) error {
-			record = WithAuthor(tx, record)
-			return nil
-		})
-	}
-	return record, err
-}
-
-// WithAuthor completes a record of store format 1, which does not say who wrote its
-// command. A server that was kept to its folders then is not given a project now.
-func WithAuthor(tx vault.Tx, record server.Record) server.Record {
-	if record.Command == nil || record.Command.Author != "" {
-		return record
-	}
-	record.Command = new(*record.Command)
-	record.Command.Author = server.User
-	if from, found, err := sources.Get(tx, record.OwnerID().Key()); found || err != nil {
-		if from.Plan.attribute(record.Command); err != nil { // where it came from cannot be read, so it gets the least
-			record.Command.Author = server.Publisher
-		}
-	}
-	if limits := &record.Command.Limits; limits.Project == nil && len(slices.Concat(limits.Folders, limits.ReadFolders)) > 0 {
-		limits.Project = new(false)
-	}
-	return record
 }

@@ -12,23 +12,23 @@ import (
 )
 
 func TestOnlyValuesThatTheUserTypedCountInAPublishersCommand(t *testing.T) {
-	w := newWorld(t)
+	h := newHarness(t)
 	c := command("npx -y tool")
 	for _, name := range []string{"TYPED", "ECHOED", "LEFT"} {
 		input := c.AddInput(registry.Input{Name: name, Default: secret.New("/default")})
 		c.Command.Env = append(c.Command.Env, registry.Setting{Name: name, Value: registry.Template{input}})
 	}
-	plan, err := w.Fill(w.plan(c), registry.Values{"TYPED": secret.New("/typed"), "ECHOED": secret.New("/default")})
-	w.must(err)
-	outcome, err := w.Install(t.Context(), plan, install.Options{})
-	w.must(err)
-	if got := outcome.Record.Command; got.Author != server.Publisher || len(got.Typed) != 1 || got.Typed[0].Reveal() != "/typed" {
+	spec, err := h.Planner.Fill(h.spec(c), registry.Values{"TYPED": secret.New("/typed"), "ECHOED": secret.New("/default")})
+	h.must(err)
+	result, err := h.Installer.Install(t.Context(), spec, install.Options{})
+	h.must(err)
+	if got := result.Record.Command; got.Author != server.Publisher || len(got.Typed) != 1 || got.Typed[0].Reveal() != "/typed" {
 		t.Errorf("the author is %q, and %d values count as typed", got.Author, len(got.Typed))
 	}
 }
 
-func TestAServerOfStoreFormat1IsAttributedByWhereItCameFrom(t *testing.T) {
-	w := newWorld(t)
+func TestAServerOfStoreFormat1GetsItsAuthorFromWhereItCameFrom(t *testing.T) {
+	h := newHarness(t)
 	filesystem, _ := catalogue.Find("filesystem")
 	for _, c := range []struct {
 		candidate registry.Candidate
@@ -38,22 +38,22 @@ func TestAServerOfStoreFormat1IsAttributedByWhereItCameFrom(t *testing.T) {
 		{filesystem.Candidate, registry.Values{"DIRECTORY": secret.New("/notes")}, server.Publisher},
 		{command("npx -y imported"), nil, server.User},
 	} {
-		plan, err := w.NewSpec(t.Context(), install.Order{Agent: agent.Default, Candidate: c.candidate, Values: c.values})
-		w.must(err)
-		plan.Author = ""
-		outcome, err := w.Install(t.Context(), plan, install.Options{})
-		w.must(err)
-		old := outcome.Record
+		spec, err := h.Planner.NewSpec(t.Context(), install.Order{Agent: agent.Default, Candidate: c.candidate, Values: c.values})
+		h.must(err)
+		spec.Author = ""
+		result, err := h.Installer.Install(t.Context(), spec, install.Options{})
+		h.must(err)
+		old := result.Record
 		old.Command.Author, old.Command.Typed = "", nil
-		got, err := w.WithAuthor(t.Context(), old)
-		if w.must(err); got.Command.Author != c.want || len(got.Command.Typed) != len(c.values) || got.Command.Limits.Project != nil {
-			t.Errorf("%s: got %+v", plan.ID.Name, got.Command)
+		got, err := h.Records.WithAuthor(t.Context(), old)
+		if h.must(err); got.Command.Author != c.want || len(got.Command.Typed) != len(c.values) || got.Command.Limits.Project != nil {
+			t.Errorf("%s: got %+v", spec.ID.Name, got.Command)
 		}
 	}
 
 	typed := server.Record{ID: server.ID{Agent: agent.Default, Name: "typed"}, Command: &server.Command{Limits: server.Limits{Folders: []string{"/notes"}}}}
-	got, err := w.WithAuthor(t.Context(), typed)
-	if w.must(err); got.Command.Author != server.User || got.Command.Limits.Project == nil || *got.Command.Limits.Project {
+	got, err := h.Records.WithAuthor(t.Context(), typed)
+	if h.must(err); got.Command.Author != server.User || got.Command.Limits.Project == nil || *got.Command.Limits.Project {
 		t.Errorf("a server that was kept to its folders now has %+v", got.Command)
 	}
 }

@@ -1,169 +1,100 @@
-// Package install keeps each agent's servers, and their entries in the
-// .mcp.json of its workspace, in step.
+// Package install adds, upgrades, shares and removes the agents' servers. It keeps
+// three places in step: the store, each agent's settings, and the entries in the
+// .mcp.json of its workspace.
 //
-// A [Roster] stores what an administrator typed, shares servers between
-// agents, and pauses and removes agents. An [Installer] installs what the
-// catalogue, the registry or an imported file describes: it makes a [Spec], which
-// a person can review, and installs exactly that, at once or through a request.
+// A server that somebody else has described, in the catalogue, the registry or an
+// imported file, first becomes a [Spec], which a person can review. Exactly that
+// spec is then installed, at once or through a request. Its command is scanned
+// each time, and nothing can skip the scan. A command that an administrator types
+// is added without one.
+//
+// [New] builds the parts, each of which has one job. An [Importer] and a [Setup]
+// use them for the servers of one file.
 package install
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"path/filepath"
 	"time"
 
-	"github.com/toolgate/toolgate/core/agent"
-	"github.com/toolgate/toolgate/core/approval/inbox"
 	"github.com/toolgate/toolgate/core/gate/gatestore"
+	"github.com/toolgate/toolgate/core/registry/scan"
 	"github.com/toolgate/toolgate/core/server"
-	"github.com/toolgate/toolgate/core/store/audit"
+	"github.com/toolgate/toolgate/core/server/sandbox"
 	"github.com/toolgate/toolgate/core/store/vault"
 	"github.com/toolgate/toolgate/ports"
 )
 
-// Roster keeps which agent has which server, and their entries.
-type Roster struct {
-	Vault   *vault.Vault
-	Agents  ports.Agents
+// Config is what the parts of [Servers] are built from.
+type Config struct {
+	Vault *vault.Vault
+	Locks ports.Locks
+	Audit ports.AuditLog
+	Now   func() time.Time
+
+	Agents ports.Agents
+	// EditPolicy runs an edit of an agent's settings, and ends the standing approvals whose rules it changes.
+	EditPolicy func(ctx context.Context, agent, by string, edit func() error) error
+
 	Clients ports.ClientConfig
-	Audit   ports.AuditLog
-	Pins    *gatestore.Pins
-	Inbox   *inbox.Inbox
-	// Packages, if set, installs what npx and uvx would download.
-	Packages ports.Packages
-	// OnSwept, if set, is told what became of a clean-up of packages: see [Roster.SweepPackages].
-	OnSwept func(kept []string, err error)
-	// Homes is nil where local servers have no private homes.
-	Homes ports.ServerHomes
 	// CommandLine writes what an entry starts, and Home is the home that entries name.
 	CommandLine ports.CommandLine
 	Home        string
-	// BeforeRemove, if set, ends at the servers what an agent holds there, while it still has the
-	// credentials. It gets a server, or a whole agent if Name is empty. Its failure stops no removal.
+
+	// Protected are the folders that the scan lets no command reach.
+	Protected scan.ProtectedFolders
+	// ResolvePaths makes a command work from any folder, or says that its program is missing.
+	ResolvePaths func(server.Command) (server.Command, error)
+	// Reach returns what a local server would be given.
+	Reach func(server.Record) sandbox.Reach
+	// Homes is nil where local servers have no private homes.
+	Homes ports.ServerHomes
+
+	// Packages, if set, installs what npx and uvx would download.
+	Packages ports.Packages
+	// OnSwept, if set, is called after unused packages have been deleted. It gets the
+	// folders that hold what servers wrote into those packages, and an error that fails nothing.
+	OnSwept func(kept []string, err error)
+
+	// Dial starts or contacts a server that is not stored yet.
+	Dial ports.Dial
+	Pins *gatestore.Pins
+	// SaveInstructions keeps what a server said of itself for its first client.
+	SaveInstructions func(ctx context.Context, record server.Record, instructions string)
+
+	// BeforeRemove, if set, ends what an agent holds at a server, such as subscriptions, while it still
+	// has the credentials. It gets a server, or a whole agent if Name is empty. Its failure stops no removal.
 	BeforeRemove func(ctx context.Context, id server.ID, by string) error
-	Now          func() time.Time
 }
 
-// Entry is a server's place in a client's config.
-type Entry struct {
-	ports.ClientEntry
-	File string
-	ID   server.ID
+// Servers holds the parts. They are safe for concurrent use, also by several processes of one home.
+type Servers struct {
+	Records   *Records
+	Settings  *Settings
+	Entries   *Entries
+	Packages  *Packages
+	Planner   *Planner
+	Installer *Installer
+	Upgrader  *Upgrader
+	Remover   *Remover
+	Sharing   *Sharing
+	Requests  *Requests
+
+	config Config
 }
 
-// Agent returns an agent, and makes the default one on first use.
-func (ro *Roster) Agent(name string) (*agent.Agent, error) {
-	found, err := ro.Agents.Get(name)
-	if !errors.Is(err, agent.ErrUnknown) || name != agent.Default {
-		return found, err
-	}
-	var used bool
-	if err := ro.Vault.View(context.Background(), func(tx vault.Tx) error {
-		all := server.ID{Agent: name}
-		used = len(vault.Servers.Keys(tx, all.Key())) > 0 || gatestore.HasPins(tx, all)
-		return nil
-	}); err != nil {
-		return nil, err
-	}
-	if used { // its rules are lost, and the starting ones must not silently take their place
-		return ro.Agents.Get(name)
-	}
-	if found, err = ro.Agents.Create(name, ""); errors.Is(err, agent.ErrExists) {
-		return ro.Agents.Get(name)
-	}
-	return found, err
+// New builds the parts, and touches nothing.
+func New(c Config) *Servers {
+	st := store{c.Vault, c.Locks, c.Audit, c.Now}
+	s := &Servers{config: c, Records: &Records{st}}
+	s.Settings = &Settings{st, c.Agents, c.EditPolicy}
+	s.Entries = &Entries{s.Settings, c.Clients, c.CommandLine}
+	s.Packages = &Packages{st, c.Packages, c.OnSwept}
+	s.Planner = &Planner{st, c.Agents, s.Entries, c.Protected, c.ResolvePaths, c.Reach}
+	write, list := writer{st, s.Packages}, &lister{c.Dial, c.Now, c.Agents, c.Pins, c.SaveInstructions}
+	s.Installer = &Installer{write, s.Planner, list, s.Settings, s.Entries}
+	s.Upgrader = &Upgrader{write, s.Records, s.Planner, list, s.Settings}
+	s.Remover = &Remover{st, s.Settings, s.Entries, s.Packages, c.Homes, c.BeforeRemove}
+	s.Sharing = &Sharing{st, s.Settings, s.Entries, s.Remover}
+	s.Requests = &Requests{st, s.Planner, s.Installer}
+	return s
 }
-
-// PlanEntry returns the entry that a server would get, or why it cannot have
-// one. Call it before saving anything.
-func (ro *Roster) PlanEntry(ctx context.Context, id server.ID, local bool) (Entry, error) {
-	if err := id.Check(); err != nil {
-		return Entry{}, err
-	}
-	owner, err := ro.Agent(id.Agent)
-	if err != nil {
-		return Entry{}, err
-	}
-	entry, err := ro.EntryOf(id, local)
-	if err != nil {
-		return Entry{}, err
-	}
-	entry.File = configOf(owner)
-	return entry, ro.Clients.Check(ctx, entry.File, id.Name, entry.ClientEntry)
-}
-
-// EntryOf returns what a client starts for a server, without a file to put it in.
-func (ro *Roster) EntryOf(id server.ID, local bool) (Entry, error) {
-	binary, err := ro.CommandLine.Program()
-	if err != nil {
-		return Entry{}, fmt.Errorf("find this program: %w", err)
-	}
-	entry := Entry{ID: id}
-	entry.Command, entry.Args = binary, ro.CommandLine.ServerArgs(id, local)
-	return entry, nil
-}
-
-// WriteEntry puts a planned entry in its file.
-func (ro *Roster) WriteEntry(ctx context.Context, entry Entry) error {
-	return ro.Clients.Put(ctx, entry.File, entry.ID.Name, entry.ClientEntry)
-}
-
-// save stores a server and its source, if it has one, provided that first agrees.
-// The audit comes last, so that its failure undoes the rest.
-func (ro *Roster) save(ctx context.Context, record *server.Record, from *source, event audit.Record, first func(vault.Tx) error) error {
-	err := ro.Vault.Update(ctx, func(tx vault.Tx) error {
-		if err := first(tx); err != nil {
-			return err
-		}
-		if err := saveLock(tx, *record); err != nil {
-			return err
-		}
-		if from != nil {
-			if err := sources.Put(tx, record.Key(), *from); err != nil {
-				return err
-			}
-		}
-		if err := vault.Servers.Put(tx, record.Key(), *record); err != nil {
-			return err
-		}
-		return ro.Audit.Append(event)
-	})
-	if err == nil && record.Command != nil {
-		ro.SweepPackages(ctx)
-	}
-	return err
-}
-
-// Servers returns an agent's servers, or everybody's if the name is empty.
-func (ro *Roster) Servers(ctx context.Context, agentName string) (records []server.Record, err error) {
-	var prefix string
-	if agentName != "" {
-		prefix = server.ID{Agent: agentName}.Key()
-	}
-	err = ro.Vault.View(ctx, func(tx vault.Tx) (err error) {
-		records, err = vault.Servers.List(tx, prefix)
-		return err
-	})
-	return records, err
-}
-
-// Summaries is what may be shown of an agent's servers, or of everybody's if the name is empty.
-func (ro *Roster) Summaries(ctx context.Context, agentName string) (summaries []server.Summary, err error) {
-	if agentName == "" {
-		records, err := ro.Servers(ctx, "")
-		return server.Summaries(records), err
-	}
-	err = ro.Vault.View(ctx, func(tx vault.Tx) error {
-		records, err := vault.Servers.List(tx, server.ID{Agent: agentName}.Key())
-		summaries = server.Summaries(records)
-		for i := range summaries {
-			summaries[i].SharedWith = vault.Servers.SharedWith(tx, summaries[i].ID)
-		}
-		return err
-	})
-	return summaries, err
-}
-
-func configOf(a *agent.Agent) string { return filepath.Join(a.Workspace, ".mcp.json") }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/registry/scan"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/server/profile"
@@ -22,13 +23,20 @@ var packageLocks = vault.Declare[server.PackageLock]("package_locks", vault.Home
 // maxInstallTime bounds an install that nobody waits for.
 const maxInstallTime = 30 * time.Minute
 
-// EnsurePackage returns what to start for a local server. If its command names a
+// Packages installs the packages that npx and uvx would download, and locks their versions.
+type Packages struct {
+	store
+	folder  ports.Packages
+	onSwept func(kept []string, err error)
+}
+
+// Ensure returns what to start for a local server. If its command names a
 // package that has no lock yet, it makes one and stores it with the server, which
 // does not count as a change to the server.
 //
 // A build may take longer than a start is given. It goes on after ctx has ended,
 // for as long as this process does, so that a later start finds it done.
-func (in *Installer) EnsurePackage(ctx context.Context, record server.Record) (ports.Installation, error) {
+func (ps *Packages) Ensure(ctx context.Context, record server.Record) (ports.Installation, error) {
 	type result struct {
 		installation ports.Installation
 		err          error
@@ -37,7 +45,7 @@ func (in *Installer) EnsurePackage(ctx context.Context, record server.Record) (p
 	go func() {
 		work, cancel := context.WithTimeoutCause(context.WithoutCancel(ctx), maxInstallTime, errors.New("installing it took too long"))
 		defer cancel()
-		installation, err := in.installed(work, record)
+		installation, err := ps.ensure(work, record)
 		select {
 		case done <- result{installation, err}:
 		case <-ctx.Done():
@@ -54,28 +62,28 @@ func (in *Installer) EnsurePackage(ctx context.Context, record server.Record) (p
 	}
 }
 
-func (in *Installer) installed(ctx context.Context, record server.Record) (ports.Installation, error) {
+func (ps *Packages) ensure(ctx context.Context, record server.Record) (ports.Installation, error) {
 	if launch, ok := scan.ParseLauncherCommand(record.Command); ok && record.Command.Package.Request != launch.Digest() {
 		record.Command = new(*record.Command)
-		if err := in.lockAtFirstUse(ctx, record, launch); err != nil {
+		if err := ps.lockAtFirstUse(ctx, record, launch); err != nil {
 			return ports.Installation{}, err
 		}
 	}
 	if version, data := record.Command.Package.Version, profile.ForServer(record.Command).Data; isOlder(version, data.Since) {
-		return ports.Installation{}, fmt.Errorf("version %s ignores %s, so it would neither find nor save its data: name %s or later in its command, or run `toolgate upgrade %s@%[3]s`",
-			version, data.Variable, data.Since, record.Name)
+		return ports.Installation{}, problem.New(problem.Invalid, "version %s ignores %s, so it would neither find nor save its data", version, data.Variable).With(
+			problem.Advise("name "+data.Since+" or later in its command"), problem.Do("upgrade it", problem.UpgradeServer, "", record.Name+"@"+data.Since))
 	}
-	return in.open(ctx, record)
+	return ps.open(ctx, record)
 }
 
-func (in *Installer) lockAtFirstUse(ctx context.Context, record server.Record, launch scan.LauncherCommand) error {
-	unlock, err := in.Locks.Lock(ctx, "package/"+record.OwnerID().Key())
+func (ps *Packages) lockAtFirstUse(ctx context.Context, record server.Record, launch scan.LauncherCommand) error {
+	unlock, err := ps.locks.Lock(ctx, "package/"+record.OwnerID().Key())
 	if err != nil {
 		return err
 	}
 	defer unlock()
 	var stored server.Record
-	if err := in.Vault.View(ctx, func(tx vault.Tx) error {
+	if err := ps.vault.View(ctx, func(tx vault.Tx) error {
 		stored = storedLaunch(tx, record)
 		return nil
 	}); err != nil {
@@ -83,18 +91,18 @@ func (in *Installer) lockAtFirstUse(ctx context.Context, record server.Record, l
 	}
 	switch {
 	case stored.Command == nil: // a client gave the command, so there is nowhere to keep a lock
-		return in.pinPackage(ctx, record, "", server.PackageLock{})
+		return ps.lockAndInstall(ctx, record, "", server.PackageLock{})
 	case stored.Command.Package.Request == launch.Digest(): // another process came first
 		record.Command.Package = stored.Command.Package
 		return nil
-	case in.Packages.FindProgram(record, true) != in.Packages.FindProgram(record, false):
+	case ps.folder.FindProgram(record, true) != ps.folder.FindProgram(record, false):
 		// Whichever project a client happens to be in must not supply a stored server's code.
 		return fmt.Errorf("%s may be a program of this project or a package in the registry: add the server again in its project, or with `npx -y` for the package", launch.Package.Name)
 	}
-	if err := in.pinPackage(ctx, record, "", server.PackageLock{}); err != nil || record.Command.Package.Request == "" {
+	if err := ps.lockAndInstall(ctx, record, "", server.PackageLock{}); err != nil || record.Command.Package.Request == "" {
 		return err
 	}
-	return in.Vault.Update(ctx, func(tx vault.Tx) error {
+	return ps.vault.Update(ctx, func(tx vault.Tx) error {
 		if stored = storedLaunch(tx, record); stored.Command == nil || stored.Command.Package.Request == launch.Digest() {
 			return nil
 		}
@@ -116,15 +124,15 @@ func storedLaunch(tx vault.Tx, record server.Record) server.Record {
 	return stored
 }
 
-// preparePackage settles the package of a server that is being added. The same
+// prepare settles the package of a server that is being added. The same
 // package as before keeps its version. Unless download is set, the rest is left to the first start.
-func (ro *Roster) preparePackage(ctx context.Context, record server.Record, download bool) error {
+func (ps *Packages) prepare(ctx context.Context, record server.Record, download bool) error {
 	launch, ok := scan.ParseLauncherCommand(record.Command)
-	if !ok || ro.Packages == nil {
+	if !ok || ps.folder == nil {
 		return nil
 	}
 	var stored server.Record
-	if err := ro.Vault.View(ctx, func(tx vault.Tx) error {
+	if err := ps.vault.View(ctx, func(tx vault.Tx) error {
 		stored = storedLaunch(tx, record)
 		return nil
 	}); err != nil {
@@ -133,50 +141,61 @@ func (ro *Roster) preparePackage(ctx context.Context, record server.Record, down
 	// A wheel or a folder of wheels may have been built anew under the same version.
 	onDisk := launch.Package.Name == "" || slices.ContainsFunc(launch.Options, func(o scan.Option) bool { return o.Name == "find-links" }) ||
 		slices.ContainsFunc(launch.With, func(spec string) bool { return strings.HasSuffix(spec, ".whl") })
-	existing := ro.Packages.FindProgram(record, true) != ""
+	existing := ps.folder.FindProgram(record, true) != ""
 	if stored.Command != nil && stored.Command.Package.Lock != "" && stored.Command.Package.Request == launch.Digest() && !onDisk && !existing {
 		if record.Command.Package = stored.Command.Package; download {
-			return ro.download(ctx, record)
+			return ps.download(ctx, record)
 		}
 	} else if download || existing {
-		return ro.pinPackage(ctx, record, "", server.PackageLock{})
+		return ps.lockAndInstall(ctx, record, "", server.PackageLock{})
 	}
 	return nil
 }
 
-// pinPackage locks a record's package afresh and installs it, and notes that in the record's command.
-func (ro *Roster) pinPackage(ctx context.Context, record server.Record, version string, earlier server.PackageLock) (err error) {
+// lockAndInstall locks a record's package afresh and installs it, and notes that in the record's command.
+func (ps *Packages) lockAndInstall(ctx context.Context, record server.Record, version string, earlier server.PackageLock) (err error) {
 	launch, ok := scan.ParseLauncherCommand(record.Command)
-	if record.Command.Package = (server.Package{}); !ok || ro.Packages == nil {
+	if record.Command.Package = (server.Package{}); !ok || ps.folder == nil {
 		return nil
 	}
-	if program := ro.Packages.FindProgram(record, true); program != "" {
+	if program := ps.folder.FindProgram(record, true); program != "" {
 		record.Command.Package = server.Package{Request: launch.Digest(), Program: program}
 		return nil
 	}
-	if record.Command.Package, err = ro.Packages.Resolve(ctx, record, version, earlier); err != nil {
+	if record.Command.Package, err = ps.folder.Resolve(ctx, record, version, earlier); err != nil {
 		return err
 	}
-	return ro.download(ctx, record)
+	return ps.download(ctx, record)
 }
 
-func (ro *Roster) download(ctx context.Context, record server.Record) error {
-	installation, err := ro.open(ctx, record)
+// upgrade installs the new version, which will get the server's secrets, and so must come from where the old one did.
+func (ps *Packages) upgrade(ctx context.Context, old, next server.Record, version string) (err error) {
+	var earlier server.PackageLock
+	if old.Command.Package.Lock != "" {
+		if earlier, err = ps.lockOf(ctx, old); err != nil {
+			return err
+		}
+	}
+	return ps.lockAndInstall(ctx, next, version, earlier)
+}
+
+func (ps *Packages) download(ctx context.Context, record server.Record) error {
+	installation, err := ps.open(ctx, record)
 	if err == nil {
 		installation.Release()
 	}
 	return err
 }
 
-func (ro *Roster) open(ctx context.Context, record server.Record) (ports.Installation, error) {
-	return ro.Packages.Open(ctx, record, func() (server.PackageLock, error) { return ro.lockOf(ctx, record) })
+func (ps *Packages) open(ctx context.Context, record server.Record) (ports.Installation, error) {
+	return ps.folder.Open(ctx, record, func() (server.PackageLock, error) { return ps.lockOf(ctx, record) })
 }
 
-func (ro *Roster) lockOf(ctx context.Context, record server.Record) (lock server.PackageLock, err error) {
+func (ps *Packages) lockOf(ctx context.Context, record server.Record) (lock server.PackageLock, err error) {
 	if unsaved := record.Command.Package.Unsaved; unsaved != nil {
 		return *unsaved, nil
 	}
-	err = ro.Vault.View(ctx, func(tx vault.Tx) (err error) {
+	err = ps.vault.View(ctx, func(tx vault.Tx) (err error) {
 		var found bool
 		if lock, found, err = packageLocks.Get(tx, record.Command.Package.Lock); err == nil && !found {
 			err = fmt.Errorf("the lock of %s is no longer stored: try again, or else remove the server and add it again", record.Command.Package.Name)
@@ -202,19 +221,19 @@ func saveLock(tx vault.Tx, record server.Record) error {
 	return nil
 }
 
-// SweepPackages deletes the locks and the installed packages that no server uses.
+// sweep deletes the locks and the installed packages that no server uses.
 // Swept gets its error, which fails nothing, and the folders in which it has kept
 // files that a server wrote into its package.
-func (ro *Roster) SweepPackages(ctx context.Context) {
-	if ro.Packages == nil {
+func (ps *Packages) sweep(ctx context.Context) {
+	if ps.folder == nil {
 		return
 	}
-	if kept, err := ro.sweepPackages(ctx); ro.OnSwept != nil {
-		ro.OnSwept(kept, err)
+	if kept, err := ps.removeUnused(ctx); ps.onSwept != nil {
+		ps.onSwept(kept, err)
 	}
 }
 
-func (ro *Roster) sweepPackages(ctx context.Context) (kept []string, err error) {
+func (ps *Packages) removeUnused(ctx context.Context) (kept []string, err error) {
 	var records []server.Record
 	var unused []string
 	find := func(tx vault.Tx) (err error) {
@@ -224,8 +243,8 @@ func (ro *Roster) sweepPackages(ctx context.Context) (kept []string, err error) 
 		})
 		return err
 	}
-	if err = ro.Vault.View(ctx, find); err == nil && len(unused) > 0 {
-		err = ro.Vault.Update(ctx, func(tx vault.Tx) error {
+	if err = ps.vault.View(ctx, find); err == nil && len(unused) > 0 {
+		err = ps.vault.Update(ctx, func(tx vault.Tx) error {
 			err := find(tx)
 			for _, lock := range unused {
 				err = errors.Join(err, packageLocks.Delete(tx, lock))
@@ -236,5 +255,5 @@ func (ro *Roster) sweepPackages(ctx context.Context) (kept []string, err error) 
 	if err != nil {
 		return nil, err
 	}
-	return ro.Packages.RemoveUnused(records, unused)
+	return ps.folder.RemoveUnused(records, unused)
 }

@@ -24,10 +24,11 @@ type fakePackages struct {
 	dropped  []string
 }
 
-func withPackages(t *testing.T) (*world, *fakePackages) {
-	w, packages := newWorld(t), &fakePackages{released: make(chan string, 16)}
-	w.Packages = packages
-	return w, packages
+func withPackages(t *testing.T) (*harness, *fakePackages) {
+	h, packages := newHarness(t), &fakePackages{released: make(chan string, 16)}
+	h.config.Packages = packages
+	h.Servers = install.New(h.config)
+	return h, packages
 }
 
 func (*fakePackages) FindProgram(server.Record, bool) string { return "" }
@@ -57,63 +58,63 @@ func (p *fakePackages) RemoveUnused(_ []server.Record, dropped []string) ([]stri
 	return nil, nil
 }
 
-func (w *world) addUnprobed(line string) server.Record {
-	w.t.Helper()
-	added, err := w.Add(w.t.Context(), server.ID{Agent: agent.Default, Name: "tool"}, server.NewCommand(strings.Fields(line)), install.AddOptions{})
-	w.must(err)
+func (h *harness) addUnprobed(line string) server.Record {
+	h.t.Helper()
+	added, err := h.Installer.Add(h.t.Context(), server.ID{Agent: agent.Default, Name: "tool"}, server.NewCommand(strings.Fields(line)), install.AddOptions{})
+	h.must(err)
 	return added.Record
 }
 
 func TestTheFirstStartStoresALockAndIsNoChangeToTheServer(t *testing.T) {
-	w, _ := withPackages(t)
-	record := w.addUnprobed("npx -y a")
-	w.now = w.now.AddDate(0, 0, 1)
+	h, _ := withPackages(t)
+	record := h.addUnprobed("npx -y a")
+	h.now = h.now.AddDate(0, 0, 1)
 	for range 2 { // as two relays that read the record before either started it
-		ready, err := w.EnsurePackage(t.Context(), record)
-		if w.must(err); ready.Code[0] != "lock of 1.0.0" {
+		ready, err := h.Packages.Ensure(t.Context(), record)
+		if h.must(err); ready.Code[0] != "lock of 1.0.0" {
 			t.Errorf("got the %s", ready.Code[0])
 		}
 	}
-	if stored := w.servers()[0]; stored.Command.Package.Version != "1.0.0" || !stored.Updated.Equal(record.Updated) {
+	if stored := h.servers()[0]; stored.Command.Package.Version != "1.0.0" || !stored.Updated.Equal(record.Updated) {
 		t.Errorf("stored %+v at %v", stored.Command.Package, stored.Updated)
 	}
 }
 
 func TestAnInstallOutlastsTheStartThatNeededIt(t *testing.T) {
-	w, packages := withPackages(t)
+	h, packages := withPackages(t)
 	ctx, giveUp := context.WithCancel(t.Context())
-	record, finish := w.addUnprobed("npx -y a"), make(chan struct{})
+	record, finish := h.addUnprobed("npx -y a"), make(chan struct{})
 	packages.building = func(context.Context) {
 		giveUp()
 		<-finish
 	}
-	_, err := w.EnsurePackage(ctx, record)
-	w.refuses(err, "not installed yet")
+	_, err := h.Packages.Ensure(ctx, record)
+	h.refuses(err, "not installed yet")
 	close(finish)
 	<-packages.released // after the install,
 	<-packages.released // and for the start that nobody waits for
-	if got := w.servers()[0].Command.Package.Version; got != "1.0.0" {
+	if got := h.servers()[0].Command.Package.Version; got != "1.0.0" {
 		t.Errorf("stored version %q", got)
 	}
 }
 
 func TestAnImportedPackageWithoutAVersionMovesAndItsLocksGo(t *testing.T) {
-	w, packages := withPackages(t)
-	id := w.install(command("npx -y a@latest"))
-	u, err := w.PlanUpgrade(t.Context(), nil, id, "")
-	w.must(err)
-	trial, err := w.Try(t.Context(), u)
-	w.must(err)
-	w.must(w.Upgrade(t.Context(), trial, "ada"))
-	if c := w.servers()[0].Command; c.Package.Version != "2.0.0" || strings.Join(c.Words(), " ") != "npx -y a@latest" {
+	h, packages := withPackages(t)
+	id := h.install(command("npx -y a@latest"))
+	u, err := h.Upgrader.Find(t.Context(), nil, id, "")
+	h.must(err)
+	trial, err := h.Upgrader.Try(t.Context(), u)
+	h.must(err)
+	h.must(h.Upgrader.Apply(t.Context(), trial, "ada"))
+	if c := h.servers()[0].Command; c.Package.Version != "2.0.0" || strings.Join(c.Words(), " ") != "npx -y a@latest" {
 		t.Errorf("%v runs %s", c.Words(), c.Package.Version)
 	}
 	packages.latest.Store(0)
-	if _, err := w.PlanUpgrade(t.Context(), nil, id, ""); !errors.Is(err, install.ErrUpToDate) {
+	if _, err := h.Upgrader.Find(t.Context(), nil, id, ""); !errors.Is(err, install.ErrUpToDate) {
 		t.Errorf("with an older latest version: %v", err)
 	}
-	_, err = w.Remove(t.Context(), id, "ada")
-	if w.must(err); fmt.Sprint(packages.dropped) != "[1.0.0 2.0.0]" {
+	_, err = h.Remover.Remove(t.Context(), id, "ada")
+	if h.must(err); fmt.Sprint(packages.dropped) != "[1.0.0 2.0.0]" {
 		t.Errorf("dropped %v", packages.dropped)
 	}
 }

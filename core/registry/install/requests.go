@@ -15,6 +15,109 @@ import (
 	"github.com/toolgate/toolgate/core/store/vault"
 )
 
+// RequestTTL is how long a request can be decided.
+const RequestTTL = 7 * 24 * time.Hour
+
+// User is somebody whom the caller has identified.
+type User struct {
+	Name string        `json:"name"`
+	Role accounts.Role `json:"role"`
+}
+
+func (u User) check() error {
+	if strings.TrimSpace(u.Name) == "" || u.Role < accounts.Member || u.Role > accounts.Admin {
+		return fmt.Errorf("%w: a user needs a name, and the role member, manager or admin", ErrForbidden)
+	}
+	return nil
+}
+
+func (u User) is(other User) bool {
+	return strings.EqualFold(strings.TrimSpace(u.Name), strings.TrimSpace(other.Name))
+}
+
+// State is how far a request has come.
+type State string
+
+// The states of a request.
+const (
+	AwaitsManager State = "awaits_manager"
+	AwaitsAdmin   State = "awaits_admin"
+	Installed     State = "installed"
+	Denied        State = "denied"
+	Expired       State = "expired"
+)
+
+// Open reports whether somebody can still decide.
+func (s State) Open() bool { return s == AwaitsManager || s == AwaitsAdmin }
+
+// The errors of requests that callers branch on.
+var (
+	ErrForbidden = errors.New("not allowed")
+	ErrNoRequest = errors.New("no such install request")
+)
+
+// Request asks for an install. Its Preview is that of a [Review], and has no
+// values at all once it is closed. The real ones are kept apart until then.
+type Request struct {
+	ID string `json:"id"`
+	Preview
+	By        User       `json:"by"`
+	State     State      `json:"state"`
+	Created   time.Time  `json:"created"`
+	Expires   time.Time  `json:"expires"`
+	Decisions []Decision `json:"decisions"`
+}
+
+// Decision is one person's word on a request.
+type Decision struct {
+	By       User      `json:"by"`
+	Approved bool      `json:"approved"`
+	Reason   string    `json:"reason,omitzero"`
+	Time     time.Time `json:"time"`
+}
+
+func (r *Request) expire(now time.Time) {
+	if r.State.Open() && !now.Before(r.Expires) {
+		r.State = Expired
+	}
+}
+
+// CheckDecider says why a person cannot decide the request now, if they cannot.
+func (r Request) CheckDecider(by User) error {
+	switch {
+	case by.check() != nil:
+		return by.check()
+	case by.Role == accounts.Member:
+		return fmt.Errorf("%w: only a manager or an administrator decides a request", ErrForbidden)
+	case by.is(r.By):
+		return fmt.Errorf("%w: nobody decides their own request", ErrForbidden)
+	case !r.State.Open():
+		return fmt.Errorf("request %s can no longer be decided: it is %s", r.ID, r.State)
+	case by.Role == accounts.Manager && r.State == AwaitsAdmin:
+		return fmt.Errorf("%w: a manager has approved request %s, and it now awaits an administrator", ErrForbidden, r.ID)
+	}
+	return nil
+}
+
+// decide moves the request to its next state. A manager's approval passes it on to
+// the administrators, and an administrator's approval installs it, at either stage.
+func (r *Request) decide(d Decision) error {
+	r.expire(d.Time)
+	if err := r.CheckDecider(d.By); err != nil {
+		return err
+	}
+	switch {
+	case !d.Approved:
+		r.State = Denied
+	case d.By.Role == accounts.Manager:
+		r.State = AwaitsAdmin
+	default:
+		r.State = Installed
+	}
+	r.Decisions = append(r.Decisions, d)
+	return nil
+}
+
 // Limits on what requests can take up in the store.
 const (
 	MaxOpenRequests = 200
@@ -28,34 +131,41 @@ const (
 
 var (
 	requests = vault.Declare[Request]("install_requests", vault.OwnerInValue(func(r Request) vault.Owner { return vault.Owner{Agent: r.Agent} }), vault.KeepUnlessLost).Holding("install requests")
-	// requestPlans holds the plan, and so the values, of each open request.
-	requestPlans = vault.Declare[Spec]("install_request_plans", vault.OwnerInValue(func(p Spec) vault.Owner { return vault.Owner{Agent: p.ID.Agent} }), vault.KeepUnlessLost)
+	// requestSpecs holds the spec, and so the values, of each open request.
+	requestSpecs = vault.Declare[Spec]("install_request_plans", vault.OwnerInValue(func(p Spec) vault.Owner { return vault.Owner{Agent: p.ID.Agent} }), vault.KeepUnlessLost)
 )
 
-// Request files a plan for approval, and starts nothing. One that the scan
+// Requests keeps the install requests, and installs those that are approved.
+type Requests struct {
+	store
+	planner   *Planner
+	installer *Installer
+}
+
+// File files a spec for approval, and starts nothing. One that the scan
 // blocks is refused at once, since nobody could approve it. Approvers see what
-// [Installer.Review] returns for the same plan and secrets.
-func (in *Installer) Request(ctx context.Context, plan Spec, by User, secrets ...string) (r Request, err error) {
-	if plan.Scan, err = Scan(plan.Candidate, plan.Values, in.Machine); err != nil {
+// [Planner.Review] returns for the same spec and secrets.
+func (rq *Requests) File(ctx context.Context, spec Spec, by User, secrets ...string) (r Request, err error) {
+	if spec.Scan, err = Scan(spec.Candidate, spec.Values, rq.planner.protected); err != nil {
 		return r, err
 	}
-	if err := cmp.Or(by.check(), plan.ID.Check(), plan.Err()); err != nil {
+	if err := cmp.Or(by.check(), spec.ID.Check(), spec.Err()); err != nil {
 		return r, err
 	}
 	var size int
-	for _, value := range plan.Values {
+	for _, value := range spec.Values {
 		size += len(value.Reveal())
 	}
 	if size > MaxRequestValues {
 		return r, fmt.Errorf("a request's values may take up %d KiB together", MaxRequestValues>>10)
 	}
-	review, err := in.Review(plan, secrets...)
+	review, err := rq.planner.Review(spec, secrets...)
 	if err != nil {
 		return r, err
 	}
-	now := in.Now()
+	now := rq.now()
 	r = Request{ID: strings.ToLower(rand.Text()[:12]), Preview: review.Preview, By: by, State: AwaitsManager, Created: now, Expires: now.Add(RequestTTL)}
-	return r, in.Vault.Update(ctx, func(tx vault.Tx) error {
+	return r, rq.vault.Update(ctx, func(tx vault.Tx) error {
 		all, err := sweep(tx, now)
 		if err != nil {
 			return err
@@ -63,10 +173,10 @@ func (in *Installer) Request(ctx context.Context, plan Spec, by User, secrets ..
 		if err := roomFor(r, all); err != nil {
 			return err
 		}
-		if err := errors.Join(requests.Put(tx, r.ID, r), requestPlans.Put(tx, r.ID, plan)); err != nil {
+		if err := errors.Join(requests.Put(tx, r.ID, r), requestSpecs.Put(tx, r.ID, spec)); err != nil {
 			return err
 		}
-		return in.Audit.Append(r.audit(audit.InstallRequested, by))
+		return rq.audit.Append(r.audit(audit.InstallRequested, by))
 	})
 }
 
@@ -92,7 +202,7 @@ func sweep(tx vault.Tx, now time.Time) (kept []Request, err error) {
 	var closed int
 	for _, r := range all {
 		if !r.State.Open() {
-			err = errors.Join(err, requestPlans.Delete(tx, r.ID))
+			err = errors.Join(err, requestSpecs.Delete(tx, r.ID))
 			if closed++; closed > MaxClosedRequests {
 				err = errors.Join(err, requests.Delete(tx, r.ID))
 				continue
@@ -117,78 +227,78 @@ func listRequests(tx vault.Tx, now time.Time) ([]Request, error) {
 	return all, err
 }
 
-// Requests returns what a user may see, newest first. A member sees only their own.
-func (in *Installer) Requests(ctx context.Context, viewer User) (all []Request, err error) {
+// List returns what a user may see, newest first. A member sees only their own.
+func (rq *Requests) List(ctx context.Context, viewer User) (all []Request, err error) {
 	if err := viewer.check(); err != nil {
 		return nil, err
 	}
 	var stale bool
-	err = in.Vault.View(ctx, func(tx vault.Tx) (err error) {
-		all, err = listRequests(tx, in.Now())
+	err = rq.vault.View(ctx, func(tx vault.Tx) (err error) {
+		all, err = listRequests(tx, rq.now())
 		stale = slices.ContainsFunc(all, func(r Request) bool {
-			return !r.State.Open() && (r.dropValues() || requestPlans.Keys(tx, r.ID) != nil)
+			return !r.State.Open() && (r.dropValues() || requestSpecs.Keys(tx, r.ID) != nil)
 		})
 		return err
 	})
 	if stale && err == nil {
-		err = in.Vault.Update(ctx, func(tx vault.Tx) (err error) {
-			all, err = sweep(tx, in.Now())
+		err = rq.vault.Update(ctx, func(tx vault.Tx) (err error) {
+			all, err = sweep(tx, rq.now())
 			return err
 		})
 	}
 	return slices.DeleteFunc(all, func(r Request) bool { return viewer.Role == accounts.Member && !viewer.is(r.By) }), err
 }
 
-// FindRequest returns one of those that [Installer.Requests] would.
-func (in *Installer) FindRequest(ctx context.Context, viewer User, id string) (Request, error) {
-	all, err := in.Requests(ctx, viewer)
+// Find returns one of those that [Requests.List] would.
+func (rq *Requests) Find(ctx context.Context, viewer User, id string) (Request, error) {
+	all, err := rq.List(ctx, viewer)
 	if at := slices.IndexFunc(all, func(r Request) bool { return r.ID == id }); at >= 0 {
 		return all[at], err
 	}
 	return Request{}, cmp.Or(err, ErrNoRequest)
 }
 
-// Approve passes a request on or, for an administrator, installs the very plan
+// Approve passes a request on or, for an administrator, installs the very spec
 // that was filed, once. If that fails, the request stays as it was.
-func (in *Installer) Approve(ctx context.Context, id string, by User, noProbe bool) (r Request, outcome Result, err error) {
-	if r, err = in.FindRequest(ctx, by, id); err != nil {
-		return r, outcome, err
+func (rq *Requests) Approve(ctx context.Context, id string, by User, noProbe bool) (r Request, result Result, err error) {
+	if r, err = rq.Find(ctx, by, id); err != nil {
+		return r, result, err
 	}
-	unlock, err := in.Locks.Lock(ctx, "install request/"+r.ID) // else two approvals would both start the server
+	unlock, err := rq.locks.Lock(ctx, "install request/"+r.ID) // else two approvals would both start the server
 	if err != nil {
-		return r, outcome, err
+		return r, result, err
 	}
 	defer unlock()
-	decision := Decision{By: by, Approved: true, Time: in.Now()}
-	var plan Spec
+	decision := Decision{By: by, Approved: true, Time: rq.now()}
+	var spec Spec
 	var next Request
-	err = in.Vault.View(ctx, func(tx vault.Tx) (err error) {
+	err = rq.vault.View(ctx, func(tx vault.Tx) (err error) {
 		if next, err = decided(tx, id, decision); err == nil {
-			plan, _, err = requestPlans.Get(tx, id)
+			spec, _, err = requestSpecs.Get(tx, id)
 		}
 		return err
 	})
 	commit := func(tx vault.Tx) (err error) {
-		r, err = in.commit(tx, id, decision)
+		r, err = rq.commit(tx, id, decision)
 		return err
 	}
 	switch {
 	case err != nil:
 	case next.State == Installed:
-		outcome, err = in.install(ctx, plan, Options{By: by.Name, NoProbe: noProbe}, commit)
+		result, err = rq.installer.install(ctx, spec, Options{By: by.Name, NoProbe: noProbe}, commit)
 	default:
-		err = in.Vault.Update(ctx, commit)
+		err = rq.vault.Update(ctx, commit)
 	}
-	return r, outcome, err
+	return r, result, err
 }
 
 // Deny closes a request and drops its values.
-func (in *Installer) Deny(ctx context.Context, id string, by User, reason string) (r Request, err error) {
+func (rq *Requests) Deny(ctx context.Context, id string, by User, reason string) (r Request, err error) {
 	if len(reason) > maxReason {
 		return r, fmt.Errorf("a reason may be %d bytes long", maxReason)
 	}
-	err = in.Vault.Update(ctx, func(tx vault.Tx) (err error) {
-		r, err = in.commit(tx, id, Decision{By: by, Reason: reason, Time: in.Now()})
+	err = rq.vault.Update(ctx, func(tx vault.Tx) (err error) {
+		r, err = rq.commit(tx, id, Decision{By: by, Reason: reason, Time: rq.now()})
 		return err
 	})
 	return r, err
@@ -203,7 +313,7 @@ func decided(tx vault.Tx, id string, decision Decision) (Request, error) {
 	return r, err
 }
 
-func (in *Installer) commit(tx vault.Tx, id string, decision Decision) (Request, error) {
+func (rq *Requests) commit(tx vault.Tx, id string, decision Decision) (Request, error) {
 	r, err := decided(tx, id, decision)
 	if err != nil {
 		return r, err
@@ -217,7 +327,7 @@ func (in *Installer) commit(tx vault.Tx, id string, decision Decision) (Request,
 	if _, err := sweep(tx, decision.Time); err != nil {
 		return r, err
 	}
-	return r, in.Audit.Append(r.audit(audit.InstallDecided, decision.By))
+	return r, rq.audit.Append(r.audit(audit.InstallDecided, decision.By))
 }
 
 func (r Request) audit(event audit.Event, by User) audit.Record {

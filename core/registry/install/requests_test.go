@@ -24,159 +24,159 @@ var (
 	ada = install.User{Name: "ada", Role: accounts.Admin}
 )
 
-func (w *world) request(by install.User) string {
-	w.t.Helper()
-	r, err := w.Request(w.t.Context(), w.plan(command("my-server --stdio")), by)
-	if w.must(err); len(r.Findings) != 1 {
-		w.t.Errorf("the request carries %v, want the scan's warning", r.Findings)
+func (h *harness) request(by install.User) string {
+	h.t.Helper()
+	r, err := h.Requests.File(h.t.Context(), h.spec(command("my-server --stdio")), by)
+	if h.must(err); len(r.Findings) != 1 {
+		h.t.Errorf("the request carries %v, want the scan's warning", r.Findings)
 	}
 	return r.ID
 }
 
-func (w *world) approve(id string, by install.User) error {
-	_, _, err := w.Approve(w.t.Context(), id, by, false)
+func (h *harness) approve(id string, by install.User) error {
+	_, _, err := h.Requests.Approve(h.t.Context(), id, by, false)
 	return err
 }
 
-func (w *world) deny(id string, by install.User) error {
-	_, err := w.Deny(w.t.Context(), id, by, "")
+func (h *harness) deny(id string, by install.User) error {
+	_, err := h.Requests.Deny(h.t.Context(), id, by, "")
 	return err
 }
 
-func (w *world) is(id string, want install.State) {
-	w.t.Helper()
-	if r, err := w.FindRequest(w.t.Context(), ada, id); err != nil || r.State != want {
-		w.t.Errorf("the request is %s (%v), want %s", r.State, err, want)
+func (h *harness) is(id string, want install.State) {
+	h.t.Helper()
+	if r, err := h.Requests.Find(h.t.Context(), ada, id); err != nil || r.State != want {
+		h.t.Errorf("the request is %s (%v), want %s", r.State, err, want)
 	}
 }
 
 func TestWhoMayDecideAtEachStage(t *testing.T) {
-	w := newWorld(t)
-	id := w.request(mia)
+	h := newHarness(t)
+	id := h.request(mia)
 	refused := func(users ...install.User) {
 		t.Helper()
 		for _, by := range users {
-			if w.approve(id, by) == nil || !errors.Is(w.deny(id, by), install.ErrForbidden) {
+			if h.approve(id, by) == nil || !errors.Is(h.deny(id, by), install.ErrForbidden) {
 				t.Fatalf("%v could decide", by)
 			}
 		}
 	}
 	refused(mia, bob, install.User{Name: "MIA ", Role: accounts.Admin}, install.User{Name: "nobody"}, install.User{Role: accounts.Admin})
-	w.must(w.approve(id, mac))
-	w.is(id, install.AwaitsAdmin)
-	if refused(mac, meg); w.starts.Load() > 0 || len(w.servers()) > 0 {
+	h.must(h.approve(id, mac))
+	h.is(id, install.AwaitsAdmin)
+	if refused(mac, meg); h.starts.Load() > 0 || len(h.servers()) > 0 {
 		t.Error("a manager's approval ran or stored the server")
 	}
-	w.must(w.approve(id, ada))
-	if w.is(id, install.Installed); len(w.servers()) != 1 || w.sealedPlans() != 0 {
-		t.Errorf("%d servers, %d plans", len(w.servers()), w.sealedPlans())
+	h.must(h.approve(id, ada))
+	if h.is(id, install.Installed); len(h.servers()) != 1 || h.sealedSpecs() != 0 {
+		t.Errorf("%d servers, %d plans", len(h.servers()), h.sealedSpecs())
 	}
 }
 
 func TestADenialIsFinalAndDropsTheValues(t *testing.T) {
-	w := newWorld(t)
-	id := w.request(mia)
-	w.must(w.deny(id, mac))
-	if w.refuses(w.approve(id, ada), "it is denied"); w.sealedPlans() != 0 {
+	h := newHarness(t)
+	id := h.request(mia)
+	h.must(h.deny(id, mac))
+	if h.refuses(h.approve(id, ada), "it is denied"); h.sealedSpecs() != 0 {
 		t.Error("the values are still stored")
 	}
 }
 
 func TestARequestLastsSevenDays(t *testing.T) {
-	w := newWorld(t)
-	id := w.request(mia)
-	w.now = w.now.Add(7*24*time.Hour - time.Second)
-	w.must(w.approve(id, mac))
-	w.now = w.now.Add(time.Second)
-	w.refuses(w.approve(id, ada), "it is expired")
-	if w.is(id, install.Expired); w.sealedPlans() != 0 {
+	h := newHarness(t)
+	id := h.request(mia)
+	h.now = h.now.Add(7*24*time.Hour - time.Second)
+	h.must(h.approve(id, mac))
+	h.now = h.now.Add(time.Second)
+	h.refuses(h.approve(id, ada), "it is expired")
+	if h.is(id, install.Expired); h.sealedSpecs() != 0 {
 		t.Error("the values are still stored")
 	}
 }
 
 func TestOfManyAdministratorsAtOnceOneInstalls(t *testing.T) {
-	w := newWorld(t)
-	id := w.request(mia)
+	h := newHarness(t)
+	id := h.request(mia)
 	var racers sync.WaitGroup
 	var winners atomic.Int32
 	for range 8 {
 		racers.Go(func() {
-			if w.approve(id, ada) == nil {
+			if h.approve(id, ada) == nil {
 				winners.Add(1)
 			}
 		})
 	}
-	if racers.Wait(); winners.Load() != 1 || w.starts.Load() != 1 || len(w.servers()) != 1 {
-		t.Errorf("%d winners, %d starts, %d servers", winners.Load(), w.starts.Load(), len(w.servers()))
+	if racers.Wait(); winners.Load() != 1 || h.starts.Load() != 1 || len(h.servers()) != 1 {
+		t.Errorf("%d winners, %d starts, %d servers", winners.Load(), h.starts.Load(), len(h.servers()))
 	}
 }
 
 func TestAFailedInstallLeavesTheRequestOpen(t *testing.T) {
-	w := newWorld(t)
-	first, second := w.request(mia), w.request(bob)
-	w.broken = true
-	w.refuses(w.approve(first, ada), "it crashed")
-	w.broken = false
-	w.must(w.approve(first, ada))
-	w.refuses(w.approve(second, ada), "already has a server") // under another name, other rules would apply
-	w.is(second, install.AwaitsManager)
+	h := newHarness(t)
+	first, second := h.request(mia), h.request(bob)
+	h.broken = true
+	h.refuses(h.approve(first, ada), "it crashed")
+	h.broken = false
+	h.must(h.approve(first, ada))
+	h.refuses(h.approve(second, ada), "already has a server") // under another name, other rules would apply
+	h.is(second, install.AwaitsManager)
 }
 
 func TestAMemberSeesOnlyTheirOwnAndAnAgentTakesItsRequestsAlong(t *testing.T) {
-	w := newWorld(t)
-	_, err := w.Agent(agent.Default)
-	w.must(err)
-	w.request(mia)
-	w.request(bob)
+	h := newHarness(t)
+	_, err := h.Settings.Agent(agent.Default)
+	h.must(err)
+	h.request(mia)
+	h.request(bob)
 	sees := func(viewer install.User, want int) {
 		t.Helper()
-		if all, err := w.Requests(t.Context(), viewer); err != nil || len(all) != want {
+		if all, err := h.Requests.List(t.Context(), viewer); err != nil || len(all) != want {
 			t.Errorf("%s sees %d (%v), want %d", viewer.Name, len(all), err, want)
 		}
 	}
 	sees(mia, 1)
 	sees(mac, 2)
-	_, err = w.RemoveAgent(t.Context(), agent.Default, "")
-	w.must(err)
+	_, err = h.Remover.RemoveAgent(t.Context(), agent.Default, "")
+	h.must(err)
 	sees(ada, 0)
 }
 
 func TestARemovedAgentsTokensEndWithIt(t *testing.T) {
-	w := newWorld(t)
-	_, err := w.Agent(agent.Default)
-	w.must(err)
-	book := accounts.New(w.Vault, w.Audit, time.Now)
+	h := newHarness(t)
+	_, err := h.Settings.Agent(agent.Default)
+	h.must(err)
+	book := accounts.New(h.config.Vault, h.config.Audit, time.Now)
 	_, token, err := book.CreateToken(t.Context(), accounts.Token{Agent: agent.Default})
-	w.must(err)
-	_, err = w.RemoveAgent(t.Context(), agent.Default, "")
-	w.must(err)
+	h.must(err)
+	_, err = h.Remover.RemoveAgent(t.Context(), agent.Default, "")
+	h.must(err)
 	if _, err := book.ByToken(t.Context(), token); !errors.Is(err, accounts.ErrUnauthenticated) {
 		t.Errorf("its token gives %v", err)
 	}
 }
 
 func TestRequestsAreBounded(t *testing.T) {
-	w := newWorld(t)
-	plan := w.plan(command("npx a"))
+	h := newHarness(t)
+	spec := h.spec(command("npx a"))
 	for i := range install.MaxOpenRequests {
 		by := install.User{Name: strconv.Itoa(i / install.MaxOpenPerUser), Role: accounts.Member}
-		if w.request(by); i == install.MaxOpenPerUser-1 {
-			_, err := w.Request(t.Context(), plan, by)
-			w.refuses(err, "too many")
+		if h.request(by); i == install.MaxOpenPerUser-1 {
+			_, err := h.Requests.File(t.Context(), spec, by)
+			h.refuses(err, "too many")
 		}
 	}
-	_, err := w.Request(t.Context(), plan, mia)
-	w.refuses(err, "too many")
-	w.now = w.now.Add(install.RequestTTL)
-	w.must(w.deny(w.request(mia), ada))
-	if all, _ := w.Requests(t.Context(), ada); len(all) != install.MaxClosedRequests || all[0].State != install.Denied {
+	_, err := h.Requests.File(t.Context(), spec, mia)
+	h.refuses(err, "too many")
+	h.now = h.now.Add(install.RequestTTL)
+	h.must(h.deny(h.request(mia), ada))
+	if all, _ := h.Requests.List(t.Context(), ada); len(all) != install.MaxClosedRequests || all[0].State != install.Denied {
 		t.Errorf("%d are remembered", len(all))
 	}
 
-	plan.Candidate.AddInput(registry.Input{Name: "text"})
+	spec.Candidate.AddInput(registry.Input{Name: "text"})
 	for size, fits := range map[int]bool{install.MaxRequestValues: true, install.MaxRequestValues + 1: false} {
-		plan.Values["text"] = secret.New(strings.Repeat("x", size))
-		if _, err := w.Request(t.Context(), plan, mia); (err == nil) != fits {
+		spec.Values["text"] = secret.New(strings.Repeat("x", size))
+		if _, err := h.Requests.File(t.Context(), spec, mia); (err == nil) != fits {
 			t.Errorf("%d bytes of values: %v", size, err)
 		}
 	}

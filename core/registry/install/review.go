@@ -36,8 +36,8 @@ type RequestValue struct {
 // Review hides the values that are named as secrets, and all that are not
 // evidently settings. The program, its package, the names of flags and a hosted
 // server's host are always shown, since they are what the approvers decide on.
-func (in *Installer) Review(plan Spec, secrets ...string) (Review, error) {
-	review := plan.Preview().review(secrets)
+func (pl *Planner) Review(spec Spec, secrets ...string) (Review, error) {
+	review := spec.Preview().review(secrets)
 	var names []string
 	for _, value := range review.Values {
 		names = append(names, value.Name)
@@ -46,7 +46,7 @@ func (in *Installer) Review(plan Spec, secrets ...string) (Review, error) {
 		return Review{}, problem.InField("secret", errors.New("the values that can be marked secret are: "+cmp.Or(strings.Join(names, ", "), "none")))
 	}
 	if review.Reach != nil {
-		review.Reach = new(maskReach(*review.Reach, in.reachOfShown(plan, review.Preview)))
+		review.Reach = new(maskReach(*review.Reach, pl.reachOfShown(spec, review.Preview)))
 	}
 	return review, nil
 }
@@ -163,13 +163,13 @@ func splitURL(address string) (origin, rest string) {
 }
 
 // reachOfShown returns what a server would be given if it had no values but the shown ones.
-func (in *Installer) reachOfShown(plan Spec, shown Preview) sandbox.Reach {
-	record, err := plan.resolve()
+func (pl *Planner) reachOfShown(spec Spec, shown Preview) sandbox.Reach {
+	record, err := spec.resolve()
 	if err != nil {
 		return sandbox.Reach{}
 	}
 	command := server.NewCommand(shown.Command)
-	command.Limits, command.Author = plan.Limits, record.Command.Author
+	command.Limits, command.Author = spec.Limits, record.Command.Author
 	if shown.Dir != mask {
 		command.Dir = shown.Dir
 	}
@@ -180,11 +180,11 @@ func (in *Installer) reachOfShown(plan Spec, shown Preview) sandbox.Reach {
 	for _, s := range shown.slots() {
 		command.Typed = append(command.Typed, secret.New(s.value()))
 	}
-	if anchored, err := in.Anchor(command); err == nil {
-		command = anchored
+	if resolved, err := pl.ResolvePaths(command); err == nil {
+		command = resolved
 	}
 	record.Command = &command
-	return in.Reach(record)
+	return pl.Reach(record)
 }
 
 // maskReach hides each path and host that public lacks. Approvers still see that one is given.

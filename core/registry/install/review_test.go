@@ -34,22 +34,22 @@ func configured(args []string, variables ...string) registry.Candidate {
 }
 
 // seenByManager files a request, and checks that its review was the same.
-func (w *world) seenByManager(plan install.Spec, secrets ...string) install.Request {
-	w.t.Helper()
-	review, err := w.Review(plan, secrets...)
-	w.must(err)
-	filed, err := w.Request(w.t.Context(), plan, mia, secrets...)
-	w.must(err)
-	seen, err := w.FindRequest(w.t.Context(), mac, filed.ID)
-	w.must(err)
+func (h *harness) seenByManager(spec install.Spec, secrets ...string) install.Request {
+	h.t.Helper()
+	review, err := h.Planner.Review(spec, secrets...)
+	h.must(err)
+	filed, err := h.Requests.File(h.t.Context(), spec, mia, secrets...)
+	h.must(err)
+	seen, err := h.Requests.Find(h.t.Context(), mac, filed.ID)
+	h.must(err)
 	if diff := cmp.Diff(string(rawjson.Encode(review.Preview)), string(rawjson.Encode(seen.Preview))); diff != "" {
-		w.t.Errorf("(-requester +manager):\n%s", diff)
+		h.t.Errorf("(-requester +manager):\n%s", diff)
 	}
 	return seen
 }
 
 func TestARequestShowsOnlyValuesThatArePlain(t *testing.T) {
-	w := newWorld(t)
+	h := newHarness(t)
 	for value, want := range map[string]string{
 		`{"CF-Access-Client-Secret":"opensesame"}`:  "[secret]",
 		"https://hooks.example.com/services/T0/abc": "https://hooks.example.com/...",
@@ -74,53 +74,53 @@ func TestARequestShowsOnlyValuesThatArePlain(t *testing.T) {
 		"db.test:5432":                              "db.test:5432",
 		"level=debug":                               "level=debug",
 	} {
-		seen := w.seenByManager(w.plan(configured([]string{value, "--option=" + value}, "SETTING="+value)))
+		seen := h.seenByManager(h.spec(configured([]string{value, "--option=" + value}, "SETTING="+value)))
 		if diff := cmp.Diff([]string{"npx", "-y", "acme2mcp@1.0.0", want, "--option=" + want, "SETTING=" + want}, slices.Concat(seen.Command, seen.Env)); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", value, diff)
 		}
-		w.must(w.deny(seen.ID, mac))
+		h.must(h.deny(seen.ID, mac))
 	}
-	seen := w.seenByManager(w.plan(configured([]string{"--pass", "sesame", "--no-auth", "notes"}, "DB_PW=sesame")))
+	seen := h.seenByManager(h.spec(configured([]string{"--pass", "sesame", "--no-auth", "notes"}, "DB_PW=sesame")))
 	if got := fmt.Sprint(seen.Command[3:], seen.Env); got != "[--pass [secret] --no-auth notes] [DB_PW=[secret]]" {
 		t.Errorf("plain values under secret names are shown as %s", got)
 	}
 }
 
 func TestARequestAlwaysNamesItsImage(t *testing.T) {
-	w := newWorld(t)
+	h := newHarness(t)
 	const image = "images.test/acme/k8s2mcp:1.2.0"
-	seen := w.seenByManager(w.plan(command("docker run -i --rm -e MODE=x7k2p9 -v /srv/x7k2p9:/data --name notes "+image)), "arg.9")
+	seen := h.seenByManager(h.spec(command("docker run -i --rm -e MODE=x7k2p9 -v /srv/x7k2p9:/data --name notes "+image)), "arg.9")
 	if got := strings.Join(seen.Command, " "); got != "docker run -i --rm -e MODE=[secret] -v [secret] --name [secret] "+image {
 		t.Errorf("it is shown as %s", got)
 	}
-	closed, err := w.Deny(t.Context(), seen.ID, mac, "")
-	if w.must(err); strings.Join(closed.Command, " ") != "docker "+image {
+	closed, err := h.Requests.Deny(t.Context(), seen.ID, mac, "")
+	if h.must(err); strings.Join(closed.Command, " ") != "docker "+image {
 		t.Errorf("it is remembered as %s", closed.Command)
 	}
 }
 
 func TestAHostedServersRequestAlwaysNamesItsHost(t *testing.T) {
-	w := newWorld(t)
+	h := newHarness(t)
 	hosted := func(url string) install.Spec {
-		return w.plan(registry.Candidate{Name: "crm", Remote: &registry.Remote{URL: registry.Literal(url)}})
+		return h.spec(registry.Candidate{Name: "crm", Remote: &registry.Remote{URL: registry.Literal(url)}})
 	}
 	for url, want := range map[string]string{
 		"https://x7k2p9.test/v1/mcp":        "https://x7k2p9.test/v1/mcp",
 		"https://x7k2p9.test/u7f3a/mcp":     "https://x7k2p9.test/...",
 		"https://x7k2p9.test/mcp?team=acme": "https://x7k2p9.test/...",
 	} {
-		if got := w.seenByManager(hosted(url)).URL; got != want {
+		if got := h.seenByManager(hosted(url)).URL; got != want {
 			t.Errorf("%s is shown as %s", url, got)
 		}
 	}
-	if got := w.seenByManager(hosted("https://crm.test/sesame"), "url").URL; got != "https://crm.test/..." {
+	if got := h.seenByManager(hosted("https://crm.test/sesame"), "url").URL; got != "https://crm.test/..." {
 		t.Errorf("a marked address is shown as %s", got)
 	}
 }
 
 func TestAMarkedValueIsHiddenEverywhereAndStillInstalled(t *testing.T) {
-	w := newWorld(t)
-	w.Reach = func(record server.Record) (reach sandbox.Reach) {
+	h := newHarness(t)
+	h.Planner.Reach = func(record server.Record) (reach sandbox.Reach) {
 		reach.Network = sandbox.Network{Limited: true, Hosts: []string{"api.test"}}
 		for _, typed := range record.Command.Typed {
 			if host, isURL := strings.CutPrefix(typed.Reveal(), "https://"); isURL {
@@ -137,22 +137,22 @@ func TestAMarkedValueIsHiddenEverywhereAndStillInstalled(t *testing.T) {
 	for _, name := range []string{"OPEN", "CLOSED", "HOOK"} {
 		c.Command.Env = append(c.Command.Env, registry.Setting{Name: name, Value: registry.Template{c.AddInput(registry.Input{Name: name})}})
 	}
-	plan, err := w.NewSpec(t.Context(), install.Order{Agent: agent.Default, Candidate: c, Values: values})
-	w.must(err)
+	spec, err := h.Planner.NewSpec(t.Context(), install.Order{Agent: agent.Default, Candidate: c, Values: values})
+	h.must(err)
 
 	for _, name := range []string{"env.TYPO", "arg.1", "arg.2"} { // a flag and the package
-		_, err = w.Request(t.Context(), plan, mia, name)
-		w.refuses(err, "arg.3, env.AGAIN")
+		_, err = h.Requests.File(t.Context(), spec, mia, name)
+		h.refuses(err, "arg.3, env.AGAIN")
 	}
-	seen := w.seenByManager(plan, "arg.3", "env.CLOSED", "env.HOOK")
+	seen := h.seenByManager(spec, "arg.3", "env.CLOSED", "env.HOOK")
 	if text := string(rawjson.Encode(seen)); strings.Contains(text, "sesame") {
 		t.Errorf("a manager sees %s", text)
 	}
 	if got := fmt.Sprint(seen.Reach.Folders, seen.Reach.Network.Hosts); got != "[/srv/open [secret]] [api.test [secret]]" {
 		t.Errorf("it is said to reach %s", got)
 	}
-	w.must(w.approve(seen.ID, ada))
-	if got := w.servers()[0].Command.Getenv("CLOSED"); got != "/srv/sesame" {
+	h.must(h.approve(seen.ID, ada))
+	if got := h.servers()[0].Command.Getenv("CLOSED"); got != "/srv/sesame" {
 		t.Errorf("it is installed with %q", got)
 	}
 }
@@ -173,27 +173,27 @@ func fillTexts(v reflect.Value, text string) {
 }
 
 func TestNoFieldOfAReachRepeatsAHiddenValue(t *testing.T) {
-	w := newWorld(t)
-	w.Reach = func(record server.Record) (reach sandbox.Reach) {
+	h := newHarness(t)
+	h.Planner.Reach = func(record server.Record) (reach sandbox.Reach) {
 		fillTexts(reflect.ValueOf(&reach).Elem(), record.Command.Getenv("PLACE"))
 		return reach
 	}
-	plan := w.plan(configured(nil, "PLACE=/srv/sesame"))
-	if diff := cmp.Diff(plan.Reach, w.seenByManager(plan).Reach); diff != "" {
+	spec := h.spec(configured(nil, "PLACE=/srv/sesame"))
+	if diff := cmp.Diff(spec.Reach, h.seenByManager(spec).Reach); diff != "" {
 		t.Errorf("with nothing hidden (-given +shown):\n%s", diff)
 	}
-	if text := string(rawjson.Encode(w.seenByManager(plan, "env.PLACE"))); strings.Contains(text, "sesame") {
+	if text := string(rawjson.Encode(h.seenByManager(spec, "env.PLACE"))); strings.Contains(text, "sesame") {
 		t.Errorf("a manager sees %s", text)
 	}
 }
 
 func TestAClosedRequestKeepsNoValue(t *testing.T) {
-	for name, closeIt := range map[string]func(w *world, id string){
-		"denied":    func(w *world, id string) { w.must(w.deny(id, mac)) },
-		"installed": func(w *world, id string) { w.must(w.approve(id, ada)) },
-		"expired":   func(w *world, _ string) { w.now = w.now.Add(install.RequestTTL) },
-		"closed by the first version": func(w *world, id string) {
-			w.must(w.Vault.Update(w.t.Context(), func(tx vault.Tx) error {
+	for name, closeIt := range map[string]func(h *harness, id string){
+		"denied":    func(h *harness, id string) { h.must(h.deny(id, mac)) },
+		"installed": func(h *harness, id string) { h.must(h.approve(id, ada)) },
+		"expired":   func(h *harness, _ string) { h.now = h.now.Add(install.RequestTTL) },
+		"closed by the first version": func(h *harness, id string) {
+			h.must(h.config.Vault.Update(h.t.Context(), func(tx vault.Tx) error {
 				r, _, _ := storedRequests.Get(tx, id)
 				r.State = install.Denied
 				return storedRequests.Put(tx, id, r)
@@ -201,15 +201,15 @@ func TestAClosedRequestKeepsNoValue(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t)
-			w.Reach = func(server.Record) sandbox.Reach { return sandbox.Reach{Folders: []string{"/srv/sesame"}} }
-			id := w.seenByManager(w.plan(configured([]string{"/srv/sesame"}, "TEAM=sesame"))).ID
-			closeIt(w, id)
-			seen, err := w.FindRequest(t.Context(), mac, id)
-			if w.must(err); fmt.Sprint(seen.Command, seen.Env) != "[npx acme2mcp@1.0.0] [TEAM]" {
+			h := newHarness(t)
+			h.Planner.Reach = func(server.Record) sandbox.Reach { return sandbox.Reach{Folders: []string{"/srv/sesame"}} }
+			id := h.seenByManager(h.spec(configured([]string{"/srv/sesame"}, "TEAM=sesame"))).ID
+			closeIt(h, id)
+			seen, err := h.Requests.Find(t.Context(), mac, id)
+			if h.must(err); fmt.Sprint(seen.Command, seen.Env) != "[npx acme2mcp@1.0.0] [TEAM]" {
 				t.Errorf("it is remembered as %v %v", seen.Command, seen.Env)
 			}
-			w.must(w.Vault.View(t.Context(), func(tx vault.Tx) error {
+			h.must(h.config.Vault.View(t.Context(), func(tx vault.Tx) error {
 				stored, _, err := storedRequests.Get(tx, id)
 				if text := string(rawjson.Encode(stored)); strings.Contains(text, "sesame") {
 					t.Errorf("the store has %s", text)

@@ -1,11 +1,3 @@
-// Package install moves the servers of a client's config behind the gate.
-//
-// A server is taken over only if it works under Toolgate, or lacks no more than
-// a sign-in; any other keeps its entry. Servers are stored before the file is
-// written, so a crash loses nothing, and running again finishes the job.
-//
-// A known gap: a server that needs a variable which its entry does not name, and
-// lists its tools without it, passes the trial and then no longer inherits it.
 package install
 
 import (
@@ -144,7 +136,7 @@ func (s *Setup) Review(ctx context.Context, values registry.Values, unconfined [
 // current returns the file's entries and the agent's servers.
 func (s *Setup) current(ctx context.Context) (entries []manifest.Server, stored []server.Record, err error) {
 	if entries, err = s.File.Servers(ctx, s.Options); err == nil {
-		stored, err = s.Importer.Installs.Servers(ctx, s.Importer.Agent)
+		stored, err = s.Importer.Servers.Records.List(ctx, s.Importer.Agent)
 	}
 	return entries, stored, err
 }
@@ -153,7 +145,7 @@ func (s *Setup) current(ctx context.Context) (entries []manifest.Server, stored 
 func (s *Setup) applyLimits(steps []SetupStep) (err error) {
 	for i := range steps {
 		if step := &steps[i]; step.Tried() && !step.Spec.Limits.IsZero() {
-			if step.Spec, err = s.Importer.Installs.Fill(step.Spec, nil); err != nil {
+			if step.Spec, err = s.Importer.Servers.Planner.Fill(step.Spec, nil); err != nil {
 				return err
 			}
 		}
@@ -177,7 +169,7 @@ func (p SetupPlan) OverlapsMerged() bool {
 
 func (s *Setup) stepFor(item ImportItem, stored []server.Record) SetupStep {
 	step := SetupStep{Action: TakeOver, Key: item.Path[len(item.Path)-1], ImportItem: item}
-	relay, home := cmp.Or(item.Relay, &manifest.Relay{}), s.Importer.Installs.Home
+	relay, home := cmp.Or(item.Relay, &manifest.Relay{}), s.Importer.Servers.config.Home
 	at := slices.IndexFunc(stored, func(record server.Record) bool { return record.Name == relay.Server })
 	ours := relay.Stored && relay.Agent == s.Importer.Agent && relay.Home == home
 	switch {
@@ -208,13 +200,16 @@ func addition(record server.Record, steps []SetupStep) SetupStep {
 	return step
 }
 
-// InPlace wraps an anchor for commands that ran wherever their client did, and must go on doing so.
-func InPlace(anchor func(server.Command) (server.Command, error)) func(server.Command) (server.Command, error) {
-	return func(command server.Command) (server.Command, error) {
-		anchored, err := anchor(command)
-		if command.Dir == "" && scan.PythonModuleIndex(command.Words()) == 0 { // a module is found only in a folder that is stored
-			anchored.Program, anchored.Dir = command.Program, ""
+// InPlace returns parts for a [Setup]. Their commands go on running wherever the
+// client does, as they did before, and are not tied to the current folder.
+func (s *Servers) InPlace() *Servers {
+	config := s.config
+	config.ResolvePaths = func(command server.Command) (server.Command, error) {
+		resolved, err := s.config.ResolvePaths(command)
+		if command.Dir == "" && scan.PythonModuleIndex(command.Words()) == 0 { // A Python module is found only if its folder is stored.
+			resolved.Program, resolved.Dir = command.Program, ""
 		}
-		return anchored, err
+		return resolved, err
 	}
+	return New(config)
 }

@@ -9,17 +9,26 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/server/signin"
 	"github.com/toolgate/toolgate/core/store/audit"
 	"github.com/toolgate/toolgate/core/store/vault"
 )
 
+// Sharing lends servers to other agents, takes them back, and hands them over.
+type Sharing struct {
+	store
+	settings *Settings
+	entries  *Entries
+	remover  *Remover
+}
+
 // Share lends a server to other agents, under the same name: to all of them or
 // to none. Sharing with one that borrows it already only mends its entry.
-func (ro *Roster) Share(ctx context.Context, id server.ID, with []string, by string) error {
+func (sh *Sharing) Share(ctx context.Context, id server.ID, with []string, by string) error {
 	var record server.Record
-	err := ro.Vault.View(ctx, func(tx vault.Tx) (err error) {
+	err := sh.vault.View(ctx, func(tx vault.Tx) (err error) {
 		record, _, err = owned(tx, id)
 		return err
 	})
@@ -31,28 +40,28 @@ func (ro *Roster) Share(ctx context.Context, id server.ID, with []string, by str
 		if name == id.Agent {
 			return fmt.Errorf("agent %s owns server %s: name other agents to share it with", name, id.Name)
 		}
-		entry, err := ro.PlanEntry(ctx, server.ID{Agent: name, Name: id.Name}, record.Command != nil)
+		entry, err := sh.entries.Prepare(ctx, server.ID{Agent: name, Name: id.Name}, record.Command != nil)
 		if err != nil {
 			return err
 		}
 		entries = append(entries, entry)
 	}
 	var added []string
-	err = ro.Vault.Update(ctx, func(tx vault.Tx) (err error) {
-		added, err = ro.lend(tx, id, distinct(with))
+	err = sh.vault.Update(ctx, func(tx vault.Tx) (err error) {
+		added, err = sh.lend(tx, id, distinct(with))
 		if err != nil || len(added) == 0 {
 			return err
 		}
-		return ro.Audit.Append(sharing(audit.ServerShared, id, by, added...)...)
+		return sh.audit.Append(sharing(audit.ServerShared, id, by, added...)...)
 	})
 	if err != nil {
 		return err
 	}
 
 	ctx = context.WithoutCancel(ctx) // the rest is quick, and the servers are not whole without it
-	err = ro.grantBorrowers(ctx, id, added, func(string) bool { return true })
+	err = sh.settings.grantBorrowers(ctx, id, added, func(string) bool { return true })
 	for _, entry := range entries {
-		err = errors.Join(err, ro.WriteEntry(ctx, entry))
+		err = errors.Join(err, sh.entries.Write(ctx, entry))
 	}
 	if err != nil {
 		err = fmt.Errorf("server %s is shared, but not all that belongs to it; unshare it and share it again: %w", id.Name, err)
@@ -61,18 +70,19 @@ func (ro *Roster) Share(ctx context.Context, id server.ID, with []string, by str
 }
 
 // lend returns the agents that did not borrow the server before.
-func (ro *Roster) lend(tx vault.Tx, id server.ID, with []string) (added []string, err error) {
+func (sh *Sharing) lend(tx vault.Tx, id server.ID, with []string) (added []string, err error) {
 	_, borrowers, err := owned(tx, id)
 	if err != nil {
 		return nil, err
 	}
 	for _, name := range with {
-		loan := server.Record{ID: server.ID{Agent: name, Name: id.Name}, Owner: id.Agent, Created: ro.Now()}
+		loan := server.Record{ID: server.ID{Agent: name, Name: id.Name}, Owner: id.Agent, Created: sh.now()}
 		switch {
 		case slices.Contains(borrowers, name):
 			continue
 		case isTaken(tx, loan.ID):
-			return nil, fmt.Errorf("agent %s already has a server %s: first run `toolgate remove %[2]s --agent %[1]s`", name, id.Name)
+			return nil, problem.New(problem.Conflict, "agent %s already has a server %s", name, id.Name).With(
+				problem.Do("first remove that one", problem.RemoveServer, name, id.Name))
 		}
 		if err := errors.Join(vault.Remove(tx, loan.ID), vault.Servers.PutShared(tx, loan)); err != nil {
 			return nil, err
@@ -84,20 +94,20 @@ func (ro *Roster) lend(tx vault.Tx, id server.ID, with []string) (added []string
 
 // Unshare takes a server from some of its borrowers, or from all if none is
 // named, with all that they had for it. It returns their names.
-func (ro *Roster) Unshare(ctx context.Context, id server.ID, from []string, by string) (agents []string, err error) {
+func (sh *Sharing) Unshare(ctx context.Context, id server.ID, from []string, by string) (agents []string, err error) {
 	choose := func(tx vault.Tx) (err error) {
 		agents, err = borrowersAmong(tx, id, from)
 		return err
 	}
-	if err := ro.Vault.View(ctx, choose); err != nil {
+	if err := sh.vault.View(ctx, choose); err != nil {
 		return nil, err
 	}
 	var leaving sync.WaitGroup
 	for _, name := range agents {
-		leaving.Go(func() { ro.leave(ctx, server.ID{Agent: name, Name: id.Name}, by) })
+		leaving.Go(func() { sh.remover.tellServers(ctx, server.ID{Agent: name, Name: id.Name}, by) })
 	}
 	leaving.Wait()
-	err = ro.Vault.Update(ctx, func(tx vault.Tx) error {
+	err = sh.vault.Update(ctx, func(tx vault.Tx) error {
 		if err := choose(tx); err != nil {
 			return err
 		}
@@ -106,13 +116,13 @@ func (ro *Roster) Unshare(ctx context.Context, id server.ID, from []string, by s
 				return err
 			}
 		}
-		return ro.Audit.Append(sharing(audit.ServerUnshared, id, by, agents...)...)
+		return sh.audit.Append(sharing(audit.ServerUnshared, id, by, agents...)...)
 	})
 	if err != nil {
 		return nil, err
 	}
 	for _, name := range agents {
-		err = errors.Join(err, ro.tidy(ctx, server.ID{Agent: name, Name: id.Name}))
+		err = errors.Join(err, sh.remover.removeFromFiles(ctx, server.ID{Agent: name, Name: id.Name}))
 	}
 	return agents, err
 }
@@ -138,13 +148,13 @@ func borrowersAmong(tx vault.Tx, id server.ID, named []string) ([]string, error)
 
 // HandOver makes one of a server's borrowers its owner, and the owner a
 // borrower. It waits for a renewal that is under way, and no call notices it.
-func (in *Installer) HandOver(ctx context.Context, id server.ID, to, by string) error {
-	unlock, err := signin.LockGrant(ctx, in.Locks, id)
+func (sh *Sharing) HandOver(ctx context.Context, id server.ID, to, by string) error {
+	unlock, err := signin.LockGrant(ctx, sh.locks, id)
 	if err != nil {
 		return err
 	}
 	defer unlock()
-	return in.Vault.Update(ctx, func(tx vault.Tx) error {
+	return sh.vault.Update(ctx, func(tx vault.Tx) error {
 		_, borrowers, err := owned(tx, id)
 		switch {
 		case err != nil:
@@ -152,7 +162,8 @@ func (in *Installer) HandOver(ctx context.Context, id server.ID, to, by string) 
 		case to == id.Agent:
 			return fmt.Errorf("agent %s owns server %s already", to, id.Name)
 		case !slices.Contains(borrowers, to):
-			return fmt.Errorf("agent %s does not borrow server %s: first run `toolgate share %[2]s --agent %s --with %[1]s`", to, id.Name, id.Agent)
+			return problem.New(problem.Conflict, "agent %s does not borrow server %s", to, id.Name).With(
+				problem.Do("first share it", problem.ShareServer, id.Agent, id.Name).Set("with", to))
 		}
 		heir, err := vault.Server(tx, server.ID{Agent: to, Name: id.Name})
 		if err != nil {
@@ -161,23 +172,15 @@ func (in *Installer) HandOver(ctx context.Context, id server.ID, to, by string) 
 		if err := errors.Join(vault.Servers.HandOver(tx, heir), moveSource(tx, id, heir.ID), signin.Forget(tx, id)); err != nil {
 			return err
 		}
-		return in.Audit.Append(sharing(audit.ServerHandedOver, id, by, to)...)
+		return sh.audit.Append(sharing(audit.ServerHandedOver, id, by, to)...)
 	})
-}
-
-// Borrowers names, in order, the agents that a server is shared with.
-func (ro *Roster) Borrowers(ctx context.Context, id server.ID) (agents []string, err error) {
-	err = ro.Vault.View(ctx, func(tx vault.Tx) error {
-		agents = vault.Servers.SharedWith(tx, id)
-		return nil
-	})
-	return agents, err
 }
 
 // owned returns a server that is the agent's own.
 func owned(tx vault.Tx, id server.ID) (record server.Record, borrowers []string, err error) {
 	if record, err = vault.Server(tx, id); err == nil && record.Owner != "" {
-		err = fmt.Errorf("agent %s only borrows server %s: for this, name its owner with --agent %s", id.Agent, id.Name, record.Owner)
+		err = problem.New(problem.Conflict, "agent %s only borrows server %s", id.Agent, id.Name).With(
+			problem.Advise("name its owner").Set("agent", record.Owner))
 	}
 	return record, vault.Servers.SharedWith(tx, id), err
 }

@@ -9,8 +9,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/toolgate/toolgate/core/admin/plan"
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/gate/pin"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/registry"
 	"github.com/toolgate/toolgate/core/registry/catalogue"
@@ -21,26 +23,35 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
+// Upgrader moves local servers to other versions. An upgrade is found, tried and then applied.
+type Upgrader struct {
+	writer
+	records  *Records
+	planner  *Planner
+	lister   *lister
+	settings *Settings
+}
+
 // Upgrade is a move of a server's pin that has been planned.
 type Upgrade struct {
-	// Spec has the values that the new version still takes. [Installer.FillUpgrade] adds more.
+	// Spec has the values that the new version still takes. [Upgrader.Fill] adds more.
 	// For a server that was added by hand it has only the ID.
 	Spec     Spec
 	From, To string
 
 	old source
-	// command is set unless the plan gives the new one.
+	// command is set unless the spec gives the new one.
 	command *server.Command
 	version string
 	// replaces is the Updated of the record that it was planned from.
 	replaces time.Time
 }
 
-// PlanUpgrade finds a version of an installed server, or the latest if none is
+// Find finds a version of an installed server, or the latest if none is
 // named. Its error wraps [ErrUpToDate] if that is the one installed.
-func (in *Installer) PlanUpgrade(ctx context.Context, feed ports.Registry, id server.ID, version string) (Upgrade, error) {
+func (up *Upgrader) Find(ctx context.Context, feed ports.Registry, id server.ID, version string) (Upgrade, error) {
 	var record server.Record
-	err := in.Vault.View(ctx, func(tx vault.Tx) (err error) {
+	err := up.vault.View(ctx, func(tx vault.Tx) (err error) {
 		record, err = vault.Server(tx, id)
 		record = WithAuthor(tx, record)
 		return err
@@ -48,7 +59,7 @@ func (in *Installer) PlanUpgrade(ctx context.Context, feed ports.Registry, id se
 	if err != nil {
 		return Upgrade{}, err
 	}
-	old, _, err := in.source(ctx, id)
+	old, _, err := up.source(ctx, id)
 	switch {
 	case err != nil:
 		return Upgrade{}, err
@@ -57,48 +68,52 @@ func (in *Installer) PlanUpgrade(ctx context.Context, feed ports.Registry, id se
 	case record.Command == nil:
 		return Upgrade{}, fmt.Errorf("%s is a hosted server, which has no pin to move", id.Name)
 	}
-	move, err := in.nextMove(ctx, feed, record, old.Plan, version, map[string]answer{})
+	move, err := up.findTarget(ctx, feed, record, old.Spec, version, map[string]answer{})
 	if err != nil {
 		return Upgrade{}, fmt.Errorf("%s: %w", id.Name, err)
 	}
-	u := Upgrade{Spec: old.Plan, From: move.from, To: move.to, old: old, command: move.command, replaces: record.Updated}
+	u := Upgrade{Spec: old.Spec, From: move.from, To: move.to, old: old, command: move.command, replaces: record.Updated}
 	if u.Spec.ID, u.Spec.Limits = id, record.Command.Limits; move.candidate == nil {
-		u.Spec.Reach = new(in.Reach(record))
+		u.Spec.Reach = new(up.planner.Reach(record))
 		return u, nil
 	}
 	next := *move.candidate
 	values := registry.Values{}
 	for _, input := range next.Inputs {
-		if value := old.Plan.Values[input.Name]; !value.IsZero() && input.Check(value) == nil {
+		if value := old.Spec.Values[input.Name]; !value.IsZero() && input.Check(value) == nil {
 			values[input.Name] = value
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(old.Plan.Values)) {
-		if values[name].IsZero() && !old.Plan.Values[name].IsZero() {
+	for _, name := range slices.Sorted(maps.Keys(old.Spec.Values)) {
+		if values[name].IsZero() && !old.Spec.Values[name].IsZero() {
 			next.Notes = append(slices.Clip(next.Notes), "This version does not take the value of "+name+", which is dropped.")
 		}
 	}
 	next.Inputs = slices.Clone(next.Inputs)
 	for i, input := range next.Inputs { // what was secret stays so
-		next.Inputs[i].Secret = input.Secret || slices.ContainsFunc(old.Plan.Candidate.Inputs, func(was registry.Input) bool {
+		next.Inputs[i].Secret = input.Secret || slices.ContainsFunc(old.Spec.Candidate.Inputs, func(was registry.Input) bool {
 			return was.Name == input.Name && was.Secret
 		})
 	}
 	u.Spec.Candidate, u.Spec.Values = next, values
-	return in.FillUpgrade(u, nil)
+	return up.Fill(u, nil)
 }
 
-// FillUpgrade returns an upgrade with further values.
-func (in *Installer) FillUpgrade(u Upgrade, values registry.Values) (_ Upgrade, err error) {
+// Fill returns an upgrade with further values.
+func (up *Upgrader) Fill(u Upgrade, values registry.Values) (_ Upgrade, err error) {
 	switch {
 	case u.command != nil && len(values) == 0:
 	case u.Spec.Candidate.Command == nil:
-		err = fmt.Errorf("%s was added by hand, so it takes no values: run `toolgate add` again to change its command", u.Spec.ID.Name)
+		err = problem.New(problem.Invalid, "%s was added by hand, so it takes no values", u.Spec.ID.Name).With(addAgain(u.Spec.ID))
 	default:
-		u.Spec, err = in.Fill(u.Spec, values)
+		u.Spec, err = up.planner.Fill(u.Spec, values)
 		u.version, u.command = u.packageVersion(), nil
 	}
 	return u, err
+}
+
+func addAgain(id server.ID) problem.Remedy {
+	return problem.Do("replace its command", problem.AddServer, id.Agent, id.Name)
 }
 
 // packageVersion is the version to lock, or empty for the one that the new command asks for.
@@ -146,10 +161,22 @@ type Trial struct {
 	tools       []rawjson.Object
 }
 
+// Plan returns what the upgrade would add, replace and delete. It holds for as
+// long as the stored server stays the same and the new version lists the same tools.
+func (t Trial) Plan() plan.Plan {
+	stored := plan.ForServer(t.old, t.record)
+	stored.Replaces = append([]plan.Item{{Kind: plan.Version, Name: t.upgrade.From}}, stored.Replaces...)
+	return plan.New(stored.Changes, struct {
+		Stored  string
+		Preview Preview
+		Tools   []ToolChange
+	}{stored.Digest, t.upgrade.Preview(), t.Changes})
+}
+
 // Try starts the new version once, with the user's values, and stores nothing.
-func (in *Installer) Try(ctx context.Context, u Upgrade) (Trial, error) {
+func (up *Upgrader) Try(ctx context.Context, u Upgrade) (Trial, error) {
 	var old server.Record
-	err := in.Vault.View(ctx, func(tx vault.Tx) (err error) {
+	err := up.vault.View(ctx, func(tx vault.Tx) (err error) {
 		old, err = u.current(tx)
 		old = WithAuthor(tx, old)
 		return err
@@ -160,41 +187,30 @@ func (in *Installer) Try(ctx context.Context, u Upgrade) (Trial, error) {
 	t := Trial{upgrade: u, old: old, record: old}
 	if u.command != nil {
 		t.record.Command = new(*u.command)
-	} else if t.record, err = in.prepare(&t.upgrade.Spec, old.Command.Dir, false); err != nil {
+	} else if t.record, err = up.planner.recordFor(&t.upgrade.Spec, old.Command.Dir, false); err != nil {
 		return Trial{}, err
 	}
 	t.record.Created, t.record.Command.Limits = old.Created, old.Command.Limits
-	if err := in.upgradePackage(ctx, old, t.record, u.packageVersion()); err != nil {
+	if err := up.packages.upgrade(ctx, old, t.record, u.packageVersion()); err != nil {
 		return Trial{}, fmt.Errorf("%w: %w", ErrNoStart, err)
 	}
-	if t.tools, err = in.list(ctx, t.record); err != nil {
+	if t.tools, err = up.lister.list(ctx, t.record); err != nil {
 		return Trial{}, err
 	}
-	owner, err := in.Agents.Get(old.Agent)
+	owner, err := up.settings.agents.Get(old.Agent)
 	if err != nil {
 		return Trial{}, err
 	}
-	before, err := in.Pins.Listing(ctx, old.ID)
+	before, err := up.lister.pins.Listing(ctx, old.ID)
 	if err != nil {
 		return Trial{}, err
 	}
 	if before.Time.IsZero() {
-		before.Tools, _ = in.list(ctx, old) // if the old one does not start, every tool is new
+		before.Tools, _ = up.lister.list(ctx, old) // if the old one does not start, every tool is new
 	}
 	amended := owner.Amended(t.amendment(owner, before.Tools))
 	t.Changes = compareTools(t.record, owner, amended, before, t.tools)
 	return t, nil
-}
-
-// upgradePackage installs the new version, which will get the server's secrets, and so must come from where the old one did.
-func (in *Installer) upgradePackage(ctx context.Context, old, next server.Record, version string) (err error) {
-	var earlier server.PackageLock
-	if old.Command.Package.Lock != "" {
-		if earlier, err = in.lockOf(ctx, old); err != nil {
-			return err
-		}
-	}
-	return in.pinPackage(ctx, next, version, earlier)
 }
 
 func (u Upgrade) current(tx vault.Tx) (server.Record, error) {
@@ -218,10 +234,10 @@ func (t Trial) amendment(current *agent.Agent, before []rawjson.Object) agent.Am
 	}).Clauses(t.record.Name, current)}
 }
 
-// Upgrade saves a trial, and accepts the definitions that its changes showed.
-func (in *Installer) Upgrade(ctx context.Context, t Trial, by string) error {
-	plan, from := t.upgrade.Spec, t.upgrade.old
-	unlock, err := in.lockName(ctx, plan.ID)
+// Apply saves a trial, and accepts the definitions that its changes showed.
+func (up *Upgrader) Apply(ctx context.Context, t Trial, by string) error {
+	spec, from := t.upgrade.Spec, t.upgrade.old
+	unlock, err := up.lockName(ctx, spec.ID)
 	if err != nil {
 		return err
 	}
@@ -230,25 +246,25 @@ func (in *Installer) Upgrade(ctx context.Context, t Trial, by string) error {
 		_, err := t.upgrade.current(tx)
 		return err
 	}
-	if _, found := catalogue.ForPackage(plan.Scan.Package); !found {
-		if err := in.Vault.View(ctx, stands); err != nil {
+	if _, found := catalogue.ForPackage(spec.Scan.Package); !found {
+		if err := up.vault.View(ctx, stands); err != nil {
 			return err
 		}
-		if err := errors.Join(in.revoke(ctx, from), in.forgetBorrowedSources(ctx, plan.ID)); err != nil {
+		if err := errors.Join(up.settings.revokeEffects(ctx, from), up.settings.dropBorrowedSources(ctx, spec.ID)); err != nil {
 			return err
 		}
 		from = source{}
 	}
 	// A running relay starts the new version once it sees this time move.
-	if t.record.Updated = in.Now(); !t.record.Updated.After(t.upgrade.replaces) {
+	if t.record.Updated = up.now(); !t.record.Updated.After(t.upgrade.replaces) {
 		t.record.Updated = t.upgrade.replaces.Add(time.Nanosecond)
 	}
-	from.Plan, from.Saved = plan, t.record.Updated
+	from.Spec, from.Saved = spec, t.record.Updated
 	saved := &from
-	if plan.Candidate.Command == nil {
+	if spec.Candidate.Command == nil {
 		saved = nil
 	}
-	if err := in.save(ctx, &t.record, saved, auditOf(audit.ServerUpgraded, t.record, by), stands); err != nil {
+	if err := up.save(ctx, &t.record, saved, auditOf(audit.ServerUpgraded, t.record, by), stands); err != nil {
 		return err
 	}
 
@@ -256,19 +272,19 @@ func (in *Installer) Upgrade(ctx context.Context, t Trial, by string) error {
 	added := func(tool string) bool {
 		return slices.ContainsFunc(t.Changes, func(c ToolChange) bool { return c.Tool == tool && c.Kind == ToolAdded })
 	}
-	borrowers, err := in.Borrowers(ctx, plan.ID)
-	if err := errors.Join(err, in.grant(ctx, plan, added), in.grantBorrowers(ctx, plan.ID, borrowers, added), in.pin(ctx, plan.ID, t.tools), in.accept(ctx, t, by)); err != nil {
-		return fmt.Errorf("server %s is upgraded, but: %w", plan.ID.Name, err)
+	borrowers, err := up.borrowers(ctx, spec.ID)
+	if err := errors.Join(err, up.settings.grantEffects(ctx, spec, added), up.settings.grantBorrowers(ctx, spec.ID, borrowers, added), up.lister.pin(ctx, spec.ID, t.tools), up.accept(ctx, t, by)); err != nil {
+		return fmt.Errorf("server %s is upgraded, but: %w", spec.ID.Name, err)
 	}
 	return nil
 }
 
-func (in *Installer) accept(ctx context.Context, t Trial, by string) error {
-	reviews, err := in.Pins.Reviews(ctx, t.record.ID, false)
+func (up *Upgrader) accept(ctx context.Context, t Trial, by string) error {
+	reviews, err := up.lister.pins.Reviews(ctx, t.record.ID, false)
 	if err != nil {
 		return err
 	}
-	return in.Pins.Accept(ctx, by, slices.DeleteFunc(reviews, func(r pin.Review) bool {
+	return up.lister.pins.Accept(ctx, by, slices.DeleteFunc(reviews, func(r pin.Review) bool {
 		shown := slices.ContainsFunc(t.Changes, func(c ToolChange) bool { return c.Tool == r.Tool && c.Kind != ToolRemoved && !c.NeedsReview })
 		return !shown || !r.Listed || len(r.Reasons) > 0
 	})...)

@@ -34,7 +34,7 @@ func Withdrawals(ctx context.Context, v *vault.Vault, open func() (ports.Registr
 			if err != nil {
 				return err
 			}
-			if origin := from.Plan.Candidate.Origin; origin.Server != "" {
+			if origin := from.Spec.Candidate.Origin; origin.Server != "" {
 				installed = append(installed, Withdrawal{ID: record.ID, Origin: origin})
 			}
 		}
@@ -62,9 +62,9 @@ func Withdrawals(ctx context.Context, v *vault.Vault, open func() (ports.Registr
 	return found, nil
 }
 
-// noteWithdrawals adds to the rows of [Installer.Outdated] what the registry says of the installed versions.
-func (in *Installer) noteWithdrawals(ctx context.Context, feed ports.Registry, records []server.Record, rows []Outdated) ([]Outdated, error) {
-	found, err := Withdrawals(ctx, in.Vault, func() (ports.Registry, error) { return feed, nil }, records)
+// noteWithdrawals adds to the rows of [Upgrader.Outdated] what the registry says of the installed versions.
+func (up *Upgrader) noteWithdrawals(ctx context.Context, feed ports.Registry, records []server.Record, rows []Outdated) ([]Outdated, error) {
+	found, err := Withdrawals(ctx, up.vault, func() (ports.Registry, error) { return feed, nil }, records)
 	for _, w := range found {
 		at := slices.IndexFunc(rows, func(row Outdated) bool { return row.ID == w.ID })
 		if at < 0 {

@@ -28,8 +28,8 @@ func (w *harness) borrower(agent string) bridge {
 }
 
 func (w *harness) handOver(from, to string) error {
-	installer := install.Installer{Roster: &install.Roster{Vault: w.connector.Vault, Audit: w.log}, Locks: w.store}
-	return installer.HandOver(w.Context(), docsOf(from), to, "")
+	sharing := install.New(install.Config{Vault: w.connector.Vault, Audit: w.log, Locks: w.store}).Sharing
+	return sharing.HandOver(w.Context(), docsOf(from), to, "")
 }
 
 func TestTenAgentsRenewOneGrantOnceAlsoWhileItIsHandedAround(t *testing.T) {

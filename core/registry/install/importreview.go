@@ -5,6 +5,8 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/toolgate/toolgate/core/registry"
 	"github.com/toolgate/toolgate/core/registry/manifest"
@@ -62,7 +64,7 @@ func (i ImportItem) UnsetInputs() []registry.Input {
 func (im *Importer) Review(ctx context.Context, choices []ImportChoice) (items []ImportItem, err error) {
 	r := review{Importer: im}
 	if !im.IgnoreStored {
-		if r.stored, err = im.Installs.Servers(ctx, im.Agent); err != nil {
+		if r.stored, err = im.Servers.Records.List(ctx, im.Agent); err != nil {
 			return nil, err
 		}
 	}
@@ -128,7 +130,7 @@ func (r review) item(ctx context.Context, choice ImportChoice) ImportItem {
 			return item
 		}
 	}
-	plan, err := r.Installs.NewSpec(ctx, Order{
+	spec, err := r.Servers.Planner.NewSpec(ctx, Order{
 		Agent: r.Agent, Name: choice.As, Candidate: item.Spec.Candidate, Values: values, Taken: taken, NoEntry: r.NoEntry,
 		Own: choice.FromLocalFile, Limits: r.Limits,
 	})
@@ -137,8 +139,8 @@ func (r review) item(ctx context.Context, choice ImportChoice) ImportItem {
 	}
 	if err != nil {
 		item.Obstacle = registry.Obstacle{Reason: Refused, Detail: err.Error()}
-	} else if item.Spec = plan; plan.Scan.Err() != nil {
-		item.Obstacle = registry.Obstacle{Reason: Blocked, Detail: plan.Scan.Err().Error()}
+	} else if item.Spec = spec; spec.Scan.Err() != nil {
+		item.Obstacle = registry.Obstacle{Reason: Blocked, Detail: spec.Scan.Err().Error()}
 	}
 	return item
 }
@@ -147,4 +149,56 @@ func (r review) item(ctx context.Context, choice ImportChoice) ImportItem {
 func checkAddress(remote *server.Remote) error {
 	_, err := address.NewScope(remote.URL.Reveal(), slices.Concat(remote.AllowPrivate, []string{"0.0.0.0/0", "::/0"}))
 	return err
+}
+
+// find returns the stored server that an earlier import of this one made. The
+// name counts too, since two accounts may be at one address.
+func (r review) find(name string, wanted server.Record) *server.Record {
+	for i, stored := range r.stored {
+		if !strings.EqualFold(stored.Name, name) && (!numbered(stored.Name, name) || slices.Contains(r.names, stored.Name)) {
+			continue
+		}
+		if r.same(wanted, stored) {
+			return &r.stored[i]
+		}
+	}
+	return nil
+}
+
+func (r review) repeats(wanted server.Record, earlier ImportItem) bool {
+	record, err := earlier.Spec.Candidate.Resolve(earlier.Spec.Values)
+	return err == nil && r.same(wanted, record) && r.same(record, wanted)
+}
+
+func (r review) same(wanted, stored server.Record) bool {
+	return wanted.Remote != nil && stored.Remote != nil && sameRemote(*wanted.Remote, *stored.Remote) ||
+		wanted.Command != nil && stored.Command != nil && r.sameCommand(*wanted.Command, *stored.Command)
+}
+
+// numbered reports whether name is what [registry.UniqueName] may make of base.
+func numbered(name, base string) bool {
+	second := strings.TrimSuffix(registry.UniqueName(base, []string{base}), "2")
+	number, found := strings.CutPrefix(strings.ToLower(name), strings.ToLower(second))
+	_, err := strconv.Atoi(number)
+	return found && err == nil
+}
+
+// sameRemote allows for a token that was given when the server was connected.
+func sameRemote(wanted, stored server.Remote) bool {
+	return wanted.URL.Equal(stored.URL) && (wanted.Token.IsZero() || wanted.Token.Equal(stored.Token)) &&
+		slices.EqualFunc(wanted.Headers, stored.Headers, func(a, b server.Header) bool { return a.Name == b.Name && a.Value.Equal(b.Value) })
+}
+
+func (r review) sameCommand(wanted, stored server.Command) bool {
+	if resolved, err := r.Servers.Planner.ResolvePaths(wanted); err == nil {
+		wanted.Program = resolved.Program
+		if stored.Dir != "" { // else a file that it has since made here would tie it to this folder
+			wanted.Dir = resolved.Dir
+		}
+	}
+	lacking := func(v server.Variable) bool {
+		return !slices.ContainsFunc(stored.Env, func(other server.Variable) bool { return other.Name == v.Name && other.Value.Equal(v.Value) })
+	}
+	return wanted.Program == stored.Program && wanted.Dir == stored.Dir && slices.EqualFunc(wanted.Args, stored.Args, secret.Text.Equal) &&
+		len(wanted.Env) == len(stored.Env) && !slices.ContainsFunc(wanted.Env, lacking)
 }

@@ -38,19 +38,19 @@ func uses(t registry.Template, input string) bool {
 	return slices.ContainsFunc(t, func(part registry.Part) bool { return part.Input == input })
 }
 
-// IncompleteSpec returns the plan of a hosted server that was installed without all
+// IncompleteSpec returns the spec of a hosted server that was installed without all
 // its values and has not been connected since.
-func (ro *Roster) IncompleteSpec(ctx context.Context, id server.ID) (plan Spec, found bool, err error) {
-	err = ro.Vault.View(ctx, func(tx vault.Tx) error {
+func (rs *Records) IncompleteSpec(ctx context.Context, id server.ID) (spec Spec, found bool, err error) {
+	err = rs.vault.View(ctx, func(tx vault.Tx) error {
 		record, _, err := vault.Servers.Get(tx, id.Key())
 		if err != nil {
 			return err
 		}
 		from, _, err := sources.Get(tx, id.Key())
-		plan, found = from.Plan, record.Remote != nil && record.Updated.Equal(from.Saved) && len(from.Plan.Missing()) > 0
+		spec, found = from.Spec, record.Remote != nil && record.Updated.Equal(from.Saved) && len(from.Spec.Missing()) > 0
 		return err
 	})
-	return plan, found && err == nil, err
+	return spec, found && err == nil, err
 }
 
 // MissingFor returns the missing inputs whose place a request to connect does not fill.
@@ -100,7 +100,7 @@ func (p Spec) allowsURL(url string) bool {
 
 // Complete adds the spec's URL, headers, token and OAuth settings to a request that
 // lacks them. It fails if the URL or a header still lacks a value. A missing token
-// is no fault, since the server may offer a sign-in.
+// is no fault, since the server may listing a sign-in.
 func (p Spec) Complete(request *signin.Request) error {
 	c := p.unfilled(*request)
 	var lacking []string

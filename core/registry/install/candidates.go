@@ -2,15 +2,17 @@ package install
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/registry"
 	"github.com/toolgate/toolgate/core/registry/catalogue"
 	"github.com/toolgate/toolgate/ports"
 )
+
+var searchRegistry = problem.Do("find a name in the registry", problem.SearchRegistry, "", "WORD")
 
 // Candidates returns the ways in which a name can be installed, the best first and
 // at least one. A name with a slash is fetched from the registry afresh, and any
@@ -22,7 +24,8 @@ func Candidates(ctx context.Context, feed ports.Registry, name, version string) 
 	}
 	namespace, rest, _ := strings.Cut(name, "/")
 	if namespace == "" || strings.ContainsAny(namespace, ":@") || strings.ContainsAny(rest, "/?#") { // a URL must not reach the registry's logs
-		return nil, errors.New("that is no registry name, such as io.github.owner/server: `toolgate search` finds one, `toolgate import` takes a URL and `toolgate add` a command")
+		return nil, problem.New(problem.Invalid, "that is no registry name, such as io.github.owner/server").With(
+			searchRegistry, problem.Do("import a URL", problem.ImportServers, "", "URL"), problem.Do("add a command", problem.AddServer, "", "NAME"))
 	}
 	entry, err := feed.Get(ctx, name, version)
 	if err != nil {
@@ -42,7 +45,7 @@ func fromCatalogue(name, version string) (registry.Candidate, error) {
 		for _, e := range catalogue.Entries() {
 			names = append(names, e.Name)
 		}
-		return registry.Candidate{}, fmt.Errorf("the catalogue has only %s; `toolgate search WORD` finds a registry name, such as io.github.owner/server", strings.Join(names, ", "))
+		return registry.Candidate{}, problem.New(problem.NotFound, "the catalogue has only %s", strings.Join(names, ", ")).With(searchRegistry)
 	case version == "" || version == "latest" || version == entry.Origin.Version:
 		return entry.Candidate, nil
 	}

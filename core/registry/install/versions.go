@@ -10,12 +10,12 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/registry"
 	"github.com/toolgate/toolgate/core/registry/catalogue"
 	"github.com/toolgate/toolgate/core/registry/scan"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/secret"
-	"github.com/toolgate/toolgate/core/store/vault"
 	"github.com/toolgate/toolgate/ports"
 )
 
@@ -23,7 +23,7 @@ import (
 var ErrUpToDate = errors.New("it is up to date")
 
 var (
-	errNoFeed  = errors.New("it came from neither the registry nor the catalogue, so name the version, as in SERVER@1.2.3")
+	errNoFeed  = errors.New("it came from neither the registry nor the catalogue, so name the version to move to")
 	errInexact = errors.New("name an exact version, such as 1.2.3")
 )
 
@@ -41,14 +41,14 @@ type Outdated struct {
 
 // Outdated checks the local servers from the registry and the catalogue, and those
 // whose package is installed, of one agent or, if the name is empty, of all. It starts none of them.
-func (in *Installer) Outdated(ctx context.Context, feed ports.Registry, agentName string) (rows []Outdated, err error) {
-	records, err := in.Servers(ctx, agentName)
+func (up *Upgrader) Outdated(ctx context.Context, feed ports.Registry, agentName string) (rows []Outdated, err error) {
+	records, err := up.records.List(ctx, agentName)
 	if err != nil {
 		return nil, err
 	}
 	latest := map[string]answer{} // many agents may have the same package
 	for _, record := range records {
-		from, found, err := in.source(ctx, record.ID)
+		from, found, err := up.source(ctx, record.ID)
 		if err != nil {
 			return nil, err
 		}
@@ -58,8 +58,8 @@ func (in *Installer) Outdated(ctx context.Context, feed ports.Registry, agentNam
 		if launch, _ := scan.ParseLauncherCommand(record.Command); !found && (record.Command.Package.Lock == "" || launch.Package.Name == "") {
 			continue // it was typed, and names no package of a registry
 		}
-		move, err := in.nextMove(ctx, feed, record, from.Plan, "", latest)
-		row := Outdated{ID: record.ID, Package: cmp.Or(record.Command.Package.Name, from.Plan.Scan.Package.Name), Current: move.from, Latest: move.to}
+		move, err := up.findTarget(ctx, feed, record, from.Spec, "", latest)
+		row := Outdated{ID: record.ID, Package: cmp.Or(record.Command.Package.Name, from.Spec.Scan.Package.Name), Current: move.from, Latest: move.to}
 		switch {
 		case errors.Is(err, ErrUpToDate), errors.Is(err, errNoFeed):
 			continue
@@ -68,7 +68,7 @@ func (in *Installer) Outdated(ctx context.Context, feed ports.Registry, agentNam
 		}
 		rows = append(rows, row)
 	}
-	return in.noteWithdrawals(ctx, feed, records, rows)
+	return up.noteWithdrawals(ctx, feed, records, rows)
 }
 
 // move is where an upgrade leads.
@@ -85,9 +85,9 @@ type answer struct {
 	err     error
 }
 
-// nextMove finds a version of a server or, without one, the latest. The plan is
+// findTarget finds a version of a server or, without one, the latest. The spec is
 // zero for a server that was added by hand. The result has from also with an error.
-func (in *Installer) nextMove(ctx context.Context, feed ports.Registry, record server.Record, old Spec, version string, latest map[string]answer) (move, error) {
+func (up *Upgrader) findTarget(ctx context.Context, feed ports.Registry, record server.Record, old Spec, version string, latest map[string]answer) (move, error) {
 	launch, _ := scan.ParseLauncherCommand(record.Command)
 	locked := record.Command.Package.Lock != "" && launch.Package.Name != ""
 	floats := locked && !launch.Package.IsExact()
@@ -105,19 +105,19 @@ func (in *Installer) nextMove(ctx context.Context, feed ports.Registry, record s
 		}
 	}
 	if !locked {
-		return m, errors.New("it was added by hand, and has no installed package to move: run `toolgate add` again with the new command")
+		return m, problem.New(problem.Invalid, "it was added by hand, and has no installed package to move").With(addAgain(record.ID))
 	}
-	return in.movePackage(ctx, record, old, version, latest)
+	return up.findPackageTarget(ctx, record, old, version, latest)
 }
 
-// movePackage keeps a command whose tag or range allows the new version, and else puts that version into it.
-func (in *Installer) movePackage(ctx context.Context, record server.Record, old Spec, version string, latest map[string]answer) (m move, err error) {
+// findPackageTarget keeps a command whose tag or range allows the new version, and else puts that version into it.
+func (up *Upgrader) findPackageTarget(ctx context.Context, record server.Record, old Spec, version string, latest map[string]answer) (m move, err error) {
 	launch, _ := scan.ParseLauncherCommand(record.Command)
 	run := launch.Package
 	m = move{from: record.Command.Package.Version, to: version, command: new(*record.Command)}
 	allowed := run.Version == "" || run.Version == "latest"
 	if version == "" || !allowed && !run.IsExact() {
-		newest, err := in.latestVersion(ctx, record, latest)
+		newest, err := up.packages.latestVersion(ctx, record, latest)
 		if err != nil {
 			return m, err
 		}
@@ -149,14 +149,14 @@ func (in *Installer) movePackage(ctx context.Context, record server.Record, old 
 	return m, errors.New("that version cannot be put into its command")
 }
 
-func (in *Installer) latestVersion(ctx context.Context, record server.Record, known map[string]answer) (string, error) {
+func (ps *Packages) latestVersion(ctx context.Context, record server.Record, known map[string]answer) (string, error) {
 	key := record.Command.Package.Request + record.Command.Package.Lock
 	found, asked := known[key]
 	if !asked {
 		var versions []string
-		lock, err := in.lockOf(ctx, record)
+		lock, err := ps.lockOf(ctx, record)
 		if err == nil {
-			versions, err = in.Packages.Versions(ctx, record, lock)
+			versions, err = ps.folder.Versions(ctx, record, lock)
 		}
 		for _, version := range versions {
 			if found.version == "" || isOlder(found.version, version) {
@@ -174,14 +174,6 @@ func (in *Installer) latestVersion(ctx context.Context, record server.Record, kn
 // versionOf prefers the version that a person would name.
 func versionOf(c registry.Candidate, packageVersion string) string {
 	return cmp.Or(c.Origin.ServerVersion, packageVersion, "unpinned")
-}
-
-func (ro *Roster) source(ctx context.Context, id server.ID) (from source, found bool, err error) {
-	err = ro.Vault.View(ctx, func(tx vault.Tx) (err error) {
-		from, found, err = sources.Get(tx, id.Key())
-		return err
-	})
-	return from, found, err
 }
 
 // successor returns the candidate of a version or, without one, of the latest.

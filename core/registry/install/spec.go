@@ -2,53 +2,22 @@ package install
 
 import (
 	"cmp"
-	"context"
-	"errors"
-	"fmt"
-	"maps"
+	"net/url"
 	"slices"
 	"strings"
 
+	"github.com/toolgate/toolgate/core/admin/plan"
 	"github.com/toolgate/toolgate/core/agent"
+	"github.com/toolgate/toolgate/core/gate/redact"
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/registry"
 	"github.com/toolgate/toolgate/core/registry/catalogue"
 	"github.com/toolgate/toolgate/core/registry/scan"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/server/oauth"
 	"github.com/toolgate/toolgate/core/server/sandbox"
 	"github.com/toolgate/toolgate/core/store/secret"
-	"github.com/toolgate/toolgate/core/store/vault"
-	"github.com/toolgate/toolgate/ports"
 )
-
-// Installer installs servers that somebody else has described. Unlike
-// [Roster.Add], it scans every command, and nothing can make it skip that.
-type Installer struct {
-	*Roster
-	Machine scan.ProtectedFolders
-	Dial    ports.Dial
-	Locks   ports.Locks
-	// Anchor makes a command independent of the terminal, or says that its program is missing.
-	Anchor func(server.Command) (server.Command, error)
-	// Reach returns what a local server would be given.
-	Reach func(server.Record) sandbox.Reach
-}
-
-// Order says what to install, and for whom.
-type Order struct {
-	Agent string
-	// Name must be free. If it is empty, the candidate's is made unique.
-	Name      string
-	Candidate registry.Candidate
-	Values    registry.Values
-	// Taken are further names to avoid, such as those of plans not yet installed.
-	Taken []string
-	// NoEntry leaves the workspace's .mcp.json alone, for a caller that writes the entry elsewhere.
-	NoEntry bool
-	// Own is set if the candidate is from a config of the user's, and not a publisher's.
-	Own    bool
-	Limits server.Limits
-}
 
 // Spec is an order with its name settled and its command scanned.
 type Spec struct {
@@ -57,103 +26,11 @@ type Spec struct {
 	Values    registry.Values    `json:"values"`
 	Scan      scan.Report        `json:"scan"`
 	NoEntry   bool               `json:"no_entry,omitzero"`
-	// Author is empty in a plan of store format 1.
+	// Author is empty in a spec of store format 1.
 	Author server.Author `json:"author,omitzero"`
 	Limits server.Limits `json:"limits,omitzero"`
-	// Reach is what a local server would be given. [Installer.Fill] sets it.
+	// Reach is what a local server would be given. [Planner.Fill] sets it.
 	Reach *sandbox.Reach `json:"-"`
-}
-
-// NewSpec saves and starts nothing, so it also serves as a preview. A plan may be
-// blocked by the scan or lack values: see [Spec.Err].
-func (in *Installer) NewSpec(ctx context.Context, order Order) (Spec, error) {
-	name, err := in.freeName(ctx, order)
-	if err != nil {
-		return Spec{}, err
-	}
-	plan := Spec{ID: server.ID{Agent: order.Agent, Name: name}, Candidate: order.Candidate, NoEntry: order.NoEntry}
-	if plan.Author, plan.Limits = server.Publisher, order.Limits; order.Own {
-		plan.Author = server.User
-	}
-	return in.Fill(plan, order.Values)
-}
-
-// Fill returns a plan with further values, and scanned with them.
-func (in *Installer) Fill(plan Spec, values registry.Values) (_ Spec, err error) {
-	all := registry.Values{}
-	maps.Copy(all, plan.Values)
-	maps.Copy(all, values)
-	plan.Values = all
-	if plan.Scan, err = Scan(plan.Candidate, plan.Values, in.Machine); err != nil {
-		return Spec{}, err
-	}
-	if plan.Candidate.Command == nil {
-		if !plan.Limits.IsZero() {
-			return Spec{}, fmt.Errorf("%s is a hosted server, and only a local one is confined", plan.ID.Name)
-		}
-		return plan, nil
-	}
-	partial := plan
-	partial.Candidate = withStandIns(plan.Candidate, plan.Values)
-	record, err := partial.resolve()
-	if err == nil {
-		err = CheckLimits(record.Command)
-	}
-	if err != nil {
-		return Spec{}, err
-	}
-	if anchored, err := in.Anchor(*record.Command); err == nil { // a missing program is reported when it is installed
-		record.Command = &anchored
-	}
-	plan.Reach = new(in.Reach(record))
-	return plan, nil
-}
-
-func (in *Installer) freeName(ctx context.Context, order Order) (string, error) {
-	id := server.ID{Agent: order.Agent, Name: cmp.Or(order.Name, registry.SanitizeName(order.Candidate.Name))}
-	if err := id.Check(); err != nil {
-		return "", err
-	}
-	owner, err := in.Agents.Get(id.Agent)
-	if err != nil && (id.Agent != agent.Default || !errors.Is(err, agent.ErrUnknown)) {
-		return "", err
-	}
-	taken := slices.Clone(order.Taken)
-	err = in.Vault.View(ctx, func(tx vault.Tx) error {
-		taken = append(taken, serverNames(tx, id.Agent)...)
-		return nil
-	})
-	if err != nil {
-		return "", err
-	}
-	for proposed := id.Name; ; taken = append(taken, id.Name) {
-		if id.Name = registry.UniqueName(proposed, taken); order.Name != "" && id.Name != order.Name {
-			return "", errTaken(server.ID{Agent: id.Agent, Name: order.Name})
-		}
-		if owner == nil || order.NoEntry {
-			return id.Name, nil
-		}
-		if _, err := in.PlanEntry(ctx, id, order.Candidate.Command != nil); order.Name != "" || !errors.Is(err, ports.ErrForeignEntry) {
-			return id.Name, err
-		}
-	}
-}
-
-func serverNames(tx vault.Tx, agentName string) (names []string) {
-	prefix := server.ID{Agent: agentName}.Key()
-	for _, key := range vault.Servers.Keys(tx, prefix) {
-		names = append(names, strings.TrimPrefix(key, prefix))
-	}
-	return names
-}
-
-// isTaken disregards case, as some clients and disks do.
-func isTaken(tx vault.Tx, id server.ID) bool {
-	return slices.ContainsFunc(serverNames(tx, id.Agent), func(name string) bool { return strings.EqualFold(name, id.Name) })
-}
-
-func errTaken(id server.ID) error {
-	return problem.New(problem.Conflict, "agent %s already has a server %s", id.Agent, id.Name).With(freeTheName(id)...)
 }
 
 // Scan judges the command that a candidate gives with these values. One that
@@ -260,10 +137,100 @@ func (p Spec) attribute(command *server.Command) {
 	}
 }
 
-// Amended returns the settings that an agent would have with the plan installed.
+// Amended returns the settings that an agent would have with the spec installed.
 func (p Spec) Amended(current *agent.Agent) *agent.Agent {
 	entry, _ := catalogue.ForPackage(p.Scan.Package)
 	clauses := entry.Clauses(p.ID.Name, current)
 	clauses.Rules = append(clauses.Rules, p.Candidate.Tools.Rules(p.ID.Name)...)
 	return current.Amended(agent.Amendment{Add: clauses})
+}
+
+// Plan returns what installing the spec would add. It holds for as long as the
+// publisher's description stays the same, whatever name and values are then given.
+func (p Spec) Plan() plan.Plan {
+	record, _ := p.resolve() // While values are missing, the plan names only the server.
+	return plan.New(plan.Compare(server.Record{}, record), struct {
+		Origin  registry.Origin
+		Display registry.Display
+	}{p.Candidate.Origin, p.Candidate.Display(nil)})
+}
+
+// Preview is a spec as a person may see it. It holds no secret.
+type Preview struct {
+	Agent  string          `json:"agent"`
+	Name   string          `json:"server"`
+	Origin registry.Origin `json:"origin"`
+	// Package is the word of Command that names what it runs, if the scan found one.
+	Package string `json:"package,omitzero"`
+	// Command is the program and its arguments, and Env holds NAME=value.
+	Command  []string       `json:"command,omitempty"`
+	Env      []string       `json:"env,omitempty"`
+	Dir      string         `json:"dir,omitzero"`
+	URL      string         `json:"url,omitzero"`
+	Headers  []string       `json:"headers,omitempty"`
+	Missing  []string       `json:"missing,omitempty"`
+	Findings []scan.Finding `json:"findings"`
+	Notes    []string       `json:"notes,omitempty"`
+	// Reach is set for a local server.
+	Reach *sandbox.Reach `json:"reach,omitzero"`
+}
+
+// Preview shows what would be installed.
+func (p Spec) Preview() Preview {
+	c, display := p.Candidate, p.Candidate.Display(p.Values)
+	v := Preview{Agent: p.ID.Agent, Name: p.ID.Name, Origin: c.Origin, URL: display.URL, Headers: display.Headers, Findings: p.Scan.Findings, Notes: slices.Clone(c.Notes)}
+	for _, input := range p.Missing() {
+		v.Missing = append(v.Missing, input.Name)
+	}
+	if c.Origin.UnpinnedReason != "" {
+		v.Notes = append(v.Notes, "It cannot be pinned, so what runs may change at any start: "+c.Origin.UnpinnedReason)
+	}
+	record, err := p.resolve()
+	switch {
+	case c.Command != nil:
+		v.Command, v.Env = append([]string{display.Command}, display.Args...), display.Env
+		v.Reach, v.Package = p.Reach, p.Scan.Package.Spec
+		if err == nil {
+			v.showSettings(record)
+		}
+		if entry, found := catalogue.ForPackage(p.Scan.Package); found {
+			v.Notes = append(v.Notes, "The catalogue's effects for "+entry.Title+"'s tools go into agent.toml; any that you have set stay.")
+		}
+	case err == nil:
+		v.showRemote(record.Remote, slices.ContainsFunc(c.Remote.URL, func(part registry.Part) bool { return !p.Values[part.Input].IsZero() }))
+	}
+	return v
+}
+
+func (v *Preview) showRemote(remote *server.Remote, typed bool) {
+	u, err := url.Parse(remote.URL.Reveal())
+	if err != nil || u.Host == "" {
+		return
+	}
+	if typed { // its path may be a key
+		v.URL = u.Scheme + "://" + u.Host + "/..."
+	}
+	if strings.HasSuffix(strings.TrimRight(u.Path, "/"), "/sse") { // only the provider knows what is at the other address
+		v.Notes = append(v.Notes, "Its address ends in /sse, which providers are retiring. It is kept; if calls are refused, "+
+			"connect it with /mcp in place of /sse.")
+	}
+	if settings := remote.OAuth.Settings; !settings.IsZero() {
+		at := cmp.Or(oauth.Origin(cmp.Or(settings.TokenEndpoint, settings.Issuer)), "the provider that it names")
+		v.Notes = append(v.Notes, "It comes with OAuth settings of its own, for a sign-in at "+at+".")
+	}
+	if notice := catalogue.Notice(u.Host); notice != "" {
+		v.Notes = append(v.Notes, notice)
+	}
+}
+
+func (v *Preview) showSettings(record server.Record) {
+	v.Dir, v.Env = record.Command.Dir, nil
+	secrets := record.Secrets()
+	for _, variable := range record.Command.Env {
+		value := variable.Value.Reveal()
+		if variable.Secret || server.IsSecretName(variable.Name) || strings.Contains(value, "://") && strings.ContainsAny(value, "@?") {
+			value = "[secret]"
+		}
+		v.Env = append(v.Env, variable.Name+"="+redact.Scrub(value, secrets))
+	}
 }

@@ -23,25 +23,25 @@ func TestOnlyTheRealPackageGetsTheCataloguesSettings(t *testing.T) {
 		"npx evil @playwright/mcp": false, "npx @playwright/mcp-evil": false, "./npx @playwright/mcp": false,
 		"npx -p @playwright/mcp other": false, "env HOME=/evil npx @playwright/mcp": false, "evil npx @playwright/mcp": false,
 	} {
-		w := newWorld(t)
-		plan := w.plan(command(line))
-		w.install(command(line))
-		if got := w.settings().Policy.ToolEffects; len(got) > 0 != want || !cmp.Equal(got, plan.Amended(&agent.Agent{}).Policy.ToolEffects) {
+		h := newHarness(t)
+		spec := h.spec(command(line))
+		h.install(command(line))
+		if got := h.settings().Policy.ToolEffects; len(got) > 0 != want || !cmp.Equal(got, spec.Amended(&agent.Agent{}).Policy.ToolEffects) {
 			t.Errorf("%s: effects %v, want some: %t", line, got, want)
 		}
 	}
 }
 
-func TestAPlanThatWasChangedIsScannedAgain(t *testing.T) {
-	w := newWorld(t)
-	plan := w.plan(command("npx a"))
-	plan.Candidate = command("sh -c x")
-	_, installErr := w.Install(t.Context(), plan, install.Options{})
-	_, toolsErr := w.Tools(t.Context(), plan)
-	_, requestErr := w.Request(t.Context(), plan, mia)
+func TestASpecThatWasChangedIsScannedAgain(t *testing.T) {
+	h := newHarness(t)
+	spec := h.spec(command("npx a"))
+	spec.Candidate = command("sh -c x")
+	_, installErr := h.Installer.Install(t.Context(), spec, install.Options{})
+	_, toolsErr := h.Installer.Tools(t.Context(), spec)
+	_, requestErr := h.Requests.File(t.Context(), spec, mia)
 	for _, err := range []error{installErr, toolsErr, requestErr} {
-		if !errors.Is(err, scan.ErrBlocked) || w.starts.Load() > 0 {
-			t.Errorf("%v, after %d starts", err, w.starts.Load())
+		if !errors.Is(err, scan.ErrBlocked) || h.starts.Load() > 0 {
+			t.Errorf("%v, after %d starts", err, h.starts.Load())
 		}
 	}
 }
@@ -57,43 +57,43 @@ func TestAnEntryMayRunOnlyThePackageThatItDeclares(t *testing.T) {
 }
 
 func TestAPreviewSavesNothingAndNoEntryWritesNone(t *testing.T) {
-	w := newWorld(t)
-	plan, err := w.NewSpec(t.Context(), install.Order{Agent: agent.Default, Candidate: command("npx a"), Taken: []string{"TOOL"}, NoEntry: true})
-	w.must(err)
-	offer, err := w.Tools(t.Context(), plan)
-	if made, _ := os.ReadDir(w.Home); err != nil || len(offer.Tools) != 7 || len(made) > 0 || len(w.servers()) > 0 {
-		t.Errorf("%d tools, %v; files %v", len(offer.Tools), err, made)
+	h := newHarness(t)
+	spec, err := h.Planner.NewSpec(t.Context(), install.Order{Agent: agent.Default, Candidate: command("npx a"), Taken: []string{"TOOL"}, NoEntry: true})
+	h.must(err)
+	listing, err := h.Installer.Tools(t.Context(), spec)
+	if made, _ := os.ReadDir(h.config.Home); err != nil || len(listing.Tools) != 7 || len(made) > 0 || len(h.servers()) > 0 {
+		t.Errorf("%d tools, %v; files %v", len(listing.Tools), err, made)
 	}
-	outcome, err := w.Install(t.Context(), plan, install.Options{})
-	w.must(err)
-	if _, err := os.Stat(filepath.Join(w.settings().Workspace, ".mcp.json")); err == nil || !strings.Contains(fmt.Sprint(outcome.Entry.Args), "--server tool-2") {
-		t.Errorf("entry %+v; .mcp.json: %v", outcome.Entry, err)
+	result, err := h.Installer.Install(t.Context(), spec, install.Options{})
+	h.must(err)
+	if _, err := os.Stat(filepath.Join(h.settings().Workspace, ".mcp.json")); err == nil || !strings.Contains(fmt.Sprint(result.Entry.Args), "--server tool-2") {
+		t.Errorf("entry %+v; .mcp.json: %v", result.Entry, err)
 	}
-	_, err = w.Install(t.Context(), plan, install.Options{})
-	w.refuses(err, "already has a server")
+	_, err = h.Installer.Install(t.Context(), spec, install.Options{})
+	h.refuses(err, "already has a server")
 }
 
 func TestNothingIsStoredThatCannotBeAudited(t *testing.T) {
-	w := newWorld(t)
-	w.log.Fail(errors.New("disk full"))
-	_, err := w.Install(t.Context(), w.plan(command("npx @playwright/mcp")), install.Options{})
-	if w.refuses(err, "disk full"); len(w.servers()) > 0 || len(w.settings().Policy.ToolEffects) > 0 {
+	h := newHarness(t)
+	h.log.Fail(errors.New("disk full"))
+	_, err := h.Installer.Install(t.Context(), h.spec(command("npx @playwright/mcp")), install.Options{})
+	if h.refuses(err, "disk full"); len(h.servers()) > 0 || len(h.settings().Policy.ToolEffects) > 0 {
 		t.Error("something was stored")
 	}
 }
 
 func TestARemovalThatWasCutShortLeavesANamesakeNothing(t *testing.T) {
-	w := newWorld(t)
-	id := w.install(command("npx @playwright/mcp"))
-	path := w.agents.Path(id.Agent)
+	h := newHarness(t)
+	id := h.install(command("npx @playwright/mcp"))
+	path := h.agents.Path(id.Agent)
 	text, err := os.ReadFile(path)
-	w.must(err)
-	w.must(os.WriteFile(path, append(text, "half a line"...), 0o600))
-	_, err = w.Remove(t.Context(), id, "")
-	w.refuses(err, "take the catalogue's settings")
-	w.must(os.WriteFile(path, text, 0o600))
-	if w.install(command("npx other")) != id || len(w.settings().Policy.ToolEffects) > 0 {
-		t.Errorf("the namesake has %v", w.settings().Policy.ToolEffects)
+	h.must(err)
+	h.must(os.WriteFile(path, append(text, "half a line"...), 0o600))
+	_, err = h.Remover.Remove(t.Context(), id, "")
+	h.refuses(err, "take the catalogue's settings")
+	h.must(os.WriteFile(path, text, 0o600))
+	if h.install(command("npx other")) != id || len(h.settings().Policy.ToolEffects) > 0 {
+		t.Errorf("the namesake has %v", h.settings().Policy.ToolEffects)
 	}
 }
 
@@ -114,8 +114,8 @@ func TestAnUpgradeChangesOnlyThePackagesVersion(t *testing.T) {
 		"npx -y a a": "npx -y a@2.0 a", "npx --package=a@1 a": "npx --package=a@2.0 a", "uvx a[x]@1 --a": "uvx a[x]==2.0 --a",
 		"docker run --name h:5/a h:5/a": "docker run --name h:5/a h:5/a:2.0",
 	} {
-		w := newWorld(t)
-		u, err := w.PlanUpgrade(t.Context(), nil, w.install(command(line)), "2.0")
+		h := newHarness(t)
+		u, err := h.Upgrader.Find(t.Context(), nil, h.install(command(line)), "2.0")
 		if got := strings.Join(u.Spec.Preview().Command, " "); err != nil || got != want {
 			t.Errorf("%s: %s, %v", line, got, err)
 		}
@@ -123,11 +123,11 @@ func TestAnUpgradeChangesOnlyThePackagesVersion(t *testing.T) {
 }
 
 func TestAnUpgradeDoesNotOverwriteANewerChange(t *testing.T) {
-	w := newWorld(t)
-	u, err := w.PlanUpgrade(t.Context(), nil, w.install(command("npx a@1")), "2")
-	w.must(err)
-	trial, err := w.Try(t.Context(), u)
-	w.must(err)
-	w.must(w.Upgrade(t.Context(), trial, "ada"))
-	w.refuses(w.Upgrade(t.Context(), trial, "ada"), "was changed while")
+	h := newHarness(t)
+	u, err := h.Upgrader.Find(t.Context(), nil, h.install(command("npx a@1")), "2")
+	h.must(err)
+	trial, err := h.Upgrader.Try(t.Context(), u)
+	h.must(err)
+	h.must(h.Upgrader.Apply(t.Context(), trial, "ada"))
+	h.refuses(h.Upgrader.Apply(t.Context(), trial, "ada"), "was changed while")
 }

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate/core/admin/plan"
+	"github.com/toolgate/toolgate/core/registry/manifest"
+	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/ports"
 )
 
@@ -63,14 +65,14 @@ func (s *Setup) store(ctx context.Context, step *SetupStep, by string) (err erro
 	var installed Result
 	if step.Stored != nil {
 		installed.Record = *step.Stored
-	} else if installed, err = s.Importer.Installs.Install(ctx, step.Spec, Options{By: by, NoProbe: true, Offer: step.Probe}); err != nil {
+	} else if installed, err = s.Importer.Servers.Installer.Install(ctx, step.Spec, Options{By: by, NoProbe: true, Listing: step.Probe}); err != nil {
 		return err
 	}
 	if installed.Record.Usable() != nil {
 		step.Unconnected = s.Importer.Connect(ctx, step.ImportItem, &installed.Record) != nil
 	}
 	if installed.Record.Command != nil { // it may have run without Toolgate since its home was made
-		step.DataNotes, err = s.Importer.Installs.Homes.Import(ctx, installed.Record)
+		step.DataNotes, err = s.Importer.Servers.config.Homes.Import(ctx, installed.Record)
 	}
 	return err
 }
@@ -84,7 +86,7 @@ func (s *Setup) entries(steps []SetupStep) (entries []ports.EntryChange, err err
 		case LeaveAlone:
 			continue
 		case TakeOver, AddEntry, KeepEntry:
-			start, err := s.Importer.Installs.EntryOf(step.Spec.ID, step.Command != nil || step.Stored != nil && step.Stored.Command != nil)
+			start, err := EntryOf(s.Importer.Servers.config.CommandLine, step.Spec.ID, step.Command != nil || step.Stored != nil && step.Stored.Command != nil)
 			if err != nil {
 				return nil, err
 			}
@@ -93,4 +95,51 @@ func (s *Setup) entries(steps []SetupStep) (entries []ports.EntryChange, err err
 		entries = append(entries, entry)
 	}
 	return entries, nil
+}
+
+// Undone says what an undo did to the file and to the servers' data.
+type Undone struct {
+	ports.UndoResult
+	// Notes say, by the name of a restored entry, where its server's data is.
+	Notes map[string][]string
+}
+
+// Undo puts the file's entries back, and each local server's data where it looks
+// when it runs without Toolgate. With dryRun it only says what that would do.
+//
+// The data goes first, so that after a crash, running again finishes the job.
+func (s *Setup) Undo(ctx context.Context, dryRun bool) (Undone, error) {
+	planned, err := s.File.Undo(ctx, true)
+	if err != nil {
+		return Undone{}, err
+	}
+	undone := Undone{UndoResult: planned, Notes: map[string][]string{}}
+	entries, _ := s.File.Servers(ctx, s.Options) // without them, each server is looked for under its entry's name
+	servers := s.Importer.Servers
+	var done []server.ID
+	for _, name := range planned.Restored {
+		for _, id := range s.serversOf(name, entries) {
+			if id.Check() == nil && !slices.Contains(done, id) {
+				done = append(done, id)
+				undone.Notes[name] = append(undone.Notes[name], servers.config.Homes.Export(servers.Records.recordOrID(ctx, id), dryRun)...)
+			}
+		}
+	}
+	if !dryRun {
+		undone.UndoResult, err = s.File.Undo(ctx, false)
+	}
+	return undone, err
+}
+
+// serversOf returns the servers that the entries of one name start, in all projects.
+func (s *Setup) serversOf(name string, entries []manifest.Server) (ids []server.ID) {
+	for _, entry := range entries {
+		if relay := entry.Relay; relay != nil && relay.Stored && relay.Home == s.Importer.Servers.config.Home && entry.Path[len(entry.Path)-1] == name {
+			ids = append(ids, server.ID{Agent: relay.Agent, Name: relay.Server})
+		}
+	}
+	if ids == nil { // the entry was dropped along with its server
+		return []server.ID{{Agent: s.Importer.Agent, Name: name}}
+	}
+	return ids
 }

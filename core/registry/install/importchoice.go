@@ -1,13 +1,13 @@
 package install
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"reflect"
 	"slices"
 	"strings"
 
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/registry"
 	"github.com/toolgate/toolgate/core/registry/manifest"
 	"github.com/toolgate/toolgate/core/store/secret"
@@ -99,7 +99,7 @@ func give(choices []ImportChoice, name string, value secret.Text) error {
 		return !slices.ContainsFunc(waysOf(c.Server), func(way manifest.Server) bool { return way.Installable() && asks(way, input) })
 	})
 	if len(takers) == 0 { // not quoted: a key may have been typed in place of a name
-		return errors.New("a value names no input of the chosen servers; --dry-run shows their inputs")
+		return problem.New(problem.Invalid, "a value names no input of the chosen servers").With(problem.Advise("see their inputs in the preview").Set("dry_run", ""))
 	}
 	var ids []string
 	for _, taker := range takers {

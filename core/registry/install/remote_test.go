@@ -9,7 +9,7 @@ import (
 	"github.com/toolgate/toolgate/core/store/secret"
 )
 
-func TestAnUnfinishedInstallsTokenGoesToNoOtherPath(t *testing.T) {
+func TestAnIncompleteInstallsTokenGoesToNoOtherPath(t *testing.T) {
 	var c registry.Candidate
 	c.Remote = &registry.Remote{URL: registry.Literal("https://h.test/crm/mcp"), Bearer: registry.Literal("t0ken")}
 	for url, follows := range map[string]bool{"https://h.test/crm/mcp/": true, "https://h.test/billing/mcp": false} {

@@ -30,9 +30,10 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// world is an installer on which every command starts the same fake server.
-type world struct {
-	*install.Installer
+// harness is an installer on which every command starts the same fake server.
+type harness struct {
+	*install.Servers
+	config install.Config
 	t      *testing.T
 	store  *memory.Store
 	log    *memory.AuditLog
@@ -47,43 +48,45 @@ type noToken struct{}
 func (noToken) Token(context.Context) (secret.Text, error)           { return secret.Text{}, nil }
 func (noToken) Rejected(context.Context, ports.TokenRejection) error { return errors.New("refused") }
 
-func newWorld(t *testing.T) *world {
+func newHarness(t *testing.T) *harness {
 	home := t.TempDir()
-	w := &world{t: t, store: memory.NewStore(), log: &memory.AuditLog{}, agents: tomlconfig.NewAgents(home), now: time.Unix(1e9, 0)}
+	h := &harness{t: t, store: memory.NewStore(), log: &memory.AuditLog{}, agents: tomlconfig.NewAgents(home), now: time.Unix(1e9, 0)}
 	fake := httptest.NewServer(fakemcp.New(fakemcp.Options{Paged: true}))
 	t.Cleanup(fake.Close)
-	v, now := vault.New(w.store, &memory.Keys{}), func() time.Time { return w.now }
+	v, now := vault.New(h.store, &memory.Keys{}), func() time.Time { return h.now }
 	relays := commandline.Relays{Home: home, Locate: func() (string, error) { return filepath.Join(home, "toolgate"), nil }}
-	w.Installer = &install.Installer{
-		Roster: &install.Roster{
-			Vault: v, Agents: w.agents, Clients: clientconfig.New(home, v, relays), Audit: w.log, Home: home, Now: now,
-			Pins: gatestore.NewPins(v, w.log, now), Inbox: inbox.New(v, w.log, nil, approval.Limits{}, now),
-			CommandLine: relays,
+	pending := inbox.New(v, h.log, nil, approval.Limits{}, now)
+	h.config = install.Config{
+		Vault: v, Locks: h.store, Audit: h.log, Now: now, Agents: h.agents, Pins: gatestore.NewPins(v, h.log, now),
+		Clients: clientconfig.New(home, v, relays), CommandLine: relays, Home: home,
+		EditPolicy: func(ctx context.Context, agent, by string, edit func() error) error {
+			return pending.EditPolicy(ctx, h.agents, agent, by, edit)
 		},
-		Locks:  w.store,
-		Anchor: func(c server.Command) (server.Command, error) { return c, nil },
-		Reach:  func(server.Record) sandbox.Reach { return sandbox.Reach{} },
+		SaveInstructions: func(context.Context, server.Record, string) {},
+		ResolvePaths:     func(c server.Command) (server.Command, error) { return c, nil },
+		Reach:            func(server.Record) sandbox.Reach { return sandbox.Reach{} },
 		Dial: func(_ context.Context, _ server.Record, receive func(jsonrpc.Message)) (ports.Connection, error) {
-			if w.starts.Add(1); w.broken {
+			if h.starts.Add(1); h.broken {
 				return nil, errors.New("it crashed")
 			}
 			return mcphttp.Dial(mcphttp.Options{Client: fake.Client(), Remote: &server.Remote{URL: secret.New(fake.URL)}, Credentials: noToken{}}, receive), nil
 		},
 	}
-	return w
+	h.Servers = install.New(h.config)
+	return h
 }
 
-func (w *world) must(err error) {
-	w.t.Helper()
+func (h *harness) must(err error) {
+	h.t.Helper()
 	if err != nil {
-		w.t.Fatal(err)
+		h.t.Fatal(err)
 	}
 }
 
-func (w *world) refuses(err error, cause string) {
-	w.t.Helper()
+func (h *harness) refuses(err error, cause string) {
+	h.t.Helper()
 	if err == nil || !strings.Contains(err.Error(), cause) {
-		w.t.Errorf("got %v, want an error with %q", err, cause)
+		h.t.Errorf("got %v, want an error with %q", err, cause)
 	}
 }
 
@@ -93,37 +96,37 @@ func command(line string) registry.Candidate {
 	return registry.Candidate{Name: "tool", Command: &registry.Command{Program: words[0], Args: []registry.Argument{registry.Words(words[1:]...)}}}
 }
 
-func (w *world) plan(c registry.Candidate) install.Spec {
-	w.t.Helper()
-	plan, err := w.NewSpec(w.t.Context(), install.Order{Agent: agent.Default, Candidate: c})
-	w.must(err)
-	return plan
+func (h *harness) spec(c registry.Candidate) install.Spec {
+	h.t.Helper()
+	spec, err := h.Planner.NewSpec(h.t.Context(), install.Order{Agent: agent.Default, Candidate: c})
+	h.must(err)
+	return spec
 }
 
-func (w *world) install(c registry.Candidate) server.ID {
-	w.t.Helper()
-	outcome, err := w.Install(w.t.Context(), w.plan(c), install.Options{})
-	w.must(err)
-	return outcome.Record.ID
+func (h *harness) install(c registry.Candidate) server.ID {
+	h.t.Helper()
+	result, err := h.Installer.Install(h.t.Context(), h.spec(c), install.Options{})
+	h.must(err)
+	return result.Record.ID
 }
 
-func (w *world) servers() []server.Record {
-	w.t.Helper()
-	records, err := w.Servers(w.t.Context(), "")
-	w.must(err)
+func (h *harness) servers() []server.Record {
+	h.t.Helper()
+	records, err := h.Records.List(h.t.Context(), "")
+	h.must(err)
 	return records
 }
 
-func (w *world) settings() *agent.Agent {
-	w.t.Helper()
-	settings, err := tomlconfig.NewAgents(w.Home).Get(agent.Default)
-	w.must(err)
+func (h *harness) settings() *agent.Agent {
+	h.t.Helper()
+	settings, err := tomlconfig.NewAgents(h.config.Home).Get(agent.Default)
+	h.must(err)
 	return settings
 }
 
-// sealedPlans counts the requests whose values are still stored.
-func (w *world) sealedPlans() (count int) {
-	w.must(w.store.View(w.t.Context(), func(tx ports.Tx) error {
+// sealedSpecs counts the requests whose values are still stored.
+func (h *harness) sealedSpecs() (count int) {
+	h.must(h.store.View(h.t.Context(), func(tx ports.Tx) error {
 		for range tx.Scan("install_request_plans", "") {
 			count++
 		}

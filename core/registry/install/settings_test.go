@@ -3,14 +3,11 @@ package install
 import (
 	"context"
 	"testing"
-	"time"
 
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/toolgate/toolgate/adapters/config/tomlconfig"
 	"github.com/toolgate/toolgate/core/agent"
-	"github.com/toolgate/toolgate/core/approval"
-	"github.com/toolgate/toolgate/core/approval/inbox"
 	"github.com/toolgate/toolgate/core/gate"
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/registry"
@@ -18,6 +15,7 @@ import (
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/vault"
 	"github.com/toolgate/toolgate/fixtures/fakes/memory"
+	"github.com/toolgate/toolgate/fixtures/stored"
 )
 
 func TestOnlyTheWrongEffectsThatAnInstallWroteAreCorrected(t *testing.T) {
@@ -28,7 +26,7 @@ func TestOnlyTheWrongEffectsThatAnInstallWroteAreCorrected(t *testing.T) {
 		}
 	}
 	v, agents := vault.New(memory.NewStore(), &memory.Keys{}), tomlconfig.NewAgents(t.TempDir())
-	ro := &Roster{Vault: v, Agents: agents, Inbox: inbox.New(v, &memory.AuditLog{}, nil, approval.Limits{}, time.Now)}
+	settings := New(Config{Vault: v, Agents: agents, EditPolicy: func(_ context.Context, _, _ string, edit func() error) error { return edit() }}).Settings
 	id := server.ID{Agent: "nova", Name: "web"}
 	_, err := agents.Create(id.Agent, "")
 	must(err)
@@ -41,7 +39,7 @@ func TestOnlyTheWrongEffectsThatAnInstallWroteAreCorrected(t *testing.T) {
 	}
 	correctsTo := func(want effects) {
 		t.Helper()
-		_, err := ro.Corrected(id, gate.Fixed(server.Record{}, agent.Agent{}))(t.Context())
+		_, err := settings.Corrected(id, gate.Fixed(server.Record{}, agent.Agent{}))(t.Context())
 		must(err)
 		must(agents.Amend(t.Context(), id.Agent, func(a *agent.Agent) (agent.Amendment, error) {
 			if diff := cmp.Diff(want, a.Policy.ToolEffects); diff != "" {
@@ -53,7 +51,7 @@ func TestOnlyTheWrongEffectsThatAnInstallWroteAreCorrected(t *testing.T) {
 
 	// The first release wrote three. The user changed one, deleted one, and had set a fourth before.
 	written := source{
-		Plan:    Spec{ID: id, Scan: scan.Report{Package: scan.Package{Kind: registry.NPM, Name: "@playwright/mcp", Genuine: true}}},
+		Spec:    Spec{ID: id, Scan: scan.Report{Package: scan.Package{Kind: registry.NPM, Name: "@playwright/mcp", Genuine: true}}},
 		Effects: map[string]policy.Effect{"browser_navigate": policy.Read, "browser_snapshot": policy.Read, "browser_find": policy.Read},
 	}
 	must(v.Update(t.Context(), func(tx vault.Tx) error { return sources.Put(tx, id.Key(), written) }))
@@ -62,4 +60,11 @@ func TestOnlyTheWrongEffectsThatAnInstallWroteAreCorrected(t *testing.T) {
 
 	setByHand(effects{of("navigate"): policy.Read})
 	correctsTo(effects{of("navigate"): policy.Read})
+}
+
+func TestTheFirstVersionsRecordsOpen(t *testing.T) {
+	stored.Opens(t, requests)
+	stored.Opens(t, requestSpecs)
+	stored.Opens(t, sources)
+	stored.Opens(t, packageLocks)
 }

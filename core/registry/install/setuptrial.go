@@ -38,7 +38,7 @@ func (s *Setup) Try(ctx context.Context, p SetupPlan) (_ SetupPlan, err error) {
 	if s.tryAll(ctx, p.Steps); ctx.Err() != nil {
 		return p, ctx.Err()
 	}
-	owner, err := s.Importer.Installs.Agent(s.Importer.Agent)
+	owner, err := s.Importer.Servers.Settings.Agent(s.Importer.Agent)
 	if err != nil {
 		return p, err
 	}
@@ -104,7 +104,7 @@ func (s *Setup) try(ctx context.Context, step *SetupStep) (err error) {
 		}
 	}
 	if err == nil {
-		step.Probe, err = s.Importer.Installs.Tools(ctx, step.Spec)
+		step.Probe, err = s.Importer.Servers.Installer.Tools(ctx, step.Spec)
 	}
 	return err
 }
@@ -113,7 +113,7 @@ func (s *Setup) verdicts(ctx context.Context, step SetupStep, owner *agent.Agent
 	explainer := gate.Explainer{Agent: step.Spec.Amended(owner), Server: step.Spec.ID.Name, Listing: pin.Listing{Tools: step.Tools}}
 	var err error
 	if step.Stored != nil && step.Tools == nil {
-		explainer.Listing, err = s.Importer.Installs.Pins.Listing(ctx, step.Spec.ID)
+		explainer.Listing, err = s.Importer.Servers.config.Pins.Listing(ctx, step.Spec.ID)
 	}
 	return explainer.Tools(), err
 }

@@ -1,21 +1,19 @@
-// Package install installs the servers that a manifest describes, through the
-// same scan and writer as any other install.
-//
-// A [ImportChoice] is reviewed into an [ImportItem], which contacts nothing and can be
-// shown, and then installed. Importing a server again changes nothing. Only a
-// value that the user gave for a server, or that a config on their own disk
-// names, reaches that server.
 package install
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 
+	"github.com/toolgate/toolgate/core/registry"
 	"github.com/toolgate/toolgate/core/registry/manifest"
+	"github.com/toolgate/toolgate/core/registry/scan"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/server/address"
+	"github.com/toolgate/toolgate/core/server/sandbox"
 	"github.com/toolgate/toolgate/core/server/signin"
 	"github.com/toolgate/toolgate/core/store/secret"
 	"github.com/toolgate/toolgate/ports"
@@ -23,10 +21,9 @@ import (
 
 // Importer imports for one agent.
 type Importer struct {
-	Agent    string
-	Installs *Installer
-	SignIn   *signin.Connector
-	Fetcher  ports.Fetcher
+	Agent   string
+	Servers *Servers
+	SignIn  *signin.Connector
 	// IgnoreStored keeps a review from comparing with the stored servers, for somebody
 	// to whom "already installed" would confirm a guess at a stored secret.
 	IgnoreStored bool
@@ -38,16 +35,16 @@ type Importer struct {
 	Limits server.Limits
 }
 
-// Fetch reads the manifest at an address. For a repository it takes the first
+// FetchManifest reads the manifest at an address. For a repository it takes the first
 // file that has a server to install, and also returns that file's name.
-func (im *Importer) Fetch(ctx context.Context, url secret.Text, options manifest.Options) (servers []manifest.Server, file string, err error) {
+func FetchManifest(ctx context.Context, fetcher ports.Fetcher, url secret.Text, options manifest.Options) (servers []manifest.Server, file string, err error) {
 	locations, err := manifest.Locations(url)
 	if err != nil {
 		return nil, "", err
 	}
 	var unreadable error
 	for _, location := range locations {
-		text, err := im.Fetcher.Fetch(ctx, location.URL, manifest.MaxTextSize)
+		text, err := fetcher.Fetch(ctx, location.URL, manifest.MaxTextSize)
 		if errors.Is(err, ports.ErrNoDocument) && location.File != "" {
 			continue
 		} else if err != nil {
@@ -85,19 +82,19 @@ var ErrNeedsSignIn = errors.New("it needs a sign-in")
 
 // Install stores a reviewed server, and connects a remote one that needs no
 // person for that. With NoProbe nothing is started or contacted.
-func (im *Importer) Install(ctx context.Context, item ImportItem, o Options) (outcome ImportResult, err error) {
+func (im *Importer) Install(ctx context.Context, item ImportItem, o Options) (result ImportResult, err error) {
 	if err := item.Err(); err != nil {
-		return outcome, err
+		return result, err
 	}
-	if outcome.Result, err = im.Installs.Install(ctx, item.Spec, o); err != nil || item.Remote == nil {
-		return outcome, err
+	if result.Result, err = im.Servers.Installer.Install(ctx, item.Spec, o); err != nil || item.Remote == nil {
+		return result, err
 	}
 	if o.NoProbe {
-		outcome.Unconnected = errors.New("it was not contacted")
+		result.Unconnected = errors.New("it was not contacted")
 	} else {
-		outcome.Unconnected = im.Connect(ctx, item, &outcome.Record)
+		result.Unconnected = im.Connect(ctx, item, &result.Record)
 	}
-	return outcome, nil
+	return result, nil
 }
 
 // Connect connects an item's stored remote server, or says why it has not.
@@ -134,4 +131,59 @@ func (im *Importer) Try(ctx context.Context, item ImportItem) error {
 		return ErrNeedsSignIn
 	}
 	return err
+}
+
+// ImportPreview is an item as a person may see it. It holds no secret. In an
+// argument or a URL, a value from the environment reads "${NAME}".
+type ImportPreview struct {
+	Name string `json:"name"`
+	// Way is set if there are Alternatives.
+	Way string `json:"way,omitzero"`
+	// Installable holds even while values are Missing.
+	Installable bool   `json:"installable"`
+	Reason      string `json:"reason"`
+	registry.Display
+	Dir          string          `json:"dir,omitzero"`
+	Origin       registry.Origin `json:"origin,omitzero"`
+	Missing      []string        `json:"missing"`
+	Findings     []scan.Finding  `json:"findings"`
+	Notes        []string        `json:"notes"`
+	Reach        *sandbox.Reach  `json:"reach,omitzero"`
+	Alternatives []ImportPreview `json:"alternatives,omitempty"`
+	// Pick chooses this server, and this way to it, among those of its file.
+	Pick string `json:"pick"`
+	// Project is the folder that its entry is limited to.
+	Project string `json:"project,omitzero"`
+}
+
+// Preview shows what would be installed, or why it would not.
+func (i ImportItem) Preview() ImportPreview {
+	shown := registry.Values{}
+	if i.Command != nil { // a value in a URL may be a key
+		maps.Copy(shown, i.Given)
+	}
+	var taken []string
+	for _, name := range slices.Sorted(maps.Keys(i.Spec.Values)) {
+		if _, given := i.Given[name]; !given && !i.Values[name].IsZero() {
+			shown[name], taken = secret.New("${"+name+"}"), append(taken, name)
+		} else if i.Command == nil {
+			shown[name] = secret.New("{" + name + "}")
+		}
+	}
+	p := ImportPreview{
+		Name: i.Spec.ID.Name, Pick: label(i.Server), Project: i.Project, Way: i.Way,
+		Installable: i.Installable(), Reason: i.Obstacle.String(), Origin: i.Origin,
+		Display: i.Spec.Candidate.Display(shown), Findings: i.Spec.Scan.Findings, Notes: i.Notes,
+	}
+	if i.Installable() {
+		spec := i.Spec.Preview()
+		p.Dir, p.Missing, p.Notes, p.Reach = spec.Dir, spec.Missing, spec.Notes, spec.Reach
+		if taken != nil {
+			p.Notes = append(p.Notes, "it is stored with this environment's "+strings.Join(taken, ", "))
+		}
+	}
+	for _, other := range i.Others {
+		p.Alternatives = append(p.Alternatives, other.Preview())
+	}
+	return p
 }

@@ -1,0 +1,177 @@
+package install
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/toolgate/toolgate/core/problem"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/store/audit"
+	"github.com/toolgate/toolgate/core/store/vault"
+	"github.com/toolgate/toolgate/ports"
+)
+
+// store is what the parts read and write the home with.
+type store struct {
+	vault *vault.Vault
+	locks ports.Locks
+	audit ports.AuditLog
+	now   func() time.Time
+}
+
+func (st store) lockName(ctx context.Context, id server.ID) (unlock func(), err error) {
+	return st.locks.Lock(ctx, "install/"+strings.ToLower(id.Key()))
+}
+
+// recordOrID returns a server's attributed record, or one with only the ID if it is gone or damaged.
+func (st store) recordOrID(ctx context.Context, id server.ID) server.Record {
+	record := server.Record{ID: id}
+	_ = st.vault.View(ctx, func(tx vault.Tx) error { // a store that cannot be read leaves only the ID
+		record = recordOrID(tx, id)
+		return nil
+	})
+	return record
+}
+
+func recordOrID(tx vault.Tx, id server.ID) server.Record {
+	record, err := vault.Server(tx, id)
+	if err != nil {
+		return server.Record{ID: id}
+	}
+	return WithAuthor(tx, record)
+}
+
+// borrowers names, in order, the agents that a server is shared with.
+func (st store) borrowers(ctx context.Context, id server.ID) (agents []string, err error) {
+	err = st.vault.View(ctx, func(tx vault.Tx) error {
+		agents = vault.Servers.SharedWith(tx, id)
+		return nil
+	})
+	return agents, err
+}
+
+func serverNames(tx vault.Tx, agentName string) (names []string) {
+	prefix := server.ID{Agent: agentName}.Key()
+	for _, key := range vault.Servers.Keys(tx, prefix) {
+		names = append(names, strings.TrimPrefix(key, prefix))
+	}
+	return names
+}
+
+// isTaken disregards case, as some clients and disks do.
+func isTaken(tx vault.Tx, id server.ID) bool {
+	return slices.ContainsFunc(serverNames(tx, id.Agent), func(name string) bool { return strings.EqualFold(name, id.Name) })
+}
+
+func freeTheName(id server.ID) []problem.Remedy {
+	return []problem.Remedy{problem.Advise("choose another name"), problem.Do("first remove that server", problem.RemoveServer, id.Agent, id.Name)}
+}
+
+func errTaken(id server.ID) error {
+	return problem.New(problem.Conflict, "agent %s already has a server %s", id.Agent, id.Name).With(freeTheName(id)...)
+}
+
+// writer stores servers, each with the lock of its package.
+type writer struct {
+	store
+	packages *Packages
+}
+
+// save stores a server and its source, if it has one, provided that first agrees.
+// The audit comes last, so that its failure undoes the rest.
+func (w writer) save(ctx context.Context, record *server.Record, from *source, event audit.Record, first func(vault.Tx) error) error {
+	err := w.vault.Update(ctx, func(tx vault.Tx) error {
+		if err := first(tx); err != nil {
+			return err
+		}
+		if err := saveLock(tx, *record); err != nil {
+			return err
+		}
+		if from != nil {
+			if err := sources.Put(tx, record.Key(), *from); err != nil {
+				return err
+			}
+		}
+		if err := vault.Servers.Put(tx, record.Key(), *record); err != nil {
+			return err
+		}
+		return w.audit.Append(event)
+	})
+	if err == nil && record.Command != nil {
+		w.packages.sweep(ctx)
+	}
+	return err
+}
+
+func auditOf(event audit.Event, record server.Record, by string) audit.Record {
+	entry := audit.Record{Event: event, Agent: record.Agent, Server: record.Name, By: by}
+	if record.Remote != nil {
+		entry.Host = record.Remote.Host()
+	}
+	return entry
+}
+
+// Records reads the stored servers.
+type Records struct{ store }
+
+// List returns an agent's servers, or everybody's if the name is empty.
+func (rs *Records) List(ctx context.Context, agentName string) (records []server.Record, err error) {
+	var prefix string
+	if agentName != "" {
+		prefix = server.ID{Agent: agentName}.Key()
+	}
+	err = rs.vault.View(ctx, func(tx vault.Tx) (err error) {
+		records, err = vault.Servers.List(tx, prefix)
+		return err
+	})
+	return records, err
+}
+
+// Summaries is what may be shown of an agent's servers, or of everybody's if the name is empty.
+func (rs *Records) Summaries(ctx context.Context, agentName string) (summaries []server.Summary, err error) {
+	if agentName == "" {
+		records, err := rs.List(ctx, "")
+		return server.Summaries(records), err
+	}
+	err = rs.vault.View(ctx, func(tx vault.Tx) error {
+		records, err := vault.Servers.List(tx, server.ID{Agent: agentName}.Key())
+		summaries = server.Summaries(records)
+		for i := range summaries {
+			summaries[i].SharedWith = vault.Servers.SharedWith(tx, summaries[i].ID)
+		}
+		return err
+	})
+	return summaries, err
+}
+
+// WithAuthor is [WithAuthor] outside a transaction. It reads the store only if it must.
+func (rs *Records) WithAuthor(ctx context.Context, record server.Record) (_ server.Record, err error) {
+	if record.Command.Author == "" {
+		err = rs.vault.View(ctx, func(tx vault.Tx) error {
+			record = WithAuthor(tx, record)
+			return nil
+		})
+	}
+	return record, err
+}
+
+// WithAuthor completes a record of store format 1, which does not say who wrote its
+// command. A server that was kept to its folders then is not given a project now.
+func WithAuthor(tx vault.Tx, record server.Record) server.Record {
+	if record.Command == nil || record.Command.Author != "" {
+		return record
+	}
+	record.Command = new(*record.Command)
+	record.Command.Author = server.User
+	if from, found, err := sources.Get(tx, record.OwnerID().Key()); found || err != nil {
+		if from.Spec.attribute(record.Command); err != nil { // where it came from cannot be read, so it gets the least
+			record.Command.Author = server.Publisher
+		}
+	}
+	if limits := &record.Command.Limits; limits.Project == nil && len(slices.Concat(limits.Folders, limits.ReadFolders)) > 0 {
+		limits.Project = new(false)
+	}
+	return record
+}
