@@ -1,6 +1,6 @@
 package sandbox
 
-// LimitLandlock has the sandbox use Landlock as an older kernel offers it.
+// LimitLandlock makes the sandbox use Landlock as an older kernel offers it.
 func LimitLandlock(version int) {
 	actual := landlockVersion
 	landlockVersion = func() int { return min(version, actual()) }

@@ -11,12 +11,11 @@ import (
 	"github.com/toolgate/toolgate/core/server/sandbox"
 )
 
-// watchGit has the refusals include Git's failures to save a read-only config,
-// which it may not report. Git writes config.lock and renames it, so it has
-// failed when it deletes that file instead.
+// watchGit reports it as a refusal when Git fails to save a read-only config, since Git may not say so
+// itself. Git writes config.lock and renames it, so it has failed if it deletes that file instead.
 func (p *Process) watchGit() {
 	watcher, err := unix.InotifyInit1(unix.IN_NONBLOCK | unix.IN_CLOEXEC)
-	if err != nil { // the user's limit is reached, and only an explanation is lost
+	if err != nil { // The user's inotify limit is reached. Only an explanation is lost.
 		return
 	}
 	configs := map[uint32]string{}

@@ -27,7 +27,7 @@ const (
 	readRights  = ll.AccessFSExecute | ll.AccessFSReadFile | ll.AccessFSReadDir | ll.AccessFSResolveUnix
 	writeRights = readRights | ll.AccessFSWriteFile | ll.AccessFSTruncate | ll.AccessFSRefer | ll.AccessFSRemoveDir | ll.AccessFSRemoveFile |
 		ll.AccessFSMakeDir | ll.AccessFSMakeReg | ll.AccessFSMakeSock | ll.AccessFSMakeFifo | ll.AccessFSMakeSym | ll.AccessFSIoctlDev
-	// fileRights are those that mean something for what is no folder.
+	// fileRights are the rights that apply to anything but a folder.
 	fileRights = ll.AccessFSExecute | ll.AccessFSReadFile | ll.AccessFSWriteFile | ll.AccessFSTruncate | ll.AccessFSIoctlDev | ll.AccessFSResolveUnix
 	// sharedMemoryRights let a program make and use its own shared memory, but not list others'.
 	sharedMemoryRights = ll.AccessFSReadFile | ll.AccessFSWriteFile | ll.AccessFSTruncate | ll.AccessFSMakeReg | ll.AccessFSRemoveFile
@@ -55,7 +55,7 @@ func supported() landlock.Config {
 	return versions[min(landlockVersion(), len(versions)-1)]
 }
 
-// ruleset returns the rules for the warden, or nil if they restrict nothing.
+// ruleset returns the rules as a file for the init process, or nil if they restrict nothing.
 func ruleset(config landlock.Config, rules ...landlock.Rule) (*os.File, error) {
 	descriptor, _, err := config.NewRulesetFD(rules...)
 	if err != nil || descriptor < 0 {
@@ -64,7 +64,7 @@ func ruleset(config landlock.Config, rules ...landlock.Rule) (*os.File, error) {
 	return os.NewFile(uintptr(descriptor), "landlock"), nil
 }
 
-// scopes closes the abstract sockets, which no mount can hide.
+// scopes returns the scope that blocks abstract sockets, unless the layout allows them. No mount can hide those.
 func scopes(layout sandbox.Layout) (closed landlock.ScopedSet) {
 	if !layout.AbstractSockets {
 		closed = supported().Scoped & ll.ScopeAbstractUnixSocket
@@ -79,111 +79,117 @@ func (p *Process) startUnderLandlock(cmd *exec.Cmd, spawn Spawn) error {
 	}
 	guard, err := p.newGuard(options)
 	if err != nil {
-		return withoutFilter(err, p.Layout)
+		return explainFilterError(err, p.Layout)
 	}
 	config := landlock.Config{HandledAccessFS: supported().HandledAccessFS, Scoped: scopes(p.Layout) | supported().Scoped&ll.ScopeSignal}
-	rules, err := ruleset(config, allowances(&p.Layout)...)
+	rules, err := ruleset(config, landlockRules(&p.Layout)...)
 	if err != nil {
 		return setUpFailed(err)
 	}
-	command, line, err := newWarden(cmd, rules)
+	command, control, err := initCommand(cmd, rules)
 	if err != nil {
 		return setUpFailed(errors.Join(err, rules.Close()))
 	}
-	defer line.Close()
+	defer control.Close()
 	own := len(command.Env)
 	p.Process, err = spawn(command)
 	if closeFiles(command.ExtraFiles); err != nil {
 		return setUpFailed(err)
 	}
 	program := p.Layout.Program
-	program.Env = slices.Concat(program.Env, command.Env[own:]) // spawn knows descendants by a variable
-	line.guard = guard
-	if err := line.order(launch(program, true, guard, sandboxinit.Become)); err != nil {
+	// Spawn adds a variable by which it recognises the program's descendants.
+	program.Env = slices.Concat(program.Env, command.Env[own:])
+	control.guard = guard
+	if err := control.runSteps(startSteps(program, true, guard, sandboxinit.ExecProgram)); err != nil {
 		p.Process.End(0)
-		return withoutFilter(err, p.Layout)
+		return explainFilterError(err, p.Layout)
 	}
 	return nil
 }
 
-// withoutFilter turns the lack of a seccomp filter into the lack of a sandbox, if the
-// program could otherwise have Docker or the session bus start something outside.
-func withoutFilter(err error, layout sandbox.Layout) error {
+// explainFilterError reports a missing seccomp filter as a missing sandbox if the filter was needed to
+// hide sockets. Without it, the program could ask Docker or the session bus to start something
+// outside.
+func explainFilterError(err error, layout sandbox.Layout) error {
 	if errors.Is(err, errNoHostFilter) && !layout.Network.Limited {
 		return unavailable("there are no user namespaces, and this kernel's Landlock cannot hide sockets")
 	}
 	return err
 }
 
-// allowances turns a layout into Landlock's rules, which can only allow.
-func allowances(layout *sandbox.Layout) []landlock.Rule {
-	a := allower{layout: layout, known: supported().HandledAccessFS}
-	a.rules = slices.DeleteFunc(layout.Rules.Ordered(), func(rule sandbox.Rule) bool { return rule.Hook })
-	a.allow("/proc", readRights) // it still keeps the program from other processes' memory and environment
-	for _, rule := range a.rules {
+// landlockRules turns a layout into Landlock's rules, which can only allow.
+func landlockRules(layout *sandbox.Layout) []landlock.Rule {
+	b := ruleBuilder{layout: layout, known: supported().HandledAccessFS}
+	b.rules = slices.DeleteFunc(layout.Rules.Ordered(), func(rule sandbox.Rule) bool { return rule.Hook })
+	// Landlock still keeps the program from other processes' memory and environment.
+	b.allow("/proc", readRights)
+	for _, rule := range b.rules {
 		switch {
-		case rule.Path == "/dev/tty": // without a session of its own, that is the user's terminal
+		// The program has no session of its own, so that would be the user's terminal.
+		case rule.Path == "/dev/tty":
 		case rule.Access.Visible():
-			a.open(rule.Path, rule.Access)
-		case rule.Access == sandbox.Private && rule.Path == "/dev/shm" && !a.holdsLess(rule.Path, sandbox.Private):
-			a.allow(rule.Path, sharedMemoryRights)
+			b.open(rule.Path, rule.Access)
+		case rule.Access == sandbox.Private && rule.Path == "/dev/shm" && !b.restrictsBelow(rule.Path, sandbox.Private):
+			b.allow(rule.Path, sharedMemoryRights)
 		}
 	}
 	for _, folder := range layout.Listed {
-		a.allow(folder, ll.AccessFSReadDir)
+		b.allow(folder, ll.AccessFSReadDir)
 	}
-	layout.Rules = slices.Clone(a.rules)
+	layout.Rules = slices.Clone(b.rules)
 	for i, rule := range layout.Rules {
 		if rule.Access == sandbox.Private {
 			layout.Rules[i].Access = sandbox.Hidden
 		}
 	}
-	return a.allowed
+	return b.allowed
 }
 
-type allower struct {
+// ruleBuilder collects the Landlock rules for a layout.
+type ruleBuilder struct {
 	layout  *sandbox.Layout
 	rules   sandbox.Rules
 	known   landlock.AccessFSSet
 	allowed []landlock.Rule
 }
 
-// holdsLess reports whether a rule gives less than access to something in a folder.
-func (a *allower) holdsLess(folder string, access sandbox.Access) bool {
-	return slices.ContainsFunc(a.rules, func(rule sandbox.Rule) bool {
+// restrictsBelow reports whether a rule gives less than access to something in a folder.
+func (b *ruleBuilder) restrictsBelow(folder string, access sandbox.Access) bool {
+	return slices.ContainsFunc(b.rules, func(rule sandbox.Rule) bool {
 		return rule.Access < access && rule.Path != folder && sandbox.Contains(folder, rule.Path)
 	})
 }
 
-// open allows access to a path. If something below it must have less, it opens
-// the other entries one by one, and the folder itself takes no new ones.
-func (a *allower) open(path string, access sandbox.Access) {
-	if !a.holdsLess(path, access) {
-		a.allow(path, map[sandbox.Access]landlock.AccessFSSet{sandbox.ReadOnly: readRights, sandbox.Writable: writeRights}[access])
+// open allows access to a path. If something below it must have less access, open allows the other
+// entries one by one instead, and no new entry can be made in the folder itself.
+func (b *ruleBuilder) open(path string, access sandbox.Access) {
+	if !b.restrictsBelow(path, access) {
+		b.allow(path, map[sandbox.Access]landlock.AccessFSSet{sandbox.ReadOnly: readRights, sandbox.Writable: writeRights}[access])
 		return
 	}
-	if a.allow(path, ll.AccessFSReadDir); access == sandbox.Writable {
-		a.layout.NoNewFiles = append(a.layout.NoNewFiles, path)
+	if b.allow(path, ll.AccessFSReadDir); access == sandbox.Writable {
+		b.layout.NoNewFiles = append(b.layout.NoNewFiles, path)
 	}
-	entries, _ := os.ReadDir(path) // what we cannot list stays closed
+	entries, _ := os.ReadDir(path) // A folder that cannot be listed stays closed.
 	for _, entry := range entries {
 		inner := filepath.Join(path, entry.Name())
-		if entry.Type()&fs.ModeSymlink == 0 && !slices.ContainsFunc(a.rules, func(rule sandbox.Rule) bool { return rule.Path == inner }) {
-			a.open(inner, access)
+		if entry.Type()&fs.ModeSymlink == 0 && !slices.ContainsFunc(b.rules, func(rule sandbox.Rule) bool { return rule.Path == inner }) {
+			b.open(inner, access)
 		}
 	}
 }
 
-func (a *allower) allow(path string, rights landlock.AccessFSSet) {
+func (b *ruleBuilder) allow(path string, rights landlock.AccessFSSet) {
 	info, err := os.Lstat(path)
 	if err != nil || info.Mode()&fs.ModeSymlink != 0 {
 		return
 	}
-	if info.Mode()&fs.ModeCharDevice != 0 { // as under a read-only mount, a device can be used
+	// A device can be written even under a read-only mount, and so it can here.
+	if info.Mode()&fs.ModeCharDevice != 0 {
 		rights = writeRights
 	}
 	if !info.IsDir() {
 		rights &= fileRights
 	}
-	a.allowed = append(a.allowed, landlock.PathAccess(rights&a.known, path).IgnoreIfMissing())
+	b.allowed = append(b.allowed, landlock.PathAccess(rights&b.known, path).IgnoreIfMissing())
 }

@@ -22,16 +22,16 @@ import (
 	"github.com/toolgate/toolgate/core/server/sandbox"
 )
 
-// refused is the exit code of a deed that was tried and failed.
-const refused = 42
+// exitRefused is the exit code of an action that was tried and failed.
+const exitRefused = 42
 
-// deeds are what the test binary does when it is started with their names.
-var deeds = map[string]func(target string) error{
+// actions are what the test binary does when it is started with their names.
+var actions = map[string]func(target string) error{
 	"read":  read,
 	"list":  func(path string) error { _, err := os.ReadDir(path); return err },
 	"open":  func(path string) error { _, err := os.Open(path); return err },
 	"write": func(path string) error { return os.WriteFile(path, []byte("changed"), 0o600) },
-	// "writable" only asks, for files that are the machine's.
+	// "writable" only checks the permission, since its targets are the machine's own files.
 	"writable": func(path string) error { return unix.Access(path, unix.W_OK) },
 	"chmod":    func(path string) error { return os.Chmod(path, 0o777) },
 	"rename":   func(path string) error { return os.Rename(path, path+"-moved") },
@@ -53,7 +53,7 @@ var deeds = map[string]func(target string) error{
 	},
 	"uncover-nested": func(path string) error { return nested(unix.CLONE_NEWNS, "uncover", path) },
 	"rename-nested":  func(path string) error { return nested(unix.CLONE_NEWNS, "rename-unmounted", path) },
-	// "rename-unmounted" sheds all mounts of its own namespace, after which nothing is a mount point to it.
+	// "rename-unmounted" first unmounts everything in its own namespace, so that it sees no mount points.
 	"rename-unmounted": func(path string) error {
 		folder, err := unix.Open(filepath.Dir(path), unix.O_PATH, 0)
 		if err != nil {
@@ -107,12 +107,12 @@ func TestMain(m *testing.M) {
 	if version := os.Getenv(landlockVariable); version != "" {
 		ossandbox.LimitLandlock(number(version))
 	}
-	if len(os.Args) != 3 || deeds[os.Args[1]] == nil {
+	if len(os.Args) != 3 || actions[os.Args[1]] == nil {
 		os.Exit(m.Run())
 	}
-	if err := deeds[os.Args[1]](os.Args[2]); err != nil {
+	if err := actions[os.Args[1]](os.Args[2]); err != nil {
 		fmt.Fprintln(os.Stderr, err)
-		syscall.Exit(refused)
+		syscall.Exit(exitRefused)
 	}
 	syscall.Exit(0) // os.Exit would wait for the race detector
 }
@@ -133,7 +133,7 @@ func number(text string) int {
 	return n
 }
 
-func deed(name, target string) *exec.Cmd {
+func actionCommand(name, target string) *exec.Cmd {
 	self, _ := os.Executable()
 	return exec.Command(self, name, target)
 }
@@ -149,10 +149,11 @@ func asNamespaceRoot(cmd *exec.Cmd, flags uintptr) *exec.Cmd {
 }
 
 func nested(flags uintptr, name, target string) error {
-	return asNamespaceRoot(deed(name, target), flags).Run()
+	return asNamespaceRoot(actionCommand(name, target), flags).Run()
 }
 
-// needIsolation reports whether there is only Landlock.
+// needIsolation skips the test if there is no sandbox, or fails it in CI. It reports whether there is
+// only Landlock.
 func needIsolation(t *testing.T) (landlockAlone bool) {
 	t.Helper()
 	weaker, err := ossandbox.Check()
@@ -172,7 +173,7 @@ func must(t *testing.T, err error) {
 }
 
 // The other tests run again as each kind of user, and with each kind of sandbox.
-func TestAllOfItHoldsForAnOrdinaryUserAndWithLandlockAlone(t *testing.T) {
+func TestAllTestsPassForAnUnprivilegedUserAndWithLandlockAlone(t *testing.T) {
 	if needIsolation(t) {
 		t.Skip("the other tests have run with Landlock alone")
 	}
@@ -184,17 +185,18 @@ func TestAllOfItHoldsForAnOrdinaryUserAndWithLandlockAlone(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			cmd := again(t, c.prefix)
+			cmd := rerunCommand(t, c.prefix)
 			cmd.Env = append(cmd.Env, landlockVariable+"="+c.landlock)
 			switch ordinary := strings.Contains(name, "ordinary"); {
-			case c.landlock != "" && ordinary: // it keeps what it needs to forbid namespaces, which the sandbox takes away
+			// The user keeps the capability to forbid namespaces, which the sandbox takes away.
+			case c.landlock != "" && ordinary:
 				asNamespaceRoot(cmd, 0)
 				attr := cmd.SysProcAttr
 				attr.UidMappings[0].ContainerID, attr.GidMappings[0].ContainerID, attr.AmbientCaps = 1000, 1000, []uintptr{unix.CAP_SYS_RESOURCE}
 			case c.landlock != "":
 				asNamespaceRoot(cmd, 0)
 			case os.Geteuid() != 0:
-				t.Skip("the other tests have run as one")
+				t.Skip("the other tests already run as an unprivileged user")
 			default:
 				const nobody = 65534
 				must(t, os.Chown(cmd.Dir, nobody, nobody))
@@ -204,20 +206,21 @@ func TestAllOfItHoldsForAnOrdinaryUserAndWithLandlockAlone(t *testing.T) {
 			if err != nil {
 				t.Fatalf("%v\n%s", err, output)
 			}
-			if !strings.Contains(string(output), "--- PASS: TestWhatEachProgramMayDo") {
+			if !strings.Contains(string(output), "--- PASS: TestEachKindOfProgramHasOnlyItsOwnAccess") {
 				t.Skipf("there is no sandbox for this user:\n%s", output)
 			}
 		})
 	}
 }
 
-// again returns a command that runs the other tests from a folder that anybody can reach, after a shell's prefix.
-func again(t *testing.T, prefix string) *exec.Cmd {
+// rerunCommand returns a command that runs the other tests from a folder that anybody can reach, after a shell's prefix.
+func rerunCommand(t *testing.T, prefix string) *exec.Cmd {
 	folder, err := os.MkdirTemp("", "again")
 	must(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(folder) })
-	must(t, exec.Command("cp", deed("", "").Path, folder+"/test").Run()) // a file that we had open for writing might be busy
-	cmd := exec.Command("/bin/sh", "-c", prefix+" ./test -test.v -test.skip TestAllOfItHolds -test.count=1")
+	// A file that this process had open for writing might fail with ETXTBSY.
+	must(t, exec.Command("cp", actionCommand("", "").Path, folder+"/test").Run())
+	cmd := exec.Command("/bin/sh", "-c", prefix+" ./test -test.v -test.skip TestAllTestsPass -test.count=1")
 	cmd.Dir, cmd.Env = folder, append(os.Environ(), "TMPDIR="+folder, "HOME="+folder)
 	return cmd
 }

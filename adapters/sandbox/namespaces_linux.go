@@ -21,12 +21,12 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// namespaced is a program under its warden, whose end is the end of all in the namespaces.
+// namespaced is a program in namespaces of its own. When its init process ends, so does every process in them.
 type namespaced struct {
-	warden *exec.Cmd
-	line   *line
-	exit   ports.Exit
-	exited chan struct{}
+	initCmd *exec.Cmd
+	control *controlSocket
+	exit    ports.Exit
+	exited  chan struct{}
 }
 
 func (p *Process) startInNamespaces(cmd *exec.Cmd) error {
@@ -34,7 +34,8 @@ func (p *Process) startInNamespaces(cmd *exec.Cmd) error {
 	if err == nil {
 		err = p.enterNamespaces(cmd, guard)
 	}
-	if errors.Is(err, errNoHostFilter) && len(p.Layout.Network.Hosts) == 0 { // the filter would only have named the refusals
+	// With no allowed hosts, the empty network namespace is enough. The filter would only have reported the refusals.
+	if errors.Is(err, errNoHostFilter) && len(p.Layout.Network.Hosts) == 0 {
 		return p.enterNamespaces(cmd, nil)
 	}
 	return err
@@ -45,41 +46,41 @@ func (p *Process) enterNamespaces(cmd *exec.Cmd, guard *egress.Guard) error {
 	if err != nil {
 		return setUpFailed(err)
 	}
-	n, err := startWarden(cmd, p.Layout.Spec, rules)
+	n, err := startInit(cmd, p.Layout.Spec, rules)
 	if err != nil {
 		return setUpFailed(err)
 	}
-	n.line.guard = guard
-	if err := n.line.order(append(arrange(p.Layout), launch(p.Layout.Program, rules != nil, guard, sandboxinit.Run)...)); err != nil {
-		n.abandon()
+	n.control.guard = guard
+	if err := n.control.runSteps(append(mountSteps(p.Layout), startSteps(p.Layout.Program, rules != nil, guard, sandboxinit.StartChild)...)); err != nil {
+		n.kill()
 		return err
 	}
-	go n.await()
+	go n.readExit()
 	p.Process = n
 	return nil
 }
 
 func checkNamespaces() error {
-	n, err := startWarden(&exec.Cmd{}, sandbox.Spec{}, nil)
+	n, err := startInit(&exec.Cmd{}, sandbox.Spec{}, nil)
 	if err != nil {
 		return err
 	}
-	defer n.abandon()
-	return n.line.order(arrange(sandbox.Layout{}))
+	defer n.kill()
+	return n.control.runSteps(mountSteps(sandbox.Layout{}))
 }
 
-func startWarden(cmd *exec.Cmd, spec sandbox.Spec, rules *os.File) (*namespaced, error) {
-	command, line, err := newWarden(cmd, rules)
+func startInit(cmd *exec.Cmd, spec sandbox.Spec, rules *os.File) (*namespaced, error) {
+	command, control, err := initCommand(cmd, rules)
 	if err != nil {
 		return nil, errors.Join(err, rules.Close())
 	}
 	defer closeFiles(command.ExtraFiles)
 	command.SysProcAttr = namespaces(spec)
 	if err := command.Start(); err != nil {
-		_ = line.Close()
-		return nil, explainRefusal(err)
+		_ = control.Close()
+		return nil, explainNamespaceError(err)
 	}
-	return &namespaced{warden: command, line: line, exited: make(chan struct{})}, nil
+	return &namespaced{initCmd: command, control: control, exited: make(chan struct{})}, nil
 }
 
 func namespaces(spec sandbox.Spec) *syscall.SysProcAttr {
@@ -91,9 +92,9 @@ func namespaces(spec sandbox.Spec) *syscall.SysProcAttr {
 		attr.Cloneflags |= unix.CLONE_NEWIPC
 	}
 	uid, gid := os.Geteuid(), os.Getegid()
-	if uid == 0 && canBeAnyone() { // root goes on seeing who owns what
-		attr.UidMappings, attr.GidMappings = everyID("/proc/self/uid_map"), everyID("/proc/self/gid_map")
-		attr.GidMappingsEnableSetgroups = setting("/proc/self/setgroups") == "allow"
+	if uid == 0 && canMapAllIDs() { // Root gets all ids, so that it still sees who owns each file.
+		attr.UidMappings, attr.GidMappings = identityMap("/proc/self/uid_map"), identityMap("/proc/self/gid_map")
+		attr.GidMappingsEnableSetgroups = readSetting("/proc/self/setgroups") == "allow"
 		return attr
 	}
 	attr.UidMappings = []syscall.SysProcIDMap{{ContainerID: uid, HostID: uid, Size: 1}}
@@ -102,16 +103,16 @@ func namespaces(spec sandbox.Spec) *syscall.SysProcAttr {
 	return attr
 }
 
-func canBeAnyone() bool {
+func canMapAllIDs() bool {
 	const needed = 1<<unix.CAP_SETUID | 1<<unix.CAP_SETGID
 	var sets [2]unix.CapUserData
 	err := unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0])
 	return err == nil && sets[0].Effective&needed == needed
 }
 
-// everyID maps each id that we have to itself.
-func everyID(file string) (ranges []syscall.SysProcIDMap) {
-	for line := range strings.Lines(setting(file)) {
+// identityMap maps each id in a uid_map or gid_map file to itself.
+func identityMap(file string) (ranges []syscall.SysProcIDMap) {
+	for line := range strings.Lines(readSetting(file)) {
 		var first, outside, size uint32
 		if _, err := fmt.Sscan(line, &first, &outside, &size); err == nil {
 			ranges = append(ranges, syscall.SysProcIDMap{ContainerID: int(first), HostID: int(first), Size: int(min(uint(size), ^uint(0)>>1))})
@@ -120,15 +121,15 @@ func everyID(file string) (ranges []syscall.SysProcIDMap) {
 	return ranges
 }
 
-func (n *namespaced) abandon() {
-	_ = n.warden.Process.Kill()
-	_ = n.warden.Wait()
-	_ = n.line.Close()
+func (n *namespaced) kill() {
+	_ = n.initCmd.Process.Kill()
+	_ = n.initCmd.Wait()
+	_ = n.control.Close()
 }
 
-func (n *namespaced) await() {
-	status := syscall.WaitStatus(syscall.SIGKILL) // how the program ends if the warden dies first
-	_ = binary.Read(n.line, binary.LittleEndian, &status)
+func (n *namespaced) readExit() {
+	status := syscall.WaitStatus(syscall.SIGKILL) // This stands if the init process dies before it reports.
+	_ = binary.Read(n.control, binary.LittleEndian, &status)
 	n.exit = exit.Of(status)
 	close(n.exited)
 }
@@ -139,23 +140,24 @@ func (n *namespaced) Wait() ports.Exit {
 }
 
 func (n *namespaced) End(grace time.Duration) {
-	_ = n.warden.Process.Signal(syscall.SIGTERM)
-	deadline := time.AfterFunc(grace, func() { _ = n.warden.Process.Kill() })
+	_ = n.initCmd.Process.Signal(syscall.SIGTERM)
+	deadline := time.AfterFunc(grace, func() { _ = n.initCmd.Process.Kill() })
 	defer deadline.Stop()
-	_ = n.warden.Wait()
+	_ = n.initCmd.Wait()
 	<-n.exited
-	_ = n.line.Close()
+	_ = n.control.Close()
 }
 
-// explainRefusal tells a system that allows no sandbox from one that is short
-// of something, which a program could bring about in order to start without one.
-func explainRefusal(err error) error {
+// explainNamespaceError reports the sandbox as unavailable only if the system forbids namespaces. A
+// mere shortage stays an ordinary error, since a program could cause one in order to be started
+// without a sandbox.
+func explainNamespaceError(err error) error {
 	errno, _ := errors.AsType[syscall.Errno](err)
 	forbidden := errno == syscall.EPERM || errno == syscall.EACCES
 	switch {
 	case errno == syscall.ENOSPC:
 		for _, kind := range []string{"user", "mnt", "pid"} {
-			if name := "max_" + kind + "_namespaces"; setting("/proc/sys/user/"+name) == "0" {
+			if name := "max_" + kind + "_namespaces"; readSetting("/proc/sys/user/"+name) == "0" {
 				return unavailable("the sysctl user." + name + " is 0; raise it, unless this is already inside a sandbox")
 			}
 		}
@@ -163,9 +165,9 @@ func explainRefusal(err error) error {
 		return unavailable("it takes Linux 5.12 or later, with user namespaces")
 	case errno == syscall.ENOENT && errors.Is(unix.Access("/proc/self/exe", unix.F_OK), fs.ErrNotExist):
 		return unavailable("/proc is not mounted")
-	case forbidden && setting("/proc/sys/kernel/apparmor_restrict_unprivileged_userns") == "1":
+	case forbidden && readSetting("/proc/sys/kernel/apparmor_restrict_unprivileged_userns") == "1":
 		return unavailable("AppArmor restricts user namespaces; give the toolgate binary a profile with the rule \"userns,\"")
-	case forbidden && setting("/proc/sys/kernel/unprivileged_userns_clone") == "0":
+	case forbidden && readSetting("/proc/sys/kernel/unprivileged_userns_clone") == "0":
 		return unavailable("the sysctl kernel.unprivileged_userns_clone is 0; set it to 1")
 	case forbidden:
 		return unavailable(fmt.Sprintf("the system forbids user namespaces or mounts in them, as most containers do (%v); allow them, or run Toolgate outside", err))
@@ -173,7 +175,7 @@ func explainRefusal(err error) error {
 	return err
 }
 
-func setting(file string) string {
+func readSetting(file string) string {
 	text, _ := os.ReadFile(file)
 	return strings.TrimSpace(string(text))
 }

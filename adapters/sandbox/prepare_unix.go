@@ -16,11 +16,11 @@ import (
 const (
 	// tempPattern is short, since programs make sockets in their temporary folder.
 	tempPattern = "toolgate-tmp-*"
-	// tempGrace leaves a new temporary folder the time to be locked.
+	// tempGrace is how long a new temporary folder is safe from removal without being locked.
 	tempGrace = time.Minute
 )
 
-// prepare gives the program a temporary folder, and fits its spec to the disk.
+// prepare gives the program a temporary folder, and resolves its spec into a layout.
 func (p *Process) prepare(cmd *exec.Cmd, o Options) (err error) {
 	var temp string
 	if !o.Spec.Unconfined {
@@ -45,16 +45,16 @@ func (p *Process) makeTemp() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	folder, _ := lockFolder(temp) // without the lock it is still safe for a minute
-	swept := make(chan struct{})
+	folder, _ := lockFolder(temp) // If locking fails, the folder is still safe for tempGrace.
+	removed := make(chan struct{})
 	go func() {
-		defer close(swept)
-		sweepTemp(filepath.Dir(temp))
+		defer close(removed)
+		removeStaleTemp(filepath.Dir(temp))
 	}()
 	p.cleanups = append(p.cleanups, func() {
 		_ = os.RemoveAll(temp)
 		_ = folder.Close()
-		<-swept
+		<-removed
 	})
 	return filepath.Abs(temp)
 }
@@ -64,8 +64,8 @@ func lockFolder(name string) (folder *os.File, locked bool) {
 	return folder, err == nil && unix.Flock(int(folder.Fd()), unix.LOCK_EX|unix.LOCK_NB) == nil
 }
 
-// sweepTemp removes the temporary folders that killed processes of this user have left.
-func sweepTemp(parent string) {
+// removeStaleTemp removes the temporary folders that killed processes of this user have left.
+func removeStaleTemp(parent string) {
 	names, _ := filepath.Glob(filepath.Join(parent, tempPattern))
 	for _, name := range names {
 		var info unix.Stat_t

@@ -1,19 +1,21 @@
 // Package sandbox starts programs confined to a [sandbox.Spec].
 //
-// On Linux the running binary is executed again, and an init function takes over
-// and sets the sandbox up: importing this package is all that a binary needs for
-// that. It uses user, mount and PID namespaces, and Landlock alone where the
-// system forbids those. On macOS the program runs under sandbox-exec, which no
-// test has tried. Other systems have no isolation.
+// On Linux the running binary is executed again, and package sandboxinit sets the sandbox up from the
+// inside; a binary needs only to import this package for that. The sandbox uses user, mount and PID
+// namespaces, or Landlock alone where the system forbids those. On macOS the program runs under
+// sandbox-exec, which no test has tried. Other systems have no sandbox.
 //
-// A hook that is made or replaced while a program runs is not read-only to it
-// until it is started again. [LandlockLimits] says what Landlock alone cannot do.
+// A hook (a file that other programs run, such as a Git hook) that is made or replaced while a program
+// runs becomes read-only to it only at its next start. [LandlockLimits] says what Landlock alone
+// cannot do.
 package sandbox
 
 import (
 	"errors"
 	"fmt"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"sync"
 	"time"
 
@@ -24,10 +26,10 @@ import (
 // LandlockLimits says what is weaker with Landlock alone.
 const LandlockLimits = "hooks in a given folder can be changed, and the names and modes of hidden files and processes can be seen and the modes changed"
 
-// errNoHostFilter means that the system has a sandbox, but cannot keep a program to some hosts.
+// errNoHostFilter means that the system has a sandbox, but cannot limit the hosts that a program reaches.
 var errNoHostFilter = errors.New("this system cannot keep a program to some hosts")
 
-// Spawn starts a program as it is, and sees to what it starts in turn.
+// Spawn starts a program without a sandbox. Ending the returned process also ends its descendants.
 type Spawn = func(*exec.Cmd) (ports.Process, error)
 
 // Options say how to start a program.
@@ -38,7 +40,7 @@ type Options struct {
 	Spawn Spawn
 	// Prepare, if set, gets the layout before the program starts.
 	Prepare func(sandbox.Layout) error
-	// Refused, if set, is told of each different refusal that the sandbox sees.
+	// Refused, if set, is called once for each distinct refusal that the sandbox sees.
 	Refused func(sandbox.Refusal)
 }
 
@@ -68,9 +70,9 @@ func (p *Process) cleanUp() {
 	})
 }
 
-// Start runs cmd's Path with its Args, Env, Dir and three streams, and leaves
-// cmd as it was. The program has not run if there is an error, which is
-// [sandbox.ErrUnavailable] only if the system is the cause.
+// Start runs cmd's Path with its Args, Env, Dir and three streams, and does not change cmd. If there
+// is an error, the program has not run. The error is [sandbox.ErrUnavailable] only if the system is
+// the cause.
 func Start(cmd *exec.Cmd, o Options) (*Process, error) {
 	if cmd.Err != nil {
 		return nil, cmd.Err
@@ -102,5 +104,41 @@ func setUpFailed(err error) error {
 	if errors.Is(err, sandbox.ErrUnavailable) || errors.Is(err, errNoHostFilter) {
 		return err
 	}
-	return fmt.Errorf("its sandbox could not be set up: %v", err) //nolint:errorlint // a missing path here is not a missing program
+	return fmt.Errorf("its sandbox could not be set up: %v", err) //nolint:errorlint // Callers would take a wrapped ErrNotExist for a missing program.
+}
+
+// ThisHost describes the machine, the user and the running binary. The caller adds the Secrets.
+func ThisHost() sandbox.Host {
+	running, _ := os.Executable()
+	host := sandbox.Host{
+		Files: os.DirFS("/"), Changed: changeTime, Getenv: os.Getenv, Root: os.Geteuid() == 0,
+		Binaries: []string{running, FindProgram(os.Args[0])}, Trusted: []string{FindProgram("toolgate")},
+	}
+	if home, err := os.UserHomeDir(); err == nil {
+		host.UserHome = filepath.Clean(home)
+	}
+	return host
+}
+
+// FindProgram returns a program's absolute path, or "" if there is none.
+func FindProgram(name string) string {
+	found, err := exec.LookPath(name)
+	if err == nil {
+		found, _ = filepath.Abs(found)
+	}
+	return found
+}
+
+// CommandFiles returns a command's program and the files among its arguments, such as an interpreter's script.
+func CommandFiles(words []string) (files []string) {
+	if len(words) == 0 {
+		return nil
+	}
+	for _, word := range words[1:] {
+		word, _ = filepath.Abs(word)
+		if info, err := os.Stat(word); err == nil && info.Mode().IsRegular() {
+			files = append(files, word)
+		}
+	}
+	return append(files, FindProgram(words[0]))
 }

@@ -33,7 +33,8 @@ func (p *Process) start(cmd *exec.Cmd, o Options) (err error) {
 		return err
 	}
 	args, program := p.Layout.Seatbelt(), p.Layout.Program
-	if err := try(args); err != nil { // later, its failure would pass for the program's
+	// The profile is tried first, since its failure would later look like the program's.
+	if err := try(args); err != nil {
 		if _, err := check(); err != nil {
 			return err
 		}

@@ -25,18 +25,20 @@ func (p *Process) start(cmd *exec.Cmd, o Options) error {
 	if err := p.prepare(cmd, o); err != nil {
 		return err
 	}
-	p.Layout.Rules.Narrow(secondMounts(p.Layout.Rules)...)
+	p.Layout.Rules.Narrow(aliasRules(p.Layout.Rules)...)
 	err := p.startInNamespaces(cmd)
-	if err == nil && o.Spec.WatchGit { // under Landlock, Git's changes are saved
+	// Landlock alone lets Git save its config, so there is nothing to watch then.
+	if err == nil && o.Spec.WatchGit {
 		p.watchGit()
 	}
-	if !errors.Is(err, sandbox.ErrUnavailable) || o.Spec.Unconfined { // Landlock cannot hide one folder and allow all else
+	// Landlock cannot stand in for an unconfined spec, which hides one folder and allows all else.
+	if !errors.Is(err, sandbox.ErrUnavailable) || o.Spec.Unconfined {
 		return err
 	}
 	if missing := checkLandlock(); missing != nil {
 		return fmt.Errorf("%w, and %w", err, missing)
 	}
-	p.Weaker = withoutNamespaces(err)
+	p.Weaker = unavailableReason(err)
 	return p.startUnderLandlock(cmd, o.Spawn)
 }
 
@@ -47,41 +49,42 @@ func check() (weaker, err error) {
 	if missing := checkLandlock(); missing != nil {
 		return nil, fmt.Errorf("%w, and %w", err, missing)
 	}
-	return withoutNamespaces(err), nil
+	return unavailableReason(err), nil
 }
 
-// withoutNamespaces keeps only the reason of an error that says that isolation is unavailable.
-func withoutNamespaces(err error) error {
+// unavailableReason returns the reason that an error of [unavailable] gives.
+func unavailableReason(err error) error {
 	return errors.New(strings.TrimPrefix(err.Error(), sandbox.ErrUnavailable.Error()+": "))
 }
 
-// line is Toolgate's end of the socket to a warden, which takes its closing for Toolgate's death.
-type line struct {
+// controlSocket is Toolgate's end of the socket to the sandbox's init process. When it closes, that
+// process assumes that Toolgate has died and ends the program.
+type controlSocket struct {
 	*net.UnixConn
 	// guard answers for the program's seccomp filter, if it has one.
 	guard *egress.Guard
 }
 
-// newWarden returns the command that runs a warden on cmd's streams, with the
-// Landlock rules in a file if that is not nil. The caller closes its ExtraFiles.
-func newWarden(cmd *exec.Cmd, rules *os.File) (*exec.Cmd, *line, error) {
+// initCommand returns the command that runs the sandbox's init process on cmd's streams. It passes on
+// the Landlock ruleset, unless that is nil. The caller closes the command's ExtraFiles.
+func initCommand(cmd *exec.Cmd, rules *os.File) (*exec.Cmd, *controlSocket, error) {
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, nil, err
 	}
-	ours, theirs := os.NewFile(uintptr(pair[0]), "warden"), os.NewFile(uintptr(pair[1]), "warden")
+	ours, theirs := os.NewFile(uintptr(pair[0]), "control"), os.NewFile(uintptr(pair[1]), "control")
 	defer ours.Close()
 	conn, err := net.FileConn(ours)
 	if err != nil {
 		return nil, nil, errors.Join(err, theirs.Close())
 	}
 	socket, _ := conn.(*net.UnixConn)
-	// The warden is privileged until it has done its work, so it gets none of the
-	// program's environment, where LD_PRELOAD could be.
+	// The init process is privileged during set-up, so it gets none of the program's environment, which
+	// could hold LD_PRELOAD.
 	return &exec.Cmd{
 		Path: "/proc/self/exe", Args: []string{sandboxinit.Name}, Env: []string{"GOMAXPROCS=1", "GORACE=atexit_sleep_ms=0"}, Dir: "/",
 		Stdin: cmd.Stdin, Stdout: cmd.Stdout, Stderr: cmd.Stderr, WaitDelay: cmd.WaitDelay, ExtraFiles: []*os.File{theirs, rules},
-	}, &line{UnixConn: socket}, nil
+	}, &controlSocket{UnixConn: socket}, nil
 }
 
 func closeFiles(files []*os.File) {
@@ -106,58 +109,60 @@ func (p *Process) newGuard(o egress.Options) (*egress.Guard, error) {
 	return guard, nil
 }
 
-// launch returns the last steps, which take the privileges away and start the program by the operation named.
-func launch(program sandbox.Program, restrict bool, guard *egress.Guard, op sandboxinit.Op) (s steps) {
+// startSteps returns the last steps, which drop the privileges and start the program with op.
+func startSteps(program sandbox.Program, restrict bool, guard *egress.Guard, op sandboxinit.Op) (s steps) {
 	env := program.Env
 	if guard != nil {
-		env = (&exec.Cmd{Env: slices.Concat(env, guard.Env())}).Environ() // the later entry of a name wins
+		// Of two entries with one name, the later wins.
+		env = (&exec.Cmd{Env: slices.Concat(env, guard.Env())}).Environ()
 	}
-	s.add(sandboxinit.Enter, program.Dir)
-	s.add(sandboxinit.Arg, program.Args...)
-	s.add(sandboxinit.Env, env...)
-	s.add(sandboxinit.Disarm, "the program")
+	s.add(sandboxinit.Chdir, program.Dir)
+	s.add(sandboxinit.AddArg, program.Args...)
+	s.add(sandboxinit.AddEnv, env...)
+	s.add(sandboxinit.DropPrivileges, "the program")
 	if restrict {
-		s.add(sandboxinit.Restrict, "the program")
+		s.add(sandboxinit.ApplyLandlock, "the program")
 	}
-	if guard != nil && op == sandboxinit.Become {
-		s.add(sandboxinit.Adopt, "the program")
+	if guard != nil && op == sandboxinit.ExecProgram {
+		s.add(sandboxinit.AdoptOrphans, "the program")
 	}
 	if guard != nil {
-		s = append(s, sandboxinit.Step{Op: sandboxinit.Filter, Text: "its connections", Target: string(guard.Filter())})
+		s = append(s, sandboxinit.Step{Op: sandboxinit.InstallSeccomp, Text: "its connections", Target: string(guard.Filter())})
 	}
 	s.add(op, program.Path)
 	return s
 }
 
-// order hands the warden its steps and waits for the outcome.
-func (l *line) order(orders steps) error {
-	if _, err := l.Write(sandboxinit.Encode(orders)); err != nil {
+// runSteps sends the steps to the init process, and waits until they have succeeded or one has failed.
+func (l *controlSocket) runSteps(all steps) error {
+	if _, err := l.Write(sandboxinit.Encode(all)); err != nil {
 		return setUpFailed(fmt.Errorf("its first process ended early: %w", err))
 	}
 	index, errno, err := l.report()
 	switch {
-	case errors.Is(err, io.EOF) && orders[len(orders)-1].Op == sandboxinit.Become:
+	case errors.Is(err, io.EOF) && all[len(all)-1].Op == sandboxinit.ExecProgram:
 		return nil
 	case err != nil:
 		return setUpFailed(fmt.Errorf("its first process ended early: %w", err))
 	case errno == 0:
 		return nil
 	}
-	step := orders[index]
+	step := all[index]
 	failure := &fs.PathError{Op: string(step.Op), Path: step.Text, Err: errno}
 	switch step.Op {
-	case sandboxinit.Run, sandboxinit.Become:
+	case sandboxinit.StartChild, sandboxinit.ExecProgram:
 		return failure
-	case sandboxinit.Filter:
+	case sandboxinit.InstallSeccomp:
 		return fmt.Errorf("%w: %w", errNoHostFilter, failure)
-	case sandboxinit.Detach, sandboxinit.NewRoot, sandboxinit.Proc: // these do not depend on the spec
-		return setUpFailed(explainRefusal(failure))
+	// These steps are the same for every spec, so the system is the cause.
+	case sandboxinit.StopPropagation, sandboxinit.NewRoot, sandboxinit.MountProc:
+		return setUpFailed(explainNamespaceError(failure))
 	}
 	return setUpFailed(failure)
 }
 
 // report reads the outcome of the steps. A filter's listener may come first.
-func (l *line) report() (index uint32, errno syscall.Errno, err error) {
+func (l *controlSocket) report() (index uint32, errno syscall.Errno, err error) {
 	report, rights := make([]byte, 8), make([]byte, unix.CmsgSpace(4))
 	n, size, _, _, err := l.ReadMsgUnix(report, rights)
 	if err != nil || n < len(report) {

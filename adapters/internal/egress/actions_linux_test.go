@@ -44,9 +44,9 @@ var actions = map[string]func(target string) error{
 			}
 		}
 	},
-	"other-ways": otherWays,
-	"reuse":      reuse,
-	"race":       race,
+	"other-protocols": tryOtherProtocols,
+	"reuse":           tryReconnect,
+	"race":            raceAddress,
 }
 
 func inet(address string) *unix.SockaddrInet4 {
@@ -67,8 +67,9 @@ func rawConnect(socket int, address *[unix.SizeofSockaddrUnix]byte) unix.Errno {
 	return errno
 }
 
-// otherWays fails unless each way to the address that needs no TCP connect gives the expected error.
-func otherWays(address string) (failures error) {
+// tryOtherProtocols tries each way to reach the address without a TCP connect, and fails unless each
+// gives the expected error.
+func tryOtherProtocols(address string) (failures error) {
 	expect := func(what string, err error, want ...error) {
 		for _, want := range want {
 			if errors.Is(err, want) {
@@ -103,8 +104,8 @@ func otherWays(address string) (failures error) {
 	return failures
 }
 
-// reuse tries to turn a connection to the first address into a listener or a connection to the second.
-func reuse(addresses string) error {
+// tryReconnect tries to turn a connection to the first address into a listener or a connection to the second.
+func tryReconnect(addresses string) error {
 	first, second, _ := strings.Cut(addresses, " ")
 	socket, err := connected(first)
 	if err != nil {
@@ -122,9 +123,9 @@ func reuse(addresses string) error {
 	return nil
 }
 
-// race connects while another thread switches the descriptor and the address
+// raceAddress connects while another thread switches the descriptor and the address
 // between a TCP connection and a Unix socket's path.
-func race(targets string) error {
+func raceAddress(targets string) error {
 	tcpAddress, path, _ := strings.Cut(targets, " ")
 	to := inet(tcpAddress)
 	addresses := [2][unix.SizeofSockaddrUnix]byte{{unix.AF_INET, 0, byte(to.Port >> 8), byte(to.Port), to.Addr[0], to.Addr[1], to.Addr[2], to.Addr[3]}, {unix.AF_UNIX}}

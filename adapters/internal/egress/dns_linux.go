@@ -41,8 +41,9 @@ func hostName(text string) (string, bool) {
 	return name, name != "" && len(name) <= 253 && name[0] != '-' && strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789-_.") == ""
 }
 
-// hostAt returns the host by which an address is allowed, or else the name to report.
-func (g *Guard) hostAt(ip netip.Addr, port int) (host string, allowed bool) {
+// allowedHostOf returns the allowed host that an address belongs to. If there is none, it returns the
+// name to report in the refusal.
+func (g *Guard) allowedHostOf(ip netip.Addr, port int) (host string, allowed bool) {
 	if g.Allows(ip.String(), port) {
 		return ip.String(), true
 	}
@@ -67,7 +68,7 @@ func (g *Guard) hostAt(ip netip.Addr, port int) (host string, allowed bool) {
 	return append(names, ip.String())[0], false
 }
 
-// hostsFileNames returns the names that a program finds an address by without a DNS query.
+// hostsFileNames returns the names that /etc/hosts has for an address. A program finds those without a DNS query.
 func hostsFileNames(ip netip.Addr) (names []string) {
 	content, _ := os.ReadFile("/etc/hosts")
 	for line := range strings.Lines(string(content)) {
@@ -87,6 +88,7 @@ func hostsFileNames(ip netip.Addr) (names []string) {
 	return names
 }
 
+// serveDNS answers the queries on one connection until it ends or a query is malformed.
 func (g *Guard) serveDNS(conn net.Conn, tcp bool) {
 	buffer := make([]byte, maxQuery)
 	for {
@@ -122,7 +124,7 @@ func (g *Guard) serveDNS(conn net.Conn, tcp bool) {
 	}
 }
 
-// resolve looks up allowed names only, since a query can itself carry data away.
+// resolve looks up only allowed names, since a DNS query can itself carry data out of the sandbox.
 func (g *Guard) resolve(q dnsmessage.Question) (records []dnsmessage.Resource, code dnsmessage.RCode) {
 	name, ok := hostName(q.Name.String())
 	switch {

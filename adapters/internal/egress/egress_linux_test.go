@@ -40,7 +40,7 @@ func chromium(t *testing.T, url string) []string {
 	return []string{"chromium", "--headless", "--no-sandbox", "--disable-gpu", "--user-data-dir=" + t.TempDir(), "--dump-dom", url}
 }
 
-// listenUnix greets whoever connects.
+// listenUnix answers each connection with "hello".
 func listenUnix(t *testing.T, path string) {
 	listener, err := net.Listen("unix", path)
 	must(t, err)
@@ -54,8 +54,8 @@ func listenUnix(t *testing.T, path string) {
 	t.Cleanup(func() { _ = listener.Close(); done.Wait() })
 }
 
-// untouched returns the address of a listener that nothing may connect to before the test ends.
-func untouched(t *testing.T, network, address string) string {
+// forbiddenListener returns the address of a listener that nothing may connect to before the test ends.
+func forbiddenListener(t *testing.T, network, address string) string {
 	listener, err := net.Listen(network, address)
 	must(t, err)
 	t.Cleanup(func() {
@@ -83,12 +83,12 @@ func beneath(folder string) func(string) bool {
 }
 
 func TestClientsReachAllowedHostsOnly(t *testing.T) {
-	port := serve(t, greet)
+	port := serve(t, sayHello)
 	for name, client := range clients {
 		t.Run(name, func(t *testing.T) {
-			inBothKinds(t, []string{"allowed.test"}, func(s *sandbox) {
-				s.succeeds("hello from "+allowedIP, append(client, "http://allowed.test:"+port)...)
-				s.isRefused("other.test", append(client, "http://other.test:"+port)...)
+			inBothNetworkModes(t, []string{"allowed.test"}, func(s *sandbox) {
+				s.wantOutput("hello from "+allowedIP, append(client, "http://allowed.test:"+port)...)
+				s.wantRefused("other.test", append(client, "http://other.test:"+port)...)
 				if slices.Contains(s.queried, "other.test") {
 					s.Error("a refused name was looked up")
 				}
@@ -98,22 +98,22 @@ func TestClientsReachAllowedHostsOnly(t *testing.T) {
 }
 
 func TestRulesApplyToNamesAddressesAndPorts(t *testing.T) {
-	port, otherPort := serve(t, greet), serve(t, greet)
-	inBothKinds(t, []string{"allowed.test:" + port, "dual.test", "listed.test:" + port, "localhost:" + port, otherIP + ":" + port}, func(s *sandbox) {
+	port, otherPort := serve(t, sayHello), serve(t, sayHello)
+	inBothNetworkModes(t, []string{"allowed.test:" + port, "dual.test", "listed.test:" + port, "localhost:" + port, otherIP + ":" + port}, func(s *sandbox) {
 		for host, ip := range map[string]string{"ALLOWED.test.": allowedIP, "listed.test": listedIP, "localhost": "127.0.0.1", "[::1]": "[::1]", otherIP: otherIP, "[::ffff:" + otherIP + "]": otherIP} {
-			s.succeeds("hello from "+ip, self, "get", "http://"+host+":"+port)
+			s.wantOutput("hello from "+ip, self, "get", "http://"+host+":"+port)
 		}
 		for host, reported := range map[string]string{"allowed.test": "allowed.test", "listed.test": "first.test", "127.0.0.1": "localhost", "0.0.0.0": "localhost", otherIP: otherIP} {
-			s.isRefused(reported+":"+otherPort, self, "get", "http://"+host+":"+otherPort)
+			s.wantRefused(reported+":"+otherPort, self, "get", "http://"+host+":"+otherPort)
 		}
-		s.isRefused(allowedIP+":"+port, self, "get", "http://"+allowedIP+":"+port)
-		s.succeeds("hello from "+allowedIP, "curl", "-fsS", "--ipv6", "http://dual.test:"+port)
+		s.wantRefused(allowedIP+":"+port, self, "get", "http://"+allowedIP+":"+port)
+		s.wantOutput("hello from "+allowedIP, "curl", "-fsS", "--ipv6", "http://dual.test:"+port)
 	})
 }
 
 func TestTextThatIsNoHostNameIsNotReported(t *testing.T) {
-	inBothKinds(t, nil, func(s *sandbox) {
-		s.succeeds("code 3", python(`
+	inBothNetworkModes(t, nil, func(s *sandbox) {
+		s.wantOutput("code 3", python(`
 s = socket(AF_INET, SOCK_DGRAM); s.connect(("127.0.0.1", 53))
 s.send(b"\0\1\1\0\0\1\0\0\0\0\0\0\5$(id)\4test\0\0\1\0\1")
 print("code", s.recv(512)[3] & 15)`)...)
@@ -124,28 +124,30 @@ print("code", s.recv(512)[3] & 15)`)...)
 }
 
 func TestOtherProtocolsAreRefused(t *testing.T) {
-	inBothKinds(t, []string{allowedIP}, func(s *sandbox) { s.succeeds("", self, "other-ways", untouched(s.T, "tcp", allowedIP+":0")) })
-}
-
-func TestAConnectionCannotBeTurnedElsewhere(t *testing.T) {
-	port := serve(t, greet)
-	inBothKinds(t, []string{allowedIP}, func(s *sandbox) {
-		s.succeeds("", self, "reuse", allowedIP+":"+port+" "+untouched(s.T, "tcp", "127.0.0.1:0"))
+	inBothNetworkModes(t, []string{allowedIP}, func(s *sandbox) {
+		s.wantOutput("", self, "other-protocols", forbiddenListener(s.T, "tcp", allowedIP+":0"))
 	})
 }
 
-func TestChangingTheAddressMeanwhileReachesNothing(t *testing.T) {
-	inBothKinds(t, nil, func(s *sandbox) {
-		s.succeeds("", self, "race", untouched(s.T, "tcp", "127.0.0.1:0")+" "+shortFolder(s.T)+"/none")
+func TestAConnectedSocketCannotReconnectOrListen(t *testing.T) {
+	port := serve(t, sayHello)
+	inBothNetworkModes(t, []string{allowedIP}, func(s *sandbox) {
+		s.wantOutput("", self, "reuse", allowedIP+":"+port+" "+forbiddenListener(s.T, "tcp", "127.0.0.1:0"))
+	})
+}
+
+func TestChangingTheAddressDuringAConnectReachesNothing(t *testing.T) {
+	inBothNetworkModes(t, nil, func(s *sandbox) {
+		s.wantOutput("", self, "race", forbiddenListener(s.T, "tcp", "127.0.0.1:0")+" "+shortFolder(s.T)+"/none")
 	})
 	s := &sandbox{T: t, Options: egress.Options{Sockets: beneath("/none")}}
-	s.succeeds("", self, "race", "127.0.0.1:"+serve(t, greet)+" "+untouched(t, "unix", shortFolder(t)+"/hidden"))
+	s.wantOutput("", self, "race", "127.0.0.1:"+serve(t, sayHello)+" "+forbiddenListener(t, "unix", shortFolder(t)+"/hidden"))
 }
 
 func TestASocketKeepsItsFlagsAndErrors(t *testing.T) {
-	port := serve(t, greet)
-	inBothKinds(t, []string{allowedIP}, func(s *sandbox) {
-		s.succeeds("False False\nTrue True\nConnection refused", python(`
+	port := serve(t, sayHello)
+	inBothNetworkModes(t, []string{allowedIP}, func(s *sandbox) {
+		s.wantOutput("False False\nTrue True\nConnection refused", python(`
 for flag in False, True:
     s = socket(); s.setblocking(flag); s.set_inheritable(flag)
     s.connect((sys.argv[1], int(sys.argv[2]))); s.setsockopt(IPPROTO_TCP, TCP_NODELAY, 1)
@@ -155,7 +157,7 @@ print(os.strerror(socket().connect_ex((sys.argv[1], 1))))`, allowedIP, port)...)
 }
 
 func TestDataArrivesWholeAfterAHalfClose(t *testing.T) {
-	inBothKinds(t, []string{"allowed.test"}, func(s *sandbox) {
+	inBothNetworkModes(t, []string{"allowed.test"}, func(s *sandbox) {
 		listener, err := net.Listen("tcp", allowedIP+":0")
 		must(s.T, err)
 		defer listener.Close()
@@ -167,7 +169,7 @@ func TestDataArrivesWholeAfterAHalfClose(t *testing.T) {
 			}
 		}()
 		_, port, _ := net.SplitHostPort(listener.Addr().String())
-		s.succeeds(fmt.Sprintf("%x", sha256.Sum256([]byte(strings.Repeat("0123456", 1<<20)))), python(`
+		s.wantOutput(fmt.Sprintf("%x", sha256.Sum256([]byte(strings.Repeat("0123456", 1<<20)))), python(`
 import hashlib
 s = create_connection(("allowed.test", sys.argv[1])); s.sendall(b"0123456" * 2**20); s.shutdown(SHUT_WR)
 print(hashlib.sha256(s.makefile("rb").read()).hexdigest())`, port)...)
@@ -184,38 +186,38 @@ func TestASlowConnectDoesNotStallAnEventLoop(t *testing.T) {
 	first, err := net.Dial("tcp", allowedIP+":2000")
 	must(t, err)
 	defer first.Close()
-	port := serve(t, greet)
-	inBothKinds(t, []string{allowedIP}, func(s *sandbox) {
-		s.succeeds("hello", "node", "-e", `
+	port := serve(t, sayHello)
+	inBothNetworkModes(t, []string{allowedIP}, func(s *sandbox) {
+		s.wantOutput("hello", "node", "-e", `
 net.connect(2000, process.argv[1]).on("close", () => process.exit(1))
 fetch(process.argv[2]).then(r => r.text()).then(text => { console.log(text); process.exit() })`, allowedIP, "http://"+allowedIP+":"+port)
 	})
 }
 
 func TestConnectionsAreLimitedAndCloseLeavesNothing(t *testing.T) {
-	held := func() [2]int {
+	resources := func() [2]int {
 		files, _ := os.ReadDir("/proc/self/fd")
 		return [2]int{len(files), runtime.NumGoroutine()}
 	}
-	inBothKinds(t, []string{allowedIP}, func(s *sandbox) {
+	inBothNetworkModes(t, []string{allowedIP}, func(s *sandbox) {
 		// Nobody accepts these connections, so only Close ends them.
 		listener, err := net.Listen("tcp", allowedIP+":0")
 		must(s.T, err)
 		defer listener.Close()
-		before := held()
-		s.succeeds("512 no buffer space", self, "fill", listener.Addr().String())
-		for deadline := time.Now().Add(10 * time.Second); held()[0] > before[0] || held()[1] > before[1]; time.Sleep(time.Millisecond) {
+		before := resources()
+		s.wantOutput("512 no buffer space", self, "fill", listener.Addr().String())
+		for deadline := time.Now().Add(10 * time.Second); resources()[0] > before[0] || resources()[1] > before[1]; time.Sleep(time.Millisecond) {
 			if time.Now().After(deadline) {
-				s.Fatalf("files and goroutines went from %v to %v", before, held())
+				s.Fatalf("files and goroutines went from %v to %v", before, resources())
 			}
 		}
 	})
 }
 
 func TestAfterCloseNothingConnects(t *testing.T) {
-	inBothKinds(t, []string{allowedIP}, func(s *sandbox) {
+	inBothNetworkModes(t, []string{allowedIP}, func(s *sandbox) {
 		s.Refused = func(string) { go s.guard.Close() }
-		s.succeeds("Function not implemented", python(`
+		s.wantOutput("Function not implemented", python(`
 s = socket()
 while (error := s.connect_ex(("127.0.0.1", 1))) != 38: pass
 print(os.strerror(s.connect_ex((sys.argv[1], 1))))`, allowedIP)...)
@@ -223,15 +225,15 @@ print(os.strerror(s.connect_ex((sys.argv[1], 1))))`, allowedIP)...)
 }
 
 func TestAProgramListensForItsOwnMachineOnly(t *testing.T) {
-	inBothKinds(t, nil, func(s *sandbox) {
+	inBothNetworkModes(t, nil, func(s *sandbox) {
 		if s.OwnNetwork {
-			s.succeeds("hello", "node", "-e", `
+			s.wantOutput("hello", "node", "-e", `
 const server = http.createServer((_, response) => response.end("hello")).listen(0, async () => {
   console.log(await (await fetch("http://localhost:" + server.address().port)).text()); process.exit()
 })`)
 			return
 		}
-		s.succeeds(`b'lo\x00'`, python(`
+		s.wantOutput(`b'lo\x00'`, python(`
 s = socket()
 for option, value in (SO_BINDTODEVICE, b""), (62, 0):
     try: s.setsockopt(SOL_SOCKET, option, value)
@@ -240,9 +242,9 @@ s.listen(); print(s.getsockopt(SOL_SOCKET, SO_BINDTODEVICE, 16))`)...)
 	})
 }
 
-func TestTheProxyGoesThroughTheCompanysAndHidesItsLogin(t *testing.T) {
-	direct := serve(t, greet)
-	company := serve(t, func(w http.ResponseWriter, r *http.Request) {
+func TestTheProxyUsesTheCorporateProxyAndHidesItsLogin(t *testing.T) {
+	direct := serve(t, sayHello)
+	corporate := serve(t, func(w http.ResponseWriter, r *http.Request) {
 		switch {
 		case r.Header.Get("Proxy-Authorization") != "Basic YW5uOnNlY3JldA==":
 			w.WriteHeader(http.StatusProxyAuthRequired)
@@ -256,22 +258,22 @@ func TestTheProxyGoesThroughTheCompanysAndHidesItsLogin(t *testing.T) {
 			_, _ = io.WriteString(w, "request for "+r.RequestURI)
 		}
 	})
-	inBothKinds(t, []string{"outside.test", "allowed.test"}, func(s *sandbox) {
-		address := "http://ann:secret@proxy.test:" + company
+	inBothNetworkModes(t, []string{"outside.test", "allowed.test"}, func(s *sandbox) {
+		address := "http://ann:secret@proxy.test:" + corporate
 		s.Environ = []string{"http_proxy=" + address, "HTTPS_PROXY=" + address, "NO_PROXY=allowed.test"}
-		s.succeeds("request for http://outside.test/x", append(clients["python"], "http://outside.test/x")...)
-		s.succeeds("tunnel to outside.test:80", "curl", "-fsS", "--proxytunnel", "http://outside.test")
-		s.succeeds("hello from "+allowedIP, "curl", "-fsS", "http://allowed.test:"+direct)
-		s.succeeds("hello from "+allowedIP, "curl", "-fsS", "--proxytunnel", "http://allowed.test:"+direct)
-		s.isRefused("other.test:443", "curl", "-fsS", "https://other.test")
-		s.isRefused("other.test:80", "curl", "-fsS", "-H", "Host: outside.test", "http://other.test")
-		s.isRefused("proxy.test", "curl", "-fsS", "--proxy", address, "http://other.test")
-		s.succeeds("does not accept", "curl", "-sS", "-X", "TRACE", "http://outside.test")
+		s.wantOutput("request for http://outside.test/x", append(clients["python"], "http://outside.test/x")...)
+		s.wantOutput("tunnel to outside.test:80", "curl", "-fsS", "--proxytunnel", "http://outside.test")
+		s.wantOutput("hello from "+allowedIP, "curl", "-fsS", "http://allowed.test:"+direct)
+		s.wantOutput("hello from "+allowedIP, "curl", "-fsS", "--proxytunnel", "http://allowed.test:"+direct)
+		s.wantRefused("other.test:443", "curl", "-fsS", "https://other.test")
+		s.wantRefused("other.test:80", "curl", "-fsS", "-H", "Host: outside.test", "http://other.test")
+		s.wantRefused("proxy.test", "curl", "-fsS", "--proxy", address, "http://other.test")
+		s.wantOutput("does not accept", "curl", "-sS", "-X", "TRACE", "http://outside.test")
 		if env, err := s.run("env"); err != nil || strings.Contains(env, "secret") {
 			s.Errorf("%v\n%s", err, env)
 		}
-		s.Environ = []string{"https_proxy=proxy.test:" + company}
-		s.succeeds("status 407", python(`
+		s.Environ = []string{"https_proxy=proxy.test:" + corporate}
+		s.wantOutput("status 407", python(`
 s = create_connection(os.environ["https_proxy"][7:].split(":")); s.send(b"CONNECT outside.test:443 HTTP/1.1\r\n\r\n")
 print(s.makefile().read())`)...)
 	})
@@ -280,25 +282,25 @@ print(s.makefile().read())`)...)
 func TestOnlyGivenUnixSocketsConnect(t *testing.T) {
 	given, other := shortFolder(t), shortFolder(t)
 	listenUnix(t, given+"/socket")
-	hidden, abstract := untouched(t, "unix", other+"/socket"), untouched(t, "unix", "@"+other)
+	hidden, abstract := forbiddenListener(t, "unix", other+"/socket"), forbiddenListener(t, "unix", "@"+other)
 	must(t, os.Symlink(hidden, given+"/link"))
 	check := func(s *sandbox) {
-		s.succeeds("hello", self, "unix", given+"/socket")
-		s.succeeds("hello", "env", "-C", given, self, "unix", "socket")
+		s.wantOutput("hello", self, "unix", given+"/socket")
+		s.wantOutput("hello", "env", "-C", given, self, "unix", "socket")
 		for _, path := range []string{hidden, abstract, given + "/link", given + "/../" + filepath.Base(other) + "/socket"} {
 			if output, _ := s.run(self, "unix", path); !strings.Contains(output, "permission denied") {
 				s.Errorf("%s: %s", path, output)
 			}
 		}
-		s.succeeds("13\n13", python(`
+		s.wantOutput("13\n13", python(`
 for create in socket, socketpair:
     try: create(AF_UNIX, SOCK_DGRAM)
     except OSError as e: print(e.errno)`)...)
 	}
 	check(&sandbox{T: t, Options: egress.Options{Sockets: beneath(given)}})
-	inBothKinds(t, nil, func(s *sandbox) {
+	inBothNetworkModes(t, nil, func(s *sandbox) {
 		if s.OwnNetwork {
-			s.succeeds("hello", self, "unix", given+"/socket")
+			s.wantOutput("hello", self, "unix", given+"/socket")
 		} else if _, err := s.run(self, "unix", given+"/socket"); err == nil {
 			s.Error("a socket was reached although none was given")
 		}
@@ -316,16 +318,16 @@ server = socket(AF_UNIX); server.bind(sys.argv[1]); server.listen()
 client = socket(AF_UNIX); client.connect(server.getsockname()); client.send(b"hello")
 print(server.accept()[0].recv(5).decode(), "at", server.getsockname())`
 	given, other := shortFolder(t), shortFolder(t)
-	inBothKinds(t, nil, func(s *sandbox) {
+	inBothNetworkModes(t, nil, func(s *sandbox) {
 		if !s.OwnNetwork {
 			s.Sockets = beneath(given)
 		}
 		path := given + "/" + strconv.FormatBool(s.OwnNetwork)
-		s.succeeds("hello at "+path, python(script, path)...)
+		s.wantOutput("hello at "+path, python(script, path)...)
 	})
 	s := &sandbox{T: t, Options: egress.Options{Sockets: beneath(given)}}
-	s.succeeds("hello at "+given+"/socket", python(script, given+"/socket")...)
-	s.succeeds("hello", python("os.chdir(sys.argv[2])"+script, "relative", given)...)
+	s.wantOutput("hello at "+given+"/socket", python(script, given+"/socket")...)
+	s.wantOutput("hello", python("os.chdir(sys.argv[2])"+script, "relative", given)...)
 	must(t, os.Symlink(other, given+"/link"))
 	output, _ := s.run(python(script, given+"/link/socket")...)
 	if created, _ := os.ReadDir(other); len(created) > 0 || !strings.Contains(output, "PermissionError") {
@@ -333,13 +335,13 @@ print(server.accept()[0].recv(5).decode(), "at", server.getsockname())`
 	}
 }
 
-func TestLimitingSocketsLeavesTCPAndUDPAlone(t *testing.T) {
+func TestLimitingUnixSocketsDoesNotAffectTCPOrUDP(t *testing.T) {
 	s := &sandbox{T: t, Options: egress.Options{Sockets: beneath("/none")}}
-	port := serve(t, greet)
+	port := serve(t, sayHello)
 	for _, client := range clients {
-		s.succeeds("hello from "+listedIP, append(client, "http://listed.test:"+port)...)
+		s.wantOutput("hello from "+listedIP, append(client, "http://listed.test:"+port)...)
 	}
-	s.succeeds("echo from 2001", "node", "-e", `
+	s.wantOutput("echo from 2001", "node", "-e", `
 const server = dgram.createSocket("udp4", (_, from) => server.send("echo from " + from.port, from.port)).bind(0, () => {
   const client = dgram.createSocket("udp4", text => { console.log(`+"`${text}`"+`); process.exit() })
   client.bind(2001, () => client.connect(server.address().port, () => client.send("x")))
@@ -347,15 +349,15 @@ const server = dgram.createSocket("udp4", (_, from) => server.send("echo from " 
 }
 
 func TestChromiumLoadsAPage(t *testing.T) {
-	port := serve(t, greet)
+	port := serve(t, sayHello)
 	s := &sandbox{T: t, Options: egress.Options{Sockets: beneath("/tmp")}}
-	s.succeeds("hello from "+listedIP, chromium(t, "http://listed.test:"+port)...)
-	inBothKinds(t, []string{"allowed.test"}, func(s *sandbox) {
-		s.succeeds("hello from "+allowedIP, chromium(s.T, "http://allowed.test:"+port)...)
+	s.wantOutput("hello from "+listedIP, chromium(t, "http://listed.test:"+port)...)
+	inBothNetworkModes(t, []string{"allowed.test"}, func(s *sandbox) {
+		s.wantOutput("hello from "+allowedIP, chromium(s.T, "http://allowed.test:"+port)...)
 	})
 }
 
-func TestBindingDoesNotEndThisProcessesOtherChildren(t *testing.T) {
+func TestBindingASocketDoesNotKillOtherChildProcesses(t *testing.T) {
 	// Each child is started by another thread, which then is free for other work.
 	var children []*exec.Cmd
 	started, release := make(chan error), make(chan struct{})
@@ -374,7 +376,7 @@ func TestBindingDoesNotEndThisProcessesOtherChildren(t *testing.T) {
 	close(release)
 	given := shortFolder(t)
 	s := &sandbox{T: t, Options: egress.Options{Sockets: beneath(given)}}
-	s.succeeds("", python(`for i in range(200): socket(AF_UNIX).bind(f"{sys.argv[1]}/{i}")`, given)...)
+	s.wantOutput("", python(`for i in range(200): socket(AF_UNIX).bind(f"{sys.argv[1]}/{i}")`, given)...)
 	for _, child := range children {
 		_ = child.Process.Signal(unix.SIGTERM)
 		if err := child.Wait(); !strings.Contains(fmt.Sprint(err), "terminated") {

@@ -35,6 +35,7 @@ func load(offset uint32) unix.SockFilter {
 	return unix.SockFilter{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: offset}
 }
 
+// add appends a rule that takes the action for a system call if all the conditions hold.
 func (f *filter) add(call, action uint32, conditions ...condition) {
 	skipUnless := func(value uint32, rest filter) unix.SockFilter {
 		return unix.SockFilter{Code: unix.BPF_JMP | unix.BPF_JEQ, K: value, Jf: uint8(len(rest))}
@@ -62,7 +63,7 @@ func (g *Guard) Filter() []byte {
 	}
 	f.add(unix.SYS_CONNECT, notify)
 	f.add(unix.SYS_IO_URING_SETUP, missing)
-	// Once the guard has gone, a listener of the program's own could let calls continue.
+	// A program with a listener of its own could let its calls continue after the guard has closed.
 	f.add(unix.SYS_SECCOMP, deny, hasFlag(1, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER))
 
 	local := equal(0, unix.AF_UNIX)
@@ -85,6 +86,7 @@ func (g *Guard) Filter() []byte {
 	return program
 }
 
+// limitNetwork adds the rules that leave a connect on a TCP or UDP socket as the only way to the network.
 func (f *filter) limitNetwork(ownNetwork bool) {
 	create := uint32(allow)
 	if !ownNetwork {

@@ -41,11 +41,11 @@ type Options struct {
 	// program's place, where the program's Landlock rules do not apply. A nil
 	// Sockets then refuses every Unix socket.
 	Sockets func(path string) bool
-	// Refused is told of each refused name or TCP connection, as "host" or
-	// "host:port", before the program learns of it. It must not call Close.
+	// Refused is called for each refused name or TCP connection, with "host" or "host:port", before the
+	// program learns of the refusal. It must not call Close.
 	Refused func(target string)
 	// Environ is the program's environment, whose proxy variables name the
-	// company's proxy if there is one.
+	// corporate proxy if there is one.
 	Environ []string
 
 	// Lookup replaces the machine's resolver if it is set.
@@ -87,7 +87,7 @@ func New(o Options) (*Guard, error) {
 	return g, nil
 }
 
-// Env returns NAME=value entries that replace the program's own of those names.
+// Env returns NAME=value entries that replace the program's variables of the same names.
 func (g *Guard) Env() []string {
 	if g.Allows == nil {
 		return nil
@@ -139,8 +139,8 @@ func (g *Guard) Serve(listener *os.File) {
 	}
 }
 
-// Close ends every connection and returns when the guard's goroutines have.
-// From then on the program's attempts to connect fail.
+// Close ends every connection and waits for the guard's goroutines. From then on the program's
+// attempts to connect fail.
 func (g *Guard) Close() {
 	g.mu.Lock()
 	g.cancel()

@@ -26,6 +26,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/toolgate/toolgate/adapters/internal/egress"
+	"github.com/toolgate/toolgate/fixtures/peers"
 )
 
 // The tests run in a network namespace that has nothing but loopback, so that
@@ -38,8 +39,8 @@ const (
 )
 
 var (
-	self, _ = os.Executable()
-	zone    = map[string][]string{
+	self, _    = os.Executable()
+	dnsRecords = map[string][]string{
 		"allowed.test": {allowedIP},
 		"other.test":   {otherIP},
 		"proxy.test":   {otherIP},
@@ -50,8 +51,8 @@ var (
 func TestMain(m *testing.M) {
 	role := os.Getenv("EGRESS_TEST")
 	switch {
-	case len(os.Args) > 1 && os.Args[1] == "warden":
-		exit(warden(os.Args[2] == "true", os.Args[3:]))
+	case len(os.Args) > 1 && os.Args[1] == "init":
+		exit(installFilterAndExec(os.Args[2] == "true", os.Args[3:]))
 	case len(os.Args) == 3 && actions[os.Args[1]] != nil:
 		exit(actions[os.Args[1]](os.Args[2]))
 	case role == "":
@@ -122,8 +123,8 @@ func setUpNetwork(resolvConf string, addresses ...string) error {
 	return err
 }
 
-// warden installs the filter from standard input, sends the listener over descriptor 3 and becomes the program.
-func warden(ownNetwork bool, args []string) error {
+// installFilterAndExec installs the filter from standard input, sends the listener over descriptor 3 and becomes the program.
+func installFilterAndExec(ownNetwork bool, args []string) error {
 	runtime.LockOSThread()
 	filter, err := io.ReadAll(os.Stdin)
 	if ownNetwork {
@@ -144,7 +145,7 @@ func warden(ownNetwork bool, args []string) error {
 	return unix.Exec(args[0], args, os.Environ())
 }
 
-// A sandbox starts programs under a guard each, and records what the guards were asked.
+// A sandbox starts each program under a new guard, and records what the guard refused and looked up.
 type sandbox struct {
 	*testing.T
 	egress.Options
@@ -154,8 +155,8 @@ type sandbox struct {
 	refused, queried []string
 }
 
-// inBothKinds runs a test with and without a network namespace. A rule is "host" or "host:port".
-func inBothKinds(t *testing.T, rules []string, test func(*sandbox)) {
+// inBothNetworkModes runs a test with and without a network namespace. Each rule allows a "host" or a "host:port".
+func inBothNetworkModes(t *testing.T, rules []string, test func(*sandbox)) {
 	for name, own := range map[string]bool{"own network": true, "shared network": false} {
 		t.Run(name, func(t *testing.T) {
 			s := &sandbox{T: t}
@@ -181,7 +182,7 @@ func (s *sandbox) record(list *[]string, item string) {
 
 func (s *sandbox) lookup(_ context.Context, _, host string) (ips []netip.Addr, err error) {
 	s.record(&s.queried, host)
-	for _, ip := range zone[host] {
+	for _, ip := range dnsRecords[host] {
 		ips = append(ips, netip.MustParseAddr(ip))
 	}
 	if ips == nil {
@@ -194,12 +195,7 @@ func (s *sandbox) lookup(_ context.Context, _, host string) (ips []netip.Addr, e
 func (s *sandbox) run(args ...string) (string, error) {
 	s.Helper()
 	// The system's programs come first, since an ordinary user can run those.
-	path, err := exec.LookPath(filepath.Join("/usr/bin", args[0]))
-	if err != nil {
-		if path, err = exec.LookPath(args[0]); err != nil {
-			s.Skip(err)
-		}
-	}
+	path := peers.Installed(s.T, filepath.Join("/usr/bin", args[0]), args[0])
 	guard, err := egress.New(s.Options)
 	must(s.T, err)
 	defer guard.Close()
@@ -212,7 +208,7 @@ func (s *sandbox) run(args ...string) (string, error) {
 	ctx, cancel := context.WithTimeout(s.Context(), time.Minute)
 	defer cancel()
 	var output bytes.Buffer
-	cmd := exec.CommandContext(ctx, self, append([]string{"warden", strconv.FormatBool(s.OwnNetwork), path}, args[1:]...)...)
+	cmd := exec.CommandContext(ctx, self, append([]string{"init", strconv.FormatBool(s.OwnNetwork), path}, args[1:]...)...)
 	cmd.Env = slices.Concat([]string{"PATH=/usr/bin:/bin", "HOME=" + s.TempDir()}, s.Environ, guard.Env())
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(guard.Filter()), &output, &output
 	cmd.ExtraFiles, cmd.WaitDelay = []*os.File{os.NewFile(uintptr(pair[1]), "")}, 10*time.Second
@@ -224,7 +220,7 @@ func (s *sandbox) run(args ...string) (string, error) {
 	_, size, _, _, _ := unix.Recvmsg(pair[0], make([]byte, 1), control, unix.MSG_CMSG_CLOEXEC)
 	messages, _ := unix.ParseSocketControlMessage(control[:size])
 	if len(messages) != 1 {
-		s.Fatal("the warden sent no listener:", cmd.Wait(), output.String())
+		s.Fatal("the child sent no listener:", cmd.Wait(), output.String())
 	}
 	listeners, err := unix.ParseUnixRights(&messages[0])
 	must(s.T, err)
@@ -235,14 +231,14 @@ func (s *sandbox) run(args ...string) (string, error) {
 	return output.String(), err
 }
 
-func (s *sandbox) succeeds(want string, args ...string) {
+func (s *sandbox) wantOutput(want string, args ...string) {
 	s.Helper()
 	if output, err := s.run(args...); err != nil || !strings.Contains(output, want) {
 		s.Errorf("%q: want %q, got %v, with %q refused:\n%s", args, want, err, s.refused, output)
 	}
 }
 
-func (s *sandbox) isRefused(target string, args ...string) {
+func (s *sandbox) wantRefused(target string, args ...string) {
 	s.Helper()
 	if output, err := s.run(args...); err == nil || !slices.Equal(s.refused, []string{target}) {
 		s.Errorf("%q: want %q refused, got %q and %v:\n%s", args, target, s.refused, err, output)
@@ -260,7 +256,7 @@ func serve(t *testing.T, handler http.HandlerFunc) string {
 	return port
 }
 
-func greet(w http.ResponseWriter, r *http.Request) {
+func sayHello(w http.ResponseWriter, r *http.Request) {
 	_, _ = fmt.Fprint(w, "hello from ", r.Context().Value(http.LocalAddrContextKey))
 }
 
@@ -271,13 +267,13 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func TestEverythingHoldsForAnOrdinaryUser(t *testing.T) {
+func TestAllTestsPassForAnUnprivilegedUser(t *testing.T) {
 	const nobody = 65534
 	folder, err := os.MkdirTemp("", "nobody")
 	must(t, err)
 	defer os.RemoveAll(folder)
 	if os.Geteuid() != 0 || os.Chown(folder, nobody, nobody) != nil {
-		t.Skip("the other tests have run as one")
+		t.Skip("the other tests already run as an unprivileged user")
 	}
 	binary, err := os.ReadFile(self)
 	must(t, errors.Join(err, os.WriteFile(folder+"/test", binary, 0o755)))

@@ -30,14 +30,14 @@ var proxyAddress = netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 254}), 
 
 var defaultPorts = map[string]string{"http": "80", "https": "443"}
 
-// A proxy is an HTTP proxy to the allowed hosts, which goes through the company's proxy.
+// A proxy is an HTTP proxy to the allowed hosts, which goes through the corporate proxy.
 type proxy struct {
 	guard    *Guard
 	env      []string
 	upstream func(*url.URL) (*url.URL, error)
 }
 
-// newProxy returns nil unless the company has a proxy or the machine's C
+// newProxy returns nil unless there is a corporate proxy or the machine's C
 // library is musl, whose DNS queries the guard cannot answer.
 func newProxy(g *Guard) *proxy {
 	values := map[string]string{}
@@ -46,16 +46,16 @@ func newProxy(g *Guard) *proxy {
 		values[name] = value
 	}
 	get := func(name string) string { return cmp.Or(values[name], values[strings.ToUpper(name)]) }
-	company := httpproxy.Config{
+	corporate := httpproxy.Config{
 		HTTPProxy:  cmp.Or(get("http_proxy"), get("all_proxy")),
 		HTTPSProxy: cmp.Or(get("https_proxy"), get("all_proxy")),
 		NoProxy:    get("no_proxy"),
 	}
 	_, err := os.Stat("/lib/ld-musl-" + map[string]string{"amd64": "x86_64", "arm64": "aarch64"}[runtime.GOARCH] + ".so.1")
-	if err != nil && company.HTTPProxy == "" && company.HTTPSProxy == "" {
+	if err != nil && corporate.HTTPProxy == "" && corporate.HTTPSProxy == "" {
 		return nil
 	}
-	p := &proxy{guard: g, upstream: company.ProxyFunc()}
+	p := &proxy{guard: g, upstream: corporate.ProxyFunc()}
 	set := func(name, value string) { p.env = append(p.env, name+"="+value, strings.ToUpper(name)+"="+value) }
 	for _, name := range []string{"http_proxy", "https_proxy", "all_proxy"} {
 		set(name, "http://"+proxyAddress.String())
@@ -83,7 +83,7 @@ func (p *proxy) serve(ctx context.Context, conn net.Conn) {
 	port, err := strconv.ParseUint(cmp.Or(request.URL.Port(), defaultPorts[request.URL.Scheme]), 10, 16)
 	target := net.JoinHostPort(host, strconv.Itoa(int(port)))
 	switch {
-	case !ok || err != nil || port == 0 || request.Method == http.MethodTrace: // TRACE would echo the login of the company's proxy.
+	case !ok || err != nil || port == 0 || request.Method == http.MethodTrace: // TRACE would echo the login of the corporate proxy.
 		fail(http.StatusBadRequest, "Toolgate's proxy does not accept this request.")
 	case !p.guard.Allows(host, int(port)):
 		p.guard.Refused(target)
@@ -134,7 +134,7 @@ func (p *proxy) dial(ctx context.Context, address string) (net.Conn, error) {
 	return p.guard.dial(ctx, host, uint16(port))
 }
 
-// tunnel connects to the target, through the company's proxy if that applies. Its errors hold no login.
+// tunnel connects to the target, through the corporate proxy if that applies. Its errors hold no login.
 func (p *proxy) tunnel(ctx context.Context, target string) (net.Conn, error) {
 	via, err := p.upstream(&url.URL{Scheme: "https", Host: target})
 	if err != nil || via != nil && defaultPorts[via.Scheme] == "" {

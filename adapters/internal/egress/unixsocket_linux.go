@@ -34,7 +34,7 @@ func (c *call) open(path string) (int, string, error) {
 		return 0, "", err
 	}
 	resolved, err := os.Readlink(descriptorPath(file))
-	if err = errors.Join(err, c.valid()); err != nil {
+	if err = errors.Join(err, c.checkPending()); err != nil {
 		_ = unix.Close(file)
 	}
 	return file, resolved, err
@@ -59,7 +59,7 @@ func (g *Guard) connectUnix(c *call) error {
 		return unix.EACCES
 	}
 	if unlimited {
-		return c.connectInside(g.ctx, to)
+		return c.connectInNamespace(g.ctx, to)
 	}
 	socket, err := newSocket(unix.AF_UNIX, func(socket int) error { return c.connect(g.ctx, socket, to) })
 	if err != nil {
@@ -95,8 +95,8 @@ func (g *Guard) bindUnix(c *call) error {
 	return c.replaceSocket(socket)
 }
 
-// bindBeneath binds on a thread that Landlock keeps to the folder, so that a
-// link that is swapped into the path cannot lead elsewhere.
+// bindBeneath binds the socket on a thread that Landlock confines to the folder, so that a link that
+// is swapped into the path cannot lead elsewhere.
 func bindBeneath(folder, socket int, path string) error {
 	attr := unix.LandlockRulesetAttr{Handled_access_fs: unix.LANDLOCK_ACCESS_FS_MAKE_SOCK}
 	rules, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr), 0)
@@ -108,7 +108,7 @@ func bindBeneath(folder, socket int, path string) error {
 	if _, _, errno := unix.Syscall6(unix.SYS_LANDLOCK_ADD_RULE, rules, unix.LANDLOCK_RULE_PATH_BENEATH, uintptr(unsafe.Pointer(&rule)), 0, 0, 0); errno != 0 {
 		return errno
 	}
-	return onSpareThread(func() error {
+	return onDisposableThread(func() error {
 		_ = unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
 		if _, _, errno := unix.Syscall(unix.SYS_LANDLOCK_RESTRICT_SELF, rules, 0, 0); errno != 0 {
 			return errno
@@ -117,9 +117,9 @@ func bindBeneath(folder, socket int, path string) error {
 	})
 }
 
-// onSpareThread runs f on a thread that ends afterwards. It passes over the main
-// thread, and threads that have children, whose Pdeathsig the end would trigger.
-func onSpareThread(f func() error) error {
+// onDisposableThread runs f on a thread that ends afterwards. It avoids the main thread, and any
+// thread that has started a child process, since its end would trigger the child's Pdeathsig.
+func onDisposableThread(f func() error) error {
 	result := make(chan error)
 	go func() {
 		runtime.LockOSThread()
@@ -129,7 +129,7 @@ func onSpareThread(f func() error) error {
 			return
 		}
 		defer runtime.UnlockOSThread()
-		result <- onSpareThread(f)
+		result <- onDisposableThread(f)
 	}()
 	return <-result
 }

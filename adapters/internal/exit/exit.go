@@ -1,4 +1,4 @@
-// Package exit reads the system's word on how a program ended.
+// Package exit converts the wait status of a process into a [ports.Exit], for the adapters that start programs.
 package exit
 
 import (
@@ -7,7 +7,8 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// Of translates a wait status.
+// Of returns how a process ended. One that a signal killed has the code 128 plus the signal's number,
+// as in a shell.
 func Of(status syscall.WaitStatus) ports.Exit {
 	if status.Signaled() {
 		return ports.Exit{Code: 128 + int(status.Signal()), Signal: status.Signal().String()}

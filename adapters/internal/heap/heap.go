@@ -1,4 +1,4 @@
-// Package heap paces the garbage collector.
+// Package heap tunes the garbage collector for a long-running relay or gateway.
 package heap
 
 import (
@@ -7,15 +7,16 @@ import (
 	"runtime/debug"
 )
 
-// Pace collects once the heap has grown by a percentage, as if it held ballast
-// bytes more than it does. By default a small heap is collected every few
-// hundred calls, and a large one may double. GOGC overrides it.
+// Pace makes the collector run when the heap has grown by percent, counting ballast more bytes than it
+// holds. With Go's defaults, a small heap is collected every few hundred calls and a large one may
+// double. Pace does nothing if GOGC is set. Calling release restores the earlier setting.
 func Pace(ballast, percent int) (release func()) {
 	if os.Getenv("GOGC") != "" {
 		return func() {}
 	}
-	earlier := debug.SetGCPercent(-1)  // or the ballast itself would start a collection
-	untouched := make([]byte, ballast) // and so it takes no memory
+	// The collector is off meanwhile, or allocating the ballast would start a collection.
+	earlier := debug.SetGCPercent(-1)
+	untouched := make([]byte, ballast) // Pages that are never written take no memory.
 	debug.SetGCPercent(percent)
 	return func() {
 		debug.SetGCPercent(earlier)

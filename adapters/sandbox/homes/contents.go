@@ -11,7 +11,8 @@ import (
 	"github.com/toolgate/toolgate/core/server"
 )
 
-// settingsFolders hold a folder for each program. Some can be moved with a variable.
+// settingsFolders are the folders in which each program keeps a folder of its own, with the variable
+// that can move them.
 var settingsFolders = map[string]string{
 	".config": "XDG_CONFIG_HOME", ".local/share": "XDG_DATA_HOME", ".local/state": "XDG_STATE_HOME",
 	"Library/Application Support": "", ".local": "", "Library": "", "AppData": "", "AppData/Roaming": "", "AppData/Local": "",
@@ -21,13 +22,13 @@ var (
 	// cacheName matches what toolchains download or can make again.
 	cacheName = regexp.MustCompile(`^(\.(cache|npm|yarn|bun|deno|node-gyp|cargo|rustup|m2|gradle|nuget|dotnet|pki)|go|\.config/go|\.local/share/(uv|pnpm|pki)|` +
 		`Library/(Caches|Logs)|AppData/Local/(Temp|npm-cache))$|\.toolgate-draft$`)
-	setAsideName = regexp.MustCompile(regexp.QuoteMeta(movedSuffix) + `(-\d+)?$`)
+	movedName = regexp.MustCompile(regexp.QuoteMeta(movedSuffix) + `(-\d+)?$`)
 )
 
-// items returns what a server has saved in its home, without caches, links and
-// Toolgate's own folder. An item is a whole file or folder at the top or in a
-// settings folder, since half of one program's folder is of no use.
-func items(dir string) (found []tree) {
+// savedItems returns what a server has saved in its home, without caches, links and Toolgate's own
+// folder. An item is a whole file or folder, at the top or in a settings folder, since a part of one
+// program's folder is of no use.
+func savedItems(dir string) (found []tree) {
 	var search func(folder tree)
 	search = func(folder tree) {
 		for _, child := range folder.children() {
@@ -55,8 +56,8 @@ func (h Homes) userPath(name string) tree {
 	return tree{filepath.Join(h.UserHome, folder), filepath.Base(name)}
 }
 
-func holdsData(dir string) bool {
-	return len(items(dir)) > 0 || slices.ContainsFunc(tree{dir, dataFolder}.children(), func(t tree) bool {
+func hasData(dir string) bool {
+	return len(savedItems(dir)) > 0 || slices.ContainsFunc(tree{dir, dataFolder}.children(), func(t tree) bool {
 		return filepath.Base(t.name) != copiesFolder && t.hasFiles()
 	})
 }
@@ -73,7 +74,7 @@ func (h Homes) DataPaths(record server.Record) (places []string) {
 	}
 	// Other programs may have had the server's name before.
 	for _, home := range (tree{h.agentDir(record.Agent), "."}).glob(record.Name + "-" + strings.Repeat("[0-9a-f]", 8)) {
-		if holdsData(home.path()) {
+		if hasData(home.path()) {
 			places = append(places, home.path())
 		}
 	}
@@ -95,7 +96,7 @@ func (h Homes) migrateOldCache(record server.Record) string {
 func (h Homes) Archive(agent string, servers []server.Record) (dir string, err error) {
 	for _, record := range servers {
 		if record.Command != nil {
-			h.migrateOldCache(record) // if that fails, the data stays where it was
+			h.migrateOldCache(record) // If that fails, the data stays where it was.
 		}
 	}
 	all := tree{filepath.Dir(h.agentDir(agent)), agent}
@@ -107,11 +108,11 @@ func (h Homes) Archive(agent string, servers []server.Record) (dir string, err e
 	if !all.exists() {
 		return "", nil
 	}
-	aside := all.unused(".removed")
+	aside := all.freeName(".removed")
 	if err := os.Rename(all.path(), aside.path()); err != nil {
 		return "", err
 	}
-	if slices.ContainsFunc(aside.children(), func(home tree) bool { return home.isFolder() && holdsData(home.path()) }) {
+	if slices.ContainsFunc(aside.children(), func(home tree) bool { return home.isFolder() && hasData(home.path()) }) {
 		dir = aside.path()
 	}
 	return dir, files.SyncDir(all.dir)

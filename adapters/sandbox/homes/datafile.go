@@ -21,16 +21,16 @@ import (
 // maxDataFile bounds a data file that is copied for each call.
 const maxDataFile = 256 << 20
 
-// DataFile is the file of a server whose profile says that it keeps its data in one.
-// The server always works on a file in its home. If its command names another,
-// that one is the original, and the server has a copy.
+// DataFile is the file in which a server keeps its data, if its profile names one. The server always
+// works on a file in its private home. If its command names a file elsewhere, that one is the
+// original, and the server works on a copy.
 type DataFile struct {
 	profile profile.Profile
 	private tree
 	// named is the original as the command names it, or "".
 	named string
-	// inPackage holds the file's names, newest first, where a server that is not
-	// given an absolute path keeps it below its package's folder.
+	// inPackage lists where the server keeps the file below its package's folder if it is given no
+	// absolute path. The name that its newest version uses comes first.
 	inPackage []string
 	locate    func() (original tree, err error)
 	lock      string
@@ -55,7 +55,7 @@ func (h Homes) DataFile(record server.Record) (*DataFile, error) {
 	return f, nil
 }
 
-// dataFile does not look at the disk.
+// dataFile returns a server's data file, or nil. It does not look at the disk.
 func (h Homes) dataFile(record server.Record) *DataFile {
 	command := record.Command
 	known := profile.ForServer(command)
@@ -92,7 +92,7 @@ func (h Homes) original(record server.Record, f *DataFile) (tree, error) {
 		return tree{}, fmt.Errorf("find the file that %s names: %w", f.profile.Data.Variable, err)
 	}
 	for _, workspace := range h.workspaces(record, f) {
-		resolved, _ := files.Resolve(workspace) // a workspace that cannot be found holds no file
+		resolved, _ := files.Resolve(workspace) // A workspace that cannot be found holds no file.
 		if _, holdsHome := below(resolved, h.resolvedDir()); holdsHome {
 			continue
 		}
@@ -109,33 +109,34 @@ func (h Homes) original(record server.Record, f *DataFile) (tree, error) {
 	return tree{filepath.Dir(target), filepath.Base(target)}, f.checkTarget(target)
 }
 
-// workspaces returns those in which a server's data file may be.
+// workspaces returns the workspaces in which a server's data file may be.
 func (h Homes) workspaces(record server.Record, f *DataFile) []string {
 	found := []string{h.Workspace(record.OwnerID().Agent)}
-	// A server that was handed over still has the file that the first version chose in its
-	// first owner's workspace. An agent can ask for a publisher's command with any value,
-	// so such a command must have used the file before.
+	// A server that was handed over to another agent may still use the file that the first version of
+	// Toolgate chose in its first owner's workspace. An agent can ask for a publisher's command with any
+	// value, so such a command gets that file only if it has used it before.
 	folder := filepath.Dir(f.named)
 	if filepath.Dir(folder) == filepath.Join(h.Dir, "workspaces") && filepath.Base(f.named) == ".toolgate-"+record.Name+".jsonl" &&
-		(record.Command.Author != server.Publisher || exists(f.targetNote()) || h.oldCache(record).exists()) {
+		(record.Command.Author != server.Publisher || exists(f.targetFile()) || h.oldCache(record).exists()) {
 		found = append(found, folder)
 	}
 	return slices.DeleteFunc(found, func(dir string) bool { return dir == "" })
 }
 
 func (h Homes) resolvedDir() string {
-	dir, _ := files.Resolve(h.Dir) // Dir itself is then the best guess
+	dir, _ := files.Resolve(h.Dir) // If that fails, Dir is used as it is.
 	return cmp.Or(dir, h.Dir)
 }
 
-// targetNote names the file beside the home that says where the named file led when it was first used.
-func (f *DataFile) targetNote() string {
+// targetFile returns the file, beside the home, that records which path the named file resolved to
+// when it was first used.
+func (f *DataFile) targetFile() string {
 	return f.private.dir + "." + filepath.Base(f.private.name) + ".target"
 }
 
-// checkTarget refuses a link that leads elsewhere than when the file was first used.
+// checkTarget refuses a link whose target has changed since the file was first used.
 func (f *DataFile) checkTarget(target string) error {
-	note, write := f.targetNote(), files.Create
+	note, write := f.targetFile(), files.Create
 	if target == f.named {
 		write = files.Replace
 	}

@@ -11,18 +11,18 @@ import (
 	"github.com/toolgate/toolgate/core/store/secret"
 )
 
-// fileUser plays a server that works on its data file.
-type fileUser struct {
+// fakeServer does to a data file what a server would.
+type fakeServer struct {
 	f    *fixture
 	file *homes.DataFile
 	path string
 }
 
 func memoryAt(path string) server.Record {
-	return local("MEMORY_FILE_PATH=" + path + " npx -y " + memory)
+	return localServer("MEMORY_FILE_PATH=" + path + " npx -y " + memory)
 }
 
-func (f *fixture) open(record server.Record) fileUser {
+func (f *fixture) open(record server.Record) fakeServer {
 	f.t.Helper()
 	file, err := f.DataFile(record)
 	f.must(err)
@@ -30,10 +30,10 @@ func (f *fixture) open(record server.Record) fileUser {
 	if !strings.HasPrefix(path, f.Path(record)+"/") {
 		f.t.Fatalf("the server is pointed to %s, outside its home", path)
 	}
-	return fileUser{f, file, path}
+	return fakeServer{f, file, path}
 }
 
-func (u fileUser) call(work func()) error {
+func (u fakeServer) call(work func()) error {
 	commit, err := u.file.Begin()
 	if err != nil {
 		return err
@@ -42,7 +42,7 @@ func (u fileUser) call(work func()) error {
 	return commit()
 }
 
-func (u fileUser) read() (content string) {
+func (u fakeServer) read() (content string) {
 	u.f.t.Helper()
 	u.f.must(u.call(func() {
 		text, _ := os.ReadFile(u.path)
@@ -51,18 +51,18 @@ func (u fileUser) read() (content string) {
 	return content
 }
 
-func (u fileUser) save(content string) error {
+func (u fakeServer) save(content string) error {
 	return u.call(func() { u.f.write(u.path, "", content) })
 }
 
-func (f *fixture) refuses(err error, part string) {
+func (f *fixture) wantError(err error, part string) {
 	f.t.Helper()
 	if err == nil || !strings.Contains(err.Error(), part) {
 		f.t.Errorf("got %v, want an error with %q", err, part)
 	}
 }
 
-func TestANamedFileIsKeptInStep(t *testing.T) {
+func TestANamedFileAndItsCopyStayInSync(t *testing.T) {
 	for _, name := range []string{"graph.jsonl", "link.jsonl", ".toolgate/workspaces/default/.toolgate-notes.jsonl"} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t)
@@ -73,7 +73,7 @@ func TestANamedFileIsKeptInStep(t *testing.T) {
 				t.Error("reading made or found a file")
 			}
 			f.must(u.save("one"))
-			f.holds(target, ".", "one")
+			f.wantFiles(target, ".", "one")
 
 			f.write(target, "", "two")
 			f.must(os.Chmod(target, 0o640))
@@ -81,7 +81,7 @@ func TestANamedFileIsKeptInStep(t *testing.T) {
 				t.Errorf("after an edit, the server reads %q", got)
 			}
 			f.must(u.save("three"))
-			f.holds(target, ".", "three")
+			f.wantFiles(target, ".", "three")
 			if info, err := os.Stat(target); err != nil || info.Mode() != 0o640 {
 				t.Errorf("the mode changed: %v, %v", info, err)
 			}
@@ -105,15 +105,15 @@ func TestEveryNameOfAFileHasOneLock(t *testing.T) {
 func TestAChangeThatCannotBeSavedFailsAndIsDropped(t *testing.T) {
 	f := newFixture(t)
 	u := f.open(memoryAt(f.user("missing/graph.jsonl")))
-	f.refuses(u.save("one"), "missing/graph.jsonl")
+	f.wantError(u.save("one"), "missing/graph.jsonl")
 	if got := u.read(); got != "" {
 		t.Errorf("the server reads %q", got)
 	}
-	f.refuses(u.call(func() {
+	f.wantError(u.call(func() {
 		f.write(u.path, "", "ours")
 		f.write(f.user("missing"), "graph.jsonl", "theirs")
 	}), "another program changed")
-	f.holds(f.user("missing"), "graph.jsonl", "theirs")
+	f.wantFiles(f.user("missing"), "graph.jsonl", "theirs")
 }
 
 func TestOnlyTheUserNamesAFileForAPublishersCommand(t *testing.T) {
@@ -135,25 +135,25 @@ func TestNoDataFileIsInToolgatesHome(t *testing.T) {
 	f.must(os.Symlink(filepath.Join(f.Dir, "keyfile"), f.user("link")))
 	for _, name := range []string{".toolgate/keyfile", "link", ".toolgate/workspaces/other/graph.jsonl", ".toolgate/workspaces/default/../../keyfile"} {
 		_, err := f.DataFile(memoryAt(f.UserHome + "/" + name))
-		f.refuses(err, "in Toolgate's home")
+		f.wantError(err, "in Toolgate's home")
 	}
 }
 
-func TestAPlantedLinkRedirectsNothing(t *testing.T) {
+func TestAPlantedLinkCannotRedirectTheDataFile(t *testing.T) {
 	f := newFixture(t)
 	f.write(f.UserHome, "canary", "secret")
 	inWorkspace := filepath.Join(f.Workspace("default"), "graph.jsonl")
 	f.must(os.Symlink(f.user("canary"), inWorkspace))
 	_, err := f.DataFile(memoryAt(inWorkspace))
-	f.refuses(err, "leads out of the workspace")
+	f.wantError(err, "leads out of the workspace")
 
 	u := f.open(memoryAt(f.user("graph.jsonl")))
-	f.refuses(u.call(func() { f.must(os.Symlink(f.user("canary"), u.path)) }), "not a plain file")
+	f.wantError(u.call(func() { f.must(os.Symlink(f.user("canary"), u.path)) }), "not a plain file")
 	f.must(u.save("graph"))
 	f.must(os.Remove(f.user("graph.jsonl")))
 	f.must(os.Symlink("canary", f.user("graph.jsonl")))
-	f.refuses(u.save("overwritten"), "now leads to")
-	f.holds(f.user("canary"), ".", "secret")
+	f.wantError(u.save("overwritten"), "now leads to")
+	f.wantFiles(f.user("canary"), ".", "secret")
 }
 
 func TestANamedFileHas256MiBAtMost(t *testing.T) {
@@ -161,7 +161,7 @@ func TestANamedFileHas256MiBAtMost(t *testing.T) {
 	u := f.open(memoryAt(f.user("graph.jsonl")))
 	f.write(f.UserHome, "graph.jsonl", "")
 	f.must(os.Truncate(f.user("graph.jsonl"), 256<<20+1))
-	f.refuses(u.save("graph"), "larger than 256 MiB")
+	f.wantError(u.save("graph"), "larger than 256 MiB")
 }
 
 func TestAServerThatWasHandedOverKeepsTheCataloguesFile(t *testing.T) {
@@ -171,8 +171,9 @@ func TestAServerThatWasHandedOverKeepsTheCataloguesFile(t *testing.T) {
 	record := memoryAt(file)
 	record.Command.Author, record.Command.Typed = server.Publisher, []secret.Text{secret.New(file)}
 	_, err := f.DataFile(record)
-	f.refuses(err, "in Toolgate's home")
-	for _, record.Owner = range []string{"first", ""} { // it is borrowed, and then its own
+	f.wantError(err, "in Toolgate's home")
+	// It is first shared by its owner, and then handed over.
+	for _, record.Owner = range []string{"first", ""} {
 		if got := f.open(record).read(); got != "graph" {
 			t.Errorf("the server reads %q", got)
 		}

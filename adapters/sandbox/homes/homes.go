@@ -19,18 +19,18 @@ import (
 )
 
 const (
-	// dataFolder is Toolgate's own folder in a server's home. It holds the data file,
-	// with copiesFolder for copies of files elsewhere and earlierFolder for [Homes.OldDataFolder].
+	// dataFolder is Toolgate's own folder in a server's home. It holds the data file, copiesFolder with
+	// the copies of data files that lie elsewhere, and oldDataFolder (see [Homes.OldDataFolder]).
 	dataFolder    = ".toolgate-data"
 	copiesFolder  = "copies"
-	earlierFolder = "earlier"
+	oldDataFolder = "earlier"
 
-	// movedSuffix ends the name of what a server had where something else was needed.
+	// movedSuffix is added to the name of a file that was moved out of the way.
 	movedSuffix = ".toolgate-moved"
-	// draftSuffix ends the name of what is not yet whole.
-	draftSuffix = ".toolgate-draft"
-	// removedMark ends the name of a file beside an agent's folder. It says that
-	// the old cache folders of that name were those of an agent that has been removed.
+	// tempSuffix marks a file or folder that is still being written.
+	tempSuffix = ".toolgate-draft"
+	// removedMark ends the name of a marker file beside an agent's folder. It says that the old cache
+	// folders of that name belonged to an agent that has been removed.
 	removedMark = ".no-cache"
 )
 
@@ -43,7 +43,7 @@ type Homes struct {
 	Getenv          func(string) string
 	// Workspace returns an agent's workspace, or "".
 	Workspace func(agent string) string
-	// Locks are those under which calls use a data file.
+	// Locks keep two calls from using one data file at once.
 	Locks ports.Locks
 }
 
@@ -62,35 +62,35 @@ func (h Homes) Prepare(record server.Record) (dir string, err error) {
 	if dir = h.Path(record); exists(dir) {
 		return dir, nil
 	}
-	if err := h.make(record, dir); err != nil {
+	if err := h.create(record, dir); err != nil {
 		return "", fmt.Errorf("make the server's home %s: %w", dir, err)
 	}
 	return dir, nil
 }
 
-func (h Homes) make(record server.Record, dir string) error {
+func (h Homes) create(record server.Record, dir string) error {
 	unlock, err := lock(dir)
 	if err != nil {
 		return err
 	}
 	defer unlock()
-	if exists(dir) { // another start came first
+	if exists(dir) { // Another process made it while this one waited for the lock.
 		return nil
 	}
-	draft := dir + draftSuffix
-	if err := os.RemoveAll(draft); err != nil { // a killed process may have left it
+	temp := dir + tempSuffix
+	if err := os.RemoveAll(temp); err != nil { // A killed process may have left it.
 		return err
 	}
-	defer os.RemoveAll(draft)
-	if err := os.Mkdir(draft, files.DirMode); err != nil {
+	defer os.RemoveAll(temp)
+	if err := os.Mkdir(temp, files.DirMode); err != nil {
 		return err
 	}
-	synced, err := h.migrate(record, draft)
+	synced, err := h.migrate(record, temp)
 	if err == nil && (synced != nil || exists(dir+".synced")) {
 		err = writeSynced(dir, synced)
 	}
 	if err == nil {
-		err = os.Rename(draft, dir)
+		err = os.Rename(temp, dir)
 	}
 	if err != nil {
 		return err

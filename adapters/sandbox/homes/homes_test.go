@@ -35,16 +35,16 @@ type fixture struct {
 	now time.Time
 }
 
-type freeLocks struct{ ports.Locks }
+type noLocks struct{ ports.Locks }
 
-func (freeLocks) Lock(context.Context, string) (func(), error) { return func() {}, nil }
+func (noLocks) Lock(context.Context, string) (func(), error) { return func() {}, nil }
 
 func newFixture(t *testing.T) *fixture {
 	user, err := filepath.EvalSymlinks(t.TempDir())
 	f := &fixture{t: t, env: map[string]string{}, now: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)}
 	f.must(err)
 	f.Homes = homes.Homes{
-		Dir: filepath.Join(user, ".toolgate"), UserHome: user, Cache: filepath.Join(user, ".cache"), Locks: freeLocks{},
+		Dir: filepath.Join(user, ".toolgate"), UserHome: user, Cache: filepath.Join(user, ".cache"), Locks: noLocks{},
 		Getenv:    func(name string) string { return f.env[name] },
 		Workspace: func(agent string) string { return filepath.Join(user, ".toolgate", "workspaces", agent) },
 	}
@@ -52,8 +52,8 @@ func newFixture(t *testing.T) *fixture {
 	return f
 }
 
-// local returns the record of a command line, in which NAME=value words come first.
-func local(line string) server.Record {
+// localServer returns the record of a command line, in which NAME=value words come first.
+func localServer(line string) server.Record {
 	words := strings.Fields(line)
 	var env []server.Variable
 	for ; strings.Contains(words[0], "="); words = words[1:] {
@@ -102,8 +102,8 @@ func (f *fixture) contents(dir string) map[string]string {
 	return found
 }
 
-// holds checks that a folder has just these files, given as for write.
-func (f *fixture) holds(dir string, pairs ...string) {
+// wantFiles checks that a folder has just these files, given as for write.
+func (f *fixture) wantFiles(dir string, pairs ...string) {
 	f.t.Helper()
 	want := map[string]string{}
 	for ; len(pairs) > 0; pairs = pairs[2:] {
@@ -114,7 +114,7 @@ func (f *fixture) holds(dir string, pairs ...string) {
 	}
 }
 
-func (f *fixture) says(notes []string, parts ...string) {
+func (f *fixture) wantNotes(notes []string, parts ...string) {
 	f.t.Helper()
 	for _, part := range parts {
 		if all := strings.Join(notes, "\n"); !strings.Contains(all, part) {
@@ -134,7 +134,7 @@ func npxFolder(cache, spec string) string {
 	return filepath.Join(cache, "_npx", fmt.Sprintf("%.8x", sha512.Sum512([]byte(spec))))
 }
 
-// oldCache names the cache folder of the first version.
+// oldCache returns the cache folder that the first version of Toolgate gave a server.
 func (f *fixture) oldCache(spec string) string {
 	return filepath.Join(f.Cache, "toolgate/servers", fmt.Sprintf("notes-%.8x", sha256.Sum256([]byte(f.Dir+"\x00default/notes\x00"+spec))))
 }
@@ -164,22 +164,22 @@ func TestAHomeBelongsToAPackageOrProgram(t *testing.T) {
 		{"/srv/a/server"},
 		{"/srv/b/server"},
 	} {
-		path := f.Path(local(same[0]))
+		path := f.Path(localServer(same[0]))
 		if other, taken := seen[path]; taken || !strings.HasPrefix(path, filepath.Join(f.Dir, "homes/default/notes-")) {
 			t.Errorf("%q has the home %s, as has %q", same[0], path, other)
 		}
 		seen[path] = same[0]
 		for _, line := range same[1:] {
-			if f.Path(local(line)) != path {
+			if f.Path(localServer(line)) != path {
 				t.Errorf("%q has another home than %q", line, same[0])
 			}
 		}
 	}
-	f.holds(f.UserHome)
+	f.wantFiles(f.UserHome)
 }
 
 func TestConcurrentStartsAllFindTheWholeHome(t *testing.T) {
-	f, record := newFixture(t), local("npx -y "+memory)
+	f, record := newFixture(t), localServer("npx -y "+memory)
 	f.write(f.usedCache(memory), memoryDist+"memory.jsonl", "graph")
 	f.write(f.Path(record)+".toolgate-draft", "left-by-a-crash", "x")
 	var starts sync.WaitGroup
@@ -192,60 +192,60 @@ func TestConcurrentStartsAllFindTheWholeHome(t *testing.T) {
 		})
 	}
 	starts.Wait()
-	f.holds(f.Path(record), memoryFile, "graph")
+	f.wantFiles(f.Path(record), memoryFile, "graph")
 }
 
-func TestMemorysFileComesAlong(t *testing.T) {
+func TestANewHomeGetsTheMemoryServersExistingFile(t *testing.T) {
 	const line = "npx -y " + memory
 	own := func(f *fixture, pairs ...string) { f.write(npxFolder(f.user(".npm"), memory), pairs...) }
 	for name, arrange := range map[string]func(*fixture) server.Record{
 		"from the user's npx folder": func(f *fixture) server.Record {
 			own(f, memoryDist+"memory.jsonl", "graph", memoryDist+"memory.json", "stale")
-			return local(line)
+			return localServer(line)
 		},
 		"under its older name": func(f *fixture) server.Record {
 			own(f, memoryDist+"memory.json", "graph")
-			return local(line)
+			return localServer(line)
 		},
 		"under a relative name": func(f *fixture) server.Record {
 			own(f, memoryDist+"memory.jsonl", "another", memoryDist+"work.jsonl", "graph")
-			return local("MEMORY_FILE_PATH=work.jsonl " + line)
+			return localServer("MEMORY_FILE_PATH=work.jsonl " + line)
 		},
 		"from the cache that .npmrc names": func(f *fixture) server.Record {
 			f.write(f.UserHome, ".npmrc", "\ufeffcache = \"~/npm cache\" ; moved\r\nfund=false\r\n")
 			f.write(npxFolder(f.user("npm cache"), memory), memoryDist+"memory.jsonl", "graph")
-			return local(line)
+			return localServer(line)
 		},
 		"from the old cache rather than the user's folder": func(f *fixture) server.Record {
 			f.write(f.usedCache(memory), memoryDist+"memory.jsonl", "graph")
 			own(f, memoryDist+"memory.jsonl", "another client's")
-			return local(line)
+			return localServer(line)
 		},
 		"from the user's folder where the old cache was never used": func(f *fixture) server.Record {
 			f.write(npxFolder(filepath.Join(f.oldCache(memory), "npm"), memory), memoryDist+"memory.jsonl", "stale")
 			own(f, memoryDist+"memory.jsonl", "graph")
-			return local(line)
+			return localServer(line)
 		},
 		"from the old cache of the version before an upgrade": func(f *fixture) server.Record {
 			f.write(f.usedCache(memory+"@1.0.0"), memoryDist+"memory.jsonl", "graph", memoryDist+"../package.json", `{"version":"1.0.0"}`)
-			return local(line + "@2.0.0")
+			return localServer(line + "@2.0.0")
 		},
 		"from beside a script": func(f *fixture) server.Record {
 			f.write(f.user("lib"), memoryDist+"index.js", "", memoryDist+"memory.jsonl", "graph")
-			return local("node " + f.user("lib/"+memoryDist+"index.js"))
+			return localServer("node " + f.user("lib/"+memoryDist+"index.js"))
 		},
 		"from beside a program on PATH": func(f *fixture) server.Record {
 			f.write(f.user("lib"), memoryDist+"index.js", "", memoryDist+"memory.jsonl", "graph")
 			f.must(os.Symlink(f.user("lib/"+memoryDist+"index.js"), f.user("mcp-server-memory")))
 			f.env["PATH"] = f.UserHome
-			return local("mcp-server-memory")
+			return localServer("mcp-server-memory")
 		},
 		"from a global installation that npx ran": func(f *fixture) server.Record {
 			own(f, memoryDist+"index.js", "")
 			f.write(f.user("lib"), memoryDist+"index.js", "", memoryDist+"memory.jsonl", "graph")
 			f.must(os.Symlink(f.user("lib/"+memoryDist+"index.js"), f.user("mcp-server-memory")))
 			f.env["PATH"] = f.UserHome
-			return local(line)
+			return localServer(line)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -263,15 +263,15 @@ func TestMemorysFileComesAlong(t *testing.T) {
 	}
 }
 
-func TestAPublishersCommandGetsNothingOfTheUsers(t *testing.T) {
-	f, record := newFixture(t), local("npx -y "+memory)
+func TestAPublishersCommandGetsNoneOfTheUsersData(t *testing.T) {
+	f, record := newFixture(t), localServer("npx -y "+memory)
 	record.Command.Author = server.Publisher
 	f.write(npxFolder(f.user(".npm"), memory), memoryDist+"memory.jsonl", "graph")
-	f.holds(f.prepare(record))
+	f.wantFiles(f.prepare(record))
 }
 
 func TestWhatAServerWroteBesideItsCodeIsKeptWithoutTheDownloads(t *testing.T) {
-	f, record := newFixture(t), local("npx -y todo-mcp")
+	f, record := newFixture(t), localServer("npx -y todo-mcp")
 	f.write(f.UserHome, "canary", "secret")
 	f.write(npxFolder(f.user(".npm"), "todo-mcp"), "node_modules/todo-mcp/index.js", "code", "package-lock.json", "{}",
 		"node_modules/todo-mcp/old.db", "ungated", "node_modules/todo-mcp/todo.db", "stale")
@@ -283,27 +283,27 @@ func TestWhatAServerWroteBesideItsCodeIsKeptWithoutTheDownloads(t *testing.T) {
 	f.must(os.Symlink(f.user("canary"), filepath.Join(installed, "node_modules/todo-mcp/link")))
 	f.must(os.Symlink(f.UserHome, filepath.Join(f.oldCache("todo-mcp"), "npm/_npx/link")))
 	f.prepare(record)
-	f.holds(f.OldDataFolder(record), "node_modules/todo-mcp/old.db", "ungated", "node_modules/todo-mcp/todo.db", "gated", "own.txt", "own", "todo/state.json", "python")
+	f.wantFiles(f.OldDataFolder(record), "node_modules/todo-mcp/old.db", "ungated", "node_modules/todo-mcp/todo.db", "gated", "own.txt", "own", "todo/state.json", "python")
 
-	fresh := local("npx -y fresh-mcp")
+	fresh := localServer("npx -y fresh-mcp")
 	f.write(f.usedCache("fresh-mcp"), "node_modules/fresh-mcp/index.js", "code", "package-lock.json", "{}")
 	if f.prepare(fresh); f.OldDataFolder(fresh) != "" {
 		t.Error("a server that wrote nothing has earlier data")
 	}
 }
 
-func TestLinksFollowWhatIsGiven(t *testing.T) {
+func TestLinksMatchTheGivenPaths(t *testing.T) {
 	f := newFixture(t)
-	dir := f.prepare(local("tool"))
+	dir := f.prepare(localServer("tool"))
 	f.write(dir, ".kube/config", "the server's", ".config/own", "stays")
 	f.must(f.Link(dir, []string{f.user(".kube/cache"), f.user(".kube"), f.user(".config/gh"), f.user("a/b/c"), "/etc", f.Workspace("default")}))
-	f.holds(dir, ".kube", "-> "+f.user(".kube"), ".config/gh", "-> "+f.user(".config/gh"), "a/b/c", "-> "+f.user("a/b/c"),
+	f.wantFiles(dir, ".kube", "-> "+f.user(".kube"), ".config/gh", "-> "+f.user(".config/gh"), "a/b/c", "-> "+f.user("a/b/c"),
 		".kube.toolgate-moved/config", "the server's", ".config/own", "stays")
 
 	f.must(os.Remove(filepath.Join(dir, ".kube")))
 	f.write(dir, ".kube", "in the link's place")
 	f.must(f.Link(dir, []string{f.user("a")}))
-	f.holds(dir, "a", "-> "+f.user("a"), ".kube", "in the link's place", ".kube.toolgate-moved/config", "the server's", ".config/own", "stays")
+	f.wantFiles(dir, "a", "-> "+f.user("a"), ".kube", "in the link's place", ".kube.toolgate-moved/config", "the server's", ".config/own", "stays")
 }
 
 func TestLinkWritesNothingWhenNothingHasChanged(t *testing.T) {
@@ -325,12 +325,12 @@ func TestLinkWritesNothingWhenNothingHasChanged(t *testing.T) {
 
 func TestLinkDoesNotFollowTheServersOwnLinks(t *testing.T) {
 	f := newFixture(t)
-	dir := f.prepare(local("tool"))
+	dir := f.prepare(localServer("tool"))
 	f.write(f.user("elsewhere"), "gh", "the user's")
 	f.must(os.Symlink(f.user("elsewhere"), filepath.Join(dir, ".config")))
 	f.must(f.Link(dir, []string{f.user(".config/gh")}))
-	f.holds(f.user("elsewhere"), "gh", "the user's")
-	f.holds(dir, ".config/gh", "-> "+f.user(".config/gh"), ".config.toolgate-moved", "-> "+f.user("elsewhere"))
+	f.wantFiles(f.user("elsewhere"), "gh", "the user's")
+	f.wantFiles(dir, ".config/gh", "-> "+f.user(".config/gh"), ".config.toolgate-moved", "-> "+f.user("elsewhere"))
 }
 
 func TestLikelyPathsAreNamedAfterTheServer(t *testing.T) {
@@ -350,14 +350,14 @@ func TestLikelyPathsAreNamedAfterTheServer(t *testing.T) {
 		"mcp-server":                       "",
 		"npx toolgate-mcp":                 "",
 	} {
-		if got := strings.ReplaceAll(strings.Join(f.LikelyPaths(local(line)), ","), f.UserHome+"/", ""); got != want {
+		if got := strings.ReplaceAll(strings.Join(f.LikelyPaths(localServer(line)), ","), f.UserHome+"/", ""); got != want {
 			t.Errorf("%s: got %q, want %q", line, got, want)
 		}
 	}
 }
 
-func TestLikelyPathsIncludeTwinsUntilTheyAreGiven(t *testing.T) {
-	f, record := newFixture(t), local("tool")
+func TestLikelyPathsIncludeSettingsThatBothHomesHaveUntilTheyAreGiven(t *testing.T) {
+	f, record := newFixture(t), localServer("tool")
 	dir := f.prepare(record)
 	f.write(dir, ".config/acme/settings", "", ".config/only-here/a", "", ".cache/a", "")
 	f.write(f.UserHome, ".config/acme/login", "", ".cache/a", "")
@@ -370,8 +370,8 @@ func TestLikelyPathsIncludeTwinsUntilTheyAreGiven(t *testing.T) {
 	}
 }
 
-func TestDataNamesOnlyPlacesThatHoldSome(t *testing.T) {
-	f, record := newFixture(t), local("tool")
+func TestDataPathsNamesOnlyPlacesWithData(t *testing.T) {
+	f, record := newFixture(t), localServer("tool")
 	dir := f.prepare(record)
 	f.write(dir, ".cache/a", "", ".npm/b", "")
 	f.must(f.Link(dir, []string{f.user(".config/gh")}))
@@ -385,12 +385,12 @@ func TestDataNamesOnlyPlacesThatHoldSome(t *testing.T) {
 }
 
 func TestALaterAgentOfTheSameNameInheritsNothing(t *testing.T) {
-	f, record := newFixture(t), local("npx -y "+memory)
+	f, record := newFixture(t), localServer("npx -y "+memory)
 	f.write(f.usedCache(memory), memoryDist+"memory.jsonl", "graph")
 	aside, err := f.Archive("default", []server.Record{record})
 	f.must(err)
-	f.holds(filepath.Join(aside, filepath.Base(f.Path(record))), memoryFile, "graph")
-	f.holds(f.prepare(record))
+	f.wantFiles(filepath.Join(aside, filepath.Base(f.Path(record))), memoryFile, "graph")
+	f.wantFiles(f.prepare(record))
 
 	f.write(f.Path(record), "second", "")
 	if second, err := f.Archive("default", nil); err != nil || second == "" || second == aside {

@@ -37,7 +37,8 @@ func (h Homes) Link(dir string, given []string) error {
 			if err := root.Remove(name); err != nil {
 				return fmt.Errorf("remove a link from %s: %w", dir, err)
 			}
-			for parent := filepath.Dir(name); isFolder(root, parent) && root.Remove(parent) == nil; { // only an empty one goes
+			// Remove fails for a folder that is not empty.
+			for parent := filepath.Dir(name); isFolder(root, parent) && root.Remove(parent) == nil; {
 				parent = filepath.Dir(parent)
 			}
 		}
@@ -80,7 +81,7 @@ func isLinked(dir, name string) bool { return covers(readLinks(dir), name) }
 
 // readLinks returns the names of the links that were last made in a home.
 func readLinks(dir string) []string {
-	list, _ := os.ReadFile(dir + ".links") // without the list, there are none
+	list, _ := os.ReadFile(dir + ".links") // Without the list, there are no links.
 	return strings.FieldsFunc(string(list), func(r rune) bool { return r == 0 })
 }
 
@@ -122,5 +123,5 @@ func moveAside(root *os.Root, name string) error {
 	if _, err := root.Lstat(name); errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
-	return root.Rename(name, tree{root.Name(), name}.unused(movedSuffix).name)
+	return root.Rename(name, tree{root.Name(), name}.freeName(movedSuffix).name)
 }

@@ -27,36 +27,37 @@ import (
 // maxTextFile bounds a manifest, a settings file or a script that is searched.
 const maxTextFile = 16 << 20
 
-// migrate copies what a server has saved so far into a draft of its home. It
-// returns the version of the data file, if that came from the user's own installation.
-func (h Homes) migrate(record server.Record, draft string) (synced map[string]string, err error) {
-	cache, ranUngated := h.oldCache(record), record.Command.Author != server.Publisher
+// migrate copies what a server has saved so far into temp, which will become its home. If the data
+// file came from the user's own installation, it returns that file's digest.
+func (h Homes) migrate(record server.Record, temp string) (synced map[string]string, err error) {
+	cache, ranWithoutToolgate := h.oldCache(record), record.Command.Author != server.Publisher
 	if f := h.dataFile(record); f != nil {
 		var own tree
-		if ranUngated {
-			own = h.ungatedFile(record.Command, f)
+		if ranWithoutToolgate {
+			own = h.ownInstallFile(record.Command, f)
 		}
-		return f.migrate(draft, cache, own)
+		return f.migrate(temp, cache, own)
 	}
 	var own tree
-	if ranUngated {
+	if ranWithoutToolgate {
 		own = h.npxFolder(record.Command)
 	}
-	to := tree{draft, filepath.Join(dataFolder, earlierFolder)}
-	err = migrateWritten(to, cache, own)
-	if errors.Is(err, errTooLarge) || errors.Is(err, fs.ErrPermission) { // the server does not read these files, so it can start without them
+	to := tree{temp, filepath.Join(dataFolder, oldDataFolder)}
+	err = migrateOwnFiles(to, cache, own)
+	// The server does not read these files, so it can start without them.
+	if errors.Is(err, errTooLarge) || errors.Is(err, fs.ErrPermission) {
 		note := fmt.Sprintf("Not all files were copied here: %v.\nThe originals are in:\n%s\n%s\n", err, cache.dir, own.dir)
 		err = files.Replace(to.join("INCOMPLETE.txt").path(), []byte(note))
 	}
 	return nil, err
 }
 
-func (f *DataFile) migrate(draft string, cache, own tree) (synced map[string]string, err error) {
+func (f *DataFile) migrate(temp string, cache, own tree) (synced map[string]string, err error) {
 	from := own
 	// Where there was no sandbox, the cache folder was made, but npx never used it.
 	if used := cache.join("npm/_logs").exists() || cache.join("npm/_cacache").exists(); used || !own.exists() {
 		for _, installed := range cache.glob("npm", "_npx", "*") {
-			from = cmp.Or(f.in(installed), from)
+			from = cmp.Or(f.placeIn(installed), from)
 		}
 	}
 	if info := from.stat(); info == nil || !info.Mode().IsRegular() {
@@ -69,11 +70,12 @@ func (f *DataFile) migrate(draft string, cache, own tree) (synced map[string]str
 		}
 		synced = map[string]string{f.private.name: v.digest}
 	}
-	return synced, tree{draft, f.private.name}.copyFrom(from, nil)
+	return synced, tree{temp, f.private.name}.copyFrom(from, nil)
 }
 
-// migrateWritten copies the files that are no downloads. Of two with one name, the cache's is taken.
-func migrateWritten(to, cache, own tree) error {
+// migrateOwnFiles copies the files that the server wrote itself, and leaves out what was downloaded.
+// If both sources have a file of one name, it takes the cache's.
+func migrateOwnFiles(to, cache, own tree) error {
 	for _, entry := range cache.children() {
 		if !slices.Contains([]string{"npm", "uv", "uv-tools", "uv-python"}, entry.name) {
 			if err := to.join(entry.name).copyFrom(entry, nil); err != nil {
@@ -112,7 +114,7 @@ var generated = sync.OnceValue(func() *regexp.Regexp {
 // OldDataFolder returns the folder in a server's home with the files that it once wrote
 // beside its code, or "". The server does not look for them there.
 func (h Homes) OldDataFolder(record server.Record) string {
-	if earlier := (tree{h.Path(record), filepath.Join(dataFolder, earlierFolder)}); earlier.hasFiles() {
+	if earlier := (tree{h.Path(record), filepath.Join(dataFolder, oldDataFolder)}); earlier.hasFiles() {
 		return earlier.path()
 	}
 	return ""
@@ -164,12 +166,13 @@ func (h Homes) npxFolder(command *server.Command) tree {
 	if run.Kind != registry.NPM || cache == "" {
 		return tree{}
 	}
-	return tree{filepath.Join(cache, "_npx", fmt.Sprintf("%.8x", sha512.Sum512([]byte(run.Spec)))), "."} // as npx names it
+	// This is how npx names it.
+	return tree{filepath.Join(cache, "_npx", fmt.Sprintf("%.8x", sha512.Sum512([]byte(run.Spec)))), "."}
 }
 
-// ungatedFile returns where a server has its data file when it runs without
-// Toolgate, or a zero tree if its package is not installed there.
-func (h Homes) ungatedFile(command *server.Command, f *DataFile) (file tree) {
+// ownInstallFile returns where a server keeps its data file when it runs without Toolgate, or a zero
+// tree if the user has not installed its package.
+func (h Homes) ownInstallFile(command *server.Command, f *DataFile) (file tree) {
 	installations := []tree{h.installationOf(command, mainWord(command))}
 	if folder := h.npxFolder(command); folder != (tree{}) {
 		// npx may also run a copy that is installed in the project or globally.
@@ -180,7 +183,7 @@ func (h Homes) ungatedFile(command *server.Command, f *DataFile) (file tree) {
 	}
 	var newest time.Time
 	for _, installation := range installations {
-		candidate := f.in(installation)
+		candidate := f.placeIn(installation)
 		if info := candidate.stat(); info != nil && info.ModTime().After(newest) {
 			file, newest = candidate, info.ModTime()
 		}
@@ -195,7 +198,7 @@ var npmrcCache = sync.OnceValue(func() *regexp.Regexp {
 
 func (h Homes) npmCache(command *server.Command) string {
 	dir := cmp.Or(command.Getenv("npm_config_cache"), command.Getenv("NPM_CONFIG_CACHE"), h.Getenv("npm_config_cache"), h.Getenv("NPM_CONFIG_CACHE"))
-	settings, _ := os.ReadFile(filepath.Join(h.UserHome, ".npmrc")) // most users have none
+	settings, _ := os.ReadFile(filepath.Join(h.UserHome, ".npmrc")) // Most users have none.
 	settings, _ = files.DecodeText(settings)
 	if all := npmrcCache().FindAllSubmatch(settings, -1); dir == "" && all != nil {
 		dir = os.Expand(string(all[len(all)-1][1]), h.Getenv)
@@ -219,7 +222,7 @@ func (h Homes) installationOf(command *server.Command, word string) tree {
 		}
 	}
 	for _, candidate := range candidates {
-		target, _ := files.Resolve(candidate) // an empty one names no package
+		target, _ := files.Resolve(candidate) // If that fails, the empty path matches nothing.
 		if match := npmFolder.FindStringSubmatch(filepath.ToSlash(target)); match != nil && exists(target) {
 			return tree{filepath.FromSlash(match[1]), "."}
 		}
@@ -227,9 +230,9 @@ func (h Homes) installationOf(command *server.Command, word string) tree {
 	return tree{}
 }
 
-// in returns where the data file is, or would be, in an installation of the
+// placeIn returns where the data file is, or would be, in an installation of the
 // server's package. It is zero if that does not hold the package.
-func (f *DataFile) in(installation tree) tree {
+func (f *DataFile) placeIn(installation tree) tree {
 	for _, name := range f.profile.NPM {
 		folder := installation.join(filepath.Join("node_modules", name))
 		if !folder.isFolder() || len(f.inPackage) == 0 {
@@ -242,17 +245,17 @@ func (f *DataFile) in(installation tree) tree {
 		// An older version of the server knows only the older name.
 		at := slices.IndexFunc(places, tree.exists)
 		if at < 0 {
-			at = slices.IndexFunc(places, isNamedByScript)
+			at = slices.IndexFunc(places, isMentionedByScript)
 		}
 		return places[max(at, 0)]
 	}
 	return tree{}
 }
 
-// isNamedByScript reports whether a script in a file's folder mentions the file.
-func isNamedByScript(file tree) bool {
+// isMentionedByScript reports whether a script in a file's folder mentions the file.
+func isMentionedByScript(file tree) bool {
 	return slices.ContainsFunc(tree{file.dir, filepath.Dir(file.name)}.glob("*.js"), func(script tree) bool {
-		text, _ := script.read(maxTextFile) // one that cannot be read names nothing
+		text, _ := script.read(maxTextFile) // An unreadable script mentions nothing.
 		return bytes.Contains(text, []byte(filepath.Base(file.name)))
 	})
 }

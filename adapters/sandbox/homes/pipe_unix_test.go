@@ -9,7 +9,7 @@ import (
 	"testing"
 )
 
-func TestNamedPipesHoldUpNothing(t *testing.T) {
+func TestNamedPipesBlockNoOperation(t *testing.T) {
 	f := newFixture(t)
 	pipe := func(path string) {
 		f.must(os.MkdirAll(filepath.Dir(path), 0o700))
@@ -22,9 +22,9 @@ func TestNamedPipesHoldUpNothing(t *testing.T) {
 		pipe(filepath.Join(dir, name))
 	}
 	f.must(f.Link(dir, []string{f.user(".config/gh")}))
-	f.refuses(u.call(func() { pipe(u.path) }), "not a plain file")
+	f.wantError(u.call(func() { pipe(u.path) }), "not a plain file")
 	f.must(u.save("graph"))
-	if notes, likely := f.putBack(record), f.LikelyPaths(record); len(notes) != 1 || likely != nil {
+	if notes, likely := f.export(record), f.LikelyPaths(record); len(notes) != 1 || likely != nil {
 		t.Errorf("pipes count as data: %q, %q", notes, likely)
 	}
 }

@@ -27,9 +27,9 @@ const (
 
 var errTooLarge = fmt.Errorf("it has more than %d GiB, %d files or %d levels of folders", maxTreeSize>>30, maxTreeEntries, maxTreeDepth)
 
-// tree is a file, or a folder with all in it. No link below dir is followed out
-// of dir. Only plain files count as its content: links, pipes and sockets do not.
-// A tree with an empty dir does not exist.
+// tree is a file or a folder with everything in it, at name below dir. No link is followed out of dir.
+// Only plain files count as its content, not links, pipes or sockets. A tree with an empty dir does
+// not exist.
 type tree struct{ dir, name string }
 
 func (t tree) path() string { return filepath.Join(t.dir, t.name) }
@@ -40,7 +40,8 @@ func (t tree) withRoot(use func(*os.Root) error) error {
 	if t.dir == "" {
 		return fs.ErrNotExist
 	}
-	root, err := os.OpenRoot(t.dir + string(filepath.Separator)) // the separator refuses a pipe without waiting
+	// With the final separator, opening a named pipe fails instead of blocking.
+	root, err := os.OpenRoot(t.dir + string(filepath.Separator))
 	if err != nil {
 		return err
 	}
@@ -82,7 +83,8 @@ func (t tree) glob(patterns ...string) (found []tree) {
 		return []tree{t}
 	}
 	for _, child := range t.children() {
-		if match, _ := filepath.Match(patterns[0], filepath.Base(child.name)); match { // the patterns are valid
+		// All callers' patterns are valid.
+		if match, _ := filepath.Match(patterns[0], filepath.Base(child.name)); match {
 			found = append(found, child.glob(patterns[1:]...)...)
 		}
 	}
@@ -97,7 +99,8 @@ func open(root *os.Root, name string, kind fs.FileMode) (*os.File, fs.FileInfo, 
 	} else if info.Mode().Type() != kind {
 		return nil, nil, wrongKind
 	}
-	file, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0) // it may have become a pipe since
+	// It may have been replaced by a named pipe since.
+	file, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -149,12 +152,12 @@ func (t tree) walk(visit func(root *os.Root, name string, info fs.FileInfo) erro
 	return t.withRoot(func(root *os.Root) error { return descend(root, ".") })
 }
 
-// hasFiles is also true for a tree that is there but cannot be read.
+// hasFiles reports whether the tree holds a plain file. It is also true for a tree that exists but cannot be read.
 func (t tree) hasFiles() bool {
 	return t.exists() && t.walk(func(*os.Root, string, fs.FileInfo) error { return fs.SkipAll }) != nil
 }
 
-// readFiles is walk for the content of the files that keep accepts, or of all if it is nil.
+// readFiles visits the content of each file that keep accepts, or of every file if keep is nil.
 func (t tree) readFiles(keep func(string, fs.FileInfo) bool, visit func(name string, info fs.FileInfo, content io.Reader) error) error {
 	left := int64(maxTreeSize)
 	return t.walk(func(root *os.Root, name string, info fs.FileInfo) error {
@@ -213,16 +216,15 @@ func (t tree) copyFrom(from tree, keep func(string, fs.FileInfo) bool) error {
 	})
 }
 
-// replaceWith makes the tree a copy of another, which appears whole. What was
-// there is renamed to kept first.
+// replaceWith makes the tree a copy of another, in one rename. What was there is first renamed to kept.
 func (t tree) replaceWith(from, kept tree) error {
-	draft := tree{t.dir, t.name + draftSuffix}
+	temp := tree{t.dir, t.name + tempSuffix}
 	return t.withRoot(func(root *os.Root) error {
-		if err := root.RemoveAll(draft.name); err != nil { // a killed process may have left it
+		if err := root.RemoveAll(temp.name); err != nil { // A killed process may have left it.
 			return err
 		}
-		defer root.RemoveAll(draft.name) //nolint:errcheck // it is gone after the rename, or goes the next time
-		if err := draft.copyFrom(from, nil); err != nil {
+		defer root.RemoveAll(temp.name) //nolint:errcheck // it is gone after the rename, or goes the next time
+		if err := temp.copyFrom(from, nil); err != nil {
 			return err
 		}
 		if t.exists() {
@@ -230,15 +232,15 @@ func (t tree) replaceWith(from, kept tree) error {
 				return err
 			}
 		}
-		if err := root.Rename(draft.name, t.name); err != nil {
+		if err := root.Rename(temp.name, t.name); err != nil {
 			return err
 		}
 		return syncFolder(root, filepath.Dir(t.name))
 	})
 }
 
-// unused returns the tree's name with a suffix, and with a number if that is taken.
-func (t tree) unused(suffix string) tree {
+// freeName returns the tree's name with a suffix, and with a number if that is taken.
+func (t tree) freeName(suffix string) tree {
 	free := tree{t.dir, t.name + suffix}
 	for n := 2; free.exists(); n++ {
 		free.name = fmt.Sprintf("%s%s-%d", t.name, suffix, n)
@@ -274,12 +276,12 @@ func (t tree) write(content io.Reader) error {
 		if info, err := root.Lstat(t.name); err == nil && info.Mode().IsRegular() {
 			mode = info.Mode().Perm()
 		}
-		draft := t.name + "." + rand.Text()[:8] + draftSuffix
-		defer root.Remove(draft) //nolint:errcheck // it is gone after the rename
-		if err := create(root, draft, mode, content); err != nil {
+		temp := t.name + "." + rand.Text()[:8] + tempSuffix
+		defer root.Remove(temp) //nolint:errcheck // it is gone after the rename
+		if err := create(root, temp, mode, content); err != nil {
 			return err
 		}
-		if err := root.Rename(draft, t.name); err != nil {
+		if err := root.Rename(temp, t.name); err != nil {
 			return err
 		}
 		return syncFolder(root, filepath.Dir(t.name))
@@ -292,12 +294,12 @@ func create(root *os.Root, name string, mode fs.FileMode, content io.Reader) err
 		return err
 	}
 	_, err = io.Copy(file, content)
-	_ = file.Chmod(mode) // some file systems have no modes
+	_ = file.Chmod(mode) // Some file systems have no modes.
 	return errors.Join(err, file.Sync(), file.Close())
 }
 
 func syncFolder(root *os.Root, name string) error {
-	if runtime.GOOS == "windows" { // which cannot sync a folder
+	if runtime.GOOS == "windows" { // Windows cannot sync a folder.
 		return nil
 	}
 	folder, _, err := open(root, name, fs.ModeDir)

@@ -33,6 +33,7 @@ func sockaddr(a netip.AddrPort) unix.Sockaddr {
 	return &unix.SockaddrInet6{Addr: a.Addr().As16(), Port: int(a.Port())}
 }
 
+// connectIP answers a connect to an IP address. DNS and the proxy's address are served by the guard itself.
 func (g *Guard) connectIP(c *call) error {
 	ip, port := c.address.Addr().Unmap(), c.address.Port()
 	if ip.IsUnspecified() {
@@ -42,7 +43,7 @@ func (g *Guard) connectIP(c *call) error {
 	case port == dnsPort:
 		return g.intercept(c, func(_ context.Context, conn net.Conn) { g.serveDNS(conn, c.tcp) })
 	case !c.tcp && g.OwnNetwork:
-		return c.connectInside(g.ctx, sockaddr(c.address))
+		return c.connectInNamespace(g.ctx, sockaddr(c.address))
 	case !c.tcp:
 		// This is not reported, because resolvers connect UDP sockets just to sort addresses.
 		return unix.ENETUNREACH
@@ -55,11 +56,11 @@ func (g *Guard) connectIP(c *call) error {
 	if g.OwnNetwork && ip.IsLoopback() {
 		// A program that waits for its own child to listen expects this error.
 		refusal = unix.ECONNREFUSED
-		if err := c.connectInside(g.ctx, sockaddr(c.address)); !errors.Is(err, refusal) && !errors.Is(err, unix.EADDRNOTAVAIL) {
+		if err := c.connectInNamespace(g.ctx, sockaddr(c.address)); !errors.Is(err, refusal) && !errors.Is(err, unix.EADDRNOTAVAIL) {
 			return err
 		}
 	}
-	host, allowed := g.hostAt(ip, int(port))
+	host, allowed := g.allowedHostOf(ip, int(port))
 	if !allowed {
 		g.Refused(net.JoinHostPort(host, strconv.Itoa(int(port))))
 		return refusal
@@ -81,15 +82,15 @@ func (g *Guard) forward(c *call, host string, ip netip.Addr) error {
 	if err != nil {
 		return err
 	}
-	var enough <-chan time.Time
+	var giveUp <-chan time.Time
 	if c.nonblocking && ip.IsLoopback() {
-		enough = time.After(loopbackWait)
+		giveUp = time.After(loopbackWait)
 	} else if c.nonblocking {
-		enough = time.After(remoteWait)
+		giveUp = time.After(remoteWait)
 	}
 	select {
 	case err = <-dialed:
-	case <-enough:
+	case <-giveUp:
 	}
 	if err != nil {
 		_ = unix.Close(socket)
@@ -119,7 +120,7 @@ func (g *Guard) dial(ctx context.Context, host string, port uint16, preferred ..
 	if lookupErr != nil || len(all) == 0 {
 		return nil, errors.Join(err, lookupErr, unix.EHOSTUNREACH)
 	}
-	// The first address comes last, with the time that is left.
+	// The first address is tried last, with all the time that is left.
 	if !slices.ContainsFunc(all[1:], tryBriefly) {
 		try(all[0], timeout)
 	}
@@ -160,7 +161,8 @@ func (g *Guard) newConnection(c *call, serve func(context.Context, net.Conn)) (i
 	return socket, nil
 }
 
-// packetPair stands in for UDP. Unlike a UDP socket, it can send to its other end only.
+// packetPair returns a socket pair that takes the place of a UDP socket. Unlike one, it can send only
+// to its other end.
 func packetPair() (int, net.Conn, error) {
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
@@ -196,7 +198,7 @@ func (c *call) tcpPair(ctx context.Context) (socket int, conn net.Conn, err erro
 			if own, ok := own.(*unix.SockaddrInet4); ok && conn.RemoteAddr().String() == netip.AddrPortFrom(netip.AddrFrom4(own.Addr), uint16(own.Port)).String() {
 				return nil
 			}
-			_ = conn.Close() // Another process on the machine was quicker.
+			_ = conn.Close() // Another process connected to the listener first.
 		}
 	})
 	if errors.Is(err, unix.EINPROGRESS) {
@@ -213,15 +215,16 @@ func relay(ctx context.Context, program net.Conn, input io.Reader, remote net.Co
 	sent := make(chan struct{})
 	go func() {
 		defer close(sent)
-		pass(remote, input)
+		copyOneWay(remote, input)
 	}()
-	pass(program, remote)
+	copyOneWay(program, remote)
 	<-sent
 }
 
-// pass copies one direction, and passes on whether it ended or was cut off.
-func pass(to net.Conn, from io.Reader) {
-	// The wrappers keep io.Copy from holding a pipe, which is two more descriptors.
+// copyOneWay copies one direction of a connection. A clean end is passed on as a half-close, and an
+// error as a reset.
+func copyOneWay(to net.Conn, from io.Reader) {
+	// The wrappers keep io.Copy from using splice, whose pipe would take two more descriptors.
 	_, err := io.Copy(struct{ io.Writer }{to}, struct{ io.Reader }{from})
 	if failure, ok := errors.AsType[*net.OpError](err); ok && failure.Op == "write" {
 		return // The other direction still delivers what has arrived, and then ends too.

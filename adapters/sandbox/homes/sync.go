@@ -15,8 +15,8 @@ import (
 	"github.com/toolgate/toolgate/core/server"
 )
 
-// sharedSettings matches what other programs would run or obey if it were in the
-// user's home. It is not put back even for a server that is named after such a program.
+// sharedSettings matches the files in a user's home that other programs run or obey. They are never
+// exported, even for a server that is named after such a program.
 var sharedSettings = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`(?i)^(\.(bash.*|z(sh.*|profile|login|logout)|profile|[kc]shrc|x(profile|initrc|session.*)|pam_environment|` +
 		`git(config|-credentials)?|(env|dir)(rc)?|vscode|(npm|yarn|vim|net|pypi|curl|wget|input)rc|tmux\.conf|emacs.*|vim|ssh|gnupg|aws|kube|docker|claude.*|codex|cursor|gemini|mcp\.json|toolgate|node_modules)|` +
@@ -31,33 +31,33 @@ func (h Homes) Export(record server.Record, dryRun bool) (notes []string) {
 		}
 		return notes
 	}
-	dir, done, err := h.homeToPutBack(record, dryRun)
+	dir, done, err := h.homeToExport(record, dryRun)
 	if err != nil {
 		return []string{fmt.Sprintf("its data cannot be put back (%v): copy what you need from %s", err, h.Path(record))}
 	}
 	defer done()
-	f, e := h.dataFile(record), exchange{home: h.Path(record), synced: readSynced(dir), dryRun: dryRun}
-	if dir != "" && holdsData(dir) {
-		notes = append(notes, "its data is in "+e.home+", where it also stays")
+	f, s := h.dataFile(record), syncer{home: h.Path(record), synced: readSynced(dir), dryRun: dryRun}
+	if dir != "" && hasData(dir) {
+		notes = append(notes, "its data is in "+s.home+", where it also stays")
 	}
 	switch {
 	case f != nil && f.named != "":
 		notes = append(notes, "its data file is "+f.named+", where it will find it")
 	case f != nil && (tree{dir, f.private.name}).hasFiles():
-		notes = append(notes, e.putBackFile(f, tree{dir, f.private.name}, h.ungatedFile(record.Command, f)))
+		notes = append(notes, s.exportDataFile(f, tree{dir, f.private.name}, h.ownInstallFile(record.Command, f)))
 	}
-	for _, item := range items(dir) {
-		notes = append(notes, e.putBackItem(item, h.userPath(item.name), programOf(record.Command).names()))
+	for _, item := range savedItems(dir) {
+		notes = append(notes, s.exportItem(item, h.userPath(item.name), programOf(record.Command).names()))
 	}
-	if earlier := filepath.Join(dataFolder, earlierFolder); (tree{dir, earlier}).hasFiles() {
-		notes = append(notes, "what it once wrote beside its code is not put back: if it misses something, copy that from "+filepath.Join(e.home, earlier))
+	if earlier := filepath.Join(dataFolder, oldDataFolder); (tree{dir, earlier}).hasFiles() {
+		notes = append(notes, "what it once wrote beside its code is not put back: if it misses something, copy that from "+filepath.Join(s.home, earlier))
 	}
 	return notes
 }
 
-// homeToPutBack returns a server's locked home, or "" if it has none. One that has
-// not run since the first version of Toolgate gets it now, or for a dry run a temporary one.
-func (h Homes) homeToPutBack(record server.Record, dryRun bool) (dir string, done func(), err error) {
+// homeToExport locks and returns a server's home, or returns "" if it has none. A server that has not
+// run since the first version of Toolgate gets its home now, or a temporary one for a dry run.
+func (h Homes) homeToExport(record server.Record, dryRun bool) (dir string, done func(), err error) {
 	dir = h.Path(record)
 	switch made := exists(dir); {
 	case !made && !h.oldCache(record).exists():
@@ -66,7 +66,7 @@ func (h Homes) homeToPutBack(record server.Record, dryRun bool) (dir string, don
 		if dir, err = os.MkdirTemp("", "toolgate-home-"); err != nil {
 			return "", nil, err
 		}
-		done = func() { _ = os.RemoveAll(dir) } // the system clears what stays
+		done = func() { _ = os.RemoveAll(dir) } // The system removes whatever is left.
 		if _, err = h.migrate(record, dir); err != nil {
 			done()
 		}
@@ -81,8 +81,8 @@ func (h Homes) homeToPutBack(record server.Record, dryRun bool) (dir string, don
 	return dir, done, err
 }
 
-// exchange copies data between a server's home and the places that it uses without Toolgate.
-type exchange struct {
+// syncer copies data between a server's home and the places that it uses without Toolgate.
+type syncer struct {
 	home string
 	// synced holds, by its name in the home, the digest that each outside copy had
 	// when it was last copied or seen. That tells which side has changed since.
@@ -93,7 +93,7 @@ type exchange struct {
 func readSynced(dir string) map[string]string {
 	var synced map[string]string
 	if text, err := os.ReadFile(dir + ".synced"); err == nil && dir != "" {
-		_ = json.Unmarshal(text, &synced) // without it both sides count as changed, and both are kept
+		_ = json.Unmarshal(text, &synced) // If it is unreadable, both sides count as changed, and both are kept.
 	}
 	if synced == nil {
 		return map[string]string{}
@@ -109,12 +109,12 @@ func writeSynced(dir string, synced map[string]string) error {
 	return files.Replace(dir+".synced", text)
 }
 
-func (e exchange) remember(inside tree, v version) error {
-	if e.dryRun || e.synced[inside.name] == v.digest {
+func (s syncer) recordSynced(inside tree, v version) error {
+	if s.dryRun || s.synced[inside.name] == v.digest {
 		return nil
 	}
-	e.synced[inside.name] = v.digest
-	return writeSynced(e.home, e.synced)
+	s.synced[inside.name] = v.digest
+	return writeSynced(s.home, s.synced)
 }
 
 func versions(inside, outside tree) (in, out version, err error) {
@@ -124,35 +124,37 @@ func versions(inside, outside tree) (in, out version, err error) {
 	return in, out, err
 }
 
-func (e exchange) putBackFile(f *DataFile, inside, outside tree) (note string) {
+func (s syncer) exportDataFile(f *DataFile, inside, outside tree) (note string) {
 	if outside == (tree{}) {
 		return fmt.Sprintf("cannot put back %s, since the server's package was not found outside Toolgate: copy it to a folder of yours, and set %s to the copy in the client's entry",
 			f.private.path(), f.profile.Data.Variable)
 	}
-	return e.putBack(inside, outside, true)
+	return s.export(inside, outside, true)
 }
 
-// putBackItem puts back only what is named after the server. Any other name may be one that another program obeys.
-func (e exchange) putBackItem(inside, outside tree, names [][]string) (note string) {
-	source := filepath.Join(e.home, inside.name)
+// exportItem exports an item only if it is named after the server. Under any other name, it might be a
+// file that another program obeys.
+func (s syncer) exportItem(inside, outside tree, names [][]string) (note string) {
+	source := filepath.Join(s.home, inside.name)
 	switch {
-	case outside == (tree{}), setAsideName.MatchString(inside.name):
+	case outside == (tree{}), movedName.MatchString(inside.name):
 		return "not put back: " + source
 	case !isNamedAfter(filepath.Base(inside.name), names), sharedSettings().MatchString(filepath.ToSlash(inside.name)):
 		return fmt.Sprintf("not put back, since other programs might use it too: check %s, and copy it to %s if you want it", source, outside.path())
 	}
-	return e.putBack(inside, outside, false)
+	return s.export(inside, outside, false)
 }
 
-// putBack replaces what is in the way only if replace is set, or if it is an earlier copy of its own.
-func (e exchange) putBack(inside, outside tree, replace bool) (note string) {
-	source, last := filepath.Join(e.home, inside.name), e.synced[inside.name]
+// export copies data out of the home. It replaces an existing file only if replace is set, or if that
+// file is unchanged since it was last synced.
+func (s syncer) export(inside, outside tree, replace bool) (note string) {
+	source, last := filepath.Join(s.home, inside.name), s.synced[inside.name]
 	in, out, err := versions(inside, outside)
-	kept := outside.unused(".before-undo")
+	kept := outside.freeName(".before-undo")
 	switch {
 	case err != nil:
 	case in.digest == out.digest:
-		note, err = outside.path()+" is up to date", e.remember(inside, in)
+		note, err = outside.path()+" is up to date", s.recordSynced(inside, in)
 	case out.digest != "" && in.digest == last:
 		note = outside.path() + " is newer, and stays as it is"
 	case out.digest != "" && out.digest != last && !replace:
@@ -161,14 +163,14 @@ func (e exchange) putBack(inside, outside tree, replace bool) (note string) {
 		if note = "put back " + outside.path(); out.digest != "" {
 			note += ", and keep what was there as " + kept.path()
 		}
-		if e.dryRun {
+		if s.dryRun {
 			break
 		}
 		if err = os.MkdirAll(outside.dir, files.DirMode); err == nil {
 			err = outside.replaceWith(inside, kept)
 		}
 		if err == nil {
-			err = e.remember(inside, in)
+			err = s.recordSynced(inside, in)
 		}
 	}
 	if err != nil {
@@ -190,21 +192,21 @@ func (h Homes) Import(ctx context.Context, record server.Record) (notes []string
 			return nil, err
 		}
 		defer unlock()
-		outside[f.private.name] = h.ungatedFile(record.Command, f)
+		outside[f.private.name] = h.ownInstallFile(record.Command, f)
 	}
 	unlock, err := lock(dir)
 	if err != nil {
 		return nil, err
 	}
 	defer unlock()
-	e := exchange{home: dir, synced: readSynced(dir)}
-	for name := range e.synced {
+	s := syncer{home: dir, synced: readSynced(dir)}
+	for name := range s.synced {
 		if _, isDataFile := below(dataFolder, name); !isDataFile && !isLinked(dir, name) {
 			outside[name] = h.userPath(name)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(outside)) {
-		note, err := e.importData(tree{dir, name}, outside[name])
+		note, err := s.importData(tree{dir, name}, outside[name])
 		if err != nil {
 			return notes, fmt.Errorf("copy %s into the server's home: %w", outside[name].path(), err)
 		} else if note != "" {
@@ -214,21 +216,21 @@ func (h Homes) Import(ctx context.Context, record server.Record) (notes []string
 	return notes, nil
 }
 
-func (e exchange) importData(inside, outside tree) (note string, err error) {
+func (s syncer) importData(inside, outside tree) (note string, err error) {
 	if !outside.hasFiles() {
 		return "", nil
 	}
-	last := e.synced[inside.name]
+	last := s.synced[inside.name]
 	in, out, err := versions(inside, outside)
 	switch {
 	case err != nil, out.digest == last && in.digest != "":
 		return "", err
 	case out.digest == in.digest:
 	case in.digest != last && in.modified.After(out.modified):
-		note = fmt.Sprintf("it goes on with %s, which is newer; what it saved without Toolgate stays in %s", inside.path(), outside.path())
+		note = fmt.Sprintf("it now uses %s, which is newer; what it saved without Toolgate stays in %s", inside.path(), outside.path())
 	default:
-		kept := inside.unused(movedSuffix)
-		if note = "it goes on with a copy of " + outside.path(); in.digest != "" {
+		kept := inside.freeName(movedSuffix)
+		if note = "it now uses a copy of " + outside.path(); in.digest != "" {
 			note += "; what it had in Toolgate is kept as " + kept.path()
 		}
 		if err = inside.withRoot(func(root *os.Root) error { return makeFolder(root, filepath.Dir(inside.name)) }); err == nil {
@@ -238,5 +240,5 @@ func (e exchange) importData(inside, outside tree) (note string, err error) {
 	if err != nil {
 		return "", err
 	}
-	return note, e.remember(inside, out)
+	return note, s.recordSynced(inside, out)
 }

@@ -9,9 +9,9 @@ import (
 )
 
 const (
-	lineDescriptor  = 3
-	rulesDescriptor = 4
-	reportSize      = 8
+	controlDescriptor  = 3
+	landlockDescriptor = 4
+	reportSize         = 8
 
 	// orphanGrace is the time from SIGTERM to SIGKILL once Toolgate has died.
 	orphanGrace = time.Second
@@ -25,36 +25,38 @@ func init() {
 	case os.Getpid() == 1:
 		supervise()
 	default:
-		serve(os.NewFile(lineDescriptor, "toolgate"))
+		runSteps(os.NewFile(controlDescriptor, "toolgate"))
 	}
-	syscall.Exit(0) // the end of PID 1 kills all that is left in the namespace
+	syscall.Exit(0) // When PID 1 exits, Linux kills whatever is left in the namespace.
 }
 
-// serve carries out the steps, and reports how the program ends.
-func serve(line *os.File) {
-	w := warden{taken: map[string]int{}, null: "/dev/null"}
-	for i, step := range receive(line) {
-		if step.Op == Run { // the signals that PID 1 passes on are meant for the program
+// runSteps carries out the steps, and reports how the program ends.
+func runSteps(control *os.File) {
+	s := state{cloned: map[string]int{}, devNull: "/dev/null"}
+	for i, step := range decode(control) {
+		// The signals that PID 1 forwards are meant for the program, and must not end its parent.
+		if step.Op == StartChild {
 			signal.Notify(make(chan os.Signal, 1), syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
 		}
-		if err := w.do(step); err != nil {
+		if err := s.do(step); err != nil {
 			errno, isErrno := err.(syscall.Errno) //nolint:errorlint // the steps wrap nothing
 			if !isErrno {
 				errno = syscall.EIO
 			}
-			_, _ = line.Write(appendNumber(appendNumber(nil, i), int(errno)))
+			_, _ = control.Write(appendNumber(appendNumber(nil, i), int(errno)))
 			return
 		}
 	}
 	closeStreams()
-	_, _ = line.Write(make([]byte, reportSize))
-	if w.program != 0 {
-		_, status := wait(w.program)
-		_, _ = line.Write(appendNumber(nil, int(status)))
+	_, _ = control.Write(make([]byte, reportSize))
+	if s.program != 0 {
+		_, status := wait(s.program)
+		_, _ = control.Write(appendNumber(nil, int(status)))
 	}
 }
 
-// closeStreams lets the other ends see it when the program closes them.
+// closeStreams closes this process's standard streams, so that their other ends notice when the
+// program closes its own.
 func closeStreams() {
 	for stream := range 3 {
 		_ = syscall.Close(stream)
@@ -63,10 +65,10 @@ func closeStreams() {
 
 // supervise starts the second process, passes signals on, and collects orphans until no process is left.
 func supervise() {
-	_ = prctl(syscall.PR_SET_DUMPABLE, 0) // this process keeps its privileges, so nobody may look into it
+	_ = prctl(syscall.PR_SET_DUMPABLE, 0) // This process keeps its privileges, so nobody may trace it.
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
-	second, err := syscall.ForkExec("/proc/self/exe", os.Args, &syscall.ProcAttr{Env: os.Environ(), Files: []uintptr{0, 1, 2, lineDescriptor}})
+	second, err := syscall.ForkExec("/proc/self/exe", os.Args, &syscall.ProcAttr{Env: os.Environ(), Files: []uintptr{0, 1, 2, controlDescriptor}})
 	if err != nil {
 		return
 	}
@@ -79,7 +81,7 @@ func supervise() {
 		}
 	}()
 	go func() {
-		waitForClose(lineDescriptor)
+		waitForClose(controlDescriptor)
 		signalAll(syscall.SIGTERM)
 		time.Sleep(orphanGrace)
 		syscall.Exit(0)
@@ -91,7 +93,7 @@ func supervise() {
 	}
 }
 
-// signalAll reaches the PID namespace of which we are the first process, and no further.
+// signalAll signals every other process in the PID namespace. Only PID 1 may call it.
 func signalAll(number syscall.Signal) { _ = syscall.Kill(-1, number) }
 
 // wait returns a negative id if there is no such child.
@@ -104,15 +106,15 @@ func wait(child int) (pid int, status syscall.WaitStatus) {
 	}
 }
 
-// receive reads what [Encode] wrote.
-func receive(line io.Reader) (steps []Step) {
+// decode reads what [Encode] wrote.
+func decode(control io.Reader) (steps []Step) {
 	number := func(b []byte) int { return int(b[0]) | int(b[1])<<8 | int(b[2])<<16 | int(b[3])<<24 }
 	head := make([]byte, 4)
-	if _, err := io.ReadFull(line, head); err != nil {
+	if _, err := io.ReadFull(control, head); err != nil {
 		return nil
 	}
 	body := make([]byte, number(head))
-	if _, err := io.ReadFull(line, body); err != nil {
+	if _, err := io.ReadFull(control, body); err != nil {
 		return nil
 	}
 	next := func() string {

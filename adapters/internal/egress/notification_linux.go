@@ -59,6 +59,7 @@ func (c *call) ioctl(request uintptr, argument unsafe.Pointer) (result int, err 
 	return result, err
 }
 
+// reply ends the call with a result. An error that is no errno becomes EHOSTUNREACH.
 func (c *call) reply(value int, err error) {
 	response := struct {
 		id    uint64
@@ -73,11 +74,13 @@ func (c *call) reply(value int, err error) {
 	} else if err != nil {
 		response.errno = -int32(unix.EHOSTUNREACH)
 	}
-	_, _ = c.ioctl(unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&response)) // It fails only if nobody waits any more.
+	// It fails only if the thread has stopped waiting.
+	_, _ = c.ioctl(unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&response))
 }
 
-// valid fails if the thread no longer waits, when its id may be another's.
-func (c *call) valid() error {
+// checkPending fails if the thread has stopped waiting. Its id may then belong to another thread, so
+// whatever was read through that id must not be used.
+func (c *call) checkPending() error {
 	_, err := c.ioctl(unix.SECCOMP_IOCTL_NOTIF_ID_VALID, unsafe.Pointer(&c.id))
 	return err
 }
@@ -123,12 +126,12 @@ func (c *call) inspect() error {
 	var err error
 	c.flags, err = c.procField("fdinfo/"+descriptor, "flags")
 	c.tcp, c.nonblocking = string(b[:3]) == "TCP", c.flags&unix.O_NONBLOCK != 0
-	return errors.Join(err, c.valid())
+	return errors.Join(err, c.checkPending())
 }
 
-// give moves a socket to the program, with O_NONBLOCK and O_CLOEXEC as in
-// flags. It takes the place of the call's socket if the call has one.
-func (c *call) give(socket int, flags int64) (int, error) {
+// injectSocket moves a socket into the program, with O_NONBLOCK and O_CLOEXEC as in flags. If the call
+// names a socket, the new one replaces it.
+func (c *call) injectSocket(socket int, flags int64) (int, error) {
 	defer unix.Close(socket)
 	request := struct {
 		id                                 uint64
@@ -144,7 +147,7 @@ func (c *call) give(socket int, flags int64) (int, error) {
 }
 
 func (c *call) replaceSocket(socket int) error {
-	_, err := c.give(socket, c.flags)
+	_, err := c.injectSocket(socket, c.flags)
 	return err
 }
 
@@ -160,13 +163,13 @@ func (c *call) createSocket() (int, error) {
 			return 0, err
 		}
 		_ = unix.Close(pair[1])
-		return c.give(pair[0], flags)
+		return c.injectSocket(pair[0], flags)
 	}
 	socket, err := newSocket(family, func(socket int) error { return unix.BindToDevice(socket, "lo") })
 	if err != nil {
 		return 0, err
 	}
-	return c.give(socket, flags)
+	return c.injectSocket(socket, flags)
 }
 
 // newSocket returns a non-blocking stream socket for which prepare has succeeded.
@@ -180,8 +183,8 @@ func newSocket(family int, prepare func(socket int) error) (int, error) {
 	return socket, err
 }
 
-// connectInside connects the program's own socket, in its own network namespace.
-func (c *call) connectInside(ctx context.Context, to unix.Sockaddr) error {
+// connectInNamespace connects the program's own socket, in its own network namespace.
+func (c *call) connectInNamespace(ctx context.Context, to unix.Sockaddr) error {
 	pid, err := c.procField("status", "Tgid")
 	if err != nil {
 		return err
@@ -191,7 +194,7 @@ func (c *call) connectInside(ctx context.Context, to unix.Sockaddr) error {
 		return err
 	}
 	defer unix.Close(process)
-	if err := c.valid(); err != nil {
+	if err := c.checkPending(); err != nil {
 		return err
 	}
 	socket, err := unix.PidfdGetfd(process, int(int32(c.args[0])), 0)
@@ -221,7 +224,7 @@ func (c *call) connect(ctx context.Context, socket int, to unix.Sockaddr) error 
 			return unix.EINPROGRESS
 		}
 		time.Sleep(pause)
-		if err := errors.Join(ctx.Err(), c.valid()); err != nil {
+		if err := errors.Join(ctx.Err(), c.checkPending()); err != nil {
 			return err
 		}
 	}
