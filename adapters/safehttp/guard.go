@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -16,7 +17,7 @@ import (
 )
 
 const (
-	idleConnections = 256 // as many as there may be calls in flight
+	idleConnections = 256 // This is as many as there may be calls in flight.
 	idleTimeout     = 90 * time.Second
 	tlsTimeout      = 10 * time.Second
 	pingAfter       = 30 * time.Second
@@ -36,7 +37,8 @@ type guard struct {
 	secure  atomic.Pointer[secureRoutes]
 }
 
-// secureRoutes keeps the unchecked dials of a proxy apart from the checked ones.
+// secureRoutes are the transports for https. They have separate connection pools, since a dial to a
+// proxy is checked differently from a direct one.
 type secureRoutes struct {
 	direct, proxied *http.Transport
 	trust           trust
@@ -45,7 +47,7 @@ type secureRoutes struct {
 func newGuard(f *Factory, scope address.Scope) *guard {
 	g := &guard{Factory: f, scope: scope}
 	g.plain = g.newTransport(nil)
-	g.plain.DisableCompression = true // it reaches only this machine
+	g.plain.DisableCompression = true // Plain HTTP normally reaches only this machine.
 	return g
 }
 
@@ -62,7 +64,7 @@ func (g *guard) newTransport(config *tls.Config) *http.Transport {
 	}
 }
 
-// RoundTrip makes one hop.
+// RoundTrip checks and sends one request, without following redirects.
 func (g *guard) RoundTrip(req *http.Request) (*http.Response, error) {
 	transport, routed, err := g.route(req)
 	if err != nil {
@@ -78,13 +80,14 @@ func (g *guard) RoundTrip(req *http.Request) (*http.Response, error) {
 	if resp.StatusCode/100 == 3 {
 		if _, err := req.URL.Parse(resp.Header.Get("Location")); err != nil {
 			resp.Body.Close()
-			return nil, errors.New("the server redirects to an invalid URL") // http.Client would quote it
+			// The error of http.Client would quote that URL.
+			return nil, errors.New("the server redirects to an invalid URL")
 		}
 	}
 	return resp, nil
 }
 
-// CloseIdleConnections serves the [http.Client] method of that name.
+// CloseIdleConnections is called by the [http.Client] method of that name.
 func (g *guard) CloseIdleConnections() {
 	g.plain.CloseIdleConnections()
 	if routes := g.secure.Load(); routes != nil {
@@ -110,7 +113,7 @@ func (g *guard) route(req *http.Request) (*http.Transport, *http.Request, error)
 	}
 	proxy, err := g.options.Proxy(req)
 	switch {
-	case err != nil: // its text may hold the proxy's password
+	case err != nil: // The error's text may hold the proxy's password.
 		return nil, nil, errors.New("the proxy setting is invalid: check HTTPS_PROXY")
 	case proxy == nil:
 		return routes.direct, req, nil
@@ -142,7 +145,7 @@ func (g *guard) secureRoutes() (*secureRoutes, error) {
 	return routes, nil
 }
 
-// explain adds the next step to an error, and removes what the peer wrote.
+// explain adds advice to an error, and removes any text that the peer wrote.
 func (g *guard) explain(err error) error {
 	if _, unknown := errors.AsType[x509.UnknownAuthorityError](err); unknown {
 		const advice = "to trust a private CA, name its PEM file in ca_file, SSL_CERT_FILE or NODE_EXTRA_CA_CERTS"
@@ -156,4 +159,49 @@ func (g *guard) explain(err error) error {
 		return errors.New("the answer is not valid HTTP: check the URL's scheme and port")
 	}
 	return err
+}
+
+// PlainClient is like [Factory.Client], for a server for which the user has accepted plain HTTP. The
+// exception holds only for that server's origin, whose addresses are checked like any other and are
+// reached without a proxy.
+func (f *Factory) PlainClient(server *url.URL, allowPrivate []string) (*http.Client, error) {
+	scope, err := address.NewScope(address.AsHTTPS(server).String(), allowPrivate)
+	if err != nil {
+		return nil, err
+	}
+	p := plainOrigin{guard: newGuard(f, scope), origin: address.Origin(server)}
+	return &http.Client{Transport: p, CheckRedirect: p.checkRedirect}, nil
+}
+
+type plainOrigin struct {
+	*guard
+	origin string
+}
+
+func (p plainOrigin) RoundTrip(req *http.Request) (*http.Response, error) {
+	if address.Origin(req.URL) != p.origin {
+		return p.guard.RoundTrip(req)
+	}
+	resp, err := sendAtMostOnce(p.plain, req)
+	if err != nil {
+		return nil, p.explain(err)
+	}
+	if _, err := req.URL.Parse(resp.Header.Get("Location")); err != nil {
+		resp.Header.Del("Location") // The error of http.Client would quote that URL.
+	}
+	return resp, nil
+}
+
+// checkRedirect checks a redirect within the origin as if the origin were https.
+func (p plainOrigin) checkRedirect(next *http.Request, via []*http.Request) error {
+	for _, req := range append(via[:len(via):len(via)], next) {
+		if address.Origin(req.URL) != p.origin {
+			return p.guard.checkRedirect(next, via)
+		}
+	}
+	next.Header.Del("Referer")
+	return p.scope.CheckRedirect(address.Redirect{
+		Method: via[0].Method, Status: next.Response.StatusCode,
+		From: address.AsHTTPS(via[len(via)-1].URL), To: address.AsHTTPS(next.URL), Earlier: len(via) - 1,
+	})
 }

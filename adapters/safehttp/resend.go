@@ -5,13 +5,12 @@ import (
 	"strings"
 )
 
-// maxResends bounds the tries of a request that keeps being turned away unread.
+// maxResends limits how often a request is repeated that the server has refused without reading it.
 const maxResends = 4
 
-// sendAtMostOnce sends a request again only if the server certainly did not
-// act on it. Left alone, net/http errs both ways: it repeats a POST after an
-// HTTP/2 PROTOCOL_ERROR, which proves nothing, and fails one whose pooled
-// connection had closed before a byte was written.
+// sendAtMostOnce repeats a request only if the server certainly did not act on it. By itself, net/http
+// gets this wrong in both directions. It repeats a POST after an HTTP/2 PROTOCOL_ERROR, although the
+// request may have run, and it fails one whose pooled connection had closed before a byte was written.
 func sendAtMostOnce(transport http.RoundTripper, req *http.Request) (*http.Response, error) {
 	rewind := req.GetBody
 	if rewind == nil {
@@ -34,8 +33,9 @@ func sendAtMostOnce(transport http.RoundTripper, req *http.Request) (*http.Respo
 	}
 }
 
-// unprocessed goes by the text of errors that net/http does not export. Should
-// a text change, the request fails instead of being repeated.
+// unprocessed reports whether an error proves that the server did not act. It matches the text of
+// errors that net/http does not export, so if a text changes, the request fails instead of being
+// repeated.
 func unprocessed(err error) bool {
 	text := err.Error()
 	if declined, ok := strings.CutPrefix(text, "http2: Transport: cannot retry err ["); ok {

@@ -14,7 +14,7 @@ import (
 	"golang.org/x/net/http2"
 )
 
-// speakHTTP2 reads whole requests, turns the first away with refuse, and answers the rest.
+// speakHTTP2 reads whole requests, rejects the first with refuse, and answers the rest.
 func speakHTTP2(conn *tls.Conn, requests *atomic.Int32, refuse func(*http2.Framer, uint32) error) {
 	if _, err := io.ReadFull(conn, make([]byte, len(http2.ClientPreface))); err != nil {
 		return
@@ -51,16 +51,16 @@ func TestAPostIsRepeatedOnlyIfHTTP2SaysThatItDidNotRun(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			var requests atomic.Int32
-			w := newWorld(t, echo)
-			w.web = httptest.NewUnstartedServer(nil)
-			w.web.EnableHTTP2 = true
-			w.web.Config.TLSNextProto = map[string]func(*http.Server, *tls.Conn, http.Handler){
+			n := newNetwork(t, echo)
+			n.web = httptest.NewUnstartedServer(nil)
+			n.web.EnableHTTP2 = true
+			n.web.Config.TLSNextProto = map[string]func(*http.Server, *tls.Conn, http.Handler){
 				"h2": func(_ *http.Server, conn *tls.Conn, _ http.Handler) { speakHTTP2(conn, &requests, c.refuse) },
 			}
-			w.web.StartTLS()
-			defer w.web.Close()
-			defer w.web.CloseClientConnections()
-			expect(t, w.client(), "POST", secretURL, c.want)
+			n.web.StartTLS()
+			defer n.web.Close()
+			defer n.web.CloseClientConnections()
+			expect(t, n.client(), "POST", secretURL, c.want)
 			if got := requests.Load(); got != c.requests {
 				t.Errorf("the server got %d requests, want %d", got, c.requests)
 			}
@@ -93,7 +93,7 @@ func TestAStaleConnectionIsReplacedOnlyIfNothingWasWritten(t *testing.T) {
 		}
 	}))
 	defer web.Close()
-	client := clientOf(t, New(Options{Dial: func(ctx context.Context, network, addr string) (net.Conn, error) {
+	client := newClient(t, New(Options{Dial: func(ctx context.Context, network, addr string) (net.Conn, error) {
 		conn, err := new(net.Dialer).DialContext(ctx, network, addr)
 		return breakable{conn, &broken}, err
 	}}), web.URL)

@@ -45,7 +45,7 @@ type Factory struct {
 	guards map[string]*guard
 }
 
-// New reads no file: certificates are loaded for the first https request.
+// New returns a factory. It reads no file: certificates are loaded for the first https request.
 func New(options Options) *Factory {
 	if options.Resolve == nil {
 		options.Resolve = func(ctx context.Context, host string) ([]netip.Addr, error) {
@@ -79,6 +79,8 @@ func (f *Factory) Client(scope address.Scope) *http.Client {
 	return &http.Client{Transport: g, CheckRedirect: g.checkRedirect}
 }
 
+// checkRedirect applies the scope to a redirect. Once a request has left its origin, it loses every
+// header but Accept.
 func (g *guard) checkRedirect(next *http.Request, via []*http.Request) error {
 	err := g.scope.CheckRedirect(address.Redirect{
 		Method: via[0].Method, Status: next.Response.StatusCode,
@@ -87,7 +89,7 @@ func (g *guard) checkRedirect(next *http.Request, via []*http.Request) error {
 	if err != nil {
 		return err
 	}
-	next.Header.Del("Referer") // it would carry the path
+	next.Header.Del("Referer") // It would reveal the path.
 	elsewhere := func(earlier *http.Request) bool { return address.Origin(earlier.URL) != address.Origin(next.URL) }
 	if slices.ContainsFunc(via, elsewhere) {
 		for name := range next.Header {

@@ -14,32 +14,32 @@ import (
 )
 
 func TestOnlyCheckedAddressesAreDialledAndADeadOneDoesNotBlock(t *testing.T) {
-	w := newWorld(t, echo)
-	w.point("example.com", privateAddr+" "+deadAddr+" 127.0.0.1 "+publicAddr)
-	client := w.client()
+	n := newNetwork(t, echo)
+	n.setAddresses("example.com", privateAddr+" "+deadAddr+" 127.0.0.1 "+publicAddr)
+	client := n.client()
 	expect(t, client, "POST", secretURL, "body: HTTP/2.0 [call|token|key|]")
 	client.CloseIdleConnections()
-	w.point("other.example.com", "127.0.0.1")
+	n.setAddresses("other.example.com", "127.0.0.1")
 	expect(t, client, "POST", "https://other.example.com", "loopback")
 	expect(t, client, "POST", "http://example.com/CANARY", "plain http")
-	w.wantDials(publicAddr+":443", "["+deadAddr+"]:443")
+	n.wantDials(publicAddr+":443", "["+deadAddr+"]:443")
 }
 
-func TestD3AnExceptionOpensOneHostForOneScope(t *testing.T) {
-	w := newWorld(t, echo)
-	w.point("example.com", privateAddr)
-	w.point("other.example.com", privateAddr)
-	factory := New(w.options)
-	allowed := clientOf(t, factory, secretURL, "example.com")
+func TestAPrivateExceptionOpensOneHostForOneScope(t *testing.T) {
+	n := newNetwork(t, echo)
+	n.setAddresses("example.com", privateAddr)
+	n.setAddresses("other.example.com", privateAddr)
+	factory := New(n.options)
+	allowed := newClient(t, factory, secretURL, "example.com")
 	expect(t, allowed, "GET", secretURL, "body:")
-	expect(t, clientOf(t, factory, secretURL, "example.com"), "GET", secretURL, "body:")
-	expect(t, clientOf(t, factory, secretURL), "GET", secretURL, "--allow-private HOST|CIDR, here --allow-private example.com")
+	expect(t, newClient(t, factory, secretURL, "example.com"), "GET", secretURL, "body:")
+	expect(t, newClient(t, factory, secretURL), "GET", secretURL, "--allow-private example.com")
 	expect(t, allowed, "GET", secretURL+"&to=https://other.example.com/", "private network")
-	w.wantDials(privateAddr + ":443")
+	n.wantDials(privateAddr + ":443")
 }
 
-func TestC5RedirectsCarrySecretsOnlyWithinTheOrigin(t *testing.T) {
-	client := newWorld(t, echo).client()
+func TestRedirectsCarrySecretsOnlyWithinTheOrigin(t *testing.T) {
+	client := newNetwork(t, echo).client()
 	for _, c := range []struct{ method, to, want string }{
 		{"POST", "/CANARY/", "[call|token|key|]"},
 		{"GET", "https://other.example.com/", "[|||]"},
@@ -56,7 +56,7 @@ func TestC5RedirectsCarrySecretsOnlyWithinTheOrigin(t *testing.T) {
 	}
 }
 
-func TestC4ErrorsHoldNoPathEvenIfThePeerEchoesIt(t *testing.T) {
+func TestErrorsHoldNoPathEvenIfThePeerEchoesIt(t *testing.T) {
 	web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		conn, _, _ := http.NewResponseController(w).Hijack()
 		defer conn.Close()
@@ -64,7 +64,7 @@ func TestC4ErrorsHoldNoPathEvenIfThePeerEchoesIt(t *testing.T) {
 	}))
 	defer web.Close()
 	target := strings.Replace(web.URL, "127.0.0.1", "localhost", 1) + "/CANARY"
-	client := clientOf(t, New(Options{Dial: func(ctx context.Context, network, _ string) (net.Conn, error) {
+	client := newClient(t, New(Options{Dial: func(ctx context.Context, network, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, network, web.Listener.Addr().String())
 	}}), target)
 	expect(t, client, "GET", target, "not valid HTTP")
@@ -95,28 +95,28 @@ func tunnelTo(destination string) http.HandlerFunc {
 	}
 }
 
-func TestD1AProxyOnLoopbackIsTheOnlyRoute(t *testing.T) {
-	w := newWorld(t, echo)
-	proxy := httptest.NewServer(tunnelTo(w.web.Listener.Addr().String()))
+func TestAProxyIsUsedAndItsTargetsAreStillChecked(t *testing.T) {
+	n := newNetwork(t, echo)
+	proxy := httptest.NewServer(tunnelTo(n.web.Listener.Addr().String()))
 	defer proxy.Close()
 	proxyAddr := proxy.Listener.Addr().String()
-	w.options.Dial = func(ctx context.Context, network, addr string) (net.Conn, error) {
+	n.options.Dial = func(ctx context.Context, network, addr string) (net.Conn, error) {
 		if addr != proxyAddr {
 			return nil, fmt.Errorf("no route to %s", addr)
 		}
 		return new(net.Dialer).DialContext(ctx, network, addr)
 	}
 	through := func(password string) *http.Client {
-		w.options.Proxy = func(r *http.Request) (*url.URL, error) {
+		n.options.Proxy = func(r *http.Request) (*url.URL, error) {
 			if r.URL.Host == "other.example.com" { // as if it were in NO_PROXY
 				return nil, nil
 			}
 			return &url.URL{Scheme: "http", Host: proxyAddr, User: url.UserPassword("me", password)}, nil
 		}
-		return w.client()
+		return n.client()
 	}
-	w.point("example.com", "")
-	w.point("mixed.example.com", publicAddr+" "+privateAddr)
+	n.setAddresses("example.com", "")
+	n.setAddresses("mixed.example.com", publicAddr+" "+privateAddr)
 	client := through("CANARY")
 	expect(t, client, "POST", secretURL, "body: HTTP/2.0 [call|token|key|]")
 	expect(t, client, "POST", "https://mixed.example.com", "private network")

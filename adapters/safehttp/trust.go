@@ -25,9 +25,9 @@ var systemBundles = []string{
 }
 
 type trust struct {
-	roots *x509.CertPool // nil for the system's alone
-	// skipped says why a file named by the environment was left out. A stale
-	// variable should not stop public servers, so it shows only where it may matter.
+	roots *x509.CertPool // It is nil if only the system's roots are trusted.
+	// skipped says why a file that the environment names was left out. A stale variable should not make
+	// public servers unreachable, so this is reported only with an unknown-authority error.
 	skipped error
 }
 
@@ -76,11 +76,11 @@ func addBundle(roots *x509.CertPool, path string) error {
 		return fmt.Errorf("%s is larger than %d MiB, so it is no certificate bundle", path, maxBundleSize>>20)
 	}
 	// Pasted certificates are often indented, and joined files keep their BOMs.
-	var tidy []byte
+	var cleaned []byte
 	for line := range bytes.FieldsFuncSeq(text, func(c rune) bool { return c == '\n' || c == '\r' }) {
-		tidy = append(append(tidy, bytes.Trim(line, " \t\u00a0\ufeff")...), '\n')
+		cleaned = append(append(cleaned, bytes.Trim(line, " \t\u00a0\ufeff")...), '\n')
 	}
-	if !roots.AppendCertsFromPEM(tidy) {
+	if !roots.AppendCertsFromPEM(cleaned) {
 		return fmt.Errorf("%s holds no PEM certificate: convert a binary one with `openssl x509 -inform der -in FILE`", path)
 	}
 	return nil

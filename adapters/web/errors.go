@@ -37,7 +37,7 @@ func (v *request) publicError(err, fallback error) error {
 		}
 	}
 	if err.Error() != fallback.Error() {
-		v.server.options.Log.Warn().Err(err).Str("peer", v.peer).Msg("a sign-in failed")
+		v.server.options.Log.Warn().Str(zerolog.ErrorFieldName, problem.Describe(err, v.server.options.Wording)).Str("peer", v.peer).Msg("a sign-in failed")
 	}
 	return fallback
 }

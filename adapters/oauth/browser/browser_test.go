@@ -2,7 +2,7 @@ package browser
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -15,6 +15,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/toolgate/toolgate/adapters/commandline"
 	"github.com/toolgate/toolgate/core/store/secret"
 )
 
@@ -46,10 +47,14 @@ func visit(t *testing.T, address string) (status int, location, page string) {
 	return response.StatusCode, response.Header.Get("Location"), string(body)
 }
 
-func TestACallbackIsHandedOnAndItsFailureShownAsText(t *testing.T) {
-	l, _ := serve(t, Options{}, func(address secret.Text) error { return errors.New("<script>" + address.Reveal()) })
+func TestACallbacksErrorIsShownEscapedWithItsRemedy(t *testing.T) {
+	l, _ := serve(t, Options{Wording: commandline.WordRemedy}, func(address secret.Text) error {
+		return fmt.Errorf("<script>%s: %w", address.Reveal(), errOtherSignIn)
+	})
 	if status, _, page := visit(t, l.Redirect()+"?state=s"); status != 400 || !strings.Contains(page, "&lt;script&gt;"+l.Redirect()+"?state=s") {
 		t.Errorf("%d: %s", status, page)
+	} else if !strings.Contains(page, "`toolgate connect --complete`") {
+		t.Errorf("the page has no command: %s", page)
 	}
 	if status, _, _ := visit(t, l.origin+"/favicon.ico"); status != 404 {
 		t.Errorf("another path gives %d", status)
@@ -76,7 +81,7 @@ func TestATakenPortIsAnErrorOnlyIfItWasAskedFor(t *testing.T) {
 	}
 }
 
-func TestC4AServersPathStaysOffTheBrowsersCommandLine(t *testing.T) {
+func TestAServersPathStaysOffTheBrowsersCommandLine(t *testing.T) {
 	l, _ := serve(t, Options{}, nil)
 	plain := "https://as.test/authorize?resource=" + url.QueryEscape("https://mcp.test/v1/mcp")
 	if got := l.LoggableURL(plain); got != plain {
@@ -84,15 +89,15 @@ func TestC4AServersPathStaysOffTheBrowsersCommandLine(t *testing.T) {
 	}
 	for _, param := range []string{"resource", "audience"} {
 		keyed := "https://as.test/authorize?" + param + "=" + url.QueryEscape("https://mcp.test/s/the-key/mcp")
-		launcher := l.LoggableURL(keyed)
-		if l.LoggableURL(keyed) == launcher {
+		shortURL := l.LoggableURL(keyed)
+		if l.LoggableURL(keyed) == shortURL {
 			t.Error("the log and the browser share one address")
 		}
-		if _, location, _ := visit(t, launcher); location != keyed || strings.Contains(launcher, "the-key") {
-			t.Errorf("%s leads to %q", launcher, location)
+		if _, location, _ := visit(t, shortURL); location != keyed || strings.Contains(shortURL, "the-key") {
+			t.Errorf("%s leads to %q", shortURL, location)
 		}
-		if _, location, _ := visit(t, launcher); location != "" {
-			t.Error("the launcher worked twice")
+		if _, location, _ := visit(t, shortURL); location != "" {
+			t.Error("the one-use address worked twice")
 		}
 	}
 }
@@ -126,8 +131,8 @@ func TestOnlyWebAddressesAreOpened(t *testing.T) {
 	}
 }
 
-func TestA10AListenerSaysWhetherItGotTheUsualPort(t *testing.T) {
-	for range 2 { // the first, or another test, then holds that port
+func TestAListenerSaysWhetherItGotTheDefaultPort(t *testing.T) {
+	for range 2 { // The second time, the default port is certainly taken.
 		l, _ := serve(t, Options{}, nil)
 		if usual := strings.Contains(l.Redirect(), ":18890/"); l.Displaced == usual {
 			t.Errorf("at %s, Displaced is %t", l.Redirect(), l.Displaced)

@@ -24,17 +24,17 @@ import (
 )
 
 const (
-	timeout   = 30 * time.Second
-	maxAnswer = 1 << 20
+	timeout          = 30 * time.Second
+	maxResponseBytes = 1 << 20
 	// maxSeconds keeps a stated lifetime or pause from overflowing.
 	maxSeconds = 10 * 365 * 24 * 60 * 60
 )
 
 var errUnusable = errors.New("unusable answer")
 
-// exchange stands between the library and the guarded client for one request.
-// The library's errors lose the status and quote whole answers, tokens and all,
-// so failures are judged here and only a success is passed on to it.
+// exchange is the transport of one request that the OIDC library makes. The library's errors lose the
+// status and quote whole responses, including tokens, so exchange handles every failure itself and
+// passes only a successful response on to it.
 type exchange struct {
 	guarded  *http.Client
 	endpoint string
@@ -44,8 +44,8 @@ type exchange struct {
 	failure  error
 }
 
-// These make it a caller for the library.
-func (x *exchange) HttpClient() *http.Client  { return &http.Client{Transport: x} } //nolint:revive // the library's spelling
+// These three methods implement the library's caller interfaces.
+func (x *exchange) HttpClient() *http.Client  { return &http.Client{Transport: x} } //nolint:revive // The library spells it this way.
 func (x *exchange) TokenEndpoint() string     { return x.endpoint }
 func (x *exchange) GetRevokeEndpoint() string { return x.endpoint }
 
@@ -63,26 +63,27 @@ func (x *exchange) send(request *http.Request) ([]byte, error) {
 	defer cancel()
 	request = request.Clone(ctx)
 	request.Header.Set("Accept", "application/json")
-	if _, login, found := strings.Cut(request.Header.Get("Authorization"), " "); found {
-		x.hidden = append(x.hidden, secret.New(login))
+	if _, auth, found := strings.Cut(request.Header.Get("Authorization"), " "); found {
+		x.hidden = append(x.hidden, secret.New(auth))
 	}
 	response, err := x.guarded.Do(request)
 	if err != nil {
-		return nil, x.unanswered(request, err)
+		return nil, x.transportError(request, err)
 	}
 	defer response.Body.Close()
-	body, err := io.ReadAll(io.LimitReader(response.Body, maxAnswer+1))
+	body, err := io.ReadAll(io.LimitReader(response.Body, maxResponseBytes+1))
 	switch {
 	case err != nil:
-		return nil, x.unanswered(request, &url.Error{Op: "read from", URL: request.URL.String(), Err: err})
-	case len(body) > maxAnswer:
+		return nil, x.transportError(request, &url.Error{Op: "read from", URL: request.URL.String(), Err: err})
+	case len(body) > maxResponseBytes:
 		return nil, &oauth.ProviderError{Status: response.StatusCode, Description: "(more than 1 MiB)"}
 	}
-	return x.judge(response, bytes.TrimPrefix(body, []byte("\uFEFF")))
+	return x.checkResponse(response, bytes.TrimPrefix(body, []byte("\uFEFF")))
 }
 
-// unanswered scrubs too, since an HTTP client quotes a malformed answer.
-func (x *exchange) unanswered(request *http.Request, err error) error {
+// transportError returns the error of a request that got no response. It removes secrets, since an
+// HTTP client's error quotes a malformed response.
+func (x *exchange) transportError(request *http.Request, err error) error {
 	switch request.Context().Err() {
 	case context.Canceled:
 		return context.Canceled
@@ -92,11 +93,12 @@ func (x *exchange) unanswered(request *http.Request, err error) error {
 	return errors.New(oauth.Scrub(address.RedactError(err).Error(), x.hidden...))
 }
 
-// judge returns the body of a success, in the form that the library reads.
-func (x *exchange) judge(response *http.Response, body []byte) ([]byte, error) {
+// checkResponse returns the body of a successful response in the form that the library reads, or else
+// the provider's error.
+func (x *exchange) checkResponse(response *http.Response, body []byte) ([]byte, error) {
 	members, isObject := membersOf(body)
 	text := func(name string) (value string) {
-		_ = json.Unmarshal(members[name], &value) // anything but a string counts as absent
+		_ = json.Unmarshal(members[name], &value) // Anything but a string counts as absent.
 		return value
 	}
 	// Some providers send their errors with status 200.
@@ -104,25 +106,25 @@ func (x *exchange) judge(response *http.Response, body []byte) ([]byte, error) {
 		if !isObject {
 			return body, nil
 		}
-		return mend(members)
+		return normalize(members)
 	}
-	said := cmp.Or(text("error_description"), text("message"), text("msg"), text("detail"), text("error_code"))
+	description := cmp.Or(text("error_description"), text("message"), text("msg"), text("detail"), text("error_code"))
 	if plain := strings.TrimSpace(string(body)); !isObject && !strings.ContainsAny(plain, "<{") {
-		said = plain
+		description = plain
 	}
 	return nil, &oauth.ProviderError{
 		Status: response.StatusCode, RetryAfter: time.Duration(seconds(response.Header.Get("Retry-After"))) * time.Second,
-		Code: oauth.Scrub(text("error"), x.hidden...), Description: oauth.Scrub(said, x.hidden...),
+		Code: oauth.Scrub(text("error"), x.hidden...), Description: oauth.Scrub(description, x.hidden...),
 	}
 }
 
-// membersOf reads a JSON object, or the form that some providers send in its place
-// whatever was asked for. It goes by the content, since they also mislabel it.
+// membersOf reads a JSON object, or the URL-encoded form that some providers send instead. It ignores
+// the Content-Type, which they also get wrong.
 func membersOf(body []byte) (members map[string]jsontext.Value, ok bool) {
 	if json.Unmarshal(body, &members, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)) == nil {
 		return members, true
 	}
-	form, _ := url.ParseQuery(strings.TrimSpace(string(body))) // a malformed pair does not spoil the others
+	form, _ := url.ParseQuery(strings.TrimSpace(string(body))) // A malformed pair is skipped.
 	if !form.Has("access_token") && !form.Has("device_code") && !form.Has("error") {
 		return nil, false
 	}
@@ -133,29 +135,29 @@ func membersOf(body []byte) (members map[string]jsontext.Value, ok bool) {
 	return members, true
 }
 
-// The members of providers' answers and documents that are read, by their type.
+// These are the members that Toolgate reads from providers' responses, by their JSON type.
 const (
 	numberMembers = "expires_in interval"
 	textMembers   = `scope state token_type id_token refresh_token client_secret token_endpoint_auth_method
 		verification_uri_complete registration_endpoint revocation_endpoint device_authorization_endpoint`
 	listMembers = `authorization_servers scopes_supported grant_types_supported
 		token_endpoint_auth_methods_supported code_challenge_methods_supported`
-	switchMembers = "authorization_response_iss_parameter_supported client_id_metadata_document_supported"
+	boolMembers = "authorization_response_iss_parameter_supported client_id_metadata_document_supported"
 )
 
-// mend keeps a member of the wrong type from spoiling a whole answer, and a
-// rotated refresh token with it.
-func mend(members map[string]jsontext.Value) ([]byte, error) {
+// normalize converts or drops each member of the wrong type. Otherwise the library would reject the
+// whole response, and a rotated refresh token would be lost with it.
+func normalize(members map[string]jsontext.Value) ([]byte, error) {
 	for name, value := range members {
-		among := func(names string) bool { return slices.Contains(strings.Fields(names), name) }
+		isOneOf := func(names string) bool { return slices.Contains(strings.Fields(names), name) }
 		switch unquoted := strings.Trim(string(value), `"`); {
-		case value.Kind() == 'n', among(textMembers) && value.Kind() != '"':
+		case value.Kind() == 'n', isOneOf(textMembers) && value.Kind() != '"':
 			delete(members, name)
-		case among(numberMembers): // may be strings or fractions
+		case isOneOf(numberMembers): // Providers also send strings and fractions.
 			members[name] = jsontext.Value(strconv.Itoa(seconds(unquoted)))
-		case among(switchMembers):
+		case isOneOf(boolMembers):
 			members[name] = jsontext.Value(strconv.FormatBool(unquoted == "true"))
-		case among(listMembers):
+		case isOneOf(listMembers):
 			members[name] = listOf(rawjson.Value(value))
 		case name == "client_id" && value.Kind() == '0':
 			members[name] = jsontext.Value(rawjson.String(unquoted))
@@ -179,8 +181,8 @@ func seconds(text string) int {
 	return 0
 }
 
-// explain replaces the library's error with one that is safe to show.
-func (x *exchange) explain(err error, wanted string) error {
+// safeError replaces the library's error with one that is safe to show.
+func (x *exchange) safeError(err error, wanted string) error {
 	switch {
 	case err == nil:
 		return nil

@@ -25,6 +25,7 @@ import (
 	"github.com/zitadel/oidc/v3/pkg/oidc"
 	"golang.org/x/oauth2"
 
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/server/address"
 	"github.com/toolgate/toolgate/core/server/oauth"
@@ -34,14 +35,15 @@ import (
 
 const (
 	timeout = 20 * time.Second
-	// discoveryLifetime keeps strangers from making the gateway ask the provider at will.
+	// discoveryLifetime is how long the provider's metadata is cached, so that anonymous visitors cannot
+	// make the gateway flood the provider.
 	discoveryLifetime = 5 * time.Minute
 	// clockSkew is how far ahead the provider's clock may be. It also counts
 	// against an ID token's lifetime, which some providers keep to a minute.
 	clockSkew = 20 * time.Second
 )
 
-// Provider is a [ports.SingleSignOn]. It asks nothing before the first sign-in.
+// Provider implements [ports.SingleSignOn]. It makes no request before the first sign-in.
 type Provider struct {
 	Settings config.SSO
 	// Client is the guarded client for the issuer.
@@ -50,40 +52,41 @@ type Provider struct {
 	Secret func(context.Context) (secret.Text, error)
 
 	mu         sync.Mutex
-	found      rp.RelyingParty
+	cached     rp.RelyingParty
 	discovered time.Time
 }
 
-// party is the discovered provider with one sign-in's redirect and secret.
-type party struct {
+// relyingParty is the discovered provider with one sign-in's redirect and secret.
+type relyingParty struct {
 	rp.RelyingParty
 	config *oauth2.Config
 }
 
-func (p party) OAuthConfig() *oauth2.Config { return p.config }
+func (p relyingParty) OAuthConfig() *oauth2.Config { return p.config }
 
 type nonceKey struct{}
 
-func (p *Provider) party(ctx context.Context, redirect string) (party, error) {
+func (p *Provider) relyingParty(ctx context.Context, redirect string) (relyingParty, error) {
 	p.mu.Lock()
-	found, fresh := p.found, time.Since(p.discovered) < discoveryLifetime
+	cached, fresh := p.cached, time.Since(p.discovered) < discoveryLifetime
 	p.mu.Unlock()
 	if !fresh {
 		nonce := rp.WithNonce(func(ctx context.Context) string { return fmt.Sprint(ctx.Value(nonceKey{})) })
 		var err error
-		found, err = rp.NewRelyingPartyOIDC(ctx, p.Settings.Issuer, p.Settings.ClientID, "", "", nil,
+		cached, err = rp.NewRelyingPartyOIDC(ctx, p.Settings.Issuer, p.Settings.ClientID, "", "", nil,
 			rp.WithHTTPClient(p.Client), rp.WithSigningAlgsFromDiscovery(), rp.WithVerifierOpts(nonce, rp.WithIssuedAtOffset(clockSkew)))
 		if err != nil {
-			return party{}, fmt.Errorf("discover the provider (check issuer under [gateway.sso]): %s", oauth.Scrub(err.Error()))
+			return relyingParty{}, fmt.Errorf("discover the provider (check issuer under [gateway.sso]): %s", oauth.Scrub(err.Error()))
 		}
 		p.mu.Lock()
-		p.found, p.discovered = found, time.Now()
+		p.cached, p.discovered = cached, time.Now()
 		p.mu.Unlock()
 	}
-	endpoint := found.OAuthConfig().Endpoint
-	return party{found, &oauth2.Config{ClientID: p.Settings.ClientID, RedirectURL: redirect, Scopes: p.Settings.Scopes, Endpoint: endpoint}}, nil
+	endpoint := cached.OAuthConfig().Endpoint
+	return relyingParty{cached, &oauth2.Config{ClientID: p.Settings.ClientID, RedirectURL: redirect, Scopes: p.Settings.Scopes, Endpoint: endpoint}}, nil
 }
 
+// derive returns the state, the nonce or the PKCE verifier of the sign-in that a seed identifies.
 func derive(seed secret.Text, purpose string) string {
 	sum := sha256.Sum256([]byte(purpose + " " + seed.Reveal()))
 	return base64.RawURLEncoding.EncodeToString(sum[:])
@@ -93,7 +96,7 @@ func derive(seed secret.Text, purpose string) string {
 func (p *Provider) Start(ctx context.Context, redirect string, seed secret.Text) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	party, err := p.party(ctx, redirect)
+	party, err := p.relyingParty(ctx, redirect)
 	if err != nil {
 		return "", err
 	}
@@ -116,7 +119,7 @@ func (p *Provider) Finish(ctx context.Context, redirect string, seed secret.Text
 	}
 	ctx, cancel := context.WithTimeout(context.WithValue(ctx, nonceKey{}, derive(seed, "nonce")), timeout)
 	defer cancel()
-	party, err := p.party(ctx, redirect)
+	party, err := p.relyingParty(ctx, redirect)
 	if err != nil {
 		return nil, err
 	}
@@ -128,20 +131,23 @@ func (p *Provider) Finish(ctx context.Context, redirect string, seed secret.Text
 		party.config.Endpoint.AuthStyle = oauth2.AuthStyleInParams
 	}
 	code, verifier := answer.Get("code"), derive(seed, "verifier")
+	hidden := []secret.Text{clientSecret, secret.New(code), secret.New(verifier)}
 	tokens, err := rp.CodeExchange[*oidc.IDTokenClaims](ctx, code, party, rp.WithCodeVerifier(verifier))
-	if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok { // its body may repeat the request, in any encoding
-		err = fmt.Errorf("%s %s; check client_id, and the secret from `toolgate user sso-secret`", refusal.Response.Status, refusal.ErrorCode)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("redeem the provider's code: %s", oauth.Scrub(err.Error(), clientSecret, secret.New(code), secret.New(verifier)))
+	if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
+		// The body is left out, since it may repeat the request in any encoding.
+		status := oauth.Scrub(refusal.Response.Status+" "+refusal.ErrorCode, hidden...)
+		return nil, problem.New(problem.Denied, "redeem the provider's code: %s", status).With(
+			problem.Advise("check client_id under [gateway.sso]"), problem.Do("set the client secret", problem.SetSSOSecret, ""))
+	} else if err != nil {
+		return nil, fmt.Errorf("redeem the provider's code: %s", oauth.Scrub(err.Error(), hidden...))
 	}
 	return p.claims(ctx, party, tokens)
 }
 
-// claims adds the userinfo to an ID token that lacks the name or the roles, or
-// does not say whether they are verified. If that fails, so does the sign-in: it
-// must not pass for having no role.
-func (p *Provider) claims(ctx context.Context, party party, tokens *oidc.Tokens[*oidc.IDTokenClaims]) (rawjson.Value, error) {
+// claims returns the ID token's claims. It adds the userinfo if the token lacks the name or the roles,
+// or does not say whether they are verified. If that request fails, so does the sign-in, which must
+// not be mistaken for that of a person without a role.
+func (p *Provider) claims(ctx context.Context, party relyingParty, tokens *oidc.Tokens[*oidc.IDTokenClaims]) (rawjson.Value, error) {
 	claims, contacts := tokens.IDTokenClaims.Claims, []string{"email", "phone_number"}
 	has := func(name string) bool {
 		if slices.Contains(contacts, name) && claims[name+"_verified"] == nil {
@@ -155,7 +161,7 @@ func (p *Provider) claims(ctx context.Context, party party, tokens *oidc.Tokens[
 		if err != nil {
 			return nil, fmt.Errorf("ask the provider who signed in: %s", oauth.Scrub(err.Error(), secret.New(tokens.AccessToken)))
 		}
-		for _, name := range contacts { // an address and the word on it must come from the same answer
+		for _, name := range contacts { // An address and its verified flag must come from the same response.
 			other := claims
 			if has(name) || info.Claims[name] == nil {
 				other = info.Claims

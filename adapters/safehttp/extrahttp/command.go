@@ -29,7 +29,7 @@ type Command struct {
 
 	running sync.Mutex
 	headers atomic.Pointer[[]server.Header]
-	failure error // of the latest run
+	failure error // This is the error of the latest run.
 }
 
 // RunCommand runs line for the first time, for the server at url.
@@ -40,12 +40,12 @@ func RunCommand(ctx context.Context, line string, url secret.Text, timeout time.
 	return c, err
 }
 
-// Headers returns the latest, under the same pointer until the command runs again.
+// Headers returns the headers that the command last printed. The pointer stays the same until it runs again.
 func (c *Command) Headers() *[]server.Header { return c.headers.Load() }
 
-// replace runs the command again, unless that has happened since the refused
-// headers were taken. So requests that are refused together share one run.
-func (c *Command) replace(ctx context.Context, refused *[]server.Header) error {
+// refresh runs the command again, unless it has already run since it printed the refused headers.
+// Requests that are refused together therefore share one run.
+func (c *Command) refresh(ctx context.Context, refused *[]server.Header) error {
 	c.running.Lock()
 	defer c.running.Unlock()
 	if c.headers.Load() != refused {
@@ -53,7 +53,7 @@ func (c *Command) replace(ctx context.Context, refused *[]server.Header) error {
 	}
 	headers, err := c.run(ctx)
 	if ctx.Err() != nil {
-		return context.Cause(ctx) // no verdict for the others
+		return context.Cause(ctx) // The failure is not recorded, so that the next request runs the command.
 	}
 	if c.failure = err; err != nil {
 		headers = *refused
@@ -65,14 +65,15 @@ func (c *Command) replace(ctx context.Context, refused *[]server.Header) error {
 func (c *Command) run(ctx context.Context) ([]server.Header, error) {
 	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
-	var output bounded
+	var output limitedBuffer
 	cmd := shell(ctx, c.line)
 	cmd.Env = append(os.Environ(), "MCP_REMOTE_SERVER_URL="+c.url.Reveal())
 	cmd.Stdout, cmd.WaitDelay = &output, time.Second
 	switch err := cmd.Run(); {
 	case output.overflowed:
 		return nil, errors.New("--header-command printed more than 1 MiB")
-	case cmd.ProcessState != nil && cmd.ProcessState.Success(): // even if an agent that it started keeps the pipe
+	// This is a success even if a background process of its own still holds the pipe.
+	case cmd.ProcessState != nil && cmd.ProcessState.Success():
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
 		return nil, fmt.Errorf("--header-command did not finish within %v; --header-command-timeout gives it longer", c.timeout)
 	default:
@@ -93,7 +94,7 @@ func parseOutput(text string) (headers []server.Header, err error) {
 	lines := server.HeaderLines(text)
 	if strings.HasPrefix(text, "{") {
 		var members map[string]string
-		if json.Unmarshal([]byte(text), &members) != nil { // its error could quote a secret
+		if json.Unmarshal([]byte(text), &members) != nil { // The parser's error could quote a secret.
 			return nil, errors.New("it starts like JSON, but is no object of strings")
 		}
 		lines = nil
@@ -112,12 +113,12 @@ func parseOutput(text string) (headers []server.Header, err error) {
 	return headers, nil
 }
 
-type bounded struct {
+type limitedBuffer struct {
 	text       bytes.Buffer
 	overflowed bool
 }
 
-func (b *bounded) Write(p []byte) (int, error) {
+func (b *limitedBuffer) Write(p []byte) (int, error) {
 	if b.overflowed = b.text.Len()+len(p) > maxOutput; b.overflowed {
 		return 0, bytes.ErrTooLarge
 	}

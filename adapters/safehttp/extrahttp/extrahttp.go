@@ -1,11 +1,14 @@
-// Package extrahttp adds to the HTTP requests of one connection to a server: its
-// cookies and, if a bridge's command line asks, headers from a command and timeouts.
+// Package extrahttp adds cookies to the HTTP requests of one connection to a server. For the bridge,
+// it also adds timeouts and the headers that a command prints.
 //
-// Headers and cookies go to the server's own origin and nowhere else. Cookies
-// stay in memory. A request is repeated only after a 401, and only once.
+// Headers and cookies go only to the server's own origin, and cookies stay in memory. A request is
+// repeated only after a 401, and only once.
 package extrahttp
 
 import (
+	"context"
+	"fmt"
+	"io"
 	"net/http"
 	"net/http/cookiejar"
 	"sync/atomic"
@@ -28,18 +31,18 @@ type transport struct {
 	Options
 	next   http.RoundTripper
 	origin string
-	// written is the Authorization among the server's own headers, if any.
-	written string
-	jar     *cookiejar.Jar
-	// hasCookies spares the many servers that set none a look into the jar.
+	// configured is the Authorization header that the server is configured with, if any.
+	configured string
+	jar        *cookiejar.Jar
+	// hasCookies saves a look into the jar for the many servers that set no cookies.
 	hasCookies atomic.Bool
 }
 
 // Wrap returns a client like guarded, with the additions for one server.
 func Wrap(guarded *http.Client, remote *server.Remote, o Options) *http.Client {
-	jar, _ := cookiejar.New(nil) // never fails
-	t := &transport{Options: o, next: guarded.Transport, written: remote.Authorization().Reveal(), jar: jar}
-	if u, err := address.Parse(remote.URL.Reveal()); err == nil { // otherwise no request is made
+	jar, _ := cookiejar.New(nil) // It never fails.
+	t := &transport{Options: o, next: guarded.Transport, configured: remote.Authorization().Reveal(), jar: jar}
+	if u, err := address.Parse(remote.URL.Reveal()); err == nil { // With an invalid URL, no request is made.
 		t.origin = address.Origin(u)
 	}
 	wrapped := *guarded
@@ -48,7 +51,7 @@ func Wrap(guarded *http.Client, remote *server.Remote, o Options) *http.Client {
 }
 
 func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	if t.Command == nil || !t.isOwn(req) {
+	if t.Command == nil || !t.isSameOrigin(req) {
 		return t.send(req, nil)
 	}
 	sent := t.Command.Headers()
@@ -58,7 +61,7 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		return resp, err
 	}
 	resp.Body.Close()
-	if err := t.Command.replace(req.Context(), sent); err != nil {
+	if err := t.Command.refresh(req.Context(), sent); err != nil {
 		return nil, err
 	}
 	again := *req
@@ -70,27 +73,27 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	return t.send(&again, *t.Command.Headers())
 }
 
-func (t *transport) isOwn(req *http.Request) bool { return address.Origin(req.URL) == t.origin }
+func (t *transport) isSameOrigin(req *http.Request) bool { return address.Origin(req.URL) == t.origin }
 
 // signedIn reports whether a request bears a sign-in's token.
 func (t *transport) signedIn(req *http.Request) bool {
 	sent := req.Header.Get("Authorization")
-	return sent != "" && sent != t.written
+	return sent != "" && sent != t.configured
 }
 
 func (t *transport) send(req *http.Request, printed []server.Header) (*http.Response, error) {
 	var cookies []*http.Cookie
-	if t.hasCookies.Load() && t.isOwn(req) {
+	if t.hasCookies.Load() && t.isSameOrigin(req) {
 		cookies = t.jar.Cookies(req.URL)
 	}
 	if len(printed)+len(cookies) > 0 {
-		req = t.dress(req, printed, cookies)
+		req = t.withHeaders(req, printed, cookies)
 	}
-	resp, err := t.timed(req)
-	if err == nil && !t.NoCookies && resp.Header["Set-Cookie"] != nil && t.isOwn(req) {
+	resp, err := t.sendWithTimeouts(req)
+	if err == nil && !t.NoCookies && resp.Header["Set-Cookie"] != nil && t.isSameOrigin(req) {
 		set := resp.Cookies()
 		for _, cookie := range set {
-			cookie.Domain = "" // a load balancer may name another, and they stay with this origin anyway
+			cookie.Domain = "" // A load balancer may name another domain, and cookies stay with this origin anyway.
 		}
 		t.jar.SetCookies(req.URL, set)
 		t.hasCookies.Store(true)
@@ -98,7 +101,7 @@ func (t *transport) send(req *http.Request, printed []server.Header) (*http.Resp
 	return resp, err
 }
 
-func (t *transport) dress(plain *http.Request, printed []server.Header, cookies []*http.Cookie) *http.Request {
+func (t *transport) withHeaders(plain *http.Request, printed []server.Header, cookies []*http.Cookie) *http.Request {
 	req := *plain
 	req.Header = plain.Header.Clone()
 	for _, h := range printed {
@@ -112,4 +115,59 @@ func (t *transport) dress(plain *http.Request, printed []server.Header, cookies 
 		}
 	}
 	return &req
+}
+
+// sendWithTimeouts sends a request within the timeouts.
+func (t *transport) sendWithTimeouts(req *http.Request) (*http.Response, error) {
+	if t.HeadersTimeout == 0 && t.BodyTimeout == 0 {
+		return t.next.RoundTrip(req)
+	}
+	ctx, cancel := context.WithCancelCause(req.Context())
+	b := &timedBody{ctx: ctx, cancel: cancel, host: req.URL.Host, limit: t.BodyTimeout}
+	stop := b.start(t.HeadersTimeout, "--headers-timeout")
+	resp, err := t.next.RoundTrip(req.WithContext(ctx))
+	stop()
+	if err != nil {
+		defer cancel(nil)
+		return nil, b.explain(err)
+	}
+	b.body, resp.Body = resp.Body, b
+	return resp, nil
+}
+
+// timedBody is a response body that times out if the server is silent. Its timer runs only during a
+// read, so a slow reader causes no timeout.
+type timedBody struct {
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	host   string
+	limit  time.Duration
+	body   io.ReadCloser
+}
+
+func (b *timedBody) start(limit time.Duration, flag string) (stop func() bool) {
+	if limit == 0 {
+		return func() bool { return false }
+	}
+	return time.AfterFunc(limit, func() {
+		b.cancel(fmt.Errorf("%s was silent for %v, the %s; the request may have run", b.host, limit, flag))
+	}).Stop
+}
+
+func (b *timedBody) explain(err error) error {
+	if err != nil && b.ctx.Err() != nil {
+		return context.Cause(b.ctx)
+	}
+	return err
+}
+
+func (b *timedBody) Read(p []byte) (int, error) {
+	defer b.start(b.limit, "--body-timeout")()
+	n, err := b.body.Read(p)
+	return n, b.explain(err)
+}
+
+func (b *timedBody) Close() error {
+	defer b.cancel(nil)
+	return b.body.Close()
 }

@@ -16,14 +16,14 @@ import (
 	"github.com/toolgate/toolgate/core/store/secret"
 )
 
-// written is the Authorization header that the server is configured with.
-const written = "Basic written"
+// configured is the Authorization header that the server is configured with.
+const configured = "Basic written"
 
 func serve(t *testing.T, o Options, handle http.HandlerFunc) (*http.Client, string) {
 	t.Helper()
 	s := httptest.NewServer(handle)
 	t.Cleanup(s.Close)
-	remote := &server.Remote{URL: secret.New(s.URL), Headers: []server.Header{{Name: "authorization", Value: secret.New(written)}}}
+	remote := &server.Remote{URL: secret.New(s.URL), Headers: []server.Header{{Name: "authorization", Value: secret.New(configured)}}}
 	return Wrap(s.Client(), remote, o), s.URL
 }
 
@@ -52,21 +52,21 @@ func want(t *testing.T, got, part string) {
 	}
 }
 
-func mirror(w http.ResponseWriter, r *http.Request) {
+func echoCredentials(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Set-Cookie", "node=7; Domain=balancer.test")
 	fmt.Fprintf(w, "[%s|%s]", r.Header.Get("Authorization"), r.Header.Get("Cookie"))
 }
 
-func TestCookiesGoToTheServersOriginAlone(t *testing.T) {
-	client, server := serve(t, Options{}, mirror)
-	_, other := serve(t, Options{}, mirror)
+func TestCookiesGoOnlyToTheServersOrigin(t *testing.T) {
+	client, server := serve(t, Options{}, echoCredentials)
+	_, other := serve(t, Options{}, echoCredentials)
 	want(t, post(client, server), "[|]")
 	want(t, post(client, server), "[|node=7]")
 	want(t, post(client, server, "Cookie", "mine=1"), "[|mine=1]")
 	want(t, post(client, server, "Authorization", "Bearer signed-in"), "[Bearer signed-in|node=7]")
 	want(t, post(client, other), "[|]")
 
-	client, server = serve(t, Options{NoCookies: true}, mirror)
+	client, server = serve(t, Options{NoCookies: true}, echoCredentials)
 	post(client, server)
 	want(t, post(client, server), "[|]")
 }
@@ -99,16 +99,16 @@ func TestRequestsThatAreRefusedTogetherShareOneRunOfTheCommand(t *testing.T) {
 	}
 }
 
-func TestACommandsAuthorizationReplacesAWrittenOne(t *testing.T) {
+func TestACommandsAuthorizationReplacesAConfiguredOne(t *testing.T) {
 	command, err := RunCommand(t.Context(), "echo 'Authorization: printed'", secret.Text{}, time.Minute)
 	if err != nil {
 		t.Fatal(err)
 	}
-	client, server := serve(t, Options{Command: command}, mirror)
-	want(t, post(client, server, "Authorization", written), "[printed|]")
+	client, server := serve(t, Options{Command: command}, echoCredentials)
+	want(t, post(client, server, "Authorization", configured), "[printed|]")
 }
 
-func TestACommandThatGoesWrongIsNamed(t *testing.T) {
+func TestAFailedCommandSaysWhatWentWrong(t *testing.T) {
 	for line, part := range map[string]string{"true": "holds no header", "echo {": "starts like JSON", "yes": "more than 1 MiB"} {
 		_, err := RunCommand(t.Context(), line, secret.Text{}, time.Minute)
 		want(t, fmt.Sprint(err), part)
@@ -117,7 +117,7 @@ func TestACommandThatGoesWrongIsNamed(t *testing.T) {
 	want(t, fmt.Sprint(err), "--header-command-timeout")
 }
 
-func TestSilenceIsBoundedOnlyWhereAFlagSays(t *testing.T) {
+func TestTimeoutsApplyOnlyWhenTheyAreSet(t *testing.T) {
 	stall := func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.ReadAll(r.Body)
 		if r.URL.Path == "/body" {
@@ -129,6 +129,6 @@ func TestSilenceIsBoundedOnlyWhereAFlagSays(t *testing.T) {
 	want(t, post(client, server), "--headers-timeout")
 	client, server = serve(t, Options{BodyTimeout: 20 * time.Millisecond}, stall)
 	want(t, post(client, server+"/body"), "--body-timeout")
-	client, server = serve(t, Options{HeadersTimeout: time.Minute, BodyTimeout: time.Minute}, mirror)
+	client, server = serve(t, Options{HeadersTimeout: time.Minute, BodyTimeout: time.Minute}, echoCredentials)
 	want(t, post(client, server), "[|]")
 }

@@ -35,6 +35,7 @@ func Connect(ctx context.Context, c *cli.Context, h *home.Home, request signin.R
 			how.Listener = how.Listener.At(u)
 		}
 		how.Listener.Port = cmp.Or(how.Listener.Port, h.Config.OAuth.CallbackPort)
+		how.Listener.Wording = commandline.WordRemedy
 		if listener, err = browser.Listen(how.Listener); err != nil {
 			return "", err
 		}

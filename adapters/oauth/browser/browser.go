@@ -1,5 +1,5 @@
-// Package browser takes a person to a provider and back: it opens an address in
-// their browser, and listens on loopback for the browser's return.
+// Package browser does the browser's part of an OAuth sign-in. It opens the authorization address in
+// the user's browser, and listens on loopback for the redirect back.
 package browser
 
 import (
@@ -26,7 +26,7 @@ func Open(address string) error {
 		// Its output is discarded: a bridge's stdout carries the protocol.
 		command := exec.Command(words[0], words[1:]...)
 		if err = command.Start(); err == nil {
-			go func() { _ = command.Wait() }() // only reaps it: a browser may well outlive us
+			go func() { _ = command.Wait() }() // This only reaps the process, which may outlive Toolgate.
 			return nil
 		}
 	}
@@ -36,13 +36,13 @@ func Open(address string) error {
 	return fmt.Errorf("%w; $BROWSER can name one", err)
 }
 
-// commands reads $BROWSER by convention: a list like PATH, of commands in which
-// %s stands for the address.
+// commands returns the commands to try. By convention, $BROWSER is a list like PATH, of commands in
+// which %s stands for the address.
 func commands(setting, address string) (all [][]string) {
 	for _, entry := range filepath.SplitList(setting) {
 		words := strings.Fields(entry)
 		if _, err := exec.LookPath(entry); err == nil {
-			words = []string{entry} // a path with spaces
+			words = []string{entry} // The entry is one path that has spaces.
 		}
 		if len(words) == 0 {
 			continue

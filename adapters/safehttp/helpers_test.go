@@ -19,6 +19,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/toolgate/toolgate/adapters/commandline"
 	"github.com/toolgate/toolgate/core/server/address"
 )
 
@@ -31,35 +32,36 @@ const (
 	privateAddr = "10.1.2.3"
 )
 
-type world struct {
+// fakeNetwork resolves names from a table, and connects every dial to its one HTTPS server.
+type fakeNetwork struct {
 	t       *testing.T
 	web     *httptest.Server
 	options Options
 
 	mu      sync.Mutex
-	names   map[string]string // to addresses, apart by spaces
+	names   map[string]string // The values are addresses, separated by spaces.
 	dialled []string
 }
 
-func newWorld(t *testing.T, handler http.HandlerFunc) *world {
+func newNetwork(t *testing.T, handler http.HandlerFunc) *fakeNetwork {
 	t.Setenv("SSL_CERT_FILE", "")
 	t.Setenv("NODE_EXTRA_CA_CERTS", "")
-	w := &world{t: t, web: httptest.NewUnstartedServer(handler), names: map[string]string{"example.com": publicAddr, "other.example.com": publicAddr}}
-	w.web.EnableHTTP2, w.web.Config.ErrorLog = true, log.New(io.Discard, "", 0)
-	w.web.StartTLS()
-	t.Cleanup(w.web.Close)
-	w.options = Options{
-		CAFile: save(t, w.pem()), Resolve: w.resolve, Dial: w.dial,
+	n := &fakeNetwork{t: t, web: httptest.NewUnstartedServer(handler), names: map[string]string{"example.com": publicAddr, "other.example.com": publicAddr}}
+	n.web.EnableHTTP2, n.web.Config.ErrorLog = true, log.New(io.Discard, "", 0)
+	n.web.StartTLS()
+	t.Cleanup(n.web.Close)
+	n.options = Options{
+		CAFile: writePEM(t, n.pem()), Resolve: n.resolve, Dial: n.dial,
 		Proxy: func(*http.Request) (*url.URL, error) { return nil, nil },
 	}
-	return w
+	return n
 }
 
-func (w *world) pem() string {
-	return string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: w.web.Certificate().Raw}))
+func (n *fakeNetwork) pem() string {
+	return string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: n.web.Certificate().Raw}))
 }
 
-func save(t *testing.T, text string) string {
+func writePEM(t *testing.T, text string) string {
 	path := filepath.Join(t.TempDir(), "ca.pem")
 	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
@@ -67,16 +69,16 @@ func save(t *testing.T, text string) string {
 	return path
 }
 
-func (w *world) point(host, addrs string) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.names[host] = addrs
+func (n *fakeNetwork) setAddresses(host, addrs string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.names[host] = addrs
 }
 
-func (w *world) resolve(_ context.Context, host string) (addrs []netip.Addr, err error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for addr := range strings.FieldsSeq(w.names[host]) {
+func (n *fakeNetwork) resolve(_ context.Context, host string) (addrs []netip.Addr, err error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for addr := range strings.FieldsSeq(n.names[host]) {
 		addrs = append(addrs, netip.MustParseAddr(addr))
 	}
 	if addrs == nil {
@@ -85,27 +87,27 @@ func (w *world) resolve(_ context.Context, host string) (addrs []netip.Addr, err
 	return addrs, nil
 }
 
-func (w *world) dial(ctx context.Context, network, addr string) (net.Conn, error) {
-	w.mu.Lock()
-	w.dialled = append(w.dialled, addr)
-	w.mu.Unlock()
+func (n *fakeNetwork) dial(ctx context.Context, network, addr string) (net.Conn, error) {
+	n.mu.Lock()
+	n.dialled = append(n.dialled, addr)
+	n.mu.Unlock()
 	if strings.Contains(addr, deadAddr) {
 		<-ctx.Done()
 		return nil, ctx.Err()
 	}
-	return new(net.Dialer).DialContext(ctx, network, w.web.Listener.Addr().String())
+	return new(net.Dialer).DialContext(ctx, network, n.web.Listener.Addr().String())
 }
 
-func (w *world) wantDials(want ...string) {
-	w.t.Helper()
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if slices.Sort(w.dialled); !slices.Equal(w.dialled, want) {
-		w.t.Errorf("dialled %v, want %v", w.dialled, want)
+func (n *fakeNetwork) wantDials(want ...string) {
+	n.t.Helper()
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if slices.Sort(n.dialled); !slices.Equal(n.dialled, want) {
+		n.t.Errorf("dialled %v, want %v", n.dialled, want)
 	}
 }
 
-func clientOf(t *testing.T, f *Factory, serverURL string, allow ...string) *http.Client {
+func newClient(t *testing.T, f *Factory, serverURL string, allow ...string) *http.Client {
 	t.Helper()
 	scope, err := address.NewScope(serverURL, allow)
 	if err != nil {
@@ -116,8 +118,8 @@ func clientOf(t *testing.T, f *Factory, serverURL string, allow ...string) *http
 	return client
 }
 
-func (w *world) client() *http.Client {
-	return clientOf(w.t, New(w.options), secretURL)
+func (n *fakeNetwork) client() *http.Client {
+	return newClient(n.t, New(n.options), secretURL)
 }
 
 // expect makes a request with credentials, and looks for want in "body: ..." or "error: ...".
@@ -135,7 +137,7 @@ func expect(t *testing.T, client *http.Client, method, target, want string) {
 	req.Header.Set("X-Key", "key")
 	var got string
 	if resp, err := client.Do(req); err != nil {
-		got = fmt.Sprint("error: ", address.RedactError(err))
+		got = "error: " + commandline.Describe(address.RedactError(err))
 	} else {
 		defer resp.Body.Close()
 		text, _ := io.ReadAll(resp.Body)
