@@ -26,7 +26,10 @@ func agentCommand() *cli.Command {
 				"Paused agent %s: its calls and runs are stopped until `toolgate agent resume %[1]s`.", "Agent %s is paused already.")},
 			{Name: "resume", Usage: "end an agent's pause", ArgsUsage: "NAME", Action: pauseAction(admin.AgentResume,
 				"Resumed agent %s.", "Agent %s is not paused.")},
-			{Name: "remove", Usage: "remove an agent with all that it has but its workspace and its servers' data", ArgsUsage: "NAME", Action: oneArg(removeAgent)},
+			{
+				Name: "remove", Usage: "remove an agent with all that it has but its workspace and its servers' data", ArgsUsage: "NAME",
+				Flags: []cli.Flag{yesFlag()}, Action: oneArg(removeAgent),
+			},
 		},
 	}
 }
@@ -92,7 +95,15 @@ func listAgents(c *cli.Context, h *home.Home) error {
 }
 
 func removeAgent(c *cli.Context, h *home.Home, name string) error {
-	removed, err := administer(c, h, admin.AgentRemove, admin.OfAgent{Agent: name})
+	params := admin.RemoveAgent{OfAgent: admin.OfAgent{Agent: name}}
+	planned, err := administer(c, h, admin.AgentRemovePreview, params.OfAgent)
+	if err != nil {
+		return err
+	}
+	if params.Digest, err = confirmPlan(c, planned, "Remove "+name+"?"); err != nil {
+		return err
+	}
+	removed, err := administer(c, h, admin.AgentRemove, params)
 	if err != nil {
 		return err
 	}

@@ -12,7 +12,6 @@ import (
 	"github.com/toolgate/toolgate/apps/home"
 	"github.com/toolgate/toolgate/apps/internal/console"
 	"github.com/toolgate/toolgate/core/admin"
-	"github.com/toolgate/toolgate/core/gate"
 	"github.com/toolgate/toolgate/core/mcp/plaintext"
 	"github.com/toolgate/toolgate/core/registry"
 	"github.com/toolgate/toolgate/core/registry/install"
@@ -154,9 +153,9 @@ func printInstalled(c *cli.Context, report admin.InstallReport) error {
 	if !report.Listed {
 		return nil
 	}
-	return console.Table[gate.Explanation]{
+	return console.Table[admin.Explanation]{
 		Headings: []string{"TOOL", "EFFECT", "VERDICT", "RULE"},
-		Cells:    func(e gate.Explanation) []string { return []string{e.Tool, effects(e), verdict(e), e.Rule} },
+		Cells:    func(e admin.Explanation) []string { return []string{e.Tool, effects(e), verdict(e), e.Rule} },
 		Empty:    "It lists no tools.",
 	}.Print(c, report.Tools)
 }

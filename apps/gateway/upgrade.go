@@ -12,7 +12,6 @@ import (
 	"github.com/toolgate/toolgate/apps/internal/console"
 	"github.com/toolgate/toolgate/core/admin"
 	"github.com/toolgate/toolgate/core/admin/plan"
-	"github.com/toolgate/toolgate/core/gate"
 	"github.com/toolgate/toolgate/core/gate/pin"
 	"github.com/toolgate/toolgate/core/mcp/plaintext"
 	"github.com/toolgate/toolgate/core/registry/install"
@@ -114,7 +113,7 @@ func describeToolChanges(changes []install.ToolChange) string {
 	if len(changes) == 0 {
 		return "The tools stay as they are."
 	}
-	standing := func(e gate.Explanation) string { return effects(e) + "; " + verdict(e) }
+	standing := func(e admin.Explanation) string { return effects(e) + "; " + verdict(e) }
 	var out strings.Builder
 	for _, change := range changes {
 		judged := standing(change.After)

@@ -47,3 +47,23 @@ func TestAServersPageListsWhatDisconnectingAndRemovingDelete(t *testing.T) {
 		s.post(http.StatusSeeOther, "/servers/nova/crm/remove", "digest", hidden(form("remove"), "digest"))
 	})
 }
+
+func TestRemovingAnAgentFirstListsItsServers(t *testing.T) {
+	t.Parallel()
+	withSite(t, func(s *site) {
+		question := s.post(http.StatusOK, "/agents/nova/remove")
+		holds(t, question, true, "the agent nova", "the server shady")
+		holds(t, s.get("/agents"), false, "No agents yet")
+		s.post(http.StatusSeeOther, "/agents/nova/remove", "digest", hidden(question, "digest"))
+		holds(t, s.get("/agents"), true, "No agents yet")
+	})
+}
+
+func TestTheOverviewAndTheMetricsShowAPausedAgent(t *testing.T) {
+	t.Parallel()
+	withSite(t, func(s *site) {
+		s.post(http.StatusSeeOther, "/agents/nova/pause")
+		holds(t, s.get("/"), true, "it is paused", "Resume it.", `<a class="button" href="/agents">`)
+		holds(t, s.send(s.admin, http.MethodGet, "/metrics").Body.String(), true, `toolgate_problems{level="warning"} 1`, `toolgate_problems{level="fault"} 0`)
+	})
+}

@@ -40,7 +40,7 @@ import (
 
 // Dependencies are the use cases that the methods call.
 type Dependencies struct {
-	// Config's Gateway.Listen is the address that was really bound.
+	// In a gateway, Config's Gateway.Listen is the address that was really bound.
 	Config   config.Config
 	Accounts *accounts.Directory
 	Vault    *vault.Vault
@@ -59,7 +59,7 @@ type Dependencies struct {
 	Diagnose func(ctx context.Context, agent string) doctor.Report
 	// Wording words the remedies in the texts that results hold. Nil gives the advice alone.
 	Wording problem.Wording
-	// Launcher has the records of runs.
+	// Launcher starts runs and keeps their records.
 	Launcher func() *launch.Launcher
 	// Finder searches the registry. Only the methods that need it ask for it.
 	Finder func() (*search.Finder, error)

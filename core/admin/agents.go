@@ -1,13 +1,16 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
 	"strings"
 
 	"github.com/toolgate/toolgate/core/admin/accounts"
+	"github.com/toolgate/toolgate/core/admin/plan"
 	"github.com/toolgate/toolgate/core/agent"
+	"github.com/toolgate/toolgate/core/automation/events"
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/registry/install"
 	"github.com/toolgate/toolgate/core/server"
@@ -17,12 +20,13 @@ import (
 
 // The methods for agents.
 var (
-	AgentNames  = reads("agents.names", SignedIn, call.agentNames)
-	AgentList   = reads("agents.list", Admins, call.listAgents)
-	AgentAdd    = changes("agents.add", Admins, call.addAgent)
-	AgentRemove = stops("agents.remove", Admins, call.removeAgent)
-	AgentPause  = stops("agents.pause", Admins, call.pause)
-	AgentResume = changes("agents.resume", Admins, call.resume)
+	AgentNames         = reads("agents.names", SignedIn, call.agentNames)
+	AgentList          = reads("agents.list", Admins, call.listAgents)
+	AgentAdd           = changes("agents.add", Admins, call.addAgent)
+	AgentRemovePreview = reads("agents.remove.preview", Admins, call.previewAgentRemoval)
+	AgentRemove        = stops("agents.remove", Admins, call.removeAgent)
+	AgentPause         = stops("agents.pause", Admins, call.pause)
+	AgentResume        = changes("agents.resume", Admins, call.resume)
 )
 
 // OfAgent names an agent.
@@ -144,7 +148,35 @@ func (c call) addAgent(_ context.Context, p NewAgent) (Agent, error) {
 	return c.describeAgent(p.Agent, nil), nil
 }
 
-func (c call) removeAgent(ctx context.Context, p OfAgent) (install.RemovedAgent, error) {
+// previewAgentRemoval names the agent, its servers and its subscriptions. It reads
+// only the servers' keys, since an agent with damaged records must be removable too.
+func (c call) previewAgentRemoval(ctx context.Context, p OfAgent) (planned plan.Plan, err error) {
+	all := server.ID{Agent: p.Agent}
+	err = c.Vault.View(ctx, func(tx vault.Tx) (shared error) {
+		deletes := []plan.Item{{Kind: plan.Agent, Name: p.Agent}}
+		for _, key := range vault.Servers.Keys(tx, all.Key()) {
+			id := server.ID{Agent: p.Agent, Name: strings.TrimPrefix(key, all.Key())}
+			deletes, shared = append(deletes, plan.Item{Kind: plan.Server, Name: id.Name}), errors.Join(shared, vault.Servers.CheckUnshared(tx, id))
+		}
+		subscriptions, _ := events.PlanItems(tx, all) // A damaged one is removed without being named.
+		planned = plan.New(plan.Changes{Deletes: append(deletes, subscriptions...)}, all)
+		return shared
+	})
+	return planned, err
+}
+
+// RemoveAgent names an agent to remove.
+type RemoveAgent struct {
+	OfAgent
+	// Digest, from a preview, refuses the removal if it would now do something else.
+	Digest string `json:"digest"`
+}
+
+func (c call) removeAgent(ctx context.Context, p RemoveAgent) (install.RemovedAgent, error) {
+	planned, err := c.previewAgentRemoval(ctx, p.OfAgent)
+	if err := cmp.Or(err, planned.Check(p.Digest)); err != nil {
+		return install.RemovedAgent{}, err
+	}
 	removed, err := c.Servers.Remover.RemoveAgent(ctx, p.Agent, c.caller.Name)
 	if err != nil && removed.Servers == nil {
 		return install.RemovedAgent{}, err

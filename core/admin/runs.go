@@ -78,7 +78,7 @@ func (c call) startRun(ctx context.Context, p NewRun) (Run, error) {
 	if _, err := c.agent(p.Agent); err != nil {
 		return Run{}, err
 	}
-	return c.Work.Launch(ctx, launch.Request{
+	return c.Launcher().Run(ctx, launch.Request{
 		Agent: p.Agent, Prompt: p.Prompt, Trigger: "cli", Runtime: p.Runtime, Lane: lane, Timeout: p.Timeout,
 		Stdout: p.Stdout, Stderr: p.Stderr, Started: p.OnStart,
 	})

@@ -73,9 +73,20 @@ func switchAgent(method *admin.Method[admin.OfAgent, admin.PauseResult], done st
 }
 
 func removeAgent(c echo.Context) error {
-	result, err := web.Call(c, admin.AgentRemove, admin.OfAgent{Agent: c.Param("agent")})
-	if err == nil && result.Data != "" {
-		return render(c, "removed", removed{Name: c.Param("agent"), Data: []string{result.Data}, Back: "/agents"})
+	named := admin.OfAgent{Agent: c.Param("agent")}
+	planned, err := web.Call(c, admin.AgentRemovePreview, named)
+	if err != nil {
+		return err
 	}
-	return then(c, err, "/agents", "done", "removed")
+	remove := func(digest string) error {
+		result, err := web.Call(c, admin.AgentRemove, admin.RemoveAgent{OfAgent: named, Digest: digest})
+		if err == nil && result.Data != "" {
+			return render(c, "removed", removed{Name: named.Agent, Data: []string{result.Data}, Back: "/agents"})
+		}
+		return then(c, err, "/agents", "done", "removed")
+	}
+	if len(planned.Deletes) == 1 { // The form has already named the agent itself.
+		return remove(planned.Digest)
+	}
+	return confirm(c, confirmation{Title: "Remove " + named.Agent + "?", Button: "Remove " + named.Agent, Back: "/agents", Plan: planned}, remove)
 }

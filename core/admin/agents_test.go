@@ -1,0 +1,72 @@
+package admin_test
+
+import (
+	"errors"
+	"testing"
+
+	"github.com/toolgate/toolgate/core/admin"
+	"github.com/toolgate/toolgate/core/admin/plan"
+	"github.com/toolgate/toolgate/core/store/audit"
+)
+
+func TestPausingTwiceChangesNothingMore(t *testing.T) {
+	f := newFixture(t)
+	var changed []bool
+	for _, method := range []*admin.Method[admin.OfAgent, admin.PauseResult]{admin.AgentPause, admin.AgentPause, admin.AgentResume, admin.AgentResume} {
+		changed = append(changed, must(f, method, nova).Changed)
+	}
+	want(f, changed, []bool{true, false, true, false})
+	wantField(f, "agent_id", admin.AgentPause, admin.OfAgent{Agent: "unknown"})
+}
+
+func TestWithBrokenSettingsAndNoAuditLogAnAgentIsPausedButNotResumed(t *testing.T) {
+	f := newFixture(t)
+	f.breakSettings("nova")
+	f.log.Fail(errDiskFull)
+	if result, err := try(f, admin.AgentPause, nova); !result.Changed || !errors.Is(err, errDiskFull) {
+		t.Errorf("pause: %+v, %v", result, err)
+	}
+	if _, err := try(f, admin.AgentResume, nova); !errors.Is(err, errDiskFull) {
+		t.Errorf("resume: %v", err)
+	}
+	if listed := must(f, admin.AgentList, admin.None{}).Agents[0]; listed.Paused == nil || listed.Paused.By != "root" || listed.Problem == "" {
+		t.Errorf("got %+v", listed)
+	}
+}
+
+func TestAWorkspaceMayNotDependOnWhereTheGatewayWasStarted(t *testing.T) {
+	f := newFixture(t)
+	wantField(f, "workspace", admin.AgentAdd, admin.NewAgent{Agent: "rex", Workspace: "work"})
+	wantField(f, "workspace", admin.AgentAdd, admin.NewAgent{Agent: "rex", Workspace: "~work"})
+	dir := t.TempDir()
+	want(f, must(f, admin.AgentAdd, admin.NewAgent{Agent: "rex", Workspace: dir}).Workspace, dir)
+}
+
+func TestAnAgentIsRemovedOnlyAsItsPlanSaid(t *testing.T) {
+	f := newFixture(t)
+	planned := must(f, admin.AgentRemovePreview, nova)
+	want(f, plan.Describe(planned.Deletes), []string{"the agent nova", "the server notes"})
+	f.addServer("nova", "mail")
+	if _, err := try(f, admin.AgentRemove, admin.RemoveAgent{OfAgent: nova, Digest: planned.Digest}); !errors.Is(err, plan.ErrStale) {
+		t.Errorf("with the earlier plan: %v", err)
+	}
+	removed := must(f, admin.AgentRemove, admin.RemoveAgent{OfAgent: nova, Digest: must(f, admin.AgentRemovePreview, nova).Digest})
+	want(f, removed.Servers, []string{"mail", "notes"})
+	want(f, must(f, admin.AgentList, admin.None{}).Agents, nil)
+}
+
+func TestASkillIsSavedAndRemovedWithItsNameInTheAuditLog(t *testing.T) {
+	f := newFixture(t)
+	triage := admin.Skill{Agent: "nova", Name: "triage"}
+	must(f, admin.SkillSave, admin.SkillText{Skill: triage, Text: "Sort the issues."})
+	want(f, must(f, admin.SkillList, nova), []admin.Skill{triage})
+	want(f, must(f, admin.SkillShow, triage), "Sort the issues.")
+	must(f, admin.SkillRemove, triage)
+	want(f, []string{f.lastRecord(audit.SkillSaved).Detail, f.lastRecord(audit.SkillRemoved).Detail}, []string{"triage", "triage"})
+	// An empty name would otherwise stand for the agent's agent.toml.
+	for _, skill := range []admin.Skill{triage, {Agent: "nova"}} {
+		if _, err := admin.SkillRemove.Call(t.Context(), f.api, local, skill); err == nil {
+			t.Errorf("%+v was removed", skill)
+		}
+	}
+}

@@ -1,0 +1,85 @@
+package admin_test
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/toolgate/toolgate/core/admin"
+	"github.com/toolgate/toolgate/core/admin/accounts"
+	"github.com/toolgate/toolgate/core/approval"
+	"github.com/toolgate/toolgate/core/automation/autopilot"
+	"github.com/toolgate/toolgate/core/problem"
+	"github.com/toolgate/toolgate/core/store/secret"
+)
+
+// startCall calls a tool that needs approval. It returns the card, and a function that waits for the call's end.
+func (f *fixture) startCall() (approval.Card, func() error) {
+	f.Helper()
+	ended := make(chan error, 1)
+	go func() {
+		_, err := try(f, admin.ToolCall, admin.ToolRequest{Agent: "nova", Server: "notes", Tool: "delete_note"})
+		ended <- err
+	}()
+	for card, err := range must(f, admin.ApprovalFollow, admin.AnyAgent{}) {
+		f.check(err)
+		return card, func() error { return <-ended }
+	}
+	f.Fatal("no card arrived")
+	return approval.Card{}, nil
+}
+
+func approverOf(agent string) accounts.Caller {
+	return accounts.Caller{User: accounts.User{Name: "ada", Role: accounts.Member, Approves: []string{agent}}}
+}
+
+func TestAnApproverSeesAndDecidesOnlyTheirAgentsCalls(t *testing.T) {
+	f := newFixture(t)
+	card, wait := f.startCall()
+	approve := admin.ApprovalDecision{ID: card.ID, Approve: new(true), For: "1h"}
+	seen, listErr := admin.ApprovalList.Call(t.Context(), f.api, approverOf("rex"), admin.CardFilter{})
+	if _, err := admin.ApprovalDecide.Call(t.Context(), f.api, approverOf("rex"), approve); !errors.Is(err, admin.ErrForbidden) || len(seen.Cards) > 0 || listErr != nil {
+		t.Errorf("another agent's approver got %v, and saw %v, %v", err, seen, listErr)
+	}
+	_, err := admin.ApprovalDecide.Call(t.Context(), f.api, approverOf("nova"), approve)
+	f.check(errors.Join(err, wait()))
+
+	if _, err := admin.GrantRevoke.Call(t.Context(), f.api, approverOf("rex"), admin.OfID{ID: card.ID}); problem.CodeOf(err) != problem.NotFound {
+		t.Errorf("another agent's approver revoked it with %v", err)
+	}
+	must(f, admin.GrantRevoke, admin.OfID{ID: card.ID})
+	want(f, len(must(f, admin.GrantList, admin.AnyAgent{}).Grants), 0)
+}
+
+func TestADecisionMustBeExplicitAndItsReasonReachesTheCaller(t *testing.T) {
+	f := newFixture(t)
+	card, wait := f.startCall()
+	wantField(f, "approve", admin.ApprovalDecide, admin.ApprovalDecision{ID: card.ID})
+	for _, span := range []string{"soon", "0s", "-1h", "70000d"} {
+		wantField(f, "for", admin.ApprovalDecide, admin.ApprovalDecision{ID: card.ID, Approve: new(true), For: span})
+	}
+	must(f, admin.ApprovalDecide, admin.ApprovalDecision{ID: card.ID, Approve: new(false), Reason: "keep that note"})
+	must(f, admin.ApprovalAwait, admin.OfID{ID: card.ID})
+	if err := wait(); err == nil || !strings.Contains(err.Error(), "keep that note") {
+		t.Errorf("the call ended with %v", err)
+	}
+}
+
+func TestATestNoticeNeedsSomewhereToGo(t *testing.T) {
+	f := newFixture(t)
+	var sent []approval.Notice
+	f.NewWebhookSecret = func() secret.Text { return secret.New("whsec") }
+	f.Notify = func(_ context.Context, notice approval.Notice) error {
+		sent = append(sent, notice)
+		return nil
+	}
+	f.api = admin.New(f.Dependencies)
+	if _, err := try(f, admin.WebhookTest, admin.None{}); !errors.Is(err, autopilot.ErrNoNoticeTarget) {
+		t.Errorf("got %v", err)
+	}
+	want(f, must(f, admin.WebhookSet, admin.NewWebhook{URL: secret.New("https://hooks.test/key")}), admin.Webhook{Host: "hooks.test", Secret: "whsec"})
+	want(f, must(f, admin.WebhookShow, admin.None{}), admin.Webhook{Host: "hooks.test"})
+	must(f, admin.WebhookTest, admin.None{})
+	want(f, len(sent), 1)
+}
