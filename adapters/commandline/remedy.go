@@ -44,6 +44,8 @@ var commands = map[problem.Action]string{
 	problem.DiscoverEvents:       "events discover",
 	problem.ListSubscriptions:    "events list",
 	problem.Unsubscribe:          "events unsubscribe",
+	problem.ListAutopilotRules:   "autopilot list",
+	problem.ListResponsibilities: "responsibility list",
 	problem.ResumeResponsibility: "responsibility resume",
 	problem.ListWork:             "autopilot log",
 

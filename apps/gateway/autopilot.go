@@ -168,7 +168,7 @@ func activityCells(s autopilot.Activity, budget int) []string {
 	if s.Overflowed > 0 {
 		status += fmt.Sprintf("; %d dropped by a full queue", s.Overflowed)
 	}
-	return []string{fmt.Sprintf("%d/%d", s.UsedToday, budget), strconv.Itoa(s.Waiting), strings.Join(append([]string{status}, s.Notes...), "; ")}
+	return []string{fmt.Sprintf("%d/%d", s.UsedToday, budget), strconv.Itoa(s.Waiting), strings.Join(append([]string{status}, s.DescribeNotes(commandline.WordRemedy)...), "; ")}
 }
 
 func tryRule(c *cli.Context, h *home.Home, name string) error {
@@ -187,9 +187,9 @@ func tryRule(c *cli.Context, h *home.Home, name string) error {
 	if err != nil {
 		return err
 	}
-	return console.Table[autopilot.Attempt]{
+	return console.Table[autopilot.TrialResult]{
 		Headings: []string{"TIME", "AGENT", "SERVER", "EVENT", "ID", "RESULT"},
-		Cells: func(a autopilot.Attempt) []string {
+		Cells: func(a autopilot.TrialResult) []string {
 			return []string{localTime(a.Time), a.EventAgent, a.Server, a.Name, a.EventID, a.Result()}
 		},
 		Empty: "No stored event is one that the rule sees. `toolgate events subscribe` brings some.",
@@ -242,7 +242,7 @@ func workCells(i autopilot.Item) []string {
 		cause = fmt.Sprintf("%s %s %.40s", i.Server, i.EventName, i.EventID)
 	}
 	if i.State != autopilot.Dropped && i.Reason != "" {
-		state += ": " + i.Reason
+		state += ": " + commandline.Describe(i.Err())
 	}
 	return []string{strconv.FormatInt(i.ID, 10), localTime(i.Queued), i.Key(), cause, i.Agent, i.Lane, i.Run, state}
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/toolgate/toolgate/adapters/commandline"
 	"github.com/toolgate/toolgate/apps/home"
 	"github.com/toolgate/toolgate/apps/internal/console"
 	"github.com/toolgate/toolgate/core/admin"
@@ -52,7 +53,7 @@ func runAgent(c *cli.Context, h *home.Home) error {
 		Agent: h.Agent(), Prompt: prompt, Runtime: c.String("runtime"), Lane: c.String("lane"), Timeout: c.Duration("timeout"),
 		Stdout: stdout, Stderr: stderr,
 		OnStart: func(run admin.Run) {
-			for _, note := range run.Notes {
+			for _, note := range run.DescribeNotes(commandline.WordRemedy) {
 				console.Tell(c, "Note: "+note)
 			}
 		},
@@ -61,7 +62,7 @@ func runAgent(c *cli.Context, h *home.Home) error {
 	if err != nil || run.Outcome == launch.Succeeded {
 		return err
 	}
-	console.Tell(c, "toolgate: run "+run.ID+": "+run.Reason)
+	console.Tell(c, "toolgate: run "+run.ID+": "+commandline.Describe(run.Err()))
 	return console.ExitStatus(run.ExitStatus)
 }
 
@@ -112,9 +113,9 @@ func showRun(c *cli.Context, h *home.Home, id string) error {
 	}
 	console.Print(c, outcome)
 	if r.Reason != "" {
-		console.Print(c, "Reason: "+r.Reason)
+		console.Print(c, "Reason: "+commandline.Describe(r.Err()))
 	}
-	for _, note := range r.Notes {
+	for _, note := range r.DescribeNotes(commandline.WordRemedy) {
 		console.Print(c, "Note: "+note)
 	}
 	console.Print(c, "Prompt: "+r.Prompt)

@@ -29,7 +29,7 @@ func (h *Home) Launcher() *launch.Launcher {
 		Vault: h.Vault, Agents: h.Agents, Audit: h.Audit, Runtimes: all,
 		Folders: h.runFolders(),
 		Gate:    h.gateForRun, Isolation: isolation, Workspace: h.enterWorkspace, Confined: h.dialConfined,
-		Ceiling: Lane, ApprovalTTL: h.Config.Approvals.TTL, Now: time.Now,
+		Ceiling: Lane, Wording: h.wording, ApprovalTTL: h.Config.Approvals.TTL, Now: time.Now,
 	}
 }
 
@@ -45,7 +45,7 @@ func (h *Home) runFolders() ports.RunFolders {
 func (h *Home) Workspace(owner *agent.Agent) (launch.Workspace, error) {
 	host := h.runtimeHost()
 	text, err := runtimes.ReadWithin(owner.Workspace, ".mcp.json")
-	return launch.Workspace{Text: text, Dir: owner.Workspace, UserHome: host.UserHome, Environ: host.Passed(owner), ParseRelay: host.CommandLine.Parse, Wording: h.wording}, err
+	return launch.Workspace{Text: text, Dir: owner.Workspace, UserHome: host.UserHome, Environ: host.Passed(owner), ParseRelay: host.CommandLine.Parse}, err
 }
 
 func (h *Home) enterWorkspace(owner *agent.Agent) (launch.Workspace, error) {

@@ -132,7 +132,7 @@ type AutopilotTrial struct {
 
 // TrialResult says what the rule makes of each event, newest first.
 type TrialResult struct {
-	Events []autopilot.Attempt `json:"events"`
+	Events []autopilot.TrialResult `json:"events"`
 }
 
 func (c call) tryAutopilot(ctx context.Context, p AutopilotTrial) (tried TrialResult, err error) {
@@ -208,7 +208,7 @@ func (c call) listWork(ctx context.Context, p WorkFilter) (page WorkPage, err er
 		return page, problem.InField("kind", errors.New("the kind is rule or responsibility"))
 	}
 	page.Items, page.More, err = c.Work.Log(ctx, p.Before, cmp.Or(p.Limit, defaultPage), func(item autopilot.Item) bool {
-		return (p.Title() == "" || p.Source == item.Source) && (p.Kind == "" || p.Kind == item.Kind()) &&
+		return (p.Name() == "" || p.Source == item.Source) && (p.Kind == "" || p.Kind == item.Kind()) &&
 			(p.State == "" || p.State == item.State) && (p.Agent == "" || p.Agent == item.Agent || p.Agent == item.EventAgent)
 	})
 	return page, err
@@ -263,8 +263,8 @@ func (c call) addResponsibility(ctx context.Context, p NewResponsibility) (added
 	if err := cmp.Or(errs[:]...); err != nil {
 		return added, err
 	}
-	wanted.Every = autopilot.Span(every)
-	wanted.MinInterval = autopilot.Span(cmp.Or(minInterval, min(every, autopilot.DefaultMinInterval), autopilot.DefaultMinInterval))
+	wanted.Every = autopilot.Duration(every)
+	wanted.MinInterval = autopilot.Duration(cmp.Or(minInterval, min(every, autopilot.DefaultMinInterval), autopilot.DefaultMinInterval))
 	wanted.OnEvents = *cmp.Or(p.OnEvents, new(len(wanted.When) > 0 || !wanted.Scheduled()))
 	return c.Work.AddResponsibility(ctx, c.caller.Name, wanted, p.Replace)
 }

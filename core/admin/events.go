@@ -79,7 +79,7 @@ func (c call) subscribe(ctx context.Context, p NewSubscription) (s Subscribed, e
 	if err != nil {
 		return s, err
 	}
-	s.GatewayRunning = actor.Served
+	s.GatewayRunning = actor.GatewayRunning
 	s.Report, err = c.Events.Subscribe(ctx, events.Request{
 		Source: id, Names: p.Names, Mode: p.Mode, Delivery: p.Delivery, Arguments: p.Arguments, ServerKey: p.ServerKey, Actor: actor,
 	})
@@ -119,9 +119,9 @@ func (c call) findReadOnlyTools(ctx context.Context, id server.ID, s *Subscribed
 
 // actor says who acts and whether a gateway runs, which it does if the call came through one.
 func (c call) actor(ctx context.Context) (actor events.Actor, err error) {
-	actor = events.Actor{By: c.caller.Name, Served: true}
+	actor = events.Actor{By: c.caller.Name, GatewayRunning: true}
 	if c.caller.Local {
-		actor.Served, err = c.Events.GatewayRunning(ctx)
+		actor.GatewayRunning, err = c.Events.GatewayRunning(ctx)
 	}
 	return actor, err
 }
@@ -138,7 +138,7 @@ func (c call) listSubscriptions(ctx context.Context, p AnyAgent) (Subscriptions,
 		return Subscriptions{}, err
 	}
 	reports, err := c.Events.List(ctx, p.Agent)
-	return Subscriptions{reports, actor.Served}, err
+	return Subscriptions{reports, actor.GatewayRunning}, err
 }
 
 func (c call) rotateSubscription(ctx context.Context, p OfID) (SubscriptionState, error) {
@@ -147,7 +147,7 @@ func (c call) rotateSubscription(ctx context.Context, p OfID) (SubscriptionState
 		return SubscriptionState{}, err
 	}
 	report, err := c.Events.Rotate(ctx, p.ID, actor)
-	return SubscriptionState{report, actor.Served}, err
+	return SubscriptionState{report, actor.GatewayRunning}, err
 }
 
 // Unsubscribed is the result of ending a subscription.

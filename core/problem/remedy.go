@@ -87,6 +87,8 @@ const (
 	DiscoverEvents       Action = "discover_events"
 	ListSubscriptions    Action = "list_subscriptions"
 	Unsubscribe          Action = "unsubscribe"
+	ListAutopilotRules   Action = "list_autopilot_rules"
+	ListResponsibilities Action = "list_responsibilities"
 	ResumeResponsibility Action = "resume_responsibility"
 	ListWork             Action = "list_work"
 )

@@ -28,6 +28,7 @@ var sectionOf = map[problem.Action]string{
 	problem.ListApprovals: "/approvals", problem.ShowApproval: "/approvals", problem.Approve: "/approvals",
 	problem.ListGrants: "/approvals", problem.SetWebhook: "/approvals",
 	problem.DiscoverEvents: "/events", problem.ListSubscriptions: "/events", problem.Unsubscribe: "/events",
+	problem.ListAutopilotRules: "/autopilot", problem.ListResponsibilities: "/autopilot",
 	problem.ListWork: "/autopilot", problem.ResumeResponsibility: "/autopilot", problem.ListRuns: "/runs",
 	problem.ListUsers: "/users", problem.SetSSOSecret: "/users", problem.ListTokens: "/tokens", problem.CreateToken: "/tokens",
 	problem.ShowAudit: "/audit", problem.VerifyAudit: "/audit", problem.CheckHome: "/doctor",
@@ -45,7 +46,7 @@ func linkTo(remedy problem.Remedy) link {
 		l.Label, l.Path = "Reviews", "/tools/reviews"
 	case remedy.Action == problem.ApplyPolicy:
 		l.Label, l.Path = "agent.toml", "/agents/"+url.PathEscape(remedy.Agent)+"/file"
-	case remedy.Action == problem.ResumeResponsibility:
+	case remedy.Action == problem.ResumeResponsibility, remedy.Action == problem.ListResponsibilities:
 		l.Label, l.Path = "Responsibilities", responsibilitiesPath
 	case l.Path == "/servers" && remedy.Agent != "" && len(remedy.Args) > 0:
 		l.Label, l.Path = remedy.Args[0], "/servers/"+url.PathEscape(remedy.Agent)+"/"+url.PathEscape(remedy.Args[0])

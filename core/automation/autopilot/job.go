@@ -10,214 +10,241 @@ import (
 	"github.com/toolgate/toolgate/core/automation/launch"
 	"github.com/toolgate/toolgate/core/automation/subscription"
 	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/problem"
+	"github.com/toolgate/toolgate/core/retry"
 	"github.com/toolgate/toolgate/core/store/audit"
 	"github.com/toolgate/toolgate/core/store/vault"
 )
 
-// What one run of a responsibility takes of its waiting events. The rest wait for the next.
+// The most events, and bytes of them, that one run of a responsibility gets. The rest wait for
+// its next run.
 const (
 	maxBatch      = 100
 	maxBatchBytes = 64 << 10
 )
 
-// A job is one start: a rule's ticket, or a responsibility's tickets of one lane.
+// job is the work that starts together: one entry of a rule, or a batch of a responsibility's entries
+// that are in the same lane.
 type job struct {
-	plan
-	tickets []ticket
+	sourceState
+	entries []queueEntry
 }
 
-// claim marks the oldest work of any of these agents as running, if its source may start now.
+// claim marks the oldest waiting work of these agents as running, and returns it. It returns nil if
+// there is none, or if the source may not start work now.
 func (d *Dispatcher) claim(tx vault.Tx, key string, agents []string) (*job, error) {
 	now := d.Now()
-	p, found, err := readPlan(tx, key)
-	if status, _ := d.status(&p, now); err != nil || !found || status != Active {
+	s, found, err := readSource(tx, key)
+	if status, _ := d.status(&s, now); err != nil || !found || status != Active {
 		return nil, err
 	}
-	j := &job{plan: p}
+	j := &job{sourceState: s}
 	for _, name := range agents {
-		batch, err := head(tx, p.Source, name)
+		batch, err := nextBatch(tx, s.Source, name)
 		if err != nil {
 			return nil, err
 		}
-		if len(batch) > 0 && (j.tickets == nil || batch[0].Item.ID < j.tickets[0].Item.ID) {
-			j.tickets = batch
+		if len(batch) > 0 && (j.entries == nil || batch[0].Item.ID < j.entries[0].Item.ID) {
+			j.entries = batch
 		}
 	}
-	if j.tickets == nil {
+	if j.entries == nil {
 		return nil, nil
 	}
-	j.Start(d.pace(&p), now)
-	for i := range j.tickets {
-		t := &j.tickets[i]
-		t.Item.State, t.Item.Started = Running, now
-		j.Count(t.Item.Agent, -1)
-		j.CheckWaits = j.CheckWaits && t.Event != nil
-		err = errors.Join(err, waiting.Delete(tx, t.key()), put(tx, running, *t))
+	j.start(d.rateLimitOf(&s), now)
+	for i := range j.entries {
+		entry := &j.entries[i]
+		entry.Item.State, entry.Item.Started = Running, now
+		j.addWaiting(entry.Item.Agent, -1)
+		j.CheckQueued = j.CheckQueued && entry.Event != nil
+		err = errors.Join(err, waiting.Delete(tx, entry.key()), putEntry(tx, running, *entry))
 	}
-	return j, errors.Join(err, tallies.Put(tx, key, j.Counters))
+	return j, errors.Join(err, sourceCounters.Put(tx, key, j.counters))
 }
 
-func head(tx vault.Tx, source Source, agent string) (batch []ticket, _ error) {
+// nextBatch returns the oldest entries of one agent's queue that can start together.
+func nextBatch(tx vault.Tx, source Source, agent string) (batch []queueEntry, _ error) {
 	size := 0
-	for t, err := range waiting.All(tx, queueOf(source, agent)) {
+	for entry, err := range waiting.All(tx, queuePrefix(source, agent)) {
 		if err != nil {
 			return nil, err
 		}
-		if len(batch) > 0 && t.Item.Lane != batch[0].Item.Lane {
+		if len(batch) > 0 && entry.Item.Lane != batch[0].Item.Lane {
 			continue
 		}
-		if size += t.size(); len(batch) > 0 && size > maxBatchBytes {
+		if size += entry.size(); len(batch) > 0 && size > maxBatchBytes {
 			break
 		}
-		if batch = append(batch, t); source.Rule != "" || len(batch) == maxBatch || t.Item.Lane != policy.Normal.String() {
+		if batch = append(batch, entry); source.Rule != "" || len(batch) == maxBatch || entry.Item.Lane != policy.Normal.String() {
 			break
 		}
 	}
 	return batch, nil
 }
 
-func (w *worker) start(ctx context.Context, j *job) {
-	first := j.tickets[0].Item
-	w.audit(record(audit.AutopilotFired, first, first.ID))
-	if status, _ := w.status(&j.plan, first.Started); status == BudgetSpent || status == Tripped {
-		w.audit(record(audit.AutopilotHeld, first, status))
+// start runs a job in the background. A notice does not count towards the limit on runs.
+func (l *leader) start(ctx context.Context, j *job) {
+	first := j.entries[0].Item
+	l.audit(auditRecord(audit.AutopilotFired, first, first.ID))
+	if status, _ := l.status(&j.sourceState, first.Started); status == BudgetSpent || status == CoolingDown {
+		l.audit(auditRecord(audit.AutopilotHeld, first, status))
 	}
 	slot := int64(1)
 	if j.notifies() {
 		slot = 0
 	}
-	w.runs.Add(slot)
-	w.jobs.Go(func() {
-		defer w.wake()
-		defer w.runs.Add(-slot)
-		state, reason := w.perform(ctx, j)
+	l.activeRuns.Add(slot)
+	l.jobs.Go(func() {
+		defer l.notifyFinished()
+		defer l.activeRuns.Add(-slot)
+		state, reason := l.execute(ctx, j)
 		if state == Interrupted {
-			w.audit(record(audit.AutopilotInterrupted, first, first.ID))
+			l.audit(auditRecord(audit.AutopilotInterrupted, first, first.ID))
 		}
-		w.finish(ctx, j, state, reason)
+		l.finish(ctx, j, state, reason)
 	})
 }
 
-// perform returns Waiting only if nothing has started.
-func (w *worker) perform(ctx context.Context, j *job) (_ State, reason string) {
+// execute starts the run or sends the notice, and returns the outcome. That is Waiting only if nothing
+// has started.
+func (l *leader) execute(ctx context.Context, j *job) (_ State, reason error) {
 	var run launch.Run
 	var err error
-	if first := j.tickets[0].Item; j.notifies() {
-		err = w.Notify(ctx, approval.Notice{Type: approval.RuleFired, Rule: first.Rule, Agent: first.Agent, Server: first.Server, Event: first.EventName})
+	if first := j.entries[0].Item; j.notifies() {
+		err = l.Notify(ctx, approval.Notice{Type: approval.RuleFired, Rule: first.Rule, Agent: first.Agent, Server: first.Server, Event: first.EventName})
 	} else {
-		run, err = w.launch(ctx, j)
+		run, err = l.launch(ctx, j)
 	}
-	if errors.Is(err, agent.ErrPaused) && j.tickets[0].Item.Run == "" {
-		return Waiting, ""
+	if errors.Is(err, agent.ErrPaused) && j.entries[0].Item.Run == "" {
+		return Waiting, nil
 	}
-	j.link(run)
+	j.setRun(run)
 	switch {
 	case run.Outcome == launch.Succeeded, err == nil && j.notifies():
-		return Succeeded, ""
+		return Succeeded, nil
 	case ctx.Err() != nil:
-		return Interrupted, "its gateway stopped or lost the lead; it is not repeated"
+		return Interrupted, errors.New("its gateway stopped or is no longer the leader; it is not repeated")
 	case run.Outcome == launch.Stopped:
-		return Interrupted, run.Reason
-	case err != nil && run.Reason == "":
-		return Failed, err.Error()
+		return Interrupted, run.Err()
 	}
-	return Failed, run.Reason
+	return Failed, cmp.Or(run.Err(), err)
 }
 
-func (w *worker) launch(ctx context.Context, j *job) (_ launch.Run, err error) {
-	first, task := j.tickets[0].Item, j.duty.Objective
+func (l *leader) launch(ctx context.Context, j *job) (_ launch.Run, err error) {
+	first, task := j.entries[0].Item, j.responsibility.Objective
 	if first.Rule != "" {
-		if task, err = w.vet(j.rule); err != nil {
+		if task, err = l.taskOf(j.rule); err != nil {
 			return launch.Run{}, err
 		}
 	}
 	var events []subscription.Event
-	for _, t := range j.tickets {
-		if t.Event == nil {
+	for _, entry := range j.entries {
+		if entry.Event == nil {
 			continue
 		}
-		shown, err := w.Redact(ctx, first.Agent, *t.Event)
+		shown, err := l.Redact(ctx, first.Agent, *entry.Event)
 		if err != nil {
 			return launch.Run{}, err
 		}
 		events = append(events, shown)
 	}
-	request := launch.Request{Agent: first.Agent, Prompt: Prompt(task, events...), Lane: policy.Explore, Trigger: first.Key()}
+	request := launch.Request{Agent: first.Agent, Prompt: buildPrompt(task, events...), Lane: policy.Explore, Trigger: first.Key()}
 	if first.Lane == policy.Normal.String() {
 		request.Lane = policy.Normal
 	}
 	request.Started = func(run launch.Run) {
-		j.link(run)
-		if err := w.Vault.Update(ctx, func(tx vault.Tx) error { return j.each(tx, func(t ticket) error { return put(tx, running, t) }) }); err != nil {
-			w.report(err)
+		j.setRun(run)
+		if err := l.Vault.Update(ctx, func(tx vault.Tx) error {
+			return j.eachRunning(tx, func(entry queueEntry) error { return putEntry(tx, running, entry) })
+		}); err != nil {
+			l.onError(err)
 		}
 	}
-	return w.Launch(ctx, request)
+	return l.Launch(ctx, request)
 }
 
-func (j *job) link(run launch.Run) {
-	for i := range j.tickets {
-		item := &j.tickets[i].Item
+func (j *job) setRun(run launch.Run) {
+	for i := range j.entries {
+		item := &j.entries[i].Item
 		item.Run, item.Lane = run.ID, cmp.Or(run.Lane, item.Lane)
 	}
 }
 
-// each passes over the tickets that a later leader has settled.
-func (j *job) each(tx vault.Tx, do func(ticket) error) (err error) {
-	for _, t := range j.tickets {
-		if running.Has(tx, t.key()) {
-			err = errors.Join(err, do(t))
+// eachRunning calls do for the job's entries that are still marked as running. A later leader may have
+// marked the others as interrupted.
+func (j *job) eachRunning(tx vault.Tx, do func(queueEntry) error) (err error) {
+	for _, entry := range j.entries {
+		if running.Has(tx, entry.key()) {
+			err = errors.Join(err, do(entry))
 		}
 	}
 	return err
 }
 
-// finish tries until the outcome is stored. If ctx ends first, the next leader settles the work.
-func (w *worker) finish(ctx context.Context, j *job, state State, reason string) {
-	var failing bool
+// finish stores the outcome, and retries until that succeeds. If ctx ends first, the next leader marks
+// the work as interrupted.
+func (l *leader) finish(ctx context.Context, j *job, state State, reason error) {
+	var nowPaused bool
 	for {
-		err := w.Vault.Update(context.WithoutCancel(ctx), func(tx vault.Tx) (err error) {
-			failing, err = w.conclude(tx, j, state, reason)
+		err := l.Vault.Update(context.WithoutCancel(ctx), func(tx vault.Tx) (err error) {
+			nowPaused, err = l.storeOutcome(tx, j, state, reason)
 			return err
 		})
 		if err == nil {
 			break
 		}
-		if w.report(err); ctx.Err() != nil {
+		if l.onError(err); ctx.Err() != nil {
 			return
 		}
-		sleep(ctx, retry, nil)
+		retry.Sleep(ctx, retryDelay)
 	}
-	if first := j.tickets[0].Item; failing {
-		w.audit(record(audit.AutopilotHeld, first, Failing))
-		err := w.Notify(ctx, approval.Notice{Type: approval.ResponsibilityPaused, Responsibility: first.Responsibility, Agent: first.Agent})
+	if first := j.entries[0].Item; nowPaused {
+		l.audit(auditRecord(audit.AutopilotHeld, first, Failing))
+		err := l.Notify(ctx, approval.Notice{Type: approval.ResponsibilityPaused, Responsibility: first.Responsibility, Agent: first.Agent})
 		if err != nil && !errors.Is(err, ErrNoNoticeTarget) {
-			w.report(err)
+			l.onError(err)
 		}
 	}
 }
 
-// conclude reports whether this failure has paused a responsibility.
-func (d *Dispatcher) conclude(tx vault.Tx, j *job, state State, reason string) (failing bool, _ error) {
-	p, found, err := readPlan(tx, j.Source.Key())
-	if err != nil || !running.Has(tx, j.tickets[0].key()) {
+// storeOutcome records how a job has ended, and reports whether this failure has paused a
+// responsibility.
+func (d *Dispatcher) storeOutcome(tx vault.Tx, j *job, state State, reason error) (nowPaused bool, _ error) {
+	s, found, err := readSource(tx, j.Source.Key())
+	if err != nil || !running.Has(tx, j.entries[0].key()) {
 		return false, err
 	}
-	same := found && p.rule.Created.Equal(j.rule.Created) && p.duty.Created.Equal(j.duty.Created) // not a namesake
-	if state == Waiting && !same {
-		state, reason = Dropped, Removed
+	sameSource := found && s.rule.Created.Equal(j.rule.Created) && s.responsibility.Created.Equal(j.responsibility.Created) // It has not been removed or replaced.
+	if state == Waiting && !sameSource {
+		state, reason = Dropped, errors.New(reasonRemoved)
 	}
-	err = j.each(tx, func(t ticket) error {
+	err = j.eachRunning(tx, func(entry queueEntry) error {
 		if state == Waiting {
-			return errors.Join(running.Delete(tx, t.key()), wait(tx, &p.Counters, t))
+			return errors.Join(running.Delete(tx, entry.key()), putWaiting(tx, &s.counters, entry))
 		}
-		return errors.Join(running.Delete(tx, t.key()), end(tx, t.Item, state, reason, d.Now()))
+		var text string
+		if reason != nil {
+			flat := problem.Flatten(reason, nil)
+			text, entry.Item.Remedies = flat.Error(), flat.Remedies
+		}
+		return errors.Join(running.Delete(tx, entry.key()), putFinished(tx, entry.Item, state, text, d.Now()))
 	})
-	if err != nil || !same {
+	if err != nil || !sameSource {
 		return false, err
 	}
-	if p.Finish(state); state == Waiting {
-		p.Refund()
+	if s.finish(state); state == Waiting {
+		s.refund()
 	}
-	return state == Failed && p.Failures == MaxFailures && j.Source.Responsibility != "", tallies.Put(tx, j.Source.Key(), p.Counters)
+	return state == Failed && s.Failures == maxFailures && j.Source.Responsibility != "", sourceCounters.Put(tx, j.Source.Key(), s.counters)
+}
+
+// taskOf validates a rule and returns its task, which is its prompt or the current text of its skill.
+func (d *Dispatcher) taskOf(rule Rule) (task string, err error) {
+	if err := rule.Check(); err != nil || rule.Action != RunSkill {
+		return rule.Prompt, err
+	}
+	if task, err = d.Skill(cmp.Or(rule.To, rule.EventsOf), rule.Skill); err == nil {
+		err = checkText("skill "+rule.Skill, task)
+	}
+	return task, problem.InField("skill", err)
 }

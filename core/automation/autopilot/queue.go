@@ -6,82 +6,155 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate/core/automation/subscription"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/store/vault"
 )
 
-// MaxFinishedItems is how much ended work stays on record.
+// State is the state of a piece of work.
+type State string
+
+// The states. The last four are final.
+const (
+	Waiting   State = "waiting"
+	Running   State = "running"
+	Succeeded State = "succeeded"
+	Failed    State = "failed"
+	// Interrupted work was cut short, perhaps before it began. It is not repeated.
+	Interrupted State = "interrupted"
+	// Dropped work was never started.
+	Dropped State = "dropped"
+)
+
+// The reasons for which work is dropped.
+const (
+	reasonExploreLane = "explore_lane"
+	reasonQueueFull   = "queue_full"
+	reasonRemoved     = "removed"
+	reasonReplaced    = "replaced"
+	reasonEnded       = "ended"
+)
+
+// Item is one piece of work, caused by one event or one scheduled check.
+type Item struct {
+	// ID rises in the order of arrival.
+	ID int64 `json:"id"`
+	Source
+	// Agent does the work, in Lane.
+	Agent string `json:"agent"`
+	Lane  string `json:"lane"`
+
+	// The fields about the event are empty for a scheduled check.
+	EventAgent   string `json:"event_agent,omitzero"`
+	Subscription string `json:"subscription,omitzero"`
+	Server       string `json:"server,omitzero"`
+	EventName    string `json:"event_name,omitzero"`
+	EventID      string `json:"event_id,omitzero"`
+
+	State State `json:"state"`
+	// Reason says why the work has failed, was interrupted or was dropped.
+	Reason   string           `json:"reason,omitzero"`
+	Remedies []problem.Remedy `json:"remedies,omitempty"`
+	// Run is the id of the run. Events that wake a responsibility together share one.
+	Run     string    `json:"run,omitzero"`
+	Queued  time.Time `json:"queued"`
+	Started time.Time `json:"started,omitzero"`
+	Ended   time.Time `json:"ended,omitzero"`
+}
+
+// Err returns the Reason with its remedies, or nil if there is none.
+func (i Item) Err() error {
+	if i.Reason == "" {
+		return nil
+	}
+	return problem.FromText(i.Reason, i.Remedies)
+}
+
+// Outcome returns the state, with the reason for dropped work, as in "dropped(explore_lane)".
+func (i Item) Outcome() string {
+	if i.State == Dropped {
+		return "dropped(" + i.Reason + ")"
+	}
+	return string(i.State)
+}
+
+// MaxFinishedItems is how many records of finished work are kept.
 const MaxFinishedItems = 10_000
 
-// A ticket is work that has not ended, with all that it needs of its event.
-type ticket struct {
+// queueEntry is unfinished work together with its event. Its field names are part of the stored
+// format.
+type queueEntry struct {
 	Item Item
-	// Event is nil for a scheduled check. It is a copy, since work may outlast the stored one.
+	// Event is nil for a scheduled check. It is a copy, because the event log may drop the event
+	// before the work starts.
 	Event *subscription.Event
 }
 
-func (t ticket) key() string { return queueOf(t.Item.Source, t.Item.Agent) + ordinal(t.Item.ID) }
-
-func (t ticket) size() int {
-	if t.Event == nil {
-		return 0
-	}
-	return len(t.Event.Data) + len(t.Event.EventID) + len(t.Event.Name)
+func (entry queueEntry) key() string {
+	return queuePrefix(entry.Item.Source, entry.Item.Agent) + sortableKey(entry.Item.ID)
 }
 
-func queueOf(source Source, agent string) string { return source.Key() + "/" + agent + "/" }
+func (entry queueEntry) size() int {
+	if entry.Event == nil {
+		return 0
+	}
+	return len(entry.Event.Data) + len(entry.Event.EventID) + len(entry.Event.Name)
+}
 
-func ordinal(n int64) string { return fmt.Sprintf("%016x", n) }
+func queuePrefix(source Source, agent string) string { return source.Key() + "/" + agent + "/" }
 
-func count(tx vault.Tx, name string) (int64, error) {
-	n, _, err := counters.Get(tx, name)
+func sortableKey(n int64) string { return fmt.Sprintf("%016x", n) }
+
+// nextSequence increments the named sequence, and returns its new value.
+func nextSequence(tx vault.Tx, name string) (int64, error) {
+	n, _, err := sequences.Get(tx, name)
 	if err != nil {
 		return 0, err
 	}
-	return n + 1, counters.Put(tx, name, n+1)
+	return n + 1, sequences.Put(tx, name, n+1)
 }
 
-// retally changes the tally of a source, unless that has been removed.
-func retally(tx vault.Tx, source Source, change func(*Counters) error) error {
-	tally, found, err := tallies.Get(tx, source.Key())
+// updateCounters changes the counters of a source, unless the source has been removed.
+func updateCounters(tx vault.Tx, source Source, change func(*counters) error) error {
+	c, found, err := sourceCounters.Get(tx, source.Key())
 	if err != nil || !found {
 		return err
 	}
-	if err := change(&tally); err != nil {
+	if err := change(&c); err != nil {
 		return err
 	}
-	return tallies.Put(tx, source.Key(), tally)
+	return sourceCounters.Put(tx, source.Key(), c)
 }
 
-// Enqueue queues the work of an event, in the transaction that stores it.
-// Conditions see whole, the data before it was cut.
+// Enqueue queues the work that an event causes, in the transaction that stores the event. Conditions
+// are tested against whole, which is the event's data before truncation.
 func (d *Dispatcher) Enqueue(tx vault.Tx, stored subscription.Event, whole rawjson.Value) error {
 	allRules, err := rules.List(tx, "")
 	if err != nil {
 		return err
 	}
-	duties, err := responsibilities.List(tx, "")
-	if err != nil || len(allRules)+len(duties) == 0 {
+	allResponsibilities, err := responsibilities.List(tx, "")
+	if err != nil || len(allRules)+len(allResponsibilities) == 0 {
 		return err
 	}
-	e, now := NewEvent(stored, whole), d.Now()
+	e, now := newMatchEvent(stored, whole), d.Now()
 	var caused []Item
 	for _, rule := range allRules {
-		if rule.Matches(e) {
-			caused = append(caused, rule.Work(e))
+		if rule.matches(e) {
+			caused = append(caused, rule.work(e))
 		}
 	}
-	for _, duty := range duties {
-		if !duty.RateLimit().Ended(now) && duty.Matches(e) {
-			caused = append(caused, duty.Work(e))
+	for _, responsibility := range allResponsibilities {
+		if !responsibility.rateLimit().ended(now) && responsibility.matches(e) {
+			caused = append(caused, responsibility.work(e))
 		}
 	}
 	for _, item := range caused {
-		err := retally(tx, item.Source, func(tally *Counters) error {
-			if tally.Paused && item.Rule != "" { // a paused responsibility goes on collecting
+		err := updateCounters(tx, item.Source, func(c *counters) error {
+			if c.Paused && item.Rule != "" { // A paused responsibility still queues its events.
 				return nil
 			}
-			return d.enqueue(tx, tally, ticket{item, &stored}, now)
+			return d.enqueue(tx, c, queueEntry{item, &stored}, now)
 		})
 		if err != nil {
 			return err
@@ -90,53 +163,54 @@ func (d *Dispatcher) Enqueue(tx vault.Tx, stored subscription.Event, whole rawjs
 	return nil
 }
 
-func (d *Dispatcher) enqueue(tx vault.Tx, tally *Counters, t ticket, now time.Time) (err error) {
-	t.Item.Queued = now
-	if t.Item.ID, err = count(tx, "items"); err != nil {
+func (d *Dispatcher) enqueue(tx vault.Tx, c *counters, entry queueEntry, now time.Time) (err error) {
+	entry.Item.Queued = now
+	if entry.Item.ID, err = nextSequence(tx, "items"); err != nil {
 		return err
 	}
 	switch {
-	case t.Item.State == Dropped:
-		return end(tx, t.Item, Dropped, t.Item.Reason, now)
-	case tally.Queued() >= d.Settings.MaxWaiting:
-		tally.Overflowed++
-		return end(tx, t.Item, Dropped, QueueFull, now)
+	case entry.Item.State == Dropped:
+		return putFinished(tx, entry.Item, Dropped, entry.Item.Reason, now)
+	case c.totalWaiting() >= d.Settings.MaxWaiting:
+		c.Overflowed++
+		return putFinished(tx, entry.Item, Dropped, reasonQueueFull, now)
 	}
-	return wait(tx, tally, t)
+	return putWaiting(tx, c, entry)
 }
 
-func wait(tx vault.Tx, tally *Counters, t ticket) error {
-	t.Item.State, t.Item.Started = Waiting, time.Time{}
-	tally.Count(t.Item.Agent, 1)
-	tally.CheckWaits = tally.CheckWaits || t.Event == nil
-	return put(tx, waiting, t)
+func putWaiting(tx vault.Tx, c *counters, entry queueEntry) error {
+	entry.Item.State, entry.Item.Started = Waiting, time.Time{}
+	c.addWaiting(entry.Item.Agent, 1)
+	c.CheckQueued = c.CheckQueued || entry.Event == nil
+	return putEntry(tx, waiting, entry)
 }
 
-func put(tx vault.Tx, table vault.Table[ticket], t ticket) error {
-	return errors.Join(table.Put(tx, t.key(), t), items.Put(tx, ordinal(t.Item.ID), t.Item))
+func putEntry(tx vault.Tx, table vault.Table[queueEntry], entry queueEntry) error {
+	return errors.Join(table.Put(tx, entry.key(), entry), items.Put(tx, sortableKey(entry.Item.ID), entry.Item))
 }
 
-// end records how work ended, and lets go of the oldest such record.
-func end(tx vault.Tx, item Item, state State, reason string, now time.Time) error {
+// putFinished records how work has ended, and deletes the oldest such record if there are too many.
+func putFinished(tx vault.Tx, item Item, state State, reason string, now time.Time) error {
 	item.State, item.Reason, item.Ended = state, reason, now
-	n, err := count(tx, "endings")
+	n, err := nextSequence(tx, "endings")
 	if err == nil {
-		err = errors.Join(items.Put(tx, ordinal(item.ID), item), endings.Put(tx, ordinal(n), item.ID))
+		err = errors.Join(items.Put(tx, sortableKey(item.ID), item), finishedIDs.Put(tx, sortableKey(n), item.ID))
 	}
 	if err != nil || n <= MaxFinishedItems {
 		return err
 	}
-	oldest, _, _ := endings.Get(tx, ordinal(n-MaxFinishedItems)) // a damaged one goes too
-	return errors.Join(items.Delete(tx, ordinal(oldest)), endings.Delete(tx, ordinal(n-MaxFinishedItems)))
+	oldest, _, _ := finishedIDs.Get(tx, sortableKey(n-MaxFinishedItems)) // A damaged record is deleted too.
+	return errors.Join(items.Delete(tx, sortableKey(oldest)), finishedIDs.Delete(tx, sortableKey(n-MaxFinishedItems)))
 }
 
-// dequeue takes all of a source's waiting work off the queue, and hands on what is not damaged.
-func dequeue(tx vault.Tx, source Source, then func(ticket) error) error {
+// dequeue removes all of a source's waiting work from the queue, and calls then for each entry that is
+// readable.
+func dequeue(tx vault.Tx, source Source, then func(queueEntry) error) error {
 	for _, key := range waiting.Keys(tx, source.Key()+"/") {
-		t, _, damaged := waiting.Get(tx, key)
+		entry, _, damaged := waiting.Get(tx, key)
 		err := waiting.Delete(tx, key)
 		if err == nil && damaged == nil {
-			err = then(t)
+			err = then(entry)
 		}
 		if err != nil {
 			return err
@@ -145,12 +219,12 @@ func dequeue(tx vault.Tx, source Source, then func(ticket) error) error {
 	return nil
 }
 
-func drop(tx vault.Tx, source Source, reason string, now time.Time) error {
-	return dequeue(tx, source, func(t ticket) error { return end(tx, t.Item, Dropped, reason, now) })
+func dropWaiting(tx vault.Tx, source Source, reason string, now time.Time) error {
+	return dequeue(tx, source, func(entry queueEntry) error { return putFinished(tx, entry.Item, Dropped, reason, now) })
 }
 
-// remove needs none of the source's records to be readable.
-func remove(tx vault.Tx, source Source, now time.Time) error {
+// removeSource deletes a source and drops its waiting work, even if its records are damaged.
+func removeSource(tx vault.Tx, source Source, now time.Time) error {
 	key := source.Key()
-	return errors.Join(rules.Delete(tx, key), responsibilities.Delete(tx, key), tallies.Delete(tx, key), drop(tx, source, Removed, now))
+	return errors.Join(rules.Delete(tx, key), responsibilities.Delete(tx, key), sourceCounters.Delete(tx, key), dropWaiting(tx, source, reasonRemoved, now))
 }

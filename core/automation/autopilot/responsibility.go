@@ -11,28 +11,28 @@ import (
 )
 
 const (
-	// DefaultResponsibilityBudget is how often a responsibility runs in a day at most.
+	// DefaultResponsibilityBudget is the default limit on a responsibility's runs in a day.
 	DefaultResponsibilityBudget = 48
-	// DefaultMinInterval lies between the starts of two of its runs.
+	// DefaultMinInterval is the default for the least time between the starts of two runs.
 	DefaultMinInterval = 5 * time.Minute
-	// MaxFailures in a row pause it.
-	MaxFailures = 3
+	// maxFailures is how many consecutive failures pause a responsibility.
+	maxFailures = 3
 )
 
-// Span is a duration that is written like "1h30m".
-type Span time.Duration
+// Duration is a [time.Duration] that is written like "1h30m".
+type Duration time.Duration
 
-func (s Span) String() string {
+func (s Duration) String() string {
 	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(time.Duration(s).String())
 }
 
 // MarshalText implements [encoding.TextMarshaler].
-func (s Span) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
+func (s Duration) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
 
 // UnmarshalText implements [encoding.TextUnmarshaler].
-func (s *Span) UnmarshalText(text []byte) error {
+func (s *Duration) UnmarshalText(text []byte) error {
 	length, err := time.ParseDuration(string(text))
-	*s = Span(length)
+	*s = Duration(length)
 	return err
 }
 
@@ -41,16 +41,16 @@ type Responsibility struct {
 	Name      string `json:"name"`
 	Agent     string `json:"agent"`
 	Objective string `json:"objective"`
-	// OnEvents lets those of the agent's own events wake it that meet When.
+	// OnEvents is set if the agent's own events wake it, provided that they meet When.
 	OnEvents bool              `json:"on_events"`
 	When     policy.Conditions `json:"when"`
-	// Every or Cron, which is read in Zone, schedules its checks.
-	Every Span   `json:"every,omitzero"`
-	Cron  string `json:"cron,omitzero"`
-	Zone  string `json:"zone"`
+	// Every or Cron schedules its checks. Cron is interpreted in Zone.
+	Every Duration `json:"every,omitzero"`
+	Cron  string   `json:"cron,omitzero"`
+	Zone  string   `json:"zone"`
 	// ReadOnly keeps scheduled checks in the explore lane.
 	ReadOnly    bool      `json:"read_only"`
-	MinInterval Span      `json:"min_interval"`
+	MinInterval Duration  `json:"min_interval"`
 	Budget      int       `json:"budget"`
 	Until       time.Time `json:"until,omitzero"`
 	Created     time.Time `json:"created"`
@@ -62,7 +62,7 @@ func (r Responsibility) Source() Source { return Source{Responsibility: r.Name} 
 // Scheduled reports whether it has a schedule.
 func (r Responsibility) Scheduled() bool { return r.Every > 0 || r.Cron != "" }
 
-// WokenBy words its events and its schedule for a person.
+// WokenBy describes its events and its schedule for a person.
 func (r Responsibility) WokenBy() string {
 	var causes []string
 	if r.OnEvents {
@@ -80,22 +80,23 @@ func (r Responsibility) WokenBy() string {
 	return strings.Join(causes, " and ")
 }
 
-// Matches reports whether an event concerns it, whatever the event's lane.
-func (r Responsibility) Matches(e Event) bool {
+// matches reports whether an event is meant for the responsibility, whatever the event's lane.
+func (r Responsibility) matches(e matchEvent) bool {
 	return r.OnEvents && e.Agent == r.Agent && r.When.Match(e.fields)
 }
 
-// Work is what it makes of an event that it matches: only the normal lane wakes it.
-func (r Responsibility) Work(e Event) Item {
+// work returns the work for a matching event. Only an event in the normal lane wakes a responsibility,
+// so the work of any other is dropped.
+func (r Responsibility) work(e matchEvent) Item {
 	item := e.item(r.Source())
 	if item.Lane != policy.Normal.String() {
-		item.State, item.Reason = Dropped, ExploreLane
+		item.State, item.Reason = Dropped, reasonExploreLane
 	}
 	return item
 }
 
-// ScheduledWork is one scheduled check.
-func (r Responsibility) ScheduledWork() Item {
+// scheduledWork returns the work for one scheduled check.
+func (r Responsibility) scheduledWork() Item {
 	lane := policy.Normal
 	if r.ReadOnly {
 		lane = policy.Explore
@@ -103,16 +104,15 @@ func (r Responsibility) ScheduledWork() Item {
 	return Item{Source: r.Source(), Agent: r.Agent, Lane: lane.String(), State: Waiting}
 }
 
-// RateLimit is how often it may run.
-func (r Responsibility) RateLimit() RateLimit {
-	return RateLimit{Budget: r.Budget, MinInterval: time.Duration(r.MinInterval), Serial: true, Until: r.Until}
+func (r Responsibility) rateLimit() rateLimit {
+	return rateLimit{Budget: r.Budget, MinInterval: time.Duration(r.MinInterval), Serial: true, Until: r.Until}
 }
 
 // Check returns an error that names the parameter at fault.
 func (r Responsibility) Check() error {
 	return cmp.Or(
-		r.Source().Check(), problem.InField("objective", CheckText("objective", r.Objective)),
-		r.checkTimes(), checkBudget(r.Budget), CheckConditions(r.When),
+		r.Source().Check(), problem.InField("objective", checkText("objective", r.Objective)),
+		r.checkTimes(), checkBudget(r.Budget), checkConditions(r.When),
 	)
 }
 
@@ -122,15 +122,15 @@ func (r Responsibility) checkTimes() error {
 		return problem.InField("every", errors.New("give one schedule: an interval, a time of day or a cron line"))
 	case r.Every > 0 && r.Every < r.MinInterval:
 		return problem.InField("every", errors.New("the schedule's interval is shorter than the minimum interval of "+r.MinInterval.String()+": change one"))
-	case r.Every > 0 && r.Every < Span(time.Second):
-		return problem.InField("every", errors.New("the interval is at least 1s"))
+	case r.Every > 0 && r.Every < Duration(time.Second):
+		return problem.InField("every", errors.New("the interval must be at least 1s"))
 	case !r.OnEvents && !r.Scheduled():
 		return problem.InField("on_events", errors.New("nothing would wake it: give it events or a schedule"))
 	case !r.OnEvents && len(r.When) > 0:
 		return problem.InField("when", errors.New("conditions are for events: let events wake it, or give none"))
 	case r.ReadOnly && !r.Scheduled():
 		return problem.InField("read_only", errors.New("only scheduled checks can be read-only; a rule does read-only work on events"))
-	case r.RateLimit().Ended(r.Created):
+	case r.rateLimit().ended(r.Created):
 		return problem.InField("until", errors.New("the end date has passed"))
 	}
 	return nil

@@ -1,11 +1,3 @@
-// Package autopilot says which work an event or a schedule leads to, when that
-// work may start, and what its prompt is.
-//
-// Work is never in a wider lane than the event that caused it, whichever agent
-// does it. Nothing that a server sent can leave its quoting in a prompt.
-//
-// Known gap: a model may obey quoted text all the same. The lane and the gate's
-// rules are what limit the harm.
 package autopilot
 
 import (
@@ -21,11 +13,11 @@ import (
 )
 
 const (
-	// MaxText bounds a prompt, an objective and a skill, in bytes.
+	// MaxText is the most bytes of a prompt, an objective or a skill.
 	MaxText = 64 << 10
-	// MaxBudget bounds a daily budget.
-	MaxBudget = 100_000
-	// DefaultRuleBudget is how often a rule fires in a day at most.
+	// maxBudget is the largest daily budget.
+	maxBudget = 100_000
+	// DefaultRuleBudget is the default limit on how often a rule fires in a day.
 	DefaultRuleBudget = 100
 	// OnEvent is the trigger of every rule.
 	OnEvent = "mcp_event"
@@ -62,13 +54,14 @@ type Rule struct {
 // Source names the rule.
 func (r Rule) Source() Source { return Source{Rule: r.Name} }
 
-// Matches reports whether the rule sees the event and it meets the conditions beyond doubt.
-func (r Rule) Matches(e Event) bool {
+// matches reports whether the event belongs to an agent that the rule watches, and certainly meets its
+// conditions.
+func (r Rule) matches(e matchEvent) bool {
 	return (r.EventsOf == "" || r.EventsOf == e.Agent) && r.When.Match(e.fields)
 }
 
-// Work is what the rule makes of an event that it matches.
-func (r Rule) Work(e Event) Item {
+// work returns the work for a matching event.
+func (r Rule) work(e matchEvent) Item {
 	item := e.item(r.Source())
 	item.Agent = cmp.Or(r.To, e.Agent)
 	if r.ReadOnly {
@@ -77,42 +70,42 @@ func (r Rule) Work(e Event) Item {
 	return item
 }
 
-// RateLimit is how often the rule may fire. Its notices go one at a time, to keep their order.
-func (r Rule) RateLimit(perMinute int) RateLimit {
-	return RateLimit{Budget: r.Budget, PerMinute: perMinute, Serial: r.Action == Notify}
+// rateLimit returns the rule's limits. Its notices are sent one at a time, to keep them in order.
+func (r Rule) rateLimit(perMinute int) rateLimit {
+	return rateLimit{Budget: r.Budget, PerMinute: perMinute, Serial: r.Action == Notify}
 }
 
 // Check returns an error that names the parameter at fault.
 func (r Rule) Check() error {
 	var trigger error
 	if r.Trigger != OnEvent {
-		trigger = problem.InField("trigger", errors.New("the one trigger is "+OnEvent))
+		trigger = problem.InField("trigger", errors.New("the only trigger is "+OnEvent))
 	}
-	return cmp.Or(r.Source().Check(), trigger, r.checkAction(), checkBudget(r.Budget), CheckConditions(r.When))
+	return cmp.Or(r.Source().Check(), trigger, r.checkAction(), checkBudget(r.Budget), checkConditions(r.When))
 }
 
 func (r Rule) checkAction() error {
 	switch {
 	case r.Action != Delegate && r.Action != RunSkill && r.Action != Notify:
-		return problem.InField("action", errors.New("the action is delegate, run_skill or notify"))
+		return problem.InField("action", errors.New("the action must be delegate, run_skill or notify"))
 	case r.Action != Delegate && r.Prompt != "":
 		return problem.InField("prompt", errors.New("only the action delegate takes a prompt"))
 	case r.Action != RunSkill && r.Skill != "":
 		return problem.InField("skill", errors.New("only the action run_skill takes a skill"))
 	case r.Action == Notify && r.To != "":
-		return problem.InField("to", errors.New("notify tells people, and runs no agent"))
+		return problem.InField("to", errors.New("the action notify sends a notice to people, and runs no agent"))
 	case r.Action == RunSkill && r.To == "" && r.EventsOf == "":
-		return problem.InField("to", errors.New("a skill is one agent's, so a rule for every agent's events must name the agent that runs it"))
+		return problem.InField("to", errors.New("a skill belongs to one agent, so a rule for every agent's events must name the agent that runs it"))
 	case r.Action == RunSkill:
 		return problem.InField("skill", server.CheckName("skill", r.Skill))
 	case r.Action == Delegate:
-		return problem.InField("prompt", CheckText("prompt", r.Prompt))
+		return problem.InField("prompt", checkText("prompt", r.Prompt))
 	}
 	return nil
 }
 
-// CheckText returns an error unless text can be a prompt's task.
-func CheckText(what, text string) error {
+// checkText returns an error unless text is usable as the task of a prompt.
+func checkText(what, text string) error {
 	switch {
 	case strings.TrimSpace(text) == "":
 		return fmt.Errorf("the %s is empty: say what the agent is to do", what)
@@ -125,8 +118,8 @@ func CheckText(what, text string) error {
 }
 
 func checkBudget(budget int) error {
-	if budget < 1 || budget > MaxBudget {
-		return problem.InField("budget", fmt.Errorf("the budget is 1 to %d a day", MaxBudget))
+	if budget < 1 || budget > maxBudget {
+		return problem.InField("budget", fmt.Errorf("the budget must be 1 to %d a day", maxBudget))
 	}
 	return nil
 }

@@ -9,10 +9,10 @@ import (
 func TestTheFirstVersionsRecordsOpen(t *testing.T) {
 	stored.Opens(t, rules)
 	stored.Opens(t, responsibilities)
-	stored.Opens(t, tallies)
+	stored.Opens(t, sourceCounters)
 	stored.Opens(t, waiting)
 	stored.Opens(t, running)
 	stored.Opens(t, items)
-	stored.Opens(t, endings)
-	stored.Opens(t, counters)
+	stored.Opens(t, finishedIDs)
+	stored.Opens(t, sequences)
 }

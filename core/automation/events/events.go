@@ -61,8 +61,8 @@ type Request struct {
 // Actor is who asks for a change.
 type Actor struct {
 	By string
-	// Served is set if a gateway is running, so that the server's confirmation can be awaited.
-	Served bool
+	// GatewayRunning is set if a gateway is running, so that the server's confirmation can be awaited.
+	GatewayRunning bool
 }
 
 // Filter selects a page of stored events. A field that is left empty selects all.

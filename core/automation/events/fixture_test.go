@@ -168,7 +168,7 @@ func (f *fixture) serveWith(subscriber events.Subscriber) (stop func()) {
 func (f *fixture) trySubscribe(r events.Request) (subscription.Report, error) {
 	served, err := f.GatewayRunning(f.Context())
 	f.must(err)
-	r.Source, r.Actor = ci, events.Actor{By: "ada", Served: served}
+	r.Source, r.Actor = ci, events.Actor{By: "ada", GatewayRunning: served}
 	return f.Subscribe(f.Context(), r)
 }
 

@@ -62,7 +62,7 @@ func (sr *Subscriber) Subscribe(ctx context.Context, r Request) (subscription.Re
 		return subscription.Report{}, err
 	}
 	id := created.ID
-	if created.Delivery == subscription.Webhook && r.Served {
+	if created.Delivery == subscription.Webhook && r.GatewayRunning {
 		created, err = sr.awaitConfirmation(ctx, id)
 	}
 	if err == nil {
@@ -318,7 +318,7 @@ func (sr *Subscriber) Rotate(ctx context.Context, id string, actor Actor) (subsc
 		}
 		return sr.auditBy(actor.By, auditRecord(r.Subscription, audit.SubscriptionRotated))
 	})
-	if err == nil && actor.Served {
+	if err == nil && actor.GatewayRunning {
 		if r, err = sr.awaitConfirmation(ctx, id, terminated...); err != nil {
 			err = fmt.Errorf("the server has not accepted the new secret yet; the gateway keeps trying, and accepts the old one for %v minutes: %w", subscription.RotationGrace.Minutes(), err)
 		}

@@ -160,7 +160,7 @@ func TestAnEventMayOvertakeTheAnswerThatGivesItsID(t *testing.T) {
 func TestRotationAcceptsTheOldSecretForFifteenMinutes(t *testing.T) {
 	withHook(t, fakeevents.Options{}, func(f *fixture, id string, old fakeevents.Hook) {
 		began := time.Now()
-		_, err := f.Rotate(f.Context(), id, events.Actor{Served: true})
+		_, err := f.Rotate(f.Context(), id, events.Actor{GatewayRunning: true})
 		f.must(err)
 		fresh := f.server.Hooks()[0]
 		equal(f, "told within a second", true, fresh.Secret != old.Secret && time.Since(began) < time.Second)
@@ -176,7 +176,7 @@ func TestRotationAcceptsTheOldSecretForFifteenMinutes(t *testing.T) {
 func TestARotationThatTheServerMissesIsRepeated(t *testing.T) {
 	withHook(t, fakeevents.Options{}, func(f *fixture, id string, old fakeevents.Hook) {
 		f.server.Refuse("events/subscribe", "", fakeevents.Broken)
-		_, err := f.Rotate(f.Context(), id, events.Actor{Served: true})
+		_, err := f.Rotate(f.Context(), id, events.Actor{GatewayRunning: true})
 		wantError(f, err, "the gateway keeps trying")
 		equal(f, "audit", []string{"renewal build.done count=1"}, f.audited(audit.RefreshFailed))
 		f.server.Refuse("events/subscribe", "", "")

@@ -1,9 +1,9 @@
-// Package launch runs an agent's runtime with exactly that agent's servers, all
-// behind the gate, and keeps a record of each run.
+// Package launch runs an agent's runtime with exactly that agent's servers, all behind the gate, and
+// keeps a record of each run.
 //
-// The launcher holds the credentials and fixes the agent and the lane: all that
-// a runtime can choose is which of the run's servers it talks to. A run that
-// cannot be gated, isolated or kept to its lane is refused before anything starts.
+// The launcher holds the credentials and fixes the agent and the lane. A runtime can only choose which
+// of the run's servers it talks to. A run that cannot be gated, sandboxed or kept to its lane is
+// refused before anything starts.
 package launch
 
 import (
@@ -21,6 +21,8 @@ import (
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/gate"
 	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/problem"
+	"github.com/toolgate/toolgate/core/retry"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/audit"
 	"github.com/toolgate/toolgate/core/store/vault"
@@ -30,7 +32,7 @@ import (
 // MaxPrompt is the longest prompt, in bytes.
 const MaxPrompt = 1 << 20
 
-// The exit statuses of a run that its runtime did not end, as timeout(1) and shells give them.
+// The exit statuses of a run that Toolgate has ended. They follow timeout(1) and the shells.
 const (
 	statusTimedOut = 124
 	statusStopped  = 130
@@ -45,16 +47,19 @@ type Launcher struct {
 	Audit    ports.AuditLog
 	Folders  ports.RunFolders
 	Runtimes map[string]ports.Runtime
-	// Gate configures the gate to an agent's server: the stored one, or given if that is not nil.
+	// Gate returns the gate configuration for an agent's server. If given is not nil, it is used in
+	// place of the stored record.
 	Gate func(id server.ID, given *server.Record) (gate.Config, error)
 	// Ceiling returns the widest lane that a run can be in. Nil sets no limit.
 	Ceiling func() (policy.Lane, error)
-	// Isolation returns nil if programs can be isolated here, and otherwise why not.
+	// Isolation returns an error if programs cannot be sandboxed on this machine.
 	Isolation func() error
 	// Workspace reads the .mcp.json of an agent's workspace.
 	Workspace func(*agent.Agent) (Workspace, error)
-	// Confined starts servers with no more access than the agent's runtime has.
-	Confined    func(*agent.Agent) ports.Dial
+	// Confined returns a dialler that starts servers with no more access than the agent's runtime has.
+	Confined func(*agent.Agent) ports.Dial
+	// Wording words the remedies in what the runtime is told. Nil gives their advice alone.
+	Wording     problem.Wording
 	ApprovalTTL time.Duration
 	Now         func() time.Time
 }
@@ -72,7 +77,7 @@ type Request struct {
 
 	// Stdout and Stderr, if set, get the runtime's output as it comes, one write at a time.
 	Stdout, Stderr io.Writer
-	// Started, if set, gets the record once it is stored and before the runtime starts.
+	// Started, if set, is called once the record is stored and before the runtime starts.
 	Started func(Run)
 }
 
@@ -86,56 +91,57 @@ func (r *Refusal) Error() string { return fmt.Sprintf("the run was refused (%s):
 
 func (r *Refusal) Unwrap() error { return r.Cause }
 
-// launch is a run under way.
-type launch struct {
+// activeRun is a run that this process is carrying out.
+type activeRun struct {
 	*Launcher
 	request Request
 	owner   *agent.Agent
 	runtime ports.Runtime
 	record  Run
-	output  tail
-	servers map[string]*server.Command // nil for a stored server
+	output  outputTail
+	servers map[string]*server.Command // The command is nil for a stored server.
 }
 
-// Run returns once the runtime, its servers and its folder are gone. How the
-// runtime fared is in the record. An error is a [*Refusal], or a fault of Toolgate's.
-// The refusal of a paused agent wraps [agent.ErrPaused].
+// Run carries out a run, and returns once the runtime, its servers and its folder are gone. The
+// runtime's outcome is in the record. An error is a [*Refusal] or a failure of Toolgate itself. The
+// refusal of a paused agent wraps [agent.ErrPaused].
 func (l *Launcher) Run(ctx context.Context, request Request) (Run, error) {
 	ctx, err := l.withPrincipal(ctx, &request)
 	if err != nil {
 		return Run{}, err
 	}
-	r, err := l.accept(request)
+	r, err := l.newActiveRun(request)
 	if err != nil {
 		return Run{}, err
 	}
 	if err := r.checkPause(ctx); err != nil {
 		return Run{}, err
 	}
-	if err := l.settle(ctx); err != nil {
+	if err := l.markInterrupted(ctx); err != nil {
 		return Run{}, err
 	}
 	folder, err := l.Folders.Create(ctx, r.record.ID)
 	if err != nil {
 		return r.refuse(ctx, &Refusal{audit.GateConfigUnavailable, err})
 	}
-	// It outlasts the record's last write, since a run without one counts as interrupted.
-	defer func() { _ = folder.Remove() }() // the next run sweeps what stays
+	// The folder is removed after the record's last write, because an unfinished run without a
+	// folder counts as interrupted.
+	defer func() { _ = folder.Remove() }() // If this fails, the next run removes it.
 	prepared, refusal := r.prepare(ctx, folder.Paths())
 	if refusal != nil {
 		return r.refuse(ctx, refusal)
 	}
-	if err := r.store(ctx, audit.RunStarted, Output{}); err != nil {
+	if err := r.save(ctx, audit.RunStarted, Output{}); err != nil {
 		return Run{}, err
 	}
 	if request.Started != nil {
 		request.Started(r.record)
 	}
-	look := r.standing(r.record.key())
-	r.execute(ctx, folder, prepared, look)
-	if now, _ := look(context.WithoutCancel(ctx)); now.removed { // a namesake must not find its record
+	readState := r.watchState(r.record.key())
+	r.execute(ctx, folder, prepared, readState)
+	if state, _ := readState(context.WithoutCancel(ctx)); state.removed { // The record is not stored again, or a new agent of the same name would see it.
 		r.record.Ended = r.Now()
-		return r.record, r.Audit.Append(r.record.audited(audit.RunEnded))
+		return r.record, r.Audit.Append(r.record.auditRecord(audit.RunEnded))
 	}
 	err = r.finish(ctx, audit.RunEnded, prepared.Secrets)
 	return r.record, err
@@ -153,7 +159,8 @@ func (l *Launcher) withPrincipal(ctx context.Context, request *Request) (_ conte
 	return ctx, err
 }
 
-func (l *Launcher) accept(request Request) (*launch, error) {
+// newActiveRun checks a request, and fills in its defaults from the agent's settings.
+func (l *Launcher) newActiveRun(request Request) (*activeRun, error) {
 	switch {
 	case strings.TrimSpace(request.Prompt) == "":
 		return nil, errors.New("the prompt is empty: say what the agent is to do")
@@ -170,12 +177,13 @@ func (l *Launcher) accept(request Request) (*launch, error) {
 	if runtime == nil {
 		return nil, fmt.Errorf("there is no runtime %q: choose from %s", request.Runtime, strings.Join(slices.Sorted(maps.Keys(l.Runtimes)), ", "))
 	}
-	return &launch{Launcher: l, request: request, owner: owner, runtime: runtime, record: newRun(request, l.Now())}, nil
+	return &activeRun{Launcher: l, request: request, owner: owner, runtime: runtime, record: newRun(request, l.Now())}, nil
 }
 
-func (r *launch) prepare(ctx context.Context, paths ports.RunPaths) (none ports.PreparedJob, _ *Refusal) {
+// prepare chooses the servers and configures the runtime, without starting either.
+func (r *activeRun) prepare(ctx context.Context, paths ports.RunPaths) (none ports.PreparedJob, _ *Refusal) {
 	if r.request.Lane != policy.Normal && !r.runtime.Capabilities().ReadOnly {
-		return none, &Refusal{audit.ExploreLaneUnsupported, fmt.Errorf("%s cannot be kept to the read-only lane: choose another runtime", r.request.Runtime)}
+		return none, &Refusal{audit.ExploreLaneUnsupported, fmt.Errorf("%s cannot be kept to the explore lane: choose another runtime", r.request.Runtime)}
 	}
 	if !r.owner.Isolation.Off {
 		if err := r.Isolation(); err != nil {
@@ -186,12 +194,12 @@ func (r *launch) prepare(ctx context.Context, paths ports.RunPaths) (none ports.
 	if err != nil {
 		return none, &Refusal{audit.GateConfigUnavailable, err}
 	}
-	open := func(missing func(string, error)) ports.ToolSession { return r.open(ctx, missing) }
+	open := func(missing func(string, error)) ports.ToolSession { return r.openSession(ctx, missing) }
 	prepared, err := r.runtime.Prepare(ctx, ports.Job{
 		Agent: r.owner, Lane: r.request.Lane, Prompt: r.request.Prompt, Paths: paths,
 		Servers: slices.Sorted(maps.Keys(r.servers)), Open: open, Entries: entries,
 		ToolTimeout: r.ApprovalTTL + r.request.Timeout,
-		Stdout:      r.output.beside(r.request.Stdout), Stderr: r.output.beside(r.request.Stderr),
+		Stdout:      r.output.tee(r.request.Stdout), Stderr: r.output.tee(r.request.Stderr),
 	})
 	switch {
 	case errors.Is(err, ports.ErrNoRuntime):
@@ -202,37 +210,85 @@ func (r *launch) prepare(ctx context.Context, paths ports.RunPaths) (none ports.
 	return prepared, nil
 }
 
-func (r *launch) refuse(ctx context.Context, refusal *Refusal) (Run, error) {
-	r.record.Outcome, r.record.ExitStatus, r.record.Reason = Refused, 1, refusal.Error()
+func (r *activeRun) refuse(ctx context.Context, refusal *Refusal) (Run, error) {
+	r.record.Outcome, r.record.ExitStatus = Refused, 1
+	r.record.setReason(refusal, nil)
 	err := r.finish(ctx, refusal.Code, nil)
 	return r.record, errors.Join(refusal, err)
 }
 
-func (r *launch) execute(ctx context.Context, folder ports.RunFolder, prepared ports.PreparedJob, look func(context.Context) (standing, error)) {
+// execute runs the runtime and serves its connections, and sets the record's outcome.
+func (r *activeRun) execute(ctx context.Context, folder ports.RunFolder, prepared ports.PreparedJob, readState func(context.Context) (storedState, error)) {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	ctx, cancel := context.WithTimeoutCause(ctx, r.request.Timeout, errTimedOut)
-	var relays sync.WaitGroup
-	defer relays.Wait()
+	var background sync.WaitGroup
+	defer background.Wait()
 	defer cancel()
-	relays.Go(func() { r.serve(ctx, folder) })
-	relays.Go(func() { r.watch(ctx, look, stop) })
+	background.Go(func() { r.serveSocket(ctx, folder) })
+	background.Go(func() { r.stopWhenPausedOrRemoved(ctx, readState, stop) })
 
 	exit, err := prepared.Run(ctx)
-	run := &r.record
+	end := func(outcome Status, exitStatus int, reason error) {
+		r.record.Outcome, r.record.ExitStatus = outcome, exitStatus
+		r.record.setReason(reason, prepared.Secrets)
+	}
 	switch cause := context.Cause(ctx); {
 	case errors.Is(cause, agent.ErrPaused), errors.Is(cause, errRemoved):
-		run.Outcome, run.ExitStatus, run.Reason = Stopped, statusStopped, "the run was stopped, because "+cause.Error()
+		end(Stopped, statusStopped, fmt.Errorf("the run was stopped, because %w", cause))
 	case errors.Is(cause, errTimedOut):
-		run.Outcome, run.ExitStatus = TimedOut, statusTimedOut
-		run.Reason = fmt.Sprintf("the run was ended after %s; timeout under [run] in agent.toml allows more", r.request.Timeout)
+		end(TimedOut, statusTimedOut, fmt.Errorf("the run was ended after %s; timeout under [run] in agent.toml allows more", r.request.Timeout))
 	case ctx.Err() != nil:
-		run.Outcome, run.ExitStatus, run.Reason = Stopped, statusStopped, "the run was stopped"
+		end(Stopped, statusStopped, errors.New("the run was stopped"))
 	case err != nil:
-		run.Outcome, run.ExitStatus, run.Reason = Failed, 1, err.Error()
+		end(Failed, 1, err)
 	case exit.Code != 0:
-		run.Outcome, run.ExitStatus, run.Reason = Failed, exit.Code, r.request.Runtime+" "+exit.String()
+		end(Failed, exit.Code, fmt.Errorf("%s %s", r.request.Runtime, exit))
 	default:
-		run.Outcome = Succeeded
+		r.record.Outcome = Succeeded
+	}
+}
+
+var errRemoved = errors.New("its agent was removed")
+
+// checkPause refuses a paused agent's run. It stores no record of the run, because a script that keeps
+// trying would push out the earlier ones.
+func (r *activeRun) checkPause(ctx context.Context) error {
+	var paused bool
+	err := r.Vault.View(ctx, func(tx vault.Tx) error {
+		paused = vault.PausedAgents.Has(tx, r.owner.Name)
+		return nil
+	})
+	if err != nil || !paused {
+		return err
+	}
+	refusal := &Refusal{audit.RunWhilePaused, agent.PausedError(r.owner.Name)}
+	return errors.Join(refusal, r.Audit.Append(audit.Record{Event: refusal.Code, Agent: r.owner.Name}))
+}
+
+// storedState is what another process may have changed in the store since a run started.
+type storedState struct{ removed, paused bool }
+
+// watchState returns a function that reads the run's current state, cheaply while nothing changes.
+func (r *activeRun) watchState(key string) func(context.Context) (storedState, error) {
+	return vault.Watch(r.Vault, func(tx vault.Tx) (storedState, error) {
+		return storedState{removed: !runs.Has(tx, key), paused: vault.PausedAgents.Has(tx, r.owner.Name)}, nil
+	})
+}
+
+// stopWhenPausedOrRemoved stops the run once its agent is paused or removed. While the store cannot be
+// read the run continues, but its gates refuse every call.
+func (r *activeRun) stopWhenPausedOrRemoved(ctx context.Context, readState func(context.Context) (storedState, error), stop context.CancelCauseFunc) {
+	for {
+		state, _ := readState(ctx)
+		switch _, err := r.Agents.Get(r.owner.Name); {
+		case state.removed, errors.Is(err, agent.ErrUnknown):
+			stop(errRemoved)
+		case state.paused:
+			stop(agent.PausedError(r.owner.Name))
+		}
+		if !retry.Sleep(ctx, agent.PauseCheckInterval) {
+			return
+		}
 	}
 }

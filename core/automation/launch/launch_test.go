@@ -20,14 +20,16 @@ import (
 	"github.com/toolgate/toolgate/core/mcp"
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/audit"
 	"github.com/toolgate/toolgate/core/store/secret"
+	"github.com/toolgate/toolgate/core/store/vault"
 	"github.com/toolgate/toolgate/fixtures/fakes/memory"
 	"github.com/toolgate/toolgate/ports"
 )
 
-// world is one agent with a runtime that acts in this process.
-type world struct {
+// fixture is a launcher for one agent. It is also the runtime, which runs in this process.
+type fixture struct {
 	ports.Agents
 	launcher  launch.Launcher
 	log       memory.AuditLog
@@ -35,45 +37,45 @@ type world struct {
 	file      string
 	isolation error
 	folders   map[string]bool
-	act       func(context.Context, ports.Job)
-	jobs      []ports.Job // that were started
+	onRun     func(context.Context, ports.Job)
+	jobs      []ports.Job // the jobs that were started
 }
 
-func scenario(t *testing.T, test func(*testing.T, *world)) {
+func withFixture(t *testing.T, test func(*testing.T, *fixture)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		w := &world{owner: agent.Agent{Name: "nova"}, folders: map[string]bool{}, act: func(context.Context, ports.Job) {}}
-		w.launcher = launch.Launcher{
-			Vault: memory.NewVault(), Agents: w, Audit: &w.log, Folders: folders(w.folders), Runtimes: map[string]ports.Runtime{"claude": w},
-			Isolation: func() error { return w.isolation }, Now: time.Now,
+		f := &fixture{owner: agent.Agent{Name: "nova"}, folders: map[string]bool{}, onRun: func(context.Context, ports.Job) {}}
+		f.launcher = launch.Launcher{
+			Vault: memory.NewVault(), Agents: f, Audit: &f.log, Folders: folders(f.folders), Runtimes: map[string]ports.Runtime{"claude": f},
+			Isolation: func() error { return f.isolation }, Now: time.Now,
 			Workspace: func(*agent.Agent) (launch.Workspace, error) {
-				return launch.Workspace{Text: []byte(w.file), ParseRelay: commandline.Relays{}.Parse, Dir: "/work"}, nil
+				return launch.Workspace{Text: []byte(f.file), ParseRelay: commandline.Relays{}.Parse, Dir: "/work"}, nil
 			},
 		}
-		test(t, w)
+		test(t, f)
 	})
 }
 
-func (w *world) Get(string) (*agent.Agent, error) { return &w.owner, nil }
+func (f *fixture) Get(string) (*agent.Agent, error) { return &f.owner, nil }
 
-func (*world) Capabilities() ports.RuntimeCapabilities {
+func (*fixture) Capabilities() ports.RuntimeCapabilities {
 	return ports.RuntimeCapabilities{ReadOnly: true}
 }
 
-func (w *world) Prepare(_ context.Context, job ports.Job) (ports.PreparedJob, error) {
+func (f *fixture) Prepare(_ context.Context, job ports.Job) (ports.PreparedJob, error) {
 	return ports.PreparedJob{Secrets: []secret.Text{secret.New("key-of-the-model")}, Run: func(ctx context.Context) (ports.Exit, error) {
-		w.jobs = append(w.jobs, job)
-		w.act(ctx, job)
+		f.jobs = append(f.jobs, job)
+		f.onRun(ctx, job)
 		return ports.Exit{}, nil
 	}}, nil
 }
 
-func (w *world) run(t *testing.T, request launch.Request) (launch.Run, error) {
+func (f *fixture) run(t *testing.T, request launch.Request) (launch.Run, error) {
 	time.Sleep(time.Second)
 	if request.Agent = "nova"; request.Prompt == "" {
 		request.Prompt = "go"
 	}
-	return w.launcher.Run(t.Context(), request)
+	return f.launcher.Run(t.Context(), request)
 }
 
 type folders map[string]bool
@@ -103,7 +105,7 @@ func (f folder) Remove() error {
 	return nil
 }
 
-func same[T any](t *testing.T, what string, want, got T) {
+func equal[T any](t *testing.T, what string, want, got T) {
 	t.Helper()
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("%s (-want +got):\n%s", what, diff)
@@ -111,24 +113,24 @@ func same[T any](t *testing.T, what string, want, got T) {
 }
 
 func TestWithoutIsolationARunIsRefusedUnlessTheAgentWaivesIt(t *testing.T) {
-	scenario(t, func(t *testing.T, w *world) {
-		w.isolation = errors.New("no namespaces")
-		_, err := w.run(t, launch.Request{})
-		if refusal, ok := errors.AsType[*launch.Refusal](err); !ok || refusal.Code != audit.IsolationUnavailable || !errors.Is(err, w.isolation) {
+	withFixture(t, func(t *testing.T, f *fixture) {
+		f.isolation = errors.New("no namespaces")
+		_, err := f.run(t, launch.Request{})
+		if refusal, ok := errors.AsType[*launch.Refusal](err); !ok || refusal.Code != audit.IsolationUnavailable || !errors.Is(err, f.isolation) {
 			t.Fatalf("got %v", err)
 		}
-		same(t, "audited", audit.IsolationUnavailable, w.log.Records()[0].Event)
-		same(t, "starts", 0, len(w.jobs))
-		w.owner.Isolation.Off = true
-		run, _ := w.run(t, launch.Request{})
-		same(t, "outcome", launch.Succeeded, run.Outcome)
+		equal(t, "audited", audit.IsolationUnavailable, f.log.Records()[0].Event)
+		equal(t, "starts", 0, len(f.jobs))
+		f.owner.Isolation.Off = true
+		run, _ := f.run(t, launch.Request{})
+		equal(t, "outcome", launch.Succeeded, run.Outcome)
 	})
 }
 
 func TestARunsSessionCanChangeToTheToolSearch(t *testing.T) {
-	scenario(t, func(t *testing.T, w *world) {
+	withFixture(t, func(t *testing.T, f *fixture) {
 		var names []string
-		w.act = func(ctx context.Context, job ports.Job) {
+		f.onRun = func(ctx context.Context, job ports.Job) {
 			session := job.Open(func(string, error) {})
 			defer session.Close()
 			for range 2 {
@@ -138,57 +140,57 @@ func TestARunsSessionCanChangeToTheToolSearch(t *testing.T) {
 				session.UseToolSearch()
 			}
 		}
-		_, err := w.run(t, launch.Request{})
-		same(t, "error", nil, err)
-		same(t, "tools", []string{`"search_tools"`, `"call_tool"`}, names)
-		same(t, "the agent's own setting", false, w.owner.ToolSearch)
+		_, err := f.run(t, launch.Request{})
+		equal(t, "error", nil, err)
+		equal(t, "tools", []string{`"search_tools"`, `"call_tool"`}, names)
+		equal(t, "the agent's own setting", false, f.owner.ToolSearch)
 	})
 }
 
 func TestNothingStartsWithoutTheAuditLog(t *testing.T) {
-	scenario(t, func(t *testing.T, w *world) {
+	withFixture(t, func(t *testing.T, f *fixture) {
 		full := errors.New("the disk is full")
-		w.log.Fail(full)
-		_, err := w.run(t, launch.Request{})
-		same(t, "fails with the log's error", true, errors.Is(err, full))
-		same(t, "starts", 0, len(w.jobs))
+		f.log.Fail(full)
+		_, err := f.run(t, launch.Request{})
+		equal(t, "fails with the log's error", true, errors.Is(err, full))
+		equal(t, "starts", 0, len(f.jobs))
 	})
 }
 
-func TestThePromptsLimit(t *testing.T) {
-	scenario(t, func(t *testing.T, w *world) {
+func TestAPromptMustHaveTextAndAtMostOneMiB(t *testing.T) {
+	withFixture(t, func(t *testing.T, f *fixture) {
 		for prompt, fits := range map[string]bool{strings.Repeat("é", launch.MaxPrompt/2): true, strings.Repeat("x", launch.MaxPrompt+1): false, "\t\n": false} {
-			run, err := w.run(t, launch.Request{Prompt: prompt})
-			same(t, fmt.Sprint(len(prompt), " bytes fit"), fits, err == nil)
-			same(t, "the record is small", true, len(run.Prompt) < 3<<10)
+			run, err := f.run(t, launch.Request{Prompt: prompt})
+			equal(t, fmt.Sprint(len(prompt), " bytes fit"), fits, err == nil)
+			equal(t, "the record is small", true, len(run.Prompt) < 3<<10)
 		}
-		same(t, "bytes that the runtime got", launch.MaxPrompt, len(w.jobs[0].Prompt))
+		equal(t, "bytes that the runtime got", launch.MaxPrompt, len(f.jobs[0].Prompt))
 	})
 }
 
 func TestARunHasAnHourUnlessToldOtherwise(t *testing.T) {
-	scenario(t, func(t *testing.T, w *world) {
-		w.act = func(ctx context.Context, _ ports.Job) { <-ctx.Done() }
+	withFixture(t, func(t *testing.T, f *fixture) {
+		f.onRun = func(ctx context.Context, _ ports.Job) { <-ctx.Done() }
 		for _, test := range []struct{ file, request, want time.Duration }{{0, 0, time.Hour}, {time.Minute, 0, time.Minute}, {time.Minute, 9 * time.Hour, 9 * time.Hour}} {
-			w.owner.Run.Timeout = test.file
-			run, _ := w.run(t, launch.Request{Timeout: test.request})
-			same(t, "duration", test.want, run.Ended.Sub(run.Started))
-			same(t, "outcome", launch.TimedOut, run.Outcome)
+			f.owner.Run.Timeout = test.file
+			run, _ := f.run(t, launch.Request{Timeout: test.request})
+			equal(t, "duration", test.want, run.Ended.Sub(run.Started))
+			equal(t, "outcome", launch.TimedOut, run.Outcome)
 		}
 	})
 }
 
 func TestTheEndOfTheOutputIsKeptWithoutTheModelsKey(t *testing.T) {
 	const limit = 64 << 10
-	scenario(t, func(t *testing.T, w *world) {
+	withFixture(t, func(t *testing.T, f *fixture) {
 		for output, truncated := range map[string]bool{
 			strings.Repeat("x", limit): false, strings.Repeat("x", limit+1): true,
 			strings.Repeat("y", 9*limit) + "key-of-the-model" + strings.Repeat("x", limit-9): true,
 		} {
-			w.act = func(_ context.Context, job ports.Job) { _, _ = io.WriteString(job.Stderr, output) }
+			f.onRun = func(_ context.Context, job ports.Job) { _, _ = io.WriteString(job.Stderr, output) }
 			var streamed strings.Builder
-			run, _ := w.run(t, launch.Request{Stderr: &streamed})
-			report, err := w.launcher.Show(t.Context(), run.ID)
+			run, _ := f.run(t, launch.Request{Stderr: &streamed})
+			report, err := f.launcher.Show(t.Context(), run.ID)
 			if err != nil || len(report.Text) != limit || report.Truncated != truncated || strings.Contains(report.Text, "model") || streamed.String() != output {
 				t.Errorf("of %d bytes, %d are kept from %.20q on, truncated %t: %v", len(output), len(report.Text), report.Text, report.Truncated, err)
 			}
@@ -197,42 +199,42 @@ func TestTheEndOfTheOutputIsKeptWithoutTheModelsKey(t *testing.T) {
 }
 
 func TestAnAgentKeepsItsLast200Runs(t *testing.T) {
-	scenario(t, func(t *testing.T, w *world) {
-		first, _ := w.run(t, launch.Request{Trigger: "event"})
+	withFixture(t, func(t *testing.T, f *fixture) {
+		first, _ := f.run(t, launch.Request{Trigger: "event"})
 		for n := 2; n <= 201; n++ {
-			last, _ := w.run(t, launch.Request{})
+			last, _ := f.run(t, launch.Request{})
 			if n < 200 {
 				continue
 			}
-			runs, _ := w.launcher.List(t.Context(), "nova")
-			report, err := w.launcher.Show(t.Context(), first.ID)
-			same(t, "runs", 200, len(runs))
-			same(t, "the newest", last.ID, runs[0].ID)
-			same(t, "the first is gone", n == 201, errors.Is(err, launch.ErrUnknown))
-			same(t, "it has its trigger", n == 200, report.Trigger == "event")
+			runs, _ := f.launcher.List(t.Context(), "nova")
+			report, err := f.launcher.Show(t.Context(), first.ID)
+			equal(t, "runs", 200, len(runs))
+			equal(t, "the newest", last.ID, runs[0].ID)
+			equal(t, "the first is gone", n == 201, errors.Is(err, launch.ErrUnknown))
+			equal(t, "it has its trigger", n == 200, report.Trigger == "event")
 		}
 	})
 }
 
-func TestWhichOfAWorkspacesEntriesJoinARun(t *testing.T) {
-	scenario(t, func(t *testing.T, w *world) {
+func TestWorkspaceEntriesJoinOnlyNormalRunsAndOnlyUpToALimit(t *testing.T) {
+	withFixture(t, func(t *testing.T, f *fixture) {
 		entries := []string{`"S0":{"command":"x"}`}
 		for i := range 65 {
 			entries = append(entries, fmt.Sprintf(`"s%d":{"command":"x"}`, i))
 		}
-		w.file = `{"mcpServers":{` + strings.Join(entries, ",") + `}}`
-		_, _ = w.run(t, launch.Request{})
-		_, _ = w.run(t, launch.Request{Lane: policy.Explore})
-		w.owner.StrictPinning = true
-		run, _ := w.run(t, launch.Request{})
-		same(t, "servers in the normal lane, the read-only one and under strict pinning",
-			[]int{64, 0, 0}, []int{len(w.jobs[0].Servers), len(w.jobs[1].Servers), len(w.jobs[2].Servers)})
-		same(t, "one that differs only in case joins", false, slices.Contains(w.jobs[0].Servers, "s0"))
-		same(t, "notes", 21, len(run.Notes))
+		f.file = `{"mcpServers":{` + strings.Join(entries, ",") + `}}`
+		_, _ = f.run(t, launch.Request{})
+		_, _ = f.run(t, launch.Request{Lane: policy.Explore})
+		f.owner.StrictPinning = true
+		run, _ := f.run(t, launch.Request{})
+		equal(t, "servers in the normal lane, the explore lane and under strict pinning",
+			[]int{64, 0, 0}, []int{len(f.jobs[0].Servers), len(f.jobs[1].Servers), len(f.jobs[2].Servers)})
+		equal(t, "one that differs only in case joins", false, slices.Contains(f.jobs[0].Servers, "s0"))
+		equal(t, "notes", 21, len(run.Notes))
 	})
 }
 
-func TestEntriesSaysHowEachStandsToTheGate(t *testing.T) {
+func TestEntriesAreClassifiedByHowTheyReachTheGate(t *testing.T) {
 	entries, err := launch.Workspace{ParseRelay: commandline.Relays{}.Parse, Dir: "/work", Environ: []string{"KNOWN=known"}, Text: []byte(`{"mcpServers":{ // with a comment
 		"plain":   {"command":"node","args":["${KNOWN}","${OTHER:-default}"]},
 		"needy":   {"command":"node","args":["${OTHER}"]},
@@ -245,7 +247,7 @@ func TestEntriesSaysHowEachStandsToTheGate(t *testing.T) {
 		"twice":   {"command":"toolgate","args":["proxy","--server","s","--","toolgate","bridge","--server","s"]},
 		"off":     {"command":"node","disabled":true},
 		"empty":   {}}}`)}.Entries()
-	same(t, "error", nil, err)
+	equal(t, "error", nil, err)
 	var got []string
 	for _, e := range entries {
 		words := []string{e.Name, string(e.Kind)}
@@ -255,18 +257,71 @@ func TestEntriesSaysHowEachStandsToTheGate(t *testing.T) {
 				words = append(words, arg.Reveal())
 			}
 		}
-		same(t, e.Name+" says why it has no command", e.Command == nil, e.Obstacle != "")
+		equal(t, e.Name+" says why it has no command", e.Command == nil, e.Obstacle != "")
 		got = append(got, strings.Join(words, " "))
 	}
-	same(t, "entries", []string{
+	equal(t, "entries", []string{
 		"plain ungated /work node known default", "needy ungated", "url remote", "ws remote", "remote remote",
-		"ours gated", "scoped gated", "wrapped gated /work node inner.js", "twice gated", "off inert", "empty inert",
+		"ours gated", "scoped gated", "wrapped gated /work node inner.js", "twice gated", "off inactive", "empty inactive",
 	}, got)
 
 	for text, readable := range map[string]bool{
 		"": true, "\r\n": true, "{}": true, `{"mcpServers":{}}`: true, "words": false, "[]": false, `{"mcpServers":[]}`: false, `{"mcpServers":{`: false,
 	} {
 		_, err := launch.Workspace{Text: []byte(text)}.Entries()
-		same(t, fmt.Sprintf("%q is readable", text), readable, err == nil)
+		equal(t, fmt.Sprintf("%q is readable", text), readable, err == nil)
 	}
+}
+
+// changeDuringRun makes the next run change the store, as another process would, and then wait to be
+// stopped.
+func (f *fixture) changeDuringRun(t *testing.T, change func(vault.Tx) error) {
+	f.onRun = func(ctx context.Context, _ ports.Job) {
+		if err := f.launcher.Vault.Update(ctx, change); err != nil {
+			t.Error(err)
+		}
+		<-ctx.Done()
+	}
+}
+
+func TestAPauseStopsARunAndRefusesTheNext(t *testing.T) {
+	withFixture(t, func(t *testing.T, f *fixture) {
+		f.changeDuringRun(t, func(tx vault.Tx) error { return vault.PausedAgents.Put(tx, "nova", vault.Pause{}) })
+		run, err := f.run(t, launch.Request{})
+		equal(t, "outcome", launch.Stopped, run.Outcome)
+		equal(t, "says why", true, err == nil && strings.Contains(run.Reason, "nova is paused"))
+		equal(t, "in time", true, run.Ended.Sub(run.Started) <= agent.PauseCheckInterval)
+
+		_, err = f.run(t, launch.Request{})
+		equal(t, "refused as paused", true, errors.Is(err, agent.ErrPaused))
+		equal(t, "starts", 1, len(f.jobs))
+	})
+}
+
+func TestARemovedAgentsRunStopsAndLeavesNoRecord(t *testing.T) {
+	withFixture(t, func(t *testing.T, f *fixture) {
+		f.changeDuringRun(t, func(tx vault.Tx) error { return vault.Remove(tx, server.ID{Agent: "nova"}) })
+		run, _ := f.run(t, launch.Request{})
+		equal(t, "outcome", launch.Stopped, run.Outcome)
+		left, err := f.launcher.List(t.Context(), "")
+		equal(t, "none is left", true, err == nil && len(left) == 0)
+	})
+}
+
+func TestARunsStoredReasonAndNotesKeepTheirRemedies(t *testing.T) {
+	withFixture(t, func(t *testing.T, f *fixture) {
+		f.file = `{"mcpServers":{"far":{"url":"https://mcp.example.com"}}}`
+		f.changeDuringRun(t, func(tx vault.Tx) error { return vault.PausedAgents.Put(tx, "nova", vault.Pause{}) })
+		run, _ := f.run(t, launch.Request{})
+		report, err := f.launcher.Show(t.Context(), run.ID)
+		equal(t, "error", nil, err)
+		const (
+			note   = "far of the workspace's .mcp.json is left out: a url entry cannot be gated: connect it"
+			reason = "the run was stopped, because agent nova is paused: only an administrator can resume it"
+		)
+		equal(t, "the stored texts", []string{note, reason}, append(report.Notes, report.Reason))
+		equal(t, "the terminal's texts",
+			[]string{note + " with `toolgate connect far URL --agent nova`", reason + " with `toolgate agent resume nova`"},
+			append(report.DescribeNotes(commandline.WordRemedy), commandline.Describe(report.Err())))
+	})
 }

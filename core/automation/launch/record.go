@@ -5,12 +5,15 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"path"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/toolgate/toolgate/core/gate/redact"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/store/audit"
 	"github.com/toolgate/toolgate/core/store/secret"
 	"github.com/toolgate/toolgate/core/store/vault"
@@ -18,38 +21,39 @@ import (
 )
 
 const (
-	// keptRuns is how many of one agent's runs stay on record.
-	keptRuns = 200
-	maxNotes = 20
-	// maxText bounds a record's prompt, its reason and each note, in bytes.
+	// maxRunsKept is how many records of one agent's runs are kept.
+	maxRunsKept = 200
+	maxNotes    = 20
+	// maxText is the most bytes of a record's prompt, of its reason and of each note.
 	maxText  = 2 << 10
 	idLength = 10
 )
 
-// The tables have the keys AGENT/START/ID. A run whose record is removed stops, in whichever process it is.
+// The keys of these tables are AGENT/START/ID. Deleting a run's record stops the run, in any process.
 var (
 	runs    = vault.Declare[Run]("runs", vault.AgentInKey, vault.KeepUnlessLost).Holding("run records")
 	outputs = vault.Declare[Output]("run_outputs", vault.AgentInKey, vault.KeepUnlessLost)
-	// unfinished lists the runs that are on record as running.
+	// unfinished has the keys of the runs whose status is Running.
 	unfinished = vault.Declare[bool]("runs_unfinished", vault.AgentInKey, vault.KeepUnlessLost)
 )
 
 // ErrUnknown means that no run has that id.
-var ErrUnknown = errors.New("there is no such run: `toolgate runs` lists them")
+var ErrUnknown error = problem.New(problem.NotFound, "there is no such run").With(problem.Do("list the runs", problem.ListRuns, ""))
 
-// Status is how a run stands.
+// Status is the state of a run, or how it ended.
 type Status string
 
-// The outcomes.
+// The statuses of a run.
 const (
 	Running   Status = "running"
 	Succeeded Status = "succeeded"
 	Failed    Status = "failed"
 	TimedOut  Status = "timed_out"
-	// Stopped was ended by a signal, or by whoever asked for it.
+	// Stopped means that a signal, a pause or the caller ended the run.
 	Stopped Status = "stopped"
 	Refused Status = "refused"
-	// Interrupted lost its launcher. Its calls may have run.
+	// Interrupted means that the process which started the run died. The run's calls may have been
+	// made.
 	Interrupted Status = "interrupted"
 )
 
@@ -60,17 +64,32 @@ type Run struct {
 	Runtime string `json:"runtime"`
 	Trigger string `json:"trigger"`
 	Lane    string `json:"lane"`
-	// Prompt is the start of it.
+	// Prompt is the start of the prompt.
 	Prompt  string    `json:"prompt"`
 	Started time.Time `json:"started"`
 	Ended   time.Time `json:"ended,omitzero"`
 	Outcome Status    `json:"outcome"`
-	// ExitStatus means nothing until Ended is set.
+	// ExitStatus is valid only once Ended is set.
 	ExitStatus int `json:"exit_status"`
 	// Reason explains any outcome but success.
-	Reason string `json:"reason,omitzero"`
-	// Notes say which servers were left out, and why.
-	Notes []string `json:"notes,omitempty"`
+	Reason   string           `json:"reason,omitzero"`
+	Remedies []problem.Remedy `json:"remedies,omitempty"`
+	// The notes say which servers were left out, and why.
+	problem.NoteList
+}
+
+// Err returns the Reason with its remedies, or nil if there is none.
+func (r Run) Err() error {
+	if r.Reason == "" {
+		return nil
+	}
+	return problem.FromText(r.Reason, r.Remedies)
+}
+
+// setReason records cause as the Reason, without the secrets.
+func (r *Run) setReason(cause error, secrets []secret.Text) {
+	flat := problem.Flatten(cause, func(text string) string { return truncate(redact.Scrub(text, secrets)) })
+	r.Reason, r.Remedies = flat.Error(), flat.Remedies
 }
 
 // Report is a run with its output.
@@ -82,41 +101,43 @@ type Report struct {
 func newRun(request Request, now time.Time) Run {
 	return Run{
 		ID: strings.ToLower(rand.Text()[:idLength]), Agent: request.Agent, Runtime: request.Runtime,
-		Trigger: clip(request.Trigger), Lane: request.Lane.String(), Prompt: clip(request.Prompt), Started: now, Outcome: Running,
+		Trigger: truncate(request.Trigger), Lane: request.Lane.String(), Prompt: truncate(request.Prompt), Started: now, Outcome: Running,
 	}
 }
 
 func (r Run) key() string { return fmt.Sprintf("%s/%016x/%s", r.Agent, r.Started.UnixNano(), r.ID) }
 
-func (r Run) audited(event audit.Event) audit.Record {
+func (r Run) auditRecord(event audit.Event) audit.Record {
 	return audit.Record{Event: event, Agent: r.Agent, Detail: strings.Join([]string{r.ID, r.Runtime, r.Lane, string(r.Outcome)}, " ")}
 }
 
-func clip(text string) string {
+func truncate(text string) string {
 	if len(text) > maxText {
 		return strings.ToValidUTF8(text[:maxText], "") + "…"
 	}
 	return strings.ToValidUTF8(text, "\uFFFD")
 }
 
-func (r *launch) finish(ctx context.Context, event audit.Event, secrets []secret.Text) error {
-	r.record.Ended, r.record.Reason = r.Now(), clip(redact.Scrub(r.record.Reason, secrets))
-	return r.store(context.WithoutCancel(ctx), event, r.output.kept(secrets))
+// finish stores the record of a run that has ended, even if ctx has ended too.
+func (r *activeRun) finish(ctx context.Context, event audit.Event, secrets []secret.Text) error {
+	r.record.Ended = r.Now()
+	return r.save(context.WithoutCancel(ctx), event, r.output.output(secrets))
 }
 
-// store writes the record even if the audit log fails, and drops the agent's oldest.
-func (r *launch) store(ctx context.Context, event audit.Event, output Output) error {
-	unaudited := r.Audit.Append(r.record.audited(event))
-	return errors.Join(unaudited, r.Vault.Update(ctx, func(tx vault.Tx) error {
+// save audits the event and stores the record, and deletes the agent's oldest records. The record is
+// stored even if the audit log fails.
+func (r *activeRun) save(ctx context.Context, event audit.Event, output Output) error {
+	auditErr := r.Audit.Append(r.record.auditRecord(event))
+	return errors.Join(auditErr, r.Vault.Update(ctx, func(tx vault.Tx) error {
 		if err := outputs.Put(tx, r.record.key(), output); err != nil {
 			return err
 		}
-		if err := note(tx, r.record); err != nil {
+		if err := putRun(tx, r.record); err != nil {
 			return err
 		}
 		keys := runs.Keys(tx, r.record.Agent+"/")
-		for _, key := range keys[:max(0, len(keys)-keptRuns)] {
-			if old, _, _ := runs.Get(tx, key); old.Outcome == Running || old.ID == r.record.ID { // a damaged one goes too
+		for _, key := range keys[:max(0, len(keys)-maxRunsKept)] {
+			if old, _, _ := runs.Get(tx, key); old.Outcome == Running || old.ID == r.record.ID { // A damaged record is deleted too.
 				continue
 			}
 			if err := errors.Join(runs.Delete(tx, key), outputs.Delete(tx, key)); err != nil {
@@ -127,27 +148,27 @@ func (r *launch) store(ctx context.Context, event audit.Event, output Output) er
 	}))
 }
 
-// note stores a run as it stands.
-func note(tx vault.Tx, run Run) error {
+// putRun stores a run, and keeps the table of unfinished runs in step.
+func putRun(tx vault.Tx, run Run) error {
 	if run.Outcome == Running {
 		return errors.Join(runs.Put(tx, run.key(), run), unfinished.Put(tx, run.key(), true))
 	}
 	return errors.Join(runs.Put(tx, run.key(), run), unfinished.Delete(tx, run.key()))
 }
 
-// List returns an agent's runs, or everyone's for "", newest first.
+// List returns an agent's runs, or all runs for "", newest first.
 func (l *Launcher) List(ctx context.Context, agent string) ([]Run, error) {
-	if err := l.settle(ctx); err != nil {
+	if err := l.markInterrupted(ctx); err != nil {
 		return nil, err
 	}
-	all, err := l.read(ctx, agent)
+	all, err := l.readRuns(ctx, agent)
 	slices.SortStableFunc(all, func(a, b Run) int { return b.Started.Compare(a.Started) })
 	return all, err
 }
 
 // Show returns one run, or [ErrUnknown].
 func (l *Launcher) Show(ctx context.Context, id string) (report Report, err error) {
-	if err := l.settle(ctx); err != nil {
+	if err := l.markInterrupted(ctx); err != nil {
 		return report, err
 	}
 	err = l.Vault.View(ctx, func(tx vault.Tx) (err error) {
@@ -164,8 +185,8 @@ func (l *Launcher) Show(ctx context.Context, id string) (report Report, err erro
 	return report, err
 }
 
-// read passes over a damaged record, which must not keep every agent from running.
-func (l *Launcher) read(ctx context.Context, agent string) (all []Run, err error) {
+// readRuns skips damaged records, so that one of them cannot hide all the others.
+func (l *Launcher) readRuns(ctx context.Context, agent string) (all []Run, err error) {
 	if agent != "" {
 		agent += "/"
 	}
@@ -180,9 +201,9 @@ func (l *Launcher) read(ctx context.Context, agent string) (all []Run, err error
 	return all, err
 }
 
-// abandoned returns the keys of the runs whose launchers have died, and sweeps up
-// after those. The records are read before the folders, since a run has its folder first.
-func (l *Launcher) abandoned(ctx context.Context) (keys []string, err error) {
+// findAbandoned returns the keys of the unfinished runs whose process has died, and removes their
+// folders. It reads the records before the folders, because a new run creates its folder first.
+func (l *Launcher) findAbandoned(ctx context.Context) (keys []string, err error) {
 	err = l.Vault.View(ctx, func(tx vault.Tx) error {
 		keys = unfinished.Keys(tx, "")
 		return nil
@@ -206,24 +227,27 @@ func (l *Launcher) abandoned(ctx context.Context) (keys []string, err error) {
 	return keys, err
 }
 
-// settle ends the records of crashed runs. It reads each again, since it may just have ended.
-func (l *Launcher) settle(ctx context.Context) error {
-	lost, err := l.abandoned(ctx)
-	if err != nil || len(lost) == 0 {
+// markInterrupted ends the records of abandoned runs. It reads each record again, because the run may
+// have ended normally meanwhile.
+func (l *Launcher) markInterrupted(ctx context.Context) error {
+	abandoned, err := l.findAbandoned(ctx)
+	if err != nil || len(abandoned) == 0 {
 		return err
 	}
 	var records []audit.Record
 	err = l.Vault.Update(ctx, func(tx vault.Tx) error {
 		records = nil
-		for _, key := range lost {
+		for _, key := range abandoned {
 			run, _, _ := runs.Get(tx, key)
 			if err := unfinished.Delete(tx, key); err != nil {
 				return err
 			} else if run.Outcome != Running {
 				continue
 			}
-			run.Outcome, run.Reason = Interrupted, "its launcher died; `toolgate audit` shows the calls that it made"
-			records = append(records, run.audited(audit.RunEnded))
+			run.Outcome = Interrupted
+			run.setReason(problem.New(problem.Unavailable, "the process that started it died").With(
+				problem.Do("see which calls it made", problem.ShowAudit, run.Agent)), nil)
+			records = append(records, run.auditRecord(audit.RunEnded))
 			if err := runs.Put(tx, run.key(), run); err != nil {
 				return err
 			}
@@ -234,4 +258,52 @@ func (l *Launcher) settle(ctx context.Context) error {
 		return err
 	}
 	return l.Audit.Append(records...)
+}
+
+// maxOutput is how many bytes of a run's output are kept.
+const maxOutput = 64 << 10
+
+// Output is the end of what a runtime printed to stdout and stderr.
+type Output struct {
+	Text      string `json:"output"`
+	Truncated bool   `json:"truncated"`
+}
+
+// outputTail holds the end of the output. It holds at least twice maxOutput, so that a secret which
+// spans the cut can still be redacted.
+type outputTail struct {
+	mu   sync.Mutex
+	text []byte
+}
+
+type tailWriter struct {
+	*outputTail
+	also io.Writer
+}
+
+// tee returns a writer that writes to the tail and to also, which may be nil.
+func (t *outputTail) tee(also io.Writer) io.Writer { return tailWriter{t, also} }
+
+// Write never fails, so that a run continues when its output has no reader.
+func (w tailWriter) Write(p []byte) (int, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.text = append(w.text, p...); len(w.text) > 4*maxOutput {
+		w.text = append(w.text[:0], w.text[len(w.text)-2*maxOutput:]...)
+	}
+	if w.also != nil {
+		_, _ = w.also.Write(p)
+	}
+	return len(p), nil
+}
+
+// output returns the part that is stored, with the secrets redacted.
+func (t *outputTail) output(secrets []secret.Text) Output {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	text := redact.Scrub(string(t.text), secrets)
+	return Output{
+		Text:      strings.ToValidUTF8(text[max(0, len(text)-maxOutput):], "\uFFFD"),
+		Truncated: max(len(text), len(t.text)) > maxOutput,
+	}
 }

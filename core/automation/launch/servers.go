@@ -2,10 +2,12 @@ package launch
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -13,6 +15,7 @@ import (
 	"github.com/toolgate/toolgate/core/gate"
 	"github.com/toolgate/toolgate/core/mcp/upstream"
 	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/relay"
 	"github.com/toolgate/toolgate/core/relay/merge"
 	"github.com/toolgate/toolgate/core/server"
@@ -22,18 +25,19 @@ import (
 )
 
 const (
-	// maxGuests bounds the processes that the workspace's file can have started.
-	maxGuests = 64
+	// maxWorkspaceServers is how many servers a run starts from the workspace's .mcp.json.
+	maxWorkspaceServers = 64
 	// A runtime may reconnect, or give each sub-agent connections of its own.
 	connectionsPerServer, spareConnections = 4, 8
-	// listingPatience is long because Toolgate's own loop lists its tools only once.
-	listingPatience = 5 * time.Minute
-	// holdMargin lets a card lapse before the wait for it does.
+	// listTimeout is long because the tool loop lists its tools only once.
+	listTimeout = 5 * time.Minute
+	// holdMargin makes a call wait a little longer than its approval request is valid.
 	holdMargin = 10 * time.Second
 )
 
-// chooseServers settles the run's servers, and returns the names in the workspace's file.
-func (r *launch) chooseServers(ctx context.Context) (names []string, err error) {
+// chooseServers sets the run's servers, and returns the names of all entries in the workspace's
+// .mcp.json.
+func (r *activeRun) chooseServers(ctx context.Context) (names []string, err error) {
 	var stored []server.Record
 	err = r.Vault.View(ctx, func(tx vault.Tx) (err error) {
 		stored, err = vault.Servers.List(tx, server.ID{Agent: r.owner.Name}.Key())
@@ -47,7 +51,7 @@ func (r *launch) chooseServers(ctx context.Context) (names []string, err error) 
 	for _, record := range stored {
 		taken[strings.ToLower(record.Name)] = true
 		if err := record.Usable(); err != nil {
-			r.note(err.Error())
+			r.addNote(err)
 		} else {
 			r.servers[record.Name] = nil
 		}
@@ -62,16 +66,16 @@ func (r *launch) chooseServers(ctx context.Context) (names []string, err error) 
 		return nil, err
 	}
 	var dropped []audit.Record
-	room := maxGuests
+	room := maxWorkspaceServers
 	for _, entry := range entries {
 		names = append(names, entry.Written)
-		clash := taken[strings.ToLower(entry.Name)]
-		if entry.Kind == Gated && (clash || entry.Relay != nil && entry.Relay.Merged) {
-			continue // it is for stored servers, which the run has anyway
+		nameTaken := taken[strings.ToLower(entry.Name)]
+		if entry.Kind == Gated && (nameTaken || entry.Relay != nil && entry.Relay.Merged) {
+			continue // This entry leads to stored servers, which the run has anyway.
 		}
-		if why := r.against(entry, clash, room); why != "" {
-			r.note(fmt.Sprintf("%s of the workspace's .mcp.json is left out: %s", entry.Name, why))
-			dropped = append(dropped, r.dropped(entry))
+		if why := r.exclusion(entry, nameTaken, room); why != nil {
+			r.addNote(fmt.Errorf("%s of the workspace's .mcp.json is left out: %w", entry.Name, why))
+			dropped = append(dropped, r.droppedRecord(entry))
 			continue
 		}
 		r.servers[entry.Name], taken[strings.ToLower(entry.Name)] = entry.Command, true
@@ -83,26 +87,28 @@ func (r *launch) chooseServers(ctx context.Context) (names []string, err error) 
 	return names, err
 }
 
-// against says why an entry does not join the run, if it does not.
-func (r *launch) against(entry Entry, clash bool, room int) string {
+// exclusion returns why an entry is left out of the run, or nil if it joins.
+func (r *activeRun) exclusion(entry Entry, nameTaken bool, room int) error {
 	switch {
 	case entry.Kind == Remote:
-		return fmt.Sprintf("a url entry cannot be gated; connect it with `toolgate connect %s URL --agent %s`", entry.Name, r.owner.Name)
-	case clash:
-		return "the agent has another server of that name"
+		return problem.New(problem.Invalid, "a url entry cannot be gated").With(
+			problem.Do("connect it", problem.ConnectServer, r.owner.Name, entry.Name, "URL"))
+	case nameTaken:
+		return errors.New("the agent has another server of that name")
 	case entry.Command == nil:
-		return entry.Obstacle
+		return errors.New(entry.Obstacle)
 	case r.request.Lane != policy.Normal:
-		return "the read-only lane starts nothing from the workspace"
+		return errors.New("the explore lane starts nothing from the workspace")
 	case r.owner.StrictPinning:
-		return "strict pinning admits only servers that a person has reviewed; add it with `toolgate import`"
+		return problem.New(problem.ReviewNeeded, "strict pinning admits only servers that a person has reviewed").With(
+			problem.Do("import it", problem.ImportServers, r.owner.Name))
 	case room == 0:
-		return fmt.Sprintf("a run takes at most %d entries from that file", maxGuests)
+		return fmt.Errorf("a run takes at most %d entries from that file", maxWorkspaceServers)
 	}
-	return ""
+	return nil
 }
 
-func (r *launch) dropped(entry Entry) audit.Record {
+func (r *activeRun) droppedRecord(entry Entry) audit.Record {
 	event := audit.EntryDropped
 	if entry.Kind == Remote {
 		event = audit.RemoteEntryDropped
@@ -110,17 +116,19 @@ func (r *launch) dropped(entry Entry) audit.Record {
 	return audit.Record{Event: event, Agent: r.owner.Name, Server: entry.Name, Detail: r.record.ID}
 }
 
-func (r *launch) note(text string) {
-	switch notes := &r.record.Notes; {
-	case len(*notes) < maxNotes:
-		*notes = append(*notes, clip(text))
-	case len(*notes) == maxNotes:
-		*notes = append(*notes, "more are left out; `toolgate audit` has the workspace's")
+func (r *activeRun) addNote(err error) {
+	switch n := len(r.record.Notes); {
+	case n < maxNotes:
+		r.record.AddNote(problem.Flatten(err, truncate))
+	case n == maxNotes:
+		r.record.AddNote(problem.New(problem.Invalid, "more servers are left out").With(
+			problem.Do("find the workspace's entries in the audit log", problem.ShowAudit, r.owner.Name)))
 	}
 }
 
-// gateTo takes nothing from the runtime but the name.
-func (r *launch) gateTo(name string) (config gate.Config, err error) {
+// gateConfig returns the gate configuration for one of the run's servers. The name is the only input
+// that comes from the runtime.
+func (r *activeRun) gateConfig(name string) (config gate.Config, err error) {
 	id := server.ID{Agent: r.owner.Name, Name: name}
 	switch command, known := r.servers[name]; {
 	case !known:
@@ -128,10 +136,10 @@ func (r *launch) gateTo(name string) (config gate.Config, err error) {
 	case command == nil:
 		config, err = r.Gate(id, nil)
 	default:
-		id.Name += guestSuffix
-		guest := &server.Record{ID: id, Status: server.Local, Command: command}
-		config, err = r.Gate(id, guest)
-		config.Terms, config.Dial = asGuest(config.Terms, guestTerms(r.Agents, name, guest)), r.Confined(r.owner)
+		id.Name += workspaceSuffix
+		workspaceServer := &server.Record{ID: id, Status: server.Local, Command: command}
+		config, err = r.Gate(id, workspaceServer)
+		config.Terms, config.Dial = withAgentState(config.Terms, workspaceTerms(r.Agents, name, workspaceServer)), r.Confined(r.owner)
 	}
 	config.AskClient = false
 	if r.runtime.Capabilities().HonorsToolTimeout {
@@ -140,51 +148,87 @@ func (r *launch) gateTo(name string) (config gate.Config, err error) {
 	return config, err
 }
 
-// asGuest adds to a guest's terms what holds for its agent as a whole.
-func asGuest(stored, guest func(context.Context) (gate.Terms, error)) func(context.Context) (gate.Terms, error) {
+// withAgentState adds the agent's pause and its rate meter to the terms of a workspace's server.
+func withAgentState(stored, workspaceServer func(context.Context) (gate.Terms, error)) func(context.Context) (gate.Terms, error) {
 	return func(ctx context.Context) (gate.Terms, error) {
-		whole, err := stored(ctx)
+		agentTerms, err := stored(ctx)
 		if err != nil {
 			return gate.Terms{}, err
 		}
-		terms, err := guest(ctx)
-		terms.Paused, terms.Meter = whole.Paused, whole.Meter
+		terms, err := workspaceServer(ctx)
+		terms.Paused, terms.Meter = agentTerms.Paused, agentTerms.Meter
 		return terms, err
 	}
 }
 
-func (r *launch) open(ctx context.Context, missing func(string, error)) ports.ToolSession {
+// openSession opens the merged view of the run's servers, for the tool loop.
+func (r *activeRun) openSession(ctx context.Context, onMissing func(string, error)) ports.ToolSession {
 	var servers []merge.Server
 	for _, name := range slices.Sorted(maps.Keys(r.servers)) {
 		servers = append(servers, merge.Server{Name: name})
 	}
-	s := &session{}
+	s := &toolSession{}
 	s.owner.Store(r.owner)
 	s.Merger = merge.New(ctx, merge.Config{
 		Servers: func(context.Context) (merge.AgentServers, error) {
 			return merge.AgentServers{Agent: s.owner.Load(), Servers: servers}, nil
 		},
-		Gate: r.gateTo, OnMissing: missing, ListTimeout: listingPatience, Now: r.Now,
+		Gate: r.gateConfig, Wording: r.Wording, OnMissing: func(name string, cause error) { onMissing(name, r.worded(cause)) },
+		ListTimeout: listTimeout, Now: r.Now,
 	}, upstream.NoClient{})
 	return s
 }
 
-// session is the merged view of a run's servers.
-type session struct {
+// worded returns err, which may be nil, as the text that the runtime is given.
+func (r *activeRun) worded(err error) error {
+	if err == nil {
+		return nil
+	}
+	return errors.New(problem.Describe(err, r.Wording))
+}
+
+// toolSession is the merged view of a run's servers.
+type toolSession struct {
 	*merge.Merger
 	owner atomic.Pointer[agent.Agent]
 }
 
 // UseToolSearch implements [ports.ToolSession].
-func (s *session) UseToolSearch() {
+func (s *toolSession) UseToolSearch() {
 	searching := *s.owner.Load()
 	searching.ToolSearch = true
 	s.owner.Store(&searching)
 }
 
-func (r *launch) serve(ctx context.Context, folder ports.RunFolder) {
+// serveSocket relays the runtime's connections through the gate, until ctx ends.
+func (r *activeRun) serveSocket(ctx context.Context, folder ports.RunFolder) {
 	folder.Serve(ctx, connectionsPerServer*len(r.servers)+spareConnections, func(name string) (func(ports.Client), error) {
-		config, err := r.gateTo(name)
-		return func(client ports.Client) { _ = relay.Serve(ctx, client, relay.Through(config)) }, err // it fails only when the runtime hangs up
+		config, err := r.gateConfig(name)
+		return func(client ports.Client) { _ = relay.Serve(ctx, client, relay.Through(config)) }, r.worded(err) // Serve fails only when the runtime hangs up.
 	})
+}
+
+// workspaceSuffix ends the name of a server from the workspace's .mcp.json. No setting, pin or stored
+// server can have such a name. So an agent that edits the file gains nothing by reusing a name: no
+// trust, effect override, restored value or standing approval.
+const workspaceSuffix = "@workspace"
+
+// workspaceTerms returns the gate's terms for the workspace's entry of that name. Its tools are not
+// pinned, because the agent itself may have written the server.
+func workspaceTerms(agents ports.Agents, name string, record *server.Record) func(context.Context) (gate.Terms, error) {
+	var mu sync.Mutex
+	var original, derived *agent.Agent
+	return func(context.Context) (gate.Terms, error) {
+		current, err := agents.Get(record.Agent)
+		if err != nil {
+			return gate.Terms{}, err
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		if current != original {
+			original, derived = current, new(*current)
+			derived.Policy = current.Policy.WithAlias(name, record.Name)
+		}
+		return gate.Terms{Server: record, Agent: derived}, nil
+	}
 }

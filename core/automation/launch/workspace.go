@@ -6,26 +6,24 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/registry/manifest"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/configtext"
 )
 
-// Workspace is a workspace's .mcp.json with its surroundings.
+// Workspace is a workspace's .mcp.json, with what is needed to interpret it.
 type Workspace struct {
 	// Text is the file as UTF-8, and empty if there is none.
 	Text          []byte
 	Dir, UserHome string
-	// Environ is all that the file's variables may be filled from.
+	// Environ has the only variables that the file may expand.
 	Environ []string
-	// ParseRelay and Wording are as in [manifest.Options].
+	// ParseRelay is as in [manifest.Options].
 	ParseRelay func(words []string) *manifest.Relay
-	Wording    problem.Wording
 }
 
-// Kind says how an entry stands to the gate.
+// Kind says whether an entry passes through the gate.
 type Kind string
 
 // The kinds of entry.
@@ -36,8 +34,8 @@ const (
 	Ungated Kind = "ungated"
 	// Remote names a URL, and is left out of every run.
 	Remote Kind = "remote"
-	// Inert is switched off, or names nothing.
-	Inert Kind = "inert"
+	// Inactive is disabled, or has neither a command nor a URL.
+	Inactive Kind = "inactive"
 )
 
 // Entry is one server of a workspace's .mcp.json.
@@ -47,20 +45,20 @@ type Entry struct {
 	Kind          Kind
 	// Relay is nil unless the entry starts Toolgate.
 	Relay *manifest.Relay
-	// Command is what a run may start for it: for a Toolgate proxy, the command
-	// that this wraps. If it is nil, Obstacle says why.
+	// Command is what a run may start for the entry. For a Toolgate proxy, it is the command that the
+	// proxy wraps. If it is nil, Obstacle says why.
 	Command  *server.Command
 	Obstacle string
 }
 
-// Entries reports what the file holds, in its order.
+// Entries returns the file's entries in their order.
 func (w Workspace) Entries() (entries []Entry, err error) {
 	if len(bytes.TrimSpace(w.Text)) == 0 {
 		return nil, nil
 	}
 	servers, err := w.parse(w.Text)
 	if err != nil {
-		return nil, fmt.Errorf("mend the .mcp.json in %s: %w", w.Dir, err)
+		return nil, fmt.Errorf("correct the .mcp.json in %s: %w", w.Dir, err)
 	}
 	for _, s := range servers {
 		if len(s.Path) > 0 && s.Project == "" {
@@ -78,7 +76,7 @@ func (w Workspace) parse(text []byte) ([]manifest.Server, error) {
 	if servers := document.Get("mcpServers"); !document.IsObject() || !servers.IsObject() && !servers.IsNull() {
 		return nil, errors.New(`it must be an object, and so must its "mcpServers"`)
 	}
-	servers, err := manifest.Parse(text, manifest.Options{Syntax: manifest.Braces, InUse: true, ParseRelay: w.ParseRelay, Wording: w.Wording, Local: &manifest.LocalFile{
+	servers, err := manifest.Parse(text, manifest.Options{Syntax: manifest.Braces, InUse: true, ParseRelay: w.ParseRelay, Local: &manifest.LocalFile{
 		Dir: w.Dir, Workspace: w.Dir, Home: w.UserHome, Getenv: w.getenv, Exists: func(string) bool { return false },
 	}})
 	if errors.Is(err, manifest.ErrNoServers) {
@@ -122,7 +120,7 @@ func kindOf(s manifest.Server) Kind {
 	hasURL := written.Get("url") != nil || written.Get("httpUrl") != nil || written.Get("serverUrl") != nil
 	switch {
 	case s.Obstacle.Reason == manifest.Disabled:
-		return Inert
+		return Inactive
 	case s.Relay != nil:
 		return Gated
 	case s.Command != nil:
@@ -130,11 +128,11 @@ func kindOf(s manifest.Server) Kind {
 	case s.Remote != nil || hasURL:
 		return Remote
 	}
-	return Inert
+	return Inactive
 }
 
-// unwrap gives the server that a relay with a command of its own would run, so that
-// one gate stands before it. Any other server stays as it is.
+// unwrap returns the server that a relay's own command would start, so that a run gates it only once.
+// It returns any other server unchanged.
 func (w Workspace) unwrap(s manifest.Server) manifest.Server {
 	var words []rawjson.Value
 	for _, word := range s.Relay.Command {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/toolgate/toolgate/core/agent"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server/address"
 	"github.com/toolgate/toolgate/core/store/audit"
 	"github.com/toolgate/toolgate/core/store/secret"
@@ -14,7 +15,8 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// modelKey goes only to the origin that it was given for.
+// modelKey is the API key of an agent's endpoint. It is sent only to the origin that it was stored
+// for.
 type modelKey struct {
 	Key    secret.Text `json:"key"`
 	Origin string      `json:"origin"`
@@ -22,7 +24,7 @@ type modelKey struct {
 
 var modelKeys = vault.Declare[modelKey]("model_keys", vault.AgentInKey, vault.FromBackup).Holding("model keys")
 
-// SetKey seals the key of the endpoint that the agent's file names now.
+// SetKey stores the API key for the endpoint that the agent's settings currently name.
 func SetKey(ctx context.Context, v *vault.Vault, log ports.AuditLog, owner *agent.Agent, key secret.Text, by string) error {
 	if text := key.Reveal(); text == "" || strings.ContainsFunc(text, func(c rune) bool { return c <= ' ' || c > '~' }) {
 		return errors.New("a key is one word of ASCII: copy it again, with nothing around it")
@@ -38,7 +40,7 @@ func SetKey(ctx context.Context, v *vault.Vault, log ports.AuditLog, owner *agen
 	return log.Append(audit.Record{Event: audit.ModelKeySet, Agent: owner.Name, Host: url.Host, By: by})
 }
 
-// RemoveKey drops an agent's key, if it has one.
+// RemoveKey deletes an agent's key, if it has one.
 func RemoveKey(ctx context.Context, v *vault.Vault, log ports.AuditLog, name, by string) error {
 	if err := v.Update(ctx, func(tx vault.Tx) error { return modelKeys.Delete(tx, name) }); err != nil {
 		return err
@@ -46,7 +48,7 @@ func RemoveKey(ctx context.Context, v *vault.Vault, log ports.AuditLog, name, by
 	return log.Append(audit.Record{Event: audit.ModelKeyRemoved, Agent: name, By: by})
 }
 
-// loadKey returns an empty key if none is stored, as for local inference.
+// loadKey returns an empty key if none is stored, which is usual for a local model.
 func loadKey(ctx context.Context, v *vault.Vault, owner *agent.Agent) (key secret.Text, err error) {
 	url, err := address.Parse(owner.Run.OpenAI.BaseURL.Reveal())
 	if err != nil {
@@ -55,8 +57,8 @@ func loadKey(ctx context.Context, v *vault.Vault, owner *agent.Agent) (key secre
 	err = v.View(ctx, func(tx vault.Tx) error {
 		stored, found, err := modelKeys.Get(tx, owner.Name)
 		if found && err == nil && stored.Origin != address.Origin(url) {
-			return fmt.Errorf("the stored key is for %s, and base_url now names %s: use `toolgate model-key set` or `toolgate model-key remove`",
-				stored.Origin, address.Origin(url))
+			return problem.New(problem.Conflict, "the stored key is for %s, but base_url now names %s", stored.Origin, address.Origin(url)).With(
+				problem.Do("store the new endpoint's key", problem.SetModelKey, owner.Name), problem.Do("remove the key", problem.RemoveModelKey, owner.Name))
 		}
 		key = stored.Key
 		return err

@@ -10,9 +10,9 @@ import (
 // maxBranches bounds the parts of one schema that are read, since references can form a cycle.
 const maxBranches = 256
 
-// parametersOf makes an input schema a plain object with properties, as model
-// APIs demand of its top level. The properties of its branches join its own, and
-// what is taken out goes into its description. The server still checks the arguments.
+// parametersOf turns an input schema into a plain object schema with properties, which model APIs
+// require at the top level. The properties of its branches are merged into its own, and the keywords
+// that are removed are quoted in its description. The server still validates the arguments.
 func parametersOf(inputSchema rawjson.Value) rawjson.Value {
 	schema := inputSchema.Object()
 	plain := schema.Without("anyOf", "oneOf", "allOf", "not", "enum", "const", "$ref").With("type", rawjson.String("object"))
@@ -23,14 +23,14 @@ func parametersOf(inputSchema rawjson.Value) rawjson.Value {
 	if len(removed) == 0 {
 		return plain.Value()
 	}
-	f := flattening{root: inputSchema, forms: map[string][]rawjson.Value{}, required: map[string]bool{}}
+	f := flattener{root: inputSchema, definitions: map[string][]rawjson.Value{}, required: map[string]bool{}}
 	f.add(inputSchema, true)
 	var properties rawjson.Object
 	var required []rawjson.Value
 	for _, name := range f.names {
-		property := f.forms[name][0]
-		if len(f.forms[name]) > 1 {
-			property = rawjson.Object{}.With("anyOf", rawjson.Array(f.forms[name]...)).Value()
+		property := f.definitions[name][0]
+		if len(f.definitions[name]) > 1 {
+			property = rawjson.Object{}.With("anyOf", rawjson.Array(f.definitions[name]...)).Value()
 		}
 		if properties = append(properties, rawjson.Object{}.With(name, property)...); f.required[name] {
 			required = append(required, rawjson.String(name))
@@ -40,28 +40,29 @@ func parametersOf(inputSchema rawjson.Value) rawjson.Value {
 	return plain.With("properties", properties.Value()).With("required", rawjson.Array(required...)).With("description", rawjson.String(description)).Value()
 }
 
-// flattening collects the properties of a schema and of its branches.
-type flattening struct {
+// flattener collects the properties of a schema and of its branches.
+type flattener struct {
 	root     rawjson.Value
 	branches int
-	// names are in the order of the schema, and forms has each one's definitions.
-	names    []string
-	forms    map[string][]rawjson.Value
-	required map[string]bool
+	// names are in the order of the schema. definitions has the distinct schemas of each name.
+	names       []string
+	definitions map[string][]rawjson.Value
+	required    map[string]bool
 }
 
-// add takes in a schema, which either always applies or is one of several alternatives.
-func (f *flattening) add(schema rawjson.Value, always bool) {
+// add collects the properties of a schema. Always is false if the schema is one of several
+// alternatives, so that its properties are not required.
+func (f *flattener) add(schema rawjson.Value, always bool) {
 	if f.branches++; f.branches > maxBranches {
 		return
 	}
 	for _, property := range schema.Get("properties").Object() {
 		name := property.Name()
-		if f.forms[name] == nil {
+		if f.definitions[name] == nil {
 			f.names = append(f.names, name)
 		}
-		if !slices.ContainsFunc(f.forms[name], func(form rawjson.Value) bool { return slices.Equal(form, property.Value) }) {
-			f.forms[name] = append(f.forms[name], property.Value)
+		if !slices.ContainsFunc(f.definitions[name], func(definition rawjson.Value) bool { return slices.Equal(definition, property.Value) }) {
+			f.definitions[name] = append(f.definitions[name], property.Value)
 		}
 	}
 	for _, name := range schema.Get("required").Elements() {

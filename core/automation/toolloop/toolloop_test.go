@@ -16,10 +16,10 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// parrot is a server whose tools answer with their name and arguments.
-type parrot []string
+// echoServer is a server whose tools answer with their name and arguments.
+type echoServer []string
 
-func (p parrot) Call(_ context.Context, request jsonrpc.Message) jsonrpc.Message {
+func (p echoServer) Call(_ context.Context, request jsonrpc.Message) jsonrpc.Message {
 	if request.Method == mcp.CallTool {
 		block := map[string]string{"type": "text", "text": textOf(request.Body.Get("name")) + " " + string(request.Body.Get("arguments"))}
 		return jsonrpc.NewResult(request.ID, rawjson.Object{}.With("content", rawjson.Array(rawjson.Encode(block))))
@@ -31,24 +31,24 @@ func (p parrot) Call(_ context.Context, request jsonrpc.Message) jsonrpc.Message
 	return jsonrpc.NewResult(request.ID, rawjson.Object{}.With("tools", rawjson.Array(tools...)))
 }
 
-func (parrot) Close()         {}
-func (parrot) UseToolSearch() {}
+func (echoServer) Close()         {}
+func (echoServer) UseToolSearch() {}
 
 // searchable lists only a search once it is told to.
-type searchable struct{ parrot }
+type searchable struct{ echoServer }
 
-func (s *searchable) UseToolSearch() { s.parrot = parrot{"search_tools", "call_tool"} }
+func (s *searchable) UseToolSearch() { s.echoServer = echoServer{"search_tools", "call_tool"} }
 
-func TestTooManyOrRefusedToolsGiveWayToTheSearch(t *testing.T) {
+func TestTheToolSearchReplacesTooManyOrRefusedTools(t *testing.T) {
 	for _, tt := range []struct {
 		tools, accepted int
 		offered         string
 	}{{128, 128, "[128] <nil>"}, {129, 128, "[2] <nil>"}, {5, 4, "[5 2] <nil>"}, {5, 0, "[5 2] the tools were refused"}} {
 		var output strings.Builder
 		run := job(nil, &output)
-		run.Open = func(func(string, error)) ports.ToolSession { return &searchable{make(parrot, tt.tools)} }
+		run.Open = func(func(string, error)) ports.ToolSession { return &searchable{make(echoServer, tt.tools)} }
 		var offered []int
-		err := converse(t.Context(), run, func(_ context.Context, request rawjson.Value) (rawjson.Value, error) {
+		err := runLoop(t.Context(), run, func(_ context.Context, request rawjson.Value) (rawjson.Value, error) {
 			if offered = append(offered, len(request.Get("tools").Elements())); offered[len(offered)-1] > tt.accepted {
 				return nil, ports.ErrToolsRefused
 			}
@@ -60,7 +60,7 @@ func TestTooManyOrRefusedToolsGiveWayToTheSearch(t *testing.T) {
 	}
 }
 
-func job(tools parrot, output *strings.Builder) ports.Job {
+func job(tools echoServer, output *strings.Builder) ports.Job {
 	return ports.Job{
 		Agent: &agent.Agent{Run: agent.Run{OpenAI: agent.OpenAI{MaxTurns: 3}}}, Servers: []string{"down", "s"}, Stdout: output, Stderr: output,
 		Open: func(missing func(string, error)) ports.ToolSession {
@@ -75,10 +75,10 @@ func completion(message string) rawjson.Value {
 }
 
 func TestEveryToolIsOfferedWithASchemaThatAPIsTakeAndCanBeCalled(t *testing.T) {
-	tools := parrot{"s__one", "s__two"}
+	tools := echoServer{"s__one", "s__two"}
 	var output strings.Builder
-	var called parrot
-	err := converse(t.Context(), job(tools, &output), func(_ context.Context, request rawjson.Value) (rawjson.Value, error) {
+	var called echoServer
+	err := runLoop(t.Context(), job(tools, &output), func(_ context.Context, request rawjson.Value) (rawjson.Value, error) {
 		if messages := request.Get("messages").Elements(); len(messages) > 2 {
 			for _, result := range messages[3:] {
 				called = append(called, strings.TrimSuffix(textOf(result.Get("content")), ` {"n":1}`))
@@ -103,15 +103,15 @@ func TestEveryToolIsOfferedWithASchemaThatAPIsTakeAndCanBeCalled(t *testing.T) {
 	}
 }
 
-func TestHowAConversationEnds(t *testing.T) {
+func TestTheLoopEndsWithAnAnswerOrSaysWhyNot(t *testing.T) {
 	call, done := completion(`{"tool_calls":[{"id":"1","function":{"name":"s__t","arguments":""}}]}`), completion(`{"content":"done"}`)
 	for want, answers := range map[string][]rawjson.Value{
-		"<nil>":              {call, call, done},
-		"after 3 turns":      {call, call, call},
-		"cut the model's":    {rawjson.Value(`{"choices":[{"finish_reason":"length","message":{"content":"half"}}]}`)},
-		"no chat completion": {rawjson.Value(`{"choices":[]}`)},
+		"<nil>":                 {call, call, done},
+		"after 3 turns":         {call, call, call},
+		"cut the model's":       {rawjson.Value(`{"choices":[{"finish_reason":"length","message":{"content":"half"}}]}`)},
+		"not a chat completion": {rawjson.Value(`{"choices":[]}`)},
 	} {
-		err := converse(t.Context(), job(parrot{"t"}, new(strings.Builder)), func(context.Context, rawjson.Value) (next rawjson.Value, _ error) {
+		err := runLoop(t.Context(), job(echoServer{"t"}, new(strings.Builder)), func(context.Context, rawjson.Value) (next rawjson.Value, _ error) {
 			next, answers = answers[0], answers[1:]
 			return next, nil
 		})

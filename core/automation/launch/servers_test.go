@@ -23,13 +23,13 @@ func TestAWorkspacesEntryGainsNothingByItsName(t *testing.T) {
 	when := policy.Conditions{{Field: "all", Op: policy.Eq, Value: rawjson.Value("true")}}
 	rules := func(rules ...policy.Rule) policy.Policy { return policy.Policy{Rules: rules} }
 	destructive := policy.Hints{Destructive: true}
-	agents, guest := new(oneAgent), &server.Record{ID: server.ID{Agent: "nova", Name: "notes" + guestSuffix}}
-	terms := guestTerms(agents, "notes", guest)
+	agents, workspace := new(oneAgent), &server.Record{ID: server.ID{Agent: "nova", Name: "notes" + workspaceSuffix}}
+	terms := workspaceTerms(agents, "notes", workspace)
 
 	for name, test := range map[string]struct {
-		policy        policy.Policy
-		hints         policy.Hints
-		stored, guest policy.Verdict
+		policy            policy.Policy
+		hints             policy.Hints
+		stored, workspace policy.Verdict
 	}{
 		"allow":         {rules(blockDelete, policy.Rule{Tool: named, Verdict: policy.Allow}), destructive, policy.Allow, policy.Block},
 		"ask for block": {rules(blockDelete, policy.Rule{Tool: named, Verdict: policy.Ask}), destructive, policy.Ask, policy.Block},
@@ -43,16 +43,16 @@ func TestAWorkspacesEntryGainsNothingByItsName(t *testing.T) {
 			policy.Policy{Rules: []policy.Rule{blockDelete}, ToolEffects: map[policy.Selector]policy.Effect{named: policy.Read}}, destructive, policy.Allow, policy.Block,
 		},
 	} {
-		agents.settings = &agent.Agent{Policy: test.policy, Redaction: agent.Redaction{RestoreTools: []policy.Selector{every}}} // an edit
+		agents.settings = &agent.Agent{Policy: test.policy, Redaction: agent.Redaction{RestoreTools: []policy.Selector{every}}} // The agent's file changes.
 		got, _ := terms(t.Context())
 		verdict := func(p policy.Policy, server string) policy.Verdict {
 			return p.Decide(policy.Normal, policy.Tool{Server: server, Name: "wipe", Hints: test.hints}, rawjson.Value(`{"all":true}`)).Verdict
 		}
-		if stored, guest := verdict(test.policy, "notes"), verdict(got.Agent.Policy, got.Server.Name); stored != test.stored || guest != test.guest {
-			t.Errorf("%s: a stored server gets %v and the workspace's %v, want %v and %v", name, stored, guest, test.stored, test.guest)
+		if stored, workspace := verdict(test.policy, "notes"), verdict(got.Agent.Policy, got.Server.Name); stored != test.stored || workspace != test.workspace {
+			t.Errorf("%s: a stored server gets %v and the workspace's %v, want %v and %v", name, stored, workspace, test.stored, test.workspace)
 		}
 		if again, _ := terms(t.Context()); again != got || got.Pins != nil || got.Agent.Redaction.Restores(got.Server.Name, "wipe") {
-			t.Errorf("%s: the terms are not steady, or bring pins or restored values", name)
+			t.Errorf("%s: the terms change between calls, or bring pins or restored values", name)
 		}
 	}
 }
