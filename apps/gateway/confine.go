@@ -92,8 +92,8 @@ func confineCommandOf(h *home.Home, id server.ID) func(server.Limits) string {
 	return func(more server.Limits) string { return h.ConfineCommand(id, more) }
 }
 
-// describeReach gives the lines of a preview that say what a local server may
-// reach. give words how it gets more, and nil means by a flag.
+// describeReach gives the lines of a preview that say what a local server may reach. The function give
+// words the command that widens the limits. If it is nil, the flag is shown.
 func describeReach(reach *sandbox.Reach, give func(server.Limits) string) string {
 	if reach == nil {
 		return ""
@@ -119,8 +119,8 @@ func describeReach(reach *sandbox.Reach, give func(server.Limits) string) string
 		labelled("Withheld", withheld...) + labelled("Missing", missing...) + labelled("May need", likely...)
 }
 
-// askAgreement asks about each thing that a server is given only if the user agrees
-// to that very thing, and returns its limits with those. --yes agrees to none.
+// askAgreement asks the user about each folder that a server gets only with their consent, and about
+// running without a sandbox. It returns the limits with what they agreed to. --yes agrees to nothing.
 func askAgreement(c *cli.Context, name string, limits server.Limits, reach *sandbox.Reach) (server.Limits, error) {
 	if reach == nil || reach.Container || reach.Unconfined || !mayAsk(c) {
 		return limits, nil

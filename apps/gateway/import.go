@@ -80,12 +80,12 @@ func readManifest(c *cli.Context, h *home.Home, source string) (read admin.Manif
 	name, input := "stdin", c.App.Reader
 	if source != "-" {
 		file, err := os.Open(source)
-		if err != nil { // the path is not repeated: it may be an address that holds a key
+		if err != nil { // The path is not repeated, since it may be an address that holds a key.
 			return read, fmt.Errorf("open the file: %w; an address starts with https://", errors.Unwrap(err))
 		}
 		defer file.Close()
 		name, input = source, file
-		// A pipe, such as <(curl ...), is as much somebody else's text as stdin is.
+		// A pipe, such as <(curl ...), is treated as untrusted text, as stdin is.
 		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() && !strings.HasPrefix(source, "/dev/") {
 			if options.Local, err = home.LocalFile(source); err != nil {
 				return read, err
@@ -152,7 +152,7 @@ type imported struct {
 	// Next is the command that connects it.
 	Next string `json:"next,omitzero"`
 
-	file string // which holds its entry
+	file string // This is the file that holds its entry.
 }
 
 // importAll goes on past a server that fails, and names them all at the end.

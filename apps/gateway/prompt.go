@@ -21,7 +21,8 @@ func yesFlag() cli.Flag {
 
 func mayAsk(c *cli.Context) bool { return console.Interactive() && !c.Bool("yes") }
 
-// goAhead returns errDeclined if a person says no. With nobody to ask, the command itself was the consent.
+// goAhead asks a question, and returns errDeclined if the person says no. With nobody to ask, running the
+// command counts as consent.
 func goAhead(c *cli.Context, question string) error {
 	if !mayAsk(c) {
 		return nil
@@ -57,12 +58,12 @@ func askYes(c *cli.Context, question string) (bool, error) {
 	return strings.EqualFold(answer, "y") || strings.EqualFold(answer, "yes"), err
 }
 
-// askLine reads no further than the line's end, which leaves the rest to a hidden prompt.
+// askLine reads no further than the line's end, so that a later hidden prompt gets the rest.
 func askLine(c *cli.Context, prompt string) (string, error) {
 	fmt.Fprint(c.App.ErrWriter, plaintext.Line(prompt))
 	var line []byte
 	read := make(chan error, 1)
-	go func() { // a read of a terminal cannot be called off, so this may end with the process
+	go func() { // A read of a terminal cannot be cancelled, so this may last until the process ends.
 		for key := []byte{0}; ; line = append(line, key[0]) {
 			if _, err := io.ReadFull(c.App.Reader, key); err != nil || key[0] == '\n' {
 				read <- err

@@ -19,8 +19,8 @@ import (
 )
 
 const (
-	// A search works on the index for this long, so that no process outlives it.
-	// A person already has the results by then, sees the bar and can stop it.
+	// A search updates the index for at most this long, in the foreground. At a terminal it takes longer,
+	// since the person already has the results, sees the progress and can stop it.
 	syncInScript, syncAtTerminal = 2 * time.Second, 5 * time.Second
 )
 
@@ -64,7 +64,7 @@ func searchRegistry(c *cli.Context, h *home.Home) error {
 	}
 	result, err := find()
 	if err == nil && result.SyncDue && len(result.Listings) == 0 {
-		// There is nothing to keep waiting, and a description may yet match.
+		// There are no results to hold up, and a description that is not indexed yet may match.
 		topUpIndex(c, h, &result.Index)
 		result, err = find()
 		result.SyncDue = false
@@ -93,7 +93,7 @@ func syncIndex(ctx context.Context, c *cli.Context, h *home.Home, index *ports.I
 	return err
 }
 
-// topUpIndex never fails the search that it follows.
+// topUpIndex updates the index for a short while. Its failure is reported, and does not fail the search.
 func topUpIndex(c *cli.Context, h *home.Home, index *ports.IndexState) {
 	budget := syncInScript
 	if console.NewProgress(c).Visible() {

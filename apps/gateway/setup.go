@@ -196,7 +196,7 @@ func undoSetup(c *cli.Context, h *home.Home, p admin.ClientSetup) error {
 	}
 	undone, err := administer(c, h, method, p)
 	if err != nil {
-		printDataNotes(c, undone.Notes) // the data may be back already
+		printDataNotes(c, undone.Notes) // The data may have been moved back already.
 		return err
 	}
 	for _, list := range []struct {

@@ -34,7 +34,7 @@ func listOutdated(c *cli.Context, h *home.Home) error {
 	err = console.Table[install.Outdated]{
 		Headings: []string{"AGENT", "SERVER", "PACKAGE", "CURRENT", "LATEST"},
 		Cells: func(o install.Outdated) []string {
-			problem := strings.Join(strings.Fields(o.Problem), " ") // npm's has many lines
+			problem := strings.Join(strings.Fields(o.Problem), " ") // An error from npm has many lines.
 			return []string{o.Agent, o.Name, o.Package, o.Current, strings.Join(slices.DeleteFunc([]string{o.Latest, problem, o.Withdrawn}, func(s string) bool { return s == "" }), "; ")}
 		},
 		Empty: "Every installed server is up to date.",

@@ -40,7 +40,7 @@ func givenValues(c *cli.Context) (registry.Values, error) {
 	for _, text := range c.StringSlice("set") {
 		name, value, assigned := strings.Cut(text, "=")
 		if !assigned {
-			found, err := variableValue(c, name[strings.LastIndexByte(name, '.')+1:]) // of SERVER.NAME, the NAME
+			found, err := variableValue(c, name[strings.LastIndexByte(name, '.')+1:]) // For SERVER.NAME, the variable is NAME.
 			if err != nil {
 				return nil, fmt.Errorf("--set: %w", err)
 			}
@@ -128,7 +128,8 @@ func askValue(c *cli.Context, input registry.Input) (value secret.Text, err erro
 	}
 }
 
-// absolutePaths makes paths, one a line, mean the same wherever a client starts the server.
+// absolutePaths makes each path absolute, so that it means the same wherever a client starts the server.
+// The paths are one a line.
 func absolutePaths(value secret.Text) (secret.Text, error) {
 	paths := strings.FieldsFunc(value.Reveal(), func(r rune) bool { return strings.ContainsRune("\n"+registry.RepeatSeparator, r) })
 	for i, path := range paths {
@@ -170,7 +171,7 @@ func variableValue(c *cli.Context, name string) (secret.Text, error) {
 	if value, set := os.LookupEnv(name); set {
 		return secret.New(value), nil
 	}
-	if !console.Interactive() { // the name is not repeated: it may be a value that lacks its name
+	if !console.Interactive() { // The name is not repeated, since it may be a value that was typed without its name.
 		return secret.Text{}, errors.New("a variable that was given without =VALUE is not set in this environment")
 	}
 	return console.ReadSecret(c, name)

@@ -42,7 +42,7 @@ type Connect struct {
 	URL   secret.Text `json:"url"`
 	// New refuses a name that is in use.
 	New bool `json:"new"`
-	// Auth is oauth, bearer, client-credentials or none. Empty or auto finds out.
+	// Auth is oauth, bearer, client-credentials or none. If it is empty or auto, the server is asked.
 	Auth   server.Auth `json:"auth"`
 	Bearer secret.Text `json:"bearer"`
 	// RedirectOrigin is where the person's browser shows the dashboard. The default is public_url.
@@ -104,7 +104,8 @@ type Connection struct {
 	AuthorizeURL string `json:"authorize_url,omitzero"`
 	Ticket       string `json:"ticket,omitzero"`
 	RedirectURI  string `json:"redirect_uri,omitzero"`
-	// Paste says that the browser may end at a page that does not load, whose address goes to [RemoteComplete].
+	// Paste says that the browser may end at a page that does not load. That page's address is then given to
+	// [RemoteComplete].
 	Paste    bool      `json:"paste,omitzero"`
 	UserCode string    `json:"user_code,omitzero"`
 	Expires  time.Time `json:"expires,omitzero"`

@@ -27,9 +27,8 @@ var (
 	ImportInstall = changes("mcp.import.install", Admins, call.installImport)
 )
 
-// Source is a client's config, a server.json or a README: pasted, or at an
-// address. Whoever gives it, it is read as a stranger's, so it reaches neither
-// the gateway's files nor its environment.
+// Source is a client's config, a server.json or a README, either pasted or at an address. Whoever gives
+// it, it is treated as untrusted, so it reaches neither the gateway's files nor its environment.
 type Source struct {
 	URL  secret.Text `json:"url"`
 	Text secret.Text `json:"text"`
@@ -65,15 +64,15 @@ var (
 	errUnfetched = errors.New("that address is not public, did not answer, or has no document of a size to import: check it, or paste the text")
 )
 
-// fetcher fetches on a caller's behalf, and digests all that it gets.
+// fetcher fetches on a caller's behalf, and hashes all that it gets.
 type fetcher struct {
 	ports.Fetcher
 	admin bool
 	sum   hash.Hash
 }
 
-// Fetch judges the very URL that is fetched. The guard refuses private addresses
-// by itself, but admits loopback to a URL that names it.
+// Fetch checks each URL just before it is fetched. The address guard refuses private addresses by itself,
+// but lets a URL name loopback, which only an administrator may do.
 func (f fetcher) Fetch(ctx context.Context, url secret.Text, limit int) ([]byte, error) {
 	u, err := address.Parse(url.Reveal())
 	switch {

@@ -28,7 +28,7 @@ type Install struct {
 	Name    string `json:"name"`
 	Version string `json:"version"`
 	Agent   string `json:"agent_id"`
-	// Remote takes the hosted endpoint, or if false the package. Nil takes the best.
+	// Remote chooses the remote form of the server if true, and its package if false. Nil chooses the best.
 	Remote *bool `json:"remote"`
 	// Choice takes one of a preview's Ways, counted from 1.
 	Choice     int    `json:"choice"`
@@ -126,7 +126,7 @@ func (c call) planInstall(ctx context.Context, p Install) (spec install.Spec, sh
 	return spec, shown, cmp.Or(err, shown.Check(p.Digest))
 }
 
-// checkValues names a wrong value's field as env.INPUT.
+// checkValues refuses a value that is wrong, in the field env.INPUT, or that is for no input.
 func checkValues(inputs []registry.Input, values registry.Values) error {
 	var names []string
 	for _, input := range inputs {

@@ -32,7 +32,7 @@ type Remote struct {
 	ServerStream bool          `json:"server_stream"`
 	// OwnClient is set if an administrator gave an OAuth client.
 	OwnClient bool `json:"own_client"`
-	// Inputs are what its entry declares, and connecting still needs.
+	// Inputs are the values that its description declares and that connecting still needs.
 	Inputs []registry.DisplayInput `json:"inputs,omitempty"`
 	// Ends is set for a sign-in that cannot be renewed.
 	Ends    time.Time `json:"ends,omitzero"`

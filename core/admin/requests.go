@@ -172,7 +172,7 @@ func (c call) decideRequest(ctx context.Context, p RequestDecision) (r DecidedRe
 	return r, err
 }
 
-// forbidden is an [ErrForbidden] in another package's words.
+// forbidden makes an error of package install count as an [ErrForbidden], with the same text.
 type forbidden struct{ error }
 
 func (forbidden) Is(target error) bool { return target == ErrForbidden }

@@ -68,7 +68,7 @@ type Search struct {
 type SearchResults struct {
 	Servers    []registry.Listing `json:"servers"`
 	NextCursor string             `json:"next_cursor,omitzero"`
-	// Indexed is when the index was last whole. While it is zero, only names are searched in full.
+	// Indexed is when the index was last complete. While it is zero, only names are searched in full.
 	Indexed time.Time `json:"indexed,omitzero"`
 	// Problem says why the registry's own answer is missing.
 	Problem string `json:"problem,omitzero"`

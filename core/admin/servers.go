@@ -74,9 +74,9 @@ func (c call) previewRemoval(ctx context.Context, p OfServer) (planned plan.Plan
 		if damaged != nil {
 			record = server.Record{ID: id}
 		}
-		subscriptions, err := events.PlanItems(tx, id)
+		subscriptions, _ := events.PlanItems(tx, id) // Damaged subscriptions must not prevent a removal either.
 		planned = plan.ForServer(record, server.Record{}, subscriptions...)
-		return cmp.Or(vault.Servers.CheckUnshared(tx, id), err)
+		return vault.Servers.CheckUnshared(tx, id)
 	})
 	return planned, err
 }

@@ -55,7 +55,7 @@ func connect(c echo.Context) error {
 		New:     c.QueryParam("server") == "",
 		Headers: headers, ServerStream: new(checked(c, "server_stream")), AllowPrivate: words(c, "allow_private"), Env: values, ResetOAuth: checked(c, "reset_oauth"),
 	}
-	switch p.Auth { // a browser also sends the fields that the choice hides
+	switch p.Auth { // A browser also sends the fields that this choice hides, so they are left out here.
 	case server.AuthBearer:
 		p.Bearer = bearer
 	case server.AuthNone:

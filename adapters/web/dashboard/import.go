@@ -33,7 +33,7 @@ func readSource(c echo.Context) (admin.Import, error) {
 func readPicks(c echo.Context) (admin.Import, error) {
 	order, err := readSource(c)
 	order.Only, order.Digest, order.NoProbe, order.Env = several(c, "only"), c.FormValue("digest"), checked(c, "no_probe"), registry.Values{}
-	if len(order.Only) == 0 { // which the method would take for all
+	if len(order.Only) == 0 { // The method would take an empty list to mean all.
 		return order, errors.New("choose at least one server")
 	}
 	for _, pick := range order.Only {

@@ -33,7 +33,7 @@ func loadMarketplace(c echo.Context) (page marketplace, err error) {
 		return marketplace{Catalogue: catalogue.Servers}, err
 	}
 	if page.SearchResults, err = web.Call(c, admin.RegistrySearch, admin.Search{Query: page.Query, Cursor: c.QueryParam("cursor")}); err != nil {
-		page.Problem = err.Error() // the search field stays
+		page.Problem = err.Error() // The page is still shown, with its search field.
 	}
 	return page, nil
 }
@@ -53,7 +53,8 @@ func wanted(c echo.Context, agent string) admin.Install {
 	return admin.Install{Name: c.QueryParam("name"), Version: c.QueryParam("version"), Choice: number(c, "choice"), Agent: agent}
 }
 
-// loadInstall previews for the first agent that can take it: one whose settings are broken must not hide the form.
+// loadInstall previews for the first agent that can take the server, so that an agent with broken settings
+// does not hide the form.
 func loadInstall(c echo.Context) (page installForm, err error) {
 	if page.Agents, err = loadAgentNames(c); err != nil {
 		return page, err
@@ -100,8 +101,8 @@ type requestReview struct {
 	repeatedForm
 }
 
-// requestServer shows what approvers will see, and files the request once the
-// requester has seen that. Taking a mark off would show more, so it needs another look.
+// requestServer shows what approvers will see, and files the request once the requester has seen that.
+// Unmarking a secret reveals more, so the preview is then shown again first.
 func requestServer(c echo.Context, p admin.RequestParams) error {
 	p.Secret = several(c, "secret")
 	unmarked := slices.ContainsFunc(several(c, "was_secret"), func(name string) bool { return !slices.Contains(p.Secret, name) })

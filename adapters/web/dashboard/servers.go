@@ -174,7 +174,7 @@ func upgrade(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	env, _ := private(c, "env") // pairs has read it
+	env, _ := private(c, "env") // pairs has already read it without an error.
 	return render(c, "upgrade", upgraded{done, !p.DryRun, web.Seal(c, env)})
 }
 
@@ -184,7 +184,7 @@ type limitFields struct {
 	Limits server.Limits
 }
 
-// LimitFields returns them for a server that has these limits, or none yet.
+// LimitFields returns those fields for a server that has these limits, or for a new one.
 func (f form) LimitFields(current ...server.Limits) limitFields {
 	return limitFields{f, append(current, server.Limits{})[0]}
 }

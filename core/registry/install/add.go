@@ -68,7 +68,8 @@ func (in *Installer) Add(ctx context.Context, id server.ID, command server.Comma
 	}
 	now := in.now()
 	record := server.Record{ID: id, Status: server.Local, Created: now, Updated: now, Command: &command}
-	if earlier := in.recordOrID(ctx, id); earlier.Command != nil {
+	earlier := in.recordOrID(ctx, id)
+	if earlier.Command != nil {
 		record.Created = earlier.Created
 	}
 	if err := in.packages.prepare(ctx, record, o.Probe != nil); err != nil {
@@ -87,7 +88,10 @@ func (in *Installer) Add(ctx context.Context, id server.ID, command server.Comma
 		return Result{}, err
 	}
 	err = in.save(ctx, &record, nil, auditOf(audit.ServerAdded, record, o.By), func(tx vault.Tx) error {
-		_, err := replaceable(tx, id)
+		stored, err := replaceable(tx, id)
+		if err == nil && o.Digest != "" && !stored.Updated.Equal(earlier.Updated) {
+			err = plan.ErrStale
+		}
 		return err
 	})
 	if err != nil {

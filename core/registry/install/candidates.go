@@ -14,20 +14,21 @@ import (
 
 var searchRegistry = problem.Do("find a name in the registry", problem.SearchRegistry, "", "WORD")
 
-// Candidates returns the ways in which a name can be installed, the best first and
-// at least one. A name with a slash is fetched from the registry afresh, and any
-// other is the catalogue's. An empty version is the latest, or the catalogue's pin.
-func Candidates(ctx context.Context, feed ports.Registry, name, version string) ([]registry.Candidate, error) {
+// Candidates returns the ways in which a name can be installed: at least one, with the best first. A name
+// with a slash is fetched from the registry, and any other is looked up in the catalogue. An empty version
+// means the registry's latest, or the one that the catalogue names.
+func Candidates(ctx context.Context, reg ports.Registry, name, version string) ([]registry.Candidate, error) {
 	if !strings.Contains(name, "/") {
 		candidate, err := fromCatalogue(name, version)
 		return []registry.Candidate{candidate}, err
 	}
 	namespace, rest, _ := strings.Cut(name, "/")
-	if namespace == "" || strings.ContainsAny(namespace, ":@") || strings.ContainsAny(rest, "/?#") { // a URL must not reach the registry's logs
+	// A URL may hold a key, so it is not sent to the registry.
+	if namespace == "" || strings.ContainsAny(namespace, ":@") || strings.ContainsAny(rest, "/?#") {
 		return nil, problem.New(problem.Invalid, "that is no registry name, such as io.github.owner/server").With(
 			searchRegistry, problem.Do("import a URL", problem.ImportServers, "", "URL"), problem.Do("add a command", problem.AddServer, "", "NAME"))
 	}
-	entry, err := feed.Get(ctx, name, version)
+	entry, err := reg.Get(ctx, name, version)
 	if err != nil {
 		return nil, err
 	}

@@ -18,7 +18,7 @@ type Confinement struct {
 	Reach  sandbox.Reach `json:"reach"`
 }
 
-// Confinement returns that of a stored server.
+// Confinement returns a stored server's limits and what they give it.
 func (in *Installer) Confinement(ctx context.Context, id server.ID) (Confinement, error) {
 	record, err := in.localServer(ctx, id)
 	if err != nil {
@@ -43,14 +43,15 @@ func (in *Installer) localServer(ctx context.Context, id server.ID) (record serv
 // ConfineOptions says how to change a server's limits.
 type ConfineOptions struct {
 	Limits server.Limits
-	// Add keeps what the server has, where Limits would replace it.
+	// Add adds Limits to those that the server has. Without it, they replace them.
 	Add bool
 	// Probe, if set, must accept the server under its new limits before they are stored.
 	Probe func(server.Record) error
 	By    string
 }
 
-// Confine changes a local server's limits, leaves all else as it was installed, and returns what held before too.
+// Confine changes a local server's limits and nothing else. It returns the confinement before and after
+// the change.
 func (in *Installer) Confine(ctx context.Context, id server.ID, change ConfineOptions) (before, after Confinement, err error) {
 	record, err := in.localServer(ctx, id)
 	if err == nil {
@@ -94,7 +95,7 @@ func (in *Installer) Confine(ctx context.Context, id server.ID, change ConfineOp
 	})
 }
 
-// CheckLimits returns an error for limits that are malformed, or that could not hold for the command.
+// CheckLimits returns an error for limits that are malformed, or that cannot be enforced for the command.
 func CheckLimits(command *server.Command) error {
 	if err := command.Limits.Check(); err != nil {
 		return err

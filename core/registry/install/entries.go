@@ -55,7 +55,7 @@ func EntryOf(commandLine ports.CommandLine, id server.ID, local bool) (Entry, er
 	return entry, nil
 }
 
-// Write puts a planned entry in its file.
+// Write puts a prepared entry in its file.
 func (es *Entries) Write(ctx context.Context, entry Entry) error {
 	return es.clients.Put(ctx, entry.File, entry.ID.Name, entry.ClientEntry)
 }

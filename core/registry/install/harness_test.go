@@ -30,7 +30,7 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// harness is an installer on which every command starts the same fake server.
+// harness holds the parts, on which every command starts the same fake server.
 type harness struct {
 	*install.Servers
 	config install.Config

@@ -19,19 +19,23 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// Importer imports for one agent.
+// Importer installs a manifest's servers for one agent, through the same scan as any other install.
+//
+// Each [ImportChoice] is reviewed into an [ImportItem], which can be shown and then installed. Importing a
+// server again changes nothing. A server gets only the values that the user gave for it, or that a config
+// on their own disk names.
 type Importer struct {
 	Agent   string
 	Servers *Servers
 	SignIn  *signin.Connector
-	// IgnoreStored keeps a review from comparing with the stored servers, for somebody
-	// to whom "already installed" would confirm a guess at a stored secret.
+	// IgnoreStored keeps a review from comparing with the stored servers. It is for callers who are not
+	// administrators, since "already installed" would confirm a guess at a stored secret.
 	IgnoreStored bool
 	// NoEntry leaves the workspace's .mcp.json alone.
 	NoEntry bool
 	// AllowPrivate are the hosts and ranges on a private network that the remote servers may use.
 	AllowPrivate []string
-	// Limits are the user's for every server that is reviewed, so they suit an import of one.
+	// Limits are given to every server that is reviewed, so they are meant for an import of one.
 	Limits server.Limits
 }
 
@@ -77,11 +81,11 @@ type ImportResult struct {
 	Unconnected error
 }
 
-// ErrNeedsSignIn is why a remote server that wants a sign-in is not connected.
-var ErrNeedsSignIn = errors.New("it needs a sign-in")
+// errNeedsSignIn says that a remote server was not connected because a person must sign in.
+var errNeedsSignIn = errors.New("it needs a sign-in")
 
-// Install stores a reviewed server, and connects a remote one that needs no
-// person for that. With NoProbe nothing is started or contacted.
+// Install stores a reviewed server. It also connects a remote one, if no person is needed for that. With
+// NoProbe nothing is started or contacted.
 func (im *Importer) Install(ctx context.Context, item ImportItem, o Options) (result ImportResult, err error) {
 	if err := item.Err(); err != nil {
 		return result, err
@@ -107,10 +111,10 @@ func (im *Importer) Connect(ctx context.Context, item ImportItem, record *server
 			return err
 		}
 	}
-	noBrowser := func(string) (string, error) { return "", ErrNeedsSignIn }
+	noBrowser := func(string) (string, error) { return "", errNeedsSignIn }
 	connected, err := im.SignIn.Connect(ctx, signin.Request{ID: record.ID, Redirect: noBrowser})
 	if err == nil && connected.Pending != nil {
-		return ErrNeedsSignIn
+		return errNeedsSignIn
 	} else if err == nil {
 		*record = connected.Record
 	}
@@ -118,7 +122,7 @@ func (im *Importer) Connect(ctx context.Context, item ImportItem, record *server
 }
 
 // Try contacts a remote server with what its entry gives, and stores nothing.
-// It returns [ErrNeedsSignIn] if that is all that the server lacks.
+// It returns [errNeedsSignIn] if that is all that the server lacks.
 func (im *Importer) Try(ctx context.Context, item ImportItem) error {
 	record, err := item.Spec.Candidate.Resolve(item.Spec.Values)
 	if err != nil {
@@ -128,7 +132,7 @@ func (im *Importer) Try(ctx context.Context, item ImportItem) error {
 	err = im.SignIn.ProbeRecord(ctx, record)
 	_, refused := errors.AsType[*signin.RequiredError](err)
 	if record.Remote.Token.IsZero() && record.Remote.Authorization().IsZero() && (refused || err == nil && record.Remote.OAuth.Settings.ImplySignIn()) {
-		return ErrNeedsSignIn
+		return errNeedsSignIn
 	}
 	return err
 }
@@ -139,7 +143,7 @@ type ImportPreview struct {
 	Name string `json:"name"`
 	// Way is set if there are Alternatives.
 	Way string `json:"way,omitzero"`
-	// Installable holds even while values are Missing.
+	// Installable can be true while values are still Missing.
 	Installable bool   `json:"installable"`
 	Reason      string `json:"reason"`
 	registry.Display
@@ -150,7 +154,7 @@ type ImportPreview struct {
 	Notes        []string        `json:"notes"`
 	Reach        *sandbox.Reach  `json:"reach,omitzero"`
 	Alternatives []ImportPreview `json:"alternatives,omitempty"`
-	// Pick chooses this server, and this way to it, among those of its file.
+	// Pick is the text with which [ChooseImports] selects this server and this way to run it.
 	Pick string `json:"pick"`
 	// Project is the folder that its entry is limited to.
 	Project string `json:"project,omitzero"`
@@ -159,7 +163,7 @@ type ImportPreview struct {
 // Preview shows what would be installed, or why it would not.
 func (i ImportItem) Preview() ImportPreview {
 	shown := registry.Values{}
-	if i.Command != nil { // a value in a URL may be a key
+	if i.Command != nil { // The values of a remote server are never shown, since one in a URL may be a key.
 		maps.Copy(shown, i.Given)
 	}
 	var taken []string

@@ -17,15 +17,15 @@ import (
 type ImportChoice struct {
 	manifest.Server
 	Given registry.Values
-	// As is its name, which must be free. If it is empty, its own is made unique.
+	// As is the name to give it, which must be free. If it is empty, the server's own name is made unique.
 	As string
 }
 
-// ChooseImports picks the servers that only names, or else all of them. An element of
+// ChooseImports picks the servers that are listed in only, or all of them if that is empty. An element of
 // only is a server's ID, ID:WAY, or a name, which picks every server that has it.
-// A value's name is INPUT or SERVER.INPUT, where SERVER is an ID or a name. One that
-// different servers ask for is refused, so that a key never reaches a server that
-// it was not meant for.
+//
+// A value's name is INPUT or SERVER.INPUT, where SERVER is an ID or a name. A value that different servers
+// ask for is refused, so that a key never reaches a server that it was not meant for.
 func ChooseImports(servers []manifest.Server, only []string, values registry.Values) (choices []ImportChoice, err error) {
 	picked := map[string]manifest.Server{}
 	for _, name := range only {
@@ -57,7 +57,7 @@ func waysOf(s manifest.Server) []manifest.Server {
 	return append([]manifest.Server{s}, s.Alternatives...)
 }
 
-// label is how [ChooseImports] is told to take this way to a server.
+// label returns the text with which [ChooseImports] selects this way to run a server.
 func label(s manifest.Server) string { return strings.TrimSuffix(s.ID+":"+s.Way, ":") }
 
 func labels(servers []manifest.Server) (all []string) {
@@ -92,21 +92,21 @@ func pick(servers []manifest.Server, name string) (found []manifest.Server) {
 func give(choices []ImportChoice, name string, value secret.Text) error {
 	owner, input, _ := strings.Cut(name, ".")
 	named := slices.DeleteFunc(slices.Clone(choices), func(c ImportChoice) bool { return c.ID != owner && c.Name != owner })
-	if len(named) == 0 { // an input's own name may hold a dot
+	if len(named) == 0 { // The dot was not after a server's name, so it is part of the input's name.
 		named, input = slices.Clone(choices), name
 	}
-	takers := slices.DeleteFunc(named, func(c ImportChoice) bool {
+	receivers := slices.DeleteFunc(named, func(c ImportChoice) bool {
 		return !slices.ContainsFunc(waysOf(c.Server), func(way manifest.Server) bool { return way.Installable() && asks(way, input) })
 	})
-	if len(takers) == 0 { // not quoted: a key may have been typed in place of a name
+	if len(receivers) == 0 { // The name is not quoted, since a key may have been typed in its place.
 		return problem.New(problem.Invalid, "a value names no input of the chosen servers").With(problem.Advise("see their inputs in the preview").Set("dry_run", ""))
 	}
 	var ids []string
-	for _, taker := range takers {
-		taker.Given[input], ids = value, append(ids, taker.ID)
+	for _, receiver := range receivers {
+		receiver.Given[input], ids = value, append(ids, receiver.ID)
 	}
 	// Several projects may hold copies of one entry.
-	if slices.ContainsFunc(takers[1:], func(other ImportChoice) bool { return !reflect.DeepEqual(other.Candidate, takers[0].Candidate) }) {
+	if slices.ContainsFunc(receivers[1:], func(other ImportChoice) bool { return !reflect.DeepEqual(other.Candidate, receivers[0].Candidate) }) {
 		return fmt.Errorf("%s is an input of %s: say whose it is, as in %s.%[1]s=VALUE, or choose one server", input, strings.Join(ids, " and "), ids[0])
 	}
 	return nil

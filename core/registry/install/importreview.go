@@ -17,10 +17,10 @@ import (
 
 // The obstacles that a review finds.
 const (
-	Blocked          registry.Reason = "blocked"
-	AlreadyInstalled registry.Reason = "already_installed"
-	Repeated         registry.Reason = "repeated"
-	Refused          registry.Reason = "refused"
+	Blocked                registry.Reason = "blocked"
+	reasonAlreadyInstalled registry.Reason = "already_installed"
+	reasonRepeated         registry.Reason = "repeated"
+	reasonRefused          registry.Reason = "refused"
 )
 
 // ImportItem is a choice with its name settled and its command scanned. Its Obstacle
@@ -28,15 +28,15 @@ const (
 type ImportItem struct {
 	ImportChoice
 	Spec Spec
-	// Stored is the server itself, if the agent already has it.
+	// Stored is set if the agent already has this server.
 	Stored *server.Record
-	// Others are the ways to the server that were not taken.
+	// Others are the ways to run the server that were not chosen.
 	Others []ImportItem
 }
 
 // Skipped reports whether leaving the item out is what the user would expect.
 func (i ImportItem) Skipped() bool {
-	return slices.Contains([]registry.Reason{manifest.Disabled, manifest.AlreadyGated, AlreadyInstalled, Repeated}, i.Obstacle.Reason)
+	return slices.Contains([]registry.Reason{manifest.Disabled, manifest.AlreadyGated, reasonAlreadyInstalled, reasonRepeated}, i.Obstacle.Reason)
 }
 
 // Err says why the item cannot be installed as it is.
@@ -59,10 +59,10 @@ func (i ImportItem) UnsetInputs() []registry.Input {
 	return slices.DeleteFunc(slices.Clone(i.Inputs), func(input registry.Input) bool { return !i.Values[input.Name].IsZero() })
 }
 
-// Review saves, starts and contacts nothing. Of several ways to a server it
-// takes the first that is installed, or else can be.
+// Review settles each choice's name and scans its command. It saves, starts and contacts nothing. Of
+// several ways to run a server, it takes one that is installed already, or else the first that can be.
 func (im *Importer) Review(ctx context.Context, choices []ImportChoice) (items []ImportItem, err error) {
-	r := review{Importer: im}
+	r := reviewer{Importer: im}
 	if !im.IgnoreStored {
 		if r.stored, err = im.Servers.Records.List(ctx, im.Agent); err != nil {
 			return nil, err
@@ -90,15 +90,15 @@ func (im *Importer) Review(ctx context.Context, choices []ImportChoice) (items [
 	return items, ctx.Err()
 }
 
-type review struct {
+type reviewer struct {
 	*Importer
 	stored []server.Record
-	// names are all those in the file, and planned are the earlier items that can be installed.
+	// names are those of all the chosen servers, and planned are the earlier items that can be installed.
 	names   []string
 	planned []ImportItem
 }
 
-func (r review) item(ctx context.Context, choice ImportChoice) ImportItem {
+func (r reviewer) item(ctx context.Context, choice ImportChoice) ImportItem {
 	values := registry.Values{}
 	maps.Copy(values, choice.Values)
 	maps.Copy(values, choice.Given)
@@ -118,7 +118,7 @@ func (r review) item(ctx context.Context, choice ImportChoice) ImportItem {
 	}
 	if item.Stored != nil {
 		item.Spec.ID = item.Stored.ID
-		item.Obstacle = registry.Obstacle{Reason: AlreadyInstalled, Detail: "agent " + r.Agent + " already has it, as " + item.Stored.Name}
+		item.Obstacle = registry.Obstacle{Reason: reasonAlreadyInstalled, Detail: "agent " + r.Agent + " already has it, as " + item.Stored.Name}
 		return item
 	}
 	// A numbered name must not be one that another server of the file is about to ask for.
@@ -126,7 +126,7 @@ func (r review) item(ctx context.Context, choice ImportChoice) ImportItem {
 	for _, earlier := range r.planned {
 		if taken = append(taken, earlier.Spec.ID.Name); earlier.Name == choice.Name && incomplete == nil && r.repeats(record, earlier) {
 			item.Spec.ID = earlier.Spec.ID
-			item.Obstacle = registry.Obstacle{Reason: Repeated, Detail: "it is the same as an earlier entry of this name"}
+			item.Obstacle = registry.Obstacle{Reason: reasonRepeated, Detail: "it is the same as an earlier entry of this name"}
 			return item
 		}
 	}
@@ -138,22 +138,23 @@ func (r review) item(ctx context.Context, choice ImportChoice) ImportItem {
 		err = checkAddress(record.Remote)
 	}
 	if err != nil {
-		item.Obstacle = registry.Obstacle{Reason: Refused, Detail: err.Error()}
+		item.Obstacle = registry.Obstacle{Reason: reasonRefused, Detail: err.Error()}
 	} else if item.Spec = spec; spec.Scan.Err() != nil {
 		item.Obstacle = registry.Obstacle{Reason: Blocked, Detail: spec.Scan.Err().Error()}
 	}
 	return item
 }
 
-// checkAddress refuses what no connect could reach. An administrator may then allow a private one.
+// checkAddress refuses an address that could never be connected. A private one passes, since an
+// administrator can allow it later.
 func checkAddress(remote *server.Remote) error {
 	_, err := address.NewScope(remote.URL.Reveal(), slices.Concat(remote.AllowPrivate, []string{"0.0.0.0/0", "::/0"}))
 	return err
 }
 
-// find returns the stored server that an earlier import of this one made. The
-// name counts too, since two accounts may be at one address.
-func (r review) find(name string, wanted server.Record) *server.Record {
+// find returns the stored server that an earlier import of this one made. The name must match too, since
+// two accounts may have one address.
+func (r reviewer) find(name string, wanted server.Record) *server.Record {
 	for i, stored := range r.stored {
 		if !strings.EqualFold(stored.Name, name) && (!numbered(stored.Name, name) || slices.Contains(r.names, stored.Name)) {
 			continue
@@ -165,12 +166,12 @@ func (r review) find(name string, wanted server.Record) *server.Record {
 	return nil
 }
 
-func (r review) repeats(wanted server.Record, earlier ImportItem) bool {
+func (r reviewer) repeats(wanted server.Record, earlier ImportItem) bool {
 	record, err := earlier.Spec.Candidate.Resolve(earlier.Spec.Values)
 	return err == nil && r.same(wanted, record) && r.same(record, wanted)
 }
 
-func (r review) same(wanted, stored server.Record) bool {
+func (r reviewer) same(wanted, stored server.Record) bool {
 	return wanted.Remote != nil && stored.Remote != nil && sameRemote(*wanted.Remote, *stored.Remote) ||
 		wanted.Command != nil && stored.Command != nil && r.sameCommand(*wanted.Command, *stored.Command)
 }
@@ -183,16 +184,17 @@ func numbered(name, base string) bool {
 	return found && err == nil
 }
 
-// sameRemote allows for a token that was given when the server was connected.
+// sameRemote ignores a stored token that the entry lacks, since it may have been given when the server was
+// connected.
 func sameRemote(wanted, stored server.Remote) bool {
 	return wanted.URL.Equal(stored.URL) && (wanted.Token.IsZero() || wanted.Token.Equal(stored.Token)) &&
 		slices.EqualFunc(wanted.Headers, stored.Headers, func(a, b server.Header) bool { return a.Name == b.Name && a.Value.Equal(b.Value) })
 }
 
-func (r review) sameCommand(wanted, stored server.Command) bool {
+func (r reviewer) sameCommand(wanted, stored server.Command) bool {
 	if resolved, err := r.Servers.Planner.ResolvePaths(wanted); err == nil {
 		wanted.Program = resolved.Program
-		if stored.Dir != "" { // else a file that it has since made here would tie it to this folder
+		if stored.Dir != "" { // A server stored without a folder still matches if it has since made a file here that its arguments name.
 			wanted.Dir = resolved.Dir
 		}
 	}

@@ -27,7 +27,8 @@ type Options struct {
 	By string
 	// NoProbe saves a local server without starting it once.
 	NoProbe bool
-	// Offer is kept in place of that start's, for a person who has been shown its tools.
+	// Listing, with NoProbe, is the result of an earlier start whose tools a person has been shown. It is
+	// pinned.
 	Listing gate.Probe
 }
 
@@ -45,15 +46,15 @@ type Result struct {
 // ErrNoStart is wrapped by the error of a server that was started and did not list its tools.
 var ErrNoStart = errors.New("the server did not start")
 
-// Install scans a spec again, starts a local server once, and stores it with its
-// values sealed, its entry and, if it is one of the catalogue's, its settings. A
-// hosted server is not contacted: it is stored disconnected. After an error
-// nothing is stored, unless the result has a record.
+// Install scans a spec again and starts a local server once. It then stores the server with its values
+// sealed, and writes its entry and, for one of the catalogue's, its tools' effects. A remote server is not
+// contacted, and is stored as disconnected. After an error nothing is stored, unless the result has a
+// record.
 func (in *Installer) Install(ctx context.Context, spec Spec, o Options) (Result, error) {
 	return in.install(ctx, spec, o, func(vault.Tx) error { return nil })
 }
 
-// install runs also in the transaction that stores the server.
+// install calls the function also in the transaction that stores the server.
 func (in *Installer) install(ctx context.Context, spec Spec, o Options, also func(vault.Tx) error) (Result, error) {
 	record, err := in.planner.recordFor(&spec, "", o.NoProbe)
 	if err != nil {
@@ -79,7 +80,7 @@ func (in *Installer) install(ctx context.Context, spec Spec, o Options, also fun
 	}
 	listing := o.Listing
 	listed := record.Command != nil && !o.NoProbe
-	if record.Command != nil { // tools that a person was shown came from a version that is here already
+	if record.Command != nil { // The tools that a person was shown came from the version that is installed, so it is locked now.
 		if err := in.packages.prepare(ctx, record, listed || listing.Tools != nil); err != nil {
 			return Result{}, fmt.Errorf("%w: %w", ErrNoStart, err)
 		}
@@ -89,7 +90,7 @@ func (in *Installer) install(ctx context.Context, spec Spec, o Options, also fun
 			return Result{}, err
 		}
 	}
-	// Nothing of an earlier namesake, whose removal may have been cut short, passes to this one.
+	// An earlier server of this name may have been only partly removed. Nothing of it passes to this one.
 	if err := in.settings.dropSource(ctx, spec.ID); err != nil {
 		return Result{}, err
 	}
@@ -108,7 +109,7 @@ func (in *Installer) install(ctx context.Context, spec Spec, o Options, also fun
 		return Result{}, err
 	}
 
-	ctx = context.WithoutCancel(ctx) // the rest is quick, and the server is not whole without it
+	ctx = context.WithoutCancel(ctx) // The rest is quick, and the server would be incomplete without it.
 	err = in.settings.grantEffects(ctx, spec, func(string) bool { return true })
 	if listed || listing.Tools != nil {
 		err = errors.Join(err, in.lister.pin(ctx, spec.ID, listing.Tools))
@@ -123,8 +124,8 @@ func (in *Installer) install(ctx context.Context, spec Spec, o Options, also fun
 	return Result{Entry: entry, Record: record, Listed: listed}, err
 }
 
-// Tools starts or contacts a spec's server once and returns its tools and instructions. It stores
-// nothing, so for a hosted one Dial must be able to do without the store.
+// Tools starts or contacts a spec's server once, and returns its tools and instructions. It stores
+// nothing.
 func (in *Installer) Tools(ctx context.Context, spec Spec) (gate.Probe, error) {
 	record, err := in.planner.recordFor(&spec, "", false)
 	if err != nil {

@@ -82,7 +82,7 @@ func TestNothingIsStoredThatCannotBeAudited(t *testing.T) {
 	}
 }
 
-func TestARemovalThatWasCutShortLeavesANamesakeNothing(t *testing.T) {
+func TestARemovalThatWasCutShortLeavesALaterServerOfThatNameNothing(t *testing.T) {
 	h := newHarness(t)
 	id := h.install(command("npx @playwright/mcp"))
 	path := h.agents.Path(id.Agent)
@@ -93,7 +93,7 @@ func TestARemovalThatWasCutShortLeavesANamesakeNothing(t *testing.T) {
 	h.refuses(err, "take the catalogue's settings")
 	h.must(os.WriteFile(path, text, 0o600))
 	if h.install(command("npx other")) != id || len(h.settings().Policy.ToolEffects) > 0 {
-		t.Errorf("the namesake has %v", h.settings().Policy.ToolEffects)
+		t.Errorf("the later server has %v", h.settings().Policy.ToolEffects)
 	}
 }
 

@@ -15,8 +15,8 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// firstStart allows for downloading an image, or a package that its launcher starts.
-const firstStart = 5 * time.Minute
+// firstStartTimeout allows for downloading an image, or a package that its launcher starts.
+const firstStartTimeout = 5 * time.Minute
 
 // lister asks servers for their tools, and pins what they list.
 type lister struct {
@@ -33,9 +33,9 @@ func (l *lister) list(ctx context.Context, record server.Record) ([]rawjson.Obje
 }
 
 func (l *lister) probe(ctx context.Context, record server.Record) (gate.Probe, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, firstStart+time.Minute, errors.New("it did not list its tools in time"))
+	ctx, cancel := context.WithTimeoutCause(ctx, firstStartTimeout+time.Minute, errors.New("it did not list its tools in time"))
 	defer cancel()
-	listing, err := gate.ProbeTools(ctx, gate.Config{Dial: l.dial, StartTimeout: firstStart, Now: l.now}, record)
+	listing, err := gate.ProbeTools(ctx, gate.Config{Dial: l.dial, StartTimeout: firstStartTimeout, Now: l.now}, record)
 	if err != nil {
 		return gate.Probe{}, problem.New(problem.Unavailable, "%w: %s", ErrNoStart, redact.Scrub(problem.Message(err), record.Sensitive())).With(problem.Remedies(err)...)
 	}

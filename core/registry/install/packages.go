@@ -16,8 +16,8 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// packageLocks holds the locks that records name, under their digests. It is
-// apart from the records, which every call reads.
+// packageLocks holds the lock files of the servers' packages, under their digests. They are large, so they
+// are kept apart from the records, which every call reads.
 var packageLocks = vault.Declare[server.PackageLock]("package_locks", vault.HomeOwned, vault.FromBackup)
 
 // maxInstallTime bounds an install that nobody waits for.
@@ -30,9 +30,8 @@ type Packages struct {
 	onSwept func(kept []string, err error)
 }
 
-// Ensure returns what to start for a local server. If its command names a
-// package that has no lock yet, it makes one and stores it with the server, which
-// does not count as a change to the server.
+// Ensure returns what to start for a local server. If its command names a package that has no lock yet,
+// Ensure makes one and stores it with the server. That does not count as a change to the server.
 //
 // A build may take longer than a start is given. It goes on after ctx has ended,
 // for as long as this process does, so that a later start finds it done.
@@ -90,9 +89,9 @@ func (ps *Packages) lockAtFirstUse(ctx context.Context, record server.Record, la
 		return err
 	}
 	switch {
-	case stored.Command == nil: // a client gave the command, so there is nowhere to keep a lock
+	case stored.Command == nil: // A client gave the command, so no stored server can keep the lock.
 		return ps.lockAndInstall(ctx, record, "", server.PackageLock{})
-	case stored.Command.Package.Request == launch.Digest(): // another process came first
+	case stored.Command.Package.Request == launch.Digest(): // Another process has locked the package meanwhile.
 		record.Command.Package = stored.Command.Package
 		return nil
 	case ps.folder.FindProgram(record, true) != ps.folder.FindProgram(record, false):
@@ -111,7 +110,8 @@ func (ps *Packages) lockAtFirstUse(ctx context.Context, record server.Record, la
 	})
 }
 
-// storedLaunch returns the stored server that a record stands for, if that asks its launcher for the same.
+// storedLaunch returns the stored server of a record's ID if its command asks for the same package, and
+// else the zero record.
 func storedLaunch(tx vault.Tx, record server.Record) server.Record {
 	stored, _, damaged := vault.Servers.Get(tx, record.OwnerID().Key())
 	if damaged != nil || stored.Command == nil || stored.Owner != "" {
@@ -124,8 +124,8 @@ func storedLaunch(tx vault.Tx, record server.Record) server.Record {
 	return stored
 }
 
-// prepare settles the package of a server that is being added. The same
-// package as before keeps its version. Unless download is set, the rest is left to the first start.
+// prepare settles the package of a server that is being added. If the server had the same package before,
+// it keeps its version. Unless download is set, installing is left to the first start.
 func (ps *Packages) prepare(ctx context.Context, record server.Record, download bool) error {
 	launch, ok := scan.ParseLauncherCommand(record.Command)
 	if !ok || ps.folder == nil {
@@ -152,7 +152,8 @@ func (ps *Packages) prepare(ctx context.Context, record server.Record, download 
 	return nil
 }
 
-// lockAndInstall locks a record's package afresh and installs it, and notes that in the record's command.
+// lockAndInstall makes a new lock for a record's package, installs it, and notes it in the record's
+// command.
 func (ps *Packages) lockAndInstall(ctx context.Context, record server.Record, version string, earlier server.PackageLock) (err error) {
 	launch, ok := scan.ParseLauncherCommand(record.Command)
 	if record.Command.Package = (server.Package{}); !ok || ps.folder == nil {
@@ -168,7 +169,8 @@ func (ps *Packages) lockAndInstall(ctx context.Context, record server.Record, ve
 	return ps.download(ctx, record)
 }
 
-// upgrade installs the new version, which will get the server's secrets, and so must come from where the old one did.
+// upgrade installs the new version. That will get the server's secrets, so it must come from the same
+// place as the old one.
 func (ps *Packages) upgrade(ctx context.Context, old, next server.Record, version string) (err error) {
 	var earlier server.PackageLock
 	if old.Command.Package.Lock != "" {
@@ -221,9 +223,7 @@ func saveLock(tx vault.Tx, record server.Record) error {
 	return nil
 }
 
-// sweep deletes the locks and the installed packages that no server uses.
-// Swept gets its error, which fails nothing, and the folders in which it has kept
-// files that a server wrote into its package.
+// sweep deletes the locks and the installed packages that no server uses, and reports to [Config.OnSwept].
 func (ps *Packages) sweep(ctx context.Context) {
 	if ps.folder == nil {
 		return

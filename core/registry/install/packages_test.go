@@ -15,7 +15,8 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// fakePackages is a machine that has nothing installed, with a registry whose latest version rises at each look.
+// fakePackages is a machine that has nothing installed, with a registry whose latest version rises each
+// time it is asked.
 type fakePackages struct {
 	latest atomic.Int32
 	// building, if set, runs in place of an install.
@@ -69,7 +70,7 @@ func TestTheFirstStartStoresALockAndIsNoChangeToTheServer(t *testing.T) {
 	h, _ := withPackages(t)
 	record := h.addUnprobed("npx -y a")
 	h.now = h.now.AddDate(0, 0, 1)
-	for range 2 { // as two relays that read the record before either started it
+	for range 2 { // This stands for two relays that read the record before either started the server.
 		ready, err := h.Packages.Ensure(t.Context(), record)
 		if h.must(err); ready.Code[0] != "lock of 1.0.0" {
 			t.Errorf("got the %s", ready.Code[0])
@@ -91,8 +92,8 @@ func TestAnInstallOutlastsTheStartThatNeededIt(t *testing.T) {
 	_, err := h.Packages.Ensure(ctx, record)
 	h.refuses(err, "not installed yet")
 	close(finish)
-	<-packages.released // after the install,
-	<-packages.released // and for the start that nobody waits for
+	<-packages.released // The package is released after the install.
+	<-packages.released // It is released again for the start that nobody waits for.
 	if got := h.servers()[0].Command.Package.Version; got != "1.0.0" {
 		t.Errorf("stored version %q", got)
 	}

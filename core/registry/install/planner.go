@@ -19,7 +19,7 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// Planner turns orders into specs. It stores and starts nothing.
+// Planner slots orders into specs. It stores and starts nothing.
 type Planner struct {
 	store
 	agents    ports.Agents
@@ -41,13 +41,13 @@ type Order struct {
 	Taken []string
 	// NoEntry leaves the workspace's .mcp.json alone, for a caller that writes the entry elsewhere.
 	NoEntry bool
-	// Own is set if the candidate is from a config of the user's, and not a publisher's.
+	// Own is set if the candidate comes from the user's own config, and not from a publisher.
 	Own    bool
 	Limits server.Limits
 }
 
-// NewSpec saves and starts nothing, so it also serves as a preview. A spec may be
-// blocked by the scan or lack values: see [Spec.Err].
+// NewSpec settles an order's name and scans its command. The spec may be blocked by the scan, or lack
+// values: see [Spec.Err].
 func (pl *Planner) NewSpec(ctx context.Context, order Order) (Spec, error) {
 	name, err := pl.freeName(ctx, order)
 	if err != nil {
@@ -60,7 +60,7 @@ func (pl *Planner) NewSpec(ctx context.Context, order Order) (Spec, error) {
 	return pl.Fill(spec, order.Values)
 }
 
-// Fill returns a spec with further values, and scanned with them.
+// Fill adds values to a spec, scans it again, and works out what the server would be given.
 func (pl *Planner) Fill(spec Spec, values registry.Values) (_ Spec, err error) {
 	all := registry.Values{}
 	maps.Copy(all, spec.Values)
@@ -71,12 +71,12 @@ func (pl *Planner) Fill(spec Spec, values registry.Values) (_ Spec, err error) {
 	}
 	if spec.Candidate.Command == nil {
 		if !spec.Limits.IsZero() {
-			return Spec{}, fmt.Errorf("%s is a hosted server, and only a local one is confined", spec.ID.Name)
+			return Spec{}, fmt.Errorf("%s is a remote server, and only a local one is confined", spec.ID.Name)
 		}
 		return spec, nil
 	}
 	partial := spec
-	partial.Candidate = withStandIns(spec.Candidate, spec.Values)
+	partial.Candidate = withPlaceholders(spec.Candidate, spec.Values)
 	record, err := partial.resolve()
 	if err == nil {
 		err = CheckLimits(record.Command)
@@ -84,7 +84,7 @@ func (pl *Planner) Fill(spec Spec, values registry.Values) (_ Spec, err error) {
 	if err != nil {
 		return Spec{}, err
 	}
-	if resolved, err := pl.ResolvePaths(*record.Command); err == nil { // a missing program is reported when it is installed
+	if resolved, err := pl.ResolvePaths(*record.Command); err == nil { // A missing program is reported only when the spec is installed.
 		record.Command = &resolved
 	}
 	spec.Reach = new(pl.Reach(record))
@@ -121,9 +121,9 @@ func (pl *Planner) freeName(ctx context.Context, order Order) (string, error) {
 	}
 }
 
-// recordFor trusts no earlier scan, since a caller can change a spec. A server
-// that is not to be started now may have a program that is installed later. It
-// runs in dir, if that is set.
+// recordFor returns the server that a spec describes, running in dir if that is set. It scans the spec
+// again, since a caller can change one. With noProbe a missing program is no error, since it may be
+// installed later.
 func (pl *Planner) recordFor(spec *Spec, dir string, noProbe bool) (record server.Record, err error) {
 	if spec.Scan, err = Scan(spec.Candidate, spec.Values, pl.protected); err != nil {
 		return record, err
@@ -144,8 +144,8 @@ func (pl *Planner) recordFor(spec *Spec, dir string, noProbe bool) (record serve
 	return record, nil
 }
 
-// FindDuplicate returns the name of the agent's local server that was installed from the
-// same package and values as a spec, or nothing. So it can confirm a guess at a secret.
+// FindDuplicate returns the name of the agent's local server that has the same package and values as a
+// spec, or "" if there is none. Its answer can confirm a guess at a secret.
 func (pl *Planner) FindDuplicate(ctx context.Context, spec Spec) (name string, err error) {
 	given := func(p Spec) registry.Values {
 		values := maps.Clone(p.Values)

@@ -13,7 +13,7 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// store is what the parts read and write the home with.
+// store holds what every part needs to change the stored state.
 type store struct {
 	vault *vault.Vault
 	locks ports.Locks
@@ -25,10 +25,11 @@ func (st store) lockName(ctx context.Context, id server.ID) (unlock func(), err 
 	return st.locks.Lock(ctx, "install/"+strings.ToLower(id.Key()))
 }
 
-// recordOrID returns a server's attributed record, or one with only the ID if it is gone or damaged.
+// recordOrID returns a server's record with its author. If the server is gone or damaged, the record has
+// only the ID.
 func (st store) recordOrID(ctx context.Context, id server.ID) server.Record {
 	record := server.Record{ID: id}
-	_ = st.vault.View(ctx, func(tx vault.Tx) error { // a store that cannot be read leaves only the ID
+	_ = st.vault.View(ctx, func(tx vault.Tx) error { // If the store cannot be read, the record has only the ID.
 		record = recordOrID(tx, id)
 		return nil
 	})
@@ -60,7 +61,8 @@ func serverNames(tx vault.Tx, agentName string) (names []string) {
 	return names
 }
 
-// isTaken disregards case, as some clients and disks do.
+// isTaken reports whether the agent has a server of that name in any letter case, which some clients and
+// disks disregard.
 func isTaken(tx vault.Tx, id server.ID) bool {
 	return slices.ContainsFunc(serverNames(tx, id.Agent), func(name string) bool { return strings.EqualFold(name, id.Name) })
 }
@@ -79,8 +81,8 @@ type writer struct {
 	packages *Packages
 }
 
-// save stores a server and its source, if it has one, provided that first agrees.
-// The audit comes last, so that its failure undoes the rest.
+// save stores a server and its source, if it has one. The function first runs in the same transaction, and
+// can refuse. The audit record is written last, so that its failure undoes the rest.
 func (w writer) save(ctx context.Context, record *server.Record, from *source, event audit.Record, first func(vault.Tx) error) error {
 	err := w.vault.Update(ctx, func(tx vault.Tx) error {
 		if err := first(tx); err != nil {
@@ -129,7 +131,7 @@ func (rs *Records) List(ctx context.Context, agentName string) (records []server
 	return records, err
 }
 
-// Summaries is what may be shown of an agent's servers, or of everybody's if the name is empty.
+// Summaries returns what may be shown of an agent's servers, or of everybody's if the name is empty.
 func (rs *Records) Summaries(ctx context.Context, agentName string) (summaries []server.Summary, err error) {
 	if agentName == "" {
 		records, err := rs.List(ctx, "")
@@ -157,8 +159,8 @@ func (rs *Records) WithAuthor(ctx context.Context, record server.Record) (_ serv
 	return record, err
 }
 
-// WithAuthor completes a record of store format 1, which does not say who wrote its
-// command. A server that was kept to its folders then is not given a project now.
+// WithAuthor completes a record of store format 1, which does not say who wrote its command. A server that
+// was limited to certain folders in that format does not gain access to the project.
 func WithAuthor(tx vault.Tx, record server.Record) server.Record {
 	if record.Command == nil || record.Command.Author != "" {
 		return record
@@ -166,7 +168,7 @@ func WithAuthor(tx vault.Tx, record server.Record) server.Record {
 	record.Command = new(*record.Command)
 	record.Command.Author = server.User
 	if from, found, err := sources.Get(tx, record.OwnerID().Key()); found || err != nil {
-		if from.Spec.attribute(record.Command); err != nil { // where it came from cannot be read, so it gets the least
+		if from.Spec.setAuthor(record.Command); err != nil { // Its source cannot be read, so it is trusted no more than a publisher's command.
 			record.Command.Author = server.Publisher
 		}
 	}

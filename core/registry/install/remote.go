@@ -14,7 +14,8 @@ import (
 	"github.com/toolgate/toolgate/core/store/vault"
 )
 
-// resolveRemote leaves out each header, the token or the URL while it lacks a value.
+// resolveRemote fills in a remote server's values. A header, the token or the URL is left out while it
+// lacks one.
 func resolveRemote(c registry.Candidate, values registry.Values) (*server.Remote, error) {
 	remote, inputs := *c.Remote, slices.Clone(c.Inputs)
 	var noURL bool
@@ -24,7 +25,7 @@ func resolveRemote(c registry.Candidate, values registry.Values) (*server.Remote
 		}
 	}
 	if noURL {
-		remote.URL = registry.Literal("https://unknown.invalid") // only so that the rest is checked
+		remote.URL = registry.Literal("https://unknown.invalid") // This placeholder only lets the rest be checked.
 	}
 	c.Remote, c.Inputs = &remote, inputs
 	record, err := c.Resolve(values)
@@ -38,8 +39,8 @@ func uses(t registry.Template, input string) bool {
 	return slices.ContainsFunc(t, func(part registry.Part) bool { return part.Input == input })
 }
 
-// IncompleteSpec returns the spec of a hosted server that was installed without all
-// its values and has not been connected since.
+// IncompleteSpec returns the spec of a remote server that was installed without all its values and has not
+// been connected since.
 func (rs *Records) IncompleteSpec(ctx context.Context, id server.ID) (spec Spec, found bool, err error) {
 	err = rs.vault.View(ctx, func(tx vault.Tx) error {
 		record, _, err := vault.Servers.Get(tx, id.Key())
@@ -53,7 +54,7 @@ func (rs *Records) IncompleteSpec(ctx context.Context, id server.ID) (spec Spec,
 	return spec, found && err == nil, err
 }
 
-// MissingFor returns the missing inputs whose place a request to connect does not fill.
+// MissingFor returns the inputs that have no value and that a request to connect does not make needless.
 func (p Spec) MissingFor(request signin.Request) []registry.Input {
 	remote := p.unfilled(request).Remote
 	return slices.DeleteFunc(p.Missing(), func(input registry.Input) bool {
@@ -62,8 +63,8 @@ func (p Spec) MissingFor(request signin.Request) []registry.Input {
 	})
 }
 
-// unfilled returns the candidate without what the request says itself. Nothing
-// that was meant for one server follows a request to another.
+// unfilled returns the candidate without the parts that the request gives itself. If the request names
+// another server's URL, no header or credential is kept.
 func (p Spec) unfilled(request signin.Request) registry.Candidate {
 	c, remote := p.Candidate, *p.Candidate.Remote
 	c.Remote = &remote
@@ -86,8 +87,8 @@ func (p Spec) unfilled(request signin.Request) registry.Candidate {
 	return c
 }
 
-// allowsURL reports whether url leads to the declared server. If the declared URL
-// still lacks values, only its origin counts, unless that is open too.
+// allowsURL reports whether url leads to the declared server. While the declared URL lacks values, only
+// its origin is compared. If the origin lacks a value too, any URL is allowed.
 func (p Spec) allowsURL(url string) bool {
 	if remote, err := resolveRemote(p.Candidate, p.Values); err == nil && !remote.URL.IsZero() {
 		return oauth.SameServer(remote.URL.Reveal(), url)
@@ -98,9 +99,9 @@ func (p Spec) allowsURL(url string) bool {
 	return !absolute && strings.HasPrefix(declared, "{") || strings.Contains(host, "{") || oauth.Origin(declared) == oauth.Origin(url)
 }
 
-// Complete adds the spec's URL, headers, token and OAuth settings to a request that
-// lacks them. It fails if the URL or a header still lacks a value. A missing token
-// is no fault, since the server may listing a sign-in.
+// Complete adds the spec's URL, headers, token and OAuth settings to a request that lacks them. It fails
+// if the URL or a header still lacks a value. A missing token is no error, since the server may offer a
+// sign-in.
 func (p Spec) Complete(request *signin.Request) error {
 	c := p.unfilled(*request)
 	var lacking []string

@@ -22,9 +22,9 @@ type Remover struct {
 	beforeRemove func(ctx context.Context, id server.ID, by string) error
 }
 
-// Remove drops a server with its credentials, approvals, pins, subscriptions,
-// entry and the catalogue's settings for it, unless other agents borrow it. The
-// store goes first, so that no fault in another file can keep a server callable.
+// Remove deletes a server with its credentials, approvals, pins, subscriptions, entry and the catalogue's
+// settings for it, unless other agents borrow it. The store is changed first, so that no fault in another
+// file can keep the server callable.
 //
 // A local server's data stays, in the folders and files that Remove returns.
 func (rm *Remover) Remove(ctx context.Context, id server.ID, by string) (data []string, err error) {
@@ -46,7 +46,7 @@ func (rm *Remover) remove(ctx context.Context, id server.ID, by string) error {
 	rm.tellServers(ctx, id, by)
 	var unknown error
 	err := rm.vault.Update(ctx, func(tx vault.Tx) error {
-		if !vault.Servers.Has(tx, id.Key()) { // a damaged record must be removable too
+		if !vault.Servers.Has(tx, id.Key()) { // Has is true for a damaged record, which must be removable too.
 			_, unknown = vault.Server(tx, id)
 		}
 		return vault.Remove(tx, id)
@@ -54,7 +54,7 @@ func (rm *Remover) remove(ctx context.Context, id server.ID, by string) error {
 	if err != nil {
 		return err
 	}
-	// Also for an unknown server: that finishes a removal which was cut short.
+	// This runs for an unknown server too, which finishes a removal that was cut short.
 	err = rm.removeFromFiles(ctx, id)
 	if unknown != nil {
 		return unknown
@@ -64,11 +64,11 @@ func (rm *Remover) remove(ctx context.Context, id server.ID, by string) error {
 
 func (rm *Remover) tellServers(ctx context.Context, id server.ID, by string) {
 	if rm.beforeRemove != nil {
-		_ = rm.beforeRemove(ctx, id, by) // what a server was not told of runs out there
+		_ = rm.beforeRemove(ctx, id, by) // If the server cannot be told, its subscriptions expire there by themselves.
 	}
 }
 
-// removeFromFiles takes a server that has been dropped out of its agent's files.
+// removeFromFiles takes a server that is no longer stored out of its agent's .mcp.json and settings.
 func (rm *Remover) removeFromFiles(ctx context.Context, id server.ID) error {
 	if err := errors.Join(rm.entries.remove(ctx, id), rm.settings.dropSource(ctx, id)); err != nil {
 		return fmt.Errorf("server %s is removed from agent %s, but not all that belongs to it: %w", id.Name, id.Agent, err)
@@ -83,12 +83,12 @@ type RemovedAgent struct {
 	Data string `json:"data,omitzero"`
 }
 
-// RemoveAgent drops an agent with all that it has but its workspace and the data
-// in its homes. It changes nothing while others borrow one of its servers.
+// RemoveAgent deletes an agent with all that it has, except its workspace and the data in its private
+// homes. It changes nothing while others borrow one of its servers.
 //
-// The agent is paused first, so that it can do nothing however far the removal
-// gets. One transaction ends all that the store holds. Once its settings are
-// gone, the pause goes too, with whatever its last calls have stored meanwhile.
+// The agent is paused first, so that it can do nothing however far the removal gets. One transaction then
+// deletes its rows. Once its settings are gone, a last one deletes the pause and whatever its last calls
+// have stored meanwhile.
 func (rm *Remover) RemoveAgent(ctx context.Context, name, by string) (removed RemovedAgent, err error) {
 	if err := server.CheckName("agent", name); err != nil {
 		return RemovedAgent{}, err
@@ -144,7 +144,7 @@ func (rm *Remover) RemoveAgent(ctx context.Context, name, by string) (removed Re
 	return removed, errors.Join(err, left)
 }
 
-// archiveHomes must succeed before the agent's name is free again.
+// archiveHomes moves the agent's private homes aside, so that a later agent of that name cannot read them.
 func (rm *Remover) archiveHomes(name string, stored []server.Record) (dir string, err error) {
 	if rm.homes == nil {
 		return "", nil

@@ -15,7 +15,7 @@ import (
 	"github.com/toolgate/toolgate/core/store/vault"
 )
 
-// RequestTTL is how long a request can be decided.
+// RequestTTL is how long a request can be decided after it was filed.
 const RequestTTL = 7 * 24 * time.Hour
 
 // User is somebody whom the caller has identified.
@@ -56,8 +56,8 @@ var (
 	ErrNoRequest = errors.New("no such install request")
 )
 
-// Request asks for an install. Its Preview is that of a [Review], and has no
-// values at all once it is closed. The real ones are kept apart until then.
+// Request asks for an install. Its Preview is that of a [Review], and has no values at all once the
+// request is closed. Until then, the real values are kept in a table of their own.
 type Request struct {
 	ID string `json:"id"`
 	Preview
@@ -68,7 +68,7 @@ type Request struct {
 	Decisions []Decision `json:"decisions"`
 }
 
-// Decision is one person's word on a request.
+// Decision is one person's approval or denial of a request.
 type Decision struct {
 	By       User      `json:"by"`
 	Approved bool      `json:"approved"`
@@ -122,9 +122,9 @@ func (r *Request) decide(d Decision) error {
 const (
 	MaxOpenRequests = 200
 	MaxOpenPerUser  = 20
-	// MaxClosedRequests are remembered, the latest ones.
+	// MaxClosedRequests is how many of the latest closed requests are kept.
 	MaxClosedRequests = 200
-	// MaxRequestValues is the size of a request's values together, in bytes.
+	// MaxRequestValues limits the size of a request's values together, in bytes.
 	MaxRequestValues = 256 << 10
 	maxReason        = 1000
 )
@@ -142,9 +142,9 @@ type Requests struct {
 	installer *Installer
 }
 
-// File files a spec for approval, and starts nothing. One that the scan
-// blocks is refused at once, since nobody could approve it. Approvers see what
-// [Planner.Review] returns for the same spec and secrets.
+// File stores a request for a spec, and starts nothing. A spec that the scan blocks is refused at once,
+// since nobody could approve it. Approvers see what [Planner.Review] returns for the same spec and
+// secrets.
 func (rq *Requests) File(ctx context.Context, spec Spec, by User, secrets ...string) (r Request, err error) {
 	if spec.Scan, err = Scan(spec.Candidate, spec.Values, rq.planner.protected); err != nil {
 		return r, err
@@ -166,11 +166,11 @@ func (rq *Requests) File(ctx context.Context, spec Spec, by User, secrets ...str
 	now := rq.now()
 	r = Request{ID: strings.ToLower(rand.Text()[:12]), Preview: review.Preview, By: by, State: AwaitsManager, Created: now, Expires: now.Add(RequestTTL)}
 	return r, rq.vault.Update(ctx, func(tx vault.Tx) error {
-		all, err := sweep(tx, now)
+		all, err := pruneRequests(tx, now)
 		if err != nil {
 			return err
 		}
-		if err := roomFor(r, all); err != nil {
+		if err := checkRoomFor(r, all); err != nil {
 			return err
 		}
 		if err := errors.Join(requests.Put(tx, r.ID, r), requestSpecs.Put(tx, r.ID, spec)); err != nil {
@@ -180,7 +180,7 @@ func (rq *Requests) File(ctx context.Context, spec Spec, by User, secrets ...str
 	})
 }
 
-func roomFor(r Request, all []Request) error {
+func checkRoomFor(r Request, all []Request) error {
 	var open, own int
 	for _, other := range all {
 		if other.State.Open() {
@@ -195,9 +195,9 @@ func roomFor(r Request, all []Request) error {
 	return nil
 }
 
-// sweep drops the values of closed requests and the oldest of those requests, and
-// returns the others, newest first.
-func sweep(tx vault.Tx, now time.Time) (kept []Request, err error) {
+// pruneRequests deletes the values of closed requests, and the closed requests beyond the limit. It
+// returns those that are left, newest first.
+func pruneRequests(tx vault.Tx, now time.Time) (kept []Request, err error) {
 	all, err := listRequests(tx, now)
 	var closed int
 	for _, r := range all {
@@ -219,7 +219,7 @@ func sweep(tx vault.Tx, now time.Time) (kept []Request, err error) {
 func listRequests(tx vault.Tx, now time.Time) ([]Request, error) {
 	all, err := requests.List(tx, "")
 	for i := range all {
-		if all[i].expire(now); all[i].State.Open() { // the first version stored doubtful values whole
+		if all[i].expire(now); all[i].State.Open() { // Store format 1 kept values that may be secrets, so they are hidden here.
 			all[i].Preview = all[i].review(nil).Preview
 		}
 	}
@@ -242,14 +242,14 @@ func (rq *Requests) List(ctx context.Context, viewer User) (all []Request, err e
 	})
 	if stale && err == nil {
 		err = rq.vault.Update(ctx, func(tx vault.Tx) (err error) {
-			all, err = sweep(tx, rq.now())
+			all, err = pruneRequests(tx, rq.now())
 			return err
 		})
 	}
 	return slices.DeleteFunc(all, func(r Request) bool { return viewer.Role == accounts.Member && !viewer.is(r.By) }), err
 }
 
-// Find returns one of those that [Requests.List] would.
+// Find returns a request by its id, if the viewer may see it.
 func (rq *Requests) Find(ctx context.Context, viewer User, id string) (Request, error) {
 	all, err := rq.List(ctx, viewer)
 	if at := slices.IndexFunc(all, func(r Request) bool { return r.ID == id }); at >= 0 {
@@ -258,13 +258,13 @@ func (rq *Requests) Find(ctx context.Context, viewer User, id string) (Request, 
 	return Request{}, cmp.Or(err, ErrNoRequest)
 }
 
-// Approve passes a request on or, for an administrator, installs the very spec
-// that was filed, once. If that fails, the request stays as it was.
+// Approve passes a request on to the administrators or, for an administrator, installs exactly the spec
+// that was filed. If that fails, the request stays as it was.
 func (rq *Requests) Approve(ctx context.Context, id string, by User, noProbe bool) (r Request, result Result, err error) {
 	if r, err = rq.Find(ctx, by, id); err != nil {
 		return r, result, err
 	}
-	unlock, err := rq.locks.Lock(ctx, "install request/"+r.ID) // else two approvals would both start the server
+	unlock, err := rq.locks.Lock(ctx, "install request/"+r.ID) // Without the lock, two approvals would both start the server.
 	if err != nil {
 		return r, result, err
 	}
@@ -324,7 +324,7 @@ func (rq *Requests) commit(tx vault.Tx, id string, decision Decision) (Request, 
 	if err := requests.Put(tx, id, r); err != nil {
 		return r, err
 	}
-	if _, err := sweep(tx, decision.Time); err != nil {
+	if _, err := pruneRequests(tx, decision.Time); err != nil {
 		return r, err
 	}
 	return r, rq.audit.Append(r.audit(audit.InstallDecided, decision.By))

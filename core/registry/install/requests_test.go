@@ -118,7 +118,7 @@ func TestAFailedInstallLeavesTheRequestOpen(t *testing.T) {
 	h.refuses(h.approve(first, ada), "it crashed")
 	h.broken = false
 	h.must(h.approve(first, ada))
-	h.refuses(h.approve(second, ada), "already has a server") // under another name, other rules would apply
+	h.refuses(h.approve(second, ada), "already has a server") // It is not renamed, since other rules would apply under another name.
 	h.is(second, install.AwaitsManager)
 }
 

@@ -25,7 +25,7 @@ type Review struct {
 	Values []RequestValue `json:"values"`
 }
 
-// RequestValue is an argument, a variable's value, the working folder or a hosted server's path.
+// RequestValue is an argument, a variable's value, the working folder or a remote server's path.
 type RequestValue struct {
 	// Name is arg.N (counted from 1), env.NAME, dir or url.
 	Name   string `json:"name"`
@@ -33,16 +33,17 @@ type RequestValue struct {
 	Marked bool   `json:"marked"`
 }
 
-// Review hides the values that are named as secrets, and all that are not
-// evidently settings. The program, its package, the names of flags and a hosted
-// server's host are always shown, since they are what the approvers decide on.
+// Review hides the values that are named in secrets, and all that are not evidently settings. The program,
+// its package, the names of flags and a remote server's host are always shown, since they are what the
+// approvers decide on.
 func (pl *Planner) Review(spec Spec, secrets ...string) (Review, error) {
 	review := spec.Preview().review(secrets)
 	var names []string
 	for _, value := range review.Values {
 		names = append(names, value.Name)
 	}
-	if slices.ContainsFunc(secrets, func(name string) bool { return !slices.Contains(names, name) }) { // not quoted: it may be the value itself
+	// The name is not quoted, since it may be the value itself.
+	if slices.ContainsFunc(secrets, func(name string) bool { return !slices.Contains(names, name) }) {
 		return Review{}, problem.InField("secret", errors.New("the values that can be marked secret are: "+cmp.Or(strings.Join(names, ", "), "none")))
 	}
 	if review.Reach != nil {
@@ -51,7 +52,7 @@ func (pl *Planner) Review(spec Spec, secrets ...string) (Review, error) {
 	return review, nil
 }
 
-// A slot is where a preview holds a value: in text, after a prefix that names it.
+// A slot is a place in a preview that holds a value. The value is in text, after a prefix that names it.
 type slot struct {
 	name   string
 	text   *string
@@ -62,14 +63,14 @@ type slot struct {
 
 func (s slot) value() string { return (*s.text)[len(s.prefix):] }
 
-// slots returns those of a local server.
+// slots returns the places of a local server's arguments, variables and folder.
 func (v *Preview) slots() (all []slot) {
 	for i := 1; i < len(v.Command); i++ {
 		s := slot{name: "arg." + strconv.Itoa(i), text: &v.Command[i]}
 		flag, _, assigned := strings.Cut(v.Command[i], "=")
 		switch before := v.Command[i-1]; {
 		case !assigned && (len(flag) == len("-y") && flag[0] == '-' || strings.HasPrefix(flag, "--") && server.IsPlain(flag)):
-			continue // a flag's name is no value
+			continue // A flag's name is not a value.
 		case assigned && strings.HasPrefix(flag, "--") && server.IsPlain(flag):
 			s.prefix, s.about = flag+"=", flag
 		case strings.HasPrefix(before, "-") && !strings.HasPrefix(before, "--no-") && !strings.Contains(before, "=") && !strings.HasPrefix(flag, "--"):
@@ -94,12 +95,13 @@ func (v *Preview) findPackage() {
 	}
 }
 
-// review leaves Reach as it is. Reviewing its result again changes nothing.
+// review hides the values of a preview, but leaves its Reach as it is. Reviewing the result again changes
+// nothing.
 func (v Preview) review(secrets []string) Review {
 	v.findPackage()
 	v.Command, v.Env = slices.Clone(v.Command), slices.Clone(v.Env)
 	slots, marked := v.slots(), map[string]bool{}
-	for _, s := range slots { // a marked text is hidden wherever else it stands
+	for _, s := range slots { // A text that is marked secret is also hidden wherever else it appears.
 		marked[s.value()] = marked[s.value()] || slices.Contains(secrets, s.name)
 	}
 	var values []RequestValue
@@ -128,7 +130,8 @@ func (v Preview) review(secrets []string) Review {
 	return Review{v, values}
 }
 
-// plainPart returns as much of a value as is evidently no credential. Of a URL that is at most its host.
+// plainPart returns as much of a value as is evidently no credential. For a URL, that is at most its
+// origin.
 func plainPart(about, value string) string {
 	if server.IsSecretName(about) {
 		return mask
@@ -150,7 +153,7 @@ func plainPart(about, value string) string {
 	return value
 }
 
-// splitURL parts a hosted server's address, which may hold placeholders, after its host.
+// splitURL splits a remote server's address after its host. The address may hold placeholders.
 func splitURL(address string) (origin, rest string) {
 	scheme, host, found := strings.Cut(address, "://")
 	if !found {
@@ -187,7 +190,7 @@ func (pl *Planner) reachOfShown(spec Spec, shown Preview) sandbox.Reach {
 	return pl.Reach(record)
 }
 
-// maskReach hides each path and host that public lacks. Approvers still see that one is given.
+// maskReach hides each path and host that is not also in public. Approvers still see that one is given.
 func maskReach(reach, public sandbox.Reach) sandbox.Reach {
 	known := map[string]bool{"": true, public.DataFile: true, public.Home: true}
 	for _, name := range slices.Concat(public.Folders, public.ReadFolders, public.Sources, public.Databases, public.Missing, public.Likely, public.Network.Hosts) {
@@ -217,8 +220,8 @@ func maskReach(reach, public sandbox.Reach) sandbox.Reach {
 	return reach
 }
 
-// dropValues keeps the program, its package, the names of the variables and a
-// hosted server's host. It reports whether there was anything else.
+// dropValues keeps only the program, its package, the names of the variables and a remote server's host.
+// It reports whether anything was dropped.
 func (v *Preview) dropValues() (dropped bool) {
 	var command, env []string
 	if v.findPackage(); len(v.Command) > 0 {

@@ -140,7 +140,7 @@ func TestAMarkedValueIsHiddenEverywhereAndStillInstalled(t *testing.T) {
 	spec, err := h.Planner.NewSpec(t.Context(), install.Order{Agent: agent.Default, Candidate: c, Values: values})
 	h.must(err)
 
-	for _, name := range []string{"env.TYPO", "arg.1", "arg.2"} { // a flag and the package
+	for _, name := range []string{"env.TYPO", "arg.1", "arg.2"} { // The last two are a flag and the package.
 		_, err = h.Requests.File(t.Context(), spec, mia, name)
 		h.refuses(err, "arg.3, env.AGAIN")
 	}

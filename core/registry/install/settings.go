@@ -19,15 +19,15 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// sources has a row for each server that an [Installer] installed, under its key. It
-// is apart from the record, which calls read and a sign-in rewrites. It is declared as
-// the agent's, because a removed server's row stays until forgetSource has used it.
+// sources has a row for each server that was installed from a spec, under the server's key. It is kept
+// apart from the record, which every call reads and a sign-in rewrites. It is declared as the agent's,
+// because a removed server's row stays until dropSource has used it.
 var sources = vault.Declare[source]("server_sources", vault.AgentInKey, vault.FromBackup)
 
-// source is where a server came from, and all that an upgrade starts from.
+// source says where a server came from. An upgrade starts from it.
 type source struct {
 	Spec Spec `json:"plan"`
-	// Saved is the Updated of the record that the spec gave.
+	// Saved is the record's Updated at the time when the spec was installed.
 	Saved time.Time `json:"saved"`
 	// Effects and Restores are what was written into the agent's settings for it, by tool.
 	Effects  map[string]policy.Effect `json:"effects,omitempty"`
@@ -75,7 +75,7 @@ func (se *Settings) Agent(name string) (*agent.Agent, error) {
 	}); err != nil {
 		return nil, err
 	}
-	if used { // its rules are lost, and the starting ones must not silently take their place
+	if used { // The agent's settings are lost, and the defaults must not silently take their place.
 		return se.agents.Get(name)
 	}
 	if found, err = se.agents.Create(name, ""); errors.Is(err, agent.ErrExists) {
@@ -89,8 +89,8 @@ func (se *Settings) Amend(ctx context.Context, name, by string, decide func(*age
 	return se.editPolicy(ctx, name, by, func() error { return se.agents.Amend(ctx, name, decide) })
 }
 
-// writeToolFilter writes the rules for a spec's tool filter. It comes before the server is
-// stored, so that no call gets past them. Like any rule, they outlast the server.
+// writeToolFilter writes the rules for a spec's tool filter. It runs before the server is stored, so that
+// no call gets past them. Like any rule, they stay when the server is removed.
 func (se *Settings) writeToolFilter(ctx context.Context, spec Spec, by string) error {
 	rules := spec.Candidate.Tools.Rules(spec.ID.Name)
 	if rules == nil {
@@ -101,8 +101,8 @@ func (se *Settings) writeToolFilter(ctx context.Context, spec Spec, by string) e
 	})
 }
 
-// grantEffects writes a catalogue server's settings for some of its tools. It notes them
-// first, so that no crash can leave one that a removal would not know of.
+// grantEffects writes the catalogue's settings for the wanted tools into the agent's settings. It notes
+// them in the source first, so that a removal finds them even after a crash.
 func (se *Settings) grantEffects(ctx context.Context, spec Spec, wanted func(tool string) bool) error {
 	entry, found := catalogue.ForPackage(spec.Scan.Package)
 	if !found {
@@ -129,7 +129,7 @@ func (se *Settings) grantEffects(ctx context.Context, spec Spec, wanted func(too
 	})
 }
 
-// revokeEffects takes back what was granted to a server, unless a person has changed it since.
+// revokeEffects takes back what grantEffects wrote, except where a person has changed it since.
 func (se *Settings) revokeEffects(ctx context.Context, from source) error {
 	if len(from.Effects)+len(from.Restores) == 0 {
 		return nil
@@ -143,10 +143,11 @@ func (se *Settings) revokeEffects(ctx context.Context, from source) error {
 	return nil
 }
 
-// dropSource revokes first, so that a failure leaves the row for another try.
+// dropSource takes back a server's effects and then deletes its source, so that a failure leaves the row
+// for another try.
 func (se *Settings) dropSource(ctx context.Context, id server.ID) error {
 	from, found, err := se.source(ctx, id)
-	if !found { // a damaged row is found, and must be removable too
+	if !found { // A damaged row counts as found, so that it can be deleted too.
 		return err
 	}
 	if err := se.revokeEffects(ctx, from); err != nil {
@@ -155,13 +156,14 @@ func (se *Settings) dropSource(ctx context.Context, id server.ID) error {
 	return se.vault.Update(ctx, func(tx vault.Tx) error { return sources.Delete(tx, id.Key()) })
 }
 
-// borrowed is a borrower's spec: enough to find the catalogue's settings, and none of the values.
+// borrowed returns the spec that is stored for a borrower. It names the package, so that the catalogue's
+// settings can be found, and has no values.
 func (p Spec) borrowed(id server.ID) Spec {
 	return Spec{ID: id, Scan: scan.Report{Package: p.Scan.Package}}
 }
 
-// grantBorrowers writes the catalogue's settings for the owner's package into each
-// borrower's own file. Without them a tool could count as milder than it is.
+// grantBorrowers writes the catalogue's settings for the owner's package into each borrower's own
+// settings. Without them a tool could count as less harmful than it is.
 func (se *Settings) grantBorrowers(ctx context.Context, id server.ID, borrowers []string, wanted func(tool string) bool) error {
 	lent, _, err := se.source(ctx, id)
 	if _, found := catalogue.ForPackage(lent.Spec.Scan.Package); !found {
@@ -178,7 +180,8 @@ func (se *Settings) grantBorrowers(ctx context.Context, id server.ID, borrowers 
 	return err
 }
 
-// dropBorrowedSources takes the catalogue's settings from a server's borrowers, before it becomes another command.
+// dropBorrowedSources takes the catalogue's settings from a server's borrowers, before its command is
+// replaced.
 func (se *Settings) dropBorrowedSources(ctx context.Context, id server.ID) error {
 	borrowers, err := se.borrowers(ctx, id)
 	for _, name := range borrowers {
@@ -187,16 +190,17 @@ func (se *Settings) dropBorrowedSources(ctx context.Context, id server.ID) error
 	return err
 }
 
-// moveSource gives the heir the spec to upgrade from. Each keeps the note of what was written into its own file.
+// moveSource gives the new owner the spec to upgrade from. Each agent keeps the note of what was written
+// into its own settings.
 func moveSource(tx vault.Tx, from, to server.ID) error {
 	old, found, err := sources.Get(tx, from.Key())
 	if err != nil || !found {
 		return err
 	}
-	heir, _, err := sources.Get(tx, to.Key())
-	heir.Spec, heir.Saved = old.Spec, old.Saved
-	heir.Spec.ID = to
-	return errors.Join(err, sources.Put(tx, to.Key(), heir), setSpec(tx, old.Spec.borrowed(from)))
+	newOwner, _, err := sources.Get(tx, to.Key())
+	newOwner.Spec, newOwner.Saved = old.Spec, old.Saved
+	newOwner.Spec.ID = to
+	return errors.Join(err, sources.Put(tx, to.Key(), newOwner), setSpec(tx, old.Spec.borrowed(from)))
 }
 
 func setSpec(tx vault.Tx, spec Spec) error {
@@ -220,7 +224,8 @@ func (s source) outdated() map[string]policy.Effect {
 	return effects
 }
 
-// Corrected returns a server's terms, which it gives only once [Settings.correctEffects] has succeeded.
+// Corrected wraps the function that gives a server's terms. Before the first call, it corrects the effects
+// that the catalogue has withdrawn, and it gives no terms until that has succeeded.
 func (se *Settings) Corrected(id server.ID, terms func(context.Context) (gate.Terms, error)) func(context.Context) (gate.Terms, error) {
 	var corrected atomic.Bool
 	return func(ctx context.Context) (gate.Terms, error) {

@@ -20,7 +20,14 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// Setup takes over one client's config for the importer's agent.
+// Setup moves the servers of one client's config behind the gate, for the importer's agent.
+//
+// A server is taken over only if it works under Toolgate, or lacks no more than a sign-in. Any other keeps
+// its entry. Servers are stored before the file is written, so a crash loses nothing, and running again
+// finishes the job.
+//
+// A known gap: a server that needs a variable which its entry does not name, and lists its tools without
+// it, passes the trial and then no longer inherits that variable.
 type Setup struct {
 	Importer *Importer
 	File     ports.ClientFile
@@ -36,10 +43,10 @@ type SetupAction string
 // The actions.
 const (
 	TakeOver   SetupAction = "take_over"
-	AddEntry   SetupAction = "add" // for another server of the agent's
+	AddEntry   SetupAction = "add" // Another server of the agent's gets an entry.
 	KeepEntry  SetupAction = "keep"
-	KeepMerged SetupAction = "merged" // it serves all the agent's servers
-	DropEntry  SetupAction = "drop"   // its server has been removed
+	KeepMerged SetupAction = "merged" // The entry serves all the agent's servers.
+	DropEntry  SetupAction = "drop"   // The entry's server has been removed.
 	LeaveAlone SetupAction = "leave_alone"
 )
 
@@ -53,18 +60,19 @@ type SetupStep struct {
 	Reason error
 	// Unconnected is set for a remote server that cannot be called until somebody connects it.
 	Unconnected bool
-	// Probe is known once the server has been tried.
+	// Probe holds the server's tools, once it has been tried.
 	gate.Probe
 	// Verdicts say what the gate will make of its tools, as far as they are known.
 	Verdicts []gate.Explanation
-	// DataNotes say, once it is stored, what became of the data that it had saved without Toolgate.
+	// DataNotes say what became of the data that the server had saved without Toolgate. They are set when it
+	// is stored.
 	DataNotes []string
 }
 
 func (s *SetupStep) leave(reason error) { s.Action, s.Reason = LeaveAlone, reason }
 
 // repeats reports whether an earlier entry, such as another project's, is the same server.
-func (s SetupStep) repeats() bool { return s.Obstacle.Reason == Repeated }
+func (s SetupStep) repeats() bool { return s.Obstacle.Reason == reasonRepeated }
 
 // SetupPlan is what a set-up would do. [Setup.Review] gives its steps, and [Setup.Try] the rest.
 type SetupPlan struct {
@@ -158,8 +166,8 @@ func (s SetupStep) reaches(id server.ID) bool {
 	return s.Action == KeepMerged && s.Project == "" || s.Stored != nil && s.Stored.ID == id
 }
 
-// OverlapsMerged reports whether a server is taken over beside a merged entry. It keeps
-// its own entry, since the client's settings for its tools go by that name.
+// OverlapsMerged reports whether a server is taken over although a merged entry will offer it too. Such a
+// server keeps its own entry, since the client's settings for its tools use that name.
 func (p SetupPlan) OverlapsMerged() bool {
 	has := func(action SetupAction) bool {
 		return slices.ContainsFunc(p.Steps, func(step SetupStep) bool { return step.Action == action })

@@ -14,7 +14,7 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// callTime is what an approved call has left to run in.
+// callTime is how long a client should wait for a call after it has been approved.
 const callTime = 10 * time.Minute
 
 // changesFile reports whether applying steps would change the file, or why it would fail.
@@ -71,7 +71,7 @@ func (s *Setup) store(ctx context.Context, step *SetupStep, by string) (err erro
 	if installed.Record.Usable() != nil {
 		step.Unconnected = s.Importer.Connect(ctx, step.ImportItem, &installed.Record) != nil
 	}
-	if installed.Record.Command != nil { // it may have run without Toolgate since its home was made
+	if installed.Record.Command != nil { // It may have run without Toolgate since its private home was made, so its data is imported again.
 		step.DataNotes, err = s.Importer.Servers.config.Homes.Import(ctx, installed.Record)
 	}
 	return err
@@ -104,17 +104,17 @@ type Undone struct {
 	Notes map[string][]string
 }
 
-// Undo puts the file's entries back, and each local server's data where it looks
-// when it runs without Toolgate. With dryRun it only says what that would do.
+// Undo puts the file's entries back, and moves each local server's data to where it looks when it runs
+// without Toolgate. With dryRun it only says what that would do.
 //
-// The data goes first, so that after a crash, running again finishes the job.
+// The data is moved first, so that after a crash, running again finishes the job.
 func (s *Setup) Undo(ctx context.Context, dryRun bool) (Undone, error) {
 	planned, err := s.File.Undo(ctx, true)
 	if err != nil {
 		return Undone{}, err
 	}
 	undone := Undone{UndoResult: planned, Notes: map[string][]string{}}
-	entries, _ := s.File.Servers(ctx, s.Options) // without them, each server is looked for under its entry's name
+	entries, _ := s.File.Servers(ctx, s.Options) // If they cannot be read, each server is looked for under its entry's name.
 	servers := s.Importer.Servers
 	var done []server.ID
 	for _, name := range planned.Restored {
@@ -138,7 +138,7 @@ func (s *Setup) serversOf(name string, entries []manifest.Server) (ids []server.
 			ids = append(ids, server.ID{Agent: relay.Agent, Name: relay.Server})
 		}
 	}
-	if ids == nil { // the entry was dropped along with its server
+	if ids == nil { // The entry was dropped along with its server.
 		return []server.ID{{Agent: s.Importer.Agent, Name: name}}
 	}
 	return ids

@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// trialTime is longer than clients allow, and these servers have started before.
+	// trialTime is longer than clients wait for a start, and these servers have started under a client before.
 	trialTime    = 2 * time.Minute
 	trialsAtOnce = 4
 )
@@ -73,12 +73,12 @@ func changesOf(steps []SetupStep) (changes plan.Changes) {
 
 func (s *Setup) tryAll(ctx context.Context, steps []SetupStep) {
 	var trials sync.WaitGroup
-	turns := make(chan struct{}, trialsAtOnce)
+	slots := make(chan struct{}, trialsAtOnce)
 	for i := range steps {
 		if step := &steps[i]; step.Tried() {
-			turns <- struct{}{}
+			slots <- struct{}{}
 			trials.Go(func() {
-				defer func() { <-turns }()
+				defer func() { <-slots }()
 				if err := s.try(ctx, step); err != nil {
 					step.leave(fmt.Errorf("it did not work under Toolgate: %w", err))
 				}
@@ -99,7 +99,7 @@ func (s *Setup) try(ctx context.Context, step *SetupStep) (err error) {
 	defer cancel()
 	if step.Remote != nil {
 		err = s.Importer.Try(ctx, step.ImportItem)
-		if step.Unconnected = errors.Is(err, ErrNeedsSignIn); step.Unconnected {
+		if step.Unconnected = errors.Is(err, errNeedsSignIn); step.Unconnected {
 			return nil
 		}
 	}
@@ -118,7 +118,8 @@ func (s *Setup) verdicts(ctx context.Context, step SetupStep, owner *agent.Agent
 	return explainer.Tools(), err
 }
 
-// secretsOf also returns those that are too short to look for in a tool's results.
+// secretsOf returns the secrets of an entry that is taken over, including those that are too short to be
+// redacted from a tool's results.
 func secretsOf(step SetupStep) []secret.Text {
 	const shortest = 6
 	record, err := step.Spec.Candidate.Resolve(step.Spec.Values)

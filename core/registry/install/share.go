@@ -24,8 +24,8 @@ type Sharing struct {
 	remover  *Remover
 }
 
-// Share lends a server to other agents, under the same name: to all of them or
-// to none. Sharing with one that borrows it already only mends its entry.
+// Share lends a server to other agents under the same name, either to all of them or to none. For an agent
+// that borrows it already, only the entry is written again.
 func (sh *Sharing) Share(ctx context.Context, id server.ID, with []string, by string) error {
 	var record server.Record
 	err := sh.vault.View(ctx, func(tx vault.Tx) (err error) {
@@ -58,7 +58,7 @@ func (sh *Sharing) Share(ctx context.Context, id server.ID, with []string, by st
 		return err
 	}
 
-	ctx = context.WithoutCancel(ctx) // the rest is quick, and the servers are not whole without it
+	ctx = context.WithoutCancel(ctx) // The rest is quick, and the borrowed servers would be incomplete without it.
 	err = sh.settings.grantBorrowers(ctx, id, added, func(string) bool { return true })
 	for _, entry := range entries {
 		err = errors.Join(err, sh.entries.Write(ctx, entry))
@@ -69,22 +69,22 @@ func (sh *Sharing) Share(ctx context.Context, id server.ID, with []string, by st
 	return err
 }
 
-// lend returns the agents that did not borrow the server before.
+// lend stores the borrowers' rows, and returns the agents that did not borrow the server before.
 func (sh *Sharing) lend(tx vault.Tx, id server.ID, with []string) (added []string, err error) {
 	_, borrowers, err := owned(tx, id)
 	if err != nil {
 		return nil, err
 	}
 	for _, name := range with {
-		loan := server.Record{ID: server.ID{Agent: name, Name: id.Name}, Owner: id.Agent, Created: sh.now()}
+		borrowed := server.Record{ID: server.ID{Agent: name, Name: id.Name}, Owner: id.Agent, Created: sh.now()}
 		switch {
 		case slices.Contains(borrowers, name):
 			continue
-		case isTaken(tx, loan.ID):
+		case isTaken(tx, borrowed.ID):
 			return nil, problem.New(problem.Conflict, "agent %s already has a server %s", name, id.Name).With(
 				problem.Do("first remove that one", problem.RemoveServer, name, id.Name))
 		}
-		if err := errors.Join(vault.Remove(tx, loan.ID), vault.Servers.PutShared(tx, loan)); err != nil {
+		if err := errors.Join(vault.Remove(tx, borrowed.ID), vault.Servers.PutShared(tx, borrowed)); err != nil {
 			return nil, err
 		}
 		added = append(added, name)
@@ -92,8 +92,8 @@ func (sh *Sharing) lend(tx vault.Tx, id server.ID, with []string) (added []strin
 	return added, nil
 }
 
-// Unshare takes a server from some of its borrowers, or from all if none is
-// named, with all that they had for it. It returns their names.
+// Unshare takes a server from the named borrowers, or from all if none is named, together with their
+// approvals and subscriptions for it. It returns their names.
 func (sh *Sharing) Unshare(ctx context.Context, id server.ID, from []string, by string) (agents []string, err error) {
 	choose := func(tx vault.Tx) (err error) {
 		agents, err = borrowersAmong(tx, id, from)
@@ -102,11 +102,11 @@ func (sh *Sharing) Unshare(ctx context.Context, id server.ID, from []string, by 
 	if err := sh.vault.View(ctx, choose); err != nil {
 		return nil, err
 	}
-	var leaving sync.WaitGroup
+	var told sync.WaitGroup
 	for _, name := range agents {
-		leaving.Go(func() { sh.remover.tellServers(ctx, server.ID{Agent: name, Name: id.Name}, by) })
+		told.Go(func() { sh.remover.tellServers(ctx, server.ID{Agent: name, Name: id.Name}, by) })
 	}
-	leaving.Wait()
+	told.Wait()
 	err = sh.vault.Update(ctx, func(tx vault.Tx) error {
 		if err := choose(tx); err != nil {
 			return err
@@ -146,8 +146,8 @@ func borrowersAmong(tx vault.Tx, id server.ID, named []string) ([]string, error)
 	return distinct(named), nil
 }
 
-// HandOver makes one of a server's borrowers its owner, and the owner a
-// borrower. It waits for a renewal that is under way, and no call notices it.
+// HandOver makes one of a server's borrowers its owner, and the owner a borrower. It waits for a token
+// renewal that is under way, and interrupts no call.
 func (sh *Sharing) HandOver(ctx context.Context, id server.ID, to, by string) error {
 	unlock, err := signin.LockGrant(ctx, sh.locks, id)
 	if err != nil {
@@ -165,18 +165,18 @@ func (sh *Sharing) HandOver(ctx context.Context, id server.ID, to, by string) er
 			return problem.New(problem.Conflict, "agent %s does not borrow server %s", to, id.Name).With(
 				problem.Do("first share it", problem.ShareServer, id.Agent, id.Name).Set("with", to))
 		}
-		heir, err := vault.Server(tx, server.ID{Agent: to, Name: id.Name})
+		newOwner, err := vault.Server(tx, server.ID{Agent: to, Name: id.Name})
 		if err != nil {
 			return err
 		}
-		if err := errors.Join(vault.Servers.HandOver(tx, heir), moveSource(tx, id, heir.ID), signin.Forget(tx, id)); err != nil {
+		if err := errors.Join(vault.Servers.HandOver(tx, newOwner), moveSource(tx, id, newOwner.ID), signin.Forget(tx, id)); err != nil {
 			return err
 		}
 		return sh.audit.Append(sharing(audit.ServerHandedOver, id, by, to)...)
 	})
 }
 
-// owned returns a server that is the agent's own.
+// owned returns a server with its borrowers, and fails if the agent only borrows it.
 func owned(tx vault.Tx, id server.ID) (record server.Record, borrowers []string, err error) {
 	if record, err = vault.Server(tx, id); err == nil && record.Owner != "" {
 		err = problem.New(problem.Conflict, "agent %s only borrows server %s", id.Agent, id.Name).With(

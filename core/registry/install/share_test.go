@@ -38,10 +38,10 @@ func TestABorrowerHasTheCataloguesSettingsWhileItHasThatPackage(t *testing.T) {
 	h.must(err)
 	h.must(h.Sharing.HandOver(t.Context(), id, "ada", ""))
 
-	heir := server.ID{Agent: "ada", Name: id.Name}
+	newOwner := server.ID{Agent: "ada", Name: id.Name}
 	_, err = h.Upgrader.Find(t.Context(), nil, id, "9.9.9")
 	h.refuses(err, "borrows server tool from ada")
-	upgrade, err := h.Upgrader.Find(t.Context(), nil, heir, "9.9.9")
+	upgrade, err := h.Upgrader.Find(t.Context(), nil, newOwner, "9.9.9")
 	h.must(err)
 	trial, err := h.Upgrader.Try(t.Context(), upgrade)
 	h.must(err)
@@ -50,7 +50,7 @@ func TestABorrowerHasTheCataloguesSettingsWhileItHasThatPackage(t *testing.T) {
 		t.Errorf("the borrower runs %s", both[1].Command.Args[0].Reveal())
 	}
 
-	_, err = h.Installer.Add(t.Context(), heir, server.Command{Program: "other"}, install.AddOptions{})
+	_, err = h.Installer.Add(t.Context(), newOwner, server.Command{Program: "other"}, install.AddOptions{})
 	h.must(err)
 	if diff := cmp.Diff([]int{0, 0, 0}, []int{h.effectsOf(agent.Default), h.effectsOf("ada"), h.effectsOf("rex")}); diff != "" {
 		t.Errorf("effects that are left (-want +got):\n%s", diff)

@@ -33,14 +33,14 @@ type Spec struct {
 	Reach *sandbox.Reach `json:"-"`
 }
 
-// Scan judges the command that a candidate gives with these values. One that
-// is still missing gets a stand-in, so the result holds only once none is.
+// Scan judges the command that a candidate gives with these values. A missing value gets a placeholder, so
+// the result is final only once none is missing.
 func Scan(c registry.Candidate, values registry.Values, machine scan.ProtectedFolders) (scan.Report, error) {
 	if c.Remote != nil {
 		_, err := resolveRemote(c, values)
 		return scan.Report{}, err
 	}
-	record, err := withStandIns(c, values).Resolve(values)
+	record, err := withPlaceholders(c, values).Resolve(values)
 	if err != nil {
 		return scan.Report{}, err
 	}
@@ -54,11 +54,11 @@ func Scan(c registry.Candidate, values registry.Values, machine scan.ProtectedFo
 	return report, nil
 }
 
-func withStandIns(c registry.Candidate, values registry.Values) registry.Candidate {
+func withPlaceholders(c registry.Candidate, values registry.Values) registry.Candidate {
 	c.Inputs = slices.Clone(c.Inputs)
 	for i, input := range c.Inputs {
 		if lacks(input, values) {
-			c.Inputs[i].Default = secret.New("1") // which passes for a version, a name or a volume
+			c.Inputs[i].Default = secret.New("1") // This is valid as a version, a name or a volume.
 		}
 	}
 	return c
@@ -98,8 +98,8 @@ func (e *MissingValuesError) Error() string {
 	return e.Server + " needs a value for " + strings.Join(names, ", ")
 }
 
-// Err says why the spec cannot be installed, if it cannot. A hosted server can
-// do without its values until it is connected.
+// Err says why the spec cannot be installed, if it cannot. A remote server can do without its values until
+// it is connected.
 func (p Spec) Err() error {
 	if err := p.Scan.Err(); err != nil {
 		return err
@@ -119,13 +119,13 @@ func (p Spec) resolve() (server.Record, error) {
 	record, err := p.Candidate.Resolve(p.Values)
 	if record.ID, record.Status = p.ID, server.Local; err == nil {
 		record.Command.Limits = p.Limits
-		p.attribute(record.Command)
+		p.setAuthor(record.Command)
 	}
 	return record, err
 }
 
-// attribute notes in a command who wrote it and, if that was a publisher, which values the user typed.
-func (p Spec) attribute(command *server.Command) {
+// setAuthor notes in a command who wrote it and, if that was a publisher, which values the user typed.
+func (p Spec) setAuthor(command *server.Command) {
 	if command.Author = p.Author; p.Author == "" {
 		command.Author = map[bool]server.Author{true: server.User, false: server.Publisher}[p.Candidate.Origin == registry.Origin{}]
 	}
@@ -207,10 +207,11 @@ func (v *Preview) showRemote(remote *server.Remote, typed bool) {
 	if err != nil || u.Host == "" {
 		return
 	}
-	if typed { // its path may be a key
+	if typed { // The user typed part of the URL, so its path may be a key.
 		v.URL = u.Scheme + "://" + u.Host + "/..."
 	}
-	if strings.HasSuffix(strings.TrimRight(u.Path, "/"), "/sse") { // only the provider knows what is at the other address
+	// The address is not changed, since only the provider knows what is at /mcp.
+	if strings.HasSuffix(strings.TrimRight(u.Path, "/"), "/sse") {
 		v.Notes = append(v.Notes, "Its address ends in /sse, which providers are retiring. It is kept; if calls are refused, "+
 			"connect it with /mcp in place of /sse.")
 	}

@@ -32,14 +32,14 @@ type ToolChange struct {
 	Before      gate.Explanation `json:"before,omitzero"`
 	After       gate.Explanation `json:"after,omitzero"`
 	Differences []pin.Difference `json:"differences,omitempty"`
-	// NeedsReview is set if the upgrade will not accept the new definition: the
-	// injection scan has Reasons, or an earlier change still awaits review.
+	// NeedsReview is set if the upgrade will not accept the new definition, either because the injection scan
+	// has Reasons or because an earlier change still awaits review.
 	NeedsReview bool               `json:"needs_review,omitzero"`
 	Reasons     []injection.Reason `json:"reasons,omitempty"`
 }
 
-// compareTools plays the upgrade through on a copy of the pins, so that it shows
-// the verdicts that the gate will give.
+// compareTools simulates the upgrade on a copy of the pins, so that it shows the verdicts that the gate
+// will give.
 func compareTools(record server.Record, owner, amended *agent.Agent, old pin.Listing, tools []rawjson.Object) (changes []ToolChange) {
 	before := map[string]gate.Explanation{}
 	texts := map[string]rawjson.Value{}

@@ -32,7 +32,7 @@ type Upgrader struct {
 	settings *Settings
 }
 
-// Upgrade is a move of a server's pin that has been planned.
+// Upgrade is a move of a server to another version, which has not been started yet.
 type Upgrade struct {
 	// Spec has the values that the new version still takes. [Upgrader.Fill] adds more.
 	// For a server that was added by hand it has only the ID.
@@ -40,16 +40,16 @@ type Upgrade struct {
 	From, To string
 
 	old source
-	// command is set unless the spec gives the new one.
+	// command is the new command, unless the spec gives it.
 	command *server.Command
 	version string
-	// replaces is the Updated of the record that it was planned from.
+	// replaces is the Updated of the record that the upgrade was made from.
 	replaces time.Time
 }
 
-// Find finds a version of an installed server, or the latest if none is
-// named. Its error wraps [ErrUpToDate] if that is the one installed.
-func (up *Upgrader) Find(ctx context.Context, feed ports.Registry, id server.ID, version string) (Upgrade, error) {
+// Find returns the upgrade of a server to a version, or to the latest if none is named. Its error wraps
+// [ErrUpToDate] if that version is the one installed.
+func (up *Upgrader) Find(ctx context.Context, reg ports.Registry, id server.ID, version string) (Upgrade, error) {
 	var record server.Record
 	err := up.vault.View(ctx, func(tx vault.Tx) (err error) {
 		record, err = vault.Server(tx, id)
@@ -66,9 +66,9 @@ func (up *Upgrader) Find(ctx context.Context, feed ports.Registry, id server.ID,
 	case record.Owner != "":
 		return Upgrade{}, record.CheckOwn()
 	case record.Command == nil:
-		return Upgrade{}, fmt.Errorf("%s is a hosted server, which has no pin to move", id.Name)
+		return Upgrade{}, fmt.Errorf("%s is a remote server, which has no version to move", id.Name)
 	}
-	move, err := up.findTarget(ctx, feed, record, old.Spec, version, map[string]answer{})
+	move, err := up.findTarget(ctx, reg, record, old.Spec, version, map[string]latestResult{})
 	if err != nil {
 		return Upgrade{}, fmt.Errorf("%s: %w", id.Name, err)
 	}
@@ -90,7 +90,7 @@ func (up *Upgrader) Find(ctx context.Context, feed ports.Registry, id server.ID,
 		}
 	}
 	next.Inputs = slices.Clone(next.Inputs)
-	for i, input := range next.Inputs { // what was secret stays so
+	for i, input := range next.Inputs { // An input that was secret stays secret.
 		next.Inputs[i].Secret = input.Secret || slices.ContainsFunc(old.Spec.Candidate.Inputs, func(was registry.Input) bool {
 			return was.Name == input.Name && was.Secret
 		})
@@ -206,7 +206,7 @@ func (up *Upgrader) Try(ctx context.Context, u Upgrade) (Trial, error) {
 		return Trial{}, err
 	}
 	if before.Time.IsZero() {
-		before.Tools, _ = up.lister.list(ctx, old) // if the old one does not start, every tool is new
+		before.Tools, _ = up.lister.list(ctx, old) // If the old version does not start, every tool counts as new.
 	}
 	amended := owner.Amended(t.amendment(owner, before.Tools))
 	t.Changes = compareTools(t.record, owner, amended, before, t.tools)
@@ -221,9 +221,9 @@ func (u Upgrade) current(tx vault.Tx) (server.Record, error) {
 	return record, cmp.Or(err, record.CheckOwn())
 }
 
-// amendment grants the catalogue's settings only to new tools, since a person
-// may have taken them from the others, and takes all back from a command that
-// is no longer the catalogue's.
+// amendment returns how the upgrade changes the agent's settings. Only new tools get the catalogue's
+// settings, since a person may have removed those of the others. A command that is no longer the
+// catalogue's loses them all.
 func (t Trial) amendment(current *agent.Agent, before []rawjson.Object) agent.Amendment {
 	entry, found := catalogue.ForPackage(t.upgrade.Spec.Scan.Package)
 	if !found {
@@ -234,7 +234,7 @@ func (t Trial) amendment(current *agent.Agent, before []rawjson.Object) agent.Am
 	}).Clauses(t.record.Name, current)}
 }
 
-// Apply saves a trial, and accepts the definitions that its changes showed.
+// Apply stores the version that was tried, and accepts the tool definitions that the trial showed.
 func (up *Upgrader) Apply(ctx context.Context, t Trial, by string) error {
 	spec, from := t.upgrade.Spec, t.upgrade.old
 	unlock, err := up.lockName(ctx, spec.ID)
@@ -242,12 +242,12 @@ func (up *Upgrader) Apply(ctx context.Context, t Trial, by string) error {
 		return err
 	}
 	defer unlock()
-	stands := func(tx vault.Tx) error {
+	unchanged := func(tx vault.Tx) error {
 		_, err := t.upgrade.current(tx)
 		return err
 	}
 	if _, found := catalogue.ForPackage(spec.Scan.Package); !found {
-		if err := up.vault.View(ctx, stands); err != nil {
+		if err := up.vault.View(ctx, unchanged); err != nil {
 			return err
 		}
 		if err := errors.Join(up.settings.revokeEffects(ctx, from), up.settings.dropBorrowedSources(ctx, spec.ID)); err != nil {
@@ -255,7 +255,7 @@ func (up *Upgrader) Apply(ctx context.Context, t Trial, by string) error {
 		}
 		from = source{}
 	}
-	// A running relay starts the new version once it sees this time move.
+	// A running relay starts the new version once it sees a later Updated.
 	if t.record.Updated = up.now(); !t.record.Updated.After(t.upgrade.replaces) {
 		t.record.Updated = t.upgrade.replaces.Add(time.Nanosecond)
 	}
@@ -264,7 +264,7 @@ func (up *Upgrader) Apply(ctx context.Context, t Trial, by string) error {
 	if spec.Candidate.Command == nil {
 		saved = nil
 	}
-	if err := up.save(ctx, &t.record, saved, auditOf(audit.ServerUpgraded, t.record, by), stands); err != nil {
+	if err := up.save(ctx, &t.record, saved, auditOf(audit.ServerUpgraded, t.record, by), unchanged); err != nil {
 		return err
 	}
 

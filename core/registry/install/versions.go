@@ -19,34 +19,35 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// ErrUpToDate means that a server has nothing to move to.
+// ErrUpToDate means that a server already has the version that was asked for.
 var ErrUpToDate = errors.New("it is up to date")
 
 var (
-	errNoFeed  = errors.New("it came from neither the registry nor the catalogue, so name the version to move to")
-	errInexact = errors.New("name an exact version, such as 1.2.3")
+	errNoOrigin = errors.New("it came from neither the registry nor the catalogue, so name the version to move to")
+	errInexact  = errors.New("name an exact version, such as 1.2.3")
 )
 
-// Outdated is a server whose pin could move or whose version was withdrawn, or for which that could not be found out.
+// Outdated is a server that has a newer version, whose version was withdrawn, or for which that could not
+// be found out.
 type Outdated struct {
 	server.ID
 	Package string `json:"package"`
 	Current string `json:"current"`
 	Latest  string `json:"latest"`
 	Problem string `json:"problem,omitzero"`
-	// Withdrawn is the registry's word against the current version, which it has Deleted or else deprecated.
+	// Withdrawn is the registry's message about the current version, which it has Deleted or else deprecated.
 	Withdrawn string `json:"withdrawn,omitzero"`
 	Deleted   bool   `json:"deleted,omitzero"`
 }
 
-// Outdated checks the local servers from the registry and the catalogue, and those
-// whose package is installed, of one agent or, if the name is empty, of all. It starts none of them.
-func (up *Upgrader) Outdated(ctx context.Context, feed ports.Registry, agentName string) (rows []Outdated, err error) {
+// Outdated checks the servers of one agent, or of all if the name is empty. It covers those from the
+// registry and the catalogue, and those whose package is installed. It starts none of them.
+func (up *Upgrader) Outdated(ctx context.Context, reg ports.Registry, agentName string) (rows []Outdated, err error) {
 	records, err := up.records.List(ctx, agentName)
 	if err != nil {
 		return nil, err
 	}
-	latest := map[string]answer{} // many agents may have the same package
+	latest := map[string]latestResult{} // Each package is looked up once, however many agents have it.
 	for _, record := range records {
 		from, found, err := up.source(ctx, record.ID)
 		if err != nil {
@@ -56,51 +57,52 @@ func (up *Upgrader) Outdated(ctx context.Context, feed ports.Registry, agentName
 			continue
 		}
 		if launch, _ := scan.ParseLauncherCommand(record.Command); !found && (record.Command.Package.Lock == "" || launch.Package.Name == "") {
-			continue // it was typed, and names no package of a registry
+			continue // The command was typed, and names no package of a registry.
 		}
-		move, err := up.findTarget(ctx, feed, record, from.Spec, "", latest)
+		move, err := up.findTarget(ctx, reg, record, from.Spec, "", latest)
 		row := Outdated{ID: record.ID, Package: cmp.Or(record.Command.Package.Name, from.Spec.Scan.Package.Name), Current: move.from, Latest: move.to}
 		switch {
-		case errors.Is(err, ErrUpToDate), errors.Is(err, errNoFeed):
+		case errors.Is(err, ErrUpToDate), errors.Is(err, errNoOrigin):
 			continue
 		case err != nil:
 			row.Problem = err.Error()
 		}
 		rows = append(rows, row)
 	}
-	return up.noteWithdrawals(ctx, feed, records, rows)
+	return up.noteWithdrawals(ctx, reg, records, rows)
 }
 
-// move is where an upgrade leads.
-type move struct {
+// target is the version and the command that an upgrade leads to.
+type target struct {
 	from, to string
-	// candidate is set if the server's source gives the new command, and command otherwise.
+	// candidate is set if the server's source gives the new command. Otherwise command is set.
 	candidate *registry.Candidate
 	command   *server.Command
 }
 
-// answer is the latest version of a package, or why that is not known.
-type answer struct {
+// latestResult is the latest version of a package, or why that is not known.
+type latestResult struct {
 	version string
 	err     error
 }
 
-// findTarget finds a version of a server or, without one, the latest. The spec is
-// zero for a server that was added by hand. The result has from also with an error.
-func (up *Upgrader) findTarget(ctx context.Context, feed ports.Registry, record server.Record, old Spec, version string, latest map[string]answer) (move, error) {
+// findTarget finds the named version of a server, or else the latest. The spec is zero for a server that
+// was added by hand. The result's from is set even if there is an error.
+func (up *Upgrader) findTarget(ctx context.Context, reg ports.Registry, record server.Record, old Spec, version string, latest map[string]latestResult) (target, error) {
 	launch, _ := scan.ParseLauncherCommand(record.Command)
 	locked := record.Command.Package.Lock != "" && launch.Package.Name != ""
 	floats := locked && !launch.Package.IsExact()
-	m := move{from: versionOf(old.Candidate, cmp.Or(record.Command.Package.Version, old.Scan.Package.Version))}
+	m := target{from: versionOf(old.Candidate, cmp.Or(record.Command.Package.Version, old.Scan.Package.Version))}
 	if old.Candidate.Command != nil && (old.Candidate.Origin.Server != "" || !floats) {
-		next, err := successor(ctx, feed, old, version)
+		next, err := successor(ctx, reg, old, version)
 		switch {
 		case err == nil:
 			m.candidate, m.to = &next, versionOf(next, next.Origin.Version)
 			return m, nil
-		case errors.Is(err, ErrUpToDate) && floats: // its entry leaves the version open
+		case errors.Is(err, ErrUpToDate) && floats:
+			// The registry's entry leaves the package's version open, so the package may still have a newer one.
 			m.from, version = record.Command.Package.Version, ""
-		case !errors.Is(err, errNoFeed) || !locked:
+		case !errors.Is(err, errNoOrigin) || !locked:
 			return m, err
 		}
 	}
@@ -110,11 +112,12 @@ func (up *Upgrader) findTarget(ctx context.Context, feed ports.Registry, record 
 	return up.findPackageTarget(ctx, record, old, version, latest)
 }
 
-// findPackageTarget keeps a command whose tag or range allows the new version, and else puts that version into it.
-func (up *Upgrader) findPackageTarget(ctx context.Context, record server.Record, old Spec, version string, latest map[string]answer) (m move, err error) {
+// findPackageTarget keeps a command whose tag or range allows the new version. Otherwise it puts that
+// version into the command.
+func (up *Upgrader) findPackageTarget(ctx context.Context, record server.Record, old Spec, version string, latest map[string]latestResult) (m target, err error) {
 	launch, _ := scan.ParseLauncherCommand(record.Command)
 	run := launch.Package
-	m = move{from: record.Command.Package.Version, to: version, command: new(*record.Command)}
+	m = target{from: record.Command.Package.Version, to: version, command: new(*record.Command)}
 	allowed := run.Version == "" || run.Version == "latest"
 	if version == "" || !allowed && !run.IsExact() {
 		newest, err := up.packages.latestVersion(ctx, record, latest)
@@ -139,7 +142,7 @@ func (up *Upgrader) findPackageTarget(ctx context.Context, record server.Record,
 		m.candidate, m.command = &next, nil
 		return m, err
 	}
-	for i, arg := range record.Command.Args { // the same text may also stand elsewhere
+	for i, arg := range record.Command.Args { // The same text may also be in another argument, so each is tried.
 		m.command.Args = slices.Clone(record.Command.Args)
 		m.command.Args[i] = secret.New(strings.Replace(arg.Reveal(), run.Spec, run.SpecFor(m.to), 1))
 		if after, _ := scan.ParseLauncherCommand(m.command); after.Package.Spec == run.SpecFor(m.to) {
@@ -149,7 +152,7 @@ func (up *Upgrader) findPackageTarget(ctx context.Context, record server.Record,
 	return m, errors.New("that version cannot be put into its command")
 }
 
-func (ps *Packages) latestVersion(ctx context.Context, record server.Record, known map[string]answer) (string, error) {
+func (ps *Packages) latestVersion(ctx context.Context, record server.Record, known map[string]latestResult) (string, error) {
 	key := record.Command.Package.Request + record.Command.Package.Lock
 	found, asked := known[key]
 	if !asked {
@@ -171,26 +174,26 @@ func (ps *Packages) latestVersion(ctx context.Context, record server.Record, kno
 	return found.version, found.err
 }
 
-// versionOf prefers the version that a person would name.
+// versionOf returns the registry's version of a server if it has one, and else its package's.
 func versionOf(c registry.Candidate, packageVersion string) string {
 	return cmp.Or(c.Origin.ServerVersion, packageVersion, "unpinned")
 }
 
-// successor returns the candidate of a version or, without one, of the latest.
-// It is always of the same package, since it will get the user's secrets.
-func successor(ctx context.Context, feed ports.Registry, old Spec, version string) (registry.Candidate, error) {
+// successor returns the candidate for the named version, or else for the latest. It always runs the same
+// package, since it will get the user's secrets.
+func successor(ctx context.Context, reg ports.Registry, old Spec, version string) (registry.Candidate, error) {
 	origin, run := old.Candidate.Origin, old.Scan.Package
 	if origin.Server == "" {
 		entry, known := catalogue.ForPackage(run)
 		switch {
 		case version == "" && !known:
-			return registry.Candidate{}, errNoFeed
+			return registry.Candidate{}, errNoOrigin
 		case version == "" && isOlder(entry.Origin.Version, run.Version), cmp.Or(version, entry.Origin.Version) == run.Version:
 			return registry.Candidate{}, ErrUpToDate
 		}
 		return repin(old.Candidate, cmp.Or(version, entry.Origin.Version))
 	}
-	entry, err := feed.Get(ctx, origin.Server, version)
+	entry, err := reg.Get(ctx, origin.Server, version)
 	if err != nil {
 		return registry.Candidate{}, err
 	}
@@ -201,7 +204,7 @@ func successor(ctx context.Context, feed ports.Registry, old Spec, version strin
 	case entry.Version == origin.ServerVersion:
 		return registry.Candidate{}, ErrUpToDate
 	case version == "" && isOlder(entry.Version, origin.ServerVersion):
-		return registry.Candidate{}, cmp.Or(checkNotDeleted(ctx, feed, origin, entry.Version), ErrUpToDate)
+		return registry.Candidate{}, cmp.Or(checkNotDeleted(ctx, reg, origin, entry.Version), ErrUpToDate)
 	case at < 0 || !entry.Candidates[at].Installable():
 		return registry.Candidate{}, fmt.Errorf("version %s no longer runs the package %s: install it as a new server", entry.Version, run.Name)
 	}
@@ -247,7 +250,7 @@ func repin(c registry.Candidate, version string) (registry.Candidate, error) {
 		return c, errInexact
 	}
 	spec := run.SpecFor(version)
-	// The same text may also stand elsewhere, so the scan says which one is the package.
+	// The same text may also be in another argument, so the scan says which one is the package.
 	for i, argument := range c.Command.Args {
 		for j, word := range argument.Words {
 			if len(word) != 1 || !strings.HasSuffix(word[0].Text.Reveal(), run.Spec) {

@@ -13,19 +13,20 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// Withdrawal is the registry's word against the very version that a server was installed from.
+// Withdrawal says that the registry has deleted or deprecated the version that a server was installed
+// from.
 type Withdrawal struct {
 	server.ID
 	Origin registry.Origin
 	// Obstacle has the reason [registry.Deleted] or [registry.Deprecated], and the registry's message.
 	registry.Obstacle
-	// Failure is set in its place if the registry could not be asked.
+	// Failure is set in place of the obstacle if the registry could not be asked.
 	Failure error
 }
 
-// Withdrawals asks the registry about each of the servers that came from it, local
-// or hosted. The latest version does not tell: once that is deleted, an older one takes its place.
-// The registry is opened only if there is such a server, and not asked again once it has failed.
+// Withdrawals asks the registry about the installed version of each server that came from it, local or
+// remote. Asking for the latest version would not do, since an older one takes the place of a deleted one.
+// The registry is opened only if there is such a server, and is not asked again once it has failed.
 func Withdrawals(ctx context.Context, v *vault.Vault, open func() (ports.Registry, error), records []server.Record) (found []Withdrawal, err error) {
 	var installed []Withdrawal
 	err = v.View(ctx, func(tx vault.Tx) error {
@@ -43,13 +44,13 @@ func Withdrawals(ctx context.Context, v *vault.Vault, open func() (ports.Registr
 	if err != nil || len(installed) == 0 {
 		return nil, err
 	}
-	asked := map[registry.Origin]registry.Obstacle{} // many agents may have the same version
-	feed, failure := open()
+	asked := map[registry.Origin]registry.Obstacle{} // Each version is looked up once, however many agents have it.
+	reg, failure := open()
 	for _, w := range installed {
 		var known bool
 		if w.Obstacle, known = asked[w.Origin]; !known {
 			if failure == nil {
-				w.Obstacle, failure = withdrawalOf(ctx, feed, w.Origin)
+				w.Obstacle, failure = withdrawalOf(ctx, reg, w.Origin)
 			}
 			if w.Failure = failure; failure == nil {
 				asked[w.Origin] = w.Obstacle
@@ -63,8 +64,8 @@ func Withdrawals(ctx context.Context, v *vault.Vault, open func() (ports.Registr
 }
 
 // noteWithdrawals adds to the rows of [Upgrader.Outdated] what the registry says of the installed versions.
-func (up *Upgrader) noteWithdrawals(ctx context.Context, feed ports.Registry, records []server.Record, rows []Outdated) ([]Outdated, error) {
-	found, err := Withdrawals(ctx, up.vault, func() (ports.Registry, error) { return feed, nil }, records)
+func (up *Upgrader) noteWithdrawals(ctx context.Context, reg ports.Registry, records []server.Record, rows []Outdated) ([]Outdated, error) {
+	found, err := Withdrawals(ctx, up.vault, func() (ports.Registry, error) { return reg, nil }, records)
 	for _, w := range found {
 		at := slices.IndexFunc(rows, func(row Outdated) bool { return row.ID == w.ID })
 		if at < 0 {
@@ -79,18 +80,20 @@ func (up *Upgrader) noteWithdrawals(ctx context.Context, feed ports.Registry, re
 	return rows, err
 }
 
-// checkNotDeleted is for a server that is ahead of the registry's latest version, as it is once its own has been deleted.
-func checkNotDeleted(ctx context.Context, feed ports.Registry, origin registry.Origin, latest string) error {
-	obstacle, err := withdrawalOf(ctx, feed, origin)
+// checkNotDeleted explains why a server is ahead of the registry's latest version, if that is because its
+// own was deleted.
+func checkNotDeleted(ctx context.Context, reg ports.Registry, origin registry.Origin, latest string) error {
+	obstacle, err := withdrawalOf(ctx, reg, origin)
 	if obstacle.Reason == registry.Deleted {
 		return fmt.Errorf("version %s is deleted, and the latest is now the older %s: name that version to move to it, or remove the server", origin.ServerVersion, latest)
 	}
 	return err
 }
 
-// withdrawalOf is zero also for a version that the registry does not know, as that of an imported server.json may be.
-func withdrawalOf(ctx context.Context, feed ports.Registry, origin registry.Origin) (registry.Obstacle, error) {
-	entry, err := feed.Get(ctx, origin.Server, origin.ServerVersion)
+// withdrawalOf returns the registry's obstacle to a version. It is zero for a version that the registry
+// does not know, such as that of an imported server.json.
+func withdrawalOf(ctx context.Context, reg ports.Registry, origin registry.Origin) (registry.Obstacle, error) {
+	entry, err := reg.Get(ctx, origin.Server, origin.ServerVersion)
 	switch {
 	case errors.Is(err, registry.ErrNotFound):
 	case err != nil:
