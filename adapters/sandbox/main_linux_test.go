@@ -20,6 +20,7 @@ import (
 	"github.com/toolgate/toolgate/adapters/stdio"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/server/sandbox"
+	"github.com/toolgate/toolgate/fixtures/peers"
 )
 
 // exitRefused is the exit code of an action that was tried and failed.
@@ -157,11 +158,7 @@ func nested(flags uintptr, name, target string) error {
 func needIsolation(t *testing.T) (landlockAlone bool) {
 	t.Helper()
 	weaker, err := ossandbox.Check()
-	if err != nil && os.Getenv("CI") == "true" {
-		t.Fatal(err)
-	} else if err != nil {
-		t.Skip(err)
-	}
+	peers.Need(t, err)
 	return weaker != nil
 }
 

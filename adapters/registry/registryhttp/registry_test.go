@@ -51,7 +51,7 @@ func TestGetFetchesExactlyWhatWasAskedFor(t *testing.T) {
 	if entry, err := r.Get(t.Context(), "a.b/c", "2.0.0"); err != nil || entry.Obstacle().Reason != registry.Deleted {
 		t.Errorf("a deleted version gives %+v, %v", entry, err)
 	}
-	fake.Break(answering(fakeregistry.Server("a.b/c", "6.6.6", "")))
+	fake.SetFault(answering(fakeregistry.Server("a.b/c", "6.6.6", "")))
 	if _, err := r.Get(t.Context(), "a.b/c", "2.0.0"); err == nil {
 		t.Error("another version was accepted")
 	}
@@ -61,7 +61,7 @@ func TestAnAnswerIsAtMost2MiB(t *testing.T) {
 	const empty = `{"servers":[]}`
 	fake := fakeregistry.New()
 	for size, fits := range map[int]bool{2 << 20: true, 2<<20 + 1: false} {
-		fake.Break(answering(empty + strings.Repeat(" ", size-len(empty))))
+		fake.SetFault(answering(empty + strings.Repeat(" ", size-len(empty))))
 		if _, err := open(t, fake).List(t.Context(), registry.Query{}); (err == nil) != fits {
 			t.Errorf("%d bytes: %v", size, err)
 		}
@@ -80,7 +80,7 @@ func TestAPageOfLargeEntriesIsAskedForInSmallerOnes(t *testing.T) {
 
 func TestOneBadRowDoesNotSpoilAPage(t *testing.T) {
 	fake := fakeregistry.New()
-	fake.Break(answering(`{"servers":[7,{"name":"a","name":"b"},` + fakeregistry.Server("a/b", "1", "") + `],"metadata":{"next_cursor":"n"}}`))
+	fake.SetFault(answering(`{"servers":[7,{"name":"a","name":"b"},` + fakeregistry.Server("a/b", "1", "") + `],"metadata":{"next_cursor":"n"}}`))
 	if page, err := open(t, fake).List(t.Context(), registry.Query{}); err != nil || len(page.Entries) != 1 || page.Next != "n" {
 		t.Error(page, err)
 	}
@@ -108,7 +108,7 @@ func TestFailuresNameTheirCauseInBoundedTime(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			fake, start := fakeregistry.New(), time.Now()
-			fake.Break(tc.fault)
+			fake.SetFault(tc.fault)
 			ctx, cancel := context.WithTimeout(t.Context(), tc.deadline)
 			defer cancel()
 			_, err := open(t, fake).List(ctx, registry.Query{})
@@ -122,8 +122,8 @@ func TestFailuresNameTheirCauseInBoundedTime(t *testing.T) {
 func TestA429IsWaitedOut(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		fake, start := fakeregistry.New(fakeregistry.Server("a/b", "1", "")), time.Now()
-		fake.Break(func(w http.ResponseWriter, r *http.Request) bool {
-			fake.Break(nil)
+		fake.SetFault(func(w http.ResponseWriter, r *http.Request) bool {
+			fake.SetFault(nil)
 			w.Header().Set("Retry-After", "7")
 			return fakeregistry.Throttle(w, r)
 		})

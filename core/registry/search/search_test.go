@@ -103,14 +103,14 @@ func TestNamesRankAboveTitlesAboveDescriptions(t *testing.T) {
 func TestAStalledRegistryCostsThreeSecondsAndTheIndexAnswers(t *testing.T) {
 	withFixture(t, func(f fixture) {
 		f.add("com.example/sky", "Forecasts")
-		f.Break(fakeregistry.Stall)
+		f.SetFault(fakeregistry.Stall)
 		if _, err := f.finder.Search(f.Context(), "forecast", 10); err == nil {
 			f.Error("a stall with no index passed for an empty list")
 		}
-		f.Break(nil)
+		f.SetFault(nil)
 		synced := f.sync().Synced
 		time.Sleep(time.Hour)
-		f.Break(fakeregistry.Stall)
+		f.SetFault(fakeregistry.Stall)
 		start := time.Now()
 		result := f.finds("forecast", "com.example/sky")
 		if took := time.Since(start); took != 3*time.Second || result.Failure == nil || result.SyncDue || !result.Index.Synced.Equal(synced) {
@@ -122,7 +122,7 @@ func TestAStalledRegistryCostsThreeSecondsAndTheIndexAnswers(t *testing.T) {
 func TestWithoutAnIndexASlowRegistryIsWaitedFor(t *testing.T) {
 	withFixture(t, func(f fixture) {
 		f.add("com.example/sky", "Forecasts")
-		f.Break(func(http.ResponseWriter, *http.Request) bool {
+		f.SetFault(func(http.ResponseWriter, *http.Request) bool {
 			time.Sleep(8*time.Second - time.Millisecond)
 			return false
 		})
@@ -137,7 +137,7 @@ func TestEachServerIsListedOnceAtItsLatestVersion(t *testing.T) {
 		for _, version := range []string{"1.0.0", "9.0.0", "10.0.0"} {
 			f.Publish(fakeregistry.Server("com.example/sky", version, "Forecasts"))
 		}
-		f.Break(fakeregistry.Repeat)
+		f.SetFault(fakeregistry.ListAllVersions)
 		live := f.finds("sky", "com.example/sky")
 		if asked := f.Requests()[0]; !strings.Contains(asked, "version=latest") {
 			f.Errorf("asked %s", asked)
@@ -259,7 +259,7 @@ func TestASyncResumesAndMissesNothingThatChangedMeanwhile(t *testing.T) {
 func TestAForgottenCursorStartsThePassAgain(t *testing.T) {
 	withFixture(t, func(f fixture) {
 		f.addMany(150)
-		f.Break(func(rw http.ResponseWriter, r *http.Request) bool {
+		f.SetFault(func(rw http.ResponseWriter, r *http.Request) bool {
 			if r.URL.Query().Has("cursor") {
 				return fakeregistry.Fail(rw, r)
 			}
@@ -269,7 +269,7 @@ func TestAForgottenCursorStartsThePassAgain(t *testing.T) {
 		if err := f.finder.Sync(f.Context(), func(ports.IndexState) {}); err == nil {
 			f.Fatal("the failure was not reported")
 		}
-		f.Break(nil)
+		f.SetFault(nil)
 		if state := f.sync(); state.Servers != 150 {
 			f.Errorf("the index is %+v", state)
 		}
@@ -278,7 +278,7 @@ func TestAForgottenCursorStartsThePassAgain(t *testing.T) {
 
 func TestASyncStopsIfPagesRepeat(t *testing.T) {
 	withFixture(t, func(f fixture) {
-		f.Break(func(rw http.ResponseWriter, r *http.Request) bool {
+		f.SetFault(func(rw http.ResponseWriter, r *http.Request) bool {
 			fmt.Fprintf(rw, `{"servers":[],"metadata":{"nextCursor":"%t"}}`, r.URL.Query().Get("cursor") != "true")
 			return true
 		})
