@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 
@@ -148,19 +149,25 @@ func (c call) addAgent(_ context.Context, p NewAgent) (Agent, error) {
 	return c.describeAgent(p.Agent, nil), nil
 }
 
-// previewAgentRemoval names the agent, its servers and its subscriptions. It reads
-// only the servers' keys, since an agent with damaged records must be removable too.
+// previewAgentRemoval names the agent, its servers and its subscriptions, and counts its other
+// records. It reads only the servers' keys, since an agent with damaged records must be removable too.
 func (c call) previewAgentRemoval(ctx context.Context, p OfAgent) (planned plan.Plan, err error) {
 	all := server.ID{Agent: p.Agent}
-	err = c.Vault.View(ctx, func(tx vault.Tx) (shared error) {
+	err = c.Vault.View(ctx, func(tx vault.Tx) error {
 		deletes := []plan.Item{{Kind: plan.Agent, Name: p.Agent}}
 		for _, key := range vault.Servers.Keys(tx, all.Key()) {
-			id := server.ID{Agent: p.Agent, Name: strings.TrimPrefix(key, all.Key())}
-			deletes, shared = append(deletes, plan.Item{Kind: plan.Server, Name: id.Name}), errors.Join(shared, vault.Servers.CheckUnshared(tx, id))
+			deletes = append(deletes, plan.Item{Kind: plan.Server, Name: strings.TrimPrefix(key, all.Key())})
 		}
 		subscriptions, _ := events.PlanItems(tx, all) // A damaged one is removed without being named.
-		planned = plan.New(plan.Changes{Deletes: append(deletes, subscriptions...)}, all)
-		return shared
+		deletes = append(deletes, subscriptions...)
+		counts, err := vault.CountRemoval(tx, all)
+		for _, contents := range slices.Sorted(maps.Keys(counts)) {
+			if contents != vault.ServerRows && contents != vault.SubscriptionRows {
+				deletes = append(deletes, plan.Item{Kind: plan.Records, Name: string(contents), Count: counts[contents]})
+			}
+		}
+		planned = plan.New(plan.Changes{Deletes: deletes}, all)
+		return err
 	})
 	return planned, err
 }

@@ -44,8 +44,9 @@ func TestAWorkspaceMayNotDependOnWhereTheGatewayWasStarted(t *testing.T) {
 
 func TestAnAgentIsRemovedOnlyAsItsPlanSaid(t *testing.T) {
 	f := newFixture(t)
+	must(f, admin.TokenCreate, admin.NewToken{Agent: "nova"})
 	planned := must(f, admin.AgentRemovePreview, nova)
-	want(f, plan.Describe(planned.Deletes), []string{"the agent nova", "the server notes"})
+	want(f, plan.Describe(planned.Deletes), []string{"the agent nova", "the server notes", "the tokens (1)"})
 	f.addServer("nova", "mail")
 	if _, err := try(f, admin.AgentRemove, admin.RemoveAgent{OfAgent: nova, Digest: planned.Digest}); !errors.Is(err, plan.ErrStale) {
 		t.Errorf("with the earlier plan: %v", err)

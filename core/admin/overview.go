@@ -56,11 +56,13 @@ func (c call) overview(ctx context.Context, _ None) (o Overview, err error) {
 	return o, errors.Join(agentsErr, serversErr, reviewsErr)
 }
 
-// openProblems reports the audit log as it was last verified.
+// openProblems goes by the latest verification of the audit log, and starts none.
 func (c call) openProblems(ctx context.Context) doctor.Report {
 	state := doctor.State{Vault: c.Vault, Agents: c.Agents, Subscriptions: c.Events.List, Work: c.Work.List, Wording: c.Wording}
-	return state.OpenProblems(ctx, *cmp.Or(c.lastVerified.Load(), &audit.Report{}))
+	return state.OpenProblems(ctx, c.verified())
 }
+
+func (c call) verified() audit.Report { return *cmp.Or(c.lastVerified.Load(), &audit.Report{}) }
 
 // Diagnosis is the result of every check, made with the gateway's user and PATH.
 type Diagnosis struct {
@@ -70,5 +72,9 @@ type Diagnosis struct {
 
 func (c call) diagnose(ctx context.Context, p AnyAgent) (Diagnosis, error) {
 	report := c.Diagnose(ctx, p.Agent)
+	brokenChain := slices.ContainsFunc(report, func(f doctor.Finding) bool { return f.Check == "audit" && f.Level == doctor.Fault })
+	if brokenChain != (c.verified().Err() != nil) {
+		_, _ = c.verifyAudit(ctx, None{}) // This only brings the open problems up to date.
+	}
 	return Diagnosis{report.Healthy(), report}, ctx.Err()
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/toolgate/toolgate/core/admin"
+	"github.com/toolgate/toolgate/core/admin/doctor"
 	"github.com/toolgate/toolgate/core/store/audit"
 )
 
@@ -37,4 +38,16 @@ func TestABrokenAuditChainIsAnOpenProblemUntilItVerifiesAgain(t *testing.T) {
 	f.log.verified = audit.Report{}
 	want(f, must(f, admin.AuditVerify, admin.None{}).Intact, true)
 	want(f, f.openProblems(), nil)
+}
+
+func TestTheOverviewAgreesWithTheLatestFullCheck(t *testing.T) {
+	f := newFixture(t)
+	f.log.verified = audit.Report{Findings: []audit.Finding{{Flaw: audit.Edited}}}
+	f.Diagnose = func(context.Context, string) doctor.Report {
+		return doctor.Report{{Level: doctor.Fault, Check: "audit"}}
+	}
+	f.api = admin.New(f.Dependencies)
+	want(f, f.openProblems(), nil)
+	want(f, must(f, admin.DoctorCheck, admin.AnyAgent{}).Healthy, false)
+	want(f, f.openProblems(), []string{"fault audit "})
 }

@@ -70,7 +70,7 @@ func ParseSpan(parameter, text string) (time.Duration, error) {
 	length, err := time.ParseDuration(text)
 	if count, inDays := strings.CutSuffix(text, "d"); inDays {
 		var days uint64
-		days, err = strconv.ParseUint(count, 10, 16) // more would overflow
+		days, err = strconv.ParseUint(count, 10, 16) // More days would overflow.
 		length = time.Duration(days) * 24 * time.Hour
 	}
 	if err != nil || length <= 0 {

@@ -94,7 +94,7 @@ func (t *throttle) admit(name, peer string, now time.Time) (undo func(), err err
 var wrongPasswords = vault.Declare[int]("wrong_passwords", vault.HomeOwned, vault.KeepCurrent)
 
 // UseSharedStore prepares a new directory for a store that other gateways share. catchUp
-// returns once this process has revision of all that they have written.
+// returns once this process has seen all that they have written.
 func (d *Directory) UseSharedStore(catchUp func(context.Context) error) { d.catchUp = catchUp }
 
 // admit counts an attempt as wrong until undo is called. The count in memory comes

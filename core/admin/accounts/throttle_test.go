@@ -19,7 +19,7 @@ func TestSprayingIsLimitedByPeerAndByName(t *testing.T) {
 			}
 		}
 		if _, err := guard.admit("bob", "here", time.Unix(0, 0).Add(2*throttleWindow)); err != nil || len(guard.counters) != 3 {
-			t.Errorf("later: %v, with %d tallies kept", err, len(guard.counters))
+			t.Errorf("later: %v, with %d counters kept", err, len(guard.counters))
 		}
 	}
 }

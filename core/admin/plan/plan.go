@@ -43,6 +43,8 @@ const (
 	EndedSubscription Kind = "ended_subscription"
 	// Entry is a server's entry in a client's config.
 	Entry Kind = "entry"
+	// Records are stored things that are only counted. Their name is a plural noun, such as "tokens".
+	Records Kind = "records"
 )
 
 // phrases has the words for each kind whose own name would not do.
@@ -63,6 +65,8 @@ type Item struct {
 	Name string `json:"name,omitzero"`
 	// Events is the number of stored events that go with a subscription.
 	Events int `json:"events,omitzero"`
+	// Count is the number of [Records].
+	Count int `json:"count,omitzero"`
 }
 
 // String names the item for a person, as in "the header X-Key".
@@ -73,6 +77,8 @@ func (i Item) String() string {
 	}
 	text := strings.TrimSpace("the " + phrase + " " + i.Name)
 	switch {
+	case i.Kind == Records:
+		return fmt.Sprintf("the %s (%d)", i.Name, i.Count)
 	case i.Events == 1:
 		text += " with 1 stored event"
 	case i.Events > 1:
@@ -110,11 +116,11 @@ type Plan struct {
 // time at which a server was last changed. The basis is digested as JSON, so a
 // secret in it counts only as present or absent.
 //
-// The counts of events are left out, or no plan for a busy subscription could ever be applied.
+// Counts are left out, or no plan for a busy agent or subscription could ever be applied.
 func New[B any](changes Changes, basis B) Plan {
 	lost := slices.Concat(changes.Replaces, changes.Deletes)
 	for i := range lost {
-		lost[i].Events = 0
+		lost[i].Events, lost[i].Count = 0, 0
 	}
 	sum := sha256.Sum256(slices.Concat(rawjson.Encode(basis), rawjson.Encode(lost)))
 	return Plan{Changes: changes, Digest: hex.EncodeToString(sum[:])}
