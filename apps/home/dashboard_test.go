@@ -309,7 +309,7 @@ func TestAdministrationFormsTakeEffect(t *testing.T) {
 		holds(t, s.get("/servers/nova/shady"), true, "bearer", "X-Team", "<dd>on</dd>")
 		s.post(done, "/servers/nova/shady/remove")
 		s.page(http.StatusNotFound, http.MethodGet, "/servers/nova/shady")
-		s.post(done, "/agents/nova/remove")
+		s.post(done, "/agents/nova/remove", "digest", hidden(s.post(http.StatusOK, "/agents/nova/remove"), "digest"))
 		holds(t, s.get("/agents"), true, "No agents yet")
 	})
 }

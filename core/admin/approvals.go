@@ -109,6 +109,9 @@ func (c call) listGrants(ctx context.Context, p AnyAgent) (Grants, error) {
 }
 
 func (c call) revokeGrant(ctx context.Context, p OfID) (None, error) {
+	if Admins.Includes(c.caller) { // This also reaches a grant that an edit of agent.toml has taken off the list.
+		return None{}, c.Inbox.Revoke(ctx, "", p.ID, c.caller.Name)
+	}
 	visible, err := c.listGrants(ctx, AnyAgent{})
 	if err != nil {
 		return None{}, err
