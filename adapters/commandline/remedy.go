@@ -3,6 +3,8 @@
 package commandline
 
 import (
+	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/toolgate/toolgate/core/mcp/plaintext"
@@ -86,6 +88,14 @@ func Command(r problem.Remedy) string {
 		words = append(words, "--", "COMMAND")
 	}
 	return plaintext.ShellQuote(words...)
+}
+
+// InHome is [Command] for the home in dir, which it names unless that is the default one.
+func InHome(dir string, r problem.Remedy) string {
+	if userHome, _ := os.UserHomeDir(); dir != filepath.Join(userHome, ".toolgate") {
+		r = r.Set("home", dir)
+	}
+	return Command(r)
 }
 
 // Flags returns options as the words of a command line.

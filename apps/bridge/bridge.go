@@ -111,7 +111,7 @@ func list(c *cli.Context, h *home.Home) error {
 	if _, err := console.Args(c, 0, 0); err != nil {
 		return err
 	}
-	records, err := h.SignIn.Standalone(c.Context)
+	records, err := h.SignIn().Standalone(c.Context)
 	if err != nil {
 		return err
 	}
@@ -133,7 +133,7 @@ func forget(c *cli.Context, h *home.Home) error {
 	if err != nil {
 		return err
 	}
-	records, err := h.SignIn.Standalone(c.Context)
+	records, err := h.SignIn().Standalone(c.Context)
 	if err != nil {
 		return err
 	}
@@ -142,7 +142,7 @@ func forget(c *cli.Context, h *home.Home) error {
 		return errors.New("no sign-in has that name or host: `toolgate bridge list` shows them")
 	}
 	for _, record := range records {
-		done, failure := h.SignIn.Forget(c.Context, record.Name, c.Bool("revoke"))
+		done, failure := h.SignIn().Forget(c.Context, record.Name, c.Bool("revoke"))
 		if err = errors.Join(err, failure); failure != nil && done.Revocation != signin.Failed {
 			continue
 		}

@@ -39,7 +39,7 @@ func addServer(c *cli.Context, h *home.Home) error {
 	if err != nil || len(words) == 0 {
 		return console.UsageError(c)
 	}
-	p := admin.NewServer{OfServer: namedServer(h, args[0]), Command: words[0], Args: server.NewCommand(words).Args, NoProbe: c.Bool("no-probe")}
+	p := admin.NewServer{OfServer: namedServer(c, args[0]), Command: words[0], Args: server.NewCommand(words).Args, NoProbe: c.Bool("no-probe")}
 	if c.String("dir") != "" {
 		if p.Dir, err = filepath.Abs(c.String("dir")); err != nil {
 			return err

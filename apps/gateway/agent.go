@@ -42,7 +42,7 @@ func addAgent(c *cli.Context, h *home.Home, name string) (err error) {
 		}
 	}
 	added, err := administer(c, h, admin.AgentAdd, params)
-	return conclude(c, err, fmt.Sprintf("Added agent %s.\n  Rules:     %s\n  Workspace: %s", name, h.Agents.Path(name), added.Workspace))
+	return conclude(c, err, fmt.Sprintf("Added agent %s.\n  Rules:     %s\n  Workspace: %s", name, h.AgentFile(name), added.Workspace))
 }
 
 func pauseAction(method *admin.Method[admin.OfAgent, admin.PauseResult], changed, unchanged string) cli.ActionFunc {
@@ -82,7 +82,7 @@ func listAgents(c *cli.Context, h *home.Home) error {
 	}
 	rows := make([]agentRow, len(list.Agents))
 	for i, a := range list.Agents {
-		rows[i] = agentRow{a.Name, a.Workspace, a.Runtime, h.Agents.Path(a.Name), a.Paused, a.Problem}
+		rows[i] = agentRow{a.Name, a.Workspace, a.Runtime, h.AgentFile(a.Name), a.Paused, a.Problem}
 		if a.Problem != "" {
 			console.Tell(c, a.Problem)
 		}

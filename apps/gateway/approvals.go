@@ -44,7 +44,7 @@ func approvalsCommand() *cli.Command {
 }
 
 func listCards(c *cli.Context, h *home.Home) error {
-	list, err := administer(c, h, admin.ApprovalList, admin.CardFilter{Agent: h.NamedAgent})
+	list, err := administer(c, h, admin.ApprovalList, admin.CardFilter{Agent: console.NamedAgent(c)})
 	if err != nil {
 		return err
 	}
@@ -100,7 +100,7 @@ func decideCard(c *cli.Context, h *home.Home, decision admin.ApprovalDecision) e
 }
 
 func listGrants(c *cli.Context, h *home.Home) error {
-	list, err := administer(c, h, admin.GrantList, admin.AnyAgent{Agent: h.NamedAgent})
+	list, err := administer(c, h, admin.GrantList, admin.AnyAgent{Agent: console.NamedAgent(c)})
 	if err != nil {
 		return err
 	}
@@ -117,7 +117,7 @@ func revokeGrant(c *cli.Context, h *home.Home, id string) error {
 	id = cardID(id)
 	list, err := administer(c, h, admin.GrantList, admin.AnyAgent{})
 	if i := slices.IndexFunc(list.Grants, func(g approval.Grant) bool { return g.ID == id }); i >= 0 {
-		err = checkOwner(h, "standing approval "+id, list.Grants[i].Agent)
+		err = checkOwner(c, "standing approval "+id, list.Grants[i].Agent)
 	}
 	if err == nil {
 		_, err = administer(c, h, admin.GrantRevoke, admin.OfID{ID: id})
@@ -130,7 +130,7 @@ func findCard(c *cli.Context, h *home.Home, id string) (approval.Card, error) {
 	if err != nil {
 		return card, err
 	}
-	return card, checkOwner(h, "card "+card.ID, card.Agent)
+	return card, checkOwner(c, "card "+card.ID, card.Agent)
 }
 
 func cardID(typed string) string { return strings.ToLower(strings.TrimSpace(typed)) }

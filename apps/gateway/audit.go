@@ -45,7 +45,7 @@ func showAudit(c *cli.Context, h *home.Home) error {
 		return err
 	}
 	filter := audit.Filter{
-		Agent: h.NamedAgent, Server: c.String("server"), Tool: c.String("tool"),
+		Agent: console.NamedAgent(c), Server: c.String("server"), Tool: c.String("tool"),
 		Event: audit.Event(c.String("event")), Verdict: c.String("verdict"), Since: since,
 	}
 	records, err := administer(c, h, admin.AuditStream, admin.AuditQuery{Filter: filter, Last: c.Int("last"), Follow: c.Bool("follow")})

@@ -103,11 +103,11 @@ func conditionsOf(c *cli.Context) rawjson.Value {
 
 func readRule(c *cli.Context, h *home.Home, name string) (rule admin.NewAutopilotRule, err error) {
 	rule = admin.NewAutopilotRule{
-		Name: name, Agent: h.Agent(), AllAgents: c.Bool("all-agents"), When: conditionsOf(c),
+		Name: name, Agent: console.Agent(c), AllAgents: c.Bool("all-agents"), When: conditionsOf(c),
 		To: c.String("to"), Skill: c.String("skill"), ReadOnly: c.Bool("read-only"), Budget: new(c.Int("budget")),
 	}
 	if rule.AllAgents {
-		rule.Agent = h.NamedAgent
+		rule.Agent = console.NamedAgent(c)
 	}
 	for action, chosen := range map[autopilot.Action]bool{autopilot.Delegate: c.IsSet("prompt"), autopilot.RunSkill: c.IsSet("skill"), autopilot.Notify: c.Bool("notify")} {
 		if chosen && rule.Action != "" {
@@ -143,7 +143,7 @@ func addRule(c *cli.Context, h *home.Home, name string) error {
 }
 
 func listRules(c *cli.Context, h *home.Home) error {
-	list, err := administer(c, h, admin.AutopilotList, admin.AnyAgent{Agent: h.NamedAgent})
+	list, err := administer(c, h, admin.AutopilotList, admin.AnyAgent{Agent: console.NamedAgent(c)})
 	if err != nil {
 		return err
 	}
@@ -220,7 +220,7 @@ func workLogCommand(usage string, of func(name string) admin.WorkFilter) *cli.Co
 		},
 		Action: optionalArg(func(c *cli.Context, h *home.Home, name string) error {
 			filter := of(name)
-			filter.Agent, filter.State, filter.Before, filter.Limit = h.NamedAgent, autopilot.State(c.String("state")), c.Int64("before"), c.Int("limit")
+			filter.Agent, filter.State, filter.Before, filter.Limit = console.NamedAgent(c), autopilot.State(c.String("state")), c.Int64("before"), c.Int("limit")
 			page, err := administer(c, h, admin.AutopilotLog, filter)
 			if err != nil {
 				return err

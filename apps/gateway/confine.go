@@ -8,6 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/toolgate/toolgate/adapters/commandline"
 	ossandbox "github.com/toolgate/toolgate/adapters/sandbox"
 	"github.com/toolgate/toolgate/apps/home"
 	"github.com/toolgate/toolgate/apps/internal/console"
@@ -40,7 +41,7 @@ func confineServer(c *cli.Context, h *home.Home, name string) error {
 	if err != nil {
 		return err
 	}
-	named := namedServer(h, name)
+	named := namedServer(c, name)
 	if c.Bool("reset") && (!limits.IsZero() || c.Bool("add")) {
 		return errors.New("--reset takes no other limits: without --add, those replace the old ones anyway")
 	} else if limits.IsZero() && !c.Bool("reset") {
@@ -55,7 +56,7 @@ func confineServer(c *cli.Context, h *home.Home, name string) error {
 		return err
 	}
 	if !c.Bool("json") {
-		console.Print(c, fmt.Sprintf("Saved the limits of %s for agent %s.", name, h.Agent()))
+		console.Print(c, fmt.Sprintf("Saved the limits of %s for agent %s.", name, console.Agent(c)))
 		if dropped := droppedFlags(changed.Before.Limits, changed.Limits); dropped != "" {
 			console.Print(c, plaintext.Line("It no longer has "+dropped+". --add keeps what a server has."))
 		}
@@ -82,14 +83,14 @@ func printConfinement(c *cli.Context, h *home.Home, name string, shown install.C
 	if c.Bool("json") {
 		return console.PrintJSON(c, shown)
 	}
-	text := name + ", for agent " + h.Agent() + describeReach(&shown.Reach, confineCommandOf(h, server.ID{Agent: h.Agent(), Name: name}))
+	text := name + ", for agent " + console.Agent(c) + describeReach(&shown.Reach, confineCommandOf(h, server.ID{Agent: console.Agent(c), Name: name}))
 	console.Print(c, text+labelled("Home", shown.Reach.Home))
 	return nil
 }
 
 // confineCommandOf returns a function that words the command which gives a stored server more.
 func confineCommandOf(h *home.Home, id server.ID) func(server.Limits) string {
-	return func(more server.Limits) string { return h.ConfineCommand(id, more) }
+	return func(more server.Limits) string { return commandline.InHome(h.Dir, sandbox.Widen(id, more)) }
 }
 
 // describeReach gives the lines of a preview that say what a local server may reach. The function give

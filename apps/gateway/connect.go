@@ -43,8 +43,8 @@ func connect(c *cli.Context, h *home.Home) error {
 	if err != nil {
 		return err
 	}
-	id, err := h.Server(args[0])
-	if err != nil {
+	id := server.ID{Agent: console.Agent(c), Name: args[0]}
+	if err := id.Check(); err != nil {
 		return err
 	}
 	how := console.Consent{Listener: browser.Options{Port: c.Int("callback-port")}, NoBrowser: c.Bool("no-browser"), NoWait: c.Bool("no-wait")}
@@ -120,7 +120,7 @@ func completeSignIn(c *cli.Context, h *home.Home) error {
 			return err
 		}
 	}
-	done, err := administer(c, h, admin.RemoteComplete, admin.CallbackAddress{URL: address, For: server.ID{Agent: h.NamedAgent, Name: name}})
+	done, err := administer(c, h, admin.RemoteComplete, admin.CallbackAddress{URL: address, For: server.ID{Agent: console.NamedAgent(c), Name: name}})
 	if err == nil {
 		printConnection(c, done)
 	}

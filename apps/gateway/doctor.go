@@ -26,7 +26,7 @@ func diagnose(c *cli.Context) error {
 	if _, err := console.Args(c, 0, 0); err != nil {
 		return err
 	}
-	report, err := home.Diagnose(c.Context, console.HomeOptions(c))
+	report, err := home.Diagnose(c.Context, console.HomeOptions(c), console.NamedAgent(c))
 	switch {
 	case err != nil:
 	case c.Bool("json"):

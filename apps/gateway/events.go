@@ -49,7 +49,7 @@ func eventsCommand() *cli.Command {
 }
 
 func discoverEvents(c *cli.Context, h *home.Home, name string) error {
-	offer, err := administer(c, h, admin.EventsDiscover, admin.EventSource{Agent: h.Agent(), Server: name})
+	offer, err := administer(c, h, admin.EventsDiscover, admin.EventSource{Agent: console.Agent(c), Server: name})
 	switch {
 	case err != nil:
 		return err
@@ -78,7 +78,7 @@ func discoverEvents(c *cli.Context, h *home.Home, name string) error {
 }
 
 func listSubscriptions(c *cli.Context, h *home.Home) error {
-	list, err := administer(c, h, admin.EventsList, admin.AnyAgent{Agent: h.NamedAgent})
+	list, err := administer(c, h, admin.EventsList, admin.AnyAgent{Agent: console.NamedAgent(c)})
 	if err != nil {
 		return err
 	}
@@ -121,7 +121,7 @@ func listEvents(c *cli.Context, h *home.Home) error {
 	if limit < 1 {
 		return errors.New("--limit takes a number from 1 up")
 	}
-	filter := admin.EventFilter{Agent: h.NamedAgent, Server: c.String("server"), Subscription: c.String("subscription")}
+	filter := admin.EventFilter{Agent: console.NamedAgent(c), Server: c.String("server"), Subscription: c.String("subscription")}
 	var events []subscription.Event
 	more := true
 	for more && len(events) < limit {
@@ -192,7 +192,7 @@ func onSubscription(run func(*cli.Context, *home.Home, admin.OfID) error) cli.Ac
 		id = strings.TrimSpace(id)
 		list, err := administer(c, h, admin.EventsList, admin.AnyAgent{})
 		if i := slices.IndexFunc(list.Subscriptions, func(r subscription.Report) bool { return r.ID == id }); i >= 0 {
-			err = checkOwner(h, "subscription "+id, list.Subscriptions[i].Agent)
+			err = checkOwner(c, "subscription "+id, list.Subscriptions[i].Agent)
 		}
 		if err != nil {
 			return err

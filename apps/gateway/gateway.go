@@ -75,9 +75,9 @@ func textOrStdin(c *cli.Context, text string, limit int) (string, error) {
 }
 
 // checkOwner refuses what belongs to another agent than the one that is named, if one is.
-func checkOwner(h *home.Home, what, owner string) error {
-	if h.NamedAgent != "" && owner != h.NamedAgent {
-		return fmt.Errorf("%s belongs to agent %s, not %s: name that agent with --agent", what, owner, h.NamedAgent)
+func checkOwner(c *cli.Context, what, owner string) error {
+	if console.NamedAgent(c) != "" && owner != console.NamedAgent(c) {
+		return fmt.Errorf("%s belongs to agent %s, not %s: name that agent with --agent", what, owner, console.NamedAgent(c))
 	}
 	return nil
 }

@@ -12,6 +12,8 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/toolgate/toolgate/adapters/commandline"
+	"github.com/toolgate/toolgate/adapters/config/clientconfig"
+	"github.com/toolgate/toolgate/adapters/store/localdisk"
 	"github.com/toolgate/toolgate/apps/home"
 	"github.com/toolgate/toolgate/apps/internal/console"
 	"github.com/toolgate/toolgate/core/admin"
@@ -45,7 +47,7 @@ func importServers(c *cli.Context, h *home.Home, source string) error {
 	if err != nil {
 		return err
 	}
-	p := admin.Import{Agent: h.Agent(), NoProbe: c.Bool("no-probe")}
+	p := admin.Import{Agent: console.Agent(c), NoProbe: c.Bool("no-probe")}
 	p.Source = admin.Source{Manifest: &read, Only: commaSeparated(c, "only"), AllowPrivate: c.StringSlice("allow-private")}
 	if p.Env, err = givenValues(c); err != nil {
 		return err
@@ -87,9 +89,11 @@ func readManifest(c *cli.Context, h *home.Home, source string) (read admin.Manif
 		name, input = source, file
 		// A pipe, such as <(curl ...), is treated as untrusted text, as stdin is.
 		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() && !strings.HasPrefix(source, "/dev/") {
-			if options.Local, err = home.LocalFile(source); err != nil {
+			path, err := localdisk.Abs(source)
+			if err != nil {
 				return read, err
 			}
+			options.Local = clientconfig.LocalFile(path)
 			if filepath.Base(options.Local.Dir) == ".gemini" {
 				options.Syntax = manifest.Dollars
 			}

@@ -49,7 +49,7 @@ func installServer(c *cli.Context, h *home.Home, wanted string) (err error) {
 	case c.Bool("json"):
 		return errors.New("--json is for listing the catalogue; `toolgate tools SERVER --json` lists an installed server's tools")
 	}
-	p := admin.Install{Agent: h.Agent(), ServerName: c.String("as"), NoProbe: c.Bool("no-probe")}
+	p := admin.Install{Agent: console.Agent(c), ServerName: c.String("as"), NoProbe: c.Bool("no-probe")}
 	p.Name, p.Version = splitVersion(wanted)
 	if p.Env, err = givenValues(c); err != nil {
 		return err

@@ -42,7 +42,7 @@ func importOf(entry string) admin.Import {
 }
 
 func storedRemote(c *cli.Context, h *home.Home) (*server.Remote, error) {
-	record, err := h.SignIn.Stored(c.Context, server.ID{Agent: "default", Name: "a"})
+	record, err := h.SignIn().Stored(c.Context, server.ID{Agent: "default", Name: "a"})
 	return record.Remote, err
 }
 
@@ -116,17 +116,6 @@ func TestConnectingCompletesWhatAnInstallLeftOpen(t *testing.T) {
 		}
 		return err
 	})
-}
-
-func TestTheRegistryMayBeOnAPrivateNetwork(t *testing.T) {
-	for host, want := range map[string]bool{"10.1.2.3": true, "[fe80::1]": false} {
-		inHome(t, "[registry]\nurl = 'https://"+host+"'", func(_ *cli.Context, h *home.Home) error {
-			if _, err := h.Registry(); (err == nil) != want {
-				t.Errorf("%s: %v, want it accepted: %t", host, err, want)
-			}
-			return nil
-		})
-	}
 }
 
 func TestAnImportedServerKeepsItsPrivateNetwork(t *testing.T) {

@@ -30,7 +30,7 @@ func policyCommand() *cli.Command {
 }
 
 func showPolicy(c *cli.Context, h *home.Home) error {
-	file, err := administer(c, h, admin.PolicyReadFile, admin.OfAgent{Agent: h.Agent()})
+	file, err := administer(c, h, admin.PolicyReadFile, admin.OfAgent{Agent: console.Agent(c)})
 	if err != nil {
 		return err
 	}
@@ -45,21 +45,21 @@ func applyPolicy(c *cli.Context, h *home.Home, path string) error {
 	if err != nil {
 		return err
 	}
-	current, err := administer(c, h, admin.PolicyReadFile, admin.OfAgent{Agent: h.Agent()})
+	current, err := administer(c, h, admin.PolicyReadFile, admin.OfAgent{Agent: console.Agent(c)})
 	if err != nil {
 		return err
 	}
-	_, err = administer(c, h, admin.PolicyReplaceFile, admin.FileChange{Agent: h.Agent(), Text: &text, Base: current.Digest})
+	_, err = administer(c, h, admin.PolicyReplaceFile, admin.FileChange{Agent: console.Agent(c), Text: &text, Base: current.Digest})
 	if invalid, ok := errors.AsType[*tomlconfig.LineError](err); ok {
 		invalid.File = source
 		return fmt.Errorf("nothing was saved: %w", invalid)
 	} else if err != nil {
 		return err
 	}
-	if applied, err := administer(c, h, admin.PolicyShow, admin.OfAgent{Agent: h.Agent()}); err == nil && len(applied.Rules) == 0 {
+	if applied, err := administer(c, h, admin.PolicyShow, admin.OfAgent{Agent: console.Agent(c)}); err == nil && len(applied.Rules) == 0 {
 		console.Tell(c, "It has no action_rules, so every call is allowed.")
 	}
-	console.Print(c, "Saved as "+h.Agents.Path(h.Agent())+". It holds from the next call.")
+	console.Print(c, "Saved as "+h.AgentFile(console.Agent(c))+". It holds from the next call.")
 	return nil
 }
 
@@ -107,19 +107,19 @@ func skillCommand() *cli.Command {
 }
 
 func listSkills(c *cli.Context, h *home.Home) error {
-	skills, err := administer(c, h, admin.SkillList, admin.OfAgent{Agent: h.Agent()})
+	skills, err := administer(c, h, admin.SkillList, admin.OfAgent{Agent: console.Agent(c)})
 	if err != nil {
 		return err
 	}
 	return console.Table[admin.Skill]{
 		Headings: []string{"AGENT", "SKILL"},
 		Cells:    func(r admin.Skill) []string { return []string{r.Agent, r.Name} },
-		Empty:    "Agent " + h.Agent() + " has no skills. `toolgate skill apply NAME FILE` adds one.",
+		Empty:    "Agent " + console.Agent(c) + " has no skills. `toolgate skill apply NAME FILE` adds one.",
 	}.Print(c, skills)
 }
 
 func showSkill(c *cli.Context, h *home.Home, name string) error {
-	text, err := administer(c, h, admin.SkillShow, admin.Skill{Agent: h.Agent(), Name: name})
+	text, err := administer(c, h, admin.SkillShow, admin.Skill{Agent: console.Agent(c), Name: name})
 	if err != nil {
 		return err
 	}
@@ -131,11 +131,11 @@ func applySkill(c *cli.Context, h *home.Home, args []string) error {
 	if err != nil {
 		return err
 	}
-	_, err = administer(c, h, admin.SkillSave, admin.SkillText{Skill: admin.Skill{Agent: h.Agent(), Name: args[0]}, Text: text})
-	return conclude(c, err, "Saved skill "+args[0]+" of agent "+h.Agent()+".")
+	_, err = administer(c, h, admin.SkillSave, admin.SkillText{Skill: admin.Skill{Agent: console.Agent(c), Name: args[0]}, Text: text})
+	return conclude(c, err, "Saved skill "+args[0]+" of agent "+console.Agent(c)+".")
 }
 
 func removeSkill(c *cli.Context, h *home.Home, name string) error {
-	_, err := administer(c, h, admin.SkillRemove, admin.Skill{Agent: h.Agent(), Name: name})
-	return conclude(c, err, "Removed skill "+name+" of agent "+h.Agent()+".")
+	_, err := administer(c, h, admin.SkillRemove, admin.Skill{Agent: console.Agent(c), Name: name})
+	return conclude(c, err, "Removed skill "+name+" of agent "+console.Agent(c)+".")
 }

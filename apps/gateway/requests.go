@@ -114,7 +114,7 @@ func listRequests(c *cli.Context, h *home.Home) error {
 		},
 		Empty: "No install request is open.",
 	}.Print(c, slices.DeleteFunc(all, func(r install.Request) bool {
-		return !r.State.Open() && !c.Bool("all") || h.NamedAgent != "" && h.NamedAgent != r.Agent
+		return !r.State.Open() && !c.Bool("all") || console.NamedAgent(c) != "" && console.NamedAgent(c) != r.Agent
 	}))
 }
 

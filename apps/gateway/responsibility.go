@@ -47,7 +47,7 @@ func responsibilityCommand() *cli.Command {
 
 func addResponsibility(c *cli.Context, h *home.Home, args []string) (err error) {
 	wanted := admin.NewResponsibility{
-		Name: args[0], Agent: h.Agent(), When: conditionsOf(c), Every: c.String("every"), At: c.String("at"), Cron: c.String("cron"), Zone: c.String("zone"),
+		Name: args[0], Agent: console.Agent(c), When: conditionsOf(c), Every: c.String("every"), At: c.String("at"), Cron: c.String("cron"), Zone: c.String("zone"),
 		ReadOnly: c.Bool("read-only"), MinInterval: c.String("min-interval"), Budget: new(c.Int("budget")), Until: c.String("until"), Replace: c.Bool("replace"),
 	}
 	if c.IsSet("on-events") {
@@ -74,7 +74,7 @@ func addResponsibility(c *cli.Context, h *home.Home, args []string) (err error) 
 }
 
 func listResponsibilities(c *cli.Context, h *home.Home) error {
-	list, err := administer(c, h, admin.ResponsibilityList, admin.AnyAgent{Agent: h.NamedAgent})
+	list, err := administer(c, h, admin.ResponsibilityList, admin.AnyAgent{Agent: console.NamedAgent(c)})
 	if err != nil {
 		return err
 	}

@@ -75,7 +75,7 @@ func findReviews(c *cli.Context, h *home.Home, name string) ([]admin.Review, err
 	if err := server.CheckName("server", name); name != "" && err != nil {
 		return nil, err
 	}
-	list, err := administer(c, h, admin.ReviewList, admin.AnyAgent{Agent: h.NamedAgent})
+	list, err := administer(c, h, admin.ReviewList, admin.AnyAgent{Agent: console.NamedAgent(c)})
 	return slices.DeleteFunc(list.Reviews, func(r admin.Review) bool { return name != "" && r.Server != name }), err
 }
 
@@ -141,8 +141,8 @@ func resetPins(c *cli.Context, h *home.Home, name string) error {
 	if name == "" {
 		return errors.New("name the server whose pins to forget: `toolgate tools review SERVER --reset`")
 	}
-	_, err := administer(c, h, admin.ResetPins, admin.OfServer{Agent: h.Agent(), Name: name})
-	return conclude(c, err, fmt.Sprintf("Forgot the pins of server %s of agent %s. Its next listing counts as its first.", name, h.Agent()))
+	_, err := administer(c, h, admin.ResetPins, admin.OfServer{Agent: console.Agent(c), Name: name})
+	return conclude(c, err, fmt.Sprintf("Forgot the pins of server %s of agent %s. Its next listing counts as its first.", name, console.Agent(c)))
 }
 
 func shortID(r admin.Review) string { return r.ID[:admin.ShortReviewID] }

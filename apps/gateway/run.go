@@ -50,7 +50,7 @@ func runAgent(c *cli.Context, h *home.Home) error {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // A reader that closes the pipe must not end the launcher.
 	stdout, stderr := console.NewTextWriter(c.App.Writer), console.NewTextWriter(c.App.ErrWriter)
 	run, err := administer(c, h, admin.RunStart, admin.NewRun{
-		Agent: h.Agent(), Prompt: prompt, Runtime: c.String("runtime"), Lane: c.String("lane"), Timeout: c.Duration("timeout"),
+		Agent: console.Agent(c), Prompt: prompt, Runtime: c.String("runtime"), Lane: c.String("lane"), Timeout: c.Duration("timeout"),
 		Stdout: stdout, Stderr: stderr,
 		OnStart: func(run admin.Run) {
 			for _, note := range run.DescribeNotes(commandline.WordRemedy) {
@@ -82,7 +82,7 @@ func listRuns(c *cli.Context, h *home.Home, id string) error {
 	}
 	var runs []admin.Run
 	for more := true; more; {
-		page, err := administer(c, h, admin.RunList, admin.RunFilter{Agent: h.NamedAgent, Offset: len(runs), Limit: admin.MaxPage})
+		page, err := administer(c, h, admin.RunList, admin.RunFilter{Agent: console.NamedAgent(c), Offset: len(runs), Limit: admin.MaxPage})
 		if err != nil {
 			return err
 		}
@@ -140,15 +140,15 @@ func modelKeyCommand() *cli.Command {
 func setModelKey(c *cli.Context, h *home.Home) error {
 	key, err := console.ReadSecret(c, "Key")
 	if err == nil {
-		_, err = administer(c, h, admin.ModelKeySet, admin.ModelKey{Agent: h.Agent(), Key: key})
+		_, err = administer(c, h, admin.ModelKeySet, admin.ModelKey{Agent: console.Agent(c), Key: key})
 	}
 	if err == nil {
-		console.Tell(c, "The key of "+h.Agent()+" is sealed.")
+		console.Tell(c, "The key of "+console.Agent(c)+" is sealed.")
 	}
 	return err
 }
 
 func removeModelKey(c *cli.Context, h *home.Home) error {
-	_, err := administer(c, h, admin.ModelKeyRemove, admin.OfAgent{Agent: h.Agent()})
+	_, err := administer(c, h, admin.ModelKeyRemove, admin.OfAgent{Agent: console.Agent(c)})
 	return err
 }

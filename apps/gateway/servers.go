@@ -14,8 +14,8 @@ import (
 	"github.com/toolgate/toolgate/core/server/signin"
 )
 
-func namedServer(h *home.Home, name string) admin.OfServer {
-	return admin.OfServer{Agent: h.Agent(), Name: name}
+func namedServer(c *cli.Context, name string) admin.OfServer {
+	return admin.OfServer{Agent: console.Agent(c), Name: name}
 }
 
 func listCommand() *cli.Command {
@@ -28,7 +28,7 @@ func listCommand() *cli.Command {
 }
 
 func listServers(c *cli.Context, h *home.Home) error {
-	list, err := administer(c, h, admin.ServerList, admin.AnyAgent{Agent: h.NamedAgent})
+	list, err := administer(c, h, admin.ServerList, admin.AnyAgent{Agent: console.NamedAgent(c)})
 	if err != nil {
 		return err
 	}
@@ -50,7 +50,7 @@ func removeCommand() *cli.Command {
 }
 
 func removeServer(c *cli.Context, h *home.Home, name string) error {
-	p := admin.RemoveServer{OfServer: namedServer(h, name)}
+	p := admin.RemoveServer{OfServer: namedServer(c, name)}
 	planned, err := administer(c, h, admin.ServerRemovePreview, p.OfServer)
 	if err != nil {
 		return err
@@ -62,7 +62,7 @@ func removeServer(c *cli.Context, h *home.Home, name string) error {
 	if err != nil {
 		return err
 	}
-	console.Print(c, fmt.Sprintf("Removed %s from agent %s. If a client was set up, `toolgate setup CLIENT` drops its entry there.", name, h.Agent())+
+	console.Print(c, fmt.Sprintf("Removed %s from agent %s. If a client was set up, `toolgate setup CLIENT` drops its entry there.", name, console.Agent(c))+
 		describeLosses("Replaced", "Deleted", removed.Changes))
 	for _, place := range removed.Data {
 		console.Print(c, "Its data is still in "+plaintext.Line(place))
@@ -81,7 +81,7 @@ func disconnectCommand() *cli.Command {
 }
 
 func disconnect(c *cli.Context, h *home.Home, name string) error {
-	p := admin.Disconnect{OfServer: namedServer(h, name), Revoke: c.Bool("revoke")}
+	p := admin.Disconnect{OfServer: namedServer(c, name), Revoke: c.Bool("revoke")}
 	planned, err := administer(c, h, admin.RemoteDisconnectPreview, p)
 	if err != nil {
 		return err

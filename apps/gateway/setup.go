@@ -39,7 +39,7 @@ func setupCommand() *cli.Command {
 
 func setUpClient(c *cli.Context, h *home.Home) error {
 	if c.IsSet("backups") {
-		written, err := administer(c, h, admin.SetupBackups, admin.EntryBackups{OfAgent: admin.OfAgent{Agent: h.Agent()}, Dir: c.String("backups")})
+		written, err := administer(c, h, admin.SetupBackups, admin.EntryBackups{OfAgent: admin.OfAgent{Agent: console.Agent(c)}, Dir: c.String("backups")})
 		if err == nil {
 			console.Print(c, cmp.Or(strings.Join(written, "\n"), "No earlier version of the workspace's .mcp.json is kept."))
 		}
@@ -53,7 +53,7 @@ func setUpClient(c *cli.Context, h *home.Home) error {
 	if err != nil {
 		return err
 	}
-	s, path, err := h.Setup(client, c.String("file"), c.StringSlice("allow-private"))
+	s, path, err := h.Setup(console.Agent(c), client, c.String("file"), c.StringSlice("allow-private"))
 	if err != nil {
 		return err
 	}
@@ -90,7 +90,7 @@ func setUp(c *cli.Context, h *home.Home, p admin.ClientSetup, client clientconfi
 		undo = append(undo, "--file", c.String("file"))
 	}
 	console.Print(c, fmt.Sprintf("Done. Restart %s. `%s` puts the file back.", client.Title, plaintext.ShellQuote(undo...)))
-	console.Print(c, "The rules are in "+h.Agents.Path(h.Agent())+". `toolgate approvals watch` shows the calls that ask.")
+	console.Print(c, "The rules are in "+h.AgentFile(console.Agent(c))+". `toolgate approvals watch` shows the calls that ask.")
 	for _, step := range done.Steps {
 		if step.Unconnected && step.Action != install.LeaveAlone {
 			console.Print(c, fmt.Sprintf("%s works once you have run `%s`.", plaintext.Line(step.Key), commandToConnect(step.Spec.ID)))

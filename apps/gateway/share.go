@@ -39,7 +39,7 @@ func withFlag() cli.Flag {
 
 func onOwnServer(run func(*cli.Context, *home.Home, admin.OfServer) error) cli.ActionFunc {
 	return oneArg(func(c *cli.Context, h *home.Home, name string) error {
-		return run(c, h, namedServer(h, name))
+		return run(c, h, namedServer(c, name))
 	})
 }
 

@@ -36,7 +36,7 @@ func subscribe(c *cli.Context, h *home.Home) error {
 		return err
 	}
 	params := admin.NewSubscription{
-		Agent: h.Agent(), Server: args[0], Names: args[1:],
+		Agent: console.Agent(c), Server: args[0], Names: args[1:],
 		Mode: c.String("mode"), Delivery: c.String("delivery"), ServerKey: c.String("server-key"),
 	}
 	if params.Arguments, err = eventArguments(c, params.Names); err != nil {

@@ -33,14 +33,14 @@ func listTools(c *cli.Context, h *home.Home, named string) error {
 	var tools admin.Tools
 	var failures error
 	if named != "" && !c.Bool("stored") {
-		tools, failures = administer(c, h, admin.ToolRefresh, admin.OfServer{Agent: h.Agent(), Name: named})
+		tools, failures = administer(c, h, admin.ToolRefresh, admin.OfServer{Agent: console.Agent(c), Name: named})
 	} else {
-		tools, failures = administer(c, h, admin.ToolList, admin.ToolQuery{Agent: h.Agent(), Server: named})
+		tools, failures = administer(c, h, admin.ToolList, admin.ToolQuery{Agent: console.Agent(c), Server: named})
 	}
 	for _, listing := range tools.Servers {
 		if len(listing.Unmatched) > 0 {
 			console.Tell(c, fmt.Sprintf("Check the spelling in %s: its rules name tools that %s does not list: %s.",
-				h.Agents.Path(h.Agent()), listing.Server, strings.Join(listing.Unmatched, ", ")))
+				h.AgentFile(console.Agent(c)), listing.Server, strings.Join(listing.Unmatched, ", ")))
 		}
 	}
 	var rows []admin.Explanation
@@ -74,21 +74,21 @@ func explainCall(c *cli.Context, h *home.Home, args []string) error {
 	if err != nil {
 		return err
 	}
-	explained, err := administer(c, h, admin.PolicyExplain, admin.ToolRequest{Agent: h.Agent(), Server: args[0], Tool: args[1], Arguments: arguments})
+	explained, err := administer(c, h, admin.PolicyExplain, admin.ToolRequest{Agent: console.Agent(c), Server: args[0], Tool: args[1], Arguments: arguments})
 	if err != nil {
 		return err
 	}
 	e := explained.Explanation
 	if explained.SharedBy != "" {
-		console.Tell(c, fmt.Sprintf("Agent %s borrows %s from %s, whose rules play no part in its calls.", h.Agent(), e.Server, explained.SharedBy))
+		console.Tell(c, fmt.Sprintf("Agent %s borrows %s from %s, whose rules play no part in its calls.", console.Agent(c), e.Server, explained.SharedBy))
 	}
 	if explained.AgentPaused {
-		console.Tell(c, fmt.Sprintf("Agent %s is paused, so every call is refused until `toolgate agent resume %[1]s`.", h.Agent()))
+		console.Tell(c, fmt.Sprintf("Agent %s is paused, so every call is refused until `toolgate agent resume %[1]s`.", console.Agent(c)))
 	}
 	if c.Bool("json") {
 		return console.PrintJSON(c, e)
 	}
-	console.Print(c, fmt.Sprintf("Effect:   %s\nVerdict:  %s\nRule:     %s\nRules in: %s", effects(e), verdict(e), e.Rule, h.Agents.Path(h.Agent())))
+	console.Print(c, fmt.Sprintf("Effect:   %s\nVerdict:  %s\nRule:     %s\nRules in: %s", effects(e), verdict(e), e.Rule, h.AgentFile(console.Agent(c))))
 	if !e.Listed {
 		console.Tell(c, fmt.Sprintf("The server's last listing has no such tool; `toolgate tools %s` lists it again.", e.Server))
 	}
@@ -131,7 +131,7 @@ func callTool(c *cli.Context, h *home.Home, args []string) error {
 		return err
 	}
 	called, err := administer(c, h, admin.ToolCall, admin.ToolRequest{
-		Agent: h.Agent(), Server: args[0], Tool: args[1], Arguments: arguments, OnProgress: progressPrinter(c),
+		Agent: console.Agent(c), Server: args[0], Tool: args[1], Arguments: arguments, OnProgress: progressPrinter(c),
 	})
 	if failure, ok := errors.AsType[*jsonrpc.Error](err); ok {
 		return fmt.Errorf("%w (error %d)", err, failure.Code)

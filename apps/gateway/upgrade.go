@@ -27,7 +27,7 @@ func outdatedCommand() *cli.Command {
 }
 
 func listOutdated(c *cli.Context, h *home.Home) error {
-	list, err := administer(c, h, admin.ServerOutdated, admin.AnyAgent{Agent: h.NamedAgent})
+	list, err := administer(c, h, admin.ServerOutdated, admin.AnyAgent{Agent: console.NamedAgent(c)})
 	if err != nil {
 		return err
 	}
@@ -61,7 +61,7 @@ func upgradeCommand() *cli.Command {
 
 func upgradeServer(c *cli.Context, h *home.Home, wanted string) error {
 	name, version := splitVersion(wanted)
-	p := admin.Upgrade{OfServer: namedServer(h, name), Version: version, DryRun: true}
+	p := admin.Upgrade{OfServer: namedServer(c, name), Version: version, DryRun: true}
 	if err := reviewUpgrade(c, h, &p); errors.Is(err, install.ErrUpToDate) {
 		console.Print(c, err.Error()+".")
 		return nil

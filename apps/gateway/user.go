@@ -126,9 +126,9 @@ func setApprovers(c *cli.Context, h *home.Home) error {
 	if (len(names) == 0) != c.Bool("none") {
 		return console.UsageError(c)
 	}
-	_, err := administer(c, h, admin.SetApprovers, admin.NamedApprovers{Agent: h.Agent(), Users: names})
+	_, err := administer(c, h, admin.SetApprovers, admin.NamedApprovers{Agent: console.Agent(c), Users: names})
 	who := strings.Join(append([]string{"administrators"}, names...), ", ")
-	return conclude(c, err, "The calls of agent "+h.Agent()+" are decided by: "+who+".")
+	return conclude(c, err, "The calls of agent "+console.Agent(c)+" are decided by: "+who+".")
 }
 
 func setSSOSecret(c *cli.Context, h *home.Home) error {
@@ -168,7 +168,7 @@ func tokenCommand() *cli.Command {
 }
 
 func createToken(c *cli.Context, h *home.Home) error {
-	wanted := admin.NewToken{User: c.String("user"), Agent: h.NamedAgent, Lane: c.String("lane"), Label: c.String("label"), Expires: c.String("expires")}
+	wanted := admin.NewToken{User: c.String("user"), Agent: console.NamedAgent(c), Lane: c.String("lane"), Label: c.String("label"), Expires: c.String("expires")}
 	if (wanted.User == "") == (wanted.Agent == "") {
 		return errors.New("a token is for either a user or an agent: give --user, or else --agent or TOOLGATE_AGENT_ID")
 	}
@@ -189,7 +189,7 @@ func listTokens(c *cli.Context, h *home.Home) error {
 	if err != nil {
 		return err
 	}
-	tokens := slices.DeleteFunc(list.Tokens, func(t accounts.Token) bool { return h.NamedAgent != "" && t.Agent != h.NamedAgent })
+	tokens := slices.DeleteFunc(list.Tokens, func(t accounts.Token) bool { return console.NamedAgent(c) != "" && t.Agent != console.NamedAgent(c) })
 	return console.Table[accounts.Token]{
 		Headings: []string{"ID", "USER", "AGENT", "LANE", "CREATED", "EXPIRES", "LABEL"},
 		Cells: func(t accounts.Token) []string {

@@ -27,7 +27,7 @@ func watchCards(c *cli.Context, h *home.Home) error {
 	if keys != nil {
 		defer keys.restore()
 	}
-	cards, err := administerUntil(ctx, h, admin.ApprovalFollow, admin.AnyAgent{Agent: h.NamedAgent})
+	cards, err := administerUntil(ctx, h, admin.ApprovalFollow, admin.AnyAgent{Agent: console.NamedAgent(c)})
 	if err != nil {
 		return err
 	}

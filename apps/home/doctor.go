@@ -6,11 +6,10 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"path/filepath"
 
 	"github.com/toolgate/toolgate/adapters/commandline"
 	"github.com/toolgate/toolgate/adapters/config/tomlconfig"
-	"github.com/toolgate/toolgate/adapters/sandbox"
+	ossandbox "github.com/toolgate/toolgate/adapters/sandbox"
 	"github.com/toolgate/toolgate/adapters/stdio"
 	"github.com/toolgate/toolgate/adapters/store/boltstore"
 	"github.com/toolgate/toolgate/adapters/store/keyfile"
@@ -26,11 +25,15 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// Diagnose checks a home, whatever state it is in.
-func Diagnose(ctx context.Context, options Options) (doctor.Report, error) {
+// Diagnose checks a home and changes nothing, whatever state the home is in. It
+// checks one agent, or all of them if agent is empty.
+func Diagnose(ctx context.Context, options Options, agent string) (doctor.Report, error) {
+	if err := server.CheckName("agent", agent); agent != "" && err != nil {
+		return nil, err
+	}
 	h, err := open(options, func(dir string) (config.Config, error) {
 		settings := config.Default()
-		if loaded, err := tomlconfig.Load(dir); err == nil { // else that is a finding
+		if loaded, err := tomlconfig.Load(dir); err == nil { // an error becomes a finding later
 			settings.Store, settings.Registry, settings.Network = loaded.Store, loaded.Registry, loaded.Network
 		}
 		return settings, nil
@@ -38,46 +41,46 @@ func Diagnose(ctx context.Context, options Options) (doctor.Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer h.closeDatabase()
-	return h.examine(ctx, h.NamedAgent), nil
+	return h.diagnose(ctx, agent), h.Close()
 }
 
-// examine reads every file anew, as the next process would, and through adapters that write nothing.
-func (h *Home) examine(ctx context.Context, agent string) doctor.Report {
-	paths := doctor.Paths{
-		Home: h.Dir, Config: filepath.Join(h.Dir, "config.toml"), Key: h.KeyFile, Rules: h.Agents.Path,
-		Store: h.storeFile(), Audit: h.auditFile(),
-	}
-	store, keys := boltstore.ReadOnly(paths.Store), keyfile.New(paths.Key)
+// diagnose reads every file again, as the next process would, through adapters that write nothing.
+func (h *Home) diagnose(ctx context.Context, agent string) doctor.Report {
+	s := h.storage
+	store, keys := boltstore.ReadOnly(s.storeFile()), keyfile.New(s.keyFile)
 	var database *doctor.Database
-	if h.Replicated() {
-		store, database = h.database, &doctor.Database{NoPassword: h.database.LacksAuthentication()}
-		database.IgnoredFiles, _ = fs.Glob(os.DirFS(h.Dir), "agents/*/agent.toml") // the pattern is valid
+	if s.database != nil {
+		store, database = s.database, &doctor.Database{NoPassword: s.database.LacksAuthentication()}
+		database.IgnoredFiles, _ = fs.Glob(os.DirFS(s.dir), "agents/*/agent.toml") // the pattern is valid
 	}
 	readOnly := vault.New(store, keys)
-	subscriber, dispatcher := h.Events(), h.work()
+	subscriber, dispatcher := h.automation.subscriber(), h.automation.dispatcher()
 	subscriber.Vault, dispatcher.Vault = readOnly, readOnly
 	subscriber.Gate = func(id server.ID) (gate.Config, error) {
-		return gate.Config{Terms: gatestore.Terms(readOnly, h.Agents, id, nil)}, nil
+		return gate.Config{Terms: gatestore.Terms(readOnly, s.agents, id, nil)}, nil
 	}
-	log := h.auditLog(func() ([]byte, error) { return readOnly.DeriveKey(ctx, "audit") })
+	log := s.openAudit(ctx, readOnly)
 	defer log.Close()
-	relays := commandline.Relays{Home: h.Dir, Locate: func() (string, error) {
-		running, err := os.Executable()
-		return cmp.Or(sandbox.FindProgram(os.Args[0]), running), err
-	}}
-	entry := func(id server.ID, local bool) (install.Entry, error) { return install.EntryOf(relays, id, local) }
+	relays := h.relays
+	if relays.Locate == nil { // the usual way may copy the program into the home
+		relays.Locate = func() (string, error) {
+			running, err := os.Executable()
+			return cmp.Or(ossandbox.FindProgram(os.Args[0]), running), err
+		}
+	}
 	d := doctor.Doctor{
-		State: doctor.State{Vault: readOnly, Agents: h.Agents, Subscriptions: subscriber.List, Work: dispatcher.List, Wording: h.wording},
-		Paths: paths, Disk: localdisk.Disk{}, User: os.Geteuid(), Keys: keys, Store: store, Database: database, VerifyAudit: log.Verify,
-		Config:    func() (config.Config, error) { return tomlconfig.Load(h.Dir) },
-		Workspace: h.Workspace, Entry: entry, Isolation: sandbox.Check, LandlockLimits: sandbox.LandlockLimits,
-		Reach: h.reach, OldDataFolder: h.Homes().OldDataFolder,
+		State: doctor.State{Vault: readOnly, Agents: s.agents, Subscriptions: subscriber.List, Work: dispatcher.List, Wording: commandline.WordRemedy},
+		Paths: doctor.Paths{Home: s.dir, Config: s.configFile(), Key: s.keyFile, Rules: s.agents.Path, Store: s.storeFile(), Audit: s.auditFile()},
+		Disk:  localdisk.Disk{}, User: os.Geteuid(), Keys: keys, Store: store, Database: database, VerifyAudit: log.Verify,
+		Config:    func() (config.Config, error) { return tomlconfig.Load(s.dir) },
+		Entry:     func(id server.ID, local bool) (install.Entry, error) { return install.EntryOf(relays, id, local) },
+		Workspace: h.automation.readWorkspace, Isolation: ossandbox.Check, LandlockLimits: ossandbox.LandlockLimits,
+		Reach: h.sandboxes.reach, OldDataFolder: h.sandboxes.homes().OldDataFolder,
 		Registry: func() (ports.Registry, error) {
-			if _, err := tomlconfig.Load(h.Dir); err != nil { // the default registry may be the wrong one to tell what is installed
+			if _, err := tomlconfig.Load(s.dir); err != nil { // the default registry must not learn what is installed from a private one
 				return nil, errors.New("config.toml, which names the registry, cannot be read")
 			}
-			return h.Registry()
+			return h.network.registry(s.config.Registry.URL)
 		},
 		FindProgram: func(command *server.Command) error {
 			_, err := stdio.FindProgram(command, os.Environ())

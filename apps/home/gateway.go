@@ -7,15 +7,11 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"path/filepath"
+	"slices"
 	"strings"
-	"sync"
-	"time"
 
-	"github.com/toolgate/toolgate/adapters/config/tomlconfig"
-	"github.com/toolgate/toolgate/adapters/notify"
+	"github.com/toolgate/toolgate/adapters/commandline"
 	"github.com/toolgate/toolgate/adapters/oauth/sso"
-	"github.com/toolgate/toolgate/adapters/stdio"
 	"github.com/toolgate/toolgate/adapters/store/keyfile"
 	"github.com/toolgate/toolgate/adapters/web"
 	"github.com/toolgate/toolgate/adapters/web/dashboard"
@@ -24,45 +20,7 @@ import (
 	"github.com/toolgate/toolgate/core/server/address"
 	"github.com/toolgate/toolgate/core/store/secret"
 	"github.com/toolgate/toolgate/core/store/vault"
-	"github.com/toolgate/toolgate/ports"
 )
-
-const originsVariable = "TOOLGATE_ALLOWED_ORIGINS"
-
-// Accounts returns the home's users and tokens.
-func (h *Home) Accounts() *accounts.Directory {
-	book := accounts.New(h.Vault, h.Audit, time.Now)
-	if h.Replicated() {
-		book.UseSharedStore(h.database.CatchUp)
-	}
-	return book
-}
-
-// API returns what carries out the methods. It is made on first use, and touches no file.
-func (h *Home) API() *admin.API {
-	if h.api == nil {
-		h.api = h.newAPI(h.Accounts())
-	}
-	return h.api
-}
-
-func (h *Home) newAPI(book *accounts.Directory) *admin.API {
-	return admin.New(admin.Dependencies{
-		Config: h.Config, Accounts: book, Vault: h.Vault, Agents: h.Agents, Pins: h.Pins, Inbox: h.Inbox,
-		Servers: h.Servers, SignIn: h.SignIn, Audit: h.Audit, Tails: h.tails(), Now: time.Now,
-		Gate: h.Gate, Launcher: sync.OnceValue(h.Launcher), Diagnose: h.examine, Notify: h.Announcer.Send, NewWebhookSecret: notify.NewSecret,
-		Finder: sync.OnceValues(h.Finder), Fetcher: h.fetcher,
-		Backups: admin.Backups{Archiver: h.Backups, Rotator: h.Rotator(), Open: h.OpenBackup, BeforeRestore: h.beginRestore, RemakeWorkspaces: h.RemakeWorkspaces},
-		Wording: h.wording, Events: h.Events(), Work: h.work(), ParseConditions: tomlconfig.ParseConditions,
-	})
-}
-
-func (h *Home) tails() stdio.Tails {
-	return stdio.Tails{
-		Dir:    filepath.Join(h.Dir, "stderr"),
-		Sealer: func() (ports.Sealer, error) { return h.Vault.Sealer(context.Background(), "stderr") },
-	}
-}
 
 // Gateway is the [http.Handler] that the serve command runs: the agents' MCP
 // endpoints, the dashboard, the API, and the addresses for OAuth and events. It
@@ -82,38 +40,39 @@ func (h *Home) Gateway(listen string) (*Gateway, error) {
 	} else if host == "" || net.ParseIP(host).IsUnspecified() {
 		host = "127.0.0.1"
 	}
-	h.Config.Gateway.Listen = listen
+	settings := h.Config
+	settings.Gateway.Listen = listen
 	for text := range strings.FieldsSeq(strings.ReplaceAll(os.Getenv(originsVariable), ",", " ")) {
 		origin, err := address.ParseOrigin(text)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", originsVariable, err)
 		}
-		h.Config.Gateway.AllowedOrigins = append(h.Config.Gateway.AllowedOrigins, origin)
+		settings.Gateway.AllowedOrigins = append(slices.Clip(settings.Gateway.AllowedOrigins), origin)
 	}
-	book := h.Accounts()
-	// Anybody may ask, so the store is opened only when it has changed.
-	opens := vault.Watch(h.Vault, func(vault.Tx) (struct{}, error) { return struct{}{}, nil })
+	users := h.storage.accounts()
+	api := h.newAPI(settings, users)
+	// Anybody may ask whether the gateway is ready, so the store is opened only when it has changed.
+	openStore := vault.Watch(h.storage.vault, func(vault.Tx) (struct{}, error) { return struct{}{}, nil })
 	options := web.Options{
-		NewSealer: keyfile.NewSealer, Wording: h.wording,
-		Settings: h.Config.Gateway, Accounts: book, API: h.newAPI(book), Log: h.Log,
+		Settings: settings.Gateway, Accounts: users, API: api, Log: h.Log, NewSealer: keyfile.NewSealer, Wording: commandline.WordRemedy,
 		Ready: func(ctx context.Context) error {
-			_, err := opens(ctx)
+			_, err := openStore(ctx)
 			return err
 		},
 	}
-	if settings := h.Config.Gateway.SSO; settings.Issuer != "" {
-		client, err := h.Client(secret.New(settings.Issuer), settings.AllowPrivate)
+	if provider := settings.Gateway.SSO; provider.Issuer != "" {
+		client, err := h.network.client(secret.New(provider.Issuer), provider.AllowPrivate)
 		if err != nil {
 			return nil, err
 		}
-		options.SSO = &sso.Provider{Settings: settings, Client: client, Secret: book.SSOSecret}
+		options.SSO = &sso.Provider{Settings: provider, Client: client, Secret: users.SSOSecret}
 	}
 	server := web.New(options)
-	server.AddWorker(options.API.WatchAudit)
+	server.AddWorker(api.WatchAudit)
+	server.MCP(h.gates.endpoint())
 	dashboard.Mount(server)
-	h.mountEndpoint(server)
-	h.mountEvents(server)
-	return &Gateway{server: server, api: options.API, url: cmp.Or(options.Settings.PublicURL, "http://"+net.JoinHostPort(host, port))}, nil
+	h.automation.mount(server, h.Log)
+	return &Gateway{server: server, api: api, url: cmp.Or(settings.Gateway.PublicURL, "http://"+net.JoinHostPort(host, port))}, nil
 }
 
 func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) { g.server.ServeHTTP(w, r) }

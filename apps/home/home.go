@@ -1,15 +1,38 @@
-// Package home wires the use cases to the adapters, for the home that the
-// command line names. Nothing here touches the disk before it is needed, but
-// for config.toml.
+// Package home opens a Toolgate home: the folder with the agents, their servers
+// and sealed credentials, the approvals and the audit log. The toolgate command
+// is built on this package, and a Go program can use it in the same way.
+//
+// To run the gateway inside your own HTTP server:
+//
+//	h, err := home.Open(home.Options{Dir: "/var/lib/toolgate"})
+//	...
+//	defer h.Close()
+//	gateway, err := h.Gateway("127.0.0.1:8080")
+//	...
+//	mux.Handle("/", gateway)
+//	gateway.Run(ctx)
+//
+// [Home.API] carries out whatever a command or the dashboard can. [Home.Relay]
+// and its two siblings serve one client on stdin and stdout. Several processes
+// may use one home at once. To gate a single server without a home, see package
+// [github.com/toolgate/toolgate/apps/gated].
+//
+// This package only connects the use cases in core to the adapters. It is made of these parts:
+//
+//	storage     the store, the key, the agents' files and the audit log
+//	network     the guarded HTTP clients
+//	sandboxes   starting programs in a sandbox
+//	dialer      connecting to a local or a remote server
+//	gates       the gate to each server, and the merged view
+//	automation  events, autopilot and runs
+//	backups     backing up, restoring and changing the key
 package home
 
 import (
 	"cmp"
 	"context"
-	"fmt"
+	"net/http"
 	"os"
-	"path/filepath"
-	"strings"
 	"sync"
 	"time"
 
@@ -19,141 +42,151 @@ import (
 	"github.com/toolgate/toolgate/adapters/config/tomlconfig"
 	"github.com/toolgate/toolgate/adapters/notify"
 	"github.com/toolgate/toolgate/adapters/safehttp"
-	"github.com/toolgate/toolgate/adapters/store/keyfile"
+	ossandbox "github.com/toolgate/toolgate/adapters/sandbox"
 	"github.com/toolgate/toolgate/adapters/store/pgstore"
 	"github.com/toolgate/toolgate/core/admin"
-	"github.com/toolgate/toolgate/core/agent"
+	"github.com/toolgate/toolgate/core/admin/accounts"
+	"github.com/toolgate/toolgate/core/approval"
 	"github.com/toolgate/toolgate/core/approval/inbox"
-	"github.com/toolgate/toolgate/core/gate"
 	"github.com/toolgate/toolgate/core/gate/gatestore"
-	"github.com/toolgate/toolgate/core/mcp/upstream"
-	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/registry/install"
-	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/registry/search"
 	"github.com/toolgate/toolgate/core/server/sandbox"
 	"github.com/toolgate/toolgate/core/server/signin"
 	"github.com/toolgate/toolgate/core/store/config"
-	"github.com/toolgate/toolgate/core/store/vault"
 )
 
-// The environment variables that Toolgate reads.
+// The environment variables that a home reads.
 const (
 	DirVariable     = "TOOLGATE_HOME"
 	laneVariable    = "TOOLGATE_LANE"
 	keyFileVariable = "TOOLGATE_KEY_FILE"
 	storeVariable   = "TOOLGATE_STORE_URL"
+	originsVariable = "TOOLGATE_ALLOWED_ORIGINS"
 )
 
-// Options say which home to open, and how it reports. The zero value opens the
-// home that the toolgate command would, and logs nothing.
+// Options say which home to open. The zero value opens the one that the toolgate command would.
 type Options struct {
 	// Dir is the home's folder. The default is $TOOLGATE_HOME, or else ~/.toolgate.
 	Dir string
-	// Agent is the agent to act for. Empty means the default agent.
-	Agent string
-	// Log gets warnings, and the gateway's requests.
+	// Log gets warnings, and the gateway's requests. The zero value discards them.
 	Log zerolog.Logger
 	// InProject lets local servers work in this process's folder, as those of a
 	// client do. Leave it unset for a gateway, whose folder is nobody's project.
 	InProject bool
+	// IsCommand is set by the toolgate command, so that runs and clients' entries
+	// start this very program. Otherwise they start the toolgate on the PATH.
+	IsCommand bool
 }
 
-// Home is everything that a command works with.
+// Home is an open home. Its fields are for reading only.
 type Home struct {
-	Dir     string
-	KeyFile string
-	Config  config.Config
-	Log     zerolog.Logger
-	// NamedAgent is empty unless the flag or the environment names one.
-	NamedAgent string
+	// Dir and KeyFile are absolute paths.
+	Dir, KeyFile string
+	Config       config.Config
+	Log          zerolog.Logger
 
-	Store     Store
-	Vault     *vault.Vault
-	Agents    *tomlconfig.Agents
-	Audit     AuditLog
-	HTTP      *safehttp.Factory
-	Announcer *notify.Notifier
-	Inbox     *inbox.Inbox
-	Pins      *gatestore.Pins
-	SignIn    *signin.Connector
-	Servers   *install.Servers
-
-	pool func() *upstream.Pool
-	// database is the store if that is PostgreSQL, and else nil.
-	database      *pgstore.Store
-	closeDatabase func()
-	wording       problem.Wording
-	restoring     bool
-	api           *admin.API
-	place         sandbox.Place
-	meters        gate.Meters
+	storage     *storage
+	network     network
+	sandboxes   sandboxes
+	gates       *gates
+	automation  automation
+	relays      commandline.Relays
+	notifier    *notify.Notifier
+	signIn      *signin.Connector
+	servers     *install.Servers
+	api         func() *admin.API
+	stopRetries func()
 }
 
-// Open reads the home's config.toml. Nothing else is read or created until it is needed.
-// The caller must Close the home.
+// Open reads the home's config.toml. Nothing else is read or created until it is
+// needed. The caller must Close the home.
+//
+// If the store is PostgreSQL, Open removes its URL and password from the process's
+// environment, so that no child process inherits them.
 func Open(options Options) (*Home, error) {
 	return open(options, tomlconfig.Load, pgstore.Options{})
 }
 
-// Close finishes pending writes and notices, and releases the store.
-func (h *Home) Close() error {
-	defer h.closeDatabase()
-	h.SignIn.Close()
-	h.Announcer.Close()
-	return h.Audit.Close()
-}
+func open(options Options, loadConfig func(dir string) (config.Config, error), database pgstore.Options) (*Home, error) {
+	s, err := openStorage(options.Dir, loadConfig, database)
+	if err != nil {
+		return nil, err
+	}
+	h := &Home{Dir: s.dir, KeyFile: s.keyFile, Config: s.config, Log: options.Log, storage: s, relays: commandline.Relays{Home: s.dir}}
+	if !options.IsCommand {
+		h.relays.Locate = func() (string, error) { return cmp.Or(ossandbox.FindProgram("toolgate"), "toolgate"), nil }
+	}
+	h.network = network{safehttp.New(safehttp.Options{CAFile: s.config.Network.CAFile}), h.Log}
+	h.sandboxes = sandboxes{s, h.Log}
+	h.notifier = newNotifier(s, h.network)
+	h.signIn = newSignIn(s, h.network, h.notifier)
 
-func open(options Options, load func(dir string) (config.Config, error), use pgstore.Options) (h *Home, err error) {
-	h = &Home{NamedAgent: options.Agent, Log: options.Log, wording: commandline.WordRemedy}
+	dialer := &dialer{sandboxes: h.sandboxes, network: h.network, signIn: h.signIn}
 	if options.InProject {
 		dir, _ := os.Getwd() // a folder that has been deleted is no project
-		h.place = sandbox.ClientPlace(dir, os.Getenv)
+		dialer.place = sandbox.ClientPlace(dir, os.Getenv)
 	}
-	if err := server.CheckName("agent", h.Agent()); err != nil {
-		return nil, err
-	}
-	if h.Dir, err = absolute(cmp.Or(options.Dir, os.Getenv(DirVariable), "~/.toolgate")); err != nil {
-		return nil, fmt.Errorf("find the home (--home names one): %w", err)
-	}
-	if h.Config, err = load(h.Dir); err != nil {
-		return nil, err
-	}
-	if h.KeyFile, err = absolute(cmp.Or(os.Getenv(keyFileVariable), filepath.Join(h.Dir, "keyfile"))); err != nil {
-		return nil, err
-	}
+	h.gates = &gates{storage: s, log: h.Log, dialer: dialer, pins: gatestore.NewPins(s.vault, s.audit, time.Now), inbox: newInbox(s, h.notifier)}
+	h.automation = automation{storage: s, gates: h.gates, sandboxes: h.sandboxes, network: h.network, relays: h.relays, notifier: h.notifier}
+	// Adding a server tries it out, and starting one installs its package, so these refer to each other.
+	h.servers = h.newServers()
+	dialer.servers, h.gates.settings = h.servers, h.servers.Settings
 
-	h.pool = sync.OnceValue(func() *upstream.Pool { return h.newPool(upstream.AgentShare(h.Config.Endpoint.MaxLocalServers)) })
-	if err := h.wireStore(use); err != nil {
-		return nil, err
-	}
-	h.Vault = vault.New(h.Store, homeKeys{keyfile.New(h.KeyFile), h.Dir})
-	if h.Agents = tomlconfig.NewAgents(h.Dir); h.Replicated() {
-		h.Agents = tomlconfig.NewStoredAgents(h.Dir, h.Vault, h.Store)
-	}
-	h.Audit = h.auditLog(func() ([]byte, error) { return h.Vault.DeriveKey(context.Background(), "audit") })
-	h.HTTP = safehttp.New(safehttp.Options{CAFile: h.Config.Network.CAFile})
-	h.Pins = gatestore.NewPins(h.Vault, h.Audit, time.Now)
-	h.wireApprovals()
-	h.wireSignIn()
-	h.wireServers()
-	h.closeDatabase = h.keepDatabase()
+	h.api = sync.OnceValue(func() *admin.API { return h.newAPI(s.config, s.accounts()) })
+	h.stopRetries = retryUnsavedTokens(s, h.signIn)
 	return h, nil
 }
 
-// Agent is the name of the agent that the command acts for.
-func (h *Home) Agent() string { return cmp.Or(h.NamedAgent, agent.Default) }
-
-// Server names one of that agent's servers.
-func (h *Home) Server(name string) (server.ID, error) {
-	id := server.ID{Agent: h.Agent(), Name: name}
-	return id, id.Check()
+// Close finishes pending writes and notices, and releases the store.
+func (h *Home) Close() error {
+	h.signIn.Close()
+	h.notifier.Close()
+	err := h.storage.audit.Close()
+	h.stopRetries()
+	if h.storage.database != nil {
+		h.storage.database.Close()
+	}
+	return err
 }
 
-// absolute also expands "~", which no shell has done for a value in a client's config.
-func absolute(path string) (string, error) {
-	if rest, tilde := strings.CutPrefix(path, "~"); tilde && (rest == "" || os.IsPathSeparator(rest[0])) {
-		user, err := os.UserHomeDir()
-		return filepath.Join(user, rest), err
-	}
-	return filepath.Abs(path)
+// API returns the use cases of package admin for this home. They are called as in
+//
+//	agents, err := admin.AgentList.Call(ctx, h.API(), accounts.Local("ada"), admin.None{})
+func (h *Home) API() *admin.API { return h.api() }
+
+// SignIn returns the home's OAuth client, for a command that takes a person through a sign-in.
+func (h *Home) SignIn() *signin.Connector { return h.signIn }
+
+// AgentFile returns where an agent's settings and rules are kept.
+func (h *Home) AgentFile(agent string) string { return h.storage.agents.Path(agent) }
+
+func (h *Home) newAPI(settings config.Config, users *accounts.Directory) *admin.API {
+	s := h.storage
+	return admin.New(admin.Dependencies{
+		Config: settings, Accounts: users, Vault: s.vault, Agents: s.agents, Audit: s.audit, Tails: s.stderrLogs(),
+		Gate: h.gates.configFor, Pins: h.gates.pins, Inbox: h.gates.inbox, Notify: h.notifier.Send, NewWebhookSecret: notify.NewSecret,
+		Servers: h.servers, SignIn: h.signIn, Fetcher: h.network.fetcher,
+		Finder: sync.OnceValues(func() (*search.Finder, error) { return newFinder(s, h.network) }),
+		Events: h.automation.subscriber(), Work: h.automation.dispatcher(), Launcher: sync.OnceValue(h.automation.launcher),
+		Backups: (backups{s, h.servers, h.relays}).dependencies(), Diagnose: h.diagnose,
+		ParseConditions: tomlconfig.ParseConditions, Wording: commandline.WordRemedy, Now: time.Now,
+	})
+}
+
+func newNotifier(s *storage, n network) *notify.Notifier {
+	return notify.New(notify.Options{
+		Webhook:   func(ctx context.Context) (approval.Webhook, error) { return inbox.Webhook(ctx, s.vault) },
+		Client:    func(hook approval.Webhook) (*http.Client, error) { return n.client(hook.URL, hook.AllowPrivate) },
+		Command:   s.config.Approvals.NotifyCommand,
+		PublicURL: s.config.Gateway.PublicURL,
+		Log:       n.log,
+	})
+}
+
+func newInbox(s *storage, notifier *notify.Notifier) *inbox.Inbox {
+	limits := approval.Limits{TTL: s.config.Approvals.TTL, MaxPending: s.config.Approvals.MaxPending}
+	pending := inbox.New(s.vault, s.audit, notifier, limits, time.Now)
+	pending.Stamp = s.agents.Stamp
+	return pending
 }

@@ -1,73 +1,80 @@
 package home
 
 import (
+	"cmp"
 	"context"
-	"fmt"
-	"net/http"
 	"os"
 	"path/filepath"
 	"time"
 
 	"github.com/toolgate/toolgate/adapters/commandline"
+	"github.com/toolgate/toolgate/adapters/config/clientconfig"
 	"github.com/toolgate/toolgate/adapters/registry/registrycache"
-	"github.com/toolgate/toolgate/adapters/registry/registryhttp"
 	"github.com/toolgate/toolgate/adapters/stdio"
-	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
+	"github.com/toolgate/toolgate/adapters/store/localdisk"
 	"github.com/toolgate/toolgate/core/registry/install"
+	"github.com/toolgate/toolgate/core/registry/manifest"
 	"github.com/toolgate/toolgate/core/registry/scan"
 	"github.com/toolgate/toolgate/core/registry/search"
 	"github.com/toolgate/toolgate/core/server"
-	"github.com/toolgate/toolgate/core/server/address"
-	"github.com/toolgate/toolgate/core/server/signin"
-	"github.com/toolgate/toolgate/core/store/secret"
-	"github.com/toolgate/toolgate/ports"
 )
 
-func (h *Home) wireServers() {
-	userHome, _ := os.UserHomeDir() // Without it, the scan still knows where homes usually are.
-	h.Servers = install.New(install.Config{
-		Vault: h.Vault, Locks: h.Store, Audit: h.Audit, Now: time.Now, Agents: h.Agents,
+// newServers wires the use cases that add, change and remove servers.
+func (h *Home) newServers() *install.Servers {
+	s := h.storage
+	userHome, _ := os.UserHomeDir() // without it, the scan still knows where homes usually are
+	return install.New(install.Config{
+		Vault: s.vault, Locks: s.store, Audit: s.audit, Now: time.Now, Agents: s.agents,
 		EditPolicy: func(ctx context.Context, agent, by string, edit func() error) error {
-			return h.Inbox.EditPolicy(ctx, h.Agents, agent, by, edit)
+			return h.gates.inbox.EditPolicy(ctx, s.agents, agent, by, edit)
 		},
-		Clients: h.clientConfigs(), CommandLine: commandline.Relays{Home: h.Dir}, Home: h.Dir,
-		Protected: scan.ProtectedFolders{UserHome: userHome, ToolgateHome: h.Dir}, Reach: h.reach, Homes: h.Homes(),
+		Clients: clientconfig.New(s.dir, s.vault, h.relays), CommandLine: h.relays, Home: s.dir,
+		Protected: scan.ProtectedFolders{UserHome: userHome, ToolgateHome: s.dir}, Reach: h.sandboxes.reach, Homes: h.sandboxes.homes(),
 		ResolvePaths: func(command server.Command) (server.Command, error) { return stdio.ResolvePaths(command, os.Environ()) },
-		Packages:     h.packages(), OnSwept: h.logSweep,
-		Dial: h.dialUnstored, Pins: h.Pins, SaveInstructions: h.rememberInstructions,
+		Packages:     h.sandboxes.packages(),
+		OnSwept: func(kept []string, err error) {
+			for _, folder := range kept {
+				h.Log.Warn().Msgf("a server wrote files into its package, which is no longer used; they are now in %s", folder)
+			}
+			if err != nil {
+				h.Log.Warn().Err(err).Msg("packages that no server uses could not be deleted")
+			}
+		},
+		Dial: h.gates.dialer.dialUnstored, Pins: h.gates.pins, SaveInstructions: s.saveInstructions,
 		BeforeRemove: func(ctx context.Context, id server.ID, by string) error {
-			return h.Events().UnsubscribeAll(ctx, id, by)
+			return h.automation.subscriber().UnsubscribeAll(ctx, id, by)
 		},
 	})
 }
 
-func (h *Home) dialUnstored(ctx context.Context, record server.Record, receive func(jsonrpc.Message)) (ports.Connection, error) {
-	if record.Remote == nil {
-		return h.dial(ctx, record, receive)
-	}
-	return h.dialRemote(record, signin.StaticCredentials(record.Remote), receive)
-}
-
-// Registry is the one that config.toml names. An administrator typed its host,
-// which may therefore be on a private network.
-func (h *Home) Registry() (ports.Registry, error) {
-	var client *http.Client
-	typed, err := address.Parse(h.Config.Registry.URL)
-	if err == nil {
-		client, err = h.Client(secret.New(h.Config.Registry.URL), address.TypedHostException(typed))
-	}
-	if err != nil {
-		return nil, fmt.Errorf("url under [registry] in config.toml: %w", err)
-	}
-	return registryhttp.New(client, h.Config.Registry.URL)
-}
-
-// Finder searches that registry and the home's index of it.
-func (h *Home) Finder() (*search.Finder, error) {
-	remote, err := h.Registry()
+// newFinder searches the registry and the home's index of it.
+func newFinder(s *storage, n network) (*search.Finder, error) {
+	url := s.config.Registry.URL
+	registry, err := n.registry(url)
 	if err != nil {
 		return nil, err
 	}
-	cache := registrycache.New(filepath.Join(h.Dir, "registry"), h.Config.Registry.URL)
-	return &search.Finder{Registry: remote, Cache: cache, Now: time.Now}, nil
+	return &search.Finder{Registry: registry, Cache: registrycache.New(s.path("registry"), url), Now: time.Now}, nil
+}
+
+// Setup returns the use case that puts a client's servers behind the gate for an agent.
+// It also returns the path of the client's config: file, or else the user's own.
+func (h *Home) Setup(agent string, client clientconfig.Client, file string, allowPrivate []string) (*install.Setup, string, error) {
+	path, err := localdisk.Abs(cmp.Or(file, client.Path(clientconfig.ThisSystem())))
+	if err != nil {
+		return nil, "", err
+	}
+	env := map[string]string{}
+	if os.Getenv(keyFileVariable) != "" {
+		env[keyFileVariable] = h.KeyFile
+	}
+	setup := &install.Setup{
+		Importer: &install.Importer{Agent: agent, Servers: h.servers.InPlace(), SignIn: h.signIn, AllowPrivate: allowPrivate},
+		File:     clientconfig.New(h.Dir, h.storage.vault, h.relays).File(client, path, env),
+		Options:  manifest.Options{Local: clientconfig.LocalFile(path), Wording: commandline.WordRemedy}, ApprovalTTL: h.Config.Approvals.TTL,
+	}
+	if owner, err := h.storage.agents.Get(agent); err == nil {
+		setup.Importer.NoEntry = path == filepath.Join(owner.Workspace, ".mcp.json")
+	}
+	return setup, path, nil
 }

@@ -2,60 +2,29 @@ package home
 
 import (
 	"context"
-	"fmt"
 	"net/http"
-	"os"
-	"time"
+	"net/url"
 
 	"github.com/toolgate/toolgate/adapters/mcphttp"
+	"github.com/toolgate/toolgate/adapters/oauth/oauthhttp"
+	"github.com/toolgate/toolgate/adapters/safehttp"
 	"github.com/toolgate/toolgate/adapters/safehttp/extrahttp"
 	"github.com/toolgate/toolgate/adapters/stdio"
 	"github.com/toolgate/toolgate/core/gate"
-	"github.com/toolgate/toolgate/core/gate/gatestore"
-	"github.com/toolgate/toolgate/core/gate/placeholder"
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/relay"
-	"github.com/toolgate/toolgate/core/relay/merge"
+	"github.com/toolgate/toolgate/core/relay/bridge"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/server/address"
-	"github.com/toolgate/toolgate/core/server/sandbox"
-	"github.com/toolgate/toolgate/core/store/secret"
 	"github.com/toolgate/toolgate/ports"
 )
 
-// Lane is the lane that the environment sets.
-func Lane() (policy.Lane, error) {
-	lane, err := policy.ParseLane(os.Getenv(laneVariable))
-	if err != nil {
-		return lane, fmt.Errorf("%s: %w", laneVariable, err)
-	}
-	return lane, nil
-}
-
-// Gate configures the gate to one of the agent's servers: the stored one, or given if that is not nil.
-func (h *Home) Gate(id server.ID, given *server.Record) (gate.Config, error) {
-	lane, err := Lane()
-	stored, meter := h.Servers.Settings.Corrected(id, gatestore.Terms(h.Vault, h.Agents, id, given)), h.meters.Of(id.Agent)
-	metered := func(ctx context.Context) (gate.Terms, error) {
-		terms, err := stored(ctx)
-		terms.Meter = meter
-		return terms, err
-	}
-	return gate.Config{
-		Terms: metered, Lane: lane, RequirePrincipal: true, Dial: h.dial, OnRefreshed: h.rememberInstructions,
-		Audit: h.Audit, Pins: h.Pins, Placeholders: placeholder.NewStore(h.Vault, time.Now),
-		Tasks: &gatestore.Tasks{Vault: h.Vault, Now: time.Now},
-		Inbox: h.Inbox, Hold: h.Config.Approvals.Hold, Wording: h.wording, Now: time.Now,
-	}, err
-}
-
-func (h *Home) rememberInstructions(ctx context.Context, record server.Record, instructions string) {
-	merge.SaveInstructions(ctx, h.Vault, h.Agents, record, instructions)
-}
-
-// Relay serves the client on stdin and stdout from one server: the stored one,
-// or command if that is not nil. It is what the proxy and bridge commands run.
+// Relay serves the client on stdin and stdout from one server: the stored one, or
+// command if that is not nil. It is what the proxy and bridge commands run.
+//
+// Like [Home.RelayMerged] and [Home.RelayURL], it is for a process that a client has
+// started and that does nothing else: it tunes the Go runtime for that.
 func (h *Home) Relay(ctx context.Context, id server.ID, command *server.Command) error {
 	if err := id.Check(); err != nil {
 		return err
@@ -64,72 +33,93 @@ func (h *Home) Relay(ctx context.Context, id server.ID, command *server.Command)
 	if command != nil {
 		given = &server.Record{ID: id, Status: server.Local, Command: command}
 	}
-	config, err := h.Gate(id, given)
+	config, err := h.gates.configFor(id, given)
 	if err != nil {
 		return err
 	}
-	if _, err := h.Servers.Settings.Agent(id.Agent); err != nil {
-		return err
-	}
-	return h.serveStdio(ctx, config)
+	return h.relayThrough(ctx, id.Agent, config)
 }
 
-// RelayMerged serves the client on stdin and stdout from all of the agent's servers.
+// RelayMerged serves the client on stdin and stdout from all of an agent's servers.
 func (h *Home) RelayMerged(ctx context.Context, agent string) error {
-	if _, err := Lane(); err != nil {
+	if _, err := laneCeiling(); err != nil {
 		return err
 	}
-	if _, err := h.Servers.Settings.Agent(agent); err != nil {
+	if _, err := h.servers.Settings.Agent(agent); err != nil {
 		return err
 	}
-	return serveAgent(ctx, agent, h.mergedAlone(agent))
+	gateTo := h.gates.pooled(h.Config.Endpoint.MaxLocalServers, !h.Config.Approvals.NotInClient)
+	return serveStdio(ctx, agent, h.gates.merged(agent, nil, gateTo))
 }
 
-// serveStdio relays for a client whose own config started us.
-func (h *Home) serveStdio(ctx context.Context, config gate.Config) error {
-	terms, err := config.Terms(ctx)
-	if err != nil { // here a person sees why, in the client's log
+// URLOptions describe a remote server that is not stored, and how to reach it.
+type URLOptions struct {
+	// Server's SignIn and DynamicHeaders are set by [Home.RelayURL].
+	Server bridge.Config
+	// URL is the server's. If it is plain http, the user has accepted that.
+	URL       *url.URL
+	Transport mcphttp.Transport
+	Extra     extrahttp.Options
+	Network   safehttp.Options
+}
+
+// RelayURL serves the client on stdin and stdout from a remote server that is not
+// stored. From then on, the home signs in to that server only.
+func (h *Home) RelayURL(ctx context.Context, o URLOptions) error {
+	id := o.Server.ID
+	config, err := h.gates.configFor(id, &server.Record{ID: id})
+	if err != nil {
+		return err
+	}
+	o.Network.CAFile = h.Config.Network.CAFile
+	client, err := o.client()
+	if err != nil {
+		return err
+	}
+	h.signIn.Provider = oauthhttp.New(func(*server.Remote) (*http.Client, error) { return client, nil })
+	o.Server.SignIn = h.signIn
+	if o.Extra.Command != nil {
+		o.Server.DynamicHeaders = o.Extra.Command.Headers
+	}
+	remote := bridge.New(o.Server)
+	defer remote.Close()
+
+	options := mcphttp.Options{
+		Client: extrahttp.Wrap(client, &o.Server.Remote, o.Extra), Remote: &o.Server.Remote, Credentials: remote, Log: h.Log, Transport: o.Transport,
+	}
+	config.Dial = func(_ context.Context, _ server.Record, receive func(jsonrpc.Message)) (ports.Connection, error) {
+		return remote.Wrap(mcphttp.Dial(options, receive)), nil
+	}
+	config.Terms = remote.Terms(config.Terms, config.Lane)
+	return h.relayThrough(ctx, id.Agent, config)
+}
+
+func (o URLOptions) client() (*http.Client, error) {
+	clients, remote := safehttp.New(o.Network), o.Server.Remote
+	if address.IsCleartextRemote(o.URL) {
+		return clients.PlainClient(o.URL, remote.AllowPrivate)
+	}
+	return network{clients: clients}.client(remote.URL, remote.AllowPrivate)
+}
+
+// relayThrough serves the client through one gate. It fails at once if the agent or the
+// server is missing, so that a person finds the reason in the client's log. The agent may be empty.
+func (h *Home) relayThrough(ctx context.Context, agent string, config gate.Config) error {
+	if agent != "" {
+		if _, err := h.servers.Settings.Agent(agent); err != nil {
+			return err
+		}
+	}
+	if _, err := config.Terms(ctx); err != nil {
 		return err
 	}
 	config.AskClient = !h.Config.Approvals.NotInClient
-	return serveAgent(ctx, terms.Server.Agent, relay.Through(config))
+	return serveStdio(ctx, agent, relay.Through(config))
 }
 
-// serveAgent serves the client on stdin and stdout, whose requests are the agent's.
-func serveAgent(ctx context.Context, agent string, open relay.Open) error {
+// serveStdio serves the client on stdin and stdout, whose requests are the agent's.
+func serveStdio(ctx context.Context, agent string, open relay.Open) error {
 	client, release := stdio.NewProcessClient()
 	defer release()
 	return relay.Serve(policy.WithPrincipal(ctx, policy.Principal{Agent: agent}), client, open)
-}
-
-// Client returns the guarded HTTP client for an address that an administrator gave.
-func (h *Home) Client(url secret.Text, allowPrivate []string) (*http.Client, error) {
-	scope, err := address.NewScope(url.Reveal(), allowPrivate)
-	if err != nil {
-		return nil, err
-	}
-	return h.HTTP.Client(scope), nil
-}
-
-func (h *Home) dial(ctx context.Context, record server.Record, receive func(jsonrpc.Message)) (ports.Connection, error) {
-	return h.dialAt(h.place)(ctx, record, receive)
-}
-
-// dialAt reaches servers for a client that works at a place.
-func (h *Home) dialAt(at sandbox.Place) ports.Dial {
-	return func(ctx context.Context, record server.Record, receive func(jsonrpc.Message)) (ports.Connection, error) {
-		if record.Remote != nil {
-			return h.dialRemote(record, h.SignIn.Credentials(record), receive)
-		}
-		return h.dialLocal(ctx, record, at, receive)
-	}
-}
-
-func (h *Home) dialRemote(record server.Record, credentials ports.Credentials, receive func(jsonrpc.Message)) (ports.Connection, error) {
-	client, err := h.Client(record.Remote.URL, record.Remote.AllowPrivate)
-	if err != nil {
-		return nil, err
-	}
-	client = extrahttp.Wrap(client, record.Remote, extrahttp.Options{})
-	return mcphttp.Dial(mcphttp.Options{Client: client, Remote: record.Remote, Credentials: credentials, Log: h.Log}, receive), nil
 }

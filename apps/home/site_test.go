@@ -88,7 +88,7 @@ func (s *site) fill() {
 	defer leave()
 	arguments := rawjson.Encode(map[string]any{markup: markup, "nested": []string{markup}})
 	call := approval.Call{Server: server.ID{Agent: "nova", Name: "shady"}, Tool: markup, Effect: policy.Delete, Rule: markup, Arguments: arguments}
-	_ = s.home.Inbox.Await(ctx, call, func(card approval.Card) { s.card = card.ID; leave() }) // the card outlasts its call
+	_ = s.home.Inbox().Await(ctx, call, func(card approval.Card) { s.card = card.ID; leave() }) // the card outlasts its call
 }
 
 func (s *site) signIn(name string, role accounts.Role) (v visitor) {

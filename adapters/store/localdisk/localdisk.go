@@ -4,6 +4,8 @@ package localdisk
 
 import (
 	"os"
+	"path/filepath"
+	"strings"
 
 	"github.com/toolgate/toolgate/ports"
 )
@@ -25,4 +27,14 @@ func (Disk) Same(a, b string) bool {
 	first, _ := os.Stat(a) // a missing file is the same as no other
 	second, _ := os.Stat(b)
 	return a == b || os.SameFile(first, second)
+}
+
+// Abs returns an absolute path. It expands a leading "~", which no shell has done
+// in "--folder=~/notes" or for a value in a client's config.
+func Abs(path string) (string, error) {
+	if rest, tilde := strings.CutPrefix(path, "~"); tilde && (rest == "" || os.IsPathSeparator(rest[0])) {
+		userHome, err := os.UserHomeDir()
+		return filepath.Join(userHome, rest), err
+	}
+	return filepath.Abs(path)
 }

@@ -3,13 +3,14 @@ package console
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/toolgate/toolgate/adapters/commandline"
+	"github.com/toolgate/toolgate/adapters/store/localdisk"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/server/oauth"
 	"github.com/toolgate/toolgate/core/store/secret"
@@ -50,16 +51,13 @@ func ReadLimits(c *cli.Context) (server.Limits, error) {
 	return limits, errors.Join(err, readErr, limits.Check())
 }
 
-// existingPaths returns the absolute paths that a flag names. It expands "~", which no
-// shell has done in "--folder=~/notes" or in a client's config.
+// existingPaths returns the absolute paths that a flag names.
 func existingPaths(c *cli.Context, flag string) (paths []string, err error) {
 	for _, path := range c.StringSlice(flag) {
-		if rest, tilde := strings.CutPrefix(path, "~"); tilde && (rest == "" || os.IsPathSeparator(rest[0])) {
-			home, _ := os.UserHomeDir() // without it, the path does not exist
-			path = home + rest
-		}
-		if _, err = os.Stat(path); err == nil {
-			path, err = filepath.Abs(path)
+		if path == "" { // Abs would return the current folder
+			err = fs.ErrNotExist
+		} else if path, err = localdisk.Abs(path); err == nil {
+			_, err = os.Stat(path)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("--%s takes a folder that exists: %w", flag, err)

@@ -11,6 +11,7 @@ import (
 	"github.com/toolgate/toolgate/adapters/commandline"
 	"github.com/toolgate/toolgate/apps/home"
 	"github.com/toolgate/toolgate/core/agent"
+	"github.com/toolgate/toolgate/core/server"
 )
 
 const agentVariable = "TOOLGATE_AGENT_ID"
@@ -25,7 +26,7 @@ func HomeFlags() []cli.Flag {
 
 // HomeOptions returns the options for the home that those flags name.
 func HomeOptions(c *cli.Context) home.Options {
-	return home.Options{Dir: c.String("home"), Agent: c.String("agent"), Log: Logger(c), InProject: true}
+	return home.Options{Dir: c.String("home"), Log: Logger(c), InProject: true, IsCommand: true}
 }
 
 // WithHome opens the home for the length of a command.
@@ -35,6 +36,9 @@ func WithHome(run func(*cli.Context, *home.Home) error) cli.ActionFunc {
 
 // UseHome is [WithHome] for a command that changes the options first.
 func UseHome(c *cli.Context, options home.Options, run func(*cli.Context, *home.Home) error) error {
+	if err := server.CheckName("agent", Agent(c)); err != nil {
+		return err
+	}
 	h, err := home.Open(options)
 	if err != nil {
 		return err

@@ -44,7 +44,7 @@ func Connect(ctx context.Context, c *cli.Context, h *home.Home, request signin.R
 		}
 		return listener.Redirect(), nil
 	}
-	outcome, err := h.SignIn.Connect(ctx, request)
+	outcome, err := h.SignIn().Connect(ctx, request)
 	if listener != nil {
 		defer listener.Close()
 	}
@@ -56,7 +56,7 @@ func Connect(ctx context.Context, c *cli.Context, h *home.Home, request signin.R
 		return signin.Result{}, errors.New("a sign-in by device code needs this command to wait: leave out --no-wait, or else --device (--reset-oauth forgets a stored one)")
 	case listener == nil:
 		Tell(c, "To sign in, open this address on any device. The code is "+pending.UserCode+".\n"+pending.Address)
-		return h.SignIn.Await(ctx, pending.Ticket)
+		return h.SignIn().Await(ctx, pending.Ticket)
 	}
 	showAddress(c, pending.Address, listener, how.NoWait)
 	Tell(c, "A browser on another machine ends at a page that does not load. Copy that page's address and")
@@ -73,7 +73,7 @@ func Connect(ctx context.Context, c *cli.Context, h *home.Home, request signin.R
 			Tell(c, "No browser was opened for you ("+err.Error()+").")
 		}
 	}
-	return listener.Await(ctx, h.SignIn, request.ID, pending.Ticket, how.Pasted, func(err error) { Tell(c, commandline.Describe(err)) })
+	return listener.Await(ctx, h.SignIn(), request.ID, pending.Ticket, how.Pasted, func(err error) { Tell(c, commandline.Describe(err)) })
 }
 
 // showAddress prints the address of a sign-in. If that reveals the server's path, which

@@ -7,6 +7,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 
 	"github.com/go-json-experiment/json"
@@ -233,4 +234,38 @@ func pageBefore(raw ports.Tx, table, before string) (page []sealedRow) {
 		}
 	}
 	return page
+}
+
+// NeverReplaceKey returns keys that refuse to create a key for a home that has had one,
+// even if its store is gone too. The evidence is a file in the home that is not empty
+// and matches one of the patterns, which name the files that cannot exist without a key.
+func NeverReplaceKey(keys ports.Keys, home fs.FS, patterns []string) ports.Keys {
+	return guardedKeys{keys, home, patterns}
+}
+
+type guardedKeys struct {
+	ports.Keys
+	home     fs.FS
+	patterns []string
+}
+
+func (k guardedKeys) Create() ([][]byte, error) {
+	for _, pattern := range k.patterns {
+		names, _ := fs.Glob(k.home, pattern) // It fails only for a malformed pattern.
+		for _, name := range names {
+			if info, err := fs.Stat(k.home, name); err == nil && info.Size() > 0 {
+				return k.loadFor(name)
+			}
+		}
+	}
+	return k.Keys.Create()
+}
+
+func (k guardedKeys) loadFor(file string) ([][]byte, error) {
+	keys, err := k.Load()
+	if errors.Is(err, fs.ErrNotExist) {
+		err = fmt.Errorf("this home's key is missing, and %s needs it; restore the key file from a backup, "+
+			"or move the home away to start afresh: %w", file, err)
+	}
+	return keys, err
 }

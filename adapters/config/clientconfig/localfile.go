@@ -1,0 +1,48 @@
+package clientconfig
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"syscall"
+
+	"github.com/toolgate/toolgate/core/mcp/plaintext"
+	"github.com/toolgate/toolgate/core/registry/manifest"
+)
+
+// ThisSystem describes the machine and the user that this program runs on and for.
+func ThisSystem() System {
+	userHome, _ := os.UserHomeDir() // Without it, expanding "~" later says what is wrong.
+	return System{OS: runtime.GOOS, Home: cmp.Or(userHome, "~"), Getenv: os.Getenv}
+}
+
+// LocalFile returns what a config at an absolute path on this machine may refer to:
+// its folder, its project, variables and other files.
+func LocalFile(path string) *manifest.LocalFile {
+	system := ThisSystem()
+	return &manifest.LocalFile{
+		Dir: filepath.Dir(path), Name: filepath.Base(path), Workspace: ProjectOf(system, path), Home: system.Home,
+		Getenv: os.Getenv, Read: readIfRegular,
+		Exists: func(path string) bool {
+			_, err := os.Stat(path)
+			return err == nil
+		},
+	}
+}
+
+// readIfRegular treats a pipe or a device as a missing file, since reading it might never end.
+func readIfRegular(path string) (string, error) {
+	info, err := os.Stat(path)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || err == nil && !info.Mode().IsRegular() {
+		return "", nil
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	return plaintext.Read(file, manifest.MaxTextSize)
+}

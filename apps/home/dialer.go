@@ -1,0 +1,102 @@
+package home
+
+import (
+	"context"
+	"io"
+	"os"
+	"os/exec"
+	"time"
+
+	"github.com/toolgate/toolgate/adapters/stdio"
+	"github.com/toolgate/toolgate/core/gate/redact"
+	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
+	"github.com/toolgate/toolgate/core/mcp/plaintext"
+	"github.com/toolgate/toolgate/core/registry/install"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/server/sandbox"
+	"github.com/toolgate/toolgate/core/server/signin"
+	"github.com/toolgate/toolgate/ports"
+)
+
+// dialer connects to servers, local and remote.
+type dialer struct {
+	sandboxes sandboxes
+	network   network
+	signIn    *signin.Connector
+	servers   *install.Servers
+	// place is where this process's client works.
+	place sandbox.Place
+}
+
+// at returns the way to reach servers for a client that works at a place.
+func (d *dialer) at(place sandbox.Place) ports.Dial {
+	return func(ctx context.Context, record server.Record, receive func(jsonrpc.Message)) (ports.Connection, error) {
+		if record.Remote != nil {
+			return d.network.dial(record.Remote, d.signIn.Credentials(record), receive)
+		}
+		return d.dialLocal(ctx, record, place, receive)
+	}
+}
+
+// dialUnstored tries out a server before it is stored, with the credentials that its record holds.
+func (d *dialer) dialUnstored(ctx context.Context, record server.Record, receive func(jsonrpc.Message)) (ports.Connection, error) {
+	if record.Remote != nil {
+		return d.network.dial(record.Remote, signin.StaticCredentials(record.Remote), receive)
+	}
+	return d.dialLocal(ctx, record, d.place, receive)
+}
+
+// dialLocal starts a local server. One that keeps its data in a single file is pointed
+// to that file in its home, and its calls take turns with those of other processes.
+func (d *dialer) dialLocal(ctx context.Context, record server.Record, at sandbox.Place, receive func(jsonrpc.Message)) (ports.Connection, error) {
+	record, err := d.servers.Records.WithAuthor(ctx, record)
+	if err != nil {
+		return nil, err
+	}
+	dataFile, err := d.sandboxes.homes().DataFile(record)
+	if err != nil {
+		return nil, err
+	}
+	toRun := record
+	if dataFile != nil {
+		toRun.Command = dataFile.Command(*record.Command)
+	}
+	installed, err := d.servers.Packages.Ensure(ctx, toRun)
+	if err != nil {
+		return nil, err
+	}
+
+	var explainer *sandbox.Explainer
+	secrets := record.Sensitive()
+	conn, err := stdio.Start(stdio.Options{
+		Command: installed.Command, Environ: os.Environ(), CAFile: d.sandboxes.config.Network.CAFile,
+		Spawn: func(cmd *exec.Cmd) (process ports.Process, err error) {
+			process, explainer, err = d.sandboxes.startServer(ctx, cmd, record, at, installed.Code)
+			return packageUser{process, installed.Release}, err
+		},
+		Stderr: io.MultiWriter(d.sandboxes.stderrLogs().Writer(record.ID), plaintext.Labelled(os.Stderr, record.Name)),
+		Scrub:  func(line string) string { return redact.Scrub(line, secrets) },
+	}, receive)
+	if err != nil {
+		installed.Release()
+		return nil, err
+	}
+	if explainer != nil {
+		conn = sandbox.WrapConnection(conn, explainer)
+	}
+	if dataFile != nil {
+		conn = sandbox.SerializeCalls(conn, dataFile, d.sandboxes.store)
+	}
+	return conn, nil
+}
+
+// packageUser is a server's process, whose installed package may be deleted only once it has ended.
+type packageUser struct {
+	ports.Process
+	release func()
+}
+
+func (p packageUser) End(grace time.Duration) {
+	p.Process.End(grace)
+	p.release()
+}
