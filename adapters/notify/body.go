@@ -9,7 +9,7 @@ import (
 	"github.com/toolgate/toolgate/core/rawjson"
 )
 
-// maxNameInText is how much of a tool's name the sentence quotes.
+// maxNameInText is how many bytes of a tool's or an event's name a notice's text quotes.
 const maxNameInText = 80
 
 // body is a Standard Webhooks payload that is also a Slack message.
@@ -33,17 +33,17 @@ func encode(notice approval.Notice, publicURL string, now time.Time) []byte {
 	return rawjson.Encode(b)
 }
 
-// describe says what happened, and how to act on it: by command, or on a page of the dashboard.
+// describe returns what happened, and two ways to act on it: a command, and a page of the dashboard.
 func describe(n approval.Notice) (text, command, page string) {
 	switch n.Type {
 	case approval.CardOpened:
-		return fmt.Sprintf("Toolgate: agent %s asks to call %s on %s (%s).", n.Agent, inert(n.Tool), n.Server, n.Effect),
+		return fmt.Sprintf("Toolgate: agent %s asks to call %s on %s (%s).", n.Agent, escapeName(n.Tool), n.Server, n.Effect),
 			" See it with: toolgate approvals show " + n.Card, "/approvals/" + n.Card
 	case approval.SignInNeeded:
 		return fmt.Sprintf("Toolgate: server %s of agent %s needs a new sign-in.", n.Server, n.Agent),
 			fmt.Sprintf(" Run: toolgate connect %s --agent %s", n.Server, n.Agent), "/servers/" + n.Agent + "/" + n.Server
 	case approval.RuleFired:
-		return fmt.Sprintf("Toolgate: rule %s matched the event %s from server %s of agent %s.", n.Rule, inert(n.Event), n.Server, n.Agent),
+		return fmt.Sprintf("Toolgate: rule %s matched the event %s from server %s of agent %s.", n.Rule, escapeName(n.Event), n.Server, n.Agent),
 			" See it with: toolgate autopilot log " + n.Rule, "/autopilot/work?rule=" + n.Rule
 	case approval.ResponsibilityPaused:
 		return fmt.Sprintf("Toolgate: responsibility %s of agent %s is paused, because its runs keep failing.", n.Responsibility, n.Agent),
@@ -53,9 +53,9 @@ func describe(n approval.Notice) (text, command, page string) {
 	}
 }
 
-// inert keeps a name that an agent or server chose from becoming a mention,
-// markup or a link. Chat programs make links even of bare host names.
-func inert(name string) string {
+// escapeName keeps a name that an agent or a server chose from becoming a mention, markup or a link.
+// Chat programs make links even of bare host names.
+func escapeName(name string) string {
 	var out strings.Builder
 	for _, c := range name {
 		switch {

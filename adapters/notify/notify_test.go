@@ -18,6 +18,7 @@ import (
 
 	"github.com/toolgate/toolgate/adapters/notify"
 	"github.com/toolgate/toolgate/core/approval"
+	"github.com/toolgate/toolgate/core/automation/subscription"
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/server"
@@ -29,28 +30,28 @@ var card = approval.Card{
 	Arguments: rawjson.Value(`{"password":"hunter2"}`), Note: "hunter2",
 }
 
-type rig struct {
+type fixture struct {
 	*notify.Notifier
 	hook approval.Webhook
 	log  bytes.Buffer
 }
 
-// newRig has no webhook if receive is nil.
-func newRig(t *testing.T, receive http.HandlerFunc, command ...string) *rig {
-	r := &rig{}
+// newFixture sets no webhook if receive is nil.
+func newFixture(t *testing.T, receive http.HandlerFunc, command ...string) *fixture {
+	f := &fixture{}
 	if receive != nil {
 		receiver := httptest.NewServer(receive)
 		t.Cleanup(receiver.Close)
-		r.hook = approval.Webhook{URL: secret.New(receiver.URL + "/T0PSECRET"), Secret: notify.NewSecret()}
+		f.hook = approval.Webhook{URL: secret.New(receiver.URL + "/T0PSECRET"), Secret: subscription.NewSecret()}
 	}
-	r.Notifier = notify.New(notify.Options{
-		Webhook: func(context.Context) (approval.Webhook, error) { return r.hook, nil },
+	f.Notifier = notify.New(notify.Options{
+		Webhook: func(context.Context) (approval.Webhook, error) { return f.hook, nil },
 		Client:  func(approval.Webhook) (*http.Client, error) { return &http.Client{}, nil },
 		Command: command,
-		Log:     zerolog.New(zerolog.SyncWriter(&r.log)),
+		Log:     zerolog.New(zerolog.SyncWriter(&f.log)),
 	})
-	t.Cleanup(r.Close)
-	return r
+	t.Cleanup(f.Close)
+	return f
 }
 
 type post struct {
@@ -65,13 +66,13 @@ func collect(posts chan<- post) http.HandlerFunc {
 	}
 }
 
-func TestACardIsPostedSignedAndWithoutItsArguments(t *testing.T) {
+func TestAnApprovalRequestIsPostedSignedAndWithoutItsArguments(t *testing.T) {
 	posts := make(chan post, 1)
-	r := newRig(t, collect(posts))
-	r.Announce(card.Notice())
+	f := newFixture(t, collect(posts))
+	f.Announce(card.Notice())
 	got := <-posts
 
-	verifier, err := standardwebhooks.NewWebhook(r.hook.Secret.Reveal())
+	verifier, err := standardwebhooks.NewWebhook(f.hook.Secret.Reveal())
 	if err == nil {
 		err = verifier.Verify(got.body, got.header)
 	}
@@ -87,8 +88,8 @@ func TestACardIsPostedSignedAndWithoutItsArguments(t *testing.T) {
 
 func TestAToolsNameStaysTextInChat(t *testing.T) {
 	posts := make(chan post, 1)
-	r := newRig(t, collect(posts))
-	r.Announce(approval.Notice{Type: approval.CardOpened, Tool: "<!channel> @here <https://evil.example|x>\n*&" + strings.Repeat("z", 500)})
+	f := newFixture(t, collect(posts))
+	f.Announce(approval.Notice{Type: approval.CardOpened, Tool: "<!channel> @here <https://evil.example|x>\n*&" + strings.Repeat("z", 500)})
 	text, _ := (<-posts).body.Get("text").Text()
 	if strings.ContainsAny(text, "<>@|/&*\n") || strings.Contains(text, "evil.example") || len(text) > 200 || !strings.Contains(text, "evil[.]example") {
 		t.Errorf("the text is %q", text)
@@ -97,7 +98,7 @@ func TestAToolsNameStaysTextInChat(t *testing.T) {
 
 func TestANeededSignInIsAnnouncedWithItsCommand(t *testing.T) {
 	posts := make(chan post, 1)
-	newRig(t, collect(posts)).SignInNeeded(server.ID{Agent: "nova", Name: "linear"})
+	newFixture(t, collect(posts)).SignInNeeded(server.ID{Agent: "nova", Name: "linear"})
 	if got := (<-posts).body; !got.Get("type").Is("connection.needs_sign_in") || !bytes.Contains(got, []byte("toolgate connect linear --agent nova")) {
 		t.Errorf("got %s", got)
 	}
@@ -110,8 +111,8 @@ func TestAFailureNamesTheHostAndNoMoreOfTheURL(t *testing.T) {
 		"hang-up":  func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t, receive)
-			if err := r.Send(t.Context(), card.Notice()); err == nil || !strings.Contains(err.Error(), r.hook.Host()) || strings.Contains(err.Error(), "T0PSECRET") {
+			f := newFixture(t, receive)
+			if err := f.Send(t.Context(), card.Notice()); err == nil || !strings.Contains(err.Error(), f.hook.Host()) || strings.Contains(err.Error(), "T0PSECRET") {
 				t.Errorf("got %v", err)
 			}
 		})
@@ -121,13 +122,13 @@ func TestAFailureNamesTheHostAndNoMoreOfTheURL(t *testing.T) {
 func TestAReceiverThatNeverAnswersHoldsUpNeitherTheCallNorTheExit(t *testing.T) {
 	release := make(chan struct{})
 	defer close(release)
-	r := newRig(t, func(http.ResponseWriter, *http.Request) { <-release })
+	f := newFixture(t, func(http.ResponseWriter, *http.Request) { <-release })
 	for range 10 {
-		r.Announce(card.Notice())
+		f.Announce(card.Notice())
 	}
-	r.Close()
-	if got := strings.Count(r.log.String(), "could not announce"); got != 10 {
-		t.Errorf("%d failures were logged:\n%s", got, &r.log)
+	f.Close()
+	if got := strings.Count(f.log.String(), "could not announce"); got != 10 {
+		t.Errorf("%d failures were logged:\n%s", got, &f.log)
 	}
 }
 
@@ -136,7 +137,7 @@ func TestTheCommandGetsTheNoticeOnStdinAndItsArgumentsUntouched(t *testing.T) {
 		t.Skip("needs tee")
 	}
 	path := filepath.Join(t.TempDir(), "$HOME; *.json")
-	if err := newRig(t, nil, "tee", path).Send(t.Context(), card.Notice()); err != nil {
+	if err := newFixture(t, nil, "tee", path).Send(t.Context(), card.Notice()); err != nil {
 		t.Fatal(err)
 	}
 	if text, err := os.ReadFile(path); err != nil || !rawjson.Value(text).Get("data", "id").Is(card.ID) {
@@ -146,8 +147,41 @@ func TestTheCommandGetsTheNoticeOnStdinAndItsArgumentsUntouched(t *testing.T) {
 
 func TestAMissingCommandDoesNotStopTheWebhook(t *testing.T) {
 	posts := make(chan post, 1)
-	err := newRig(t, collect(posts), filepath.Join(t.TempDir(), "absent")).Send(t.Context(), card.Notice())
+	err := newFixture(t, collect(posts), filepath.Join(t.TempDir(), "absent")).Send(t.Context(), card.Notice())
 	if err == nil || !strings.Contains(err.Error(), "notify_command") || len(posts) != 1 {
 		t.Errorf("got %v and %d posts", err, len(posts))
+	}
+}
+
+func TestANoticeLinksToItsPageOnlyUnderAPublicURL(t *testing.T) {
+	const public = "https://tools.example.com"
+	for _, tt := range []struct {
+		public string
+		notice approval.Notice
+		want   string
+	}{
+		{public, card.Notice(), public + "/approvals/abcd2345"},
+		{public, approval.Notice{Type: approval.SignInNeeded, Agent: "nova", Server: "files"}, public + "/servers/nova/files"},
+		{public, approval.Notice{Type: approval.Test}, ""},
+		{"", card.Notice(), ""},
+	} {
+		posts := make(chan post, 1)
+		receiver := httptest.NewServer(collect(posts))
+		t.Cleanup(receiver.Close)
+		notifier := notify.New(notify.Options{
+			PublicURL: tt.public, Client: func(approval.Webhook) (*http.Client, error) { return receiver.Client(), nil },
+			Webhook: func(context.Context) (approval.Webhook, error) {
+				return approval.Webhook{URL: secret.New(receiver.URL), Secret: subscription.NewSecret()}, nil
+			},
+		})
+		if err := notifier.Send(t.Context(), tt.notice); err != nil {
+			t.Fatal(err)
+		}
+		body := (<-posts).body
+		link, _ := body.Get("url").Text()
+		text, _ := body.Get("text").Text()
+		if link != tt.want || !strings.HasSuffix(text, tt.want) || strings.Contains(text, "://") != (tt.want != "") {
+			t.Errorf("got %s, want the link %q", body, tt.want)
+		}
 	}
 }

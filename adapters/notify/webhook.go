@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
-	"encoding/base64"
 	"fmt"
 	"net/http"
 	"strconv"
@@ -12,23 +11,17 @@ import (
 
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server/address"
 	"github.com/toolgate/toolgate/core/store/secret"
 )
 
-// NewSecret makes a signing secret in the form that Standard Webhooks libraries take.
-func NewSecret() secret.Text {
-	key := make([]byte, 32)
-	rand.Read(key)
-	return secret.New("whsec_" + base64.StdEncoding.EncodeToString(key))
-}
-
-func (a *Notifier) post(ctx context.Context, body []byte, now time.Time) error {
-	hook, err := a.options.Webhook(ctx)
+func (n *Notifier) post(ctx context.Context, body []byte, now time.Time) error {
+	hook, err := n.options.Webhook(ctx)
 	if err != nil || hook.URL.IsZero() {
 		return err
 	}
-	client, err := a.options.Client(hook)
+	client, err := n.options.Client(hook)
 	if err != nil {
 		return err
 	}
@@ -37,7 +30,8 @@ func (a *Notifier) post(ctx context.Context, body []byte, now time.Time) error {
 		return address.RedactError(err)
 	}
 	if err := sign(request.Header, hook.Secret, body, now); err != nil {
-		return fmt.Errorf("sign for the webhook; `toolgate approvals webhook set` makes a new secret: %w", err)
+		return problem.New(problem.Invalid, "the webhook's secret cannot be used: %w", err).With(
+			problem.Do("set the webhook again, which makes a new one", problem.SetWebhook, ""))
 	}
 	request.Header.Set("Content-Type", "application/json")
 
@@ -50,7 +44,8 @@ func (a *Notifier) post(ctx context.Context, body []byte, now time.Time) error {
 	}
 	defer response.Body.Close()
 	if response.StatusCode/100 != 2 {
-		return fmt.Errorf("the webhook at %s answered with status %d: check its URL, and set it again with `toolgate approvals webhook set`", hook.Host(), response.StatusCode)
+		return problem.New(problem.Unavailable, "the webhook at %s answered with status %d", hook.Host(), response.StatusCode).With(
+			problem.Do("check its URL, and set it again", problem.SetWebhook, ""))
 	}
 	return nil
 }

@@ -2,7 +2,6 @@ package runtimes
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -12,43 +11,45 @@ import (
 	"github.com/toolgate/toolgate/core/rawjson"
 )
 
-// antigravity is not patient: no setting is known for certain to lift its 180 seconds a call.
+// antigravity lacks HonorsToolTimeout, because no setting is known to lift its limit of 180 seconds
+// for a call.
 func antigravity(host Host) program {
-	return program{host: host, command: "agy", variables: "ANTIGRAVITY_* AGY_* GEMINI_API_KEY", configure: configureAntigravity}
+	return program{host: host, command: "agy", envPatterns: "ANTIGRAVITY_* AGY_* GEMINI_API_KEY", configure: configureAntigravity}
 }
 
-func configureAntigravity(s *setup) error {
+func configureAntigravity(inv *invocation) error {
 	folder := filepath.Join(".gemini", "antigravity-cli")
-	settings, err := s.ownSettings(s.host.UserHome, folder, "settings.json")
+	settings, err := inv.userSettings(inv.host.UserHome, folder, "settings.json")
 	if err != nil {
 		return err
 	}
 	allowed := settings.Get("permissions").Get("allow").Elements()
-	for _, name := range s.Servers {
+	for _, name := range inv.Servers {
 		allowed = append(allowed, rawjson.String("mcp("+name+"/*)"))
 	}
-	// Nothing but the home moves the user's own servers out of its sight.
-	s.setenv("HOME", s.Paths.State)
-	s.setenv("USERPROFILE", s.Paths.State)
-	s.link(s.host.UserHome, s.Paths.State, ".gitconfig")
-	own, _ := os.ReadDir(filepath.Join(s.host.UserHome, folder))
-	for _, file := range own {
+	// Only a different HOME keeps it from loading the user's own servers.
+	inv.setenv("HOME", inv.Paths.State)
+	inv.setenv("USERPROFILE", inv.Paths.State)
+	inv.linkUserFiles(inv.host.UserHome, inv.Paths.State, ".gitconfig")
+	userFiles, _ := os.ReadDir(filepath.Join(inv.host.UserHome, folder))
+	for _, file := range userFiles {
 		if name := filepath.Join(folder, file.Name()); !file.IsDir() && (strings.Contains(file.Name(), "token") || strings.Contains(file.Name(), "auth")) {
-			err = errors.Join(err, s.borrowLogin(filepath.Join(s.host.UserHome, name), name))
+			err = errors.Join(err, inv.copyLogin(filepath.Join(inv.host.UserHome, name), name))
 		}
 	}
-	s.add("--print-timeout", s.ToolTimeout.String()) // its default ends the whole run after five minutes
-	s.addModel()
+	inv.addArgs("--print-timeout", inv.ToolTimeout.String()) // The default ends the whole run after five minutes.
+	inv.addModel()
 	return errors.Join(
-		err, writeAntigravityEntries(s), s.promptAsArgument("-p"),
-		write(s.state(folder, "settings.json"), set(settings, "permissions.allow", rawjson.Array(allowed...)).Value()),
+		err, writeAntigravityEntries(inv), inv.promptAsArgument("-p"),
+		writeFile(inv.statePath(folder, "settings.json"), setPath(settings, "permissions.allow", rawjson.Array(allowed...)).Value()),
 	)
 }
 
-// writeAntigravityEntries replaces only entries of its own, and so refuses any other.
-func writeAntigravityEntries(s *setup) error {
+// writeAntigravityEntries replaces Toolgate's entries in the workspace's file. It refuses a file that
+// has any other entry.
+func writeAntigravityEntries(inv *invocation) error {
 	name := filepath.Join(".agents", "mcp_config.json")
-	config, err := s.workspaceSettings(name)
+	config, err := inv.workspaceSettings(name)
 	if err != nil {
 		return err
 	}
@@ -58,18 +59,17 @@ func writeAntigravityEntries(s *setup) error {
 			word, _ := arg.Text()
 			words = append(words, word)
 		}
-		if relay := s.host.CommandLine.Parse(words); relay == nil || !relay.Scoped {
-			return fmt.Errorf("the server %.64q in %s would not be gated: move it to .mcp.json, or add it with `toolgate import`",
-				m.Name(), filepath.Join(s.Agent.Workspace, name))
+		if relay := inv.host.CommandLine.Parse(words); relay == nil || !relay.Scoped {
+			return inv.ungatedServer(m.Name(), filepath.Join(inv.Agent.Workspace, name))
 		}
 	}
 	var servers rawjson.Object
-	for _, server := range s.Servers {
-		servers = servers.With(server, s.entry(server).With("timeoutSeconds", rawjson.Int(int64(s.ToolTimeout.Seconds()))).Value())
+	for _, server := range inv.Servers {
+		servers = servers.With(server, inv.entry(server).With("timeoutSeconds", rawjson.Int(int64(inv.ToolTimeout.Seconds()))).Value())
 	}
 	text := jsontext.Value(config.With("mcpServers", servers.Value()).Value())
 	if err := text.Indent(jsontext.WithIndent("  ")); err != nil {
 		return err
 	}
-	return s.writeWithin(name, append(text, '\n'))
+	return inv.writeToWorkspace(name, append(text, '\n'))
 }

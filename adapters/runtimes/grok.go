@@ -19,49 +19,50 @@ const (
 )
 
 func grok(host Host) program {
-	return program{host: host, command: "grok", abilities: ports.RuntimeCapabilities{HonorsToolTimeout: true}, variables: "XAI_* GROK_*", configure: configureGrok}
+	return program{host: host, command: "grok", capabilities: ports.RuntimeCapabilities{HonorsToolTimeout: true}, envPatterns: "XAI_* GROK_*", configure: configureGrok}
 }
 
-func configureGrok(s *setup) error {
-	own := s.host.own("GROK_HOME", ".grok")
-	config, err := s.ownSettings(own, "config.toml")
+func configureGrok(inv *invocation) error {
+	userDir := inv.host.userFolder("GROK_HOME", ".grok")
+	config, err := inv.userSettings(userDir, "config.toml")
 	if err != nil {
 		return err
 	}
-	others, err := grokWouldLoad(s)
+	others, err := grokInheritedServers(inv)
 	if err != nil {
 		return err
 	}
 	var servers rawjson.Object
 	for _, name := range others {
-		servers = servers.With(name, s.switchedOff())
+		servers = servers.With(name, inv.disabledEntry())
 	}
-	for _, name := range s.Servers {
-		servers = servers.With(name, s.withTimeouts(s.entry(name)).Value())
-		s.add("--allow", "MCPTool("+name+"__*)")
+	for _, name := range inv.Servers {
+		servers = servers.With(name, inv.withTimeouts(inv.entry(name)).Value())
+		inv.addArgs("--allow", "MCPTool("+name+"__*)")
 	}
-	s.addModel()
-	s.setenv("GROK_HOME", s.Paths.State)
-	s.setenv("GROK_CLAUDE_MCPS_ENABLED", "false")
-	s.setenv("GROK_CURSOR_MCPS_ENABLED", "false")
-	if err := s.checkLiteral(); err != nil {
+	inv.addModel()
+	inv.setenv("GROK_HOME", inv.Paths.State)
+	inv.setenv("GROK_CLAUDE_MCPS_ENABLED", "false")
+	inv.setenv("GROK_CURSOR_MCPS_ENABLED", "false")
+	if err := inv.checkNoDollar(); err != nil {
 		return err
 	}
 	return errors.Join(
-		writeGrokEntries(s, servers), writeTOML(s.state("config.toml"), config.Without("mcp_servers", "plugins")),
-		s.borrowLogin(filepath.Join(own, "auth.json"), "auth.json"), s.promptAsArgument("-p"),
+		writeGrokEntries(inv, servers), writeTOML(inv.statePath("config.toml"), config.Without("mcp_servers", "plugins")),
+		inv.copyLogin(filepath.Join(userDir, "auth.json"), "auth.json"), inv.promptAsArgument("-p"),
 	)
 }
 
-// grokWouldLoad names the servers of the files from the workspace up to its repository's root.
-func grokWouldLoad(s *setup) ([]string, error) {
-	names := slices.Clone(s.Entries)
-	for i, dir := range upToRepository(s.Agent.Workspace) {
+// grokInheritedServers returns the names of the servers that Grok would load from the folders between
+// the workspace and the root of its repository.
+func grokInheritedServers(inv *invocation) ([]string, error) {
+	names := slices.Clone(inv.Entries)
+	for i, dir := range upToRepository(inv.Agent.Workspace) {
 		for _, name := range []string{".mcp.json", filepath.Join(".cursor", "mcp.json"), filepath.Join(".grok", "config.toml")} {
 			if i == 0 && filepath.Ext(name) == ".toml" {
 				continue
 			}
-			text, err := ReadWithin(dir, name)
+			text, err := ReadFileWithin(dir, name)
 			if err != nil {
 				return nil, err
 			}
@@ -75,6 +76,8 @@ func grokWouldLoad(s *setup) ([]string, error) {
 	return names, nil
 }
 
+// upToRepository returns dir and its parents up to the root of its repository, or only dir if it is in
+// none.
 func upToRepository(dir string) (dirs []string) {
 	for ; ; dir = filepath.Dir(dir) {
 		dirs = append(dirs, dir)
@@ -86,11 +89,12 @@ func upToRepository(dir string) (dirs []string) {
 	}
 }
 
-// writeGrokEntries leaves all that a person wrote, and so refuses a server of theirs.
-func writeGrokEntries(s *setup, servers rawjson.Object) error {
+// writeGrokEntries rewrites Toolgate's block in the workspace's file, and keeps all that a person
+// wrote. It refuses a file in which they have enabled a server.
+func writeGrokEntries(inv *invocation, servers rawjson.Object) error {
 	name := filepath.Join(".grok", "config.toml")
-	file := filepath.Join(s.Agent.Workspace, name)
-	text, err := ReadWithin(s.Agent.Workspace, name)
+	file := filepath.Join(inv.Agent.Workspace, name)
+	text, err := ReadFileWithin(inv.Agent.Workspace, name)
 	if err != nil {
 		return err
 	}
@@ -99,13 +103,13 @@ func writeGrokEntries(s *setup, servers rawjson.Object) error {
 			text = slices.Concat(before, bytes.TrimLeft(after, "\r\n"))
 		}
 	}
-	theirs, err := parseSettings(file, text)
+	existing, err := parseSettings(file, text)
 	if err != nil {
 		return err
 	}
-	for _, m := range theirs.Get("mcp_servers").Object() {
-		if string(m.Value.Get("enabled")) != "false" || slices.Contains(s.Servers, m.Name()) {
-			return fmt.Errorf("the server %.64q in %s would not be gated: move it to .mcp.json, or add it with `toolgate import`", m.Name(), file)
+	for _, m := range existing.Get("mcp_servers").Object() {
+		if string(m.Value.Get("enabled")) != "false" || slices.Contains(inv.Servers, m.Name()) {
+			return inv.ungatedServer(m.Name(), file)
 		}
 		servers = servers.Without(m.Name())
 	}
@@ -113,10 +117,10 @@ func writeGrokEntries(s *setup, servers rawjson.Object) error {
 	if err != nil {
 		return err
 	}
-	block = bytes.TrimPrefix(block, []byte("[mcp_servers]\n")) // a table may be opened only once
+	block = bytes.TrimPrefix(block, []byte("[mcp_servers]\n")) // TOML allows a table's header only once.
 	text = fmt.Appendf(nil, "%s\n%s\n%s%s\n", bytes.TrimRight(text, "\r\n"), blockStart, block, blockEnd)
 	if _, err := parseSettings(file, text); err != nil {
 		return err
 	}
-	return s.writeWithin(name, text)
+	return inv.writeToWorkspace(name, text)
 }

@@ -17,133 +17,136 @@ import (
 	"github.com/toolgate/toolgate/core/store/secret"
 )
 
-// previousSuffix names the file, beside a login, that holds it as it was before a run renewed it.
+// previousSuffix is added to a login file's name for the backup that is made before a renewal replaces
+// it.
 const previousSuffix = ".before-toolgate"
 
-// login is a file of the user's that signs a program in to its model.
+// login is a file of the user's with which a program signs in to its model's provider.
 type login struct {
-	own  string
-	copy string // below the run's state
-	was  []byte
-	// document is was, parsed.
+	userFile string
+	runFile  string // relative to the run's state folder
+	original []byte
+	// document is the parsed original.
 	document rawjson.Value
 }
 
-// borrowLogin gives the run a copy of a login, if the user has it.
-func (s *setup) borrowLogin(own, name string) error {
-	if strings.HasSuffix(own, previousSuffix) { // Antigravity's logins are found by listing their folder.
+// copyLogin gives the run a copy of the user's login file, if it exists.
+func (inv *invocation) copyLogin(user, name string) error {
+	if strings.HasSuffix(user, previousSuffix) { // Antigravity's logins are found by listing their folder.
 		return nil
 	}
-	content, err := s.host.readOwn(own)
+	content, err := inv.host.readUserFile(user)
 	if err != nil {
-		return fmt.Errorf("read %s: %w", own, err)
+		return fmt.Errorf("read %s: %w", user, err)
 	} else if len(content) == 0 {
 		return nil
 	}
 	if document, _ := rawjson.Parse(content); document.IsObject() {
-		s.logins = append(s.logins, login{own, name, content, document})
-		content = withoutServers(document).Value()
-		s.noteSecrets(content)
-	} else { // variables, which no program renews
-		s.noteVariables(strings.Split(string(content), "\n"))
+		inv.logins = append(inv.logins, login{user, name, content, document})
+		content = withoutServerLogins(document).Value()
+		inv.collectSecrets(content)
+	} else { // This is a file of variables, which no program renews.
+		inv.collectSecretVariables(strings.Split(string(content), "\n"))
 	}
-	return write(s.state(name), content)
+	return writeFile(inv.statePath(name), content)
 }
 
-// noteVariables keeps the keys and proxy passwords of NAME=value lines out of the run's record.
-func (s *setup) noteVariables(lines []string) {
+// collectSecretVariables finds the keys and proxy passwords in NAME=value lines, so that they are
+// redacted from the run's record.
+func (inv *invocation) collectSecretVariables(lines []string) {
 	for _, line := range lines {
 		name, value, _ := strings.Cut(line, "=")
 		value = strings.Trim(value, "\"' \r")
 		if server.IsSecretName(strings.TrimSpace(name)) {
-			s.secrets = append(s.secrets, secret.New(value))
+			inv.secrets = append(inv.secrets, secret.New(value))
 		} else if address, err := url.Parse(value); err == nil && address.User != nil {
 			_, password, _ := strings.Cut(address.User.String(), ":")
-			s.secrets = append(s.secrets, secret.New(password))
+			inv.secrets = append(inv.secrets, secret.New(password))
 		}
 	}
 }
 
-// noteSecrets keeps a JSON document's tokens out of the run's record.
-func (s *setup) noteSecrets(document []byte) {
+// collectSecrets finds the tokens in a JSON document, so that they are redacted from the run's record.
+func (inv *invocation) collectSecrets(document []byte) {
 	valid, _ := rawjson.Parse(document)
 	for _, m := range valid.Object() {
 		if text, ok := m.Value.Text(); ok && server.IsSecretName(m.Name()) {
-			s.secrets = append(s.secrets, secret.New(text))
+			inv.secrets = append(inv.secrets, secret.New(text))
 		} else if m.Value.IsObject() {
-			s.noteSecrets(m.Value)
+			inv.collectSecrets(m.Value)
 		}
 	}
 }
 
-// withoutServers leaves out Claude Code's sign-ins to MCP servers, which it keeps in the same file.
-func withoutServers(document rawjson.Value) rawjson.Object {
+// withoutServerLogins removes Claude Code's sign-ins to MCP servers, which it keeps in the same file.
+func withoutServerLogins(document rawjson.Value) rawjson.Object {
 	return slices.DeleteFunc(document.Object(), func(m rawjson.Member) bool { return strings.HasPrefix(m.Name(), "mcp") })
 }
 
-// returnLogins hands back those that the run renewed, since renewing spends the
-// user's refresh token. One that the user has replaced meanwhile stays theirs.
-func (s *setup) returnLogins() (err error) {
-	for _, l := range s.logins {
-		if failure := s.returnLogin(l); failure != nil {
-			err = errors.Join(err, fmt.Errorf("the login that the run left was not saved as %s, so the runtime may ask you to sign in again: %w", l.own, failure))
+// saveRenewedLogins copies back the logins that the run has renewed, because a renewal invalidates the
+// user's refresh token. A file that the user has changed meanwhile is left alone.
+func (inv *invocation) saveRenewedLogins() (err error) {
+	for _, l := range inv.logins {
+		if failure := inv.saveRenewedLogin(l); failure != nil {
+			err = errors.Join(err, fmt.Errorf("the login that the run left was not saved as %s, so the runtime may ask you to sign in again: %w", l.userFile, failure))
 		}
 	}
 	return err
 }
 
-func (s *setup) returnLogin(l login) error {
-	content, _ := readWithin(s.Paths.State, l.copy)
-	left, _ := rawjson.Parse(content)
+func (inv *invocation) saveRenewedLogin(l login) error {
+	content, _ := readWithin(inv.Paths.State, l.runFile)
+	fromRun, _ := rawjson.Parse(content)
 	var r renewal
-	renewed := r.merge(l.document, withoutServers(left).Value())
-	switch current, _ := s.host.readOwn(l.own); {
-	case !r.changed || !bytes.Equal(current, l.was):
+	renewed := r.merge(l.document, withoutServerLogins(fromRun).Value())
+	switch current, _ := inv.host.readUserFile(l.userFile); {
+	case !r.changed || !bytes.Equal(current, l.original):
 		return nil
-	case r.foreign:
-		return errors.New("it is another account's")
+	case r.otherAccount:
+		return errors.New("it belongs to another account")
 	}
-	previous := l.own + previousSuffix
+	previous := l.userFile + previousSuffix
 	_ = os.Remove(previous) // If this fails, so does Create, which follows no link.
-	if err := files.Create(previous, l.was); err != nil {
+	if err := files.Create(previous, l.original); err != nil {
 		return err
 	}
-	return files.Replace(l.own, renewed)
+	return files.Replace(l.userFile, renewed)
 }
 
-// renewal is what became of the tokens in a login.
+// renewal records how the run's copy of a login differs from the user's.
 type renewal struct {
-	// changed is set if a token has a new value, and foreign if the run's file names another account.
-	changed, foreign bool
+	// changed is set if a token has a new value, and otherAccount if the run's copy names another
+	// account.
+	changed, otherAccount bool
 }
 
-// merge returns the user's login with the tokens and times of the run's, and
-// nothing else of it. Only tokens beside a refresh token can have been renewed.
-func (r *renewal) merge(own, left rawjson.Value) rawjson.Value {
-	merged := own.Object()
-	renewable := slices.ContainsFunc(merged, func(m rawjson.Member) bool { return plainName(m) == "refreshtoken" })
-	for _, m := range left.Object() {
-		name, was := plainName(m), own.Get(m.Name())
-		before, _ := was.Text()
+// merge returns the user's login with the tokens and times from the run's copy, and nothing else from
+// it. Only a token that is stored next to a refresh token can have been renewed.
+func (r *renewal) merge(user, fromRun rawjson.Value) rawjson.Value {
+	merged := user.Object()
+	renewable := slices.ContainsFunc(merged, func(m rawjson.Member) bool { return normalizedName(m) == "refreshtoken" })
+	for _, m := range fromRun.Object() {
+		name, old := normalizedName(m), user.Get(m.Name())
+		before, _ := old.Text()
 		after, _ := m.Value.Text()
 		switch {
-		case was.IsObject():
-			merged = merged.With(m.Name(), r.merge(was, m.Value))
+		case old.IsObject():
+			merged = merged.With(m.Name(), r.merge(old, m.Value))
 		case isTime(name, m.Value):
 			merged = merged.With(m.Name(), m.Value)
 		case before == "" || after == "" || before == after:
 		case renewable && slices.Contains([]string{"accesstoken", "refreshtoken", "idtoken", "key"}, name):
 			merged, r.changed = merged.With(m.Name(), m.Value), true
-			r.foreign = r.foreign || subjectOf(before) != "" && subjectOf(before) != subjectOf(after)
+			r.otherAccount = r.otherAccount || subjectOf(before) != "" && subjectOf(before) != subjectOf(after)
 		case strings.HasSuffix(name, "id") || strings.HasSuffix(name, "email"):
-			r.foreign = true
+			r.otherAccount = true
 		}
 	}
 	return merged.Value()
 }
 
-// plainName is the same for refresh_token and refreshToken.
-func plainName(m rawjson.Member) string {
+// normalizedName returns the same name for refresh_token and refreshToken.
+func normalizedName(m rawjson.Member) string {
 	return strings.ToLower(strings.ReplaceAll(m.Name(), "_", ""))
 }
 
@@ -154,7 +157,7 @@ func isTime(name string, value rawjson.Value) bool {
 	return (err == nil || value.IsNumber()) && (strings.Contains(name, "expir") || name == "lastrefresh" || name == "createtime")
 }
 
-// subjectOf returns whose a token says it is, if it is a JWT. Its signature is not checked.
+// subjectOf returns the subject of a JWT, or "" for any other token. It does not check the signature.
 func subjectOf(token string) string {
 	parts := strings.Split(token, ".")
 	if len(parts) != 3 {

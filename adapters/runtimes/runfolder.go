@@ -1,11 +1,3 @@
-// Package runtimes gives each run an owner-only folder with a socket in it,
-// and connects a runtime's entries to that socket.
-//
-//	ID/lock           held for as long as the launcher lives
-//	ID/shared/socket  beside the files that the runtime is to read
-//	ID/state/         the runtime's to write
-//
-// The folders belong in Toolgate's home, where no server and no other run sees them.
 package runtimes
 
 import (
@@ -23,14 +15,20 @@ import (
 
 const lockFile = "lock"
 
-// RunFolders is the folder that holds those of the runs.
+// RunFolders gives each run a folder that only the user can open, with a socket in it:
+//
+//	ID/lock           is held for as long as the launcher lives
+//	ID/shared/socket  is next to the files that the runtime may read
+//	ID/state/         is for the runtime to write
+//
+// Dir must be in Toolgate's home, where no server and no other run can see it.
 type RunFolders struct {
 	Dir string
 	// NewClient reads and writes messages on a connection.
 	NewClient func(io.Reader, io.Writer) ports.Client
 }
 
-type folder struct {
+type runFolder struct {
 	RunFolders
 	dir      string
 	lock     *os.File
@@ -39,62 +37,63 @@ type folder struct {
 
 // Create makes a run's folder and listens in it.
 func (f RunFolders) Create(ctx context.Context, id string) (ports.RunFolder, error) {
-	unlock, err := f.hold(ctx)
+	unlock, err := f.lockAll(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer unlock()
-	run := &folder{RunFolders: f, dir: filepath.Join(f.Dir, id)}
+	run := &runFolder{RunFolders: f, dir: filepath.Join(f.Dir, id)}
 	if err := os.Mkdir(run.dir, files.DirMode); err != nil {
 		return nil, err
 	}
-	if err := run.fill(); err != nil {
+	if err := run.create(); err != nil {
 		return nil, errors.Join(err, run.Remove())
 	}
 	return run, nil
 }
 
-// hold keeps a sweep away from a folder whose lock is not yet taken.
-func (f RunFolders) hold(ctx context.Context) (unlock func(), err error) {
+// lockAll keeps RemoveAbandoned from removing a new folder whose own lock is not yet held.
+func (f RunFolders) lockAll(ctx context.Context) (unlock func(), err error) {
 	return files.Lock(ctx, filepath.Join(f.Dir, ".lock"))
 }
 
-func (f *folder) fill() (err error) {
+func (f *runFolder) create() (err error) {
 	if f.lock, err = files.OpenShared(filepath.Join(f.dir, lockFile), os.O_RDWR|os.O_CREATE); err != nil {
 		return err
 	}
-	_, err = files.TryLock(f.lock) // nobody else can have it yet
+	_, err = files.TryLock(f.lock) // No other process can hold this new lock.
 	paths := f.Paths()
 	if err := errors.Join(err, os.Mkdir(paths.Shared, files.DirMode), os.Mkdir(paths.State, files.DirMode)); err != nil {
 		return err
 	}
-	return byShortName(paths.Socket, func(address *net.UnixAddr) (err error) {
+	return withSocketAddress(paths.Socket, func(address *net.UnixAddr) (err error) {
 		if f.listener, err = net.ListenUnix("unix", address); err == nil {
-			f.listener.SetUnlinkOnClose(false) // a short name soon means something else
+			f.listener.SetUnlinkOnClose(false) // A path under /proc/self/fd will soon name another file.
 		}
 		return err
 	})
 }
 
-func (f *folder) Paths() ports.RunPaths {
+func (f *runFolder) Paths() ports.RunPaths {
 	shared := filepath.Join(f.dir, "shared")
 	return ports.RunPaths{Shared: shared, State: filepath.Join(f.dir, "state"), Socket: filepath.Join(shared, "socket")}
 }
 
-func (f *folder) Remove() error {
+func (f *runFolder) Remove() error {
 	if f.listener != nil {
 		_ = f.listener.Close()
 	}
 	_ = f.lock.Close()
-	return remove(f.dir)
+	return removeAll(f.dir)
 }
 
-// RemoveAbandoned tries again next time with a folder that will not go.
+// RemoveAbandoned removes the folders of runs whose process has died, and returns the ids of the
+// others. A folder that cannot be removed is tried again next time.
 func (f RunFolders) RemoveAbandoned(ctx context.Context) (live []string, err error) {
 	if _, err := os.Stat(f.Dir); errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
-	unlock, err := f.hold(ctx)
+	unlock, err := f.lockAll(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -106,13 +105,13 @@ func (f RunFolders) RemoveAbandoned(ctx context.Context) (live []string, err err
 		case inUse(dir):
 			live = append(live, entry.Name())
 		default:
-			_ = remove(dir)
+			_ = removeAll(dir)
 		}
 	}
 	return live, err
 }
 
-// inUse takes a lock that cannot be tried for a held one.
+// inUse reports whether a folder's lock is held. If that cannot be found out, it assumes so.
 func inUse(dir string) bool {
 	lock, err := files.OpenShared(filepath.Join(dir, lockFile), os.O_RDWR)
 	if err != nil {
@@ -126,8 +125,8 @@ func inUse(dir string) bool {
 	return !free
 }
 
-// remove also deals with folders that the runtime has made read-only.
-func remove(dir string) error {
+// removeAll is like [os.RemoveAll], but also removes folders that the runtime has made read-only.
+func removeAll(dir string) error {
 	if os.RemoveAll(dir) == nil {
 		return nil
 	}

@@ -87,7 +87,7 @@ func TestConnectionsAreBoundedAndEndWithTheRun(t *testing.T) {
 	}
 }
 
-func TestASweepTakesOnlyTheFoldersOfDeadRuns(t *testing.T) {
+func TestOnlyTheFoldersOfDeadRunsAreRemoved(t *testing.T) {
 	folders, _ := create(t)
 	sealed := filepath.Join(folders.Dir, "dead", "state", "sealed")
 	err := errors.Join(

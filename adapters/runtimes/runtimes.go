@@ -1,18 +1,18 @@
-// Package runtimes starts agent programs such as Claude Code, one file a program.
+// Package runtimes has all that a run needs from outside the process: the agent programs such as
+// Claude Code, with one file for each ([All]); a private folder and socket for each run
+// ([RunFolders]); and the HTTP client of the tool loop ([NewOpenAIChat]).
 //
-// Each run has a fresh folder in place of the user's own settings of that
-// program. It gets their choice of model and their login but none of their
-// servers, and only a renewed login is carried back, so a run cannot plant a
-// hook or a server that the user's next session would start unconfined.
+// Each run gets a fresh folder in place of the user's own settings for the program. That folder has
+// the user's choice of model and their login, but none of their servers. Only a renewed login is
+// copied back, so a run cannot plant a hook or a server that the user's next session would start
+// outside the sandbox.
 //
-// Known gaps: servers that a system administrator's managed settings force on a
-// program are not gated, and Grok and Antigravity have met only stand-ins.
+// Known gaps: servers that a system administrator's managed settings force on a program are not gated,
+// and Grok and Antigravity have been tested only with fakes.
 package runtimes
 
 import (
 	"context"
-	"fmt"
-	"os"
 	"os/exec"
 	"path"
 	"path/filepath"
@@ -22,11 +22,12 @@ import (
 
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server/sandbox"
 	"github.com/toolgate/toolgate/ports"
 )
 
-// termGrace is the time to exit after SIGTERM.
+// termGrace is how long a program has to exit after SIGTERM.
 const termGrace = 3 * time.Second
 
 // Host is what the runtimes need of this machine.
@@ -36,11 +37,9 @@ type Host struct {
 	// Environ is Toolgate's own environment, and Inherited the part that any child may have.
 	Environ, Inherited []string
 	UserHome           string
-	// Secrets names the files and folders that no runtime may be given a copy of.
+	// Secrets returns the files and folders that must never be copied for a runtime.
 	Secrets func() []string
-	// SocketVariable tells an entry where its run's socket is.
-	SocketVariable string
-	// Spawn returns the way to start a program under the agent's confinement.
+	// Spawn returns a function that starts a program in the agent's sandbox.
 	Spawn func(context.Context, *agent.Agent, sandbox.Run) func(*exec.Cmd) (ports.Process, error)
 }
 
@@ -51,46 +50,47 @@ func All(host Host) map[string]ports.Runtime {
 	}
 }
 
-// program is a runtime that is another's command-line program.
+// program is a runtime that starts a command-line program.
 type program struct {
-	host      Host
-	command   string
-	abilities ports.RuntimeCapabilities
-	// variables are the patterns of those that it gets, its model's key among them.
-	variables string
-	configure func(*setup) error
+	host         Host
+	command      string
+	capabilities ports.RuntimeCapabilities
+	// envPatterns match the names of the variables that the program gets, including its model's key.
+	envPatterns string
+	configure   func(*invocation) error
 }
 
-func (p program) Capabilities() ports.RuntimeCapabilities { return p.abilities }
+func (p program) Capabilities() ports.RuntimeCapabilities { return p.capabilities }
 
 func (p program) Prepare(_ context.Context, job ports.Job) (none ports.PreparedJob, err error) {
 	found, err := exec.LookPath(p.command)
 	if err != nil {
-		return none, fmt.Errorf("%w: %s is not on PATH; install it, or choose another with --runtime", ports.ErrNoRuntime, p.command)
+		return none, problem.New(problem.NotFound, "%w: %s is not on PATH", ports.ErrNoRuntime, p.command).With(
+			problem.Advise("install it"), problem.Advise("choose another").Set("runtime", ""))
 	}
-	s := &setup{Job: job, host: p.host, readOnly: job.Lane != policy.Normal, dir: job.Agent.Workspace}
-	if s.binary, err = p.host.CommandLine.Program(); err != nil {
+	inv := &invocation{Job: job, host: p.host, readOnly: job.Lane != policy.Normal, dir: job.Agent.Workspace}
+	if inv.binary, err = p.host.CommandLine.Program(); err != nil {
 		return none, err
 	}
-	s.env = append(p.host.Passed(job.Agent), p.host.matching(strings.Fields(p.variables))...)
-	s.setenv(p.host.SocketVariable, job.Paths.Socket)
-	if err := p.configure(s); err != nil {
+	inv.env = append(p.host.AgentEnv(job.Agent), p.host.matchingEnv(strings.Fields(p.envPatterns))...)
+	inv.setenv(SocketVariable, job.Paths.Socket)
+	if err := p.configure(inv); err != nil {
 		return none, err
 	}
-	s.noteVariables(s.env)
-	return ports.PreparedJob{Secrets: s.secrets, Run: func(ctx context.Context) (ports.Exit, error) { return s.run(ctx, found) }}, nil
+	inv.collectSecretVariables(inv.env)
+	return ports.PreparedJob{Secrets: inv.secrets, Run: func(ctx context.Context) (ports.Exit, error) { return inv.run(ctx, found) }}, nil
 }
 
-// Passed returns the environment that an agent has under any runtime.
-func (h Host) Passed(owner *agent.Agent) []string {
-	return slices.Concat(h.Inherited, h.matching(owner.Run.Env))
+// AgentEnv returns the environment that an agent gets under any runtime.
+func (h Host) AgentEnv(owner *agent.Agent) []string {
+	return slices.Concat(h.Inherited, h.matchingEnv(owner.Run.Env))
 }
 
-func (h Host) matching(patterns []string) (entries []string) {
+func (h Host) matchingEnv(patterns []string) (entries []string) {
 	for _, entry := range h.Environ {
 		name, _, _ := strings.Cut(entry, "=")
 		matches := func(pattern string) bool {
-			matched, _ := path.Match(pattern, name) // a malformed one matches nothing
+			matched, _ := path.Match(pattern, name) // A malformed pattern matches nothing.
 			return matched
 		}
 		if slices.ContainsFunc(patterns, matches) && !strings.HasPrefix(name, "TOOLGATE_") {
@@ -100,41 +100,13 @@ func (h Host) matching(patterns []string) (entries []string) {
 	return entries
 }
 
-// own returns the folder of the user's settings, which a variable may have moved.
-func (h Host) own(variable, usual string) string {
-	for _, entry := range h.matching([]string{variable}) {
+// userFolder returns the folder of the user's settings: the variable's value if it is set, and
+// otherwise the usual folder in their home folder.
+func (h Host) userFolder(variable, usual string) string {
+	for _, entry := range h.matchingEnv([]string{variable}) {
 		if _, folder, _ := strings.Cut(entry, "="); folder != "" {
 			return folder
 		}
 	}
 	return filepath.Join(h.UserHome, usual)
-}
-
-func (s *setup) run(ctx context.Context, program string) (ports.Exit, error) {
-	cmd := &exec.Cmd{
-		Path: program, Args: append([]string{program}, s.args...), Env: s.env, Dir: s.dir,
-		Stdout: s.Stdout, Stderr: s.Stderr, WaitDelay: termGrace,
-	}
-	if s.stdin != "" {
-		stdin, err := os.Open(s.stdin)
-		if err != nil {
-			return ports.Exit{}, err
-		}
-		defer stdin.Close()
-		cmd.Stdin = stdin
-	}
-	spawn := s.host.Spawn(ctx, s.Agent, sandbox.Run{ReadOnly: s.readOnly, State: []string{s.Paths.State}, Readable: []string{s.Paths.Shared}, Shown: s.shown})
-	process, err := spawn(cmd)
-	if err != nil {
-		return ports.Exit{}, fmt.Errorf("cannot start %s: %w", program, err)
-	}
-	exited := make(chan ports.Exit, 1)
-	go func() { exited <- process.Wait() }()
-	var exit ports.Exit
-	select {
-	case exit = <-exited:
-	case <-ctx.Done():
-	}
-	process.End(termGrace)
-	return exit, s.returnLogins()
 }

@@ -14,15 +14,17 @@ import (
 	"sync"
 	"time"
 
+	"github.com/toolgate/toolgate/core/problem"
+	"github.com/toolgate/toolgate/core/retry"
 	"github.com/toolgate/toolgate/ports"
 )
 
-// A connection opens with one line each way: the server's name, and then
-// nothing or the reason for a refusal. All that follows is MCP.
+// A connection starts with a handshake of one line in each direction. The entry sends the server's
+// name, and the launcher answers with an empty line or the reason for a refusal. MCP follows.
 const (
-	maxGreeting     = 4 << 10
-	greetingTimeout = time.Minute
-	acceptPause     = 50 * time.Millisecond
+	maxHandshake     = 4 << 10
+	handshakeTimeout = time.Minute
+	acceptRetryDelay = 50 * time.Millisecond
 	// maxAddress is the longest path of a socket that every system takes.
 	maxAddress = 103
 )
@@ -32,7 +34,7 @@ const SocketVariable = "TOOLGATE_RUN_SOCKET"
 
 const outsideRun = "this entry works only inside the `toolgate run` that it was written for"
 
-func (f *folder) Serve(ctx context.Context, limit int, admit func(string) (func(ports.Client), error)) {
+func (f *runFolder) Serve(ctx context.Context, limit int, admit func(string) (func(ports.Client), error)) {
 	defer context.AfterFunc(ctx, func() { _ = f.listener.Close() })()
 	var connections sync.WaitGroup
 	defer connections.Wait()
@@ -41,8 +43,8 @@ func (f *folder) Serve(ctx context.Context, limit int, admit func(string) (func(
 		conn, err := f.listener.Accept()
 		if errors.Is(err, net.ErrClosed) {
 			return
-		} else if err != nil { // out of descriptors, for now
-			time.Sleep(acceptPause)
+		} else if err != nil { // The process is probably out of file descriptors for the moment.
+			retry.Sleep(ctx, acceptRetryDelay)
 			continue
 		}
 		select {
@@ -51,7 +53,7 @@ func (f *folder) Serve(ctx context.Context, limit int, admit func(string) (func(
 				defer conn.Close()
 				defer func() { <-slots }()
 				defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-				f.greet(conn, admit)
+				f.serveConnection(conn, admit)
 			})
 		default:
 			fmt.Fprintf(conn, "this run already has %d connections open\n", limit)
@@ -60,9 +62,9 @@ func (f *folder) Serve(ctx context.Context, limit int, admit func(string) (func(
 	}
 }
 
-func (f *folder) greet(conn net.Conn, admit func(string) (func(ports.Client), error)) {
-	in := bufio.NewReaderSize(conn, maxGreeting)
-	_ = conn.SetDeadline(time.Now().Add(greetingTimeout))
+func (f *runFolder) serveConnection(conn net.Conn, admit func(string) (func(ports.Client), error)) {
+	in := bufio.NewReaderSize(conn, maxHandshake)
+	_ = conn.SetDeadline(time.Now().Add(handshakeTimeout))
 	name, err := in.ReadSlice('\n')
 	if err != nil {
 		return
@@ -77,14 +79,14 @@ func (f *folder) greet(conn net.Conn, admit func(string) (func(ports.Client), er
 	serve(f.NewClient(in, conn))
 }
 
-// ConnectToRun joins in and out to one server of the run whose socket that is, until
-// the launcher hangs up or ctx ends. A read from in may be left waiting.
+// ConnectToRun connects in and out to one server of the run that listens on the socket, until the
+// launcher hangs up or ctx ends. A read from in may still be blocked when it returns.
 func ConnectToRun(ctx context.Context, socket, server string, in io.Reader, out io.Writer) error {
 	if socket == "" {
 		return errors.New(outsideRun + ", and " + SocketVariable + " names none")
 	}
 	var conn *net.UnixConn
-	err := byShortName(socket, func(address *net.UnixAddr) (err error) {
+	err := withSocketAddress(socket, func(address *net.UnixAddr) (err error) {
 		conn, err = net.DialUnix("unix", nil, address)
 		return err
 	})
@@ -94,7 +96,7 @@ func ConnectToRun(ctx context.Context, socket, server string, in io.Reader, out 
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 
-	fmt.Fprintln(conn, server) // if this fails, the answer says why
+	fmt.Fprintln(conn, server) // If this write fails, the read below reports why.
 	answers := bufio.NewReader(conn)
 	if refusal, err := answers.ReadString('\n'); err != nil {
 		return errors.New(outsideRun + ", and that run has ended")
@@ -111,11 +113,13 @@ func ConnectToRun(ctx context.Context, socket, server string, in io.Reader, out 
 	return nil
 }
 
-// byShortName gets round the limit on a socket's path, where Linux has a way.
-func byShortName(path string, use func(*net.UnixAddr) error) error {
+// withSocketAddress calls use with the address of a socket. On Linux, a path that is too long for an
+// address is reached through /proc/self/fd.
+func withSocketAddress(path string, use func(*net.UnixAddr) error) error {
 	if len(path) > maxAddress {
 		if runtime.GOOS != "linux" {
-			return fmt.Errorf("the path %s is too long for a socket: choose a --home that is %d bytes shorter", path, len(path)-maxAddress)
+			return problem.New(problem.Invalid, "the path %s is %d bytes too long for a socket", path, len(path)-maxAddress).With(
+				problem.Advise("choose a home with a shorter path").Set("home", ""))
 		}
 		dir, err := os.Open(filepath.Dir(path))
 		if err != nil {

@@ -43,11 +43,14 @@ type automation struct {
 // mount has a gateway receive events, and work through the queue that they fill.
 func (a automation) mount(s *web.Server, log zerolog.Logger) {
 	queue := a.dispatcher()
-	receiver := events.NewReceiver(a.subscriber(), queue.Enqueue, func(err error) { log.Warn().Err(err).Msg("events are held up") })
+	warn := func(message string) func(error) {
+		return func(err error) { log.Warn().Str(zerolog.ErrorFieldName, commandline.Describe(err)).Msg(message) }
+	}
+	receiver := events.NewReceiver(a.subscriber(), queue.Enqueue, warn("events are delayed"))
 	s.ReceiveEvents(receiver)
 	s.AddWorker(receiver.Run)
 	s.AddWorker(func(ctx context.Context) {
-		queue.Run(ctx, func(err error) { log.Warn().Err(err).Msg("autopilot met a fault, and goes on") })
+		queue.Run(ctx, warn("autopilot had an error, and continues"))
 	})
 }
 
@@ -103,16 +106,16 @@ func (a automation) runtimeHost() runtimes.Host {
 	userHome, _ := os.UserHomeDir() // without it, no runtime has a login
 	return runtimes.Host{
 		CommandLine: a.relays, Environ: os.Environ(), Inherited: stdio.InheritedEnv(os.Environ()), UserHome: userHome,
-		Secrets: func() []string { return a.sandboxes.host().Secrets }, SocketVariable: runtimes.SocketVariable, Spawn: a.sandboxes.spawnRuntime,
+		Secrets: func() []string { return a.sandboxes.host().Secrets }, Spawn: a.sandboxes.spawnRuntime,
 	}
 }
 
 // readWorkspace reads an agent's .mcp.json, which may use only the variables that the agent has anyway.
 func (a automation) readWorkspace(owner *agent.Agent) (launch.Workspace, error) {
 	host := a.runtimeHost()
-	text, err := runtimes.ReadWithin(owner.Workspace, ".mcp.json")
+	text, err := runtimes.ReadFileWithin(owner.Workspace, ".mcp.json")
 	return launch.Workspace{
-		Text: text, Dir: owner.Workspace, UserHome: host.UserHome, Environ: host.Passed(owner), ParseRelay: a.relays.Parse,
+		Text: text, Dir: owner.Workspace, UserHome: host.UserHome, Environ: host.AgentEnv(owner), ParseRelay: a.relays.Parse,
 	}, err
 }
 

@@ -165,7 +165,7 @@ func (h *Home) newAPI(settings config.Config, users *accounts.Directory) *admin.
 	s := h.storage
 	return admin.New(admin.Dependencies{
 		Config: settings, Accounts: users, Vault: s.vault, Agents: s.agents, Audit: s.audit, Tails: s.stderrLogs(),
-		Gate: h.gates.configFor, Pins: h.gates.pins, Inbox: h.gates.inbox, Notify: h.notifier.Send, NewWebhookSecret: notify.NewSecret,
+		Gate: h.gates.configFor, Pins: h.gates.pins, Inbox: h.gates.inbox, Notify: h.notifier.Send,
 		Servers: h.servers, SignIn: h.signIn, Fetcher: h.network.fetcher,
 		Finder: sync.OnceValues(func() (*search.Finder, error) { return newFinder(s, h.network) }),
 		Events: h.automation.subscriber(), Work: h.automation.dispatcher(), Launcher: sync.OnceValue(h.automation.launcher),
@@ -181,6 +181,7 @@ func newNotifier(s *storage, n network) *notify.Notifier {
 		Command:   s.config.Approvals.NotifyCommand,
 		PublicURL: s.config.Gateway.PublicURL,
 		Log:       n.log,
+		Wording:   commandline.WordRemedy,
 	})
 }
 

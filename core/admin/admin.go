@@ -33,7 +33,6 @@ import (
 	"github.com/toolgate/toolgate/core/server/signin"
 	"github.com/toolgate/toolgate/core/store/audit"
 	"github.com/toolgate/toolgate/core/store/config"
-	"github.com/toolgate/toolgate/core/store/secret"
 	"github.com/toolgate/toolgate/core/store/vault"
 	"github.com/toolgate/toolgate/ports"
 )
@@ -65,9 +64,8 @@ type Dependencies struct {
 	Finder func() (*search.Finder, error)
 	// Fetcher gets what is imported, with an administrator's exceptions to the address guard.
 	Fetcher func(allowPrivate []string) ports.Fetcher
-	// Notify delivers a notice at once, and NewWebhookSecret makes a key to sign notices with.
-	Notify           func(context.Context, approval.Notice) error
-	NewWebhookSecret func() secret.Text
+	// Notify delivers a notice at once.
+	Notify func(context.Context, approval.Notice) error
 	// Events has the subscriptions, and Work what their events lead to.
 	Events *events.Subscriber
 	Work   *autopilot.Dispatcher

@@ -11,6 +11,7 @@ import (
 	"github.com/toolgate/toolgate/core/approval"
 	"github.com/toolgate/toolgate/core/approval/inbox"
 	"github.com/toolgate/toolgate/core/automation/autopilot"
+	"github.com/toolgate/toolgate/core/automation/subscription"
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/server/address"
@@ -163,7 +164,7 @@ func (c call) setWebhook(ctx context.Context, p NewWebhook) (Webhook, error) {
 		if _, err := address.NewScope(url, p.AllowPrivate); err != nil {
 			return Webhook{}, problem.InField("url", err)
 		}
-		hook = approval.Webhook{URL: secret.New(url), Secret: c.NewWebhookSecret(), AllowPrivate: p.AllowPrivate}
+		hook = approval.Webhook{URL: secret.New(url), Secret: subscription.NewSecret(), AllowPrivate: p.AllowPrivate}
 	}
 	if err := c.Inbox.SetWebhook(ctx, hook, c.caller.Name); err != nil {
 		return Webhook{}, err

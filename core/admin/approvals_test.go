@@ -69,7 +69,6 @@ func TestADecisionMustBeExplicitAndItsReasonReachesTheCaller(t *testing.T) {
 func TestATestNoticeNeedsSomewhereToGo(t *testing.T) {
 	f := newFixture(t)
 	var sent []approval.Notice
-	f.NewWebhookSecret = func() secret.Text { return secret.New("whsec") }
 	f.Notify = func(_ context.Context, notice approval.Notice) error {
 		sent = append(sent, notice)
 		return nil
@@ -78,7 +77,9 @@ func TestATestNoticeNeedsSomewhereToGo(t *testing.T) {
 	if _, err := try(f, admin.WebhookTest, admin.None{}); !errors.Is(err, autopilot.ErrNoNoticeTarget) {
 		t.Errorf("got %v", err)
 	}
-	want(f, must(f, admin.WebhookSet, admin.NewWebhook{URL: secret.New("https://hooks.test/key")}), admin.Webhook{Host: "hooks.test", Secret: "whsec"})
+	set := must(f, admin.WebhookSet, admin.NewWebhook{URL: secret.New("https://hooks.test/key")})
+	want(f, set.Host, "hooks.test")
+	want(f, strings.HasPrefix(set.Secret, "whsec_"), true)
 	want(f, must(f, admin.WebhookShow, admin.None{}), admin.Webhook{Host: "hooks.test"})
 	must(f, admin.WebhookTest, admin.None{})
 	want(f, len(sent), 1)

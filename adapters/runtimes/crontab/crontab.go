@@ -1,4 +1,4 @@
-// Package crontab tells when a cron line next comes due.
+// Package crontab computes when a cron line is next due.
 package crontab
 
 import (
@@ -11,14 +11,14 @@ import (
 	cron "github.com/netresearch/go-cron"
 )
 
-// Next returns the first time after another, and in its zone, that a line of five
-// fields names. A time that the clocks skip comes when they jump, and one that
-// they repeat comes once.
+// Next returns the first time after the given one that a five-field cron line names, in that time's
+// zone. When daylight saving skips a time, it comes due after the jump. When it repeats a time, that
+// comes due once.
 func Next(line string, after time.Time) (time.Time, error) {
 	if len(strings.Fields(line)) != 5 || strings.ContainsAny(line, "=@") {
 		return time.Time{}, errors.New(`a cron line has five fields (minute, hour, day, month, weekday), as in "0 9 * * 1-5"`)
 	}
-	parser := cron.MustNewParser(cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.DowOrDom) // either day field, as in crontab(5)
+	parser := cron.MustNewParser(cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.DowOrDom) // Either day field may match, as in crontab(5).
 	schedule, err := parser.Parse("CRON_TZ=" + after.Location().String() + " " + line)
 	if err != nil {
 		return time.Time{}, fmt.Errorf("the cron line cannot be read: %w", err)

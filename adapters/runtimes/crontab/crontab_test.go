@@ -7,7 +7,7 @@ import (
 	"github.com/toolgate/toolgate/adapters/runtimes/crontab"
 )
 
-func TestNext(t *testing.T) {
+func TestNextFollowsTheZoneAndRefusesBadLines(t *testing.T) {
 	berlin, err := time.LoadLocation("Europe/Berlin")
 	if err != nil {
 		t.Fatal(err)

@@ -14,6 +14,7 @@ import (
 	"strconv"
 
 	"github.com/toolgate/toolgate/core/agent"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/store/secret"
 	"github.com/toolgate/toolgate/core/store/vault"
@@ -64,8 +65,12 @@ func runLoop(ctx context.Context, job ports.Job, chat ports.Chat) error {
 	messages := []rawjson.Value{message("system", instructions).Value(), message("user", job.Prompt).Value()}
 	turns := cmp.Or(job.Agent.Run.OpenAI.MaxTurns, agent.DefaultMaxTurns)
 	ask := func() (rawjson.Value, error) {
-		return chat(ctx, rawjson.Object{}.
+		answer, err := chat(ctx, rawjson.Object{}.
 			With("model", rawjson.String(job.Agent.Run.Model)).With("messages", rawjson.Array(messages...)).With("tools", tools.definitions()).Value())
+		if problem.CodeOf(err) == problem.SignInNeeded {
+			err = problem.New(problem.SignInNeeded, "%w", err).With(problem.Do("store its key", problem.SetModelKey, job.Agent.Name))
+		}
+		return answer, err
 	}
 	for turn := 1; ; turn++ {
 		answer, err := ask()

@@ -9,9 +9,11 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/toolgate/toolgate/adapters/commandline"
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/mcp"
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/ports"
 )
@@ -118,5 +120,16 @@ func TestTheLoopEndsWithAnAnswerOrSaysWhyNot(t *testing.T) {
 		if !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
+	}
+}
+
+func TestARefusedKeyHasTheRemedyOfStoringOneForThatAgent(t *testing.T) {
+	run := job(nil, new(strings.Builder))
+	run.Agent.Name = "nova"
+	err := runLoop(t.Context(), run, func(context.Context, rawjson.Value) (rawjson.Value, error) {
+		return nil, problem.New(problem.SignInNeeded, "the endpoint answered 401")
+	})
+	if got := commandline.Describe(err); got != "the endpoint answered 401: store its key with `toolgate model-key set --agent nova`" {
+		t.Errorf("got %s", got)
 	}
 }

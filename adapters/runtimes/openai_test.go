@@ -11,22 +11,23 @@ import (
 
 	"github.com/toolgate/toolgate/adapters/runtimes"
 	"github.com/toolgate/toolgate/core/agent"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/store/secret"
 )
 
 type reply struct {
-	status           int // zero never answers
+	status           int // Zero means that it never answers.
 	retryAfter, body string
 }
 
-// endpoint gives its replies in turn, and then the last again.
-type endpoint struct {
+// fakeEndpoint gives its replies in order, and then repeats the last.
+type fakeEndpoint struct {
 	replies []reply
 	asked   []string
 }
 
-func (e *endpoint) RoundTrip(r *http.Request) (*http.Response, error) {
+func (e *fakeEndpoint) RoundTrip(r *http.Request) (*http.Response, error) {
 	next := e.replies[min(len(e.asked), len(e.replies)-1)]
 	if e.asked = append(e.asked, r.URL.String()); next.status == 0 {
 		<-r.Context().Done()
@@ -39,7 +40,7 @@ func (e *endpoint) RoundTrip(r *http.Request) (*http.Response, error) {
 	return w.Result(), nil
 }
 
-func TestWhatIsRetriedAndForHowLong(t *testing.T) {
+func TestOnlyABusyEndpointIsRetriedAndNotForLong(t *testing.T) {
 	ok := reply{200, "", "{}"}
 	for name, test := range map[string]struct {
 		replies     []reply
@@ -55,7 +56,7 @@ func TestWhatIsRetriedAndForHowLong(t *testing.T) {
 		"no quota":           {[]reply{{429, "", `{"error":{"code":"insufficient_quota","message":"pay"}}`}}, 1, 0, 0, "429: pay"},
 		"503":                {[]reply{{503, "", "<html>"}, ok}, 2, time.Second, 2 * time.Second, "<nil>"},
 		"400":                {[]reply{{400, "", `{"error":"no /private/chat/completions"}`}}, 1, 0, 0, "answered 400"},
-		"401":                {[]reply{{401, "", `{"error":{"message":"bad private-key"}}`}}, 1, 0, 0, "model-key set"},
+		"401":                {[]reply{{401, "", `{"error":{"message":"bad private-key"}}`}}, 1, 0, 0, "answered 401"},
 		"an error in a 200":  {[]reply{{200, "", `{"error":{"message":"no such model"}}`}}, 1, 0, 0, "no such model"},
 		"a page":             {[]reply{{200, "", "<html>"}}, 1, 0, 0, "check base_url"},
 		"at the size limit":  {[]reply{{200, "", "{}" + strings.Repeat(" ", 16<<20-2)}}, 1, 0, 0, "<nil>"},
@@ -63,11 +64,14 @@ func TestWhatIsRetriedAndForHowLong(t *testing.T) {
 		"silence":            {[]reply{{}}, 1, 10 * time.Minute, 10 * time.Minute, "request_timeout"},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			e, start := &endpoint{replies: test.replies}, time.Now()
+			e, start := &fakeEndpoint{replies: test.replies}, time.Now()
 			settings := agent.OpenAI{BaseURL: secret.New("https://model.example/private/?v=1")}
 			chat, err := runtimes.NewOpenAIChat(&http.Client{Transport: e}, settings, secret.New("private-key"))
 			if err == nil {
 				_, err = chat(t.Context(), rawjson.Value("{}"))
+			}
+			if refused := problem.CodeOf(err) == problem.SignInNeeded; refused != (name == "401") {
+				t.Errorf("%s: the code is %q", name, problem.CodeOf(err))
 			}
 			if got, took := fmt.Sprint(err), time.Since(start); !strings.Contains(got, test.want) || strings.Contains(got, "private") ||
 				len(e.asked) != test.asked || e.asked[0] != "https://model.example/private/chat/completions?v=1" || took < test.least || took > test.most {
