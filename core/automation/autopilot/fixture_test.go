@@ -147,7 +147,7 @@ func (f *fixture) rule(r Rule) Source {
 
 func (f *fixture) responsibility(r Responsibility) Source {
 	f.t.Helper()
-	r.Name, r.Agent, r.Objective, r.Created = "duty", "nova", "Watch.", f.Now()
+	r.Name, r.Agent, r.Objective, r.Created = "watch", "nova", "Watch.", f.Now()
 	if r.Budget == 0 {
 		r.Budget = maxBudget
 	}

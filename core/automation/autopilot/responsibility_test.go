@@ -87,7 +87,7 @@ func TestThreeFailuresInARowPauseAResponsibilityAndItsEventsWait(t *testing.T) {
 		}
 		equal(f, "outcomes", "2 failed, 1 succeeded, 3 failed, 1 waiting", f.outcomes())
 		equal(f, "status", Failing, f.firstActivity().Status)
-		equal(f, "notices", []approval.Notice{{Type: approval.ResponsibilityPaused, Responsibility: "duty", Agent: "nova"}}, f.notices)
+		equal(f, "notices", []approval.Notice{{Type: approval.ResponsibilityPaused, Responsibility: "watch", Agent: "nova"}}, f.notices)
 		f.must(f.Pause(f.t.Context(), "ada", responsibility, false))
 		f.advance(time.Second)
 		equal(f, "resumed", "2 failed, 1 succeeded, 3 failed, 1 succeeded", f.outcomes())

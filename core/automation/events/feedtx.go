@@ -77,13 +77,13 @@ func (e *feedTx) storeEvents(incoming ...incomingEvent) error {
 		return err
 	}
 	stored := 0
-	for _, a := range incoming {
-		if a.isDuplicate(e.tx) {
+	for _, in := range incoming {
+		if in.isDuplicate(e.tx) {
 			continue
 		}
-		event, err := stats.append(e.tx, e.now, a.logEntry)
+		event, err := stats.append(e.tx, e.now, in.logEntry)
 		if err == nil {
-			err = e.onEvent(e.tx, event, a.fullData)
+			err = e.onEvent(e.tx, event, in.fullData)
 		}
 		if err != nil {
 			return err

@@ -61,8 +61,8 @@ func parseEvent(sub subscription.Subscription, name string, body rawjson.Object,
 
 func dedupKey(sub, name, kind, id string) string { return sub + "/" + digest(name, kind, id) }
 
-func (a incomingEvent) isDuplicate(tx vault.Tx) bool {
-	return slices.ContainsFunc(a.DedupKeys, func(key string) bool { return dedupKeys.Has(tx, key) })
+func (incoming incomingEvent) isDuplicate(tx vault.Tx) bool {
+	return slices.ContainsFunc(incoming.DedupKeys, func(key string) bool { return dedupKeys.Has(tx, key) })
 }
 
 // logStats has the totals of one subscription's log, so that they need not be counted. It is kept for
@@ -82,14 +82,14 @@ type logStats struct {
 }
 
 func statsOf(tx vault.Tx, sub subscription.Subscription) (logStats, error) {
-	l, _, err := logStatsTable.Get(tx, sub.ID)
-	l.Subscription, l.Agent, l.Server = sub.ID, sub.Agent, sub.Server
-	return l, err
+	stats, _, err := logStatsTable.Get(tx, sub.ID)
+	stats.Subscription, stats.Agent, stats.Server = sub.ID, sub.Agent, sub.Server
+	return stats, err
 }
 
-func (l *logStats) append(tx vault.Tx, now time.Time, e logEntry) (subscription.Event, error) {
-	l.Count, l.Bytes, l.Last = l.Count+1, l.Bytes+e.size(), max(l.Last+1, now.UnixNano())
-	e.Event.ID, e.Event.Time = fmt.Sprintf("%016x%s", l.Last, strings.TrimPrefix(l.Subscription, idPrefix)), now
+func (stats *logStats) append(tx vault.Tx, now time.Time, e logEntry) (subscription.Event, error) {
+	stats.Count, stats.Bytes, stats.Last = stats.Count+1, stats.Bytes+e.size(), max(stats.Last+1, now.UnixNano())
+	e.Event.ID, e.Event.Time = fmt.Sprintf("%016x%s", stats.Last, strings.TrimPrefix(stats.Subscription, idPrefix)), now
 	for _, key := range e.DedupKeys {
 		if err := dedupKeys.Put(tx, key, struct{}{}); err != nil {
 			return e.Event, err
@@ -100,16 +100,16 @@ func (l *logStats) append(tx vault.Tx, now time.Time, e logEntry) (subscription.
 
 // deleteOldest deletes the oldest events while shouldDelete returns true, and saves the totals. It
 // reports whether it stopped early to keep the transaction short.
-func (l *logStats) deleteOldest(tx vault.Tx, shouldDelete func(oldest subscription.Event) bool) (more bool, err error) {
+func (stats *logStats) deleteOldest(tx vault.Tx, shouldDelete func(oldest subscription.Event) bool) (more bool, err error) {
 	var expired []logEntry
-	for e, err := range logEntries.All(tx, l.Subscription+"/") {
+	for e, err := range logEntries.All(tx, stats.Subscription+"/") {
 		if err != nil {
 			return false, err
 		}
 		if more = len(expired) == 2*maxEventsPerTx; more || !shouldDelete(e.Event) {
 			break
 		}
-		expired, l.Count, l.Bytes = append(expired, e), l.Count-1, l.Bytes-e.size()
+		expired, stats.Count, stats.Bytes = append(expired, e), stats.Count-1, stats.Bytes-e.size()
 	}
 	for _, e := range expired {
 		for _, key := range e.DedupKeys {
@@ -117,18 +117,18 @@ func (l *logStats) deleteOldest(tx vault.Tx, shouldDelete func(oldest subscripti
 		}
 		err = cmp.Or(err, logEntries.Delete(tx, e.key()))
 	}
-	if l.Count == 0 && !subscriptions.Has(tx, l.Subscription) {
-		return false, cmp.Or(err, logStatsTable.Delete(tx, l.Subscription))
+	if stats.Count == 0 && !subscriptions.Has(tx, stats.Subscription) {
+		return false, cmp.Or(err, logStatsTable.Delete(tx, stats.Subscription))
 	}
-	return more, cmp.Or(err, logStatsTable.Put(tx, l.Subscription, *l))
+	return more, cmp.Or(err, logStatsTable.Put(tx, stats.Subscription, *stats))
 }
 
 // applyRetention deletes the events that the settings do not keep. The newest event is kept even if it
 // alone is over the size limit.
-func (sr *Subscriber) applyRetention(tx vault.Tx, l *logStats) (more bool, err error) {
+func (sr *Subscriber) applyRetention(tx vault.Tx, stats *logStats) (more bool, err error) {
 	oldestAllowed := sr.Now().Add(-sr.Settings.KeepFor)
-	return l.deleteOldest(tx, func(oldest subscription.Event) bool {
-		return l.OwnerRemoved || oldest.Time.Before(oldestAllowed) || l.Count > sr.Settings.KeepEvents || l.Bytes > sr.Settings.KeepBytes && l.Count > 1
+	return stats.deleteOldest(tx, func(oldest subscription.Event) bool {
+		return stats.OwnerRemoved || oldest.Time.Before(oldestAllowed) || stats.Count > sr.Settings.KeepEvents || stats.Bytes > sr.Settings.KeepBytes && stats.Count > 1
 	})
 }
 
@@ -143,9 +143,9 @@ func (sr *Subscriber) prune(ctx context.Context) error {
 	for _, id := range ids {
 		for more := true; more && err == nil; {
 			err = sr.Vault.Update(ctx, func(tx vault.Tx) (err error) {
-				var l logStats
-				if l, more, err = logStatsTable.Get(tx, id); more && err == nil {
-					more, err = sr.applyRetention(tx, &l)
+				var stats logStats
+				if stats, more, err = logStatsTable.Get(tx, id); more && err == nil {
+					more, err = sr.applyRetention(tx, &stats)
 				}
 				return err
 			})
@@ -173,11 +173,11 @@ func newestEvents(tx vault.Tx, f Filter, n int) (events []subscription.Event, _ 
 	if err != nil {
 		return nil, err
 	}
-	for _, l := range all {
-		if l.OwnerRemoved || !inScope(server.ID{Agent: f.Agent, Name: f.Server}, l.Agent, l.Server) || cmp.Or(f.Subscription, l.Subscription) != l.Subscription {
+	for _, stats := range all {
+		if stats.OwnerRemoved || !inScope(server.ID{Agent: f.Agent, Name: f.Server}, stats.Agent, stats.Server) || cmp.Or(f.Subscription, stats.Subscription) != stats.Subscription {
 			continue
 		}
-		prefix := l.Subscription + "/"
+		prefix := stats.Subscription + "/"
 		for e, err := range logEntries.Backward(tx, prefix, prefix+cmp.Or(f.Before, "~")) {
 			if err != nil {
 				return nil, err

@@ -142,12 +142,12 @@ func (subscriptionRemover) Remove(tx vault.Tx, id server.ID) error {
 		}
 	}
 	all, err := logStatsTable.List(tx, "")
-	for _, l := range all {
-		if l.OwnerRemoved || !inScope(id, l.Agent, l.Server) {
+	for _, stats := range all {
+		if stats.OwnerRemoved || !inScope(id, stats.Agent, stats.Server) {
 			continue
 		}
-		l.Agent, l.Server, l.OwnerRemoved = "", "", true
-		if _, err := l.deleteOldest(tx, func(subscription.Event) bool { return true }); err != nil {
+		stats.Agent, stats.Server, stats.OwnerRemoved = "", "", true
+		if _, err := stats.deleteOldest(tx, func(subscription.Event) bool { return true }); err != nil {
 			return err
 		}
 	}
@@ -161,16 +161,16 @@ func PlanItems(tx vault.Tx, id server.ID) (items []plan.Item, err error) {
 	subs, unreadable := subscriptionsIn(tx, id)
 	all, err := logStatsTable.List(tx, "")
 	counts := map[string]int{}
-	for _, l := range all {
-		counts[l.Subscription] = l.Count
+	for _, stats := range all {
+		counts[stats.Subscription] = stats.Count
 	}
 	for _, sub := range subs {
 		items = append(items, plan.Item{Kind: plan.Subscription, Name: strings.Join(sub.Names, " and "), Events: counts[sub.ID]})
 		delete(counts, sub.ID)
 	}
-	for _, l := range all {
-		if counts[l.Subscription] > 0 && !l.OwnerRemoved && inScope(id, l.Agent, l.Server) {
-			items = append(items, plan.Item{Kind: plan.EndedSubscription, Name: l.Subscription, Events: l.Count})
+	for _, stats := range all {
+		if counts[stats.Subscription] > 0 && !stats.OwnerRemoved && inScope(id, stats.Agent, stats.Server) {
+			items = append(items, plan.Item{Kind: plan.EndedSubscription, Name: stats.Subscription, Events: stats.Count})
 		}
 	}
 	return items, cmp.Or(unreadable, err)

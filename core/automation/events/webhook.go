@@ -54,7 +54,11 @@ func (r *Receiver) Receive(ctx context.Context, req WebhookRequest) (challenge r
 		}
 	}
 	sub, err := r.authenticate(ctx, req)
-	for left := secretWait; challenge != nil && (errors.Is(err, ErrUnknown) || errors.Is(err, subscription.ErrForged)) && left > 0 && retry.Sleep(ctx, storePollInterval); left -= storePollInterval {
+	for left := secretWait; challenge != nil && left > 0; left -= storePollInterval {
+		secretMayBeNew := errors.Is(err, ErrUnknown) || errors.Is(err, subscription.ErrForged)
+		if !secretMayBeNew || !retry.Sleep(ctx, storePollInterval) {
+			break
+		}
 		sub, err = r.authenticate(ctx, req)
 	}
 	if err == nil && challenge != nil {
@@ -140,12 +144,12 @@ func (r *Receiver) parseDelivery(ctx context.Context, sub subscription.Subscript
 	if err != nil {
 		return nil, err
 	}
-	a, ok := parseEvent(sub, name, body, clean)
+	incoming, ok := parseEvent(sub, name, body, clean)
 	if !ok {
 		return nil, ErrMalformed
 	}
-	a.DedupKeys = append(a.DedupKeys, dedupKey(sub.ID, name, "webhook", req.ID)) // The key includes the name, since the sketch uses the eventId as the webhook's id.
-	return func(e feedTx) error { return req.applyEvent(e, a, cursorIn(body)) }, nil
+	incoming.DedupKeys = append(incoming.DedupKeys, dedupKey(sub.ID, name, "webhook", req.ID)) // The key includes the name, since the sketch uses the eventId as the webhook's id.
+	return func(e feedTx) error { return req.applyEvent(e, incoming, cursorIn(body)) }, nil
 }
 
 // throttledError is [ErrRateLimited] for an event of the feed with that index.
@@ -166,8 +170,8 @@ func (t throttledError) record(e feedTx) error {
 }
 
 // applyEvent stores a delivered event, unless it is a duplicate.
-func (req WebhookRequest) applyEvent(e feedTx, a incomingEvent, cursor rawjson.Value) error {
-	i := slices.Index(e.sub.Names, a.Event.Name)
+func (req WebhookRequest) applyEvent(e feedTx, incoming incomingEvent, cursor rawjson.Value) error {
+	i := slices.Index(e.sub.Names, incoming.Event.Name)
 	if i < 0 {
 		_, err := req.addressedFeeds(e)
 		return cmp.Or(err, ErrNotSubscribed)
@@ -179,7 +183,7 @@ func (req WebhookRequest) applyEvent(e feedTx, a incomingEvent, cursor rawjson.V
 			}
 		}
 		switch {
-		case a.isDuplicate(e.tx):
+		case incoming.isDuplicate(e.tx):
 			return nil
 		case e.feed.Status == subscription.Terminated:
 			return ErrTerminated
@@ -190,7 +194,7 @@ func (req WebhookRequest) applyEvent(e feedTx, a incomingEvent, cursor rawjson.V
 			return err
 		}
 		e.feed.Advance(cursor)
-		return e.storeEvents(a)
+		return e.storeEvents(incoming)
 	})
 }
 
@@ -235,12 +239,12 @@ func (req WebhookRequest) addressedFeeds(e feedTx) (addressed []int, err error) 
 
 // countDelivery counts a delivery towards the rate limit, which all replicas share.
 func (e *feedTx) countDelivery() error {
-	l, err := statsOf(e.tx, e.sub)
+	stats, err := statsOf(e.tx, e.sub)
 	if err != nil {
 		return err
 	}
-	if !l.RateWindow.Allow(e.now, e.Settings.WebhookRate) {
+	if !stats.RateWindow.Allow(e.now, e.Settings.WebhookRate) {
 		return ErrRateLimited
 	}
-	return logStatsTable.Put(e.tx, e.sub.ID, l)
+	return logStatsTable.Put(e.tx, e.sub.ID, stats)
 }
