@@ -22,7 +22,7 @@ func shareCommand() *cli.Command {
 func unshareCommand() *cli.Command {
 	return &cli.Command{
 		Name: "unshare", Usage: "take a shared server from some agents, or from all but its owner", ArgsUsage: "SERVER",
-		Flags: []cli.Flag{withFlag(), &cli.BoolFlag{Name: "all", Usage: "every agent that borrows it"}}, Action: onOwnServer(unshare),
+		Flags: []cli.Flag{withFlag(), &cli.BoolFlag{Name: "all", Usage: "every agent that borrows it"}, yesFlag()}, Action: onOwnServer(unshare),
 	}
 }
 
@@ -66,9 +66,16 @@ func unshare(c *cli.Context, h *home.Home, named admin.OfServer) error {
 	if p.All == (len(p.With) > 0) {
 		return fmt.Errorf("give either --with or --all; see `%s --help`", c.Command.HelpName)
 	}
+	planned, err := administer(c, h, admin.ServerUnsharePreview, p)
+	if err != nil {
+		return err
+	}
+	if p.Digest, err = confirmPlan(c, planned, "Take "+named.Name+" away?"); err != nil {
+		return err
+	}
 	done, err := administer(c, h, admin.ServerUnshare, p)
 	if len(done.Agents) > 0 {
-		console.Print(c, fmt.Sprintf("Took %s from %s.", named.Name, strings.Join(done.Agents, ", ")))
+		console.Print(c, fmt.Sprintf("Took %s from %s.", named.Name, strings.Join(done.Agents, ", "))+describeLosses("Replaced", "Deleted", done.Changes))
 	}
 	return err
 }

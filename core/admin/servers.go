@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/toolgate/toolgate/core/admin/plan"
 	"github.com/toolgate/toolgate/core/automation/events"
@@ -14,13 +15,14 @@ import (
 
 // The methods for listing, removing and sharing servers.
 var (
-	ServerList          = reads("servers.list", Admins, call.listServers)
-	ServerStderr        = reads("servers.stderr", Admins, call.serverStderr)
-	ServerRemovePreview = reads("servers.remove.preview", Admins, call.previewRemoval)
-	ServerRemove        = stops("servers.remove", Admins, call.removeServer)
-	ServerShare         = changes("servers.share", Admins, call.share)
-	ServerUnshare       = changes("servers.unshare", Admins, call.unshare)
-	ServerHandOver      = changes("servers.hand_over", Admins, call.handOver)
+	ServerList           = reads("servers.list", Admins, call.listServers)
+	ServerStderr         = reads("servers.stderr", Admins, call.serverStderr)
+	ServerRemovePreview  = reads("servers.remove.preview", Admins, call.previewRemoval)
+	ServerRemove         = stops("servers.remove", Admins, call.removeServer)
+	ServerShare          = changes("servers.share", Admins, call.share)
+	ServerUnsharePreview = reads("servers.unshare.preview", Admins, call.previewUnshare)
+	ServerUnshare        = changes("servers.unshare", Admins, call.unshare)
+	ServerHandOver       = changes("servers.hand_over", Admins, call.handOver)
 )
 
 // OfServer names an agent's server.
@@ -148,25 +150,47 @@ func (c call) share(ctx context.Context, p Share) (Shared, error) {
 type Unshare struct {
 	Share
 	All bool `json:"all"`
+	// Digest, from a preview, refuses to delete anything that the preview did not name.
+	Digest string `json:"digest"`
 }
 
 // Unshared names the agents that have lost a server.
 type Unshared struct {
 	Agents []string `json:"agents"`
+	plan.Changes
+}
+
+// previewUnshare names the subscriptions that the borrowers would lose along with the server.
+func (c call) previewUnshare(ctx context.Context, p Unshare) (planned plan.Plan, err error) {
+	if p.All && len(p.With) > 0 {
+		return planned, problem.InField("with", errors.New("either name agents or ask for all"))
+	}
+	if err := p.check(); err != nil && !p.All {
+		return planned, err
+	}
+	err = c.Vault.View(ctx, func(tx vault.Tx) error {
+		var changes plan.Changes
+		losers := slices.DeleteFunc(vault.Servers.SharedWith(tx, p.id()), func(name string) bool { return !p.All && !slices.Contains(p.With, name) })
+		for _, name := range losers {
+			subscriptions, _ := events.PlanItems(tx, server.ID{Agent: name, Name: p.Name}) // A damaged one is removed without being named.
+			changes.Deletes = append(changes.Deletes, subscriptions...)
+		}
+		planned = plan.New(changes, losers)
+		return nil
+	})
+	return planned, err
 }
 
 func (c call) unshare(ctx context.Context, p Unshare) (Unshared, error) {
-	if p.All && len(p.With) > 0 {
-		return Unshared{}, problem.InField("with", errors.New("either name agents or ask for all"))
-	}
-	if err := p.check(); err != nil && !p.All {
+	planned, err := c.previewUnshare(ctx, p)
+	if err := cmp.Or(err, planned.Check(p.Digest)); err != nil {
 		return Unshared{}, err
 	}
 	agents, err := c.Servers.Sharing.Unshare(ctx, p.id(), p.With, c.caller.Name)
 	for _, name := range agents {
 		err = errors.Join(err, c.Tails.Remove(server.ID{Agent: name, Name: p.Name}))
 	}
-	return Unshared{agents}, err
+	return Unshared{agents, planned.Changes}, err
 }
 
 // HandOver names an agent's own server, and the borrower that is to own it.

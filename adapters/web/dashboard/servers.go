@@ -89,8 +89,17 @@ func shareServer(c echo.Context) error {
 
 func unshareServer(c echo.Context) error {
 	named := namedServer(c)
-	_, err := web.Call(c, admin.ServerUnshare, admin.Unshare{Share: admin.Share{OfServer: named, With: several(c, "with")}})
-	return then(c, err, serverPath(named.Agent, named.Name), "done", "saved")
+	p, back := admin.Unshare{Share: admin.Share{OfServer: named, With: several(c, "with")}}, serverPath(named.Agent, named.Name)
+	planned, err := web.Call(c, admin.ServerUnsharePreview, p)
+	if err != nil {
+		return err
+	}
+	question := confirmation{Title: "Stop sharing " + named.Name, Button: "Take " + named.Name + " away", Back: back, Plan: planned}
+	return confirm(c, question, func(digest string) error {
+		p.Digest = digest
+		_, err := web.Call(c, admin.ServerUnshare, p)
+		return then(c, err, back, "done", "saved")
+	})
 }
 
 func handOverServer(c echo.Context) error {
