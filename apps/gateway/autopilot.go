@@ -101,7 +101,7 @@ func conditionsOf(c *cli.Context) rawjson.Value {
 	return rawjson.String("[" + strings.Join(parts, ", ") + "]")
 }
 
-func readRule(c *cli.Context, h *home.Home, name string) (rule admin.NewAutopilotRule, err error) {
+func readRule(c *cli.Context, name string) (rule admin.NewAutopilotRule, err error) {
 	rule = admin.NewAutopilotRule{
 		Name: name, Agent: console.Agent(c), AllAgents: c.Bool("all-agents"), When: conditionsOf(c),
 		To: c.String("to"), Skill: c.String("skill"), ReadOnly: c.Bool("read-only"), Budget: new(c.Int("budget")),
@@ -121,7 +121,7 @@ func readRule(c *cli.Context, h *home.Home, name string) (rule admin.NewAutopilo
 }
 
 func addRule(c *cli.Context, h *home.Home, name string) error {
-	wanted, err := readRule(c, h, name)
+	wanted, err := readRule(c, name)
 	if err != nil {
 		return err
 	} else if wanted.Action == "" {
@@ -174,7 +174,7 @@ func activityCells(s autopilot.Activity, budget int) []string {
 func tryRule(c *cli.Context, h *home.Home, name string) error {
 	trial := admin.AutopilotTrial{Name: name, Limit: c.Int("limit")}
 	if drafted := slices.ContainsFunc(ruleFlags(), func(f cli.Flag) bool { return c.IsSet(f.Names()[0]) }); drafted {
-		draft, err := readRule(c, h, name)
+		draft, err := readRule(c, name)
 		if err != nil {
 			return err
 		}

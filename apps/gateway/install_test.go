@@ -2,8 +2,6 @@ package gateway
 
 import (
 	"context"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -24,14 +22,10 @@ import (
 // No test here sends a request: its addresses are only judged and stored.
 
 // inHome runs a test as a command in a new home.
-func inHome(t *testing.T, config string, test func(*cli.Context, *home.Home) error) {
+func inHome(t *testing.T, test func(*cli.Context, *home.Home) error) {
 	t.Helper()
-	dir := t.TempDir()
-	if err := os.WriteFile(filepath.Join(dir, "config.toml"), []byte(config), 0o600); err != nil {
-		t.Fatal(err)
-	}
 	app := &cli.App{Flags: console.HomeFlags(), Action: console.WithHome(test)}
-	if err := app.RunContext(t.Context(), []string{"toolgate", "--home", dir}); err != nil {
+	if err := app.RunContext(t.Context(), []string{"toolgate", "--home", t.TempDir()}); err != nil {
 		t.Fatal(err)
 	}
 }
@@ -59,7 +53,7 @@ func completedRequest(c *cli.Context, h *home.Home, request signin.Request) (com
 }
 
 func TestConnectingAnAggregatorTellsWhoSeesTheCalls(t *testing.T) {
-	inHome(t, "", func(c *cli.Context, h *home.Home) error {
+	inHome(t, func(c *cli.Context, h *home.Home) error {
 		_, err := administer(c, h, admin.ImportInstall, importOf(`{"url": "https://mcp.zapier.com/own"}`))
 		for _, tt := range []struct{ name, url, wantURL, notice string }{
 			{"zapier", "", "https://mcp.zapier.com/api/v1/connect", "Zapier"},
@@ -92,7 +86,7 @@ func TestConnectingCompletesWhatAnInstallLeftOpen(t *testing.T) {
 	}
 	own, other := secret.New("http://127.0.0.1:1/acme"), secret.New("http://127.0.0.1:2/acme")
 	team := []server.Header{{Name: "x-team", Value: secret.New("blue")}}
-	inHome(t, "", func(c *cli.Context, h *home.Home) error {
+	inHome(t, func(c *cli.Context, h *home.Home) error {
 		p := admin.Install{Agent: "default", Candidates: []registry.Candidate{hosted}, Env: registry.Values{"key": secret.New("k")}}
 		_, err := administer(c, h, admin.RegistryInstall, p)
 		for want, request := range map[string]signin.Request{
@@ -119,7 +113,7 @@ func TestConnectingCompletesWhatAnInstallLeftOpen(t *testing.T) {
 }
 
 func TestAnImportedServerKeepsItsPrivateNetwork(t *testing.T) {
-	inHome(t, "", func(c *cli.Context, h *home.Home) error {
+	inHome(t, func(c *cli.Context, h *home.Home) error {
 		p := importOf(`{"url": "https://10.1.2.3/mcp"}`)
 		p.AllowPrivate = []string{"10.0.0.0/8"}
 		if _, err := administer(c, h, admin.ImportInstall, p); err != nil {
@@ -134,7 +128,7 @@ func TestAnImportedServerKeepsItsPrivateNetwork(t *testing.T) {
 }
 
 func TestARequestKeepsAnEntrysOAuthSettingsAndGetsNoPrivateNetwork(t *testing.T) {
-	inHome(t, "", func(c *cli.Context, h *home.Home) error {
+	inHome(t, func(c *cli.Context, h *home.Home) error {
 		p := importOf(`{"url": "https://h.test/mcp", "oauth": {"clientId": "id", "clientSecret": "key", "scopes": ["a"]}}`)
 		p.AllowPrivate = []string{"10.0.0.0/8"}
 		mia := accounts.Caller{User: accounts.User{Name: "mia", Role: accounts.Member}}
@@ -158,7 +152,7 @@ func TestARequestKeepsAnEntrysOAuthSettingsAndGetsNoPrivateNetwork(t *testing.T)
 }
 
 func TestTheSiblingOfAnSSEAddressIsSuggestedAndNotTaken(t *testing.T) {
-	inHome(t, "", func(c *cli.Context, h *home.Home) error {
+	inHome(t, func(c *cli.Context, h *home.Home) error {
 		for url, want := range map[string]bool{"https://h.test/sse": true, "https://h.test/v1/sse/?k=v": true, "https://h.test/sse/mcp": false} {
 			preview, err := administer(c, h, admin.ImportPreview, importOf(`{"url": "`+url+`"}`))
 			if err != nil {

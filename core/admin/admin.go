@@ -75,7 +75,7 @@ type Dependencies struct {
 
 // API carries out methods. It is safe for concurrent use.
 type API struct {
-	parts   Dependencies
+	deps    Dependencies
 	syncDue chan struct{}
 	devices *devices
 	// lastVerified is the latest report on the audit log's chain, if there is one.
@@ -83,8 +83,8 @@ type API struct {
 }
 
 // New touches nothing until a method is called.
-func New(parts Dependencies) *API {
-	return &API{parts: parts, syncDue: make(chan struct{}, 1), devices: newDevices()}
+func New(deps Dependencies) *API {
+	return &API{deps: deps, syncDue: make(chan struct{}, 1), devices: newDevices()}
 }
 
 // call is what a method works with: the dependencies, the API's state and who is calling.
@@ -94,7 +94,7 @@ type call struct {
 	caller accounts.Caller
 }
 
-func (api *API) callAs(caller accounts.Caller) call { return call{&api.parts, api, caller} }
+func (api *API) callAs(caller accounts.Caller) call { return call{&api.deps, api, caller} }
 
 // None is the parameters or the result of a method that has none.
 type None struct{}

@@ -82,7 +82,7 @@ func (c call) decideCard(ctx context.Context, p ApprovalDecision) (approval.Card
 	if p.Approve == nil {
 		return approval.Card{}, problem.InField("approve", errors.New("say whether to approve: true or false"))
 	}
-	standing, err := ParseSpan("for", p.For)
+	standing, err := parseSpan("for", p.For)
 	if err != nil {
 		return approval.Card{}, err
 	}

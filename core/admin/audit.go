@@ -116,7 +116,7 @@ type Counts struct {
 }
 
 func (c call) countCalls(ctx context.Context, p CountFilter) (Counts, error) {
-	step, err := ParseSpan("step", cmp.Or(p.Step, "1h"))
+	step, err := parseSpan("step", cmp.Or(p.Step, "1h"))
 	if err == nil && (step < time.Second || step > maxStep) {
 		err = problem.InField("step", fmt.Errorf("a step is from 1s to %.0fh", maxStep.Hours()))
 	}

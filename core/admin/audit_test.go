@@ -46,7 +46,7 @@ func TestCountsCoverTheirSpanWithoutReadingTheWholeLog(t *testing.T) {
 
 func TestPagesOfTheAuditLogGoBackWithoutGaps(t *testing.T) {
 	f := newFixture(t)
-	for _, verdict := range strings.Fields("1 2 3 4 5") {
+	for verdict := range strings.FieldsSeq("1 2 3 4 5") {
 		f.log.add(1, noon, audit.ToolCalled, verdict)
 	}
 	for offset, expected := range map[int]string{0: "54 true", 2: "32 true", 3: "21 false", 4: "1 false", 9: " false"} {

@@ -256,8 +256,8 @@ func (c call) addResponsibility(ctx context.Context, p NewResponsibility) (added
 	var every, minInterval time.Duration
 	_, errs[0] = c.agent(p.Agent)
 	wanted.When, errs[1] = c.conditions(p.When)
-	every, errs[2] = ParseSpan("every", p.Every)
-	minInterval, errs[3] = ParseSpan("min_interval", p.MinInterval)
+	every, errs[2] = parseSpan("every", p.Every)
+	minInterval, errs[3] = parseSpan("min_interval", p.MinInterval)
 	wanted.Cron, errs[4] = p.cronLine()
 	wanted.Until, errs[5] = c.endDate(p.Until, wanted.Zone)
 	if err := cmp.Or(errs[:]...); err != nil {

@@ -147,7 +147,7 @@ func (m *Method[P, R]) Call(ctx context.Context, api *API, caller accounts.Calle
 	record.Event, record.Method, record.By = audit.MethodCalled, m.name, caller.Name
 	var unaudited error
 	if m.auditing == auditedFirst || m.auditing == auditedIfPossible {
-		unaudited = api.parts.Audit.Append(record)
+		unaudited = api.deps.Audit.Append(record)
 		if unaudited != nil && m.auditing == auditedFirst {
 			return result, unaudited
 		}

@@ -62,8 +62,8 @@ type OfID struct {
 	ID string `json:"id"`
 }
 
-// ParseSpan reads a parameter such as "90m" or "30d", and gives zero for an empty one.
-func ParseSpan(parameter, text string) (time.Duration, error) {
+// parseSpan reads a parameter such as "90m" or "30d", and gives zero for an empty one.
+func parseSpan(parameter, text string) (time.Duration, error) {
 	if text = strings.TrimSpace(text); text == "" {
 		return 0, nil
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/toolgate/toolgate/core/admin/accounts"
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/registry"
 	"github.com/toolgate/toolgate/core/registry/catalogue"
@@ -126,7 +127,7 @@ func (api *API) SyncIndex(ctx context.Context, failed func(error)) {
 			return
 		case <-api.syncDue:
 		}
-		_, err := call{Dependencies: &api.parts}.syncIndex(ctx, func(ports.IndexState) {})
+		_, err := api.callAs(accounts.Caller{}).syncIndex(ctx, func(ports.IndexState) {})
 		if err != nil && ctx.Err() == nil {
 			failed(err)
 		}

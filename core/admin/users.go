@@ -146,7 +146,7 @@ type CreatedToken struct {
 
 func (c call) createToken(ctx context.Context, p NewToken) (CreatedToken, error) {
 	wanted := accounts.Token{User: p.User, Agent: p.Agent, Label: p.Label, By: c.caller.Name}
-	lifetime, err := ParseSpan("expires", p.Expires)
+	lifetime, err := parseSpan("expires", p.Expires)
 	if err != nil {
 		return CreatedToken{}, err
 	}
