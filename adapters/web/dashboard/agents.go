@@ -2,12 +2,19 @@ package dashboard
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
+	"html/template"
+	"strings"
+	"unicode"
 
 	"github.com/labstack/echo/v4"
 
 	"github.com/toolgate/toolgate/adapters/web"
 	"github.com/toolgate/toolgate/core/admin"
 	"github.com/toolgate/toolgate/core/admin/accounts"
+	"github.com/toolgate/toolgate/core/mcp/plaintext"
+	"github.com/toolgate/toolgate/core/problem"
 )
 
 func mountAgents(s section) {
@@ -24,18 +31,18 @@ func mountAgents(s section) {
 	s.post("/agents/:agent/file", saveAgentFile, editor)
 }
 
-// agents is whom a form may be for, and whom it is for at first.
-type agents struct {
+// agentChoice lists the agents that a form may be for, and the one that is preselected.
+type agentChoice struct {
 	Names  []string
 	Chosen string
 }
 
-func loadAgentNames(c echo.Context) (agents, error) {
+func loadAgentNames(c echo.Context) (agentChoice, error) {
 	names, err := web.Call(c, admin.AgentNames, admin.None{})
 	if err != nil {
-		return agents{}, err
+		return agentChoice{}, err
 	}
-	return agents{names.Agents, cmp.Or(c.FormValue("agent_id"), names.Agents[0])}, nil
+	return agentChoice{names.Agents, cmp.Or(c.FormValue("agent_id"), names.Agents[0])}, nil
 }
 
 type agentList struct {
@@ -56,19 +63,19 @@ func loadAgents(c echo.Context) (page agentList, err error) {
 }
 
 func addAgent(c echo.Context) error {
-	_, err := web.Call(c, admin.AgentAdd, admin.NewAgent{Agent: typed(c, "agent_id"), Workspace: typed(c, "workspace")})
-	return then(c, err, "/agents", "done", "added")
+	_, err := web.Call(c, admin.AgentAdd, admin.NewAgent{Agent: formText(c, "agent_id"), Workspace: formText(c, "workspace")})
+	return redirect(c, err, "/agents", "done", "added")
 }
 
 func setApprovers(c echo.Context) error {
-	_, err := web.Call(c, admin.SetApprovers, admin.NamedApprovers{Agent: c.Param("agent"), Users: several(c, "users")})
-	return then(c, err, "/agents", "done", "saved")
+	_, err := web.Call(c, admin.SetApprovers, admin.NamedApprovers{Agent: c.Param("agent"), Users: formValues(c, "users")})
+	return redirect(c, err, "/agents", "done", "saved")
 }
 
 func switchAgent(method *admin.Method[admin.OfAgent, admin.PauseResult], done string) echo.HandlerFunc {
 	return func(c echo.Context) error {
 		_, err := web.Call(c, method, admin.OfAgent{Agent: c.Param("agent")})
-		return then(c, err, "/agents", "done", done)
+		return redirect(c, err, "/agents", "done", done)
 	}
 }
 
@@ -83,10 +90,72 @@ func removeAgent(c echo.Context) error {
 		if err == nil && result.Data != "" {
 			return render(c, "removed", removed{Name: named.Agent, Data: []string{result.Data}, Back: "/agents"})
 		}
-		return then(c, err, "/agents", "done", "removed")
+		return redirect(c, err, "/agents", "done", "removed")
 	}
 	if len(planned.Deletes) == 1 { // The form has already named the agent itself.
 		return remove(planned.Digest)
 	}
 	return confirm(c, confirmation{Title: "Remove " + named.Agent + "?", Button: "Remove " + named.Agent, Back: "/agents", Plan: planned}, remove)
+}
+
+var errStaleFile = errors.New("nothing was saved, since the file has changed meanwhile: compare it below, and save again to replace it with yours")
+
+type agentFile struct {
+	Agent  string
+	Stored admin.AgentFile
+	// Text is the edit, and Base the digest of the file that it will replace.
+	Text, Base string
+	Overtaken  bool
+}
+
+func loadAgentFile(c echo.Context) (agentFile, error) {
+	stored, err := web.Call(c, admin.PolicyReadFile, admin.OfAgent{Agent: c.Param("agent")})
+	page := agentFile{Agent: c.Param("agent"), Stored: stored, Text: stored.Text, Base: stored.Digest}
+	if f, text := failureOf(c), editedText(c); f != nil && text != nil {
+		page.Text, page.Overtaken = *text, errors.Is(f.err, errStaleFile)
+		if !page.Overtaken { // only somebody who was shown the newer file may replace it
+			page.Base = c.FormValue("base")
+		}
+	}
+	return page, err
+}
+
+// editedText returns nil if the field is missing, which must not be saved as an empty file.
+func editedText(c echo.Context) *string {
+	if sent := formValues(c, "text"); len(sent) > 0 {
+		return new(strings.ReplaceAll(sent[0], "\r\n", "\n"))
+	}
+	return nil
+}
+
+func saveAgentFile(c echo.Context) error {
+	_, err := web.Call(c, admin.PolicyReplaceFile, admin.FileChange{Agent: c.Param("agent"), Text: editedText(c), Base: c.FormValue("base")})
+	if problem.FieldOf(err) == "base" {
+		err = errStaleFile
+	}
+	return redirect(c, err, "/agents/"+c.Param("agent")+"/file", "done", "saved")
+}
+
+// Editable returns the text with character references, which a page leaves alone.
+// Saved as an escape, an invisible character would change what a literal string matches.
+func (f agentFile) Editable() template.HTML {
+	var text strings.Builder
+	for _, r := range template.HTMLEscapeString(f.Text) {
+		if r > unicode.MaxASCII && !unicode.IsControl(r) { // a reference to a control means another character
+			fmt.Fprintf(&text, "&#%d;", r)
+		} else {
+			text.WriteRune(r)
+		}
+	}
+	return template.HTML(text.String()) //nolint:gosec // escaped above
+}
+
+// InvisibleLines returns the numbered lines with a character that the field does not show.
+func (f agentFile) InvisibleLines() (found []string) {
+	for i, line := range strings.Split(f.Text, "\n") {
+		if line = strings.TrimSuffix(line, "\r"); plaintext.Lines(line) != line {
+			found = append(found, fmt.Sprintf("%d: %s", i+1, line))
+		}
+	}
+	return found
 }

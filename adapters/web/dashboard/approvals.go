@@ -13,19 +13,19 @@ import (
 	"github.com/toolgate/toolgate/core/approval"
 )
 
-// inboxPause keeps an open inbox from holding up the store, which every process shares.
-const inboxPause = time.Second
+// inboxPollInterval keeps an open inbox from holding up the store, which every process shares.
+const inboxPollInterval = time.Second
 
 func mountApprovals(server *web.Server) {
 	s, cardPage, historyPage := section{server, admin.Approvers}, show("approval", loadCard), show("approval-history", loadHistory)
-	s.get("/approvals", answer("approvals", admin.ApprovalList, admin.CardFilter{State: approval.Pending}))
+	s.get("/approvals", showResult("approvals", admin.ApprovalList, admin.CardFilter{State: approval.Pending}))
 	s.get("/approvals/live", streamStates)
 	s.get("/approvals/history", historyPage)
 	s.post("/approvals/revoke", revokeGrant, historyPage)
 	s.get("/approvals/:id", cardPage)
 	s.post("/approvals/:id", decideCard, cardPage)
 
-	s, webhookPage := section{server, admin.Admins}, answer("webhook", admin.WebhookShow, admin.None{})
+	s, webhookPage := section{server, admin.Admins}, showResult("webhook", admin.WebhookShow, admin.None{})
 	s.get("/approvals/webhook", webhookPage)
 	s.post("/approvals/webhook", setWebhook, webhookPage)
 	s.post("/approvals/webhook/remove", removeWebhook, webhookPage)
@@ -38,8 +38,8 @@ type cardView struct {
 	Form, DenyForm, StandForm form
 }
 
-// Card readies a card for the template of that name.
-func (v *visit) Card(card approval.Card) cardView {
+// Card prepares an approval request for the "card" template.
+func (v *request) Card(card approval.Card) cardView {
 	return cardView{card, v.Form("decide", card.ID), v.Form("deny", card.ID), v.Form("stand", card.ID)}
 }
 
@@ -47,20 +47,20 @@ func loadCard(c echo.Context) (approval.Card, error) {
 	return web.Call(c, admin.ApprovalShow, admin.OfID{ID: c.Param("id")})
 }
 
-// decideCard leads to the card and not to the inbox, where the next card would lie under the finger.
+// decideCard redirects to the card and not to the inbox, where a second tap would decide the next card.
 func decideCard(c echo.Context) error {
-	decision := admin.ApprovalDecision{ID: c.Param("id"), Reason: typed(c, "reason"), For: c.FormValue("for")}
+	decision := admin.ApprovalDecision{ID: c.Param("id"), Reason: formText(c, "reason"), For: c.FormValue("for")}
 	decision.Approve = new(checked(c, "approve") || decision.For != "")
 	card, err := web.Call(c, admin.ApprovalDecide, decision)
-	return then(c, err, "/approvals/"+card.ID)
+	return redirect(c, err, "/approvals/"+card.ID)
 }
 
-// streamStates sends a line "ID STATE" for each card. The script fetches those that are news to it.
+// streamStates sends a line "ID STATE" for each card. The script fetches the cards that it does not have yet.
 func streamStates(c echo.Context) error {
 	var states strings.Builder
 	var looked time.Time
 	return web.Stream(c, func() (string, error) {
-		if time.Since(looked) < inboxPause {
+		if time.Since(looked) < inboxPollInterval {
 			return states.String(), nil
 		}
 		all, err := web.Call(c, admin.ApprovalList, admin.CardFilter{})
@@ -91,11 +91,11 @@ func loadHistory(c echo.Context) (page history, err error) {
 
 func revokeGrant(c echo.Context) error {
 	_, err := web.Call(c, admin.GrantRevoke, admin.OfID{ID: c.FormValue("id")})
-	return then(c, err, "/approvals/history", "done", "revoked")
+	return redirect(c, err, "/approvals/history", "done", "revoked")
 }
 
 func setWebhook(c echo.Context) error {
-	url, err := private(c, "url")
+	url, err := formSecret(c, "url")
 	if err != nil {
 		return err
 	}
@@ -104,10 +104,10 @@ func setWebhook(c echo.Context) error {
 
 func removeWebhook(c echo.Context) error {
 	_, err := web.Call(c, admin.WebhookSet, admin.NewWebhook{})
-	return then(c, err, "/approvals/webhook", "done", "removed")
+	return redirect(c, err, "/approvals/webhook", "done", "removed")
 }
 
 func testWebhook(c echo.Context) error {
 	_, err := web.Call(c, admin.WebhookTest, admin.None{})
-	return then(c, err, "/approvals/webhook", "done", "tested")
+	return redirect(c, err, "/approvals/webhook", "done", "tested")
 }

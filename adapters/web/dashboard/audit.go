@@ -18,20 +18,20 @@ const auditPage = 50
 // Verifying reads the whole log, so it is a page of its own, which the script loads into the other.
 func mountAudit(s section) {
 	s.get("/audit", show("audit", loadAudit))
-	s.get("/audit/verify", answer("audit-verify", admin.AuditVerify, admin.None{}))
+	s.get("/audit/verify", showResult("audit-verify", admin.AuditVerify, admin.None{}))
 }
 
 type auditLog struct {
 	admin.Records
 	Newer, Older string
 	Filtered     bool
-	// Events are those to filter by: the usual ones, and any other in sight.
+	// Events are those to filter by: the usual ones, and any other on this page.
 	Events []string
 }
 
 func loadAudit(c echo.Context) (page auditLog, err error) {
 	filter := admin.AuditFilter{
-		Agent: typed(c, "agent_id"), Server: typed(c, "server"), Tool: typed(c, "tool"), Event: audit.Event(typed(c, "event")), Verdict: typed(c, "verdict"),
+		Agent: formText(c, "agent_id"), Server: formText(c, "server"), Tool: formText(c, "tool"), Event: audit.Event(formText(c, "event")), Verdict: formText(c, "verdict"),
 	}
 	if span, err := time.ParseDuration(c.QueryParam("within")); err == nil {
 		filter.Since = time.Now().Add(-span)

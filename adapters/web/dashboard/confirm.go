@@ -28,7 +28,7 @@ func repeatForm(c echo.Context, without ...string) repeatedForm {
 		switch {
 		case slices.Contains(without, name):
 		case strings.HasPrefix(name, "env.") || slices.Contains(secretFields, name):
-			if value := typed(c, name); value != "" {
+			if value := formText(c, name); value != "" {
 				form.Carried.Set("sealed."+name, web.Seal(c, secret.New(value)))
 			}
 		case !form.Carried.Has(name): // What was typed anew replaces what was sealed before.

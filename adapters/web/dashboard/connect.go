@@ -23,7 +23,7 @@ func mountConnect(s section) {
 
 // A connectForm has a Stored server if the address names one, to reconnect.
 type connectForm struct {
-	Agents agents
+	Agents agentChoice
 	Stored admin.Remote
 }
 
@@ -39,11 +39,11 @@ func loadConnect(c echo.Context) (page connectForm, err error) {
 }
 
 func connect(c echo.Context) error {
-	url, urlErr := private(c, "url")
+	url, urlErr := formSecret(c, "url")
 	headers, headersErr := pairs(c, "headers", ":")
 	values, valuesErr := inputs(c, "env.")
-	bearer, bearerErr := private(c, "bearer")
-	clientSecret, secretErr := private(c, "client_secret")
+	bearer, bearerErr := formSecret(c, "bearer")
+	clientSecret, secretErr := formSecret(c, "client_secret")
 	if err := cmp.Or(urlErr, headersErr, valuesErr, bearerErr, secretErr); err != nil {
 		return err
 	}
@@ -51,7 +51,7 @@ func connect(c echo.Context) error {
 		headers = map[string]secret.Text{}
 	}
 	p := admin.Connect{
-		Agent: c.FormValue("agent_id"), Name: typed(c, "name"), URL: url, Auth: server.Auth(c.FormValue("auth")), RedirectOrigin: web.Origin(c),
+		Agent: c.FormValue("agent_id"), Name: formText(c, "name"), URL: url, Auth: server.Auth(c.FormValue("auth")), RedirectOrigin: web.Origin(c),
 		New:     c.QueryParam("server") == "",
 		Headers: headers, ServerStream: new(checked(c, "server_stream")), AllowPrivate: words(c, "allow_private"), Env: values, ResetOAuth: checked(c, "reset_oauth"),
 	}
@@ -60,7 +60,7 @@ func connect(c echo.Context) error {
 		p.Bearer = bearer
 	case server.AuthNone:
 	default:
-		p.ClientID, p.ClientSecret = typed(c, "client_id"), clientSecret
+		p.ClientID, p.ClientSecret = formText(c, "client_id"), clientSecret
 		p.OAuth = oauth.Settings{Scopes: words(c, "scopes"), Device: checked(c, "device")}
 	}
 	preview, err := web.Call(c, admin.RemoteConnectPreview, p)
@@ -94,7 +94,7 @@ func readPending(c echo.Context) (admin.Connection, error) {
 }
 
 func completeByPaste(c echo.Context) error {
-	url, err := private(c, "url")
+	url, err := formSecret(c, "url")
 	if err != nil {
 		return err
 	}

@@ -24,7 +24,7 @@ import (
 func Mount(s *web.Server) {
 	s.ErrorPage, s.CallbackPage = showError, showCallback
 	s.Public(http.MethodGet, "/assets/:name", serveAsset)
-	mountEntrance(s)
+	mountSignIn(s)
 	section{s, admin.SignedIn}.get("/", show("overview", loadOverview))
 	mountApprovals(s)
 	mountMarketplace(section{s, admin.SignedIn})
@@ -54,5 +54,5 @@ func (s section) get(path string, page echo.HandlerFunc) {
 
 // post mounts what a form does, and the page that shows the form again if that fails.
 func (s section) post(path string, action, page echo.HandlerFunc) {
-	s.server.Page(http.MethodPost, path, s.who, orAgain(action, page))
+	s.server.Page(http.MethodPost, path, s.who, showFormOnError(action, page))
 }

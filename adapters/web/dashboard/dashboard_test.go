@@ -31,7 +31,7 @@ func TestEveryTemplateParsesAndHasNothingInline(t *testing.T) {
 
 func TestTheChartStacksVerdictsUnderARoundTop(t *testing.T) {
 	got := chartOf([]admin.Bucket{{}, {Allow: 100, Ask: 50}, {Block: 1}})
-	want := [][]piece{nil, {{"allow", 50, 50}, {"ask", 25, 25}}, {{"block", 99, 1}}}
+	want := [][]barSegment{nil, {{"allow", 50, 50}, {"ask", 25, 25}}, {{"block", 99, 1}}}
 	for i, bar := range got.Bars {
 		if diff := cmp.Diff(want[i], bar.Pieces); diff != "" {
 			t.Errorf("bar %d: %s", i, diff)

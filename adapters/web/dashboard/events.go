@@ -18,7 +18,7 @@ import (
 const eventsPerPage = 50
 
 func mountEvents(s section) {
-	eventsPage, discoverPage := show("events", loadEvents), show("events-discover", loadOffer)
+	eventsPage, discoverPage := show("events", loadEvents), show("events-discover", loadEventTypes)
 	s.get("/events", eventsPage)
 	s.get("/events/discover", discoverPage)
 	s.post("/events/discover", subscribe, discoverPage)
@@ -27,16 +27,16 @@ func mountEvents(s section) {
 	s.post("/events/unsubscribe", unsubscribe, eventsPage)
 }
 
-type eventBoard struct {
+type eventsPageData struct {
 	admin.Subscriptions
 	admin.Servers
 	admin.Events
 	Older string
 }
 
-func loadEvents(c echo.Context) (page eventBoard, err error) {
+func loadEvents(c echo.Context) (page eventsPageData, err error) {
 	var errs [3]error
-	filter := admin.EventFilter{Subscription: typed(c, "subscription"), Before: typed(c, "before"), Limit: eventsPerPage}
+	filter := admin.EventFilter{Subscription: formText(c, "subscription"), Before: formText(c, "before"), Limit: eventsPerPage}
 	page.Subscriptions, errs[0] = web.Call(c, admin.EventsList, admin.AnyAgent{})
 	page.Servers, errs[1] = web.Call(c, admin.ServerList, admin.AnyAgent{})
 	page.Events, errs[2] = web.Call(c, admin.EventsLog, filter)
@@ -48,18 +48,18 @@ func loadEvents(c echo.Context) (page eventBoard, err error) {
 
 // eventSource reads the field that names an agent and its server at once.
 func eventSource(c echo.Context) admin.EventSource {
-	agent, server, _ := strings.Cut(typed(c, "source"), "/")
+	agent, server, _ := strings.Cut(formText(c, "source"), "/")
 	return admin.EventSource{Agent: agent, Server: server}
 }
 
-type eventOffer struct {
+type eventTypes struct {
 	admin.EventSource
 	subscription.Listing
 	Problem string
 }
 
-// loadOffer shows a refusal on the page, since most servers have no events.
-func loadOffer(c echo.Context) (page eventOffer, err error) {
+// loadEventTypes shows a refusal on the page, since most servers have no events.
+func loadEventTypes(c echo.Context) (page eventTypes, err error) {
 	page.EventSource = eventSource(c)
 	if page.Listing, err = web.Call(c, admin.EventsDiscover, page.EventSource); err != nil {
 		page.Problem = err.Error()
@@ -70,11 +70,11 @@ func loadOffer(c echo.Context) (page eventOffer, err error) {
 func subscribe(c echo.Context) error {
 	source := eventSource(c)
 	wish := admin.NewSubscription{
-		Agent: source.Agent, Server: source.Server, Names: slices.Concat(several(c, "event_types"), words(c, "unlisted")),
-		Mode: typed(c, "mode"), Delivery: typed(c, "delivery"), ServerKey: typed(c, "server_key"), Arguments: map[string]rawjson.Value{},
+		Agent: source.Agent, Server: source.Server, Names: slices.Concat(formValues(c, "event_types"), words(c, "unlisted")),
+		Mode: formText(c, "mode"), Delivery: formText(c, "delivery"), ServerKey: formText(c, "server_key"), Arguments: map[string]rawjson.Value{},
 	}
 	for _, name := range wish.Names {
-		if text := typed(c, "arguments."+name); text != "" {
+		if text := formText(c, "arguments."+name); text != "" {
 			arguments, err := rawjson.Parse([]byte(text))
 			if err != nil || !arguments.IsObject() {
 				return problem.InField("arguments."+name, errors.New(`the arguments must be one JSON object, such as {"name":"value"}`))
@@ -88,18 +88,18 @@ func subscribe(c echo.Context) error {
 func trustSource(c echo.Context) error {
 	source := eventSource(c)
 	_, err := web.Call(c, admin.PolicyTrust, admin.TrustChange{Agent: source.Agent, Server: source.Server, Trusted: new(true)})
-	return then(c, err, "/events", "done", "saved")
+	return redirect(c, err, "/events", "done", "saved")
 }
 
 func rotateSubscription(c echo.Context) error {
 	_, err := web.Call(c, admin.EventsRotate, admin.OfID{ID: c.FormValue("id")})
-	return then(c, err, "/events", "done", "rotated")
+	return redirect(c, err, "/events", "done", "rotated")
 }
 
 func unsubscribe(c echo.Context) error {
 	ended, err := web.Call(c, admin.EventsUnsubscribe, admin.OfID{ID: c.FormValue("id")})
 	if !ended.ServerTold {
-		return then(c, err, "/events", "done", "untold")
+		return redirect(c, err, "/events", "done", "untold")
 	}
-	return then(c, err, "/events", "done", "removed")
+	return redirect(c, err, "/events", "done", "removed")
 }

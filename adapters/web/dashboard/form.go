@@ -2,8 +2,10 @@ package dashboard
 
 import (
 	"cmp"
+	"fmt"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/labstack/echo/v4"
@@ -11,11 +13,13 @@ import (
 	"github.com/toolgate/toolgate/adapters/web"
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/registry"
+	"github.com/toolgate/toolgate/core/store/secret"
 )
 
 const failureKey = "dashboard.failure"
 
-// A failure is shown once: by its field, else in its form, else atop the page.
+// A failure is the error of a form. It is shown once: beside its field, or else in
+// its form, or else at the top of the page.
 type failure struct {
 	err             error
 	byField, inForm bool
@@ -26,7 +30,8 @@ func failureOf(c echo.Context) *failure {
 	return f
 }
 
-func orAgain(action, page echo.HandlerFunc) echo.HandlerFunc {
+// showFormOnError runs an action and, if that fails, shows its page again with the error.
+func showFormOnError(action, page echo.HandlerFunc) echo.HandlerFunc {
 	return func(c echo.Context) error {
 		err := action(c)
 		if err == nil || c.Response().Committed {
@@ -40,8 +45,8 @@ func orAgain(action, page echo.HandlerFunc) echo.HandlerFunc {
 	}
 }
 
-// then ends an action: with its error, or by leading to a page.
-func then(c echo.Context, err error, path string, parameters ...string) error {
+// redirect returns err if there is one, and otherwise redirects to a page.
+func redirect(c echo.Context, err error, path string, parameters ...string) error {
 	if err != nil {
 		return err
 	}
@@ -49,7 +54,7 @@ func then(c echo.Context, err error, path string, parameters ...string) error {
 }
 
 // Error returns a failure that no form has shown.
-func (v *visit) Error() string {
+func (v *request) Error() string {
 	if f := v.failure; f != nil && !f.byField && !f.inForm {
 		return f.err.Error()
 	}
@@ -57,7 +62,7 @@ func (v *visit) Error() string {
 }
 
 // Remedies returns the links that go with the failure of this request.
-func (v *visit) Remedies() []link {
+func (v *request) Remedies() []link {
 	if v.failure == nil {
 		return nil
 	}
@@ -66,33 +71,33 @@ func (v *visit) Remedies() []link {
 
 // A form is one of a page's forms. It sends its ID along, so that only it shows what was typed.
 type form struct {
-	visit *visit
-	ID    string
-	Sent  bool
+	request *request
+	ID      string
+	Sent    bool
 }
 
 // Form returns the form that these words name.
-func (v *visit) Form(words ...string) form {
+func (v *request) Form(words ...string) form {
 	id := anchor(words...)
 	return form{v, id, v.c.Request().PostFormValue("form") == id}
 }
 
 // Remedies returns the links that go with the form's failure.
-func (f form) Remedies() []link { return f.visit.Remedies() }
+func (f form) Remedies() []link { return f.request.Remedies() }
 
-// CSRF is the session's proof.
-func (f form) CSRF() string { return web.CSRF(f.visit.c) }
+// CSRF returns the session's CSRF token.
+func (f form) CSRF() string { return web.CSRF(f.request.c) }
 
 // Failed reports whether this form was sent and refused.
-func (f form) Failed() bool { return f.Sent && f.visit.failure != nil }
+func (f form) Failed() bool { return f.Sent && f.request.failure != nil }
 
 // Error returns the form's failure, unless a field shows it.
 func (f form) Error() string {
-	if !f.Failed() || f.visit.failure.byField {
+	if !f.Failed() || f.request.failure.byField {
 		return ""
 	}
-	f.visit.failure.inForm = true
-	return f.visit.failure.err.Error()
+	f.request.failure.inForm = true
+	return f.request.failure.err.Error()
 }
 
 // A control is a labelled field.
@@ -120,17 +125,17 @@ func (c control) Chosen(value string) bool { return slices.Contains(c.chosen, va
 // private-lines, which come back sealed.
 func (f form) Field(kind, name, label string) control {
 	c := control{Kind: kind, ID: anchor(f.ID, name), Name: name, Label: label, Autocomplete: "off", sent: f.Sent}
-	if f.Failed() && problem.FieldOf(f.visit.failure.err) == name {
-		c.Error, c.Remedies, f.visit.failure.byField = f.visit.failure.err.Error(), f.Remedies(), true
+	if f.Failed() && problem.FieldOf(f.request.failure.err) == name {
+		c.Error, c.Remedies, f.request.failure.byField = f.request.failure.err.Error(), f.Remedies(), true
 	}
 	switch {
 	case !f.Sent, kind == "password":
 	case strings.HasPrefix(kind, "private"):
-		if value, _ := private(f.visit.c, name); !value.IsZero() && c.Error == "" {
-			c.Sealed = web.Seal(f.visit.c, value)
+		if value, _ := formSecret(f.request.c, name); !value.IsZero() && c.Error == "" {
+			c.Sealed = web.Seal(f.request.c, value)
 		}
 	default:
-		c.Value, c.chosen = typed(f.visit.c, name), f.visit.c.Request().PostForm[name]
+		c.Value, c.chosen = formText(f.request.c, name), f.request.c.Request().PostForm[name]
 	}
 	return c
 }
@@ -179,4 +184,88 @@ func withInitial(values []string, c control) control {
 		c.Value, c.chosen = strings.Join(values, "\n"), values
 	}
 	return c
+}
+
+// formText returns a field without the spaces around it, and with plain line ends.
+func formText(c echo.Context, name string) string {
+	return strings.TrimSpace(strings.ReplaceAll(c.FormValue(name), "\r\n", "\n"))
+}
+
+// password returns a field without trimming it.
+func password(c echo.Context, name string) secret.Text {
+	return secret.New(c.Request().PostFormValue(name))
+}
+
+// formSecret returns what was typed into a secret field now, or else the sealed value from an earlier try.
+func formSecret(c echo.Context, name string) (secret.Text, error) {
+	fresh, sealed := formText(c, name), c.FormValue("sealed."+name)
+	if fresh != "" || sealed == "" {
+		return secret.New(fresh), nil
+	}
+	value, err := web.Unseal(c, sealed)
+	return value, problem.InField(name, err)
+}
+
+func checked(c echo.Context, name string) bool { return c.FormValue(name) != "" }
+
+func number(c echo.Context, name string) int {
+	n, _ := strconv.Atoi(c.FormValue(name))
+	return n
+}
+
+func formValues(c echo.Context, name string) []string {
+	values, _ := c.FormParams()
+	return values[name]
+}
+
+func words(c echo.Context, name string) []string {
+	if found := strings.Fields(strings.ReplaceAll(c.FormValue(name), ",", " ")); len(found) > 0 {
+		return found
+	}
+	return nil
+}
+
+func lines(text string) (found []string) {
+	for line := range strings.Lines(text) {
+		if line = strings.TrimSpace(line); line != "" {
+			found = append(found, line)
+		}
+	}
+	return found
+}
+
+// pairs reads lines such as "Name: value", and is nil without any. No error quotes one.
+func pairs(c echo.Context, name, separator string) (found map[string]secret.Text, err error) {
+	text, err := formSecret(c, name)
+	for i, line := range lines(text.Reveal()) {
+		key, value, ok := strings.Cut(line, separator)
+		key = strings.TrimSpace(key)
+		if _, twice := found[key]; !ok || twice {
+			return nil, problem.InField(name, fmt.Errorf("line %d needs a name of its own, then %q, then a value", i+1, separator))
+		}
+		if found == nil {
+			found = map[string]secret.Text{}
+		}
+		found[key] = secret.New(strings.TrimSpace(value))
+	}
+	return found, err
+}
+
+// inputs reads the values of a server's declared inputs, whose fields share a prefix.
+func inputs(c echo.Context, prefix string) (registry.Values, error) {
+	sent, err := c.FormParams()
+	values := registry.Values{}
+	for name := range sent {
+		name = strings.TrimPrefix(name, "sealed.")
+		if input, ok := strings.CutPrefix(name, prefix); ok {
+			value, err := formSecret(c, name)
+			if err != nil {
+				return nil, err
+			}
+			if !value.IsZero() {
+				values[input] = value
+			}
+		}
+	}
+	return values, err
 }

@@ -8,7 +8,7 @@ import (
 )
 
 // remedyLinks returns links to the pages where the caller can carry out an error's remedies.
-func (v *visit) remedyLinks(err error) (links []link) {
+func (v *request) remedyLinks(err error) (links []link) {
 	for _, remedy := range problem.Remedies(err) {
 		if l := linkTo(remedy); l.Who.Includes(v.Caller) && !slices.Contains(links, l) {
 			links = append(links, l)

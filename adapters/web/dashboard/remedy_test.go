@@ -21,7 +21,7 @@ func TestARemedyLinksOnlyToPagesThatTheCallerMayOpen(t *testing.T) {
 		accounts.Member: {"/marketplace"},
 	} {
 		var paths []string
-		v := &visit{Caller: accounts.Local("ada")}
+		v := &request{Caller: accounts.Local("ada")}
 		v.Caller.Role = role
 		for _, l := range v.remedyLinks(err) {
 			paths = append(paths, l.Path)

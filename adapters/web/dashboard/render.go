@@ -36,9 +36,9 @@ func templateOf(name string) (*template.Template, error) {
 	return t, err
 }
 
-// A view is what a template gets: the page's own Data, and the visit.
-type view[T any] struct {
-	*visit
+// A pageData is what a template gets: the page's own Data, and the request.
+type pageData[T any] struct {
+	*request
 	Data T
 }
 
@@ -53,8 +53,8 @@ func show[T any](name string, load func(echo.Context) (T, error)) echo.HandlerFu
 	}
 }
 
-// answer makes a page of one method's result.
-func answer[P, R any](name string, method *admin.Method[P, R], params P) echo.HandlerFunc {
+// showResult makes a page of one method's result.
+func showResult[P, R any](name string, method *admin.Method[P, R], params P) echo.HandlerFunc {
 	return func(c echo.Context) error { return renderCall(c, name, method, params) }
 }
 
@@ -79,7 +79,7 @@ func renderAs[T any](c echo.Context, status int, name string, data T) error {
 	if err != nil {
 		return err
 	}
-	v := view[T]{&visit{c, web.Caller(c), failureOf(c)}, data}
+	v := pageData[T]{&request{c, web.Caller(c), failureOf(c)}, data}
 	if v.failure != nil { // a first pass finds the closest place for its message
 		_ = t.ExecuteTemplate(io.Discard, "layout", v)
 	}

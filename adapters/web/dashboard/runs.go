@@ -33,7 +33,7 @@ type runList struct {
 }
 
 func loadRuns(c echo.Context) (page runList, err error) {
-	filter := admin.RunFilter{Agent: typed(c, "agent_id"), Offset: number(c, "offset"), Limit: runsPage}
+	filter := admin.RunFilter{Agent: formText(c, "agent_id"), Offset: number(c, "offset"), Limit: runsPage}
 	from := func(offset int) string {
 		return address("/runs", "agent_id", filter.Agent, "offset", strconv.Itoa(max(0, offset)))
 	}

@@ -18,8 +18,8 @@ import (
 )
 
 func mountServers(s section) {
-	addPage, serverPage, updatesPage := show("server-add", loadAgentNames), show("server", loadServer), answer("updates", admin.ServerOutdated, admin.AnyAgent{})
-	s.get("/servers", answer("servers", admin.ServerList, admin.AnyAgent{}))
+	addPage, serverPage, updatesPage := show("server-add", loadAgentNames), show("server", loadServer), showResult("updates", admin.ServerOutdated, admin.AnyAgent{})
+	s.get("/servers", showResult("servers", admin.ServerList, admin.AnyAgent{}))
 	s.get("/servers/add", addPage)
 	s.post("/servers/add", addServer, addPage)
 	s.get("/servers/updates", updatesPage)
@@ -83,13 +83,13 @@ func loadServer(c echo.Context) (serverDetail, error) {
 
 func shareServer(c echo.Context) error {
 	named := namedServer(c)
-	_, err := web.Call(c, admin.ServerShare, admin.Share{OfServer: named, With: several(c, "with")})
-	return then(c, err, serverPath(named.Agent, named.Name), "done", "shared")
+	_, err := web.Call(c, admin.ServerShare, admin.Share{OfServer: named, With: formValues(c, "with")})
+	return redirect(c, err, serverPath(named.Agent, named.Name), "done", "shared")
 }
 
 func unshareServer(c echo.Context) error {
 	named := namedServer(c)
-	p, back := admin.Unshare{Share: admin.Share{OfServer: named, With: several(c, "with")}}, serverPath(named.Agent, named.Name)
+	p, back := admin.Unshare{Share: admin.Share{OfServer: named, With: formValues(c, "with")}}, serverPath(named.Agent, named.Name)
 	planned, err := web.Call(c, admin.ServerUnsharePreview, p)
 	if err != nil {
 		return err
@@ -98,22 +98,22 @@ func unshareServer(c echo.Context) error {
 	return confirm(c, question, func(digest string) error {
 		p.Digest = digest
 		_, err := web.Call(c, admin.ServerUnshare, p)
-		return then(c, err, back, "done", "saved")
+		return redirect(c, err, back, "done", "saved")
 	})
 }
 
 func handOverServer(c echo.Context) error {
 	p := admin.HandOver{OfServer: namedServer(c), To: c.FormValue("to")}
 	_, err := web.Call(c, admin.ServerHandOver, p)
-	return then(c, err, serverPath(p.To, p.Name), "done", "saved")
+	return redirect(c, err, serverPath(p.To, p.Name), "done", "saved")
 }
 
 func addServer(c echo.Context) (err error) {
 	p := admin.NewServer{
-		OfServer: admin.OfServer{Agent: c.FormValue("agent_id"), Name: typed(c, "name")},
-		Command:  typed(c, "command"), Dir: typed(c, "dir"), NoProbe: checked(c, "no_probe"), Limits: readLimits(c),
+		OfServer: admin.OfServer{Agent: c.FormValue("agent_id"), Name: formText(c, "name")},
+		Command:  formText(c, "command"), Dir: formText(c, "dir"), NoProbe: checked(c, "no_probe"), Limits: readLimits(c),
 	}
-	args, err := private(c, "args")
+	args, err := formSecret(c, "args")
 	if err != nil {
 		return err
 	}
@@ -131,7 +131,7 @@ func addServer(c echo.Context) (err error) {
 	return confirm(c, question, func(digest string) error {
 		p.Digest = digest
 		_, err := web.Call(c, admin.ServerAdd, p)
-		return then(c, err, serverPath(p.Agent, p.Name), "done", "installed")
+		return redirect(c, err, serverPath(p.Agent, p.Name), "done", "installed")
 	})
 }
 
@@ -146,7 +146,7 @@ func disconnect(c echo.Context) error {
 	if err == nil && checked(c, "revoke") { // The grant may still be live at the provider.
 		return render(c, "disconnected", disconnected{named, done})
 	}
-	return then(c, err, serverPath(named.Agent, named.Name), "done", "disconnected")
+	return redirect(c, err, serverPath(named.Agent, named.Name), "done", "disconnected")
 }
 
 // removed is a server or an agent whose data stays.
@@ -162,7 +162,7 @@ func removeServer(c echo.Context) error {
 	if err == nil && len(result.Data) > 0 {
 		return render(c, "removed", removed{Name: named.Name, Data: result.Data, Back: "/servers"})
 	}
-	return then(c, err, "/servers", "done", "removed")
+	return redirect(c, err, "/servers", "done", "removed")
 }
 
 type upgraded struct {
@@ -183,7 +183,7 @@ func upgrade(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	env, _ := private(c, "env") // pairs has already read it without an error.
+	env, _ := formSecret(c, "env") // pairs has already read it without an error.
 	return render(c, "upgrade", upgraded{done, !p.DryRun, web.Seal(c, env)})
 }
 
@@ -220,5 +220,5 @@ func readLimits(c echo.Context) server.Limits {
 func confineServer(c echo.Context) error {
 	named := namedServer(c)
 	_, err := web.Call(c, admin.ServerConfine, admin.Confine{OfServer: named, Limits: readLimits(c), Add: checked(c, "add"), NoProbe: checked(c, "no_probe")})
-	return then(c, err, serverPath(named.Agent, named.Name), "done", "saved")
+	return redirect(c, err, serverPath(named.Agent, named.Name), "done", "saved")
 }

@@ -16,7 +16,7 @@ import (
 )
 
 func mountTools(s section) {
-	toolsPage, toolPage, reviewsPage := show("tools", loadToolsOrProblem), show("tool", loadTool), answer("reviews", admin.ReviewList, admin.AnyAgent{})
+	toolsPage, toolPage, reviewsPage := show("tools", loadToolsOrProblem), show("tool", loadTool), showResult("reviews", admin.ReviewList, admin.AnyAgent{})
 	s.get("/tools", toolsPage)
 	s.post("/tools/rule", setRule, toolsPage)
 	s.post("/tools/trust", trust, toolsPage)
@@ -30,7 +30,7 @@ func mountTools(s section) {
 }
 
 type tools struct {
-	Agents agents
+	Agents agentChoice
 	admin.Tools
 	admin.Reviews
 	Policy  admin.Policy
@@ -49,7 +49,7 @@ func loadTools(c echo.Context) (page tools, err error) {
 	return page, cmp.Or(errs[:]...)
 }
 
-// loadToolsOrProblem keeps the other agents within reach while one's settings are broken.
+// loadToolsOrProblem shows the error on the page when an agent's settings are broken, so that another can still be chosen.
 func loadToolsOrProblem(c echo.Context) (tools, error) {
 	page, err := loadTools(c)
 	if err != nil && slices.Contains(page.Agents.Names, page.Agents.Chosen) {
@@ -73,7 +73,7 @@ type ruleSwitch struct {
 }
 
 // Switch returns the switch for a target of the kind "tool" or "effect".
-func (t tools) Switch(v view[tools], kind, target string) ruleSwitch {
+func (t tools) Switch(v pageData[tools], kind, target string) ruleSwitch {
 	s := ruleSwitch{v.Form("rule", kind, target), t.Agents.Chosen, kind, target, admin.Unset}
 	if verdict, set := t.Policy.Verdicts[target]; set {
 		s.Verdict = verdict.String()
@@ -94,27 +94,27 @@ func canRule(server, tool string) bool {
 	return err == nil && tool != policy.EveryTool && selector == policy.Selector{Server: server, Tool: tool}
 }
 
-// backInPlace returns to the form that was sent.
-func backInPlace(c echo.Context, err error) error {
-	return then(c, err, address("/tools", "agent_id", c.FormValue("agent_id"))+"#"+url.PathEscape(c.FormValue("form")))
+// redirectToForm returns to the form that was sent.
+func redirectToForm(c echo.Context, err error) error {
+	return redirect(c, err, address("/tools", "agent_id", c.FormValue("agent_id"))+"#"+url.PathEscape(c.FormValue("form")))
 }
 
 func setRule(c echo.Context) error {
 	_, err := web.Call(c, admin.PolicySetRule, admin.RuleChange{
 		Agent: c.FormValue("agent_id"), Tool: c.FormValue("tool"), Effect: c.FormValue("effect"), Verdict: c.FormValue("verdict"),
 	})
-	return backInPlace(c, err)
+	return redirectToForm(c, err)
 }
 
 func trust(c echo.Context) error {
 	_, err := web.Call(c, admin.PolicyTrust, admin.TrustChange{Agent: c.FormValue("agent_id"), Server: c.FormValue("server"), Trusted: new(checked(c, "trusted"))})
-	return backInPlace(c, err)
+	return redirectToForm(c, err)
 }
 
 func onServer[R any](method *admin.Method[admin.OfServer, R], done string) echo.HandlerFunc {
 	return func(c echo.Context) error {
 		_, err := web.Call(c, method, admin.OfServer{Agent: c.FormValue("agent_id"), Name: c.FormValue("server")})
-		return then(c, err, "/tools", "agent_id", c.FormValue("agent_id"), "done", done)
+		return redirect(c, err, "/tools", "agent_id", c.FormValue("agent_id"), "done", done)
 	}
 }
 
@@ -143,7 +143,7 @@ func loadTool(c echo.Context) (toolDetail, error) {
 func setEffect(c echo.Context) error {
 	agent, server, tool := c.FormValue("agent_id"), c.FormValue("server"), c.FormValue("tool")
 	_, err := web.Call(c, admin.PolicySetEffect, admin.EffectChange{Agent: agent, Tool: server + "." + tool, Effect: c.FormValue("effect")})
-	return then(c, err, "/tools/tool", "agent_id", agent, "server", server, "tool", tool, "done", "saved")
+	return redirect(c, err, "/tools/tool", "agent_id", agent, "server", server, "tool", tool, "done", "saved")
 }
 
 func tryTool(c echo.Context) error {
@@ -151,7 +151,7 @@ func tryTool(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	call := admin.ToolRequest{Agent: page.Agent, Server: page.Server, Tool: page.Tool.Tool, Arguments: rawjson.Value(cmp.Or(typed(c, "arguments"), "{}"))}
+	call := admin.ToolRequest{Agent: page.Agent, Server: page.Server, Tool: page.Tool.Tool, Arguments: rawjson.Value(cmp.Or(formText(c, "arguments"), "{}"))}
 	explained, err := web.Call(c, admin.PolicyExplain, call)
 	if page.Explained = &explained.Explanation; err == nil && checked(c, "call") {
 		var answer admin.CallResult
@@ -165,6 +165,6 @@ func tryTool(c echo.Context) error {
 }
 
 func decideReview(c echo.Context) error {
-	_, err := web.Call(c, admin.ReviewDecide, admin.ReviewDecision{IDs: several(c, "id"), Accept: new(checked(c, "accept"))})
-	return then(c, err, "/tools/reviews", "done", "decided")
+	_, err := web.Call(c, admin.ReviewDecide, admin.ReviewDecision{IDs: formValues(c, "id"), Accept: new(checked(c, "accept"))})
+	return redirect(c, err, "/tools/reviews", "done", "decided")
 }

@@ -14,7 +14,7 @@ import (
 )
 
 func mountUsers(s section) {
-	usersPage, tokensPage := answer("users", admin.UserList, admin.None{}), show("tokens", loadTokens)
+	usersPage, tokensPage := showResult("users", admin.UserList, admin.None{}), show("tokens", loadTokens)
 	s.get("/users", usersPage)
 	s.post("/users", addUser, usersPage)
 	s.post("/users/role", setRole, usersPage)
@@ -34,9 +34,9 @@ func readRole(c echo.Context) (accounts.Role, error) {
 func addUser(c echo.Context) error {
 	role, err := readRole(c)
 	if err == nil {
-		_, err = web.Call(c, admin.UserAdd, admin.NewUser{Name: typed(c, "name"), Role: role, Password: password(c, "password")})
+		_, err = web.Call(c, admin.UserAdd, admin.NewUser{Name: formText(c, "name"), Role: role, Password: password(c, "password")})
 	}
-	return then(c, err, "/users", "done", "added")
+	return redirect(c, err, "/users", "done", "added")
 }
 
 func setRole(c echo.Context) error {
@@ -44,22 +44,22 @@ func setRole(c echo.Context) error {
 	if err == nil {
 		_, err = web.Call(c, admin.UserSetRole, admin.UserRole{Name: c.FormValue("name"), Role: role})
 	}
-	return then(c, err, "/users", "done", "saved")
+	return redirect(c, err, "/users", "done", "saved")
 }
 
 func setPassword(c echo.Context) error {
 	_, err := web.Call(c, admin.UserSetPassword, admin.UserPassword{Name: c.FormValue("name"), Password: password(c, "password")})
-	return then(c, err, "/users", "done", "password")
+	return redirect(c, err, "/users", "done", "password")
 }
 
 func removeUser(c echo.Context) error {
 	_, err := web.Call(c, admin.UserRemove, admin.OfUser{Name: c.FormValue("name")})
-	return then(c, err, "/users", "done", "removed")
+	return redirect(c, err, "/users", "done", "removed")
 }
 
 func setSSOSecret(c echo.Context) error {
-	_, err := web.Call(c, admin.SetSSOSecret, admin.SSOSecret{ClientSecret: secret.New(typed(c, "client_secret"))})
-	return then(c, err, "/users", "done", "saved")
+	_, err := web.Call(c, admin.SetSSOSecret, admin.SSOSecret{ClientSecret: secret.New(formText(c, "client_secret"))})
+	return redirect(c, err, "/users", "done", "saved")
 }
 
 type tokens struct {
@@ -77,7 +77,7 @@ func loadTokens(c echo.Context) (page tokens, _ error) {
 }
 
 func createToken(c echo.Context) error {
-	p := admin.NewToken{Lane: c.FormValue("lane"), Label: typed(c, "label"), Expires: c.FormValue("expires")}
+	p := admin.NewToken{Lane: c.FormValue("lane"), Label: formText(c, "label"), Expires: c.FormValue("expires")}
 	if kind, name, _ := strings.Cut(c.FormValue("holder"), ":"); kind == "agent" {
 		p.Agent = name
 	} else {
@@ -95,5 +95,5 @@ func createToken(c echo.Context) error {
 
 func revokeToken(c echo.Context) error {
 	_, err := web.Call(c, admin.TokenRevoke, admin.OfID{ID: c.FormValue("id")})
-	return then(c, err, "/tokens", "done", "revoked")
+	return redirect(c, err, "/tokens", "done", "revoked")
 }

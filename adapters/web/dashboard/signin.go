@@ -10,30 +10,30 @@ import (
 	"github.com/toolgate/toolgate/core/store/secret"
 )
 
-func mountEntrance(s *web.Server) {
+func mountSignIn(s *web.Server) {
 	signInPage, setupPage := show("signin", web.SignInOptionsOf), show("setup", checkSetup)
 	s.Public(http.MethodGet, web.SignInPath, func(c echo.Context) error {
 		if admin.SignedIn.Includes(web.Caller(c)) {
-			return goNext(c, nil)
+			return redirectToNext(c, nil)
 		}
 		return signInPage(c)
 	})
-	s.Public(http.MethodPost, web.SignInPath, orAgain(signIn, signInPage))
+	s.Public(http.MethodPost, web.SignInPath, showFormOnError(signIn, signInPage))
 	s.Public(http.MethodGet, web.SetupPath, setupPage)
-	s.Public(http.MethodPost, web.SetupPath, orAgain(setUp, setupPage))
+	s.Public(http.MethodPost, web.SetupPath, showFormOnError(setUp, setupPage))
 
-	own, account := section{s, admin.SignedIn}, answer("account", admin.Whoami, admin.None{})
+	own, account := section{s, admin.SignedIn}, showResult("account", admin.Whoami, admin.None{})
 	own.get("/account", account)
 	own.post("/account/password", changePassword, account)
-	own.post("/signout", func(c echo.Context) error { return then(c, web.SignOut(c), web.SignInPath, "done", "signed-out") }, account)
+	own.post("/signout", func(c echo.Context) error { return redirect(c, web.SignOut(c), web.SignInPath, "done", "signed-out") }, account)
 }
 
-func goNext(c echo.Context, err error) error {
-	return then(c, err, web.LocalPath(c.FormValue("next")))
+func redirectToNext(c echo.Context, err error) error {
+	return redirect(c, err, web.LocalPath(c.FormValue("next")))
 }
 
 func signIn(c echo.Context) error {
-	return goNext(c, web.SignIn(c, typed(c, "name"), password(c, "password")))
+	return redirectToNext(c, web.SignIn(c, formText(c, "name"), password(c, "password")))
 }
 
 func checkSetup(c echo.Context) (admin.None, error) {
@@ -42,12 +42,12 @@ func checkSetup(c echo.Context) (admin.None, error) {
 
 // setUp finds the code in the address, to which the form posts, so the page need not hold it.
 func setUp(c echo.Context) error {
-	return then(c, web.SetUp(c, secret.New(c.QueryParam("code")), typed(c, "name"), password(c, "password")), "/")
+	return redirect(c, web.SetUp(c, secret.New(c.QueryParam("code")), formText(c, "name"), password(c, "password")), "/")
 }
 
 func changePassword(c echo.Context) error {
 	_, err := web.Call(c, admin.ChangePassword, admin.PasswordChange{Current: password(c, "current"), Password: password(c, "password")})
-	return then(c, err, "/account", "done", "password")
+	return redirect(c, err, "/account", "done", "password")
 }
 
 type errorPage struct {

@@ -27,7 +27,7 @@ const (
 )
 
 func mountWork(s section) {
-	rules, ruleForm := answer("autopilot", admin.AutopilotList, admin.AnyAgent{}), show("autopilot-rule", loadRuleForm)
+	rules, ruleForm := showResult("autopilot", admin.AutopilotList, admin.AnyAgent{}), show("autopilot-rule", loadRuleForm)
 	s.get(rulesPath, rules)
 	s.get(rulesPath+"/add", ruleForm)
 	s.post(rulesPath+"/add", addOrTryRule, ruleForm)
@@ -36,11 +36,11 @@ func mountWork(s section) {
 	})
 	mountControls(s, rulesPath, admin.AutopilotPause, admin.AutopilotRemove, rules)
 
-	duties, dutyForm := answer("responsibilities", admin.ResponsibilityList, admin.AnyAgent{}), show("responsibility-add", loadResponsibilityForm)
-	s.get(responsibilitiesPath, duties)
-	s.get(responsibilitiesPath+"/add", dutyForm)
-	s.post(responsibilitiesPath+"/add", addResponsibility, dutyForm)
-	mountControls(s, responsibilitiesPath, admin.ResponsibilityPause, admin.ResponsibilityRemove, duties)
+	responsibilities, responsibilityPage := showResult("responsibilities", admin.ResponsibilityList, admin.AnyAgent{}), show("responsibility-add", loadResponsibilityForm)
+	s.get(responsibilitiesPath, responsibilities)
+	s.get(responsibilitiesPath+"/add", responsibilityPage)
+	s.post(responsibilitiesPath+"/add", addResponsibility, responsibilityPage)
+	mountControls(s, responsibilitiesPath, admin.ResponsibilityPause, admin.ResponsibilityRemove, responsibilities)
 
 	s.get(rulesPath+"/work", show("autopilot-work", loadWork))
 }
@@ -48,11 +48,11 @@ func mountWork(s section) {
 func mountControls(s section, path string, pause *admin.Method[admin.WorkPause, admin.None], remove *admin.Method[admin.WorkName, admin.None], page echo.HandlerFunc) {
 	s.post(path+"/pause", func(c echo.Context) error {
 		_, err := web.Call(c, pause, admin.WorkPause{Name: c.FormValue("name"), Resume: checked(c, "resume")})
-		return then(c, err, path, "done", "saved")
+		return redirect(c, err, path, "done", "saved")
 	}, page)
 	s.post(path+"/remove", func(c echo.Context) error {
 		_, err := web.Call(c, remove, admin.WorkName{Name: c.FormValue("name")})
-		return then(c, err, path, "done", "removed")
+		return redirect(c, err, path, "done", "removed")
 	}, page)
 }
 
@@ -96,21 +96,21 @@ func loadResponsibilityForm(c echo.Context) (page responsibilityForm, err error)
 
 func replacing(c echo.Context) bool { return checked(c, "replace") }
 
-func savedName(c echo.Context) string { return cmp.Or(c.FormValue("replace"), typed(c, "name")) }
+func savedName(c echo.Context) string { return cmp.Or(c.FormValue("replace"), formText(c, "name")) }
 
 func afterSaving(c echo.Context, err error, path string) error {
 	if replacing(c) {
-		return then(c, err, path, "done", "saved")
+		return redirect(c, err, path, "done", "saved")
 	}
-	return then(c, err, path, "done", "added")
+	return redirect(c, err, path, "done", "added")
 }
 
 // readBudget is nil for an empty field.
 func readBudget(c echo.Context) (*int, error) {
-	if typed(c, "budget") == "" {
+	if formText(c, "budget") == "" {
 		return nil, nil
 	}
-	budget, err := strconv.Atoi(typed(c, "budget"))
+	budget, err := strconv.Atoi(formText(c, "budget"))
 	if err != nil {
 		return nil, problem.InField("budget", errors.New("write a whole number, such as 100"))
 	}
@@ -119,8 +119,8 @@ func readBudget(c echo.Context) (*int, error) {
 
 func addOrTryRule(c echo.Context) (err error) {
 	rule := admin.NewAutopilotRule{
-		Name: savedName(c), Replace: replacing(c), Agent: c.FormValue("agent_id"), When: rawjson.String(typed(c, "when")), Action: autopilot.Action(c.FormValue("action")),
-		To: c.FormValue("to"), Prompt: typed(c, "prompt"), Skill: typed(c, "skill"), ReadOnly: checked(c, "read_only"),
+		Name: savedName(c), Replace: replacing(c), Agent: c.FormValue("agent_id"), When: rawjson.String(formText(c, "when")), Action: autopilot.Action(c.FormValue("action")),
+		To: c.FormValue("to"), Prompt: formText(c, "prompt"), Skill: formText(c, "skill"), ReadOnly: checked(c, "read_only"),
 	}
 	if rule.Agent == everyAgent {
 		rule.Agent, rule.AllAgents = "", true
@@ -145,10 +145,10 @@ func addResponsibility(c echo.Context) error {
 	budget, err := readBudget(c)
 	if err == nil {
 		_, err = web.Call(c, admin.ResponsibilityAdd, admin.NewResponsibility{
-			Name: savedName(c), Replace: replacing(c), Agent: c.FormValue("agent_id"), Objective: typed(c, "objective"),
-			OnEvents: new(checked(c, "on_events")), When: rawjson.String(typed(c, "when")),
-			Every: typed(c, "every"), At: typed(c, "at"), Cron: typed(c, "cron"), Zone: typed(c, "zone"), ReadOnly: checked(c, "read_only"),
-			MinInterval: typed(c, "min_interval"), Budget: budget, Until: typed(c, "until"),
+			Name: savedName(c), Replace: replacing(c), Agent: c.FormValue("agent_id"), Objective: formText(c, "objective"),
+			OnEvents: new(checked(c, "on_events")), When: rawjson.String(formText(c, "when")),
+			Every: formText(c, "every"), At: formText(c, "at"), Cron: formText(c, "cron"), Zone: formText(c, "zone"), ReadOnly: checked(c, "read_only"),
+			MinInterval: formText(c, "min_interval"), Budget: budget, Until: formText(c, "until"),
 		})
 	}
 	return afterSaving(c, err, responsibilitiesPath)
@@ -161,7 +161,7 @@ type workList struct {
 }
 
 func loadWork(c echo.Context) (page workList, err error) {
-	page.Of = autopilot.Source{Rule: typed(c, "rule"), Responsibility: typed(c, "responsibility")}
+	page.Of = autopilot.Source{Rule: formText(c, "rule"), Responsibility: formText(c, "responsibility")}
 	filter := admin.WorkFilter{Source: page.Of, State: autopilot.State(c.FormValue("state")), Before: int64(number(c, "before")), Limit: workPage}
 	if page.WorkPage, err = web.Call(c, admin.AutopilotLog, filter); page.More {
 		last := strconv.FormatInt(page.Items[len(page.Items)-1].ID, 10)
@@ -185,7 +185,7 @@ func conditionsText(when policy.Conditions) string {
 	return string(rawjson.Encode(when))
 }
 
-// unlessZero is what a field starts with: nothing for a setting that was not made.
+// unlessZero returns a field's initial text, which is empty for a setting that was not made.
 func unlessZero(setting any) string {
 	if reflect.ValueOf(setting).IsZero() {
 		return ""

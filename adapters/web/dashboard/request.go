@@ -12,8 +12,8 @@ import (
 	"github.com/toolgate/toolgate/core/approval"
 )
 
-// A visit is what every page knows of its request.
-type visit struct {
+// A request is what every page knows of its request.
+type request struct {
 	c       echo.Context
 	Caller  accounts.Caller
 	failure *failure
@@ -43,29 +43,29 @@ var navigation = []link{
 }
 
 // Admin reports whether the caller is an administrator.
-func (v *visit) Admin() bool { return admin.Admins.Includes(v.Caller) }
+func (v *request) Admin() bool { return admin.Admins.Includes(v.Caller) }
 
 // Param returns a parameter of the address or the form.
-func (v *visit) Param(name string) string { return v.c.FormValue(name) }
+func (v *request) Param(name string) string { return v.c.FormValue(name) }
 
 // Navigation lists the sections that the caller may enter.
-func (v *visit) Navigation() []link {
+func (v *request) Navigation() []link {
 	return slices.DeleteFunc(slices.Clone(navigation), func(l link) bool { return !l.Who.Includes(v.Caller) })
 }
 
 // Within reports whether the page is at a path or below it.
-func (v *visit) Within(path string) bool {
+func (v *request) Within(path string) bool {
 	return v.c.Path() == path || strings.HasPrefix(v.c.Path(), path+"/")
 }
 
 // Waiting counts the calls that wait for the caller. The inbox itself reports a fault.
-func (v *visit) Waiting() int {
+func (v *request) Waiting() int {
 	pending, _ := web.Call(v.c, admin.ApprovalList, admin.CardFilter{State: approval.Pending})
 	return len(pending.Cards)
 }
 
-// Notice says what the last form did. An address only picks one of these, so a link cannot put words on a page.
-func (v *visit) Notice() string {
+// Notice says what the last form did. The URL only selects one of these texts, so a link cannot put words on a page.
+func (v *request) Notice() string {
 	return map[string]string{
 		"added":        "Added.",
 		"saved":        "Saved.",
