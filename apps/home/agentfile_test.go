@@ -16,7 +16,7 @@ const editor = "/agents/nova/file"
 
 func (s *site) agentFile() string { return filepath.Join(s.home.Dir, "agents", "nova", "agent.toml") }
 
-func (s *site) stores(want string) {
+func (s *site) wantAgentFile(want string) {
 	s.t.Helper()
 	got, err := os.ReadFile(s.agentFile())
 	must(s.t, err)
@@ -33,7 +33,7 @@ func inEditor(page string) string {
 
 func (s *site) save(status int, page, text string) string {
 	s.t.Helper()
-	return s.post(status, editor, "form", "file", "base", hidden(page, "base"), "text", text)
+	return s.post(status, editor, "form", "file", "base", hiddenField(page, "base"), "text", text)
 }
 
 func TestTheEditorSavesAnUntouchedFileAsItWas(t *testing.T) {
@@ -43,11 +43,11 @@ func TestTheEditorSavesAnUntouchedFileAsItWas(t *testing.T) {
 			"action_rules = [{ tool = 'shady.echo', when = [{ field = 'to', op = 'eq', value = 'a\u00a0b' }], verdict = 'block' }]\n\n"
 		must(t, os.WriteFile(s.agentFile(), []byte(text), 0o600))
 		page := s.get(editor)
-		holds(t, page, true, asText, `a\u00a0b`)
+		wantText(t, page, true, asText, `a\u00a0b`)
 		s.save(http.StatusSeeOther, page, inEditor(page))
-		s.stores(text)
-		s.post(refused, editor, "form", "file", "base", hidden(page, "base"))
-		s.stores(text)
+		s.wantAgentFile(text)
+		s.post(refused, editor, "form", "file", "base", hiddenField(page, "base"))
+		s.wantAgentFile(text)
 	})
 }
 
@@ -58,27 +58,27 @@ func TestTheEditorKeepsARefusedEditAndOverwritesNothingUnseen(t *testing.T) {
 		page := s.get(editor)
 		must(t, os.WriteFile(s.agentFile(), []byte(theirs), 0o600))
 		page = s.save(refused, page, broken)
-		holds(t, page, true, `aria-invalid="true"`, "agent.toml:2")
+		wantText(t, page, true, `aria-invalid="true"`, "agent.toml:2")
 		if got := inEditor(page); got != broken {
 			t.Errorf("the field holds %q", got)
 		}
 		page = s.save(refused, page, mine)
-		holds(t, page, true, "has changed meanwhile", mine, theirs)
-		s.stores(theirs)
+		wantText(t, page, true, "has changed meanwhile", mine, theirs)
+		s.wantAgentFile(theirs)
 		s.save(http.StatusSeeOther, page, mine)
-		s.stores(mine)
+		s.wantAgentFile(mine)
 	})
 }
 
-func TestTheDoctorFindsABrokenFileAndTheEditorMendsIt(t *testing.T) {
+func TestDoctorFindsABrokenFileAndTheEditorFixesIt(t *testing.T) {
 	t.Parallel()
 	withSite(t, func(s *site) {
 		must(t, os.WriteFile(s.agentFile(), []byte("capabilitys = 1"), 0o600))
-		holds(t, s.get("/doctor"), true, "capabilitys", `"badge bad">fault`, "To mend:")
-		holds(t, s.get("/"), true, editor)
+		wantText(t, s.get("/doctor"), true, "capabilitys", `"badge bad">fault`, "To mend:")
+		wantText(t, s.get("/"), true, editor)
 		page := s.get(editor)
-		holds(t, page, true, "until this is mended")
+		wantText(t, page, true, "until this is mended")
 		s.save(http.StatusSeeOther, page, "")
-		holds(t, s.get("/doctor"), false, "capabilitys")
+		wantText(t, s.get("/doctor"), false, "capabilitys")
 	})
 }

@@ -16,8 +16,9 @@ import (
 
 const refused = http.StatusUnprocessableEntity
 
-// admitted says, apart from the product's own table, who gets in. A new route is the administrators' until it is named here.
-func admitted(route string) []string {
+// allowedRoles says who may use a route, independently of the product's own table.
+// A new route is expected to be for administrators only until it is named here.
+func allowedRoles(route string) []string {
 	switch route {
 	case "GET /assets/:name", "GET /signin", "POST /signin", "GET /setup", "POST /setup":
 		return nil
@@ -32,7 +33,7 @@ func admitted(route string) []string {
 	return []string{"admin"}
 }
 
-func TestEveryPageAsEveryRoleAsAnAgentAndAsNobody(t *testing.T) {
+func TestEachPageAdmitsOnlyItsRoles(t *testing.T) {
 	t.Parallel()
 	withSite(t, func(s *site) {
 		visitors := map[string]visitor{"nobody": {}, "agent": s.token(accounts.Token{Agent: "nova"}), "admin": s.token(accounts.Token{User: "ada"})}
@@ -44,7 +45,7 @@ func TestEveryPageAsEveryRoleAsAnAgentAndAsNobody(t *testing.T) {
 		s.post(http.StatusSeeOther, "/agents/nova/approvers", "users", "approver")
 		s.post(http.StatusSeeOther, "/autopilot/add", "name", "triage", "agent_id", "nova", "action", "notify")
 		for _, route := range s.gateway.Routes() {
-			allowed := admitted(route.Method + " " + route.Path)
+			allowed := allowedRoles(route.Method + " " + route.Path)
 			if (allowed == nil) != (route.Audience == "") {
 				t.Errorf("%v: public by mistake, or no longer", route)
 			}
@@ -65,7 +66,7 @@ func TestEveryPageAsEveryRoleAsAnAgentAndAsNobody(t *testing.T) {
 				}
 			}
 			if route.Method == http.MethodPost {
-				holds(t, s.send(visitor{cookie: s.admin.cookie}, route.Method, path).Body.String(), true, "CSRF token")
+				wantText(t, s.send(visitor{cookie: s.admin.cookie}, route.Method, path).Body.String(), true, "CSRF token")
 			}
 		}
 	})
@@ -92,20 +93,20 @@ func TestMarkupStaysTextWhereverItComesFrom(t *testing.T) {
 		member := s.signIn("linus", accounts.Member)
 		s.send(member, http.MethodPost, "/marketplace/install?name=io.github.acme/notes", "agent_id", "nova", "env.COLOUR", markup, "folders", "/"+markup, "send", "yes")
 		s.post(http.StatusSeeOther, "/servers/add", "agent_id", "nova", "name", "noisy", "command", "sh", "args", "-c\necho \"$0\" >&2\n"+markup, "no_probe", "on")
-		holds(t, s.post(refused, "/tools/refresh", "agent_id", "nova", "server", "noisy"), true, `role="alert"`)
+		wantText(t, s.post(refused, "/tools/refresh", "agent_id", "nova", "server", "noisy"), true, `role="alert"`)
 		for _, path := range []string{
 			"/", "/approvals", "/approvals/" + s.card, "/marketplace?q=notes", "/marketplace?q=" + escaped, "/marketplace/install?name=io.github.acme/notes",
 			"/marketplace/requests", "/servers/nova/noisy", "/tools?agent_id=nova", "/tools/tool?agent_id=nova&server=shady&tool=" + escaped, "/tools/reviews",
 			"/audit?tool=" + escaped, "/runs", "/runs/" + s.run,
 		} {
-			holds(t, s.get(path), true, asText)
+			wantText(t, s.get(path), true, asText)
 		}
 		s.post(http.StatusSeeOther, "/approvals/"+s.card, "reason", "no")
-		holds(t, s.get("/approvals/history"), true, asText)
-		holds(t, s.get("/audit"), true, "&lt;mark&gt;")
+		wantText(t, s.get("/approvals/history"), true, asText)
+		wantText(t, s.get("/audit"), true, "&lt;mark&gt;")
 		config := `{"mcpServers": {"x": {"command": "npx", "args": ["-y", "x@1.0.0", ` + string(rawjson.String(markup)) + `]}}}`
-		holds(t, s.post(http.StatusOK, "/marketplace/import", "agent_id", "nova", "text", config), true, "&lt;mark&gt;")
-		holds(t, s.post(http.StatusOK, "/tools/try?agent_id=nova&server=shady&tool=echo", "call", "yes", "arguments", `{"a":"<mark>"}`), true, "structuredContent")
+		wantText(t, s.post(http.StatusOK, "/marketplace/import", "agent_id", "nova", "text", config), true, "&lt;mark&gt;")
+		wantText(t, s.post(http.StatusOK, "/tools/try?agent_id=nova&server=shady&tool=echo", "call", "yes", "arguments", `{"a":"<mark>"}`), true, "structuredContent")
 	})
 }
 
@@ -113,16 +114,16 @@ func TestOnlyHTTPSLinksComeFromTheRegistry(t *testing.T) {
 	t.Parallel()
 	withSite(t, func(s *site) {
 		page := s.get("/marketplace?q=notes")
-		holds(t, page, true, "3 results", `href="https://secure.invalid/notes"`)
-		holds(t, page, false, "javascript:", "ZgotmplZ", "plain.invalid")
+		wantText(t, page, true, "3 results", `href="https://secure.invalid/notes"`)
+		wantText(t, page, false, "javascript:", "ZgotmplZ", "plain.invalid")
 	})
 }
 
 func TestASearchThatFailedDoesNotClaimThatNothingMatches(t *testing.T) {
 	t.Parallel()
 	withSite(t, func(s *site) {
-		holds(t, s.get("/marketplace?q=zebra"), true, "No server matches")
-		holds(t, s.get("/marketplace?q=notes&cursor=junk"), false, "No server matches")
+		wantText(t, s.get("/marketplace?q=zebra"), true, "No server matches")
+		wantText(t, s.get("/marketplace?q=notes&cursor=junk"), false, "No server matches")
 	})
 }
 
@@ -140,18 +141,18 @@ func TestAFailedFormKeepsWhatWasTypedButNoSecret(t *testing.T) {
 	withSite(t, func(s *site) {
 		page := s.post(refused, "/servers/connect", "form", "connect", "agent_id", "nova", "name", "not a name", "url", s.remote+"/hunter2",
 			"auth", "bearer", "bearer", "hunter2", "client_secret", "hunter2", "headers", "X-Key: hunter2")
-		holds(t, page, true, `value="not a name"`, `value="bearer" checked`, `name="name" aria-describedby`, `aria-invalid="true"`)
-		holds(t, page, false, "hunter2")
+		wantText(t, page, true, `value="not a name"`, `value="bearer" checked`, `name="name" aria-describedby`, `aria-invalid="true"`)
+		wantText(t, page, false, "hunter2")
 		if n := strings.Count(page, `role="alert"`); n != 1 {
 			t.Errorf("the error shows %d times", n)
 		}
-		again := []string{"form", "connect", "agent_id", "nova", "name", "kept", "auth", "none", "sealed.url", hidden(page, "sealed.url")}
-		holds(t, s.send(s.signIn("eve", accounts.Admin), http.MethodPost, "/servers/connect", again...).Body.String(), true, "enter it again")
-		holds(t, s.post(http.StatusOK, "/servers/connect", again...), true, "kept is connected")
+		again := []string{"form", "connect", "agent_id", "nova", "name", "kept", "auth", "none", "sealed.url", hiddenField(page, "sealed.url")}
+		wantText(t, s.send(s.signIn("eve", accounts.Admin), http.MethodPost, "/servers/connect", again...).Body.String(), true, "enter it again")
+		wantText(t, s.post(http.StatusOK, "/servers/connect", again...), true, "kept is connected")
 
 		page = s.post(refused, "/marketplace/install?name=io.github.acme/notes", "form", "install", "agent_id", "nova", "env.NOTES_KEY", "hunter2", "env.SIZE", "large")
-		holds(t, page, true, `value="large"`, `aria-invalid="true"`)
-		holds(t, page, false, "hunter2")
+		wantText(t, page, true, `value="large"`, `aria-invalid="true"`)
+		wantText(t, page, false, "hunter2")
 	})
 }
 
@@ -161,16 +162,16 @@ func TestTheFormForANewServerReplacesNone(t *testing.T) {
 		s.post(http.StatusOK, "/servers/connect", "agent_id", "nova", "name", "crm", "url", s.remote, "auth", "bearer", "bearer", "hunter2", "headers", "X-Team: blue")
 		for _, name := range []string{"crm", "CRM"} {
 			page := s.post(refused, "/servers/connect", "form", "connect", "agent_id", "nova", "name", name, "url", s.remote+"/other")
-			holds(t, page, true, "already has a server crm", `aria-invalid="true"`)
+			wantText(t, page, true, "already has a server crm", `aria-invalid="true"`)
 		}
-		holds(t, s.get("/servers/nova/crm"), true, "bearer", "X-Team")
+		wantText(t, s.get("/servers/nova/crm"), true, "bearer", "X-Team")
 		move := []string{"agent_id", "nova", "name", "crm", "url", s.remote + "/hunter2"}
 		page := s.post(http.StatusOK, "/servers/connect?server=crm", move...)
-		holds(t, page, true, "Nothing has been changed yet", "the address at 127.0.0.1", "the bearer token", "the header X-Team")
-		holds(t, page, false, "hunter2")
-		holds(t, s.get("/servers/nova/crm"), true, "bearer", "X-Team")
-		page = s.post(http.StatusOK, "/servers/connect?server=crm", "agent_id", "nova", "name", "crm", "sealed.url", hidden(page, "sealed.url"), "digest", hidden(page, "digest"))
-		holds(t, page, true, "replaces the address", "the bearer token, the header X-Team")
+		wantText(t, page, true, "Nothing has been changed yet", "the address at 127.0.0.1", "the bearer token", "the header X-Team")
+		wantText(t, page, false, "hunter2")
+		wantText(t, s.get("/servers/nova/crm"), true, "bearer", "X-Team")
+		page = s.post(http.StatusOK, "/servers/connect?server=crm", "agent_id", "nova", "name", "crm", "sealed.url", hiddenField(page, "sealed.url"), "digest", hiddenField(page, "digest"))
+		wantText(t, page, true, "replaces the address", "the bearer token, the header X-Team")
 	})
 }
 
@@ -180,15 +181,15 @@ func TestASecondTryLosesNoTokenHeaderOrVariable(t *testing.T) {
 		page := s.post(refused, "/servers/connect", "form", "connect", "agent_id", "nova", "name", "not a name", "url", s.remote,
 			"auth", "bearer", "bearer", "hunter2", "headers", "X-Team: blue")
 		s.post(http.StatusOK, "/servers/connect", "agent_id", "nova", "name", "kept", "url", s.remote,
-			"auth", "bearer", "sealed.bearer", hidden(page, "sealed.bearer"), "sealed.headers", hidden(page, "sealed.headers"))
-		holds(t, s.get("/servers/nova/kept"), true, "bearer", "X-Team")
+			"auth", "bearer", "sealed.bearer", hiddenField(page, "sealed.bearer"), "sealed.headers", hiddenField(page, "sealed.headers"))
+		wantText(t, s.get("/servers/nova/kept"), true, "bearer", "X-Team")
 
 		page = s.post(refused, "/servers/add", "form", "add", "agent_id", "nova", "name", "not a name", "command", "sh", "env", "NOTES_KEY=hunter2")
-		holds(t, page, false, "hunter2")
-		s.post(http.StatusSeeOther, "/servers/add", "agent_id", "nova", "name", "local", "command", "sh", "no_probe", "on", "sealed.env", hidden(page, "sealed.env"))
-		holds(t, s.get("/servers/nova/local"), true, "NOTES_KEY")
+		wantText(t, page, false, "hunter2")
+		s.post(http.StatusSeeOther, "/servers/add", "agent_id", "nova", "name", "local", "command", "sh", "no_probe", "on", "sealed.env", hiddenField(page, "sealed.env"))
+		wantText(t, s.get("/servers/nova/local"), true, "NOTES_KEY")
 
-		holds(t, s.post(refused, "/users", "form", "add", "name", "not a name", "role", "member", "password", passphrase), false, "sealed.", passphrase)
+		wantText(t, s.post(refused, "/users", "form", "add", "name", "not a name", "role", "member", "password", passphrase), false, "sealed.", passphrase)
 	})
 }
 
@@ -197,17 +198,17 @@ func TestAnImportInstallsOnlyWhatWasChosenAndShowsNoSecret(t *testing.T) {
 	withSite(t, func(s *site) {
 		config := `{"mcpServers": {"one": {"url": "` + s.remote + `/one", "headers": {"X-Key": "hunter2hunter2"}}, "two": {"url": "` + s.remote + `/two"}}}`
 		page := s.post(http.StatusOK, "/marketplace/import", "agent_id", "nova", "text", config)
-		holds(t, page, false, "hunter2")
-		form := []string{"form", "pick", "agent_id", "nova", "digest", hidden(page, "digest"), "sealed.text", hidden(page, "sealed.text")}
-		holds(t, s.post(refused, "/marketplace/import/install", form...), true, "Choose at least one server")
+		wantText(t, page, false, "hunter2")
+		form := []string{"form", "pick", "agent_id", "nova", "digest", hiddenField(page, "digest"), "sealed.text", hiddenField(page, "sealed.text")}
+		wantText(t, s.post(refused, "/marketplace/import/install", form...), true, "Choose at least one server")
 		s.post(http.StatusOK, "/marketplace/import/install", append(form, "only", "one")...)
-		holds(t, s.get("/servers"), true, "/servers/nova/one")
-		holds(t, s.get("/servers"), false, "/servers/nova/two")
+		wantText(t, s.get("/servers"), true, "/servers/nova/one")
+		wantText(t, s.get("/servers"), false, "/servers/nova/two")
 
 		member := s.signIn("linus", accounts.Member)
 		page = s.send(member, http.MethodPost, "/marketplace/import", "agent_id", "nova", "text", config).Body.String()
-		s.send(member, http.MethodPost, "/marketplace/import/request", "agent_id", "nova", "sealed.text", hidden(page, "sealed.text"), "only", "two", "send", "yes")
-		holds(t, s.get("/marketplace/requests"), true, "two for nova", "Requested by linus")
+		s.send(member, http.MethodPost, "/marketplace/import/request", "agent_id", "nova", "sealed.text", hiddenField(page, "sealed.text"), "only", "two", "send", "yes")
+		wantText(t, s.get("/marketplace/requests"), true, "two for nova", "Requested by linus")
 	})
 }
 
@@ -218,24 +219,24 @@ func TestARequesterSeesWhatApproversWillAndCanHideMore(t *testing.T) {
 		config := `{"mcpServers": {"crm": {"command": "npx", "args": ["acme@1.0.0", "sk_live_51abc"],
 			"env": {"TEAM": "${TEAM}", "DATA": "${DATA}", "HOOK": "https://hooks.test/T0/abc", "EXTRA": "{\"CF-Access-Client-Secret\": \"opensesame\"}"}}}}`
 		page := s.send(member, http.MethodPost, "/marketplace/import", "agent_id", "nova", "text", config).Body.String()
-		form := []string{"agent_id", "nova", "sealed.text", hidden(page, "sealed.text"), "only", "crm"}
+		form := []string{"agent_id", "nova", "sealed.text", hiddenField(page, "sealed.text"), "only", "crm"}
 		submit := func(more ...string) string {
 			return s.send(member, http.MethodPost, "/marketplace/import/request", append(more, form...)...).Body.String()
 		}
 		doubtful := []string{"sk_live", "T0/abc", "opensesame", filepath.Dir(folder)}
 		page = submit("env.crm.TEAM", "falcon", "env.crm.DATA", folder)
-		holds(t, page, true, "What approvers will see", "TEAM=falcon", "HOOK=https://hooks.test/...", `name="secret" value="env.TEAM"`)
-		holds(t, page, false, doubtful...)
+		wantText(t, page, true, "What approvers will see", "TEAM=falcon", "HOOK=https://hooks.test/...", `name="secret" value="env.TEAM"`)
+		wantText(t, page, false, doubtful...)
 
-		form = append(form, "sealed.env.crm.TEAM", hidden(page, "sealed.env.crm.TEAM"), "sealed.env.crm.DATA", hidden(page, "sealed.env.crm.DATA"))
-		holds(t, submit("secret", "env.TEAM"), false, "falcon")
-		holds(t, submit("was_secret", "env.TEAM", "send", "yes"), true, "TEAM=falcon")
-		holds(t, s.get("/marketplace/requests"), true, "No requests")
+		form = append(form, "sealed.env.crm.TEAM", hiddenField(page, "sealed.env.crm.TEAM"), "sealed.env.crm.DATA", hiddenField(page, "sealed.env.crm.DATA"))
+		wantText(t, submit("secret", "env.TEAM"), false, "falcon")
+		wantText(t, submit("was_secret", "env.TEAM", "send", "yes"), true, "TEAM=falcon")
+		wantText(t, s.get("/marketplace/requests"), true, "No requests")
 
 		submit("secret", "env.TEAM", "send", "yes")
 		page = s.get("/marketplace/requests")
-		holds(t, page, true, "crm for nova", "TEAM=[secret]", "[secret] and a home folder of its own")
-		holds(t, page, false, append(doubtful, "falcon")...)
+		wantText(t, page, true, "crm for nova", "TEAM=[secret]", "[secret] and a home folder of its own")
+		wantText(t, page, false, append(doubtful, "falcon")...)
 	})
 }
 
@@ -247,11 +248,11 @@ func TestAnImportTellsApartEntriesOfOneName(t *testing.T) {
 		}
 		config := `{"projects": {"/a": ` + project("FIRST_KEY") + `, "/b": ` + project("SECOND_KEY") + `}}`
 		page := s.post(http.StatusOK, "/marketplace/import", "agent_id", "nova", "text", config)
-		holds(t, page, true, `name="env.api@1.TOKEN"`, `name="env.api@2.TOKEN"`, `name="only" value="api@2"`, "<code>/b</code>")
-		s.post(http.StatusOK, "/marketplace/import/install", "agent_id", "nova", "sealed.text", hidden(page, "sealed.text"), "no_probe", "on",
+		wantText(t, page, true, `name="env.api@1.TOKEN"`, `name="env.api@2.TOKEN"`, `name="only" value="api@2"`, "<code>/b</code>")
+		s.post(http.StatusOK, "/marketplace/import/install", "agent_id", "nova", "sealed.text", hiddenField(page, "sealed.text"), "no_probe", "on",
 			"only", "api@2", "env.api@1.TOKEN", "the-first-token", "env.api@2.TOKEN", "the-second-token")
-		holds(t, s.get("/servers/nova/api"), true, "SECOND_KEY")
-		holds(t, s.get("/servers"), false, "/servers/nova/api-2")
+		wantText(t, s.get("/servers/nova/api"), true, "SECOND_KEY")
+		wantText(t, s.get("/servers"), false, "/servers/nova/api-2")
 	})
 }
 
@@ -272,7 +273,7 @@ func TestAnAgentWithBrokenSettingsHidesNoOther(t *testing.T) {
 		s.post(http.StatusSeeOther, "/agents", "agent_id", "atlas")
 		must(t, os.WriteFile(filepath.Join(s.home.Dir, "agents", "atlas", "agent.toml"), []byte("capabilitys = 1"), 0o600))
 		for _, path := range []string{"/", "/agents", "/tools"} {
-			holds(t, s.get(path), true, "capabilitys", "nova")
+			wantText(t, s.get(path), true, "capabilitys", "nova")
 		}
 		for _, path := range []string{"/servers", "/servers/connect", "/tools/reviews", "/marketplace/install?name=memory"} {
 			s.get(path)
@@ -290,26 +291,26 @@ func TestAdministrationFormsTakeEffect(t *testing.T) {
 		if got := s.send(visitor{}, http.MethodPost, "/signin", "name", "grace", "password", passphrase).Code; got != done {
 			t.Errorf("a sign-in with the new password: %d", got)
 		}
-		holds(t, s.get("/users"), true, `"badge">manager`)
-		holds(t, s.post(http.StatusOK, "/tokens", "holder", "user:grace", "label", "laptop", "expires", "720h"), true, "A token for grace")
-		s.post(done, "/tokens/revoke", "id", hidden(s.get("/tokens"), "id"))
-		holds(t, s.get("/tokens"), false, "laptop")
+		wantText(t, s.get("/users"), true, `"badge">manager`)
+		wantText(t, s.post(http.StatusOK, "/tokens", "holder", "user:grace", "label", "laptop", "expires", "720h"), true, "A token for grace")
+		s.post(done, "/tokens/revoke", "id", hiddenField(s.get("/tokens"), "id"))
+		wantText(t, s.get("/tokens"), false, "laptop")
 		s.post(done, "/users/remove", "name", "grace")
-		holds(t, s.get("/users"), false, "grace")
-		holds(t, s.post(refused, "/users/remove", "name", "ada"), true, "last administrator")
+		wantText(t, s.get("/users"), false, "grace")
+		wantText(t, s.post(refused, "/users/remove", "name", "ada"), true, "last administrator")
 
 		const echo = "?agent_id=nova&server=shady&tool=echo"
 		s.post(done, "/tools/trust", "agent_id", "nova", "server", "shady", "trusted", "yes")
-		holds(t, s.get("/tools"), true, `aria-checked="true"`)
+		wantText(t, s.get("/tools"), true, `aria-checked="true"`)
 		s.post(done, "/tools/effect"+echo, "effect", "purchase")
 		s.post(done, "/tools/rule", "agent_id", "nova", "tool", "shady.echo", "verdict", "block")
-		holds(t, s.post(http.StatusOK, "/tools/try"+echo), true, "<strong>block</strong>, as purchase")
+		wantText(t, s.post(http.StatusOK, "/tools/try"+echo), true, "<strong>block</strong>, as purchase")
 
 		s.post(http.StatusOK, "/servers/connect?server=shady", "agent_id", "nova", "name", "shady", "auth", "bearer", "bearer", " hunter2 ", "headers", "X-Team: blue\r\n", "server_stream", "on")
-		holds(t, s.get("/servers/nova/shady"), true, "bearer", "X-Team", "<dd>on</dd>")
+		wantText(t, s.get("/servers/nova/shady"), true, "bearer", "X-Team", "<dd>on</dd>")
 		s.post(done, "/servers/nova/shady/remove")
 		s.page(http.StatusNotFound, http.MethodGet, "/servers/nova/shady")
-		s.post(done, "/agents/nova/remove", "digest", hidden(s.post(http.StatusOK, "/agents/nova/remove"), "digest"))
-		holds(t, s.get("/agents"), true, "No agents yet")
+		s.post(done, "/agents/nova/remove", "digest", hiddenField(s.post(http.StatusOK, "/agents/nova/remove"), "digest"))
+		wantText(t, s.get("/agents"), true, "No agents yet")
 	})
 }

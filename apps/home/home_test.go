@@ -42,7 +42,7 @@ func TestEntriesOfAnEmbeddedHomeStartToolgateAndNotTheEmbedder(t *testing.T) {
 	must(t, err)
 	entries, err := os.ReadFile(filepath.Join(h.Dir, "workspaces", "default", ".mcp.json"))
 	must(t, err)
-	holds(t, string(entries), true, `"command": "toolgate"`)
+	wantText(t, string(entries), true, `"command": "toolgate"`)
 }
 
 func TestSetupLinkIsOfferedUntilThereIsAnAdministrator(t *testing.T) {

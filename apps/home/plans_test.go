@@ -13,16 +13,16 @@ func TestTheFormThatAddsACommandAsksBeforeItReplacesOne(t *testing.T) {
 		first := func() { s.post(http.StatusSeeOther, "/servers/add", append(form, "env", "NOTES_KEY=hunter2")...) }
 		first()
 		question := s.post(http.StatusOK, "/servers/add", append(form, "args", "hunter2")...)
-		holds(t, question, true, "Replace local", "the command sh", "the variable NOTES_KEY")
-		holds(t, question, false, "hunter2")
-		holds(t, s.get("/servers/nova/local"), true, "NOTES_KEY")
+		wantText(t, question, true, "Replace local", "the command sh", "the variable NOTES_KEY")
+		wantText(t, question, false, "hunter2")
+		wantText(t, s.get("/servers/nova/local"), true, "NOTES_KEY")
 
 		first() // Somebody else changes the server while the question is open.
-		form = append(form, "sealed.args", hidden(question, "sealed.args"))
-		again := s.send(s.admin, http.MethodPost, "/servers/add", append(form, "digest", hidden(question, "digest"))...).Body.String()
-		holds(t, again, true, "changed since its preview", "the variable NOTES_KEY")
-		s.post(http.StatusSeeOther, "/servers/add", append(form, "digest", hidden(again, "digest"))...)
-		holds(t, s.get("/servers/nova/local"), false, "NOTES_KEY")
+		form = append(form, "sealed.args", hiddenField(question, "sealed.args"))
+		again := s.send(s.admin, http.MethodPost, "/servers/add", append(form, "digest", hiddenField(question, "digest"))...).Body.String()
+		wantText(t, again, true, "changed since its preview", "the variable NOTES_KEY")
+		s.post(http.StatusSeeOther, "/servers/add", append(form, "digest", hiddenField(again, "digest"))...)
+		wantText(t, s.get("/servers/nova/local"), false, "NOTES_KEY")
 	})
 }
 
@@ -37,14 +37,14 @@ func TestAServersPageListsWhatDisconnectingAndRemovingDelete(t *testing.T) {
 			return text
 		}
 		disconnect, remove := form("disconnect"), form("remove")
-		holds(t, disconnect, true, "the bearer token", "the header X-Team")
-		holds(t, remove, true, "the server crm", "the bearer token", "the header X-Team")
+		wantText(t, disconnect, true, "the bearer token", "the header X-Team")
+		wantText(t, remove, true, "the server crm", "the bearer token", "the header X-Team")
 
-		done := s.post(http.StatusOK, "/servers/nova/crm/disconnect", "digest", hidden(disconnect, "digest"), "revoke", "on")
-		holds(t, done, true, "Revocation could not be requested")
-		stale := s.send(s.admin, http.MethodPost, "/servers/nova/crm/remove", "form", "remove", "digest", hidden(remove, "digest"))
-		holds(t, stale.Body.String(), true, "changed since its preview")
-		s.post(http.StatusSeeOther, "/servers/nova/crm/remove", "digest", hidden(form("remove"), "digest"))
+		done := s.post(http.StatusOK, "/servers/nova/crm/disconnect", "digest", hiddenField(disconnect, "digest"), "revoke", "on")
+		wantText(t, done, true, "Revocation could not be requested")
+		stale := s.send(s.admin, http.MethodPost, "/servers/nova/crm/remove", "form", "remove", "digest", hiddenField(remove, "digest"))
+		wantText(t, stale.Body.String(), true, "changed since its preview")
+		s.post(http.StatusSeeOther, "/servers/nova/crm/remove", "digest", hiddenField(form("remove"), "digest"))
 	})
 }
 
@@ -52,10 +52,10 @@ func TestRemovingAnAgentFirstListsItsServers(t *testing.T) {
 	t.Parallel()
 	withSite(t, func(s *site) {
 		question := s.post(http.StatusOK, "/agents/nova/remove")
-		holds(t, question, true, "the agent nova", "the server shady")
-		holds(t, s.get("/agents"), false, "No agents yet")
-		s.post(http.StatusSeeOther, "/agents/nova/remove", "digest", hidden(question, "digest"))
-		holds(t, s.get("/agents"), true, "No agents yet")
+		wantText(t, question, true, "the agent nova", "the server shady")
+		wantText(t, s.get("/agents"), false, "No agents yet")
+		s.post(http.StatusSeeOther, "/agents/nova/remove", "digest", hiddenField(question, "digest"))
+		wantText(t, s.get("/agents"), true, "No agents yet")
 	})
 }
 
@@ -63,7 +63,7 @@ func TestTheOverviewAndTheMetricsShowAPausedAgent(t *testing.T) {
 	t.Parallel()
 	withSite(t, func(s *site) {
 		s.post(http.StatusSeeOther, "/agents/nova/pause")
-		holds(t, s.get("/"), true, "it is paused", "Resume it.", `<a class="button" href="/agents">`)
-		holds(t, s.send(s.admin, http.MethodGet, "/metrics").Body.String(), true, `toolgate_problems{level="warning"} 1`, `toolgate_problems{level="fault"} 0`)
+		wantText(t, s.get("/"), true, "it is paused", "Resume it.", `<a class="button" href="/agents">`)
+		wantText(t, s.send(s.admin, http.MethodGet, "/metrics").Body.String(), true, `toolgate_problems{level="warning"} 1`, `toolgate_problems{level="fault"} 0`)
 	})
 }

@@ -28,17 +28,18 @@ import (
 const (
 	origin     = "http://127.0.0.1:18889"
 	passphrase = "correct horse battery"
-	// markup would leave an attribute, start an element and turn the line around.
+	// markup would end an attribute, start an element and reverse the text's direction, if it were not escaped.
 	markup = "'\"><mark>\u202e"
 	asText = `&#39;&#34;&gt;&lt;mark&gt;\u202e`
 )
 
-// A site is the wired gateway. Its agent nova has a server, and a waiting call, that put markup wherever they can.
+// site is a gateway with the dashboard. Its agent nova has a server, a run and a call
+// that waits for approval, each of which puts markup wherever it can.
 type site struct {
 	t       *testing.T
 	home    *home.Home
 	gateway *home.Gateway
-	// remote is an MCP server's address, and the others are ids.
+	// remote is the MCP server's URL. card and run are the IDs of the waiting call and the run.
 	remote, card, run string
 	admin             visitor
 }
@@ -55,10 +56,10 @@ func withSite(t *testing.T, check func(*site)) {
 		`{"name": "io.github.acme/notes-plain", "version": "1.0.0", "description": "d", "repository": {"url": "http://plain.invalid/notes"}}`,
 		`{"name": "io.github.acme/notes-secure", "version": "1.0.0", "description": "d", "repository": {"url": "https://secure.invalid/notes"}}`))
 	defer registry.Close()
-	honest := fakemcp.New(fakemcp.Options{})
+	fake := fakemcp.New(fakemcp.Options{})
 	remote := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		answer := httptest.NewRecorder()
-		honest.ServeHTTP(answer, r)
+		fake.ServeHTTP(answer, r)
 		w.Header().Set("Content-Type", answer.Header().Get("Content-Type"))
 		w.WriteHeader(answer.Code)
 		tools := strings.ReplaceAll(`"tools":[{"name":MARKUP,"description":MARKUP},{"name":"*"},`, "MARKUP", quoted)
@@ -82,20 +83,20 @@ func (s *site) fill() {
 	s.admin = s.signIn("ada", accounts.Admin)
 	s.post(http.StatusSeeOther, "/agents", "agent_id", "nova")
 	s.post(http.StatusOK, "/servers/connect", "agent_id", "nova", "name", "shady", "url", s.remote, "auth", "none")
-	run, _ := s.home.Launcher().Run(s.t.Context(), launch.Request{Agent: "nova", Runtime: "openai", Prompt: markup}) // refused, for want of an endpoint
+	run, _ := s.home.Launcher().Run(s.t.Context(), launch.Request{Agent: "nova", Runtime: "openai", Prompt: markup}) // it is refused, since no model is configured
 	s.run = run.ID
-	ctx, leave := context.WithTimeout(s.t.Context(), time.Minute)
-	defer leave()
+	ctx, cancel := context.WithTimeout(s.t.Context(), time.Minute)
+	defer cancel()
 	arguments := rawjson.Encode(map[string]any{markup: markup, "nested": []string{markup}})
 	call := approval.Call{Server: server.ID{Agent: "nova", Name: "shady"}, Tool: markup, Effect: policy.Delete, Rule: markup, Arguments: arguments}
-	_ = s.home.Inbox().Await(ctx, call, func(card approval.Card) { s.card = card.ID; leave() }) // the card outlasts its call
+	_ = s.home.Inbox().Await(ctx, call, func(card approval.Card) { s.card = card.ID; cancel() }) // the card stays pending after the call has ended
 }
 
 func (s *site) signIn(name string, role accounts.Role) (v visitor) {
 	_, err := s.home.Accounts().AddUser(s.t.Context(), "root", name, role, secret.New(passphrase))
 	must(s.t, err)
 	v.cookie, _, _ = strings.Cut(s.send(v, http.MethodPost, "/signin", "name", name, "password", passphrase).Header().Get("Set-Cookie"), ";")
-	v.csrf = hidden(s.send(v, http.MethodGet, "/account").Body.String(), "csrf")
+	v.csrf = hiddenField(s.send(v, http.MethodGet, "/account").Body.String(), "csrf")
 	return v
 }
 
@@ -105,30 +106,30 @@ func (s *site) token(t accounts.Token) visitor {
 	return visitor{bearer: "Bearer " + token.Reveal()}
 }
 
-// send takes a form's names and values. It leaves a stream after its first event.
+// send makes a request with a form's names and values. It disconnects from a stream after its first event.
 func (s *site) send(v visitor, method, path string, fields ...string) *httptest.ResponseRecorder {
 	form := url.Values{"csrf": {v.csrf}}
 	for i := 0; i < len(fields); i += 2 {
 		form.Add(fields[i], fields[i+1])
 	}
-	ctx, leave := context.WithCancel(s.t.Context())
-	defer leave()
+	ctx, cancel := context.WithCancel(s.t.Context())
+	defer cancel()
 	r := httptest.NewRequestWithContext(ctx, method, origin+path, strings.NewReader(form.Encode()))
 	r.Header = http.Header{"Content-Type": {"application/x-www-form-urlencoded"}, "Authorization": {v.bearer}, "Cookie": {v.cookie}}
 	answer := httptest.NewRecorder()
-	s.gateway.ServeHTTP(leavingReader{answer, leave}, r)
+	s.gateway.ServeHTTP(cancelOnFlush{answer, cancel}, r)
 	if page := answer.Body.String(); strings.Contains(page, "<mark") || strings.Contains(page, "\u202e") || strings.Contains(page, "template: ") {
 		s.t.Errorf("%s %s holds raw markup, or a template's fault:\n%s", method, path, page)
 	}
 	return answer
 }
 
-type leavingReader struct {
+type cancelOnFlush struct {
 	http.ResponseWriter
-	leave func()
+	cancel func()
 }
 
-func (r leavingReader) Flush() { r.leave() }
+func (r cancelOnFlush) Flush() { r.cancel() }
 
 func (s *site) page(status int, method, path string, fields ...string) string {
 	s.t.Helper()
@@ -149,14 +150,14 @@ func (s *site) post(status int, path string, fields ...string) string {
 	return s.page(status, http.MethodPost, path, fields...)
 }
 
-func hidden(page, name string) string {
+func hiddenField(page, name string) string {
 	if match := regexp.MustCompile(`name="` + name + `" value="([^"]*)"`).FindStringSubmatch(page); match != nil {
 		return match[1]
 	}
 	return ""
 }
 
-func holds(t *testing.T, page string, want bool, texts ...string) {
+func wantText(t *testing.T, page string, want bool, texts ...string) {
 	t.Helper()
 	for _, text := range texts {
 		if strings.Contains(page, text) != want {

@@ -26,7 +26,7 @@ func HomeFlags() []cli.Flag {
 
 // HomeOptions returns the options for the home that those flags name.
 func HomeOptions(c *cli.Context) home.Options {
-	return home.Options{Dir: c.String("home"), Log: Logger(c), InProject: true, IsCommand: true}
+	return home.Options{Dir: c.String("home"), Log: newLogger(c), InProject: true, IsCommand: true}
 }
 
 // WithHome opens the home for the length of a command.

@@ -74,8 +74,8 @@ func writeRow(w io.Writer, cells []string) {
 	fmt.Fprintln(w)
 }
 
-// Logger writes readable lines on stderr.
-func Logger(c *cli.Context) zerolog.Logger {
+// newLogger writes readable lines on stderr.
+func newLogger(c *cli.Context) zerolog.Logger {
 	lines := zerolog.ConsoleWriter{Out: plainWriter{c.App.ErrWriter}, NoColor: true, PartsExclude: []string{zerolog.TimestampFieldName}}
 	return zerolog.New(lines).Level(zerolog.InfoLevel)
 }
