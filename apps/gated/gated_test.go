@@ -149,6 +149,7 @@ func TestInvalidConfigIsReportedByEveryEntryPoint(t *testing.T) {
 		"invalid server name": {Server: local},
 		"no Server":           {Name: "notes"},
 		"no Command":          {Name: "notes", Server: gated.Local{}},
+		"Func is nil":         {Name: "notes", Server: gated.Func(nil)},
 		"use https":           {Name: "notes", Server: gated.Remote{URL: "http://notes.invalid/mcp"}},
 		"is reserved":         {Name: "notes", Server: gated.Remote{URL: "http://127.0.0.1/mcp", Headers: map[string]string{"Host": "other"}}},
 	} {

@@ -90,6 +90,9 @@ func (r Remote) describe() (server.Record, ports.Dial, error) {
 type Func func(ctx context.Context, conn io.ReadWriteCloser) error
 
 func (f Func) describe() (server.Record, ports.Dial, error) {
+	if f == nil {
+		return server.Record{}, nil, errors.New("the server's Func is nil")
+	}
 	dial := func(_ context.Context, _ server.Record, receive func(jsonrpc.Message)) (ports.Connection, error) {
 		return stdio.StartFunc(f, receive), nil
 	}
