@@ -6,6 +6,7 @@ package problem
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -42,7 +43,7 @@ func New(code Code, format string, args ...any) *Problem {
 // With returns a copy of the problem that also has these remedies.
 func (p *Problem) With(remedies ...Remedy) *Problem {
 	with := *p
-	with.Remedies = append(p.Remedies[:len(p.Remedies):len(p.Remedies)], remedies...)
+	with.Remedies = slices.Concat(p.Remedies, remedies)
 	return &with
 }
 

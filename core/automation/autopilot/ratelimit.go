@@ -133,9 +133,10 @@ func (c *counters) refund() { c.Used = max(0, c.Used-1) }
 // finish counts consecutive failures, which pause a responsibility but not a rule. An interruption is
 // neither a failure nor a success.
 func (c *counters) finish(state State) {
-	if state == Succeeded {
+	switch state {
+	case Succeeded:
 		c.Failures = 0
-	} else if state == Failed {
+	case Failed:
 		c.Failures++
 	}
 }

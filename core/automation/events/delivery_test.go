@@ -207,7 +207,7 @@ func TestCredentialsThatAServerEchoesAreNeverKept(t *testing.T) {
 		}
 		f.server.EmitAs(echoed, done, `"in its id"`)
 		f.server.Emit(done, fmt.Sprintf(`{"cursor":%q,%[1]q:1}`, echoed))
-		f.server.Emit(done, fmt.Sprintf(`"%s %s"`, strings.Repeat("x", subscription.MaxData-15), token)) // across the cut
+		f.server.Emit(done, fmt.Sprintf(`"%s %s"`, strings.Repeat("x", subscription.MaxData-15), token)) // The token spans the point of truncation.
 		advance(6 * time.Second)
 		f.intercept(func(m jsonrpc.Message) string {
 			if strings.HasPrefix(m.Method, "events/") {

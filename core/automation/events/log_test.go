@@ -77,7 +77,7 @@ func TestRemovingAServerEndsItsSubscriptionsAndDropsItsEvents(t *testing.T) {
 		f.emit(done, 1100, `1`)
 		f.update(func(tx vault.Tx) error { return vault.Remove(tx, server.ID{Agent: "nova", Name: "other"}) })
 		equal(f, "subscriptions", 2, len(f.reports()))
-		f.update(func(tx vault.Tx) error { return vault.PausedAgents.Put(tx, ci.Agent, vault.Pause{}) }) // as a removal does first
+		f.update(func(tx vault.Tx) error { return vault.PausedAgents.Put(tx, ci.Agent, vault.Pause{}) }) // A removal pauses the agent first.
 		f.must(f.UnsubscribeAll(f.Context(), ci, "ada"))
 		equal(f, "hooks", 0, len(f.server.Hooks()))
 		f.update(func(tx vault.Tx) error { return vault.PausedAgents.Delete(tx, ci.Agent) })

@@ -238,7 +238,7 @@ func (sr *Subscriber) auditBy(by string, r audit.Record) error {
 	return sr.Audit.Append(r)
 }
 
-// Served reports whether any gateway is running, by trying to take the leader lock.
+// GatewayRunning reports whether any gateway is running, by trying to take the leader lock.
 func (sr *Subscriber) GatewayRunning(ctx context.Context) (bool, error) {
 	began := sr.Now()
 	unlock, err := sr.Locks.Lock(ctx, leaderLock+"-asking") // This also measures how long it takes to get a free lock.

@@ -36,7 +36,7 @@ func (p echoServer) Call(_ context.Context, request jsonrpc.Message) jsonrpc.Mes
 func (echoServer) Close()         {}
 func (echoServer) UseToolSearch() {}
 
-// searchable lists only a search once it is told to.
+// searchable lists only the tool search once UseToolSearch has been called.
 type searchable struct{ echoServer }
 
 func (s *searchable) UseToolSearch() { s.echoServer = echoServer{"search_tools", "call_tool"} }
