@@ -1,4 +1,3 @@
-// Package porttest has the contract suites that every implementation of a port must pass.
 package porttest
 
 import (

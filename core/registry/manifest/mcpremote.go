@@ -135,7 +135,7 @@ func (r *entryParser) readFlag(flag, value string) {
 func (r *entryParser) dropFlag(flag string) {
 	switch {
 	case flag == "--header-file" || flag == "--header-command":
-		r.refuse(unsupportedSetting, flag+" cannot carry over: give the headers with --header")
+		r.refuse(unsupportedSetting, flag+" cannot carry over: give the headers themselves")
 	case slices.Contains(strings.Fields(unneededFlags), flag):
 		r.note("%s does not carry over: Toolgate has its own way", flag)
 	case isName(flag):
