@@ -23,7 +23,7 @@
 // credentials are removed from its answers. The server is started by the first
 // request, and again if it has stopped. A call that may have run is never repeated.
 //
-// For stored credentials, OAuth, pinned tools, a sandbox and the dashboard, open
+// For stored credentials, OAuth, pinned tools and the dashboard, open
 // a whole home with package [github.com/toolgate/toolgate/apps/home].
 package gated
 

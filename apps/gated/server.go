@@ -25,29 +25,6 @@ type Server interface {
 	describe() (server.Record, ports.Dial, error)
 }
 
-// Local is a program that speaks MCP on its stdin and stdout.
-//
-// It gets only a few variables of your environment, such as PATH and HOME, and
-// it ends when your program does. What it prints on stderr appears on yours,
-// without its credentials. It is not sandboxed, so it can read your files.
-type Local struct {
-	// Command is the program and its arguments. No shell reads it.
-	Command []string
-	// Env holds further environment variables by name.
-	Env map[string]string
-}
-
-func (l Local) describe() (server.Record, ports.Dial, error) {
-	if len(l.Command) == 0 {
-		return server.Record{}, nil, errors.New("the local server has no Command")
-	}
-	command := server.NewCommand(l.Command)
-	for name, value := range l.Env {
-		command.Env = append(command.Env, server.Variable{Name: name, Value: secret.New(value)})
-	}
-	return server.Record{Status: server.Local, Command: &command}, stdio.Dial, nil
-}
-
 // Remote is a server that is reached by Streamable HTTP, or by the older HTTP+SSE.
 //
 // Requests go through Toolgate's guarded HTTP client. It requires https unless
