@@ -20,6 +20,7 @@ var commands = map[problem.Action]string{
 	problem.ImportServers:    "import",
 	problem.ConnectServer:    "connect",
 	problem.DisconnectServer: "disconnect",
+	problem.ListSignIns:      "bridge list",
 	problem.ForgetSignIn:     "bridge forget",
 	problem.UpgradeServer:    "upgrade",
 	problem.ConfineServer:    "confine",

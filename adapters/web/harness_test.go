@@ -34,7 +34,7 @@ type harness struct {
 	*web.Server
 	t     *testing.T
 	store *memory.Store
-	book  *accounts.Directory
+	users *accounts.Directory
 	log   peers.Output
 }
 
@@ -43,10 +43,10 @@ func newHarness(t *testing.T, settings config.Gateway) *harness {
 	v := vault.New(s.store, &memory.Keys{})
 	trail := auditlog.New(t.TempDir()+"/audit.jsonl", func() ([]byte, error) { return make([]byte, 32), nil }, auditlog.Options{})
 	t.Cleanup(func() { _ = trail.Close() })
-	s.book = accounts.New(v, &memory.AuditLog{}, time.Now)
+	s.users = accounts.New(v, &memory.AuditLog{}, time.Now)
 	s.Server = web.New(web.Options{
 		NewSealer: keyfile.NewSealer,
-		Settings:  settings, Accounts: s.book, API: admin.New(admin.Dependencies{Accounts: s.book, Audit: trail, Now: time.Now}), Log: zerolog.New(&s.log),
+		Settings:  settings, Accounts: s.users, API: admin.New(admin.Dependencies{Accounts: s.users, Audit: trail, Now: time.Now}), Log: zerolog.New(&s.log),
 		Ready: func(ctx context.Context) error { return v.View(ctx, func(vault.Tx) error { return nil }) },
 	})
 	s.Public(http.MethodGet, "/origin", func(c echo.Context) error { return c.String(http.StatusOK, web.Origin(c)) })
@@ -65,8 +65,8 @@ func newHarness(t *testing.T, settings config.Gateway) *harness {
 // user makes one, and returns the header with their token.
 func (s *harness) user(name string, role accounts.Role) string {
 	s.t.Helper()
-	_, err := s.book.AddUser(s.t.Context(), "root", name, role, secret.Text{})
-	_, token, tokenErr := s.book.CreateToken(s.t.Context(), accounts.Token{User: name})
+	_, err := s.users.AddUser(s.t.Context(), "root", name, role, secret.Text{})
+	_, token, tokenErr := s.users.CreateToken(s.t.Context(), accounts.Token{User: name})
 	if err != nil || tokenErr != nil {
 		s.t.Fatal(err, tokenErr)
 	}
@@ -75,7 +75,7 @@ func (s *harness) user(name string, role accounts.Role) string {
 
 func (s *harness) signIn(origin, name string, role accounts.Role) *http.Cookie {
 	s.t.Helper()
-	if _, err := s.book.AddUser(s.t.Context(), "root", name, role, secret.New(password)); err != nil {
+	if _, err := s.users.AddUser(s.t.Context(), "root", name, role, secret.New(password)); err != nil {
 		s.t.Fatal(err)
 	}
 	cookie, err := http.ParseSetCookie(s.want(200, "POST "+origin+"/signin", "name="+name+"&password="+password).Header().Get("Set-Cookie"))

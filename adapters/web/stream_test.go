@@ -27,8 +27,8 @@ func TestAStreamIsKeptAliveAndEndsWithItsUser(t *testing.T) {
 			})
 		})
 		token := s.user("ada", accounts.Member)
-		time.AfterFunc(20*time.Second, func() { _ = s.book.SetRole(t.Context(), "root", "ada", accounts.Manager) })
-		time.AfterFunc(25*time.Second, func() { _ = s.book.RemoveUser(t.Context(), "root", "ada") })
+		time.AfterFunc(20*time.Second, func() { _ = s.users.SetRole(t.Context(), "root", "ada", accounts.Manager) })
+		time.AfterFunc(25*time.Second, func() { _ = s.users.RemoveUser(t.Context(), "root", "ada") })
 		const want = "data: member\ndata: event: forged\n\n: keep-alive\n\ndata: manager\ndata: event: forged\n\n"
 		if got := s.want(200, "GET /live", "", token).Body.String(); got != want {
 			t.Errorf("got %q", got)

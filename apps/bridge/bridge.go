@@ -5,7 +5,6 @@ package bridge
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -17,6 +16,7 @@ import (
 	"github.com/toolgate/toolgate/adapters/commandline"
 	"github.com/toolgate/toolgate/apps/home"
 	"github.com/toolgate/toolgate/apps/internal/console"
+	"github.com/toolgate/toolgate/core/admin"
 	"github.com/toolgate/toolgate/core/relay/bridge"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/server/signin"
@@ -111,13 +111,9 @@ func list(c *cli.Context, h *home.Home) error {
 	if _, err := console.Args(c, 0, 0); err != nil {
 		return err
 	}
-	records, err := h.SignIn().Standalone(c.Context)
+	rows, err := admin.BridgeList.Call(c.Context, h.API(), console.Caller(), admin.None{})
 	if err != nil {
 		return err
-	}
-	rows := make([]server.Summary, len(records))
-	for i, record := range records {
-		rows[i] = record.Summary()
 	}
 	return console.Table[server.Summary]{
 		Headings: []string{"NAME", "HOST", "STATUS", "SIGN-IN", "SINCE"},
@@ -133,20 +129,10 @@ func forget(c *cli.Context, h *home.Home) error {
 	if err != nil {
 		return err
 	}
-	records, err := h.SignIn().Standalone(c.Context)
-	if err != nil {
-		return err
-	}
-	records = slices.DeleteFunc(records, func(r server.Record) bool { return r.Name != args[0] && !strings.EqualFold(r.Remote.Host(), args[0]) })
-	if len(records) == 0 {
-		return errors.New("no sign-in has that name or host: `toolgate bridge list` shows them")
-	}
-	for _, record := range records {
-		done, failure := h.SignIn().Forget(c.Context, record.Name, c.Bool("revoke"))
-		if err = errors.Join(err, failure); failure != nil && done.Revocation != signin.Failed {
-			continue
-		}
-		console.Print(c, strings.TrimSpace(fmt.Sprintf("Forgot %s (%s). %s", record.Name, record.Remote.Host(), done.Revocation.Explain())))
+	choice := admin.BridgeChoice{NameOrHost: args[0], Revoke: c.Bool("revoke")}
+	forgotten, err := admin.BridgeForget.Call(c.Context, h.API(), console.Caller(), choice)
+	for _, f := range forgotten {
+		console.Print(c, strings.TrimSpace(fmt.Sprintf("Forgot %s (%s). %s", f.Name, f.Host, f.Revocation.Explain())))
 	}
 	return err
 }

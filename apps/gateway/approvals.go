@@ -24,7 +24,7 @@ func approvalsCommand() *cli.Command {
 		Subcommands: []*cli.Command{
 			{Name: "watch", Usage: "show each call as it arrives, and ask", Action: noArgs(watchCards)},
 			{
-				Name: "list", Usage: "list the pending calls; with --json, every retained card", Action: noArgs(listCards),
+				Name: "list", Usage: "list the pending calls; with --json, every retained request", Action: noArgs(listCards),
 				Flags: []cli.Flag{&cli.BoolFlag{Name: "all", Usage: "list the answered ones too"}, console.JSONFlag()},
 			},
 			{Name: "show", Usage: "show a call with its whole arguments", ArgsUsage: "ID", Flags: []cli.Flag{console.JSONFlag()}, Action: oneArg(showCard)},
@@ -130,7 +130,7 @@ func findCard(c *cli.Context, h *home.Home, id string) (approval.Card, error) {
 	if err != nil {
 		return card, err
 	}
-	return card, checkOwner(c, "card "+card.ID, card.Agent)
+	return card, checkOwner(c, "approval request "+card.ID, card.Agent)
 }
 
 func cardID(typed string) string { return strings.ToLower(strings.TrimSpace(typed)) }

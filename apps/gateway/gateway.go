@@ -4,8 +4,6 @@ package gateway
 import (
 	"context"
 	"fmt"
-	"os"
-	"os/user"
 	"slices"
 	"strings"
 	"time"
@@ -15,7 +13,6 @@ import (
 	"github.com/toolgate/toolgate/apps/home"
 	"github.com/toolgate/toolgate/apps/internal/console"
 	"github.com/toolgate/toolgate/core/admin"
-	"github.com/toolgate/toolgate/core/admin/accounts"
 	"github.com/toolgate/toolgate/core/mcp/plaintext"
 	"github.com/toolgate/toolgate/core/rawjson"
 )
@@ -63,7 +60,7 @@ func administer[P, R any](c *cli.Context, h *home.Home, method *admin.Method[P, 
 
 // administerUntil is [administer] with another context than the command's.
 func administerUntil[P, R any](ctx context.Context, h *home.Home, method *admin.Method[P, R], params P) (R, error) {
-	return method.Call(ctx, h.API(), accounts.Local(person()), params)
+	return method.Call(ctx, h.API(), console.Caller(), params)
 }
 
 // textOrStdin returns the text, or for "-" at most limit bytes of stdin.
@@ -80,14 +77,6 @@ func checkOwner(c *cli.Context, what, owner string) error {
 		return fmt.Errorf("%s belongs to agent %s, not %s: name that agent with --agent", what, owner, console.NamedAgent(c))
 	}
 	return nil
-}
-
-// person names whoever runs the command, for the audit log.
-func person() string {
-	if account, err := user.Current(); err == nil && account.Username != "" {
-		return account.Username
-	}
-	return fmt.Sprint("uid ", os.Getuid())
 }
 
 // conclude prints what was done, unless it failed.

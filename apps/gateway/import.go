@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -93,10 +92,7 @@ func readManifest(c *cli.Context, h *home.Home, source string) (read admin.Manif
 			if err != nil {
 				return read, err
 			}
-			options.Local = clientconfig.LocalFile(path)
-			if filepath.Base(options.Local.Dir) == ".gemini" {
-				options.Syntax = manifest.Dollars
-			}
+			options.Local, options.Syntax = clientconfig.LocalFile(path), clientconfig.SyntaxOf(path)
 		}
 	}
 	text, err := plaintext.Read(input, manifest.MaxSize)

@@ -55,7 +55,7 @@ func userFlag() cli.Flag {
 // administerAs calls a method as the person and the role that the flags name. It
 // believes them, since whoever can read the home is an administrator anyway.
 func administerAs[P, R any](c *cli.Context, h *home.Home, role accounts.Role, method *admin.Method[P, R], params P) (result R, err error) {
-	caller := accounts.Local(cmp.Or(c.String("user"), person()))
+	caller := accounts.Local(cmp.Or(c.String("user"), console.Caller().Name))
 	if caller.Role = role; c.IsSet("role") {
 		if caller.Role, err = accounts.ParseRole(c.String("role")); err != nil {
 			return result, err

@@ -11,7 +11,6 @@ import (
 	"github.com/toolgate/toolgate/apps/home"
 	"github.com/toolgate/toolgate/apps/internal/console"
 	"github.com/toolgate/toolgate/core/admin"
-	"github.com/toolgate/toolgate/core/admin/accounts"
 	"github.com/toolgate/toolgate/core/mcp/plaintext"
 	"github.com/toolgate/toolgate/core/registry"
 	"github.com/toolgate/toolgate/core/registry/search"
@@ -86,7 +85,7 @@ func syncIndex(ctx context.Context, c *cli.Context, h *home.Home, index *ports.I
 	bar := console.NewProgress(c)
 	defer bar.Clear()
 	bar.Step("Indexing the registry (Ctrl-C stops)")
-	_, err := admin.RegistrySync.Call(ctx, h.API(), accounts.Local(person()), func(state ports.IndexState) {
+	_, err := admin.RegistrySync.Call(ctx, h.API(), console.Caller(), func(state ports.IndexState) {
 		*index = state
 		bar.Step(fmt.Sprintf("Indexing the registry: %s (Ctrl-C stops)", counted(state.Servers, "server")))
 	})

@@ -120,8 +120,8 @@ func stops[P, R any](name string, who Audience, run func(call, context.Context, 
 	return declare(Method[P, R]{name, who, auditedIfPossible, run})
 }
 
-// maintains declares a local method that works on the key or the audit log themselves. Nothing
-// is written before it runs, since that would make a key for an empty home. Its use case audits it.
+// maintains declares a local method whose use case writes its own audit records, such as key rotation. Nothing
+// is written before it runs, since that would make a key for an empty home.
 func maintains[P, R any](name string, run func(call, context.Context, P) (R, error)) *Method[P, R] {
 	return declare(Method[P, R]{name, LocalUser, auditedByUseCase, run})
 }

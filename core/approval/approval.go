@@ -92,7 +92,7 @@ const (
 )
 
 // ErrSettled is the error for a decision on a card that has been decided or has expired.
-var ErrSettled = errors.New("the card is no longer pending")
+var ErrSettled = errors.New("the approval request is no longer pending")
 
 // Card is a question to a person, and its answer.
 type Card struct {

@@ -53,7 +53,7 @@ func (l *Ledger) Card(id string, now time.Time) (Card, error) {
 
 // UnknownCard is the error for an id that no card has.
 func UnknownCard(id string) error {
-	return problem.New(problem.NotFound, "there is no card %q", id).With(problem.Do("list the cards", problem.ListApprovals, "").Set("all", ""))
+	return problem.New(problem.NotFound, "there is no approval request %q", id).With(problem.Do("list them", problem.ListApprovals, "").Set("all", ""))
 }
 
 // Cards returns the cards as they stand.

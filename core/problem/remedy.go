@@ -55,6 +55,7 @@ const (
 	ImportServers    Action = "import_servers"
 	ConnectServer    Action = "connect_server"
 	DisconnectServer Action = "disconnect_server"
+	ListSignIns      Action = "list_sign_ins"
 	ForgetSignIn     Action = "forget_sign_in"
 	UpgradeServer    Action = "upgrade_server"
 	ConfineServer    Action = "confine_server"

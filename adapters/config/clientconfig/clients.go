@@ -152,9 +152,9 @@ func (c Client) packagedPath(s System, usual, belowAppData string) string {
 	}))]
 }
 
-// ProjectOf returns the project that the config at an absolute path belongs to,
+// projectOf returns the project that the config at an absolute path belongs to,
 // or nothing if it is the user's own for every project.
-func ProjectOf(s System, path string) string {
+func projectOf(s System, path string) string {
 	dir := filepath.Dir(path)
 	inProjectFolder := filepath.Base(dir) == ".agents" // Several agents share this folder.
 	for _, c := range clients {

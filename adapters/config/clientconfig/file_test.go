@@ -342,7 +342,7 @@ func TestClaudeDesktopsConfigIsFoundInItsWindowsPackage(t *testing.T) {
 		for _, name := range c.files {
 			must(t, os.MkdirAll(filepath.Dir(filepath.Join(system.Home, name)), 0o700))
 			must(t, os.WriteFile(filepath.Join(system.Home, name), []byte("{}"), 0o600))
-			if project := ProjectOf(system, filepath.Join(system.Home, plain)); project != "" {
+			if project := projectOf(system, filepath.Join(system.Home, plain)); project != "" {
 				t.Errorf("its config belongs to the project %s", project)
 			}
 		}
@@ -367,10 +367,10 @@ func TestEachClientsConfigIsFoundOnEachSystem(t *testing.T) {
 		client, err := FindClient(c.client)
 		must(t, err)
 		system := System{OS: c.os, Home: "/u", Getenv: func(name string) string { return map[string]string{c.variable: "/v"}[name] }}
-		if got := client.Path(system); filepath.ToSlash(got) != c.want || ProjectOf(system, got) != "" {
-			t.Errorf("%+v: got %s in the project %q", c, got, ProjectOf(system, got))
+		if got := client.Path(system); filepath.ToSlash(got) != c.want || projectOf(system, got) != "" {
+			t.Errorf("%+v: got %s in the project %q", c, got, projectOf(system, got))
 		}
-		if got := ProjectOf(system, "/p/.vscode/mcp.json"); filepath.ToSlash(got) != "/p" {
+		if got := projectOf(system, "/p/.vscode/mcp.json"); filepath.ToSlash(got) != "/p" {
 			t.Errorf("the project is %q", got)
 		}
 	}

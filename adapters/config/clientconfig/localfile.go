@@ -24,13 +24,24 @@ func ThisSystem() System {
 func LocalFile(path string) *manifest.LocalFile {
 	system := ThisSystem()
 	return &manifest.LocalFile{
-		Dir: filepath.Dir(path), Name: filepath.Base(path), Workspace: ProjectOf(system, path), Home: system.Home,
+		Dir: filepath.Dir(path), Name: filepath.Base(path), Workspace: projectOf(system, path), Home: system.Home,
 		Getenv: os.Getenv, Read: readIfRegular,
 		Exists: func(path string) bool {
 			_, err := os.Stat(path)
 			return err == nil
 		},
 	}
+}
+
+// SyntaxOf returns [manifest.Dollars] for a config in the folder of a client that expands
+// $NAME, which the content cannot show. For any other, the syntax is left to be guessed.
+func SyntaxOf(path string) manifest.Syntax {
+	for _, c := range clients {
+		if c.syntax == manifest.Dollars && c.projectFolder == filepath.Base(filepath.Dir(path)) {
+			return c.syntax
+		}
+	}
+	return 0
 }
 
 // readIfRegular treats a pipe or a device as a missing file, since reading it might never end.

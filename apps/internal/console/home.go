@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/user"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/toolgate/toolgate/adapters/commandline"
 	"github.com/toolgate/toolgate/apps/home"
+	"github.com/toolgate/toolgate/core/admin/accounts"
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/server"
 )
@@ -63,4 +65,12 @@ func CheckEntry(c *cli.Context) error {
 		return fmt.Errorf("--agent %s differs from %s=%s: %w", Agent(c), agentVariable, running, err)
 	}
 	return nil
+}
+
+// Caller returns whoever runs the command, named for the audit log.
+func Caller() accounts.Caller {
+	if account, err := user.Current(); err == nil && account.Username != "" {
+		return accounts.Local(account.Username)
+	}
+	return accounts.Local(fmt.Sprint("uid ", os.Getuid()))
 }

@@ -57,7 +57,7 @@ func TestABadDecisionLeavesTheCardPending(t *testing.T) {
 			wantError(t, err, words)
 		}
 		_, err := h.person.Decide(t.Context(), "nosuchid", yes)
-		wantError(t, err, "there is no card")
+		wantError(t, err, "there is no approval request")
 		h.decide(id, approval.Decision{Approve: true, By: "ada", For: approval.MaxStanding, Reason: strings.Repeat("x", 2000)})
 	})
 }

@@ -52,7 +52,7 @@ func New(v *vault.Vault, log ports.AuditLog, notifier ports.Notifier, limits app
 func withArguments(tx vault.Tx, card approval.Card) (approval.Card, error) {
 	text, found, err := arguments.Get(tx, card.ID)
 	if err == nil && !found {
-		err = fmt.Errorf("the arguments of card %s are missing from the store: restore it from a backup", card.ID)
+		err = fmt.Errorf("the arguments of approval request %s are missing from the store: restore it from a backup", card.ID)
 	}
 	card.Arguments = rawjson.Value(text)
 	return card, err

@@ -107,7 +107,7 @@ func (im *Importer) Connect(ctx context.Context, item ImportItem, record *server
 		return errors.New("somebody else's text names this address on your own machine, so it was not contacted")
 	}
 	if item.Remote.SignIn.Auth != server.AuthClientCredentials {
-		if err := im.Try(ctx, item); err != nil {
+		if err := im.tryServer(ctx, item); err != nil {
 			return err
 		}
 	}
@@ -121,9 +121,9 @@ func (im *Importer) Connect(ctx context.Context, item ImportItem, record *server
 	return err
 }
 
-// Try contacts a remote server with what its entry gives, and stores nothing.
+// tryServer contacts a remote server with what its entry gives, and stores nothing.
 // It returns [errNeedsSignIn] if that is all that the server lacks.
-func (im *Importer) Try(ctx context.Context, item ImportItem) error {
+func (im *Importer) tryServer(ctx context.Context, item ImportItem) error {
 	record, err := item.Spec.Candidate.Resolve(item.Spec.Values)
 	if err != nil {
 		return err

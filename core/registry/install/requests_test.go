@@ -145,12 +145,12 @@ func TestARemovedAgentsTokensEndWithIt(t *testing.T) {
 	h := newHarness(t)
 	_, err := h.Settings.Agent(agent.Default)
 	h.must(err)
-	book := accounts.New(h.config.Vault, h.config.Audit, time.Now)
-	_, token, err := book.CreateToken(t.Context(), accounts.Token{Agent: agent.Default})
+	users := accounts.New(h.config.Vault, h.config.Audit, time.Now)
+	_, token, err := users.CreateToken(t.Context(), accounts.Token{Agent: agent.Default})
 	h.must(err)
 	_, err = h.Remover.RemoveAgent(t.Context(), agent.Default, "")
 	h.must(err)
-	if _, err := book.ByToken(t.Context(), token); !errors.Is(err, accounts.ErrUnauthenticated) {
+	if _, err := users.ByToken(t.Context(), token); !errors.Is(err, accounts.ErrUnauthenticated) {
 		t.Errorf("its token gives %v", err)
 	}
 }

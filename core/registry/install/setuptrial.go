@@ -98,7 +98,7 @@ func (s *Setup) try(ctx context.Context, step *SetupStep) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, trialTime)
 	defer cancel()
 	if step.Remote != nil {
-		err = s.Importer.Try(ctx, step.ImportItem)
+		err = s.Importer.tryServer(ctx, step.ImportItem)
 		if step.Unconnected = errors.Is(err, errNeedsSignIn); step.Unconnected {
 			return nil
 		}

@@ -38,18 +38,18 @@ func connectorOnDisk(home string) *signin.Connector {
 // callWhenStdinCloses is a bridge in a process of its own. It loads the token, and makes
 // its call when stdin closes.
 func callWhenStdinCloses(home string) error {
-	ctx, keeper := context.Background(), connectorOnDisk(home)
-	record, err := keeper.Stored(ctx, docs)
+	ctx, connector := context.Background(), connectorOnDisk(home)
+	record, err := connector.Stored(ctx, docs)
 	if err != nil {
 		return err
 	}
-	b := bridge{record, keeper.Credentials(record)}
+	b := bridge{record, connector.Credentials(record)}
 	if _, err := b.Token(ctx); err != nil {
 		return err
 	}
 	fmt.Println("ready")
 	if cue, _ := io.ReadAll(os.Stdin); string(cue) == "later" {
-		keeper.Now = func() time.Time { return time.Now().Add(time.Hour) }
+		connector.Now = func() time.Time { return time.Now().Add(time.Hour) }
 	}
 	return b.call(ctx, "echo")
 }

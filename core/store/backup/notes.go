@@ -44,8 +44,8 @@ func (k risks) ofAccess() []error {
 	return slices.Concat(
 		noteIfAny(k.tokens, "Tokens and sessions in the backup (%d) work even if they were revoked after it",
 			problem.Do("check the tokens", problem.ListTokens, ""), problem.Do("the users", problem.ListUsers, "")),
-		noteIfAny(k.approvals, "Approvals that were used or revoked after the backup are valid again until they expire (%d cards)",
-			problem.Do("check the cards", problem.ListApprovals, "").Set("all", ""), problem.Do("the standing approvals", problem.ListGrants, "")),
+		noteIfAny(k.approvals, "Approvals that were used or revoked after the backup are valid again until they expire (%d requests)",
+			problem.Do("check the requests", problem.ListApprovals, "").Set("all", ""), problem.Do("the standing approvals", problem.ListGrants, "")),
 	)
 }
 

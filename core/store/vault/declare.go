@@ -78,7 +78,7 @@ const (
 	ServerRows Contents = "servers"
 	// TokenRows are of the type accounts.Token.
 	TokenRows        Contents = "tokens"
-	ApprovalRows     Contents = "approval cards"
+	ApprovalRows     Contents = "approval requests"
 	SubscriptionRows Contents = "event subscriptions"
 	WaitingWorkRows  Contents = "waiting work items"
 )
