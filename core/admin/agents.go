@@ -158,18 +158,24 @@ func (c call) previewAgentRemoval(ctx context.Context, p OfAgent) (planned plan.
 		for _, key := range vault.Servers.Keys(tx, all.Key()) {
 			deletes = append(deletes, plan.Item{Kind: plan.Server, Name: strings.TrimPrefix(key, all.Key())})
 		}
-		subscriptions, _ := events.PlanItems(tx, all) // A damaged one is removed without being named.
-		deletes = append(deletes, subscriptions...)
-		counts, err := vault.CountRemoval(tx, all)
-		for _, contents := range slices.Sorted(maps.Keys(counts)) {
-			if contents != vault.ServerRows && contents != vault.SubscriptionRows {
-				deletes = append(deletes, plan.Item{Kind: plan.Records, Name: string(contents), Count: counts[contents]})
-			}
-		}
-		planned = plan.New(plan.Changes{Deletes: deletes}, all)
+		owned, err := ownedItems(tx, all)
+		planned = plan.New(plan.Changes{Deletes: append(deletes, owned...)}, all)
 		return err
 	})
 	return planned, err
+}
+
+// ownedItems names the subscriptions that go with a server, or with an agent if id has
+// no Name, and counts its other records. The error is the one that a removal would meet.
+func ownedItems(tx vault.Tx, id server.ID) ([]plan.Item, error) {
+	items, _ := events.PlanItems(tx, id) // A damaged subscription is removed without being named.
+	counts, err := vault.CountRemoval(tx, id)
+	for _, contents := range slices.Sorted(maps.Keys(counts)) {
+		if contents != vault.ServerRows && contents != vault.SubscriptionRows {
+			items = append(items, plan.Item{Kind: plan.Records, Name: string(contents), Count: counts[contents]})
+		}
+	}
+	return items, err
 }
 
 // RemoveAgent names an agent to remove.

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/toolgate/toolgate/core/admin/plan"
-	"github.com/toolgate/toolgate/core/automation/events"
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/vault"
@@ -76,8 +75,8 @@ func (c call) previewRemoval(ctx context.Context, p OfServer) (planned plan.Plan
 		if damaged != nil {
 			record = server.Record{ID: id}
 		}
-		subscriptions, _ := events.PlanItems(tx, id) // Damaged subscriptions must not prevent a removal either.
-		planned = plan.ForServer(record, server.Record{}, subscriptions...)
+		owned, _ := ownedItems(tx, id) // The removal itself reports what else may be in its way.
+		planned = plan.ForServer(record, server.Record{}, owned...)
 		return vault.Servers.CheckUnshared(tx, id)
 	})
 	return planned, err
@@ -172,8 +171,8 @@ func (c call) previewUnshare(ctx context.Context, p Unshare) (planned plan.Plan,
 		var changes plan.Changes
 		losers := slices.DeleteFunc(vault.Servers.SharedWith(tx, p.id()), func(name string) bool { return !p.All && !slices.Contains(p.With, name) })
 		for _, name := range losers {
-			subscriptions, _ := events.PlanItems(tx, server.ID{Agent: name, Name: p.Name}) // A damaged one is removed without being named.
-			changes.Deletes = append(changes.Deletes, subscriptions...)
+			owned, _ := ownedItems(tx, server.ID{Agent: name, Name: p.Name}) // The removal itself reports what may be in its way.
+			changes.Deletes = append(changes.Deletes, owned...)
 		}
 		planned = plan.New(changes, losers)
 		return nil

@@ -47,15 +47,15 @@ func NewQuestion(c Call) Question {
 // Action is what a call does next.
 type Action int
 
-// These are the actions. Those from RefuseFirst on change the ledger, and take effect only
+// These are the actions. Those from RefuseAndRecord on change the ledger, and take effect only
 // once the result of [Ledger.Advance] is saved.
 const (
-	Refuse      Action = iota
-	Wait               // wait on a pending card
-	Pass               // run under a standing grant
-	RefuseFirst        // refuse, and record that the agent has been told of the denial or expiry
-	Spend              // run, and use the approval up
-	Open               // open a new card and wait on it
+	Refuse          Action = iota
+	Wait                   // wait on a pending card
+	Pass                   // run under a standing grant
+	RefuseAndRecord        // refuse, and record that the agent has been told of the denial or expiry
+	Spend                  // run, and use the approval up
+	Open                   // open a new card and wait on it
 )
 
 // Step is an action, with the card that it concerns and any refusal, worded for the model.
@@ -66,20 +66,21 @@ type Step struct {
 }
 
 // Writes reports whether the step changes the ledger.
-func (s Step) Writes() bool { return s.Action >= RefuseFirst }
+func (s Step) Writes() bool { return s.Action >= RefuseAndRecord }
 
 // Next says what the call would do now, and changes nothing.
 func (l *Ledger) Next(q Question, limits Limits, now time.Time) Step {
 	if q.Joined != "" {
 		joined := l.Find(q.Joined)
 		if joined == nil {
-			return Step{Refusal: errors.New("the request for approval was withdrawn, because its agent or server was removed")}
+			return Step{Action: Refuse, Refusal: errors.New("the request for approval was withdrawn, because its agent or server was removed")}
 		}
 		if joined.Card.State != Used { // If another caller has used the approval, this one asks again.
 			return joined.step(now)
 		}
 	}
 	covered := slices.ContainsFunc(l.Grants, func(g Grant) bool { return g.covers(q.Card, now) })
+	// A standing approval overrides an earlier request that expired, but not one that was denied.
 	if last := l.latest(q.Fingerprint); last != nil && last.answersRepeats(now) && (!covered || last.Card.At(now).State != Expired) {
 		return last.step(now)
 	}
@@ -93,7 +94,7 @@ func (l *Ledger) Next(q Question, limits Limits, now time.Time) Step {
 		}
 	}
 	if pending >= limits.MaxPending {
-		return Step{Refusal: problem.New(problem.Denied, "this call needs a person's approval, but too many of this agent's calls are already pending (%d)", pending).With(
+		return Step{Action: Refuse, Refusal: problem.New(problem.Denied, "this call needs a person's approval, but too many of this agent's calls are already pending (%d)", pending).With(
 			problem.Do("try again once the user has answered them; the user can list them", problem.ListApprovals, ""))}
 	}
 	return Step{Action: Open}
@@ -103,13 +104,14 @@ func (l *Ledger) Next(q Question, limits Limits, now time.Time) Step {
 func (l *Ledger) Advance(q Question, newID string, limits Limits, now time.Time) Step {
 	step := l.Next(q, limits, now)
 	switch step.Action {
-	case RefuseFirst:
+	case RefuseAndRecord:
 		l.Find(step.Card.ID).Told = true
 	case Spend:
 		l.Find(step.Card.ID).Card.State = Used
 	case Open:
 		entry := Entry{Card: q.Card, Fingerprint: q.Fingerprint, Size: len(q.Card.Arguments)}
 		entry.Card.ID, entry.Card.Created, entry.Card.Expires, entry.Card.Arguments = newID, now, now.Add(limits.TTL), nil
+		// A standing approval overrides an earlier request that expired, but not one that was denied.
 		if last := l.latest(q.Fingerprint); last != nil && last.Card.State == Denied {
 			entry.Denials = last.Denials + 1
 		}
@@ -141,7 +143,7 @@ func (e *Entry) answersRepeats(now time.Time) bool {
 }
 
 func (e *Entry) step(now time.Time) Step {
-	step := Step{Action: RefuseFirst, Card: e.Card.At(now)}
+	step := Step{Action: RefuseAndRecord, Card: e.Card.At(now)}
 	if e.Told {
 		step.Action = Refuse
 	}

@@ -27,7 +27,7 @@ const progressInterval = 5 * time.Second
 // These errors end a call's wait while its card stays pending.
 var (
 	errStillPending = errors.New("the approval is still pending")
-	errAskInRound   = errors.New("the client's user is to be asked first")
+	errAskInRound   = errors.New("a modern client must first get an input_required result, which asks its user")
 )
 
 // seekApproval has a call wait for a person in the background, so that other calls go on.
@@ -40,7 +40,7 @@ func (g *Gate) seekApproval(s *snapshot, c *call, e evaluation) {
 // awaitApproval admits the call again once it is approved, and otherwise answers it.
 func (g *Gate) awaitApproval(s *snapshot, c *call, e evaluation) {
 	// The approver sees the arguments as the agent sent them, with their placeholders.
-	question := approval.Call{
+	toApprove := approval.Call{
 		Server: s.Server.ID, Tool: c.tool, Effect: e.Effect, Rule: e.Rule, Grounds: e.grounds,
 		Arguments: c.Message.Body.Get("arguments"), Note: e.note,
 	}
@@ -49,13 +49,13 @@ func (g *Gate) awaitApproval(s *snapshot, c *call, e evaluation) {
 		err  error
 	)
 	if g.config.Inbox != nil {
-		card, err = g.waitInInbox(c, question)
+		card, err = g.waitInInbox(c, toApprove)
 	} else {
-		err = g.askApprover(c, question)
+		err = g.askApprover(c, toApprove)
 	}
 	if err == nil {
-		c.approved, c.info = true, nil
-		g.admit(c) // The rules or the tool may have changed during the wait.
+		c.approved, c.info = true, nil // Without info, the tool is looked up again.
+		g.admit(c)                     // The rules or the tool may have changed during the wait.
 		return
 	}
 	if errors.Is(err, errAskInRound) {
@@ -84,15 +84,15 @@ func (t Terms) grounds(asking []policy.Rule) string {
 }
 
 // askApprover puts a call to [Config.Approve], for as long as the client waits for the answer.
-func (g *Gate) askApprover(c *call, question approval.Call) error {
+func (g *Gate) askApprover(c *call, toApprove approval.Call) error {
 	if g.config.Approve == nil {
 		return errors.New("it needs an approval, and there is nobody to ask")
 	}
 	ctx, cancel := context.WithCancel(c.Context)
 	defer cancel()
 	defer context.AfterFunc(g.waiting, cancel)()
-	question.Arguments = bytes.Clone(question.Arguments) // The approver must not be able to change what runs.
-	approved, err := g.config.Approve(ctx, question)
+	toApprove.Arguments = bytes.Clone(toApprove.Arguments) // The approver must not be able to change what runs.
+	approved, err := g.config.Approve(ctx, toApprove)
 	if err == nil && !approved {
 		err = errors.New("the approver said no")
 	}
@@ -101,18 +101,18 @@ func (g *Gate) askApprover(c *call, question approval.Call) error {
 
 // waitInInbox waits for a decision for at most [Config.Hold], and also asks the client's
 // user if it may. It returns the card that it last waited on.
-func (g *Gate) waitInInbox(c *call, question approval.Call) (card approval.Card, err error) {
+func (g *Gate) waitInInbox(c *call, toApprove approval.Call) (card approval.Card, err error) {
 	var reporter sync.WaitGroup
 	defer reporter.Wait() // No progress may follow the call's answer.
 	ctx, stop := context.WithCancelCause(c.Context)
 	defer stop(nil)
 
 	// The hold starts only once there is a card, so that even the shortest hold leaves one.
-	err = g.config.Inbox.Await(ctx, question, func(waitingOn approval.Card) {
+	err = g.config.Inbox.Await(ctx, toApprove, func(waitingOn approval.Card) {
 		first := card.ID == ""
 		card = waitingOn
 		switch asks := g.config.AskClient && !c.asked && g.clientShowsForms(c.Message); {
-		case asks && mcp.VersionOf(c.Message) != "":
+		case asks && mcp.VersionOf(c.Message) != "": // Only a modern request names its version.
 			stop(errAskInRound)
 			return
 		case asks:
@@ -120,7 +120,7 @@ func (g *Gate) waitInInbox(c *call, question approval.Call) (card approval.Card,
 		}
 		if first {
 			reporter.Go(func() {
-				g.reportWaiting(ctx, c, waitingOn)
+				g.waitOutHold(ctx, c, waitingOn)
 				stop(errStillPending)
 			})
 		}
@@ -128,9 +128,9 @@ func (g *Gate) waitInInbox(c *call, question approval.Call) (card approval.Card,
 	return card, err
 }
 
-// reportWaiting sends progress, if the request asked for it, until ctx ends, the hold
-// is over or the client leaves.
-func (g *Gate) reportWaiting(ctx context.Context, c *call, card approval.Card) {
+// waitOutHold returns when the hold is over, ctx ends or the client leaves. Until then
+// it sends progress, if the request asked for it.
+func (g *Gate) waitOutHold(ctx context.Context, c *call, card approval.Card) {
 	holdOver := time.After(g.config.Hold)
 	message := g.describe(problem.New(problem.ReviewNeeded, "Waiting for a person's approval").With(
 		problem.Do("approve it", problem.Approve, "", card.ID)))

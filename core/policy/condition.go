@@ -24,6 +24,9 @@ const (
 	yes
 )
 
+// not swaps yes and no, and keeps doubt.
+func not(t truth) truth { return yes - t }
+
 func truthOf(fact bool) truth {
 	if fact {
 		return yes
@@ -101,7 +104,7 @@ func (c *Condition) judge(object rawjson.Object, depth int) truth {
 		}
 		return result
 	}
-	return c.Op.test(lookUp(object, c.Field), c.Value)
+	return c.Op.compare(lookUp(object, c.Field), c.Value)
 }
 
 // lookUp returns nil for a field that is missing or that servers may read differently.

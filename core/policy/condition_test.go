@@ -1,6 +1,9 @@
 package policy_test
 
 import (
+	"os"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -24,6 +27,20 @@ func truthOf(c policy.Condition, arguments string) string {
 		return doubt
 	}
 	return no
+}
+
+func TestOpsListsEveryOperator(t *testing.T) {
+	source, err := os.ReadFile("op.go")
+	if err != nil {
+		t.Fatal(err)
+	}
+	var declared []policy.Op
+	for _, constant := range regexp.MustCompile(`Op = "(\w+)"`).FindAllSubmatch(source, -1) {
+		declared = append(declared, policy.Op(constant[1]))
+	}
+	if !slices.Equal(declared, policy.Ops()) {
+		t.Errorf("the constants are %v, but Ops, by which agent.toml is read, returns %v", declared, policy.Ops())
+	}
 }
 
 func TestEachOperatorGivesYesNoOrDoubt(t *testing.T) {

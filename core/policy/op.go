@@ -11,8 +11,9 @@ import (
 	"github.com/toolgate/toolgate/core/rawjson"
 )
 
-// Op compares a field with a condition's value. An operator is a constant below, a case in
-// check for the values that it takes, and a case in test for what it means.
+// Op compares a field with a condition's value. An operator is a constant and an entry of
+// [Ops], with a case in the method check, for the values that it takes, and one in the
+// method compare, for what it means.
 type Op string
 
 // These are the operators.
@@ -28,6 +29,9 @@ const (
 	Glob     Op = "glob"
 	Within   Op = "within" // a path is the folder or lies below it
 )
+
+// Ops returns every operator.
+func Ops() []Op { return []Op{Eq, Neq, In, Gt, Gte, Lt, Lte, Contains, Glob, Within} }
 
 // check returns an error unless op can compare a field with want.
 func (op Op) check(want rawjson.Value) error {
@@ -63,14 +67,14 @@ func (op Op) needs(has bool, what string) error {
 	return fmt.Errorf("the value for %s must be %s", string(op), what)
 }
 
-// test compares a field's value, got, with the condition's, want, which must have passed
+// compare compares a field's value, got, with the condition's, want, which must have passed
 // check. The result is doubt if the field is missing or of the wrong type.
-func (op Op) test(got, want rawjson.Value) truth {
+func (op Op) compare(got, want rawjson.Value) truth {
 	switch op {
 	case Eq:
 		return equal(got, want)
 	case Neq:
-		return yes - equal(got, want)
+		return not(equal(got, want))
 	case In:
 		return oneOf(got, want.Elements())
 	case Gt, Gte, Lt, Lte:
@@ -88,17 +92,19 @@ func (op Op) test(got, want rawjson.Value) truth {
 		return result
 	}
 
+	// The other operators compare two strings.
 	text, isText := got.Text()
 	operand, wantsText := want.Text()
 	switch {
 	case !isText || !wantsText:
-		return doubt
+	case op == Contains:
+		return truthOf(strings.Contains(text, operand))
 	case op == Glob:
 		return glob(operand, text)
 	case op == Within:
 		return within(operand, text)
 	}
-	return truthOf(strings.Contains(text, operand))
+	return doubt
 }
 
 func equal(a, b rawjson.Value) truth {

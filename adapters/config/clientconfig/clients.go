@@ -13,8 +13,8 @@ import (
 	"github.com/toolgate/toolgate/core/registry/manifest"
 )
 
-// clients has one row for each client that `toolgate setup` knows. To add a client,
-// add its row here, and its path to TestEachClientsConfigIsFoundOnEachSystem.
+// clients has one row for each client that `toolgate setup` knows. The steps for adding
+// one are in docs/internals/contributing.md.
 var clients = []Client{{
 	Name: "claude-code", Title: "Claude Code", format: jsonFormat{}, syntax: manifest.Braces,
 	userConfig: []string{"$CLAUDE_CONFIG_DIR/.claude.json", "~/.claude.json"}, userOnly: true,
@@ -51,24 +51,28 @@ type Client struct {
 	// Name is what a user types after `toolgate setup`, and Title is what messages say.
 	Name, Title string
 	format      format
-	// syntax says which references to variables the client expands in an entry.
+	// syntax says which references to variables the client expands in an entry. For
+	// ${NAME} it is manifest.Braces.
 	syntax manifest.Syntax
 
 	// userConfig lists the places of the user's own config. Each starts with "~" for
 	// the home folder, "APPS" for the system's folder of application settings, or a
-	// variable. The first one counts, but one whose variable is not set is skipped.
+	// variable. The first whose variable is set is used, whether or not the file exists.
 	userConfig []string
-	// userOnly is set if a file of that name is the user's own wherever it lies.
+	// userOnly is set if the file's name alone marks it as the user's config, in any
+	// folder. Never set it for a common name such as mcp.json.
 	userOnly bool
 	// windowsPackage matches the name of the client's MSIX package, if it has one.
 	windowsPackage string
-	// projectFolder is the folder in a project that holds the project's config, if there is one.
+	// projectFolder is the path, from the top of a project and with "/", of the folder that
+	// holds the project's config. It is empty if that lies at the top, or there is none.
 	projectFolder string
 
 	// serverMaps are the paths of keys that lead to maps of servers. "*" is any project of
 	// Claude Code's. A new entry goes into the first that the file has, or else into the first.
 	serverMaps [][]string
-	// newMapIn names another map to make, by the name of the file.
+	// newMapIn says, for a file with the given base name, at which path of keys to create
+	// the map of servers if it has none.
 	newMapIn map[string][]string
 	// needsType is set if an entry must say "type": "stdio".
 	needsType bool
@@ -79,8 +83,8 @@ type Client struct {
 // timeoutSetting is the key with which an entry limits the time of a tool call.
 type timeoutSetting struct {
 	key string
-	// unit is what the key counts, and fallback is the limit without the key.
-	unit, fallback time.Duration
+	// unit is what the key counts, and clientDefault is the limit without the key.
+	unit, clientDefault time.Duration
 }
 
 // ClientNames returns the names of all clients.
@@ -156,16 +160,19 @@ func (c Client) packagedPath(s System, usual, belowAppData string) string {
 // or nothing if it is the user's own for every project.
 func projectOf(s System, path string) string {
 	dir := filepath.Dir(path)
-	inProjectFolder := filepath.Base(dir) == ".agents" // Several agents share this folder.
+	projectFolders := []string{".agents"} // Several agents share this folder.
 	for _, c := range clients {
 		own := c.Path(s)
 		if sameFolder(filepath.Dir(own), dir) || c.userOnly && filepath.Base(own) == filepath.Base(path) {
 			return ""
 		}
-		inProjectFolder = inProjectFolder || filepath.Base(dir) == c.projectFolder
+		projectFolders = append(projectFolders, c.projectFolder)
 	}
-	if inProjectFolder {
-		dir = filepath.Dir(dir)
+	for _, folder := range projectFolders {
+		if top, found := strings.CutSuffix(dir, filepath.FromSlash("/"+folder)); found && folder != "" {
+			dir = filepath.Clean(top + string(filepath.Separator))
+			break
+		}
 	}
 	if sameFolder(dir, s.Home) {
 		return ""

@@ -181,7 +181,7 @@ func (f *File) changedValue(old rawjson.Value, entry ports.EntryChange) rawjson.
 		object = object.With("env", object.Get("env").Object().With(name, rawjson.String(f.env[name])).Value())
 	}
 	if limit := f.client.timeout; limit.key != "" {
-		allowed := float64(limit.fallback)
+		allowed := float64(limit.clientDefault)
 		if count, err := strconv.ParseFloat(string(bytes.Trim(object.Get(limit.key), `"`)), 64); err == nil {
 			allowed = count * float64(limit.unit)
 		}

@@ -3,6 +3,7 @@ package clientconfig
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -353,6 +354,7 @@ func TestClaudeDesktopsConfigIsFoundInItsWindowsPackage(t *testing.T) {
 }
 
 func TestEachClientsConfigIsFoundOnEachSystem(t *testing.T) {
+	untested := ClientNames()
 	for _, c := range []struct{ client, os, variable, want string }{
 		{"claude-code", "linux", "", "/u/.claude.json"},
 		{"claude-code", "linux", "CLAUDE_CONFIG_DIR", "/v/.claude.json"},
@@ -370,9 +372,22 @@ func TestEachClientsConfigIsFoundOnEachSystem(t *testing.T) {
 		if got := client.Path(system); filepath.ToSlash(got) != c.want || projectOf(system, got) != "" {
 			t.Errorf("%+v: got %s in the project %q", c, got, projectOf(system, got))
 		}
-		if got := projectOf(system, "/p/.vscode/mcp.json"); filepath.ToSlash(got) != "/p" {
-			t.Errorf("the project is %q", got)
+		if got := projectOf(system, filepath.Join("/p", client.projectFolder, "mcp.json")); filepath.ToSlash(got) != "/p" {
+			t.Errorf("%s: the project is %q", c.client, got)
 		}
+		untested = slices.DeleteFunc(untested, func(name string) bool { return name == c.client })
+	}
+	if len(untested) > 0 {
+		t.Errorf("add a row for %v", untested)
+	}
+}
+
+func TestAProjectsConfigMayLieSeveralFoldersDeep(t *testing.T) {
+	defer func(known []Client) { clients = known }(clients)
+	clients = append(slices.Clip(clients), Client{userConfig: []string{"~/.deep/settings/mcp.json"}, projectFolder: ".deep/settings"})
+	system := System{OS: "linux", Home: "/u", Getenv: func(string) string { return "" }}
+	if got := projectOf(system, "/p/.deep/settings/mcp.json"); filepath.ToSlash(got) != "/p" {
+		t.Errorf("the project is %q", got)
 	}
 }
 

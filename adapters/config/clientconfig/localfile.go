@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"syscall"
 
 	"github.com/toolgate/toolgate/core/mcp/plaintext"
@@ -37,7 +38,7 @@ func LocalFile(path string) *manifest.LocalFile {
 // $NAME, which the content cannot show. For any other, the syntax is left to be guessed.
 func SyntaxOf(path string) manifest.Syntax {
 	for _, c := range clients {
-		if c.syntax == manifest.Dollars && c.projectFolder == filepath.Base(filepath.Dir(path)) {
+		if c.syntax == manifest.Dollars && strings.HasSuffix(filepath.ToSlash(filepath.Dir(path)), "/"+c.projectFolder) {
 			return c.syntax
 		}
 	}

@@ -112,8 +112,7 @@ func readCondition(n node) policy.Condition {
 	n.table(inCondition)
 	c := policy.Condition{
 		Field: n.get("field").text(),
-		Op: word(n.get("op"), policy.Eq, policy.Neq, policy.In, policy.Gt, policy.Gte, policy.Lt, policy.Lte,
-			policy.Contains, policy.Glob, policy.Within),
+		Op:    word(n.get("op"), policy.Ops()...),
 		Value: readValue(n.get("value")),
 		All:   readConditions(n.get("all")),
 		Any:   readConditions(n.get("any")),

@@ -48,8 +48,8 @@ func (c *checker) keyAndStore(ctx context.Context) {
 	case storeErr != nil && c.Database != nil:
 		store.fail(storeErr, advise("make the database usable, since every call is refused until then"))
 	case storeErr != nil:
-		store.fail(storeErr, advise("make %s open, since every call is refused until then", c.Paths.Store),
-			problem.Do("if it is damaged, restore a backup", problem.Restore, "", "FILE"))
+		store.fail(storeErr, advise("find out why %s does not open, since every call is refused until it does", c.Paths.Store),
+			problem.Do("if it is damaged, restore a backup", problem.Restore, "", "FILE").Set("replace", ""))
 	case keyErr != nil:
 		store.skip("its servers cannot be read without the key")
 	case c.Database != nil:

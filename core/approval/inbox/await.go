@@ -54,7 +54,8 @@ func (in *Inbox) Await(ctx context.Context, call approval.Call, waiting func(app
 }
 
 // step takes the call's next step. It opens the store for writing only if the step changes
-// something, and then works the step out again, because another process may have come first.
+// something, or to revoke the grants that an edit of agent.toml has ended. It then works
+// the step out again, because another process may have come first.
 func (in *Inbox) step(ctx context.Context, q approval.Question) (approval.Step, error) {
 	seen, err := in.cachedLedger(ctx, q.Card.Agent)
 	if err != nil {

@@ -52,7 +52,7 @@ type Syntax int
 const (
 	Verbatim Syntax = iota + 1 // No reference is expanded.
 	Braces                     // ${NAME}, ${NAME:-default}, ${env:NAME}, ${input:id}
-	Dollars                    // These and $NAME are expanded.
+	Dollars                    // These and $NAME, as Gemini CLI does. Its rules for switched-off servers then apply too.
 )
 
 // Options say what is known about a file besides its content.

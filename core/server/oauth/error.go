@@ -77,7 +77,7 @@ func (f *ProviderError) Remedies() []problem.Remedy {
 		}
 	case f.Code == "invalid_client", f.Code == "unauthorized_client":
 		return []problem.Remedy{
-			problem.Advise("check the client's secret or key and give its id").Set("client_id", ""),
+			problem.Advise("check the client's secret or key, and the id that you gave").Set("client_id", ""),
 			problem.Advise("try the other authentication method").Set("client_auth", ""),
 		}
 	}

@@ -1,9 +1,7 @@
 package sandbox
 
 import (
-	"errors"
 	"io"
-	"io/fs"
 	"path"
 	"strings"
 )
@@ -71,64 +69,4 @@ func (m hostView) readGitSettings(name string) (settings []setting) {
 		settings = append(settings, setting{section + "." + strings.ToLower(strings.TrimSpace(key)), strings.TrimSpace(value)})
 	}
 	return settings
-}
-
-// These name the files that make Git or a client run commands when somebody works in a folder.
-const (
-	clientSettings = `.mcp.json .claude .codex .cursor .gemini .grok .agents .vscode .windsurf .zed .kiro .continue opencode.json
-		.husky .githooks .pre-commit-config.yaml .envrc .npmrc`
-	gitSettings = `config config.worktree hooks commondir`
-)
-
-// A given folder is searched for hooks this many folders deep, and in this many folders.
-const (
-	maxHookDepth   = 3
-	maxHookFolders = 1000
-)
-
-// hooks lists the hooks and clients' settings in a folder that is free of links,
-// and in the projects below it.
-func (m hostView) hooks(top string) (paths []string) {
-	level, left := []string{top}, maxHookFolders
-	for depth := 0; depth <= maxHookDepth; depth++ {
-		level = level[:min(len(level), left)]
-		left -= len(level)
-		var next []string
-		for _, folder := range level {
-			found, folders := m.hooksIn(folder)
-			paths, next = append(paths, found...), append(next, folders...)
-		}
-		level = next
-	}
-	return paths
-}
-
-func (m hostView) hooksIn(folder string) (found, folders []string) {
-	entries, err := m.list(folder)
-	if errors.Is(err, fs.ErrPermission) { // the server may have closed it, to open it again once it has started
-		return []string{folder}, nil
-	}
-	for _, e := range entries {
-		switch name := e.Name(); {
-		case name == ".git" && e.IsDir():
-			found = append(found, m.gitHooks(path.Join(folder, name))...)
-		case name == ".git", (name[0] == '.' || name == "opencode.json") && inList(name, clientSettings):
-			found = append(found, path.Join(folder, name))
-		case e.IsDir() && name[0] != '.' && name != "node_modules":
-			folders = append(folders, path.Join(folder, name))
-		}
-	}
-	return found, folders
-}
-
-// gitHooks also names those of a repository's submodules and linked work trees.
-func (m hostView) gitHooks(repository string) []string {
-	paths := pathsIn(repository, gitSettings)
-	for _, folder := range pathsIn(repository, "modules worktrees") {
-		entries, _ := m.list(folder)
-		for _, e := range entries[:min(len(entries), maxHookFolders)] {
-			paths = append(paths, pathsIn(path.Join(folder, e.Name()), gitSettings)...)
-		}
-	}
-	return paths
 }

@@ -75,7 +75,7 @@ func (f *flow) register(ctx context.Context, redirect string) (client oauth.Clie
 	if redirect != "" {
 		create += ", with the redirect URI " + redirect + ","
 	}
-	instead := problem.Advise(create+" and give its id (and any secret)").Set("client_id", "")
+	instead := problem.Advise(create+" and give its id, and its secret if it has one,").Set("client_id", "ID").Set("client_secret_stdin", "")
 	standalone := f.candidate.Record.Agent == ""
 	if standalone {
 		instead = problem.Advise(create+" and give it").Set("static_oauth_client_info", "")

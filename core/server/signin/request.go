@@ -67,7 +67,7 @@ func (req Request) applyTo(old server.Record) (remote server.Remote, err error) 
 			problem.Advise("choose another name"), problem.Do("first remove that one", problem.RemoveServer, old.Agent, old.Name))
 	case old.Remote == nil && req.URL.IsZero():
 		return remote, problem.New(problem.NotFound, "agent %s has no server %s yet", req.ID.Agent, req.ID.Name).With(
-			problem.Do("give its URL", problem.ConnectServer, "", req.ID.Name, "URL"))
+			problem.Do("give its URL", problem.ConnectServer, req.ID.Agent, req.ID.Name, "URL"))
 	case old.Remote != nil:
 		remote = *old.Remote
 	}
