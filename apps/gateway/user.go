@@ -197,6 +197,9 @@ func listTokens(c *cli.Context, h *home.Home) error {
 			if !t.Expires.IsZero() {
 				expires = localTime(t.Expires)
 			}
+			if t.Expired {
+				expires = "expired " + expires
+			}
 			var lane string
 			if t.Agent != "" {
 				lane = t.Lane.String()

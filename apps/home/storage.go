@@ -126,6 +126,7 @@ func (s *storage) checkNoStoreFile() error {
 
 func (s *storage) accounts() *accounts.Directory {
 	users := accounts.New(s.vault, s.audit, time.Now)
+	users.Issuer = s.config.Gateway.SSO.Issuer
 	if s.database != nil {
 		users.UseSharedStore(s.database.CatchUp)
 	}

@@ -2,7 +2,6 @@ package admin
 
 import (
 	"context"
-	"slices"
 
 	"github.com/toolgate/toolgate/core/admin/accounts"
 	"github.com/toolgate/toolgate/core/policy"
@@ -72,8 +71,7 @@ func (c call) checkFirstAdmin(ctx context.Context, _ None) (first FirstAdmin, er
 	if first.SetupCode, err = c.Accounts.NewSetupCode(ctx); err != nil {
 		return first, err
 	}
-	users, err := c.Accounts.Users(ctx)
-	first.CanSignIn = slices.ContainsFunc(users, func(u accounts.User) bool { return u.Role == accounts.Admin && u.SignIn != accounts.TokenOnly })
+	first.CanSignIn, err = c.Accounts.AdminCanSignIn(ctx)
 	return first, err
 }
 

@@ -29,6 +29,9 @@ var ErrUnauthenticated = errors.New("sign in, or send a valid token as Authoriza
 // Directory holds the accounts. It is safe for concurrent use. It does not check
 // the caller's role: the parameter "by" only names who acts, for the audit log.
 type Directory struct {
+	// Issuer is that of the single sign-on provider, if there is one. Set it before the directory is used.
+	Issuer string
+
 	vault *vault.Vault
 	audit ports.AuditLog
 	now   func() time.Time
@@ -36,6 +39,7 @@ type Directory struct {
 	tokens, sessions holderCache
 
 	attempts throttle
+	resets   func(context.Context) (map[string]reset, error) // by user
 	hashing  chan struct{}
 	catchUp  func(context.Context) error // It is nil unless there may be replicas.
 }
@@ -44,7 +48,7 @@ type Directory struct {
 func New(v *vault.Vault, log ports.AuditLog, now func() time.Time) *Directory {
 	return &Directory{
 		vault: v, audit: log, now: now, hashing: make(chan struct{}, concurrentHashes),
-		tokens: newHolderCache(v, tokens), sessions: newHolderCache(v, sessions),
+		tokens: newHolderCache(v, tokens), sessions: newHolderCache(v, sessions), resets: vault.Watch(v, readResets),
 	}
 }
 

@@ -91,7 +91,7 @@ func (f *fixture) wantHolder(credential secret.Text, want string) {
 
 func TestAChangeInAnotherProcessHoldsAtOnce(t *testing.T) {
 	f := newFixture(t)
-	f.add("root", accounts.Admin, none)
+	f.add("root", accounts.Admin, password)
 	f.add("ada", accounts.Admin, password)
 	held := []secret.Text{f.signInAda(), f.token(accounts.Token{User: "ada"})}
 	all := func(want string) {
@@ -359,6 +359,78 @@ func TestALabelHas200BytesAtMost(t *testing.T) {
 		_, _, err := f.directory.CreateToken(t.Context(), accounts.Token{Agent: "nova", Label: strings.Repeat("x", size)})
 		if (problem.FieldOf(err) == "label") != field {
 			t.Errorf("%d bytes: %v", size, err)
+		}
+	}
+}
+
+func TestTheLastAdministratorWhoCanSignInStays(t *testing.T) {
+	const provider = "https://id.test"
+	for other, tt := range map[string]struct {
+		issuer   string
+		groups   []string // at each of her sign-ins
+		password secret.Text
+		want     error
+	}{
+		"has only tokens":               {want: accounts.ErrLastAdmin},
+		"has a password":                {password: password},
+		"uses the provider":             {issuer: provider, groups: []string{"ops"}},
+		"uses a former provider":        {issuer: "https://new.test", groups: []string{"ops"}, want: accounts.ErrLastAdmin},
+		"uses a provider, but none is":  {groups: []string{"ops"}, want: accounts.ErrLastAdmin},
+		"is refused by the provider":    {issuer: provider, groups: []string{"ops", "gone"}, want: accounts.ErrLastAdmin},
+		"is taken back by the provider": {issuer: provider, groups: []string{"ops", "gone", "ops"}},
+	} {
+		t.Run("the other "+other, func(t *testing.T) {
+			f := newFixture(t)
+			f.directory.Issuer = tt.issuer
+			f.add("root", accounts.Admin, password)
+			for _, group := range tt.groups {
+				_, _ = f.signInSSO("groups", `"groups":"`+group+`"`) // Some are refused.
+			}
+			if tt.groups == nil {
+				f.add("ada", accounts.Admin, tt.password)
+			}
+			f.wantErr(f.directory.SetRole(t.Context(), "root", "root", accounts.Manager), tt.want)
+			f.wantErr(f.directory.SetRole(t.Context(), "root", "root", accounts.Admin), nil)
+			f.wantErr(f.directory.RemoveUser(t.Context(), "root", "root"), tt.want)
+		})
+	}
+}
+
+func TestANewPasswordUnlocksItsUserInEveryProcessAndNobodyElse(t *testing.T) {
+	f := newFixture(t)
+	replicas, next := twoReplicas(&f.now), secret.New("another few words")
+	for _, pair := range [][2]*accounts.Directory{{f.directory, f.other}, replicas} {
+		gateway, elsewhere := pair[0], pair[1]
+		try := func(name string, password secret.Text, want error) {
+			t.Helper()
+			_, err := gateway.SignIn(t.Context(), name, password, "office")
+			f.wantErr(err, want)
+		}
+		_, err := gateway.AddUser(t.Context(), "root", "ada", accounts.Member, password)
+		f.wantErr(err, nil)
+		for i := range 30 { // This reaches the limits of both her name and her address.
+			try([]string{"ada", "b", "c", "d", "e", "f"}[i/5], wrong, accounts.ErrWrongPassword)
+		}
+		try("ada", password, accounts.ErrThrottled)
+
+		f.wantErr(elsewhere.SetPassword(t.Context(), "root", "ada", next), nil)
+		try("ada", next, nil)
+		try("bob", wrong, accounts.ErrThrottled)
+		for range 5 {
+			try("ada", password, accounts.ErrWrongPassword)
+		}
+		try("ada", next, accounts.ErrThrottled)
+	}
+}
+
+func TestATokenIsListedAsExpiredOnceItStopsWorking(t *testing.T) {
+	f := newFixture(t)
+	token := f.token(accounts.Token{Agent: "nova", Expires: f.now.Add(2 * time.Hour)})
+	for _, holder := range []string{"nova none []", "nobody"} {
+		f.now = f.now.Add(time.Hour)
+		f.wantHolder(token, holder)
+		if list, err := f.directory.Tokens(t.Context()); err != nil || list[0].Expired != (holder == "nobody") {
+			t.Errorf("it stands for %s, and is listed as %+v, %v", holder, list, err)
 		}
 	}
 }

@@ -43,6 +43,12 @@ func (d *Directory) BySession(ctx context.Context, session secret.Text) (Caller,
 	return d.identify(ctx, d.sessions, session)
 }
 
+// Ping returns why nobody could be identified now. It opens the store only if that has changed.
+func (d *Directory) Ping(ctx context.Context) error {
+	_, err := d.tokens.known(ctx)
+	return err
+}
+
 // TokenSnapshot holds the tokens that existed at one moment.
 type TokenSnapshot struct {
 	known *sync.Map

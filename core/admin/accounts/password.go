@@ -84,7 +84,7 @@ func (d *Directory) verify(ctx context.Context, name string, password secret.Tex
 		return err
 	})
 	if err != nil {
-		return a, err
+		return a, cmp.Or(err, undo()) // An outage is not a wrong password.
 	}
 	h := a.Password
 	if h == nil {
@@ -100,7 +100,7 @@ func (d *Directory) verify(ctx context.Context, name string, password secret.Tex
 	return a, undo()
 }
 
-// SetPassword gives a local user a new password and ends their sessions.
+// SetPassword gives a local user a new password, ends their sessions, and lets them sign in at once however many wrong passwords were tried.
 func (d *Directory) SetPassword(ctx context.Context, by, name string, password secret.Text) error {
 	return d.setPassword(ctx, by, canonical(name), password, "", nil)
 }
@@ -133,7 +133,7 @@ func (d *Directory) setPassword(ctx context.Context, by, name string, password s
 		case a.SignIn == BySSO:
 			return fmt.Errorf("%s uses single sign-on, and a password would outlast their account at the provider: add a local user instead", name)
 		}
-		a.Password, a.SignIn = h, ByPassword
+		a.Password, a.PasswordSet, a.SignIn = h, d.now(), ByPassword
 		return errors.Join(users.Put(tx, name, a), deleteWhere(tx, sessions, func(s Token) bool { return s.User == name && s.ID != keptSession }))
 	})
 }

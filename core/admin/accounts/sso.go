@@ -100,7 +100,7 @@ func (d *Directory) SignInSSO(ctx context.Context, sso config.SSO, claims rawjso
 			}
 		}
 		if refusal != nil && a.Name != "" && !leftOut {
-			err = d.lockOut(tx, "", a.Name)
+			err = d.lockOut(tx, a)
 		}
 		switch {
 		case err != nil:

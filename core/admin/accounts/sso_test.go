@@ -90,7 +90,9 @@ func TestTheProviderSetsTheRoleAtEachSignIn(t *testing.T) {
 	f.wantHolder(session, "nobody")
 
 	f.add("root", accounts.Admin, none)
+	session, _ = f.signInSSO("groups", `"groups":"ops"`)
 	token := f.token(accounts.Token{User: "ada@a.test"})
+	f.wantHolder(session, "ada@a.test admin []")
 	session, _ = f.signInSSO("groups", `"groups":"staff"`)
 	f.wantHolder(token, "ada@a.test member []")
 	if f.directory.SetPassword(t.Context(), "root", "ada@a.test", password) == nil || f.directory.SetRole(t.Context(), "root", "ada@a.test", accounts.Admin) == nil {

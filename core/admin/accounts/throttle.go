@@ -27,6 +27,29 @@ var ErrThrottled = errors.New("too many wrong passwords")
 // A source is what attempts are counted by. An empty field stands for any value.
 type source struct{ name, peer string }
 
+// A reset is the latest change of a user's password.
+type reset struct {
+	at   time.Time
+	salt []byte
+}
+
+func readResets(tx vault.Tx) (map[string]reset, error) {
+	resets := map[string]reset{}
+	for _, name := range users.Keys(tx, "") {
+		if a, _, _ := users.Get(tx, name); a.Password != nil { // A damaged user cannot sign in anyway.
+			resets[name] = reset{a.PasswordSet, a.Password.Salt}
+		}
+	}
+	return resets, nil
+}
+
+// An attempt is one try of a password.
+type attempt struct {
+	name, peer string
+	reset      reset
+	now        time.Time
+}
+
 type counter struct {
 	attempts int
 	until    time.Time
@@ -38,11 +61,16 @@ type throttle struct {
 	swept    time.Time
 }
 
-// sourcesOf returns the sources that an attempt counts against, with their limits.
-func sourcesOf(name, peer string) (exact source, limits map[source]int) {
-	peer = "from " + peer
-	exact = source{name, peer}
-	return exact, map[source]int{exact: perNameAndPeer, {peer: peer}: perPeer, {name: name}: perName}
+// sources returns the sources that an attempt counts against, with their limits. Attempts count
+// against one password of a name, so a new password unlocks its user in every process. For one
+// window, it also frees them from what others have tried at their address.
+func (a attempt) sources() (exact source, limits map[source]int) {
+	exact = source{a.name + " " + string(a.reset.salt), "from " + a.peer}
+	limits = map[source]int{exact: perNameAndPeer, {name: exact.name}: perName}
+	if a.now.Sub(a.reset.at) >= throttleWindow {
+		limits[source{peer: exact.peer}] = perPeer
+	}
+	return exact, limits
 }
 
 func throttled(wait time.Duration) error {
@@ -50,8 +78,9 @@ func throttled(wait time.Duration) error {
 }
 
 // admit counts an attempt as wrong until undo is called, so that guessing in parallel gains nothing.
-func (t *throttle) admit(name, peer string, now time.Time) (undo func(), err error) {
-	exact, limits := sourcesOf(name, peer)
+func (t *throttle) admit(a attempt) (undo func(), err error) {
+	exact, limits := a.sources()
+	now := a.now
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -100,32 +129,41 @@ func (d *Directory) UseSharedStore(catchUp func(context.Context) error) { d.catc
 // admit counts an attempt as wrong until undo is called. The count in memory comes
 // first, so that a stranger who is refused cannot keep the store busy.
 func (d *Directory) admit(ctx context.Context, name, peer string) (undo func() error, err error) {
-	undoHere, err := d.attempts.admit(name, peer, d.now())
+	if d.catchUp != nil { // Another replica may have just set a new password.
+		if err := d.catchUp(ctx); err != nil {
+			return nil, err
+		}
+	}
+	resets, err := d.resets(ctx)
+	if err != nil {
+		return nil, err
+	}
+	a := attempt{name, peer, resets[name], d.now()}
+	undoHere, err := d.attempts.admit(a)
 	if err != nil || d.catchUp == nil {
 		return func() error { undoHere(); return nil }, err
 	}
-	undoAll, err := d.admitAmongReplicas(ctx, name, peer)
+	undoAll, err := d.admitAmongReplicas(ctx, a)
 	if err != nil && !errors.Is(err, ErrThrottled) {
 		undoHere() // An outage is not a wrong password.
 	}
 	return func() error { undoHere(); return undoAll() }, err
 }
 
-func (d *Directory) admitAmongReplicas(ctx context.Context, name, peer string) (undo func() error, err error) {
+func (d *Directory) admitAmongReplicas(ctx context.Context, a attempt) (undo func() error, err error) {
 	pepper, err := d.vault.DeriveKey(ctx, "wrong passwords") // The names are hashed, since people type passwords into the name field.
 	if err != nil {
 		return nil, err
 	}
-	now := d.now()
-	began := now.Truncate(throttleWindow)
+	began := a.now.Truncate(throttleWindow)
 	window := func(start time.Time) string { return fmt.Sprintf("%016x/", start.Unix()) }
 	key := func(s source) string { return window(began) + digest(secret.New(string(pepper)+s.name+"\x00"+s.peer)) }
-	exact, limits := sourcesOf(name, peer)
+	exact, limits := a.sources()
 	count := func(tx vault.Tx, by int) error {
 		for s, limit := range limits {
 			n, _, err := wrongPasswords.Get(tx, key(s))
 			if err == nil && n+by > limit {
-				err = throttled(began.Add(throttleWindow).Sub(now))
+				err = throttled(began.Add(throttleWindow).Sub(a.now))
 			}
 			if err != nil {
 				return err

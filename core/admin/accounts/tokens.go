@@ -36,6 +36,8 @@ type Token struct {
 	// Expires is zero for a token that lasts until it is revoked. For a
 	// provider's user it is at most [SSOTokenLifetime] after their last sign-in, and moves with the next.
 	Expires time.Time `json:"expires,omitzero"`
+	// Expired is set only in a listing.
+	Expired bool `json:"expired,omitzero"`
 }
 
 func (t Token) rowOwner() vault.Owner { return vault.Owner{User: t.User, Agent: t.Agent} }
@@ -78,6 +80,7 @@ func (d *Directory) Tokens(ctx context.Context) (list []Token, err error) {
 		for i, t := range list {
 			owner, _, _ := users.Get(tx, t.User) // An agent's token has no user.
 			list[i].Expires = owner.expiryOf(t)
+			list[i].Expired = expired(list[i].Expires, d.now())
 		}
 		return err
 	})

@@ -1,6 +1,7 @@
 package accounts
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,8 +17,8 @@ import (
 
 const maxNameLength = 128
 
-// ErrLastAdmin refuses what would leave the gateway without an administrator.
-var ErrLastAdmin = errors.New("the last administrator cannot be removed or demoted: first make somebody else one")
+// ErrLastAdmin refuses what would leave the gateway without an administrator, or with none who can sign in.
+var ErrLastAdmin = errors.New("the last administrator cannot be removed or demoted")
 
 // SignInMethod is how a user signs in to the dashboard.
 type SignInMethod string
@@ -42,8 +43,10 @@ type User struct {
 type account struct {
 	User
 	Password *passwordHash `json:"password,omitzero"`
-	Subject  subject       `json:"subject,omitzero"`
-	// Vouched is when the provider last signed the user in.
+	// PasswordSet is when the password was last changed.
+	PasswordSet time.Time `json:"password_set,omitzero"`
+	Subject     subject   `json:"subject,omitzero"`
+	// Vouched is when the provider last signed the user in. It is zero once the provider has refused them.
 	Vouched time.Time `json:"vouched,omitzero"`
 }
 
@@ -133,6 +136,11 @@ func (d *Directory) SetRole(ctx context.Context, by, name string, role Role) err
 		case a.SignIn == BySSO:
 			return fmt.Errorf("the role of %s comes from single sign-on: change it at the provider, and remove the user here to end their sessions now", name)
 		}
+		if role != Admin {
+			if err := d.checkSignInRemains(tx, a); err != nil {
+				return err
+			}
+		}
 		return d.assignRole(tx, by, a, role)
 	})
 }
@@ -155,7 +163,7 @@ func (d *Directory) RemoveUser(ctx context.Context, by, name string) error {
 		if err != nil {
 			return problem.InField("name", err)
 		}
-		if err := checkNotLastAdmin(tx, a); err != nil {
+		if err := cmp.Or(checkNotLastAdmin(tx, a), d.checkSignInRemains(tx, a)); err != nil {
 			return err
 		}
 		return errors.Join(users.Delete(tx, name), vault.RemoveUserRows(tx, name), d.endGrants(tx, by, User{Name: name}))
@@ -163,9 +171,10 @@ func (d *Directory) RemoveUser(ctx context.Context, by, name string) error {
 }
 
 // lockOut ends the sessions, tokens and standing approvals of a user whose account stays.
-func (d *Directory) lockOut(tx vault.Tx, by, name string) error {
-	user := vault.Owner{User: name}
-	return errors.Join(sessions.DeleteOwned(tx, user), tokens.DeleteOwned(tx, user), d.endGrants(tx, by, User{Name: name}))
+func (d *Directory) lockOut(tx vault.Tx, a account) error {
+	user := vault.Owner{User: a.Name}
+	a.Vouched = time.Time{}
+	return errors.Join(users.Put(tx, a.Name, a), sessions.DeleteOwned(tx, user), tokens.DeleteOwned(tx, user), d.endGrants(tx, "", User{Name: a.Name}))
 }
 
 func checkNotLastAdmin(tx vault.Tx, leaving account) error {
@@ -174,9 +183,41 @@ func checkNotLastAdmin(tx vault.Tx, leaving account) error {
 	}
 	other, err := hasAdmin(tx, leaving.Name)
 	if err == nil && !other {
-		err = ErrLastAdmin
+		err = problem.New(problem.Conflict, "%w", ErrLastAdmin).With(problem.Advise("first make somebody else one"))
 	}
 	return err
+}
+
+// checkSignInRemains refuses to let the last administrator who can use the dashboard go.
+func (d *Directory) checkSignInRemains(tx vault.Tx, leaving account) error {
+	if !d.isAdminWhoSignsIn(leaving) {
+		return nil
+	}
+	other, err := d.adminCanSignIn(tx, leaving.Name)
+	if err == nil && !other {
+		err = problem.New(problem.Conflict, "%w, and %s is the last who can sign in", ErrLastAdmin, leaving.Name).With(
+			problem.Advise("first give another administrator a password"))
+	}
+	return err
+}
+
+// AdminCanSignIn reports whether any administrator can use the dashboard.
+func (d *Directory) AdminCanSignIn(ctx context.Context) (can bool, err error) {
+	err = d.vault.View(ctx, func(tx vault.Tx) error {
+		can, err = d.adminCanSignIn(tx, "")
+		return err
+	})
+	return can, err
+}
+
+func (d *Directory) adminCanSignIn(tx vault.Tx, besides string) (bool, error) {
+	all, err := users.List(tx, "")
+	return slices.ContainsFunc(all, func(a account) bool { return a.Name != besides && d.isAdminWhoSignsIn(a) }), err
+}
+
+// isAdminWhoSignsIn is false for the user of a provider that is no longer in use, or that has refused them.
+func (d *Directory) isAdminWhoSignsIn(a account) bool {
+	return a.Role == Admin && (a.SignIn == ByPassword || a.SignIn == BySSO && a.Subject.Issuer == d.Issuer && !a.Vouched.IsZero())
 }
 
 func hasAdmin(tx vault.Tx, besides string) (bool, error) {
