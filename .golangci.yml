@@ -47,6 +47,7 @@ linters:
             - github.com/toolgate/toolgate/ports
             - github.com/go-json-experiment/json
             - github.com/tailscale/hujson
+            - github.com/aymanbagabas/go-udiff/lcs
             - github.com/BurntSushi/toml
             - go.yaml.in/yaml/v3
             - code.dny.dev/ssrf

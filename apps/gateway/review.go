@@ -169,7 +169,7 @@ func describeReview(r admin.Review) string {
 	return text + describeChange(r)
 }
 
-// describeChange starts each line of the server's text with + or -, so that
+// describeChange starts each line of the server's text with +, - or ~, so that
 // none can be mistaken for a line of Toolgate's.
 func describeChange(r admin.Review) string {
 	var out strings.Builder
@@ -189,6 +189,46 @@ func describeChange(r admin.Review) string {
 		fmt.Fprintf(&out, "  .%s\n", plaintext.Line(strings.Join(names, ".")))
 		value("-", difference.Before)
 		value("+", difference.After)
+		if min(len(difference.Before), len(difference.After)) > shortValue {
+			for _, excerpt := range markChanges(difference.Words()) {
+				fmt.Fprintf(&out, "    ~ %s\n", excerpt)
+			}
+		}
 	}
 	return out.String()
+}
+
+const (
+	// shortValue is the length, in bytes, up to which a change can be seen without marks.
+	shortValue = 40
+	// excerptMargin is how many characters are shown on each side of a change.
+	excerptMargin = 24
+)
+
+// markChanges returns a line for each change, with the marks of `git diff --word-diff`.
+func markChanges(spans []plaintext.Span) (excerpts []string) {
+	for i, span := range spans {
+		var marked string
+		if span.Removed != "" {
+			marked = "[-" + span.Removed + "-]"
+		}
+		if span.Added != "" {
+			marked += "{+" + span.Added + "+}"
+		}
+		if marked == "" {
+			continue
+		}
+		left, right := []rune(span.Common), []rune{}
+		if len(left) > excerptMargin {
+			left = append([]rune("..."), left[len(left)-excerptMargin:]...)
+		}
+		if i+1 < len(spans) {
+			right = []rune(spans[i+1].Common)
+		}
+		if len(right) > excerptMargin {
+			right = append(right[:excerptMargin], []rune("...")...)
+		}
+		excerpts = append(excerpts, strings.ReplaceAll(string(left)+marked+string(right), "\n", ""))
+	}
+	return excerpts
 }

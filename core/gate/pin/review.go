@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/toolgate/toolgate/core/gate/injection"
+	"github.com/toolgate/toolgate/core/mcp/plaintext"
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/rawjson"
 )
@@ -87,6 +88,11 @@ type Difference struct {
 	Path   []rawjson.Value `json:"path"`
 	Before rawjson.Value   `json:"before,omitzero"`
 	After  rawjson.Value   `json:"after,omitzero"`
+}
+
+// Words compares the two values word by word, as JSON that is safe to show.
+func (d Difference) Words() []plaintext.Span {
+	return plaintext.DiffWords(plaintext.JSON(d.Before), plaintext.JSON(d.After))
 }
 
 // Diff compares two canonical definitions, of which the first may be absent.
