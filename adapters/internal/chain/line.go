@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"hash"
 	"strconv"
+	"strings"
 	"time"
 	"unicode"
 	"unicode/utf16"
@@ -107,6 +108,8 @@ func (c *Chain) appendLine(b []byte, prev Link, stamp []byte, r *audit.Record) (
 	b = appendMember(b, `,"auth":"`, r.Auth)
 	b = appendMember(b, `,"by":"`, r.By)
 	b = appendMember(b, `,"detail":"`, r.Detail)
+	b = appendMember(b, `,"approval":"`, r.Approval)
+	b = appendMember(b, `,"approver":"`, r.Approver)
 	digits := prev.digits()
 	b = append(append(append(b, prevOpen...), digits[:]...), '"')
 	mac := c.sign(b[start:])
@@ -172,9 +175,13 @@ func Match(line []byte, filter audit.Filter) (record audit.Record, matches bool)
 
 // Substrings returns texts that are all in every line that the filter selects.
 func Substrings(f audit.Filter) (needles [][]byte) {
-	for name, value := range map[string]string{"agent": f.Agent, "server": f.Server, "tool": f.Tool, "event": string(f.Event), "verdict": f.Verdict} {
+	if f.Verdict == audit.Approved {
+		f.Verdict, needles = "", append(needles, []byte(`"approve`)) // This begins both the verdict and the member "approver".
+	}
+	toolsEnd := f.Tool[strings.LastIndexByte(f.Tool, '.')+1:] // What comes before it may be the server's name.
+	for open, value := range map[string]string{`,"agent":"`: f.Agent, `,"server":"`: f.Server, "": toolsEnd, `,"event":"`: string(f.Event), `,"verdict":"`: f.Verdict} {
 		if value != "" && len(value) <= MaxField {
-			needles = append(needles, appendMember(nil, `,"`+name+`":"`, value))
+			needles = append(needles, appendMember(nil, open, value))
 		}
 	}
 	return needles

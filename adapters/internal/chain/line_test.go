@@ -39,3 +39,20 @@ func TestAValueCannotPassForAnotherMember(t *testing.T) {
 		}
 	}
 }
+
+func TestALineHoldsTheSubstringsOfEveryFilterThatSelectsIt(t *testing.T) {
+	text, _ := chainWith("a").Append(nil, Link{},
+		audit.Record{Event: audit.ToolApproval, Server: "files", Tool: "fs.write", Verdict: audit.Approved, By: "ada"},
+		audit.Record{Event: audit.ToolCalled, Server: "files", Tool: "fs.write", Verdict: "ask", Approval: "k3v7qm2x", Approver: "ada"})
+	for line := range bytes.Lines(text) {
+		for _, filter := range []audit.Filter{{Tool: "fs.write"}, {Tool: "files.fs.write"}, {Verdict: audit.Approved}, {Person: "Ada"}} {
+			_, matches := Match(bytes.TrimSpace(line), filter)
+			for _, substring := range Substrings(filter) {
+				matches = matches && bytes.Contains(line, substring)
+			}
+			if !matches {
+				t.Errorf("%+v does not find %s", filter, line)
+			}
+		}
+	}
+}

@@ -1,9 +1,13 @@
 package audit_test
 
 import (
+	"os"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/google/go-cmp/cmp"
 
 	"github.com/toolgate/toolgate/core/store/audit"
 )
@@ -20,6 +24,12 @@ func TestFilterNeedsEveryCondition(t *testing.T) {
 		{Event: audit.ToolRefused}: false,
 		{Verdict: "block"}:         false,
 		{Since: at.Add(1)}:         false,
+		{Until: at}:                false,
+		{Until: at.Add(1)}:         true,
+		{Tool: "s.t"}:              true,
+		{Tool: "a.t"}:              false,
+		{Person: "ada"}:            false,
+		{Verdict: audit.Approved}:  false,
 	} {
 		if filter.Match(record) != want {
 			t.Errorf("%+v: want %v", filter, want)
@@ -38,5 +48,19 @@ func TestAReportFailsOnItsFirstTampering(t *testing.T) {
 	}
 	if err := (audit.Report{Findings: findings}).Err(); err == nil || !strings.HasSuffix(err.Error(), "log:5: records 4 to 6 were removed") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestEventsListsEveryEventInTheOrderOfItsDeclaration(t *testing.T) {
+	source, err := os.ReadFile("events.go")
+	if err != nil {
+		t.Fatal(err)
+	}
+	var declared []audit.Event
+	for _, match := range regexp.MustCompile(`Event = "(\w+)"`).FindAllSubmatch(source, -1) {
+		declared = append(declared, audit.Event(match[1]))
+	}
+	if diff := cmp.Diff(declared, audit.Events()); diff != "" {
+		t.Errorf("(-declared +listed):\n%s", diff)
 	}
 }

@@ -161,3 +161,29 @@ const (
 	// again.
 	LogMarkerLost Event = "audit_log_marker_lost"
 )
+
+// Events returns every event.
+func Events() []Event {
+	return []Event{
+		ToolCalled, ToolRefused,
+		ToolApproval, StandingApproval, WebhookChanged,
+		ToolChanged, ToolReviewed, PinsReset,
+		ServerAdded, ServerConfined, ServerRemoved, AgentRemoved,
+		HostRefused,
+		ServerInstalled, ServerUpgraded, InstallRequested, InstallDecided,
+		ConnectStarted, Connected, ConnectFailed, Disconnected, SignInNeeded,
+		RenewalFailing, OAuthDeviation, OAuthRevocation, LocalDisconnected,
+		ServerShared, ServerUnshared, ServerHandedOver,
+		AgentPaused, AgentResumed, RunWhilePaused,
+		RunStarted, RunEnded, RemoteEntryDropped, EntryDropped, ModelKeySet, ModelKeyRemoved,
+		ExploreLaneUnsupported, GateConfigUnavailable, IsolationUnavailable, RuntimeUnavailable,
+		UserAdded, UserRemoved, RoleChanged, PasswordChanged, ApproversChanged, TokenCreated,
+		TokenRevoked, SSOSecretChanged, UserSignedIn, UserRefused, MethodCalled,
+		SubscriptionCreated, SubscriptionRotated, SubscriptionRevoked, RefreshFailed,
+		EventDelivered, EventRejected, EventControl,
+		AutopilotAdded, AutopilotReplaced, AutopilotRemoved, AutopilotPaused,
+		AutopilotResumed, AutopilotFired, AutopilotHeld, AutopilotInterrupted,
+		BackupMade, BackupRestored, KeyRotated, PolicyReplaced, SkillSaved, SkillRemoved,
+		LogRecovered, LogMarkerLost,
+	}
+}

@@ -1,7 +1,10 @@
 // Package audit describes what goes into the audit log.
 package audit
 
-import "time"
+import (
+	"strings"
+	"time"
+)
 
 // Record is one entry. It never holds a secret, a URL's path, an argument or a result.
 type Record struct {
@@ -19,22 +22,37 @@ type Record struct {
 	Auth    string    `json:"auth,omitzero"`
 	By      string    `json:"by,omitzero"`     // the person who acted
 	Detail  string    `json:"detail,omitzero"` // a fixed word or an id, never a peer's text
+	// Approval is the id of the approval request or standing approval that a call met, and
+	// Approver is who decided it.
+	Approval string `json:"approval,omitzero"`
+	Approver string `json:"approver,omitzero"`
 }
+
+// Approved is the verdict of a person's approval.
+const Approved = "approved"
 
 // Filter selects records. A field that is left empty selects all.
 type Filter struct {
-	Agent   string
-	Server  string
-	Tool    string
-	Event   Event
+	Agent  string
+	Server string
+	// Tool is a tool's name, or SERVER.TOOL.
+	Tool  string
+	Event Event
+	// Verdict also selects the calls that ran on an approval, if it is [Approved].
 	Verdict string
-	Since   time.Time // inclusive
+	// Person is who acted, or who decided on the call.
+	Person string
+	Since  time.Time // inclusive
+	Until  time.Time // exclusive
 }
 
 // Match reports whether r meets every condition.
 func (f Filter) Match(r Record) bool {
-	return selects(f.Agent, r.Agent) && selects(f.Server, r.Server) && selects(f.Tool, r.Tool) &&
-		selects(f.Event, r.Event) && selects(f.Verdict, r.Verdict) && !r.Time.Before(f.Since)
+	return selects(f.Agent, r.Agent) && selects(f.Server, r.Server) && selects(f.Event, r.Event) &&
+		(selects(f.Tool, r.Tool) || r.Tool != "" && f.Tool == r.Server+"."+r.Tool) &&
+		(selects(f.Verdict, r.Verdict) || f.Verdict == Approved && r.Event == ToolCalled && r.Approver != "") &&
+		(f.Person == "" || strings.EqualFold(f.Person, r.By) || strings.EqualFold(f.Person, r.Approver)) &&
+		!r.Time.Before(f.Since) && (f.Until.IsZero() || r.Time.Before(f.Until))
 }
 
 func selects[T ~string](want, got T) bool { return want == "" || want == got }
