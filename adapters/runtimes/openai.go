@@ -115,8 +115,12 @@ func (c openAIClient) post(ctx context.Context, body rawjson.Value) (rawjson.Val
 		return nil, fmt.Errorf("the model's answer is larger than %d MiB", maxAnswer>>20)
 	}
 	answer, malformed := rawjson.Parse(text)
-	if response.StatusCode != http.StatusOK || !answer.Get("error").IsNull() {
-		return nil, c.errorOf(response, answer.Get("error"))
+	detail := answer.Get("error")
+	if choices := answer.Get("choices").Elements(); detail.IsNull() && len(choices) > 0 { // A router puts its provider's failure there.
+		detail = choices[0].Get("error")
+	}
+	if response.StatusCode != http.StatusOK || !detail.IsNull() {
+		return nil, c.errorOf(response, detail)
 	}
 	if malformed != nil {
 		return nil, fmt.Errorf("the endpoint's answer is not JSON, so check base_url under [openai]: %w", malformed)
@@ -127,9 +131,16 @@ func (c openAIClient) post(ctx context.Context, body rawjson.Value) (rawjson.Val
 func (c openAIClient) errorOf(response *http.Response, detail rawjson.Value) error {
 	message, _ := detail.Get("message").Text()
 	bare, _ := detail.Text()
-	message = cmp.Or(message, bare, http.StatusText(response.StatusCode))
-	err := fmt.Errorf("the model's endpoint answered %d: %.500s", response.StatusCode, redact.Scrub(message, c.secrets))
-	switch status := response.StatusCode; {
+	status := response.StatusCode
+	if code, _ := detail.Get("code").Int(); status == http.StatusOK && code >= http.StatusBadRequest && code < 600 { // The header was sent before the model failed.
+		status = int(code)
+	}
+	answered, fallback := strconv.Itoa(status), http.StatusText(status)
+	if status == http.StatusOK {
+		answered, fallback = "with an error", string(detail)
+	}
+	err := fmt.Errorf("the model's endpoint answered %s: %.500s", answered, redact.Scrub(cmp.Or(message, bare, fallback), c.secrets))
+	switch {
 	case status == http.StatusUnauthorized, status == http.StatusForbidden:
 		return problem.New(problem.SignInNeeded, "%w", err)
 	case (status == http.StatusBadRequest || status == http.StatusUnprocessableEntity) && aboutTools().Match(detail):

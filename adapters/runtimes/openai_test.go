@@ -48,20 +48,23 @@ func TestOnlyABusyEndpointIsRetriedAndNotForLong(t *testing.T) {
 		least, most time.Duration
 		want        string
 	}{
-		"a refused schema":   {[]reply{{400, "", `{"error":{"message":"Array schema missing items","param":"tools[3].function.parameters"}}`}}, 1, 0, 0, "the tools were refused"},
-		"429 with seconds":   {[]reply{{429, "120", ""}, ok}, 2, 2 * time.Minute, 2 * time.Minute, "<nil>"},
-		"429 with a date":    {[]reply{{429, "Sat, 01 Jan 2000 00:00:09 GMT", ""}, ok}, 2, 9 * time.Second, 9 * time.Second, "<nil>"},
-		"429 for too long":   {[]reply{{429, "121", ""}}, 1, 0, 0, "try again later"},
-		"429 for ever":       {[]reply{{429, "", ""}}, 6, 31 * time.Second, 34 * time.Second, "answered 429"},
-		"no quota":           {[]reply{{429, "", `{"error":{"code":"insufficient_quota","message":"pay"}}`}}, 1, 0, 0, "429: pay"},
-		"503":                {[]reply{{503, "", "<html>"}, ok}, 2, time.Second, 2 * time.Second, "<nil>"},
-		"400":                {[]reply{{400, "", `{"error":"no /private/chat/completions"}`}}, 1, 0, 0, "answered 400"},
-		"401":                {[]reply{{401, "", `{"error":{"message":"bad private-key"}}`}}, 1, 0, 0, "answered 401"},
-		"an error in a 200":  {[]reply{{200, "", `{"error":{"message":"no such model"}}`}}, 1, 0, 0, "no such model"},
-		"a page":             {[]reply{{200, "", "<html>"}}, 1, 0, 0, "check base_url"},
-		"at the size limit":  {[]reply{{200, "", "{}" + strings.Repeat(" ", 16<<20-2)}}, 1, 0, 0, "<nil>"},
-		"one byte too large": {[]reply{{200, "", "{}" + strings.Repeat(" ", 16<<20-1)}}, 1, 0, 0, "larger than 16 MiB"},
-		"silence":            {[]reply{{}}, 1, 10 * time.Minute, 10 * time.Minute, "request_timeout"},
+		"a refused schema":     {[]reply{{400, "", `{"error":{"message":"Array schema missing items","param":"tools[3].function.parameters"}}`}}, 1, 0, 0, "the tools were refused"},
+		"429 with seconds":     {[]reply{{429, "120", ""}, ok}, 2, 2 * time.Minute, 2 * time.Minute, "<nil>"},
+		"429 with a date":      {[]reply{{429, "Sat, 01 Jan 2000 00:00:09 GMT", ""}, ok}, 2, 9 * time.Second, 9 * time.Second, "<nil>"},
+		"429 for too long":     {[]reply{{429, "121", ""}}, 1, 0, 0, "try again later"},
+		"429 for ever":         {[]reply{{429, "", ""}}, 6, 31 * time.Second, 34 * time.Second, "answered 429"},
+		"no quota":             {[]reply{{429, "", `{"error":{"code":"insufficient_quota","message":"pay"}}`}}, 1, 0, 0, "429: pay"},
+		"503":                  {[]reply{{503, "", "<html>"}, ok}, 2, time.Second, 2 * time.Second, "<nil>"},
+		"400":                  {[]reply{{400, "", `{"error":"no /private/chat/completions"}`}}, 1, 0, 0, "answered 400"},
+		"401":                  {[]reply{{401, "", `{"error":{"message":"bad private-key"}}`}}, 1, 0, 0, "answered 401"},
+		"an error in a 200":    {[]reply{{200, "", `{"error":{"message":"no such model"}}`}}, 1, 0, 0, "no such model"},
+		"an error in a choice": {[]reply{{200, "", `{"choices":[{"error":{"message":"private-key has no credit"},"message":{"content":"Half"}}]}`}}, 1, 0, 0, "has no credit"},
+		"a 502 in a choice":    {[]reply{{200, "", `{"choices":[{"finish_reason":"error","error":{"code":502,"message":"gone"}}]}`}, ok}, 2, time.Second, 2 * time.Second, "<nil>"},
+		"no error in a choice": {[]reply{{200, "", `{"choices":[{"error":null}]}`}}, 1, 0, 0, "<nil>"},
+		"a page":               {[]reply{{200, "", "<html>"}}, 1, 0, 0, "check base_url"},
+		"at the size limit":    {[]reply{{200, "", "{}" + strings.Repeat(" ", 16<<20-2)}}, 1, 0, 0, "<nil>"},
+		"one byte too large":   {[]reply{{200, "", "{}" + strings.Repeat(" ", 16<<20-1)}}, 1, 0, 0, "larger than 16 MiB"},
+		"silence":              {[]reply{{}}, 1, 10 * time.Minute, 10 * time.Minute, "request_timeout"},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			e, start := &fakeEndpoint{replies: test.replies}, time.Now()

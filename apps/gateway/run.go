@@ -73,7 +73,23 @@ func runsCommand() *cli.Command {
 		ArgsUsage: "[ID]",
 		Flags:     []cli.Flag{console.JSONFlag()},
 		Action:    optionalArg(listRuns),
+		Subcommands: []*cli.Command{
+			{Name: "stop", Usage: "stop a run, whichever process or replica started it", ArgsUsage: "ID", Action: oneArg(stopRun)},
+		},
 	}
+}
+
+func stopRun(c *cli.Context, h *home.Home, id string) error {
+	run, err := administer(c, h, admin.RunStop, admin.RunToStop{ID: id})
+	switch {
+	case err != nil:
+		return err
+	case run.Outcome == launch.Running:
+		return fmt.Errorf("run %s is asked to stop, but its process has not yet ended it; `toolgate runs %[1]s` shows when it has", id)
+	case run.Outcome != launch.Stopped:
+		return conclude(c, nil, fmt.Sprintf("Run %s ended before it could be stopped: %s.", id, run.Outcome))
+	}
+	return conclude(c, nil, "Stopped run "+id+".")
 }
 
 func listRuns(c *cli.Context, h *home.Home, id string) error {

@@ -11,6 +11,7 @@ import (
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/store/audit"
 	"github.com/toolgate/toolgate/core/store/secret"
 )
 
@@ -18,6 +19,7 @@ import (
 var (
 	RunList        = reads("runs.list", Admins, call.listRuns)
 	RunShow        = reads("runs.show", Admins, call.showRun)
+	RunStop        = stops("runs.stop", Admins, call.stopRun)
 	RunStart       = changes("runs.start", LocalUser, call.startRun)
 	ModelKeySet    = changes("model_key.set", LocalUser, call.setModelKey)
 	ModelKeyRemove = changes("model_key.remove", LocalUser, call.removeModelKey)
@@ -54,6 +56,21 @@ func (c call) listRuns(ctx context.Context, p RunFilter) (Runs, error) {
 
 func (c call) showRun(ctx context.Context, p OfID) (launch.Report, error) {
 	return c.Launcher().Show(ctx, p.ID)
+}
+
+// stopRun returns the run's record, whose outcome is still running if its process has not yet ended it.
+func (c call) stopRun(ctx context.Context, p RunToStop) (Run, error) {
+	return c.Launcher().Stop(ctx, p.ID, c.caller.Name)
+}
+
+// RunToStop names a run.
+type RunToStop struct {
+	ID string `json:"id"`
+}
+
+func (p RunToStop) describe(record *audit.Record) error {
+	record.Detail = p.ID
+	return problem.InField("id", server.CheckName("run", p.ID))
 }
 
 // NewRun describes a run to start.

@@ -20,6 +20,7 @@ import (
 
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/gate"
+	"github.com/toolgate/toolgate/core/gate/redact"
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/retry"
@@ -100,6 +101,8 @@ type activeRun struct {
 	record  Run
 	output  outputTail
 	servers map[string]*server.Command // The command is nil for a stored server.
+
+	available *availability
 }
 
 // Run carries out a run, and returns once the runtime, its servers and its folder are gone. The
@@ -139,7 +142,11 @@ func (l *Launcher) Run(ctx context.Context, request Request) (Run, error) {
 	}
 	readState := r.watchState(r.record.key())
 	r.execute(ctx, folder, prepared, readState)
-	if state, _ := readState(context.WithoutCancel(ctx)); state.removed { // The record is not stored again, or a new agent of the same name would see it.
+	state, _ := readState(context.WithoutCancel(ctx))
+	if r.record.Outcome == Stopped {
+		r.record.StoppedBy = state.stoppedBy
+	}
+	if state.removed { // The record is not stored again, or a new agent of the same name would see it.
 		r.record.Ended = r.Now()
 		return r.record, r.Audit.Append(r.record.auditRecord(audit.RunEnded))
 	}
@@ -177,7 +184,7 @@ func (l *Launcher) newActiveRun(request Request) (*activeRun, error) {
 	if runtime == nil {
 		return nil, fmt.Errorf("there is no runtime %q: choose from %s", request.Runtime, strings.Join(slices.Sorted(maps.Keys(l.Runtimes)), ", "))
 	}
-	return &activeRun{Launcher: l, request: request, owner: owner, runtime: runtime, record: newRun(request, l.Now())}, nil
+	return &activeRun{Launcher: l, request: request, owner: owner, runtime: runtime, record: newRun(request, l.Now()), available: &availability{missing: map[string]error{}}}, nil
 }
 
 // prepare chooses the servers and configures the runtime, without starting either.
@@ -225,17 +232,27 @@ func (r *activeRun) execute(ctx context.Context, folder ports.RunFolder, prepare
 	var background sync.WaitGroup
 	defer background.Wait()
 	defer cancel()
+	r.available.onNone = stop
 	background.Go(func() { r.serveSocket(ctx, folder) })
-	background.Go(func() { r.stopWhenPausedOrRemoved(ctx, readState, stop) })
+	background.Go(func() { r.stopWhenAsked(ctx, readState, stop) })
 
-	exit, err := prepared.Run(ctx)
+	var exit ports.Exit
+	err := r.available.err()
+	if err == nil {
+		exit, err = prepared.Run(ctx)
+	}
+	for _, cause := range r.available.causes(r.servers) {
+		r.addNote(problem.Flatten(cause, func(text string) string { return redact.Scrub(text, prepared.Secrets) }))
+	}
 	end := func(outcome Status, exitStatus int, reason error) {
 		r.record.Outcome, r.record.ExitStatus = outcome, exitStatus
 		r.record.setReason(reason, prepared.Secrets)
 	}
 	switch cause := context.Cause(ctx); {
-	case errors.Is(cause, agent.ErrPaused), errors.Is(cause, errRemoved):
+	case errors.Is(cause, agent.ErrPaused), errors.Is(cause, errRemoved), errors.Is(cause, errStopRequested):
 		end(Stopped, statusStopped, fmt.Errorf("the run was stopped, because %w", cause))
+	case errors.As(cause, new(noServersError)):
+		end(Failed, 1, cause)
 	case errors.Is(cause, errTimedOut):
 		end(TimedOut, statusTimedOut, fmt.Errorf("the run was ended after %s; timeout under [run] in agent.toml allows more", r.request.Timeout))
 	case ctx.Err() != nil:
@@ -249,7 +266,10 @@ func (r *activeRun) execute(ctx context.Context, folder ports.RunFolder, prepare
 	}
 }
 
-var errRemoved = errors.New("its agent was removed")
+var (
+	errRemoved       = errors.New("its agent was removed")
+	errStopRequested = errors.New("asked for that")
+)
 
 // checkPause refuses a paused agent's run. It stores no record of the run, because a script that keeps
 // trying would push out the earlier ones.
@@ -267,18 +287,22 @@ func (r *activeRun) checkPause(ctx context.Context) error {
 }
 
 // storedState is what another process may have changed in the store since a run started.
-type storedState struct{ removed, paused bool }
+type storedState struct {
+	removed, paused bool
+	stoppedBy       string
+}
 
 // watchState returns a function that reads the run's current state, cheaply while nothing changes.
 func (r *activeRun) watchState(key string) func(context.Context) (storedState, error) {
 	return vault.Watch(r.Vault, func(tx vault.Tx) (storedState, error) {
-		return storedState{removed: !runs.Has(tx, key), paused: vault.PausedAgents.Has(tx, r.owner.Name)}, nil
+		stored, _, _ := runs.Get(tx, key) // A damaged record asks for no stop.
+		return storedState{removed: !runs.Has(tx, key), paused: vault.PausedAgents.Has(tx, r.owner.Name), stoppedBy: stored.StoppedBy}, nil
 	})
 }
 
-// stopWhenPausedOrRemoved stops the run once its agent is paused or removed. While the store cannot be
-// read the run continues, but its gates refuse every call.
-func (r *activeRun) stopWhenPausedOrRemoved(ctx context.Context, readState func(context.Context) (storedState, error), stop context.CancelCauseFunc) {
+// stopWhenAsked stops the run once a person asks for that, or its agent is paused or removed. While the
+// store cannot be read the run continues, but its gates refuse every call.
+func (r *activeRun) stopWhenAsked(ctx context.Context, readState func(context.Context) (storedState, error), stop context.CancelCauseFunc) {
 	for {
 		state, _ := readState(ctx)
 		switch _, err := r.Agents.Get(r.owner.Name); {
@@ -286,6 +310,8 @@ func (r *activeRun) stopWhenPausedOrRemoved(ctx context.Context, readState func(
 			stop(errRemoved)
 		case state.paused:
 			stop(agent.PausedError(r.owner.Name))
+		case state.stoppedBy != "":
+			stop(fmt.Errorf("%s %w", state.stoppedBy, errStopRequested))
 		}
 		if !retry.Sleep(ctx, agent.PauseCheckInterval) {
 			return

@@ -325,3 +325,34 @@ func TestARunsStoredReasonAndNotesKeepTheirRemedies(t *testing.T) {
 			append(report.DescribeNotes(commandline.WordRemedy), commandline.Describe(report.Err())))
 	})
 }
+
+func TestAnotherProcessCanStopARun(t *testing.T) {
+	withFixture(t, func(t *testing.T, f *fixture) {
+		f.onRun = func(ctx context.Context, _ ports.Job) { <-ctx.Done() }
+		other, started := f.launcher, make(chan string)
+		go func() { _, _ = f.run(t, launch.Request{Started: func(run launch.Run) { started <- run.ID }}) }()
+		id := <-started
+		run, err := other.Stop(t.Context(), id, "ada")
+		equal(t, "the record", "<nil> stopped ada the run was stopped, because ada asked for that", fmt.Sprint(err, " ", run.Outcome, " ", run.StoppedBy, " ", run.Reason))
+		_, err = other.Stop(t.Context(), id, "ada")
+		equal(t, "a second time", "run "+id+" has ended already", fmt.Sprint(err))
+		_, err = other.Stop(t.Context(), "nothing", "ada")
+		equal(t, "an unknown run", true, errors.Is(err, launch.ErrUnknown))
+	})
+}
+
+func TestARunWhoseServersAreAllDisconnectedFailsWithoutStartingItsRuntime(t *testing.T) {
+	withFixture(t, func(t *testing.T, f *fixture) {
+		store := func(name string, status server.Status) {
+			record := server.Record{ID: server.ID{Agent: "nova", Name: name}, Status: status}
+			equal(t, "stored", nil, f.launcher.Vault.Update(t.Context(), func(tx vault.Tx) error { return vault.Servers.Put(tx, record.Key(), record) }))
+		}
+		store("crm", server.NeedsSignIn)
+		run, _ := f.run(t, launch.Request{})
+		equal(t, "outcome and starts", "failed 0", fmt.Sprint(run.Outcome, " ", len(f.jobs)))
+		equal(t, "says why and what to do", true, strings.Contains(run.Reason, "none of its servers: server crm needs a new sign-in") && len(run.Remedies) == 1)
+		store("notes", server.Connected)
+		run, _ = f.run(t, launch.Request{})
+		equal(t, "with one of two", "succeeded 1", fmt.Sprint(run.Outcome, " ", len(run.Notes)))
+	})
+}

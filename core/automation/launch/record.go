@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -12,8 +13,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/gate/redact"
 	"github.com/toolgate/toolgate/core/problem"
+	"github.com/toolgate/toolgate/core/retry"
 	"github.com/toolgate/toolgate/core/store/audit"
 	"github.com/toolgate/toolgate/core/store/secret"
 	"github.com/toolgate/toolgate/core/store/vault"
@@ -27,6 +30,8 @@ const (
 	// maxText is the most bytes of a record's prompt, of its reason and of each note.
 	maxText  = 2 << 10
 	idLength = 10
+	// stopTimeout is long enough for a runtime that ignores SIGTERM to be killed, and its servers too.
+	stopTimeout = 15 * time.Second
 )
 
 // The keys of these tables are AGENT/START/ID. Deleting a run's record stops the run, in any process.
@@ -49,7 +54,7 @@ const (
 	Succeeded Status = "succeeded"
 	Failed    Status = "failed"
 	TimedOut  Status = "timed_out"
-	// Stopped means that a signal, a pause or the caller ended the run.
+	// Stopped means that a person, a signal, a pause or the caller ended the run.
 	Stopped Status = "stopped"
 	Refused Status = "refused"
 	// Interrupted means that the process which started the run died. The run's calls may have been
@@ -74,6 +79,8 @@ type Run struct {
 	// Reason explains any outcome but success.
 	Reason   string           `json:"reason,omitzero"`
 	Remedies []problem.Remedy `json:"remedies,omitempty"`
+	// StoppedBy is the person who has asked to stop it.
+	StoppedBy string `json:"stopped_by,omitzero"`
 	// The notes say which servers were left out, and why.
 	problem.NoteList
 }
@@ -172,17 +179,45 @@ func (l *Launcher) Show(ctx context.Context, id string) (report Report, err erro
 		return report, err
 	}
 	err = l.Vault.View(ctx, func(tx vault.Tx) (err error) {
-		keys := runs.Keys(tx, "")
-		at := slices.IndexFunc(keys, func(key string) bool { return strings.HasSuffix(key, "/"+id) })
-		if at < 0 {
-			return ErrUnknown
-		}
-		if report.Run, _, err = runs.Get(tx, keys[at]); err == nil {
-			report.Output, _, err = outputs.Get(tx, keys[at])
+		if report.Run, err = runOf(tx, id); err == nil {
+			report.Output, _, err = outputs.Get(tx, report.key())
 		}
 		return err
 	})
 	return report, err
+}
+
+func runOf(tx vault.Tx, id string) (run Run, err error) {
+	keys := runs.Keys(tx, "")
+	at := slices.IndexFunc(keys, func(key string) bool { return strings.HasSuffix(key, "/"+id) })
+	if at < 0 {
+		return run, ErrUnknown
+	}
+	run, _, err = runs.Get(tx, keys[at])
+	return run, err
+}
+
+// Stop asks the process that carries out a run to stop it, on whichever machine that is. It returns the
+// record once the run has ended, or as it is after [stopTimeout]. The request then stays in force.
+func (l *Launcher) Stop(ctx context.Context, id, by string) (run Run, err error) {
+	if err := l.markInterrupted(ctx); err != nil {
+		return run, err
+	}
+	err = l.Vault.Update(ctx, func(tx vault.Tx) (err error) {
+		if run, err = runOf(tx, id); err != nil {
+			return err
+		} else if run.Outcome != Running {
+			return problem.New(problem.Conflict, "run %s has ended already", id)
+		}
+		run.StoppedBy = cmp.Or(run.StoppedBy, by)
+		return putRun(tx, run)
+	})
+	for deadline := l.Now().Add(stopTimeout); err == nil && run.Outcome == Running && l.Now().Before(deadline) && retry.Sleep(ctx, agent.PauseCheckInterval); {
+		var report Report
+		report, err = l.Show(ctx, id)
+		run = report.Run
+	}
+	return run, err
 }
 
 // readRuns skips damaged records, so that one of them cannot hide all the others.

@@ -13,6 +13,8 @@ import (
 
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/gate"
+	"github.com/toolgate/toolgate/core/mcp"
+	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 	"github.com/toolgate/toolgate/core/mcp/upstream"
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/problem"
@@ -52,6 +54,7 @@ func (r *activeRun) chooseServers(ctx context.Context) (names []string, err erro
 		taken[strings.ToLower(record.Name)] = true
 		if err := record.Usable(); err != nil {
 			r.addNote(err)
+			r.available.markMissing(record.Name, err)
 		} else {
 			r.servers[record.Name] = nil
 		}
@@ -81,6 +84,7 @@ func (r *activeRun) chooseServers(ctx context.Context) (names []string, err erro
 		r.servers[entry.Name], taken[strings.ToLower(entry.Name)] = entry.Command, true
 		room--
 	}
+	r.available.total = len(r.servers) + len(r.available.missing)
 	if len(dropped) > 0 {
 		err = r.Audit.Append(dropped...)
 	}
@@ -167,14 +171,17 @@ func (r *activeRun) openSession(ctx context.Context, onMissing func(string, erro
 	for _, name := range slices.Sorted(maps.Keys(r.servers)) {
 		servers = append(servers, merge.Server{Name: name})
 	}
-	s := &toolSession{}
+	s := &toolSession{available: r.available}
 	s.owner.Store(r.owner)
 	s.Merger = merge.New(ctx, merge.Config{
 		Servers: func(context.Context) (merge.AgentServers, error) {
 			return merge.AgentServers{Agent: s.owner.Load(), Servers: servers}, nil
 		},
-		Gate: r.gateConfig, Wording: r.Wording, OnMissing: func(name string, cause error) { onMissing(name, r.worded(cause)) },
-		ListTimeout: listTimeout, Now: r.Now,
+		Gate: r.gateConfig, Wording: r.Wording, ListTimeout: listTimeout, Now: r.Now,
+		OnMissing: func(name string, cause error) {
+			onMissing(name, r.worded(cause))
+			r.notListed(name, cause)
+		},
 	}, upstream.NoClient{})
 	return s
 }
@@ -190,7 +197,17 @@ func (r *activeRun) worded(err error) error {
 // toolSession is the merged view of a run's servers.
 type toolSession struct {
 	*merge.Merger
-	owner atomic.Pointer[agent.Agent]
+	owner     atomic.Pointer[agent.Agent]
+	available *availability
+}
+
+// Call implements [ports.ToolSession].
+func (s *toolSession) Call(ctx context.Context, request jsonrpc.Message) jsonrpc.Message {
+	answer := s.Merger.Call(ctx, request)
+	if request.Method == mcp.CallTool && !request.Body.Get("name").Is(merge.SearchTool) && !answer.Failed && !answer.Body.Get("isError").IsTrue() {
+		s.available.markUsed()
+	}
+	return answer
 }
 
 // UseToolSearch implements [ports.ToolSession].
@@ -204,7 +221,10 @@ func (s *toolSession) UseToolSearch() {
 func (r *activeRun) serveSocket(ctx context.Context, folder ports.RunFolder) {
 	folder.Serve(ctx, connectionsPerServer*len(r.servers)+spareConnections, func(name string) (func(ports.Client), error) {
 		config, err := r.gateConfig(name)
-		return func(client ports.Client) { _ = relay.Serve(ctx, client, relay.Through(config)) }, r.worded(err) // Serve fails only when the runtime hangs up.
+		if err != nil {
+			r.notListed(name, err)
+		}
+		return func(client ports.Client) { _ = relay.Serve(ctx, client, r.observe(name, config)) }, r.worded(err) // Serve fails only when the runtime hangs up.
 	})
 }
 

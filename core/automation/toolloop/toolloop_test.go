@@ -133,3 +133,30 @@ func TestARefusedKeyHasTheRemedyOfStoringOneForThatAgent(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 }
+
+func TestOnlyAWholeAnswerWithTextIsASuccess(t *testing.T) {
+	const call, empty = `{"message":{"tool_calls":[{"id":"1","function":{"name":"s__t"}}]}}`, `{"finish_reason":"stop","message":{"content":null}}`
+	for _, test := range []struct {
+		want    string
+		choices []string
+	}{
+		{"<nil>", []string{`{"finish_reason":"STOP","message":{"content":"Done.","refusal":null}}`}},
+		{`the reason "error"`, []string{`{"finish_reason":"error","message":{"content":"Half"}}`}},
+		{`the reason "error"`, []string{`{"finish_reason":"error"}`}},
+		{`the reason "abort"`, []string{call, `{"finish_reason":"abort","message":{"tool_calls":[{}]}}`}},
+		{"refused the task", []string{`{"message":{"refusal":"No."}}`}},
+		{"is empty", []string{empty}},
+		{"is empty", []string{`{"finish_reason":"tool_calls","message":{"content":" \n","tool_calls":[]}}`}},
+		{"is empty", []string{call, empty, empty}},
+		{"<nil>", []string{call, empty, `{"message":{"content":"I called it."}}`}},
+	} {
+		left := test.choices
+		err := runLoop(t.Context(), job(echoServer{"t"}, new(strings.Builder)), func(context.Context, rawjson.Value) (answer rawjson.Value, _ error) {
+			answer, left = rawjson.Value(`{"choices":[`+left[0]+`]}`), left[1:]
+			return answer, nil
+		})
+		if !strings.Contains(fmt.Sprint(err), test.want) || len(left) > 0 {
+			t.Errorf("%s: got %v with %d answers left, want %s", test.choices, err, len(left), test.want)
+		}
+	}
+}

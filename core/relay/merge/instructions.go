@@ -80,7 +80,7 @@ func (m *Merger) instructions(ctx context.Context, backends []*backend) rawjson.
 	var text strings.Builder
 	text.WriteString("Toolgate merges several servers. Their tools and prompts are named SERVER__NAME, and their resources " + scheme + "SERVER/URI.")
 	if m.agent().ToolSearch {
-		text.WriteString(" Find tools with " + searchTool + " and run them with " + callTool + ".")
+		text.WriteString(" Find tools with " + SearchTool + " and run them with " + callTool + ".")
 	}
 	if backends = m.visible(backends); m.config.Vault == nil || len(backends) == 0 {
 		return rawjson.String(text.String())

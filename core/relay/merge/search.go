@@ -10,19 +10,21 @@ import (
 )
 
 const (
-	// No server's tool can have these names, since they lack the two underscores.
-	searchTool, callTool = "search_tools", "call_tool"
+	// SearchTool finds the other tools, and callTool calls them. No server's tool can have these
+	// names, since they lack the two underscores.
+	SearchTool = "search_tools"
+	callTool   = "call_tool"
 
 	defaultMatches, maxMatches = 5, 25
 	// maxQuery bounds a query, in bytes.
 	maxQuery = 2000
 
-	searchDefinition = `{"name":"` + searchTool + `","description":%s,"inputSchema":{"type":"object","properties":{` +
+	searchDefinition = `{"name":"` + SearchTool + `","description":%s,"inputSchema":{"type":"object","properties":{` +
 		`"query":{"type":"string","description":"What you want to do, in a few English words, or a tool's name."},` +
 		`"limit":{"type":"integer","minimum":1,"maximum":25,"description":"How many tools to return; 5 if not given."}},` +
 		`"required":["query"]},"annotations":{"readOnlyHint":true,"openWorldHint":false}}`
 	// It can run any tool, so it has the most cautious value of each hint.
-	callDefinition = `{"name":"` + callTool + `","description":"Runs a tool that ` + searchTool + ` has found. ` +
+	callDefinition = `{"name":"` + callTool + `","description":"Runs a tool that ` + SearchTool + ` has found. ` +
 		`It does whatever that tool does, which may be to change or delete things.","inputSchema":{"type":"object","properties":{` +
 		`"name":{"type":"string","description":"The tool's name, exactly as found."},` +
 		`"arguments":{"type":"object","additionalProperties":true,"description":"As that tool's inputSchema says."}},"required":["name"]},` +
@@ -46,9 +48,9 @@ func (m *Merger) callTool(backends []*backend, r gate.Request) error {
 	params := r.Message.Body
 	name, arguments := params.Get("name"), params.Get("arguments").Object()
 	switch {
-	case !name.Is(searchTool) && !name.Is(callTool) || !m.agent().ToolSearch:
+	case !name.Is(SearchTool) && !name.Is(callTool) || !m.agent().ToolSearch:
 		return m.routeByName(backends, r, tools, "name")
-	case name.Is(searchTool):
+	case name.Is(SearchTool):
 		return m.inBackground(r, func() error { return m.search(r, arguments) })
 	case !arguments.Get("name").IsString() || len(arguments.Without("name", "arguments")) > 0:
 		answerText(r, callTool+` takes "name" and "arguments", and the tool's own arguments go inside the latter.`, true)
@@ -70,7 +72,7 @@ func (m *Merger) search(r gate.Request, arguments rawjson.Object) error {
 		limit = defaultMatches
 	}
 	if strings.TrimSpace(query) == "" || len(query) > maxQuery || limit < 1 || limit > maxMatches {
-		answerText(r, fmt.Sprintf(`%s takes a "query" of at most %d bytes, and a "limit" from 1 to %d.`, searchTool, maxQuery, maxMatches), true)
+		answerText(r, fmt.Sprintf(`%s takes a "query" of at most %d bytes, and a "limit" from 1 to %d.`, SearchTool, maxQuery, maxMatches), true)
 		return nil
 	}
 	results, err := m.gather(r, tools, maxSearchAge)
