@@ -31,6 +31,9 @@ func (v *request) publicError(err, fallback error) error {
 	if err == nil || errors.Is(err, accounts.ErrThrottled) || problem.FieldOf(err) != "" {
 		return err
 	}
+	if errors.Is(err, ports.ErrUnreachable) {
+		return errOutage
+	}
 	for _, refusal := range []error{accounts.ErrWrongPassword, accounts.ErrSetupCode, accounts.ErrNoRole, accounts.ErrUnverified, accounts.ErrRolesOmitted} {
 		if errors.Is(err, refusal) { // alone, since the store's error may be joined to it
 			fallback = refusal
@@ -88,6 +91,7 @@ func (s *Server) handleError(err error, c echo.Context) {
 	case http.StatusServiceUnavailable:
 		if errors.Is(err, ports.ErrUnreachable) {
 			message = errOutage.Error()
+			c.Response().Header().Set("Retry-After", "1")
 		}
 	case http.StatusRequestEntityTooLarge:
 		message = fmt.Sprintf("a request has at most %d MiB, or %d KiB without a sign-in", MaxBody>>20, maxAnonymousBody>>10)

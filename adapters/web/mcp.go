@@ -98,12 +98,12 @@ func (s *Server) checkAgentRequest(c echo.Context) (route endpoint.Route, err er
 	switch {
 	case v.caller.Agent != "":
 		return endpoint.Route{Caller: v.caller, Token: v.token, Server: c.Param("server"), Session: r.Header.Get(sessionHeader)}, nil
+	case err != nil && !errors.Is(err, accounts.ErrUnauthenticated): // It may be an agent, which has no rate limit here.
+		return route, err
 	case !v.withinRate():
-		return route, echo.NewHTTPError(http.StatusTooManyRequests, tooManyRequests)
+		return route, s.overRate(r.Context())
 	case v.caller.Name != "":
 		return route, errUserToken
-	case err != nil && !errors.Is(err, accounts.ErrUnauthenticated):
-		return route, err
 	}
 	return route, errNoToken
 }

@@ -2,6 +2,8 @@ package web
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -15,6 +17,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/toolgate/toolgate/core/server/address"
+	"github.com/toolgate/toolgate/ports"
 )
 
 // MaxBody is the size of the largest request, in bytes.
@@ -71,7 +74,7 @@ func (s *Server) checkRequest(next echo.HandlerFunc) echo.HandlerFunc {
 		}
 		if !v.withinRate() {
 			c.Response().Header().Set("Retry-After", "1")
-			return echo.NewHTTPError(http.StatusTooManyRequests, tooManyRequests)
+			return s.overRate(r.Context())
 		}
 		limit := int64(maxAnonymousBody)
 		if v.caller.Name != "" {
@@ -191,6 +194,14 @@ const (
 )
 
 const tooManyRequests = "too many requests: wait a second"
+
+// overRate refuses a request above the rate limit. During an outage it names that instead, since clients then retry.
+func (s *Server) overRate(ctx context.Context) error {
+	if err := s.options.Accounts.Ping(ctx); errors.Is(err, ports.ErrUnreachable) {
+		return err
+	}
+	return echo.NewHTTPError(http.StatusTooManyRequests, tooManyRequests)
+}
 
 // withinRate counts a request against its caller, so that anonymous requests cannot use up a user's limit.
 func (v *request) withinRate() bool {

@@ -17,6 +17,7 @@ import (
 	"github.com/toolgate/toolgate/core/server/address"
 	"github.com/toolgate/toolgate/core/server/oauth"
 	"github.com/toolgate/toolgate/core/store/secret"
+	"github.com/toolgate/toolgate/ports"
 )
 
 const (
@@ -44,7 +45,9 @@ func (s *Server) mountProviders() {
 func (s *Server) callback(c echo.Context) error {
 	r, v := c.Request(), requestOf(c)
 	connection, err := s.options.API.Callback(r.Context(), secret.New(Origin(c)+r.URL.RequestURI()))
-	if err != nil && !admin.Admins.Includes(v.caller) {
+	if errors.Is(err, ports.ErrUnreachable) {
+		return err
+	} else if err != nil && !admin.Admins.Includes(v.caller) {
 		s.options.Log.Warn().Err(err).Str("peer", v.peer).Msg("a sign-in to a remote server failed")
 		err = errCallback
 	}
@@ -66,7 +69,9 @@ func (s *Server) startSSO(c echo.Context) error {
 	}
 	seed := oauth.Random()
 	provider, err := s.options.SSO.Start(c.Request().Context(), origin+ssoCallbackPath, seed)
-	if err != nil {
+	if errors.Is(err, ports.ErrUnreachable) {
+		return err
+	} else if err != nil {
 		s.options.Log.Error().Err(err).Msg("single sign-on cannot start")
 		return echo.NewHTTPError(http.StatusBadGateway, "the single sign-on provider cannot be reached; the gateway's log says why")
 	}
@@ -87,7 +92,9 @@ func (s *Server) finishSSO(c echo.Context) error {
 	if err == nil {
 		session, err = s.options.Accounts.SignInSSO(ctx, s.options.Settings.SSO, claims, v.peer)
 	}
-	if err := startSession(c, session, v.publicError(err, errSSO)); err != nil {
+	if err := startSession(c, session, v.publicError(err, errSSO)); errors.Is(err, ports.ErrUnreachable) {
+		return err
+	} else if err != nil {
 		return echo.NewHTTPError(http.StatusForbidden, err.Error())
 	}
 	path, _ := base64.RawURLEncoding.DecodeString(next)

@@ -14,6 +14,7 @@ import (
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/ports"
 )
 
 const rpcPath = "/rpc"
@@ -53,7 +54,7 @@ func (s *Server) rpc() echo.HandlerFunc {
 		case batch:
 			return c.JSONBlob(http.StatusOK, rawjson.Array(answers...))
 		}
-		return c.JSONBlob(http.StatusOK, answers[0])
+		return c.JSONBlob(c.Response().Status, answers[0])
 	}
 }
 
@@ -89,6 +90,9 @@ func (s *Server) answer(c echo.Context, method admin.AnyMethod, m jsonrpc.Messag
 		result, err = method.CallJSON(ctx, s.options.API, caller, m.Raw.Get("params"))
 	}
 	if err != nil {
+		if errors.Is(err, ports.ErrUnreachable) {
+			c.Response().Status = http.StatusServiceUnavailable // A batch keeps 200, since its other calls may have run.
+		}
 		failure := s.rpcError(err)
 		s.logCall(c, zerolog.InfoLevel, method, failure.Code)
 		return jsonrpc.NewFailure(m.ID, failure)
