@@ -89,7 +89,7 @@ func (s *site) fill() {
 	defer cancel()
 	arguments := rawjson.Encode(map[string]any{markup: markup, "nested": []string{markup}})
 	call := approval.Call{Server: server.ID{Agent: "nova", Name: "shady"}, Tool: markup, Effect: policy.Delete, Rule: markup, Arguments: arguments}
-	_ = s.home.Inbox().Await(ctx, call, func(card approval.Card) { s.card = card.ID; cancel() }) // the card stays pending after the call has ended
+	_, _ = s.home.Inbox().Await(ctx, call, func(card approval.Card) { s.card = card.ID; cancel() }) // the card stays pending after the call has ended
 }
 
 func (s *site) signIn(name string, role accounts.Role) (v visitor) {

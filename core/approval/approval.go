@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/server"
 )
@@ -116,6 +117,13 @@ type Card struct {
 	// Grant is the id of the standing grant that this approval created, or that approved this
 	// card.
 	Grant string `json:"grant,omitzero"`
+	// Outcome is what became of the call that used the approval. If a rule refused the call
+	// after all, RefusedBy is that rule.
+	Outcome   Outcome `json:"outcome,omitzero"`
+	RefusedBy string  `json:"refused_by,omitzero"`
+	// Obstacle says why the call of an open card could not run now, even with an approval. It
+	// is not stored, but worked out when the card is shown.
+	Obstacle string `json:"obstacle,omitzero"`
 }
 
 // Decision is a person's answer. The zero value denies.
@@ -132,14 +140,14 @@ type Decision struct {
 // At returns the card as it stands at a time. No process needs to be running
 // for a card to expire.
 func (c Card) At(now time.Time) Card {
-	if c.isOpen() && !now.Before(c.Expires) {
+	if c.IsOpen() && !now.Before(c.Expires) {
 		c.State = Expired
 	}
 	return c
 }
 
-// isOpen reports whether the card could still let a call through.
-func (c Card) isOpen() bool { return c.State == Pending || c.State == Approved }
+// IsOpen reports whether the card could still let a call through.
+func (c Card) IsOpen() bool { return c.State == Pending || c.State == Approved }
 
 // decide applies a decision to a pending card. An approval stays usable for as long as the
 // card was given to be answered.
@@ -155,17 +163,21 @@ func (c *Card) decide(d Decision, now time.Time) error {
 }
 
 func (c Card) checkDecision(d Decision) error {
+	late := fmt.Errorf("your denial did not count, because %w", ErrSettled)
+	if d.Approve {
+		late = fmt.Errorf("your approval did not count, because %w", ErrSettled)
+	}
 	switch {
 	case c.State == Expired:
-		return fmt.Errorf("%w: %s has expired, so the agent must make the call again", ErrSettled, c.ID)
+		return fmt.Errorf("%w: %s has expired, so the agent must make the call again", late, c.ID)
 	case c.State == Denied:
-		return fmt.Errorf("%w: %s was already denied by %s, and the first decision is final", ErrSettled, c.ID, c.By)
+		return fmt.Errorf("%w: %s was already denied by %s, and the first decision is final", late, c.ID, c.By)
 	case c.State != Pending:
-		return fmt.Errorf("%w: %s was already approved by %s, and the first decision is final", ErrSettled, c.ID, c.By)
+		return fmt.Errorf("%w: %s was already approved by %s, and the first decision is final", late, c.ID, c.By)
 	case d.By == "":
 		return errors.New("a decision must name who made it")
 	case len(d.Reason) > maxReason:
-		return fmt.Errorf("the reason is longer than %d bytes: shorten it", maxReason)
+		return problem.InField("reason", fmt.Errorf("the reason is longer than %d bytes: shorten it", maxReason))
 	case d.For < 0 || d.For > MaxStanding:
 		return fmt.Errorf("a standing approval lasts more than 0s and at most %.0fh: for longer, change the rule in agent.toml", MaxStanding.Hours())
 	case d.For > 0 && !d.Approve:

@@ -53,7 +53,7 @@ func (l *Ledger) Card(id string, now time.Time) (Card, error) {
 
 // UnknownCard is the error for an id that no card has.
 func UnknownCard(id string) error {
-	return problem.New(problem.NotFound, "there is no approval request %q", id).With(problem.Do("list them", problem.ListApprovals, "").Set("all", ""))
+	return problem.New(problem.NotFound, "there is no approval request %q; one is dropped a day after it ends, or with its agent or server", id).With(problem.Do("list them", problem.ListApprovals, "").Set("all", ""))
 }
 
 // Cards returns the cards as they stand.
@@ -95,7 +95,7 @@ func (l *Ledger) Prune(now time.Time) []audit.Record {
 		}
 		// A denial that still answers repeats is kept, so that the agent cannot push it out
 		// with other calls.
-		if !entry.Card.isOpen() && (entry.Card.State != Denied || !entry.answersRepeats(now)) {
+		if !entry.Card.IsOpen() && (entry.Card.State != Denied || !entry.answersRepeats(now)) {
 			finished, bytes = finished+1, bytes+entry.Size
 			if entry.pastRetention(now) || finished > maxFinished || bytes > maxFinishedBytes {
 				continue
@@ -123,6 +123,6 @@ func (e *Entry) pastRetention(now time.Time) bool { return now.Sub(e.Card.Expire
 func (c Card) auditRecord(by string) audit.Record {
 	return audit.Record{
 		Event: audit.ToolApproval, Agent: c.Agent, Server: c.Server, Tool: c.Tool,
-		Effect: c.Effect.String(), Rule: c.Rule, Verdict: string(c.State), By: by, Detail: c.ID,
+		Effect: c.Effect.String(), Rule: c.Rule, Verdict: string(c.State), By: by, Detail: c.ID, Approval: c.ID,
 	}
 }

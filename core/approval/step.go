@@ -63,7 +63,17 @@ type Step struct {
 	Action  Action
 	Card    Card
 	Refusal error
+	// Consent is set if the call may run.
+	Consent *Consent
 }
+
+// Refusal is the error for a call whose card was denied or has expired.
+type Refusal struct {
+	Card Card
+	err  error
+}
+
+func (r *Refusal) Error() string { return r.err.Error() }
 
 // Writes reports whether the step changes the ledger.
 func (s Step) Writes() bool { return s.Action >= RefuseAndRecord }
@@ -79,13 +89,14 @@ func (l *Ledger) Next(q Question, limits Limits, now time.Time) Step {
 			return joined.step(now)
 		}
 	}
-	covered := slices.ContainsFunc(l.Grants, func(g Grant) bool { return g.covers(q.Card, now) })
+	grant := slices.IndexFunc(l.Grants, func(g Grant) bool { return g.covers(q.Card, now) })
+	covered := grant >= 0
 	// A standing approval overrides an earlier request that expired, but not one that was denied.
 	if last := l.latest(q.Fingerprint); last != nil && last.answersRepeats(now) && (!covered || last.Card.At(now).State != Expired) {
 		return last.step(now)
 	}
 	if covered {
-		return Step{Action: Pass}
+		return Step{Action: Pass, Consent: &Consent{ID: l.Grants[grant].ID, By: l.Grants[grant].By, Standing: true}}
 	}
 	pending := 0
 	for i := range l.Entries {
@@ -138,7 +149,7 @@ func (e *Entry) answersRepeats(now time.Time) bool {
 	case Expired:
 		return !e.Told && now.Sub(card.Expires) < unreportedTTL
 	default:
-		return card.isOpen()
+		return card.IsOpen()
 	}
 }
 
@@ -151,7 +162,7 @@ func (e *Entry) step(now time.Time) Step {
 	case card.State == Pending:
 		step.Action = Wait
 	case card.State == Approved:
-		step.Action = Spend
+		step.Action, step.Consent = Spend, &Consent{ID: card.ID, By: card.By}
 	case card.State == Denied && card.Reason != "":
 		step.Refusal = fmt.Errorf("a person denied this call (approval %s), so it did not run. Do not repeat it unless the user asks you to. Their reason: %s", card.ID, card.Reason)
 	case card.State == Denied:
@@ -160,6 +171,9 @@ func (e *Entry) step(now time.Time) Step {
 		step.Refusal = fmt.Errorf("the request for approval (%s) expired before anyone answered, so the call did not run. Tell the user; repeating the call asks again", card.ID)
 	default:
 		step.Refusal = fmt.Errorf("the approval (%s) expired before the call was repeated, so the call did not run. Repeating it asks again", card.ID)
+	}
+	if step.Refusal != nil {
+		step.Refusal = &Refusal{step.Card, step.Refusal}
 	}
 	return step
 }

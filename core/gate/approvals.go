@@ -15,6 +15,7 @@ import (
 	"github.com/toolgate/toolgate/core/gate/pin"
 	"github.com/toolgate/toolgate/core/mcp"
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
+	"github.com/toolgate/toolgate/core/mcp/upstream"
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/rawjson"
@@ -23,6 +24,9 @@ import (
 
 // progressInterval is how often a waiting call reports progress, for clients that time out on silence.
 const progressInterval = 5 * time.Second
+
+// outcomeTimeout is how long a busy store may hold up the answer to an approved call.
+const outcomeTimeout = 5 * time.Second
 
 // These errors end a call's wait while its card stays pending.
 var (
@@ -45,17 +49,19 @@ func (g *Gate) awaitApproval(s *snapshot, c *call, e evaluation) {
 		Arguments: c.Message.Body.Get("arguments"), Note: e.note,
 	}
 	var (
-		card approval.Card
-		err  error
+		consent = &approval.Consent{}
+		card    approval.Card
+		err     error
 	)
 	if g.config.Inbox != nil {
-		card, err = g.waitInInbox(c, toApprove)
+		consent, card, err = g.waitInInbox(c, toApprove)
 	} else {
 		err = g.askApprover(c, toApprove)
 	}
 	if err == nil {
-		c.approved, c.info = true, nil // Without info, the tool is looked up again.
-		g.admit(c)                     // The rules or the tool may have changed during the wait.
+		g.approve(c, *consent)
+		c.info = nil // Without info, the tool is looked up again.
+		g.admit(c)   // The rules or the tool may have changed during the wait.
 		return
 	}
 	if errors.Is(err, errAskInRound) {
@@ -65,7 +71,10 @@ func (g *Gate) awaitApproval(s *snapshot, c *call, e evaluation) {
 
 	record := s.record(audit.ToolRefused, c.principal, c.tool, e.Decision)
 	answer := jsonrpc.NewFailure(c.Message.ID, refusal(e.Rule+": "+g.describe(err)))
-	switch {
+	record.Approval = card.ID
+	switch refused, settled := errors.AsType[*approval.Refusal](err); {
+	case settled:
+		record.Detail, record.Approval, record.Approver = string(refused.Card.State), refused.Card.ID, refused.Card.By
 	case c.Context.Err() != nil:
 		record.Detail = "cancelled"
 	case errors.Is(err, errStillPending):
@@ -73,6 +82,65 @@ func (g *Gate) awaitApproval(s *snapshot, c *call, e evaluation) {
 	}
 	_ = g.config.Audit.Append(record) // The call does not run either way.
 	g.answer(c, answer)
+}
+
+// approvedCall is the consent that a call has, and what has become of the call so far.
+type approvedCall struct {
+	approval.Consent
+	outcome   approval.Outcome
+	refusedBy string
+}
+
+// approve lets a call pass the rules that ask. If the call has a card, its outcome is noted
+// there before the client gets the answer, since the process may end right after that.
+func (g *Gate) approve(c *call, consent approval.Consent) {
+	c.approved = &approvedCall{Consent: consent, outcome: approval.NotSent}
+	if consent.ID == "" || consent.Standing {
+		return
+	}
+	done := c.Done
+	c.Done = func(answer jsonrpc.Message) {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(g.lifetime), outcomeTimeout)
+		defer cancel()
+		// If this fails, the card says that no result is on record.
+		_ = g.config.Inbox.RecordOutcome(ctx, consent.ID, c.approved.outcome, c.approved.refusedBy)
+		done(answer)
+	}
+}
+
+// withApproval adds to the audit record of an approved call who approved it. If the record is
+// a refusal, its rule is also kept for the card.
+func (c *call) withApproval(record audit.Record) audit.Record {
+	if c.approved == nil {
+		return record
+	}
+	record.Approval, record.Approver = c.approved.ID, c.approved.By
+	if c.approved.Standing {
+		record.Detail = cmp.Or(record.Detail, "standing")
+	}
+	if record.Event == audit.ToolRefused {
+		c.approved.refusedBy = record.Rule
+	}
+	return record
+}
+
+// outcomeOf says how a call that was forwarded has ended.
+func outcomeOf(c *call, answer jsonrpc.Message, err error) approval.Outcome {
+	switch {
+	case upstream.IsUnsent(err):
+		return approval.NotSent
+	case err != nil && c.Context.Err() != nil:
+		return approval.Cancelled
+	case err != nil:
+		return approval.Unanswered
+	case answer.Failed || answer.Body.Get("isError").IsTrue():
+		return approval.Failed
+	case mcp.NeedsInput(answer):
+		return approval.NeedsInput
+	case startedTask(answer) != nil:
+		return approval.TaskStarted
+	}
+	return approval.Succeeded
 }
 
 // grounds returns a digest of the rules that ask and of the time when the server was last
@@ -100,15 +168,15 @@ func (g *Gate) askApprover(c *call, toApprove approval.Call) error {
 }
 
 // waitInInbox waits for a decision for at most [Config.Hold], and also asks the client's
-// user if it may. It returns the card that it last waited on.
-func (g *Gate) waitInInbox(c *call, toApprove approval.Call) (card approval.Card, err error) {
+// user if it may. It also returns the card that it last waited on.
+func (g *Gate) waitInInbox(c *call, toApprove approval.Call) (consent *approval.Consent, card approval.Card, err error) {
 	var reporter sync.WaitGroup
 	defer reporter.Wait() // No progress may follow the call's answer.
 	ctx, stop := context.WithCancelCause(c.Context)
 	defer stop(nil)
 
 	// The hold starts only once there is a card, so that even the shortest hold leaves one.
-	err = g.config.Inbox.Await(ctx, toApprove, func(waitingOn approval.Card) {
+	consent, err = g.config.Inbox.Await(ctx, toApprove, func(waitingOn approval.Card) {
 		first := card.ID == ""
 		card = waitingOn
 		switch asks := g.config.AskClient && !c.asked && g.clientShowsForms(c.Message); {
@@ -125,7 +193,7 @@ func (g *Gate) waitInInbox(c *call, toApprove approval.Call) (card approval.Card
 			})
 		}
 	})
-	return card, err
+	return consent, card, err
 }
 
 // waitOutHold returns when the hold is over, ctx ends or the client leaves. Until then

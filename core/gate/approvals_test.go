@@ -6,12 +6,15 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/go-cmp/cmp"
+
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/approval"
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/store/audit"
 	"github.com/toolgate/toolgate/fixtures/fakes/transcript"
 )
 
@@ -61,7 +64,7 @@ func TestAnAskCallWaitsWhileOthersGoOn(t *testing.T) {
 		s.WantAudit(
 			"third_party_tool_call read read allow",
 			"third_party_tool_call shred delete ask",
-			"third_party_tool_refused shred delete ask",
+			"third_party_tool_refused shred delete ask denied",
 		)
 	})
 }
@@ -124,6 +127,81 @@ func TestAnExpiryOrAnUnavailableStoreRefuses(t *testing.T) {
 	})
 }
 
+// wantOutcome checks what the first card says of its call.
+func wantOutcome(s *transcript.Session, outcome approval.Outcome, words string) {
+	s.Helper()
+	cards, err := s.Inbox.List(s.Context(), "")
+	s.Check(err)
+	text := cards[0].DescribeCall()
+	if cards[0].Outcome != outcome || !strings.Contains(text, words) || strings.Contains(text, "went through") != (outcome == approval.Succeeded) {
+		s.Errorf("got %q, %q; want %q, %q", cards[0].Outcome, text, outcome, words)
+	}
+}
+
+func TestACardSaysWhatBecameOfItsCall(t *testing.T) {
+	const answered = "\n" + `C< {"id":1}`
+	for name, c := range map[string]struct {
+		end     string
+		outcome approval.Outcome
+		words   string
+	}{
+		"a result":        {`S> {"id":1,"result":{"content":[]}}` + answered, approval.Succeeded, "went through"},
+		"an error result": {`S> {"id":1,"result":{"isError":true}}` + answered, approval.Failed, "answered with an error"},
+		"an error":        {`S> {"id":1,"error":{"code":-32003,"message":"no"}}` + answered, approval.Failed, "answered with an error"},
+		"a task":          {`S> {"id":1,"result":{"task":{"taskId":"t"}}}` + answered, approval.TaskStarted, "as a task"},
+		"a crash":         {"crash" + answered, approval.Unanswered, "may or may not have run"},
+		"no answer yet":   {"wait 1m", "", "still running"},
+		"a cancellation": {
+			`C> {"method":"notifications/cancelled","params":{"requestId":1}}` + "\n" + `S< {"method":"notifications/cancelled"}`,
+			approval.Cancelled, "may have run in part",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			transcript.Run(t, askToDelete, func(s *transcript.Session) {
+				s.OpenLegacy(`{}`)
+				s.Play(`C> {"id":1,` + shred + `}}`)
+				decide(s, approval.Decision{Approve: true})
+				s.Play(`S< {"id":1}` + "\n" + c.end)
+				wantOutcome(s, c.outcome, c.words)
+			})
+		})
+	}
+}
+
+func TestACallsAuditRecordNamesItsRequestAndWhoDecided(t *testing.T) {
+	transcript.Run(t, askToDelete, func(s *transcript.Session) {
+		s.OpenLegacy(`{}`)
+		s.Play(`C> {"id":1,"method":"tools/call","params":{"name":"shred"}}`)
+		denied := pendingCard(s).ID
+		decide(s, approval.Decision{})
+		s.Play(`
+			C< {"id":1}
+			C> {"id":2,"method":"tools/call","params":{"name":"shred"}}
+			C< {"id":2}
+			C> {"id":3,` + shred + `}}`)
+		approved := pendingCard(s).ID
+		decide(s, approval.Decision{Approve: true, For: time.Hour})
+		s.Play(`
+			S< {"id":3}
+			C> {"id":4,` + shred + `}}
+			S< {"id":4}
+			S> {"id":4,"result":{}}
+			C< {"id":4}`)
+		var got []string
+		for _, r := range s.Audit.Records() {
+			if r.Event == audit.ToolCalled || r.Event == audit.ToolRefused {
+				got = append(got, r.Approval+" "+r.Approver+" "+r.Detail)
+			}
+		}
+		if diff := cmp.Diff([]string{denied + " ada denied", denied + " ada denied", approved + " ada ", approved + " ada standing"}, got); diff != "" {
+			s.Error(diff)
+		}
+		if card, err := s.Inbox.Card(s.Context(), approved); err != nil || card.Outcome != "" {
+			s.Errorf("the card took the outcome of a later call under its standing approval: %+v, %v", card, err)
+		}
+	})
+}
+
 func TestRulesAreCheckedAgainAfterTheWait(t *testing.T) {
 	transcript.Run(t, askToDelete, func(s *transcript.Session) {
 		s.OpenLegacy(`{}`)
@@ -131,6 +209,7 @@ func TestRulesAreCheckedAgainAfterTheWait(t *testing.T) {
 		s.EditAgent(func(a *agent.Agent) { a.Policy.Rules = transcript.ByTool("shred", policy.Block) })
 		decide(s, approval.Decision{Approve: true})
 		s.Play(`C< {"id":1,"error":{"data":{"reason":"block tool depot.shred"}}}`)
+		wantOutcome(s, approval.NotSent, "refused: block tool depot.shred")
 	})
 }
 
@@ -173,14 +252,18 @@ func TestAMultiRoundCallIsApprovedOnce(t *testing.T) {
 			C> {"id":2,` + shred + `,"requestState":"s1",` + transcript.Asking + `}}
 			S< {"id":2}
 			S> {"id":2,"result":{"resultType":"input_required","requestState":"s2"}}
-			C< {"id":2}
-
+			C< {"id":2}`)
+		wantOutcome(s, approval.NeedsInput, "has not finished")
+		s.Play(`
 			# Not with other arguments, a state of the client's making, or a spent one.
 			C> {"id":3,"method":"tools/call","params":{"name":"shred","arguments":{"path":"/"},"requestState":"s2",` + transcript.Asking + `}}
 			C> {"id":4,` + shred + `,"requestState":"made up",` + transcript.Asking + `}}
 			C> {"id":5,` + shred + `,"requestState":"s1",` + transcript.Asking + `}}
 			C> {"id":6,` + shred + `,"requestState":"s2",` + transcript.Asking + `}}
-			S< {"id":6}`)
+			S< {"id":6}
+			S> {"id":6,"result":{"resultType":"complete"}}
+			C< {"id":6}`)
+		wantOutcome(s, approval.Succeeded, "went through")
 	})
 }
 

@@ -16,7 +16,7 @@ type call struct {
 	principal policy.Principal
 	tool      string
 	info      *toolInfo       // is nil until the server's listing has been consulted
-	approved  bool            // a person has agreed to the call
+	approved  *approvedCall   // is nil unless a person has agreed to the call
 	asked     bool            // the client's user has just been asked about the call
 	resent    bool            // the call passed once, but its session ended before it was sent
 	audited   policy.Decision // is the decision under which the call was last audited
@@ -39,7 +39,10 @@ type refusedCall struct {
 func (b *batch) pass(c *call) { b.passed = append(b.passed, c) }
 
 func (b *batch) refuse(c *call, err error, records ...audit.Record) {
-	b.records, b.refused = append(b.records, records...), append(b.refused, refusedCall{c, err})
+	for _, record := range records {
+		b.records = append(b.records, c.withApproval(record))
+	}
+	b.refused = append(b.refused, refusedCall{c, err})
 }
 
 // admit judges calls, audits the decisions, and only then answers or forwards each call.
@@ -86,6 +89,9 @@ func (g *Gate) forward(s *snapshot, c *call) {
 		stream = redactingClient{g, c.Stream}
 	}
 	g.link.Call(c.Context, c.forward, stream, func(answer jsonrpc.Message, err error) {
+		if c.approved != nil {
+			c.approved.outcome = outcomeOf(c, answer, err)
+		}
 		switch {
 		case upstream.IsUnsent(err) && !c.resent:
 			c.resent, c.info = true, nil
@@ -96,8 +102,8 @@ func (g *Gate) forward(s *snapshot, c *call) {
 		case answer.Failed || s.Agent == nil:
 		case c.Message.Method == mcp.ListTools:
 			answer = g.filterTools(c, answer, generation)
-		case c.approved && mcp.NeedsInput(answer):
-			g.rounds.expect(c, answer.Body.Get("requestState"), round{approved: true}, g.config.Now())
+		case c.approved != nil && mcp.NeedsInput(answer):
+			g.rounds.expect(c, answer.Body.Get("requestState"), round{consent: &c.approved.Consent}, g.config.Now())
 		case tracksTasks:
 			answer = g.trackTasks(s, c, answer)
 		}
@@ -113,7 +119,7 @@ func (g *Gate) reject(c *call, cause error) {
 		return
 	}
 	if s := g.latest.Load(); s != nil && s.Agent != nil && c.Message.Method == mcp.CallTool {
-		_ = g.config.Audit.Append(s.requestRefusal(c, unavailableRule)) // It is refused either way.
+		_ = g.config.Audit.Append(c.withApproval(s.requestRefusal(c, unavailableRule))) // It is refused either way.
 	}
 	g.fail(c, refusal(g.describe(cause)))
 }

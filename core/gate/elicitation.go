@@ -98,12 +98,14 @@ func (g *Gate) askInRound(c *call, card approval.Card) jsonrpc.Message {
 func (g *Gate) resumeRound(c *call) {
 	params := c.Message.Body
 	state, responses := params.Get("requestState"), params.Get("inputResponses")
-	if c.approved || state == nil && responses == nil {
+	if c.approved != nil || state == nil && responses == nil {
 		return
 	}
 	earlier, expected := g.rounds.take(c, g.config.Now())
 	if text, _ := state.Text(); !strings.HasPrefix(text, statePrefix) {
-		c.approved = expected && earlier.approved
+		if expected && earlier.consent != nil {
+			g.approve(c, *earlier.consent)
+		}
 		return
 	}
 	// The server never sees the gate's own round. If that has been forgotten, the user is asked again.
@@ -153,8 +155,8 @@ type roundKey struct{ call, state string }
 
 type round struct {
 	expires time.Time
-	// approved is set if the server asked for input during a call that a person approved.
-	approved bool
+	// consent is set if the server asked for input during a call that a person approved.
+	consent *approval.Consent
 	// card is set if the gate asked. Then state and responses are those that the call
 	// carried before, which the server is to get.
 	card             string

@@ -73,11 +73,11 @@ func (g *Gate) judgeTool(s *snapshot, c *call, b *batch) {
 	switch {
 	case e.Verdict == policy.Block:
 		b.refuse(c, e.refusal, s.record(audit.ToolRefused, c.principal, c.tool, e.Decision))
-	case e.Verdict == policy.Ask && !c.approved:
+	case e.Verdict == policy.Ask && c.approved == nil:
 		g.seekApproval(s, c, e)
 	default:
 		if e.Decision != c.audited { // A call that is resent is audited only once.
-			b.records, c.audited = append(b.records, s.record(audit.ToolCalled, c.principal, c.tool, e.Decision)), e.Decision
+			b.records, c.audited = append(b.records, c.withApproval(s.record(audit.ToolCalled, c.principal, c.tool, e.Decision))), e.Decision
 		}
 		b.pass(c)
 	}

@@ -34,9 +34,11 @@ type Placeholders interface {
 
 // Inbox holds the calls that wait for a person's approval. Package inbox implements it.
 type Inbox interface {
-	// Await returns nil once the call may run. It calls waiting with each card that the
+	// Await returns the consent once the call may run. It calls waiting with each card that the
 	// call waits on. When ctx ends it returns the cause, and the card stays pending.
-	Await(ctx context.Context, call approval.Call, waiting func(approval.Card)) error
+	Await(ctx context.Context, call approval.Call, waiting func(approval.Card)) (*approval.Consent, error)
+	// RecordOutcome notes on a card what became of the call that used its approval.
+	RecordOutcome(ctx context.Context, card string, outcome approval.Outcome, refusedBy string) error
 	// AwaitDecision returns once a card is no longer pending.
 	AwaitDecision(ctx context.Context, card string) error
 	// Decide answers a card, for the user of a client that showed it.

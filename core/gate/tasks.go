@@ -39,15 +39,19 @@ func (g *Gate) restrictToOwnTasks(s *snapshot, c *call) error {
 	return nil
 }
 
+// startedTask returns the id of the task that an answer announces, or nil.
+func startedTask(answer jsonrpc.Message) rawjson.Value {
+	if answer.Body.Get("resultType").Is("task") {
+		return answer.Body.Get("taskId")
+	}
+	return answer.Body.Get("task").Get("taskId")
+}
+
 // trackTasks records the owner of a task that an answer announces, and takes other owners'
 // tasks out of a list.
 func (g *Gate) trackTasks(s *snapshot, c *call, answer jsonrpc.Message) jsonrpc.Message {
-	id := answer.Body.Get("task").Get("taskId")
-	if answer.Body.Get("resultType").Is("task") {
-		id = answer.Body.Get("taskId")
-	}
 	var err error
-	if text, started := id.Text(); started {
+	if text, started := startedTask(answer).Text(); started {
 		err = g.config.Tasks.Remember(g.lifetime, TaskOwner{s.Server.ID, c.principal.Lane}, text)
 	} else if c.Message.Method == mcp.ListTasks {
 		var own []rawjson.Value

@@ -17,29 +17,29 @@ import (
 // idLength keeps a card's id short enough to type. The id is not a secret.
 const idLength = 8
 
-// Await returns nil once the call may run: it has spent an approval, or a
+// Await returns the consent once the call may run: it has spent an approval, or a
 // standing grant covers it. It opens a card, or joins the one that the same call
 // already has, and calls waiting once for each card that it waits on. That is a
 // second card when another caller spent the first one's approval.
 //
 // When ctx ends it returns context.Cause(ctx) and leaves the card as it is. Any
 // other error is a refusal, worded for the model.
-func (in *Inbox) Await(ctx context.Context, call approval.Call, waiting func(approval.Card)) error {
+func (in *Inbox) Await(ctx context.Context, call approval.Call, waiting func(approval.Card)) (*approval.Consent, error) {
 	if err := call.Check(); err != nil {
-		return err
+		return nil, err
 	}
 	question := approval.NewQuestion(call)
 	for {
 		step, err := in.step(ctx, question)
 		switch {
 		case err != nil && ctx.Err() != nil:
-			return context.Cause(ctx)
+			return nil, context.Cause(ctx)
 		case err != nil:
-			return fmt.Errorf("this call needs a person's approval, but approvals are unavailable: %w", err)
-		case step.Action == approval.Pass || step.Action == approval.Spend:
-			return nil
+			return nil, fmt.Errorf("this call needs a person's approval, but approvals are unavailable: %w", err)
+		case step.Consent != nil:
+			return step.Consent, nil
 		case step.Refusal != nil:
-			return step.Refusal
+			return nil, step.Refusal
 		case step.Action == approval.Open:
 			in.notifier.Announce(step.Card.Notice())
 		}
@@ -48,7 +48,7 @@ func (in *Inbox) Await(ctx context.Context, call approval.Call, waiting func(app
 			waiting(step.Card)
 		}
 		if err := sleepUntilNextPoll(ctx); err != nil {
-			return err
+			return nil, err
 		}
 	}
 }

@@ -30,7 +30,7 @@ func TestAnApprovalReachesTheWaiterAndIsAudited(t *testing.T) {
 		h.decide(card.ID, yes)
 		equal(t, []audit.Record{{
 			Time: time.Now(), Event: "third_party_tool_approval", Agent: "nova", Server: "files", Tool: "write_file",
-			Effect: "modify", Rule: "ask effect modify", Verdict: "approved", By: "ada", Detail: card.ID,
+			Effect: "modify", Rule: "ask effect modify", Verdict: "approved", By: "ada", Detail: card.ID, Approval: card.ID,
 		}}, h.log.Records())
 		w.passes()
 		h.wantStates(approval.Used)

@@ -120,3 +120,22 @@ func (in *Inbox) Decide(ctx context.Context, id string, decision approval.Decisi
 	}
 	return card, nil
 }
+
+// RecordOutcome notes on a card what became of the call that used its approval, and the rule
+// that refused the call, if one did.
+func (in *Inbox) RecordOutcome(ctx context.Context, id string, outcome approval.Outcome, refusedBy string) error {
+	return in.vault.Update(ctx, func(tx vault.Tx) error {
+		agent, err := ownerOf(tx, id)
+		if err != nil {
+			return err
+		}
+		return updateLedger(tx, agent, func(ledger *approval.Ledger) error {
+			entry := ledger.Find(id)
+			if entry == nil {
+				return approval.UnknownCard(id)
+			}
+			entry.Card.Outcome, entry.Card.RefusedBy = outcome, refusedBy
+			return nil
+		})
+	})
+}

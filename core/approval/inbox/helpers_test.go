@@ -97,7 +97,10 @@ func (h *home) start(c approval.Call) *waiter { return h.startIn(h.process(), c)
 func (h *home) startIn(in *inbox.Inbox, c approval.Call) *waiter {
 	ctx, cancel := context.WithCancelCause(h.t.Context())
 	w := &waiter{t: h.t, cancel: cancel, cards: make(chan approval.Card, 10), done: make(chan error, 1)}
-	go func() { w.done <- in.Await(ctx, c, func(card approval.Card) { w.cards <- card }) }()
+	go func() {
+		_, err := in.Await(ctx, c, func(card approval.Card) { w.cards <- card })
+		w.done <- err
+	}()
 	synctest.Wait()
 	return w
 }
