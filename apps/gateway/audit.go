@@ -3,9 +3,7 @@ package gateway
 import (
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
-	"time"
 
 	"github.com/urfave/cli/v2"
 
@@ -23,10 +21,12 @@ func auditCommand() *cli.Command {
 		Usage: "show the audit log, of every agent or of the one named",
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "server", Usage: "only this server's records"},
-			&cli.StringFlag{Name: "tool", Usage: "only this tool's records"},
+			&cli.StringFlag{Name: "tool", Usage: "only the records of this `TOOL` or SERVER.TOOL"},
 			&cli.StringFlag{Name: "event", Usage: "only this event, such as third_party_tool_refused"},
-			&cli.StringFlag{Name: "verdict", Usage: "only this verdict, such as allow, ask or block"},
-			&cli.StringFlag{Name: "since", Usage: "only from `WHEN`: a span such as 90m, a date, or an RFC 3339 time"},
+			&cli.StringFlag{Name: "verdict", Usage: "only this verdict, such as allow, ask, block, approved or denied"},
+			&cli.StringFlag{Name: "person", Usage: "only what the person with this `NAME` did, approved or denied"},
+			&cli.StringFlag{Name: "since", Usage: "only from `WHEN`: a span such as 90m, a date, or a time"},
+			&cli.StringFlag{Name: "until", Usage: "only up to `WHEN`; a date counts whole"},
 			&cli.IntFlag{Name: "last", Aliases: []string{"n"}, Usage: "only the last `N`", DefaultText: "all"},
 			&cli.BoolFlag{Name: "follow", Aliases: []string{"f"}, Usage: "keep printing new records; with --json, one object a line"},
 			console.JSONFlag(),
@@ -40,15 +40,11 @@ func auditCommand() *cli.Command {
 }
 
 func showAudit(c *cli.Context, h *home.Home) error {
-	since, err := parseSince(c.String("since"))
-	if err != nil {
-		return err
+	conditions := admin.AuditConditions{
+		Agent: console.NamedAgent(c), Server: c.String("server"), Tool: c.String("tool"), Event: audit.Event(c.String("event")),
+		Verdict: c.String("verdict"), Person: c.String("person"), Since: c.String("since"), Until: c.String("until"),
 	}
-	filter := audit.Filter{
-		Agent: console.NamedAgent(c), Server: c.String("server"), Tool: c.String("tool"),
-		Event: audit.Event(c.String("event")), Verdict: c.String("verdict"), Since: since,
-	}
-	records, err := administer(c, h, admin.AuditStream, admin.AuditQuery{Filter: filter, Last: c.Int("last"), Follow: c.Bool("follow")})
+	records, err := administer(c, h, admin.AuditStream, admin.AuditQuery{AuditConditions: conditions, Last: c.Int("last"), Follow: c.Bool("follow")})
 	if err != nil {
 		return err
 	}
@@ -74,27 +70,9 @@ func showAudit(c *cli.Context, h *home.Home) error {
 	if asArray {
 		console.Print(c, strings.TrimPrefix(before, ",")+"]")
 	} else if none && c.Err() == nil {
-		console.Tell(c, "No record matches. Filters are exact: a call's verdict is allow, ask or block.")
+		console.Tell(c, "No record matches. Filters are exact: a call's verdict is allow, ask or block, and a person's is approved or denied.")
 	}
 	return nil
-}
-
-func parseSince(text string) (time.Time, error) {
-	if text == "" {
-		return time.Time{}, nil
-	}
-	if days, err := strconv.Atoi(strings.TrimSuffix(text, "d")); err == nil && strings.HasSuffix(text, "d") {
-		return time.Now().AddDate(0, 0, -days), nil
-	}
-	if span, err := time.ParseDuration(text); err == nil {
-		return time.Now().Add(-span), nil
-	}
-	for _, layout := range []string{time.RFC3339, time.DateTime, time.DateOnly} {
-		if moment, err := time.ParseInLocation(layout, text, time.Local); err == nil {
-			return moment, nil
-		}
-	}
-	return time.Time{}, errors.New("--since takes a span such as 90m or 7d, a date such as 2026-12-31, or an RFC 3339 time")
 }
 
 func describeRecord(r audit.Record) string {
@@ -112,6 +90,8 @@ func describeRecord(r audit.Record) string {
 		{"auth", r.Auth},
 		{"by", r.By},
 		{"detail", r.Detail},
+		{"approval", r.Approval},
+		{"approver", r.Approver},
 	} {
 		if field[1] != "" {
 			words = append(words, field[0]+"="+plaintext.ShellQuote(field[1]))

@@ -3,9 +3,11 @@ package admin
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/toolgate/toolgate/core/admin/accounts"
@@ -34,14 +36,58 @@ const (
 	maxStep                    = 31 * 24 * time.Hour
 )
 
-// AuditFilter selects a page of records. An empty field selects all.
-type AuditFilter struct {
-	Agent   string      `json:"agent_id"`
-	Server  string      `json:"server"`
+// AuditConditions select records. An empty field selects all.
+type AuditConditions struct {
+	Agent  string `json:"agent_id"`
+	Server string `json:"server"`
+	// Tool is a tool's name, or SERVER.TOOL.
 	Tool    string      `json:"tool"`
 	Event   audit.Event `json:"event"`
 	Verdict string      `json:"verdict"`
-	Since   time.Time   `json:"since"`
+	// Person is who acted, or who decided on the call.
+	Person string `json:"person"`
+	// Since and Until are each a date, a time, or a span before now. Until includes the whole of its date.
+	Since string `json:"since"`
+	Until string `json:"until"`
+	// Zone is that of a date or a time that names none. Nil means the zone of this machine.
+	Zone *time.Location `json:"-"`
+}
+
+func (p AuditConditions) filter(now time.Time) (audit.Filter, error) {
+	now = now.In(cmp.Or(p.Zone, now.Location()))
+	since, _, sinceErr := parsePeriod("since", p.Since, now)
+	_, until, untilErr := parsePeriod("until", p.Until, now)
+	if !until.IsZero() && !since.Before(until) {
+		untilErr = problem.InField("until", errors.New("the period must end after it begins"))
+	}
+	return audit.Filter{
+		Agent: p.Agent, Server: p.Server, Tool: p.Tool, Event: p.Event, Verdict: p.Verdict, Person: p.Person, Since: since, Until: until,
+	}, cmp.Or(sinceErr, untilErr)
+}
+
+// parsePeriod returns the start and the end of a date. For a time, or a span before now, the
+// two are the same, and for an empty text they are zero.
+func parsePeriod(parameter, text string, now time.Time) (start, end time.Time, err error) {
+	if text = strings.TrimSpace(text); text == "" {
+		return start, end, nil
+	}
+	if span, err := parseSpan(parameter, text); err == nil {
+		return now.Add(-span), now.Add(-span), nil
+	}
+	if day, err := time.ParseInLocation(time.DateOnly, text, now.Location()); err == nil {
+		return day, day.AddDate(0, 0, 1), nil
+	}
+	for _, layout := range []string{time.RFC3339, time.DateTime, "2006-01-02 15:04"} {
+		if moment, err := time.ParseInLocation(layout, text, now.Location()); err == nil {
+			return moment, moment, nil
+		}
+	}
+	return start, end, problem.InField(parameter, fmt.Errorf("%q is not a date such as 2026-12-31, a time such as 2026-12-31 09:30, or a span such as 90m or 7d", text))
+}
+
+// AuditFilter selects a page of records.
+type AuditFilter struct {
+	AuditConditions
 	// Offset is how many of the newest to skip.
 	Offset int `json:"offset"`
 	Limit  int `json:"limit"`
@@ -55,11 +101,11 @@ type Records struct {
 }
 
 func (c call) listAudit(ctx context.Context, p AuditFilter) (page Records, err error) {
-	if err := cmp.Or(within("limit", p.Limit, MaxPage), within("offset", p.Offset, maxOffset)); err != nil {
+	filter, err := p.filter(c.Now())
+	if err := cmp.Or(err, within("limit", p.Limit, MaxPage), within("offset", p.Offset, maxOffset)); err != nil {
 		return page, err
 	}
 	limit, total := cmp.Or(p.Limit, defaultPage), 0
-	filter := audit.Filter{Agent: p.Agent, Server: p.Server, Tool: p.Tool, Event: p.Event, Verdict: p.Verdict, Since: p.Since}
 	for record, err := range c.Audit.Records(ctx, filter, p.Offset+limit+1) {
 		if err != nil {
 			return page, err
@@ -78,7 +124,7 @@ func (c call) listAudit(ctx context.Context, p AuditFilter) (page Records, err e
 
 // AuditQuery selects records to be read one at a time, since the log may be larger than memory.
 type AuditQuery struct {
-	audit.Filter
+	AuditConditions
 	// Last limits the records to the newest ones, unless it is 0.
 	Last int
 	// Follow goes on with each new record until the context ends.
@@ -86,10 +132,14 @@ type AuditQuery struct {
 }
 
 func (c call) streamAudit(ctx context.Context, p AuditQuery) (iter.Seq2[audit.Record, error], error) {
-	if p.Follow {
-		return c.Audit.Follow(ctx, p.Filter, p.Last), nil
+	filter, err := p.filter(c.Now())
+	if err != nil {
+		return nil, err
 	}
-	return c.Audit.Records(ctx, p.Filter, p.Last), nil
+	if p.Follow {
+		return c.Audit.Follow(ctx, filter, p.Last), nil
+	}
+	return c.Audit.Records(ctx, filter, p.Last), nil
 }
 
 // CountFilter asks for a number of buckets that end now, each as long as a Step

@@ -58,3 +58,30 @@ func TestPagesOfTheAuditLogGoBackWithoutGaps(t *testing.T) {
 	}
 	wantField(f, "limit", admin.AuditList, admin.AuditFilter{Limit: admin.MaxPage + 1})
 }
+
+func TestAPeriodIsDatesTimesOrSpansAndIncludesItsLastDay(t *testing.T) {
+	log := &auditTrail{}
+	for hours := -48; hours <= 0; hours++ {
+		log.add(1, noon.Add(time.Duration(hours)*time.Hour), audit.ToolCalled, fmt.Sprint(hours))
+	}
+	api := admin.New(admin.Dependencies{Audit: log, Now: func() time.Time { return noon }})
+	for conditions, want := range map[admin.AuditConditions]string{
+		{Since: "2026-12-31", Until: "2026-12-31"}:                                     "-36 to -13",
+		{Since: "2026-12-31", Until: "2026-12-31", Zone: time.FixedZone("", -8*60*60)}: "-28 to -5",
+		{Since: "1d", Until: "90m"}:                                                    "-24 to -2",
+		{Since: " 2027-01-01 09:30 "}:                                                  "-2 to 0",
+		{Until: "2026-12-30T15:00:00+01:00"}:                                           "-48 to -47",
+		{Since: "yesterday"}:                                                           "since",
+		{Until: "2026-02-30"}:                                                          "until",
+		{Since: "2027-01-01", Until: "2026-12-31"}:                                     "until",
+	} {
+		page, err := admin.AuditList.Call(t.Context(), api, root, admin.AuditFilter{AuditConditions: conditions})
+		got := problem.FieldOf(err)
+		if n := len(page.Records); n > 0 {
+			got = page.Records[n-1].Verdict + " to " + page.Records[0].Verdict
+		}
+		if got != want {
+			t.Errorf("%+v: got %s, want %s", conditions, got, want)
+		}
+	}
+}
