@@ -62,6 +62,7 @@ func configureGemini(inv *invocation) error {
 
 	inv.addArgs("--allowed-mcp-server-names", strings.Join(names, ","), "--extensions", "none")
 	inv.addModel()
+	inv.answer.errorPrefix = "[ERROR] "
 	inv.setenv("GEMINI_CLI_HOME", inv.Paths.State)
 	inv.setenv("GEMINI_CLI_TRUST_WORKSPACE", "true")
 	err = errors.Join(inv.checkNoDollar(), writeFile(inv.statePath(".gemini", "settings.json"), settings.Value()), inv.promptOnStdin())

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -38,6 +39,7 @@ type invocation struct {
 	linked    []string // the user's files that the sandbox lets it read
 	logins    []login
 	secrets   []secret.Text
+	answer    answerWatch
 }
 
 func (inv *invocation) addArgs(args ...string) { inv.args = append(inv.args, args...) }
@@ -152,7 +154,7 @@ func (inv *invocation) disabledEntry() rawjson.Value {
 func (inv *invocation) run(ctx context.Context, program string) (ports.Exit, error) {
 	cmd := &exec.Cmd{
 		Path: program, Args: append([]string{program}, inv.args...), Env: inv.env, Dir: inv.dir,
-		Stdout: inv.Stdout, Stderr: inv.Stderr, WaitDelay: termGrace,
+		Stdout: io.MultiWriter(inv.Stdout, writerFunc(inv.answer.onStdout)), Stderr: io.MultiWriter(inv.Stderr, writerFunc(inv.answer.onStderr)), WaitDelay: termGrace,
 	}
 	if inv.stdin != "" {
 		stdin, err := os.Open(inv.stdin)
@@ -174,6 +176,9 @@ func (inv *invocation) run(ctx context.Context, program string) (ports.Exit, err
 	case exit = <-exited:
 	case <-ctx.Done():
 	}
-	process.End(termGrace)
-	return exit, inv.saveRenewedLogins()
+	process.End(termGrace) // This also waits for the last of its output.
+	if exit.Code == 0 && ctx.Err() == nil {
+		err = inv.answer.err()
+	}
+	return exit, errors.Join(err, inv.saveRenewedLogins())
 }
