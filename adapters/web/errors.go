@@ -73,7 +73,7 @@ func Status(err error) int {
 func (s *Server) handleError(err error, c echo.Context) {
 	status, message := Status(err), err.Error()
 	if c.Request().URL.Path == rpcPath {
-		message = problem.Describe(err, s.options.Wording)
+		message = problem.Describe(err, s.wordForAPI)
 	}
 	if status == http.StatusUnprocessableEntity && Caller(c).Name == "" {
 		s.options.Log.Error().Err(err).Str("route", c.Path()).Msg("request failed")
@@ -104,7 +104,7 @@ func (s *Server) handleError(err error, c echo.Context) {
 	case Origin(c) == "", c.Path() == metricsPath: // a page's style would be refused too, and a scraper reads none
 		err = c.String(status, message+"\n")
 	default:
-		err = s.ErrorPage(c, status, message)
+		err = s.ErrorPage(c, status, message, problem.Remedies(err))
 	}
 	if err != nil {
 		s.options.Log.Warn().Err(err).Str("route", c.Path()).Msg("could not send a failure")

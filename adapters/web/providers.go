@@ -51,7 +51,7 @@ func (s *Server) callback(c echo.Context) error {
 		s.options.Log.Warn().Err(err).Str("peer", v.peer).Msg("a sign-in to a remote server failed")
 		err = errCallback
 	}
-	return s.CallbackPage(c, connection, err)
+	return s.CallbackPage(c, connection, s.forPage(err))
 }
 
 func plainCallbackPage(c echo.Context, connection admin.Connection, failure error) error {

@@ -83,7 +83,7 @@ func (s *Server) answer(c echo.Context, method admin.AnyMethod, m jsonrpc.Messag
 	case method == nil:
 		return jsonrpc.NewFailure(m.ID, &jsonrpc.Error{Code: jsonrpc.CodeUnknownMethod, Message: "there is no such method: docs/reference/api.md lists them"})
 	}
-	ctx := c.Request().Context()
+	ctx := problem.WithWording(c.Request().Context(), s.wordForAPI)
 	var result rawjson.Value
 	caller, err := requestOf(c).currentCaller(ctx)
 	if err == nil {
@@ -124,8 +124,8 @@ type errorData struct {
 }
 
 func (s *Server) rpcError(err error) *jsonrpc.Error {
-	failure := &jsonrpc.Error{Code: codeFailed, Message: problem.Describe(err, s.options.Wording)}
-	data := errorData{problem.FieldOf(err), problem.CodeOf(err), problem.Remedies(err)}
+	failure := &jsonrpc.Error{Code: codeFailed, Message: problem.Describe(err, s.wordForAPI)}
+	data := errorData{problem.FieldOf(err), problem.CodeOf(err), admin.ForAPI(problem.Remedies(err)...)}
 	if data.Code != "" {
 		failure.Data = rawjson.Encode(data)
 	}

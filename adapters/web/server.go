@@ -82,7 +82,7 @@ type Options struct {
 	API      *admin.API
 	// NewSealer seals the secrets that a form carries to its next step.
 	NewSealer ports.NewSealer
-	// Wording words remedies for the API and for agents. Pages show links instead.
+	// Wording words remedies as commands, for agents and the log. The API and the pages build on it.
 	Wording problem.Wording
 	// SSO is nil without single sign-on.
 	SSO ports.SingleSignOn
@@ -94,7 +94,10 @@ type Options struct {
 // Server is the gateway's [http.Handler].
 type Server struct {
 	// ErrorPage shows a failure to a person. The default is plain text.
-	ErrorPage func(c echo.Context, status int, message string) error
+	ErrorPage func(c echo.Context, status int, message string, remedies []problem.Remedy) error
+	// PageWording words a remedy in the errors and results of [Call]. It also gets the remedy as a
+	// command. The default gives the advice alone.
+	PageWording func(remedy problem.Remedy, command string) string
 	// CallbackPage tells a browser, which need not be signed in, how a sign-in to
 	// a remote server ended. The default is plain text.
 	CallbackPage func(c echo.Context, connection admin.Connection, failure error) error
@@ -120,7 +123,7 @@ type Route struct {
 
 // New returns a server without pages.
 func New(options Options) *Server {
-	s := &Server{options: options, echo: echo.New(), started: time.Now(), ErrorPage: echo.Context.String, CallbackPage: plainCallbackPage}
+	s := &Server{options: options, echo: echo.New(), started: time.Now(), ErrorPage: plainErrorPage, CallbackPage: plainCallbackPage}
 	s.draining, s.drain = context.WithCancel(context.Background())
 	s.echo.HTTPErrorHandler = s.handleError
 	s.echo.Use(s.observe, securityHeaders)

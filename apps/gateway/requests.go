@@ -38,6 +38,7 @@ func requestsCommand() *cli.Command {
 				Flags: []cli.Flag{
 					userFlag(), role(), yesFlag(),
 					&cli.BoolFlag{Name: "no-probe", Usage: "install it without starting it once"},
+					&cli.StringFlag{Name: "name", Usage: "install it as `NAME`, if the requested name has been taken since"},
 				},
 			},
 			{
@@ -151,7 +152,7 @@ func approveRequest(c *cli.Context, h *home.Home, r install.Request) error {
 	if err := goAhead(c, "Approve it?"); err != nil {
 		return err
 	}
-	decided, err := administerAs(c, h, accounts.Admin, admin.RequestDecide, admin.RequestDecision{ID: r.ID, Approve: new(true), NoProbe: c.Bool("no-probe")})
+	decided, err := administerAs(c, h, accounts.Admin, admin.RequestDecide, admin.RequestDecision{ID: r.ID, Approve: new(true), NoProbe: c.Bool("no-probe"), ServerName: c.String("name")})
 	switch {
 	case err != nil:
 		return err

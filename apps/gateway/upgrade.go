@@ -76,16 +76,20 @@ func upgradeServer(c *cli.Context, h *home.Home, wanted string) error {
 		return err
 	}
 	console.Print(c, plaintext.Line(fmt.Sprintf("From %s to %s:", tried.From, tried.To))+labelled("Delete", plan.Describe(tried.Deletes)...))
+	verb := "Upgrade"
+	if tried.Downgrade {
+		verb = "Downgrade"
+	}
 	console.Print(c, describeToolChanges(tried.Tools))
 	if c.Bool("dry-run") {
 		return nil
 	}
-	if err := goAhead(c, "Upgrade it?"); err != nil {
+	if err := goAhead(c, verb+" it?"); err != nil {
 		return err
 	}
 	p.DryRun, p.Digest, p.Trial = false, tried.Digest, tried.Trial
 	_, err = administer(c, h, admin.ServerUpgrade, p)
-	return conclude(c, err, plaintext.Line(fmt.Sprintf("Upgraded %s to %s.", name, tried.To)))
+	return conclude(c, err, plaintext.Line(fmt.Sprintf("%sd %s to %s.", verb, name, tried.To)))
 }
 
 // reviewUpgrade shows the new version. It asks only for the values that this version needs and the old one did not.

@@ -18,6 +18,7 @@ import (
 	"github.com/toolgate/toolgate/core/admin/doctor"
 	"github.com/toolgate/toolgate/core/gate"
 	"github.com/toolgate/toolgate/core/gate/gatestore"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/registry/install"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/config"
@@ -69,7 +70,7 @@ func (h *Home) diagnose(ctx context.Context, agent string) doctor.Report {
 		}
 	}
 	d := doctor.Doctor{
-		State: doctor.State{Vault: readOnly, Agents: s.agents, Subscriptions: subscriber.List, Work: dispatcher.List, Wording: commandline.WordRemedy},
+		State: doctor.State{Vault: readOnly, Agents: s.agents, Subscriptions: subscriber.List, Work: dispatcher.List, Wording: problem.WordingOf(ctx, commandline.WordRemedy)},
 		Paths: doctor.Paths{Home: s.dir, Config: s.configFile(), Key: s.keyFile, Rules: s.agents.Path, Store: s.storeFile(), Audit: s.auditFile()},
 		Disk:  localdisk.Disk{}, User: os.Geteuid(), Keys: keys, Store: store, Database: database, VerifyAudit: log.Verify,
 		Config:    func() (config.Config, error) { return tomlconfig.Load(s.dir) },

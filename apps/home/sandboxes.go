@@ -18,6 +18,7 @@ import (
 	"github.com/toolgate/toolgate/adapters/store/pgstore"
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/mcp/plaintext"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/server/sandbox"
 	"github.com/toolgate/toolgate/core/store/vault"
@@ -109,8 +110,8 @@ func (s sandboxes) start(cmd *exec.Cmd, o ossandbox.Options, home string) (*ossa
 }
 
 // startWithout starts a server's program that has failed to start in a sandbox, if that is allowed.
-func (s sandboxes) startWithout(cmd *exec.Cmd, record server.Record, failure error) (ports.Process, error) {
-	if err := sandbox.WithoutSandbox(failure, record.Command.Limits, s.remedy(record)); err != nil {
+func (s sandboxes) startWithout(ctx context.Context, cmd *exec.Cmd, record server.Record, failure error) (ports.Process, error) {
+	if err := sandbox.WithoutSandbox(failure, record.Command.Limits, s.remedy(ctx, record)); err != nil {
 		return nil, err
 	}
 	return stdio.Spawn(cmd)
@@ -151,7 +152,7 @@ func (s sandboxes) spawnInstall(ctx context.Context, record server.Record, writa
 		spec := host.RuntimeSpec(sandbox.Run{Home: home, State: writable, Readable: readable})
 		process, err := ossandbox.Start(cmd, ossandbox.Options{Host: host, Spec: spec, Spawn: stdio.Spawn})
 		if err != nil {
-			return s.startWithout(cmd, record, err)
+			return s.startWithout(ctx, cmd, record, err)
 		}
 		return process, nil
 	}
@@ -179,7 +180,7 @@ func (s sandboxes) startServer(ctx context.Context, cmd *exec.Cmd, record server
 	onRefusal := func(r sandbox.Refusal) { s.reportRefusal(log, record, r) }
 	confined, err := s.start(cmd, ossandbox.Options{Host: host, Spec: spec, Refused: onRefusal}, local.Home)
 	if err != nil {
-		process, err := s.startWithout(cmd, record, err)
+		process, err := s.startWithout(ctx, cmd, record, err)
 		return process, nil, err
 	} else if reach.Unconfined {
 		return confined, nil, nil
@@ -192,7 +193,8 @@ func (s sandboxes) startServer(ctx context.Context, cmd *exec.Cmd, record server
 	}
 	return confined, &sandbox.Explainer{
 		Host: host, Layout: confined.Layout, Reach: reach, Refusals: &confined.Refusals, NoNamespaces: confined.Weaker != nil,
-		Remedy: s.remedy(record), Wording: commandline.WordRemedy, Likely: func() []string { return s.homes().LikelyPaths(record) },
+		Remedy: s.remedy(ctx, record), Wording: problem.WordingOf(ctx, commandline.WordRemedy),
+		Likely: func() []string { return s.homes().LikelyPaths(record) },
 	}, nil
 }
 
@@ -208,10 +210,14 @@ func (s sandboxes) reportRefusal(log zerolog.Logger, record server.Record, r san
 	}
 }
 
-// remedy returns a function that says how the user gives a server more: with a
-// command if the server is stored as it runs, and otherwise with a flag.
-func (s sandboxes) remedy(record server.Record) func(more server.Limits) string {
+// remedy returns a function that says how the user gives a server more: in the wording that ctx
+// carries, or else with a command if the server is stored as it runs, and with a flag if it is not.
+func (s sandboxes) remedy(ctx context.Context, record server.Record) func(more server.Limits) string {
+	wording := problem.WordingOf(ctx, nil)
 	return func(more server.Limits) string {
+		if wording != nil {
+			return "The user can " + wording(problem.Remedy{Advice: "allow it", Options: more.Options()}) + "."
+		}
 		var stored server.Record
 		_ = s.vault.View(context.Background(), func(tx vault.Tx) (err error) { // a record that cannot be read is not this one
 			stored, err = vault.Server(tx, record.ID)

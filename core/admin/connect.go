@@ -252,6 +252,11 @@ func (c call) connected(ctx context.Context, result signin.Result) (done Connect
 		return done, nil
 	}
 	ctx = context.WithoutCancel(ctx)
+	if result.Moved {
+		if err := c.Pins.ForgetListing(ctx, record.ID); err != nil {
+			return done, fmt.Errorf("server %s is connected, but the tools of its earlier address are still shown: %w", record.Name, err)
+		}
+	}
 	if done.Entry, err = c.Servers.Entries.Prepare(ctx, record.ID, false); err == nil {
 		err = c.Servers.Entries.Write(ctx, done.Entry)
 	}

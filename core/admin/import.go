@@ -192,7 +192,8 @@ type Imported struct {
 	// Skipped is set for one that is there already, or switched off in its file.
 	Skipped bool `json:"skipped"`
 	// Problem says why it was left out or, if it is installed, what it still needs.
-	Problem string `json:"problem,omitzero"`
+	Problem  string           `json:"problem,omitzero"`
+	Remedies []problem.Remedy `json:"remedies,omitempty"`
 
 	// The rest is for a command to print. Err and Unconnected are the two kinds of problem.
 	Preview     install.ImportPreview `json:"-"`
@@ -222,7 +223,7 @@ func (c call) installImport(ctx context.Context, p Import) (done Imports, err er
 			Preview: item.Preview(), Report: report, Err: cmp.Or(notSaved(err), unreported), Unconnected: result.Unconnected,
 		}
 		if err := cmp.Or(imported.Err, imported.Unconnected); err != nil {
-			imported.Problem = err.Error()
+			imported.Problem, imported.Remedies = problem.Describe(err, c.Wording), problem.Remedies(err)
 		}
 		done.Servers = append(done.Servers, imported)
 	}

@@ -81,7 +81,8 @@ type InstallPreview struct {
 	// an administrator learns of it, since it can confirm a guess at a secret.
 	Existing string `json:"existing,omitzero"`
 	// Problem says why it cannot be installed as it is.
-	Problem string `json:"problem,omitzero"`
+	Problem  string           `json:"problem,omitzero"`
+	Remedies []problem.Remedy `json:"remedies,omitempty"`
 	// Err is that problem, for a command.
 	Err error `json:"-"`
 }
@@ -119,7 +120,7 @@ func (c call) planInstall(ctx context.Context, p Install) (spec install.Spec, sh
 		shown.Ways = append(shown.Ways, Way{candidate.Remote != nil, candidate.Origin, candidate.Display(nil)})
 	}
 	if shown.Err != nil {
-		shown.Problem = shown.Err.Error()
+		shown.Problem, shown.Remedies = problem.Describe(shown.Err, c.Wording), problem.Remedies(shown.Err)
 	} else if p.ServerName == "" && Admins.Includes(c.caller) {
 		shown.Existing, err = c.Servers.Planner.FindDuplicate(ctx, spec)
 	}

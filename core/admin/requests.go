@@ -141,6 +141,8 @@ type RequestDecision struct {
 	Approve *bool  `json:"approve"`
 	Reason  string `json:"reason"`
 	NoProbe bool   `json:"no_probe"`
+	// ServerName installs it under another name than the one requested.
+	ServerName string `json:"server_name"`
 }
 
 // DecidedRequest is a request after a decision.
@@ -156,7 +158,7 @@ func (c call) decideRequest(ctx context.Context, p RequestDecision) (r DecidedRe
 		err = problem.InField("approve", errors.New("say whether to approve: true or false"))
 	case *p.Approve:
 		var result install.Result
-		if r.Request, result, err = c.Servers.Requests.Approve(ctx, p.ID, c.requester(), p.NoProbe); err == nil {
+		if r.Request, result, err = c.Servers.Requests.Approve(ctx, p.ID, c.requester(), install.Approval{NoProbe: p.NoProbe, Name: p.ServerName}); err == nil {
 			r.Report, err = c.report(ctx, result)
 		}
 	default:

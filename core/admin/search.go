@@ -99,7 +99,7 @@ func (c call) search(ctx context.Context, p Search) (SearchResults, error) {
 		page.NextCursor = strconv.Itoa(end)
 	}
 	if found.Incomplete() {
-		page.Problem = found.Failure.Error()
+		page.Problem = problem.Describe(found.Failure, c.Wording)
 	}
 	if found.SyncDue {
 		select {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate/core/gate"
+	"github.com/toolgate/toolgate/core/gate/pin"
 	"github.com/toolgate/toolgate/core/gate/redact"
 	"github.com/toolgate/toolgate/core/mcp"
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
@@ -73,12 +74,24 @@ func (c call) toolEffects(ctx context.Context, p OfAgent) (tools Tools, err erro
 			return tools, err
 		}
 		explainer, err := gate.ExplainStored(ctx, config)
+		if err == nil && record.Owner != "" {
+			explainer.Listing, err = c.newerListing(ctx, explainer.Listing, record.OwnerID())
+		}
 		if err != nil {
 			return tools, err
 		}
 		tools.add(record, explainer)
 	}
 	return tools, err
+}
+
+// newerListing returns a borrower's listing with the owner's tools, if those were listed later. The pins stay the borrower's.
+func (c call) newerListing(ctx context.Context, own pin.Listing, owner server.ID) (pin.Listing, error) {
+	listing, err := c.Pins.Listing(ctx, owner)
+	if listing.Pins = own.Pins; err != nil || !listing.Time.After(own.Time) {
+		return own, err
+	}
+	return listing, nil
 }
 
 // refreshTools asks a server for its tools. If that fails, the stored listing comes with the error.
@@ -204,10 +217,10 @@ func (c call) callTool(ctx context.Context, p ToolRequest) (CallResult, error) {
 	if err != nil {
 		return CallResult{}, err
 	}
-	g := gate.New(config, progressClient{onProgress: p.OnProgress})
+	g := gate.New(config.WordedFor(ctx), progressClient{onProgress: p.OnProgress})
 	defer g.Close()
 	answer := g.Call(ctx, mcp.NewToolCall(p.Tool, p.Arguments))
-	return CallResult{answer.Body.Value()}, answer.Err()
+	return CallResult{answer.Body.Value()}, answer.Problem()
 }
 
 // progressClient is a client without capabilities that passes progress messages on.

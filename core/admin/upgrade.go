@@ -49,10 +49,12 @@ type Upgrade struct {
 
 // Upgraded says how the server and its tools change.
 type Upgraded struct {
-	From    string               `json:"from"`
-	To      string               `json:"to"`
-	Preview install.Preview      `json:"preview"`
-	Tools   []install.ToolChange `json:"changes"`
+	From string `json:"from"`
+	To   string `json:"to"`
+	// Downgrade is set if To, which was then asked for by name, is the older version.
+	Downgrade bool                 `json:"downgrade,omitzero"`
+	Preview   install.Preview      `json:"preview"`
+	Tools     []install.ToolChange `json:"changes"`
 	plan.Plan
 	Trial *install.Trial `json:"-"`
 }
@@ -88,7 +90,7 @@ func (c call) upgrade(ctx context.Context, p Upgrade) (Upgraded, error) {
 		}
 		p.Trial = &trial
 	}
-	done := Upgraded{From: u.From, To: u.To, Preview: u.Preview(), Tools: p.Trial.Changes, Plan: p.Trial.Plan(), Trial: p.Trial}
+	done := Upgraded{From: u.From, To: u.To, Downgrade: u.IsDowngrade(), Preview: u.Preview(), Tools: p.Trial.Changes, Plan: p.Trial.Plan(), Trial: p.Trial}
 	if err := done.Check(p.Digest); err != nil || p.DryRun {
 		return done, err
 	}

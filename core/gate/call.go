@@ -121,7 +121,7 @@ func (g *Gate) reject(c *call, cause error) {
 	if s := g.latest.Load(); s != nil && s.Agent != nil && c.Message.Method == mcp.CallTool {
 		_ = g.config.Audit.Append(c.withApproval(s.requestRefusal(c, unavailableRule))) // It is refused either way.
 	}
-	g.fail(c, refusal(g.describe(cause)))
+	g.fail(c, g.refusalFor(cause))
 }
 
 func (g *Gate) fail(c *call, err error) { g.answer(c, g.failure(c.Message.ID, err)) }
@@ -138,10 +138,24 @@ func (g *Gate) describe(err error) string { return problem.Describe(err, g.confi
 func refusal(reason string) *jsonrpc.Error {
 	return &jsonrpc.Error{
 		Code:    mcp.CodeRefused,
-		Message: "refused by Toolgate: " + reason,
+		Message: refusedPrefix + reason,
 		Data:    rawjson.Object{}.With("reason", rawjson.String(reason)).Value(),
 	}
 }
+
+const refusedPrefix = "refused by Toolgate: "
+
+// refusalFor returns a refusal that keeps its cause, and so the cause's remedies.
+func (g *Gate) refusalFor(cause error) error { return causedRefusal{refusal(g.describe(cause)), cause} }
+
+type causedRefusal struct {
+	refusal *jsonrpc.Error
+	cause   error
+}
+
+func (r causedRefusal) Error() string { return refusedPrefix + r.cause.Error() }
+
+func (r causedRefusal) Unwrap() []error { return []error{r.refusal, r.cause} }
 
 // record returns the audit record of a decision. The normal lane is not written down.
 func (s *snapshot) record(event audit.Event, who policy.Principal, tool string, decision policy.Decision) audit.Record {

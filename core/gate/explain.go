@@ -58,7 +58,7 @@ func ExplainStored(ctx context.Context, config Config) (e Explainer, err error) 
 	}
 	e = Explainer{
 		Agent: terms.Agent, Lane: policy.PrincipalOf(ctx, config.Lane).Lane,
-		Server: terms.Server.Name, Updated: terms.Server.Updated, wording: config.Wording,
+		Server: terms.Server.Name, Updated: terms.Server.Updated, wording: problem.WordingOf(ctx, config.Wording),
 	}
 	if config.Inbox != nil {
 		if e.Grants, err = config.Inbox.Grants(ctx, terms.Server.Agent); err != nil {

@@ -11,8 +11,10 @@ import (
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 	"github.com/toolgate/toolgate/core/mcp/upstream"
 	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/ports"
 )
 
 // This file has the listings that Toolgate itself asks a server for.
@@ -89,7 +91,7 @@ func (g *Gate) Visible(ctx context.Context, list *ServerList) ([]rawjson.Value, 
 func (g *Gate) snapshotFor(who policy.Principal) (*snapshot, error) {
 	switch s, err := g.snapshot(); {
 	case err != nil:
-		return nil, refusal(g.describe(err))
+		return nil, g.refusalFor(err)
 	case s.Agent != nil && !g.serves(s, who):
 		return nil, refusal(principalRule)
 	case s.Paused:
@@ -99,9 +101,21 @@ func (g *Gate) snapshotFor(who policy.Principal) (*snapshot, error) {
 	}
 }
 
+// WordedFor returns the config with the wording that ctx carries, if it carries one. A connection
+// that the gate opens gets that wording too, for what the sandbox adds to a server's answers.
+func (c Config) WordedFor(ctx context.Context) Config {
+	if wording, dial := problem.WordingOf(ctx, nil), c.Dial; wording != nil && dial != nil {
+		c.Wording = wording
+		c.Dial = func(ctx context.Context, s server.Record, receive func(jsonrpc.Message)) (ports.Connection, error) {
+			return dial(problem.WithWording(ctx, wording), s, receive)
+		}
+	}
+	return c
+}
+
 // RefreshTools starts a server, lists its tools, and stores the listing with its pins.
 func RefreshTools(ctx context.Context, config Config) error {
-	g := New(config, upstream.NoClient{})
+	g := New(config.WordedFor(ctx), upstream.NoClient{})
 	defer g.Close()
 	s, err := g.snapshot()
 	if err != nil {
@@ -134,7 +148,7 @@ type Probe struct {
 func ProbeTools(ctx context.Context, config Config, record server.Record) (probe Probe, err error) {
 	record.Status = server.Connected // A server that is not installed yet has no status of its own.
 	config.Terms = func(context.Context) (Terms, error) { return Terms{Server: &record}, nil }
-	g := New(config, upstream.NoClient{})
+	g := New(config.WordedFor(ctx), upstream.NoClient{})
 	defer g.Close()
 	s, err := g.snapshot()
 	if err != nil {

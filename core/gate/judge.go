@@ -130,7 +130,7 @@ func (g *Gate) evaluate(s *snapshot, c *call) evaluation {
 	rules := s.rules(c.principal)
 	switch e.Decision = rules.Decide(judged); {
 	case held != nil:
-		e.refusal = refusal(g.describe(held))
+		e.refusal = g.refusalFor(held)
 	case e.Verdict == policy.Block:
 		e.refusal = refusal(e.Rule)
 	case e.Verdict == policy.Ask:
@@ -181,7 +181,7 @@ func (g *Gate) refusePaused(s *snapshot, c *call, b *batch) {
 }
 
 func (g *Gate) pausedRefusal(s *snapshot) error {
-	return refusal(g.describe(agent.PausedError(s.Agent.Name)))
+	return g.refusalFor(agent.PausedError(s.Agent.Name))
 }
 
 // announceResume waits for the pause to end, and then has the client ask for its lists again.

@@ -86,5 +86,5 @@ func (g *Gate) redactError(err error, method string) error {
 	if withheld != nil {
 		return withheld
 	}
-	return clean.Err()
+	return clean.Problem()
 }

@@ -4,6 +4,7 @@
 package problem
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -91,8 +92,24 @@ func Remedies(err error) (remedies []Remedy) {
 	return remedies
 }
 
-// Wording is how one interface words a remedy. A nil Wording gives the advice alone.
+// Wording is how one interface words a remedy. It returns "" to leave out one that
+// the interface cannot offer. A nil Wording gives the advice alone.
 type Wording func(Remedy) string
+
+type wordingKey struct{}
+
+// WithWording returns the context of a request whose sender reads remedies in this wording.
+func WithWording(ctx context.Context, wording Wording) context.Context {
+	return context.WithValue(ctx, wordingKey{}, wording)
+}
+
+// WordingOf returns the wording that [WithWording] has put into ctx, or else the fallback.
+func WordingOf(ctx context.Context, fallback Wording) Wording {
+	if wording, _ := ctx.Value(wordingKey{}).(Wording); wording != nil {
+		return wording
+	}
+	return fallback
+}
 
 // Describe returns the text of err with each remedy in the given wording,
 // however deeply its problem is wrapped or joined.
@@ -102,6 +119,14 @@ func Describe(err error, wording Wording) string {
 
 // Message returns the text of err without its remedies, for a caller that shows or stores [Remedies] apart.
 func Message(err error) string { return rewrite(err, func([]Remedy) string { return "" }) }
+
+// CutRemedies takes the remedies of err out of a text that was made from [Describe] with this wording.
+func CutRemedies(text string, err error, wording Wording) string {
+	for _, p := range problems(err) {
+		text = strings.Replace(text, advise(p.Remedies, wording), "", 1)
+	}
+	return text
+}
 
 // rewrite finds each problem's text in the text of err, and gives it another ending.
 func rewrite(err error, ending func([]Remedy) string) string {
@@ -123,8 +148,10 @@ func advise(remedies []Remedy, wording Wording) string {
 		if wording != nil {
 			remedy.Advice = wording(remedy)
 		}
-		text.WriteString(separator + remedy.Advice)
-		separator = ", or "
+		if remedy.Advice != "" {
+			text.WriteString(separator + remedy.Advice)
+			separator = ", or "
+		}
 	}
 	return text.String()
 }

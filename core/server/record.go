@@ -153,7 +153,7 @@ func (r Record) CheckOwn() error {
 	}
 	return problem.New(problem.Conflict, "agent %s borrows server %s from %s", r.Agent, r.Name, r.Owner).With(
 		problem.Advise("change it for all who share it by naming its owner").Set("agent", r.Owner),
-		problem.Do("make room for one of its own", problem.UnshareServer, r.Owner, r.Name).Set("with", r.Agent))
+		problem.Do("stop sharing it to make room for one of its own", problem.UnshareServer, r.Owner, r.Name).Set("with", r.Agent))
 }
 
 // StillShared is the error of removing a server that others borrow.

@@ -2,6 +2,7 @@ package dashboard
 
 import (
 	"cmp"
+	"net/url"
 	"slices"
 
 	"github.com/labstack/echo/v4"
@@ -17,6 +18,7 @@ func mountConnect(s section) {
 	dialog, waiting := show("connect", loadConnect), show("connect-wait", readPending)
 	s.get("/servers/connect", dialog)
 	s.post("/servers/connect", connect, dialog)
+	s.post("/servers/connect/again", dialog, dialog)
 	s.post("/servers/connect/paste", completeByPaste, waiting)
 	s.post("/servers/connect/check", checkProgress, waiting)
 }
@@ -25,6 +27,15 @@ func mountConnect(s section) {
 type connectForm struct {
 	Agents agentChoice
 	Stored admin.Remote
+}
+
+// Auth returns the way to sign in that the form starts with, which is the one that the server had.
+// While its description still asks for values, those decide the way.
+func (f connectForm) Auth() string {
+	if f.Stored.Auth == "" || len(f.Stored.Inputs) > 0 {
+		return "auto"
+	}
+	return string(f.Stored.Auth)
 }
 
 func loadConnect(c echo.Context) (page connectForm, err error) {
@@ -39,19 +50,20 @@ func loadConnect(c echo.Context) (page connectForm, err error) {
 }
 
 func connect(c echo.Context) error {
-	url, urlErr := formSecret(c, "url")
+	serverURL, urlErr := formSecret(c, "url")
 	headers, headersErr := pairs(c, "headers", ":")
 	values, valuesErr := inputs(c, "env.")
 	bearer, bearerErr := formSecret(c, "bearer")
 	clientSecret, secretErr := formSecret(c, "client_secret")
-	if err := cmp.Or(urlErr, headersErr, valuesErr, bearerErr, secretErr); err != nil {
+	settings, settingsErr := readOAuthSettings(c)
+	if err := cmp.Or(urlErr, headersErr, valuesErr, bearerErr, secretErr, settingsErr); err != nil {
 		return err
 	}
 	if headers == nil && checked(c, "drop_headers") {
 		headers = map[string]secret.Text{}
 	}
 	p := admin.Connect{
-		Agent: c.FormValue("agent_id"), Name: formText(c, "name"), URL: url, Auth: server.Auth(c.FormValue("auth")), RedirectOrigin: web.Origin(c),
+		Agent: c.FormValue("agent_id"), Name: formText(c, "name"), URL: serverURL, Auth: server.Auth(c.FormValue("auth")), RedirectOrigin: web.Origin(c),
 		New:     c.QueryParam("server") == "",
 		Headers: headers, ServerStream: new(checked(c, "server_stream")), AllowPrivate: words(c, "allow_private"), Env: values, ResetOAuth: checked(c, "reset_oauth"),
 	}
@@ -60,8 +72,7 @@ func connect(c echo.Context) error {
 		p.Bearer = bearer
 	case server.AuthNone:
 	default:
-		p.ClientID, p.ClientSecret = formText(c, "client_id"), clientSecret
-		p.OAuth = oauth.Settings{Scopes: words(c, "scopes"), Device: checked(c, "device")}
+		p.ClientID, p.ClientSecret, p.OAuth = formText(c, "client_id"), clientSecret, settings
 	}
 	preview, err := web.Call(c, admin.RemoteConnectPreview, p)
 	if err != nil {
@@ -75,37 +86,62 @@ func connect(c echo.Context) error {
 	})
 }
 
+func readOAuthSettings(c echo.Context) (oauth.Settings, error) {
+	resource, resourceErr := formSecret(c, "resource")
+	audience, audienceErr := formSecret(c, "audience")
+	return oauth.Settings{
+		Scopes: words(c, "scopes"), Device: checked(c, "device"), Client: oauth.Client{Method: oauth.Method(c.FormValue("client_auth"))},
+		Preset: oauth.Preset(c.FormValue("preset")), Issuer: formText(c, "issuer"), Resource: resource, Audience: audience,
+		TokenEndpoint: formText(c, "token_endpoint"), Redirect: formText(c, "redirect"),
+		AssumeS256: checked(c, "assume_s256"), UseIDToken: checked(c, "use_id_token"), NoOfflineAccess: checked(c, "no_offline_access"),
+	}, cmp.Or(resourceErr, audienceErr)
+}
+
+// A pendingSignIn waits for a person. It keeps what was typed into the dialog, for another try.
+type pendingSignIn struct {
+	admin.Connection
+	// Typed holds the dialog's fields as a query, with each secret sealed. Stored is the server's name if it is being reconnected.
+	Typed, Stored string
+}
+
+// Carried returns the dialog's fields.
+func (p pendingSignIn) Carried() url.Values {
+	values, _ := url.ParseQuery(p.Typed) // A field that was damaged on the way is left out.
+	return values
+}
+
 func showConnection(c echo.Context, connection admin.Connection, err error) error {
 	switch {
 	case err != nil:
 		return err
 	case connection.Status == admin.Pending:
-		return render(c, "connect-wait", connection)
+		typed := repeatForm(c, web.CSRFField, "once", "digest").Carried.Encode()
+		return render(c, "connect-wait", pendingSignIn{connection, typed, c.QueryParam("server")})
 	}
 	return render(c, "connect-done", connection)
 }
 
 // readPending reads what the waiting dialog's forms carry along.
-func readPending(c echo.Context) (admin.Connection, error) {
-	return admin.Connection{
+func readPending(c echo.Context) (pendingSignIn, error) {
+	return pendingSignIn{admin.Connection{
 		Agent: c.FormValue("agent_id"), Name: c.FormValue("name"), Status: admin.Pending, Ticket: c.FormValue("ticket"), Paste: checked(c, "paste"),
 		AuthorizeURL: c.FormValue("authorize_url"), RedirectURI: c.FormValue("redirect_uri"), UserCode: c.FormValue("user_code"),
-	}, nil
+	}, c.FormValue("typed"), c.FormValue("stored")}, nil
 }
 
 func completeByPaste(c echo.Context) error {
-	url, err := formSecret(c, "url")
+	pasted, err := formSecret(c, "url")
 	if err != nil {
 		return err
 	}
-	connection, err := web.Call(c, admin.RemoteComplete, admin.CallbackAddress{URL: url})
+	connection, err := web.Call(c, admin.RemoteComplete, admin.CallbackAddress{URL: pasted})
 	return showConnection(c, connection, err)
 }
 
 func checkProgress(c echo.Context) error {
 	connection, err := web.Call(c, admin.RemoteProgress, admin.Progress{Ticket: c.FormValue("ticket"), Wait: checked(c, "user_code")})
 	if err == nil && connection.Status == admin.Pending {
-		connection, err = readPending(c)
+		return show("connect-wait", readPending)(c)
 	}
 	return showConnection(c, connection, err)
 }

@@ -75,7 +75,7 @@ func sentence(text string) string {
 	if first != "" && !strings.ContainsFunc(first, func(c rune) bool { return c < 'a' || c > 'z' }) {
 		text = strings.ToUpper(text[:1]) + text[1:]
 	}
-	if text != "" && unicode.IsLetter(rune(text[len(text)-1])) {
+	if text != "" && (strings.HasSuffix(text, "”") || unicode.IsLetter(rune(text[len(text)-1]))) {
 		text += "."
 	}
 	return text

@@ -58,15 +58,15 @@ func installParams(c echo.Context, agent string) admin.Install {
 	return admin.Install{Name: c.QueryParam("name"), Version: c.QueryParam("version"), Choice: number(c, "choice"), Agent: agent}
 }
 
-// loadInstall previews for the first agent that can take the server, so that an agent with broken settings
-// does not hide the form.
+// loadInstall previews for the chosen agent. If none is chosen, it takes the first that can have the
+// server, so that an agent with broken settings does not hide the form.
 func loadInstall(c echo.Context) (page installForm, err error) {
 	if page.Agents, err = loadAgentNames(c); err != nil {
 		return page, err
 	}
 	for _, agent := range append([]string{page.Agents.Chosen}, page.Agents.Names...) {
 		page.Agents.Chosen = agent
-		if page.InstallPreview, err = web.Call(c, admin.RegistryPreview, installParams(c, agent)); err == nil || problem.FieldOf(err) == "name" {
+		if page.InstallPreview, err = web.Call(c, admin.RegistryPreview, installParams(c, agent)); err == nil || checked(c, "agent_id") || problem.FieldOf(err) == "name" {
 			break
 		}
 	}
@@ -97,6 +97,7 @@ func installServer(c echo.Context) (err error) {
 func decideRequest(c echo.Context) error {
 	_, err := web.Call(c, admin.RequestDecide, admin.RequestDecision{
 		ID: c.FormValue("id"), Approve: new(checked(c, "approve")), Reason: formText(c, "reason"), NoProbe: checked(c, "no_probe"),
+		ServerName: formText(c, "server_name"),
 	})
 	return redirect(c, err, "/marketplace/requests", "done", "decided")
 }
@@ -194,7 +195,30 @@ func installImport(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	return renderCall(c, "import-done", admin.ImportInstall, order)
+	preview, err := web.Call(c, admin.ImportPreview, order)
+	if err != nil {
+		return err
+	}
+	for _, item := range preview.Items { // The method would install the others, and leave this one out.
+		if missing, ok := errors.AsType[*install.MissingValuesError](item.Err()); ok {
+			return problem.InField("env."+item.Preview().Pick+"."+missing.Inputs[0].Name, missing)
+		}
+	}
+	done, err := web.Call(c, admin.ImportInstall, order)
+	if err != nil {
+		return err
+	}
+	return render(c, "import-done", importResult{done, repeatForm(c, "once")})
+}
+
+type importResult struct {
+	admin.Imports
+	repeatedForm
+}
+
+// Incomplete reports whether a server that was chosen has been left out.
+func (r importResult) Incomplete() bool {
+	return slices.ContainsFunc(r.Servers, func(s admin.Imported) bool { return !s.Installed && !s.Skipped })
 }
 
 func requestImport(c echo.Context) error {

@@ -1,6 +1,8 @@
 package dashboard
 
 import (
+	"io/fs"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -28,6 +30,34 @@ func TestARemedyLinksOnlyToPagesThatTheCallerMayOpen(t *testing.T) {
 		}
 		if diff := cmp.Diff(want, paths); diff != "" {
 			t.Errorf("%v: %s", role, diff)
+		}
+	}
+}
+
+func TestEachControlThatARemedyNamesIsOnAPage(t *testing.T) {
+	names, _ := fs.Glob(files, "templates/*.html")
+	var all strings.Builder
+	for _, name := range names {
+		text, _ := files.ReadFile(name)
+		all.Write(text)
+	}
+	for _, labels := range []map[string]string{fieldOf, checkboxOf} {
+		for parameter, label := range labels {
+			if !strings.Contains(all.String(), `"`+label+`"`) {
+				t.Errorf("no control of %s has the label %q", parameter, label)
+			}
+		}
+	}
+}
+
+func TestAPageGivesACommandOnlyForWhatNoPageCanDo(t *testing.T) {
+	for want, remedy := range map[string]problem.Remedy{
+		"COMMAND (only a terminal can do that)":                problem.Do("restore", problem.Restore, ""),
+		"allow it by entering /a under “Folders to only read”": problem.Do("allow it", problem.ConfineServer, "", "docs").Set("add", "").Set("read_folder", "/a"),
+		"": problem.Advise("name its file").Set("token_file", ""),
+	} {
+		if got := wordRemedy(remedy, "COMMAND"); got != want {
+			t.Errorf("got %q, want %q", got, want)
 		}
 	}
 }

@@ -8,6 +8,8 @@ import (
 	"io"
 	"net/http"
 	"path"
+	"regexp"
+	"slices"
 	"strings"
 	"sync"
 
@@ -87,7 +89,38 @@ func renderAs[T any](c echo.Context, status int, name string, data T) error {
 	if err := t.ExecuteTemplate(&page, "layout", v); err != nil {
 		return err
 	}
-	return c.HTML(status, plaintext.Lines(page.String()))
+	text := page.String()
+	if v.failure != nil {
+		text = unfoldAlerts(text)
+	}
+	return c.HTML(status, plaintext.Lines(text))
+}
+
+var foldsAndAlerts = regexp.MustCompile(`<details[^>]*>|</details>|<p [^>]*role="alert"`)
+
+// unfoldAlerts opens each details element that holds an error. Only the templates' own tags
+// match, since all other text has its "<" escaped.
+func unfoldAlerts(page string) string {
+	var around, folded []int // Each is the end of a start tag, or -1 for one that is open.
+	for _, at := range foldsAndAlerts.FindAllStringIndex(page, -1) {
+		switch tag := page[at[0]:at[1]]; {
+		case tag == "</details>":
+			around = around[:len(around)-1]
+		case !strings.HasPrefix(tag, "<details"):
+			folded = append(folded, around...)
+		case strings.HasSuffix(tag, " open>"):
+			around = append(around, -1)
+		default:
+			around = append(around, at[1]-1)
+		}
+	}
+	slices.Sort(folded)
+	for _, at := range slices.Backward(slices.Compact(folded)) {
+		if at >= 0 {
+			page = page[:at] + " open" + page[at:]
+		}
+	}
+	return page
 }
 
 // assetVersion changes with any asset, so that browsers may keep them for good.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/toolgate/toolgate/adapters/web"
 	"github.com/toolgate/toolgate/core/admin"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/store/secret"
 )
 
@@ -51,13 +52,14 @@ func changePassword(c echo.Context) error {
 }
 
 type errorPage struct {
-	Status  int
-	Message string
+	Status   int
+	Message  string
+	Remedies []problem.Remedy
 }
 
-func showError(c echo.Context, status int, message string) error {
+func showError(c echo.Context, status int, message string, remedies []problem.Remedy) error {
 	c.Set(failureKey, nil)
-	return renderAs(c, status, "error", errorPage{status, message})
+	return renderAs(c, status, "error", errorPage{status, message, remedies})
 }
 
 func showCallback(c echo.Context, connection admin.Connection, failure error) error {

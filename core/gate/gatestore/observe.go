@@ -157,6 +157,24 @@ func (p *Pins) Listing(ctx context.Context, id server.ID) (pin.Listing, error) {
 	return out, err
 }
 
+// ForgetListing drops the stored listing of a server that has become another, and those of the
+// agents that borrow it. The pins stay, so a tool of the same name must still match its pin.
+func (p *Pins) ForgetListing(ctx context.Context, id server.ID) error {
+	return p.vault.Update(ctx, func(tx vault.Tx) error {
+		for _, agent := range append(vault.Servers.SharedWith(tx, id), id.Agent) {
+			key := server.ID{Agent: agent, Name: id.Name}.Key()
+			set, found, err := sets.Get(tx, key)
+			if set.Listing = ""; found && err == nil {
+				err = errors.Join(sets.Put(tx, key, set), listings.Delete(tx, key))
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
 // pendingListing is a listing whose pages are still arriving.
 type pendingListing struct {
 	firstPage pin.Digest // is the digest of the first page

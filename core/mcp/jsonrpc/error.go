@@ -34,6 +34,19 @@ func (m Message) Err() error {
 	return &Error{Code: m.Code(), Message: message, Data: m.Body.Get("data")}
 }
 
+// Problem is like [Message.Err], for a caller that words remedies itself. If [NewWordedFailure] made
+// the response from a problem, the error is a problem again, with the same code and remedies.
+// Its text still comes from the message, which may have been redacted.
+func (m Message) Problem() error {
+	failure, _ := errors.AsType[*Error](m.Err())
+	if failure == nil || m.worded == nil {
+		return m.Err()
+	}
+	cause := m.worded.cause
+	failure.Message = problem.CutRemedies(failure.Message, cause, m.worded.wording)
+	return &problem.Problem{Code: problem.CodeOf(cause), Err: failure, Remedies: problem.Remedies(cause)}
+}
+
 // Code returns the error code that a response carries, or 0.
 func (m Message) Code() int64 {
 	if !m.Failed {
@@ -61,7 +74,17 @@ func NewFailure(id ID, err error) Message {
 
 // NewWordedFailure is like [NewFailure], but words the remedies of the problems in err for the client.
 func NewWordedFailure(id ID, err error, wording problem.Wording) Message {
-	return NewFailure(id, err).With("message", rawjson.String(problem.Describe(err, wording)))
+	m := NewFailure(id, err).With("message", rawjson.String(problem.Describe(err, wording)))
+	if problem.CodeOf(err) != "" {
+		m.worded = &wordedProblem{err, wording}
+	}
+	return m
+}
+
+// wordedProblem is what the message of a failure was made from.
+type wordedProblem struct {
+	cause   error
+	wording problem.Wording
 }
 
 // Malformed is the error for text that is not an acceptable message. It holds what could still

@@ -38,6 +38,8 @@ type Message struct {
 	Failed bool
 
 	envelope rawjson.Object
+	// worded is set in a failure that this process has made from a problem.
+	worded *wordedProblem
 }
 
 var version = rawjson.Object{}.With("jsonrpc", rawjson.String("2.0"))

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/toolgate/toolgate/core/admin/plan"
 	"github.com/toolgate/toolgate/core/problem"
@@ -98,5 +99,8 @@ func (in *Installer) Add(ctx context.Context, id server.ID, command server.Comma
 		return Result{}, err
 	}
 	added.Record, added.Listed = record, o.Probe != nil
-	return added, in.entries.Write(ctx, added.Entry)
+	if earlier.Command != nil && !added.Listed && !slices.Equal(earlier.Command.Words(), command.Words()) {
+		err = in.lister.pins.ForgetListing(ctx, id)
+	}
+	return added, errors.Join(err, in.entries.Write(ctx, added.Entry))
 }

@@ -33,7 +33,7 @@ func Candidates(ctx context.Context, reg ports.Registry, name, version string) (
 		return nil, err
 	}
 	if obstacle := entry.Obstacle(); obstacle.Reason != "" {
-		return nil, fmt.Errorf("%s %s cannot be installed: %s", entry.Name, entry.Version, obstacle)
+		return nil, fmt.Errorf("%s %s cannot be installed: %s", entry.Name, entry.Version, obstacle.Detail)
 	}
 	return slices.DeleteFunc(entry.Candidates, func(c registry.Candidate) bool { return !c.Installable() }), nil
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/registry"
 	"github.com/toolgate/toolgate/core/registry/manifest"
 	"github.com/toolgate/toolgate/core/registry/scan"
@@ -144,8 +145,10 @@ type ImportPreview struct {
 	// Way is set if there are Alternatives.
 	Way string `json:"way,omitzero"`
 	// Installable can be true while values are still Missing.
-	Installable bool   `json:"installable"`
-	Reason      string `json:"reason"`
+	Installable bool `json:"installable"`
+	// Reason is the obstacle's name and sentence, and Remedies are the ways around it.
+	Reason   string           `json:"reason"`
+	Remedies []problem.Remedy `json:"remedies,omitempty"`
 	registry.Display
 	Dir          string          `json:"dir,omitzero"`
 	Origin       registry.Origin `json:"origin,omitzero"`
@@ -176,7 +179,7 @@ func (i ImportItem) Preview() ImportPreview {
 	}
 	p := ImportPreview{
 		Name: i.Spec.ID.Name, Pick: label(i.Server), Project: i.Project, Way: i.Way,
-		Installable: i.Installable(), Reason: i.Obstacle.String(), Origin: i.Origin,
+		Installable: i.Installable(), Reason: i.Obstacle.String(), Remedies: problem.Remedies(i.refusal), Origin: i.Origin,
 		Display: i.Spec.Candidate.Display(shown), Findings: i.Spec.Scan.Findings, Notes: i.Notes,
 	}
 	if i.Installable() {

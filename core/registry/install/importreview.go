@@ -32,6 +32,9 @@ type ImportItem struct {
 	Stored *server.Record
 	// Others are the ways to run the server that were not chosen.
 	Others []ImportItem
+
+	// refusal is the error behind an obstacle that the review found.
+	refusal error
 }
 
 // Skipped reports whether leaving the item out is what the user would expect.
@@ -41,8 +44,8 @@ func (i ImportItem) Skipped() bool {
 
 // Err says why the item cannot be installed as it is.
 func (i ImportItem) Err() error {
-	if i.Obstacle.Reason == Blocked {
-		return i.Spec.Scan.Err()
+	if i.refusal != nil {
+		return i.refusal
 	}
 	if !i.Installable() {
 		return errors.New(i.Obstacle.Detail)
@@ -52,6 +55,10 @@ func (i ImportItem) Err() error {
 	}
 	_, err := i.Spec.Candidate.Resolve(i.Spec.Values)
 	return err
+}
+
+func (i *ImportItem) refuse(reason registry.Reason, err error) {
+	i.Obstacle, i.refusal = registry.Obstacle{Reason: reason, Detail: err.Error()}, err
 }
 
 // UnsetInputs returns the inputs for which the environment has given no value.
@@ -138,9 +145,9 @@ func (r reviewer) item(ctx context.Context, choice ImportChoice) ImportItem {
 		err = checkAddress(record.Remote)
 	}
 	if err != nil {
-		item.Obstacle = registry.Obstacle{Reason: reasonRefused, Detail: err.Error()}
+		item.refuse(reasonRefused, err)
 	} else if item.Spec = spec; spec.Scan.Err() != nil {
-		item.Obstacle = registry.Obstacle{Reason: Blocked, Detail: spec.Scan.Err().Error()}
+		item.refuse(Blocked, spec.Scan.Err())
 	}
 	return item
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/toolgate/toolgate/core/agent"
+	"github.com/toolgate/toolgate/core/registry"
 	"github.com/toolgate/toolgate/core/registry/install"
 	"github.com/toolgate/toolgate/core/registry/scan"
 	"github.com/toolgate/toolgate/core/server"
@@ -117,5 +118,47 @@ func TestAnImportedPackageWithoutAVersionMovesAndItsLocksGo(t *testing.T) {
 	_, err = h.Remover.Remove(t.Context(), id, "ada")
 	if h.must(err); fmt.Sprint(packages.dropped) != "[1.0.0 2.0.0]" {
 		t.Errorf("dropped %v", packages.dropped)
+	}
+}
+
+func TestAnUpgradeIsNoDowngradeUnlessTheOlderVersionIsNamed(t *testing.T) {
+	for _, version := range []string{"latest", "1.0.0"} { // The catalogue has a version below 1.0.0.
+		h, packages := withPackages(t)
+		id := h.install(command("npx -y @playwright/mcp@" + version))
+		packages.latest.Store(0)
+		if u, err := h.Upgrader.Find(t.Context(), nil, id, ""); !errors.Is(err, install.ErrUpToDate) {
+			t.Errorf("%s moves to %q: %v", version, u.To, err)
+		}
+		if u, err := h.Upgrader.Find(t.Context(), nil, id, "0.0.1"); err != nil || !u.IsDowngrade() {
+			t.Errorf("%s to 0.0.1 is not called a downgrade: %v", version, err)
+		}
+	}
+	h := newHarness(t) // It locks no package, so the command runs whatever is newest.
+	if u, err := h.Upgrader.Find(t.Context(), nil, h.install(command("npx -y @playwright/mcp@latest")), ""); !errors.Is(err, install.ErrUpToDate) {
+		t.Errorf("the tag moves to %q: %v", u.To, err)
+	}
+}
+
+// oneEntry is a registry whose only server has this version, and runs that version of its package.
+type oneEntry struct {
+	ports.Registry
+	server, npm string
+}
+
+func (r oneEntry) Get(context.Context, string, string) (registry.Entry, error) {
+	c := command("npx -y a@" + r.npm)
+	c.Origin = registry.Origin{Server: "io.example/a", ServerVersion: r.server, Kind: registry.NPM, Identifier: "a", Version: r.npm}
+	return registry.Entry{Name: c.Origin.Server, Version: r.server, Candidates: []registry.Candidate{c}}, nil
+}
+
+func TestANewerEntryThatRunsAnOlderPackageIsNoUpgrade(t *testing.T) {
+	h := newHarness(t)
+	entry, _ := oneEntry{server: "1.0.0", npm: "3.0.0"}.Get(t.Context(), "", "")
+	id := h.install(entry.Candidates[0])
+	if u, err := h.Upgrader.Find(t.Context(), oneEntry{server: "2.0.0", npm: "2.9.0"}, id, ""); !errors.Is(err, install.ErrUpToDate) {
+		t.Errorf("it moves to %q: %v", u.To, err)
+	}
+	if u, err := h.Upgrader.Find(t.Context(), oneEntry{server: "2.0.0", npm: "3.0.0"}, id, ""); err != nil || u.To != "2.0.0" {
+		t.Errorf("with the same package it moves to %q: %v", u.To, err)
 	}
 }

@@ -72,7 +72,7 @@ func freeTheName(id server.ID) []problem.Remedy {
 }
 
 func errTaken(id server.ID) error {
-	return problem.New(problem.Conflict, "agent %s already has a server %s", id.Agent, id.Name).With(freeTheName(id)...)
+	return problem.InField("server_name", problem.New(problem.Conflict, "agent %s already has a server %s", id.Agent, id.Name).With(freeTheName(id)...))
 }
 
 // writer stores servers, each with the lock of its package.

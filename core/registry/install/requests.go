@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate/core/admin/accounts"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/store/audit"
 	"github.com/toolgate/toolgate/core/store/vault"
 )
@@ -258,9 +259,16 @@ func (rq *Requests) Find(ctx context.Context, viewer User, id string) (Request, 
 	return Request{}, cmp.Or(err, ErrNoRequest)
 }
 
+// Approval holds an administrator's choices for the install that they approve.
+type Approval struct {
+	NoProbe bool
+	// Name, if set, takes the place of the requested one, which another server may have got since.
+	Name string
+}
+
 // Approve passes a request on to the administrators or, for an administrator, installs exactly the spec
 // that was filed. If that fails, the request stays as it was.
-func (rq *Requests) Approve(ctx context.Context, id string, by User, noProbe bool) (r Request, result Result, err error) {
+func (rq *Requests) Approve(ctx context.Context, id string, by User, approval Approval) (r Request, result Result, err error) {
 	if r, err = rq.Find(ctx, by, id); err != nil {
 		return r, result, err
 	}
@@ -279,13 +287,16 @@ func (rq *Requests) Approve(ctx context.Context, id string, by User, noProbe boo
 		return err
 	})
 	commit := func(tx vault.Tx) (err error) {
-		r, err = rq.commit(tx, id, decision)
+		r, err = rq.commit(tx, id, spec.ID.Name, decision)
 		return err
 	}
 	switch {
 	case err != nil:
 	case next.State == Installed:
-		result, err = rq.installer.install(ctx, spec, Options{By: by.Name, NoProbe: noProbe}, commit)
+		if spec.ID.Name = cmp.Or(approval.Name, spec.ID.Name); spec.ID.Check() != nil {
+			return r, result, problem.InField("server_name", spec.ID.Check())
+		}
+		result, err = rq.installer.install(ctx, spec, Options{By: by.Name, NoProbe: approval.NoProbe}, commit)
 	default:
 		err = rq.vault.Update(ctx, commit)
 	}
@@ -298,7 +309,7 @@ func (rq *Requests) Deny(ctx context.Context, id string, by User, reason string)
 		return r, fmt.Errorf("a reason may be %d bytes long", maxReason)
 	}
 	err = rq.vault.Update(ctx, func(tx vault.Tx) (err error) {
-		r, err = rq.commit(tx, id, Decision{By: by, Reason: reason, Time: rq.now()})
+		r, err = rq.commit(tx, id, "", Decision{By: by, Reason: reason, Time: rq.now()})
 		return err
 	})
 	return r, err
@@ -313,12 +324,13 @@ func decided(tx vault.Tx, id string, decision Decision) (Request, error) {
 	return r, err
 }
 
-func (rq *Requests) commit(tx vault.Tx, id string, decision Decision) (Request, error) {
+// commit stores a decision, and the server's name unless that is empty.
+func (rq *Requests) commit(tx vault.Tx, id, name string, decision Decision) (Request, error) {
 	r, err := decided(tx, id, decision)
 	if err != nil {
 		return r, err
 	}
-	if !r.State.Open() {
+	if r.Name = cmp.Or(name, r.Name); !r.State.Open() {
 		r.dropValues()
 	}
 	if err := requests.Put(tx, id, r); err != nil {

@@ -34,7 +34,7 @@ func (h *harness) request(by install.User) string {
 }
 
 func (h *harness) approve(id string, by install.User) error {
-	_, _, err := h.Requests.Approve(h.t.Context(), id, by, false)
+	_, _, err := h.Requests.Approve(h.t.Context(), id, by, install.Approval{})
 	return err
 }
 

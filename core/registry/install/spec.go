@@ -95,7 +95,7 @@ func (e *MissingValuesError) Error() string {
 	for _, input := range e.Inputs {
 		names = append(names, input.Name)
 	}
-	return e.Server + " needs a value for " + strings.Join(names, ", ")
+	return "server " + e.Server + " needs a value for " + strings.Join(names, ", ")
 }
 
 // Err says why the spec cannot be installed, if it cannot. A remote server can do without its values until

@@ -116,6 +116,9 @@ func addAgain(id server.ID) problem.Remedy {
 	return problem.Do("replace its command", problem.AddServer, id.Agent, id.Name)
 }
 
+// IsDowngrade reports whether the new version is older than the installed one.
+func (u Upgrade) IsDowngrade() bool { return isOlder(u.To, u.From) }
+
 // packageVersion is the version to lock, or empty for the one that the new command asks for.
 func (u Upgrade) packageVersion() string {
 	if u.command != nil {

@@ -95,6 +95,9 @@ func (up *Upgrader) findTarget(ctx context.Context, reg ports.Registry, record s
 	m := target{from: versionOf(old.Candidate, cmp.Or(record.Command.Package.Version, old.Scan.Package.Version))}
 	if old.Candidate.Command != nil && (old.Candidate.Origin.Server != "" || !floats) {
 		next, err := successor(ctx, reg, old, version)
+		if err == nil && version == "" && isDowngrade(next, cmp.Or(record.Command.Package.Version, old.Scan.Package.Version)) {
+			err = ErrUpToDate
+		}
 		switch {
 		case err == nil:
 			m.candidate, m.to = &next, versionOf(next, next.Origin.Version)
@@ -110,6 +113,12 @@ func (up *Upgrader) findTarget(ctx context.Context, reg ports.Registry, record s
 		return m, problem.New(problem.Invalid, "it was added by hand, and has no installed package to move").With(addAgain(record.ID))
 	}
 	return up.findPackageTarget(ctx, record, old, version, latest)
+}
+
+// isDowngrade reports whether a candidate would run an older package than the version that runs now.
+// A command that follows the tag "latest" and is not locked runs the newest there is.
+func isDowngrade(next registry.Candidate, running string) bool {
+	return isOlder(next.Origin.Version, running) || running == "latest" && next.Origin.Server == ""
 }
 
 // findPackageTarget keeps a command whose tag or range allows the new version. Otherwise it puts that

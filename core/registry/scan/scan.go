@@ -83,7 +83,7 @@ func (r Report) Err() error {
 	var reasons []string
 	for _, f := range r.Findings {
 		if f.Severity != Warn {
-			reasons = append(reasons, fmt.Sprintf("%s (%s)", f.Reason, f.Rule))
+			reasons = append(reasons, f.Reason)
 		}
 	}
 	if reasons == nil {

@@ -32,7 +32,7 @@ func (r Revocation) Explain() string {
 	return map[Revocation]string{
 		LocalOnly:   "This was local only: the grant was not revoked, since others may share it. You can end it in your account with the provider, or ask for its revocation when you next disconnect.",
 		Requested:   "Revocation was requested. A provider's answer does not prove that the grant has ended; your account there shows it.",
-		Unsupported: "Revocation could not be requested, since no token was held whose provider offers it. End the credentials where they were issued.",
+		Unsupported: "Revocation could not be requested, since no token was held whose provider offers it. Any grant or key is still live: end it where it was issued.",
 	}[r]
 }
 

@@ -179,7 +179,6 @@ for (const current of document.querySelectorAll("nav > [aria-current=page]")) {
   const bar = current.parentElement;
   bar?.scrollTo({ left: current.getBoundingClientRect().left - bar.clientWidth / 3 });
 }
-document.querySelector("[aria-invalid]")?.closest("details")?.toggleAttribute("open", true);
 document.querySelector("input[name=zone][type=hidden]")?.setAttribute("value", Intl.DateTimeFormat().resolvedOptions().timeZone);
 
 const light = document.getElementById("live");
