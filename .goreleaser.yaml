@@ -42,6 +42,7 @@ nfpms:
     scripts:
       postinstall: apps/toolgate/debian/postinst
       preremove: apps/toolgate/debian/prerm
+      postremove: apps/toolgate/debian/postrm
     contents:
       - { src: apps/toolgate/debian/toolgate.service, dst: /usr/lib/systemd/system/toolgate.service, file_info: { mode: 0644 } }
       - { src: apps/toolgate/debian/apparmor, dst: /usr/share/toolgate/apparmor.d/toolgate, file_info: { mode: 0644 } }
