@@ -24,6 +24,14 @@ const (
 	CSRFHeader = "X-CSRF-Token"
 )
 
+// The fields of a form that [Call] reads.
+const (
+	// NonceField holds a random value that is new on each page, by which a form that is sent again is recognised.
+	NonceField = "once"
+	// DigestField holds the digest of the plan that the person has seen.
+	DigestField = "digest"
+)
+
 const requestKey = "toolgate.visit"
 
 // request is what is known about one request.
@@ -33,6 +41,8 @@ type request struct {
 	// A request has at most one of the two credentials.
 	token, session secret.Text
 	caller         accounts.Caller
+	// claimed is set once the request's form has been recorded as acted on.
+	claimed bool
 }
 
 func requestOf(c echo.Context) *request {
@@ -81,16 +91,45 @@ func Origin(c echo.Context) string { return requestOf(c).origin }
 
 // Call calls a method as the request's caller. It looks them up again, so that a
 // stream which calls it ends with their session or role.
+//
+// A method that changes something is refused if the request's form has been acted on
+// before, or if the form's digest is no longer that of the method's preview.
 func Call[P, R any](c echo.Context, method *admin.Method[P, R], params P) (result R, err error) {
 	v, ctx := requestOf(c), c.Request().Context()
 	caller, err := v.currentCaller(ctx)
 	if err == nil {
 		err = checkCSRF(c)
 	}
+	if err == nil && method.Changes() {
+		err = v.claimForm(c.Request(), caller)
+	}
 	if err != nil {
 		return result, err
 	}
-	return method.Call(ctx, v.server.options.API, caller, params)
+	return method.Apply(ctx, v.server.options.API, caller, params, c.Request().PostFormValue(DigestField))
+}
+
+// claimForm lets one request act on a form. The claim stays if the change fails, since a call that
+// timed out may have run.
+func (v *request) claimForm(r *http.Request, caller accounts.Caller) error {
+	if v.claimed || r.PostFormValue(NonceField) == "" {
+		return nil
+	}
+	err := v.server.options.Accounts.ClaimForm(r.Context(), caller, wholeForm(r))
+	v.claimed = err == nil
+	return err
+}
+
+// CheckResent returns an error if the request's form has been acted on before. It is for a page
+// that would otherwise offer to repeat the change.
+func CheckResent(c echo.Context) error {
+	return requestOf(c).server.options.Accounts.CheckForm(c.Request().Context(), Caller(c), wholeForm(c.Request()))
+}
+
+// wholeForm identifies a form by all that was sent, so that other values under the same nonce,
+// as after Back, count as another form.
+func wholeForm(r *http.Request) secret.Text {
+	return secret.New(r.URL.RequestURI() + " " + r.PostForm.Encode())
 }
 
 // CSRF returns the value that proves a request to come from one of this session's pages.

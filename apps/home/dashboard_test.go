@@ -295,9 +295,9 @@ func TestAdministrationFormsTakeEffect(t *testing.T) {
 		wantText(t, s.post(http.StatusOK, "/tokens", "holder", "user:grace", "label", "laptop", "expires", "720h"), true, "A token for grace")
 		s.post(done, "/tokens/revoke", "id", hiddenField(s.get("/tokens"), "id"))
 		wantText(t, s.get("/tokens"), false, "laptop")
-		s.post(done, "/users/remove", "name", "grace")
+		s.formOn(s.post(http.StatusOK, "/users/remove", "name", "grace"), "/users/remove", "").send(done)
 		wantText(t, s.get("/users"), false, "grace")
-		wantText(t, s.post(refused, "/users/remove", "name", "ada"), true, "last administrator")
+		wantText(t, s.formOn(s.post(http.StatusOK, "/users/remove", "name", "ada"), "/users/remove", "").send(refused), true, "last administrator")
 
 		const echo = "?agent_id=nova&server=shady&tool=echo"
 		s.post(done, "/tools/trust", "agent_id", "nova", "server", "shady", "trusted", "yes")

@@ -43,7 +43,7 @@ func TestAServersPageListsWhatDisconnectingAndRemovingDelete(t *testing.T) {
 		done := s.post(http.StatusOK, "/servers/nova/crm/disconnect", "digest", hiddenField(disconnect, "digest"), "revoke", "on")
 		wantText(t, done, true, "Revocation could not be requested")
 		stale := s.send(s.admin, http.MethodPost, "/servers/nova/crm/remove", "form", "remove", "digest", hiddenField(remove, "digest"))
-		wantText(t, stale.Body.String(), true, "changed since its preview")
+		wantText(t, stale.Body.String(), true, "after the page was opened")
 		s.post(http.StatusSeeOther, "/servers/nova/crm/remove", "digest", hiddenField(form("remove"), "digest"))
 	})
 }

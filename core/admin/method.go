@@ -6,11 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/toolgate/toolgate/core/admin/accounts"
+	"github.com/toolgate/toolgate/core/admin/plan"
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/store/audit"
@@ -70,6 +72,8 @@ type Method[P, R any] struct {
 	audience Audience
 	auditing auditing
 	run      func(call, context.Context, P) (R, error)
+	// preview is nil unless [previews] has declared one.
+	preview *Method[P, plan.Plan]
 }
 
 // auditing says how a method's calls get into the audit log.
@@ -106,25 +110,35 @@ func declare[P, R any](m Method[P, R]) *Method[P, R] {
 
 // reads declares a method that changes nothing.
 func reads[P, R any](name string, who Audience, run func(call, context.Context, P) (R, error)) *Method[P, R] {
-	return declare(Method[P, R]{name, who, notAudited, run})
+	return declare(Method[P, R]{name: name, audience: who, auditing: notAudited, run: run})
 }
 
 // changes declares a method that runs only once the audit log has recorded the call.
 func changes[P, R any](name string, who Audience, run func(call, context.Context, P) (R, error)) *Method[P, R] {
-	return declare(Method[P, R]{name, who, auditedFirst, run})
+	return declare(Method[P, R]{name: name, audience: who, auditing: auditedFirst, run: run})
 }
 
 // stops declares a method that only takes access away, which a broken audit log
 // must not prevent. Its result then comes with the log's error.
 func stops[P, R any](name string, who Audience, run func(call, context.Context, P) (R, error)) *Method[P, R] {
-	return declare(Method[P, R]{name, who, auditedIfPossible, run})
+	return declare(Method[P, R]{name: name, audience: who, auditing: auditedIfPossible, run: run})
 }
 
 // maintains declares a local method whose use case writes its own audit records, such as key rotation. Nothing
 // is written before it runs, since that would make a key for an empty home.
 func maintains[P, R any](name string, run func(call, context.Context, P) (R, error)) *Method[P, R] {
-	return declare(Method[P, R]{name, LocalUser, auditedByUseCase, run})
+	return declare(Method[P, R]{name: name, audience: LocalUser, auditing: auditedByUseCase, run: run})
 }
+
+// previews declares NAME.preview, which takes a method's parameters and returns its plan. The
+// method can then be given that plan's digest: see [Method.Apply].
+func previews[P, R any](m *Method[P, R], run func(call, context.Context, P) (plan.Plan, error)) *Method[P, plan.Plan] {
+	m.preview = reads(m.name+".preview", m.audience, run)
+	return m.preview
+}
+
+// Preview returns the method that gives the plan for [Method.Apply], or nil if there is none.
+func (m *Method[P, R]) Preview() *Method[P, plan.Plan] { return m.preview }
 
 // Name is the method's name in the API.
 func (m *Method[P, R]) Name() string { return m.name }
@@ -156,22 +170,60 @@ func (m *Method[P, R]) Call(ctx context.Context, api *API, caller accounts.Calle
 	return result, cmp.Or(err, unaudited)
 }
 
+// Apply is [Method.Call] for a person who has seen a plan. It returns [plan.ErrStale] unless
+// digest is still that of the method's preview. Without a digest or a preview it only calls.
+func (m *Method[P, R]) Apply(ctx context.Context, api *API, caller accounts.Caller, params P, digest string) (result R, err error) {
+	if digest == "" || m.preview == nil {
+		return m.Call(ctx, api, caller, params)
+	}
+	if err := m.audience.Check(caller); err != nil {
+		return result, err
+	}
+	// Methods of one subject take turns, so that of two people who saw the same plan only the first succeeds.
+	subject, _, _ := strings.Cut(m.name, ".")
+	unlock, err := api.deps.Work.Locks.Lock(ctx, "plans/"+subject)
+	if err != nil {
+		return result, err
+	}
+	defer unlock()
+	planned, err := m.preview.Call(ctx, api, caller, params)
+	if err := cmp.Or(err, planned.Check(digest)); err != nil {
+		return result, err
+	}
+	return m.Call(ctx, api, caller, params)
+}
+
 // CallJSON refuses an unknown parameter, so that a typo does not silently leave a default in force.
 func (m *Method[P, R]) CallJSON(ctx context.Context, api *API, caller accounts.Caller, text rawjson.Value) (rawjson.Value, error) {
 	if err := m.audience.Check(caller); err != nil {
 		return nil, err
 	}
-	var params P
-	if text != nil {
-		if err := json.Unmarshal(text, &params, json.RejectUnknownMembers(true)); err != nil {
-			return nil, describeBadParams(m.name, err)
-		}
+	params, digest, err := m.decode(text)
+	if err != nil {
+		return nil, describeBadParams(m.name, err)
 	}
-	result, err := m.Call(ctx, api, caller, params)
+	result, err := m.Apply(ctx, api, caller, params, digest)
 	if err != nil {
 		return nil, err
 	}
 	return json.Marshal(result, json.Deterministic(true), jsontext.AllowInvalidUTF8(true), jsontext.PreserveRawStrings(true))
+}
+
+// decode reads the parameters, among which a method that has a preview takes a digest.
+func (m *Method[P, R]) decode(text rawjson.Value) (params P, digest string, err error) {
+	if text == nil {
+		return params, "", nil
+	}
+	if m.preview == nil {
+		err = json.Unmarshal(text, &params, json.RejectUnknownMembers(true))
+		return params, "", err
+	}
+	var all struct {
+		Params P      `json:",embed"`
+		Digest string `json:"digest"`
+	}
+	err = json.Unmarshal(text, &all, json.RejectUnknownMembers(true))
+	return all.Params, all.Digest, err
 }
 
 // describeBadParams words a decoder's error without the value, which may be a secret.

@@ -55,7 +55,7 @@ func loadAgents(c echo.Context) (page agentList, err error) {
 	page.Agents, err = web.Call(c, admin.AgentList, admin.None{})
 	all, usersErr := web.Call(c, admin.UserList, admin.None{})
 	for _, user := range all.Users {
-		if user.Role != accounts.Admin {
+		if user.Role != accounts.Admin || len(user.Approves) > 0 { // Left out, an approver would be dropped on saving.
 			page.Candidates = append(page.Candidates, user.Name)
 		}
 	}

@@ -99,12 +99,18 @@ func setWebhook(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	return renderCall(c, "webhook", admin.WebhookSet, admin.NewWebhook{URL: url, AllowPrivate: words(c, "allow_private")})
+	p := admin.NewWebhook{URL: url, AllowPrivate: words(c, "allow_private")}
+	planned, err := web.Call(c, admin.WebhookSetPreview, p)
+	if err != nil {
+		return err
+	}
+	question := confirmation{Title: "Replace the webhook?", Button: "Replace the webhook", Back: "/approvals/webhook", Plan: planned}
+	return confirm(c, question, func(string) error { return renderCall(c, "webhook", admin.WebhookSet, p) })
 }
 
 func removeWebhook(c echo.Context) error {
-	_, err := web.Call(c, admin.WebhookSet, admin.NewWebhook{})
-	return redirect(c, err, "/approvals/webhook", "done", "removed")
+	question := confirmation{Title: "Remove the webhook?", Button: "Remove the webhook", Back: "/approvals/webhook"}
+	return confirmCall(c, question, admin.WebhookSet, admin.NewWebhook{}, "removed")
 }
 
 func testWebhook(c echo.Context) error {

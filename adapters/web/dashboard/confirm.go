@@ -8,6 +8,7 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"github.com/toolgate/toolgate/adapters/web"
+	"github.com/toolgate/toolgate/core/admin"
 	"github.com/toolgate/toolgate/core/admin/plan"
 	"github.com/toolgate/toolgate/core/store/secret"
 )
@@ -45,11 +46,25 @@ type confirmation struct {
 	repeatedForm
 }
 
+// confirmCall calls a method once the person has seen what its preview says would go, and then redirects to question.Back.
+func confirmCall[P, R any](c echo.Context, question confirmation, method *admin.Method[P, R], params P, done string) (err error) {
+	if question.Plan, err = web.Call(c, method.Preview(), params); err != nil {
+		return err
+	}
+	return confirm(c, question, func(string) error {
+		_, err := web.Call(c, method, params)
+		return redirect(c, err, question.Back, "done", done)
+	})
+}
+
 // confirm calls apply with the digest of a plan that the person has seen, or of
 // one that loses nothing. For any other plan it shows the question instead.
 func confirm(c echo.Context, question confirmation, apply func(digest string) error) error {
 	if !question.Plan.Destructive() || question.Plan.Digest == c.FormValue("digest") {
 		return apply(question.Plan.Digest)
+	}
+	if err := web.CheckResent(c); err != nil {
+		return err
 	}
 	if checked(c, "digest") {
 		c.Set(failureKey, &failure{err: plan.ErrStale})

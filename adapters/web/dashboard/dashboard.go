@@ -9,6 +9,10 @@
 // as an escape, on every page; the editor of agent.toml shows it below its field.
 // No page loads anything from elsewhere. A form that failed comes back with what
 // was typed: a secret only sealed, and a password never.
+//
+// No form is acted on twice, since [web.Call] recognises the nonce that the template "form" gives
+// it. A form that replaces or deletes something carries the digest of what its page showed, from
+// the template "digest" or "losses", and is refused once that has changed.
 package dashboard
 
 import (

@@ -2,6 +2,8 @@ package dashboard
 
 import (
 	"cmp"
+	"crypto/rand"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -11,6 +13,7 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"github.com/toolgate/toolgate/adapters/web"
+	"github.com/toolgate/toolgate/core/admin/plan"
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/registry"
 	"github.com/toolgate/toolgate/core/store/secret"
@@ -88,6 +91,21 @@ func (f form) Remedies() []link { return f.request.Remedies() }
 // CSRF returns the session's CSRF token.
 func (f form) CSRF() string { return web.CSRF(f.request.c) }
 
+// Nonce returns a new value for [web.NonceField].
+func (form) Nonce() string { return rand.Text() }
+
+// stale reports whether the form was refused because what it was made from has changed.
+func (f form) stale() bool { return f.Failed() && errors.Is(f.request.failure.err, plan.ErrStale) }
+
+// MadeFrom returns the digest for a form whose fields show what a plan would replace. While they
+// show what was typed instead, the form keeps its digest, since the person has seen nothing newer.
+func (f form) MadeFrom(p plan.Plan) string {
+	if sent := f.request.c.Request().PostFormValue(web.DigestField); f.Sent && !f.stale() && sent != "" {
+		return sent
+	}
+	return p.Digest
+}
+
 // Failed reports whether this form was sent and refused.
 func (f form) Failed() bool { return f.Sent && f.request.failure != nil }
 
@@ -97,6 +115,9 @@ func (f form) Error() string {
 		return ""
 	}
 	f.request.failure.inForm = true
+	if f.stale() {
+		return "nothing was changed, because this was changed or removed after the page was opened. The form now shows how it is"
+	}
 	return f.request.failure.err.Error()
 }
 
@@ -113,6 +134,16 @@ type control struct {
 
 	sent   bool
 	chosen []string
+	// refused is what was entered into a stale form.
+	refused []string
+}
+
+// Refused returns what was entered into a stale form, unless the control shows the same.
+func (c control) Refused() string {
+	if text := strings.ReplaceAll(strings.Join(c.refused, "\n"), "\r\n", "\n"); text != c.Value && c.Kind != "check" {
+		return text
+	}
+	return ""
 }
 
 type option struct{ Value, Label string }
@@ -124,7 +155,7 @@ func (c control) Chosen(value string) bool { return slices.Contains(c.chosen, va
 // check; password, which is never sent back; or private, private-masked or
 // private-lines, which come back sealed.
 func (f form) Field(kind, name, label string) control {
-	c := control{Kind: kind, ID: anchor(f.ID, name), Name: name, Label: label, Autocomplete: "off", sent: f.Sent}
+	c := control{Kind: kind, ID: anchor(f.ID, name), Name: name, Label: label, Autocomplete: "off", sent: f.Sent && !f.stale()}
 	if f.Failed() && problem.FieldOf(f.request.failure.err) == name {
 		c.Error, c.Remedies, f.request.failure.byField = f.request.failure.err.Error(), f.Remedies(), true
 	}
@@ -134,6 +165,8 @@ func (f form) Field(kind, name, label string) control {
 		if value, _ := formSecret(f.request.c, name); !value.IsZero() && c.Error == "" {
 			c.Sealed = web.Seal(f.request.c, value)
 		}
+	case f.stale():
+		c.refused = f.request.c.Request().PostForm[name]
 	default:
 		c.Value, c.chosen = formText(f.request.c, name), f.request.c.Request().PostForm[name]
 	}

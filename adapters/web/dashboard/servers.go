@@ -198,6 +198,9 @@ func (f form) LimitFields(current ...server.Limits) limitFields {
 	return limitFields{f, append(current, server.Limits{})[0]}
 }
 
+// Plan is the plan for saving other limits.
+func (l limitFields) Plan() plan.Plan { return plan.ForLimits(l.Limits) }
+
 // Project is the value of the field of that name.
 func (l limitFields) Project() string {
 	if l.Limits.Project == nil {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/toolgate/toolgate/adapters/web"
 	"github.com/toolgate/toolgate/core/admin"
+	"github.com/toolgate/toolgate/core/admin/plan"
 	"github.com/toolgate/toolgate/core/gate"
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/rawjson"
@@ -70,11 +71,12 @@ func (t tools) Trusts(server string) bool { return slices.Contains(t.Policy.Trus
 type ruleSwitch struct {
 	Form                         form
 	Agent, Kind, Target, Verdict string
+	Plan                         plan.Plan
 }
 
 // Switch returns the switch for a target of the kind "tool" or "effect".
 func (t tools) Switch(v pageData[tools], kind, target string) ruleSwitch {
-	s := ruleSwitch{v.Form("rule", kind, target), t.Agents.Chosen, kind, target, admin.Unset}
+	s := ruleSwitch{v.Form("rule", kind, target), t.Agents.Chosen, kind, target, admin.Unset, t.Policy.VerdictPlan(target)}
 	if verdict, set := t.Policy.Verdicts[target]; set {
 		s.Verdict = verdict.String()
 	}
@@ -125,6 +127,11 @@ type toolDetail struct {
 	Override  policy.Effect
 	Explained *gate.Explanation
 	Result    rawjson.Value
+}
+
+// EffectPlan is the plan for saving another effect.
+func (t toolDetail) EffectPlan() plan.Plan {
+	return admin.EffectPlan(t.Server+"."+t.Tool.Tool, t.Override)
 }
 
 func loadTool(c echo.Context) (toolDetail, error) {

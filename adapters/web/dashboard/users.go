@@ -10,7 +10,6 @@ import (
 	"github.com/toolgate/toolgate/core/admin"
 	"github.com/toolgate/toolgate/core/admin/accounts"
 	"github.com/toolgate/toolgate/core/problem"
-	"github.com/toolgate/toolgate/core/store/secret"
 )
 
 func mountUsers(s section) {
@@ -53,13 +52,18 @@ func setPassword(c echo.Context) error {
 }
 
 func removeUser(c echo.Context) error {
-	_, err := web.Call(c, admin.UserRemove, admin.OfUser{Name: c.FormValue("name")})
-	return redirect(c, err, "/users", "done", "removed")
+	name := c.FormValue("name")
+	question := confirmation{Title: "Remove " + name + "?", Button: "Remove " + name, Back: "/users"}
+	return confirmCall(c, question, admin.UserRemove, admin.OfUser{Name: name}, "removed")
 }
 
 func setSSOSecret(c echo.Context) error {
-	_, err := web.Call(c, admin.SetSSOSecret, admin.SSOSecret{ClientSecret: secret.New(formText(c, "client_secret"))})
-	return redirect(c, err, "/users", "done", "saved")
+	value, err := formSecret(c, "client_secret")
+	if err != nil {
+		return err
+	}
+	question := confirmation{Title: "A client secret is set already", Button: "Discard the old secret", Back: "/users"}
+	return confirmCall(c, question, admin.SetSSOSecret, admin.SSOSecret{ClientSecret: value}, "saved")
 }
 
 type tokens struct {

@@ -52,7 +52,7 @@ func (d *Directory) openSession(tx vault.Tx, a account, peer string) (secret.Tex
 		oldest := slices.MinFunc(own, func(a, b Token) int { return a.Created.Compare(b.Created) })
 		err = errors.Join(err, sessions.Delete(tx, oldest.ID))
 	}
-	err = errors.Join(err, sessions.Put(tx, key, Token{ID: key, User: a.Name, Created: now, Expires: now.Add(SessionLifetime)}))
+	err = errors.Join(err, sessions.Put(tx, key, Token{ID: key, User: a.Name, Created: now, Expires: now.Add(SessionLifetime)}), forgetForms(tx))
 	if err != nil {
 		return secret.Text{}, err
 	}

@@ -8,6 +8,7 @@ import (
 
 func TestTheFirstVersionsRecordsOpen(t *testing.T) {
 	stored.Opens(t, wrongPasswords)
+	stored.Opens(t, sentForms)
 	stored.Opens(t, sessions)
 	stored.Opens(t, setupCodes)
 	stored.Opens(t, ssoSecrets)

@@ -43,20 +43,39 @@ const (
 	EndedSubscription Kind = "ended_subscription"
 	// Entry is a server's entry in a client's config.
 	Entry Kind = "entry"
+	// These are settings that are replaced or deleted whole.
+	User           Kind = "user"
+	Role           Kind = "role"
+	Password       Kind = "password"
+	Token          Kind = "token"
+	Approvers      Kind = "approvers"
+	ApproverRight  Kind = "approver_right"
+	SSOSecret      Kind = "sso_secret"
+	Webhook        Kind = "webhook"
+	Verdict        Kind = "verdict"
+	Effect         Kind = "effect"
+	Rule           Kind = "rule"
+	Responsibility Kind = "responsibility"
+	Skill          Kind = "skill"
+	ModelKey       Kind = "model_key"
 	// Records are stored things that are only counted. Their name is a plural noun, such as "tokens".
 	Records Kind = "records"
 )
 
 // phrases has the words for each kind whose own name would not do.
 var phrases = map[Kind]string{
-	Limits:       "limits on what it may reach",
-	Effects:      "catalogue's effects for its tools",
-	Address:      "address at",
-	BearerToken:  "bearer token",
-	OAuthTokens:  "OAuth tokens",
-	OAuthClient:  "OAuth client",
-	ClientSecret: "client's secret or key",
-	Subscription: "subscription to",
+	Limits:        "limits on what it may reach",
+	Effects:       "catalogue's effects for its tools",
+	Address:       "address at",
+	BearerToken:   "bearer token",
+	OAuthTokens:   "OAuth tokens",
+	OAuthClient:   "OAuth client",
+	ClientSecret:  "client's secret or key",
+	Subscription:  "subscription to",
+	ApproverRight: "right to decide the calls of",
+	SSOSecret:     "client secret for single sign-on",
+	Webhook:       "signing secret and address of the webhook at",
+	ModelKey:      "model key for",
 }
 
 // Item is one thing that is added, replaced or deleted.
@@ -102,6 +121,14 @@ type Changes struct {
 	Deletes  []Item `json:"deletes,omitempty"`
 }
 
+// Replacing returns the changes that replace one thing, or none if it does not exist.
+func Replacing(exists bool, kind Kind, name string) Changes {
+	if !exists {
+		return Changes{}
+	}
+	return Changes{Replaces: []Item{{Kind: kind, Name: name}}}
+}
+
 // Destructive reports whether anything is replaced or deleted.
 func (c Changes) Destructive() bool { return len(c.Replaces)+len(c.Deletes) > 0 }
 
@@ -124,6 +151,15 @@ func New[B any](changes Changes, basis B) Plan {
 	}
 	sum := sha256.Sum256(slices.Concat(rawjson.Encode(basis), rawjson.Encode(lost)))
 	return Plan{Changes: changes, Digest: hex.EncodeToString(sum[:])}
+}
+
+// DeletingIf returns the plan for a change that, if empty is set, puts nothing in place of
+// what it replaces. The digest is the same, since the same things go.
+func (p Plan) DeletingIf(empty bool) Plan {
+	if empty {
+		p.Replaces, p.Deletes = nil, slices.Concat(p.Replaces, p.Deletes)
+	}
+	return p
 }
 
 // ErrStale refuses a plan whose basis has changed. Nothing has been applied.

@@ -22,6 +22,11 @@ func ForServer(before, after server.Record, further ...Item) Plan {
 	}{before.ID, before.Owner, before.Updated.UTC()})
 }
 
+// ForLimits returns the plan for giving a local server any limits in place of these.
+func ForLimits(limits server.Limits) Plan {
+	return New(Replacing(!limits.IsZero(), Limits, ""), limits)
+}
+
 // Compare returns what storing one record in place of another changes.
 func Compare(before, after server.Record) (changes Changes) {
 	old, next := partsOf(before), partsOf(after)

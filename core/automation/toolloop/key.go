@@ -48,6 +48,16 @@ func RemoveKey(ctx context.Context, v *vault.Vault, log ports.AuditLog, name, by
 	return log.Append(audit.Record{Event: audit.ModelKeyRemoved, Agent: name, By: by})
 }
 
+// StoredKey returns an agent's key and the origin that it is for. Both are empty if it has none.
+func StoredKey(ctx context.Context, v *vault.Vault, name string) (key secret.Text, origin string, err error) {
+	err = v.View(ctx, func(tx vault.Tx) error {
+		stored, _, err := modelKeys.Get(tx, name)
+		key, origin = stored.Key, stored.Origin
+		return err
+	})
+	return key, origin, err
+}
+
 // loadKey returns an empty key if none is stored, which is usual for a local model.
 func loadKey(ctx context.Context, v *vault.Vault, owner *agent.Agent) (key secret.Text, err error) {
 	url, err := address.Parse(owner.Run.OpenAI.BaseURL.Reveal())

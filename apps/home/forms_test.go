@@ -1,0 +1,143 @@
+package home_test
+
+import (
+	"html"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/toolgate/toolgate/apps/home"
+	"github.com/toolgate/toolgate/core/admin"
+	"github.com/toolgate/toolgate/core/admin/accounts"
+	"github.com/toolgate/toolgate/core/store/audit"
+)
+
+const (
+	resent   = "This form was sent before"
+	echoTool = "?agent_id=nova&server=shady&tool=echo"
+)
+
+var (
+	postForms    = regexp.MustCompile(`(?s)<form[^>]* method="post" action="([^"]*)".*?</form>`)
+	hiddenFields = regexp.MustCompile(`type="hidden" name="([^"]*)" value="([^"]*)"`)
+)
+
+// An openForm is a form in a browser's tab, with the names and values of its hidden fields.
+type openForm struct {
+	site   *site
+	action string
+	hidden []string
+}
+
+// formOn returns the first form on a page that posts to an action, with any query, and holds a text.
+func (s *site) formOn(page, action, holding string) openForm {
+	s.t.Helper()
+	for _, found := range postForms.FindAllStringSubmatch(page, -1) {
+		if path, _, _ := strings.Cut(found[1], "?"); path == action && strings.Contains(found[0], holding) {
+			form := openForm{site: s, action: html.UnescapeString(found[1])}
+			for _, field := range hiddenFields.FindAllStringSubmatch(found[0], -1) {
+				form.hidden = append(form.hidden, field[1], html.UnescapeString(field[2]))
+			}
+			return form
+		}
+	}
+	s.t.Fatalf("no form for %s holds %q in\n%s", action, holding, page)
+	return openForm{}
+}
+
+func (f openForm) send(status int, typed ...string) string {
+	f.site.t.Helper()
+	return f.site.post(status, f.action, slices.Concat(f.hidden, typed)...)
+}
+
+// changes returns the methods that have been let run to change something, oldest first.
+func (s *site) changes() (methods []string) {
+	s.t.Helper()
+	page, err := admin.AuditList.Call(s.t.Context(), s.home.API(), accounts.Local("test"), admin.AuditFilter{Limit: admin.MaxPage})
+	must(s.t, err)
+	for _, record := range slices.Backward(page.Records) {
+		if record.Event == audit.MethodCalled {
+			methods = append(methods, record.Method)
+		}
+	}
+	return methods
+}
+
+func TestReloadingAResultRepeatsNothing(t *testing.T) {
+	t.Parallel()
+	withSite(t, func(s *site) {
+		for _, tt := range []struct {
+			page, action, shows string
+			typed               []string
+		}{
+			{"/tokens", "/tokens", "Copy it now", []string{"holder", "agent:nova"}},
+			{"/tools/tool" + echoTool, "/tools/try", "structuredContent", []string{"call", "yes"}},
+			{"/approvals/webhook", "/approvals/webhook", "whsec_", []string{"url", s.remote}},
+		} {
+			form := s.formOn(s.get(tt.page), tt.action, "")
+			wantText(t, form.send(http.StatusOK, tt.typed...), true, tt.shows)
+			before := s.changes()
+			again := form.send(refused, tt.typed...)
+			wantText(t, again, true, resent)
+			wantText(t, again, false, tt.shows)
+			if after := s.changes(); !slices.Equal(before, after) {
+				t.Errorf("reloading %s called %v", tt.action, after[len(before):])
+			}
+		}
+	})
+}
+
+func TestAFormCanBeSentAgainOnPurpose(t *testing.T) {
+	t.Parallel()
+	withSite(t, func(s *site) {
+		form := s.formOn(s.get("/tokens"), "/tokens", "")
+		form.send(http.StatusOK, "holder", "agent:nova")
+		form.send(http.StatusOK, "holder", "agent:nova", "label", "typed after going back")
+		s.formOn(form.send(refused, "holder", "agent:nova"), "/tokens", "").send(http.StatusOK, "holder", "agent:nova")
+
+		explain := s.formOn(s.get("/tools/tool"+echoTool), "/tools/try", "")
+		explain.send(http.StatusOK)
+		wantText(t, explain.send(http.StatusOK), false, resent) // It changes nothing.
+	})
+}
+
+// together sends each form to a gateway of its own over the site's store, at once, and returns the sorted statuses.
+func (s *site) together(forms []openForm, typed ...[]string) []int {
+	statuses := make([]int, len(forms))
+	var all sync.WaitGroup
+	for i, form := range forms {
+		other := *s
+		var err error
+		other.home, err = home.Open(home.Options{Dir: s.home.Dir})
+		must(s.t, err)
+		other.gateway, err = other.home.Gateway(strings.TrimPrefix(origin, "http://"))
+		must(s.t, err)
+		all.Go(func() {
+			statuses[i] = other.send(s.admin, http.MethodPost, form.action, slices.Concat(form.hidden, typed[i])...).Code
+			if err := other.home.Close(); err != nil {
+				s.t.Error(err)
+			}
+		})
+	}
+	all.Wait()
+	slices.Sort(statuses)
+	return statuses
+}
+
+func TestOfFormsThatReachSeveralGatewaysAtOnceOnlyOneIsActedOn(t *testing.T) {
+	t.Parallel()
+	withSite(t, func(s *site) {
+		form, holder := s.formOn(s.get("/tokens"), "/tokens", ""), []string{"holder", "agent:nova"}
+		if got := s.together([]openForm{form, form, form}, holder, holder, holder); !slices.Equal(got, []int{http.StatusOK, refused, refused}) {
+			t.Errorf("a triple click: %v", got)
+		}
+		tab := func() openForm { return s.formOn(s.get("/tools"), "/tools/rule", `"shady.echo"`) }
+		got := s.together([]openForm{tab(), tab(), tab()}, []string{"verdict", "allow"}, []string{"verdict", "ask"}, []string{"verdict", "block"})
+		if !slices.Equal(got, []int{http.StatusSeeOther, refused, refused}) {
+			t.Errorf("three edits of one verdict: %v", got)
+		}
+	})
+}

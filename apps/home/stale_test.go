@@ -1,0 +1,141 @@
+package home_test
+
+import (
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+)
+
+const (
+	saved     = http.StatusSeeOther
+	staleForm = "after the page was opened"
+)
+
+// An edit is a form that replaces or deletes something. Two people open it, and each enters something else.
+type edit struct {
+	page, action, holding string
+	first, second         []string
+	// between is posted in place of the first person's form.
+	between []string
+	// asks is what the question that follows the form must name.
+	asks string
+}
+
+func (s *site) open(e edit, typed []string) (form openForm, left []string) {
+	s.t.Helper()
+	form = s.formOn(s.get(e.page), e.action, e.holding)
+	if e.asks == "" {
+		return form, typed
+	}
+	question := form.send(http.StatusOK, typed...)
+	wantText(s.t, question, true, e.asks)
+	return s.formOn(question, e.action, ""), nil
+}
+
+// withSettings gives a site one of each thing that a form can replace.
+func withSettings(t *testing.T, check func(*site)) {
+	withSite(t, func(s *site) {
+		for _, name := range []string{"grace", "linus"} {
+			s.post(saved, "/users", "name", name, "role", "member")
+		}
+		s.post(http.StatusOK, "/tokens", "holder", "user:linus", "label", "laptop")
+		s.post(saved, "/users/sso", "client_secret", "hunter2")
+		s.post(http.StatusOK, "/approvals/webhook", "url", s.remote)
+		s.post(saved, "/servers/add", "agent_id", "nova", "name", "local", "command", "sh", "no_probe", "on")
+		s.post(saved, "/autopilot/add", "name", "triage", "agent_id", "nova", "action", "notify")
+		s.post(saved, "/autopilot/responsibilities/add", "name", "builds", "agent_id", "nova", "objective", "Watch.", "every", "2h")
+		check(s)
+	})
+}
+
+func edits(s *site) []edit {
+	f := strings.Fields
+	return []edit{
+		{page: "/agents", action: "/agents/nova/approvers", first: f("users grace"), second: f("users linus")},
+		{page: "/users", action: "/users/role", holding: "grace", first: f("role manager"), second: f("role admin")},
+		{page: "/users", action: "/users/password", holding: "grace", between: f("/users/role name grace role member"), second: []string{"password", passphrase}},
+		{page: "/users", action: "/users/remove", holding: "linus", between: f("/tokens holder user:linus"), second: f("name linus"), asks: "the token laptop"},
+		{page: "/users", action: "/users/sso", first: f("client_secret one"), second: f("client_secret two"), asks: "the client secret for single sign-on"},
+		{page: "/approvals/webhook", action: "/approvals/webhook", first: f("url " + s.remote), second: f("url " + s.remote + "/b"), asks: "the webhook at 127.0.0.1"},
+		{page: "/tools", action: "/tools/rule", holding: `"shady.echo"`, first: f("verdict block"), second: f("verdict allow")},
+		{page: "/tools", action: "/tools/rule", holding: `name="effect" value="delete"`, first: f("verdict block"), second: f("verdict none")},
+		{page: "/tools/tool" + echoTool, action: "/tools/effect", first: f("effect delete"), second: f("effect read")},
+		{page: "/servers/nova/local", action: "/servers/nova/local/confine", first: f("no_network on no_probe on"), second: f("allow_hosts a.test no_probe on")},
+	}
+}
+
+func TestAStaleFormIsRefusedAndThenWorks(t *testing.T) {
+	t.Parallel()
+	withSettings(t, func(s *site) {
+		for _, e := range edits(s) {
+			late, typed := s.open(e, e.second)
+			var status int
+			if e.between != nil {
+				status = s.send(s.admin, http.MethodPost, e.between[0], e.between[1:]...).Code
+			} else {
+				early, typed := s.open(e, e.first)
+				status = s.send(s.admin, http.MethodPost, early.action, slices.Concat(early.hidden, typed)...).Code
+			}
+			if status >= http.StatusBadRequest {
+				t.Fatalf("%s: the first change: %d", e.action, status)
+			}
+			before := len(s.changes())
+			page := late.send(refused, typed...)
+			if called := s.changes()[before:]; len(called) > 0 || !strings.Contains(page, staleForm) && !strings.Contains(page, "since its preview") {
+				t.Errorf("%s called %v, and said\n%s", e.action, called, page)
+			}
+			if e.asks == "" && !strings.Contains(page, `action="`+e.action) {
+				continue // What it was for is gone.
+			}
+			again := s.formOn(page, e.action, e.holding)
+			if got := s.send(s.admin, http.MethodPost, again.action, slices.Concat(again.hidden, typed)...); got.Code >= http.StatusBadRequest {
+				t.Errorf("%s, once the person has seen the change: %d\n%s", e.action, got.Code, got.Body)
+			}
+		}
+	})
+}
+
+func TestAStaleFormShowsWhatIsStoredBesideWhatWasEntered(t *testing.T) {
+	t.Parallel()
+	withSettings(t, func(s *site) {
+		form := s.formOn(s.get("/agents"), "/agents/nova/approvers", "")
+		s.post(saved, "/agents/nova/approvers", "users", "grace")
+		page := form.send(refused, "users", "linus")
+		wantText(t, page, true, `value="grace" checked`, "You had entered:</p><pre>linus")
+		wantText(t, page, false, `value="linus" checked`)
+	})
+}
+
+func TestAMistakeInAFormDoesNotMakeItFresh(t *testing.T) {
+	t.Parallel()
+	withSettings(t, func(s *site) {
+		const action = "/servers/nova/local/confine"
+		form := s.formOn(s.get("/servers/nova/local"), action, "")
+		mistake := []string{"folders", "relative"}
+		form.send(refused, mistake...)
+		s.post(saved, action, "no_network", "on", "no_probe", "on")
+		reloaded := form.send(refused, mistake...) // It shows what was typed, and not the new limits.
+		wantText(t, s.formOn(reloaded, action, "").send(refused, "no_probe", "on"), true, staleForm)
+	})
+}
+
+func TestChangingAVerdictOnTheToolsPageKeepsTheRuleInItsPlace(t *testing.T) {
+	t.Parallel()
+	withSite(t, func(s *site) {
+		path := filepath.Join(s.home.Dir, "agents", "nova", "agent.toml")
+		for _, text := range []string{
+			"[capabilities]\naction_rules = [\n  # Echo leaks.\n  { tool = \"shady.echo\", verdict = \"ask\" }, # Ada\n  { effect = \"delete\", verdict = \"allow\" },\n]\n",
+			"# Echo leaks.\n[[capabilities.action_rules]]\ntool = \"shady.echo\" # Ada\nverdict = \"ask\" # for now\n\n[[capabilities.action_rules]]\neffect = \"delete\"\nverdict = \"allow\"\n",
+		} {
+			must(t, os.WriteFile(path, []byte(text), 0o600))
+			s.formOn(s.get("/tools"), "/tools/rule", `"shady.echo"`).send(saved, "verdict", "block")
+			got, err := os.ReadFile(path)
+			if want := strings.Replace(text, `"ask"`, `"block"`, 1); err != nil || string(got) != want {
+				t.Errorf("%v: got\n%s\nwant\n%s", err, got, want)
+			}
+		}
+	})
+}

@@ -1,0 +1,185 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"github.com/toolgate/toolgate/core/admin/plan"
+	"github.com/toolgate/toolgate/core/approval/inbox"
+	"github.com/toolgate/toolgate/core/automation/autopilot"
+	"github.com/toolgate/toolgate/core/automation/toolloop"
+	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/store/secret"
+)
+
+// The previews of the methods that replace or delete one setting.
+//
+// A plan's digest depends only on what is stored, and not on the new value. A page can so give
+// a form the digest of exactly what it shows, before the person has typed anything.
+var (
+	AutopilotAddPreview         = previews(AutopilotAdd, call.previewAutopilot)
+	AutopilotRemovePreview      = previews(AutopilotRemove, call.previewAutopilotRemoval)
+	ResponsibilityAddPreview    = previews(ResponsibilityAdd, call.previewResponsibility)
+	ResponsibilityRemovePreview = previews(ResponsibilityRemove, call.previewResponsibilityRemoval)
+	SetApproversPreview         = previews(SetApprovers, call.previewApprovers)
+	WebhookSetPreview           = previews(WebhookSet, call.previewWebhook)
+	UserSetRolePreview          = previews(UserSetRole, call.previewRole)
+	UserSetPasswordPreview      = previews(UserSetPassword, call.previewPassword)
+	UserRemovePreview           = previews(UserRemove, call.previewUserRemoval)
+	SetSSOSecretPreview         = previews(SetSSOSecret, call.previewSSOSecret)
+	PolicySetRulePreview        = previews(PolicySetRule, call.previewVerdict)
+	PolicySetEffectPreview      = previews(PolicySetEffect, call.previewEffect)
+	ServerConfinePreview        = previews(ServerConfine, call.previewLimits)
+	SkillSavePreview            = previews(SkillSave, call.previewSkill)
+	SkillRemovePreview          = previews(SkillRemove, call.previewSkillRemoval)
+	ModelKeySetPreview          = previews(ModelKeySet, call.previewModelKey)
+	ModelKeyRemovePreview       = previews(ModelKeyRemove, call.previewModelKeyRemoval)
+)
+
+// firstMatch returns the first item that matches, or the zero item.
+func firstMatch[T any](items []T, matches func(T) bool) (found T) {
+	if at := slices.IndexFunc(items, matches); at >= 0 {
+		found = items[at]
+	}
+	return found
+}
+
+// storedWork returns the rule and the responsibility of a name. Either is zero if there is none.
+func (c call) storedWork(ctx context.Context, name string) (autopilot.RuleReport, autopilot.ResponsibilityReport, error) {
+	rules, responsibilities, err := c.Work.List(ctx, "")
+	return firstMatch(rules, func(r autopilot.RuleReport) bool { return r.Name == name }),
+		firstMatch(responsibilities, func(r autopilot.ResponsibilityReport) bool { return r.Name == name }), err
+}
+
+func (c call) previewAutopilot(ctx context.Context, p NewAutopilotRule) (plan.Plan, error) {
+	if !p.Replace {
+		return autopilot.Rule{}.Plan(), nil
+	}
+	rule, _, err := c.storedWork(ctx, p.Name)
+	return rule.Plan(), err
+}
+
+func (c call) previewAutopilotRemoval(ctx context.Context, p WorkName) (plan.Plan, error) {
+	rule, _, _ := c.storedWork(ctx, p.Name) // A damaged one must be removable too.
+	return rule.Removal(), nil
+}
+
+func (c call) previewResponsibility(ctx context.Context, p NewResponsibility) (plan.Plan, error) {
+	if !p.Replace {
+		return autopilot.Responsibility{}.Plan(), nil
+	}
+	_, responsibility, err := c.storedWork(ctx, p.Name)
+	return responsibility.Plan(), err
+}
+
+func (c call) previewResponsibilityRemoval(ctx context.Context, p WorkName) (plan.Plan, error) {
+	_, responsibility, _ := c.storedWork(ctx, p.Name) // A damaged one must be removable too.
+	return responsibility.Removal(), nil
+}
+
+// ApproversPlan is the plan for naming any approvers for the agent.
+func (a Agent) ApproversPlan() plan.Plan {
+	return plan.New(plan.Replacing(len(a.Approvers) > 0, plan.Approvers, strings.Join(a.Approvers, ", ")), a.Name)
+}
+
+func (c call) previewApprovers(ctx context.Context, p NamedApprovers) (plan.Plan, error) {
+	users, err := c.Accounts.Users(ctx)
+	return c.describeAgent(p.Agent, users).ApproversPlan(), err
+}
+
+// previewWebhook tells one webhook from the next by its signing secret, which is random and new each time.
+func (c call) previewWebhook(ctx context.Context, p NewWebhook) (plan.Plan, error) {
+	hook, _ := inbox.Webhook(ctx, c.Vault) // A damaged one must be replaceable.
+	planned := plan.New(plan.Replacing(!hook.URL.IsZero(), plan.Webhook, hook.Host()), hook.Secret.Reveal())
+	return planned.DeletingIf(p.URL.IsZero()), nil
+}
+
+func (c call) previewRole(ctx context.Context, p UserRole) (plan.Plan, error) {
+	user, err := c.Accounts.User(ctx, p.Name)
+	return user.RolePlan(), err
+}
+
+func (c call) previewPassword(ctx context.Context, p UserPassword) (plan.Plan, error) {
+	user, err := c.Accounts.User(ctx, p.Name)
+	return user.PasswordPlan(), err
+}
+
+func (c call) previewUserRemoval(ctx context.Context, p OfUser) (plan.Plan, error) {
+	grants, _ := c.Inbox.Grants(ctx, "") // Damaged ones must not prevent a removal.
+	return c.Accounts.PlanRemoval(ctx, p.Name, grants)
+}
+
+// planForSecret returns the plan for replacing a secret that a person chose. The digest
+// includes a key of the home, so that it is of no use for testing guesses.
+func (c call) planForSecret(ctx context.Context, stored secret.Text, kind plan.Kind, name string) (plan.Plan, error) {
+	if stored.IsZero() {
+		return plan.New(plan.Changes{}, kind), nil
+	}
+	key, err := c.Vault.DeriveKey(ctx, "plans")
+	return plan.New(plan.Replacing(true, kind, name), [][]byte{key, []byte(stored.Reveal())}), err
+}
+
+func (c call) previewSSOSecret(ctx context.Context, p SSOSecret) (plan.Plan, error) {
+	stored, _ := c.Accounts.SSOSecret(ctx) // A damaged one must be replaceable.
+	planned, err := c.planForSecret(ctx, stored, plan.SSOSecret, "")
+	return planned.DeletingIf(p.ClientSecret.IsZero()), err
+}
+
+// VerdictPlan is the plan for setting any verdict for a selector or an effect.
+func (p Policy) VerdictPlan(target string) plan.Plan {
+	verdict, set := p.Verdicts[target]
+	return plan.New(plan.Replacing(set, plan.Verdict, verdict.String()+" for "+target), target)
+}
+
+func (c call) previewVerdict(ctx context.Context, p RuleChange) (plan.Plan, error) {
+	rule, invalid := p.rule()
+	shown, err := c.showPolicy(ctx, OfAgent{p.Agent})
+	target := rule.Effect.String()
+	if p.Tool != "" {
+		target = rule.Tool.String()
+	}
+	return shown.VerdictPlan(target).DeletingIf(p.Verdict == Unset), cmp.Or(invalid, err)
+}
+
+// EffectPlan is the plan for setting any effect for a tool that has this one, which is zero if none is set.
+func EffectPlan(tool string, effect policy.Effect) plan.Plan {
+	return plan.New(plan.Replacing(effect != 0, plan.Effect, effect.String()+" of "+tool), tool)
+}
+
+func (c call) previewEffect(ctx context.Context, p EffectChange) (plan.Plan, error) {
+	tool, _, invalid := p.parse()
+	shown, err := c.showPolicy(ctx, OfAgent{p.Agent})
+	return EffectPlan(tool.String(), shown.ToolEffects[tool.String()]).DeletingIf(p.Effect == Unset), cmp.Or(invalid, err)
+}
+
+func (c call) previewLimits(ctx context.Context, p Confine) (plan.Plan, error) {
+	stored, err := c.confinement(ctx, p.OfServer)
+	if p.Add {
+		return plan.New(plan.Changes{}, stored.Limits), err
+	}
+	return plan.ForLimits(stored.Limits), err
+}
+
+func (c call) previewSkill(_ context.Context, p SkillText) (plan.Plan, error) {
+	text, err := c.Agents.Read(p.document()) // One that cannot be read is replaced all the same.
+	return plan.New(plan.Replacing(!errors.Is(err, fs.ErrNotExist), plan.Skill, p.Name), text), nil
+}
+
+func (c call) previewSkillRemoval(ctx context.Context, p Skill) (plan.Plan, error) {
+	planned, err := c.previewSkill(ctx, SkillText{Skill: p})
+	return planned.DeletingIf(true), err
+}
+
+func (c call) previewModelKey(ctx context.Context, p ModelKey) (plan.Plan, error) {
+	key, origin, _ := toolloop.StoredKey(ctx, c.Vault, p.Agent) // A damaged one must be replaceable.
+	return c.planForSecret(ctx, key, plan.ModelKey, origin)
+}
+
+func (c call) previewModelKeyRemoval(ctx context.Context, p OfAgent) (plan.Plan, error) {
+	planned, err := c.previewModelKey(ctx, ModelKey{Agent: p.Agent})
+	return planned.DeletingIf(true), err
+}
