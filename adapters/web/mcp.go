@@ -25,6 +25,8 @@ import (
 const (
 	mcpPath       = "/mcp"
 	sessionHeader = "Mcp-Session-Id"
+	// keepAlive is well within the minute after which proxies close a silent stream.
+	keepAlive = 15 * time.Second
 )
 
 var (

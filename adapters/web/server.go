@@ -111,8 +111,6 @@ type Server struct {
 	limiter  limiter
 	requests requestMetrics
 	started  time.Time
-	draining context.Context
-	drain    context.CancelFunc
 }
 
 // Route is a mounted page. A public one has no Audience.
@@ -124,7 +122,6 @@ type Route struct {
 // New returns a server without pages.
 func New(options Options) *Server {
 	s := &Server{options: options, echo: echo.New(), started: time.Now(), ErrorPage: plainErrorPage, CallbackPage: plainCallbackPage}
-	s.draining, s.drain = context.WithCancel(context.Background())
 	s.echo.HTTPErrorHandler = s.handleError
 	s.echo.Use(s.observe, securityHeaders)
 
@@ -196,7 +193,7 @@ func (s *Server) Run(ctx context.Context) {
 	s.options.API.Close()
 }
 
-// runWorkers ends the open streams when ctx ends, and returns once the workers have.
+// runWorkers returns once ctx has ended and the workers have stopped.
 func (s *Server) runWorkers(ctx context.Context) {
 	var workers sync.WaitGroup
 	for _, worker := range s.workers {
@@ -206,7 +203,6 @@ func (s *Server) runWorkers(ctx context.Context) {
 		s.options.API.SyncIndex(ctx, func(err error) { s.options.Log.Warn().Err(err).Msg("the registry's index stays behind") })
 	})
 	<-ctx.Done()
-	s.drain()
 	workers.Wait()
 }
 

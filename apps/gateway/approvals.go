@@ -60,7 +60,7 @@ func listCards(c *cli.Context, h *home.Home) error {
 	return console.Table[approval.Card]{
 		Headings: []string{"ID", "STATE", "ASKED", "AGENT", "SERVER", "TOOL", "ARGUMENTS"},
 		Cells: func(card approval.Card) []string {
-			return []string{card.ID, string(card.State), span(time.Since(card.Created)) + " ago", card.Agent, card.Server, card.Tool, argumentsCell(card)}
+			return []string{card.ID, stateCell(card), span(time.Since(card.Created)) + " ago", card.Agent, card.Server, card.Tool, argumentsCell(card)}
 		},
 		Empty: empty,
 	}.Print(c, cards)
@@ -95,7 +95,7 @@ func decideCard(c *cli.Context, h *home.Home, decision admin.ApprovalDecision) e
 		return err
 	}
 	decision.ID = card.ID
-	_, err = administer(c, h, admin.ApprovalDecide, decision)
+	card, err = administer(c, h, admin.ApprovalDecide, decision)
 	return conclude(c, err, describeDecision(card, decision))
 }
 
@@ -158,21 +158,36 @@ func describeCard(card approval.Card) string {
 	field("Note", card.Note)
 	field("By", card.By)
 	field("Reason", card.Reason)
-	fmt.Fprintf(&out, "The call of %s is %s", describeCall(card), card.State)
-	if card.State == approval.Pending || card.State == approval.Approved {
+	fmt.Fprintf(&out, "The request for %s is %s", describeCall(card), card.State)
+	if card.IsOpen() {
 		out.WriteString(", and expires in " + span(time.Until(card.Expires)))
 	}
-	return out.String() + "."
+	return strings.TrimSpace(out.String() + ". " + plaintext.Line(card.DescribeCall()))
+}
+
+// stateCell adds to a card's state what became of its call, or that it cannot run.
+func stateCell(card approval.Card) string {
+	switch {
+	case card.Obstacle != "":
+		return string(card.State) + " (cannot run)"
+	case card.Outcome != "":
+		return string(card.State) + " (" + strings.ReplaceAll(string(card.Outcome), "_", " ") + ")"
+	}
+	return string(card.State)
 }
 
 func describeDecision(card approval.Card, decision admin.ApprovalDecision) string {
+	var obstacle string
+	if card.Obstacle != "" {
+		obstacle = " " + card.DescribeCall()
+	}
 	switch {
 	case !*decision.Approve:
 		return fmt.Sprintf("Denied %s: %s.", card.ID, describeCall(card))
 	case decision.For != "":
-		return fmt.Sprintf("Approved %s: %s, and its further calls under that rule for %s. `toolgate approvals revoke %[1]s` ends that.", card.ID, describeCall(card), strings.TrimSpace(decision.For))
+		return fmt.Sprintf("Approved %s: %s, and its further calls under that rule for %s. `toolgate approvals revoke %[1]s` ends that.", card.ID, describeCall(card), strings.TrimSpace(decision.For)) + obstacle
 	}
-	return fmt.Sprintf("Approved %s: %s, once.", card.ID, describeCall(card))
+	return fmt.Sprintf("Approved %s: %s, once.", card.ID, describeCall(card)) + obstacle
 }
 
 func describeCall(card approval.Card) string {

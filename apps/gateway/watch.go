@@ -72,12 +72,13 @@ func askAboutCard(ctx context.Context, keys *keyboard, h *home.Home, card approv
 		if err != nil || strings.EqualFold(answer, "s") {
 			return err
 		}
+		var decided approval.Card
 		decision, err := parseAnswer(card.ID, answer)
 		if err == nil {
-			_, err = administerUntil(ctx, h, admin.ApprovalDecide, decision)
+			decided, err = administerUntil(ctx, h, admin.ApprovalDecide, decision)
 		}
 		if err == nil {
-			keys.print(describeDecision(card, decision) + "\n")
+			keys.print(describeDecision(decided, decision) + "\n")
 			return nil
 		}
 		question = "Not decided: " + plaintext.Line(commandline.Describe(err)) + "\n"

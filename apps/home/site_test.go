@@ -106,30 +106,21 @@ func (s *site) token(t accounts.Token) visitor {
 	return visitor{bearer: "Bearer " + token.Reveal()}
 }
 
-// send makes a request with a form's names and values. It disconnects from a stream after its first event.
+// send makes a request with a form's names and values.
 func (s *site) send(v visitor, method, path string, fields ...string) *httptest.ResponseRecorder {
 	form := url.Values{"csrf": {v.csrf}}
 	for i := 0; i < len(fields); i += 2 {
 		form.Add(fields[i], fields[i+1])
 	}
-	ctx, cancel := context.WithCancel(s.t.Context())
-	defer cancel()
-	r := httptest.NewRequestWithContext(ctx, method, origin+path, strings.NewReader(form.Encode()))
+	r := httptest.NewRequestWithContext(s.t.Context(), method, origin+path, strings.NewReader(form.Encode()))
 	r.Header = http.Header{"Content-Type": {"application/x-www-form-urlencoded"}, "Authorization": {v.bearer}, "Cookie": {v.cookie}}
 	answer := httptest.NewRecorder()
-	s.gateway.ServeHTTP(cancelOnFlush{answer, cancel}, r)
+	s.gateway.ServeHTTP(answer, r)
 	if page := answer.Body.String(); strings.Contains(page, "<mark") || strings.Contains(page, "\u202e") || strings.Contains(page, "template: ") {
 		s.t.Errorf("%s %s holds raw markup, or a template's fault:\n%s", method, path, page)
 	}
 	return answer
 }
-
-type cancelOnFlush struct {
-	http.ResponseWriter
-	cancel func()
-}
-
-func (r cancelOnFlush) Flush() { r.cancel() }
 
 func (s *site) page(status int, method, path string, fields ...string) string {
 	s.t.Helper()

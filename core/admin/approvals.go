@@ -8,11 +8,16 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/approval"
 	"github.com/toolgate/toolgate/core/approval/inbox"
 	"github.com/toolgate/toolgate/core/automation/autopilot"
 	"github.com/toolgate/toolgate/core/automation/subscription"
+	"github.com/toolgate/toolgate/core/gate"
+	"github.com/toolgate/toolgate/core/gate/redact"
+	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/problem"
+	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/server/address"
 	"github.com/toolgate/toolgate/core/store/secret"
@@ -52,9 +57,72 @@ func (c call) listCards(ctx context.Context, p CardFilter) (Cards, error) {
 		return Cards{}, problem.InField("state", errors.New("choose pending, approved, denied, expired or used"))
 	}
 	cards, err := c.Inbox.List(ctx, p.Agent)
-	return Cards{slices.DeleteFunc(cards, func(card approval.Card) bool {
+	cards = slices.DeleteFunc(cards, func(card approval.Card) bool {
 		return !c.caller.MayApprove(card.Agent) || p.State != "" && card.State != p.State
-	})}, err
+	})
+	withObstacle := c.obstacleFinder(ctx)
+	for i := range cards {
+		cards[i] = withObstacle(cards[i])
+	}
+	return Cards{cards}, err
+}
+
+// obstacleFinder returns a function that sets the Obstacle of an open card. It reads the
+// settings of each server once.
+func (c call) obstacleFinder(ctx context.Context) func(approval.Card) approval.Card {
+	finders := map[server.ID]func(approval.Card) string{}
+	return func(card approval.Card) approval.Card {
+		if !card.IsOpen() {
+			return card
+		}
+		id := server.ID{Agent: card.Agent, Name: card.Server}
+		if finders[id] == nil {
+			finders[id] = c.obstaclesAt(ctx, id)
+		}
+		card.Obstacle = finders[id](card)
+		return card
+	}
+}
+
+// obstaclesAt returns a function that says why a call to this server could not run now, if
+// anything. It quotes no error, since those can hold settings that an approver may not see.
+func (c call) obstaclesAt(ctx context.Context, id server.ID) func(approval.Card) string {
+	terms, explainer, err := c.readTerms(ctx, id, nil)
+	if _, unstored := errors.AsType[gate.Removed](err); unstored { // The call came through a proxy that was given a command.
+		terms, explainer, err = c.readTerms(ctx, id, &server.Record{ID: id, Status: server.Local, Command: &server.Command{}})
+	}
+	return func(card approval.Card) string {
+		switch {
+		case errors.Is(err, agent.ErrUnknown):
+			return "the agent has been removed"
+		case err != nil:
+			return "the settings of its agent or server cannot be read"
+		case terms.Paused:
+			return "the agent is paused"
+		case terms.Server.Usable() != nil:
+			return "the server is not connected"
+		}
+		if redact.HasPlaceholder(card.Arguments) { // The rules will see other values, so only a block of all calls is certain.
+			card.Arguments = nil
+		}
+		one := explainer
+		one.Listing.Tools = slices.DeleteFunc(slices.Clone(one.Listing.Tools), func(tool rawjson.Object) bool { return !tool.Get("name").Is(card.Tool) })
+		if one.Call(card.Tool, card.Arguments).Verdict == policy.Block {
+			return "it is blocked by a rule, or its tool is held for review"
+		}
+		return ""
+	}
+}
+
+func (c call) readTerms(ctx context.Context, id server.ID, given *server.Record) (terms gate.Terms, explainer gate.Explainer, err error) {
+	config, err := c.Gate(id, given)
+	if err == nil {
+		terms, err = config.Terms(ctx)
+	}
+	if err == nil {
+		explainer, err = gate.ExplainStored(ctx, config)
+	}
+	return terms, explainer, err
 }
 
 func (c call) showCard(ctx context.Context, p OfID) (approval.Card, error) {
@@ -62,7 +130,7 @@ func (c call) showCard(ctx context.Context, p OfID) (approval.Card, error) {
 	if err == nil && !c.caller.MayApprove(card.Agent) {
 		return approval.Card{}, fmt.Errorf("%w: you are not an approver for that agent", ErrForbidden)
 	}
-	return card, err
+	return c.obstacleFinder(ctx)(card), err
 }
 
 // ApprovalDecision answers a card.
@@ -86,12 +154,19 @@ func (c call) decideCard(ctx context.Context, p ApprovalDecision) (approval.Card
 	if err != nil {
 		return approval.Card{}, err
 	}
-	return c.Inbox.Decide(ctx, p.ID, approval.Decision{Approve: *p.Approve, By: c.caller.Name, Reason: p.Reason, For: standing})
+	card, err := c.Inbox.Decide(ctx, p.ID, approval.Decision{Approve: *p.Approve, By: c.caller.Name, Reason: p.Reason, For: standing})
+	return c.obstacleFinder(ctx)(card), err
 }
 
 // followCards yields the pending cards, and then each new one, until ctx ends.
 func (c call) followCards(ctx context.Context, p AnyAgent) (iter.Seq2[approval.Card, error], error) {
-	return c.Inbox.Follow(ctx, p.Agent), nil
+	return func(yield func(approval.Card, error) bool) {
+		for card, err := range c.Inbox.Follow(ctx, p.Agent) {
+			if !yield(c.obstacleFinder(ctx)(card), err) {
+				return
+			}
+		}
+	}, nil
 }
 
 // awaitDecision returns when a card is no longer pending.

@@ -8,10 +8,15 @@ import (
 
 	"github.com/toolgate/toolgate/core/admin"
 	"github.com/toolgate/toolgate/core/admin/accounts"
+	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/approval"
 	"github.com/toolgate/toolgate/core/automation/autopilot"
+	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/problem"
+	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/secret"
+	"github.com/toolgate/toolgate/core/store/vault"
 )
 
 // startCall calls a tool that needs approval. It returns the card, and a function that waits for the call's end.
@@ -63,6 +68,47 @@ func TestADecisionMustBeExplicitAndItsReasonReachesTheCaller(t *testing.T) {
 	must(f, admin.ApprovalAwait, admin.OfID{ID: card.ID})
 	if err := wait(); err == nil || !strings.Contains(err.Error(), "keep that note") {
 		t.Errorf("the call ended with %v", err)
+	}
+}
+
+func TestAnOpenCardSaysWhyItsCallCouldNotRun(t *testing.T) {
+	setRules := func(rules string) func(vault.Tx) error {
+		return func(tx vault.Tx) error {
+			return vault.PutDocument(tx, agent.PolicyOf("nova"), "[capabilities]\naction_rules = ["+rules+"]")
+		}
+	}
+	blockFor := func(id string) string {
+		return `{ tool = "notes.delete_note", when = [{ field = "id", op = "eq", value = "` + id + `" }], verdict = "block" }`
+	}
+	pause := func(tx vault.Tx) error { return vault.PausedAgents.Put(tx, "nova", vault.Pause{}) }
+	for name, c := range map[string]struct {
+		server   string
+		change   func(vault.Tx) error
+		obstacle string
+	}{
+		"paused":                      {"notes", pause, "the agent is paused"},
+		"paused, and no such server":  {"given", pause, "the agent is paused"},
+		"a server that is not stored": {"given", setRules(""), ""},
+		"blocked":                     {"notes", setRules(blockFor("7")), "it is blocked by a rule, or its tool is held for review"},
+		"another call is blocked":     {"notes", setRules(blockFor("8")), ""},
+		"broken settings":             {"notes", setRules("oops"), "the settings of its agent or server cannot be read"},
+		"disconnected": {"notes", func(tx vault.Tx) error {
+			record, err := vault.Server(tx, server.ID{Agent: "nova", Name: "notes"})
+			record.Status = server.NeedsSignIn
+			return errors.Join(err, vault.Servers.Put(tx, record.Key(), record))
+		}, "the server is not connected"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t)
+			ctx, leave := context.WithCancel(t.Context())
+			call := approval.Call{Server: server.ID{Agent: "nova", Name: c.server}, Tool: "delete_note", Effect: policy.Delete, Arguments: rawjson.Value(`{"id":"7"}`)}
+			_, _ = f.Inbox.Await(ctx, call, func(approval.Card) { leave() }) // The card stays pending.
+			f.check(f.Vault.Update(t.Context(), c.change))
+			pending := must(f, admin.ApprovalList, admin.CardFilter{}).Cards[0]
+			approved := must(f, admin.ApprovalDecide, admin.ApprovalDecision{ID: pending.ID, Approve: new(true)})
+			want(f, []string{pending.Obstacle, approved.Obstacle}, []string{c.obstacle, c.obstacle})
+			want(f, strings.Contains(approved.DescribeCall(), "It runs when"), c.obstacle == "")
+		})
 	}
 }
 

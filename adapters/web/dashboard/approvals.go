@@ -2,9 +2,9 @@ package dashboard
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/labstack/echo/v4"
 
@@ -13,13 +13,10 @@ import (
 	"github.com/toolgate/toolgate/core/approval"
 )
 
-// inboxPollInterval keeps an open inbox from holding up the store, which every process shares.
-const inboxPollInterval = time.Second
-
 func mountApprovals(server *web.Server) {
 	s, cardPage, historyPage := section{server, admin.Approvers}, show("approval", loadCard), show("approval-history", loadHistory)
 	s.get("/approvals", showResult("approvals", admin.ApprovalList, admin.CardFilter{State: approval.Pending}))
-	s.get("/approvals/live", streamStates)
+	s.get("/approvals/live", listVersions)
 	s.get("/approvals/history", historyPage)
 	s.post("/approvals/revoke", revokeGrant, historyPage)
 	s.get("/approvals/:id", cardPage)
@@ -38,6 +35,9 @@ type cardView struct {
 	Form, DenyForm, StandForm form
 }
 
+// Version changes whenever the card looks different.
+func (v cardView) Version() string { return anchor(v.Stage(), v.Obstacle) }
+
 // Card prepares an approval request for the "card" template.
 func (v *request) Card(card approval.Card) cardView {
 	return cardView{card, v.Form("decide", card.ID), v.Form("deny", card.ID), v.Form("stand", card.ID)}
@@ -55,22 +55,19 @@ func decideCard(c echo.Context) error {
 	return redirect(c, err, "/approvals/"+card.ID)
 }
 
-// streamStates sends a line "ID STATE" for each card. The script fetches the cards that it does not have yet.
-func streamStates(c echo.Context) error {
-	var states strings.Builder
-	var looked time.Time
-	return web.Stream(c, func() (string, error) {
-		if time.Since(looked) < inboxPollInterval {
-			return states.String(), nil
-		}
-		all, err := web.Call(c, admin.ApprovalList, admin.CardFilter{})
-		looked = time.Now()
-		states.Reset()
-		for _, card := range all.Cards {
-			fmt.Fprintln(&states, card.ID, card.State)
-		}
-		return states.String(), err
-	})
+// listVersions answers with a line "ID STATE VERSION" for each card, which the script polls to
+// learn what it must fetch. A stream would keep one of the six connections that a browser
+// opens to a host over HTTP/1.1, so six tabs would stop every other request.
+func listVersions(c echo.Context) error {
+	all, err := web.Call(c, admin.ApprovalList, admin.CardFilter{})
+	if err != nil {
+		return err
+	}
+	var versions strings.Builder
+	for _, card := range all.Cards {
+		fmt.Fprintln(&versions, card.ID, card.State, cardView{Card: card}.Version())
+	}
+	return c.String(http.StatusOK, versions.String())
 }
 
 type history struct {

@@ -91,12 +91,12 @@ func count(n int, noun string) string {
 // tone returns the class that colours a state, a verdict or an effect.
 func tone(state any) string {
 	switch fmt.Sprint(state) {
-	case "allow", "connected", "approved", "used", "installed", "succeeded", "ok", "active":
+	case "allow", "connected", "approved", "installed", "succeeded", "ok", "active":
 		return "good"
-	case "ask", "pending", "needs_sign_in", "awaits_manager", "awaits_admin", "warn", "deprecated", "timed_out", "interrupted", "warning",
+	case "ask", "pending", "cancelled", "needs_input", "needs_sign_in", "awaits_manager", "awaits_admin", "warn", "deprecated", "timed_out", "interrupted", "warning",
 		"budget_spent", "cooling_down", "paused", "dropped", "gap", "server_unavailable":
 		return "warn"
-	case "block", "denied", "delete", "purchase", "admin", "failed", "refused", "fault", "paused_by_failures", "terminated", "failing":
+	case "block", "denied", "not_sent", "unanswered", "delete", "purchase", "admin", "failed", "refused", "fault", "paused_by_failures", "terminated", "failing":
 		return "bad"
 	}
 	return "plain"

@@ -4,6 +4,8 @@
 /** How long a new card takes no press, in case a finger was already on its way there. */
 const armingTime = 800;
 const typingPause = 200;
+const pollPause = 1000;
+const pollTimeout = 10000;
 const retryPause = 3000;
 
 /** @param {number} ms */
@@ -52,30 +54,42 @@ function showTimes(root) {
 function settle(card, fresh) {
   const current = document.getElementById(card.id) ?? card;
   if (!fresh) {
-    current.dataset.state = "gone";
-    current.querySelector("footer")?.toggleAttribute("inert", true);
-    return;
+    fresh = /** @type {HTMLElement} */ (current.cloneNode(true));
+    fresh.dataset.state = fresh.dataset.version = "gone";
+    const withdrawn = fresh.querySelector("template")?.content;
+    if (withdrawn) fresh.querySelector("footer")?.replaceWith(withdrawn);
   }
   const focused = current.contains(document.activeElement);
   if (fresh.dataset.state !== "pending") {
     fresh.style.height = `${current.getBoundingClientRect().height}px`;
     fresh.classList.add("settled");
+    const refusal = current.classList.contains("settled") && current.querySelector("[role=alert]");
+    if (refusal && !fresh.querySelector("[role=alert]")) fresh.querySelector("footer")?.prepend(refusal);
+  }
+  const [typed, reason] = [current, fresh].map((each) => each.querySelector("input[name=reason]"));
+  if (typed instanceof HTMLInputElement && reason instanceof HTMLInputElement && typed.value) {
+    reason.value = typed.value;
+    reason.closest("details")?.toggleAttribute("open", true);
   }
   current.replaceWith(fresh);
+  if (fresh.dataset.state !== "pending") fresh.scrollTop = fresh.scrollHeight; // the outcome is at the end
   if (focused) fresh.focus({ preventScroll: true });
 }
 
-/** @param {Map<string, string>} states by card, oldest first */
-async function showCards(states) {
+/** @param {string[][]} cards the id, state and version of each, oldest first */
+async function showCards(cards) {
   /** @param {string} id */
   const fetchCard = (id) => fetchPart(`card-${id}`, `/approvals/${id}`);
-  const waiting = [...states.keys()].filter((id) => states.get(id) === "pending");
+  const versions = new Map(cards.map(([id, , version]) => [id, version]));
+  const waiting = cards.filter(([, state]) => state === "pending").map(([id]) => id);
   say("waiting", waiting.length ? String(waiting.length) : "");
   document.title = document.title.replace(/^(\(\d+\) )?/, waiting.length ? `(${waiting.length}) ` : "");
 
   for (const card of document.querySelectorAll("article")) {
-    const { card: id = "", state } = card.dataset;
-    if (state !== (states.get(id) ?? "gone")) settle(card, await fetchCard(id));
+    const { card: id = "", version } = card.dataset;
+    if (version === (versions.get(id) ?? "gone")) continue;
+    const fresh = versions.has(id) ? await fetchCard(id) : null;
+    if (fresh || !versions.has(id)) settle(card, fresh);
   }
   const inbox = document.getElementById("inbox");
   for (const id of waiting) {
@@ -90,28 +104,22 @@ async function showCards(states) {
 }
 
 /** @param {HTMLElement} light shows whether the page is current */
-function followCards(light) {
-  const stream = new EventSource("/approvals/live");
-  let work = Promise.resolve();
-  const lost = async () => {
-    if (stream.onerror === null) return;
-    stream.onerror = null;
-    stream.close();
-    light.textContent = "Reconnecting";
-    light.classList.add("bad");
-    await sleep(retryPause);
-    await fetchPart("main", location.href).catch(() => null); // notices an ended session
-    followCards(light);
-  };
-  stream.onerror = lost;
-  stream.onmessage = (event) => {
-    const lines = String(event.data).split("\n").map((line) => line.split(" "));
-    work = work.then(() => showCards(new Map(lines.map(([id, state]) => [id, state])))).then(() => {
-      if (stream.readyState !== EventSource.OPEN) return;
-      light.textContent = "Live";
-      light.classList.remove("bad");
-    }, lost);
-  };
+async function followCards(light) {
+  for (;;) {
+    let live = true;
+    try {
+      const response = await fetch("/approvals/live", { signal: AbortSignal.timeout(pollTimeout) });
+      if (response.redirected || response.status === 403) location.reload(); // the session or the role has ended
+      if (response.redirected || !response.ok) throw new Error(response.statusText);
+      await showCards((await response.text()).split("\n").map((line) => line.split(" ")));
+    } catch {
+      live = false;
+    }
+    const text = live ? "Live" : "Reconnecting";
+    if (light.textContent !== text) light.textContent = text; // or a screen reader would repeat it
+    light.classList.toggle("bad", !live);
+    await sleep(live ? pollPause : retryPause);
+  }
 }
 
 /** @param {HTMLFormElement} form @param {HTMLElement} card @param {HTMLElement | null} button */
@@ -119,7 +127,7 @@ async function answerCard(form, card, button) {
   const body = new URLSearchParams([...new FormData(form, button)].map(([name, value]) => [name, String(value)]));
   const fresh = await fetchPart(card.id, form.action, { method: "POST", body }).catch(() => null);
   if (!fresh) location.assign(form.action); // its own page says what is wrong
-  else if (card.isConnected) settle(card, fresh); // or else the stream was quicker, and may know more
+  else settle(card, fresh);
 }
 
 /** @param {HTMLFormElement} form */
