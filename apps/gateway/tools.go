@@ -30,13 +30,7 @@ func toolsCommand() *cli.Command {
 }
 
 func listTools(c *cli.Context, h *home.Home, named string) error {
-	var tools admin.Tools
-	var failures error
-	if named != "" && !c.Bool("stored") {
-		tools, failures = administer(c, h, admin.ToolRefresh, admin.OfServer{Agent: console.Agent(c), Name: named})
-	} else {
-		tools, failures = administer(c, h, admin.ToolList, admin.ToolQuery{Agent: console.Agent(c), Server: named})
-	}
+	tools, failures := administer(c, h, admin.ToolList, admin.ToolQuery{Agent: console.Agent(c), Server: named, Refresh: named != "" && !c.Bool("stored")})
 	for _, listing := range tools.Servers {
 		if len(listing.Unmatched) > 0 {
 			console.Tell(c, fmt.Sprintf("Check the spelling in %s: its rules name tools that %s does not list: %s.",

@@ -101,7 +101,11 @@ func (c call) refreshTools(ctx context.Context, p OfServer) (tools Tools, err er
 }
 
 // ToolQuery selects the tools of one of an agent's servers, or of all if Server is empty.
-type ToolQuery struct{ Agent, Server string }
+type ToolQuery struct {
+	Agent, Server string
+	// Refresh asks the named server for its tools, in place of its stored listing.
+	Refresh bool
+}
 
 func (p ToolQuery) subject() (server.ID, error) {
 	if p.Server == "" {
@@ -120,7 +124,7 @@ func (c call) listTools(ctx context.Context, p ToolQuery) (tools Tools, err erro
 		}
 	}
 	for _, record := range records {
-		err = errors.Join(err, c.addTools(ctx, &tools, record.ID, false))
+		err = errors.Join(err, c.addTools(ctx, &tools, record.ID, p.Refresh))
 	}
 	return tools, err
 }

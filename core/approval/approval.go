@@ -29,11 +29,11 @@ type Call struct {
 	Tool   string
 	Effect policy.Effect
 	Rule   string
-	// Grounds is a digest of all the rules that ask, with the values of their conditions,
+	// RulesDigest is a digest of all the rules that ask, with the values of their conditions,
 	// which the name in Rule leaves out. A standing grant covers only calls with the same
-	// Grounds.
-	Grounds   string
-	Arguments rawjson.Value
+	// RulesDigest.
+	RulesDigest string
+	Arguments   rawjson.Value
 	// Note tells the person where the values of placeholders came from. A call
 	// with a Note is never covered by a standing grant, and never makes one.
 	Note string
@@ -97,18 +97,18 @@ var ErrSettled = errors.New("the approval request is no longer pending")
 
 // Card is a question to a person, and its answer.
 type Card struct {
-	ID        string        `json:"id"`
-	Kind      Kind          `json:"kind"`
-	State     State         `json:"state"`
-	Agent     string        `json:"agent"`
-	Server    string        `json:"server"`
-	Tool      string        `json:"tool"`
-	Effect    policy.Effect `json:"effect"`
-	Rule      string        `json:"rule"`
-	Grounds   string        `json:"grounds,omitzero"`
-	Arguments rawjson.Value `json:"arguments,omitzero"`
-	Note      string        `json:"note,omitzero"`
-	Created   time.Time     `json:"created"`
+	ID          string        `json:"id"`
+	Kind        Kind          `json:"kind"`
+	State       State         `json:"state"`
+	Agent       string        `json:"agent"`
+	Server      string        `json:"server"`
+	Tool        string        `json:"tool"`
+	Effect      policy.Effect `json:"effect"`
+	Rule        string        `json:"rule"`
+	RulesDigest string        `json:"grounds,omitzero"`
+	Arguments   rawjson.Value `json:"arguments,omitzero"`
+	Note        string        `json:"note,omitzero"`
+	Created     time.Time     `json:"created"`
 	// Expires is when a pending card expires, or an approved one lapses.
 	Expires time.Time `json:"expires"`
 	Decided time.Time `json:"decided,omitzero"`

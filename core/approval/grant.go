@@ -11,14 +11,14 @@ import (
 // Grant is a standing approval. Until it ends, it approves every call of one tool that one
 // rule asks about, whatever the arguments.
 type Grant struct {
-	ID      string    `json:"id"` // is the id of the card whose approval created the grant
-	Agent   string    `json:"agent"`
-	Server  string    `json:"server"`
-	Tool    string    `json:"tool"`
-	Rule    string    `json:"rule"`
-	Grounds string    `json:"grounds,omitzero"`
-	By      string    `json:"by"`
-	Until   time.Time `json:"until"`
+	ID          string    `json:"id"` // is the id of the card whose approval created the grant
+	Agent       string    `json:"agent"`
+	Server      string    `json:"server"`
+	Tool        string    `json:"tool"`
+	Rule        string    `json:"rule"`
+	RulesDigest string    `json:"grounds,omitzero"`
+	By          string    `json:"by"`
+	Until       time.Time `json:"until"`
 	// Stamp identifies the version of the agent's file for which the grant holds. It is empty
 	// if the agent's settings are not in a file.
 	Stamp string `json:"stamp,omitzero"`
@@ -59,7 +59,7 @@ func (l *Ledger) RevokeFunc(ended func(Grant) bool, by string, now time.Time) (r
 // grant creates a standing grant from an approved card, and approves the other pending cards
 // that it covers.
 func (l *Ledger) grant(from *Card, d Decision, now time.Time) []audit.Record {
-	g := Grant{ID: from.ID, Agent: from.Agent, Server: from.Server, Tool: from.Tool, Rule: from.Rule, Grounds: from.Grounds, By: d.By, Until: now.Add(d.For)}
+	g := Grant{ID: from.ID, Agent: from.Agent, Server: from.Server, Tool: from.Tool, Rule: from.Rule, RulesDigest: from.RulesDigest, By: d.By, Until: now.Add(d.For)}
 	l.Grants, from.Grant = append(l.Grants, g), g.ID
 	records := []audit.Record{g.auditRecord("granted", d.By)}
 	for i := range l.Entries {
@@ -73,7 +73,7 @@ func (l *Ledger) grant(from *Card, d Decision, now time.Time) []audit.Record {
 
 func (g Grant) covers(c Card, now time.Time) bool {
 	return c.Note == "" && now.Before(g.Until) && g.Agent == c.Agent && g.Server == c.Server && g.Tool == c.Tool &&
-		g.Rule == c.Rule && g.Grounds == c.Grounds
+		g.Rule == c.Rule && g.RulesDigest == c.RulesDigest
 }
 
 func (g Grant) auditRecord(verdict, by string) audit.Record {

@@ -40,7 +40,7 @@ type Question struct {
 func NewQuestion(c Call) Question {
 	return Question{Fingerprint: c.Fingerprint(), Card: Card{
 		Kind: MCPCall, State: Pending, Agent: c.Server.Agent, Server: c.Server.Name,
-		Tool: c.Tool, Effect: c.Effect, Rule: c.Rule, Grounds: c.Grounds, Arguments: c.arguments(), Note: c.Note,
+		Tool: c.Tool, Effect: c.Effect, Rule: c.Rule, RulesDigest: c.RulesDigest, Arguments: c.arguments(), Note: c.Note,
 	}}
 }
 

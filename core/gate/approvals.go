@@ -45,7 +45,7 @@ func (g *Gate) seekApproval(s *snapshot, c *call, e evaluation) {
 func (g *Gate) awaitApproval(s *snapshot, c *call, e evaluation) {
 	// The approver sees the arguments as the agent sent them, with their placeholders.
 	toApprove := approval.Call{
-		Server: s.Server.ID, Tool: c.tool, Effect: e.Effect, Rule: e.Rule, Grounds: e.grounds,
+		Server: s.Server.ID, Tool: c.tool, Effect: e.Effect, Rule: e.Rule, RulesDigest: e.rulesDigest,
 		Arguments: c.Message.Body.Get("arguments"), Note: e.note,
 	}
 	var (
@@ -143,9 +143,9 @@ func outcomeOf(c *call, answer jsonrpc.Message, err error) approval.Outcome {
 	return approval.Succeeded
 }
 
-// grounds returns a digest of the rules that ask and of the time when the server was last
+// rulesDigest returns a digest of the rules that ask and of the time when the server was last
 // set up. A standing approval covers a call only while that digest stays the same.
-func (t Terms) grounds(asking []policy.Rule) string {
+func (t Terms) rulesDigest(asking []policy.Rule) string {
 	parts := append(policy.Describe(asking), t.Server.Updated.UTC().String())
 	slices.Sort(parts)
 	return string(pin.Sum(fmt.Appendf(nil, "%q", parts)))

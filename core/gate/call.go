@@ -17,7 +17,7 @@ type call struct {
 	tool      string
 	info      *toolInfo       // is nil until the server's listing has been consulted
 	approved  *approvedCall   // is nil unless a person has agreed to the call
-	asked     bool            // the client's user has just been asked about the call
+	asked     bool            // this is the repeat that carries the user's answer, so the user is not asked again
 	resent    bool            // the call passed once, but its session ended before it was sent
 	audited   policy.Decision // is the decision under which the call was last audited
 	forward   jsonrpc.Message // is what the server gets once the call has passed

@@ -141,7 +141,7 @@ func (e Explainer) explain(name string, info *toolInfo, arguments rawjson.Value)
 	}
 	for _, grant := range e.Grants {
 		if grant.Server == e.Server && grant.Tool == name && !judged.Discloses && (decision.Conditional ||
-			decision.Verdict == policy.Ask && grant.Rule == decision.Rule && grant.Grounds == terms.grounds(rules.AskRules(judged))) {
+			decision.Verdict == policy.Ask && grant.Rule == decision.Rule && grant.RulesDigest == terms.rulesDigest(rules.AskRules(judged))) {
 			explanation.Standing = &grant
 		}
 	}

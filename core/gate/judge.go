@@ -34,7 +34,7 @@ const (
 // judge adds c to the batch as passed or refused, unless c has to wait for a listing
 // or a person. After such a wait it comes back through admit and is judged again.
 func (g *Gate) judge(s *snapshot, c *call, b *batch) {
-	isNew := c.forward.Method == ""
+	isNew := c.forward.Method == "" // forward is empty only the first time that a call is judged.
 	c.forward = c.Message
 	// A listen request lasts as long as its session, which a pause or a removal ends anyway.
 	if isNew && s.Agent != nil && c.Message.Method != mcp.Listen {
@@ -49,7 +49,7 @@ func (g *Gate) judge(s *snapshot, c *call, b *batch) {
 		b.refuse(c, refusal(principalRule), s.requestRefusal(c, principalRule))
 	case s.Paused:
 		g.refusePaused(s, c, b)
-	case isNew && !g.withinLimits(s, c, b):
+	case isNew && !g.withinLimits(s, c, b): // withinLimits has added the refusal to the batch.
 	case c.Message.Method == mcp.CallTool:
 		g.judgeTool(s, c, b)
 	default:
@@ -105,8 +105,8 @@ type evaluation struct {
 	policy.Decision
 	// refusal is the agent's answer if the verdict is Block.
 	refusal error
-	// note and grounds go on the [approval.Call] if the verdict is Ask.
-	note, grounds string
+	// note and rulesDigest go on the [approval.Call] if the verdict is Ask.
+	note, rulesDigest string
 }
 
 // evaluate restores a call's placeholders and decides it. The restored arguments
@@ -134,7 +134,7 @@ func (g *Gate) evaluate(s *snapshot, c *call) evaluation {
 	case e.Verdict == policy.Block:
 		e.refusal = refusal(e.Rule)
 	case e.Verdict == policy.Ask:
-		e.grounds = s.grounds(rules.AskRules(judged))
+		e.rulesDigest = s.rulesDigest(rules.AskRules(judged))
 	}
 	return e
 }

@@ -117,7 +117,7 @@ func addedRecord(by string, a account) audit.Record {
 
 func insert(tx vault.Tx, a account) error {
 	if slices.Contains(users.Keys(tx, a.Name), a.Name) {
-		return problem.InField("name", fmt.Errorf("there already is a user %s: choose another name, or remove that one", a.Name))
+		return problem.InField("name", problem.New(problem.Conflict, "there already is a user %s: choose another name, or remove that one", a.Name))
 	}
 	return users.Put(tx, a.Name, a)
 }
