@@ -14,6 +14,7 @@ import (
 
 	"github.com/toolgate/toolgate/core/admin"
 	"github.com/toolgate/toolgate/core/admin/accounts"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/store/secret"
 	"github.com/toolgate/toolgate/ports"
 )
@@ -91,11 +92,14 @@ func Origin(c echo.Context) string { return requestOf(c).origin }
 
 // Call calls a method as the request's caller. It looks them up again, so that a
 // stream which calls it ends with their session or role.
+// Errors and results have their remedies in the pages' wording.
 //
 // A method that changes something is refused if the request's form has been acted on
 // before, or if the form's digest is no longer that of the method's preview.
 func Call[P, R any](c echo.Context, method *admin.Method[P, R], params P) (result R, err error) {
-	v, ctx := requestOf(c), c.Request().Context()
+	v := requestOf(c)
+	ctx := problem.WithWording(c.Request().Context(), v.server.wordForPage)
+	defer func() { err = v.server.forPage(err) }()
 	caller, err := v.currentCaller(ctx)
 	if err == nil {
 		err = checkCSRF(c)

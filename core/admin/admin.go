@@ -56,7 +56,7 @@ type Dependencies struct {
 	Gate func(id server.ID, given *server.Record) (gate.Config, error)
 	// Diagnose checks the home, and one agent or all.
 	Diagnose func(ctx context.Context, agent string) doctor.Report
-	// Wording words the remedies in the texts that results hold. Nil gives the advice alone.
+	// Wording words the remedies in the texts that results hold, unless a call's context has a wording. Nil gives the advice alone.
 	Wording problem.Wording
 	// Launcher starts runs and keeps their records.
 	Launcher func() *launch.Launcher
@@ -92,9 +92,13 @@ type call struct {
 	*Dependencies
 	*API
 	caller accounts.Caller
+	// Wording is that of the caller's interface.
+	Wording problem.Wording
 }
 
-func (api *API) callAs(caller accounts.Caller) call { return call{&api.deps, api, caller} }
+func (api *API) callAs(caller accounts.Caller) call {
+	return call{&api.deps, api, caller, api.deps.Wording}
+}
 
 // None is the parameters or the result of a method that has none.
 type None struct{}

@@ -28,7 +28,7 @@ func (a *Agents) workspace(name, setting string) (string, error) {
 		return "", errors.New(`give an absolute path, or one that starts with "~/"`)
 	case holds(dir, home), holds(dir, filepath.Join(home, agentsDir, name, agentFile)):
 		return "", errors.New("the folder holds Toolgate's own files, so the agent could edit its rules and read the keys; " +
-			"choose a project's folder, or keep those files elsewhere with --home")
+			"choose a project's folder, or keep Toolgate's home elsewhere")
 	case holds(home, dir) && !holds(workspaces, filepath.Dir(resolve(dir))):
 		return "", fmt.Errorf("the folder is part of Toolgate's home; choose one outside it or below %s", workspaces)
 	}

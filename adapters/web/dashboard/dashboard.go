@@ -26,7 +26,7 @@ import (
 
 // Mount adds every page to a server. Templates are parsed when first shown.
 func Mount(s *web.Server) {
-	s.ErrorPage, s.CallbackPage = showError, showCallback
+	s.ErrorPage, s.CallbackPage, s.PageWording = showError, showCallback, wordRemedy
 	s.Public(http.MethodGet, "/assets/:name", serveAsset)
 	mountSignIn(s)
 	section{s, admin.SignedIn}.get("/", show("overview", loadOverview))

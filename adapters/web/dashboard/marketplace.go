@@ -208,7 +208,7 @@ func installImport(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	return render(c, "import-done", importResult{done, repeatForm(c, "once")})
+	return render(c, "import-done", importResult{done, repeatForm(c, web.NonceField)})
 }
 
 type importResult struct {
