@@ -92,6 +92,10 @@ func TestAnOpenCardSaysWhyItsCallCouldNotRun(t *testing.T) {
 		"blocked":                     {"notes", setRules(blockFor("7")), "it is blocked by a rule, or its tool is held for review"},
 		"another call is blocked":     {"notes", setRules(blockFor("8")), ""},
 		"broken settings":             {"notes", setRules("oops"), "the settings of its agent or server cannot be read"},
+		"removed": {"notes", func(tx vault.Tx) error {
+			_, err := vault.DeleteDocument(tx, agent.PolicyOf("nova"))
+			return err
+		}, "the agent has been removed"},
 		"disconnected": {"notes", func(tx vault.Tx) error {
 			record, err := vault.Server(tx, server.ID{Agent: "nova", Name: "notes"})
 			record.Status = server.NeedsSignIn

@@ -1,6 +1,7 @@
 package admin_test
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/toolgate/toolgate/core/admin"
 	"github.com/toolgate/toolgate/core/problem"
+	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/store/audit"
 )
 
@@ -83,5 +85,18 @@ func TestAPeriodIsDatesTimesOrSpansAndIncludesItsLastDay(t *testing.T) {
 		if got != want {
 			t.Errorf("%+v: got %s, want %s", conditions, got, want)
 		}
+	}
+}
+
+func TestWhoApprovedACallIsFoundInOneRequest(t *testing.T) {
+	f := newFixture(t)
+	card, wait := f.startCall()
+	_, err := admin.ApprovalDecide.Call(t.Context(), f.api, approverOf("nova"), admin.ApprovalDecision{ID: card.ID, Approve: new(true)})
+	f.check(errors.Join(err, wait()))
+	page, err := admin.AuditList.CallJSON(t.Context(), f.api, root, rawjson.Value(`{"tool":"notes.delete_note","verdict":"approved","person":"ada","limit":1}`))
+	f.check(err)
+	call := page.Get("records").Elements()[0]
+	if !call.Get("event").Is(string(audit.ToolCalled)) || !call.Get("approval").Is(card.ID) || !call.Get("approver").Is("ada") {
+		t.Errorf("got %s", call)
 	}
 }

@@ -76,6 +76,13 @@ function settle(card, fresh) {
   if (focused) fresh.focus({ preventScroll: true });
 }
 
+/** @param {HTMLElement} card takes no press for a moment */
+function arm(card) {
+  const buttons = card.querySelector("footer");
+  buttons?.toggleAttribute("inert", true);
+  setTimeout(() => buttons?.removeAttribute("inert"), armingTime);
+}
+
 /** @param {string[][]} cards the id, state and version of each, oldest first */
 async function showCards(cards) {
   /** @param {string} id */
@@ -90,14 +97,13 @@ async function showCards(cards) {
     if (version === (versions.get(id) ?? "gone")) continue;
     const fresh = versions.has(id) ? await fetchCard(id) : null;
     if (fresh || !versions.has(id)) settle(card, fresh);
+    if (fresh?.dataset.state === "pending") document.querySelectorAll("article").forEach(arm); // a note came or went, which moves buttons
   }
   const inbox = document.getElementById("inbox");
   for (const id of waiting) {
     const card = inbox && !document.getElementById(`card-${id}`) && (await fetchCard(id));
     if (!card) continue;
-    const buttons = card.querySelector("footer");
-    buttons?.toggleAttribute("inert", true);
-    setTimeout(() => buttons?.removeAttribute("inert"), armingTime);
+    arm(card);
     inbox.append(card); // only ever at the end
     say("arrivals", `New call: ${card.querySelector("h2")?.textContent}`);
   }
@@ -149,15 +155,18 @@ function searchAsTyped(form) {
 /** @param {HTMLFormElement} form shows how the sign-in ended, once it is sent */
 async function awaitSignIn(form) {
   form.querySelector(".live")?.append("Waiting for the sign-in. This page notices by itself.");
-  const request = {
-    method: "POST",
-    headers: { "Content-Type": "application/json", "X-CSRF-Token": form.csrf.value },
-    body: JSON.stringify({ jsonrpc: "2.0", id: 1, method: "mcp.remote_progress", params: { ticket: form.ticket.value, wait: true } }),
-  };
   for (;;) {
+    // Only a tab in view waits for its answer, since a browser has six connections for all tabs.
+    const params = { ticket: form.ticket.value, wait: !document.hidden };
+    const request = {
+      method: "POST",
+      headers: { "Content-Type": "application/json", "X-CSRF-Token": form.csrf.value },
+      body: JSON.stringify({ jsonrpc: "2.0", id: 1, method: "mcp.remote_progress", params }),
+    };
     const answer = await fetch("/rpc", request).then((response) => response.json()).catch(() => null);
     if (!answer) await sleep(retryPause);
     else if (answer.result?.status !== "pending") break;
+    else await sleep(pollPause);
   }
   if (!document.querySelector("[aria-busy]")) form.requestSubmit(); // unless a pasted address is on its way
 }
