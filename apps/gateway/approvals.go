@@ -210,10 +210,10 @@ func webhookCommand() *cli.Command {
 		Subcommands: []*cli.Command{
 			{
 				Name: "set", Usage: "read the webhook's URL from stdin, and print a new signing secret", Action: console.WithHome(setWebhook),
-				Flags: []cli.Flag{&cli.StringSliceFlag{Name: "allow-private", Usage: "allow a `HOST`, address or range on a private network"}},
+				Flags: []cli.Flag{&cli.StringSliceFlag{Name: "allow-private", Usage: "allow a `HOST`, address or range on a private network"}, yesFlag()},
 			},
 			{Name: "test", Usage: "send a test notice to the webhook and to notify_command", Action: noArgs(testWebhook)},
-			{Name: "remove", Usage: "forget the webhook", Action: noArgs(removeWebhook)},
+			{Name: "remove", Usage: "forget the webhook", Flags: []cli.Flag{yesFlag()}, Action: noArgs(removeWebhook)},
 		},
 	}
 }
@@ -230,7 +230,7 @@ func setWebhook(c *cli.Context, h *home.Home) error {
 	if url.IsZero() {
 		return errors.New("no URL was given; " + how)
 	}
-	hook, err := administer(c, h, admin.WebhookSet, admin.NewWebhook{URL: url, AllowPrivate: c.StringSlice("allow-private")})
+	hook, err := administerConfirmed(c, h, admin.WebhookSet, admin.NewWebhook{URL: url, AllowPrivate: c.StringSlice("allow-private")}, "Replace the webhook?")
 	if err != nil {
 		return err
 	}
@@ -245,6 +245,6 @@ func testWebhook(c *cli.Context, h *home.Home) error {
 }
 
 func removeWebhook(c *cli.Context, h *home.Home) error {
-	_, err := administer(c, h, admin.WebhookSet, admin.NewWebhook{})
+	_, err := administerConfirmed(c, h, admin.WebhookSet, admin.NewWebhook{}, "Remove the webhook?")
 	return conclude(c, err, "No webhook is set now.")
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -49,6 +50,7 @@ func applyPolicy(c *cli.Context, h *home.Home, path string) error {
 	if err != nil {
 		return err
 	}
+	before, _ := administer(c, h, admin.PolicyShow, admin.OfAgent{Agent: console.Agent(c)}) // A broken file has no rules.
 	_, err = administer(c, h, admin.PolicyReplaceFile, admin.FileChange{Agent: console.Agent(c), Text: &text, Base: current.Digest})
 	if invalid, ok := errors.AsType[*tomlconfig.LineError](err); ok {
 		invalid.File = source
@@ -56,11 +58,26 @@ func applyPolicy(c *cli.Context, h *home.Home, path string) error {
 	} else if err != nil {
 		return err
 	}
-	if applied, err := administer(c, h, admin.PolicyShow, admin.OfAgent{Agent: console.Agent(c)}); err == nil && len(applied.Rules) == 0 {
-		console.Tell(c, "It has no action_rules, so every call is allowed.")
+	if applied, err := administer(c, h, admin.PolicyShow, admin.OfAgent{Agent: console.Agent(c)}); err == nil {
+		tellLostRules(c, before.Rules, applied.Rules)
 	}
 	console.Print(c, "Saved as "+h.AgentFile(console.Agent(c))+". It holds from the next call.")
 	return nil
+}
+
+func tellLostRules(c *cli.Context, before, after []admin.Rule) {
+	var lost []string
+	for _, rule := range before {
+		if !slices.Contains(after, rule) {
+			lost = append(lost, rule.Text)
+		}
+	}
+	if len(lost) > 0 {
+		console.Tell(c, "This has:"+labelled("Deleted", lost...))
+	}
+	if len(after) == 0 {
+		console.Tell(c, "It has no action_rules, so every call is allowed.")
+	}
 }
 
 // readDocument refuses an empty text, which is what a command that failed leaves in a pipe.
@@ -100,8 +117,8 @@ func skillCommand() *cli.Command {
 		Subcommands: []*cli.Command{
 			{Name: "list", Usage: "list the agent's skills", Flags: []cli.Flag{console.JSONFlag()}, Action: noArgs(listSkills)},
 			{Name: "show", Usage: "print a skill", ArgsUsage: "NAME", Action: oneArg(showSkill)},
-			{Name: "apply", Usage: "save a file, or stdin for -, as a skill", ArgsUsage: "NAME FILE", Action: withArgs(2, 2, applySkill)},
-			{Name: "remove", Usage: "remove a skill", ArgsUsage: "NAME", Action: oneArg(removeSkill)},
+			{Name: "apply", Usage: "save a file, or stdin for -, as a skill", ArgsUsage: "NAME FILE", Flags: []cli.Flag{yesFlag()}, Action: withArgs(2, 2, applySkill)},
+			{Name: "remove", Usage: "remove a skill", ArgsUsage: "NAME", Flags: []cli.Flag{yesFlag()}, Action: oneArg(removeSkill)},
 		},
 	}
 }
@@ -131,11 +148,11 @@ func applySkill(c *cli.Context, h *home.Home, args []string) error {
 	if err != nil {
 		return err
 	}
-	_, err = administer(c, h, admin.SkillSave, admin.SkillText{Skill: admin.Skill{Agent: console.Agent(c), Name: args[0]}, Text: text})
+	_, err = administerConfirmed(c, h, admin.SkillSave, admin.SkillText{Skill: admin.Skill{Agent: console.Agent(c), Name: args[0]}, Text: text}, "Replace "+args[0]+"?")
 	return conclude(c, err, "Saved skill "+args[0]+" of agent "+console.Agent(c)+".")
 }
 
 func removeSkill(c *cli.Context, h *home.Home, name string) error {
-	_, err := administer(c, h, admin.SkillRemove, admin.Skill{Agent: console.Agent(c), Name: name})
+	_, err := administerConfirmed(c, h, admin.SkillRemove, admin.Skill{Agent: console.Agent(c), Name: name}, "Remove "+name+"?")
 	return conclude(c, err, "Removed skill "+name+" of agent "+console.Agent(c)+".")
 }

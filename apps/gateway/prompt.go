@@ -8,7 +8,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/toolgate/toolgate/apps/home"
 	"github.com/toolgate/toolgate/apps/internal/console"
+	"github.com/toolgate/toolgate/core/admin"
 	"github.com/toolgate/toolgate/core/admin/plan"
 	"github.com/toolgate/toolgate/core/mcp/plaintext"
 )
@@ -46,6 +48,24 @@ func confirmPlan(c *cli.Context, p plan.Plan, question string) (digest string, e
 		err = goAhead(c, question)
 	}
 	return p.Digest, err
+}
+
+// administerConfirmed calls a method that has a preview. It asks first if something would be
+// replaced or deleted, and with nobody to ask it says afterwards what was.
+func administerConfirmed[P, R any](c *cli.Context, h *home.Home, method *admin.Method[P, R], params P, question string) (result R, err error) {
+	planned, err := administer(c, h, method.Preview(), params)
+	if err != nil {
+		return result, err
+	}
+	digest, err := confirmPlan(c, planned, question)
+	if err != nil {
+		return result, err
+	}
+	result, err = method.Apply(c.Context, h.API(), console.Caller(), params, digest)
+	if err == nil && planned.Destructive() && !mayAsk(c) {
+		console.Tell(c, "This has:"+describeLosses("Replaced", "Deleted", planned.Changes))
+	}
+	return result, err
 }
 
 // describeLosses gives a line for each thing that is replaced or deleted.

@@ -147,8 +147,8 @@ func modelKeyCommand() *cli.Command {
 		Name:  "model-key",
 		Usage: "keep the key of the agent's endpoint, for the openai runtime",
 		Subcommands: []*cli.Command{
-			{Name: "set", Usage: "read the key from stdin and seal it", Action: noArgs(setModelKey)},
-			{Name: "remove", Usage: "forget the key", Action: noArgs(removeModelKey)},
+			{Name: "set", Usage: "read the key from stdin and seal it", Flags: []cli.Flag{yesFlag()}, Action: noArgs(setModelKey)},
+			{Name: "remove", Usage: "forget the key", Flags: []cli.Flag{yesFlag()}, Action: noArgs(removeModelKey)},
 		},
 	}
 }
@@ -156,7 +156,7 @@ func modelKeyCommand() *cli.Command {
 func setModelKey(c *cli.Context, h *home.Home) error {
 	key, err := console.ReadSecret(c, "Key")
 	if err == nil {
-		_, err = administer(c, h, admin.ModelKeySet, admin.ModelKey{Agent: console.Agent(c), Key: key})
+		_, err = administerConfirmed(c, h, admin.ModelKeySet, admin.ModelKey{Agent: console.Agent(c), Key: key}, "Replace the key?")
 	}
 	if err == nil {
 		console.Tell(c, "The key of "+console.Agent(c)+" is sealed.")
@@ -165,6 +165,6 @@ func setModelKey(c *cli.Context, h *home.Home) error {
 }
 
 func removeModelKey(c *cli.Context, h *home.Home) error {
-	_, err := administer(c, h, admin.ModelKeyRemove, admin.OfAgent{Agent: console.Agent(c)})
+	_, err := administerConfirmed(c, h, admin.ModelKeyRemove, admin.OfAgent{Agent: console.Agent(c)}, "Remove the key?")
 	return err
 }

@@ -29,14 +29,14 @@ func userCommand() *cli.Command {
 			{Name: "list", Usage: "list the users", Flags: []cli.Flag{console.JSONFlag()}, Action: noArgs(listUsers)},
 			{Name: "role", Usage: "change a user's role", ArgsUsage: "NAME admin|manager|member", Action: withArgs(2, 2, setRole)},
 			{Name: "password", Usage: "set a user's password and end their sessions", ArgsUsage: "NAME", Flags: []cli.Flag{fromStdin()}, Action: oneArg(setPassword)},
-			{Name: "remove", Usage: "remove a user with their sessions and tokens", ArgsUsage: "NAME", Action: oneArg(removeUser)},
+			{Name: "remove", Usage: "remove a user with their sessions and tokens", ArgsUsage: "NAME", Flags: []cli.Flag{yesFlag()}, Action: oneArg(removeUser)},
 			{
 				Name: "approvers", Usage: "name who besides the administrators decides an agent's calls", ArgsUsage: "[NAME...]", Action: console.WithHome(setApprovers),
-				Flags: []cli.Flag{&cli.BoolFlag{Name: "none", Usage: "leave it to the administrators"}},
+				Flags: []cli.Flag{&cli.BoolFlag{Name: "none", Usage: "leave it to the administrators"}, yesFlag()},
 			},
 			{
 				Name: "sso-secret", Usage: "seal the client secret for single sign-on, read from stdin", Action: noArgs(setSSOSecret),
-				Flags: []cli.Flag{&cli.BoolFlag{Name: "none", Usage: "drop it, for a public client"}},
+				Flags: []cli.Flag{&cli.BoolFlag{Name: "none", Usage: "drop it, for a public client"}, yesFlag()},
 			},
 		},
 	}
@@ -117,7 +117,7 @@ func setPassword(c *cli.Context, h *home.Home, name string) error {
 }
 
 func removeUser(c *cli.Context, h *home.Home, name string) error {
-	_, err := administer(c, h, admin.UserRemove, admin.OfUser{Name: name})
+	_, err := administerConfirmed(c, h, admin.UserRemove, admin.OfUser{Name: name}, "Remove "+name+"?")
 	return conclude(c, err, "Removed "+name+" with their sessions and tokens.")
 }
 
@@ -126,14 +126,14 @@ func setApprovers(c *cli.Context, h *home.Home) error {
 	if (len(names) == 0) != c.Bool("none") {
 		return console.UsageError(c)
 	}
-	_, err := administer(c, h, admin.SetApprovers, admin.NamedApprovers{Agent: console.Agent(c), Users: names})
+	_, err := administerConfirmed(c, h, admin.SetApprovers, admin.NamedApprovers{Agent: console.Agent(c), Users: names}, "Replace the approvers?")
 	who := strings.Join(append([]string{"administrators"}, names...), ", ")
 	return conclude(c, err, "The calls of agent "+console.Agent(c)+" are decided by: "+who+".")
 }
 
 func setSSOSecret(c *cli.Context, h *home.Home) error {
 	if c.Bool("none") {
-		_, err := administer(c, h, admin.SetSSOSecret, admin.SSOSecret{})
+		_, err := administerConfirmed(c, h, admin.SetSSOSecret, admin.SSOSecret{}, "Drop the client secret?")
 		return conclude(c, err, "Dropped the client secret.")
 	}
 	value, err := console.ReadSecret(c, "Client secret")
@@ -143,7 +143,7 @@ func setSSOSecret(c *cli.Context, h *home.Home) error {
 	case value.IsZero():
 		return errors.New("stdin holds no secret; --none drops the stored one")
 	}
-	_, err = administer(c, h, admin.SetSSOSecret, admin.SSOSecret{ClientSecret: value})
+	_, err = administerConfirmed(c, h, admin.SetSSOSecret, admin.SSOSecret{ClientSecret: value}, "Replace the client secret?")
 	return conclude(c, err, "Sealed the client secret. It holds from the next sign-in on.")
 }
 
