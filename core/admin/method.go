@@ -91,6 +91,7 @@ type AnyMethod interface {
 	Name() string
 	Audience() Audience
 	Changes() bool
+	TakesDigest() bool
 	// CallJSON is [Method.Call] with JSON in and out. Absent parameters are empty ones.
 	CallJSON(ctx context.Context, api *API, caller accounts.Caller, params rawjson.Value) (rawjson.Value, error)
 }
@@ -139,6 +140,9 @@ func previews[P, R any](m *Method[P, R], run func(call, context.Context, P) (pla
 
 // Preview returns the method that gives the plan for [Method.Apply], or nil if there is none.
 func (m *Method[P, R]) Preview() *Method[P, plan.Plan] { return m.preview }
+
+// TakesDigest reports whether [Method.Apply] checks a digest.
+func (m *Method[P, R]) TakesDigest() bool { return m.preview != nil }
 
 // Name is the method's name in the API.
 func (m *Method[P, R]) Name() string { return m.name }

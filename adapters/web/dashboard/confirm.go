@@ -1,6 +1,7 @@
 package dashboard
 
 import (
+	"cmp"
 	"net/url"
 	"slices"
 	"strings"
@@ -48,7 +49,8 @@ type confirmation struct {
 
 // confirmCall calls a method once the person has seen what its preview says would go, and then redirects to question.Back.
 func confirmCall[P, R any](c echo.Context, question confirmation, method *admin.Method[P, R], params P, done string) (err error) {
-	if question.Plan, err = web.Call(c, method.Preview(), params); err != nil {
+	question.Plan, err = web.Call(c, method.Preview(), params)
+	if err := cmp.Or(web.CheckResent(c), err); err != nil {
 		return err
 	}
 	return confirm(c, question, func(string) error {

@@ -13,15 +13,22 @@ import (
 	"github.com/toolgate/toolgate/core/rawjson"
 )
 
-func TestEveryTemplateParsesAndHasNothingInline(t *testing.T) {
+func TestEveryTemplateParsesHasNothingInlineAndGivesItsFormsANonce(t *testing.T) {
 	inline := regexp.MustCompile(`<style| style=| on[a-z]+=|<script>|(src|href)="(https?:)?//`)
+	postForm := regexp.MustCompile(`(?s)method="post".*?</form>`)
 	names, _ := fs.Glob(files, "templates/*.html")
 	if len(names) == 0 {
 		t.Fatal("no templates")
 	}
 	for _, name := range names {
-		if text, _ := files.ReadFile(name); inline.Match(text) {
+		text, _ := files.ReadFile(name)
+		if inline.Match(text) {
 			t.Errorf("%s has %q, which the content security policy refuses", name, inline.Find(text))
+		}
+		for _, form := range postForm.FindAllString(string(text), -1) {
+			if !strings.Contains(form, `{{template "form" `) && !strings.Contains(form, ".Carried") {
+				t.Errorf("%s has a form without a nonce: %s", name, form)
+			}
 		}
 		if _, err := templateOf(strings.TrimSuffix(path.Base(name), ".html")); err != nil {
 			t.Error(err)

@@ -99,8 +99,11 @@ func (f form) stale() bool { return f.Failed() && errors.Is(f.request.failure.er
 
 // MadeFrom returns the digest for a form whose fields show what a plan would replace. While they
 // show what was typed instead, the form keeps its digest, since the person has seen nothing newer.
-func (f form) MadeFrom(p plan.Plan) string {
-	if sent := f.request.c.Request().PostFormValue(web.DigestField); f.Sent && !f.stale() && sent != "" {
+func (f form) MadeFrom(p plan.Plan) string { return f.MadeFromIn(web.DigestField, p) }
+
+// MadeFromIn is [form.MadeFrom] for another field, in a form whose question needs the usual one.
+func (f form) MadeFromIn(field string, p plan.Plan) string {
+	if sent := f.request.c.Request().PostFormValue(field); f.Sent && !f.stale() && sent != "" {
 		return sent
 	}
 	return p.Digest
