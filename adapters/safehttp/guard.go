@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/toolgate/toolgate/adapters/internal/httpfail"
 	"github.com/toolgate/toolgate/core/server/address"
 )
 
@@ -145,7 +146,7 @@ func (g *guard) secureRoutes() (*secureRoutes, error) {
 	return routes, nil
 }
 
-// explain adds advice to an error, and removes any text that the peer wrote.
+// explain puts an error in plain words, adds advice, and removes any text that the peer wrote.
 func (g *guard) explain(err error) error {
 	if _, unknown := errors.AsType[x509.UnknownAuthorityError](err); unknown {
 		const advice = "to trust a private CA, name its PEM file in ca_file, SSL_CERT_FILE or NODE_EXTRA_CA_CERTS"
@@ -158,7 +159,7 @@ func (g *guard) explain(err error) error {
 	if text := err.Error(); strings.Contains(text, "transport connection broken") && strings.Contains(text, `"`) || strings.Contains(text, "malformed ") {
 		return errors.New("the answer is not valid HTTP: check the URL's scheme and port")
 	}
-	return err
+	return httpfail.Explain(err)
 }
 
 // PlainClient is like [Factory.Client], for a server for which the user has accepted plain HTTP. The

@@ -89,8 +89,8 @@ func TestTheEnvironmentsProxyAndCAServeMCPAndOAuth(t *testing.T) {
 		"in lower case":          {[]string{strings.ToLower(proxied), "SSL_CERT_FILE=" + ca}, "Connected docs", true},
 		"no CA":                  {[]string{proxied}, "to trust a private CA", true},
 		"a wrong login":          {[]string{"HTTPS_PROXY=http://bob:s3cret@" + proxy, trusting}, "wants a valid login", false},
-		"the server is exempt":   {[]string{proxied, trusting, "NO_PROXY=.example.com"}, "lookup mcp.example.com", false},
-		"the provider is exempt": {[]string{proxied, trusting, "NO_PROXY=login.example.com"}, "lookup login.example.com", true},
+		"the server is exempt":   {[]string{proxied, trusting, "NO_PROXY=.example.com"}, "the name mcp.example.com", false},
+		"the provider is exempt": {[]string{proxied, trusting, "NO_PROXY=login.example.com"}, "the name login.example.com", true},
 	} {
 		tunnels.Store(0)
 		cmd := exec.CommandContext(t.Context(), os.Args[0], "--home", t.TempDir(),

@@ -21,6 +21,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/toolgate/toolgate/adapters/internal/httpfail"
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/registry"
 	"github.com/toolgate/toolgate/core/retry"
@@ -153,7 +154,7 @@ func (r *Registry) fetch(ctx context.Context, route *url.URL, params url.Values)
 		case response.StatusCode != http.StatusTooManyRequests:
 			return nil, r.statusError(response.StatusCode, body)
 		}
-		wait := max(backoff.Delay(attempt), retryAfter(response.Header.Get("Retry-After")))
+		wait := max(backoff.Delay(attempt), httpfail.RetryAfter(response.Header))
 		deadline, bounded := ctx.Deadline()
 		if paused += wait; paused > maxPauses || bounded && time.Until(deadline) < wait {
 			return nil, fmt.Errorf("the registry at %s is limiting requests (429): try again in a minute", r.base.Host)
@@ -185,14 +186,6 @@ func (r *Registry) fetchOnce(ctx context.Context, target string) (response *http
 		return nil, nil, errTooLarge
 	}
 	return response, body, nil
-}
-
-func retryAfter(header string) time.Duration {
-	if date, err := http.ParseTime(header); err == nil {
-		return min(time.Until(date), time.Hour)
-	}
-	seconds, _ := strconv.ParseUint(header, 10, 16) // A number that is too large gives the largest value.
-	return time.Duration(seconds) * time.Second
 }
 
 // statusError returns the error for a status. It quotes the body only if that is problem JSON.
