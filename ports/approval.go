@@ -12,7 +12,7 @@ type Approve func(ctx context.Context, call approval.Call) (bool, error)
 
 // Notifier tells people that something waits for them.
 type Notifier interface {
-	// Announce returns at once. A notice that cannot be delivered is dropped:
-	// the card that it is about can still be listed.
+	// Announce returns at once. A notice that still cannot be delivered when its card expires is
+	// dropped.
 	Announce(notice approval.Notice)
 }

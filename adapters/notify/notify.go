@@ -1,12 +1,16 @@
 // Package notify sends notices to people, by webhook and by running a command.
 //
-// Each notice is tried once. [Notifier.Announce] sends it in the background, so a failure is only
-// logged and delays no call.
+// A notice is tried again after each temporary failure, for as long as it is of use.
+// [Notifier.Announce] does that in the background, so it delays no call. What a process has not
+// delivered when it closes its notifier goes into an outbox, which a gateway empties, or else the next
+// process that announces something. A process that is killed loses the notices that it was sending.
 package notify
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"net/http"
@@ -19,26 +23,41 @@ import (
 
 	"github.com/toolgate/toolgate/core/approval"
 	"github.com/toolgate/toolgate/core/problem"
+	"github.com/toolgate/toolgate/core/retry"
 	"github.com/toolgate/toolgate/core/server"
 )
 
 const (
-	// deliveryTimeout is the time allowed for one notice, including its wait behind others.
-	deliveryTimeout = 10 * time.Second
+	// tryTimeout is the time allowed for one post, or one run of the command.
+	tryTimeout = 10 * time.Second
+	// maxBackoff is the longest wait between two tries, unless the receiver asks for more.
+	maxBackoff = time.Minute
 	// flushTimeout is how long Close waits for the notices that are being sent.
 	flushTimeout = 2 * time.Second
-	// maxConcurrent keeps a burst of approval requests from starting a burst of processes.
-	maxConcurrent = 4
+	// outboxInterval is how often a gateway looks into the outbox.
+	outboxInterval = 2 * time.Second
+	// maxCommands keeps a burst of approval requests from starting a burst of processes.
+	maxCommands = 4
+	// exitTempFail is EX_TEMPFAIL, the status with which a command asks to be run again.
+	exitTempFail = 75
 )
+
+// Outbox passes undelivered notices from one process to another.
+type Outbox interface {
+	Put(context.Context, []approval.Delivery) error
+	// Take removes and returns all that was put.
+	Take(context.Context) ([]approval.Delivery, error)
+}
 
 // Options say where notices go.
 type Options struct {
-	// Webhook is called for every notice, so that a change takes effect at once.
+	// Webhook is called for every try, so that a change takes effect at once.
 	Webhook func(context.Context) (approval.Webhook, error)
 	// Client returns the guarded client for a webhook.
 	Client func(approval.Webhook) (*http.Client, error)
 	// Command, if any, is a program and its arguments.
 	Command []string
+	Outbox  Outbox
 	// PublicURL, if any, is the dashboard's origin, to which notices link.
 	PublicURL string
 	// Log gets the failures of notices that are sent in the background, with their remedies in Wording.
@@ -48,20 +67,24 @@ type Options struct {
 
 // Notifier is a [ports.Notifier]. Its owner must call Close.
 type Notifier struct {
-	options   Options
-	semaphore chan struct{}
-	ctx       context.Context // Close cancels it after flushTimeout.
-	cancel    context.CancelFunc
-	running   sync.WaitGroup
+	options Options
+	// These semaphores limit the tries under way. Posts go one at a time, since chat services limit
+	// their rate.
+	posts, commands chan struct{}
+	pause           pause           // It belongs to whoever holds posts.
+	ctx             context.Context // Close cancels it after flushTimeout.
+	cancel          context.CancelFunc
+	running         sync.WaitGroup
 
 	mu     sync.Mutex
 	closed bool
+	unsent []approval.Delivery
 }
 
 // New returns a notifier. It starts no goroutine.
 func New(options Options) *Notifier {
 	ctx, cancel := context.WithCancel(context.Background())
-	return &Notifier{options: options, semaphore: make(chan struct{}, maxConcurrent), ctx: ctx, cancel: cancel}
+	return &Notifier{options: options, posts: make(chan struct{}, 1), commands: make(chan struct{}, maxCommands), ctx: ctx, cancel: cancel}
 }
 
 // Announce implements [ports.Notifier].
@@ -71,11 +94,10 @@ func (n *Notifier) Announce(notice approval.Notice) {
 	if n.closed {
 		return
 	}
-	n.running.Go(func() {
-		if err := n.Send(n.ctx, notice); err != nil {
-			n.options.Log.Warn().Str(zerolog.ErrorFieldName, problem.Describe(err, n.options.Wording)).Str("notice", string(notice.Type)).Msg("could not announce; `toolgate approvals webhook test` tries again")
-		}
-	})
+	for _, d := range n.deliveriesOf(notice) {
+		n.running.Go(func() { n.deliverOrKeep(d) })
+	}
+	n.running.Go(func() { n.emptyOutbox(n.ctx) })
 }
 
 // SignInNeeded announces that a connection needs a person to sign in again.
@@ -85,23 +107,25 @@ func (n *Notifier) SignInNeeded(id server.ID) {
 
 // Send delivers a notice to the webhook and the command, and waits for both.
 func (n *Notifier) Send(ctx context.Context, notice approval.Notice) error {
-	ctx, cancel := context.WithTimeout(ctx, deliveryTimeout)
-	defer cancel()
-	select {
-	case n.semaphore <- struct{}{}:
-		defer func() { <-n.semaphore }()
-	case <-ctx.Done():
-		return errors.New("earlier notices took too long, so this one was dropped")
+	deliveries := n.deliveriesOf(notice)
+	failures := make([]error, len(deliveries))
+	var all sync.WaitGroup
+	for i, d := range deliveries {
+		all.Go(func() { failures[i] = n.deliver(ctx, d) })
 	}
-	now := time.Now()
-	body := encode(notice, n.options.PublicURL, now)
-	ran := make(chan error, 1)
-	go func() { ran <- runCommand(ctx, n.options.Command, body) }()
-	posted := n.post(ctx, body, now)
-	return errors.Join(posted, <-ran)
+	all.Wait()
+	return errors.Join(failures...)
 }
 
-// Close waits briefly for the notices that are being sent, and then cancels them.
+// Run sends the notices that other processes have left in the outbox, until ctx ends. It must have
+// returned before Close is called.
+func (n *Notifier) Run(ctx context.Context) {
+	for wait := time.Duration(0); retry.Sleep(ctx, wait); wait = outboxInterval {
+		n.emptyOutbox(ctx)
+	}
+}
+
+// Close waits briefly for the notices that are being sent, and puts the rest into the outbox.
 func (n *Notifier) Close() {
 	n.mu.Lock()
 	n.closed = true
@@ -109,22 +133,113 @@ func (n *Notifier) Close() {
 	defer n.cancel()
 	defer time.AfterFunc(flushTimeout, n.cancel).Stop()
 	n.running.Wait()
+	if len(n.unsent) == 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), flushTimeout)
+	defer cancel()
+	if err := n.options.Outbox.Put(ctx, n.unsent); err != nil {
+		n.options.Log.Warn().Err(err).Int("notices", len(n.unsent)).Msg("could not announce, or keep the notices for later")
+	}
+	n.unsent = nil
+}
+
+// emptyOutbox starts to deliver what is in the outbox. If the store fails, that stays there.
+func (n *Notifier) emptyOutbox(ctx context.Context) {
+	deliveries, _ := n.options.Outbox.Take(ctx)
+	for _, d := range deliveries {
+		if time.Now().Before(d.Until) {
+			n.running.Go(func() { n.deliverOrKeep(d) })
+		}
+	}
+}
+
+// deliverOrKeep delivers a notice, or keeps it for the outbox if Close comes first.
+func (n *Notifier) deliverOrKeep(d approval.Delivery) {
+	switch err := n.deliver(n.ctx, d); {
+	case err == nil:
+	case n.ctx.Err() != nil:
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		n.unsent = append(n.unsent, d)
+	default:
+		n.options.Log.Warn().Str(zerolog.ErrorFieldName, problem.Describe(err, n.options.Wording)).Str("notice", string(d.Type)).Msg("could not announce; `toolgate approvals webhook test` checks where notices go")
+	}
+}
+
+// deliveriesOf returns a notice's delivery to the webhook, and to the command if there is one.
+func (n *Notifier) deliveriesOf(notice approval.Notice) []approval.Delivery {
+	now := time.Now()
+	d := approval.Delivery{ID: "msg_" + rand.Text(), Type: notice.Type, Body: encode(notice, n.options.PublicURL, now), Until: now.Add(lifetime(notice, now))}
+	deliveries := []approval.Delivery{d}
+	if len(n.options.Command) > 0 {
+		d.ID, d.ToCommand = "run_"+rand.Text(), true
+		deliveries = append(deliveries, d)
+	}
+	return deliveries
+}
+
+// lifetime returns for how long a notice is tried.
+func lifetime(notice approval.Notice, now time.Time) time.Duration {
+	switch {
+	case notice.Type == approval.Test: // A person waits for the outcome.
+		return 3 * time.Second
+	case notice.Type == approval.RuleFired: // The rule's later notices wait behind it.
+		return 10 * time.Minute
+	case !notice.Expires.IsZero():
+		return max(notice.Expires.Sub(now), 0)
+	}
+	return 24 * time.Hour
+}
+
+// temporaryError is a failure after which a delivery is tried again.
+type temporaryError struct{ error }
+
+func (t temporaryError) Unwrap() error { return t.error }
+
+// deliver tries a delivery until it succeeds, fails for good, or has no time left.
+func (n *Notifier) deliver(ctx context.Context, d approval.Delivery) (err error) {
+	semaphore, try := n.posts, n.post
+	if d.ToCommand {
+		semaphore, try = n.commands, n.runCommand
+	}
+	for failures := 1; ; failures++ {
+		select {
+		case semaphore <- struct{}{}:
+		case <-ctx.Done():
+			return cmp.Or(err, ctx.Err())
+		case <-time.After(time.Until(d.Until) + tryTimeout):
+			return cmp.Or(err, errors.New("earlier notices took too long, so this one was dropped"))
+		}
+		err = try(ctx, d)
+		<-semaphore
+		wait := retry.Backoff{First: time.Second, Max: maxBackoff}.Delay(failures)
+		if _, temporary := errors.AsType[temporaryError](err); !temporary || time.Until(d.Until) < wait || !retry.Sleep(ctx, wait) {
+			return err
+		}
+	}
 }
 
 // runCommand runs the command with the notice on its stdin. Its output is discarded, because our
 // stdout carries the protocol and its stderr may quote a secret URL.
-func runCommand(ctx context.Context, argv []string, body []byte) error {
-	if len(argv) == 0 {
+func (n *Notifier) runCommand(ctx context.Context, d approval.Delivery) error {
+	argv := n.options.Command
+	if len(argv) == 0 { // The process that left the delivery had other settings.
 		return nil
 	}
+	ctx, cancel := context.WithTimeout(ctx, tryTimeout)
+	defer cancel()
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
-	cmd.Stdin = bytes.NewReader(slices.Concat(body, []byte("\n")))
+	cmd.Stdin = bytes.NewReader(slices.Concat(d.Body, []byte("\n")))
 	cmd.WaitDelay = time.Second
-	if err := cmd.Run(); err != nil {
-		if ctx.Err() != nil {
-			err = fmt.Errorf("it was stopped for taking too long: %w", err)
-		}
-		return fmt.Errorf("run notify_command of config.toml: %w", err)
+	err := cmd.Run()
+	switch {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		err = fmt.Errorf("it was stopped for taking too long: %w", err)
+	case cmd.ProcessState.ExitCode() == exitTempFail:
+		err = temporaryError{err}
 	}
-	return nil
+	return fmt.Errorf("run notify_command of config.toml: %w", err)
 }

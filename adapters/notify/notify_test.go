@@ -18,6 +18,7 @@ import (
 
 	"github.com/toolgate/toolgate/adapters/notify"
 	"github.com/toolgate/toolgate/core/approval"
+	"github.com/toolgate/toolgate/core/approval/inbox"
 	"github.com/toolgate/toolgate/core/automation/subscription"
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/rawjson"
@@ -32,13 +33,14 @@ var card = approval.Card{
 
 type fixture struct {
 	*notify.Notifier
-	hook approval.Webhook
-	log  bytes.Buffer
+	hook   approval.Webhook
+	log    bytes.Buffer
+	outbox inbox.Outbox
 }
 
 // newFixture sets no webhook if receive is nil.
 func newFixture(t *testing.T, receive http.HandlerFunc, command ...string) *fixture {
-	f := &fixture{}
+	f := &fixture{outbox: newOutbox()}
 	if receive != nil {
 		receiver := httptest.NewServer(receive)
 		t.Cleanup(receiver.Close)
@@ -48,6 +50,7 @@ func newFixture(t *testing.T, receive http.HandlerFunc, command ...string) *fixt
 		Webhook: func(context.Context) (approval.Webhook, error) { return f.hook, nil },
 		Client:  func(approval.Webhook) (*http.Client, error) { return &http.Client{}, nil },
 		Command: command,
+		Outbox:  f.outbox,
 		Log:     zerolog.New(zerolog.SyncWriter(&f.log)),
 	})
 	t.Cleanup(f.Close)
@@ -112,7 +115,7 @@ func TestAFailureNamesTheHostAndNoMoreOfTheURL(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t, receive)
-			if err := f.Send(t.Context(), card.Notice()); err == nil || !strings.Contains(err.Error(), f.hook.Host()) || strings.Contains(err.Error(), "T0PSECRET") {
+			if err := f.Send(t.Context(), expiring(0)); err == nil || !strings.Contains(err.Error(), f.hook.Host()) || strings.Contains(err.Error(), "T0PSECRET") {
 				t.Errorf("got %v", err)
 			}
 		})
@@ -124,11 +127,11 @@ func TestAReceiverThatNeverAnswersHoldsUpNeitherTheCallNorTheExit(t *testing.T) 
 	defer close(release)
 	f := newFixture(t, func(http.ResponseWriter, *http.Request) { <-release })
 	for range 10 {
-		f.Announce(card.Notice())
+		f.SignInNeeded(server.ID{Agent: "nova", Name: "linear"})
 	}
 	f.Close()
-	if got := strings.Count(f.log.String(), "could not announce"); got != 10 {
-		t.Errorf("%d failures were logged:\n%s", got, &f.log)
+	if kept, err := f.outbox.Take(t.Context()); len(kept) != 10 {
+		t.Errorf("%d notices were kept: %v\n%s", len(kept), err, &f.log)
 	}
 }
 

@@ -49,6 +49,7 @@ func (a automation) mount(s *web.Server, log zerolog.Logger) {
 	receiver := events.NewReceiver(a.subscriber(), queue.Enqueue, warn("events are delayed"))
 	s.ReceiveEvents(receiver)
 	s.AddWorker(receiver.Run)
+	s.AddWorker(a.notifier.Run)
 	s.AddWorker(func(ctx context.Context) {
 		queue.Run(ctx, warn("autopilot had an error, and continues"))
 	})
@@ -73,13 +74,17 @@ func (a automation) dispatcher() *autopilot.Dispatcher {
 	}
 }
 
-// notify delivers a notice at once, or returns why it cannot.
+// notify sends a notice, or returns why it cannot. It waits only for that of a rule, whose outcome is the work's.
 func (a automation) notify(ctx context.Context, notice approval.Notice) error {
 	hook, err := inbox.Webhook(ctx, a.vault)
 	if err != nil {
 		return err
 	} else if hook.URL.IsZero() && len(a.config.Approvals.NotifyCommand) == 0 {
 		return autopilot.ErrNoNoticeTarget
+	}
+	if notice.Type != approval.RuleFired {
+		a.notifier.Announce(notice)
+		return nil
 	}
 	return a.notifier.Send(ctx, notice)
 }

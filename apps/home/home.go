@@ -179,6 +179,7 @@ func newNotifier(s *storage, n network) *notify.Notifier {
 		Webhook:   func(ctx context.Context) (approval.Webhook, error) { return inbox.Webhook(ctx, s.vault) },
 		Client:    func(hook approval.Webhook) (*http.Client, error) { return n.client(hook.URL, hook.AllowPrivate) },
 		Command:   s.config.Approvals.NotifyCommand,
+		Outbox:    inbox.NewOutbox(s.vault),
 		PublicURL: s.config.Gateway.PublicURL,
 		Log:       n.log,
 		Wording:   commandline.WordRemedy,

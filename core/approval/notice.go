@@ -43,6 +43,18 @@ func (c Card) Notice() Notice {
 	return Notice{Type: CardOpened, Card: c.ID, Agent: c.Agent, Server: c.Server, Tool: c.Tool, Effect: c.Effect.String(), Expires: c.Expires}
 }
 
+// Delivery is a notice on its way to the webhook or to the command. It is stored if its process exits
+// before it has arrived.
+type Delivery struct {
+	// ID is the same for each try, so that a receiver can drop a repeat.
+	ID        string     `json:"id"`
+	Type      NoticeType `json:"type"`
+	Body      []byte     `json:"body"`
+	ToCommand bool       `json:"to_command,omitzero"`
+	// Until is when no further try is started.
+	Until time.Time `json:"until"`
+}
+
 // Webhook is where notices are posted. The zero value is none.
 type Webhook struct {
 	URL secret.Text `json:"url"`

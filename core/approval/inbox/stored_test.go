@@ -11,4 +11,5 @@ func TestTheFirstVersionsRecordsOpen(t *testing.T) {
 	stored.Opens(t, owners)
 	stored.Opens(t, arguments)
 	stored.Opens(t, webhooks)
+	stored.Opens(t, unsent)
 }
