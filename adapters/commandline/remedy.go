@@ -46,6 +46,7 @@ var commands = map[problem.Action]string{
 
 	problem.DiscoverEvents:       "events discover",
 	problem.ListSubscriptions:    "events list",
+	problem.RetrySubscription:    "events retry",
 	problem.Unsubscribe:          "events unsubscribe",
 	problem.ListAutopilotRules:   "autopilot list",
 	problem.ListResponsibilities: "responsibility list",

@@ -42,6 +42,7 @@ func eventsCommand() *cli.Command {
 					console.JSONFlag(),
 				},
 			},
+			{Name: "retry", Usage: "try a failing or terminated subscription now", ArgsUsage: "ID", Action: onSubscription(retrySubscription)},
 			{Name: "rotate", Usage: "give a webhook subscription a new secret", ArgsUsage: "ID", Action: onSubscription(rotateSubscription)},
 			{Name: "unsubscribe", Usage: "end a subscription; its stored events stay", ArgsUsage: "ID", Action: onSubscription(unsubscribe)},
 		},
@@ -68,6 +69,9 @@ func discoverEvents(c *cli.Context, h *home.Home, name string) error {
 		}
 		for _, parameter := range t.Parameters() {
 			lines = append(lines, "argument "+parameter.String())
+		}
+		if t.NeedsSchema() {
+			lines = append(lines, "schema of the arguments: "+string(t.Arguments.Canonical()))
 		}
 		for i, line := range lines {
 			lines[i] = plaintext.Line(line)
@@ -97,7 +101,10 @@ func listSubscriptions(c *cli.Context, h *home.Home) error {
 		Empty: "No subscriptions. `toolgate events discover SERVER` shows what a server offers.",
 	}.Print(c, list.Subscriptions)
 	for _, r := range list.Subscriptions {
-		tellProblem(c, r)
+		tellProblem(c, admin.SubscriptionState{Report: r, GatewayRunning: list.GatewayRunning})
+		if r.Health == subscription.Gapped && r.GapReason != "" {
+			console.Tell(c, r.ID+": events were skipped, because "+r.GapReason+".")
+		}
 	}
 	if len(list.Subscriptions) > 0 && !list.GatewayRunning {
 		console.Tell(c, noGateway)
@@ -105,9 +112,16 @@ func listSubscriptions(c *cli.Context, h *home.Home) error {
 	return err
 }
 
-func tellProblem(c *cli.Context, r subscription.Report) {
-	if err := r.Err(); err != nil {
-		console.Tell(c, r.ID+": "+plaintext.Line(commandline.Describe(err)))
+func tellProblem(c *cli.Context, s admin.SubscriptionState) {
+	if err := s.Err(); err != nil {
+		console.Tell(c, s.ID+": "+plaintext.Line(commandline.Describe(err)))
+	}
+	tellNextTry(c, s)
+}
+
+func tellNextTry(c *cli.Context, s admin.SubscriptionState) {
+	if s.GatewayRunning && !s.NextTry.IsZero() {
+		console.Tell(c, fmt.Sprintf("%s: the next try is at %s.", s.ID, localTime(s.NextTry)))
 	}
 }
 
@@ -161,13 +175,30 @@ func shorten(text string, bytes int) string {
 	return text
 }
 
+func retrySubscription(c *cli.Context, h *home.Home, id admin.OfID) error {
+	state, err := administer(c, h, admin.EventsRetry, id)
+	switch {
+	case err != nil:
+		return err
+	case !state.GatewayRunning:
+		console.Tell(c, "No gateway is running: it is tried when `toolgate serve` starts.")
+		return nil
+	}
+	if err := state.RetryErr(); err != nil {
+		tellNextTry(c, state)
+		return err
+	}
+	console.Print(c, "Subscription "+state.ID+" works.")
+	return nil
+}
+
 func rotateSubscription(c *cli.Context, h *home.Home, id admin.OfID) error {
 	state, err := administer(c, h, admin.EventsRotate, id)
 	if err != nil {
 		return err
 	}
 	console.Print(c, fmt.Sprintf("Rotated the secret of %s. The old one is accepted for 15 more minutes.", state.ID))
-	tellProblem(c, state.Report)
+	tellProblem(c, state)
 	if !state.GatewayRunning {
 		console.Tell(c, "No gateway is running: the server is told when `toolgate serve` starts.")
 	}

@@ -50,7 +50,7 @@ func subscribe(c *cli.Context, h *home.Home) error {
 		console.Print(c, fmt.Sprintf("Subscribed agent %s to %s of %s, by %s, as %s. It is %s.",
 			made.Agent, inLine(made.Names), made.Server, made.Delivery, made.ID, made.Status))
 	}
-	tellProblem(c, made.Report)
+	tellProblem(c, made.SubscriptionState)
 	if !made.GatewayRunning {
 		console.Tell(c, noGateway)
 		if made.Delivery == subscription.Webhook {

@@ -3,6 +3,7 @@ package admin
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/toolgate/toolgate/core/agent"
@@ -10,6 +11,7 @@ import (
 	"github.com/toolgate/toolgate/core/automation/subscription"
 	"github.com/toolgate/toolgate/core/gate"
 	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/server"
 )
@@ -19,6 +21,7 @@ var (
 	EventsDiscover    = reads("mcp.events_discover", Admins, call.discoverEvents)
 	EventsSubscribe   = changes("mcp.events_subscribe", Admins, call.subscribe)
 	EventsList        = reads("mcp.events_list", Admins, call.listSubscriptions)
+	EventsRetry       = changes("mcp.events_retry", Admins, call.retrySubscription)
 	EventsRotate      = changes("mcp.events_rotate", Admins, call.rotateSubscription)
 	EventsUnsubscribe = changes("mcp.events_unsubscribe", Admins, call.unsubscribe)
 	EventsLog         = reads("mcp.events_log", Admins, call.eventLog)
@@ -60,6 +63,14 @@ type SubscriptionState struct {
 	subscription.Report
 	// GatewayRunning is false if nothing arrives until a gateway starts.
 	GatewayRunning bool `json:"gateway_running"`
+}
+
+// RetryErr returns why the subscription does not work after [EventsRetry], or nil if it does.
+func (s SubscriptionState) RetryErr() error {
+	if s.Problem == "" {
+		return nil
+	}
+	return fmt.Errorf("it was tried, and still does not work: %w", problem.FromText(s.Problem, s.Remedies))
 }
 
 // Subscribed is a new subscription, with what the work that it starts could use.
@@ -141,12 +152,20 @@ func (c call) listSubscriptions(ctx context.Context, p AnyAgent) (Subscriptions,
 	return Subscriptions{reports, actor.GatewayRunning}, err
 }
 
+func (c call) retrySubscription(ctx context.Context, p OfID) (SubscriptionState, error) {
+	return c.changeSubscription(ctx, p, c.Events.Retry)
+}
+
 func (c call) rotateSubscription(ctx context.Context, p OfID) (SubscriptionState, error) {
+	return c.changeSubscription(ctx, p, c.Events.Rotate)
+}
+
+func (c call) changeSubscription(ctx context.Context, p OfID, change func(context.Context, string, events.Actor) (subscription.Report, error)) (SubscriptionState, error) {
 	actor, err := c.actor(ctx)
 	if err != nil {
 		return SubscriptionState{}, err
 	}
-	report, err := c.Events.Rotate(ctx, p.ID, actor)
+	report, err := change(ctx, p.ID, actor)
 	return SubscriptionState{report, actor.GatewayRunning}, err
 }
 

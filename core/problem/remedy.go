@@ -87,6 +87,7 @@ const (
 const (
 	DiscoverEvents       Action = "discover_events"
 	ListSubscriptions    Action = "list_subscriptions"
+	RetrySubscription    Action = "retry_subscription"
 	Unsubscribe          Action = "unsubscribe"
 	ListAutopilotRules   Action = "list_autopilot_rules"
 	ListResponsibilities Action = "list_responsibilities"

@@ -23,6 +23,7 @@ func mountEvents(s section) {
 	s.get("/events/discover", discoverPage)
 	s.post("/events/discover", subscribe, discoverPage)
 	s.post("/events/trust", trustSource, eventsPage)
+	s.post("/events/retry", retrySubscription, eventsPage)
 	s.post("/events/rotate", rotateSubscription, eventsPage)
 	s.post("/events/unsubscribe", unsubscribe, eventsPage)
 }
@@ -58,13 +59,29 @@ type eventTypes struct {
 	Problem string
 }
 
-// loadEventTypes shows a refusal on the page, since most servers have no events.
+// loadEventTypes shows a refusal on the page, since most servers have no events. If the server has
+// stopped answering since the form was shown, the form's own types are shown, with what was typed.
 func loadEventTypes(c echo.Context) (page eventTypes, err error) {
 	page.EventSource = eventSource(c)
 	if page.Listing, err = web.Call(c, admin.EventsDiscover, page.EventSource); err != nil {
-		page.Problem = err.Error()
+		page.Problem, page.Types = err.Error(), nil
+		for _, name := range typesInForm(c) {
+			page.Types = append(page.Types, subscription.EventType{Name: name})
+		}
 	}
 	return page, nil
+}
+
+// typesInForm returns the event types that the form has offered, each of which has a field for its arguments.
+func typesInForm(c echo.Context) (names []string) {
+	fields, _ := c.FormParams()
+	for field := range fields {
+		if name, ok := strings.CutPrefix(field, "arguments."); ok {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
 }
 
 func subscribe(c echo.Context) error {
@@ -73,22 +90,44 @@ func subscribe(c echo.Context) error {
 		Agent: source.Agent, Server: source.Server, Names: slices.Concat(formValues(c, "event_types"), words(c, "unlisted")),
 		Mode: formText(c, "mode"), Delivery: formText(c, "delivery"), ServerKey: formText(c, "server_key"), Arguments: map[string]rawjson.Value{},
 	}
-	for _, name := range wish.Names {
-		if text := formText(c, "arguments."+name); text != "" {
-			arguments, err := rawjson.Parse([]byte(text))
-			if err != nil || !arguments.IsObject() {
-				return problem.InField("arguments."+name, errors.New(`the arguments must be one JSON object, such as {"name":"value"}`))
-			}
+	for _, name := range typesInForm(c) {
+		if err := readArguments(c, "arguments."+name, []string{name}, wish); err != nil {
+			return err
+		}
+	}
+	if err := readArguments(c, "unlisted_arguments", words(c, "unlisted"), wish); err != nil {
+		return err
+	}
+	return renderCall(c, "events-subscribed", admin.EventsSubscribe, wish)
+}
+
+// readArguments gives the named event types the arguments in a field. It refuses arguments that would
+// not be used.
+func readArguments(c echo.Context, field string, names []string, wish admin.NewSubscription) error {
+	text := formText(c, field)
+	switch arguments, err := rawjson.Parse([]byte(text)); {
+	case text == "":
+	case len(names) == 0 || !slices.Contains(wish.Names, names[0]):
+		return problem.InField(field, errors.New("these arguments are for an event type that is not chosen: choose it, or clear them"))
+	case err != nil || !arguments.IsObject():
+		return problem.InField(field, errors.New(`the arguments must be one JSON object, such as {"name":"value"}`))
+	default:
+		for _, name := range names {
 			wish.Arguments[name] = arguments
 		}
 	}
-	return renderCall(c, "events-subscribed", admin.EventsSubscribe, wish)
+	return nil
 }
 
 func trustSource(c echo.Context) error {
 	source := eventSource(c)
 	_, err := web.Call(c, admin.PolicyTrust, admin.TrustChange{Agent: source.Agent, Server: source.Server, Trusted: new(true)})
 	return redirect(c, err, "/events", "done", "saved")
+}
+
+func retrySubscription(c echo.Context) error {
+	state, err := web.Call(c, admin.EventsRetry, admin.OfID{ID: c.FormValue("id")})
+	return redirect(c, cmp.Or(err, state.RetryErr()), "/events", "done", "retried")
 }
 
 func rotateSubscription(c echo.Context) error {

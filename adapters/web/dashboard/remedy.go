@@ -27,7 +27,7 @@ var sectionOf = map[problem.Action]string{
 	problem.ListAgents: "/agents", problem.AddAgent: "/agents", problem.ResumeAgent: "/agents", problem.ApplyPolicy: "/agents",
 	problem.ListApprovals: "/approvals", problem.ShowApproval: "/approvals", problem.Approve: "/approvals",
 	problem.ListGrants: "/approvals", problem.SetWebhook: "/approvals",
-	problem.DiscoverEvents: "/events", problem.ListSubscriptions: "/events", problem.Unsubscribe: "/events",
+	problem.DiscoverEvents: "/events", problem.ListSubscriptions: "/events", problem.RetrySubscription: "/events", problem.Unsubscribe: "/events",
 	problem.ListAutopilotRules: "/autopilot", problem.ListResponsibilities: "/autopilot",
 	problem.ListWork: "/autopilot", problem.ResumeResponsibility: "/autopilot", problem.ListRuns: "/runs",
 	problem.ListUsers: "/users", problem.SetSSOSecret: "/users", problem.ListTokens: "/tokens", problem.CreateToken: "/tokens",
@@ -48,6 +48,8 @@ func linkTo(remedy problem.Remedy) link {
 		l.Label, l.Path = "agent.toml", "/agents/"+url.PathEscape(remedy.Agent)+"/file"
 	case remedy.Action == problem.ResumeResponsibility, remedy.Action == problem.ListResponsibilities:
 		l.Label, l.Path = "Responsibilities", responsibilitiesPath
+	case l.Path == "/events" && remedy.Action != problem.DiscoverEvents && len(remedy.Args) > 0:
+		l.Path += "#" + url.PathEscape(remedy.Args[0])
 	case l.Path == "/servers" && remedy.Agent != "" && len(remedy.Args) > 0:
 		l.Label, l.Path = remedy.Args[0], "/servers/"+url.PathEscape(remedy.Agent)+"/"+url.PathEscape(remedy.Args[0])
 	}

@@ -82,6 +82,7 @@ func (v *request) Notice() string {
 		"password":     "The password is changed, and other sessions have ended.",
 		"tested":       "A test notice was delivered.",
 		"untold":       "Removed. The server could not be told; whatever it still sends is refused.",
+		"retried":      "It works again.",
 		"rotated":      "The secret is new. The old one works for 15 more minutes.",
 		"paused":       "Paused. Its calls and runs are stopped.",
 		"resumed":      "Resumed.",

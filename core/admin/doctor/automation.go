@@ -33,11 +33,9 @@ func (c *checker) subscriptions(ctx context.Context) {
 		t := c.about("events").of(server.ID{Agent: r.Agent, Name: r.Server})
 		switch {
 		case r.Status == subscription.Terminated:
-			t.fail(fmt.Errorf("subscription %s was terminated, so none of its events arrive", r.ID),
-				problem.Do("subscribe again, and end this one", problem.Unsubscribe, r.Agent, r.ID))
+			t.fail(fmt.Errorf("subscription %s was terminated, so none of its events arrive: %w", r.ID, r.Err()))
 		case r.Health == subscription.Failing:
-			t.fail(fmt.Errorf("subscription %s is failing: %w", r.ID, problem.FromText(r.Problem, r.Remedies)),
-				problem.Do("correct the cause, and check its health", problem.ListSubscriptions, r.Agent))
+			t.fail(fmt.Errorf("subscription %s is failing: %w", r.ID, r.Err()))
 		}
 	}
 }

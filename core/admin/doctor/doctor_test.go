@@ -129,8 +129,8 @@ func TestOpenProblemsAreThoseOfAFullCheck(t *testing.T) {
 		return []subscription.Report{
 			{ID: "fine", Status: subscription.Active, Health: subscription.Healthy},
 			{ID: "waits", Status: subscription.Active, Health: subscription.Unavailable},
-			{ID: "fails", Agent: "nova", Status: subscription.Active, Health: subscription.Failing},
-			{ID: "ended", Agent: "nova", Status: subscription.Terminated},
+			{ID: "fails", Agent: "nova", Status: subscription.Active, Health: subscription.Failing, Problem: "down"},
+			{ID: "ended", Agent: "nova", Status: subscription.Terminated, Problem: "refused"},
 		}, nil
 	}
 	d.Work = func(context.Context, string) ([]autopilot.RuleReport, []autopilot.ResponsibilityReport, error) {
@@ -159,8 +159,8 @@ func TestOpenProblemsAreThoseOfAFullCheck(t *testing.T) {
 		"fault toolgate audit verify",
 		"warning toolgate agent resume nova",
 		"fault toolgate connect notes --agent nova",
-		"fault toolgate events list --agent nova",
-		"fault toolgate events unsubscribe ended --agent nova",
+		"fault toolgate events retry fails --agent nova",
+		"fault toolgate events retry ended --agent nova",
 		"fault toolgate autopilot log five",
 		"fault toolgate responsibility resume failing",
 	}

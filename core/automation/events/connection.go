@@ -35,6 +35,8 @@ const (
 type source struct {
 	id     server.ID
 	config gate.Config
+	// answered tells the leader that the server works.
+	answered signal
 
 	mu                 sync.Mutex
 	record             *server.Record
@@ -43,7 +45,7 @@ type source struct {
 
 func (sr *Subscriber) source(id server.ID) (*source, error) {
 	config, err := sr.Gate(id)
-	return &source{id: id, config: config}, err
+	return &source{id: id, config: config, answered: make(signal, 1)}, err
 }
 
 // terms reads the server's current record, and remembers its credentials.
@@ -232,6 +234,9 @@ func (conn *connection) request(ctx context.Context, method string, params rawjs
 		return nil, err
 	}
 	answer, err := conn.link.Fetch(ctx, jsonrpc.NewRequest(jsonrpc.NewID(), method, params))
+	if err == nil {
+		conn.answered.notify()
+	}
 	return answer.Body, err
 }
 

@@ -66,8 +66,48 @@ func TestDuplicatesAreDetectedPerSubscriptionAndName(t *testing.T) {
 	})
 }
 
-func TestALongDowntimeShowsAsAGap(t *testing.T) {
+func TestADowntimeOfUpToADayLosesNothing(t *testing.T) {
+	for _, by := range deliveries {
+		withFixture(t, string(by), fakeevents.Options{Attempts: 3}, func(f *fixture) {
+			stop := f.serve()
+			f.subscribe(by, done)
+			downFor := func(d time.Duration) {
+				stop()
+				f.server.Emit(done, `1`)
+				advance(d)
+				stop = f.serve()
+				advance(time.Minute)
+			}
+			downFor(24*time.Hour - time.Minute)
+			f.wantEvents("e1")
+			equal(f, "health", subscription.Healthy, f.reports()[0].Health)
+			downFor(24*time.Hour + 30*time.Minute)
+			f.wantEvents("e1")
+			f.wantGap("max_age_ms limits a replay to 24h")
+		})
+	}
+}
+
+func TestADowntimeShowsAsAGapIfTheServerGivesNoCursor(t *testing.T) {
+	withFixture(t, "", fakeevents.Options{}, func(f *fixture) {
+		f.intercept(func(m jsonrpc.Message) string {
+			return map[string]string{"events/subscribe": `"result":{"id":"h","cursor":null}`}[m.Method]
+		})
+		stop := f.serve()
+		f.subscribe(subscription.Webhook, done)
+		advance(time.Hour)
+		equal(f, "while it runs", subscription.Healthy, f.reports()[0].Health)
+		stop()
+		advance(time.Hour)
+		f.serve()
+		advance(time.Second)
+		f.wantGap("no contact with the server for 1h, and it replays no events")
+	})
+}
+
+func TestADowntimeLongerThanMaxAgeShowsAsAGap(t *testing.T) {
 	forEachDelivery(t, func(f *fixture, by subscription.Delivery) {
+		f.Settings.MaxAge = 5 * time.Minute
 		stop := f.serve()
 		f.subscribe(by, done)
 		stop()
@@ -77,7 +117,7 @@ func TestALongDowntimeShowsAsAGap(t *testing.T) {
 		f.serve()
 		advance(time.Minute)
 		f.wantEvents("e2")
-		equal(f, "health", subscription.Gapped, f.reports()[0].Health)
+		f.wantGap("no gateway asked for them for 6m, and max_age_ms limits a replay to 5m")
 		equal(f, "audit", []string{"gap build.done count=1", "polled_again build.done count=1"},
 			slices.DeleteFunc(f.audited(audit.EventControl), func(d string) bool { return strings.HasPrefix(d, "verification") }))
 	})
@@ -97,7 +137,7 @@ func TestThePositionBeforeAGapIsPolledOnceWherePollIsOffered(t *testing.T) {
 				if equal(f, "polls", polls, len(calls)); len(calls) > 0 {
 					equal(f, "cursor", "c1", calls[0].Cursor)
 				}
-				equal(f, "flag", true, f.reports()[0].Gap)
+				f.wantGap("the server no longer had them")
 			})
 		}
 	}
@@ -110,6 +150,7 @@ func TestAnEventAndItsWorkAreStoredTogetherOrNotAtAll(t *testing.T) {
 			defer f.mu.Unlock()
 			f.enqueueErr = err
 		}
+		f.Settings.MaxAge = 5 * time.Minute
 		f.serve()
 		f.subscribe(by, done)
 		refuse(errors.New("the disk is full"))
@@ -138,6 +179,7 @@ func TestAnUnavailableServerShowsInTheHealthAndLosesNothing(t *testing.T) {
 	} {
 		for _, by := range deliveries {
 			withFixture(t, name+"/"+string(by), fakeevents.Options{}, func(f *fixture) {
+				f.Settings.MaxAge = 5 * time.Minute
 				f.serve()
 				f.subscribe(by, done)
 				away(f, true)

@@ -1,6 +1,7 @@
 package events
 
 import (
+	"cmp"
 	"context"
 	"reflect"
 	"time"
@@ -98,10 +99,11 @@ func (e *feedTx) storeEvents(incoming ...incomingEvent) error {
 	return err
 }
 
-// advance moves the cursor. Gap is set if the server has skipped events on the way.
-func (e *feedTx) advance(cursor rawjson.Value, gap bool) {
-	if gap {
-		e.feed.RecordGap(e.now)
+// advance moves the cursor. It records a gap if the server says that it has skipped events on the way,
+// or if expectedGap gives a reason for one.
+func (e *feedTx) advance(cursor rawjson.Value, truncated bool, expectedGap string) {
+	if truncated || expectedGap != "" {
+		e.feed.RecordGap(e.now, cmp.Or(expectedGap, e.feed.TruncationReason(e.now, e.Settings.MaxAge)))
 		e.addAudit(audit.EventControl, "gap", 1)
 	}
 	e.feed.Advance(cursor)

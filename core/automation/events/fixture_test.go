@@ -216,6 +216,14 @@ func (f *fixture) wantEvents(ids string) {
 	equal(f, "stored events", ids, idsOf(f.stored()))
 }
 
+// wantGap checks that the first subscription shows a gap, and why.
+func (f *fixture) wantGap(reason string) {
+	f.Helper()
+	if r := f.reports()[0]; r.Health != subscription.Gapped || !r.Gap || !strings.Contains(r.GapReason, reason) {
+		f.Errorf("the health is %s and the gap's reason %q, want a gap for %q", r.Health, r.GapReason, reason)
+	}
+}
+
 func (f *fixture) audited(event audit.Event) (details []string) {
 	for _, r := range f.log.Records() {
 		if _, rest, _ := strings.Cut(r.Detail, " "); r.Event == event {

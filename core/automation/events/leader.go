@@ -202,6 +202,7 @@ func (l *leader) startServerWorkers(s *source) *serverWorkers {
 	if c.generation.available {
 		c.goroutines.Go(c.listenForListChanges)
 		c.goroutines.Go(c.refreshListing)
+		c.goroutines.Go(c.retryWhenAnswered)
 	}
 	return c
 }

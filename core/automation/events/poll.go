@@ -32,10 +32,10 @@ func (conn *connection) poll(ctx context.Context, params rawjson.Object) (rawjso
 }
 
 func (w *feedWorker) poll(ctx context.Context, a attempt) error {
-	skipping := a.feed.SkipsEvents()
+	gap := a.expectedGap()
 	return w.pollBatches(ctx, a, a.feed.Position(), func(e *feedTx, batch rawjson.Object, last, _ bool) {
-		e.advance(cursorIn(batch), batch.Get("truncated").IsTrue() || skipping)
-		skipping = false
+		e.advance(cursorIn(batch), batch.Get("truncated").IsTrue(), gap)
+		gap = ""
 		if e.feed.Accepted(e.now); last {
 			e.feed.Polled(a.began, e.now, parseMillis(batch.Get("nextPollMs"), subscription.MaxPollWait), w.Settings.PollFloor, batch.Get("hasMore").IsTrue())
 		}

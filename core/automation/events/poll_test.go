@@ -31,7 +31,7 @@ func TestASlowPollIsClampedAndLosesNothing(t *testing.T) {
 			equal(f, "intervals", []time.Duration{want, want}, f.intervals("events/poll"))
 			calls := f.server.Calls("events/poll")
 			equal(f, "cursors", []string{"", "c0", "c1"}, []string{calls[0].Cursor, calls[1].Cursor, calls[2].Cursor})
-			equal(f, "maxAgeMs", 5*time.Minute+want, calls[2].MaxAge)
+			equal(f, "maxAgeMs", 24*time.Hour+want, calls[2].MaxAge)
 		})
 	}
 }
@@ -52,6 +52,7 @@ func TestOnePollReadsTenBatches(t *testing.T) {
 
 func TestFailedPollsBackOffToFifteenMinutesAndLoseNothing(t *testing.T) {
 	withFixture(t, "", fakeevents.Options{}, func(f *fixture) {
+		f.Settings.MaxAge = 5 * time.Minute
 		f.serve()
 		f.subscribe(subscription.Poll, done)
 		f.server.Refuse("events/poll", "", fakeevents.Broken)
@@ -113,7 +114,7 @@ func TestMalformedAndHugeEventsDoNotHoldTheCursor(t *testing.T) {
 		advance(time.Hour + 6*time.Second)
 		f.wantEvents(`42 "\ud800" big e2`)
 		equal(f, "audit", []string{"malformed build.done count=3"}, f.audited(audit.EventRejected))
-		equal(f, "health", subscription.Gapped, f.reports()[0].Health)
+		f.wantGap("cannot be read")
 	})
 }
 
@@ -127,7 +128,7 @@ func TestAnEventThatMakesItsBatchUnreadableIsSkippedAsAGap(t *testing.T) {
 		f.server.Emit(done, `3`)
 		advance(time.Minute)
 		f.wantEvents("e1 e3")
-		equal(f, "health", subscription.Gapped, f.reports()[0].Health)
+		f.wantGap("could not be read")
 	})
 }
 
@@ -165,7 +166,7 @@ func TestACursorThatTheServerRefusesIsDropped(t *testing.T) {
 			f.server.Emit(done, `2`)
 			advance(6 * time.Second)
 			f.wantEvents("e2")
-			equal(f, "gap", true, f.reports()[0].Gap)
+			f.wantGap("kept refusing")
 		})
 	}
 }
@@ -207,7 +208,7 @@ func TestASilentStreamIsOpenedAgainFromItsCursor(t *testing.T) {
 			advance(2 * time.Second)
 			f.wantEvents("e2")
 			again := f.server.Calls("events/stream")[2]
-			equal(f, "from the cursor, with the silence", true, again.Cursor == "c1" && again.MaxAge > 5*time.Minute+silence)
+			equal(f, "from the cursor, with the silence", true, again.Cursor == "c1" && again.MaxAge > 24*time.Hour+silence)
 		})
 	}
 }

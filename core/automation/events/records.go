@@ -87,6 +87,19 @@ func subscriptionsIn(tx vault.Tx, scope server.ID) ([]subscription.Subscription,
 	return all, err
 }
 
+// recordsIn is like subscriptionsIn, and adds their feeds.
+func recordsIn(tx vault.Tx, scope server.ID) (records []record, err error) {
+	subs, err := subscriptionsIn(tx, scope)
+	for _, sub := range subs {
+		own, err := feeds.List(tx, sub.ID+"/")
+		if err != nil {
+			return records, err
+		}
+		records = append(records, record{sub, own})
+	}
+	return records, err
+}
+
 // listSubscriptions calls subscriptionsIn in a transaction of its own.
 func (sr *Subscriber) listSubscriptions(ctx context.Context, scope server.ID) (subs []subscription.Subscription, err error) {
 	err = sr.Vault.View(ctx, func(tx vault.Tx) (err error) {
@@ -99,30 +112,29 @@ func (sr *Subscriber) listSubscriptions(ctx context.Context, scope server.ID) (s
 // List returns an agent's subscriptions, or all of them for "", oldest first. It contacts no server.
 func (sr *Subscriber) List(ctx context.Context, agent string) ([]subscription.Report, error) {
 	var records []record
-	err := sr.Vault.View(ctx, func(tx vault.Tx) error {
-		subs, err := subscriptionsIn(tx, server.ID{Agent: agent})
-		for _, sub := range subs {
-			own, err := feeds.List(tx, sub.ID+"/")
-			if err != nil {
-				return err
-			}
-			records = append(records, record{sub, own})
-		}
+	err := sr.Vault.View(ctx, func(tx vault.Tx) (err error) {
+		records, err = recordsIn(tx, server.ID{Agent: agent})
 		return err
 	})
 	reports, states := make([]subscription.Report, len(records)), map[server.ID]error{}
 	for i, r := range records {
 		unavailable, known := states[r.Source()]
 		if !known {
-			var s *source
-			if s, unavailable = sr.source(r.Source()); unavailable == nil {
-				_, unavailable = s.checkAvailable(ctx)
-			}
+			unavailable = sr.checkAvailable(ctx, r.Source())
 			states[r.Source()] = unavailable
 		}
 		reports[i] = r.Report(sr.Now(), r.feeds, unavailable)
 	}
 	return reports, err
+}
+
+// checkAvailable returns an error if the server may not be used now.
+func (sr *Subscriber) checkAvailable(ctx context.Context, id server.ID) error {
+	s, err := sr.source(id)
+	if err == nil {
+		_, err = s.checkAvailable(ctx)
+	}
+	return err
 }
 
 var withSubscriptions = vault.RemovedBy(subscriptionRemover{})

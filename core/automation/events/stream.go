@@ -158,7 +158,7 @@ func (w *feedWorker) stream(ctx context.Context, a *attempt) error {
 		return err
 	}
 	defer st.close()
-	opened, skipping := w.Now(), a.feed.SkipsEvents()
+	opened, gap := w.Now(), a.expectedGap()
 	for stored := (time.Time{}); ; {
 		notifications, end := st.nextBatch()
 		switch hasContent := slices.ContainsFunc(notifications, func(n notification) bool { return n.kind != "heartbeat" }); {
@@ -179,11 +179,12 @@ func (w *feedWorker) stream(ctx context.Context, a *attempt) error {
 			}
 		}
 		err := w.store(ctx, *a, occurrences, func(e *feedTx) {
-			if e.applyNotifications(notifications, reason, skipping, opened) {
+			if e.applyNotifications(notifications, reason, gap, opened) {
 				a.began = e.now
+				w.conn.answered.notify()
 			}
 		})
-		if skipping = false; err != nil || end != nil {
+		if gap = ""; err != nil || end != nil {
 			return cmp.Or(err, end)
 		}
 	}
@@ -191,13 +192,13 @@ func (w *feedWorker) stream(ctx context.Context, a *attempt) error {
 
 // applyNotifications updates the feed from a batch of notifications, and reports whether nothing is
 // left to replay.
-func (e *feedTx) applyNotifications(notifications []notification, reason string, skipped bool, opened time.Time) (caughtUp bool) {
-	e.advance(nil, skipped)
+func (e *feedTx) applyNotifications(notifications []notification, reason, expectedGap string, opened time.Time) (caughtUp bool) {
+	e.advance(nil, false, expectedGap)
 	stable := e.now.Sub(opened) >= stableAfter
 	for _, n := range notifications {
 		switch n.kind {
 		case "active", "event", "heartbeat":
-			e.advance(cursorIn(n.body), n.kind == "active" && n.body.Get("truncated").IsTrue() && !skipped)
+			e.advance(cursorIn(n.body), n.kind == "active" && n.body.Get("truncated").IsTrue() && expectedGap == "", "")
 			e.feed.Accepted(e.now)
 			caughtUp = caughtUp || stable && n.kind != "active"
 		case "error":

@@ -41,9 +41,10 @@ func (sr *Subscriber) Discover(ctx context.Context, id server.ID) (subscription.
 	defer conn.link.Close()
 	listing, err := conn.list(ctx)
 	if err != nil {
-		err = s.sanitize(ctx, subscription.Subscription{}, err)
+		return listing, s.sanitize(ctx, subscription.Subscription{}, err)
 	}
-	return listing, err
+	_ = sr.retryUnanswered(ctx, id) // If this fails, the feeds keep their schedule.
+	return listing, nil
 }
 
 // Subscribe creates a subscription if the server accepts every name, and otherwise nothing. A webhook
@@ -62,6 +63,7 @@ func (sr *Subscriber) Subscribe(ctx context.Context, r Request) (subscription.Re
 		return subscription.Report{}, err
 	}
 	id := created.ID
+	_ = sr.retryUnanswered(ctx, r.Source) // If this fails, the other feeds keep their schedule.
 	if created.Delivery == subscription.Webhook && r.GatewayRunning {
 		created, err = sr.awaitConfirmation(ctx, id)
 	}
@@ -263,15 +265,8 @@ func (sr *Subscriber) GatewayRunning(ctx context.Context) (bool, error) {
 // feed but the terminated ones. Only the leader sends secrets, so that an old one cannot overtake a
 // new one.
 func (sr *Subscriber) awaitConfirmation(ctx context.Context, id string, terminated ...string) (record, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, confirmTimeout, fmt.Errorf("the server has not confirmed within %v; the gateway's log may say why", confirmTimeout))
-	defer cancel()
-	current := vault.Watch(sr.Vault, func(tx vault.Tx) (record, error) { return loadRecord(tx, id) })
-	for {
-		r, err := current(ctx)
-		if err != nil {
-			return r, err
-		}
-		answered := true
+	return sr.await(ctx, id, func(r record) (answered bool, err error) {
+		answered = true
 		for _, f := range r.feeds {
 			switch {
 			case slices.Contains(terminated, f.Name), f.Status == subscription.Active && f.Rotations == r.Rotations:
@@ -281,6 +276,22 @@ func (sr *Subscriber) awaitConfirmation(ctx context.Context, id string, terminat
 				answered = false
 			}
 		}
+		return answered, err
+	})
+}
+
+// await watches a subscription until check says that the leader has all the server's answers. It
+// returns the last error of check.
+func (sr *Subscriber) await(ctx context.Context, id string, check func(record) (answered bool, err error)) (record, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, confirmTimeout, fmt.Errorf("the server has not confirmed within %v; the gateway's log may say why", confirmTimeout))
+	defer cancel()
+	current := vault.Watch(sr.Vault, func(tx vault.Tx) (record, error) { return loadRecord(tx, id) })
+	for {
+		r, err := current(ctx)
+		if err != nil {
+			return r, err
+		}
+		answered, err := check(r)
 		if answered {
 			return r, err
 		}
@@ -307,7 +318,8 @@ func (sr *Subscriber) Rotate(ctx context.Context, id string, actor Actor) (subsc
 			}
 		}
 		if len(terminated) == len(r.feeds) {
-			return errors.New("the server has terminated this subscription: unsubscribe, and subscribe again")
+			return problem.New(problem.Conflict, "the server has terminated this subscription").With(
+				problem.Do("first ask for it again", problem.RetrySubscription, r.Agent, id))
 		}
 		if err := r.Rotate(sr.Now(), subscription.NewSecret()); err != nil {
 			return err

@@ -36,7 +36,7 @@ func TestDiscoveryReadsTenPagesAndTwoHundredTypes(t *testing.T) {
 			equal(f, "arguments", true, listing.Types[0].Arguments.Get("properties", "branch").IsObject())
 
 			_, err = f.trySubscribe(events.Request{Names: []string{"absent"}, Delivery: "poll"})
-			wantError(f, err, map[bool]string{true: "the server refused with code -32023", false: "has no event"}[listing.Partial])
+			wantError(f, err, map[bool]string{true: "the server refused: ", false: "has no event"}[listing.Partial])
 		})
 	}
 }
@@ -85,7 +85,7 @@ func TestASubscriptionThatFailsHalfwayIsUndone(t *testing.T) {
 		_, err := f.trySubscribe(events.Request{
 			Names: []string{done, failed}, Delivery: string(by), Arguments: map[string]rawjson.Value{failed: rawjson.Value(`{"typo":1}`)},
 		})
-		wantError(f, err, "nothing was subscribed: build.failed: the server refused with code -32602")
+		wantError(f, err, "nothing was subscribed: build.failed: the server refused: ")
 		advance(time.Minute)
 		equal(f, "left", 0, len(f.reports())+len(f.server.Hooks())+f.server.OpenStreams()+len(f.audited(audit.SubscriptionCreated)))
 	})
@@ -119,7 +119,7 @@ func TestAWebhookStaysPendingUntilAGatewayRuns(t *testing.T) {
 		advance(time.Second)
 		equal(f, "status", subscription.Active, f.reports()[0].Status)
 		call := f.server.Calls("events/subscribe")[0]
-		equal(f, "request", fakeevents.Call{Method: call.Method, Name: done, Arguments: "{}", MaxAge: 5 * time.Minute, TTL: 24 * time.Hour, At: call.At}, call)
+		equal(f, "request", fakeevents.Call{Method: call.Method, Name: done, Arguments: "{}", MaxAge: 24 * time.Hour, TTL: 24 * time.Hour, At: call.At}, call)
 		equal(f, "callback", public+"/webhook/mcp-events/"+id, f.server.Hooks()[0].URL)
 	})
 }

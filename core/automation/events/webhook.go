@@ -131,7 +131,7 @@ func (r *Receiver) parseDelivery(ctx context.Context, sub subscription.Subscript
 	name, named := body.Get("name").Text()
 	switch kind := body.Get("type"); {
 	case kind.Is("gap"):
-		return req.applyControl(func(e *feedTx) { e.advance(cursorIn(body), true) }), nil
+		return req.applyControl(func(e *feedTx) { e.advance(cursorIn(body), true, "") }), nil
 	case kind.Is("terminated"):
 		refusal := errorIn(body)
 		_, retryable := terminatesFeed(refusal)
@@ -148,6 +148,7 @@ func (r *Receiver) parseDelivery(ctx context.Context, sub subscription.Subscript
 	if !ok {
 		return nil, ErrMalformed
 	}
+	s.answered.notify()
 	incoming.DedupKeys = append(incoming.DedupKeys, dedupKey(sub.ID, name, "webhook", req.ID)) // The key includes the name, since the sketch uses the eventId as the webhook's id.
 	return func(e feedTx) error { return req.applyEvent(e, incoming, cursorIn(body)) }, nil
 }

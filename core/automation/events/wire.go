@@ -1,6 +1,7 @@
 package events
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/base64"
 	"errors"
@@ -63,6 +64,12 @@ func cursorSuspect(failure error) bool {
 	return refused && refusal.Code == jsonrpc.CodeInvalidParams || isUnreadable(failure)
 }
 
+// isUnanswered reports whether a request failed without any answer from the server.
+func isUnanswered(failure error) bool {
+	_, refused := errors.AsType[*jsonrpc.Error](failure)
+	return !refused && !isUnreadable(failure)
+}
+
 func isUnreadable(failure error) bool {
 	_, malformed := errors.AsType[*jsonrpc.Malformed](failure)
 	return malformed || errors.Is(failure, errLongCursor)
@@ -77,18 +84,17 @@ func errorIn(body rawjson.Object) *jsonrpc.Error {
 }
 
 func describeRefusal(refusal *jsonrpc.Error) string {
-	if reason := knownReason(refusal.Data.Get("reason")); reason != "" {
+	if reason := subscription.DeliveryErrors[knownReason(refusal.Data.Get("reason"))]; reason != "" {
 		return fmt.Sprintf("the server could not use the callback (%s): check that the public address leads to this gateway", reason)
 	}
-	return fmt.Sprintf("the server refused with code %d: %s", refusal.Code, refusal.Message)
+	return "the server refused: " + cmp.Or(refusal.Message, "it gave no reason")
 }
 
 // knownReason returns v if it is one of the protocol's reasons for a failed delivery, and otherwise
 // "".
 func knownReason(v rawjson.Value) string {
-	reasons := []string{"connection_refused", "timeout", "tls_error", "http_4xx", "http_5xx", "challenge_failed"}
-	if i := slices.IndexFunc(reasons, v.Is); i >= 0 {
-		return reasons[i]
+	if reason, _ := v.Text(); subscription.DeliveryErrors[reason] != "" {
+		return reason
 	}
 	return ""
 }

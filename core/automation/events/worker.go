@@ -33,6 +33,8 @@ type attempt struct {
 	began time.Time
 }
 
+func (a attempt) expectedGap() string { return a.feed.ExpectedGap(a.began, a.sub.Delivery) }
+
 func (w *feedWorker) change(ctx context.Context, change func(*feedTx) error) error {
 	return w.updateAsLeader(ctx, w.id, func(e feedTx) error { return e.changeFeed(w.index, change) })
 }
@@ -90,7 +92,8 @@ func (w *feedWorker) runAttempt(ctx context.Context, a *attempt) (err error) {
 		return nil //nolint:nilerr // Being stopped is not a failure of the server.
 	}
 	shown := w.conn.sanitize(ctx, a.sub, err)
-	failure.Began, failure.Problem, failure.Remedies, failure.CursorSuspect = a.began, shown.Error(), shown.Remedies, cursorSuspect(err)
+	failure.Began, failure.Problem, failure.Remedies = a.began, shown.Error(), shown.Remedies
+	failure.CursorSuspect, failure.Unanswered = cursorSuspect(err), isUnanswered(err)
 	ends, retryable := terminatesFeed(err)
 	_, terminated := errors.AsType[terminatedError](err)
 	return w.change(ctx, func(e *feedTx) error {
@@ -149,7 +152,7 @@ func (w *feedWorker) renew(ctx context.Context, a attempt) error {
 			cursor = e.feed.Cursor
 		}
 		e.feed.Cursor = a.feed.Cursor // A gap starts at the cursor that was sent.
-		e.advance(cursor, answer.Get("truncated").IsTrue() || a.feed.SkipsEvents())
+		e.advance(cursor, answer.Get("truncated").IsTrue(), a.expectedGap())
 		e.feed.Renewed(e.now, lease)
 		return nil
 	})

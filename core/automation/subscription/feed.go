@@ -29,7 +29,7 @@ const (
 )
 
 // Feed is the state of one event name of a subscription. It changes only through its methods. Once it
-// is terminated, only [Feed.ApplyListing] starts it again.
+// is terminated, only [Feed.ApplyListing] and [Feed.Retry] start it again.
 type Feed struct {
 	FeedStatus
 	// Cursor is the server's opaque position in its events. Nil means "from now".
@@ -45,6 +45,8 @@ type Feed struct {
 	// CursorFailures counts the consecutive failures that the cursor may have caused.
 	CursorFailures     int       `json:"snags,omitzero"`
 	FirstCursorFailure time.Time `json:"snagged,omitzero"`
+	// Unanswered is set if the last attempt failed without an answer from the server.
+	Unanswered bool `json:"unanswered,omitzero"`
 	// Retryable is set if the server has terminated the feed but may accept it again later.
 	// Terminations counts the recent terminations, for the back-off.
 	Retryable      bool      `json:"revivable,omitzero"`
@@ -135,7 +137,7 @@ func (f *Feed) CountEvents(now time.Time, events int) {
 func (f *Feed) Accepted(now time.Time) {
 	if f.Status != Terminated {
 		f.Status, f.CursorFailures, f.Heard, f.Due = Active, 0, now, time.Time{}
-		f.Problem, f.Remedies = "", nil
+		f.Problem, f.Remedies, f.Unanswered = "", nil, false
 	}
 }
 
@@ -211,6 +213,8 @@ type Failure struct {
 	// CursorSuspect is set if the cursor may be the cause: the server refused it, or the events after
 	// it cannot be read.
 	CursorSuspect bool
+	// Unanswered is set if the server gave no answer, not even a refusal.
+	Unanswered bool
 	// Backoff is the wait after a first failure. Jitter, from 0 to 1, shortens every wait by up to
 	// half.
 	Backoff time.Duration
@@ -222,7 +226,7 @@ func (f *Feed) Failed(now time.Time, failure Failure) {
 	if f.Status == Terminated {
 		return
 	}
-	f.Failures, f.Problem, f.Remedies = f.Failures+1, failure.Problem, failure.Remedies
+	f.Failures, f.Problem, f.Remedies, f.Unanswered = f.Failures+1, failure.Problem, failure.Remedies, failure.Unanswered
 	if failure.CursorSuspect && f.Position().Cursor != nil {
 		if f.CursorFailures++; f.CursorFailures == 1 {
 			f.FirstCursorFailure = now
@@ -250,7 +254,7 @@ func (f *Feed) Terminate(now time.Time, reason string, retryable bool) {
 		f.Terminations = 0
 	}
 	f.Status, f.Retryable, f.Due, f.RefreshBefore = Terminated, retryable, time.Time{}, time.Time{}
-	f.Problem, f.Remedies = reason, nil
+	f.Problem, f.Remedies, f.Unanswered = reason, nil, false
 	f.ScheduleRelist(now)
 }
 
@@ -277,7 +281,7 @@ func (f *Feed) ApplyListing(listing Listing) {
 
 // Resume is called when a gateway starts to work on the feed, or its server becomes available again.
 // It makes the feed due at once, except that a healthy poll keeps its schedule. A healthy webhook or
-// stream forgets Waited, so that a long downtime shows as a gap.
+// stream forgets Waited, so that a downtime longer than the replay shows as a gap.
 func (f *Feed) Resume(by Delivery) {
 	if f.Status == Terminated || by == Poll && f.Failures == 0 {
 		return
@@ -286,6 +290,18 @@ func (f *Feed) Resume(by Delivery) {
 	if f.Failures == 0 {
 		f.Waited = 0
 	}
+}
+
+// Retry makes a feed that has a problem due at once, even if the server has terminated it. The problem
+// stays until an attempt succeeds.
+func (f *Feed) Retry(now time.Time) {
+	if f.currentProblem(now) == "" {
+		return
+	}
+	if f.Status == Terminated {
+		f.Status, f.Retryable = Pending, false
+	}
+	f.Due = now
 }
 
 // ScheduleRenewal makes a renewal due at once, so that the server is sent a new secret.
@@ -313,55 +329,3 @@ func (f *Feed) schedule(began, now time.Time, wait time.Duration) {
 func backoff(first time.Duration, failures int) time.Duration {
 	return retry.Backoff{First: first, Max: MaxBackoff}.Delay(failures)
 }
-
-// RecordGap records that the server has skipped events. It must be called before the cursor moves past
-// them.
-func (f *Feed) RecordGap(now time.Time) {
-	f.Gaps, f.LastGap = f.Gaps+1, now
-	f.saveBackfillPosition()
-}
-
-// RecordThrottled records that the rate limit has refused a delivery. Servers drop such a delivery
-// without notice, so it is polled for later if that is possible, and is otherwise a gap.
-func (f *Feed) RecordThrottled(now time.Time) {
-	if now.Before(f.BackfillAt()) {
-		return
-	}
-	if f.Throttled = now; !f.saveBackfillPosition() {
-		f.LastGap = now
-	}
-}
-
-// saveBackfillPosition keeps the current position for a backfill, unless an earlier one is kept
-// already. It reports whether there is a position to poll.
-func (f *Feed) saveBackfillPosition() bool {
-	if f.Pollable && f.BackfillFrom == nil && f.Cursor != nil {
-		f.BackfillFrom = &Position{Cursor: f.Cursor, Waited: f.Waited}
-	}
-	return f.BackfillFrom != nil
-}
-
-// RecordUnreadable records events that could not be read. They are a gap, since the server would only
-// send the same again.
-func (f *Feed) RecordUnreadable(now time.Time, occurrences int) {
-	if occurrences > 0 {
-		f.Unreadable, f.LastGap = f.Unreadable+occurrences, now
-	}
-}
-
-// BackfillAt returns when [Feed.BackfillFrom] may be polled. By then the rate window has passed, so
-// that one backfill covers all the deliveries that were refused in it.
-func (f Feed) BackfillAt() time.Time { return f.Throttled.Add(rateWindowLength) }
-
-// Backfilled records the position that a backfill has reached. Before is the feed as it was when the
-// backfill began. The position is kept if the server has more events, or if another gap or throttled
-// delivery has occurred meanwhile.
-func (f *Feed) Backfilled(before Feed, reached Position, more bool) {
-	f.BackfillFrom = &reached
-	if !more && f.Gaps == before.Gaps && f.Throttled.Equal(before.Throttled) {
-		f.BackfillFrom = nil
-	}
-}
-
-// BackfillFailed records that a backfill has failed, or came too late for some events.
-func (f *Feed) BackfillFailed(now time.Time) { f.LastGap = now }

@@ -109,7 +109,7 @@ func (m *feedDriver) actions(by subscription.Delivery) map[string]func(*rapid.T)
 			if rapid.Bool().Draw(t, "throttled") && !m.now.Before(m.BackfillAt()) {
 				m.RecordThrottled(m.now)
 			} else {
-				m.RecordGap(m.now)
+				m.RecordGap(m.now, "r")
 			}
 			if before.BackfillFrom != nil {
 				m.Backfilled(before, *before.BackfillFrom, false) // This poll began before the gap.

@@ -1,11 +1,9 @@
 package subscription
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/toolgate/toolgate/core/rawjson"
 )
@@ -96,44 +94,4 @@ func (l Listing) checkDelivery(by Delivery, names []string) error {
 		}
 	}
 	return nil
-}
-
-// Parameter is one argument of an event type, as the server describes it.
-type Parameter struct {
-	Name, Description string
-	// Kind is a JSON type, or the types or values to choose from.
-	Kind     string
-	Required bool
-}
-
-// Parameters returns the top-level properties of the type's input schema, to be shown to a person.
-func (t EventType) Parameters() (parameters []Parameter) {
-	required := map[string]bool{}
-	for _, element := range t.Arguments.Get("required").Elements() {
-		name, _ := element.Text()
-		required[name] = true
-	}
-	for _, property := range t.Arguments.Get("properties").Object() {
-		description, _ := property.Value.Get("description").Text()
-		kind, _ := property.Value.Get("type").Text()
-		kind = cmp.Or(joinChoices(property.Value.Get("enum")), kind, strings.ReplaceAll(joinChoices(property.Value.Get("type")), `"`, ""), "any value")
-		parameters = append(parameters, Parameter{property.Name(), description, kind, required[property.Name()]})
-	}
-	return parameters
-}
-
-func joinChoices(list rawjson.Value) string {
-	var texts []string
-	for _, element := range list.Elements() {
-		texts = append(texts, string(element))
-	}
-	return strings.Join(texts, " or ")
-}
-
-// String returns a text such as "branch (string, required): Only this branch".
-func (p Parameter) String() string {
-	if p.Required {
-		p.Kind += ", required"
-	}
-	return strings.TrimSuffix(p.Name+" ("+p.Kind+"): "+p.Description, ": ")
 }

@@ -77,3 +77,27 @@ func TestParametersAreReadFromAnySchema(t *testing.T) {
 		}
 	}
 }
+
+func TestASchemaThatIsNoListOfPropertiesGivesItsParametersAndIsShown(t *testing.T) {
+	const repo, org = `{"required":["by","repo"],"properties":{"by":{"const":"repo"},"repo":{"type":"string"}}}`, `{"properties":{"by":{"const":"org"},"org":{}}}`
+	const either = `[by ("repo" or "org") repo (string) org (any value)]`
+	for _, c := range []struct {
+		schema, want string
+		shown        bool
+	}{
+		{`{"oneOf":[` + repo + `,` + org + `]}`, either, true},
+		{`{"anyOf":[{"$ref":"#/$defs/a"},{"$ref":"#/$defs/b"}],"$defs":{"a":` + repo + `,"b":` + org + `}}`, either, true},
+		{`{"if":{},"then":` + repo + `,"else":` + org + `}`, either, true},
+		{`{"allOf":[` + repo + `]}`, `[by ("repo", required) repo (string, required)]`, true},
+		{`{"$ref":"#/definitions/a","definitions":{"a":{"$ref":"#/definitions/a","properties":{"n":{"$ref":"#"}}}}}`, "[n (see the schema)]", true},
+		{`{"additionalProperties":{"type":"string"}}`, "[]", true},
+		{`{"patternProperties":{"^a":{}}}`, "[]", true},
+		{`{"properties":{"a":{"type":"array","items":{"type":"string"}}}}`, "[a (array)]", true},
+		{`{"type":"object","additionalProperties":false,"properties":{"a":{"type":"string"}}}`, "[a (string)]", false},
+	} {
+		kind := subscription.EventType{Arguments: rawjson.Value(c.schema)}
+		if got := fmt.Sprint(kind.Parameters()); got != c.want || kind.NeedsSchema() != c.shown {
+			t.Errorf("%s: got %s and %t, want %s and %t", c.schema, got, kind.NeedsSchema(), c.want, c.shown)
+		}
+	}
+}

@@ -47,6 +47,12 @@ type DeliveryStatus struct {
 	LastError string `json:"last_error,omitzero"`
 }
 
+// DeliveryErrors has the protocol's reasons for a failed delivery, each with its meaning in plain words.
+var DeliveryErrors = map[string]string{
+	"connection_refused": "the connection was refused", "timeout": "no answer came in time", "tls_error": "its TLS certificate or handshake failed",
+	"http_4xx": "the request was rejected", "http_5xx": "the gateway or its proxy failed", "challenge_failed": "the challenge was not answered",
+}
+
 // FeedStatus is the part of a [Feed] that may be shown.
 type FeedStatus struct {
 	Name      string        `json:"name"`
@@ -71,6 +77,8 @@ type FeedStatus struct {
 	// Throttled is when, to the minute, an event was last refused for coming too fast.
 	Throttled time.Time `json:"throttled,omitzero"`
 	LastGap   time.Time `json:"last_gap,omitzero"`
+	// GapReason says why the events of the last gap were skipped.
+	GapReason string `json:"gap_reason,omitzero"`
 }
 
 // Report is a subscription as it is shown. It holds no secret and no cursor.
@@ -88,8 +96,12 @@ type Report struct {
 	// Problem explains a Health that is failing or worse. It may quote the server.
 	Problem  string           `json:"problem,omitzero"`
 	Remedies []problem.Remedy `json:"remedies,omitempty"`
-	// Gap is set if events were ever skipped or unreadable.
+	// NextTry is when a running gateway next tries a name that is failing. It is zero if a try is under
+	// way, or none will be made.
+	NextTry time.Time `json:"next_try,omitzero"`
+	// Gap is set if events were ever skipped or unreadable. GapReason says why, for the last time.
 	Gap       bool      `json:"gap"`
+	GapReason string    `json:"gap_reason,omitzero"`
 	Received  int       `json:"received"`
 	LastEvent time.Time `json:"last_event,omitzero"`
 	// Callback is the address that the server has been given.
@@ -104,6 +116,7 @@ func (s Subscription) Report(now time.Time, feeds []Feed, unavailable error) Rep
 		ID: s.ID, Agent: s.Agent, Server: s.Server, Names: s.Names, Mode: s.Mode, Delivery: s.Delivery, Created: s.Created,
 		Status: Terminated, Health: Healthy, HasServerKey: len(s.ServerKey) > 0,
 	}
+	var lastGap time.Time
 	for _, f := range feeds {
 		r.Feeds = append(r.Feeds, f.FeedStatus)
 		r.Callback, r.Gap, r.Received = cmp.Or(r.Callback, f.Callback), r.Gap || !f.LastGap.IsZero(), r.Received+f.Received
@@ -114,26 +127,40 @@ func (s Subscription) Report(now time.Time, feeds []Feed, unavailable error) Rep
 		if now.Sub(f.LastGap) < gapVisibleFor {
 			r.Health = Gapped
 		}
-		if reason := f.currentProblem(now); reason != "" && r.Problem == "" {
+		if f.LastGap.After(lastGap) {
+			lastGap, r.GapReason = f.LastGap, f.GapReason
+		}
+		reason := f.currentProblem(now)
+		if reason != "" && r.Problem == "" {
 			r.Problem, r.Remedies = f.Name+": "+reason, f.Remedies
+		}
+		if reason != "" && f.Due.After(now) && (r.NextTry.IsZero() || f.Due.Before(r.NextTry)) {
+			r.NextTry = f.Due
 		}
 	}
 	switch {
 	case unavailable != nil:
 		flat := problem.Flatten(unavailable, nil)
-		r.Health, r.Problem, r.Remedies = Unavailable, flat.Error(), flat.Remedies
+		r.Health, r.Problem, r.Remedies, r.NextTry = Unavailable, flat.Error(), flat.Remedies, time.Time{}
 	case r.Problem != "":
 		r.Health = Failing
 	}
 	return r
 }
 
-// Err returns the Problem with its remedies, or nil if there is none.
+// Err returns the Problem with its remedies and those that any failing subscription has, or nil if
+// there is no problem.
 func (r Report) Err() error {
-	if r.Problem == "" {
+	p := problem.FromText(r.Problem, r.Remedies)
+	switch {
+	case r.Problem == "":
 		return nil
+	case r.Health == Unavailable:
+		return p
+	case r.Status == Terminated:
+		return p.With(problem.Do("ask the server for it again", problem.RetrySubscription, r.Agent, r.ID), problem.Do("end it", problem.Unsubscribe, r.Agent, r.ID))
 	}
-	return problem.FromText(r.Problem, r.Remedies)
+	return p.With(problem.Do("try it now", problem.RetrySubscription, r.Agent, r.ID))
 }
 
 // currentProblem returns what is wrong with the feed, or "".
@@ -146,7 +173,7 @@ func (f Feed) currentProblem(now time.Time) string {
 	case !f.RefreshBefore.IsZero() && !now.Before(f.RefreshBefore):
 		return "the subscription has expired at the server; a running gateway renews it"
 	case status != nil && (!status.Active || !status.FailedSince.IsZero()):
-		return "the server cannot deliver to the callback (" + cmp.Or(status.LastError, "for an unknown reason") + "): check the public address"
+		return "the server cannot deliver to the callback (" + cmp.Or(DeliveryErrors[status.LastError], "for an unknown reason") + "): check the public address"
 	}
 	return ""
 }

@@ -84,7 +84,7 @@ type Autopilot struct {
 type Events struct {
 	// PublicBaseURL is where servers reach the gateway. Empty means the gateway's PublicURL.
 	PublicBaseURL string
-	// MaxAge is how far back a server is asked to replay events, in addition to any time that
+	// MaxAge is how far back a server is asked to replay missed events, in addition to any time that
 	// Toolgate chose to wait.
 	MaxAge    time.Duration
 	PollFloor time.Duration
@@ -106,7 +106,7 @@ func Default() Config {
 		// Many clients drop a call after 60 seconds.
 		Approvals: Approvals{TTL: 5 * time.Minute, Hold: 50 * time.Second, MaxPending: 50},
 		Events: Events{
-			MaxAge: 5 * time.Minute, PollFloor: 5 * time.Second, MaxPollSubscriptions: 20, WebhookRate: 120,
+			MaxAge: 24 * time.Hour, PollFloor: 5 * time.Second, MaxPollSubscriptions: 20, WebhookRate: 120,
 			KeepEvents: 100_000, KeepBytes: 128 << 20, KeepFor: 30 * 24 * time.Hour,
 		},
 		Autopilot: Autopilot{MaxRuns: 4, MaxWaiting: 1000, FiringsPerMinute: 10},
