@@ -47,6 +47,7 @@ var commands = map[problem.Action]string{
 	problem.DiscoverEvents:       "events discover",
 	problem.ListSubscriptions:    "events list",
 	problem.RetrySubscription:    "events retry",
+	problem.Subscribe:            "events subscribe",
 	problem.Unsubscribe:          "events unsubscribe",
 	problem.ListAutopilotRules:   "autopilot list",
 	problem.ListResponsibilities: "responsibility list",

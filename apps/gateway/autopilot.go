@@ -37,6 +37,7 @@ func autopilotCommand() *cli.Command {
 			pauseCommand("disable", "pause", "ignore events, and keep the waiting work waiting", admin.AutopilotPause, false),
 			pauseCommand("enable", "resume", "end a rule's pause", admin.AutopilotPause, true),
 			removeWorkCommand("rule", admin.AutopilotRemove),
+			{Name: "retry", Usage: "queue failed work of a rule or a responsibility again", ArgsUsage: "ID", Action: oneArg(retryWork)},
 			workLogCommand("list the work that waits, runs or has ended, newest first", func(name string) admin.WorkFilter {
 				return admin.WorkFilter{Source: autopilot.Source{Rule: name}}
 			}),
@@ -165,6 +166,9 @@ func activityCells(s autopilot.Activity, budget int) []string {
 	if !s.HeldUntil.IsZero() {
 		status += " until " + localTime(s.HeldUntil)
 	}
+	if s.Failures > 0 {
+		status += fmt.Sprintf("; %d failed in a row", s.Failures)
+	}
 	if s.Overflowed > 0 {
 		status += fmt.Sprintf("; %d dropped by a full queue", s.Overflowed)
 	}
@@ -210,6 +214,22 @@ func removeWorkCommand(kind string, method *admin.Method[admin.WorkName, admin.N
 	})}
 }
 
+func retryWork(c *cli.Context, h *home.Home, text string) error {
+	id, err := strconv.ParseInt(text, 10, 64)
+	if err != nil {
+		return errors.New("ID is a number, from the first column of `toolgate autopilot log`")
+	}
+	queued, err := administer(c, h, admin.AutopilotRetry, admin.WorkID{ID: id})
+	if err != nil {
+		return err
+	}
+	for _, item := range queued.Items {
+		console.Print(c, fmt.Sprintf("Queued work %d for %s %s.", item.ID, item.Kind(), item.Name()))
+	}
+	console.Tell(c, whileServing+" It waits while its "+queued.Items[0].Kind()+" is paused or out of budget.")
+	return nil
+}
+
 func workLogCommand(usage string, of func(name string) admin.WorkFilter) *cli.Command {
 	return &cli.Command{
 		Name: "log", Usage: usage, ArgsUsage: "[NAME]",
@@ -237,12 +257,15 @@ func workLogCommand(usage string, of func(name string) admin.WorkFilter) *cli.Co
 }
 
 func workCells(i autopilot.Item) []string {
-	cause, state := "schedule", i.Outcome()
+	cause, state := "schedule", string(i.State)
 	if i.Server != "" {
 		cause = fmt.Sprintf("%s %s %.40s", i.Server, i.EventName, i.EventID)
 	}
-	if i.State != autopilot.Dropped && i.Reason != "" {
+	if i.Reason != "" {
 		state += ": " + commandline.Describe(i.Err())
+	}
+	if i.RetriedAs != 0 {
+		state += fmt.Sprintf("; queued again as %d", i.RetriedAs)
 	}
 	return []string{strconv.FormatInt(i.ID, 10), localTime(i.Queued), i.Key(), cause, i.Agent, i.Lane, i.Run, state}
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/toolgate/toolgate/adapters/commandline"
 	"github.com/toolgate/toolgate/apps/home"
 	"github.com/toolgate/toolgate/apps/internal/console"
 	"github.com/toolgate/toolgate/core/admin"
@@ -63,11 +64,13 @@ func addResponsibility(c *cli.Context, h *home.Home, args []string) (err error) 
 	console.Print(c, fmt.Sprintf("%s responsibility %s of %s, woken by %s.", savedOrAdded(c), added.Name, added.Agent, added.WokenBy()))
 	if !added.NextCheck.IsZero() {
 		console.Print(c, "Its first check is at "+added.NextCheck.Local().Format(time.DateTime+" MST")+".")
-	} else if added.Scheduled() {
+	} else if added.Status == autopilot.Paused || added.Status == autopilot.Failing {
+		console.Tell(c, "It is still paused. `toolgate responsibility resume "+added.Name+"` ends that.")
+	} else if added.Scheduled() && added.Status != autopilot.AwaitsAgent {
 		console.Tell(c, "It ends before its first check.")
 	}
-	if added.OnEvents {
-		console.Tell(c, "Only subscriptions made with --mode normal wake it.")
+	for _, note := range added.DescribeNotes(commandline.WordRemedy) {
+		console.Tell(c, "Note: "+note)
 	}
 	console.Tell(c, whileServing)
 	return nil

@@ -27,6 +27,7 @@ import (
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/server/sandbox"
+	"github.com/toolgate/toolgate/core/store/vault"
 	"github.com/toolgate/toolgate/ports"
 )
 
@@ -65,22 +66,30 @@ func (a automation) subscriber() *events.Subscriber {
 }
 
 func (a automation) dispatcher() *autopilot.Dispatcher {
-	return &autopilot.Dispatcher{
+	d := &autopilot.Dispatcher{
 		Vault: a.vault, Locks: a.store, Agents: a.agents, Audit: a.audit, Settings: a.config.Autopilot, Now: time.Now,
 		Redact: a.subscriber().RedactFor, Skill: a.agents.Skill, Notify: a.notify, Zone: time.LoadLocation, Cron: crontab.Next,
 		Launch: func(ctx context.Context, request launch.Request) (launch.Run, error) {
 			return a.launcher().Run(ctx, request)
 		},
+		Subscriptions: events.Subscriptions, StoredEvent: events.StoredEvent,
 	}
+	d.CheckNotices = func(ctx context.Context) error { return a.checkNotices(ctx, d.Vault) } // A caller may give d another vault.
+	return d
+}
+
+func (a automation) checkNotices(ctx context.Context, v *vault.Vault) error {
+	hook, err := inbox.Webhook(ctx, v)
+	if err == nil && hook.URL.IsZero() && len(a.config.Approvals.NotifyCommand) == 0 {
+		return autopilot.ErrNoNoticeTarget
+	}
+	return err
 }
 
 // notify sends a notice, or returns why it cannot. It waits only for that of a rule, whose outcome is the work's.
 func (a automation) notify(ctx context.Context, notice approval.Notice) error {
-	hook, err := inbox.Webhook(ctx, a.vault)
-	if err != nil {
+	if err := a.checkNotices(ctx, a.vault); err != nil {
 		return err
-	} else if hook.URL.IsZero() && len(a.config.Approvals.NotifyCommand) == 0 {
-		return autopilot.ErrNoNoticeTarget
 	}
 	if notice.Type != approval.RuleFired {
 		a.notifier.Announce(notice)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -17,6 +18,7 @@ import (
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/store/audit"
 )
 
 // The methods for autopilot rules and responsibilities. [AutopilotLog] lists the work of both.
@@ -27,6 +29,7 @@ var (
 	AutopilotPause       = changes("autopilot.pause", Admins, call.pauseAutopilot)
 	AutopilotRemove      = changes("autopilot.remove", Admins, call.removeAutopilot)
 	AutopilotLog         = reads("autopilot.log", Admins, call.listWork)
+	AutopilotRetry       = changes("autopilot.retry", Admins, call.retryWork)
 	ResponsibilityList   = reads("responsibilities.list", Admins, call.listResponsibilities)
 	ResponsibilityAdd    = changes("responsibilities.add", Admins, call.addResponsibility)
 	ResponsibilityPause  = changes("responsibilities.pause", Admins, call.pauseResponsibility)
@@ -85,6 +88,7 @@ func (c call) parseRule(p NewAutopilotRule) (rule autopilot.Rule, err error) {
 			return rule, problem.InField(parameter, err)
 		}
 	}
+	rule.TypedWhen, _ = p.When.Text()
 	rule.When, err = c.conditions(p.When)
 	return rule, err
 }
@@ -214,6 +218,21 @@ func (c call) listWork(ctx context.Context, p WorkFilter) (page WorkPage, err er
 	return page, err
 }
 
+// WorkID names a piece of work.
+type WorkID struct {
+	ID int64 `json:"id"`
+}
+
+func (p WorkID) describe(record *audit.Record) error {
+	record.Detail = strconv.FormatInt(p.ID, 10)
+	return nil
+}
+
+func (c call) retryWork(ctx context.Context, p WorkID) (page WorkPage, err error) {
+	page.Items, err = c.Work.Retry(ctx, p.ID)
+	return page, err
+}
+
 // Responsibilities lists responsibilities by name.
 type Responsibilities struct {
 	Responsibilities []autopilot.ResponsibilityReport `json:"responsibilities"`
@@ -251,7 +270,9 @@ func (c call) addResponsibility(ctx context.Context, p NewResponsibility) (added
 	wanted := autopilot.Responsibility{
 		Name: p.Name, Agent: p.Agent, Objective: p.Objective, Zone: cmp.Or(p.Zone, "UTC"), ReadOnly: p.ReadOnly,
 		Budget: *cmp.Or(p.Budget, new(autopilot.DefaultResponsibilityBudget)), Created: c.Now(),
+		Typed: autopilot.Typed{Every: p.Every, At: p.At, Cron: p.Cron, MinInterval: p.MinInterval, Until: p.Until},
 	}
+	wanted.Typed.When, _ = p.When.Text()
 	var errs [6]error
 	var every, minInterval time.Duration
 	_, errs[0] = c.agent(p.Agent)
@@ -264,7 +285,7 @@ func (c call) addResponsibility(ctx context.Context, p NewResponsibility) (added
 		return added, err
 	}
 	wanted.Every = autopilot.Duration(every)
-	wanted.MinInterval = autopilot.Duration(cmp.Or(minInterval, min(every, autopilot.DefaultMinInterval), autopilot.DefaultMinInterval))
+	wanted.MinInterval = cmp.Or(autopilot.Duration(minInterval), autopilot.DefaultMinIntervalFor(wanted.Every))
 	wanted.OnEvents = *cmp.Or(p.OnEvents, new(len(wanted.When) > 0 || !wanted.Scheduled()))
 	return c.Work.AddResponsibility(ctx, c.caller.Name, wanted, p.Replace)
 }

@@ -88,6 +88,7 @@ const (
 	DiscoverEvents       Action = "discover_events"
 	ListSubscriptions    Action = "list_subscriptions"
 	RetrySubscription    Action = "retry_subscription"
+	Subscribe            Action = "subscribe"
 	Unsubscribe          Action = "unsubscribe"
 	ListAutopilotRules   Action = "list_autopilot_rules"
 	ListResponsibilities Action = "list_responsibilities"

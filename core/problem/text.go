@@ -39,13 +39,22 @@ func (l *NoteList) AddNote(err error) {
 	l.Notes = append(l.Notes, flat.Error())
 }
 
+// NoteErrors returns the notes as problems with their remedies.
+func (l NoteList) NoteErrors() (notes []error) {
+	for i, note := range l.Notes {
+		var remedies []Remedy
+		if i < len(l.NoteRemedies) {
+			remedies = l.NoteRemedies[i]
+		}
+		notes = append(notes, FromText(note, remedies))
+	}
+	return notes
+}
+
 // DescribeNotes returns the notes with each remedy in the given wording.
 func (l NoteList) DescribeNotes(wording Wording) (notes []string) {
-	for i, note := range l.Notes {
-		if i < len(l.NoteRemedies) {
-			note = Describe(FromText(note, l.NoteRemedies[i]), wording)
-		}
-		notes = append(notes, note)
+	for _, note := range l.NoteErrors() {
+		notes = append(notes, Describe(note, wording))
 	}
 	return notes
 }

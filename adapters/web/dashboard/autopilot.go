@@ -42,7 +42,15 @@ func mountWork(s section) {
 	s.post(responsibilitiesPath+"/add", addResponsibility, responsibilityPage)
 	mountControls(s, responsibilitiesPath, admin.ResponsibilityPause, admin.ResponsibilityRemove, responsibilities)
 
-	s.get(rulesPath+"/work", show("autopilot-work", loadWork))
+	work := show("autopilot-work", loadWork)
+	s.get(rulesPath+"/work", work)
+	s.post(rulesPath+"/work/retry", func(c echo.Context) error {
+		queued, err := web.Call(c, admin.AutopilotRetry, admin.WorkID{ID: int64(number(c, "id"))})
+		if err != nil {
+			return err
+		}
+		return redirect(c, nil, rulesPath+"/work", queued.Items[0].Kind(), queued.Items[0].Name(), "done", "queued")
+	}, work)
 }
 
 func mountControls(s section, path string, pause *admin.Method[admin.WorkPause, admin.None], remove *admin.Method[admin.WorkName, admin.None], page echo.HandlerFunc) {
@@ -176,6 +184,16 @@ func workOf(trigger string) string {
 		return address(rulesPath+"/work", kind, name)
 	}
 	return ""
+}
+
+// triggerText words what started a run.
+func triggerText(trigger string) string {
+	if trigger == "cli" {
+		return "The command line"
+	} else if kind, name, named := strings.Cut(trigger, ":"); named {
+		return "The " + kind + " " + name
+	}
+	return trigger
 }
 
 func conditionsText(when policy.Conditions) string {

@@ -23,7 +23,7 @@ func functions() template.FuncMap {
 		"join": strings.Join, "list": func(items ...string) []string { return items },
 		"words": plainWords, "sentence": sentence, "count": count, "tone": tone, "command": commandLine,
 		"json": plaintext.JSON, "arguments": arguments, "effects": effects, "canRule": canRule,
-		"conditions": conditionsText, "unlessZero": unlessZero, "workOf": workOf, "task": autopilot.Task,
+		"conditions": conditionsText, "unlessZero": unlessZero, "workOf": workOf, "trigger": triggerText, "task": autopilot.Task,
 		"iso": func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
 
 		"option": withOption, "options": withOptions, "initials": withInitial,
@@ -94,9 +94,9 @@ func tone(state any) string {
 	case "allow", "connected", "approved", "installed", "succeeded", "ok", "active":
 		return "good"
 	case "ask", "pending", "cancelled", "needs_input", "needs_sign_in", "awaits_manager", "awaits_admin", "warn", "deprecated", "timed_out", "interrupted", "warning",
-		"budget_spent", "cooling_down", "paused", "dropped", "gap", "server_unavailable":
+		"budget_spent", "cooling_down", "waiting_for_agent", "paused", "dropped", "gap", "server_unavailable":
 		return "warn"
-	case "block", "denied", "not_sent", "unanswered", "delete", "purchase", "admin", "failed", "refused", "fault", "paused_by_failures", "terminated", "failing":
+	case "block", "denied", "not_sent", "unanswered", "delete", "purchase", "admin", "failed", "refused", "fault", "paused_by_failures", "cannot_work", "terminated", "failing":
 		return "bad"
 	}
 	return "plain"

@@ -2,8 +2,12 @@ package dashboard
 
 import (
 	"net/url"
+	"regexp"
 	"slices"
+	"strings"
+	"sync"
 
+	"github.com/toolgate/toolgate/core/admin"
 	"github.com/toolgate/toolgate/core/problem"
 )
 
@@ -17,6 +21,20 @@ func (v *request) remedyLinks(err error) (links []link) {
 	return links
 }
 
+// An explanation is a stored problem as the template "problem" shows it.
+type explanation struct {
+	Text     string
+	Remedies []link
+}
+
+// Explain returns a problem's text with the links for its remedies.
+func (v *request) Explain(err error) explanation {
+	return explanation{refusalCode().ReplaceAllString(err.Error(), "$1"), v.remedyLinks(err)}
+}
+
+// refusalCode matches the code in the reason of a refused run, which is there for scripts.
+var refusalCode = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(the run was refused) \(\w+\)`) })
+
 // sectionOf has the section of the navigation in which each action is carried out.
 var sectionOf = map[problem.Action]string{
 	problem.SearchRegistry: "/marketplace", problem.InstallServer: "/marketplace", problem.ImportServers: "/marketplace",
@@ -28,6 +46,7 @@ var sectionOf = map[problem.Action]string{
 	problem.ListApprovals: "/approvals", problem.ShowApproval: "/approvals", problem.Approve: "/approvals",
 	problem.ListGrants: "/approvals", problem.SetWebhook: "/approvals",
 	problem.DiscoverEvents: "/events", problem.ListSubscriptions: "/events", problem.RetrySubscription: "/events", problem.Unsubscribe: "/events",
+	problem.Subscribe: "/events",
 	problem.ListAutopilotRules: "/autopilot", problem.ListResponsibilities: "/autopilot",
 	problem.ListWork: "/autopilot", problem.ResumeResponsibility: "/autopilot", problem.ListRuns: "/runs",
 	problem.ListUsers: "/users", problem.SetSSOSecret: "/users", problem.ListTokens: "/tokens", problem.CreateToken: "/tokens",
@@ -48,8 +67,12 @@ func linkTo(remedy problem.Remedy) link {
 		l.Label, l.Path = "agent.toml", "/agents/"+url.PathEscape(remedy.Agent)+"/file"
 	case remedy.Action == problem.ResumeResponsibility, remedy.Action == problem.ListResponsibilities:
 		l.Label, l.Path = "Responsibilities", responsibilitiesPath
-	case l.Path == "/events" && remedy.Action != problem.DiscoverEvents && len(remedy.Args) > 0:
+	case l.Path == "/events" && remedy.Action != problem.DiscoverEvents && remedy.Action != problem.Subscribe && len(remedy.Args) > 0:
 		l.Path += "#" + url.PathEscape(remedy.Args[0])
+	case remedy.Action == problem.ListWork:
+		l.Label, l.Path = "Queue", address(rulesPath+"/work", "rule", strings.Join(remedy.Args, ""))
+	case remedy.Action == problem.SetWebhook:
+		l.Label, l.Path, l.Who = "Notifications", "/approvals/webhook", admin.Admins
 	case l.Path == "/servers" && remedy.Agent != "" && len(remedy.Args) > 0:
 		l.Label, l.Path = remedy.Args[0], "/servers/"+url.PathEscape(remedy.Agent)+"/"+url.PathEscape(remedy.Args[0])
 	}

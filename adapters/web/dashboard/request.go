@@ -85,6 +85,7 @@ func (v *request) Notice() string {
 		"retried":      "It works again.",
 		"rotated":      "The secret is new. The old one works for 15 more minutes.",
 		"paused":       "Paused. Its calls and runs are stopped.",
+		"queued":       "Queued again. It starts when its rule or responsibility may start work.",
 		"resumed":      "Resumed.",
 		"shared":       "Shared. The agents get its tools when they next start.",
 		"signed-out":   "You are signed out.",

@@ -16,7 +16,12 @@ const runsPage = 50
 
 func mountRuns(s section) {
 	s.get("/runs", show("runs", loadRuns))
-	s.get("/runs/:id", show("run", loadRun))
+	run := show("run", loadRun)
+	s.get("/runs/:id", run)
+	s.post("/runs/:id", func(c echo.Context) error {
+		stopped, err := web.Call(c, admin.RunStop, admin.RunToStop{ID: c.Param("id")})
+		return redirect(c, err, "/runs/"+stopped.ID)
+	}, run)
 }
 
 func loadRun(c echo.Context) (launch.Report, error) {

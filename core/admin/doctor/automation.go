@@ -11,9 +11,6 @@ import (
 	"github.com/toolgate/toolgate/core/server"
 )
 
-// ruleFailures is how many of a rule's runs must fail in a row before that is reported.
-const ruleFailures = 5
-
 // automation reports the subscriptions, rules and responsibilities that have stopped working.
 func (c *checker) automation(ctx context.Context) {
 	if c.stored == nil || c.storeIsEmpty {
@@ -47,15 +44,23 @@ func (c *checker) work(ctx context.Context) {
 		t.fail(err, problem.Do("list the work", problem.ListWork, c.only))
 	}
 	for _, r := range rules {
-		if r.Failures >= ruleFailures && r.Status != autopilot.Paused {
+		t.ofAgent(cmp.Or(r.To, r.EventsOf)).warnIfItCannotWork(r.Source(), r.Activity)
+		if r.Failures >= autopilot.FailingAfter && r.Status != autopilot.Paused {
 			t.ofAgent(cmp.Or(r.To, r.EventsOf)).fail(fmt.Errorf("the last %d runs of rule %s failed", r.Failures, r.Name),
 				problem.Do("find out why", problem.ListWork, "", r.Name))
 		}
 	}
 	for _, r := range responsibilities {
+		t.ofAgent(r.Agent).warnIfItCannotWork(r.Source(), r.Activity)
 		if r.Status == autopilot.Failing {
 			t.ofAgent(r.Agent).fail(fmt.Errorf("responsibility %s is paused, since its last %d runs failed", r.Name, r.Failures),
 				problem.Do("correct what made them fail, and resume it", problem.ResumeResponsibility, "", r.Name))
 		}
+	}
+}
+
+func (t topic) warnIfItCannotWork(source autopilot.Source, a autopilot.Activity) {
+	if a.Status == autopilot.CannotWork {
+		t.warn(fmt.Errorf("%s %s cannot work: %w", source.Kind(), source.Name(), a.NoteErrors()[0]))
 	}
 }

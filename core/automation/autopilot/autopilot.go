@@ -8,9 +8,10 @@
 // # Guarantees
 //
 // Work is queued in the transaction that stores its event, and is marked as running before it starts.
-// So it starts at most once, and work that a crash cuts short shows as interrupted. An event costs the
-// same however much work is waiting or finished. Work is never in a wider lane than the event that
-// caused it, whichever agent does it. Nothing that a server sent can escape its quoting in a prompt.
+// So it starts at most once, and work that a crash cuts short shows as interrupted. Only a person can
+// have it done again. An event costs the same however much work is waiting or finished. Work is never
+// in a wider lane than the event that caused it, whichever agent does it. Nothing that a server sent
+// can escape its quoting in a prompt.
 //
 // # Known gaps
 //
@@ -70,6 +71,11 @@ type Dispatcher struct {
 	Skill func(agent, name string) (string, error)
 	// Notify delivers a notice, or returns [ErrNoNoticeTarget].
 	Notify func(context.Context, approval.Notice) error
+	// CheckNotices returns [ErrNoNoticeTarget] if Notify would.
+	CheckNotices func(context.Context) error
+	// Subscriptions returns those of all agents, and StoredEvent one event of a subscription's log.
+	Subscriptions func(vault.Tx) ([]subscription.Subscription, error)
+	StoredEvent   func(tx vault.Tx, sub, id string) (_ subscription.Event, found bool, _ error)
 	// Zone looks up a time zone. Cron returns the first time after the given one that a cron line
 	// names.
 	Zone func(name string) (*time.Location, error)

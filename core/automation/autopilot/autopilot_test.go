@@ -61,7 +61,7 @@ func TestOnlyANormalModeEventLeadsToTheNormalLane(t *testing.T) {
 		e := newMatchEvent(subscription.Event{Agent: "nova", Lane: mode}, rawjson.Value(`{"lane":"normal"}`))
 		got := []string{
 			Rule{}.work(e).Lane, Rule{To: "other"}.work(e).Lane, Rule{ReadOnly: true}.work(e).Lane,
-			Responsibility{}.work(e).Outcome(),
+			outcome(Responsibility{}.work(e)),
 		}
 		if diff := cmp.Diff(want, got); diff != "" {
 			t.Errorf("mode %q: %s", mode, diff)

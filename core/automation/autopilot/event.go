@@ -34,7 +34,7 @@ func eventFields(e subscription.Event) rawjson.Object {
 func (e matchEvent) item(source Source) Item {
 	return Item{
 		Source: source, Agent: e.Agent, Lane: e.Lane.Lane().String(), State: Waiting,
-		EventAgent: e.Agent, Subscription: e.Subscription, Server: e.Server, EventName: e.Name, EventID: e.EventID,
+		EventAgent: e.Agent, Subscription: e.Subscription, Server: e.Server, EventName: e.Name, EventID: e.EventID, StoredEvent: e.ID,
 	}
 }
 

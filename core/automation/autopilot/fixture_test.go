@@ -38,6 +38,8 @@ type fixture struct {
 	failing              atomic.Bool
 	skills               sync.Map
 	emitted              int
+	events               map[string]subscription.Event
+	subscriptions        []subscription.Subscription
 	// replace lets a rule or responsibility replace one of the same name.
 	replace bool
 
@@ -57,11 +59,17 @@ func (anyAgent) Get(name string) (*agent.Agent, error) {
 
 func withFixture(t *testing.T, test func(*fixture)) {
 	synctest.Test(t, func(t *testing.T) {
-		f := &fixture{t: t, store: memory.NewStore(), log: &memory.AuditLog{}}
+		f := &fixture{t: t, store: memory.NewStore(), log: &memory.AuditLog{}, events: map[string]subscription.Event{}}
+		f.subscriptions = []subscription.Subscription{{Agent: "nova", Server: "git", Names: []string{"push"}, Mode: subscription.Normal}}
 		f.Dispatcher = &Dispatcher{
 			Vault: vault.New(f.store, &memory.Keys{}), Locks: f.store, Agents: anyAgent{}, Audit: f.log, Settings: config.Default().Autopilot,
 			Now: func() time.Time { return time.Now().Add(time.Duration(f.clockOffset.Load())) }, Zone: time.LoadLocation,
-			Launch: f.launch, Skill: f.skill, Notify: f.notify,
+			Launch: f.launch, Skill: f.skill, Notify: f.notify, CheckNotices: func(context.Context) error { return nil },
+			Subscriptions: func(vault.Tx) ([]subscription.Subscription, error) { return f.subscriptions, nil },
+			StoredEvent: func(_ vault.Tx, _, id string) (subscription.Event, bool, error) {
+				e, found := f.events[id]
+				return e, found, nil
+			},
 			Redact: func(_ context.Context, agent string, e subscription.Event) (subscription.Event, error) {
 				e.Data = rawjson.Value(strings.ReplaceAll(string(e.Data), "hunter2", "hidden from "+agent))
 				return e, nil
@@ -163,6 +171,8 @@ func (f *fixture) emit(n int, agent string, mode subscription.Mode, data string)
 		for range n {
 			f.emitted++
 			e := subscription.Subscription{Agent: agent, Server: "git", Mode: mode}.NewEvent("push", fmt.Sprint("e", f.emitted), time.Time{}, rawjson.Value(data))
+			e.ID = e.EventID
+			f.events[e.ID] = e
 			err = errors.Join(err, f.Enqueue(tx, e, rawjson.Value(data)))
 		}
 		return err
@@ -186,13 +196,21 @@ func (f *fixture) items() []Item {
 	return items
 }
 
+// outcome returns the state, with the reason for dropped work, as in "dropped(explore_lane)".
+func outcome(i Item) string {
+	if i.State == Dropped {
+		return "dropped(" + i.Reason + ")"
+	}
+	return string(i.State)
+}
+
 // outcomes describes all work, oldest first, as in "2 succeeded, 1 waiting".
 func (f *fixture) outcomes() string {
 	var parts []string
 	items := f.items()
 	for from, i := 0, 0; i < len(items); i++ {
-		if i+1 == len(items) || items[i+1].Outcome() != items[i].Outcome() {
-			parts, from = append(parts, fmt.Sprint(i+1-from, " ", items[i].Outcome())), i+1
+		if i+1 == len(items) || outcome(items[i+1]) != outcome(items[i]) {
+			parts, from = append(parts, fmt.Sprint(i+1-from, " ", outcome(items[i]))), i+1
 		}
 	}
 	return strings.Join(parts, ", ")

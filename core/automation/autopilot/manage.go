@@ -39,8 +39,12 @@ func (d *Dispatcher) AddResponsibility(ctx context.Context, by string, responsib
 	if err != nil {
 		return ResponsibilityReport{}, err
 	}
+	deps, err := d.readDependencies(ctx)
+	if err != nil {
+		return ResponsibilityReport{}, err
+	}
 	saved, err := d.save(ctx, by, sourceState{counters: counters{Source: responsibility.Source(), Due: due}, responsibility: responsibility}, replace)
-	return ResponsibilityReport{responsibility, d.activity(&saved, nil)}, err
+	return ResponsibilityReport{responsibility, d.activity(&saved, deps)}, err
 }
 
 func (d *Dispatcher) save(ctx context.Context, by string, wanted sourceState, replace bool) (s sourceState, err error) {

@@ -1,6 +1,7 @@
 package autopilot
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -20,7 +21,7 @@ const (
 	Running   State = "running"
 	Succeeded State = "succeeded"
 	Failed    State = "failed"
-	// Interrupted work was cut short, perhaps before it began. It is not repeated.
+	// Interrupted work was cut short, perhaps before it began. It is not repeated unasked.
 	Interrupted State = "interrupted"
 	// Dropped work was never started.
 	Dropped State = "dropped"
@@ -34,6 +35,14 @@ const (
 	reasonReplaced    = "replaced"
 	reasonEnded       = "ended"
 )
+
+var dropReasons = map[string]string{
+	reasonExploreLane: "the event came from a read-only subscription, which wakes no responsibility",
+	reasonQueueFull:   "the queue was full",
+	reasonRemoved:     "its rule or responsibility was removed",
+	reasonReplaced:    "its rule or responsibility was changed, and no longer matches",
+	reasonEnded:       "the responsibility had ended",
+}
 
 // Item is one piece of work, caused by one event or one scheduled check.
 type Item struct {
@@ -50,32 +59,28 @@ type Item struct {
 	Server       string `json:"server,omitzero"`
 	EventName    string `json:"event_name,omitzero"`
 	EventID      string `json:"event_id,omitzero"`
+	// StoredEvent is the event's id in its subscription's log.
+	StoredEvent string `json:"stored_event,omitzero"`
 
 	State State `json:"state"`
 	// Reason says why the work has failed, was interrupted or was dropped.
 	Reason   string           `json:"reason,omitzero"`
 	Remedies []problem.Remedy `json:"remedies,omitempty"`
 	// Run is the id of the run. Events that wake a responsibility together share one.
-	Run     string    `json:"run,omitzero"`
-	Queued  time.Time `json:"queued"`
-	Started time.Time `json:"started,omitzero"`
-	Ended   time.Time `json:"ended,omitzero"`
+	Run string `json:"run,omitzero"`
+	// RetriedAs is the id of the work that a person has queued in its place.
+	RetriedAs int64     `json:"retried_as,omitzero"`
+	Queued    time.Time `json:"queued"`
+	Started   time.Time `json:"started,omitzero"`
+	Ended     time.Time `json:"ended,omitzero"`
 }
 
-// Err returns the Reason with its remedies, or nil if there is none.
+// Err returns the Reason in words with its remedies, or nil if there is none.
 func (i Item) Err() error {
 	if i.Reason == "" {
 		return nil
 	}
-	return problem.FromText(i.Reason, i.Remedies)
-}
-
-// Outcome returns the state, with the reason for dropped work, as in "dropped(explore_lane)".
-func (i Item) Outcome() string {
-	if i.State == Dropped {
-		return "dropped(" + i.Reason + ")"
-	}
-	return string(i.State)
+	return problem.FromText(cmp.Or(dropReasons[i.Reason], i.Reason), i.Remedies)
 }
 
 // MaxFinishedItems is how many records of finished work are kept.

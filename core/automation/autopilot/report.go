@@ -3,30 +3,11 @@ package autopilot
 import (
 	"cmp"
 	"context"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/toolgate/toolgate/core/automation/subscription"
-	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/store/vault"
 )
-
-// Activity is the current status and the counts of a rule or a responsibility.
-type Activity struct {
-	Status Status `json:"status"`
-	// HeldUntil is when the status will end by itself, if it will.
-	HeldUntil time.Time `json:"held_until,omitzero"`
-	// The notes say why an agent's work is waiting.
-	problem.NoteList
-	Waiting    int       `json:"waiting"`
-	Running    int       `json:"running"`
-	UsedToday  int       `json:"used_today"`
-	Overflowed int       `json:"overflowed"`
-	Failures   int       `json:"failures,omitzero"`
-	LastStart  time.Time `json:"last_start,omitzero"`
-	NextCheck  time.Time `json:"next_check,omitzero"`
-}
 
 // RuleReport is a rule with its activity.
 type RuleReport struct {
@@ -43,37 +24,24 @@ type ResponsibilityReport struct {
 // List returns the rules and responsibilities that see an agent's events or run that agent, sorted by
 // name. For "" it returns all of them.
 func (d *Dispatcher) List(ctx context.Context, agent string) (allRules []RuleReport, allResponsibilities []ResponsibilityReport, err error) {
+	deps, err := d.readDependencies(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
 	var sources []sourceState
-	var paused []string
 	err = d.Vault.View(ctx, func(tx vault.Tx) (err error) {
-		paused = pausedAgents(tx)
 		sources, err = readSources(tx)
 		return err
 	})
 	for _, s := range sources {
 		switch {
 		case s.Source.Rule != "" && (agent == "" || s.rule.EventsOf == "" || agent == s.rule.EventsOf || agent == s.rule.To):
-			allRules = append(allRules, RuleReport{s.rule, d.activity(&s, paused)})
+			allRules = append(allRules, RuleReport{s.rule, d.activity(&s, deps)})
 		case s.Source.Rule == "" && (agent == "" || agent == s.responsibility.Agent):
-			allResponsibilities = append(allResponsibilities, ResponsibilityReport{s.responsibility, d.activity(&s, paused)})
+			allResponsibilities = append(allResponsibilities, ResponsibilityReport{s.responsibility, d.activity(&s, deps)})
 		}
 	}
 	return allRules, allResponsibilities, err
-}
-
-func (d *Dispatcher) activity(s *sourceState, paused []string) Activity {
-	now := d.Now()
-	a := Activity{Waiting: s.totalWaiting(), Running: s.running, UsedToday: s.usedToday(now), Overflowed: s.Overflowed, Failures: s.Failures, LastStart: s.LastStart}
-	a.Status, a.HeldUntil = d.status(s, now)
-	if limit := d.rateLimitOf(s); !limit.ended(now) && !limit.ended(s.Due) {
-		a.NextCheck = s.Due
-	}
-	for _, agent := range slices.Sorted(maps.Keys(s.Waiting)) {
-		if err := d.checkAgent(s, agent, paused); err != nil {
-			a.AddNote(err)
-		}
-	}
-	return a
 }
 
 // Log returns at most limit of the items that keep accepts, newest first. If before is not zero, only

@@ -54,6 +54,49 @@ type Responsibility struct {
 	Budget      int       `json:"budget"`
 	Until       time.Time `json:"until,omitzero"`
 	Created     time.Time `json:"created"`
+	// Typed is only shown. The fields above say what happens.
+	Typed Typed `json:"typed,omitzero"`
+}
+
+// Typed holds settings of a responsibility as a person wrote them. One that was left out is empty.
+type Typed struct {
+	When        string `json:"when,omitzero"`
+	Every       string `json:"every,omitzero"`
+	At          string `json:"at,omitzero"`
+	Cron        string `json:"cron,omitzero"`
+	MinInterval string `json:"min_interval,omitzero"`
+	Until       string `json:"until,omitzero"`
+}
+
+// DefaultMinIntervalFor returns the least time between runs for a schedule's interval, which may be zero.
+func DefaultMinIntervalFor(every Duration) Duration {
+	return cmp.Or(min(every, Duration(DefaultMinInterval)), Duration(DefaultMinInterval))
+}
+
+// AsTyped returns Typed. For a responsibility that was stored without it, it returns the simplest texts
+// that give the same settings.
+func (r Responsibility) AsTyped() Typed {
+	if r.Typed != (Typed{}) {
+		return r.Typed
+	}
+	typed := Typed{Cron: r.Cron}
+	if at, err := time.Parse("4 15 * * *", r.Cron); err == nil {
+		typed = Typed{At: at.Format("15:04")}
+	}
+	if r.Every > 0 {
+		typed.Every = r.Every.String()
+	}
+	if r.MinInterval > 0 && r.MinInterval != DefaultMinIntervalFor(r.Every) {
+		typed.MinInterval = r.MinInterval.String()
+	}
+	switch {
+	case r.Until.IsZero():
+	case r.Until.Format(time.TimeOnly) == "00:00:00": // The end of a last day is stored with its zone's offset.
+		typed.Until = r.Until.AddDate(0, 0, -1).Format(time.DateOnly)
+	default:
+		typed.Until = r.Until.Format(time.RFC3339)
+	}
+	return typed
 }
 
 // Source names the responsibility.
@@ -72,8 +115,10 @@ func (r Responsibility) WokenBy() string {
 	if r.ReadOnly {
 		check = "a read-only check"
 	}
-	if r.Every > 0 {
-		causes = append(causes, check+" every "+r.Every.String())
+	if typed := r.AsTyped(); r.Every > 0 {
+		causes = append(causes, check+" every "+cmp.Or(typed.Every, r.Every.String()))
+	} else if typed.At != "" {
+		causes = append(causes, check+" daily at "+typed.At+" "+r.Zone)
 	} else if r.Cron != "" {
 		causes = append(causes, check+` at "`+r.Cron+`" `+r.Zone)
 	}

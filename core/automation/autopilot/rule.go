@@ -40,7 +40,9 @@ type Rule struct {
 	// EventsOf is the agent whose subscriptions it sees; empty means every agent's.
 	EventsOf string            `json:"events_of"`
 	When     policy.Conditions `json:"when"`
-	Action   Action            `json:"action"`
+	// TypedWhen is the text in which a person gave the conditions, if they did.
+	TypedWhen string `json:"typed_when,omitzero"`
+	Action    Action `json:"action"`
 	// To is the agent that runs; empty means the event's own.
 	To     string `json:"to,omitzero"`
 	Prompt string `json:"prompt,omitzero"`
@@ -89,11 +91,11 @@ func (r Rule) checkAction() error {
 	case r.Action != Delegate && r.Action != RunSkill && r.Action != Notify:
 		return problem.InField("action", errors.New("the action must be delegate, run_skill or notify"))
 	case r.Action != Delegate && r.Prompt != "":
-		return problem.InField("prompt", errors.New("only the action delegate takes a prompt"))
+		return problem.InField("prompt", errors.New("only a rule that runs a prompt takes one: leave it empty"))
 	case r.Action != RunSkill && r.Skill != "":
-		return problem.InField("skill", errors.New("only the action run_skill takes a skill"))
+		return problem.InField("skill", errors.New("only a rule that runs a skill takes one: leave it empty"))
 	case r.Action == Notify && r.To != "":
-		return problem.InField("to", errors.New("the action notify sends a notice to people, and runs no agent"))
+		return problem.InField("to", errors.New("a rule that notifies people runs no agent"))
 	case r.Action == RunSkill && r.To == "" && r.EventsOf == "":
 		return problem.InField("to", errors.New("a skill belongs to one agent, so a rule for every agent's events must name the agent that runs it"))
 	case r.Action == RunSkill:

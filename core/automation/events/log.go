@@ -192,3 +192,18 @@ func newestEvents(tx vault.Tx, f Filter, n int) (events []subscription.Event, _ 
 	}
 	return events, nil
 }
+
+// StoredEvent returns one event of a subscription's log, for as long as [Subscriber.Events] shows it.
+func StoredEvent(tx vault.Tx, sub, id string) (_ subscription.Event, found bool, _ error) {
+	stats, _, err := logStatsTable.Get(tx, sub)
+	if err != nil || stats.OwnerRemoved {
+		return subscription.Event{}, false, err
+	}
+	e, found, err := logEntries.Get(tx, sub+"/"+id)
+	return e.Event, found, err
+}
+
+// Subscriptions returns those of all agents.
+func Subscriptions(tx vault.Tx) ([]subscription.Subscription, error) {
+	return subscriptionsIn(tx, server.ID{})
+}

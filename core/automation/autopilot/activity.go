@@ -1,0 +1,157 @@
+package autopilot
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/toolgate/toolgate/core/automation/subscription"
+	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/problem"
+	"github.com/toolgate/toolgate/core/store/vault"
+)
+
+// FailingAfter is how many of a rule's runs must fail in a row before it is reported as failing.
+const FailingAfter = 5
+
+// These statuses are only reported. They take the place of one that would promise work, and hold
+// nothing back by themselves.
+const (
+	// KeepsFailing is a rule whose last runs have failed. It goes on firing.
+	KeepsFailing Status = "failing"
+	// CannotWork is a source that lacks something. Its first note says what.
+	CannotWork Status = "cannot_work"
+	// AwaitsAgent is a source whose agent is paused or has an invalid policy.
+	AwaitsAgent Status = "waiting_for_agent"
+)
+
+// Activity is the current status and the counts of a rule or a responsibility.
+type Activity struct {
+	Status Status `json:"status"`
+	// HeldUntil is when the status will end by itself, if it will.
+	HeldUntil time.Time `json:"held_until,omitzero"`
+	// The notes say what keeps work from coming, starting or succeeding.
+	problem.NoteList
+	Waiting    int       `json:"waiting"`
+	Running    int       `json:"running"`
+	UsedToday  int       `json:"used_today"`
+	Overflowed int       `json:"overflowed"`
+	Failures   int       `json:"failures,omitzero"`
+	LastStart  time.Time `json:"last_start,omitzero"`
+	// NextCheck is when the next scheduled check can start. It is zero if none will unless a person acts.
+	NextCheck time.Time `json:"next_check,omitzero"`
+}
+
+// dependencies is the state of what sources need from the rest of the home.
+type dependencies struct {
+	pausedAgents  []string
+	subscriptions []subscription.Subscription
+	// notices is why no notice can be sent, or nil.
+	notices error
+}
+
+func (d *Dispatcher) readDependencies(ctx context.Context) (deps dependencies, err error) {
+	deps.notices = d.CheckNotices(ctx)
+	err = d.Vault.View(ctx, func(tx vault.Tx) (err error) {
+		deps.pausedAgents = pausedAgents(tx)
+		deps.subscriptions, err = d.Subscriptions(tx)
+		return err
+	})
+	return deps, err
+}
+
+func (d *Dispatcher) activity(s *sourceState, deps dependencies) Activity {
+	now := d.Now()
+	a := Activity{Waiting: s.totalWaiting(), Running: s.running, UsedToday: s.usedToday(now), Overflowed: s.Overflowed, Failures: s.Failures, LastStart: s.LastStart}
+	if a.Status, a.HeldUntil = d.status(s, now); a.Status == Ended {
+		return a
+	}
+	var reported Status
+	note := func(status Status, err error) {
+		if err != nil {
+			a.AddNote(err)
+			reported = cmp.Or(reported, status)
+		}
+	}
+	if s.notifies() {
+		note(CannotWork, deps.notices)
+	} else if s.rule.Action == RunSkill {
+		_, err := d.taskOf(s.rule)
+		note(CannotWork, err)
+	}
+	note(s.checkSubscriptions(deps.subscriptions))
+	own := cmp.Or(s.responsibility.Agent, s.rule.To, s.rule.EventsOf)
+	if own != "" {
+		note(AwaitsAgent, d.checkAgent(s, own, deps.pausedAgents))
+	}
+	for _, agent := range slices.Sorted(maps.Keys(s.Waiting)) {
+		if agent != own {
+			note("", d.checkAgent(s, agent, deps.pausedAgents))
+		}
+	}
+	if s.Source.Rule != "" && s.Failures >= FailingAfter {
+		reported = cmp.Or(reported, KeepsFailing)
+	}
+	if a.Status == Paused || a.Status == Failing {
+		return a
+	}
+	if a.HeldUntil.IsZero() || a.Status == Resting {
+		a.Status = cmp.Or(reported, a.Status)
+	}
+	if reported != AwaitsAgent {
+		a.NextCheck = s.nextStart(a.HeldUntil)
+	}
+	if a.Status == reported {
+		a.HeldUntil = time.Time{}
+	}
+	return a
+}
+
+// nextStart returns when the next scheduled check can start, or the zero time if none can.
+func (s *sourceState) nextStart(heldUntil time.Time) time.Time {
+	if !s.responsibility.Scheduled() {
+		return time.Time{}
+	}
+	limit, next := s.responsibility.rateLimit(), s.Due
+	if s.CheckQueued && !heldUntil.IsZero() {
+		next = heldUntil
+	}
+	if next = slices.MaxFunc([]time.Time{next, heldUntil, s.LastStart.Add(limit.MinInterval)}, time.Time.Compare); s.Due.IsZero() || limit.ended(next) {
+		return time.Time{}
+	}
+	return next
+}
+
+// checkSubscriptions returns why no event will give the source work, with the status that follows from
+// that, if one does.
+func (s *sourceState) checkSubscriptions(all []subscription.Subscription) (Status, error) {
+	if s.Source.Rule == "" && !s.responsibility.OnEvents {
+		return "", nil
+	}
+	agent := cmp.Or(s.rule.EventsOf, s.responsibility.Agent)
+	known := slices.DeleteFunc(slices.Concat(s.rule.When, s.responsibility.When), func(c policy.Condition) bool { return tests(c, "data", "suspicious") })
+	var readOnly string
+	for _, sub := range all {
+		brings := func(name string) bool {
+			return known.Match(eventFields(sub.NewEvent(name, "", time.Time{}, nil)).Value())
+		}
+		switch {
+		case agent != "" && agent != sub.Agent, !slices.ContainsFunc(sub.Names, brings):
+		case s.Source.Rule != "" || sub.Mode == subscription.Normal:
+			return "", nil
+		default:
+			readOnly = sub.Server
+		}
+	}
+	if readOnly == "" {
+		return "", problem.New(problem.NotFound, "no subscription brings the events that it waits for").With(problem.Do("subscribe to them", problem.Subscribe, agent, "SERVER", "EVENT"))
+	}
+	err := problem.New(problem.Invalid, "no event wakes it, because the subscription to %s is read-only", readOnly).With(
+		problem.Do("subscribe again in normal mode", problem.Subscribe, agent, readOnly, "EVENT").Set("mode", string(subscription.Normal)))
+	if s.responsibility.Scheduled() {
+		return "", err
+	}
+	return CannotWork, err
+}
