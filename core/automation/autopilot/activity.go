@@ -81,7 +81,9 @@ func (d *Dispatcher) activity(s *sourceState, deps dependencies) Activity {
 		_, err := d.taskOf(s.rule)
 		note(CannotWork, err)
 	}
-	note(s.checkSubscriptions(deps.subscriptions))
+	if a.Status != Paused {
+		note(s.checkSubscriptions(deps.subscriptions))
+	}
 	own := cmp.Or(s.responsibility.Agent, s.rule.To, s.rule.EventsOf)
 	if own != "" {
 		note(AwaitsAgent, d.checkAgent(s, own, deps.pausedAgents))
