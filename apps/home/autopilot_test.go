@@ -53,3 +53,15 @@ func TestARunsPageHasNoCodes(t *testing.T) {
 		wantText(t, s.post(refused, "/runs/"+s.run, "form", "stop"), true, "has ended already")
 	})
 }
+
+func TestAnEditFormDoesNotBringBackWhatWasRemovedMeanwhile(t *testing.T) {
+	t.Parallel()
+	withSettings(t, func(s *site) {
+		for path, name := range map[string]string{"/autopilot": "triage", "/autopilot/responsibilities": "builds"} {
+			form := s.formOn(s.get(path+"/add?replace="+name), path+"/add", "")
+			s.post(saved, path+"/remove", "name", name)
+			form.send(refused, "agent_id", "nova", "action", "notify", "objective", "Watch.", "every", "2h")
+			wantText(t, s.get(path), false, name)
+		}
+	})
+}

@@ -63,6 +63,16 @@ func edits(s *site) []edit {
 		{page: "/tools", action: "/tools/rule", holding: `"shady.echo"`, first: f("verdict block"), second: f("verdict allow")},
 		{page: "/tools", action: "/tools/rule", holding: `name="effect" value="delete"`, first: f("verdict block"), second: f("verdict none")},
 		{page: "/tools/tool" + echoTool, action: "/tools/effect", first: f("effect delete"), second: f("effect read")},
+		{page: "/autopilot/add?replace=triage", action: "/autopilot/add", first: f("agent_id nova action notify budget 1"), second: f("agent_id nova action notify budget 2")},
+		{page: "/autopilot", action: "/autopilot/remove", between: f("/autopilot/add replace triage agent_id nova action notify"), second: f("name triage")},
+		{
+			page: "/autopilot/responsibilities/add?replace=builds", action: "/autopilot/responsibilities/add",
+			first: f("agent_id nova objective Look. every 1h"), second: f("agent_id nova objective Look. at 09:00"),
+		},
+		{
+			page: "/autopilot/responsibilities", action: "/autopilot/responsibilities/remove",
+			between: f("/autopilot/responsibilities/add replace builds agent_id nova objective Look. every 3h"), second: f("name builds"),
+		},
 		{page: "/servers/nova/local", action: "/servers/nova/local/confine", first: f("no_network on no_probe on"), second: f("allow_hosts a.test no_probe on")},
 	}
 }

@@ -94,7 +94,7 @@ func (r *activeRun) observe(name string, config gate.Config) relay.Open {
 			case !answer.Failed && (method == mcp.ListTools || method == mcp.CallTool):
 				r.available.markUsed()
 			case answer.Failed && (method == mcp.Initialize || method == mcp.ListTools) && answer.Code() != jsonrpc.CodeUnknownMethod:
-				r.notListed(name, answer.Err())
+				r.notListed(name, answer.Problem())
 			}
 		}}
 	}

@@ -232,7 +232,7 @@ func (r *activeRun) execute(ctx context.Context, folder ports.RunFolder, prepare
 	var background sync.WaitGroup
 	defer background.Wait()
 	defer cancel()
-	r.available.onNone = stop
+	r.available.onNone = func(err error) { stop(cmp.Or(r.stopCause(ctx, readState), err)) } // A pause also makes every server refuse.
 	background.Go(func() { r.serveSocket(ctx, folder) })
 	background.Go(func() { r.stopWhenAsked(ctx, readState, stop) })
 
@@ -304,17 +304,25 @@ func (r *activeRun) watchState(key string) func(context.Context) (storedState, e
 // store cannot be read the run continues, but its gates refuse every call.
 func (r *activeRun) stopWhenAsked(ctx context.Context, readState func(context.Context) (storedState, error), stop context.CancelCauseFunc) {
 	for {
-		state, _ := readState(ctx)
-		switch _, err := r.Agents.Get(r.owner.Name); {
-		case state.removed, errors.Is(err, agent.ErrUnknown):
-			stop(errRemoved)
-		case state.paused:
-			stop(agent.PausedError(r.owner.Name))
-		case state.stoppedBy != "":
-			stop(fmt.Errorf("%s %w", state.stoppedBy, errStopRequested))
+		if cause := r.stopCause(ctx, readState); cause != nil {
+			stop(cause)
 		}
 		if !retry.Sleep(ctx, agent.PauseCheckInterval) {
 			return
 		}
 	}
+}
+
+// stopCause returns why the run must stop now, or nil.
+func (r *activeRun) stopCause(ctx context.Context, readState func(context.Context) (storedState, error)) error {
+	state, _ := readState(ctx)
+	switch _, err := r.Agents.Get(r.owner.Name); {
+	case state.removed, errors.Is(err, agent.ErrUnknown):
+		return errRemoved
+	case state.paused:
+		return agent.PausedError(r.owner.Name)
+	case state.stoppedBy != "":
+		return fmt.Errorf("%s %w", state.stoppedBy, errStopRequested)
+	}
+	return nil
 }

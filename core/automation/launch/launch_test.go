@@ -17,6 +17,7 @@ import (
 	"github.com/toolgate/toolgate/adapters/commandline"
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/automation/launch"
+	"github.com/toolgate/toolgate/core/gate"
 	"github.com/toolgate/toolgate/core/mcp"
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 	"github.com/toolgate/toolgate/core/policy"
@@ -355,4 +356,25 @@ func TestARunWhoseServersAreAllDisconnectedFailsWithoutStartingItsRuntime(t *tes
 		run, _ = f.run(t, launch.Request{})
 		equal(t, "with one of two", "succeeded 1", fmt.Sprint(run.Outcome, " ", len(run.Notes)))
 	})
+}
+
+func TestARunThatLosesItsServersToAPauseIsStoppedAndHasNotFailed(t *testing.T) {
+	for paused, want := range map[bool]launch.Status{false: launch.Failed, true: launch.Stopped} {
+		withFixture(t, func(t *testing.T, f *fixture) {
+			f.file = `{"mcpServers":{"notes":{"command":"x"}}}`
+			f.launcher.Confined = func(*agent.Agent) ports.Dial { return nil }
+			f.launcher.Gate = func(server.ID, *server.Record) (gate.Config, error) { return gate.Config{}, errors.New("refused") }
+			f.onRun = func(ctx context.Context, job ports.Job) {
+				synctest.Wait() // The run's own check for a pause has just been made.
+				if paused {
+					equal(t, "stored", nil, f.launcher.Vault.Update(ctx, func(tx vault.Tx) error { return vault.PausedAgents.Put(tx, "nova", vault.Pause{}) }))
+				}
+				session := job.Open(func(string, error) {})
+				defer session.Close()
+				session.Call(ctx, jsonrpc.NewRequest(jsonrpc.NewID(), mcp.ListTools, nil))
+			}
+			run, _ := f.run(t, launch.Request{})
+			equal(t, run.Reason, want, run.Outcome)
+		})
+	}
 }
