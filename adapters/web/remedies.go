@@ -45,6 +45,11 @@ func (s *Server) wordForPage(remedy problem.Remedy) string {
 	return s.PageWording(remedy, s.wordAsCommand(remedy))
 }
 
+// Describe returns the text of a stored problem, with its remedies in the pages' wording.
+func Describe(c echo.Context, err error) string {
+	return problem.Describe(err, requestOf(c).server.wordForPage)
+}
+
 // pageError is an error whose text has its remedies in the pages' wording.
 type pageError struct {
 	text  string

@@ -62,11 +62,12 @@ func addResponsibility(c *cli.Context, h *home.Home, args []string) (err error) 
 		return err
 	}
 	console.Print(c, fmt.Sprintf("%s responsibility %s of %s, woken by %s.", savedOrAdded(c), added.Name, added.Agent, added.WokenBy()))
-	if !added.NextCheck.IsZero() {
+	switch {
+	case !added.NextCheck.IsZero():
 		console.Print(c, "Its first check is at "+added.NextCheck.Local().Format(time.DateTime+" MST")+".")
-	} else if added.Status == autopilot.Paused || added.Status == autopilot.Failing {
+	case added.Status == autopilot.Paused, added.Status == autopilot.Failing:
 		console.Tell(c, "It is still paused. `toolgate responsibility resume "+added.Name+"` ends that.")
-	} else if added.Scheduled() && added.Status != autopilot.AwaitsAgent {
+	case added.Scheduled() && added.Status != autopilot.AwaitsAgent:
 		console.Tell(c, "It ends before its first check.")
 	}
 	for _, note := range added.DescribeNotes(commandline.WordRemedy) {

@@ -224,6 +224,9 @@ type WorkID struct {
 }
 
 func (p WorkID) describe(record *audit.Record) error {
+	if p.ID < 1 {
+		return problem.InField("id", errors.New("give the id of a piece of work"))
+	}
 	record.Detail = strconv.FormatInt(p.ID, 10)
 	return nil
 }

@@ -2,10 +2,8 @@ package dashboard
 
 import (
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/toolgate/toolgate/core/admin"
 	"github.com/toolgate/toolgate/core/problem"
@@ -21,20 +19,6 @@ func (v *request) remedyLinks(err error) (links []link) {
 	return links
 }
 
-// An explanation is a stored problem as the template "problem" shows it.
-type explanation struct {
-	Text     string
-	Remedies []link
-}
-
-// Explain returns a problem's text with the links for its remedies.
-func (v *request) Explain(err error) explanation {
-	return explanation{refusalCode().ReplaceAllString(err.Error(), "$1"), v.remedyLinks(err)}
-}
-
-// refusalCode matches the code in the reason of a refused run, which is there for scripts.
-var refusalCode = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(the run was refused) \(\w+\)`) })
-
 // sectionOf has the section of the navigation in which each action is carried out.
 var sectionOf = map[problem.Action]string{
 	problem.SearchRegistry: "/marketplace", problem.InstallServer: "/marketplace", problem.ImportServers: "/marketplace",
@@ -46,7 +30,7 @@ var sectionOf = map[problem.Action]string{
 	problem.ListApprovals: "/approvals", problem.ShowApproval: "/approvals", problem.Approve: "/approvals",
 	problem.ListGrants: "/approvals", problem.SetWebhook: "/approvals",
 	problem.DiscoverEvents: "/events", problem.ListSubscriptions: "/events", problem.RetrySubscription: "/events", problem.Unsubscribe: "/events",
-	problem.Subscribe: "/events",
+	problem.Subscribe:          "/events",
 	problem.ListAutopilotRules: "/autopilot", problem.ListResponsibilities: "/autopilot",
 	problem.ListWork: "/autopilot", problem.ResumeResponsibility: "/autopilot", problem.ListRuns: "/runs",
 	problem.ListUsers: "/users", problem.SetSSOSecret: "/users", problem.ListTokens: "/tokens", problem.CreateToken: "/tokens",

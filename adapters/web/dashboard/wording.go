@@ -1,9 +1,12 @@
 package dashboard
 
 import (
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
+	"github.com/toolgate/toolgate/adapters/web"
 	"github.com/toolgate/toolgate/core/admin"
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server"
@@ -21,6 +24,20 @@ func (v *request) LinksTo(remedies []problem.Remedy) (found links) {
 	}
 	return found
 }
+
+// An explanation is a stored problem as the template "problem" shows it.
+type explanation struct {
+	Text     string
+	Remedies []link
+}
+
+// Explain returns a problem's text with the links for its remedies.
+func (v *request) Explain(err error) explanation {
+	return explanation{refusalCode().ReplaceAllString(web.Describe(v.c, err), "$1"), v.remedyLinks(err)}
+}
+
+// refusalCode matches the code in the reason of a refused run, which is there for scripts.
+var refusalCode = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(the run was refused) \(\w+\)`) })
 
 // wordRemedy is the pages' wording: the advice, and the control that goes with it. The
 // link to another page is added apart. Only what no page can do is given as a command.
