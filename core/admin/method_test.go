@@ -7,6 +7,7 @@ import (
 
 	"github.com/toolgate/toolgate/core/admin"
 	"github.com/toolgate/toolgate/core/admin/accounts"
+	"github.com/toolgate/toolgate/core/admin/plan"
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/store/audit"
@@ -105,5 +106,24 @@ func TestMaintenanceIsAuditedOnlyByItsUseCase(t *testing.T) {
 	f.log.Fail(errDiskFull)
 	if _, err := admin.KeyRotate.Call(t.Context(), admin.New(f.Dependencies), local, admin.None{}); !errors.Is(err, admin.ErrNoNewKey) {
 		t.Errorf("the use case did not run: %v", err)
+	}
+}
+
+func TestTheAPIRefusesTheDigestOfAnEarlierState(t *testing.T) {
+	f := newFixture(t)
+	change := admin.RuleChange{Agent: "nova", Tool: "notes.*", Verdict: "block"}
+	seen := must(f, admin.PolicySetRulePreview, change).Digest
+	apply := func(verdict string) error {
+		params := rawjson.Encode(map[string]string{"agent_id": "nova", "tool": "notes.*", "verdict": verdict, "digest": seen})
+		_, err := admin.PolicySetRule.CallJSON(t.Context(), f.api, root, params)
+		return err
+	}
+	f.check(apply("ask"))
+	if err := apply("allow"); !errors.Is(err, plan.ErrStale) {
+		t.Errorf("got %v", err)
+	}
+	want(f, plan.Describe(must(f, admin.PolicySetRulePreview, change).Replaces), []string{"the verdict ask for notes.*"})
+	if _, err := admin.PolicySetRule.CallJSON(t.Context(), f.api, root, rawjson.Value(`{"digests":""}`)); problem.FieldOf(err) != "digests" {
+		t.Errorf("a misspelt digest: %v", err)
 	}
 }

@@ -143,10 +143,14 @@ type control struct {
 
 // Refused returns what was entered into a stale form, unless the control shows the same.
 func (c control) Refused() string {
-	if text := strings.ReplaceAll(strings.Join(c.refused, "\n"), "\r\n", "\n"); text != c.Value && c.Kind != "check" {
-		return text
+	text := strings.ReplaceAll(strings.Join(c.refused, "\n"), "\r\n", "\n")
+	if text == c.Value || c.Kind == "check" {
+		return ""
 	}
-	return ""
+	if at := slices.IndexFunc(c.Options, func(o option) bool { return o.Value == text }); at >= 0 {
+		return c.Options[at].Label
+	}
+	return text
 }
 
 type option struct{ Value, Label string }
