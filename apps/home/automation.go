@@ -17,7 +17,6 @@ import (
 	"github.com/toolgate/toolgate/adapters/web"
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/approval"
-	"github.com/toolgate/toolgate/core/approval/inbox"
 	"github.com/toolgate/toolgate/core/automation/autopilot"
 	"github.com/toolgate/toolgate/core/automation/events"
 	"github.com/toolgate/toolgate/core/automation/launch"
@@ -27,7 +26,6 @@ import (
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/server/sandbox"
-	"github.com/toolgate/toolgate/core/store/vault"
 	"github.com/toolgate/toolgate/ports"
 )
 
@@ -66,31 +64,18 @@ func (a automation) subscriber() *events.Subscriber {
 }
 
 func (a automation) dispatcher() *autopilot.Dispatcher {
-	d := &autopilot.Dispatcher{
+	return &autopilot.Dispatcher{
 		Vault: a.vault, Locks: a.store, Agents: a.agents, Audit: a.audit, Settings: a.config.Autopilot, Now: time.Now,
 		Redact: a.subscriber().RedactFor, Skill: a.agents.Skill, Notify: a.notify, Zone: time.LoadLocation, Cron: crontab.Next,
 		Launch: func(ctx context.Context, request launch.Request) (launch.Run, error) {
 			return a.launcher().Run(ctx, request)
 		},
-		Subscriptions: events.Subscriptions, StoredEvent: events.StoredEvent,
+		Subscriptions: events.Subscriptions, StoredEvent: events.StoredEvent, HasNotifyCommand: len(a.config.Approvals.NotifyCommand) > 0,
 	}
-	d.CheckNotices = func(ctx context.Context) error { return a.checkNotices(ctx, d.Vault) } // A caller may give d another vault.
-	return d
 }
 
-func (a automation) checkNotices(ctx context.Context, v *vault.Vault) error {
-	hook, err := inbox.Webhook(ctx, v)
-	if err == nil && hook.URL.IsZero() && len(a.config.Approvals.NotifyCommand) == 0 {
-		return autopilot.ErrNoNoticeTarget
-	}
-	return err
-}
-
-// notify sends a notice, or returns why it cannot. It waits only for that of a rule, whose outcome is the work's.
+// notify sends a notice. It waits only for that of a rule, whose outcome is the work's.
 func (a automation) notify(ctx context.Context, notice approval.Notice) error {
-	if err := a.checkNotices(ctx, a.vault); err != nil {
-		return err
-	}
 	if notice.Type != approval.RuleFired {
 		a.notifier.Announce(notice)
 		return nil

@@ -11,7 +11,6 @@ import (
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/approval"
 	"github.com/toolgate/toolgate/core/approval/inbox"
-	"github.com/toolgate/toolgate/core/automation/autopilot"
 	"github.com/toolgate/toolgate/core/automation/subscription"
 	"github.com/toolgate/toolgate/core/gate"
 	"github.com/toolgate/toolgate/core/gate/redact"
@@ -249,11 +248,7 @@ func (c call) setWebhook(ctx context.Context, p NewWebhook) (Webhook, error) {
 
 // checkNotices returns a problem if a notice would reach nobody.
 func (c call) checkNotices(ctx context.Context, _ None) (None, error) {
-	hook, err := c.showWebhook(ctx, None{})
-	if err == nil && hook.Host == "" && len(c.Config.Approvals.NotifyCommand) == 0 {
-		err = autopilot.ErrNoNoticeTarget
-	}
-	return None{}, err
+	return None{}, c.Work.CheckNotices(ctx)
 }
 
 func (c call) testWebhook(ctx context.Context, _ None) (None, error) {

@@ -128,7 +128,7 @@ func newFixture(t *testing.T) *fixture {
 		Events: &events.Subscriber{Vault: v, Locks: f.store, Audit: f.log, Agents: agents, Now: time.Now},
 		Work: &autopilot.Dispatcher{
 			Vault: v, Locks: f.store, Agents: agents, Audit: f.log, Now: time.Now, Zone: time.LoadLocation, Cron: crontab.Next,
-			Subscriptions: events.Subscriptions, CheckNotices: func(context.Context) error { return nil },
+			Subscriptions: events.Subscriptions,
 		},
 		ParseConditions: tomlconfig.ParseConditions,
 	}

@@ -56,7 +56,8 @@ func eventSource(c echo.Context) admin.EventSource {
 type eventTypes struct {
 	admin.EventSource
 	subscription.Listing
-	Problem string
+	Problem  string
+	Remedies []problem.Remedy
 }
 
 // loadEventTypes shows a refusal on the page, since most servers have no events. If the server has
@@ -64,7 +65,7 @@ type eventTypes struct {
 func loadEventTypes(c echo.Context) (page eventTypes, err error) {
 	page.EventSource = eventSource(c)
 	if page.Listing, err = web.Call(c, admin.EventsDiscover, page.EventSource); err != nil {
-		page.Problem, page.Types = err.Error(), nil
+		page.Problem, page.Remedies, page.Types = err.Error(), problem.Remedies(err), nil
 		for _, name := range typesInForm(c) {
 			page.Types = append(page.Types, subscription.EventType{Name: name})
 		}

@@ -1,7 +1,6 @@
 package autopilot
 
 import (
-	"context"
 	"strings"
 	"testing"
 	"time"
@@ -76,7 +75,7 @@ func TestASourceSaysWhatItLacks(t *testing.T) {
 		}},
 	} {
 		withFixture(t, func(f *fixture) {
-			f.CheckNotices = func(context.Context) error { return ErrNoNoticeTarget }
+			f.HasNotifyCommand = false
 			f.subscriptions = append(f.subscriptions, subscription.Subscription{Agent: "nova", Server: "ci", Names: []string{"build"}, Mode: explore})
 			test.add(f)
 			a := f.firstActivity()

@@ -25,6 +25,7 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate/core/approval"
+	"github.com/toolgate/toolgate/core/approval/inbox"
 	"github.com/toolgate/toolgate/core/automation/launch"
 	"github.com/toolgate/toolgate/core/automation/subscription"
 	"github.com/toolgate/toolgate/core/problem"
@@ -69,10 +70,9 @@ type Dispatcher struct {
 	Redact func(ctx context.Context, agent string, e subscription.Event) (subscription.Event, error)
 	// Skill reads one of an agent's prompt files.
 	Skill func(agent, name string) (string, error)
-	// Notify delivers a notice, or returns [ErrNoNoticeTarget].
-	Notify func(context.Context, approval.Notice) error
-	// CheckNotices returns [ErrNoNoticeTarget] if Notify would.
-	CheckNotices func(context.Context) error
+	// Notify delivers a notice to the webhook, and to the command if HasNotifyCommand is set.
+	Notify           func(context.Context, approval.Notice) error
+	HasNotifyCommand bool
 	// Subscriptions returns those of all agents, and StoredEvent one event of a subscription's log.
 	Subscriptions func(vault.Tx) ([]subscription.Subscription, error)
 	StoredEvent   func(tx vault.Tx, sub, id string) (_ subscription.Event, found bool, _ error)
@@ -80,4 +80,20 @@ type Dispatcher struct {
 	// names.
 	Zone func(name string) (*time.Location, error)
 	Cron func(line string, after time.Time) (time.Time, error)
+}
+
+// CheckNotices returns [ErrNoNoticeTarget] if a notice would go nowhere.
+func (d *Dispatcher) CheckNotices(ctx context.Context) error {
+	hook, err := inbox.Webhook(ctx, d.Vault)
+	if err == nil && hook.URL.IsZero() && !d.HasNotifyCommand {
+		return ErrNoNoticeTarget
+	}
+	return err
+}
+
+func (d *Dispatcher) notify(ctx context.Context, notice approval.Notice) error {
+	if err := d.CheckNotices(ctx); err != nil {
+		return err
+	}
+	return d.Notify(ctx, notice)
 }

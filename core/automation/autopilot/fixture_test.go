@@ -64,7 +64,7 @@ func withFixture(t *testing.T, test func(*fixture)) {
 		f.Dispatcher = &Dispatcher{
 			Vault: vault.New(f.store, &memory.Keys{}), Locks: f.store, Agents: anyAgent{}, Audit: f.log, Settings: config.Default().Autopilot,
 			Now: func() time.Time { return time.Now().Add(time.Duration(f.clockOffset.Load())) }, Zone: time.LoadLocation,
-			Launch: f.launch, Skill: f.skill, Notify: f.notify, CheckNotices: func(context.Context) error { return nil },
+			Launch: f.launch, Skill: f.skill, Notify: f.notify, HasNotifyCommand: true,
 			Subscriptions: func(vault.Tx) ([]subscription.Subscription, error) { return f.subscriptions, nil },
 			StoredEvent: func(_ vault.Tx, _, id string) (subscription.Event, bool, error) {
 				e, found := f.events[id]

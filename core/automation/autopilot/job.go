@@ -111,7 +111,7 @@ func (l *leader) execute(ctx context.Context, j *job) (_ State, reason error) {
 	var run launch.Run
 	var err error
 	if first := j.entries[0].Item; j.notifies() {
-		err = l.Notify(ctx, approval.Notice{Type: approval.RuleFired, Rule: first.Rule, Agent: first.Agent, Server: first.Server, Event: first.EventName})
+		err = l.notify(ctx, approval.Notice{Type: approval.RuleFired, Rule: first.Rule, Agent: first.Agent, Server: first.Server, Event: first.EventName})
 	} else {
 		run, err = l.launch(ctx, j)
 	}
@@ -200,7 +200,7 @@ func (l *leader) finish(ctx context.Context, j *job, state State, reason error) 
 	}
 	if first := j.entries[0].Item; nowPaused {
 		l.audit(auditRecord(audit.AutopilotHeld, first, Failing))
-		err := l.Notify(ctx, approval.Notice{Type: approval.ResponsibilityPaused, Responsibility: first.Responsibility, Agent: first.Agent})
+		err := l.notify(ctx, approval.Notice{Type: approval.ResponsibilityPaused, Responsibility: first.Responsibility, Agent: first.Agent})
 		if err != nil && !errors.Is(err, ErrNoNoticeTarget) {
 			l.onError(err)
 		}
