@@ -1,6 +1,8 @@
 package web
 
 import (
+	"errors"
+
 	"github.com/labstack/echo/v4"
 
 	"github.com/toolgate/toolgate/core/admin"
@@ -45,8 +47,11 @@ func (s *Server) wordForPage(remedy problem.Remedy) string {
 	return s.PageWording(remedy, s.wordAsCommand(remedy))
 }
 
-// Describe returns the text of a stored problem, with its remedies in the pages' wording.
+// Describe returns the text of an error, with its remedies in the pages' wording.
 func Describe(c echo.Context, err error) string {
+	if _, worded := errors.AsType[pageError](err); worded {
+		return err.Error()
+	}
 	return problem.Describe(err, requestOf(c).server.wordForPage)
 }
 

@@ -170,7 +170,9 @@ func (m *Method[P, R]) Call(ctx context.Context, api *API, caller accounts.Calle
 			return result, unaudited
 		}
 	}
-	result, err = m.run(api.callAs(caller), ctx, params)
+	c := api.callAs(caller)
+	c.Wording = problem.WordingOf(ctx, c.Wording)
+	result, err = m.run(c, ctx, params)
 	return result, cmp.Or(err, unaudited)
 }
 
@@ -210,7 +212,8 @@ func (m *Method[P, R]) CallJSON(ctx context.Context, api *API, caller accounts.C
 	if err != nil {
 		return nil, err
 	}
-	return json.Marshal(result, json.Deterministic(true), jsontext.AllowInvalidUTF8(true), jsontext.PreserveRawStrings(true))
+	remedies := json.WithMarshalers(json.MarshalFunc(func(all []problem.Remedy) ([]byte, error) { return json.Marshal(ForAPI(all...)) }))
+	return json.Marshal(result, remedies, json.Deterministic(true), jsontext.AllowInvalidUTF8(true), jsontext.PreserveRawStrings(true))
 }
 
 // decode reads the parameters, among which a method that has a preview takes a digest.

@@ -15,8 +15,8 @@ type Remedy struct {
 	Options []Option `json:"options,omitempty"`
 }
 
-// Option is a parameter of an action. Its name is written as in the API, such as
-// "client_id". Without a value it is a switch, or the value is for the person to choose.
+// Option is a parameter of an action, such as "client_id". Each interface has its own name
+// for it. Without a value it is a switch, or the value is for the person to choose.
 type Option struct {
 	Name  string `json:"name"`
 	Value string `json:"value,omitzero"`

@@ -21,7 +21,7 @@ type repeatedForm struct {
 }
 
 // secretFields are the fields of the servers' forms that may hold a secret, besides the inputs.
-var secretFields = []string{"args", "env", "url", "headers", "bearer", "client_secret"}
+var secretFields = []string{"args", "env", "url", "headers", "bearer", "client_secret", "resource", "audience"}
 
 // repeatForm carries all that was sent but the named fields. A secret is carried only sealed.
 func repeatForm(c echo.Context, without ...string) repeatedForm {

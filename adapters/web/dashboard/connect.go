@@ -121,7 +121,7 @@ func showConnection(c echo.Context, connection admin.Connection, err error) erro
 	case err != nil:
 		return err
 	case connection.Status == admin.Pending:
-		typed := repeatForm(c, web.CSRFField, "once", "digest").Carried.Encode()
+		typed := repeatForm(c, web.CSRFField, web.NonceField, web.DigestField).Carried.Encode()
 		return render(c, "connect-wait", pendingSignIn{connection, typed, c.QueryParam("server")})
 	}
 	return render(c, "connect-done", connection)

@@ -183,14 +183,17 @@ func (f form) Field(kind, name, label string) control {
 // Input returns the control for a value that a server declares.
 func (f form) Input(prefix string, input registry.DisplayInput) control {
 	kind, choices := "text", input.Choices
+	carried := checked(f.request.c, "sealed."+prefix+input.Name) // Another page has passed the value on, which it does only sealed.
 	if input.Format == registry.Boolean && choices == nil {
 		choices = []string{"true", "false"}
 	}
 	switch {
-	case input.Secret && input.Repeated:
+	case (input.Secret || carried) && input.Repeated:
 		kind = "private-lines"
 	case input.Secret:
 		kind = "private-masked"
+	case carried:
+		kind = "private"
 	case input.Repeated:
 		kind = "lines"
 	case len(choices) > 0:

@@ -9,7 +9,6 @@ import (
 	"github.com/toolgate/toolgate/adapters/web"
 	"github.com/toolgate/toolgate/core/admin"
 	"github.com/toolgate/toolgate/core/admin/doctor"
-	"github.com/toolgate/toolgate/core/problem"
 )
 
 type overview struct {
@@ -101,15 +100,6 @@ func (f finding) Links() (links []link) {
 		}
 	}
 	return links
-}
-
-// Advice words its remedies. It names commands only if one of the remedies has no page.
-func (f finding) Advice() string {
-	needsCommand := func(r problem.Remedy) bool { return (r.Action != "" || len(r.Options) > 0) && linkTo(r).Path == "" }
-	if slices.ContainsFunc(f.Remedies, needsCommand) {
-		return f.Mend
-	}
-	return doctor.Sentence(f.Remedies, nil)
 }
 
 // findings returns those of a report that have one of the levels.

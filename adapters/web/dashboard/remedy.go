@@ -10,14 +10,7 @@ import (
 )
 
 // remedyLinks returns links to the pages where the caller can carry out an error's remedies.
-func (v *request) remedyLinks(err error) (links []link) {
-	for _, remedy := range problem.Remedies(err) {
-		if l := linkTo(remedy); l.Who.Includes(v.Caller) && !slices.Contains(links, l) {
-			links = append(links, l)
-		}
-	}
-	return links
-}
+func (v *request) remedyLinks(err error) []link { return v.LinksTo(problem.Remedies(err)).Remedies }
 
 // sectionOf has the section of the navigation in which each action is carried out.
 var sectionOf = map[problem.Action]string{
@@ -57,6 +50,10 @@ func linkTo(remedy problem.Remedy) link {
 		l.Label, l.Path = "Queue", address(rulesPath+"/work", "rule", strings.Join(remedy.Args, ""))
 	case remedy.Action == problem.SetWebhook:
 		l.Label, l.Path, l.Who = "Notifications", "/approvals/webhook", admin.Admins
+	case remedy.Action == problem.ImportServers:
+		l.Label, l.Path = "Import", "/marketplace/import"
+	case remedy.Action == problem.AddServer:
+		l.Label, l.Path = "Add a command", address("/servers/add", "agent_id", remedy.Agent)
 	case l.Path == "/servers" && remedy.Agent != "" && len(remedy.Args) > 0:
 		l.Label, l.Path = remedy.Args[0], "/servers/"+url.PathEscape(remedy.Agent)+"/"+url.PathEscape(remedy.Args[0])
 	}
