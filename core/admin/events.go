@@ -11,7 +11,6 @@ import (
 	"github.com/toolgate/toolgate/core/automation/subscription"
 	"github.com/toolgate/toolgate/core/gate"
 	"github.com/toolgate/toolgate/core/policy"
-	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/server"
 )
@@ -70,7 +69,7 @@ func (s SubscriptionState) RetryErr() error {
 	if s.Problem == "" {
 		return nil
 	}
-	return fmt.Errorf("it was tried, and still does not work: %w", problem.FromText(s.Problem, s.Remedies))
+	return fmt.Errorf("it was tried, and still does not work: %w", s.Cause())
 }
 
 // Subscribed is a new subscription, with what the work that it starts could use.

@@ -148,10 +148,13 @@ func (s Subscription) Report(now time.Time, feeds []Feed, unavailable error) Rep
 	return r
 }
 
+// Cause returns the Problem with only its own remedies.
+func (r Report) Cause() *problem.Problem { return problem.FromText(r.Problem, r.Remedies) }
+
 // Err returns the Problem with its remedies and those that any failing subscription has, or nil if
 // there is no problem.
 func (r Report) Err() error {
-	p := problem.FromText(r.Problem, r.Remedies)
+	p := r.Cause()
 	switch {
 	case r.Problem == "":
 		return nil
