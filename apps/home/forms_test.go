@@ -3,6 +3,7 @@ package home_test
 import (
 	"html"
 	"net/http"
+	"net/http/httptest"
 	"regexp"
 	"slices"
 	"strings"
@@ -22,6 +23,7 @@ const (
 
 var (
 	postForms    = regexp.MustCompile(`(?s)<form[^>]* method="post" action="([^"]*)".*?</form>`)
+	alerts       = regexp.MustCompile(`role="alert"[^<]*`)
 	hiddenFields = regexp.MustCompile(`type="hidden" name="([^"]*)" value="([^"]*)"`)
 )
 
@@ -64,6 +66,71 @@ func (s *site) changes() (methods []string) {
 		}
 	}
 	return methods
+}
+
+// agreed returns the form with which a person answers the question on a page, if it is one.
+func (s *site) agreed(page string) (form openForm, asked bool) {
+	if _, main, _ := strings.Cut(page, "Nothing has been changed yet"); main != "" {
+		action, _, _ := strings.Cut(postForms.FindStringSubmatch(main)[1], "?")
+		return s.formOn(main, action, ""), true
+	}
+	return form, false
+}
+
+func (s *site) postAndAgree(path string, fields ...string) *httptest.ResponseRecorder {
+	answer := s.send(s.admin, http.MethodPost, path, fields...)
+	if form, asked := s.agreed(answer.Body.String()); asked {
+		return s.send(s.admin, http.MethodPost, form.action, form.hidden...)
+	}
+	return answer
+}
+
+// callNoChange lists the routes that call no method that changes anything, and those that start or end a session.
+var callNoChange = []string{"/signin", "/setup", "/signout", "/marketplace/import", "/servers/connect/again", "/servers/connect/check"}
+
+// TestNoRouteActsTwiceOrWithoutADigest needs no line for a new route, unless its handler wants fields that it does not get here.
+func TestNoRouteActsTwiceOrWithoutADigest(t *testing.T) {
+	t.Parallel()
+	withSettings(t, func(s *site) {
+		config := `{"mcpServers": {"one": {"url": "` + s.remote + `"}}}`
+		usual := []string{"agent_id", "nova", "name", "grace", "server", "shady", "tool", "echo", "role", "member", "effect", "read", "call", "yes", "no_probe", "on"}
+		special := map[string][]string{
+			"/servers/add":                  {"command", "sh"},
+			"/servers/connect":              {"url", s.remote, "auth", "none", "name", "crm", "agent_id", "nova"},
+			"/servers/:agent/:name/unshare": {"with", "atlas"},
+			"/tools/rule":                   {"verdict", "ask", "tool", ""},
+			"/marketplace/import/install":   {"text", config, "only", "one"},
+			"/marketplace/import/request":   {"text", config, "only", "one", "send", "yes"},
+		}
+		var paths []string
+		for _, route := range s.gateway.Routes() {
+			if route.Method == http.MethodPost && !slices.Contains(callNoChange, route.Path) {
+				paths = append(paths, route.Path)
+			}
+		}
+		order := []string{"/tools/reset", "/servers/:agent/:name/disconnect", "/users/remove", "/servers/:agent/:name/remove", "/agents/:agent/remove"} // The others need what these remove.
+		slices.SortStableFunc(paths, func(a, b string) int { return slices.Index(order, a) - slices.Index(order, b) })
+		for _, route := range paths {
+			path := strings.NewReplacer(":agent", "nova", ":name", "shady", ":id", s.card).Replace(route)
+			form := openForm{s, path, slices.Concat(special[route], usual, []string{"once", "nonce"})}
+			before := len(s.changes())
+			if answer, asked := s.agreed(s.send(s.admin, http.MethodPost, form.action, form.hidden...).Body.String()); asked {
+				form = answer
+				s.send(s.admin, http.MethodPost, form.action, form.hidden...)
+			}
+			called := s.changes()[before:]
+			again := s.send(s.admin, http.MethodPost, form.action, form.hidden...)
+			if len(s.changes()) != before+len(called) || !strings.Contains(again.Body.String(), resent) {
+				t.Errorf("%s called %v, and was not refused as sent before: %d %s", route, s.changes()[before:], again.Code, alerts.FindAllString(again.Body.String(), -1))
+			}
+			tested := slices.ContainsFunc(edits(s), func(e edit) bool { return e.action == strings.Replace(path, "shady", "local", 1) })
+			for _, method := range admin.Methods() {
+				if method.TakesDigest() && slices.Contains(called, method.Name()) && !tested {
+					t.Errorf("%s calls %s, so its form needs a digest and a row in edits", route, method.Name())
+				}
+			}
+		}
+	})
 }
 
 func TestReloadingAResultRepeatsNothing(t *testing.T) {

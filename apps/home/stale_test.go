@@ -12,6 +12,9 @@ import (
 const (
 	saved     = http.StatusSeeOther
 	staleForm = "after the page was opened"
+
+	editRule, rule                     = "/autopilot/add?replace=triage", "agent_id nova action notify"
+	editResponsibility, responsibility = "/autopilot/responsibilities/add?replace=builds", "agent_id nova objective Watch. every 2h"
 )
 
 // An edit is a form that replaces or deletes something. Two people open it, and each enters something else.
@@ -26,7 +29,8 @@ type edit struct {
 
 func (s *site) open(e edit, typed []string) (form openForm, left []string) {
 	s.t.Helper()
-	form = s.formOn(s.get(e.page), e.action, e.holding)
+	// A button may send its form elsewhere.
+	form = s.formOn(strings.ReplaceAll(s.get(e.page), `action="/approvals/webhook/test"`, `action="/approvals/webhook/remove"`), e.action, e.holding)
 	if e.asks == "" {
 		return form, typed
 	}
@@ -74,6 +78,15 @@ func edits(s *site) []edit {
 			between: f("/autopilot/responsibilities/add replace builds agent_id nova objective Look. every 3h"), second: f("name builds"),
 		},
 		{page: "/servers/nova/local", action: "/servers/nova/local/confine", first: f("no_network on no_probe on"), second: f("allow_hosts a.test no_probe on")},
+		{page: "/servers/connect?agent_id=nova&server=shady", action: "/servers/connect", first: f("auth none server_stream on"), second: f("auth none")},
+		{page: editRule, action: "/autopilot/add", first: f(rule + " budget 5"), second: f(rule + " budget 6")},
+		{page: editResponsibility, action: "/autopilot/responsibilities/add", first: f(responsibility + " budget 5"), second: f(responsibility + " budget 6")},
+		{page: "/autopilot", action: "/autopilot/remove", between: f("/autopilot/add replace triage " + rule), second: f("name triage")},
+		{
+			page: "/autopilot/responsibilities", action: "/autopilot/responsibilities/remove",
+			between: f("/autopilot/responsibilities/add replace builds " + responsibility), second: f("name builds"),
+		},
+		{page: "/approvals/webhook", action: "/approvals/webhook/remove", between: f("/approvals/webhook url " + s.remote), asks: "the webhook at 127.0.0.1"},
 	}
 }
 
@@ -84,7 +97,7 @@ func TestAStaleFormIsRefusedAndThenWorks(t *testing.T) {
 			late, typed := s.open(e, e.second)
 			var status int
 			if e.between != nil {
-				status = s.send(s.admin, http.MethodPost, e.between[0], e.between[1:]...).Code
+				status = s.postAndAgree(e.between[0], e.between[1:]...).Code
 			} else {
 				early, typed := s.open(e, e.first)
 				status = s.send(s.admin, http.MethodPost, early.action, slices.Concat(early.hidden, typed)...).Code
@@ -97,13 +110,33 @@ func TestAStaleFormIsRefusedAndThenWorks(t *testing.T) {
 			if called := s.changes()[before:]; len(called) > 0 || !strings.Contains(page, staleForm) && !strings.Contains(page, "since its preview") {
 				t.Errorf("%s called %v, and said\n%s", e.action, called, page)
 			}
-			if e.asks == "" && !strings.Contains(page, `action="`+e.action) {
-				continue // What it was for is gone.
-			}
 			again := s.formOn(page, e.action, e.holding)
 			if got := s.send(s.admin, http.MethodPost, again.action, slices.Concat(again.hidden, typed)...); got.Code >= http.StatusBadRequest {
 				t.Errorf("%s, once the person has seen the change: %d\n%s", e.action, got.Code, got.Body)
 			}
+		}
+	})
+}
+
+func TestAFormDoesNotBringBackWhatWasRemoved(t *testing.T) {
+	t.Parallel()
+	withSettings(t, func(s *site) {
+		f := strings.Fields
+		for list, e := range map[string]edit{
+			"/servers": {
+				page: "/servers/connect?agent_id=nova&server=shady", action: "/servers/connect", holding: "shady",
+				between: f("/servers/nova/shady/remove"), second: f("auth none url " + s.remote),
+			},
+			"/autopilot": {page: editRule, action: "/autopilot/add", holding: "triage", between: f("/autopilot/remove name triage"), second: f(rule)},
+			"/autopilot/responsibilities": {
+				page: editResponsibility, action: "/autopilot/responsibilities/add", holding: "builds",
+				between: f("/autopilot/responsibilities/remove name builds"), second: f(responsibility),
+			},
+		} {
+			form, typed := s.open(e, e.second)
+			s.post(saved, e.between[0], e.between[1:]...)
+			wantText(t, form.send(refused, typed...), true, staleForm)
+			wantText(t, s.get(list), false, ">"+e.holding)
 		}
 	})
 }
