@@ -208,8 +208,8 @@ func pauseCommand(verb, alias, usage string, method *admin.Method[admin.WorkPaus
 }
 
 func removeWorkCommand(kind string, method *admin.Method[admin.WorkName, admin.None]) *cli.Command {
-	return &cli.Command{Name: "remove", Usage: "remove a " + kind + ", and drop its waiting work", ArgsUsage: "NAME", Action: oneArg(func(c *cli.Context, h *home.Home, name string) error {
-		_, err := administer(c, h, method, admin.WorkName{Name: name})
+	return &cli.Command{Name: "remove", Usage: "remove a " + kind + ", and drop its waiting work", ArgsUsage: "NAME", Flags: []cli.Flag{yesFlag()}, Action: oneArg(func(c *cli.Context, h *home.Home, name string) error {
+		_, err := administerConfirmed(c, h, method, admin.WorkName{Name: name}, "Remove "+name+"?")
 		return conclude(c, err, "Removed "+kind+" "+name+".")
 	})}
 }
