@@ -98,7 +98,7 @@ func TestNoRouteActsTwiceOrWithoutADigest(t *testing.T) {
 			"/servers/add":                  {"command", "sh"},
 			"/servers/connect":              {"url", s.remote, "auth", "none", "name", "crm", "agent_id", "nova"},
 			"/servers/:agent/:name/unshare": {"with", "atlas"},
-			"/tools/rule":                   {"verdict", "ask", "tool", ""},
+			"/tools/rule":                   {"verdict", "allow", "tool", ""},
 			"/marketplace/import/install":   {"text", config, "only", "one"},
 			"/marketplace/import/request":   {"text", config, "only", "one", "send", "yes"},
 		}

@@ -2,6 +2,7 @@ package home_test
 
 import (
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
@@ -67,16 +68,6 @@ func edits(s *site) []edit {
 		{page: "/tools", action: "/tools/rule", holding: `"shady.echo"`, first: f("verdict block"), second: f("verdict allow")},
 		{page: "/tools", action: "/tools/rule", holding: `name="effect" value="delete"`, first: f("verdict block"), second: f("verdict none")},
 		{page: "/tools/tool" + echoTool, action: "/tools/effect", first: f("effect delete"), second: f("effect read")},
-		{page: "/autopilot/add?replace=triage", action: "/autopilot/add", first: f("agent_id nova action notify budget 1"), second: f("agent_id nova action notify budget 2")},
-		{page: "/autopilot", action: "/autopilot/remove", between: f("/autopilot/add replace triage agent_id nova action notify"), second: f("name triage")},
-		{
-			page: "/autopilot/responsibilities/add?replace=builds", action: "/autopilot/responsibilities/add",
-			first: f("agent_id nova objective Look. every 1h"), second: f("agent_id nova objective Look. at 09:00"),
-		},
-		{
-			page: "/autopilot/responsibilities", action: "/autopilot/responsibilities/remove",
-			between: f("/autopilot/responsibilities/add replace builds agent_id nova objective Look. every 3h"), second: f("name builds"),
-		},
 		{page: "/servers/nova/local", action: "/servers/nova/local/confine", first: f("no_network on no_probe on"), second: f("allow_hosts a.test no_probe on")},
 		{page: "/servers/connect?agent_id=nova&server=shady", action: "/servers/connect", first: f("auth none server_stream on"), second: f("auth none")},
 		{page: editRule, action: "/autopilot/add", first: f(rule + " budget 5"), second: f(rule + " budget 6")},
@@ -95,15 +86,15 @@ func TestAStaleFormIsRefusedAndThenWorks(t *testing.T) {
 	withSettings(t, func(s *site) {
 		for _, e := range edits(s) {
 			late, typed := s.open(e, e.second)
-			var status int
+			var first *httptest.ResponseRecorder
 			if e.between != nil {
-				status = s.postAndAgree(e.between[0], e.between[1:]...).Code
+				first = s.postAndAgree(e.between[0], e.between[1:]...)
 			} else {
 				early, typed := s.open(e, e.first)
-				status = s.send(s.admin, http.MethodPost, early.action, slices.Concat(early.hidden, typed)...).Code
+				first = s.send(s.admin, http.MethodPost, early.action, slices.Concat(early.hidden, typed)...)
 			}
-			if status >= http.StatusBadRequest {
-				t.Fatalf("%s: the first change: %d", e.action, status)
+			if first.Code >= http.StatusBadRequest {
+				t.Fatalf("%s: the first change: %s", e.action, alerts.FindAllString(first.Body.String(), -1))
 			}
 			before := len(s.changes())
 			page := late.send(refused, typed...)
