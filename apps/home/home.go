@@ -164,7 +164,7 @@ func (h *Home) AgentFile(agent string) string { return h.storage.agents.Path(age
 func (h *Home) newAPI(settings config.Config, users *accounts.Directory) *admin.API {
 	s := h.storage
 	return admin.New(admin.Dependencies{
-		Config: settings, Accounts: users, Vault: s.vault, Agents: s.agents, Audit: s.audit, Tails: s.stderrLogs(),
+		Config: settings, Accounts: users, Vault: s.vault, Locks: s.store, Agents: s.agents, Audit: s.audit, Tails: s.stderrLogs(),
 		Gate: h.gates.configFor, Pins: h.gates.pins, Inbox: h.gates.inbox, Notify: h.notifier.Send,
 		Servers: h.servers, SignIn: h.signIn, Fetcher: h.network.fetcher,
 		Finder: sync.OnceValues(func() (*search.Finder, error) { return newFinder(s, h.network) }),

@@ -43,6 +43,7 @@ type Dependencies struct {
 	Config   config.Config
 	Accounts *accounts.Directory
 	Vault    *vault.Vault
+	Locks    ports.Locks
 	Agents   ports.Agents
 	Pins     *gatestore.Pins
 	Inbox    *inbox.Inbox

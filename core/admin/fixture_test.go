@@ -117,7 +117,7 @@ func newFixture(t *testing.T) *fixture {
 		}, nil
 	}
 	f.Dependencies = admin.Dependencies{
-		Config: config.Default(), Accounts: accounts.New(v, f.log, time.Now), Vault: v, Agents: agents, Pins: pins, Inbox: waiting,
+		Config: config.Default(), Accounts: accounts.New(v, f.log, time.Now), Vault: v, Locks: f.store, Agents: agents, Pins: pins, Inbox: waiting,
 		Audit: f.log, Gate: gateTo, Now: time.Now, Tails: stdio.Tails{Dir: t.TempDir()},
 		Servers: install.New(install.Config{
 			Vault: v, Locks: f.store, Audit: f.log, Now: time.Now, Agents: agents, Pins: pins, Clients: clientconfig.New(t.TempDir(), v, commandline.Relays{}),

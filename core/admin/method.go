@@ -187,7 +187,7 @@ func (m *Method[P, R]) Apply(ctx context.Context, api *API, caller accounts.Call
 	}
 	// Methods of one subject take turns, so that of two people who saw the same plan only the first succeeds.
 	subject, _, _ := strings.Cut(m.name, ".")
-	unlock, err := api.deps.Work.Locks.Lock(ctx, "plans/"+subject)
+	unlock, err := api.deps.Locks.Lock(ctx, "plans/"+subject)
 	if err != nil {
 		return result, err
 	}
