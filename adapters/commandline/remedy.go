@@ -29,6 +29,7 @@ var commands = map[problem.Action]string{
 	problem.UnshareServer:    "unshare",
 	problem.HandOverServer:   "handover",
 	problem.ListTools:        "tools",
+	problem.ShowRequest:      "requests show",
 	problem.ReviewTools:      "tools review",
 
 	problem.ListAgents:     "agent list",
@@ -63,6 +64,7 @@ var commands = map[problem.Action]string{
 	problem.SetSSOSecret: "user sso-secret",
 	problem.ListTokens:   "token list",
 	problem.CreateToken:  "token create",
+	problem.RevokeToken:  "token revoke",
 	problem.SetWebhook:   "approvals webhook set",
 }
 

@@ -85,12 +85,25 @@ func gauge(w io.Writer, name, help string, value int64) {
 	fmt.Fprintln(w, name, value)
 }
 
+// labelEscaper escapes a label's value as Prometheus's text format does.
+var labelEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
+
+// writeProblems gives each problem a series, so that an alert can say what is wrong and what to do.
+func writeProblems(w io.Writer, problems doctor.Report) {
+	const name = "toolgate_problem"
+	describe(w, name, "gauge", "Open problems by what they concern, with their remedies.")
+	counts := map[string]int{}
+	for _, p := range problems {
+		escape := func(text string) string { return labelEscaper.Replace(strings.ToValidUTF8(text, "?")) }
+		counts[fmt.Sprintf(`level="%s",check="%s",code="%s",agent="%s",server="%s",remedy="%s"`, p.Level, p.Check, p.Code, escape(p.Agent), escape(p.Server), escape(p.Mend))]++
+	}
+	for _, labels := range slices.Sorted(maps.Keys(counts)) {
+		fmt.Fprintf(w, "%s{%s} %d\n", name, labels, counts[labels])
+	}
+}
+
 // metrics is for administrators, since its methods are.
 func (s *Server) metrics(c echo.Context) error {
-	counts, err := Call(c, admin.AuditCounts, admin.CountFilter{Step: "1m", Buckets: 2})
-	if err != nil {
-		return err
-	}
 	overview, err := Call(c, admin.OverviewShow, admin.None{})
 	if err != nil {
 		return err
@@ -98,16 +111,22 @@ func (s *Server) metrics(c echo.Context) error {
 	var w strings.Builder
 	s.requests.write(&w)
 
-	const calls = "toolgate_tool_calls_last_minute"
-	minute := counts.Buckets[0]
-	describe(&w, calls, "gauge", "Tool calls of all the home's processes in the last whole minute.")
-	fmt.Fprintf(&w, "%[1]s{verdict=\"allow\"} %[2]d\n%[1]s{verdict=\"ask\"} %[3]d\n%[1]s{verdict=\"block\"} %[4]d\n", calls, minute.Allow, minute.Ask, minute.Block)
+	// An audit log that cannot be read must not hide the problem that reports it.
+	if counts, err := Call(c, admin.AuditCounts, admin.CountFilter{Step: "1m", Buckets: 2}); err == nil {
+		const calls = "toolgate_tool_calls_last_minute"
+		minute := counts.Buckets[0]
+		describe(&w, calls, "gauge", "Tool calls of all the home's processes in the last whole minute.")
+		fmt.Fprintf(&w, "%[1]s{verdict=\"allow\"} %[2]d\n%[1]s{verdict=\"ask\"} %[3]d\n%[1]s{verdict=\"block\"} %[4]d\n", calls, minute.Allow, minute.Ask, minute.Block)
+	} else if overview.Problems.Healthy() {
+		return err
+	}
 
 	const problems = "toolgate_problems"
 	describe(&w, problems, "gauge", "Open problems, as the overview lists them.")
 	for _, level := range []doctor.Level{doctor.Fault, doctor.Warning} {
 		fmt.Fprintf(&w, "%s{level=%q} %d\n", problems, level, overview.Problems.Count(level))
 	}
+	writeProblems(&w, overview.Problems)
 
 	gauge(&w, "toolgate_approvals_pending", "Calls that wait for a person.", int64(len(overview.Approvals)))
 	gauge(&w, "toolgate_install_requests_pending", "Install requests that await a decision.", int64(len(overview.Requests)))

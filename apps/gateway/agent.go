@@ -10,6 +10,7 @@ import (
 	"github.com/toolgate/toolgate/apps/home"
 	"github.com/toolgate/toolgate/apps/internal/console"
 	"github.com/toolgate/toolgate/core/admin"
+	"github.com/toolgate/toolgate/core/store/audit"
 )
 
 func agentCommand() *cli.Command {
@@ -104,7 +105,7 @@ func removeAgent(c *cli.Context, h *home.Home, name string) error {
 		return err
 	}
 	removed, err := administer(c, h, admin.AgentRemove, params)
-	if err != nil {
+	if !audit.Done(err) {
 		return err
 	}
 	if len(removed.Servers) > 0 {
@@ -114,5 +115,5 @@ func removeAgent(c *cli.Context, h *home.Home, name string) error {
 	if removed.Data != "" {
 		console.Print(c, "The data of its servers and its runtime was moved to "+removed.Data)
 	}
-	return nil
+	return err
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/toolgate/toolgate/core/mcp/plaintext"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/server/signin"
+	"github.com/toolgate/toolgate/core/store/audit"
 )
 
 func namedServer(c *cli.Context, name string) admin.OfServer {
@@ -59,7 +60,7 @@ func removeServer(c *cli.Context, h *home.Home, name string) error {
 		return err
 	}
 	removed, err := administer(c, h, admin.ServerRemove, p)
-	if err != nil {
+	if !audit.Done(err) {
 		return err
 	}
 	console.Print(c, fmt.Sprintf("Removed %s from agent %s. If a client was set up, `toolgate setup CLIENT` drops its entry there.", name, console.Agent(c))+
@@ -67,7 +68,7 @@ func removeServer(c *cli.Context, h *home.Home, name string) error {
 	for _, place := range removed.Data {
 		console.Print(c, "Its data is still in "+plaintext.Line(place))
 	}
-	return nil
+	return err
 }
 
 func disconnectCommand() *cli.Command {
@@ -90,7 +91,7 @@ func disconnect(c *cli.Context, h *home.Home, name string) error {
 		return err
 	}
 	done, err := administer(c, h, admin.RemoteDisconnect, p)
-	if err != nil && done.Revocation != signin.Failed {
+	if !audit.Done(err) && done.Revocation != signin.Failed {
 		return err
 	}
 	dropped := "It held no credentials."

@@ -6,6 +6,10 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"sync/atomic"
+	"time"
+
+	"github.com/rs/zerolog"
 
 	"github.com/toolgate/toolgate/adapters/commandline"
 	"github.com/toolgate/toolgate/adapters/config/tomlconfig"
@@ -15,12 +19,16 @@ import (
 	"github.com/toolgate/toolgate/adapters/store/keyfile"
 	"github.com/toolgate/toolgate/adapters/store/localdisk"
 	"github.com/toolgate/toolgate/adapters/store/pgstore"
+	"github.com/toolgate/toolgate/core/admin/accounts"
 	"github.com/toolgate/toolgate/core/admin/doctor"
+	"github.com/toolgate/toolgate/core/approval"
+	"github.com/toolgate/toolgate/core/approval/inbox"
 	"github.com/toolgate/toolgate/core/gate"
 	"github.com/toolgate/toolgate/core/gate/gatestore"
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/registry/install"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/store/audit"
 	"github.com/toolgate/toolgate/core/store/config"
 	"github.com/toolgate/toolgate/core/store/vault"
 	"github.com/toolgate/toolgate/ports"
@@ -73,20 +81,83 @@ func (h *Home) diagnose(ctx context.Context, agent string) doctor.Report {
 		State: doctor.State{Vault: readOnly, Agents: s.agents, Subscriptions: subscriber.List, Work: dispatcher.List, Wording: problem.WordingOf(ctx, commandline.WordRemedy)},
 		Paths: doctor.Paths{Home: s.dir, Config: s.configFile(), Key: s.keyFile, Rules: s.agents.Path, Store: s.storeFile(), Audit: s.auditFile()},
 		Disk:  localdisk.Disk{}, User: os.Geteuid(), Keys: keys, Store: store, Database: database, VerifyAudit: log.Verify,
-		Config:    func() (config.Config, error) { return tomlconfig.Load(s.dir) },
 		Entry:     func(id server.ID, local bool) (install.Entry, error) { return install.EntryOf(relays, id, local) },
-		Workspace: h.automation.readWorkspace, Isolation: ossandbox.Check, LandlockLimits: ossandbox.LandlockLimits,
+		Workspace: h.automation.readWorkspace, LandlockLimits: ossandbox.LandlockLimits,
 		Reach: h.sandboxes.reach, OldDataFolder: h.sandboxes.homes().OldDataFolder,
-		Registry: func() (ports.Registry, error) {
-			if _, err := tomlconfig.Load(s.dir); err != nil { // the default registry must not learn what is installed from a private one
-				return nil, errors.New("config.toml, which names the registry, cannot be read")
-			}
-			return h.network.registry(s.config.Registry.URL)
+		Cards: inbox.New(readOnly, log, h.notifier, approval.Limits{}, time.Now).List, Reviews: gatestore.NewPins(readOnly, log, time.Now).Reviews,
+		Requests: func(ctx context.Context) ([]install.Request, error) {
+			return install.OpenRequests(ctx, readOnly, time.Now())
 		},
+	}
+	d.Machine, d.Tokens = s.machine(), accounts.New(readOnly, log, time.Now).Tokens
+	d.Withdrawals = func(ctx context.Context, records []server.Record) ([]install.Withdrawal, error) {
+		return install.Withdrawals(ctx, readOnly, h.checkedRegistry, records)
+	}
+	return d.Check(ctx, agent)
+}
+
+// checkedRegistry returns the registry to ask about what is installed.
+func (h *Home) checkedRegistry() (ports.Registry, error) {
+	if _, err := tomlconfig.Load(h.Dir); err != nil { // the default registry must not learn what is installed from a private one
+		return nil, errors.New("config.toml, which names the registry, cannot be read")
+	}
+	return h.network.registry(h.Config.Registry.URL)
+}
+
+func (s *storage) machine() doctor.Machine {
+	var isolates atomic.Bool // the check starts a process, so it is not repeated once it has passed
+	return doctor.Machine{
+		Writable: s.writable,
+		Isolation: func() (weaker, err error) {
+			if !isolates.Load() {
+				weaker, err = ossandbox.Check()
+				isolates.Store(weaker == nil && err == nil)
+			}
+			return weaker, err
+		},
+		Config: func() (config.Config, error) { return tomlconfig.Load(s.dir) },
 		FindProgram: func(command *server.Command) error {
 			_, err := stdio.FindProgram(command, os.Environ())
 			return err
 		},
 	}
-	return d.Check(ctx, agent)
+}
+
+// writable returns why a call or a change could not be recorded now.
+func (s *storage) writable() error {
+	if s.database == nil {
+		if err := localdisk.CheckWritable(s.dir, s.storeFile(), s.auditFile()); err != nil {
+			return err
+		}
+	}
+	return s.audit.retry()
+}
+
+// monitoredLog is an audit log that knows whether its last write failed.
+type monitoredLog struct {
+	auditLog
+	failing atomic.Bool
+	// log is told when writes begin to fail and when they work again. It is nil
+	// for a command, which prints the error itself.
+	log atomic.Pointer[zerolog.Logger]
+}
+
+func (m *monitoredLog) Append(records ...audit.Record) error {
+	err := m.auditLog.Append(records...)
+	if failed := err != nil; len(records) > 0 && m.failing.Load() != failed && m.failing.Swap(failed) != failed {
+		if log := m.log.Load(); log != nil && failed {
+			log.Error().Err(err).Msg("the audit log cannot be written, so calls and changes are refused")
+		} else if log != nil {
+			log.Info().Msg("the audit log can be written again")
+		}
+	}
+	return err
+}
+
+// retry writes a record if the last write failed. A gateway that is not ready gets no calls, so nothing else would.
+func (m *monitoredLog) retry() error {
+	if !m.failing.Load() {
+		return nil
+	}
+	return m.Append(audit.Record{Event: audit.LogWritable})
 }

@@ -49,6 +49,7 @@ func (h *Home) Gateway(listen string) (*Gateway, error) {
 		}
 		settings.Gateway.AllowedOrigins = append(slices.Clip(settings.Gateway.AllowedOrigins), origin)
 	}
+	h.storage.audit.log.Store(&h.Log)
 	users := h.storage.accounts()
 	api := h.newAPI(settings, users)
 	// Anybody may ask whether the gateway is ready, so the store is opened only when it has changed.
@@ -56,8 +57,10 @@ func (h *Home) Gateway(listen string) (*Gateway, error) {
 	options := web.Options{
 		Settings: settings.Gateway, Accounts: users, API: api, Log: h.Log, NewSealer: keyfile.NewSealer, Wording: commandline.WordRemedy,
 		Ready: func(ctx context.Context) error {
-			_, err := openStore(ctx)
-			return err
+			if _, err := openStore(ctx); err != nil {
+				return err
+			}
+			return h.storage.writable()
 		},
 	}
 	if provider := settings.Gateway.SSO; provider.Issuer != "" {
@@ -68,7 +71,7 @@ func (h *Home) Gateway(listen string) (*Gateway, error) {
 		options.SSO = &sso.Provider{Settings: provider, Client: client, Secret: users.SSOSecret}
 	}
 	server := web.New(options)
-	server.AddWorker(api.WatchAudit)
+	server.AddWorker(api.WatchProblems)
 	server.MCP(h.gates.endpoint())
 	dashboard.Mount(server)
 	h.automation.mount(server, h.Log)

@@ -169,7 +169,7 @@ func (h *Home) newAPI(settings config.Config, users *accounts.Directory) *admin.
 		Servers: h.servers, SignIn: h.signIn, Fetcher: h.network.fetcher,
 		Finder: sync.OnceValues(func() (*search.Finder, error) { return newFinder(s, h.network) }),
 		Events: h.automation.subscriber(), Work: h.automation.dispatcher(), Launcher: sync.OnceValue(h.automation.launcher),
-		Backups: (backups{s, h.servers, h.relays}).dependencies(), Diagnose: h.diagnose,
+		Backups: (backups{s, h.servers, h.relays}).dependencies(), Diagnose: h.diagnose, Machine: s.machine(), Registry: h.checkedRegistry,
 		ParseConditions: tomlconfig.ParseConditions, Wording: commandline.WordRemedy, Now: time.Now,
 	})
 }

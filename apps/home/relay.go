@@ -49,7 +49,7 @@ func (h *Home) RelayMerged(ctx context.Context, agent string) error {
 		return err
 	}
 	gateTo := h.gates.pooled(h.Config.Endpoint.MaxLocalServers, !h.Config.Approvals.NotInClient)
-	return serveStdio(ctx, agent, h.gates.merged(agent, nil, gateTo))
+	return h.serveStdio(ctx, agent, h.gates.merged(agent, nil, gateTo))
 }
 
 // URLOptions describe a remote server that is not stored, and how to reach it.
@@ -114,11 +114,12 @@ func (h *Home) relayThrough(ctx context.Context, agent string, config gate.Confi
 		return err
 	}
 	config.AskClient = !h.Config.Approvals.NotInClient
-	return serveStdio(ctx, agent, relay.Through(config))
+	return h.serveStdio(ctx, agent, relay.Through(config))
 }
 
 // serveStdio serves the client on stdin and stdout, whose requests are the agent's.
-func serveStdio(ctx context.Context, agent string, open relay.Open) error {
+func (h *Home) serveStdio(ctx context.Context, agent string, open relay.Open) error {
+	h.storage.audit.log.Store(&h.Log)
 	client, release := stdio.NewProcessClient()
 	defer release()
 	return relay.Serve(policy.WithPrincipal(ctx, policy.Principal{Agent: agent}), client, open)

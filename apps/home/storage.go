@@ -36,7 +36,7 @@ type storage struct {
 	store  lockingStore
 	vault  *vault.Vault
 	agents *tomlconfig.Agents
-	audit  auditLog
+	audit  *monitoredLog
 	// database is the store if that is PostgreSQL, which other machines may share. Otherwise it is nil.
 	database *pgstore.Store
 	// restoring lets an empty database be used although the home has a store file.
@@ -88,7 +88,7 @@ func openStorage(dir string, loadConfig func(dir string) (config.Config, error),
 			err = errors.Join(err, os.Unsetenv(name))
 		}
 	}
-	s.audit = s.openAudit(context.Background(), s.vault)
+	s.audit = &monitoredLog{auditLog: s.openAudit(context.Background(), s.vault)}
 	return s, err
 }
 

@@ -57,6 +57,9 @@ type Dependencies struct {
 	Gate func(id server.ID, given *server.Record) (gate.Config, error)
 	// Diagnose checks the home, and one agent or all.
 	Diagnose func(ctx context.Context, agent string) doctor.Report
+	// Machine and Registry are for the open problems.
+	Machine  doctor.Machine
+	Registry func() (ports.Registry, error)
 	// Wording words the remedies in the texts that results hold, unless a call's context has a wording. Nil gives the advice alone.
 	Wording problem.Wording
 	// Launcher starts runs and keeps their records.
@@ -81,6 +84,8 @@ type API struct {
 	devices *devices
 	// lastVerified is the latest report on the audit log's chain, if there is one.
 	lastVerified atomic.Pointer[audit.Report]
+	// withdrawn is what the registry last said of the installed versions, if it has been asked.
+	withdrawn atomic.Pointer[[]install.Withdrawal]
 }
 
 // New touches nothing until a method is called.

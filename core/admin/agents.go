@@ -136,6 +136,11 @@ type NewAgent struct {
 
 func (p NewAgent) subject() (server.ID, error) { return agentNamed(p.Agent) }
 
+func (p NewAgent) describe(record *audit.Record) error {
+	record.Detail = p.Workspace
+	return nil
+}
+
 func (c call) addAgent(_ context.Context, p NewAgent) (Agent, error) {
 	if err := checkAbsolute("workspace", p.Workspace); err != nil && !strings.HasPrefix(p.Workspace+"/", "~/") {
 		return Agent{}, err
@@ -191,7 +196,7 @@ func (c call) removeAgent(ctx context.Context, p RemoveAgent) (install.RemovedAg
 		return install.RemovedAgent{}, err
 	}
 	removed, err := c.Servers.Remover.RemoveAgent(ctx, p.Agent, c.caller.Name)
-	if err != nil && removed.Servers == nil {
+	if !audit.Done(err) && removed.Servers == nil {
 		return install.RemovedAgent{}, err
 	}
 	return removed, errors.Join(err, c.Tails.Remove(server.ID{Agent: p.Agent}))
@@ -218,7 +223,7 @@ func (c call) pause(ctx context.Context, p OfAgent) (result PauseResult, err err
 	if err != nil || !result.Changed {
 		return PauseResult{}, err
 	}
-	return result, c.Audit.Append(audit.Record{Event: audit.AgentPaused, Agent: p.Agent, By: c.caller.Name})
+	return result, audit.Unrecorded(c.Audit.Append(audit.Record{Event: audit.AgentPaused, Agent: p.Agent, By: c.caller.Name}))
 }
 
 func (c call) resume(ctx context.Context, p OfAgent) (result PauseResult, err error) {

@@ -10,10 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/toolgate/toolgate/core/admin/accounts"
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/problem"
-	"github.com/toolgate/toolgate/core/retry"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/audit"
 )
@@ -224,16 +222,4 @@ func (c call) verifyAudit(ctx context.Context, _ None) (AuditVerification, error
 		c.lastVerified.Store(&report)
 	}
 	return AuditVerification{report.Err() == nil, report}, err
-}
-
-// verifyInterval is how often a gateway verifies the audit log by itself.
-const verifyInterval = time.Hour
-
-// WatchAudit verifies the audit log now and then regularly until ctx ends, so
-// that a broken chain becomes an open problem without anybody asking.
-func (api *API) WatchAudit(ctx context.Context) {
-	for running := true; running; running = retry.Sleep(ctx, verifyInterval) {
-		// A log that cannot be read fails every call, which reports it.
-		_, _ = api.callAs(accounts.Caller{}).verifyAudit(ctx, None{})
-	}
 }

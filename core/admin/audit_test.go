@@ -3,6 +3,7 @@ package admin_test
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -99,4 +100,33 @@ func TestWhoApprovedACallIsFoundInOneRequest(t *testing.T) {
 	if !call.Get("event").Is(string(audit.ToolCalled)) || !call.Get("approval").Is(card.ID) || !call.Get("approver").Is("ada") {
 		t.Errorf("got %s", call)
 	}
+}
+
+func TestARemovalThatCannotBeAuditedSaysThatItWasMade(t *testing.T) {
+	f := newFixture(t)
+	f.log.Fail(errDiskFull)
+	removed, serverErr := try(f, admin.ServerRemove, admin.RemoveServer{OfServer: notes})
+	want(f, removed.Deletes[0].Name, "notes")
+	_, pauseErr := try(f, admin.AgentPause, nova)
+	_, agentErr := try(f, admin.AgentRemove, admin.RemoveAgent{OfAgent: nova})
+	for _, err := range []error{serverErr, pauseErr, agentErr} {
+		if !audit.Done(err) || !errors.Is(err, errDiskFull) || !strings.HasPrefix(err.Error(), "the change was made") {
+			t.Errorf("got %v", err)
+		}
+	}
+	want(f, slices.Contains(must(f, admin.AgentNames, admin.None{}).Agents, "nova"), false)
+	if _, err := try(f, admin.ServerRemove, admin.RemoveServer{OfServer: notes}); audit.Done(err) {
+		t.Errorf("removing what is gone gave %v", err)
+	}
+}
+
+func TestAChangeWithoutAnEventOfItsOwnIsRecordedAsFailed(t *testing.T) {
+	f := newFixture(t)
+	f.breakSettings("nova")
+	if _, err := try(f, admin.PolicySetRule, admin.RuleChange{Agent: "nova", Tool: "notes.read_note", Verdict: "block"}); err == nil {
+		t.Fatal("it changed a broken file")
+	}
+	want(f, f.lastRecord(audit.MethodFailed), audit.Record{
+		Event: audit.MethodFailed, Method: "policy.set_rule", Agent: "nova", Server: "notes", Tool: "read_note", Verdict: "block", By: "root",
+	})
 }

@@ -74,7 +74,9 @@ var ErrNoNewKey = vault.ErrNoNewKey
 
 func (c call) listKeys(ctx context.Context, _ None) ([]Key, error) { return c.Vault.Keys(ctx) }
 
-func (c call) addKey(ctx context.Context, _ None) (Key, error) { return c.Backups.Rotator.Prepare(ctx) }
+func (c call) addKey(ctx context.Context, _ None) (Key, error) {
+	return c.Backups.Rotator.Prepare(ctx, c.caller.Name)
+}
 
 func (c call) rotateKey(ctx context.Context, _ None) (vault.Rotation, error) {
 	return c.Backups.Rotator.Rotate(ctx, c.caller.Name)

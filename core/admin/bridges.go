@@ -8,6 +8,7 @@ import (
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/server/signin"
+	"github.com/toolgate/toolgate/core/store/audit"
 )
 
 // The methods for the sign-ins of bridges to a URL, which belong to no agent.
@@ -41,8 +42,10 @@ func (c call) forgetBridges(ctx context.Context, p BridgeChoice) (forgotten []Fo
 		if bridge.Name != p.NameOrHost && !strings.EqualFold(bridge.Host, p.NameOrHost) {
 			continue
 		}
+		// This names who asked. If the log is broken, Forget reports that.
+		_ = c.Audit.Append(audit.Record{Event: audit.MethodCalled, Method: "bridges.forget", Server: bridge.Name, Host: bridge.Host, By: c.caller.Name})
 		done, failure := c.SignIn.Forget(ctx, bridge.Name, p.Revoke)
-		if err = errors.Join(err, failure); failure == nil || done.Revocation == signin.Failed {
+		if err = errors.Join(err, failure); audit.Done(failure) || done.Revocation == signin.Failed {
 			forgotten = append(forgotten, ForgottenBridge{bridge, done.Revocation})
 		}
 	}

@@ -21,6 +21,7 @@ import (
 	"github.com/toolgate/toolgate/adapters/stdio"
 	"github.com/toolgate/toolgate/core/admin"
 	"github.com/toolgate/toolgate/core/admin/accounts"
+	"github.com/toolgate/toolgate/core/admin/doctor"
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/approval"
 	"github.com/toolgate/toolgate/core/approval/inbox"
@@ -131,6 +132,10 @@ func newFixture(t *testing.T) *fixture {
 			Subscriptions: events.Subscriptions,
 		},
 		ParseConditions: tomlconfig.ParseConditions,
+		Machine: doctor.Machine{
+			Writable: func() error { return nil }, Config: func() (config.Config, error) { return config.Default(), nil },
+			FindProgram: func(*server.Command) error { return nil }, Isolation: func() (weaker, err error) { return nil, nil },
+		},
 	}
 	f.api = admin.New(f.Dependencies)
 	must(f, admin.AgentAdd, admin.NewAgent{Agent: "nova"})

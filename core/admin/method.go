@@ -99,9 +99,12 @@ type AnyMethod interface {
 // table is filled by the declarations, so that no method can be left out of it.
 var table []AnyMethod
 
+// AllMethods returns every method.
+func AllMethods() []AnyMethod { return slices.Clone(table) }
+
 // Methods returns the methods of the HTTP API, which are all but those for the [LocalUser].
 func Methods() []AnyMethod {
-	return slices.DeleteFunc(slices.Clone(table), func(m AnyMethod) bool { return m.Audience() == LocalUser })
+	return slices.DeleteFunc(AllMethods(), func(m AnyMethod) bool { return m.Audience() == LocalUser })
 }
 
 func declare[P, R any](m Method[P, R]) *Method[P, R] {
@@ -120,7 +123,7 @@ func changes[P, R any](name string, who Audience, run func(call, context.Context
 }
 
 // stops declares a method that only takes access away, which a broken audit log
-// must not prevent. Its result then comes with the log's error.
+// must not prevent. Its result then comes with the log's error: see [audit.Done].
 func stops[P, R any](name string, who Audience, run func(call, context.Context, P) (R, error)) *Method[P, R] {
 	return declare(Method[P, R]{name: name, audience: who, auditing: auditedIfPossible, run: run})
 }
@@ -173,7 +176,11 @@ func (m *Method[P, R]) Call(ctx context.Context, api *API, caller accounts.Calle
 	c := api.callAs(caller)
 	c.Wording = problem.WordingOf(ctx, c.Wording)
 	result, err = m.run(c, ctx, params)
-	return result, cmp.Or(err, unaudited)
+	if _, onlyRecord := any(params).(auditedChange); onlyRecord && m.auditing == auditedFirst && !audit.Done(err) {
+		record.Event = audit.MethodFailed
+		_ = api.deps.Audit.Append(record) // The caller learns of the failure that matters.
+	}
+	return result, cmp.Or(err, audit.Unrecorded(unaudited))
 }
 
 // Apply is [Method.Call] for a person who has seen a plan. It returns [plan.ErrStale] unless

@@ -33,7 +33,7 @@ func TestABrokenAuditChainIsAnOpenProblemUntilItVerifiesAgain(t *testing.T) {
 	f.log.verified = audit.Report{Findings: []audit.Finding{{Flaw: audit.Edited}}}
 	stopped, stop := context.WithCancel(t.Context())
 	stop()
-	f.api.WatchAudit(stopped) // It verifies once before it first waits.
+	f.api.WatchProblems(stopped) // It verifies once before it first waits.
 	want(f, f.openProblems(), []string{"fault audit "})
 	f.log.verified = audit.Report{}
 	want(f, must(f, admin.AuditVerify, admin.None{}).Intact, true)

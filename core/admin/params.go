@@ -18,7 +18,7 @@ import (
 type subject interface{ subject() (server.ID, error) }
 
 // An auditedChange is parameters that say in the method's audit record what is
-// changed, because the change has no audit event of its own.
+// changed, because the change has no audit event of its own. If it then fails, a second record says so.
 type auditedChange interface {
 	describe(*audit.Record) error
 }

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -258,9 +259,59 @@ func (c call) replaceAgentFile(ctx context.Context, p FileChange) (AgentFile, er
 		return c.Audit.Append(audit.Record{Event: audit.PolicyReplaced, Agent: p.Agent, By: c.caller.Name, Detail: "sha256:" + digestOf(text)})
 	}
 	replace := func() error { return c.Agents.Write(ctx, agent.PolicyOf(p.Agent), text, accept) }
+	before := c.policyRecords(p.Agent)
 	err := c.Inbox.EditPolicy(ctx, c.Agents, p.Agent, c.caller.Name, replace)
 	if errors.Is(err, ports.ErrInvalidDocument) {
 		return AgentFile{}, problem.InField("text", err)
 	}
+	if err == nil {
+		err = audit.Unrecorded(c.Audit.Append(policyChanges(before, c.policyRecords(p.Agent))...))
+	}
 	return AgentFile{Text: text, Digest: digestOf(text)}, err
+}
+
+// A policyRecord is a rule, an effect or a trusted server as the audit log names it.
+type policyRecord struct {
+	audit.Record
+	// when tells apart rules that differ only in their conditions' values, which the log leaves out.
+	when policy.Conditions
+}
+
+// policyRecords returns nothing for settings that cannot be read.
+func (c call) policyRecords(name string) (all []policyRecord) {
+	owner, err := c.Agents.Get(name)
+	if err != nil {
+		return nil
+	}
+	add := func(r audit.Record, when policy.Conditions) {
+		r.Event, r.Agent, r.By = audit.PolicyChanged, name, c.caller.Name
+		all = append(all, policyRecord{r, when})
+	}
+	for _, rule := range owner.Policy.Rules {
+		add(audit.Record{Server: rule.Tool.Server, Tool: rule.Tool.Tool, Rule: rule.String()}, rule.When)
+	}
+	for tool, effect := range owner.Policy.ToolEffects {
+		add(audit.Record{Server: tool.Server, Tool: tool.Tool, Effect: effect.String()}, nil)
+	}
+	for _, trusted := range owner.Policy.TrustedReadHintServers {
+		add(audit.Record{Server: trusted, Verdict: "trusted"}, nil)
+	}
+	return all
+}
+
+func policyChanges(before, after []policyRecord) []audit.Record {
+	only := func(these, others []policyRecord, word string) (records []audit.Record) {
+		conditions := map[audit.Record][]policy.Conditions{}
+		for _, r := range others {
+			conditions[r.Record] = append(conditions[r.Record], r.when)
+		}
+		for _, r := range these {
+			if !slices.ContainsFunc(conditions[r.Record], func(when policy.Conditions) bool { return reflect.DeepEqual(when, r.when) }) {
+				r.Detail = word
+				records = append(records, r.Record)
+			}
+		}
+		return records
+	}
+	return append(only(before, after, "removed"), only(after, before, "added")...)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/toolgate/toolgate/core/registry"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/server/signin"
+	"github.com/toolgate/toolgate/core/store/audit"
 )
 
 // The methods for connected servers.
@@ -108,9 +109,10 @@ func (c call) disconnect(ctx context.Context, p Disconnect) (Disconnected, error
 		p.Digest = ""
 	}
 	done, err := c.SignIn.Disconnect(ctx, p.id(), p.Revoke, p.Digest)
-	if p.Forget && (err == nil || done.Revocation == signin.Failed) {
-		_, failure := c.removeServer(ctx, RemoveServer{OfServer: p.OfServer})
-		err = errors.Join(err, failure)
+	if p.Forget && (audit.Done(err) || done.Revocation == signin.Failed) {
+		if _, failure := c.removeServer(ctx, RemoveServer{OfServer: p.OfServer}); err == nil || !audit.Done(failure) {
+			err = errors.Join(err, failure)
+		}
 	}
 	return Disconnected(done), err
 }

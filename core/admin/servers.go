@@ -9,6 +9,7 @@ import (
 	"github.com/toolgate/toolgate/core/admin/plan"
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/store/audit"
 	"github.com/toolgate/toolgate/core/store/vault"
 )
 
@@ -88,10 +89,10 @@ func (c call) removeServer(ctx context.Context, p RemoveServer) (RemovedServer, 
 		return RemovedServer{}, err
 	}
 	data, err := c.Servers.Remover.Remove(ctx, p.id(), c.caller.Name)
-	if err != nil {
+	if !audit.Done(err) {
 		return RemovedServer{}, err
 	}
-	return RemovedServer{planned.Changes, data}, c.Tails.Remove(p.id())
+	return RemovedServer{planned.Changes, data}, errors.Join(err, c.Tails.Remove(p.id()))
 }
 
 // Stderr is the latest output of a local server in any process, without its secrets.

@@ -2,11 +2,13 @@ package admin
 
 import (
 	"context"
+	"path/filepath"
 	"slices"
 
 	"github.com/toolgate/toolgate/core/registry"
 	"github.com/toolgate/toolgate/core/registry/install"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/store/audit"
 )
 
 // The methods that put a client's servers behind the gate. They edit the user's own
@@ -31,6 +33,13 @@ type ClientSetup struct {
 }
 
 func (p ClientSetup) subject() (server.ID, error) { return agentNamed(p.Setup.Importer.Agent) }
+
+func (p ClientSetup) describe(record *audit.Record) error {
+	if file := p.Setup.Options.Local; file != nil {
+		record.Detail = filepath.Join(file.Dir, file.Name)
+	}
+	return nil
+}
 
 func (c call) reviewSetup(ctx context.Context, p ClientSetup) (install.SetupPlan, error) {
 	if _, err := c.agent(p.Setup.Importer.Agent); err != nil {
@@ -68,6 +77,11 @@ func (call) undoSetup(ctx context.Context, p ClientSetup) (install.Undone, error
 type EntryBackups struct {
 	OfAgent
 	Dir string
+}
+
+func (p EntryBackups) describe(record *audit.Record) error {
+	record.Detail = p.Dir
+	return nil
 }
 
 func (c call) writeEntryBackups(ctx context.Context, p EntryBackups) ([]string, error) {

@@ -63,6 +63,7 @@ const (
 	ShareServer      Action = "share_server"
 	UnshareServer    Action = "unshare_server"
 	HandOverServer   Action = "hand_over_server"
+	ShowRequest      Action = "show_request"
 	ListTools        Action = "list_tools"
 	ReviewTools      Action = "review_tools"
 )
@@ -107,5 +108,6 @@ const (
 	SetSSOSecret Action = "set_sso_secret"
 	ListTokens   Action = "list_tokens"
 	CreateToken  Action = "create_token"
+	RevokeToken  Action = "revoke_token"
 	SetWebhook   Action = "set_webhook"
 )

@@ -13,6 +13,7 @@ import (
 
 type overview struct {
 	admin.Overview
+	// Span is empty if there is no chart.
 	Span  string
 	Chart chart
 }
@@ -34,7 +35,9 @@ func loadOverview(c echo.Context) (page overview, err error) {
 	page.Span = cmp.Or(c.QueryParam("span"), "day")
 	spans := map[string]admin.CountFilter{"week": {Step: "6h", Buckets: 28}, "month": {Step: "24h", Buckets: 30}}
 	counts, err := web.Call(c, admin.AuditCounts, spans[page.Span])
-	page.Chart = chartOf(counts.Buckets)
+	if page.Chart = chartOf(counts.Buckets); err != nil && !page.Problems.Healthy() {
+		page.Span, err = "", nil // An audit log that cannot be read must not hide the problem that reports it.
+	}
 	return page, err
 }
 

@@ -27,6 +27,7 @@ var sectionOf = map[problem.Action]string{
 	problem.ListAutopilotRules: "/autopilot", problem.ListResponsibilities: "/autopilot",
 	problem.ListWork: "/autopilot", problem.ResumeResponsibility: "/autopilot", problem.ListRuns: "/runs",
 	problem.ListUsers: "/users", problem.SetSSOSecret: "/users", problem.ListTokens: "/tokens", problem.CreateToken: "/tokens",
+	problem.RevokeToken: "/tokens", problem.ShowRequest: "/marketplace",
 	problem.ShowAudit: "/audit", problem.VerifyAudit: "/audit", problem.CheckHome: "/doctor",
 }
 
@@ -40,6 +41,8 @@ func linkTo(remedy problem.Remedy) link {
 	switch {
 	case remedy.Action == problem.ReviewTools:
 		l.Label, l.Path = "Reviews", "/tools/reviews"
+	case remedy.Action == problem.ShowRequest:
+		l.Label, l.Path = "Requests", "/marketplace/requests"
 	case remedy.Action == problem.ApplyPolicy:
 		l.Label, l.Path = "agent.toml", "/agents/"+url.PathEscape(remedy.Agent)+"/file"
 	case remedy.Action == problem.ResumeResponsibility, remedy.Action == problem.ListResponsibilities:

@@ -66,7 +66,7 @@ func (c *checker) agentSetup(name string, owner *agent.Agent) {
 		if record.Remote != nil {
 			c.remoteSetup(record)
 		} else {
-			c.localSetup(record)
+			c.reach(record)
 		}
 	}
 	if owner != nil {

@@ -1,9 +1,9 @@
 // Package doctor finds what is wrong with a home, and gives each problem its remedies.
 //
 // [State.OpenProblems] is the one list of what has stopped working or needs a
-// person. It reads only the store and the agents' settings, so the dashboard's
-// overview and the metrics can ask for it often. [Doctor.Check] reports the same
-// problems, and also checks the machine, the files and the registry.
+// person. It is quick, so the dashboard's overview and the metrics can ask for
+// it often. [Doctor.Check] reports the same problems, the decisions that wait for
+// a person, which the overview lists apart, and what is wrong with the set-up.
 //
 // Neither changes anything, starts or contacts an MCP server, or stops at the
 // first fault. No finding holds a secret.
@@ -16,10 +16,13 @@ import (
 	"context"
 	"slices"
 
+	"github.com/toolgate/toolgate/core/admin/accounts"
 	"github.com/toolgate/toolgate/core/agent"
+	"github.com/toolgate/toolgate/core/approval"
 	"github.com/toolgate/toolgate/core/automation/autopilot"
 	"github.com/toolgate/toolgate/core/automation/launch"
 	"github.com/toolgate/toolgate/core/automation/subscription"
+	"github.com/toolgate/toolgate/core/gate/pin"
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/registry/install"
 	"github.com/toolgate/toolgate/core/server"
@@ -37,16 +40,33 @@ type State struct {
 	// Subscriptions and Work list those of one agent, or of all for "".
 	Subscriptions func(ctx context.Context, agent string) ([]subscription.Report, error)
 	Work          func(ctx context.Context, agent string) ([]autopilot.RuleReport, []autopilot.ResponsibilityReport, error)
+	Tokens        func(context.Context) ([]accounts.Token, error)
+	// Withdrawals says which of the servers have a version that the registry has withdrawn.
+	Withdrawals func(context.Context, []server.Record) ([]install.Withdrawal, error)
 	// Wording words the remedies in each finding's Mend.
 	Wording problem.Wording
+	Machine
 }
 
-// OpenProblems returns the faults and warnings in the stored state of all agents.
+// Machine holds the quick ways to look at the machine that a home is on.
+type Machine struct {
+	// Writable returns why the store or the audit log could not be written now.
+	Writable func() error
+	Config   func() (config.Config, error)
+	// FindProgram returns why a command's program could not be started.
+	FindProgram func(*server.Command) error
+	// Isolation returns why programs cannot be isolated here, or else why only by Landlock.
+	Isolation func() (weaker, err error)
+}
+
+// OpenProblems returns the faults and warnings that stop any agent's calls or work.
 // Verifying the audit log takes long, so the caller gives the latest result.
 func (s State) OpenProblems(ctx context.Context, verified audit.Report) Report {
 	c := &checker{Doctor: &Doctor{State: s}}
+	c.readConfig()
+	c.disk()
 	if err := c.readStore(ctx); err != nil {
-		c.about("store").fail(err)
+		c.about("store").fail(err, problem.Do("find the cause", problem.CheckHome, ""))
 	}
 	c.damagedRecords()
 	c.auditChain(verified)
@@ -54,6 +74,8 @@ func (s State) OpenProblems(ctx context.Context, verified audit.Report) Report {
 		c.agentState(name)
 	}
 	c.automation(ctx)
+	c.tokens(ctx)
+	c.withdrawals(ctx)
 	return slices.DeleteFunc(c.report, func(f Finding) bool { return f.Level != Fault && f.Level != Warning })
 }
 
@@ -70,18 +92,18 @@ type Doctor struct {
 	Disk  ports.Disk
 	// User is the id of the user that Toolgate runs as.
 	User        int
-	Config      func() (config.Config, error)
 	VerifyAudit func(context.Context) (audit.Report, error)
-	Registry    func() (ports.Registry, error)
+
+	// Cards lists the approval requests of one agent, or of all for "".
+	Cards func(ctx context.Context, agent string) ([]approval.Card, error)
+	// Requests lists the install requests that are open.
+	Requests func(context.Context) ([]install.Request, error)
+	Reviews  func(ctx context.Context, id server.ID, strict bool) ([]pin.Review, error)
 
 	Workspace func(*agent.Agent) (launch.Workspace, error)
 	// Entry returns what a client should start for a server.
 	Entry func(id server.ID, local bool) (install.Entry, error)
-	// FindProgram returns why a command's program could not be started.
-	FindProgram func(*server.Command) error
-	// Isolation returns why programs cannot be isolated here, or else why only by
-	// Landlock. LandlockLimits says what Landlock alone does not prevent.
-	Isolation      func() (weaker, err error)
+	// LandlockLimits says what Landlock alone does not prevent.
 	LandlockLimits string
 	// Reach returns what a local server is given.
 	Reach func(server.Record) sandbox.Reach
@@ -108,6 +130,7 @@ func (d *Doctor) Check(ctx context.Context, only string) Report {
 	c := &checker{Doctor: d, only: only}
 	if c.home() || c.Database != nil {
 		c.config()
+		c.disk()
 		c.keyAndStore(ctx)
 		c.damagedRecords()
 		c.database()
@@ -117,9 +140,13 @@ func (d *Doctor) Check(ctx context.Context, only string) Report {
 	c.launchers()
 	c.isolation()
 	for _, name := range c.agentNames() {
-		c.agentSetup(name, c.agentState(name))
+		owner := c.agentState(name)
+		c.agentSetup(name, owner)
+		c.reviews(ctx, owner)
 	}
+	c.decisions(ctx)
 	c.automation(ctx)
+	c.tokens(ctx)
 	c.withdrawals(ctx)
 	return c.report
 }
@@ -140,4 +167,6 @@ type checker struct {
 	configHoldsURL bool
 	storeIsEmpty   bool
 	noSandbox      error
+	// isolationKnown is set once noSandbox is.
+	isolationKnown bool
 }

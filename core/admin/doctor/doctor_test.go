@@ -12,9 +12,13 @@ import (
 
 	"github.com/toolgate/toolgate/adapters/commandline"
 	"github.com/toolgate/toolgate/adapters/config/tomlconfig"
+	"github.com/toolgate/toolgate/core/admin/accounts"
 	"github.com/toolgate/toolgate/core/admin/doctor"
+	"github.com/toolgate/toolgate/core/approval"
 	"github.com/toolgate/toolgate/core/automation/autopilot"
 	"github.com/toolgate/toolgate/core/automation/subscription"
+	"github.com/toolgate/toolgate/core/gate/pin"
+	"github.com/toolgate/toolgate/core/registry/install"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/server/sandbox"
 	"github.com/toolgate/toolgate/core/store/audit"
@@ -59,11 +63,19 @@ func newDoctor(t *testing.T, files disk, servers ...server.Record) *doctor.Docto
 			Work: func(context.Context, string) ([]autopilot.RuleReport, []autopilot.ResponsibilityReport, error) {
 				return nil, nil, nil
 			},
+			Tokens:      func(context.Context) ([]accounts.Token, error) { return nil, nil },
+			Withdrawals: func(context.Context, []server.Record) ([]install.Withdrawal, error) { return nil, nil },
+			Machine: doctor.Machine{
+				Writable:    func() error { return nil },
+				Config:      func() (config.Config, error) { return config.Default(), nil },
+				FindProgram: func(*server.Command) error { return nil },
+				Isolation:   func() (weaker, err error) { return nil, nil },
+			},
 		},
-		Config:        func() (config.Config, error) { return config.Default(), nil },
+		Cards:         func(context.Context, string) ([]approval.Card, error) { return nil, nil },
+		Requests:      func(context.Context) ([]install.Request, error) { return nil, nil },
+		Reviews:       func(context.Context, server.ID, bool) ([]pin.Review, error) { return nil, nil },
 		VerifyAudit:   func(context.Context) (audit.Report, error) { return audit.Report{}, nil },
-		FindProgram:   func(*server.Command) error { return nil },
-		Isolation:     func() (weaker, err error) { return nil, nil },
 		Reach:         func(r server.Record) sandbox.Reach { return sandbox.Reach{Unconfined: r.Command.Limits.Unconfined} },
 		OldDataFolder: func(server.Record) string { return "" },
 	}
@@ -107,6 +119,9 @@ func TestWithoutIsolationEveryServerIsAFaultButAnUnconfinedOne(t *testing.T) {
 	wantFaults(t, d)
 	d.Isolation = func() (weaker, err error) { return nil, errors.New("there is no Landlock either") }
 	wantFaults(t, d, "server plain")
+	if open := d.OpenProblems(t.Context(), audit.Report{}); len(open) != 1 || open[0].Server != "plain" {
+		t.Errorf("open: %+v", open)
+	}
 }
 
 func TestADamagedRecordHidesNoOtherServersFault(t *testing.T) {

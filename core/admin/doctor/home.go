@@ -10,6 +10,7 @@ import (
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/server/address"
+	"github.com/toolgate/toolgate/core/store/config"
 )
 
 func (c *checker) missing(path string) bool {
@@ -38,12 +39,27 @@ func (c *checker) home() bool {
 	return false
 }
 
+// disk reports a home in which nothing can be recorded.
+func (c *checker) disk() {
+	if err := c.Writable(); err != nil {
+		c.about("disk").fail(problem.New(problem.Unavailable, "calls and changes are refused, since nothing can be recorded: %w", err),
+			advise("make room on the disk"), advise("make the store and the audit log writable for Toolgate's user"))
+	}
+}
+
+func (c *checker) readConfig() (settings config.Config, ok bool) {
+	settings, err := c.Config()
+	if err != nil {
+		c.about("config").fail(problem.New(problem.Invalid, "%w", err), advise("correct config.toml, without which no other command runs"), advise("move it away to use the defaults"))
+	}
+	return settings, err == nil
+}
+
 func (c *checker) config() {
 	t := c.about("config")
-	settings, err := c.Config()
+	settings, ok := c.readConfig()
 	switch {
-	case err != nil:
-		t.fail(problem.New(problem.Invalid, "%w", err), advise("correct config.toml, without which no other command runs"), advise("move it away to use the defaults"))
+	case !ok:
 		return
 	case c.missing(c.Paths.Config):
 		t.ok("there is no config.toml, so the defaults hold")
@@ -83,8 +99,7 @@ func (c *checker) launchers() {
 
 func (c *checker) isolation() {
 	t := c.about("isolation")
-	var weaker error
-	switch weaker, c.noSandbox = c.Isolation(); {
+	switch weaker := c.checkIsolation(); {
 	case c.noSandbox != nil:
 		t.warn(fmt.Errorf("a local server starts only unconfined, since %w", c.noSandbox),
 			advise("on Linux, allow unprivileged user namespaces"), advise("run local servers in containers"))
@@ -93,4 +108,11 @@ func (c *checker) isolation() {
 	default:
 		t.ok("local servers are isolated")
 	}
+}
+
+// checkIsolation sets noSandbox, and returns why there is only Landlock.
+func (c *checker) checkIsolation() (weaker error) {
+	weaker, c.noSandbox = c.Isolation()
+	c.isolationKnown = true
+	return weaker
 }

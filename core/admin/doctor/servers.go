@@ -10,18 +10,23 @@ import (
 
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/registry"
-	"github.com/toolgate/toolgate/core/registry/install"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/server/address"
 	"github.com/toolgate/toolgate/core/server/sandbox"
 )
 
-// serverState reports a server that takes no calls until somebody connects it.
+// serverState reports a server that takes no calls until somebody connects or mends it.
 func (c *checker) serverState(record server.Record) {
 	t, owner := c.about("server").of(record.ID), record.OwnerID()
 	reconnect := problem.Do("connect it", problem.ConnectServer, owner.Agent, owner.Name)
 	switch {
-	case record.Status == server.Connected || record.Status == server.Local:
+	case record.Status == server.Local:
+		c.localState(record)
+	case record.Status == server.Connected:
+		if grant := record.Remote.OAuth.Grant; grant != nil && grant.Outage.Failures > 0 {
+			t.warn(problem.New(problem.Unavailable, "its sign-in cannot be renewed, so calls fail once that expires: %w",
+				problem.FromText(grant.Outage.Cause, grant.Outage.Remedies)), advise("wait for the next call to try again"), reconnect)
+		}
 	case record.Remote == nil:
 		t.warn(problem.New(problem.SignInNeeded, "it is disconnected"), addAgain(record))
 	case record.Status == server.NeedsSignIn:
@@ -59,20 +64,22 @@ func (c *checker) remoteSetup(record server.Record) {
 		problem.Do("try its address with /mcp in place of /sse", problem.ConnectServer, record.OwnerID().Agent, record.Name, newURL))
 }
 
-func (c *checker) localSetup(record server.Record) {
+func (c *checker) localState(record server.Record) {
 	t := c.about("server").of(record.ID)
 	inContainer, _ := sandbox.InContainer(record.Command)
+	needsSandbox := !inContainer && !record.Command.Limits.Unconfined
+	if needsSandbox && !c.isolationKnown {
+		_ = c.checkIsolation() // A weaker sandbox stops nothing.
+	}
 	switch err := c.FindProgram(record.Command); {
-	case record.Status != server.Local: // serverState has reported it.
 	case err != nil:
 		t.fail(err, advise("put back what is missing"), addAgain(record))
-	case c.noSandbox != nil && !inContainer && !record.Command.Limits.Unconfined:
+	case needsSandbox && c.noSandbox != nil:
 		t.fail(errors.New("it cannot start, since there is no sandbox"), advise("make isolation available"),
 			widen("let it read all your files and Toolgate's keys", record, server.Limits{Unconfined: true}))
 	default:
 		t.ok("local, started by " + record.Summary().Program + sharedFrom(record))
 	}
-	c.reach(record)
 }
 
 // widen returns [sandbox.Widen]'s remedy with other advice.
@@ -116,7 +123,7 @@ func (c *checker) reach(record server.Record) {
 }
 
 // withdrawals reports the installed versions that the registry has deleted or
-// deprecated. It asks the registry only about servers that came from one.
+// deprecated.
 func (c *checker) withdrawals(ctx context.Context) {
 	var records []server.Record
 	for _, name := range slices.Sorted(maps.Keys(c.servers)) {
@@ -127,7 +134,7 @@ func (c *checker) withdrawals(ctx context.Context) {
 	if len(records) == 0 {
 		return
 	}
-	found, err := install.Withdrawals(ctx, c.Vault, c.Registry, records)
+	found, err := c.Withdrawals(ctx, records)
 	for _, w := range found {
 		if w.Failure != nil {
 			err = w.Failure

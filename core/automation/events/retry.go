@@ -9,6 +9,7 @@ import (
 	"github.com/toolgate/toolgate/core/automation/subscription"
 	"github.com/toolgate/toolgate/core/retry"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/store/audit"
 	"github.com/toolgate/toolgate/core/store/vault"
 )
 
@@ -41,6 +42,9 @@ func (sr *Subscriber) Retry(ctx context.Context, id string, actor Actor) (subscr
 		r.Revision++
 		return r.save(tx)
 	})
+	if err == nil {
+		err = audit.Unrecorded(sr.auditBy(actor.By, auditRecord(r.Subscription, audit.SubscriptionRetried)))
+	}
 	if err == nil && actor.GatewayRunning {
 		r, err = sr.await(ctx, id, func(r record) (bool, error) {
 			return !slices.ContainsFunc(r.feeds, func(f subscription.Feed) bool { return f.Due.Equal(asked) }), nil

@@ -1,6 +1,7 @@
 package install
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -84,6 +85,9 @@ type writer struct {
 // save stores a server and its source, if it has one. The function first runs in the same transaction, and
 // can refuse. The audit record is written last, so that its failure undoes the rest.
 func (w writer) save(ctx context.Context, record *server.Record, from *source, event audit.Record, first func(vault.Tx) error) error {
+	if event.Detail == "" {
+		event.Detail = describeForAudit(*record, from)
+	}
 	err := w.vault.Update(ctx, func(tx vault.Tx) error {
 		if err := first(tx); err != nil {
 			return err
@@ -105,6 +109,21 @@ func (w writer) save(ctx context.Context, record *server.Record, from *source, e
 		w.packages.sweep(ctx)
 	}
 	return err
+}
+
+// describeForAudit says what a server is, and what it was given. It leaves out the command and its variables, which are sealed.
+func describeForAudit(record server.Record, from *source) string {
+	var words []string
+	if from != nil {
+		origin := from.Spec.Candidate.Origin
+		words = append(words, cmp.Or(origin.Identifier, origin.Server), cmp.Or(origin.Version, origin.ServerVersion))
+	}
+	if record.Command != nil {
+		for _, limit := range slices.Backward(record.Command.Limits.Options()) { // The log cuts a long text, so the widest come first.
+			words = append(words, strings.TrimSuffix(limit.Name+"="+limit.Value, "="))
+		}
+	}
+	return strings.TrimSpace(strings.Join(words, " "))
 }
 
 func auditOf(event audit.Event, record server.Record, by string) audit.Record {

@@ -33,10 +33,10 @@ func (rm *Remover) Remove(ctx context.Context, id server.ID, by string) (data []
 	}
 	defer rm.packages.sweep(ctx)
 	record := rm.recordOrID(ctx, id)
-	if err := rm.remove(ctx, id, by); err != nil || rm.homes == nil {
+	if err = rm.remove(ctx, id, by); !audit.Done(err) || rm.homes == nil {
 		return nil, err
 	}
-	return rm.homes.DataPaths(record), nil
+	return rm.homes.DataPaths(record), err
 }
 
 func (rm *Remover) remove(ctx context.Context, id server.ID, by string) error {
@@ -59,7 +59,7 @@ func (rm *Remover) remove(ctx context.Context, id server.ID, by string) error {
 	if unknown != nil {
 		return unknown
 	}
-	return errors.Join(err, rm.audit.Append(audit.Record{Event: audit.ServerRemoved, Agent: id.Agent, Server: id.Name, By: by}))
+	return errors.Join(err, audit.Unrecorded(rm.audit.Append(audit.Record{Event: audit.ServerRemoved, Agent: id.Agent, Server: id.Name, By: by})))
 }
 
 func (rm *Remover) tellServers(ctx context.Context, id server.ID, by string) {
@@ -139,7 +139,7 @@ func (rm *Remover) RemoveAgent(ctx context.Context, name, by string) (removed Re
 		err = errors.Join(err, rm.vault.Update(ctx, func(tx vault.Tx) error { return vault.Remove(tx, all) }))
 	}
 	if len(records) > 0 {
-		err = errors.Join(err, rm.audit.Append(records...))
+		err = errors.Join(err, audit.Unrecorded(rm.audit.Append(records...)))
 	}
 	return removed, errors.Join(err, left)
 }

@@ -228,6 +228,15 @@ func listRequests(tx vault.Tx, now time.Time) ([]Request, error) {
 	return all, err
 }
 
+// OpenRequests returns the requests that await a decision, and writes nothing.
+func OpenRequests(ctx context.Context, v *vault.Vault, now time.Time) (all []Request, err error) {
+	err = v.View(ctx, func(tx vault.Tx) (err error) {
+		all, err = listRequests(tx, now)
+		return err
+	})
+	return slices.DeleteFunc(all, func(r Request) bool { return !r.State.Open() }), err
+}
+
 // List returns what a user may see, newest first. A member sees only their own.
 func (rq *Requests) List(ctx context.Context, viewer User) (all []Request, err error) {
 	if err := viewer.check(); err != nil {

@@ -28,19 +28,7 @@ type Withdrawal struct {
 // remote. Asking for the latest version would not do, since an older one takes the place of a deleted one.
 // The registry is opened only if there is such a server, and is not asked again once it has failed.
 func Withdrawals(ctx context.Context, v *vault.Vault, open func() (ports.Registry, error), records []server.Record) (found []Withdrawal, err error) {
-	var installed []Withdrawal
-	err = v.View(ctx, func(tx vault.Tx) error {
-		for _, record := range records {
-			from, _, err := sources.Get(tx, record.OwnerID().Key())
-			if err != nil {
-				return err
-			}
-			if origin := from.Spec.Candidate.Origin; origin.Server != "" {
-				installed = append(installed, Withdrawal{ID: record.ID, Origin: origin})
-			}
-		}
-		return nil
-	})
+	installed, err := origins(ctx, v, records)
 	if err != nil || len(installed) == 0 {
 		return nil, err
 	}
@@ -61,6 +49,39 @@ func Withdrawals(ctx context.Context, v *vault.Vault, open func() (ports.Registr
 		}
 	}
 	return found, nil
+}
+
+// KnownWithdrawals is [Withdrawals] by what the registry has said earlier, so it leaves out
+// a server that has been removed or upgraded since.
+func KnownWithdrawals(ctx context.Context, v *vault.Vault, earlier []Withdrawal, records []server.Record) (found []Withdrawal, err error) {
+	if len(earlier) == 0 {
+		return nil, nil
+	}
+	installed, err := origins(ctx, v, records)
+	for _, w := range installed {
+		if at := slices.IndexFunc(earlier, func(e Withdrawal) bool { return e.Origin == w.Origin && e.Failure == nil }); at >= 0 {
+			w.Obstacle = earlier[at].Obstacle
+			found = append(found, w)
+		}
+	}
+	return found, err
+}
+
+// origins returns the servers that came from the registry, each with its origin.
+func origins(ctx context.Context, v *vault.Vault, records []server.Record) (installed []Withdrawal, err error) {
+	err = v.View(ctx, func(tx vault.Tx) error {
+		for _, record := range records {
+			from, _, err := sources.Get(tx, record.OwnerID().Key())
+			if err != nil {
+				return err
+			}
+			if origin := from.Spec.Candidate.Origin; origin.Server != "" {
+				installed = append(installed, Withdrawal{ID: record.ID, Origin: origin})
+			}
+		}
+		return nil
+	})
+	return installed, err
 }
 
 // noteWithdrawals adds to the rows of [Upgrader.Outdated] what the registry says of the installed versions.

@@ -68,12 +68,12 @@ func (k *Connector) Disconnect(ctx context.Context, id server.ID, revoke bool, d
 		if revoke {
 			done.Revocation = Unsupported
 		}
-		return done, k.Audit.Append(auditRecord(audit.LocalDisconnected, record, ""))
+		return done, audit.Unrecorded(k.Audit.Append(auditRecord(audit.LocalDisconnected, record, "")))
 	}
-	err = k.Audit.Append(auditRecord(audit.Disconnected, record, ""))
+	unrecorded := k.Audit.Append(auditRecord(audit.Disconnected, record, ""))
 	switch offered := grant != nil && grant.RevocationEndpoint != ""; {
 	case !offered && !revoke:
-		return done, err
+		return done, audit.Unrecorded(unrecorded)
 	case !offered:
 		done.Revocation = Unsupported
 	case !revoke:
@@ -82,10 +82,11 @@ func (k *Connector) Disconnect(ctx context.Context, id server.ID, revoke bool, d
 		done.Revocation = Requested
 		if failure := k.revoke(ctx, record, grant); failure != nil {
 			done.Revocation = Failed
-			err = errors.Join(err, fmt.Errorf("ask for revocation: %w; the tokens are deleted here, so end the grant in your account with the provider", failure))
+			err = fmt.Errorf("ask for revocation: %w; the tokens are deleted here, so end the grant in your account with the provider", failure)
 		}
 	}
-	return done, errors.Join(err, k.Audit.Append(auditRecord(audit.OAuthRevocation, record, string(done.Revocation))))
+	unrecorded = cmp.Or(unrecorded, k.Audit.Append(auditRecord(audit.OAuthRevocation, record, string(done.Revocation))))
+	return done, errors.Join(err, audit.Unrecorded(unrecorded))
 }
 
 // dropCredentials waits for a renewal that is under way, so that it returns the last tokens.

@@ -8,6 +8,7 @@ import (
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/server/address"
+	"github.com/toolgate/toolgate/core/store/audit"
 	"github.com/toolgate/toolgate/core/store/secret"
 	"github.com/toolgate/toolgate/core/store/vault"
 )
@@ -85,7 +86,7 @@ func (k *Connector) Standalone(ctx context.Context) (records []server.Record, er
 func (k *Connector) Forget(ctx context.Context, name string, revoke bool) (Disconnection, error) {
 	id := server.ID{Name: name}
 	done, err := k.Disconnect(ctx, id, revoke, "")
-	if err != nil && done.Revocation != Failed {
+	if !audit.Done(err) && done.Revocation != Failed {
 		return done, err
 	}
 	return done, errors.Join(err, k.Vault.Update(ctx, func(tx vault.Tx) error {

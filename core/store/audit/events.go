@@ -115,6 +115,8 @@ const (
 	UserRefused Event = "user_sign_in_refused"
 	// MethodCalled precedes a change that is asked for through a command, the API or the dashboard.
 	MethodCalled Event = "gateway_method_called"
+	// MethodFailed repeats such a record if the change has no event of its own, and has failed.
+	MethodFailed Event = "gateway_method_failed"
 )
 
 // The events of MCP Events. Detail is the subscription's id, and then perhaps a
@@ -122,6 +124,7 @@ const (
 const (
 	SubscriptionCreated Event = "mcp_event_subscription_created"
 	SubscriptionRotated Event = "mcp_event_subscription_rotated"
+	SubscriptionRetried Event = "mcp_event_subscription_retried"
 	SubscriptionRevoked Event = "mcp_event_subscription_revoked"
 	RefreshFailed       Event = "mcp_event_subscription_refresh_failed"
 	EventDelivered      Event = "mcp_event_delivered"
@@ -146,10 +149,13 @@ const (
 const (
 	BackupMade     Event = "backup_made"
 	BackupRestored Event = "backup_restored"
+	KeyAdded       Event = "key_added"
 	KeyRotated     Event = "key_rotated"
 	PolicyReplaced Event = "agent_policy_replaced"
-	SkillSaved     Event = "agent_skill_saved"
-	SkillRemoved   Event = "agent_skill_removed"
+	// PolicyChanged follows it for each rule, effect or trusted server that has the Detail added or removed.
+	PolicyChanged Event = "agent_policy_changed"
+	SkillSaved    Event = "agent_skill_saved"
+	SkillRemoved  Event = "agent_skill_removed"
 )
 
 // The events that the log records about itself.
@@ -160,6 +166,8 @@ const (
 	// LogMarkerLost means that the marker of the log's end was missing or damaged, and was created
 	// again.
 	LogMarkerLost Event = "audit_log_marker_lost"
+	// LogWritable is a gateway's own test of a log that it has failed to write.
+	LogWritable Event = "audit_log_writable_again"
 )
 
 // Events returns every event.
@@ -178,12 +186,12 @@ func Events() []Event {
 		RunStarted, RunEnded, RemoteEntryDropped, EntryDropped, ModelKeySet, ModelKeyRemoved,
 		ExploreLaneUnsupported, GateConfigUnavailable, IsolationUnavailable, RuntimeUnavailable,
 		UserAdded, UserRemoved, RoleChanged, PasswordChanged, ApproversChanged, TokenCreated,
-		TokenRevoked, SSOSecretChanged, UserSignedIn, UserRefused, MethodCalled,
-		SubscriptionCreated, SubscriptionRotated, SubscriptionRevoked, RefreshFailed,
+		TokenRevoked, SSOSecretChanged, UserSignedIn, UserRefused, MethodCalled, MethodFailed,
+		SubscriptionCreated, SubscriptionRotated, SubscriptionRetried, SubscriptionRevoked, RefreshFailed,
 		EventDelivered, EventRejected, EventControl,
 		AutopilotAdded, AutopilotReplaced, AutopilotRemoved, AutopilotPaused,
 		AutopilotResumed, AutopilotFired, AutopilotHeld, AutopilotInterrupted,
-		BackupMade, BackupRestored, KeyRotated, PolicyReplaced, SkillSaved, SkillRemoved,
-		LogRecovered, LogMarkerLost,
+		BackupMade, BackupRestored, KeyAdded, KeyRotated, PolicyReplaced, PolicyChanged, SkillSaved, SkillRemoved,
+		LogRecovered, LogMarkerLost, LogWritable,
 	}
 }

@@ -25,26 +25,29 @@ type Rotator struct {
 }
 
 // Prepare returns the key for the next rotation, which it adds unless the key file ends in one.
-func (r Rotator) Prepare(ctx context.Context) (vault.KeyInfo, error) {
+func (r Rotator) Prepare(ctx context.Context, by string) (vault.KeyInfo, error) {
 	unlock, err := r.Locks.Lock(ctx, "key rotation")
 	if err != nil {
 		return vault.KeyInfo{}, err
 	}
 	defer unlock()
-	return r.prepare(ctx)
+	return r.prepare(ctx, by)
 }
 
-func (r Rotator) prepare(ctx context.Context) (vault.KeyInfo, error) {
+func (r Rotator) prepare(ctx context.Context, by string) (vault.KeyInfo, error) {
 	keys, err := r.Vault.Keys(ctx)
 	if err == nil && keys[len(keys)-1].State != vault.KeyUnused {
 		if err = r.AddKey(); err == nil {
 			keys, err = r.Vault.Keys(ctx)
 		}
+		if err == nil {
+			err = audit.Unrecorded(r.Audit.Append(audit.Record{Event: audit.KeyAdded, By: by, Detail: keys[len(keys)-1].ID}))
+		}
 	}
-	if err != nil {
+	if !audit.Done(err) {
 		return vault.KeyInfo{}, err
 	}
-	return keys[len(keys)-1], nil
+	return keys[len(keys)-1], err
 }
 
 // Rotate seals the store with a new key. For a shared store it creates none, because the other
@@ -57,7 +60,7 @@ func (r Rotator) Rotate(ctx context.Context, by string) (vault.Rotation, error) 
 	}
 	defer unlock()
 	if !r.Shared {
-		if _, err := r.prepare(ctx); err != nil {
+		if _, err := r.prepare(ctx, by); !audit.Done(err) {
 			return vault.Rotation{}, err
 		}
 	}
@@ -65,7 +68,7 @@ func (r Rotator) Rotate(ctx context.Context, by string) (vault.Rotation, error) 
 	if err != nil {
 		return vault.Rotation{}, err
 	}
-	err = r.Audit.Append(audit.Record{Event: audit.KeyRotated, By: by, Detail: done.From + " to " + done.To})
+	err = audit.Unrecorded(r.Audit.Append(audit.Record{Event: audit.KeyRotated, By: by, Detail: done.From + " to " + done.To}))
 	if r.Compact != nil {
 		err = errors.Join(err, r.Compact(context.WithoutCancel(ctx)))
 	}

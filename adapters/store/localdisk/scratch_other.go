@@ -1,0 +1,5 @@
+//go:build !linux
+
+package localdisk
+
+func writeScratch(dir string) error { return writeNamedScratch(dir) }

@@ -1,0 +1,93 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/toolgate/toolgate/core/admin/accounts"
+	"github.com/toolgate/toolgate/core/agent"
+	"github.com/toolgate/toolgate/core/approval"
+	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/problem"
+	"github.com/toolgate/toolgate/core/server"
+)
+
+// decisions reports the calls and the install requests that wait for a person.
+func (c *checker) decisions(ctx context.Context) {
+	if !c.hasRecords() {
+		return
+	}
+	cards, err := c.Cards(ctx, c.only)
+	if err != nil {
+		c.about("approvals").fail(err, restoreBackup)
+	}
+	for _, card := range cards {
+		if card.State == approval.Pending {
+			c.about("approvals").of(server.ID{Agent: card.Agent, Name: card.Server}).warn(
+				problem.New(problem.ReviewNeeded, "a call waits for approval"), problem.Do("look at it", problem.ShowApproval, card.Agent, card.ID))
+		}
+	}
+	requests, err := c.Requests(ctx)
+	if err != nil {
+		c.about("requests").fail(err, restoreBackup)
+	}
+	for _, r := range requests {
+		if c.only == "" || c.only == r.Agent {
+			c.about("requests").of(server.ID{Agent: r.Agent, Name: r.Name}).warn(
+				problem.New(problem.ReviewNeeded, "%s has asked for this server", r.By.Name), problem.Do("look at the request", problem.ShowRequest, "", r.ID))
+		}
+	}
+}
+
+// reviews reports an agent's changed tool definitions. The owner is nil if its settings cannot be read.
+func (c *checker) reviews(ctx context.Context, owner *agent.Agent) {
+	if owner == nil || !c.hasRecords() {
+		return
+	}
+	for _, record := range c.servers[owner.Name] {
+		t := c.about("reviews").of(record.ID)
+		review := problem.Do("review the changes", problem.ReviewTools, owner.Name, record.Name)
+		if found, err := c.Reviews(ctx, record.ID, owner.StrictPinning); err != nil {
+			t.fail(err, review.Set("reset", ""))
+		} else if len(found) > 0 {
+			t.warn(problem.New(problem.ReviewNeeded, "%s changed", count(len(found), "tool definition")), review)
+		}
+	}
+}
+
+// tokens reports each expired token that no later one with the same holder, lane and label has replaced.
+func (c *checker) tokens(ctx context.Context) {
+	if !c.hasRecords() {
+		return
+	}
+	all, err := c.Tokens(ctx)
+	if err != nil {
+		c.about("tokens").fail(err, restoreBackup)
+	}
+	replaced := map[accounts.Token]bool{}
+	for _, token := range slices.Backward(all) {
+		use := accounts.Token{User: token.User, Agent: token.Agent, Lane: token.Lane, Label: token.Label}
+		if token.Expired && !replaced[use] && (c.only == "" || c.only == token.Agent) {
+			create := problem.Do("make a new one", problem.CreateToken, token.Agent)
+			if token.User != "" {
+				create = create.Set("user", token.User)
+			}
+			if token.Label != "" {
+				create = create.Set("label", token.Label)
+			}
+			if token.Lane != policy.Normal {
+				create = create.Set("lane", token.Lane.String())
+			}
+			c.about("tokens").ofAgent(token.Agent).warn(
+				problem.New(problem.Denied, "token %s of %s has expired, so whatever uses it is refused", token.ID, cmp.Or(token.User, token.Agent)),
+				create, problem.Do("revoke it", problem.RevokeToken, "", token.ID))
+		}
+		replaced[use] = true
+	}
+}
+
+var restoreBackup = problem.Do("restore a backup", problem.Restore, "", "FILE")
+
+// hasRecords reports whether the store could be read, and holds anything.
+func (c *checker) hasRecords() bool { return c.stored != nil && !c.storeIsEmpty }
