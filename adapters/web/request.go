@@ -91,7 +91,7 @@ func Caller(c echo.Context) accounts.Caller { return requestOf(c).caller }
 func Origin(c echo.Context) string { return requestOf(c).origin }
 
 // Call calls a method as the request's caller. It looks them up again, so that a
-// stream which calls it ends with their session or role.
+// change to their session or role during the request counts.
 // Errors and results have their remedies in the pages' wording.
 //
 // A method that changes something is refused if the request's form has been acted on
