@@ -115,9 +115,18 @@ func TestOnlyATemporaryFailureIsTriedAgain(t *testing.T) {
 		tries  string
 	}
 	for _, first := range []outcome{
-		{429, nil, "[0s 7s]"}, {503, nil, "[0s 7s]"}, {500, nil, "[0s 7s]"}, {408, nil, "[0s 7s]"},
-		{0, io.EOF, "[0s 1s]"}, {0, &net.OpError{Op: "dial", Err: os.ErrDeadlineExceeded}, "[0s 1s]"}, {0, &net.DNSError{}, "[0s 1s]"}, {0, context.DeadlineExceeded, "[0s 1s]"},
-		{400, nil, "[0s]"}, {404, nil, "[0s]"}, {410, nil, "[0s]"}, {0, x509.UnknownAuthorityError{}, "[0s]"},
+		{429, nil, "[0s 7s]"},
+		{503, nil, "[0s 7s]"},
+		{500, nil, "[0s 7s]"},
+		{408, nil, "[0s 7s]"},
+		{0, io.EOF, "[0s 1s]"},
+		{0, &net.OpError{Op: "dial", Err: os.ErrDeadlineExceeded}, "[0s 1s]"},
+		{0, &net.DNSError{}, "[0s 1s]"},
+		{0, context.DeadlineExceeded, "[0s 1s]"},
+		{400, nil, "[0s]"},
+		{404, nil, "[0s]"},
+		{410, nil, "[0s]"},
+		{0, x509.UnknownAuthorityError{}, "[0s]"},
 	} {
 		withChat(t, fmt.Sprintf("%d %T", first.status, first.err), func(t *testing.T, c *chat) {
 			c.answer = func(*http.Request) (int, string, error) {

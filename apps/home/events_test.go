@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -29,6 +30,16 @@ func (s *site) connectEvents(types ...fakeevents.Type) (*fakeevents.Server, *htt
 	})
 	s.post(http.StatusOK, "/servers/connect", "agent_id", "nova", "name", "ci", "url", listener.URL+"/mcp", "auth", "none")
 	return ci, listener
+}
+
+func (s *site) runGateway() (stop func()) {
+	ctx, cancel := context.WithCancel(s.t.Context())
+	var running sync.WaitGroup
+	running.Go(func() { s.gateway.Run(ctx) })
+	return func() {
+		cancel()
+		running.Wait()
+	}
 }
 
 func (s *site) subscriptions() []subscription.Report {
@@ -65,11 +76,7 @@ func TestEveryEventTypeHasAFieldForItsArgumentsAndNoneIsDropped(t *testing.T) {
 func TestAStoppedSubscriptionShowsEverywhereWithARemedyThatWorks(t *testing.T) {
 	withSite(t, func(s *site) {
 		ci, listener := s.connectEvents(fakeevents.NewType("build.done"))
-		ctx, cancel := context.WithCancel(t.Context())
-		var running sync.WaitGroup
-		defer running.Wait()
-		defer cancel()
-		running.Go(func() { s.gateway.Run(ctx) })
+		defer s.runGateway()()
 		s.post(http.StatusOK, discoverPath, "event_types", "build.done", "delivery", "push")
 		id, monitor := s.subscriptions()[0].ID, s.token(accounts.Token{User: "ada"})
 		tryNow := func() *httptest.ResponseRecorder { return s.send(s.admin, http.MethodPost, "/events/retry", "id", id) }
@@ -101,5 +108,34 @@ func TestAStoppedSubscriptionShowsEverywhereWithARemedyThatWorks(t *testing.T) {
 		wantFault(true, "is down or cannot be reached")
 		wantText(t, s.get("/events"), true, "The next try is at")
 		wantText(t, s.get("/events")+s.get("/"), false, "dial tcp")
+	})
+}
+
+func TestListingAServersToolsEndsTheWaitOfItsSubscriptions(t *testing.T) {
+	withSite(t, func(s *site) {
+		var down atomic.Bool
+		ci := fakeevents.New(fakeevents.Options{})
+		defer ci.Close()
+		address := peers.Serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if down.Load() {
+				w.WriteHeader(http.StatusBadGateway)
+				return
+			}
+			ci.ServeHTTP(w, r)
+		}))
+		s.post(http.StatusOK, "/servers/connect", "agent_id", "nova", "name", "ci", "url", address+"/mcp", "auth", "none")
+		s.post(http.StatusOK, discoverPath, "event_types", "build.done", "delivery", "push")
+		down.Store(true)
+		stop := s.runGateway()
+		peers.Eventually(t, "a long wait", func() bool {
+			s.send(s.admin, http.MethodPost, "/events/retry", "id", s.subscriptions()[0].ID)
+			return time.Until(s.subscriptions()[0].NextTry) > 30*time.Second
+		})
+		stop()
+		down.Store(false)
+		_, err := admin.ToolRefresh.Call(t.Context(), s.home.API(), accounts.Local("ada"), admin.OfServer{Agent: "nova", Name: "ci"})
+		if next := s.subscriptions()[0].NextTry; err != nil || !next.IsZero() {
+			t.Errorf("the next try is still at %v: %v", next, err)
+		}
 	})
 }

@@ -127,6 +127,11 @@ func (c call) findReadOnlyTools(ctx context.Context, id server.ID, s *Subscribed
 	s.IfTrusted = slices.DeleteFunc(usable(own), func(tool string) bool { return slices.Contains(s.ReadOnlyTools, tool) })
 }
 
+// serverAnswered ends the wait of the subscriptions that have found a server down.
+func (c call) serverAnswered(ctx context.Context, id server.ID) {
+	_ = c.Events.RetryUnanswered(ctx, id) // If this fails, they keep their schedule.
+}
+
 // actor says who acts and whether a gateway runs, which it does if the call came through one.
 func (c call) actor(ctx context.Context) (actor events.Actor, err error) {
 	actor = events.Actor{By: c.caller.Name, GatewayRunning: true}

@@ -146,7 +146,11 @@ func (c call) explainer(ctx context.Context, id server.ID, refresh bool) (gate.E
 	if err != nil {
 		return gate.Explainer{}, err
 	}
-	return gate.Explain(ctx, config, refresh)
+	e, err := gate.Explain(ctx, config, refresh)
+	if err == nil && refresh {
+		c.serverAnswered(ctx, id)
+	}
+	return e, err
 }
 
 // gateConfig configures the gate to a stored server, and makes the default agent on first use.
@@ -224,6 +228,9 @@ func (c call) callTool(ctx context.Context, p ToolRequest) (CallResult, error) {
 	g := gate.New(config.WordedFor(ctx), progressClient{onProgress: p.OnProgress})
 	defer g.Close()
 	answer := g.Call(ctx, mcp.NewToolCall(p.Tool, p.Arguments))
+	if answer.Problem() == nil {
+		c.serverAnswered(ctx, server.ID{Agent: p.Agent, Name: p.Server})
+	}
 	return CallResult{answer.Body.Value()}, answer.Problem()
 }
 

@@ -100,13 +100,14 @@ func (c *serverWorkers) retryWhenAnswered() {
 			return
 		case <-c.answered:
 		}
-		c.leader.failed(c.ctx, c.leader.retryUnanswered(c.ctx, c.id))
+		c.leader.failed(c.ctx, c.leader.RetryUnanswered(c.ctx, c.id))
 		retry.Sleep(c.ctx, earlyRetryInterval)
 	}
 }
 
-// retryUnanswered makes those feeds of a server due whose last attempt got no answer.
-func (sr *Subscriber) retryUnanswered(ctx context.Context, id server.ID) error {
+// RetryUnanswered makes those feeds of a server due whose last attempt got no answer. It is called
+// when the server has answered something else.
+func (sr *Subscriber) RetryUnanswered(ctx context.Context, id server.ID) error {
 	now := sr.Now()
 	// retried returns the subscriptions that have such feeds, with the change made.
 	retried := func(tx vault.Tx) (changed []record, err error) {

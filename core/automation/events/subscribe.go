@@ -43,7 +43,7 @@ func (sr *Subscriber) Discover(ctx context.Context, id server.ID) (subscription.
 	if err != nil {
 		return listing, s.sanitize(ctx, subscription.Subscription{}, err)
 	}
-	_ = sr.retryUnanswered(ctx, id) // If this fails, the feeds keep their schedule.
+	_ = sr.RetryUnanswered(ctx, id) // If this fails, the feeds keep their schedule.
 	return listing, nil
 }
 
@@ -63,7 +63,7 @@ func (sr *Subscriber) Subscribe(ctx context.Context, r Request) (subscription.Re
 		return subscription.Report{}, err
 	}
 	id := created.ID
-	_ = sr.retryUnanswered(ctx, r.Source) // If this fails, the other feeds keep their schedule.
+	_ = sr.RetryUnanswered(ctx, r.Source) // If this fails, the other feeds keep their schedule.
 	if created.Delivery == subscription.Webhook && r.GatewayRunning {
 		created, err = sr.awaitConfirmation(ctx, id)
 	}
