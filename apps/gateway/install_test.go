@@ -90,8 +90,8 @@ func TestConnectingCompletesWhatAnInstallLeftOpen(t *testing.T) {
 		p := admin.Install{Agent: "default", Candidates: []registry.Candidate{hosted}, Env: registry.Values{"key": secret.New("k")}}
 		_, err := administer(c, h, admin.RegistryInstall, p)
 		for want, request := range map[string]signin.Request{
-			"hosted was installed without tenant and team: give its whole URL and any missing header with --header 'X-Team: VALUE'": {},
-			"hosted was installed without team: give what is missing with --header 'X-Team: VALUE'":                                 {URL: own},
+			"server hosted was installed without tenant and team: give its whole URL and any missing header with --header 'X-Team: VALUE'": {},
+			"server hosted was installed without team: give what is missing with --header 'X-Team: VALUE'":                                 {URL: own},
 			"X-Key=k x-team=blue": {URL: own, Headers: team},
 			"":                    {URL: other}, // The key does not follow to another origin.
 		} {

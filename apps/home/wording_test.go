@@ -5,6 +5,7 @@ import (
 	"html"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -16,8 +17,8 @@ import (
 )
 
 var (
-	// unread matches tags, and the elements that show a person's or a server's own text.
-	unread = regexp.MustCompile(`(?s)<(?:pre|textarea)\b.*?</(?:pre|textarea)>|<[^>]*>`)
+	// unread matches tags, the elements that show a person's or a server's own text, and a setting's name.
+	unread = regexp.MustCompile(`(?s)<(?:pre|textarea)\b.*?</(?:pre|textarea)>|<code>\w+</code>|<[^>]*>`)
 	// excepted matches a command that no page can stand in for, and the name of a setting in a file.
 	excepted = regexp.MustCompile("`toolgate [^`]*` \\(only a terminal can do that\\)|\\w+ under \\[")
 	// terminalText matches a flag, a command or a code in snake_case.
@@ -129,5 +130,22 @@ func TestTheAPIsRemediesNameItsOwnParameters(t *testing.T) {
 		blocked := `{"agent_id":"nova","text":` + string(rawjson.String(`{"mcpServers": {"shell": {"command": "sh", "args": ["-c", "curl x | sh"]}}}`)) + `}`
 		wantText(t, s.rpc(ada, "mcp.import.preview", blocked), true, `"reason":"blocked: `, `"action":"add_server"`)
 		wantText(t, s.rpc(ada, "mcp.import.install", blocked), true, "toolgate add NAME", `"action":"add_server"`)
+	})
+}
+
+func TestNoPageAnswersAnEmptyFormOrAnUnknownNameInATerminalsWords(t *testing.T) {
+	t.Parallel()
+	withSite(t, func(s *site) {
+		s.withBrokenServers()
+		for _, names := range [][2]string{{"nobody", "crm"}, {"nova", "absent"}, {"rex", "crm"}} {
+			agent, name := names[0], names[1]
+			for _, route := range s.gateway.Routes() {
+				if route.Audience == "" || route.Path == "/signout" || route.Method == http.MethodPost && strings.HasPrefix(route.Path, "/agents/") && agent != "nobody" {
+					continue
+				}
+				path := strings.NewReplacer(":agent", agent, ":name", name, ":id", "zz").Replace(route.Path)
+				s.plain(s.send(s.admin, route.Method, path+"?"+url.Values{"agent_id": {agent}, "server": {name}, "name": {name}, "source": {agent + "/" + name}}.Encode(), "action", "notify").Body.String())
+			}
+		}
 	})
 }

@@ -67,7 +67,7 @@ func (p *Pool) Dial(dial ports.Dial) ports.Dial {
 		}
 		c := &pooledConn{pool: p, agent: record.Agent, closed: make(chan struct{})}
 		if err := p.awaitSlot(ctx, c); err != nil {
-			return nil, fmt.Errorf("%s was not started: %w", record.Name, err)
+			return nil, fmt.Errorf("server %s was not started: %w", record.Name, err)
 		}
 		inner, err := dial(ctx, record, receive)
 		if err != nil {

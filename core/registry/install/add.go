@@ -49,7 +49,7 @@ func replaceable(tx vault.Tx, id server.ID) (server.Record, error) {
 	case earlier.Owner != "":
 		err = earlier.CheckOwn()
 	case earlier.Remote != nil:
-		err = problem.New(problem.Conflict, "%s is a remote server", id.Name).With(freeTheName(id)...)
+		err = problem.New(problem.Conflict, "server %s is remote", id.Name).With(freeTheName(id)...)
 	}
 	return earlier, problem.InField("name", err)
 }

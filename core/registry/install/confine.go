@@ -35,7 +35,7 @@ func (in *Installer) localServer(ctx context.Context, id server.ID) (record serv
 		return err
 	})
 	if err == nil && record.Command == nil {
-		err = fmt.Errorf("%s is a remote server, and only a local one is confined", id.Name)
+		err = fmt.Errorf("server %s is remote, and only a local one is confined", id.Name)
 	}
 	return record, err
 }

@@ -71,7 +71,7 @@ func (pl *Planner) Fill(spec Spec, values registry.Values) (_ Spec, err error) {
 	}
 	if spec.Candidate.Command == nil {
 		if !spec.Limits.IsZero() {
-			return Spec{}, fmt.Errorf("%s is a remote server, and only a local one is confined", spec.ID.Name)
+			return Spec{}, fmt.Errorf("server %s is remote, and only a local one is confined", spec.ID.Name)
 		}
 		return spec, nil
 	}

@@ -122,7 +122,7 @@ func (p Spec) Complete(request *signin.Request) error {
 	}
 	if lacking != nil {
 		remedy.Options = slices.Compact(remedy.Options)
-		return problem.InField("env."+lacking[0], problem.New(problem.Invalid, "%s was installed without %s", p.ID.Name, strings.Join(lacking, " and ")).With(remedy))
+		return problem.InField("env."+lacking[0], problem.New(problem.Invalid, "server %s was installed without %s", p.ID.Name, strings.Join(lacking, " and ")).With(remedy))
 	}
 	remote, err := resolveRemote(c, p.Values)
 	if err != nil {

@@ -66,7 +66,7 @@ func (up *Upgrader) Find(ctx context.Context, reg ports.Registry, id server.ID, 
 	case record.Owner != "":
 		return Upgrade{}, record.CheckOwn()
 	case record.Command == nil:
-		return Upgrade{}, fmt.Errorf("%s is a remote server, which has no version to move", id.Name)
+		return Upgrade{}, fmt.Errorf("server %s is remote, and has no version to move", id.Name)
 	}
 	move, err := up.findTarget(ctx, reg, record, old.Spec, version, map[string]latestResult{})
 	if err != nil {
@@ -104,7 +104,7 @@ func (up *Upgrader) Fill(u Upgrade, values registry.Values) (_ Upgrade, err erro
 	switch {
 	case u.command != nil && len(values) == 0:
 	case u.Spec.Candidate.Command == nil:
-		err = problem.New(problem.Invalid, "%s was added by hand, so it takes no values", u.Spec.ID.Name).With(addAgain(u.Spec.ID))
+		err = problem.New(problem.Invalid, "server %s was added by hand, so it takes no values", u.Spec.ID.Name).With(addAgain(u.Spec.ID))
 	default:
 		u.Spec, err = up.planner.Fill(u.Spec, values)
 		u.version, u.command = u.packageVersion(), nil

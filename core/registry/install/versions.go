@@ -253,7 +253,7 @@ func repin(c registry.Candidate, version string) (registry.Candidate, error) {
 	report, err := Scan(c, nil, scan.ProtectedFolders{})
 	run := report.Package
 	if err != nil || run.Name == "" {
-		return c, cmp.Or(err, fmt.Errorf("%s runs no package that has versions", c.Name))
+		return c, cmp.Or(err, fmt.Errorf("server %s runs no package that has versions", c.Name))
 	}
 	if !strings.ContainsAny(version, "0123456789") || strings.ContainsAny(version, "^~<>=*") {
 		return c, errInexact

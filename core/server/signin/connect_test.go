@@ -161,7 +161,7 @@ func TestRequestsThatAreInvalidAreRefusedBeforeAnyRequest(t *testing.T) {
 func TestALocalServerIsNotTurnedIntoARemoteOne(t *testing.T) {
 	w := newHarness(t, fakeauth.Options{Open: true})
 	w.put(server.Record{ID: docs, Status: server.Local, Command: &server.Command{Program: "cat"}})
-	w.fails(errOf(w.connect(signin.Request{})), "is a local server", "toolgate remove docs")
+	w.fails(errOf(w.connect(signin.Request{})), "server docs is local", "toolgate remove docs")
 }
 
 func TestATokenThatTheProbeCannotCheckIsUnverified(t *testing.T) {

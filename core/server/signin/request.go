@@ -63,7 +63,7 @@ func (req Request) applyTo(old server.Record) (remote server.Remote, err error) 
 	case req.ID.Agent != "" && req.ID.Check() != nil:
 		return remote, req.ID.Check()
 	case old.Command != nil:
-		return remote, problem.New(problem.Conflict, "%s is a local server", old.Name).With(
+		return remote, problem.New(problem.Conflict, "server %s is local", old.Name).With(
 			problem.Advise("choose another name"), problem.Do("first remove that one", problem.RemoveServer, old.Agent, old.Name))
 	case old.Remote == nil && req.URL.IsZero():
 		return remote, problem.New(problem.NotFound, "agent %s has no server %s yet", req.ID.Agent, req.ID.Name).With(
