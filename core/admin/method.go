@@ -233,7 +233,7 @@ func (m *Method[P, R]) decode(text rawjson.Value) (params P, digest string, err 
 		return params, "", err
 	}
 	var all struct {
-		Params P      `json:",embed"`
+		Params P      `json:",embed"` //nolint:staticcheck // This JSON package has the option, which encoding/json lacks.
 		Digest string `json:"digest"`
 	}
 	err = json.Unmarshal(text, &all, json.RejectUnknownMembers(true))
