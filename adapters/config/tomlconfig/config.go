@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate/core/automation/subscription"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server/address"
 	"github.com/toolgate/toolgate/core/store/config"
 	"github.com/toolgate/toolgate/core/store/secret"
@@ -185,7 +186,7 @@ func readGateway(n node, g *config.Gateway) {
 		metadata.fail("serve_client_metadata needs a public_url that starts with https://, where providers can fetch the document")
 	}
 	if exposed := n.get("sso").get("client_secret"); exposed.present() {
-		exposed.fail("the client secret does not belong in this file: remove it, and seal it with `toolgate user sso-secret`")
+		exposed.failWith(problem.Do("remove it, and seal it", problem.SetSSOSecret, ""), "the client secret does not belong in this file")
 	}
 	if sso := n.get("sso").table(inSSO); sso.present() {
 		readSSO(sso, &g.SSO)

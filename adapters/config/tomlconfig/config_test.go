@@ -11,6 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
+	"github.com/toolgate/toolgate/adapters/commandline"
 	"github.com/toolgate/toolgate/adapters/config/tomlconfig"
 	"github.com/toolgate/toolgate/core/store/config"
 )
@@ -64,7 +65,7 @@ func TestInvalidSettingsAreReportedWithTheirLine(t *testing.T) {
 		path := filepath.Join(t.TempDir(), "config.toml")
 		write(t, path, text)
 		_, err := tomlconfig.Load(filepath.Dir(path))
-		if err == nil || !strings.HasPrefix(err.Error(), path+":2: ") || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hush") {
+		if err == nil || !strings.HasPrefix(err.Error(), path+":2: ") || !strings.Contains(commandline.Describe(err), want) || strings.Contains(err.Error(), "hush") {
 			t.Errorf("%q: %v; want line 2 and %s", text, err, want)
 		}
 	}
@@ -152,7 +153,7 @@ func TestInvalidGatewaySettingsAreRefused(t *testing.T) {
 		path := filepath.Join(t.TempDir(), "config.toml")
 		write(t, path, text)
 		_, err := tomlconfig.Load(filepath.Dir(path))
-		if err == nil || !strings.HasPrefix(err.Error(), path+":2: ") || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hush") {
+		if err == nil || !strings.HasPrefix(err.Error(), path+":2: ") || !strings.Contains(commandline.Describe(err), want) || strings.Contains(err.Error(), "hush") {
 			t.Errorf("%q: %v; want line 2 and %s", text, err, want)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate/adapters/config/internal/tomledit"
+	"github.com/toolgate/toolgate/core/problem"
 )
 
 // node is a value in a document, or the absence of one. Reading it as the
@@ -23,6 +24,14 @@ func (n node) present() bool { return n.value != nil }
 
 func (n node) fail(format string, args ...any) {
 	n.doc.fail(n.place.Line, fmt.Sprintf(format, args...))
+}
+
+// failWith is fail for a fault that has a remedy.
+func (n node) failWith(remedy problem.Remedy, message string) {
+	if n.doc.err == nil {
+		n.fail("%s", message)
+		n.doc.err = problem.New(problem.Invalid, "%w", n.doc.err).With(remedy)
+	}
 }
 
 func (n node) check(err error) {

@@ -183,6 +183,8 @@ func (s *source) connect(handle func(kind string, body rawjson.Object)) *connect
 		if err != nil {
 			return nil, err
 		}
+		// What the sandbox adds to a failure is stored, and then read in any interface, so it names no command.
+		ctx = problem.WithWording(ctx, func(r problem.Remedy) string { return r.Advice })
 		return s.config.Dial(ctx, *terms.Server, receive)
 	}
 	return &connection{
