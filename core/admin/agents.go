@@ -136,7 +136,7 @@ type NewAgent struct {
 
 func (p NewAgent) subject() (server.ID, error) { return agentNamed(p.Agent) }
 
-func (p NewAgent) describe(record *audit.Record) error {
+func (p NewAgent) describe(record *audit.Record) error { //nolint:unparam // It implements auditedChange.
 	record.Detail = p.Workspace
 	return nil
 }

@@ -23,8 +23,6 @@ type auditedChange interface {
 	describe(*audit.Record) error
 }
 
-var _, _, _ auditedChange = NewAgent{}, ClientSetup{}, EntryBackups{}
-
 // auditRecord checks and returns what the audit log keeps of a method's parameters.
 func auditRecord[P any](params P) (record audit.Record, err error) {
 	if about, ok := any(params).(subject); ok {

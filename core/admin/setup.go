@@ -34,7 +34,7 @@ type ClientSetup struct {
 
 func (p ClientSetup) subject() (server.ID, error) { return agentNamed(p.Setup.Importer.Agent) }
 
-func (p ClientSetup) describe(record *audit.Record) error {
+func (p ClientSetup) describe(record *audit.Record) error { //nolint:unparam // It implements auditedChange.
 	if file := p.Setup.Options.Local; file != nil {
 		record.Detail = filepath.Join(file.Dir, file.Name)
 	}
@@ -79,7 +79,7 @@ type EntryBackups struct {
 	Dir string
 }
 
-func (p EntryBackups) describe(record *audit.Record) error {
+func (p EntryBackups) describe(record *audit.Record) error { //nolint:unparam // It implements auditedChange.
 	record.Detail = p.Dir
 	return nil
 }
