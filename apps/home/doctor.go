@@ -90,6 +90,7 @@ func (h *Home) diagnose(ctx context.Context, agent string) doctor.Report {
 		},
 	}
 	d.Machine, d.Tokens = s.machine(), accounts.New(readOnly, log, time.Now).Tokens
+	d.GatewayRunning = subscriber.GatewayRunning
 	d.Withdrawals = func(ctx context.Context, records []server.Record) ([]install.Withdrawal, error) {
 		return install.Withdrawals(ctx, readOnly, h.checkedRegistry, records)
 	}

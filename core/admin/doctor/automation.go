@@ -3,6 +3,7 @@ package doctor
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/toolgate/toolgate/core/automation/autopilot"
@@ -16,12 +17,19 @@ func (c *checker) automation(ctx context.Context) {
 	if c.stored == nil || c.storeIsEmpty {
 		return
 	}
-	c.subscriptions(ctx)
-	c.work(ctx)
+	subscribed, scheduled := c.subscriptions(ctx), c.work(ctx)
+	if !subscribed && !scheduled || c.GatewayRunning == nil {
+		return
+	}
+	if running, err := c.GatewayRunning(ctx); err == nil && !running {
+		c.about("gateway").warn(errors.New("no gateway is running, so no events arrive and no automatic work starts"),
+			problem.Do("start one", problem.Serve, ""))
+	}
 }
 
 // subscriptions leaves out those whose server is unavailable, since the cause of that is reported already.
-func (c *checker) subscriptions(ctx context.Context) {
+// It reports whether there is any subscription.
+func (c *checker) subscriptions(ctx context.Context) (found bool) {
 	reports, err := c.Subscriptions(ctx, c.only)
 	if err != nil {
 		c.about("events").fail(err, problem.Do("list the subscriptions", problem.ListSubscriptions, c.only))
@@ -35,9 +43,11 @@ func (c *checker) subscriptions(ctx context.Context) {
 			t.fail(fmt.Errorf("subscription %s is failing: %w", r.ID, r.Err()))
 		}
 	}
+	return len(reports) > 0
 }
 
-func (c *checker) work(ctx context.Context) {
+// work reports whether there is any responsibility, which may have a schedule.
+func (c *checker) work(ctx context.Context) (found bool) {
 	t := c.about("autopilot")
 	rules, responsibilities, err := c.Work(ctx, c.only)
 	if err != nil {
@@ -57,6 +67,7 @@ func (c *checker) work(ctx context.Context) {
 				problem.Do("correct what made them fail, and resume it", problem.ResumeResponsibility, "", r.Name))
 		}
 	}
+	return len(responsibilities) > 0
 }
 
 func (t topic) warnIfItCannotWork(source autopilot.Source, a autopilot.Activity) {

@@ -100,6 +100,9 @@ type Doctor struct {
 	Requests func(context.Context) ([]install.Request, error)
 	Reviews  func(ctx context.Context, id server.ID, strict bool) ([]pin.Review, error)
 
+	// GatewayRunning is nil in a gateway's own list of open problems.
+	GatewayRunning func(context.Context) (bool, error)
+
 	Workspace func(*agent.Agent) (launch.Workspace, error)
 	// Entry returns what a client should start for a server.
 	Entry func(id server.ID, local bool) (install.Entry, error)
