@@ -73,6 +73,23 @@ func TestEveryEventTypeHasAFieldForItsArgumentsAndNoneIsDropped(t *testing.T) {
 	})
 }
 
+func TestRemovingAServerIsRefusedIfEventsArrivedAfterThePageShowedNone(t *testing.T) {
+	withSite(t, func(s *site) {
+		const path = "/servers/nova/ci"
+		ci, _ := s.connectEvents(fakeevents.NewType("build.done"))
+		defer s.runGateway()()
+		s.post(http.StatusOK, discoverPath, "event_types", "build.done", "delivery", "push")
+		form := s.formOn(s.get(path), path+"/remove", "")
+		peers.Eventually(t, "the stream to open", func() bool { return ci.OpenStreams() > 0 })
+		ci.Emit("build.done", "{}")
+		peers.Eventually(t, "the event", func() bool { return strings.Contains(s.get(path), "with 1 stored event") })
+
+		page := form.send(refused)
+		wantText(t, page, true, staleForm, "with 1 stored event")
+		s.formOn(page, path+"/remove", "").send(saved)
+	})
+}
+
 func TestAStoppedSubscriptionShowsEverywhereWithARemedyThatWorks(t *testing.T) {
 	withSite(t, func(s *site) {
 		ci, listener := s.connectEvents(fakeevents.NewType("build.done"))

@@ -143,14 +143,23 @@ type Plan struct {
 // time at which a server was last changed. The basis is digested as JSON, so a
 // secret in it counts only as present or absent.
 //
-// Counts are left out, or no plan for a busy agent or subscription could ever be applied.
+// A count is digested only as its number of digits, so that a plan for a busy agent or
+// subscription can be applied, but not once it would delete far more than it showed.
 func New[B any](changes Changes, basis B) Plan {
 	lost := slices.Concat(changes.Replaces, changes.Deletes)
 	for i := range lost {
-		lost[i].Events, lost[i].Count = 0, 0
+		lost[i].Events, lost[i].Count = digits(lost[i].Events), digits(lost[i].Count)
 	}
 	sum := sha256.Sum256(slices.Concat(rawjson.Encode(basis), rawjson.Encode(lost)))
 	return Plan{Changes: changes, Digest: hex.EncodeToString(sum[:])}
+}
+
+// digits returns how many decimal digits a count has. Zero has none.
+func digits(count int) (n int) {
+	for ; count > 0; count /= 10 {
+		n++
+	}
+	return n
 }
 
 // DeletingIf returns the plan for a change that, if empty is set, puts nothing in place of
@@ -165,11 +174,18 @@ func (p Plan) DeletingIf(empty bool) Plan {
 // ErrStale refuses a plan whose basis has changed. Nothing has been applied.
 var ErrStale = problem.New(problem.Conflict, "what this would do has changed since its preview").With(problem.Advise("preview it again"))
 
-// Check returns [ErrStale] unless digest is this plan's. An empty digest passes:
-// it comes from a script that asked for the change without looking at a plan.
+// Check returns [ErrStale], with what would go now, unless digest is this plan's. An empty digest
+// passes: it comes from a script that asked for the change without looking at a plan.
 func (p Plan) Check(digest string) error {
-	if digest != "" && digest != p.Digest {
-		return ErrStale
+	if digest == "" || digest == p.Digest {
+		return nil
 	}
-	return nil
+	err := error(ErrStale)
+	if len(p.Replaces) > 0 {
+		err = fmt.Errorf("%w. It would now replace %s", err, strings.Join(Describe(p.Replaces), ", "))
+	}
+	if len(p.Deletes) > 0 {
+		err = fmt.Errorf("%w. It would now delete %s", err, strings.Join(Describe(p.Deletes), ", "))
+	}
+	return err
 }

@@ -95,3 +95,20 @@ func TestAPlanIsStaleOnceItsServerOrItsLossesChange(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestAPlanIsStaleOnceACountIsNoLongerAboutWhatItShowed(t *testing.T) {
+	for _, tt := range []struct {
+		seen, now int
+		want      error
+	}{{0, 0, nil}, {3, 5, nil}, {197, 260, nil}, {0, 1, plan.ErrStale}, {0, 197, plan.ErrStale}, {3, 30, plan.ErrStale}, {197, 5000, plan.ErrStale}} {
+		for _, item := range []func(int) plan.Item{
+			func(n int) plan.Item { return plan.Item{Kind: plan.Subscription, Name: "issues", Events: n} },
+			func(n int) plan.Item { return plan.Item{Kind: plan.Records, Name: "runs", Count: n} },
+		} {
+			deleting := func(n int) plan.Plan { return plan.New(plan.Changes{Deletes: []plan.Item{item(n)}}, "") }
+			if err := deleting(tt.now).Check(deleting(tt.seen).Digest); !errors.Is(err, tt.want) || err != nil && !strings.Contains(err.Error(), item(tt.now).String()) {
+				t.Errorf("%v, after %d were shown: got %v, want %v", item(tt.now), tt.seen, err, tt.want)
+			}
+		}
+	}
+}
