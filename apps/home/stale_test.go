@@ -5,6 +5,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -140,6 +141,47 @@ func TestAStaleFormShowsWhatIsStoredBesideWhatWasEntered(t *testing.T) {
 		page := form.send(refused, "users", "linus")
 		wantText(t, page, true, `value="grace" checked`, "You had entered:</p><pre>linus")
 		wantText(t, page, false, `value="linus" checked`)
+	})
+}
+
+func TestAStaleFormKeepsOrPointsOutEveryKindOfControl(t *testing.T) {
+	t.Parallel()
+	withSettings(t, func(s *site) {
+		f := strings.Fields
+		stale := func(e edit) string {
+			form := s.formOn(s.get(e.page), e.action, "")
+			s.formOn(s.get(e.page), e.action, "").send(saved, e.first...)
+			return form.send(refused, e.second...)
+		}
+		pointsOut := func(page, field, want string) {
+			t.Helper()
+			_, rest, _ := strings.Cut(page, `name="`+field+`"`)
+			about := regexp.MustCompile(`(?s)<div class="about".*?</div>`).FindString(rest)
+			if about == "" || strings.Contains(about, "You had entered") != (want != "") || want != "" && !strings.Contains(about, "<pre>"+want+"</pre>") {
+				t.Errorf("%s: want %q in %q", field, want, about)
+			}
+		}
+		page := stale(edit{page: editRule, action: "/autopilot/add", first: f(rule + " budget 5"), second: f(rule + " read_only on")})
+		pointsOut(page, "read_only", "(ticked)")
+		pointsOut(page, "budget", "(nothing)")
+		pointsOut(page, "action", "")
+
+		page = stale(edit{page: "/servers/nova/local", action: "/servers/nova/local/confine", first: f("no_network on no_probe on"), second: f("no_probe on")})
+		pointsOut(page, "no_network", "(not ticked)")
+		if !regexp.MustCompile(`name="no_probe"[^>]* checked`).MatchString(page) {
+			t.Error("a box that shows nothing stored has lost its tick")
+		}
+
+		pointsOut(stale(edit{page: "/agents", action: "/agents/nova/approvers", first: f("users grace")}), "users", "(nothing)")
+	})
+}
+
+func TestAFilterDoesNotClaimThatSomethingElseWasEntered(t *testing.T) {
+	t.Parallel()
+	withSettings(t, func(s *site) {
+		for _, path := range []string{"/audit?verdict=allow", "/autopilot/work?state=failed"} {
+			wantText(t, s.get(path), false, "You had entered")
+		}
 	})
 }
 

@@ -137,20 +137,44 @@ type control struct {
 
 	sent   bool
 	chosen []string
-	// refused is what was entered into a stale form.
-	refused []string
+	// entered is what the control held in a form that was refused as stale. It is nil in any other form.
+	entered *control
 }
 
 // Refused returns what was entered into a stale form, unless the control shows the same.
 func (c control) Refused() string {
-	text := strings.ReplaceAll(strings.Join(c.refused, "\n"), "\r\n", "\n")
-	if text == c.Value || c.Kind == "check" {
+	if c.entered == nil {
 		return ""
 	}
-	if at := slices.IndexFunc(c.Options, func(o option) bool { return o.Value == text }); at >= 0 {
-		return c.Options[at].Label
+	was := c
+	was.Value, was.chosen = c.entered.Value, c.entered.chosen
+	if was.content() == c.content() {
+		return ""
 	}
-	return text
+	return cmp.Or(was.content(), "(nothing)")
+}
+
+// content says what a person sees in the control.
+func (c control) content() string {
+	switch c.Kind {
+	case "check":
+		if c.Value == "" {
+			return "(not ticked)"
+		}
+		return "(ticked)"
+	case "select", "radios", "checks":
+		var labels []string
+		for _, o := range c.Options {
+			if c.Chosen(o.Value) {
+				labels = append(labels, o.Label)
+			}
+		}
+		if labels == nil && c.Kind == "select" && len(c.Options) > 0 {
+			return c.Options[0].Label
+		}
+		return strings.Join(labels, "\n")
+	}
+	return strings.TrimSpace(c.Value)
 }
 
 type option struct{ Value, Label string }
@@ -172,10 +196,11 @@ func (f form) Field(kind, name, label string) control {
 		if value, _ := formSecret(f.request.c, name); !value.IsZero() && c.Error == "" {
 			c.Sealed = web.Seal(f.request.c, value)
 		}
-	case f.stale():
-		c.refused = f.request.c.Request().PostForm[name]
 	default:
 		c.Value, c.chosen = formText(f.request.c, name), f.request.c.Request().PostForm[name]
+		if f.stale() {
+			c.entered = &control{Value: c.Value, chosen: c.chosen}
+		}
 	}
 	return c
 }
@@ -221,7 +246,7 @@ func withOptions(values []string, c control) control {
 	return c
 }
 
-// withInitial gives a control what it holds until its form is sent.
+// withInitial gives a control what it holds until its form is sent, and again if the form was stale.
 func withInitial(values []string, c control) control {
 	if !c.sent {
 		c.Value, c.chosen = strings.Join(values, "\n"), values
