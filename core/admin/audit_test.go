@@ -120,7 +120,7 @@ func TestARemovalThatCannotBeAuditedSaysThatItWasMade(t *testing.T) {
 	}
 }
 
-func TestAChangeWithoutAnEventOfItsOwnIsRecordedAsFailed(t *testing.T) {
+func TestAChangeThatFailsIsRecordedAsFailed(t *testing.T) {
 	f := newFixture(t)
 	f.breakSettings("nova")
 	if _, err := try(f, admin.PolicySetRule, admin.RuleChange{Agent: "nova", Tool: "notes.read_note", Verdict: "block"}); err == nil {

@@ -157,6 +157,7 @@ func (m *Method[P, R]) Audience() Audience { return m.audience }
 func (m *Method[P, R]) Changes() bool { return m.auditing != notAudited }
 
 // Call checks the caller and the names in the parameters, audits a change, and runs the method.
+// If a change then fails, a second record says so.
 func (m *Method[P, R]) Call(ctx context.Context, api *API, caller accounts.Caller, params P) (result R, err error) {
 	if err := m.audience.Check(caller); err != nil {
 		return result, err
@@ -167,7 +168,8 @@ func (m *Method[P, R]) Call(ctx context.Context, api *API, caller accounts.Calle
 	}
 	record.Event, record.Method, record.By = audit.MethodCalled, m.name, caller.Name
 	var unaudited error
-	if m.auditing == auditedFirst || m.auditing == auditedIfPossible {
+	audited := m.auditing == auditedFirst || m.auditing == auditedIfPossible
+	if audited {
 		unaudited = api.deps.Audit.Append(record)
 		if unaudited != nil && m.auditing == auditedFirst {
 			return result, unaudited
@@ -176,7 +178,7 @@ func (m *Method[P, R]) Call(ctx context.Context, api *API, caller accounts.Calle
 	c := api.callAs(caller)
 	c.Wording = problem.WordingOf(ctx, c.Wording)
 	result, err = m.run(c, ctx, params)
-	if _, onlyRecord := any(params).(auditedChange); onlyRecord && m.auditing == auditedFirst && !audit.Done(err) {
+	if audited && unaudited == nil && !audit.Done(err) {
 		record.Event = audit.MethodFailed
 		_ = api.deps.Audit.Append(record) // The caller learns of the failure that matters.
 	}

@@ -17,8 +17,7 @@ import (
 // are checked before they reach a path, a key of the store or the audit log.
 type subject interface{ subject() (server.ID, error) }
 
-// An auditedChange is parameters that say in the method's audit record what is
-// changed, because the change has no audit event of its own. If it then fails, a second record says so.
+// An auditedChange is parameters that say in the method's audit record what is changed.
 type auditedChange interface {
 	describe(*audit.Record) error
 }

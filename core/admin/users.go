@@ -7,6 +7,7 @@ import (
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/store/audit"
 	"github.com/toolgate/toolgate/core/store/secret"
 )
 
@@ -55,6 +56,8 @@ type NewUser struct {
 	Password secret.Text   `json:"password"`
 }
 
+func (p NewUser) describe(record *audit.Record) error { return OfUser{p.Name}.describe(record) }
+
 func (c call) addUser(ctx context.Context, p NewUser) (accounts.User, error) {
 	return c.Accounts.AddUser(ctx, c.caller.Name, p.Name, p.Role, p.Password)
 }
@@ -81,6 +84,8 @@ type UserRole struct {
 	Role accounts.Role `json:"role"`
 }
 
+func (p UserRole) describe(record *audit.Record) error { return OfUser{p.Name}.describe(record) }
+
 func (c call) setRole(ctx context.Context, p UserRole) (None, error) {
 	return None{}, c.Accounts.SetRole(ctx, c.caller.Name, p.Name, p.Role)
 }
@@ -91,6 +96,8 @@ type UserPassword struct {
 	Password secret.Text `json:"password"`
 }
 
+func (p UserPassword) describe(record *audit.Record) error { return OfUser{p.Name}.describe(record) }
+
 func (c call) setPassword(ctx context.Context, p UserPassword) (None, error) {
 	return None{}, c.Accounts.SetPassword(ctx, c.caller.Name, p.Name, p.Password)
 }
@@ -98,6 +105,11 @@ func (c call) setPassword(ctx context.Context, p UserPassword) (None, error) {
 // OfUser names a user.
 type OfUser struct {
 	Name string `json:"name"`
+}
+
+func (p OfUser) describe(record *audit.Record) error { //nolint:unparam // It implements auditedChange.
+	record.Detail = accounts.ValidName(p.Name)
+	return nil
 }
 
 func (c call) removeUser(ctx context.Context, p OfUser) (None, error) {
@@ -141,6 +153,8 @@ type CreatedToken struct {
 	accounts.Token
 	Secret string `json:"token"`
 }
+
+func (p NewToken) describe(record *audit.Record) error { return OfUser{p.User}.describe(record) }
 
 func (c call) createToken(ctx context.Context, p NewToken) (CreatedToken, error) {
 	wanted := accounts.Token{User: p.User, Agent: p.Agent, Label: p.Label, By: c.caller.Name}

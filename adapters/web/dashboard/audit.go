@@ -39,10 +39,46 @@ func (auditLog) Events() (events []option) {
 	return events
 }
 
-// Label returns an event's name in plain words.
-func (auditLog) Label(event audit.Event) string { return eventLabel(event) }
+// An auditRow is a record as the page shows it.
+type auditRow struct {
+	audit.Record
+	Label string
+	// Failed is set for a change that failed, and for the record that asked for it.
+	Failed bool
+}
+
+// Rows returns the records in plain words, newest first.
+func (l auditLog) Rows() (rows []auditRow) {
+	failures := map[audit.Record]int{}
+	for _, record := range l.Records.Records {
+		row, change := auditRow{Record: record, Label: eventLabel(record.Event)}, record
+		change.Time, change.Event = time.Time{}, ""
+		if words := methodWords[record.Method]; words != "" && (record.Event == audit.MethodCalled || record.Event == audit.MethodFailed) {
+			row.Label, row.Method = "asked to "+words, ""
+			if record.Event == audit.MethodFailed {
+				row.Label = "failed to " + words
+			}
+		}
+		switch {
+		case record.Event == audit.MethodFailed:
+			row.Failed = true
+			failures[change]++
+		case record.Event == audit.MethodCalled && failures[change] > 0:
+			row.Failed = true
+			failures[change]--
+		}
+		rows = append(rows, row)
+	}
+	return rows
+}
 
 func eventLabel(event audit.Event) string {
+	if event == audit.MethodCalled {
+		return "change asked for"
+	}
+	if event == audit.MethodFailed {
+		return "change failed"
+	}
 	return plainWords(strings.Replace(string(event), "remote_mcp_", "remote_server_", 1))
 }
 
@@ -76,4 +112,74 @@ func loadAudit(c echo.Context) (page auditLog, err error) {
 		page.Older = from(filter.Offset + auditPage)
 	}
 	return page, err
+}
+
+// methodWords says what each method that changes something does. The words follow "asked to".
+var methodWords = map[string]string{
+	"account.change_password":    "change their own password",
+	"agents.add":                 "add an agent",
+	"agents.pause":               "pause an agent",
+	"agents.remove":              "remove an agent",
+	"agents.resume":              "resume an agent",
+	"approvals.decide":           "decide an approval request",
+	"approvals.revoke":           "revoke a standing approval",
+	"approvals.set_approvers":    "set an agent's approvers",
+	"approvals.set_webhook":      "set where notices go",
+	"approvals.test_webhook":     "send a test notice",
+	"autopilot.add":              "add an autopilot rule",
+	"autopilot.pause":            "pause or resume an autopilot rule",
+	"autopilot.remove":           "remove an autopilot rule",
+	"autopilot.retry":            "retry autopilot work",
+	"backup.restore":             "restore a backup",
+	"backup.write":               "write a backup",
+	"bridges.forget":             "forget a bridge's sign-in",
+	"keys.add":                   "add a key",
+	"keys.rotate":                "rotate the key",
+	"mcp.events_retry":           "retry a subscription",
+	"mcp.events_rotate":          "rotate a subscription's secret",
+	"mcp.events_subscribe":       "subscribe to events",
+	"mcp.events_unsubscribe":     "end a subscription",
+	"mcp.import.install":         "import servers",
+	"mcp.install_request":        "request a server",
+	"mcp.install_request.decide": "decide a request for a server",
+	"mcp.registry_install":       "install a server",
+	"mcp.remote_complete":        "complete a server's sign-in",
+	"mcp.remote_connect":         "connect a server",
+	"mcp.remote_disconnect":      "disconnect a server",
+	"model_key.remove":           "remove a model's key",
+	"model_key.set":              "store a model's key",
+	"policy.replace_file":        "replace an agent's settings",
+	"policy.set_effect":          "set a tool's effect",
+	"policy.set_rule":            "set a rule",
+	"policy.trust":               "set whether a server is trusted",
+	"responsibilities.add":       "add a responsibility",
+	"responsibilities.pause":     "pause or resume a responsibility",
+	"responsibilities.remove":    "remove a responsibility",
+	"runs.start":                 "start a run",
+	"runs.stop":                  "stop a run",
+	"servers.add":                "add a local server",
+	"servers.confine":            "set a server's limits",
+	"servers.connect":            "connect a server",
+	"servers.hand_over":          "hand a server over",
+	"servers.remove":             "remove a server",
+	"servers.share":              "share a server",
+	"servers.unshare":            "stop sharing a server",
+	"servers.upgrade":            "upgrade a server",
+	"setup.apply":                "set up a client",
+	"setup.backups":              "write out the backups of a client's entries",
+	"setup.undo":                 "undo a client's setup",
+	"skills.remove":              "remove a skill",
+	"skills.save":                "save a skill",
+	"tokens.create":              "create a token",
+	"tokens.revoke":              "revoke a token",
+	"tools.call":                 "call a tool by hand",
+	"tools.refresh":              "refresh a server's tools",
+	"tools.reset_pins":           "reset the pins of tools",
+	"tools.review":               "review changed tools",
+	"tools.review_by_name":       "review changed tools",
+	"users.add":                  "add a user",
+	"users.remove":               "remove a user",
+	"users.set_password":         "set a user's password",
+	"users.set_role":             "change a user's role",
+	"users.set_sso_secret":       "set the single sign-on secret",
 }

@@ -61,3 +61,18 @@ func TestArgumentsShowTheirTypeAndTheirEnds(t *testing.T) {
 		t.Error(diff)
 	}
 }
+
+func TestTheAuditPageHasWordsForEveryChange(t *testing.T) {
+	changes := 0
+	for _, m := range admin.AllMethods() {
+		if m.Changes() {
+			changes++
+		}
+		if m.Changes() != (methodWords[m.Name()] != "") {
+			t.Errorf("methodWords must have %s if and only if it changes something", m.Name())
+		}
+	}
+	if changes != len(methodWords) {
+		t.Errorf("methodWords has %d methods, want %d", len(methodWords), changes)
+	}
+}

@@ -115,7 +115,7 @@ const (
 	UserRefused Event = "user_sign_in_refused"
 	// MethodCalled precedes a change that is asked for through a command, the API or the dashboard.
 	MethodCalled Event = "gateway_method_called"
-	// MethodFailed repeats such a record if the change has no event of its own, and has failed.
+	// MethodFailed repeats such a record if the change was refused or has failed.
 	MethodFailed Event = "gateway_method_failed"
 )
 
