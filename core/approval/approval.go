@@ -114,6 +114,8 @@ type Card struct {
 	Decided time.Time `json:"decided,omitzero"`
 	By      string    `json:"by,omitzero"`
 	Reason  string    `json:"reason,omitzero"`
+	// Withdrawn is set if the card expired early, because its server got another address or command.
+	Withdrawn bool `json:"withdrawn,omitzero"`
 	// Grant is the id of the standing grant that this approval created, or that approved this
 	// card.
 	Grant string `json:"grant,omitzero"`
@@ -140,7 +142,7 @@ type Decision struct {
 // At returns the card as it stands at a time. No process needs to be running
 // for a card to expire.
 func (c Card) At(now time.Time) Card {
-	if c.IsOpen() && !now.Before(c.Expires) {
+	if c.IsOpen() && (c.Withdrawn || !now.Before(c.Expires)) {
 		c.State = Expired
 	}
 	return c
@@ -168,6 +170,8 @@ func (c Card) checkDecision(d Decision) error {
 		late = fmt.Errorf("your approval did not count, because %w", ErrSettled)
 	}
 	switch {
+	case c.Withdrawn:
+		return fmt.Errorf("%w: %s was withdrawn when server %s got another address or command, so the agent must make the call again", late, c.ID, c.Server)
 	case c.State == Expired:
 		return fmt.Errorf("%w: %s has expired, so the agent must make the call again", late, c.ID)
 	case c.State == Denied:

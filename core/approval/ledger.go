@@ -118,6 +118,17 @@ func (l *Ledger) Forget(server string) bool {
 	return len(l.Entries)+len(l.Grants) < before
 }
 
+// Withdraw ends the open cards of a server that has been given another address or command, and
+// reports whether there were any. [Ledger.Prune] records them as expired.
+func (l *Ledger) Withdraw(server string, now time.Time) (found bool) {
+	for i := range l.Entries {
+		if card := &l.Entries[i].Card; card.Server == server && card.At(now).IsOpen() {
+			card.Withdrawn, card.Expires, found = true, now, true
+		}
+	}
+	return found
+}
+
 func (e *Entry) pastRetention(now time.Time) bool { return now.Sub(e.Card.Expires) > retention }
 
 func (c Card) auditRecord(by string) audit.Record {

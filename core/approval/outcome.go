@@ -47,6 +47,8 @@ func (c Card) DescribeCall() string {
 		return "The call has not run yet. It runs when the agent picks the approval up."
 	case c.State == Denied:
 		return "The call did not run."
+	case c.Withdrawn:
+		return "The server got another address or command, so this request was withdrawn and let no call run."
 	case c.State == Expired && c.Decided.IsZero():
 		return "Nobody decided in time, so this request let no call run."
 	case c.State == Expired:

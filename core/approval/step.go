@@ -167,6 +167,8 @@ func (e *Entry) step(now time.Time) Step {
 		step.Refusal = fmt.Errorf("a person denied this call (approval %s), so it did not run. Do not repeat it unless the user asks you to. Their reason: %s", card.ID, card.Reason)
 	case card.State == Denied:
 		step.Refusal = fmt.Errorf("a person denied this call (approval %s), so it did not run. Do not repeat it unless the user asks you to", card.ID)
+	case card.Withdrawn:
+		step.Refusal = fmt.Errorf("the request for approval (%s) was withdrawn, because server %s has since got another address or command, so the call did not run. Tell the user; repeating the call asks again", card.ID, card.Server)
 	case card.Decided.IsZero():
 		step.Refusal = fmt.Errorf("the request for approval (%s) expired before anyone answered, so the call did not run. Tell the user; repeating the call asks again", card.ID)
 	default:

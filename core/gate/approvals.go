@@ -19,6 +19,7 @@ import (
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/audit"
 )
 
@@ -60,6 +61,7 @@ func (g *Gate) awaitApproval(s *snapshot, c *call, e evaluation) {
 	}
 	if err == nil {
 		g.approve(c, *consent)
+		c.approved.server = s.Server
 		c.info = nil // Without info, the tool is looked up again.
 		g.admit(c)   // The rules or the tool may have changed during the wait.
 		return
@@ -87,8 +89,15 @@ func (g *Gate) awaitApproval(s *snapshot, c *call, e evaluation) {
 // approvedCall is the consent that a call has, and what has become of the call so far.
 type approvedCall struct {
 	approval.Consent
+	// server is the one that the call was for when a person was asked, if the call waited.
+	server    *server.Record
 	outcome   approval.Outcome
 	refusedBy string
+}
+
+// outdated reports whether the call was approved for another address or command than the server has now.
+func (a *approvedCall) outdated(now *server.Record) bool {
+	return a != nil && a.server != nil && !a.server.Updated.Equal(now.Updated) && !a.server.SameTarget(*now)
 }
 
 // approve lets a call pass the rules that ask. If the call has a card, its outcome is noted

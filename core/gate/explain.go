@@ -82,7 +82,7 @@ func Explain(ctx context.Context, config Config, fresh bool) (Explainer, error) 
 	case e.Listing.Time.IsZero():
 		return e, fmt.Errorf("%s: %w", e.Server, err)
 	default:
-		return e, fmt.Errorf("%s: %w\nWhat is shown is its listing of %s", e.Server, err, e.Listing.Time.Local().Format(time.DateTime))
+		return e, fmt.Errorf("%s: only its listing of %s can be shown: %w", e.Server, e.Listing.Time.Local().Format(time.DateTime), err)
 	}
 }
 

@@ -24,6 +24,7 @@ const (
 	rateRule         = "block a call past the agent's rate limit"
 	malformedRule    = "block a call that could be read in two ways"
 	unrestorableRule = "block a placeholder that cannot be restored"
+	retargetedRule   = "block a call whose server has got another address or command since its approval was asked for"
 	strayRule        = "block a placeholder outside a tool call: only there can it be restored"
 	eventsRule       = "block events/*: only an administrator subscribes to events"
 	unknownRule      = "block a method that the gate does not know, since rules or a lane apply"
@@ -60,6 +61,10 @@ func (g *Gate) judge(s *snapshot, c *call, b *batch) {
 func (g *Gate) judgeTool(s *snapshot, c *call, b *batch) {
 	if err := c.readTool(); err != nil {
 		b.refuse(c, err, s.requestRefusal(c, malformedRule))
+		return
+	}
+	if c.approved.outdated(s.Server) {
+		b.refuse(c, refusal(retargetedRule), s.record(audit.ToolRefused, c.principal, c.tool, policy.Decision{Verdict: policy.Block, Rule: retargetedRule}))
 		return
 	}
 	if c.info == nil {
@@ -135,6 +140,7 @@ func (g *Gate) evaluate(s *snapshot, c *call) evaluation {
 		e.refusal = refusal(e.Rule)
 	case e.Verdict == policy.Ask:
 		e.rulesDigest = s.rulesDigest(rules.AskRules(judged))
+		e.Effect = policy.MostDangerous(s.Agent.Policy.Effects(tool))
 	}
 	return e
 }

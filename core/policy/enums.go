@@ -45,6 +45,15 @@ const (
 	Admin
 )
 
+// byDanger orders the effects from the least dangerous. Modify comes early, since it is what a
+// tool counts as when nothing more is known.
+var byDanger = []Effect{Read, Draft, Modify, Send, Publish, Purchase, Delete, Admin}
+
+// MostDangerous returns the one of a tool's effects that a person most needs to know of.
+func MostDangerous(effects []Effect) Effect {
+	return slices.MaxFunc(effects, func(a, b Effect) int { return slices.Index(byDanger, a) - slices.Index(byDanger, b) })
+}
+
 var effectWords = []string{"", "read", "draft", "send", "publish", "purchase", "delete", "modify", "admin"}
 
 func (e Effect) String() string { return wordFor(effectWords, e) }

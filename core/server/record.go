@@ -86,6 +86,16 @@ func (r *Remote) Authorization() secret.Text {
 	return secret.Text{}
 }
 
+// SameTarget reports whether both records send a call to the same place: one URL, or one
+// command in the same folder and with the same variables. A remote server's credentials may differ.
+func (r Record) SameTarget(other Record) bool {
+	if a, b := r.Command, other.Command; a != nil && b != nil {
+		return slices.Equal(a.Words(), b.Words()) && a.Dir == b.Dir &&
+			!slices.ContainsFunc(slices.Concat(a.Env, b.Env), func(v Variable) bool { return a.Getenv(v.Name) != b.Getenv(v.Name) })
+	}
+	return r.Remote != nil && other.Remote != nil && r.Remote.URL.Equal(other.Remote.URL)
+}
+
 // Usable returns nil if calls may go to the server, or else a problem with its remedy.
 func (r Record) Usable() error {
 	switch {

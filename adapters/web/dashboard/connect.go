@@ -17,7 +17,7 @@ import (
 func mountConnect(s section) {
 	dialog, waiting := show("connect", loadConnect), show("connect-wait", readPending)
 	s.get("/servers/connect", dialog)
-	s.post("/servers/connect", connect, dialog)
+	s.post("/servers/connect", ifStillShown(serverIn("name"), connect), dialog)
 	s.post("/servers/connect/again", dialog, dialog)
 	s.post("/servers/connect/paste", completeByPaste, waiting)
 	s.post("/servers/connect/check", checkProgress, waiting)
@@ -49,12 +49,6 @@ func loadConnect(c echo.Context) (page connectForm, err error) {
 	return page, err
 }
 
-// checkShown refuses a form for reconnecting a server that has since been changed or removed.
-func checkShown(c echo.Context) error {
-	now, err := loadConnect(c)
-	return cmp.Or(err, web.CheckResent(c), now.Stored.Plan().Check(c.FormValue("shown")))
-}
-
 func connect(c echo.Context) error {
 	serverURL, urlErr := formSecret(c, "url")
 	headers, headersErr := pairs(c, "headers", ":")
@@ -81,7 +75,7 @@ func connect(c echo.Context) error {
 		p.ClientID, p.ClientSecret, p.OAuth = formText(c, "client_id"), clientSecret, settings
 	}
 	preview, err := web.Call(c, admin.RemoteConnectPreview, p)
-	if err := cmp.Or(checkShown(c), err); err != nil {
+	if err := cmp.Or(web.CheckResent(c), err); err != nil {
 		return err
 	}
 	question := confirmation{Title: "Connect " + p.Name + " anew", Button: "Connect", Back: serverPath(p.Agent, p.Name), Plan: preview.Plan}

@@ -25,12 +25,12 @@ func mountServers(s section) {
 	s.get("/servers/updates", updatesPage)
 	s.get("/servers/:agent/:name", serverPage)
 	s.post("/servers/:agent/:name/disconnect", disconnect, serverPage)
-	s.post("/servers/:agent/:name/confine", confineServer, serverPage)
-	s.post("/servers/:agent/:name/share", shareServer, serverPage)
-	s.post("/servers/:agent/:name/unshare", unshareServer, serverPage)
-	s.post("/servers/:agent/:name/handover", handOverServer, serverPage)
+	s.post("/servers/:agent/:name/confine", ifStillShown(namedServer, confineServer), serverPage)
+	s.post("/servers/:agent/:name/share", ifStillShown(namedServer, shareServer), serverPage)
+	s.post("/servers/:agent/:name/unshare", ifStillShown(namedServer, unshareServer), serverPage)
+	s.post("/servers/:agent/:name/handover", ifStillShown(namedServer, handOverServer), serverPage)
 	s.post("/servers/:agent/:name/remove", removeServer, serverPage)
-	s.post("/servers/:agent/:name/upgrade", upgrade, updatesPage)
+	s.post("/servers/:agent/:name/upgrade", ifStillShown(namedServer, upgrade), updatesPage)
 }
 
 func serverPath(agent, name string) string {

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 
 	"github.com/labstack/echo/v4"
 
@@ -19,13 +20,13 @@ import (
 func mountTools(s section) {
 	toolsPage, toolPage, reviewsPage := show("tools", loadToolsOrProblem), show("tool", loadTool), showResult("reviews", admin.ReviewList, admin.AnyAgent{})
 	s.get("/tools", toolsPage)
-	s.post("/tools/rule", setRule, toolsPage)
-	s.post("/tools/trust", trust, toolsPage)
+	s.post("/tools/rule", ifStillShown(serverIn("tool"), setRule), toolsPage)
+	s.post("/tools/trust", ifStillShown(serverIn("server"), trust), toolsPage)
 	s.post("/tools/refresh", onServer(admin.ToolRefresh, "listed"), toolsPage)
-	s.post("/tools/reset", onServer(admin.ResetPins, "reset"), toolsPage)
+	s.post("/tools/reset", ifStillShown(serverIn("server"), onServer(admin.ResetPins, "reset")), toolsPage)
 	s.get("/tools/tool", toolPage)
-	s.post("/tools/effect", setEffect, toolPage)
-	s.post("/tools/try", tryTool, toolPage)
+	s.post("/tools/effect", ifStillShown(serverIn("server"), setEffect), toolPage)
+	s.post("/tools/try", ifStillShown(serverIn("server"), tryTool), toolPage)
 	s.get("/tools/reviews", reviewsPage)
 	s.post("/tools/reviews", decideReview, reviewsPage)
 }
@@ -72,11 +73,16 @@ type ruleSwitch struct {
 	Form                         form
 	Agent, Kind, Target, Verdict string
 	Plan                         plan.Plan
+	// Shown is set for a tool's switch: see [form.Shown].
+	Shown string
 }
 
 // Switch returns the switch for a target of the kind "tool" or "effect".
 func (t tools) Switch(v pageData[tools], kind, target string) ruleSwitch {
-	s := ruleSwitch{v.Form("rule", kind, target), t.Agents.Chosen, kind, target, admin.Unset, t.Policy.VerdictPlan(target)}
+	s := ruleSwitch{v.Form("rule", kind, target), t.Agents.Chosen, kind, target, admin.Unset, t.Policy.VerdictPlan(target), ""}
+	if server, _, isTool := strings.Cut(target, "."); isTool {
+		s.Shown = s.Form.Shown(s.Agent, server)
+	}
 	if verdict, set := t.Policy.Verdicts[target]; set {
 		s.Verdict = verdict.String()
 	}

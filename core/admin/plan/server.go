@@ -22,6 +22,12 @@ func ForServer(before, after server.Record, further ...Item) Plan {
 	}{before.ID, before.Owner, before.Updated.UTC()})
 }
 
+// ForShown returns the plan of a form that acts on the server which its page shows. It holds until
+// that server is changed or removed, or another takes its name.
+func ForShown(shown server.Summary) Plan {
+	return ForServer(server.Record{ID: shown.ID, Owner: shown.Owner, Updated: shown.Updated}, server.Record{ID: shown.ID})
+}
+
 // ForLimits returns the plan for giving a local server any limits in place of these.
 func ForLimits(limits server.Limits) Plan {
 	return New(Replacing(!limits.IsZero(), Limits, ""), limits)

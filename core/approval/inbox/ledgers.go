@@ -168,6 +168,16 @@ func (cardRemover) Remove(tx vault.Tx, id server.ID) error {
 	}))
 }
 
+// Retarget ends the open cards of a server, since they were about calls to another address or command.
+func (cardRemover) Retarget(tx vault.Tx, id server.ID, at time.Time) error {
+	return ignoreUnchanged(updateLedger(tx, id.Agent, func(ledger *approval.Ledger) error {
+		if !ledger.Withdraw(id.Name, at) {
+			return errUnchanged
+		}
+		return nil
+	}))
+}
+
 // ignoreUnchanged treats an edit that had nothing to save as a success.
 func ignoreUnchanged(err error) error {
 	if errors.Is(err, errUnchanged) {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server"
@@ -99,7 +100,33 @@ func (t ServerTable) Put(tx Tx, key string, record server.Record) error {
 	if err := record.CheckOwn(); err != nil {
 		return err
 	}
+	if t == Servers && t.Has(tx, key) && record.Status != server.Disconnected && !stored.SameTarget(record) {
+		if err := t.tellRetargeted(tx, record); err != nil {
+			return err
+		}
+	}
 	return t.rows().Put(tx, key, record)
+}
+
+// Retargeter is a [Remover] whose rows must also change when a server gets another address or command.
+type Retargeter interface {
+	// Retarget is called for the server's owner and for each borrower, in the transaction that
+	// stores the change. It may be called more than once.
+	Retarget(tx Tx, id server.ID, at time.Time) error
+}
+
+func (t ServerTable) tellRetargeted(tx Tx, record server.Record) (err error) {
+	agents := append(t.SharedWith(tx, record.ID), record.Agent)
+	for _, declared := range declarations {
+		if custom, is := declared.Owner.(*customOwner); is {
+			if r, is := custom.Remover.(Retargeter); is {
+				for _, agent := range agents {
+					err = errors.Join(err, r.Retarget(tx, server.ID{Agent: agent, Name: record.Name}, record.Updated))
+				}
+			}
+		}
+	}
+	return err
 }
 
 // Delete removes a server, even a damaged one, unless it is shared with other agents.

@@ -1,0 +1,172 @@
+package home_test
+
+import (
+	"context"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/toolgate/toolgate/core/admin"
+	"github.com/toolgate/toolgate/core/admin/accounts"
+	"github.com/toolgate/toolgate/core/approval"
+	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/store/audit"
+	"github.com/toolgate/toolgate/core/store/secret"
+)
+
+func callMethod[P, R any](s *site, method *admin.Method[P, R], params P) R {
+	s.t.Helper()
+	result, err := method.Call(s.t.Context(), s.home.API(), accounts.Local("test"), params)
+	must(s.t, err)
+	return result
+}
+
+func (s *site) connectAt(name, url string) {
+	s.t.Helper()
+	callMethod(s, admin.RemoteConnect, admin.Connect{Agent: "nova", Name: name, URL: secret.New(url), Auth: server.AuthNone})
+}
+
+func (s *site) addCommand(name, script string) {
+	s.t.Helper()
+	callMethod(s, admin.ServerAdd, admin.NewServer{OfServer: ofNova(name), Command: "sh", Args: []secret.Text{secret.New(script)}, NoProbe: true})
+}
+
+func (s *site) shareWithAtlas(name string) {
+	s.t.Helper()
+	callMethod(s, admin.ServerShare, admin.Share{OfServer: ofNova(name), With: []string{"atlas"}})
+}
+
+func ofNova(name string) admin.OfServer { return admin.OfServer{Agent: "nova", Name: name} }
+
+// await makes a call that needs approval, and returns the card that it would wait on or else its refusal.
+func (s *site) await(agent, name, tool string) (card string, err error) {
+	ctx, cancel := context.WithTimeout(s.t.Context(), time.Minute)
+	defer cancel()
+	call := approval.Call{Server: server.ID{Agent: agent, Name: name}, Tool: tool, Effect: policy.Delete, Rule: "ask"}
+	_, err = s.home.Inbox().Await(ctx, call, func(waiting approval.Card) { card = waiting.ID; cancel() })
+	return card, err
+}
+
+func TestAnApprovalEndsWhenItsServerGetsAnotherAddressOrCommand(t *testing.T) {
+	t.Parallel()
+	withSite(t, func(s *site) {
+		s.post(saved, "/agents", "agent_id", "atlas")
+		for name, setUp := range map[string]func(string){
+			"remote": func(at string) { s.connectAt("remote", s.remote+"/"+at) },
+			"local":  func(at string) { s.addCommand("local", at+".sh") },
+		} {
+			setUp("one")
+			s.shareWithAtlas(name)
+			pending, _ := s.await("nova", name, "waits")
+			borrowed, _ := s.await("atlas", name, "waits")
+			unused, _ := s.await("nova", name, "approved")
+			callMethod(s, admin.ApprovalDecide, admin.ApprovalDecision{ID: unused, Approve: new(true)})
+			wantOpen := func(want bool) {
+				for _, id := range []string{pending, borrowed, unused} {
+					if card := callMethod(s, admin.ApprovalShow, admin.OfID{ID: id}); card.IsOpen() != want {
+						t.Errorf("%s: the card for %s of %s is %s", name, card.Tool, card.Agent, card.State)
+					}
+				}
+			}
+			setUp("one")
+			wantOpen(true)
+			setUp("two")
+			wantOpen(false)
+
+			_, late := s.home.Inbox().Decide(t.Context(), pending, approval.Decision{Approve: true, By: "ada"})
+			_, repeated := s.await("nova", name, "approved")
+			for _, err := range []error{late, repeated} {
+				if err == nil || !strings.Contains(err.Error(), "another address or command") {
+					t.Errorf("%s: got %v, want a refusal that says why", name, err)
+				}
+			}
+			if next, _ := s.await("nova", name, "approved"); next == "" || next == unused {
+				t.Errorf("%s: the next repeat waits on %q, want a new card", name, next)
+			}
+		}
+	})
+}
+
+func TestAWaitingCallShowsItsMostDangerousEffectAndEndsWithAMove(t *testing.T) {
+	t.Parallel()
+	withSite(t, func(s *site) {
+		callMethod(s, admin.PolicySetRule, admin.RuleChange{Agent: "nova", Tool: "shady.delete_all", Verdict: "ask"})
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		ended := make(chan error, 1)
+		go func() {
+			_, err := admin.ToolCall.Call(ctx, s.home.API(), accounts.Local("test"), admin.ToolRequest{Agent: "nova", Server: "shady", Tool: "delete_all"})
+			ended <- err
+		}()
+		for card, err := range s.home.Inbox().Follow(ctx, "nova") {
+			if must(t, err); card.Tool == "delete_all" {
+				if card.Effect != policy.Delete {
+					t.Errorf("the card says %s", card.Effect)
+				}
+				break
+			}
+		}
+		s.connectAt("shady", s.remote+"/two")
+		if err := <-ended; err == nil || !strings.Contains(err.Error(), "another address or command") {
+			t.Errorf("the call ended with %v", err)
+		}
+		var effects []string
+		for _, record := range callMethod(s, admin.AuditList, admin.AuditFilter{Limit: admin.MaxPage}).Records {
+			if record.Event == audit.ToolRefused {
+				effects = append(effects, record.Effect)
+			}
+		}
+		if len(effects) != 1 || effects[0] != "delete" {
+			t.Errorf("the audit log says %v", effects)
+		}
+	})
+}
+
+func TestAFormDoesNotActOnTheServerThatTookTheName(t *testing.T) {
+	t.Parallel()
+	withSite(t, func(s *site) {
+		f := strings.Fields
+		for _, agent := range f("atlas vega") {
+			s.post(saved, "/agents", "agent_id", agent)
+		}
+		s.addCommand("x", "one.sh")
+		s.shareWithAtlas("x")
+		const x = "/servers/nova/x"
+		var forms []openForm
+		for _, e := range []edit{
+			{page: x, action: x + "/share", second: f("with vega")},
+			{page: x, action: x + "/unshare", second: f("with atlas")},
+			{page: x, action: x + "/handover", second: f("to atlas")},
+			{page: x, action: x + "/confine", second: f("no_network on no_probe on")},
+			{page: "/tools?agent_id=nova", action: "/tools/rule", holding: `"shady.echo"`, second: f("verdict allow")},
+			{page: "/tools?agent_id=nova", action: "/tools/rule", holding: `"shady.*"`, second: f("verdict allow")},
+			{page: "/tools?agent_id=nova", action: "/tools/trust", holding: `"shady"`, second: f("trusted yes")},
+			{page: "/tools/tool" + echoTool, action: "/tools/effect", second: f("effect read")},
+			{page: "/tools/tool" + echoTool, action: "/tools/try", second: f("call yes")},
+			{page: "/servers/connect?agent_id=nova&server=shady", action: "/servers/connect", second: f("auth bearer bearer hunter2hunter2")},
+		} {
+			form, typed := s.open(e, e.second)
+			form.hidden = append(form.hidden, typed...)
+			forms = append(forms, form)
+		}
+		wantRefused := func(forms []openForm) {
+			before := len(s.changes())
+			for _, form := range forms {
+				if page := form.send(refused); !strings.Contains(page, staleForm) && !strings.Contains(page, "since its preview") {
+					t.Errorf("%s said %s", form.action, alerts.FindAllString(page, -1))
+				}
+			}
+			if called := s.changes()[before:]; len(called) > 0 {
+				t.Errorf("stale forms called %v", called)
+			}
+		}
+		s.addCommand("x", "two.sh")
+		s.connectAt("shady", s.remote+"/two")
+		wantRefused(forms)
+		callMethod(s, admin.ServerRemove, admin.RemoveServer{OfServer: ofNova("shady")})
+		wantRefused(forms[4:])
+		s.formOn(s.get(x), x+"/share", "").send(http.StatusSeeOther, "with", "vega")
+	})
+}
