@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -81,17 +82,24 @@ func (f *fixture) run(t *testing.T, request launch.Request) (launch.Run, error) 
 
 type folders map[string]bool
 
+// foldersMu guards the folders while one run ends and another goroutine looks for it.
+var foldersMu sync.Mutex
+
 type folder struct {
 	all folders
 	id  string
 }
 
 func (f folders) Create(_ context.Context, id string) (ports.RunFolder, error) {
+	foldersMu.Lock()
+	defer foldersMu.Unlock()
 	f[id] = true
 	return folder{f, id}, nil
 }
 
 func (f folders) RemoveAbandoned(context.Context) ([]string, error) {
+	foldersMu.Lock()
+	defer foldersMu.Unlock()
 	return slices.Collect(maps.Keys(f)), nil
 }
 
@@ -102,6 +110,8 @@ func (folder) Serve(ctx context.Context, _ int, _ func(string) (func(ports.Clien
 }
 
 func (f folder) Remove() error {
+	foldersMu.Lock()
+	defer foldersMu.Unlock()
 	delete(f.all, f.id)
 	return nil
 }
