@@ -38,15 +38,19 @@ const (
 	outboxInterval = 2 * time.Second
 	// maxCommands keeps a burst of approval requests from starting a burst of processes.
 	maxCommands = 4
+	// triesBeforeProblem is how many temporary failures of a notice make an open problem while it is still tried.
+	triesBeforeProblem = 3
 	// exitTempFail is EX_TEMPFAIL, the status with which a command asks to be run again.
 	exitTempFail = 75
 )
 
-// Outbox passes undelivered notices from one process to another.
+// Outbox passes undelivered notices from one process to another, and keeps why they fail.
 type Outbox interface {
 	Put(context.Context, []approval.Delivery) error
 	// Take removes and returns all that was put.
 	Take(context.Context) ([]approval.Delivery, error)
+	// Record stores why the latest notice did not reach a receiver or, for nil, that it did.
+	Record(context.Context, approval.Receiver, error) error
 }
 
 // Options say where notices go.
@@ -211,22 +215,39 @@ func (n *Notifier) deliver(ctx context.Context, d approval.Delivery) (err error)
 		case <-time.After(time.Until(d.Until) + tryTimeout):
 			return cmp.Or(err, errors.New("earlier notices took too long, so this one was dropped"))
 		}
-		err = try(ctx, d)
-		<-semaphore
+		var receiver approval.Receiver
+		receiver, err = try(ctx, d)
 		wait := retry.Backoff{First: time.Second, Max: maxBackoff}.Delay(failures)
-		if _, temporary := errors.AsType[temporaryError](err); !temporary || time.Until(d.Until) < wait || !retry.Sleep(ctx, wait) {
+		_, temporary := errors.AsType[temporaryError](err)
+		last := !temporary || time.Until(d.Until) < wait
+		if last || failures >= triesBeforeProblem {
+			n.record(ctx, receiver, err)
+		}
+		<-semaphore
+		if last || !retry.Sleep(ctx, wait) {
 			return err
 		}
 	}
 }
 
+// record stores a try's outcome, unless it had no receiver or we cut it short ourselves.
+func (n *Notifier) record(ctx context.Context, receiver approval.Receiver, outcome error) {
+	if receiver == (approval.Receiver{}) || ctx.Err() != nil {
+		return
+	}
+	if err := n.options.Outbox.Record(ctx, receiver, outcome); err != nil {
+		n.options.Log.Warn().Err(err).Msg("could not record whether a notice arrived")
+	}
+}
+
 // runCommand runs the command with the notice on its stdin. Its output is discarded, because our
 // stdout carries the protocol and its stderr may quote a secret URL.
-func (n *Notifier) runCommand(ctx context.Context, d approval.Delivery) error {
+func (n *Notifier) runCommand(ctx context.Context, d approval.Delivery) (approval.Receiver, error) {
 	argv := n.options.Command
 	if len(argv) == 0 { // The process that left the delivery had other settings.
-		return nil
+		return approval.Receiver{}, nil
 	}
+	receiver := approval.CommandReceiver(argv)
 	ctx, cancel := context.WithTimeout(ctx, tryTimeout)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
@@ -235,11 +256,12 @@ func (n *Notifier) runCommand(ctx context.Context, d approval.Delivery) error {
 	err := cmd.Run()
 	switch {
 	case err == nil:
-		return nil
+		return receiver, nil
 	case ctx.Err() != nil:
 		err = fmt.Errorf("it was stopped for taking too long: %w", err)
 	case cmd.ProcessState.ExitCode() == exitTempFail:
 		err = temporaryError{err}
 	}
-	return fmt.Errorf("run notify_command of config.toml: %w", err)
+	return receiver, problem.New(problem.Unavailable, "run notify_command of config.toml: %w", err).With(
+		problem.Advise("correct the setting or the program, and send a test notice"))
 }

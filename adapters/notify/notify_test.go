@@ -3,6 +3,7 @@ package notify_test
 import (
 	"bytes"
 	"context"
+	"errors"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -24,6 +25,8 @@ import (
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/secret"
+	"github.com/toolgate/toolgate/core/store/vault"
+	"github.com/toolgate/toolgate/fixtures/fakes/memory"
 )
 
 var card = approval.Card{
@@ -35,12 +38,14 @@ type fixture struct {
 	*notify.Notifier
 	hook   approval.Webhook
 	log    bytes.Buffer
+	vault  *vault.Vault
 	outbox inbox.Outbox
 }
 
 // newFixture sets no webhook if receive is nil.
 func newFixture(t *testing.T, receive http.HandlerFunc, command ...string) *fixture {
-	f := &fixture{outbox: newOutbox()}
+	f := &fixture{vault: vault.New(memory.NewStore(), &memory.Keys{})}
+	f.outbox = inbox.NewOutbox(f.vault)
 	if receive != nil {
 		receiver := httptest.NewServer(receive)
 		t.Cleanup(receiver.Close)
@@ -172,6 +177,7 @@ func TestANoticeLinksToItsPageOnlyUnderAPublicURL(t *testing.T) {
 		receiver := httptest.NewServer(collect(posts))
 		t.Cleanup(receiver.Close)
 		notifier := notify.New(notify.Options{
+			Outbox:    newOutbox(),
 			PublicURL: tt.public, Client: func(approval.Webhook) (*http.Client, error) { return receiver.Client(), nil },
 			Webhook: func(context.Context) (approval.Webhook, error) {
 				return approval.Webhook{URL: secret.New(receiver.URL), Secret: subscription.NewSecret()}, nil
@@ -187,4 +193,30 @@ func TestANoticeLinksToItsPageOnlyUnderAPublicURL(t *testing.T) {
 			t.Errorf("got %s, want the link %q", body, tt.want)
 		}
 	}
+}
+
+func TestAFailingCommandIsAProblemUntilItWorksOrIsChanged(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("it needs sh")
+	}
+	mended := filepath.Join(t.TempDir(), "mended")
+	command := []string{"sh", "-c", `test -e "$0"`, mended, "T0PSECRET"}
+	f := newFixture(t, nil, command...)
+	wantFailures := func(command []string, want int) {
+		t.Helper()
+		got, err := inbox.NoticeFailures(t.Context(), f.vault, command)
+		if err != nil || len(got) != want || want > 0 && (!strings.Contains(got[0].Error(), "exit status 1") || strings.Contains(got[0].Error(), "T0PSECRET")) {
+			t.Errorf("got %v, %v, want %d", got, err, want)
+		}
+	}
+	if f.Send(t.Context(), card.Notice()) == nil {
+		t.Fatal("the command did not fail")
+	}
+	wantFailures(command, 1)
+	wantFailures([]string{"other"}, 0)
+	wantFailures(nil, 0)
+	if err := errors.Join(os.WriteFile(mended, nil, 0o600), f.Send(t.Context(), card.Notice())); err != nil {
+		t.Fatal(err)
+	}
+	wantFailures(command, 0)
 }

@@ -25,13 +25,17 @@ type pause struct {
 }
 
 // post makes one try at the webhook, if one is set.
-func (n *Notifier) post(ctx context.Context, d approval.Delivery) error {
+func (n *Notifier) post(ctx context.Context, d approval.Delivery) (approval.Receiver, error) {
 	hook, err := n.options.Webhook(ctx)
 	if err != nil {
-		return temporaryError{err}
+		return approval.Receiver{}, temporaryError{err}
 	} else if hook.URL.IsZero() {
-		return nil
+		return approval.Receiver{}, nil
 	}
+	return hook.Receiver(), n.postTo(ctx, hook, d)
+}
+
+func (n *Notifier) postTo(ctx context.Context, hook approval.Webhook, d approval.Delivery) error {
 	// A long pause is not waited for here, where it would also hold up the posts to a new webhook.
 	if wait := time.Until(n.pause.until); wait > 0 && n.pause.url.Equal(hook.URL) && (wait > tryTimeout || !retry.Sleep(ctx, wait)) {
 		return temporaryError{fmt.Errorf("the webhook at %s has asked for a pause of %v more", hook.Host(), wait.Round(time.Second))}

@@ -1,6 +1,8 @@
 package approval
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"net/url"
 	"time"
 
@@ -71,4 +73,22 @@ func (w Webhook) Host() string {
 		return ""
 	}
 	return u.Host
+}
+
+// Receiver identifies a webhook or a command that notices go to. It holds no secret.
+type Receiver struct {
+	Command bool   `json:"command,omitzero"`
+	Digest  string `json:"digest"`
+}
+
+// Receiver tells the webhook from any other by its signing secret, which is random and new each time.
+func (w Webhook) Receiver() Receiver { return Receiver{Digest: digestWords(w.Secret.Reveal())} }
+
+// CommandReceiver returns the receiver for a program and its arguments.
+func CommandReceiver(argv []string) Receiver {
+	return Receiver{Command: true, Digest: digestWords(argv...)}
+}
+
+func digestWords(words ...string) string {
+	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q", words)))
 }

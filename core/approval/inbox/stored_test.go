@@ -12,4 +12,5 @@ func TestTheFirstVersionsRecordsOpen(t *testing.T) {
 	stored.Opens(t, arguments)
 	stored.Opens(t, webhooks)
 	stored.Opens(t, unsent)
+	stored.Opens(t, failures)
 }
