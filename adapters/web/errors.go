@@ -20,6 +20,7 @@ import (
 var (
 	errInternal = echo.NewHTTPError(http.StatusInternalServerError, "the gateway failed; its log says why")
 	errOutage   = fmt.Errorf("%w, so the gateway refuses every request: try again later", ports.ErrUnreachable)
+	errNoWrites = errors.New("the gateway cannot write to its disk, so nobody can sign in: an administrator must make room, or make its files writable")
 	errSignIn   = errors.New("the gateway could not sign you in; its log says why")
 	errSSO      = errors.New("single sign-on did not finish: start it again in this browser, and if that fails, the gateway's log says why")
 	errCallback = errors.New("the link may be used or expired; the dialog that you came from, or else the gateway's log, says why")
@@ -33,6 +34,9 @@ func (v *request) publicError(err, fallback error) error {
 	}
 	if errors.Is(err, ports.ErrUnreachable) {
 		return errOutage
+	}
+	if v.server.options.Writable() != nil {
+		fallback = errNoWrites
 	}
 	for _, refusal := range []error{accounts.ErrWrongPassword, accounts.ErrSetupCode, accounts.ErrNoRole, accounts.ErrUnverified, accounts.ErrRolesOmitted} {
 		if errors.Is(err, refusal) { // alone, since the store's error may be joined to it
@@ -60,7 +64,7 @@ func Status(err error) int {
 		return http.StatusForbidden
 	case errors.Is(err, accounts.ErrThrottled):
 		return http.StatusTooManyRequests
-	case errors.Is(err, ports.ErrUnreachable):
+	case errors.Is(err, ports.ErrUnreachable), errors.Is(err, errNoWrites):
 		return http.StatusServiceUnavailable
 	case errors.Is(err, errSignIn):
 		return http.StatusInternalServerError

@@ -36,6 +36,8 @@ type harness struct {
 	store *memory.Store
 	users *accounts.Directory
 	log   peers.Output
+	// disk is why nothing can be written.
+	disk error
 }
 
 func newHarness(t *testing.T, settings config.Gateway) *harness {
@@ -47,7 +49,8 @@ func newHarness(t *testing.T, settings config.Gateway) *harness {
 	s.Server = web.New(web.Options{
 		NewSealer: keyfile.NewSealer,
 		Settings:  settings, Accounts: s.users, API: admin.New(admin.Dependencies{Accounts: s.users, Audit: trail, Now: time.Now}), Log: zerolog.New(&s.log),
-		Ready: func(ctx context.Context) error { return v.View(ctx, func(vault.Tx) error { return nil }) },
+		Writable: func() error { return s.disk },
+		Ready:    func(ctx context.Context) error { return v.View(ctx, func(vault.Tx) error { return nil }) },
 	})
 	s.Public(http.MethodGet, "/origin", func(c echo.Context) error { return c.String(http.StatusOK, web.Origin(c)) })
 	s.Public(http.MethodPost, web.SignInPath, func(c echo.Context) error {

@@ -63,6 +63,7 @@ func plainCallbackPage(c echo.Context, connection admin.Connection, failure erro
 
 func (s *Server) startSSO(c echo.Context) error {
 	origin := Origin(c)
+	requestOf(c).next = LocalPath(c.QueryParam("next"))
 	if u, _ := url.Parse(origin); !address.IsLoopback(u.Hostname()) && !slices.Contains(s.options.Settings.Origins(), origin) {
 		return echo.NewHTTPError(http.StatusForbidden, "single sign-on works only at the gateway's own address: "+
 			cmp.Or(s.options.Settings.PublicURL, "set public_url under [gateway] in config.toml"))
@@ -75,7 +76,7 @@ func (s *Server) startSSO(c echo.Context) error {
 		s.options.Log.Error().Err(err).Msg("single sign-on cannot start")
 		return echo.NewHTTPError(http.StatusBadGateway, "the single sign-on provider cannot be reached; the gateway's log says why")
 	}
-	next := base64.RawURLEncoding.EncodeToString([]byte(LocalPath(c.QueryParam("next"))))
+	next := base64.RawURLEncoding.EncodeToString([]byte(NextPage(c)))
 	setCookie(c, ssoCookie, seed.Reveal()+"."+next, ssoLifetime)
 	return c.Redirect(http.StatusSeeOther, provider)
 }
@@ -86,17 +87,21 @@ func (s *Server) finishSSO(c echo.Context) error {
 	if cookie, err := c.Cookie(v.cookieName(ssoCookie)); !errors.Is(err, http.ErrNoCookie) {
 		seed, next, _ = strings.Cut(cookie.Value, ".")
 	}
+	path, _ := base64.RawURLEncoding.DecodeString(next)
+	v.next = LocalPath(string(path))
 	setCookie(c, ssoCookie, "", -time.Second)
 	var session secret.Text
 	claims, err := s.options.SSO.Finish(ctx, v.origin+ssoCallbackPath, secret.New(seed), c.QueryParams())
 	if err == nil {
 		session, err = s.options.Accounts.SignInSSO(ctx, s.options.Settings.SSO, claims, v.peer)
 	}
-	if err := startSession(c, session, v.publicError(err, errSSO)); errors.Is(err, ports.ErrUnreachable) {
+	if err := startSession(c, session, v.publicError(err, errSSO)); Status(err) == http.StatusServiceUnavailable {
 		return err
 	} else if err != nil {
 		return echo.NewHTTPError(http.StatusForbidden, err.Error())
 	}
-	path, _ := base64.RawURLEncoding.DecodeString(next)
-	return c.Redirect(http.StatusSeeOther, LocalPath(string(path)))
+	return c.Redirect(http.StatusSeeOther, v.next)
 }
+
+// NextPage returns the page that a single sign-on is to lead to, or "" for any other request.
+func NextPage(c echo.Context) string { return requestOf(c).next }

@@ -44,6 +44,8 @@ type request struct {
 	caller         accounts.Caller
 	// claimed is set once the request's form has been recorded as acted on.
 	claimed bool
+	// next is the page that a single sign-on is to lead to.
+	next string
 }
 
 func requestOf(c echo.Context) *request {

@@ -88,7 +88,9 @@ type Options struct {
 	SSO ports.SingleSignOn
 	// Ready returns why the gateway could not do its work now.
 	Ready func(context.Context) error
-	Log   zerolog.Logger
+	// Writable returns why the gateway could not write to its disk now.
+	Writable func() error
+	Log      zerolog.Logger
 }
 
 // Server is the gateway's [http.Handler].

@@ -76,3 +76,14 @@ func TestAnAnonymousCallerReadsNothingOfTheStoresFailure(t *testing.T) {
 		t.Errorf("the log lacks the cause: %s", s.log.String())
 	}
 }
+
+func TestSigningInSaysThatTheDiskCannotBeWritten(t *testing.T) {
+	s := newHarness(t, config.Gateway{})
+	s.signIn(local, "ada", accounts.Admin)
+	s.disk = errors.New("write /srv/toolgate.db: no space left on device")
+	s.store.Fail(s.disk)
+	page := s.want(http.StatusServiceUnavailable, "POST /signin", "name=ada&password="+password).Body.String()
+	if !strings.Contains(page, "cannot write to its disk") || strings.Contains(page, "/srv") || !strings.Contains(s.log.String(), "no space left") {
+		t.Errorf("the answer is %q, and the log %s", page, s.log.String())
+	}
+}

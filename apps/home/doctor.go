@@ -126,12 +126,18 @@ func (s *storage) machine() doctor.Machine {
 
 // writable returns why a call or a change could not be recorded now.
 func (s *storage) writable() error {
-	if s.database == nil {
-		if err := localdisk.CheckWritable(s.dir, s.storeFile(), s.auditFile()); err != nil {
-			return err
-		}
+	if err := s.diskWritable(); err != nil {
+		return err
 	}
 	return s.audit.retry()
+}
+
+// diskWritable returns why the files of the store and the audit log could not be written now. A database has none.
+func (s *storage) diskWritable() error {
+	if s.database != nil {
+		return nil
+	}
+	return localdisk.CheckWritable(s.dir, s.storeFile(), s.auditFile())
 }
 
 // monitoredLog is an audit log that knows whether its last write failed.

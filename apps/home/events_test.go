@@ -61,6 +61,7 @@ func TestEveryEventTypeHasAFieldForItsArgumentsAndNoneIsDropped(t *testing.T) {
 		const typed, kept = `{"branch":"main"}`, `value="{&#34;branch&#34;:&#34;main&#34;}"`
 		wantText(t, send("arguments.build.done", typed), true, "an event type that is not chosen", kept)
 		wantText(t, send("unlisted_arguments", typed), true, "an event type that is not chosen")
+		wantText(t, s.post(refused, discoverPath, "form", "subscribe"), true, "Tick at least one event type")
 		if made := s.subscriptions(); len(made) > 0 {
 			t.Errorf("subscribed: %+v", made)
 		}

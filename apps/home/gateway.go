@@ -62,6 +62,7 @@ func (h *Home) Gateway(listen string) (*Gateway, error) {
 			}
 			return h.storage.writable()
 		},
+		Writable: h.storage.diskWritable,
 	}
 	if provider := settings.Gateway.SSO; provider.Issuer != "" {
 		client, err := h.network.client(secret.New(provider.Issuer), provider.AllowPrivate)

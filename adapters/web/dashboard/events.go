@@ -99,6 +99,9 @@ func subscribe(c echo.Context) error {
 	if err := readArguments(c, "unlisted_arguments", words(c, "unlisted"), wish); err != nil {
 		return err
 	}
+	if len(wish.Names) == 0 {
+		return problem.InField("event_types", errors.New("tick at least one event type or, if it is not listed, enter its name"))
+	}
 	return renderCall(c, "events-subscribed", admin.EventsSubscribe, wish)
 }
 

@@ -55,11 +55,13 @@ type errorPage struct {
 	Status   int
 	Message  string
 	Remedies []problem.Remedy
+	// Next is where to go after signing in again.
+	Next string
 }
 
 func showError(c echo.Context, status int, message string, remedies []problem.Remedy) error {
 	c.Set(failureKey, nil)
-	return renderAs(c, status, "error", errorPage{status, message, remedies})
+	return renderAs(c, status, "error", errorPage{status, message, remedies, web.NextPage(c)})
 }
 
 func showCallback(c echo.Context, connection admin.Connection, failure error) error {
