@@ -54,6 +54,7 @@ var commands = map[problem.Action]string{
 	problem.ListResponsibilities: "responsibility list",
 	problem.ResumeResponsibility: "responsibility resume",
 	problem.ListWork:             "autopilot log",
+	problem.RetryWork:            "autopilot retry",
 
 	problem.Serve:        "serve",
 	problem.CheckHome:    "doctor",

@@ -95,7 +95,8 @@ func writeProblems(w io.Writer, problems doctor.Report) {
 	counts := map[string]int{}
 	for _, p := range problems {
 		escape := func(text string) string { return labelEscaper.Replace(strings.ToValidUTF8(text, "?")) }
-		counts[fmt.Sprintf(`level="%s",check="%s",code="%s",agent="%s",server="%s",remedy="%s"`, p.Level, p.Check, p.Code, escape(p.Agent), escape(p.Server), escape(p.Mend))]++
+		counts[fmt.Sprintf(`level="%s",check="%s",code="%s",agent="%s",server="%s",remedy="%s",rule="%s",responsibility="%s"`,
+			p.Level, p.Check, p.Code, escape(p.Agent), escape(p.Server), escape(p.Mend), escape(p.Rule), escape(p.Responsibility))]++
 	}
 	for _, labels := range slices.Sorted(maps.Keys(counts)) {
 		fmt.Fprintf(w, "%s{%s} %d\n", name, labels, counts[labels])

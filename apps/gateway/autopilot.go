@@ -27,7 +27,7 @@ func autopilotCommand() *cli.Command {
 		Subcommands: []*cli.Command{
 			{
 				Name: "add", Usage: "add a rule for the events of --agent", ArgsUsage: "NAME --prompt TEXT | --skill NAME | --notify",
-				Flags: append(ruleFlags(), replaceFlag()), Action: oneArg(addRule),
+				Flags: append(ruleFlags(), replaceFlag(), yesFlag()), Action: oneArg(addRule),
 			},
 			{Name: "list", Usage: "list the rules and how they stand", Flags: []cli.Flag{console.JSONFlag()}, Action: noArgs(listRules)},
 			{
@@ -37,7 +37,10 @@ func autopilotCommand() *cli.Command {
 			pauseCommand("disable", "pause", "ignore events, and keep the waiting work waiting", admin.AutopilotPause, false),
 			pauseCommand("enable", "resume", "end a rule's pause", admin.AutopilotPause, true),
 			removeWorkCommand("rule", admin.AutopilotRemove),
-			{Name: "retry", Usage: "queue failed work of a rule or a responsibility again", ArgsUsage: "ID", Action: oneArg(retryWork)},
+			{
+				Name: "retry", Usage: "queue failed, interrupted or dropped work of a rule or a responsibility again", ArgsUsage: "ID", Action: oneArg(retryWork),
+				Flags: []cli.Flag{&cli.BoolFlag{Name: "all", Usage: "also its other work that has ended for the same reason"}},
+			},
 			workLogCommand("list the work that waits, runs or has ended, newest first", func(name string) admin.WorkFilter {
 				return admin.WorkFilter{Source: autopilot.Source{Rule: name}}
 			}),
@@ -58,7 +61,7 @@ func whenFlag() cli.Flag {
 }
 
 func replaceFlag() cli.Flag {
-	return &cli.BoolFlag{Name: "replace", Usage: "take the place of one with this name, and keep its waiting work"}
+	return &cli.BoolFlag{Name: "replace", Usage: "take the place of one with this name, and keep the waiting work that still matches"}
 }
 
 // savedOrAdded is the verb that reports what an add command has done.
@@ -129,14 +132,15 @@ func addRule(c *cli.Context, h *home.Home, name string) error {
 		return errors.New("say what the rule does: give --prompt TEXT, --skill NAME or --notify")
 	}
 	wanted.Replace = c.Bool("replace")
-	rule, err := administer(c, h, admin.AutopilotAdd, wanted)
+	rule, err := administerConfirmed(c, h, admin.AutopilotAdd, wanted, "Replace "+name+"?")
 	if err != nil {
 		return err
 	}
 	console.Print(c, fmt.Sprintf("%s rule %s. It sees the events of %s.", savedOrAdded(c), rule.Name, cmp.Or(rule.EventsOf, "every agent")))
-	if rule.Action == autopilot.Notify {
-		if _, err := administer(c, h, admin.NoticeCheck, admin.None{}); err != nil {
-			console.Tell(c, "Note: "+commandline.Describe(err))
+	list, _ := administer(c, h, admin.AutopilotList, admin.AnyAgent{}) // The rule is saved, with or without its notes.
+	if at := slices.IndexFunc(list.Rules, func(r autopilot.RuleReport) bool { return r.Name == rule.Name }); at >= 0 {
+		for _, note := range list.Rules[at].DescribeNotes(commandline.WordRemedy) {
+			console.Tell(c, "Note: "+note)
 		}
 	}
 	console.Tell(c, whileServing+" `toolgate autopilot try "+rule.Name+"` tries it on the stored events.")
@@ -219,7 +223,7 @@ func retryWork(c *cli.Context, h *home.Home, text string) error {
 	if err != nil {
 		return errors.New("ID is a number, from the first column of `toolgate autopilot log`")
 	}
-	queued, err := administer(c, h, admin.AutopilotRetry, admin.WorkID{ID: id})
+	queued, err := administer(c, h, admin.AutopilotRetry, admin.WorkID{ID: id, All: c.Bool("all")})
 	if err != nil {
 		return err
 	}

@@ -32,7 +32,7 @@ func responsibilityCommand() *cli.Command {
 					&cli.StringFlag{Name: "min-interval", Usage: "leave a `SPAN` between the starts of two runs", DefaultText: "5m, or --every if shorter"},
 					&cli.IntFlag{Name: "budget", Usage: "run at most `N` times a day", Value: autopilot.DefaultResponsibilityBudget},
 					&cli.StringFlag{Name: "until", Usage: "end after the `DAY` YYYY-MM-DD", DefaultText: "never"},
-					replaceFlag(),
+					replaceFlag(), yesFlag(),
 				},
 			},
 			{Name: "list", Usage: "list them and how they stand", Flags: []cli.Flag{console.JSONFlag()}, Action: noArgs(listResponsibilities)},
@@ -57,7 +57,7 @@ func addResponsibility(c *cli.Context, h *home.Home, args []string) (err error) 
 	if wanted.Objective, err = textOrStdin(c, args[1], autopilot.MaxText); err != nil {
 		return err
 	}
-	added, err := administer(c, h, admin.ResponsibilityAdd, wanted)
+	added, err := administerConfirmed(c, h, admin.ResponsibilityAdd, wanted, "Replace "+wanted.Name+"?")
 	if err != nil {
 		return err
 	}
@@ -67,8 +67,6 @@ func addResponsibility(c *cli.Context, h *home.Home, args []string) (err error) 
 		console.Print(c, "Its first check is at "+added.NextCheck.Local().Format(time.DateTime+" MST")+".")
 	case added.Status == autopilot.Paused, added.Status == autopilot.Failing:
 		console.Tell(c, "It is still paused. `toolgate responsibility resume "+added.Name+"` ends that.")
-	case added.Scheduled() && added.Status != autopilot.AwaitsAgent:
-		console.Tell(c, "It ends before its first check.")
 	}
 	for _, note := range added.DescribeNotes(commandline.WordRemedy) {
 		console.Tell(c, "Note: "+note)

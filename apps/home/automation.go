@@ -85,7 +85,7 @@ func (a automation) notify(ctx context.Context, notice approval.Notice) error {
 
 func (a automation) launcher() *launch.Launcher {
 	all := runtimes.All(a.runtimeHost())
-	all["openai"] = toolloop.Runtime{Vault: a.vault, Connect: a.network.model}
+	all[toolloop.Name] = toolloop.Runtime{Vault: a.vault, Connect: a.network.model}
 	var folders ports.RunFolders = runtimes.RunFolders{Dir: a.path("runs"), NewClient: stdio.NewClient}
 	if a.database != nil {
 		folders = a.database.RunFolders(folders)

@@ -35,7 +35,6 @@ var (
 	WebhookTest    = changes("approvals.test_webhook", Admins, call.testWebhook)
 	ApprovalFollow = reads("approvals.follow", LocalUser, call.followCards)
 	ApprovalAwait  = reads("approvals.await", LocalUser, call.awaitDecision)
-	NoticeCheck    = reads("approvals.check_notices", LocalUser, call.checkNotices)
 )
 
 // CardFilter selects cards. What it leaves empty selects all.
@@ -246,13 +245,8 @@ func (c call) setWebhook(ctx context.Context, p NewWebhook) (Webhook, error) {
 	return Webhook{hook.Host(), hook.Secret.Reveal()}, nil
 }
 
-// checkNotices returns a problem if a notice would reach nobody.
-func (c call) checkNotices(ctx context.Context, _ None) (None, error) {
-	return None{}, c.Work.CheckNotices(ctx)
-}
-
 func (c call) testWebhook(ctx context.Context, _ None) (None, error) {
-	if _, err := c.checkNotices(ctx, None{}); err != nil {
+	if err := c.Work.CheckNotices(ctx); err != nil {
 		return None{}, err
 	}
 	return None{}, c.Notify(ctx, approval.Notice{Type: approval.Test})

@@ -103,7 +103,7 @@ func (c call) conditions(when rawjson.Value) (all policy.Conditions, err error) 
 		}
 		if when, err = rawjson.Parse([]byte(text)); err != nil {
 			if all, err = c.ParseConditions(text); err != nil {
-				err = fmt.Errorf(`%w; conditions look like [{ field = "name", op = "eq", value = "issue.opened" }]`, err)
+				err = fmt.Errorf(`%w; a condition has a field, an op and a value, as in { field = "name", op = "eq", value = "issue.opened" }`, err)
 			}
 			return all, problem.InField("when", err)
 		}
@@ -221,6 +221,8 @@ func (c call) listWork(ctx context.Context, p WorkFilter) (page WorkPage, err er
 // WorkID names a piece of work.
 type WorkID struct {
 	ID int64 `json:"id"`
+	// All includes the other work of its rule or responsibility that has ended for the same reason.
+	All bool `json:"all"`
 }
 
 func (p WorkID) describe(record *audit.Record) error {
@@ -232,7 +234,7 @@ func (p WorkID) describe(record *audit.Record) error {
 }
 
 func (c call) retryWork(ctx context.Context, p WorkID) (page WorkPage, err error) {
-	page.Items, err = c.Work.Retry(ctx, p.ID)
+	page.Items, err = c.Work.Retry(ctx, p.ID, p.All)
 	return page, err
 }
 
@@ -270,6 +272,14 @@ type NewResponsibility struct {
 func (p NewResponsibility) subject() (server.ID, error) { return agentNamed(p.Agent) }
 
 func (c call) addResponsibility(ctx context.Context, p NewResponsibility) (added autopilot.ResponsibilityReport, err error) {
+	wanted, err := c.parseResponsibility(p)
+	if err != nil {
+		return added, err
+	}
+	return c.Work.AddResponsibility(ctx, c.caller.Name, wanted, p.Replace)
+}
+
+func (c call) parseResponsibility(p NewResponsibility) (autopilot.Responsibility, error) {
 	wanted := autopilot.Responsibility{
 		Name: p.Name, Agent: p.Agent, Objective: p.Objective, Zone: cmp.Or(p.Zone, "UTC"), ReadOnly: p.ReadOnly,
 		Budget: *cmp.Or(p.Budget, new(autopilot.DefaultResponsibilityBudget)), Created: c.Now(),
@@ -285,12 +295,12 @@ func (c call) addResponsibility(ctx context.Context, p NewResponsibility) (added
 	wanted.Cron, errs[4] = p.cronLine()
 	wanted.Until, errs[5] = c.endDate(p.Until, wanted.Zone)
 	if err := cmp.Or(errs[:]...); err != nil {
-		return added, err
+		return wanted, err
 	}
 	wanted.Every = autopilot.Duration(every)
 	wanted.MinInterval = cmp.Or(autopilot.Duration(minInterval), autopilot.DefaultMinIntervalFor(wanted.Every))
 	wanted.OnEvents = *cmp.Or(p.OnEvents, new(len(wanted.When) > 0 || !wanted.Scheduled()))
-	return c.Work.AddResponsibility(ctx, c.caller.Name, wanted, p.Replace)
+	return wanted, nil
 }
 
 func (p NewResponsibility) cronLine() (string, error) {

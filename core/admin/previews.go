@@ -22,8 +22,10 @@ import (
 // a form the digest of exactly what it shows, before the person has typed anything.
 var (
 	AutopilotAddPreview         = previews(AutopilotAdd, call.previewAutopilot)
+	AutopilotPausePreview       = previews(AutopilotPause, call.previewAutopilotPause)
 	AutopilotRemovePreview      = previews(AutopilotRemove, call.previewAutopilotRemoval)
 	ResponsibilityAddPreview    = previews(ResponsibilityAdd, call.previewResponsibility)
+	ResponsibilityPausePreview  = previews(ResponsibilityPause, call.previewResponsibilityPause)
 	ResponsibilityRemovePreview = previews(ResponsibilityRemove, call.previewResponsibilityRemoval)
 	SetApproversPreview         = previews(SetApprovers, call.previewApprovers)
 	WebhookSetPreview           = previews(WebhookSet, call.previewWebhook)
@@ -59,8 +61,17 @@ func (c call) previewAutopilot(ctx context.Context, p NewAutopilotRule) (plan.Pl
 	if !p.Replace {
 		return autopilot.Rule{}.Plan(), nil
 	}
-	rule, _, err := c.storedWork(ctx, p.Name)
+	if wanted, err := c.parseRule(p); err == nil && wanted.Check() == nil {
+		return c.Work.PlanRule(ctx, wanted)
+	}
+	rule, _, err := c.storedWork(ctx, p.Name) // An invalid rule drops nothing, since it will be refused.
 	return rule.Plan(), err
+}
+
+// previewAutopilotPause loses nothing. Its digest ties the pause, or its end, to the rule as it was seen.
+func (c call) previewAutopilotPause(ctx context.Context, p WorkPause) (plan.Plan, error) {
+	rule, _, err := c.storedWork(ctx, p.Name)
+	return plan.Plan{Digest: rule.Plan().Digest}, err
 }
 
 func (c call) previewAutopilotRemoval(ctx context.Context, p WorkName) (plan.Plan, error) {
@@ -72,8 +83,16 @@ func (c call) previewResponsibility(ctx context.Context, p NewResponsibility) (p
 	if !p.Replace {
 		return autopilot.Responsibility{}.Plan(), nil
 	}
+	if wanted, err := c.parseResponsibility(p); err == nil && wanted.Check() == nil {
+		return c.Work.PlanResponsibility(ctx, wanted)
+	}
 	_, responsibility, err := c.storedWork(ctx, p.Name)
 	return responsibility.Plan(), err
+}
+
+func (c call) previewResponsibilityPause(ctx context.Context, p WorkPause) (plan.Plan, error) {
+	_, responsibility, err := c.storedWork(ctx, p.Name)
+	return plan.Plan{Digest: responsibility.Plan().Digest}, err
 }
 
 func (c call) previewResponsibilityRemoval(ctx context.Context, p WorkName) (plan.Plan, error) {
@@ -177,6 +196,16 @@ func (c call) previewSkill(_ context.Context, p SkillText) (plan.Plan, error) {
 
 func (c call) previewSkillRemoval(ctx context.Context, p Skill) (plan.Plan, error) {
 	planned, err := c.previewSkill(ctx, SkillText{Skill: p})
+	rules, _, _ := c.Work.List(ctx, p.Agent) // Damaged ones must not prevent a removal.
+	var users []string
+	for _, r := range rules {
+		if r.Skill == p.Name && cmp.Or(r.To, r.EventsOf) == p.Agent {
+			users = append(users, "the rule "+r.Name)
+		}
+	}
+	if len(users) > 0 && planned.Destructive() {
+		planned = plan.New(plan.Replacing(true, plan.Skill, p.Name+", without which "+strings.Join(users, " and ")+" cannot work"), planned.Digest)
+	}
 	return planned.DeletingIf(true), err
 }
 

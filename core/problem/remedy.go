@@ -95,6 +95,7 @@ const (
 	ListResponsibilities Action = "list_responsibilities"
 	ResumeResponsibility Action = "resume_responsibility"
 	ListWork             Action = "list_work"
+	RetryWork            Action = "retry_work"
 )
 
 // Actions on the home.

@@ -214,7 +214,8 @@ func (a *Agents) explainMissing(doc agent.Document, err error) error {
 	case !isMissing(err):
 		return err
 	case doc.Skill != "":
-		return problem.New(problem.NotFound, "%s: %w", a.storage.path(doc), fs.ErrNotExist).With(
+		// The error wraps fs.ErrNotExist without showing its text.
+		return problem.New(problem.NotFound, "agent %s has no skill %s%.0w", doc.Agent, doc.Skill, fs.ErrNotExist).With(
 			problem.Do("add the skill", problem.SaveSkill, doc.Agent, doc.Skill, "FILE"))
 	}
 	return problem.New(problem.NotFound, "%w: %s is missing", agent.ErrUnknown, a.storage.path(doc)).With(

@@ -1,6 +1,7 @@
 package tomlconfig
 
 import (
+	"errors"
 	"slices"
 	"strings"
 
@@ -92,7 +93,11 @@ func readRule(n node) policy.Rule {
 // ParseConditions reads what follows "when =" in a rule of agent.toml.
 func ParseConditions(text string) (policy.Conditions, error) {
 	doc := document{path: "when", schema: schema{topLevel: {"when"}, inCondition: agentSchema()[inCondition]}}
-	conditions := readConditions(doc.parse("when = " + text).get("when"))
+	parsed := doc.parse("when = " + text)
+	if doc.err != nil { // The parser's own message is about a file that the person has not written.
+		return nil, errors.New("the conditions cannot be read, so check their braces, commas and quotes")
+	}
+	conditions := readConditions(parsed.get("when"))
 	return conditions, doc.err
 }
 

@@ -45,7 +45,7 @@ func mountWork(s section) {
 	work := show("autopilot-work", loadWork)
 	s.get(rulesPath+"/work", work)
 	s.post(rulesPath+"/work/retry", func(c echo.Context) error {
-		queued, err := web.Call(c, admin.AutopilotRetry, admin.WorkID{ID: int64(number(c, "id"))})
+		queued, err := web.Call(c, admin.AutopilotRetry, admin.WorkID{ID: int64(number(c, "id")), All: checked(c, "all")})
 		if err != nil {
 			return err
 		}
@@ -106,11 +106,27 @@ func replacing(c echo.Context) bool { return checked(c, "replace") }
 
 func savedName(c echo.Context) string { return cmp.Or(c.FormValue("replace"), formText(c, "name")) }
 
-func afterSaving(c echo.Context, err error, path string) error {
+// saveWork adds or replaces a rule or a responsibility. It asks first if that would drop waiting work.
+func saveWork[P, R any](c echo.Context, method *admin.Method[P, R], params P, path string) error {
+	done := "added"
 	if replacing(c) {
-		return redirect(c, err, path, "done", "saved")
+		done = "saved"
+		planned, err := web.Call(c, method.Preview(), params)
+		if err != nil {
+			return err
+		}
+		if len(planned.Deletes) > 0 && !checked(c, "drop") {
+			question := confirmation{Title: "Drop waiting work of " + savedName(c) + "?", Button: "Save and drop the work", Back: path, Plan: planned}
+			question.repeatedForm = repeatForm(c, web.DigestField)
+			question.Carried.Set("drop", "yes")
+			if err := cmp.Or(web.CheckResent(c), planned.Check(c.FormValue(web.DigestField))); err != nil {
+				return err
+			}
+			return render(c, "confirm", question)
+		}
 	}
-	return redirect(c, err, path, "done", "added")
+	_, err := web.Call(c, method, params)
+	return redirect(c, err, path, "done", done)
 }
 
 // readBudget is nil for an empty field.
@@ -137,8 +153,7 @@ func addOrTryRule(c echo.Context) (err error) {
 		return err
 	}
 	if !checked(c, "try") {
-		_, err = web.Call(c, admin.AutopilotAdd, rule)
-		return afterSaving(c, err, rulesPath)
+		return saveWork(c, admin.AutopilotAdd, rule, rulesPath)
 	}
 	tried, untried := web.Call(c, admin.AutopilotTry, admin.AutopilotTrial{Draft: &rule})
 	page, err := loadRuleForm(c)
@@ -151,15 +166,15 @@ func addOrTryRule(c echo.Context) (err error) {
 
 func addResponsibility(c echo.Context) error {
 	budget, err := readBudget(c)
-	if err == nil {
-		_, err = web.Call(c, admin.ResponsibilityAdd, admin.NewResponsibility{
-			Name: savedName(c), Replace: replacing(c), Agent: c.FormValue("agent_id"), Objective: formText(c, "objective"),
-			OnEvents: new(checked(c, "on_events")), When: rawjson.String(formText(c, "when")),
-			Every: formText(c, "every"), At: formText(c, "at"), Cron: formText(c, "cron"), Zone: formText(c, "zone"), ReadOnly: checked(c, "read_only"),
-			MinInterval: formText(c, "min_interval"), Budget: budget, Until: formText(c, "until"),
-		})
+	if err != nil {
+		return err
 	}
-	return afterSaving(c, err, responsibilitiesPath)
+	return saveWork(c, admin.ResponsibilityAdd, admin.NewResponsibility{
+		Name: savedName(c), Replace: replacing(c), Agent: c.FormValue("agent_id"), Objective: formText(c, "objective"),
+		OnEvents: new(checked(c, "on_events")), When: rawjson.String(formText(c, "when")),
+		Every: formText(c, "every"), At: formText(c, "at"), Cron: formText(c, "cron"), Zone: formText(c, "zone"), ReadOnly: checked(c, "read_only"),
+		MinInterval: formText(c, "min_interval"), Budget: budget, Until: formText(c, "until"),
+	}, responsibilitiesPath)
 }
 
 type workList struct {

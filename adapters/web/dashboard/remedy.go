@@ -3,6 +3,7 @@ package dashboard
 import (
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/toolgate/toolgate/core/admin"
@@ -25,7 +26,7 @@ var sectionOf = map[problem.Action]string{
 	problem.DiscoverEvents: "/events", problem.ListSubscriptions: "/events", problem.RetrySubscription: "/events", problem.Unsubscribe: "/events",
 	problem.Subscribe:          "/events",
 	problem.ListAutopilotRules: "/autopilot", problem.ListResponsibilities: "/autopilot",
-	problem.ListWork: "/autopilot", problem.ResumeResponsibility: "/autopilot", problem.ListRuns: "/runs",
+	problem.ListWork: "/autopilot", problem.RetryWork: "/autopilot", problem.ResumeResponsibility: "/autopilot", problem.ListRuns: "/runs",
 	problem.ListUsers: "/users", problem.SetSSOSecret: "/users", problem.ListTokens: "/tokens", problem.CreateToken: "/tokens",
 	problem.RevokeToken: "/tokens", problem.ShowRequest: "/marketplace",
 	problem.ShowAudit: "/audit", problem.VerifyAudit: "/audit", problem.CheckHome: "/doctor",
@@ -51,6 +52,9 @@ func linkTo(remedy problem.Remedy) link {
 		l.Path += "#" + url.PathEscape(remedy.Args[0])
 	case remedy.Action == problem.ListWork:
 		l.Label, l.Path = "Queue", address(rulesPath+"/work", "rule", strings.Join(remedy.Args, ""))
+	case remedy.Action == problem.RetryWork:
+		id, _ := strconv.Atoi(strings.Join(remedy.Args, ""))
+		l.Label, l.Path = "Queue", address(rulesPath+"/work", "before", strconv.Itoa(id+1)) // That work is then the first row.
 	case remedy.Action == problem.SetWebhook:
 		l.Label, l.Path, l.Who = "Notifications", "/approvals/webhook", admin.Admins
 	case remedy.Action == problem.ImportServers:

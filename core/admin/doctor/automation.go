@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 
 	"github.com/toolgate/toolgate/core/automation/autopilot"
 	"github.com/toolgate/toolgate/core/automation/subscription"
@@ -54,24 +55,44 @@ func (c *checker) work(ctx context.Context) (found bool) {
 		t.fail(err, problem.Do("list the work", problem.ListWork, c.only))
 	}
 	for _, r := range rules {
-		t.ofAgent(cmp.Or(r.To, r.EventsOf)).warnIfItCannotWork(r.Source(), r.Activity)
+		t := t.ofWork(cmp.Or(r.To, r.EventsOf), r.Source())
+		t.warnOfUndoneWork(r.Activity)
 		if r.Failures >= autopilot.FailingAfter && r.Status != autopilot.Paused {
-			t.ofAgent(cmp.Or(r.To, r.EventsOf)).fail(fmt.Errorf("the last %d runs of rule %s failed", r.Failures, r.Name),
-				problem.Do("find out why", problem.ListWork, "", r.Name))
+			t.fail(fmt.Errorf("the last %d runs of rule %s failed", r.Failures, r.Name),
+				problem.Do("correct the cause and run the failed work again; first read the reasons in the work log of "+r.Name, problem.ListWork, "", r.Name))
 		}
 	}
 	for _, r := range responsibilities {
-		t.ofAgent(r.Agent).warnIfItCannotWork(r.Source(), r.Activity)
+		t := t.ofWork(r.Agent, r.Source())
+		t.warnOfUndoneWork(r.Activity)
 		if r.Status == autopilot.Failing {
-			t.ofAgent(r.Agent).fail(fmt.Errorf("responsibility %s is paused, since its last %d runs failed", r.Name, r.Failures),
+			t.fail(fmt.Errorf("responsibility %s is paused, since its last %d runs failed", r.Name, r.Failures),
 				problem.Do("correct what made them fail, and resume it", problem.ResumeResponsibility, "", r.Name))
 		}
 	}
 	return len(responsibilities) > 0
 }
 
-func (t topic) warnIfItCannotWork(source autopilot.Source, a autopilot.Activity) {
+func (t topic) ofWork(agent string, source autopilot.Source) topic {
+	t.source = source
+	return t.ofAgent(agent)
+}
+
+// warnOfUndoneWork reports that the topic's source cannot work, and the work that it has lost.
+func (t topic) warnOfUndoneWork(a autopilot.Activity) {
+	name := t.source.Kind() + " " + t.source.Name()
 	if a.Status == autopilot.CannotWork {
-		t.warn(fmt.Errorf("%s %s cannot work: %w", source.Kind(), source.Name(), a.NoteErrors()[0]))
+		t.warn(fmt.Errorf("%s cannot work: %w", name, a.NoteErrors()[0]))
+	}
+	retry := func(advice string, lost autopilot.Loss) problem.Remedy {
+		return problem.Do(advice, problem.RetryWork, "", strconv.FormatInt(lost.Oldest, 10)).Set("all", "")
+	}
+	if lost := a.LostToQueue; lost.Count > 0 {
+		t.warn(fmt.Errorf("%s has lost %s to a full queue", name, count(lost.Count, "work item")),
+			retry("once the queue has room, or max_waiting under [autopilot] in config.toml is higher, run that work again", lost))
+	}
+	if lost := a.LostToRestart; lost.Count > 0 {
+		t.warn(fmt.Errorf("a restart has interrupted %s of %s", count(lost.Count, "work item"), name),
+			retry("check what was done already, and run that work again", lost))
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/toolgate/toolgate/core/automation/autopilot"
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server"
 )
@@ -30,6 +31,8 @@ type Finding struct {
 	Check  string `json:"check"`
 	Agent  string `json:"agent,omitzero"`
 	Server string `json:"server,omitzero"`
+	// Source is the rule or the responsibility that the finding is about, if any.
+	autopilot.Source
 	Detail string `json:"detail"`
 	// Mend is the remedies as one sentence.
 	Mend     string           `json:"mend,omitzero"`
@@ -58,11 +61,12 @@ type topic struct {
 	checker *checker
 	check   string
 	id      server.ID
+	source  autopilot.Source
 }
 
 func (c *checker) about(check string) topic { return topic{checker: c, check: check} }
 
-func (t topic) of(id server.ID) topic { return topic{t.checker, t.check, id} }
+func (t topic) of(id server.ID) topic { return topic{t.checker, t.check, id, t.source} }
 
 func (t topic) ofAgent(name string) topic { return t.of(server.ID{Agent: name}) }
 
@@ -89,7 +93,7 @@ func (t topic) addProblem(level Level, err error, more []problem.Remedy) {
 }
 
 func (t topic) add(f Finding) {
-	f.Check, f.Agent, f.Server = t.check, t.id.Agent, t.id.Name
+	f.Check, f.Agent, f.Server, f.Source = t.check, t.id.Agent, t.id.Name, t.source
 	t.checker.report = append(t.checker.report, f)
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate/core/automation/subscription"
+	"github.com/toolgate/toolgate/core/automation/toolloop"
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/store/vault"
@@ -42,6 +43,21 @@ type Activity struct {
 	LastStart  time.Time `json:"last_start,omitzero"`
 	// NextCheck is when the next scheduled check can start. It is zero if none will unless a person acts.
 	NextCheck time.Time `json:"next_check,omitzero"`
+	// LostToQueue is the work that found the queue full, and LostToRestart the work that a restart interrupted.
+	LostToQueue   Loss `json:"lost_to_queue,omitzero"`
+	LostToRestart Loss `json:"lost_to_restart,omitzero"`
+}
+
+// Loss counts the work that was left undone in the last 24 hours, and has not been queued again.
+type Loss struct {
+	Count int `json:"count"`
+	// Oldest is the id of the first such work.
+	Oldest int64 `json:"oldest"`
+}
+
+type lossKey struct {
+	Source
+	State
 }
 
 // dependencies is the state of what sources need from the rest of the home.
@@ -50,16 +66,27 @@ type dependencies struct {
 	subscriptions []subscription.Subscription
 	// notices is why no notice can be sent, or nil.
 	notices error
+	losses  map[lossKey]Loss
 }
 
 func (d *Dispatcher) readDependencies(ctx context.Context) (deps dependencies, err error) {
 	deps.notices = d.CheckNotices(ctx)
 	err = d.Vault.View(ctx, func(tx vault.Tx) (err error) {
-		deps.pausedAgents = pausedAgents(tx)
+		deps.pausedAgents, deps.losses = pausedAgents(tx), readLosses(tx, d.Now().Add(-day))
 		deps.subscriptions, err = d.Subscriptions(tx)
 		return err
 	})
 	return deps, err
+}
+
+func readLosses(tx vault.Tx, since time.Time) map[lossKey]Loss {
+	losses := map[lossKey]Loss{}
+	for item, damaged := range lostItems.All(tx, "") {
+		if key := (lossKey{item.Source, item.State}); damaged == nil && item.Ended.After(since) {
+			losses[key] = Loss{losses[key].Count + 1, cmp.Or(losses[key].Oldest, item.ID)}
+		}
+	}
+	return losses
 }
 
 func (d *Dispatcher) activity(s *sourceState, deps dependencies) Activity {
@@ -68,6 +95,7 @@ func (d *Dispatcher) activity(s *sourceState, deps dependencies) Activity {
 	if a.Status, a.HeldUntil = d.status(s, now); a.Status == Ended {
 		return a
 	}
+	a.LostToQueue, a.LostToRestart = deps.losses[lossKey{s.Source, Dropped}], deps.losses[lossKey{s.Source, Interrupted}]
 	var reported Status
 	note := func(status Status, err error) {
 		if err != nil {
@@ -81,12 +109,21 @@ func (d *Dispatcher) activity(s *sourceState, deps dependencies) Activity {
 		_, err := d.taskOf(s.rule)
 		note(CannotWork, err)
 	}
-	if a.Status != Paused {
-		note(s.checkSubscriptions(deps.subscriptions))
-	}
 	own := cmp.Or(s.responsibility.Agent, s.rule.To, s.rule.EventsOf)
 	if own != "" {
 		note(AwaitsAgent, d.checkAgent(s, own, deps.pausedAgents))
+		if owner, err := d.Agents.Get(own); err == nil && owner.Runtime == toolloop.Name && !s.notifies() {
+			note(CannotWork, toolloop.CheckSettings(owner))
+		}
+	}
+	if a.Status != Paused {
+		noEvents, noChecks := s.checkSubscriptions(deps.subscriptions), s.checkSchedule()
+		status := CannotWork
+		if s.wakesOnEvents() && noEvents == nil || s.responsibility.Scheduled() && noChecks == nil {
+			status = "" // The other of the two still gives it work.
+		}
+		note(status, noEvents)
+		note(status, noChecks)
 	}
 	for _, agent := range slices.Sorted(maps.Keys(s.Waiting)) {
 		if agent != own {
@@ -126,15 +163,25 @@ func (s *sourceState) nextStart(heldUntil time.Time) time.Time {
 	return next
 }
 
-// checkSubscriptions returns why no event will give the source work, with the status that follows from
-// that, if one does.
-func (s *sourceState) checkSubscriptions(all []subscription.Subscription) (Status, error) {
-	if s.Source.Rule == "" && !s.responsibility.OnEvents {
-		return "", nil
+// checkSchedule returns an error if a responsibility ends before its schedule gives it any work.
+func (s *sourceState) checkSchedule() error {
+	r := s.responsibility
+	if !r.Scheduled() || !r.rateLimit().ended(s.Due) || s.CheckQueued || !s.LastStart.Before(r.Created) {
+		return nil
+	}
+	return problem.New(problem.Invalid, "it ends before its first check").With(problem.Advise("give it a later last day or an earlier check"))
+}
+
+func (s *sourceState) wakesOnEvents() bool { return s.Source.Rule != "" || s.responsibility.OnEvents }
+
+// checkSubscriptions returns why none of the events that the source waits for will give it work.
+func (s *sourceState) checkSubscriptions(all []subscription.Subscription) error {
+	if !s.wakesOnEvents() {
+		return nil
 	}
 	agent := cmp.Or(s.rule.EventsOf, s.responsibility.Agent)
 	known := slices.DeleteFunc(slices.Concat(s.rule.When, s.responsibility.When), func(c policy.Condition) bool { return tests(c, "data", "suspicious") })
-	var readOnly string
+	var readOnly subscription.Subscription
 	for _, sub := range all {
 		brings := func(name string) bool {
 			return known.Match(eventFields(sub.NewEvent(name, "", time.Time{}, nil)).Value())
@@ -142,18 +189,15 @@ func (s *sourceState) checkSubscriptions(all []subscription.Subscription) (Statu
 		switch {
 		case agent != "" && agent != sub.Agent, !slices.ContainsFunc(sub.Names, brings):
 		case s.Source.Rule != "" || sub.Mode == subscription.Normal:
-			return "", nil
+			return nil
 		default:
-			readOnly = sub.Server
+			readOnly = sub
 		}
 	}
-	if readOnly == "" {
-		return "", problem.New(problem.NotFound, "no subscription brings the events that it waits for").With(problem.Do("subscribe to them", problem.Subscribe, agent, "SERVER", "EVENT"))
+	if readOnly.Server == "" {
+		return problem.New(problem.NotFound, "no subscription brings the events that it waits for").With(problem.Do("subscribe to them", problem.Subscribe, agent, "SERVER", "EVENT"))
 	}
-	err := problem.New(problem.Invalid, "no event wakes it, because the subscription to %s is read-only", readOnly).With(
-		problem.Do("subscribe again in normal mode", problem.Subscribe, agent, readOnly, "EVENT").Set("mode", string(subscription.Normal)))
-	if s.responsibility.Scheduled() {
-		return "", err
-	}
-	return CannotWork, err
+	// With a second subscription beside this one, each event would start the agent's rules twice.
+	return problem.New(problem.Invalid, "no event wakes it, because the subscription to %s is read-only", readOnly.Server).With(
+		problem.Do("subscribe in normal mode, which also gives the agent's rules write tools, but first end that subscription", problem.Unsubscribe, agent, readOnly.ID))
 }

@@ -64,8 +64,20 @@ func TestASourceSaysWhatItLacks(t *testing.T) {
 			f.responsibility(Responsibility{OnEvents: true, When: named("build"), Every: minute})
 		}},
 		{Active, "", func(f *fixture) { f.rule(Rule{Name: "r", When: named("build")}) }},
-		{Active, "no subscription brings", func(f *fixture) { f.rule(Rule{Name: "r", When: named("typo")}) }},
-		{Active, "no subscription brings", func(f *fixture) { f.rule(Rule{Name: "r", EventsOf: "atlas"}) }},
+		{CannotWork, "no subscription brings", func(f *fixture) { f.rule(Rule{Name: "r", When: named("typo")}) }},
+		{CannotWork, "no subscription brings", func(f *fixture) { f.rule(Rule{Name: "r", EventsOf: "atlas"}) }},
+		{CannotWork, "no subscription brings", func(f *fixture) { f.responsibility(Responsibility{OnEvents: true, When: named("typo")}) }},
+		{Active, "no subscription brings", func(f *fixture) { f.responsibility(Responsibility{OnEvents: true, When: named("typo"), Every: minute}) }},
+		{CannotWork, "needs base_url", func(f *fixture) { f.rule(Rule{Name: "r", To: "modelless"}) }},
+		{CannotWork, "before its first check", func(f *fixture) { f.responsibility(Responsibility{Every: 2 * minute, Until: f.Now().Add(time.Minute)}) }},
+		{Active, "before its first check", func(f *fixture) {
+			f.responsibility(Responsibility{OnEvents: true, Every: 2 * minute, Until: f.Now().Add(time.Minute)})
+		}},
+		{Active, "", func(f *fixture) { // Its last check is over.
+			f.responsibility(Responsibility{Every: 2 * minute, Until: f.Now().Add(3 * time.Minute)})
+			f.serve(f.Dispatcher)
+			f.advance(150 * time.Second)
+		}},
 		{CannotWork, "notices go nowhere", func(f *fixture) { f.rule(Rule{Name: "r", Action: Notify}) }},
 		{AwaitsAgent, "agent.toml is faulty", func(f *fixture) { f.rule(Rule{Name: "r", To: "broken"}) }},
 		{CannotWork, "does not exist", func(f *fixture) {

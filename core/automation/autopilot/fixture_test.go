@@ -54,6 +54,9 @@ func (anyAgent) Get(name string) (*agent.Agent, error) {
 	if name == "broken" {
 		return nil, errors.New("agent.toml is faulty")
 	}
+	if name == "modelless" {
+		return &agent.Agent{Name: name, Runtime: "openai"}, nil
+	}
 	return &agent.Agent{Name: name}, nil
 }
 

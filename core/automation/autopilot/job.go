@@ -123,7 +123,7 @@ func (l *leader) execute(ctx context.Context, j *job) (_ State, reason error) {
 	case run.Outcome == launch.Succeeded, err == nil && j.notifies():
 		return Succeeded, nil
 	case ctx.Err() != nil:
-		return Interrupted, errors.New("its gateway stopped or is no longer the leader")
+		return Interrupted, errors.New(reasonGatewayStopped)
 	case run.Outcome == launch.Stopped:
 		return Interrupted, run.Err()
 	}

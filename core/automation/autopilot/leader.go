@@ -94,7 +94,7 @@ func (l *leader) interruptLeftovers(ctx context.Context) error {
 		for _, key := range leftovers {
 			if entry, found, damaged := running.Get(tx, key); found && damaged == nil {
 				records = append(records, auditRecord(audit.AutopilotInterrupted, entry.Item, entry.Item.ID))
-				err = errors.Join(err, putFinished(tx, entry.Item, Interrupted, "its gateway died or is no longer the leader", l.Now()))
+				err = errors.Join(err, putFinished(tx, entry.Item, Interrupted, reasonGatewayDied, l.Now()))
 			}
 			err = errors.Join(err, running.Delete(tx, key))
 		}

@@ -90,17 +90,23 @@ func (s *sourceState) put(tx vault.Tx) error {
 func (s *sourceState) inherit(tx vault.Tx, old sourceState, now time.Time) error {
 	old.Due, old.Waiting, old.CheckQueued = s.Due, nil, false
 	s.counters, s.running = old.counters, old.running
-	// Only new conditions are tested. The old ones were met by the full data, which is no longer stored.
-	changed := *s
-	changed.rule.When, changed.responsibility.When = withoutConditions(s.rule.When, old.rule.When), withoutConditions(s.responsibility.When, old.responsibility.When)
+	changed := s.withoutConditionsOf(old)
 	return dequeue(tx, s.Source, func(entry queueEntry) error {
 		item, wanted := changed.reevaluate(entry)
 		if !wanted {
-			return putFinished(tx, entry.Item, Dropped, reasonReplaced, now)
+			return errors.Join(droppedEntries.Put(tx, sortableKey(entry.Item.ID), entry), putFinished(tx, entry.Item, Dropped, reasonReplaced, now))
 		}
 		entry.Item.Agent, entry.Item.Lane = item.Agent, item.Lane
 		return putWaiting(tx, &s.counters, entry)
 	})
+}
+
+// withoutConditionsOf returns the source with only its new conditions, for testing waiting work. The old
+// ones were met by the full data, which is no longer stored.
+func (s *sourceState) withoutConditionsOf(old sourceState) sourceState {
+	changed := *s
+	changed.rule.When, changed.responsibility.When = withoutConditions(s.rule.When, old.rule.When), withoutConditions(s.responsibility.When, old.responsibility.When)
+	return changed
 }
 
 // reevaluate returns the work that the source would now make of an entry's event or check, and whether
@@ -205,5 +211,5 @@ func deleteItem(tx vault.Tx, item Item) (err error) {
 			return nil
 		}))
 	}
-	return errors.Join(err, items.Delete(tx, sortableKey(item.ID)))
+	return errors.Join(err, items.Delete(tx, sortableKey(item.ID)), forgetUndone(tx, item.ID))
 }

@@ -1,6 +1,11 @@
 package autopilot
 
-import "github.com/toolgate/toolgate/core/admin/plan"
+import (
+	"context"
+
+	"github.com/toolgate/toolgate/core/admin/plan"
+	"github.com/toolgate/toolgate/core/store/vault"
+)
 
 // Plan is the plan for saving any rule in place of this one. It holds until the rule is next saved.
 func (r Rule) Plan() plan.Plan { return plan.New(plan.Replacing(r.Name != "", plan.Rule, r.Name), r) }
@@ -20,8 +25,41 @@ func (r ResponsibilityReport) Removal() plan.Plan { return r.removal(r.Plan()) }
 // edit's, because work comes and goes at any moment.
 func (a Activity) removal(edit plan.Plan) plan.Plan {
 	edit.Changes = plan.Changes{Deletes: edit.Replaces}
-	if a.Waiting > 0 {
-		edit.Deletes = append(edit.Deletes, plan.Item{Kind: plan.Records, Name: "waiting work items", Count: a.Waiting})
+	return dropping(edit, a.Waiting)
+}
+
+// dropping adds waiting work to what a plan deletes, and keeps the digest.
+func dropping(p plan.Plan, count int) plan.Plan {
+	if count > 0 {
+		p.Deletes = append(p.Deletes, plan.Item{Kind: plan.Records, Name: "waiting work items", Count: count})
 	}
-	return edit
+	return p
+}
+
+// PlanRule returns the plan for saving this rule in place of the stored one, with the waiting work that it would drop.
+func (d *Dispatcher) PlanRule(ctx context.Context, rule Rule) (plan.Plan, error) {
+	old, dropped, err := d.wouldDrop(ctx, sourceState{counters: counters{Source: rule.Source()}, rule: rule})
+	return dropping(old.rule.Plan(), dropped), err
+}
+
+// PlanResponsibility is like [Dispatcher.PlanRule].
+func (d *Dispatcher) PlanResponsibility(ctx context.Context, r Responsibility) (plan.Plan, error) {
+	old, dropped, err := d.wouldDrop(ctx, sourceState{counters: counters{Source: r.Source()}, responsibility: r})
+	return dropping(old.responsibility.Plan(), dropped), err
+}
+
+// wouldDrop returns the source that wanted would replace, and how much of its waiting work would no longer match.
+func (d *Dispatcher) wouldDrop(ctx context.Context, wanted sourceState) (old sourceState, dropped int, err error) {
+	err = d.Vault.View(ctx, func(tx vault.Tx) (err error) {
+		dropped = 0
+		old, _, err = readSource(tx, wanted.Source.Key())
+		changed := wanted.withoutConditionsOf(old)
+		for entry, damaged := range waiting.All(tx, wanted.Source.Key()+"/") {
+			if _, kept := changed.reevaluate(entry); damaged != nil || !kept {
+				dropped++
+			}
+		}
+		return err
+	})
+	return old, dropped, err
 }

@@ -36,6 +36,12 @@ const (
 	reasonEnded       = "ended"
 )
 
+// The reasons for which a restart interrupts work.
+const (
+	reasonGatewayStopped = "its gateway stopped or is no longer the leader"
+	reasonGatewayDied    = "its gateway died or is no longer the leader"
+)
+
 var dropReasons = map[string]string{
 	reasonExploreLane: "the event came from a read-only subscription, which wakes no responsibility",
 	reasonQueueFull:   "the queue was full",
@@ -201,11 +207,19 @@ func putFinished(tx vault.Tx, item Item, state State, reason string, now time.Ti
 	if err == nil {
 		err = errors.Join(items.Put(tx, sortableKey(item.ID), item), finishedIDs.Put(tx, sortableKey(n), item.ID))
 	}
+	if err == nil && item.lost() {
+		err = lostItems.Put(tx, sortableKey(item.ID), item)
+	}
 	if err != nil || n <= MaxFinishedItems {
 		return err
 	}
 	oldest, _, _ := finishedIDs.Get(tx, sortableKey(n-MaxFinishedItems)) // A damaged record is deleted too.
-	return errors.Join(items.Delete(tx, sortableKey(oldest)), finishedIDs.Delete(tx, sortableKey(n-MaxFinishedItems)))
+	return errors.Join(items.Delete(tx, sortableKey(oldest)), forgetUndone(tx, oldest), finishedIDs.Delete(tx, sortableKey(n-MaxFinishedItems)))
+}
+
+// forgetUndone deletes what is kept so that an item can be reported and run again.
+func forgetUndone(tx vault.Tx, id int64) error {
+	return errors.Join(lostItems.Delete(tx, sortableKey(id)), droppedEntries.Delete(tx, sortableKey(id)))
 }
 
 // dequeue removes all of a source's waiting work from the queue, and calls then for each entry that is

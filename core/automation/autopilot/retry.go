@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/toolgate/toolgate/core/automation/subscription"
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/store/vault"
@@ -13,15 +14,26 @@ import (
 
 // CanRetry reports whether the work was wanted but not done, and has not been queued again yet.
 func (i Item) CanRetry() bool {
-	return i.RetriedAs == 0 && (i.State == Failed || i.State == Interrupted || i.State == Dropped && i.Reason == reasonQueueFull)
+	return i.RetriedAs == 0 && (i.State == Failed || i.State == Interrupted || i.Reason == reasonQueueFull || i.Reason == reasonReplaced)
+}
+
+// lost reports whether the work was left undone by a full queue or a restart, which nobody chose.
+func (i Item) lost() bool {
+	return slices.Contains([]string{reasonQueueFull, reasonGatewayStopped, reasonGatewayDied}, i.Reason)
+}
+
+// endedLike reports whether both items are of one source, and have ended for the same reason.
+func (i Item) endedLike(other Item) bool {
+	return i.Source == other.Source && i.State == other.State && (i.Reason == other.Reason || i.lost() && other.lost())
 }
 
 // Retry queues finished work again, together with the work that shared its run, and returns the new
 // items. They follow the source's present definition and limits, as the work of a new event would.
-func (d *Dispatcher) Retry(ctx context.Context, id int64) (queued []Item, err error) {
+// With all, it also queues the source's other work that has ended for the same reason, as far as there is room.
+func (d *Dispatcher) Retry(ctx context.Context, id int64, all bool) (queued []Item, err error) {
 	err = d.Vault.Update(ctx, func(tx vault.Tx) error {
 		queued = nil
-		batch, err := batchOf(tx, id)
+		batch, err := batchOf(tx, id, all)
 		if err != nil {
 			return err
 		}
@@ -43,7 +55,7 @@ func (d *Dispatcher) Retry(ctx context.Context, id int64) (queued []Item, err er
 				return err
 			}
 			old.RetriedAs, queued = entry.Item.ID, append(queued, entry.Item)
-			if err := errors.Join(putWaiting(tx, &s.counters, entry), items.Put(tx, sortableKey(old.ID), old)); err != nil {
+			if err := errors.Join(putWaiting(tx, &s.counters, entry), items.Put(tx, sortableKey(old.ID), old), forgetUndone(tx, old.ID)); err != nil {
 				return err
 			}
 		}
@@ -55,8 +67,8 @@ func (d *Dispatcher) Retry(ctx context.Context, id int64) (queued []Item, err er
 	return queued, err
 }
 
-// batchOf returns an item that can be retried and the others of its run, oldest first.
-func batchOf(tx vault.Tx, id int64) (batch []Item, _ error) {
+// batchOf returns an item that can be retried and the others that go with it, oldest first.
+func batchOf(tx vault.Tx, id int64, all bool) (batch []Item, _ error) {
 	item, found, err := items.Get(tx, sortableKey(id))
 	switch {
 	case err != nil:
@@ -66,12 +78,12 @@ func batchOf(tx vault.Tx, id int64) (batch []Item, _ error) {
 	case item.RetriedAs != 0:
 		return nil, problem.New(problem.Conflict, "work %d has been queued again already, as work %d", id, item.RetriedAs)
 	case !item.CanRetry():
-		return nil, problem.New(problem.Conflict, "only work that failed, was interrupted or found its queue full can be run again")
-	case item.Responsibility == "" || item.Run == "":
+		return nil, problem.New(problem.Conflict, "only work that failed, was interrupted, found its queue full or was dropped by an edit can be run again")
+	case !all && (item.Responsibility == "" || item.Run == ""):
 		return []Item{item}, nil
 	}
 	for other, damaged := range items.All(tx, "") {
-		if damaged == nil && other.Run == item.Run && other.CanRetry() {
+		if damaged == nil && other.CanRetry() && (all && other.endedLike(item) || !all && other.Run == item.Run) {
 			batch = append(batch, other)
 		}
 	}
@@ -82,7 +94,7 @@ func batchOf(tx vault.Tx, id int64) (batch []Item, _ error) {
 func (d *Dispatcher) entryFor(tx vault.Tx, s *sourceState, old Item) (entry queueEntry, _ error) {
 	current := *s
 	if old.Server != "" {
-		event, found, err := d.StoredEvent(tx, old.Subscription, old.StoredEvent)
+		event, found, err := d.eventOf(tx, old)
 		if err != nil {
 			return entry, err
 		} else if !found {
@@ -95,7 +107,7 @@ func (d *Dispatcher) entryFor(tx vault.Tx, s *sourceState, old Item) (entry queu
 	var wanted bool
 	switch entry.Item, wanted = current.reevaluate(entry); {
 	case !wanted || entry.Item.State == Dropped:
-		return entry, problem.New(problem.Conflict, "%s %s has been changed, and no longer does that work", old.Kind(), old.Name())
+		return entry, problem.New(problem.Conflict, "%s %s has been changed, and no longer does that work", old.Kind(), old.Name()).With(problem.Advise("first change it back"))
 	case d.rateLimitOf(s).ended(d.Now()):
 		return entry, problem.New(problem.Conflict, "responsibility %s has ended", old.Name())
 	case entry.Event == nil && s.CheckQueued:
@@ -104,6 +116,14 @@ func (d *Dispatcher) entryFor(tx vault.Tx, s *sourceState, old Item) (entry queu
 		return entry, problem.New(problem.Conflict, "the queue of %s is full", old.Name()).With(problem.Advise("wait until some of its work is done"))
 	}
 	return entry, nil
+}
+
+// eventOf returns the event of finished work, if it is still stored.
+func (d *Dispatcher) eventOf(tx vault.Tx, item Item) (_ subscription.Event, found bool, _ error) {
+	if kept, _, damaged := droppedEntries.Get(tx, sortableKey(item.ID)); damaged == nil && kept.Event != nil {
+		return *kept.Event, true, nil
+	}
+	return d.StoredEvent(tx, item.Subscription, item.StoredEvent)
 }
 
 // withoutData returns the conditions that do not test an event's data.

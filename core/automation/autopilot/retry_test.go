@@ -13,7 +13,7 @@ import (
 
 func (f *fixture) retry(id int64, want string) {
 	f.t.Helper()
-	if _, err := f.Retry(f.t.Context(), id); !strings.Contains(fmt.Sprint(err), want) {
+	if _, err := f.Retry(f.t.Context(), id, false); !strings.Contains(fmt.Sprint(err), want) {
 		f.t.Errorf("work %d: got %v, want %s", id, err, want)
 	}
 	f.advance(time.Second)
@@ -80,5 +80,44 @@ func TestARetryKeepsToTheLimitsOfTheQueue(t *testing.T) {
 		f.retry(2, "is waiting already")
 		f.advance(time.Minute)
 		f.retry(2, "has ended")
+	})
+}
+
+func TestAnEditPlansWhatItDropsAndAllOfThatCanBeRunAgain(t *testing.T) {
+	withFixture(t, func(f *fixture) {
+		f.Settings.MaxRuns, f.replace = 1, true
+		f.rule(Rule{Name: "r"})
+		f.emit(2, "nova", normal, `{"n":2}`)
+		f.emit(1, "nova", normal, `{"n":1}`)
+		edit := Rule{Name: "r", When: policy.Conditions{{Field: "data.n", Op: policy.Eq, Value: rawjson.Int(1)}}}
+		planned, err := f.PlanRule(f.t.Context(), edit)
+		f.must(err)
+		equal(f, "the plan", "[the waiting work items (2)]", fmt.Sprint(planned.Deletes))
+		f.rule(edit)
+		f.retry(1, "first change it back")
+		f.rule(Rule{Name: "r"})
+		clear(f.events) // The event log has moved on.
+		_, err = f.Retry(f.t.Context(), 2, true)
+		f.must(err)
+		f.serve(f.Dispatcher)
+		f.advance(time.Second)
+		equal(f, "runs", []string{"nova normal e3", "nova normal e1", "nova normal e2"}, f.runs())
+	})
+}
+
+func TestLostWorkIsCountedUntilItIsRunAgainOrForADay(t *testing.T) {
+	withFixture(t, func(f *fixture) {
+		f.Settings.MaxWaiting = 1
+		f.runTime.Store(int64(time.Hour))
+		f.rule(Rule{Name: "r"})
+		f.emit(3, "nova", normal, "{}")
+		f.serve(f.Dispatcher)()
+		losses := func() []Loss { return []Loss{f.firstActivity().LostToQueue, f.firstActivity().LostToRestart} }
+		equal(f, "at first", []Loss{{2, 2}, {1, 1}}, losses())
+		_, err := f.Retry(f.t.Context(), 2, true)
+		f.must(err)
+		equal(f, "after a retry with room for one", []Loss{{1, 3}, {1, 1}}, losses())
+		f.advance(day)
+		equal(f, "after a day", []Loss{{}, {}}, losses())
 	})
 }

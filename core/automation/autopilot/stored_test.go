@@ -15,4 +15,6 @@ func TestTheFirstVersionsRecordsOpen(t *testing.T) {
 	stored.Opens(t, items)
 	stored.Opens(t, finishedIDs)
 	stored.Opens(t, sequences)
+	stored.Opens(t, lostItems)
+	stored.Opens(t, droppedEntries)
 }

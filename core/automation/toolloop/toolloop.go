@@ -40,11 +40,23 @@ func (Runtime) Capabilities() ports.RuntimeCapabilities {
 	return ports.RuntimeCapabilities{ReadOnly: true, HonorsToolTimeout: true}
 }
 
+// Name is what an agent's file calls this runtime.
+const Name = "openai"
+
+// CheckSettings returns an error unless the agent's file names an endpoint and a model.
+func CheckSettings(owner *agent.Agent) error {
+	if owner.Run.OpenAI.BaseURL.IsZero() || owner.Run.Model == "" {
+		return problem.New(problem.Invalid, "the agent.toml of %s needs base_url under [openai] and model under [run]", owner.Name).With(
+			problem.Do("set both", problem.ApplyPolicy, owner.Name, "FILE"))
+	}
+	return nil
+}
+
 // Prepare checks that the agent's file names an endpoint and a model.
 func (r Runtime) Prepare(ctx context.Context, job ports.Job) (none ports.PreparedJob, err error) {
 	settings := job.Agent.Run
-	if settings.OpenAI.BaseURL.IsZero() || settings.Model == "" {
-		return none, fmt.Errorf("%w: the agent.toml of %s needs base_url under [openai] and model under [run]", ports.ErrNoRuntime, job.Agent.Name)
+	if err := CheckSettings(job.Agent); err != nil {
+		return none, fmt.Errorf("%w: %w", ports.ErrNoRuntime, err)
 	}
 	key, err := loadKey(ctx, r.Vault, job.Agent)
 	var chat ports.Chat
@@ -117,7 +129,10 @@ func runLoop(ctx context.Context, job ports.Job, chat ports.Chat) error {
 var errNoCompletion = errors.New("the endpoint's answer is not a chat completion: check base_url under [openai]")
 
 // normalEndings are the values of finish_reason with which providers mark a whole answer.
-var normalEndings = []string{"", "stop", "eos", "eos_token", "end_turn", "stop_sequence", "complete", "tool_calls", "tool_call", "tool_use", "function_call"}
+var normalEndings = append([]string{"", "stop", "eos", "eos_token", "end_turn", "stop_sequence", "complete"}, callEndings...)
+
+// callEndings are those with which they mark an answer that calls tools.
+var callEndings = []string{"tool_calls", "tool_call", "tool_use", "function_call"}
 
 // checkChoice returns an error unless the model has given a whole answer.
 func checkChoice(choice rawjson.Value) error {
@@ -133,6 +148,8 @@ func checkChoice(choice rawjson.Value) error {
 		return errNoCompletion
 	case textOf(reply.Get("refusal")) != "":
 		return errors.New("the model refused the task")
+	case slices.Contains(callEndings, finish) && len(reply.Get("tool_calls").Elements()) == 0:
+		return errors.New("the model stopped to call a tool, but the endpoint's answer has no call: check that the endpoint supports tool calls with this model")
 	}
 	return nil
 }

@@ -146,7 +146,8 @@ func TestOnlyAWholeAnswerWithTextIsASuccess(t *testing.T) {
 		{`the reason "abort"`, []string{call, `{"finish_reason":"abort","message":{"tool_calls":[{}]}}`}},
 		{"refused the task", []string{`{"message":{"refusal":"No."}}`}},
 		{"is empty", []string{empty}},
-		{"is empty", []string{`{"finish_reason":"tool_calls","message":{"content":" \n","tool_calls":[]}}`}},
+		{"has no call", []string{call, `{"finish_reason":"tool_calls","message":{"content":"I will look."}}`}},
+		{"has no call", []string{`{"finish_reason":"tool_calls","message":{"content":" \n","tool_calls":[]}}`}},
 		{"is empty", []string{call, empty, empty}},
 		{"<nil>", []string{call, empty, `{"message":{"content":"I called it."}}`}},
 	} {
