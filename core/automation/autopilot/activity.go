@@ -117,11 +117,7 @@ func (d *Dispatcher) activity(s *sourceState, deps dependencies) Activity {
 		}
 	}
 	if a.Status != Paused {
-		noEvents, noChecks := s.checkSubscriptions(deps.subscriptions), s.checkSchedule()
-		status := CannotWork
-		if s.wakesOnEvents() && noEvents == nil || s.responsibility.Scheduled() && noChecks == nil {
-			status = "" // The other of the two still gives it work.
-		}
+		status, noEvents, noChecks := s.checkCauses(deps.subscriptions)
 		note(status, noEvents)
 		note(status, noChecks)
 	}
@@ -161,6 +157,16 @@ func (s *sourceState) nextStart(heldUntil time.Time) time.Time {
 		return time.Time{}
 	}
 	return next
+}
+
+// checkCauses returns why events and why the schedule give the source no work. The status is CannotWork
+// if neither gives it any.
+func (s *sourceState) checkCauses(all []subscription.Subscription) (status Status, noEvents, noChecks error) {
+	noEvents, noChecks = s.checkSubscriptions(all), s.checkSchedule()
+	if s.wakesOnEvents() && noEvents == nil || s.responsibility.Scheduled() && noChecks == nil {
+		return "", noEvents, noChecks
+	}
+	return CannotWork, noEvents, noChecks
 }
 
 // checkSchedule returns an error if a responsibility ends before its schedule gives it any work.
