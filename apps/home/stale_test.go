@@ -73,6 +73,8 @@ func edits(s *site) []edit {
 		{page: "/servers/connect?agent_id=nova&server=shady", action: "/servers/connect", first: f("auth none server_stream on"), second: f("auth none")},
 		{page: editRule, action: "/autopilot/add", first: f(rule + " budget 5"), second: f(rule + " budget 6")},
 		{page: editResponsibility, action: "/autopilot/responsibilities/add", first: f(responsibility + " budget 5"), second: f(responsibility + " budget 6")},
+		{page: "/autopilot", action: "/autopilot/pause", between: f("/autopilot/add replace triage budget 7 " + rule)},
+		{page: "/autopilot/responsibilities", action: "/autopilot/responsibilities/pause", between: f("/autopilot/responsibilities/add replace builds budget 7 " + responsibility)},
 		{page: "/autopilot", action: "/autopilot/remove", between: f("/autopilot/add replace triage " + rule), second: f("name triage")},
 		{
 			page: "/autopilot/responsibilities", action: "/autopilot/responsibilities/remove",
