@@ -6,6 +6,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/toolgate/toolgate/adapters/commandline"
 	"github.com/toolgate/toolgate/apps/home"
 	"github.com/toolgate/toolgate/apps/internal/console"
 	"github.com/toolgate/toolgate/core/admin"
@@ -33,14 +34,20 @@ func listServers(c *cli.Context, h *home.Home) error {
 	if err != nil {
 		return err
 	}
-	return console.Table[server.Summary]{
+	err = console.Table[server.Summary]{
 		Headings: []string{"AGENT", "SERVER", "STATUS", "WHERE", "SIGN-IN", "HEADERS AND VARIABLES", "SHARED"},
 		Cells: func(r server.Summary) []string {
 			names := strings.Join(append(r.HeaderNames, r.EnvNames...), ", ")
-			return []string{r.Agent, r.Name, string(r.Status), r.Host + r.Program, r.SignIn(), names, r.Sharing()}
+			return []string{r.Agent, r.Name, r.State(), r.Host + r.Program, r.SignIn(), names, r.Sharing()}
 		},
 		Empty: "No servers yet. `toolgate setup CLIENT` takes over a client's, and `toolgate install` finds new ones.",
 	}.Print(c, list.Servers)
+	for _, r := range list.Servers {
+		if r.Failure != nil && !c.Bool("json") {
+			console.Tell(c, r.Key()+": "+plaintext.Line(commandline.Describe(r.Failure.Problem())))
+		}
+	}
+	return err
 }
 
 func removeCommand() *cli.Command {

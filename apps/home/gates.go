@@ -53,12 +53,16 @@ func (g *gates) configFor(id server.ID, given *server.Record) (gate.Config, erro
 		terms.Meter = meter
 		return terms, err
 	}
-	return gate.Config{
+	config := gate.Config{
 		Terms: metered, Lane: lane, RequirePrincipal: true, Dial: g.dialer.at(g.dialer.place), OnRefreshed: g.saveInstructions,
 		Audit: g.audit, Pins: g.pins, Placeholders: placeholder.NewStore(g.vault, time.Now),
 		Tasks: &gatestore.Tasks{Vault: g.vault, Now: time.Now},
 		Inbox: g.inbox, Hold: g.config.Approvals.Hold, Wording: commandline.WordRemedy, Now: time.Now,
-	}, err
+	}
+	if given == nil {
+		config.SaveFailure = gatestore.SaveFailure(g.vault)
+	}
+	return config, err
 }
 
 // pooled configures gates to stored servers that share one limit on the local

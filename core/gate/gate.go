@@ -61,6 +61,9 @@ type Config struct {
 	Placeholders Placeholders
 	// Tasks keeps an agent to the tasks that it started. Nil leaves that to the server.
 	Tasks Tasks
+	// SaveFailure, if set, stores why the server does not work, or with nil that it works again. It is
+	// called in the background, and at most once a second. What it stores must show in [Terms.Failure].
+	SaveFailure func(context.Context, server.Record, *server.Failure) error
 
 	// Inbox holds the calls that need an approval, for a person in any process. Without
 	// one, Approve decides them, and with neither they are refused.
@@ -107,6 +110,7 @@ type Gate struct {
 	reading sync.Mutex               // keeps older terms from replacing newer ones
 	latest  atomic.Pointer[snapshot] // is nil until the terms have been read once
 
+	health   health
 	tools    toolCache
 	pager    pager
 	dialogs  dialogs
@@ -138,6 +142,7 @@ func New(config Config, client upstream.Client) *Gate {
 		Dial:         g.dial,
 		Client:       redactingClient{g, client},
 		ToolsChanged: g.tools.invalidate,
+		OnOutcome:    g.noteOutcome,
 		StartTimeout: config.StartTimeout,
 	})
 	return g

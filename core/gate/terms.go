@@ -32,6 +32,8 @@ type Terms struct {
 	Pins *pin.Set
 	// Paused refuses every request, and stops those under way.
 	Paused bool
+	// Failure is the server's stored failure, if it has one.
+	Failure *server.Failure
 	// Meter counts the agent's calls at all its gates. If it is nil, this gate counts alone.
 	Meter *Meter
 }
@@ -143,5 +145,6 @@ func (g *Gate) dial(ctx context.Context, receive func(jsonrpc.Message)) (ports.C
 	if err := record.Usable(); err != nil {
 		return nil, err
 	}
+	g.health.dialled.Store(record)
 	return g.config.Dial(ctx, *record, receive)
 }

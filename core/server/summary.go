@@ -28,6 +28,16 @@ type Summary struct {
 	Ends time.Time `json:"ends,omitzero"`
 	// RenewalFailing is set while the provider keeps rejecting a grant without calling it dead.
 	RenewalFailing bool `json:"renewal_failing,omitzero"`
+	// Failure is set for a server that did not work when it was last used.
+	Failure *Failure `json:"failure,omitzero"`
+}
+
+// State is the status for a person: "failing" if the server has a failure.
+func (s Summary) State() string {
+	if s.Failure != nil {
+		return "failing"
+	}
+	return string(s.Status)
 }
 
 // Summary returns the record without anything that may be secret.

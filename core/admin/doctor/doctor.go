@@ -163,9 +163,10 @@ type checker struct {
 
 	// stored has the key of every server, with the error if its record is damaged.
 	// It is nil if the store could not be read.
-	stored  map[string]error
-	servers map[string][]server.Record // by agent
-	paused  []string
+	stored   map[string]error
+	servers  map[string][]server.Record // by agent
+	paused   []string
+	failures map[server.ID]*server.Failure
 
 	configHoldsURL bool
 	storeIsEmpty   bool

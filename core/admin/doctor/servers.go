@@ -26,6 +26,10 @@ func (c *checker) serverState(record server.Record) {
 		if grant := record.Remote.OAuth.Grant; grant != nil && grant.Outage.Failures > 0 {
 			t.warn(problem.New(problem.Unavailable, "its sign-in cannot be renewed, so calls fail once that expires: %w",
 				problem.FromText(grant.Outage.Cause, grant.Outage.Remedies)), advise("wait for the next call to try again"), reconnect)
+		} else if failure := c.failures[record.ID]; failure != nil && failure.Code == problem.SignInNeeded {
+			t.fail(failure.Problem())
+		} else if failure != nil { // The outage may have ended without a call to show it.
+			t.warn(failure.Problem())
 		}
 	case record.Remote == nil:
 		t.warn(problem.New(problem.SignInNeeded, "it is disconnected"), addAgain(record))
@@ -49,7 +53,7 @@ func sharedFrom(record server.Record) string {
 
 func (c *checker) remoteSetup(record server.Record) {
 	t := c.about("server").of(record.ID)
-	if record.Status == server.Connected {
+	if record.Status == server.Connected && c.failures[record.ID] == nil {
 		t.ok("connected to " + record.Remote.Host() + sharedFrom(record))
 	}
 	u, err := url.Parse(record.Remote.URL.Reveal())
@@ -77,6 +81,8 @@ func (c *checker) localState(record server.Record) {
 	case needsSandbox && c.noSandbox != nil:
 		t.fail(errors.New("it cannot start, since there is no sandbox"), advise("make isolation available"),
 			widen("let it read all your files and Toolgate's keys", record, server.Limits{Unconfined: true}))
+	case c.failures[record.ID] != nil:
+		t.fail(c.failures[record.ID].Problem())
 	default:
 		t.ok("local, started by " + record.Summary().Program + sharedFrom(record))
 	}

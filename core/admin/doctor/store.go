@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/toolgate/toolgate/core/gate/gatestore"
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/registry/install"
 	"github.com/toolgate/toolgate/core/server"
@@ -68,10 +69,12 @@ func (c *checker) keyAndStore(ctx context.Context) {
 func (c *checker) readStore(ctx context.Context) error {
 	return c.Vault.View(ctx, func(tx vault.Tx) error {
 		c.stored, c.servers, c.paused = map[string]error{}, map[string][]server.Record{}, vault.PausedAgents.Keys(tx, "")
+		c.failures = map[server.ID]*server.Failure{}
 		for _, key := range vault.Servers.Keys(tx, "") {
 			record, _, err := vault.Servers.Get(tx, key)
 			if c.stored[key] = err; err == nil {
 				c.servers[record.Agent] = append(c.servers[record.Agent], install.WithAuthor(tx, record))
+				c.failures[record.ID] = gatestore.LoadFailure(tx, record.Summary())
 			}
 		}
 		return nil

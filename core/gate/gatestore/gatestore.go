@@ -1,5 +1,5 @@
 // Package gatestore keeps in the vault what a gate works with: the terms for each
-// of an agent's servers, the pins of their tools, and the owners of their tasks.
+// of an agent's servers, the pins of their tools, the owners of their tasks, and their failures.
 // Every process that shares the store sees the same.
 package gatestore
 
@@ -26,7 +26,7 @@ func Terms(v *vault.Vault, agents ports.Agents, id server.ID, given *server.Reco
 		if !vault.Servers.Has(tx, id.Key()) {
 			err = gate.Removed{Err: err}
 		}
-		terms.Server = &record
+		terms.Server, terms.Failure = &record, LoadFailure(tx, record.Summary())
 		return terms, err
 	})
 	return func(ctx context.Context) (gate.Terms, error) {

@@ -31,6 +31,10 @@ type Config struct {
 	Client Client
 	// ToolsChanged is called when the server's tools may differ from those that it listed earlier.
 	ToolsChanged func()
+	// OnOutcome, if set, learns whether the server works, before the caller does. The method is that of
+	// a request, or empty for the opening of a session. The error is nil if the server answered a
+	// request, even with an error of its own. It must not block.
+	OnOutcome func(method string, err error)
 	// StartTimeout bounds the handshake. Zero means two minutes.
 	StartTimeout time.Duration
 }
@@ -80,6 +84,9 @@ type call struct {
 // New returns a link that has not dialled yet. The caller must Close it.
 func New(config Config) *Link {
 	config.StartTimeout = cmp.Or(config.StartTimeout, defaultStartTimeout)
+	if config.OnOutcome == nil {
+		config.OnOutcome = func(string, error) {}
+	}
 	l := &Link{config: config}
 	l.ctx, l.cancel = context.WithCancelCause(context.Background())
 	return l
@@ -193,6 +200,7 @@ func (l *Link) dispatch(s *session, c *call) {
 		if !isListen {
 			s.release()
 		}
+		l.reportCall(c, err)
 		c.done(answer, err)
 	})
 }

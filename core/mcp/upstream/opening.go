@@ -74,6 +74,7 @@ func (l *Link) open(o *opening, n negotiation) {
 	defer time.AfterFunc(listFallbackDelay, func() { l.onFallbackDelay(o, listFallbackDelay) }).Stop()
 
 	s, err := l.negotiate(ctx, n)
+	l.reportOpening(n, err)
 	if err != nil {
 		l.failOpening(o, err)
 		return

@@ -2,6 +2,7 @@ package upstream
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -79,6 +80,8 @@ func (p *Pool) Dial(dial ports.Dial) ports.Dial {
 	}
 }
 
+var errNoSlot = errors.New("all slots for local servers are busy")
+
 // awaitSlot waits until c has a slot, and stops an idle server to free one if necessary.
 func (p *Pool) awaitSlot(ctx context.Context, c *pooledConn) error {
 	p.mu.Lock()
@@ -90,7 +93,7 @@ func (p *Pool) awaitSlot(ctx context.Context, c *pooledConn) error {
 		p.waiting = slices.DeleteFunc(p.waiting, func(other *pooledConn) bool { return other == c })
 	}()
 	ctx, cancel := context.WithTimeoutCause(ctx, slotTimeout, problem.New(problem.Unavailable,
-		"all slots for local servers are busy (%d, of which one agent may have %d)", p.limits.Max, p.limits.PerAgent,
+		"%w (%d, of which one agent may have %d)", errNoSlot, p.limits.Max, p.limits.PerAgent,
 	).With(problem.Advise("try again"), problem.Advise("raise max_local_servers under [endpoint] in config.toml")))
 	defer cancel()
 	for {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/toolgate/toolgate/core/gate/gatestore"
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/audit"
@@ -152,15 +153,18 @@ func (rs *Records) List(ctx context.Context, agentName string) (records []server
 
 // Summaries returns what may be shown of an agent's servers, or of everybody's if the name is empty.
 func (rs *Records) Summaries(ctx context.Context, agentName string) (summaries []server.Summary, err error) {
-	if agentName == "" {
-		records, err := rs.List(ctx, "")
-		return server.Summaries(records), err
+	var prefix string
+	if agentName != "" {
+		prefix = server.ID{Agent: agentName}.Key()
 	}
 	err = rs.vault.View(ctx, func(tx vault.Tx) error {
-		records, err := vault.Servers.List(tx, server.ID{Agent: agentName}.Key())
+		records, err := vault.Servers.List(tx, prefix)
 		summaries = server.Summaries(records)
 		for i := range summaries {
-			summaries[i].SharedWith = vault.Servers.SharedWith(tx, summaries[i].ID)
+			summaries[i].Failure = gatestore.LoadFailure(tx, summaries[i])
+			if agentName != "" { // The borrowers are not among the records.
+				summaries[i].SharedWith = vault.Servers.SharedWith(tx, summaries[i].ID)
+			}
 		}
 		return err
 	})

@@ -96,7 +96,7 @@ func (c *credentials) Rejected(ctx context.Context, r ports.TokenRejection) erro
 	case challenge.InsufficientScope:
 		return c.lacksScope(ctx, record, challenge)
 	case r.Status != 401:
-		return fmt.Errorf("server %s forbids this request (HTTP %d)", record.Name, r.Status)
+		return problem.New(problem.Denied, "server %s forbids this request (HTTP %d)", record.Name, r.Status)
 	case !r.Token.Equal(tokenOf(record)), grant != nil && grant.Renewable() && r.PriorRejections > 0:
 		return signInRequired(record, challenge, "refused a new token too, and may go on doing so")
 	case grant != nil && grant.Renewable():

@@ -1,0 +1,106 @@
+package home_test
+
+import (
+	"bytes"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/toolgate/toolgate/apps/home"
+	"github.com/toolgate/toolgate/core/admin"
+	"github.com/toolgate/toolgate/core/admin/accounts"
+	"github.com/toolgate/toolgate/core/admin/doctor"
+	"github.com/toolgate/toolgate/fixtures/fakes/fakemcp"
+)
+
+// wantFailure checks that the pages and doctor all show a failure with this cause, or that none does.
+func (s *site) wantFailure(want bool, cause string) {
+	s.t.Helper()
+	report, err := home.Diagnose(s.t.Context(), home.Options{Dir: s.home.Dir}, "")
+	must(s.t, err)
+	var findings strings.Builder
+	for _, f := range report {
+		if f.Check == "server" && f.Level != doctor.OK && len(f.Remedies) > 0 {
+			findings.WriteString(f.Detail)
+		}
+	}
+	for _, text := range []string{s.get("/"), s.get("/servers"), findings.String()} {
+		wantText(s.t, text, want, "has not worked since", cause)
+		wantText(s.t, text, false, "hunter2")
+	}
+}
+
+func TestARemoteServerThatStopsWorkingIsAnOpenProblemUntilItWorks(t *testing.T) {
+	t.Parallel()
+	withSite(t, func(s *site) {
+		var status, callStatus atomic.Int64
+		fake := fakemcp.New(fakemcp.Options{})
+		remote := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			body, _ := io.ReadAll(r.Body)
+			r.Body = io.NopCloser(bytes.NewReader(body))
+			switch {
+			case status.Load() != 0:
+				w.WriteHeader(int(status.Load()))
+			case callStatus.Load() != 0 && bytes.Contains(body, []byte("tools/call")):
+				w.WriteHeader(int(callStatus.Load()))
+			default:
+				fake.ServeHTTP(w, r)
+			}
+		}))
+		defer remote.Close()
+		connect := func() {
+			params := `{"agent_id":"nova","name":"crm","auth":"bearer","bearer":"hunter2","url":"` + remote.URL + `"}`
+			_, err := admin.RemoteConnect.CallJSON(t.Context(), s.home.API(), accounts.Caller{User: accounts.User{Name: "ada", Role: accounts.Admin}}, []byte(params))
+			must(t, err)
+		}
+		refresh := func() { s.send(s.admin, http.MethodPost, "/tools/refresh", "agent_id", "nova", "server", "crm") }
+		call := func() {
+			s.send(s.admin, http.MethodPost, "/tools/try?agent_id=nova&server=crm&tool=echo", "call", "yes", "arguments", "{}")
+		}
+		connect()
+
+		status.Store(http.StatusUnauthorized)
+		refresh()
+		s.wantFailure(true, "HTTP 401")
+		wantText(t, s.get("/servers"), true, `class="badge bad">failing<`, ">Connect</a>")
+		status.Store(0)
+		refresh()
+		s.wantFailure(false, "HTTP 401")
+
+		callStatus.Store(http.StatusForbidden)
+		call()
+		s.wantFailure(false, "HTTP 403")
+		callStatus.Store(http.StatusUnauthorized)
+		call()
+		refresh() // The server lists its tools to anybody.
+		s.wantFailure(true, "HTTP 401")
+		callStatus.Store(0)
+		call()
+		s.wantFailure(false, "HTTP 401")
+
+		status.Store(http.StatusServiceUnavailable)
+		refresh()
+		s.wantFailure(true, "HTTP 503")
+		status.Store(0)
+		connect()
+		s.wantFailure(false, "HTTP 503")
+
+		remote.Close()
+		refresh()
+		s.wantFailure(true, "refused")
+	})
+}
+
+func TestALocalServerThatExitsAtStartIsAnOpenProblem(t *testing.T) {
+	t.Parallel()
+	withSite(t, func(s *site) {
+		s.post(http.StatusSeeOther, "/servers/add", "agent_id", "nova", "name", "local", "command", "sh",
+			"args", "-c\necho \"no licence for $API_KEY\" >&2; exit 3", "env", "API_KEY=hunter2", "no_probe", "on")
+		s.wantFailure(false, "no licence")
+		s.post(refused, "/tools/refresh", "agent_id", "nova", "server", "local")
+		s.wantFailure(true, "no licence")
+	})
+}

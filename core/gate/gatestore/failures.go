@@ -1,0 +1,60 @@
+package gatestore
+
+import (
+	"context"
+	"time"
+
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/store/vault"
+)
+
+// failures has a row for each server that did not work when it was last used.
+var failures = vault.Declare[server.Failure]("server_failures", vault.ServerInKey, vault.Discard)
+
+// causeLifetime is how long a stored cause stands for others of its kind. A
+// cause may quote a time or a port, and so differ for every call.
+const causeLifetime = time.Minute
+
+// LoadFailure returns a server's failure. It returns nil if there is none that can be read, if the
+// server has been changed since, or if its status already says that it takes no calls.
+func LoadFailure(tx vault.Tx, record server.Summary) *server.Failure {
+	failure, found, err := failures.Get(tx, record.Key())
+	if !found || err != nil || !failure.Updated.Equal(record.Updated) || record.Status != server.Connected && record.Status != server.Local {
+		return nil
+	}
+	return &failure
+}
+
+// SaveFailure returns the [gate.Config.SaveFailure] for stored servers. It writes only what is news.
+func SaveFailure(v *vault.Vault) func(context.Context, server.Record, *server.Failure) error {
+	return func(ctx context.Context, record server.Record, failure *server.Failure) error {
+		var news bool
+		if err := v.View(ctx, func(tx vault.Tx) error { news = isNews(tx, record, failure); return nil }); err != nil || !news {
+			return err
+		}
+		return v.Update(ctx, func(tx vault.Tx) error {
+			switch {
+			case !isNews(tx, record, failure):
+				return errUnchanged
+			case failure == nil:
+				return failures.Delete(tx, record.Key())
+			}
+			return failures.Put(tx, record.Key(), *failure)
+		})
+	}
+}
+
+func isNews(tx vault.Tx, record server.Record, failure *server.Failure) bool {
+	current, found, err := vault.Servers.Get(tx, record.Key())
+	if !found || err != nil || !current.Updated.Equal(record.Updated) || current.Usable() != nil {
+		return false
+	}
+	stored := LoadFailure(tx, current.Summary())
+	switch {
+	case stored == nil || failure == nil:
+		return stored != failure
+	case stored.Code != failure.Code:
+		return true
+	}
+	return stored.Cause != failure.Cause && failure.Time.Sub(stored.Time) >= causeLifetime
+}

@@ -1,0 +1,48 @@
+package gatestore_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/toolgate/toolgate/core/gate/gatestore"
+	"github.com/toolgate/toolgate/core/problem"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/store/vault"
+)
+
+func TestAFailureIsWrittenOnlyWhenItIsNews(t *testing.T) {
+	h, start := newHome(t), time.Unix(1e9, 0)
+	record := server.Record{ID: files, Status: server.Local, Updated: start, Command: &server.Command{Program: "files"}}
+	put := func(r server.Record) {
+		must(t, h.vault.Update(t.Context(), func(tx vault.Tx) error { return vault.Servers.Put(tx, r.Key(), r) }))
+	}
+	save := func(failure *server.Failure) { must(t, gatestore.SaveFailure(h.vault)(t.Context(), record, failure)) }
+	fail := func(cause string, after time.Duration) {
+		save(&server.Failure{Time: start.Add(after), Code: problem.Unavailable, Cause: cause, Updated: record.Updated})
+	}
+	stored := func(r server.Record) (cause string) {
+		must(t, h.vault.View(t.Context(), func(tx vault.Tx) error {
+			if failure := gatestore.LoadFailure(tx, r.Summary()); failure != nil {
+				cause = failure.Cause
+			}
+			return nil
+		}))
+		return cause
+	}
+	put(record)
+	h.writesNothing(func() { save(nil) })
+	fail("first", 0)
+	h.writesNothing(func() { fail("first", time.Hour); fail("second", time.Second) })
+	equal(t, "first", stored(record))
+	fail("second", time.Hour)
+	equal(t, "second", stored(record))
+	save(nil)
+	equal(t, "", stored(record))
+
+	fail("third", 0)
+	changed := record
+	changed.Updated = start.Add(time.Hour)
+	put(changed)
+	equal(t, "", stored(changed))
+	h.writesNothing(func() { fail("from the earlier session", time.Hour) })
+}
