@@ -218,11 +218,18 @@ type Webhook struct {
 	Host string `json:"host"`
 	// Secret signs the notices. It is shown only when the webhook is set.
 	Secret string `json:"secret,omitzero"`
+	// The notes say why the latest notices did not reach the webhook or the notify command.
+	problem.NoteList
 }
 
 func (c call) showWebhook(ctx context.Context, _ None) (Webhook, error) {
 	hook, err := inbox.Webhook(ctx, c.Vault)
-	return Webhook{Host: hook.Host()}, err
+	shown := Webhook{Host: hook.Host()}
+	failures, _ := inbox.NoticeFailures(ctx, c.Vault, c.Config.Approvals.NotifyCommand) // The doctor reports a damaged record.
+	for _, failure := range failures {
+		shown.AddNote(failure)
+	}
+	return shown, err
 }
 
 // NewWebhook replaces the webhook. Without a URL it removes it.
@@ -242,7 +249,7 @@ func (c call) setWebhook(ctx context.Context, p NewWebhook) (Webhook, error) {
 	if err := c.Inbox.SetWebhook(ctx, hook, c.caller.Name); err != nil {
 		return Webhook{}, err
 	}
-	return Webhook{hook.Host(), hook.Secret.Reveal()}, nil
+	return Webhook{Host: hook.Host(), Secret: hook.Secret.Reveal()}, nil
 }
 
 func (c call) testWebhook(ctx context.Context, _ None) (None, error) {

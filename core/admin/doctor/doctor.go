@@ -74,6 +74,7 @@ func (s State) OpenProblems(ctx context.Context, verified audit.Report) Report {
 		c.agentState(name)
 	}
 	c.automation(ctx)
+	c.notices(ctx)
 	c.tokens(ctx)
 	c.withdrawals(ctx)
 	return slices.DeleteFunc(c.report, func(f Finding) bool { return f.Level != Fault && f.Level != Warning })
@@ -149,6 +150,7 @@ func (d *Doctor) Check(ctx context.Context, only string) Report {
 	}
 	c.decisions(ctx)
 	c.automation(ctx)
+	c.notices(ctx)
 	c.tokens(ctx)
 	c.withdrawals(ctx)
 	return c.report

@@ -8,6 +8,7 @@ import (
 	"github.com/toolgate/toolgate/core/admin/accounts"
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/approval"
+	"github.com/toolgate/toolgate/core/approval/inbox"
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server"
@@ -37,6 +38,21 @@ func (c *checker) decisions(ctx context.Context) {
 			c.about("requests").of(server.ID{Agent: r.Agent, Name: r.Name}).warn(
 				problem.New(problem.ReviewNeeded, "%s has asked for this server", r.By.Name), problem.Do("look at the request", problem.ShowRequest, "", r.ID))
 		}
+	}
+}
+
+// notices reports a webhook or a command that the latest notice did not reach.
+func (c *checker) notices(ctx context.Context) {
+	if !c.hasRecords() {
+		return
+	}
+	settings, _ := c.Config() // Another check reports its error.
+	failures, err := inbox.NoticeFailures(ctx, c.Vault, settings.Approvals.NotifyCommand)
+	if err != nil {
+		c.about("notices").fail(err, restoreBackup)
+	}
+	for _, failure := range failures {
+		c.about("notices").fail(failure)
 	}
 }
 
