@@ -110,6 +110,9 @@ func reviewUpgrade(c *cli.Context, h *home.Home, p *admin.Upgrade) error {
 		return err
 	}
 	console.Print(c, describePreview(u.Preview()))
+	if u.IsDowngrade() {
+		console.Print(c, plaintext.Line(fmt.Sprintf("This is a downgrade: %s is older than %s.", u.To, u.From)))
+	}
 	return explainMissing(u.Err())
 }
 

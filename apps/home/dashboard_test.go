@@ -297,7 +297,7 @@ func TestAdministrationFormsTakeEffect(t *testing.T) {
 		wantText(t, s.get("/tokens"), false, "laptop")
 		s.formOn(s.post(http.StatusOK, "/users/remove", "name", "grace"), "/users/remove", "").send(done)
 		wantText(t, s.get("/users"), false, "grace")
-		wantText(t, s.formOn(s.post(http.StatusOK, "/users/remove", "name", "ada"), "/users/remove", "").send(refused), true, "last administrator")
+		wantText(t, s.post(refused, "/users/remove", "name", "ada"), true, "last administrator")
 
 		const echo = "?agent_id=nova&server=shady&tool=echo"
 		s.post(done, "/tools/trust", "agent_id", "nova", "server", "shady", "trusted", "yes")

@@ -99,6 +99,7 @@ func TestNoRouteActsTwiceOrWithoutADigest(t *testing.T) {
 			"/servers/connect":              {"url", s.remote, "auth", "none", "name", "crm", "agent_id", "nova"},
 			"/servers/:agent/:name/unshare": {"with", "atlas"},
 			"/tools/rule":                   {"verdict", "allow", "tool", ""},
+			"/events/discover":              {"source", "nova/shady", "unlisted", "build.failed"},
 			"/marketplace/import/install":   {"text", config, "only", "one"},
 			"/marketplace/import/request":   {"text", config, "only", "one", "send", "yes"},
 		}

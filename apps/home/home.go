@@ -132,6 +132,7 @@ func open(options Options, loadConfig func(dir string) (config.Config, error), d
 	// Adding a server tries it out, and starting one installs its package, so these refer to each other.
 	h.servers = h.newServers()
 	dialer.servers, h.gates.settings = h.servers, h.servers.Settings
+	h.signIn.BeforeNewHost = h.servers.Settings.EndTrust
 
 	h.api = sync.OnceValue(func() *admin.API { return h.newAPI(s.config, s.accounts()) })
 	h.stopRetries = retryUnsavedTokens(s, h.signIn)

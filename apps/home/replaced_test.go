@@ -2,18 +2,23 @@ package home_test
 
 import (
 	"context"
+	"errors"
 	"net/http"
+	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/toolgate/toolgate/core/admin"
 	"github.com/toolgate/toolgate/core/admin/accounts"
+	"github.com/toolgate/toolgate/core/admin/plan"
 	"github.com/toolgate/toolgate/core/approval"
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/audit"
 	"github.com/toolgate/toolgate/core/store/secret"
+	"github.com/toolgate/toolgate/fixtures/fakes/fakemcp"
 )
 
 func callMethod[P, R any](s *site, method *admin.Method[P, R], params P) R {
@@ -168,5 +173,74 @@ func TestAFormDoesNotActOnTheServerThatTookTheName(t *testing.T) {
 		callMethod(s, admin.ServerRemove, admin.RemoveServer{OfServer: ofNova("shady")})
 		wantRefused(forms[4:])
 		s.formOn(s.get(x), x+"/share", "").send(http.StatusSeeOther, "with", "vega")
+	})
+}
+
+func TestTrustEndsWithItsServerAndTheRulesStay(t *testing.T) {
+	t.Parallel()
+	withSite(t, func(s *site) {
+		other := httptest.NewServer(fakemcp.New(fakemcp.Options{}))
+		defer other.Close()
+		s.post(saved, "/agents", "agent_id", "atlas")
+		s.addCommand("x", "/srv/one.sh")
+		s.shareWithAtlas("shady")
+		callMethod(s, admin.PolicySetRule, admin.RuleChange{Agent: "nova", Tool: "shady.echo", Verdict: "block"})
+		trust := func(agent, name string) {
+			callMethod(s, admin.PolicyTrust, admin.TrustChange{Agent: agent, Server: name, Trusted: new(true)})
+		}
+		wantTrusted := func(agent, want string) {
+			t.Helper()
+			if got := strings.Join(callMethod(s, admin.PolicyShow, admin.OfAgent{Agent: agent}).TrustedServers, " "); got != want {
+				t.Errorf("%s trusts %q, want %q", agent, got, want)
+			}
+		}
+		wantNamed := func(planned plan.Plan, texts ...string) {
+			t.Helper()
+			wantText(t, strings.Join(plan.Describe(slices.Concat(planned.Replaces, planned.Deletes)), "\n")+"\n", true, texts...)
+		}
+		const byNova, byAtlas = "read-only hints by agent nova", "read-only hints by agent atlas"
+		trust("nova", "shady")
+		trust("atlas", "shady")
+		trust("nova", "x")
+
+		s.connectAt("shady", s.remote+"/two")
+		s.addCommand("x", "/srv/one.sh")
+		wantTrusted("nova", "shady x")
+
+		move := admin.Connect{Agent: "nova", Name: "shady", URL: secret.New(other.URL), Auth: server.AuthNone}
+		planned := callMethod(s, admin.RemoteConnectPreview, move).Plan
+		wantNamed(planned, byNova, byAtlas)
+		move.Digest = planned.Digest
+		callMethod(s, admin.RemoteConnect, move)
+		wantTrusted("nova", "x")
+		wantTrusted("atlas", "")
+
+		wantNamed(callMethod(s, admin.ServerAddPreview, admin.NewServer{OfServer: ofNova("x"), Command: "sh"}).Plan, byNova, "the command sh one.sh\n")
+		s.addCommand("x", "hunter2")
+		wantTrusted("nova", "")
+		wantNamed(callMethod(s, admin.ServerRemovePreview, ofNova("x")), "the command sh\n")
+
+		trust("atlas", "shady")
+		unshare := admin.Unshare{Share: admin.Share{OfServer: ofNova("shady")}, All: true}
+		wantNamed(callMethod(s, admin.ServerUnsharePreview, unshare), byAtlas)
+		callMethod(s, admin.ServerUnshare, unshare)
+		wantTrusted("atlas", "")
+
+		trust("nova", "shady")
+		wantNamed(callMethod(s, admin.ServerRemovePreview, ofNova("shady")), byNova, "the pinned tools\n")
+		callMethod(s, admin.ServerRemove, admin.RemoveServer{OfServer: ofNova("shady")})
+		wantTrusted("nova", "")
+		if verdict, kept := callMethod(s, admin.PolicyShow, admin.OfAgent{Agent: "nova"}).Verdicts["shady.echo"]; !kept || verdict != policy.Block {
+			t.Error("the rule went with the server")
+		}
+	})
+}
+
+func TestTheLastAdministratorsRemovalIsRefusedInItsPreview(t *testing.T) {
+	t.Parallel()
+	withSite(t, func(s *site) {
+		if _, err := admin.UserRemovePreview.Call(t.Context(), s.home.API(), accounts.Local("test"), admin.OfUser{Name: "ada"}); !errors.Is(err, accounts.ErrLastAdmin) {
+			t.Errorf("the preview gave %v", err)
+		}
 	})
 }

@@ -198,6 +198,10 @@ func (c call) planConnect(ctx context.Context, p *ConnectRequest) (planned Conne
 		err = problem.InField("bearer", err)
 	case errors.Is(err, signin.ErrNoClientSecret):
 		err = problem.InField("client_secret", err)
+	case err == nil && p.ID.Agent != "" && stored.LeavesHost(p.URL):
+		var trust []plan.Item
+		trust, err = c.Servers.Settings.AllTrustIn(ctx, p.ID)
+		planned.Deletes = append(planned.Deletes, trust...) // The digest is the connector's, which does not know the agents' settings.
 	}
 	return planned, err
 }

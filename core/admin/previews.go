@@ -183,12 +183,6 @@ func (c call) previewLimits(ctx context.Context, p Confine) (plan.Plan, error) {
 	return plan.ForLimits(stored.Limits), err
 }
 
-// Plan stands for the settings that a form for reconnecting shows.
-func (r Remote) Plan() plan.Plan {
-	shown := Remote{Agent: r.Agent, Name: r.Name, Auth: r.Auth, Host: r.Host, HeaderNames: r.HeaderNames, ServerStream: r.ServerStream, OwnClient: r.OwnClient}
-	return plan.New(plan.Changes{}, shown)
-}
-
 func (c call) previewSkill(_ context.Context, p SkillText) (plan.Plan, error) {
 	text, err := c.Agents.Read(p.document()) // One that cannot be read is replaced all the same.
 	return plan.New(plan.Replacing(!errors.Is(err, fs.ErrNotExist), plan.Skill, p.Name), text), nil

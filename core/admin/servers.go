@@ -70,14 +70,14 @@ type RemovedServer struct {
 // previewRemoval gives a plan also for a damaged server, which must be removable,
 // and an empty one for an unknown server, whose removal may have been cut short.
 func (c call) previewRemoval(ctx context.Context, p OfServer) (planned plan.Plan, err error) {
-	id := p.id()
+	id, trust := p.id(), c.Servers.Settings.TrustIn(p.Name, p.Agent)
 	err = c.Vault.View(ctx, func(tx vault.Tx) error {
 		record, _, damaged := vault.Servers.Get(tx, id.Key())
 		if damaged != nil {
 			record = server.Record{ID: id}
 		}
 		owned, _ := ownedItems(tx, id) // The removal itself reports what else may be in its way.
-		planned = plan.ForServer(record, server.Record{}, owned...)
+		planned = plan.ForServer(record, server.Record{}, append(owned, trust...)...)
 		return vault.Servers.CheckUnshared(tx, id)
 	})
 	return planned, err
@@ -160,7 +160,7 @@ type Unshared struct {
 	plan.Changes
 }
 
-// previewUnshare names the subscriptions that the borrowers would lose along with the server.
+// previewUnshare names the subscriptions and the trust that the borrowers would lose along with the server.
 func (c call) previewUnshare(ctx context.Context, p Unshare) (planned plan.Plan, err error) {
 	if p.All && len(p.With) > 0 {
 		return planned, problem.InField("with", errors.New("either name agents or ask for all"))
@@ -168,17 +168,18 @@ func (c call) previewUnshare(ctx context.Context, p Unshare) (planned plan.Plan,
 	if err := p.check(); err != nil && !p.All {
 		return planned, err
 	}
+	var changes plan.Changes
+	var losers []string
 	err = c.Vault.View(ctx, func(tx vault.Tx) error {
-		var changes plan.Changes
-		losers := slices.DeleteFunc(vault.Servers.SharedWith(tx, p.id()), func(name string) bool { return !p.All && !slices.Contains(p.With, name) })
+		losers = slices.DeleteFunc(vault.Servers.SharedWith(tx, p.id()), func(name string) bool { return !p.All && !slices.Contains(p.With, name) })
 		for _, name := range losers {
 			owned, _ := ownedItems(tx, server.ID{Agent: name, Name: p.Name}) // The removal itself reports what may be in its way.
 			changes.Deletes = append(changes.Deletes, owned...)
 		}
-		planned = plan.New(changes, losers)
 		return nil
 	})
-	return planned, err
+	changes.Deletes = append(changes.Deletes, c.Servers.Settings.TrustIn(p.Name, losers...)...)
+	return plan.New(changes, losers), err
 }
 
 func (c call) unshare(ctx context.Context, p Unshare) (Unshared, error) {

@@ -96,6 +96,12 @@ func (r Record) SameTarget(other Record) bool {
 	return r.Remote != nil && other.Remote != nil && r.Remote.URL.Equal(other.Remote.URL)
 }
 
+// LeavesHost reports whether a remote server would be at another host or port with this URL.
+func (r Record) LeavesHost(next secret.Text) bool {
+	to := Remote{URL: secret.New(strings.TrimSpace(next.Reveal()))}
+	return r.Remote != nil && !r.Remote.URL.IsZero() && !next.IsZero() && !strings.EqualFold(r.Remote.Host(), to.Host())
+}
+
 // Usable returns nil if calls may go to the server, or else a problem with its remedy.
 func (r Record) Usable() error {
 	switch {

@@ -39,7 +39,14 @@ func (u User) PasswordPlan() plan.Plan {
 // PlanRemoval names a user with their tokens and the agents that they approve for, and
 // those of the standing approvals that they gave.
 func (d *Directory) PlanRemoval(ctx context.Context, name string, grants []approval.Grant) (plan.Plan, error) {
-	user, err := d.User(ctx, name)
+	var user User
+	err := d.vault.View(ctx, func(tx vault.Tx) error {
+		a, err := find(tx, canonical(name))
+		if user = a.User; err != nil {
+			return problem.InField("name", err)
+		}
+		return cmp.Or(checkNotLastAdmin(tx, a), d.checkSignInRemains(tx, a))
+	})
 	if err != nil {
 		return plan.Plan{}, err
 	}

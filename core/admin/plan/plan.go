@@ -41,6 +41,8 @@ const (
 	Subscription Kind = "subscription"
 	// EndedSubscription has only its stored events left.
 	EndedSubscription Kind = "ended_subscription"
+	// Trust is the named agent's trust in a server's read-only hints.
+	Trust Kind = "trust"
 	// Entry is a server's entry in a client's config.
 	Entry Kind = "entry"
 	// These are settings that are replaced or deleted whole.
@@ -67,6 +69,7 @@ var phrases = map[Kind]string{
 	Limits:        "limits on what it may reach",
 	Effects:       "catalogue's effects for its tools",
 	Address:       "address at",
+	Trust:         "trust in its read-only hints by agent",
 	BearerToken:   "bearer token",
 	OAuthTokens:   "OAuth tokens",
 	OAuthClient:   "OAuth client",
@@ -96,6 +99,10 @@ func (i Item) String() string {
 	}
 	text := strings.TrimSpace("the " + phrase + " " + i.Name)
 	switch {
+	case i.Kind == Records && i.Count == 1 && strings.HasPrefix(i.Name, "sets of "):
+		return "the " + strings.TrimPrefix(i.Name, "sets of ")
+	case i.Kind == Records && strings.HasPrefix(i.Name, "sets of "):
+		return fmt.Sprintf("%d %s", i.Count, i.Name)
 	case i.Kind == Records:
 		return fmt.Sprintf("the %s (%d)", i.Name, i.Count)
 	case i.Events == 1:

@@ -1,12 +1,15 @@
 package plan
 
 import (
+	"cmp"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/store/secret"
 )
 
 // ForServer returns the plan for storing one record in place of another. Before
@@ -77,7 +80,7 @@ func partsOf(record server.Record) (parts []part) {
 		return parts
 	}
 	if command := record.Command; command != nil {
-		add(true, Command, filepath.Base(command.Program), append(command.Words(), command.Dir)...)
+		add(true, Command, commandName(record), append(command.Words(), command.Dir)...)
 		for _, variable := range command.Env {
 			add(true, Variable, variable.Name, command.Getenv(variable.Name))
 		}
@@ -95,4 +98,22 @@ func partsOf(record server.Record) (parts []part) {
 		add(!client.Secret.IsZero() || !client.Key.IsZero(), ClientSecret, "", client.Secret.Reveal(), client.Key.Reveal())
 	}
 	return parts
+}
+
+// scriptEndings tell a script from the other arguments, which are never shown.
+var scriptEndings = []string{".js", ".mjs", ".cjs", ".ts", ".py", ".rb", ".php", ".sh", ".jar"}
+
+// commandName names a local server's program, with its package or script unless that may hold a secret.
+func commandName(record server.Record) string {
+	words := record.Command.Words()
+	runs := record.Command.Package.Name
+	if at := slices.IndexFunc(words[1:], func(word string) bool { return !strings.HasPrefix(word, "-") }); runs == "" && at >= 0 {
+		if word := words[1+at]; slices.Contains(scriptEndings, filepath.Ext(word)) && !strings.ContainsAny(filepath.Base(word), " =:?") {
+			runs = word
+		}
+	}
+	if runs == "" || slices.ContainsFunc(record.Sensitive(), func(s secret.Text) bool { return strings.Contains(runs, s.Reveal()) }) {
+		return filepath.Base(words[0])
+	}
+	return filepath.Base(words[0]) + " " + cmp.Or(record.Command.Package.Name, filepath.Base(runs))
 }

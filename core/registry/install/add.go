@@ -27,16 +27,28 @@ type AddOptions struct {
 
 // PlanAdd returns what [Installer.Add] would add, replace and delete.
 func (in *Installer) PlanAdd(ctx context.Context, id server.ID, command server.Command) (planned plan.Plan, err error) {
+	trust, err := in.settings.AllTrustIn(ctx, id)
+	if err != nil {
+		return planned, err
+	}
 	err = in.vault.View(ctx, func(tx vault.Tx) error {
 		earlier, err := replaceable(tx, id)
 		var granted []plan.Item
 		if from, _, _ := sources.Get(tx, id.Key()); len(from.Effects) > 0 { // A damaged row grants nothing.
 			granted = append(granted, plan.Item{Kind: plan.Effects})
 		}
+		if runsOther(earlier, command) {
+			granted = append(granted, trust...)
+		}
 		planned = plan.ForServer(earlier, server.Record{ID: id, Command: &command}, granted...)
 		return err
 	})
 	return planned, err
+}
+
+// runsOther reports whether a stored server runs another program or other arguments than the command.
+func runsOther(stored server.Record, command server.Command) bool {
+	return stored.Command != nil && !slices.Equal(stored.Command.Words(), command.Words())
 }
 
 // replaceable returns the server whose place a new command takes, which is zero if the name is free.
@@ -88,6 +100,11 @@ func (in *Installer) Add(ctx context.Context, id server.ID, command server.Comma
 	if err := errors.Join(in.settings.dropSource(ctx, id), in.settings.dropBorrowedSources(ctx, id)); err != nil {
 		return Result{}, err
 	}
+	if runsOther(earlier, command) {
+		if _, err := in.settings.EndTrust(ctx, id); err != nil {
+			return Result{}, err
+		}
+	}
 	err = in.save(ctx, &record, nil, auditOf(audit.ServerAdded, record, o.By), func(tx vault.Tx) error {
 		stored, err := replaceable(tx, id)
 		if err == nil && o.Digest != "" && !stored.Updated.Equal(earlier.Updated) {
@@ -99,7 +116,7 @@ func (in *Installer) Add(ctx context.Context, id server.ID, command server.Comma
 		return Result{}, err
 	}
 	added.Record, added.Listed = record, o.Probe != nil
-	if earlier.Command != nil && !added.Listed && !slices.Equal(earlier.Command.Words(), command.Words()) {
+	if runsOther(earlier, command) && !added.Listed {
 		err = in.lister.pins.ForgetListing(ctx, id)
 	}
 	return added, errors.Join(err, in.entries.Write(ctx, added.Entry))

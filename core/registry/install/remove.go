@@ -22,8 +22,8 @@ type Remover struct {
 	beforeRemove func(ctx context.Context, id server.ID, by string) error
 }
 
-// Remove deletes a server with its credentials, approvals, pins, subscriptions, entry and the catalogue's
-// settings for it, unless other agents borrow it. The store is changed first, so that no fault in another
+// Remove deletes a server with its credentials, approvals, pins, subscriptions, entry, trust and the
+// catalogue's settings for it, unless other agents borrow it. The store is changed first, so that no fault in another
 // file can keep the server callable.
 //
 // A local server's data stays, in the folders and files that Remove returns.
@@ -70,7 +70,7 @@ func (rm *Remover) tellServers(ctx context.Context, id server.ID, by string) {
 
 // removeFromFiles takes a server that is no longer stored out of its agent's .mcp.json and settings.
 func (rm *Remover) removeFromFiles(ctx context.Context, id server.ID) error {
-	if err := errors.Join(rm.entries.remove(ctx, id), rm.settings.dropSource(ctx, id)); err != nil {
+	if err := errors.Join(rm.entries.remove(ctx, id), rm.settings.dropSource(ctx, id), rm.settings.distrust(ctx, id)); err != nil {
 		return fmt.Errorf("server %s is removed from agent %s, but not all that belongs to it: %w", id.Name, id.Agent, err)
 	}
 	return nil

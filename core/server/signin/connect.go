@@ -155,6 +155,9 @@ func (k *Connector) save(ctx context.Context, dr *candidate) (Result, error) {
 	record.Updated = k.timeAfter(dr.Replaces)
 	record.Created = cmp.Or(record.Created, record.Updated)
 	record.Remote.OAuth.Challenge = nil
+	if err := k.leaveHost(ctx, dr); err != nil {
+		return Result{}, err
+	}
 	err := k.Vault.Update(ctx, func(tx vault.Tx) error {
 		if err := dr.checkCurrent(tx); err != nil {
 			return err
@@ -171,6 +174,20 @@ func (k *Connector) save(ctx context.Context, dr *candidate) (Result, error) {
 		k.OnConnected(ctx, record, dr.instructions)
 	}
 	return Result{Record: record, Notes: dr.Notes}, nil
+}
+
+// leaveHost calls [Connector.BeforeNewHost] if the candidate is about to replace a server at another host.
+func (k *Connector) leaveHost(ctx context.Context, dr *candidate) error {
+	if !dr.Moved || k.BeforeNewHost == nil || dr.Record.Agent == "" {
+		return nil
+	}
+	stored, err := k.Stored(ctx, dr.Record.ID)
+	if err != nil || !stored.Updated.Equal(dr.Replaces) || !stored.LeavesHost(dr.Record.Remote.URL) {
+		return err
+	}
+	deleted, err := k.BeforeNewHost(ctx, dr.Record.ID)
+	dr.Dropped = append(dr.Dropped, plan.Describe(deleted)...)
+	return err
 }
 
 func (dr *candidate) checkCurrent(tx vault.Tx) error {

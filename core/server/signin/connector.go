@@ -22,6 +22,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/toolgate/toolgate/core/admin/plan"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/audit"
 	"github.com/toolgate/toolgate/core/store/vault"
@@ -38,6 +39,9 @@ type Connector struct {
 	Provider ports.OpenOAuthProvider
 	// Probe makes a handshake with a server and lists its tools.
 	Probe func(context.Context, server.Record, ports.Credentials) (instructions string, err error)
+	// BeforeNewHost, if set, is called before an agent's server is stored with another host. It
+	// deletes what held only for the earlier one, and returns that.
+	BeforeNewHost func(context.Context, server.ID) ([]plan.Item, error)
 	// OnConnected, if set, is given a server that has just been stored, and its unredacted instructions.
 	OnConnected func(ctx context.Context, record server.Record, instructions string)
 	// OnSignInNeeded, if set, is called by the one process that sets a server's
