@@ -107,7 +107,7 @@ type OfUser struct {
 	Name string `json:"name"`
 }
 
-func (p OfUser) describe(record *audit.Record) error { //nolint:unparam // It implements auditedChange.
+func (p OfUser) describe(record *audit.Record) error {
 	record.Detail = accounts.ValidName(p.Name)
 	return nil
 }

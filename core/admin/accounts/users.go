@@ -55,7 +55,6 @@ var users = vault.Declare[account]("users", vault.RemovedBy(approverRemover{}), 
 // canonical returns a name as it is stored. Phones capitalise a name and add a space after it.
 func canonical(name string) string { return strings.ToLower(strings.TrimSpace(name)) }
 
-// checkName accepts only ASCII, so that no name can look like another.
 // ValidName returns a user's name as it is stored, or "" if no user can have that name.
 func ValidName(typed string) string {
 	if name := canonical(typed); checkName(name) == nil {
@@ -64,6 +63,7 @@ func ValidName(typed string) string {
 	return ""
 }
 
+// checkName accepts only ASCII, so that no name can look like another.
 func checkName(name string) error {
 	invalid := func(c rune) bool {
 		return (c < 'a' || c > 'z') && (c < '0' || c > '9') && !strings.ContainsRune("._-+@'", c)
