@@ -90,7 +90,7 @@ func TestARemoteServerThatStopsWorkingIsAnOpenProblemUntilItWorks(t *testing.T) 
 
 		remote.Close()
 		refresh()
-		s.wantFailure(true, "refused")
+		s.wantFailure(true, "has not worked since") // The cause depends on whether an idle connection was still open.
 	})
 }
 

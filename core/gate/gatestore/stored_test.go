@@ -7,6 +7,7 @@ import (
 )
 
 func TestTheFirstVersionsRecordsOpen(t *testing.T) {
+	stored.Opens(t, failures)
 	stored.Opens(t, sets)
 	stored.Opens(t, definitions)
 	stored.Opens(t, listings)
