@@ -236,9 +236,14 @@ func TestTrustEndsWithItsServerAndTheRulesStay(t *testing.T) {
 	})
 }
 
-func TestTheLastAdministratorsRemovalIsRefusedInItsPreview(t *testing.T) {
+func TestAStalePasswordFormAndTheLastAdministratorsRemovalAreRefusedAtOnce(t *testing.T) {
 	t.Parallel()
 	withSite(t, func(s *site) {
+		s.signIn("grace", accounts.Member)
+		page := s.get("/users")
+		s.formOn(s.get("/users"), "/users/password", "grace").send(saved, "password", passphrase+" one")
+		wantText(t, s.formOn(page, "/users/password", "grace").send(refused, "password", passphrase+" two"), true, staleForm)
+
 		if _, err := admin.UserRemovePreview.Call(t.Context(), s.home.API(), accounts.Local("test"), admin.OfUser{Name: "ada"}); !errors.Is(err, accounts.ErrLastAdmin) {
 			t.Errorf("the preview gave %v", err)
 		}

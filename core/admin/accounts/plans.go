@@ -15,7 +15,7 @@ import (
 func (d *Directory) User(ctx context.Context, name string) (user User, err error) {
 	err = d.vault.View(ctx, func(tx vault.Tx) error {
 		a, err := find(tx, canonical(name))
-		user = a.User
+		user = a.listed()
 		return problem.InField("name", err)
 	})
 	return user, err
@@ -31,9 +31,10 @@ func (u User) RolePlan() plan.Plan {
 	return u.newPlan(plan.Replacing(true, plan.Role, u.Role.String()))
 }
 
-// PasswordPlan is the plan for giving the user any password.
+// PasswordPlan is the plan for giving the user any password. It also ends when they get a new one.
 func (u User) PasswordPlan() plan.Plan {
-	return u.newPlan(plan.Replacing(u.SignIn == ByPassword, plan.Password, ""))
+	planned := u.newPlan(plan.Replacing(u.SignIn == ByPassword, plan.Password, ""))
+	return plan.New(planned.Changes, []string{planned.Digest, u.passwordSet.UTC().String()})
 }
 
 // PlanRemoval names a user with their tokens and the agents that they approve for, and
@@ -41,11 +42,9 @@ func (u User) PasswordPlan() plan.Plan {
 func (d *Directory) PlanRemoval(ctx context.Context, name string, grants []approval.Grant) (plan.Plan, error) {
 	var user User
 	err := d.vault.View(ctx, func(tx vault.Tx) error {
-		a, err := find(tx, canonical(name))
-		if user = a.User; err != nil {
-			return problem.InField("name", err)
-		}
-		return cmp.Or(checkNotLastAdmin(tx, a), d.checkSignInRemains(tx, a))
+		a, err := d.removable(tx, canonical(name))
+		user = a.User
+		return err
 	})
 	if err != nil {
 		return plan.Plan{}, err

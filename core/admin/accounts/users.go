@@ -38,6 +38,9 @@ type User struct {
 	// Approves names the agents whose calls the user may decide without being an administrator.
 	Approves []string  `json:"approves"`
 	Created  time.Time `json:"created"`
+
+	// passwordSet is for [User.PasswordPlan].
+	passwordSet time.Time
 }
 
 type account struct {
@@ -48,6 +51,11 @@ type account struct {
 	Subject     subject   `json:"subject,omitzero"`
 	// Vouched is when the provider last signed the user in. It is zero once the provider has refused them.
 	Vouched time.Time `json:"vouched,omitzero"`
+}
+
+func (a account) listed() User {
+	a.passwordSet = a.PasswordSet
+	return a.User
 }
 
 var users = vault.Declare[account]("users", vault.RemovedBy(approverRemover{}), vault.FromBackup)
@@ -90,7 +98,7 @@ func (d *Directory) Users(ctx context.Context) (list []User, err error) {
 	err = d.vault.View(ctx, func(tx vault.Tx) error {
 		stored, err := users.List(tx, "")
 		for _, a := range stored {
-			list = append(list, a.User)
+			list = append(list, a.listed())
 		}
 		return err
 	})
@@ -167,15 +175,20 @@ func (d *Directory) assignRole(tx vault.Tx, by string, a account, role Role) err
 func (d *Directory) RemoveUser(ctx context.Context, by, name string) error {
 	name = canonical(name)
 	return d.change(ctx, audit.Record{Event: audit.UserRemoved, By: by, Detail: name}, func(tx vault.Tx) error {
-		a, err := find(tx, name)
-		if err != nil {
-			return problem.InField("name", err)
-		}
-		if err := cmp.Or(checkNotLastAdmin(tx, a), d.checkSignInRemains(tx, a)); err != nil {
+		if _, err := d.removable(tx, name); err != nil {
 			return err
 		}
 		return errors.Join(users.Delete(tx, name), vault.RemoveUserRows(tx, name), d.endGrants(tx, by, User{Name: name}))
 	})
+}
+
+// removable returns a user's account, or the reason why it cannot be removed.
+func (d *Directory) removable(tx vault.Tx, name string) (account, error) {
+	a, err := find(tx, name)
+	if err != nil {
+		return a, problem.InField("name", err)
+	}
+	return a, cmp.Or(checkNotLastAdmin(tx, a), d.checkSignInRemains(tx, a))
 }
 
 // lockOut ends the sessions, tokens and standing approvals of a user whose account stays.
