@@ -122,8 +122,12 @@ func (l *Link) Fetch(ctx context.Context, request jsonrpc.Message) (jsonrpc.Mess
 func (l *Link) Instructions() (text string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.current != nil {
-		text, _ = l.current.server.Load().Instructions.Text()
+	s := l.current
+	if s == nil && l.opening != nil { // The first answer can arrive before its session has become the current one.
+		s = l.opening.session
+	}
+	if s != nil {
+		text, _ = s.server.Load().Instructions.Text()
 	}
 	return text
 }
