@@ -20,6 +20,7 @@ import (
 
 const (
 	rulesPath            = "/autopilot"
+	queuePath            = "/autopilot/work"
 	responsibilitiesPath = "/autopilot/responsibilities"
 	workPage             = 50
 	// everyAgent is a choice that cannot be an agent's name.
@@ -43,13 +44,13 @@ func mountWork(s section) {
 	mountControls(s, responsibilitiesPath, admin.ResponsibilityPause, admin.ResponsibilityRemove, responsibilities)
 
 	work := show("autopilot-work", loadWork)
-	s.get(rulesPath+"/work", work)
-	s.post(rulesPath+"/work/retry", func(c echo.Context) error {
+	s.get(queuePath, work)
+	s.post(queuePath+"/retry", func(c echo.Context) error {
 		queued, err := web.Call(c, admin.AutopilotRetry, admin.WorkID{ID: int64(number(c, "id")), All: checked(c, "all")})
 		if err != nil {
 			return err
 		}
-		return redirect(c, nil, rulesPath+"/work", queued.Items[0].Kind(), queued.Items[0].Name(), "done", "queued")
+		return redirect(c, nil, queuePath, queued.Items[0].Kind(), queued.Items[0].Name(), "done", "queued")
 	}, work)
 }
 
@@ -188,7 +189,7 @@ func loadWork(c echo.Context) (page workList, err error) {
 	filter := admin.WorkFilter{Source: page.Of, State: autopilot.State(c.FormValue("state")), Before: int64(number(c, "before")), Limit: workPage}
 	if page.WorkPage, err = web.Call(c, admin.AutopilotLog, filter); page.More {
 		last := strconv.FormatInt(page.Items[len(page.Items)-1].ID, 10)
-		page.Older = address(rulesPath+"/work", "rule", page.Of.Rule, "responsibility", page.Of.Responsibility, "state", string(filter.State), "before", last)
+		page.Older = address(queuePath, "rule", page.Of.Rule, "responsibility", page.Of.Responsibility, "state", string(filter.State), "before", last)
 	}
 	return page, err
 }
@@ -196,7 +197,7 @@ func loadWork(c echo.Context) (page workList, err error) {
 // workOf returns the page of whatever a run's trigger names, or nothing.
 func workOf(trigger string) string {
 	if kind, name, _ := strings.Cut(trigger, ":"); kind == "rule" || kind == "responsibility" {
-		return address(rulesPath+"/work", kind, name)
+		return address(queuePath, kind, name)
 	}
 	return ""
 }

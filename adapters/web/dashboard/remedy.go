@@ -51,10 +51,10 @@ func linkTo(remedy problem.Remedy) link {
 	case l.Path == "/events" && remedy.Action != problem.DiscoverEvents && remedy.Action != problem.Subscribe && len(remedy.Args) > 0:
 		l.Path += "#" + url.PathEscape(remedy.Args[0])
 	case remedy.Action == problem.ListWork:
-		l.Label, l.Path = "Queue", address(rulesPath+"/work", "rule", strings.Join(remedy.Args, ""))
+		l.Label, l.Path = "Queue", address(queuePath, "rule", strings.Join(remedy.Args, ""))
 	case remedy.Action == problem.RetryWork:
 		id, _ := strconv.Atoi(strings.Join(remedy.Args, ""))
-		l.Label, l.Path = "Queue", address(rulesPath+"/work", "before", strconv.Itoa(id+1)) // That work is then the first row.
+		l.Label, l.Path = "Queue", address(queuePath, "before", strconv.Itoa(id+1)) // That work is then the first row.
 	case remedy.Action == problem.SetWebhook:
 		l.Label, l.Path, l.Who = "Notifications", "/approvals/webhook", admin.Admins
 	case remedy.Action == problem.ImportServers:

@@ -88,7 +88,7 @@ func (t topic) addProblem(level Level, err error, more []problem.Remedy) {
 	}
 	t.add(Finding{
 		Level: level, Detail: problem.Message(err), Code: cmp.Or(problem.CodeOf(err), problem.Unavailable),
-		Remedies: remedies, Mend: Sentence(remedies, t.checker.Wording),
+		Remedies: remedies, Mend: sentence(remedies, t.checker.Wording),
 	})
 }
 
@@ -97,8 +97,8 @@ func (t topic) add(f Finding) {
 	t.checker.report = append(t.checker.report, f)
 }
 
-// Sentence words remedies as one sentence. One that ends in JSON, to be copied, gets no full stop.
-func Sentence(remedies []problem.Remedy, wording problem.Wording) string {
+// sentence words remedies as one sentence. One that ends in JSON, to be copied, gets no full stop.
+func sentence(remedies []problem.Remedy, wording problem.Wording) string {
 	if len(remedies) == 0 {
 		return ""
 	}

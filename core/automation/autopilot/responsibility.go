@@ -13,8 +13,8 @@ import (
 const (
 	// DefaultResponsibilityBudget is the default limit on a responsibility's runs in a day.
 	DefaultResponsibilityBudget = 48
-	// DefaultMinInterval is the default for the least time between the starts of two runs.
-	DefaultMinInterval = 5 * time.Minute
+	// defaultMinInterval is the default for the least time between the starts of two runs.
+	defaultMinInterval = 5 * time.Minute
 	// maxFailures is how many consecutive failures pause a responsibility.
 	maxFailures = 3
 )
@@ -70,7 +70,7 @@ type Typed struct {
 
 // DefaultMinIntervalFor returns the least time between runs for a schedule's interval, which may be zero.
 func DefaultMinIntervalFor(every Duration) Duration {
-	return cmp.Or(min(every, Duration(DefaultMinInterval)), Duration(DefaultMinInterval))
+	return cmp.Or(min(every, Duration(defaultMinInterval)), Duration(defaultMinInterval))
 }
 
 // AsTyped returns Typed. For a responsibility that was stored without it, it returns the simplest texts

@@ -51,7 +51,7 @@ func withFixture(t *testing.T, test func(*testing.T, *fixture)) {
 			Vault: memory.NewVault(), Agents: f, Audit: &f.log, Folders: folders(f.folders), Runtimes: map[string]ports.Runtime{"claude": f},
 			Isolation: func() error { return f.isolation }, Now: time.Now,
 			Workspace: func(*agent.Agent) (launch.Workspace, error) {
-				return launch.Workspace{Text: []byte(f.file), ParseRelay: commandline.Relays{}.Parse, Dir: "/work"}, nil
+				return launch.Workspace{Text: []byte(f.file), ParseRelay: commandline.Relays{}.Parse, Dir: "/project"}, nil
 			},
 		}
 		test(t, f)
@@ -246,7 +246,7 @@ func TestWorkspaceEntriesJoinOnlyNormalRunsAndOnlyUpToALimit(t *testing.T) {
 }
 
 func TestEntriesAreClassifiedByHowTheyReachTheGate(t *testing.T) {
-	entries, err := launch.Workspace{ParseRelay: commandline.Relays{}.Parse, Dir: "/work", Environ: []string{"KNOWN=known"}, Text: []byte(`{"mcpServers":{ // with a comment
+	entries, err := launch.Workspace{ParseRelay: commandline.Relays{}.Parse, Dir: "/project", Environ: []string{"KNOWN=known"}, Text: []byte(`{"mcpServers":{ // with a comment
 		"plain":   {"command":"node","args":["${KNOWN}","${OTHER:-default}"]},
 		"needy":   {"command":"node","args":["${OTHER}"]},
 		"url":     {"type":"http","url":"https://mcp.example.com/${OTHER}"},
@@ -272,8 +272,8 @@ func TestEntriesAreClassifiedByHowTheyReachTheGate(t *testing.T) {
 		got = append(got, strings.Join(words, " "))
 	}
 	equal(t, "entries", []string{
-		"plain ungated /work node known default", "needy ungated", "url remote", "ws remote", "remote remote",
-		"ours gated", "scoped gated", "wrapped gated /work node inner.js", "twice gated", "off inactive", "empty inactive",
+		"plain ungated /project node known default", "needy ungated", "url remote", "ws remote", "remote remote",
+		"ours gated", "scoped gated", "wrapped gated /project node inner.js", "twice gated", "off inactive", "empty inactive",
 	}, got)
 
 	for text, readable := range map[string]bool{

@@ -25,21 +25,21 @@ func TestProtectHidesTheHomeItsKeyItsLinkTargetsAndTheDatabaseLogins(t *testing.
 		return &fstest.MapFile{Mode: fs.ModeSymlink, Data: []byte(target)}
 	}
 	host := sandbox.Host{Getenv: func(string) string { return "" }, Files: fstest.MapFS{
-		"tg/config.toml": link("/work/dotfiles/config.toml"), "tg/toolgate.db": {},
-		"tg/agents/nova/agent.toml": link("/work/dotfiles/nova.toml"), "tg/agents/atlas": link("/work/dotfiles/atlas"),
-		"work/dotfiles/config.toml": {}, "work/dotfiles/nova.toml": {}, "work/dotfiles/atlas/agent.toml": {}, "work/dotfiles/vimrc": {},
-		"work/key": {}, "work/pgpass": {}, "work/notify.sh": {},
+		"tg/config.toml": link("/project/dotfiles/config.toml"), "tg/toolgate.db": {},
+		"tg/agents/nova/agent.toml": link("/project/dotfiles/nova.toml"), "tg/agents/atlas": link("/project/dotfiles/atlas"),
+		"project/dotfiles/config.toml": {}, "project/dotfiles/nova.toml": {}, "project/dotfiles/atlas/agent.toml": {}, "project/dotfiles/vimrc": {},
+		"project/key": {}, "project/pgpass": {}, "project/notify.sh": {},
 	}}.Protect(sandbox.OwnFiles{
-		Home: "/tg", KeyFile: "/work/key", Data: []string{"/tg/config.toml", "/tg/toolgate.db"},
-		DatabaseLogins: []string{"/work/pgpass", "/work/absent"}, Trusted: []string{"/work/notify.sh"},
+		Home: "/tg", KeyFile: "/project/key", Data: []string{"/tg/config.toml", "/tg/toolgate.db"},
+		DatabaseLogins: []string{"/project/pgpass", "/project/absent"}, Trusted: []string{"/project/notify.sh"},
 	})
-	want := []string{"/tg/config.toml", "/tg/agents/atlas", "/tg/agents/nova/agent.toml", "/tg", "/work/key", "/work/pgpass"}
+	want := []string{"/tg/config.toml", "/tg/agents/atlas", "/tg/agents/nova/agent.toml", "/tg", "/project/key", "/project/pgpass"}
 	if diff := cmp.Diff(want, host.Secrets); diff != "" {
 		t.Error(diff)
 	}
 	spec, _ := host.ServerSpec(sandbox.LocalServer{Command: &server.Command{Program: "notes", Limits: server.Limits{Unconfined: true}}})
 	for name, want := range map[string]sandbox.Access{
-		"/tg/toolgate.db": sandbox.Secret, "/work/key": sandbox.Secret, "/work/notify.sh": sandbox.ReadOnly, "/work/dotfiles/vimrc": sandbox.Writable,
+		"/tg/toolgate.db": sandbox.Secret, "/project/key": sandbox.Secret, "/project/notify.sh": sandbox.ReadOnly, "/project/dotfiles/vimrc": sandbox.Writable,
 	} {
 		if got := spec.Rules.At(name); got != want {
 			t.Errorf("an unconfined server has access %d to %s, want %d", got, name, want)
@@ -49,8 +49,8 @@ func TestProtectHidesTheHomeItsKeyItsLinkTargetsAndTheDatabaseLogins(t *testing.
 
 func TestOnlyAClientsServerStartsInTheProject(t *testing.T) {
 	getenv := func(name string) string { return map[string]string{"WORKSPACE_FOLDER_PATHS": "/a,/b"}[name] }
-	got := []sandbox.Place{sandbox.ClientPlace("/work", getenv), sandbox.RunPlace("/workspace")}
-	want := []sandbox.Place{{Here: "/work", Projects: []string{"/work", "/a", "/b"}}, {Projects: []string{"/workspace"}}}
+	got := []sandbox.Place{sandbox.ClientPlace("/project", getenv), sandbox.RunPlace("/workspace")}
+	want := []sandbox.Place{{Here: "/project", Projects: []string{"/project", "/a", "/b"}}, {Projects: []string{"/workspace"}}}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
 	}
