@@ -14,7 +14,7 @@ import (
 )
 
 // testTool has a name, a label and parameters. A parameter is a string, unless it ends in "?"
-// for a switch, or in "!" for one that is on by default.
+// for a switch, in "!" for one that is on by default, in "+" for a list of objects, or in "&" for a reference.
 type testTool struct {
 	name       string
 	label      *policy.Label
@@ -29,6 +29,7 @@ var (
 	runCommand    = testTool{"run_command", shellLabel, "command cwd"}
 	gitPush       = testTool{"git_push", gitLabel, "path remote branch remoteBranch force? forceWithLease? delete? tags? dryRun? verify!"}
 	gitClean      = testTool{"git_clean", deleteLabel, "path force? ignored? directories? dryRun?"}
+	deleteMany    = testTool{"delete_many", deleteLabel, "items+ options&"}
 	collaborator  = testTool{"add_collaborator", codeLabel, "owner repo username permission"}
 	postMessage   = testTool{"post_message", sendLabel, "channel text thread_ts reply_broadcast?"}
 	sendMail      = testTool{"send_email", sendLabel, "to cc subject body threadId inReplyTo replyTo"}
@@ -40,11 +41,14 @@ func (tool testTool) asked(arguments string) approval.Asked {
 	a.Policy = &policy.Policy{Rules: []policy.Rule{{Tool: policy.Selector{Server: "s", Tool: tool.name}, Verdict: policy.Ask}}}
 	var properties rawjson.Object
 	for name := range strings.FieldsSeq(tool.parameters) {
-		schema := map[byte]string{'?': `{"anyOf":[{"type":"boolean"},{"type":"null"}]}`, '!': `{"type":"boolean","default":true}`}[name[len(name)-1]]
+		schema := map[byte]string{
+			'?': `{"anyOf":[{"type":"boolean"},{"type":"null"}]}`, '!': `{"type":"boolean","default":true}`,
+			'+': `{"type":"array","items":{"type":"object"}}`, '&': `{"anyOf":[{"$ref":"#/$defs/Options"},{"type":"null"}]}`,
+		}[name[len(name)-1]]
 		if schema == "" {
 			schema = `{"type":"string"}`
 		}
-		properties = properties.With(strings.TrimRight(name, "?!"), rawjson.Value(schema))
+		properties = properties.With(strings.TrimRight(name, "?!+&"), rawjson.Value(schema))
 	}
 	a.Schema = rawjson.Object{}.With("properties", properties.Value()).Value()
 	return a
@@ -71,6 +75,9 @@ func TestNoLastingAnswerCoversAFurtherSwitch(t *testing.T) {
 	}{
 		{gitClean, `{"force":true}`, []string{`{}`, `{"force":true,"ignored":false}`}, []string{`{"force":true,"ignored":true,"directories":true}`, `{"ignored":1}`, `{"Ignored":true}`}},
 		{gitClean, `{"force":false}`, []string{`{}`}, []string{`{"force":true}`, `{"force":"true"}`}},
+		{deleteMany, `{"items":[{"id":"a"}]}`, []string{`{"items":[{"id":"true"},{"id":"c","purge":false}],"options":{"limit":1}}`}, []string{
+			`{"items":[{"id":"a"},{"id":"b","purge":true}]}`, `{"items":[],"options":{"how":{"purge":true}}}`, `{"options":"{\"purge\":true}"}`, `{"Options":{"purge":true}}`,
+		}},
 		{gitPush, `{"forceWithLease":true}`, []string{`{"forceWithLease":true,"tags":false,"verify":true}`}, []string{`{"force":true}`, `{"forceWithLease":true,"verify":false}`}},
 	} {
 		first := c.tool.asked(c.first)

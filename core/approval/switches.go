@@ -75,8 +75,10 @@ func switchesIn(path []string, schema rawjson.Value) (switches []toolSwitch) {
 			if isOn := m.Value.Get("default").IsTrue(); !isOn || path == nil {
 				switches = append(switches, toolSwitch{l.field(), isOn})
 			}
-		case len(path) < maxArgumentDepth:
+		case m.Value.Get("properties") != nil && len(path) < maxArgumentDepth:
 			switches = append(switches, switchesIn(l.path, m.Value)...)
+		case mayHoldObjects(m.Value): // Its switches cannot be named one by one, so they count as one.
+			switches = append(switches, toolSwitch{field: l.field() + ".*"})
 		}
 	}
 	return switches
@@ -84,9 +86,23 @@ func switchesIn(path []string, schema rawjson.Value) (switches []toolSwitch) {
 
 // isSwitch reports whether a schema allows a boolean.
 func isSwitch(schema rawjson.Value) bool {
-	return slices.ContainsFunc(slices.Concat([]rawjson.Value{schema}, schema.Get("anyOf").Elements(), schema.Get("oneOf").Elements()), func(choice rawjson.Value) bool {
-		return slices.ContainsFunc(elements(choice.Get("type")), func(kind rawjson.Value) bool { return kind.Is("boolean") })
+	return slices.ContainsFunc(choicesOf(schema), func(choice rawjson.Value) bool { return hasType(choice, "boolean") })
+}
+
+// mayHoldObjects reports whether a schema allows an object or a list of them, or refers to a schema that might.
+func mayHoldObjects(schema rawjson.Value) bool {
+	isObject := func(choice rawjson.Value) bool { return hasType(choice, "object") || choice.Get("$ref") != nil }
+	return slices.ContainsFunc(choicesOf(schema), func(choice rawjson.Value) bool {
+		return isObject(choice) || slices.ContainsFunc(choicesOf(choice.Get("items")), isObject)
 	})
+}
+
+func choicesOf(schema rawjson.Value) []rawjson.Value {
+	return slices.Concat([]rawjson.Value{schema}, schema.Get("anyOf").Elements(), schema.Get("oneOf").Elements(), schema.Get("allOf").Elements())
+}
+
+func hasType(schema rawjson.Value, kind string) bool {
+	return slices.ContainsFunc(elements(schema.Get("type")), func(v rawjson.Value) bool { return v.Is(kind) })
 }
 
 // holdSwitches returns the conditions that keep at their defaults the switches which the call does

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -203,7 +204,43 @@ func areOff(object rawjson.Value, names []rawjson.Value) truth {
 	result, members := yes, object.Object()
 	for _, name := range names {
 		field, _ := name.Text()
+		if outer, isWhole := strings.CutSuffix(field, ".*"); isWhole {
+			result = min(result, allOffWithin(members, outer))
+			continue
+		}
 		result = min(result, Case{Field: field, Values: []rawjson.Value{rawjson.Value("false")}, Absent: true}.holds(members))
+	}
+	return result
+}
+
+// allOffWithin reports whether a field is absent, or is an object or an array with no true at any depth.
+func allOffWithin(members rawjson.Object, field string) truth {
+	if given := (Case{Field: field}).holds(members); given != yes {
+		return not(given)
+	}
+	value := lookUp(members, field)
+	if !value.IsObject() && !value.IsArray() { // Some servers parse a string that holds an object.
+		return doubt
+	}
+	return holdsNoTrue(value, 0)
+}
+
+// maxSwitchDepth keeps the search for a true linear in the size of a value.
+const maxSwitchDepth = 16
+
+func holdsNoTrue(v rawjson.Value, depth int) truth {
+	switch {
+	case !bytes.Contains(v, []byte("true")):
+		return yes
+	case depth == maxSwitchDepth:
+		return doubt
+	}
+	result := truthOf(!v.IsTrue())
+	for _, element := range v.Elements() {
+		result = min(result, holdsNoTrue(element, depth+1))
+	}
+	for _, m := range v.Object() {
+		result = min(result, holdsNoTrue(m.Value, depth+1))
 	}
 	return result
 }
