@@ -13,6 +13,7 @@ import (
 	"github.com/toolgate/toolgate/core/policy/statement"
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/store/configtext"
 )
 
 // These bound what an answer writes into an agent's file, and what a pending card stores for that.
@@ -268,33 +269,8 @@ func canonical(when policy.Conditions) policy.Conditions {
 	return when
 }
 
-// ruleText writes an allow rule for one tool as TOML.
-func ruleText(rule policy.Rule) string {
-	list := func(items []string) string { return "[" + strings.Join(items, ", ") + "]" }
-	text := "{ tool = " + string(rawjson.String(rule.Tool.String()))
-	var conditions, effects []string
-	for _, c := range rule.When {
-		var values []string
-		for _, value := range elements(c.Value) {
-			values = append(values, string(value))
-		}
-		value := list(values)
-		if !c.Value.IsArray() {
-			value = values[0]
-		}
-		conditions = append(conditions, fmt.Sprintf("{ field = %s, op = %q, value = %s }", rawjson.String(c.Field), c.Op, value))
-	}
-	for _, effect := range rule.Only {
-		effects = append(effects, `"`+effect.String()+`"`)
-	}
-	if conditions != nil {
-		text += ", when = " + list(conditions)
-	}
-	if effects != nil {
-		text += ", only = " + list(effects)
-	}
-	return text + `, verdict = "allow" }`
-}
+// ruleText writes a rule as an agent's file has it.
+func ruleText(rule policy.Rule) string { return configtext.TOMLValue(rule.Encode()) }
 
 // RuleFor returns the rule that the answer "always" adds to a policy, if it is kept to the
 // values of some fields, and the rule's text.

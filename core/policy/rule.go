@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/toolgate/toolgate/core/rawjson"
 )
 
 // Rule gives a verdict to calls, chosen by Tool or by Effect. The zero value
@@ -56,6 +58,51 @@ func (r Rule) describe(values bool) string {
 		name += " after " + joinSorted(r.After, " or ")
 	}
 	return name
+}
+
+// Encode returns the rule with the keys that it has in an agent's file.
+func (r Rule) Encode() rawjson.Value {
+	var table rawjson.Object
+	if r.Tool != (Selector{}) {
+		table = table.With("tool", rawjson.String(r.Tool.String()))
+	}
+	if len(r.Except) > 0 {
+		table = table.With("except", rawjson.Encode(r.Except))
+	}
+	if r.Effect != 0 {
+		table = table.With("effect", rawjson.String(r.Effect.String()))
+	}
+	if len(r.When) > 0 {
+		table = table.With("when", encodeConditions(r.When))
+	}
+	if len(r.Only) > 0 {
+		table = table.With("only", rawjson.Encode(r.Only))
+	}
+	if len(r.After) > 0 {
+		var selectors []rawjson.Value
+		for _, selector := range r.After {
+			selectors = append(selectors, rawjson.String(selector.String()))
+		}
+		table = table.With("after", rawjson.Array(selectors...))
+	}
+	return table.With("verdict", rawjson.String(r.Verdict.String())).Value()
+}
+
+func encodeConditions(conditions Conditions) rawjson.Value {
+	var tables []rawjson.Value
+	for _, c := range conditions {
+		var table rawjson.Object
+		switch {
+		case len(c.All) > 0:
+			table = table.With("all", encodeConditions(c.All))
+		case len(c.Any) > 0:
+			table = table.With("any", encodeConditions(c.Any))
+		default:
+			table = table.With("field", rawjson.String(c.Field)).With("op", rawjson.String(string(c.Op))).With("value", c.Value)
+		}
+		tables = append(tables, table.Value())
+	}
+	return rawjson.Array(tables...)
 }
 
 func joinSorted[T fmt.Stringer](items []T, conjunction string) string {

@@ -52,7 +52,7 @@ func amendText(text string, before *agent.Agent, amendment agent.Amendment) stri
 			e.Replace(e.Find(rulesPath...).Items[i].Keys["verdict"], rawjson.String(rule.Verdict.String()))
 		}
 	}
-	amendList(e, rulesPath, rules, wanted.Policy.Rules, encodeRule)
+	amendList(e, rulesPath, rules, wanted.Policy.Rules, policy.Rule.Encode)
 	amendList(e, []string{"capabilities", "trusted_read_hint_servers"},
 		before.Policy.TrustedReadHintServers, wanted.Policy.TrustedReadHintServers, rawjson.String)
 	encodeSelector := func(tool policy.Selector) rawjson.Value { return rawjson.String(tool.String()) }
@@ -116,50 +116,4 @@ func findEffects(table *tomledit.Node, prefix string, tool policy.Selector) (fou
 	}
 	slices.SortFunc(found, func(a, b *tomledit.Node) int { return a.Start - b.Start })
 	return found
-}
-
-func encodeSelector(s policy.Selector) rawjson.Value { return rawjson.String(s.String()) }
-
-func encodeRule(r policy.Rule) rawjson.Value {
-	var table rawjson.Object
-	if r.Tool != (policy.Selector{}) {
-		table = table.With("tool", encodeSelector(r.Tool))
-	}
-	if len(r.Except) > 0 {
-		table = table.With("except", rawjson.Encode(r.Except))
-	}
-	if r.Effect != 0 {
-		table = table.With("effect", rawjson.String(r.Effect.String()))
-	}
-	if len(r.When) > 0 {
-		table = table.With("when", encodeConditions(r.When))
-	}
-	if len(r.Only) > 0 {
-		table = table.With("only", rawjson.Encode(r.Only))
-	}
-	if len(r.After) > 0 {
-		var selectors []rawjson.Value
-		for _, selector := range r.After {
-			selectors = append(selectors, encodeSelector(selector))
-		}
-		table = table.With("after", rawjson.Array(selectors...))
-	}
-	return table.With("verdict", rawjson.String(r.Verdict.String())).Value()
-}
-
-func encodeConditions(conditions policy.Conditions) rawjson.Value {
-	var tables []rawjson.Value
-	for _, c := range conditions {
-		var table rawjson.Object
-		switch {
-		case len(c.All) > 0:
-			table = table.With("all", encodeConditions(c.All))
-		case len(c.Any) > 0:
-			table = table.With("any", encodeConditions(c.Any))
-		default:
-			table = table.With("field", rawjson.String(c.Field)).With("op", rawjson.String(fmt.Sprint(c.Op))).With("value", c.Value)
-		}
-		tables = append(tables, table.Value())
-	}
-	return rawjson.Array(tables...)
 }

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/BurntSushi/toml"
-
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/store/configtext"
 )
@@ -104,7 +102,7 @@ func (e *Editor) update(path []string, old, value rawjson.Value) {
 // Comments within the old value move above it.
 func (e *Editor) Replace(n *Node, value rawjson.Value) {
 	comments := e.commentsIn(n)
-	e.text = e.text[:n.End-len(n.Raw)] + formatValue(value) + e.text[n.End:]
+	e.text = e.text[:n.End-len(n.Raw)] + configtext.TOMLValue(value) + e.text[n.End:]
 	e.insert(n.commentsAt, comments)
 }
 
@@ -114,9 +112,9 @@ func (e *Editor) Append(path []string, item rawjson.Value) {
 	case list == nil:
 		e.Set(path, rawjson.Array(item))
 	case list.form == inline:
-		e.addInline(list, formatValue(item))
+		e.addInline(list, configtext.TOMLValue(item))
 	default:
-		e.addTable(len(e.text), "[["+formatKey(path...)+"]]", formatPairs(item.Object())...)
+		e.addTable(len(e.text), "[["+configtext.TOMLKey(path...)+"]]", configtext.TOMLPairs(item.Object())...)
 	}
 }
 
@@ -128,7 +126,7 @@ func (e *Editor) addKey(nodes []*Node, path []string, value rawjson.Value) {
 		depth--
 	}
 	host, table := nodes[depth], nodes[len(nodes)-1]
-	pair := formatPair(path[depth:], value)
+	pair := configtext.TOMLPair(path[depth:], value)
 	switch exists := len(nodes) == len(path); {
 	case host.form == inline:
 		e.addInline(host, pair)
@@ -141,7 +139,7 @@ func (e *Editor) addKey(nodes []*Node, path []string, value rawjson.Value) {
 		if depth > 0 {
 			at = e.contentEnd(host)
 		}
-		e.addTable(at, "["+formatKey(path[:last]...)+"]", formatPair(path[last:], value))
+		e.addTable(at, "["+configtext.TOMLKey(path[:last]...)+"]", configtext.TOMLPair(path[last:], value))
 	}
 }
 
@@ -282,47 +280,3 @@ func (e *Editor) commaAfter(at int) (int, bool) {
 }
 
 func isBlank(text string) bool { return strings.TrimSpace(text) == "" }
-
-func formatPair(keys []string, value rawjson.Value) string {
-	return formatKey(keys...) + " = " + formatValue(value)
-}
-
-func formatPairs(object rawjson.Object) (pairs []string) {
-	for _, m := range object {
-		pairs = append(pairs, formatPair([]string{m.Name()}, m.Value))
-	}
-	return pairs
-}
-
-// formatKey joins keys with dots, and quotes those that need it.
-func formatKey(keys ...string) string {
-	const bare = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-"
-	keys = slices.Clone(keys)
-	for i, key := range keys {
-		if key == "" || strings.Trim(key, bare) != "" {
-			keys[i] = quote(key)
-		}
-	}
-	return strings.Join(keys, ".")
-}
-
-func formatValue(v rawjson.Value) string {
-	switch text, isString := v.Text(); {
-	case isString:
-		return quote(text)
-	case len(v.Object()) > 0:
-		return "{ " + strings.Join(formatPairs(v.Object()), ", ") + " }"
-	case v.IsArray():
-		var items []string
-		for _, item := range v.Elements() {
-			items = append(items, formatValue(item))
-		}
-		return "[" + strings.Join(items, ", ") + "]"
-	}
-	return string(v)
-}
-
-func quote(text string) string {
-	quoted, _ := toml.Marshal(text) // Every string can be written.
-	return string(quoted)
-}
