@@ -86,8 +86,11 @@ func printAdded(c *cli.Context, h *home.Home, added admin.AddedServer) {
 	printEntry(c, added.Entry)
 }
 
-// printEntry says how to point a client at an entry.
+// printEntry says how to point a client at an entry, unless the server is only for the clients that have it.
 func printEntry(c *cli.Context, entry install.Entry) {
+	if entry.File == "" {
+		return
+	}
 	start := plaintext.ShellQuote(append([]string{entry.Command}, entry.Args...)...)
 	console.Print(c, fmt.Sprintf(`
 %s gives it to a client that lacks it (%s). Or by hand:

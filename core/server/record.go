@@ -55,7 +55,14 @@ type Record struct {
 	Updated time.Time `json:"updated"`
 	Remote  *Remote   `json:"remote,omitzero"`
 	Command *Command  `json:"command,omitzero"`
+	// FromClient marks a server that set-up took from a client's config. See [Record.Everywhere].
+	FromClient bool `json:"from_client,omitzero"`
 }
+
+// Everywhere reports whether the server is offered wherever its agent's servers are: in the merged
+// view, in the workspace, in runs and to a client that is set up. One that was taken from a client
+// is served only to an entry that names it, or to an agent that it has been shared with.
+func (r Record) Everywhere() bool { return !r.FromClient || r.Owner != "" }
 
 // Remote is a server that is reached over HTTP.
 type Remote struct {

@@ -52,7 +52,7 @@ func (c *checker) entries(owner *agent.Agent, servers []server.Record) (workspac
 		}
 	}
 	for _, record := range servers {
-		if !reached[record.ID] {
+		if !reached[record.ID] && record.Everywhere() {
 			c.about("entries").of(record.ID).suggest(problem.New(problem.NotFound, "it has no entry, so a client in the workspace does not see it"),
 				advise(`put this under "mcpServers" in %s: %q: %s`, file, record.Name, c.expectedEntry(record.ID, record.Command != nil).Value()))
 		}

@@ -48,18 +48,6 @@ func (r *activeRun) chooseServers(ctx context.Context) (names []string, err erro
 	if err != nil {
 		return nil, err
 	}
-	r.servers = map[string]*server.Command{}
-	taken := map[string]bool{}
-	for _, record := range stored {
-		taken[strings.ToLower(record.Name)] = true
-		if err := record.Usable(); err != nil {
-			r.addNote(err)
-			r.available.markMissing(record.Name, err)
-		} else {
-			r.servers[record.Name] = nil
-		}
-	}
-
 	workspace, err := r.Workspace(r.owner)
 	if err != nil {
 		return nil, err
@@ -68,6 +56,21 @@ func (r *activeRun) chooseServers(ctx context.Context) (names []string, err erro
 	if err != nil {
 		return nil, err
 	}
+	r.servers = map[string]*server.Command{}
+	taken := map[string]bool{}
+	for _, record := range stored {
+		taken[strings.ToLower(record.Name)] = true
+		if !record.Everywhere() { // An entry in the workspace does not count, since the agent can write one.
+			continue
+		}
+		if err := record.Usable(); err != nil {
+			r.addNote(err)
+			r.available.markMissing(record.Name, err)
+		} else {
+			r.servers[record.Name] = nil
+		}
+	}
+
 	var dropped []audit.Record
 	room := maxWorkspaceServers
 	for _, entry := range entries {

@@ -82,7 +82,7 @@ func (in *Installer) Add(ctx context.Context, id server.ID, command server.Comma
 	record := server.Record{ID: id, Status: server.Local, Created: now, Updated: now, Command: &command}
 	earlier := in.recordOrID(ctx, id)
 	if earlier.Command != nil {
-		record.Created = earlier.Created
+		record.Created, record.FromClient = earlier.Created, earlier.FromClient
 	}
 	if err := in.packages.prepare(ctx, record, o.Probe != nil); err != nil {
 		return Result{}, fmt.Errorf("%w: %w", ErrNoStart, err)

@@ -27,7 +27,8 @@ type Entry struct {
 }
 
 // Prepare returns the entry that a server would get, or why it cannot have
-// one. Call it before saving anything.
+// one. Call it before saving anything. The entry has no File if the server is
+// stored, and is not offered everywhere.
 func (es *Entries) Prepare(ctx context.Context, id server.ID, local bool) (Entry, error) {
 	if err := id.Check(); err != nil {
 		return Entry{}, err
@@ -37,8 +38,8 @@ func (es *Entries) Prepare(ctx context.Context, id server.ID, local bool) (Entry
 		return Entry{}, err
 	}
 	entry, err := EntryOf(es.commandLine, id, local)
-	if err != nil {
-		return Entry{}, err
+	if err != nil || !es.settings.recordOrID(ctx, id).Everywhere() {
+		return entry, err
 	}
 	entry.File = configOf(owner)
 	return entry, es.clients.Check(ctx, entry.File, id.Name, entry.ClientEntry)
@@ -55,8 +56,11 @@ func EntryOf(commandLine ports.CommandLine, id server.ID, local bool) (Entry, er
 	return entry, nil
 }
 
-// Write puts a prepared entry in its file.
+// Write puts a prepared entry in its file, if it has one.
 func (es *Entries) Write(ctx context.Context, entry Entry) error {
+	if entry.File == "" {
+		return nil
+	}
 	return es.clients.Put(ctx, entry.File, entry.ID.Name, entry.ClientEntry)
 }
 

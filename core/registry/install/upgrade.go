@@ -194,7 +194,7 @@ func (up *Upgrader) Try(ctx context.Context, u Upgrade) (Trial, error) {
 	} else if t.record, err = up.planner.recordFor(&t.upgrade.Spec, old.Command.Dir, false); err != nil {
 		return Trial{}, err
 	}
-	t.record.Created, t.record.Command.Limits = old.Created, old.Command.Limits
+	t.record.Created, t.record.FromClient, t.record.Command.Limits = old.Created, old.FromClient, old.Command.Limits
 	if err := up.packages.upgrade(ctx, old, t.record, u.packageVersion()); err != nil {
 		return Trial{}, fmt.Errorf("%w: %w", ErrNoStart, err)
 	}

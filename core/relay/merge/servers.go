@@ -46,6 +46,9 @@ func Stored(v *vault.Vault, agents ports.Agents, name string) func(context.Conte
 		for _, key := range vault.Servers.Keys(tx, all.Key()) {
 			id := server.ID{Agent: name, Name: key[len(all.Key()):]}
 			record, _ := vault.Server(tx, id) // if it cannot be read, its gate reports that and the other servers keep working
+			if !record.Everywhere() {
+				continue
+			}
 			servers.Servers = append(servers.Servers, Server{Name: id.Name, Updated: record.Updated, Status: record.Status})
 			pins, _ := gatestore.LoadPins(tx, id) // likewise
 			fmt.Fprintln(sum, id.Name, record.Updated.UnixNano(), record.Status)

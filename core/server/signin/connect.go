@@ -69,7 +69,7 @@ func (k *Connector) newDraft(ctx context.Context, req Request) (*candidate, plan
 		return nil, plan.Plan{}, err
 	}
 	dr := &candidate{
-		Record:   server.Record{ID: req.ID, Status: server.Connected, Created: old.Created, Remote: &remote},
+		Record:   server.Record{ID: req.ID, Status: server.Connected, Created: old.Created, FromClient: old.FromClient, Remote: &remote},
 		Replaces: old.Updated, Unprobed: req.Challenged != nil, By: audit.PersonOf(ctx),
 	}
 	next := remote
