@@ -47,13 +47,35 @@ type ClientConfig interface {
 	WriteBackups(ctx context.Context, path, dir string) ([]string, error)
 }
 
+// Clients finds the configs of the MCP clients on the user's machine. It reads none
+// of them, so a file that is broken or unreadable fails only when it is used.
+type Clients interface {
+	// Files returns the configs that one client reads, or with no name those of every client that is
+	// on this machine. For each client the user's own come first, and the first of all is where a new
+	// entry goes; it may not exist yet. Those of the project that the present folder is in follow.
+	Files(client string) ([]ClientFile, error)
+	// File returns a client's config at a path that the user names.
+	File(client, path string) (ClientFile, error)
+}
+
+// ClientPlace says whose a config is, and where it lies.
+type ClientPlace struct {
+	// Client is the name that a user types, and Title is what messages say.
+	Client string `json:"client"`
+	Title  string `json:"title"`
+	Path   string `json:"path"`
+	// Project is the folder that the config belongs to. It is empty for the user's own config.
+	Project string `json:"project,omitempty"`
+}
+
 // ClientFile is the config in which one client keeps its servers. It uses the
 // store, so it must not be called in a transaction.
 type ClientFile interface {
+	Place() ClientPlace
 	// Read returns its text as UTF-8, which is empty if there is no file. It
 	// fails for a file that could not be written.
 	Read(ctx context.Context) ([]byte, error)
-	// Servers returns the entries that the client uses. Of the options, the caller gives Local and Wording.
+	// Servers returns the entries that the client uses. Of the options, the caller gives only Wording.
 	Servers(ctx context.Context, options manifest.Options) ([]manifest.Server, error)
 	// WouldChange reports whether Write would change the file, or why it would fail.
 	WouldChange(ctx context.Context, entries []EntryChange) (bool, error)

@@ -17,6 +17,7 @@ import (
 	"github.com/toolgate/toolgate/core/registry/scan"
 	"github.com/toolgate/toolgate/core/registry/search"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/ports"
 )
 
 // newServers wires the use cases that add, change and remove servers.
@@ -57,6 +58,15 @@ func newFinder(s *storage, n network) (*search.Finder, error) {
 	return &search.Finder{Registry: registry, Cache: registrycache.New(s.path("registry"), url), Now: time.Now}, nil
 }
 
+// Clients returns the MCP clients of the user who runs this program, and of the present folder's project.
+func (h *Home) Clients() ports.Clients {
+	env := map[string]string{}
+	if os.Getenv(keyFileVariable) != "" {
+		env[keyFileVariable] = h.KeyFile
+	}
+	return clientconfig.New(h.Dir, h.storage.vault, h.relays).Machine(clientconfig.ThisSystem(), env)
+}
+
 // Setup returns the use case that puts a client's servers behind the gate for an agent.
 // It also returns the path of the client's config: file, or else the user's own.
 func (h *Home) Setup(agent string, client clientconfig.Client, file string, allowPrivate []string) (*install.Setup, string, error) {
@@ -64,14 +74,14 @@ func (h *Home) Setup(agent string, client clientconfig.Client, file string, allo
 	if err != nil {
 		return nil, "", err
 	}
-	env := map[string]string{}
-	if os.Getenv(keyFileVariable) != "" {
-		env[keyFileVariable] = h.KeyFile
+	config, err := h.Clients().File(client.Name, path)
+	if err != nil {
+		return nil, "", err
 	}
 	setup := &install.Setup{
 		Importer: &install.Importer{Agent: agent, Servers: h.servers.InPlace(), SignIn: h.signIn, AllowPrivate: allowPrivate},
-		File:     clientconfig.New(h.Dir, h.storage.vault, h.relays).File(client, path, env),
-		Options:  manifest.Options{Local: clientconfig.LocalFile(path), Wording: commandline.WordRemedy}, ApprovalTTL: h.Config.Approvals.TTL,
+		File:     config,
+		Options:  manifest.Options{Wording: commandline.WordRemedy}, ApprovalTTL: h.Config.Approvals.TTL,
 	}
 	if owner, err := h.storage.agents.Get(agent); err == nil {
 		setup.Importer.NoEntry = path == filepath.Join(owner.Workspace, ".mcp.json")

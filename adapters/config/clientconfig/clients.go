@@ -1,11 +1,7 @@
 package clientconfig
 
 import (
-	"cmp"
 	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -18,6 +14,7 @@ import (
 var clients = []Client{{
 	Name: "claude-code", Title: "Claude Code", format: jsonFormat{}, syntax: manifest.Braces,
 	userConfig: []string{"$CLAUDE_CONFIG_DIR/.claude.json", "~/.claude.json"}, userOnly: true,
+	ownFolder: []string{"$CLAUDE_CONFIG_DIR", "~/.claude"}, projectFiles: []string{".mcp.json"},
 	serverMaps: [][]string{{"mcpServers"}, {"projects", "*", "mcpServers"}}, needsType: true,
 	timeout: timeoutSetting{"timeout", time.Millisecond, 27 * time.Hour},
 }, {
@@ -26,22 +23,22 @@ var clients = []Client{{
 	serverMaps: [][]string{{"mcpServers"}},
 }, {
 	Name: "codex", Title: "Codex", format: tomlFormat{}, syntax: manifest.Verbatim,
-	userConfig: []string{"$CODEX_HOME/config.toml", "~/.codex/config.toml"}, projectFolder: ".codex",
+	userConfig: []string{"$CODEX_HOME/config.toml", "~/.codex/config.toml"}, projectFiles: []string{".codex/config.toml"},
 	serverMaps: [][]string{{"mcp_servers"}},
 	timeout:    timeoutSetting{"tool_timeout_sec", time.Second, time.Minute},
 }, {
 	Name: "cursor", Title: "Cursor", format: jsonFormat{}, syntax: manifest.Braces,
-	userConfig: []string{"~/.cursor/mcp.json"}, projectFolder: ".cursor",
+	userConfig: []string{"~/.cursor/mcp.json"}, projectFiles: []string{".cursor/mcp.json"},
 	serverMaps: [][]string{{"mcpServers"}},
 }, {
 	Name: "vscode", Title: "VS Code", format: jsonFormat{}, syntax: manifest.Braces,
-	userConfig:    []string{"$VSCODE_PORTABLE/user-data/User/mcp.json", "$VSCODE_APPDATA/Code/User/mcp.json", "APPS/Code/User/mcp.json"},
-	projectFolder: ".vscode",
-	serverMaps:    [][]string{{"servers"}, {"mcp", "servers"}, {"mcp.servers"}}, needsType: true,
+	userConfig:   []string{"$VSCODE_PORTABLE/user-data/User/mcp.json", "$VSCODE_APPDATA/Code/User/mcp.json", "APPS/Code/User/mcp.json"},
+	projectFiles: []string{".vscode/mcp.json"},
+	serverMaps:   [][]string{{"servers"}, {"mcp", "servers"}, {"mcp.servers"}}, needsType: true,
 	newMapIn: map[string][]string{"settings.json": {"mcp", "servers"}},
 }, {
 	Name: "gemini", Title: "Gemini CLI", format: jsonFormat{}, syntax: manifest.Dollars,
-	userConfig: []string{"$GEMINI_CLI_HOME/.gemini/settings.json", "~/.gemini/settings.json"}, projectFolder: ".gemini",
+	userConfig: []string{"$GEMINI_CLI_HOME/.gemini/settings.json", "~/.gemini/settings.json"}, projectFiles: []string{".gemini/settings.json"},
 	serverMaps: [][]string{{"mcpServers"}},
 	timeout:    timeoutSetting{"timeout", time.Millisecond, 10 * time.Minute},
 }}
@@ -64,9 +61,11 @@ type Client struct {
 	userOnly bool
 	// windowsPackage matches the name of the client's MSIX package, if it has one.
 	windowsPackage string
-	// projectFolder is the path, from the top of a project and with "/", of the folder that
-	// holds the project's config. It is empty if that lies at the top, or there is none.
-	projectFolder string
+	// ownFolder lists the places, as userConfig does, of a folder that shows that the client
+	// is on the machine. Without it, that is the folder of the user's config.
+	ownFolder []string
+	// projectFiles are the paths of a project's configs, from its top and with "/".
+	projectFiles []string
 
 	// serverMaps are the paths of keys that lead to maps of servers. "*" is any project of
 	// Claude Code's. A new entry goes into the first that the file has, or else into the first.
@@ -102,80 +101,4 @@ func FindClient(name string) (Client, error) {
 		return Client{}, fmt.Errorf("there is no such client; choose from %s", strings.Join(ClientNames(), ", "))
 	}
 	return clients[at], nil
-}
-
-// System is what the place of a user's config depends on.
-type System struct {
-	OS, Home string
-	Getenv   func(name string) string
-}
-
-// folder returns what the first element of a userConfig stands for, or nothing for a variable that is not set.
-func (s System) folder(name string) string {
-	switch {
-	case name == "~":
-		return s.Home
-	case name != "APPS":
-		return s.Getenv(strings.TrimPrefix(name, "$"))
-	case s.OS == "darwin":
-		return filepath.Join(s.Home, "Library", "Application Support")
-	case s.OS == "windows":
-		return cmp.Or(s.Getenv("APPDATA"), filepath.Join(s.Home, "AppData", "Roaming"))
-	}
-	return cmp.Or(s.Getenv("XDG_CONFIG_HOME"), filepath.Join(s.Home, ".config"))
-}
-
-// Path returns where the client keeps the user's own config.
-func (c Client) Path(s System) string {
-	for _, place := range c.userConfig {
-		first, rest, _ := strings.Cut(place, "/")
-		switch folder := s.folder(first); {
-		case folder == "":
-		case s.OS == "windows" && c.windowsPackage != "":
-			return c.packagedPath(s, filepath.Join(folder, rest), rest)
-		default:
-			return filepath.Join(folder, rest)
-		}
-	}
-	return ""
-}
-
-// packagedPath follows the rules of an MSIX package. That reads its own copy of a
-// file if there is one, else the usual file, and makes a new one in its own folder.
-func (c Client) packagedPath(s System, usual, belowAppData string) string {
-	packages := filepath.Join(cmp.Or(s.Getenv("LOCALAPPDATA"), filepath.Join(s.Home, "AppData", "Local")), "Packages")
-	names, _ := fs.Glob(os.DirFS(packages), c.windowsPackage) // The pattern is valid.
-	var paths []string
-	for _, name := range names {
-		paths = append(paths, filepath.Join(packages, name, "LocalCache", "Roaming", belowAppData))
-	}
-	paths = append(paths, usual)
-	return paths[max(0, slices.IndexFunc(paths, func(path string) bool {
-		_, err := os.Stat(path)
-		return err == nil
-	}))]
-}
-
-// projectOf returns the project that the config at an absolute path belongs to,
-// or nothing if it is the user's own for every project.
-func projectOf(s System, path string) string {
-	dir := filepath.Dir(path)
-	projectFolders := []string{".agents"} // Several agents share this folder.
-	for _, c := range clients {
-		own := c.Path(s)
-		if sameFolder(filepath.Dir(own), dir) || c.userOnly && filepath.Base(own) == filepath.Base(path) {
-			return ""
-		}
-		projectFolders = append(projectFolders, c.projectFolder)
-	}
-	for _, folder := range projectFolders {
-		if top, found := strings.CutSuffix(dir, filepath.FromSlash("/"+folder)); found && folder != "" {
-			dir = filepath.Clean(top + string(filepath.Separator))
-			break
-		}
-	}
-	if sameFolder(dir, s.Home) {
-		return ""
-	}
-	return dir
 }

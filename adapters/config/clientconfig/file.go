@@ -28,14 +28,15 @@ const connectionKeys = `command args env environment env_vars cwd url httpUrl se
 type File struct {
 	editor *Editor
 	client Client
-	path   string
-	env    map[string]string
+	system System
+	// project is empty for the user's own config.
+	path, project string
+	env           map[string]string
 }
 
-// File returns a client's config. Env is what Toolgate needs in its own
-// environment, since not every client hands its own on.
-func (e *Editor) File(client Client, path string, env map[string]string) *File {
-	return &File{e, client, path, env}
+// Place implements [ports.ClientFile].
+func (f *File) Place() ports.ClientPlace {
+	return ports.ClientPlace{Client: f.client.Name, Title: f.client.Title, Path: f.path, Project: f.project}
 }
 
 // Read implements [ports.ClientFile].
@@ -69,6 +70,7 @@ func (f *File) Servers(ctx context.Context, options manifest.Options) ([]manifes
 	if err != nil {
 		return nil, err
 	}
+	options.Local = f.system.localFile(f.path, f.project)
 	options.InUse, options.Syntax, options.ParseRelay = true, f.client.syntax, f.editor.commandLine.Parse
 	options.ServerMaps = slices.DeleteFunc(slices.Clone(f.client.serverMaps), func(path []string) bool { return slices.Contains(path, "*") })
 	servers, err := manifest.Parse(text, options)

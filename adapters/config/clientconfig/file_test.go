@@ -3,7 +3,6 @@ package clientconfig
 import (
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -25,8 +24,17 @@ func configOf(t *testing.T, client, text string) clientFile {
 	t.Helper()
 	described, err := FindClient(client)
 	must(t, err)
+	return configFor(t, described, text)
+}
+
+func configFor(t *testing.T, client Client, text string) clientFile {
 	w := saved(t, text)
-	return clientFile{w, w.File(described, w.path, nil)}
+	return clientFile{w, w.Machine(scratchSystem(t), nil).file(client, w.path, "")}
+}
+
+// scratchSystem has an empty home, and no variables.
+func scratchSystem(t *testing.T) System {
+	return System{OS: "linux", Home: t.TempDir(), Getenv: func(string) string { return "" }}
 }
 
 func gatedAs(name string) ports.EntryChange {
@@ -314,81 +322,10 @@ func TestRealConfigsAreTakenOverAndGivenBack(t *testing.T) {
 }
 
 func TestARowOfDataIsAllThatANewClientNeeds(t *testing.T) {
-	w := saved(t, `{"tools": {"mcp": {"s": {"command": "x"}}}}`)
 	client := Client{format: jsonFormat{}, syntax: manifest.Verbatim, serverMaps: [][]string{{"tools", "mcp"}}}
-	c := clientFile{w, w.File(client, w.path, nil)}
+	c := configFor(t, client, `{"tools": {"mcp": {"s": {"command": "x"}}}}`)
 	c.takeOver("new")
 	c.means(`{"tools": {"mcp": {"s": {"command": "tg", "args": ["proxy", "s"]}, "new": {"command": "tg", "args": ["proxy", "new"]}}}}`)
-}
-
-func TestClaudeDesktopsConfigIsFoundInItsWindowsPackage(t *testing.T) {
-	const (
-		plain    = "AppData/Roaming/Claude/claude_desktop_config.json"
-		packaged = "AppData/Local/Packages/Claude_abc/LocalCache/Roaming/Claude/claude_desktop_config.json"
-		unused   = "AppData/Local/Packages/Claude_0ld/Settings/settings.dat"
-		fresh    = "AppData/Local/Packages/Claude_abc/Settings/settings.dat"
-	)
-	client, err := FindClient("claude-desktop")
-	must(t, err)
-	for _, c := range []struct {
-		files []string
-		want  string
-	}{
-		{[]string{"AppData/Local/Packages/Other_abc/settings.dat"}, plain},
-		{[]string{plain, packaged, unused}, packaged},
-		{[]string{plain, fresh}, plain},
-		{[]string{fresh}, packaged},
-	} {
-		system := System{OS: "windows", Home: filepath.Join(t.TempDir(), "Ada [work]"), Getenv: func(string) string { return "" }}
-		for _, name := range c.files {
-			must(t, os.MkdirAll(filepath.Dir(filepath.Join(system.Home, name)), 0o700))
-			must(t, os.WriteFile(filepath.Join(system.Home, name), []byte("{}"), 0o600))
-			if project := projectOf(system, filepath.Join(system.Home, plain)); project != "" {
-				t.Errorf("its config belongs to the project %s", project)
-			}
-		}
-		if got := client.Path(system); got != filepath.Join(system.Home, c.want) {
-			t.Errorf("with %q, it is at %s", c.files, got)
-		}
-	}
-}
-
-func TestEachClientsConfigIsFoundOnEachSystem(t *testing.T) {
-	untested := ClientNames()
-	for _, c := range []struct{ client, os, variable, want string }{
-		{"claude-code", "linux", "", "/u/.claude.json"},
-		{"claude-code", "linux", "CLAUDE_CONFIG_DIR", "/v/.claude.json"},
-		{"claude-desktop", "darwin", "XDG_CONFIG_HOME", "/u/Library/Application Support/Claude/claude_desktop_config.json"},
-		{"claude-desktop", "windows", "APPDATA", "/v/Claude/claude_desktop_config.json"},
-		{"codex", "linux", "CODEX_HOME", "/v/config.toml"},
-		{"cursor", "darwin", "", "/u/.cursor/mcp.json"},
-		{"vscode", "linux", "", "/u/.config/Code/User/mcp.json"},
-		{"vscode", "linux", "XDG_CONFIG_HOME", "/v/Code/User/mcp.json"},
-		{"gemini", "linux", "GEMINI_CLI_HOME", "/v/.gemini/settings.json"},
-	} {
-		client, err := FindClient(c.client)
-		must(t, err)
-		system := System{OS: c.os, Home: "/u", Getenv: func(name string) string { return map[string]string{c.variable: "/v"}[name] }}
-		if got := client.Path(system); filepath.ToSlash(got) != c.want || projectOf(system, got) != "" {
-			t.Errorf("%+v: got %s in the project %q", c, got, projectOf(system, got))
-		}
-		if got := projectOf(system, filepath.Join("/p", client.projectFolder, "mcp.json")); filepath.ToSlash(got) != "/p" {
-			t.Errorf("%s: the project is %q", c.client, got)
-		}
-		untested = slices.DeleteFunc(untested, func(name string) bool { return name == c.client })
-	}
-	if len(untested) > 0 {
-		t.Errorf("add a row for %v", untested)
-	}
-}
-
-func TestAProjectsConfigMayLieSeveralFoldersDeep(t *testing.T) {
-	defer func(known []Client) { clients = known }(clients)
-	clients = append(slices.Clip(clients), Client{userConfig: []string{"~/.deep/settings/mcp.json"}, projectFolder: ".deep/settings"})
-	system := System{OS: "linux", Home: "/u", Getenv: func(string) string { return "" }}
-	if got := projectOf(system, "/p/.deep/settings/mcp.json"); filepath.ToSlash(got) != "/p" {
-		t.Errorf("the project is %q", got)
-	}
 }
 
 // No text makes an edit panic, and what an edit writes, an undo can take back.

@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"strings"
 	"syscall"
 
 	"github.com/toolgate/toolgate/core/mcp/plaintext"
@@ -17,20 +16,21 @@ import (
 // ThisSystem describes the machine and the user that this program runs on and for.
 func ThisSystem() System {
 	userHome, _ := os.UserHomeDir() // Without it, expanding "~" later says what is wrong.
-	return System{OS: runtime.GOOS, Home: cmp.Or(userHome, "~"), Getenv: os.Getenv}
+	dir, _ := os.Getwd()            // A folder that has been deleted is in no project.
+	return System{OS: runtime.GOOS, Home: cmp.Or(userHome, "~"), Dir: dir, Getenv: os.Getenv}
 }
 
 // LocalFile returns what a config at an absolute path on this machine may refer to:
 // its folder, its project, variables and other files.
 func LocalFile(path string) *manifest.LocalFile {
 	system := ThisSystem()
+	return system.localFile(path, projectOf(system, path))
+}
+
+func (s System) localFile(path, project string) *manifest.LocalFile {
 	return &manifest.LocalFile{
-		Dir: filepath.Dir(path), Name: filepath.Base(path), Workspace: projectOf(system, path), Home: system.Home,
-		Getenv: os.Getenv, Read: readIfRegular,
-		Exists: func(path string) bool {
-			_, err := os.Stat(path)
-			return err == nil
-		},
+		Dir: filepath.Dir(path), Name: filepath.Base(path), Workspace: project, Home: s.Home,
+		Getenv: s.Getenv, Read: readIfRegular, Exists: exists,
 	}
 }
 
@@ -38,7 +38,7 @@ func LocalFile(path string) *manifest.LocalFile {
 // $NAME, which the content cannot show. For any other, the syntax is left to be guessed.
 func SyntaxOf(path string) manifest.Syntax {
 	for _, c := range clients {
-		if c.syntax == manifest.Dollars && strings.HasSuffix(filepath.ToSlash(filepath.Dir(path)), "/"+c.projectFolder) {
+		if c.syntax == manifest.Dollars && filepath.Base(filepath.Dir(path)) == filepath.Dir(c.projectFiles[0]) {
 			return c.syntax
 		}
 	}

@@ -1,0 +1,123 @@
+package clientconfig
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+// found makes files in a home, and returns the configs that are then found from one of its folders.
+func found(t *testing.T, client, dir string, names ...string) (places []string) {
+	t.Helper()
+	system := scratchSystem(t)
+	system.Dir = filepath.Join(system.Home, dir)
+	for _, name := range names {
+		must(t, os.MkdirAll(filepath.Dir(filepath.Join(system.Home, name)), 0o700))
+		must(t, os.WriteFile(filepath.Join(system.Home, name), []byte("not read"), 0o600))
+	}
+	configs, err := new(Editor).Machine(system, nil).Files(client)
+	must(t, err)
+	for _, config := range configs {
+		p := config.Place()
+		places = append(places, filepath.ToSlash(strings.ReplaceAll(strings.TrimSpace(p.Client+" "+p.Path+" "+p.Project), system.Home, "~")))
+	}
+	return places
+}
+
+func TestTheClientsOnAMachineAreFoundWithThePresentProjectsConfigs(t *testing.T) {
+	for _, c := range []struct {
+		name, client, dir string
+		files, want       []string
+	}{
+		{name: "no client"},
+		{"one that is named but absent", "codex", "", nil, []string{"codex ~/.codex/config.toml"}},
+		{"a folder without a config", "", "", []string{".claude/x", ".cursor/x"}, []string{"claude-code ~/.claude.json", "cursor ~/.cursor/mcp.json"}},
+		{"the home is no project", "", "p", []string{".git/x", ".mcp.json", ".claude.json"}, []string{"claude-code ~/.claude.json"}},
+		{"a project's file of an absent client", "", "p", []string{"p/.cursor/mcp.json"}, nil},
+		{
+			"a folder in a repository", "", "a/p/sub",
+			[]string{".claude.json", "a/.cursor/mcp.json", ".cursor/mcp.json", "a/p/.git", "a/p/.mcp.json", "a/p/sub/.cursor/mcp.json"},
+			[]string{"claude-code ~/.claude.json", "claude-code ~/a/p/.mcp.json ~/a/p", "cursor ~/.cursor/mcp.json", "cursor ~/a/p/sub/.cursor/mcp.json ~/a/p/sub"},
+		},
+	} {
+		if diff := cmp.Diff(c.want, found(t, c.client, c.dir, c.files...)); diff != "" {
+			t.Errorf("%s: %s", c.name, diff)
+		}
+	}
+}
+
+func TestClaudeDesktopsConfigIsFoundInItsWindowsPackage(t *testing.T) {
+	const (
+		plain    = "AppData/Roaming/Claude/claude_desktop_config.json"
+		packaged = "AppData/Local/Packages/Claude_abc/LocalCache/Roaming/Claude/claude_desktop_config.json"
+		unused   = "AppData/Local/Packages/Claude_0ld/Settings/settings.dat"
+		fresh    = "AppData/Local/Packages/Claude_abc/Settings/settings.dat"
+	)
+	client, err := FindClient("claude-desktop")
+	must(t, err)
+	for _, c := range []struct {
+		files []string
+		want  string
+	}{
+		{[]string{"AppData/Local/Packages/Other_abc/settings.dat"}, plain},
+		{[]string{plain, packaged, unused}, packaged},
+		{[]string{plain, fresh}, plain},
+		{[]string{fresh}, packaged},
+	} {
+		system := System{OS: "windows", Home: filepath.Join(t.TempDir(), "Ada [work]"), Getenv: func(string) string { return "" }}
+		for _, name := range c.files {
+			must(t, os.MkdirAll(filepath.Dir(filepath.Join(system.Home, name)), 0o700))
+			must(t, os.WriteFile(filepath.Join(system.Home, name), []byte("{}"), 0o600))
+			if project := projectOf(system, filepath.Join(system.Home, plain)); project != "" {
+				t.Errorf("its config belongs to the project %s", project)
+			}
+		}
+		if got := client.Path(system); got != filepath.Join(system.Home, c.want) {
+			t.Errorf("with %q, it is at %s", c.files, got)
+		}
+	}
+}
+
+func TestEachClientsConfigIsFoundOnEachSystem(t *testing.T) {
+	untested := ClientNames()
+	for _, c := range []struct{ client, os, variable, want string }{
+		{"claude-code", "linux", "", "/u/.claude.json"},
+		{"claude-code", "linux", "CLAUDE_CONFIG_DIR", "/v/.claude.json"},
+		{"claude-desktop", "darwin", "XDG_CONFIG_HOME", "/u/Library/Application Support/Claude/claude_desktop_config.json"},
+		{"claude-desktop", "windows", "APPDATA", "/v/Claude/claude_desktop_config.json"},
+		{"codex", "linux", "CODEX_HOME", "/v/config.toml"},
+		{"cursor", "darwin", "", "/u/.cursor/mcp.json"},
+		{"vscode", "linux", "", "/u/.config/Code/User/mcp.json"},
+		{"vscode", "linux", "XDG_CONFIG_HOME", "/v/Code/User/mcp.json"},
+		{"gemini", "linux", "GEMINI_CLI_HOME", "/v/.gemini/settings.json"},
+	} {
+		client, err := FindClient(c.client)
+		must(t, err)
+		system := System{OS: c.os, Home: "/u", Getenv: func(name string) string { return map[string]string{c.variable: "/v"}[name] }}
+		if got := client.Path(system); filepath.ToSlash(got) != c.want || projectOf(system, got) != "" {
+			t.Errorf("%+v: got %s in the project %q", c, got, projectOf(system, got))
+		}
+		for _, file := range client.projectFiles {
+			if got := projectOf(system, filepath.Join("/p", file)); filepath.ToSlash(got) != "/p" {
+				t.Errorf("%s: the project of %s is %q", c.client, file, got)
+			}
+		}
+		untested = slices.DeleteFunc(untested, func(name string) bool { return name == c.client })
+	}
+	if len(untested) > 0 {
+		t.Errorf("add a row for %v", untested)
+	}
+}
+
+func TestAProjectsConfigMayLieSeveralFoldersDeep(t *testing.T) {
+	defer func(known []Client) { clients = known }(clients)
+	clients = append(slices.Clip(clients), Client{userConfig: []string{"~/.deep/settings/mcp.json"}, projectFiles: []string{".deep/settings/mcp.json"}})
+	system := System{OS: "linux", Home: "/u", Getenv: func(string) string { return "" }}
+	if got := projectOf(system, "/p/.deep/settings/mcp.json"); filepath.ToSlash(got) != "/p" {
+		t.Errorf("the project is %q", got)
+	}
+}
