@@ -56,6 +56,8 @@ type Clients interface {
 	Files(client string) ([]ClientFile, error)
 	// File returns a client's config at a path that the user names.
 	File(client, path string) (ClientFile, error)
+	// Written returns the configs that set-up has written and whose paths it has noted, wherever they lie.
+	Written(ctx context.Context) ([]ClientFile, error)
 }
 
 // ClientPlace says whose a config is, and where it lies.
@@ -83,6 +85,18 @@ type ClientFile interface {
 	Write(ctx context.Context, entries []EntryChange) error
 	// Undo takes back every Write, or with dryRun only says what that would do.
 	Undo(ctx context.Context, dryRun bool) (UndoResult, error)
+	// History says what set-up has done to the file since its last undo.
+	History(ctx context.Context) (SetupHistory, error)
+}
+
+// SetupHistory is what set-up has done to one file.
+type SetupHistory struct {
+	// Written is set if there is something to undo.
+	Written bool
+	// Taken and Added are the work of a version that gave each client all of the agent's servers.
+	// Taken are the relays that replaced the user's entries, and Added the paths of the new entries.
+	Taken []manifest.Relay
+	Added [][]string
 }
 
 // EntryChange is an entry to put in a client's config.

@@ -22,6 +22,10 @@ var journals = vault.Declare[[]journalEntry]("client_setup_backups", vault.HomeO
 // journalEntry describes one write to a file. It is stored before the write is
 // made, so after a crash it may describe one that never happened.
 type journalEntry struct {
+	// Client and Path name the file. They are empty in the writes of a version that added an
+	// entry for each of the agent's servers, also for those that it had taken from other clients.
+	Client string `json:"client,omitzero"`
+	Path   string `json:"path,omitzero"`
 	// Before is the file, unless it was Missing. Sum is the SHA-256 of what replaced it.
 	Before  []byte         `json:"before,omitempty"`
 	Missing bool           `json:"missing,omitzero"`
@@ -57,7 +61,7 @@ func (f *File) record(ctx context.Context, path string, before, after []byte, sw
 				writes[i].Before, writes[i].Sum = nil, nil
 			}
 		}
-		return journals.Put(tx, backupKey(path), append(writes, journalEntry{Before: before, Missing: before == nil, Sum: sum[:], Swaps: swaps}))
+		return journals.Put(tx, backupKey(path), append(writes, journalEntry{Client: f.client.Name, Path: f.path, Before: before, Missing: before == nil, Sum: sum[:], Swaps: swaps}))
 	})
 	if err != nil {
 		return fmt.Errorf("keep a backup: %w", err)

@@ -118,14 +118,18 @@ func (r *entryParser) passVariables(words []string) {
 // in that project, and any other runs where its client does.
 func (r *entryParser) readDir(words []string) {
 	var workspace string
-	if r.Local != nil {
+	if r.Local != nil && filepath.IsAbs(r.project) {
+		workspace = r.project
+	} else if r.Local != nil {
 		workspace = r.Local.Workspace
 	}
+	has := func(path ...string) bool { return r.Local.Exists(filepath.Join(workspace, filepath.Join(path...))) }
 	inWorkspace := func(word string) bool {
 		if strings.HasPrefix(word, "-") {
 			_, word, _ = strings.Cut(word, "=")
 		}
-		return word != "" && !filepath.IsAbs(word) && (strings.HasPrefix(word, "./") || r.Local.Exists(filepath.Join(workspace, word)))
+		return word != "" && !filepath.IsAbs(word) && (strings.HasPrefix(word, "./") ||
+			has(word) || has(word+".py") || has("node_modules", ".bin", word))
 	}
 	if !strings.ContainsAny(words[0], `/\`) {
 		words = words[1:]
@@ -135,7 +139,7 @@ func (r *entryParser) readDir(words []string) {
 		r.Command.Dir = r.template(filepath.Join(workspace, cwd), "cwd")
 	case cwd != "":
 		r.Command.Dir = r.template(cwd, "cwd")
-	case workspace != "" && (r.InUse || slices.ContainsFunc(words, inWorkspace)):
+	case workspace != "" && (r.InUse && r.project == "" || slices.ContainsFunc(words, inWorkspace)):
 		r.Command.Dir = registry.Literal(workspace)
 	}
 }

@@ -53,7 +53,9 @@ func (r *entryParser) exceedsLimits() bool {
 
 func (r *entryParser) read() {
 	r.checkSettings()
-	r.readToolFilter()
+	if r.readToolFilter(); r.InUse {
+		r.ClientTools, r.Tools = r.Tools, policy.Filter{}
+	}
 	var url string
 	for key := range strings.FieldsSeq(urlKeys) {
 		url = cmp.Or(url, strings.TrimSpace(text(r.entry.Get(key))))

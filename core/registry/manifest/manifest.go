@@ -15,6 +15,7 @@ import (
 	"strings"
 
 	"github.com/toolgate/toolgate/core/agent"
+	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/registry"
 	"github.com/toolgate/toolgate/core/store/configtext"
@@ -99,6 +100,9 @@ type Server struct {
 	Relay *Relay
 	// Values are those that were found in the environment.
 	Values registry.Values
+	// ClientTools is the filter that a config in use goes on applying by itself. Tools then has only what
+	// the entry's command leaves out.
+	ClientTools policy.Filter
 	// LostSettings names the settings without which the server behaves differently.
 	LostSettings []string
 	// Alternatives are other ways to run or reach the same server. Way is the label of this one among them.
@@ -140,11 +144,12 @@ func Parse(text []byte, options Options) ([]Server, error) {
 	case len(servers) == 0:
 		return nil, ErrNoServers
 	}
-	assignIDs(servers)
+	AssignIDs(servers)
 	return servers, nil
 }
 
-func assignIDs(servers []Server) {
+// AssignIDs gives the servers, which may come from several files, IDs that are unique among them.
+func AssignIDs(servers []Server) {
 	total, seen := map[string]int{}, map[string]int{}
 	for _, s := range servers {
 		total[strings.ToLower(s.Name)]++
