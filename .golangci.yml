@@ -48,6 +48,7 @@ linters:
             - github.com/go-json-experiment/json
             - github.com/tailscale/hujson
             - github.com/aymanbagabas/go-udiff/lcs
+            - github.com/xrash/smetrics
             - github.com/BurntSushi/toml
             - go.yaml.in/yaml/v3
             - code.dny.dev/ssrf

@@ -11,6 +11,7 @@ import (
 	"github.com/toolgate/toolgate/apps/internal/console"
 	"github.com/toolgate/toolgate/core/admin"
 	"github.com/toolgate/toolgate/core/mcp/plaintext"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/server/signin"
 	"github.com/toolgate/toolgate/core/store/audit"
@@ -48,6 +49,56 @@ func listServers(c *cli.Context, h *home.Home) error {
 		}
 	}
 	return err
+}
+
+func disableCommand() *cli.Command {
+	return &cli.Command{
+		Name: "disable", Usage: "switch a server off everywhere, and keep all that belongs to it", ArgsUsage: "SERVER",
+		Action: oneArg(disableServer),
+	}
+}
+
+func disableServer(c *cli.Context, h *home.Home, name string) error {
+	done, err := administer(c, h, admin.ServerDisable, namedServer(c, name))
+	if !audit.Done(err) {
+		return err
+	}
+	said := name + " is disabled already"
+	if done.Changed {
+		said = "Disabled " + name + alsoForBorrowers(done.Summary) + ". Its clients lose its tools"
+	}
+	console.Print(c, said+"; `"+serverCommand(c, problem.EnableServer, name)+"` brings it back.")
+	return err
+}
+
+func enableCommand() *cli.Command {
+	return &cli.Command{Name: "enable", Usage: "switch a disabled server on again", ArgsUsage: "SERVER", Action: oneArg(enableServer)}
+}
+
+func enableServer(c *cli.Context, h *home.Home, name string) error {
+	done, err := administer(c, h, admin.ServerEnable, namedServer(c, name))
+	switch {
+	case err != nil:
+	case !done.Changed:
+		console.Print(c, name+" is not disabled.")
+	case done.Status == server.Disconnected, done.Status == server.NeedsSignIn:
+		console.Print(c, "Enabled "+name+alsoForBorrowers(done.Summary)+". It takes calls once `"+serverCommand(c, problem.ConnectServer, name)+"` has connected it.")
+	default:
+		console.Print(c, "Enabled "+name+alsoForBorrowers(done.Summary)+". Running clients are told of its tools.")
+	}
+	return err
+}
+
+func alsoForBorrowers(s server.Summary) string {
+	if len(s.SharedWith) == 0 {
+		return ""
+	}
+	return ", also for " + strings.Join(s.SharedWith, ", ")
+}
+
+// serverCommand words the command for an action on a server. It names the agent only if the user has.
+func serverCommand(c *cli.Context, action problem.Action, name string) string {
+	return commandline.Command(problem.Do("", action, console.NamedAgent(c), name))
 }
 
 func removeCommand() *cli.Command {

@@ -24,6 +24,9 @@ import (
 	"github.com/toolgate/toolgate/core/server"
 )
 
+// An idle client of one server hears of a change to it within these times. An endpoint may have thousands of clients.
+const relayWatchInterval, endpointWatchInterval = time.Second, 5 * time.Second
+
 // gates configures the gate to each of the agents' servers.
 type gates struct {
 	*storage
@@ -101,6 +104,7 @@ func (g *gates) endpoint() endpoint.Config {
 			return nil, err
 		}
 		config, err := gateTo(id)
+		config.WatchInterval = endpointWatchInterval
 		return relay.Through(config), err
 	}
 	return endpoint.Config{Endpoint: g.config.Endpoint, NewSealer: keyfile.NewSealer, Now: time.Now, Open: open}

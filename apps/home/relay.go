@@ -37,6 +37,9 @@ func (h *Home) Relay(ctx context.Context, id server.ID, command *server.Command)
 	if err != nil {
 		return err
 	}
+	if given == nil {
+		config.WatchInterval = relayWatchInterval
+	}
 	return h.relayThrough(ctx, id.Agent, config)
 }
 

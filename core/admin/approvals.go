@@ -109,6 +109,8 @@ func (c call) obstaclesAt(ctx context.Context, id server.ID) func(approval.Card)
 			return "the settings of its agent or server cannot be read"
 		case terms.Paused:
 			return "the agent is paused"
+		case terms.Server.Status == server.Disabled:
+			return "the server is disabled"
 		case terms.Server.Usable() != nil:
 			return "the server is not connected"
 		}

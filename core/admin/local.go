@@ -197,7 +197,7 @@ func (c call) prober(ctx context.Context, noProbe bool) func(server.Record) erro
 		return nil
 	}
 	return func(record server.Record) error {
-		config, err := c.Gate(record.ID, &record)
+		config, err := c.Gate(record.ID, new(record.WithDisabled(false)))
 		if err != nil {
 			return err
 		}

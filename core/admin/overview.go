@@ -56,7 +56,7 @@ func (c call) overview(ctx context.Context, _ None) (o Overview, err error) {
 	reviews, reviewsErr := c.listReviews(ctx, AnyAgent{})
 	o.Agents, o.Servers, o.Reviews = len(agents.Agents), len(servers.Servers), len(reviews.Reviews)
 	o.BrokenAgents = slices.DeleteFunc(agents.Agents, func(a Agent) bool { return a.Problem == "" })
-	o.Unconnected = slices.DeleteFunc(servers.Servers, func(s server.Summary) bool { return s.Status == server.Connected || s.Status == server.Local })
+	o.Unconnected = slices.DeleteFunc(servers.Servers, func(s server.Summary) bool { return s.Status != server.NeedsSignIn && s.Status != server.Disconnected })
 	if err := errors.Join(agentsErr, serversErr, reviewsErr); o.Problems.Healthy() || errors.Is(err, ports.ErrUnreachable) {
 		return o, err
 	}

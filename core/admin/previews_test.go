@@ -15,7 +15,7 @@ var withoutPreview = map[string]string{
 	"it acts on an id that stands for one thing for good": `approvals.decide approvals.revoke tokens.revoke mcp.install_request.decide mcp.remote_complete
 		mcp.events_unsubscribe mcp.events_rotate tools.review tools.review_by_name runs.stop
 		mcp.events_retry autopilot.retry`,
-	"it sets a state that can be set back, and loses nothing": `agents.pause agents.resume policy.trust servers.hand_over`,
+	"it sets a state that can be set back, and loses nothing": `agents.pause agents.resume policy.trust servers.hand_over servers.disable servers.enable`,
 	"it stores no setting":      `tools.call tools.refresh approvals.test_webhook runs.start`,
 	"it needs the old value":    `account.change_password`,
 	"it keeps what it replaces": `keys.rotate`,

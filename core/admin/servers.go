@@ -15,10 +15,12 @@ import (
 	"github.com/toolgate/toolgate/core/store/vault"
 )
 
-// The methods for listing, removing and sharing servers.
+// The methods for listing, disabling, removing and sharing servers.
 var (
 	ServerList           = reads("servers.list", Admins, call.listServers)
 	ServerStderr         = reads("servers.stderr", Admins, call.serverStderr)
+	ServerDisable        = stops("servers.disable", Admins, call.disable)
+	ServerEnable         = changes("servers.enable", Admins, call.enable)
 	ServerRemovePreview  = reads("servers.remove.preview", Admins, call.previewRemoval)
 	ServerRemove         = stops("servers.remove", Admins, call.removeServer)
 	ServerShare          = changes("servers.share", Admins, call.share)
@@ -53,6 +55,23 @@ type Servers struct {
 func (c call) listServers(ctx context.Context, p AnyAgent) (list Servers, err error) {
 	list.Servers, err = c.Servers.Records.Summaries(ctx, p.Agent)
 	return list, err
+}
+
+// Switched is a server that has been disabled or enabled.
+type Switched struct {
+	server.Summary
+	// Changed is not set if it was so already.
+	Changed bool `json:"changed"`
+}
+
+func (c call) disable(ctx context.Context, p OfServer) (Switched, error) {
+	summary, changed, err := c.Servers.Records.SetDisabled(ctx, p.id(), true, c.caller.Name)
+	return Switched{summary, changed}, err
+}
+
+func (c call) enable(ctx context.Context, p OfServer) (Switched, error) {
+	summary, changed, err := c.Servers.Records.SetDisabled(ctx, p.id(), false, c.caller.Name)
+	return Switched{summary, changed}, err
 }
 
 // RemoveServer names a server to remove.

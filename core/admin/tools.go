@@ -129,7 +129,9 @@ func (c call) listTools(ctx context.Context, p ToolQuery) (tools Tools, err erro
 		}
 	}
 	for _, record := range records {
-		err = errors.Join(err, c.addTools(ctx, &tools, record.ID, p.Refresh))
+		if record.Status != server.Disabled {
+			err = errors.Join(err, c.addTools(ctx, &tools, record.ID, p.Refresh))
+		}
 	}
 	return tools, err
 }

@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"errors"
 	"slices"
 	"sync/atomic"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/audit"
 )
 
@@ -133,6 +135,9 @@ func (g *Gate) forward(s *snapshot, c *call) {
 func (g *Gate) reject(c *call, cause error) {
 	if c.Message.Method == mcp.Ping {
 		c.Done(mcp.EmptyAnswer(c.Message))
+		return
+	}
+	if errors.Is(cause, server.ErrDisabled) && g.answerForDisabled(c) {
 		return
 	}
 	if s := g.latest.Load(); s != nil && s.Agent != nil && c.Message.Method == mcp.CallTool {

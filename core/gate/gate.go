@@ -48,6 +48,10 @@ type Config struct {
 	// StartTimeout bounds the handshake with the server. Zero means two minutes.
 	StartTimeout time.Duration
 
+	// WatchInterval, if set, is how often the terms are read while there is no call. A server that has been changed or
+	// disabled is then stopped without waiting for one, and the client is told that its tools have changed.
+	WatchInterval time.Duration
+
 	// Lane is the widest lane that a request can be in. Its principal can only narrow that.
 	Lane policy.Lane
 	// RequirePrincipal refuses a request whose context has no principal. Otherwise such
@@ -129,7 +133,9 @@ type Gate struct {
 	inflight   mcp.Inflight[*call, call]
 	watching   atomic.Bool // watchCalls is running
 	ownMeter   Meter       // counts calls if the terms have no meter
-	resuming   atomic.Bool // is set while a client waits to hear that a pause has ended
+	// serverChanged is set while the client has yet to hear that the server was changed, disabled or enabled.
+	serverChanged atomic.Bool
+	resuming      atomic.Bool // is set while a client waits to hear that a pause has ended
 
 	// lifetime ends when the gate is closed.
 	lifetime context.Context

@@ -5,12 +5,14 @@ import (
 	"errors"
 
 	"github.com/toolgate/toolgate/core/agent"
+	"github.com/toolgate/toolgate/core/mcp"
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 	"github.com/toolgate/toolgate/core/retry"
+	"github.com/toolgate/toolgate/core/server"
 )
 
 // halted is the cause with which a call is cancelled when its agent is paused or
-// loses the server. Only the agent is told why; the server gets the text of Error.
+// loses the server, or the server is disabled. Only the agent is told why; the server gets the text of Error.
 type halted struct{ why error }
 
 func (halted) Error() string { return "the call was stopped" }
@@ -67,8 +69,52 @@ func (g *Gate) haltingCause() error {
 		return errors.New("the agent no longer has this server")
 	case errors.Is(err, agent.ErrUnknown):
 		return errors.New("the agent was removed")
+	case errors.Is(err, server.ErrDisabled):
+		return err
 	case v != nil && v.Paused:
 		return agent.PausedError(v.Agent.Name)
 	}
 	return nil
+}
+
+// noteServer is called with each new snapshot. The first starts [Gate.watchServer].
+func (g *Gate) noteServer(last, next *snapshot) {
+	switch {
+	case g.config.WatchInterval == 0:
+	case last == nil:
+		_ = g.background(g.watchServer) // A closed gate has no client to tell.
+	case !last.Server.Updated.Equal(next.Server.Updated), (last.Server.Status == server.Disabled) != (next.Server.Status == server.Disabled):
+		g.serverChanged.Store(true)
+	}
+}
+
+// watchServer reads the terms at intervals, which ends the session with a server that has changed, and tells the client.
+func (g *Gate) watchServer() {
+	for retry.Sleep(g.lifetime, g.config.WatchInterval) {
+		_, _ = g.snapshot() // The client gets any error with its next request.
+		if g.serverChanged.Swap(false) {
+			g.link.AnnounceToolsChanged()
+		}
+	}
+}
+
+// answerForDisabled presents a disabled server as one that offers nothing, so that a client shows no error
+// and stays connected. It reports false for a request that must be refused.
+func (g *Gate) answerForDisabled(c *call) bool {
+	switch _, isList := mcp.ListOf(c.Message.Method); {
+	case c.Message.Method == mcp.Initialize, c.Message.Method == mcp.Discover:
+		c.Done(g.link.AnswerHandshake(c.Message))
+	case c.Message.Method == mcp.Listen:
+		g.link.AnswerListen(c.Context, c.Message, c.Stream, func(answer jsonrpc.Message, err error) {
+			if err != nil {
+				answer = g.failure(c.Message.ID, err)
+			}
+			c.Done(answer)
+		})
+	case isList, c.Message.Method == mcp.SetLogLevel:
+		c.Done(mcp.EmptyAnswer(c.Message))
+	default:
+		return false
+	}
+	return true
 }

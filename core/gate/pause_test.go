@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
@@ -168,4 +169,81 @@ func TestAnAgentThatIsPausedOrHasLostTheServerHearsNothingFromIt(t *testing.T) {
 			})
 		}
 	}
+}
+
+func setDisabled(s *transcript.Session, disabled bool) {
+	s.Check(s.Vault.Update(s.Context(), func(tx vault.Tx) error {
+		record, err := vault.Server(tx, transcript.ServerID)
+		return errors.Join(err, vault.Servers.SetDisabled(tx, record, disabled))
+	}))
+}
+
+func TestDisablingAServerStopsItAndItsCallsAndTellsAnIdleClient(t *testing.T) {
+	transcript.Run(t, nil, func(s *transcript.Session) {
+		s.Config.WatchInterval = time.Second
+		s.OpenLegacy("{}")
+		s.Play(`
+			C> {"id":1,"method":"tools/call","params":{"name":"put"}}
+			S< {"id":1}`)
+		setDisabled(s, true)
+		s.Play(`
+			wait 1s
+			S< {"method":"notifications/cancelled","params":{"requestId":1}}
+			C< {"id":1,"error":{"message":"~is disabled"}}
+			C< {"method":"notifications/tools/list_changed"}
+			C> {"id":2,"method":"tools/list"}
+			C< {"id":2,"result":{"tools":[]}}
+			C> {"id":3,"method":"tools/call","params":{"name":"read"}}
+			C< {"id":3,"error":{"message":"~toolgate enable"}}
+			C> {"id":4,"method":"resources/read","params":{"uri":"file:///a"}}
+			C< {"id":4,"error":{"message":"~is disabled"}}`)
+		if !s.Connection().Closed {
+			s.Error("the server still runs")
+		}
+	})
+}
+
+func TestAClientThatStartsWhileItsServerIsDisabledGetsItOnceItIsEnabled(t *testing.T) {
+	transcript.Run(t, nil, func(s *transcript.Session) {
+		s.Config.WatchInterval = time.Second
+		setDisabled(s, true)
+		s.Play(`
+			C> {"id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"early"}}}
+			C< {"id":1,"result":{"capabilities":{"tools":{"listChanged":true}}}}
+			C> {"method":"notifications/initialized"}
+			C> {"id":2,"method":"tools/list"}
+			C< {"id":2,"result":{"tools":[]}}
+			wait 1m`)
+		if len(s.Connections) > 0 {
+			s.Error("a disabled server was started")
+		}
+		setDisabled(s, false)
+		s.Play(`
+			wait 1s
+			C< {"method":"notifications/tools/list_changed"}
+			C< {"method":"notifications/prompts/list_changed"}
+			C< {"method":"notifications/resources/list_changed"}
+			C> {"id":3,"method":"tools/list"}
+			S< {"id":"$hello","method":"initialize","params":{"clientInfo":{"name":"early"}}}
+			S> {"id":"$hello","result":{"protocolVersion":"2025-06-18","capabilities":{"tools":{}}}}
+			S< {"method":"notifications/initialized"}
+			S< {"id":3}
+			S> {"id":3,"result":{"tools":[]}}
+			C< {"id":3,"result":{"tools":[]}}`)
+	})
+}
+
+func TestAModernClientListensToADisabledServerAndHearsWhenItIsEnabled(t *testing.T) {
+	transcript.Run(t, nil, func(s *transcript.Session) {
+		s.Config.WatchInterval = time.Second
+		setDisabled(s, true)
+		s.Play(`
+			C> {"id":1,"method":"subscriptions/listen","params":{"notifications":{"toolsListChanged":true},` + transcript.Modern + `}}
+			C< {"method":"notifications/subscriptions/acknowledged","params":{"notifications":{"toolsListChanged":true}}}
+			wait 1m`)
+		setDisabled(s, false)
+		s.Play(`
+			wait 1s
+			C< {"method":"notifications/tools/list_changed"}`)
+	})
 }

@@ -3,12 +3,15 @@ package gate
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/toolgate/toolgate/core/gate/redact"
 	"github.com/toolgate/toolgate/core/mcp"
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 	"github.com/toolgate/toolgate/core/mcp/upstream"
+	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/secret"
 )
 
@@ -31,12 +34,21 @@ type redactingClient struct {
 // Notify drops the notification if the agent is paused or has lost the server. Progress
 // skips that check, because it ends when its call is stopped.
 func (r redactingClient) Notify(m jsonrpc.Message) {
-	if m.Method != mcp.Progress && r.gate.haltingCause() != nil || r.gate.rememberInflight() != nil {
+	if m.Method != mcp.Progress && silences(r.gate.haltingCause(), m.Method) || r.gate.rememberInflight() != nil {
 		return
 	}
 	if clean, err := r.gate.redact(m, m.Method, ""); err == nil {
 		r.client.Notify(clean)
 	}
+}
+
+// silences reports whether a cause for halting keeps a notification from the client. The client
+// of a disabled server must still hear that its lists have changed.
+func silences(cause error, method string) bool {
+	if !errors.Is(cause, server.ErrDisabled) {
+		return cause != nil
+	}
+	return method != mcp.Acknowledged && !slices.ContainsFunc(mcp.Lists[:], func(list mcp.List) bool { return list.Changed == method })
 }
 
 // Ask refuses the request if the agent is paused or has lost the server.

@@ -94,6 +94,7 @@ func (g *Gate) readTerms() (s *snapshot, endSession bool, err error) {
 			return nil, false, err
 		}
 		g.latest.Store(s)
+		g.noteServer(last, s)
 	}
 	err = terms.Server.Usable()
 	changed := last != nil && (!last.Server.Updated.Equal(terms.Server.Updated) || terms.Paused && !last.Paused)

@@ -28,6 +28,8 @@ const (
 	NeedsSignIn  Status = "needs_sign_in"
 	Disconnected Status = "disconnected"
 	Local        Status = "local"
+	// Disabled is a status, and not a mark beside it, so that a version which does not know it refuses the server too.
+	Disabled Status = "disabled"
 )
 
 // Auth is a way to sign in to a remote server.
@@ -47,9 +49,11 @@ type Record struct {
 	ID
 	// Owner is set if that agent shares the server with this one. The fields below,
 	// except Created, are then read from the owner's record.
-	Owner   string    `json:"owner,omitzero"`
-	Status  Status    `json:"status"`
-	Created time.Time `json:"created"`
+	Owner  string `json:"owner,omitzero"`
+	Status Status `json:"status"`
+	// WhenEnabled is the status that a disabled server goes back to.
+	WhenEnabled Status    `json:"when_enabled,omitzero"`
+	Created     time.Time `json:"created"`
 	// Updated is when an administrator last changed the server. A running relay
 	// that sees it move starts a new session, so renewing a token leaves it alone.
 	Updated time.Time `json:"updated"`
@@ -140,11 +144,31 @@ func (r Record) AddressDigest() string {
 	return oauth.ServerDigest(r.Remote.URL.Reveal())
 }
 
+// WithDisabled returns the record switched off, or with the status that it has when it is on.
+func (r Record) WithDisabled(disabled bool) Record {
+	switch {
+	case disabled == (r.Status == Disabled):
+	case disabled:
+		r.Status, r.WhenEnabled = Disabled, r.Status
+	case r.Command != nil:
+		r.Status, r.WhenEnabled = cmp.Or(r.WhenEnabled, Local), ""
+	default:
+		r.Status, r.WhenEnabled = cmp.Or(r.WhenEnabled, Connected), ""
+	}
+	return r
+}
+
+// ErrDisabled is wrapped by the error for a server that a person has switched off.
+var ErrDisabled = errors.New("disabled")
+
 // Usable returns nil if calls may go to the server, or else a problem with its remedy.
 func (r Record) Usable() error {
 	switch {
 	case r.Status == Connected || r.Status == Local:
 		return nil
+	case r.Status == Disabled:
+		return problem.New(problem.Denied, "server %s is %w", r.Name, ErrDisabled).With(
+			problem.Do("an administrator can enable it", problem.EnableServer, r.OwnerID().Agent, r.Name))
 	case r.Command != nil:
 		return problem.New(problem.SignInNeeded, "server %s is disconnected", r.Name).With(
 			problem.Do("an administrator must add it again", problem.AddServer, r.OwnerID().Agent, r.Name))

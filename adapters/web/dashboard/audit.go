@@ -202,6 +202,8 @@ var methodWords = map[string]string{
 	"servers.add":                "add a local server",
 	"servers.confine":            "set a server's limits",
 	"servers.connect":            "connect a server",
+	"servers.disable":            "disable a server",
+	"servers.enable":             "enable a server",
 	"servers.hand_over":          "hand a server over",
 	"servers.remove":             "remove a server",
 	"servers.share":              "share a server",

@@ -21,6 +21,7 @@ var sectionOf = map[problem.Action]string{
 	problem.ListServers: "/servers", problem.AddServer: "/servers", problem.ConnectServer: "/servers",
 	problem.DisconnectServer: "/servers", problem.UpgradeServer: "/servers", problem.ConfineServer: "/servers",
 	problem.RemoveServer: "/servers", problem.ShareServer: "/servers", problem.UnshareServer: "/servers", problem.HandOverServer: "/servers",
+	problem.ShowServer: "/servers", problem.ShowLog: "/servers", problem.ChangeServer: "/servers", problem.EnableServer: "/servers",
 	problem.ListTools: "/tools", problem.ReviewTools: "/tools", problem.AskBefore: "/tools",
 	problem.ListAgents: "/agents", problem.AddAgent: "/agents", problem.ResumeAgent: "/agents", problem.ApplyPolicy: "/agents",
 	problem.SaveSkill: "/agents", problem.SetModelKey: "/agents", problem.RemoveModelKey: "/agents",

@@ -67,6 +67,9 @@ func (c *checker) agentSetup(ctx context.Context, name string, owner *agent.Agen
 		rules.ok(count(len(owner.Policy.Rules), "rule") + " in " + c.Paths.Rules(name))
 	}
 	for _, record := range c.servers[name] {
+		if record.Status == server.Disabled {
+			continue
+		}
 		if record.Remote != nil {
 			c.remoteSetup(record)
 		} else if c.givesAdvice {

@@ -20,6 +20,8 @@ func (c *checker) serverState(record server.Record) {
 	t, owner := c.about("server").of(record.ID), record.OwnerID()
 	reconnect := problem.Do("connect it", problem.ConnectServer, owner.Agent, owner.Name)
 	switch {
+	case record.Status == server.Disabled:
+		t.ok("disabled" + sharedFrom(record))
 	case record.Status == server.Local:
 		c.localState(record)
 	case record.Status == server.Connected:

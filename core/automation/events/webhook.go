@@ -11,6 +11,7 @@ import (
 	"github.com/toolgate/toolgate/core/automation/subscription"
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/retry"
+	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/audit"
 )
 
@@ -122,6 +123,9 @@ func (r *Receiver) parseDelivery(ctx context.Context, sub subscription.Subscript
 	s, err := r.sourceOf(sub.Source())
 	if err != nil {
 		return nil, err
+	}
+	if terms, err := s.terms(ctx); err == nil && terms.Server.Status == server.Disabled {
+		return nil, terms.Server.Usable() // The sender may try again, and no work starts meanwhile.
 	}
 	parsed, err := rawjson.Parse(req.Body)
 	if err != nil {

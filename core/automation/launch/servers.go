@@ -63,6 +63,9 @@ func (r *activeRun) chooseServers(ctx context.Context) (names []string, err erro
 		if !record.Everywhere() { // An entry in the workspace does not count, since the agent can write one.
 			continue
 		}
+		if record.Status == server.Disabled {
+			continue
+		}
 		if err := record.Usable(); err != nil {
 			r.addNote(err)
 			r.available.markMissing(record.Name, err)

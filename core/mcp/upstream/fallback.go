@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"context"
 	"sync/atomic"
 	"time"
 
@@ -82,6 +83,28 @@ func (l *Link) AnswerHandshake(request jsonrpc.Message) jsonrpc.Message {
 		l.listeners.AddPending(list.Changed)
 	}
 	return l.fallbackHandshake(c)
+}
+
+// AnswerListen serves a subscriptions/listen without contacting the server, so that a modern client
+// hears of [Link.AnnounceToolsChanged]. It is otherwise like [Link.Call].
+func (l *Link) AnswerListen(ctx context.Context, request jsonrpc.Message, stream Client, done Done) {
+	c := &call{ctx: ctx, request: request, stream: stream, done: done, envelope: envelopeOf(request)}
+	l.modernClient.Store(c.modern)
+	l.makeResumable(c)
+	wanted := request.Body.Get("notifications").Object()
+	grant := func(_ context.Context, listener *mcp.Listener) rawjson.Object {
+		listener.Lists = mcp.ListFilter(func(list mcp.List) bool { return wanted.Get(list.Filter).IsTrue() })
+		return listener.Lists
+	}
+	l.mu.Lock()
+	open := l.ctx.Err() == nil
+	if open {
+		l.wg.Go(func() { l.serveListen(c, grant, c.done) })
+	}
+	l.mu.Unlock()
+	if !open {
+		c.done(jsonrpc.Message{}, mcp.ErrClosed)
+	}
 }
 
 func (l *Link) fallbackHandshake(c *call) jsonrpc.Message {

@@ -109,14 +109,18 @@ func (s *session) receiveFromLegacy(m jsonrpc.Message, from *roundTrip) {
 // serveListen serves a modern client's subscriptions/listen from a legacy server's
 // notifications, until it is cancelled. The listener outlives this session.
 func (s *session) serveListen(c *call, done Done) {
-	l := s.link
+	s.conn.Listen()
+	s.link.serveListen(c, s.grant, done)
+}
+
+// serveListen keeps a listener, with the filter that grant gives it, until its request ends.
+func (l *Link) serveListen(c *call, grant func(context.Context, *mcp.Listener) rawjson.Object, done Done) {
 	ctx, end := context.WithCancel(c.ctx)
 	defer end()
 	defer context.AfterFunc(l.ctx, end)()
 
-	s.conn.Listen()
 	listener := &mcp.Listener{Request: c.request, End: end, Send: func(m jsonrpc.Message) { l.notifyClient(c, m) }}
-	granted := s.grant(ctx, listener)
+	granted := grant(ctx, listener)
 	l.listeners.Add(listener)
 	listener.Acknowledge(granted)
 

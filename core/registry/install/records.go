@@ -138,7 +138,7 @@ func auditOf(event audit.Event, record server.Record, by string) audit.Record {
 	return entry
 }
 
-// Records reads the stored servers.
+// Records reads the stored servers, and switches them off and on.
 type Records struct{ store }
 
 // List returns an agent's servers, or everybody's if the name is empty.
@@ -172,6 +172,27 @@ func (rs *Records) Summaries(ctx context.Context, agentName string) (summaries [
 		return err
 	})
 	return summaries, err
+}
+
+// SetDisabled switches a server off or on, for its owner and its borrowers. It keeps all else. An audit log
+// that cannot be written does not prevent switching off: see [audit.Done].
+func (rs *Records) SetDisabled(ctx context.Context, id server.ID, disabled bool, by string) (summary server.Summary, changed bool, err error) {
+	var record server.Record
+	err = rs.vault.Update(ctx, func(tx vault.Tx) (err error) {
+		if record, err = vault.Server(tx, id); err != nil {
+			return err
+		}
+		changed, summary = disabled != (record.Status == server.Disabled), record.WithDisabled(disabled).Summary()
+		summary.SharedWith, summary.Failure = vault.Servers.SharedWith(tx, id), gatestore.LoadFailure(tx, summary)
+		if err := vault.Servers.SetDisabled(tx, record, disabled); err != nil || !changed || disabled {
+			return err
+		}
+		return rs.audit.Append(auditOf(audit.ServerEnabled, record, by))
+	})
+	if err == nil && changed && disabled {
+		err = audit.Unrecorded(rs.audit.Append(auditOf(audit.ServerDisabled, record, by)))
+	}
+	return summary, changed, err
 }
 
 // WithAuthor is [WithAuthor] outside a transaction. It reads the store only if it must.

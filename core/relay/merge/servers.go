@@ -46,7 +46,7 @@ func Stored(v *vault.Vault, agents ports.Agents, name string) func(context.Conte
 		for _, key := range vault.Servers.Keys(tx, all.Key()) {
 			id := server.ID{Agent: name, Name: key[len(all.Key()):]}
 			record, _ := vault.Server(tx, id) // if it cannot be read, its gate reports that and the other servers keep working
-			if !record.Everywhere() {
+			if !record.Everywhere() || record.Status == server.Disabled {
 				continue
 			}
 			servers.Servers = append(servers.Servers, Server{Name: id.Name, Updated: record.Updated, Status: record.Status})

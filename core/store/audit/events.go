@@ -34,6 +34,9 @@ const (
 const (
 	ServerAdded    Event = "mcp_server_added"
 	ServerConfined Event = "mcp_server_confined"
+	ServerChanged  Event = "mcp_server_changed"
+	ServerDisabled Event = "mcp_server_disabled"
+	ServerEnabled  Event = "mcp_server_enabled"
 	ServerRemoved  Event = "mcp_server_removed"
 	AgentRemoved   Event = "agent_removed"
 )
@@ -179,7 +182,7 @@ func Events() []Event {
 		ToolCalled, ToolRefused,
 		ToolApproval, StandingApproval, WebhookChanged,
 		ToolChanged, ToolReviewed, PinsReset,
-		ServerAdded, ServerConfined, ServerRemoved, AgentRemoved,
+		ServerAdded, ServerConfined, ServerChanged, ServerDisabled, ServerEnabled, ServerRemoved, AgentRemoved,
 		HostRefused,
 		ServerInstalled, ServerUpgraded, InstallRequested, InstallDecided,
 		ConnectStarted, Connected, ConnectFailed, Disconnected, SignInNeeded,

@@ -165,8 +165,9 @@ func (rc *reconciler) put(tx vault.Tx, r vault.Record) error {
 	}
 	if hasGrant(present) && json.Unmarshal(r.Plain, &past) == nil && hasGrant(past) && isNewerGrant(present.Remote, past.Remote) {
 		rc.renewed++
-		past.Status, past.Remote.OAuth = present.Status, present.Remote.OAuth
-		return vault.Table[server.Record](r.Table).Put(tx, r.Key, past)
+		disabled := past.Status == server.Disabled
+		past.Status, past.WhenEnabled, past.Remote.OAuth = present.Status, present.WhenEnabled, present.Remote.OAuth
+		return vault.Table[server.Record](r.Table).Put(tx, r.Key, past.WithDisabled(disabled))
 	}
 	return tx.Put(r)
 }

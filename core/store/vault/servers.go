@@ -3,8 +3,11 @@ package vault
 import (
 	"errors"
 	"fmt"
+	"math"
 	"strings"
 	"time"
+
+	"github.com/xrash/smetrics"
 
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server"
@@ -86,26 +89,38 @@ func (t ServerTable) CheckNameFree(tx Tx, id server.ID) error {
 }
 
 // Put stores an agent's own server. It never replaces one that another agent shares with it, and
-// adds none whose name differs from another's only in letter case.
+// adds none whose name differs from another's only in letter case. Whether a stored server is
+// disabled changes only through [ServerTable.SetDisabled].
 func (t ServerTable) Put(tx Tx, key string, record server.Record) error {
 	if !t.Has(tx, key) {
 		if err := t.CheckNameFree(tx, record.ID); err != nil {
 			return err
 		}
 	}
-	stored, _, _ := t.rows().Get(tx, key) // a damaged one may be replaced
+	stored, found, damaged := t.rows().Get(tx, key) // a damaged one may be replaced
 	if err := stored.CheckOwn(); err != nil {
 		return err
 	}
 	if err := record.CheckOwn(); err != nil {
 		return err
 	}
-	if t == Servers && t.Has(tx, key) && record.Status != server.Disconnected && !stored.SameTarget(record) {
+	if t == Servers && t.Has(tx, key) && record.WithDisabled(false).Status != server.Disconnected && !stored.SameTarget(record) {
 		if err := t.tellRetargeted(tx, record); err != nil {
 			return err
 		}
 	}
+	if found && damaged == nil {
+		record = record.WithDisabled(stored.Status == server.Disabled)
+	}
 	return t.rows().Put(tx, key, record)
+}
+
+// SetDisabled switches an agent's own server off or on, and changes nothing else of it.
+func (t ServerTable) SetDisabled(tx Tx, stored server.Record, disabled bool) error {
+	if err := stored.CheckOwn(); err != nil {
+		return err
+	}
+	return t.rows().Put(tx, stored.Key(), stored.WithDisabled(disabled))
 }
 
 // Retargeter is a [Remover] whose rows must also change when a server gets another address or command.
@@ -194,11 +209,31 @@ func (t ServerTable) HandOver(tx Tx, next server.Record) error {
 // Server returns a stored server, or an error that says how to get one.
 func Server(tx Tx, id server.ID) (server.Record, error) {
 	record, found, err := Servers.Get(tx, id.Key())
-	if err == nil && !found {
-		err = problem.New(problem.NotFound, "agent %s has no server %s", id.Agent, id.Name).With(
-			problem.Do("see its servers", problem.ListServers, id.Agent),
-			problem.Do("add a local one", problem.AddServer, id.Agent, id.Name),
-			problem.Do("connect a remote one", problem.ConnectServer, id.Agent, id.Name, "URL"))
+	if err != nil || found {
+		return record, err
 	}
-	return record, err
+	var hint string
+	if nearest := nearestName(tx, id); nearest != "" {
+		hint = " (did you mean " + nearest + "?)"
+	}
+	return record, problem.New(problem.NotFound, "agent %s has no server %s%s", id.Agent, id.Name, hint).With(
+		problem.Do("see its servers", problem.ListServers, id.Agent),
+		problem.Do("add a local one", problem.AddServer, id.Agent, id.Name),
+		problem.Do("connect a remote one", problem.ConnectServer, id.Agent, id.Name, "URL"))
+}
+
+// nearestName returns the agent's server that a name is probably a misspelling or the start of, or "".
+func nearestName(tx Tx, id server.ID) (nearest string) {
+	const shortestStart = 3
+	prefix, typed := server.ID{Agent: id.Agent}.Key(), strings.ToLower(id.Name)
+	best := math.MaxInt
+	for _, key := range Servers.Keys(tx, prefix) {
+		name := strings.ToLower(key[len(prefix):])
+		distance := smetrics.WagnerFischer(typed, name, 1, 1, 2)
+		near := distance <= (len(typed)+len(name))/3 || len(typed) >= shortestStart && strings.HasPrefix(name, typed)
+		if near && distance < best {
+			nearest, best = key[len(prefix):], distance
+		}
+	}
+	return nearest
 }
