@@ -173,3 +173,23 @@ func TestEveryClientsToolFilterIsRead(t *testing.T) {
 		}
 	}
 }
+
+func TestAConfigInUseExpandsOnlyItsOwnClientsReferences(t *testing.T) {
+	text := wrap(`{"command": "a", "args": ["${A}", "$B", "{env:C}", "${{ secrets.D }}"]}`)
+	for syntax, want := range map[manifest.Syntax]string{
+		manifest.Verbatim: "", manifest.Braces: "A", manifest.Copilot: "AB", manifest.OpenCode: "C", manifest.Continue: "D",
+	} {
+		var got string
+		for _, input := range parse(t, text, manifest.Options{InUse: true, Syntax: syntax})[0].Inputs {
+			got += input.Name
+		}
+		if got != want {
+			t.Errorf("syntax %d expands %q, want %q", syntax, got, want)
+		}
+	}
+}
+
+func TestWindsurfsReferenceToAFileIsAnInput(t *testing.T) {
+	wantServers(t, `{"mcpServers": {"a": {"serverUrl": "https://h.test", "headers": {"X-Team": "${file:~/team}"}}}}`,
+		"a = https://h.test | headers X-Team | asks X_TEAM*")
+}

@@ -237,7 +237,11 @@ func (f file) readDisabledElsewhere() (map[string]string, error) {
 		if err != nil {
 			return nil, fmt.Errorf("%s, which says which servers are switched off: %w", path, err)
 		}
-		for _, name := range texts(document.Get("disabledMcpjsonServers")) {
+		key := "disabledMcpjsonServers"
+		if f.Syntax == Copilot {
+			key = "disabledMcpServers"
+		}
+		for _, name := range texts(document.Get(key)) {
 			disabled[name] = filepath.Base(path)
 		}
 		for _, m := range document.Object() {
@@ -249,7 +253,7 @@ func (f file) readDisabledElsewhere() (map[string]string, error) {
 	return disabled, nil
 }
 
-// disablingFiles names the files in which Gemini switches off any server, and
+// disablingFiles names the files in which Gemini and Copilot switch off any server, and
 // Claude Code those of a project's .mcp.json.
 func (f file) disablingFiles() []string {
 	const enablement = "mcp-server-enablement.json"
@@ -258,6 +262,8 @@ func (f file) disablingFiles() []string {
 		return nil
 	case f.Syntax == Dollars:
 		return []string{filepath.Join(cmp.Or(l.Getenv("GEMINI_CLI_HOME"), l.Home), ".gemini", enablement), filepath.Join(l.Dir, enablement)}
+	case f.Syntax == Copilot:
+		return []string{filepath.Join(cmp.Or(l.Getenv("COPILOT_HOME"), filepath.Join(l.Home, ".copilot")), "settings.json")}
 	case l.Name == ".mcp.json":
 		own := cmp.Or(l.Getenv("CLAUDE_CONFIG_DIR"), filepath.Join(l.Home, ".claude"))
 		return []string{filepath.Join(own, "settings.json"), filepath.Join(l.Dir, ".claude", "settings.json"), filepath.Join(l.Dir, ".claude", "settings.local.json")}

@@ -54,6 +54,9 @@ const (
 	Verbatim Syntax = iota + 1 // No reference is expanded.
 	Braces                     // ${NAME}, ${NAME:-default}, ${env:NAME}, ${input:id}
 	Dollars                    // These and $NAME, as Gemini CLI does. Its rules for switched-off servers then apply too.
+	Copilot                    // These, and a value in env that is a variable's bare name, as GitHub Copilot CLI does.
+	OpenCode                   // Only {env:NAME} and {file:PATH}
+	Continue                   // Only ${{ secrets.NAME }}
 )
 
 // Options say what is known about a file besides its content.

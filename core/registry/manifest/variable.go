@@ -64,7 +64,7 @@ func (r *entryParser) noteDollar(after string) {
 		name = "NAME"
 	}
 	note := "$" + name + " stays as text"
-	if r.Syntax != Verbatim {
+	if r.Syntax == Braces {
 		note += "; for the variable's value, write ${" + name + "}"
 	}
 	if !slices.Contains(r.Notes, note) && len(r.Notes) < maxInputs {
@@ -101,15 +101,20 @@ func withoutQuery(url string) registry.Template {
 // size, which is zero if there is none.
 func (r *entryParser) reference(text, about string) (registry.Template, int) {
 	const longest = 1024
-	if text[0] == '{' && !r.InUse { // No client that set-up supports has this form.
+	if text[0] == '{' && (!r.InUse || r.Syntax == OpenCode) {
 		return r.openCodeReference(text[:min(len(text), longest)], about)
 	}
-	if text[0] != '$' || r.Syntax == Verbatim && r.entryEnv == nil {
+	if text[0] != '$' || (r.Syntax == Verbatim || r.Syntax == OpenCode) && r.entryEnv == nil || r.Syntax == Continue && !strings.HasPrefix(text, "${{") {
 		return nil, 0
+	}
+	if strings.HasPrefix(text, "${file:") { // Windsurf
+		if t, size := r.openCodeReference(text[1:min(len(text), longest)], about); size > 0 {
+			return t, size + 1
+		}
 	}
 	if inner, _, closed := strings.Cut(text[:min(len(text), longest)], "}"); closed && strings.HasPrefix(inner, "${") {
 		reference, size := inner[2:], len(inner)+1
-		if doubled, found := strings.CutPrefix(reference, "{"); found && strings.HasPrefix(text[size:], "}") && !r.InUse { // Continue's ${{ secrets.NAME }}
+		if doubled, found := strings.CutPrefix(reference, "{"); found && strings.HasPrefix(text[size:], "}") && (!r.InUse || r.Syntax == Continue) {
 			reference, size = strings.TrimPrefix(strings.TrimSpace(doubled), "secrets."), size+1
 		}
 		if t, known := r.expand(reference, about); known {
@@ -117,7 +122,7 @@ func (r *entryParser) reference(text, about string) (registry.Template, int) {
 		}
 	}
 	name := text[1 : len(text)-len(strings.TrimLeft(text[1:], variableLetters))]
-	if r.Syntax != Dollars || !registry.IsVariableName(name) {
+	if r.Syntax != Dollars && r.Syntax != Copilot || !registry.IsVariableName(name) {
 		return nil, 0
 	}
 	t, _ := r.expand(name, about)
