@@ -28,6 +28,7 @@ type Command struct {
 	Typed []secret.Text `json:"typed,omitempty"`
 	// Package is what the command's launcher would download, once that has been installed.
 	Package Package `json:"package,omitzero"`
+	Live    Live    `json:"live,omitzero"`
 }
 
 // Author is who wrote a command, which decides what its sandbox is given without asking the user.

@@ -59,6 +59,8 @@ type Record struct {
 	Updated time.Time `json:"updated"`
 	Remote  *Remote   `json:"remote,omitzero"`
 	Command *Command  `json:"command,omitzero"`
+	// Filling is set by [Record.Fill].
+	Filling *Filling `json:"-"`
 	// FromClient marks a server that set-up took from a client's config. See [Record.Everywhere].
 	FromClient bool `json:"from_client,omitzero"`
 }
@@ -82,6 +84,7 @@ type Remote struct {
 	// AllowPrivate is an administrator's exception to the address guard: host
 	// names, addresses or CIDR ranges on a private network.
 	AllowPrivate []string `json:"allow_private,omitempty"`
+	Live         Live     `json:"live,omitzero"`
 }
 
 // ErrHeaderCommand is wrapped by the error for a stored [HeaderCommand] that does not work.
@@ -106,6 +109,9 @@ func (r *Remote) AllHeaders() []Header { return slices.Concat(r.Headers, r.Heade
 
 // Host is the part of the URL that may be shown: host and port.
 func (r *Remote) Host() string {
+	if live := r.LiveHost(); len(live) > 0 {
+		return References(live)
+	}
 	u, err := url.Parse(r.URL.Reveal())
 	if err != nil {
 		return ""
@@ -164,6 +170,8 @@ var ErrDisabled = errors.New("disabled")
 // Usable returns nil if calls may go to the server, or else a problem with its remedy.
 func (r Record) Usable() error {
 	switch {
+	case r.Filling != nil && r.Filling.Err != nil:
+		return r.Filling.Err
 	case r.Status == Connected || r.Status == Local:
 		return nil
 	case r.Status == Disabled:

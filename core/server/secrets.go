@@ -67,7 +67,19 @@ func (r Record) credentials(shortest int) []secret.Text {
 		}
 		found.fromArguments(args, 0)
 	}
-	return found.all
+	live := r.live()
+	for _, v := range live.Variables {
+		if v.Secret {
+			found.addWithScheme(v.Default.Reveal())
+		}
+		found.fromSetting(v.Name, v.Default.Reveal(), 0)
+	}
+	if r.Filling != nil {
+		for _, value := range r.Filling.secrets {
+			found.addWithScheme(value.Reveal())
+		}
+	}
+	return slices.DeleteFunc(found.all, func(s secret.Text) bool { return live.IsOnlyReferences(s.Reveal()) })
 }
 
 type credentials struct {

@@ -13,16 +13,18 @@ type Summary struct {
 	Owner      string   `json:"owner,omitzero"`
 	SharedWith []string `json:"shared_with,omitempty"`
 
-	Status        Status    `json:"status"`
-	Auth          Auth      `json:"auth,omitzero"`
-	Host          string    `json:"host,omitzero"`
-	HeaderNames   []string  `json:"header_names,omitempty"`
-	HeaderCommand bool      `json:"header_command,omitzero"`
-	ServerStream  bool      `json:"server_stream,omitzero"`
-	Program       string    `json:"program,omitzero"`
-	EnvNames      []string  `json:"env_names,omitempty"`
-	Created       time.Time `json:"created"`
-	Updated       time.Time `json:"updated"`
+	Status        Status   `json:"status"`
+	Auth          Auth     `json:"auth,omitzero"`
+	Host          string   `json:"host,omitzero"`
+	HeaderNames   []string `json:"header_names,omitempty"`
+	HeaderCommand bool     `json:"header_command,omitzero"`
+	ServerStream  bool     `json:"server_stream,omitzero"`
+	Program       string   `json:"program,omitzero"`
+	EnvNames      []string `json:"env_names,omitempty"`
+	// LiveNames are the variables that the client gives at each start.
+	LiveNames []string  `json:"live_names,omitempty"`
+	Created   time.Time `json:"created"`
+	Updated   time.Time `json:"updated"`
 
 	HasRefreshToken bool `json:"has_refresh_token"`
 	// Ends is set for a sign-in that cannot be renewed, if its provider said when.
@@ -56,6 +58,9 @@ func (r Record) Summary() Summary {
 		for _, header := range remote.AllHeaders() {
 			s.HeaderNames = append(s.HeaderNames, header.Name)
 		}
+	}
+	for _, variable := range r.LiveVariables() {
+		s.LiveNames = append(s.LiveNames, variable.Name)
 	}
 	if command := r.Command; command != nil {
 		s.Program = filepath.Base(command.Program)
