@@ -9,41 +9,106 @@ import (
 	"github.com/toolgate/toolgate/core/registry/manifest"
 )
 
-// clients has one row for each client that `toolgate setup` knows. The steps for adding
-// one are in docs/internals/contributing.md.
+// clients has a row for each client that `toolgate setup` knows, and a second one if it reads files
+// of a second kind. The steps for adding one are in docs/internals/contributing.md.
 var clients = []Client{{
 	Name: "claude-code", Title: "Claude Code", format: jsonFormat{}, syntax: manifest.Braces,
 	userConfig: []string{"$CLAUDE_CONFIG_DIR/.claude.json", "~/.claude.json"}, userOnly: true,
 	ownFolder: []string{"$CLAUDE_CONFIG_DIR", "~/.claude"}, projectFiles: []string{".mcp.json"},
-	serverMaps: [][]string{{"mcpServers"}, {"projects", "*", "mcpServers"}}, needsType: true,
-	timeout: timeoutSetting{"timeout", time.Millisecond, 27 * time.Hour},
+	serverMaps: [][]string{{"mcpServers"}, {"projects", "*", "mcpServers"}},
+	entry:      entryShape{localType: "stdio", reference: "${%s}"},
+	timeout:    timeoutSetting{"timeout", time.Millisecond, 27 * time.Hour},
 }, {
 	Name: "claude-desktop", Title: "Claude Desktop", format: jsonFormat{}, syntax: manifest.Verbatim,
 	userConfig: []string{"APPS/Claude/claude_desktop_config.json"}, userOnly: true, windowsPackage: "Claude_*",
 	serverMaps: [][]string{{"mcpServers"}},
 }, {
+	Name: "cline", Title: "Cline", format: jsonFormat{}, syntax: manifest.Braces,
+	userConfig: []string{
+		"$CLINE_MCP_SETTINGS_PATH", "$CLINE_DATA_DIR/settings/cline_mcp_settings.json",
+		"$CLINE_DIR/data/settings/cline_mcp_settings.json", "~/.cline/data/settings/cline_mcp_settings.json",
+	},
+	moreConfigs: []string{"APPS/*/" + clineInEditor, "~/.*-server*/data/" + clineInEditor},
+	userOnly:    true, ownFolder: []string{"$CLINE_DATA_DIR", "$CLINE_DIR", "~/.cline"},
+	serverMaps: [][]string{{"mcpServers"}},
+	entry:      entryShape{reference: "${env:%s}"},
+	timeout:    timeoutSetting{"timeout", time.Second, time.Minute},
+}, {
 	Name: "codex", Title: "Codex", format: tomlFormat{}, syntax: manifest.Verbatim,
 	userConfig: []string{"$CODEX_HOME/config.toml", "~/.codex/config.toml"}, projectFiles: []string{".codex/config.toml"},
 	serverMaps: [][]string{{"mcp_servers"}},
+	entry:      entryShape{passKey: "env_vars"},
 	timeout:    timeoutSetting{"tool_timeout_sec", time.Second, time.Minute},
+}, {
+	Name: "copilot", Title: "GitHub Copilot CLI", format: jsonFormat{}, syntax: manifest.Copilot,
+	userConfig:   []string{"$COPILOT_HOME/mcp-config.json", "~/.copilot/mcp-config.json"},
+	projectFiles: []string{".mcp.json", ".github/mcp.json"},
+	serverMaps:   [][]string{{"mcpServers"}},
+	entry:        entryShape{localType: "local", reference: "${%s}", required: `{"tools":["*"]}`},
+	timeout:      timeoutSetting{"timeout", time.Millisecond, time.Minute},
 }, {
 	Name: "cursor", Title: "Cursor", format: jsonFormat{}, syntax: manifest.Braces,
 	userConfig: []string{"~/.cursor/mcp.json"}, projectFiles: []string{".cursor/mcp.json"},
 	serverMaps: [][]string{{"mcpServers"}},
-}, {
-	Name: "vscode", Title: "VS Code", format: jsonFormat{}, syntax: manifest.Braces,
-	userConfig:   []string{"$VSCODE_PORTABLE/user-data/User/mcp.json", "$VSCODE_APPDATA/Code/User/mcp.json", "APPS/Code/User/mcp.json"},
-	projectFiles: []string{".vscode/mcp.json"},
-	serverMaps:   [][]string{{"servers"}, {"mcp", "servers"}, {"mcp.servers"}}, needsType: true,
-	newMapIn: map[string][]string{"settings.json": {"mcp", "servers"}},
+	entry:      entryShape{reference: "${env:%s}"},
 }, {
 	Name: "gemini", Title: "Gemini CLI", format: jsonFormat{}, syntax: manifest.Dollars,
 	userConfig: []string{"$GEMINI_CLI_HOME/.gemini/settings.json", "~/.gemini/settings.json"}, projectFiles: []string{".gemini/settings.json"},
 	serverMaps: [][]string{{"mcpServers"}},
+	entry:      entryShape{reference: "${%s}"},
 	timeout:    timeoutSetting{"timeout", time.Millisecond, 10 * time.Minute},
+}, {
+	Name: "kiro", Title: "Kiro", format: jsonFormat{}, syntax: manifest.Braces,
+	userConfig:  []string{"$KIRO_HOME/settings/mcp.json", "~/.kiro/settings/mcp.json"},
+	moreConfigs: []string{"~/.kiro/settings/mcp.json", "../agents/*.json"},
+	ownFolder:   []string{"$KIRO_HOME", "~/.kiro"}, projectFiles: []string{".kiro/settings/mcp.json", ".kiro/agents/*.json"},
+	serverMaps: [][]string{{"mcpServers"}},
+	entry:      entryShape{reference: "${%s}"},
+	timeout:    timeoutSetting{"timeout", time.Millisecond, 2 * time.Minute},
+}, {
+	Name: "opencode", Title: "OpenCode", format: jsonFormat{}, syntax: manifest.OpenCode,
+	userConfig: []string{"XDG/opencode/opencode.json"},
+	moreConfigs: []string{
+		"./opencode.jsonc", "./config.json", "$OPENCODE_CONFIG", "~/.opencode/opencode.json", "~/.opencode/opencode.jsonc",
+		"$OPENCODE_CONFIG_DIR/opencode.json", "$OPENCODE_CONFIG_DIR/opencode.jsonc",
+	},
+	projectFiles: []string{"opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc"},
+	serverMaps:   [][]string{{"mcp"}, {"mcp", "servers"}},
+	entry:        entryShape{commandList: true, envKey: "environment", localType: "local", reference: "{env:%s}"},
+	timeout:      timeoutSetting{"timeout", time.Millisecond, time.Minute},
+}, {
+	Name: "vscode", Title: "VS Code", format: jsonFormat{}, syntax: manifest.Braces,
+	userConfig:   []string{"$VSCODE_PORTABLE/user-data/User/mcp.json", "$VSCODE_APPDATA/Code/User/mcp.json", "APPS/Code/User/mcp.json"},
+	moreConfigs:  []string{"./profiles/*/mcp.json", "APPS/Code - Insiders/User/mcp.json", "~/.vscode-server*/data/User/mcp.json"},
+	projectFiles: []string{".vscode/mcp.json"},
+	serverMaps:   [][]string{{"servers"}, {"mcp", "servers"}, {"mcp.servers"}},
+	newMapIn:     map[string][]string{"settings.json": {"mcp", "servers"}},
+	entry:        entryShape{localType: "stdio", reference: "${env:%s}"},
+}, {
+	Name: "windsurf", Title: "Windsurf", format: jsonFormat{}, syntax: manifest.Braces,
+	userConfig:   []string{"~/.codeium/windsurf/mcp_config.json"},
+	moreConfigs:  []string{"windows:APPS/devin/mcp_config.json", "XDG/devin/mcp_config.json", "~/.codeium/mcp_config.json"},
+	projectFiles: []string{".devin/mcp_config.json", ".devin/mcp_config.local.json"},
+	serverMaps:   [][]string{{"mcpServers"}},
+	entry:        entryShape{reference: "${env:%s}"},
+}, {
+	Name: "zed", Title: "Zed", format: jsonFormat{}, syntax: manifest.Verbatim,
+	userConfig: []string{
+		"windows:APPS/Zed/settings.json", "darwin:~/.config/zed/settings.json", "$FLATPAK_XDG_CONFIG_HOME/zed/settings.json", "XDG/zed/settings.json",
+	},
+	moreConfigs: []string{"linux:~/.var/app/dev.zed.Zed/config/zed/settings.json"}, projectFiles: []string{".zed/settings.json"},
+	serverMaps: [][]string{{"context_servers"}},
+	timeout:    timeoutSetting{"timeout", time.Second, time.Minute},
 }}
 
+// clineInEditor is the config of Cline's extension, below the folder of VS Code or of an editor made from it.
+const clineInEditor = "User/globalStorage/saoudrizwan.claude-dev/settings/cline_mcp_settings.json"
+
 // Client describes where and how a client keeps its servers.
+//
+// A place starts with "~" for the home folder, "APPS" for the system's folder of application settings,
+// "XDG" for $XDG_CONFIG_HOME or ~/.config on any system, or a variable. A prefix such as "windows:"
+// limits it to one system.
 type Client struct {
 	// Name is what a user types after `toolgate setup`, and Title is what messages say.
 	Name, Title string
@@ -52,10 +117,12 @@ type Client struct {
 	// ${NAME} it is manifest.Braces.
 	syntax manifest.Syntax
 
-	// userConfig lists the places of the user's own config. Each starts with "~" for
-	// the home folder, "APPS" for the system's folder of application settings, or a
-	// variable. The first whose variable is set is used, whether or not the file exists.
+	// userConfig lists the places of the user's own config. The first that applies to the
+	// system and whose variable is set is used, whether or not the file exists.
 	userConfig []string
+	// moreConfigs are the places of the user's other configs, each of which is used if it exists. They
+	// may hold "*", and may start with "." or ".." for a path from the folder of the user's own config.
+	moreConfigs []string
 	// userOnly is set if the file's name alone marks it as the user's config, in any
 	// folder. Never set it for a common name such as mcp.json.
 	userOnly bool
@@ -64,7 +131,7 @@ type Client struct {
 	// ownFolder lists the places, as userConfig does, of a folder that shows that the client
 	// is on the machine. Without it, that is the folder of the user's config.
 	ownFolder []string
-	// projectFiles are the paths of a project's configs, from its top and with "/".
+	// projectFiles are the paths of a project's configs, from its top and with "/". A file's name may hold "*".
 	projectFiles []string
 
 	// serverMaps are the paths of keys that lead to maps of servers. "*" is any project of
@@ -73,10 +140,26 @@ type Client struct {
 	// newMapIn says, for a file with the given base name, at which path of keys to create
 	// the map of servers if it has none.
 	newMapIn map[string][]string
-	// needsType is set if an entry must say "type": "stdio".
-	needsType bool
+	entry    entryShape
 	// timeout is zero if an entry has no key for it.
 	timeout timeoutSetting
+}
+
+// entryShape says how a client wants the entry of a local server written.
+type entryShape struct {
+	// commandKey and envKey are "command" and "env" if they are empty.
+	commandKey, envKey string
+	// commandList is set if the arguments follow the program in one list, and are not under "args".
+	commandList bool
+	// localType is what "type" must say. It is empty if the key may be left out.
+	localType string
+	// named is set if an entry repeats its name under "name".
+	named bool
+	// required is a JSON object of the other keys that a new entry needs.
+	required string
+	// A client hands a variable on to a server if its name is in the list under passKey, or else
+	// if a value under envKey is a reference, in which %s stands for the name.
+	passKey, reference string
 }
 
 // timeoutSetting is the key with which an entry limits the time of a tool call.
@@ -91,12 +174,12 @@ func ClientNames() (names []string) {
 	for _, client := range clients {
 		names = append(names, client.Name)
 	}
-	return names
+	return slices.Compact(names)
 }
 
-// FindClient returns the client of a name.
+// FindClient returns the first row of the client of a name.
 func FindClient(name string) (Client, error) {
-	at := slices.Index(ClientNames(), name)
+	at := slices.IndexFunc(clients, func(c Client) bool { return c.Name == name })
 	if at < 0 {
 		return Client{}, fmt.Errorf("there is no such client; choose from %s", strings.Join(ClientNames(), ", "))
 	}

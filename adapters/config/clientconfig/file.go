@@ -1,16 +1,11 @@
 package clientconfig
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"path/filepath"
 	"slices"
-	"strconv"
-	"strings"
-	"time"
 
 	"github.com/toolgate/toolgate/adapters/internal/files"
 	"github.com/toolgate/toolgate/core/problem"
@@ -18,11 +13,6 @@ import (
 	"github.com/toolgate/toolgate/core/registry/manifest"
 	"github.com/toolgate/toolgate/ports"
 )
-
-// connectionKeys say how to start or reach a server. Any other key of an entry
-// is about how the client treats it, and stays.
-const connectionKeys = `command args env environment env_vars cwd url httpUrl serverUrl headers http_headers env_http_headers
-	requestInit bearer_token bearer_token_env_var oauth auth scopes oauth_resource authProviderType transport transportType`
 
 // File is one client's config. It implements [ports.ClientFile].
 type File struct {
@@ -162,34 +152,4 @@ func (f *File) mapFor(root rawjson.Value) []string {
 		return path
 	}
 	return f.client.serverMaps[0]
-}
-
-// changedValue returns what an entry becomes. One that is ours keeps what the user has added to it.
-func (f *File) changedValue(old rawjson.Value, entry ports.EntryChange) rawjson.Value {
-	if entry.Drop {
-		return nil
-	}
-	object, args := old.Object(), rawjson.Encode(entry.Args)
-	if entry.Command != "" && !same(old.Get("args"), args) {
-		object = object.Without(strings.Fields(connectionKeys)...)
-		if f.client.needsType || old.Get("type") != nil {
-			object = object.With("type", rawjson.String("stdio"))
-		}
-	}
-	if entry.Command != "" {
-		object = object.With("command", rawjson.String(entry.Command)).With("args", args)
-	}
-	for _, name := range slices.Sorted(maps.Keys(f.env)) {
-		object = object.With("env", object.Get("env").Object().With(name, rawjson.String(f.env[name])).Value())
-	}
-	if limit := f.client.timeout; limit.key != "" {
-		allowed := float64(limit.clientDefault)
-		if count, err := strconv.ParseFloat(string(bytes.Trim(object.Get(limit.key), `"`)), 64); err == nil {
-			allowed = count * float64(limit.unit)
-		}
-		if allowed < float64(entry.Timeout) {
-			object = object.With(limit.key, rawjson.Int(int64((entry.Timeout+limit.unit-time.Nanosecond)/limit.unit)))
-		}
-	}
-	return object.Value()
 }

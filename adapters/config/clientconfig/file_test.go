@@ -9,6 +9,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/toolgate/toolgate/core/registry"
 	"github.com/toolgate/toolgate/core/registry/manifest"
 	"github.com/toolgate/toolgate/core/store/secret"
 	"github.com/toolgate/toolgate/fixtures/peers"
@@ -49,9 +50,10 @@ func (c clientFile) entries(added ...string) (entries []ports.EntryChange) {
 	servers, err := c.file.Servers(c.t.Context(), manifest.Options{})
 	must(c.t, err)
 	for _, s := range servers {
-		entry := gatedAs(s.Name)
-		entry.Path, entry.Was = s.Path, s.Entry
-		entries = append(entries, entry)
+		if entry := gatedAs(s.Name); s.Obstacle.Reason != manifest.Disabled && s.Obstacle.Reason != registry.NothingToRun {
+			entry.Path, entry.Was = s.Path, s.Entry
+			entries = append(entries, entry)
+		}
 	}
 	for _, name := range added {
 		entries = append(entries, gatedAs(name))

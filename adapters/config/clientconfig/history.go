@@ -32,7 +32,7 @@ func (f *File) History(ctx context.Context) (history ports.SetupHistory, err err
 			case w.Client != "" || len(after) == 0:
 			case len(before) == 0:
 				history.Added = append(history.Added, s.Path)
-			case !same(before.Get("args"), after.Get("args")):
+			case !sameArguments(before, after):
 				var words []string
 				for _, value := range append([]rawjson.Value{after.Get("command")}, after.Get("args").Elements()...) {
 					word, _ := value.Text() // Set-up wrote only strings there.

@@ -36,6 +36,16 @@ func TestTheClientsOnAMachineAreFoundWithThePresentProjectsConfigs(t *testing.T)
 		{name: "no client"},
 		{"one that is named but absent", "codex", "", nil, []string{"codex ~/.codex/config.toml"}},
 		{"a folder without a config", "", "", []string{".claude/x", ".cursor/x"}, []string{"claude-code ~/.claude.json", "cursor ~/.cursor/mcp.json"}},
+		{"a config of another name", "", "", []string{".config/opencode/opencode.jsonc"}, []string{"opencode ~/.config/opencode/opencode.jsonc"}},
+		{
+			"several configs", "opencode", "p", []string{".config/opencode/config.json", ".config/opencode/opencode.json", "p/.opencode/opencode.json"},
+			[]string{"opencode ~/.config/opencode/opencode.json", "opencode ~/.config/opencode/config.json", "opencode ~/p/.opencode/opencode.json ~/p"},
+		},
+		{
+			"an extension in two editors", "cline", "", []string{".config/Code/" + clineInEditor, ".cursor-server/data/" + clineInEditor},
+			[]string{"cline ~/.config/Code/" + clineInEditor, "cline ~/.cursor-server/data/" + clineInEditor},
+		},
+		{"an agent's file takes no new entry", "", "", []string{".kiro/agents/a.json"}, []string{"kiro ~/.kiro/settings/mcp.json", "kiro ~/.kiro/agents/a.json"}},
 		{"the home is no project", "", "p", []string{".git/x", ".mcp.json", ".claude.json"}, []string{"claude-code ~/.claude.json"}},
 		{"a project's file of an absent client", "", "p", []string{"p/.cursor/mcp.json"}, nil},
 		{
@@ -94,6 +104,19 @@ func TestEachClientsConfigIsFoundOnEachSystem(t *testing.T) {
 		{"vscode", "linux", "", "/u/.config/Code/User/mcp.json"},
 		{"vscode", "linux", "XDG_CONFIG_HOME", "/v/Code/User/mcp.json"},
 		{"gemini", "linux", "GEMINI_CLI_HOME", "/v/.gemini/settings.json"},
+		{"cline", "darwin", "", "/u/.cline/data/settings/cline_mcp_settings.json"},
+		{"cline", "linux", "CLINE_DIR", "/v/data/settings/cline_mcp_settings.json"},
+		{"cline", "linux", "CLINE_DATA_DIR", "/v/settings/cline_mcp_settings.json"},
+		{"copilot", "linux", "XDG_CONFIG_HOME", "/u/.copilot/mcp-config.json"},
+		{"copilot", "linux", "COPILOT_HOME", "/v/mcp-config.json"},
+		{"kiro", "windows", "APPDATA", "/u/.kiro/settings/mcp.json"},
+		{"kiro", "linux", "KIRO_HOME", "/v/settings/mcp.json"},
+		{"opencode", "windows", "APPDATA", "/u/.config/opencode/opencode.json"},
+		{"opencode", "darwin", "XDG_CONFIG_HOME", "/v/opencode/opencode.json"},
+		{"windsurf", "linux", "", "/u/.codeium/windsurf/mcp_config.json"},
+		{"zed", "linux", "XDG_CONFIG_HOME", "/v/zed/settings.json"},
+		{"zed", "darwin", "XDG_CONFIG_HOME", "/u/.config/zed/settings.json"},
+		{"zed", "windows", "APPDATA", "/v/Zed/settings.json"},
 	} {
 		client, err := FindClient(c.client)
 		must(t, err)

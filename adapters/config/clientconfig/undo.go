@@ -141,7 +141,7 @@ func (s changedEntry) report(undone *ports.UndoResult) {
 	case len(s.After) == 0: // A dropped entry is reported for the write that added it, if there is one.
 	case len(before) == 0:
 		undone.Removed = append(undone.Removed, s.name())
-	case !same(before.Get("args"), rawjson.Value(s.After).Get("args")):
+	case !sameArguments(before, s.After):
 		undone.Restored = append(undone.Restored, s.name())
 	}
 }
@@ -154,7 +154,7 @@ func (s changedEntry) revert(d *textEdit, undone *ports.UndoResult) error {
 		return nil
 	case now == nil && len(after) == 0:
 		return d.put(s.Path, before)
-	case len(after) == 0, !same(now.Get("args"), after.Get("args")):
+	case len(after) == 0, !sameArguments(now, after):
 		undone.Kept = append(undone.Kept, s.name())
 		return nil
 	}
@@ -162,8 +162,14 @@ func (s changedEntry) revert(d *textEdit, undone *ports.UndoResult) error {
 	if len(before) == 0 {
 		return d.put(s.Path, nil)
 	}
-	// The command goes with its arguments, even if an upgrade has moved it.
-	return d.put(s.Path, reverted(now, before, replaced(after, []string{"command"}, now.Get("command"))))
+	// The command goes with its arguments, even if an upgrade has moved it or Cline has nested it.
+	for _, key := range []string{"command", "cmd", "args", "transport"} {
+		after = replaced(after, []string{key}, now.Get(key))
+	}
+	if now.Get("transport").IsObject() {
+		after = replaced(after, []string{"type"}, nil)
+	}
+	return d.put(s.Path, reverted(now, before, after))
 }
 
 // reverted takes the change from before to after back out of now. It is a

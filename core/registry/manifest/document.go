@@ -57,14 +57,14 @@ func readDocument(document rawjson.Value, options Options) ([]Server, error) {
 	}
 	paths := slices.Concat(serverMapPaths[:], options.ServerMaps)
 	for i, path := range paths {
-		if slices.IndexFunc(paths, func(other []string) bool { return slices.Equal(other, path) }) == i {
+		if slices.IndexFunc(paths, func(other []string) bool { return slices.Equal(other, path) }) == i && !isTypedEntry(document.Get(path...)) {
 			add(f, document.Get(path...), path...)
 		}
 	}
 	for _, project := range document.Get("projects").Object() {
 		add(f.inProject(project.Name(), project.Value), project.Value.Get("mcpServers"), "projects", project.Name(), "mcpServers")
 	}
-	if list, extensions := document.Get("mcpServers"), document.Get("extensions"); !f.InUse { // Set-up cannot rewrite these forms.
+	if list, extensions := document.Get("mcpServers"), document.Get("extensions"); !f.InUse { // Set-up gives both as maps.
 		if len(servers)+len(list.Elements())+len(extensions.Elements())+len(extensions.Object()) > maxServers {
 			return nil, errTooMany
 		}
@@ -72,6 +72,7 @@ func readDocument(document rawjson.Value, options Options) ([]Server, error) {
 	}
 	switch {
 	case len(servers) > 0 || err != nil:
+	case f.InUse && (hasAny(document, "name server") || document.Get("mcp") != nil): // These are other settings of a client that has no server.
 	case hasAny(document, "name server") && !isBareMap(document) && !isEntry(document), document.Get("servers").IsArray(), document.IsArray():
 		return readRegistry(document)
 	case slices.ContainsFunc(document.Get("mcp").Object(), func(m rawjson.Member) bool { return isEntry(m.Value) }): // OpenCode
@@ -138,10 +139,10 @@ func (f file) readMap(entries rawjson.Value, path []string) (servers []Server) {
 	seen := map[string]bool{}
 	for _, m := range entries.Object() {
 		name := m.Name()
-		if !m.Value.IsObject() && isCommentKey(name) {
+		if !m.Value.IsObject() && isCommentKey(name) || isNoServer(path, m) {
 			continue
 		}
-		s := f.readEntry(name, m.Value)
+		s := f.readAnyShape(name, m.Value)
 		s.Path, s.Entry = append(slices.Clone(path), name), secret.New(string(m.Value))
 		if seen[name] { // The last entry of a name counts, as it does in the clients.
 			servers = slices.DeleteFunc(servers, func(earlier Server) bool { return slices.Equal(earlier.Path, s.Path) })
@@ -154,7 +155,7 @@ func (f file) readMap(entries rawjson.Value, path []string) (servers []Server) {
 
 func (f file) readNameless(entry rawjson.Value) Server {
 	name := text(entry.Get("name"))
-	s := f.readEntry(name, entry)
+	s := f.readAnyShape(name, entry)
 	if name == "" {
 		subject, _, _ := strings.Cut(strings.TrimPrefix(s.hostOrPackage(), "@"), "?")
 		s.Name = registry.ProposeName(subject)
@@ -241,12 +242,10 @@ func looksLikeYAML(text []byte) bool { return !startsLikeJSON(text) && yamlConfi
 // readContinue reads Continue's list of servers.
 func (f file) readContinue(entries rawjson.Value) (servers []Server) {
 	for _, entry := range entries.Elements() {
-		members := entry.Object()
-		members = members.With("headers", first(entry.Get("requestOptions", "headers"), entry.Get("headers"))).With("bearer_token", entry.Get("apiKey"))
-		if block := text(entry.Get("uses")); block != "" { // The entry is in Continue's hub, so there is nothing to run.
-			members = members.With("name", rawjson.String(registry.ProposeName(block)))
+		if block := text(entry.Get("uses")); block != "" {
+			entry = entry.Object().With("name", rawjson.String(registry.ProposeName(block))).Value()
 		}
-		servers = append(servers, f.readNameless(members.Value()))
+		servers = append(servers, f.readNameless(entry))
 	}
 	return servers
 }
@@ -259,25 +258,9 @@ func (f file) readGoose(extensions rawjson.Value) (servers []Server) {
 		entries = append(entries, m.Value.Object().With("name", rawjson.String(m.Name())).Value())
 	}
 	for _, entry := range entries {
-		if !hasAny(entry, "cmd uri") {
-			continue
+		if isGooseServer(entry) {
+			servers = append(servers, f.readNameless(entry))
 		}
-		env := entry.Get("envs").Object()
-		keys := texts(entry.Get("env_keys")) // Goose keeps their values elsewhere.
-		for _, key := range keys[:min(len(keys), maxInputs+1)] {
-			if env.Get(key) == nil {
-				env = env.With(key, rawjson.String("${"+key+"}"))
-			}
-		}
-		members := entry.Object().With("command", entry.Get("cmd")).With("url", entry.Get("uri")).With("env", env.Value())
-		if tools := entry.Get("available_tools"); len(tools.Elements()) > 0 { // An empty list stands for all.
-			members = members.With("enabled_tools", tools)
-		}
-		own := f
-		if entry.Get("uri") != nil { // Its URL and headers may name its variables.
-			own.Syntax, own.entryEnv = Dollars, env
-		}
-		servers = append(servers, own.readNameless(members.Value()))
 	}
 	return servers
 }
