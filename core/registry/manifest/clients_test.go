@@ -163,7 +163,14 @@ func TestEveryClientsToolFilterIsRead(t *testing.T) {
 	} {
 		for _, inUse := range []bool{false, true} {
 			s := parse(t, text, manifest.Options{InUse: inUse})[0]
-			got := fmt.Sprint(s.Tools)
+			filter, other := s.Tools, s.ClientTools
+			if inUse && !strings.Contains(text, "mcp-remote") && !strings.Contains(text, "mcp add") { // The client goes on applying its own.
+				filter, other = other, filter
+			}
+			got := fmt.Sprint(filter)
+			if other.Rules("s") != nil {
+				t.Errorf("%s: the filter is also in the wrong field: %v", text, other)
+			}
 			if !s.Installable() {
 				got = string(s.Obstacle.Reason)
 			}
