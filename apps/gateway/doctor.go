@@ -15,10 +15,13 @@ import (
 func doctorCommand() *cli.Command {
 	return &cli.Command{
 		Name:        "doctor",
-		Usage:       "check the home, the agents and their servers, and say how to mend what is wrong",
+		Usage:       "check the home, the servers and your clients' entries, and say how to mend what is wrong",
 		Description: "It changes nothing and contacts no server. Only a fault makes it exit with 1; a warning does not.",
-		Flags:       []cli.Flag{console.JSONFlag()},
-		Action:      diagnose,
+		Flags: []cli.Flag{
+			&cli.BoolFlag{Name: "all", Usage: "also show the checks that pass"},
+			console.JSONFlag(),
+		},
+		Action: diagnose,
 	}
 }
 
@@ -42,11 +45,14 @@ func diagnose(c *cli.Context) error {
 
 func printReport(c *cli.Context, report doctor.Report) {
 	for _, f := range report {
-		subject := strings.TrimRight(f.Check+" "+f.Agent+"/"+f.Server, " /")
+		if f.Level == doctor.OK && f.Check != "clients" && !c.Bool("all") {
+			continue
+		}
+		subject := strings.TrimSpace(f.Check + " " + strings.Trim(f.Agent+"/"+f.Server, "/"))
 		console.Print(c, fmt.Sprintf("%-8s %s: %s", f.Level, subject, plaintext.Indented(f.Detail, len("warning  "))))
 		if f.Mend != "" {
 			console.Print(c, fmt.Sprintf("%-8s -> %s", "", plaintext.Line(f.Mend)))
 		}
 	}
-	console.Print(c, fmt.Sprintf("\nFaults: %d. Warnings: %d.", report.Count(doctor.Fault), report.Count(doctor.Warning)))
+	console.Print(c, fmt.Sprintf("\nFaults: %d. Warnings: %d. Passed: %d.", report.Count(doctor.Fault), report.Count(doctor.Warning), report.Count(doctor.OK)))
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"net"
 	"os"
 	"sync/atomic"
 	"time"
@@ -12,6 +13,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/toolgate/toolgate/adapters/commandline"
+	"github.com/toolgate/toolgate/adapters/config/clientconfig"
 	"github.com/toolgate/toolgate/adapters/config/tomlconfig"
 	ossandbox "github.com/toolgate/toolgate/adapters/sandbox"
 	"github.com/toolgate/toolgate/adapters/stdio"
@@ -28,6 +30,7 @@ import (
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/registry/install"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/server/address"
 	"github.com/toolgate/toolgate/core/store/audit"
 	"github.com/toolgate/toolgate/core/store/config"
 	"github.com/toolgate/toolgate/core/store/vault"
@@ -37,8 +40,17 @@ import (
 // Diagnose checks a home and changes nothing, whatever state the home is in. It
 // checks one agent, or all of them if agent is empty.
 func Diagnose(ctx context.Context, options Options, agent string) (doctor.Report, error) {
+	return withDoctor(ctx, options, agent, (*doctor.Doctor).Check)
+}
+
+// Status is like [Diagnose], and returns only what needs a person. It is quick.
+func Status(ctx context.Context, options Options, agent string) (doctor.Status, error) {
+	return withDoctor(ctx, options, agent, (*doctor.Doctor).Status)
+}
+
+func withDoctor[R any](ctx context.Context, options Options, agent string, check func(*doctor.Doctor, context.Context, string) R) (result R, err error) {
 	if err := server.CheckName("agent", agent); agent != "" && err != nil {
-		return nil, err
+		return result, err
 	}
 	h, err := open(options, func(dir string) (config.Config, error) {
 		settings := config.Default()
@@ -48,26 +60,41 @@ func Diagnose(ctx context.Context, options Options, agent string) (doctor.Report
 		return settings, nil
 	}, pgstore.Options{ReadOnly: true})
 	if err != nil {
-		return nil, err
+		return result, err
 	}
-	return h.diagnose(ctx, agent), h.Close()
+	d, log := h.newDoctor(ctx, options.IsCommand)
+	defer log.Close()
+	return check(d, ctx, agent), h.Close()
 }
 
-func (h *Home) diagnose(ctx context.Context, agent string) doctor.Report {
-	d, log := h.newDoctor(ctx)
+// isDesktop reports whether a gateway with these settings plainly serves only the user who started it.
+// Only then may it show what that user's clients have.
+func (h *Home) isDesktop(settings config.Gateway) bool {
+	host, _, _ := net.SplitHostPort(settings.Listen)
+	return h.isCommand && h.storage.database == nil && address.IsLoopback(host) && settings.PublicURL == "" && settings.SSO.Issuer == ""
+}
+
+func (h *Home) diagnose(ctx context.Context, agent string, withClients bool) doctor.Report {
+	d, log := h.newDoctor(ctx, withClients)
 	defer log.Close()
 	return d.Check(ctx, agent)
 }
 
+func (h *Home) inventory(ctx context.Context, withClients bool) doctor.Inventory {
+	d, log := h.newDoctor(ctx, withClients)
+	defer log.Close()
+	return d.Inventory(ctx)
+}
+
 func (h *Home) openProblems(ctx context.Context, latest doctor.SlowChecks) doctor.Report {
-	d, log := h.newDoctor(ctx)
+	d, log := h.newDoctor(ctx, false)
 	defer log.Close()
 	return d.OpenProblems(ctx, latest)
 }
 
 // newDoctor returns a doctor that reads every file again, as the next process would, through
 // adapters that write nothing. The caller closes the audit log that it reads.
-func (h *Home) newDoctor(ctx context.Context) (*doctor.Doctor, auditLog) {
+func (h *Home) newDoctor(ctx context.Context, withClients bool) (*doctor.Doctor, auditLog) {
 	s := h.storage
 	store, keys := boltstore.ReadOnly(s.storeFile()), keyfile.New(s.keyFile)
 	var database *doctor.Database
@@ -111,6 +138,9 @@ func (h *Home) newDoctor(ctx context.Context) (*doctor.Doctor, auditLog) {
 		},
 	}
 	d.VerifyAudit, d.Tokens = log.Verify, accounts.New(readOnly, log, time.Now).Tokens
+	if withClients {
+		d.Clients = clientconfig.New(h.Dir, readOnly, relays).Machine(clientconfig.ThisSystem(), nil)
+	}
 	d.GatewayRunning = subscriber.GatewayRunning
 	d.Withdrawals = func(ctx context.Context, records []server.Record) ([]install.Withdrawal, error) {
 		return install.Withdrawals(ctx, readOnly, h.checkedRegistry, records)

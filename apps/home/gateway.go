@@ -51,7 +51,7 @@ func (h *Home) Gateway(listen string) (*Gateway, error) {
 	}
 	h.storage.audit.log.Store(&h.Log)
 	users := h.storage.accounts()
-	api := h.newAPI(settings, users)
+	api := h.newAPI(settings, users, h.isDesktop(settings.Gateway))
 	// Anybody may ask whether the gateway is ready, so the store is opened only when it has changed.
 	openStore := vault.Watch(h.storage.vault, func(vault.Tx) (struct{}, error) { return struct{}{}, nil })
 	options := web.Options{

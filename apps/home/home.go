@@ -47,6 +47,7 @@ import (
 	"github.com/toolgate/toolgate/adapters/store/pgstore"
 	"github.com/toolgate/toolgate/core/admin"
 	"github.com/toolgate/toolgate/core/admin/accounts"
+	"github.com/toolgate/toolgate/core/admin/doctor"
 	"github.com/toolgate/toolgate/core/admin/plan"
 	"github.com/toolgate/toolgate/core/approval"
 	"github.com/toolgate/toolgate/core/approval/inbox"
@@ -101,6 +102,7 @@ type Home struct {
 	servers     *install.Servers
 	api         func() *admin.API
 	stopRetries func()
+	isCommand   bool
 	// isolates is set once the sandbox has passed the doctor's check.
 	isolates atomic.Bool
 }
@@ -119,7 +121,7 @@ func open(options Options, loadConfig func(dir string) (config.Config, error), d
 	if err != nil {
 		return nil, err
 	}
-	h := &Home{Dir: s.dir, KeyFile: s.keyFile, Config: s.config, Log: options.Log, storage: s, relays: commandline.Relays{Home: s.dir}}
+	h := &Home{Dir: s.dir, KeyFile: s.keyFile, Config: s.config, Log: options.Log, storage: s, isCommand: options.IsCommand, relays: commandline.Relays{Home: s.dir}}
 	if !options.IsCommand {
 		h.relays.Locate = func() (string, error) { return cmp.Or(ossandbox.FindProgram("toolgate"), "toolgate"), nil }
 	}
@@ -140,7 +142,7 @@ func open(options Options, loadConfig func(dir string) (config.Config, error), d
 	dialer.servers, h.gates.settings = h.servers, h.servers.Settings
 	h.signIn.BeforeMove = func(ctx context.Context, id server.ID) ([]plan.Item, error) { return h.api().LeaveServer(ctx, id) }
 
-	h.api = sync.OnceValue(func() *admin.API { return h.newAPI(s.config, s.accounts()) })
+	h.api = sync.OnceValue(func() *admin.API { return h.newAPI(s.config, s.accounts(), options.IsCommand) })
 	h.stopRetries = retryUnsavedTokens(s, h.signIn)
 	return h, nil
 }
@@ -168,7 +170,8 @@ func (h *Home) SignIn() *signin.Connector { return h.signIn }
 // AgentFile returns where an agent's settings and rules are kept.
 func (h *Home) AgentFile(agent string) string { return h.storage.agents.Path(agent) }
 
-func (h *Home) newAPI(settings config.Config, users *accounts.Directory) *admin.API {
+// newAPI reads the configs of the user's clients only if withClients is set.
+func (h *Home) newAPI(settings config.Config, users *accounts.Directory, withClients bool) *admin.API {
 	s := h.storage
 	return admin.New(admin.Dependencies{
 		Config: settings, Accounts: users, Vault: s.vault, Locks: s.store, Agents: s.agents, Audit: s.audit, Tails: s.stderrLogs(),
@@ -176,7 +179,9 @@ func (h *Home) newAPI(settings config.Config, users *accounts.Directory) *admin.
 		Servers: h.servers, SignIn: h.signIn, Fetcher: h.network.fetcher,
 		Finder: sync.OnceValues(func() (*search.Finder, error) { return newFinder(s, h.network) }),
 		Events: h.automation.subscriber(), Work: h.automation.dispatcher(), Launcher: sync.OnceValue(h.automation.launcher),
-		Backups: (backups{s, h.servers, h.relays}).dependencies(), Diagnose: h.diagnose, OpenProblems: h.openProblems, Registry: h.checkedRegistry,
+		Backups: (backups{s, h.servers, h.relays}).dependencies(), OpenProblems: h.openProblems, Registry: h.checkedRegistry,
+		Diagnose:  func(ctx context.Context, agent string) doctor.Report { return h.diagnose(ctx, agent, withClients) },
+		Inventory: func(ctx context.Context) doctor.Inventory { return h.inventory(ctx, withClients) },
 		CheckSSOSecret: func(ctx context.Context, value secret.Text) error {
 			provider, err := h.singleSignOn(users)
 			if err != nil {

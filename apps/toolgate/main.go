@@ -44,7 +44,8 @@ func app() *cli.App {
 			console.InCategory("What a client's config starts", bridge.Command(gateway.BridgeCommands()...), proxy.Command()),
 			console.InCategory("The shell", console.CompletionCommand()),
 		),
-		Writer:    os.Stdout,
-		ErrWriter: os.Stderr,
+		DefaultCommand: gateway.StatusCommand,
+		Writer:         os.Stdout,
+		ErrWriter:      os.Stderr,
 	}
 }

@@ -58,6 +58,8 @@ type Dependencies struct {
 	Gate func(id server.ID, given *server.Record) (gate.Config, error)
 	// Diagnose checks the home, and one agent or all.
 	Diagnose func(ctx context.Context, agent string) doctor.Report
+	// Inventory lists the entries of the user's clients. It is empty in a gateway that may serve other people.
+	Inventory func(context.Context) doctor.Inventory
 	// OpenProblems is [doctor.Doctor.OpenProblems], and Registry is asked for its slow check.
 	OpenProblems func(context.Context, doctor.SlowChecks) doctor.Report
 	Registry     func() (ports.Registry, error)

@@ -12,6 +12,8 @@ import (
 type commandLine struct {
 	global, names, flags, positional []string
 	wantsHelp                        bool
+	// onlyFlags is set if it names no command, and asks for neither the help nor the version.
+	onlyFlags bool
 }
 
 // ordered returns the words in the only order that urfave/cli accepts: the global
@@ -65,6 +67,7 @@ func parse(app *cli.App, args []string) (line commandLine, err error) {
 		args = args[words:]
 	}
 	line.wantsHelp = command.Action == nil && line.positional == nil && !slices.Contains(line.global, "--version")
+	line.onlyFlags = line.wantsHelp && line.names == nil
 	return line, nil
 }
 

@@ -19,8 +19,11 @@ import (
 // ErrReported ends a command with status 1 when it has already said why.
 var ErrReported = errors.New("the command failed")
 
-// Run runs a command line, whose flags may come before or after its positional
-// arguments, and returns the exit status.
+// ErrShowHelp ends a command with the program's help, and with status 0.
+var ErrShowHelp = errors.New("show the help")
+
+// Run runs a command line, whose flags may come before or after its positional arguments,
+// and returns the exit status. A line of flags alone runs the app's DefaultCommand, if it has one.
 func Run(ctx context.Context, app *cli.App, examples Examples, args []string) int {
 	err := run(ctx, app, examples, args[1:])
 	if err == nil {
@@ -41,16 +44,23 @@ func run(ctx context.Context, app *cli.App, examples Examples, args []string) er
 		return nil
 	}
 	line, err := parse(app, args)
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
-	} else if line.wantsHelp {
+	case line.onlyFlags && app.DefaultCommand != "":
+		line.names = []string{app.DefaultCommand}
+	case line.wantsHelp:
 		return writeHelp(app.Writer, app, line.names, examples)
 	}
 	app.DisableSliceFlagSeparator, app.HideHelpCommand = true, true
 	app.ExitErrHandler = func(*cli.Context, error) {}
 	app.OnUsageError, app.Action = onUsageError, unknownCommand
+	app.DefaultCommand = "" // Otherwise urfave/cli would also run it for a mistyped command.
 	setDefaults(app.Commands)
-	return app.RunContext(ctx, append([]string{app.Name}, line.ordered()...))
+	if err := app.RunContext(ctx, append([]string{app.Name}, line.ordered()...)); !errors.Is(err, ErrShowHelp) {
+		return err
+	}
+	return writeHelp(app.Writer, app, nil, examples)
 }
 
 func setDefaults(commands []*cli.Command) {

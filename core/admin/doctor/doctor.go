@@ -3,13 +3,14 @@
 // There is one list of checks. [Doctor.Check] reports all of their findings.
 // [Doctor.OpenProblems] keeps what has stopped working or needs a person, which is every
 // fault and every warning but the advice on a set-up that may be intended. It is quick,
-// so the dashboard's overview and the metrics can ask for it often.
+// so the dashboard's overview and the metrics can ask for it often, and it reads no
+// client's config. [Doctor.Status] is that list with the clients' problems, for a terminal.
 //
-// Neither changes anything, starts or contacts an MCP server, or stops at the
+// None of them changes anything, starts or contacts an MCP server, or stops at the
 // first fault. No finding holds a secret.
 //
-// Known gaps: a connection's state is the stored one, and the only client config
-// that is read is the .mcp.json of each workspace.
+// Known gaps: a connection's state is the stored one, and of the projects' own configs
+// only those of the present project are read.
 package doctor
 
 import (
@@ -74,6 +75,8 @@ type Doctor struct {
 	// GatewayRunning is nil in a gateway's own list of open problems.
 	GatewayRunning func(context.Context) (bool, error)
 
+	// Clients are the user's. They are nil in a gateway that may serve other people.
+	Clients   ports.Clients
 	Workspace func(*agent.Agent) (launch.Workspace, error)
 	// Entry returns what a client should start for a server.
 	Entry func(id server.ID, local bool) (install.Entry, error)
@@ -115,9 +118,9 @@ func (d *Doctor) Check(ctx context.Context, only string) Report {
 // is running. The caller gives slow checks that only return their latest results.
 func (d *Doctor) OpenProblems(ctx context.Context, latest SlowChecks) Report {
 	quick := *d
-	quick.SlowChecks, quick.GatewayRunning = latest, nil
+	quick.SlowChecks, quick.GatewayRunning, quick.Clients = latest, nil, nil
 	report := (&checker{Doctor: &quick}).run(ctx)
-	return slices.DeleteFunc(report, func(f Finding) bool { return f.Level != Fault && f.Level != Warning })
+	return slices.DeleteFunc(report, func(f Finding) bool { return !f.IsProblem() })
 }
 
 func (c *checker) run(ctx context.Context) Report {
@@ -134,6 +137,7 @@ func (c *checker) run(ctx context.Context) Report {
 		c.launchers()
 		c.isolation()
 	}
+	c.clients(ctx)
 	for _, name := range c.agentNames() {
 		owner := c.agentState(name)
 		c.agentSetup(ctx, name, owner)
@@ -165,6 +169,8 @@ type checker struct {
 	servers  map[string][]server.Record // by agent
 	paused   []string
 	failures map[server.ID]*server.Failure
+
+	inventory Inventory
 
 	configHoldsURL bool
 	storeIsEmpty   bool

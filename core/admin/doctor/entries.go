@@ -2,99 +2,175 @@ package doctor
 
 import (
 	"cmp"
+	"context"
+	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/toolgate/toolgate/core/agent"
-	"github.com/toolgate/toolgate/core/automation/launch"
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/registry/manifest"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/ports"
 )
 
-// entries compares a workspace's .mcp.json with its agent's servers, and returns
-// the names under which rules can apply to the servers that only the file has.
-func (c *checker) entries(owner *agent.Agent, servers []server.Record) (workspaceServers []string) {
-	t, file := c.about("entries").of(server.ID{Agent: owner.Name}), filepath.Join(owner.Workspace, ".mcp.json")
+// clients reports the entries of the user's clients that bypass the gate or cannot work.
+// It says that all are gated only if it has read every config.
+func (c *checker) clients(ctx context.Context) {
+	if c.Clients == nil {
+		return
+	}
+	c.inventory = c.Inventory(ctx)
+	before := len(c.report)
+	for _, unread := range c.inventory.Unread {
+		c.about(unreadCheck).in(unread.ClientPlace).warn(
+			problem.New(problem.Invalid, "a config of %s cannot be read, so its entries may bypass the gate: %w", unread.Title, unread.Err),
+			advise("correct %s", unread.Path))
+	}
+	type clientEntry struct{ client, name string }
+	gated, everywhere := 0, map[clientEntry]bool{}
+	for _, e := range c.inventory.Entries {
+		if e.State == Gated {
+			gated++
+			everywhere[clientEntry{e.Client, e.Name}] = everywhere[clientEntry{e.Client, e.Name}] || e.Project == ""
+		}
+	}
+	for _, e := range c.inventory.Entries {
+		t := c.about("clients").in(e.ClientPlace).of(server.ID{Agent: e.Serves.Agent, Name: e.read.Name})
+		switch {
+		case e.State == Ungated:
+			t.check = ungatedCheck
+			c.ungatedEntry(t, e, e.Project != "" && everywhere[clientEntry{e.Client, e.Name}])
+		case e.State == Gated && (c.only == "" || c.only == cmp.Or(e.read.Relay.Agent, agent.Default)):
+			c.gatedEntry(t, e, cmp.Or(e.Serves.Agent, agent.Default))
+		}
+	}
+	switch titles := strings.Join(c.inventory.Titles(), ", "); {
+	case len(c.report) > before:
+	case titles == "":
+		c.about("clients").ok("no client that Toolgate knows is on this machine")
+	case gated == 0:
+		c.about("clients").ok("no server is in use in " + titles)
+	default:
+		c.about("clients").ok(fmt.Sprintf("every entry of %s passes the gate (%d in all)", titles, gated))
+	}
+}
+
+// workspace checks an agent's .mcp.json like a client's config, and also that it has an entry for each of
+// the agent's servers. It returns the names under which rules can apply to the servers that only the file has.
+func (c *checker) workspace(owner *agent.Agent, servers []server.Record) (workspaceServers []string) {
+	t, file := c.about("entries").ofAgent(owner.Name), filepath.Join(owner.Workspace, ".mcp.json")
 	if c.missing(owner.Workspace) {
 		t.suggest(problem.New(problem.NotFound, "the workspace %s is missing", owner.Workspace), advise("make it"), advise("change workspace in %s", c.Paths.Rules(owner.Name)))
 		return nil
 	}
-	var entries []launch.Entry
+	var found []manifest.Server
 	workspace, err := c.Workspace(owner)
 	if err == nil {
-		entries, err = workspace.Entries()
+		found, err = workspace.Servers()
 	}
 	if err != nil {
 		t.fail(problem.New(problem.Invalid, "%w", err), advise("correct %s", file), problem.Do("move it away, and see which entries to write", problem.CheckHome, ""))
 		return nil
 	}
+	// Where the workspace is the present project, the file has been checked as its client reads it.
+	checked := slices.ContainsFunc(c.inventory.Read, func(p ports.ClientPlace) bool { return c.Disk.Same(p.Path, file) })
 	before, reached := len(c.report), map[server.ID]bool{}
-	for _, entry := range entries {
-		t := c.about("entries").of(server.ID{Agent: owner.Name, Name: entry.Name})
-		switch relay := entry.Relay; {
-		case relay != nil && relay.Merged && cmp.Or(relay.Agent, agent.Default) == owner.Name:
-			for _, record := range servers {
-				reached[record.ID] = true
-			}
-		case entry.Kind == launch.Remote:
-			t.suggest(problem.New(problem.Invalid, "a url entry bypasses the gate, and runs leave it out"), connectInstead(file, t.id))
-		case entry.Kind == launch.Ungated:
-			workspaceServers = append(workspaceServers, entry.Name)
-			t.suggest(problem.New(problem.Invalid, "a client starts this entry directly, which bypasses the gate"),
-				problem.Do("take it out of "+file+", and add its command", problem.AddServer, owner.Name, entry.Name))
-		case entry.Kind == launch.Gated && relay != nil:
-			if relay.Wraps {
-				workspaceServers = append(workspaceServers, entry.Name, relay.Server)
-			}
-			reached[c.relay(t, relay, file)] = true
+	for _, s := range found {
+		e, t := c.entryOf(ports.ClientPlace{Path: file, Project: owner.Workspace}, s), t.of(server.ID{Agent: owner.Name, Name: s.Name})
+		switch reached[e.Serves] = true; {
+		case e.State == Ungated && s.Command != nil:
+			workspaceServers = append(workspaceServers, s.Name)
+		case e.State == Gated && s.Relay.Wraps:
+			workspaceServers = append(workspaceServers, s.Name, s.Relay.Server)
+		}
+		switch {
+		case checked:
+		case e.State == Ungated && c.givesAdvice:
+			c.ungatedEntry(t, e, false)
+		case e.State == Gated:
+			c.gatedEntry(t, e, owner.Name)
 		}
 	}
 	for _, record := range servers {
-		if !reached[record.ID] && record.Everywhere() {
-			c.about("entries").of(record.ID).suggest(problem.New(problem.NotFound, "it has no entry, so a client in the workspace does not see it"),
+		if record.Everywhere() && !reached[record.ID] && !reached[server.ID{Agent: owner.Name}] {
+			t.of(record.ID).suggest(problem.New(problem.NotFound, "it has no entry, so a client in the workspace does not see it"),
 				advise(`put this under "mcpServers" in %s: %q: %s`, file, record.Name, c.expectedEntry(record.ID, record.Command != nil).Value()))
 		}
 	}
-	if len(c.report) == before {
-		t.ok("nothing in " + file + " is stale or bypasses the gate")
+	if len(c.report) == before && !checked {
+		t.ok("the entries in " + file + " are current and gated")
 	}
 	return workspaceServers
 }
 
-// relay checks an entry that starts Toolgate, and returns which of this home's servers it is for.
-func (c *checker) relay(t topic, r *manifest.Relay, file string) server.ID {
-	// Only the client knows what a variable holds, where a relative path starts, or what is on its PATH.
-	setCommand := func() problem.Remedy {
-		return advise(`set its "command" in %s to %s`, file, c.expectedEntry(t.id, false).Get("command"))
-	}
-	switch bare := filepath.Base(r.Program) == r.Program; {
-	case !bare && !filepath.IsAbs(r.Program), strings.Contains(r.Program, "$"), c.programExists(r.Program):
-	case bare:
-		t.suggest(problem.New(problem.NotFound, "the entry starts %s, which is not on this PATH", r.Program), advise("see that it is on the client's PATH"), setCommand())
-	default:
-		t.fail(problem.New(problem.NotFound, "the entry starts a Toolgate binary that is gone"), setCommand())
-	}
-	id := server.ID{Agent: cmp.Or(r.Agent, agent.Default), Name: r.Server}
+// subject names an entry with its client and its project. A workspace's entry has no client.
+func (e Entry) subject() string {
 	switch {
-	case r.Server == "":
-		t.suggest(problem.New(problem.Invalid, "the entry bridges a URL outside the agent's rules"), connectInstead(file, t.id))
-	case filepath.IsAbs(r.Home) && c.missing(r.Home):
-		t.fail(problem.New(problem.NotFound, "the entry names a home that is gone"), advise("change that home in %s to %s", file, c.Paths.Home))
-		return id
-	case filepath.IsAbs(r.Home) && !c.Disk.Same(r.Home, c.Paths.Home), r.Wraps, id.Check() != nil:
-	case c.isUnknown(id):
-		t.fail(problem.New(problem.NotFound, "the entry is for a server %s, which agent %s does not have", id.Name, id.Agent),
-			advise("take it out of %s", file), advise("add or connect that server again"))
-	default:
-		return id
+	case e.Title == "":
+		return "the entry"
+	case e.Project == "":
+		return "its entry in " + e.Title
 	}
-	return server.ID{}
+	return "its entry in " + e.Title + " for " + e.Project
 }
 
-func connectInstead(file string, id server.ID) problem.Remedy {
-	return problem.Do("take it out of "+file+", and connect the server", problem.ConnectServer, id.Agent, id.Name, "URL")
+// ungatedEntry reports an entry that bypasses the gate, with the way to put it behind the gate.
+func (c *checker) ungatedEntry(t topic, e Entry, outranks bool) {
+	detail, s := e.subject()+" bypasses the gate", e.read
+	if outranks {
+		detail += ", and there takes the place of the gated entry of that name"
+	}
+	byHand := problem.Do("take it out of "+e.Path+", and connect the server", problem.ConnectServer, t.id.Agent, s.Name, "URL")
+	if s.Command != nil {
+		byHand = problem.Do("take it out of "+e.Path+", and add its command", problem.AddServer, t.id.Agent, s.Name)
+	}
+	switch {
+	case s.Relay != nil:
+		t.warn(problem.New(problem.Invalid, "%s: it bridges a URL outside the agent's rules", detail), byHand)
+	case e.Client == "":
+		t.warn(problem.New(problem.Invalid, "%s", detail), byHand)
+	case !s.Installable():
+		t.warn(problem.New(problem.Invalid, "%s, and set-up leaves it alone: %s", detail, s.Obstacle.Detail), byHand)
+	case len(s.LostSettings) > 0:
+		t.warn(problem.New(problem.Invalid, "%s, and set-up leaves it alone, since it would lose %s", detail, strings.Join(s.LostSettings, ", ")), byHand)
+	default:
+		t.warn(problem.New(problem.Invalid, "%s", detail), problem.Do("put it behind the gate", problem.SetUpClient, c.only, e.Client))
+	}
+}
+
+// gatedEntry reports an entry that starts Toolgate and cannot work, since its program, its home or its server is gone.
+func (c *checker) gatedEntry(t topic, e Entry, owner string) {
+	r := e.read.Relay
+	// Set-up rewrites only the entries that it could have written.
+	withSetup := func(advice string, byHand ...problem.Remedy) []problem.Remedy {
+		if e.Client == "" || !r.Stored || r.Agent == "" || r.Home != c.Paths.Home || e.read.Project != e.Project {
+			return byHand
+		}
+		return append([]problem.Remedy{problem.Do(advice, problem.SetUpClient, owner, e.Client)}, byHand...)
+	}
+	setCommand := func() problem.Remedy {
+		return advise(`set its "command" in %s to %s`, e.Path, c.expectedEntry(t.id, false).Get("command"))
+	}
+	// Only the client knows what a variable holds, where a relative path starts, or what is on its PATH.
+	switch bare := filepath.Base(r.Program) == r.Program; {
+	case !bare && !filepath.IsAbs(r.Program), strings.ContainsAny(r.Program, "${"), c.programExists(r.Program):
+	case bare:
+		t.suggest(problem.New(problem.NotFound, "%s starts %s, which is not on this PATH", e.subject(), r.Program), advise("see that it is on the client's PATH"), setCommand())
+	default:
+		t.fail(problem.New(problem.NotFound, "%s starts a Toolgate binary that is gone", e.subject()), withSetup("have it start this one", setCommand())...)
+	}
+	switch id := e.Serves; {
+	case filepath.IsAbs(r.Home) && c.missing(r.Home) && r.Home == c.Paths.Home:
+		t.fail(problem.New(problem.NotFound, "%s names a home that is gone", e.subject()), problem.Do("restore a backup", problem.Restore, "", "FILE"), advise("take it out of %s", e.Path))
+	case filepath.IsAbs(r.Home) && c.missing(r.Home):
+		t.fail(problem.New(problem.NotFound, "%s names a home that is gone", e.subject()), advise("change that home in %s to %s", e.Path, c.Paths.Home))
+	case id.Check() == nil && c.isUnknown(id):
+		t.fail(problem.New(problem.NotFound, "%s is for a server %s, which agent %s does not have", e.subject(), id.Name, id.Agent),
+			withSetup("take it out", advise("take it out of %s", e.Path), advise("add or connect that server again"))...)
+	}
 }
 
 // expectedEntry is a server's entry as Toolgate would write it.

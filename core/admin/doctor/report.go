@@ -9,6 +9,7 @@ import (
 	"github.com/toolgate/toolgate/core/automation/autopilot"
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/ports"
 )
 
 // Level says how much a finding matters.
@@ -31,6 +32,8 @@ type Finding struct {
 	Check  string `json:"check"`
 	Agent  string `json:"agent,omitzero"`
 	Server string `json:"server,omitzero"`
+	// Client is the config that the finding is about, if any. Server is then the name of its entry.
+	Client ports.ClientPlace `json:"client,omitzero"`
 	// Source is the rule or the responsibility that the finding is about, if any.
 	autopilot.Source
 	Detail string `json:"detail"`
@@ -39,6 +42,9 @@ type Finding struct {
 	Code     problem.Code     `json:"code,omitzero"`
 	Remedies []problem.Remedy `json:"remedies,omitempty"`
 }
+
+// IsProblem reports whether the finding is a fault or a warning.
+func (f Finding) IsProblem() bool { return f.Level == Fault || f.Level == Warning }
 
 // AwaitsDecision reports whether the finding is about calls, an install request or changed tools that wait for a person.
 func (f Finding) AwaitsDecision() bool {
@@ -67,11 +73,20 @@ type topic struct {
 	check   string
 	id      server.ID
 	source  autopilot.Source
+	client  ports.ClientPlace
 }
 
 func (c *checker) about(check string) topic { return topic{checker: c, check: check} }
 
-func (t topic) of(id server.ID) topic { return topic{t.checker, t.check, id, t.source} }
+func (t topic) of(id server.ID) topic {
+	t.id = id
+	return t
+}
+
+func (t topic) in(client ports.ClientPlace) topic {
+	t.client = client
+	return t
+}
 
 func (t topic) ofAgent(name string) topic { return t.of(server.ID{Agent: name}) }
 
@@ -105,7 +120,7 @@ func (t topic) addProblem(level Level, err error, more []problem.Remedy) {
 }
 
 func (t topic) add(f Finding) {
-	f.Check, f.Agent, f.Server, f.Source = t.check, t.id.Agent, t.id.Name, t.source
+	f.Check, f.Agent, f.Server, f.Source, f.Client = t.check, t.id.Agent, t.id.Name, t.source, t.client
 	t.checker.report = append(t.checker.report, f)
 }
 

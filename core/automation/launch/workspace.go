@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/toolgate/toolgate/core/rawjson"
@@ -53,6 +54,15 @@ type Entry struct {
 
 // Entries returns the file's entries in their order.
 func (w Workspace) Entries() (entries []Entry, err error) {
+	servers, err := w.Servers()
+	for _, s := range servers {
+		entries = append(entries, w.entry(s))
+	}
+	return entries, err
+}
+
+// Servers returns the file's entries as they are written.
+func (w Workspace) Servers() ([]manifest.Server, error) {
 	if len(bytes.TrimSpace(w.Text)) == 0 {
 		return nil, nil
 	}
@@ -60,12 +70,7 @@ func (w Workspace) Entries() (entries []Entry, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("correct the .mcp.json in %s: %w", w.Dir, err)
 	}
-	for _, s := range servers {
-		if len(s.Path) > 0 && s.Project == "" {
-			entries = append(entries, w.entry(s))
-		}
-	}
-	return entries, nil
+	return slices.DeleteFunc(servers, func(s manifest.Server) bool { return len(s.Path) == 0 || s.Project != "" }), nil
 }
 
 func (w Workspace) parse(text []byte) ([]manifest.Server, error) {

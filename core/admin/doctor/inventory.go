@@ -1,0 +1,109 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"path/filepath"
+	"slices"
+
+	"github.com/toolgate/toolgate/core/agent"
+	"github.com/toolgate/toolgate/core/registry"
+	"github.com/toolgate/toolgate/core/registry/manifest"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/ports"
+)
+
+// EntryState says whether the calls of a client's entry pass the gate.
+type EntryState string
+
+// The states.
+const (
+	// Gated starts Toolgate under an agent's rules. Its server or its program may be gone, which [Doctor.Check] reports.
+	Gated EntryState = "gated"
+	// Ungated reaches a server without those rules.
+	Ungated EntryState = "ungated"
+	// SwitchedOff is not used by its client.
+	SwitchedOff EntryState = "switched_off"
+)
+
+// Entry is one server in a client's config.
+type Entry struct {
+	// ClientPlace also has a Project if the user's own config limits the entry to one.
+	ports.ClientPlace
+	// Name is the entry's name in the file, and may be any text.
+	Name  string     `json:"name"`
+	State EntryState `json:"state"`
+	// Serves is the stored server of this home that a gated entry starts, if any. For the merged view it has only the agent.
+	Serves server.ID `json:"-"`
+
+	read manifest.Server
+}
+
+// Inventory is what the clients on the user's machine have, for the user and for the present project.
+type Inventory struct {
+	Entries []Entry
+	// Read are the configs that Entries come from, and Unread those whose entries are not known.
+	Read   []ports.ClientPlace
+	Unread []UnreadConfig
+}
+
+// UnreadConfig is a client's config that could not be read.
+type UnreadConfig struct {
+	ports.ClientPlace
+	Err error
+}
+
+// Inventory reads every client's config. It is empty if the doctor has no Clients.
+func (d *Doctor) Inventory(ctx context.Context) (inventory Inventory) {
+	if d.Clients == nil {
+		return inventory
+	}
+	files, _ := d.Clients.Files("") // Only a client's name can be wrong.
+	for _, file := range files {
+		servers, err := file.Servers(ctx, manifest.Options{Wording: d.Wording})
+		if err != nil {
+			inventory.Unread = append(inventory.Unread, UnreadConfig{file.Place(), err})
+			continue
+		}
+		inventory.Read = append(inventory.Read, file.Place())
+		for _, s := range servers {
+			inventory.Entries = append(inventory.Entries, d.entryOf(file.Place(), s))
+		}
+	}
+	return inventory
+}
+
+func (d *Doctor) entryOf(place ports.ClientPlace, s manifest.Server) Entry {
+	place.Project = cmp.Or(s.Project, place.Project)
+	e := Entry{ClientPlace: place, Name: s.Path[len(s.Path)-1], State: Gated, read: s}
+	switch r := s.Relay; {
+	case s.Obstacle.Reason == manifest.Disabled, s.Obstacle.Reason == registry.NothingToRun:
+		e.State = SwitchedOff
+	case r == nil, r.Server == "" && !r.Merged: // A bridge that is given only a URL has no rules.
+		e.State = Ungated
+	case r.Wraps, filepath.IsAbs(r.Home) && r.Home != d.Paths.Home && !d.Disk.Same(r.Home, d.Paths.Home):
+	default:
+		e.Serves = server.ID{Agent: cmp.Or(r.Agent, agent.Default), Name: r.Server}
+	}
+	return e
+}
+
+// Using returns the entries through which a client reaches a stored server.
+func (i Inventory) Using(record server.Record) (entries []Entry) {
+	for _, e := range i.Entries {
+		if e.Serves == record.ID || e.Serves == (server.ID{Agent: record.Agent}) && record.Everywhere() {
+			entries = append(entries, e)
+		}
+	}
+	return entries
+}
+
+// Titles returns the clients whose configs were read, each once.
+func (i Inventory) Titles() (titles []string) {
+	for _, place := range i.Read {
+		if !slices.Contains(titles, place.Title) {
+			titles = append(titles, place.Title)
+		}
+	}
+	return titles
+}
