@@ -56,6 +56,8 @@ type Clients interface {
 	Files(client string) ([]ClientFile, error)
 	// File returns a client's config at a path that the user names.
 	File(client, path string) (ClientFile, error)
+	// Plugins reads the clients' plugins that are switched on in the present folder.
+	Plugins() []ClientPlugin
 	// Written returns the configs that set-up has written and whose paths it has noted, wherever they lie.
 	Written(ctx context.Context) ([]ClientFile, error)
 }
@@ -68,6 +70,18 @@ type ClientPlace struct {
 	Path   string `json:"path"`
 	// Project is the folder that the config belongs to. It is empty for the user's own config.
 	Project string `json:"project,omitempty"`
+}
+
+// ClientPlugin is a plugin of a client. Its servers are in no config of the user's, so set-up leaves them alone.
+type ClientPlugin struct {
+	// ClientPlace has the plugin's folder as its Path.
+	ClientPlace
+	Name    string
+	Servers []manifest.Server
+	// Disable is the client's command line that switches the plugin off.
+	Disable []string
+	// Err says why its servers are not known. Without a Name, it is not known which plugins there are.
+	Err error
 }
 
 // ClientFile is the config in which one client keeps its servers. It uses the

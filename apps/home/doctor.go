@@ -38,17 +38,20 @@ import (
 )
 
 // Diagnose checks a home and changes nothing, whatever state the home is in. It
-// checks one agent, or all of them if agent is empty.
-func Diagnose(ctx context.Context, options Options, agent string) (doctor.Report, error) {
-	return withDoctor(ctx, options, agent, (*doctor.Doctor).Check)
+// checks one agent, or all of them if agent is empty. The report includes the given probes.
+func Diagnose(ctx context.Context, options Options, agent string, probes ...doctor.Probe) (doctor.Report, error) {
+	return withDoctor(ctx, options, agent, func(d *doctor.Doctor) doctor.Report {
+		d.Probes = probes
+		return d.Check(ctx, agent)
+	})
 }
 
 // Status is like [Diagnose], and returns only what needs a person. It is quick.
 func Status(ctx context.Context, options Options, agent string) (doctor.Status, error) {
-	return withDoctor(ctx, options, agent, (*doctor.Doctor).Status)
+	return withDoctor(ctx, options, agent, func(d *doctor.Doctor) doctor.Status { return d.Status(ctx, agent) })
 }
 
-func withDoctor[R any](ctx context.Context, options Options, agent string, check func(*doctor.Doctor, context.Context, string) R) (result R, err error) {
+func withDoctor[R any](ctx context.Context, options Options, agent string, check func(*doctor.Doctor) R) (result R, err error) {
 	if err := server.CheckName("agent", agent); agent != "" && err != nil {
 		return result, err
 	}
@@ -64,7 +67,7 @@ func withDoctor[R any](ctx context.Context, options Options, agent string, check
 	}
 	d, log := h.newDoctor(ctx, options.IsCommand)
 	defer log.Close()
-	return check(d, ctx, agent), h.Close()
+	return check(d), h.Close()
 }
 
 // isDesktop reports whether a gateway with these settings plainly serves only the user who started it.

@@ -45,6 +45,8 @@ type Doctor struct {
 	Database *Database
 	Agents   ports.Agents
 	SlowChecks
+	// Probes are the outcomes of asking the servers just before, if that was done.
+	Probes []Probe
 	// Wording words the remedies in each finding's Mend.
 	Wording problem.Wording
 
@@ -151,6 +153,7 @@ func (c *checker) run(ctx context.Context) Report {
 	c.singleSignOn(ctx)
 	c.tokens(ctx)
 	c.withdrawals(ctx)
+	c.probes()
 	return c.report
 }
 

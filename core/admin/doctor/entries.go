@@ -111,6 +111,8 @@ func (e Entry) subject() string {
 	switch {
 	case e.Title == "":
 		return "the entry"
+	case e.Plugin != "":
+		return "its entry in the plugin " + e.Plugin + " of " + e.Title
 	case e.Project == "":
 		return "its entry in " + e.Title
 	}
@@ -123,11 +125,17 @@ func (c *checker) ungatedEntry(t topic, e Entry, outranks bool) {
 	if outranks {
 		detail += ", and there takes the place of the gated entry of that name"
 	}
-	byHand := problem.Do("take it out of "+e.Path+", and connect the server", problem.ConnectServer, t.id.Agent, s.Name, "URL")
+	first := "take it out of " + e.Path
+	if e.Plugin != "" {
+		first = "switch it off among the client's servers"
+	}
+	byHand := problem.Do(first+", and connect the server", problem.ConnectServer, t.id.Agent, s.Name, "URL")
 	if s.Command != nil {
-		byHand = problem.Do("take it out of "+e.Path+", and add its command", problem.AddServer, t.id.Agent, s.Name)
+		byHand = problem.Do(first+", and add its command", problem.AddServer, t.id.Agent, s.Name)
 	}
 	switch {
+	case e.Plugin != "":
+		t.warn(problem.New(problem.Invalid, "%s", detail), byHand, problem.Do("switch the whole plugin off", problem.RunProgram, "", e.disablePlugin...))
 	case s.Relay != nil:
 		t.warn(problem.New(problem.Invalid, "%s: it bridges a URL outside the agent's rules", detail), byHand)
 	case e.Client == "":

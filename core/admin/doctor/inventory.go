@@ -33,10 +33,13 @@ type Entry struct {
 	// Name is the entry's name in the file, and may be any text.
 	Name  string     `json:"name"`
 	State EntryState `json:"state"`
+	// Plugin names the client's plugin that brings the entry, if one does.
+	Plugin string `json:"plugin,omitzero"`
 	// Serves is the stored server of this home that a gated entry starts, if any. For the merged view it has only the agent.
 	Serves server.ID `json:"-"`
 
-	read manifest.Server
+	read          manifest.Server
+	disablePlugin []string
 }
 
 // Inventory is what the clients on the user's machine have, for the user and for the present project.
@@ -53,7 +56,7 @@ type UnreadConfig struct {
 	Err error
 }
 
-// Inventory reads every client's config. It is empty if the doctor has no Clients.
+// Inventory reads every client's config and plugins. It is empty if the doctor has no Clients.
 func (d *Doctor) Inventory(ctx context.Context) (inventory Inventory) {
 	if d.Clients == nil {
 		return inventory
@@ -68,6 +71,16 @@ func (d *Doctor) Inventory(ctx context.Context) (inventory Inventory) {
 		inventory.Read = append(inventory.Read, file.Place())
 		for _, s := range servers {
 			inventory.Entries = append(inventory.Entries, d.entryOf(file.Place(), s))
+		}
+	}
+	for _, plugin := range d.Clients.Plugins() {
+		if plugin.Err != nil {
+			inventory.Unread = append(inventory.Unread, UnreadConfig{plugin.ClientPlace, plugin.Err})
+		}
+		for _, s := range plugin.Servers {
+			e := d.entryOf(plugin.ClientPlace, s)
+			e.Plugin, e.disablePlugin = plugin.Name, plugin.Disable
+			inventory.Entries = append(inventory.Entries, e)
 		}
 	}
 	return inventory

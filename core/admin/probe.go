@@ -1,0 +1,56 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"sync"
+
+	"github.com/toolgate/toolgate/core/admin/doctor"
+	"github.com/toolgate/toolgate/core/gate"
+	"github.com/toolgate/toolgate/core/server"
+)
+
+// DoctorProbe starts or contacts stored servers, and so brings what is known of their health up to date.
+var DoctorProbe = reads("doctor.probe", LocalUser, call.probeServers)
+
+// maxProbes is how many servers are probed at a time.
+const maxProbes = 4
+
+// probeServers lists the tools of each server that takes calls.
+func (c call) probeServers(ctx context.Context, p AnyAgent) ([]doctor.Probe, error) {
+	servers, err := c.Servers.Records.Summaries(ctx, p.Agent)
+	paused, pausedErr := c.pausedAgents(ctx)
+	if err := cmp.Or(err, pausedErr); err != nil {
+		return nil, err
+	}
+	var probes []doctor.Probe
+	for _, s := range servers {
+		if (s.Status == server.Local || s.Status == server.Connected) && paused[s.Agent] == nil {
+			probes = append(probes, doctor.Probe{ID: s.ID})
+		}
+	}
+	var running sync.WaitGroup
+	slots := make(chan struct{}, maxProbes)
+	for i := range probes {
+		if slots <- struct{}{}; ctx.Err() != nil {
+			break
+		}
+		running.Go(func() {
+			probes[i].Err = c.probe(ctx, probes[i].ID)
+			<-slots
+		})
+	}
+	running.Wait()
+	return probes, ctx.Err()
+}
+
+func (c call) probe(ctx context.Context, id server.ID) error {
+	config, err := c.Gate(id, nil)
+	if err == nil {
+		err = gate.RefreshTools(ctx, config)
+	}
+	if err == nil {
+		c.serverAnswered(ctx, id)
+	}
+	return err
+}
