@@ -18,6 +18,7 @@ var commands = map[problem.Action]string{
 	problem.AddServer:        "add",
 	problem.InstallServer:    "install",
 	problem.ImportServers:    "import",
+	problem.SetUpClient:      "setup",
 	problem.ConnectServer:    "connect",
 	problem.DisconnectServer: "disconnect",
 	problem.ListSignIns:      "bridge list",

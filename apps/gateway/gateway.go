@@ -30,7 +30,7 @@ func Commands() []*cli.Command {
 			explainCommand(), approvalsCommand(), policyCommand(), auditCommand(),
 			agentCommand(), shareCommand(), unshareCommand(), handOverCommand(), skillCommand()),
 		console.InCategory("Start work", runCommand(), runsCommand(), modelKeyCommand(), eventsCommand(), autopilotCommand(), responsibilityCommand()),
-		console.InCategory("Operate a gateway", serveCommand(), userCommand(), tokenCommand(), backupCommand(), restoreCommand(), keyCommand(), doctorCommand()),
+		console.InCategory("Operate a gateway", serveCommand(), userCommand(), tokenCommand(), backupCommand(), restoreCommand(), keyCommand(), doctorCommand(), statusCommand()),
 	)
 }
 

@@ -54,7 +54,11 @@ func showStatus(c *cli.Context) error {
 	}
 	var names []string
 	for _, s := range status.Servers {
-		names = append(names, nameOf(c, s.ID))
+		if name := nameOf(c, s.ID); s.Status == server.Disabled {
+			names = append(names, name+" (disabled)")
+		} else {
+			names = append(names, name)
+		}
 	}
 	switch {
 	case len(names) > 0:

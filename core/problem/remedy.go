@@ -53,6 +53,7 @@ const (
 	AddServer        Action = "add_server"
 	InstallServer    Action = "install_server"
 	ImportServers    Action = "import_servers"
+	SetUpClient      Action = "set_up_client"
 	ConnectServer    Action = "connect_server"
 	DisconnectServer Action = "disconnect_server"
 	ListSignIns      Action = "list_sign_ins"

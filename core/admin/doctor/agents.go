@@ -77,7 +77,7 @@ func (c *checker) agentSetup(ctx context.Context, name string, owner *agent.Agen
 		}
 	}
 	if owner != nil {
-		workspaceServers := c.entries(owner, c.servers[name])
+		workspaceServers := c.workspace(owner, c.servers[name])
 		c.unknownServers(owner, workspaceServers)
 		c.afterRules(ctx, owner, workspaceServers)
 	}

@@ -3,9 +3,7 @@ package doctor
 import (
 	"context"
 	"errors"
-	"maps"
 	"net/url"
-	"slices"
 	"strings"
 
 	"github.com/toolgate/toolgate/core/problem"
@@ -133,12 +131,7 @@ func (c *checker) reach(record server.Record) {
 // withdrawals reports the installed versions that the registry has deleted or
 // deprecated.
 func (c *checker) withdrawals(ctx context.Context) {
-	var records []server.Record
-	for _, name := range slices.Sorted(maps.Keys(c.servers)) {
-		if c.only == "" || c.only == name {
-			records = append(records, c.servers[name]...)
-		}
-	}
+	records := c.records()
 	if len(records) == 0 {
 		return
 	}
