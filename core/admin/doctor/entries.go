@@ -54,7 +54,7 @@ func (c *checker) clients(ctx context.Context) {
 	case gated == 0:
 		c.about("clients").ok("no server is in use in " + titles)
 	default:
-		c.about("clients").ok(fmt.Sprintf("every entry of %s passes the gate (%d in all)", titles, gated))
+		c.about("clients").ok(fmt.Sprintf("every entry of %s is gated (%d in all)", titles, gated))
 	}
 }
 
