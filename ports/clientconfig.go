@@ -124,6 +124,8 @@ type EntryChange struct {
 	// when it was read. Both are empty for a new one.
 	Path []string
 	Was  secret.Text
+	// Committed is that of the server that the entry was read as, with the user's decision.
+	Committed *manifest.Committed
 	// Secrets are taken out of the comments that belong to it.
 	Secrets []secret.Text
 	// Timeout is how long the client must at least wait for a tool.

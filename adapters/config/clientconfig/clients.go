@@ -18,6 +18,7 @@ var clients = []Client{{
 	serverMaps: [][]string{{"mcpServers"}, {"projects", "*", "mcpServers"}},
 	entry:      entryShape{localType: "stdio", reference: "${%s}"},
 	timeout:    timeoutSetting{"timeout", time.Millisecond, 27 * time.Hour},
+	approvals:  claudeApprovals, privateScope: true,
 }, {
 	Name: "claude-desktop", Title: "Claude Desktop", format: jsonFormat{}, syntax: manifest.Verbatim,
 	userConfig: []string{"APPS/Claude/claude_desktop_config.json"}, userOnly: true, windowsPackage: "Claude_*",
@@ -39,6 +40,7 @@ var clients = []Client{{
 	serverMaps: [][]string{{"mcp_servers"}},
 	entry:      entryShape{passKey: "env_vars"},
 	timeout:    timeoutSetting{"tool_timeout_sec", time.Second, time.Minute},
+	approvals:  codexApprovals,
 }, {
 	Name: "copilot", Title: "GitHub Copilot CLI", format: jsonFormat{}, syntax: manifest.Copilot,
 	userConfig:   []string{"$COPILOT_HOME/mcp-config.json", "~/.copilot/mcp-config.json"},
@@ -57,6 +59,7 @@ var clients = []Client{{
 	serverMaps: [][]string{{"mcpServers"}},
 	entry:      entryShape{reference: "${%s}"},
 	timeout:    timeoutSetting{"timeout", time.Millisecond, 10 * time.Minute},
+	approvals:  geminiApprovals,
 }, {
 	Name: "kiro", Title: "Kiro", format: jsonFormat{}, syntax: manifest.Braces,
 	userConfig:  []string{"$KIRO_HOME/settings/mcp.json", "~/.kiro/settings/mcp.json"},
@@ -133,6 +136,10 @@ type Client struct {
 	ownFolder []string
 	// projectFiles are the paths of a project's configs, from its top and with "/". A file's name may hold "*".
 	projectFiles []string
+	// approvals is nil if the client keeps no record that Toolgate can read of which projects' servers the user has approved.
+	approvals approvalReader
+	// privateScope is set if the user's config has entries for each project, which outrank those of the project's file.
+	privateScope bool
 
 	// serverMaps are the paths of keys that lead to maps of servers. "*" is any project of
 	// Claude Code's. A new entry goes into the first that the file has, or else into the first.

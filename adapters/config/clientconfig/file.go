@@ -124,15 +124,15 @@ func (f *File) apply(content []byte, entries []ports.EntryChange) (after []byte,
 		if was := entry.Was.Reveal(); was == "" && old != nil || was != "" && !same(old, rawjson.Value(was)) {
 			return nil, nil, fmt.Errorf("its entry %q has just been changed, or is there twice, so the file was left as it is; try again", entry.Name)
 		}
-		gated := f.changedValue(old, entry)
-		if same(old, gated) {
+		swap := f.swapFor(path, old, entry)
+		if same(old, swap.After) {
 			continue
 		}
 		d.scrub(path, entry.Secrets)
-		if err := d.put(path, gated); err != nil {
+		if err := d.put(path, swap.After); err != nil {
 			return nil, nil, err
 		}
-		swaps = append(swaps, changedEntry{Path: path, Before: old, After: gated})
+		swaps = append(swaps, swap)
 	}
 	if swaps == nil {
 		return nil, nil, nil

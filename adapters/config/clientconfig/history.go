@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 
-	"github.com/toolgate/toolgate/adapters/internal/files"
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/store/vault"
 	"github.com/toolgate/toolgate/ports"
@@ -12,15 +11,7 @@ import (
 
 // History implements [ports.ClientFile].
 func (f *File) History(ctx context.Context) (history ports.SetupHistory, err error) {
-	path, err := files.Resolve(f.path)
-	if err != nil {
-		return history, withPath(f.path, err)
-	}
-	var writes []journalEntry
-	err = f.editor.vault.View(ctx, func(tx vault.Tx) (err error) {
-		writes, _, err = journals.Get(tx, backupKey(path))
-		return err
-	})
+	writes, err := f.journal(ctx)
 	history.Written = len(writes) > 0
 	for _, w := range writes {
 		for _, s := range w.Swaps {
@@ -56,11 +47,11 @@ func (m *Machine) Written(ctx context.Context) (found []ports.ClientFile, err er
 	})
 	for _, writes := range all {
 		if at := slices.IndexFunc(writes, func(w journalEntry) bool { return w.Client != "" }); at >= 0 {
-			file, err := m.File(writes[at].Client, writes[at].Path)
+			file, err := m.fileAt(writes[at].Client, writes[at].Path)
 			if err != nil {
 				return nil, err
 			}
-			found = append(found, file)
+			found = append(found, asFound(file))
 		}
 	}
 	return found, err

@@ -50,7 +50,7 @@ func (m *Machine) filesOf(name string, always bool) (found []ports.ClientFile) {
 	add := func(client Client, path, project string) {
 		// Two places may be one file. One whose links cannot be followed fails when it is read.
 		if target, err := files.Resolve(path); err != nil || !seen[target] {
-			seen[target], found = true, append(found, m.file(client, path, project))
+			seen[target], found = true, append(found, asFound(m.file(client, path, project)))
 		}
 	}
 	for _, client := range rows {
@@ -69,11 +69,22 @@ func (m *Machine) filesOf(name string, always bool) (found []ports.ClientFile) {
 			}
 		}
 	}
+	for _, file := range m.otherProjectFiles(rows[0]) {
+		add(file.client, file.path, file.project)
+	}
 	return found
 }
 
 // File implements [ports.Clients].
 func (m *Machine) File(name, path string) (ports.ClientFile, error) {
+	file, err := m.fileAt(name, path)
+	if err != nil {
+		return nil, err
+	}
+	return m.asNamed(file), nil
+}
+
+func (m *Machine) fileAt(name, path string) (*File, error) {
 	client, err := FindClient(name)
 	if err != nil {
 		return nil, err

@@ -46,7 +46,7 @@ func TestTheClientsOnAMachineAreFoundWithThePresentProjectsConfigs(t *testing.T)
 			[]string{"cline ~/.config/Code/" + clineInEditor, "cline ~/.cursor-server/data/" + clineInEditor},
 		},
 		{"an agent's file takes no new entry", "", "", []string{".kiro/agents/a.json"}, []string{"kiro ~/.kiro/settings/mcp.json", "kiro ~/.kiro/agents/a.json"}},
-		{"the home is no project", "", "p", []string{".git/x", ".mcp.json", ".claude.json"}, []string{"claude-code ~/.claude.json"}},
+		{"only Claude Code reads a project's file in the home", "", "p", []string{".git/x", ".mcp.json", ".claude.json"}, []string{"claude-code ~/.claude.json", "claude-code ~/.mcp.json ~"}},
 		{"a project's file of an absent client", "", "p", []string{"p/.cursor/mcp.json"}, nil},
 		{
 			"a folder in a repository", "", "a/p/sub",

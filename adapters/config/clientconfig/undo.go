@@ -39,6 +39,8 @@ type changedEntry struct {
 	Path   []string `json:"path"`
 	Before []byte   `json:"before,omitempty"`
 	After  []byte   `json:"after"`
+	// Shown is set for an entry that was made of a committed one, and shows that with its secrets masked.
+	Shown string `json:"shown,omitzero"`
 }
 
 func (w journalEntry) produced(content []byte) bool {
@@ -69,9 +71,17 @@ func (f *File) record(ctx context.Context, path string, before, after []byte, sw
 	return nil
 }
 
-// Undo implements [ports.ClientFile]. It deletes the backup only after the file has been restored.
-func (f *File) Undo(ctx context.Context, dryRun bool) (undone ports.UndoResult, err error) {
+var errNoBackup = errors.New("this home holds no backup of it, so there is nothing to undo")
+
+// Undo implements [ports.ClientFile].
+func (f *File) Undo(ctx context.Context, dryRun bool) (ports.UndoResult, error) {
+	return f.undo(ctx, dryRun, func([]string) bool { return true })
+}
+
+// undo takes back the changes to the entries that are covered. It deletes their backup only after the file has been restored.
+func (f *File) undo(ctx context.Context, dryRun bool, covers func(path []string) bool) (undone ports.UndoResult, err error) {
 	var key string
+	var rest []journalEntry
 	err = f.editor.rewrite(ctx, f.path, manifest.MaxSize, func(path string, content []byte) ([]byte, error) {
 		var writes []journalEntry
 		key = backupKey(path)
@@ -79,8 +89,8 @@ func (f *File) Undo(ctx context.Context, dryRun bool) (undone ports.UndoResult, 
 			writes, _, err = journals.Get(tx, key)
 			return err
 		})
-		if err == nil && len(writes) == 0 {
-			err = errors.New("this home holds no backup of it, so there is nothing to undo")
+		if writes, rest = splitWrites(writes, covers); err == nil && len(writes) == 0 {
+			err = errNoBackup
 		}
 		if err != nil {
 			return nil, err
@@ -96,7 +106,12 @@ func (f *File) Undo(ctx context.Context, dryRun bool) (undone ports.UndoResult, 
 	if err != nil || dryRun {
 		return undone, withPath(f.path, err)
 	}
-	return undone, f.editor.vault.Update(ctx, func(tx vault.Tx) error { return journals.Delete(tx, key) })
+	return undone, f.editor.vault.Update(ctx, func(tx vault.Tx) error {
+		if rest != nil {
+			return journals.Put(tx, key, rest)
+		}
+		return journals.Delete(tx, key)
+	})
 }
 
 func (f *File) undoWrites(content []byte, writes []journalEntry) ([]byte, ports.UndoResult, error) {
@@ -139,9 +154,10 @@ func (s changedEntry) name() string { return s.Path[len(s.Path)-1] }
 func (s changedEntry) report(undone *ports.UndoResult) {
 	switch before := rawjson.Value(s.Before); {
 	case len(s.After) == 0: // A dropped entry is reported for the write that added it, if there is one.
-	case len(before) == 0:
+	case s.Shown != "" && len(before) > 0: // So is an accepted change of a committed entry.
+	case s.Shown == "" && len(before) == 0:
 		undone.Removed = append(undone.Removed, s.name())
-	case !sameArguments(before, s.After):
+	case !sameArguments(before, s.After): // Without its private entry, a committed one is in use again.
 		undone.Restored = append(undone.Restored, s.name())
 	}
 }

@@ -97,6 +97,8 @@ type Server struct {
 	Entry secret.Text
 	// Project is the folder that an entry of ~/.claude.json is limited to.
 	Project string
+	// Committed is nil unless it is from a project's file that set-up does not edit.
+	Committed *Committed
 	// FromLocalFile is set if it is from a config on the user's disk.
 	FromLocalFile bool
 	// Relay is nil unless the entry already starts Toolgate.

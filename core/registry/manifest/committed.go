@@ -1,0 +1,116 @@
+package manifest
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/toolgate/toolgate/core/mcp/plaintext"
+	"github.com/toolgate/toolgate/core/registry"
+	"github.com/toolgate/toolgate/core/store/secret"
+)
+
+// The obstacles that only the entry of a project's file can have. Such an entry is never started.
+const (
+	// NotApproved means that the user is not known to have approved the entry in its client.
+	NotApproved registry.Reason = "not_approved"
+	// InCommittedFile means that the entry could be gated only by editing a file that git tracks or would add.
+	InCommittedFile registry.Reason = "committed_file"
+)
+
+// Committed ties a server to a project's file that git tracks or would add, and that set-up
+// therefore does not edit. The server's Path is in the client's private scope, unless InFile is set.
+type Committed struct {
+	// File is the project's file.
+	File string
+	// InFile is set for an entry that no private entry stands for.
+	InFile bool
+	// Rewritten is set if an earlier set-up wrote this user's paths into the file.
+	// Writing a private entry for it then puts the file back.
+	Rewritten bool
+
+	// Entry is the committed entry as JSON. It is set only if a private entry is yet to be made of it.
+	Entry secret.Text
+	// Shown is what the committed entry runs or reaches now, with its secrets masked.
+	Shown string
+	// Digest identifies the committed entry as it is now, whatever its layout, or that it is gone or rejected.
+	// Accepted is the digest that the private entry was made for, and Declined the last that the user turned down.
+	Digest, Accepted, Declined string
+
+	// Change is set if the committed entry is no longer the accepted one, which Before shows.
+	Change CommittedChange
+	Before string
+	// Next is the server that accepting an [EntryChanged] gives.
+	Next *Server
+}
+
+// CommittedChange is what has happened to a committed entry since the user accepted it.
+type CommittedChange string
+
+// The changes. Each completes the words "the entry has been".
+const (
+	EntryChanged  CommittedChange = "changed"
+	EntryRemoved  CommittedChange = "removed"
+	EntryRejected CommittedChange = "rejected"
+)
+
+// Undecided reports whether the committed entry has changed in a way that the user has not yet turned down.
+func (c *Committed) Undecided() bool { return c != nil && c.Change != "" && c.Digest != c.Declined }
+
+// Shown returns on one line what the entry runs or reaches, with its variables or headers. Secrets
+// are masked, and a value that the environment gives reads "${NAME}".
+func (s Server) Shown() string {
+	c, placeholders := s.Candidate, registry.Values{}
+	var references []string
+	c.Inputs = slices.Clone(c.Inputs)
+	for i, input := range s.Display(nil).Inputs {
+		placeholder := "{" + input.Name + "}" // A display masks no word that holds this.
+		c.Inputs[i].Secret, placeholders[input.Name] = false, secret.New(placeholder)
+		references = append(references, placeholder, "${"+strings.TrimSuffix(input.Name+":-"+input.Default, ":-")+"}")
+	}
+	var shown string
+	if c.Remote != nil {
+		shown = showRemote(c, placeholders)
+	} else if c.Command != nil {
+		shown = showCommand(c, placeholders)
+	}
+	return plaintext.Line(strings.NewReplacer(references...).Replace(shown))
+}
+
+// showCommand shows variables as it does arguments, since one such as NODE_OPTIONS can choose what runs.
+func showCommand(c registry.Candidate, placeholders registry.Values) string {
+	command := *c.Command
+	command.Args = nil
+	for _, variable := range command.Env {
+		command.Args = append(command.Args, registry.Argument{Words: []registry.Template{slices.Concat(registry.Literal(variable.Name+"="), variable.Value)}})
+	}
+	command.Args, c.Command = append(command.Args, c.Command.Args...), &command
+	display := c.Display(placeholders)
+	words := slices.Insert(display.Args, min(len(command.Env), len(display.Args)), display.Command)
+	for i, word := range words {
+		if word == "" || strings.ContainsAny(word, ` "'`) {
+			words[i] = plaintext.ShellQuote(word)
+		}
+	}
+	return strings.Join(words, " ")
+}
+
+// showRemote masks all the fixed text of a header's value.
+func showRemote(c registry.Candidate, placeholders registry.Values) string {
+	shown := c.Display(placeholders).URL
+	for _, header := range append([]registry.Setting{{Name: "Authorization", Value: c.Remote.Bearer}}, c.Remote.Headers...) {
+		var value string
+		for _, part := range header.Value {
+			if fixed := part.Text.Reveal(); strings.EqualFold(fixed, "bearer ") {
+				value += fixed
+			} else {
+				value += cmp.Or(placeholders[part.Input].Reveal(), fmt.Sprint(part.Text))
+			}
+		}
+		if value != "" {
+			shown += ", " + header.Name + ": " + value
+		}
+	}
+	return shown
+}
