@@ -47,7 +47,11 @@ func listTools(c *cli.Context, h *home.Home, named string) error {
 	return errors.Join(failures, console.Table[admin.Explanation]{
 		Headings: []string{"SERVER", "TOOL", "EFFECT", "VERDICT", "RULE", "EFFECT FROM"},
 		Cells: func(e admin.Explanation) []string {
-			return []string{e.Server, e.Tool, effects(e), verdict(e), e.Rule, strings.TrimSpace(e.EffectFrom + " " + e.Profile)}
+			from := strings.TrimSpace(e.EffectFrom + " " + e.Profile)
+			if e.Unrecognised {
+				from += " (unrecognised change)"
+			}
+			return []string{e.Server, e.Tool, effects(e), verdict(e), e.Rule, from}
 		},
 		Empty: "No tools. `toolgate list` shows the servers.",
 	}.Print(c, rows))

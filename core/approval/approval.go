@@ -40,6 +40,8 @@ type Call struct {
 	Note string
 	// Effects are all those of the call, of which Effect is the most dangerous.
 	Effects []policy.Effect
+	// Unrecognised is set if it has Admin only because nothing says what kind of change it makes.
+	Unrecognised bool
 	// Session is the [SessionID] of the call's session.
 	Session string
 	// Credential is the [SessionID] of the credential of a stateless client, and empty for any other.
@@ -126,6 +128,8 @@ type Card struct {
 	Created     time.Time     `json:"created"`
 	// Effects are all those of the call, of which Effect is the most dangerous.
 	Effects []policy.Effect `json:"effects,omitempty"`
+	// Unrecognised is that of the [Call].
+	Unrecognised bool `json:"unrecognised,omitzero"`
 	// Session and Credential are those of the [Call] that opened the card.
 	Session    string `json:"session,omitzero"`
 	Credential string `json:"stateless_client,omitzero"`

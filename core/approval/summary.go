@@ -117,6 +117,9 @@ func (c Card) Summarize() Summary {
 	} else {
 		s.quoteText(c.Tool)
 	}
+	if c.Unrecognised {
+		effect = " Toolgate cannot tell whether that is harmless, so it counts as admin."
+	}
 	s.say("." + effect)
 	return s
 }
@@ -279,7 +282,7 @@ func (s *Summary) describeAction(c Card, arguments rawjson.Object) (said, target
 		}
 		return nil, target, effect
 	}
-	if verbs := effectVerbs[c.Effect]; verb == "" && verbs != nil {
+	if verbs := effectVerbs[c.Effect]; verb == "" && verbs != nil && !c.Unrecognised {
 		verb = verbs[0]
 	}
 	s.say(cmp.Or(verb, "use") + " ")

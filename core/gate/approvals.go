@@ -94,11 +94,12 @@ func (s *snapshot) callToApprove(c *call, e evaluation) approval.Call {
 		Restored: c.forward.Body.Get("arguments"),
 		After:    e.After, Schema: c.info.definition.InputSchema(), IsSecret: s.isSecret,
 	}
-	asked.Effects = asked.Policy.EffectsOf(policy.Call{Tool: tool, Arguments: asked.Restored})
+	restored := policy.Call{Tool: tool, Arguments: asked.Restored}
+	asked.Effects = asked.Policy.EffectsOf(restored)
 	call := approval.Call{
 		Server: s.Server.ID, Tool: c.tool, Effect: policy.MostDangerous(asked.Effects), Effects: asked.Effects,
 		Rule: e.Rule, RulesDigest: e.rulesDigest, Arguments: asked.Call.Arguments, Note: e.note,
-		Session: approval.SessionID(c.principal.Session), Offer: asked.Offer(),
+		Session: approval.SessionID(c.principal.Session), Offer: asked.Offer(), Unrecognised: asked.Policy.IsUnrecognised(restored),
 	}
 	if c.principal.Stateless {
 		call.Credential = approval.SessionID(c.principal.Client.ID)

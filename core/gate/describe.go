@@ -56,7 +56,7 @@ func (s *snapshot) contradictsRead(name string, info *toolInfo) bool {
 	if s.Pins == nil || info.guess == nil || !s.Pins.HasChanged(info.definition) {
 		return false
 	}
-	return len(new(policy.Policy).PossibleEffects(policy.Tool{Name: name, Guess: info.guess})) > 1
+	return len(info.guess.Suggested()) > 0
 }
 
 // discloses reports whether a call has placeholders of hidden values, for a tool that is not meant to get their values.

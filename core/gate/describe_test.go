@@ -66,13 +66,14 @@ func judgeBothWays(s *transcript.Session, tool, arguments string) gate.Explanati
 
 func TestEffectsComeFromTheSettingsThenTheProfileThenTheGuess(t *testing.T) {
 	const tools = `[{"name":"browser_snapshot"},{"name":"browser_click","annotations":{"destructiveHint":true}},{"name":"browser_hover"},
-		{"name":"browser_delete_profile"},{"name":"browser_shred","annotations":{"destructiveHint":true}}]`
+		{"name":"browser_delete_profile"},{"name":"browser_enable_gizmo"},{"name":"browser_shred","annotations":{"destructiveHint":true}}]`
 	for _, test := range []struct{ npm, tool, arguments, want string }{
 		{tool: "browser_snapshot", want: "allow read, from the profile of Playwright [filename]"},
 		{tool: "browser_snapshot", arguments: `{"filename":"a"}`, want: "allow modify, from the profile of Playwright [filename]"},
 		{tool: "browser_click", want: "allow modify, from the profile of Playwright []"},
 		{tool: "browser_hover", want: "allow send, from your settings []"},
 		{tool: "browser_delete_profile", want: "block delete, from a guess []"},
+		{tool: "browser_enable_gizmo", want: "allow admin, from a guess, which counts a change that it does not recognise as admin []"},
 		{tool: "browser_shred", want: "block delete, from the server's annotations []"},
 		{npm: "imitation", tool: "browser_snapshot", want: "allow modify, from a guess []"},
 	} {
@@ -87,6 +88,17 @@ func TestEffectsComeFromTheSettingsThenTheProfileThenTheGuess(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestTheQuestionAboutAnUnrecognisedChangeClaimsNoMoreThanIsKnown(t *testing.T) {
+	transcript.Run(t, transcript.ByEffect(policy.Admin, policy.Ask), func(s *transcript.Session) {
+		runPackage(s, "imitation", `[{"name":"enable_gizmo"}]`)
+		request(s, mcp.CallTool, `{"name":"enable_gizmo","arguments":{"id":"7"}}`)
+		got := pendingCard(s).Summarize().String()
+		if !strings.HasPrefix(got, "Agent nova wants to enable gizmo") || !strings.HasSuffix(got, "enable_gizmo. Toolgate cannot tell whether that is harmless, so it counts as admin.") {
+			s.Errorf("got %s", got)
+		}
+	})
 }
 
 func TestAServerThatTheAgentMayHaveWrittenGetsNoProfile(t *testing.T) {

@@ -26,6 +26,8 @@ type Explanation struct {
 	Effects []policy.Effect `json:"effects"`
 	// EffectFrom is "settings", "profile", "annotations", "guess" or "annotations and guess".
 	EffectFrom string `json:"effect_from"`
+	// Unrecognised is set if the guess gives admin only because it does not know the change for an ordinary one.
+	Unrecognised bool `json:"unrecognised,omitzero"`
 	// Profile is the title and the version of the profile, if the effects come from one.
 	Profile string `json:"profile,omitzero"`
 	// DependsOn names the arguments that can change the effects.
@@ -59,6 +61,9 @@ func (e Explanation) AfterReading() string {
 
 // EffectSource says, in words that follow "from", where the effects come from.
 func (e Explanation) EffectSource() string {
+	if e.Unrecognised {
+		return "a guess, which counts a change that it does not recognise as admin"
+	}
 	switch policy.Source(e.EffectFrom) {
 	case policy.FromSettings:
 		return "your settings"
@@ -187,6 +192,7 @@ func (e Explainer) explain(name string, info *toolInfo, arguments rawjson.Value)
 		Server: e.Server, Tool: name, Effects: e.Agent.Policy.EffectsOf(judged),
 		EffectFrom: effectFrom(&e.Agent.Policy, tool), DependsOn: e.Agent.Policy.DecidingFields(tool),
 		Verdict: decision.Verdict, Rule: decision.Rule, Conditional: decision.Conditional, Listed: info.definition.Name != "",
+		Unrecognised: e.Agent.Policy.IsUnrecognised(judged),
 	}
 	if explanation.Effect = policy.MostDangerous(explanation.Effects); explanation.EffectFrom == string(policy.FromProfile) {
 		explanation.Profile = e.profile.String()

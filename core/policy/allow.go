@@ -47,7 +47,7 @@ func (p *Policy) knownEffects(tool Tool, effects []Effect) callEffects {
 	if effect := p.settingFor(tool); effect != 0 {
 		all = setOf(effect)
 	}
-	return callEffects{all.mostDangerous(), all}
+	return callEffects{declared: all.mostDangerous(), all: all}
 }
 
 func (p *Policy) with(rule Rule) *Policy {
@@ -76,7 +76,7 @@ func (p *Policy) liftedBlock(added Rule, tool Tool, effects effectSet) string {
 		}
 		met := func(r *Rule) truth { return truthOf(r == block || r == &rules[len(rules)-1]) }
 		for some := effects; some != 0; some = (some - 1) & effects {
-			call := callEffects{some.mostDangerous(), some}
+			call := callEffects{declared: some.mostDangerous(), all: some}
 			if was := before.In(Normal).decide(tool, call, met); was.Verdict == Block && extended.In(Normal).decide(tool, call, met).Verdict != Block {
 				return was.Rule
 			}

@@ -27,6 +27,11 @@ func (p *Policy) EffectsOf(call Call) []Effect {
 	return p.classify(call.Tool).of(call.Arguments).list()
 }
 
+// IsUnrecognised reports whether a call has Admin only because nothing says what kind of change it makes.
+func (p *Policy) IsUnrecognised(call Call) bool {
+	return p.classify(call.Tool).of(call.Arguments).unrecognised
+}
+
 // PossibleEffects returns every effect that some call of a tool could have.
 func (p *Policy) PossibleEffects(tool Tool) []Effect {
 	var all effectSet
@@ -130,13 +135,19 @@ func (c classification) with(labelled effectSet) callEffects {
 	labelled &^= setOf(0)
 	declared := cmp.Or(c.declared, labelled.mostDangerous(), Modify)
 	// A call that does anything else is not a read.
-	return callEffects{declared, setOf(declared) | (c.guessed|labelled)&^setOf(Read)}
+	all := setOf(declared) | (c.guessed|labelled)&^setOf(Read)
+	if all.has(unrecognised) {
+		return callEffects{declared, all&^setOf(unrecognised) | setOf(Admin), !all.has(Admin)}
+	}
+	return callEffects{declared: declared, all: all}
 }
 
 // callEffects are the effects of one call. The declared one is among them all.
 type callEffects struct {
 	declared Effect
 	all      effectSet
+	// unrecognised is set if Admin is among them only because the change is not known to be ordinary.
+	unrecognised bool
 }
 
 func (e callEffects) list() []Effect {

@@ -43,11 +43,15 @@ const (
 	Delete
 	Modify
 	Admin
+
+	// unrecognised marks, within a guess, a change that is not known to be ordinary. It could be
+	// anything, so the call counts as Admin.
+	unrecognised
 )
 
 // byDanger orders the effects from the least dangerous. Modify comes early, since it is what a
 // tool counts as when nothing more is known.
-var byDanger = []Effect{Read, Draft, Modify, Send, Publish, Purchase, Delete, Admin}
+var byDanger = []Effect{Read, Draft, Modify, unrecognised, Send, Publish, Purchase, Delete, Admin}
 
 // MostDangerous returns the one of a tool's effects that a person most needs to know of.
 func MostDangerous(effects []Effect) Effect { return setOfAll(effects).mostDangerous() }

@@ -25,7 +25,7 @@ func GuessFrom(definition rawjson.Object) *Guess {
 	name, _ := definition.Get("name").Text()
 	opening := openingOf(definition.Get("description"))
 	c := clues{words: wordsOfName(name), opening: strings.ToLower(opening), parameters: parametersOf(definition.Get("inputSchema").Object())}
-	c.description = readDescription(opening)
+	c.description, c.isAnnotated = readDescription(opening), HintsOf(definition) != Hints{}
 	c.settlePrefix()
 	c.settleNouns()
 	c.name = readName(c.words)
@@ -43,7 +43,10 @@ func GuessFrom(definition rawjson.Object) *Guess {
 	if s.Field != "" && (running != 0 || c.seemsToRead()) { // "Runs SELECT, DELETE or GRANT" lists what a statement may do.
 		described &^= setOf(Delete) | setOf(Admin)
 	}
-	likely := c.name.byObjects | described | c.mentioned() | c.byParameterNames()
+	likely := c.name.byObjects | described | c.byParameterNames()
+	if (g.effects|likely|running)&^setOf(Draft) == 0 && s.Field == "" && c.isUnrecognised() {
+		likely |= setOf(unrecognised)
+	}
 	if label, found := c.byAction(likely | running); found {
 		for _, p := range c.parameters { // Whatever the action is called, a statement may do anything.
 			if !p.isNested() && holdsCode(p) || p.field == s.Field {
@@ -78,12 +81,24 @@ func (g *Guess) Stricter(other *Guess) *Guess {
 	return both
 }
 
+// Suggested returns the effects that the definition points to for some call. They leave out the
+// Admin that a change gets merely for being unrecognised.
+func (g *Guess) Suggested() []Effect {
+	all := g.effects
+	for _, set := range g.byArguments.possible() {
+		all |= set
+	}
+	return (all &^ setOf(Read) &^ setOf(Modify)).list()
+}
+
 // clues are the parts of a definition that a guess is made from.
 type clues struct {
 	words             []word // of the name
 	opening           string // of the description, in lower case
 	name, description phrase
 	parameters        []parameter
+	// isAnnotated is set if the server says that the tool only reads, or that it destroys.
+	isAnnotated bool
 }
 
 // settlePrefix takes the words before a reading verb for the name of a product, as in
@@ -146,39 +161,10 @@ func (c clues) verbs() role {
 	return changes
 }
 
-// isNounPhrase reports whether a description opens as "The holders ...", "Token balance ..." and
-// "Timeline of ..." do.
-func isNounPhrase(opening string) bool {
-	for words := range sentencesOf(opening) {
-		if len(words) > 1 {
-			isKnownNoun := words[0].is(report) || words[0].changed|words[0].made != 0
-			return words[0].is(article) || isKnownNoun || slices.ContainsFunc(words[1:min(len(words), 3)], func(w word) bool { return w.stem == "of" })
-		}
-	}
-	return false
-}
-
 // runs reports whether the tool runs a command, code or a query. Of a tool whose name reads, the
 // description alone does not say so: "Runs a search" is common.
 func (c clues) runs() bool {
 	return c.name.verbs&runs != 0 || c.description.verbs&runs != 0 && (!c.name.onlyReads() || c.name.roles&runs != 0)
-}
-
-// mentioned returns the effects of the sensitive things that the description of a tool which
-// changes something speaks of, even if they are not what its verb acts on.
-func (c clues) mentioned() (effects effectSet) {
-	if c.seemsToRead() || c.name.verbs|c.description.verbs == 0 || c.name.roles&unsent != 0 {
-		return 0
-	}
-	context := c.name.roles | rolesOf(c.description.sentence)
-	for words := range sentencesOf(c.opening) {
-		for _, w := range words {
-			if (w.is(anywhere) || hasWord(c.description.sentence, w)) && w.unless&context == 0 {
-				effects |= w.changed
-			}
-		}
-	}
-	return effects &^ setOf(Draft)
 }
 
 // described returns the effects that the description adds. Against a name that reads, only a
@@ -195,12 +181,6 @@ func (c clues) described() effectSet {
 	if c.name.roles&unsent == 0 {
 		effects |= c.description.byObjects
 	}
-	if c.name.verbs == 0 && (c.description.verbs != 0 || !isNounPhrase(c.opening)) && !headOf(c.words).is(report) {
-		// The name's verb is in the description, or is one that the lexicon lacks.
-		var p phrase
-		p.addClause(c.words, -1, c.verbs())
-		effects |= p.byObjects
-	}
 	warns := func(warnings ...string) bool {
 		return !c.seemsToRead() && slices.ContainsFunc(warnings, func(w string) bool { return strings.Contains(c.opening, w) })
 	}
@@ -215,13 +195,7 @@ func (c clues) described() effectSet {
 	if warns("incur", "billable", "be charged", "be billed", "costs money", "real money", "real funds", "gas fee", "on-chain transaction") {
 		effects |= setOf(Purchase)
 	}
-	if warns("publicly visible", "publicly accessible", "public url", "go live", "goes live", "to production") && c.name.roles&unsent == 0 {
-		effects |= setOf(Publish)
-	}
 	if warns("forwarded to", "auto-forward", "automatically forward") && strings.Contains(c.opening, "mail") && !c.name.effects().has(Send) {
-		effects |= setOf(Admin)
-	}
-	if warns("arbitrary code", "arbitrary command", "by executing", "executable script", "bash script", "shell script") && c.statement().Field == "" {
 		effects |= setOf(Admin)
 	}
 	return effects

@@ -123,7 +123,6 @@ func TestADescriptionsOpeningAddsEffectsAndTakesNoneAway(t *testing.T) {
 		{"test_flow", "Executes a workflow with sample data", "admin"},
 		{"test_link", "Runs a quick test", ""},
 		{"update_source", "Updates a source's address or credentials", "admin"},
-		{"accept_work", "Accepts the work. Its payment follows at once.", "purchase"},
 		{"pause_campaign", "", "delete"},
 		{"try_logging", "Attempts to log; the framework must drop it", ""},
 		{"test_project", "Runs the project's tests", "admin"},
@@ -132,7 +131,6 @@ func TestADescriptionsOpeningAddsEffectsAndTakesNoneAway(t *testing.T) {
 		{"clear_list_items", "Empties a list", "delete"},
 		{"purge_list_items", "Lists the items", "delete"},
 		{"power_cycle_machines_tag", "", "delete"},
-		{"host_page", "Hosts HTML at a public URL", "publish"},
 		{"token_holders", "Top holders of a token", ""},
 		{"orders", "All orders", ""},
 		{"weather", "Call this tool to get the forecast", ""},
@@ -149,6 +147,51 @@ func TestADescriptionsOpeningAddsEffectsAndTakesNoneAway(t *testing.T) {
 	} {
 		if got := harmOf(guessed(c.name, c.description, `{}`), `{}`); got != c.want {
 			t.Errorf("%s, %.60q: %q, want %q", c.name, c.description, got, c.want)
+		}
+	}
+}
+
+func TestAChangeCountsAsAdminUnlessItIsRecognisablyOrdinary(t *testing.T) {
+	for want, tools := range map[bool]string{
+		false: `echo: Echoes its input|write: Writes something|add: Adds two numbers|slow:|create_note:|acme_task_update:
+			|update_task_status:|add_to_calendar:|create_or_update_page:|rename_gizmo:|like_gizmo:|get_gizmo:|gizmos: All gizmos
+			|create_dashcard: Adds a card to a dashboard|jot: Saves a note|timeline: Timeline of a user|block_height: Gets the height`,
+		true: `create_application: Creates an application|create_gizmo:|gizmo_update:|update_gizmo_status:|update_settings:
+			|add_to_gizmo:|approve_task:|create_note_and_activate:|create_gizmo: Adds a note for a moderator's gizmo and enables it
+			|update_gizmo: Updates an address or credentials|reconcile_ledger: Reconcile ledgers. Returns the total.
+			|maintenance: Enables maintenance|enable_gizmo: Gets a note|accept_work:|host_page: Hosts HTML at a public URL`,
+	} {
+		for text := range strings.SplitSeq(tools, "|") {
+			name, description, _ := strings.Cut(strings.TrimSpace(text), ":")
+			tool := guessed(name, description, `{}`)
+			harm, unrecognised := harmOf(tool, `{}`), new(policy.Policy).IsUnrecognised(policy.Call{Tool: tool})
+			if unrecognised != want || harm != map[bool]string{true: "admin"}[want] || tool.Guess.Suggested() != nil {
+				t.Errorf("%s: %q, unrecognised: %t, suggested: %v", text, harm, unrecognised, tool.Guess.Suggested())
+			}
+		}
+	}
+}
+
+func TestOnlyACallOfWhichNothingIsKnownIsUnrecognised(t *testing.T) {
+	const actions = `"inputSchema":{"properties":{"action":{"enum":["list","create","activate","delete","run"]}}}`
+	for _, c := range []struct{ definition, arguments, want string }{
+		{`"name":"delete_gizmo"`, `{}`, "[modify delete] false"},
+		{`"name":"create_user"`, `{}`, "[modify admin] false"},
+		{`"name":"create_gizmo","annotations":{"destructiveHint":true}`, `{}`, "[delete] false"},
+		{`"name":"create_gizmo","annotations":{"readOnlyHint":true}`, `{}`, "[modify] false"},
+		{`"name":"create_user","annotations":{"readOnlyHint":true}`, `{}`, "[modify admin] false"},
+		{`"name":"create_gizmo","inputSchema":{"properties":{"force":{"type":"boolean"}}}`, `{"force":true}`, "[modify delete admin] true"},
+		{`"name":"notes",` + actions, `{"action":"create"}`, "[modify] false"},
+		{`"name":"notes",` + actions, `{"action":"activate"}`, "[modify admin] true"},
+		{`"name":"gizmos",` + actions, `{"action":"list"}`, "[modify] false"},
+		{`"name":"gizmos",` + actions, `{"action":"create"}`, "[modify admin] true"},
+		{`"name":"gizmos",` + actions, `{"action":"run"}`, "[modify admin] false"},
+	} {
+		definition := rawjson.Value("{" + c.definition + "}").Object()
+		call := policy.Call{Tool: policy.Tool{Hints: policy.HintsOf(definition), Guess: policy.GuessFrom(definition)}, Arguments: rawjson.Value(c.arguments)}
+		var p policy.Policy
+		if got := fmt.Sprint(p.EffectsOf(call), p.IsUnrecognised(call)); got != c.want {
+			t.Errorf("%s with %s: %s, want %s", c.definition, c.arguments, got, c.want)
 		}
 	}
 }
@@ -193,7 +236,7 @@ func TestAGuessFollowsTheCallsArguments(t *testing.T) {
 			"$defs":{"Op":{"enum":["get","add","remove"]}}}`, map[string]string{
 			`{}`: "", `{"op":"add"}`: "admin", `{"op":"remove"}`: "delete admin",
 		}},
-		{"zones", "", `{"properties":{"input":{"properties":{"action":{"description":"What to do: list, add or remove"}}}}}`, map[string]string{
+		{"labels", "", `{"properties":{"input":{"properties":{"action":{"description":"What to do: list, add or remove"}}}}}`, map[string]string{
 			`{"input":{"action":"add"}}`: "", `{"input":{"action":"remove"}}`: "delete", `{"input":{}}`: "delete",
 		}},
 		{"store", "", `{"properties":{"action":{"enum":["query","backup"]},"sql":{}},"required":["sql"]}`, map[string]string{
@@ -232,7 +275,7 @@ func TestAGuessFollowsTheCallsArguments(t *testing.T) {
 		{"getAutoForwarding", "Get the address that all mail is forwarded to", `{"properties":{"forwardTo":{}}}`, map[string]string{`{"forwardTo":"a"}`: ""}},
 		{"create_forwarding_rule", "", `{"properties":{"forwardTo":{}}}`, map[string]string{`{"forwardTo":"a@example.com"}`: "admin"}},
 		{"createFilter", "", `{"properties":{"criteria":{},"forward":{}}}`, map[string]string{`{"criteria":{}}`: "", `{"forward":"a@example.com"}`: "admin"}},
-		{"create_rule", "", `{"properties":{"name":{},"actions":{"properties":{"moveTo":{},"redirectTo":{}}}}}`, map[string]string{
+		{"create_filter", "", `{"properties":{"name":{},"actions":{"properties":{"moveTo":{},"redirectTo":{}}}}}`, map[string]string{
 			`{}`: "", `{"actions":{"moveTo":"a"}}`: "", `{"actions":{"redirectTo":["a@example.com"]}}`: "admin",
 		}},
 		{"filters", "", `{"properties":{"op":{"enum":["create","delete"]},"forward_to":{}}}`, map[string]string{
@@ -252,7 +295,7 @@ func TestAGuessFollowsTheCallsArguments(t *testing.T) {
 		{"tabs", "", `{"properties":{"action":{"enum":["open","delete"]},"url":{}}}`, map[string]string{
 			`{"action":"open","url":"https://example.com"}`: "", `{"action":"open","url":"data:,"}`: "admin",
 		}},
-		{"set_avatar", "", `{"properties":{"url":{}}}`, map[string]string{`{"url":"data:image/png,"}`: ""}},
+		{"set_icon", "", `{"properties":{"url":{}}}`, map[string]string{`{"url":"data:image/png,"}`: ""}},
 		{"odd", "", `{"properties":{"action":7,"a":{"$ref":"#"},"b":{"anyOf":[1]}},"required":3}`, map[string]string{`{}`: ""}},
 	} {
 		tool := guessed(c.name, c.description, c.schema)

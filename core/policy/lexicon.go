@@ -22,6 +22,7 @@ const (
 	mild      // leaves its object as it is: "like_post" posts nothing
 	performs  // means what its object means: "run_search" searches
 	tries     // may look by running or changing something, so the description decides
+	everyday  // makes an ordinary change, if its object is an ordinary thing
 	adjective // is no verb before a plural: "open_orders" opens none
 
 	anyVerb = reads | changes | makes | starts | stops | runs
@@ -33,6 +34,8 @@ const (
 	report                                     // something to look at: "order_status" orders nothing
 	inquiry                                    // the act of looking, or its result
 	detail                                     // a harmless part of a thing: "create_email_label" sends nothing
+	ordinary                                   // content or a record of work, which is harmless to make or edit
+	aspect                                     // is as ordinary as the thing that it belongs to: "task_status"
 	transient                                  // nothing is lost when it is cleared or stopped
 	recovers                                   // takes something out of the trash
 	pointer                                    // turns "drop" and "forward" into gestures
@@ -76,6 +79,9 @@ type word struct {
 func (w word) is(r role) bool { return w.roles&r != 0 }
 
 func (w word) isHarmful() bool { return w.asVerb != 0 || w.is(runs) }
+
+// isSensitive reports whether any change to this thing does harm.
+func (w word) isSensitive() bool { return w.changed&^setOf(Draft) != 0 }
 
 func (w word) isQueryLanguage() bool { return w.is(dialect) && w.is(interpreter) }
 
@@ -140,6 +146,7 @@ var lexicon = sync.OnceValue(func() map[string]word {
 		}
 	}
 	addGeneralVerbs(add)
+	addOrdinaryWords(add)
 	addWordsThatDestroy(add)
 	addWordsThatReachOthers(add)
 	addWordsThatSpend(add)
@@ -152,16 +159,18 @@ func addGeneralVerbs(add func(word, string)) {
 	add(word{roles: reads}, `get read find fetch retrieve describe show lookup look inspect browse explain analyze analyse calculate
 		compare validate estimate simulate summarize summarise extract discover explore suggest recommend diagnose detect
 		identify determine obtain provide enumerate resolve parse decode ls is has can assess classify predict locate geolocate geocode
-		translate scrape crawl research investigate examine interpret visualize visualise peek think ask`)
+		translate scrape crawl research investigate examine interpret visualize visualise peek think ask echo grep
+		solve recall enrich greet multiply subtract divide simplify encode tokenize derive infer consult`)
 	add(word{roles: reads | alsoNoun}, `list search query view count preview download monitor watch wait export audit
-		display return tail track filter select trace forecast rank score measure lint ping`)
-	add(word{roles: changes | mild}, `follow unfollow mute unmute unpin unlike unstar dismiss acknowledge snooze`)
+		display return tail track filter select trace forecast rank score measure lint ping plot`)
+	add(word{roles: changes | mild}, `follow unfollow mute unmute unpin unlike unstar dismiss acknowledge snooze upvote downvote
+		rename hide unhide unsubscribe unfavorite click hover scroll swipe tap drag navigate`)
 	add(word{roles: changes | mild | alsoNoun}, `like bookmark pin star favorite react spam`)
 	add(word{roles: reads | alsoNoun | tries}, `test scan load check verify convert review`)
 	add(word{roles: adjective}, `open new`)
 	add(word{roles: performs}, `run execute perform generate`)
 	add(word{roles: changes}, `update edit modify manage configure assign rename attach detach upsert replace adjust amend
-		alter toggle unlock reject deny extend save
+		alter toggle unlock reject deny extend save turn
 		associate disassociate bind enroll join increase decrease ensure
 		override unresolve receive assume logout restrict take press`)
 	add(word{roles: changes | alsoNoun}, `set change patch put mark move link block unblock switch store import sync
@@ -174,6 +183,37 @@ func addGeneralVerbs(add func(word, string)) {
 	add(word{roles: starts | alsoNoun}, `launch schedule queue build up open sync`)
 	add(word{roles: stops}, `disable suspend pause freeze disconnect hibernate unload quit detach unmount`)
 	add(word{roles: stops | alsoNoun}, `close end down off archive lock cycle`)
+}
+
+// addOrdinaryWords lists the changes that run unasked. Nothing here may name what runs, costs money,
+// lets somebody in or reaches other people, unless another list gives it that effect.
+func addOrdinaryWords(add func(word, string)) {
+	add(word{roles: changes | everyday}, `append prepend reorder rearrange reopen unarchive unassign increment decrement remember
+		annotate categorize organize draw fill undo redo`)
+	add(word{roles: everyday}, `create add make new insert generate compose draft prepare ensure duplicate copy clone save store write
+		put upsert set update edit modify change patch amend adjust replace manage configure move mark assign link associate attach
+		toggle switch turn open close complete archive restore resize rotate take capture press play pause refresh pull commit`)
+	add(word{roles: ordinary}, `
+		note notebook memo memory journal document doc documentation page wiki file folder directory text content line word
+		paragraph heading header footer footnote section block chapter outline draft template summary insight observation
+		fact thought idea knowledge bookmark highlight annotation citation glossary translation question quiz flashcard
+		lesson course assignment recipe meal workout form survey html markdown pdf csv json backup snapshot archive history
+		name title description label tag keyword category flag star reaction emoji metadata property attribute field value
+		variable data entry record row column cell range formula table sheet spreadsheet worksheet workbook item list
+		checklist collection catalog entity object node edge relation relationship association reference link dependency
+		index dataset vector embedding schema view filter search query report dashboard chart graph diagram map widget panel metric
+		slide presentation deck image picture photo screenshot thumbnail icon logo color colour font style theme layout menu
+		shape rectangle circle ellipse frame layer component element canvas sketch drawing design mesh material texture
+		scene animation effect preset asset media audio video speech sound clip track song album playlist playback marker
+		task subtask todo project space board card milestone epic sprint cycle iteration module goal objective roadmap feature
+		requirement case experiment priority worklog timesheet timer time date reminder event calendar schedule habit log branch
+		issue ticket incident comment post article message email mail chat thread conversation notification alert
+		contact person profile company organization brand customer vendor supplier lead prospect deal opportunity activity
+		engagement address location subscriber audience segment cohort product variant inventory price rate discount coupon
+		quote estimate expense bill receipt
+		window tab pane buffer cursor selection clipboard screen button light brightness counter`)
+	add(word{roles: aspect}, `status state type setting config configuration option preference detail info information mode level
+		definition version id url parent order position size number default read unread`)
 }
 
 func addWordsThatDestroy(add func(word, string)) {
@@ -290,7 +330,7 @@ func addContext(add func(word, string)) {
 		math mathematical arithmetic`)
 
 	add(word{roles: filler}, `tool mcp use used allows lets you will batch bulk multiple many async v new existing specific
-		specified given single one more soft hard`)
+		specified given single one more soft hard compute`)
 	add(word{roles: filler | article}, `a an the them all any your`)
 	add(word{roles: filler | article | pronoun}, `this it`)
 	add(word{roles: preposition}, `to from for in into on onto by with within as of at via using about against across between`)

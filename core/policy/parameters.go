@@ -38,9 +38,9 @@ func (c clues) byParameterNames() (effects effectSet) {
 	}
 	add(Send, c.sends(verbs))
 	if verbs != 0 {
-		add(Publish, c.publishes())
-		add(Purchase, c.spends(verbs))
-		add(Admin, c.controls(verbs))
+		add(Publish, c.has("branch", "branchname") && (c.has("commitmessage") || c.has("message") && c.has("content", "files")))
+		add(Purchase, c.spends())
+		add(Admin, c.controls())
 	}
 	return effects
 }
@@ -72,40 +72,21 @@ func (c clues) sends(verbs role) bool {
 		"issueid", "incidentid")
 }
 
-// publishes reports whether the tool takes a commit for a branch, or a DNS record.
-func (c clues) publishes() bool {
-	return c.has("branch", "branchname") && (c.has("commitmessage") || c.has("message") && c.has("content", "files")) ||
-		c.has("ttl") && c.has("zone", "zoneid", "domain") && c.has("content", "value", "data", "records") || c.has("zone") && strings.Contains(c.opening, "dns record")
-}
-
-// spends reports whether the tool takes money, the terms of a trade, or the size of a paid resource.
-func (c clues) spends(verbs role) bool {
+// spends reports whether the tool takes money, or the terms of a trade.
+func (c clues) spends() bool {
 	// An amount is money if it has a unit or a receiver, or if the name's verb says nothing else.
 	hasAmount := c.has("amounts", "amountin", "amountsats", "amountusd") || c.hasEnding("amount")
 	isMoney := c.name.verbs&^starts == 0 || c.has("to", "recipient", "destination", "wallet", "spender", "validator", "mint") ||
 		c.hasEnding("currency", "address", "token", "asset")
 	isTrade := c.has("side") && c.has("symbol", "quantity") ||
 		c.has("slippage", "slippagebps", "stoploss", "gaslimit", "gasprice", "abi", "paymentmethod", "paymentmethodid", "dailybudget", "lifetimebudget", "budgetusd", "bidamount")
-	isMachine := c.has("instancetype", "machinetype", "servertype", "instanceclass") || c.has("memory") && c.has("instanceid", "cpu")
-	isRented := c.has("plan", "tier", "years") || c.has("region", "regionid") && (c.has("size") || headOf(c.nouns()).stopped != 0)
-	return hasAmount && isMoney || isTrade || isMachine || isRented && verbs&makes != 0
+	return hasAmount && isMoney || isTrade
 }
 
 // controls reports whether the tool takes access to give, or something to run.
-func (c clues) controls(verbs role) bool {
-	isRunnable := slices.ContainsFunc(c.words, func(w word) bool { return w.is(interpreter) || w.started.has(Admin) })
-	switch {
-	case c.has("code", "sourcecode") && (isRunnable || c.name.verbs != 0 && c.has("language", "runtime")):
-		return true
-	case c.name.verbs == 0 && c.has("args", "argv"), headOf(c.words).stem == "key" && c.hasEnding("apikey", "accesskey", "secretkey"):
-		return true
-	case verbs&makes != 0 && isRunnable && c.has("ref"):
-		return true
-	case verbs&makes != 0 && c.has("userid", "username", "userids", "email") && c.has("team", "teamid", "groupid", "org", "orgid") && !c.hasText():
-		return true
-	}
-	return verbs&(changes|makes|starts) != 0 && c.has("permission", "permissions", "roles", "groups", "scopes", "acl", "accesslevel",
-		"privileges", "privatekey", "mnemonic", "newpassword", "redirecturis", "granttypes", "manifest", "yaml", "cidr")
+func (c clues) controls() bool {
+	return c.has("permission", "permissions", "roles", "groups", "scopes", "acl", "accesslevel", "privileges", "privatekey", "newpassword", "manifest") ||
+		c.name.verbs != 0 && c.has("code", "sourcecode") && c.has("language", "runtime")
 }
 
 // isProgram reports whether an argument is code that the tool will run.
@@ -386,6 +367,9 @@ func (c clues) readActions(values []string, likely effectSet) (actions []action)
 			effects |= likely
 		case !p.onlyReads() && (p.verbs != 0 || p.roles&report == 0):
 			effects |= likely&^explained | c.name.effects()
+			if effects == 0 && !c.isAnnotated && !isOrdinary(slices.Concat(nouns, wordsOfName(values[i])), verbOfName) {
+				effects = setOf(unrecognised)
+			}
 		}
 		actions = append(actions, action{values[i], effects})
 	}
