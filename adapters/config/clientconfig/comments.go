@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"regexp"
 	"slices"
+	"sort"
 	"strings"
 	"sync"
 
@@ -14,25 +15,55 @@ import (
 
 const removedMark = "[removed by toolgate]"
 
-// scrub takes secrets out of the comments within an entry, directly above it and at the end of its lines.
+// scrub names an entry, and the secrets to take out of its comments.
+type scrub struct {
+	path  []string
+	known []secret.Text
+}
+
+// scrub has secrets taken out of the comments within an entry, directly above it and at the end of its lines.
 func (d *textEdit) scrub(path []string, known []secret.Text) {
-	comments, text := d.comments(d.text), d.text
+	d.scrubs = append(d.scrubs, scrub{path, known})
+}
+
+func (d *textEdit) scrubbedText() []byte {
+	if d.scrubs == nil {
+		return d.text
+	}
+	comments, extent := d.layout(d.text)
+	known := map[configtext.Span][]secret.Text{}
+	for _, s := range d.scrubs {
+		for _, span := range extent(s.path) {
+			for _, comment := range commentsOf(d.text, comments, span) {
+				known[comment] = append(known[comment], s.known...)
+			}
+		}
+	}
+	var patches []configtext.Patch
+	for comment, secrets := range known {
+		inner := strings.TrimSuffix(string(d.text[comment.Start:comment.End]), "*/")
+		patches = append(patches, patch(comment.Start, comment.Start+len(inner), scrubbed(inner, secrets)))
+	}
+	return patched(d.text, patches...)
+}
+
+// commentsOf returns those of a text's comments that share a line with a span, or stand alone directly above it.
+func commentsOf(text []byte, comments []configtext.Span, span configtext.Span) []configtext.Span {
 	if len(comments) == 0 {
-		return
+		return nil
 	}
-	extent := d.extent(text, path)
-	above := -1 // This is where the line of the entry's highest comment so far starts.
-	for _, comment := range slices.Backward(comments) {
-		line, next := lineStart(text, comment.Start), lineEnd(text, comment.End)
-		alone := len(bytes.TrimSpace(text[line:comment.Start])) == 0
-		owns := func(s configtext.Span) bool {
-			return comment.End >= lineStart(text, s.Start) && line <= s.End || alone && next == lineStart(text, s.Start)
+	top, bottom := lineStart(text, span.Start), lineEnd(text, span.End)
+	first := sort.Search(len(comments), func(i int) bool { return comments[i].End >= top })
+	end := sort.Search(len(comments), func(i int) bool { return comments[i].Start >= bottom })
+	for ; first > 0; first-- {
+		above := comments[first-1]
+		line := lineStart(text, above.Start)
+		if lineEnd(text, above.End) != top || len(bytes.TrimSpace(text[line:above.Start])) > 0 {
+			break
 		}
-		if alone && next == above || slices.ContainsFunc(extent, owns) {
-			inner := strings.TrimSuffix(string(text[comment.Start:comment.End]), "*/")
-			d.text, above = splice(d.text, comment.Start, comment.Start+len(inner), scrubbed(inner, known)), line
-		}
+		top = line
 	}
+	return comments[first:end]
 }
 
 var assignment = sync.OnceValue(func() *regexp.Regexp {

@@ -115,12 +115,13 @@ func (f *File) apply(content []byte, entries []ports.EntryChange) (after []byte,
 	if err != nil {
 		return nil, nil, err
 	}
+	newIn := f.mapFor(d.says)
 	for _, entry := range entries {
 		path := entry.Path
 		if path == nil {
-			path = append(slices.Clone(f.mapFor(d.want)), entry.Name)
+			path = append(slices.Clone(newIn), entry.Name)
 		}
-		old := d.want.Get(path...)
+		old := d.get(path)
 		if was := entry.Was.Reveal(); was == "" && old != nil || was != "" && !same(old, rawjson.Value(was)) {
 			return nil, nil, fmt.Errorf("its entry %q has just been changed, or is there twice, so the file was left as it is; try again", entry.Name)
 		}
@@ -129,9 +130,7 @@ func (f *File) apply(content []byte, entries []ports.EntryChange) (after []byte,
 			continue
 		}
 		d.scrub(path, entry.Secrets)
-		if err := d.put(path, swap.After); err != nil {
-			return nil, nil, err
-		}
+		d.put(path, swap.After)
 		swaps = append(swaps, swap)
 	}
 	if swaps == nil {

@@ -2,6 +2,7 @@ package clientconfig
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 	"strings"
 
@@ -18,8 +19,6 @@ func (jsonFormat) toJSON(text []byte) (rawjson.Value, error) {
 	return configtext.JSON(orEmptyObject(text))
 }
 
-func (jsonFormat) comments(text []byte) []configtext.Span { return configtext.JSONComments(text) }
-
 func orEmptyObject(text []byte) []byte {
 	if len(bytes.TrimSpace(text)) == 0 {
 		return []byte("{}\n")
@@ -27,66 +26,125 @@ func orEmptyObject(text []byte) []byte {
 	return text
 }
 
-// descend returns the last object on the way to path's entry, and the keys from there.
-func descend(text []byte, path []string) (d *jsonDocument, object *hujson.Value, rest []string, err error) {
-	d = &jsonDocument{text: orEmptyObject(text)}
-	if d.root, err = configtext.JSONTree(d.text); err != nil {
-		return nil, nil, nil, err
+func parseJSON(text []byte) (*jsonDocument, error) {
+	text = orEmptyObject(text)
+	root, err := configtext.JSONTree(text)
+	if err != nil {
+		return nil, err
 	}
-	for object, rest = d.root, path; ; object, rest = member(object, rest[0]), rest[1:] {
-		if err := d.checkObject(object, "what holds its servers"); err != nil || len(rest) == 1 || member(object, rest[0]) == nil {
-			return d, object, rest, err
+	d := &jsonDocument{text: text, root: root, indexes: map[*hujson.Value]map[string]int{}}
+	d.style = style{indent: "  ", newline: newline(text)}
+	if top := members(root); len(top) > 0 {
+		d.style.indent = cmp.Or(strings.TrimPrefix(d.margin(top[0].Name.StartOffset), d.margin(root.StartOffset)), d.style.indent)
+	}
+	return d, nil
+}
+
+// descend returns the last object on the way to path's entry, the keys from there, and the
+// index in it of the first of those, or -1.
+func (d *jsonDocument) descend(path []string) (object *hujson.Value, rest []string, at int, err error) {
+	for object, rest = d.root, path; ; object, rest = &members(object)[at].Value, rest[1:] {
+		if d.indexes[object] == nil {
+			if d.indexes[object], err = d.checkObject(object, "what holds its servers"); err != nil {
+				return nil, nil, -1, err
+			}
+		}
+		var found bool
+		if at, found = d.indexes[object][rest[0]]; !found {
+			return object, rest, -1, nil
+		} else if len(rest) == 1 {
+			return object, rest, at, nil
 		}
 	}
 }
 
-func (jsonFormat) extent(text []byte, path []string) []configtext.Span {
-	_, object, rest, err := descend(text, path)
-	if err != nil || index(object, rest[0]) < 0 {
-		return nil
+func (jsonFormat) layout(text []byte) ([]configtext.Span, func([]string) []configtext.Span) {
+	d, err := parseJSON(text)
+	return configtext.JSONComments(text), func(path []string) []configtext.Span {
+		if err != nil {
+			return nil
+		}
+		object, _, at, _ := d.descend(path) // The edit itself reports what is wrong.
+		if at < 0 {
+			return nil
+		}
+		return []configtext.Span{{Start: members(object)[at].Name.StartOffset, End: members(object)[at].Value.EndOffset}}
 	}
-	m := members(object)[index(object, rest[0])]
-	return []configtext.Span{{Start: m.Name.StartOffset, End: m.Value.EndOffset}}
 }
 
-func (jsonFormat) put(text []byte, path []string, old, entry rawjson.Value) ([]byte, error) {
-	d, object, rest, err := descend(text, path)
-	switch {
-	case err != nil:
+// put changes and removes entries first, and then adds the new ones after those that are left.
+func (jsonFormat) put(text []byte, edits []entryEdit) (_ []byte, err error) {
+	for _, adding := range []bool{false, true} {
+		if some := slices.DeleteFunc(slices.Clone(edits), func(e entryEdit) bool { return (e.old == nil) != adding }); len(some) > 0 {
+			if text, err = putJSON(text, some); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return text, nil
+}
+
+func putJSON(text []byte, edits []entryEdit) ([]byte, error) {
+	d, err := parseJSON(text)
+	if err != nil {
 		return nil, err
-	case old == nil:
-		return d.insert(object, d.style().lines(rest[0], replaced(nil, rest, entry).Get(rest[0]))), nil
-	case entry == nil:
-		return d.remove(object, index(object, rest[0])), nil
 	}
-	return d.change(member(object, rest[0]), old, entry)
+	var patches []configtext.Patch
+	added, removed := map[*hujson.Value][]entryEdit{}, map[*hujson.Value][]int{}
+	for _, edit := range edits {
+		switch object, rest, at, err := d.descend(edit.path); {
+		case err != nil:
+			return nil, err
+		case at < 0:
+			added[object] = append(added[object], entryEdit{path: rest, value: edit.value})
+		case edit.value == nil:
+			removed[object] = append(removed[object], at)
+		default:
+			written := &members(object)[at].Value
+			changed, err := d.change(written, edit.old, edit.value)
+			if err != nil {
+				return nil, err
+			}
+			patches = append(patches, patch(written.StartOffset, written.EndOffset, changed))
+		}
+	}
+	for object, edits := range added {
+		patches = append(patches, d.insert(object, d.style.body(withEdits(nil, edits)))...)
+	}
+	for object, indexes := range removed {
+		patches = append(patches, d.remove(object, indexes...)...)
+	}
+	return patched(d.text, patches...), nil
 }
 
-// change sets some of an entry's keys and drops others. It works on the entry's
-// own text, since the whole file may be megabytes to parse for each key.
-func (d *jsonDocument) change(written *hujson.Value, old, entry rawjson.Value) (_ []byte, err error) {
-	lead := d.style().newline + d.margin(written.StartOffset)
+// change returns an entry's text with some of its keys set and others dropped.
+func (d *jsonDocument) change(written *hujson.Value, old, entry rawjson.Value) (_ string, err error) {
+	lead := d.style.newline + d.margin(written.StartOffset)
 	text := slices.Concat([]byte(lead), d.text[written.StartOffset:written.EndOffset])
 	dropped := slices.DeleteFunc(old.Object(), func(m rawjson.Member) bool { return entry.Get(m.Name()) != nil })
 	for _, m := range slices.Concat(entry.Object(), dropped) {
 		if key := m.Name(); !same(old.Get(key), entry.Get(key)) {
 			if text, err = setKey(text, key, entry.Get(key)); err != nil {
-				return nil, err
+				return "", err
 			}
 		}
 	}
-	return splice(d.text, written.StartOffset, written.EndOffset, string(text[len(lead):])), nil
+	return string(text[len(lead):]), nil
 }
 
 // setKey removes the key if value is nil. Comments within its old value move above it.
 func setKey(text []byte, key string, value rawjson.Value) ([]byte, error) {
-	d, object, _, err := descend(text, []string{key})
+	d, err := parseJSON(text)
 	if err != nil {
 		return nil, err
 	}
-	at, style := index(object, key), d.style()
+	object, _, at, err := d.descend([]string{key})
+	if err != nil {
+		return nil, err
+	}
+	style := d.style
 	if at < 0 {
-		return d.insert(object, style.lines(key, value)), nil
+		return patched(text, d.insert(object, style.lines(key, value))...), nil
 	}
 	m := members(object)[at]
 	start, end := m.Name.StartOffset, m.Value.EndOffset
@@ -97,11 +155,11 @@ func setKey(text []byte, key string, value rawjson.Value) ([]byte, error) {
 	breaks := style.newline + d.margin(start)
 	switch {
 	case value != nil:
-		return splice(text, start, end, strings.Join(append(lines, style.lines(key, value)...), breaks)), nil
+		return patched(text, patch(start, end, strings.Join(append(lines, style.lines(key, value)...), breaks))), nil
 	case lines != nil:
-		return setKey(splice(text, start, end, strings.Join(append(lines, field(key, "0")), breaks)), key, nil)
+		return setKey(patched(text, patch(start, end, strings.Join(append(lines, field(key, "0")), breaks))), key, nil)
 	}
-	return d.remove(object, at), nil
+	return patched(text, d.remove(object, at)...), nil
 }
 
 // lines writes a member: an object a key a line, and anything else on one.
@@ -109,14 +167,18 @@ func (s style) lines(name string, value rawjson.Value) []string {
 	if len(value.Object()) == 0 {
 		return []string{field(name, oneLine(value))}
 	}
-	var body []string
+	return s.object(name, s.body(value))
+}
+
+// body writes the members of an object.
+func (s style) body(value rawjson.Value) (body []string) {
 	for i, m := range value.Object() {
 		if i > 0 {
 			body[len(body)-1] += ","
 		}
 		body = append(body, s.lines(m.Name(), m.Value)...)
 	}
-	return s.object(name, body)
+	return body
 }
 
 func oneLine(value rawjson.Value) string {

@@ -2,11 +2,12 @@ package clientconfig
 
 import (
 	"bytes"
-	"cmp"
 	"slices"
 	"strings"
 
 	"github.com/tailscale/hujson"
+
+	"github.com/toolgate/toolgate/core/store/configtext"
 )
 
 // jsonDocument is a parsed file. Edits splice its text at the parser's offsets.
@@ -14,20 +15,15 @@ type jsonDocument struct {
 	text    []byte
 	root    *hujson.Value
 	servers *hujson.Value // nil if the file has none
+	style   style
+	// indexes say, for the objects that were looked into, where each member is.
+	indexes map[*hujson.Value]map[string]int
 }
 
 const blanks = " \t\r\n"
 
 // style is how a file is laid out.
 type style struct{ indent, newline string }
-
-func (d *jsonDocument) style() style {
-	s := style{indent: "  ", newline: newline(d.text)}
-	if top := members(d.root); len(top) > 0 {
-		s.indent = cmp.Or(strings.TrimPrefix(d.margin(top[0].Name.StartOffset), d.margin(d.root.StartOffset)), s.indent)
-	}
-	return s
-}
 
 // margin returns the indentation of the line that holds an offset.
 func (d *jsonDocument) margin(offset int) string {
@@ -56,9 +52,9 @@ func (d *jsonDocument) comma(m hujson.ObjectMember) int {
 	return -1
 }
 
-// insert adds a member at the end of an object, after any comments there.
-func (d *jsonDocument) insert(object *hujson.Value, lines []string) []byte {
-	style, siblings := d.style(), members(object)
+// insert adds members at the end of an object, after any comments there.
+func (d *jsonDocument) insert(object *hujson.Value, lines []string) []configtext.Patch {
+	style, siblings := d.style, members(object)
 	closing := object.EndOffset - 1
 	at := len(bytes.TrimRight(d.text[:closing], blanks))
 	if end := bytes.IndexAny(d.text[at:closing], "\r\n"); end >= 0 {
@@ -81,29 +77,37 @@ func (d *jsonDocument) insert(object *hujson.Value, lines []string) []byte {
 	if !bytes.ContainsRune(d.text[at:closing], '\n') {
 		added += style.newline + outer
 	}
-	return slices.Concat(d.text[:commaAt], []byte(comma), d.text[commaAt:at], []byte(added), d.text[at:])
+	return []configtext.Patch{patch(commaAt, commaAt, comma), patch(at, at, added)}
 }
 
-// remove takes out an object's ith member and one comma. Comments around it stay.
-func (d *jsonDocument) remove(object *hujson.Value, i int) []byte {
-	siblings, text := members(object), slices.Clone(d.text)
-	start, end := siblings[i].Name.StartOffset, siblings[i].Value.EndOffset
-	comma := d.comma(siblings[i])
-	if comma >= 0 {
-		text = slices.Delete(text, comma, comma+1)
+// remove takes out an object's members at the indexes, each with one comma. Comments around them stay.
+func (d *jsonDocument) remove(object *hujson.Value, indexes ...int) (patches []configtext.Patch) {
+	siblings := members(object)
+	slices.Sort(indexes)
+	lastKept := len(siblings) - 1
+	for _, i := range slices.Backward(indexes) {
+		if i == lastKept {
+			lastKept--
+		}
+		start, end := siblings[i].Name.StartOffset, siblings[i].Value.EndOffset
+		if comma := d.comma(siblings[i]); comma >= 0 && len(bytes.Trim(d.text[end:comma], " \t")) == 0 {
+			end = comma + 1
+		} else if comma >= 0 {
+			patches = append(patches, patch(comma, comma+1, ""))
+		}
+		// Lines that it had to itself go with it.
+		before, after := bytes.TrimRight(d.text[:start], " \t"), bytes.TrimLeft(d.text[end:], " \t")
+		rest, endsLine := bytes.CutPrefix(bytes.TrimPrefix(after, []byte("\r")), []byte("\n"))
+		if endsLine && bytes.HasSuffix(before, []byte("\n")) {
+			start, end = len(before), len(d.text)-len(rest)
+		}
+		patches = append(patches, patch(start, end, ""))
 	}
-	// Lines that it had to itself go with it.
-	before, after := bytes.TrimRight(text[:start], " \t"), bytes.TrimLeft(text[end:], " \t")
-	rest, endsLine := bytes.CutPrefix(bytes.TrimPrefix(after, []byte("\r")), []byte("\n"))
-	if endsLine && bytes.HasSuffix(before, []byte("\n")) {
-		start, end = len(before), len(text)-len(rest)
+	if last := len(siblings) - 1; lastKept >= 0 && lastKept < last && d.comma(siblings[last]) < 0 {
+		comma := d.comma(siblings[lastKept])
+		patches = append(patches, patch(comma, comma+1, ""))
 	}
-	text = slices.Delete(text, start, end)
-	if comma < 0 && i > 0 {
-		comma = d.comma(siblings[i-1])
-		text = slices.Delete(text, comma, comma+1)
-	}
-	return text
+	return patches
 }
 
 // The functions below look into a parsed value. They find nothing in nil or in a value of another kind.
@@ -155,18 +159,19 @@ func arguments(entry *hujson.Value) []string {
 
 func (d *jsonDocument) line(offset int) int { return 1 + bytes.Count(d.text[:offset], []byte("\n")) }
 
-// checkObject fails unless v is an object without a repeated name, which clients read in different ways.
-func (d *jsonDocument) checkObject(v *hujson.Value, what string) error {
+// checkObject returns the index of each member of v. It fails unless v is an object without a
+// repeated name, which clients read in different ways.
+func (d *jsonDocument) checkObject(v *hujson.Value, what string) (map[string]int, error) {
 	if v.Value.Kind() != '{' {
-		return errorAt(d.line(v.StartOffset), what+" is not a JSON object")
+		return nil, errorAt(d.line(v.StartOffset), what+" is not a JSON object")
 	}
-	seen := map[string]bool{}
-	for _, m := range members(v) {
+	indexes := map[string]int{}
+	for i, m := range members(v) {
 		name := stringOf(&m.Name)
-		if seen[name] {
-			return errorAt(d.line(m.Name.StartOffset), what+" has the same name twice")
+		if _, seen := indexes[name]; seen {
+			return nil, errorAt(d.line(m.Name.StartOffset), what+" has the same name twice")
 		}
-		seen[name] = true
+		indexes[name] = i
 	}
-	return nil
+	return indexes, nil
 }

@@ -133,9 +133,7 @@ func (f *File) undoWrites(content []byte, writes []journalEntry) ([]byte, ports.
 			return nil, undone, err
 		}
 		for _, s := range w.Swaps {
-			if err := s.revert(d, &undone); err != nil {
-				return nil, undone, err
-			}
+			s.revert(d, &undone)
 		}
 		text, err := d.verified()
 		if err != nil {
@@ -163,20 +161,22 @@ func (s changedEntry) report(undone *ports.UndoResult) {
 }
 
 // revert puts back the keys that the swap changed, unless the user has changed them since.
-func (s changedEntry) revert(d *textEdit, undone *ports.UndoResult) error {
-	now, before, after := d.want.Get(s.Path...), rawjson.Value(s.Before), rawjson.Value(s.After)
+func (s changedEntry) revert(d *textEdit, undone *ports.UndoResult) {
+	now, before, after := d.get(s.Path), rawjson.Value(s.Before), rawjson.Value(s.After)
 	switch {
 	case same(now, before):
-		return nil
+		return
 	case now == nil && len(after) == 0:
-		return d.put(s.Path, before)
+		d.put(s.Path, before)
+		return
 	case len(after) == 0, !sameArguments(now, after):
 		undone.Kept = append(undone.Kept, s.name())
-		return nil
+		return
 	}
 	s.report(undone)
 	if len(before) == 0 {
-		return d.put(s.Path, nil)
+		d.put(s.Path, nil)
+		return
 	}
 	// The command goes with its arguments, even if an upgrade has moved it or Cline has nested it.
 	for _, key := range []string{"command", "cmd", "args", "transport"} {
@@ -185,7 +185,7 @@ func (s changedEntry) revert(d *textEdit, undone *ports.UndoResult) error {
 	if now.Get("transport").IsObject() {
 		after = replaced(after, []string{"type"}, nil)
 	}
-	return d.put(s.Path, reverted(now, before, after))
+	d.put(s.Path, reverted(now, before, after))
 }
 
 // reverted takes the change from before to after back out of now. It is a

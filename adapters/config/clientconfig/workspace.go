@@ -13,7 +13,6 @@ import (
 	"github.com/toolgate/toolgate/adapters/internal/files"
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/registry/manifest"
-	"github.com/toolgate/toolgate/core/store/configtext"
 	"github.com/toolgate/toolgate/ports"
 )
 
@@ -152,19 +151,17 @@ func sameFolder(a, b string) bool {
 }
 
 func parse(text []byte) (*jsonDocument, error) {
-	text = orEmptyObject(text)
-	root, err := configtext.JSONTree(text)
+	d, err := parseJSON(text)
 	if err != nil {
 		return nil, leftAlone(err)
 	}
-	d := &jsonDocument{text: text, root: root, servers: member(root, serversKey)}
-	if err := d.checkObject(d.root, "the file"); err != nil {
+	if _, err := d.checkObject(d.root, "the file"); err != nil {
 		return nil, err
 	}
-	if d.servers != nil {
-		return d, d.checkObject(d.servers, serversKey)
+	if d.servers = member(d.root, serversKey); d.servers != nil {
+		_, err = d.checkObject(d.servers, serversKey)
 	}
-	return d, nil
+	return d, err
 }
 
 // with returns the text with an entry added, or its command and args updated.
@@ -182,12 +179,10 @@ func (d *jsonDocument) without(name string) ([]byte, error) {
 func (d *jsonDocument) edit(name string, next func(old rawjson.Value) rawjson.Value) ([]byte, error) {
 	path := []string{serversKey, name}
 	draft, err := newTextEdit(jsonFormat{}, d.text, [][]string{path})
-	if err == nil {
-		err = draft.put(path, next(draft.want.Get(path...)))
-	}
 	if err != nil {
 		return nil, err
 	}
+	draft.put(path, next(draft.get(path)))
 	return draft.verified()
 }
 

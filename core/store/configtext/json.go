@@ -1,5 +1,5 @@
 // Package configtext parses the formats of config files: JSON with comments, TOML and YAML. It returns
-// each as plain JSON. For the first two it also finds where things are written, which an edit needs.
+// each as plain JSON. It also finds where things are written, which an edit needs.
 //
 // Such files hold secrets, so an error gives a line and never quotes the text.
 // Nesting is bounded before a parser that recurses without a bound sees it.

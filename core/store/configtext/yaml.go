@@ -17,8 +17,21 @@ import (
 const maxAliasGrowth = 1 << 20
 
 // YAML returns the first document of a text as JSON, with its keys in the order of the
-// text. A scalar other than a boolean or null becomes a string as written, so 1.10 stays 1.10.
+// text. A scalar keeps its spelling: 1.10 stays 1.10, and what JSON lacks, such as 007, becomes a string.
 func YAML(text []byte) (rawjson.Value, error) {
+	root, err := YAMLTree(text)
+	if err != nil {
+		return nil, err
+	}
+	e := yamlEncoder{budget: 8*len(text) + maxAliasGrowth}
+	for _, document := range root.Content {
+		e.value(document, 0)
+	}
+	return e.out, e.err
+}
+
+// YAMLTree parses the first document of a text.
+func YAMLTree(text []byte) (*yaml.Node, error) {
 	if line := lookalikeIndent(text); line > 0 {
 		return nil, invalidYAML(text, line)
 	}
@@ -31,11 +44,7 @@ func YAML(text []byte) (rawjson.Value, error) {
 		_, _ = fmt.Sscanf(err.Error(), "yaml: line %d", &line)
 		return nil, invalidYAML(text, max(1, line))
 	}
-	e := yamlEncoder{budget: 8*len(text) + maxAliasGrowth}
-	for _, document := range root.Content {
-		e.value(document, 0)
-	}
-	return e.out, e.err
+	return &root, nil
 }
 
 func invalidYAML(text []byte, line int) error {
@@ -101,9 +110,16 @@ func (e *yamlEncoder) value(n *yaml.Node, depth int) {
 		e.out = append(e.out, "null"...)
 	case n.Tag == "!!bool":
 		e.out = append(e.out, rawjson.Encode(strings.EqualFold(n.Value, "true"))...)
+	case (n.Tag == "!!int" || n.Tag == "!!float") && isJSONNumber(n.Value):
+		e.out = append(e.out, n.Value...)
 	default:
 		e.out = append(e.out, rawjson.String(n.Value)...)
 	}
+}
+
+func isJSONNumber(text string) bool {
+	value, err := rawjson.Parse([]byte(text))
+	return err == nil && value.IsNumber()
 }
 
 // members writes a mapping's own keys that are not taken, and then those that it merges in with "<<".

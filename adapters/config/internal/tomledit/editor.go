@@ -29,29 +29,13 @@ func (e *Editor) Text() string { return e.text }
 
 // Find returns the node at a path of keys, or nil if there is none.
 func (e *Editor) Find(path ...string) *Node {
-	if nodes := e.along(path); len(nodes) > len(path) {
-		return nodes[len(path)]
-	}
-	return nil
-}
-
-// along returns the root and then the node of each key of path, as far as they exist.
-func (e *Editor) along(path []string) []*Node {
-	nodes := []*Node{Parse(e.text).Root}
-	for _, key := range path {
-		next := nodes[len(nodes)-1].Keys[key]
-		if next == nil {
-			break
-		}
-		nodes = append(nodes, next)
-	}
-	return nodes
+	return Parse(e.text).Root.Find(path...)
 }
 
 // Set gives the key at path a value. It changes an existing value in place. A new
 // key goes at the end of its table, which gets a header if it is new too.
 func (e *Editor) Set(path []string, value rawjson.Value) {
-	switch nodes := e.along(path); {
+	switch nodes := Parse(e.text).Root.along(path); {
 	case len(nodes) <= len(path):
 		e.addKey(nodes, path, value)
 	case nodes[len(path)].form == inline:
@@ -62,22 +46,8 @@ func (e *Editor) Set(path []string, value rawjson.Value) {
 	}
 }
 
-// Update changes the value at path from old to value, either of which is nil for
+// update changes the value at path from old to value, either of which is nil for
 // none. In a table that stays, it touches only the keys that differ.
-func (e *Editor) Update(path []string, old, value rawjson.Value) {
-	n := e.Find(path...)
-	if n == nil || n.form != headed || len(value.Object()) == 0 {
-		e.update(path, old, value)
-		return
-	}
-	// Each step parses the text again, so the steps work only on the lines that the table spans.
-	headers := slices.DeleteFunc(n.parts(), func(part *Node) bool { return part.form != headed })
-	start, end := e.lineStart(headers[0].Start), e.contentEnd(headers[len(headers)-1])
-	table := &Editor{e.text[start:end], e.newline}
-	table.update(path, old, value)
-	e.text = e.text[:start] + table.text + e.text[end:]
-}
-
 func (e *Editor) update(path []string, old, value rawjson.Value) {
 	switch {
 	case old == nil && value == nil, old != nil && value != nil && bytes.Equal(old.Canonical(), value.Canonical()):
@@ -118,7 +88,7 @@ func (e *Editor) Append(path []string, item rawjson.Value) {
 	}
 }
 
-// addKey adds the last key of path. nodes are what [Editor.along] returns for path.
+// addKey adds the last key of path. nodes are what [Node.along] returns for path.
 func (e *Editor) addKey(nodes []*Node, path []string, value rawjson.Value) {
 	// The key is written in the nearest table that has a header or braces.
 	depth := len(nodes) - 1

@@ -21,7 +21,7 @@ func update(t *testing.T, text string, path []string, value rawjson.Value) strin
 		t.Fatalf("%v\n%s", err, text)
 	}
 	e := NewEditor(text)
-	e.Update(path, document.Get(path...), value)
+	e.Update(Change{path, document.Get(path...), value})
 	return e.Text()
 }
 
@@ -33,7 +33,7 @@ func TestUpdateTouchesOnlyWhatChanges(t *testing.T) {
 		"a new key":              {"[t]\n  a = 1\n\n# about u\n[u]\n", "t.b c", `2`, "[t]\n  a = 1\n  \"b c\" = 2\n\n# about u\n[u]\n"},
 		"a new dotted key":       {"t.a = 1 # why\nu.a = 1\n", "t.b", `2`, "t.a = 1 # why\nt.b = 2\nu.a = 1\n"},
 		"a new key in braces":    {"t = { a = 1 }\n", "t.u.b", `2`, "t = { a = 1, u.b = 2 }\n"},
-		"a new table":            {"a = 1", "t.u.b", `{"c":"\u007f\/"}`, "a = 1\n\n[t.u]\nb = { c = \"\\u007f/\" }\n"},
+		"a new table":            {"a = 1", "t.u.b", `{"c":"\u007f\/"}`, "a = 1\n\n[t.u.b]\nc = \"\\u007f/\"\n"},
 		"a first table":          {"", "t.a", `1`, "[t]\na = 1\n"},
 		"one key of a table":     {"[t]\na = 1\nb = 2 # why\n", "t", `{"a":1,"b":3}`, "[t]\na = 1\nb = 3 # why\n"},
 		"a removed table":        {"a = 1\n\n[t]\nb = 2 # why\n\n[t.u]\nc = 3\n", "t", ``, "a = 1\n# why\n"},

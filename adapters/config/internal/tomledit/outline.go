@@ -43,6 +43,26 @@ const (
 	inline              // it follows an equals sign, or is an item in brackets
 )
 
+// Find returns the node at a path of keys below n, or nil if there is none.
+func (n *Node) Find(path ...string) *Node {
+	if nodes := n.along(path); len(nodes) > len(path) {
+		return nodes[len(path)]
+	}
+	return nil
+}
+
+// along returns n and then the node of each key of path, as far as they exist.
+func (n *Node) along(path []string) []*Node {
+	nodes := []*Node{n}
+	for _, key := range path {
+		if n = n.Keys[key]; n == nil {
+			break
+		}
+		nodes = append(nodes, n)
+	}
+	return nodes
+}
+
 // parts returns the headers and the outermost values that make up a node, in the order of the text.
 func (n *Node) parts() (parts []*Node) {
 	switch n.form {
