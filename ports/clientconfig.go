@@ -60,6 +60,19 @@ type Clients interface {
 	Plugins() []ClientPlugin
 	// Written returns the configs that set-up has written and whose paths it has noted, wherever they lie.
 	Written(ctx context.Context) ([]ClientFile, error)
+	// Copies returns the files that hold one of the secrets, among the configs, their backups and the
+	// editors' history of them. Those of one config are together. It passes over what it cannot read.
+	Copies(ctx context.Context, configs []ClientPlace, secrets []secret.Text) []SecretCopy
+}
+
+// SecretCopy is a file that holds a secret.
+type SecretCopy struct {
+	Path string
+	// Of is the config that the file is a copy of. InUse is set if it is that config itself.
+	Of    ClientPlace
+	InUse bool
+	// Secrets are the positions of those that it holds, among the ones that were looked for.
+	Secrets []int
 }
 
 // ClientPlace says whose a config is, and where it lies.
@@ -126,6 +139,8 @@ type EntryChange struct {
 	Was  secret.Text
 	// Committed is that of the server that the entry was read as, with the user's decision.
 	Committed *manifest.Committed
+	// Pass are the live variables that the entry is to hand on to its relay.
+	Pass []manifest.PassedVariable
 	// Secrets are taken out of the comments that belong to it.
 	Secrets []secret.Text
 	// Timeout is how long the client must at least wait for a tool.

@@ -24,6 +24,12 @@ type Program struct {
 
 // FindProgram looks for a command's program as [Start] would. Environ is Toolgate's own environment.
 func FindProgram(command *server.Command, environ []string) (Program, error) {
+	if hasLiveDir(*command) { // Its folder is known only at a start, and so is a program in it.
+		if command = new(*command); filepath.Base(command.Program) != command.Program && !filepath.IsAbs(command.Program) {
+			return Program{Path: command.Program}, nil
+		}
+		command.Dir = ""
+	}
 	env := inherit(environ, onWindows)
 	ownPath := env.addOwn(command.Env)
 	program, err := resolve(command, env, ownPath)
@@ -39,6 +45,8 @@ func FindProgram(command *server.Command, environ []string) (Program, error) {
 	}
 	return Program{Path: program, Fallback: searchable(fallback)}, nil
 }
+
+func hasLiveDir(command server.Command) bool { return len(command.Live.In(command.Dir)) > 0 }
 
 func prepare(o Options) (*exec.Cmd, error) {
 	env := inherit(o.Environ, onWindows)
@@ -149,7 +157,7 @@ func withExtensions(program, pathext string) (names []string) {
 // wherever a client starts it. It fails if the program cannot be found.
 func ResolvePaths(command server.Command, environ []string) (server.Command, error) {
 	var err error
-	if command.Dir != "" || slices.ContainsFunc(command.Args, isLocalPath) || runsLocalModule(command.Words()) {
+	if !hasLiveDir(command) && (command.Dir != "" || slices.ContainsFunc(command.Args, isLocalPath) || runsLocalModule(command.Words())) {
 		if command.Dir, err = filepath.Abs(command.Dir); err != nil {
 			return command, err
 		}

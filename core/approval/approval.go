@@ -34,7 +34,9 @@ type Call struct {
 	// which the name in Rule leaves out. A standing grant covers only calls with the same
 	// RulesDigest.
 	RulesDigest string
-	Arguments   rawjson.Value
+	// LiveValues is the digest of the server's live variables, if it has any. An approval counts only for the same.
+	LiveValues string
+	Arguments  rawjson.Value
 	// Note tells the person where the values of placeholders came from. A call
 	// with a Note is never covered by a standing grant, and never makes one.
 	Note string
@@ -71,6 +73,7 @@ func (c Call) Fingerprint() string {
 	if c.Source != "" { // An approval that was given without knowing of the source does not count.
 		hash.Write([]byte("after "))
 	}
+	hash.Write([]byte(c.LiveValues))
 	hash.Write(c.arguments().Canonical())
 	return fmt.Sprintf("%x", hash.Sum(nil))
 }

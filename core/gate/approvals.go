@@ -100,6 +100,7 @@ func (s *snapshot) callToApprove(c *call, e evaluation) approval.Call {
 		Server: s.Server.ID, Tool: c.tool, Effect: policy.MostDangerous(asked.Effects), Effects: asked.Effects,
 		Rule: e.Rule, RulesDigest: e.rulesDigest, Arguments: asked.Call.Arguments, Note: e.note,
 		Session: approval.SessionID(c.principal.Session), Offer: asked.Offer(), Unrecognised: asked.Policy.IsUnrecognised(restored),
+		LiveValues: s.Server.LiveDigest(),
 	}
 	if c.principal.Stateless {
 		call.Credential = approval.SessionID(c.principal.Client.ID)
@@ -190,10 +191,10 @@ func outcomeOf(c *call, answer jsonrpc.Message, err error) approval.Outcome {
 	return approval.Succeeded
 }
 
-// rulesDigest returns a digest of the rules that ask and of the time when the server was last
-// set up. A standing approval covers a call only while that digest stays the same.
+// rulesDigest returns a digest of the rules that ask, of the time when the server was last set up,
+// and of its live variables' values. A standing approval covers a call only while that digest stays the same.
 func (t Terms) rulesDigest(asking []policy.Rule) string {
-	parts := append(policy.Describe(asking), t.Server.Updated.UTC().String())
+	parts := append(policy.Describe(asking), t.Server.Updated.UTC().String()+t.Server.LiveDigest())
 	slices.Sort(parts)
 	return string(pin.Sum(fmt.Appendf(nil, "%q", parts)))
 }

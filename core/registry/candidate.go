@@ -52,6 +52,23 @@ func (c *Candidate) AddInput(input Input) Part {
 	return Part{Input: input.Name}
 }
 
+// Parts returns the parts of the templates of the command, or of the URL and the headers.
+func (c Candidate) Parts() (parts []Part) {
+	var settings []Setting
+	if c.Command != nil {
+		parts, settings = slices.Clone(c.Command.Dir), c.Command.Env
+		for _, argument := range c.Command.Args {
+			parts = append(parts, slices.Concat(argument.Words...)...)
+		}
+	} else if c.Remote != nil {
+		parts, settings = slices.Concat(c.Remote.URL, c.Remote.Bearer), c.Remote.Headers
+	}
+	for _, setting := range settings {
+		parts = append(parts, setting.Value...)
+	}
+	return parts
+}
+
 // Kind is a kind of package. An entry may name kinds that are not listed here.
 type Kind string
 
@@ -213,6 +230,8 @@ type Input struct {
 	Format  Format   `json:"format,omitzero"`
 	// Repeated takes several values, one a line, and repeats its argument for each.
 	Repeated bool `json:"repeated,omitzero"`
+	// Live is set if the client fills the input in at each start. Unless it is given a value, the record then refers to it.
+	Live *server.LiveVariable `json:"live,omitzero"`
 }
 
 // RepeatSeparator joins several values for one input, which only a Repeated input
@@ -220,7 +239,7 @@ type Input struct {
 const RepeatSeparator = "\x00"
 
 // Needed reports whether the user has to give a value.
-func (i Input) Needed() bool { return i.Required && i.Default.IsZero() }
+func (i Input) Needed() bool { return i.Required && i.Default.IsZero() && i.Live == nil }
 
 // Check returns an error unless the input can take value. It never quotes value.
 func (i Input) Check(value secret.Text) error {

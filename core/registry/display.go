@@ -37,6 +37,8 @@ func (c Candidate) Display(values Values) Display {
 	for _, input := range c.Inputs {
 		value := cmp.Or(values[input.Name].Reveal(), input.Default.Reveal())
 		switch {
+		case input.Live != nil && values[input.Name].IsZero():
+			f[input.Name] = inputValue{input, server.Reference(input.Name)}
 		case value != "" && input.Secret:
 			f[input.Name] = inputValue{input, mask}
 		case value != "":
@@ -146,5 +148,5 @@ func (f inputValues) maskAssigned(word string) string {
 func (f inputValues) hasPlaceholder(text string) bool {
 	_, rest, _ := strings.Cut(text, "{")
 	name, _, closed := strings.Cut(rest, "}")
-	return closed && f[name].value == "{"+name+"}"
+	return closed && strings.TrimPrefix(f[name].value, "$") == "{"+name+"}"
 }

@@ -31,7 +31,7 @@ func (c Candidate) Resolve(values Values) (server.Record, error) {
 		return server.Record{}, err
 	case c.Command != nil:
 		command := f.command(c.Command)
-		command.Declared = f.secretValues()
+		command.Declared, command.Live = f.secretValues(), f.live()
 		return server.Record{Command: command}, nil
 	case c.Remote != nil:
 		remote, err := f.remote(c.Remote)
@@ -57,7 +57,10 @@ func (c Candidate) checkValues(values Values) (inputValues, error) {
 		if err := input.Check(values[input.Name]); err != nil {
 			return nil, err
 		}
-		if value := cmp.Or(values[input.Name].Reveal(), input.Default.Reveal()); len(input.split(value)) > 0 {
+		if input.Live != nil && values[input.Name].IsZero() {
+			f[input.Name] = inputValue{input, server.Reference(input.Name)}
+		} else if value := cmp.Or(values[input.Name].Reveal(), input.Default.Reveal()); len(input.split(value)) > 0 {
+			input.Live = nil
 			f[input.Name] = inputValue{input, value}
 		} else if input.Required {
 			missing = append(missing, input.Name)
@@ -93,12 +96,22 @@ func (f inputValues) hasSecret(t Template) bool {
 func (f inputValues) secretValues() (values []secret.Text) {
 	for _, name := range slices.Sorted(maps.Keys(f)) {
 		for _, value := range f[name].split(f[name].value) {
-			if f[name].Secret {
+			if f[name].Secret && f[name].Live == nil {
 				values = append(values, secret.New(value))
 			}
 		}
 	}
 	return values
+}
+
+// live lists the inputs whose values are references.
+func (f inputValues) live() (live server.Live) {
+	for _, name := range slices.Sorted(maps.Keys(f)) {
+		if v := f[name].Live; v != nil {
+			live.Variables = append(live.Variables, *v)
+		}
+	}
+	return live
 }
 
 func (f inputValues) command(c *Command) *server.Command {
@@ -155,7 +168,7 @@ func (f inputValues) remote(r *Remote) (*server.Remote, error) {
 	if err != nil {
 		return nil, err
 	}
-	remote := &server.Remote{URL: secret.New(url), ServerStream: r.ServerStream, AllowPrivate: r.AllowPrivate}
+	remote := &server.Remote{URL: secret.New(url), ServerStream: r.ServerStream, AllowPrivate: r.AllowPrivate, Live: f.live()}
 	for _, header := range r.Headers {
 		if value, _ := f.text(header.Value); strings.TrimSpace(value) != "" {
 			remote.Headers = append(remote.Headers, server.Header{Name: header.Name, Value: secret.New(strings.TrimSpace(value)), Secret: f.hasSecret(header.Value)})
@@ -210,6 +223,10 @@ func consistsOf(text, alphabet string) bool { return strings.Trim(text, alphabet
 
 // url keeps each value within the piece of the URL where its input stands.
 func (f inputValues) url(t Template) (string, error) {
+	if slices.ContainsFunc(t, func(p Part) bool { return f[p.Input].Live != nil }) { // It is put together as the client does, and checked at each start.
+		text, _ := f.text(t)
+		return strings.TrimSpace(text), nil
+	}
 	var text string
 	for i, part := range t {
 		if part.Input == "" {

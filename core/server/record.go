@@ -170,7 +170,7 @@ var ErrDisabled = errors.New("disabled")
 // Usable returns nil if calls may go to the server, or else a problem with its remedy.
 func (r Record) Usable() error {
 	switch {
-	case r.Filling != nil && r.Filling.Err != nil:
+	case r.Filling != nil && r.Filling.Err != nil && r.Status != Disabled:
 		return r.Filling.Err
 	case r.Status == Connected || r.Status == Local:
 		return nil

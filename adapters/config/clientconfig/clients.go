@@ -15,10 +15,12 @@ var clients = []Client{{
 	Name: "claude-code", Title: "Claude Code", format: jsonFormat{}, syntax: manifest.Braces,
 	userConfig: []string{"$CLAUDE_CONFIG_DIR/.claude.json", "~/.claude.json"}, userOnly: true,
 	ownFolder: []string{"$CLAUDE_CONFIG_DIR", "~/.claude"}, projectFiles: []string{".mcp.json"},
-	serverMaps: [][]string{{"mcpServers"}, {"projects", "*", "mcpServers"}},
-	entry:      entryShape{localType: "stdio", reference: "${%s}"},
-	timeout:    timeoutSetting{"timeout", time.Millisecond, 27 * time.Hour},
-	approvals:  claudeApprovals, privateScope: true,
+	backupFolders: []string{"$CLAUDE_CONFIG_DIR/backups", "~/.claude/backups"},
+	withheld:      withheldByClaudeCode,
+	serverMaps:    [][]string{{"mcpServers"}, {"projects", "*", "mcpServers"}},
+	entry:         entryShape{localType: "stdio", reference: "${%s}"},
+	timeout:       timeoutSetting{"timeout", time.Millisecond, 27 * time.Hour},
+	approvals:     claudeApprovals, privateScope: true,
 }, {
 	Name: "claude-desktop", Title: "Claude Desktop", format: jsonFormat{}, syntax: manifest.Verbatim,
 	userConfig: []string{"APPS/Claude/claude_desktop_config.json"}, userOnly: true, windowsPackage: "Claude_*",
@@ -120,6 +122,9 @@ type Client struct {
 	// ${NAME} it is manifest.Braces.
 	syntax manifest.Syntax
 
+	// withheld are patterns for the credentials that the client never expands for a remote server.
+	withheld string
+
 	// userConfig lists the places of the user's own config. The first that applies to the
 	// system and whose variable is set is used, whether or not the file exists.
 	userConfig []string
@@ -134,6 +139,8 @@ type Client struct {
 	// ownFolder lists the places, as userConfig does, of a folder that shows that the client
 	// is on the machine. Without it, that is the folder of the user's config.
 	ownFolder []string
+	// backupFolders are the places, apart from the config's own folder, in which the client keeps copies of it.
+	backupFolders []string
 	// projectFiles are the paths of a project's configs, from its top and with "/". A file's name may hold "*".
 	projectFiles []string
 	// approvals is nil if the client keeps no record that Toolgate can read of which projects' servers the user has approved.

@@ -30,7 +30,7 @@ func (f *File) changedValue(old rawjson.Value, entry ports.EntryChange) rawjson.
 		object = shape.fresh(entry.Name)
 	}
 	if entry.Command != "" {
-		object = shape.starting(object, entry.ClientEntry)
+		object = shape.passingOn(shape.starting(object, entry.ClientEntry), entry.Pass)
 	}
 	for _, name := range slices.Sorted(maps.Keys(f.env)) {
 		object = shape.withVariable(object, name, f.env[name])

@@ -147,6 +147,7 @@ func (c *checker) run(ctx context.Context) Report {
 		c.modelKey(ctx, owner)
 		c.reviews(ctx, owner)
 	}
+	c.copies(ctx)
 	c.decisions(ctx)
 	c.automation(ctx)
 	c.notices(ctx)

@@ -56,6 +56,8 @@ func (r *entryParser) readProgram(word string) {
 	case !complete || program == "":
 		r.Command.Program = word
 		r.refuse(unknownProgram, "its command holds a placeholder, or a variable that has no value here: write the program's path there")
+	case len(aside.uses) > 0:
+		r.NotLive = append(r.NotLive, "its program is stored with the present values, since a variable must not choose what runs")
 	}
 }
 
@@ -91,10 +93,7 @@ func (r *entryParser) passVariables(words []string) {
 	if r.exceedsLimits() {
 		return
 	}
-	var names []string
-	for _, passed := range r.entry.Get("env_vars").Elements() {
-		names = append(names, cmp.Or(text(passed), text(passed.Get("name"))))
-	}
+	names := r.passedByName()
 	if program := ProgramName(words[0]); program == "docker" || program == "podman" {
 		for i, word := range words[1:] {
 			if words[i] == "-e" || words[i] == "--env" {
@@ -110,8 +109,17 @@ func (r *entryParser) passVariables(words []string) {
 	for _, name := range names {
 		if registry.IsVariableName(name) && !slices.ContainsFunc(r.Command.Env, func(s registry.Setting) bool { return s.Name == name }) {
 			r.Command.Env = append(r.Command.Env, registry.Setting{Name: name, Value: registry.Template{r.variable(registry.Input{Name: name, Required: r.InUse})}})
+			r.noteUse(name, variableUse{ifUnset: server.Omit})
 		}
 	}
+}
+
+// passedByName returns the variables that Codex hands on.
+func (r *entryParser) passedByName() (names []string) {
+	for _, passed := range r.entry.Get("env_vars").Elements() {
+		names = append(names, cmp.Or(text(passed), text(passed.Get("name"))))
+	}
+	return names
 }
 
 // readDir sets the working folder. A command that names a file of its project runs

@@ -23,6 +23,8 @@ type entryParser struct {
 	entry rawjson.Value
 	// expanded counts the bytes that were turned into templates.
 	expanded int
+	// uses has the inputs that the client of a config in use fills in.
+	uses map[string]variableUse
 }
 
 func (f file) readEntry(name string, entry rawjson.Value) Server {

@@ -65,6 +65,8 @@ type Options struct {
 	// InUse marks a config that a client runs today. A value in it that looks
 	// like a placeholder is what the server gets, and so is kept.
 	InUse bool
+	// Withheld has patterns, with spaces between them, for the variables that the client does not expand for a remote server.
+	Withheld string
 	// Local is nil unless the file is on the user's disk.
 	Local *LocalFile
 	// ServerMaps are paths of keys that lead to maps of servers, besides those that well-known clients use.
@@ -103,8 +105,12 @@ type Server struct {
 	FromLocalFile bool
 	// Relay is nil unless the entry already starts Toolgate.
 	Relay *Relay
-	// Values are those that were found in the environment.
+	// Values are those that were found in the environment, except for live inputs.
 	Values registry.Values
+	// Passed are the live variables that the client gives the server only because its entry says so.
+	Passed []PassedVariable
+	// NotLive has a sentence for each variable that the client expands, and whose present value must be stored.
+	NotLive []string
 	// ClientTools is the filter that a config in use goes on applying by itself. Tools then has only what
 	// the entry's command leaves out.
 	ClientTools policy.Filter

@@ -23,6 +23,7 @@ func (r *entryParser) readRemote(location string) {
 	}
 	for _, m := range r.entry.Get("env_http_headers").Object() {
 		r.setHeader(m.Name(), func(name string) registry.Template {
+			r.noteUse(text(m.Value), variableUse{byName: true, ifUnset: server.Omit})
 			return registry.Template{r.variable(registry.Input{Name: text(m.Value), Required: r.InUse, Secret: server.IsSecretName(name)})}
 		})
 	}
@@ -31,6 +32,7 @@ func (r *entryParser) readRemote(location string) {
 	}
 	if name := text(r.entry.Get("bearer_token_env_var")); registry.IsVariableName(name) {
 		r.Remote.Bearer, r.Remote.AsWritten = registry.Template{r.variable(registry.Input{Name: name, Required: true, Secret: true})}, false
+		r.noteUse(name, variableUse{byName: true})
 	} else if name != "" {
 		r.refuse(invalidEntry, "bearer_token_env_var must be the name of a variable")
 	}

@@ -102,13 +102,13 @@ func withoutQuery(url string) registry.Template {
 func (r *entryParser) reference(text, about string) (registry.Template, int) {
 	const longest = 1024
 	if text[0] == '{' && (!r.InUse || r.Syntax == OpenCode) {
-		return r.openCodeReference(text[:min(len(text), longest)], about)
+		return r.openCodeReference("", text[:min(len(text), longest)], about)
 	}
 	if text[0] != '$' || (r.Syntax == Verbatim || r.Syntax == OpenCode) && r.entryEnv == nil || r.Syntax == Continue && !strings.HasPrefix(text, "${{") {
 		return nil, 0
 	}
 	if strings.HasPrefix(text, "${file:") { // Windsurf
-		if t, size := r.openCodeReference(text[1:min(len(text), longest)], about); size > 0 {
+		if t, size := r.openCodeReference("$", text[1:min(len(text), longest)], about); size > 0 {
 			return t, size + 1
 		}
 	}
@@ -117,7 +117,7 @@ func (r *entryParser) reference(text, about string) (registry.Template, int) {
 		if doubled, found := strings.CutPrefix(reference, "{"); found && strings.HasPrefix(text[size:], "}") && (!r.InUse || r.Syntax == Continue) {
 			reference, size = strings.TrimPrefix(strings.TrimSpace(doubled), "secrets."), size+1
 		}
-		if t, known := r.expand(reference, about); known {
+		if t, known := r.expand(reference, text[:size], about); known {
 			return t, size
 		}
 	}
@@ -125,22 +125,26 @@ func (r *entryParser) reference(text, about string) (registry.Template, int) {
 	if r.Syntax != Dollars && r.Syntax != Copilot || !registry.IsVariableName(name) {
 		return nil, 0
 	}
-	t, _ := r.expand(name, about)
+	t, _ := r.expand(name, "$"+name, about)
 	return t, len(name) + 1
 }
 
-// openCodeReference reads {env:NAME} or {file:PATH}. The file is asked for and not
+// openCodeReference reads {env:NAME} or {file:PATH}, which follows prefix. The file is asked for and not
 // read, since a config from somebody else's repository could name any file of the user's.
-func (r *entryParser) openCodeReference(text, about string) (registry.Template, int) {
+func (r *entryParser) openCodeReference(prefix, text, about string) (registry.Template, int) {
 	inner, _, closed := strings.Cut(text[1:], "}")
 	size := len(inner) + len("{}")
+	written := prefix + "{" + inner + "}"
 	switch kind, name, _ := strings.Cut(inner, ":"); {
 	case closed && kind == "env" && registry.IsVariableName(name):
-		t, _ := r.expand(inner, about)
+		t, _ := r.expand(inner, written, about)
 		return t, size
 	case closed && kind == "file" && name != "":
 		part := r.addPlaceholderInput(cmp.Or(about, "file"), about, "{"+inner+"}")
 		r.AddInput(registry.Input{Name: part.Input, Secret: true})
+		if r.noteUse(part.Input, variableUse{reference: written, clientOnly: true}); r.InUse { // The client goes on reading the file itself.
+			return registry.Template{part}, size
+		}
 		r.note("%s stands for the content of the file %q, which is not read unasked: %s", part.Input, name,
 			r.advise(problem.Advise("give that content").Set("set_file", part.Input+"=FILE")))
 		return registry.Template{part}, size
@@ -148,8 +152,9 @@ func (r *entryParser) openCodeReference(text, about string) (registry.Template, 
 	return nil, 0
 }
 
-func (r *entryParser) expand(reference, about string) (registry.Template, bool) {
-	if t, known := r.expandFolder(reference); known {
+// expand reads what stands inside a reference. Written is the whole of it.
+func (r *entryParser) expand(reference, written, about string) (registry.Template, bool) {
+	if t, known := r.expandFolder(reference, written); known {
 		return t, true
 	}
 	reference, fallback, optional := strings.Cut(reference, ":-")
@@ -162,14 +167,17 @@ func (r *entryParser) expand(reference, about string) (registry.Template, bool) 
 		return r.template(text(value), input.Name), true
 	}
 	if registry.IsVariableName(input.Name) {
+		use := variableUse{reference: written, fallback: fallback}
 		if optional {
-			r.emptyByDefault = append(r.emptyByDefault, input.Name)
+			r.emptyByDefault, use.ifUnset = append(r.emptyByDefault, input.Name), server.UseDefault
 		}
+		r.noteUse(input.Name, use)
 		return registry.Template{r.variable(input)}, true
 	}
 	for _, prefix := range [...]string{"input:", "inputs.", "user_config.", "config:", "command:"} {
 		if id, found := strings.CutPrefix(reference, prefix); found && consistsOf(id, variableLetters+"-. ") {
 			input.Name = id
+			r.noteUse(id, variableUse{reference: written, fallback: fallback, clientOnly: true})
 			return registry.Template{r.AddInput(withDeclaration(input, r.prompts))}, true
 		}
 	}
@@ -201,7 +209,7 @@ func withDeclaration(input registry.Input, declared []registry.Input) registry.I
 }
 
 // expandFolder expands the clients' names for folders, such as ${workspaceFolder}.
-func (r *entryParser) expandFolder(name string) (registry.Template, bool) {
+func (r *entryParser) expandFolder(name, written string) (registry.Template, bool) {
 	var local LocalFile
 	if r.Local != nil {
 		local = *r.Local
@@ -212,8 +220,6 @@ func (r *entryParser) expandFolder(name string) (registry.Template, bool) {
 		path = string(filepath.Separator)
 	case "userHome", "HOME", "env:HOME":
 		path, what = local.Home, "your home folder"
-	case "workspaceFolder", "workspaceRoot", "workspacePath", "CLAUDE_PROJECT_DIR":
-		path, what = local.Workspace, "the project's folder"
 	case "workspaceFolderBasename":
 		_, path = filepath.Split(local.Workspace)
 		what = "the name of the project's folder"
@@ -223,12 +229,21 @@ func (r *entryParser) expandFolder(name string) (registry.Template, bool) {
 			path = "${" + name + "}"
 		}
 	default:
-		return nil, false
+		if !IsProjectFolder(name) {
+			return nil, false
+		}
+		path, what = local.Workspace, "the project's folder"
 	}
-	if path == "" {
-		return registry.Template{r.AddInput(registry.Input{Name: strings.TrimPrefix(name, "env:"), Description: what, Required: true})}, true
+	if name = strings.TrimPrefix(name, "env:"); path == "" {
+		r.noteUse(name, variableUse{reference: written, clientOnly: true})
+		return registry.Template{r.AddInput(registry.Input{Name: name, Description: what, Required: true})}, true
 	}
 	return registry.Literal(path), true
+}
+
+// IsProjectFolder reports whether an input's name is one that clients have for the project's folder.
+func IsProjectFolder(name string) bool {
+	return slices.Contains([]string{"workspaceFolder", "workspaceRoot", "workspacePath", "CLAUDE_PROJECT_DIR"}, name)
 }
 
 // fill returns a template's text with values put in. It reports false if a required input has no value.
@@ -254,7 +269,8 @@ func (s Server) CandidateFor(values registry.Values) registry.Candidate {
 	settle := func(t registry.Template) registry.Template {
 		return slices.DeleteFunc(slices.Clone(t), func(p registry.Part) bool {
 			value, _ := s.fill(registry.Template{p}, values)
-			return value == "" && slices.Contains(s.emptyByDefault, p.Input)
+			isLive := slices.ContainsFunc(s.Inputs, func(input registry.Input) bool { return input.Name == p.Input && input.Live != nil })
+			return value == "" && slices.Contains(s.emptyByDefault, p.Input) && !isLive
 		})
 	}
 	c.Command = &registry.Command{Program: c.Command.Program, Dir: settle(c.Command.Dir)}

@@ -92,6 +92,10 @@ func (k *Connector) Connect(ctx context.Context, req Request) (Result, error) {
 		return Result{}, err
 	}
 	remote := dr.Record.Remote
+	if req.Unprobed {
+		remote.Auth = cmp.Or(remote.Auth, server.AuthNone)
+		return k.save(ctx, dr)
+	}
 	if err := k.runFirstHeaderCommand(ctx, remote); err != nil {
 		return Result{}, err
 	}

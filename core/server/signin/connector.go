@@ -37,6 +37,8 @@ type Connector struct {
 	Audit    ports.AuditLog
 	Now      func() time.Time
 	Provider ports.OpenOAuthProvider
+	// Environment, if set, returns what gives live variables their values in this process.
+	Environment func() server.Environment
 	// Probe makes a handshake with a server and lists its tools.
 	Probe func(context.Context, server.Record, ports.Credentials) (instructions string, err error)
 	// RunHeaderCommand returns what a server's [server.HeaderCommand] prints.
@@ -54,6 +56,13 @@ type Connector struct {
 	renewing sync.RWMutex
 	closed   bool
 	unsaved  sync.Map // the spent grant's tokens -> *renewal
+}
+
+func (k *Connector) fill(record server.Record) server.Record {
+	if k.Environment == nil {
+		return record.Fill(nil)
+	}
+	return record.Fill(k.Environment())
 }
 
 // Close waits until the renewals under way are stored, and lets no other begin.

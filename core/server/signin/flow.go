@@ -31,6 +31,10 @@ type flow struct {
 // does not matter: some servers challenge only tool calls.
 func (k *Connector) connectOAuth(ctx context.Context, dr *candidate, req Request, anonymous error) (Result, error) {
 	remote := dr.Record.Remote
+	if remote.HasLiveURL() {
+		return Result{}, problem.New(problem.Invalid, "server %s takes its address from its client, and a sign-in is for one address", dr.Record.Name).With(
+			problem.Do("give that address", problem.ConnectServer, dr.Record.Agent, dr.Record.Name, "URL"))
+	}
 	dr.Unverified = anonymous == nil && !dr.Unprobed
 	challenge := *cmp.Or(req.Challenged, remote.OAuth.Challenge, &oauth.Challenge{})
 	if refusal := refusalIn(anonymous); refusal != nil {

@@ -20,13 +20,19 @@ const probeTimeout = time.Minute
 // probe tries a token, or none. Its error is a [*RequiredError] if the server refuses
 // that; any other may quote the server, and so is scrubbed and cut short.
 func (k *Connector) probe(ctx context.Context, record server.Record, token secret.Text) (instructions string, err error) {
+	isOwnToken := token.Equal(record.Remote.Token)
+	if record = k.fill(record); record.Filling != nil && record.Filling.Err != nil {
+		return "", record.Filling.Err
+	} else if isOwnToken {
+		token = record.Remote.Token
+	}
 	bounded, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	tried := &staticCredentials{token: token}
 	instructions, err = k.Probe(bounded, record, tried)
 	switch {
 	case err == nil:
-		return instructions, nil
+		return redact.Scrub(instructions, record.Secrets()), nil // The stored record lacks the live ones.
 	case tried.refusal.Load() != nil: // a handshake tries two eras, and may report the other one's failure
 		return "", tried.refusal.Load()
 	case ctx.Err() != nil:

@@ -57,6 +57,8 @@ type Request struct {
 	// Challenged is for a caller whose own request has just been refused, with
 	// a [*RequiredError]. Nothing is probed: sending that request again is the test.
 	Challenged *oauth.Challenge
+	// Unprobed stores the server as connected without contacting it. It is for one whose live variables have no value here.
+	Unprobed bool
 }
 
 // applyTo returns the server that the request asks for, without tokens from an
@@ -165,7 +167,7 @@ func (req Request) chooseAuth(stored *server.Remote) (server.Auth, error) {
 }
 
 func checkRemote(remote *server.Remote) error {
-	if _, err := address.NewScope(remote.URL.Reveal(), remote.AllowPrivate); err != nil {
+	if _, err := address.NewScope(remote.URL.Reveal(), remote.AllowPrivate); err != nil && !remote.HasLiveURL() { // That is checked at each start.
 		return err
 	}
 	token, settings := remote.Token.Reveal(), remote.OAuth.Settings

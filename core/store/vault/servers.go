@@ -92,6 +92,9 @@ func (t ServerTable) CheckNameFree(tx Tx, id server.ID) error {
 // adds none whose name differs from another's only in letter case. Whether a stored server is
 // disabled changes only through [ServerTable.SetDisabled].
 func (t ServerTable) Put(tx Tx, key string, record server.Record) error {
+	if record.Filling != nil {
+		return errors.New("a server whose live variables are filled in is never stored")
+	}
 	if !t.Has(tx, key) {
 		if err := t.CheckNameFree(tx, record.ID); err != nil {
 			return err
