@@ -128,19 +128,23 @@ func ungatedRows(c *cli.Context, findings doctor.Report) (rows []statusRow) {
 }
 
 // nextCommand returns the command of the first remedy, or else `toolgate doctor`, which explains all of them.
-// A remedy that begins with an edit by hand is left to that too.
 func nextCommand(c *cli.Context, remedies []problem.Remedy) string {
 	next := problem.Do("", problem.CheckHome, console.NamedAgent(c))
-	if len(remedies) > 0 && remedies[0].Action != "" && remedies[0].Action != problem.AddServer && !slices.Contains(remedies[0].Args, "URL") {
+	if len(remedies) > 0 && isComplete(remedies[0]) {
 		next = remedies[0]
 	}
 	if next.Agent == agent.Default && console.NamedAgent(c) == "" {
 		next.Agent = ""
 	}
-	if dir := c.String("home"); dir != os.Getenv(home.DirVariable) {
+	if dir := c.String("home"); dir != os.Getenv(home.DirVariable) && next.Action != problem.RunProgram {
 		next = next.Set("home", dir)
 	}
 	return commandline.Command(next)
+}
+
+// isComplete reports whether a remedy is a command that can be run as it is, with nothing to fill in.
+func isComplete(r problem.Remedy) bool {
+	return r.Action != "" && r.Action != problem.AddServer && !slices.Contains(r.Args, "URL") && !slices.Contains(r.Args, "FILE")
 }
 
 // nameOf leaves out the agent that the command acts for.

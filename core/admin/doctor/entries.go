@@ -83,7 +83,7 @@ func (c *checker) workspace(owner *agent.Agent, servers []server.Record) (worksp
 		switch reached[e.Serves] = true; {
 		case e.State == Ungated && s.Command != nil:
 			workspaceServers = append(workspaceServers, s.Name)
-		case e.State == Gated && s.Relay.Wraps:
+		case e.State == Gated && (s.Relay.Wraps || bridgesURL(s.Relay)):
 			workspaceServers = append(workspaceServers, s.Name, s.Relay.Server)
 		}
 		switch {
@@ -137,9 +137,16 @@ func (c *checker) ungatedEntry(t topic, e Entry, outranks bool) {
 	case e.Plugin != "":
 		t.warn(problem.New(problem.Invalid, "%s", detail), byHand, problem.Do("switch the whole plugin off", problem.RunProgram, "", e.disablePlugin...))
 	case s.Relay != nil:
-		t.warn(problem.New(problem.Invalid, "%s: it bridges a URL outside the agent's rules", detail), byHand)
+		t.warn(problem.New(problem.Invalid, "%s: it bridges a URL outside the agent's rules", detail),
+			advise("add --agent %s --server %s to its arguments in %s", cmp.Or(t.id.Agent, c.only, agent.Default), s.Name, e.Path), byHand)
 	case e.Client == "":
 		t.warn(problem.New(problem.Invalid, "%s", detail), byHand)
+	case s.Obstacle.Reason == manifest.NotApproved, s.Obstacle.Reason == manifest.InCommittedFile:
+		cause, wayOut, _ := strings.Cut(s.Obstacle.Detail, "; ") // These two obstacles name both, and the file is not the user's to edit.
+		if s.Obstacle.Reason == manifest.NotApproved {
+			detail += " whenever the client uses it"
+		}
+		t.warn(problem.New(problem.Invalid, "%s. Set-up leaves it alone: %s", detail, cause), problem.Advise(wayOut))
 	case !s.Installable():
 		t.warn(problem.New(problem.Invalid, "%s, and set-up leaves it alone: %s", detail, s.Obstacle.Detail), byHand)
 	case len(s.LostSettings) > 0:
@@ -175,7 +182,7 @@ func (c *checker) gatedEntry(t topic, e Entry, owner string) {
 		t.fail(problem.New(problem.NotFound, "%s names a home that is gone", e.subject()), problem.Do("restore a backup", problem.Restore, "", "FILE"), advise("take it out of %s", e.Path))
 	case filepath.IsAbs(r.Home) && c.missing(r.Home):
 		t.fail(problem.New(problem.NotFound, "%s names a home that is gone", e.subject()), advise("change that home in %s to %s", e.Path, c.Paths.Home))
-	case id.Check() == nil && c.isUnknown(id):
+	case !bridgesURL(r) && id.Check() == nil && c.isUnknown(id):
 		t.fail(problem.New(problem.NotFound, "%s is for a server %s, which agent %s does not have", e.subject(), id.Name, id.Agent),
 			withSetup("take it out", advise("take it out of %s", e.Path), advise("add or connect that server again"))...)
 	}

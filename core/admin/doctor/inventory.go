@@ -92,7 +92,7 @@ func (d *Doctor) entryOf(place ports.ClientPlace, s manifest.Server) Entry {
 	switch r := s.Relay; {
 	case s.Obstacle.Reason == manifest.Disabled, s.Obstacle.Reason == registry.NothingToRun:
 		e.State = SwitchedOff
-	case r == nil, r.Server == "" && !r.Merged: // A bridge that is given only a URL has no rules.
+	case r == nil, bridgesURL(r) && (r.Agent == "" || r.Server == ""): // Rules apply to a URL only under both names.
 		e.State = Ungated
 	case r.Wraps, filepath.IsAbs(r.Home) && r.Home != d.Paths.Home && !d.Disk.Same(r.Home, d.Paths.Home):
 	default:
@@ -100,6 +100,8 @@ func (d *Doctor) entryOf(place ports.ClientPlace, s manifest.Server) Entry {
 	}
 	return e
 }
+
+func bridgesURL(r *manifest.Relay) bool { return !r.Stored && !r.Merged && !r.Wraps && !r.Scoped }
 
 // Using returns the entries through which a client reaches a stored server.
 func (i Inventory) Using(record server.Record) (entries []Entry) {

@@ -204,7 +204,7 @@ func (l *Link) dispatch(s *session, c *call) {
 		if !isListen {
 			s.release()
 		}
-		l.reportCall(c, err)
+		l.reportCall(s, c, err)
 		c.done(answer, err)
 	})
 }

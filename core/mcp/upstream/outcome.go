@@ -22,12 +22,22 @@ func (l *Link) reportOpening(n negotiation, err error) {
 }
 
 // reportCall reports a request that was answered, or that could not reach the server or was not authorized.
-func (l *Link) reportCall(c *call, err error) {
+// A session that fails before it has listed its tools, as when the server exits after the handshake, has failed to open.
+func (l *Link) reportCall(s *session, c *call, err error) {
 	switch method := c.request.Method; method {
 	case mcp.Initialize, mcp.Discover, mcp.Ping, mcp.SetLogLevel, mcp.Subscribe, mcp.Unsubscribe, mcp.Listen: // The link may answer these itself.
 	default:
-		if err == nil || c.ctx.Err() == nil && l.ctx.Err() == nil && showsOutage(err) {
+		switch {
+		case err == nil:
+			if method == mcp.ListTools {
+				s.listed.Store(true)
+			}
+			l.config.OnOutcome(method, nil)
+		case c.ctx.Err() != nil, l.ctx.Err() != nil:
+		case showsOutage(err):
 			l.config.OnOutcome(method, err)
+		case method == mcp.ListTools && !s.listed.Load() && !errors.Is(err, mcp.ErrClosed) && problem.CodeOf(err) != problem.Denied:
+			l.config.OnOutcome("", err)
 		}
 	}
 }

@@ -35,6 +35,7 @@ type session struct {
 	server  atomic.Pointer[serverHandshake]
 
 	initialized atomic.Bool  // notifications/initialized has been sent
+	listed      atomic.Bool  // the server has answered a request for its tools
 	responding  atomic.Int64 // the answers to the server that are being written
 
 	// Each pairing of eras has its own way to carry the server's requests and notifications.
