@@ -36,6 +36,8 @@ type guard struct {
 
 	loading sync.Mutex
 	secure  atomic.Pointer[secureRoutes]
+	// multiplexed is set if the latest answer came over HTTP/2.
+	multiplexed atomic.Bool
 }
 
 // secureRoutes are the transports for https. They have separate connection pools, since a dial to a
@@ -78,6 +80,7 @@ func (g *guard) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, g.explain(err)
 	}
+	g.multiplexed.Store(resp.ProtoMajor == 2)
 	if resp.StatusCode/100 == 3 {
 		if _, err := req.URL.Parse(resp.Header.Get("Location")); err != nil {
 			resp.Body.Close()
@@ -140,7 +143,8 @@ func (g *guard) secureRoutes() (*secureRoutes, error) {
 		proxied: g.newTransport(&tls.Config{RootCAs: trust.roots}),
 		trust:   trust,
 	}
-	routes.proxied.Proxy, routes.proxied.DialContext = g.options.Proxy, g.dialProxy
+	routes.direct.DialContext = batching(g.dial, &g.multiplexed)
+	routes.proxied.Proxy, routes.proxied.DialContext = g.options.Proxy, batching(g.dialProxy, &g.multiplexed)
 	routes.proxied.OnProxyConnectResponse = checkTunnel
 	g.secure.Store(routes)
 	return routes, nil
