@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync/atomic"
 
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/gate/pin"
@@ -39,6 +40,14 @@ type Terms struct {
 	Failure *server.Failure
 	// Meter counts the agent's calls at all its gates. If it is nil, this gate counts alone.
 	Meter *Meter
+	// Source, if set, is the store that the server comes from, and through which its token is renewed.
+	Source Source
+}
+
+// Source is a store as one process uses it. A vault.Vault is one.
+type Source interface {
+	// Transactions stays the same for as long as the process has read and written nothing.
+	Transactions() uint64
 }
 
 // Fixed returns terms that never change: one server, and the agent whose rules apply.
@@ -64,6 +73,8 @@ type snapshot struct {
 	profile     *profile.Profile // is nil if the server has none
 	credentials []secret.Text
 	redactor    *redact.Redactor
+	// transactions is what Source had counted before the terms were last found to be these.
+	transactions atomic.Uint64
 }
 
 // snapshot reads the terms. An error says why no call may go through now.
@@ -84,6 +95,10 @@ func (g *Gate) readTerms() (s *snapshot, endSession bool, err error) {
 	if g.config.Terms == nil || g.config.Dial == nil || g.config.Now == nil {
 		return nil, false, errors.New("the gate's Config needs Terms, Dial and Now")
 	}
+	var transactions uint64
+	if last != nil && last.Source != nil {
+		transactions = last.Source.Transactions()
+	}
 	terms, err := g.config.Terms(g.lifetime)
 	if err != nil {
 		_, removed := errors.AsType[Removed](err)
@@ -96,6 +111,7 @@ func (g *Gate) readTerms() (s *snapshot, endSession bool, err error) {
 		g.latest.Store(s)
 		g.noteServer(last, s)
 	}
+	s.transactions.Store(transactions)
 	err = terms.Server.Usable()
 	changed := last != nil && (!last.Server.Updated.Equal(terms.Server.Updated) || terms.Paused && !last.Paused)
 	return s, err != nil || changed, err
@@ -154,6 +170,9 @@ func (g *Gate) snapshotForAnswer() *snapshot {
 	}
 	if remote := s.Server.Remote; remote == nil || remote.HeaderCommand.IsZero() && (remote.Auth == server.AuthNone || remote.Auth == server.AuthBearer) {
 		return s
+	}
+	if s.Source != nil && s.Source.Transactions() == s.transactions.Load() {
+		return s // A new token would have taken a transaction.
 	}
 	_, _ = g.snapshot() // If this fails, the last terms that could be read are used.
 	return g.latest.Load()

@@ -18,7 +18,7 @@ import (
 func Terms(v *vault.Vault, agents ports.Agents, id server.ID, given *server.Record) func(context.Context) (gate.Terms, error) {
 	stored := vault.Watch(v, func(tx vault.Tx) (gate.Terms, error) {
 		pins, err := LoadPins(tx, id)
-		terms := gate.Terms{Server: given, Pins: &pins, Paused: vault.PausedAgents.Has(tx, id.Agent)}
+		terms := gate.Terms{Source: v, Server: given, Pins: &pins, Paused: vault.PausedAgents.Has(tx, id.Agent)}
 		if err != nil || given != nil {
 			return terms, err
 		}

@@ -50,10 +50,36 @@ type credentials struct {
 	stored    func(context.Context) (server.Record, error)
 	// overdue is the grant whose renewal has taken longer than renewalWait, so later calls do not wait for it.
 	overdue atomic.Pointer[oauth.Grant]
+	checked atomic.Pointer[checkedRecord]
+}
+
+// checkedRecord is a stored record as it was at one time, after so many of the vault's transactions.
+type checkedRecord struct {
+	record       server.Record
+	at           time.Time
+	transactions uint64
+}
+
+// recheckAfter is how long a change by another process can go unnoticed by a request that no gate has judged.
+const recheckAfter = 5 * time.Millisecond
+
+// recent returns the stored record, and lets requests that come close together share one look at
+// the store. A gate reads the same record before each call, and finding it changed takes a
+// transaction. So a call never gets an older record than the one by which it was judged.
+func (c *credentials) recent(ctx context.Context) (server.Record, error) {
+	now, transactions := c.connector.Now(), c.connector.Vault.Transactions()
+	if last := c.checked.Load(); last != nil && last.transactions == transactions && now.Sub(last.at).Abs() < recheckAfter {
+		return last.record, nil
+	}
+	record, err := c.stored(ctx)
+	if err == nil {
+		c.checked.Store(&checkedRecord{record, now, transactions})
+	}
+	return record, err
 }
 
 func (c *credentials) Token(ctx context.Context) (secret.Text, error) {
-	record, err := c.usable(c.stored(ctx))
+	record, err := c.usable(c.recent(ctx))
 	if err != nil {
 		return secret.Text{}, err
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/server/signin"
 	"github.com/toolgate/toolgate/core/store/audit"
+	"github.com/toolgate/toolgate/core/store/secret"
 	"github.com/toolgate/toolgate/core/store/vault"
 	"github.com/toolgate/toolgate/fixtures/fakes/fakeauth"
 	"github.com/toolgate/toolgate/fixtures/fakes/memory"
@@ -286,4 +287,24 @@ func TestACallWhoseTokenEndsWhileItWaitsGoesOnWaiting(t *testing.T) {
 	w.ok(err)
 	equal(w, "token", got, w.stored().Remote.OAuth.Grant.Access)
 	equal(w, "renewals", w.Refreshes(), 1)
+}
+
+func TestAnotherProcessesTokenIsUsedOnceTheStoreHasBeenReadOrTimeHasPassed(t *testing.T) {
+	w, keys := newHarness(t, quirks{}), &memory.Keys{}
+	w.connector.Vault = vault.New(w.store, keys)
+	b, other := w.connected(signin.Request{}), vault.New(w.store, keys)
+	token := func() string {
+		token, err := b.Token(t.Context())
+		w.ok(err)
+		return token.Reveal()
+	}
+	for name, notice := range map[string]func(){"read": func() { w.stored() }, "waited": func() { w.pass(5 * time.Millisecond) }} {
+		record := w.stored()
+		token()
+		token()
+		record.Remote.OAuth.Grant.Access = secret.New(name)
+		w.ok(other.Update(t.Context(), func(tx vault.Tx) error { return vault.Servers.Put(tx, docs.Key(), record) }))
+		notice()
+		equal(w, "token", token(), name)
+	}
 }

@@ -32,7 +32,8 @@ type Vault struct {
 	store ports.Store
 	keys  ports.Keys
 	// master caches the key for the header that a transaction saw last.
-	master atomic.Pointer[masterKey]
+	master       atomic.Pointer[masterKey]
+	transactions atomic.Uint64
 }
 
 // New touches neither the store nor the key until they are needed.
@@ -46,6 +47,7 @@ type Tx struct {
 
 // View reads a consistent state.
 func (v *Vault) View(ctx context.Context, read func(Tx) error) error {
+	defer v.transactions.Add(1)
 	return v.store.View(ctx, func(raw ports.Tx) error {
 		master, err := v.loadKey(raw)
 		if err == nil {
@@ -60,6 +62,7 @@ func (v *Vault) View(ctx context.Context, read func(Tx) error) error {
 
 // Update commits if write returns nil. The first one makes the key.
 func (v *Vault) Update(ctx context.Context, write func(Tx) error) error {
+	defer v.transactions.Add(1)
 	return v.store.Update(ctx, func(raw ports.Tx) error {
 		master, err := v.loadKey(raw)
 		if err == nil && master == nil {
@@ -74,6 +77,10 @@ func (v *Vault) Update(ctx context.Context, write func(Tx) error) error {
 		return write(Tx{raw: raw, master: master})
 	})
 }
+
+// Transactions counts the calls of View and Update that have ended. While it stays the same,
+// nobody has learnt or stored anything new through this Vault. It does not look at the store.
+func (v *Vault) Transactions() uint64 { return v.transactions.Load() }
 
 // DeriveKey returns a 32-byte key for one purpose, such as chaining the audit log. The result
 // stays the same after a key rotation or a restore. It creates the master key on first use.
