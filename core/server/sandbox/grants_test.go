@@ -199,6 +199,27 @@ func TestHooksAreFoundThreeFoldersDeep(t *testing.T) {
 	wantAccess(t, layout, "r:~/notes/a/b/c/.git/hooks w:~/notes/a/b/c/.git/index w:~/notes/a/b/c/d/.mcp.json r:~/notes/.cursor/new r:~/notes/tree/.git r:~/notes/a/.git/modules/m/config")
 }
 
+func TestAProjectsSettingsOfEveryClientAreReadOnly(t *testing.T) {
+	const files = `.github/mcp.json .github/hooks/a.json opencode.jsonc .opencode/opencode.json .devin/a.json .clinerules/hooks/a
+		.zed/settings.json .kiro/settings/mcp.json .continue/mcpServers/a.yaml`
+	for file := range strings.FieldsSeq(files) {
+		layout, _ := layoutOf(t, newHost("~/notes/.github/workflows/ci.yml ~/notes/"+file, nil), startedIn("/", typed("server ~/notes")))
+		wantAccess(t, layout, "w:~/notes/.github/workflows/ci.yml r:~/notes/"+file)
+	}
+}
+
+func TestAClientsOwnFilesAreWithheldUntilTheUserAgrees(t *testing.T) {
+	const files = `.config/opencode/opencode.json .local/share/opencode/auth.json .copilot/mcp-config.json .config/zed/settings.json
+		.codeium/windsurf/a.json .config/devin/a.json .cline/data/secrets.json .config/goose/secrets.yaml .continue/.env
+		.config/Cursor/User/globalStorage/state.vscdb .kiro/settings/mcp.json .local/share/kiro-cli/token`
+	for file := range strings.FieldsSeq(files) {
+		layout, reach := layoutOf(t, newHost("~/"+file, nil), startedIn("/", typed("server ~/"+file)))
+		if wantAccess(t, layout, "-:~/"+file); len(reach.Withheld) != 1 {
+			t.Errorf("%s: withheld: %v", file, reach.Withheld)
+		}
+	}
+}
+
 // numbered names so many files by a format.
 func numbered(format string, count int) (files string) {
 	for i := range count {

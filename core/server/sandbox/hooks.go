@@ -4,13 +4,18 @@ import (
 	"errors"
 	"io/fs"
 	"path"
+	"slices"
+	"strings"
 )
 
 // These name the files that make Git or a client run commands when somebody works in a folder.
 const (
-	clientSettings = `.mcp.json .claude .codex .cursor .gemini .grok .agents .vscode .windsurf .zed .kiro .continue opencode.json
+	clientSettings = `.mcp.json .claude .codex .cursor .gemini .grok .agents .vscode .windsurf .zed .kiro .continue .cline .clinerules
+		.devin .goose .opencode opencode.json opencode.jsonc
 		.husky .githooks .pre-commit-config.yaml .envrc .npmrc`
 	gitSettings = `config config.worktree hooks commondir`
+	// gitHubSettings are those of GitHub Copilot in the folder .github, whose other files are ordinary ones.
+	gitHubSettings = `mcp.json hooks copilot`
 )
 
 // A given folder is searched for hooks this many folders deep, and in this many folders.
@@ -45,7 +50,9 @@ func (m hostView) hooksIn(folder string) (found, folders []string) {
 		switch name := e.Name(); {
 		case name == ".git" && e.IsDir():
 			found = append(found, m.gitHooks(path.Join(folder, name))...)
-		case name == ".git", (name[0] == '.' || name == "opencode.json") && inList(name, clientSettings):
+		case name == ".github" && e.IsDir():
+			found = append(found, slices.DeleteFunc(pathsIn(path.Join(folder, name), gitHubSettings), func(file string) bool { return !m.exists(file) })...)
+		case name == ".git", (name[0] == '.' || strings.HasPrefix(name, "opencode.")) && inList(name, clientSettings):
 			found = append(found, path.Join(folder, name))
 		case e.IsDir() && name[0] != '.' && name != "node_modules":
 			folders = append(folders, path.Join(folder, name))

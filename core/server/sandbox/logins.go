@@ -18,13 +18,17 @@ const (
 		.npmrc .pypirc .cargo/credentials .cargo/credentials.toml .gem/credentials .m2/settings.xml .gradle/gradle.properties
 		.mcp-auth .claude.json .claude/.credentials.json .claude/backups .codex/auth.json .codex/config.toml .cursor/mcp.json
 		.claude/.credentials.json.before-toolgate .codex/auth.json.before-toolgate
+		.copilot .cline Documents/Cline/Hooks .continue .kiro .opencode/opencode.json .opencode/opencode.jsonc .vscode-server/data .cursor-server/data
 		.grok .gemini .codeium .mozilla .thunderbird .var snap Library/Cookies Library/Keychains`
 	configLogins = `gcloud gh glab-cli hub git/credentials doctl op rclone sops containers/auth.json github-copilot
-		Claude Code/User/mcp.json google-chrome Google chromium BraveSoftware microsoft-edge Firefox`
-	dataLogins = `keyrings kwalletd`
+		Claude opencode goose zed devin google-chrome Google chromium BraveSoftware microsoft-edge Firefox`
+	dataLogins = `keyrings kwalletd opencode/auth.json opencode/mcp-auth.json opencode/opencode.db kiro-cli`
+	// editors keep servers, and their extensions' logins, in their folder "User" among the settings. Commas separate them.
+	editors = `Code,Code - Insiders,VSCodium,Cursor,Windsurf,Devin,Kiro`
 	// loginVariables put one of them elsewhere.
 	loginVariables = `GNUPGHOME AWS_SHARED_CREDENTIALS_FILE CLOUDSDK_CONFIG AZURE_CONFIG_DIR KUBECONFIG GH_CONFIG_DIR DOCKER_CONFIG
-		CODEX_HOME CLAUDE_CONFIG_DIR`
+		CODEX_HOME CLAUDE_CONFIG_DIR COPILOT_HOME CLINE_DIR CLINE_DATA_DIR CLINE_MCP_SETTINGS_PATH CONTINUE_GLOBAL_DIR KIRO_HOME
+		GOOSE_PATH_ROOT OPENCODE_CONFIG OPENCODE_CONFIG_DIR`
 	// registrySettings are the system's files that may hold the login for a package registry.
 	registrySettings = `/etc/npmrc /usr/etc/npmrc /usr/local/etc/npmrc /opt/homebrew/etc/npmrc /etc/pip.conf /etc/uv/uv.toml`
 )
@@ -47,12 +51,16 @@ const (
 
 func (m hostView) logins() []string {
 	home := func(name string) string { return path.Join(m.UserHome, name) }
-	paths := slices.Concat(
-		pathsIn(m.UserHome, homeLogins), pathsIn(cmp.Or(m.Getenv("XDG_CONFIG_HOME"), home(".config")), configLogins),
-		pathsIn(cmp.Or(m.Getenv("XDG_DATA_HOME"), home(".local/share")), dataLogins),
-	)
+	paths := slices.Concat(pathsIn(m.UserHome, homeLogins), pathsIn(cmp.Or(m.Getenv("XDG_DATA_HOME"), home(".local/share")), dataLogins))
+	settings := []string{cmp.Or(m.Getenv("XDG_CONFIG_HOME"), home(".config"))}
 	if support := m.UserHome + "/Library/Application Support"; m.exists(support) {
-		paths = append(paths, pathsIn(support, configLogins)...)
+		settings, paths = append(settings, support), append(paths, path.Join(support, "kiro-cli"))
+	}
+	for _, folder := range settings {
+		paths = append(paths, pathsIn(folder, configLogins)...)
+		for editor := range strings.SplitSeq(editors, ",") {
+			paths = append(paths, path.Join(folder, editor, "User"))
+		}
 	}
 	for name := range strings.FieldsSeq(loginVariables) {
 		paths = append(paths, strings.Split(m.Getenv(name), ":")...)
