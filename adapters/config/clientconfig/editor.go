@@ -4,7 +4,8 @@
 // The clients that it knows are rows of data in clients.go.
 //
 // An edit changes the bytes of one entry and no others, and replaces the file
-// atomically at mode 0600, as UTF-8 without a byte order mark. A file that does
+// atomically, as UTF-8 without a byte order mark. A workspace's file gets mode 0600, and
+// a client's own keeps its mode and owner. A file that does
 // not parse is left alone, as is a workspace's entry that is not ours. What a
 // file held before is kept in the vault, because other entries may hold secrets; for the
 // same reason no error quotes it.
@@ -53,9 +54,11 @@ func withPath(path string, err error) error {
 	return fmt.Errorf("edit %s: %w", path, err)
 }
 
-// rewrite replaces a file with the content that next returns, unless that is nil. next is
-// given the path with its links resolved, and is called again if the file changes meanwhile.
-func (e *Editor) rewrite(ctx context.Context, path string, limit int64, next func(path string, before []byte) ([]byte, error)) error {
+// rewrite has save replace a file with the content that next returns, unless that is nil. Both are
+// given the path with its links resolved, and next is called again if the file changes meanwhile.
+func (e *Editor) rewrite(
+	ctx context.Context, path string, limit int64, save func(path string, content []byte) error, next func(path string, before []byte) ([]byte, error),
+) error {
 	path, err := e.resolve(path)
 	if err != nil {
 		return err
@@ -80,7 +83,7 @@ func (e *Editor) rewrite(ctx context.Context, path string, limit int64, next fun
 		if now, err := read(path, limit); err != nil {
 			return err
 		} else if bytes.Equal(now, before) {
-			return files.Replace(path, after)
+			return save(path, after)
 		}
 		if err := ctx.Err(); err != nil {
 			return err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"path/filepath"
 	"slices"
 
@@ -31,15 +32,20 @@ func (f *File) Place() ports.ClientPlace {
 
 // Read implements [ports.ClientFile].
 func (f *File) Read(context.Context) ([]byte, error) {
+	d, err := f.open()
+	if err != nil {
+		return nil, err
+	}
+	return d.masked.restore(d.text), nil
+}
+
+func (f *File) open() (*textEdit, error) {
 	content, err := read(f.path, manifest.MaxSize)
 	if err != nil {
 		return nil, withPath(f.path, err)
 	}
 	d, err := f.startEdit(content, nil)
-	if err != nil {
-		return nil, withPath(f.path, err)
-	}
-	return d.masked.restore(d.text), nil
+	return d, withPath(f.path, err)
 }
 
 func (f *File) startEdit(content []byte, paths [][]string) (*textEdit, error) {
@@ -55,15 +61,15 @@ func (f *File) startEdit(content []byte, paths [][]string) (*textEdit, error) {
 }
 
 // Servers implements [ports.ClientFile].
-func (f *File) Servers(ctx context.Context, options manifest.Options) ([]manifest.Server, error) {
-	text, err := f.Read(ctx)
+func (f *File) Servers(_ context.Context, options manifest.Options) ([]manifest.Server, error) {
+	d, err := f.open()
 	if err != nil {
 		return nil, err
 	}
 	options.Local = f.system.localFile(f.path, f.project)
 	options.InUse, options.Syntax, options.ParseRelay = true, f.client.syntax, f.editor.commandLine.Parse
 	options.ServerMaps = slices.DeleteFunc(slices.Clone(f.client.serverMaps), func(path []string) bool { return slices.Contains(path, "*") })
-	servers, err := manifest.Parse(text, options)
+	servers, err := manifest.Parse(d.masked.restore(d.says), options)
 	if errors.Is(err, manifest.ErrNoServers) {
 		return nil, nil
 	} else if err != nil {
@@ -94,7 +100,8 @@ func (f *File) WouldChange(_ context.Context, entries []ports.EntryChange) (bool
 
 // Write implements [ports.ClientFile].
 func (f *File) Write(ctx context.Context, entries []ports.EntryChange) error {
-	return withPath(f.path, f.editor.rewrite(ctx, f.path, manifest.MaxSize, func(path string, before []byte) ([]byte, error) {
+	save := func(path string, content []byte) error { return files.ReplaceUsers(path, content, fs.ModePerm) }
+	return withPath(f.path, f.editor.rewrite(ctx, f.path, manifest.MaxSize, save, func(path string, before []byte) ([]byte, error) {
 		after, swaps, err := f.apply(before, entries)
 		if err != nil || after == nil {
 			return nil, err

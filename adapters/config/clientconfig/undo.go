@@ -2,11 +2,14 @@ package clientconfig
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 
 	"github.com/toolgate/toolgate/adapters/internal/files"
@@ -31,6 +34,11 @@ type journalEntry struct {
 	Missing bool           `json:"missing,omitzero"`
 	Sum     []byte         `json:"sum,omitempty"`
 	Swaps   []changedEntry `json:"swaps"`
+	// Mode and Mark are the permissions and the byte order mark that the file had.
+	Mode fs.FileMode `json:"mode,omitzero"`
+	Mark []byte      `json:"mark,omitempty"`
+	// Folders are those that the write made, the innermost first.
+	Folders []string `json:"folders,omitempty"`
 }
 
 // changedEntry holds one entry as JSON, before and after a write. Before is empty
@@ -50,6 +58,13 @@ func (w journalEntry) produced(content []byte) bool {
 
 func (f *File) record(ctx context.Context, path string, before, after []byte, swaps []changedEntry) error {
 	sum := sha256.Sum256(after)
+	write := journalEntry{
+		Client: f.client.Name, Path: f.path, Before: before, Missing: before == nil, Sum: sum[:], Swaps: swaps,
+		Mark: files.ByteOrderMark(before), Folders: files.Missing(filepath.Dir(path)),
+	}
+	if info, err := os.Stat(path); err == nil {
+		write.Mode = info.Mode().Perm()
+	}
 	err := f.editor.vault.Update(ctx, func(tx vault.Tx) error {
 		writes, _, err := journals.Get(tx, backupKey(path))
 		if err != nil {
@@ -63,7 +78,7 @@ func (f *File) record(ctx context.Context, path string, before, after []byte, sw
 				writes[i].Before, writes[i].Sum = nil, nil
 			}
 		}
-		return journals.Put(tx, backupKey(path), append(writes, journalEntry{Client: f.client.Name, Path: f.path, Before: before, Missing: before == nil, Sum: sum[:], Swaps: swaps}))
+		return journals.Put(tx, backupKey(path), append(writes, write))
 	})
 	if err != nil {
 		return fmt.Errorf("keep a backup: %w", err)
@@ -82,7 +97,12 @@ func (f *File) Undo(ctx context.Context, dryRun bool) (ports.UndoResult, error) 
 func (f *File) undo(ctx context.Context, dryRun bool, covers func(path []string) bool) (undone ports.UndoResult, err error) {
 	var key string
 	var rest []journalEntry
-	err = f.editor.rewrite(ctx, f.path, manifest.MaxSize, func(path string, content []byte) ([]byte, error) {
+	var first journalEntry
+	// Secrets come back, so the file must not be more open than it was with them.
+	save := func(path string, content []byte) error {
+		return files.ReplaceUsers(path, content, cmp.Or(first.Mode, fs.ModePerm))
+	}
+	err = f.editor.rewrite(ctx, f.path, manifest.MaxSize, save, func(path string, content []byte) ([]byte, error) {
 		var writes []journalEntry
 		key = backupKey(path)
 		err := f.editor.vault.View(ctx, func(tx vault.Tx) (err error) {
@@ -95,13 +115,19 @@ func (f *File) undo(ctx context.Context, dryRun bool, covers func(path []string)
 		if err != nil {
 			return nil, err
 		}
+		gone, mark := content == nil, files.ByteOrderMark(content)
 		if content, undone, err = f.undoWrites(content, writes); err != nil || dryRun {
 			return nil, err
 		}
-		if undone.Exact && writes[0].Missing {
-			return nil, os.Remove(path)
+		switch first = writes[0]; {
+		case first.Missing && (undone.Exact || f.holdsNothing(content)):
+			return nil, first.removeMade(path, gone)
+		case undone.Exact || content == nil || files.ByteOrderMark(content) != nil:
+			return content, nil
+		case mark == nil:
+			mark = first.Mark
 		}
-		return content, nil
+		return files.EncodeText(content, mark)
 	})
 	if err != nil || dryRun {
 		return undone, withPath(f.path, err)
@@ -112,6 +138,29 @@ func (f *File) undo(ctx context.Context, dryRun bool, covers func(path []string)
 		}
 		return journals.Delete(tx, key)
 	})
+}
+
+// holdsNothing reports whether a config has no comment, and no setting but an empty map of servers.
+func (f *File) holdsNothing(content []byte) bool {
+	d, err := f.startEdit(content, nil)
+	if err != nil {
+		return false
+	}
+	comments, _ := d.layout(d.text)
+	return len(comments) == 0 && len(withoutEmpty(d.says).Object()) == 0
+}
+
+// removeMade removes the file that a write made, unless it is gone, and its folders as far as they are empty.
+func (w journalEntry) removeMade(path string, gone bool) error {
+	if !gone {
+		if err := os.Remove(path); err != nil {
+			return err
+		}
+	}
+	for _, folder := range w.Folders {
+		_ = os.Remove(folder) // This fails for one that the client has used since.
+	}
+	return nil
 }
 
 func (f *File) undoWrites(content []byte, writes []journalEntry) ([]byte, ports.UndoResult, error) {

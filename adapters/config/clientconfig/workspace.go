@@ -56,7 +56,7 @@ func (e *Editor) put(name string, entry ports.ClientEntry) change {
 }
 
 func (e *Editor) edit(ctx context.Context, path string, change change) error {
-	return e.rewrite(ctx, path, maxFileSize, func(path string, before []byte) ([]byte, error) {
+	return e.rewrite(ctx, path, maxFileSize, files.Replace, func(path string, before []byte) ([]byte, error) {
 		after, err := plan(before, change)
 		if err != nil || after == nil {
 			return nil, err

@@ -2,6 +2,7 @@
 package files
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
@@ -30,6 +32,50 @@ func Replace(path string, content []byte) error {
 		return err
 	}
 	return place(path, content, os.Rename)
+}
+
+// ReplaceUsers is [Replace] for a file that is the user's and not Toolgate's. The file keeps its owner,
+// and those of its permissions that are in limit. What root makes new goes to the owner of the folder above.
+func ReplaceUsers(path string, content []byte, limit fs.FileMode) error {
+	path, err := Resolve(path)
+	if err != nil {
+		return err
+	}
+	missing, model := Missing(path), path
+	if len(missing) > 0 {
+		model = filepath.Dir(missing[len(missing)-1])
+	}
+	info, err := os.Stat(model)
+	if err != nil {
+		return err
+	}
+	return place(path, content, func(temp, path string) (err error) {
+		if len(missing) == 0 {
+			if copyOwner(info, temp) != nil { // The group's permissions would then go to another group.
+				limit &^= 0o070
+			}
+			err = os.Chmod(temp, info.Mode().Perm()&limit)
+		} else if os.Geteuid() == 0 {
+			for _, made := range append(missing[1:], temp) {
+				err = errors.Join(err, copyOwner(info, made))
+			}
+		}
+		if err != nil {
+			return err
+		}
+		return os.Rename(temp, path)
+	})
+}
+
+// Missing returns a path and then the folders above it, as far as they do not exist.
+func Missing(path string) (missing []string) {
+	for ; filepath.Dir(path) != path; path = filepath.Dir(path) {
+		if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+		missing = append(missing, path)
+	}
+	return missing
 }
 
 // ReplaceProgram is [Replace] for a file that must be executable at every moment.
@@ -128,4 +174,22 @@ func SyncDir(dir string) error {
 func DecodeText(content []byte) ([]byte, error) {
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), content)
 	return text, err
+}
+
+// ByteOrderMark returns the mark that a file's content starts with, if any.
+func ByteOrderMark(content []byte) []byte {
+	for _, mark := range []string{"\xef\xbb\xbf", "\xff\xfe", "\xfe\xff"} {
+		if bytes.HasPrefix(content, []byte(mark)) {
+			return []byte(mark)
+		}
+	}
+	return nil
+}
+
+// EncodeText is the reverse of [DecodeText], for a file that started with a byte order mark.
+func EncodeText(text, mark []byte) ([]byte, error) {
+	if len(mark) == 2 {
+		return unicode.UTF16(unicode.Endianness(mark[0] == 0xff), unicode.UseBOM).NewEncoder().Bytes(text)
+	}
+	return slices.Concat(mark, text), nil
 }

@@ -1,0 +1,6 @@
+package files
+
+import "io/fs"
+
+// copyOwner has nothing to do, since a new file inherits its folder's access rules.
+func copyOwner(fs.FileInfo, string) error { return nil }
