@@ -44,6 +44,19 @@ var clients = []Client{{
 	timeout:    timeoutSetting{"tool_timeout_sec", time.Second, time.Minute},
 	approvals:  codexApprovals,
 }, {
+	Name: "continue", Title: "Continue", format: yamlFormat{list: "mcpServers"}, syntax: manifest.Continue,
+	userConfig:  []string{"$CONTINUE_GLOBAL_DIR/config.yaml", "~/.continue/config.yaml"},
+	moreConfigs: []string{"./mcpServers/*.yaml", "./mcpServers/*.yml", "./agents/*.yaml", "./assistants/*.yaml"}, mustExist: true,
+	projectFiles: []string{".continue/mcpServers/*.yaml", ".continue/mcpServers/*.yml", ".continue/agents/*.yaml", ".continue/assistants/*.yaml"},
+	serverMaps:   [][]string{{"mcpServers"}},
+	entry:        entryShape{named: true, reference: "${{ secrets.%s }}"},
+}, {
+	Name: "continue", Title: "Continue", format: jsonFormat{}, syntax: manifest.Braces,
+	moreConfigs:  []string{"$CONTINUE_GLOBAL_DIR/mcpServers/*.json", "~/.continue/mcpServers/*.json"},
+	projectFiles: []string{".continue/mcpServers/*.json"},
+	serverMaps:   [][]string{{"mcpServers"}},
+	entry:        entryShape{reference: "${%s}"},
+}, {
 	Name: "copilot", Title: "GitHub Copilot CLI", format: jsonFormat{}, syntax: manifest.Copilot,
 	userConfig:   []string{"$COPILOT_HOME/mcp-config.json", "~/.copilot/mcp-config.json"},
 	projectFiles: []string{".mcp.json", ".github/mcp.json"},
@@ -62,6 +75,12 @@ var clients = []Client{{
 	entry:      entryShape{reference: "${%s}"},
 	timeout:    timeoutSetting{"timeout", time.Millisecond, 10 * time.Minute},
 	approvals:  geminiApprovals,
+}, {
+	Name: "goose", Title: "Goose", format: yamlFormat{}, syntax: manifest.Verbatim,
+	userConfig: []string{"$GOOSE_PATH_ROOT/config/config.yaml", "windows:APPS/Block/goose/config/config.yaml", "XDG/goose/config.yaml"},
+	serverMaps: [][]string{{"extensions"}},
+	entry:      entryShape{commandKey: "cmd", envKey: "envs", localType: "stdio", named: true, required: `{"enabled":true}`, passKey: "env_keys"},
+	timeout:    timeoutSetting{"timeout", time.Second, 5 * time.Minute},
 }, {
 	Name: "kiro", Title: "Kiro", format: jsonFormat{}, syntax: manifest.Braces,
 	userConfig:  []string{"$KIRO_HOME/settings/mcp.json", "~/.kiro/settings/mcp.json"},
@@ -131,6 +150,8 @@ type Client struct {
 	// moreConfigs are the places of the user's other configs, each of which is used if it exists. They
 	// may hold "*", and may start with "." or ".." for a path from the folder of the user's own config.
 	moreConfigs []string
+	// mustExist is set if a config that set-up made would hide the client's other settings.
+	mustExist bool
 	// userOnly is set if the file's name alone marks it as the user's config, in any
 	// folder. Never set it for a common name such as mcp.json.
 	userOnly bool

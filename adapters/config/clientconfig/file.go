@@ -142,6 +142,8 @@ func (f *File) apply(content []byte, entries []ports.EntryChange) (after []byte,
 	}
 	if swaps == nil {
 		return nil, nil, nil
+	} else if content == nil && f.client.mustExist {
+		return nil, nil, fmt.Errorf("it does not exist yet; have %s make it, then try again", f.client.Title)
 	}
 	after, err = d.verified()
 	return after, swaps, err

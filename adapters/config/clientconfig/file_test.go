@@ -335,13 +335,17 @@ func FuzzTakeover(f *testing.F) {
 	for _, c := range takeovers {
 		f.Add(c.client, c.before)
 	}
+	for _, c := range yamlTakeovers {
+		f.Add(c.client, c.before)
+	}
 	f.Fuzz(func(t *testing.T, name, text string) {
 		client, err := FindClient(name)
 		if err != nil {
 			return
 		}
 		file, entries := &File{client: client}, []ports.EntryChange{gatedAs("new")}
-		servers, _ := manifest.Parse([]byte(text), manifest.Options{})
+		says, _ := client.format.toJSON([]byte(text))
+		servers, _ := manifest.Parse(says, manifest.Options{InUse: true, ServerMaps: client.serverMaps})
 		for _, s := range servers {
 			if entry := gatedAs(s.Name); file.isServerPath(s.Path) && s.Installable() {
 				entry.Path, entry.Was = s.Path, s.Entry

@@ -103,7 +103,7 @@ func TestALinkedConfigStaysLinked(t *testing.T) {
 	c := movedTo(t, t.TempDir(), "mcp.json")
 	must(t, os.Symlink(target.path, c.path))
 	c.takeOver()
-	target.means(`{"mcpServers": {"é": {"command": "tg", "args": ["proxy", "`+c.entries()[0].Name+`"]}}}`)
+	target.means(`{"mcpServers": {"é": {"command": "tg", "args": ["proxy", "` + c.entries()[0].Name + `"]}}}`)
 	c.undo()
 	target.want(oneServer)
 	if link, err := os.Readlink(c.path); err != nil || link != target.path {
