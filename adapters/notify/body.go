@@ -42,6 +42,9 @@ func describe(n approval.Notice) (text, command, page string) {
 	case approval.SignInNeeded:
 		return fmt.Sprintf("Toolgate: server %s of agent %s needs a new sign-in.", n.Server, n.Agent),
 			fmt.Sprintf(" Run: toolgate connect %s --agent %s", n.Server, n.Agent), "/servers/" + n.Agent + "/" + n.Server
+	case approval.ProjectEntryChanged:
+		return fmt.Sprintf("Toolgate: the project's entry for server %s of agent %s is no longer the one that you accepted, which keeps running.", n.Server, n.Agent),
+			" See the change and decide with: toolgate setup --agent " + n.Agent, "/"
 	case approval.RuleFired:
 		return fmt.Sprintf("Toolgate: rule %s matched the event %s from server %s of agent %s.", n.Rule, escapeName(n.Event), n.Server, n.Agent),
 			" See it with: toolgate autopilot log " + n.Rule, "/autopilot/work?rule=" + n.Rule

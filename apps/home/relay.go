@@ -4,15 +4,21 @@ import (
 	"context"
 	"net/http"
 	"net/url"
+	"os"
+	"sync"
 
+	"github.com/toolgate/toolgate/adapters/commandline"
+	"github.com/toolgate/toolgate/adapters/config/clientconfig"
 	"github.com/toolgate/toolgate/adapters/mcphttp"
 	"github.com/toolgate/toolgate/adapters/oauth/oauthhttp"
 	"github.com/toolgate/toolgate/adapters/safehttp"
 	"github.com/toolgate/toolgate/adapters/safehttp/extrahttp"
 	"github.com/toolgate/toolgate/adapters/stdio"
+	"github.com/toolgate/toolgate/core/approval"
 	"github.com/toolgate/toolgate/core/gate"
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/relay"
 	"github.com/toolgate/toolgate/core/relay/bridge"
 	"github.com/toolgate/toolgate/core/server"
@@ -40,7 +46,23 @@ func (h *Home) Relay(ctx context.Context, id server.ID, command *server.Command)
 	if given == nil {
 		config.WatchInterval = relayWatchInterval
 	}
+	if clientconfig.StandsForProjectEntry(os.Getenv) {
+		var checking sync.WaitGroup
+		defer checking.Wait()
+		checking.Go(func() { h.announceProjectChange(ctx, id) })
+	}
 	return h.relayThrough(ctx, id.Agent, config)
+}
+
+// announceProjectChange tells the user, in the client's log and by a notice, if the committed entry
+// that this relay stands for is no longer the one that they accepted.
+func (h *Home) announceProjectChange(ctx context.Context, id server.ID) {
+	machine := clientconfig.New(h.Dir, h.storage.vault, h.relays).Machine(clientconfig.ThisSystem(), nil)
+	if committed := machine.ChangedProjectEntry(ctx); committed != nil {
+		h.Log.Warn().Msgf("server %s: %s; the server that you accepted keeps running: %s", id.Name, committed.Describe(),
+			commandline.WordRemedy(problem.Do("see the change and decide", problem.SetUpClient, id.Agent)))
+		h.notifier.Announce(approval.Notice{Type: approval.ProjectEntryChanged, Agent: id.Agent, Server: id.Name})
+	}
 }
 
 // RelayMerged serves the client on stdin and stdout from all of an agent's servers.

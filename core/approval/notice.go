@@ -18,6 +18,8 @@ const (
 	SignInNeeded NoticeType = "connection.needs_sign_in"
 	Test         NoticeType = "webhook.test"
 
+	ProjectEntryChanged NoticeType = "project.entry_changed"
+
 	RuleFired            NoticeType = "autopilot.rule_fired"
 	ResponsibilityPaused NoticeType = "autopilot.responsibility_paused"
 )

@@ -280,8 +280,10 @@ func (p privateScope) acceptedAs(ctx context.Context, path []string) (shown stri
 	return shown, err
 }
 
-// ChangedProjectEntry is for a relay. If its client started it for a private entry whose committed one has
-// changed since the user last decided, it returns the change. Any other relay reads no file for this.
+// StandsForProjectEntry reports whether a client has started this relay for a private entry that stands for a committed one.
+func StandsForProjectEntry(getenv func(string) string) bool { return getenv(originVariable) != "" }
+
+// ChangedProjectEntry is for such a relay. It returns the committed entry's change, if the user has yet to decide about one.
 func (m *Machine) ChangedProjectEntry(ctx context.Context) *manifest.Committed {
 	o, ok := parseOrigin(m.system.Getenv(originVariable))
 	if !ok || !exists(filepath.Dir(o.file)) {

@@ -147,10 +147,10 @@ func (p projectFile) setupCommand() string {
 }
 
 func (p projectFile) unapprovedObstacle(committed bool) registry.Obstacle {
-	detail := "you have not approved it in " + p.client.Title + ", so it is not started; approve it there, and run set-up again"
+	detail := "you have not approved it in " + p.client.Title + "; approve it there, and run set-up again"
 	switch {
 	case p.client.approvals == nil:
-		detail = "Toolgate cannot see whether you have approved it in " + p.client.Title + ", so it is not started; if you trust the file, run " + p.setupCommand()
+		detail = "Toolgate cannot see whether you have approved it in " + p.client.Title + "; if you trust the file, run " + p.setupCommand()
 	case !committed:
 		detail += ", or if you trust the file, run " + p.setupCommand()
 	}

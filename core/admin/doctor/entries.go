@@ -47,6 +47,7 @@ func (c *checker) clients(ctx context.Context) {
 			c.gatedEntry(t, e, cmp.Or(e.Serves.Agent, agent.Default))
 		}
 	}
+	c.committedFiles()
 	switch titles := strings.Join(c.inventory.Titles(), ", "); {
 	case len(c.report) > before:
 	case titles == "":
@@ -161,7 +162,7 @@ func (c *checker) gatedEntry(t topic, e Entry, owner string) {
 	r := e.read.Relay
 	// Set-up rewrites only the entries that it could have written.
 	withSetup := func(advice string, byHand ...problem.Remedy) []problem.Remedy {
-		if e.Client == "" || !r.Stored || r.Agent == "" || r.Home != c.Paths.Home || e.read.Project != e.Project {
+		if e.Client == "" || e.read.Committed != nil && e.read.Committed.InFile || !r.Stored || r.Agent == "" || r.Home != c.Paths.Home || e.read.Project != e.Project {
 			return byHand
 		}
 		return append([]problem.Remedy{problem.Do(advice, problem.SetUpClient, owner, e.Client)}, byHand...)

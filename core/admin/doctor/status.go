@@ -51,7 +51,7 @@ func (d *Doctor) Status(ctx context.Context, only string) Status {
 		case !f.IsProblem():
 		case f.Check == ungatedCheck, f.Check == unreadCheck:
 			status.Ungated = append(status.Ungated, f)
-		case f.AwaitsDecision(), f.Code == problem.SignInNeeded:
+		case f.AwaitsDecision(), f.Check == projectsCheck, f.Code == problem.SignInNeeded:
 			status.Waiting = append(status.Waiting, f)
 		default:
 			status.Broken = append(status.Broken, f)

@@ -12,6 +12,7 @@ import (
 )
 
 // The obstacles that only the entry of a project's file can have. Such an entry is never started.
+// The obstacle's detail gives the cause and, after a semicolon, the way out.
 const (
 	// NotApproved means that the user is not known to have approved the entry in its client.
 	NotApproved registry.Reason = "not_approved"
@@ -48,7 +49,7 @@ type Committed struct {
 // CommittedChange is what has happened to a committed entry since the user accepted it.
 type CommittedChange string
 
-// The changes. Each completes the words "the entry has been".
+// The changes.
 const (
 	EntryChanged  CommittedChange = "changed"
 	EntryRemoved  CommittedChange = "removed"
@@ -57,6 +58,13 @@ const (
 
 // Undecided reports whether the committed entry has changed in a way that the user has not yet turned down.
 func (c *Committed) Undecided() bool { return c != nil && c.Change != "" && c.Digest != c.Declined }
+
+// Describe says in a clause what has happened to the committed entry.
+func (c *Committed) Describe() string {
+	return "its entry in " + c.File + map[CommittedChange]string{
+		EntryChanged: " has changed", EntryRemoved: " has been removed", EntryRejected: " is no longer approved in the client",
+	}[c.Change]
+}
 
 // Shown returns on one line what the entry runs or reaches, with its variables or headers. Secrets
 // are masked, and a value that the environment gives reads "${NAME}".
