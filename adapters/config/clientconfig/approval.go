@@ -1,13 +1,16 @@
 package clientconfig
 
 import (
+	"bytes"
 	"cmp"
-	"context"
 	"fmt"
 	"path/filepath"
 	"slices"
+	"sync"
 
+	"github.com/toolgate/toolgate/adapters/internal/files"
 	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/registry/manifest"
 	"github.com/toolgate/toolgate/core/store/configtext"
 )
 
@@ -31,22 +34,42 @@ type ownConfig struct {
 	projects map[string]rawjson.Value
 }
 
+// ownConfigCache keeps the last config that was parsed. Each project's file needs it, and ~/.claude.json may have megabytes.
+type ownConfigCache struct {
+	mu      sync.Mutex
+	content []byte
+	config  ownConfig
+}
+
 // ownConfig reads the user's own config of the file's client.
-func (f *File) ownConfig(ctx context.Context) (ownConfig, error) {
-	own := *f
+func (f *File) ownConfig() (ownConfig, error) {
+	config := ownConfig{f.path, map[string]rawjson.Value{}}
 	if f.project != "" {
-		own.path = f.system.abs(f.client.Path(f.system))
+		config.path = f.system.abs(f.client.Path(f.system))
 	}
-	config := ownConfig{own.path, map[string]rawjson.Value{}}
-	text, err := own.Read(ctx)
+	content, err := read(config.path, manifest.MaxSize)
+	if err != nil || content == nil {
+		return config, withPath(config.path, err)
+	}
+	cache := &f.editor.ownConfigs
+	cache.mu.Lock()
+	defer cache.mu.Unlock()
+	if cache.config.path == config.path && bytes.Equal(cache.content, content) {
+		return cache.config, nil
+	}
+	var document rawjson.Value
+	text, err := files.DecodeText(content)
+	if err == nil {
+		document, err = f.client.format.toJSON(text)
+	}
 	if err != nil {
-		return config, err
+		return config, withPath(config.path, err)
 	}
-	document, err := f.client.format.toJSON(text)
 	for _, m := range document.Get("projects").Object() {
 		config.projects[filepath.FromSlash(m.Name())] = m.Value
 	}
-	return config, err
+	cache.content, cache.config = content, config
+	return config, nil
 }
 
 // claudeApprovals follows Claude Code, which approves by name. The user's own settings count in any

@@ -40,6 +40,7 @@ type Editor struct {
 	home        string
 	vault       *vault.Vault
 	commandLine ports.CommandLine
+	ownConfigs  ownConfigCache
 }
 
 // New returns an editor of the entries that belong to a home.

@@ -1,6 +1,7 @@
 package clientconfig
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
@@ -82,7 +83,7 @@ func (p privateScope) Servers(ctx context.Context, options manifest.Options) ([]
 	if err != nil {
 		return nil, err
 	}
-	own, err := p.ownConfig(ctx)
+	own, err := p.ownConfig()
 	if err != nil {
 		return nil, err
 	}
@@ -136,8 +137,9 @@ func (p projectFile) readCommitted(ctx context.Context, own ownConfig) (c commit
 		return c, err
 	}
 	content, err := read(p.path, maxFileSize)
-	if c.rewritten = len(writes) > 0; err == nil && c.rewritten {
-		content, _, err = p.undoWrites(content, writes)
+	if now := content; err == nil && len(writes) > 0 && now != nil {
+		content, _, err = p.undoWrites(now, writes)
+		c.rewritten = !bytes.Equal(content, now) // The user may have put it back with git.
 	}
 	if err == nil {
 		content, err = files.DecodeText(content)
@@ -291,7 +293,7 @@ func (m *Machine) ChangedProjectEntry(ctx context.Context) *manifest.Committed {
 	}
 	client := clients[slices.IndexFunc(clients, func(c Client) bool { return c.privateScope })]
 	file := m.file(client, o.file, filepath.Dir(o.file))
-	own, err := file.ownConfig(ctx)
+	own, err := file.ownConfig()
 	if err != nil {
 		return nil
 	}

@@ -58,7 +58,7 @@ func (m *Machine) otherProjectFiles(client Client) (found []*File) {
 			found = append(found, f)
 		}
 	}
-	own, _ := m.file(client, client.Path(m.system), "").ownConfig(ctx) // Reading its servers reports why it cannot be read.
+	own, _ := m.file(client, client.Path(m.system), "").ownConfig() // Reading its servers reports why it cannot be read.
 	for _, dir := range slices.Sorted(maps.Keys(own.projects)) {
 		if f := file(dir); filepath.IsAbs(dir) && exists(f.path) && !isCommitted(ctx, f.path) {
 			found = append(found, f)
@@ -97,14 +97,14 @@ func (p projectFile) Servers(ctx context.Context, options manifest.Options) ([]m
 	}
 	var own ownConfig
 	if p.client.approvals != nil {
-		own, _ = p.ownConfig(ctx) // One that cannot be read approves nothing, and is reported by itself.
+		own, _ = p.ownConfig() // One that cannot be read approves nothing, and is reported by itself.
 	}
 	approved, err := p.approvals(own)
 	if err != nil {
 		return nil, err
 	}
 	committed, rewritten := isCommitted(ctx, p.path), false
-	if committed {
+	if committed && slices.ContainsFunc(servers, func(s manifest.Server) bool { return s.Relay != nil }) {
 		history, err := p.History(ctx)
 		if rewritten = history.Written; err != nil {
 			return nil, err
@@ -120,7 +120,7 @@ func (p projectFile) Servers(ctx context.Context, options manifest.Options) ([]m
 	for _, s := range servers {
 		name := s.Path[len(s.Path)-1]
 		switch trusted := approved.has(name) || p.named && !committed; {
-		case outranked(name) && !rewritten, !trusted && !p.named && !p.isPresent(),
+		case outranked(name) && !rewritten, s.Relay == nil && !trusted && !p.named && !p.isPresent(),
 			s.Relay == nil && slices.ContainsFunc(offered, func(o manifest.Server) bool { return o.Path[len(o.Path)-1] == name }):
 			continue
 		case s.Obstacle.Reason == manifest.Disabled, s.Obstacle.Reason == registry.NothingToRun:

@@ -322,6 +322,12 @@ func TestACommittedFileThatAnEarlierSetupRewroteIsPutBackAndStaysGated(t *testin
 	if inFile := c.servers(found[1]); len(inFile) != 2 || !inFile[0].Committed.Rewritten {
 		t.Errorf("it is not pointed out: %+v", inFile)
 	}
+	rewritten := c.text("app/.mcp.json")
+	c.save("app/.mcp.json", twoServers)
+	if c.servers(found[0])[0].Committed.Rewritten {
+		t.Error("it is still pointed out after the user has put it back")
+	}
+	c.save("app/.mcp.json", rewritten)
 	c.gate(found[0])
 	c.lists(found, "home/.claude.json app db already_toolgate", "home/.claude.json app docs already_toolgate")
 	if got := c.text("app/.mcp.json"); got != twoServers {
