@@ -68,6 +68,7 @@ func (f *File) Servers(_ context.Context, options manifest.Options) ([]manifest.
 	}
 	options.Local = f.system.localFile(f.path, f.project)
 	options.InUse, options.Syntax, options.ParseRelay = true, f.client.syntax, f.editor.commandLine.Parse
+	options.Withheld = f.client.withheld
 	options.ServerMaps = slices.DeleteFunc(slices.Clone(f.client.serverMaps), func(path []string) bool { return slices.Contains(path, "*") })
 	servers, err := manifest.Parse(d.masked.restore(d.says), options)
 	if errors.Is(err, manifest.ErrNoServers) {

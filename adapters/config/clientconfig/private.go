@@ -196,6 +196,7 @@ func (c committedEntries) servers(entries rawjson.Object, options manifest.Optio
 	project := rawjson.Object{}.With(serversKey, entries.Value()).With("disabledMcpServers", rawjson.Encode(off))
 	options.Local = c.system.localFile(c.own.path, "")
 	options.InUse, options.Syntax, options.ParseRelay = true, c.client.syntax, c.editor.commandLine.Parse
+	options.Withheld = c.client.withheld
 	servers, err := manifest.Parse(replaced(nil, []string{"projects", c.project}, project.Value()), options)
 	if errors.Is(err, manifest.ErrNoServers) {
 		return nil, nil

@@ -40,7 +40,10 @@ func signInRequired(record server.Record, challenge oauth.Challenge, what string
 // record. They follow the stored record for as long as its URL is the same, and
 // while the token is fresh they neither open the store nor take a lock.
 func (k *Connector) Credentials(dialled server.Record) ports.Credentials {
-	stored := vault.Watch(k.Vault, func(tx vault.Tx) (server.Record, error) { return read(tx, dialled.ID) })
+	stored := vault.Watch(k.Vault, func(tx vault.Tx) (server.Record, error) {
+		record, err := read(tx, dialled.ID)
+		return k.fill(record), err
+	})
 	return &credentials{connector: k, dialled: dialled, stored: stored}
 }
 
@@ -131,6 +134,10 @@ func (c *credentials) Rejected(ctx context.Context, r ports.TokenRejection) erro
 			return &RequiredError{challenge, needed.cause}
 		}
 		return err
+	case grant == nil && record.Filling != nil: // Other clients may have other values, so the stored server stays as it is.
+		what := "refused the request's credentials (HTTP 401), with the present value of " + server.References(record.Filling.Variables)
+		return &RequiredError{challenge, problem.New(problem.Denied, "server %s %s", record.Name, what).With(
+			problem.Advise("give it a current value, and start the client again"), record.StoreValue(record.Filling.Variables[0].Name))}
 	case r.Listening, !endsSignIn(record.Remote, challenge, c.connector.Now()),
 		!slices.EqualFunc(record.Remote.Headers, c.dialled.Remote.Headers, sameHeader): // the stored headers have changed since
 		return signInRequired(record, challenge, "refused the request's credentials (HTTP 401), and may go on doing so")
