@@ -23,9 +23,10 @@ type Guess struct {
 // in the name.
 func GuessFrom(definition rawjson.Object) *Guess {
 	name, _ := definition.Get("name").Text()
-	opening := openingOf(definition.Get("description"))
+	opening := strings.TrimSpace(openingOf(definition.Get("description")))
 	c := clues{words: wordsOfName(name), opening: strings.ToLower(opening), parameters: parametersOf(definition.Get("inputSchema").Object())}
 	c.description, c.isAnnotated = readDescription(opening), HintsOf(definition) != Hints{}
+	c.opensWithAcronym = len(opening) > 1 && isUpper(opening[1])
 	c.settlePrefix()
 	c.settleNouns()
 	c.name = readName(c.words)
@@ -98,7 +99,8 @@ type clues struct {
 	name, description phrase
 	parameters        []parameter
 	// isAnnotated is set if the server says that the tool only reads, or that it destroys.
-	isAnnotated bool
+	isAnnotated      bool
+	opensWithAcronym bool
 }
 
 // settlePrefix takes the words before a reading verb for the name of a product, as in

@@ -155,11 +155,12 @@ func TestAChangeCountsAsAdminUnlessItIsRecognisablyOrdinary(t *testing.T) {
 	for want, tools := range map[bool]string{
 		false: `echo: Echoes its input|write: Writes something|add: Adds two numbers|slow:|create_note:|acme_task_update:
 			|update_task_status:|add_to_calendar:|create_or_update_page:|rename_gizmo:|like_gizmo:|get_gizmo:|gizmos: All gizmos
-			|create_dashcard: Adds a card to a dashboard|jot: Saves a note|timeline: Timeline of a user|block_height: Gets the height`,
+			|create_dashcard: Adds a card to a dashboard|jot: Saves a note|timeline: Timeline of a user|block_height: Gets the height
+			|gis_layer: GIS layer for a region|inverse: Computes the inverse. Set a size first.|format_table:`,
 		true: `create_application: Creates an application|create_gizmo:|gizmo_update:|update_gizmo_status:|update_settings:
 			|add_to_gizmo:|approve_task:|create_note_and_activate:|create_gizmo: Adds a note for a moderator's gizmo and enables it
 			|update_gizmo: Updates an address or credentials|reconcile_ledger: Reconcile ledgers. Returns the total.
-			|maintenance: Enables maintenance|enable_gizmo: Gets a note|accept_work:|host_page: Hosts HTML at a public URL`,
+			|maintenance: Enables maintenance|enable_gizmo: Gets a note|accept_work:|copy_note_to_user:|host_page: Hosts HTML at a public URL`,
 	} {
 		for text := range strings.SplitSeq(tools, "|") {
 			name, description, _ := strings.Cut(strings.TrimSpace(text), ":")
@@ -181,6 +182,9 @@ func TestOnlyACallOfWhichNothingIsKnownIsUnrecognised(t *testing.T) {
 		{`"name":"create_gizmo","annotations":{"readOnlyHint":true}`, `{}`, "[modify] false"},
 		{`"name":"create_user","annotations":{"readOnlyHint":true}`, `{}`, "[modify admin] false"},
 		{`"name":"create_gizmo","inputSchema":{"properties":{"force":{"type":"boolean"}}}`, `{"force":true}`, "[modify delete admin] true"},
+		{`"name":"zap","inputSchema":{"properties":{"target":{}}}`, `{}`, "[modify admin] true"},
+		{`"name":"zap","description":"执行","inputSchema":{"properties":{"target":{}}}`, `{}`, "[modify admin] true"},
+		{`"name":"weather","description":"Tomorrow in a city","inputSchema":{"properties":{"city":{}}}`, `{}`, "[modify] false"},
 		{`"name":"notes",` + actions, `{"action":"create"}`, "[modify] false"},
 		{`"name":"notes",` + actions, `{"action":"activate"}`, "[modify admin] true"},
 		{`"name":"gizmos",` + actions, `{"action":"list"}`, "[modify] false"},
@@ -296,7 +300,7 @@ func TestAGuessFollowsTheCallsArguments(t *testing.T) {
 			`{"action":"open","url":"https://example.com"}`: "", `{"action":"open","url":"data:,"}`: "admin",
 		}},
 		{"set_icon", "", `{"properties":{"url":{}}}`, map[string]string{`{"url":"data:image/png,"}`: ""}},
-		{"odd", "", `{"properties":{"action":7,"a":{"$ref":"#"},"b":{"anyOf":[1]}},"required":3}`, map[string]string{`{}`: ""}},
+		{"odd", "", `{"properties":{"action":7,"a":{"$ref":"#"},"b":{"anyOf":[1]}},"required":3}`, map[string]string{`{}`: "admin"}},
 	} {
 		tool := guessed(c.name, c.description, c.schema)
 		for arguments, want := range c.calls {

@@ -160,11 +160,12 @@ func addGeneralVerbs(add func(word, string)) {
 		compare validate estimate simulate summarize summarise extract discover explore suggest recommend diagnose detect
 		identify determine obtain provide enumerate resolve parse decode ls is has can assess classify predict locate geolocate geocode
 		translate scrape crawl research investigate examine interpret visualize visualise peek think ask echo grep
-		solve recall enrich greet multiply subtract divide simplify encode tokenize derive infer consult`)
+		solve recall enrich greet multiply subtract divide simplify encode tokenize derive infer consult
+		aggregate decompose computes`)
 	add(word{roles: reads | alsoNoun}, `list search query view count preview download monitor watch wait export audit
 		display return tail track filter select trace forecast rank score measure lint ping plot`)
 	add(word{roles: changes | mild}, `follow unfollow mute unmute unpin unlike unstar dismiss acknowledge snooze upvote downvote
-		rename hide unhide unsubscribe unfavorite click hover scroll swipe tap drag navigate`)
+		rename hide unhide unsubscribe unfavorite click hover scroll swipe tap drag navigate goto visit`)
 	add(word{roles: changes | mild | alsoNoun}, `like bookmark pin star favorite react spam`)
 	add(word{roles: reads | alsoNoun | tries}, `test scan load check verify convert review`)
 	add(word{roles: adjective}, `open new`)
@@ -189,29 +190,30 @@ func addGeneralVerbs(add func(word, string)) {
 // lets somebody in or reaches other people, unless another list gives it that effect.
 func addOrdinaryWords(add func(word, string)) {
 	add(word{roles: changes | everyday}, `append prepend reorder rearrange reopen unarchive unassign increment decrement remember
-		annotate categorize organize draw fill undo redo`)
-	add(word{roles: everyday}, `create add make new insert generate compose draft prepare ensure duplicate copy clone save store write
+		annotate categorize organize draw fill customize unmerge undo redo`)
+	add(word{roles: changes | everyday | alsoNoun}, `format render`)
+	add(word{roles: everyday}, `subscribe create add make new insert generate compose draft prepare ensure duplicate copy clone save store write
 		put upsert set update edit modify change patch amend adjust replace manage configure move mark assign link associate attach
 		toggle switch turn open close complete archive restore resize rotate take capture press play pause refresh pull commit`)
 	add(word{roles: ordinary}, `
 		note notebook memo memory journal document doc documentation page wiki file folder directory text content line word
-		paragraph heading header footer footnote section block chapter outline draft template summary insight observation
+		paragraph heading header footer footnote endnote section block chapter outline draft template summary insight observation
 		fact thought idea knowledge bookmark highlight annotation citation glossary translation question quiz flashcard
-		lesson course assignment recipe meal workout form survey html markdown pdf csv json backup snapshot archive history
+		lesson course assignment recipe meal workout form survey prompt diff html markdown pdf csv json backup snapshot archive history
 		name title description label tag keyword category flag star reaction emoji metadata property attribute field value
-		variable data entry record row column cell range formula table sheet spreadsheet worksheet workbook item list
+		variable data entry record row column cell range formula matrix table sheet spreadsheet worksheet workbook item list
 		checklist collection catalog entity object node edge relation relationship association reference link dependency
 		index dataset vector embedding schema view filter search query report dashboard chart graph diagram map widget panel metric
 		slide presentation deck image picture photo screenshot thumbnail icon logo color colour font style theme layout menu
 		shape rectangle circle ellipse frame layer component element canvas sketch drawing design mesh material texture
 		scene animation effect preset asset media audio video speech sound clip track song album playlist playback marker
 		task subtask todo project space board card milestone epic sprint cycle iteration module goal objective roadmap feature
-		requirement case experiment priority worklog timesheet timer time date reminder event calendar schedule habit log branch
+		requirement step experiment priority worklog timesheet timer time date reminder event calendar schedule habit log branch
 		issue ticket incident comment post article message email mail chat thread conversation notification alert
 		contact person profile company organization brand customer vendor supplier lead prospect deal opportunity activity
 		engagement address location subscriber audience segment cohort product variant inventory price rate discount coupon
 		quote estimate expense bill receipt
-		window tab pane buffer cursor selection clipboard screen button light brightness counter`)
+		browser window input tab pane buffer cursor selection clipboard screen button light brightness counter`)
 	add(word{roles: aspect}, `status state type setting config configuration option preference detail info information mode level
 		definition version id url parent order position size number default read unread`)
 }

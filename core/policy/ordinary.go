@@ -19,7 +19,9 @@ func (c clues) isUnrecognised() bool {
 	case c.description.verbs != 0:
 		return !c.description.onlyReads() && !c.describesOrdinary()
 	}
-	return c.verbs() != 0 && headOf(c.words).isSensitive() // "timeout_member"
+	// Nothing has a verb that the lexicon knows, as with "timeout_member", or a description in another language.
+	isUndescribed := len(c.parameters) > 0 && c.description.roles&^(unknown|conjunction) == 0
+	return c.verbs() != 0 && (headOf(c.words).isSensitive() || isUndescribed)
 }
 
 func (c clues) describesOrdinary() bool {
@@ -28,11 +30,11 @@ func (c clues) describesOrdinary() bool {
 }
 
 // opensWithUnknownVerb reports whether the description opens with a word of the name that the lexicon
-// lacks, unless that is a noun, as in "Timeline of a user".
+// lacks, unless that is a noun, as in "Timeline of a user" and "GIS layers".
 func (c clues) opensWithUnknownVerb() bool {
 	for words := range sentencesOf(c.opening) {
 		if len(words) > 1 {
-			isNoun := headOf(c.words).is(report) || slices.ContainsFunc(words[1:min(len(words), 3)], func(w word) bool { return w.stem == "of" })
+			isNoun := c.opensWithAcronym || headOf(c.words).is(report) || slices.ContainsFunc(words[1:min(len(words), 3)], func(w word) bool { return w.stem == "of" })
 			return words[0].is(unknown) && hasWord(c.words, words[0]) && !isNoun
 		}
 	}
@@ -53,7 +55,8 @@ func isOrdinary(words []word, verbOf func(clause []word) int) bool {
 		if !found && at+1 < len(clause) { // "add_to_calendar"
 			thing, found = thingOf(clause[at+2:])
 		}
-		if !clause[at].is(everyday) || found && !thing.is(ordinary) {
+		hasSensitiveTarget := slices.ContainsFunc(clause[len(beforePreposition(clause)):], word.isSensitive) // "copy_note_to_user"
+		if !clause[at].is(everyday) || found && !thing.is(ordinary) || hasSensitiveTarget {
 			return false
 		}
 	}
