@@ -33,9 +33,10 @@ func (e Exit) String() string {
 	return fmt.Sprintf("exited with code %d", e.Code)
 }
 
-// StderrLogs keeps the last of what each local server printed, without its secrets.
+// StderrLogs keeps the last of what each local server printed, and every server's latest starts and failures.
 type StderrLogs interface {
-	Read(server.ID) (string, error)
+	// Read returns the entries that have come since a log had this cursor. For any other text it returns all.
+	Read(id server.ID, cursor string) (server.Log, error)
 	// Remove deletes a server's log, or the logs of all an agent's servers if the ID has no Name.
 	Remove(server.ID) error
 }

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -32,6 +33,8 @@ type Options struct {
 	CAFile string
 	// Stderr gets what the child prints besides messages. Nil discards it.
 	Stderr io.Writer
+	// Log, if set, gets that too, and the child's start and exit. No call waits for it.
+	Log func(server.LogEntry)
 	// Scrub removes the server's secrets from each such line. Nil removes none.
 	Scrub func(string) string
 	// Spawn starts the program, for example in a sandbox. Nil means [Spawn].
@@ -46,8 +49,12 @@ type connection struct {
 	log   *childLog
 
 	closing   atomic.Bool
+	asked     atomic.Bool   // is set if Close found the child running
 	logged    chan struct{} // closed once stderr is read to its end
 	delivered chan struct{} // closed once every call has its outcome
+	exitNoted chan struct{} // closed once the log has the child's exit
+	// ended waits until the child has exited and its output is read, and returns when that was.
+	ended func() time.Time
 }
 
 // Start runs a server, whose requests and notifications go to receive. When the
@@ -61,18 +68,35 @@ func Start(o Options, receive func(jsonrpc.Message)) (ports.Connection, error) {
 	if o.Spawn == nil {
 		o.Spawn = Spawn
 	}
+	started := time.Now()
 	child, err := startChild(cmd, o.Spawn)
 	if err != nil {
 		return nil, fmt.Errorf("cannot start %s: %w", o.Command.Program, err)
 	}
 	c := &connection{
 		child: child, input: &input{pipe: child.stdin, broken: child.stop}, log: newChildLog(o),
-		logged: make(chan struct{}), delivered: make(chan struct{}),
+		logged: make(chan struct{}), delivered: make(chan struct{}), exitNoted: make(chan struct{}),
 	}
+	c.ended = sync.OnceValue(func() time.Time {
+		<-child.exited
+		<-c.logged
+		return time.Now()
+	})
 	c.mux = mcp.NewMux(c.write, receive)
 	go c.readMessages()
 	go c.readStderr()
+	go c.logStartAndExit(started)
 	return c, nil
+}
+
+func (c *connection) logStartAndExit(started time.Time) {
+	defer close(c.exitNoted)
+	c.log.keep(server.LogEntry{Time: started, Kind: server.Started, Text: "started"})
+	exit := server.LogEntry{Time: c.ended(), Kind: server.Exited, Text: c.child.exitStatus}
+	if c.asked.Load() {
+		exit.Text = "was stopped, and " + exit.Text
+	}
+	c.log.keep(exit)
 }
 
 func (c *connection) Call(ctx context.Context, request jsonrpc.Message, reply jsonrpc.Reply) {
@@ -86,6 +110,11 @@ func (c *connection) Send(m jsonrpc.Message) {
 func (*connection) Listen() {}
 
 func (c *connection) Close() {
+	select {
+	case <-c.child.exited:
+	default:
+		c.asked.Store(true)
+	}
 	c.closing.Store(true)
 	c.child.stop()
 	<-c.child.gone
@@ -95,6 +124,7 @@ func (c *connection) Close() {
 		go c.mux.Close(mcp.ErrClosed) // the receiver is blocked, so a reply may block too
 	}
 	retry.Wait(context.Background(), flushGrace, c.log.flushed())
+	retry.Wait(context.Background(), flushGrace, c.exitNoted)
 }
 
 func (c *connection) write(m jsonrpc.Message) error {
@@ -160,13 +190,12 @@ func (c *connection) readStderr() {
 // exitError stops a child that can no longer be talked to, and returns an error that says how it ended.
 func (c *connection) exitError() error {
 	c.child.stop()
-	<-c.child.exited
-	<-c.logged
+	c.ended()
 	if c.closing.Load() {
 		return mcp.ErrClosed
 	}
 	if tail := c.log.lastLines(); tail != "" {
-		return fmt.Errorf("the server %s; its last output was:\n%s", c.child.exitStatus, tail)
+		return errors.New("the server " + c.child.exitStatus + server.QuotedOutput + tail)
 	}
 	return fmt.Errorf("the server %s and printed no reason", c.child.exitStatus)
 }
@@ -174,7 +203,5 @@ func (c *connection) exitError() error {
 // Dial is a [ports.Dial] for embedders: it starts the record's command with no
 // sandbox, and passes on what the server prints without its secrets.
 func Dial(_ context.Context, record server.Record, receive func(jsonrpc.Message)) (ports.Connection, error) {
-	secrets := record.Sensitive()
-	scrub := func(line string) string { return redact.Scrub(line, secrets) }
-	return Start(Options{Command: record.Command, Environ: os.Environ(), Stderr: os.Stderr, Scrub: scrub}, receive)
+	return Start(Options{Command: record.Command, Environ: os.Environ(), Stderr: os.Stderr, Scrub: redact.Scrubber(record.Sensitive())}, receive)
 }

@@ -10,7 +10,10 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 	"unicode"
+
+	"github.com/toolgate/toolgate/core/server"
 )
 
 const (
@@ -24,6 +27,9 @@ const (
 	// minSecretLine keeps a short line of a multi-line secret, such as "}", from being masked everywhere.
 	minSecretLine = 8
 
+	// writeSpacing lets the lines of a child that prints all the time share their writes.
+	writeSpacing = 10 * time.Millisecond
+
 	longLineNote = "[left out: a line over 64 KiB]"
 )
 
@@ -32,21 +38,26 @@ var colours = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile("
 // childLog passes on what a child prints, without secrets or control characters. It never blocks.
 type childLog struct {
 	out         io.Writer
+	keep        func(server.LogEntry)
 	scrub       func(string) string
 	secretLines []string // the lines of multi-line secrets, such as PEM keys
 
 	mu      sync.Mutex
 	tail    []byte
 	backlog []byte
+	since   time.Time // when the backlog got its first line
 	dropped int
 	idle    chan struct{} // closed while nothing is being written
 }
 
 func newChildLog(o Options) *childLog {
-	l := &childLog{out: cmp.Or(o.Stderr, io.Discard), scrub: o.Scrub, idle: make(chan struct{})}
+	l := &childLog{out: cmp.Or(o.Stderr, io.Discard), keep: o.Log, scrub: o.Scrub, idle: make(chan struct{})}
 	close(l.idle)
 	if l.scrub == nil {
 		l.scrub = func(line string) string { return line }
+	}
+	if l.keep == nil {
+		l.keep = func(server.LogEntry) {}
 	}
 	values := slices.Clone(o.Command.Args)
 	for _, v := range o.Command.Env {
@@ -97,6 +108,9 @@ func (l *childLog) add(raw []byte) {
 	defer l.mu.Unlock()
 	l.tail = append(l.tail, line...)
 	l.tail = l.tail[max(0, len(l.tail)-maxQuotedOutput):]
+	if l.backlog == nil {
+		l.since = time.Now()
+	}
 	if l.dropped > 0 || len(l.backlog)+len(line) > maxBacklog {
 		l.dropped++
 	} else {
@@ -118,6 +132,9 @@ func (l *childLog) clean(line string) string {
 	for _, part := range l.secretLines {
 		line = strings.ReplaceAll(line, part, "[secret]")
 	}
+	if server.IsHeaderValue(line) {
+		return line // It is printable ASCII, as nearly every line is.
+	}
 	var out strings.Builder
 	for _, r := range line {
 		if r == '\t' || unicode.IsGraphic(r) {
@@ -131,13 +148,17 @@ func (l *childLog) clean(line string) string {
 
 func (l *childLog) flush() {
 	surviveBrokenPipes()
-	for text := l.takeBacklog(); text != nil; text = l.takeBacklog() {
+	for text, since := l.takeBacklog(); text != nil; text, since = l.takeBacklog() {
+		l.keep(server.LogEntry{Time: since, Kind: server.Output, Text: string(text)})
 		_, _ = l.out.Write(text) // there is nowhere else to report it
+		if len(text) < MaxTail/2 {
+			time.Sleep(writeSpacing)
+		}
 	}
 }
 
 // takeBacklog returns nil, and ends the flush, once nothing waits.
-func (l *childLog) takeBacklog() []byte {
+func (l *childLog) takeBacklog() ([]byte, time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	text := l.backlog
@@ -148,7 +169,7 @@ func (l *childLog) takeBacklog() []byte {
 	if text == nil {
 		close(l.idle)
 	}
-	return text
+	return text, l.since
 }
 
 // flushed is closed once all that was added so far is written.

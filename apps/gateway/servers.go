@@ -39,7 +39,7 @@ func listServers(c *cli.Context, h *home.Home) error {
 		Headings: []string{"AGENT", "SERVER", "STATUS", "WHERE", "SIGN-IN", "HEADERS AND VARIABLES", "SHARED"},
 		Cells: func(r server.Summary) []string {
 			names := strings.Join(append(r.HeaderNames, r.EnvNames...), ", ")
-			return []string{r.Agent, r.Name, r.State(), r.Host + r.Program, r.SignIn(), names, r.Sharing()}
+			return []string{r.Agent, r.Name, r.State(), r.Host + r.Runs, r.SignIn(), names, r.Sharing()}
 		},
 		Empty: "No servers yet. `toolgate setup CLIENT` takes over a client's, and `toolgate install` finds new ones.",
 	}.Print(c, list.Servers)

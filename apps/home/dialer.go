@@ -2,7 +2,6 @@ package home
 
 import (
 	"context"
-	"io"
 	"os"
 	"os/exec"
 	"time"
@@ -67,15 +66,14 @@ func (d *dialer) dialLocal(ctx context.Context, record server.Record, at sandbox
 	}
 
 	var explainer *sandbox.Explainer
-	secrets := record.Sensitive()
 	conn, err := stdio.Start(stdio.Options{
 		Command: installed.Command, Environ: os.Environ(), CAFile: d.sandboxes.config.Network.CAFile,
 		Spawn: func(cmd *exec.Cmd) (process ports.Process, err error) {
 			process, explainer, err = d.sandboxes.startServer(ctx, cmd, record, at, installed.Code)
 			return packageUser{process, installed.Release}, err
 		},
-		Stderr: io.MultiWriter(d.sandboxes.stderrLogs().Writer(record.ID), plaintext.Labelled(os.Stderr, record.Name)),
-		Scrub:  func(line string) string { return redact.Scrub(line, secrets) },
+		Stderr: plaintext.Labelled(os.Stderr, record.Name), Log: d.sandboxes.stderrLogs().Appender(record.ID),
+		Scrub: redact.Scrubber(record.Sensitive()),
 	}, receive)
 	if err != nil {
 		installed.Release()

@@ -62,6 +62,9 @@ func (g *gates) configFor(id server.ID, given *server.Record) (gate.Config, erro
 		Tasks: &gatestore.Tasks{Vault: g.vault, Now: time.Now}, Histories: &gatestore.Histories{Vault: g.vault, Calls: g.audit.Records, Now: time.Now},
 		Inbox: g.inbox, Hold: g.config.Approvals.Hold, Wording: commandline.WordRemedy, Now: time.Now,
 	}
+	if id.Check() == nil && (given == nil || given.Command != nil || given.Remote != nil) { // A bridge to a URL and a workspace's entry have no log.
+		config.Log = g.stderrLogs().Appender(id)
+	}
 	if given == nil {
 		config.SaveFailure = gatestore.SaveFailure(g.vault)
 	}

@@ -41,7 +41,7 @@ func (h *Home) newServers() *install.Servers {
 				h.Log.Warn().Err(err).Msg("packages that no server uses could not be deleted")
 			}
 		},
-		Dial: h.gates.dialer.dialUnstored, Pins: h.gates.pins, SaveInstructions: s.saveInstructions,
+		Dial: h.gates.dialer.dialUnstored, Log: s.stderrLogs().Appender, Pins: h.gates.pins, SaveInstructions: s.saveInstructions,
 		BeforeRemove: func(ctx context.Context, id server.ID, by string) error {
 			return h.automation.subscriber().UnsubscribeAll(ctx, id, by)
 		},

@@ -133,7 +133,7 @@ func (s *storage) accounts() *accounts.Directory {
 	return users
 }
 
-// stderrLogs holds the last output of each local server.
+// stderrLogs holds the end of each server's log.
 func (s *storage) stderrLogs() stdio.Tails {
 	return stdio.Tails{Dir: s.path("stderr"), Sealer: func() (ports.Sealer, error) { return s.vault.Sealer(context.Background(), "stderr") }}
 }

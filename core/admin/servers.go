@@ -18,7 +18,6 @@ import (
 // The methods for listing, disabling, removing and sharing servers.
 var (
 	ServerList           = reads("servers.list", Admins, call.listServers)
-	ServerStderr         = reads("servers.stderr", Admins, call.serverStderr)
 	ServerDisable        = stops("servers.disable", Admins, call.disable)
 	ServerEnable         = changes("servers.enable", Admins, call.enable)
 	ServerRemovePreview  = reads("servers.remove.preview", Admins, call.previewRemoval)
@@ -125,19 +124,6 @@ func (c call) removeServer(ctx context.Context, p RemoveServer) (RemovedServer, 
 		}
 	}
 	return removed, errors.Join(err, c.Tails.Remove(p.id()))
-}
-
-// Stderr is the latest output of a local server in any process, without its secrets.
-type Stderr struct {
-	Text string `json:"text"`
-}
-
-func (c call) serverStderr(ctx context.Context, p OfServer) (Stderr, error) {
-	if _, err := c.server(ctx, p.id()); err != nil {
-		return Stderr{}, err
-	}
-	text, err := c.Tails.Read(p.id())
-	return Stderr{text}, err
 }
 
 // Share names an agent's own server, and other agents.

@@ -144,7 +144,7 @@ type Probe struct {
 }
 
 // ProbeTools lists a server that need not be stored, and pins nothing. The tools are
-// those that a gate would pin. Of config it needs only Dial, StartTimeout and Now.
+// those that a gate would pin. Of config it uses only Dial, StartTimeout, Log and Now.
 func ProbeTools(ctx context.Context, config Config, record server.Record) (probe Probe, err error) {
 	record.Status = server.Connected // A server that is not installed yet has no status of its own.
 	config.Terms = func(context.Context) (Terms, error) { return Terms{Server: &record}, nil }

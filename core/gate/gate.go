@@ -77,6 +77,8 @@ type Config struct {
 	// SaveFailure, if set, stores why the server does not work, or with nil that it works again. It is
 	// called in the background, and at most once a second. What it stores must show in [Terms.Failure].
 	SaveFailure func(context.Context, server.Record, *server.Failure) error
+	// Log, if set, gets each session that opens with the server, and each new failure. It is called in the background.
+	Log func(server.LogEntry)
 
 	// Inbox holds the calls that need an approval, for a person in any process. Without
 	// one, Approve decides them, and with neither they are refused.

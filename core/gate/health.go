@@ -33,13 +33,18 @@ type health struct {
 	// failure is nil unless the latest outcome here was a failure.
 	failure atomic.Pointer[server.Failure]
 
-	mu      sync.Mutex
+	mu sync.Mutex
+	// logged is the text of the last failure in the log, unless a session has opened since.
+	logged  string
 	unsaved bool
 	saving  bool
 }
 
 // noteOutcome is the link's OnOutcome. For a server that works and did so before, it only reads two pointers.
 func (g *Gate) noteOutcome(method string, err error) {
+	if g.config.Log != nil && (method == "" || err != nil) {
+		g.logOutcome(method, err)
+	}
 	if g.config.SaveFailure == nil {
 		return
 	}
@@ -57,6 +62,26 @@ func (g *Gate) noteOutcome(method string, err error) {
 	h.failure.Store(failure)
 	if h.unsaved = true; !h.saving {
 		h.saving = g.background(g.saveHealth) == nil
+	}
+}
+
+// logOutcome logs a session that has opened, or a failure that does not repeat the last one.
+func (g *Gate) logOutcome(method string, err error) {
+	entry, cause := server.LogEntry{Time: g.config.Now(), Kind: server.Ready, Text: "ready"}, ""
+	if err != nil {
+		failure := g.failureOf(method, err)
+		if failure == nil {
+			return
+		}
+		cause, _, _ = strings.Cut(failure.Cause, server.QuotedOutput) // The log has that output already.
+		entry.Kind, entry.Text = server.Failed, cmp.Or(method, "the start")+" failed: "+cause
+	}
+	h := &g.health
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if err == nil || cause != h.logged {
+		h.logged = cause
+		_ = g.background(func() { g.config.Log(entry) }) // A gate that is closing has ended the session itself.
 	}
 }
 

@@ -14,6 +14,9 @@ import (
 // credential: it would turn up in results by chance.
 const MinSecretLength = 16
 
+// shortestSensitive is that length for logs and errors. Below it, "true" and "false" are settings under any name.
+const shortestSensitive = 6
+
 // maxNesting bounds how far settings inside settings are followed.
 const maxNesting = 8
 
@@ -25,8 +28,7 @@ func (r Record) Secrets() []secret.Text { return r.credentials(MinSecretLength) 
 // Sensitive returns what to keep out of logs and errors, where a chance match
 // does little harm: also short passwords, and a URL's whole path and query.
 func (r Record) Sensitive() []secret.Text {
-	const shortest = 6 // "true" and "false" are settings under any name
-	found := r.credentials(shortest)
+	found := r.credentials(shortestSensitive)
 	if r.Remote != nil {
 		found = append(found, r.Remote.ScrubbedTexts()...)
 	}

@@ -25,6 +25,8 @@ type Summary struct {
 	LiveNames []string  `json:"live_names,omitempty"`
 	Created   time.Time `json:"created"`
 	Updated   time.Time `json:"updated"`
+	// Runs is the program with its package, module or script. Only a listing sets it.
+	Runs string `json:"runs,omitzero"`
 
 	HasRefreshToken bool `json:"has_refresh_token"`
 	// Ends is set for a sign-in that cannot be renewed, if its provider said when.

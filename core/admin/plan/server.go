@@ -1,17 +1,13 @@
 package plan
 
 import (
-	"cmp"
-	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/registry/scan"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/server/sandbox"
-	"github.com/toolgate/toolgate/core/store/secret"
 )
 
 // ForServer returns the plan for storing one record in place of another. Before
@@ -81,7 +77,7 @@ func CompareReach(before, after sandbox.Reach) *ReachChange {
 
 // OtherProgram reports whether two local servers run different programs, packages or scripts.
 func OtherProgram(before, after server.Record) bool {
-	return before.Command != nil && after.Command != nil && commandName(before) != commandName(after)
+	return before.Command != nil && after.Command != nil && scan.Name(before) != scan.Name(after)
 }
 
 // Compare returns what storing one record in place of another changes.
@@ -128,7 +124,7 @@ func partsOf(record server.Record) (parts []part) {
 		return parts
 	}
 	if command := record.Command; command != nil {
-		add(true, Command, commandName(record), append(command.Words(), command.Dir)...)
+		add(true, Command, scan.Name(record), append(command.Words(), command.Dir)...)
 		for _, variable := range command.Env {
 			add(true, Variable, variable.Name, command.Getenv(variable.Name))
 		}
@@ -147,34 +143,4 @@ func partsOf(record server.Record) (parts []part) {
 		add(!client.Secret.IsZero() || !client.Key.IsZero(), ClientSecret, "", client.Secret.Reveal(), client.Key.Reveal())
 	}
 	return parts
-}
-
-// scriptEndings tell a script from the other arguments, which are never shown.
-var scriptEndings = []string{".js", ".mjs", ".cjs", ".ts", ".py", ".rb", ".php", ".sh", ".jar"}
-
-// commandName names a local server's program, with its package or script unless that may hold a secret.
-func commandName(record server.Record) string {
-	words := record.Command.Words()
-	named := cmp.Or(record.Command.Package.Name, packageName(record.Command))
-	runs := named
-	if at := slices.IndexFunc(words[1:], func(word string) bool { return !strings.HasPrefix(word, "-") }); runs == "" && at >= 0 {
-		if word := words[1+at]; slices.Contains(scriptEndings, filepath.Ext(word)) && !strings.ContainsAny(filepath.Base(word), " =:?") {
-			runs = word
-		}
-	}
-	if runs == "" || slices.ContainsFunc(record.Sensitive(), func(s secret.Text) bool { return strings.Contains(runs, s.Reveal()) }) {
-		return filepath.Base(words[0])
-	}
-	return filepath.Base(words[0]) + " " + cmp.Or(named, filepath.Base(runs))
-}
-
-// packageName returns the package or image that a command runs, or "" if there is doubt about which word that is.
-func packageName(command *server.Command) string {
-	if launch, ok := scan.ParseLauncherCommand(command); ok {
-		return launch.Package.Name
-	}
-	if found := scan.Command(*command, scan.ProtectedFolders{}).Package; found.Genuine {
-		return found.Name
-	}
-	return ""
 }

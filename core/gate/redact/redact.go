@@ -156,18 +156,32 @@ func withheld(m jsonrpc.Message, cause error) jsonrpc.Message {
 // Scrub replaces secrets in a log line or an error's text with "[secret]", in
 // all the spellings that a [Redactor] knows. Only secrets shorter than four
 // bytes are left, since hiding those would garble the text and give them away.
-func Scrub(text string, secrets []secret.Text) string {
+func Scrub(text string, secrets []secret.Text) string { return Scrubber(secrets)(text) }
+
+// Scrubber returns [Scrub] for many texts. It prepares the search once.
+func Scrubber(secrets []secret.Text) func(text string) string {
+	return scrubber(secrets, scanCredentials)
+}
+
+// StrictScrubber is a [Scrubber] that also replaces what looks like anybody's token, private key or password in a URL.
+func StrictScrubber(secrets []secret.Text) func(text string) string {
+	return scrubber(secrets, scanEverything)
+}
+
+func scrubber(secrets []secret.Text, level scanLevel) func(string) string {
 	const shortest = 4
-	r := Redactor{credentials: newNeedles(secrets, shortest)}
-	if r.credentials == nil {
-		return text
+	r := Redactor{credentials: newNeedles(secrets, shortest), secrets: true}
+	return func(text string) string {
+		if r.credentials == nil && level == scanCredentials {
+			return text
+		}
+		var out []byte
+		copied := 0
+		for _, s := range r.find([]byte(text), level, 0) {
+			out, copied = append(append(out, text[copied:s.start]...), "[secret]"...), s.end
+		}
+		return string(out) + text[copied:]
 	}
-	var out []byte
-	copied := 0
-	for _, s := range r.find([]byte(text), scanCredentials, 0) {
-		out, copied = append(append(out, text[copied:s.start]...), "[secret]"...), s.end
-	}
-	return string(out) + text[copied:]
 }
 
 // ScrubJSON is [Scrub] for a JSON value. It returns null if that would not stay valid.

@@ -57,6 +57,8 @@ type Config struct {
 
 	// Dial starts or contacts a server that is not stored yet.
 	Dial ports.Dial
+	// Log, if set, gives the way to note in a server's log how such a start went.
+	Log  func(server.ID) func(server.LogEntry)
 	Pins *gatestore.Pins
 	// SaveInstructions keeps what a server said of itself for its first client.
 	SaveInstructions func(ctx context.Context, record server.Record, instructions string)
@@ -90,7 +92,7 @@ func New(c Config) *Servers {
 	s.Entries = &Entries{s.Settings, c.Clients, c.CommandLine}
 	s.Packages = &Packages{st, c.Packages, c.OnSwept}
 	s.Planner = &Planner{st, c.Agents, s.Entries, c.Protected, c.ResolvePaths, c.Reach}
-	write, list := writer{st, s.Packages}, &lister{c.Dial, c.Now, c.Agents, c.Pins, c.SaveInstructions}
+	write, list := writer{st, s.Packages}, &lister{c.Dial, c.Log, c.Now, c.Agents, c.Pins, c.SaveInstructions}
 	s.Installer = &Installer{write, s.Planner, list, s.Settings, s.Entries}
 	s.Upgrader = &Upgrader{write, s.Records, s.Planner, list, s.Settings}
 	s.Remover = &Remover{st, s.Settings, s.Entries, s.Packages, c.Homes, c.BeforeRemove}

@@ -21,6 +21,7 @@ const firstStartTimeout = 5 * time.Minute
 // lister asks servers for their tools, and pins what they list.
 type lister struct {
 	dial             ports.Dial
+	log              func(server.ID) func(server.LogEntry)
 	now              func() time.Time
 	agents           ports.Agents
 	pins             *gatestore.Pins
@@ -35,7 +36,11 @@ func (l *lister) list(ctx context.Context, record server.Record) ([]rawjson.Obje
 func (l *lister) probe(ctx context.Context, record server.Record) (gate.Probe, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, firstStartTimeout+time.Minute, errors.New("it did not list its tools in time"))
 	defer cancel()
-	listing, err := gate.ProbeTools(ctx, gate.Config{Dial: l.dial, StartTimeout: firstStartTimeout, Now: l.now}, record)
+	config := gate.Config{Dial: l.dial, StartTimeout: firstStartTimeout, Now: l.now}
+	if l.log != nil {
+		config.Log = l.log(record.ID)
+	}
+	listing, err := gate.ProbeTools(ctx, config, record)
 	if err != nil {
 		return gate.Probe{}, problem.New(problem.Unavailable, "%w: %s", ErrNoStart, redact.Scrub(problem.Message(err), record.Sensitive())).With(problem.Remedies(err)...)
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/toolgate/toolgate/core/gate/gatestore"
 	"github.com/toolgate/toolgate/core/problem"
+	"github.com/toolgate/toolgate/core/registry/scan"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/audit"
 	"github.com/toolgate/toolgate/core/store/vault"
@@ -164,7 +165,7 @@ func (rs *Records) Summaries(ctx context.Context, agentName string) (summaries [
 		records, err := vault.Servers.List(tx, prefix)
 		summaries = server.Summaries(records)
 		for i := range summaries {
-			summaries[i].Failure = gatestore.LoadFailure(tx, summaries[i])
+			summaries[i] = completed(tx, records[i], summaries[i])
 			if agentName != "" { // The borrowers are not among the records.
 				summaries[i].SharedWith = vault.Servers.SharedWith(tx, summaries[i].ID)
 			}
@@ -172,6 +173,14 @@ func (rs *Records) Summaries(ctx context.Context, agentName string) (summaries [
 		return err
 	})
 	return summaries, err
+}
+
+// completed adds to a record's summary what the record alone does not say.
+func completed(tx vault.Tx, record server.Record, summary server.Summary) server.Summary {
+	if summary.Failure = gatestore.LoadFailure(tx, summary); record.Command != nil {
+		summary.Runs = scan.Name(record)
+	}
+	return summary
 }
 
 // SetDisabled switches a server off or on, for its owner and its borrowers. It keeps all else. An audit log
