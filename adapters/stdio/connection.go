@@ -94,7 +94,7 @@ func (c *connection) logStartAndExit(started time.Time) {
 	c.log.keep(server.LogEntry{Time: started, Kind: server.Started, Text: "started"})
 	exit := server.LogEntry{Time: c.ended(), Kind: server.Exited, Text: c.child.exitStatus}
 	if c.asked.Load() {
-		exit.Text = "was stopped, and " + exit.Text
+		exit.Kind, exit.Text = server.Stopped, "was stopped, and "+exit.Text
 	}
 	c.log.keep(exit)
 }

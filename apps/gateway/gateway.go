@@ -23,7 +23,7 @@ func Commands() []*cli.Command {
 	return slices.Concat(
 		console.InCategory("Get servers", searchCommand(), installCommand(), outdatedCommand(), upgradeCommand(), requestsCommand(),
 			importCommand(), setupCommand(), addCommand(), connectCommand()),
-		console.InCategory("Use servers", listCommand(), showCommand(), logsCommand(), toolsCommand(), callCommand(), confineCommand(),
+		console.InCategory("Use servers", listCommand(), showCommand(), logsCommand(), toolsCommand(), callCommand(), setCommand(), confineCommand(),
 			disableCommand(), enableCommand(), disconnectCommand(), removeCommand()),
 		console.InCategory("Decide what agents may do", verdictCommand(policy.Allow, "let a tool, a pattern or an effect run without asking"),
 			verdictCommand(policy.Ask, "ask before a tool, a pattern or an effect"), verdictCommand(policy.Block, "refuse a tool, a pattern or an effect"),

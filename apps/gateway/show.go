@@ -83,7 +83,7 @@ func quotedIfUnclear(value string) string {
 func describeClients(c *cli.Context, d admin.ServerDetails) string {
 	text := labelled("Client", d.ClientUses()...)
 	if len(d.Clients) == 0 {
-		text = labelled("Client", "none on this machine; `toolgate setup CLIENT --add "+d.Name+"` gives it to one")
+		text = labelled("Client", "none in your configs or this project's; `toolgate setup CLIENT --add "+d.Name+"` gives it to one")
 	}
 	for _, path := range d.ClientsUnread {
 		text += labelled("Client", "perhaps one in "+path+", which cannot be read")
@@ -108,7 +108,13 @@ func describeHealth(c *cli.Context, d admin.ServerDetails) string {
 		record := server.Record{ID: d.ID, Owner: d.Owner, Status: d.Status}
 		return text + long("State", commandline.Describe(record.Usable()))
 	case d.Failure != nil:
-		return text + long("Error", commandline.Describe(d.Failure.Problem())) + logs
+		text += long("Error", "at "+localTime(d.Failure.Time)+", and it has not worked since: "+d.Failure.Cause)
+		for _, remedy := range d.Failure.Remedies {
+			text += labelled("Remedy", commandline.WordRemedy(remedy))
+		}
+		return text + logs
+	case d.LastError != nil && d.LastError.Time.Before(d.LastStart):
+		return text + long("Earlier", "at "+localTime(d.LastError.Time)+", "+d.LastError.Text)
 	case d.LastError != nil:
 		return text + long("Error", "at "+localTime(d.LastError.Time)+", "+d.LastError.Text) + logs
 	}

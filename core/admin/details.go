@@ -28,7 +28,7 @@ type ServerDetails struct {
 	Clients       []doctor.Entry `json:"clients"`
 	ClientsRead   []string       `json:"clients_read"`
 	ClientsUnread []string       `json:"clients_unread,omitempty"`
-	// LastStart is when it last answered a handshake, and LastError the last failure in its log, which may be over.
+	// LastStart is when it last answered a handshake, and LastError the last failure or unasked exit in its log, which may be over.
 	LastStart time.Time        `json:"last_start,omitzero"`
 	LastError *server.LogEntry `json:"last_error,omitzero"`
 }
@@ -68,7 +68,7 @@ func (c call) showServer(ctx context.Context, p OfServer) (d ServerDetails, err 
 	if ready := log.Last(server.Ready); ready != nil {
 		d.LastStart = ready.Time
 	}
-	d.LastError = log.Last(server.Failed)
+	d.LastError = log.Last(server.Failed, server.Exited)
 	return d, nil
 }
 

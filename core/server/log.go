@@ -15,9 +15,11 @@ const (
 	Output  LogKind = "output"
 	Started LogKind = "started"
 	// Ready means that the server has answered the handshake.
-	Ready  LogKind = "ready"
-	Exited LogKind = "exited"
-	Failed LogKind = "failed"
+	Ready LogKind = "ready"
+	// Exited is an exit of the server's own accord, and Stopped one that Toolgate asked for.
+	Exited  LogKind = "exited"
+	Stopped LogKind = "stopped"
+	Failed  LogKind = "failed"
 )
 
 // LogEntry is a part of a server's log. It holds none of the server's known secrets.
@@ -49,10 +51,10 @@ type Log struct {
 	Cursor string `json:"cursor"`
 }
 
-// Last returns the latest entry of a kind, or nil.
-func (l Log) Last(kind LogKind) *LogEntry {
+// Last returns the latest entry of one of the kinds, or nil.
+func (l Log) Last(kinds ...LogKind) *LogEntry {
 	for _, entry := range slices.Backward(l.Entries) {
-		if entry.Kind == kind {
+		if slices.Contains(kinds, entry.Kind) {
 			return &entry
 		}
 	}

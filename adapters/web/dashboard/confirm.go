@@ -22,7 +22,7 @@ type repeatedForm struct {
 }
 
 // secretFields are the fields of the forms that may hold a secret, besides the inputs.
-var secretFields = []string{"args", "env", "url", "headers", "bearer", "client_secret", "api_key", "resource", "audience"}
+var secretFields = []string{"args", "env", "new_value", "url", "headers", "bearer", "client_secret", "api_key", "resource", "audience"}
 
 // repeatForm carries all that was sent but the named fields. A secret is carried only sealed.
 func repeatForm(c echo.Context, without ...string) repeatedForm {

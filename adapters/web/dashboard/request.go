@@ -75,6 +75,8 @@ func (v *request) Notice() string {
 		"existing":     "The agent has this server already, so nothing was changed. Give it a name to install a second one.",
 		"connect":      "Installed. Connect it to finish.",
 		"disconnected": "Disconnected. Its credentials are gone from the gateway.",
+		"disabled":     "Disabled. Its clients lose its tools until it is enabled.",
+		"enabled":      "Enabled.",
 		"requested":    "Requested. A manager decides first, then an administrator.",
 		"decided":      "Your decision is recorded.",
 		"listed":       "The server has listed its tools.",

@@ -2,17 +2,20 @@ package dashboard
 
 import (
 	"cmp"
+	"errors"
 	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
+	"strings"
+	"time"
 
 	"github.com/labstack/echo/v4"
 
 	"github.com/toolgate/toolgate/adapters/web"
 	"github.com/toolgate/toolgate/core/admin"
 	"github.com/toolgate/toolgate/core/admin/plan"
-	"github.com/toolgate/toolgate/core/registry/install"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/secret"
 )
@@ -26,6 +29,10 @@ func mountServers(s section) {
 	s.get("/servers/:agent/:name", serverPage)
 	s.post("/servers/:agent/:name/disconnect", disconnect, serverPage)
 	s.post("/servers/:agent/:name/confine", ifStillShown(namedServer, confineServer), serverPage)
+	s.post("/servers/:agent/:name/set", ifStillShown(namedServer, changeServer), serverPage)
+	s.post("/servers/:agent/:name/everywhere", ifStillShown(namedServer, offerEverywhere), serverPage)
+	s.post("/servers/:agent/:name/disable", switchServer(admin.ServerDisable, "disabled"), serverPage)
+	s.post("/servers/:agent/:name/enable", ifStillShown(namedServer, switchServer(admin.ServerEnable, "enabled")), serverPage)
 	s.post("/servers/:agent/:name/share", ifStillShown(namedServer, shareServer), serverPage)
 	s.post("/servers/:agent/:name/unshare", ifStillShown(namedServer, unshareServer), serverPage)
 	s.post("/servers/:agent/:name/handover", ifStillShown(namedServer, handOverServer), serverPage)
@@ -41,37 +48,39 @@ func namedServer(c echo.Context) admin.OfServer {
 	return admin.OfServer{Agent: c.Param("agent"), Name: c.Param("name")}
 }
 
+// shownLogLines is how much of a server's log its page has.
+const shownLogLines = 200
+
 type serverDetail struct {
-	server.Summary
-	Stderr string
+	admin.ServerDetails
+	Log admin.ServerLog
 	// Others are the agents that it could be shared with.
 	Others []string
-	// Confinement is set for a local server.
-	Confinement *install.Confinement
 	// Disconnect and Removal are the plans of those two forms, where they can be used.
 	Disconnect, Removal plan.Plan
 }
 
-func loadServer(c echo.Context) (serverDetail, error) {
+// LogText returns the log with its times in UTC.
+func (d serverDetail) LogText() string {
+	var text strings.Builder
+	for _, line := range d.Log.Entries {
+		text.WriteString(line.In(time.UTC) + "\n")
+	}
+	return text.String()
+}
+
+func loadServer(c echo.Context) (page serverDetail, err error) {
 	named := namedServer(c)
-	all, err := web.Call(c, admin.ServerList, admin.AnyAgent{Agent: named.Agent})
-	if err != nil {
-		return serverDetail{}, err
+	page.ServerDetails, err = web.Call(c, admin.ServerShow, named)
+	if code := problem.CodeOf(err); code == problem.NotFound || code == problem.Invalid {
+		return page, echo.NewHTTPError(http.StatusNotFound, "that agent has no such server; it may have been removed")
+	} else if err != nil {
+		return page, err
 	}
-	at := slices.IndexFunc(all.Servers, func(s server.Summary) bool { return s.Name == named.Name })
-	if at < 0 {
-		return serverDetail{}, echo.NewHTTPError(http.StatusNotFound, "that agent has no such server; it may have been removed")
-	}
-	stderr, err := web.Call(c, admin.ServerStderr, named)
+	page.Log, err = web.Call(c, admin.ServerLogs, admin.LogQuery{OfServer: named, Limit: shownLogLines})
 	names, unlisted := web.Call(c, admin.AgentNames, admin.None{})
-	others := slices.DeleteFunc(names.Agents, func(name string) bool {
-		return name == named.Agent || slices.Contains(all.Servers[at].SharedWith, name)
-	})
-	page := serverDetail{Summary: all.Servers[at], Stderr: stderr.Text, Others: others}
-	if err = cmp.Or(err, unlisted); err == nil && page.Program != "" {
-		page.Confinement = new(install.Confinement)
-		*page.Confinement, err = web.Call(c, admin.ServerConfinement, named)
-	}
+	page.Others = slices.DeleteFunc(names.Agents, func(name string) bool { return name == named.Agent || slices.Contains(page.SharedWith, name) })
+	err = cmp.Or(err, unlisted)
 	if err == nil && page.Host != "" && page.Owner == "" {
 		page.Disconnect, err = web.Call(c, admin.RemoteDisconnectPreview, admin.Disconnect{OfServer: named})
 	}
@@ -79,6 +88,36 @@ func loadServer(c echo.Context) (serverDetail, error) {
 		page.Removal, err = web.Call(c, admin.ServerRemovePreview, named)
 	}
 	return page, err
+}
+
+func changeServer(c echo.Context) (err error) {
+	edit := server.Edit{Part: server.Part(c.FormValue("part")), Action: server.EditAction(c.FormValue("change")), Secret: checked(c, "secret")}
+	if subject := formText(c, "subject"); edit.Part != server.ArgumentPart {
+		edit.Name = subject
+	} else if edit.Number = number(c, "subject"); edit.Number < 1 && (subject != "" || edit.Action != server.Insert) {
+		return problem.InField("subject", errors.New("give the argument's number"))
+	}
+	if edit.Value, err = formSecret(c, "new_value"); err != nil {
+		return err
+	} else if edit.Value.IsZero() && edit.Action != server.Remove {
+		return problem.InField("new_value", errors.New("give the value"))
+	}
+	p := admin.ServerChange{OfServer: namedServer(c), Edits: []server.Edit{edit}, NoProbe: checked(c, "no_probe")}
+	return confirmCall(c, confirmation{Title: "Change " + p.Name + "?", Button: "Change " + p.Name, Back: serverPath(p.Agent, p.Name)}, admin.ServerSet, p, "saved")
+}
+
+func offerEverywhere(c echo.Context) error {
+	p := admin.ServerChange{OfServer: namedServer(c), Everywhere: true}
+	_, err := web.Call(c, admin.ServerSet, p)
+	return redirect(c, err, serverPath(p.Agent, p.Name), "done", "saved")
+}
+
+func switchServer(method *admin.Method[admin.OfServer, admin.Switched], done string) echo.HandlerFunc {
+	return func(c echo.Context) error {
+		named := namedServer(c)
+		_, err := web.Call(c, method, named)
+		return redirect(c, err, serverPath(named.Agent, named.Name), "done", done)
+	}
 }
 
 func shareServer(c echo.Context) error {

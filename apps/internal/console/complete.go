@@ -1,11 +1,18 @@
 package console
 
 import (
+	"cmp"
+	"context"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
+
+	"github.com/toolgate/toolgate/apps/home"
+	"github.com/toolgate/toolgate/core/admin"
+	"github.com/toolgate/toolgate/core/agent"
 )
 
 // completeWord starts the command line with which a shell asks for completions.
@@ -70,19 +77,19 @@ complete -c PROGRAM -f -n 'count (__PROGRAM_offers) >/dev/null' -a '(__PROGRAM_o
 
 // complete prints the completions of the last word. The scripts put an underscore
 // before that word, because some shells drop an empty argument.
-func complete(app *cli.App, words []string) {
+func complete(ctx context.Context, app *cli.App, words []string) {
 	if len(words) == 0 {
 		return
 	}
 	before, typed := words[:len(words)-1], strings.TrimPrefix(words[len(words)-1], "_")
-	for _, word := range completions(app, before, typed) {
+	for _, word := range completions(ctx, app, before, typed) {
 		if strings.HasPrefix(word, typed) {
 			fmt.Fprintln(app.Writer, word)
 		}
 	}
 }
 
-func completions(app *cli.App, before []string, typed string) (words []string) {
+func completions(ctx context.Context, app *cli.App, before []string, typed string) (words []string) {
 	line, err := parse(app, before)
 	if err != nil || slices.Contains(line.positional, "--") {
 		return nil
@@ -104,5 +111,30 @@ func completions(app *cli.App, before []string, typed string) (words []string) {
 	if choices := command.ArgsUsage; strings.Contains(choices, "|") && choices == strings.ToLower(choices) {
 		words = append(words, strings.Split(choices, "|")...)
 	}
+	if strings.HasPrefix(strings.TrimPrefix(command.ArgsUsage, "["), "SERVER") {
+		words = append(words, serverNames(ctx, line.global)...)
+	}
 	return words
+}
+
+// serverNames returns the servers of the home and the agent that the flags or the environment name. It reports no error, since a shell has no place for one.
+func serverNames(ctx context.Context, flags []string) (names []string) {
+	value := func(flag, variable string) string {
+		for _, word := range flags {
+			if value, given := strings.CutPrefix(word, "--"+flag+"="); given {
+				return value
+			}
+		}
+		return os.Getenv(variable)
+	}
+	h, err := home.Open(home.Options{Dir: value("home", home.DirVariable)})
+	if err != nil {
+		return nil
+	}
+	defer h.Close()
+	list, _ := admin.ServerList.Call(ctx, h.API(), Caller(), admin.AnyAgent{Agent: cmp.Or(value("agent", agentVariable), agent.Default)})
+	for _, s := range list.Servers {
+		names = append(names, s.Name)
+	}
+	return names
 }

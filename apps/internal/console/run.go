@@ -40,7 +40,7 @@ func Run(ctx context.Context, app *cli.App, examples Examples, args []string) in
 
 func run(ctx context.Context, app *cli.App, examples Examples, args []string) error {
 	if len(args) > 0 && args[0] == completeWord {
-		complete(app, args[1:])
+		complete(ctx, app, args[1:])
 		return nil
 	}
 	line, err := parse(app, args)

@@ -29,6 +29,8 @@ const (
 	Server        Kind = "server"
 	Command       Kind = "command"
 	Variable      Kind = "variable"
+	Argument      Kind = "argument"
+	Sandbox       Kind = "sandbox"
 	Limits        Kind = "limits"
 	Version       Kind = "version"
 	Address       Kind = "address"

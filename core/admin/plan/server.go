@@ -102,6 +102,22 @@ func Compare(before, after server.Record) (changes Changes) {
 	return changes
 }
 
+// CompareEdited is [Compare] for a record that has been edited. It names each argument in place of the whole command.
+func CompareEdited(before, after server.Record, edits []server.Edit) Changes {
+	changes := Compare(before, after)
+	at := slices.IndexFunc(changes.Replaces, func(i Item) bool { return i.Kind == Command })
+	if at < 0 || !slices.ContainsFunc(edits, func(e server.Edit) bool { return e.Part == server.ArgumentPart }) {
+		return changes
+	}
+	changes.Replaces = slices.Delete(changes.Replaces, at, at+1)
+	for _, e := range edits {
+		if list := map[server.EditAction]*[]Item{"": &changes.Replaces, server.Insert: &changes.Adds, server.Remove: &changes.Deletes}[e.Action]; e.Part == server.ArgumentPart {
+			*list = append(*list, Item{Kind: Argument, Name: e.Subject()})
+		}
+	}
+	return changes
+}
+
 // part is an item of a server with its values, which are only compared.
 type part struct {
 	Item

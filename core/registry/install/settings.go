@@ -22,6 +22,8 @@ type source struct {
 	Spec Spec `json:"plan"`
 	// Saved is the record's Updated at the time when the spec was installed.
 	Saved time.Time `json:"saved"`
+	// Edited is set once the stored command is no longer the one that the spec gives.
+	Edited bool `json:"edited,omitzero"`
 	copies
 }
 

@@ -128,7 +128,11 @@ func (u Upgrade) packageVersion() string {
 // Preview shows what would run. Of a command that was typed, it shows only the package, since the rest may hold secrets.
 func (u Upgrade) Preview() Preview {
 	if u.Spec.Candidate.Command != nil {
-		return u.Spec.Preview()
+		preview := u.Spec.Preview()
+		if u.old.Edited {
+			preview.Notes = append(preview.Notes, "The variables and arguments that were changed since its install stay as they are, and are not shown here.")
+		}
+		return preview
 	}
 	launch, _ := scan.ParseLauncherCommand(u.command)
 	return Preview{
@@ -193,6 +197,10 @@ func (up *Upgrader) Try(ctx context.Context, u Upgrade) (Trial, error) {
 		t.record.Command = new(*u.command)
 	} else if t.record, err = up.planner.recordFor(&t.upgrade.Spec, old.Command.Dir, false); err != nil {
 		return Trial{}, err
+	} else if u.old.Edited {
+		if t.record.Command, err = up.withEdits(t.upgrade, old.Command, t.record.Command); err != nil {
+			return Trial{}, err
+		}
 	}
 	t.record.Created, t.record.FromClient, t.record.Command.Limits = old.Created, old.FromClient, old.Command.Limits
 	if err := up.packages.upgrade(ctx, old, t.record, u.packageVersion()); err != nil {
@@ -239,7 +247,7 @@ func (up *Upgrader) Apply(ctx context.Context, t Trial, by string) error {
 	if t.record.Updated = up.now(); !t.record.Updated.After(t.upgrade.replaces) {
 		t.record.Updated = t.upgrade.replaces.Add(time.Nanosecond)
 	}
-	saved := &source{Spec: spec, Saved: t.record.Updated}
+	saved := &source{Spec: spec, Saved: t.record.Updated, Edited: t.upgrade.old.Edited}
 	if spec.Candidate.Command == nil {
 		saved = nil
 	}
