@@ -58,7 +58,7 @@ func (f *File) ownConfig() (ownConfig, error) {
 		return cache.config, nil
 	}
 	var document rawjson.Value
-	text, err := files.DecodeText(content)
+	text, err := files.DecodeText(f.client.withoutState(content))
 	if err == nil {
 		document, err = f.client.format.toJSON(text)
 	}

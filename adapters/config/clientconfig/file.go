@@ -32,19 +32,20 @@ func (f *File) Place() ports.ClientPlace {
 
 // Read implements [ports.ClientFile].
 func (f *File) Read(context.Context) ([]byte, error) {
-	d, err := f.open()
+	d, err := f.open(func(content []byte) []byte { return content })
 	if err != nil {
 		return nil, err
 	}
 	return d.masked.restore(d.text), nil
 }
 
-func (f *File) open() (*textEdit, error) {
+// open parses the part of the file that keep returns.
+func (f *File) open(keep func(content []byte) []byte) (*textEdit, error) {
 	content, err := read(f.path, manifest.MaxSize)
 	if err != nil {
 		return nil, withPath(f.path, err)
 	}
-	d, err := f.startEdit(content, nil)
+	d, err := f.startEdit(keep(content), nil)
 	return d, withPath(f.path, err)
 }
 
@@ -62,7 +63,7 @@ func (f *File) startEdit(content []byte, paths [][]string) (*textEdit, error) {
 
 // Servers implements [ports.ClientFile].
 func (f *File) Servers(_ context.Context, options manifest.Options) ([]manifest.Server, error) {
-	d, err := f.open()
+	d, err := f.open(f.client.withoutState)
 	if err != nil {
 		return nil, err
 	}

@@ -218,6 +218,9 @@ func patched(text []byte, patches ...configtext.Patch) []byte {
 	return []byte(configtext.Patched(string(text), patches))
 }
 
+// largeValue is the size above which a JSON value is worth setting aside before a text is parsed.
+const largeValue = 256
+
 // maskedValues are the large values of a JSON text that an edit does not touch, in order. They are taken
 // out for the edit, because each step parses the text again and ~/.claude.json has megabytes of them.
 type maskedValues struct {
@@ -228,7 +231,6 @@ type maskedValues struct {
 // maskLargeValues puts a placeholder in place of each large value that none of the
 // paths leads to. A text that is not JSON stays as it is.
 func maskLargeValues(text []byte, paths [][]string) ([]byte, maskedValues) {
-	const large = 256
 	root, err := configtext.JSONTree(text)
 	if err != nil {
 		return text, maskedValues{}
@@ -245,7 +247,7 @@ func maskLargeValues(text []byte, paths [][]string) ([]byte, maskedValues) {
 		for _, m := range members(object) {
 			onward := below[stringOf(&m.Name)]
 			switch start, end := m.Value.StartOffset, m.Value.EndOffset; {
-			case onward == nil && end-start > large:
+			case onward == nil && end-start > largeValue:
 				folded = append(append(folded, text[done:start]...), f.placeholder...)
 				f.values, done = append(f.values, text[start:end]), end
 			case onward != nil && !slices.ContainsFunc(onward, func(rest []string) bool { return len(rest) == 0 }):

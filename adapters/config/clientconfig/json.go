@@ -9,6 +9,7 @@ import (
 	"github.com/tailscale/hujson"
 
 	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/registry/manifest"
 	"github.com/toolgate/toolgate/core/store/configtext"
 )
 
@@ -17,6 +18,36 @@ type jsonFormat struct{}
 
 func (jsonFormat) toJSON(text []byte) (rawjson.Value, error) {
 	return configtext.JSON(orEmptyObject(text))
+}
+
+// withoutState returns a config for reading only. Where a client keeps its state beside its projects'
+// servers, as Claude Code does by the megabyte, that is each large value with no "mcp" in its name.
+// It is left out in one quick pass. A text that is not plain JSON stays whole.
+func (c Client) withoutState(text []byte) []byte {
+	if !c.privateScope || len(text) <= manifest.MaxTextSize {
+		return text
+	}
+	s := rawjson.NewScanner(text)
+	var object func(depth int) rawjson.Value
+	object = func(depth int) rawjson.Value {
+		if !s.AtObject() {
+			return s.Value()
+		}
+		members, _ := s.Object(nil, func(m rawjson.Member) rawjson.Value {
+			if depth == 1 || depth == 0 && m.Name() == "projects" {
+				return object(depth + 1)
+			}
+			if value := s.Value(); len(value) <= largeValue || strings.Contains(strings.ToLower(m.Name()), "mcp") {
+				return value
+			}
+			return nil
+		})
+		return slices.DeleteFunc(members, func(m rawjson.Member) bool { return m.Value == nil }).Value()
+	}
+	if kept := object(0); s.Finish() == nil {
+		return kept
+	}
+	return text
 }
 
 func orEmptyObject(text []byte) []byte {

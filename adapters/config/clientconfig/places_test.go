@@ -1,6 +1,7 @@
 package clientconfig
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -8,6 +9,10 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/toolgate/toolgate/adapters/commandline"
+	"github.com/toolgate/toolgate/core/registry/manifest"
+	"github.com/toolgate/toolgate/fixtures/fakes/memory"
 )
 
 // found makes files in a home, and returns the configs that are then found from one of its folders.
@@ -153,5 +158,29 @@ func TestAProjectsConfigMayLieSeveralFoldersDeep(t *testing.T) {
 	system := System{OS: "linux", Home: "/u", Getenv: func(string) string { return "" }}
 	if got := projectOf(system, "/p/.deep/settings/mcp.json"); filepath.ToSlash(got) != "/p" {
 		t.Errorf("the project is %q", got)
+	}
+}
+
+func TestClaudeCodesStateMakesNoDifferenceToItsServers(t *testing.T) {
+	long := strings.Repeat("x", 2*largeValue)
+	config := func(state, end string) string {
+		return `{"tips": "` + state + `", "mcpServers": {"a": {"command": "a", "args": ["` + long + `"]}}, "projects": {"/none": null, "/p": {"history": ["` + state + `"],
+			"disabledMcpServers": ["b", "` + long + `"], "mcpServers": {"b": {"command": "b"}, "c": {"command": "c", "args": ["` + long + `"]}}}}}` + end
+	}
+	large := strings.Repeat("s", manifest.MaxTextSize)
+	for _, text := range []string{config("", ""), config(large, ""), config(large, "// This is no plain JSON.")} {
+		system := scratchSystem(t)
+		must(t, os.WriteFile(filepath.Join(system.Home, ".claude.json"), []byte(text), 0o600))
+		configs, err := New("", memory.NewVault(), commandline.Relays{}).Machine(system, nil).Files("claude-code")
+		must(t, err)
+		servers, err := configs[0].Servers(t.Context(), manifest.Options{})
+		must(t, err)
+		var got []string
+		for _, s := range servers {
+			got = append(got, fmt.Sprint(s.Project, s.Name, " ", s.Obstacle.Reason, " ", strings.Contains(s.Entry.Reveal(), long)))
+		}
+		if diff := cmp.Diff([]string{"a  true", "/pb disabled false", "/pc  true"}, got); diff != "" {
+			t.Errorf("with %d bytes (-want +got):\n%s", len(text), diff)
+		}
 	}
 }
