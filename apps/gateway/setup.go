@@ -4,40 +4,50 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/toolgate/toolgate/adapters/commandline"
 	"github.com/toolgate/toolgate/adapters/config/clientconfig"
+	"github.com/toolgate/toolgate/adapters/store/localdisk"
 	"github.com/toolgate/toolgate/apps/home"
 	"github.com/toolgate/toolgate/apps/internal/console"
 	"github.com/toolgate/toolgate/core/admin"
 	"github.com/toolgate/toolgate/core/mcp/plaintext"
-	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/registry/install"
+	"github.com/toolgate/toolgate/core/server"
 )
 
 func setupCommand() *cli.Command {
 	return &cli.Command{
-		Name:        "setup",
-		Usage:       "put a client's servers behind the gate, and give it the agent's others",
-		ArgsUsage:   strings.Join(clientconfig.ClientNames(), "|"),
-		Description: "It starts each of the client's servers once, and takes over those that work.",
+		Name:      "setup",
+		Usage:     "put the servers of all your clients behind the gate, or those of one",
+		ArgsUsage: "[CLIENT]",
+		Description: "It starts each server once, shows a plan, and asks. Each client and each project keeps the servers that it has. " +
+			"A client that is named also gets those that you have installed, added or connected. The clients are " + strings.Join(clientconfig.ClientNames(), ", ") + ".",
 		Flags: append(valueFlags(),
-			&cli.StringFlag{Name: "file", Usage: "edit the config at `PATH`", DefaultText: "the user's own"},
 			&cli.BoolFlag{Name: "dry-run", Usage: "show what would change"},
-			&cli.BoolFlag{Name: "undo", Usage: "put the file's entries back"},
+			&cli.BoolFlag{Name: "verbose", Usage: "also show each server's tools, what it may reach, and the output of one that fails"},
+			console.JSONFlag(),
+			&cli.BoolFlag{Name: "undo", Usage: "put the clients' entries back"},
+			&cli.StringSliceFlag{Name: "add", Usage: "also give the client the stored server `NAME`"},
+			&cli.StringSliceFlag{Name: "skip", Usage: "leave the entries and the server called `NAME` as they are"},
+			&cli.StringFlag{Name: "file", Usage: "edit only the client's config at `PATH`"},
 			&cli.StringSliceFlag{Name: "allow-private", Usage: "let the servers use `HOST|CIDR` on a private network"},
+			&cli.StringSliceFlag{Name: "folder", Usage: "let a local server read and write a folder, given as `NAME=PATH`"},
+			&cli.StringSliceFlag{Name: "read-folder", Usage: "let a local server read a folder, given as `NAME=PATH`"},
+			&cli.StringSliceFlag{Name: "allow-host", Usage: "keep a local server to these hosts, each given as `NAME=HOST[:PORT]`"},
+			&cli.StringSliceFlag{Name: "project", Usage: "give the local server `NAME` the project that its client starts it in"},
 			&cli.StringSliceFlag{Name: "unconfined", Usage: "take over the local server `NAME` with all your files, also where there is no sandbox"},
 			&cli.StringFlag{Name: "backups", Usage: "only write the kept versions of the workspace's .mcp.json into `DIR`"},
 		),
-		Action: console.WithHome(setUpClient),
+		Action: console.WithHome(setUpClients),
 	}
 }
 
-func setUpClient(c *cli.Context, h *home.Home) error {
+func setUpClients(c *cli.Context, h *home.Home) error {
 	if c.IsSet("backups") {
 		written, err := administer(c, h, admin.SetupBackups, admin.EntryBackups{OfAgent: admin.OfAgent{Agent: console.Agent(c)}, Dir: c.String("backups")})
 		if err == nil {
@@ -45,161 +55,100 @@ func setUpClient(c *cli.Context, h *home.Home) error {
 		}
 		return err
 	}
-	args, err := console.Args(c, 1, 1)
+	args, err := console.Args(c, 0, 1)
 	if err != nil {
 		return err
 	}
-	client, err := clientconfig.FindClient(args[0])
-	if err != nil {
-		return err
+	p := admin.ClientSetup{Setup: h.Setup(console.Agent(c), c.StringSlice("allow-private"))}
+	p.SetupRequest = install.SetupRequest{
+		Client: strings.Join(args, ""), File: c.String("file"), Add: commaSeparated(c, "add"), Skip: commaSeparated(c, "skip"), MayAsk: mayAsk(c),
 	}
-	s, path, err := h.Setup(console.Agent(c), client, c.String("file"), c.StringSlice("allow-private"))
-	if err != nil {
-		return err
-	}
-	console.Print(c, fmt.Sprintf("%s: %s", client.Title, plaintext.Line(path)))
 	if c.Bool("undo") {
-		return undoSetup(c, h, admin.ClientSetup{Setup: s})
+		return undoSetup(c, h, p)
 	}
-	return setUp(c, h, admin.ClientSetup{Setup: s}, client)
-}
-
-func setUp(c *cli.Context, h *home.Home, p admin.ClientSetup, client clientconfig.Client) (err error) {
-	switch p.Plan, err = planSetup(c, h, p); {
-	case err != nil:
-		return err
-	case !p.Plan.ChangesFile:
-		console.Print(c, "There is nothing to change.")
-		return nil
-	case c.Bool("dry-run"):
-		console.Print(c, "Nothing was changed.")
-		return nil
-	}
-	if err := goAhead(c, "Change the file?"); err != nil {
-		return err
-	}
-	done, err := administer(c, h, admin.SetupApply, p)
-	for _, step := range done.Steps {
-		printDataNotes(c, map[string][]string{step.Key: step.DataNotes})
-	}
-	if err != nil {
-		return err
-	}
-	undo := []string{"toolgate", "setup", client.Name, "--undo"}
-	if c.IsSet("file") {
-		undo = append(undo, "--file", c.String("file"))
-	}
-	console.Print(c, fmt.Sprintf("Done. Restart %s. `%s` puts the file back.", client.Title, plaintext.ShellQuote(undo...)))
-	console.Print(c, "The rules are in "+h.AgentFile(console.Agent(c))+". `toolgate approvals watch` shows the calls that ask.")
-	for _, step := range done.Steps {
-		if step.Unconnected && step.Action != install.LeaveAlone {
-			console.Print(c, fmt.Sprintf("%s works once you have run `%s`.", plaintext.Line(step.Key), commandToConnect(step.Spec.ID)))
-		}
-	}
-	for _, key := range done.Exposed {
-		console.Print(c, fmt.Sprintf("A secret of %s is also elsewhere in the file, where it was left.", plaintext.Line(key)))
-	}
-	return nil
-}
-
-// planSetup settles what each local server may reach, has the servers tried, and shows what would become of each entry.
-func planSetup(c *cli.Context, h *home.Home, p admin.ClientSetup) (planned install.SetupPlan, err error) {
 	if p.Values, err = givenValues(c); err != nil {
-		return planned, err
+		return err
 	}
-	p.Unconfined = commaSeparated(c, "unconfined")
+	if p.Limits, err = limitsByName(c); err != nil {
+		return err
+	}
+	return setUp(c, h, p)
+}
+
+// limitsByName reads the flags that give limits to servers, each of which starts with a server's name.
+func limitsByName(c *cli.Context) (map[string]server.Limits, error) {
+	limits := map[string]server.Limits{}
+	for _, flag := range []string{"folder", "read-folder", "allow-host"} {
+		for _, text := range c.StringSlice(flag) {
+			name, value, _ := strings.Cut(text, "=")
+			if value == "" {
+				return nil, fmt.Errorf("--%s takes a server's name, an equals sign and the value", flag)
+			}
+			more := server.Limits{AllowHosts: []string{value}}
+			if flag != "allow-host" {
+				path, err := localdisk.Abs(value)
+				if err == nil {
+					_, err = os.Stat(path)
+				}
+				if err != nil {
+					return nil, fmt.Errorf("--%s takes a folder that exists: %w", flag, err)
+				}
+				if more = (server.Limits{Folders: []string{path}}); flag == "read-folder" {
+					more = server.Limits{ReadFolders: []string{path}}
+				}
+			}
+			limits[name] = limits[name].With(more)
+		}
+	}
+	for _, name := range commaSeparated(c, "project") {
+		limits[name] = limits[name].With(server.Limits{Project: new(true)})
+	}
+	for _, name := range commaSeparated(c, "unconfined") {
+		limits[name] = server.Limits{Unconfined: true}
+	}
+	return limits, nil
+}
+
+func setUp(c *cli.Context, h *home.Home, p admin.ClientSetup) (err error) {
 	if p.Plan, err = administer(c, h, admin.SetupReview, p); err != nil {
-		return planned, err
+		return err
 	}
-	var tried []string
-	for i, step := range p.Plan.Steps {
-		if !step.Tried() {
-			continue
+	if tried := serverNames(p.Plan, (*install.SetupServer).Tried); tried != nil {
+		console.Tell(c, "Starting or contacting these servers, to list their tools: "+shortList(c, tried))
+	}
+	if p.Plan, err = administer(c, h, admin.SetupTry, p); err != nil {
+		return err
+	}
+	// With --json the plan is for the person who is asked, and stdout has only the outcome.
+	show := console.Print
+	if c.Bool("json") {
+		show = console.Tell
+	}
+	if !c.Bool("json") || p.MayAsk {
+		show(c, describeSetup(c, h, p))
+	}
+	if !p.Plan.HasChanges() || c.Bool("dry-run") {
+		if c.Bool("json") {
+			return console.PrintJSON(c, reportSetup(p.Plan, false))
+		} else if p.Plan.HasChanges() {
+			console.Print(c, "Nothing was changed.")
 		}
-		if tried = append(tried, step.Key); !c.Bool("dry-run") {
-			if p.Plan.Steps[i].Spec.Limits, err = askAgreement(c, step.Spec.ID.Name, step.Spec.Limits, step.Spec.Reach); err != nil {
-				return planned, err
-			}
-		}
+		return nil
 	}
-	if tried != nil {
-		console.Tell(c, "Starting or contacting these servers, to list their tools: "+plaintext.Line(strings.Join(tried, ", ")))
+	if err := goAhead(c, "Go ahead?"); err != nil {
+		return err
 	}
-	if planned, err = administer(c, h, admin.SetupTry, p); err != nil {
-		return planned, err
+	_, err = administer(c, h, admin.SetupApply, p)
+	if c.Bool("json") {
+		return cmp.Or(console.PrintJSON(c, reportSetup(p.Plan, err == nil)), err)
 	}
-	for _, step := range planned.Steps {
-		printStep(c, h, step)
+	for _, planned := range p.Plan.Servers {
+		printDataNotes(c, map[string][]string{planned.Spec.ID.Name: planned.DataNotes})
 	}
-	if planned.OverlapsMerged() {
-		console.Print(c, "The merged entry will offer the tools of those taken over a second time. Their own entries can then be deleted.")
+	if err == nil {
+		console.Print(c, describeOutcome(c, p))
 	}
-	return planned, nil
-}
-
-func printStep(c *cli.Context, h *home.Home, step install.SetupStep) {
-	title := step.Key
-	if step.Project != "" {
-		title += " (in " + step.Project + ")"
-	}
-	console.Print(c, "  "+plaintext.Line(title)+": "+map[install.SetupAction]string{
-		install.TakeOver: "take over as " + step.Spec.ID.Name, install.AddEntry: "add an entry", install.KeepEntry: "already gated", install.LeaveAlone: "leave alone",
-		install.KeepMerged: "already gated, and serves all the agent's servers", install.DropEntry: "remove the entry, since its server is gone",
-	}[step.Action])
-	detail := func(text string) { console.Print(c, "    "+plaintext.Line(text)) }
-	switch step.Action {
-	case install.LeaveAlone:
-		reason := commandline.Describe(step.Reason)
-		for line := range strings.SplitSeq(reason, "\n") {
-			detail(line)
-		}
-		if step.Installable() && len(step.Spec.Missing()) > 0 {
-			detail("give it with --set " + step.ID + "." + step.Spec.Missing()[0].Name + "=VALUE or --set-file")
-		} else if step.Spec.Reach != nil && strings.Contains(reason, "to the toolgate command") {
-			detail("that command is `toolgate import FILE --only " + step.Name + "`, with this file; then run setup again")
-		}
-		return
-	case install.KeepMerged, install.DropEntry:
-		return
-	case install.TakeOver:
-		for line := range strings.Lines(describeReach(step.Spec.Reach, confineCommandOf(h, step.Spec.ID))) {
-			if line = strings.TrimSpace(line); line != "" {
-				detail(line)
-			}
-		}
-		for _, note := range step.Preview().Notes {
-			detail(note)
-		}
-	}
-	if step.Unconnected {
-		detail("it will need `" + commandToConnect(step.Spec.ID) + "`")
-	}
-	printVerdicts(step, detail)
-}
-
-// printVerdicts says what the rules will do with the tools of a step's server.
-func printVerdicts(step install.SetupStep, detail func(string)) {
-	tools := map[policy.Verdict][]string{}
-	var conditional []string
-	for _, e := range step.Verdicts {
-		if e.Conditional {
-			conditional = append(conditional, e.Tool)
-		} else {
-			tools[e.Verdict] = append(tools[e.Verdict], e.Tool)
-		}
-	}
-	if len(step.Verdicts) > 0 {
-		detail(fmt.Sprintf("%d of %d tools run without asking", len(tools[policy.Allow]), len(step.Verdicts)))
-		if asks := tools[policy.Ask]; asks != nil {
-			detail("will now ask: " + strings.Join(asks, ", "))
-		}
-		if conditional != nil {
-			detail("will depend on their arguments: " + strings.Join(conditional, ", "))
-		}
-		if blocked := tools[policy.Block]; blocked != nil {
-			detail("will be blocked: " + strings.Join(blocked, ", "))
-		}
-	}
+	return err
 }
 
 func undoSetup(c *cli.Context, h *home.Home, p admin.ClientSetup) error {
@@ -207,31 +156,34 @@ func undoSetup(c *cli.Context, h *home.Home, p admin.ClientSetup) error {
 	if c.Bool("dry-run") {
 		method = admin.SetupUndoPreview
 	}
-	undone, err := administer(c, h, method, p)
-	if err != nil {
-		printDataNotes(c, undone.Notes) // The data may have been moved back already.
-		return err
+	all, err := administer(c, h, method, p)
+	if c.Bool("json") && all != nil {
+		return cmp.Or(console.PrintJSON(c, all), err)
 	}
-	for _, list := range []struct {
-		what  string
-		names []string
-	}{{"restore", undone.Restored}, {"remove the entry", undone.Removed}, {"leave alone, since it has been changed or removed", undone.Kept}} {
-		for _, name := range list.names {
-			console.Print(c, "  "+plaintext.Line(name)+": "+list.what)
+	var clients []string
+	for _, undone := range all {
+		clients = append(clients, undone.Title)
+		console.Print(c, undone.Title+": "+shortPath(undone.Path))
+		for _, list := range []struct {
+			what  string
+			names []string
+		}{{"restore", undone.Restored}, {"remove", undone.Removed}, {"leave alone, since changed or removed", undone.Kept}} {
+			if list.names != nil {
+				console.Print(c, "  "+list.what+": "+shortList(c, list.names))
+			}
+		}
+		switch printDataNotes(c, undone.Notes); {
+		case c.Bool("dry-run"):
+		case undone.Exact:
+			console.Print(c, "  The file is as it was, byte for byte.")
+		default:
+			console.Print(c, "  The file had changed since, so only those entries were put back.")
 		}
 	}
-	printDataNotes(c, undone.Notes)
-	switch {
-	case c.Bool("dry-run"):
-		console.Print(c, "Nothing was changed.")
-		return nil
-	case undone.Exact:
-		console.Print(c, "The file is as it was, byte for byte.")
-	default:
-		console.Print(c, "The file had changed since, so only those entries were put back.")
+	if c.Bool("dry-run") {
+		return conclude(c, err, "Nothing was changed.")
 	}
-	console.Print(c, "Restart the client. The servers are still in Toolgate; `toolgate remove NAME` drops one.")
-	return nil
+	return conclude(c, err, "Restart "+joinWithAnd(clients)+". The servers are still in Toolgate; `toolgate remove NAME` drops one.")
 }
 
 // printDataNotes shows, for each entry, what became of its server's data.

@@ -9,7 +9,6 @@ import (
 	"github.com/toolgate/toolgate/adapters/stdio"
 	"github.com/toolgate/toolgate/core/gate/redact"
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
-	"github.com/toolgate/toolgate/core/mcp/plaintext"
 	"github.com/toolgate/toolgate/core/registry/install"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/server/sandbox"
@@ -72,7 +71,7 @@ func (d *dialer) dialLocal(ctx context.Context, record server.Record, at sandbox
 			process, explainer, err = d.sandboxes.startServer(ctx, cmd, record, at, installed.Code)
 			return packageUser{process, installed.Release}, err
 		},
-		Stderr: plaintext.Labelled(os.Stderr, record.Name), Log: d.sandboxes.stderrLogs().Appender(record.ID),
+		Stderr: d.sandboxes.output(record), Log: d.sandboxes.stderrLogs().Appender(record.ID),
 		Scrub: redact.Scrubber(record.Sensitive()),
 	}, receive)
 	if err != nil {

@@ -126,7 +126,7 @@ func open(options Options, loadConfig func(dir string) (config.Config, error), d
 		h.relays.Locate = func() (string, error) { return cmp.Or(ossandbox.FindProgram("toolgate"), "toolgate"), nil }
 	}
 	h.network = network{safehttp.New(safehttp.Options{CAFile: s.config.Network.CAFile}), h.Log}
-	h.sandboxes = sandboxes{s, h.Log}
+	h.sandboxes = sandboxes{storage: s, log: h.Log}
 	h.notifier = newNotifier(s, h.network)
 	h.signIn = newSignIn(s, h.network, h.notifier)
 

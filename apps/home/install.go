@@ -1,19 +1,14 @@
 package home
 
 import (
-	"cmp"
 	"context"
 	"os"
-	"path/filepath"
 	"time"
 
-	"github.com/toolgate/toolgate/adapters/commandline"
 	"github.com/toolgate/toolgate/adapters/config/clientconfig"
 	"github.com/toolgate/toolgate/adapters/registry/registrycache"
 	"github.com/toolgate/toolgate/adapters/stdio"
-	"github.com/toolgate/toolgate/adapters/store/localdisk"
 	"github.com/toolgate/toolgate/core/registry/install"
-	"github.com/toolgate/toolgate/core/registry/manifest"
 	"github.com/toolgate/toolgate/core/registry/scan"
 	"github.com/toolgate/toolgate/core/registry/search"
 	"github.com/toolgate/toolgate/core/server"
@@ -65,26 +60,4 @@ func (h *Home) Clients() ports.Clients {
 		env[keyFileVariable] = h.KeyFile
 	}
 	return clientconfig.New(h.Dir, h.storage.vault, h.relays).Machine(clientconfig.ThisSystem(), env)
-}
-
-// Setup returns the use case that puts a client's servers behind the gate for an agent.
-// It also returns the path of the client's config: file, or else the user's own.
-func (h *Home) Setup(agent string, client clientconfig.Client, file string, allowPrivate []string) (*install.Setup, string, error) {
-	path, err := localdisk.Abs(cmp.Or(file, client.Path(clientconfig.ThisSystem())))
-	if err != nil {
-		return nil, "", err
-	}
-	config, err := h.Clients().File(client.Name, path)
-	if err != nil {
-		return nil, "", err
-	}
-	setup := &install.Setup{
-		Importer: &install.Importer{Agent: agent, Servers: h.servers.InPlace(), SignIn: h.signIn, AllowPrivate: allowPrivate},
-		File:     config,
-		Options:  manifest.Options{Wording: commandline.WordRemedy}, ApprovalTTL: h.Config.Approvals.TTL,
-	}
-	if owner, err := h.storage.agents.Get(agent); err == nil {
-		setup.Importer.NoEntry = path == filepath.Join(owner.Workspace, ".mcp.json")
-	}
-	return setup, path, nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -29,6 +30,16 @@ import (
 type sandboxes struct {
 	*storage
 	log zerolog.Logger
+	// quiet keeps what servers and their installers print off this process's stderr.
+	quiet bool
+}
+
+// output returns where a server's stderr and its installer's progress are shown.
+func (s sandboxes) output(record server.Record) io.Writer {
+	if s.quiet {
+		return io.Discard
+	}
+	return plaintext.Labelled(os.Stderr, record.Name)
 }
 
 // host describes this machine, with Toolgate's own files protected.
@@ -77,7 +88,7 @@ func (s sandboxes) packages() *packages.Folder {
 		Trust: func(env []string) ([]string, error) { return stdio.WithCAFile(env, s.config.Network.CAFile) },
 		Spawn: stdio.Spawn, Confined: s.spawnInstall,
 		Progress: func(record server.Record, line string) {
-			fmt.Fprintln(plaintext.Labelled(os.Stderr, record.Name), plaintext.Line(line))
+			fmt.Fprintln(s.output(record), plaintext.Line(line))
 		},
 	}
 }

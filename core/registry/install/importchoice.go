@@ -19,6 +19,8 @@ type ImportChoice struct {
 	Given registry.Values
 	// As is the name to give it, which must be free. If it is empty, the server's own name is made unique.
 	As string
+	// Client names the client whose config has it, if that is known.
+	Client string
 }
 
 // ChooseImports picks the servers that are listed in only, or all of them if that is empty. An element of

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/toolgate/toolgate/core/registry"
@@ -30,11 +29,17 @@ type ImportItem struct {
 	Spec Spec
 	// Stored is set if the agent already has this server.
 	Stored *server.Record
+	// Escapes says which rules for a stored server of the same package or host would not apply to it.
+	Escapes []string
 	// Others are the ways to run the server that were not chosen.
 	Others []ImportItem
 
 	// refusal is the error behind an obstacle that the review found.
 	refusal error
+	// record is what it would be stored as. It is zero while values are missing.
+	record server.Record
+	// identities are those that a server may have to be this one. The first is that of record.
+	identities []identity
 }
 
 // Skipped reports whether leaving the item out is what the user would expect.
@@ -68,44 +73,114 @@ func (i ImportItem) UnsetInputs() []registry.Input {
 
 // Review settles each choice's name and scans its command. It saves, starts and contacts nothing. Of
 // several ways to run a server, it takes one that is installed already, or else the first that can be.
-func (im *Importer) Review(ctx context.Context, choices []ImportChoice) (items []ImportItem, err error) {
-	r := reviewer{Importer: im}
+//
+// A choice that is the same server as a stored one, or as another choice, is given that server, whatever
+// its name. But two entries of one scope never share a server, since they are there to be two accounts.
+func (im *Importer) Review(ctx context.Context, choices []ImportChoice) ([]ImportItem, error) {
+	r := reviewer{
+		Importer: im, known: map[identity][]*knownServer{}, changed: map[identity][]*knownServer{},
+		stored: map[string]*knownServer{}, claimed: map[claim]bool{}, serverOf: map[*ImportItem]*knownServer{},
+	}
 	if !im.IgnoreStored {
-		if r.stored, err = im.Servers.Records.List(ctx, im.Agent); err != nil {
+		if err := r.readStored(ctx); err != nil {
 			return nil, err
 		}
 	}
-	for _, choice := range choices {
-		r.names = append(r.names, choice.Name)
+	items := make([]ImportItem, len(choices))
+	var scopes [][]*ImportItem
+	position := map[scope]int{}
+	for i, choice := range choices {
+		items[i] = r.chooseWay(choice)
+		at, found := position[choice.scope()]
+		if !found {
+			at, scopes = len(scopes), append(scopes, nil)
+			position[choice.scope()] = at
+		}
+		scopes[at] = append(scopes[at], &items[i])
+		if relay := choice.Relay; relay != nil && relay.Stored && relay.Agent == im.Agent {
+			r.claimed[claim{choice.scope(), r.stored[relay.Server]}] = true
+		}
 	}
-	for _, choice := range choices {
-		var ways []ImportItem
-		for _, way := range waysOf(choice.Server) {
-			way.Alternatives = nil
-			ways = append(ways, r.item(ctx, ImportChoice{way, choice.Given, choice.As}))
-		}
-		at := slices.IndexFunc(ways, func(i ImportItem) bool { return i.Stored != nil })
-		if at < 0 {
-			at = max(0, slices.IndexFunc(ways, ImportItem.Installable))
-		}
-		item := ways[at]
-		if item.Others = slices.Delete(ways, at, at+1); item.Installable() {
-			r.planned = append(r.planned, item)
-		}
-		items = append(items, item)
+	for _, entries := range scopes {
+		r.match(entries)
+		r.plan(entries)
+	}
+	for _, entries := range scopes { // What the scan blocks in one spelling may have passed in a later one.
+		r.match(entries)
+	}
+	if err := r.settle(ctx, items); err != nil {
+		return nil, err
 	}
 	return items, ctx.Err()
 }
 
-type reviewer struct {
-	*Importer
-	stored []server.Record
-	// names are those of all the chosen servers, and planned are the earlier items that can be installed.
-	names   []string
-	planned []ImportItem
+// scope is where a client has an entry: in one project, or in all of them.
+type scope struct{ client, project string }
+
+func (c ImportChoice) scope() scope { return scope{c.Client, c.Project} }
+
+// knownServer is a stored server, or the one that the first of some equal items will become.
+type knownServer struct {
+	name   string
+	stored *server.Record
+	first  *ImportItem
 }
 
-func (r reviewer) item(ctx context.Context, choice ImportChoice) ImportItem {
+// claim says that an entry of a scope has a server.
+type claim struct {
+	scope
+	server *knownServer
+}
+
+type reviewer struct {
+	*Importer
+	inventory inventory
+	known     map[identity][]*knownServer
+	// changed has the stored servers as they were before a person gave them credentials or deleted the
+	// rules of their filters. Only an entry of the same name is matched with these.
+	changed map[identity][]*knownServer
+	stored  map[string]*knownServer
+	claimed map[claim]bool
+	// planned are the items that become servers, and serverOf has the server of each item that has one.
+	planned  []*ImportItem
+	serverOf map[*ImportItem]*knownServer
+}
+
+func (r *reviewer) readStored(ctx context.Context) (err error) {
+	r.inventory, err = r.Servers.Planner.inventory(ctx, r.Agent)
+	for _, stored := range r.inventory.servers {
+		known, id := &knownServer{name: stored.Name, stored: stored.Record}, stored.identity
+		r.stored[stored.Name], r.known[id] = known, append(r.known[id], known)
+		from := stored.source.Spec.Candidate
+		if from.Remote == nil || from.Remote.Bearer == nil {
+			id.account = identity{}.account
+		}
+		id = id.filtered(from.Tools)
+		r.changed[id] = append(r.changed[id], known)
+	}
+	return err
+}
+
+func (r *reviewer) chooseWay(choice ImportChoice) ImportItem {
+	var ways []ImportItem
+	for _, way := range waysOf(choice.Server) {
+		way.Alternatives = nil
+		choice.Server = way
+		ways = append(ways, r.item(choice))
+	}
+	at := slices.IndexFunc(ways, func(i ImportItem) bool {
+		return slices.ContainsFunc(i.identities, func(id identity) bool { return r.known[id] != nil || r.changed[id] != nil })
+	})
+	if at < 0 {
+		at = max(0, slices.IndexFunc(ways, ImportItem.Installable))
+	}
+	item := ways[at]
+	item.Others = slices.Delete(ways, at, at+1)
+	return item
+}
+
+// item scans a choice, and works out which server it is.
+func (r *reviewer) item(choice ImportChoice) ImportItem {
 	values := registry.Values{}
 	maps.Copy(values, choice.Values)
 	maps.Copy(values, choice.Given)
@@ -119,37 +194,44 @@ func (r reviewer) item(ctx context.Context, choice ImportChoice) ImportItem {
 		remote := *item.Remote
 		remote.AllowPrivate, item.Spec.Candidate.Remote = r.AllowPrivate, &remote
 	}
-	record, incomplete := item.Spec.Candidate.Resolve(values)
-	if incomplete == nil && choice.As == "" {
-		item.Stored = r.find(choice.Name, record)
-	}
-	if item.Stored != nil {
-		item.Spec.ID = item.Stored.ID
-		item.Obstacle = registry.Obstacle{Reason: reasonAlreadyInstalled, Detail: "agent " + r.Agent + " already has it, as " + item.Stored.Name}
-		return item
-	}
-	// A numbered name must not be one that another server of the file is about to ask for.
-	taken := slices.DeleteFunc(slices.Clone(r.names), func(name string) bool { return !numbered(name, choice.Name) })
-	for _, earlier := range r.planned {
-		if taken = append(taken, earlier.Spec.ID.Name); earlier.Name == choice.Name && incomplete == nil && r.repeats(record, earlier) {
-			item.Spec.ID = earlier.Spec.ID
-			item.Obstacle = registry.Obstacle{Reason: reasonRepeated, Detail: "it is the same as an earlier entry of this name"}
-			return item
+	var err error
+	item.Spec.Scan, err = Scan(item.Spec.Candidate, values, r.Servers.Planner.protected)
+	if record, incomplete := item.Spec.Candidate.Resolve(values); incomplete == nil {
+		if r.identify(&item, record); err == nil && record.Remote != nil {
+			err = checkAddress(record.Remote)
 		}
-	}
-	spec, err := r.Servers.Planner.NewSpec(ctx, Order{
-		Agent: r.Agent, Name: choice.As, Candidate: item.Spec.Candidate, Values: values, Taken: taken, NoEntry: r.NoEntry,
-		Own: choice.FromLocalFile, Limits: r.Limits,
-	})
-	if err == nil && incomplete == nil && record.Remote != nil {
-		err = checkAddress(record.Remote)
 	}
 	if err != nil {
 		item.refuse(reasonRefused, err)
-	} else if item.Spec = spec; spec.Scan.Err() != nil {
-		item.refuse(Blocked, spec.Scan.Err())
+	} else if err := item.Spec.Scan.Err(); err != nil {
+		item.refuse(Blocked, err)
 	}
 	return item
+}
+
+func (r *reviewer) identify(item *ImportItem, record server.Record) {
+	spellings := []server.Record{record}
+	if record.Command != nil {
+		if resolved, err := r.Servers.Planner.ResolvePaths(*record.Command); err == nil {
+			// A server stored without a folder still matches if it has since made a file here that its arguments name.
+			asGiven := resolved
+			asGiven.Dir = record.Command.Dir
+			spellings = []server.Record{{Command: &resolved}, {Command: &asGiven}}
+		}
+	}
+	if item.record = spellings[0]; item.As != "" {
+		return
+	}
+	// Rules that take away only the tools which the client leaves out anyway change nothing for it.
+	whole := item.ClientTools
+	whole.Blocked = slices.Concat(whole.Blocked, item.Tools.Blocked)
+	for _, spelling := range spellings {
+		id := identityOf(spelling, item.Tools)
+		if item.identities = append(item.identities, id); item.ClientTools.Rules(item.Name) != nil {
+			item.identities = append(item.identities, id.filtered(whole))
+		}
+	}
+	item.identities = slices.Compact(item.identities)
 }
 
 // checkAddress refuses an address that could never be connected. A private one passes, since an
@@ -159,55 +241,110 @@ func checkAddress(remote *server.Remote) error {
 	return err
 }
 
-// find returns the stored server that an earlier import of this one made. The name must match too, since
-// two accounts may have one address.
-func (r reviewer) find(name string, wanted server.Record) *server.Record {
-	for i, stored := range r.stored {
-		if !strings.EqualFold(stored.Name, name) && (!numbered(stored.Name, name) || slices.Contains(r.names, stored.Name)) {
+// match gives the entries of one scope the known servers that they are the same as: first by their
+// names, then by names that were made from theirs, and then regardless.
+func (r *reviewer) match(entries []*ImportItem) {
+	copies := map[identity]int{}
+	for _, item := range entries {
+		if item.identities != nil {
+			copies[item.identities[0]]++
+		}
+	}
+	sameName := func(item *ImportItem, known *knownServer) bool { return strings.EqualFold(item.Name, known.name) }
+	madeFromName := func(item *ImportItem, known *knownServer) bool {
+		return strings.HasPrefix(strings.ToLower(known.name), strings.ToLower(stem(item.Name))+"-")
+	}
+	// Only a name tells which of several sign-ins at one address is meant.
+	unambiguous := func(item *ImportItem, _ *knownServer) bool {
+		id, remote := item.identities[0], item.record.Remote
+		return remote == nil || !remote.Token.IsZero() || !remote.Authorization().IsZero() || copies[id] == 1 && len(r.known[id]) == 1
+	}
+	r.assign(entries, r.known, sameName)
+	r.assign(entries, r.changed, sameName)
+	r.assign(entries, r.known, madeFromName)
+	r.assign(entries, r.changed, madeFromName)
+	r.assign(entries, r.known, unambiguous)
+}
+
+func (r *reviewer) assign(entries []*ImportItem, servers map[identity][]*knownServer, fits func(*ImportItem, *knownServer) bool) {
+	for _, item := range entries {
+		for _, id := range item.identities {
+			for _, known := range servers[id] {
+				if r.serverOf[item] != nil {
+					break
+				}
+				if taken := (claim{item.scope(), known}); fits(item, known) && !r.claimed[taken] {
+					r.serverOf[item], r.claimed[taken] = known, true
+				}
+			}
+		}
+	}
+}
+
+// plan makes a new server of each entry that has none and can be installed.
+func (r *reviewer) plan(entries []*ImportItem) {
+	for _, item := range entries {
+		if r.serverOf[item] != nil || !item.Installable() {
 			continue
 		}
-		if r.same(wanted, stored) {
-			return &r.stored[i]
+		known := &knownServer{name: item.Name, first: item}
+		r.planned, r.serverOf[item], r.claimed[claim{item.scope(), known}] = append(r.planned, item), known, true
+		if item.identities != nil {
+			r.known[item.identities[0]] = append(r.known[item.identities[0]], known)
+		}
+	}
+}
+
+// settle names the new servers and completes their specs, and tells the other items which server they are.
+func (r *reviewer) settle(ctx context.Context, items []ImportItem) error {
+	names, err := r.newNamer(ctx, r.planned)
+	if err != nil {
+		return err
+	}
+	for _, item := range r.planned {
+		name, err := names.choose(ctx, item)
+		if err != nil {
+			item.refuse(reasonRefused, err)
+			continue
+		}
+		r.complete(item, name)
+		for i := range item.Others {
+			r.complete(&item.Others[i], name)
+		}
+	}
+	for i := range items {
+		switch item, known := &items[i], r.serverOf[&items[i]]; {
+		case known == nil || known.first == item:
+		case known.stored != nil:
+			item.Stored, item.Spec.ID, item.refusal = known.stored, known.stored.ID, nil
+			item.Obstacle = registry.Obstacle{Reason: reasonAlreadyInstalled, Detail: "agent " + r.Agent + " already has it, as " + known.name}
+			if !strings.EqualFold(item.Name, known.name) {
+				item.Obstacle.Detail += "; the file calls it " + item.Name
+			}
+		case !known.first.Installable():
+			item.Obstacle, item.refusal = known.first.Obstacle, known.first.refusal
+		default:
+			item.Spec.ID, item.refusal = known.first.Spec.ID, nil
+			item.Obstacle = registry.Obstacle{Reason: reasonRepeated, Detail: "it is the same as another entry, which becomes " + item.Spec.ID.Name}
 		}
 	}
 	return nil
 }
 
-func (r reviewer) repeats(wanted server.Record, earlier ImportItem) bool {
-	record, err := earlier.Spec.Candidate.Resolve(earlier.Spec.Values)
-	return err == nil && r.same(wanted, record) && r.same(record, wanted)
-}
-
-func (r reviewer) same(wanted, stored server.Record) bool {
-	return wanted.Remote != nil && stored.Remote != nil && sameRemote(*wanted.Remote, *stored.Remote) ||
-		wanted.Command != nil && stored.Command != nil && r.sameCommand(*wanted.Command, *stored.Command)
-}
-
-// numbered reports whether name is what [registry.UniqueName] may make of base.
-func numbered(name, base string) bool {
-	second := strings.TrimSuffix(registry.UniqueName(base, []string{base}), "2")
-	number, found := strings.CutPrefix(strings.ToLower(name), strings.ToLower(second))
-	_, err := strconv.Atoi(number)
-	return found && err == nil
-}
-
-// sameRemote ignores a stored token that the entry lacks, since it may have been given when the server was
-// connected.
-func sameRemote(wanted, stored server.Remote) bool {
-	return wanted.URL.Equal(stored.URL) && (wanted.Token.IsZero() || wanted.Token.Equal(stored.Token)) &&
-		slices.EqualFunc(wanted.Headers, stored.Headers, func(a, b server.Header) bool { return a.Name == b.Name && a.Value.Equal(b.Value) })
-}
-
-func (r reviewer) sameCommand(wanted, stored server.Command) bool {
-	if resolved, err := r.Servers.Planner.ResolvePaths(wanted); err == nil {
-		wanted.Program = resolved.Program
-		if stored.Dir != "" { // A server stored without a folder still matches if it has since made a file here that its arguments name.
-			wanted.Dir = resolved.Dir
-		}
+func (r *reviewer) complete(item *ImportItem, name string) {
+	if item.Spec.ID.Name = name; !item.Installable() {
+		return
 	}
-	lacking := func(v server.Variable) bool {
-		return !slices.ContainsFunc(stored.Env, func(other server.Variable) bool { return other.Name == v.Name && other.Value.Equal(v.Value) })
+	spec := item.Spec
+	if spec.Author, spec.NoEntry, spec.Limits = server.Publisher, r.NoEntry, r.Limits; item.FromLocalFile {
+		spec.Author = server.User
 	}
-	return wanted.Program == stored.Program && wanted.Dir == stored.Dir && slices.EqualFunc(wanted.Args, stored.Args, secret.Text.Equal) &&
-		len(wanted.Env) == len(stored.Env) && !slices.ContainsFunc(wanted.Env, lacking)
+	spec, err := r.Servers.Planner.Fill(spec, nil)
+	if err != nil {
+		item.refuse(reasonRefused, err)
+		return
+	}
+	if item.Spec, item.record.ID = spec, spec.ID; item.record.Remote != nil || item.record.Command != nil {
+		item.Escapes = r.inventory.escapes(item.record)
+	}
 }

@@ -92,7 +92,7 @@ func New(c Config) *Servers {
 	s.Entries = &Entries{s.Settings, c.Clients, c.CommandLine}
 	s.Packages = &Packages{st, c.Packages, c.OnSwept}
 	s.Planner = &Planner{st, c.Agents, s.Entries, c.Protected, c.ResolvePaths, c.Reach}
-	write, list := writer{st, s.Packages}, &lister{c.Dial, c.Log, c.Now, c.Agents, c.Pins, c.SaveInstructions}
+	write, list := writer{store: st, packages: s.Packages}, &lister{c.Dial, c.Log, c.Now, c.Agents, c.Pins, c.SaveInstructions}
 	s.Installer = &Installer{write, s.Planner, list, s.Settings, s.Entries}
 	s.Upgrader = &Upgrader{write, s.Records, s.Planner, list, s.Settings}
 	s.Remover = &Remover{st, s.Settings, s.Entries, s.Packages, c.Homes, c.BeforeRemove}

@@ -30,6 +30,9 @@ type Options struct {
 	// Listing, with NoProbe, is the result of an earlier start whose tools a person has been shown. It is
 	// pinned.
 	Listing gate.Probe
+
+	// fromClient is described at [server.Record]. With noSweep the caller deletes the unused packages, once for many servers.
+	fromClient, noSweep bool
 }
 
 // Result is an installed server.
@@ -98,8 +101,10 @@ func (in *Installer) install(ctx context.Context, spec Spec, o Options, also fun
 		return Result{}, err
 	}
 	record.Created = in.now()
-	record.Updated = record.Created
-	err = in.save(ctx, &record, &source{Spec: spec, Saved: record.Updated}, auditOf(audit.ServerInstalled, record, o.By), func(tx vault.Tx) error {
+	record.Updated, record.FromClient = record.Created, o.fromClient
+	write := in.writer
+	write.noSweep = o.noSweep
+	err = write.save(ctx, &record, &source{Spec: spec, Saved: record.Updated}, auditOf(audit.ServerInstalled, record, o.By), func(tx vault.Tx) error {
 		if err := free(tx); err != nil {
 			return err
 		}

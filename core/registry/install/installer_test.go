@@ -57,7 +57,7 @@ func TestAnEntryMayRunOnlyThePackageThatItDeclares(t *testing.T) {
 
 func TestAPreviewSavesNothingAndNoEntryWritesNone(t *testing.T) {
 	h := newHarness(t)
-	spec, err := h.Planner.NewSpec(t.Context(), install.Order{Agent: agent.Default, Candidate: command("npx a"), Taken: []string{"TOOL"}, NoEntry: true})
+	spec, err := h.Planner.NewSpec(t.Context(), install.Order{Agent: agent.Default, Candidate: command("npx a"), NoEntry: true})
 	h.must(err)
 	listing, err := h.Installer.Tools(t.Context(), spec)
 	if made, _ := os.ReadDir(h.config.Home); err != nil || len(listing.Tools) != 7 || len(made) > 0 || len(h.servers()) > 0 {
@@ -65,7 +65,7 @@ func TestAPreviewSavesNothingAndNoEntryWritesNone(t *testing.T) {
 	}
 	result, err := h.Installer.Install(t.Context(), spec, install.Options{})
 	h.must(err)
-	if _, err := os.Stat(filepath.Join(h.settings().Workspace, ".mcp.json")); err == nil || !strings.Contains(fmt.Sprint(result.Entry.Args), "--server tool-2") {
+	if _, err := os.Stat(filepath.Join(h.settings().Workspace, ".mcp.json")); err == nil || !strings.Contains(fmt.Sprint(result.Entry.Args), "--server tool") {
 		t.Errorf("entry %+v; .mcp.json: %v", result.Entry, err)
 	}
 	_, err = h.Installer.Install(t.Context(), spec, install.Options{})

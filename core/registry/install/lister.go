@@ -42,7 +42,9 @@ func (l *lister) probe(ctx context.Context, record server.Record) (gate.Probe, e
 	}
 	listing, err := gate.ProbeTools(ctx, config, record)
 	if err != nil {
-		return gate.Probe{}, problem.New(problem.Unavailable, "%w: %s", ErrNoStart, redact.Scrub(problem.Message(err), record.Sensitive())).With(problem.Remedies(err)...)
+		scrub := func(text string) string { return redact.Scrub(text, record.Sensitive()) }
+		failure := problem.New(problem.Unavailable, "%w: %s", ErrNoStart, scrub(problem.Message(err))).With(problem.Remedies(err)...)
+		return gate.Probe{}, problem.WithStoredForm(failure, err, scrub)
 	}
 	return listing, nil
 }

@@ -37,8 +37,6 @@ type Order struct {
 	Name      string
 	Candidate registry.Candidate
 	Values    registry.Values
-	// Taken are further names to avoid, such as those of specs not yet installed.
-	Taken []string
 	// NoEntry leaves the workspace's .mcp.json alone, for a caller that writes the entry elsewhere.
 	NoEntry bool
 	// Own is set if the candidate comes from the user's own config, and not from a publisher.
@@ -100,9 +98,9 @@ func (pl *Planner) freeName(ctx context.Context, order Order) (string, error) {
 	if err != nil && (id.Agent != agent.Default || !errors.Is(err, agent.ErrUnknown)) {
 		return "", err
 	}
-	taken := slices.Clone(order.Taken)
+	var taken []string
 	err = pl.vault.View(ctx, func(tx vault.Tx) error {
-		taken = append(taken, serverNames(tx, id.Agent)...)
+		taken = serverNames(tx, id.Agent)
 		return nil
 	})
 	if err != nil {

@@ -82,6 +82,7 @@ func errTaken(id server.ID) error {
 type writer struct {
 	store
 	packages *Packages
+	noSweep  bool
 }
 
 // save stores a server and its source, if it has one. The function first runs in the same transaction, and
@@ -110,7 +111,7 @@ func (w writer) save(ctx context.Context, record *server.Record, from *source, e
 		}
 		return w.audit.Append(event)
 	})
-	if err == nil && record.Command != nil {
+	if err == nil && record.Command != nil && !w.noSweep {
 		w.packages.sweep(ctx)
 	}
 	return err

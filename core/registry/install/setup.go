@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -20,21 +21,42 @@ import (
 	"github.com/toolgate/toolgate/ports"
 )
 
-// Setup moves the servers of one client's config behind the gate, for the importer's agent.
+// Setup moves the servers in the clients' configs behind the gate, for the importer's agent. Each client
+// and each project ends with the servers that it had, and a server that several have is stored once.
 //
 // A server is taken over only if it works under Toolgate, or lacks no more than a sign-in. Any other keeps
-// its entry. Servers are stored before the file is written, so a crash loses nothing, and running again
+// its entry. Servers are stored before the files are written, so a crash loses nothing, and running again
 // finishes the job.
 //
 // A known gap: a server that needs a variable which its entry does not name, and lists its tools without
 // it, passes the trial and then no longer inherits that variable.
 type Setup struct {
+	// Importer must have NoEntry set.
 	Importer *Importer
-	File     ports.ClientFile
-	// Options say where the file lies, and how its notes are worded.
-	Options manifest.Options
+	Clients  ports.Clients
+	// DialIn starts a server as a client would that works in a project, or else in the present folder.
+	DialIn func(project string) ports.Dial
+	// NoSandbox reports whether the system lacks a sandbox.
+	NoSandbox func() bool
+	// Wording words the remedies in the entries' notes.
+	Wording problem.Wording
 	// ApprovalTTL is the longest that a call may wait for a person.
 	ApprovalTTL time.Duration
+}
+
+// SetupRequest says what to set up. A name in it is that of an entry, or of its server in Toolgate.
+type SetupRequest struct {
+	// Client is empty for all the clients on the machine. File, if set, is the only config to change.
+	Client, File string
+	// Values are described at [ChooseImports].
+	Values registry.Values
+	// Limits are given to the named local servers.
+	Limits map[string]server.Limits
+	// Add names stored servers that the client is to have too, and Skip what is to stay as it is.
+	Add, Skip []string
+	// MayAsk is set if a person will be asked about the plan. Only then does it give
+	// a server what takes their consent.
+	MayAsk bool
 }
 
 // SetupAction is what becomes of an entry.
@@ -45,10 +67,44 @@ const (
 	TakeOver   SetupAction = "take_over"
 	AddEntry   SetupAction = "add" // Another server of the agent's gets an entry.
 	KeepEntry  SetupAction = "keep"
-	KeepMerged SetupAction = "merged" // The entry serves all the agent's servers.
-	DropEntry  SetupAction = "drop"   // The entry's server has been removed.
+	KeepMerged SetupAction = "merged"    // The entry serves the agent's merged view.
+	DropEntry  SetupAction = "drop"      // The entry's server has been removed.
+	TakeBack   SetupAction = "take_back" // An earlier set-up added the entry for another client's server.
 	LeaveAlone SetupAction = "leave_alone"
 )
+
+// SetupPlan is what a set-up would do. [Setup.Review] makes it, [Setup.Try] completes it, and
+// [Setup.Apply] notes in it what was done.
+type SetupPlan struct {
+	plan.Plan
+	Files []*SetupFile
+	// Servers are those of the entries that are taken over or added, each once.
+	Servers []*SetupServer
+	// Restricted names the servers that an earlier set-up took from a client, and that
+	// will no longer be offered everywhere.
+	Restricted []string
+	// Unused names the servers that were installed for any client, and that none has. It is
+	// set only in a plan for all clients.
+	Unused []string
+	// NotAdded names those that a named client does not get, since it has other servers of their names.
+	NotAdded []string
+
+	basis setupBasis
+}
+
+// SetupFile is what becomes of one config.
+type SetupFile struct {
+	ports.ClientPlace
+	// Problem says why it cannot be read or written.
+	Problem error
+	Steps   []*SetupStep
+	// Changes is false if it is already as it should be.
+	Changes bool
+	// Exposed names the entries whose secrets are still elsewhere in the file after it has been written.
+	Exposed []string
+
+	file ports.ClientFile
+}
 
 // SetupStep is what becomes of one entry.
 type SetupStep struct {
@@ -56,162 +112,291 @@ type SetupStep struct {
 	// Key is the entry's name in the file.
 	Key string
 	ImportItem
-	// Reason says why it is left alone.
+	// Reason says in one line why it is left alone.
 	Reason error
-	// Unconnected is set for a remote server that cannot be called until somebody connects it.
-	Unconnected bool
-	// Probe holds the server's tools, once it has been tried.
-	gate.Probe
-	// Verdicts say what the gate will make of its tools, as far as they are known.
-	Verdicts []gate.Explanation
-	// DataNotes say what became of the data that the server had saved without Toolgate. They are set when it
-	// is stored.
-	DataNotes []string
+	// Server is set if the entry is, or was to be, taken over or added.
+	Server *SetupServer
 }
 
 func (s *SetupStep) leave(reason error) { s.Action, s.Reason = LeaveAlone, reason }
 
-// repeats reports whether an earlier entry, such as another project's, is the same server.
-func (s SetupStep) repeats() bool { return s.Obstacle.Reason == reasonRepeated }
+func (s *SetupStep) isNamed(name string) bool { return name == s.Key || name == s.Spec.ID.Name }
 
-// SetupPlan is what a set-up would do. [Setup.Review] gives its steps, and [Setup.Try] the rest.
-type SetupPlan struct {
-	plan.Plan
-	Steps []SetupStep
-	// ChangesFile is false if the client's config is already as it should be.
-	ChangesFile bool
+// SetupServer is a server that one or more entries will start.
+type SetupServer struct {
+	// ImportItem is that of the entry from which it is made, unless it is Stored.
+	ImportItem
+	// Consent is what a person gives it by agreeing to the plan. It is started only after that.
+	Consent *Consent
+	// Unconnected is set for a remote server that cannot be called until somebody connects it.
+	Unconnected bool
+	// Probe holds its tools, once it has been tried. Failure says in full why that did not work, with its last output.
+	gate.Probe
+	Failure error
+	// Verdicts say what the gate will make of its tools, as far as they are known.
+	Verdicts []gate.Explanation
+	// DataNotes say what became of the data that it had saved without Toolgate. They are set when it is stored.
+	DataNotes []string
 
-	basis setupBasis
+	steps []*SetupStep
+	// inWorkspace is set if it comes from the .mcp.json of the agent's own workspace.
+	inWorkspace bool
 }
 
-// setupBasis is what a set-up is planned from. It leaves out the rest of the file,
+// HasChanges reports whether applying the plan would do anything.
+func (p *SetupPlan) HasChanges() bool {
+	return len(p.Restricted) > 0 || slices.ContainsFunc(p.Files, func(f *SetupFile) bool { return f.Changes })
+}
+
+func (p *SetupPlan) steps() (all []*SetupStep) {
+	for _, file := range p.Files {
+		all = append(all, file.Steps...)
+	}
+	return all
+}
+
+// setupBasis is what a set-up is planned from. It leaves out the rest of the files,
 // in which a running client may keep its state.
 type setupBasis struct {
 	Entries []string
 	Servers []string
 }
 
-func basisOf(entries []manifest.Server, stored []server.Record) (basis setupBasis) {
+func (b *setupBasis) addEntries(entries []manifest.Server) {
 	for _, entry := range entries {
-		basis.Entries = append(basis.Entries, fmt.Sprintf("%q %x", entry.Path, sha256.Sum256([]byte(entry.Entry.Reveal()))))
+		b.Entries = append(b.Entries, fmt.Sprintf("%q %x", entry.Path, sha256.Sum256([]byte(entry.Entry.Reveal()))))
 	}
-	for _, record := range stored {
-		basis.Servers = append(basis.Servers, fmt.Sprint(record.Name, " ", record.Updated.UnixNano()))
-	}
-	return basis
 }
 
-// Review reads the file, and starts and stores nothing. It fails if the file could
-// not be written. See [ChooseImports] for the values. The entries that are named
-// as unconfined are to run with all the user's files.
-func (s *Setup) Review(ctx context.Context, values registry.Values, unconfined []string) (SetupPlan, error) {
-	entries, stored, err := s.current(ctx)
-	if err != nil {
-		return SetupPlan{}, err
+func (b *setupBasis) addServers(stored []server.Record) {
+	for _, record := range stored {
+		b.Servers = append(b.Servers, fmt.Sprint(record.Name, " ", record.Updated.UnixNano()))
 	}
-	choices, err := ChooseImports(entries, nil, values)
+}
+
+// Review reads the configs, and starts and stores nothing. A config that could not be written has a
+// problem, and stops the review only if it is the one that was asked for.
+func (s *Setup) Review(ctx context.Context, req SetupRequest) (*SetupPlan, error) {
+	if req.Client == "" && (req.File != "" || len(req.Add) > 0) {
+		return nil, problem.New(problem.Invalid, "a file to change and a server to add are for one client").With(problem.Advise("name the client"))
+	}
+	p := &SetupPlan{}
+	stored, err := s.Importer.Servers.Records.List(ctx, s.Importer.Agent)
+	if p.basis.addServers(stored); err != nil {
+		return nil, err
+	}
+	if err := s.readEntries(ctx, p, req, stored); err != nil {
+		return nil, err
+	}
+	earlier, err := s.takeBack(ctx, p, req)
+	if err == nil {
+		err = s.addEntries(p, req, stored, earlier)
+	}
+	if err := cmp.Or(err, checkNames(p, req, stored)); err != nil {
+		return nil, err
+	}
+	if s.checkFiles(ctx, p); req.Client != "" && p.Files[0].Problem != nil {
+		return nil, p.Files[0].Problem
+	}
+	return p, s.collectServers(p, req)
+}
+
+// Files returns the configs that a request covers.
+func (s *Setup) Files(req SetupRequest) ([]ports.ClientFile, error) {
+	if req.File == "" {
+		return s.Clients.Files(req.Client)
+	}
+	file, err := s.Clients.File(req.Client, req.File)
+	return []ports.ClientFile{file}, err
+}
+
+func (s *Setup) entriesOf(ctx context.Context, file ports.ClientFile) ([]manifest.Server, error) {
+	return file.Servers(ctx, manifest.Options{Wording: s.Wording})
+}
+
+// readEntries gives the plan its files, with a step for each of their entries.
+func (s *Setup) readEntries(ctx context.Context, p *SetupPlan, req SetupRequest, stored []server.Record) error {
+	files, err := s.Files(req)
 	if err != nil {
-		return SetupPlan{}, err
+		return err
+	}
+	var entries []manifest.Server
+	var fileOf []*SetupFile
+	for _, file := range files {
+		f := &SetupFile{ClientPlace: file.Place(), file: file}
+		found, err := s.entriesOf(ctx, file)
+		p.Files, f.Problem = append(p.Files, f), err
+		p.basis.addEntries(found)
+		for _, entry := range found {
+			if entry.Project = cmp.Or(entry.Project, f.Project); entry.Installable() && len(entry.LostSettings) > 0 {
+				entry.Obstacle = registry.Obstacle{Reason: reasonRefused, Detail: "it would lose " + strings.Join(entry.LostSettings, ", ")}
+			}
+			entries, fileOf = append(entries, entry), append(fileOf, f)
+		}
+	}
+	manifest.AssignIDs(entries)
+	choices, err := ChooseImports(entries, nil, req.Values)
+	if err != nil {
+		return err
+	}
+	for i := range choices {
+		choices[i].Client = fileOf[i].Client
 	}
 	items, err := s.Importer.Review(ctx, choices)
-	if err != nil {
-		return SetupPlan{}, err
+	byName := map[string]*server.Record{}
+	for i, record := range stored {
+		byName[record.Name] = &stored[i]
 	}
-	var steps []SetupStep
-	for _, item := range items {
-		step := s.stepFor(item, stored)
-		step.Spec.Limits.Unconfined = step.Spec.Reach != nil && slices.Contains(unconfined, step.Key)
-		steps = append(steps, step)
-	}
-	for _, record := range stored {
-		if !slices.ContainsFunc(steps, func(step SetupStep) bool { return step.reaches(record.ID) }) {
-			steps = append(steps, addition(record, steps))
+	for i, item := range items {
+		step := s.stepFor(item, byName)
+		if step.Action == TakeOver && slices.ContainsFunc(req.Skip, step.isNamed) {
+			step.leave(errors.New("you chose to skip it"))
 		}
+		fileOf[i].Steps = append(fileOf[i].Steps, step)
 	}
-	for _, key := range unconfined {
-		if !slices.ContainsFunc(steps, func(step SetupStep) bool { return step.Key == key }) {
-			return SetupPlan{}, problem.New(problem.Invalid, "the client's config has no entry of that name").With(
-				problem.Advise("name one of its entries").Set("unconfined", ""))
-		}
-	}
-	if err := s.applyLimits(steps); err != nil {
-		return SetupPlan{}, err
-	}
-	_, err = s.changesFile(ctx, steps)
-	return SetupPlan{Steps: steps, basis: basisOf(entries, stored)}, err
+	return err
 }
 
-// current returns the file's entries and the agent's servers.
-func (s *Setup) current(ctx context.Context) (entries []manifest.Server, stored []server.Record, err error) {
-	if entries, err = s.File.Servers(ctx, s.Options); err == nil {
-		stored, err = s.Importer.Servers.Records.List(ctx, s.Importer.Agent)
-	}
-	return entries, stored, err
-}
-
-// applyLimits works out anew what each local server may reach, after its limits have been set.
-func (s *Setup) applyLimits(steps []SetupStep) (err error) {
-	for i := range steps {
-		if step := &steps[i]; step.Tried() && !step.Spec.Limits.IsZero() {
-			if step.Spec, err = s.Importer.Servers.Planner.Fill(step.Spec, nil); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// reaches reports whether the step's entry gives the client that server.
-func (s SetupStep) reaches(id server.ID) bool {
-	return s.Action == KeepMerged && s.Project == "" || s.Stored != nil && s.Stored.ID == id
-}
-
-// OverlapsMerged reports whether a server is taken over although a merged entry will offer it too. Such a
-// server keeps its own entry, since the client's settings for its tools use that name.
-func (p SetupPlan) OverlapsMerged() bool {
-	has := func(action SetupAction) bool {
-		return slices.ContainsFunc(p.Steps, func(step SetupStep) bool { return step.Action == action })
-	}
-	return has(KeepMerged) && has(TakeOver)
-}
-
-func (s *Setup) stepFor(item ImportItem, stored []server.Record) SetupStep {
-	step := SetupStep{Action: TakeOver, Key: item.Path[len(item.Path)-1], ImportItem: item}
+func (s *Setup) stepFor(item ImportItem, stored map[string]*server.Record) *SetupStep {
+	step := &SetupStep{Action: TakeOver, Key: item.Path[len(item.Path)-1], ImportItem: item}
 	relay, home := cmp.Or(item.Relay, &manifest.Relay{}), s.Importer.Servers.config.Home
-	at := slices.IndexFunc(stored, func(record server.Record) bool { return record.Name == relay.Server })
-	ours := relay.Stored && relay.Agent == s.Importer.Agent && relay.Home == home
-	switch {
-	case ours && at >= 0:
-		step.Action, step.Stored, step.Spec.ID = KeepEntry, &stored[at], stored[at].ID
+	switch ours := s.isOurs(*relay); {
+	case ours && stored[relay.Server] != nil:
+		step.Action, step.Stored, step.Spec.ID = KeepEntry, stored[relay.Server], stored[relay.Server].ID
 	case ours:
 		step.Action = DropEntry
 	case item.Merges(s.Importer.Agent) && cmp.Or(relay.Home, home) == home:
 		step.Action = KeepMerged
 	case item.Obstacle.Reason == manifest.AlreadyGated:
 		step.leave(errors.New("it starts Toolgate, but for no server that this agent has in this home"))
-	case len(item.LostSettings) > 0 && (item.Installable() || item.Stored != nil || step.repeats()):
-		step.leave(errors.New("it would lose " + strings.Join(item.LostSettings, ", ")))
-	case item.Stored != nil, step.repeats():
+	case item.Stored != nil && item.Stored.Status == server.Disabled:
+		step.leave(problem.New(problem.Conflict, "it is the same as server %s, which is disabled", item.Stored.Name).With(
+			problem.Do("first enable that", problem.EnableServer, s.Importer.Agent, item.Stored.Name)))
+	case item.Stored != nil, item.Obstacle.Reason == reasonRepeated:
+	case item.Installable() && len(item.Spec.Missing()) > 0:
+		missing := item.Spec.Missing()[0].Name
+		step.leave(problem.New(problem.Invalid, "it needs a value for %s", missing).With(problem.Advise("give it").Set("set", item.ID+"."+missing+"=VALUE")))
 	case item.Err() != nil:
-		step.leave(item.Err())
-	}
-	step.Unconnected = step.Stored != nil && step.Stored.Usable() != nil
-	return step
-}
-
-func addition(record server.Record, steps []SetupStep) SetupStep {
-	step := SetupStep{Action: AddEntry, Key: record.Name, Unconnected: record.Usable() != nil}
-	step.Stored, step.Spec.ID = &record, record.ID
-	if slices.ContainsFunc(steps, func(other SetupStep) bool { return other.Project == "" && strings.EqualFold(other.Key, record.Name) }) {
-		step.leave(errors.New("the agent's server of this name gets no entry, since the file has another"))
+		step.leave(briefly(item.Err()))
 	}
 	return step
 }
 
-// InPlace returns parts for a [Setup]. Their commands go on running wherever the
-// client does, as they did before, and are not tied to the current folder.
-func (s *Servers) InPlace() *Servers {
+// isOurs reports whether a relay serves a stored server of this agent and this home.
+func (s *Setup) isOurs(relay manifest.Relay) bool {
+	return relay.Stored && relay.Agent == s.Importer.Agent && relay.Home == s.Importer.Servers.config.Home
+}
+
+// addEntries gives a named client the servers that were asked for, and those that were installed for any
+// client and that it lacks. If no client is named, it only notes which of those nobody has.
+func (s *Setup) addEntries(p *SetupPlan, req SetupRequest, stored []server.Record, takenEarlier map[string]bool) error {
+	// The user's scope is the one that holds in every project.
+	var merged bool
+	anywhere, inUserScope, keys := map[string]bool{}, map[string]bool{}, map[string]bool{}
+	for _, step := range p.steps() {
+		own := step.Project == "" || req.File != "" && step.Project == p.Files[0].Project
+		if step.Stored != nil {
+			anywhere[step.Stored.Name] = true
+			inUserScope[step.Stored.Name] = inUserScope[step.Stored.Name] || own
+		}
+		merged = merged || own && step.Action == KeepMerged
+		keys[strings.ToLower(step.Key)] = keys[strings.ToLower(step.Key)] || own
+	}
+	for i, record := range stored {
+		offered := record.Everywhere() && record.Status != server.Disabled && !takenEarlier[record.Name] && !slices.Contains(req.Skip, record.Name)
+		switch asked := slices.Contains(req.Add, record.Name); {
+		case inUserScope[record.Name], merged && offered, !asked && (!offered || anywhere[record.Name]):
+		case req.Client == "":
+			p.Unused = append(p.Unused, record.Name)
+		case keys[strings.ToLower(record.Name)] && asked:
+			return problem.New(problem.Conflict, "the client has another server called %s", record.Name).With(problem.Advise("first rename its entry"))
+		case keys[strings.ToLower(record.Name)]:
+			p.NotAdded = append(p.NotAdded, record.Name)
+		default:
+			step := &SetupStep{Action: AddEntry, Key: record.Name}
+			step.Stored, step.Spec.ID = &stored[i], record.ID
+			p.Files[0].Steps = append(p.Files[0].Steps, step)
+		}
+	}
+	for _, name := range req.Add {
+		if !slices.ContainsFunc(stored, func(record server.Record) bool { return record.Name == name }) {
+			return problem.New(problem.NotFound, "agent %s has no server to add by one of these names", s.Importer.Agent).With(
+				problem.Do("see its servers", problem.ListServers, s.Importer.Agent))
+		}
+	}
+	return nil
+}
+
+// checkNames refuses a name that nothing has, since a mistyped one would be ignored otherwise.
+func checkNames(p *SetupPlan, req SetupRequest, stored []server.Record) error {
+	steps := p.steps()
+	for _, name := range slices.Concat(req.Skip, slices.Collect(maps.Keys(req.Limits))) {
+		if !slices.ContainsFunc(steps, func(step *SetupStep) bool { return step.isNamed(name) }) &&
+			!slices.ContainsFunc(stored, func(record server.Record) bool { return record.Name == name && slices.Contains(req.Skip, name) }) {
+			return problem.New(problem.Invalid, "no client's config has an entry called %s", registry.SanitizeName(name)).With(
+				problem.Advise("see the entries in the plan").Set("dry_run", ""))
+		}
+	}
+	return nil
+}
+
+// collectServers gives the steps that are to start one server the same [SetupServer], and settles what each may reach.
+func (s *Setup) collectServers(p *SetupPlan, req SetupRequest) error {
+	made, servers := map[string]ImportItem{}, map[string]*SetupServer{}
+	for _, step := range p.steps() {
+		if step.Action != AddEntry && step.Installable() {
+			made[step.Spec.ID.Name] = step.ImportItem
+		}
+	}
+	var workspaceFile string
+	if owner, err := s.Importer.Servers.Planner.agents.Get(s.Importer.Agent); err == nil {
+		workspaceFile = configOf(owner)
+	}
+	for _, file := range p.Files {
+		for _, step := range file.Steps {
+			if file.Problem != nil || step.Action != TakeOver && step.Action != AddEntry {
+				continue
+			}
+			name := step.Spec.ID.Name
+			if servers[name] == nil {
+				item := step.ImportItem
+				if item.Stored == nil {
+					item = made[name]
+				}
+				servers[name] = &SetupServer{ImportItem: item, Unconnected: item.Stored != nil && needsConnecting(*item.Stored)}
+				p.Servers = append(p.Servers, servers[name])
+			}
+			step.Server = servers[name]
+			step.Server.steps = append(step.Server.steps, step)
+			step.Server.inWorkspace = step.Server.inWorkspace || file.Path == workspaceFile
+		}
+	}
+	for _, planned := range p.Servers {
+		if err := s.settleLimits(planned, req); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func needsConnecting(record server.Record) bool {
+	return record.Remote != nil && record.WithDisabled(false).Status != server.Connected
+}
+
+// OverlapsMerged reports whether an entry is taken over although a merged entry in the same file offers its server
+// too. Such a server keeps its own entry, since the client's settings for its tools use that name.
+func (f *SetupFile) OverlapsMerged() bool {
+	return slices.ContainsFunc(f.Steps, func(step *SetupStep) bool { return step.Action == KeepMerged }) &&
+		slices.ContainsFunc(f.Steps, func(step *SetupStep) bool {
+			return step.Action == TakeOver && step.Stored != nil && step.Stored.Everywhere()
+		})
+}
+
+// InPlace returns parts for a [Setup], which install packages with the given installer. Their commands go
+// on running wherever the client does, as they did before, and are not tied to the current folder.
+func (s *Servers) InPlace(packages ports.Packages) *Servers {
 	config := s.config
+	config.Packages = packages
 	config.ResolvePaths = func(command server.Command) (server.Command, error) {
 		resolved, err := s.config.ResolvePaths(command)
 		if command.Dir == "" && scan.PythonModuleIndex(command.Words()) == 0 { // A Python module is found only if its folder is stored.

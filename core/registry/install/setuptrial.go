@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -12,7 +13,10 @@ import (
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/gate"
 	"github.com/toolgate/toolgate/core/gate/pin"
+	"github.com/toolgate/toolgate/core/gate/redact"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/server/sandbox"
 	"github.com/toolgate/toolgate/core/store/secret"
 )
 
@@ -20,111 +24,187 @@ const (
 	// trialTime is longer than clients wait for a start, and these servers have started under a client before.
 	trialTime    = 2 * time.Minute
 	trialsAtOnce = 4
+	// maxCause is how many characters of a failure a plan shows.
+	maxCause = 200
 )
 
-// Tried reports whether [Setup.Try] starts or contacts the step's server.
-func (s SetupStep) Tried() bool {
-	return s.Action == TakeOver && !s.repeats() && (s.Stored == nil || s.Unconnected)
+// Consent is what a local server is given only if a person agrees.
+type Consent struct {
+	// Unconfined is set on a system without a sandbox.
+	Unconfined bool               `json:"unconfined,omitzero"`
+	Paths      []sandbox.Withheld `json:"paths,omitempty"`
 }
 
-// Try completes a reviewed plan, in whose steps a person may have widened the limits.
-// It lists the tools of each server to be taken over, and stores nothing. A server
-// that does not work under Toolgate is then left alone.
-func (s *Setup) Try(ctx context.Context, p SetupPlan) (_ SetupPlan, err error) {
-	p.Steps = slices.Clone(p.Steps)
-	if err := s.applyLimits(p.Steps); err != nil {
-		return p, err
+// settleLimits gives a new local server the limits that were asked for, and then what it needs a person's consent to.
+func (s *Setup) settleLimits(planned *SetupServer, req SetupRequest) error {
+	spec := &planned.Spec
+	if planned.Stored != nil || spec.Reach == nil {
+		return nil
 	}
-	if s.tryAll(ctx, p.Steps); ctx.Err() != nil {
-		return p, ctx.Err()
+	widen := func(more server.Limits) error {
+		spec.Limits = spec.Limits.With(more)
+		filled, err := s.Importer.Servers.Planner.Fill(*spec, nil)
+		if err != nil {
+			return fmt.Errorf("%s: %w", spec.ID.Name, err)
+		}
+		*spec = filled
+		return nil
 	}
-	owner, err := s.Importer.Servers.Settings.Agent(s.Importer.Agent)
-	if err != nil {
-		return p, err
-	}
-	for i, step := range p.Steps {
-		if step.Action == TakeOver || step.Action == AddEntry {
-			if p.Steps[i].Verdicts, err = s.verdicts(ctx, step, owner); err != nil {
-				return p, err
+	for name, limits := range req.Limits {
+		if slices.ContainsFunc(planned.steps, func(step *SetupStep) bool { return step.isNamed(name) }) {
+			if err := widen(limits); err != nil {
+				return err
 			}
 		}
 	}
-	p.Plan = plan.New(changesOf(p.Steps), p.basis)
-	p.ChangesFile, err = s.changesFile(ctx, p.Steps)
-	return p, err
+	var more server.Limits
+	switch reach := spec.Reach; {
+	case !req.MayAsk || reach.Container || reach.Unconfined:
+		return nil
+	case s.NoSandbox() && spec.Limits.IsZero():
+		planned.Consent, more.Unconfined = &Consent{Unconfined: true}, true
+	case len(reach.Withheld) > 0:
+		planned.Consent = &Consent{Paths: reach.Withheld}
+		for _, withheld := range reach.Withheld {
+			more = more.With(withheld.Limits())
+		}
+	default:
+		return nil
+	}
+	return widen(more)
 }
 
-func changesOf(steps []SetupStep) (changes plan.Changes) {
-	for _, step := range steps {
+// Tried reports whether [Setup.Try] starts or contacts the server.
+func (s *SetupServer) Tried() bool {
+	return s.Consent == nil && (s.Stored == nil || s.Unconnected && s.Remote != nil)
+}
+
+// Try completes a reviewed plan. It lists the tools of each server that is to be stored and needs no
+// consent, and stores nothing. The entries of one that does not work under Toolgate are then left alone.
+func (s *Setup) Try(ctx context.Context, p *SetupPlan) error {
+	if err := s.tryAll(ctx, p, (*SetupServer).Tried); err != nil {
+		return err
+	}
+	s.checkFiles(ctx, p)
+	p.Plan = plan.New(p.changes(), p.basis)
+	return nil
+}
+
+func (p *SetupPlan) changes() (changes plan.Changes) {
+	for _, planned := range p.Servers {
+		if planned.Stored == nil && planned.Failure == nil {
+			changes.Adds = append(changes.Adds, plan.Item{Kind: plan.Server, Name: planned.Spec.ID.Name})
+		}
+	}
+	for _, step := range p.steps() {
 		switch entry := (plan.Item{Kind: plan.Entry, Name: step.Key}); step.Action {
 		case TakeOver:
-			if changes.Replaces = append(changes.Replaces, entry); step.Stored == nil && !step.repeats() {
-				changes.Adds = append(changes.Adds, plan.Item{Kind: plan.Server, Name: step.Spec.ID.Name})
-			}
+			changes.Replaces = append(changes.Replaces, entry)
 		case AddEntry:
 			changes.Adds = append(changes.Adds, entry)
-		case DropEntry:
+		case DropEntry, TakeBack:
 			changes.Deletes = append(changes.Deletes, entry)
 		case KeepEntry, KeepMerged, LeaveAlone:
 		}
 	}
+	for _, name := range p.Restricted {
+		changes.Affects = append(changes.Affects, plan.Item{Kind: plan.Server, Name: name, Outcome: "is then served only by its name"})
+	}
 	return changes
 }
 
-func (s *Setup) tryAll(ctx context.Context, steps []SetupStep) {
+// tryAll tries the chosen servers, and works out the verdicts of all.
+func (s *Setup) tryAll(ctx context.Context, p *SetupPlan, chosen func(*SetupServer) bool) error {
 	var trials sync.WaitGroup
 	slots := make(chan struct{}, trialsAtOnce)
-	for i := range steps {
-		if step := &steps[i]; step.Tried() {
+	for _, planned := range p.Servers {
+		if chosen(planned) {
 			slots <- struct{}{}
 			trials.Go(func() {
 				defer func() { <-slots }()
-				if err := s.try(ctx, step); err != nil {
-					step.leave(fmt.Errorf("it did not work under Toolgate: %w", err))
+				if err := s.try(ctx, planned); err != nil {
+					planned.fail(err)
 				}
 			})
 		}
 	}
-	trials.Wait()
-	for i, step := range steps {
-		if step.Action == TakeOver && step.repeats() {
-			first := steps[slices.IndexFunc(steps, func(s SetupStep) bool { return s.Installable() && s.Spec.ID == step.Spec.ID })]
-			steps[i].Action, steps[i].Reason = first.Action, first.Reason
-		}
+	if trials.Wait(); ctx.Err() != nil || len(p.Servers) == 0 {
+		return ctx.Err()
 	}
-}
-
-func (s *Setup) try(ctx context.Context, step *SetupStep) (err error) {
-	ctx, cancel := context.WithTimeout(ctx, trialTime)
-	defer cancel()
-	if step.Remote != nil {
-		err = s.Importer.tryServer(ctx, step.ImportItem)
-		if step.Unconnected = errors.Is(err, errNeedsSignIn); step.Unconnected {
-			return nil
+	owner, err := s.Importer.Servers.Settings.Agent(s.Importer.Agent)
+	for _, planned := range p.Servers {
+		if err == nil && planned.Failure == nil && (planned.Verdicts == nil || chosen(planned)) {
+			planned.Verdicts, err = s.verdicts(ctx, planned, owner)
 		}
-	}
-	if err == nil {
-		step.Probe, err = s.Importer.Servers.Installer.Tools(ctx, step.Spec)
 	}
 	return err
 }
 
-func (s *Setup) verdicts(ctx context.Context, step SetupStep, owner *agent.Agent) ([]gate.Explanation, error) {
-	record, _ := step.Spec.resolve() // While values are missing, there are no tools to explain.
-	if record.ID = step.Spec.ID; step.Stored != nil {
-		record = *step.Stored
+func (s *Setup) try(ctx context.Context, planned *SetupServer) (err error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, trialTime, errors.New("it did not list its tools in time"))
+	defer cancel()
+	if planned.Remote != nil {
+		err = s.Importer.tryServer(ctx, planned.ImportItem)
+		if planned.Unconnected = errors.Is(err, errNeedsSignIn); planned.Unconnected {
+			return nil
+		}
 	}
-	explainer := gate.NewExplainer(step.Spec.Amended(owner), record, pin.Listing{Tools: step.Tools})
-	var err error
-	if step.Stored != nil && step.Tools == nil {
-		explainer.Listing, err = s.Importer.Servers.config.Pins.Listing(ctx, step.Spec.ID)
+	if err == nil {
+		installer := *s.Importer.Servers.Installer
+		installer.lister = new(*installer.lister)
+		installer.lister.dial = s.DialIn(planned.Project)
+		planned.Probe, err = installer.Tools(ctx, planned.Spec)
 	}
-	return explainer.Tools(), err
+	return err
+}
+
+// fail leaves the server's entries alone. A remedy that would give it more is made into one of set-up's.
+func (s *SetupServer) fail(err error) {
+	failure := problem.Flatten(err, func(text string) string { return redact.Scrub(text, s.record.Sensitive()) })
+	reason := briefly(failure)
+	for i, remedy := range reason.Remedies {
+		if s.Command != nil && remedy.Action == "" && len(remedy.Options) > 0 {
+			reason.Remedies[i].Options = nil
+			for _, option := range remedy.Options {
+				reason.Remedies[i] = reason.Remedies[i].Set(option.Name, strings.TrimSuffix(s.Spec.ID.Name+"="+option.Value, "="))
+			}
+		}
+	}
+	if len(reason.Remedies) == 0 && s.Command != nil {
+		reason = reason.With(problem.Advise("see its output").Set("verbose", ""))
+	} else if len(reason.Remedies) == 0 {
+		reason = reason.With(problem.Advise("check its entry, and run the set-up again"))
+	}
+	s.Failure = failure
+	for _, step := range s.steps {
+		step.leave(reason)
+	}
+}
+
+// briefly returns the first line of an error, with its remedies. What a program has printed begins on the second.
+func briefly(err error) *problem.Problem {
+	flat := problem.Flatten(err, nil)
+	cause, _, _ := strings.Cut(strings.TrimPrefix(flat.Err.Error(), ErrNoStart.Error()+": "), "\n")
+	cause = strings.TrimRight(strings.TrimSuffix(strings.TrimSuffix(cause, "; its last output was:"), sandbox.PlainRemedy), ":. ")
+	if characters := []rune(cause); len(characters) > maxCause {
+		cause = string(characters[:maxCause]) + "..."
+	}
+	return problem.New(flat.Code, "%s", cause).With(slices.Clone(flat.Remedies)...)
+}
+
+func (s *Setup) verdicts(ctx context.Context, planned *SetupServer, owner *agent.Agent) (_ []gate.Explanation, err error) {
+	record, listing := planned.record, pin.Listing{Tools: planned.Tools}
+	if planned.Stored == nil {
+		owner = planned.Spec.Amended(owner)
+	} else if record = *planned.Stored; planned.Tools == nil {
+		listing, err = s.Importer.Servers.config.Pins.Listing(ctx, record.ID)
+	}
+	return gate.NewExplainer(owner, record, listing).Tools(), err
 }
 
 // secretsOf returns the secrets of an entry that is taken over, including those that are too short to be
 // redacted from a tool's results.
-func secretsOf(step SetupStep) []secret.Text {
+func secretsOf(step *SetupStep) []secret.Text {
 	const shortest = 6
 	record, err := step.Spec.Candidate.Resolve(step.Spec.Values)
 	if err != nil || step.Action != TakeOver {

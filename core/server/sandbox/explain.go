@@ -137,7 +137,7 @@ func (e *Explainer) withExplanation(failure error, explain func(*explanation)) e
 				worded.Remedies = append(worded.Remedies, remedy)
 			}
 		}
-		return plainRemedy
+		return PlainRemedy
 	}
 	x = plain.newExplanation()
 	explain(x)
@@ -145,8 +145,8 @@ func (e *Explainer) withExplanation(failure error, explain func(*explanation)) e
 	return worded
 }
 
-// plainRemedy stands for [Explainer.Remedy] in a text that is stored.
-const plainRemedy = "The user can allow it."
+// PlainRemedy stands for [Explainer.Remedy] in a text that is stored.
+const PlainRemedy = "The user can allow it."
 
 // missingScript returns the script in the server's command if that does not exist and its output names it.
 func (e *Explainer) missingScript(output string) string {

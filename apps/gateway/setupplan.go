@@ -1,0 +1,445 @@
+package gateway
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/toolgate/toolgate/adapters/commandline"
+	"github.com/toolgate/toolgate/adapters/config/clientconfig"
+	"github.com/toolgate/toolgate/apps/home"
+	"github.com/toolgate/toolgate/core/admin"
+	"github.com/toolgate/toolgate/core/mcp/plaintext"
+	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/problem"
+	"github.com/toolgate/toolgate/core/registry/install"
+	"github.com/toolgate/toolgate/core/registry/manifest"
+	"github.com/toolgate/toolgate/core/server/sandbox"
+	"github.com/toolgate/toolgate/ports"
+)
+
+// maxListed is how many names a line of a plan has without --verbose.
+const maxListed = 20
+
+// planText collects the lines of a plan. Each stays one line, whatever a config or a server has put into it.
+type planText []string
+
+func (t *planText) add(format string, args ...any) {
+	text := fmt.Sprintf(format, args...)
+	line := strings.TrimLeft(text, " ")
+	*t = append(*t, text[:len(text)-len(line)]+plaintext.Line(line))
+}
+
+// section adds indented lines under a heading, if there are any.
+func (t *planText) section(heading string, lines []string) {
+	if len(lines) > 0 {
+		*t = append(*t, "", heading)
+	}
+	for _, line := range lines {
+		t.add("  %s", line)
+	}
+}
+
+// describeSetup words a plan. It has all that a person agrees to, and without --verbose little else.
+func describeSetup(c *cli.Context, h *home.Home, p admin.ClientSetup) string {
+	if len(p.Plan.Files) == 0 {
+		return "Found no MCP client on this machine. Toolgate knows " + joinWithAnd(clientconfig.ClientNames()) + ".\n" +
+			"Start yours once and run this again, or name it, as in `toolgate setup claude-code`."
+	}
+	var text planText
+	var idle []string
+	for _, file := range p.Plan.Files {
+		if file.Problem != nil || len(file.Steps) > 0 {
+			describeFile(c, h, file, &text)
+		} else if !slices.ContainsFunc(p.Plan.Files, func(f *install.SetupFile) bool {
+			return f.Client == file.Client && (f.Problem != nil || f.Steps != nil)
+		}) {
+			idle = append(idle, file.Title)
+		}
+	}
+	empty := len(text) == 0
+	if idle != nil {
+		text.add("No servers are set up in %s.", joinWithAnd(idle))
+	}
+	text.section("Left as they are, and not gated:", leftAlone(c, p.Plan))
+	text.section("Going ahead also allows this; --skip NAME leaves a server out:", consents(p.Plan))
+	text.section("Good to know:", setupNotes(c, h, p.Plan))
+
+	client := cmp.Or(p.Client, p.Plan.Files[0].Client)
+	if !empty {
+		text = append(text, "")
+	}
+	if p.Plan.Unused != nil {
+		text.add("No client has %s yet. `toolgate setup CLIENT` gives a client what you have installed, as in `toolgate setup %s`.", shortList(c, p.Plan.Unused), client)
+	} else if empty {
+		text.add("To begin, get a server with `toolgate install filesystem` or find one with `toolgate search WORD`. Then run `toolgate setup %s`.", client)
+	}
+	if !p.Plan.HasChanges() {
+		text.add("There is nothing to change.")
+	} else if summary := summarizeServers(c, p.Plan); summary != "" {
+		text.add("%s", summary)
+	}
+	return strings.TrimSpace(strings.Join(text, "\n"))
+}
+
+// stepWords say what becomes of the entries of one action, in the order in which a plan lists them.
+var stepWords = []struct {
+	action install.SetupAction
+	words  string
+}{
+	{install.TakeOver, "gate"},
+	{install.AddEntry, "add"},
+	{install.TakeBack, "take back, since an earlier set-up copied them from another client"},
+	{install.DropEntry, "remove, since their servers are gone"},
+	{install.KeepEntry, "already gated"},
+	{install.KeepMerged, "already gated, as the merged view"},
+}
+
+func describeFile(c *cli.Context, h *home.Home, file *install.SetupFile, text *planText) {
+	text.add("%s: %s", file.Title, shortPath(file.Path))
+	if file.Problem != nil {
+		text.add("  left as it is: %s", strings.TrimPrefix(commandline.Describe(file.Problem), file.Path+": "))
+		return
+	}
+	var projects []string
+	byProject := map[string][]*install.SetupStep{}
+	for _, step := range file.Steps {
+		project := cmp.Or(step.Project, file.Project)
+		if byProject[project] == nil {
+			projects = append(projects, project)
+		}
+		byProject[project] = append(byProject[project], step)
+	}
+	slices.Sort(projects)
+	for _, project := range projects {
+		var where string
+		if project != file.Project {
+			where = "in " + shortPath(project) + ", "
+		}
+		for _, kind := range stepWords {
+			var names []string
+			for _, step := range byProject[project] {
+				if step.Action == kind.action {
+					names = append(names, stepName(step))
+				}
+			}
+			// What is taken away is always named in full.
+			if list := shortList(c, names); kind.action == install.TakeBack && names != nil {
+				text.add("  %s%s: %s", where, kind.words, strings.Join(names, ", "))
+			} else if names != nil {
+				text.add("  %s%s: %s", where, kind.words, list)
+			}
+		}
+	}
+	for _, step := range file.Steps {
+		if c.Bool("verbose") && (step.Action == install.TakeOver || step.Action == install.AddEntry) {
+			text.add("  %s:", step.Spec.ID.Name)
+			describeServer(h, step, func(line string) { text.add("    %s", line) })
+		}
+	}
+}
+
+// stepName is an entry's name, with that of its server if rules and commands must use another.
+func stepName(step *install.SetupStep) string {
+	if step.Action != install.TakeOver || step.Key == step.Spec.ID.Name {
+		return step.Key
+	}
+	return step.Key + " (as " + step.Spec.ID.Name + ")"
+}
+
+// describeServer says what a step's server may reach, and what the rules will do with its tools.
+func describeServer(h *home.Home, step *install.SetupStep, detail func(string)) {
+	planned := step.Server
+	for line := range strings.Lines(describeReach(planned.Spec.Reach, confineCommandOf(h, planned.Spec.ID))) {
+		if line = strings.TrimSpace(line); line != "" {
+			detail(line)
+		}
+	}
+	if planned.Stored == nil {
+		for _, note := range planned.Preview().Notes {
+			detail(note)
+		}
+	}
+	tools := toolsByVerdict(planned)
+	if len(planned.Verdicts) > 0 {
+		detail(fmt.Sprintf("%d of %d tools run without asking", len(tools.Allowed), len(planned.Verdicts)))
+	}
+	for _, list := range []struct {
+		words string
+		names []string
+	}{{"will now ask", tools.Asking}, {"will depend on their arguments", tools.Conditional}, {"will be blocked", tools.Blocked}} {
+		if list.names != nil {
+			detail(list.words + ": " + strings.Join(list.names, ", "))
+		}
+	}
+}
+
+type verdictLists struct {
+	Allowed     []string `json:"allow"`
+	Asking      []string `json:"ask"`
+	Conditional []string `json:"conditional"`
+	Blocked     []string `json:"block"`
+}
+
+func toolsByVerdict(planned *install.SetupServer) (tools verdictLists) {
+	for _, e := range planned.Verdicts {
+		list := map[policy.Verdict]*[]string{policy.Allow: &tools.Allowed, policy.Ask: &tools.Asking, policy.Block: &tools.Blocked}[e.Verdict]
+		if e.Conditional {
+			list = &tools.Conditional
+		}
+		*list = append(*list, e.Tool)
+	}
+	return tools
+}
+
+// leftAlone gives one line for each entry that stays ungated, or for all the entries of one name and reason.
+// Those that the client has switched off share a line.
+func leftAlone(c *cli.Context, p *install.SetupPlan) (lines []string) {
+	type cause struct{ key, reason string }
+	var causes []cause
+	var disabled []string
+	places, outputs := map[cause][]string{}, map[cause]error{}
+	for _, file := range p.Files {
+		for _, step := range file.Steps {
+			if file.Problem != nil || step.Action != install.LeaveAlone {
+				continue
+			}
+			if step.Obstacle.Reason == manifest.Disabled && !c.Bool("verbose") {
+				disabled = append(disabled, step.Key)
+				continue
+			}
+			found, place := cause{step.Key, commandline.Describe(step.Reason)}, file.Title
+			if step.Project != "" {
+				place += " in " + shortPath(step.Project)
+			}
+			if places[found] == nil {
+				causes = append(causes, found)
+			}
+			if places[found] = append(places[found], place); step.Server != nil && c.Bool("verbose") {
+				outputs[found] = step.Server.Failure
+			}
+		}
+	}
+	for _, found := range causes {
+		lines = append(lines, fmt.Sprintf("%s (%s): %s", found.key, shortList(c, places[found]), found.reason))
+		if err := outputs[found]; err != nil {
+			for _, line := range strings.Split(problem.Message(err), "\n")[1:] {
+				lines = append(lines, "  | "+line)
+			}
+		}
+	}
+	if disabled != nil {
+		lines = append(lines, "switched off: "+shortList(c, disabled))
+	}
+	return lines
+}
+
+// consents gives a line for each thing that the answer yes allows.
+func consents(p *install.SetupPlan) (lines []string) {
+	unconfined := serverNames(p, func(s *install.SetupServer) bool { return s.Consent != nil && s.Consent.Unconfined })
+	if unconfined != nil {
+		lines = append(lines, "This system has no sandbox, so these run with all your files, and can read Toolgate's keys: "+strings.Join(unconfined, ", "))
+	}
+	for _, planned := range p.Servers {
+		for _, w := range cmp.Or(planned.Consent, &install.Consent{}).Paths {
+			verb := map[bool]string{true: "read and write", false: "read"}[w.Write]
+			lines = append(lines, fmt.Sprintf("%s may %s %s, which %s", planned.Spec.ID.Name, verb, shortPath(w.Path), w.Reason))
+		}
+	}
+	return lines
+}
+
+func setupNotes(c *cli.Context, h *home.Home, p *install.SetupPlan) (lines []string) {
+	for _, planned := range p.Servers {
+		if planned.Failure != nil {
+			continue
+		}
+		lines = append(lines, planned.Escapes...)
+		for _, w := range cmp.Or(planned.Spec.Reach, &sandbox.Reach{}).Withheld {
+			lines = append(lines, fmt.Sprintf("%s does not get %s. `%s` gives it.", planned.Spec.ID.Name, w, confineCommandOf(h, planned.Spec.ID)(w.Limits())))
+		}
+	}
+	if names := serverNames(p, func(s *install.SetupServer) bool { return s.Unconnected }); names != nil {
+		lines = append(lines, "You will have to sign in to "+shortList(c, names)+", once for all clients.")
+	}
+	if p.NotAdded != nil {
+		lines = append(lines, "The client does not get "+shortList(c, p.NotAdded)+" from Toolgate, since it has another server of that name.")
+	}
+	if p.Restricted != nil {
+		lines = append(lines, "An earlier set-up offered "+strings.Join(p.Restricted, ", ")+" everywhere. Each will be only for the entries that name it, and "+
+			"no longer in the merged view, the workspace or runs. --skip NAME keeps one as it is.")
+	}
+	for _, file := range p.Files {
+		if file.OverlapsMerged() {
+			lines = append(lines, "The merged entry of "+file.Title+" offers the tools of a server that is taken over a second time. Its own entry can be deleted.")
+		}
+	}
+	return lines
+}
+
+func summarizeServers(c *cli.Context, p *install.SetupPlan) string {
+	var servers, tools, asking, blocked int
+	for _, planned := range p.Servers {
+		if verdicts := toolsByVerdict(planned); planned.Failure == nil {
+			servers, tools = servers+1, tools+len(planned.Verdicts)
+			asking, blocked = asking+len(verdicts.Asking)+len(verdicts.Conditional), blocked+len(verdicts.Blocked)
+		}
+	}
+	if servers == 0 {
+		return ""
+	}
+	text := map[bool]string{true: "That is 1 server.", false: fmt.Sprintf("That is %d servers, each stored once.", servers)}[servers == 1]
+	if tools > 0 {
+		text += fmt.Sprintf(" Of %d tools listed, %d may ask you first", tools, asking)
+		if blocked > 0 {
+			text += fmt.Sprintf(" and %d are blocked", blocked)
+		}
+		text += "."
+	}
+	if !c.Bool("verbose") {
+		text += " --verbose shows the details."
+	}
+	return text
+}
+
+// describeOutcome says what is left to do after a plan has been applied.
+func describeOutcome(c *cli.Context, p admin.ClientSetup) string {
+	var text planText
+	var clients []string
+	for _, file := range p.Plan.Files {
+		for _, step := range file.Steps {
+			if step.Action == install.LeaveAlone && step.Server != nil && step.Server.Consent != nil {
+				text.add("%s (%s) is left as it is, and not gated: %s", step.Key, file.Title, commandline.Describe(step.Reason))
+			}
+		}
+		for _, key := range file.Exposed {
+			text.add("A secret of %s is also elsewhere in %s, where it was left.", key, shortPath(file.Path))
+		}
+		if file.Changes {
+			clients = append(clients, file.Title)
+		}
+	}
+	undo := slices.DeleteFunc([]string{"toolgate", "setup", p.Client, "--undo"}, func(word string) bool { return word == "" })
+	if c.IsSet("file") {
+		undo = append(undo, "--file", p.File)
+	}
+	if clients == nil {
+		text.add("Done.")
+	} else {
+		text.add("Done. Restart %s. `%s` takes it back.", joinWithAnd(clients), plaintext.ShellQuote(undo...))
+		text.add("`toolgate approvals watch` shows the calls that ask, and `toolgate audit` all of them.")
+	}
+	for _, planned := range p.Plan.Servers {
+		if planned.Unconnected && planned.Failure == nil {
+			text.add("%s works once you have run `%s`.", planned.Spec.ID.Name, commandToConnect(planned.Spec.ID))
+		}
+	}
+	return strings.Join(text, "\n")
+}
+
+// serverNames names the chosen ones among a plan's servers that have not failed.
+func serverNames(p *install.SetupPlan, chosen func(*install.SetupServer) bool) (names []string) {
+	for _, planned := range p.Servers {
+		if planned.Failure == nil && chosen(planned) {
+			names = append(names, planned.Spec.ID.Name)
+		}
+	}
+	return names
+}
+
+func shortList(c *cli.Context, names []string) string {
+	if len(names) > maxListed && !c.Bool("verbose") {
+		return fmt.Sprintf("%s and %d more", shortList(c, names[:maxListed]), len(names)-maxListed)
+	}
+	return plaintext.Line(strings.Join(names, ", "))
+}
+
+// joinWithAnd lists names, of which equal ones follow each other, once each.
+func joinWithAnd(names []string) string {
+	if names = slices.Compact(names); len(names) < 2 {
+		return strings.Join(names, "")
+	}
+	return strings.Join(names[:len(names)-1], ", ") + " and " + names[len(names)-1]
+}
+
+// shortPath writes the user's home folder as "~".
+func shortPath(path string) string {
+	if userHome, err := os.UserHomeDir(); err == nil && strings.HasPrefix(path, userHome+string(filepath.Separator)) {
+		path = "~" + path[len(userHome):]
+	}
+	return plaintext.Line(path)
+}
+
+// setupReport is a plan as JSON. It holds no secret.
+type setupReport struct {
+	Applied    bool                `json:"applied"`
+	Files      []setupFileReport   `json:"files"`
+	Servers    []setupServerReport `json:"servers"`
+	Restricted []string            `json:"restricted"`
+	Unused     []string            `json:"unused"`
+}
+
+type setupFileReport struct {
+	ports.ClientPlace
+	Changes bool               `json:"changes"`
+	Problem string             `json:"problem,omitzero"`
+	Entries []setupEntryReport `json:"entries"`
+	Exposed []string           `json:"exposed,omitempty"`
+}
+
+type setupEntryReport struct {
+	Name     string              `json:"name"`
+	Project  string              `json:"project,omitzero"`
+	Action   install.SetupAction `json:"action"`
+	Server   string              `json:"server,omitzero"`
+	Reason   string              `json:"reason,omitzero"`
+	Remedies []problem.Remedy    `json:"remedies,omitempty"`
+}
+
+type setupServerReport struct {
+	Name        string           `json:"name"`
+	New         bool             `json:"new"`
+	NeedsSignIn bool             `json:"needs_sign_in"`
+	Consent     *install.Consent `json:"consent,omitzero"`
+	Reach       *sandbox.Reach   `json:"reach,omitzero"`
+	Tools       verdictLists     `json:"tools"`
+	Notes       []string         `json:"notes,omitempty"`
+}
+
+func reportSetup(p *install.SetupPlan, applied bool) setupReport {
+	report := setupReport{Applied: applied, Restricted: p.Restricted, Unused: p.Unused}
+	for _, file := range p.Files {
+		shown := setupFileReport{ClientPlace: file.ClientPlace, Changes: file.Changes, Exposed: file.Exposed}
+		for _, step := range file.Steps {
+			entry := setupEntryReport{Name: step.Key, Project: step.Project, Action: step.Action}
+			if step.Action == install.LeaveAlone {
+				entry.Reason, entry.Remedies = commandline.Describe(step.Reason), problem.Remedies(step.Reason)
+			} else if step.Server != nil || step.Stored != nil {
+				entry.Server = step.Spec.ID.Name
+			}
+			shown.Entries = append(shown.Entries, entry)
+		}
+		if file.Problem != nil {
+			shown.Problem, shown.Entries = commandline.Describe(file.Problem), nil
+		}
+		report.Files = append(report.Files, shown)
+	}
+	for _, planned := range p.Servers {
+		shown := setupServerReport{
+			Name: planned.Spec.ID.Name, New: planned.Stored == nil, NeedsSignIn: planned.Unconnected,
+			Consent: planned.Consent, Reach: planned.Spec.Reach, Tools: toolsByVerdict(planned),
+		}
+		if planned.Stored == nil {
+			shown.Notes = planned.Preview().Notes
+		}
+		if shown.Notes = append(shown.Notes, planned.DataNotes...); planned.Failure == nil {
+			report.Servers = append(report.Servers, shown)
+		}
+	}
+	return report
+}

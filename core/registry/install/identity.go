@@ -1,0 +1,225 @@
+package install
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/toolgate/toolgate/core/agent"
+	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/registry/manifest"
+	"github.com/toolgate/toolgate/core/registry/scan"
+	"github.com/toolgate/toolgate/core/server"
+	"github.com/toolgate/toolgate/core/server/oauth"
+	"github.com/toolgate/toolgate/core/store/vault"
+)
+
+// identity is equal for two records that are the same server, however they are spelled.
+type identity struct {
+	// target is a digest of the command with its folder and variables, or of the address with its headers.
+	target [sha256.Size]byte
+	// account is a digest of a remote server's token, or of what a sign-in would ask for. It is zero if there is neither.
+	account [sha256.Size]byte
+	// filter stands for the rules that were made from the server's tool filter.
+	filter string
+}
+
+// identityOf returns the identity of a record whose tools are limited by rules made from the filter.
+func identityOf(record server.Record, filter policy.Filter) identity {
+	var target []string
+	id := identity{}.filtered(filter)
+	if remote := record.Remote; remote != nil {
+		for _, header := range remote.Headers {
+			target = append(target, strings.ToLower(header.Name)+":"+header.Value.Reveal())
+		}
+		slices.Sort(target)
+		target, id.account = append(target, plainURL(remote.URL.Reveal())), accountOf(remote)
+	} else {
+		for _, variable := range record.Command.Env {
+			target = append(target, variable.Name+"="+record.Command.Getenv(variable.Name))
+		}
+		slices.Sort(target)
+		target = append(slices.Compact(target), record.Command.Dir, fmt.Sprintf("%q", plainWords(record.Command)))
+	}
+	id.target = digestOf(target)
+	return id
+}
+
+func digestOf(texts []string) [sha256.Size]byte { return sha256.Sum256(fmt.Appendf(nil, "%q", texts)) }
+
+func (id identity) filtered(filter policy.Filter) identity {
+	if id.filter = ""; filter.Limited || len(filter.Blocked) > 0 {
+		id.filter = fmt.Sprintf("%t %q %q", filter.Limited, slices.Sorted(slices.Values(filter.Only)), slices.Sorted(slices.Values(filter.Blocked)))
+	}
+	return id
+}
+
+// accountOf leaves out the OAuth client of a person's sign-in, since each MCP client may have its own.
+func accountOf(remote *server.Remote) (account [sha256.Size]byte) {
+	settings := remote.OAuth.Settings
+	texts := []string{remote.Token.Reveal(), remote.HeaderCommand.Line.Reveal(), settings.Resource.Reveal(), settings.Audience.Reveal()}
+	texts = append(texts, slices.Sorted(slices.Values(settings.Scopes))...)
+	if len(settings.Params) > 0 {
+		texts = append(texts, fmt.Sprint(settings.Params))
+	}
+	if remote.Auth == server.AuthClientCredentials {
+		texts = append(texts, settings.Client.ID, settings.Client.Secret.Reveal())
+	}
+	if cmp.Or(texts...) == "" {
+		return account
+	}
+	return digestOf(texts)
+}
+
+// plainURL leaves out a default port and a trailing slash, and has the host in lower case.
+func plainURL(address string) string {
+	u, err := url.Parse(address)
+	if err != nil || oauth.Origin(address) == "" {
+		return address
+	}
+	return oauth.Origin(address) + strings.TrimRight(u.EscapedPath(), "/") + "?" + u.RawQuery
+}
+
+// plainWords returns a command's words without what makes no difference to which server runs: where
+// its launcher lies, whether that may download unasked, and the version "latest".
+func plainWords(command *server.Command) []string {
+	if l, ok := scan.ParseLauncherCommand(command); ok {
+		return append([]string{fmt.Sprintf("%s %q %q %q %q %t", l.Package.Kind, plainSpec(l.Package), l.With, l.Program, l.Options, l.No)}, l.Args...)
+	}
+	words := command.Words()
+	if name := manifest.ProgramName(words[0]); slices.Contains(strings.Fields("bunx pnpx pnpm yarn uv pipx node docker podman"), name) {
+		words[0] = name
+		run := scan.Command(*command, scan.ProtectedFolders{}).Package
+		if at := slices.Index(words, run.Spec); at > 0 && run.Spec != "" {
+			words[at] = plainSpec(run)
+		}
+	}
+	return words
+}
+
+func plainSpec(run scan.Package) string {
+	if run.Version == "latest" {
+		return run.Spec[:max(0, len(run.Spec)-len("@latest"))]
+	}
+	return run.Spec
+}
+
+// familyOf names the host, the package or the program, which servers share whose tools are likely the same.
+func familyOf(record server.Record) string {
+	if record.Remote != nil {
+		return "host " + strings.ToLower(record.Remote.Host())
+	}
+	report := scan.Command(*record.Command, scan.ProtectedFolders{})
+	switch runs := cmp.Or(report.Runs, record.Command.Program); {
+	case report.Package.Name != "":
+		return "package " + strings.ToLower(report.Package.Name)
+	case runs == record.Command.Program:
+		return "program " + manifest.ProgramName(runs)
+	default: // Many scripts are called index.js.
+		return "program " + record.Command.Dir + " " + runs
+	}
+}
+
+// inventory holds an agent's stored servers, so that each new one is compared with them in constant time.
+type inventory struct {
+	servers []storedServer
+	// restricted has, for each family, the servers that ask or block rules name.
+	restricted map[string][]storedServer
+}
+
+type storedServer struct {
+	*server.Record
+	identity identity
+	// source is zero for a server that was added or connected by hand.
+	source source
+	// selectors are those of the ask and block rules that select it, apart from the rules of its filter.
+	selectors []policy.Selector
+}
+
+func (pl *Planner) inventory(ctx context.Context, agentName string) (all inventory, err error) {
+	var rules []policy.Rule
+	if owner, err := pl.agents.Get(agentName); err == nil {
+		rules = owner.Policy.Rules
+	} else if !errors.Is(err, agent.ErrUnknown) {
+		return all, err
+	}
+	err = pl.vault.View(ctx, func(tx vault.Tx) error {
+		records, err := vault.Servers.List(tx, server.ID{Agent: agentName}.Key())
+		all = inventory{restricted: map[string][]storedServer{}}
+		for i, record := range records {
+			if record.Remote == nil && record.Command == nil {
+				continue
+			}
+			stored := storedServer{Record: &records[i]}
+			stored.source, _, _ = sources.Get(tx, record.Key()) // A damaged source counts as none.
+			stored.read(rules)
+			if all.servers = append(all.servers, stored); stored.selectors != nil {
+				family := familyOf(record)
+				all.restricted[family] = append(all.restricted[family], stored)
+			}
+		}
+		return err
+	})
+	return all, err
+}
+
+// read works out what the agent's rules mean for the server. Its filter counts only while all its rules are there.
+func (s *storedServer) read(rules []policy.Rule) {
+	filter := s.source.Spec.Candidate.Tools
+	missing := filter.Rules(s.Name)
+	for _, rule := range rules {
+		if at := slices.IndexFunc(missing, func(r policy.Rule) bool { return slices.Equal(r.Encode(), rule.Encode()) }); at >= 0 {
+			missing = slices.Delete(missing, at, at+1)
+			continue
+		}
+		for _, selector := range append([]policy.Selector{rule.Tool}, rule.After...) {
+			if rule.Verdict != policy.Allow && selector.Server != "" && selector.MayMatchServer(s.Name) {
+				s.selectors = append(s.selectors, selector)
+			}
+		}
+	}
+	if len(missing) > 0 {
+		filter = policy.Filter{}
+	}
+	s.identity = identityOf(*s.Record, filter)
+}
+
+// escapes returns a sentence for each stored server of the record's family whose ask or block rules do not cover the record.
+func (all inventory) escapes(record server.Record) (notes []string) {
+	if len(all.restricted) == 0 {
+		return nil
+	}
+	family := familyOf(record)
+	kind, _, _ := strings.Cut(family, " ")
+	for _, stored := range all.restricted[family] {
+		var escaped []string
+		for _, selector := range stored.selectors {
+			if !selector.MayMatchServer(record.Name) {
+				escaped = append(escaped, selector.String())
+			}
+		}
+		if slices.Sort(escaped); escaped != nil {
+			notes = append(notes, fmt.Sprintf("%s has the same %s as %s, but the rules that ask about or block %s do not apply to it.",
+				record.Name, kind, stored.Name, strings.Join(slices.Compact(escaped), ", ")))
+		}
+	}
+	return notes
+}
+
+// Overlaps returns a sentence for each of the agent's other servers that a record repeats, or whose rules it
+// escapes. Its answer can confirm a guess at a secret.
+func (pl *Planner) Overlaps(ctx context.Context, record server.Record) (notes []string, err error) {
+	all, err := pl.inventory(ctx, record.Agent)
+	own := identityOf(record, policy.Filter{})
+	for _, stored := range all.servers {
+		if stored.Name != record.Name && stored.identity.filtered(policy.Filter{}) == own {
+			notes = append(notes, fmt.Sprintf("%s is the same server as %s, which is stored already. Each has its own rules, sign-in and data.", record.Name, stored.Name))
+		}
+	}
+	return append(notes, all.escapes(record)...), err
+}
