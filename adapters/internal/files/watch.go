@@ -3,6 +3,7 @@ package files
 import (
 	"errors"
 	"io/fs"
+	"os"
 	"sync"
 	"time"
 )
@@ -58,4 +59,16 @@ func tick(modified time.Time) time.Duration {
 		return coarseTick
 	}
 	return fineTick
+}
+
+// CurrentSize reports whether path still names a file that was opened earlier, and if so its size now.
+func CurrentSize(path string, file fs.FileInfo) (size int64, same bool, err error) {
+	if size, same = confirmedSize(path, file); same {
+		return size, true, nil
+	}
+	info, err := os.Stat(path)
+	if err != nil || !os.SameFile(info, file) {
+		return 0, false, err
+	}
+	return info.Size(), true, nil
 }

@@ -207,9 +207,8 @@ func (h *handle) lock(path string, deadline time.Time) (size int64, current bool
 		}
 		time.Sleep(backoff.Delay(failures))
 	}
-	info, err := os.Stat(path)
-	if err == nil && os.SameFile(info, h.identity) {
-		return info.Size(), true, nil
+	if size, current, err = files.CurrentSize(path, h.identity); current {
+		return size, true, nil
 	}
 	files.Unlock(h.File)
 	if errors.Is(err, fs.ErrNotExist) {
