@@ -28,6 +28,13 @@ type client struct {
 	*lineWriter
 }
 
+// Receive first lets the last requests be sent on, since a read now would mostly find nothing. Under
+// load it then finds more lines, and requests that arrive together share their checks.
+func (c client) Receive() ([]ports.Frame, error) {
+	runtime.Gosched()
+	return c.lineReader.Receive()
+}
+
 // NewClient serves the client that writes to in and reads from out.
 func NewClient(in io.Reader, out io.Writer) ports.Client {
 	surviveBrokenPipes()
