@@ -57,6 +57,7 @@ func itemName(item rawjson.Value, i int) string {
 }
 
 func (f yamlFormat) layout(text []byte) ([]configtext.Span, func([]string) []configtext.Span) {
+	text, _ = withLineFeeds(text)
 	says, _ := f.toJSON(text) // It has been read before.
 	d, err := parseYAML(text)
 	if err != nil {
@@ -83,26 +84,42 @@ func (f yamlFormat) put(text []byte, edits []entryEdit) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(text) > 0 && !bytes.HasSuffix(text, []byte("\n")) {
-		text = slices.Concat(text, []byte(newline(text)))
+	text, hadReturns := withLineFeeds(text)
+	e := yamlEdit{list: f.list, newline: newline(text), unended: len(text) > 0 && !bytes.HasSuffix(text, []byte("\n"))}
+	if e.unended {
+		text = slices.Concat(text, []byte(e.newline))
 	}
-	d, err := parseYAML(text)
-	if err != nil {
+	if e.yamlDocument, err = parseYAML(text); err != nil {
 		return nil, err
 	}
-	e := yamlEdit{yamlDocument: d, list: f.list, newline: newline(text)}
-	if value := withEdits(old, edits); !e.update(d.root, old, value) {
-		e.replace(d.root, value)
+	if value := withEdits(old, edits); !e.update(e.root, old, value) {
+		e.replace(e.root, value)
 	}
-	return patched(text, e.patches...), e.err
+	if text = patched(text, e.patches...); e.unended {
+		text = bytes.TrimSuffix(text, []byte(e.newline))
+	}
+	if hadReturns {
+		text = bytes.ReplaceAll(text, []byte("\n"), []byte("\r"))
+	}
+	return text, e.err
+}
+
+// withLineFeeds converts a text whose lines end in a carriage return alone, and reports whether it did.
+func withLineFeeds(text []byte) ([]byte, bool) {
+	if bytes.ContainsRune(text, '\n') || !bytes.ContainsRune(text, '\r') {
+		return text, false
+	}
+	return bytes.ReplaceAll(text, []byte("\r"), []byte("\n")), true
 }
 
 // yamlEdit collects the patches that make a document say something else.
 type yamlEdit struct {
 	*yamlDocument
 	list, newline string
-	patches       []configtext.Patch
-	err           error
+	// unended is set if the file's last line has no break. A block of text that ends there would change if it got one.
+	unended bool
+	patches []configtext.Patch
+	err     error
 }
 
 // update changes only the children of a part that differ. It reports false if the part has to be written anew.
@@ -117,9 +134,13 @@ func (e *yamlEdit) update(part yamlPart, old, value rawjson.Value) bool {
 		}
 	}
 	added := children[len(children)-1]
+	at := added.End
+	if e.unended && at == len(e.text) && part.depth == 0 {
+		at = lineStart(e.text, added.Start)
+	}
 	for _, m := range value.Object() {
 		if added.name = m.Name(); was[added.name] == nil {
-			e.patches = append(e.patches, patch(added.End, added.End, strings.Repeat(" ", added.indent)+e.render(added, m.Value)))
+			e.patches = append(e.patches, patch(at, at, strings.Repeat(" ", added.indent)+e.render(added, m.Value)))
 		}
 	}
 	return true

@@ -144,8 +144,14 @@ mcpServers:
     command: tg
     args: [proxy, new]
 
-# last
-`}, {"only a comment", "continue", "# empty\n", `# empty
+# last`}, {"a block of text without a last line break", "continue", "name: n\nrules:\n  - |\n    text", `name: n
+mcpServers:
+  - name: new
+    command: tg
+    args: [proxy, new]
+rules:
+  - |
+    text`}, {"only a comment", "continue", "# empty\n", `# empty
 mcpServers:
   - name: new
     command: tg
@@ -154,7 +160,7 @@ mcpServers:
 
 func TestAYAMLTakeoverChangesOnlyTheLinesThatItMust(t *testing.T) {
 	for _, c := range yamlTakeovers {
-		for _, breaks := range []string{"\n", "\r\n"} {
+		for _, breaks := range []string{"\n", "\r\n", "\r"} {
 			t.Run(c.name, func(t *testing.T) {
 				before := strings.ReplaceAll(c.before, "\n", breaks)
 				config := configOf(t, c.client, before)
