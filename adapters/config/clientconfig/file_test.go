@@ -145,6 +145,19 @@ var takeovers = []struct{ client, before, after string }{{"gemini", `{
       "args": ["proxy", "new"]
     }
   }
+}`}, {"opencode", `{
+  "mcp": {
+    "s": {"type": "local", "command": ["x"], "environment": {"K": "v"}}
+  }
+}`, `{
+  "mcp": {
+    "s": {"type": "local", "command": ["tg", "proxy", "s"], "timeout": 900000},
+    "new": {
+      "type": "local",
+      "command": ["tg", "proxy", "new"],
+      "timeout": 900000
+    }
+  }
 }`}, {"codex", `prompt = """
 [mcp_servers.s]
 command = "hunter" """"

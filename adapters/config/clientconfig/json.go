@@ -174,7 +174,10 @@ func setKey(text []byte, key string, value rawjson.Value) ([]byte, error) {
 		return nil, err
 	}
 	style := d.style
-	if at < 0 {
+	if all := members(object); at < 0 && len(all) > 0 && !bytes.ContainsRune(text[object.StartOffset:], '\n') { // An entry on one line stays so.
+		end := all[len(all)-1].Value.EndOffset
+		return patched(text, patch(end, end, ", "+field(key, oneLine(value)))), nil
+	} else if at < 0 {
 		return patched(text, d.insert(object, style.lines(key, value))...), nil
 	}
 	m := members(object)[at]

@@ -100,6 +100,8 @@ func (d *jsonDocument) remove(object *hujson.Value, indexes ...int) (patches []c
 		rest, endsLine := bytes.CutPrefix(bytes.TrimPrefix(after, []byte("\r")), []byte("\n"))
 		if endsLine && bytes.HasSuffix(before, []byte("\n")) {
 			start, end = len(before), len(d.text)-len(rest)
+		} else if !bytes.HasSuffix(before, []byte("\n")) {
+			start = len(before)
 		}
 		patches = append(patches, patch(start, end, ""))
 	}
