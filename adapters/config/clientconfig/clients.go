@@ -44,7 +44,7 @@ var clients = []Client{{
 	timeout:    timeoutSetting{"tool_timeout_sec", time.Second, time.Minute},
 	approvals:  codexApprovals,
 }, {
-	Name: "continue", Title: "Continue", format: yamlFormat{list: "mcpServers"}, syntax: manifest.Continue,
+	Name: "continue", Title: "Continue", format: yamlFormat{list: "mcpServers"}, syntax: manifest.Continue, valueFile: ".env",
 	userConfig:  []string{"$CONTINUE_GLOBAL_DIR/config.yaml", "~/.continue/config.yaml"},
 	moreConfigs: []string{"./mcpServers/*.yaml", "./mcpServers/*.yml", "./agents/*.yaml", "./assistants/*.yaml"}, mustExist: true,
 	projectFiles: []string{".continue/mcpServers/*.yaml", ".continue/mcpServers/*.yml", ".continue/agents/*.yaml", ".continue/assistants/*.yaml"},
@@ -76,7 +76,7 @@ var clients = []Client{{
 	timeout:    timeoutSetting{"timeout", time.Millisecond, 10 * time.Minute},
 	approvals:  geminiApprovals,
 }, {
-	Name: "goose", Title: "Goose", format: yamlFormat{}, syntax: manifest.Verbatim,
+	Name: "goose", Title: "Goose", format: yamlFormat{}, syntax: manifest.Verbatim, valueFile: "secrets.yaml",
 	userConfig: []string{"$GOOSE_PATH_ROOT/config/config.yaml", "windows:APPS/Block/goose/config/config.yaml", "XDG/goose/config.yaml"},
 	serverMaps: [][]string{{"extensions"}},
 	entry:      entryShape{commandKey: "cmd", envKey: "envs", localType: "stdio", named: true, required: `{"enabled":true}`, passKey: "env_keys"},
@@ -162,6 +162,8 @@ type Client struct {
 	ownFolder []string
 	// backupFolders are the places, apart from the config's own folder, in which the client keeps copies of it.
 	backupFolders []string
+	// valueFile is a file beside the user's config in which the client looks up variables: YAML, or else lines of NAME=VALUE.
+	valueFile string
 	// projectFiles are the paths of a project's configs, from its top and with "/". A file's name may hold "*".
 	projectFiles []string
 	// approvals is nil if the client keeps no record that Toolgate can read of which projects' servers the user has approved.

@@ -68,6 +68,7 @@ func (f *File) Servers(_ context.Context, options manifest.Options) ([]manifest.
 		return nil, err
 	}
 	options.Local = f.system.localFile(f.path, f.project)
+	options.Local.Getenv = f.client.variables(f.system)
 	options.InUse, options.Syntax, options.ParseRelay = true, f.client.syntax, f.editor.commandLine.Parse
 	options.Withheld = f.client.withheld
 	options.ServerMaps = slices.DeleteFunc(slices.Clone(f.client.serverMaps), func(path []string) bool { return slices.Contains(path, "*") })

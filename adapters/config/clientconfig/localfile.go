@@ -6,11 +6,15 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"runtime"
+	"strings"
+	"sync"
 	"syscall"
 
 	"github.com/toolgate/toolgate/core/mcp/plaintext"
 	"github.com/toolgate/toolgate/core/registry/manifest"
+	"github.com/toolgate/toolgate/core/store/configtext"
 )
 
 // ThisSystem describes the machine and the user that this program runs on and for.
@@ -33,6 +37,33 @@ func (s System) localFile(path, project string) *manifest.LocalFile {
 		Getenv: s.Getenv, Read: readIfRegular, Exists: exists,
 	}
 }
+
+// variables returns a function that looks a variable up in the environment, and then in the client's file of values.
+func (c Client) variables(s System) func(name string) string {
+	if c.valueFile == "" {
+		return s.Getenv
+	}
+	values := sync.OnceValue(func() map[string]string {
+		text, _ := readIfRegular(filepath.Join(filepath.Dir(c.Path(s)), c.valueFile)) // The variables then have no value, which the plan says.
+		values := map[string]string{}
+		if filepath.Ext(c.valueFile) == ".yaml" {
+			document, _ := configtext.YAML([]byte(text))
+			for _, m := range document.Object() {
+				values[m.Name()], _ = m.Value.Text()
+			}
+			return values
+		}
+		for _, match := range dotenvLine().FindAllStringSubmatch(text, -1) {
+			values[match[1]] = strings.ReplaceAll(match[2], `\n`, "\n") + match[3] + strings.TrimSpace(match[4])
+		}
+		return values
+	})
+	return func(name string) string { return cmp.Or(s.Getenv(name), values()[name]) }
+}
+
+var dotenvLine = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?m)^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*=[ \t]*(?:"([^"]*)"|'([^']*)'|([^#\r\n]*))`)
+})
 
 // SyntaxOf returns [manifest.Dollars] for a config in the folder of a client that expands
 // $NAME, which the content cannot show. For any other, the syntax is left to be guessed.

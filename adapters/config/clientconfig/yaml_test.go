@@ -2,6 +2,7 @@ package clientconfig
 
 import (
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -219,5 +220,25 @@ func TestContinuesConfigIsNotMadeSinceItWouldHideAnOlderOne(t *testing.T) {
 	must(t, os.Remove(c.path))
 	if _, err := c.file.WouldChange(t.Context(), []ports.EntryChange{gatedAs("s")}); err == nil || !strings.Contains(err.Error(), "have Continue make it") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestAVariableIsLookedUpWhereTheClientKeepsIt(t *testing.T) {
+	const goose, continues = "extensions:\n  s: {cmd: x, env_keys: [K]}\n", "mcpServers:\n- {name: s, command: x, env: {A: '${{ secrets.K }}'}}\n"
+	for _, c := range []struct{ client, config, values, want string }{
+		{"goose", goose, "L: other\nK: v w\n", "v w"},
+		{"continue", continues, "\ufeffK=v w # why\r\nL=other\r\n", "v w"},
+		{"continue", continues, "export K = \"v#w\"", "v#w"},
+		{"continue", continues, "K='v=w'\n# K=old\n", "v=w"},
+		{"continue", continues, "KK=other\n", ""},
+	} {
+		config := configOf(t, c.client, c.config)
+		folder := filepath.Dir(config.file.client.Path(config.file.system))
+		must(t, os.MkdirAll(folder, 0o700))
+		must(t, os.WriteFile(filepath.Join(folder, config.file.client.valueFile), []byte(c.values), 0o600))
+		servers, err := config.file.Servers(t.Context(), manifest.Options{})
+		if must(t, err); servers[0].Values["K"].Reveal() != c.want {
+			t.Errorf("%q: got %q", c.values, servers[0].Values["K"].Reveal())
+		}
 	}
 }
