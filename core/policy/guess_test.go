@@ -194,7 +194,7 @@ func TestOnlyACallOfWhichNothingIsKnownIsUnrecognised(t *testing.T) {
 		definition := rawjson.Value("{" + c.definition + "}").Object()
 		call := policy.Call{Tool: policy.Tool{Hints: policy.HintsOf(definition), Guess: policy.GuessFrom(definition)}, Arguments: rawjson.Value(c.arguments)}
 		var p policy.Policy
-		if got := fmt.Sprint(p.EffectsOf(call), p.IsUnrecognised(call)); got != c.want {
+		if got := fmt.Sprintf("%v %t", p.EffectsOf(call), p.IsUnrecognised(call)); got != c.want {
 			t.Errorf("%s with %s: %s, want %s", c.definition, c.arguments, got, c.want)
 		}
 	}
