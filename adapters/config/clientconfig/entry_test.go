@@ -44,7 +44,7 @@ var shapes = []struct {
 		"old": {"command": {"path": "uvx", "args": ["p"], "env": null}, "settings": {}},
 		"b": {"url": "https://h.test", "headers": {"Authorization": "Bearer x"}},
 		"extension": {"enabled": true, "settings": {"key": "v"}}}}`,
-	[]string{"a npx", "old uvx", "b https://h.test", "extension nothing_to_run"},
+	[]string{"a npx", "old uvx", "b https://h.test", "extension unsupported_setting"},
 	`{"terminal": {"env": {}}, "context_servers": {
 		"a": {"source": "custom", "command": "tg", "args": ["proxy", "a"], "timeout": 900},
 		"old": {"command": "tg", "args": ["proxy", "old"], "settings": {}, "timeout": 900},

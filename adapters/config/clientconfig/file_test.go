@@ -9,7 +9,6 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/toolgate/toolgate/core/registry"
 	"github.com/toolgate/toolgate/core/registry/manifest"
 	"github.com/toolgate/toolgate/core/store/secret"
 	"github.com/toolgate/toolgate/fixtures/peers"
@@ -50,7 +49,7 @@ func (c clientFile) entries(added ...string) (entries []ports.EntryChange) {
 	servers, err := c.file.Servers(c.t.Context(), manifest.Options{})
 	must(c.t, err)
 	for _, s := range servers {
-		if entry := gatedAs(s.Name); s.Obstacle.Reason != manifest.Disabled && s.Obstacle.Reason != registry.NothingToRun {
+		if entry := gatedAs(s.Name); s.Obstacle.Reason != manifest.Disabled && (s.Command != nil || s.Remote != nil || s.Relay != nil) {
 			entry.Path, entry.Was = s.Path, s.Entry
 			entries = append(entries, entry)
 		}

@@ -208,7 +208,7 @@ func TestYAMLThatCannotBeEditedSafelyIsLeftAlone(t *testing.T) {
 }
 
 func TestGoosesOwnExtensionsAreNoServersAndContinuesBlocksAreNamed(t *testing.T) {
-	for i, want := range [][]string{{"s npx $TOKEN", "r https://h.test/#x"}, {"acme/notes nothing_to_run", "a npx $K", "b https://h.test"}} {
+	for i, want := range [][]string{{"s npx $TOKEN", "r https://h.test/#x"}, {"acme/notes unsupported_setting", "a npx $K", "b https://h.test"}} {
 		if diff := cmp.Diff(want, configOf(t, yamlTakeovers[i].client, yamlTakeovers[i].before).read()); diff != "" {
 			t.Error(diff)
 		}

@@ -93,6 +93,9 @@ func (f file) checkOwnSettings(s *Server, entry rawjson.Value) {
 	if s.Obstacle.Reason == registry.NothingToRun && hasAny(entry, "settings source uses") { // Zed and Continue
 		s.Obstacle.Detail = "an extension or a block of the client's starts it, so its entry has no command: switch it off there, and " +
 			f.advise(problem.Do("install the server", problem.InstallServer, "", "NAME"))
+		if f.InUse { // The client does run a server for it, and without the gate.
+			s.Obstacle.Reason = unsupportedSetting
+		}
 	}
 	if entry.Get("remote").IsTrue() { // Zed
 		s.loseSetting("remote", "Toolgate runs a server on this machine")
