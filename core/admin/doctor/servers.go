@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/toolgate/toolgate/core/problem"
@@ -82,7 +83,9 @@ func (c *checker) localState(record server.Record) {
 		t.fail(errors.New("it cannot start, since there is no sandbox"), advise("make isolation available"),
 			widen("let it read all your files and Toolgate's keys", record, server.Limits{Unconfined: true}))
 	case c.failures[record.ID] != nil:
-		t.fail(c.failures[record.ID].Problem())
+		failure := *c.failures[record.ID] // Its last remedy is to try again, which is of use only after the others.
+		failure.Remedies = slices.Insert(slices.Clone(failure.Remedies), max(0, len(failure.Remedies)-1), problem.Do("read its log", problem.ShowLog, record.Agent, record.Name))
+		t.fail(failure.Problem())
 	default:
 		t.ok("local, started by " + record.Summary().Program + sharedFrom(record))
 	}
