@@ -175,7 +175,7 @@ func (h *Home) newAPI(settings config.Config, users *accounts.Directory, withCli
 	s := h.storage
 	return admin.New(admin.Dependencies{
 		Config: settings, Accounts: users, Vault: s.vault, Locks: s.store, Agents: s.agents, Audit: s.audit, Tails: s.stderrLogs(),
-		Gate: h.gates.configFor, Pins: h.gates.pins, Inbox: h.gates.inbox, Notify: h.notifier.Send,
+		Gate: h.gates.configFor, ProbeDial: h.probeDial, Pins: h.gates.pins, Inbox: h.gates.inbox, Notify: h.notifier.Send,
 		Servers: h.servers, SignIn: h.signIn, Fetcher: h.network.fetcher,
 		Finder: sync.OnceValues(func() (*search.Finder, error) { return newFinder(s, h.network) }),
 		Events: h.automation.subscriber(), Work: h.automation.dispatcher(), Launcher: sync.OnceValue(h.automation.launcher),

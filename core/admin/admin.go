@@ -56,6 +56,8 @@ type Dependencies struct {
 	Now      func() time.Time
 	// Gate configures the gate to an agent's server: the stored one, or given if that is not nil.
 	Gate func(id server.ID, given *server.Record) (gate.Config, error)
+	// ProbeDial reaches stored servers as a client in a project would, or for "" one in the present folder.
+	ProbeDial func(project string) ports.Dial
 	// Diagnose checks the home, and one agent or all.
 	Diagnose func(ctx context.Context, agent string) doctor.Report
 	// Inventory lists the entries of the user's clients. It is empty in a gateway that may serve other people.

@@ -29,6 +29,7 @@ func (c call) probeServers(ctx context.Context, p AnyAgent) ([]doctor.Probe, err
 			probes = append(probes, doctor.Probe{ID: s.ID})
 		}
 	}
+	projects := c.Inventory(ctx).Projects()
 	var running sync.WaitGroup
 	slots := make(chan struct{}, maxProbes)
 	for i := range probes {
@@ -36,7 +37,7 @@ func (c call) probeServers(ctx context.Context, p AnyAgent) ([]doctor.Probe, err
 			break
 		}
 		running.Go(func() {
-			probes[i].Err = c.probe(ctx, probes[i].ID)
+			c.probe(ctx, &probes[i], projects[probes[i].ID])
 			<-slots
 		})
 	}
@@ -44,13 +45,18 @@ func (c call) probeServers(ctx context.Context, p AnyAgent) ([]doctor.Probe, err
 	return probes, ctx.Err()
 }
 
-func (c call) probe(ctx context.Context, id server.ID) error {
-	config, err := c.Gate(id, nil)
-	if err == nil {
-		err = gate.RefreshTools(ctx, config)
+// probe tries a server in the project that it is limited to, if any, since its command may name that project's files.
+func (c call) probe(ctx context.Context, p *doctor.Probe, project string) {
+	config, err := c.Gate(p.ID, nil)
+	if p.Err = err; err != nil {
+		return
 	}
-	if err == nil {
-		c.serverAnswered(ctx, id)
+	if terms, err := config.Terms(ctx); err == nil && terms.Server != nil && terms.Server.Filling != nil && terms.Server.Filling.Err != nil {
+		p.Skipped, p.Err = true, terms.Server.Filling.Err
+		return
 	}
-	return err
+	config.Dial = c.ProbeDial(project)
+	if p.Err = gate.RefreshTools(ctx, config); p.Err == nil {
+		c.serverAnswered(ctx, p.ID)
+	}
 }

@@ -113,6 +113,17 @@ func (i Inventory) Using(record server.Record) (entries []Entry) {
 	return entries
 }
 
+// Projects returns a project for each stored server that only projects' entries start.
+func (i Inventory) Projects() map[server.ID]string {
+	projects := map[server.ID]string{}
+	for _, e := range i.Entries {
+		if _, seen := projects[e.Serves]; !seen || e.Project == "" {
+			projects[e.Serves] = e.Project
+		}
+	}
+	return projects
+}
+
 // Titles returns the clients whose configs were read, each once.
 func (i Inventory) Titles() (titles []string) {
 	for _, place := range i.Read {

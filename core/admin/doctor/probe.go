@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server"
 )
 
@@ -11,6 +12,8 @@ import (
 type Probe struct {
 	server.ID
 	Err error
+	// Skipped is set if the server was not asked, since it takes a variable that only its client may have. Err then names that.
+	Skipped bool
 }
 
 // probes makes each failed probe a fault, unless what the probe has recorded is reported as one already.
@@ -30,6 +33,8 @@ func (c *checker) probes() {
 		switch failure := c.failures[probe.ID]; {
 		case probe.Err == nil:
 			answered++
+		case probe.Skipped:
+			c.about("probe").of(probe.ID).skip(problem.Message(probe.Err))
 		case faulty[probe.ID]:
 		case failure != nil:
 			c.about("probe").of(probe.ID).fail(failure.Problem())
