@@ -11,7 +11,9 @@ import (
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/registry/install"
 	"github.com/toolgate/toolgate/core/registry/manifest"
+	"github.com/toolgate/toolgate/core/registry/scan"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/ports"
 )
@@ -153,7 +155,15 @@ func (c *checker) ungatedEntry(t topic, e Entry, outranks bool) {
 	case len(s.LostSettings) > 0:
 		t.warn(problem.New(problem.Invalid, "%s, and set-up leaves it alone, since it would lose %s", detail, strings.Join(s.LostSettings, ", ")), byHand)
 	default:
-		t.warn(problem.New(problem.Invalid, "%s", detail), problem.Do("put it behind the gate", problem.SetUpClient, c.only, e.Client))
+		setUp := problem.Do("put it behind the gate", problem.SetUpClient, c.only, e.Client)
+		report, _ := install.Scan(s.Candidate, s.Values, scan.ProtectedFolders{ToolgateHome: c.Paths.Home}) // Set-up explains any other error.
+		if report.Err() == nil {
+			t.warn(problem.New(problem.Invalid, "%s", detail), setUp)
+			return
+		}
+		setUp.Advice = "once a server has that command, " + setUp.Advice
+		t.warn(problem.New(problem.Invalid, "%s, and %s", detail, problem.Message(report.Err())),
+			problem.Do("if you trust it, first add its command", problem.AddServer, c.only, s.Name), setUp)
 	}
 }
 
