@@ -89,10 +89,11 @@ func (c clientFile) read() (lines []string) {
 		default:
 			line += " " + s.Remote.URL[0].Text.Reveal()
 		}
+		words := []string{line}
 		for _, input := range s.Inputs {
-			line += " $" + input.Name
+			words = append(words, input.Name)
 		}
-		lines = append(lines, line)
+		lines = append(lines, strings.Join(words, " $"))
 	}
 	return lines
 }

@@ -43,15 +43,18 @@ func TestTheClientsOnAMachineAreFoundWithThePresentProjectsConfigs(t *testing.T)
 		{"a folder without a config", "", "", []string{".claude/x", ".cursor/x"}, []string{"claude-code ~/.claude.json", "cursor ~/.cursor/mcp.json"}},
 		{"a config of another name", "", "", []string{".config/opencode/opencode.jsonc"}, []string{"opencode ~/.config/opencode/opencode.jsonc"}},
 		{
-			"several configs", "opencode", "p", []string{".config/opencode/config.json", ".config/opencode/opencode.json", "p/.opencode/opencode.json"},
+			"several configs", "opencode", "p",
+			[]string{".config/opencode/config.json", ".config/opencode/opencode.json", "p/.opencode/opencode.json"},
 			[]string{"opencode ~/.config/opencode/opencode.json", "opencode ~/.config/opencode/config.json", "opencode ~/p/.opencode/opencode.json ~/p"},
 		},
 		{
-			"an extension in two editors", "cline", "", []string{".config/Code/" + clineInEditor, ".cursor-server/data/" + clineInEditor},
+			"an extension in two editors", "cline", "",
+			[]string{".config/Code/" + clineInEditor, ".cursor-server/data/" + clineInEditor},
 			[]string{"cline ~/.config/Code/" + clineInEditor, "cline ~/.cursor-server/data/" + clineInEditor},
 		},
 		{
-			"a folder of blocks", "", "p", []string{".continue/mcpServers/a.json", ".continue/mcpServers/b.yaml", "p/.continue/mcpServers/c.yml"},
+			"a folder of blocks", "", "p",
+			[]string{".continue/mcpServers/a.json", ".continue/mcpServers/b.yaml", "p/.continue/mcpServers/c.yml"},
 			[]string{
 				"continue ~/.continue/config.yaml", "continue ~/.continue/mcpServers/b.yaml", "continue ~/.continue/mcpServers/a.json",
 				"continue ~/p/.continue/mcpServers/c.yml ~/p",

@@ -38,7 +38,7 @@ func (e *Editor) Delete(ctx context.Context, path, name, agent string) error {
 		if err := e.checkOwner(d, name, agent); err != nil {
 			return nil, err
 		}
-		return d.without(name)
+		return d.edit(func(draft *textEdit) { draft.put([]string{serversKey, name}, nil) })
 	}))
 }
 
@@ -51,7 +51,7 @@ func (e *Editor) put(name string, entry ports.ClientEntry) change {
 		if member(d.servers, name) == nil && e.hasMergedEntry(d, agent) { // A second entry would offer each tool twice.
 			return d.text, nil
 		}
-		return d.with(name, entry)
+		return d.edit(func(draft *textEdit) { putEntry(draft, name, entry) })
 	}
 }
 
@@ -74,54 +74,54 @@ func (e *Editor) edit(ctx context.Context, path string, change change) error {
 // that is taken is reported, and does not stop the rest.
 func (e *Editor) Sync(ctx context.Context, path, agent string, entries map[string]ports.ClientEntry, isNew func(server string) bool) error {
 	var taken error
-	err := e.edit(ctx, path, func(d *jsonDocument) (text []byte, err error) {
-		text, taken = d.text, nil
-		for _, step := range e.syncSteps(d, agent, entries, isNew) {
-			switch next, err := plan(text, step); {
-			case errors.Is(err, ports.ErrForeignEntry):
-				taken = errors.Join(taken, err)
-			case err != nil:
-				return nil, err
-			case next != nil:
-				text = next
+	err := e.edit(ctx, path, func(d *jsonDocument) ([]byte, error) {
+		taken = nil
+		return d.edit(func(draft *textEdit) {
+			reached := e.syncOwn(d, draft, agent, entries)
+			merged := e.hasMergedEntry(d, agent)
+			for _, name := range slices.Sorted(maps.Keys(entries)) {
+				if reached[name] || !isNew(name) {
+					continue
+				}
+				if err := e.checkOwner(d, name, agent); err != nil {
+					taken = errors.Join(taken, err)
+				} else if !merged || draft.get([]string{serversKey, name}) != nil {
+					putEntry(draft, name, entries[name])
+				}
 			}
-		}
-		return text, nil
+		})
 	})
 	return withPath(path, cmp.Or(err, taken))
 }
 
-func (e *Editor) syncSteps(d *jsonDocument, agent string, entries map[string]ports.ClientEntry, isNew func(string) bool) (steps []change) {
-	reached := map[string]bool{}
+// syncOwn removes or rewrites the entries that an agent has, and returns the servers that they name.
+func (e *Editor) syncOwn(d *jsonDocument, draft *textEdit, agent string, entries map[string]ports.ClientEntry) (reached map[string]bool) {
+	reached = map[string]bool{}
 	for _, m := range members(d.servers) {
 		name := stringOf(&m.Name)
 		if e.checkOwner(d, name, agent) != nil {
 			continue
 		}
-		args := arguments(member(d.servers, name))
+		args := arguments(&m.Value)
 		server := e.commandLine.Parse(append([]string{""}, args...)).Server
 		switch entry, stays := entries[server]; {
 		case !stays:
-			steps = append(steps, func(d *jsonDocument) ([]byte, error) { return d.without(name) })
+			draft.put([]string{serversKey, name}, nil)
 		case !slices.Contains(args, entry.Args[0]):
-			steps = append(steps, e.put(name, entry))
+			putEntry(draft, name, entry)
 		}
 		reached[server] = true
 	}
-	for _, name := range slices.Sorted(maps.Keys(entries)) {
-		if !reached[name] && isNew(name) {
-			steps = append(steps, e.put(name, entries[name]))
-		}
-	}
-	return steps
+	return reached
 }
 
 // checkOwner returns nil if the name is free or this agent's.
 func (e *Editor) checkOwner(d *jsonDocument, name, agent string) error {
-	entry := member(d.servers, name)
-	if entry == nil {
+	at, found := d.indexes[d.servers][name]
+	if !found {
 		return nil
 	}
+	entry := &members(d.servers)[at].Value
 	var whose string
 	switch its := e.commandLine.Parse(append([]string{""}, arguments(entry)...)); { // The program may have moved, so only the arguments count.
 	case its == nil || !its.Stored || its.Agent == "" || its.Home == "":
@@ -145,9 +145,12 @@ func (e *Editor) hasMergedEntry(d *jsonDocument, agent string) bool {
 }
 
 func sameFolder(a, b string) bool {
+	if filepath.Clean(a) == filepath.Clean(b) {
+		return true
+	}
 	resolvedA, errA := files.Resolve(a)
 	resolvedB, errB := files.Resolve(b)
-	return filepath.Clean(a) == filepath.Clean(b) || errA == nil && errB == nil && resolvedA == resolvedB
+	return errA == nil && errB == nil && resolvedA == resolvedB
 }
 
 func parse(text []byte) (*jsonDocument, error) {
@@ -159,30 +162,24 @@ func parse(text []byte) (*jsonDocument, error) {
 		return nil, err
 	}
 	if d.servers = member(d.root, serversKey); d.servers != nil {
-		_, err = d.checkObject(d.servers, serversKey)
+		d.indexes[d.servers], err = d.checkObject(d.servers, serversKey)
 	}
 	return d, err
 }
 
-// with returns the text with an entry added, or its command and args updated.
-func (d *jsonDocument) with(name string, entry ports.ClientEntry) ([]byte, error) {
-	return d.edit(name, func(old rawjson.Value) rawjson.Value {
-		return old.Object().With("command", rawjson.String(entry.Command)).With("args", rawjson.Encode(entry.Args)).Value()
-	})
-}
-
-// without returns the text with an entry removed, if there is one.
-func (d *jsonDocument) without(name string) ([]byte, error) {
-	return d.edit(name, func(rawjson.Value) rawjson.Value { return nil })
-}
-
-func (d *jsonDocument) edit(name string, next func(old rawjson.Value) rawjson.Value) ([]byte, error) {
+// putEntry adds an entry, or updates its command and args.
+func putEntry(draft *textEdit, name string, entry ports.ClientEntry) {
 	path := []string{serversKey, name}
-	draft, err := newTextEdit(jsonFormat{}, d.text, [][]string{path})
+	draft.put(path, draft.get(path).Object().With("command", rawjson.String(entry.Command)).With("args", rawjson.Encode(entry.Args)).Value())
+}
+
+// edit returns the text with the edits that a function makes to its servers.
+func (d *jsonDocument) edit(makeEdits func(draft *textEdit)) ([]byte, error) {
+	draft, err := newTextEdit(jsonFormat{}, d.text, [][]string{{serversKey}})
 	if err != nil {
 		return nil, err
 	}
-	draft.put(path, next(draft.get(path)))
+	makeEdits(draft)
 	return draft.verified()
 }
 

@@ -94,11 +94,11 @@ func meaning(t *testing.T, text string) (rest map[string]any, hasOurs bool) {
 func wantOnlyOurEntryChanged(t *testing.T, before string) {
 	d, err := parse([]byte(before))
 	must(t, err)
-	added, err := d.with("s", entry("a", `C:\home "x"`))
+	added, err := d.edit(func(draft *textEdit) { putEntry(draft, "s", entry("a", `C:\home "x"`)) })
 	must(t, err)
 	d, err = parse(added)
 	must(t, err)
-	dropped, err := d.without("s")
+	dropped, err := d.edit(func(draft *textEdit) { draft.put([]string{serversKey, "s"}, nil) })
 	must(t, err)
 	want, _ := meaning(t, before)
 	for text, wantOurs := range map[string]bool{string(added): true, string(dropped): false} {

@@ -186,11 +186,11 @@ func TestAConfigInUseExpandsOnlyItsOwnClientsReferences(t *testing.T) {
 	for syntax, want := range map[manifest.Syntax]string{
 		manifest.Verbatim: "", manifest.Braces: "A", manifest.Copilot: "AB", manifest.OpenCode: "C", manifest.Continue: "D",
 	} {
-		var got string
+		var names []string
 		for _, input := range parse(t, text, manifest.Options{InUse: true, Syntax: syntax})[0].Inputs {
-			got += input.Name
+			names = append(names, input.Name)
 		}
-		if got != want {
+		if got := strings.Join(names, ""); got != want {
 			t.Errorf("syntax %d expands %q, want %q", syntax, got, want)
 		}
 	}

@@ -19,7 +19,7 @@ type Change struct {
 // the keys that differ. A new table gets a header of its own.
 //
 // Each step of an edit parses its text again, so each change is made on just the lines that it is about.
-// Only those within braces and new keys of plain values need the whole text.
+// Only some within braces, and those of plain values, need the whole text.
 func (e *Editor) Update(changes ...Change) {
 	unended := e.text != "" && !strings.HasSuffix(e.text, "\n")
 	if unended {
@@ -37,7 +37,11 @@ func (e *Editor) Update(changes ...Change) {
 		}
 		switch {
 		case slices.ContainsFunc(above, func(n *Node) bool { return n.form == inline }):
-			rest = append(rest, c)
+			if patch, done := e.changeValue(outline.Root.Find(c.Path...), c); done {
+				patches = append(patches, patch)
+			} else {
+				rest = append(rest, c)
+			}
 		case exists && (c.Value == nil || len(c.Value.Object()) > 0 && c.Old.IsObject()):
 			patches = append(patches, e.changeLines(nodes, c)...)
 		case !exists && len(c.Value.Object()) > 0:
@@ -46,7 +50,8 @@ func (e *Editor) Update(changes ...Change) {
 			rest = append(rest, c)
 		}
 	}
-	if e.text = configtext.Patched(e.text, patches); unended && patches == nil {
+	unended = unended && !slices.ContainsFunc(patches, func(p configtext.Patch) bool { return p.End == len(e.text) })
+	if e.text = configtext.Patched(e.text, patches); unended {
 		e.text = strings.TrimSuffix(e.text, e.newline)
 	}
 	for _, c := range rest {
@@ -74,6 +79,18 @@ func (e *Editor) newTable(nodes []*Node, c Change) configtext.Patch {
 		table.text = e.newline + table.text
 	}
 	return configtext.Patch{Span: configtext.Span{Start: at, End: at}, Text: table.text}
+}
+
+// changeValue changes a value within braces by itself. It reports false if the change reaches beyond the value.
+func (e *Editor) changeValue(n *Node, c Change) (configtext.Patch, bool) {
+	const lead = "key = "
+	if n == nil || n.form != inline {
+		return configtext.Patch{}, false
+	}
+	own := &Editor{lead + n.Raw, e.newline}
+	own.update([]string{"key"}, c.Old, c.Value)
+	value, done := strings.CutPrefix(own.text, lead)
+	return configtext.Patch{Span: configtext.Span{Start: n.End - len(n.Raw), End: n.End}, Text: value}, done
 }
 
 // changeLines makes a change in a document that has only the lines of the last node, and the header above them.
