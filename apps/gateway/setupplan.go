@@ -260,9 +260,15 @@ func setupNotes(c *cli.Context, h *home.Home, p *install.SetupPlan) (lines []str
 			continue
 		}
 		lines = append(lines, planned.Escapes...)
+		for _, sentence := range planned.NotLive {
+			lines = append(lines, planned.Spec.ID.Name+": "+sentence+".")
+		}
 		for _, w := range cmp.Or(planned.Spec.Reach, &sandbox.Reach{}).Withheld {
 			lines = append(lines, fmt.Sprintf("%s does not get %s. `%s` gives it.", planned.Spec.ID.Name, w, confineCommandOf(h, planned.Spec.ID)(w.Limits())))
 		}
+	}
+	if names := liveSecrets(p); names != nil {
+		lines = append(lines, "Each of "+shortList(c, names)+" stays in the environment, where an agent can read it. --set "+names[0]+" moves one into the store.")
 	}
 	if names := serverNames(p, func(s *install.SetupServer) bool { return s.Unconnected }); names != nil {
 		lines = append(lines, "You will have to sign in to "+shortList(c, names)+", once for all clients.")
@@ -280,6 +286,18 @@ func setupNotes(c *cli.Context, h *home.Home, p *install.SetupPlan) (lines []str
 		}
 	}
 	return lines
+}
+
+// liveSecrets names, as SERVER.NAME, the secrets that new servers will go on taking from their clients' environment.
+func liveSecrets(p *install.SetupPlan) (names []string) {
+	for _, planned := range p.Servers {
+		for _, v := range planned.Spec.Live() {
+			if v.Secret && !v.ClientOnly && planned.Failure == nil && planned.Stored == nil {
+				names = append(names, planned.Name+"."+v.Name)
+			}
+		}
+	}
+	return names
 }
 
 func summarizeServers(c *cli.Context, p *install.SetupPlan) string {
@@ -323,6 +341,9 @@ func describeOutcome(c *cli.Context, p admin.ClientSetup) string {
 		if file.Changes {
 			clients = append(clients, file.Title)
 		}
+	}
+	for _, copies := range p.Plan.Copies {
+		text.add("Note that %s", commandline.Describe(copies.Err()))
 	}
 	undo := slices.DeleteFunc([]string{"toolgate", "setup", p.Client, "--undo"}, func(word string) bool { return word == "" })
 	if c.IsSet("file") {
@@ -382,6 +403,7 @@ type setupReport struct {
 	Servers    []setupServerReport `json:"servers"`
 	Restricted []string            `json:"restricted"`
 	Unused     []string            `json:"unused"`
+	Copies     []install.Copies    `json:"copies,omitempty"`
 }
 
 type setupFileReport struct {
@@ -408,11 +430,12 @@ type setupServerReport struct {
 	Consent     *install.Consent `json:"consent,omitzero"`
 	Reach       *sandbox.Reach   `json:"reach,omitzero"`
 	Tools       verdictLists     `json:"tools"`
+	Live        []string         `json:"live,omitempty"`
 	Notes       []string         `json:"notes,omitempty"`
 }
 
 func reportSetup(p *install.SetupPlan, applied bool) setupReport {
-	report := setupReport{Applied: applied, Restricted: p.Restricted, Unused: p.Unused}
+	report := setupReport{Applied: applied, Restricted: p.Restricted, Unused: p.Unused, Copies: p.Copies}
 	for _, file := range p.Files {
 		shown := setupFileReport{ClientPlace: file.ClientPlace, Changes: file.Changes, Exposed: file.Exposed}
 		for _, step := range file.Steps {
@@ -435,7 +458,10 @@ func reportSetup(p *install.SetupPlan, applied bool) setupReport {
 			Consent: planned.Consent, Reach: planned.Spec.Reach, Tools: toolsByVerdict(planned),
 		}
 		if planned.Stored == nil {
-			shown.Notes = planned.Preview().Notes
+			shown.Notes = slices.Concat(planned.Preview().Notes, planned.NotLive)
+			for _, v := range planned.Spec.Live() {
+				shown.Live = append(shown.Live, v.Name)
+			}
 		}
 		if shown.Notes = append(shown.Notes, planned.DataNotes...); planned.Failure == nil {
 			report.Servers = append(report.Servers, shown)

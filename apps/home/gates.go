@@ -50,7 +50,7 @@ func laneCeiling() (policy.Lane, error) {
 // configFor configures the gate to a server: the stored one, or given if that is not nil.
 func (g *gates) configFor(id server.ID, given *server.Record) (gate.Config, error) {
 	lane, err := laneCeiling()
-	stored, meter := g.settings.Migrated(id, gatestore.Terms(g.vault, g.agents, id, given)), g.meters.Of(id.Agent)
+	stored, meter := g.dialer.servers.Variables.Filled(g.settings.Migrated(id, gatestore.Terms(g.vault, g.agents, id, given))), g.meters.Of(id.Agent)
 	metered := func(ctx context.Context) (gate.Terms, error) {
 		terms, err := stored(ctx)
 		terms.Meter = meter

@@ -50,6 +50,7 @@ func (h *Home) Gateway(listen string) (*Gateway, error) {
 		settings.Gateway.AllowedOrigins = append(slices.Clip(settings.Gateway.AllowedOrigins), origin)
 	}
 	h.storage.audit.log.Store(&h.Log)
+	h.storage.live.inGateway.Store(true)
 	users := h.storage.accounts()
 	api := h.newAPI(settings, users, h.isDesktop(settings.Gateway))
 	// Anybody may ask whether the gateway is ready, so the store is opened only when it has changed.

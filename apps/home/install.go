@@ -27,7 +27,8 @@ func (h *Home) newServers() *install.Servers {
 		Clients: clientconfig.New(s.dir, s.vault, h.relays), CommandLine: h.relays, Home: s.dir,
 		Protected: scan.ProtectedFolders{UserHome: userHome, ToolgateHome: s.dir}, Reach: h.sandboxes.reach, Homes: h.sandboxes.homes(),
 		ResolvePaths: func(command server.Command) (server.Command, error) { return stdio.ResolvePaths(command, os.Environ()) },
-		Packages:     h.sandboxes.packages(),
+		Environment:  s.live.environment, TrialFolder: trialFolder(userHome),
+		Packages: h.sandboxes.packages(),
 		OnSwept: func(kept []string, err error) {
 			for _, folder := range kept {
 				h.Log.Warn().Msgf("a server wrote files into its package, which is no longer used; they are now in %s", folder)

@@ -80,7 +80,8 @@ func (n network) model(endpoint agent.OpenAI, key secret.Text) (ports.Chat, erro
 func newSignIn(s *storage, n network, notifier *notify.Notifier) *signin.Connector {
 	return &signin.Connector{
 		Vault: s.vault, Locks: s.store, Audit: s.audit, Now: time.Now, OnConnected: s.saveInstructions, RunHeaderCommand: extrahttp.RunStored,
-		Provider: oauthhttp.New(func(r *server.Remote) (*http.Client, error) { return n.client(r.URL, r.AllowPrivate) }),
+		Environment: s.live.environment,
+		Provider:    oauthhttp.New(func(r *server.Remote) (*http.Client, error) { return n.client(r.URL, r.AllowPrivate) }),
 		Probe: func(ctx context.Context, record server.Record, credentials ports.Credentials) (string, error) {
 			return upstream.Probe(ctx, func(_ context.Context, receive func(jsonrpc.Message)) (ports.Connection, error) {
 				return n.dial(record.Remote, credentials, nil, receive)

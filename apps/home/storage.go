@@ -41,6 +41,8 @@ type storage struct {
 	database *pgstore.Store
 	// restoring lets an empty database be used although the home has a store file.
 	restoring bool
+	// live has the values that a home does not keep.
+	live *liveValues
 }
 
 type lockingStore interface {
@@ -61,7 +63,7 @@ var sealedFiles = []string{"security_audit*.jsonl", "security_audit.jsonl.head",
 var storeURLFromEnv = sync.OnceValue(func() secret.Text { return secret.New(strings.TrimSpace(os.Getenv(storeVariable))) })
 
 func openStorage(dir string, loadConfig func(dir string) (config.Config, error), database pgstore.Options) (s *storage, err error) {
-	s = &storage{}
+	s = &storage{live: takeLiveValues()}
 	if s.dir, err = localdisk.Abs(cmp.Or(dir, os.Getenv(DirVariable), "~/.toolgate")); err != nil {
 		return nil, problem.New(problem.Invalid, "find the home: %w", err).With(problem.Advise("name one").Set("home", ""))
 	}

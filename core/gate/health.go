@@ -134,6 +134,9 @@ func NewFailure(record server.Record, method string, err error, secrets []secret
 			failure.Remedies = []problem.Remedy{server.Reconnect(record.OwnerID())}
 		}
 	}
+	if record.Filling != nil && record.Filling.Unexpanded != nil {
+		failure.Remedies = append(failure.Remedies, problem.Advise("set "+strings.Join(record.Filling.Unexpanded, ", ")+" where you start the client, which had no value for it"))
+	}
 	if failure.Method != mcp.CallTool {
 		failure.Remedies = append(failure.Remedies, problem.Do("once the cause is gone, list its tools again", problem.ListTools, record.Agent, record.Name))
 	}

@@ -79,6 +79,10 @@ const (
 // Environment gives the present value of a live variable, and whether it has one. Nil gives none.
 type Environment func(LiveVariable) (value string, set bool)
 
+// Omitted is what an [Environment] gives for a variable that its client was to pass on by name, and does not
+// have. Such a client leaves it out, even if the server was first stored for one that does not.
+const Omitted = "\x00"
+
 // Filling says how a record's live variables were filled in. A record that has one is never stored.
 type Filling struct {
 	// Digest changes with any of the values.
@@ -224,6 +228,10 @@ func (r Record) Fill(environment Environment) Record {
 	for _, v := range variables {
 		value, set := v.ValueIn(environment)
 		switch {
+		case value == Omitted && r.canOmit(v):
+			omitted = append(omitted, v)
+		case value == Omitted:
+			missing = append(missing, v)
 		case set && isUnexpanded(value, v.Name):
 			filling.Unexpanded = append(filling.Unexpanded, v.Name)
 		case set && v.Secret:
@@ -256,7 +264,7 @@ func (v LiveVariable) ValueIn(environment Environment) (value string, set bool) 
 	if environment != nil {
 		value, set = environment(v)
 	}
-	if v.IfUnset == UseDefault && environment != nil && (!set || value == "" && v.HasSecretDefault()) {
+	if v.IfUnset == UseDefault && environment != nil && (!set || value == Omitted || value == "" && v.HasSecretDefault()) {
 		return v.Default.Reveal(), true
 	}
 	return value, set
@@ -270,6 +278,12 @@ func (v LiveVariable) HasSecretDefault() bool {
 
 func isUnexpanded(value, name string) bool {
 	return value == Reference(name) || value == Reference("env:"+name) || value == "$"+name
+}
+
+// canOmit reports whether only variables and headers refer to a live variable.
+func (r Record) canOmit(v LiveVariable) bool {
+	rest := r.without(Live{Variables: []LiveVariable{v}}).LiveVariables()
+	return !slices.ContainsFunc(rest, func(other LiveVariable) bool { return other.Name == v.Name })
 }
 
 // without returns the record without the variables and headers that refer to one of these.

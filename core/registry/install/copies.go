@@ -22,9 +22,8 @@ type Copies struct {
 	Paths []string          `json:"paths"`
 }
 
-// FindCopies returns the files in which the user's clients and editors keep a secret of these
-// servers. Configs are further ones to look at, besides those that the clients have.
-func FindCopies(ctx context.Context, clients ports.Clients, records []server.Record, configs ...ports.ClientPlace) (all []Copies) {
+// FindCopies returns the files in which the user's clients and editors keep a secret of these servers.
+func FindCopies(ctx context.Context, clients ports.Clients, records []server.Record) (all []Copies) {
 	var secrets []secret.Text
 	var owners []string
 	for _, record := range records {
@@ -37,6 +36,7 @@ func FindCopies(ctx context.Context, clients ports.Clients, records []server.Rec
 	}
 	found, _ := clients.Files("")      // Only a client's name can be wrong.
 	written, _ := clients.Written(ctx) // A store that cannot be read is reported elsewhere.
+	var configs []ports.ClientPlace
 	for _, file := range slices.Concat(found, written) {
 		configs = append(configs, file.Place())
 	}
@@ -56,12 +56,25 @@ func FindCopies(ctx context.Context, clients ports.Clients, records []server.Rec
 	return all
 }
 
+// findCopies notes in an applied plan where the secrets that it has moved still are.
+func (s *Setup) findCopies(ctx context.Context, p *SetupPlan) {
+	var records []server.Record
+	for _, planned := range p.Servers {
+		if planned.Failure == nil {
+			records = append(records, s.Importer.Servers.Records.recordOrID(ctx, planned.Spec.ID))
+		}
+	}
+	p.Copies = slices.DeleteFunc(FindCopies(ctx, s.Clients, records), func(c Copies) bool {
+		return c.InUse && slices.ContainsFunc(p.Files, func(f *SetupFile) bool { return f.Path == c.Of.Path && f.Exposed != nil })
+	})
+}
+
 // Err names the files, and never a value, and says what to do.
 func (c Copies) Err() error {
 	servers, rotate := strings.Join(c.Servers, ", "), problem.Advise("replace the key where it was issued")
 	if c.InUse {
 		return problem.New(problem.Conflict, "a secret of %s is still in %s's config, %s", servers, c.Of.Title, c.Paths[0]).With(
-			problem.Advise("take it out of that file"), rotate)
+			problem.Advise("gate its entry there, or take it out"), rotate)
 	}
 	what, them := "a copy", "it"
 	if len(c.Paths) > 1 {

@@ -46,6 +46,9 @@ func identityOf(record server.Record, filter policy.Filter) identity {
 		slices.Sort(target)
 		target = append(slices.Compact(target), record.Command.Dir, fmt.Sprintf("%q", plainWords(record.Command)))
 	}
+	for _, v := range record.LiveVariables() { // Whatever a client's syntax, the record refers to them in one way.
+		target = append(target, fmt.Sprintf("live %q %q %t", v.Name, v.Default.Reveal(), v.ClientOnly))
+	}
 	id.target = digestOf(target)
 	return id
 }

@@ -85,6 +85,9 @@ type ImportResult struct {
 // errNeedsSignIn says that a remote server was not connected because a person must sign in.
 var errNeedsSignIn = errors.New("it needs a sign-in")
 
+// errOnlyWithClient says that a remote server answers, and that only its client has the values to get further.
+var errOnlyWithClient = errors.New("it can be used only with its client's values")
+
 // Install stores a reviewed server. It also connects a remote one, if no person is needed for that. With
 // NoProbe nothing is started or contacted.
 func (im *Importer) Install(ctx context.Context, item ImportItem, o Options) (result ImportResult, err error) {
@@ -107,13 +110,15 @@ func (im *Importer) Connect(ctx context.Context, item ImportItem, record *server
 	if u, err := address.Parse(record.Remote.URL.Reveal()); err == nil && address.IsLoopback(u.Hostname()) && !item.FromLocalFile {
 		return errors.New("somebody else's text names this address on your own machine, so it was not contacted")
 	}
+	var unprobed bool
 	if item.Remote.SignIn.Auth != server.AuthClientCredentials {
-		if err := im.tryServer(ctx, item); err != nil {
+		err := im.tryServer(ctx, item)
+		if unprobed = errors.Is(err, errOnlyWithClient); err != nil && !unprobed {
 			return err
 		}
 	}
 	noBrowser := func(string) (string, error) { return "", errNeedsSignIn }
-	connected, err := im.SignIn.Connect(ctx, signin.Request{ID: record.ID, Redirect: noBrowser})
+	connected, err := im.SignIn.Connect(ctx, signin.Request{ID: record.ID, Redirect: noBrowser, Unprobed: unprobed})
 	if err == nil && connected.Pending != nil {
 		return errNeedsSignIn
 	} else if err == nil {
@@ -123,19 +128,30 @@ func (im *Importer) Connect(ctx context.Context, item ImportItem, record *server
 }
 
 // tryServer contacts a remote server with what its entry gives, and stores nothing.
-// It returns [errNeedsSignIn] if that is all that the server lacks.
+// It returns [errNeedsSignIn] or [errOnlyWithClient] if that is all that the server lacks.
 func (im *Importer) tryServer(ctx context.Context, item ImportItem) error {
 	record, err := item.Spec.Candidate.Resolve(item.Spec.Values)
 	if err != nil {
 		return err
 	}
 	record.ID = item.Spec.ID
-	err = im.SignIn.ProbeRecord(ctx, record)
+	variables := im.Servers.Variables
+	if err := variables.checkTriable(record); err != nil {
+		return err
+	}
+	unset := variables.unset(record)
+	err = im.SignIn.ProbeRecord(ctx, variables.forTrial(variables.bound(record)))
 	_, refused := errors.AsType[*signin.RequiredError](err)
+	if refused && slices.ContainsFunc(unset, func(v server.LiveVariable) bool { return v.Secret }) {
+		return errOnlyWithClient
+	}
 	if record.Remote.Token.IsZero() && record.Remote.Authorization().IsZero() && (refused || err == nil && record.Remote.OAuth.Settings.ImplySignIn()) {
 		return errNeedsSignIn
 	}
-	return err
+	if err == nil && len(unset) > 0 {
+		return errOnlyWithClient
+	}
+	return variables.explainUnset(record, err)
 }
 
 // ImportPreview is an item as a person may see it. It holds no secret. In an

@@ -237,6 +237,9 @@ func (r *reviewer) identify(item *ImportItem, record server.Record) {
 // checkAddress refuses an address that could never be connected. A private one passes, since an
 // administrator can allow it later.
 func checkAddress(remote *server.Remote) error {
+	if remote.HasLiveURL() { // It is checked whenever it is filled in.
+		return nil
+	}
 	_, err := address.NewScope(remote.URL.Reveal(), slices.Concat(remote.AllowPrivate, []string{"0.0.0.0/0", "::/0"}))
 	return err
 }

@@ -46,6 +46,10 @@ type Config struct {
 	ResolvePaths func(server.Command) (server.Command, error)
 	// Reach returns what a local server would be given.
 	Reach func(server.Record) sandbox.Reach
+	// Environment, if set, returns what gives live variables their values in this process. TrialFolder
+	// stands in for a client's project when a server is tried.
+	Environment func() server.Environment
+	TrialFolder string
 	// Homes is nil where local servers have no private homes.
 	Homes ports.ServerHomes
 
@@ -80,6 +84,7 @@ type Servers struct {
 	Remover   *Remover
 	Sharing   *Sharing
 	Requests  *Requests
+	Variables *Variables
 
 	config Config
 }
@@ -90,9 +95,10 @@ func New(c Config) *Servers {
 	s := &Servers{config: c, Records: &Records{st}}
 	s.Settings = &Settings{st, c.Agents, c.EditPolicy}
 	s.Entries = &Entries{s.Settings, c.Clients, c.CommandLine}
-	s.Packages = &Packages{st, c.Packages, c.OnSwept}
-	s.Planner = &Planner{st, c.Agents, s.Entries, c.Protected, c.ResolvePaths, c.Reach}
-	write, list := writer{store: st, packages: s.Packages}, &lister{c.Dial, c.Log, c.Now, c.Agents, c.Pins, c.SaveInstructions}
+	s.Variables = &Variables{c.Environment, c.Protected, c.TrialFolder}
+	s.Packages = &Packages{st, c.Packages, c.OnSwept, s.Variables}
+	s.Planner = &Planner{st, c.Agents, s.Entries, c.Protected, s.Variables, c.ResolvePaths, c.Reach}
+	write, list := writer{store: st, packages: s.Packages}, &lister{s.Variables, c.Dial, c.Log, c.Now, c.Agents, c.Pins, c.SaveInstructions}
 	s.Installer = &Installer{write, s.Planner, list, s.Settings, s.Entries}
 	s.Upgrader = &Upgrader{write, s.Records, s.Planner, list, s.Settings}
 	s.Remover = &Remover{st, s.Settings, s.Entries, s.Packages, c.Homes, c.BeforeRemove}

@@ -1,6 +1,7 @@
 package install
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -115,7 +116,8 @@ func (in *Installer) install(ctx context.Context, spec Spec, o Options, also fun
 	}
 
 	ctx = context.WithoutCancel(ctx) // The rest is quick, and the server would be incomplete without it.
-	if listed || listing.Tools != nil {
+	// With a stand-in for a value, a server may describe its tools differently, so they are pinned at first use.
+	if listed || listing.Tools != nil && len(in.planner.variables.unset(record)) == 0 {
 		err = in.lister.pin(ctx, spec.ID, listing.Tools)
 		in.lister.saveInstructions(ctx, record, listing.Instructions)
 	}
@@ -131,8 +133,9 @@ func (in *Installer) install(ctx context.Context, spec Spec, o Options, also fun
 // Tools starts or contacts a spec's server once, and returns its tools and instructions. It stores
 // nothing.
 func (in *Installer) Tools(ctx context.Context, spec Spec) (gate.Probe, error) {
+	variables := in.planner.variables
 	record, err := in.planner.recordFor(&spec, "", false)
-	if err != nil {
+	if err := cmp.Or(err, variables.checkTriable(record)); err != nil {
 		return gate.Probe{}, err
 	}
 	if record.Command != nil {
@@ -140,5 +143,6 @@ func (in *Installer) Tools(ctx context.Context, spec Spec) (gate.Probe, error) {
 			return gate.Probe{}, fmt.Errorf("%w: %w", ErrNoStart, err)
 		}
 	}
-	return in.lister.probe(ctx, record)
+	listing, err := in.lister.probe(ctx, variables.forTrial(record))
+	return listing, variables.explainUnset(record, err)
 }

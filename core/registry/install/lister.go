@@ -20,6 +20,7 @@ const firstStartTimeout = 5 * time.Minute
 
 // lister asks servers for their tools, and pins what they list.
 type lister struct {
+	variables        *Variables
 	dial             ports.Dial
 	log              func(server.ID) func(server.LogEntry)
 	now              func() time.Time
@@ -36,6 +37,7 @@ func (l *lister) list(ctx context.Context, record server.Record) ([]rawjson.Obje
 func (l *lister) probe(ctx context.Context, record server.Record) (gate.Probe, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, firstStartTimeout+time.Minute, errors.New("it did not list its tools in time"))
 	defer cancel()
+	record = l.variables.Fill(record)
 	config := gate.Config{Dial: l.dial, StartTimeout: firstStartTimeout, Now: l.now}
 	if l.log != nil {
 		config.Log = l.log(record.ID)
@@ -46,6 +48,7 @@ func (l *lister) probe(ctx context.Context, record server.Record) (gate.Probe, e
 		failure := problem.New(problem.Unavailable, "%w: %s", ErrNoStart, scrub(problem.Message(err))).With(problem.Remedies(err)...)
 		return gate.Probe{}, problem.WithStoredForm(failure, err, scrub)
 	}
+	listing.Instructions = redact.Scrub(listing.Instructions, record.Secrets()) // The stored record lacks the live ones.
 	return listing, nil
 }
 

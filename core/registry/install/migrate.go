@@ -59,7 +59,7 @@ func (c copies) mayStay(known *profile.Profile) bool {
 // settings, and gives no terms while copies remain that allow too much.
 func (se *Settings) Migrated(id server.ID, read func(context.Context) (gate.Terms, error)) func(context.Context) (gate.Terms, error) {
 	var migrated atomic.Bool
-	read = se.withAuthor(read)
+	read = withChangedServer(read, (&Records{se.store}).WithAuthor)
 	return func(ctx context.Context) (gate.Terms, error) {
 		terms, err := read(ctx)
 		if err != nil || migrated.Load() {
@@ -80,25 +80,26 @@ func (se *Settings) Migrated(id server.ID, read func(context.Context) (gate.Term
 	}
 }
 
-// withAuthor gives equal pointers for as long as read does, as a gate expects.
-func (se *Settings) withAuthor(read func(context.Context) (gate.Terms, error)) func(context.Context) (gate.Terms, error) {
-	type pair struct{ stored, completed *server.Record }
+// withChangedServer returns terms whose server has gone through change. It gives equal pointers for
+// as long as read does, as a gate expects.
+func withChangedServer(read func(context.Context) (gate.Terms, error), change func(context.Context, server.Record) (server.Record, error)) func(context.Context) (gate.Terms, error) {
+	type pair struct{ stored, changed *server.Record }
 	var latest atomic.Pointer[pair]
 	return func(ctx context.Context) (gate.Terms, error) {
 		terms, err := read(ctx)
-		if err != nil || terms.Server.Command == nil || terms.Server.Command.Author != "" {
+		if err != nil {
 			return terms, err
 		}
 		records := latest.Load()
 		if records == nil || records.stored != terms.Server {
-			completed, err := (&Records{se.store}).WithAuthor(ctx, *terms.Server)
+			changed, err := change(ctx, *terms.Server)
 			if err != nil {
 				return gate.Terms{}, err
 			}
-			records = &pair{terms.Server, &completed}
+			records = &pair{terms.Server, &changed}
 			latest.Store(records)
 		}
-		terms.Server = records.completed
+		terms.Server = records.changed
 		return terms, nil
 	}
 }

@@ -28,6 +28,8 @@ type Packages struct {
 	store
 	folder  ports.Packages
 	onSwept func(kept []string, err error)
+	// variables fills in what a launcher reads, such as a proxy.
+	variables *Variables
 }
 
 // Ensure returns what to start for a local server. If its command names a package that has no lock yet,
@@ -163,7 +165,7 @@ func (ps *Packages) lockAndInstall(ctx context.Context, record server.Record, ve
 		record.Command.Package = server.Package{Request: launch.Digest(), Program: program}
 		return nil
 	}
-	if record.Command.Package, err = ps.folder.Resolve(ctx, record, version, earlier); err != nil {
+	if record.Command.Package, err = ps.folder.Resolve(ctx, ps.variables.forTrial(record), version, earlier); err != nil {
 		return err
 	}
 	return ps.download(ctx, record)
@@ -182,7 +184,7 @@ func (ps *Packages) upgrade(ctx context.Context, old, next server.Record, versio
 }
 
 func (ps *Packages) download(ctx context.Context, record server.Record) error {
-	installation, err := ps.open(ctx, record)
+	installation, err := ps.open(ctx, ps.variables.forTrial(record))
 	if err == nil {
 		installation.Release()
 	}

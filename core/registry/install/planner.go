@@ -25,6 +25,7 @@ type Planner struct {
 	agents    ports.Agents
 	entries   *Entries
 	protected scan.ProtectedFolders
+	variables *Variables
 	// ResolvePaths and Reach are those of the [Config].
 	ResolvePaths func(server.Command) (server.Command, error)
 	Reach        func(server.Record) sandbox.Reach
@@ -82,6 +83,9 @@ func (pl *Planner) Fill(spec Spec, values registry.Values) (_ Spec, err error) {
 	if err != nil {
 		return Spec{}, err
 	}
+	if record = pl.variables.forTrial(record); record.Filling != nil && record.Filling.Err != nil {
+		return Spec{}, record.Filling.Err
+	}
 	if resolved, err := pl.ResolvePaths(*record.Command); err == nil { // A missing program is reported only when the spec is installed.
 		record.Command = &resolved
 	}
@@ -129,7 +133,8 @@ func (pl *Planner) recordFor(spec *Spec, dir string, noProbe bool) (record serve
 	if err := errors.Join(spec.ID.Check(), spec.Err()); err != nil {
 		return record, err
 	}
-	if record, err = spec.resolve(); err != nil || record.Command == nil {
+	record, err = spec.resolve()
+	if record = pl.variables.bound(record); err != nil || record.Command == nil {
 		return record, err
 	}
 	record.Command.Dir = cmp.Or(dir, record.Command.Dir)

@@ -207,7 +207,7 @@ func (rs *Records) SetDisabled(ctx context.Context, id server.ID, disabled bool,
 
 // WithAuthor is [WithAuthor] outside a transaction. It reads the store only if it must.
 func (rs *Records) WithAuthor(ctx context.Context, record server.Record) (_ server.Record, err error) {
-	if record.Command.Author == "" {
+	if record.Command != nil && record.Command.Author == "" {
 		err = rs.vault.View(ctx, func(tx vault.Tx) error {
 			record = WithAuthor(tx, record)
 			return nil

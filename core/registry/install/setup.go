@@ -88,6 +88,8 @@ type SetupPlan struct {
 	Unused []string
 	// NotAdded names those that a named client does not get, since it has other servers of their names.
 	NotAdded []string
+	// Copies are the files that still hold a secret of the servers, once the plan has been applied.
+	Copies []Copies
 
 	basis setupBasis
 }

@@ -63,6 +63,7 @@ func (s *Setup) Apply(ctx context.Context, p *SetupPlan, by string) error {
 	if failed != nil {
 		return problem.New(problem.Unavailable, "not every config was changed: %w", failed).With(problem.Advise("run the set-up again to finish it"))
 	}
+	s.findCopies(ctx, p)
 	for _, name := range p.Restricted {
 		if err := s.restrict(ctx, name); err != nil {
 			return fmt.Errorf("the configs are changed, but %s is still offered everywhere: %w", name, err)
@@ -132,7 +133,7 @@ func (s *Setup) entries(steps []*SetupStep) (entries []ports.EntryChange, err er
 			if err != nil {
 				return nil, err
 			}
-			entry.ClientEntry = start.ClientEntry
+			entry.ClientEntry, entry.Pass = start.ClientEntry, step.passedOn()
 		case KeepMerged:
 		}
 		entries = append(entries, entry)

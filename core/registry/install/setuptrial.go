@@ -146,6 +146,8 @@ func (s *Setup) try(ctx context.Context, planned *SetupServer) (err error) {
 	if planned.Remote != nil {
 		err = s.Importer.tryServer(ctx, planned.ImportItem)
 		if planned.Unconnected = errors.Is(err, errNeedsSignIn); planned.Unconnected {
+			return s.Importer.Servers.Variables.storeAddress(&planned.ImportItem)
+		} else if errors.Is(err, errOnlyWithClient) {
 			return nil
 		}
 	}
@@ -233,5 +235,7 @@ func secretsOf(step *SetupStep) []secret.Text {
 			}
 		}
 	}
-	return slices.DeleteFunc(found, func(s secret.Text) bool { return len(s.Reveal()) < shortest })
+	return slices.DeleteFunc(found, func(s secret.Text) bool {
+		return len(s.Reveal()) < shortest || server.Live{Variables: step.Spec.Live()}.IsOnlyReferences(s.Reveal())
+	})
 }

@@ -45,7 +45,7 @@ func Scan(c registry.Candidate, values registry.Values, machine scan.ProtectedFo
 	if err != nil {
 		return scan.Report{}, err
 	}
-	report := scan.Command(*record.Command, machine)
+	report := scan.Stored(record, machine)
 	if c.Origin.Server != "" && c.Origin.Identifier != "" && report.Err() == nil && !samePackage(c.Origin, report.Package) {
 		report.Package.Genuine = false
 		report.Findings = append(report.Findings, scan.Finding{
@@ -227,7 +227,8 @@ func (v *Preview) showSettings(record server.Record) {
 	secrets := record.Secrets()
 	for _, variable := range record.Command.Env {
 		value := variable.Value.Reveal()
-		if variable.Secret || server.IsSecretName(variable.Name) || strings.Contains(value, "://") && strings.ContainsAny(value, "@?") {
+		isSecret := variable.Secret || server.IsSecretName(variable.Name) || strings.Contains(value, "://") && strings.ContainsAny(value, "@?")
+		if isSecret && !record.Command.Live.IsOnlyReferences(value) {
 			value = "[secret]"
 		}
 		v.Env = append(v.Env, variable.Name+"="+redact.Scrub(value, secrets))

@@ -39,6 +39,7 @@ func (f file) readEntry(name string, entry rawjson.Value) Server {
 		r.refuse(invalidEntry, "its entry has the same key twice, or text that is not UTF-8")
 	} else {
 		r.read()
+		r.keepLive()
 		r.noteToolFilter()
 	}
 	return r.Server
