@@ -268,7 +268,7 @@ func setupNotes(c *cli.Context, h *home.Home, p *install.SetupPlan) (lines []str
 		}
 	}
 	if names := liveSecrets(p); names != nil {
-		lines = append(lines, "Each of "+shortList(c, names)+" stays in the environment, where an agent can read it. --set "+names[0]+" moves one into the store.")
+		lines = append(lines, "Still taken from the environment, where an agent can read it: "+shortList(c, names)+". To store such a secret, add --set "+names[0]+".")
 	}
 	if names := serverNames(p, func(s *install.SetupServer) bool { return s.Unconnected }); names != nil {
 		lines = append(lines, "You will have to sign in to "+shortList(c, names)+", once for all clients.")

@@ -300,12 +300,16 @@ func (r Record) without(omitted Live) Record {
 
 // errUnset is the error for live variables that have no value. Without an environment, as in the gateway, none can have one.
 func (r Record) errUnset(missing []LiveVariable, hasEnvironment bool) error {
-	first, store := missing[0], r.StoreValue(missing[0].Name)
+	store := r.StoreValue(missing[0].Name)
 	if !hasEnvironment {
 		return problem.New(problem.Invalid, "server %s takes %s from the client that starts it, and the gateway has no such client", r.Name, References(missing)).With(store)
 	}
+	var names []string
+	for _, v := range missing {
+		names = append(names, v.NameInTerminal())
+	}
 	return problem.New(problem.Invalid, "server %s takes %s from the environment at each start, and there is no value here", r.Name, References(missing)).With(
-		problem.Advise("set "+first.NameInTerminal()+" where you start the client or this command"), store)
+		problem.Advise("set "+strings.Join(names, " and ")+" where you start the client or this command"), store)
 }
 
 // StoreValue is the remedy that gives a live variable a stored value.

@@ -35,6 +35,12 @@ func (r Record) Sensitive() []secret.Text {
 	return found
 }
 
+// Searchable returns the credentials that a search of other files can tell from ordinary text.
+func (r Record) Searchable() []secret.Text {
+	const shortest = 8
+	return slices.DeleteFunc(r.credentials(shortest), func(s secret.Text) bool { return len(s.Reveal()) < MinSecretLength && IsPlain(s.Reveal()) })
+}
+
 func (r Record) credentials(shortest int) []secret.Text {
 	found := credentials{shortest: shortest}
 	if remote := r.Remote; remote != nil {

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 	"unicode"
-
-	"github.com/toolgate/toolgate/core/store/secret"
 )
 
 const (
@@ -154,12 +152,6 @@ func irregularities(text string) int {
 		}
 	}
 	return count
-}
-
-// Searchable returns the credentials that a search of other files can tell from ordinary text.
-func (r Record) Searchable() []secret.Text {
-	const shortest = 8
-	return slices.DeleteFunc(r.credentials(shortest), func(s secret.Text) bool { return len(s.Reveal()) < MinSecretLength && IsPlain(s.Reveal()) })
 }
 
 // IsPlain reports whether a value is evidently a setting: a few ordinary words

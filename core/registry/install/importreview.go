@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/registry"
 	"github.com/toolgate/toolgate/core/registry/manifest"
 	"github.com/toolgate/toolgate/core/server"
@@ -151,6 +152,11 @@ func (r *reviewer) readStored(ctx context.Context) (err error) {
 	for _, stored := range r.inventory.servers {
 		known, id := &knownServer{name: stored.Name, stored: stored.Record}, stored.identity
 		r.stored[stored.Name], r.known[id] = known, append(r.known[id], known)
+		if template, found := r.Servers.Variables.beforeStoring(stored.source.Spec, *stored.Record); found {
+			live := identityOf(template, policy.Filter{})
+			live.filter = id.filter
+			r.known[live] = append(r.known[live], known)
+		}
 		from := stored.source.Spec.Candidate
 		if from.Remote == nil || from.Remote.Bearer == nil {
 			id.account = identity{}.account

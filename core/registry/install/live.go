@@ -133,6 +133,29 @@ func (vs *Variables) storeAddress(item *ImportItem) error {
 	return nil
 }
 
+// beforeStoring returns a stored remote server as its entry describes it, with references in place of the values
+// that were stored for it. It reports false unless those are the present values, since others may mean another server.
+func (vs *Variables) beforeStoring(from Spec, stored server.Record) (_ server.Record, found bool) {
+	if from.Candidate.Remote == nil || stored.Remote == nil {
+		return stored, false
+	}
+	if was, err := from.resolve(); err != nil || !was.SameTarget(stored) {
+		return stored, false
+	}
+	from.Values = maps.Clone(from.Values)
+	for _, input := range from.Candidate.Inputs {
+		if given := from.Values[input.Name]; input.Live != nil && !given.IsZero() {
+			if value, _ := input.Live.ValueIn(vs.present()); value != given.Reveal() {
+				return stored, false
+			}
+			delete(from.Values, input.Name)
+			found = true
+		}
+	}
+	template, err := from.resolve()
+	return template, found && err == nil
+}
+
 // Live returns the variables whose values the server will take from its client at each start.
 func (p Spec) Live() (variables []server.LiveVariable) {
 	for _, input := range p.Candidate.Inputs {
