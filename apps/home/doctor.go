@@ -89,8 +89,8 @@ func (h *Home) inventory(ctx context.Context, withClients bool) doctor.Inventory
 	return d.Inventory(ctx)
 }
 
-func (h *Home) openProblems(ctx context.Context, latest doctor.SlowChecks) doctor.Report {
-	d, log := h.newDoctor(ctx, false)
+func (h *Home) openProblems(ctx context.Context, latest doctor.SlowChecks, withClients bool) doctor.Report {
+	d, log := h.newDoctor(ctx, withClients)
 	defer log.Close()
 	return d.OpenProblems(ctx, latest)
 }

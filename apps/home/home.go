@@ -179,7 +179,10 @@ func (h *Home) newAPI(settings config.Config, users *accounts.Directory, withCli
 		Servers: h.servers, SignIn: h.signIn, Fetcher: h.network.fetcher,
 		Finder: sync.OnceValues(func() (*search.Finder, error) { return newFinder(s, h.network) }),
 		Events: h.automation.subscriber(), Work: h.automation.dispatcher(), Launcher: sync.OnceValue(h.automation.launcher),
-		Backups: (backups{s, h.servers, h.relays}).dependencies(), OpenProblems: h.openProblems, Registry: h.checkedRegistry,
+		Backups: (backups{s, h.servers, h.relays}).dependencies(), Registry: h.checkedRegistry,
+		OpenProblems: func(ctx context.Context, latest doctor.SlowChecks) doctor.Report {
+			return h.openProblems(ctx, latest, withClients)
+		},
 		Diagnose:  func(ctx context.Context, agent string) doctor.Report { return h.diagnose(ctx, agent, withClients) },
 		Inventory: func(ctx context.Context) doctor.Inventory { return h.inventory(ctx, withClients) },
 		CheckSSOSecret: func(ctx context.Context, value secret.Text) error {

@@ -121,8 +121,13 @@ func (d *Doctor) Check(ctx context.Context, only string) Report {
 func (d *Doctor) OpenProblems(ctx context.Context, latest SlowChecks) Report {
 	quick := *d
 	quick.SlowChecks, quick.GatewayRunning, quick.Clients = latest, nil, nil
-	report := (&checker{Doctor: &quick}).run(ctx)
-	return slices.DeleteFunc(report, func(f Finding) bool { return !f.IsProblem() })
+	c := &checker{Doctor: &quick}
+	c.run(ctx)
+	if d.Clients != nil {
+		c.inventory = d.privateEntries(ctx)
+		c.committedFiles()
+	}
+	return slices.DeleteFunc(c.report, func(f Finding) bool { return !f.IsProblem() })
 }
 
 func (c *checker) run(ctx context.Context) Report {

@@ -1,8 +1,11 @@
 package doctor
 
 import (
+	"context"
+
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/problem"
+	"github.com/toolgate/toolgate/core/registry/manifest"
 	"github.com/toolgate/toolgate/core/server"
 )
 
@@ -37,6 +40,21 @@ func (c *checker) committedFiles() {
 			problem.New(problem.Invalid, "an earlier set-up wrote your own paths into %s, which git tracks or would add", committed.File),
 			append(remedies, advise("have git ignore it"), setUp("put it back, ungated,").Set("undo", "").Set("file", committed.File))...)
 	}
+}
+
+// privateEntries is the part of the inventory that a changed committed entry can be in. It
+// is quick, since it reads only the user's own configs that set-up has written.
+func (d *Doctor) privateEntries(ctx context.Context) (inventory Inventory) {
+	files, _ := d.Clients.Written(ctx) // The check of the store reports why it cannot be read.
+	for _, file := range files {
+		if place := file.Place(); place.Project == "" {
+			servers, _ := file.Servers(ctx, manifest.Options{}) // A config that cannot be read is left to the full check.
+			for _, s := range servers {
+				inventory.Entries = append(inventory.Entries, d.entryOf(place, s))
+			}
+		}
+	}
+	return inventory
 }
 
 // namedAgent returns a server's agent, unless that is the one that needs no naming.
