@@ -177,20 +177,20 @@ func (r *Redactor) mayFindIn(text []byte) bool {
 
 // nextEscape returns the next backslash that may matter, or len(text). Few
 // credentials hold a quote or a line break, so unless every escape is wanted it passes
-// over those, of which source code is full, sixteen bytes at a time.
+// over those, of which source code is full, 32 bytes at a time.
 func nextEscape(text []byte, at int, every bool) int {
-	const stretch = 512
+	const stretch, block = 1024, 32
 	for {
 		if at = indexFrom(text, at, `\`); every || at+stretch >= len(text) {
 			return at
 		}
-		for end := at + stretch; at < end; at += 16 {
-			next := text[at : at+17]
-			if first, second := rareEscapes(next[:9]), rareEscapes(next[8:]); first|second != 0 {
-				if first != 0 {
-					return at + bits.TrailingZeros64(first)/8
-				}
-				return at + 8 + bits.TrailingZeros64(second)/8
+		rest := text[at : at+stretch+1]
+		for len(rest) > block && rareEscapes(rest)|rareEscapes(rest[8:])|rareEscapes(rest[16:])|rareEscapes(rest[24:]) == 0 {
+			rest = rest[block:]
+		}
+		for at += stretch + 1 - len(rest); len(rest) > 8; at, rest = at+8, rest[8:] {
+			if found := rareEscapes(rest); found != 0 {
+				return at + bits.TrailingZeros64(found)/8
 			}
 		}
 	}

@@ -144,3 +144,21 @@ func TestATokenIsFoundBesideBase64OfAnyLength(t *testing.T) {
 		}
 	}
 }
+
+// The quick check reads a long text in blocks and parts, whose edges must hide nothing.
+func TestASecretIsFoundAtEveryOffsetAroundAPartsEdge(t *testing.T) {
+	r := redact.New(redact.Options{Settings: detectSecrets})
+	for _, value := range []string{
+		quote(privateKey), quote("AWS_SECRET_ACCESS_KEY=" + keyLine[:40]), `"REDACT:A:1a2b3c4d"`, quote(token), `"\u0041KIA` + `Q7ZP2M4XW6RB3TJN"`,
+	} {
+		for _, edge := range []int{1 << 10, 32 << 10} {
+			for size := edge - 160; size < edge+8; size++ {
+				filler := `\n` + strings.Repeat(" ", size)
+				m := result(t, `{"content":[{"type":"text","text":"`+filler+value[1:len(value)-1]+filler+`"}]}`)
+				if _, findings := r.Message(m, "tools/call"); len(findings) != 1 {
+					t.Fatalf("after %d bytes, %d values were found in %.40s", size, len(findings), value)
+				}
+			}
+		}
+	}
+}

@@ -107,7 +107,7 @@ func mayHoldSecret(text []byte) bool {
 		}
 	}
 	// No marker lies inside a run, so the middle of a long one is read only once.
-	const long, margin = 1024, 64
+	const long, margin = 1024, longestMarker
 	unread, base64End := 0, 0
 	for at, end := nextLongRun(text, 0), 0; at < len(text); at = nextLongRun(text, end) {
 		var tokens []span
@@ -126,10 +126,25 @@ func mayHoldSecret(text []byte) bool {
 	return hasMarker(text[unread:])
 }
 
+const (
+	// markerPart is how much text [hasMarker] searches at a time.
+	markerPart = 32 << 10
+	// longestMarker bounds what it finds, of which a private key's header is the longest.
+	longestMarker = 64
+)
+
 // hasMarker reports whether text has the words that begin a lookalike, a private key or an AWS secret.
+//
+// Each kind takes a search of its own, so it goes by parts that stay in the processor's cache.
 func hasMarker(text []byte) bool {
-	return indexMarker(text, 0) < len(text) || nextKeyHeader(text, 0).start < len(text) ||
-		slices.ContainsFunc(awsLabels[:], func(label awsLabel) bool { return label.next(text, 0) < len(text) })
+	for start := 0; start < len(text); start += markerPart {
+		part := text[start:min(len(text), start+markerPart+longestMarker)]
+		if indexMarker(part, 0) < len(part) || nextKeyHeader(part, 0).start < len(part) ||
+			slices.ContainsFunc(awsLabels[:], func(label awsLabel) bool { return label.next(part, 0) < len(part) }) {
+			return true
+		}
+	}
+	return false
 }
 
 // hidesSecretText reports whether a character, if JSON escapes it, could be part of what [mayHoldSecret] looks for.
@@ -149,13 +164,7 @@ func findTokens(spans []span, text []byte) []span {
 // len(text). Such a run covers a whole window that starts at one of every eight bytes, and
 // most windows are ruled out at once by a space, a quote or a bracket.
 func nextLongRun(text []byte, from int) int {
-	const window = shortestToken - 7
-	for at := from; at+window <= len(text); at += 8 {
-		sample := text[at : at+window]
-		a, b := binary.LittleEndian.Uint64(sample), binary.LittleEndian.Uint64(sample[window-8:])
-		if ((a-ones*'-')|a|(b-ones*'-')|b)&highBits != 0 {
-			continue
-		}
+	for at := nextWindow(text, from); at < len(text); at = nextWindow(text, at+8) {
 		if end := dotted.end(text[:min(len(text), at+shortestToken)], at); end >= at+window {
 			if start := from + dotted.start(text[from:], at-from); end-start >= shortestToken {
 				return start
@@ -163,6 +172,31 @@ func nextLongRun(text []byte, from int) int {
 		}
 	}
 	return len(text)
+}
+
+// window is the length of what [nextWindow] finds.
+const window = shortestToken - 7
+
+// nextWindow returns the first offset, in steps of eight from the one given, at which a window holds
+// nothing below a dash and only ASCII, or len(text).
+func nextWindow(text []byte, at int) int {
+	for ; at <= len(text)-32-window; at += 32 {
+		block := (*[24 + window]byte)(text[at:])
+		if isWindow(block[:]) || isWindow(block[8:]) || isWindow(block[16:]) || isWindow(block[24:]) {
+			break
+		}
+	}
+	for ; at <= len(text)-window; at += 8 {
+		if isWindow(text[at:]) {
+			return at
+		}
+	}
+	return len(text)
+}
+
+func isWindow(text []byte) bool {
+	a, b := binary.LittleEndian.Uint64(text), binary.LittleEndian.Uint64(text[window-8:])
+	return ((a-ones*'-')|a|(b-ones*'-')|b)&highBits == 0
 }
 
 // tokensInRun tries the start of each word in a run, and returns the run's end.
