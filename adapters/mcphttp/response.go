@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 
+	"github.com/toolgate/toolgate/adapters/internal/heap"
 	"github.com/toolgate/toolgate/core/mcp"
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 )
@@ -155,6 +156,7 @@ func readBody(ctx context.Context, resp *http.Response, memory *slot) ([]byte, e
 		}
 	}
 	body := make([]byte, size)
+	defer heap.PreferHugePages(body)()
 	_, err := io.ReadFull(resp.Body, body)
 	return body, err
 }

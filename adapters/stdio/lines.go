@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"sync"
 
+	"github.com/toolgate/toolgate/adapters/internal/heap"
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 	"github.com/toolgate/toolgate/ports"
 )
@@ -101,13 +102,18 @@ func (r *lineReader) readLong() {
 	widenPipe(r.in)
 	line := r.buffer
 	r.buffer = r.buffer[:0]
+	filled := func() {}
+	defer func() { filled() }()
 	for ended := false; !ended && r.err == nil; {
 		if len(line) == maxLine {
 			r.skip(line)
 			return
 		}
 		if len(line) == cap(line) {
-			line = append(make([]byte, 0, r.nextSize(len(line))), line...)
+			larger := make([]byte, 0, r.nextSize(len(line)))
+			filled()
+			filled = heap.PreferHugePages(larger)
+			line = append(larger, line...)
 		}
 		searched := len(line)
 		line = r.fill(line)

@@ -1,4 +1,4 @@
-// Package heap tunes the garbage collector for a long-running relay or gateway.
+// Package heap tunes how a long-running relay or gateway gets and frees its memory.
 package heap
 
 import (
