@@ -64,9 +64,9 @@ func ruleset(config landlock.Config, rules ...landlock.Rule) (*os.File, error) {
 	return os.NewFile(uintptr(descriptor), "landlock"), nil
 }
 
-// scopes returns the scope that blocks abstract sockets, unless the layout allows them. No mount can hide those.
-func scopes(layout sandbox.Layout) (closed landlock.ScopedSet) {
-	if !layout.AbstractSockets {
+// scopes returns the scope that blocks abstract sockets, unless the spec allows them. No mount can hide those.
+func scopes(spec sandbox.Spec) (closed landlock.ScopedSet) {
+	if !spec.AbstractSockets {
 		closed = supported().Scoped & ll.ScopeAbstractUnixSocket
 	}
 	return closed
@@ -81,7 +81,7 @@ func (p *Process) startUnderLandlock(cmd *exec.Cmd, spawn Spawn) error {
 	if err != nil {
 		return explainFilterError(err, p.Layout)
 	}
-	config := landlock.Config{HandledAccessFS: supported().HandledAccessFS, Scoped: scopes(p.Layout) | supported().Scoped&ll.ScopeSignal}
+	config := landlock.Config{HandledAccessFS: supported().HandledAccessFS, Scoped: scopes(p.Layout.Spec) | supported().Scoped&ll.ScopeSignal}
 	rules, err := ruleset(config, landlockRules(&p.Layout)...)
 	if err != nil {
 		return setUpFailed(err)

@@ -25,33 +25,45 @@ import (
 type namespaced struct {
 	initCmd *exec.Cmd
 	control *controlSocket
-	exit    ports.Exit
-	exited  chan struct{}
+	// hasRuleset is set if the init process has been given a Landlock ruleset.
+	hasRuleset bool
+	exit       ports.Exit
+	exited     chan struct{}
 }
 
-func (p *Process) startInNamespaces(cmd *exec.Cmd) error {
+// startInNamespaces has the init process n start the program, or else ends it.
+func (p *Process) startInNamespaces(cmd *exec.Cmd, n *namespaced) error {
 	guard, err := p.newGuard(egress.Options{OwnNetwork: true})
 	if err == nil {
-		err = p.enterNamespaces(cmd, guard)
+		err = p.enterNamespaces(n, guard)
+	} else {
+		n.kill()
 	}
 	// With no allowed hosts, the empty network namespace is enough. The filter would only have reported the refusals.
 	if errors.Is(err, errNoHostFilter) && len(p.Layout.Network.Hosts) == 0 {
-		return p.enterNamespaces(cmd, nil)
+		if n, err = startInitFor(cmd, p.Layout.Spec); err == nil {
+			err = p.enterNamespaces(n, nil)
+		}
 	}
 	return err
 }
 
-func (p *Process) enterNamespaces(cmd *exec.Cmd, guard *egress.Guard) error {
-	rules, err := ruleset(landlock.Config{Scoped: scopes(p.Layout)})
+// startInitFor starts the init process for a program, with the Landlock ruleset that its spec needs.
+func startInitFor(cmd *exec.Cmd, spec sandbox.Spec) (*namespaced, error) {
+	rules, err := ruleset(landlock.Config{Scoped: scopes(spec)})
 	if err != nil {
-		return setUpFailed(err)
+		return nil, setUpFailed(err)
 	}
-	n, err := startInit(cmd, p.Layout.Spec, rules)
+	n, err := startInit(cmd, spec, rules)
 	if err != nil {
-		return setUpFailed(err)
+		return nil, setUpFailed(err)
 	}
+	return n, nil
+}
+
+func (p *Process) enterNamespaces(n *namespaced, guard *egress.Guard) error {
 	n.control.guard = guard
-	if err := n.control.runSteps(append(mountSteps(p.Layout), startSteps(p.Layout.Program, rules != nil, guard, sandboxinit.StartChild)...)); err != nil {
+	if err := n.control.runSteps(append(mountSteps(p.Layout), startSteps(p.Layout.Program, n.hasRuleset, guard, sandboxinit.StartChild)...)); err != nil {
 		n.kill()
 		return err
 	}
@@ -80,7 +92,7 @@ func startInit(cmd *exec.Cmd, spec sandbox.Spec, rules *os.File) (*namespaced, e
 		_ = control.Close()
 		return nil, explainNamespaceError(err)
 	}
-	return &namespaced{initCmd: command, control: control, exited: make(chan struct{})}, nil
+	return &namespaced{initCmd: command, control: control, hasRuleset: rules != nil, exited: make(chan struct{})}, nil
 }
 
 func namespaces(spec sandbox.Spec) *syscall.SysProcAttr {

@@ -22,11 +22,18 @@ import (
 )
 
 func (p *Process) start(cmd *exec.Cmd, o Options) error {
-	if err := p.prepare(cmd, o); err != nil {
-		return err
+	// The init process does nothing until it gets its steps, so it starts while those are worked out.
+	n, err := startInitFor(cmd, o.Spec)
+	if unprepared := p.prepare(cmd, o); unprepared != nil {
+		if err == nil {
+			n.kill()
+		}
+		return unprepared
 	}
 	p.Layout.Rules.Narrow(aliasRules(p.Layout.Rules)...)
-	err := p.startInNamespaces(cmd)
+	if err == nil {
+		err = p.startInNamespaces(cmd, n)
+	}
 	// Landlock alone lets Git save its config, so there is nothing to watch then.
 	if err == nil && o.Spec.WatchGit {
 		p.watchGit()

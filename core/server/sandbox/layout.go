@@ -52,6 +52,9 @@ func (p resolvedRule) isVisible() bool { return p.Access.Visible() && !p.AtMost 
 func (h Host) Layout(spec Spec, program Program, temp string) (Layout, error) {
 	m, layout := h.view(), Layout{Spec: spec, Program: program}
 	wanted := slices.Clone(spec.Rules)
+	if !spec.Unconfined { // This search is slow, and here it runs while the sandbox's own processes start.
+		wanted = append(m.hideRootsFiles(spec.named), wanted...)
+	}
 	wanted.add(Rule{Access: Writable, Exempt: true}, temp)
 	rules, err := m.resolveRules(wanted)
 	if err != nil {

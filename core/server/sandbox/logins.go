@@ -96,12 +96,9 @@ func (m hostView) namesHomeOrLogins(name string) bool {
 
 // hideLogins returns the rules that keep logins hidden inside the folders that
 // were given. In the home folder itself that is every name with a leading dot.
-func (m hostView) hideLogins(given []string) (rules Rules) {
+func (m hostView) hideLogins(given []string) Rules {
 	hidden := append(m.logins(), m.Getenv("SSH_AUTH_SOCK"), m.Getenv("GOOGLE_APPLICATION_CREDENTIALS"))
-	var ends []string
-	for _, name := range given {
-		ends = append(ends, m.resolve(name))
-	}
+	ends := m.resolveAll(given)
 	if slices.Contains(ends, m.resolve(m.UserHome)) {
 		entries, _ := m.list(m.UserHome) // what we cannot list, the program cannot either
 		for _, e := range entries {
@@ -115,12 +112,28 @@ func (m hostView) hideLogins(given []string) (rules Rules) {
 			hidden = append(hidden, name)
 		}
 	}
-	if m.Root {
-		hidden = append(hidden, m.unreadableToOthers(m.resolve("/etc"))...)
+	return m.hideUnlessGiven(hidden, ends)
+}
+
+// hideRootsFiles returns the rules that keep a program of root's from the settings that only root may read.
+func (m hostView) hideRootsFiles(given []string) Rules {
+	if !m.Root {
+		return nil
 	}
+	return m.hideUnlessGiven(m.unreadableToOthers(m.resolve("/etc")), m.resolveAll(given))
+}
+
+func (m hostView) hideUnlessGiven(hidden, ends []string) (rules Rules) {
 	hidden = slices.DeleteFunc(hidden, func(name string) bool { return slices.Contains(ends, m.resolve(name)) })
 	rules.add(Rule{Access: Hidden, Fixed: true, AtMost: true}, hidden...)
 	return rules
+}
+
+func (m hostView) resolveAll(names []string) (ends []string) {
+	for _, name := range names {
+		ends = append(ends, m.resolve(name))
+	}
+	return ends
 }
 
 // unreadableToOthers lists what only root may read in a folder, such as /etc/shadow and the host's keys.

@@ -27,6 +27,7 @@ type Spec struct {
 	dir         string   // where it starts, unless its command says
 	given       []string // the paths that it also finds through HOME
 	projects    []string
+	named       []string // all the paths that it is given, which stay visible even if they are logins
 	code        []string // scripts, which are shown with what belongs to them
 	programs    []string // further programs to show, by their names on PATH
 	wholePath   bool     // every folder on PATH is shown
@@ -67,7 +68,8 @@ func (h Host) ServerSpec(local LocalServer, installed ...string) (Spec, Reach) {
 		}
 		spec.Rules.add(rule, name)
 	}
-	spec.Rules = slices.Concat(spec.Rules, g.hideLogins(slices.Concat(spec.given, g.projects)), g.hookRules(written))
+	spec.named = slices.Concat(spec.given, g.projects)
+	spec.Rules = slices.Concat(spec.Rules, g.hideLogins(spec.named), g.hookRules(written))
 	g.addNeeds(&spec)
 	spec.Rules = g.protectToolgate(spec.Rules)
 	return spec, g.Reach
@@ -195,6 +197,7 @@ func (h Host) RuntimeSpec(run Run) Spec {
 	spec.Rules.add(Rule{Access: ReadOnly, Fixed: true}, run.Shown...)
 	spec.Rules.add(Rule{Access: Writable, Fixed: true}, run.Listed...)
 	spec.Rules.add(Rule{Access: workspace, Fixed: true, Exempt: true}, run.Workspace)
-	spec.Rules = m.protectToolgate(append(spec.Rules, m.hideLogins(append([]string{run.Workspace}, spec.given...))...))
+	spec.named = append([]string{run.Workspace}, spec.given...)
+	spec.Rules = m.protectToolgate(append(spec.Rules, m.hideLogins(spec.named)...))
 	return spec
 }
