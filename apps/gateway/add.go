@@ -80,6 +80,7 @@ func addServer(c *cli.Context, h *home.Home) error {
 func printAdded(c *cli.Context, h *home.Home, added admin.AddedServer) {
 	console.Print(c, fmt.Sprintf("Added %s for agent %s. `toolgate tools %[1]s` shows what it may do.", added.Name, added.Agent)+
 		describeLosses("Replaced", "Deleted", added.Changes)+describeReach(&added.Reach, confineCommandOf(h, added.ID)))
+	printIfDisabled(c, added.Name, added.Status)
 	if added.Dir != "" {
 		console.Print(c, "It runs in "+added.Dir+".")
 	}

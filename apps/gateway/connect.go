@@ -150,6 +150,7 @@ func printConnection(c *cli.Context, done admin.Connection) {
 		return
 	}
 	console.Print(c, fmt.Sprintf("Connected %s for agent %s (%s, sign-in: %s).", done.Name, done.Agent, done.Host, done.Auth))
+	printIfDisabled(c, done.Name, done.Status)
 	if done.Moved {
 		console.Print(c, "This replaces the address that "+done.Name+" had.")
 	}

@@ -89,6 +89,12 @@ func enableServer(c *cli.Context, h *home.Home, name string) error {
 	return err
 }
 
+func printIfDisabled(c *cli.Context, name string, status server.Status) {
+	if status == server.Disabled {
+		console.Print(c, "It is still disabled; `"+serverCommand(c, problem.EnableServer, name)+"` switches it on.")
+	}
+}
+
 func alsoForBorrowers(s server.Summary) string {
 	if len(s.SharedWith) == 0 {
 		return ""

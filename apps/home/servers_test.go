@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/toolgate/toolgate/core/admin"
 	"github.com/toolgate/toolgate/core/admin/accounts"
 	"github.com/toolgate/toolgate/core/server/oauth"
 	"github.com/toolgate/toolgate/fixtures/fakes/fakemcp"
@@ -151,5 +152,46 @@ func TestRevokingAtAProviderThatCannotSaysThatTheGrantIsStillLive(t *testing.T) 
 	withSite(t, func(s *site) {
 		s.post(http.StatusOK, "/servers/connect", "agent_id", "nova", "name", "crm", "url", s.remote, "auth", "bearer", "bearer", "hunter2")
 		wantText(t, s.post(http.StatusOK, "/servers/nova/crm/disconnect", "revoke", "on"), true, "is still live")
+	})
+}
+
+func TestAServersPageShowsAndChangesItsSettingsAndNeverASecret(t *testing.T) {
+	t.Parallel()
+	withSite(t, func(s *site) {
+		const path = "/servers/nova/db"
+		s.post(saved, "/servers/add", "agent_id", "nova", "name", "db", "command", "sh", "args", "db.sh\npostgres://app:hunter2@db/shop",
+			"env", "MODE=fast\nAPI_KEY=hunter2", "no_probe", "on")
+		wantText(t, s.get("/servers"), true, "sh db.sh")
+		page := s.get(path)
+		wantText(t, page, true, "Argument 2", "postgres://app:[secret]@db/shop", "MODE=fast", "API_KEY=[secret]", "No start that worked")
+
+		change := strings.Fields("part variable subject MODE new_value hunter2 secret on no_probe on")
+		question := s.formOn(page, path+"/set", "").send(http.StatusOK, change...)
+		wantText(t, question, true, "the variable MODE")
+		s.formOn(question, path+"/set", "").send(saved)
+		wantText(t, s.get(path), true, "MODE=[secret]")
+		stale := s.formOn(page, path+"/set", "").send(http.StatusConflict, change...)
+
+		mistake := s.formOn(s.get(path), path+"/set", "").send(refused, strings.Fields("part argument subject 7 new_value hunter2")...)
+		wantText(t, mistake, true, "has no argument 7")
+		wantText(t, page+question+stale+mistake+s.get(path)+s.get("/audit"), false, "hunter2")
+	})
+}
+
+func TestAServerIsDisabledAndEnabledOnItsPageAndIsNoProblemMeanwhile(t *testing.T) {
+	t.Parallel()
+	withSite(t, func(s *site) {
+		const path = "/servers/nova/gone"
+		s.post(saved, "/servers/add", "agent_id", "nova", "name", "gone", "command", "sh", "args", "-c\necho no such module >&2", "no_probe", "on")
+		if _, err := admin.ToolRefresh.Call(t.Context(), s.home.API(), accounts.Local("test"), ofNova("gone")); err == nil {
+			t.Fatal("it started")
+		}
+		wantText(t, s.get(path), true, "failing", "| no such module", "* exited with code 0")
+		wantText(t, s.get("/"), true, "gone")
+		s.formOn(s.get(path), path+"/disable", "").send(saved)
+		wantText(t, s.get("/servers"), true, "disabled")
+		wantText(t, s.get("/"), false, "/servers/nova/gone", "no such module")
+		s.formOn(s.get(path), path+"/enable", "").send(saved)
+		wantText(t, s.get(path), false, "It is disabled")
 	})
 }

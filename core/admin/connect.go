@@ -260,6 +260,7 @@ func (c call) connected(ctx context.Context, result signin.Result) (done Connect
 		return done, nil
 	}
 	ctx = context.WithoutCancel(ctx)
+	done.Status = c.statusAsStored(ctx, record)
 	if result.Moved {
 		if err := c.Pins.ForgetListing(ctx, record.ID); err != nil {
 			return done, fmt.Errorf("server %s is connected, but the tools of its earlier address are still shown: %w", record.Name, err)

@@ -146,6 +146,7 @@ func (c call) addServer(ctx context.Context, p NewServer) (AddedServer, error) {
 	if err != nil {
 		return AddedServer{}, err
 	}
+	added.Record.Status = c.statusAsStored(ctx, added.Record)
 	known, _ := catalogue.ForPackage(scan.Command(command, scan.ProtectedFolders{}).Package)
 	return AddedServer{
 		Summary: added.Record.Summary(), Changes: planned.Changes, InCatalogue: known.Name,

@@ -46,6 +46,14 @@ func (c call) server(ctx context.Context, id server.ID) (record server.Record, e
 	return record, err
 }
 
+// statusAsStored returns the status of a server that has just been stored. One that was disabled still is.
+func (c call) statusAsStored(ctx context.Context, record server.Record) server.Status {
+	if stored, err := c.server(ctx, record.ID); err == nil && stored.Status == server.Disabled {
+		return server.Disabled
+	}
+	return record.Status
+}
+
 // Servers lists local and remote servers, by agent and name.
 type Servers struct {
 	Servers []server.Summary `json:"servers"`

@@ -168,6 +168,7 @@ func TestAnUnavailableServerShowsInTheHealthAndLosesNothing(t *testing.T) {
 		"disconnected": func(f *fixture, on bool) {
 			f.setStatus(map[bool]server.Status{true: server.Disconnected, false: server.Connected}[on])
 		},
+		"disabled": (*fixture).setDisabled,
 		"paused": func(f *fixture, on bool) {
 			f.update(func(tx vault.Tx) error {
 				if on {
@@ -371,4 +372,25 @@ func TestAGatewayNoticesAnUnsubscribeWithinASecond(t *testing.T) {
 		_, err = f.Unsubscribe(f.Context(), id, "ada")
 		wantError(f, err, events.ErrUnknown.Error())
 	})
+}
+
+func (f *fixture) setDisabled(disabled bool) {
+	f.update(func(tx vault.Tx) error {
+		record, err := vault.Server(tx, ci)
+		return errors.Join(err, vault.Servers.SetDisabled(tx, record, disabled))
+	})
+}
+
+func TestNoEventOfADisabledServerIsStored(t *testing.T) {
+	for _, by := range deliveries {
+		withFixture(t, string(by), fakeevents.Options{}, func(f *fixture) {
+			f.serve()
+			f.subscribe(by, done)
+			f.setDisabled(true)
+			advance(time.Second)
+			f.server.Emit(done, `1`)
+			advance(time.Minute)
+			f.wantEvents("")
+		})
+	}
 }

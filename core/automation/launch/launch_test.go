@@ -368,6 +368,16 @@ func TestARunWhoseServersAreAllDisconnectedFailsWithoutStartingItsRuntime(t *tes
 	})
 }
 
+func TestARunLeavesOutADisabledServerAndDoesNotMissIt(t *testing.T) {
+	withFixture(t, func(t *testing.T, f *fixture) {
+		f.file = `{"mcpServers":{"crm":{"command":"x"}}}` // The workspace must not stand in for it.
+		record := server.Record{ID: server.ID{Agent: "nova", Name: "crm"}, Status: server.Disabled}
+		equal(t, "stored", nil, f.launcher.Vault.Update(t.Context(), func(tx vault.Tx) error { return vault.Servers.Put(tx, record.Key(), record) }))
+		run, _ := f.run(t, launch.Request{})
+		equal(t, "outcome and servers", "succeeded 0", fmt.Sprint(run.Outcome, " ", len(f.jobs[0].Servers)))
+	})
+}
+
 func TestARunThatLosesItsServersToAPauseIsStoppedAndHasNotFailed(t *testing.T) {
 	for paused, want := range map[bool]launch.Status{false: launch.Failed, true: launch.Stopped} {
 		withFixture(t, func(t *testing.T, f *fixture) {
