@@ -1,6 +1,7 @@
 package install
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/toolgate/toolgate/core/admin/plan"
 	"github.com/toolgate/toolgate/core/problem"
+	"github.com/toolgate/toolgate/core/rawjson"
 	"github.com/toolgate/toolgate/core/registry/scan"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/server/sandbox"
@@ -24,7 +26,7 @@ type ChangeOptions struct {
 	Edits []server.Edit
 	// Everywhere offers a server that was taken from a client wherever its agent's servers are.
 	Everywhere bool
-	// Probe, if set, must accept the changed server before it is stored. It is given one that has no sign-in to renew only if that is local.
+	// Probe, if set, has the changed server tried before it is stored. A remote one with fixed credentials is tried without calling it.
 	Probe func(server.Record) error
 	By    string
 }
@@ -65,6 +67,9 @@ func (in *Installer) PlanChange(ctx context.Context, id server.ID, o ChangeOptio
 		return c, problem.InField("changes", err)
 	}
 	changes := plan.CompareEdited(c.Before, c.After, o.Edits)
+	if len(changes.Adds) == 0 && !changes.Destructive() && !bytes.Equal(rawjson.Encode(Masked(c.Before)), rawjson.Encode(Masked(c.After))) {
+		changes.Replaces = []plan.Item{{Kind: plan.Row, Name: "readable value, which becomes secret"}}
+	}
 	if c.After.Command != nil {
 		if c.Findings, err = in.checkCommand(c.Before, c.After, installed); err != nil {
 			return c, problem.InField("changes", err)
