@@ -170,7 +170,8 @@ func TestAServersPageShowsAndChangesItsSettingsAndNeverASecret(t *testing.T) {
 		wantText(t, question, true, "the variable MODE")
 		s.formOn(question, path+"/set", "").send(saved)
 		wantText(t, s.get(path), true, "MODE=[secret]")
-		stale := s.formOn(page, path+"/set", "").send(http.StatusConflict, change...)
+		stale := s.formOn(page, path+"/set", "").send(refused, change...)
+		wantText(t, stale, true, "after the page was opened")
 
 		mistake := s.formOn(s.get(path), path+"/set", "").send(refused, strings.Fields("part argument subject 7 new_value hunter2")...)
 		wantText(t, mistake, true, "has no argument 7")
