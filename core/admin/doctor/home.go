@@ -27,7 +27,7 @@ func (c *checker) home() bool {
 	t, another := c.about("home"), advise("name another home").Set("home", "")
 	switch state, err := c.Disk.Stat(c.Paths.Home); {
 	case errors.Is(err, fs.ErrNotExist):
-		t.suggest(problem.New(problem.NotFound, "%s does not exist yet", c.Paths.Home), advise("add or connect a server, which makes it"), another)
+		t.suggest(problem.New(problem.NotFound, "%s does not exist yet", c.Paths.Home), problem.Do("make it by setting up your clients", problem.SetUpClient, ""), advise("add or connect a server"), another)
 	case err != nil:
 		t.fail(err, advise("run Toolgate as the home's owner"), another)
 	case !state.Mode.IsDir():
