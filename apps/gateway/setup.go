@@ -34,7 +34,9 @@ func setupCommand() *cli.Command {
 			&cli.BoolFlag{Name: "undo", Usage: "put the clients' entries back"},
 			&cli.StringSliceFlag{Name: "add", Usage: "also give the client the stored server `NAME`"},
 			&cli.StringSliceFlag{Name: "skip", Usage: "leave the entries and the server called `NAME` as they are"},
-			&cli.StringFlag{Name: "file", Usage: "edit only the client's config at `PATH`"},
+			&cli.StringSliceFlag{Name: "accept", Usage: "follow the project in the change of its committed entry `NAME`"},
+			&cli.StringSliceFlag{Name: "keep", Usage: "keep the old server of the changed committed entry `NAME`, and stop reporting that change"},
+			&cli.StringFlag{Name: "file", Usage: "set up only the client's config at `PATH`"},
 			&cli.StringSliceFlag{Name: "allow-private", Usage: "let the servers use `HOST|CIDR` on a private network"},
 			&cli.StringSliceFlag{Name: "folder", Usage: "let a local server read and write a folder, given as `NAME=PATH`"},
 			&cli.StringSliceFlag{Name: "read-folder", Usage: "let a local server read a folder, given as `NAME=PATH`"},
@@ -62,6 +64,7 @@ func setUpClients(c *cli.Context, h *home.Home) error {
 	p := admin.ClientSetup{Setup: h.Setup(console.Agent(c), c.StringSlice("allow-private"))}
 	p.SetupRequest = install.SetupRequest{
 		Client: strings.Join(args, ""), File: c.String("file"), Add: commaSeparated(c, "add"), Skip: commaSeparated(c, "skip"), MayAsk: mayAsk(c),
+		Accept: commaSeparated(c, "accept"), Keep: commaSeparated(c, "keep"),
 	}
 	if c.Bool("undo") {
 		return undoSetup(c, h, p)
@@ -110,7 +113,7 @@ func limitsByName(c *cli.Context) (map[string]server.Limits, error) {
 }
 
 func setUp(c *cli.Context, h *home.Home, p admin.ClientSetup) (err error) {
-	if p.Plan, err = administer(c, h, admin.SetupReview, p); err != nil {
+	if err = reviewSetup(c, h, &p); err != nil {
 		return err
 	}
 	if tried := serverNames(p.Plan, (*install.SetupServer).Tried); tried != nil {

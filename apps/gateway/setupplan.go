@@ -66,6 +66,8 @@ func describeSetup(c *cli.Context, h *home.Home, p admin.ClientSetup) string {
 	if idle != nil {
 		text.add("No servers are set up in %s.", joinWithAnd(idle))
 	}
+	text.section("From committed files, which are not edited. These are started only if you go ahead:", committedEntries(h, p.Plan))
+	text.section("Committed entries that have changed since you accepted them:", committedChanges(p))
 	text.section("Left as they are, and not gated:", leftAlone(c, p.Plan))
 	text.section("Going ahead also allows this; --skip NAME leaves a server out:", consents(p.Plan))
 	text.section("Good to know:", setupNotes(c, h, p.Plan))
@@ -96,6 +98,7 @@ var stepWords = []struct {
 	{install.AddEntry, "add"},
 	{install.TakeBack, "take back, since an earlier set-up copied them from another client"},
 	{install.DropEntry, "remove, since their servers are gone"},
+	{install.DropPrivate, "remove, as the project has"},
 	{install.KeepEntry, "already gated"},
 	{install.KeepMerged, "already gated, as the merged view"},
 }
@@ -206,7 +209,7 @@ func leftAlone(c *cli.Context, p *install.SetupPlan) (lines []string) {
 	places, outputs := map[cause][]string{}, map[cause]error{}
 	for _, file := range p.Files {
 		for _, step := range file.Steps {
-			if file.Problem != nil || step.Action != install.LeaveAlone {
+			if file.Problem != nil || step.Action != install.LeaveAlone || step.Committed.IsAccepted() {
 				continue
 			}
 			if step.Obstacle.Reason == manifest.Disabled && !c.Bool("verbose") {
@@ -276,6 +279,7 @@ func setupNotes(c *cli.Context, h *home.Home, p *install.SetupPlan) (lines []str
 	if p.NotAdded != nil {
 		lines = append(lines, "The client does not get "+shortList(c, p.NotAdded)+" from Toolgate, since it has another server of that name.")
 	}
+	lines = append(lines, rewrittenFiles(p)...)
 	if p.Restricted != nil {
 		lines = append(lines, "An earlier set-up offered "+strings.Join(p.Restricted, ", ")+" everywhere. Each will be only for the entries that name it, and "+
 			"no longer in the merged view, the workspace or runs. --skip NAME keeps one as it is.")
@@ -331,7 +335,11 @@ func describeOutcome(c *cli.Context, p admin.ClientSetup) string {
 	var clients []string
 	for _, file := range p.Plan.Files {
 		for _, step := range file.Steps {
-			if step.Action == install.LeaveAlone && step.Server != nil && step.Server.Consent != nil {
+			switch {
+			case step.Action != install.LeaveAlone || step.Server == nil || step.Server.Consent == nil:
+			case step.Committed.IsAccepted():
+				text.add("%s (%s) keeps running as it was, since the new command did not work: %s", step.Key, file.Title, commandline.Describe(step.Reason))
+			default:
 				text.add("%s (%s) is left as it is, and not gated: %s", step.Key, file.Title, commandline.Describe(step.Reason))
 			}
 		}
@@ -415,12 +423,13 @@ type setupFileReport struct {
 }
 
 type setupEntryReport struct {
-	Name     string              `json:"name"`
-	Project  string              `json:"project,omitzero"`
-	Action   install.SetupAction `json:"action"`
-	Server   string              `json:"server,omitzero"`
-	Reason   string              `json:"reason,omitzero"`
-	Remedies []problem.Remedy    `json:"remedies,omitempty"`
+	Name      string              `json:"name"`
+	Project   string              `json:"project,omitzero"`
+	Action    install.SetupAction `json:"action"`
+	Server    string              `json:"server,omitzero"`
+	Reason    string              `json:"reason,omitzero"`
+	Remedies  []problem.Remedy    `json:"remedies,omitempty"`
+	Committed *committedReport    `json:"committed,omitzero"`
 }
 
 type setupServerReport struct {
@@ -439,7 +448,7 @@ func reportSetup(p *install.SetupPlan, applied bool) setupReport {
 	for _, file := range p.Files {
 		shown := setupFileReport{ClientPlace: file.ClientPlace, Changes: file.Changes, Exposed: file.Exposed}
 		for _, step := range file.Steps {
-			entry := setupEntryReport{Name: step.Key, Project: step.Project, Action: step.Action}
+			entry := setupEntryReport{Name: step.Key, Project: step.Project, Action: step.Action, Committed: reportCommitted(step.Committed)}
 			if step.Action == install.LeaveAlone {
 				entry.Reason, entry.Remedies = commandline.Describe(step.Reason), problem.Remedies(step.Reason)
 			} else if step.Server != nil || step.Stored != nil {

@@ -258,6 +258,7 @@ func (p privateScope) markChanges(ctx context.Context, own ownConfig, servers []
 		if s.Committed = c.compare(o); s.Committed.Change == "" {
 			continue
 		}
+		s.Committed.Server = s.Relay.Server
 		var err error
 		if s.Committed.Before, err = p.acceptedAs(ctx, s.Path); err != nil {
 			return err

@@ -30,6 +30,8 @@ type ImportItem struct {
 	Spec Spec
 	// Stored is set if the agent already has this server.
 	Stored *server.Record
+	// Replaces is set if the server is to take the place of a stored one.
+	Replaces *server.Record
 	// Escapes says which rules for a stored server of the same package or host would not apply to it.
 	Escapes []string
 	// Others are the ways to run the server that were not chosen.
@@ -98,7 +100,7 @@ func (im *Importer) Review(ctx context.Context, choices []ImportChoice) ([]Impor
 			position[choice.scope()] = at
 		}
 		scopes[at] = append(scopes[at], &items[i])
-		if relay := choice.Relay; relay != nil && relay.Stored && relay.Agent == im.Agent {
+		if relay := choice.Relay; relay != nil && relay.Stored && relay.Agent == im.Agent && (choice.Committed == nil || !choice.Committed.InFile) {
 			r.claimed[claim{choice.scope(), r.stored[relay.Server]}] = true
 		}
 	}

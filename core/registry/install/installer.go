@@ -31,6 +31,8 @@ type Options struct {
 	// Listing, with NoProbe, is the result of an earlier start whose tools a person has been shown. It is
 	// pinned.
 	Listing gate.Probe
+	// replaces is the local server whose command this one changes. All else that belongs to that stays.
+	replaces *server.Record
 
 	// fromClient is described at [server.Record]. With noSweep the caller deletes the unused packages, once for many servers.
 	fromClient, noSweep bool
@@ -70,6 +72,10 @@ func (in *Installer) install(ctx context.Context, spec Spec, o Options, also fun
 	}
 	defer unlock()
 	free := func(tx vault.Tx) error {
+		if o.replaces != nil {
+			_, err := Upgrade{Spec: spec, replaces: o.replaces.Updated}.current(tx)
+			return err
+		}
 		if isTaken(tx, spec.ID) {
 			return errTaken(spec.ID)
 		}
@@ -95,18 +101,22 @@ func (in *Installer) install(ctx context.Context, spec Spec, o Options, also fun
 		}
 	}
 	// An earlier server of this name may have been only partly removed. Nothing of it passes to this one.
-	if err := in.settings.dropSource(ctx, spec.ID); err != nil {
-		return Result{}, err
+	if o.replaces == nil {
+		if err := in.settings.dropSource(ctx, spec.ID); err != nil {
+			return Result{}, err
+		}
 	}
 	if err := in.settings.writeToolFilter(ctx, spec, o.By); err != nil {
 		return Result{}, err
 	}
 	record.Created = in.now()
-	record.Updated, record.FromClient = record.Created, o.fromClient
+	if record.Updated, record.FromClient = record.Created, o.fromClient; o.replaces != nil {
+		record.Created = o.replaces.Created
+	}
 	write := in.writer
 	write.noSweep = o.noSweep
 	err = write.save(ctx, &record, &source{Spec: spec, Saved: record.Updated}, auditOf(audit.ServerInstalled, record, o.By), func(tx vault.Tx) error {
-		if err := free(tx); err != nil {
+		if err := free(tx); err != nil || o.replaces != nil {
 			return err
 		}
 		return errors.Join(vault.Remove(tx, spec.ID), also(tx))

@@ -54,6 +54,8 @@ type SetupRequest struct {
 	Limits map[string]server.Limits
 	// Add names stored servers that the client is to have too, and Skip what is to stay as it is.
 	Add, Skip []string
+	// Accept and Keep name the changed committed entries in which the user follows the project, and those in which they do not.
+	Accept, Keep []string
 	// MayAsk is set if a person will be asked about the plan. Only then does it give
 	// a server what takes their consent.
 	MayAsk bool
@@ -71,6 +73,9 @@ const (
 	DropEntry  SetupAction = "drop"      // The entry's server has been removed.
 	TakeBack   SetupAction = "take_back" // An earlier set-up added the entry for another client's server.
 	LeaveAlone SetupAction = "leave_alone"
+
+	// DropPrivate removes a private entry, since the user accepts that the committed one is gone or rejected.
+	DropPrivate SetupAction = "drop_private"
 )
 
 // SetupPlan is what a set-up would do. [Setup.Review] makes it, [Setup.Try] completes it, and
@@ -166,7 +171,7 @@ type setupBasis struct {
 
 func (b *setupBasis) addEntries(entries []manifest.Server) {
 	for _, entry := range entries {
-		b.Entries = append(b.Entries, fmt.Sprintf("%q %x", entry.Path, sha256.Sum256([]byte(entry.Entry.Reveal()))))
+		b.Entries = append(b.Entries, fmt.Sprintf("%q %x %s", entry.Path, sha256.Sum256([]byte(entry.Entry.Reveal())), cmp.Or(entry.Committed, &manifest.Committed{}).Digest))
 	}
 }
 
@@ -194,7 +199,10 @@ func (s *Setup) Review(ctx context.Context, req SetupRequest) (*SetupPlan, error
 	if err == nil {
 		err = s.addEntries(p, req, stored, earlier)
 	}
-	if err := cmp.Or(err, checkNames(p, req, stored)); err != nil {
+	if err == nil {
+		err = s.settleCommitted(ctx, p, stored)
+	}
+	if err := cmp.Or(err, checkNames(p, req, stored), checkDecisions(p, req)); err != nil {
 		return nil, err
 	}
 	if s.checkFiles(ctx, p); req.Client != "" && p.Files[0].Problem != nil {
@@ -229,6 +237,7 @@ func (s *Setup) readEntries(ctx context.Context, p *SetupPlan, req SetupRequest,
 		found, err := s.entriesOf(ctx, file)
 		p.Files, f.Problem = append(p.Files, f), err
 		p.basis.addEntries(found)
+		decide(found, req)
 		for _, entry := range found {
 			if entry.Project = cmp.Or(entry.Project, f.Project); entry.Installable() && len(entry.LostSettings) > 0 {
 				entry.Obstacle = registry.Obstacle{Reason: reasonRefused, Detail: "it would lose " + strings.Join(entry.LostSettings, ", ")}
@@ -271,6 +280,9 @@ func (s *Setup) stepFor(item ImportItem, stored map[string]*server.Record) *Setu
 		step.Action = KeepMerged
 	case item.Obstacle.Reason == manifest.AlreadyGated:
 		step.leave(errors.New("it starts Toolgate, but for no server that this agent has in this home"))
+	case item.Obstacle.Reason == manifest.NotApproved, item.Obstacle.Reason == manifest.InCommittedFile:
+		cause, wayOut, _ := strings.Cut(item.Obstacle.Detail, "; ")
+		step.leave(problem.New(problem.Denied, "%s", cause).With(problem.Advise(wayOut)))
 	case item.Stored != nil && item.Stored.Status == server.Disabled:
 		step.leave(problem.New(problem.Conflict, "it is the same as server %s, which is disabled", item.Stored.Name).With(
 			problem.Do("first enable that", problem.EnableServer, s.Importer.Agent, item.Stored.Name)))
@@ -377,6 +389,7 @@ func (s *Setup) collectServers(p *SetupPlan, req SetupRequest) error {
 		if err := s.settleLimits(planned, req); err != nil {
 			return err
 		}
+		planned.awaitPlan()
 	}
 	return nil
 }

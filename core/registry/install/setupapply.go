@@ -85,7 +85,7 @@ func (s *Setup) checkCurrent(ctx context.Context, p *SetupPlan) error {
 
 func (s *Setup) store(ctx context.Context, planned *SetupServer, by string) (err error) {
 	var installed Result
-	options := Options{By: by, NoProbe: true, Listing: planned.Probe, fromClient: !planned.inWorkspace, noSweep: true}
+	options := Options{By: by, NoProbe: true, Listing: planned.Probe, fromClient: !planned.inWorkspace, noSweep: true, replaces: planned.Replaces}
 	if planned.Stored != nil {
 		installed.Record = *planned.Stored
 	} else if installed, err = s.Importer.Servers.Installer.Install(ctx, planned.Spec, options); err != nil {
@@ -126,7 +126,7 @@ func (s *Setup) entries(steps []*SetupStep) (entries []ports.EntryChange, err er
 		switch step.Action {
 		case LeaveAlone:
 			continue
-		case DropEntry, TakeBack:
+		case DropEntry, TakeBack, DropPrivate:
 			entry.Drop = true
 		case TakeOver, AddEntry, KeepEntry:
 			start, err := EntryOf(s.Importer.Servers.config.CommandLine, step.Spec.ID, step.Command != nil || step.Stored != nil && step.Stored.Command != nil)

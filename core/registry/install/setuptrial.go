@@ -28,8 +28,10 @@ const (
 	maxCause = 200
 )
 
-// Consent is what a local server is given only if a person agrees.
+// Consent is what a server is given only if a person agrees.
 type Consent struct {
+	// Committed is set for a server that only a repository describes, and that takes their consent to be started at all.
+	Committed bool `json:"committed,omitzero"`
 	// Unconfined is set on a system without a sandbox.
 	Unconfined bool               `json:"unconfined,omitzero"`
 	Paths      []sandbox.Withheld `json:"paths,omitempty"`
@@ -92,8 +94,12 @@ func (s *Setup) Try(ctx context.Context, p *SetupPlan) error {
 
 func (p *SetupPlan) changes() (changes plan.Changes) {
 	for _, planned := range p.Servers {
-		if planned.Stored == nil && planned.Failure == nil {
-			changes.Adds = append(changes.Adds, plan.Item{Kind: plan.Server, Name: planned.Spec.ID.Name})
+		switch item := (plan.Item{Kind: plan.Server, Name: planned.Spec.ID.Name}); {
+		case planned.Stored != nil || planned.Failure != nil:
+		case planned.Replaces != nil:
+			changes.Replaces = append(changes.Replaces, item)
+		default:
+			changes.Adds = append(changes.Adds, item)
 		}
 	}
 	for _, step := range p.steps() {
@@ -102,7 +108,7 @@ func (p *SetupPlan) changes() (changes plan.Changes) {
 			changes.Replaces = append(changes.Replaces, entry)
 		case AddEntry:
 			changes.Adds = append(changes.Adds, entry)
-		case DropEntry, TakeBack:
+		case DropEntry, TakeBack, DropPrivate:
 			changes.Deletes = append(changes.Deletes, entry)
 		case KeepEntry, KeepMerged, LeaveAlone:
 		}

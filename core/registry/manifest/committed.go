@@ -3,6 +3,7 @@ package manifest
 import (
 	"cmp"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -39,9 +40,10 @@ type Committed struct {
 	// Accepted is the digest that the private entry was made for, and Declined the last that the user turned down.
 	Digest, Accepted, Declined string
 
-	// Change is set if the committed entry is no longer the accepted one, which Before shows.
-	Change CommittedChange
-	Before string
+	// Change is set if the committed entry is no longer the accepted one, which
+	// Before shows. Server names the stored server that was made of that.
+	Change         CommittedChange
+	Before, Server string
 	// Next is the server that accepting an [EntryChanged] gives.
 	Next *Server
 }
@@ -57,7 +59,22 @@ const (
 )
 
 // Undecided reports whether the committed entry has changed in a way that the user has not yet turned down.
-func (c *Committed) Undecided() bool { return c != nil && c.Change != "" && c.Digest != c.Declined }
+func (c *Committed) Undecided() bool {
+	return c != nil && c.Change != "" && c.Digest != c.Declined && !c.IsAccepted()
+}
+
+// IsAccepted reports whether the committed entry has changed, and the user has just accepted that.
+func (c *Committed) IsAccepted() bool { return c != nil && c.Change != "" && c.Digest == c.Accepted }
+
+// FullName is the entry's name in its config, after the folder of its project.
+func (s Server) FullName() string { return filepath.Join(s.Project, s.Path[len(s.Path)-1]) }
+
+// HasChange reports whether the entry stands for a committed one that has changed, and
+// whether the name is its own, its full one or that of the server that it starts.
+func (s Server) HasChange(name string) bool {
+	c := s.Committed
+	return c != nil && c.Change != "" && slices.Contains([]string{s.Path[len(s.Path)-1], s.FullName(), c.Server}, name)
+}
 
 // Describe says in a clause what has happened to the committed entry.
 func (c *Committed) Describe() string {
