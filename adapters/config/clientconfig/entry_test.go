@@ -148,3 +148,10 @@ func TestAnEntryThatClineHasNestedIsStillOursAndIsUndone(t *testing.T) {
 	c.undo()
 	c.means(before)
 }
+
+func TestAnEntryOnOneLineStaysThereWhenItsVariablesChange(t *testing.T) {
+	c := configOf(t, "cursor", `{"mcpServers": {"s": {"command": "x", "args": [], "env": {"K": "v"}}}}`)
+	c.file.env = map[string]string{"L": "w"}
+	c.takeOver()
+	c.want(`{"mcpServers": {"s": {"command": "tg", "args": ["proxy", "s"], "env": {"L":"w"}}}}`)
+}

@@ -174,11 +174,17 @@ func setKey(text []byte, key string, value rawjson.Value) ([]byte, error) {
 		return nil, err
 	}
 	style := d.style
-	if all := members(object); at < 0 && len(all) > 0 && !bytes.ContainsRune(text[object.StartOffset:], '\n') { // An entry on one line stays so.
+	written := style.lines(key, value)
+	all := members(object)
+	isOneLine := len(all) > 0 && !bytes.ContainsRune(text[object.StartOffset:], '\n')
+	if isOneLine { // Such an entry stays on its line.
+		written = []string{field(key, oneLine(value))}
+	}
+	if at < 0 && isOneLine {
 		end := all[len(all)-1].Value.EndOffset
-		return patched(text, patch(end, end, ", "+field(key, oneLine(value)))), nil
+		return patched(text, patch(end, end, ", "+written[0])), nil
 	} else if at < 0 {
-		return patched(text, d.insert(object, style.lines(key, value))...), nil
+		return patched(text, d.insert(object, written)...), nil
 	}
 	m := members(object)[at]
 	start, end := m.Name.StartOffset, m.Value.EndOffset
@@ -189,7 +195,7 @@ func setKey(text []byte, key string, value rawjson.Value) ([]byte, error) {
 	breaks := style.newline + d.margin(start)
 	switch {
 	case value != nil:
-		return patched(text, patch(start, end, strings.Join(append(lines, style.lines(key, value)...), breaks))), nil
+		return patched(text, patch(start, end, strings.Join(append(lines, written...), breaks))), nil
 	case lines != nil:
 		return setKey(patched(text, patch(start, end, strings.Join(append(lines, field(key, "0")), breaks))), key, nil)
 	}
