@@ -135,6 +135,8 @@ func (c *checker) ungatedEntry(t topic, e Entry, outranks bool) {
 	byHand := problem.Do(first+", and connect the server", problem.ConnectServer, t.id.Agent, s.Name, "URL")
 	if s.Command != nil {
 		byHand = problem.Do(first+", and add its command", problem.AddServer, t.id.Agent, s.Name)
+	} else if s.Remote == nil { // The entry has nothing to add or connect, as with an editor's extension.
+		byHand = problem.Do(first+", and install the server", problem.InstallServer, t.id.Agent, "NAME")
 	}
 	switch {
 	case e.Plugin != "":
