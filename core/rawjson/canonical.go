@@ -49,7 +49,7 @@ var (
 
 func (t *tree) read(s *Scanner, name Value) node {
 	n := node{name: name}
-	switch s.peek() {
+	switch s.decoder.PeekKind() {
 	case '{':
 		n.text = braces
 	case '[':
@@ -58,15 +58,17 @@ func (t *tree) read(s *Scanner, name Value) node {
 		n.text = canonicalScalar(s.Value())
 		return n
 	}
+	s.token()
 	first := len(t.open)
-	for more := s.open(n.text[0], n.text[1]); more; more = s.next(n.text[1]) {
+	for s.err == nil && byte(s.decoder.PeekKind()) != n.text[1] {
 		var member Value
 		if n.text.IsObject() {
-			member, _ = s.name()
+			member = canonicalScalar(s.Value())
 		}
-		child := t.read(s, canonicalScalar(member))
+		child := t.read(s, member)
 		t.open = append(t.open, child)
 	}
+	s.token()
 	children := t.open[first:]
 	if n.text.IsObject() {
 		slices.SortFunc(children, func(a, b node) int { return bytes.Compare(a.name, b.name) })
