@@ -1,7 +1,6 @@
 package clientconfig
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
@@ -123,10 +122,11 @@ func (p privateScope) projectFiles(own ownConfig) (found []projectFile) {
 // committedEntries is a project's file as its authors wrote it.
 type committedEntries struct {
 	projectFile
-	own       ownConfig
-	entries   rawjson.Value
-	approved  approvals
-	rewritten bool
+	own      ownConfig
+	entries  rawjson.Value
+	approved approvals
+	// rewritten has the entries as they are now, if an earlier set-up has rewritten the file.
+	rewritten rawjson.Value
 }
 
 // readCommitted reads the file. If an earlier set-up has rewritten it, the result is as an undo would leave it.
@@ -137,25 +137,36 @@ func (p projectFile) readCommitted(ctx context.Context, own ownConfig) (c commit
 		return c, err
 	}
 	content, err := read(p.path, maxFileSize)
-	if now := content; err == nil && len(writes) > 0 && now != nil {
-		content, _, err = p.undoWrites(now, writes)
-		c.rewritten = !bytes.Equal(content, now) // The user may have put it back with git.
-	}
 	if err == nil {
-		content, err = files.DecodeText(content)
+		c.entries, err = entriesIn(content)
 	}
-	var d *jsonDocument
-	if err == nil {
-		d, err = parse(content) // It refuses a name that is there twice.
+	if now := c.entries; err == nil && len(writes) > 0 && now != nil {
+		if content, _, err = p.undoWrites(content, writes); err == nil {
+			c.entries, err = entriesIn(content)
+		}
+		if !same(c.entries, now) { // The user may have put it back with git.
+			c.rewritten = now
+		}
 	}
 	if err != nil {
 		return c, fmt.Errorf("read %s: %w", p.path, err)
 	}
-	document, err := p.client.format.toJSON(d.text)
-	if c.entries = document.Get(serversKey); err == nil {
-		c.approved, err = p.approvals(own)
-	}
+	c.approved, err = p.approvals(own)
 	return c, err
+}
+
+// entriesIn returns the map of servers in a project's file. It refuses a name that is there twice.
+func entriesIn(content []byte) (rawjson.Value, error) {
+	text, err := files.DecodeText(content)
+	if err != nil {
+		return nil, err
+	}
+	d, err := parse(text)
+	if err != nil {
+		return nil, err
+	}
+	document, err := jsonFormat{}.toJSON(d.text)
+	return document.Get(serversKey), err
 }
 
 func (f *File) journal(ctx context.Context) (writes []journalEntry, err error) {
@@ -182,11 +193,28 @@ func (p projectFile) offers(ctx context.Context, own ownConfig, options manifest
 		return nil, err
 	}
 	for i, s := range servers {
-		if s.Obstacle.Reason != manifest.Disabled && !c.approved.has(s.Path[len(s.Path)-1]) {
+		switch name := s.Path[len(s.Path)-1]; {
+		case s.Obstacle.Reason == manifest.Disabled:
+		case !c.approved.has(name):
 			servers[i].Obstacle = p.unapprovedObstacle(true)
+		case c.rewritten.Get(name) != nil:
+			servers[i] = c.alreadyGated(s, options)
 		}
 	}
 	return servers, nil
+}
+
+// alreadyGated returns the entry that an earlier set-up wrote in place of a committed one, if there
+// is one. The private entry is then made of that, so that the server stays the same, with its rules and data.
+func (c committedEntries) alreadyGated(original manifest.Server, options manifest.Options) manifest.Server {
+	name := original.Path[len(original.Path)-1]
+	written, _ := c.servers(rawjson.Object{}.With(name, c.rewritten.Get(name)), options) // One entry is within the limits.
+	if len(written) != 1 || written[0].Relay == nil {
+		return original
+	}
+	original.Committed.Entry = written[0].Committed.Entry
+	written[0].Committed = original.Committed
+	return written[0]
 }
 
 // servers reads some of the entries as if they stood in the private scope, where there is none of them yet.
@@ -204,7 +232,7 @@ func (c committedEntries) servers(entries rawjson.Object, options manifest.Optio
 	for i := range servers {
 		s, name := &servers[i], servers[i].Path[len(servers[i].Path)-1]
 		digest := digestOf(entries.Get(name))
-		s.Committed = &manifest.Committed{File: c.path, Rewritten: c.rewritten, Entry: s.Entry, Shown: s.Shown(), Digest: digest, Accepted: digest}
+		s.Committed = &manifest.Committed{File: c.path, Rewritten: c.rewritten != nil, Entry: s.Entry, Shown: s.Shown(), Digest: digest, Accepted: digest}
 		s.Path, s.Project, s.Entry = privatePath(repository, name), repository, secret.Text{}
 	}
 	return servers, err
@@ -220,7 +248,7 @@ func digestOf(entry rawjson.Value) string {
 
 // compare says what has become of the committed entry that a private one stands for.
 func (c committedEntries) compare(o origin) *manifest.Committed {
-	state := &manifest.Committed{File: o.file, Accepted: o.accepted, Declined: o.declined, Rewritten: c.rewritten}
+	state := &manifest.Committed{File: o.file, Accepted: o.accepted, Declined: o.declined, Rewritten: c.rewritten != nil}
 	switch entry := c.entries.Get(o.name); {
 	case entry == nil:
 		state.Change, state.Digest = manifest.EntryRemoved, string(manifest.EntryRemoved)

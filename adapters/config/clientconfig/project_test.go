@@ -328,6 +328,7 @@ func TestACommittedFileThatAnEarlierSetupRewroteIsPutBackAndStaysGated(t *testin
 		t.Error("it is still pointed out after the user has put it back")
 	}
 	c.save("app/.mcp.json", rewritten)
+	c.lists(found[:1], "home/.claude.json app db already_toolgate", "home/.claude.json app docs already_toolgate")
 	c.gate(found[0])
 	c.lists(found, "home/.claude.json app db already_toolgate", "home/.claude.json app docs already_toolgate")
 	if got := c.text("app/.mcp.json"); got != twoServers {
