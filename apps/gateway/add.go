@@ -84,6 +84,9 @@ func printAdded(c *cli.Context, h *home.Home, added admin.AddedServer) {
 	if added.Dir != "" {
 		console.Print(c, "It runs in "+added.Dir+".")
 	}
+	for _, overlap := range added.Overlaps {
+		console.Print(c, overlap)
+	}
 	printEntry(c, added.Entry)
 }
 

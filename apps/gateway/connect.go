@@ -170,6 +170,9 @@ func printConnection(c *cli.Context, done admin.Connection) {
 	for _, departure := range done.Deviations {
 		console.Print(c, fmt.Sprintf("Audited as a departure from the standard: %s.", departure))
 	}
+	for _, overlap := range done.Overlaps {
+		console.Print(c, overlap)
+	}
 	printEntry(c, done.Entry)
 }
 

@@ -53,21 +53,28 @@ func describeSetup(c *cli.Context, h *home.Home, p admin.ClientSetup) string {
 	}
 	var text planText
 	var idle []string
+	used := map[string]bool{}
 	for _, file := range p.Plan.Files {
-		if file.Problem != nil || len(file.Steps) > 0 {
-			describeFile(c, h, file, &text)
-		} else if !slices.ContainsFunc(p.Plan.Files, func(f *install.SetupFile) bool {
-			return f.Client == file.Client && (f.Problem != nil || f.Steps != nil)
-		}) {
-			idle = append(idle, file.Title)
+		if file.Problem != nil || slices.ContainsFunc(file.Steps, func(step *install.SetupStep) bool { return step.Action != install.LeaveAlone }) {
+			describeFile(c, file, &text)
 		}
+		if file.Problem != nil || len(file.Steps) > 0 {
+			used[file.Title] = true
+		}
+		idle = append(idle, file.Title)
 	}
-	empty := len(text) == 0
-	if idle != nil {
+	empty := len(used) == 0
+	idle = slices.DeleteFunc(idle, func(title string) bool { return used[title] })
+	if len(idle) > 0 {
 		text.add("No servers are set up in %s.", joinWithAnd(idle))
 	}
 	text.section("From committed files, which are not edited. These are started only if you go ahead:", committedEntries(h, p.Plan))
 	text.section("Committed entries that have changed since you accepted them:", committedChanges(p))
+	for _, planned := range p.Plan.Servers {
+		if c.Bool("verbose") && planned.Failure == nil {
+			text.section(planned.Spec.ID.Name+":", describeServer(h, planned))
+		}
+	}
 	text.section("Left as they are, and not gated:", leftAlone(c, p.Plan))
 	text.section("Going ahead also allows this; --skip NAME leaves a server out:", consents(p.Plan))
 	text.section("Good to know:", setupNotes(c, h, p.Plan))
@@ -103,7 +110,7 @@ var stepWords = []struct {
 	{install.KeepMerged, "already gated, as the merged view"},
 }
 
-func describeFile(c *cli.Context, h *home.Home, file *install.SetupFile, text *planText) {
+func describeFile(c *cli.Context, file *install.SetupFile, text *planText) {
 	text.add("%s: %s", file.Title, shortPath(file.Path))
 	if file.Problem != nil {
 		text.add("  left as it is: %s", strings.TrimPrefix(commandline.Describe(file.Problem), file.Path+": "))
@@ -139,12 +146,6 @@ func describeFile(c *cli.Context, h *home.Home, file *install.SetupFile, text *p
 			}
 		}
 	}
-	for _, step := range file.Steps {
-		if c.Bool("verbose") && (step.Action == install.TakeOver || step.Action == install.AddEntry) {
-			text.add("  %s:", step.Spec.ID.Name)
-			describeServer(h, step, func(line string) { text.add("    %s", line) })
-		}
-	}
 }
 
 // stepName is an entry's name, with that of its server if rules and commands must use another.
@@ -155,9 +156,9 @@ func stepName(step *install.SetupStep) string {
 	return step.Key + " (as " + step.Spec.ID.Name + ")"
 }
 
-// describeServer says what a step's server may reach, and what the rules will do with its tools.
-func describeServer(h *home.Home, step *install.SetupStep, detail func(string)) {
-	planned := step.Server
+// describeServer says what a server may reach, and what the rules will do with its tools.
+func describeServer(h *home.Home, planned *install.SetupServer) (lines []string) {
+	detail := func(line string) { lines = append(lines, line) }
 	for line := range strings.Lines(describeReach(planned.Spec.Reach, confineCommandOf(h, planned.Spec.ID))) {
 		if line = strings.TrimSpace(line); line != "" {
 			detail(line)
@@ -180,6 +181,7 @@ func describeServer(h *home.Home, step *install.SetupStep, detail func(string)) 
 			detail(list.words + ": " + strings.Join(list.names, ", "))
 		}
 	}
+	return lines
 }
 
 type verdictLists struct {

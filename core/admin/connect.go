@@ -117,6 +117,8 @@ type Connection struct {
 	// Unrenewable is set if the provider gave no refresh token. Ends then says when the sign-in runs out, if that is known.
 	Unrenewable bool      `json:"unrenewable,omitzero"`
 	Ends        time.Time `json:"ends,omitzero"`
+	// Overlaps says which stored servers it repeats, and whose rules it escapes.
+	Overlaps []string `json:"overlaps,omitempty"`
 	signin.Notes
 	// Entry is for a command to print.
 	Entry install.Entry `json:"-"`
@@ -259,6 +261,7 @@ func (c call) connected(ctx context.Context, result signin.Result) (done Connect
 	if record.Agent == "" { // A standalone bridge's server has no entry and no listing.
 		return done, nil
 	}
+	done.Overlaps = c.Servers.Planner.Overlaps(ctx, record)
 	ctx = context.WithoutCancel(ctx)
 	done.Status = c.statusAsStored(ctx, record)
 	if result.Moved {

@@ -124,6 +124,9 @@ func (c call) planInstall(ctx context.Context, p Install) (spec install.Spec, sh
 	} else if p.ServerName == "" && Admins.Includes(c.caller) {
 		shown.Existing, err = c.Servers.Planner.FindDuplicate(ctx, spec)
 	}
+	if shown.Existing == "" && Admins.Includes(c.caller) {
+		shown.Preview.Notes = append(shown.Preview.Notes, c.Servers.Planner.OverlapsOf(ctx, spec)...)
+	}
 	return spec, shown, cmp.Or(err, shown.Check(p.Digest))
 }
 

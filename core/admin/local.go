@@ -109,6 +109,8 @@ type AddedServer struct {
 	plan.Changes
 	// InCatalogue is the catalogue's name for its package.
 	InCatalogue string `json:"in_catalogue,omitzero"`
+	// Overlaps says which stored servers it repeats, and whose rules it escapes.
+	Overlaps []string `json:"overlaps,omitempty"`
 
 	// The rest is for a command to print.
 	Reach sandbox.Reach `json:"-"`
@@ -149,7 +151,7 @@ func (c call) addServer(ctx context.Context, p NewServer) (AddedServer, error) {
 	added.Record.Status = c.statusAsStored(ctx, added.Record)
 	known, _ := catalogue.ForPackage(scan.Command(command, scan.ProtectedFolders{}).Package)
 	return AddedServer{
-		Summary: added.Record.Summary(), Changes: planned.Changes, InCatalogue: known.Name,
+		Summary: added.Record.Summary(), Changes: planned.Changes, InCatalogue: known.Name, Overlaps: c.Servers.Planner.Overlaps(ctx, added.Record),
 		Reach: c.Servers.Planner.Reach(added.Record), Dir: command.Dir, Entry: added.Entry,
 	}, nil
 }

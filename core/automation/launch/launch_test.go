@@ -378,6 +378,16 @@ func TestARunLeavesOutADisabledServerAndDoesNotMissIt(t *testing.T) {
 	})
 }
 
+func TestARunLeavesOutAServerThatWasTakenFromAClient(t *testing.T) {
+	withFixture(t, func(t *testing.T, f *fixture) {
+		f.file = `{"mcpServers":{"crm":{"command":"toolgate","args":["bridge","--agent","nova","--server","crm"]}}}` // The agent can write this.
+		record := server.Record{ID: server.ID{Agent: "nova", Name: "crm"}, Status: server.Connected, FromClient: true}
+		equal(t, "stored", nil, f.launcher.Vault.Update(t.Context(), func(tx vault.Tx) error { return vault.Servers.Put(tx, record.Key(), record) }))
+		run, _ := f.run(t, launch.Request{})
+		equal(t, "outcome and servers", "succeeded 0", fmt.Sprint(run.Outcome, " ", len(f.jobs[0].Servers)))
+	})
+}
+
 func TestARunThatLosesItsServersToAPauseIsStoppedAndHasNotFailed(t *testing.T) {
 	for paused, want := range map[bool]launch.Status{false: launch.Failed, true: launch.Stopped} {
 		withFixture(t, func(t *testing.T, f *fixture) {

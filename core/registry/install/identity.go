@@ -133,6 +133,8 @@ type inventory struct {
 	servers []storedServer
 	// restricted has, for each family, the servers that ask or block rules name.
 	restricted map[string][]storedServer
+	// orphans are the selectors of the ask and block rules that select no stored server.
+	orphans []policy.Selector
 }
 
 type storedServer struct {
@@ -168,7 +170,21 @@ func (pl *Planner) inventory(ctx context.Context, agentName string) (all invento
 		}
 		return err
 	})
+	for _, rule := range rules {
+		for _, selector := range restricting(rule) {
+			if !slices.ContainsFunc(all.servers, func(s storedServer) bool { return selector.MayMatchServer(s.Name) }) {
+				all.orphans = append(all.orphans, selector)
+			}
+		}
+	}
 	return all, err
+}
+
+// restricting returns the selectors by which a rule asks or blocks.
+func restricting(rule policy.Rule) []policy.Selector {
+	return slices.DeleteFunc(append([]policy.Selector{rule.Tool}, rule.After...), func(selector policy.Selector) bool {
+		return rule.Verdict == policy.Allow || selector.Server == ""
+	})
 }
 
 // read works out what the agent's rules mean for the server. Its filter counts only while all its rules are there.
@@ -180,8 +196,8 @@ func (s *storedServer) read(rules []policy.Rule) {
 			missing = slices.Delete(missing, at, at+1)
 			continue
 		}
-		for _, selector := range append([]policy.Selector{rule.Tool}, rule.After...) {
-			if rule.Verdict != policy.Allow && selector.Server != "" && selector.MayMatchServer(s.Name) {
+		for _, selector := range restricting(rule) {
+			if selector.MayMatchServer(s.Name) {
 				s.selectors = append(s.selectors, selector)
 			}
 		}
@@ -192,37 +208,72 @@ func (s *storedServer) read(rules []policy.Rule) {
 	s.identity = identityOf(*s.Record, filter)
 }
 
-// escapes returns a sentence for each stored server of the record's family whose ask or block rules do not cover the record.
-func (all inventory) escapes(record server.Record) (notes []string) {
-	if len(all.restricted) == 0 {
-		return nil
-	}
-	family := familyOf(record)
-	kind, _, _ := strings.Cut(family, " ")
-	for _, stored := range all.restricted[family] {
+// escapes returns a sentence for each stored server of the record's family whose ask or block rules do not
+// cover the record, and one for the rules that were written for its entry's name.
+func (all inventory) escapes(record server.Record, entryName string) (notes []string) {
+	note := func(why string, selectors []policy.Selector, meant string) {
 		var escaped []string
-		for _, selector := range stored.selectors {
-			if !selector.MayMatchServer(record.Name) {
+		for _, selector := range selectors {
+			if selector.MayMatchServer(meant) && !selector.MayMatchServer(record.Name) {
 				escaped = append(escaped, selector.String())
 			}
 		}
 		if slices.Sort(escaped); escaped != nil {
-			notes = append(notes, fmt.Sprintf("%s has the same %s as %s, but the rules that ask about or block %s do not apply to it.",
-				record.Name, kind, stored.Name, strings.Join(slices.Compact(escaped), ", ")))
+			notes = append(notes, fmt.Sprintf("%s %s, but the rules that ask about or block %s do not apply to it.", record.Name, why, strings.Join(slices.Compact(escaped), ", ")))
 		}
+	}
+	if note("is called "+entryName+" in its entry", all.orphans, entryName); len(all.restricted) == 0 {
+		return notes
+	}
+	family := familyOf(record)
+	kind, _, _ := strings.Cut(family, " ")
+	for _, stored := range all.restricted[family] {
+		note("has the same "+kind+" as "+stored.Name, stored.selectors, stored.Name)
 	}
 	return notes
 }
 
 // Overlaps returns a sentence for each of the agent's other servers that a record repeats, or whose rules it
-// escapes. Its answer can confirm a guess at a secret.
-func (pl *Planner) Overlaps(ctx context.Context, record server.Record) (notes []string, err error) {
+// escapes. Its answer can confirm a guess at a secret, and is empty if the servers cannot be read.
+func (pl *Planner) Overlaps(ctx context.Context, record server.Record) (notes []string) {
 	all, err := pl.inventory(ctx, record.Agent)
+	if err != nil {
+		return nil
+	}
 	own := identityOf(record, policy.Filter{})
 	for _, stored := range all.servers {
-		if stored.Name != record.Name && stored.identity.filtered(policy.Filter{}) == own {
-			notes = append(notes, fmt.Sprintf("%s is the same server as %s, which is stored already. Each has its own rules, sign-in and data.", record.Name, stored.Name))
+		var how string
+		switch {
+		case stored.Name == record.Name:
+			continue
+		case stored.identity.filtered(policy.Filter{}) == own:
+			how = "is the same server as"
+		case sameApartFromVersion(*stored.Record, record):
+			how = "runs the same package with the same arguments as"
+		default:
+			continue
 		}
+		notes = append(notes, fmt.Sprintf("%s %s %s, which is stored already. Each has its own rules, sign-in and data.", record.Name, how, stored.Name))
 	}
-	return append(notes, all.escapes(record)...), err
+	return append(notes, all.escapes(record, record.Name)...)
+}
+
+// OverlapsOf is [Planner.Overlaps] for a spec. It is empty while values are missing.
+func (pl *Planner) OverlapsOf(ctx context.Context, spec Spec) []string {
+	record, err := spec.resolve()
+	if err != nil {
+		return nil
+	}
+	return pl.Overlaps(ctx, record)
+}
+
+// sameApartFromVersion recognises a package that the catalogue pins, and that an entry names without a version.
+func sameApartFromVersion(a, b server.Record) bool {
+	if a.Command == nil || b.Command == nil {
+		return false
+	}
+	first, isLaunch := scan.ParseLauncherCommand(a.Command)
+	second, _ := scan.ParseLauncherCommand(b.Command)
+	return isLaunch && first.Package.Name != "" && first.Package.Kind == second.Package.Kind && first.Package.Name == second.Package.Name &&
+		first.Package.Version != second.Package.Version && slices.Equal(first.Args, second.Args)
 }

@@ -124,9 +124,10 @@ func (c ImportChoice) scope() scope { return scope{c.Client, c.Project} }
 
 // knownServer is a stored server, or the one that the first of some equal items will become.
 type knownServer struct {
-	name   string
-	stored *server.Record
-	first  *ImportItem
+	// entryName is what the entry that it was made from calls it.
+	name, entryName string
+	stored          *server.Record
+	first           *ImportItem
 }
 
 // claim says that an entry of a scope has a server.
@@ -152,18 +153,20 @@ type reviewer struct {
 func (r *reviewer) readStored(ctx context.Context) (err error) {
 	r.inventory, err = r.Servers.Planner.inventory(ctx, r.Agent)
 	for _, stored := range r.inventory.servers {
-		known, id := &knownServer{name: stored.Name, stored: stored.Record}, stored.identity
+		from := stored.source.Spec
+		known, id := &knownServer{name: stored.Name, entryName: from.Candidate.Name, stored: stored.Record}, stored.identity
 		r.stored[stored.Name], r.known[id] = known, append(r.known[id], known)
 		if template, found := r.Servers.Variables.beforeStoring(stored.source.Spec, *stored.Record); found {
 			live := identityOf(template, policy.Filter{})
 			live.filter = id.filter
 			r.known[live] = append(r.known[live], known)
 		}
-		from := stored.source.Spec.Candidate
-		if from.Remote == nil || from.Remote.Bearer == nil {
+		if from.Candidate.Remote == nil {
 			id.account = identity{}.account
+		} else if first, err := from.resolve(); err == nil {
+			id.account = accountOf(first.Remote)
 		}
-		id = id.filtered(from.Tools)
+		id = id.filtered(from.Candidate.Tools)
 		r.changed[id] = append(r.changed[id], known)
 	}
 	return err
@@ -253,7 +256,7 @@ func checkAddress(remote *server.Remote) error {
 }
 
 // match gives the entries of one scope the known servers that they are the same as: first by their
-// names, then by names that were made from theirs, and then regardless.
+// names, then by the names of the entries that those were made from, and then regardless.
 func (r *reviewer) match(entries []*ImportItem) {
 	copies := map[identity]int{}
 	for _, item := range entries {
@@ -262,9 +265,7 @@ func (r *reviewer) match(entries []*ImportItem) {
 		}
 	}
 	sameName := func(item *ImportItem, known *knownServer) bool { return strings.EqualFold(item.Name, known.name) }
-	madeFromName := func(item *ImportItem, known *knownServer) bool {
-		return strings.HasPrefix(strings.ToLower(known.name), strings.ToLower(stem(item.Name))+"-")
-	}
+	sameEntryName := func(item *ImportItem, known *knownServer) bool { return strings.EqualFold(item.Name, known.entryName) }
 	// Only a name tells which of several sign-ins at one address is meant.
 	unambiguous := func(item *ImportItem, _ *knownServer) bool {
 		id, remote := item.identities[0], item.record.Remote
@@ -272,8 +273,8 @@ func (r *reviewer) match(entries []*ImportItem) {
 	}
 	r.assign(entries, r.known, sameName)
 	r.assign(entries, r.changed, sameName)
-	r.assign(entries, r.known, madeFromName)
-	r.assign(entries, r.changed, madeFromName)
+	r.assign(entries, r.known, sameEntryName)
+	r.assign(entries, r.changed, sameEntryName)
 	r.assign(entries, r.known, unambiguous)
 }
 
@@ -356,6 +357,6 @@ func (r *reviewer) complete(item *ImportItem, name string) {
 		return
 	}
 	if item.Spec, item.record.ID = spec, spec.ID; item.record.Remote != nil || item.record.Command != nil {
-		item.Escapes = r.inventory.escapes(item.record)
+		item.Escapes = r.inventory.escapes(item.record, item.Name)
 	}
 }

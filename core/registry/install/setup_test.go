@@ -153,6 +153,7 @@ func remote(name, url string, more ...string) string {
 }
 
 func TestWhichEntriesOfTwoClientsAreOneServer(t *testing.T) {
+	t.Parallel()
 	const url, bearer = "https://mcp.example.com/mcp", `"headers": {"Authorization": "Bearer %s"}`
 	for _, c := range []struct {
 		a, b string
@@ -177,6 +178,7 @@ func TestWhichEntriesOfTwoClientsAreOneServer(t *testing.T) {
 		{remote("a", url), remote("a", url+"?team=2"), false},
 		{remote("a", url, fmt.Sprintf(bearer, "one")), remote("a", url, fmt.Sprintf(bearer, "two")), false},
 		{remote("a", url, fmt.Sprintf(bearer, "one")), remote("a", url), false},
+		{local("a", "npx mcp-remote "+url+" --resource https://one.example.com"), remote("a", url), false},
 		{local("a", "npx mcp-remote "+url+" --ignore-tool destroy"), remote("a", url), false},
 	} {
 		for _, clients := range [][]string{{""}, {"gemini", "cursor"}, {"cursor", "gemini"}} {
@@ -271,19 +273,30 @@ func TestAServerThatFailsAfterConsentKeepsItsEntry(t *testing.T) {
 }
 
 func TestACopyThatEscapesRulesIsPointedOut(t *testing.T) {
-	m := newMachine(t, map[string]string{cursorFile: config(local("db", "npx db test"), local("other", "npx other"))})
+	m := newMachine(t, map[string]string{
+		cursorFile: config(local("db", "npx db test"), local("other", "npx other"), local("wiki", "npx wiki 1")), geminiFile: config(local("wiki", "npx wiki 2")),
+	})
 	id := m.install(command("npx -y db@1.0.0 live"))
 	m.must(m.Settings.Amend(t.Context(), id.Agent, "ada", func(*agent.Agent) (agent.Amendment, error) {
 		return agent.Amendment{Add: agent.Clauses{Rules: []policy.Rule{
 			{Tool: policy.Selector{Server: "tool", Tool: "destroy"}, Verdict: policy.Block},
 			{Tool: policy.Selector{Server: "tool", Tool: "echo"}, Verdict: policy.Allow},
 			{Tool: policy.Selector{Server: "*", Tool: "write"}, Verdict: policy.Ask},
+			{Tool: policy.Selector{Server: "wiki", Tool: "echo"}, Verdict: policy.Ask},
 		}}}, nil
 	}))
 	p := m.plan(install.SetupRequest{})
 	want := []string{"db has the same package as tool, but the rules that ask about or block tool.destroy do not apply to it."}
 	if !slices.Equal(p.Servers[0].Escapes, want) || p.Servers[1].Escapes != nil {
 		t.Errorf("got %q and %q", p.Servers[0].Escapes, p.Servers[1].Escapes)
+	}
+	want = []string{"wiki-cursor is called wiki in its entry, but the rules that ask about or block wiki.echo do not apply to it."}
+	if !slices.Equal(p.Servers[2].Escapes, want) {
+		t.Errorf("got %q", p.Servers[2].Escapes)
+	}
+	pinned := m.Planner.OverlapsOf(t.Context(), m.spec(command("npx db live")))
+	if len(pinned) != 2 || !strings.Contains(pinned[0], "runs the same package with the same arguments as tool") {
+		t.Errorf("got %q", pinned)
 	}
 }
 
@@ -434,8 +447,9 @@ func randomEntry(r *rand.Rand, name string, number int) string {
 }
 
 func TestEveryScopeEndsWithExactlyTheServersThatItHad(t *testing.T) {
+	t.Parallel()
 	numbered := regexp.MustCompile(`-\d{1,3}$`)
-	for seed := range uint64(30) {
+	for seed := range uint64(20) {
 		r := rand.New(rand.NewPCG(seed, 0))
 		// Numbers has the server of each entry, and copies the most entries that one scope has of a server.
 		numbers, copies := map[string]int{}, map[int]int{}

@@ -45,6 +45,9 @@ func (s *Setup) Apply(ctx context.Context, p *SetupPlan, by string) error {
 	if err := s.tryAll(ctx, p, func(planned *SetupServer) bool { return planned.Consent != nil }); err != nil {
 		return err
 	}
+	if slices.ContainsFunc(p.Servers, func(planned *SetupServer) bool { return planned.Consent != nil && planned.Failure != nil }) {
+		s.checkFiles(ctx, p)
+	}
 	for _, planned := range p.Servers {
 		if planned.Failure == nil && slices.ContainsFunc(planned.steps, func(step *SetupStep) bool { return step.Action == TakeOver }) {
 			if err := s.store(ctx, planned, by); err != nil {

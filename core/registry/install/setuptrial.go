@@ -14,6 +14,7 @@ import (
 	"github.com/toolgate/toolgate/core/gate"
 	"github.com/toolgate/toolgate/core/gate/pin"
 	"github.com/toolgate/toolgate/core/gate/redact"
+	"github.com/toolgate/toolgate/core/mcp"
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/server/sandbox"
@@ -178,7 +179,7 @@ func (s *SetupServer) fail(err error) {
 			}
 		}
 	}
-	if len(reason.Remedies) == 0 && s.Command != nil {
+	if len(reason.Remedies) == 0 && strings.Contains(failure.Error(), "\n") {
 		reason = reason.With(problem.Advise("see its output").Set("verbose", ""))
 	} else if len(reason.Remedies) == 0 {
 		reason = reason.With(problem.Advise("check its entry, and run the set-up again"))
@@ -192,7 +193,10 @@ func (s *SetupServer) fail(err error) {
 // briefly returns the first line of an error, with its remedies. What a program has printed begins on the second.
 func briefly(err error) *problem.Problem {
 	flat := problem.Flatten(err, nil)
-	cause, _, _ := strings.Cut(strings.TrimPrefix(flat.Err.Error(), ErrNoStart.Error()+": "), "\n")
+	cause, _, _ := strings.Cut(flat.Err.Error(), "\n")
+	for _, general := range []error{ErrNoStart, mcp.ErrSessionLost} {
+		cause = strings.TrimPrefix(cause, general.Error()+": ")
+	}
 	cause = strings.TrimRight(strings.TrimSuffix(strings.TrimSuffix(cause, "; its last output was:"), sandbox.PlainRemedy), ":. ")
 	if characters := []rune(cause); len(characters) > maxCause {
 		cause = string(characters[:maxCause]) + "..."
