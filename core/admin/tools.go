@@ -73,7 +73,7 @@ func (c call) toolEffects(ctx context.Context, p OfAgent) (tools Tools, err erro
 		if err != nil {
 			return tools, err
 		}
-		tools.add(record, explainer)
+		tools.add(c.Servers.Variables.Fill(record), explainer)
 	}
 	return tools, err
 }
@@ -143,7 +143,7 @@ func (c call) addTools(ctx context.Context, tools *Tools, id server.ID, refresh 
 	}
 	record, recordErr := c.server(ctx, id)
 	if recordErr == nil {
-		tools.add(record, explainer)
+		tools.add(c.Servers.Variables.Fill(record), explainer)
 	}
 	return cmp.Or(err, recordErr)
 }

@@ -80,17 +80,19 @@ type Explainer struct {
 	Lane    policy.Lane
 	Server  string
 	Listing pin.Listing
-	// Grants are the agent's standing approvals. They hold for the server as it was set up at Updated.
+	// Grants are the agent's standing approvals. They hold for the server as it was set up at Updated,
+	// and with the present values of its live variables.
 	Grants  []approval.Grant
 	Updated time.Time
 
+	filling *server.Filling
 	profile *profile.Profile
 	wording problem.Wording
 }
 
 // NewExplainer returns the explainer for a server's listing, in the normal lane and without standing approvals.
 func NewExplainer(owner *agent.Agent, record server.Record, listing pin.Listing) Explainer {
-	return Explainer{Agent: owner, Server: record.Name, Listing: listing, Updated: record.Updated, profile: profile.Of(&record)}
+	return Explainer{Agent: owner, Server: record.Name, Listing: listing, Updated: record.Updated, filling: record.Filling, profile: profile.Of(&record)}
 }
 
 // ExplainStored returns the explainer for the config's terms, in the lane of the context's
@@ -172,7 +174,7 @@ func (e Explainer) Unmatched() (names []string) {
 }
 
 func (e Explainer) terms() *snapshot {
-	record := &server.Record{ID: server.ID{Name: e.Server}, Updated: e.Updated}
+	record := &server.Record{ID: server.ID{Name: e.Server}, Updated: e.Updated, Filling: e.filling}
 	return &snapshot{Terms: Terms{Server: record, Agent: e.Agent, Pins: &e.Listing.Pins}, profile: e.profile}
 }
 
