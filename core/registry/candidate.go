@@ -232,6 +232,8 @@ type Input struct {
 	Repeated bool `json:"repeated,omitzero"`
 	// Live is set if the client fills the input in at each start. Unless it is given a value, the record then refers to it.
 	Live *server.LiveVariable `json:"live,omitzero"`
+	// Present is the value that a live input has now, where its client looks for it. It is only for a trial.
+	Present secret.Text `json:"-"`
 }
 
 // RepeatSeparator joins several values for one input, which only a Repeated input

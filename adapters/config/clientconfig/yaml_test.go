@@ -237,8 +237,8 @@ func TestAVariableIsLookedUpWhereTheClientKeepsIt(t *testing.T) {
 		must(t, os.MkdirAll(folder, 0o700))
 		must(t, os.WriteFile(filepath.Join(folder, config.file.client.valueFile), []byte(c.values), 0o600))
 		servers, err := config.file.Servers(t.Context(), manifest.Options{})
-		if must(t, err); servers[0].Values["K"].Reveal() != c.want {
-			t.Errorf("%q: got %q", c.values, servers[0].Values["K"].Reveal())
+		if must(t, err); servers[0].Inputs[0].Present.Reveal() != c.want {
+			t.Errorf("%q: got %q", c.values, servers[0].Inputs[0].Present.Reveal())
 		}
 	}
 }

@@ -135,7 +135,7 @@ func (im *Importer) tryServer(ctx context.Context, item ImportItem) error {
 		return err
 	}
 	record.ID = item.Spec.ID
-	variables := im.Servers.Variables
+	variables := im.Servers.Variables.of(item.Spec.Candidate)
 	if err := variables.checkTriable(record); err != nil {
 		return err
 	}
@@ -148,7 +148,7 @@ func (im *Importer) tryServer(ctx context.Context, item ImportItem) error {
 	if record.Remote.Token.IsZero() && record.Remote.Authorization().IsZero() && (refused || err == nil && record.Remote.OAuth.Settings.ImplySignIn()) {
 		return errNeedsSignIn
 	}
-	if err == nil && len(unset) > 0 {
+	if err == nil && len(im.Servers.Variables.unset(record)) > 0 {
 		return errOnlyWithClient
 	}
 	return variables.explainUnset(record, err)

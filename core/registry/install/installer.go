@@ -143,7 +143,7 @@ func (in *Installer) install(ctx context.Context, spec Spec, o Options, also fun
 // Tools starts or contacts a spec's server once, and returns its tools and instructions. It stores
 // nothing.
 func (in *Installer) Tools(ctx context.Context, spec Spec) (gate.Probe, error) {
-	variables := in.planner.variables
+	variables := in.planner.variables.of(spec.Candidate)
 	record, err := in.planner.recordFor(&spec, "", false)
 	if err := cmp.Or(err, variables.checkTriable(record)); err != nil {
 		return gate.Probe{}, err

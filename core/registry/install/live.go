@@ -35,6 +35,20 @@ func (vs *Variables) present() server.Environment {
 	return vs.environment()
 }
 
+// of returns the variables as a candidate's client has them, which may keep some in a file of its own.
+func (vs *Variables) of(c registry.Candidate) *Variables {
+	own, environment := *vs, vs.present()
+	own.environment = func() server.Environment {
+		return func(v server.LiveVariable) (string, bool) {
+			if at := slices.IndexFunc(c.Inputs, func(input registry.Input) bool { return input.Name == v.Name && !input.Present.IsZero() }); at >= 0 {
+				return c.Inputs[at].Present.Reveal(), true
+			}
+			return v.ValueIn(environment)
+		}
+	}
+	return &own
+}
+
 // Fill is [server.Record.Fill], and also scans a local server's command with the values in it.
 func (vs *Variables) Fill(record server.Record) server.Record { return vs.fill(record, vs.present()) }
 

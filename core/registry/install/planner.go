@@ -83,7 +83,7 @@ func (pl *Planner) Fill(spec Spec, values registry.Values) (_ Spec, err error) {
 	if err != nil {
 		return Spec{}, err
 	}
-	if record = pl.variables.forTrial(record); record.Filling != nil && record.Filling.Err != nil {
+	if record = pl.variables.of(spec.Candidate).forTrial(record); record.Filling != nil && record.Filling.Err != nil {
 		return Spec{}, record.Filling.Err
 	}
 	if resolved, err := pl.ResolvePaths(*record.Command); err == nil { // A missing program is reported only when the spec is installed.
@@ -134,7 +134,7 @@ func (pl *Planner) recordFor(spec *Spec, dir string, noProbe bool) (record serve
 		return record, err
 	}
 	record, err = spec.resolve()
-	if record = pl.variables.bound(record); err != nil || record.Command == nil {
+	if record = pl.variables.of(spec.Candidate).bound(record); err != nil || record.Command == nil {
 		return record, err
 	}
 	record.Command.Dir = cmp.Or(dir, record.Command.Dir)

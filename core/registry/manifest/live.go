@@ -50,7 +50,7 @@ func (r *entryParser) noteUse(name string, use variableUse) {
 	r.uses[name] = use
 }
 
-// keepLive marks the inputs that the client fills in at each start, and forgets their present values.
+// keepLive marks the inputs that the client fills in at each start, and takes their present values out of those to store.
 func (r *entryParser) keepLive() {
 	if !r.Installable() || len(r.uses) == 0 {
 		return
@@ -78,6 +78,7 @@ func (r *entryParser) keepLive() {
 			r.NotLive = append(r.NotLive, server.Reference(input.Name)+" is stored with its present value, since "+why)
 			continue
 		}
+		r.Inputs[i].Present = r.Values[input.Name]
 		delete(r.Values, input.Name)
 		if use := r.uses[input.Name]; use.reference != "" || use.byName {
 			if input.Live.HasSecretDefault() && strings.HasSuffix(use.reference, use.fallback+"}") {

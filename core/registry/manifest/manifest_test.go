@@ -153,8 +153,8 @@ func TestAConfigInUseKeepsWhatItsServerGetsToday(t *testing.T) {
 		t.Error(got)
 	}
 	prompted := `{"inputs": [{"id": "r", "default": "eu"}], "servers": {"s": {"command": "a", "args": ["${input:r}"]}}}`
-	if got := describe(parse(t, prompted, manifest.Options{InUse: true})[0]); got != "s = a {r} | asks r" {
-		t.Errorf("a default stands in for what was typed: %s", got)
+	if live := parse(t, prompted, manifest.Options{InUse: true})[0].Inputs[0].Live; live == nil || live.IfUnset != "" || !live.Default.IsZero() {
+		t.Errorf("a default stands in for what was typed: %+v", live)
 	}
 }
 
