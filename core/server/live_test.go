@@ -28,8 +28,11 @@ func liveCommand() server.Record {
 		{Name: "KEY", Value: secret.New("${A_LONG_NAME_FOR_A_KEY}"), Secret: true}, {Name: "DEBUG", Value: secret.New("${DEBUG}")},
 	}
 	command.Live.Variables = []server.LiveVariable{
-		{Name: "DB"}, {Name: "A_LONG_NAME_FOR_A_KEY", Secret: true}, {Name: "DEBUG", IfUnset: server.Omit},
-		{Name: "MODE", IfUnset: server.UseDefault, Default: secret.New("slow")}, {Name: "UNUSED"},
+		{Name: "DB"},
+		{Name: "A_LONG_NAME_FOR_A_KEY", Secret: true},
+		{Name: "DEBUG", IfUnset: server.Omit},
+		{Name: "MODE", IfUnset: server.UseDefault, Default: secret.New("slow")},
+		{Name: "UNUSED"},
 	}
 	return server.Record{ID: server.ID{Agent: "a", Name: "db"}, Status: server.Local, Command: &command}
 }

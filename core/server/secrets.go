@@ -76,17 +76,7 @@ func (r Record) credentials(shortest int) []secret.Text {
 		found.fromArguments(args, 0)
 	}
 	live := r.live()
-	for _, v := range live.Variables {
-		if v.Secret {
-			found.addWithScheme(v.Default.Reveal())
-		}
-		found.fromSetting(v.Name, v.Default.Reveal(), 0)
-	}
-	if r.Filling != nil {
-		for _, value := range r.Filling.secrets {
-			found.addWithScheme(value.Reveal())
-		}
-	}
+	found.fromLive(live, r.Filling)
 	return slices.DeleteFunc(found.all, func(s secret.Text) bool { return live.IsOnlyReferences(s.Reveal()) })
 }
 
@@ -116,6 +106,21 @@ func (c *credentials) addWithScheme(value string) {
 		c.add(password)
 		if isRandom(user) {
 			c.add(user)
+		}
+	}
+}
+
+// fromLive checks the defaults of live variables, and adds the secret values that were filled in, if any were.
+func (c *credentials) fromLive(live Live, filling *Filling) {
+	for _, v := range live.Variables {
+		if v.Secret {
+			c.addWithScheme(v.Default.Reveal())
+		}
+		c.fromSetting(v.Name, v.Default.Reveal(), 0)
+	}
+	if filling != nil {
+		for _, value := range filling.secrets {
+			c.addWithScheme(value.Reveal())
 		}
 	}
 }

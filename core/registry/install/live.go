@@ -129,6 +129,7 @@ func (vs *Variables) bound(record server.Record) server.Record {
 // storeAddress gives the live variables of a remote server's URL their present values, since a sign-in is for one address.
 func (vs *Variables) storeAddress(item *ImportItem) error {
 	spec := &item.Spec
+	vs = vs.of(spec.Candidate)
 	record, err := spec.resolve()
 	if err != nil || item.Stored != nil || !record.Remote.HasLiveURL() {
 		return err

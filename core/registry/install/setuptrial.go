@@ -153,7 +153,7 @@ func (s *Setup) try(ctx context.Context, planned *SetupServer) (err error) {
 	if planned.Remote != nil {
 		err = s.Importer.tryServer(ctx, planned.ImportItem)
 		if planned.Unconnected = errors.Is(err, errNeedsSignIn); planned.Unconnected {
-			return s.Importer.Servers.Variables.of(planned.Spec.Candidate).storeAddress(&planned.ImportItem)
+			return s.Importer.Servers.Variables.storeAddress(&planned.ImportItem)
 		} else if errors.Is(err, errOnlyWithClient) {
 			return nil
 		}
