@@ -71,16 +71,7 @@ func (in *Installer) install(ctx context.Context, spec Spec, o Options, also fun
 		return Result{}, err
 	}
 	defer unlock()
-	free := func(tx vault.Tx) error {
-		if o.replaces != nil {
-			_, err := Upgrade{Spec: spec, replaces: o.replaces.Updated}.current(tx)
-			return err
-		}
-		if isTaken(tx, spec.ID) {
-			return errTaken(spec.ID)
-		}
-		return nil
-	}
+	free := func(tx vault.Tx) error { return o.checkPlace(tx, spec) }
 	if err := in.vault.View(ctx, free); err != nil {
 		return Result{}, err
 	}
@@ -126,11 +117,7 @@ func (in *Installer) install(ctx context.Context, spec Spec, o Options, also fun
 	}
 
 	ctx = context.WithoutCancel(ctx) // The rest is quick, and the server would be incomplete without it.
-	// With a stand-in for a value, a server may describe its tools differently, so they are pinned at first use.
-	if listed || listing.Tools != nil && len(in.planner.variables.unset(record)) == 0 {
-		err = in.lister.pin(ctx, spec.ID, listing.Tools)
-		in.lister.saveInstructions(ctx, record, listing.Instructions)
-	}
+	err = in.pinListing(ctx, record, listing, listed)
 	if !spec.NoEntry {
 		err = errors.Join(err, in.entries.Write(ctx, entry))
 	}
@@ -138,6 +125,29 @@ func (in *Installer) install(ctx context.Context, spec Spec, o Options, also fun
 		err = fmt.Errorf("server %s is stored, but not all that belongs to it; remove it and install it again: %w", spec.ID.Name, err)
 	}
 	return Result{Entry: entry, Record: record, Listed: listed}, err
+}
+
+// pinListing pins what a new server has listed, just now or in a trial. With a stand-in for a value
+// it may have described its tools differently, so they are then pinned at first use.
+func (in *Installer) pinListing(ctx context.Context, record server.Record, listing gate.Probe, justListed bool) error {
+	if !justListed && (listing.Tools == nil || len(in.planner.variables.unset(record)) > 0) {
+		return nil
+	}
+	err := in.lister.pin(ctx, record.ID, listing.Tools)
+	in.lister.saveInstructions(ctx, record, listing.Instructions)
+	return err
+}
+
+// checkPlace returns an error unless a spec's name is free, or is still that of the server which it replaces.
+func (o Options) checkPlace(tx vault.Tx, spec Spec) error {
+	if o.replaces != nil {
+		_, err := Upgrade{Spec: spec, replaces: o.replaces.Updated}.current(tx)
+		return err
+	}
+	if isTaken(tx, spec.ID) {
+		return errTaken(spec.ID)
+	}
+	return nil
 }
 
 // Tools starts or contacts a spec's server once, and returns its tools and instructions. It stores
