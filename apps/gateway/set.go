@@ -95,9 +95,11 @@ func changeServer(c *cli.Context, h *home.Home, name string) (err error) {
 	if p.Everywhere {
 		text += labelled("Offered", "in the merged view, the workspace and runs too")
 	}
+	var warnings []string
 	for _, finding := range done.Findings {
-		text += labelled("Warning", finding.Reason)
+		warnings = append(warnings, finding.Reason)
 	}
+	text += labelled("Warning", warnings...)
 	if change := done.Changes.Reach; change != nil {
 		text += labelled("Gains", change.Gains...) + describeReach(done.Reach, confineCommandOf(h, server.ID{Agent: p.Agent, Name: name}))
 	}
