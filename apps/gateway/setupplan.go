@@ -232,14 +232,21 @@ func leftAlone(c *cli.Context, p *install.SetupPlan) (lines []string) {
 	}
 	for _, found := range causes {
 		lines = append(lines, fmt.Sprintf("%s (%s): %s", found.key, shortList(c, places[found]), found.reason))
-		if err := outputs[found]; err != nil {
-			for _, line := range strings.Split(problem.Message(err), "\n")[1:] {
-				lines = append(lines, "  | "+line)
-			}
-		}
+		lines = append(lines, quotedOutput(outputs[found])...)
 	}
 	if disabled != nil {
 		lines = append(lines, "switched off: "+shortList(c, disabled))
+	}
+	return lines
+}
+
+// quotedOutput returns the lines of a failure after its first, which hold what the server printed.
+func quotedOutput(failure error) (lines []string) {
+	if failure == nil {
+		return nil
+	}
+	for _, line := range strings.Split(problem.Message(failure), "\n")[1:] {
+		lines = append(lines, "  | "+line)
 	}
 	return lines
 }

@@ -200,7 +200,7 @@ func (i ImportItem) Preview() ImportPreview {
 	}
 	if i.Installable() {
 		spec := i.Spec.Preview()
-		p.Dir, p.Missing, p.Notes, p.Reach = spec.Dir, spec.Missing, append(spec.Notes, i.Escapes...), spec.Reach
+		p.Dir, p.Missing, p.Notes, p.Reach = spec.Dir, spec.Missing, slices.Concat(spec.Notes, i.Escapes), spec.Reach
 		if taken != nil {
 			p.Notes = append(p.Notes, "it is stored with this environment's "+strings.Join(taken, ", "))
 		}

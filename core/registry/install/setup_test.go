@@ -446,33 +446,65 @@ func randomEntry(r *rand.Rand, name string, number int) string {
 	}
 }
 
+// randomConfigs returns four clients' configs, the server of each entry, and the most entries that one scope has of each server.
+func randomConfigs(r *rand.Rand) (files map[string]string, numbers map[string]int, copies map[int]int) {
+	numbers, copies = map[string]int{}, map[int]int{}
+	scope := func(label string) (entries []string) {
+		here := map[int]int{}
+		for _, name := range []string{"db", "DB", "db-shop", "My Notes", "wiki"} {
+			if number := r.IntN(7); r.IntN(2) == 0 {
+				here[number]++
+				entries, numbers[label+" "+name], copies[number] = append(entries, randomEntry(r, name, number)), number, max(copies[number], here[number])
+			}
+		}
+		return entries
+	}
+	var projects []string
+	for _, project := range []string{"/a/shop", "/b/shop", "/c/b/shop", "/blog"}[:r.IntN(5)] {
+		projects = append(projects, fmt.Sprintf("%q: %s", project, config(scope("claude-code:"+project)...)))
+	}
+	files = map[string]string{
+		claudeFile: fmt.Sprintf("{\n\t\"mcpServers\": {%s},\n\t\"projects\": {%s}\n}\n", strings.Join(scope("claude-code"), ",\n"), strings.Join(projects, ",")),
+		cursorFile: "// mine\r\n" + config(scope("cursor")...), geminiFile: config(scope("gemini")...),
+		codexFile: "# mine\n[mcp_servers.wiki]\ncommand = 'npx'\nargs = ['server-1']\nenv = { A = '1', B = '2' }\n",
+	}
+	numbers["codex wiki"], copies[1] = 1, max(copies[1], 1)
+	return files, numbers, copies
+}
+
+// numbers returns the number of the server that each entry reaches, and how often each server is stored.
+func (m *machine) numbers(seed uint64) (map[string]int, map[int]int) {
+	numbered := regexp.MustCompile(`-\d{1,3}$`)
+	runs, stored := map[string]int{}, map[int]int{}
+	for _, record := range m.servers() {
+		var target string
+		if record.Remote != nil {
+			target = record.Remote.URL.Reveal()
+		} else {
+			target = strings.Join(record.Command.Words(), " ")
+		}
+		_, after, _ := strings.Cut(target, "server-")
+		runs[record.Name] = int(after[0] - '0')
+		if stored[runs[record.Name]]++; record.Everywhere() || numbered.MatchString(record.Name) {
+			m.t.Errorf("seed %d: %s is numbered, or offered everywhere", seed, record.Name)
+		}
+	}
+	got, shared := map[string]int{}, map[string]bool{}
+	for key, name := range m.entries() {
+		label, _, _ := strings.Cut(key, " ")
+		if got[key] = runs[name]; name == "" || shared[label+" "+name] {
+			m.t.Errorf("seed %d: %s is ungated, or shares its server within its scope", seed, key)
+		}
+		shared[label+" "+name] = true
+	}
+	return got, stored
+}
+
 func TestEveryScopeEndsWithExactlyTheServersThatItHad(t *testing.T) {
 	t.Parallel()
-	numbered := regexp.MustCompile(`-\d{1,3}$`)
 	for seed := range uint64(20) {
 		r := rand.New(rand.NewPCG(seed, 0))
-		// Numbers has the server of each entry, and copies the most entries that one scope has of a server.
-		numbers, copies := map[string]int{}, map[int]int{}
-		scope := func(label string) (entries []string) {
-			here := map[int]int{}
-			for _, name := range []string{"db", "DB", "db-shop", "My Notes", "wiki"} {
-				if number := r.IntN(7); r.IntN(2) == 0 {
-					here[number]++
-					entries, numbers[label+" "+name], copies[number] = append(entries, randomEntry(r, name, number)), number, max(copies[number], here[number])
-				}
-			}
-			return entries
-		}
-		var projects []string
-		for _, project := range []string{"/a/shop", "/b/shop", "/c/b/shop", "/blog"}[:r.IntN(5)] {
-			projects = append(projects, fmt.Sprintf("%q: %s", project, config(scope("claude-code:"+project)...)))
-		}
-		files := map[string]string{
-			claudeFile: fmt.Sprintf("{\n\t\"mcpServers\": {%s},\n\t\"projects\": {%s}\n}\n", strings.Join(scope("claude-code"), ",\n"), strings.Join(projects, ",")),
-			cursorFile: "// mine\r\n" + config(scope("cursor")...), geminiFile: config(scope("gemini")...),
-			codexFile: "# mine\n[mcp_servers.wiki]\ncommand = 'npx'\nargs = ['server-1']\nenv = { A = '1', B = '2' }\n",
-		}
-		numbers["codex wiki"], copies[1] = 1, max(copies[1], 1)
+		files, numbers, copies := randomConfigs(r)
 		m, clients := newMachine(t, files), []string{""}
 		if seed%2 == 1 {
 			clients = []string{"claude-code", "cursor", "gemini", "codex"}
@@ -482,28 +514,7 @@ func TestEveryScopeEndsWithExactlyTheServersThatItHad(t *testing.T) {
 			m.setUp(install.SetupRequest{Client: client})
 		}
 
-		runs, stored := map[string]int{}, map[int]int{}
-		for _, record := range m.servers() {
-			var target string
-			if record.Remote != nil {
-				target = record.Remote.URL.Reveal()
-			} else {
-				target = strings.Join(record.Command.Words(), " ")
-			}
-			_, after, _ := strings.Cut(target, "server-")
-			runs[record.Name] = int(after[0] - '0')
-			if stored[runs[record.Name]]++; record.Everywhere() || numbered.MatchString(record.Name) {
-				t.Errorf("seed %d: %s is numbered, or offered everywhere", seed, record.Name)
-			}
-		}
-		got, shared := map[string]int{}, map[string]bool{}
-		for key, name := range m.entries() {
-			label, _, _ := strings.Cut(key, " ")
-			if got[key] = runs[name]; name == "" || shared[label+" "+name] {
-				t.Errorf("seed %d: %s is ungated, or shares its server within its scope", seed, key)
-			}
-			shared[label+" "+name] = true
-		}
+		got, stored := m.numbers(seed)
 		if diff := cmp.Diff(numbers, got); diff != "" {
 			t.Errorf("seed %d: the entries' servers (-want +got):\n%s", seed, diff)
 		}
