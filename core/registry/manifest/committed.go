@@ -123,7 +123,7 @@ func showCommand(c registry.Candidate, placeholders registry.Values) string {
 
 // showRemote masks all the fixed text of a header's value.
 func showRemote(c registry.Candidate, placeholders registry.Values) string {
-	shown := c.Display(placeholders).URL
+	shown := []string{c.Display(placeholders).URL}
 	for _, header := range append([]registry.Setting{{Name: "Authorization", Value: c.Remote.Bearer}}, c.Remote.Headers...) {
 		var value string
 		for _, part := range header.Value {
@@ -134,8 +134,8 @@ func showRemote(c registry.Candidate, placeholders registry.Values) string {
 			}
 		}
 		if value != "" {
-			shown += ", " + header.Name + ": " + value
+			shown = append(shown, header.Name+": "+value)
 		}
 	}
-	return shown
+	return strings.Join(shown, ", ")
 }
