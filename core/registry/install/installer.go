@@ -38,18 +38,6 @@ type Options struct {
 	fromClient, noSweep bool
 }
 
-// checkName fails unless the spec's name is free, or is that of the unchanged server which it replaces.
-func (o Options) checkName(tx vault.Tx, spec Spec) error {
-	if o.replaces != nil {
-		_, err := Upgrade{Spec: spec, replaces: o.replaces.Updated}.current(tx)
-		return err
-	}
-	if isTaken(tx, spec.ID) {
-		return errTaken(spec.ID)
-	}
-	return nil
-}
-
 // Result is an installed server.
 type Result struct {
 	// Entry is what a client starts. Its File is empty if the order had NoEntry.
@@ -105,10 +93,9 @@ func (in *Installer) install(ctx context.Context, spec Spec, o Options, also fun
 	}
 	// An earlier server of this name may have been only partly removed. Nothing of it passes to this one.
 	if o.replaces == nil {
-		err = in.settings.dropSource(ctx, spec.ID)
-	}
-	if err != nil {
-		return Result{}, err
+		if err := in.settings.dropSource(ctx, spec.ID); err != nil {
+			return Result{}, err
+		}
 	}
 	if err := in.settings.writeToolFilter(ctx, spec, o.By); err != nil {
 		return Result{}, err
