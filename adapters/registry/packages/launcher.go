@@ -1,7 +1,9 @@
 package packages
 
 import (
+	"bytes"
 	"context"
+	_ "embed"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -13,6 +15,7 @@ import (
 	"sync"
 
 	"github.com/toolgate/toolgate/adapters/internal/files"
+	"github.com/toolgate/toolgate/core/mcp/plaintext"
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/registry"
 	"github.com/toolgate/toolgate/core/registry/scan"
@@ -113,12 +116,25 @@ func (n npm) startExisting(ctx context.Context) (ports.Installation, error) {
 	return installation, err
 }
 
-var mentionsLauncher = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(^|[\s/\\;&|(])(npx|pnpx|npm(\.cmd)? (exec|x)|pnpm dlx)(\.cmd)?(\s|$)`)
-})
+var (
+	mentionsLauncher = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(^|[\s/\\;&|("'])(npx|pnpx|npm(\.cmd)? (exec|x)|pnpm dlx)(\.cmd)?["']?(\s|$)`)
+	})
+	// npxInShell matches npx in a shell's command line, and then the start of its first argument.
+	npxInShell = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(?:^|[\s/\\;&|("'])(?:npx|npm(?:\.cmd)? (?:exec|x))(?:\.cmd)?["']?([ \t]+(?:[-@"'$\\a-zA-Z]|\d+[^\d<>]))`)
+	})
+	// leavesProject matches a shell's change to a folder that does not depend on the project.
+	leavesProject = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(^|[\s;&|(])(cd|pushd)\s+["']?(/|~|[A-Za-z]:|\$\{?HOME\b)`)
+	})
+)
+
+//go:embed npx-shell.sh
+var npxShell []byte
 
 // startAsTyped runs the command as the user wrote it, but keeps a project's .npmrc
-// from affecting an npx in it. uvx reads no project's settings anyway.
+// and programs from affecting an npx in it. uvx reads no project's settings anyway.
 func (j launchedServer) startAsTyped() (ports.Installation, error) {
 	command, words := *j.record.Command, j.record.Command.Words()
 	installation := ports.Installation{Command: &command, Release: func() {}}
@@ -128,36 +144,87 @@ func (j launchedServer) startAsTyped() (ports.Installation, error) {
 	if !mentionsLauncher().MatchString(strings.Join(words, " ")) {
 		return installation, nil
 	}
-	// These variables override any .npmrc, also where a shell starts npx. They hold a
-	// space, since npm ignores an empty one.
-	guards := []server.Variable{{Name: npmPrefix + "node_options", Value: secret.New(" ")}, {Name: npmPrefix + "script_shell", Value: secret.New(" ")}}
+	// npm treats its prefix as the project, so it is given an empty one.
+	empty := filepath.Join(j.Dir, ".settings", "no-project")
+	keepOut := j.keepProjectFromNpx
+	if scan.NpxOptionsIndex(words) == 0 {
+		keepOut = j.keepProjectFromShell
+	}
+	changed, err := keepOut(slices.Clone(words), empty)
+	if err != nil {
+		return installation, err
+	}
+	shell := " " // npm ignores an empty variable.
+	if !slices.Equal(changed, words) {
+		command.Args, installation.Code = server.NewCommand(changed).Args, []string{empty}
+		err = os.MkdirAll(empty, files.DirMode)
+		if err == nil && command.Dir == "" && !onWindows {
+			shell, err = writeNpxShell(empty)
+		}
+	}
+	// These variables override any .npmrc, also where a shell starts npx.
+	guards := []server.Variable{{Name: npmPrefix + "node_options", Value: secret.New(" ")}, {Name: npmPrefix + "script_shell", Value: secret.New(shell)}}
 	guards = slices.DeleteFunc(guards, func(guard server.Variable) bool {
 		return slices.ContainsFunc(command.Env, func(v server.Variable) bool { return variableName(v.Name) == variableName(guard.Name) })
 	})
 	command.Env = append(guards, command.Env...)
-	at := scan.NpxOptionsIndex(words)
-	if at == 0 {
-		return installation, j.checkClientsProject()
+	return installation, err
+}
+
+func writeNpxShell(dir string) (string, error) {
+	file := filepath.Join(dir, "npx-shell")
+	if current, _ := os.ReadFile(file); bytes.Equal(current, npxShell) {
+		return file, nil
 	}
+	return file, files.ReplaceProgram(file, npxShell)
+}
+
+// keepProjectFromNpx gives the npx among a command's words an empty project, unless it is to start a project's program.
+func (j launchedServer) keepProjectFromNpx(words []string, empty string) ([]string, error) {
+	at := scan.NpxOptionsIndex(words)
 	j.launch.Launcher, j.launch.Package.Kind = words[at-1], registry.NPM
 	if tool, _ := j.tool(); tool == "" {
-		return installation, nil
+		return words, nil
 	}
-	if program := j.projectProgramAmong(words[at:]); program != "" && command.Dir == "" {
-		return installation, problem.New(problem.Invalid, "npx would start %s, which is this project's", program).With(
-			problem.Advise("to run that, tie the server to this folder").Set("dir", ""), problem.Advise("add it with `npx -y` to run the package"))
+	if program := j.projectProgramAmong(words[at:]); program != "" && j.record.Command.Dir == "" {
+		return nil, errProjectsProgram(program)
 	} else if program != "" { // npx starts the project's program, and asks no registry.
-		return installation, nil
+		return words, nil
 	}
-	// npm treats its prefix as the project, so it is given an empty one. The path of an archive must then be absolute.
-	empty := filepath.Join(j.Dir, ".settings", "no-project")
+	// With another prefix, the path of an archive must be absolute.
 	for i := at; i < len(words)-len(j.launch.Args); i++ {
 		if registry.IsArchive(words[i]) {
 			words[i] = j.localPath(words[i])
 		}
 	}
-	command.Args, installation.Code = server.NewCommand(slices.Insert(words, at, "--prefix="+empty)).Args, []string{empty}
-	return installation, os.MkdirAll(empty, files.DirMode)
+	return slices.Insert(words, at, "--prefix="+empty), nil
+}
+
+// keepProjectFromShell does the same for each npx in a shell's command line, if that runs in the client's project.
+func (j launchedServer) keepProjectFromShell(words []string, empty string) ([]string, error) {
+	if c := j.record.Command; c.Dir != "" || c.Limits.Project == nil && c.Author == server.Publisher || c.Limits.Project != nil && !*c.Limits.Project {
+		return words, nil
+	}
+	for i, line := range words {
+		for _, match := range slices.Backward(npxInShell().FindAllStringSubmatchIndex(line, -1)) {
+			at := match[2]
+			if leavesProject().MatchString(line[:at]) {
+				continue
+			}
+			if program := j.projectProgramAmong(strings.Fields(strings.NewReplacer(`"`, "", "'", "").Replace(line[at:]))); program != "" {
+				return nil, errProjectsProgram(program)
+			}
+			if !onWindows { // Its shells quote in other ways.
+				words[i] = words[i][:at] + " " + plaintext.ShellQuote("--prefix="+empty) + words[i][at:]
+			}
+		}
+	}
+	return words, j.checkClientsProject()
+}
+
+func errProjectsProgram(program string) error {
+	return problem.New(problem.Invalid, "npx would start %s, which is this project's", program).With(
+		problem.Advise("to run that, tie the server to this folder").Set("dir", ""), problem.Advise("add it with `npx -y` to run the package"))
 }
 
 // runModule does what `python -m` does, but does not look in the current folder first.
@@ -175,9 +242,6 @@ func withoutProjectModules(words []string) []secret.Text {
 // checkClientsProject refuses a launcher in a shell command if the project that a client happens
 // to be in would choose its registry. No variable can undo a registry that the user has not set.
 func (j launchedServer) checkClientsProject() error {
-	if c := j.record.Command; c.Dir != "" || c.Limits.Project == nil && c.Author == server.Publisher || c.Limits.Project != nil && !*c.Limits.Project {
-		return nil
-	}
 	file, project := j.projectSettings()
 	own := npmSettings(j.Environ, j.UserHome).registries()
 	for name, value := range project.registries() {
