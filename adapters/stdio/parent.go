@@ -3,6 +3,7 @@ package stdio
 import (
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -51,6 +52,21 @@ const (
 // ParentClient identifies the client that started this process: the nearest ancestor that is not
 // a wrapper, such as sh -c or npx. It returns the zero value if that cannot be known.
 func ParentClient() policy.Client { return findClient(os.Getpid(), readProcess) }
+
+// EnteredFolders returns the PWD that this process, its client and the wrappers between them were
+// started with. It keeps the links by which a shell came to its folder. Only Linux tells this.
+func EnteredFolders() (folders []string) {
+	findClient(os.Getpid(), func(pid int) (processInfo, error) {
+		environ, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/environ")
+		for entry := range strings.SplitSeq(string(environ), "\x00") {
+			if folder, found := strings.CutPrefix(entry, "PWD="); found {
+				folders = append(folders, strings.Clone(folder))
+			}
+		}
+		return readProcess(pid)
+	})
+	return folders
+}
 
 func findClient(pid int, read func(pid int) (processInfo, error)) policy.Client {
 	child, err := read(pid)

@@ -64,6 +64,9 @@ func (d *dialer) dialLocal(ctx context.Context, record server.Record, at sandbox
 		return nil, err
 	}
 
+	if at.Here != "" {
+		at.Entered = stdio.EnteredFolders()
+	}
 	var explainer *sandbox.Explainer
 	conn, err := stdio.Start(stdio.Options{
 		Command: installed.Command, Environ: os.Environ(), CAFile: d.sandboxes.config.Network.CAFile,

@@ -172,14 +172,13 @@ func (g *grants) giveProjects() {
 		return
 	}
 	for _, folder := range append([]string{g.Command.Dir}, g.Projects...) {
-		r, _ := g.walk(folder)
 		end := g.resolve(folder)
+		viaLink := func(entered string) bool { return g.leadsByUntrustedLink(entered, end) }
 		switch {
 		case !g.mayBeProject(folder), g.isSecret(end) && !Contains(g.resolve(g.Workspace), end), g.isGiven(end):
 		case folder == g.Command.Dir:
 			g.give(folder, true, false)
-		case slices.ContainsFunc(r.links, func(link Link) bool { return g.isUntrustedLink(link) && !Contains(path.Dir(link.Path), end) }):
-			// The server may have made the link while the folder around it was its project.
+		case slices.ContainsFunc(slices.Concat(g.Projects, g.Entered), viaLink):
 			if asked := (Withheld{end, true, NewLink}); !slices.Contains(g.Withheld, asked) {
 				g.Withheld = append(g.Withheld, asked)
 			}
@@ -187,6 +186,16 @@ func (g *grants) giveProjects() {
 			g.projects = append(g.projects, folder)
 		}
 	}
+}
+
+// leadsByUntrustedLink reports whether a path leads to a project, into it or above it by a link from
+// elsewhere. The server may have made that link while the folder around it was its project.
+func (g *grants) leadsByUntrustedLink(entered, project string) bool {
+	r, err := g.walk(entered)
+	return err == nil && slices.ContainsFunc(r.links, func(link Link) bool {
+		leads := Contains(r.end, project) || Contains(project, r.end) && !Contains(project, link.Path)
+		return leads && !Contains(path.Dir(link.Path), project) && g.isUntrustedLink(link)
+	})
 }
 
 func (g *grants) giveNamed(name string, s setting) {

@@ -137,6 +137,22 @@ func TestAProjectIsNotReachedByALinkThatTheServerMayHaveLeft(t *testing.T) {
 	}
 }
 
+func TestAProjectIsJudgedByThePathThatItsUserEntered(t *testing.T) {
+	for _, c := range []struct{ link, project, want string }{
+		{"~/project/new>../manuals", "~/manuals", "-:~/manuals"},
+		{"~/project/old>../manuals", "~/manuals", "w:~/manuals"},
+		{"~/project/new>../manuals", "~/notes", "w:~/notes"},
+		{"~/notes/new>../project/src", "~/project", "-:~/project"},
+		{"~/project/lib/new>../src", "~/project", "w:~/project"},
+	} {
+		entered, _, _ := strings.Cut(c.link, ">")
+		local := startedIn(c.project, typed("server"))
+		local.Entered = []string{inHome(entered)}
+		layout, _ := layoutOf(t, newHost(c.link, nil), local)
+		wantAccess(t, layout, c.want)
+	}
+}
+
 func TestALinkInACheckoutOpensNothing(t *testing.T) {
 	layout, reach := layoutOf(t, newHost("~/project/data>../manuals ~/project/inner>src", nil), startedIn("~/project", typed("server ./data ./inner")))
 	wantAccess(t, layout, "-:~/manuals w:~/project/src")

@@ -20,6 +20,8 @@ type LocalServer struct {
 	Stored time.Time
 	// Projects are the folders that its client works in. There are none at a gateway.
 	Projects []string
+	// Entered is as in [Place].
+	Entered []string
 	// Here is where its client would have started it, if anywhere.
 	Here string
 	// Workspace is its agent's, which may be given though it lies in Toolgate's home.

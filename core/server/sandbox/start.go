@@ -53,6 +53,9 @@ type Place struct {
 	// Here is the folder in which the client would have started the server.
 	Here     string
 	Projects []string
+	// Entered are the paths, links included, by which the client's user came to its folder.
+	// A client may pass on only the real path.
+	Entered []string
 }
 
 // ClientPlace returns the place of a process that a client or a person has started in dir.
@@ -76,7 +79,7 @@ func (p Place) Server(record server.Record, workspace, home string) LocalServer 
 	if record.Updated.Before(stored) { // a shared server has the borrower's Created and the owner's Updated
 		stored = record.Updated
 	}
-	return LocalServer{Command: record.Command, Stored: stored, Here: p.Here, Projects: p.Projects, Workspace: workspace, Home: home}
+	return LocalServer{Command: record.Command, Stored: stored, Here: p.Here, Projects: p.Projects, Entered: p.Entered, Workspace: workspace, Home: home}
 }
 
 // For returns the run with the folders that an agent's settings give it, and a home.
