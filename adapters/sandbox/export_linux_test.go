@@ -8,3 +8,6 @@ func LimitLandlock(version int) {
 
 // HasScopes reports whether abstract sockets and signals can be closed off.
 func HasScopes() bool { return landlockVersion() >= 6 }
+
+// CanGuardHooks reports whether this kernel can keep a program from adding hooks.
+func CanGuardHooks() bool { return canGuardHooks() }

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"encoding/binary"
 	"errors"
 	"io/fs"
 	"os"
@@ -18,6 +19,8 @@ import (
 
 // The first versions of Landlock that can do these things.
 const (
+	// versionRefer is that of Linux 5.19. Before it, no file could be moved to another folder.
+	versionRefer = 2
 	// versionTruncate is that of Linux 6.2. Before it, any of the user's files could be emptied.
 	versionTruncate = 3
 	versionSockets  = 9
@@ -29,6 +32,8 @@ const (
 		ll.AccessFSMakeDir | ll.AccessFSMakeReg | ll.AccessFSMakeSock | ll.AccessFSMakeFifo | ll.AccessFSMakeSym | ll.AccessFSIoctlDev
 	// fileRights are the rights that apply to anything but a folder.
 	fileRights = ll.AccessFSExecute | ll.AccessFSReadFile | ll.AccessFSWriteFile | ll.AccessFSTruncate | ll.AccessFSIoctlDev | ll.AccessFSResolveUnix
+	// guardedRights are those that a program lacks where the guard writes in its place.
+	guardedRights = ll.AccessFSWriteFile | ll.AccessFSTruncate | ll.AccessFSRefer | ll.AccessFSMakeDir | ll.AccessFSMakeReg | ll.AccessFSMakeFifo | ll.AccessFSMakeSym
 	// sharedMemoryRights let a program make and use its own shared memory, but not list others'.
 	sharedMemoryRights = ll.AccessFSReadFile | ll.AccessFSWriteFile | ll.AccessFSTruncate | ll.AccessFSMakeReg | ll.AccessFSRemoveFile
 )
@@ -47,6 +52,22 @@ func checkLandlock() error {
 		return errors.New("there is no Landlock, which takes Linux 6.2 or later")
 	}
 	return nil
+}
+
+// canGuardHooks is false where Yama lets no process read another's system calls.
+func canGuardHooks() bool {
+	return landlockVersion() >= versionRefer && readSetting("/proc/sys/kernel/yama/ptrace_scope") != "3"
+}
+
+// allowWrites adds the steps that let a program whose hooks are guarded write to some paths by itself.
+func (s *steps) allowWrites(paths []string) {
+	for _, path := range paths {
+		rights := guardedRights & supported().HandledAccessFS
+		if info, err := os.Lstat(path); err == nil && !info.IsDir() {
+			rights &= fileRights
+		}
+		*s = append(*s, sandboxinit.Step{Op: sandboxinit.AllowAccess, Text: path, Target: string(binary.LittleEndian.AppendUint64(nil, uint64(rights)))})
+	}
 }
 
 // supported returns all that this kernel's Landlock can restrict.
@@ -73,6 +94,7 @@ func scopes(spec sandbox.Spec) (closed landlock.ScopedSet) {
 }
 
 func (p *Process) startUnderLandlock(cmd *exec.Cmd, spawn Spawn) error {
+	p.Layout.GuardHooks = false
 	var options egress.Options
 	if landlockVersion() < versionSockets || p.Layout.Network.Limited {
 		options.Sockets = func(path string) bool { return p.Layout.Rules.At(path).Visible() }

@@ -32,8 +32,13 @@ type namespaced struct {
 }
 
 // startInNamespaces has the init process n start the program, or else ends it.
-func (p *Process) startInNamespaces(cmd *exec.Cmd, n *namespaced) error {
-	guard, err := p.newGuard(egress.Options{OwnNetwork: true})
+func (p *Process) startInNamespaces(cmd *exec.Cmd, n *namespaced, host sandbox.Host) error {
+	options := egress.Options{OwnNetwork: true}
+	if p.Layout.GuardHooks {
+		options.Hooks, options.Root = host.HookGuard(p.Layout), fmt.Sprintf("/proc/%d/root", n.initCmd.Process.Pid)
+		options.Hooks.Refused = func(hook string) { p.Refusals.Add(sandbox.Refusal{Path: hook}) }
+	}
+	guard, err := p.newGuard(options)
 	if err == nil {
 		err = p.enterNamespaces(n, guard)
 	} else {
@@ -41,6 +46,7 @@ func (p *Process) startInNamespaces(cmd *exec.Cmd, n *namespaced) error {
 	}
 	// With no allowed hosts, the empty network namespace is enough. The filter would only have reported the refusals.
 	if errors.Is(err, errNoHostFilter) && len(p.Layout.Network.Hosts) == 0 {
+		p.Layout.GuardHooks = false
 		if n, err = startInitFor(cmd, p.Layout.Spec); err == nil {
 			err = p.enterNamespaces(n, nil)
 		}
@@ -50,7 +56,11 @@ func (p *Process) startInNamespaces(cmd *exec.Cmd, n *namespaced) error {
 
 // startInitFor starts the init process for a program, with the Landlock ruleset that its spec needs.
 func startInitFor(cmd *exec.Cmd, spec sandbox.Spec) (*namespaced, error) {
-	rules, err := ruleset(landlock.Config{Scoped: scopes(spec)})
+	config := landlock.Config{Scoped: scopes(spec)}
+	if spec.GuardHooks {
+		config.HandledAccessFS = guardedRights & supported().HandledAccessFS
+	}
+	rules, err := ruleset(config)
 	if err != nil {
 		return nil, setUpFailed(err)
 	}
@@ -63,7 +73,11 @@ func startInitFor(cmd *exec.Cmd, spec sandbox.Spec) (*namespaced, error) {
 
 func (p *Process) enterNamespaces(n *namespaced, guard *egress.Guard) error {
 	n.control.guard = guard
-	if err := n.control.runSteps(append(mountSteps(p.Layout), startSteps(p.Layout.Program, n.hasRuleset, guard, sandboxinit.StartChild)...)); err != nil {
+	all := mountSteps(p.Layout)
+	if p.Layout.GuardHooks {
+		all.allowWrites(guard.Hooks.Unguarded)
+	}
+	if err := n.control.runSteps(append(all, startSteps(p.Layout.Program, n.hasRuleset, guard, sandboxinit.StartChild)...)); err != nil {
 		n.kill()
 		return err
 	}

@@ -5,9 +5,9 @@
 // namespaces, or Landlock alone where the system forbids those. On macOS the program runs under
 // sandbox-exec, which no test has tried. Other systems have no sandbox.
 //
-// A hook (a file that other programs run, such as a Git hook) that is made or replaced while a program
-// runs becomes read-only to it only at its next start. [LandlockLimits] says what Landlock alone
-// cannot do.
+// A hook is a file that other programs run, such as a Git hook. Mounts make those that exist read-only.
+// With namespaces and Linux 5.19, a server can also make no new one, since package egress carries out
+// its writes to the given folders. [LandlockLimits] says what Landlock alone cannot do.
 package sandbox
 
 import (

@@ -29,6 +29,7 @@ func (p *Process) start(cmd *exec.Cmd, o Options) (err error) {
 	if len(o.Spec.Network.Hosts) > 0 {
 		return fmt.Errorf("%w: macOS allows a program the whole network or none of it", errNoHostFilter)
 	}
+	o.Spec.GuardHooks = false
 	if err := p.prepare(cmd, o); err != nil {
 		return err
 	}

@@ -22,6 +22,7 @@ import (
 )
 
 func (p *Process) start(cmd *exec.Cmd, o Options) error {
+	o.Spec.GuardHooks = o.Spec.GuardHooks && canGuardHooks()
 	// The init process does nothing until it gets its steps, so it starts while those are worked out.
 	n, err := startInitFor(cmd, o.Spec)
 	if unprepared := p.prepare(cmd, o); unprepared != nil {
@@ -32,7 +33,7 @@ func (p *Process) start(cmd *exec.Cmd, o Options) error {
 	}
 	p.Layout.Rules.Narrow(aliasRules(p.Layout.Rules)...)
 	if err == nil {
-		err = p.startInNamespaces(cmd, n)
+		err = p.startInNamespaces(cmd, n, o.Host)
 	}
 	// Landlock alone lets Git save its config, so there is nothing to watch then.
 	if err == nil && o.Spec.WatchGit {
@@ -100,12 +101,12 @@ func closeFiles(files []*os.File) {
 	}
 }
 
-// newGuard returns nil if the program's connections need no filter.
+// newGuard returns nil if the program needs no filter.
 func (p *Process) newGuard(o egress.Options) (*egress.Guard, error) {
 	if p.Layout.Network.Limited {
 		o.Allows, o.Environ = p.Layout.Network.Allows, p.Layout.Program.Env
 		o.Refused = func(host string) { p.Refusals.Add(sandbox.Refusal{Host: host}) }
-	} else if o.Sockets == nil {
+	} else if o.Sockets == nil && o.Hooks == nil {
 		return nil, nil
 	}
 	guard, err := egress.New(o)

@@ -202,6 +202,8 @@ func (s sandboxes) startServer(ctx context.Context, cmd *exec.Cmd, record server
 	}
 	if confined.Weaker != nil {
 		log.Warn().Msg("confined by Landlock alone, so hooks in its folders can be changed; `toolgate doctor` says why")
+	} else if spec.GuardHooks && !confined.Layout.GuardHooks {
+		log.Warn().Msg("this system cannot keep the server from adding hooks to its folders")
 	}
 	if reach.Network.Limited && !confined.Layout.Network.Limited {
 		log.Warn().Msg("this system cannot keep the server to the hosts of its profile, so it has the whole network")
@@ -216,7 +218,7 @@ func (s sandboxes) startServer(ctx context.Context, cmd *exec.Cmd, record server
 
 func (s sandboxes) reportRefusal(log zerolog.Logger, record server.Record, r sandbox.Refusal) {
 	if r.Host == "" {
-		log.Warn().Msgf("the server could not change %s, which is read-only to it", r.Path)
+		log.Warn().Msgf("the server could not change %s, which is read-only to it", plaintext.Line(r.Path))
 		return
 	}
 	refusal := r.AuditRecord(record)

@@ -1,5 +1,5 @@
-// Package egress limits what a sandboxed program connects to. It works on
-// Linux only. The program runs under the seccomp filter of a Guard, and the
+// Package egress limits what a sandboxed program connects to, and which hooks it writes.
+// It works on Linux only. The program runs under the seccomp filter of a Guard, and the
 // guard, outside the sandbox, answers the system calls that the filter stops.
 //
 // A call that is allowed to continue reads its address and its descriptor
@@ -12,6 +12,9 @@
 //     program never holds a Unix socket that the kernel would connect. It gets
 //     a placeholder, which the guard replaces with a connected or a listening
 //     socket.
+//   - Where hooks are guarded, Landlock lets the program itself write nothing in
+//     its given folders, so a call that continues fails there. The guard checks
+//     each write, carries it out, and hands the program any file that it opened.
 //
 // The guard reads addresses from the program's memory, so its process must be
 // allowed to trace the program.

@@ -15,6 +15,8 @@ const (
 	deny    = unix.SECCOMP_RET_ERRNO | uint32(unix.EACCES)
 	missing = unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS)
 
+	unsupported = unix.SECCOMP_RET_ERRNO | uint32(unix.EOPNOTSUPP)
+
 	// socketTypeMask separates a socket's type from SOCK_NONBLOCK and SOCK_CLOEXEC.
 	socketTypeMask = 0xf
 )
@@ -54,24 +56,40 @@ func (f *filter) add(call, action uint32, conditions ...condition) {
 // signals do not interrupt the calls that the guard is answering.
 func (g *Guard) Filter() []byte {
 	const firstX32Call = 0x40000000
+	limitsConnections, otherArchitecture := g.Allows != nil || g.Sockets != nil, uint32(allow)
+	if limitsConnections {
+		otherArchitecture = missing
+	}
 	f := filter{
 		load(4),
 		{Code: unix.BPF_JMP | unix.BPF_JEQ, K: auditArch, Jf: 2},
 		load(0),
 		{Code: unix.BPF_JMP | unix.BPF_JGE, K: firstX32Call, Jf: 1},
-		{Code: unix.BPF_RET, K: missing},
+		{Code: unix.BPF_RET, K: otherArchitecture},
 	}
+	if g.Hooks != nil {
+		f.stopWrites(g.fileCalls)
+	}
+	if limitsConnections {
+		f.stopConnections(g.Options)
+	}
+	program, _ := binary.Append(nil, binary.NativeEndian, append(f, unix.SockFilter{Code: unix.BPF_RET, K: allow}))
+	return program
+}
+
+// stopConnections adds the rules that bring the program's connections to the guard.
+func (f *filter) stopConnections(o Options) {
 	f.add(unix.SYS_CONNECT, notify)
 	f.add(unix.SYS_IO_URING_SETUP, missing)
 	// A program with a listener of its own could let its calls continue after the guard has closed.
 	f.add(unix.SYS_SECCOMP, deny, hasFlag(1, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER))
 
 	local := equal(0, unix.AF_UNIX)
-	if g.Allows == nil {
+	if o.Allows == nil {
 		f.add(unix.SYS_SOCKET, notify, local, ofType(unix.SOCK_STREAM))
 		f.add(unix.SYS_BIND, notify)
 	}
-	if !g.OwnNetwork || g.Sockets != nil {
+	if !o.OwnNetwork || o.Sockets != nil {
 		// A datagram socket can send to any path without a call to connect.
 		f.add(unix.SYS_SOCKET, allow, local, ofType(unix.SOCK_STREAM))
 		f.add(unix.SYS_SOCKET, deny, local)
@@ -79,11 +97,9 @@ func (g *Guard) Filter() []byte {
 		f.add(unix.SYS_SOCKETPAIR, allow, local, ofType(unix.SOCK_SEQPACKET))
 		f.add(unix.SYS_SOCKETPAIR, deny, local)
 	}
-	if g.Allows != nil {
-		f.limitNetwork(g.OwnNetwork)
+	if o.Allows != nil {
+		f.limitNetwork(o.OwnNetwork)
 	}
-	program, _ := binary.Append(nil, binary.NativeEndian, append(f, unix.SockFilter{Code: unix.BPF_RET, K: allow}))
-	return program
 }
 
 // limitNetwork adds the rules that leave a connect on a TCP or UDP socket as the only way to the network.
@@ -109,7 +125,6 @@ func (f *filter) limitNetwork(ownNetwork bool) {
 		f.add(call, deny)
 	}
 	// TCP Fast Open connects without a call to connect. This is the error of a kernel that has it turned off.
-	const unsupported = unix.SECCOMP_RET_ERRNO | uint32(unix.EOPNOTSUPP)
 	f.add(unix.SYS_SENDTO, unsupported, hasFlag(3, unix.MSG_FASTOPEN))
 	f.add(unix.SYS_SENDMSG, unsupported, hasFlag(2, unix.MSG_FASTOPEN))
 	f.add(unix.SYS_SENDMMSG, unsupported, hasFlag(3, unix.MSG_FASTOPEN))

@@ -8,11 +8,14 @@ import (
 	"net/netip"
 	"os"
 	"runtime"
+	"slices"
 	"sync"
 	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/toolgate/toolgate/core/server/sandbox"
 )
 
 const (
@@ -23,6 +26,8 @@ const (
 	maxCalls = 2 * maxConnections
 	// timeout limits a name lookup and an attempt to connect.
 	timeout = 30 * time.Second
+	// retryMilliseconds is the pause before a file call that would block is tried again.
+	retryMilliseconds = 5
 )
 
 // Options say what a program may reach. The functions are called concurrently.
@@ -48,6 +53,11 @@ type Options struct {
 	// corporate proxy if there is one.
 	Environ []string
 
+	// Hooks, if set, judges the writes that the guard carries out for the program.
+	// Root is then the root folder of the program's mounts, once Serve is called.
+	Hooks *sandbox.HookGuard
+	Root  string
+
 	// Lookup replaces the machine's resolver if it is set.
 	Lookup func(ctx context.Context, network, host string) ([]netip.Addr, error)
 }
@@ -60,6 +70,8 @@ type Guard struct {
 	cancel      context.CancelFunc
 	tasks       sync.WaitGroup
 	connections chan struct{}
+	fileCalls   map[int32]fileCall
+	root        int
 
 	mu      sync.Mutex
 	answers []answer
@@ -70,8 +82,8 @@ func New(o Options) (*Guard, error) {
 	if auditArch == 0 {
 		return nil, fmt.Errorf("a program's connections cannot be limited on %s", runtime.GOARCH)
 	}
-	if o.Allows == nil && o.Sockets == nil {
-		return nil, errors.New("neither hosts nor sockets are limited")
+	if o.Allows == nil && o.Sockets == nil && o.Hooks == nil {
+		return nil, errors.New("neither hosts nor sockets nor hooks are limited")
 	}
 	if o.Lookup == nil {
 		o.Lookup = net.DefaultResolver.LookupNetIP
@@ -82,6 +94,9 @@ func New(o Options) (*Guard, error) {
 	g := &Guard{Options: o, connections: make(chan struct{}, maxConnections)}
 	if o.Allows != nil {
 		g.proxy = newProxy(g)
+	}
+	if o.Hooks != nil {
+		g.fileCalls = fileCalls()
 	}
 	g.ctx, g.cancel = context.WithCancel(context.Background())
 	return g, nil
@@ -110,6 +125,24 @@ func (g *Guard) Serve(listener *os.File) {
 	}
 	g.mu.Unlock()
 	defer listener.Close()
+	if g.Hooks == nil {
+		g.serve(listener)
+		return
+	}
+	// If this fails, so do the program's writes.
+	_ = onDisposableThread(func() (err error) {
+		if g.root, err = unix.Open(g.Root, unix.O_PATH|unix.O_CLOEXEC, 0); err != nil {
+			return err
+		}
+		defer unix.Close(g.root)
+		if err = unix.Unshare(unix.CLONE_FS); err == nil { // The thread gets a umask of its own.
+			g.serve(listener)
+		}
+		return err
+	})
+}
+
+func (g *Guard) serve(listener *os.File) {
 	closed, closing, err := os.Pipe()
 	if err != nil {
 		return
@@ -120,8 +153,13 @@ func (g *Guard) Serve(listener *os.File) {
 
 	calls := make(chan struct{}, maxCalls)
 	ready := []unix.PollFd{{Fd: int32(listener.Fd()), Events: unix.POLLIN}, {Fd: int32(closed.Fd())}}
+	var writes []*call
 	for g.ctx.Err() == nil {
-		if _, err := unix.Poll(ready, -1); err != nil && !errors.Is(err, unix.EINTR) || ready[0].Revents&(unix.POLLHUP|unix.POLLNVAL) != 0 {
+		wait := -1
+		if writes = slices.DeleteFunc(writes, g.answerWrite); len(writes) > 0 {
+			wait = retryMilliseconds
+		}
+		if _, err := unix.Poll(ready, wait); err != nil && !errors.Is(err, unix.EINTR) || ready[0].Revents&(unix.POLLHUP|unix.POLLNVAL) != 0 {
 			return
 		}
 		c := &call{listener: listener}
@@ -130,6 +168,10 @@ func (g *Guard) Serve(listener *os.File) {
 		}
 		if _, err := c.ioctl(unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&c.notification)); err != nil {
 			continue // A signal has interrupted the call.
+		}
+		if _, isWrite := g.fileCalls[c.number]; isWrite {
+			writes = append(writes, c)
+			continue
 		}
 		calls <- struct{}{}
 		g.tasks.Go(func() {

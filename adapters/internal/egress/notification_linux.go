@@ -27,6 +27,12 @@ type notification struct {
 	args      [6]uint64
 }
 
+// addDescriptor is the kernel's struct seccomp_notif_addfd.
+type addDescriptor struct {
+	id                                 uint64
+	flags, source, target, targetFlags uint32
+}
+
 // A call is a system call in which one of the program's threads is waiting.
 type call struct {
 	notification
@@ -133,10 +139,7 @@ func (c *call) inspect() error {
 // names a socket, the new one replaces it.
 func (c *call) injectSocket(socket int, flags int64) (int, error) {
 	defer unix.Close(socket)
-	request := struct {
-		id                                 uint64
-		flags, source, target, targetFlags uint32
-	}{id: c.id, source: uint32(socket), targetFlags: uint32(flags & unix.O_CLOEXEC)}
+	request := addDescriptor{id: c.id, source: uint32(socket), targetFlags: uint32(flags & unix.O_CLOEXEC)}
 	if c.number != unix.SYS_SOCKET {
 		request.flags, request.target = unix.SECCOMP_ADDFD_FLAG_SETFD, uint32(c.args[0])
 	}

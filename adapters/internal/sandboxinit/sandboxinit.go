@@ -50,6 +50,8 @@ const (
 	AddEnv         Op = "add the variable"
 	DropPrivileges Op = "take privileges from"
 	ApplyLandlock  Op = "apply Landlock to"
+	// AllowAccess adds a rule to the Landlock ruleset, with the rights in Target as 8 bytes.
+	AllowAccess Op = "allow writing to"
 	// InstallSeccomp installs the filter in Target, and sends its listener with two zeros.
 	InstallSeccomp Op = "filter"
 	// AdoptOrphans keeps orphans among Toolgate's descendants, whose system calls it may read.

@@ -66,6 +66,8 @@ func (s *state) do(step Step) (err error) {
 		s.env = append(s.env, step.Text)
 	case DropPrivileges:
 		return dropPrivileges()
+	case AllowAccess:
+		return ignore(syscall.ENOENT, allowAccess(path, step.Target))
 	case ApplyLandlock:
 		return errnoOf(syscall.RawSyscall(sysLandlockRestrictSelf, landlockDescriptor, 0, 0))
 	case InstallSeccomp:

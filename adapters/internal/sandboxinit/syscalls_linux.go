@@ -13,6 +13,7 @@ const (
 	sysMoveMount            = 429
 	sysCloseRange           = 436
 	sysMountSetattr         = 442
+	sysLandlockAddRule      = 445
 	sysLandlockRestrictSelf = 446
 
 	atWorkingDir = ^uintptr(99)
@@ -71,6 +72,18 @@ func bringUp(name string) error {
 	}{flags: syscall.IFF_UP}
 	copy(request.name[:], name)
 	return errnoOf(syscall.RawSyscall(syscall.SYS_IOCTL, uintptr(socket), syscall.SIOCSIFFLAGS, uintptr(unsafe.Pointer(&request))))
+}
+
+// allowAccess adds a rule to the Landlock ruleset. That cannot be done earlier for what is mounted in the sandbox.
+func allowAccess(path, rights string) error {
+	const pathOnly, pathBeneath = 0x200000, 1
+	file, err := syscall.Open(path, pathOnly|syscall.O_NOFOLLOW|syscall.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer syscall.Close(file)
+	rule := appendNumber([]byte(rights), file)
+	return errnoOf(syscall.RawSyscall6(sysLandlockAddRule, landlockDescriptor, pathBeneath, uintptr(unsafe.Pointer(&rule[0])), 0, 0, 0))
 }
 
 // installSeccomp installs a seccomp program, and hands its listener to Toolgate.

@@ -446,8 +446,12 @@ func (x *explanation) explainMissingInOwnHome(name string) {
 }
 
 func (x *explanation) explainHook(name string) {
-	x.add("it keeps %s read-only, since Git or a client runs what that says outside the sandbox, so the change was not saved. %s",
-		name, x.Remedy(server.Limits{Folders: []string{folderForHook(name)}}))
+	remedy := x.Remedy(server.Limits{Folders: []string{folderForHook(name)}})
+	if !x.exists(folderForHook(name)) {
+		x.add("this server may not make %s, since Git or a client would run what that says outside the sandbox. Once it exists, %s", name, lowerFirst(remedy))
+		return
+	}
+	x.add("it keeps %s read-only, since Git or a client runs what that says outside the sandbox, so the change was not saved. %s", name, remedy)
 }
 
 // folderForHook returns what to give so that a hook can be changed. Git replaces its

@@ -14,6 +14,10 @@ const (
 		.devin .goose .opencode opencode.json opencode.jsonc
 		.husky .githooks .pre-commit-config.yaml .envrc .npmrc`
 	gitSettings = `config config.worktree hooks commondir`
+	// gitFolders hold a folder with such settings for each submodule and each linked work tree.
+	gitFolders = `modules worktrees`
+	// gitHead makes Git take the folder that holds it for a bare repository, with the settings beside it.
+	gitHead = "HEAD"
 	// gitHubSettings are those of GitHub Copilot in the folder .github, whose other files are ordinary ones.
 	gitHubSettings = `mcp.json hooks copilot`
 )
@@ -54,17 +58,25 @@ func (m hostView) hooksIn(folder string) (found, folders []string) {
 			found = append(found, slices.DeleteFunc(pathsIn(path.Join(folder, name), gitHubSettings), func(file string) bool { return !m.exists(file) })...)
 		case name == ".git", (name[0] == '.' || strings.HasPrefix(name, "opencode.")) && inList(name, clientSettings):
 			found = append(found, path.Join(folder, name))
-		case e.IsDir() && name[0] != '.' && name != "node_modules":
+		case e.IsDir() && isSearched(name):
 			folders = append(folders, path.Join(folder, name))
 		}
 	}
 	return found, folders
 }
 
+// isSearched reports whether a folder of this name may be a project.
+func isSearched(name string) bool { return name[0] != '.' && name != "node_modules" }
+
+// opens reports whether one of the paths that the user has given by name lets a server change a hook.
+func opens(given []string, hook string) bool {
+	return slices.ContainsFunc(given, func(name string) bool { return name == hook || path.Base(name) == ".git" && Contains(name, hook) })
+}
+
 // gitHooks also names those of a repository's submodules and linked work trees.
 func (m hostView) gitHooks(repository string) []string {
 	paths := pathsIn(repository, gitSettings)
-	for _, folder := range pathsIn(repository, "modules worktrees") {
+	for _, folder := range pathsIn(repository, gitFolders) {
 		entries, _ := m.list(folder)
 		for _, e := range entries[:min(len(entries), maxHookFolders)] {
 			paths = append(paths, pathsIn(path.Join(folder, e.Name()), gitSettings)...)

@@ -32,6 +32,8 @@ type Layout struct {
 	Listed []string
 	// NoNewFiles is for the sandbox to fill: the writable folders in which it allows no new file.
 	NoNewFiles []string
+
+	temp string
 }
 
 // resolvedRule is a rule together with its resolved path.
@@ -50,7 +52,7 @@ func (p resolvedRule) isVisible() bool { return p.Access.Visible() && !p.AtMost 
 // Layout fits a spec to the disk as it is now, and to a program. Unless the spec is
 // unconfined, temp is an empty folder that becomes the program's TMPDIR.
 func (h Host) Layout(spec Spec, program Program, temp string) (Layout, error) {
-	m, layout := h.view(), Layout{Spec: spec, Program: program}
+	m, layout := h.view(), Layout{Spec: spec, Program: program, temp: temp}
 	wanted := slices.Clone(spec.Rules)
 	if !spec.Unconfined { // This search is slow, and here it runs while the sandbox's own processes start.
 		wanted = append(m.hideRootsFiles(spec.named), wanted...)

@@ -14,7 +14,7 @@ const maxRefusals = 256
 type Refusal struct {
 	// Host is HOST or HOST:PORT.
 	Host string
-	// Path is a read-only setting that Git tried to change.
+	// Path is a hook that it tried to make or change.
 	Path string
 }
 

@@ -22,6 +22,8 @@ type Spec struct {
 	AbstractSockets bool
 	// WatchGit asks the sandbox to report Git's attempts to change a read-only setting.
 	WatchGit bool
+	// GuardHooks asks the sandbox to apply a [HookGuard]. A sandbox that cannot do so clears it in the layout.
+	GuardHooks bool
 
 	home        string   // becomes HOME
 	dir         string   // where it starts, unless its command says
@@ -36,6 +38,7 @@ type Spec struct {
 	args        []string // arguments to add after its own
 	env         []string // NAME=value, in which $HOME and $TMPDIR are its own
 	kept        []string // the names of variables that stay as they are
+	openedHooks []string // what the user has given by name, free of links
 }
 
 // ServerSpec returns the spec of a local server, whose installed code lies in the folders named.
@@ -69,7 +72,11 @@ func (h Host) ServerSpec(local LocalServer, installed ...string) (Spec, Reach) {
 		spec.Rules.add(rule, name)
 	}
 	spec.named = slices.Concat(spec.given, g.projects)
-	spec.Rules = slices.Concat(spec.Rules, g.hideLogins(spec.named), g.hookRules(written))
+	for _, name := range local.Command.Limits.Folders {
+		spec.openedHooks = append(spec.openedHooks, g.resolve(name))
+	}
+	spec.GuardHooks = len(g.Databases) > 0 || slices.ContainsFunc(written, g.isFolder)
+	spec.Rules = slices.Concat(spec.Rules, g.hideLogins(spec.named), g.hookRules(written, spec.openedHooks))
 	g.addNeeds(&spec)
 	spec.Rules = g.protectToolgate(spec.Rules)
 	return spec, g.Reach
@@ -89,13 +96,10 @@ func (g *grants) startFolder() string {
 }
 
 // hookRules makes the hooks in writable folders read-only, except those that the user has given by name.
-func (g *grants) hookRules(written []string) (rules Rules) {
+func (g *grants) hookRules(written, opened []string) (rules Rules) {
 	for _, folder := range written {
 		for _, hook := range g.hooks(g.resolve(folder)) {
-			opened := func(name string) bool {
-				return Contains(g.resolve(name), hook) && (g.resolve(name) == hook || path.Base(name) == ".git")
-			}
-			if !slices.ContainsFunc(g.Command.Limits.Folders, opened) {
+			if !opens(opened, hook) {
 				rules.add(Rule{Access: ReadOnly, Fixed: true, AtMost: true, Hook: true}, hook)
 			}
 		}
