@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/toolgate/toolgate/adapters/commandline"
@@ -158,16 +157,16 @@ func (b backups) updateWorkspace(ctx context.Context, w agentWorkspace, had, rec
 		}
 		had = nil
 	}
-	entries := map[string]ports.ClientEntry{}
+	entries, isNew := map[string]ports.ClientEntry{}, map[string]bool{}
 	for _, record := range records {
 		entry, err := install.EntryOf(b.relays, record.ID, record.Command != nil)
 		if err != nil {
 			return err
 		}
-		entries[record.Name] = entry.ClientEntry
+		entries[record.Name], isNew[record.Name] = entry.ClientEntry, record.Everywhere()
 	}
-	isNew := func(name string) bool {
-		return !slices.ContainsFunc(had, func(r server.Record) bool { return r.Name == name })
+	for _, record := range had {
+		delete(isNew, record.Name)
 	}
-	return clientconfig.New(b.dir, b.vault, b.relays).Sync(ctx, filepath.Join(w.dir, ".mcp.json"), w.agent, entries, isNew)
+	return clientconfig.New(b.dir, b.vault, b.relays).Sync(ctx, filepath.Join(w.dir, ".mcp.json"), w.agent, entries, func(name string) bool { return isNew[name] })
 }

@@ -92,7 +92,9 @@ func TestMarkupStaysTextWhereverItComesFrom(t *testing.T) {
 		escaped := url.QueryEscape(markup)
 		member := s.signIn("linus", accounts.Member)
 		s.send(member, http.MethodPost, "/marketplace/install?name=io.github.acme/notes", "agent_id", "nova", "env.COLOUR", markup, "folders", "/"+markup, "send", "yes")
-		s.post(http.StatusSeeOther, "/servers/add", "agent_id", "nova", "name", "noisy", "command", "sh", "args", "-c\necho \"$0\" >&2\n"+markup, "no_probe", "on")
+		output := filepath.Join(t.TempDir(), "output") // In an argument it would be masked.
+		must(t, os.WriteFile(output, []byte(markup+"\n"), 0o600))
+		s.post(http.StatusSeeOther, "/servers/add", "agent_id", "nova", "name", "noisy", "command", "sh", "args", "-c\ncat \"$0\" >&2\n"+output, "no_probe", "on")
 		wantText(t, s.post(refused, "/tools/refresh", "agent_id", "nova", "server", "noisy"), true, `role="alert"`)
 		for _, path := range []string{
 			"/", "/approvals", "/approvals/" + s.card, "/marketplace?q=notes", "/marketplace?q=" + escaped, "/marketplace/install?name=io.github.acme/notes",

@@ -98,6 +98,7 @@ func TestNoRouteActsTwiceOrWithoutADigest(t *testing.T) {
 			"/servers/add":                  {"command", "sh"},
 			"/servers/connect":              {"url", s.remote, "auth", "none", "name", "crm", "agent_id", "nova"},
 			"/servers/:agent/:name/unshare": {"with", "atlas"},
+			"/servers/:agent/:name/set":     {"part", "header", "subject", "X-Team", "new_value", "falcon"},
 			"/agents/:agent/skills":         {"skill", "notes", "text", "Take notes."},
 			"/agents/:agent/skills/remove":  {"skill", "review"},
 			"/tools/rule":                   {"verdict", "allow", "tool", ""},
@@ -127,6 +128,7 @@ func TestNoRouteActsTwiceOrWithoutADigest(t *testing.T) {
 				t.Errorf("%s called %v, and was not refused as sent before: %d %s", route, s.changes()[before:], again.Code, alerts.FindAllString(again.Body.String(), -1))
 			}
 			tested := slices.ContainsFunc(edits(s), func(e edit) bool { return e.action == strings.Replace(path, "shady", "local", 1) })
+			tested = tested || strings.HasSuffix(route, "/everywhere") // This use of servers.set replaces nothing.
 			for _, method := range admin.Methods() {
 				if method.TakesDigest() && slices.Contains(called, method.Name()) && !tested {
 					t.Errorf("%s calls %s, so its form needs a digest and a row in edits", route, method.Name())

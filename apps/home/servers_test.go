@@ -27,7 +27,7 @@ func TestReconnectingStartsWithTheEarlierWayToSignIn(t *testing.T) {
 func TestAnImportWithAnEmptyRequiredValueKeepsWhatWasTyped(t *testing.T) {
 	t.Parallel()
 	withSite(t, func(s *site) {
-		config := `{"mcpServers": {"need": {"command": "false", "env": {"TEAM": "${TEAM}", "REGION": "${REGION}"}}, "other": {"url": "` + s.remote + `"}}}`
+		config := `{"mcpServers": {"need": {"command": "false", "env": {"TEAM": "${TEAM}", "REGION": "${REGION}"}}, "other": {"url": "` + s.remote + `/other"}}}`
 		const install = "/marketplace/import/install"
 		page := s.post(http.StatusOK, "/marketplace/import", "agent_id", "nova", "text", config)
 		typed := []string{"only", "need", "only", "other", "env.need.TEAM", "falcon"}

@@ -84,6 +84,10 @@ func edits(s *site) []edit {
 		{page: "/tools", action: "/tools/rule", holding: `name="effect" value="delete"`, first: f("verdict block"), second: f("verdict none")},
 		{page: "/tools/tool" + echoTool, action: "/tools/effect", first: f("effect delete"), second: f("effect read")},
 		{page: "/servers/nova/local", action: "/servers/nova/local/confine", first: f("no_network on no_probe on"), second: f("allow_hosts a.test no_probe on")},
+		{
+			page: "/servers/nova/local", action: "/servers/nova/local/set",
+			first: f("part variable subject TEAM new_value one no_probe on"), second: f("part variable subject TEAM new_value two no_probe on"),
+		},
 		{page: "/servers/connect?agent_id=nova&server=shady", action: "/servers/connect", first: f("auth none server_stream on"), second: f("auth none")},
 		{page: editRule, action: "/autopilot/add", first: f(rule + " budget 5"), second: f(rule + " budget 6")},
 		{page: editResponsibility, action: "/autopilot/responsibilities/add", first: f(responsibility + " budget 5"), second: f(responsibility + " budget 6")},

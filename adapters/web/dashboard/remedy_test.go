@@ -101,6 +101,7 @@ func TestEveryActionHasAPageOrAReason(t *testing.T) {
 	withoutPage := map[problem.Action]string{
 		problem.Serve:        "a page is only there while a gateway runs",
 		problem.Restore:      "it needs a file of the machine, and works when the gateway does not",
+		problem.SetUpClient:  "it edits the files of whoever runs the command",
 		problem.RunProgram:   "it is no use case",
 		problem.ListSignIns:  "only a bridge meets it, and a bridge is started from a command line",
 		problem.ForgetSignIn: "as ListSignIns",

@@ -10,6 +10,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/toolgate/toolgate/adapters/config/clientconfig"
 	"github.com/toolgate/toolgate/apps/home"
 	"github.com/toolgate/toolgate/core/admin"
 	"github.com/toolgate/toolgate/core/agent"
@@ -111,8 +112,11 @@ func completions(ctx context.Context, app *cli.App, before []string, typed strin
 	if choices := command.ArgsUsage; strings.Contains(choices, "|") && choices == strings.ToLower(choices) {
 		words = append(words, strings.Split(choices, "|")...)
 	}
-	if strings.HasPrefix(strings.TrimPrefix(command.ArgsUsage, "["), "SERVER") {
+	switch first := strings.TrimPrefix(command.ArgsUsage, "["); {
+	case strings.HasPrefix(first, "SERVER"):
 		words = append(words, serverNames(ctx, line.global)...)
+	case strings.HasPrefix(first, "CLIENT"):
+		words = append(words, clientconfig.ClientNames()...)
 	}
 	return words
 }

@@ -143,7 +143,7 @@ func (c *checker) ungatedEntry(t topic, e Entry, outranks bool) {
 		t.warn(problem.New(problem.Invalid, "%s", detail), byHand, problem.Do("switch the whole plugin off", problem.RunProgram, "", e.disablePlugin...))
 	case s.Relay != nil:
 		t.warn(problem.New(problem.Invalid, "%s: it bridges a URL outside the agent's rules", detail),
-			advise("add --agent %s --server %s to its arguments in %s", cmp.Or(t.id.Agent, c.only, agent.Default), s.Name, e.Path), byHand)
+			advise("name an agent and a server among its arguments in %s", e.Path).Set("agent", cmp.Or(t.id.Agent, c.only, agent.Default)).Set("server", s.Name), byHand)
 	case e.Client == "":
 		t.warn(problem.New(problem.Invalid, "%s", detail), byHand)
 	case s.Obstacle.Reason == manifest.NotApproved, s.Obstacle.Reason == manifest.InCommittedFile:

@@ -81,7 +81,7 @@ func (w Workspace) parse(text []byte) ([]manifest.Server, error) {
 	if servers := document.Get("mcpServers"); !document.IsObject() || !servers.IsObject() && !servers.IsNull() {
 		return nil, errors.New(`it must be an object, and so must its "mcpServers"`)
 	}
-	servers, err := manifest.Parse(text, manifest.Options{Syntax: manifest.Braces, InUse: true, ParseRelay: w.ParseRelay, Local: &manifest.LocalFile{
+	servers, err := manifest.Parse(text, manifest.Options{Syntax: manifest.Braces, InUse: true, FillsIn: true, ParseRelay: w.ParseRelay, Local: &manifest.LocalFile{
 		Dir: w.Dir, Workspace: w.Dir, Home: w.UserHome, Getenv: w.getenv, Exists: func(string) bool { return false },
 	}})
 	if errors.Is(err, manifest.ErrNoServers) {

@@ -30,7 +30,7 @@ type variableUse struct {
 
 // noteUse records how the entry asks for an input. One input has one value, so it refuses an entry whose uses differ.
 func (r *entryParser) noteUse(name string, use variableUse) {
-	if !r.InUse {
+	if !r.InUse || r.FillsIn {
 		return
 	}
 	use.byName = use.byName || slices.Contains(r.passedByName(), name)

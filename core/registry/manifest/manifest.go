@@ -65,6 +65,9 @@ type Options struct {
 	// InUse marks a config that a client runs today. A value in it that looks
 	// like a placeholder is what the server gets, and so is kept.
 	InUse bool
+	// FillsIn gives the variables of a config in use their present values, for a caller that starts
+	// its servers in the client's place. Otherwise they stay live.
+	FillsIn bool
 	// Withheld has patterns, with spaces between them, for the variables that the client does not expand for a remote server.
 	Withheld string
 	// Local is nil unless the file is on the user's disk.
