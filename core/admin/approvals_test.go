@@ -74,7 +74,7 @@ func TestOnlySomebodyWhoMayEditThePolicyIsOfferedAlways(t *testing.T) {
 	f.check(wait())
 	want(f, strings.Contains(must(f, admin.PolicyReadFile, admin.OfAgent{Agent: "nova"}).Text, card.Always[0].Text), true)
 	record := f.lastRecord(audit.PolicyChanged)
-	want(f, []string{record.Rule, record.Approval, record.Detail}, []string{"allow tool notes.delete_note", card.ID, "added"})
+	want(f, []string{record.Rule, record.Approval, record.Detail}, []string{"allow tool notes.delete_note when * off", card.ID, "added"})
 	must(f, admin.ToolCall, admin.ToolRequest{Agent: "nova", Server: "notes", Tool: "delete_note"})
 }
 

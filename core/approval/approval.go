@@ -34,6 +34,8 @@ type Call struct {
 	// which the name in Rule leaves out. A standing grant covers only calls with the same
 	// RulesDigest.
 	RulesDigest string
+	// AskRules has such a digest for each of those rules alone.
+	AskRules []string
 	// LiveValues is the digest of the server's live variables, if it has any. An approval counts only for the same.
 	LiveValues string
 	Arguments  rawjson.Value
@@ -44,6 +46,8 @@ type Call struct {
 	Effects []policy.Effect
 	// Unrecognised is set if it has Admin only because nothing says what kind of change it makes.
 	Unrecognised bool
+	// Hinted is set if it has Delete only because its server marks the tool as destructive.
+	Hinted bool
 	// Session is the [SessionID] of the call's session.
 	Session string
 	// Credential is the [SessionID] of the credential of a stateless client, and empty for any other.
@@ -131,8 +135,10 @@ type Card struct {
 	Created     time.Time     `json:"created"`
 	// Effects are all those of the call, of which Effect is the most dangerous.
 	Effects []policy.Effect `json:"effects,omitempty"`
-	// Unrecognised is that of the [Call].
-	Unrecognised bool `json:"unrecognised,omitzero"`
+	// Unrecognised, Hinted and AskRules are those of the [Call].
+	Unrecognised bool     `json:"unrecognised,omitzero"`
+	Hinted       bool     `json:"hinted,omitzero"`
+	AskRules     []string `json:"ask_rules,omitempty"`
 	// Session and Credential are those of the [Call] that opened the card.
 	Session    string `json:"session,omitzero"`
 	Credential string `json:"stateless_client,omitzero"`

@@ -1,6 +1,7 @@
 package approval
 
 import (
+	"bytes"
 	"slices"
 	"strings"
 	"unicode"
@@ -27,6 +28,9 @@ var (
 	statementFields  = fieldNames{"sql", "statement", "statements", "command", "commands", "cmd", "script", "code", "function", "expression", "query"}
 )
 
+// choiceFields pick what a call does, even where all the choices have one effect.
+var choiceFields = fieldNames{"action", "actions", "operation", "operations", "op", "method", "subcommand", "permission", "permissions", "role", "roles"}
+
 // normalize makes repo_path, repoPath and repo-path the same.
 func normalize(name string) string { return strings.ToLower(separators.Replace(name)) }
 
@@ -44,6 +48,18 @@ func (f fieldNames) in(object rawjson.Object) (found rawjson.Object) {
 	slices.SortStableFunc(found, func(a, b rawjson.Member) int {
 		return slices.Index(f, normalize(a.Name())) - slices.Index(f, normalize(b.Name()))
 	})
+	return found
+}
+
+// among is like [fieldNames.in] for leaves at any depth.
+func (f fieldNames) among(leaves []leaf) (found []leaf) {
+	for _, name := range f {
+		for _, l := range leaves {
+			if normalize(l.name()) == name {
+				found = append(found, l)
+			}
+		}
+	}
 	return found
 }
 
@@ -125,14 +141,14 @@ func isIncidental(name string) bool {
 	return hasWord(name, "timeout") || fieldNames{"description", "reason", "element"}.has(name)
 }
 
-// maxArgumentDepth is how many objects deep the arguments are taken apart.
-const maxArgumentDepth = 5
+// maxArgumentDepth is how many objects and lists deep the arguments are taken apart.
+const maxArgumentDepth = 12
 
 // leaf is an argument, or a value within one, that is not taken apart any further.
 type leaf struct {
 	// path has the names that lead to it, and "*" for the elements of an array of objects.
 	path []string
-	// value is an array with the value from each element, if the path has a "*".
+	// value is an array of all the values, if the elements of an array have different ones.
 	value rawjson.Value
 }
 
@@ -159,7 +175,7 @@ func leavesOf(path []string, objects ...rawjson.Value) (leaves []leaf) {
 	values := map[string][]rawjson.Value{}
 	for _, object := range objects {
 		for _, m := range object.Object() {
-			if name := m.Name(); !policy.IsUnset(m.Value) || m.Value.Is("") && namesText(name) {
+			if name := m.Name(); !policy.IsUnset(m.Value) || m.Value.Is("") && namesText(name) || strings.HasPrefix(name, "$") {
 				if values[name] == nil {
 					names = append(names, name)
 				}
@@ -170,14 +186,19 @@ func leavesOf(path []string, objects ...rawjson.Value) (leaves []leaf) {
 	for _, name := range names {
 		here, inner := append(slices.Clip(path), name), values[name]
 		l := leaf{here, inner[0]}
-		if slices.Contains(path, "*") || len(inner) > 1 {
-			l.value = rawjson.Array(inner...)
-		} else if l.value.IsArray() {
-			here, inner = append(slices.Clip(here), "*"), l.value.Elements()
+		var flat []rawjson.Value
+		for _, value := range inner {
+			flat = append(flat, elements(value)...)
+		}
+		if slices.ContainsFunc(inner, func(v rawjson.Value) bool { return !bytes.Equal(v, l.value) }) {
+			l.value = rawjson.Array(flat...)
+		}
+		if inner[0].IsArray() {
+			here = append(slices.Clip(here), "*")
 		}
 		var deeper []leaf
-		if len(path) < maxArgumentDepth && !slices.ContainsFunc(inner, func(v rawjson.Value) bool { return !v.IsObject() }) {
-			deeper = leavesOf(here, inner...)
+		if len(here) < maxArgumentDepth && !slices.ContainsFunc(flat, func(v rawjson.Value) bool { return !v.IsObject() }) {
+			deeper = leavesOf(here, flat...)
 		}
 		if deeper == nil {
 			deeper = []leaf{l}
@@ -209,7 +230,7 @@ func recipientsIn(leaves []leaf, sends bool) []leaf {
 	var first, others []leaf
 	for _, l := range leaves {
 		switch {
-		case recipientFields.has(l.path[0]) && !l.value.IsTrue():
+		case slices.ContainsFunc(l.path, recipientFields.has) && !l.value.IsTrue():
 			first = append(first, l)
 		case l.isRecipient(sends):
 			others = append(others, l)

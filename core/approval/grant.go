@@ -32,6 +32,9 @@ type Grant struct {
 	Session string `json:"session,omitzero"`
 	Scope   string `json:"scope,omitzero"`
 	Covers  string `json:"covers,omitzero"`
+	// When and AskRules are those of the card, for a grant that is kept to a session.
+	When     policy.Conditions `json:"when,omitempty"`
+	AskRules []string          `json:"ask_rules,omitempty"`
 	// Credential is set for a stateless client, whose session each gateway knows by another id.
 	// Its calls at any gateway are covered until CredentialUntil, before which the credential
 	// cannot have been idle for long enough to start a new session.
@@ -77,6 +80,7 @@ func (l *Ledger) grant(from *Card, d Decision, now time.Time) []audit.Record {
 	g := Grant{ID: from.ID, Agent: from.Agent, Server: from.Server, Tool: from.Tool, Rule: from.Rule, RulesDigest: from.RulesDigest, By: d.By, Until: now.Add(d.For)}
 	if g.Effects, g.Switches = from.Effects, from.Switches; d.Session != "" {
 		g.Session, g.Scope, g.Covers, g.Until = d.Session, from.Scope, from.Covers, now.Add(MaxSession)
+		g.When, g.AskRules = from.When, from.AskRules
 	}
 	if g.Session == from.Session && from.Credential != "" {
 		g.Credential, g.CredentialUntil = from.Credential, from.Created.Add(policy.CredentialIdle)
@@ -94,15 +98,23 @@ func (l *Ledger) grant(from *Card, d Decision, now time.Time) []audit.Record {
 
 func (g Grant) covers(c Card, now time.Time) bool {
 	return c.Note == "" && now.Before(g.Until) && g.Agent == c.Agent && g.Server == c.Server && g.Tool == c.Tool &&
-		g.Rule == c.Rule && g.RulesDigest == c.RulesDigest && g.CoversKind(c.Effects, c.Switches) &&
-		g.coversSession(c, now)
+		g.answersRules(c) && g.CoversKind(c.Effects, c.Switches) && g.coversSession(c, now)
+}
+
+// answersRules reports whether the approved call met all the rules that ask about this one.
+func (g Grant) answersRules(c Card) bool {
+	return g.Rule == c.Rule && g.RulesDigest == c.RulesDigest || len(c.AskRules) > 0 && containsAll(g.AskRules, c.AskRules)
 }
 
 func (g Grant) coversSession(c Card, now time.Time) bool {
 	if g.Session == "" {
 		return c.Source == ""
 	}
-	return g.Scope == c.Scope && (g.Session == c.Session || g.Credential == c.Credential && now.Before(g.CredentialUntil))
+	isAlike := g.Scope == c.Scope
+	if len(g.When) > 0 {
+		isAlike = g.When.Match(c.Arguments)
+	}
+	return isAlike && (g.Session == c.Session || g.Credential == c.Credential && now.Before(g.CredentialUntil))
 }
 
 // Describe says which calls of its tool the grant covers.

@@ -29,9 +29,12 @@ const (
 
 // Offer has the answers to a call that outlast it.
 type Offer struct {
-	// Scope is a digest that is the same for the calls of one kind, which are those that the
-	// narrowest rule would cover, whatever their switches. It is empty if the answer cannot be "for this session".
+	// Scope is a digest that is the same for calls that are alike in all that a lasting answer holds, whatever
+	// their switches. It is empty if the answer cannot be "for this session".
 	Scope string `json:"scope,omitzero"`
+	// When has the conditions for the calls that "for this session" covers. It is empty if they would
+	// hold a long text or a secret, and the Scope then stands for them.
+	When policy.Conditions `json:"when,omitempty"`
 	// Covers describes those calls, as in "INSERT statements".
 	Covers string `json:"covers,omitzero"`
 	// Switches are the call's, as [Switches] returns them.
@@ -86,24 +89,30 @@ type Asked struct {
 	IsSecret func(rawjson.Value) bool
 }
 
+// asked adds what is worked out once about the call.
+type asked struct {
+	Asked
+	arguments  rawjson.Object
+	leaves     []leaf
+	parameters []parameter
+	switches   switchState
+}
+
+func (a asked) has(effect policy.Effect) bool { return slices.Contains(a.Effects, effect) }
+
 // Offer works out the answers for the call. It offers only rules that would stop the question.
-func (a Asked) Offer() (o Offer) {
+func (a Asked) Offer() Offer {
+	parameters := parametersOf(a.Schema)
+	return asked{a, a.Call.Arguments.Object(), leavesOf(nil, a.Call.Arguments), parameters, switchesOf(a.Call, parameters)}.offer()
+}
+
+func (a asked) offer() (o Offer) {
 	rule, named := a.Policy.Narrowest(a.Call)
-	o.Switches = Switches(a.Call, a.Schema)
-	switch {
-	case a.Call.Discloses:
-		o.NoAlways = "the call carries a redacted value"
-	case !named:
-		o.NoAlways = "a rule cannot name this tool"
-	case slices.ContainsFunc(rule.When, func(c policy.Condition) bool {
-		return c.Op != policy.Eq && c.Op != policy.Exactly && !(policy.Conditions{c}).Match(a.Call.Arguments)
-	}):
-		o.NoAlways = "a server could read the arguments in more than one way"
-	}
-	if o.NoAlways != "" {
+	o.Switches = a.switches.names(a.Call.Arguments)
+	if o.NoAlways = a.refusal(rule, named); o.NoAlways != "" {
 		return o
 	}
-	rule.When = canonical(union(rule.When, a.holdRehearsal()))
+	rule.When = canonical(union(a.holdChoices(rule), a.switches.holdRehearsal(a.arguments)))
 	for _, r := range append(a.Policy.In(policy.Normal).AskRules(a.Call), rule) {
 		for _, c := range r.When {
 			if c.Field != "" && !slices.Contains(o.Deciding, c.Field) {
@@ -111,46 +120,114 @@ func (a Asked) Offer() (o Offer) {
 			}
 		}
 	}
-	o.Scope, o.Covers = digestWords(ruleText(rule)), a.describeScope(rule)
-	mayStore := !slices.ContainsFunc(rule.When, func(c policy.Condition) bool {
-		return (c.Op == policy.Eq || c.Op == policy.Exactly) && slices.ContainsFunc(elements(c.Value), func(v rawjson.Value) bool { return !a.mayStore(c.Field, v) })
-	})
-	off, on := a.holdSwitches(o.Switches)
-	forms := []AllowRule{{Covers: o.Covers, Suggested: true, When: off}}
-	if statements := a.statements(rule); len(statements) > 0 {
-		same, ok := a.restrict(rule, restriction{chosen: statements, isOpen: isIncidental, words: "the same statement"})
-		o.Scope, o.Covers, mayStore = digestWords(o.Scope, a.settings()), "the same statement and arguments", mayStore && ok
-		if ok {
-			o.Covers = same.Values
+	widest, mayStore := AllowRule{Covers: a.describeScope(rule), Suggested: true, When: canonical(a.switches.hold(a.switches.off))}, a.mayStoreAll(rule.When)
+	o.Scope = digestWords(ruleText(policy.Rule{Tool: rule.Tool, Verdict: rule.Verdict, When: rule.When}))
+	way, isKept := a.leastRestriction(rule)
+	if isKept {
+		kept, ok := a.restrict(rule, way)
+		o.Scope, widest.Covers, widest.When = digestWords(o.Scope, a.settings(way)), "the same arguments", kept.When
+		if mayStore = mayStore && ok; ok {
+			widest.Covers = kept.Values
 		}
-		forms[0].Covers, forms[0].When = o.Covers, same.When
-	} else {
-		restrictions, widest := a.restrictions(rule), 0
-		if code := a.code(rule); len(code) > 0 { // The rule for this very text comes before that for any code.
-			widest = 1 + slices.IndexFunc(restrictions, func(r AllowRule) bool { return code[0].Is(r.Fields[0]) })
-		}
-		forms = slices.Insert(restrictions, widest, forms[0])
+	}
+	if o.Covers = widest.Covers; mayStore {
+		o.When = union(rule.When, widest.When)
 	}
 	switch {
 	case a.After:
 		o.NoAlways = "a rule asks because of what the session has read, and no allow rule outranks that"
 	case !mayStore:
 		o.NoAlways = "the rule would have to hold a long text or a secret"
+	case isKept:
+		o.Always, o.NoAlways = a.allowRules(rule, []AllowRule{widest})
 	default:
-		rule.When = union(rule.When, on)
-		o.Always, o.NoAlways = a.allowRules(rule, forms)
+		restrictions, leading := a.restrictions(rule)
+		o.Always, o.NoAlways = a.allowRules(rule, slices.Insert(restrictions, leading, widest))
 	}
 	return o
 }
 
-// settings returns a text that is the same for calls that differ only in their switches and in incidental arguments.
-func (a Asked) settings() string {
-	return string(slices.DeleteFunc(slices.Clone(a.Call.Arguments.Object()), func(m rawjson.Member) bool {
-		return policy.IsUnset(m.Value) || m.Value.IsTrue() || isIncidental(m.Name())
-	}).Value().Canonical())
+// refusal says why no answer can outlast the call, if none can.
+func (a asked) refusal(narrowest policy.Rule, named bool) string {
+	switch {
+	case a.Call.Discloses:
+		return "the call carries a redacted value"
+	case !named:
+		return "a rule cannot name this tool"
+	case !a.switches.isComplete || len(choiceFields.among(a.leaves)) > maxRuleFields || len(a.switches.on) > maxRuleFields:
+		return "the arguments are too many or nest too deep for a rule"
+	case slices.ContainsFunc(a.holdChoices(narrowest), func(c policy.Condition) bool {
+		return c.Op != policy.Eq && c.Op != policy.Exactly && !(policy.Conditions{c}).MatchMembers(a.arguments)
+	}):
+		return "a server could read the arguments in more than one way"
+	}
+	return ""
 }
 
-func (a Asked) describeScope(rule policy.Rule) string {
+// holdChoices returns a rule's conditions, and one for each further argument that picks what the call
+// does. One that the tool's schema lists and the call leaves out must stay out.
+func (a asked) holdChoices(rule policy.Rule) policy.Conditions {
+	when, places := slices.Clone(rule.When), choiceFields.among(a.leaves)
+	for _, p := range a.parameters {
+		values := policy.ValuesAt(a.arguments, p.field())
+		isUnset := !slices.ContainsFunc(values, func(v rawjson.Value) bool { return !isEmpty(v) })
+		if choiceFields.has(p.name()) && values != nil && isUnset && !p.mayBe("boolean") {
+			places = append(places, p.leaf)
+		}
+	}
+	for _, l := range places {
+		if !l.value.IsTrue() && !slices.ContainsFunc(when, func(c policy.Condition) bool { return c.Field == l.field() }) {
+			when = append(when, policy.SameValues(a.arguments, l.field()))
+		}
+	}
+	return when
+}
+
+// leastRestriction reports whether even the widest answer is kept to the call's values, and how. So it is
+// for a command, and for a call that could carry off what the session has read.
+func (a asked) leastRestriction(rule policy.Rule) (restriction, bool) {
+	if statements := a.statements(rule); len(statements) > 0 {
+		return restriction{chosen: statements, isOpen: isIncidental, words: "the same statement"}, true
+	}
+	way := a.toRecipients()
+	hasDestination := len(way.chosen) > 0 || urlFields.among(a.leaves) != nil || a.has(policy.Send)
+	way.words = "calls only for " + way.words
+	if len(way.chosen) == 0 {
+		way.words = "calls to the same place"
+	}
+	return way, a.After && hasDestination
+}
+
+// mayStoreAll reports whether the values of some conditions, and the call's switches, may be written into an agent's file.
+func (a asked) mayStoreAll(when policy.Conditions) bool {
+	return !slices.ContainsFunc(a.switches.on, func(name string) bool { return !a.mayStoreSwitch(name) }) &&
+		!slices.ContainsFunc(when, func(c policy.Condition) bool {
+			values := elements(c.Value)
+			return c.Op != policy.Given && c.Op != policy.SQL && slices.ContainsFunc(values, func(v rawjson.Value) bool { return !v.Is("") && !a.mayStore(c.Field, v) }) ||
+				c.Op != policy.Exactly && len(values) > maxRuleValues
+		})
+}
+
+func (a asked) mayStoreSwitch(name string) bool {
+	_, flag, _ := strings.Cut(name, "=")
+	return a.mayStore(flag, rawjson.String(name))
+}
+
+// settings returns a text that is the same for calls that differ only in their switches and in what a restriction leaves open.
+func (a asked) settings(way restriction) string {
+	var parts []string
+	for _, l := range a.leaves {
+		if !l.value.IsTrue() && !a.staysOpen(l, way) || l.isRecipient(a.has(policy.Send)) {
+			values := policy.ValuesAt(a.arguments, l.field())
+			values = slices.DeleteFunc(append(values, l.value), rawjson.Value.IsNull)
+			parts = append(parts, string(rawjson.Array(append(values, rawjson.Encode(l.path))...).Canonical()))
+		}
+	}
+	slices.Sort(parts)
+	return strings.Join(parts, "\n")
+}
+
+func (a asked) describeScope(rule policy.Rule) string {
 	calls := ""
 	for _, c := range rule.When {
 		if kind, _ := c.Value.Text(); c.Op == policy.SQL {
@@ -160,13 +237,14 @@ func (a Asked) describeScope(rule policy.Rule) string {
 	if len(a.code(rule)) > 0 {
 		calls = "any code"
 	}
+	example := slices.IndexFunc(a.switches.off, isPlainSwitch)
 	switch choices := a.describeChoices(rule); {
 	case choices != "":
-		return cmp.Or(calls, "calls") + " with " + choices + ", anywhere"
+		return cmp.Or(calls, "any call") + " with " + choices
 	case calls != "":
 		return calls
-	case len(switchesOf(a.Call.Tool, a.Schema)) > 0:
-		return "calls with no switch turned on, anywhere"
+	case example >= 0:
+		return "any call without an option such as " + shortName(a.switches.off[example])
 	case len(rule.Only) > 0:
 		return "this tool's " + joinEffects(rule.Only, " and ") + " calls"
 	}
@@ -174,32 +252,25 @@ func (a Asked) describeScope(rule policy.Rule) string {
 }
 
 // describeChoices names the values by which a rule picks what the tool does, and the switches that the call sets.
-func (a Asked) describeChoices(rule policy.Rule) string {
+func (a asked) describeChoices(rule policy.Rule) string {
 	var choices []string
 	for _, c := range rule.When {
 		var s Summary
+		values := elements(c.Value)
+		isValue := slices.Contains([]policy.Op{policy.Eq, policy.In, policy.Subset}, c.Op) &&
+			slices.ContainsFunc(values, func(v rawjson.Value) bool { return !v.IsTrue() && !policy.IsUnset(v) })
 		switch name := c.Field[strings.LastIndexByte(c.Field, '.')+1:]; {
-		case !isIdentifier(name), c.Op == policy.Eq && (c.Value.IsTrue() || statementFields.has(name) && slices.Contains(a.Effects, policy.Admin)):
+		case !isIdentifier(name), isValue && statementFields.has(name) && a.has(policy.Admin):
 		case c.Op == policy.Given && c.Value.IsTrue():
 			choices = append(choices, "any "+name)
-		case c.Op == policy.Eq && a.mayStore(c.Field, c.Value):
-			s.list(elements(c.Value))
+		case isValue && !slices.ContainsFunc(values, func(v rawjson.Value) bool { return !a.mayStore(c.Field, v) }):
+			s.list(values)
 			choices = append(choices, name+" "+s.String())
-		case c.Op == policy.Eq:
+		case isValue:
 			choices = append(choices, "the same "+name)
 		}
 	}
-	for i, field := range Switches(a.Call, a.Schema) {
-		switch {
-		case i == maxDetails:
-			return strings.Join(append(choices, "further switches"), " and ")
-		case string(a.Call.Arguments.Get(field)) == "false":
-			choices = append(choices, field+" off")
-		case leaf{path: strings.Split(field, ".")}.isNameable():
-			choices = append(choices, field)
-		}
-	}
-	return strings.Join(choices, " and ")
+	return strings.Join(append(choices, a.switches.describe(a.arguments, a.mayStoreSwitch)...), " and ")
 }
 
 // describeKind names the SQL statements of a kind.
@@ -217,7 +288,7 @@ func describeKind(kind string) string {
 }
 
 // allowRules adds the conditions of each form to the narrowest rule, and returns the rules that would stop the question.
-func (a Asked) allowRules(narrowest policy.Rule, forms []AllowRule) (rules []AllowRule, refusal string) {
+func (a asked) allowRules(narrowest policy.Rule, forms []AllowRule) (rules []AllowRule, refusal string) {
 	suggested := 0
 	for _, r := range forms {
 		rule := narrowest

@@ -58,13 +58,13 @@ func TestAQuestionNamesItsEffectsAndTheCallsThatALastingAnswerCovers(t *testing.
 		{sqlLabel, `{"sql":"insert into t values (1)"}`, "admin", "INSERT statements"},
 		{sqlLabel, `{"sql":"Drop  Table t"}`, "admin, delete", "DROP TABLE statements"},
 		{sqlLabel, `{"sql":"VACUUM; VACUUM"}`, "admin", "the same statement"},
-		{pushLabel, `{}`, "publish", "calls with no switch turned on, anywhere"},
+		{pushLabel, `{}`, "publish", "any call without an option such as force"},
 		{sqlLabel, `{"sql":"delete from t where a = 1"}`, "admin, delete", "DELETE statements with WHERE"},
 		{sqlLabel, `{"sql":"update t set a = 1"}`, "admin", "UPDATE statements without WHERE"},
 		{sqlLabel, `{"sql":"replace into t values (1)"}`, "admin", "INSERT statements that replace rows"},
-		{stashLabel, `{"mode":"drop"}`, "delete", `calls with mode "drop", anywhere`},
-		{stashLabel, `{"mode":"hunter2"}`, "delete", `calls with the same mode, anywhere`},
-		{gitLabel, `{"delete":true}`, "delete", `calls with delete, anywhere`},
+		{stashLabel, `{"mode":"drop"}`, "delete", `any call with mode "drop"`},
+		{stashLabel, `{"mode":"hunter2"}`, "delete", `any call with the same mode`},
+		{gitLabel, `{"delete":true}`, "delete", `any call with delete`},
 		{codeLabel, `{"code":"print(1)"}`, "admin", "any code"},
 		{sendLabel, `{}`, "send", "all calls of this tool"},
 	} {
@@ -242,8 +242,8 @@ func TestEachRuleIsLabelledWithWhatItCovers(t *testing.T) {
 	}{
 		{codeLabel, `{"code":"a = 1\nprint(a)"}`, []string{"Always, only for this very text", "Always: any code"}},
 		{sqlLabel, `{"sql":"delete from t"}`, []string{"Always: DELETE statements without WHERE", `Always, only for DELETE statements without WHERE on table "t"`}},
-		{httpLabel, `{"method":"POST","url":"https://a.test/k"}`, []string{`Always: calls with method "POST", anywhere`, `Always, only for url at "https://a.test", with method "POST"`}},
-		{gitLabel, `{"remote":"o","branch":"b"}`, []string{"Always: calls with no switch turned on, anywhere", `Always, only for branch "b", remote "o"`, `Always, only for remote "o"`}},
+		{httpLabel, `{"method":"POST","url":"https://a.test/k"}`, []string{`Always: any call with method "POST"`, `Always, only for url at "https://a.test", with method "POST"`}},
+		{gitLabel, `{"remote":"o","branch":"b"}`, []string{"Always: any call without an option such as force", `Always, only for branch "b", remote "o"`, `Always, only for remote "o"`}},
 	} {
 		var got []string
 		for _, rule := range asked(c.label, c.arguments).Offer().Always {
@@ -266,7 +266,7 @@ func TestOnlyShortValuesThatAreNoSecretAreOffered(t *testing.T) {
 		`{"api_key":"k"}`:                   nil,
 		`{"a":"see https://x.test/k"}`:      nil,
 		`{"a":"two\nlines"}`:                nil,
-		`{"a":1.5}`:                         nil,
+		`{"a":1e5}`:                         nil,
 		`{"a":{}}`:                          nil,
 		`{"g.h":1}`:                         nil,
 		`{"owner":"hunter2","repo":"r"}`:    nil,
@@ -276,8 +276,10 @@ func TestOnlyShortValuesThatAreNoSecretAreOffered(t *testing.T) {
 		`{"a":"` + longest + `","b":false}`: {`Always, only for a "` + longest[:120] + `" (CUT SHORT: 80 more characters)`},
 	} {
 		var got []string
-		for _, rule := range asked(sendLabel, arguments).Offer().Always[1:] {
-			got = append(got, map[bool]string{true: "* "}[rule.Suggested]+rule.Label())
+		for _, rule := range asked(sendLabel, arguments).Offer().Always {
+			if rule.Fields != nil {
+				got = append(got, map[bool]string{true: "* "}[rule.Suggested]+rule.Label())
+			}
 		}
 		if diff := cmp.Diff(want, got); diff != "" {
 			t.Errorf("%s: %s", arguments, diff)

@@ -1,8 +1,6 @@
 package approval
 
 import (
-	"cmp"
-	"maps"
 	"path"
 	"reflect"
 	"regexp"
@@ -34,12 +32,11 @@ type restriction struct {
 	when policy.Conditions
 }
 
-// restrictions returns the ways to keep a rule to the call's values, the most useful first.
-func (a Asked) restrictions(narrowest policy.Rule) (all []AllowRule) {
-	arguments := a.Call.Arguments.Object()
-	leaves := leavesOf(nil, a.Call.Arguments)
-	if len(leaves) > maxRuleFields {
-		return nil
+// restrictions returns the ways to keep a rule to the call's values, the most useful first, and how
+// many of them are offered before the rule that is kept to none.
+func (a asked) restrictions(narrowest policy.Rule) (all []AllowRule, leading int) {
+	if len(a.leaves) > maxRuleFields {
+		return nil, 0
 	}
 	var taken []string
 	add := func(way restriction, suggested bool) {
@@ -48,8 +45,12 @@ func (a Asked) restrictions(narrowest policy.Rule) (all []AllowRule) {
 		}
 		r, ok := a.restrict(narrowest, way)
 		for _, l := range way.chosen {
-			if taken = append(taken, l.field()); !slices.Contains(r.Fields, l.path[0]) {
-				r.Fields = append(r.Fields, l.path[0])
+			name := shortName(l.field())
+			if l.isRecipient(a.has(policy.Send)) {
+				name = l.path[0]
+			}
+			if taken = append(taken, l.field()); !slices.Contains(r.Fields, name) {
+				r.Fields = append(r.Fields, name)
 			}
 		}
 		r.Suggested = suggested
@@ -61,32 +62,48 @@ func (a Asked) restrictions(narrowest policy.Rule) (all []AllowRule) {
 			all = append(all, r)
 		}
 	}
-	within := func(members ...rawjson.Member) []leaf { return leavesOf(nil, rawjson.Object(members).Value()) }
 	for _, c := range narrowest.When {
-		if c.Op == policy.SQL {
-			add(a.toTable(leaf{strings.Split(c.Field, "."), arguments.Get(c.Field)}), true)
+		if at := slices.IndexFunc(a.leaves, func(l leaf) bool { return l.field() == c.Field }); c.Op == policy.SQL && at >= 0 {
+			add(a.toTable(a.leaves[at]), true)
 		}
 		if c.Op != policy.Given {
 			taken = append(taken, c.Field)
 		}
 	}
-	add(restriction{chosen: within(a.code(narrowest)...), isOpen: isIncidental, words: "this very text"}, true)
-	var s Summary
-	recipients := recipientsIn(leaves, slices.Contains(a.Effects, policy.Send))
-	s.list(addressesOf(recipients))
-	add(restriction{chosen: recipients, isOpen: isItemOrText, words: s.String()}, true)
-	if repository := repositoryFields.in(arguments); len(repository) > 0 {
-		add(a.toPlace(within(slices.Concat(repository, ownerFields.in(arguments))...)), true)
+	before := len(all)
+	add(restriction{chosen: a.code(narrowest), isOpen: isIncidental, words: "this very text"}, true)
+	if len(all) > before {
+		leading = len(all)
 	}
-	for _, member := range suggestedFields.in(arguments) {
-		add(a.toPlace(within(member)), true)
+	add(a.toRecipients(), true)
+	if a.has(policy.Purchase) && len(all) == 0 {
+		add(a.toPlace(slices.DeleteFunc(slices.Clone(a.leaves), func(l leaf) bool { return !hasWord(l.name(), "amount") })), true)
 	}
-	for _, l := range leaves {
-		if len(l.path) == 1 && !namesText(l.name()) && !l.value.IsTrue() {
+	if a.has(policy.Send) || a.has(policy.Purchase) {
+		leading = len(all)
+	}
+	if repository := repositoryFields.among(a.leaves); len(repository) > 0 {
+		add(a.toPlace(slices.Concat(repository, ownerFields.among(a.leaves))), true)
+	}
+	for _, l := range suggestedFields.among(a.leaves) {
+		add(a.toPlace([]leaf{l}), true)
+	}
+	for _, l := range a.leaves {
+		if !namesText(l.name()) && !l.value.IsTrue() {
 			add(a.toPlace([]leaf{l}), false)
 		}
 	}
-	return all
+	return all, leading
+}
+
+// toRecipients keeps a rule to all of the call's recipients.
+func (a asked) toRecipients() restriction {
+	var s Summary
+	recipients := recipientsIn(a.leaves, a.has(policy.Send))
+	if len(recipients) > 0 {
+		s.list(addressesOf(recipients))
+	}
+	return restriction{chosen: recipients, isOpen: isItemOrText, words: s.String()}
 }
 
 func isItemOrText(name string) bool {
@@ -94,11 +111,8 @@ func isItemOrText(name string) bool {
 }
 
 // code returns the arguments that hold code which the tool runs, and which the rule leaves open.
-func (a Asked) code(rule policy.Rule) rawjson.Object {
-	if !slices.Contains(a.Effects, policy.Admin) {
-		return nil
-	}
-	return slices.DeleteFunc(codeFields.in(a.Call.Arguments.Object()), func(m rawjson.Member) bool { return holdsValue(rule, m.Name()) })
+func (a asked) code(rule policy.Rule) []leaf {
+	return slices.DeleteFunc(codeFields.among(a.leaves), func(l leaf) bool { return !a.has(policy.Admin) || holdsValue(rule, l.field()) })
 }
 
 // holdsValue reports whether a rule has a condition on the value of a field.
@@ -106,20 +120,20 @@ func holdsValue(rule policy.Rule, field string) bool {
 	return slices.ContainsFunc(rule.When, func(c policy.Condition) bool { return c.Field == field && c.Op != policy.Given })
 }
 
-// statements returns the arguments with a command, or with a statement that the rule holds word
-// for word. Any other argument can change what such a text does.
-func (a Asked) statements(rule policy.Rule) []leaf {
-	return slices.DeleteFunc(leavesOf(nil, a.Call.Arguments), func(l leaf) bool {
+// statements returns the arguments with a command or a statement, unless the rule holds just its
+// kind. Any other argument can change what such a text does.
+func (a asked) statements(rule policy.Rule) []leaf {
+	return slices.DeleteFunc(statementFields.among(a.leaves), func(l leaf) bool {
 		isSame := slices.ContainsFunc(rule.When, func(c policy.Condition) bool {
 			return c.Field == l.field() && (c.Op == policy.Eq || c.Op == policy.Exactly)
 		})
-		isStatement := isSame && statementFields.has(l.name()) || commandFields.has(l.field()) && !holdsValue(rule, l.field())
-		return !isStatement || !slices.Contains(a.Effects, policy.Admin)
+		isStatement := isSame || !codeFields.has(l.name()) && !holdsValue(rule, l.field())
+		return !isStatement || !a.has(policy.Admin)
 	})
 }
 
 // toTable keeps a rule to the table that the call's statement changes.
-func (a Asked) toTable(l leaf) restriction {
+func (a asked) toTable(l leaf) restriction {
 	text, _ := l.value.Text()
 	summary := statement.SQL.Summarize(text)
 	table := rawjson.String(summary.Table)
@@ -135,7 +149,7 @@ func (a Asked) toTable(l leaf) restriction {
 
 // toPlace keeps a rule to the values of some arguments. In a whole repository or database, a branch,
 // file or table is the item. A place that is relative is no place to keep a rule to.
-func (a Asked) toPlace(chosen []leaf) restriction {
+func (a asked) toPlace(chosen []leaf) restriction {
 	switch {
 	case len(chosen) == 0 || !a.isOuterPlace(chosen[0].name()):
 		return restriction{chosen: chosen, isOpen: isItemOrText}
@@ -145,10 +159,10 @@ func (a Asked) toPlace(chosen []leaf) restriction {
 	return restriction{chosen: chosen, isOpen: func(name string) bool { return isItemOrText(name) || isInnerPlace(name) && !a.isOuterPlace(name) }}
 }
 
-func (a Asked) isOuterPlace(name string) bool { return a.folderKind(name) != "" || isOuterPlace(name) }
+func (a asked) isOuterPlace(name string) bool { return a.folderKind(name) != "" || isOuterPlace(name) }
 
 // folderKind says what an argument names, if that is the folder in which the call acts.
-func (a Asked) folderKind(name string) string {
+func (a asked) folderKind(name string) string {
 	switch {
 	case name == "path" && isGitTool(a.Call.Tool.Name), normalize(name) == "repopath":
 		return "repository"
@@ -166,17 +180,21 @@ func isAbsolute(v rawjson.Value) bool {
 }
 
 // describeLooseFolder returns words for a label if the call leaves its folder to the server, where another call can change it.
-func (a Asked) describeLooseFolder() string {
-	arguments := a.Call.Arguments.Object()
-	hasBase := repositoryFields.in(arguments) != nil
-	for _, m := range slices.Concat(a.Schema.Get("properties").Object(), arguments) {
-		kind := a.folderKind(m.Name())
-		if kind != "" && !isAbsolute(arguments.Get(m.Name())) {
+func (a asked) describeLooseFolder() string {
+	hasBase := repositoryFields.among(a.leaves) != nil
+	places := slices.Clone(a.leaves)
+	for _, p := range a.parameters {
+		places = append(places, p.leaf)
+	}
+	isRelative := func(v rawjson.Value) bool { return !isAbsolute(v) }
+	for _, l := range places {
+		kind := a.folderKind(l.name())
+		if kind != "" && slices.ContainsFunc(policy.ValuesAt(a.arguments, l.field()), isRelative) {
 			return ", in any " + kind
 		}
 		hasBase = hasBase || kind != ""
 	}
-	if !hasBase && slices.ContainsFunc(valuesOf(pathFields.in(arguments)), func(v rawjson.Value) bool { return !isAbsolute(v) }) {
+	if !hasBase && slices.ContainsFunc(pathFields.among(a.leaves), func(l leaf) bool { return slices.ContainsFunc(elements(l.value), isRelative) }) {
 		return ", in any folder"
 	}
 	return ""
@@ -184,13 +202,13 @@ func (a Asked) describeLooseFolder() string {
 
 // restrict returns the conditions that a restriction adds to the narrowest rule, and their
 // description. It reports false if no rule can hold one of the values.
-func (a Asked) restrict(narrowest policy.Rule, way restriction) (r AllowRule, ok bool) {
+func (a asked) restrict(narrowest policy.Rule, way restriction) (r AllowRule, ok bool) {
 	r.When = way.when
 	var phrases []string
 	if way.words != "" {
 		phrases = []string{way.words}
 	}
-	others := slices.DeleteFunc(leavesOf(nil, a.Call.Arguments), func(l leaf) bool {
+	others := slices.DeleteFunc(slices.Clone(a.leaves), func(l leaf) bool {
 		return slices.ContainsFunc(way.chosen, func(c leaf) bool { return c.field() == l.field() })
 	})
 	leaves := slices.Concat(way.chosen, others)
@@ -200,10 +218,11 @@ func (a Asked) restrict(narrowest policy.Rule, way restriction) (r AllowRule, ok
 		}
 		switch isChosen := i < len(way.chosen); {
 		case l.value.IsTrue(), holdsValue(narrowest, l.field()):
-		case !isChosen && way.isOpen(l.name()) && !l.isRecipient(false) && !slices.ContainsFunc(elements(l.value), rawjson.Value.IsObject):
+		case !isChosen && a.staysOpen(l, way):
 			// Without its item, a call may act on all of them.
-			if len(l.path) == 1 && namesItem(l.name()) && slices.Contains(a.Effects, policy.Delete) {
-				r.When = append(r.When, policy.Condition{Field: l.field(), Op: policy.Given, Value: rawjson.Encode(true)})
+			given := policy.Conditions{{Field: l.field(), Op: policy.Given, Value: rawjson.Encode(true)}}
+			if (namesItem(l.name()) || isInnerPlace(l.name()) && a.has(policy.Delete)) && given.MatchMembers(a.arguments) {
+				r.When = append(r.When, given...)
 			}
 		default:
 			when, phrase := a.keep(l)
@@ -216,7 +235,8 @@ func (a Asked) restrict(narrowest policy.Rule, way restriction) (r AllowRule, ok
 		}
 	}
 	slices.SortStableFunc(r.When, func(a, b policy.Condition) int { return strings.Compare(a.Field, b.Field) })
-	r.When = append(r.When, a.admitOnly(leaves, way)...)
+	r.When = append(r.When, a.admitOnly(way))
+	r.When = append(r.When, a.switches.hold(nil)...)
 	if choices := a.describeChoices(narrowest); choices != "" {
 		phrases = append(phrases, "with "+choices)
 	}
@@ -224,39 +244,45 @@ func (a Asked) restrict(narrowest policy.Rule, way restriction) (r AllowRule, ok
 	return r, true
 }
 
-// admitOnly returns the conditions that admit no arguments but these, and the texts that the tool's schema lists.
-func (a Asked) admitOnly(leaves []leaf, way restriction) (when policy.Conditions) {
-	admitted := map[string][]string{} // has the names that each object may have, by its field
-	for _, m := range a.Schema.Get("properties").Object() {
-		name := m.Name()
-		isHarmless := way.isOpen(name) && (namesText(name) || namesThread(name) || isIncidental(name))
-		if isHarmless && isIdentifier(name) && !isSwitch(m.Value) && !m.Value.Get("type").Is("object") {
-			admitted[policy.AllArguments] = append(admitted[policy.AllArguments], name)
+// staysOpen reports whether a restriction lets a leaf have any plain value. The name or id of a
+// repository, an owner or a recipient is no item.
+func (a asked) staysOpen(l leaf, way restriction) bool {
+	return way.isOpen(l.name()) && !l.isRecipient(false) && !slices.ContainsFunc(l.path[:len(l.path)-1], isOuterPlace) &&
+		!slices.ContainsFunc(elements(l.value), rawjson.Value.IsObject)
+}
+
+// admitOnly returns the condition that admits no arguments but the call's, and the texts that the tool's schema lists.
+func (a asked) admitOnly(way restriction) policy.Condition {
+	var fields []string
+	for _, l := range a.leaves {
+		fields = append(fields, l.field())
+	}
+	for _, p := range a.parameters {
+		name, parent := p.name(), strings.TrimSuffix(p.field(), p.name())
+		if !namesText(name) && !namesThread(name) && !isIncidental(name) || p.mayBe("boolean") || p.mayBe("object") || p.isOpenObject {
+			continue
+		}
+		hasLeafUnder := func(prefix string) bool {
+			return slices.ContainsFunc(a.leaves, func(l leaf) bool { return strings.HasPrefix(l.field(), prefix) })
+		}
+		if a.staysOpen(p.leaf, way) && (parent == "" || hasLeafUnder(parent)) && !hasLeafUnder(p.field()+".") {
+			fields = append(fields, p.field())
 		}
 	}
-	for _, l := range leaves {
-		for depth, step := range l.path {
-			if parent := cmp.Or(strings.Join(l.path[:depth], "."), policy.AllArguments); step != "*" {
-				admitted[parent] = append(admitted[parent], step)
-			}
-		}
-	}
-	for _, field := range slices.Sorted(maps.Keys(admitted)) {
-		names := slices.Compact(slices.Sorted(slices.Values(admitted[field])))
-		when = append(when, policy.Condition{Field: field, Op: policy.Keys, Value: rawjson.Encode(names)})
-	}
-	return when
+	slices.Sort(fields)
+	return policy.Condition{Field: policy.AllArguments, Op: policy.Keys, Value: rawjson.Encode(slices.Compact(fields))}
 }
 
 // keep returns the conditions that hold a value or, if that is a URL, its host, and their
 // description. It returns none if no rule can hold that.
-func (a Asked) keep(l leaf) (when policy.Conditions, phrase string) {
+func (a asked) keep(l leaf) (when policy.Conditions, phrase string) {
 	field, name, values := l.field(), l.name(), elements(l.value)
 	mayStore := func(v rawjson.Value) bool {
 		return a.mayStore(field, v) || (codeFields.has(name) || commandFields.has(name)) && a.mayStoreCode(v)
 	}
 	var s Summary
-	s.say(field + " ")
+	s.say(shortName(field) + " ")
+	same := policy.SameValues(a.arguments, field)
 	switch origin := originOf(l.value); {
 	case origin != "" && a.mayStore(field, rawjson.String(strings.Replace(origin, "://", " ", 1))):
 		when = policy.Conditions{{Field: field, Op: policy.Matches, Value: rawjson.String("^" + regexp.QuoteMeta(origin) + "([/?#]|$)")}}
@@ -264,14 +290,15 @@ func (a Asked) keep(l leaf) (when policy.Conditions, phrase string) {
 		values = []rawjson.Value{rawjson.String(origin)}
 	case len(values) == 0 || len(values) > maxRuleValues || slices.ContainsFunc(values, func(v rawjson.Value) bool { return !mayStore(v) }):
 		return nil, ""
-	case !l.value.IsArray():
-		when = policy.Conditions{{Field: field, Op: policy.Eq, Value: l.value}}
-	case l.isRecipient(slices.Contains(a.Effects, policy.Send)):
-		when = policy.Conditions{{Field: field, Op: policy.Subset, Value: l.value}}
+	case !slices.ContainsFunc(policy.ValuesAt(a.arguments, field), rawjson.Value.IsArray), l.isRecipient(a.has(policy.Send)):
+		when = policy.Conditions{same}
 	case isInnerPlace(name): // Left out, such an argument may stand for everything.
-		when = policy.Conditions{{Field: field, Op: policy.Subset, Value: l.value}, {Field: field, Op: policy.Contains, Value: values[0]}}
+		when = policy.Conditions{same, {Field: field, Op: policy.Contains, Value: values[0]}}
 	default:
 		when = policy.Conditions{{Field: field, Op: policy.Exactly, Value: l.value}}
+	}
+	if !when.MatchMembers(a.arguments) { // The elements of a list may differ in more ways than a condition can say.
+		return nil, ""
 	}
 	s.list(values)
 	return when, s.String()
@@ -290,25 +317,31 @@ func originOf(v rawjson.Value) string {
 	return scheme + "://" + host
 }
 
-// mayStoreCode is like [Asked.mayStore] for code, which may be longer and have several lines.
-func (a Asked) mayStoreCode(v rawjson.Value) bool {
+// mayStoreCode is like [asked.mayStore] for code, which may be longer and have several lines.
+func (a asked) mayStoreCode(v rawjson.Value) bool {
 	text, isText := v.Text()
 	text = strings.NewReplacer("\n", " ", "\t", " ").Replace(text)
 	return isText && len(text) <= maxRuleCode && a.mayStoreText(text, v)
 }
 
-func (a Asked) mayStoreText(text string, v rawjson.Value) bool {
+func (a asked) mayStoreText(text string, v rawjson.Value) bool {
 	// A URL's path and query count as secret.
 	return text != "" && plaintext.Line(text) == text && !strings.Contains(text, "://") && !a.IsSecret(v)
 }
 
+// shortDecimal matches the numbers, such as prices, that TOML's floats hold to the last digit.
+var shortDecimal = regexp.MustCompile(`^-?\d{1,9}\.\d{1,6}$`)
+
 // mayStore reports whether an argument's value may be written into an agent's file.
-func (a Asked) mayStore(name string, v rawjson.Value) bool {
+func (a asked) mayStore(name string, v rawjson.Value) bool {
 	if namesSecret(name) {
 		return false
 	}
 	if n, isInteger := v.Int(); isInteger {
 		return string(rawjson.Int(n)) == string(v)
+	}
+	if v.IsNumber() {
+		return shortDecimal.Match(v)
 	}
 	text, isText := v.Text()
 	if !isText {

@@ -162,15 +162,15 @@ func TestALabelSaysWhereARuleHoldsAndNoTwoRulesAreAlike(t *testing.T) {
 		arguments string
 		want      []string
 	}{
-		{gitClean, `{"path":".","force":true}`, []string{"Always: calls with force, anywhere"}},
-		{gitClean, `{"path":"/a","force":true}`, []string{"Always: calls with force, anywhere", `Always, only for path "/a", with force`}},
+		{gitClean, `{"path":".","force":true}`, []string{"Always: any call with force"}},
+		{gitClean, `{"path":"/a","force":true}`, []string{"Always: any call with force", `Always, only for path "/a", with force`}},
 		{gitPush, `{"remote":"o","branch":"b"}`, []string{
-			"Always: calls with no switch turned on, anywhere", `Always, only for branch "b", remote "o", in any repository`, `Always, only for remote "o", in any repository`,
+			"Always: any call without an option such as force", `Always, only for branch "b", remote "o", in any repository`, `Always, only for remote "o", in any repository`,
 		}},
 		{runCommand, `{"command":"make","cwd":"/a"}`, []string{`Always: the same statement, cwd "/a"`}},
 		{sendMail, `{"path":"a"}`, []string{"Always: all calls of this tool", `Always, only for path "a", in any folder`}},
 		{runCommand, `{"command":"make"}`, []string{`Always: the same statement, in any folder`}},
-		{sendMail, `{"attendees":[{"email":"a@x.test"}],"location":"here"}`, []string{"Always: all calls of this tool", `Always, only for "a@x.test", location "here"`}},
+		{sendMail, `{"attendees":[{"email":"a@x.test"}],"location":"here"}`, []string{`Always, only for "a@x.test", location "here"`, "Always: all calls of this tool"}},
 	} {
 		var got []string
 		for _, rule := range c.tool.asked(c.arguments).Offer().Always {

@@ -41,7 +41,8 @@ func NewQuestion(c Call) Question {
 	return Question{Fingerprint: c.Fingerprint(), Card: Card{
 		Kind: MCPCall, State: Pending, Agent: c.Server.Agent, Server: c.Server.Name,
 		Tool: c.Tool, Effect: c.Effect, Rule: c.Rule, RulesDigest: c.RulesDigest, Arguments: c.arguments(), Note: c.Note,
-		Effects: c.Effects, Unrecognised: c.Unrecognised, Session: c.Session, Credential: c.Credential, Source: c.Source, Offer: c.Offer,
+		Effects: c.Effects, Unrecognised: c.Unrecognised, Hinted: c.Hinted, AskRules: c.AskRules,
+		Session: c.Session, Credential: c.Credential, Source: c.Source, Offer: c.Offer,
 	}}
 }
 

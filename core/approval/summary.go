@@ -117,12 +117,18 @@ func (c Card) Summarize() Summary {
 	} else {
 		s.quoteText(c.Tool)
 	}
+	if c.isOnlyHinted() {
+		effect = " Its server marks this tool as destructive."
+	}
 	if c.Unrecognised {
 		effect = " Toolgate cannot tell whether that is harmless, so it counts as admin."
 	}
 	s.say("." + effect)
 	return s
 }
+
+// isOnlyHinted reports whether the call's most dangerous effect comes from an annotation alone.
+func (c Card) isOnlyHinted() bool { return c.Hinted && c.Effect == policy.Delete }
 
 func (c Card) has(effect policy.Effect) bool {
 	return c.Effect == effect || slices.Contains(c.Effects, effect)
@@ -275,14 +281,14 @@ func (s *Summary) describeAction(c Card, arguments rawjson.Object) (said, target
 	// A tool may act on what is in a table, or on what a query finds.
 	isContainer := len(target) > 0 && fieldNames{"table", "tablename", "collection", "query"}.has(target[0].Name()) && !hasWord(c.Tool, wordsOf(target[0].Name())[0])
 	verb, words := c.verb(""), strings.Join(wordsOf(c.Tool), " ")
-	if isIdentifier(c.Tool) && words != "" && (len(target) == 0 || isContainer || verb == "" && (!isPath || c.Effect != policy.Delete)) {
+	if isIdentifier(c.Tool) && words != "" && (len(target) == 0 || isContainer || verb == "" && (!isPath || c.Effect != policy.Delete || c.Hinted)) {
 		s.say(words)
 		if verb == "" || !hasWord(c.Tool, verb) {
 			effect = effectSentences[c.Effect]
 		}
 		return nil, target, effect
 	}
-	if verbs := effectVerbs[c.Effect]; verb == "" && verbs != nil && !c.Unrecognised {
+	if verbs := effectVerbs[c.Effect]; verb == "" && verbs != nil && !c.Unrecognised && !c.isOnlyHinted() {
 		verb = verbs[0]
 	}
 	s.say(cmp.Or(verb, "use") + " ")
@@ -308,7 +314,13 @@ func (s *Summary) describeDetails(c Card, arguments, said, target rawjson.Object
 	hasRepository := repositoryFields.in(arguments) != nil
 	var ranked [4][]leaf
 	left := 0
-	for _, l := range leavesOf(nil, arguments.Value()) {
+	leaves := leavesOf(nil, arguments.Value())
+	for _, m := range arguments {
+		if m.Value.IsObject() && policy.IsUnset(m.Value) { // An empty filter selects everything.
+			leaves = append(leaves, leaf{[]string{m.Name()}, m.Value})
+		}
+	}
+	for _, l := range leaves {
 		top := l.path[0]
 		switch {
 		case target.Get(top) != nil && l.isNameable():

@@ -47,8 +47,8 @@ func TestEachAnswerInTheClientLastsAsLongAsItSays(t *testing.T) {
 	}{
 		"once":        {},
 		"session":     {same: true, other: true},
-		"always":      {same: true, other: true, rule: "allow tool depot.shred"},
-		"always:path": {same: true, rule: "allow tool depot.shred when * keys and path eq"},
+		"always":      {same: true, other: true, rule: "allow tool depot.shred when * off"},
+		"always:path": {same: true, rule: "allow tool depot.shred when * keys and * off and path eq"},
 	} {
 		for _, modern := range []bool{false, true} {
 			t.Run(fmt.Sprint(choice, " modern=", modern), func(t *testing.T) {
@@ -87,7 +87,7 @@ func TestAnAlwaysThatFailsInTheClientApprovesOnceAndSaysSo(t *testing.T) {
 		s.Play(shredAt(2, "/a", "") + `C< {"params":{"message":"~approved once instead. The failure was: no rule was added"}}`)
 		var got []string
 		for _, r := range s.Audit.Records() {
-			if r.Rule == "allow tool depot.shred" {
+			if r.Rule == "allow tool depot.shred when * off" {
 				got = append(got, r.Detail)
 			}
 		}

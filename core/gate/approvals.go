@@ -100,7 +100,10 @@ func (s *snapshot) callToApprove(c *call, e evaluation) approval.Call {
 		Server: s.Server.ID, Tool: c.tool, Effect: policy.MostDangerous(asked.Effects), Effects: asked.Effects,
 		Rule: e.Rule, RulesDigest: e.rulesDigest, Arguments: asked.Call.Arguments, Note: e.note,
 		Session: approval.SessionID(c.principal.Session), Offer: asked.Offer(), Unrecognised: asked.Policy.IsUnrecognised(restored),
-		LiveValues: s.Server.LiveDigest(),
+		LiveValues: s.Server.LiveDigest(), Hinted: asked.Policy.DeletesOnlyByHint(restored),
+	}
+	for _, rule := range e.asking {
+		call.AskRules = append(call.AskRules, s.rulesDigest([]policy.Rule{rule}))
 	}
 	if c.principal.Stateless {
 		call.Credential = approval.SessionID(c.principal.Client.ID)

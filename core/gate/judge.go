@@ -125,6 +125,8 @@ type evaluation struct {
 	refusal error
 	// note and rulesDigest go on the [approval.Call] if the verdict is Ask.
 	note, rulesDigest string
+	// asking are the rules for which rulesDigest stands.
+	asking []policy.Rule
 }
 
 // evaluate restores a call's placeholders and decides it. The restored arguments
@@ -159,7 +161,8 @@ func (g *Gate) evaluate(s *snapshot, c *call) evaluation {
 	case outdated != nil:
 		e.Verdict, e.Rule, e.refusal = policy.Block, outdatedRule, g.refusalFor(outdated)
 	case e.Verdict == policy.Ask:
-		e.rulesDigest = s.rulesDigest(rules.AskRules(judged))
+		e.asking = rules.AskRules(judged)
+		e.rulesDigest = s.rulesDigest(e.asking)
 		e.Effect = policy.MostDangerous(s.Agent.Policy.EffectsOf(judged))
 	}
 	return e

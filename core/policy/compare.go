@@ -23,7 +23,7 @@ type Transition struct {
 	// Rule gives the later verdict.
 	Rule string `json:"rule"`
 	Lane Lane   `json:"lane"`
-	// Effects are those of the calls, if the tool's effect depends on its arguments.
+	// Effects are those of the calls, if the tool has other kinds of call that do not change in this way.
 	Effects []Effect `json:"effects,omitempty"`
 	// Conditional is set if only some of these calls change. BySession is then set if that
 	// depends on what the session has read, and not on the arguments.
@@ -72,6 +72,8 @@ func (e Evaluator) Differs(other *Policy, tool Tool, effect Effect) (Extent, []T
 		return NoCall, nil
 	case same:
 		return SomeCalls, transitions
+	case len(transitions) == 1 && !narrowed: // Every kind of call changes alike.
+		transitions[0].Effects = nil
 	}
 	return EveryCall, transitions
 }

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/toolgate/toolgate/core/rawjson"
@@ -37,7 +36,7 @@ func truthOf(fact bool) truth {
 // Condition is one of three things: a test of a field, a list under All, or a list under Any.
 // If it fails [Condition.Check], its result is doubt.
 type Condition struct {
-	// Field is a path of member names and array indexes, joined by dots. The index * stands for all the elements.
+	// Field is a path of member names and array indexes, joined by dots. With the index *, each element is tested.
 	Field string        `json:"field,omitzero"`
 	Op    Op            `json:"op,omitzero"`
 	Value rawjson.Value `json:"value,omitzero"`
@@ -50,7 +49,10 @@ type Condition struct {
 type Conditions []Condition
 
 // Match reports whether an object meets the conditions beyond doubt.
-func (cs Conditions) Match(object rawjson.Value) bool { return cs.all(object.Object(), 1) == yes }
+func (cs Conditions) Match(object rawjson.Value) bool { return cs.MatchMembers(object.Object()) }
+
+// MatchMembers is [Conditions.Match] for an object that has been read already.
+func (cs Conditions) MatchMembers(object rawjson.Object) bool { return cs.all(object, 1) == yes }
 
 // Check returns an error if the condition, or one within it, cannot be judged.
 func (c Condition) Check() error { return c.check(1) }
@@ -103,74 +105,10 @@ func (c *Condition) judge(object rawjson.Object, depth int) truth {
 			result = max(result, c.Any[i].judge(object, depth+1))
 		}
 		return result
-	case c.Op == Given && c.Value.IsTrue():
-		return Case{Field: c.Field}.holds(object)
-	case c.Op == Given:
-		return not(Case{Field: c.Field}.holds(object))
 	case (c.Op == Keys || c.Op == Off) && c.Field == AllArguments:
 		return c.Op.compare(object.Value(), c.Value)
-	case c.Op == Subset && isAbsent(object, c.Field):
-		return yes
 	}
-	return c.Op.compare(lookUp(object, c.Field), c.Value)
-}
-
-// isAbsent reports whether every server would find a field missing or null in the object that should hold it.
-func isAbsent(object rawjson.Object, field string) bool {
-	if dot := strings.LastIndexByte(field, '.'); dot >= 0 {
-		parent := lookUp(object, field[:dot])
-		return parent.IsObject() && isAbsent(parent.Object(), field[dot+1:])
-	}
-	return object.CheckUnambiguous(field) == nil && object.Get(field).IsNull()
-}
-
-// lookUp returns nil for a field that is missing or that servers may read differently.
-func lookUp(object rawjson.Object, field string) rawjson.Value {
-	step, rest, more := strings.Cut(field, ".")
-	if !more {
-		return member(object, step)
-	}
-	return descend(member(object, step), rest)
-}
-
-// descend follows a path from a value. For the index *, it returns an array with what the path leads to from each element.
-func descend(value rawjson.Value, path string) rawjson.Value {
-	step, rest, more := strings.Cut(path, ".")
-	switch {
-	case !value.IsArray() && step == "*":
-		return nil
-	case !value.IsArray():
-		value = member(value.Object(), step)
-	case step != "*":
-		value = element(value.Elements(), step)
-	case more:
-		found := value.Elements()
-		for i := range found {
-			if found[i] = descend(found[i], rest); found[i] == nil {
-				found[i] = rawjson.Value("null")
-			}
-		}
-		return rawjson.Array(found...)
-	}
-	if more {
-		return descend(value, rest)
-	}
-	return value
-}
-
-func member(object rawjson.Object, name string) rawjson.Value {
-	if object.CheckUnambiguous(name) != nil {
-		return nil
-	}
-	return object.Get(name)
-}
-
-func element(elements []rawjson.Value, index string) rawjson.Value {
-	at, err := strconv.Atoi(index)
-	if err != nil || at < 0 || at >= len(elements) {
-		return nil
-	}
-	return elements[at]
+	return judgeField(object, c.Field, func(got rawjson.Value) truth { return c.Op.compare(got, c.Value) })
 }
 
 // describe names the conditions, with or without their values. It sorts them, so that moving a

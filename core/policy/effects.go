@@ -32,6 +32,14 @@ func (p *Policy) IsUnrecognised(call Call) bool {
 	return p.classify(call.Tool).of(call.Arguments).unrecognised
 }
 
+// DeletesOnlyByHint reports whether nothing but the server's annotation says that a call deletes.
+func (p *Policy) DeletesOnlyByHint(call Call) bool {
+	c := p.classify(call.Tool)
+	isHinted := c.source == FromHints && c.declared == Delete
+	c.declared = Modify
+	return isHinted && !c.of(call.Arguments).all.has(Delete)
+}
+
 // PossibleEffects returns every effect that some call of a tool could have.
 func (p *Policy) PossibleEffects(tool Tool) []Effect {
 	var all effectSet

@@ -24,7 +24,8 @@ type Guess struct {
 func GuessFrom(definition rawjson.Object) *Guess {
 	name, _ := definition.Get("name").Text()
 	opening := strings.TrimSpace(openingOf(definition.Get("description")))
-	c := clues{words: wordsOfName(name), opening: strings.ToLower(opening), parameters: parametersOf(definition.Get("inputSchema").Object())}
+	schema := definition.Get("inputSchema").Object()
+	c := clues{words: wordsOfName(name), opening: strings.ToLower(opening), parameters: parametersOf(schema)}
 	c.description, c.isAnnotated = readDescription(opening), HintsOf(definition) != Hints{}
 	c.opensWithAcronym = len(opening) > 1 && isUpper(opening[1])
 	c.settlePrefix()
@@ -57,7 +58,7 @@ func GuessFrom(definition rawjson.Object) *Guess {
 		if c.name.byVerbs != 0 || c.name.verbs&changes == 0 { // "create_message" sends whatever its action, unlike "manage_messages".
 			g.effects |= c.name.byObjects
 		}
-		label.Cases = append(label.Cases, c.byDestinations()...)
+		label.Cases = slices.Concat(label.Cases, c.byDestinations(), c.byChoices(schema, label.Cases))
 		g.byArguments = label
 		return g
 	}
@@ -67,7 +68,7 @@ func GuessFrom(definition rawjson.Object) *Guess {
 	} else {
 		g.effects |= running
 	}
-	g.byArguments.Cases = append(c.byOptions(s.Field), c.byDestinations()...)
+	g.byArguments.Cases = slices.Concat(c.byOptions(s.Field), c.byDestinations(), c.byChoices(schema, nil))
 	return g
 }
 
@@ -174,6 +175,9 @@ func (c clues) runs() bool {
 func (c clues) described() effectSet {
 	if c.name.onlyReads() {
 		effects := c.description.certain
+		if c.revealsSecret() {
+			effects |= setOf(Admin)
+		}
 		for _, w := range c.words {
 			effects |= w.asVerb & c.description.byVerbs
 		}
@@ -197,8 +201,19 @@ func (c clues) described() effectSet {
 	if warns("incur", "billable", "be charged", "be billed", "costs money", "real money", "real funds", "gas fee", "on-chain transaction") {
 		effects |= setOf(Purchase)
 	}
+	if warns("over ssh", "via ssh", "through ssh", "over sftp", "via sftp", "remote host", "remote machine") { // A file there can be a key or a script.
+		effects |= setOf(Admin)
+	}
 	if warns("forwarded to", "auto-forward", "automatically forward") && strings.Contains(c.opening, "mail") && !c.name.effects().has(Send) {
 		effects |= setOf(Admin)
 	}
 	return effects
+}
+
+// revealsSecret reports whether the description says that the tool returns a secret unmasked, which gives access.
+func (c clues) revealsSecret() bool {
+	has := func(stems ...string) bool {
+		return slices.ContainsFunc(c.description.sentence, func(w word) bool { return slices.Contains(stems, w.stem) })
+	}
+	return has("secret", "password", "credential") && has("plaintext", "cleartext", "decrypted", "unmasked", "unredacted")
 }

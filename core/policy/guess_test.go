@@ -351,3 +351,42 @@ func BenchmarkGuess(b *testing.B) {
 		})
 	}
 }
+
+func TestAChoiceThatDestroysMakesItsCallDelete(t *testing.T) {
+	const modes = `{"enum":["append","overwrite","clearAllTasks"]}`
+	flat := guessed("add_tasks", "Adds tasks.", `{"properties":{"updateMode":`+modes+`,"tasks":{}}}`)
+	nested := guessed("add_tasks", "Adds tasks.", `{"properties":{"steps":{"items":{"properties":{"how":`+modes+`}}}}}`)
+	for _, c := range []struct {
+		tool            policy.Tool
+		arguments, want string
+	}{
+		{flat, `{"updateMode":"append"}`, ""},
+		{flat, `{}`, ""},
+		{flat, `{"updateMode":"overwrite"}`, "delete"},
+		{flat, `{"updateMode":"clearAllTasks"}`, "delete"},
+		{nested, `{"steps":[{"how":"append"}]}`, ""},
+		{nested, `{"steps":[{"how":"append"},{"how":"overwrite"}]}`, "delete"},
+		{guessed("list_events", "Lists events.", `{"properties":{"kind":{"enum":["create","delete"]}}}`), `{"kind":"delete"}`, ""},
+	} {
+		if got := harmOf(c.tool, c.arguments); got != c.want {
+			t.Errorf("%s %s: %q, want %q", c.tool.Name, c.arguments, got, c.want)
+		}
+	}
+}
+
+func TestADescriptionMaySayThatAHarmlessNameDoesMore(t *testing.T) {
+	for _, c := range []struct{ name, description, want string }{
+		{"complete_cart", "Check out the cart and pay", "purchase"},
+		{"check_out", "Check out the cart and pay", "purchase"},
+		{"update_contact", "Update a contact and email them", "send"},
+		{"update_contact", "Update a contact's name and email", ""},
+		{"get_value", "Get the plaintext value of a secret", "admin"},
+		{"list_secrets", "List the names of secrets, without their plaintext values", ""},
+		{"write_file", "Write a file on the remote host over SSH", "admin"},
+		{"read_file", "Read a file on the remote host over SSH", ""},
+	} {
+		if got := harmOf(guessed(c.name, c.description, `{}`), `{}`); got != c.want {
+			t.Errorf("%s, %q: %q, want %q", c.name, c.description, got, c.want)
+		}
+	}
+}

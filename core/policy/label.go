@@ -88,23 +88,13 @@ func (c Case) holds(arguments rawjson.Object) truth {
 	if c.OffWith != "" && lookUp(arguments, c.OffWith).IsTrue() {
 		return no
 	}
-	var got rawjson.Value
-	for rest, more := c.Field, true; more; {
-		var step string
-		step, rest, more = strings.Cut(rest, ".")
-		got = arguments.Get(step)
-		switch {
-		case arguments.CheckUnambiguous(step) != nil:
-			return doubt
-		case got.IsNull():
-			return truthOf(c.Absent)
-		case more && !got.IsObject(): // Some servers parse a string that holds an object.
-			return doubt
-		case more:
-			arguments = got.Object()
-		}
-	}
+	return judgeField(arguments, c.Field, c.holdsFor)
+}
+
+func (c Case) holdsFor(got rawjson.Value) truth {
 	switch {
+	case got.IsNull():
+		return truthOf(c.Absent)
 	case c.Matches != "" || c.Unless != "":
 		return c.fitsAny(got)
 	case len(c.Values) == 0:

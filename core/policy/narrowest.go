@@ -2,7 +2,6 @@ package policy
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/toolgate/toolgate/core/rawjson"
 )
@@ -10,8 +9,8 @@ import (
 // Narrowest returns the narrowest rule that allows calls of this kind. It names the tool, and holds
 // the values of the arguments that pick what the tool does. Where the tool's effect depends on its
 // arguments, it holds only for this call's effects, and only for SQL statements of the same kind,
-// or else for the very same statement. It leaves open the switches that are off by default, which only
-// the tool's schema lists in full, so a caller adds a condition with [Off] for those.
+// or else for the very same statement. It leaves open the switches that are off by default, and the
+// choices for which the label has no case, so a caller that knows the tool's schema adds conditions for those.
 //
 // It reports false if no selector can name just this tool. Other rules may still outrank the
 // rule, so a caller checks what the policy would then decide.
@@ -32,12 +31,6 @@ func (p *Policy) Narrowest(call Call) (Rule, bool) {
 		add(c.label.Statement.sameKind(arguments))
 		for _, each := range c.label.Cases {
 			add(each.sameChoice(arguments, effects))
-		}
-	}
-	// Where all of a tool's actions have one effect, its label has no cases for them.
-	for _, name := range []string{"action", "operation", "method", "subcommand", "permission", "role"} {
-		if value := member(arguments, name); value.IsString() {
-			add(Condition{Field: name, Op: Eq, Value: value})
 		}
 	}
 	return rule, true
@@ -61,19 +54,19 @@ func (s Statement) sameKind(arguments rawjson.Object) Condition {
 // sameChoice returns the condition that holds for the calls that use a case's field as this one
 // does. It returns none where the call's effects say enough.
 func (c Case) sameChoice(arguments rawjson.Object, effects effectSet) Condition {
-	value, holds := lookUp(arguments, c.Field), c.holds(arguments) != no
+	same, holds := SameValues(arguments, c.Field), c.holds(arguments) != no
 	isSwitch := len(c.Values) == 1 && isBool(c.Values[0])
 	picksAction := len(c.Values) > 0 && !isSwitch
 	isPattern := c.Matches != "" || c.Unless != ""
 	switch {
 	case !picksAction && !holds && (isPattern || !effects.has(c.Effect)), c.IsSwitch() && (c.Effect != Read && c.Effect != Modify || !holds):
 		return Condition{}
-	case isSwitch && holds == c.Absent && !strings.Contains(c.Field, "."): // The switch stands as it does when it is left out.
+	case isSwitch && holds == c.Absent: // The switch stands as it does when it is left out.
 		return Condition{Field: c.Field, Op: Subset, Value: rawjson.Array(rawjson.Encode(c.Values[0].IsTrue() == holds))}
-	case value.IsNull() || len(c.Values) == 0 && !isPattern:
-		return Condition{Field: c.Field, Op: Given, Value: rawjson.Encode(!value.IsNull())}
+	case len(c.Values) == 0 && !isPattern:
+		return Condition{Field: c.Field, Op: Given, Value: rawjson.Encode(Case{Field: c.Field}.holds(arguments) != no)}
 	}
-	return Condition{Field: c.Field, Op: Eq, Value: value}
+	return same
 }
 
 // IsSwitch reports whether the case holds when a switch that is off by default is turned on.

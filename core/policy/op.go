@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -35,8 +34,8 @@ const (
 	SQL      Op = "sql"       // a string is one SQL statement of this kind
 	SQLTable Op = "sql_table" // a string is one SQL statement that changes just this table
 	Given    Op = "given"     // a field is there and not null, or the opposite
-	Keys     Op = "keys"      // an object has no members but the listed ones, apart from empty and false ones
-	Off      Op = "off"       // each listed member of an object is absent or false
+	Keys     Op = "keys"      // nothing is set within an object but plain values at the listed fields
+	Off      Op = "off"       // the listed switches of an object, or all but some, are absent or false
 	Exactly  Op = "exactly"   // an array has just these elements, in this order
 )
 
@@ -76,7 +75,7 @@ func (op Op) check(want rawjson.Value) error {
 		return op.needs(isBool(want), "true or false")
 	case Keys, Off:
 		names := want.Elements()
-		return op.needs(len(names) > 0 && !slices.ContainsFunc(names, func(v rawjson.Value) bool { return !v.IsString() }), "a list of one or more names")
+		return op.needs(want.IsArray() && !slices.ContainsFunc(names, func(v rawjson.Value) bool { return !v.IsString() }), "a list of names")
 	case Matches:
 		pattern, ok := want.Text()
 		if !ok {
@@ -112,11 +111,16 @@ func (op Op) compare(got, want rawjson.Value) truth {
 	case In:
 		return oneOf(got, want.Elements())
 	case Subset:
-		return allOf(got, want.Elements())
+		return max(truthOf(got.IsNull()), allOf(got, want.Elements()))
+	case Given:
+		return truthOf(got.IsNull() != want.IsTrue())
 	case Keys:
-		return hasOnly(got, want.Elements())
+		if !got.IsObject() {
+			return doubt
+		}
+		return hasOnly(got, textsOf(want))
 	case Off:
-		return areOff(got, want.Elements())
+		return areOff(got, textsOf(want))
 	case Exactly:
 		return isExactly(got, want.Elements())
 	case Gt, Gte, Lt, Lte:
@@ -171,78 +175,12 @@ func isOfKind(s statement.Summary, kind string) truth {
 	return no
 }
 
-// hasOnly reports whether each member of an object, or of all the objects of an array, has one of the names or is unset.
-func hasOnly(object rawjson.Value, names []rawjson.Value) truth {
-	if object.IsArray() {
-		result := yes
-		for _, element := range object.Elements() {
-			if !element.IsObject() {
-				return doubt
-			}
-			result = min(result, hasOnly(element, names))
-		}
-		return result
+func textsOf(list rawjson.Value) (texts []string) {
+	for _, element := range list.Elements() {
+		text, _ := element.Text()
+		texts = append(texts, text)
 	}
-	if !object.IsObject() {
-		return doubt
-	}
-	return truthOf(!slices.ContainsFunc(object.Object(), func(m rawjson.Member) bool {
-		return !IsUnset(m.Value) && !slices.ContainsFunc(names, func(name rawjson.Value) bool { return name.Is(m.Name()) })
-	}))
-}
-
-// IsUnset reports whether a value is missing, null, false, an empty string or an empty array.
-func IsUnset(v rawjson.Value) bool {
-	return v.IsNull() || v.Is("") || string(v) == "false" || v.IsArray() && len(v.Elements()) == 0
-}
-
-// areOff is in doubt about a value such as 1 or "yes", which some servers take for true.
-func areOff(object rawjson.Value, names []rawjson.Value) truth {
-	if !object.IsObject() && !object.IsNull() {
-		return doubt
-	}
-	result, members := yes, object.Object()
-	for _, name := range names {
-		field, _ := name.Text()
-		if outer, isWhole := strings.CutSuffix(field, ".*"); isWhole {
-			result = min(result, allOffWithin(members, outer))
-			continue
-		}
-		result = min(result, Case{Field: field, Values: []rawjson.Value{rawjson.Value("false")}, Absent: true}.holds(members))
-	}
-	return result
-}
-
-// allOffWithin reports whether a field is absent, or is an object or an array with no true at any depth.
-func allOffWithin(members rawjson.Object, field string) truth {
-	if given := (Case{Field: field}).holds(members); given != yes {
-		return not(given)
-	}
-	value := lookUp(members, field)
-	if !value.IsObject() && !value.IsArray() { // Some servers parse a string that holds an object.
-		return doubt
-	}
-	return holdsNoTrue(value, 0)
-}
-
-// maxSwitchDepth keeps the search for a true linear in the size of a value.
-const maxSwitchDepth = 16
-
-func holdsNoTrue(v rawjson.Value, depth int) truth {
-	switch {
-	case !bytes.Contains(v, []byte("true")):
-		return yes
-	case depth == maxSwitchDepth:
-		return doubt
-	}
-	result := truthOf(!v.IsTrue())
-	for _, element := range v.Elements() {
-		result = min(result, holdsNoTrue(element, depth+1))
-	}
-	for _, m := range v.Object() {
-		result = min(result, holdsNoTrue(m.Value, depth+1))
-	}
-	return result
+	return texts
 }
 
 func isExactly(got rawjson.Value, want []rawjson.Value) truth {

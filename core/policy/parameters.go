@@ -212,6 +212,31 @@ func (c clues) byOptions(statementField string) (cases []Case) {
 	return cases
 }
 
+// byChoices returns a case for each argument, at any depth, of which some choices destroy.
+func (c clues) byChoices(schema rawjson.Object, actionCases []Case) (cases []Case) {
+	if c.seemsToRead() || c.name.byVerbs.has(Delete) {
+		return nil
+	}
+	for _, p := range nestedParametersOf(schema) {
+		destroying := Case{Field: p.field, Effect: Delete}
+		for _, choice := range p.choices() {
+			if words := wordsOfName(choice); len(words) > 0 && c.destroysAsChoice(words) {
+				destroying.Values = append(destroying.Values, rawjson.String(choice))
+				destroying.Absent = destroying.Absent || p.schema.Get("default").Is(choice)
+			}
+		}
+		if destroying.Values != nil && !slices.ContainsFunc(actionCases, func(other Case) bool { return other.Field == p.field }) {
+			cases = append(cases, destroying)
+		}
+	}
+	return cases
+}
+
+// destroysAsChoice reports whether a choice opens with a verb that destroys, given what the tool acts on.
+func (c clues) destroysAsChoice(words []word) bool {
+	return words[0].asVerb.has(Delete) && words[0].unless&(c.name.roles|rolesOf(words)) == 0
+}
+
 // byDestinations returns a case for each argument that says where a browser goes, or where mail
 // goes from now on.
 func (c clues) byDestinations() (cases []Case) {

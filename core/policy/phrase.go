@@ -108,6 +108,9 @@ func readSentence(words []word) phrase {
 		if isAboutResults && (len(clause) < 2 || !clause[0].is(onlyVerb) || !clause[1].is(article)) { // "and deletes them" does not.
 			continue
 		}
+		if p.verbs != 0 && len(clause) > 1 && clause[1].stem == "them" { // "and email them"
+			clause[0] = clause[0].usedAsVerb()
+		}
 		at := verbOfSentence(clause, p.verbs == 0, carried != 0)
 		if at >= 0 {
 			clause, at = clause[at:], 0
@@ -374,6 +377,9 @@ func wordOfSentence(text, rest string) word {
 	}
 	if (text == "call" || text == "invoke") && strings.HasPrefix(rest, " this ") { // "Call this tool to ..."
 		return word{roles: filler}
+	}
+	if (text == "check" || text == "checks") && strings.HasPrefix(rest, " out ") { // It buys, unless it is about files.
+		return word{stem: "checkout", roles: changes, asVerb: setOf(Purchase), unless: workspace}
 	}
 	prefix, last, isCompound := strings.Cut(text, "-")
 	if !isCompound {

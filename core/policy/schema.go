@@ -64,6 +64,18 @@ func parametersOf(schema rawjson.Object) []parameter {
 	return parameters
 }
 
+// nestedParametersOf lists the properties of a schema, and those of its objects and lists of objects.
+func nestedParametersOf(schema rawjson.Object) []parameter {
+	definitions := slices.Concat(schema.Get("$defs").Object(), schema.Get("definitions").Object())
+	all := propertiesOf(schema, "", definitions)
+	for i := 0; i < len(all) && len(all) < mostParameters; i++ {
+		p := all[i]
+		all = append(all, propertiesOf(p.schema, p.field+".", definitions)...)
+		all = append(all, propertiesOf(resolve(p.schema.Get("items").Object(), definitions), p.field+".*.", definitions)...)
+	}
+	return all
+}
+
 func propertiesOf(schema rawjson.Object, prefix string, definitions rawjson.Object) []parameter {
 	properties, required := schema.Get("properties").Object(), schema.Get("required").Elements()
 	parameters := make([]parameter, min(len(properties), mostParameters))
