@@ -151,6 +151,7 @@ func TestAnAnswerHoldsNestedSwitchesChoicesAndItems(t *testing.T) {
 		{`{"table":"t","filter":{"id":3}}`, `{"table":"t","filter":{"id":4}}`, all + ",always table"},
 		{`{"table":"t","filter":{"id":3}}`, `{"table":"t","filter":{}}`, all},
 		{`{"table":"t","filter":{"id":3}}`, `{"table":"t","filter":{"id":{"$ne":null}}}`, all},
+		{`{"table":"t","filter":{"id":3}}`, `{"table":"t","filter":{"id":[]}}`, all},
 		{`{"table":"t","owner":{"id":3}}`, `{"table":"t","owner":{"id":4}}`, all},
 		{`{"table":"t","options":{}}`, `{"table":"t","options":{"prune":false},"more":[{}]}`, all + ",always table"},
 	} {

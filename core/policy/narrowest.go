@@ -63,7 +63,7 @@ func (c Case) sameChoice(arguments rawjson.Object, effects effectSet) Condition 
 		return Condition{}
 	case isSwitch && holds == c.Absent: // The switch stands as it does when it is left out.
 		return Condition{Field: c.Field, Op: Subset, Value: rawjson.Array(rawjson.Encode(c.Values[0].IsTrue() == holds))}
-	case len(c.Values) == 0 && !isPattern:
+	case len(c.Values) == 0 && !isPattern && !isBlank(lookUp(arguments, c.Field)):
 		return Condition{Field: c.Field, Op: Given, Value: rawjson.Encode(Case{Field: c.Field}.holds(arguments) != no)}
 	}
 	return same

@@ -113,6 +113,9 @@ func (op Op) compare(got, want rawjson.Value) truth {
 	case Subset:
 		return max(truthOf(got.IsNull()), allOf(got, want.Elements()))
 	case Given:
+		if want.IsTrue() && isBlank(got) { // Many servers take it for one that is left out.
+			return doubt
+		}
 		return truthOf(got.IsNull() != want.IsTrue())
 	case Keys:
 		if !got.IsObject() {
@@ -234,6 +237,8 @@ func allOf(got rawjson.Value, choices []rawjson.Value) truth {
 	}
 	return result
 }
+
+func isBlank(v rawjson.Value) bool { return v.Is("") || v.IsArray() && len(v.Elements()) == 0 }
 
 func isBool(v rawjson.Value) bool { return v.IsTrue() || string(v) == "false" }
 
