@@ -186,10 +186,7 @@ func leavesOf(path []string, objects ...rawjson.Value) (leaves []leaf) {
 	for _, name := range names {
 		here, inner := append(slices.Clip(path), name), values[name]
 		l := leaf{here, inner[0]}
-		var flat []rawjson.Value
-		for _, value := range inner {
-			flat = append(flat, elements(value)...)
-		}
+		flat := flatten(inner)
 		if slices.ContainsFunc(inner, func(v rawjson.Value) bool { return !bytes.Equal(v, l.value) }) {
 			l.value = rawjson.Array(flat...)
 		}
@@ -260,6 +257,14 @@ func elements(v rawjson.Value) []rawjson.Value {
 		return v.Elements()
 	}
 	return []rawjson.Value{v}
+}
+
+// flatten returns the [elements] of each value.
+func flatten(values []rawjson.Value) (flat []rawjson.Value) {
+	for _, value := range values {
+		flat = append(flat, elements(value)...)
+	}
+	return flat
 }
 
 // isIdentifier reports whether a name can stand in a sentence without quotes.

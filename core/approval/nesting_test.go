@@ -69,6 +69,21 @@ func answersCovering(t *testing.T, first, later approval.Asked) (answers []strin
 	return answers
 }
 
+// widerAnswers returns the answers for wrapped arguments that are not among those for plain ones.
+func widerAnswers(wrapped, plain []string, prefix string) []string {
+	return slices.DeleteFunc(slices.Clone(wrapped), func(answer string) bool {
+		fields := strings.Fields(strings.ReplaceAll(answer, prefix, ""))
+		if at := slices.Index(fields, "w"); at >= 0 { // The recipients go by the name of the outermost argument.
+			fields[at] = "to"
+		}
+		return slices.Contains(plain, strings.Join(fields, " "))
+	})
+}
+
+func agree(answers []string) bool {
+	return slices.Contains(answers, "session") == slices.Contains(answers, "always")
+}
+
 func TestNestingTheArgumentsWidensNoAnswerAndSessionAgreesWithAlways(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	var properties rawjson.Object
@@ -111,20 +126,11 @@ func TestNestingTheArgumentsWidensNoAnswerAndSessionAgreesWithAlways(t *testing.
 		wrappedFirst := call(fmt.Sprintf(w.arguments, first), fmt.Sprintf(w.schema, schema))
 		for _, wrappedLater := range laterCalls {
 			wrapped := answersCovering(t, wrappedFirst, call(wrappedLater, string(wrappedFirst.Schema)))
-			for _, answer := range wrapped {
-				// The recipients go by the name of the outermost argument.
-				fields := strings.Fields(strings.ReplaceAll(answer, w.prefix, ""))
-				if at := slices.Index(fields, "w"); at >= 0 {
-					fields[at] = "to"
-				}
-				if !slices.Contains(plain, strings.Join(fields, " ")) {
-					t.Errorf("after %s, %q covers %s, but unwrapped only %q do", wrappedFirst.Call.Arguments, answer, wrappedLater, plain)
-				}
+			if wider := widerAnswers(wrapped, plain, w.prefix); len(wider) > 0 {
+				t.Errorf("after %s, %q cover %s, but unwrapped only %q do", wrappedFirst.Call.Arguments, wider, wrappedLater, plain)
 			}
-			for _, answers := range [][]string{plain, wrapped} {
-				if slices.Contains(answers, "session") != slices.Contains(answers, "always") {
-					t.Errorf("after %s, %s is covered by %q", first, later, answers)
-				}
+			if !agree(plain) || !agree(wrapped) {
+				t.Errorf("after %s, %s is covered by %q, and wrapped by %q", first, later, plain, wrapped)
 			}
 		}
 	}

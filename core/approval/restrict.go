@@ -45,15 +45,9 @@ func (a asked) restrictions(narrowest policy.Rule) (all []AllowRule, leading int
 		}
 		r, ok := a.restrict(narrowest, way)
 		for _, l := range way.chosen {
-			name := shortName(l.field())
-			if l.isRecipient(a.has(policy.Send)) {
-				name = l.path[0]
-			}
-			if taken = append(taken, l.field()); !slices.Contains(r.Fields, name) {
-				r.Fields = append(r.Fields, name)
-			}
+			taken = append(taken, l.field())
 		}
-		r.Suggested = suggested
+		r.Fields, r.Suggested = a.namesOf(way.chosen), suggested
 		switch same := slices.IndexFunc(all, func(other AllowRule) bool { return reflect.DeepEqual(other.When, r.When) }); {
 		case !ok:
 		case same >= 0:
@@ -94,6 +88,20 @@ func (a asked) restrictions(narrowest policy.Rule) (all []AllowRule, leading int
 		}
 	}
 	return all, leading
+}
+
+// namesOf returns the names by which a person picks some leaves. Recipients go by their outermost argument.
+func (a asked) namesOf(leaves []leaf) (names []string) {
+	for _, l := range leaves {
+		name := shortName(l.field())
+		if l.isRecipient(a.has(policy.Send)) {
+			name = l.path[0]
+		}
+		if !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 // toRecipients keeps a rule to all of the call's recipients.

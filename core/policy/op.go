@@ -113,10 +113,7 @@ func (op Op) compare(got, want rawjson.Value) truth {
 	case Subset:
 		return max(truthOf(got.IsNull()), allOf(got, want.Elements()))
 	case Given:
-		if want.IsTrue() && isBlank(got) { // Many servers take it for one that is left out.
-			return doubt
-		}
-		return truthOf(got.IsNull() != want.IsTrue())
+		return isGiven(got, want.IsTrue())
 	case Keys:
 		if !got.IsObject() {
 			return doubt
@@ -236,6 +233,14 @@ func allOf(got rawjson.Value, choices []rawjson.Value) truth {
 		result = min(result, oneOf(element, choices))
 	}
 	return result
+}
+
+// isGiven is in doubt whether an empty value is given, since many servers take it for one that is left out.
+func isGiven(got rawjson.Value, want bool) truth {
+	if want && isBlank(got) {
+		return doubt
+	}
+	return truthOf(got.IsNull() != want)
 }
 
 func isBlank(v rawjson.Value) bool { return v.Is("") || v.IsArray() && len(v.Elements()) == 0 }
