@@ -22,6 +22,7 @@ func TestCallsOfThePopularServersHaveTheEffectsOfWhatTheyDo(t *testing.T) {
 		{"git-cyanheads", "git_clean", `{"force":true}`, "[delete]"},
 		{"git-cyanheads", "git_clean", `{"force":true,"dryRun":true}`, "[read]"},
 		{"git-cyanheads", "git_push", `{}`, "[publish]"},
+		{"git-cyanheads", "git_remote", `{"mode":"set-url"}`, "[admin]"},
 		{"git-cyanheads", "git_push", `{"force":true}`, "[delete publish]"},
 		{"git-cyanheads", "git_push", `{"branch":"c++"}`, "[publish]"},
 		{"git-cyanheads", "git_push", `{"branch":"+feat"}`, "[delete publish]"},
