@@ -203,5 +203,5 @@ func (c *connection) exitError() error {
 // Dial is a [ports.Dial] for embedders: it starts the record's command with no
 // sandbox, and passes on what the server prints without its secrets.
 func Dial(_ context.Context, record server.Record, receive func(jsonrpc.Message)) (ports.Connection, error) {
-	return Start(Options{Command: record.Command, Environ: os.Environ(), Stderr: os.Stderr, Scrub: redact.Scrubber(record.Sensitive())}, receive)
+	return Start(Options{Command: record.Command, Environ: os.Environ(), Stderr: os.Stderr, Scrub: redact.OutputScrubber(record)}, receive)
 }

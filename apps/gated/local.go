@@ -79,10 +79,10 @@ func absolute(here string, paths []string) []string {
 
 func (l Local) dialer(here string) ports.Dial {
 	return func(_ context.Context, record server.Record, receive func(jsonrpc.Message)) (ports.Connection, error) {
-		secrets, explainer := record.Sensitive(), &sandbox.Explainer{Host: ossandbox.ThisHost(), Remedy: remedy, Likely: func() []string { return nil }}
+		explainer := &sandbox.Explainer{Host: ossandbox.ThisHost(), Remedy: remedy, Likely: func() []string { return nil }}
 		conn, err := stdio.Start(stdio.Options{
 			Command: record.Command, Environ: os.Environ(), Stderr: os.Stderr,
-			Scrub: func(line string) string { return redact.Scrub(line, secrets) },
+			Scrub: redact.OutputScrubber(record),
 			Spawn: func(cmd *exec.Cmd) (ports.Process, error) {
 				return l.start(cmd, sandbox.LocalServer{Command: record.Command, Here: here}, explainer)
 			},

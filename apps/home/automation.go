@@ -134,10 +134,9 @@ func (a automation) gateForRun(id server.ID, given *server.Record) (gate.Config,
 // dialConfined starts the servers that an agent's own .mcp.json names, with no more access than its runtime.
 func (a automation) dialConfined(owner *agent.Agent) ports.Dial {
 	return func(ctx context.Context, record server.Record, receive func(jsonrpc.Message)) (ports.Connection, error) {
-		secrets := record.Secrets()
 		return stdio.Start(stdio.Options{
 			Command: record.Command, Environ: os.Environ(), Spawn: a.sandboxes.spawnRuntime(ctx, owner, sandbox.Run{}),
-			Stderr: os.Stderr, Scrub: func(line string) string { return redact.Scrub(line, secrets) },
+			Stderr: os.Stderr, Scrub: redact.OutputScrubber(record),
 		}, receive)
 	}
 }

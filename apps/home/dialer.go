@@ -75,7 +75,7 @@ func (d *dialer) dialLocal(ctx context.Context, record server.Record, at sandbox
 			return packageUser{process, installed.Release}, err
 		},
 		Stderr: d.sandboxes.output(record), Log: d.sandboxes.stderrLogs().Appender(record.ID),
-		Scrub: redact.Scrubber(record.Sensitive()),
+		Scrub: redact.OutputScrubber(record),
 	}, receive)
 	if err != nil {
 		installed.Release()

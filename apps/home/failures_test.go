@@ -212,3 +212,13 @@ func TestASharedLocalServerThatCannotStartIsFailingForItsOwnerToo(t *testing.T) 
 		}
 	})
 }
+
+func TestWhatAServersPageMasksIsInNoReportOfItsCrash(t *testing.T) {
+	t.Parallel()
+	withSite(t, func(s *site) {
+		s.post(http.StatusSeeOther, "/servers/add", "agent_id", "nova", "name", "local", "command", "sh",
+			"args", "-c\necho \"no licence for $HOOK\" >&2; exit 3", "env", "HOOK=https://hooks.example.com/hunter2", "no_probe", "on")
+		s.post(refused, "/tools/refresh", "agent_id", "nova", "server", "local")
+		s.wantFailure(true, "no licence for https://hooks.example.com/")
+	})
+}

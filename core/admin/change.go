@@ -72,7 +72,7 @@ func (c call) changeServer(ctx context.Context, p ServerChange) (ChangedServer, 
 		return ChangedServer{}, notSaved(err)
 	}
 	return ChangedServer{
-		Masked: install.Masked(change.After), Changes: change.Plan.Changes, Findings: change.Findings, Reach: change.Reach,
+		Masked: scan.Masked(change.After), Changes: change.Plan.Changes, Findings: change.Findings, Reach: change.Reach,
 		Changed: change.Edits() || change.Before.FromClient != change.After.FromClient,
 	}, nil
 }

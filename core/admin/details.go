@@ -54,9 +54,6 @@ func (c call) showServer(ctx context.Context, p OfServer) (d ServerDetails, err 
 		return d, err
 	}
 	d.Details = details
-	if d.Failure != nil {
-		d.Failure.Cause = redact.StrictScrubber(d.Hidden)(d.Failure.Cause)
-	}
 	if c.Inventory != nil {
 		inventory := c.Inventory(ctx)
 		d.Clients, d.ClientsRead = inventory.Using(record), inventory.Titles()
@@ -116,12 +113,11 @@ func (c call) serverLog(ctx context.Context, p LogQuery) (shown ServerLog, err e
 	return shown, err
 }
 
-// readLog also takes out what [ServerShow] masks and what looks like anybody's secret. That is
-// not done when the server prints it, where the time would be a call's.
+// readLog scrubs the entries again, for those that an earlier version wrote and for values that have since been declared secret.
 func (c call) readLog(record server.Record, cursor string) (server.Log, error) {
 	log, err := c.Tails.Read(record.ID, cursor)
 	if len(log.Entries) > 0 {
-		scrub := redact.StrictScrubber(install.Masked(record).Hidden)
+		scrub := redact.OutputScrubber(record)
 		for i, entry := range log.Entries {
 			log.Entries[i].Text = plaintext.Lines(scrub(entry.Text))
 		}

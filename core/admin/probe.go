@@ -3,7 +3,9 @@ package admin
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"sync"
+	"time"
 
 	"github.com/toolgate/toolgate/core/admin/doctor"
 	"github.com/toolgate/toolgate/core/gate"
@@ -15,6 +17,9 @@ var DoctorProbe = reads("doctor.probe", LocalUser, call.probeServers)
 
 // maxProbes is how many servers are probed at a time.
 const maxProbes = 4
+
+// probeTimeout is as long as clients wait for a server.
+const probeTimeout = 30 * time.Second
 
 // probeServers lists the tools of each server that takes calls.
 func (c call) probeServers(ctx context.Context, p AnyAgent) ([]doctor.Probe, error) {
@@ -55,8 +60,11 @@ func (c call) probe(ctx context.Context, p *doctor.Probe, project string) {
 		p.Skipped, p.Err = true, terms.Server.Filling.Err
 		return
 	}
-	config.Dial = c.ProbeDial(project)
-	if p.Err = gate.RefreshTools(ctx, config); p.Err == nil {
+	config.Dial, config.StartTimeout = c.ProbeDial(project), probeTimeout
+	// The extra second lets a handshake fail by its own timeout, which is recorded.
+	bounded, cancel := context.WithTimeoutCause(ctx, probeTimeout+time.Second, fmt.Errorf("the server did not list its tools within %v", probeTimeout))
+	defer cancel()
+	if p.Err = gate.RefreshTools(bounded, config); p.Err == nil {
 		c.serverAnswered(ctx, p.ID)
 	}
 }

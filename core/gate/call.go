@@ -153,7 +153,7 @@ func (g *Gate) fail(c *call, err error) { g.answer(c, g.failure(c.Message.ID, er
 func (g *Gate) failure(id jsonrpc.ID, err error) jsonrpc.Message {
 	scrubbed := problem.WithStoredForm(err, err, func(text string) string {
 		if s := g.snapshotForAnswer(); s != nil {
-			return redact.Scrub(text, slices.Concat(s.Server.Sensitive(), s.credentials))
+			return redact.Scrub(text, slices.Concat(s.hidden(), s.credentials))
 		}
 		return text
 	})

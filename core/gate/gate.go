@@ -158,11 +158,12 @@ func New(config Config, client upstream.Client) *Gate {
 	g.lifetime, g.cancel = context.WithCancel(context.Background())
 	g.waiting, g.stopWaiting = context.WithCancelCause(g.lifetime)
 	g.link = upstream.New(upstream.Config{
-		Dial:         g.dial,
-		Client:       redactingClient{g, client},
-		ToolsChanged: g.tools.invalidate,
-		OnOutcome:    g.noteOutcome,
-		StartTimeout: config.StartTimeout,
+		Dial:           g.dial,
+		Client:         redactingClient{g, client},
+		ToolsChanged:   g.tools.invalidate,
+		OnOutcome:      g.noteOutcome,
+		StartTimeout:   config.StartTimeout,
+		AnnouncesTools: config.WatchInterval != 0,
 	})
 	return g
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"regexp"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/toolgate/toolgate/core/gate/redact"
 	"github.com/toolgate/toolgate/core/mcp"
+	"github.com/toolgate/toolgate/core/mcp/upstream"
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/retry"
 	"github.com/toolgate/toolgate/core/server"
@@ -75,6 +75,9 @@ func (g *Gate) logOutcome(method string, err error) {
 		}
 		cause, _, _ = strings.Cut(failure.Cause, server.QuotedOutput) // The log has that output already.
 		entry.Kind, entry.Text = server.Failed, cmp.Or(method, "the start")+" failed: "+cause
+		if errors.Is(err, upstream.ErrOverdue) {
+			entry.Kind, entry.Text = server.Overdue, cause
+		}
 	}
 	h := &g.health
 	h.mu.Lock()
@@ -121,14 +124,17 @@ func (g *Gate) failureOf(method string, err error) *server.Failure {
 // NewFailure returns an outcome that a link has reported as it is stored: with remedies, and
 // without the server's secrets, the other given ones and the frames of a stack trace.
 func NewFailure(record server.Record, method string, err error, secrets []secret.Text, now time.Time) *server.Failure {
-	hidden := slices.Concat(record.Sensitive(), secrets)
+	scrub := redact.OutputScrubber(record, secrets...)
 	flat := problem.Flatten(err, func(text string) string {
-		if text = stackFrame().ReplaceAllString(redact.Scrub(text, hidden), ""); len(text) > maxCauseBytes {
-			text = text[:maxCauseBytes] + "…"
+		if text = stackFrame().ReplaceAllString(scrub(text), ""); len(text) > maxCauseBytes {
+			text = text[:maxCauseBytes/4] + "…" + text[len(text)-maxCauseBytes*3/4:] // A server prints its reason last.
 		}
 		return strings.ToValidUTF8(text, "")
 	})
 	failure := &server.Failure{Time: now, Code: flat.Code, Cause: flat.Err.Error(), Remedies: flat.Remedies, AtStart: method == "", Updated: record.Updated}
+	if method == mcp.ListTools && (errors.Is(err, upstream.ErrNotListed) || errors.Is(err, upstream.ErrOverdue)) {
+		failure.Method = method
+	}
 	if flat.Code == problem.SignInNeeded {
 		if failure.Method = method; !errors.Is(err, server.ErrHeaderCommand) {
 			failure.Remedies = []problem.Remedy{server.Reconnect(record.OwnerID())}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate/core/agent"
+	"github.com/toolgate/toolgate/core/mcp"
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/store/audit"
@@ -246,4 +247,45 @@ func TestAModernClientListensToADisabledServerAndHearsWhenItIsEnabled(t *testing
 			wait 1s
 			C< {"method":"notifications/tools/list_changed"}`)
 	})
+}
+
+func TestAClientExpectsChangesToTheToolsOfAServerThatDeclaresNone(t *testing.T) {
+	transcript.Run(t, nil, func(s *transcript.Session) {
+		s.Config.WatchInterval = time.Second
+		s.Play(`
+			C> {"id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18"}}
+			S< {"id":1}
+			S> {"id":1,"result":{"protocolVersion":"2025-06-18","capabilities":{"tools":{},"prompts":{}}}}
+			C< {"id":1,"result":{"capabilities":{"tools":{"listChanged":true},"prompts":{"listChanged":"-"}}}}`)
+	})
+}
+
+func TestAModernClientHearsThatAServerWhichDeclaresNoChangesIsDisabled(t *testing.T) {
+	const listen = `C> {"id":1,"method":"subscriptions/listen","params":{"notifications":{"toolsListChanged":true%s},` + transcript.Modern + `}}
+		S< {"id":"$hello","method":"server/discover"}
+		`
+	const modern = `S> {"id":"$hello","result":{"supportedVersions":["` + mcp.ModernVersion + `"],"capabilities":{"tools":{},"prompts":{"listChanged":true}}}}
+		`
+	for name, opening := range map[string]string{
+		"modern": fmt.Sprintf(listen, "") + modern,
+		"modern with other changes": fmt.Sprintf(listen, `,"promptsListChanged":true`) + modern + `S< {"id":1,"method":"subscriptions/listen"}
+			S> {"method":"notifications/subscriptions/acknowledged","params":{"notifications":{"promptsListChanged":true},"_meta":{"io.modelcontextprotocol/subscriptionId":1}}}
+			`,
+		"legacy": fmt.Sprintf(listen, "") + `S> {"id":"$hello","error":{"code":-32601,"message":"no"}}
+			S< {"id":"$init","method":"initialize"}
+			S> {"id":"$init","result":{"protocolVersion":"2025-06-18","capabilities":{"tools":{}}}}
+			S< {"method":"notifications/initialized"}
+			`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			transcript.Run(t, nil, func(s *transcript.Session) {
+				s.Config.WatchInterval = time.Second
+				s.Play(opening + `C< {"method":"notifications/subscriptions/acknowledged","params":{"notifications":{"toolsListChanged":true}}}`)
+				setDisabled(s, true)
+				s.Play(`
+					wait 1s
+					C< {"method":"notifications/tools/list_changed"}`)
+			})
+		})
+	}
 }

@@ -69,7 +69,7 @@ func (g *Gate) redact(m jsonrpc.Message, method, tool string) (jsonrpc.Message, 
 	}
 	clean, findings := s.redactor.Message(m, method)
 	if clean.Failed && clean.Code() != mcp.CodeRefused {
-		clean = scrubFailure(clean, s.Server.Sensitive())
+		clean = scrubFailure(clean, s.hidden())
 	}
 	if len(findings) == 0 || s.Agent == nil || g.config.Placeholders == nil {
 		return clean, nil

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/toolgate/toolgate/core/agent"
@@ -11,6 +12,7 @@ import (
 	"github.com/toolgate/toolgate/core/gate/redact"
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 	"github.com/toolgate/toolgate/core/policy"
+	"github.com/toolgate/toolgate/core/registry/scan"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/server/profile"
 	"github.com/toolgate/toolgate/core/store/secret"
@@ -73,6 +75,8 @@ type snapshot struct {
 	profile     *profile.Profile // is nil if the server has none
 	credentials []secret.Text
 	redactor    *redact.Redactor
+	// hidden returns what an error must not quote: all that is masked where the server's settings are shown.
+	hidden func() []secret.Text
 	// transactions is what Source had counted before the terms were last found to be these.
 	transactions atomic.Uint64
 }
@@ -123,6 +127,7 @@ func (g *Gate) newSnapshot(terms Terms, last *snapshot) (s *snapshot, err error)
 		return nil, errNoPins
 	}
 	s = &snapshot{Terms: terms, credentials: terms.Server.Secrets()}
+	s.hidden = sync.OnceValue(func() []secret.Text { return scan.Masked(*terms.Server).Hidden })
 	if terms.Agent != nil && !terms.NoProfile {
 		s.profile = profile.Of(terms.Server)
 	}

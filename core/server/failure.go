@@ -12,7 +12,7 @@ type Failure struct {
 	Code     problem.Code     `json:"code"`
 	Cause    string           `json:"cause"`
 	Remedies []problem.Remedy `json:"remedies,omitempty"`
-	// Method is set if the server opened a session, and then refused the credentials for this method.
+	// Method is set if the server opened a session, and then refused the credentials for this method or did not list its tools.
 	Method string `json:"method,omitzero"`
 	// AtStart is set if no session could be opened.
 	AtStart bool `json:"at_start,omitzero"`

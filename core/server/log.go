@@ -9,13 +9,15 @@ import (
 // LogKind says what a [LogEntry] is about.
 type LogKind string
 
-// The kinds of log entries. A remote server has only Ready and Failed.
+// The kinds of log entries. A remote server has only Ready, Overdue and Failed.
 const (
 	// Output is what a local server printed besides its messages.
 	Output  LogKind = "output"
 	Started LogKind = "started"
 	// Ready means that the server has answered the handshake.
 	Ready LogKind = "ready"
+	// Overdue means that the server keeps a client waiting for its handshake or its tools. It may yet answer.
+	Overdue LogKind = "overdue"
 	// Exited is an exit of the server's own accord, and Stopped one that Toolgate asked for.
 	Exited  LogKind = "exited"
 	Stopped LogKind = "stopped"

@@ -4,6 +4,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/toolgate/toolgate/core/store/secret"
 )
@@ -70,6 +71,21 @@ func (m *masker) hide(text string) string {
 	return Mask
 }
 
+// hideNamed is [masker.hide] for a value that is secret by its name, however short. A short one
+// would turn up by chance, so it is looked for behind its name, and alone only if it is no word.
+func (m *masker) hideNamed(name, text string) string {
+	if name = strings.TrimSpace(name); len(text) >= shortestSensitive {
+		return m.hide(text)
+	}
+	for _, between := range []string{"=", " ", ": ", `":"`, `": "`, ": '", "': '"} {
+		m.hidden = append(m.hidden, secret.New(name+between+text))
+	}
+	if len(name) > len("-x") && strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsLetter(r) }) {
+		m.hidden = append(m.hidden, secret.New(text))
+	}
+	return Mask
+}
+
 // checked returns a text that has been masked by its shape, unless that has left a known secret in it.
 func (m *masker) checked(text string) string {
 	for _, s := range m.known {
@@ -82,7 +98,7 @@ func (m *masker) checked(text string) string {
 
 func (m *masker) setting(name string, value secret.Text, declared bool) Setting {
 	if declared && !value.IsZero() && !m.live.IsOnlyReferences(value.Reveal()) {
-		return Setting{name, m.hide(value.Reveal())}
+		return Setting{name, m.hideNamed(name, value.Reveal())}
 	}
 	return Setting{name, m.checked(m.value(name, value.Reveal(), 0))}
 }
@@ -136,7 +152,9 @@ func (m *masker) value(name, text string, depth int) string {
 		return text
 	case name == "-p" && len(text) <= longestPort && consistsOf(text, digits+":") && IsPlain(text):
 		return text
-	case mayNameSecret(name), depth > maxNesting, strings.ContainsAny(text[:1], "{[\"'"), strings.ContainsAny(text, "\r\n"):
+	case mayNameSecret(name):
+		return m.hideNamed(name, text)
+	case depth > maxNesting, strings.ContainsAny(text[:1], "{[\"'"), strings.ContainsAny(text, "\r\n"):
 		return m.hide(text)
 	case isURL(text):
 		return m.url(text)
@@ -191,12 +209,14 @@ func (m *masker) maskParts(text, separators string, mayShow func(part string) bo
 const quotes = "\"'`{(\\"
 
 func (m *masker) connectionString(text string, depth int) string {
-	parts := strings.Split(text, ";")
+	parts, whole := strings.Split(text, ";"), ""
 	for i, part := range parts {
 		switch name, value, assigned := strings.Cut(part, "="); {
 		case assigned && isName(strings.ReplaceAll(name, " ", "")):
-			parts[i] = name + "=" + m.value(name, value, depth)
-		case part != "":
+			parts[i], whole = name+"="+m.value(name, value, depth), value
+		case part != "": // It may be the rest of a value that has a semicolon in it.
+			whole += ";" + part
+			m.hide(strings.TrimPrefix(whole, ";"))
 			parts[i] = m.hide(part)
 		}
 		if strings.Contains(parts[i], Mask) && strings.ContainsAny(part, quotes) {
@@ -221,6 +241,7 @@ func (m *masker) commandLine(text string, depth int) string {
 			m.hide(text)
 			return strings.Join(shown[:i], " ")
 		case !isFlag(name) && (!assigned || !isName(name)): // The secret may go on after a space.
+			m.hide(words[i-1] + " " + words[i])
 			shown[i] = m.hide(words[i])
 		}
 	}

@@ -10,9 +10,13 @@ import (
 	"github.com/toolgate/toolgate/core/store/secret"
 )
 
-// MinSecretLength is the length below which a value is not treated as a
-// credential: it would turn up in results by chance.
+// MinSecretLength is the length below which a value's shape does not show it to be a
+// credential, and ordinary words would turn up in results by chance.
 const MinSecretLength = 16
+
+// MinPasswordLength is the length from which a value is a credential if its name or its place
+// says so, and it is neither ordinary words nor a number.
+const MinPasswordLength = 8
 
 // shortestSensitive is that length for logs and errors. Below it, "true" and "false" are settings under any name.
 const shortestSensitive = 6
@@ -23,7 +27,13 @@ const maxNesting = 8
 // Secrets returns the credentials that Toolgate holds for the server, which must
 // never reach an agent. It leaves out ordinary settings such as directories,
 // package names and plain URLs, which results mention for good reasons.
-func (r Record) Secrets() []secret.Text { return r.credentials(MinSecretLength) }
+func (r Record) Secrets() []secret.Text {
+	return slices.DeleteFunc(r.credentials(MinPasswordLength), func(s secret.Text) bool {
+		value := s.Reveal()
+		scheme, _, _ := strings.Cut(value, " ")
+		return len(value) < MinSecretLength && (IsPlain(value) || consistsOf(value, digits+".,:-") || isScheme(scheme))
+	})
+}
 
 // Sensitive returns what to keep out of logs and errors, where a chance match
 // does little harm: also short passwords, and a URL's whole path and query.
@@ -37,8 +47,7 @@ func (r Record) Sensitive() []secret.Text {
 
 // Searchable returns the credentials that a search of other files can tell from ordinary text.
 func (r Record) Searchable() []secret.Text {
-	const shortest = 8
-	return slices.DeleteFunc(r.credentials(shortest), func(s secret.Text) bool { return len(s.Reveal()) < MinSecretLength && IsPlain(s.Reveal()) })
+	return slices.DeleteFunc(r.credentials(MinPasswordLength), func(s secret.Text) bool { return len(s.Reveal()) < MinSecretLength && IsPlain(s.Reveal()) })
 }
 
 func (r Record) credentials(shortest int) []secret.Text {
@@ -158,6 +167,9 @@ func (c *credentials) fromSetting(name, value string, depth int) {
 		c.fromJSON(name, document, depth+1)
 		return
 	}
+	if password := driverPassword(value); !strings.Contains(password, "${") {
+		c.add(password)
+	}
 	words := strings.Fields(value)
 	switch {
 	case isURL(value):
@@ -169,6 +181,20 @@ func (c *credentials) fromSetting(name, value string, depth int) {
 	case len(value) >= MinSecretLength && isRandom(value) && !isIdentifier(name, value):
 		c.add(value)
 	}
+}
+
+// driverPassword returns the password in an address that is no URL: user:password@tcp(host)/name
+// for MySQL, or jdbc:oracle:thin:user/password@host. For any other text it returns "".
+func driverPassword(text string) (password string) {
+	at := strings.LastIndexByte(text, '@')
+	switch {
+	case at < 0:
+	case strings.HasPrefix(text, "jdbc:oracle:"):
+		_, password, _ = strings.Cut(text[:at], "/")
+	case strings.HasPrefix(text[at:], "@tcp("), strings.HasPrefix(text[at:], "@unix("):
+		_, password, _ = strings.Cut(text[:at], ":")
+	}
+	return password
 }
 
 // fromParts looks inside a value that holds further settings: NAME=value,

@@ -46,7 +46,7 @@ func (c *checker) probes() {
 	c.report = slices.DeleteFunc(c.report, func(f Finding) bool {
 		return f.Check == "server" && f.Detail == replaced[server.ID{Agent: f.Agent, Name: f.Server}]
 	})
-	if answered > 0 {
+	if answered > 0 && !slices.ContainsFunc(c.Probes, func(p Probe) bool { return p.Err != nil && !p.Skipped }) {
 		c.about("probe").ok(fmt.Sprint(answered, " of ", count(len(c.Probes), "server"), " answered"))
 	}
 }

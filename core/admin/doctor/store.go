@@ -74,7 +74,7 @@ func (c *checker) readStore(ctx context.Context) error {
 			record, _, err := vault.Servers.Get(tx, key)
 			if c.stored[key] = err; err == nil {
 				c.servers[record.Agent] = append(c.servers[record.Agent], install.WithAuthor(tx, record))
-				c.failures[record.ID] = gatestore.LoadFailure(tx, record.Summary())
+				c.failures[record.ID] = gatestore.LoadFailure(tx, record)
 			}
 		}
 		return nil

@@ -19,6 +19,7 @@ import (
 	"github.com/toolgate/toolgate/core/mcp/upstream"
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/registry/scan"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/secret"
 	"github.com/toolgate/toolgate/ports"
@@ -57,7 +58,7 @@ func (s *source) terms(ctx context.Context) (gate.Terms, error) {
 	defer s.mu.Unlock()
 	if err == nil && terms.Server != s.record {
 		s.record = terms.Server
-		s.secrets, s.sensitive = mergeCredentials(s.record.Secrets(), s.secrets), mergeCredentials(s.record.Sensitive(), s.sensitive)
+		s.secrets, s.sensitive = mergeCredentials(s.record.Secrets(), s.secrets), mergeCredentials(scan.Masked(*s.record).Hidden, s.sensitive)
 	}
 	return terms, err
 }

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/toolgate/toolgate/core/gate/redact"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/vault"
 )
@@ -30,8 +31,17 @@ func failureKey(s server.Summary) string {
 }
 
 // LoadFailure returns a server's failure. It returns nil if there is none that can be read, if the
-// server has been changed since, or if its status already says that it takes no calls.
-func LoadFailure(tx vault.Tx, record server.Summary) *server.Failure {
+// server has been changed since, or if its status already says that it takes no calls. The cause is
+// scrubbed again, since an earlier version may have stored it.
+func LoadFailure(tx vault.Tx, record server.Record) *server.Failure {
+	failure := storedFailure(tx, record.Summary())
+	if failure != nil {
+		failure.Cause = redact.OutputScrubber(record)(failure.Cause)
+	}
+	return failure
+}
+
+func storedFailure(tx vault.Tx, record server.Summary) *server.Failure {
 	failure := loadRow(tx, failureKey(record), record)
 	if failure == nil {
 		return ownersFailedStart(tx, record)
@@ -95,7 +105,7 @@ func isNews(tx vault.Tx, record server.Record, failure *server.Failure) bool {
 	if !found || err != nil || !current.Updated.Equal(record.Updated) || current.Usable() != nil {
 		return false
 	}
-	stored := LoadFailure(tx, current.Summary())
+	stored := storedFailure(tx, current.Summary())
 	switch {
 	case stored == nil || failure == nil:
 		return stored != failure

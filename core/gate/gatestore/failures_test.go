@@ -22,7 +22,7 @@ func TestAFailureIsWrittenOnlyWhenItIsNews(t *testing.T) {
 	}
 	stored := func(r server.Record) (cause string) {
 		must(t, h.vault.View(t.Context(), func(tx vault.Tx) error {
-			if failure := gatestore.LoadFailure(tx, r.Summary()); failure != nil {
+			if failure := gatestore.LoadFailure(tx, r); failure != nil {
 				cause = failure.Cause
 			}
 			return nil
@@ -48,4 +48,15 @@ func TestAFailureIsWrittenOnlyWhenItIsNews(t *testing.T) {
 	put(changed)
 	equal(t, "", stored(changed))
 	h.writesNothing(func() { fail("from the earlier session", time.Hour) })
+}
+
+func TestAFailureThatWasStoredWithASecretIsReadWithoutIt(t *testing.T) {
+	h, command := newHome(t), server.NewCommand([]string{"files", "--hook", "https://hooks.example.com/hunter2"})
+	record := server.Record{ID: files, Status: server.Local, Command: &command}
+	must(t, h.vault.Update(t.Context(), func(tx vault.Tx) error { return vault.Servers.Put(tx, record.Key(), record) }))
+	must(t, gatestore.SaveFailure(h.vault)(t.Context(), record, &server.Failure{Cause: "cannot post to https://hooks.example.com/hunter2"}))
+	must(t, h.vault.View(t.Context(), func(tx vault.Tx) error {
+		equal(t, "cannot post to https://hooks.example.com/[secret]", gatestore.LoadFailure(tx, record).Cause)
+		return nil
+	}))
 }

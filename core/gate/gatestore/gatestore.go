@@ -26,7 +26,7 @@ func Terms(v *vault.Vault, agents ports.Agents, id server.ID, given *server.Reco
 		if !vault.Servers.Has(tx, id.Key()) {
 			err = gate.Removed{Err: err}
 		}
-		terms.Server, terms.Failure = &record, LoadFailure(tx, record.Summary())
+		terms.Server, terms.Failure = &record, LoadFailure(tx, record)
 		return terms, err
 	})
 	return func(ctx context.Context) (gate.Terms, error) {

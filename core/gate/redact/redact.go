@@ -22,6 +22,7 @@ import (
 	"github.com/toolgate/toolgate/core/mcp"
 	"github.com/toolgate/toolgate/core/mcp/jsonrpc"
 	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/registry/scan"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/secret"
 )
@@ -74,7 +75,7 @@ func (o Origin) String() string {
 
 // Options say what to look for.
 type Options struct {
-	// Credentials are always replaced, if they have [server.MinSecretLength] bytes.
+	// Credentials are always replaced, if they have [server.MinPasswordLength] bytes.
 	Credentials []secret.Text
 	Settings    agent.Redaction
 	// Key makes placeholders stable and unguessable, and differs between agents.
@@ -102,7 +103,7 @@ type Redactor struct {
 // New makes a Redactor.
 func New(o Options) *Redactor {
 	return &Redactor{
-		credentials: newNeedles(o.Credentials, server.MinSecretLength),
+		credentials: newNeedles(o.Credentials, server.MinPasswordLength),
 		secrets:     slices.Contains(o.Settings.Detect, agent.DetectSecrets),
 		personal:    slices.Contains(o.Settings.Detect, agent.DetectPersonal),
 		patterns:    patternsOf(o.Settings),
@@ -166,6 +167,13 @@ func Scrubber(secrets []secret.Text) func(text string) string {
 // StrictScrubber is a [Scrubber] that also replaces what looks like anybody's token, private key or password in a URL.
 func StrictScrubber(secrets []secret.Text) func(text string) string {
 	return scrubber(secrets, scanEverything)
+}
+
+// OutputScrubber returns the [StrictScrubber] for what a server prints, and for errors that may quote it. It
+// replaces all that is masked where the server's settings are shown. The first text prepares the search.
+func OutputScrubber(record server.Record, more ...secret.Text) func(text string) string {
+	prepared := sync.OnceValue(func() func(string) string { return StrictScrubber(slices.Concat(scan.Masked(record).Hidden, more)) })
+	return func(text string) string { return prepared()(text) }
 }
 
 func scrubber(secrets []secret.Text, level scanLevel) func(string) string {

@@ -14,6 +14,7 @@ import (
 	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/gate/redact"
 	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/secret"
 )
 
@@ -228,5 +229,24 @@ func TestAnOutputSchemaAdmitsPlaceholders(t *testing.T) {
 		if plain, _ := redactor(agent.Redaction{}).Message(listing, "tools/list"); string(plain.Raw) != string(listing.Raw) {
 			t.Errorf("without redaction, %s became %s", schema, plain.Raw)
 		}
+	}
+}
+
+func TestAServersOutputLosesAllThatItsSettingsMask(t *testing.T) {
+	const harmless = "@modelcontextprotocol/server-postgres"
+	command := server.NewCommand([]string{"npx", "-y", harmless, "--dsn", "app:ZZpw@tcp(localhost:3306)/db", "--conn", "Server=x;Password=ZZ pw;ZZ", "--auth", "admin:ZZ"})
+	for _, v := range [][2]string{
+		{"HOOK", "https://hooks.example.com/services/T0/ZZXXabcdEFGH1234"}, {"DB", "jdbc:oracle:thin:scott/ZZtiger@localhost:1521/x"},
+		{"MY_PIN", "4821"}, {"DB_PASSWORD", "root"}, {"DB_PORT", "5432"},
+	} {
+		command.Env = append(command.Env, server.Variable{Name: v[0], Value: secret.New(v[1])})
+	}
+	printed := command.Words()
+	for _, v := range command.Env {
+		printed = append(printed, v.Name+"="+v.Value.Reveal(), `{"`+v.Name+`":"`+v.Value.Reveal()+`"}`)
+	}
+	got := redact.OutputScrubber(server.Record{Command: &command})(strings.Join(printed, " ") + " pin 4821, password ZZtiger, in /root/app")
+	if strings.Contains(got, "ZZ") || strings.Contains(got, "4821") || strings.Count(got, "root") != 1 || !strings.Contains(got, harmless) || !strings.Contains(got, "DB_PORT=5432") {
+		t.Errorf("got %s", got)
 	}
 }

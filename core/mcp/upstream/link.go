@@ -33,8 +33,11 @@ type Config struct {
 	ToolsChanged func()
 	// OnOutcome, if set, learns whether the server works, before the caller does. The method is that of
 	// a request, or empty for the opening of a session. The error is nil if the server answered a
-	// request, even with an error of its own. It must not block.
+	// request, even with an error of its own, unless that is [ErrNotListed]. It must not block.
 	OnOutcome func(method string, err error)
+	// AnnouncesTools tells the client that the tools may change even if the server does not say so,
+	// since a client ignores [Link.AnnounceToolsChanged] otherwise.
+	AnnouncesTools bool
 	// StartTimeout bounds the handshake. Zero means two minutes.
 	StartTimeout time.Duration
 }
@@ -197,14 +200,19 @@ func (l *Link) dispatch(s *session, c *call) {
 	if isListen {
 		s.release()
 	}
+	answered := func() {}
+	if c.request.Method == mcp.ListTools {
+		answered = l.reportIfOverdue(c.ctx, mcp.ListTools, listingOverdueAfter)
+	}
 	s.send(c, func(answer jsonrpc.Message, err error) {
+		answered()
 		if IsUnsent(err) {
 			l.retire(s)
 		}
 		if !isListen {
 			s.release()
 		}
-		l.reportCall(s, c, err)
+		l.reportCall(s, c, answer, err)
 		c.done(answer, err)
 	})
 }

@@ -85,6 +85,30 @@ func (l *Link) AnnounceToolsChanged() {
 	}
 }
 
+// toolsFilter is the part of a listen's filter that asks for changes to the tools.
+var toolsFilter = mcp.FilterOf(mcp.ToolsChanged)
+
+// declaringToolChanges adds tools.listChanged to the answer to a handshake, if the link announces such changes itself.
+func (l *Link) declaringToolChanges(done Done) Done {
+	return func(answer jsonrpc.Message, err error) {
+		if server := mcp.ParseServerInfo(answer); l.config.AnnouncesTools && server.Offers("tools") && !server.Offers("tools", "listChanged") {
+			tools := server.Capabilities.Get("tools").Object().With("listChanged", rawjson.Value("true"))
+			answer = answer.With("capabilities", server.Capabilities.With("tools", tools.Value()).Value())
+		}
+		done(answer, err)
+	}
+}
+
+// listensOnlyToLink reports whether a listen asks only for changes to lists of which the server announces
+// none. The server might refuse it, so the link serves it.
+func (s *session) listensOnlyToLink(listen jsonrpc.Message) bool {
+	wanted := listen.Body.Get("notifications").Object()
+	return s.link.config.AnnouncesTools && wanted.Get(toolsFilter).IsTrue() && !slices.ContainsFunc(wanted, func(part rawjson.Member) bool {
+		at := slices.IndexFunc(mcp.Lists[:], func(list mcp.List) bool { return part.Is(list.Filter) })
+		return at < 0 || s.server.Load().Offers(mcp.Lists[at].Capability, "listChanged")
+	})
+}
+
 // onAcknowledged returns what the client gets for a listen's acknowledgement. The
 // first is passed on. That of a resumed listen is replaced by the catch-up notifications.
 func (l *Link) onAcknowledged(m jsonrpc.Message) []jsonrpc.Message {
@@ -98,7 +122,12 @@ func (l *Link) onAcknowledged(m jsonrpc.Message) []jsonrpc.Message {
 	if r.failures = 0; r.acknowledged {
 		return r.catchUp
 	}
-	r.acknowledged, r.catchUp = true, catchUpFor(id, m.Body.Get("notifications").Object())
+	granted := m.Body.Get("notifications").Object()
+	if l.config.AnnouncesTools && r.call.request.Body.Get("notifications").Get(toolsFilter).IsTrue() && !granted.Get(toolsFilter).IsTrue() {
+		granted = granted.With(toolsFilter, rawjson.Value("true"))
+		m = m.With("notifications", granted.Value())
+	}
+	r.acknowledged, r.catchUp = true, catchUpFor(id, granted)
 	return []jsonrpc.Message{m}
 }
 

@@ -67,7 +67,9 @@ func (l *Link) dial(ctx context.Context, n negotiation, handshake func(context.C
 		s.rounds.abortAll()
 	})
 
+	answered := l.reportIfOverdue(ctx, "", handshakeOverdueAfter)
 	server, err := handshake(ctx, s)
+	answered()
 	if err != nil {
 		s.release()
 		return nil, err
@@ -95,6 +97,9 @@ func (s *session) serves(c *call) bool {
 // send passes a request on, translating it if the eras differ.
 func (s *session) send(c *call, done Done) {
 	server, request := s.server.Load(), c.request
+	if request.Method == mcp.Initialize || request.Method == mcp.Discover {
+		done = s.link.declaringToolChanges(done)
+	}
 	switch {
 	case request.Method == mcp.Initialize:
 		s.link.rememberClient(c)
@@ -110,6 +115,8 @@ func (s *session) send(c *call, done Done) {
 		s.sendToLegacy(c, done)
 	case !c.modern && server.era == modernEra:
 		s.sendToModern(c, done)
+	case c.modern && request.Method == mcp.Listen && s.listensOnlyToLink(request):
+		go s.link.serveListen(c, s.grant, done)
 	case c.modern:
 		s.sendFirst(c.ctx, c, request, nil, done)
 	default:

@@ -135,7 +135,8 @@ func (l *Link) serveListen(c *call, grant func(context.Context, *mcp.Listener) r
 func (s *session) grant(ctx context.Context, listener *mcp.Listener) rawjson.Object {
 	server, wanted := s.server.Load(), listener.Request.Body.Get("notifications").Object()
 	listener.Lists = mcp.ListFilter(func(list mcp.List) bool {
-		return wanted.Get(list.Filter).IsTrue() && (server.Offers(list.Capability, "listChanged") || s.link.fallback.answeredHandshake.Load())
+		return wanted.Get(list.Filter).IsTrue() && (server.Offers(list.Capability, "listChanged") || s.link.fallback.answeredHandshake.Load() ||
+			s.link.config.AnnouncesTools && list.Method == mcp.ListTools)
 	})
 	if !server.Offers("resources", "subscribe") {
 		return listener.Lists

@@ -67,7 +67,7 @@ func (in *Installer) PlanChange(ctx context.Context, id server.ID, o ChangeOptio
 		return c, problem.InField("changes", err)
 	}
 	changes := plan.CompareEdited(c.Before, c.After, o.Edits)
-	if len(changes.Adds) == 0 && !changes.Destructive() && !bytes.Equal(rawjson.Encode(Masked(c.Before)), rawjson.Encode(Masked(c.After))) {
+	if len(changes.Adds) == 0 && !changes.Destructive() && !bytes.Equal(rawjson.Encode(scan.Masked(c.Before)), rawjson.Encode(scan.Masked(c.After))) {
 		changes.Replaces = []plan.Item{{Kind: plan.Row, Name: "readable value, which becomes secret"}}
 	}
 	if c.After.Command != nil {

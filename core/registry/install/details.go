@@ -70,7 +70,7 @@ func (s *Servers) Details(ctx context.Context, id server.ID) (record server.Reco
 	if err != nil {
 		return record, d, err
 	}
-	d.Masked, d.Everywhere = Masked(record), record.Everywhere()
+	d.Masked, d.Everywhere = scan.Masked(record), record.Everywhere()
 	if command := record.Command; command != nil {
 		if asked := scan.PackageOf(record); asked.Name != "" {
 			d.Package = &PackageInUse{Name: asked.Name, Version: asked.Version}
@@ -84,16 +84,4 @@ func (s *Servers) Details(ctx context.Context, id server.ID) (record server.Reco
 		}
 	}
 	return record, d, nil
-}
-
-// Masked is [server.Record.Masked] with the package and the module that a command runs left readable.
-func Masked(record server.Record) server.Masked {
-	if record.Command == nil {
-		return record.Masked()
-	}
-	harmless := []string{scan.PackageOf(record).Spec}
-	if words := record.Command.Words(); scan.PythonModuleIndex(words) > 0 {
-		harmless = append(harmless, words[scan.PythonModuleIndex(words)])
-	}
-	return record.Masked(harmless...)
 }

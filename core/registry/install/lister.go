@@ -44,7 +44,7 @@ func (l *lister) probe(ctx context.Context, record server.Record) (gate.Probe, e
 	}
 	listing, err := gate.ProbeTools(ctx, config, record)
 	if err != nil {
-		scrub := func(text string) string { return redact.Scrub(text, record.Sensitive()) }
+		scrub := redact.OutputScrubber(record)
 		failure := problem.New(problem.Unavailable, "%w: %s", ErrNoStart, scrub(problem.Message(err))).With(problem.Remedies(err)...)
 		return gate.Probe{}, problem.WithStoredForm(failure, err, scrub)
 	}

@@ -60,7 +60,7 @@ func (vs *Variables) fill(stored server.Record, environment server.Environment) 
 	if err := scan.CheckFilled(stored, filled.Command, vs.protected); err != nil {
 		stored.Filling = filled.Filling
 		stored.Filling.Err = problem.New(problem.Denied, "server %s is not started with the present value of %s: %s",
-			stored.Name, server.References(stored.Filling.Variables), redact.Scrub(err.Error(), filled.Sensitive())).With(problem.Advise("give it another value"))
+			stored.Name, server.References(stored.Filling.Variables), redact.OutputScrubber(filled)(err.Error())).With(problem.Advise("give it another value"))
 		return stored
 	}
 	return filled

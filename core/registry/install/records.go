@@ -178,7 +178,7 @@ func (rs *Records) Summaries(ctx context.Context, agentName string) (summaries [
 
 // completed adds to a record's summary what the record alone does not say.
 func completed(tx vault.Tx, record server.Record, summary server.Summary) server.Summary {
-	if summary.Failure = gatestore.LoadFailure(tx, summary); record.Command != nil {
+	if summary.Failure = gatestore.LoadFailure(tx, record); record.Command != nil {
 		summary.Runs = scan.Name(record)
 	}
 	return summary
@@ -193,7 +193,7 @@ func (rs *Records) SetDisabled(ctx context.Context, id server.ID, disabled bool,
 			return err
 		}
 		changed, summary = disabled != (record.Status == server.Disabled), record.WithDisabled(disabled).Summary()
-		summary.SharedWith, summary.Failure = vault.Servers.SharedWith(tx, id), gatestore.LoadFailure(tx, summary)
+		summary.SharedWith, summary.Failure = vault.Servers.SharedWith(tx, id), gatestore.LoadFailure(tx, record.WithDisabled(disabled))
 		if err := vault.Servers.SetDisabled(tx, record, disabled); err != nil || !changed || disabled {
 			return err
 		}

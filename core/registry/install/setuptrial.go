@@ -169,7 +169,7 @@ func (s *Setup) try(ctx context.Context, planned *SetupServer) (err error) {
 
 // fail leaves the server's entries alone. A remedy that would give it more is made into one of set-up's.
 func (s *SetupServer) fail(err error) {
-	failure := problem.Flatten(err, func(text string) string { return redact.Scrub(text, s.record.Sensitive()) })
+	failure := problem.Flatten(err, redact.OutputScrubber(s.record))
 	reason := briefly(failure)
 	for i, remedy := range reason.Remedies {
 		if s.Command != nil && remedy.Action == "" && len(remedy.Options) > 0 {

@@ -61,3 +61,15 @@ func PackageOf(record server.Record) Package {
 func holdsSecret(record server.Record, text string) bool {
 	return slices.ContainsFunc(record.Sensitive(), func(s secret.Text) bool { return strings.Contains(text, s.Reveal()) })
 }
+
+// Masked is [server.Record.Masked] with the package and the module that a command runs left readable.
+func Masked(record server.Record) server.Masked {
+	if record.Command == nil {
+		return record.Masked()
+	}
+	harmless := []string{PackageOf(record).Spec}
+	if words := record.Command.Words(); PythonModuleIndex(words) > 0 {
+		harmless = append(harmless, words[PythonModuleIndex(words)])
+	}
+	return record.Masked(harmless...)
+}

@@ -40,11 +40,11 @@ func (k *Connector) probe(ctx context.Context, record server.Record, token secre
 	case bounded.Err() != nil:
 		return "", fmt.Errorf("%s did not list its tools within a minute", record.Remote.Host())
 	}
-	hidden := append(record.Sensitive(), token)
+	hidden := []secret.Text{token}
 	for _, header := range record.Remote.AllHeaders() {
 		hidden = append(hidden, header.Value)
 	}
-	return "", fmt.Errorf("%.1000s", redact.Scrub(err.Error(), hidden))
+	return "", fmt.Errorf("%.1000s", redact.OutputScrubber(record, hidden...)(err.Error()))
 }
 
 // staticCredentials are a fixed token, or none. They remember a refusal and never renew.
