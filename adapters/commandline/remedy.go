@@ -3,13 +3,18 @@
 package commandline
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"strings"
 
+	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/mcp/plaintext"
 	"github.com/toolgate/toolgate/core/problem"
 )
+
+// AgentVariable names the agent for which a command acts without --agent.
+const AgentVariable = "TOOLGATE_AGENT_ID"
 
 // commands has the command that carries out each action.
 var commands = map[problem.Action]string{
@@ -96,7 +101,8 @@ func Command(r problem.Remedy) string {
 		return plaintext.ShellQuote(r.Args...)
 	}
 	words := append(strings.Fields("toolgate "+commands[r.Action]), r.Args...)
-	if r.Agent != "" {
+	// The default agent goes without saying, unless the environment names another or the command has no default.
+	if implied := cmp.Or(os.Getenv(AgentVariable), agent.Default); r.Agent != "" && (r.Agent != agent.Default || r.Agent != implied || r.Action == problem.CreateToken) {
 		words = append(words, "--agent", r.Agent)
 	}
 	words = append(words, Flags(r.Options)...)

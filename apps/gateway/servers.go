@@ -54,7 +54,7 @@ func listServers(c *cli.Context, h *home.Home) error {
 func disableCommand() *cli.Command {
 	return &cli.Command{
 		Name: "disable", Usage: "switch a server off everywhere, and keep all that belongs to it", ArgsUsage: "SERVER",
-		Action: oneArg(disableServer),
+		Action: oneServer(disableServer),
 	}
 }
 
@@ -72,7 +72,7 @@ func disableServer(c *cli.Context, h *home.Home, name string) error {
 }
 
 func enableCommand() *cli.Command {
-	return &cli.Command{Name: "enable", Usage: "switch a disabled server on again", ArgsUsage: "SERVER", Action: oneArg(enableServer)}
+	return &cli.Command{Name: "enable", Usage: "switch a disabled server on again", ArgsUsage: "SERVER", Action: oneServer(enableServer)}
 }
 
 func enableServer(c *cli.Context, h *home.Home, name string) error {

@@ -13,6 +13,7 @@ import (
 	"github.com/toolgate/toolgate/apps/internal/console"
 	"github.com/toolgate/toolgate/core/admin"
 	"github.com/toolgate/toolgate/core/admin/plan"
+	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/secret"
 )
@@ -43,7 +44,7 @@ func setCommand() *cli.Command {
 	command := &cli.Command{
 		Name: "set", Usage: "change a server's variable, header or argument, and keep all else", ArgsUsage: "SERVER",
 		Description: "Arguments have the numbers that `toolgate show` prints. The server is tried before the change is saved, and running clients then get it.",
-		Action:      oneArg(changeServer),
+		Action:      oneServer(changeServer),
 	}
 	for _, f := range editFlags {
 		flag := &cli.StringSliceFlag{Name: f.name, KeepSpace: true, Usage: f.usage}
@@ -65,7 +66,8 @@ func changeServer(c *cli.Context, h *home.Home, name string) (err error) {
 	if p.Edits, unvalued, err = readEdits(c); err != nil {
 		return err
 	} else if len(p.Edits) == 0 && !p.Everywhere {
-		return console.UsageError(c)
+		return fmt.Errorf("say what to change, such as --env NAME=VALUE, --header 'NAME: VALUE' or --arg N=VALUE: `%s` shows what it has, and `toolgate set --help` all the flags",
+			serverCommand(c, problem.ShowServer, name))
 	}
 	if c.Bool("stdin") && len(unvalued) != 1 {
 		return errors.New("--stdin gives one value: leave exactly one out")

@@ -15,6 +15,7 @@ import (
 	"github.com/toolgate/toolgate/core/mcp/plaintext"
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/registry"
 	"github.com/toolgate/toolgate/core/retry"
 	"github.com/toolgate/toolgate/core/server"
 )
@@ -23,8 +24,26 @@ func showCommand() *cli.Command {
 	return &cli.Command{
 		Name: "show", Usage: "show what a server runs or contacts, who uses it, and whether it works", ArgsUsage: "SERVER",
 		Description: "A value that is or may be secret is shown as " + server.Mask + ".",
-		Flags:       []cli.Flag{console.JSONFlag()}, Action: oneArg(showServer),
+		Flags:       []cli.Flag{console.JSONFlag()}, Action: oneServer(showServer),
 	}
+}
+
+// oneServer is [oneArg] for a stored server. A client's name for an entry need not be a valid
+// name, so for such a name it suggests the server that set-up has made of it.
+func oneServer(run func(*cli.Context, *home.Home, string) error) cli.ActionFunc {
+	return oneArg(func(c *cli.Context, h *home.Home, name string) error {
+		invalid := server.CheckName("server", name)
+		if invalid == nil {
+			return run(c, h, name)
+		}
+		list, _ := administer(c, h, admin.ServerList, admin.AnyAgent{Agent: console.Agent(c)}) // It serves only the suggestion.
+		for _, s := range list.Servers {
+			if strings.EqualFold(s.Name, registry.SanitizeName(name)) {
+				return fmt.Errorf("no server has that name (did you mean %s?)", s.Name)
+			}
+		}
+		return problem.New(problem.Invalid, "%w", invalid).With(problem.Do("see the servers' names", problem.ListServers, console.NamedAgent(c)))
+	})
 }
 
 func showServer(c *cli.Context, h *home.Home, name string) error {
@@ -68,6 +87,9 @@ func describeSettings(s server.Masked) (text string) {
 	text += labelled("Runs in", s.Dir) + labelled("URL", s.URL)
 	for _, header := range s.Headers {
 		text += labelled("Header", header.Name+": "+header.Value)
+	}
+	for _, v := range s.Defaults {
+		text += labelled("Default", server.Reference(v.Name)+" is "+quotedIfUnclear(v.Value)+" if the client has no value")
 	}
 	return text
 }
@@ -135,7 +157,7 @@ func logsCommand() *cli.Command {
 			&cli.IntFlag{Name: "limit", Aliases: []string{"n"}, Value: defaultLogLines, Usage: "print the last `N` lines, or with 0 all that are kept"},
 			&cli.BoolFlag{Name: "json", Usage: "print each line as a JSON object"},
 		},
-		Action: oneArg(printLog),
+		Action: oneServer(printLog),
 	}
 }
 

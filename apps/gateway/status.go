@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/urfave/cli/v2"
 
@@ -13,7 +15,6 @@ import (
 	"github.com/toolgate/toolgate/apps/home"
 	"github.com/toolgate/toolgate/apps/internal/console"
 	"github.com/toolgate/toolgate/core/admin/doctor"
-	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/mcp/plaintext"
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server"
@@ -98,7 +99,7 @@ func printStatusRows(c *cli.Context, heading string, rows []statusRow) {
 
 func problemRows(c *cli.Context, findings doctor.Report) (rows []statusRow) {
 	for _, f := range findings {
-		text := []rune(strings.Join(strings.Fields(f.Detail), " "))
+		text := []rune(strings.Join(strings.Fields(withReasonOnly(f.Detail)), " "))
 		if len(text) > maxStatusWidth {
 			text = append(text[:maxStatusWidth], '…')
 		}
@@ -107,6 +108,23 @@ func problemRows(c *cli.Context, findings doctor.Report) (rows []statusRow) {
 	}
 	return rows
 }
+
+// withReasonOnly cuts the output that a crash quotes down to one line: the last that names an error, or else the last.
+func withReasonOnly(detail string) string {
+	exit, output, quoted := strings.Cut(detail, server.QuotedOutput)
+	if !quoted {
+		return detail
+	}
+	lines := strings.Split(strings.TrimSpace(output), "\n")
+	for _, line := range slices.Backward(lines) {
+		if errorLine().MatchString(line) {
+			return exit + ": " + line
+		}
+	}
+	return exit + ": " + lines[len(lines)-1]
+}
+
+var errorLine = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)(error|exception|fatal|panic)( \[\w+\])?\]?:`) })
 
 // ungatedRows has one row for the entries of a client that one command mends.
 func ungatedRows(c *cli.Context, findings doctor.Report) (rows []statusRow) {
@@ -132,9 +150,6 @@ func nextCommand(c *cli.Context, remedies []problem.Remedy) string {
 	next := problem.Do("", problem.CheckHome, console.NamedAgent(c))
 	if len(remedies) > 0 && isComplete(remedies[0]) {
 		next = remedies[0]
-	}
-	if next.Agent == agent.Default && console.NamedAgent(c) == "" {
-		next.Agent = ""
 	}
 	if dir := c.String("home"); dir != os.Getenv(home.DirVariable) && next.Action != problem.RunProgram {
 		next = next.Set("home", dir)

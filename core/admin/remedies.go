@@ -34,7 +34,7 @@ var parameterOf = map[string]problem.Option{
 	"no_project":          {Name: "limits.project", Value: "false"},
 	"unconfined":          {Name: "limits.unconfined"},
 
-	"home": {}, "dry_run": {}, "complete": {}, "reset": {},
+	"home": {}, "verbose": {}, "arg": {}, "dry_run": {}, "complete": {}, "reset": {},
 }
 
 // localOptions use the files or the browser of a command's own machine.

@@ -137,7 +137,7 @@ func NewFailure(record server.Record, method string, err error, secrets []secret
 	}
 	if flat.Code == problem.SignInNeeded {
 		if failure.Method = method; !errors.Is(err, server.ErrHeaderCommand) {
-			failure.Remedies = []problem.Remedy{server.Reconnect(record.OwnerID())}
+			failure.Remedies = []problem.Remedy{record.RenewCredentials()}
 		}
 	}
 	if record.Filling != nil && record.Filling.Unexpanded != nil {

@@ -27,6 +27,8 @@ type Masked struct {
 	Dir     string    `json:"dir,omitzero"`
 	URL     string    `json:"url,omitzero"`
 	Headers []Setting `json:"headers,omitempty"`
+	// Defaults are those of the live variables.
+	Defaults []Setting `json:"defaults,omitempty"`
 	// Hidden has what the masks stand for, and the record's other secrets.
 	Hidden []secret.Text `json:"-"`
 }
@@ -52,6 +54,11 @@ func (r Record) Masked(harmless ...string) (shown Masked) {
 		}
 		for _, h := range remote.HeaderCommand.Printed {
 			shown.Headers = append(shown.Headers, m.setting(h.Name, h.Value, true))
+		}
+	}
+	for _, v := range r.LiveVariables() {
+		if v.IfUnset == UseDefault {
+			shown.Defaults = append(shown.Defaults, m.setting(v.Name, v.Default, v.Secret || m.feedsSecret(r, v)))
 		}
 	}
 	shown.Hidden = slices.Concat(r.Sensitive(), m.hidden)
@@ -94,6 +101,13 @@ func (m *masker) checked(text string) string {
 		}
 	}
 	return text
+}
+
+// feedsSecret reports whether a live variable's default would be masked in a place where the variable is used.
+func (m *masker) feedsSecret(r Record, v LiveVariable) bool {
+	filled := r.mapTexts(Live{}, strings.NewReplacer(Reference(v.Name), v.Default.Reveal()).Replace)
+	hidden := filled.Masked(m.harmless...).Hidden
+	return slices.ContainsFunc(hidden, func(s secret.Text) bool { return strings.Contains(s.Reveal(), v.Default.Reveal()) })
 }
 
 func (m *masker) setting(name string, value secret.Text, declared bool) Setting {

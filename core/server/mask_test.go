@@ -107,3 +107,13 @@ func TestARemoteServerShowsItsHostAndItsLiveVariables(t *testing.T) {
 		}
 	}
 }
+
+func TestALiveVariablesDefaultIsShownUnlessItsPlaceMakesItSecret(t *testing.T) {
+	command := server.NewCommand([]string{"server", "--region", "${REGION}", "--password", "${WORD}"})
+	command.Live.Variables = []server.LiveVariable{
+		{Name: "REGION", IfUnset: server.UseDefault, Default: secret.New("eu")}, {Name: "WORD", IfUnset: server.UseDefault, Default: secret.New("tiger")},
+	}
+	if got := (server.Record{Command: &command}).Masked().Defaults; len(got) != 2 || got[0].Value != "eu" || got[1].Value != server.Mask {
+		t.Errorf("got %v", got)
+	}
+}

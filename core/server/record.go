@@ -181,9 +181,21 @@ func (r Record) Usable() error {
 		return problem.New(problem.SignInNeeded, "server %s is disconnected", r.Name).With(
 			problem.Do("an administrator must add it again", problem.AddServer, r.OwnerID().Agent, r.Name))
 	case r.Status == NeedsSignIn:
-		return problem.New(problem.SignInNeeded, "server %s needs a new sign-in", r.Name).With(Reconnect(r.OwnerID()))
+		return problem.New(problem.SignInNeeded, "server %s needs a new sign-in", r.Name).With(r.RenewCredentials())
 	}
 	return problem.New(problem.SignInNeeded, "server %s is disconnected", r.Name).With(Reconnect(r.OwnerID()))
+}
+
+// RenewCredentials is the remedy for a remote server that has refused its credentials. If they are
+// only a key in a header, connecting again would send the same key.
+func (r Record) RenewCredentials() problem.Remedy {
+	id := r.OwnerID()
+	if remote := r.Remote; remote != nil && id.Agent != "" && remote.Auth == AuthNone && remote.HeaderCommand.IsZero() {
+		if at := slices.IndexFunc(remote.Headers, func(h Header) bool { return IsSecretName(h.Name) }); at >= 0 {
+			return problem.Do("an administrator must give it a current key", problem.ChangeServer, id.Agent, id.Name).Set("header", remote.Headers[at].Name)
+		}
+	}
+	return Reconnect(id)
 }
 
 // Reconnect is the remedy for a remote server that needs a new sign-in.

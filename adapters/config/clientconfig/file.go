@@ -78,6 +78,10 @@ func (f *File) Servers(_ context.Context, options manifest.Options) ([]manifest.
 	} else if err != nil {
 		return nil, err
 	}
+	if len(servers) == 1 && len(servers[0].Path) <= 1 && f.client.Name == "continue" { // Continue also reads a file that is only an entry.
+		return nil, problem.New(problem.Invalid, "the file is a single entry, and Toolgate gates only those that have a name").With(
+			problem.Advise(`put the entry into {"mcpServers": {"NAME": ...}}, which Continue reads too, and run set-up again`))
+	}
 	if servers = slices.DeleteFunc(servers, func(s manifest.Server) bool { return !f.isServerPath(s.Path) }); len(servers) == 0 {
 		return nil, problem.New(problem.Invalid, "the file's servers are not where this client's config has them").With(
 			problem.Advise("name the right client"), problem.Do("import the file", problem.ImportServers, "", "FILE"))

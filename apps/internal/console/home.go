@@ -16,7 +16,7 @@ import (
 	"github.com/toolgate/toolgate/core/server"
 )
 
-const agentVariable = "TOOLGATE_AGENT_ID"
+const agentVariable = commandline.AgentVariable
 
 // HomeFlags returns the flags that every command takes.
 func HomeFlags() []cli.Flag {

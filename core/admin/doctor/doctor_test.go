@@ -198,3 +198,19 @@ func TestAdviceOnTheSetupIsNoOpenProblem(t *testing.T) {
 		t.Errorf("%d warnings, and open: %+v", warnings, open)
 	}
 }
+
+func TestAFaultsRemedyIsTheOneThatMendsIt(t *testing.T) {
+	moved := server.NewCommand([]string{"node", "--no-warnings", "/srv/s.js"})
+	writes := server.NewCommand([]string{"npx", "bundler", "--out", "/srv/out.js"})
+	keyed := &server.Remote{Auth: server.AuthNone, Headers: []server.Header{{Name: "X-Api-Key", Value: secret.New("old")}}}
+	d := newDoctor(t, disk{"/h/db": {Mode: 0o600, Owner: 1000}},
+		server.Record{ID: server.ID{Agent: "nova", Name: "moved"}, Status: server.Local, Command: &moved},
+		server.Record{ID: server.ID{Agent: "nova", Name: "writes"}, Status: server.Local, Command: &writes},
+		server.Record{ID: server.ID{Agent: "nova", Name: "keyed"}, Status: server.NeedsSignIn, Remote: keyed})
+	wantFaults(t, d, "server keyed", "server moved")
+	for _, want := range []string{"toolgate set moved --agent nova --arg 2=FILE", "toolgate set keyed --agent nova --header X-Api-Key"} {
+		if report := d.Check(t.Context(), ""); !slices.ContainsFunc(report, func(f doctor.Finding) bool { return strings.Contains(f.Mend, want) }) {
+			t.Errorf("no remedy has %s: %+v", want, report)
+		}
+	}
+}

@@ -135,8 +135,8 @@ func (c *checker) ungatedEntry(t topic, e Entry, outranks bool) {
 	byHand := problem.Do(first+", and connect the server", problem.ConnectServer, t.id.Agent, s.Name, "URL")
 	if s.Command != nil {
 		byHand = problem.Do(first+", and add its command", problem.AddServer, t.id.Agent, s.Name)
-	} else if s.Remote == nil { // The entry has nothing to add or connect, as with an editor's extension.
-		byHand = problem.Do(first+", and install the server", problem.InstallServer, t.id.Agent, "NAME")
+	} else if s.Remote == nil { // The entry has nothing to add or connect.
+		byHand = problem.Do(first+", and look for the server in the registry", problem.SearchRegistry, "", s.Name)
 	}
 	switch {
 	case e.Plugin != "":
@@ -152,6 +152,9 @@ func (c *checker) ungatedEntry(t topic, e Entry, outranks bool) {
 			detail += " whenever the client uses it"
 		}
 		t.warn(problem.New(problem.Invalid, "%s. Set-up leaves it alone: %s", detail, cause), problem.Advise(wayOut))
+	case strings.HasPrefix(s.Obstacle.Detail, manifest.StartedByClient):
+		t.warn(problem.New(problem.Invalid, "%s, and set-up leaves it alone: %s", detail, manifest.StartedByClient),
+			problem.Do("switch it off in "+e.Title+", and look for the server in the registry", problem.SearchRegistry, "", s.Name))
 	case !s.Installable():
 		t.warn(problem.New(problem.Invalid, "%s, and set-up leaves it alone: %s", detail, s.Obstacle.Detail), byHand)
 	case len(s.LostSettings) > 0:
@@ -159,14 +162,30 @@ func (c *checker) ungatedEntry(t topic, e Entry, outranks bool) {
 	default:
 		setUp := problem.Do("put it behind the gate", problem.SetUpClient, c.only, e.Client)
 		report, _ := install.Scan(s.Candidate, s.Values, scan.ProtectedFolders{ToolgateHome: c.Paths.Home}) // Set-up explains any other error.
+		if same := c.disabledCopyOf(s); same != nil {
+			t.warn(problem.New(problem.Invalid, "%s, and set-up leaves it alone: it is the same as server %s, which is disabled", detail, same.Name),
+				problem.Do("before the next set-up, enable that server", problem.EnableServer, same.Agent, same.Name), advise("take it out of %s", e.Path))
+			return
+		}
 		if report.Err() == nil {
-			t.warn(problem.New(problem.Invalid, "%s", detail), setUp)
+			t.warn(problem.New(problem.Invalid, "%s", detail), setUp,
+				problem.Do("if it fails set-up's trial, see why", problem.SetUpClient, c.only, e.Client).Set("verbose", ""))
 			return
 		}
 		setUp.Advice = "once a server has that command, " + setUp.Advice
 		t.warn(problem.New(problem.Invalid, "%s, and %s", detail, problem.Message(report.Err())),
 			problem.Do("if you trust it, first add its command", problem.AddServer, c.only, s.Name), setUp)
 	}
+}
+
+// disabledCopyOf returns the disabled server that set-up would take an entry for, or nil.
+func (c *checker) disabledCopyOf(s manifest.Server) *server.Record {
+	for _, stored := range c.servers[cmp.Or(c.only, agent.Default)] {
+		if stored.Status == server.Disabled && install.IsSameServer(s, stored) {
+			return &stored
+		}
+	}
+	return nil
 }
 
 // gatedEntry reports an entry that starts Toolgate and cannot work, since its program, its home or its server is gone.

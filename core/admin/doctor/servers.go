@@ -4,11 +4,14 @@ import (
 	"context"
 	"errors"
 	"net/url"
+	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/registry"
+	"github.com/toolgate/toolgate/core/registry/scan"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/server/address"
 	"github.com/toolgate/toolgate/core/server/sandbox"
@@ -35,6 +38,9 @@ func (c *checker) serverState(record server.Record) {
 	case record.Remote == nil:
 		t.warn(problem.New(problem.SignInNeeded, "it is disconnected"), addAgain(record))
 	case record.Status == server.NeedsSignIn:
+		if renew := record.RenewCredentials(); renew.Action != reconnect.Action {
+			reconnect = renew
+		}
 		t.fail(problem.New(problem.SignInNeeded, "%s needs a new sign-in", record.Remote.Host()), reconnect)
 	default:
 		t.warn(problem.New(problem.SignInNeeded, "it is disconnected from %s", record.Remote.Host()), reconnect)
@@ -76,9 +82,14 @@ func (c *checker) localState(record server.Record) {
 	if needsSandbox && !c.isolationKnown {
 		_ = c.checkIsolation() // A weaker sandbox stops nothing.
 	}
+	words := record.Command.Words()
+	script := sandbox.ScriptIndex(words)
 	switch err := c.FindProgram(record.Command); {
 	case err != nil:
 		t.fail(err, advise("put back what is missing"), addAgain(record))
+	case script > 0 && !inContainer && filepath.IsAbs(words[script]) && len(record.Command.Live.In(words[script])) == 0 && c.missing(words[script]):
+		t.fail(problem.New(problem.NotFound, "the file %s is missing, so the server cannot start", scan.Masked(record).Command[script]), advise("put it back"),
+			problem.Do("give its new place", problem.ChangeServer, record.OwnerID().Agent, record.Name).Set("arg", strconv.Itoa(script)+"=FILE"))
 	case needsSandbox && c.noSandbox != nil:
 		t.fail(errors.New("it cannot start, since there is no sandbox"), advise("make isolation available"),
 			widen("let it read all your files and Toolgate's keys", record, server.Limits{Unconfined: true}))

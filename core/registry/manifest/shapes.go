@@ -88,11 +88,14 @@ func (f file) withBareNamesAsReferences(entry rawjson.Value) rawjson.Value {
 	return with(entry, []string{"env"}, env.Value())
 }
 
+// StartedByClient starts the obstacle's detail for an entry whose server only its client can start.
+const StartedByClient = "an extension or a block of the client's starts it, so its entry has no command"
+
 // checkOwnSettings refuses or notes what only one client can carry out.
 func (f file) checkOwnSettings(s *Server, entry rawjson.Value) {
 	if s.Obstacle.Reason == registry.NothingToRun && hasAny(entry, "settings source uses") { // Zed and Continue
-		s.Obstacle.Detail = "an extension or a block of the client's starts it, so its entry has no command: switch it off there, and " +
-			f.advise(problem.Do("install the server", problem.InstallServer, "", "NAME"))
+		s.Obstacle.Detail = StartedByClient + ": switch it off there, and " +
+			f.advise(problem.Do("look for the server in the registry", problem.SearchRegistry, "", s.Name))
 		if f.InUse { // The client does run a server for it, and without the gate.
 			s.Obstacle.Reason = unsupportedSetting
 		}

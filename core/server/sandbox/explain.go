@@ -94,7 +94,7 @@ func (e *Explainer) explainExit(exit error) error {
 	text := exit.Error()
 	if script := e.missingScript(text); script != "" {
 		missing := "the file " + script + " is missing, so the server cannot start"
-		restore := problem.Advise("put it back, or add the server again with its new place")
+		restore := problem.Advise("put it back, or set the server's argument to its new place")
 		return &problem.Worded{Err: fmt.Errorf("%s: %s. Without it, %w", missing, restore.Advice, exit), Plain: missing, Remedies: []problem.Remedy{restore}}
 	}
 	refusals := e.Refusals.since(0, true)

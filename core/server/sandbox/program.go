@@ -28,6 +28,23 @@ func isScript(name string) bool {
 	return inList(path.Ext(name), modules+" .sh") || path.Base(name) == "Cargo.toml"
 }
 
+// ScriptIndex returns the place in a command of the script that it runs, or 0 if it evidently runs none.
+// A file that follows a flag may be something else, unless only flags come before it.
+func ScriptIndex(words []string) int {
+	onlyFlags := true
+	for i := 1; i < len(words); i++ {
+		isFlag := strings.HasPrefix(words[i], "-")
+		if !isFlag && isScript(words[i]) && !strings.Contains(words[i], " -") && words[i-1] != "-c" {
+			if onlyFlags || !strings.HasPrefix(words[i-1], "-") {
+				return i
+			}
+			return 0
+		}
+		onlyFlags = onlyFlags && isFlag
+	}
+	return 0
+}
+
 // programFiles lists what a program needs in order to start from a folder that
 // is otherwise hidden: itself, its interpreters, and the installation of each.
 // A link that the program could have made never decides what else is shown.

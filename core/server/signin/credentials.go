@@ -32,7 +32,7 @@ func (e *RequiredError) Unwrap() error { return e.cause }
 
 // signInRequired returns a RequiredError whose remedy is to reconnect the server.
 func signInRequired(record server.Record, challenge oauth.Challenge, what string) *RequiredError {
-	cause := problem.New(problem.SignInNeeded, "server %s %s", record.Name, what).With(server.Reconnect(record.OwnerID()))
+	cause := problem.New(problem.SignInNeeded, "server %s %s", record.Name, what).With(record.RenewCredentials())
 	return &RequiredError{challenge, cause}
 }
 
