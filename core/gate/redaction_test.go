@@ -37,13 +37,13 @@ func TestACredentialReachesTheClientOnNoPath(t *testing.T) {
 func TestAnErrorDoesNotQuoteTheURL(t *testing.T) {
 	transcript.Run(t, nil, func(s *transcript.Session) {
 		s.EditServer(func(record *server.Record) {
-			record.Remote.URL = secret.New("https://depot.test/private/mcp?key=short123")
+			record.Remote.URL = secret.New("https://depot.test/private/mcp?key=short12")
 		})
 		s.OpenLegacy(`{}`)
 		s.Play(`
 			C> {"id":1,"method":"ping"}
 			S< {"id":1}
-			S> {"id":1,"error":{"code":1,"message":"no route /private/mcp","data":{"query":"key=short123"}}}
+			S> {"id":1,"error":{"code":1,"message":"no route /private/mcp","data":{"query":"key=short12"}}}
 			C< {"id":1,"error":{"message":"no route [secret]","data":{"query":"[secret]"}}}`)
 	})
 }

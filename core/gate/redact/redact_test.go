@@ -89,8 +89,8 @@ func TestCredentialsAreFoundInEverySpellingAtEveryOffset(t *testing.T) {
 	}
 }
 
-func TestACredentialHasSixteenCharacters(t *testing.T) {
-	for value, want := range map[string]string{"0123456789abcde": "0123456789abcde", "0123456789abcdef": "<CREDENTIAL>", "pa\"ss\\nwörd\n01234": "<CREDENTIAL>"} {
+func TestACredentialHasEightCharacters(t *testing.T) {
+	for value, want := range map[string]string{"0123abc": "0123abc", "0123abcd": "<CREDENTIAL>", "0123456789abcdef": "<CREDENTIAL>", "pa\"ss\\nwörd\n01234": "<CREDENTIAL>"} {
 		r := redact.New(redact.Options{Credentials: []secret.Text{secret.New(value)}})
 		if got := shown(t, r, quote(value)); got != want {
 			t.Errorf("%q became %q", value, got)

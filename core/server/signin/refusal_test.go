@@ -44,7 +44,11 @@ func TestA401EndsASignInThatCannotBeRenewedOnlyIfItProvesTheTokenInvalid(t *test
 			sent, err := b.Token(t.Context())
 			w.ok(err)
 			refusal := ports.TokenRejection{Token: sent, Status: http.StatusUnauthorized, Challenges: []string{c.challenge}, Listening: c.listening}
-			w.fails(b.Rejected(t.Context(), refusal), "an administrator must reconnect")
+			remedy := "an administrator must reconnect"
+			if c.remote.Headers != nil {
+				remedy = "toolgate set docs --agent nova --header X-Key"
+			}
+			w.fails(b.Rejected(t.Context(), refusal), remedy)
 			equal(w, "status", w.stored().Status, c.want)
 			equal(w, "token kept", w.stored().Remote.Token, c.remote.Token)
 			_, err = b.Token(t.Context())
