@@ -107,7 +107,7 @@ var entries = map[string]string{
 	`{"command": "${CLAUDE_PLUGIN_ROOT}/a"}`:                                      "= /plugin/a",
 	`{"command": "a", "args": ["${A:-b}", "--c", "${env:C:-}", "${x y}"]}`:        "= a b --c '' ${x y} | asks A? C?",
 	`{"command": "a", "args": ["--password", "canary", "--key=canary"]}`:          "= a --password [secret] --key=[secret]",
-	`{"command": "a", "args": ["pg://u:canary@h/d"]}`:                             "= a pg://u:[secret]@h/d",
+	`{"command": "a", "args": ["pg://u:canary@h/d"]}`:                             "= a pg://[secret]/d",
 	`{"command": "a", "args": ["--api-key", "sk-...", "/path/to/a/", "<a b>"]}`:   "= a --api-key {API_KEY} {A_PATH} {A_B} | asks API_KEY* A_PATH A_B",
 	`{"command": "a", "args": ["--d", "/path/to/a", "--d", "/path/to/b"]}`:        "= a --d {D} --d {D_2} | asks D D_2",
 	`{"command": "a", "args": ["<b>x</b>", "(?P<n>.)", "yours", "{}"]}`:           "= a <b>x</b> (?P<n>.) yours {}",
