@@ -67,9 +67,14 @@ func (d *dialer) dialLocal(ctx context.Context, record server.Record, at sandbox
 	if at.Here != "" {
 		at.Entered = stdio.EnteredFolders()
 	}
+	command := installed.Command
+	if record.Command.FollowsClient {
+		command = new(*command)
+		command.Dir = d.sandboxes.host().WorkingFolder(record.Command, at)
+	}
 	var explainer *sandbox.Explainer
 	conn, err := stdio.Start(stdio.Options{
-		Command: installed.Command, Environ: os.Environ(), CAFile: d.sandboxes.config.Network.CAFile,
+		Command: command, Environ: os.Environ(), CAFile: d.sandboxes.config.Network.CAFile,
 		Spawn: func(cmd *exec.Cmd) (process ports.Process, err error) {
 			process, explainer, err = d.sandboxes.startServer(ctx, cmd, record, at, installed.Code)
 			return packageUser{process, installed.Release}, err

@@ -183,6 +183,10 @@ func (s sandboxes) startServer(ctx context.Context, cmd *exec.Cmd, record server
 		return process, nil, err
 	}
 	local := s.describe(record, at)
+	if record.Command.FollowsClient { // The record keeps its folder, by which its private home is known.
+		local.Command = new(*local.Command)
+		local.Command.Dir = cmd.Dir
+	}
 	host, err := s.hostForStart(ctx)
 	if err == nil {
 		_, err = s.homes().Prepare(record)

@@ -98,6 +98,8 @@ type Command struct {
 	Args    []Argument `json:"args,omitempty"`
 	Env     []Setting  `json:"env,omitempty"`
 	Dir     Template   `json:"dir,omitempty"`
+	// FollowsClient is as in [server.Command].
+	FollowsClient bool `json:"follows_client,omitzero"`
 }
 
 // Argument is a few words that belong together, such as a flag and its value. All

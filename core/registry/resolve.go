@@ -115,7 +115,7 @@ func (f inputValues) live() (live server.Live) {
 }
 
 func (f inputValues) command(c *Command) *server.Command {
-	command, set := &server.Command{Program: c.Program}, map[string]bool{}
+	command, set := &server.Command{Program: c.Program, FollowsClient: c.FollowsClient}, map[string]bool{}
 	command.Dir, _ = f.text(c.Dir)
 	for _, variable := range c.Env {
 		if value, ok := f.text(variable.Value); ok {

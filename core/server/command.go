@@ -18,6 +18,9 @@ type Command struct {
 	Declared []secret.Text `json:"declared,omitempty"`
 	// Dir is the working directory; empty means Toolgate's own.
 	Dir string `json:"dir,omitzero"`
+	// FollowsClient is set if Dir is the project whose entry this was. The command then runs where its
+	// client starts it, as long as that is in the project or in another work tree of its repository.
+	FollowsClient bool `json:"follows_client,omitzero"`
 	// Fallback holds the PATH folders of the terminal where the server was added.
 	// A client started from the desktop lacks some of them, such as nvm's.
 	Fallback []string `json:"fallback,omitempty"`

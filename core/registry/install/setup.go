@@ -416,6 +416,8 @@ func (s *Servers) InPlace(packages ports.Packages) *Servers {
 		resolved, err := s.config.ResolvePaths(command)
 		if command.Dir == "" && scan.PythonModuleIndex(command.Words()) == 0 { // A Python module is found only if its folder is stored.
 			resolved.Program, resolved.Dir = command.Program, ""
+		} else if command.FollowsClient { // Each work tree has its own program.
+			resolved.Program = command.Program
 		}
 		return resolved, err
 	}

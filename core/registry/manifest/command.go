@@ -122,8 +122,8 @@ func (r *entryParser) passedByName() (names []string) {
 	return names
 }
 
-// readDir sets the working folder. A command that names a file of its project runs
-// in that project, and any other runs where its client does.
+// readDir sets the working folder. A command that names a file of its project is tied
+// to that project, and any other runs where its client does.
 func (r *entryParser) readDir(words []string) {
 	var workspace string
 	if r.Local != nil && filepath.IsAbs(r.project) {
@@ -148,7 +148,7 @@ func (r *entryParser) readDir(words []string) {
 	case cwd != "":
 		r.Command.Dir = r.template(cwd, "cwd")
 	case workspace != "" && (r.InUse && r.project == "" || slices.ContainsFunc(words, inWorkspace)):
-		r.Command.Dir = registry.Literal(workspace)
+		r.Command.Dir, r.Command.FollowsClient = registry.Literal(workspace), r.InUse
 	}
 }
 

@@ -273,7 +273,7 @@ func (s Server) CandidateFor(values registry.Values) registry.Candidate {
 			return value == "" && slices.Contains(s.emptyByDefault, p.Input) && !isLive
 		})
 	}
-	c.Command = &registry.Command{Program: c.Command.Program, Dir: settle(c.Command.Dir)}
+	c.Command = &registry.Command{Program: c.Command.Program, Dir: settle(c.Command.Dir), FollowsClient: c.Command.FollowsClient}
 	for _, argument := range s.Command.Args {
 		words := argument.Words
 		argument.Words = nil

@@ -20,8 +20,10 @@ type grants struct {
 	Reach
 	needs    []profile.Needs
 	projects []string // those that it gets
-	code     []string // the scripts and programs among its arguments
-	env      []string // what its profiles set
+	// gitFolders are those of the projects that are the Git folder of a work tree elsewhere.
+	gitFolders []string
+	code       []string // the scripts and programs among its arguments
+	env        []string // what its profiles set
 }
 
 func (m hostView) grants(local LocalServer) *grants {
@@ -176,9 +178,9 @@ func (g *grants) giveProjects() {
 		viaLink := func(entered string) bool { return g.leadsByUntrustedLink(entered, end) }
 		switch {
 		case !g.mayBeProject(folder), g.isSecret(end) && !Contains(g.resolve(g.Workspace), end), g.isGiven(end):
-		case folder == g.Command.Dir:
+		case folder == g.Command.Dir && !g.Command.FollowsClient:
 			g.give(folder, true, false)
-		case slices.ContainsFunc(slices.Concat(g.Projects, g.Entered), viaLink):
+		case slices.ContainsFunc(slices.Concat([]string{folder}, g.Projects, g.Entered), viaLink):
 			if asked := (Withheld{end, true, NewLink}); !slices.Contains(g.Withheld, asked) {
 				g.Withheld = append(g.Withheld, asked)
 			}
@@ -186,6 +188,7 @@ func (g *grants) giveProjects() {
 			g.projects = append(g.projects, folder)
 		}
 	}
+	g.giveRepositories()
 }
 
 // leadsByUntrustedLink reports whether a path leads to a project, into it or above it by a link from

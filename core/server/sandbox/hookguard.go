@@ -97,7 +97,11 @@ func (g *HookGuard) hookAt(name string, kind fs.FileMode) (_ string, searched bo
 			continue
 		}
 		parts := strings.Split(strings.TrimPrefix(name[len(top):], "/"), "/")
-		length, below := hookIn(parts, kind)
+		find := hookIn
+		if slices.Contains(g.layout.gitFolders, top) {
+			find = hookInRepository
+		}
+		length, below := find(parts, kind)
 		searched = searched || below
 		if hook := path.Join(top, path.Join(parts[:length]...)); length > 0 && !g.isOpened(hook, name) && !g.isKnownHead(top, hook) {
 			return hook, false

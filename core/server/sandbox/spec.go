@@ -29,6 +29,7 @@ type Spec struct {
 	dir         string   // where it starts, unless its command says
 	given       []string // the paths that it also finds through HOME
 	projects    []string
+	gitFolders  []string // the projects that are a work tree's Git folder, free of links
 	named       []string // all the paths that it is given, which stay visible even if they are logins
 	code        []string // scripts, which are shown with what belongs to them
 	programs    []string // further programs to show, by their names on PATH
@@ -54,6 +55,7 @@ func (h Host) ServerSpec(local LocalServer, installed ...string) (Spec, Reach) {
 	spec := Spec{
 		Rules: g.systemRules(), Network: g.Network, AbstractSockets: strings.Contains(local.Command.Getenv("DBUS_SESSION_BUS_ADDRESS"), "abstract="),
 		home: local.Home, dir: g.startFolder(), given: slices.Concat(g.Folders, g.ReadFolders), projects: g.projects, code: g.code, env: g.env,
+		gitFolders: g.gitFolders,
 	}
 	if g.Network.Limited {
 		spec.Rules.add(Rule{Access: Hidden}, "/run/nscd") // it would look up any name
@@ -98,7 +100,11 @@ func (g *grants) startFolder() string {
 // hookRules makes the hooks in writable folders read-only, except those that the user has given by name.
 func (g *grants) hookRules(written, opened []string) (rules Rules) {
 	for _, folder := range written {
-		for _, hook := range g.hooks(g.resolve(folder)) {
+		search := g.hooks
+		if slices.Contains(g.gitFolders, folder) {
+			search = g.gitHooks
+		}
+		for _, hook := range search(g.resolve(folder)) {
 			if !opens(opened, hook) {
 				rules.add(Rule{Access: ReadOnly, Fixed: true, AtMost: true, Hook: true}, hook)
 			}
