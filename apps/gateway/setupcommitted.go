@@ -45,6 +45,9 @@ func reviewSetup(c *cli.Context, h *home.Home, p *admin.ClientSetup) (err error)
 			question = "Stop using it too [a], keep it [k], or decide later [L]? "
 		}
 		answer, err := askLine(c, question)
+		for err == nil && !slices.Contains([]string{"", "a", "accept", "k", "keep", "l", "later"}, strings.ToLower(answer)) {
+			answer, err = askLine(c, "Type a, k or l. "+question)
+		}
 		if err != nil {
 			return err
 		}
@@ -78,7 +81,8 @@ func describeCommittedChange(step *install.SetupStep) []string {
 }
 
 // committedChanges shows each change of a committed entry that is open or is being decided, with what becomes of it.
-func committedChanges(p admin.ClientSetup) (lines []string) {
+// A person who was asked has just seen the old and the new entry, except of those that flags have named.
+func committedChanges(p admin.ClientSetup, asked bool, named []string) (lines []string) {
 	steps := committedSteps(p.Plan)
 	for _, step := range steps {
 		var outcome string
@@ -100,6 +104,10 @@ func committedChanges(p admin.ClientSetup) (lines []string) {
 		case slices.ContainsFunc(p.Keep, step.HasChange):
 			outcome = "The old one is kept, and this change is not reported again."
 		default:
+			continue
+		}
+		if asked && !slices.ContainsFunc(named, step.HasChange) {
+			lines = append(lines, step.Key+" ("+shortPath(step.Committed.File)+"): "+outcome)
 			continue
 		}
 		lines = append(append(lines, describeCommittedChange(step)...), "  "+outcome)

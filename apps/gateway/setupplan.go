@@ -13,12 +13,14 @@ import (
 	"github.com/toolgate/toolgate/adapters/commandline"
 	"github.com/toolgate/toolgate/adapters/config/clientconfig"
 	"github.com/toolgate/toolgate/apps/home"
+	"github.com/toolgate/toolgate/apps/internal/console"
 	"github.com/toolgate/toolgate/core/admin"
 	"github.com/toolgate/toolgate/core/mcp/plaintext"
 	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/registry/install"
 	"github.com/toolgate/toolgate/core/registry/manifest"
+	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/server/sandbox"
 	"github.com/toolgate/toolgate/ports"
 )
@@ -32,7 +34,7 @@ type planText []string
 func (t *planText) add(format string, args ...any) {
 	text := fmt.Sprintf(format, args...)
 	line := strings.TrimLeft(text, " ")
-	*t = append(*t, text[:len(text)-len(line)]+plaintext.Line(line))
+	*t = append(*t, text[:len(text)-len(line)]+shortPaths(plaintext.Line(line)))
 }
 
 // section adds indented lines under a heading, if there are any.
@@ -69,7 +71,7 @@ func describeSetup(c *cli.Context, h *home.Home, p admin.ClientSetup) string {
 		text.add("No servers are set up in %s.", joinWithAnd(idle))
 	}
 	text.section("From committed files, which are not edited. These are started only if you go ahead:", committedEntries(h, p.Plan))
-	text.section("Committed entries that have changed since you accepted them:", committedChanges(p))
+	text.section("Committed entries that have changed since you accepted them:", committedChanges(p, p.MayAsk && !c.Bool("dry-run"), slices.Concat(commaSeparated(c, "accept"), commaSeparated(c, "keep"))))
 	for _, planned := range p.Plan.Servers {
 		if c.Bool("verbose") && planned.Failure == nil {
 			text.section(planned.Spec.ID.Name+":", describeServer(h, planned))
@@ -91,9 +93,17 @@ func describeSetup(c *cli.Context, h *home.Home, p admin.ClientSetup) string {
 	if !p.Plan.HasChanges() {
 		text.add("There is nothing to change.")
 	} else if summary := summarizeServers(c, p.Plan); summary != "" {
+		if slices.ContainsFunc(p.Plan.Servers, isNewlySandboxed) {
+			text.add("Local servers will run in a sandbox, with their project and the folders that they name, but not the rest of your home folder or your shell's other variables.")
+		}
 		text.add("%s", summary)
 	}
 	return strings.TrimSpace(strings.Join(text, "\n"))
+}
+
+func isNewlySandboxed(planned *install.SetupServer) bool {
+	reach := planned.Spec.Reach
+	return planned.Failure == nil && planned.Stored == nil && reach != nil && !reach.Container && !reach.Unconfined
 }
 
 // stepWords say what becomes of the entries of one action, in the order in which a plan lists them.
@@ -257,8 +267,19 @@ func consents(p *install.SetupPlan) (lines []string) {
 	if unconfined != nil {
 		lines = append(lines, "This system has no sandbox, so these run with all your files, and can read Toolgate's keys: "+strings.Join(unconfined, ", "))
 	}
+	for _, hidden := range p.HiddenData {
+		if hidden.Given {
+			lines = append(lines, fmt.Sprintf("%s may read and write %s again, which %s", hidden.Server, joinWithAnd(hidden.Paths), sandbox.OwnData))
+		}
+	}
 	for _, planned := range p.Servers {
-		for _, w := range cmp.Or(planned.Consent, &install.Consent{}).Paths {
+		consent := cmp.Or(planned.Consent, &install.Consent{})
+		if planned.Failure != nil {
+			continue
+		} else if consent.Folder != "" {
+			lines = append(lines, fmt.Sprintf("%s is started in %s, and may run that folder's code with its secrets", planned.Spec.ID.Name, consent.Folder))
+		}
+		for _, w := range consent.Paths {
 			verb := map[bool]string{true: "read and write", false: "read"}[w.Write]
 			lines = append(lines, fmt.Sprintf("%s may %s %s, which %s", planned.Spec.ID.Name, verb, shortPath(w.Path), w.Reason))
 		}
@@ -278,6 +299,15 @@ func setupNotes(c *cli.Context, h *home.Home, p *install.SetupPlan) (lines []str
 		for _, w := range cmp.Or(planned.Spec.Reach, &sandbox.Reach{}).Withheld {
 			lines = append(lines, fmt.Sprintf("%s does not get %s. `%s` gives it.", planned.Spec.ID.Name, w, confineCommandOf(h, planned.Spec.ID)(w.Limits())))
 		}
+		if likely := cmp.Or(planned.Spec.Reach, &sandbox.Reach{}).Likely; likely != nil && !c.Bool("verbose") {
+			give := confineCommandOf(h, planned.Spec.ID)(server.Limits{Folders: likely})
+			lines = append(lines, fmt.Sprintf("%s may need %s, and does not get it. `%s` gives it.", planned.Spec.ID.Name, joinWithAnd(likely), give))
+		}
+	}
+	for _, hidden := range p.HiddenData {
+		if give := confineCommandOf(h, server.ID{Agent: console.Agent(c), Name: hidden.Server}); !hidden.Given {
+			lines = append(lines, fmt.Sprintf("%s no longer sees %s, which %s. `%s` gives it.", hidden.Server, joinWithAnd(hidden.Paths), sandbox.OwnData, give(server.Limits{Folders: hidden.Paths})))
+		}
 	}
 	if names := liveSecrets(p); names != nil {
 		lines = append(lines, "Still taken from the environment, where an agent can read it: "+shortList(c, names)+". To store such a secret, add --set "+names[0]+".")
@@ -290,8 +320,8 @@ func setupNotes(c *cli.Context, h *home.Home, p *install.SetupPlan) (lines []str
 	}
 	lines = append(lines, rewrittenFiles(p)...)
 	if p.Restricted != nil {
-		lines = append(lines, "An earlier set-up offered "+strings.Join(p.Restricted, ", ")+" everywhere. Each will be only for the entries that name it, and "+
-			"no longer in the merged view, the workspace or runs. --skip NAME keeps one as it is.")
+		lines = append(lines, "An earlier set-up offered "+strings.Join(p.Restricted, ", ")+" everywhere. Each will be only for the clients that had it. "+
+			"--skip NAME keeps one as it is.")
 	}
 	for _, file := range p.Files {
 		if file.OverlapsMerged() {
@@ -326,9 +356,9 @@ func summarizeServers(c *cli.Context, p *install.SetupPlan) string {
 	}
 	text := map[bool]string{true: "That is 1 server.", false: fmt.Sprintf("That is %d servers, each stored once.", servers)}[servers == 1]
 	if tools > 0 {
-		text += fmt.Sprintf(" Of %d tools listed, %d may ask you first", tools, asking)
+		text += fmt.Sprintf(" Of %d %s listed, %d may ask you first", tools, map[bool]string{true: "tool", false: "tools"}[tools == 1], asking)
 		if blocked > 0 {
-			text += fmt.Sprintf(" and %d are blocked", blocked)
+			text += fmt.Sprintf(" and %d %s blocked", blocked, map[bool]string{true: "is", false: "are"}[blocked == 1])
 		}
 		text += "."
 	}
@@ -413,14 +443,24 @@ func shortPath(path string) string {
 	return plaintext.Line(path)
 }
 
+// shortPaths does the same for each path in a line that follows a space, where a shell would expand it again.
+func shortPaths(line string) string {
+	userHome, err := os.UserHomeDir()
+	if err != nil || filepath.Separator != '/' || userHome == "/" {
+		return line
+	}
+	return strings.ReplaceAll(line, " "+userHome+"/", " ~/")
+}
+
 // setupReport is a plan as JSON. It holds no secret.
 type setupReport struct {
-	Applied    bool                `json:"applied"`
-	Files      []setupFileReport   `json:"files"`
-	Servers    []setupServerReport `json:"servers"`
-	Restricted []string            `json:"restricted"`
-	Unused     []string            `json:"unused"`
-	Copies     []install.Copies    `json:"copies,omitempty"`
+	Applied    bool                 `json:"applied"`
+	Files      []setupFileReport    `json:"files"`
+	Servers    []setupServerReport  `json:"servers"`
+	Restricted []string             `json:"restricted"`
+	Unused     []string             `json:"unused"`
+	Copies     []install.Copies     `json:"copies,omitempty"`
+	HiddenData []install.HiddenData `json:"hidden_data,omitempty"`
 }
 
 type setupFileReport struct {
@@ -453,7 +493,7 @@ type setupServerReport struct {
 }
 
 func reportSetup(p *install.SetupPlan, applied bool) setupReport {
-	report := setupReport{Applied: applied, Restricted: p.Restricted, Unused: p.Unused, Copies: p.Copies}
+	report := setupReport{Applied: applied, Restricted: p.Restricted, Unused: p.Unused, Copies: p.Copies, HiddenData: p.HiddenData}
 	for _, file := range p.Files {
 		shown := setupFileReport{ClientPlace: file.ClientPlace, Changes: file.Changes, Exposed: file.Exposed}
 		for _, step := range file.Steps {

@@ -32,6 +32,8 @@ type sandboxes struct {
 	log zerolog.Logger
 	// quiet keeps what servers and their installers print off this process's stderr.
 	quiet bool
+	// elsewhere is set for a trial, whose servers must not inherit this process's folder.
+	elsewhere bool
 }
 
 // output returns where a server's stderr and its installer's progress are shown.
@@ -99,8 +101,11 @@ func (s sandboxes) describe(record server.Record, at sandbox.Place) sandbox.Loca
 
 // reach returns what a local server is given wherever it is started.
 func (s sandboxes) reach(record server.Record) sandbox.Reach {
-	reach := s.host().Reach(s.describe(record, sandbox.Place{}))
-	reach.Suggest(s.homes().LikelyPaths(record))
+	host := s.host()
+	reach := host.Reach(s.describe(record, sandbox.Place{}))
+	if reach.Suggest(s.homes().LikelyPaths(record)); reach.Likely != nil {
+		reach.OwnData = host.OwnData(reach, s.homes().NamedPaths(record))
+	}
 	return reach
 }
 
@@ -179,6 +184,9 @@ func (s sandboxes) startServer(ctx context.Context, cmd *exec.Cmd, record server
 	if inContainer, err := sandbox.InContainer(record.Command); err != nil {
 		return nil, nil, err
 	} else if inContainer {
+		if err := s.leavePresentFolder(cmd, record, at); err != nil {
+			return nil, nil, err
+		}
 		process, err := stdio.Spawn(cmd)
 		return process, nil, err
 	}
@@ -199,6 +207,9 @@ func (s sandboxes) startServer(ctx context.Context, cmd *exec.Cmd, record server
 	onRefusal := func(r sandbox.Refusal) { s.reportRefusal(log, record, r) }
 	confined, err := s.start(cmd, ossandbox.Options{Host: host, Spec: spec, Refused: onRefusal}, local.Home)
 	if err != nil {
+		if err := s.leavePresentFolder(cmd, record, at); err != nil {
+			return nil, nil, err
+		}
 		process, err := s.startWithout(ctx, cmd, record, err)
 		return process, nil, err
 	} else if reach.Unconfined {
@@ -218,6 +229,16 @@ func (s sandboxes) startServer(ctx context.Context, cmd *exec.Cmd, record server
 		Widen:  func(more server.Limits) problem.Remedy { return s.widen(record, more) },
 		Likely: func() []string { return s.homes().LikelyPaths(record) },
 	}, nil
+}
+
+// leavePresentFolder has a server that is tried without a sandbox start in its project, or else in its private home.
+func (s sandboxes) leavePresentFolder(cmd *exec.Cmd, record server.Record, at sandbox.Place) (err error) {
+	if s.elsewhere && cmd.Dir == "" {
+		if cmd.Dir = at.Here; cmd.Dir == "" {
+			cmd.Dir, err = s.homes().Prepare(record)
+		}
+	}
+	return err
 }
 
 func (s sandboxes) reportRefusal(log zerolog.Logger, record server.Record, r sandbox.Refusal) {

@@ -3,12 +3,14 @@ package admin
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
 
 	"github.com/toolgate/toolgate/core/admin/doctor"
 	"github.com/toolgate/toolgate/core/gate"
+	"github.com/toolgate/toolgate/core/registry/install"
 	"github.com/toolgate/toolgate/core/server"
 )
 
@@ -58,6 +60,10 @@ func (c call) probe(ctx context.Context, p *doctor.Probe, project string) {
 	}
 	if terms, err := config.Terms(ctx); err == nil && terms.Server != nil && terms.Server.Filling != nil && terms.Server.Filling.Err != nil {
 		p.Skipped, p.Err = true, terms.Server.Filling.Err
+		return
+	}
+	if terms, err := config.Terms(ctx); err == nil && project == "" && terms.Server != nil && install.NeedsProject(terms.Server.Command) {
+		p.Skipped, p.Err = true, errors.New("it uses the files of the folder that it starts in, so only its client starts it")
 		return
 	}
 	config.Dial, config.StartTimeout = c.ProbeDial(project), probeTimeout

@@ -113,9 +113,26 @@ var (
 // been given. These are settings that are named after the server or its platform, and settings that
 // the server has made again in its private home. A server can influence the result, so it is only
 // advice.
-func (h Homes) LikelyPaths(record server.Record) (paths []string) {
+func (h Homes) LikelyPaths(record server.Record) []string {
 	dir, names := h.Path(record), programOf(record.Command).names()
-	var found []string
+	found := h.namedAfter(names)
+	for _, word := range slices.Concat(names...) {
+		if folder, known := platformSettings[word]; known {
+			found = append(found, filepath.FromSlash(folder))
+		}
+	}
+	for _, item := range savedItems(dir) {
+		found = append(found, item.name)
+	}
+	return h.notGiven(dir, found)
+}
+
+// NamedPaths returns those of the [Homes.LikelyPaths] that are named after the server, which it cannot influence.
+func (h Homes) NamedPaths(record server.Record) []string {
+	return h.notGiven(h.Path(record), h.namedAfter(programOf(record.Command).names()))
+}
+
+func (h Homes) namedAfter(names [][]string) (found []string) {
 	for _, folder := range append(slices.Collect(maps.Keys(settingsFolders)), ".") {
 		// Most of these folders exist only on another system.
 		entries, _ := os.ReadDir(h.userPath(filepath.Join(folder, "any")).dir)
@@ -125,14 +142,11 @@ func (h Homes) LikelyPaths(record server.Record) (paths []string) {
 			}
 		}
 	}
-	for _, word := range slices.Concat(names...) {
-		if folder, known := platformSettings[word]; known {
-			found = append(found, filepath.FromSlash(folder))
-		}
-	}
-	for _, item := range savedItems(dir) {
-		found = append(found, item.name)
-	}
+	return found
+}
+
+// notGiven returns the user's paths of the names that exist, and that the private home dir does not stand for.
+func (h Homes) notGiven(dir string, found []string) (paths []string) {
 	synced := readSynced(dir) // These files of the user's are only exports of the server's own.
 	for _, name := range found {
 		userPath := h.userPath(name)

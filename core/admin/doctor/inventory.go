@@ -113,10 +113,14 @@ func (i Inventory) Using(record server.Record) (entries []Entry) {
 	return entries
 }
 
-// Projects returns a project for each stored server that only projects' entries start.
+// Projects returns a project for each stored server that only projects' entries start. Only the user's
+// own configs count, since any clone's file can name a stored server.
 func (i Inventory) Projects() map[server.ID]string {
 	projects := map[server.ID]string{}
 	for _, e := range i.Entries {
+		if !slices.ContainsFunc(i.Read, func(file ports.ClientPlace) bool { return file.Path == e.Path && file.Project == "" }) {
+			continue
+		}
 		if _, seen := projects[e.Serves]; !seen || e.Project == "" {
 			projects[e.Serves] = e.Project
 		}

@@ -34,8 +34,9 @@ type Setup struct {
 	// Importer must have NoEntry set.
 	Importer *Importer
 	Clients  ports.Clients
-	// DialIn starts a server as a client would that works in a project, or else in the present folder.
+	// DialIn starts a server as a client would that works in a project. If that is empty, the server gets none.
 	DialIn func(project string) ports.Dial
+	Here   PresentFolder
 	// NoSandbox reports whether the system lacks a sandbox.
 	NoSandbox func() bool
 	// Wording words the remedies in the entries' notes.
@@ -93,10 +94,13 @@ type SetupPlan struct {
 	Unused []string
 	// NotAdded names those that a named client does not get, since it has other servers of their names.
 	NotAdded []string
+	// HiddenData is that of servers which are stored already.
+	HiddenData []HiddenData
 	// Copies are the files that still hold a secret of the servers, once the plan has been applied.
 	Copies []Copies
 
-	basis setupBasis
+	basis  setupBasis
+	mayAsk bool
 }
 
 // SetupFile is what becomes of one config.
@@ -152,7 +156,8 @@ type SetupServer struct {
 
 // HasChanges reports whether applying the plan would do anything.
 func (p *SetupPlan) HasChanges() bool {
-	return len(p.Restricted) > 0 || slices.ContainsFunc(p.Files, func(f *SetupFile) bool { return f.Changes })
+	return len(p.Restricted) > 0 || slices.ContainsFunc(p.Files, func(f *SetupFile) bool { return f.Changes }) ||
+		slices.ContainsFunc(p.HiddenData, func(hidden HiddenData) bool { return hidden.Given })
 }
 
 func (p *SetupPlan) steps() (all []*SetupStep) {
@@ -187,7 +192,7 @@ func (s *Setup) Review(ctx context.Context, req SetupRequest) (*SetupPlan, error
 	if req.Client == "" && (req.File != "" || len(req.Add) > 0) {
 		return nil, problem.New(problem.Invalid, "a file to change and a server to add are for one client").With(problem.Advise("name the client"))
 	}
-	p := &SetupPlan{}
+	p := &SetupPlan{mayAsk: req.MayAsk}
 	stored, err := s.Importer.Servers.Records.List(ctx, s.Importer.Agent)
 	if p.basis.addServers(stored); err != nil {
 		return nil, err
@@ -208,6 +213,7 @@ func (s *Setup) Review(ctx context.Context, req SetupRequest) (*SetupPlan, error
 	if s.checkFiles(ctx, p); req.Client != "" && p.Files[0].Problem != nil {
 		return nil, p.Files[0].Problem
 	}
+	s.findHiddenData(p, req)
 	return p, s.collectServers(p, req)
 }
 
@@ -389,6 +395,7 @@ func (s *Setup) collectServers(p *SetupPlan, req SetupRequest) error {
 		if err := s.settleLimits(planned, req); err != nil {
 			return err
 		}
+		s.settleFolder(planned, req.MayAsk)
 		planned.awaitPlan()
 	}
 	return nil
@@ -409,9 +416,10 @@ func (f *SetupFile) OverlapsMerged() bool {
 
 // InPlace returns parts for a [Setup], which install packages with the given installer. Their commands go
 // on running wherever the client does, as they did before, and are not tied to the current folder.
-func (s *Servers) InPlace(packages ports.Packages) *Servers {
+// In a trial without a project, emptyFolder stands for a variable such as ${workspaceFolder}.
+func (s *Servers) InPlace(packages ports.Packages, emptyFolder string) *Servers {
 	config := s.config
-	config.Packages = packages
+	config.Packages, config.TrialFolder = packages, emptyFolder
 	config.ResolvePaths = func(command server.Command) (server.Command, error) {
 		resolved, err := s.config.ResolvePaths(command)
 		if command.Dir == "" && scan.PythonModuleIndex(command.Words()) == 0 { // A Python module is found only if its folder is stored.

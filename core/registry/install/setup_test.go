@@ -61,6 +61,9 @@ func newMachine(t *testing.T, files map[string]string) *machine {
 		if limits := record.Command.Limits; record.Command.Getenv("WANTS") != "" && len(limits.ReadFolders) == 0 {
 			reach.Withheld = []sandbox.Withheld{{Path: record.Command.Getenv("WANTS")}}
 		}
+		if data := record.Command.Getenv("KEEPS"); data != "" && len(record.Command.Limits.Folders) == 0 {
+			reach.OwnData = []string{data}
+		}
 		return reach
 	}
 	h.Servers = install.New(h.config)
@@ -71,15 +74,19 @@ func newMachine(t *testing.T, files map[string]string) *machine {
 	}
 	system := clientconfig.System{OS: "linux", Home: m.user, Getenv: func(string) string { return "" }}
 	m.Setup = &install.Setup{
-		Importer:  &install.Importer{Agent: agent.Default, Servers: h.InPlace(nil), SignIn: connector, NoEntry: true},
+		Importer:  &install.Importer{Agent: agent.Default, Servers: h.InPlace(nil, "/empty"), SignIn: connector, NoEntry: true},
 		Clients:   clientconfig.New(h.config.Home, h.config.Vault, h.config.CommandLine).Machine(system, nil),
 		NoSandbox: func() bool { return false },
+		Here:      install.PresentFolder{Path: "/clone", Has: func(name string) bool { return !strings.Contains(name, "missing") }},
 		DialIn: func(project string) ports.Dial {
 			return func(ctx context.Context, record server.Record, receive func(jsonrpc.Message)) (ports.Connection, error) {
 				m.mu.Lock()
 				defer m.mu.Unlock()
 				if record.Command != nil {
 					m.trials[record.Name] = append(m.trials[record.Name], project+strings.Join(record.Command.Limits.ReadFolders, ""))
+				}
+				if project == "" && record.Command != nil && record.Command.Getenv("FAILS") == "without a project" {
+					return nil, errors.New("no such file")
 				}
 				return h.config.Dial(ctx, record, receive)
 			}
@@ -535,6 +542,74 @@ func TestEveryScopeEndsWithExactlyTheServersThatItHad(t *testing.T) {
 			if m.read(name) != text {
 				t.Errorf("seed %d: after the undo, %s is\n%s", seed, name, m.read(name))
 			}
+		}
+	}
+}
+
+func TestAUsersEntryGetsThePresentFolderOnlyAfterAPersonAgrees(t *testing.T) {
+	const fails = `"env": {"FAILS": "without a project"}`
+	for _, c := range []struct {
+		entry string
+		// before are the folders of the trials before the question, and after those that the answer yes adds.
+		before, after []string
+	}{
+		{local("u", "server ."), []string{""}, nil},
+		{local("u", "node scripts/mcp.js", fails), []string{""}, []string{"/clone"}},
+		{local("u", "make serve", fails), []string{""}, []string{"/clone"}},
+		{local("u", "node missing.js", fails), []string{""}, nil},
+		{local("u", "node /srv/mcp.js", fails), []string{""}, nil},
+		{local("u", "./bin/mcp"), nil, []string{"/clone"}},
+		{local("u", "npx -y ./package"), nil, []string{"/clone"}},
+	} {
+		for _, mayAsk := range []bool{true, false} {
+			m := newMachine(t, map[string]string{claudeFile: config(c.entry)})
+			p := m.plan(install.SetupRequest{MayAsk: mayAsk})
+			asks, want := p.Servers[0].Consent != nil && p.Servers[0].Consent.Folder == "/clone", c.before
+			if !slices.Equal(m.trials["u"], want) || asks != (mayAsk && c.after != nil) {
+				t.Errorf("%s, may ask %t: asks %t after the trials %q", c.entry, mayAsk, asks, m.trials)
+			}
+			if m.must(m.Apply(t.Context(), p, "ada")); mayAsk {
+				want = slices.Concat(want, c.after)
+			}
+			gated := asks || c.after == nil && !strings.Contains(c.entry, fails)
+			if !slices.Equal(m.trials["u"], want) || (m.entries()["claude-code u"] != "") != gated {
+				t.Errorf("%s, may ask %t: trials %q, entries %v", c.entry, mayAsk, m.trials, m.entries())
+			}
+		}
+	}
+}
+
+func TestAServerKeepsItsDataInTheHomeFolderOrIsLeftAlone(t *testing.T) {
+	m := newMachine(t, map[string]string{claudeFile: config(local("notes", "notes", `"env": {"KEEPS": "/data"}`))})
+	m.setUp(install.SetupRequest{})
+	if m.want(map[string]string{"claude-code notes": ""}); len(m.trials) > 0 {
+		t.Errorf("it was tried without its data: %q", m.trials)
+	}
+	m.setUp(install.SetupRequest{MayAsk: true})
+	m.want(map[string]string{"claude-code notes": "notes"})
+	stored := m.servers()[0]
+	if !slices.Equal(stored.Command.Limits.Folders, []string{"/data"}) {
+		t.Fatalf("it was given %+v", stored.Command.Limits)
+	}
+
+	stored.Command.Limits, stored.Command.Author = server.Limits{}, "" // This is how store format 1 has it.
+	m.must(m.config.Vault.Update(t.Context(), func(tx vault.Tx) error { return vault.Servers.Put(tx, stored.Key(), stored) }))
+	for _, mayAsk := range []bool{false, true} {
+		p := m.setUp(install.SetupRequest{MayAsk: mayAsk})
+		if given := m.servers()[0].Command.Limits.Folders; len(p.HiddenData) != 1 || p.HasChanges() != mayAsk || (given != nil) != mayAsk {
+			t.Errorf("may ask %t: the plan has %+v, and gives %q", mayAsk, p.HiddenData, given)
+		}
+	}
+}
+
+func TestAProjectsEntryWithARelativePathFollowsItsClient(t *testing.T) {
+	entry := config(local("db", "./bin/db ./data.txt"))
+	m := newMachine(t, map[string]string{claudeFile: fmt.Sprintf(`{"projects": {"/shop": %s, "/blog": %s}}`, entry, entry)})
+	m.setUp(install.SetupRequest{})
+	m.want(map[string]string{"claude-code:/shop db": "db-shop", "claude-code:/blog db": "db-blog"})
+	for _, record := range m.servers() {
+		if c := record.Command; !c.FollowsClient || c.Program != "./bin/db" || "db-"+filepath.Base(c.Dir) != record.Name {
+			t.Errorf("%s is stored as %+v", record.Name, c)
 		}
 	}
 }

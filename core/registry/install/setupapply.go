@@ -67,6 +67,11 @@ func (s *Setup) Apply(ctx context.Context, p *SetupPlan, by string) error {
 		return problem.New(problem.Unavailable, "not every config was changed: %w", failed).With(problem.Advise("run the set-up again to finish it"))
 	}
 	s.findCopies(ctx, p)
+	for _, hidden := range p.HiddenData {
+		if err := s.giveHiddenData(ctx, hidden, by); err != nil {
+			return fmt.Errorf("the configs are changed, but %s was not given its data: %w", hidden.Server, err)
+		}
+	}
 	for _, name := range p.Restricted {
 		if err := s.restrict(ctx, name); err != nil {
 			return fmt.Errorf("the configs are changed, but %s is still offered everywhere: %w", name, err)

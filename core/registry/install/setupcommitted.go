@@ -145,7 +145,7 @@ func (s *Setup) countUsers(ctx context.Context, id server.ID) (int, error) {
 // awaitPlan keeps a server that only committed entries describe from being started or contacted before its
 // command has been shown in the plan. A client approves such an entry by its name, whatever it has since become.
 func (s *SetupServer) awaitPlan() {
-	if s.Stored != nil && !s.Unconnected || slices.ContainsFunc(s.steps, func(step *SetupStep) bool { return step.Committed == nil }) {
+	if s.Failure != nil || s.Stored != nil && !s.Unconnected || slices.ContainsFunc(s.steps, func(step *SetupStep) bool { return step.Committed == nil }) {
 		return
 	}
 	if s.Consent == nil {

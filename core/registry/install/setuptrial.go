@@ -36,6 +36,8 @@ type Consent struct {
 	// Unconfined is set on a system without a sandbox.
 	Unconfined bool               `json:"unconfined,omitzero"`
 	Paths      []sandbox.Withheld `json:"paths,omitempty"`
+	// Folder is the [PresentFolder], if the server is tried there.
+	Folder string `json:"folder,omitzero"`
 }
 
 // settleLimits gives a new local server the limits that were asked for, and then what it needs a person's consent to.
@@ -62,13 +64,16 @@ func (s *Setup) settleLimits(planned *SetupServer, req SetupRequest) error {
 	}
 	var more server.Limits
 	switch reach := spec.Reach; {
+	case !req.MayAsk && reach.OwnData != nil && !s.NoSandbox():
+		planned.fail(errDataWouldBeHidden(reach.OwnData))
+		return nil
 	case !req.MayAsk || reach.Container || reach.Unconfined:
 		return nil
 	case s.NoSandbox() && spec.Limits.IsZero():
 		planned.Consent, more.Unconfined = &Consent{Unconfined: true}, true
-	case len(reach.Withheld) > 0:
-		planned.Consent = &Consent{Paths: reach.Withheld}
-		for _, withheld := range reach.Withheld {
+	case len(reach.Withheld)+len(reach.OwnData) > 0:
+		planned.Consent = &Consent{Paths: slices.Concat(reach.Withheld, ownData(reach))}
+		for _, withheld := range planned.Consent.Paths {
 			more = more.With(withheld.Limits())
 		}
 	default:
@@ -117,6 +122,11 @@ func (p *SetupPlan) changes() (changes plan.Changes) {
 	for _, name := range p.Restricted {
 		changes.Affects = append(changes.Affects, plan.Item{Kind: plan.Server, Name: name, Outcome: "is then served only by its name"})
 	}
+	for _, hidden := range p.HiddenData {
+		if hidden.Given {
+			changes.Affects = append(changes.Affects, plan.Item{Kind: plan.Server, Name: hidden.Server, Outcome: "may then read and write " + strings.Join(hidden.Paths, ", ")})
+		}
+	}
 	return changes
 }
 
@@ -125,11 +135,11 @@ func (s *Setup) tryAll(ctx context.Context, p *SetupPlan, chosen func(*SetupServ
 	var trials sync.WaitGroup
 	slots := make(chan struct{}, trialsAtOnce)
 	for _, planned := range p.Servers {
-		if chosen(planned) {
+		if planned.Failure == nil && chosen(planned) {
 			slots <- struct{}{}
 			trials.Go(func() {
 				defer func() { <-slots }()
-				if err := s.try(ctx, planned); err != nil {
+				if err := s.try(ctx, planned); err != nil && !s.retryHere(planned, p.mayAsk) {
 					planned.fail(err)
 				}
 			})
@@ -159,10 +169,7 @@ func (s *Setup) try(ctx context.Context, planned *SetupServer) (err error) {
 		}
 	}
 	if err == nil {
-		installer := *s.Importer.Servers.Installer
-		installer.lister = new(*installer.lister)
-		installer.lister.dial = s.DialIn(planned.Project)
-		planned.Probe, err = installer.Tools(ctx, planned.Spec)
+		planned.Probe, err = s.installerFor(planned).Tools(ctx, planned.Spec)
 	}
 	return err
 }

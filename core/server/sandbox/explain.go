@@ -95,6 +95,10 @@ func (e *Explainer) explainExit(exit error) error {
 	if script := e.missingScript(text); script != "" {
 		missing := "the file " + script + " is missing, so the server cannot start"
 		restore := problem.Advise("put it back, or set the server's argument to its new place")
+		if own, inHome := strings.CutPrefix(script, e.Host.view().resolve(e.Layout.home)+"/"); inHome && slices.ContainsFunc(e.Layout.Program.Args, func(arg string) bool { return path.Clean(arg) == own }) {
+			missing = "its command names " + own + ", and it was not started in a project that has that file"
+			restore = problem.Advise("start it in one that does, or name the file by its full path")
+		}
 		return &problem.Worded{Err: fmt.Errorf("%s: %s. Without it, %w", missing, restore.Advice, exit), Plain: missing, Remedies: []problem.Remedy{restore}}
 	}
 	refusals := e.Refusals.since(0, true)

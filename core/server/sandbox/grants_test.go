@@ -165,7 +165,7 @@ func TestAnOldLinkInAServersOwnFolderOpensNothingEither(t *testing.T) {
 	host := newHost("~/notes/later>../manuals ~/srv/server.js ~/srv/node_modules>../manuals ~/work/old>../project", nil)
 	layout, reach := layoutOf(t, host, startedIn("/", typed("node ~/srv/server.js ~/notes/later ~/notes ~/work/old")))
 	wantAccess(t, layout, "w:~/notes -:~/manuals")
-	want := inHome("reads and writes ~/notes, ~/work/old (which is ~/project), the project that its client starts it in and a home folder of its own")
+	want := inHome("reads and writes ~/notes, ~/work/old (which is ~/project), its client's project and a home folder of its own")
 	if reach.Files() != want || len(reach.Withheld) != 1 {
 		t.Errorf("it %s, without %v", reach.Files(), reach.Withheld)
 	}

@@ -46,6 +46,7 @@ const (
 	Display       Reason = "lets it open windows, and also watch and type into yours"
 	NewLink       Reason = "is reached through a link that a server or a checkout could have made"
 	BesideAFile   Reason = "is where its database needs to make a journal, and holds much else: move the database to a folder of its own"
+	OwnData       Reason = "seems to hold its data or settings"
 	displayFolder        = "/tmp/.X11-unix"
 )
 

@@ -45,6 +45,12 @@ func ScriptIndex(words []string) int {
 	return 0
 }
 
+// IsRelativePath reports whether a word of a command is plainly a path from its working folder.
+func IsRelativePath(word string) bool {
+	return word == "." || strings.HasPrefix(word, "./") || strings.HasPrefix(word, "../") ||
+		isScript(word) && !strings.ContainsAny(word[:1], `/~$-@"'`) && !strings.Contains(word, ":")
+}
+
 // programFiles lists what a program needs in order to start from a folder that
 // is otherwise hidden: itself, its interpreters, and the installation of each.
 // A link that the program could have made never decides what else is shown.

@@ -54,6 +54,8 @@ type Reach struct {
 	Missing []string `json:"missing,omitempty"`
 	// Likely are paths in the user's home that it probably needs, and was not given.
 	Likely []string `json:"likely,omitempty"`
+	// OwnData are those of them that are named after it, and hold no logins that Toolgate knows of.
+	OwnData []string `json:"own_data,omitempty"`
 }
 
 // Withheld is a path that a server's command or profile asks for, and that the user has not agreed to.
@@ -160,7 +162,7 @@ func (r Reach) Files() string {
 		written = append(written, r.DataFile)
 	}
 	if r.Project {
-		written = append(written, "the project that its client starts it in")
+		written = append(written, "its client's project")
 	}
 	text := "reads and writes only a home folder of its own"
 	if len(written) > 0 {
@@ -180,6 +182,17 @@ func (r *Reach) Suggest(paths []string) {
 			r.Likely = append(r.Likely, name)
 		}
 	}
+}
+
+// OwnData picks those of a server's likely needs that are named after it, and that could be given to it without more ado.
+func (h Host) OwnData(r Reach, namedAfterIt []string) (paths []string) {
+	m := h.view()
+	for _, name := range namedAfterIt {
+		if slices.Contains(r.Likely, name) && m.needsAgreement(name) == "" && !m.isSecret(m.resolve(name)) {
+			paths = append(paths, name)
+		}
+	}
+	return paths
 }
 
 // Reach returns what a server would be given if it were started now.
