@@ -204,7 +204,7 @@ func maskReach(reach, public sandbox.Reach) sandbox.Reach {
 			*name = mask
 		}
 	}
-	for _, names := range []*[]string{&reach.Folders, &reach.ReadFolders, &reach.Sources, &reach.Databases, &reach.Missing, &reach.Likely, &reach.Network.Hosts} {
+	for _, names := range []*[]string{&reach.Folders, &reach.ReadFolders, &reach.Sources, &reach.Databases, &reach.Missing, &reach.Likely, &reach.OwnData, &reach.Network.Hosts} {
 		*names = slices.Clone(*names)
 		for i := range *names {
 			hide(&(*names)[i])

@@ -555,7 +555,7 @@ func TestAUsersEntryGetsThePresentFolderOnlyAfterAPersonAgrees(t *testing.T) {
 	}{
 		{local("u", "server ."), []string{""}, nil},
 		{local("u", "node scripts/mcp.js", fails), []string{""}, []string{"/clone"}},
-		{local("u", "make serve", fails), []string{""}, []string{"/clone"}},
+		{local("u", "cargo run", fails), []string{""}, []string{"/clone"}},
 		{local("u", "node missing.js", fails), []string{""}, nil},
 		{local("u", "node /srv/mcp.js", fails), []string{""}, nil},
 		{local("u", "./bin/mcp"), nil, []string{"/clone"}},
@@ -564,6 +564,9 @@ func TestAUsersEntryGetsThePresentFolderOnlyAfterAPersonAgrees(t *testing.T) {
 		for _, mayAsk := range []bool{true, false} {
 			m := newMachine(t, map[string]string{claudeFile: config(c.entry)})
 			p := m.plan(install.SetupRequest{MayAsk: mayAsk})
+			if len(p.Servers) != 1 {
+				t.Fatalf("%s is left alone: %v", c.entry, p.Files[0].Steps[0].Reason)
+			}
 			asks, want := p.Servers[0].Consent != nil && p.Servers[0].Consent.Folder == "/clone", c.before
 			if !slices.Equal(m.trials["u"], want) || asks != (mayAsk && c.after != nil) {
 				t.Errorf("%s, may ask %t: asks %t after the trials %q", c.entry, mayAsk, asks, m.trials)
