@@ -104,7 +104,7 @@ func (s sandboxes) reach(record server.Record) sandbox.Reach {
 	host := s.host()
 	reach := host.Reach(s.describe(record, sandbox.Place{}))
 	if reach.Suggest(s.homes().LikelyPaths(record)); reach.Likely != nil {
-		reach.OwnData = host.OwnData(reach, s.homes().NamedPaths(record))
+		reach.OwnData = host.OwnData(record.Command, reach, s.homes().NamedPaths(record))
 	}
 	return reach
 }

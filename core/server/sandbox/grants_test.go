@@ -329,3 +329,12 @@ func TestOnlyAnEngineItselfCountsAsAContainer(t *testing.T) {
 		}
 	}
 }
+
+func TestAServersOwnDataIsNeitherALoginNorAnotherProgramsSettings(t *testing.T) {
+	host := newHost("/usr/bin/tmux* /usr/bin/bash* ~/.tmux.conf ~/.server/file ~/.acme/file", map[string]string{"PATH": "/usr/bin"})
+	named := strings.Fields(inHome("~/.acme ~/.bashrc ~/.kube ~/.server ~/.tmux.conf ~/.toolgate"))
+	got := host.OwnData(typed("server"), sandbox.Reach{Likely: named}, named)
+	if want := inHome("~/.acme ~/.server"); strings.Join(got, " ") != want {
+		t.Errorf("got %q, want %s", got, want)
+	}
+}

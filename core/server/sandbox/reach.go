@@ -184,11 +184,16 @@ func (r *Reach) Suggest(paths []string) {
 	}
 }
 
-// OwnData picks those of a server's likely needs that are named after it, and that could be given to it without more ado.
-func (h Host) OwnData(r Reach, namedAfterIt []string) (paths []string) {
+// OwnData picks those of a server's likely needs that are named after it, and hold no logins. It leaves
+// out what another program of that name obeys, such as ~/.tmux.conf for tmux-mcp, which could run commands outside the sandbox.
+func (h Host) OwnData(command *server.Command, r Reach, namedAfterIt []string) (paths []string) {
 	m := h.view()
 	for _, name := range namedAfterIt {
-		if slices.Contains(r.Likely, name) && m.needsAgreement(name) == "" && !m.isSecret(m.resolve(name)) {
+		stem, _, _ := strings.Cut(strings.TrimPrefix(path.Base(name), "."), ".")
+		others := slices.ContainsFunc([]string{stem, strings.TrimSuffix(stem, "rc")}, func(program string) bool {
+			return program != path.Base(command.Program) && m.lookPath(program, m.Getenv("PATH")) != ""
+		})
+		if slices.Contains(r.Likely, name) && !others && m.needsAgreement(name) == "" && !m.isSecret(m.resolve(name)) {
 			paths = append(paths, name)
 		}
 	}
