@@ -71,6 +71,8 @@ type SecretCopy struct {
 	// Of is the config that the file is a copy of. InUse is set if it is that config itself.
 	Of    ClientPlace
 	InUse bool
+	// OfValues is set if it is the file from which that config's client takes the values of variables.
+	OfValues bool
 	// Secrets are the positions of those that it holds, among the ones that were looked for.
 	Secrets []int
 }
@@ -124,6 +126,34 @@ type SetupHistory struct {
 	// Taken are the relays that replaced the user's entries, and Added the paths of the new entries.
 	Taken []manifest.Relay
 	Added [][]string
+	// Gated has the latest relay that any version has written in each place, unless it has dropped that since.
+	Gated []GatedEntry
+}
+
+// GatedEntry is an entry that set-up has written. The user may have replaced it since.
+type GatedEntry struct {
+	Path  []string
+	Relay manifest.Relay
+	// Was is the user's own entry that it replaced, as JSON, if there was one.
+	Was secret.Text
+	// GoneProject is the folder that the entry is limited to, if that no longer exists.
+	GoneProject string
+}
+
+// ProjectOfEntry returns the folder to which a path of keys in a user's config limits an entry, if it does.
+func ProjectOfEntry(path []string) string {
+	if len(path) > 3 && path[0] == "projects" {
+		return path[1]
+	}
+	return ""
+}
+
+// EntryLabel names the entry at a path of keys, with its project if it has one.
+func EntryLabel(path []string) string {
+	if project := ProjectOfEntry(path); project != "" {
+		return path[len(path)-1] + " (in " + project + ")"
+	}
+	return path[len(path)-1]
 }
 
 // EntryChange is an entry to put in a client's config.
@@ -141,6 +171,8 @@ type EntryChange struct {
 	Committed *manifest.Committed
 	// Pass are the live variables that the entry is to hand on to its relay.
 	Pass []manifest.PassedVariable
+	// Unset names the variables to take out of an entry that is gated already.
+	Unset []string
 	// Secrets are taken out of the comments that belong to it.
 	Secrets []secret.Text
 	// Timeout is how long the client must at least wait for a tool.
@@ -151,7 +183,7 @@ type EntryChange struct {
 type UndoResult struct {
 	// Exact is set if the file is again what it was, byte for byte.
 	Exact bool `json:"exact"`
-	// These name entries. Kept are those that the user has since replaced or removed.
+	// These name entries, as [EntryLabel] does. Kept are those that the user has since replaced or removed.
 	Restored []string `json:"restored"`
 	Removed  []string `json:"removed"`
 	Kept     []string `json:"kept"`

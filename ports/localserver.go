@@ -55,6 +55,8 @@ type ServerHomes interface {
 	// Export copies a server's data to where it looks when it runs without Toolgate.
 	// The notes say what it did, or with dryRun would do, and what is left to the user.
 	Export(record server.Record, dryRun bool) (notes []string)
+	// Move gives a server's home to the same server with its script in another folder.
+	Move(from, to server.Record) error
 	// Import is the reverse of Export: it copies in what the server has saved without Toolgate
 	// since its home was created or last exported.
 	Import(ctx context.Context, record server.Record) (notes []string, err error)

@@ -172,7 +172,7 @@ func undoSetup(c *cli.Context, h *home.Home, p admin.ClientSetup) error {
 			names []string
 		}{{"restore", undone.Restored}, {"remove", undone.Removed}, {"leave alone, since changed or removed", undone.Kept}} {
 			if list.names != nil {
-				console.Print(c, "  "+list.what+": "+shortList(c, list.names))
+				console.Print(c, "  "+list.what+": "+shortPaths(shortList(c, list.names)))
 			}
 		}
 		switch printDataNotes(c, undone.Notes); {
@@ -193,7 +193,7 @@ func undoSetup(c *cli.Context, h *home.Home, p admin.ClientSetup) error {
 func printDataNotes(c *cli.Context, notes map[string][]string) {
 	for _, name := range slices.Sorted(maps.Keys(notes)) {
 		for _, note := range notes[name] {
-			console.Print(c, plaintext.Line("  "+name+": "+note))
+			console.Print(c, plaintext.Line("  "+shortPaths(name)+": "+note))
 		}
 	}
 }

@@ -77,6 +77,7 @@ func describeSetup(c *cli.Context, h *home.Home, p admin.ClientSetup) string {
 			text.section(planned.Spec.ID.Name+":", describeServer(h, planned))
 		}
 	}
+	text.section("Servers that are stored already:", storedServerChanges(p.Plan))
 	text.section("Left as they are, and not gated:", leftAlone(c, p.Plan))
 	text.section("Going ahead also allows this; --skip NAME leaves a server out:", consents(p.Plan))
 	text.section("Good to know:", setupNotes(c, h, p.Plan))
@@ -116,6 +117,7 @@ var stepWords = []struct {
 	{install.TakeBack, "take back, since an earlier set-up copied them from another client"},
 	{install.DropEntry, "remove, since their servers are gone"},
 	{install.DropPrivate, "remove, as the project has"},
+	{install.DropMoved, "remove, since the folder has moved"},
 	{install.KeepEntry, "already gated"},
 	{install.KeepMerged, "already gated, as the merged view"},
 }
@@ -261,6 +263,33 @@ func quotedOutput(failure error) (lines []string) {
 	return lines
 }
 
+// storedServerChanges says what a plan means for the servers that its entries had before.
+func storedServerChanges(p *install.SetupPlan) (lines []string) {
+	for _, planned := range p.Servers {
+		switch name := planned.Spec.ID.Name; {
+		case planned.Failure != nil:
+		case planned.Replaces != nil:
+			lines = append(lines, fmt.Sprintf("%s is updated from its entry (%s), and keeps its rules, pins and data.", name, cmp.Or(planned.Differences(), "its settings")))
+		case planned.RulesFrom != nil:
+			lines = append(lines, fmt.Sprintf("%s is stored beside %s, and gets the same ask and block rules.", name, joinWithAnd(planned.RulesFrom)))
+		case planned.Stored != nil && planned.IsNewerThanEntry():
+			lines = append(lines, name+" keeps what you have changed in Toolgate. The older values in its entry are dropped.")
+		}
+	}
+	for _, change := range p.StoredChanges {
+		lines = append(lines, describeStoredChange(change))
+	}
+	return lines
+}
+
+func describeStoredChange(change *install.StoredChange) string {
+	variables := strings.Join(change.Variables, ", ")
+	if change.Reason != nil {
+		return fmt.Sprintf("%s does not get %s: %s", change.Server, variables, commandline.Describe(change.Reason))
+	}
+	return fmt.Sprintf("%s gets %s, which Toolgate then stores.", change.Server, variables)
+}
+
 // consents gives a line for each thing that the answer yes allows.
 func consents(p *install.SetupPlan) (lines []string) {
 	unconfined := serverNames(p, func(s *install.SetupServer) bool { return s.Consent != nil && s.Consent.Unconfined })
@@ -334,9 +363,9 @@ func setupNotes(c *cli.Context, h *home.Home, p *install.SetupPlan) (lines []str
 // liveSecrets names, as SERVER.NAME, the secrets that new servers will go on taking from their clients' environment.
 func liveSecrets(p *install.SetupPlan) (names []string) {
 	for _, planned := range p.Servers {
-		for _, v := range planned.Spec.Live() {
-			if v.Secret && !v.ClientOnly && planned.Failure == nil && planned.Stored == nil {
-				names = append(names, planned.Name+"."+v.Name)
+		for _, name := range planned.Spec.LiveSecrets() {
+			if planned.Failure == nil && planned.Stored == nil {
+				names = append(names, planned.Name+"."+name)
 			}
 		}
 	}
@@ -387,6 +416,11 @@ func describeOutcome(c *cli.Context, p admin.ClientSetup) string {
 		}
 		if file.Changes {
 			clients = append(clients, file.Title)
+		}
+	}
+	for _, change := range p.Plan.StoredChanges {
+		if change.Failed {
+			text.add("%s", describeStoredChange(change))
 		}
 	}
 	for _, copies := range p.Plan.Copies {
@@ -461,6 +495,8 @@ type setupReport struct {
 	Unused     []string             `json:"unused"`
 	Copies     []install.Copies     `json:"copies,omitempty"`
 	HiddenData []install.HiddenData `json:"hidden_data,omitempty"`
+	// Notes are about the servers that were stored already.
+	Notes []string `json:"notes,omitempty"`
 }
 
 type setupFileReport struct {
@@ -493,7 +529,7 @@ type setupServerReport struct {
 }
 
 func reportSetup(p *install.SetupPlan, applied bool) setupReport {
-	report := setupReport{Applied: applied, Restricted: p.Restricted, Unused: p.Unused, Copies: p.Copies, HiddenData: p.HiddenData}
+	report := setupReport{Applied: applied, Restricted: p.Restricted, Unused: p.Unused, Copies: p.Copies, HiddenData: p.HiddenData, Notes: storedServerChanges(p)}
 	for _, file := range p.Files {
 		shown := setupFileReport{ClientPlace: file.ClientPlace, Changes: file.Changes, Exposed: file.Exposed}
 		for _, step := range file.Steps {
@@ -512,7 +548,7 @@ func reportSetup(p *install.SetupPlan, applied bool) setupReport {
 	}
 	for _, planned := range p.Servers {
 		shown := setupServerReport{
-			Name: planned.Spec.ID.Name, New: planned.Stored == nil, NeedsSignIn: planned.Unconnected,
+			Name: planned.Spec.ID.Name, New: planned.Stored == nil && planned.Replaces == nil, NeedsSignIn: planned.Unconnected,
 			Consent: planned.Consent, Reach: planned.Spec.Reach, Tools: toolsByVerdict(planned),
 		}
 		if planned.Stored == nil {

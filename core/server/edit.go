@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/aymanbagabas/go-udiff/lcs"
 
@@ -99,7 +101,28 @@ func (r Record) Edited(edits []Edit) (_ Record, err error) {
 		err = next.editArguments(arguments)
 		next.Command.carryMarks(r.Command, edits)
 	}
-	return next, err
+	return next, cmp.Or(err, next.checkReferences(edits))
+}
+
+// referencePattern matches a reference to a variable in the forms that clients use, and has its name as the first group.
+var referencePattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\$\{(?:env:)?([A-Za-z_]\w*)(?::-[^}]*)?\}`) })
+
+// IsReference reports whether a text is one reference to a variable, whether or not that is live.
+func IsReference(text string) bool { return text != "" && referencePattern().FindString(text) == text }
+
+// checkReferences refuses a value that looks as if it were filled in at each start, and would be stored as plain text.
+// An argument may name one of the command's own variables, which a shell or the program itself expands.
+func (r Record) checkReferences(edits []Edit) error {
+	for _, e := range edits {
+		for _, match := range referencePattern().FindAllStringSubmatch(e.Value.Reveal(), -1) {
+			isLive := match[0] == Reference(match[1]) && len(r.live().In(match[0])) > 0
+			if !isLive && (e.Part != ArgumentPart || r.Command.Getenv(match[1]) == "") {
+				return problem.New(problem.Invalid, "a value refers to a variable that server %s does not take from its client, so the reference itself would be stored", r.Name).With(
+					problem.Advise("give the value itself"), problem.Do("see which variables are live", problem.ShowServer, r.Agent, r.Name))
+			}
+		}
+	}
+	return nil
 }
 
 func (e Edit) check() error {

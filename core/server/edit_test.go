@@ -117,3 +117,18 @@ func TestANewVersionKeepsTheEditsOfTheOldOne(t *testing.T) {
 		}
 	}
 }
+
+func TestAReferenceIsStoredOnlyIfSomethingFillsItIn(t *testing.T) {
+	record := server.Record{Command: commandOf("A=${LIVE} OWN=1 -- one")}
+	record.Command.Live.Variables = []server.LiveVariable{{Name: "LIVE"}}
+	for _, e := range []server.Edit{variable("B", "${LIVE}"), variable("B", "pa$$word{1}"), argument("", 1, "${OWN}")} {
+		if _, err := record.Edited([]server.Edit{e}); err != nil {
+			t.Errorf("%s: %v", e.Value.Reveal(), err)
+		}
+	}
+	for _, e := range []server.Edit{variable("A", "${OTHER}"), variable("A", "x ${env:LIVE}"), variable("LIVE", "${LIVE}"), argument("", 1, "${OTHER:-1}")} {
+		if _, err := record.Edited([]server.Edit{e}); err == nil || !strings.Contains(err.Error(), "the reference itself would be stored") {
+			t.Errorf("%s: got %v", e.Value.Reveal(), err)
+		}
+	}
+}

@@ -57,6 +57,9 @@ func (m *Machine) Copies(ctx context.Context, configs []ports.ClientPlace, secre
 		for _, name := range slices.Concat(m.system.backupsOf(config), history[filepath.Base(config.Path)]) {
 			search(name, ports.SecretCopy{Of: config})
 		}
+		if client, err := FindClient(config.Client); err == nil && client.valueFile != "" {
+			search(filepath.Join(filepath.Dir(client.Path(m.system)), client.valueFile), ports.SecretCopy{Of: config, InUse: true, OfValues: true})
+		}
 	}
 	return copies
 }

@@ -46,3 +46,17 @@ func TestCopiesOfASecretAreFoundOnlyInTheKnownPlaces(t *testing.T) {
 		t.Error(diff)
 	}
 }
+
+func TestASecretIsFoundInTheFileFromWhichAClientTakesVariables(t *testing.T) {
+	home := t.TempDir()
+	machine := &Machine{system: System{OS: "linux", Home: home, Getenv: func(string) string { return "" }}}
+	for client, name := range map[string]string{"goose": ".config/goose/secrets.yaml", "continue": ".continue/.env"} {
+		path := filepath.Join(home, name)
+		must(t, os.MkdirAll(filepath.Dir(path), 0o700))
+		must(t, os.WriteFile(path, []byte("KEY: secret-12345"), 0o600))
+		configs := []ports.ClientPlace{{Client: client, Path: filepath.Join(filepath.Dir(path), "config.yaml")}}
+		if found := machine.Copies(t.Context(), configs, []secret.Text{secret.New("secret-12345")}); len(found) != 1 || found[0].Path != path || !found[0].OfValues {
+			t.Errorf("%s: got %+v", client, found)
+		}
+	}
+}

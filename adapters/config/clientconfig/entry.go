@@ -32,6 +32,13 @@ func (f *File) changedValue(old rawjson.Value, entry ports.EntryChange) rawjson.
 	if entry.Command != "" {
 		object = shape.passingOn(shape.starting(object, entry.ClientEntry), entry.Pass)
 	}
+	if key := cmp.Or(shape.envKey, "env"); len(entry.Unset) > 0 {
+		if rest := object.Get(key).Object().Without(entry.Unset...); len(rest) > 0 {
+			object = object.With(key, rest.Value())
+		} else {
+			object = object.Without(key)
+		}
+	}
 	for _, name := range slices.Sorted(maps.Keys(f.env)) {
 		object = shape.withVariable(object, name, f.env[name])
 	}

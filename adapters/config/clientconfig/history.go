@@ -2,9 +2,12 @@ package clientconfig
 
 import (
 	"context"
+	"path/filepath"
 	"slices"
 
 	"github.com/toolgate/toolgate/core/rawjson"
+	"github.com/toolgate/toolgate/core/registry/manifest"
+	"github.com/toolgate/toolgate/core/store/secret"
 	"github.com/toolgate/toolgate/core/store/vault"
 	"github.com/toolgate/toolgate/ports"
 )
@@ -19,23 +22,49 @@ func (f *File) History(ctx context.Context) (history ports.SetupHistory, err err
 			if len(before) == 0 || len(after) == 0 {
 				history.Added = slices.DeleteFunc(history.Added, func(added []string) bool { return slices.Equal(added, s.Path) })
 			}
+			history.Gated = f.withSwap(history.Gated, s)
 			switch {
 			case w.Client != "" || len(after) == 0:
 			case len(before) == 0:
 				history.Added = append(history.Added, s.Path)
 			case !sameArguments(before, after):
-				var words []string
-				for _, value := range append([]rawjson.Value{after.Get("command")}, after.Get("args").Elements()...) {
-					word, _ := value.Text() // Set-up wrote only strings there.
-					words = append(words, word)
-				}
-				if relay := f.editor.commandLine.Parse(words); relay != nil {
+				if relay := f.relayOf(after); relay != nil {
 					history.Taken = append(history.Taken, *relay)
 				}
 			}
 		}
 	}
 	return history, err
+}
+
+// withSwap returns the gated entries as they are after a swap.
+func (f *File) withSwap(gated []ports.GatedEntry, s changedEntry) []ports.GatedEntry {
+	entry := ports.GatedEntry{Path: s.Path}
+	if at := slices.IndexFunc(gated, func(e ports.GatedEntry) bool { return slices.Equal(e.Path, s.Path) }); at >= 0 {
+		entry = gated[at]
+		gated = slices.Delete(gated, at, at+1)
+	}
+	relay := f.relayOf(s.After)
+	if relay == nil {
+		return gated
+	}
+	if entry.Relay = *relay; len(s.Before) > 0 && f.relayOf(s.Before) == nil {
+		entry.Was = secret.New(string(s.Before))
+	}
+	if project := filepath.FromSlash(ports.ProjectOfEntry(s.Path)); project != "" && !exists(project) {
+		entry.GoneProject = project
+	}
+	return append(gated, entry)
+}
+
+// relayOf returns the relay that an entry starts, if it starts one.
+func (f *File) relayOf(entry rawjson.Value) *manifest.Relay {
+	for _, value := range slices.Concat(entry.Get("command").Elements(), []rawjson.Value{entry.Get("command"), entry.Get("cmd"), entry.Get("transport", "command")}) {
+		if program, isText := value.Text(); isText {
+			return f.editor.commandLine.Parse(append([]string{program}, argumentsOf(entry)...))
+		}
+	}
+	return nil
 }
 
 // Written implements [ports.Clients].

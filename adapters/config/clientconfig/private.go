@@ -397,7 +397,8 @@ func (p privateScope) History(ctx context.Context) (ports.SetupHistory, error) {
 	history, err := p.only.History(ctx)
 	writes, journalErr := p.journal(ctx)
 	mine, _ := splitWrites(writes, p.covers)
-	return ports.SetupHistory{Written: history.Written || len(mine) > 0, Taken: history.Taken}, cmp.Or(err, journalErr)
+	own, ownErr := p.File.History(ctx)
+	return ports.SetupHistory{Written: history.Written || len(mine) > 0, Taken: history.Taken, Gated: own.Gated}, cmp.Or(err, journalErr, ownErr)
 }
 
 // Undo implements [ports.ClientFile]. For a named file, it takes back only that project's

@@ -288,7 +288,7 @@ func TestADeclinedChangeIsNotReportedAgainButALaterOneIs(t *testing.T) {
 	must(t, own[0].Write(t.Context(), []ports.EntryChange{c.change(*c.servers(own[0])[0].Committed.Next)}))
 	c.lists(own, "home/.claude.json app db already_toolgate")
 	undone, err := own[0].Undo(t.Context(), false)
-	if diff := cmp.Diff(ports.UndoResult{Exact: true, Restored: []string{"db"}}, undone); err != nil || diff != "" || c.text(claudeConfig) != trustsApp {
+	if diff := cmp.Diff(ports.UndoResult{Exact: true, Restored: []string{ports.EntryLabel(s.Path)}}, undone); err != nil || diff != "" || c.text(claudeConfig) != trustsApp {
 		t.Error(err, diff, c.text(claudeConfig))
 	}
 }

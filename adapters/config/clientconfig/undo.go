@@ -193,10 +193,33 @@ func (f *File) undoWrites(content []byte, writes []journalEntry) ([]byte, ports.
 		}
 		undone.Exact = false
 	}
-	return content, undone, nil
+	return content, listedOnce(undone, writes), nil
 }
 
-func (s changedEntry) name() string { return s.Path[len(s.Path)-1] }
+// listedOnce names each entry once, although several writes have changed it. It leaves out one that was added and then dropped.
+func listedOnce(undone ports.UndoResult, writes []journalEntry) ports.UndoResult {
+	dropped, listed := map[string]bool{}, map[string]bool{}
+	for _, w := range writes {
+		for _, s := range w.Swaps {
+			dropped[s.name()] = len(s.After) == 0
+		}
+	}
+	once := func(names []string, leaveOut map[string]bool) (rest []string) {
+		for _, name := range names {
+			if !listed[name] && !leaveOut[name] {
+				rest = append(rest, name)
+			}
+			listed[name] = true
+		}
+		return rest
+	}
+	undone.Restored = once(undone.Restored, nil)
+	undone.Removed = once(undone.Removed, dropped)
+	undone.Kept = once(undone.Kept, nil)
+	return undone
+}
+
+func (s changedEntry) name() string { return ports.EntryLabel(s.Path) }
 
 func (s changedEntry) report(undone *ports.UndoResult) {
 	switch before := rawjson.Value(s.Before); {

@@ -179,6 +179,28 @@ func (s syncer) export(inside, outside tree, replace bool) (note string) {
 	return note
 }
 
+// Move implements [ports.ServerHomes]. What a trial has left in the new place is set aside.
+func (h Homes) Move(from, to server.Record) error {
+	old, next := h.Path(from), h.Path(to)
+	if old == next || !exists(old) || !hasData(old) {
+		return nil
+	}
+	unlock, err := lock(next)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	if exists(next) {
+		if err := os.Rename(next, tree{filepath.Dir(next), filepath.Base(next)}.freeName(movedSuffix).path()); err != nil {
+			return err
+		}
+	}
+	if err := writeSynced(next, readSynced(old)); err != nil {
+		return err
+	}
+	return os.Rename(old, next)
+}
+
 // Import implements [ports.ServerHomes].
 func (h Homes) Import(ctx context.Context, record server.Record) (notes []string, err error) {
 	dir, err := h.Prepare(record)

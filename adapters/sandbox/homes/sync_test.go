@@ -124,3 +124,27 @@ func TestATooLargeTreeIsNotExported(t *testing.T) {
 	f.must(os.Truncate(filepath.Join(dir, "acme.db"), 1<<30+1))
 	f.wantNotes(f.Export(record, false), "cannot put back "+dir+"/.acme (it has more than", "cannot put back "+dir+"/acme.db (it has more than")
 }
+
+func TestAnExportedFileKeepsTheModeOfTheOneThatItReplaces(t *testing.T) {
+	f := newFixture(t)
+	record, dist := f.memoryInUsersNpx("memory.jsonl", "one")
+	path := filepath.Join(dist, "memory.jsonl")
+	f.must(os.Chmod(path, 0o644))
+	before, err := os.Stat(path)
+	f.must(err)
+	f.must(f.open(record).save("two"))
+	f.export(record)
+	if after, err := os.Stat(path); err != nil || after.Mode() != before.Mode() {
+		t.Errorf("got %v, %v", after, err)
+	}
+}
+
+func TestAHomeFollowsItsScriptToAnotherFolder(t *testing.T) {
+	f := newFixture(t)
+	from, to := localServer("node /shop/mcp.js"), localServer("node /store/mcp.js")
+	f.write(f.Path(from), "notes", "kept")
+	f.write(f.Path(to), "notes", "of a trial")
+	f.must(f.Move(from, to))
+	f.must(f.Move(from, to))
+	f.wantFiles(f.Path(to), "notes", "kept")
+}

@@ -227,6 +227,13 @@ func (t tree) replaceWith(from, kept tree) error {
 		if err := temp.copyFrom(from, nil); err != nil {
 			return err
 		}
+		if info, err := root.Lstat(t.name); err == nil && info.Mode().IsRegular() { // A file keeps the mode of the one that it replaces.
+			if copied, err := root.Lstat(temp.name); err == nil && copied.Mode().IsRegular() {
+				if err := root.Chmod(temp.name, info.Mode().Perm()); err != nil {
+					return err
+				}
+			}
+		}
 		if t.exists() {
 			if err := root.Rename(t.name, kept.name); err != nil {
 				return err

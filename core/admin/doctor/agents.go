@@ -67,7 +67,7 @@ func (c *checker) agentSetup(ctx context.Context, name string, owner *agent.Agen
 		rules.ok(count(len(owner.Policy.Rules), "rule") + " in " + c.Paths.Rules(name))
 	}
 	for _, record := range c.servers[name] {
-		if record.Status == server.Disabled {
+		if record.Status == server.Disabled || c.unused[record.ID] {
 			continue
 		}
 		if record.Remote != nil {

@@ -145,6 +145,7 @@ func (c *checker) run(ctx context.Context) Report {
 		c.isolation()
 	}
 	c.clients(ctx)
+	c.serverUse(ctx)
 	for _, name := range c.agentNames() {
 		owner := c.agentState(name)
 		c.agentSetup(ctx, name, owner)
@@ -180,6 +181,8 @@ type checker struct {
 	failures map[server.ID]*server.Failure
 
 	inventory Inventory
+	// unused has the servers that set-up took and that no entry starts. Their state is no problem.
+	unused map[server.ID]bool
 
 	configHoldsURL bool
 	storeIsEmpty   bool

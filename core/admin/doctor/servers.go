@@ -24,6 +24,7 @@ func (c *checker) serverState(record server.Record) {
 	switch {
 	case record.Status == server.Disabled:
 		t.ok("disabled" + sharedFrom(record))
+	case c.unused[record.ID]:
 	case record.Status == server.Local:
 		c.localState(record)
 	case record.Status == server.Connected:

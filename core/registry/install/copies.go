@@ -19,7 +19,9 @@ type Copies struct {
 	// Of is the config that the files are copies of. InUse is set if the one file is that config itself.
 	Of    ports.ClientPlace `json:"of"`
 	InUse bool              `json:"in_use,omitzero"`
-	Paths []string          `json:"paths"`
+	// OfValues is set, with InUse, if the one file is that from which the client takes the values of variables.
+	OfValues bool     `json:"of_values,omitzero"`
+	Paths    []string `json:"paths"`
 }
 
 // FindCopies returns the files in which the user's clients and editors keep a secret of these servers.
@@ -28,7 +30,9 @@ func FindCopies(ctx context.Context, clients ports.Clients, records []server.Rec
 	var owners []string
 	for _, record := range records {
 		for _, s := range record.Searchable() {
-			secrets, owners = append(secrets, s), append(owners, record.Name)
+			if !server.IsReference(s.Reveal()) {
+				secrets, owners = append(secrets, s), append(owners, record.Name)
+			}
 		}
 	}
 	if secrets == nil {
@@ -50,7 +54,7 @@ func FindCopies(ctx context.Context, clients ports.Clients, records []server.Rec
 			names = slices.Sorted(slices.Values(append(names, all[last].Servers...)))
 			all[last].Servers, all[last].Paths = slices.Compact(names), append(all[last].Paths, file.Path)
 		} else {
-			all = append(all, Copies{slices.Compact(names), file.Of, file.InUse, []string{file.Path}})
+			all = append(all, Copies{slices.Compact(names), file.Of, file.InUse, file.OfValues, []string{file.Path}})
 		}
 	}
 	return all
@@ -65,13 +69,17 @@ func (s *Setup) findCopies(ctx context.Context, p *SetupPlan) {
 		}
 	}
 	p.Copies = slices.DeleteFunc(FindCopies(ctx, s.Clients, records), func(c Copies) bool {
-		return c.InUse && slices.ContainsFunc(p.Files, func(f *SetupFile) bool { return f.Path == c.Of.Path && f.Exposed != nil })
+		return c.InUse && !c.OfValues && slices.ContainsFunc(p.Files, func(f *SetupFile) bool { return f.Path == c.Of.Path && f.Exposed != nil })
 	})
 }
 
 // Err names the files, and never a value, and says what to do.
 func (c Copies) Err() error {
 	servers, rotate := strings.Join(c.Servers, ", "), problem.Advise("replace the key where it was issued")
+	if c.OfValues {
+		return problem.New(problem.Conflict, "a secret of %s is still in %s's %s", servers, c.Of.Title, c.Paths[0]).With(
+			problem.Advise("take it out, unless something else needs it there"), rotate)
+	}
 	if c.InUse {
 		return problem.New(problem.Conflict, "a secret of %s is still in %s's config, %s", servers, c.Of.Title, c.Paths[0]).With(
 			problem.Advise("gate its entry there, or take it out"), rotate)

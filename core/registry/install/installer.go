@@ -31,7 +31,7 @@ type Options struct {
 	// Listing, with NoProbe, is the result of an earlier start whose tools a person has been shown. It is
 	// pinned.
 	Listing gate.Probe
-	// replaces is the local server whose command this one changes. All else that belongs to that stays.
+	// replaces is the server whose command or address this one changes. All else that belongs to that stays.
 	replaces *server.Record
 
 	// fromClient is described at [server.Record]. With noSweep the caller deletes the unused packages, once for many servers.
@@ -141,8 +141,11 @@ func (in *Installer) pinListing(ctx context.Context, record server.Record, listi
 // checkPlace returns an error unless a spec's name is free, or is still that of the server which it replaces.
 func (o Options) checkPlace(tx vault.Tx, spec Spec) error {
 	if o.replaces != nil {
-		_, err := Upgrade{Spec: spec, replaces: o.replaces.Updated}.current(tx)
-		return err
+		record, err := vault.Server(tx, spec.ID)
+		if err == nil && !record.Updated.Equal(o.replaces.Updated) {
+			err = fmt.Errorf("server %s was changed meanwhile: try again", record.Name)
+		}
+		return cmp.Or(err, record.CheckOwn())
 	}
 	if isTaken(tx, spec.ID) {
 		return errTaken(spec.ID)

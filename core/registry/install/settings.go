@@ -24,6 +24,8 @@ type source struct {
 	Saved time.Time `json:"saved"`
 	// Edited is set once the stored command is no longer the one that the spec gives.
 	Edited bool `json:"edited,omitzero"`
+	// Restored has the places in which an undo has put back an entry of the server.
+	Restored []formerEntry `json:"restored,omitempty"`
 	copies
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/toolgate/toolgate/core/admin/plan"
 	"github.com/toolgate/toolgate/core/gate"
+	"github.com/toolgate/toolgate/core/policy"
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/registry"
 	"github.com/toolgate/toolgate/core/registry/manifest"
@@ -77,6 +78,8 @@ const (
 
 	// DropPrivate removes a private entry, since the user accepts that the committed one is gone or rejected.
 	DropPrivate SetupAction = "drop_private"
+	// DropMoved removes the entry of a project whose folder is gone, since the folder's new name gets its server.
+	DropMoved SetupAction = "drop_moved"
 )
 
 // SetupPlan is what a set-up would do. [Setup.Review] makes it, [Setup.Try] completes it, and
@@ -98,9 +101,13 @@ type SetupPlan struct {
 	HiddenData []HiddenData
 	// Copies are the files that still hold a secret of the servers, once the plan has been applied.
 	Copies []Copies
+	// StoredChanges give variables to servers whose entries are gated already.
+	StoredChanges []*StoredChange
 
 	basis  setupBasis
 	mayAsk bool
+	// storedValues are the values that were given for live variables, by the name of their stored server.
+	storedValues map[string]registry.Values
 }
 
 // SetupFile is what becomes of one config.
@@ -127,9 +134,23 @@ type SetupStep struct {
 	Reason error
 	// Server is set if the entry is, or was to be, taken over or added.
 	Server *SetupServer
+
+	// outdated is set if the entry is as set-up once found it, and gets the stored server that a person has changed since.
+	outdated bool
+	// wasGated is set if set-up has gated an entry in this place, and follows is that entry's server if this one describes another.
+	wasGated bool
+	follows  *server.Record
+	// movedFrom is its entry under the former name of its project's folder.
+	movedFrom *SetupStep
+	// unset names the variables that leave the entry.
+	unset []string
 }
 
-func (s *SetupStep) leave(reason error) { s.Action, s.Reason = LeaveAlone, reason }
+func (s *SetupStep) leave(reason error) {
+	if s.Action, s.Reason = LeaveAlone, reason; s.movedFrom != nil {
+		s.movedFrom.Action = KeepEntry
+	}
+}
 
 func (s *SetupStep) isNamed(name string) bool { return name == s.Key || name == s.Spec.ID.Name }
 
@@ -148,8 +169,11 @@ type SetupServer struct {
 	Verdicts []gate.Explanation
 	// DataNotes say what became of the data that it had saved without Toolgate. They are set when it is stored.
 	DataNotes []string
+	// RulesFrom names the servers that its entries had before, and whose ask and block rules it gets.
+	RulesFrom []string
 
-	steps []*SetupStep
+	inherited []policy.Rule
+	steps     []*SetupStep
 	// inWorkspace is set if it comes from the .mcp.json of the agent's own workspace.
 	inWorkspace bool
 }
@@ -157,7 +181,8 @@ type SetupServer struct {
 // HasChanges reports whether applying the plan would do anything.
 func (p *SetupPlan) HasChanges() bool {
 	return len(p.Restricted) > 0 || slices.ContainsFunc(p.Files, func(f *SetupFile) bool { return f.Changes }) ||
-		slices.ContainsFunc(p.HiddenData, func(hidden HiddenData) bool { return hidden.Given })
+		slices.ContainsFunc(p.HiddenData, func(hidden HiddenData) bool { return hidden.Given }) ||
+		slices.ContainsFunc(p.StoredChanges, func(c *StoredChange) bool { return c.Reason == nil })
 }
 
 func (p *SetupPlan) steps() (all []*SetupStep) {
@@ -205,7 +230,11 @@ func (s *Setup) Review(ctx context.Context, req SetupRequest) (*SetupPlan, error
 		err = s.addEntries(p, req, stored, earlier)
 	}
 	if err == nil {
-		err = s.settleCommitted(ctx, p, stored)
+		settleCommitted(p)
+		err = s.settlePredecessors(ctx, p, stored)
+	}
+	if err == nil {
+		err = s.planStoredChanges(ctx, p, req)
 	}
 	if err := cmp.Or(err, checkNames(p, req, stored), checkDecisions(p, req)); err != nil {
 		return nil, err
@@ -252,6 +281,13 @@ func (s *Setup) readEntries(ctx context.Context, p *SetupPlan, req SetupRequest,
 		}
 	}
 	manifest.AssignIDs(entries)
+	byName := map[string]*server.Record{}
+	for i, record := range stored {
+		byName[record.Name] = &stored[i]
+	}
+	if req.Values, p.storedValues, err = s.takeStoredValues(entries, byName, req.Values); err != nil {
+		return err
+	}
 	choices, err := ChooseImports(entries, nil, req.Values)
 	if err != nil {
 		return err
@@ -260,10 +296,6 @@ func (s *Setup) readEntries(ctx context.Context, p *SetupPlan, req SetupRequest,
 		choices[i].Client = fileOf[i].Client
 	}
 	items, err := s.Importer.Review(ctx, choices)
-	byName := map[string]*server.Record{}
-	for i, record := range stored {
-		byName[record.Name] = &stored[i]
-	}
 	for i, item := range items {
 		step := s.stepFor(item, byName)
 		if step.Action == TakeOver && slices.ContainsFunc(req.Skip, step.isNamed) {
@@ -369,8 +401,9 @@ func (s *Setup) collectServers(p *SetupPlan, req SetupRequest) error {
 		}
 	}
 	var workspaceFile string
+	var rules []policy.Rule
 	if owner, err := s.Importer.Servers.Planner.agents.Get(s.Importer.Agent); err == nil {
-		workspaceFile = configOf(owner)
+		workspaceFile, rules = configOf(owner), owner.Policy.Rules
 	}
 	for _, file := range p.Files {
 		for _, step := range file.Steps {
@@ -397,6 +430,7 @@ func (s *Setup) collectServers(p *SetupPlan, req SetupRequest) error {
 		}
 		s.settleFolder(planned, req.MayAsk)
 		planned.awaitPlan()
+		planned.inheritRules(rules)
 	}
 	return nil
 }

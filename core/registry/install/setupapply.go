@@ -7,9 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/toolgate/toolgate/core/admin/plan"
+	"github.com/toolgate/toolgate/core/agent"
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/secret"
@@ -55,6 +57,7 @@ func (s *Setup) Apply(ctx context.Context, p *SetupPlan, by string) error {
 			}
 		}
 	}
+	s.changeStored(ctx, p, by)
 	s.Importer.Servers.Packages.sweep(ctx)
 	var failed error
 	for _, file := range p.Files {
@@ -94,6 +97,15 @@ func (s *Setup) checkCurrent(ctx context.Context, p *SetupPlan) error {
 func (s *Setup) store(ctx context.Context, planned *SetupServer, by string) (err error) {
 	var installed Result
 	options := Options{By: by, NoProbe: true, Listing: planned.Probe, fromClient: !planned.inWorkspace, noSweep: true, replaces: planned.Replaces}
+	if err := s.moveHome(planned); err != nil {
+		return err
+	}
+	if planned.inherited != nil { // The rules come first, so that no call gets past them.
+		inherit := func(owner *agent.Agent) (agent.Amendment, error) { return planned.inheritance(owner), nil }
+		if err := s.Importer.Servers.Settings.Amend(ctx, s.Importer.Agent, by, inherit); err != nil {
+			return err
+		}
+	}
 	if planned.Stored != nil {
 		installed.Record = *planned.Stored
 	} else if installed, err = s.Importer.Servers.Installer.Install(ctx, planned.Spec, options); err != nil {
@@ -134,14 +146,14 @@ func (s *Setup) entries(steps []*SetupStep) (entries []ports.EntryChange, err er
 		switch step.Action {
 		case LeaveAlone:
 			continue
-		case DropEntry, TakeBack, DropPrivate:
+		case DropEntry, TakeBack, DropPrivate, DropMoved:
 			entry.Drop = true
 		case TakeOver, AddEntry, KeepEntry:
 			start, err := EntryOf(s.Importer.Servers.config.CommandLine, step.Spec.ID, step.Command != nil || step.Stored != nil && step.Stored.Command != nil)
 			if err != nil {
 				return nil, err
 			}
-			entry.ClientEntry, entry.Pass = start.ClientEntry, step.passedOn()
+			entry.ClientEntry, entry.Pass, entry.Unset = start.ClientEntry, step.passedOn(), step.unset
 		case KeepMerged:
 		}
 		entries = append(entries, entry)
@@ -153,7 +165,7 @@ func (s *Setup) entries(steps []*SetupStep) (entries []ports.EntryChange, err er
 type Undone struct {
 	ports.ClientPlace
 	ports.UndoResult
-	// Notes say, by the name of a restored entry, where its server's data is.
+	// Notes say, by the name of a restored entry, where its server's data is, and what it lacks of the stored server.
 	Notes map[string][]string `json:"notes,omitempty"`
 }
 
@@ -201,14 +213,22 @@ func (s *Setup) undoFile(ctx context.Context, file ports.ClientFile, moved map[s
 	servers, started := s.Importer.Servers, map[string][]server.ID{}
 	entries, unreadable := s.entriesOf(ctx, file)
 	for _, entry := range entries {
-		if relay, key := entry.Relay, entry.Path[len(entry.Path)-1]; relay != nil && relay.Stored && relay.Home == servers.config.Home {
+		if relay, key := entry.Relay, ports.EntryLabel(entry.Path); relay != nil && relay.Stored && relay.Home == servers.config.Home {
 			started[key] = append(started[key], server.ID{Agent: relay.Agent, Name: relay.Server})
 		}
 	}
+	outdated, err := s.noteRestored(ctx, file, undone.Restored, dryRun)
+	if err != nil {
+		return undone, err
+	}
+	for name, note := range outdated {
+		undone.Notes[name] = append(undone.Notes[name], note)
+	}
 	for _, name := range undone.Restored {
 		ids := started[name]
+		key, _, _ := strings.Cut(name, " (in ")
 		// An entry that was dropped along with its server, or that cannot be read, most likely had the server's name.
-		if guess := (server.ID{Agent: s.Importer.Agent, Name: name}); ids == nil && (unreadable != nil || servers.Records.recordOrID(ctx, guess).Status == "") {
+		if guess := (server.ID{Agent: s.Importer.Agent, Name: key}); ids == nil && (unreadable != nil || servers.Records.recordOrID(ctx, guess).Status == "") {
 			ids = append(ids, guess)
 		}
 		for _, id := range ids {

@@ -1,7 +1,6 @@
 package install
 
 import (
-	"context"
 	"errors"
 	"slices"
 	"strings"
@@ -9,7 +8,6 @@ import (
 	"github.com/toolgate/toolgate/core/problem"
 	"github.com/toolgate/toolgate/core/registry"
 	"github.com/toolgate/toolgate/core/registry/manifest"
-	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/store/secret"
 )
 
@@ -59,7 +57,7 @@ func (p *SetupPlan) PutsBack() (files []string) {
 }
 
 // settleCommitted corrects the steps of the entries that belong to committed files.
-func (s *Setup) settleCommitted(ctx context.Context, p *SetupPlan, stored []server.Record) error {
+func settleCommitted(p *SetupPlan) {
 	putBack := p.PutsBack()
 	for _, file := range p.Files {
 		file.Steps = slices.DeleteFunc(file.Steps, func(step *SetupStep) bool {
@@ -75,71 +73,8 @@ func (s *Setup) settleCommitted(ctx context.Context, p *SetupPlan, stored []serv
 			step.leave(errors.New("its server is gone, but git tracks or would add its file; take the entry out yourself"))
 		case c.IsAccepted() && step.Action == KeepEntry:
 			step.Action = DropPrivate
-		case c.IsAccepted() && step.Action == TakeOver && step.Installable() && step.Command != nil:
-			at := slices.IndexFunc(stored, func(record server.Record) bool { return record.Name == c.Server })
-			if at >= 0 && step.Replaces == nil {
-				if err := s.replace(ctx, p, step, &stored[at]); err != nil {
-					return err
-				}
-			}
 		}
 	}
-	return nil
-}
-
-// replace has the command of an accepted change take the place of the old server, so that its name, rules,
-// limits and data stay. If anything else uses the old server, or it is remote, the new one is stored beside it.
-func (s *Setup) replace(ctx context.Context, p *SetupPlan, accepted *SetupStep, old *server.Record) error {
-	if old.Command == nil || old.Everywhere() || old.Status == server.Disabled {
-		return nil
-	}
-	var moving []*SetupStep
-	for _, step := range p.steps() {
-		switch wasOld := step.Committed.IsAccepted() && step.Committed.Server == old.Name; {
-		case step.Spec.ID == accepted.Spec.ID && wasOld:
-			moving = append(moving, step)
-		case step.Spec.ID == accepted.Spec.ID, step.Spec.ID == old.ID && step.Action != DropPrivate:
-			return nil
-		}
-	}
-	if users, err := s.countUsers(ctx, old.ID); err != nil || users != len(moving) {
-		return err
-	}
-	spec := accepted.Spec
-	spec.ID, spec.Limits = old.ID, old.Command.Limits
-	spec, err := s.Importer.Servers.Planner.Fill(spec, nil)
-	if err != nil {
-		return err
-	}
-	for _, step := range moving {
-		step.Spec, step.record.ID, step.Replaces, step.Escapes = spec, old.ID, old, nil
-	}
-	return nil
-}
-
-// countUsers counts the agents that borrow a server, and the entries that start it in all the configs that
-// are known. A config that cannot be read counts as one.
-func (s *Setup) countUsers(ctx context.Context, id server.ID) (int, error) {
-	borrowers, borrowersErr := s.Importer.Servers.Records.borrowers(ctx, id)
-	files, filesErr := s.Clients.Files("")
-	written, writtenErr := s.Clients.Written(ctx)
-	users, seen := len(borrowers), map[string]bool{}
-	for _, file := range slices.Concat(files, written) {
-		if seen[file.Place().Path] {
-			continue
-		}
-		seen[file.Place().Path] = true
-		entries, err := s.entriesOf(ctx, file)
-		if err != nil {
-			users++
-		}
-		for _, entry := range entries {
-			if relay := entry.Relay; relay != nil && !relay.Wraps && relay.Server == id.Name {
-				users++
-			}
-		}
-	}
-	return users, errors.Join(borrowersErr, filesErr, writtenErr)
 }
 
 // awaitPlan keeps a server that only committed entries describe from being started or contacted before its

@@ -114,9 +114,14 @@ func (p *SetupPlan) changes() (changes plan.Changes) {
 			changes.Replaces = append(changes.Replaces, entry)
 		case AddEntry:
 			changes.Adds = append(changes.Adds, entry)
-		case DropEntry, TakeBack, DropPrivate:
+		case DropEntry, TakeBack, DropPrivate, DropMoved:
 			changes.Deletes = append(changes.Deletes, entry)
 		case KeepEntry, KeepMerged, LeaveAlone:
+		}
+	}
+	for _, change := range p.StoredChanges {
+		if change.Reason == nil && change.edits != nil {
+			changes.Replaces = append(changes.Replaces, plan.Item{Kind: plan.Server, Name: change.Server})
 		}
 	}
 	for _, name := range p.Restricted {
@@ -214,7 +219,7 @@ func briefly(err error) *problem.Problem {
 func (s *Setup) verdicts(ctx context.Context, planned *SetupServer, owner *agent.Agent) (_ []gate.Explanation, err error) {
 	record, listing := planned.record, pin.Listing{Tools: planned.Tools}
 	if planned.Stored == nil {
-		owner = planned.Spec.Amended(owner)
+		owner = planned.Spec.Amended(owner.Amended(planned.inheritance(owner)))
 	} else if record = *planned.Stored; planned.Tools == nil {
 		listing, err = s.Importer.Servers.config.Pins.Listing(ctx, record.ID)
 	}
