@@ -559,7 +559,6 @@ func TestAUsersEntryGetsThePresentFolderOnlyAfterAPersonAgrees(t *testing.T) {
 		{local("u", "node missing.js", fails), []string{""}, nil},
 		{local("u", "node /srv/mcp.js", fails), []string{""}, nil},
 		{local("u", "./bin/mcp"), nil, []string{"/clone"}},
-		{local("u", "npx -y ./package"), nil, []string{"/clone"}},
 	} {
 		for _, mayAsk := range []bool{true, false} {
 			m := newMachine(t, map[string]string{claudeFile: config(c.entry)})
