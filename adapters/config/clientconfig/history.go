@@ -16,13 +16,15 @@ import (
 func (f *File) History(ctx context.Context) (history ports.SetupHistory, err error) {
 	writes, err := f.journal(ctx)
 	history.Written = len(writes) > 0
+	written := map[string]rawjson.Value{}
 	for _, w := range writes {
 		for _, s := range w.Swaps {
 			before, after := rawjson.Value(s.Before), rawjson.Value(s.After)
 			if len(before) == 0 || len(after) == 0 {
 				history.Added = slices.DeleteFunc(history.Added, func(added []string) bool { return slices.Equal(added, s.Path) })
 			}
-			history.Gated = f.withSwap(history.Gated, s)
+			history.Gated = f.withSwap(history.Gated, s, written[s.name()])
+			written[s.name()] = after
 			switch {
 			case w.Client != "" || len(after) == 0:
 			case len(before) == 0:
@@ -37,8 +39,8 @@ func (f *File) History(ctx context.Context) (history ports.SetupHistory, err err
 	return history, err
 }
 
-// withSwap returns the gated entries as they are after a swap.
-func (f *File) withSwap(gated []ports.GatedEntry, s changedEntry) []ports.GatedEntry {
+// withSwap returns the gated entries as they are after a swap. Previous is what set-up had last written in its place.
+func (f *File) withSwap(gated []ports.GatedEntry, s changedEntry, previous rawjson.Value) []ports.GatedEntry {
 	entry := ports.GatedEntry{Path: s.Path}
 	if at := slices.IndexFunc(gated, func(e ports.GatedEntry) bool { return slices.Equal(e.Path, s.Path) }); at >= 0 {
 		entry = gated[at]
@@ -50,6 +52,8 @@ func (f *File) withSwap(gated []ports.GatedEntry, s changedEntry) []ports.GatedE
 	}
 	if entry.Relay = *relay; len(s.Before) > 0 && f.relayOf(s.Before) == nil {
 		entry.Was = secret.New(string(s.Before))
+	} else if !entry.Was.IsZero() && len(s.Before) > 0 && sameArguments(s.Before, previous) { // An undo keeps what the user has added to the gated entry.
+		entry.Was = secret.New(string(reverted(s.Before, rawjson.Value(entry.Was.Reveal()), previous)))
 	}
 	if project := filepath.FromSlash(ports.ProjectOfEntry(s.Path)); project != "" && !exists(project) {
 		entry.GoneProject = project

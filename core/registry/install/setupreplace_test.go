@@ -110,6 +110,8 @@ func TestASecondServerInThePlaceOfASharedOneGetsItsAskAndBlockRules(t *testing.T
 func TestAnUndoNamesWhatWasChangedAndALaterSetUpKeepsIt(t *testing.T) {
 	m := newMachine(t, map[string]string{cursorFile: withKey("npx db", "old")})
 	m.setUp(install.SetupRequest{})
+	m.write(cursorFile, strings.Replace(m.read(cursorFile), `"args"`, `"env": {"ADDED": "1"}, "args"`, 1))
+	m.setUp(install.SetupRequest{})
 	m.setKey("new")
 	disable := func(off bool) {
 		_, _, err := m.Records.SetDisabled(t.Context(), m.servers()[0].ID, off, "ada")
