@@ -34,11 +34,11 @@ var parameterOf = map[string]problem.Option{
 	"no_project":          {Name: "limits.project", Value: "false"},
 	"unconfined":          {Name: "limits.unconfined"},
 
-	"home": {}, "verbose": {}, "arg": {}, "dry_run": {}, "complete": {}, "reset": {},
+	"home": {}, "arg": {}, "dry_run": {}, "complete": {}, "reset": {},
 }
 
-// localOptions use the files or the browser of a command's own machine.
-var localOptions = []string{"token_file", "client_key_file", "header_file", "header_command", "set_file", "no_browser"}
+// localOptions use the files, the browser or the terminal of a command's own machine.
+var localOptions = []string{"token_file", "client_key_file", "header_file", "header_command", "set_file", "no_browser", "verbose"}
 
 // ForAPI returns the remedies that a caller of the methods can follow, with their options named as the parameters are.
 func ForAPI(remedies ...problem.Remedy) (usable []problem.Remedy) {

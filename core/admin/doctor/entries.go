@@ -168,8 +168,7 @@ func (c *checker) ungatedEntry(t topic, e Entry, outranks bool) {
 			return
 		}
 		if report.Err() == nil {
-			t.warn(problem.New(problem.Invalid, "%s", detail), setUp,
-				problem.Do("if it fails set-up's trial, see why", problem.SetUpClient, c.only, e.Client).Set("verbose", ""))
+			t.warn(problem.New(problem.Invalid, "%s", detail), setUp, advise("if the server fails set-up's trial, see why").Set("verbose", ""))
 			return
 		}
 		setUp.Advice = "once a server has that command, " + setUp.Advice
