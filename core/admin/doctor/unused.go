@@ -12,32 +12,12 @@ import (
 )
 
 // serverUse reports the servers that set-up took and that no entry uses any more, and the variables of gated entries
-// that their servers do not get. An entry of a project whose folder is gone counts for nothing.
+// that their servers do not get.
 func (c *checker) serverUse(ctx context.Context) {
 	if c.Clients == nil {
 		return
 	}
-	entries := slices.Clone(c.inventory.Entries)
-	written, err := c.Clients.Written(ctx)
-	allRead := err == nil && len(c.inventory.Unread) == 0
-	for _, file := range written {
-		if place := file.Place(); !slices.Contains(c.inventory.Read, place) {
-			servers, err := file.Servers(ctx, manifest.Options{})
-			allRead = allRead && err == nil
-			for _, s := range servers {
-				entries = append(entries, c.entryOf(place, s))
-			}
-		}
-	}
-	users := map[server.ID][]Entry{}
-	for _, e := range entries {
-		if r := e.read.Relay; r != nil && e.State == SwitchedOff {
-			e.Serves = server.ID{Agent: r.Agent, Name: r.Server}
-		}
-		if e.Project == "" || !c.missing(e.Project) {
-			users[e.Serves] = append(users[e.Serves], e)
-		}
-	}
+	users, allRead := c.entriesByServer(ctx)
 	borrowed := map[server.ID]bool{}
 	for _, records := range c.servers {
 		for _, record := range records {
@@ -59,6 +39,33 @@ func (c *checker) serverUse(ctx context.Context) {
 				problem.Do("remove it", problem.RemoveServer, record.Agent, record.Name))
 		}
 	}
+}
+
+// entriesByServer also reads the configs of other projects that set-up has written, and reports whether it could
+// read all. It leaves out the entries of a project whose folder is gone.
+func (c *checker) entriesByServer(ctx context.Context) (users map[server.ID][]Entry, allRead bool) {
+	entries := slices.Clone(c.inventory.Entries)
+	written, err := c.Clients.Written(ctx)
+	allRead = err == nil && len(c.inventory.Unread) == 0
+	for _, file := range written {
+		if place := file.Place(); !slices.Contains(c.inventory.Read, place) {
+			servers, err := file.Servers(ctx, manifest.Options{})
+			allRead = allRead && err == nil
+			for _, s := range servers {
+				entries = append(entries, c.entryOf(place, s))
+			}
+		}
+	}
+	users = map[server.ID][]Entry{}
+	for _, e := range entries {
+		if r := e.read.Relay; r != nil && e.State == SwitchedOff {
+			e.Serves = server.ID{Agent: r.Agent, Name: r.Server}
+		}
+		if e.Project == "" || !c.missing(e.Project) {
+			users[e.Serves] = append(users[e.Serves], e)
+		}
+	}
+	return users, allRead
 }
 
 func (c *checker) ignoredVariables(e Entry, record server.Record, shared bool) {
