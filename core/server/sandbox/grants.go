@@ -22,6 +22,7 @@ type grants struct {
 	projects []string // those that it gets
 	// gitFolders are those of the projects that are the Git folder of a work tree elsewhere.
 	gitFolders []string
+	hasClient  bool     // false in a run and at a gateway
 	code       []string // the scripts and programs among its arguments
 	env        []string // what its profiles set
 }
@@ -29,7 +30,7 @@ type grants struct {
 func (m hostView) grants(local LocalServer) *grants {
 	command, limits, known := local.Command, local.Command.Limits, profile.ForServer(local.Command)
 	g := &grants{hostView: m, LocalServer: local, needs: []profile.Needs{profile.ForToolchain(command).Needs, known.Needs}}
-	g.Here = cmp.Or(command.Dir, local.Here)
+	g.Here, g.hasClient = cmp.Or(command.Dir, local.Here), local.Here != ""
 	g.Container, _ = InContainer(command)
 	if g.Unconfined = limits.Unconfined; g.Container || g.Unconfined {
 		return g

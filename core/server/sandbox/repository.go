@@ -86,7 +86,7 @@ func (m hostView) resolveFrom(folder, name string) string {
 // repository. A run has no such folder: its servers get no more than the workspace that its agent has.
 func (g *grants) giveRepositories() {
 	for _, folder := range g.Projects {
-		if g.LocalServer.Here == "" || !g.containsResolved(slices.Concat(g.Folders, g.projects), g.resolve(folder)) {
+		if !g.hasClient || !g.containsResolved(slices.Concat(g.Folders, g.projects), g.resolve(folder)) {
 			continue
 		}
 		found := g.checkoutOf(folder)

@@ -59,7 +59,7 @@ func TestTheProjectIsTheRepositoryThatHoldsTheClientsFolder(t *testing.T) {
 
 func TestARunsServersGetNoMoreOfARepositoryThanTheWorkspace(t *testing.T) {
 	local := startedIn("~/project/src", typed("server"))
-	local.Here = ""
+	local.Here, local.Command.Dir = "", inHome("~/notes")
 	layout, _ := layoutOf(t, hostWithRepositories(), local)
 	wantAccess(t, layout, "w:~/project/src -:~/project/.git/objects")
 }
