@@ -236,8 +236,11 @@ func TestAServersOutputLosesAllThatItsSettingsMask(t *testing.T) {
 	const harmless = "@modelcontextprotocol/server-postgres"
 	command := server.NewCommand([]string{"npx", "-y", harmless, "--dsn", "app:ZZpw@tcp(localhost:3306)/db", "--conn", "Server=x;Password=ZZ pw;ZZ", "--auth", "admin:ZZ"})
 	for _, v := range [][2]string{
-		{"HOOK", "https://hooks.example.com/services/T0/ZZXXabcdEFGH1234"}, {"DB", "jdbc:oracle:thin:scott/ZZtiger@localhost:1521/x"},
-		{"MY_PIN", "4821"}, {"DB_PASSWORD", "root"}, {"DB_PORT", "5432"},
+		{"HOOK", "https://hooks.example.com/services/T0/ZZXXabcdEFGH1234"},
+		{"DB", "jdbc:oracle:thin:scott/ZZtiger@localhost:1521/x"},
+		{"MY_PIN", "4821"},
+		{"DB_PASSWORD", "root"},
+		{"DB_PORT", "5432"},
 	} {
 		command.Env = append(command.Env, server.Variable{Name: v[0], Value: secret.New(v[1])})
 	}

@@ -56,7 +56,7 @@ func identityOf(record server.Record, filter policy.Filter) identity {
 // IsSameServer reports whether an entry, as it is written, starts or contacts what a stored server does.
 // Unlike an import it resolves no paths, so it may miss a match.
 func IsSameServer(entry manifest.Server, stored server.Record) bool {
-	record, err := entry.Candidate.Resolve(entry.Values)
+	record, err := entry.Resolve(entry.Values)
 	return err == nil && (stored.Remote != nil || stored.Command != nil) && identityOf(record, policy.Filter{}).target == identityOf(stored, policy.Filter{}).target
 }
 

@@ -125,16 +125,16 @@ func showCommand(c registry.Candidate, placeholders registry.Values) string {
 func showRemote(c registry.Candidate, placeholders registry.Values) string {
 	shown := []string{c.Display(placeholders).URL}
 	for _, header := range append([]registry.Setting{{Name: "Authorization", Value: c.Remote.Bearer}}, c.Remote.Headers...) {
-		var value string
+		var value strings.Builder
 		for _, part := range header.Value {
 			if fixed := part.Text.Reveal(); strings.EqualFold(fixed, "bearer ") {
-				value += fixed
+				value.WriteString(fixed)
 			} else {
-				value += cmp.Or(placeholders[part.Input].Reveal(), fmt.Sprint(part.Text))
+				value.WriteString(cmp.Or(placeholders[part.Input].Reveal(), fmt.Sprint(part.Text)))
 			}
 		}
-		if value != "" {
-			shown = append(shown, header.Name+": "+value)
+		if value.Len() > 0 {
+			shown = append(shown, header.Name+": "+value.String())
 		}
 	}
 	return strings.Join(shown, ", ")
