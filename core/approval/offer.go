@@ -156,12 +156,33 @@ func (a asked) refusal(narrowest policy.Rule, named bool) string {
 		return "a rule cannot name this tool"
 	case !a.switches.isComplete || len(choiceFields.among(a.leaves)) > maxRuleFields || len(a.switches.on) > maxRuleFields:
 		return "the arguments are too many or nest too deep for a rule"
+	case a.mixesKinds():
+		return "the elements of a list do different things, and a rule would let them be combined in other ways"
 	case slices.ContainsFunc(a.holdChoices(narrowest), func(c policy.Condition) bool {
 		return c.Op != policy.Eq && c.Op != policy.Exactly && !(policy.Conditions{c}).MatchMembers(a.arguments)
 	}):
 		return "a server could read the arguments in more than one way"
 	}
 	return ""
+}
+
+// mixesKinds reports whether the elements of a list differ in more than a rule can hold, which tests
+// each field by itself. Otherwise a forced archive beside a plain purge would vouch for a forced purge.
+func (a asked) mixesKinds() bool {
+	varies := func(field string) bool {
+		return len(slices.CompactFunc(policy.ValuesAt(a.arguments, field), func(x, y rawjson.Value) bool {
+			return policy.IsUnset(x) && policy.IsUnset(y) || slices.Equal(x, y)
+		})) > 1
+	}
+	choices := slices.DeleteFunc(choiceFields.among(a.leaves), func(l leaf) bool { return !varies(l.field()) })
+	if len(choices) != 1 || len(a.leaves) > maxRuleFields {
+		return len(choices) > 0
+	}
+	return slices.ContainsFunc(a.leaves, func(l leaf) bool { return l.isRecipient(true) && varies(l.field()) }) ||
+		slices.ContainsFunc(slices.Concat(a.switches.on, a.switches.turnedOff), func(name string) bool {
+			field, _, _ := strings.Cut(name, "=") // A flag is named by its field and its text.
+			return varies(field)
+		})
 }
 
 // holdChoices returns a rule's conditions, and one for each further argument that picks what the call

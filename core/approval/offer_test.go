@@ -311,3 +311,18 @@ func TestAlwaysIsNotOfferedWhereNoRuleWouldDo(t *testing.T) {
 		}
 	}
 }
+
+func TestAListWhoseElementsDifferInTwoWaysGetsNoLastingAnswer(t *testing.T) {
+	for arguments, lasts := range map[string]bool{
+		`{"items":[{"action":"purge","dryRun":true},{"action":"archive"}]}`:                    false,
+		`{"items":[{"action":"archive","force":true},{"action":"purge"}]}`:                     false,
+		`{"items":[{"action":"add","role":"reader"},{"action":"remove","role":"owner"}]}`:      false,
+		`{"items":[{"role":"reader","email":"a@x.test"},{"role":"owner","email":"b@x.test"}]}`: false,
+		`{"items":[{"action":"archive","id":"1"},{"action":"purge","id":"2","force":false}]}`:  true,
+		`{"items":[{"action":"purge","force":true},{"action":"purge"}]}`:                       true,
+	} {
+		if offer := deleteMany.asked(arguments).Offer(); (offer.Scope != "") != lasts || (offer.Always != nil) != lasts {
+			t.Errorf("%s has the scope %q and %d rules: %s", arguments, offer.Scope, len(offer.Always), offer.NoAlways)
+		}
+	}
+}
