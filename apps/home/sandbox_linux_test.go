@@ -46,8 +46,9 @@ func TestAServersMissingScriptIsNotBlamedOnTheSandbox(t *testing.T) {
 		script := filepath.Join(t.TempDir(), "server.sh")
 		must(t, os.WriteFile(script, nil, 0o600))
 		err := s.failToStart(script, func() { must(t, os.Remove(script)) })
-		s.wantFailure(true, script+" is missing")
-		wantText(t, fmt.Sprint(err), true, script+" is missing")
+		for _, text := range []string{fmt.Sprint(err), s.get("/"), s.get("/servers")} {
+			wantText(t, text, true, script+" is missing")
+		}
 		wantText(t, fmt.Sprint(err)+s.get("/"), false, "not given", "allow it")
 	})
 }

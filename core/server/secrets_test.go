@@ -170,7 +170,7 @@ func settingsIn(v rawjson.Value) (records []server.Record) {
 	return records
 }
 
-func TestSecretsInRealConfigsAreOnlyKeysInURLs(t *testing.T) {
+func TestSecretsInRealConfigsAreOnlyKeysAndLoginsInURLs(t *testing.T) {
 	entries, err := os.ReadFile(peers.SharedData("registry/entries.jsonl"))
 	if err != nil {
 		t.Skip("the real-world data is absent")
@@ -186,7 +186,9 @@ func TestSecretsInRealConfigsAreOnlyKeysInURLs(t *testing.T) {
 		v, _ := rawjson.Parse(document)
 		for _, record := range settingsIn(v) {
 			for _, found := range secretsOf(record) {
-				if keys++; record.Remote == nil || !strings.HasSuffix(record.Remote.URL.Reveal(), "/container/"+found+"/mcp") {
+				if record.Remote != nil && strings.HasSuffix(record.Remote.URL.Reveal(), "/container/"+found+"/mcp") {
+					keys++
+				} else if found != "user:pass@host" {
 					t.Errorf("took %q for a secret", found)
 				}
 			}
