@@ -14,6 +14,9 @@ import (
 // watchGit reports it as a refusal when Git fails to save a read-only config, since Git may not say so
 // itself. Git writes config.lock and renames it, so it has failed if it deletes that file instead.
 func (p *Process) watchGit() {
+	if p.Layout.GuardHooks { // The guard sees the rename itself, and whether it would change anything.
+		return
+	}
 	watcher, err := unix.InotifyInit1(unix.IN_NONBLOCK | unix.IN_CLOEXEC)
 	if err != nil { // The user's inotify limit is reached. Only an explanation is lost.
 		return

@@ -63,6 +63,49 @@ func TestAServerCannotAddAHook(t *testing.T) {
 	}
 }
 
+func TestEachRefusedChangeToAHookIsRecorded(t *testing.T) {
+	for script, file := range map[string]string{
+		`rm -f .npmrc`:                   ".npmrc",
+		`unlink .npmrc`:                  ".npmrc",
+		`echo x >.npmrc`:                 ".npmrc",
+		`mv file .npmrc`:                 ".npmrc",
+		`mv .npmrc moved`:                ".npmrc",
+		`rm -f .zed/a/tasks.json`:        ".zed/a/tasks.json",
+		`echo x >>.zed/a/tasks.json`:     ".zed/a/tasks.json",
+		`touch .zed/new`:                 ".zed/new",
+		`mkdir .zed/new`:                 ".zed/new",
+		`ln -s a .zed/new`:               ".zed/new",
+		`cp .npmrc same; mv same .npmrc`: "",
+		`mkdir -p .zed/a; rm -f .zed/none file; cat .npmrc .zed/a/tasks.json >copy`: "",
+	} {
+		t.Run(script, func(t *testing.T) {
+			t.Parallel()
+			f := newFixture(t)
+			f.needHookGuard()
+			hooks := []string{"$PROJECT/.npmrc", "$PROJECT/.zed/a/tasks.json"}
+			for _, hook := range hooks {
+				f.write(hook, "mine")
+			}
+			var refused []string
+			process, err := ossandbox.Start(f.shell(script), ossandbox.Options{
+				Host: f.host(), Spec: f.serverSpec(), Spawn: stdio.Spawn, Refused: func(r sandbox.Refusal) { refused = append(refused, r.Path) },
+			})
+			must(t, err)
+			process.Wait()
+			process.End(timeout)
+			want, _, _ := strings.Cut(file, "/")
+			if got := strings.TrimPrefix(strings.Join(refused, " "), f.expand("$PROJECT/")); got != want {
+				t.Errorf("the refusals are %q, want %q", got, want)
+			}
+			for _, hook := range hooks {
+				if content, err := os.ReadFile(f.expand(hook)); string(content) != "mine" {
+					t.Errorf("%s holds %q: %v", hook, content, err)
+				}
+			}
+		})
+	}
+}
+
 // The guard cannot follow this path, so the kernel has to refuse the call.
 func TestAHookCannotBeAddedPastTheGuard(t *testing.T) {
 	f := newFixture(t)
@@ -90,7 +133,7 @@ func TestAHookThatTheUserSavesWhileAServerRunsIsReadOnlyToIt(t *testing.T) {
 	f.needHookGuard()
 	cmd := f.shell(`exec 2>/dev/null; echo ready; read go
 		for f in .vscode/tasks.json inner/.mcp.json new/.envrc; do
-			echo x >>$f; truncate -s0 $f; ln $f link && echo x >link; mv $f moved; mv file $f; cat $f
+			echo x >>$f; truncate -s0 $f; ln $f link && echo x >link; mv $f moved; mv file $f; rm -f $f; cat $f
 		done
 		mv new .new; touch .vscode/more; ls new/.envrc .vscode/*`)
 	stdin, proceed, err := os.Pipe()

@@ -36,7 +36,7 @@ func (p *Process) startInNamespaces(cmd *exec.Cmd, n *namespaced, host sandbox.H
 	options := egress.Options{OwnNetwork: true}
 	if p.Layout.GuardHooks {
 		options.Hooks, options.Root = host.HookGuard(p.Layout), fmt.Sprintf("/proc/%d/root", n.initCmd.Process.Pid)
-		options.Hooks.Refused = func(hook string) { p.Refusals.Add(sandbox.Refusal{Path: hook}) }
+		options.Hooks.Refused = p.Refusals.Add
 	}
 	guard, err := p.newGuard(options)
 	if err == nil {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -18,13 +19,16 @@ import (
 // maxLinks is Linux's own limit on the links in one path.
 const maxLinks = 40
 
+// maxCompared is the size up to which a hook is compared with the file that is to replace it.
+const maxCompared = 1 << 20
+
 // errWait means that a call would block, and is to be tried again.
 var errWait = errors.New("the call has to wait")
 
 // arguments are those of a system call.
 type arguments = [6]uint64
 
-// A fileCall is a system call that writes to a file or gives it a name.
+// A fileCall is a system call that writes to a file, gives it a name or removes one.
 type fileCall struct {
 	// do takes the arguments of the call's newest form, such as those of renameat2 for rename.
 	do func(*write, arguments) (int, error)
@@ -43,14 +47,15 @@ func fileCalls() map[int32]fileCall {
 	calls := map[int32]fileCall{
 		unix.SYS_OPENAT: {do: (*write).open, openFlags: 2}, unix.SYS_TRUNCATE: {do: (*write).truncate, convert: onePath},
 		unix.SYS_MKDIRAT: {do: (*write).mkdir}, unix.SYS_MKNODAT: {do: (*write).mknod}, unix.SYS_SYMLINKAT: {do: (*write).symlink},
-		unix.SYS_LINKAT: {do: (*write).link}, unix.SYS_RENAMEAT2: {do: (*write).rename},
+		unix.SYS_LINKAT: {do: (*write).link}, unix.SYS_RENAMEAT2: {do: (*write).rename}, unix.SYS_UNLINKAT: {do: (*write).unlink},
 	}
 	// Package unix has the names of the older calls only on the architectures that have them.
 	if runtime.GOARCH == "arm64" {
 		calls[38] = renameat
 		return calls
 	}
-	const open, rename, mkdir, creat, link, symlink, mknod = 2, 82, 83, 85, 86, 88, 133
+	const open, rename, mkdir, creat, link, unlink, symlink, mknod = 2, 82, 83, 85, 86, 87, 88, 133
+	calls[unlink] = fileCall{do: (*write).unlink, convert: onePath}
 	calls[264] = renameat
 	calls[open] = fileCall{do: (*write).open, convert: onePath, openFlags: 1}
 	calls[creat] = fileCall{do: (*write).open, convert: func(a arguments) arguments {
@@ -115,7 +120,8 @@ type entry struct {
 	isMount    bool
 }
 
-// find looks up a path that the program has passed. It fails unless the guard covers that path.
+// find looks up a path that the program has passed. It fails unless the guard covers that path,
+// but still returns the entry if it has found one.
 func (w *write) find(start, address uint64, follow bool) (e entry, ok bool) {
 	name := w.readText(address)
 	if from := int(int32(start)); name == "" {
@@ -227,12 +233,23 @@ func (w *write) asProgram(operation func() error) error {
 	return operation()
 }
 
+// leaveToKernel passes on a change that the guard does not cover. The kernel refuses one to a hook
+// that is mounted read-only, and tells only the program, so that is reported here.
+func (w *write) leaveToKernel(changed ...entry) error {
+	for _, e := range changed {
+		w.guard.Hooks.ReportReadOnly(e.path)
+	}
+	return errContinue
+}
+
 func (w *write) open(a arguments) (int, error) {
 	const exclusive = unix.O_CREAT | unix.O_EXCL
 	flags := int(int32(a[2]))
 	e, ok := w.find(a[0], a[1], flags&unix.O_NOFOLLOW == 0 && flags&exclusive != exclusive)
-	if !ok || flags&unix.O_PATH != 0 || !e.exists && flags&unix.O_CREAT == 0 {
+	if flags&unix.O_PATH != 0 || !e.exists && flags&unix.O_CREAT == 0 {
 		return 0, errContinue
+	} else if !ok {
+		return 0, w.leaveToKernel(e)
 	}
 	file, err := w.openEntry(e, flags, uint32(a[3]))
 	if (errors.Is(err, unix.ENXIO) || errors.Is(err, unix.EWOULDBLOCK)) && flags&unix.O_NONBLOCK == 0 {
@@ -265,8 +282,10 @@ func (w *write) openEntry(e entry, flags int, mode uint32) (file int, err error)
 
 func (w *write) truncate(a arguments) (int, error) {
 	e, ok := w.find(a[0], a[1], true)
-	if !ok || !e.exists {
+	if !e.exists {
 		return 0, errContinue
+	} else if !ok {
+		return 0, w.leaveToKernel(e)
 	}
 	file, err := w.openEntry(e, unix.O_WRONLY, 0)
 	if err != nil {
@@ -279,8 +298,10 @@ func (w *write) truncate(a arguments) (int, error) {
 // create makes a new entry of a kind with an operation.
 func (w *write) create(start, address uint64, kind fs.FileMode, operation func(entry) error) (int, error) {
 	switch e, ok := w.find(start, address, false); {
-	case !ok, e.exists:
+	case e.exists:
 		return 0, errContinue
+	case !ok:
+		return 0, w.leaveToKernel(e)
 	case !w.guard.Hooks.MayWrite(e.path, kind):
 		return 0, unix.EACCES
 	default:
@@ -322,8 +343,12 @@ func (w *write) rename(a arguments) (int, error) {
 	from, coversFrom := w.find(a[0], a[1], false)
 	to, coversTo := w.find(a[2], a[3], false)
 	switch {
-	case !coversFrom, !coversTo, !from.exists, flags&^(unix.RENAME_NOREPLACE|unix.RENAME_EXCHANGE) != 0:
+	case !from.exists, flags&^(unix.RENAME_NOREPLACE|unix.RENAME_EXCHANGE) != 0:
 		return 0, errContinue
+	case coversFrom && !coversTo && sameContent(from, to): // Git saves its settings unchanged when it deletes a branch.
+		return 0, errContinue
+	case !coversFrom, !coversTo:
+		return 0, w.leaveToKernel(from, to)
 	// Linux refuses to rename a mount point only to the processes of that mount's namespace.
 	case from.isMount, to.isMount, hooks.Pinned(from.path), hooks.Pinned(to.path):
 		return 0, unix.EBUSY
@@ -331,4 +356,42 @@ func (w *write) rename(a arguments) (int, error) {
 		return 0, unix.EACCES
 	}
 	return 0, w.asProgram(func() error { return unix.Renameat2(from.folder, from.name, to.folder, to.name, flags) })
+}
+
+// sameContent reports whether two entries are small regular files with the same bytes.
+func sameContent(a, b entry) bool {
+	read := func(e entry) ([]byte, bool) {
+		if !e.exists || e.kind != 0 {
+			return nil, false
+		}
+		descriptor, err := unix.Openat(e.folder, e.name, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
+		if err != nil {
+			return nil, false
+		}
+		file := os.NewFile(uintptr(descriptor), e.path)
+		defer file.Close()
+		if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() || info.Size() == 0 || info.Size() > maxCompared {
+			return nil, false
+		}
+		content, err := io.ReadAll(io.LimitReader(file, maxCompared))
+		return content, err == nil
+	}
+	first, ok := read(b)
+	if !ok {
+		return false
+	}
+	second, ok := read(a)
+	return ok && bytes.Equal(first, second)
+}
+
+// unlink keeps a hook that the program could not make again, since Git removes a file before it writes
+// the new one. The kernel carries out the other removals, so this stops only a program that does not evade it.
+func (w *write) unlink(a arguments) (int, error) {
+	hooks := w.guard.Hooks
+	switch e, ok := w.find(a[0], a[1], false); {
+	case !e.exists, e.kind.IsDir():
+	case ok && !hooks.MayWrite(e.path, e.kind), !ok && hooks.ReportReadOnly(e.path):
+		return 0, unix.EACCES
+	}
+	return 0, errContinue
 }

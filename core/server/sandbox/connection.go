@@ -50,7 +50,8 @@ func (c connection) Call(ctx context.Context, request jsonrpc.Message, reply jso
 		case err == nil && request.Method == mcp.Initialize && answer.Failed && answer.Code() != jsonrpc.CodeUnknownMethod:
 			err = c.explainFailedStart(answer, since)
 		case err == nil:
-			answer = withNote(answer, request.Method, c.explainAnswer(request, answer, since))
+			note, incomplete := c.explainAnswer(request, answer, since)
+			answer = withNote(answer, request.Method, note, incomplete)
 		case ctx.Err() == nil:
 			err = c.explainExit(err)
 		}
@@ -59,13 +60,18 @@ func (c connection) Call(ctx context.Context, request jsonrpc.Message, reply jso
 	c.Connection.Call(ctx, request, reply)
 }
 
-func withNote(answer jsonrpc.Message, method, note string) jsonrpc.Message {
+// withNote also makes an error of a tool's result that is incomplete, since Git reports success for a
+// checkout that has left a file out, and a client may show only the structured part of a success.
+func withNote(answer jsonrpc.Message, method, note string, incomplete bool) jsonrpc.Message {
 	switch {
 	case note == "":
 	case answer.Failed:
 		message, _ := answer.Body.Get("message").Text()
 		return answer.With("message", rawjson.String(message+"\n"+note))
-	case method == mcp.CallTool && answer.Body.Get("content").IsArray():
+	case method == mcp.CallTool && (answer.Body.Get("content").IsArray() || incomplete && answer.Body.Get("structuredContent") != nil):
+		if incomplete {
+			answer = answer.With("isError", rawjson.Value("true"))
+		}
 		item := rawjson.Object{}.With("type", rawjson.String("text")).With("text", rawjson.String(note))
 		return answer.With("content", rawjson.Array(append(answer.Body.Get("content").Elements(), item.Value())...))
 	}

@@ -135,6 +135,40 @@ func TestAnAnswerSaysWhatPartTheSandboxHad(t *testing.T) {
 	}
 }
 
+func TestASuccessDuringWhichAFileWasRefusedIsAnErrorThatNamesIt(t *testing.T) {
+	for _, c := range []struct {
+		hook, file string
+		isError    bool
+		want       string
+	}{
+		{"~/project/.claude", "~/project/.claude/x.md", true, "~/project/.claude/x.md was NOT changed"},
+		{"~/project/.npmrc", "~/project/.npmrc", true, "git checkout -- FILE"},
+		{"~/notes/.npmrc", "~/notes/.npmrc", true, "half done. The user should check the other files."},
+		{"~/project/sub/HEAD", "~/project/sub/HEAD", true, "take its folder for a repository"},
+		{"~/project/.git/config", "~/project/.git/config", false, "The rest of the call may have been done"},
+	} {
+		inner := &scriptedServer{}
+		conn, refusals := connectTo(t, inner)
+		for i := range 1000 { // more than are remembered
+			refusals.Add(sandbox.Refusal{Path: fmt.Sprint("/earlier/", i), File: fmt.Sprint("/earlier/", i)})
+		}
+		inner.answer = func() (jsonrpc.Message, error) {
+			refusals.Add(sandbox.Refusal{Path: inHome(c.hook), File: inHome(c.file)})
+			return toolResult(t, "done", false), nil
+		}
+		var got jsonrpc.Message
+		conn.Call(t.Context(), mcp.NewToolCall("tool", rawjson.Value("{}")), jsonrpc.Reply{Done: func(answer jsonrpc.Message, _ error) { got = answer }})
+		content := string(got.Body.Get("content"))
+		if got.Body.Get("isError").IsTrue() != c.isError || !strings.Contains(content, inHome(c.want)) || strings.Contains(content, "/earlier/") {
+			t.Errorf("%s: got %s", c.file, got.Body.Value())
+		}
+		inner.answer = func() (jsonrpc.Message, error) { return toolResult(t, "done", false), nil }
+		if note := noteOn(t, conn, "{}"); note != "" {
+			t.Errorf("%s: the next call got the note %q", c.file, note)
+		}
+	}
+}
+
 func TestOneRefusedPathGetsOneNote(t *testing.T) {
 	for arguments, text := range map[string]string{
 		`{"path":"~/My Docs/b.txt"}`: "Access denied: ~/My Docs/b.txt not in ~/notes",

@@ -24,6 +24,8 @@ const (
 	maxUnflaggedFailure = 2 << 10
 	// maxNotes bounds the lines of one explanation.
 	maxNotes = 4
+	// maxNamedFiles bounds the refused files that one line names.
+	maxNamedFiles = 10
 )
 
 // How programs report that they could not write to a file, or not find one.
@@ -167,10 +169,11 @@ func (e *Explainer) missingScript(output string) string {
 }
 
 // explainAnswer is on the path of every call, and does nothing but search a small answer if all is well.
-func (e *Explainer) explainAnswer(request, answer jsonrpc.Message, since int64) string {
+// It also reports whether a refusal has left the call's work incomplete.
+func (e *Explainer) explainAnswer(request, answer jsonrpc.Message, since int64) (note string, incomplete bool) {
 	failed := answer.Failed && answer.Code() != jsonrpc.CodeUnknownMethod || answer.Body.Get("isError").IsTrue()
 	if !failed && request.Method != mcp.CallTool {
-		return ""
+		return "", false
 	}
 	// Many servers report a failure as an ordinary result.
 	failing := failed || len(answer.Raw) <= maxUnflaggedFailure && (hasAny(answer.Raw, writeErrors) || hasAny(answer.Raw, otherErrors))
@@ -178,8 +181,9 @@ func (e *Explainer) explainAnswer(request, answer jsonrpc.Message, since int64) 
 	arguments := request.Body.Get("arguments")
 	namesPath := len(arguments) <= maxUnflaggedFailure && (bytes.Contains(arguments, []byte(`"/`)) || bytes.Contains(arguments, []byte(`"~`)))
 	if !failing && len(refusals) == 0 && !namesPath && !e.replacedLink() {
-		return ""
+		return "", false
 	}
+	incomplete = slices.ContainsFunc(refusals, Refusal.leavesWorkUndone)
 	x := e.newExplanation()
 	x.explainRefusals(refusals)
 	x.explainReplacedLinks()
@@ -192,7 +196,7 @@ func (e *Explainer) explainAnswer(request, answer jsonrpc.Message, since int64) 
 	if !failing {
 		x.explainPartlyHidden(values)
 		x.explainOwnHome(values)
-		return x.String()
+		return x.String(), incomplete
 	}
 	if len(answer.Raw) <= maxExplained {
 		texts = textsIn(answer.Body.Value(), nil)
@@ -202,14 +206,46 @@ func (e *Explainer) explainAnswer(request, answer jsonrpc.Message, since int64) 
 	} else {
 		x.explainPaths(text, values)
 	}
-	return x.String()
+	return x.String(), incomplete
 }
 
 func hasAny(text []byte, words []string) bool {
 	return slices.ContainsFunc(words, func(word string) bool { return bytes.Contains(text, []byte(word)) })
 }
 
+// explainUnchanged names the files that were refused, and says what state that may have left.
+func (x *explanation) explainUnchanged(refusals []Refusal) {
+	var files []string
+	for _, r := range refusals {
+		if r.leavesWorkUndone() && !slices.Contains(files, r.File) {
+			files = append(files, r.File)
+		}
+	}
+	if len(files) == 0 {
+		return
+	}
+	named, were := strings.Join(files[:min(len(files), maxNamedFiles)], ", "), "were"
+	if len(files) == 1 {
+		were = "was"
+	} else if len(files) > maxNamedFiles {
+		named += " and others"
+	}
+	advice := "The user should check the other files."
+	if slices.ContainsFunc(files, x.isInRepository) {
+		advice = "After a checkout, merge or stash, do not stage or commit yet, since that could undo a branch's changes. " +
+			"The user should run `git status` themselves, restore each file that they did not edit with `git checkout -- FILE`, " +
+			"remove any that is left over from another branch, and repeat the command if it failed."
+	}
+	x.add("%s %s NOT changed, whatever the server says, so an operation on several files may be half done. %s", named, were, advice)
+}
+
+func (x *explanation) isInRepository(name string) bool {
+	folder := path.Dir(name)
+	return folder != name && (x.exists(path.Join(folder, ".git")) || x.isInRepository(folder))
+}
+
 func (x *explanation) explainRefusals(refusals []Refusal) {
+	x.explainUnchanged(refusals)
 	for _, r := range slices.Backward(refusals) {
 		if r.Host != "" {
 			x.add("it refused a connection to %s, which this server was not given. %s", r.Host, x.Remedy(server.Limits{AllowHosts: []string{r.Host}}))
@@ -451,11 +487,18 @@ func (x *explanation) explainMissingInOwnHome(name string) {
 
 func (x *explanation) explainHook(name string) {
 	remedy := x.Remedy(server.Limits{Folders: []string{folderForHook(name)}})
-	if !x.exists(folderForHook(name)) {
+	switch {
+	case path.Base(name) == gitHead:
+		x.add("this server may not write %s, since a file named HEAD can make Git take its folder for a repository, and run what the files beside it say. "+
+			"Use another name. Otherwise, once it exists, %s", name, lowerFirst(remedy))
+	case !x.exists(folderForHook(name)):
 		x.add("this server may not make %s, since Git or a client would run what that says outside the sandbox. Once it exists, %s", name, lowerFirst(remedy))
-		return
+	case isGitConfig(name):
+		x.add("it keeps %s read-only, since Git runs what that says outside the sandbox, so that file was NOT changed. The rest of the call may have been done. "+
+			"If a setting was to change, such as a remote or a branch's upstream, the user can change it themselves. Otherwise, %s", name, lowerFirst(remedy))
+	default:
+		x.add("it keeps %s read-only, since Git or a client runs what that says outside the sandbox. %s", name, remedy)
 	}
-	x.add("it keeps %s read-only, since Git or a client runs what that says outside the sandbox, so the change was not saved. %s", name, remedy)
 }
 
 // folderForHook returns what to give so that a hook can be changed. Git replaces its

@@ -13,8 +13,8 @@ import (
 type HookGuard struct {
 	// Unguarded are the places where the server writes without being judged.
 	Unguarded []string
-	// Refused is called with the hook that a write would have made or changed.
-	Refused func(hook string)
+	// Refused is called for each write that would have made, changed or removed a hook.
+	Refused func(Refusal)
 
 	host    Host
 	layout  Layout
@@ -42,13 +42,22 @@ func (g *HookGuard) Covers(name string) bool {
 	return rule.Access == Writable && !slices.Contains(g.Unguarded, rule.Path) && !Contains("/proc", name)
 }
 
+// ReportReadOnly reports whether a path lies in a hook that is mounted read-only, and if so records a change to it as refused.
+func (g *HookGuard) ReportReadOnly(name string) bool {
+	if name == "" {
+		return false
+	}
+	rule := g.layout.Rules.ruleAt(name)
+	return rule.Hook && rule.Access == ReadOnly && !g.allows(rule.Path, name)
+}
+
 // Pinned reports whether a path must keep its name.
 func (g *HookGuard) Pinned(name string) bool { return slices.Contains(g.layout.Pins, name) }
 
 // MayWrite reports whether the server may make or change a file of a kind, such as [fs.ModeDir].
 func (g *HookGuard) MayWrite(name string, kind fs.FileMode) bool {
 	hook, _ := g.hookAt(name, kind)
-	return g.allows(hook)
+	return g.allows(hook, name)
 }
 
 // MayMove reports whether the server may give a file or a folder another name. That must neither
@@ -56,16 +65,23 @@ func (g *HookGuard) MayWrite(name string, kind fs.FileMode) bool {
 func (g *HookGuard) MayMove(from, to string, kind fs.FileMode) bool {
 	// Like a link, a folder that is moved brings its contents along, which a new one does not.
 	if hook, _ := g.hookAt(to, fs.ModeSymlink); hook != "" && kind.IsDir() {
-		return g.allows(hook)
+		return g.allows(hook, to)
 	}
-	return g.allows(g.hookInMove(from, to, kind))
+	hook := g.hookInMove(from, to, kind)
+	return g.allows(hook, from, to)
 }
 
-func (g *HookGuard) allows(hook string) bool {
-	if hook != "" {
-		g.Refused(hook)
+// allows records a refusal unless hook is empty. Its file is the first of the names that lies in the hook.
+func (g *HookGuard) allows(hook string, names ...string) bool {
+	if hook == "" {
+		return true
 	}
-	return hook == ""
+	refusal := Refusal{Path: hook, File: hook}
+	if at := slices.IndexFunc(names, func(name string) bool { return Contains(hook, name) }); at >= 0 {
+		refusal.File = names[at]
+	}
+	g.Refused(refusal)
+	return false
 }
 
 func (g *HookGuard) hookInMove(from, to string, kind fs.FileMode) string {

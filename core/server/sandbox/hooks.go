@@ -65,6 +65,11 @@ func (m hostView) hooksIn(folder string) (found, folders []string) {
 	return found, folders
 }
 
+// isGitConfig reports whether a hook is a file of Git's settings.
+func isGitConfig(hook string) bool {
+	return strings.Contains(hook, ".git/") && inList(path.Base(hook), "config config.worktree")
+}
+
 // isSearched reports whether a folder of this name may be a project.
 func isSearched(name string) bool { return name[0] != '.' && name != "node_modules" }
 

@@ -16,7 +16,13 @@ type Refusal struct {
 	Host string
 	// Path is a hook that it tried to make or change.
 	Path string
+	// File, if it is known, is the very file, which is Path or lies in it.
+	File string
 }
+
+// leavesWorkUndone reports whether a file was refused that an operation on several may have needed.
+// Git treats its own settings apart from the rest of a command.
+func (r Refusal) leavesWorkUndone() bool { return r.File != "" && !isGitConfig(r.Path) }
 
 // Refusals records the refusals of one running program. It is safe for concurrent use.
 type Refusals struct {
@@ -28,6 +34,13 @@ type Refusals struct {
 	count atomic.Int64
 	mu    sync.Mutex
 	seen  map[Refusal]occurrences
+	// files holds the latest refusals of files, oldest first, so that earlier ones never crowd out a call's own.
+	files []refusedFile
+}
+
+type refusedFile struct {
+	Refusal
+	count int64
 }
 
 // occurrences holds the count at a refusal's first and latest occurrence.
@@ -37,6 +50,10 @@ type occurrences struct{ first, latest int64 }
 func (r *Refusals) Add(refusal Refusal) {
 	r.mu.Lock()
 	count := r.count.Add(1)
+	if refusal.Path != "" {
+		r.files = append(r.files[max(0, len(r.files)+1-maxRefusals):], refusedFile{refusal, count})
+	}
+	refusal.File = "" // First is told once of each hook.
 	before, known := r.seen[refusal]
 	room := known || len(r.seen) < maxRefusals
 	if !known {
@@ -64,7 +81,7 @@ func (r *Refusals) Count() int64 {
 	return r.count.Load()
 }
 
-// since returns those that have happened after an earlier count, oldest first. Unless repeats
+// since returns those that have happened after an earlier count: hosts and then files, oldest first. Unless repeats
 // is set it leaves out the hosts that were refused before, such as those of a program's telemetry.
 func (r *Refusals) since(count int64, repeats bool) []Refusal {
 	if r.Count() == count {
@@ -73,8 +90,14 @@ func (r *Refusals) since(count int64, repeats bool) []Refusal {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	all := slices.SortedFunc(maps.Keys(r.seen), func(a, b Refusal) int { return int(r.seen[a].latest - r.seen[b].latest) })
-	return slices.DeleteFunc(all, func(refusal Refusal) bool {
+	all = slices.DeleteFunc(all, func(refusal Refusal) bool {
 		seen := r.seen[refusal]
-		return seen.latest <= count || !repeats && refusal.Host != "" && seen.first <= count
+		return refusal.Host == "" || seen.latest <= count || !repeats && seen.first <= count
 	})
+	for _, file := range r.files {
+		if file.count > count {
+			all = append(all, file.Refusal)
+		}
+	}
+	return all
 }

@@ -68,7 +68,7 @@ func TestNoHookCanBeAddedToAWorkTreesGitFolder(t *testing.T) {
 	host := hostWithRepositories()
 	layout, _ := layoutOf(t, host, startedIn("~/relative", typed("server")))
 	guard := host.HookGuard(layout)
-	guard.Refused = func(string) {}
+	guard.Refused = func(sandbox.Refusal) {}
 	for name, want := range map[string]bool{
 		"hooks/pre-commit": false, "commondir": false, "worktrees/relative/config.worktree": false,
 		"worktrees/relative/HEAD": true, "worktrees/relative/index.lock": true, "refs/heads/config": true, "packed-refs.lock": true,
