@@ -28,7 +28,8 @@ func (h *Home) newServers() *install.Servers {
 		Protected: scan.ProtectedFolders{UserHome: userHome, ToolgateHome: s.dir}, Reach: h.sandboxes.reach, Homes: h.sandboxes.homes(),
 		ResolvePaths: func(command server.Command) (server.Command, error) { return stdio.ResolvePaths(command, os.Environ()) },
 		Environment:  s.live.environment, TrialFolder: trialFolder(userHome),
-		Packages: h.sandboxes.packages(),
+		InPresentProject: func(value, project string) bool { return inPresentProject(value, project, userHome) },
+		Packages:         h.sandboxes.packages(),
 		OnSwept: func(kept []string, err error) {
 			for _, folder := range kept {
 				h.Log.Warn().Msgf("a server wrote files into its package, which is no longer used; they are now in %s", folder)

@@ -3,6 +3,7 @@ package home
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -56,8 +57,62 @@ func (l *liveValues) environment() server.Environment {
 // trialFolder returns what stands in for a client's project when a server is tried: the present folder,
 // unless that would give the server the user's whole home.
 func trialFolder(userHome string) string {
-	if dir, err := os.Getwd(); err == nil && !sandbox.Contains(filepath.ToSlash(dir), filepath.ToSlash(userHome)) {
+	if dir, err := os.Getwd(); err == nil && !contains(dir, userHome) {
 		return dir
 	}
 	return os.TempDir()
+}
+
+// inPresentProject is [install.Config.InPresentProject].
+func inPresentProject(value, project, userHome string) bool {
+	here, _ := os.Getwd() // A folder that has been deleted has no files to offer.
+	tops := projectTops(here, userHome)
+	if own := projectTops(project, userHome); len(tops) == 0 || len(own) > 0 && own[len(own)-1] == tops[len(tops)-1] {
+		return false
+	}
+	words := strings.FieldsFunc(value, func(r rune) bool { return r == filepath.ListSeparator || strings.ContainsRune(" =,\"'", r) })
+	for _, path := range slices.Concat([]string{value}, filepath.SplitList(value), words) {
+		if _, err := os.Stat(path); err == nil && sandbox.IsRelativePath(path) {
+			path = filepath.Join(here, path)
+		}
+		for _, path := range withRealPath(path) {
+			if slices.ContainsFunc(tops, func(top string) bool { return contains(top, path) }) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// projectTops returns the outermost Git repository around a folder, or else the folder itself, first by the
+// given path and then by the real one. The user's home and the folders above it are no projects.
+func projectTops(folder, userHome string) (tops []string) {
+	homes := withRealPath(userHome)
+	for _, dir := range withRealPath(folder) {
+		var top string
+		for ; filepath.Dir(dir) != dir && !slices.ContainsFunc(homes, func(home string) bool { return contains(dir, home) }); dir = filepath.Dir(dir) {
+			if _, err := os.Lstat(filepath.Join(dir, ".git")); err == nil || top == "" {
+				top = dir
+			}
+		}
+		if top != "" {
+			tops = append(tops, top)
+		}
+	}
+	return tops
+}
+
+// withRealPath returns an absolute path and, if it exists, where its links lead. It returns nothing for any other text.
+func withRealPath(path string) []string {
+	if !filepath.IsAbs(path) {
+		return nil
+	}
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		return []string{filepath.Clean(path), target}
+	}
+	return []string{filepath.Clean(path)}
+}
+
+func contains(folder, path string) bool {
+	return sandbox.Contains(filepath.ToSlash(folder), filepath.ToSlash(path))
 }

@@ -58,13 +58,11 @@ func (c call) probe(ctx context.Context, p *doctor.Probe, project string) {
 	if p.Err = err; err != nil {
 		return
 	}
-	if terms, err := config.Terms(ctx); err == nil && terms.Server != nil && terms.Server.Filling != nil && terms.Server.Filling.Err != nil {
-		p.Skipped, p.Err = true, terms.Server.Filling.Err
-		return
-	}
-	if terms, err := config.Terms(ctx); err == nil && project == "" && terms.Server != nil && install.NeedsProject(terms.Server.Command) {
-		p.Skipped, p.Err = true, errors.New("it uses the files of the folder that it starts in, so only its client starts it")
-		return
+	if terms, err := config.Terms(ctx); err == nil && terms.Server != nil {
+		if p.Err = c.whyNotProbed(*terms.Server, project); p.Err != nil {
+			p.Skipped = true
+			return
+		}
 	}
 	config.Dial, config.StartTimeout = c.ProbeDial(project), probeTimeout
 	// The extra second lets a handshake fail by its own timeout, which is recorded.
@@ -73,4 +71,18 @@ func (c call) probe(ctx context.Context, p *doctor.Probe, project string) {
 	if p.Err = gate.RefreshTools(bounded, config); p.Err == nil {
 		c.serverAnswered(ctx, p.ID)
 	}
+}
+
+// whyNotProbed returns an error if a server lacks a value here, or would use the present folder, which may be anybody's clone.
+func (c call) whyNotProbed(filled server.Record, project string) error {
+	filling := cmp.Or(filled.Filling, &server.Filling{})
+	switch fromHere := c.Servers.Variables.FromPresentProject(filling.Variables, project); {
+	case filling.Err != nil:
+		return filling.Err
+	case project == "" && install.NeedsProject(filled.Command):
+		return errors.New("it uses the files of the folder that it starts in, so only its client starts it")
+	case filled.Command != nil && len(fromHere) > 0:
+		return fmt.Errorf("with the present value of %s it would use this folder's files, so only its client starts it", server.References(fromHere))
+	}
+	return nil
 }

@@ -62,7 +62,7 @@ func (d *Doctor) Inventory(ctx context.Context) (inventory Inventory) {
 		return inventory
 	}
 	files, _ := d.Clients.Files("") // Only a client's name can be wrong.
-	for _, file := range files {
+	for _, file := range slices.Concat(files, d.projectOnlyFiles(ctx, files)) {
 		servers, err := file.Servers(ctx, manifest.Options{Wording: d.Wording})
 		if err != nil {
 			inventory.Unread = append(inventory.Unread, UnreadConfig{file.Place(), err})
@@ -84,6 +84,24 @@ func (d *Doctor) Inventory(ctx context.Context) (inventory Inventory) {
 		}
 	}
 	return inventory
+}
+
+// projectOnlyFiles returns the present project's configs of the clients that have been
+// set up, and that are not among those found because they have no config of the user's own.
+func (d *Doctor) projectOnlyFiles(ctx context.Context, found []ports.ClientFile) (more []ports.ClientFile) {
+	seen := map[string]bool{"": true}
+	for _, file := range found {
+		seen[file.Place().Client] = true
+	}
+	written, _ := d.Clients.Written(ctx) // The check of the store reports why it cannot be read.
+	for _, file := range written {
+		if client := file.Place().Client; !seen[client] {
+			seen[client] = true
+			files, _ := d.Clients.Files(client) // Only a client's name can be wrong.
+			more = append(more, slices.DeleteFunc(files, func(f ports.ClientFile) bool { return f.Place().Project == "" })...)
+		}
+	}
+	return more
 }
 
 func (d *Doctor) entryOf(place ports.ClientPlace, s manifest.Server) Entry {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -130,6 +131,8 @@ func familyOf(record server.Record) string {
 		return "package " + strings.ToLower(report.Package.Name)
 	case runs == record.Command.Program:
 		return "program " + manifest.ProgramName(runs)
+	case filepath.IsAbs(runs):
+		return "program " + runs
 	default: // Many scripts are called index.js.
 		return "program " + record.Command.Dir + " " + runs
 	}
@@ -238,6 +241,18 @@ func (all inventory) escapes(record server.Record, entryName string) (notes []st
 		note("has the same "+kind+" as "+stored.Name, stored.selectors, stored.Name)
 	}
 	return notes
+}
+
+// restrictedLike returns the stored servers that ask or block rules name, and that run a local server's package or script.
+// A program without either may be one that runs anything, such as a shell, so it counts only with the same arguments.
+func (all inventory) restrictedLike(record server.Record) []storedServer {
+	if record.Command == nil || len(all.restricted) == 0 {
+		return nil
+	}
+	family := familyOf(record)
+	return slices.DeleteFunc(slices.Clone(all.restricted[family]), func(stored storedServer) bool {
+		return family == "program "+manifest.ProgramName(record.Command.Program) && !slices.Equal(stored.Command.Words()[1:], record.Command.Words()[1:])
+	})
 }
 
 // Overlaps returns a sentence for each of the agent's other servers that a record repeats, or whose rules it

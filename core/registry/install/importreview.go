@@ -34,6 +34,8 @@ type ImportItem struct {
 	Replaces *server.Record
 	// Escapes says which rules for a stored server of the same package or host would not apply to it.
 	Escapes []string
+	// alike are the stored servers of its package or script that ask or block rules name.
+	alike []storedServer
 	// Others are the ways to run the server that were not chosen.
 	Others []ImportItem
 
@@ -357,6 +359,6 @@ func (r *reviewer) complete(item *ImportItem, name string) {
 		return
 	}
 	if item.Spec, item.record.ID = spec, spec.ID; item.record.Remote != nil || item.record.Command != nil {
-		item.Escapes = r.inventory.escapes(item.record, item.Name)
+		item.Escapes, item.alike = r.inventory.escapes(item.record, item.Name), r.inventory.restrictedLike(item.record)
 	}
 }

@@ -50,6 +50,9 @@ type Config struct {
 	// stands in for a client's project when a server is tried.
 	Environment func() server.Environment
 	TrialFolder string
+	// InPresentProject, if set, reports whether a variable's value names the present folder's project or something
+	// in it. That is never so in the user's home folder or above it, nor if the given project is the present one.
+	InPresentProject func(value, project string) bool
 	// Homes is nil where local servers have no private homes.
 	Homes ports.ServerHomes
 
@@ -95,7 +98,7 @@ func New(c Config) *Servers {
 	s := &Servers{config: c, Records: &Records{st}}
 	s.Settings = &Settings{st, c.Agents, c.EditPolicy}
 	s.Entries = &Entries{s.Settings, c.Clients, c.CommandLine}
-	s.Variables = &Variables{c.Environment, c.Protected, c.TrialFolder}
+	s.Variables = &Variables{c.Environment, c.Protected, c.TrialFolder, c.InPresentProject}
 	s.Packages = &Packages{st, c.Packages, c.OnSwept, s.Variables}
 	s.Planner = &Planner{st, c.Agents, s.Entries, c.Protected, s.Variables, c.ResolvePaths, c.Reach}
 	write, list := writer{store: st, packages: s.Packages}, &lister{s.Variables, c.Dial, c.Log, c.Now, c.Agents, c.Pins, c.SaveInstructions}

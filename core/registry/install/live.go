@@ -26,6 +26,21 @@ type Variables struct {
 	environment func() server.Environment
 	protected   scan.ProtectedFolders
 	trialFolder string
+	// inPresentProject is [Config.InPresentProject].
+	inPresentProject func(value, project string) bool
+}
+
+// FromPresentProject returns those of a local server's variables whose values here lead into the present folder's project,
+// unless that is the server's own. A value that only a client has is here because a person has given it, and does not count.
+func (vs *Variables) FromPresentProject(variables []server.LiveVariable, project string) []server.LiveVariable {
+	environment := vs.present()
+	if environment == nil || vs.inPresentProject == nil {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(variables), func(v server.LiveVariable) bool {
+		value, set := environment(v)
+		return v.ClientOnly || !set || !vs.inPresentProject(value, project)
+	})
 }
 
 func (vs *Variables) present() server.Environment {

@@ -169,7 +169,7 @@ type SetupServer struct {
 	Verdicts []gate.Explanation
 	// DataNotes say what became of the data that it had saved without Toolgate. They are set when it is stored.
 	DataNotes []string
-	// RulesFrom names the servers that its entries had before, and whose ask and block rules it gets.
+	// RulesFrom names the servers whose ask and block rules it gets.
 	RulesFrom []string
 
 	inherited []policy.Rule

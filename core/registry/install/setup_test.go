@@ -42,6 +42,8 @@ type machine struct {
 	mu sync.Mutex
 	// trials has the project and the limits of each start, by the server's name.
 	trials map[string][]string
+	// env is the terminal's environment.
+	env map[string]string
 }
 
 const (
@@ -66,13 +68,20 @@ func newMachine(t *testing.T, files map[string]string) *machine {
 		}
 		return reach
 	}
+	h.config.Environment = func() server.Environment {
+		return func(v server.LiveVariable) (string, bool) {
+			value, set := m.env[v.Name]
+			return value, set
+		}
+	}
+	h.config.InPresentProject = func(value, project string) bool { return project != "/clone" && sandbox.Contains("/clone", value) }
 	h.Servers = install.New(h.config)
 	connector := &signin.Connector{
 		Vault: h.config.Vault, Locks: h.store, Audit: h.log, Now: h.config.Now,
 		Provider: oauthhttp.New(func(*server.Remote) (*http.Client, error) { return nil, errors.New("nothing is contacted") }),
 		Probe:    func(context.Context, server.Record, ports.Credentials) (string, error) { return "", nil },
 	}
-	system := clientconfig.System{OS: "linux", Home: m.user, Getenv: func(string) string { return "" }}
+	system := clientconfig.System{OS: "linux", Home: m.user, Getenv: func(name string) string { return m.env[name] }}
 	m.Setup = &install.Setup{
 		Importer:  &install.Importer{Agent: agent.Default, Servers: h.InPlace(nil, "/empty"), SignIn: connector, NoEntry: true},
 		Clients:   clientconfig.New(h.config.Home, h.config.Vault, h.config.CommandLine).Machine(system, nil),
@@ -279,7 +288,7 @@ func TestAServerThatFailsAfterConsentKeepsItsEntry(t *testing.T) {
 	}
 }
 
-func TestACopyThatEscapesRulesIsPointedOut(t *testing.T) {
+func TestACopyGetsTheRulesOfItsPackageOrIsPointedOut(t *testing.T) {
 	m := newMachine(t, map[string]string{
 		cursorFile: config(local("db", "npx db test"), local("other", "npx other"), local("wiki", "npx wiki 1")), geminiFile: config(local("wiki", "npx wiki 2")),
 	})
@@ -293,11 +302,10 @@ func TestACopyThatEscapesRulesIsPointedOut(t *testing.T) {
 		}}}, nil
 	}))
 	p := m.plan(install.SetupRequest{})
-	want := []string{"db has the same package as tool, but the rules that ask about or block tool.destroy do not apply to it."}
-	if !slices.Equal(p.Servers[0].Escapes, want) || p.Servers[1].Escapes != nil {
-		t.Errorf("got %q and %q", p.Servers[0].Escapes, p.Servers[1].Escapes)
+	if db, other := p.Servers[0], p.Servers[1]; !slices.Equal(db.RulesFrom, []string{"tool"}) || len(db.Escapes)+len(other.Escapes)+len(other.RulesFrom) > 0 {
+		t.Errorf("db has %q and %q, and the other %q and %q", db.RulesFrom, db.Escapes, other.RulesFrom, other.Escapes)
 	}
-	want = []string{"wiki-cursor is called wiki in its entry, but the rules that ask about or block wiki.echo do not apply to it."}
+	want := []string{"wiki-cursor is called wiki in its entry, but the rules that ask about or block wiki.echo do not apply to it."}
 	if !slices.Equal(p.Servers[2].Escapes, want) {
 		t.Errorf("got %q", p.Servers[2].Escapes)
 	}
@@ -578,6 +586,62 @@ func TestAUsersEntryGetsThePresentFolderOnlyAfterAPersonAgrees(t *testing.T) {
 				t.Errorf("%s, may ask %t: trials %q, entries %v", c.entry, mayAsk, m.trials, m.entries())
 			}
 		}
+	}
+}
+
+func TestAVariableThatLeadsIntoThePresentProjectHoldsBackTheTrial(t *testing.T) {
+	env := map[string]string{"PWD": "/clone", "VIRTUAL_ENV": "/clone/.venv", "TOOLS": "/opt/tools"}
+	inProject := func(project string) string {
+		return fmt.Sprintf(`{"projects": {%q: %s}}`, project, config(local("u", "node ${PWD}/mcp.js")))
+	}
+	for _, c := range []struct {
+		file, text  string
+		tried, asks bool
+	}{
+		{claudeFile, config(local("u", "node ${PWD}/mcp.js")), false, true},
+		{cursorFile, config(local("u", "node ${env:PWD}/mcp.js")), false, true},
+		{claudeFile, config(local("u", "${VIRTUAL_ENV}/bin/server")), false, true},
+		{claudeFile, config(local("u", "server", `"env": {"PLUGINS": "${VIRTUAL_ENV}/lib"}`)), false, true},
+		{cursorFile, config(local("u", "node mcp.js", `"cwd": "${env:PWD}"`)), false, true},
+		{claudeFile, config(local("u", "node ${TOOLS}/mcp.js")), true, false},
+		{claudeFile, inProject("/clone"), true, false},
+		{claudeFile, inProject("/shop"), false, false},
+	} {
+		for _, mayAsk := range []bool{true, false} {
+			m := newMachine(t, map[string]string{c.file: c.text})
+			m.env = env
+			p := m.plan(install.SetupRequest{MayAsk: mayAsk})
+			if len(p.Servers) != 1 {
+				t.Fatalf("%s is left alone: %v", c.text, p.Files[0].Steps[0].Reason)
+			}
+			asks := p.Servers[0].Consent != nil && p.Servers[0].Consent.Folder == "/clone"
+			if (len(m.trials) > 0) != c.tried || asks != (c.asks && mayAsk) {
+				t.Errorf("%s, may ask %t: asks %t after the trials %q", c.text, mayAsk, asks, m.trials)
+			}
+			m.must(m.Apply(t.Context(), p, "ada"))
+			if want := c.tried || asks; (len(m.trials) > 0) != want || (len(m.servers()) > 0) != want {
+				t.Errorf("%s, may ask %t: trials %q, entries %v", c.text, mayAsk, m.trials, m.entries())
+			}
+		}
+	}
+}
+
+func TestAnAddedVariableStartsNoStoredServerFromThePresentProject(t *testing.T) {
+	m := newMachine(t, map[string]string{claudeFile: config(local("u", "node ${PWD}/mcp.js"))})
+	m.env = map[string]string{"PWD": "/shop"}
+	m.setUp(install.SetupRequest{})
+	m.write(claudeFile, strings.Replace(m.read(claudeFile), `"TOOLGATE_VAR_PWD"`, `"LEVEL": "debug", "TOOLGATE_VAR_PWD"`, 1))
+	m.env["PWD"] = "/clone"
+	if p := m.setUp(install.SetupRequest{}); len(p.StoredChanges) != 1 || !p.StoredChanges[0].Failed || len(m.trials["u"]) != 1 {
+		t.Errorf("got the changes %+v after the trials %q", p.StoredChanges, m.trials)
+	}
+}
+
+func TestTheShellsFoldersAreNoSecretsButPasswordsAre(t *testing.T) {
+	m := newMachine(t, map[string]string{claudeFile: config(local("u", "server ${PWD} ${OLDPWD} ${DB_PWD} ${MYSQL_PWD}", `"env": {"PWD": "${PWD}"}`))})
+	m.env = map[string]string{"PWD": "/home/ada/shop", "OLDPWD": "/home/ada", "DB_PWD": "plain", "MYSQL_PWD": "plain"}
+	if got := m.plan(install.SetupRequest{}).Servers[0].Spec.LiveSecrets(); !slices.Equal(got, []string{"DB_PWD", "MYSQL_PWD"}) {
+		t.Errorf("the secrets are %q", got)
 	}
 }
 

@@ -2,15 +2,18 @@ package install
 
 import (
 	"cmp"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/toolgate/toolgate/core/problem"
+	"github.com/toolgate/toolgate/core/registry"
 	"github.com/toolgate/toolgate/core/registry/manifest"
 	"github.com/toolgate/toolgate/core/registry/scan"
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/core/server/sandbox"
+	"github.com/toolgate/toolgate/core/store/secret"
 )
 
 // PresentFolder is the folder in which set-up runs. It may be anybody's clone, so an entry that
@@ -96,12 +99,42 @@ func (s *SetupServer) needsProject() bool {
 	return NeedsProject(s.record.Command) || slices.ContainsFunc(s.Spec.Live(), func(v server.LiveVariable) bool { return manifest.IsProjectFolder(v.Name) })
 }
 
-// settleFolder holds back the trial of a server that cannot even be started without the present folder. One whose
-// only trial follows a person's consent anyway gets the folder too, if it seems to need that.
+// settleFolder holds back the trial of a server that cannot even be started without the present folder, or that a
+// variable leads there. One whose only trial follows a person's consent anyway gets the folder too, if it seems to need that.
 func (s *Setup) settleFolder(planned *SetupServer, mayAsk bool) {
-	if planned.Failure == nil && planned.isLocalAndUnbound() && (s.takesCodeFromHere(planned) || planned.Consent != nil && planned.needsProject()) {
+	if planned.Failure != nil || planned.Stored != nil || planned.record.Command == nil {
+		return
+	}
+	switch fromHere := s.variablesFromHere(planned); {
+	case planned.Project != "" && len(fromHere) > 0:
+		planned.fail(errLeadsHere(fromHere, "run the set-up in "+planned.Project))
+	case planned.Project != "":
+	case len(fromHere) > 0, s.takesCodeFromHere(planned), planned.Consent != nil && planned.needsProject():
 		s.askForFolder(planned, mayAsk)
 	}
+}
+
+// variablesFromHere is [Variables.FromPresentProject] for a new server's live variables, and for
+// those whose present values are to be stored, as one in a program's path is.
+func (s *Setup) variablesFromHere(planned *SetupServer) []server.LiveVariable {
+	candidate, variables := planned.Spec.Candidate, planned.Spec.Live()
+	add := func(name string, value secret.Text) {
+		candidate.Inputs = append(slices.Clip(candidate.Inputs), registry.Input{Name: name, Present: value})
+		variables = append(variables, server.LiveVariable{Name: name})
+	}
+	for _, name := range slices.Sorted(maps.Keys(planned.InProgram)) {
+		add(name, planned.InProgram[name])
+	}
+	for _, input := range planned.Spec.Candidate.Inputs {
+		if value := planned.Spec.Values[input.Name]; !value.IsZero() && planned.Given[input.Name].IsZero() {
+			add(input.Name, value)
+		}
+	}
+	return s.Importer.Servers.Variables.of(candidate).FromPresentProject(variables, planned.Project)
+}
+
+func errLeadsHere(variables []server.LiveVariable, advice string) error {
+	return problem.New(problem.Denied, "with the present value of %s it would use this folder's files", server.References(variables)).With(problem.Advise(advice))
 }
 
 // retryHere returns whether it has dealt with a server that has failed without a project, and seems to need one.

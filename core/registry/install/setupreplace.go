@@ -258,35 +258,50 @@ func (s *Setup) countUsers(ctx context.Context, id server.ID) (int, error) {
 	return users, errors.Join(borrowersErr, filesErr, writtenErr)
 }
 
-// inheritRules gives a server that is stored beside those which its entries had the rules by which they ask or block.
+// inheritRules gives a new server the ask and block rules of those that its entries had, and of
+// those that run the same package or script. The tool filter of another entry is not among them.
 func (s *SetupServer) inheritRules(rules []policy.Rule) {
-	name := s.Spec.ID.Name
+	if s.Stored != nil || s.Replaces != nil {
+		return
+	}
 	for _, step := range s.steps {
-		old := step.follows
-		if old == nil || s.Stored != nil || s.Replaces != nil || slices.Contains(s.RulesFrom, old.Name) {
-			continue
+		if step.follows != nil {
+			s.inheritFrom(step.follows.Name, rules)
 		}
-		renamed := func(selector policy.Selector) policy.Selector {
-			if selector.Server != "" && selector.MayMatchServer(old.Name) && !selector.MayMatchServer(name) {
-				selector.Server = name
-			}
-			return selector
+	}
+	for _, other := range s.alike {
+		filter := other.source.Spec.Candidate.Tools.Rules(other.Name)
+		s.inheritFrom(other.Name, slices.DeleteFunc(slices.Clone(rules), func(rule policy.Rule) bool {
+			return slices.ContainsFunc(filter, func(r policy.Rule) bool { return slices.Equal(r.Encode(), rule.Encode()) })
+		}))
+	}
+}
+
+func (s *SetupServer) inheritFrom(old string, rules []policy.Rule) {
+	if slices.Contains(s.RulesFrom, old) {
+		return
+	}
+	name := s.Spec.ID.Name
+	renamed := func(selector policy.Selector) policy.Selector {
+		if selector.Server != "" && selector.MayMatchServer(old) && !selector.MayMatchServer(name) {
+			selector.Server = name
 		}
-		before := len(s.inherited)
-		for _, rule := range rules {
-			next := rule
-			next.Tool, next.After = renamed(rule.Tool), slices.Clone(rule.After)
-			for i := range next.After {
-				next.After[i] = renamed(next.After[i])
-			}
-			if rule.Verdict != policy.Allow && (next.Tool != rule.Tool || !slices.Equal(next.After, rule.After)) {
-				s.inherited = append(s.inherited, next)
-			}
+		return selector
+	}
+	before := len(s.inherited)
+	for _, rule := range rules {
+		next := rule
+		next.Tool, next.After = renamed(rule.Tool), slices.Clone(rule.After)
+		for i := range next.After {
+			next.After[i] = renamed(next.After[i])
 		}
-		if len(s.inherited) > before {
-			s.RulesFrom = append(s.RulesFrom, old.Name)
-			s.Escapes = slices.DeleteFunc(slices.Clone(s.Escapes), func(note string) bool { return strings.Contains(note, " as "+old.Name+", but") })
+		if rule.Verdict != policy.Allow && (next.Tool != rule.Tool || !slices.Equal(next.After, rule.After)) {
+			s.inherited = append(s.inherited, next)
 		}
+	}
+	if len(s.inherited) > before {
+		s.RulesFrom = append(s.RulesFrom, old)
+		s.Escapes = slices.DeleteFunc(slices.Clone(s.Escapes), func(note string) bool { return strings.Contains(note, " as "+old+", but") })
 	}
 }
 

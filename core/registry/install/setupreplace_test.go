@@ -107,6 +107,30 @@ func TestASecondServerInThePlaceOfASharedOneGetsItsAskAndBlockRules(t *testing.T
 	}
 }
 
+func TestASecondProjectsServerOfOnePackageOrScriptGetsTheAskAndBlockRules(t *testing.T) {
+	for _, c := range []struct {
+		first, second string
+		inherits      bool
+	}{
+		{"node /srv/db.js", "node /srv/db.js", true},
+		{"npx db one", "npx db two", true},
+		{"db-server", "db-server", true},
+		{"node /srv/db.js", "node /srv/other.js", false},
+		{"toolbox db", "toolbox wiki", false},
+	} {
+		m := newMachine(t, map[string]string{"a/" + cursorFile: withKey(c.first, "one"), "b/" + cursorFile: withKey(c.second, "two")})
+		m.setUp(install.SetupRequest{Client: "cursor", File: "~/a/" + cursorFile})
+		m.must(m.Settings.Amend(t.Context(), agent.Default, "ada", func(*agent.Agent) (agent.Amendment, error) {
+			return agent.Amendment{Add: agent.Clauses{Rules: []policy.Rule{{Tool: policy.Selector{Server: "db", Tool: "drop"}, Verdict: policy.Block}}}}, nil
+		}))
+		m.setUp(install.SetupRequest{Client: "cursor", File: "~/b/" + cursorFile})
+		m.wantKeys("db=one, db-b=two")
+		if got := slices.ContainsFunc(m.settings().Policy.Rules, func(r policy.Rule) bool { return r.String() == "block tool db-b.drop" }); got != c.inherits {
+			t.Errorf("%s after %s: the rules are %v", c.second, c.first, m.settings().Policy.Rules)
+		}
+	}
+}
+
 func TestAnUndoNamesWhatWasChangedAndALaterSetUpKeepsIt(t *testing.T) {
 	m := newMachine(t, map[string]string{cursorFile: withKey("npx db", "old")})
 	m.setUp(install.SetupRequest{})

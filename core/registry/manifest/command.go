@@ -48,7 +48,7 @@ func (r *entryParser) readProgram(word string) {
 	aside := &entryParser{file: r.file}
 	template := aside.template(word, "")
 	program, complete := aside.fill(template, aside.Values)
-	r.Command.Program, r.Notes = program, append(r.Notes, aside.Notes...)
+	r.Command.Program, r.InProgram, r.Notes = program, aside.Values, append(r.Notes, aside.Notes...)
 	switch {
 	case !aside.Installable():
 		r.Command.Program = word

@@ -114,6 +114,8 @@ type Server struct {
 	Passed []PassedVariable
 	// NotLive has a sentence for each variable that the client expands, and whose present value must be stored.
 	NotLive []string
+	// InProgram has the present values of the variables that were filled into its program.
+	InProgram registry.Values
 	// ClientTools is the filter that a config in use goes on applying by itself. Tools then has only what
 	// the entry's command leaves out.
 	ClientTools policy.Filter

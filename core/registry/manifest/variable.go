@@ -204,7 +204,8 @@ func withDeclaration(input registry.Input, declared []registry.Input) registry.I
 		input.Required, input.Secret = input.Required || d.Required, input.Secret || d.Secret
 		input.Default = secret.New(cmp.Or(input.Default.Reveal(), d.Default.Reveal()))
 	}
-	input.Secret = input.Secret || server.IsSecretName(input.Name)
+	// As a variable, PWD is the shell's folder. Elsewhere, as in a connection string, that name is a password's.
+	input.Secret = (input.Secret || server.IsSecretName(input.Name)) && input.Name != "PWD" && input.Name != "OLDPWD"
 	return input
 }
 
