@@ -36,6 +36,8 @@ func userWithClone(t *testing.T) (user string, h *home.Home) {
 
 func storeAsDB(t *testing.T, h *home.Home, command server.Command) {
 	record := server.Record{ID: server.ID{Agent: "default", Name: "db"}, Status: server.Local, Command: &command}
+	must(t, os.MkdirAll(filepath.Dir(h.AgentFile("default")), 0o700))
+	must(t, os.WriteFile(h.AgentFile("default"), nil, 0o600))
 	must(t, h.SignIn().Vault.Update(t.Context(), func(tx vault.Tx) error { return vault.Servers.Put(tx, record.Key(), record) }))
 }
 
@@ -49,6 +51,7 @@ func TestTheProbeSkipsAServerThatWouldUseThePresentFolder(t *testing.T) {
 		if must(t, err); len(probes) != 1 {
 			t.Fatalf("got %+v", probes)
 		}
+		t.Log(probes[0].Err)
 		return probes[0].Skipped
 	}
 	for _, c := range []struct {
@@ -80,6 +83,7 @@ func TestTheProbeSkipsAServerThatWouldUseThePresentFolder(t *testing.T) {
 func TestAProjectsConfigIsSeenAfterItsSetUpThoughItsClientHasNoOther(t *testing.T) {
 	user, h := userWithClone(t)
 	storeAsDB(t, h, server.Command{Program: "/no/such/program"})
+	must(t, os.Remove(filepath.Join(user, ".git"))) // Set-up edits no file that git would add.
 	t.Chdir(filepath.Join(user, "code/clone2"))
 	setup := h.Setup("default", nil)
 	plan, err := setup.Review(t.Context(), install.SetupRequest{Client: "cursor", File: ".cursor/mcp.json", Add: []string{"db"}})
