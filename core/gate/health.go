@@ -56,6 +56,8 @@ func (g *Gate) noteOutcome(method string, err error) {
 		}
 	} else if failure = g.failureOf(method, err); failure == nil {
 		return
+	} else if failure.AtStart && h.failure.Load() == nil {
+		g.saveFailure(failure) // A client may kill its relay as soon as it hears of a failed start.
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -105,11 +107,15 @@ func (g *Gate) saveHealth() {
 		if !due {
 			return
 		}
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(g.lifetime), saveTimeout)
-		_ = g.config.SaveFailure(ctx, *h.dialled.Load(), failure) // No call depends on it, and the next outcome tries again.
-		cancel()
+		g.saveFailure(failure)
 		retry.Sleep(g.lifetime, saveInterval)
 	}
+}
+
+func (g *Gate) saveFailure(failure *server.Failure) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(g.lifetime), saveTimeout)
+	defer cancel()
+	_ = g.config.SaveFailure(ctx, *g.health.dialled.Load(), failure) // No call depends on it, and the next outcome tries again.
 }
 
 // failureOf returns err without secrets and with remedies, or nil if no server has been dialled.

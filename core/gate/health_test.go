@@ -5,6 +5,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/toolgate/toolgate/core/server"
 	"github.com/toolgate/toolgate/fixtures/fakes/transcript"
@@ -57,4 +58,21 @@ func TestAServerThatKeepsAClientWaitingOrDoesNotListItsToolsHasFailed(t *testing
 			})
 		})
 	}
+}
+
+func TestAFailedStartIsStoredBeforeTheClientHearsOfIt(t *testing.T) {
+	transcript.Run(t, nil, func(s *transcript.Session) {
+		s.Config.SaveFailure = func(context.Context, server.Record, *server.Failure) error {
+			time.Sleep(time.Second)
+			return nil
+		}
+		s.Play(`C> {"id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18"}}
+			S< {"id":1}
+			S> {"id":1,"error":{"code":-32000,"message":"no licence"}}
+			S< {"id":"$second","method":"server/discover"}
+			S> {"id":"$second","error":{"code":-32000,"message":"no licence"}}
+			wait 500ms`)
+		s.Play(`wait 3s
+			C< {"id":1,"error":{"message":"~no licence"}}`)
+	})
 }
