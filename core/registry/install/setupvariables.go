@@ -176,7 +176,7 @@ func (s *Setup) changeStored(ctx context.Context, p *SetupPlan, by string) {
 		if change.step.Stored.Command != nil {
 			options.Probe = func(record server.Record) error {
 				if fromHere := installer.planner.variables.FromPresentProject(record.LiveVariables(), change.step.Project); len(fromHere) > 0 {
-					return errLeadsHere(fromHere, "make the change with `toolgate set`, in a project that you trust")
+					return errLeadsHere(fromHere, "change the stored server itself, in a project that you trust")
 				}
 				_, err := installer.lister.probe(ctx, installer.planner.variables.forTrial(record.WithDisabled(false)))
 				return err
